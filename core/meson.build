@@ -1,11 +1,11 @@
-core_sources = files('status.c')
+core_sources = files('base/status.c')
 core_dependencies = [msgpack_dep, sodium_dep, jansson_dep, math_dep]
 
 subdir('heap')
 subdir('record')
 subdir('syntax')
 subdir('eval')
-subdir('tree')
+subdir('types')
 subdir('lib')
 subdir('class')
 subdir('query')

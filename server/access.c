@@ -1,10 +1,10 @@
 #include "server/access.h"
 
 #include "core/class/hooks.h"
-#include "core/lib/access.h"
-#include "core/lib/list.h"
-#include "core/lib/map.h"
-#include "core/lib/number.h"
+#include "core/lib/objects/access.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
+#include "core/types/number.h"
 #include "server/op.h"
 
 #include <ctype.h>

@@ -1,6 +1,6 @@
 #include "server/byte_buffer.h"
 
-#include "core/short_copy.h"
+#include "core/base/short_copy.h"
 
 #include <arpa/inet.h>
 

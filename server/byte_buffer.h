@@ -2,7 +2,7 @@
 #ifndef SERVER_BYTE_BUFFER_H
 #define SERVER_BYTE_BUFFER_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 
 #include <msgpack.h>
 #include <stdbool.h>

@@ -1,9 +1,9 @@
 /* `query` and `classes`, and the background pass that updates instances and builds indexes. */
 #include "core/class/background.h"
 #include "core/class/report.h"
-#include "core/lib/list.h"
-#include "core/lib/map.h"
 #include "core/query/query.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
 #include "server/handlers.h"
 #include "server/log.h"
 #include "server/server.h"

@@ -6,7 +6,7 @@
 #ifndef SERVER_CONNECTION_H
 #define SERVER_CONNECTION_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "protocol/requests.h"
 #include "protocol/scanner.h"
 #include "server/byte_buffer.h"

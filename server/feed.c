@@ -3,8 +3,8 @@
 
 #include "core/record/record.h"
 #include "core/record/references.h"
-#include "core/tree/codec.h"
-#include "core/tree/key.h"
+#include "core/types/tree/codec.h"
+#include "core/types/tree/key.h"
 #include "server/values.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* Looking at objects and at the library without running their code: `inspect`, `complete` and `help`. */
 #include "core/class/hooks.h"
-#include "core/lib/list.h"
-#include "core/lib/map.h"
 #include "core/syntax/printer.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
 #include "server/handlers.h"
 #include "server/values.h"
 

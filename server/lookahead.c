@@ -1,10 +1,10 @@
 #include "server/lookahead.h"
 
 #include "core/heap/tables.h"
-#include "core/lib/map.h"
 #include "core/record/references.h"
-#include "core/tree/key.h"
-#include "core/tree/prefetch.h"
+#include "core/types/map.h"
+#include "core/types/tree/key.h"
+#include "core/types/tree/prefetch.h"
 #include "protocol/wire.h"
 
 #include <endian.h>

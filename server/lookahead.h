@@ -1,4 +1,4 @@
-/* Warms the processor's cache for the requests that wait in the run queue (core/tree/prefetch.h).
+/* Warms the processor's cache for the requests that wait in the run queue (core/types/tree/prefetch.h).
  *
  * It does not decode them. A reference will be needed for certain. And when a name or a reference in a
  * request has led to a lookup in a large Map, as a step of a path or a method's name can, the texts that

@@ -1,9 +1,9 @@
 #include "server/op.h"
 
-#include "core/lib/map.h"
 #include "core/record/commit.h"
 #include "core/record/record.h"
 #include "core/task/task.h"
+#include "core/types/map.h"
 #include "server/cluster/cluster.h"
 #include "server/handlers.h"
 #include "server/server.h"

@@ -1,7 +1,7 @@
 #include "server/request.h"
 
 #include "core/class/background.h"
-#include "core/lib/access.h"
+#include "core/lib/objects/access.h"
 #include "server/access.h"
 #include "server/postponed.h"
 #include "server/server.h"

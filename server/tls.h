@@ -2,7 +2,7 @@
 #ifndef SERVER_TLS_H
 #define SERVER_TLS_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "server/byte_buffer.h"
 
 #include <openssl/ssl.h>

@@ -3,7 +3,7 @@
 #ifndef SERVER_TOPICS_H
 #define SERVER_TOPICS_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "server/list.h"
 
 typedef struct Topic {

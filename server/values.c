@@ -1,10 +1,10 @@
 /* Recursion here is bounded: by the scanner on the way in, and by WIRE_MAX_VALUE_DEPTH on the way out. */
 #include "server/values.h"
 
-#include "core/lib/date.h"
-#include "core/lib/list.h"
-#include "core/lib/map.h"
-#include "core/lib/sequence.h"
+#include "core/types/date.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
+#include "core/types/sequence.h"
 #include "server/access.h"
 #include "server/server.h"
 

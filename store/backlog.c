@@ -1,6 +1,6 @@
 #include "store/backlog.h"
 
-#include "core/huge_pages.h"
+#include "core/base/huge_pages.h"
 
 #include <stdalign.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef STORE_BUFFER_H
 #define STORE_BUFFER_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 
 #include <endian.h>
 #include <stdbool.h>

@@ -7,7 +7,7 @@
 #ifndef STORE_COMMIT_H
 #define STORE_COMMIT_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 
 #include <stdbool.h>
 

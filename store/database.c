@@ -1,8 +1,8 @@
 #include "store/database.h"
 
+#include "core/base/short_copy.h"
 #include "core/heap/tables.h"
 #include "core/record/commit.h"
-#include "core/short_copy.h"
 #include "store/buffer.h"
 
 #include <inttypes.h>

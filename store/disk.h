@@ -5,7 +5,7 @@
 #ifndef STORE_DISK_H
 #define STORE_DISK_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "store/buffer.h"
 
 #include <stdatomic.h>

@@ -3,7 +3,7 @@
 #ifndef STORE_ENTITY_H
 #define STORE_ENTITY_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 
 #include <stdbool.h>
 

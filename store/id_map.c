@@ -1,6 +1,6 @@
 #include "store/id_map.h"
 
-#include "core/huge_pages.h"
+#include "core/base/huge_pages.h"
 
 #include <assert.h>
 #include <stdlib.h>

@@ -14,7 +14,7 @@
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "store/commit.h"
 #include "store/entity.h"
 

@@ -2,7 +2,7 @@
  * whenever an option is added. */
 #include "clients/cli/arguments.h"
 
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 
 #include <errno.h>
 #include <string.h>

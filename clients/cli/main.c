@@ -1,5 +1,5 @@
 #include "clients/cli/arguments.h"
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 #include "protocol/wire.h"
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "clients/cli/private_server.h"
 
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #ifndef CLIENTS_CLI_WHOLE_H
 #define CLIENTS_CLI_WHOLE_H
 
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 
 typedef struct {
     const char *request; /* "backup", "dump" or "verify" */

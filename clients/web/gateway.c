@@ -1,7 +1,7 @@
 #include "clients/web/gateway.h"
 
 #include "clients/cli/json_value.h"
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 #include "clients/web/metrics.h"
 
 #include <microhttpd.h>

@@ -1,6 +1,6 @@
 #include "clients/web/metrics.h"
 
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 
 #include <string.h>
 

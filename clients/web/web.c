@@ -1,5 +1,5 @@
 /* `slotdb web`: the HTTP side of the inspector, and who may use it. */
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 #include "clients/web/files.h"
 #include "clients/web/gateway.h"
 

@@ -5,7 +5,7 @@
 #include "core/class/library.h"
 #include "core/class/slots.h"
 #include "core/heap/undo.h"
-#include "core/lib/access.h"
+#include "core/lib/objects/access.h"
 
 static Object *definition_body(Vm *vm, const Tuple *definition) {
     Object *body = value_as(tuple_at(vm, definition, DEFINITION_BODY), TAG_LOCALS);

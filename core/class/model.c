@@ -1,8 +1,8 @@
 #include "core/class/model.h"
 
 #include "core/eval/orphans.h"
-#include "core/lib/access.h"
-#include "core/lib/number.h"
+#include "core/lib/objects/access.h"
+#include "core/types/number.h"
 
 enum { LABEL_BYTES = 60 };
 

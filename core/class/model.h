@@ -10,8 +10,8 @@
 
 #include "core/class/hooks.h"
 #include "core/class/tuple.h"
-#include "core/lib/list.h"
 #include "core/lib/reflection.h"
+#include "core/types/list.h"
 
 typedef Tuple Class;
 typedef Tuple Layout;

@@ -2,7 +2,7 @@
 
 #include "core/class/code_walk.h"
 #include "core/class/definition.h"
-#include "core/lib/sequence.h"
+#include "core/types/sequence.h"
 
 enum { SIGNATURE_BYTES = 16 };
 

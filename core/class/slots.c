@@ -2,8 +2,8 @@
 
 #include "core/class/index.h"
 #include "core/class/update.h"
-#include "core/lib/date.h"
-#include "core/lib/sequence.h"
+#include "core/types/date.h"
+#include "core/types/sequence.h"
 
 Value slot_value_to_keep(Vm *vm, Value value) {
     if (value_tag(value) == TAG_BUFFER) return sequence_immutable(vm, value);

@@ -8,7 +8,7 @@
 #define CORE_CLASS_TUPLE_H
 
 #include "core/eval/primitive.h"
-#include "core/lib/map.h"
+#include "core/types/map.h"
 
 typedef struct {
     Object object;

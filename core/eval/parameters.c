@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "core/eval/evaluator.h"
-#include "core/lib/sequence.h"
+#include "core/types/sequence.h"
 
 typedef enum { TYPE_ANY, TYPE_NUMBER, TYPE_INT, TYPE_TEXT, TYPE_NAME, TYPE_OBJECT } ParameterType;
 

@@ -1,11 +1,11 @@
 /* What requests run: source, the steps of a path, and `new`. */
 #include "core/class/hooks.h"
 #include "core/eval/evaluator.h"
-#include "core/lib/list.h"
-#include "core/lib/map.h"
-#include "core/lib/sequence.h"
 #include "core/syntax/parser.h"
 #include "core/syntax/printer.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
+#include "core/types/sequence.h"
 
 static Message *parse_request(Vm *vm, Bytes source, Bytes label) {
     Symbol *name = symbol_intern(vm, label);

@@ -1,8 +1,8 @@
 /* Raising, and what travels up the stack: exceptions, `return`, `break` and `continue`. */
 #include "core/eval/evaluator.h"
-#include "core/lib/list.h"
-#include "core/lib/sequence.h"
 #include "core/syntax/printer.h"
+#include "core/types/list.h"
+#include "core/types/sequence.h"
 
 /* An exception's `stack` is a List of Lists of these. */
 enum { ENTRY_LABEL, ENTRY_LINE, ENTRY_COLUMN, ENTRY_METHOD, ENTRY_FIELDS };

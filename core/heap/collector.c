@@ -1,6 +1,6 @@
 #include "core/heap/undo.h"
 
-#include "core/lib/bulk.h"
+#include "core/heap/bulk.h"
 
 enum { SHARE_ALL = 256, SHARE_EVEN_USED = 257, MOST_HASTE = 4, MOST_TRIMS = 3, TRIM_WORK = 512 << 10 };
 enum { WORK_BETWEEN_INTERLUDES = 1 << 20 };

@@ -1,1 +1,13 @@
-core_sources += files('collector.c', 'object.c', 'pages.c', 'resolve.c', 'shape.c', 'tables.c', 'text.c', 'transaction.c', 'value.c', 'young.c')
+core_sources += files(
+  'bulk.c',
+  'collector.c',
+  'object.c',
+  'pages.c',
+  'resolve.c',
+  'shape.c',
+  'tables.c',
+  'text.c',
+  'transaction.c',
+  'value.c',
+  'young.c',
+)

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "core/huge_pages.h"
-#include "core/lib/bulk.h"
+#include "core/base/huge_pages.h"
+#include "core/heap/bulk.h"
 
 #if defined(__has_feature)
 #if __has_feature(address_sanitizer)

@@ -3,8 +3,8 @@
 #include <sodium.h>
 #include <stdlib.h>
 
+#include "core/base/huge_pages.h"
 #include "core/heap/shape.h"
-#include "core/huge_pages.h"
 #include "core/record/references.h"
 
 enum { FIRST_TABLE_BITS = 12 };

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <utf8proc.h>
 
+#include "core/heap/bulk.h"
 #include "core/heap/tables.h"
-#include "core/lib/bulk.h"
-#include "core/lib/sequence.h"
+#include "core/types/sequence.h"
 
 #define HIGH_BITS UINT64_C(0x8080808080808080)
 

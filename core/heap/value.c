@@ -3,7 +3,7 @@
 
 #include "core/heap/object.h"
 #include "core/heap/tables.h"
-#include "core/lib/sequence.h"
+#include "core/types/sequence.h"
 
 static BoxedNumber *box_new(Vm *vm, Tag tag) {
     BoxedNumber *box = heap_allocate(vm, tag, sizeof *box);

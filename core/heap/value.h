@@ -14,7 +14,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "core/status.h"
+#include "core/base/status.h"
 
 typedef uint64_t Value;
 typedef struct Vm Vm;

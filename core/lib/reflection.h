@@ -3,7 +3,7 @@
 #define CORE_LIB_REFLECTION_H
 
 #include "core/eval/block.h"
-#include "core/lib/list.h"
+#include "core/types/list.h"
 
 static inline Symbol *symbol_named(Vm *vm, const char *name) {
     return symbol_intern(vm, bytes_of(name));

@@ -1,8 +1,8 @@
 /* Choosing an index. It can serve equalities on its first columns, then on the next one either a list of
  * values or any ranges and prefixes; and it gives the order if that is by just the columns that are left. */
 #include "core/class/report.h"
-#include "core/lib/sequence.h"
 #include "core/query/parts.h"
+#include "core/types/sequence.h"
 
 enum {
     SCORE_ORDER = 1,

@@ -1,8 +1,8 @@
 /* Expressions to tests. `and`, `or` and `not` become jumps between tests, so that a comparison means the same
  * wherever it stands, and the same with an index as without. */
 #include "core/class/code_walk.h"
-#include "core/lib/sequence.h"
 #include "core/query/parts.h"
+#include "core/types/sequence.h"
 
 /* The messages of a chain from `first` up to but not including `end`. */
 typedef struct {

@@ -2,10 +2,10 @@
 
 #include <assert.h>
 
+#include "core/base/short_copy.h"
 #include "core/heap/undo.h"
-#include "core/lib/access.h"
+#include "core/lib/objects/access.h"
 #include "core/record/references.h"
-#include "core/short_copy.h"
 #include "core/syntax/message.h"
 
 enum { KEPT_ENTRY_BYTES = 1 << 20 };

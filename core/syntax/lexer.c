@@ -1,6 +1,6 @@
 #include "core/syntax/lexer.h"
 
-#include "core/lib/bulk.h"
+#include "core/heap/bulk.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -2,8 +2,8 @@
 #ifndef CORE_SYNTAX_OPERATORS_H
 #define CORE_SYNTAX_OPERATORS_H
 
-#include "core/lib/map.h"
 #include "core/syntax/parser.h"
+#include "core/types/map.h"
 
 /* Level 0 binds tightest. */
 enum { OPERATOR_LEVELS = 32, NOT_AN_OPERATOR = -1 };

@@ -4,11 +4,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/lib/number.h"
-#include "core/lib/sequence.h"
 #include "core/syntax/lexer.h"
 #include "core/syntax/operators.h"
 #include "core/syntax/walk.h"
+#include "core/types/number.h"
+#include "core/types/sequence.h"
 
 /* Deeper lines are indented no further, so that the output stays proportional to the tree. */
 enum { MAX_INDENT = 24 };

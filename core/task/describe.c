@@ -1,8 +1,8 @@
 /* Tasks as tools show them. */
-#include "core/lib/date.h"
 #include "core/lib/reflection.h"
 #include "core/syntax/printer.h"
 #include "core/task/scheduler.h"
+#include "core/types/date.h"
 
 enum {
     MOST_SHOWN_FRAMES = 100,

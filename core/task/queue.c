@@ -8,8 +8,8 @@
 #include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
-#include "core/lib/sequence.h"
 #include "core/task/scheduler.h"
+#include "core/types/sequence.h"
 
 static int64_t number_in(Vm *vm, Object *object, TaskSlot slot) {
     Value number = task_get(vm, object, slot);

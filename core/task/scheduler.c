@@ -5,8 +5,8 @@
 
 #include "core/eval/orphans.h"
 #include "core/heap/undo.h"
-#include "core/lib/access.h"
 #include "core/lib/libraries.h"
+#include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 
 const char *const task_state_names[TASK_STATES] = {"ready", "waiting", "done", "failed", "cancelled"};

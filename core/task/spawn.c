@@ -1,6 +1,6 @@
 /* Starting and steering tasks: `spawn`, actors, `wait`, and what Task adds to Coroutine. */
-#include "core/lib/access.h"
 #include "core/lib/libraries.h"
+#include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/task/scheduler.h"

@@ -14,8 +14,8 @@
 
 #include "core/eval/continuation.h"
 #include "core/eval/run.h"
-#include "core/lib/list.h"
-#include "core/lib/map.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
 
 typedef enum { TASK_READY, TASK_WAITING, TASK_DONE, TASK_FAILED, TASK_CANCELLED, TASK_STATES } TaskState;
 extern const char *const task_state_names[TASK_STATES];

@@ -3,7 +3,7 @@
 #ifndef SERVER_CLUSTER_CREW_H
 #define SERVER_CLUSTER_CREW_H
 
-#include "core/status.h"
+#include "core/base/status.h"
 #include "server/list.h"
 
 #include <pthread.h>

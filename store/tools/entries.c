@@ -1,10 +1,10 @@
 /* Collections, read from the records of their parts (docs/collections.md). The recursion follows the tree's
  * height, which falls at each step. */
-#include "core/lib/date.h"
-#include "core/lib/list.h"
 #include "core/record/record.h"
-#include "core/tree/key.h"
-#include "core/tree/node.h"
+#include "core/types/date.h"
+#include "core/types/list.h"
+#include "core/types/tree/key.h"
+#include "core/types/tree/node.h"
 #include "store/tools/survey.h"
 
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* From JSON Lines to a database. Nothing in the input is trusted. */
 #include "core/heap/undo.h"
-#include "core/lib/date.h"
-#include "core/lib/list.h"
 #include "core/record/references.h"
-#include "core/tree/key.h"
+#include "core/types/date.h"
+#include "core/types/list.h"
+#include "core/types/tree/key.h"
 #include "store/tools/dump_format.h"
 #include "store/tools/loader.h"
 

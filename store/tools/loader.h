@@ -3,7 +3,7 @@
 #ifndef STORE_TOOLS_LOADER_H
 #define STORE_TOOLS_LOADER_H
 
-#include "core/tree/node.h"
+#include "core/types/tree/node.h"
 #include "store/tools/tools.h"
 
 typedef struct {

@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/lib/date.h"
-#include "core/lib/list.h"
-#include "core/lib/map.h"
-#include "core/tree/codec.h"
+#include "core/types/date.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
+#include "core/types/tree/codec.h"
 #include "tests/lang/runner/sandbox.h"
 
 enum { MOST_ENTRIES = 2000, LOG_BOUND = 8000, ENTRY_FRAMING = 24, LONGEST_KEY = 700 };

@@ -1,6 +1,6 @@
 #include "clients/c/handle.h"
 #include "clients/cli/bench/load.h"
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "clients/cli/bench/load.h"
 
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 #include "protocol/scanner.h"
 #include "protocol/wire.h"
 

@@ -5,7 +5,7 @@
 
 #include "clients/cli/class_info.h"
 #include "clients/cli/import/cells.h"
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 
 enum { MAX_COLUMNS = 4096, MAX_ROW_BYTES = 32 << 20, SHOWN_CELL_BYTES = 60 };
 

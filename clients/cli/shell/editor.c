@@ -1,6 +1,6 @@
 #include "clients/cli/shell/editor.h"
 
-#include "clients/cli/print.h"
+#include "clients/cli/print/print.h"
 #include "protocol/wire.h"
 
 #include <ctype.h>

@@ -1,8 +1,8 @@
-#include "clients/cli/print.h"
-#include "clients/cli/report.h"
+#include "clients/cli/print/print.h"
+#include "clients/cli/print/report.h"
+#include "clients/cli/print/show.h"
 #include "clients/cli/shell/editor.h"
 #include "clients/cli/shell/scan.h"
-#include "clients/cli/show.h"
 #include "protocol/wire.h"
 
 #include <sodium.h>

@@ -5,11 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/lib/list.h"
-#include "core/lib/map.h"
-#include "core/lib/sequence.h"
 #include "core/syntax/printer.h"
 #include "core/task/task.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
+#include "core/types/sequence.h"
 
 const char *const mode_names[MODE_COUNT] = {"plain", "unoptimized", "stress", "restarts", "reloads"};
 

@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/lib/list.h"
-#include "core/lib/map.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
 #include "tests/lang/runner/checks.h"
 
 static Value expect_value(Sandbox *sandbox, const char *place, const char *source) {

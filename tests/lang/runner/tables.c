@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "core/eval/block.h"
-#include "core/lib/list.h"
 #include "core/syntax/parser.h"
+#include "core/types/list.h"
 #include "tests/lang/runner/checks.h"
 
 enum { NAME_SIZE = 128 };

@@ -1,0 +1,9 @@
+#ifndef CLIENTS_CLI_COMMANDS_DRY_RUN_H
+#define CLIENTS_CLI_COMMANDS_DRY_RUN_H
+
+#include "clients/cli/cli.h"
+
+/* Prints the report of `exec` with `dryRun` in words. */
+void print_dry_run(const SlotdbValue *report);
+
+#endif

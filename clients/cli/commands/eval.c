@@ -1,0 +1,151 @@
+/* `eval` and `exec`. */
+#include "clients/cli/commands/dry_run.h"
+#include "clients/cli/json_value.h"
+#include "clients/cli/print/print.h"
+#include "clients/cli/print/report.h"
+#include "protocol/wire.h"
+
+#include <errno.h>
+#include <string.h>
+#include <utf8proc.h>
+
+static const char byte_order_mark[] = "\xef\xbb\xbf";
+
+/* Reads a file, or with "-" standard input, into a new string. */
+static char *script_text_new(const char *path, size_t *size) {
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
+    /* The pages that a short file leaves untouched cost nothing. */
+    char *text = allocated(malloc(WIRE_MAX_MESSAGE_BYTES + 1));
+    *size = file ? fread(text, 1, WIRE_MAX_MESSAGE_BYTES + 1, file) : 0;
+    bool was_read = file && !ferror(file);
+    if (!was_read) cli_fail("cannot read %s: %s", path, strerror(errno));
+    if (*size > WIRE_MAX_MESSAGE_BYTES)
+        was_read = cli_fail("%s is larger than 64 MiB, the limit of a request", path);
+    if (file && file != stdin) fclose(file);
+    if (was_read) return text;
+    free(text);
+    return NULL;
+}
+
+/* Drops a byte order mark, and checks that the rest is text. */
+static bool tidy_script(Script *script, const char *name) {
+    size_t mark_size = strlen(byte_order_mark), line = 1;
+    if (script->size >= mark_size && memcmp(script->text, byte_order_mark, mark_size) == 0) {
+        script->text += mark_size;
+        script->size -= mark_size;
+    }
+    for (size_t at = 0; at < script->size;) {
+        int32_t character;
+        utf8proc_ssize_t used = utf8proc_iterate((const uint8_t *)script->text + at,
+                                                 (utf8proc_ssize_t)(script->size - at), &character);
+        if (used < 0 || character == 0)
+            return cli_fail("%s, line %zu: this is not UTF-8; save it as that", name, line);
+        line += character == '\n';
+        at += (size_t)used;
+    }
+    return true;
+}
+
+static void print_result(Cli *cli, const SlotdbValue *result) {
+    const char *text;
+    size_t size;
+    end_output_line(cli);
+    if (cli->json) {
+        print_json(result);
+    } else if (slotdb_read_text(result, &text, &size)) {
+        print_text(stdout, text, size, TEXT_LINES);
+        putchar('\n');
+    } else {
+        show_value(cli, result);
+    }
+}
+
+static bool read_variables(Cli *cli, msgpack_zone *zone, SlotdbValue *variables) {
+    SlotdbEntry *entries = zone_array(zone, (size_t)cli->given_count, sizeof *entries);
+    uint32_t count = 0;
+    for (const GivenOption *given = cli->given; given < cli->given + cli->given_count; given++) {
+        bool is_json = strcmp(given->option->name, "var-json") == 0;
+        if (!is_json && strcmp(given->option->name, "var") != 0) continue;
+        const char *equals = strchr(given->value, '=');
+        if (!equals) return cli_misuse(cli, "--%s takes %s", given->option->name, given->option->value);
+        SlotdbEntry *entry = &entries[count++];
+        *entry = (SlotdbEntry){zone_text(zone, given->value, (size_t)(equals - given->value)),
+                               slotdb_text(equals + 1)};
+        if (!is_json) continue;
+        json_error_t error;
+        json_t *json = json_loads(equals + 1, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+        const char *fault = json ? value_from_json(json, zone, &entry->val) : error.text;
+        json_decref(json);
+        if (fault) return cli_misuse(cli, "--var-json %s: %s", entry->key.via.str.ptr, fault);
+    }
+    *variables = slotdb_map(entries, count);
+    return true;
+}
+
+static bool run_eval(Cli *cli) {
+    AUTO_ZONE msgpack_zone *zone = zone_new();
+    SlotdbValue variables;
+    Script script = {NULL, cli->operands[0], strlen(cli->operands[0])};
+    if (!read_variables(cli, zone, &variables)) return false;
+    AUTO_TEXT char *piped = NULL;
+    if (strcmp(script.text, "-") == 0) script.text = piped = script_text_new("-", &script.size);
+    if (!script.text || !tidy_script(&script, "the source") || !cli_connect(cli)) return false;
+    AUTO_RESULT SlotdbValue *result = NULL;
+    if (cli_try(cli, "eval", SLOTDB_LIST(slotdb_text_sized(script.text, (uint32_t)script.size), variables),
+                &result))
+        return report_failure(cli, &script, 1);
+    print_result(cli, result);
+    return true;
+}
+
+static bool run_exec(Cli *cli) {
+    const char *path = cli->operands[0];
+    Script script = {.label = strcmp(path, "-") == 0 ? "stdin" : path};
+    AUTO_TEXT char *text = script_text_new(path, &script.size);
+    script.text = text;
+    if (!text || !tidy_script(&script, script.label) || !cli_connect(cli)) return false;
+    bool is_dry = cli_option(cli, "dry-run");
+    SlotdbValue options = SLOTDB_MAP(FIELD("dryRun", slotdb_bool(true)));
+    SlotdbValue params = SLOTDB_LIST(slotdb_text_sized(script.text, (uint32_t)script.size),
+                                     slotdb_text(script.label), is_dry ? options : slotdb_nil());
+    AUTO_RESULT SlotdbValue *result = NULL;
+    if (cli_try(cli, "exec", params, &result)) return report_failure(cli, &script, 1);
+    end_output_line(cli);
+    if (is_dry && !cli->json)
+        print_dry_run(result);
+    else if (cli->json || !slotdb_is_nil(result))
+        print_result(cli, result);
+    if (is_dry && !cli->json) cli_note("This was a dry run: nothing was stored.");
+    return true;
+}
+
+const Command command_eval = {
+    .name = "eval",
+    .usage = "SOURCE",
+    .summary = "Run Io source as one transaction, and print its value",
+    .description =
+        "SOURCE runs as the body of a method of Lobby, so `x := 1` makes a local; `Lobby x := 1` is "
+        "stored. A SOURCE of - is read from standard input. Pass values with --var, so that they are "
+        "never taken for code.",
+    .example = "slotdb eval 'accounts size'\nslotdb eval 'accounts at(key) balance' --var key=a:17",
+    .options = (const Option[]){{"var", "NAME=TEXT", "a local that holds this text; may be repeated"},
+                                {"var-json", "NAME=JSON", "a local that holds this value"},
+                                {0}},
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run_eval,
+};
+
+const Command command_exec = {
+    .name = "exec",
+    .usage = "FILE",
+    .summary = "Run an Io file as one transaction, storing what it defines",
+    .description =
+        "FILE runs in Lobby, so `x := 1` is stored. If it raises, nothing is. Its last value is printed, "
+        "unless that is nil. A FILE of - is standard input.",
+    .example = "slotdb exec schema.io --dry-run\nslotdb exec schema.io",
+    .options = (const Option[]){{"dry-run", NULL, "report what it would change, and store nothing"}, {0}},
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run_exec,
+};

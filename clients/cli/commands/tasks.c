@@ -1,0 +1,104 @@
+#include "clients/cli/print/print.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const columns[] = {"ref", "state", "method", "waitsFor", "due", "error", NULL};
+
+/* Gathers pages until it has `limit` rows, as a page can be short though more follow. */
+static bool list_tasks(Cli *cli) {
+    int64_t limit = 1000;
+    if (!cli_number_option(cli, "limit", 1, 1000000, &limit)) return false;
+    const char *state = cli_option(cli, "state");
+    SlotdbValue **pages = NULL;
+    SlotdbValue *rows = NULL;
+    SlotdbValue after = slotdb_nil();
+    size_t page_count = 0;
+    uint32_t count = 0;
+    bool ok;
+    do {
+        SlotdbValue options = SLOTDB_MAP(FIELD("state", state ? slotdb_text(state) : slotdb_nil()),
+                                         FIELD("after", after), FIELD("limit", slotdb_int(limit - count)));
+        pages = grown(pages, page_count, sizeof(SlotdbValue *));
+        ok = cli_call(cli, "tasks", SLOTDB_LIST(options), &pages[page_count]);
+        if (!ok) break;
+        const SlotdbValue *page = slotdb_field(pages[page_count], "rows");
+        for (uint32_t i = 0; i < slotdb_count(page); i++) {
+            rows = grown(rows, count, sizeof *rows);
+            rows[count++] = page->via.array.ptr[i];
+        }
+        after = *slotdb_field(pages[page_count++], "next");
+    } while (after.type != MSGPACK_OBJECT_NIL && count < limit);
+
+    SlotdbValue all = slotdb_list(rows, count);
+    if (ok && cli->json) print_json(&all);
+    if (ok && !cli->json && count > 0) print_rows(&all, columns);
+    if (ok && !cli->json && count == 0) cli_note("no tasks");
+    if (ok && after.type != MSGPACK_OBJECT_NIL) cli_note("there are more; raise --limit");
+    while (page_count > 0) slotdb_value_free(pages[--page_count]);
+    free(pages);
+    free(rows);
+    return ok;
+}
+
+static void print_stack(const char *heading, const SlotdbValue *stack) {
+    if (slotdb_count(stack) > 0) printf("\n%s\n", heading);
+    for (uint32_t i = 0; i < slotdb_count(stack); i++) {
+        const SlotdbValue *frame = &stack->via.array.ptr[i];
+        AUTO_TEXT char *label = cell_new(slotdb_field(frame, "label"), NULL);
+        AUTO_TEXT char *method = cell_new(slotdb_field(frame, "method"), NULL);
+        AUTO_TEXT char *message = cell_new(slotdb_field(frame, "message"), NULL);
+        printf("  %s:%.0f%s%s%s%s\n", label, number_field(frame, "line"), *method ? " in " : "", method,
+               *message ? ", at " : "", message);
+        const SlotdbValue *locals = slotdb_field(frame, "locals");
+        for (uint32_t local = 0; local < slotdb_count(locals); local++) {
+            AUTO_TEXT char *name = cell_new(&locals->via.map.ptr[local].key, NULL);
+            printf("      %s = ", name);
+            print_literal(stdout, &locals->via.map.ptr[local].val, NULL);
+            putchar('\n');
+        }
+    }
+}
+
+static void print_task(const SlotdbValue *task) {
+    static const char *const fields[] = {"ref",      "state", "method", "receiver",
+                                         "waitsFor", "due",   "error",  "result"};
+    for (size_t i = 0; i < LENGTH_OF(fields); i++) {
+        const SlotdbValue *value = slotdb_field(task, fields[i]);
+        AUTO_TEXT char *text = cell_new(value, NULL);
+        if (value && value->type != MSGPACK_OBJECT_NIL) printf("%-9s %s\n", fields[i], text);
+    }
+    print_stack("It failed at:", slotdb_field(task, "errorStack"));
+    print_stack("It is suspended at:", slotdb_field(task, "stack"));
+}
+
+static bool run_tasks(Cli *cli) {
+    if (cli->operand_count == 0) return list_tasks(cli);
+    const char *action = cli->operand_count == 1 ? "show" : cli->operands[0];
+    const char *id = cli->operands[cli->operand_count - 1];
+    if (strcmp(action, "show") != 0 && strcmp(action, "retry") != 0 && strcmp(action, "cancel") != 0)
+        return cli_misuse(cli, "the action must be show, retry or cancel, not '%s'", action);
+    char *end;
+    uint64_t number = strtoull(id + (*id == '@'), &end, 10);
+    if (*end || number == 0) return cli_misuse(cli, "name a task by its id, such as @1031, not '%s'", id);
+    AUTO_RESULT SlotdbValue *task = NULL;
+    if (!cli_call(cli, "task", SLOTDB_LIST(SLOTDB_REF(number), slotdb_text(action)), &task)) return false;
+    (cli->json ? print_json : print_task)(task);
+    return true;
+}
+
+const Command command_tasks = {
+    .name = "tasks",
+    .usage = "[[show | retry | cancel] ID]",
+    .summary = "List the unfinished tasks, or show, retry or cancel one",
+    .description =
+        "`show` gives a task's stack, its variables and what it waits for. `retry` repeats the step of a "
+        "failed task. `cancel` raises Cancelled where the task waits.",
+    .example = "slotdb tasks --state failed\nslotdb tasks show @1031\nslotdb tasks retry @1031",
+    .options = (const Option[]){{"state", "STATE", "only those that are ready, waiting or failed"},
+                                {"limit", "N", "at most this many (1000)"},
+                                {0}},
+    .max_operands = 2,
+    .needs_database = true,
+    .run = run_tasks,
+};

@@ -1,0 +1,147 @@
+/* Values as Io literals and as JSON. The recursion is bounded by the 32 levels of a message. */
+#include "clients/cli/print/print.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sodium.h>
+#include <string.h>
+
+static void print_reference(FILE *out, uint64_t id, const SlotdbValue *types) {
+    char key[24];
+    snprintf(key, sizeof key, "%" PRIu64, id);
+    const char *type;
+    size_t size;
+    if (slotdb_read_text(slotdb_field(types, key), &type, &size)) {
+        print_text(out, type, size, TEXT_ONE_LINE);
+        fputc(' ', out);
+    }
+    fprintf(out, "@%s", key);
+}
+
+/* What both notations write alike. */
+static bool print_common(FILE *out, const SlotdbValue *value) {
+    switch (value->type) {
+    case MSGPACK_OBJECT_BOOLEAN: fputs(value->via.boolean ? "true" : "false", out); return true;
+    case MSGPACK_OBJECT_POSITIVE_INTEGER: fprintf(out, "%" PRIu64, value->via.u64); return true;
+    case MSGPACK_OBJECT_NEGATIVE_INTEGER: fprintf(out, "%" PRId64, value->via.i64); return true;
+    case MSGPACK_OBJECT_STR:
+        print_text(out, value->via.str.ptr, value->via.str.size, TEXT_QUOTED);
+        return true;
+    default: return false;
+    }
+}
+
+void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types) {
+    uint64_t id;
+    int64_t seconds;
+    uint32_t nanoseconds;
+    double number;
+    if (slotdb_is_nil(value)) {
+        fputs("nil", out);
+    } else if (print_common(out, value)) {
+        return;
+    } else if (slotdb_read_number(value, &number)) {
+        fputs(format_float(number).text, out);
+    } else if (slotdb_read_ref(value, &id)) {
+        print_reference(out, id, types);
+    } else if (slotdb_read_date(value, &seconds, &nanoseconds)) {
+        fputs(format_date(seconds, nanoseconds).text, out);
+    } else if (value->type == MSGPACK_OBJECT_BIN) {
+        fputs("bytes(", out);
+        for (uint32_t i = 0; i < value->via.bin.size; i++)
+            fprintf(out, "%02x", (uint8_t)value->via.bin.ptr[i]);
+        fputc(')', out);
+    } else if (value->type == MSGPACK_OBJECT_ARRAY) {
+        fputs("list(", out);
+        for (uint32_t i = 0; i < slotdb_count(value); i++) {
+            if (i) fputs(", ", out);
+            print_literal(out, slotdb_item(value, i), types);
+        }
+        fputc(')', out);
+    } else if (value->type == MSGPACK_OBJECT_MAP) {
+        fputc('{', out);
+        for (uint32_t i = 0; i < slotdb_count(value); i++) {
+            if (i) fputs(", ", out);
+            print_literal(out, &value->via.map.ptr[i].key, types);
+            fputs(": ", out);
+            print_literal(out, &value->via.map.ptr[i].val, types);
+        }
+        fputc('}', out);
+    } else {
+        fprintf(out, "(a value of extension type %d)", value->via.ext.type);
+    }
+}
+
+char *cell_new(const SlotdbValue *value, const SlotdbValue *types) {
+    char *text;
+    size_t size;
+    FILE *out = allocated(open_memstream(&text, &size));
+    if (value && value->type == MSGPACK_OBJECT_STR)
+        print_text(out, value->via.str.ptr, value->via.str.size, TEXT_ONE_LINE);
+    else if (value)
+        print_literal(out, value, types);
+    return allocated(fclose(out) == 0 ? text : NULL);
+}
+
+static void write_json_float(FILE *out, double number) {
+    ShortText digits = format_float(number);
+    if (!isfinite(number))
+        fprintf(out, "{\"@float\": \"%s\"}", digits.text);
+    else
+        fprintf(out, "%s%s", digits.text, strpbrk(digits.text, ".e") ? "" : ".0");
+}
+
+static void write_json_bytes(FILE *out, msgpack_object_bin bytes) {
+    size_t capacity = sodium_base64_encoded_len(bytes.size, sodium_base64_VARIANT_ORIGINAL);
+    AUTO_TEXT char *text = allocated(malloc(capacity));
+    sodium_bin2base64(text, capacity, (const uint8_t *)bytes.ptr, bytes.size, sodium_base64_VARIANT_ORIGINAL);
+    fprintf(out, "{\"@bytes\": \"%s\"}", text);
+}
+
+static void write_json_map(FILE *out, msgpack_object_map map, bool bare_dates) {
+    bool has_text_keys = true;
+    for (uint32_t i = 0; i < map.size; i++) has_text_keys &= map.ptr[i].key.type == MSGPACK_OBJECT_STR;
+    fputs(has_text_keys ? "{" : "{\"@map\": [", out);
+    for (uint32_t i = 0; i < map.size; i++) {
+        if (i) fputs(", ", out);
+        if (!has_text_keys) fputc('[', out);
+        write_json(out, &map.ptr[i].key, bare_dates);
+        fputs(has_text_keys ? ": " : ", ", out);
+        write_json(out, &map.ptr[i].val, bare_dates);
+        if (!has_text_keys) fputc(']', out);
+    }
+    fputs(has_text_keys ? "}" : "]}", out);
+}
+
+void write_json(FILE *out, const SlotdbValue *value, bool bare_dates) {
+    uint64_t id;
+    int64_t seconds;
+    uint32_t nanoseconds;
+    double number;
+    if (value && print_common(out, value)) return;
+    if (slotdb_read_number(value, &number)) {
+        write_json_float(out, number);
+    } else if (slotdb_read_ref(value, &id)) {
+        fprintf(out, "{\"@ref\": %" PRIu64 "}", id);
+    } else if (slotdb_read_date(value, &seconds, &nanoseconds)) {
+        fprintf(out, bare_dates ? "\"%s\"" : "{\"@date\": \"%s\"}", format_date(seconds, nanoseconds).text);
+    } else if (value && value->type == MSGPACK_OBJECT_BIN) {
+        write_json_bytes(out, value->via.bin);
+    } else if (value && value->type == MSGPACK_OBJECT_ARRAY) {
+        fputc('[', out);
+        for (uint32_t i = 0; i < slotdb_count(value); i++) {
+            if (i) fputs(", ", out);
+            write_json(out, slotdb_item(value, i), bare_dates);
+        }
+        fputc(']', out);
+    } else if (value && value->type == MSGPACK_OBJECT_MAP) {
+        write_json_map(out, value->via.map, bare_dates);
+    } else {
+        fputs("null", out);
+    }
+}
+
+void print_json(const SlotdbValue *value) {
+    write_json(stdout, value, false);
+    putchar('\n');
+}

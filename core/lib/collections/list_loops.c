@@ -1,0 +1,319 @@
+/* List's slots that run code for each item, or search. */
+#include "core/eval/block.h"
+#include "core/lib/collections/sliced.h"
+#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
+#include "core/types/list.h"
+
+/* The position is the next index, and the index to stop at. */
+static Value next_item(Vm *vm, EachCursor *cursor) {
+    List *list = value_as(cursor->self, TAG_LIST);
+    size_t index, end;
+    if (!list || !operand_as_size(cursor->position[0], &index) || !operand_as_size(cursor->position[1], &end))
+        return each_damaged(vm);
+    if (index >= end || index >= list_size(list)) return VALUE_ABSENT;
+    cursor->key = cursor->position[0];
+    cursor->position[0] = value_fixnum(index + 1);
+    return list_at(vm, list, index);
+}
+
+/* The position is the index after the next. */
+static Value previous_item(Vm *vm, EachCursor *cursor) {
+    List *list = value_as(cursor->self, TAG_LIST);
+    size_t end;
+    if (!list || !operand_as_size(cursor->position[0], &end)) return each_damaged(vm);
+    if (end > list_size(list)) end = list_size(list);
+    if (end == 0) return VALUE_ABSENT;
+    cursor->key = cursor->position[0] = value_fixnum(end - 1);
+    return list_at(vm, list, end - 1);
+}
+
+EACH_NATIVE(list_forward_native, "eachItem", next_item);
+EACH_NATIVE(list_backward_native, "eachItemBackward", previous_item);
+
+Value list_each(Vm *vm, const List *list, EachMode mode) {
+    Value position[] = {value_fixnum(0),
+                        value_fixnum(mode == EACH_FOREACH ? FIXNUM_MAX : (int64_t)list_size(list))};
+    return each_start(vm, &list_forward_native, mode, position, COUNT_OF(position));
+}
+
+SHORT_PRIMITIVE(list_foreach, list_each(vm, value_cell(self), EACH_FOREACH))
+SHORT_PRIMITIVE(list_map, list_each(vm, value_cell(self), EACH_MAP))
+SHORT_PRIMITIVE(list_select, list_each(vm, value_cell(self), EACH_SELECT))
+SHORT_PRIMITIVE(list_detect, list_each(vm, value_cell(self), EACH_DETECT))
+SHORT_PRIMITIVE(list_map_in_place, list_each(vm, value_cell(self), EACH_MAP_IN_PLACE))
+SHORT_PRIMITIVE(list_select_in_place, list_each(vm, value_cell(self), EACH_SELECT_IN_PLACE))
+SHORT_PRIMITIVE(list_group_by, list_each(vm, value_cell(self), EACH_GROUP))
+SHORT_PRIMITIVE(list_reverse_foreach,
+                each_start(vm, &list_backward_native, EACH_FOREACH, (Value[]){value_fixnum(FIXNUM_MAX)}, 1))
+
+/* With no FOLD_BODY, FOLD_NAME is the operator; otherwise it names the total. */
+enum {
+    FOLD_TOTAL,
+    FOLD_DONE,
+    FOLD_END,
+    FOLD_BACKWARD,
+    FOLD_NAME,
+    FOLD_ITEM_NAME,
+    FOLD_BODY,
+    FOLD_CONTEXT,
+    FOLD_INITIAL,
+    FOLD_OPERANDS
+};
+enum { FOLD_STATE_START, FOLD_STATE_COMBINE };
+
+static Value fold_combine(Vm *vm, Frame *frame, Value item) {
+    Value *operands = frame->base;
+    Message *body = value_as(operands[FOLD_BODY], TAG_MESSAGE);
+    if (!body) {
+        Symbol *name = symbol_of(vm, operands[FOLD_NAME]);
+        return name ? vm_send(vm, operands[FOLD_TOTAL], name, &item, 1) : frame_damaged(vm, frame);
+    }
+    Object *context = value_cell(operands[FOLD_CONTEXT]);
+    if (!value_is_object(operands[FOLD_CONTEXT]) ||
+        !each_bind(vm, context, operands[FOLD_NAME], operands[FOLD_TOTAL]) ||
+        !each_bind(vm, context, operands[FOLD_ITEM_NAME], item))
+        return frame_damaged(vm, frame);
+    return vm_eval(vm, body, context);
+}
+
+static Value fold_step(Vm *vm, Frame *frame, Value result) {
+    Value *operands = frame->base;
+    List *list = value_as(frame_self(frame), TAG_LIST);
+    size_t done, end;
+    if (!list || !operand_as_size(operands[FOLD_DONE], &done) || !operand_as_size(operands[FOLD_END], &end))
+        return frame_damaged(vm, frame);
+    bool backward = value_is_true(operands[FOLD_BACKWARD]);
+    if (frame->state == FOLD_STATE_START) {
+        frame->state = FOLD_STATE_COMBINE;
+        Message *initial = value_as(operands[FOLD_INITIAL], TAG_MESSAGE);
+        if (initial) return vm_eval(vm, initial, vm_sender(vm));
+        if (list_size(list) == 0) return VALUE_NIL;
+        result = list_at(vm, list, backward ? list_size(list) - 1 : 0);
+        done = 1;
+    }
+    if (result == VALUE_RAISED) {
+        Stop stop = vm->stop;
+        vm->stop = STOP_NONE;
+        if (stop != STOP_CONTINUE) return stop == STOP_RETURN ? vm->stop_value : operands[FOLD_TOTAL];
+    } else {
+        operands[FOLD_TOTAL] = result;
+    }
+    size_t index = backward ? end - 1 - done : done;
+    if (done >= end || index >= list_size(list)) return operands[FOLD_TOTAL];
+    operands[FOLD_DONE] = value_fixnum(done + 1);
+    return fold_combine(vm, frame, list_at(vm, list, index));
+}
+
+static const Native fold_native = {.name = "reduce",
+                                   .states = {"start", "combine"},
+                                   .operands = FOLD_OPERANDS,
+                                   .catches = STOP_BREAK | STOP_CONTINUE | STOP_RETURN,
+                                   .step = fold_step};
+
+static Value argument_or_nil(Vm *vm, bool given, size_t index) {
+    Message *argument = given ? vm_argument(vm, index) : NULL;
+    return argument ? cell_value(argument) : VALUE_NIL;
+}
+
+static Value start_fold(Vm *vm, Value self, bool backward) {
+    size_t count = vm_argument_count(vm);
+    if (count < 1 || count > 4)
+        return vm_raise(vm, "'reduce' takes (operator) or (total, item, body), and then maybe a first total");
+    bool has_body = count > 2;
+    Value operands[FOLD_OPERANDS] = {
+        [FOLD_TOTAL] = VALUE_NIL,
+        [FOLD_DONE] = value_fixnum(0),
+        [FOLD_END] = value_fixnum(list_size(value_cell(self))),
+        [FOLD_BACKWARD] = value_bool(backward),
+        [FOLD_NAME] = each_variable(vm, 0),
+        [FOLD_ITEM_NAME] = has_body ? each_variable(vm, 1) : VALUE_NIL,
+        [FOLD_BODY] = argument_or_nil(vm, has_body, 2),
+        [FOLD_CONTEXT] = has_body ? cell_value(locals_new(vm, cell_value(vm_sender(vm)))) : VALUE_NIL,
+        [FOLD_INITIAL] = argument_or_nil(vm, count % 2 == 0, count - 1),
+    };
+    if (operands[FOLD_NAME] == VALUE_RAISED || operands[FOLD_ITEM_NAME] == VALUE_RAISED) return VALUE_RAISED;
+    return vm_start(vm, &fold_native, operands, FOLD_OPERANDS);
+}
+
+SHORT_PRIMITIVE(list_reduce, start_fold(vm, self, false))
+SHORT_PRIMITIVE(list_reverse_reduce, start_fold(vm, self, true))
+
+/* Suspended frames store these numbers. */
+typedef enum { SEARCH_INDEX, SEARCH_CONTAINS, SEARCH_IDENTICAL, SEARCH_APPEND, SEARCH_REMOVE } Search;
+/* SEARCH_OTHERS is nil, or a List of the values to search for next. */
+enum { SEARCH_KIND, SEARCH_VALUE, SEARCH_OTHERS, SEARCH_FROM, SEARCH_OPERANDS };
+
+static inline bool matches(Vm *vm, Value held, Value wanted, bool identical) {
+    if (held == wanted) return true;
+    if (held & wanted & 1) return false;
+    Value item = vm_resolve(vm, held);
+    return identical ? value_identical(item, wanted) : value_equal(vm, item, wanted);
+}
+
+/* Gives `end` if it is not there. */
+static size_t find_between(Vm *vm, List *list, Value wanted, bool identical, size_t index, size_t end) {
+    while (index < end) {
+        size_t count;
+        const Value *run = list_run(vm, list, index, &count);
+        for (size_t i = 0; i < count && index < end; i++, index++) {
+            if (matches(vm, run[i], wanted, identical)) return index;
+            if (!vm_spend(vm, 1)) return end;
+        }
+    }
+    return end;
+}
+
+/* In a long array, removing one by one would move the items behind again and again. */
+static void remove_from_array(Vm *vm, List *list, Value unwanted, size_t index) {
+    List *kept = list_new(vm);
+    list_append_range(vm, kept, list, 0, index);
+    for (size_t size = list_size(list); index < size && !vm_faulted(vm);) {
+        size_t next = find_between(vm, list, unwanted, false, index + 1, size);
+        list_append_range(vm, kept, list, index + 1, next);
+        index = next;
+    }
+    list_take_items(vm, list, kept);
+}
+
+static Value search_slice(Vm *vm, Value self, Value *operands) {
+    List *list = value_as(self, TAG_LIST), *others = value_as(operands[SEARCH_OTHERS], TAG_LIST);
+    size_t kind, index;
+    if (!list || !operand_as_size(operands[SEARCH_KIND], &kind) ||
+        !operand_as_size(operands[SEARCH_FROM], &index))
+        return each_damaged(vm);
+    for (size_t left = SLICE_ITEMS; left > 0 && !vm_faulted(vm);) {
+        size_t size = list_size(list), end = index + left < size ? index + left : size;
+        size_t found = find_between(vm, list, operands[SEARCH_VALUE], kind == SEARCH_IDENTICAL, index, end);
+        left -= found > index ? found - index : 1;
+        index = found;
+        if (found == end && end < size) break;
+        if (kind == SEARCH_INDEX) return found < end ? value_fixnum(found) : VALUE_NIL;
+        if (kind <= SEARCH_IDENTICAL) return value_bool(found < end);
+        if (kind == SEARCH_REMOVE && found < end) {
+            if (list->root.height || size - found <= SLICE_ITEMS) {
+                list_remove_at(vm, list, found);
+                continue;
+            }
+            remove_from_array(vm, list, operands[SEARCH_VALUE], found);
+        }
+        if (kind == SEARCH_APPEND && found == end) list_append(vm, list, operands[SEARCH_VALUE]);
+        if (!others || list_size(others) == 0) return self;
+        operands[SEARCH_VALUE] = list_at(vm, others, 0);
+        list_remove_at(vm, others, 0);
+        index = 0;
+    }
+    operands[SEARCH_FROM] = value_fixnum(index);
+    return unless_faulted(vm, VALUE_ABSENT);
+}
+
+SLICED_NATIVE(search_native, "searchList", SEARCH_OPERANDS, search_slice);
+
+static Value search(Vm *vm, Value self, Search kind, const Value *values, size_t count) {
+    if (count == 0) return self;
+    Value others = count > 1 ? cell_value(list_from(vm, values + 1, count - 1)) : VALUE_NIL;
+    Value operands[SEARCH_OPERANDS] = {value_fixnum(kind), values[0], others, value_fixnum(0)};
+    return sliced_start(vm, &search_native, search_slice, self, operands);
+}
+
+SHORT_PRIMITIVE(list_index_of, search(vm, self, SEARCH_INDEX, args, 1))
+SHORT_PRIMITIVE(list_contains, search(vm, self, SEARCH_CONTAINS, args, 1))
+SHORT_PRIMITIVE(list_contains_identical, search(vm, self, SEARCH_IDENTICAL, args, 1))
+SHORT_PRIMITIVE(list_append_if_absent, search(vm, self, SEARCH_APPEND, args, count))
+SHORT_PRIMITIVE(list_remove_equal, search(vm, self, SEARCH_REMOVE, args, count))
+
+#define EXTREME(operator)                                                                                    \
+    "method(\n"                                                                                              \
+    "    measure := call argAt(0)\n"                                                                         \
+    "    best := nil; bestKey := nil\n"                                                                      \
+    "    self foreach(index, item,\n"                                                                        \
+    "        key := if(measure, getSlot(\"item\") doMessage(measure, call sender), getSlot(\"item\"))\n"     \
+    "        if(index == 0 or key "                                                                          \
+    operator" bestKey, best = getSlot(\"item\"); bestKey = key))\n"                                          \
+            "    getSlot(\"best\"))"
+
+#define INSERT_NEAR(offset)                                                                                  \
+    "method(item, neighbour,\n"                                                                              \
+    "    index := self indexOf(getSlot(\"neighbour\"))\n"                                                    \
+    "    self atInsert(if(index, index" offset ", self size), getSlot(\"item\")))"
+
+#define FOLD_PARAMS "~total?, item?, body?, initial?"
+
+static const Primitive rows[] = {
+    ROW("foreach", list_foreach, EACH_PARAMS,
+        "Runs the body for each item, and gives its last value. The variables are the caller's.",
+        "list(4, 5) foreach(i, v, i * v)", "5"),
+    ROW("reverseForeach", list_reverse_foreach, EACH_PARAMS, "As foreach, from the last item to the first.",
+        "list(4, 5) reverseForeach(v, v)", "4"),
+    ROW("map", list_map, EACH_PARAMS, "A new List of the body's value for each item.", "list(4, 5) map(* 2)",
+        "list(8, 10)"),
+    ROW("select", list_select, EACH_PARAMS, "A new List of the items for which the body is true.",
+        "list(4, 5, 6) select(v, v > 4)", "list(5, 6)"),
+    ROW("detect", list_detect, EACH_PARAMS, "The first item for which the body is true, or nil.",
+        "list(4, 5, 6) detect(> 4)", "5"),
+    ROW("groupBy", list_group_by, EACH_PARAMS,
+        "A Map from each value of the body, as text, to a List of the items that gave it.",
+        "list(1, 2, 3) groupBy(v, v % 2) at(\"1\")", "list(1, 3)"),
+    MUTATING_ROW("mapInPlace", list_map_in_place, EACH_PARAMS, "Replaces each item with the body's value.",
+                 "list(4, 5) mapInPlace(v, v + 1)", "list(5, 6)"),
+    MUTATING_ROW("selectInPlace", list_select_in_place, EACH_PARAMS,
+                 "Keeps the items for which the body is true.", "list(4, 5) selectInPlace(> 4)", "list(5)"),
+    ROW("reduce", list_reduce, FOLD_PARAMS,
+        "Combines the items from the left, with an operator or with (total, item, body). A further argument "
+        "is the total to start from.",
+        "list(2, 3, 4) reduce(a, b, a * b, 10)", "240"),
+    ROW("reverseReduce", list_reverse_reduce, FOLD_PARAMS, "As reduce, from the right.",
+        "list(1, 2, 9) reverseReduce(-)", "6"),
+    SOURCE_ROW("sum", "method(self reduce(+))", "", "The items added up; nil if there are none.",
+               "list(4, 5) sum", "9"),
+    SOURCE_ROW("average", "method(self sum / self size)", "", "The sum divided by the size.",
+               "list(4, 5) average", "4.5"),
+    SOURCE_ROW("max", EXTREME(">"), "~measure?",
+               "The greatest item, or the one with the greatest measure; nil if there are none.",
+               "list(\"b\", \"aa\") max(size)", "\"aa\""),
+    SOURCE_ROW("min", EXTREME("<"), "~measure?",
+               "The least item, or the one with the least measure; nil if there are none.",
+               "list(5, 4, 6) min", "4"),
+    ROW("indexOf", list_index_of, "value", "The index of the first equal item, or nil.",
+        "list(4, 5, 5) indexOf(5)", "1"),
+    ROW("contains", list_contains, "value", "Whether an item equals the value.",
+        "list(list(4)) contains(list(4))", "true"),
+    ROW("containsIdenticalTo", list_contains_identical, "value", "Whether an item is that very object.",
+        "list(list(4)) containsIdenticalTo(list(4))", "false"),
+    MUTATING_ROW("appendIfAbsent", list_append_if_absent, "items...",
+                 "Appends each item that it does not yet contain.", "list(4) appendIfAbsent(4, 5)",
+                 "list(4, 5)"),
+    MUTATING_ROW("remove", list_remove_equal, "value, more...",
+                 "Removes every item that equals one of the values.", "list(4, 5, 4) remove(4)", "list(5)"),
+    MUTATING_SOURCE_ROW("removeSeq",
+                        "method(values, values clone foreach(value, self remove(getSlot(\"value\"))); self)",
+                        "values", "Removes every item that equals one in a collection.",
+                        "list(4, 5, 6) removeSeq(list(4, 6))", "list(5)"),
+    MUTATING_SOURCE_ROW("insertAfter", INSERT_NEAR(" + 1"), "item, neighbour",
+                        "Inserts an item after the first that equals the neighbour, or else at the end.",
+                        "list(4, 5) insertAfter(9, 4)", "list(4, 9, 5)"),
+    MUTATING_SOURCE_ROW("insertBefore", INSERT_NEAR(""), "item, neighbour",
+                        "Inserts an item before the first that equals the neighbour, or else at the end.",
+                        "list(4, 5) insertBefore(9, 4)", "list(9, 4, 5)"),
+    SOURCE_ROW("asMap",
+               "method(\n    result := Map clone\n    self foreach(pair, result atPut(pair at(0), pair "
+               "at(1)))\n    result)",
+               "", "A Map made from items that are each a List of a key and a value.",
+               "list(list(\"a\", 4)) asMap at(\"a\")", "4"),
+    SOURCE_ROW("mapFromKey",
+               "method(source,\n    key := source asMessage\n    self groupBy(item, getSlot(\"item\") "
+               "doMessage(key)))",
+               "source: text", "As groupBy, with the expression given as text.",
+               "list(\"ab\", \"AB\") mapFromKey(\"asUppercase\") at(\"AB\") size", "2"),
+    SOURCE_ROW("asMessage",
+               "method(Message clone setArguments(self map(item, Message clone "
+               "setCachedResult(getSlot(\"item\")))))",
+               "", "A Message with no name whose arguments are the items, as cached results.",
+               "list(4, 5) asMessage argAt(1) cachedResult", "5"),
+};
+
+const Library list_loops_library = {
+    .tables = (const PrimitiveTable[]){PRIMITIVE_TABLE(LIST, "list", rows), {0}},
+    .natives = (const Native *const[]){&list_forward_native, &list_backward_native, &fold_native,
+                                       &search_native, NULL},
+};

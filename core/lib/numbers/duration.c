@@ -1,0 +1,138 @@
+/* Durations. The payload is the seconds, as a float64. A year has 365 days. */
+#include <math.h>
+
+#include "core/lib/libraries.h"
+#include "core/types/date.h"
+#include "core/types/sequence_items.h"
+
+typedef enum { YEARS, DAYS, HOURS, MINUTES, SECONDS } Unit;
+
+static const double unit_seconds[] = {365.0 * SECONDS_PER_DAY, SECONDS_PER_DAY, 3600, 60, 1};
+
+static double seconds_of(Value duration) {
+    return ((Duration *)value_cell(duration))->seconds;
+}
+
+static Value duration_set(Vm *vm, Value self, double seconds) {
+    if (!isfinite(seconds)) return vm_raise(vm, "a Duration must be finite");
+    Duration *duration = value_cell(self);
+    vm_write(vm, duration);
+    duration->seconds = seconds;
+    return self;
+}
+
+Value duration_new(Vm *vm, double seconds) {
+    return duration_set(vm, cell_value(object_new_tagged(vm, TAG_DURATION, BUILTIN(vm, DURATION))), seconds);
+}
+
+/* Each part has the sign of the whole. */
+static double part_of(Value duration, Unit unit) {
+    double rest = unit == YEARS ? seconds_of(duration) : fmod(seconds_of(duration), unit_seconds[unit - 1]);
+    return unit == SECONDS ? rest : trunc(rest / unit_seconds[unit]);
+}
+
+static Value set_part(Vm *vm, Value self, Unit unit, Value number) {
+    double others = seconds_of(self) - part_of(self, unit) * unit_seconds[unit];
+    return duration_set(vm, self, others + double_of(number) * unit_seconds[unit]);
+}
+
+SHORT_PRIMITIVE(duration_years, number_from_double(vm, part_of(self, YEARS)))
+SHORT_PRIMITIVE(duration_days, number_from_double(vm, part_of(self, DAYS)))
+SHORT_PRIMITIVE(duration_hours, number_from_double(vm, part_of(self, HOURS)))
+SHORT_PRIMITIVE(duration_minutes, number_from_double(vm, part_of(self, MINUTES)))
+SHORT_PRIMITIVE(duration_seconds, number_from_double(vm, part_of(self, SECONDS)))
+SHORT_PRIMITIVE(duration_set_years, set_part(vm, self, YEARS, args[0]))
+SHORT_PRIMITIVE(duration_set_days, set_part(vm, self, DAYS, args[0]))
+SHORT_PRIMITIVE(duration_set_hours, set_part(vm, self, HOURS, args[0]))
+SHORT_PRIMITIVE(duration_set_minutes, set_part(vm, self, MINUTES, args[0]))
+SHORT_PRIMITIVE(duration_set_seconds, set_part(vm, self, SECONDS, args[0]))
+SHORT_PRIMITIVE(duration_as_number, number_from_double(vm, seconds_of(self)))
+SHORT_PRIMITIVE(duration_from_number, self == BUILTIN(vm, DURATION)
+                                          ? duration_new(vm, double_of(args[0]))
+                                          : duration_set(vm, self, double_of(args[0])))
+SHORT_PRIMITIVE(duration_plus, duration_new(vm, seconds_of(self) + seconds_of(args[0])))
+SHORT_PRIMITIVE(duration_minus, duration_new(vm, seconds_of(self) - seconds_of(args[0])))
+SHORT_PRIMITIVE(duration_add, duration_set(vm, self, seconds_of(self) + seconds_of(args[0])))
+SHORT_PRIMITIVE(duration_subtract, duration_set(vm, self, seconds_of(self) - seconds_of(args[0])))
+
+static Value duration_as_string(Vm *vm, Value self, const Value *args, size_t count) {
+    static const char letters[] = "YydHMS";
+    static const struct {
+        Unit unit;
+        int width, decimals;
+    } fields[] = {{YEARS, 1, 0}, {YEARS, 4, 0},   {DAYS, 2, 0},
+                  {HOURS, 2, 0}, {MINUTES, 2, 0}, {SECONDS, 1, 6}};
+    Bytes format =
+        args[0] == VALUE_NIL ? bytes_of("%Y years %d days %H:%M:%S") : sequence_as_utf8(vm, args[0]);
+    TextBuilder text = {.vm = vm};
+    for (size_t i = 0; i < format.size && vm_spend(vm, 4); i++) {
+        bool is_directive = format.data[i] == '%' && i + 1 < format.size;
+        const char *letter = is_directive ? memchr(letters, format.data[i + 1], sizeof letters - 1) : NULL;
+        if (!letter) {
+            builder_add(&text, (Bytes){format.data + i, 1});
+            continue;
+        }
+        size_t field = letter - letters;
+        double part = part_of(self, fields[field].unit);
+        builder_format(&text, "%0*.*f", fields[field].width, fields[field].decimals, part == 0 ? 0 : part);
+        i++;
+    }
+    return buffer_from(vm, builder_items(&text, FORM_UTF8));
+}
+
+static int duration_compare(Vm *vm, const void *left, const void *right) {
+    return item_compare(seconds_of(cell_value(left)), seconds_of(cell_value(right)));
+}
+
+static void duration_encode(Vm *vm, const void *cell, msgpack_packer *packer) {
+    msgpack_pack_double(packer, seconds_of(cell_value(cell)));
+}
+
+static bool duration_decode(Vm *vm, void *cell, const msgpack_object *payload) {
+    if (payload->type != MSGPACK_OBJECT_FLOAT64 || !isfinite(payload->via.f64)) return false;
+    ((Duration *)cell)->seconds = payload->via.f64;
+    return true;
+}
+
+static const CellType duration_type = {.tag = TAG_DURATION,
+                                       .name = "Duration",
+                                       .size = sizeof(Duration),
+                                       .compare = duration_compare,
+                                       .encode = duration_encode,
+                                       .decode = duration_decode};
+
+#define OF(seconds) "Duration fromNumber(" #seconds ") "
+
+// clang-format off
+static const Primitive durations[] = {
+    MUTATING_ROW("fromNumber", duration_from_number, "seconds: number", "Sets its length; `Duration` gives a new one.",
+                 "Duration clone fromNumber(60)", "Duration clone setMinutes(1)"),
+    ROW("asNumber", duration_as_number, "", "Its length in seconds.", OF(90) "asNumber", "90"),
+    ROW("totalSeconds", duration_as_number, "", "The same as `asNumber`.", OF(90) "totalSeconds", "90"),
+    ROW("years", duration_years, "", "The whole years of 365 days.", OF(40000000) "years", "1"),
+    ROW("days", duration_days, "", "The whole days beyond the years.", OF(90000) "days", "1"),
+    ROW("hours", duration_hours, "", "The whole hours beyond the days.", OF(90000) "hours", "1"),
+    ROW("minutes", duration_minutes, "", "The whole minutes beyond the hours.", OF(3725) "minutes", "2"),
+    ROW("seconds", duration_seconds, "", "The seconds beyond the minutes.", OF(61.5) "seconds", "1.5"),
+    MUTATING_ROW("setYears", duration_set_years, "years: number", "Sets that part.", OF(1) "setYears(1)", OF(31536001)),
+    MUTATING_ROW("setDays", duration_set_days, "days: number", "Sets that part.", OF(1) "setDays(1)", OF(86401)),
+    MUTATING_ROW("setHours", duration_set_hours, "hours: number", "Sets that part.", OF(1) "setHours(1)", OF(3601)),
+    MUTATING_ROW("setMinutes", duration_set_minutes, "minutes: number", "Sets that part.", OF(61) "setMinutes(2)", OF(121)),
+    MUTATING_ROW("setSeconds", duration_set_seconds, "seconds: number", "Sets that part.", OF(61) "setSeconds(5)", OF(65)),
+    ROW("+", duration_plus, "other: duration", "The sum, as a new Duration.", OF(1) "+ " OF(2), OF(3)),
+    ROW("-", duration_minus, "other: duration", "The difference, as a new Duration.", OF(3) "- " OF(2), OF(1)),
+    MUTATING_ROW("+=", duration_add, "other: duration", "Lengthens it.", OF(1) "+=(" OF(2) ")", OF(3)),
+    MUTATING_ROW("-=", duration_subtract, "other: duration", "Shortens it.", OF(3) "-=(" OF(2) ")", OF(1)),
+    ROW("asString", duration_as_string, "format?: text", "Text with the parts in place of `%Y %d %H %M %S`.",
+        OF(3725) "asString(\"%H:%M\")", "\"01:02\""),
+    SOURCE_ROW("justSerialized",
+               "method(stream, stream write(\"Duration clone fromNumber(\" .. self asNumber .. \")\"))", "stream",
+               "Writes source for the duration to a stream.", "doString(" OF(5) "serialized)", OF(5)),
+    SOURCE_ROW("print", "method(self asString print; self)", "", "Prints its `asString`, and gives it.", OF(5) "print", OF(5)),
+};
+// clang-format on
+
+const Library duration_library = {
+    .tables = (const PrimitiveTable[]){PRIMITIVE_TABLE(DURATION, "duration", durations), {0}},
+    .types = (const CellType *const[]){&duration_type, NULL},
+};

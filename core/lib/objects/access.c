@@ -1,0 +1,225 @@
+/* An object's exposures are the name of a Message in its slot `exposedMethods`, a line of "ROLE NAME" for
+ * each. No role below admin can make, change or store a Message, so none can forge one; as plain text it
+ * could be planted through any method that sets slots by name. */
+#include "core/lib/objects/access.h"
+
+#include "core/class/hooks.h"
+#include "core/lib/libraries.h"
+#include "core/types/sequence.h"
+
+#include <stdlib.h>
+
+static Symbol *exposures_slot(Vm *vm) {
+    return symbol_intern(vm, bytes_of("exposedMethods"));
+}
+
+static Symbol *seal_slot(Vm *vm) {
+    return symbol_intern(vm, bytes_of("isSealed"));
+}
+
+/* Copied, since a task's are text in the heap, which the next transaction may outlive. */
+static void keep_copy(const char **kept, const char *text) {
+    if (*kept && strcmp(*kept, text) == 0) return;
+    size_t size = strlen(text) + 1;
+    *kept = memcpy(vm_reallocate((char *)*kept, size), text, size);
+}
+
+void access_set_caller(Vm *vm, Caller caller) {
+    Caller *kept = vm->states[STATE_CALLER];
+    keep_copy(&kept->name, caller.name);
+    keep_copy(&kept->role, caller.role);
+}
+
+Caller access_caller(const Vm *vm) {
+    return *(const Caller *)vm->states[STATE_CALLER];
+}
+
+void access_seal(Vm *vm, void *collection) {
+    object_set(vm, collection, seal_slot(vm), VALUE_TRUE);
+}
+
+bool access_is_sealed(Vm *vm, Object *object) {
+    return object_get(vm, object, seal_slot(vm)) == VALUE_TRUE;
+}
+
+enum { OBJECT_IS_PROTO = CELL_OWN_1 };
+
+bool access_is_proto(Vm *vm, Value value) {
+    if (!value_is_object(value) || value_tag(value) == TAG_INSTANCE) return false;
+    Object *object = value_cell(value);
+    if (object->cell.tag == TAG_CLASS || (object->cell.flags & CELL_BUILTIN)) return true;
+    if (object->cell.tag == TAG_OBJECT) return object->cell.flags & OBJECT_IS_PROTO;
+    /* The clones of any other kind copy its contents, and only code can give it a slot. */
+    return object_get(vm, object, SYMBOL(vm, type)) != VALUE_ABSENT;
+}
+
+static bool awaits_mark(Value value) {
+    const Cell *cell = value_as(value, TAG_OBJECT);
+    return cell && !(cell->flags & (OBJECT_IS_PROTO | CELL_BUILTIN | CELL_FROZEN));
+}
+
+void access_make_proto(Vm *vm, Value proto) {
+    /* Protos beyond the first were marked when they were added. */
+    while (awaits_mark(proto)) {
+        Object *object = value_cell(proto);
+        vm_write(vm, object);
+        object->cell.flags |= OBJECT_IS_PROTO;
+        proto = value_proto_count(vm, proto) > 0 ? value_proto_at(vm, proto, 0) : VALUE_NIL;
+    }
+}
+
+void access_note_clone(Vm *vm, Value original) {
+    if (awaits_mark(original) &&
+        (strcmp(access_caller(vm).role, "admin") == 0 || access_holds_code(vm, value_cell(original))))
+        access_make_proto(vm, original);
+}
+
+bool access_is_code(Value value) {
+    switch (value_tag(value)) {
+    case TAG_BLOCK:
+    case TAG_CFUNCTION:
+    case TAG_MESSAGE:
+    case TAG_CALL:
+    case TAG_LOCALS:
+    case TAG_CONTINUATION:
+    case TAG_LAYOUT: return true;
+    default: return value_is_object(value) && (((const Cell *)value_cell(value))->flags & CELL_ACTIVE);
+    }
+}
+
+bool access_holds_code(Vm *vm, const Object *object) {
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0; object_next_slot(vm, object, &cursor, &name, &held) && vm_spend(vm, 1);)
+        if (access_is_code(vm_resolve(vm, held))) return true;
+    return false;
+}
+
+static Bytes own_exposures(Vm *vm, Object *object, Symbol *slot) {
+    const Message *message = value_as(object_get(vm, object, slot), TAG_MESSAGE);
+    return message && message->name ? text_bytes(message->name) : bytes_of("");
+}
+
+/* Takes one line off the front. False at the end. */
+static bool next_exposure(Bytes *lines, Bytes *role, Bytes *name) {
+    const char *end = memchr(lines->data, '\n', lines->size);
+    const char *space = end ? memchr(lines->data, ' ', (size_t)(end - lines->data)) : NULL;
+    if (!space) return false;
+    *role = (Bytes){lines->data, (size_t)(space - lines->data)};
+    *name = (Bytes){space + 1, (size_t)(end - space - 1)};
+    *lines = (Bytes){end + 1, lines->size - role->size - name->size - 2};
+    return true;
+}
+
+typedef struct {
+    Vm *vm;
+    Symbol *slot;
+    Bytes wanted, role;
+} Search;
+
+static bool search_object(Object *object, void *data) {
+    Search *search = data;
+    Bytes lines = own_exposures(search->vm, object, search->slot), role, name;
+    while (next_exposure(&lines, &role, &name))
+        if (bytes_compare(name, search->wanted) == 0) search->role = role;
+    return search->role.size == 0;
+}
+
+Bytes access_exposed_role(Vm *vm, Value receiver, const Symbol *name) {
+    Search search = {vm, exposures_slot(vm), text_bytes(name), bytes_of("")};
+    object_walk(vm, receiver, LOOKUP_NO_GLOBALS, search_object, &search);
+    return search.role;
+}
+
+static bool is_role(Bytes name) {
+    static const char *const roles[] = {"call", "read", "write", "admin"};
+    for (size_t i = 0; i < COUNT_OF(roles); i++)
+        if (bytes_compare(name, bytes_of(roles[i])) == 0) return true;
+    return false;
+}
+
+static void add_exposure(TextBuilder *lines, Bytes role, Bytes name) {
+    builder_add(lines, role);
+    builder_add(lines, bytes_of(" "));
+    builder_add(lines, name);
+    builder_add(lines, bytes_of("\n"));
+}
+
+void access_withdraw(Vm *vm, Object *object, const Symbol *withdrawn) {
+    Symbol *slot = exposures_slot(vm);
+    Bytes lines = own_exposures(vm, object, slot), role, name;
+    TextBuilder kept = {.vm = vm};
+    while (next_exposure(&lines, &role, &name))
+        if (bytes_compare(name, text_bytes(withdrawn)) != 0) add_exposure(&kept, role, name);
+    object_set(vm, object, slot, cell_value(message_new(vm, symbol_intern(vm, builder_bytes(&kept)))));
+}
+
+static Value object_expose(Vm *vm, Value self, const Value *args, size_t count) {
+    if (value_tag(self) == TAG_INSTANCE) return classed_refuse(vm, self, "expose");
+    Bytes exposed = text_bytes(value_cell(args[0])), new_role = sequence_bytes(args[1]);
+    if (!is_role(new_role))
+        return vm_raise(vm, "expose: the role must be \"call\", \"read\", \"write\" or \"admin\"");
+    if (memchr(exposed.data, '\n', exposed.size))
+        return vm_raise(vm, "expose: a name cannot hold a line break");
+    Object *object = object_of(vm, self);
+    Symbol *slot = exposures_slot(vm);
+    Bytes lines = own_exposures(vm, object, slot), role, name;
+    TextBuilder kept = {.vm = vm};
+    while (next_exposure(&lines, &role, &name)) {
+        if (bytes_compare(name, exposed) != 0)
+            add_exposure(&kept, role, name);
+        else if (bytes_compare(role, new_role) == 0)
+            return self;
+    }
+    add_exposure(&kept, new_role, exposed);
+    object_set(vm, object, slot, cell_value(message_new(vm, symbol_intern(vm, builder_bytes(&kept)))));
+    return self;
+}
+
+static Value system_caller(Vm *vm, Value self, const Value *args, size_t count) {
+    Caller caller = access_caller(vm);
+    Object *user = object_new(vm, BUILTIN(vm, OBJECT));
+    object_set(vm, user, symbol_intern(vm, bytes_of("name")),
+               caller.name[0] ? text_new(vm, bytes_of(caller.name)) : VALUE_NIL);
+    object_set(vm, user, symbol_intern(vm, bytes_of("role")), text_new(vm, bytes_of(caller.role)));
+    return cell_value(user);
+}
+
+static const Primitive object_rows[] = {
+    {.name = "expose",
+     .run = object_expose,
+     .params = "name: name, role: text",
+     .receiver = "object",
+     .help = "Lets users of a role, and of the higher ones, call a method of this object and of its clones.",
+     .example = "Object clone do(hi := method(1); expose(\"hi\", \"call\")) hi",
+     .answer = "1"},
+};
+
+static const Primitive system_rows[] = {
+    {.name = "caller",
+     .run = system_caller,
+     .params = "",
+     .help = "The user whose request this is: an object with `name` (nil without a login) and `role`.",
+     .example = "System caller role",
+     .answer = "\"admin\""},
+};
+
+static void start(Vm *vm) {
+    vm->states[STATE_CALLER] = memset(vm_reallocate(NULL, sizeof(Caller)), 0, sizeof(Caller));
+    access_set_caller(vm, (Caller){"", "admin"});
+}
+
+static void stop(Vm *vm) {
+    Caller *kept = vm->states[STATE_CALLER];
+    free((char *)kept->name);
+    free((char *)kept->role);
+    free(kept);
+}
+
+static const PrimitiveTable tables[] = {
+    PRIMITIVE_TABLE(OBJECT, NULL, object_rows),
+    PRIMITIVE_TABLE(SYSTEM, NULL, system_rows),
+    {0},
+};
+
+const Library access_library = {.tables = tables, .start = start, .stop = stop};

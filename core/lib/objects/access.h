@@ -1,0 +1,40 @@
+/* What stored code and the server tell each other about users: who is calling, and which methods are exposed.
+ * The server enforces the roles; docs/security.md has the rules. */
+#ifndef CORE_LIB_OBJECTS_ACCESS_H
+#define CORE_LIB_OBJECTS_ACCESS_H
+
+#include "core/heap/object.h"
+
+typedef struct {
+    const char *name; /* empty without a login */
+    const char *role;
+} Caller;
+
+/* Says whom `System caller` gives from now on. The strings are copied. */
+void access_set_caller(Vm *vm, Caller caller);
+Caller access_caller(const Vm *vm);
+
+/* The lowest role that may send `name` to the receiver, by the nearest `expose`. Empty if there is none. */
+Bytes access_exposed_role(Vm *vm, Value receiver, const Symbol *name);
+
+/* Takes back the object's own `expose` of a name. */
+void access_withdraw(Vm *vm, Object *object, const Symbol *withdrawn);
+
+/* Marks a List or Map that the library keeps for itself, so that no role below admin can change it. */
+void access_seal(Vm *vm, void *collection);
+bool access_is_sealed(Vm *vm, Object *object);
+
+/* A proto is an object that was given a capitalised name, or that a stored object inherits from. Nothing
+ * lists an object's heirs, so a plain object keeps that fact in its flags. */
+bool access_is_proto(Vm *vm, Value value);
+/* Marks it, and what it inherits from. */
+void access_make_proto(Vm *vm, Value proto);
+/* For a commit that stores a clone of it. Data stays data if it is not an admin who clones it. */
+void access_note_clone(Vm *vm, Value original);
+
+/* Whether it is a method, or a part of one that is written or running. */
+bool access_is_code(Value value);
+/* Whether one of the object's own slots holds such a thing. */
+bool access_holds_code(Vm *vm, const Object *object);
+
+#endif

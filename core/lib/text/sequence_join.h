@@ -1,0 +1,22 @@
+/* Joining values whose text may have to be asked of Io code. */
+#ifndef CORE_LIB_TEXT_SEQUENCE_JOIN_H
+#define CORE_LIB_TEXT_SEQUENCE_JOIN_H
+
+#include "core/types/list.h"
+#include "core/types/sequence_items.h"
+
+/* The operands of a native frame that joins. The last is the frame's own. */
+enum { JOIN_PIECES, JOIN_NEXT, JOIN_OUTPUT, JOIN_EXTRA, JOIN_OPERANDS };
+
+#define JOIN_NATIVE(stored_name, function)                                                                   \
+    { .name = (stored_name), .states = {"start", "convert"}, .operands = JOIN_OPERANDS, .step = (function) }
+
+Value join_start(Vm *vm, const Native *native, List *pieces, Value extra);
+/* Returns as a frame's step does, in the end with a new Buffer of all the pieces. Immutable text stands for
+ * itself, and the other pieces are sent `selector`. */
+Value join_step(Vm *vm, Frame *frame, Value result, Symbol *selector);
+
+/* Whether sending `name` to the value would run this primitive, so that C may do its work instead. */
+bool answers_with(Vm *vm, Value value, Symbol *name, PrimitiveFunction run);
+
+#endif

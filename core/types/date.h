@@ -1,0 +1,33 @@
+/* Dates and durations, as other modules need them. A zeroed payload is 1970 in UTC, or no time at all. */
+#ifndef CORE_TYPES_DATE_H
+#define CORE_TYPES_DATE_H
+
+#include <time.h>
+
+#include "core/heap/object.h"
+
+enum { NANOSECONDS_PER_SECOND = 1000000000, SECONDS_PER_DAY = 86400 };
+
+typedef struct {
+    Object object;
+    int64_t seconds; /* since 1970, UTC */
+    uint32_t nanoseconds;
+    int32_t offset_seconds; /* of the zone that it is shown in, east of UTC: whole minutes, less than a day */
+    bool daylight;          /* whether that offset includes summer time */
+} Date;
+
+typedef struct {
+    Object object;
+    double seconds; /* finite */
+} Duration;
+
+Date *date_new(Vm *vm, int64_t seconds, uint32_t nanoseconds);
+/* Gives a Duration, or raises if `seconds` is not finite. */
+Value duration_new(Vm *vm, double seconds);
+
+/* The calendar's view of the date in its zone. False, with an exception, past year 2 billion either way. */
+MUST_USE bool date_parts(Vm *vm, const Date *date, struct tm *parts);
+/* What a slot such as `now` is to fill in: the receiver or, if that is a proto, a clone of it. */
+Date *date_to_fill(Vm *vm, Value receiver);
+
+#endif

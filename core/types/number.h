@@ -1,0 +1,45 @@
+/* Numbers as text, and conversions that are defined for every number. */
+#ifndef CORE_TYPES_NUMBER_H
+#define CORE_TYPES_NUMBER_H
+
+#include "core/heap/value.h"
+
+enum { NUMBER_TEXT_SIZE = 32 };
+
+/* Writes a number as Io prints it, with a NUL after it, and gives that text. A double takes the fewest
+ * digits that read back the same and no ".0", with an exponent from 1e16 up and below 1e-7; or it is
+ * "nan", "inf" or "-inf". */
+Bytes number_format(Value number, char buffer[NUMBER_TEXT_SIZE]);
+Bytes integer_format(int64_t integer, char buffer[NUMBER_TEXT_SIZE]);
+Bytes double_format(double real, char buffer[NUMBER_TEXT_SIZE]);
+
+/* Drops the fraction. What an int64 cannot hold gives its nearest end, and NaN gives 0. */
+int64_t double_truncated(double real);
+
+static inline int64_t number_truncated(Value number) {
+    return value_is_integer(number) ? integer_of(number) : double_truncated(double_of(number));
+}
+
+/* For an index or a count: truncated, and kept small enough that sums of a few cannot overflow. */
+static inline int64_t number_as_index(Value number) {
+    const int64_t bound = (int64_t)1 << 48;
+    int64_t whole = number_truncated(number);
+    return whole > bound ? bound : whole < -bound ? -bound : whole;
+}
+
+/* The same for an optional argument, which may be nil. */
+static inline int64_t optional_index(Value number, int64_t fallback) {
+    return number == VALUE_NIL ? fallback : number_as_index(number);
+}
+
+/* The number that `text` starts with, after white space: decimal or 0x hexadecimal. NaN if there is none. */
+Value number_parse(Vm *vm, Bytes text);
+/* The value of a digit in any base up to 36, in either case; 36 for what is no digit. */
+unsigned digit_value(char digit);
+/* Whether `asString` of a number is still the built-in, so that number_format may stand for it. */
+bool number_prints_plainly(Vm *vm);
+
+/* An integer if `real` is a whole number that an int64 holds, else a double. */
+Value number_from_double(Vm *vm, double real);
+
+#endif

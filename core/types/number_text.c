@@ -1,0 +1,67 @@
+#include <float.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/types/number.h"
+
+enum { LEAST_PLAIN_EXPONENT = -7, GREATEST_PLAIN_EXPONENT = 15 };
+
+Bytes integer_format(int64_t integer, char buffer[NUMBER_TEXT_SIZE]) {
+    uint64_t magnitude = integer < 0 ? -(uint64_t)integer : (uint64_t)integer;
+    size_t size = 1 + (integer < 0);
+    for (uint64_t rest = magnitude; rest >= 10; rest /= 10) size++;
+    buffer[0] = '-';
+    buffer[size] = '\0';
+    char *digit = buffer + size;
+    do {
+        *--digit = (char)('0' + magnitude % 10);
+        magnitude /= 10;
+    } while (magnitude);
+    return (Bytes){buffer, size};
+}
+
+/* Writes the fewest digits that read back as `real` in the form of %e, and gives how many they are. */
+static int shortest_scientific(double real, char buffer[NUMBER_TEXT_SIZE]) {
+    /* Fifteen digits survive a normal double, so a shorter form shows as zeros at their end. */
+    int digits = fabs(real) < DBL_MIN ? 1 : DBL_DIG;
+    for (;; digits++) {
+        snprintf(buffer, NUMBER_TEXT_SIZE, "%.*e", digits - 1, real);
+        if (digits == DBL_DECIMAL_DIG || strtod(buffer, NULL) == real) break;
+    }
+    char *exponent = strchr(buffer, 'e');
+    char *end = exponent;
+    for (; end[-1] == '0'; end--) digits--;
+    if (end[-1] == '.') end--;
+    memmove(end, exponent, strlen(exponent) + 1);
+    return digits;
+}
+
+Bytes double_format(double real, char buffer[NUMBER_TEXT_SIZE]) {
+    if (fabs(real) < 1e16 && real == trunc(real)) return integer_format((int64_t)real, buffer);
+    if (!isfinite(real)) {
+        snprintf(buffer, NUMBER_TEXT_SIZE, "%s", isnan(real) ? "nan" : real < 0 ? "-inf" : "inf");
+    } else {
+        int digits = shortest_scientific(real, buffer);
+        int exponent = (int)strtol(strchr(buffer, 'e') + 1, NULL, 10);
+        if (exponent >= LEAST_PLAIN_EXPONENT && exponent <= GREATEST_PLAIN_EXPONENT)
+            snprintf(buffer, NUMBER_TEXT_SIZE, "%.*f", digits - 1 - exponent, real);
+    }
+    return (Bytes){buffer, strlen(buffer)};
+}
+
+Bytes number_format(Value number, char buffer[NUMBER_TEXT_SIZE]) {
+    return value_is_integer(number) ? integer_format(integer_of(number), buffer)
+                                    : double_format(double_of(number), buffer);
+}
+
+int64_t double_truncated(double real) {
+    if (isnan(real)) return 0;
+    if (real >= 0x1p63) return INT64_MAX;
+    return real <= -0x1p63 ? INT64_MIN : (int64_t)real;
+}
+
+Value number_from_double(Vm *vm, double real) {
+    if (real >= -0x1p63 && real < 0x1p63 && real == trunc(real)) return value_integer(vm, (int64_t)real);
+    return value_float(vm, real);
+}

@@ -1,0 +1,231 @@
+#include "core/types/tree/codec.h"
+
+/* Far beyond what is written, and within what a Node's fields can count. */
+enum { ACCEPTED_WEIGHT = 16384 };
+#define ACCEPTED_SIZE ((uint64_t)1 << 48)
+
+void node_trace(void *holder, Tracer *tracer) {
+    const Node *node = node_of(holder);
+    tracer->owned(tracer, node->values);
+    tracer->owned(tracer, node->index);
+    tracer->owned(tracer, node->long_keys);
+}
+
+static void pack_entries(Vm *vm, const void *holder, size_t from, size_t to, msgpack_packer *packer) {
+    const Node *node = node_of(holder);
+    bool keyed = holder_is_keyed(holder);
+    msgpack_pack_uint8(packer, node->height);
+    record_pack_values(vm, from < to ? node_values(node) + from : NULL, to - from, packer);
+    if (!keyed && node->height == 0) from = to;
+    msgpack_pack_array(packer, to - from);
+    for (size_t i = from; i < to; i++) {
+        Entry entry = node_entry(holder, i);
+        if (!keyed) {
+            msgpack_pack_uint64(packer, entry.size);
+            continue;
+        }
+        if (entry.key.size == NODE_LONG_KEY) msgpack_pack_array(packer, 2);
+        msgpack_pack_bin_with_body(packer, entry.key.data, entry.key.size);
+        if (entry.key.size == NODE_LONG_KEY) record_pack_value(vm, entry.long_key, packer);
+    }
+}
+
+void node_pack(Vm *vm, const void *holder, size_t extra, msgpack_packer *packer) {
+    msgpack_pack_array(packer, NODE_ITEMS + extra);
+    pack_entries(vm, holder, 0, node_of(holder)->count, packer);
+}
+
+/* May miss that two values are the same, which only logs more. */
+static inline bool same_entry(const void *left, size_t left_index, const void *right, size_t right_index) {
+    Value one = node_values(node_of(left))[left_index], other = node_values(node_of(right))[right_index];
+    if (!held_same(one, other)) return false;
+    if (node_of(left)->index == node_of(right)->index && !node_of(left)->long_keys &&
+        (left_index == right_index || !node_of(left)->index))
+        return true;
+    Entry first = node_entry(left, left_index), second = node_entry(right, right_index);
+    return first.size == second.size && first.long_key == second.long_key &&
+           first.key.size == second.key.size &&
+           (first.key.size == 0 || memcmp(first.key.data, second.key.data, first.key.size) == 0);
+}
+
+/* How many entries at the front, or at the back, two nodes of a Map are sure to share, up to `most`. It
+ * compares all their keys at once, and gives 0 if those differ. */
+static size_t shared_run(const Node *now, const Node *then, size_t most, bool at_back) {
+    enum { STRIDE = 16 };
+    if (most == 0) return 0;
+    const Value *ours = now->values->items, *theirs = then->values->items;
+    size_t run = 0;
+    while (run + STRIDE <= most &&
+           memcmp(ours + (at_back ? now->count - run - STRIDE : run),
+                  theirs + (at_back ? then->count - run - STRIDE : run), STRIDE * sizeof(Value)) == 0)
+        run += STRIDE;
+    while (run < most &&
+           ours[at_back ? now->count - 1 - run : run] == theirs[at_back ? then->count - 1 - run : run])
+        run++;
+    if (run == 0) return 0;
+    size_t first = at_back ? now->count - run : 0, old_first = at_back ? then->count - run : 0;
+    size_t offset = node_key_offset(now, first), old_offset = node_key_offset(then, old_first);
+    const uint16_t *ends = node_ends(now) + first, *old_ends = node_ends(then) + old_first;
+    uint16_t shift = (uint16_t)(offset - old_offset), mismatch = 0;
+    for (size_t i = 0; i < run; i++) mismatch |= (uint16_t)(ends[i] - old_ends[i]) ^ shift;
+    if (mismatch) return 0;
+    return memcmp(node_key_bytes(now) + offset, node_key_bytes(then) + old_offset, ends[run - 1] - offset) ==
+                   0
+               ? run
+               : 0;
+}
+
+void node_pack_change(Vm *vm, const void *holder, const void *before, size_t extra, msgpack_packer *packer) {
+    const Node *now = node_of(holder), *then = node_of(before);
+    size_t at = 0, end = now->count, old_end = then->count;
+    if (now->height == then->height) {
+        size_t fewer = end < old_end ? end : old_end;
+        bool has_short_keys = holder_is_keyed(holder) && !now->long_keys && !then->long_keys;
+        if (memcmp(now, then, sizeof *now) == 0)
+            at = end;
+        else if (has_short_keys)
+            at = shared_run(now, then, fewer, false);
+        while (at < end && at < old_end && same_entry(holder, at, before, at)) at++;
+        size_t kept = has_short_keys ? shared_run(now, then, fewer - at, true) : 0;
+        end -= kept;
+        old_end -= kept;
+        while (at < end && at < old_end && same_entry(holder, end - 1, before, old_end - 1)) {
+            end--;
+            old_end--;
+        }
+    }
+    msgpack_pack_array(packer, NODE_CHANGE_ITEMS + extra);
+    pack_entries(vm, holder, at, end, packer);
+    msgpack_pack_uint64(packer, at);
+    msgpack_pack_uint64(packer, old_end - at);
+}
+
+static bool unpack_count(const msgpack_object *packed, uint64_t most, uint64_t *count) {
+    *count = packed->via.u64;
+    return packed->type == MSGPACK_OBJECT_POSITIVE_INTEGER && *count <= most;
+}
+
+/* The bytes of a key that the node holds; false if it is neither a short key nor a long one. */
+static bool unpack_key(const msgpack_object *packed, Bytes *key) {
+    bool is_long = packed_is_array_of(packed, 2);
+    if (is_long) packed = packed->via.array.ptr;
+    if (packed->type != MSGPACK_OBJECT_BIN) return false;
+    *key = (Bytes){packed->via.bin.ptr, packed->via.bin.size};
+    return is_long ? key->size == NODE_LONG_KEY : key->size < NODE_LONG_KEY;
+}
+
+static bool unpack_held(Vm *vm, const msgpack_object *packed, Value *held) {
+    return record_unpack_value(vm, packed, held) && *held != VALUE_ABSENT;
+}
+
+static bool unpack_entry(Vm *vm, const void *holder, const msgpack_object *items, size_t index,
+                         Entry *entry) {
+    if (!unpack_held(vm, items[1].via.array.ptr + index, &entry->value)) return false;
+    if (!holder_is_keyed(holder))
+        return node_of(holder)->height == 0 ||
+               (unpack_count(items[2].via.array.ptr + index, ACCEPTED_SIZE, &entry->size) && entry->size > 0);
+    const msgpack_object *key = items[2].via.array.ptr + index;
+    return unpack_key(key, &entry->key) &&
+           (entry->key.size < NODE_LONG_KEY || unpack_held(vm, key->via.array.ptr + 1, &entry->long_key));
+}
+
+static bool keys_ascend(const Node *node) {
+    if (node->height && node->count && node_key(node, 0).size) return false;
+    for (size_t i = 1; i < node->count; i++) {
+        int order = bytes_compare(node_key(node, i - 1), node_key(node, i));
+        if (order > 0 || (order == 0 && node_key(node, i).size < NODE_LONG_KEY)) return false;
+    }
+    return true;
+}
+
+static bool splice(Vm *vm, void *holder, const msgpack_object *items, size_t at, size_t removed) {
+    Node *node = node_of(holder);
+    bool keyed = holder_is_keyed(holder);
+    uint64_t height;
+    if (!unpack_count(&items[0], TREE_MAX_LEVELS - 1, &height) || items[1].type != MSGPACK_OBJECT_ARRAY)
+        return false;
+    size_t added = items[1].via.array.size, key_bytes = 0;
+    if (!packed_is_array_of(&items[2], keyed || height ? added : 0)) return false;
+    if (removed == node->count) {
+        *node = (Node){.height = height};
+        removed = 0;
+    }
+    for (size_t i = 0; keyed && i < added; i++) {
+        Bytes key;
+        if (!unpack_key(items[2].via.array.ptr + i, &key)) return false;
+        key_bytes += key.size;
+    }
+    if (height != node->height || added + key_bytes > ACCEPTED_WEIGHT) return false;
+    if (!node_open(vm, holder, at, removed, added, key_bytes)) return false;
+    for (size_t i = 0; i < added; i++) {
+        Entry entry = {0};
+        if (!unpack_entry(vm, holder, items, i, &entry)) return false;
+        node_fill(vm, holder, at + i, entry);
+    }
+    size_t weight = node_weigh(holder, 0, node->count);
+    if (weight > ACCEPTED_WEIGHT || (keyed && !keys_ascend(node))) return false;
+    node->weight = weight;
+    node_close(holder, at, added);
+    return true;
+}
+
+/* Works on copies of the node's arrays, so that damage leaves the node as it was. */
+static bool splice_safely(Vm *vm, void *holder, const msgpack_object *items, size_t at, size_t removed) {
+    Node *node = node_of(holder);
+    const Node before = *node;
+    if (removed < node->count) {
+        node->values = heap_copy(vm, node->values);
+        if (node->index) node->index = heap_copy(vm, node->index);
+        if (node->long_keys) node->long_keys = heap_copy(vm, node->long_keys);
+    }
+    if (splice(vm, holder, items, at, removed)) return true;
+    *node = before;
+    return false;
+}
+
+bool node_unpack(Vm *vm, void *holder, const msgpack_object *packed, size_t extra) {
+    return packed_is_array_of(packed, NODE_ITEMS + extra) &&
+           splice_safely(vm, holder, packed->via.array.ptr, 0, node_of(holder)->count);
+}
+
+bool node_unpack_change(Vm *vm, void *holder, const msgpack_object *packed, size_t extra) {
+    if (!packed_is_array_of(packed, NODE_CHANGE_ITEMS + extra)) return false;
+    const msgpack_object *items = packed->via.array.ptr;
+    uint64_t count = node_of(holder)->count, at, removed;
+    return unpack_count(&items[3], count, &at) && unpack_count(&items[4], count - at, &removed) &&
+           splice_safely(vm, holder, items, at, removed);
+}
+
+void node_encode(Vm *vm, const void *holder, msgpack_packer *packer) {
+    node_pack(vm, holder, 0, packer);
+}
+
+bool node_decode(Vm *vm, void *holder, const msgpack_object *payload) {
+    return node_unpack(vm, holder, payload, 0);
+}
+
+void node_encode_change(Vm *vm, const void *holder, const void *before, msgpack_packer *packer) {
+    node_pack_change(vm, holder, before, 0, packer);
+}
+
+bool node_apply_change(Vm *vm, void *holder, const msgpack_object *change) {
+    return node_unpack_change(vm, holder, change, 0);
+}
+
+/* A part owns its arrays alone, unless it has left the tree: then the root may have taken them over. */
+static void discard_replaced(Vm *vm, const void *part, const void *before) {
+    const Node *now = node_of(part), *then = node_of(before);
+    if (now->count == 0) return;
+    if (then->values && then->values != now->values) heap_discard(vm, then->values);
+    if (then->index && then->index != now->index) heap_discard(vm, then->index);
+}
+
+#define PART_TYPE(part_tag, part_name)                                                                       \
+    {                                                                                                        \
+        .tag = (part_tag), .name = (part_name), .size = sizeof(Part), .trace = node_trace,                   \
+        .settle = node_trim, .committed = discard_replaced, .encode = node_encode, .decode = node_decode,    \
+        .encode_change = node_encode_change, .apply_change = node_apply_change                               \
+    }
+
+const CellType list_part_type = PART_TYPE(TAG_LIST_PART, "ListPart");
+const CellType map_part_type = PART_TYPE(TAG_MAP_PART, "MapPart");
