@@ -1,6 +1,7 @@
 core_sources += files(
   'list.c',
   'map.c',
+  'number_sum.c',
   'number_text.c',
   'sequence_buffer.c',
   'sequence_items.c',

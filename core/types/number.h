@@ -2,6 +2,8 @@
 #ifndef CORE_TYPES_NUMBER_H
 #define CORE_TYPES_NUMBER_H
 
+#include <math.h>
+
 #include "core/heap/value.h"
 
 enum { NUMBER_TEXT_SIZE = 32 };
@@ -41,5 +43,29 @@ bool number_prints_plainly(Vm *vm);
 
 /* An integer if `real` is a whole number that an int64 holds, else a double. */
 Value number_from_double(Vm *vm, double real);
+
+static inline bool value_is_nan(Value value) {
+    return value_tag(value) == TAG_FLOAT && isnan(((const BoxedNumber *)value_cell(value))->real);
+}
+
+/* A running sum, which starts zeroed. Integers add up exactly, in any order. Doubles add up with their
+ * rounding errors carried along (Neumaier's method). Neither can overflow before the end. */
+typedef struct {
+    __int128 integers;
+    double doubles, error;
+    int64_t overflows;    /* how often 2^1023 was taken out of `doubles` */
+    int64_t double_count; /* 0 while the sum is one of integers */
+} NumberSum;
+
+void number_sum_add(NumberSum *sum, Value number);
+void number_sum_add_double(NumberSum *sum, double real);
+/* An integer if only integers were added and the sum fits in 64 bits; else a double. */
+Value number_sum_result(Vm *vm, const NumberSum *sum);
+/* The sum divided by `count`, which is above 0: an integer if the integers divide evenly, else a double. */
+Value number_sum_average(Vm *vm, const NumberSum *sum, int64_t count);
+/* The sum as an immutable value that a frame can hold and store: a Number if that is exact, else bytes. */
+Value number_sum_save(Vm *vm, const NumberSum *sum);
+/* Undoes number_sum_save. Any Number stands for a sum of just itself. False for another value. */
+MUST_USE bool number_sum_load(Value saved, NumberSum *sum);
 
 #endif
