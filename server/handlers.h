@@ -6,7 +6,7 @@
 #ifndef SERVER_HANDLERS_H
 #define SERVER_HANDLERS_H
 
-#include "server/op.h"
+#include "server/engine/ops/op.h"
 
 typedef struct {
     Handler *run;

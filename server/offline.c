@@ -1,7 +1,7 @@
 #include "server/offline.h"
 
 #include "server/cluster/cluster.h"
-#include "store/tools/tools.h"
+#include "server/engine/tools/tools.h"
 
 #include <unistd.h>
 

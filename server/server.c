@@ -1,10 +1,10 @@
 #include "server/server.h"
 
+#include "server/auth/users.h"
 #include "server/cluster/cluster.h"
-#include "server/listener.h"
+#include "server/live/watch.h"
 #include "server/log.h"
-#include "server/users.h"
-#include "server/watch.h"
+#include "server/net/listener.h"
 
 #include <inttypes.h>
 

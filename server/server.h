@@ -12,10 +12,10 @@
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
 
-#include "server/lookahead.h"
-#include "server/request.h"
-#include "server/settled.h"
-#include "store/database.h"
+#include "server/engine/database.h"
+#include "server/engine/request.h"
+#include "server/engine/settled.h"
+#include "server/net/lookahead.h"
 
 #define NS_PER_MS UINT64_C(1000000)
 #define SLICE_NS (2 * NS_PER_MS)

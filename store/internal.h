@@ -2,8 +2,8 @@
 #ifndef STORE_INTERNAL_H
 #define STORE_INTERNAL_H
 
-#include "store/log.h"
-#include "store/pin.h"
+#include "store/log/log.h"
+#include "store/snapshot.h"
 #include "store/view.h"
 
 /* A slice of a sweep: one LMDB transaction. */

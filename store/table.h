@@ -2,7 +2,7 @@
 #ifndef STORE_TABLE_H
 #define STORE_TABLE_H
 
-#include "store/segment.h"
+#include "store/log/segment.h"
 
 #define TABLE_NEW_NAME "data.new"
 

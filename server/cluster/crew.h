@@ -3,8 +3,8 @@
 #ifndef SERVER_CLUSTER_CREW_H
 #define SERVER_CLUSTER_CREW_H
 
+#include "core/base/list.h"
 #include "core/base/status.h"
-#include "server/list.h"
 
 #include <pthread.h>
 #include <uv.h>

@@ -3,10 +3,10 @@
  * can never outvote a full one, and a node that comes back empty joins instead of founding.
  *
  * The file cluster/node holds the node's id and one of the words below. */
+#include "server/auth/users.h"
 #include "server/cluster/node.h"
-#include "server/listener.h"
 #include "server/log.h"
-#include "server/users.h"
+#include "server/net/listener.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

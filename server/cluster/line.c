@@ -1,7 +1,7 @@
 #include "server/cluster/line.h"
 
-#include "server/listener.h"
-#include "server/tls.h"
+#include "server/net/listener.h"
+#include "server/net/tls.h"
 
 #include <netinet/tcp.h>
 #include <openssl/err.h>

@@ -1,8 +1,8 @@
 #include "server/cluster/node.h"
 
-#include "server/listener.h"
+#include "server/auth/users.h"
 #include "server/log.h"
-#include "server/users.h"
+#include "server/net/listener.h"
 
 #include <inttypes.h>
 #include <openssl/ssl.h>

@@ -20,7 +20,7 @@
 
 #include "server/cluster/cluster.h"
 #include "server/cluster/line.h"
-#include "store/pin.h"
+#include "store/snapshot.h"
 
 #include <raft.h>
 #include <raft/uv.h>

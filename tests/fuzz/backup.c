@@ -4,9 +4,9 @@
  *     item:   id u16 | first size u8 | second size u8 | first | second
  *
  * The items become a backup file with right checksums, which a fuzzer could never find by itself. */
-#include "store/pin.h"
-#include "store/segment.h"
-#include "store/tools/tools.h"
+#include "server/engine/tools/tools.h"
+#include "store/log/segment.h"
+#include "store/snapshot.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <limits.h>

@@ -2,7 +2,7 @@
  * The store refuses to open, or else what it serves survives a sweep.
  *
  *     input:  the offset of the wrong byte, u16 | what to XOR it with, u8 | the frame's commit records */
-#include "store/segment.h"
+#include "store/log/segment.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <fcntl.h>

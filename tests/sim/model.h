@@ -3,7 +3,7 @@
 #ifndef TESTS_SIM_MODEL_H
 #define TESTS_SIM_MODEL_H
 
-#include "store/pin.h"
+#include "store/snapshot.h"
 
 enum { PLACES = 40, SYSTEM_KEYS = 8, BUILTIN_PLACE = 0, BUILTIN_OID = 1, PAYLOAD_MAX = 70000 };
 

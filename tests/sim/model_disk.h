@@ -5,7 +5,7 @@
 #ifndef TESTS_SIM_MODEL_DISK_H
 #define TESTS_SIM_MODEL_DISK_H
 
-#include "store/disk.h"
+#include "store/disk/disk.h"
 
 Disk *model_disk_new(void);
 

@@ -1,7 +1,7 @@
 /* The store on the real disk and the real LMDB. tests/sim covers crashes and faults. */
 #include "tests/unit/unit.h"
 
-#include "store/pin.h"
+#include "store/snapshot.h"
 #include "store/table.h"
 
 #include <fcntl.h>

@@ -1,0 +1,245 @@
+#include "server/auth/users.h"
+
+#include "server/auth/login.h"
+#include "server/handlers.h"
+#include "server/log.h"
+#include "server/net/listener.h"
+#include "server/server.h"
+
+typedef struct Users {
+    Link all;
+    Link *cursor; /* while reloading: the first that the scan has not reached */
+    Error failure;
+} Users;
+
+bool users_exist(const Server *server) {
+    return !link_is_alone(&server->users->all);
+}
+
+User *users_find(const Server *server, Bytes name) {
+    FOR_EACH_LINK(link, &server->users->all) {
+        User *user = OWNER_OF(link, User, link);
+        if (bytes_compare(bytes_of(user->name), name) == 0) return user;
+    }
+    return NULL;
+}
+
+static Role role_without_login(const Server *server, const Connection *connection) {
+    if (connection->is_owner && server->options.trust_owner) return ROLE_ADMIN;
+    return users_exist(server) || listeners_reach_beyond_loopback(&server->network) ? ROLE_NONE : ROLE_ADMIN;
+}
+
+void users_greet(const Server *server, Connection *connection) {
+    connection->role = role_without_login(server, connection);
+}
+
+static void drop_user(Server *server, User *user) {
+    static const Error removed = {ERR_DENIED, "this connection's user was removed"};
+    FOR_EACH_LINK(link, &server->network.connections) {
+        Connection *connection = OWNER_OF(link, Connection, link);
+        if (connection->user != user) continue;
+        connection->user = NULL;
+        connection->role = ROLE_NONE;
+        server_abandon_deferred(server, connection, &removed);
+        /* Whoever removed their own user is still owed the answer to that. */
+        bool is_asking = server->request.connection == connection && server->request.kind == REQUEST_USER;
+        connection_dismiss(connection, is_asking ? NULL : &removed);
+    }
+    link_remove(&user->link);
+    sodium_memzero(user, sizeof *user);
+    free(user);
+}
+
+static bool decode_user(Bytes value, User *user) {
+    msgpack_unpacked record;
+    msgpack_unpacked_init(&record);
+    bool is_valid = msgpack_unpack_next(&record, value.data, value.size, NULL) == MSGPACK_UNPACK_SUCCESS &&
+                    record.data.type == MSGPACK_OBJECT_ARRAY && record.data.via.array.size >= 2;
+    const msgpack_object *fields = record.data.via.array.ptr;
+    is_valid = is_valid && fields[0].type == MSGPACK_OBJECT_STR && fields[1].type == MSGPACK_OBJECT_STR &&
+               fields[1].via.str.size < sizeof user->hash;
+    if (is_valid) {
+        Bytes hash = param_text(&fields[1]);
+        user->role = role_named(fields[0].via.str.ptr, fields[0].via.str.size);
+        if (bytes_compare(hash, bytes_of(user->hash)) != 0) user->has_digest = false;
+        (void)snprintf(user->hash, sizeof user->hash, "%.*s", (int)hash.size, hash.data);
+    }
+    msgpack_unpacked_destroy(&record);
+    return is_valid;
+}
+
+/* Drops the users before `name`, which the scan has passed over. Gives the one of that name, if it is known.
+ */
+static User *advance_to(Server *server, const Bytes *name) {
+    Users *users = server->users;
+    while (users->cursor != &users->all) {
+        User *user = OWNER_OF(users->cursor, User, link);
+        int order = name ? bytes_compare(bytes_of(user->name), *name) : -1;
+        if (order > 0) break;
+        users->cursor = users->cursor->next;
+        if (order == 0) return user;
+        drop_user(server, user);
+    }
+    return NULL;
+}
+
+static bool load_user(void *context, Bytes key, Bytes value) {
+    Server *server = context;
+    Users *users = server->users;
+    Bytes name = {key.data + strlen(USERS_PREFIX), key.size - strlen(USERS_PREFIX)};
+    User *user = advance_to(server, &name);
+    if (!user && (user = calloc(1, sizeof *user)) != NULL) {
+        (void)snprintf(user->name, sizeof user->name, "%.*s", (int)name.size, name.data);
+        link_init(&user->link);
+        link_append(users->cursor, &user->link);
+    }
+    if (user && decode_user(value, user)) return true;
+    error_set(&users->failure, ERR_STORAGE, "cannot read the record of the user '%.*s'", SHOWN(name));
+    return false;
+}
+
+Status users_reload(Server *server, Error *error) {
+    static const Error needs_login = {ERR_DENIED, "the database now has users; log in"};
+    Users *users = server->users;
+    users->cursor = users->all.next;
+    users->failure.status = STATUS_OK;
+    if (store_system_scan(server->store, bytes_of(USERS_PREFIX), bytes_of(""), load_user, server, error))
+        return error->status;
+    if (users->failure.status) {
+        *error = users->failure;
+        return error->status;
+    }
+    advance_to(server, NULL);
+    FOR_EACH_LINK(link, &server->network.connections) {
+        Connection *connection = OWNER_OF(link, Connection, link);
+        Role before = connection->role;
+        if (connection->state > CONNECTION_ENDING) continue;
+        connection->role = connection->user ? connection->user->role : role_without_login(server, connection);
+        if (connection->role < before) server_abandon_deferred(server, connection, &needs_login);
+    }
+    return STATUS_OK;
+}
+
+static Status commit_user(Server *server, Bytes name, Bytes value, Error *error) {
+    char key[sizeof USERS_PREFIX + USER_NAME_MAX];
+    (void)snprintf(key, sizeof key, USERS_PREFIX "%.*s", (int)name.size, name.data);
+    if (store_system_put(server->store, bytes_of(key), value, error) ||
+        store_commit(server->store, server->vm->next_oid, error))
+        return error->status;
+    return users_reload(server, error);
+}
+
+static Status check_name_for(const Server *server, Bytes name, bool is_new, Error *error) {
+    bool exists = users_find(server, name) != NULL;
+    if (is_new && exists)
+        return error_set(error, ERR_CONFLICT, "the user '%.*s' exists; remove it first, or use passwd",
+                         SHOWN(name));
+    if (!is_new && !exists) return error_set(error, ERR_NOT_FOUND, "there is no user '%.*s'", SHOWN(name));
+    return STATUS_OK;
+}
+
+Status users_put(Server *server, const char *name, Role role, const char *hash, Error *error) {
+    if (check_name_for(server, bytes_of(name), role != ROLE_NONE, error)) return error->status;
+    ByteBuffer value = {0};
+    msgpack_packer packer = byte_buffer_packer(&value);
+    msgpack_pack_array(&packer, 2);
+    wire_pack_text(&packer, role_name(role != ROLE_NONE ? role : users_find(server, bytes_of(name))->role));
+    wire_pack_text(&packer, hash);
+    Status status = value.failed ? error_set(error, ERR_LIMIT, "the server is out of memory")
+                                 : commit_user(server, bytes_of(name), byte_buffer_bytes(&value), error);
+    byte_buffer_deinit(&value);
+    if (!status && role != ROLE_NONE)
+        log_line("added the user %s with the role %s", name, role_name(role));
+    else if (!status)
+        log_line("changed the password of the user %s", name);
+    return status;
+}
+
+static Progress list_users(Request *request) {
+    OpenContainer rows = byte_buffer_open_array(&request->result);
+    FOR_EACH_LINK(link, &request->server->users->all) {
+        const User *user = OWNER_OF(link, User, link);
+        rows.count++;
+        msgpack_pack_map(&request->packer, 2);
+        wire_pack_text(&request->packer, "name");
+        wire_pack_text(&request->packer, user->name);
+        wire_pack_text(&request->packer, "role");
+        wire_pack_text(&request->packer, role_name(user->role));
+    }
+    byte_buffer_close(&request->result, rows);
+    return PROGRESS_DONE;
+}
+
+static Progress remove_user(Request *request, Bytes name) {
+    Server *server = request->server;
+    if (check_name_for(server, name, false, &request->error)) return PROGRESS_FAILED;
+    const User *leaving = users_find(server, name);
+    size_t others = 0, other_admins = 0;
+    FOR_EACH_LINK(link, &server->users->all) {
+        const User *user = OWNER_OF(link, User, link);
+        others += user != leaving;
+        other_admins += user != leaving && user->role == ROLE_ADMIN;
+    }
+    bool is_needed = others > 0 || listeners_reach_beyond_loopback(&server->network);
+    if (leaving->role == ROLE_ADMIN && other_admins == 0 && is_needed && request->connection->user)
+        return request_fail(request, ERR_CONSTRAINT, "'%s' is the last admin; add another first",
+                            leaving->name);
+    if (commit_user(server, name, bytes_of(""), &request->error)) return PROGRESS_FAILED;
+    log_line("removed the user %.*s", (int)name.size, name.data);
+    msgpack_pack_nil(&request->packer);
+    return PROGRESS_DONE;
+}
+
+/* A name goes into keys, logs and terminals. */
+static bool is_valid_name(Bytes name) {
+    for (size_t i = 0; i < name.size; i++) {
+        unsigned char byte = (unsigned char)name.data[i];
+        if (byte <= ' ' || byte == '/' || byte == 0x7f || byte == 0xc2) return false;
+    }
+    return name.size > 0 && name.size <= USER_NAME_MAX;
+}
+
+static Progress set_password(Request *request, Bytes name, bool is_new) {
+    const msgpack_object *password, *role_option = NULL;
+    const Option options[] = {{"password", PARAM_TEXT, &password}, {"role", PARAM_TEXT, &role_option}};
+    if (!request_read_options(request, param_at(request->params, 2), options, is_new ? 2 : 1))
+        return PROGRESS_FAILED;
+    if (!is_valid_name(name))
+        return request_fail(request, ERR_BAD_REQUEST,
+                            "a user's name has 1 to %d bytes, and no space, slash or control character",
+                            USER_NAME_MAX);
+    if (!password || password->via.str.size == 0 || password->via.str.size > PASSWORD_MAX_BYTES)
+        return request_fail(request, ERR_BAD_REQUEST, "the password must have 1 to %d bytes",
+                            PASSWORD_MAX_BYTES);
+    Role role = role_option ? role_named(role_option->via.str.ptr, role_option->via.str.size) : ROLE_NONE;
+    if (is_new && role == ROLE_NONE)
+        return request_fail(request, ERR_BAD_REQUEST, "the role must be call, read, write or admin");
+    if (check_name_for(request->server, name, is_new, &request->error)) return PROGRESS_FAILED;
+    return login_set_password(request, name, role, param_text(password));
+}
+
+Progress handle_user(Request *request) {
+    const msgpack_object *action = &request->params.ptr[0], *name = param_at(request->params, 1);
+    bool adds = wire_is_text(action, "add"), removes = wire_is_text(action, "remove");
+    if (wire_is_text(action, "list")) return list_users(request);
+    if (!adds && !removes && !wire_is_text(action, "passwd"))
+        return request_fail(request, ERR_BAD_REQUEST, "user: the action must be list, add, passwd or remove");
+    if (!name) return request_fail(request, ERR_BAD_REQUEST, "user: the name is missing");
+    return removes ? remove_user(request, param_text(name)) : set_password(request, param_text(name), adds);
+}
+
+static Status start(Server *server, Error *error) {
+    server->users = calloc(1, sizeof *server->users);
+    if (!server->users) return error_set(error, ERR_LIMIT, "out of memory");
+    link_init(&server->users->all);
+    return users_reload(server, error);
+}
+
+static void stop(Server *server) {
+    if (!server->users) return;
+    server->users->cursor = server->users->all.next;
+    advance_to(server, NULL);
+    free(server->users);
+}
+
+const Service users_service = {.start = start, .stop = stop, .recovered = users_reload};

@@ -1,0 +1,40 @@
+/* Users. Each is an entry of the store's system space, which no script can reach:
+ *
+ *     key:    "user/" name
+ *     value:  [role, Argon2id hash of the password], both str */
+#ifndef SERVER_AUTH_USERS_H
+#define SERVER_AUTH_USERS_H
+
+#include "server/engine/request.h"
+
+#include <sodium.h>
+
+#define USERS_PREFIX "user/"
+
+struct User {
+    Link link; /* in the order of their names */
+    char name[USER_NAME_MAX + 1];
+    Role role;
+    char hash[crypto_pwhash_STRBYTES];
+    /* A keyed digest of the password, once it has been verified, so that a pool of connections pays for
+     * Argon2id once. It is never stored. */
+    bool has_digest;
+    unsigned char digest[crypto_generichash_BYTES];
+};
+
+bool users_exist(const Server *server);
+
+/* NULL if there is none. */
+User *users_find(const Server *server, Bytes name);
+
+/* Gives a new connection the role that it has without a login. */
+void users_greet(const Server *server, Connection *connection);
+
+/* Commits a user, between transactions. ROLE_NONE changes the password of an existing one. */
+MUST_USE Status users_put(Server *server, const char *name, Role role, const char *hash, Error *error);
+
+/* Reads the users again after their entries have changed, and ends the logins that no longer hold. Call it
+ * between transactions. */
+MUST_USE Status users_reload(Server *server, Error *error);
+
+#endif

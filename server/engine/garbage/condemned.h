@@ -1,0 +1,31 @@
+/* The entities that a collection has condemned and not yet deleted. To everyone else they are gone already.
+ * One commit condemns them all, so that no crash leaves one that refers to a deleted other. They are kept in
+ * the system space, a run of ids to an entry:
+ *
+ *     key:    "condemned/" and the run's number (its first id / 1,024), 8 bytes, big-endian
+ *     value:  a bin of 128 bytes; bit i % 8 of byte i / 8 is the run's id i */
+#ifndef SERVER_ENGINE_GARBAGE_CONDEMNED_H
+#define SERVER_ENGINE_GARBAGE_CONDEMNED_H
+
+#include "store/id_map.h"
+#include "store/store.h"
+
+#define CONDEMNED_PREFIX "condemned/"
+
+/* Adds to the next commit the entry of each run of `ids`. */
+MUST_USE Status condemned_put(Store *store, const IdSet *ids, Error *error);
+
+/* Adds to the next commit the removal of a run's entry. */
+MUST_USE Status condemned_remove(Store *store, uint64_t run, Error *error);
+
+/* False if it is another system entry. A removal has no bits set. */
+bool condemned_parse(Bytes key, Bytes value, uint64_t *run, uint64_t words[ID_RUN_WORDS]);
+
+/* A SystemVisitor that adds what each entry holds to a CondemnedReader's `ids`. */
+typedef struct {
+    IdSet *ids;
+    Error error;
+} CondemnedReader;
+bool condemned_read(void *reader, Bytes key, Bytes value);
+
+#endif

@@ -1,0 +1,202 @@
+#include "server/engine/keys.h"
+
+#include "server/server.h"
+#include "store/buffer.h"
+
+#include <xxhash.h>
+
+enum {
+    KEY_MAX_BYTES = 256,
+    EXPIRY_AT = 2,
+    FINGERPRINT_AT = 11,
+    RESULT_AT = 19,
+    FIXEXT_8 = 0xd7,
+    REFERENCE_BYTES = 10,
+    PURGE_BATCH = 256,
+    PURGE_HURRY_FRACTION = 8, /* when more of a batch than this has expired, the next follows at once */
+};
+
+typedef struct {
+    char data[STORE_SYSTEM_KEY_MAX];
+} KeyName;
+
+typedef struct Keys {
+    ByteBuffer value;
+    KeyName name;
+    /* Expired keys are found by going round all of them, a batch at a time, which spares each write an index.
+     */
+    char purged_to[STORE_SYSTEM_KEY_MAX];
+    size_t purged_to_size, seen, expired;
+    bool purge_is_due;
+    uint64_t now;
+} Keys;
+
+static Bytes name_of(const Request *request, KeyName *name) {
+    size_t size = (size_t)snprintf(name->data, sizeof name->data, KEYS_PREFIX "%s/", request->user_name);
+    memcpy(name->data + size, request->key.data, request->key.size);
+    return (Bytes){name->data, size + request->key.size};
+}
+
+static uint64_t hash_number(uint64_t number, uint64_t seed) {
+    char bytes[sizeof number];
+    save_le64(bytes, number);
+    return XXH3_64bits_withSeed(bytes, sizeof bytes, seed);
+}
+
+/* The same however the values were encoded, and in whatever order a map came. It is stored: never change it.
+ */
+static uint64_t fingerprint(const msgpack_object *value) {
+    uint64_t hash = 0;
+    switch (value->type) {
+    case MSGPACK_OBJECT_NIL: return hash_number(0, 'n');
+    case MSGPACK_OBJECT_BOOLEAN: return hash_number(value->via.boolean, 't');
+    case MSGPACK_OBJECT_POSITIVE_INTEGER:
+    case MSGPACK_OBJECT_NEGATIVE_INTEGER: return hash_number(value->via.u64, 'i');
+    case MSGPACK_OBJECT_FLOAT32:
+    case MSGPACK_OBJECT_FLOAT64: return hash_number(value->via.u64, 'f');
+    case MSGPACK_OBJECT_STR: return XXH3_64bits_withSeed(value->via.str.ptr, value->via.str.size, 's');
+    case MSGPACK_OBJECT_BIN: return XXH3_64bits_withSeed(value->via.bin.ptr, value->via.bin.size, 'b');
+    case MSGPACK_OBJECT_EXT:
+        return XXH3_64bits_withSeed(value->via.ext.ptr, value->via.ext.size,
+                                    256U + (uint8_t)value->via.ext.type);
+    case MSGPACK_OBJECT_ARRAY:
+        for (uint32_t i = 0; i < value->via.array.size; i++)
+            hash = hash_number(fingerprint(&value->via.array.ptr[i]), hash);
+        return hash_number(hash, 'a');
+    case MSGPACK_OBJECT_MAP:
+        for (uint32_t i = 0; i < value->via.map.size; i++)
+            hash +=
+                hash_number(fingerprint(&value->via.map.ptr[i].val), fingerprint(&value->via.map.ptr[i].key));
+        break;
+    }
+    return hash_number(hash, 'm');
+}
+
+static bool has_expired(Bytes value, uint64_t now) {
+    return value.size > RESULT_AT && load_be64(value.data + EXPIRY_AT) < now;
+}
+
+KeyState keys_recall(Request *request, Oid *task) {
+    Error *error = &request->error;
+    if (request->key.size == 0 || request->key.size > KEY_MAX_BYTES) {
+        error_set(error, request->key.size ? ERR_LIMIT : ERR_BAD_REQUEST, "a key must have 1 to %d bytes",
+                  KEY_MAX_BYTES);
+        return KEY_REFUSED;
+    }
+    KeyName name;
+    Bytes value;
+    Status status = store_system_get(request->server->store, name_of(request, &name), &value, error);
+    if (status == ERR_NOT_FOUND || (!status && has_expired(value, (uint64_t)time(NULL)))) {
+        error->status = STATUS_OK;
+        return KEY_UNUSED;
+    }
+    if (status) return KEY_REFUSED;
+    if (value.size <= RESULT_AT)
+        error_set(error, ERR_STORAGE, "the record of the key '%.*s' is damaged", SHOWN(request->key));
+    else if (load_be64(value.data + FINGERPRINT_AT) != fingerprint(&request->params.ptr[0]))
+        error_set(error, ERR_BAD_REQUEST, "the key '%.*s' was used with other ops; give each request its own",
+                  SHOWN(request->key));
+    if (error->status) return KEY_REFUSED;
+    Bytes result = {value.data + RESULT_AT, value.size - RESULT_AT};
+    if (result.size == REFERENCE_BYTES && (uint8_t)result.data[0] == FIXEXT_8) {
+        *task = load_be64(result.data + REFERENCE_BYTES - sizeof *task);
+        return KEY_SUSPENDED;
+    }
+    byte_buffer_append(&request->result, result.data, result.size);
+    for (Oid oid; garbage_next_root(&result, &oid);)
+        garbage_touch(database_garbage(request->server->database), oid);
+    return KEY_ANSWERED;
+}
+
+static uint64_t expiry_from_now(const Server *server) {
+    return (uint64_t)time(NULL) + server->options.key_retention_seconds;
+}
+
+static Status put_entry(Request *request, Bytes name, uint64_t expiry, uint64_t ops, Bytes result) {
+    Server *server = request->server;
+    ByteBuffer *value = &server->keys->value;
+    byte_buffer_clear(value);
+    msgpack_packer packer = byte_buffer_packer(value);
+    msgpack_pack_array(&packer, 3);
+    msgpack_pack_fix_uint64(&packer, expiry);
+    msgpack_pack_fix_uint64(&packer, ops);
+    byte_buffer_append(value, result.data, result.size);
+    if (value->failed) return error_set(&request->error, ERR_LIMIT, "the server is out of memory");
+    return store_system_put(server->store, name, byte_buffer_bytes(value), &request->error);
+}
+
+Status keys_record(Request *request) {
+    return put_entry(request, name_of(request, &request->server->keys->name),
+                     expiry_from_now(request->server), fingerprint(&request->params.ptr[0]),
+                     byte_buffer_bytes(&request->result));
+}
+
+Bytes keys_record_task(Request *request, Oid task) {
+    Bytes name = name_of(request, &request->server->keys->name);
+    byte_buffer_clear(&request->result);
+    wire_pack_reference(&request->packer, task);
+    put_entry(request, name, UINT64_MAX, fingerprint(&request->params.ptr[0]),
+              byte_buffer_bytes(&request->result));
+    return name;
+}
+
+Status keys_conclude_task(Request *request, Bytes name, bool succeeded) {
+    Bytes old;
+    Error error;
+    /* A task that came by a dump has no entry here. */
+    if (store_system_get(request->server->store, name, &old, &error) || old.size <= RESULT_AT)
+        return STATUS_OK;
+    Bytes result =
+        succeeded ? byte_buffer_bytes(&request->result) : (Bytes){old.data + RESULT_AT, old.size - RESULT_AT};
+    return put_entry(request, name, expiry_from_now(request->server), load_be64(old.data + FINGERPRINT_AT),
+                     result);
+}
+
+static bool purge_one(void *context, Bytes name, Bytes value) {
+    Server *server = context;
+    Keys *keys = server->keys;
+    Error error;
+    memcpy(keys->purged_to, name.data, name.size);
+    keys->purged_to_size = name.size;
+    if (has_expired(value, keys->now) && !store_system_put(server->store, name, (Bytes){"", 0}, &error))
+        keys->expired++;
+    return ++keys->seen < PURGE_BATCH;
+}
+
+static bool purge(Server *server) {
+    Keys *keys = server->keys;
+    if (!keys->purge_is_due) return false;
+    keys->seen = keys->expired = 0;
+    keys->now = (uint64_t)time(NULL);
+    KeyName after;
+    memcpy(after.data, keys->purged_to, keys->purged_to_size);
+    Error error;
+    Status status = store_system_scan(server->store, bytes_of(KEYS_PREFIX),
+                                      (Bytes){after.data, keys->purged_to_size}, purge_one, server, &error);
+    /* What cannot be removed now is met again in the next round. */
+    if (status)
+        store_abort(server->store);
+    else if (keys->expired > 0)
+        status = store_commit(server->store, server->vm->next_oid, &error);
+    if (keys->seen < PURGE_BATCH) keys->purged_to_size = 0;
+    keys->purge_is_due = !status && keys->expired > PURGE_BATCH / PURGE_HURRY_FRACTION;
+    return keys->purge_is_due;
+}
+
+static void tick(Server *server) {
+    server->keys->purge_is_due = true;
+    byte_buffer_deinit(&server->keys->value);
+}
+
+static Status start(Server *server, Error *error) {
+    server->keys = calloc(1, sizeof *server->keys);
+    return server->keys ? STATUS_OK : error_set(error, ERR_LIMIT, "out of memory");
+}
+
+static void stop(Server *server) {
+    if (server->keys) byte_buffer_deinit(&server->keys->value);
+    free(server->keys);
+}
+
+const Service keys_service = {
+    .start = start, .stop = stop, .work = purge, .tick = tick, .needs_leader = true};

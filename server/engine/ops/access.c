@@ -1,0 +1,392 @@
+#include "server/engine/ops/access.h"
+
+#include "core/class/hooks.h"
+#include "core/lib/objects/access.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
+#include "core/types/number.h"
+#include "server/engine/ops/op.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+/* The built-in methods that need no `expose`. They are listed, not inferred, since many harmless-looking ones
+ * evaluate their arguments, send messages that they are told to, or make objects with any slots. Each name
+ * stands between spaces. */
+static const char object_readers[] =
+    " type slotNames hasSlot hasLocalSlot slotRef slotBound slotExists isKindOf "
+    "isDeleted uniqueId ";
+static const char collection_readers[] =
+    " size isEmpty isNotEmpty at first second third last rest slice exSlice reverse indexOf contains "
+    "containsAll "
+    "containsAny containsIdenticalTo min max sum average sort unique join asJson hasKey hasValue keys values "
+    "asList ";
+
+/* Which of its receiver's entries a mutator may overwrite or remove. */
+typedef enum {
+    DROPS_NONE,
+    DROPS_AT_KEY,  /* that of its first argument */
+    DROPS_AT_KEYS, /* those in its first argument */
+    DROPS_FIRST,
+    DROPS_LAST,
+    DROPS_ARGUMENTS, /* those that equal an argument, or an item of one */
+    DROPS_FROM_SIZE,
+    DROPS_OUTSIDE_SLICE,
+    DROPS_ANY,
+    SWAPS_TWO,
+    MOVES_ANY,
+} Effect;
+
+typedef struct {
+    const char *names;
+    Effect effect;
+} Mutator;
+
+static const Mutator mutators[] = {
+    {" append appendIfAbsent push prepend atInsert insertAt insertAfter insertBefore preallocateToSize "
+     "atIfAbsentPut appendSeq ",
+     DROPS_NONE},
+    {" atPut removeAt ", DROPS_AT_KEY},
+    {" mergeInPlace addKeysAndValues ", DROPS_AT_KEYS},
+    {" removeFirst ", DROPS_FIRST},
+    {" pop removeLast ", DROPS_LAST},
+    {" remove removeSeq ", DROPS_ARGUMENTS},
+    {" setSize ", DROPS_FROM_SIZE},
+    {" sliceInPlace ", DROPS_OUTSIDE_SLICE},
+    {" empty removeAll copy ", DROPS_ANY},
+    {" swapIndices ", SWAPS_TWO},
+    {" reverseInPlace sortInPlace ", MOVES_ANY},
+};
+
+/* Slots that change how an object answers messages, whatever they hold. */
+static const char hook_slots[] = " forward activate exposedMethods isSealed ";
+
+static bool is_listed(const char *list, const Symbol *name) {
+    if (name->size == 0 || memchr(name->bytes, ' ', name->size)) return false;
+    const char *end = list + strlen(list);
+    for (const char *at = list; (at = memmem(at, (size_t)(end - at), name->bytes, name->size)) != NULL; at++)
+        if (at[-1] == ' ' && at[name->size] == ' ') return true;
+    return false;
+}
+
+static bool deny(Request *request, const char *what) {
+    vm_fault(request->vm, ERR_DENIED, "only an admin may %s", what);
+    return false;
+}
+
+static bool has_flag(Value value, unsigned flag) {
+    return value_is_object(value) && (((const Cell *)value_cell(value))->flags & flag);
+}
+
+static bool is_collection(Value value) {
+    return value_tag(value) == TAG_LIST || value_tag(value) == TAG_MAP;
+}
+
+typedef struct {
+    Vm *vm;
+    bool is_data, reaches_object;
+} Ancestry;
+
+static bool check_ancestor(Object *object, void *data) {
+    static const Builtin plain[] = {BUILTIN_OBJECT, BUILTIN_LIST, BUILTIN_MAP, BUILTIN_SORTED_MAP};
+    Ancestry *ancestry = data;
+    ancestry->is_data = !(object->cell.flags & CELL_BUILTIN) && !access_is_code(cell_value(object));
+    for (size_t i = 0; i < COUNT_OF(plain); i++)
+        ancestry->is_data |= object == ancestry->vm->builtins[plain[i]];
+    ancestry->reaches_object |= object == ancestry->vm->builtins[BUILTIN_OBJECT];
+    return ancestry->is_data;
+}
+
+/* Tasks, queues, futures and the like keep the library's own state in their slots. */
+static bool has_plain_ancestry(Vm *vm, Value value) {
+    if (value_tag(value) != TAG_OBJECT && !is_collection(value)) return false;
+    Ancestry ancestry = {.vm = vm};
+    object_walk(vm, value, LOOKUP_NO_GLOBALS, check_ancestor, &ancestry);
+    return ancestry.is_data && ancestry.reaches_object;
+}
+
+static bool is_part_of_the_operators(Vm *vm, Value collection) {
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0;
+         object_next_slot(vm, vm->builtins[BUILTIN_OPERATOR_TABLE], &cursor, &name, &held);)
+        if (vm_resolve(vm, held) == collection) return true;
+    return false;
+}
+
+static bool allows_change_of(Request *request, Value target) {
+    Vm *vm = request->vm;
+    if (target == BUILTIN(vm, LOBBY) || value_tag(target) == TAG_INSTANCE) return true;
+    bool is_data = has_plain_ancestry(vm, target) && !access_is_proto(vm, target) &&
+                   !(is_collection(target) &&
+                     (access_is_sealed(vm, value_cell(target)) || is_part_of_the_operators(vm, target)));
+    return is_data || deny(request, "change a method, a proto, a class or a built-in object");
+}
+
+static bool is_held_by_lobby(Vm *vm, Value value) {
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0;
+         object_next_slot(vm, vm->builtins[BUILTIN_LOBBY], &cursor, &name, &held) && vm_spend(vm, 1);)
+        if (value_unpinned(held) == value_unpinned(value)) return true;
+    return false;
+}
+
+/* Looks for code in what is about to be stored, overwritten or removed, at any depth of lists and maps. It
+ * does not go on from one object to the next, as that could lead through the whole database. */
+typedef struct {
+    Vm *vm;
+    Value unbound;          /* what Lobby is about to lose, if anything */
+    ValueStack collections; /* each has CELL_VISITED */
+    bool is_for_storing;    /* then only a method counts, not an object that has one */
+    bool found;
+} Search;
+
+static bool goes_on(const Search *search) {
+    return !search->found && vm_spend(search->vm, 1);
+}
+
+/* Tasks hold frames, but are nobody's code. */
+static bool has_code_of_its_own(Vm *vm, Value object) {
+    return access_is_proto(vm, object) ||
+           (value_tag(object) != TAG_INSTANCE && access_holds_code(vm, value_cell(object)) &&
+            (is_collection(object) || has_plain_ancestry(vm, object)));
+}
+
+static void search_value(Search *search, Value value) {
+    Vm *vm = search->vm;
+    search->found |= access_is_code(value);
+    if (search->found || !value_is_object(value) || has_flag(value, CELL_BUILTIN | CELL_VISITED)) return;
+    Object *object = value_cell(value);
+    if (!search->is_for_storing && has_code_of_its_own(vm, value)) {
+        search->found = value == search->unbound || !is_held_by_lobby(vm, value);
+    } else if (is_collection(value)) {
+        object->cell.flags |= CELL_VISITED;
+        value_stack_push(&search->collections, value);
+    }
+}
+
+static void search_items(Search *search, List *list, size_t from, size_t to) {
+    for (size_t i = from; i < to && goes_on(search); i++) search_value(search, list_at(search->vm, list, i));
+}
+
+static void search_entries(Search *search, Value collection) {
+    if (value_tag(collection) == TAG_LIST) {
+        search_items(search, value_cell(collection), 0, list_size(value_cell(collection)));
+        return;
+    }
+    MapCursor cursor;
+    for (bool more = map_seek(search->vm, value_cell(collection), (MapRange){0}, NULL, &cursor);
+         more && goes_on(search); more = map_advance(&cursor))
+        search_value(search, vm_resolve(search->vm, cursor.held));
+}
+
+static bool search_allows(Request *request, Search *search) {
+    ValueStack *collections = &search->collections;
+    for (size_t i = 0; i < collections->count && goes_on(search); i++)
+        search_entries(search, collections->items[i]);
+    for (size_t i = 0; i < collections->count; i++)
+        ((Cell *)value_cell(collections->items[i]))->flags &= ~CELL_VISITED;
+    free(collections->items);
+    if (!search->found) return !vm_faulted(search->vm);
+    return deny(request, search->is_for_storing ? "store or move a list or a map that holds a method"
+                                                : "replace or remove a method, a proto, or what holds one");
+}
+
+static bool allows_storing(Request *request, const Value *values, size_t count) {
+    Search search = {.vm = request->vm, .is_for_storing = true};
+    for (size_t i = 0; i < count; i++) search_value(&search, values[i]);
+    return search_allows(request, &search);
+}
+
+bool access_allows_value(Request *request, Value value) {
+    if (request->role == ROLE_ADMIN) return true;
+    if (access_is_code(value)) return deny(request, "pass or store a method");
+    /* The arguments of a `send` are searched once it proves to be a mutator. */
+    bool stores = request->op.kind == REQUEST_SET || request->op.kind == REQUEST_NEW;
+    return !stores || allows_storing(request, &value, 1);
+}
+
+static bool allows_dropping(Request *request, Value holder, Value value) {
+    Vm *vm = request->vm;
+    if (LIKELY(!value_is_object(value))) return value != VALUE_RAISED;
+    Search search = {.vm = vm, .unbound = holder == BUILTIN(vm, LOBBY) ? value : VALUE_ABSENT};
+    search_value(&search, value);
+    return search_allows(request, &search);
+}
+
+static bool allows_slot(Request *request, Value target, Symbol *name) {
+    Vm *vm = request->vm;
+    if (value_tag(target) == TAG_INSTANCE && instance_slot_is_read_only(vm, value_cell(target), name)) {
+        vm_fault(vm, ERR_DENIED, "the slot '%.80s' is readOnly: only methods and admins write it",
+                 name->bytes);
+        return false;
+    }
+    if (value_tag(target) == TAG_INSTANCE && instance_declares(vm, value_cell(target), name))
+        return !access_is_code(object_get(vm, value_cell(target), name)) || deny(request, "replace a method");
+    Value visible = object_lookup(vm, target, name, LOOKUP_ALL, NULL);
+    if (access_is_code(visible) || is_listed(hook_slots, name)) {
+        vm_fault(vm, ERR_DENIED, "only an admin may write the slot '%.80s', which is for a method",
+                 name->bytes);
+        return false;
+    }
+    /* On Lobby the slot names the proto for all code; on anything else it would hide that name. */
+    bool is_global_name = target == BUILTIN(vm, LOBBY) ||
+                          object_lookup(vm, target, name, LOOKUP_NO_GLOBALS, NULL) == VALUE_ABSENT;
+    bool names_proto =
+        access_is_proto(vm, visible) &&
+        (target == BUILTIN(vm, LOBBY) || (is_global_name && isupper((unsigned char)name->bytes[0])) ||
+         symbol_of(vm, object_get(vm, value_cell(visible), SYMBOL(vm, type))) == name);
+    return !names_proto || deny(request, "replace or hide the name of a proto, a class or a built-in object");
+}
+
+/* An index as `at` and `slice` take it, moved into the List. */
+static size_t place_in(const List *list, Value number) {
+    int64_t size = (int64_t)list_size(list), index = value_is_number(number) ? number_as_index(number) : size;
+    if (index < 0) index += size;
+    return (size_t)(index < 0 ? 0 : index < size ? index : size);
+}
+
+static Value entry_at(Vm *vm, Value collection, Value key) {
+    if (value_tag(collection) == TAG_MAP) return map_at(vm, value_cell(collection), key);
+    List *list = value_cell(collection);
+    size_t place = place_in(list, key);
+    return place < list_size(list) ? list_at(vm, list, place) : VALUE_ABSENT;
+}
+
+static bool allows_replacing(Request *request, Value collection, Value key) {
+    return allows_dropping(request, collection, entry_at(request->vm, collection, key));
+}
+
+bool access_allows_write(Request *request, Value target, Value step) {
+    if (request->role == ROLE_ADMIN) return true;
+    if (!allows_change_of(request, target)) return false;
+    if (is_collection(target)) return allows_replacing(request, target, step);
+    Symbol *name = symbol_of(request->vm, step);
+    if (!name) return true;
+    /* A class has declared its instances' slots to be data. */
+    return allows_slot(request, target, name) &&
+           (value_tag(target) == TAG_INSTANCE ||
+            allows_dropping(request, target, object_get(request->vm, value_cell(target), name)));
+}
+
+bool access_allows_new(Request *request, Value proto, Value slots) {
+    Vm *vm = request->vm;
+    if (request->role == ROLE_ADMIN || value_tag(proto) == TAG_CLASS) return true;
+    if (!has_plain_ancestry(vm, proto))
+        return deny(request, "clone a method or a built-in object of this kind");
+    if (!allows_storing(request, &proto, 1)) return false;
+    Value key = VALUE_ABSENT, value;
+    while (slots != VALUE_NIL && map_next(vm, value_cell(slots), &key, &value)) {
+        Symbol *name = symbol_of(vm, key);
+        if (name && !allows_slot(request, proto, name)) return false;
+    }
+    return true;
+}
+
+/* `source` is a Map, or a List of keys. */
+static bool allows_merging(Request *request, Value map, Value source) {
+    Vm *vm = request->vm;
+    if (value_tag(source) == TAG_LIST) {
+        List *keys = value_cell(source);
+        for (size_t i = 0; i < list_size(keys); i++)
+            if (!vm_spend(vm, 1) || !allows_replacing(request, map, list_at(vm, keys, i))) return false;
+    }
+    Value key = VALUE_ABSENT, value;
+    while (value_tag(source) == TAG_MAP && map_next(vm, value_cell(source), &key, &value))
+        if (!allows_replacing(request, map, key)) return false;
+    return !vm_faulted(vm);
+}
+
+static void search_outside_slice(Search *search, List *list, const Value *args, size_t count) {
+    bool has_end = count > 1 && args[1] != VALUE_NIL, has_step = count > 2 && args[2] != VALUE_NIL;
+    search_items(search, list, 0, count > 0 && !has_step ? place_in(list, args[0]) : list_size(list));
+    if (has_end) search_items(search, list, place_in(list, args[1]), list_size(list));
+}
+
+static bool allows_mutator(Request *request, Value collection, const Mutator *mutator, const Value *args,
+                           size_t count) {
+    Vm *vm = request->vm;
+    if (!allows_change_of(request, collection) || !allows_storing(request, args, count)) return false;
+    List *list = value_as(collection, TAG_LIST);
+    Value first = count > 0 ? args[0] : VALUE_NIL;
+    Search search = {.vm = vm, .unbound = VALUE_ABSENT};
+    switch (mutator->effect) {
+    case DROPS_NONE: break;
+    case DROPS_AT_KEY: return count == 0 || allows_replacing(request, collection, first);
+    case DROPS_AT_KEYS: return allows_merging(request, collection, first);
+    case DROPS_FIRST: return allows_replacing(request, collection, value_fixnum(0));
+    case DROPS_LAST: return allows_replacing(request, collection, value_fixnum(-1));
+    case DROPS_ARGUMENTS:
+        for (size_t i = 0; i < count; i++) search_value(&search, args[i]);
+        break;
+    case DROPS_FROM_SIZE:
+        if (list) search_items(&search, list, place_in(list, first), list_size(list));
+        break;
+    case DROPS_OUTSIDE_SLICE:
+        if (list) search_outside_slice(&search, list, args, count);
+        break;
+    case DROPS_ANY: search_entries(&search, collection); break;
+    case SWAPS_TWO:
+        for (size_t i = 0; list && i < count; i++)
+            search.found |= access_is_code(entry_at(vm, collection, args[i]));
+        break;
+    case MOVES_ANY: return allows_storing(request, &collection, 1);
+    }
+    return search_allows(request, &search);
+}
+
+static const Mutator *mutator_named(const Symbol *name) {
+    for (size_t i = 0; i < COUNT_OF(mutators); i++)
+        if (is_listed(mutators[i].names, name)) return &mutators[i];
+    return NULL;
+}
+
+/* Whether the slot still holds the built-in method of its name, and not what an admin put there. */
+static bool is_original(Vm *vm, Value slot, const Symbol *name) {
+    LibraryEntry entry;
+    return library_entry_of(vm, slot, &entry) &&
+           bytes_compare(bytes_of(entry.row->name), text_bytes(name)) == 0;
+}
+
+static bool is_named(const Symbol *name, const char *text) {
+    return bytes_compare(text_bytes(name), bytes_of(text)) == 0;
+}
+
+static bool is_reading(Vm *vm, Value receiver, Symbol *name, Value slot) {
+    if (value_tag(receiver) == TAG_INSTANCE && instance_declares(vm, value_cell(receiver), name))
+        return !access_is_code(object_get(vm, value_cell(receiver), name));
+    if (slot != VALUE_ABSENT && !has_flag(slot, CELL_ACTIVE)) return true;
+    return is_original(vm, slot, name) && (is_listed(object_readers, name) ||
+                                           (is_collection(receiver) && is_listed(collection_readers, name)));
+}
+
+bool access_allows_send(Request *request, Value receiver, Symbol *name, const Value *args, size_t count) {
+    Vm *vm = request->vm;
+    if (request->role == ROLE_ADMIN) return true;
+    /* Locals pass messages on to objects that their own protos say nothing of. */
+    Bytes exposed_to = access_is_code(receiver) ? bytes_of("admin") : access_exposed_role(vm, receiver, name);
+    if (exposed_to.size > 0 && request->role >= role_named(exposed_to.data, exposed_to.size) &&
+        role_named(exposed_to.data, exposed_to.size) != ROLE_NONE) {
+        op_allow_writes(request);
+        return true;
+    }
+    if (request->role == ROLE_CALL) {
+        vm_fault(vm, ERR_DENIED, ACCESS_NO_SUCH_METHOD);
+        return false;
+    }
+    Value slot = object_lookup(vm, receiver, name, LOOKUP_ALL, NULL);
+    if (exposed_to.size == 0 && is_reading(vm, receiver, name, slot)) return true;
+    if (exposed_to.size == 0 && request->role == ROLE_WRITE) {
+        if (value_tag(receiver) == TAG_INSTANCE && is_named(name, "delete")) return true;
+        if (value_tag(receiver) == TAG_CLASS && is_named(name, "make"))
+            return allows_storing(request, args, count);
+        const Mutator *mutator =
+            is_collection(receiver) && is_original(vm, slot, name) ? mutator_named(name) : NULL;
+        if (mutator) return allows_mutator(request, receiver, mutator, args, count);
+    }
+    vm_fault(vm, ERR_DENIED,
+             "'%.80s' of this %.80s is not exposed to the role %s; an admin allows it with expose",
+             name->bytes, value_type_name(vm, receiver), role_name(request->role));
+    return false;
+}

@@ -1,0 +1,25 @@
+/* What roles below admin may do to objects (docs/security.md). The table of requests says which requests a
+ * role may send at all; these checks keep the ones that it may send away from code.
+ * Each gives false with a `denied` fault, and lets an admin pass at once. */
+#ifndef SERVER_ENGINE_OPS_ACCESS_H
+#define SERVER_ENGINE_OPS_ACCESS_H
+
+#include "server/engine/request.h"
+
+/* The role `call` hears this of every target that it cannot call, so that it learns nothing of the data. */
+#define ACCESS_NO_SUCH_METHOD "the target has no such method that is exposed to this user"
+
+/* A value on its way in. */
+MUST_USE bool access_allows_value(Request *request, Value value);
+
+/* `set` and `remove`. */
+MUST_USE bool access_allows_write(Request *request, Value target, Value step);
+
+/* `new`; `slots` is a Map or nil. */
+MUST_USE bool access_allows_new(Request *request, Value proto, Value slots);
+
+/* `send`. For an exposed method it also lifts the role's ban on writing. */
+MUST_USE bool access_allows_send(Request *request, Value receiver, Symbol *name, const Value *args,
+                                 size_t count);
+
+#endif

@@ -1,0 +1,113 @@
+/* The ops that read and write objects and run code. */
+#include "core/class/report.h"
+#include "core/task/task.h"
+#include "server/engine/ops/access.h"
+#include "server/engine/ops/values.h"
+#include "server/handlers.h"
+#include "server/server.h"
+
+#include <inttypes.h>
+
+enum { FEW_ARGUMENTS = 8 };
+
+static Value start_get(Request *request, Value target, msgpack_object_array params) {
+    Value step = step_from_wire(request, target, &params.ptr[1]);
+    return step == VALUE_RAISED ? step : vm_step_get(request->vm, target, step);
+}
+
+static Value start_set(Request *request, Value target, msgpack_object_array params) {
+    Value step = step_from_wire(request, target, &params.ptr[1]);
+    if (step == VALUE_RAISED || !access_allows_write(request, target, step)) return VALUE_RAISED;
+    Value value = value_from_wire(request, &params.ptr[2]);
+    return value == VALUE_RAISED ? value : vm_step_set(request->vm, target, step, value);
+}
+
+static Value start_remove(Request *request, Value target, msgpack_object_array params) {
+    Value step = step_from_wire(request, target, &params.ptr[1]);
+    if (step == VALUE_RAISED || !access_allows_write(request, target, step)) return VALUE_RAISED;
+    return vm_step_remove(request->vm, target, step);
+}
+
+static void pack_nothing(Request *request, Value result, msgpack_object_array params) {
+    request->op.target = VALUE_NIL;
+    msgpack_pack_nil(&request->packer);
+}
+
+/* A Map by name, or nil if the param is left off. */
+static Value names_from_wire(Request *request, const msgpack_object *map, const char *what) {
+    if (!map) return VALUE_NIL;
+    for (uint32_t i = 0; i < map->via.map.size; i++)
+        if (map->via.map.ptr[i].key.type != MSGPACK_OBJECT_STR)
+            return vm_fault(request->vm, ERR_BAD_REQUEST, "the keys of %s must be strings", what);
+    return value_from_wire(request, map);
+}
+
+static Value start_new(Request *request, Value proto, msgpack_object_array params) {
+    Value slots = names_from_wire(request, param_at(params, 1), "slots");
+    if (slots == VALUE_RAISED || !access_allows_new(request, proto, slots)) return VALUE_RAISED;
+    return vm_instantiate(request->vm, proto, slots);
+}
+
+static void pack_new(Request *request, Value result, msgpack_object_array params) {
+    if (value_is_object(result))
+        pack_reference(request, result);
+    else
+        pack_value(request, result);
+}
+
+static Value start_send(Request *request, Value receiver, msgpack_object_array params) {
+    Vm *vm = request->vm;
+    msgpack_object_array given = param_at(params, 2) ? params.ptr[2].via.array : (msgpack_object_array){0};
+    Value few[FEW_ARGUMENTS], *args = few;
+    if (given.size > FEW_ARGUMENTS) {
+        if (!heap_can_allocate(vm, given.size, sizeof(Value))) return VALUE_RAISED;
+        args = values_new(vm, given.size)->items;
+    }
+    for (uint32_t i = 0; i < given.size; i++) {
+        args[i] = value_from_wire(request, &given.ptr[i]);
+        if (args[i] == VALUE_RAISED) return VALUE_RAISED;
+    }
+    Symbol *name = symbol_intern(vm, param_text(&params.ptr[1]));
+    if (!access_allows_send(request, receiver, name, args, given.size)) return VALUE_RAISED;
+    return vm_send(vm, receiver, name, args, given.size);
+}
+
+static bool source_fits(Request *request, Bytes source) {
+    uint64_t most = request->server->options.max_source_bytes;
+    if (source.size > most)
+        request_fail(request, ERR_LIMIT,
+                     "the source is over %" PRIu64 " bytes (--max-source); send data as values", most);
+    return source.size <= most;
+}
+
+static Value start_eval(Request *request, Value lobby, msgpack_object_array params) {
+    Bytes source = param_text(&params.ptr[0]);
+    if (!source_fits(request, source)) return VALUE_RAISED;
+    Value variables = names_from_wire(request, param_at(params, 1), "vars");
+    return variables == VALUE_RAISED ? variables
+                                     : vm_exec_method(request->vm, source, bytes_of("eval"), variables);
+}
+
+static Value start_exec(Request *request, Value lobby, msgpack_object_array params) {
+    Bytes source = param_text(&params.ptr[0]);
+    Bytes label = param_at(params, 1) ? param_text(&params.ptr[1]) : bytes_of("exec");
+    const msgpack_object *dry_run;
+    const Option options[] = {{"dryRun", PARAM_BOOL, &dry_run}};
+    if (!source_fits(request, source) ||
+        !request_read_options(request, param_at(params, 2), options, COUNT_OF(options)))
+        return VALUE_RAISED;
+    if (!dry_run || !dry_run->via.boolean) return vm_exec(request->vm, source, label);
+    if (request->kind != REQUEST_EXEC)
+        return vm_fault(request->vm, ERR_BAD_REQUEST, "exec with dryRun cannot be an op; send it alone");
+    request->is_rehearsal = true;
+    task_allow_suspending(request->vm, false);
+    return rehearse(request->vm, source, label);
+}
+
+const OpHandler get_op = {.has_target = true, .start = start_get};
+const OpHandler set_op = {.has_target = true, .start = start_set, .pack = pack_nothing};
+const OpHandler remove_op = {.has_target = true, .start = start_remove, .pack = pack_nothing};
+const OpHandler new_op = {.has_target = true, .start = start_new, .pack = pack_new};
+const OpHandler send_op = {.has_target = true, .start = start_send};
+const OpHandler eval_op = {.start = start_eval};
+const OpHandler exec_op = {.start = start_exec};

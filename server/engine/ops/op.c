@@ -1,0 +1,213 @@
+#include "server/engine/ops/op.h"
+
+#include "core/record/commit.h"
+#include "core/record/record.h"
+#include "core/task/task.h"
+#include "core/types/map.h"
+#include "server/cluster/cluster.h"
+#include "server/engine/ops/values.h"
+#include "server/engine/tasks/tasks.h"
+#include "server/handlers.h"
+#include "server/server.h"
+
+static const OpHandler *handler_of(const Op *op) {
+    return request_handlers[op->kind].op;
+}
+
+RequestKind request_admit(Request *request, Bytes name, msgpack_object_array params) {
+    RequestKind kind = request_named(name.data, name.size);
+    const RequestRow *row = request_rows + kind;
+    Role needed = kind == REQUEST_COUNT ? ROLE_CALL : row->role;
+    Error *error = &request->error;
+    if (request->role == ROLE_NONE && needed > ROLE_NONE)
+        error_set(error, ERR_DENIED, "not logged in; send auth with a user's name and password");
+    else if (request->role < needed)
+        error_set(error, ERR_DENIED, "%s needs the role %s, and this user has %s", row->name,
+                  role_name(needed), role_name(request->role));
+    else if (kind == REQUEST_COUNT || !request_handlers[kind].run)
+        error_set(error, ERR_BAD_REQUEST, "there is no request '%.*s'; `help` lists them", SHOWN(name));
+    else if (!request_accepts(row, params, error->message, sizeof error->message))
+        error->status = ERR_BAD_REQUEST;
+    for (uint32_t i = 0; !error->status && i < params.size; i++)
+        if (row->params[i].type == PARAM_TEXT && param_at(params, i) &&
+            !bytes_are_utf8(param_text(&params.ptr[i])))
+            error_set(error, ERR_BAD_REQUEST, "%s: %s is not UTF-8", row->name, row->params[i].name);
+    if (UNLIKELY(request->server->is_follower) && !error->status && !cluster_admits(request, kind))
+        return REQUEST_COUNT;
+    return error->status ? REQUEST_COUNT : kind;
+}
+
+static void start_op(Request *request, RequestKind kind, msgpack_object_array params, bool reads_only) {
+    request->op = (Op){.kind = kind,
+                       .params = params,
+                       .reads_only = reads_only || request->role < ROLE_WRITE,
+                       .is_in_reader = reads_only,
+                       .target = VALUE_ABSENT};
+}
+
+bool op_parse(Request *request, const msgpack_object *op, const char *reader) {
+    if (op->type != MSGPACK_OBJECT_ARRAY || op->via.array.size == 0 ||
+        op->via.array.ptr[0].type != MSGPACK_OBJECT_STR) {
+        request_fail(request, ERR_BAD_REQUEST, "an op is an array: [method, param, ...]");
+        return false;
+    }
+    msgpack_object_array params = {op->via.array.size - 1, op->via.array.ptr + 1};
+    RequestKind kind = request_admit(request, param_text(op->via.array.ptr), params);
+    if (kind == REQUEST_COUNT) return false;
+    const RequestRow *row = &request_rows[kind];
+    if (!row->is_op)
+        request_fail(request, ERR_BAD_REQUEST, "%s cannot be an op; send it alone", row->name);
+    else if (reader && row->writes)
+        request_fail(request, ERR_DENIED, "%s may only read, and %s writes", reader, row->name);
+    else
+        start_op(request, kind, params, reader != NULL);
+    return !request->error.status;
+}
+
+/* Splits the target into where its path starts and the steps. */
+static Value find_origin(Request *request) {
+    Op *op = &request->op;
+    Vm *vm = request->vm;
+    const msgpack_object *target = handler_of(op)->has_target ? param_at(op->params, 0) : NULL;
+    if (!target) return op->kind == REQUEST_NEW ? BUILTIN(vm, OBJECT) : BUILTIN(vm, LOBBY);
+    op->path =
+        target->type == MSGPACK_OBJECT_ARRAY ? target->via.array : (msgpack_object_array){1, op->params.ptr};
+    Value origin = op->path.size > 0 ? object_from_wire(request, op->path.ptr) : VALUE_ABSENT;
+    if (origin != VALUE_ABSENT) {
+        op->cue = op->path.ptr;
+        op->path = (msgpack_object_array){op->path.size - 1, op->path.ptr + 1};
+        return origin;
+    }
+    if (target->type == MSGPACK_OBJECT_STR || target->type == MSGPACK_OBJECT_ARRAY) return BUILTIN(vm, LOBBY);
+    return vm_fault(
+        vm, ERR_BAD_REQUEST,
+        "%s: a target is nil for Lobby, a reference, the name of a slot of Lobby, or an array of steps",
+        request_rows[op->kind].name);
+}
+
+/* Finds a key of a Map by the request's own bytes, which leaves no garbage. VALUE_ABSENT settles nothing. */
+static Value try_key(Vm *vm, Value target, const msgpack_object *step) {
+    Map *map = value_as(target, TAG_MAP);
+    if (!map || map_is_sorted(map) || step->type != MSGPACK_OBJECT_STR ||
+        step->via.str.size > RECORD_INLINE_BYTES)
+        return VALUE_ABSENT;
+    return vm_spend(vm, 1) ? map_at_encoded(vm, map, param_text(step)) : VALUE_RAISED;
+}
+
+/* Asks for the next thing: the origin, a step, or the op itself. */
+static Value next_move(Request *request) {
+    Op *op = &request->op;
+    if (op->target == VALUE_ABSENT) return find_origin(request);
+    if (op->path.size == 0) {
+        op->stage = OP_RUNNING;
+        if (op->kind == REQUEST_SEND) op->cue = &op->params.ptr[1];
+        return handler_of(op)->start(request, op->target, op->params);
+    }
+    const msgpack_object *wire = op->path.ptr;
+    op->path = (msgpack_object_array){op->path.size - 1, op->path.ptr + 1};
+    Value found = try_key(request->vm, op->target, wire);
+    if (found != VALUE_ABSENT) return found;
+    Value step = step_from_wire(request, op->target, wire);
+    return step == VALUE_RAISED || !vm_spend(request->vm, 1) ? VALUE_RAISED
+                                                             : vm_step_get(request->vm, op->target, step);
+}
+
+static void learn_from_move(Request *request, const msgpack_object *step) {
+    Vm *vm = request->vm;
+    if (vm->searched_map && request->op.cue)
+        lookahead_learn(&request->server->lookahead, request->op.cue, vm->searched_map);
+    vm->searched_map = 0;
+    if (step) request->op.cue = step;
+}
+
+static void close_scope(Request *request) {
+    if (request->op.in_scope) scope_keep(request->vm);
+    request->op.in_scope = false;
+}
+
+void op_allow_writes(Request *request) {
+    if (request->op.is_in_reader) return;
+    close_scope(request);
+    request->op.reads_only = false;
+}
+
+Progress op_advance(Request *request) {
+    Op *op = &request->op;
+    Vm *vm = request->vm;
+    request->allows_interludes = true;
+    if (op->reads_only && !op->in_scope) {
+        scope_begin(vm);
+        scope_forbid_writes(vm, NULL, ERR_DENIED,
+                            op->is_in_reader ? "a check, a watch or a read-only txn may not write"
+                                             : "this user may only read");
+        op->in_scope = true;
+    }
+    do {
+        const msgpack_object *step = !op->is_paused && op->path.size > 0 ? op->path.ptr : NULL;
+        Value outcome = op->is_paused ? VALUE_PENDING : next_move(request);
+        if (UNLIKELY(request->error.status)) return PROGRESS_FAILED;
+        if (outcome == VALUE_PENDING || outcome == VALUE_RAISED || vm_faulted(vm)) {
+            op->ran_code = true;
+            int64_t slice_ns = request_slice_ns(request);
+            RunState state = op->is_paused ? vm_continue(vm, slice_ns) : vm_run(vm, outcome, slice_ns);
+            op->is_paused = state == RUN_PAUSED;
+            if (state == RUN_PAUSED) return PROGRESS_PAUSED;
+            if (state == RUN_FAILED) return PROGRESS_FAILED;
+            if (state == RUN_SUSPENDED) return tasks_answer_later(request, value_cell(vm->result));
+            outcome = vm->result;
+        }
+        op->target = outcome;
+        learn_from_move(request, step);
+    } while (op->stage != OP_RUNNING);
+    close_scope(request);
+    return PROGRESS_DONE;
+}
+
+bool op_found_nothing(Request *request) {
+    if (request->error.status || vm_faulted(request->vm) || request_hides_failure(request)) return false;
+    Failure failure;
+    vm_failure(request->vm, &failure);
+    if (failure.status != ERR_NOT_FOUND) return false;
+    request->vm->stop = STOP_NONE;
+    request->vm->stop_value = VALUE_NIL;
+    close_scope(request);
+    return true;
+}
+
+bool op_pack(Request *request) {
+    Op *op = &request->op;
+    if (handler_of(op)->pack)
+        handler_of(op)->pack(request, op->target, op->params);
+    else
+        pack_value(request, op->target);
+    return !request->error.status && !vm_faulted(request->vm) && request->vm->stop == STOP_NONE;
+}
+
+static bool may_suspend(RequestKind kind) {
+    return kind == REQUEST_EXEC || kind == REQUEST_EVAL || kind == REQUEST_SEND || kind == REQUEST_NEW;
+}
+
+static void begin_op(Request *request) {
+    start_op(request, request->kind, request->params, false);
+    request_begin(request);
+    if (may_suspend(request->kind)) task_allow_suspending(request->vm, true);
+}
+
+Progress handle_op(Request *request) {
+    if (!request->in_transaction) begin_op(request);
+    Progress progress = op_advance(request);
+    return progress == PROGRESS_DONE && !op_pack(request) ? PROGRESS_FAILED : progress;
+}
+
+Progress handle_get(Request *request) {
+    Server *server = request->server;
+    if (request->in_transaction || server->cluster ||
+        store_run_commit(server->store) == server->network.durable)
+        return handle_op(request);
+    begin_op(request);
+    settled_observe(&server->settled, request->vm);
+    Progress progress = handle_op(request);
+    if (progress == PROGRESS_DONE && !request->op.ran_code && !vm_has_changes(request->vm))
+        request->shows_commit = server->settled.needed;
+    return progress;
+}

@@ -1,0 +1,188 @@
+/* `query` and `classes`, and the background pass that updates instances and builds indexes. */
+#include "core/query/query.h"
+#include "core/class/background.h"
+#include "core/class/report.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
+#include "server/engine/ops/values.h"
+#include "server/handlers.h"
+#include "server/log.h"
+#include "server/server.h"
+
+#include <stdlib.h>
+
+/* Well past the slice, so that a step commits within its turn unless one instance is very slow. */
+#define PAUSE_AFTER_NS (25 * NS_PER_MS)
+
+struct ClassWork {
+    ClassProgress progress; /* as `stats` last saw it */
+    bool is_resting;        /* after a failure that is no instance's, until the next tick */
+};
+
+/* NULL, having faulted, unless it is text. */
+static Symbol *slot_named(Vm *vm, const msgpack_object *name, const char *option) {
+    if (name->type == MSGPACK_OBJECT_STR && bytes_are_utf8(param_text(name)))
+        return symbol_intern(vm, param_text(name));
+    vm_fault(vm, ERR_BAD_REQUEST, "query: the name of a slot in `%s` must be text", option);
+    return NULL;
+}
+
+static void add_condition(Request *request, Page *page, const msgpack_object *condition) {
+    Vm *vm = request->vm;
+    const msgpack_object *parts = condition->via.array.ptr;
+    if (condition->type != MSGPACK_OBJECT_ARRAY || condition->via.array.size != 3 ||
+        parts[1].type != MSGPACK_OBJECT_STR) {
+        vm_fault(vm, ERR_BAD_REQUEST, "query: `where` must be a list of [slot, operator, value]");
+        return;
+    }
+    Symbol *slot = slot_named(vm, &parts[0], "where");
+    Value value = value_from_wire(request, &parts[2]);
+    if (slot && value != VALUE_RAISED) page_where(vm, page, slot, param_text(&parts[1]), value);
+}
+
+static Value start_query(Request *request, Value class, msgpack_object_array params) {
+    Vm *vm = request->vm;
+    const msgpack_object *where, *order, *descending, *limit, *after, *select;
+    const Option options[] = {
+        {"where", PARAM_ARRAY, &where},          {"order", PARAM_TEXT, &order},
+        {"descending", PARAM_BOOL, &descending}, {"limit", PARAM_COUNT, &limit},
+        {"after", PARAM_TEXT, &after},           {"select", PARAM_ARRAY, &select},
+    };
+    if (!request_read_options(request, param_at(params, 1), options, COUNT_OF(options))) return VALUE_RAISED;
+    Page *page = page_new(vm, class, limit ? limit->via.u64 : PAGE_DEFAULT_ROWS);
+    /* Each condition goes before those added earlier. */
+    for (uint32_t i = where ? where->via.array.size : 0; i > 0 && vm_spend(vm, 10) && vm->stop == STOP_NONE;
+         i--)
+        add_condition(request, page, &where->via.array.ptr[i - 1]);
+    if (order) page_order(vm, page, slot_named(vm, order, "order"), descending && descending->via.boolean);
+    if (after) page_after(vm, page, param_text(after));
+    if (select) page_select(vm, page, NULL);
+    for (uint32_t i = 0; select && i < select->via.array.size && vm_spend(vm, 10); i++)
+        page_select(vm, page, slot_named(vm, &select->via.array.ptr[i], "select"));
+    return page_run(vm, page);
+}
+
+static Value start_classes(Request *request, Value lobby, msgpack_object_array params) {
+    return classes_describe(request->vm);
+}
+
+static void pack_selection(Request *request, const Page *page, PageRows rows, size_t at) {
+    size_t bound = 0;
+    for (size_t i = 0; i < rows.width; i++) bound += tuple_held(rows.cells, at + i) != VALUE_ABSENT;
+    msgpack_pack_map(&request->packer, bound);
+    wire_pack_text(&request->packer, "@ref");
+    pack_value(request, tuple_at(request->vm, rows.cells, at));
+    for (size_t i = 1; i < rows.width; i++) {
+        if (tuple_held(rows.cells, at + i) == VALUE_ABSENT) continue;
+        wire_pack_text(&request->packer, page_selected_name(request->vm, page, i - 1)->bytes);
+        pack_value(request, tuple_at(request->vm, rows.cells, at + i));
+    }
+}
+
+static void pack_page(Request *request, Value result, msgpack_object_array params) {
+    Vm *vm = request->vm;
+    const Page *page = as_tuple(result);
+    PageRows rows = page_rows(vm, page);
+    msgpack_pack_map(&request->packer, 2);
+    wire_pack_text(&request->packer, "rows");
+    msgpack_pack_array(&request->packer, tuple_count(rows.cells) / rows.width);
+    for (size_t at = 0; at < tuple_count(rows.cells) && !request->result.failed && vm_spend(vm, rows.width);
+         at += rows.width) {
+        if (rows.has_selection)
+            pack_selection(request, page, rows, at);
+        else
+            pack_value(request, tuple_at(vm, rows.cells, at));
+    }
+    wire_pack_text(&request->packer, "next");
+    pack_value(request, rows.next);
+}
+
+static Value row_as_value(Vm *vm, const Page *page, PageRows rows, size_t at) {
+    if (!rows.has_selection) return tuple_at(vm, rows.cells, at);
+    Map *row = map_new(vm);
+    for (size_t i = 0; i < rows.width; i++) {
+        Bytes name = i == 0 ? bytes_of("@ref") : text_bytes(page_selected_name(vm, page, i - 1));
+        if (tuple_held(rows.cells, at + i) != VALUE_ABSENT)
+            map_put_text(vm, row, name, tuple_at(vm, rows.cells, at + i));
+    }
+    return cell_value(row);
+}
+
+static Value page_as_value(Vm *vm, Value result) {
+    const Page *page = as_tuple(result);
+    PageRows rows = page_rows(vm, page);
+    List *list = list_new(vm);
+    for (size_t at = 0; at < tuple_count(rows.cells) && vm_spend(vm, rows.width); at += rows.width)
+        list_append(vm, list, row_as_value(vm, page, rows, at));
+    Map *map = map_new(vm);
+    map_put_text(vm, map, bytes_of("rows"), cell_value(list));
+    map_put_text(vm, map, bytes_of("next"), rows.next);
+    return cell_value(map);
+}
+
+const OpHandler query_op = {
+    .has_target = true, .start = start_query, .pack = pack_page, .as_value = page_as_value};
+const OpHandler classes_op = {.start = start_classes};
+
+static Progress do_step(Request *request) {
+    Vm *vm = request->vm;
+    bool resumes = request->in_transaction;
+    if (!resumes) request_begin(request);
+    RunState state = resumes ? vm_continue(vm, request_slice_ns(request))
+                             : vm_run(vm, classes_work(vm, SLICE_NS), PAUSE_AFTER_NS);
+    if (state == RUN_PAUSED) return PROGRESS_PAUSED;
+    if (state == RUN_DONE) return PROGRESS_DONE;
+    Failure failure;
+    vm_failure(vm, &failure);
+    request->context = classes_work_failed(vm, &failure) ? request : NULL;
+    return request_fail(request, failure.status, "%.*s", (int)failure.message.size, failure.message.data);
+}
+
+static void end_step(Request *request, bool succeeded) {
+    if (succeeded || request->context) return;
+    log_line("the updating of classes is held up: %s", request->error.message);
+    request->server->class_work->is_resting = true;
+}
+
+static bool is_due(Server *server) {
+    return !server->is_paused && !server->class_work->is_resting && classes_have_work(server->vm);
+}
+
+static bool work(Server *server) {
+    if (!is_due(server)) return false;
+    request_prepare(&server->request, NULL, do_step);
+    server->request.is_background = true;
+    server->request.deliver = end_step;
+    server_run(server);
+    return false;
+}
+
+static void tick(Server *server) {
+    server->class_work->is_resting = false;
+}
+
+static void add_stats(Request *request, OpenContainer *map) {
+    ClassProgress *last_seen = &request->server->class_work->progress;
+    if (!request->server->in_interlude) *last_seen = classes_progress(request->vm);
+    ClassProgress progress = *last_seen;
+    msgpack_pack_uint64(result_field(request, map, "migration_pending"), progress.outdated - progress.failed);
+    msgpack_pack_uint64(result_field(request, map, "migration_failed"), progress.failed);
+    msgpack_pack_uint64(result_field(request, map, "index_pending"), progress.unindexed);
+}
+
+static Status start(Server *server, Error *error) {
+    server->class_work = calloc(1, sizeof *server->class_work);
+    return server->class_work ? STATUS_OK : error_set(error, ERR_LIMIT, "out of memory");
+}
+
+static void stop(Server *server) {
+    free(server->class_work);
+}
+
+const Service classes_service = {.start = start,
+                                 .stop = stop,
+                                 .work = work,
+                                 .is_due = is_due,
+                                 .tick = tick,
+                                 .stats = add_stats,
+                                 .needs_leader = true};

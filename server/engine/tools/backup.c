@@ -1,0 +1,183 @@
+/* Backup files. Numbers are little-endian.
+ *
+ *     file:   "SlotDBbk" | format u64 | item...
+ *     item:   id u64 | first size u32 | second size u32 | first | second | checksum u64
+ *
+ * A checksum covers its item and is seeded with the one before, so none can be changed, lost or moved. The
+ * first item holds the identity and the totals; one with an id, a record and its changes; any other with id
+ * 0, a system key and its value; and the last, nothing. */
+#include "core/record/references.h"
+#include "server/engine/tools/tools.h"
+#include "store/log/segment.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <xxhash.h>
+
+#define MAGIC "SlotDBbk"
+
+enum { NUMBER_SIZE = 8, START_SIZE = 16, HEAD_SIZE = 16, TOTALS_SIZE = 3 * NUMBER_SIZE };
+
+typedef struct {
+    FILE *file;
+    uint64_t checksum, offset;
+    StoreBuffer buffer;
+    Error *error;
+    Status status; /* of a visitor */
+} Stream;
+
+typedef struct {
+    Oid oid;
+    Bytes first, second;
+} Item;
+
+static Status write_item(Stream *stream, Item item) {
+    StoreBuffer *buffer = &stream->buffer;
+    buffer->size = 0;
+    if (store_buffer_reserve(buffer, HEAD_SIZE + item.first.size + item.second.size + NUMBER_SIZE,
+                             stream->error))
+        return stream->error->status;
+    save_le64(buffer->data, item.oid);
+    save_le32(buffer->data + 8, (uint32_t)item.first.size);
+    save_le32(buffer->data + 12, (uint32_t)item.second.size);
+    buffer->size = HEAD_SIZE;
+    store_buffer_put(buffer, item.first);
+    store_buffer_put(buffer, item.second);
+    stream->checksum = XXH3_64bits_withSeed(buffer->data, buffer->size, stream->checksum);
+    save_le64(buffer->data + buffer->size, stream->checksum);
+    if (fwrite_unlocked(buffer->data, buffer->size + NUMBER_SIZE, 1, stream->file) == 1) return STATUS_OK;
+    return error_set(stream->error, ERR_STORAGE, "cannot write the backup: %s", strerror(errno));
+}
+
+static bool write_system_entry(void *context, Bytes key, Bytes value) {
+    Stream *stream = context;
+    stream->status = write_item(stream, (Item){0, key, value});
+    return !stream->status;
+}
+
+static Status write_entities(Survey *survey, Stream *stream, StoreBuffer *changes, Error *error) {
+    uint64_t objects = 0;
+    for (Oid oid = 0;;) {
+        StoredEntity entity;
+        if (store_pin_next(survey->pin, &oid, error)) return error->status;
+        if (oid == 0) return survey_confirm_count(survey, objects, error);
+        atomic_store_explicit(&survey->status->at, oid, memory_order_relaxed);
+        if (store_pin_get(survey->pin, oid, &entity, error)) return error->status;
+        objects += oid >= FIRST_USER_OID && !kind_is_piece(record_kind(entity.record));
+        changes->size = 0;
+        for (Bytes change; stored_entity_next_change(&entity, &change);) {
+            char size[sizeof(uint32_t)];
+            save_be32(size, (uint32_t)change.size);
+            if (store_buffer_append(changes, (Bytes){size, sizeof size}, error) ||
+                store_buffer_append(changes, change, error))
+                return error->status;
+        }
+        if (write_item(stream, (Item){oid, entity.record, store_buffer_bytes(changes)})) return error->status;
+    }
+}
+
+Status backup_write(Survey *survey, Error *error) {
+    const PinInfo *info = &survey->info;
+    char start[START_SIZE] = MAGIC, totals[TOTALS_SIZE];
+    save_le64(start + 8, FORMAT_VERSION);
+    save_le64(totals, info->commit);
+    save_le64(totals + 8, info->next_oid);
+    save_le64(totals + 16, info->entities);
+    (void)fwrite(start, sizeof start, 1, survey->out);
+    Stream stream = {.file = survey->out, .checksum = XXH3_64bits(start, sizeof start), .error = error};
+    StoreBuffer changes = {0};
+    Item first = {0, {(const char *)info->identity, STORE_IDENTITY_SIZE}, {totals, sizeof totals}};
+    bool failed =
+        write_item(&stream, first) || write_entities(survey, &stream, &changes, error) ||
+        store_pin_system_scan(survey->pin, bytes_of(""), bytes_of(""), write_system_entry, &stream, error) ||
+        stream.status || write_item(&stream, (Item){0});
+    store_buffer_deinit(&changes);
+    store_buffer_deinit(&stream.buffer);
+    return failed ? error->status : STATUS_OK;
+}
+
+/* The buffer grows with what arrives, since the size may be an altered one. */
+static Status read_more(Stream *stream, size_t size) {
+    enum { STEP_BYTES = 1 << 20 };
+    StoreBuffer *buffer = &stream->buffer;
+    for (size_t step; size > 0; size -= step) {
+        step = size < STEP_BYTES ? size : STEP_BYTES;
+        if (store_buffer_reserve(buffer, step, stream->error)) return stream->error->status;
+        if (fread_unlocked(buffer->data + buffer->size, 1, step, stream->file) != step)
+            return error_set(stream->error, ERR_STORAGE,
+                             "the backup is cut short, or damaged, after byte %" PRIu64 "; use another copy",
+                             stream->offset);
+        buffer->size += step;
+    }
+    return STATUS_OK;
+}
+
+static Status altered(Stream *stream) {
+    return error_set(stream->error, ERR_STORAGE,
+                     "the backup is damaged: it was altered after byte %" PRIu64 "; use another copy",
+                     stream->offset);
+}
+
+static Status read_item(Stream *stream, Item *item) {
+    StoreBuffer *buffer = &stream->buffer;
+    buffer->size = 0;
+    if (read_more(stream, HEAD_SIZE)) return stream->error->status;
+    size_t first = load_le32(buffer->data + 8), second = load_le32(buffer->data + 12);
+    if (read_more(stream, first + second + NUMBER_SIZE)) return stream->error->status;
+    stream->checksum = XXH3_64bits_withSeed(buffer->data, buffer->size - NUMBER_SIZE, stream->checksum);
+    if (load_le64(buffer->data + buffer->size - NUMBER_SIZE) != stream->checksum) return altered(stream);
+    const char *data = buffer->data + HEAD_SIZE;
+    *item = (Item){load_le64(buffer->data), {data, first}, {data + first, second}};
+    stream->offset += buffer->size;
+    return STATUS_OK;
+}
+
+static Status read_start(Stream *stream, PinInfo *info) {
+    char start[START_SIZE];
+    if (fread(start, sizeof start, 1, stream->file) != 1 || memcmp(start, MAGIC, strlen(MAGIC)) != 0)
+        return error_set(
+            stream->error, ERR_BAD_REQUEST,
+            "this is not a SlotDB backup, or its start is damaged; a dump is read by `slotdb load`");
+    stream->checksum = XXH3_64bits(start, sizeof start);
+    stream->offset = sizeof start;
+    if (load_le64(start + 8) > FORMAT_VERSION)
+        return error_set(stream->error, ERR_STORAGE,
+                         "the backup has format %" PRIu64 ", and SlotDB " SLOTDB_VERSION
+                         " reads up to format %d; restore it with a newer one",
+                         load_le64(start + 8), FORMAT_VERSION);
+    Item item = {0};
+    if (read_item(stream, &item)) return stream->error->status;
+    if (item.first.size != STORE_IDENTITY_SIZE || item.second.size != TOTALS_SIZE) return altered(stream);
+    const char *totals = item.second.data;
+    *info = (PinInfo){
+        .commit = load_le64(totals), .next_oid = load_le64(totals + 8), .entities = load_le64(totals + 16)};
+    memcpy(info->identity, item.first.data, STORE_IDENTITY_SIZE);
+    return STATUS_OK;
+}
+
+static Status read_items(Stream *stream, StoreBuilder *builder, Error *error) {
+    for (Item item = {0}; !read_item(stream, &item);) {
+        if (item.oid == 0 && item.first.size == 0)
+            return fgetc(stream->file) == EOF ? store_builder_finish(builder, error) : altered(stream);
+        StoredEntity entity = {.record = item.first, .folded = item.second};
+        if (item.oid ? store_builder_put(builder, item.oid, &entity, error)
+                     : store_builder_put_system(builder, item.first, item.second, error))
+            break;
+    }
+    return error->status;
+}
+
+static Status restore(FILE *in, const StoreOptions *options, Error *error) {
+    Stream stream = {.file = in, .error = error};
+    PinInfo info = {0};
+    StoreBuilder *builder = NULL;
+    bool failed = read_start(&stream, &info) || store_builder_new(options, &info, false, &builder, error) ||
+                  read_items(&stream, builder, error);
+    store_builder_free(builder);
+    store_buffer_deinit(&stream.buffer);
+    return failed ? error->status : STATUS_OK;
+}
+
+Status backup_restore(FILE *in, const StoreOptions *options, Error *error) {
+    return build_in_empty_directory(restore, in, options, error);
+}

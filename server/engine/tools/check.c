@@ -1,0 +1,285 @@
+/* Verifies every record, reference, collection and index. */
+#include "core/class/index.h"
+#include "core/heap/tables.h"
+#include "core/record/record.h"
+#include "core/record/references.h"
+#include "server/engine/tools/tools.h"
+
+#include <inttypes.h>
+
+enum { PROBLEMS_LISTED_MAX = 10000, REFERRERS_MAX = 8, PART_LEVELS_MAX = 16 };
+
+typedef struct {
+    Oid oid;
+    bool is_part;
+} Referrer;
+
+typedef struct {
+    Oid oid; /* 0 for one of the database as a whole */
+    Referrer referrers[REFERRERS_MAX];
+    size_t referrer_count;
+    char text[];
+} Problem;
+
+typedef struct {
+    Survey *survey;
+    IdSet present, faulty;
+    StoreBuffer problems; /* of pointers */
+    IdMap by_id;
+    uint64_t problem_count, objects;
+    Error failure; /* of the check itself */
+} Check;
+
+static PRINTF_LIKE(3) void report(Check *check, Oid oid, const char *format, ...) {
+    if (oid && (id_set_has(&check->faulty, oid) || id_set_add(&check->faulty, oid, &check->failure))) return;
+    if (++check->problem_count > PROBLEMS_LISTED_MAX) return;
+    Error said;
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(&said, ERR_STORAGE, format, arguments);
+    va_end(arguments);
+    Problem *problem = calloc(1, sizeof *problem + strlen(said.message) + 1);
+    IdSlot *slot = problem ? id_map_claim(&check->by_id, oid) : NULL;
+    if (!slot) {
+        free(problem);
+        store_out_of_memory(&check->failure);
+        return;
+    }
+    slot->value = problem;
+    problem->oid = oid;
+    memcpy(problem->text, said.message, strlen(said.message) + 1);
+    if (store_buffer_append(&check->problems, (Bytes){(const char *)&problem, sizeof(void *)},
+                            &check->failure))
+        return;
+}
+
+static void check_references(Check *check, Bytes packed) {
+    for (Oid oid; record_next_reference(&packed, &oid);)
+        if (!id_set_has(&check->present, oid) && !resident_peek(check->survey->vm->tables, oid))
+            report(check, oid, "%s",
+                   survey_lost_with(check->survey, oid) ? "it is in a damaged page" : "it is missing");
+}
+
+static void check_entity(Check *check, Oid oid) {
+    Survey *survey = check->survey;
+    Error error;
+    StoredEntity stored;
+    Bytes record;
+    if (store_pin_get(survey->pin, oid, &stored, &error)) {
+        report(check, oid, "its record is damaged: the checksum is wrong");
+        return;
+    }
+    if (!survey_load(survey, oid, &error) || survey_record(survey, oid, &record, &error)) {
+        report(check, oid, "its record is damaged: it cannot be decoded");
+        return;
+    }
+    Tag kind = record_kind(record);
+    check->objects += oid >= FIRST_USER_OID && !kind_is_piece(kind);
+    if (oid >= FIRST_USER_OID && oid >= survey->info.next_oid)
+        report(check, oid, "its id was never given out");
+    check_references(check, record);
+    CollectionWalk walk = {0};
+    if ((kind == TAG_LIST || kind == TAG_MAP) && survey_walk(survey, oid, &walk, &error) && !walk.unreadable)
+        report(check, oid, "%s", error.message);
+}
+
+static bool check_system_entry(void *check, Bytes key, Bytes value) {
+    check_references(check, value);
+    return true;
+}
+
+/* ---- Classes ---- */
+
+typedef struct {
+    Check *check;
+    Oid class, layout;
+} Extent;
+
+static Tuple *load_tuple(Survey *survey, Oid oid) {
+    Error ignored;
+    Entity *entity = survey_load(survey, oid, &ignored);
+    return entity ? as_tuple(cell_value(entity)) : NULL;
+}
+
+/* What cannot be loaded has been reported already, so a fault silences these checks. */
+static bool check_instance(void *context, const CollectionEntry *entry) {
+    Extent *extent = context;
+    Survey *survey = extent->check->survey;
+    Vm *vm = survey->vm;
+    survey_rest(survey);
+    Oid oid = 0;
+    Error ignored;
+    Entity *entity = record_unpack_id(entry->value, RECORD_EXT_REFERENCE, &oid)
+                         ? survey_load(survey, oid, &ignored)
+                         : NULL;
+    if (!entity) return true;
+    Class *class = load_tuple(survey, extent->class);
+    Object *instance = value_as(cell_value(entity), TAG_INSTANCE);
+    const Layout *layout = instance ? instance_place(vm, instance).layout : NULL;
+    if ((!layout || layout->object.oid != extent->layout) && !vm_faulted(vm))
+        report(extent->check, oid, "it is among the instances of %s, but is not one", class_name(vm, class));
+    FOR_EACH_PART(vm, index, layout ? tuple_part(vm, class, CLASS_INDEXES) : NULL) {
+        if (!index_is_built(index) || index_has_entry(vm, index, instance) || vm_faulted(vm)) continue;
+        report(extent->check, oid, "the index of %s on %s lacks it", class_name(vm, class),
+               ((const Text *)value_cell(index_name(vm, index)))->bytes);
+    }
+    return true;
+}
+
+static void check_class(Check *check, Oid oid) {
+    Survey *survey = check->survey;
+    Vm *vm = survey->vm;
+    Class *class = load_tuple(survey, oid);
+    FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
+        size_t entries = map_size(tuple_map(vm, index, INDEX_ENTRIES)),
+               instances = class_own_count(vm, class);
+        if (index_is_built(index) && entries != instances && !vm_faulted(vm))
+            report(check, index->object.oid, "the index of %s on %s has %zu entries for %zu instances",
+                   class_name(vm, class), ((const Text *)value_cell(index_name(vm, index)))->bytes, entries,
+                   instances);
+    }
+    for (size_t i = 0;; i++) {
+        survey_rest(survey);
+        const Layout *layout = tuple_part(vm, class_layouts(vm, load_tuple(survey, oid)), i);
+        if (!layout) return;
+        Extent extent = {check, oid, layout->object.oid};
+        CollectionWalk walk = {.visit = check_instance, .context = &extent, .skips_damage = true};
+        Error ignored;
+        if (survey_walk(survey, held_id(tuple_held(layout, LAYOUT_EXTENT)), &walk, &ignored)) continue;
+    }
+}
+
+/* ---- Who refers to what is damaged ---- */
+
+static size_t problem_count(const Check *check) {
+    return check->problems.size / sizeof(void *);
+}
+
+static Problem *problem_at(const Check *check, size_t index) {
+    return ((Problem **)check->problems.data)[index];
+}
+
+static bool is_part(Bytes record) {
+    return record_kind(record) == TAG_LIST_PART || record_kind(record) == TAG_MAP_PART;
+}
+
+static void note_referrer(Check *check, Oid held, Oid holder, Bytes record) {
+    Problem *problem = id_map_get(&check->by_id, held);
+    size_t count = problem ? problem->referrer_count : REFERRERS_MAX;
+    if (count < REFERRERS_MAX && (count == 0 || problem->referrers[count - 1].oid != holder))
+        problem->referrers[problem->referrer_count++] = (Referrer){holder, is_part(record)};
+}
+
+static void lift_referrers(Check *check, Oid part, Oid holder, Bytes record) {
+    for (size_t i = 0; i < problem_count(check); i++) {
+        Problem *problem = problem_at(check, i);
+        for (size_t at = 0; at < problem->referrer_count; at++)
+            if (problem->referrers[at].oid == part)
+                problem->referrers[at] = (Referrer){holder, is_part(record)};
+    }
+}
+
+/* The first pass finds the referrers. Each later one replaces the parts among them by their holders. */
+static Status find_referrers(Check *check, const IdSet *parts, Error *error) {
+    for (Oid holder = 0;;) {
+        Bytes record;
+        if (survey_next(check->survey, &holder, error)) return error->status;
+        if (holder == 0) return STATUS_OK;
+        if (survey_record(check->survey, holder, &record, error)) continue;
+        Bytes rest = record;
+        for (Oid held; record_next_reference(&rest, &held);) {
+            if (!parts) note_referrer(check, held, holder, record);
+            if (parts && id_set_has(parts, held)) lift_referrers(check, held, holder, record);
+        }
+    }
+}
+
+static Status find_all_referrers(Check *check, Error *error) {
+    Status status = find_referrers(check, NULL, error);
+    for (int level = 0; !status && level < PART_LEVELS_MAX; level++) {
+        IdSet parts = {0};
+        for (size_t i = 0; i < problem_count(check); i++)
+            for (size_t at = 0; !status && at < problem_at(check, i)->referrer_count; at++)
+                if (problem_at(check, i)->referrers[at].is_part)
+                    status = id_set_add(&parts, problem_at(check, i)->referrers[at].oid, error);
+        if (parts.count == 0) break;
+        if (!status) status = find_referrers(check, &parts, error);
+        id_set_deinit(&parts);
+    }
+    return status;
+}
+
+/* Finding a step can mean walking a whole collection, so only the first problems get theirs. */
+static void pack_problem(Survey *survey, const Problem *problem, bool with_steps) {
+    msgpack_packer *packer = &survey->packer;
+    msgpack_pack_map(packer, 3);
+    survey_pack_text(survey, "object");
+    if (problem->oid)
+        msgpack_pack_uint64(packer, problem->oid);
+    else
+        msgpack_pack_nil(packer);
+    survey_pack_text(survey, "problem");
+    survey_pack_text(survey, problem->text);
+    survey_pack_text(survey, "referrers");
+    msgpack_pack_array(packer, problem->referrer_count);
+    for (size_t i = 0; i < problem->referrer_count; i++) {
+        Oid holder = problem->referrers[i].oid;
+        survey_rest(survey);
+        msgpack_pack_map(packer, 3);
+        survey_pack_text(survey, "id");
+        msgpack_pack_uint64(packer, holder);
+        survey_pack_text(survey, "type");
+        survey_pack_text(survey, survey_type_of(survey, holder));
+        survey_pack_text(survey, "step");
+        survey_pack_step(survey, with_steps ? holder : 0, problem->oid);
+    }
+}
+
+/* ---- The passes ---- */
+
+static Status check_all(Check *check, Error *error) {
+    Survey *survey = check->survey;
+    Oid oid = 0;
+    do {
+        if (survey_next(survey, &oid, error) || (oid && id_set_add(&check->present, oid, error)))
+            return error->status;
+    } while (oid);
+    do {
+        if (survey_next(survey, &oid, error)) return error->status;
+        if (oid) check_entity(check, oid);
+        const Entity *entity = oid >= FIRST_USER_OID ? resident_find(survey->vm, oid) : NULL;
+        if (entity && entity->cell.tag == TAG_CLASS) check_class(check, oid);
+    } while (oid);
+    return STATUS_OK;
+}
+
+Status check_write(Survey *survey, const char *log_problem, Error *error) {
+    enum { PROBLEMS_WITH_STEPS = 100 };
+    Check check = {.survey = survey};
+    if (log_problem) report(&check, 0, "%s", log_problem);
+    const LostIds *lost;
+    for (size_t i = 0; (lost = survey_lost_at(survey, i)) != NULL; i++)
+        report(&check, 0,
+               "data.mdb has a damaged page: no object from @%" PRIu64 " to @%" PRIu64 " can be read",
+               lost->first, lost->last);
+    bool is_whole = !check_all(&check, error);
+    if (!is_whole) report(&check, 0, "%s", error->message);
+    if (store_pin_system_scan(survey->pin, bytes_of(""), bytes_of(""), check_system_entry, &check, error))
+        report(&check, 0, "the record of a user or of a txn's key is damaged");
+    if (check.problem_count == 0 && survey->condemned.count == 0 && check.objects != survey->info.entities)
+        report(&check, 0, "%" PRIu64 " objects were found, but %" PRIu64 " were stored", check.objects,
+               survey->info.entities);
+    if (check.failure.status) return store_out_of_memory(error);
+    if (is_whole && check.faulty.count > 0 && find_all_referrers(&check, error)) return error->status;
+    for (size_t i = 0; i < problem_count(&check); i++)
+        pack_problem(survey, problem_at(&check, i), i < PROBLEMS_WITH_STEPS);
+
+    const uint64_t totals[] = {survey->info.commit, check.objects, check.problem_count};
+    static const char *const names[] = {"commit", "objects", "problems"};
+    msgpack_pack_map(&survey->packer, COUNT_OF(totals));
+    for (size_t i = 0; i < COUNT_OF(totals); i++) {
+        survey_pack_text(survey, names[i]);
+        msgpack_pack_uint64(&survey->packer, totals[i]);
+    }
+    return STATUS_OK;
+}

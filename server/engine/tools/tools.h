@@ -1,0 +1,44 @@
+/* What can be done with a whole database. docs/backup.md, docs/dump.md and docs/garbage.md have the formats.
+ */
+#ifndef SERVER_ENGINE_TOOLS_TOOLS_H
+#define SERVER_ENGINE_TOOLS_TOOLS_H
+
+#include "server/engine/tools/full_scan.h"
+
+/* ---- Surveys ---- */
+
+MUST_USE Status backup_write(Survey *survey, Error *error);
+
+typedef struct {
+    const char *const *system_prefixes; /* of the system entries to write; NULL after the last */
+    bool salvages;                      /* writes what is damaged as empty, instead of failing */
+} DumpOptions;
+
+MUST_USE Status dump_write(Survey *survey, const DumpOptions *options, Error *error);
+
+/* Writes a msgpack map for each problem, and last one of totals. Problems are no failure. `log_problem` is
+ * one more to report, or NULL. */
+MUST_USE Status check_write(Survey *survey, const char *log_problem, Error *error);
+
+/* These write one msgpack value, the request's result. `served` is this process's copy of the server's VM. */
+MUST_USE Status census_write(Survey *survey, Vm *served, Error *error);
+MUST_USE Status why_write(Survey *survey, Oid target, Error *error);
+
+/* Packs how `holder` refers to `held`: a slot's name, a key, an index, "proto", or nil. */
+void survey_pack_step(Survey *survey, Oid holder, Oid held);
+
+/* ---- Making databases ---- */
+
+/* Each makes a database in a directory that is missing or empty, and on failure leaves it so. */
+MUST_USE Status backup_restore(FILE *in, const StoreOptions *options, Error *error);
+MUST_USE Status dump_load(FILE *in, const StoreOptions *options, Error *error);
+
+/* Runs `build` if the directory is missing or empty, and removes it again if it was missing and that fails.
+ */
+MUST_USE Status build_in_empty_directory(Status (*build)(FILE *in, const StoreOptions *options, Error *error),
+                                         FILE *in, const StoreOptions *options, Error *error);
+
+/* Writes a stopped database anew, without its free pages and its log. A crash leaves the old or the new. */
+MUST_USE Status store_compact(const StoreOptions *options, Error *error);
+
+#endif

@@ -1,0 +1,176 @@
+/* The shortest path from a root to an object, by a search in breadth. */
+#include "core/eval/registry.h"
+#include "core/record/record.h"
+#include "core/record/references.h"
+#include "server/engine/garbage/garbage.h"
+#include "server/engine/tools/tools.h"
+
+#define FROM_BUILTINS SIZE_MAX
+#define FROM_KEPT_RESULT (SIZE_MAX - 1)
+
+typedef struct {
+    Oid oid;
+    size_t from; /* the index of the visit that found it */
+} Visit;
+
+typedef struct {
+    Survey *survey;
+    Oid target;
+    IdSet seen;
+    StoreBuffer visits; /* the last is the target's, once that is found */
+    size_t read_count;
+    bool is_found;
+    Error failure;
+} Search;
+
+static Visit visit_at(const Search *search, size_t index) {
+    return ((const Visit *)search->visits.data)[index];
+}
+
+static size_t visit_count(const Search *search) {
+    return search->visits.size / sizeof(Visit);
+}
+
+static bool is_over(const Search *search) {
+    return search->is_found || search->failure.status;
+}
+
+static void reach(Search *search, Oid oid, size_t from) {
+    if (is_over(search) || id_set_has(&search->seen, oid)) return;
+    Visit visit = {oid, from};
+    search->is_found = !id_set_add(&search->seen, oid, &search->failure) &&
+                       !store_buffer_append(&search->visits, (Bytes){(const char *)&visit, sizeof visit},
+                                            &search->failure) &&
+                       oid == search->target;
+}
+
+static void spread(Search *search) {
+    for (; !is_over(search) && search->read_count < visit_count(search); search->read_count++) {
+        Bytes record;
+        Error ignored;
+        survey_rest(search->survey);
+        if (survey_record(search->survey, visit_at(search, search->read_count).oid, &record, &ignored))
+            continue;
+        for (Oid oid; record_next_reference(&record, &oid);)
+            if (oid >= FIRST_USER_OID) reach(search, oid, search->read_count);
+    }
+}
+
+static bool reach_kept_result(void *search, Bytes key, Bytes value) {
+    for (Oid oid; garbage_next_root(&value, &oid);) reach(search, oid, FROM_KEPT_RESULT);
+    return !is_over(search);
+}
+
+static bool refers_to(const msgpack_object *value, Oid oid) {
+    Oid held;
+    return record_unpack_id(value, RECORD_EXT_REFERENCE, &held) && held == oid;
+}
+
+typedef struct {
+    Survey *survey;
+    Oid held;
+    bool is_map, is_sorted, is_packed;
+} StepSearch;
+
+static bool pack_entry_step(void *context, const CollectionEntry *entry) {
+    StepSearch *search = context;
+    if (!refers_to(entry->value, search->held)) return true;
+    msgpack_sbuffer step = {0};
+    msgpack_packer packer = {&step, msgpack_sbuffer_write};
+    search->is_packed = search->is_map
+                            ? survey_pack_key(search->survey, entry->key, search->is_sorted, &packer)
+                            : msgpack_pack_uint64(&packer, entry->index) == 0;
+    if (search->is_packed) (void)fwrite(step.data, 1, step.size, search->survey->out);
+    msgpack_sbuffer_destroy(&step);
+    return false;
+}
+
+static bool pack_step(Survey *survey, Oid holder, msgpack_object_array record, Oid held) {
+    Tag kind = (Tag)record.ptr[RECORD_KIND].via.u64;
+    const msgpack_object *slots = &record.ptr[RECORD_SLOTS], *protos = slots + 1;
+    if (kind > TAG_LAST_OBJECT || slots->type != MSGPACK_OBJECT_MAP) return false;
+    for (size_t i = 0; i < slots->via.map.size; i++)
+        if (refers_to(&slots->via.map.ptr[i].val, held))
+            return msgpack_pack_object(&survey->packer, slots->via.map.ptr[i].key) == 0;
+    bool has_protos = record.size > RECORD_PROTOS && protos->type == MSGPACK_OBJECT_ARRAY;
+    for (size_t i = 0; has_protos && i < protos->via.array.size; i++) {
+        if (!refers_to(&protos->via.array.ptr[i], held)) continue;
+        survey_pack_text(survey, "proto");
+        return true;
+    }
+    StepSearch search = {survey, held, kind == TAG_MAP, record_is_sorted_map(record), false};
+    CollectionWalk walk = {.visit = pack_entry_step, .context = &search, .skips_damage = true};
+    Error ignored;
+    return (kind == TAG_LIST || kind == TAG_MAP) && !survey_walk(survey, holder, &walk, &ignored) &&
+           search.is_packed;
+}
+
+void survey_pack_step(Survey *survey, Oid holder, Oid held) {
+    msgpack_zone *zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
+    msgpack_object_array record;
+    Error ignored;
+    if (!zone || survey_unpack(survey, holder, zone, &record, &ignored) ||
+        !pack_step(survey, holder, record, held))
+        msgpack_pack_nil(&survey->packer);
+    msgpack_zone_free(zone);
+}
+
+static bool is_part(Survey *survey, Oid oid) {
+    Bytes record;
+    Error ignored;
+    survey_rest(survey);
+    if (survey_record(survey, oid, &record, &ignored)) return false;
+    return record_kind(record) == TAG_LIST_PART || record_kind(record) == TAG_MAP_PART;
+}
+
+static Status pack_path(Search *search, Error *error) {
+    Survey *survey = search->survey;
+    StoreBuffer path = {0}; /* from the target back, without parts and without a built-in root */
+    Visit visit = visit_at(search, visit_count(search) - 1);
+    for (; visit.from != FROM_BUILTINS; visit = visit_at(search, visit.from)) {
+        if (!is_part(survey, visit.oid) &&
+            store_buffer_append(&path, (Bytes){(const char *)&visit.oid, sizeof(Oid)}, error))
+            return error->status;
+        if (visit.from == FROM_KEPT_RESULT) break;
+    }
+    Oid holder = visit.from == FROM_BUILTINS ? visit.oid : 0;
+    survey_pack_text(survey, holder ? builtin_name((Builtin)(holder - 1)) : "txn key");
+    survey_pack_text(survey, "path");
+    msgpack_pack_array(&survey->packer, path.size / sizeof(Oid));
+    for (size_t i = path.size / sizeof(Oid); i-- > 0;) {
+        Oid oid = ((const Oid *)path.data)[i];
+        survey_rest(survey);
+        msgpack_pack_map(&survey->packer, 3);
+        survey_pack_text(survey, "id");
+        msgpack_pack_uint64(&survey->packer, oid);
+        survey_pack_text(survey, "type");
+        survey_pack_text(survey, survey_type_of(survey, oid));
+        survey_pack_text(survey, "step");
+        survey_pack_step(survey, holder, oid);
+        holder = oid;
+    }
+    store_buffer_deinit(&path);
+    return STATUS_OK;
+}
+
+Status why_write(Survey *survey, Oid target, Error *error) {
+    Search search = {.survey = survey, .target = target};
+    /* Users know their objects by the way from Lobby, so that comes first even where it is longer. */
+    if (target <= BUILTIN_COUNT) reach(&search, target, FROM_BUILTINS);
+    for (Oid root = 1; root <= BUILTIN_COUNT; root++) {
+        reach(&search, root, FROM_BUILTINS);
+        spread(&search);
+    }
+    if (!is_over(&search) &&
+        store_pin_system_scan(survey->pin, bytes_of(""), bytes_of(""), reach_kept_result, &search, error))
+        return error->status;
+    spread(&search);
+    if (search.failure.status) return store_out_of_memory(error);
+    msgpack_pack_map(&survey->packer, 2);
+    survey_pack_text(survey, "root");
+    if (search.is_found) return pack_path(&search, error);
+    msgpack_pack_nil(&survey->packer);
+    survey_pack_text(survey, "path");
+    msgpack_pack_array(&survey->packer, 0);
+    return STATUS_OK;
+}

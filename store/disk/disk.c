@@ -1,0 +1,211 @@
+#include "store/disk/real_disk.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+static int directory_of(Disk *disk) {
+    return ((RealDisk *)disk)->directory;
+}
+
+static int code_of(int result) {
+    return result < 0 ? errno : 0;
+}
+
+static int file_open(Disk *disk, const char *name, FileMode mode, int *file, uint64_t *size) {
+    static const int flags[] = {
+        [FILE_READ] = O_RDONLY, [FILE_WRITE] = O_RDWR, [FILE_REPLACE] = O_RDWR | O_CREAT | O_TRUNC};
+    int opened = openat(directory_of(disk), name, flags[mode] | O_CLOEXEC, PRIVATE_FILE_MODE);
+    if (opened < 0) return errno;
+    struct stat status;
+    if (fstat(opened, &status) < 0) {
+        int code = errno;
+        close(opened);
+        return code;
+    }
+    /* Going past the page cache makes a sync faster. A file system that refuses is as safe without. */
+    (void)fcntl(opened, F_SETFL, O_DIRECT);
+    *file = opened;
+    *size = (uint64_t)status.st_size;
+    return 0;
+}
+
+static void file_close(Disk *disk, int file) {
+    close(file);
+}
+
+static int file_read(Disk *disk, int file, uint64_t offset, char *into, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = TEMP_FAILURE_RETRY(pread(file, into + done, size - done, (off_t)(offset + done)));
+        if (count <= 0) return count < 0 ? errno : ENODATA;
+        done += (size_t)count;
+    }
+    return 0;
+}
+
+static int file_write(Disk *disk, int file, uint64_t offset, Bytes bytes) {
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t count =
+            TEMP_FAILURE_RETRY(pwrite(file, bytes.data + done, bytes.size - done, (off_t)(offset + done)));
+        if (count < 0) return errno;
+        done += (size_t)count;
+    }
+    return 0;
+}
+
+static int file_sync(Disk *disk, int file) {
+    int code = code_of(fdatasync(file));
+    /* Linux marks the pages that it failed to write as clean. Recovery must not take them for the disk's. */
+    if (code) (void)posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
+    return code;
+}
+
+static int names_list(Disk *disk, NameVisitor *visit, void *context) {
+    struct dirent **entries;
+    int count = scandirat(directory_of(disk), ".", &entries, NULL, NULL);
+    if (count < 0) return errno;
+    for (int i = 0; i < count; i++) {
+        visit(context, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free((void *)entries);
+    return 0;
+}
+
+static int names_rename(Disk *disk, const char *from, const char *to) {
+    return code_of(renameat(directory_of(disk), from, directory_of(disk), to));
+}
+
+static int names_remove(Disk *disk, const char *name) {
+    return code_of(unlinkat(directory_of(disk), name, 0));
+}
+
+static int names_sync(Disk *disk) {
+    return code_of(fsync(directory_of(disk)));
+}
+
+static void fill_random(Disk *disk, void *into, size_t size) {
+    randombytes_buf(into, size);
+}
+
+static uint64_t now_us(Disk *disk) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static int sync_parent(int directory) {
+    int parent = openat(directory, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (parent < 0) return errno;
+    int code = code_of(fsync(parent));
+    close(parent);
+    return code;
+}
+
+static Status open_directory(RealDisk *real, Error *error) {
+    const char *path = real->disk.path;
+    bool made = real->options.create && mkdir(path, PRIVATE_DIRECTORY_MODE) == 0;
+    if (real->options.create && !made && errno != EEXIST)
+        return error_set(error, ERR_STORAGE, "cannot make the data directory %s: %s", path, strerror(errno));
+    real->directory = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int code = code_of(real->directory);
+    if (!code && made) code = sync_parent(real->directory);
+    if (code)
+        return error_set(error, ERR_STORAGE, "cannot open the data directory %s: %s", path, strerror(code));
+    return STATUS_OK;
+}
+
+Status disk_reopen(Disk *disk, Error *error) {
+    RealDisk *real = (RealDisk *)disk;
+    real->options.create = false;
+    return open_directory(real, error);
+}
+
+/* The lock is on the directory itself, so there is no lock file to delete by mistake or to find room for. */
+static Status lock_directory(RealDisk *real, Error *error) {
+    if (flock(real->directory, LOCK_EX | LOCK_NB) == 0) return STATUS_OK;
+    if (errno != EWOULDBLOCK)
+        return error_set(error, ERR_STORAGE, "cannot lock %s: %s", real->disk.path, strerror(errno));
+    return error_set(error, ERR_CONFLICT,
+                     "%s is in use: another server holds its lock; connect to that server, or stop it first",
+                     real->disk.path);
+}
+
+static Status start_lanes(RealDisk *real, Error *error) {
+    int code = disk_lanes_init(real);
+    return code ? error_set(error, ERR_STORAGE, "cannot start a thread: %s", strerror(code)) : STATUS_OK;
+}
+
+Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
+    if (sodium_init() < 0) return error_set(error, ERR_STORAGE, "libsodium cannot start");
+    size_t path_size = strlen(options->directory) + 1;
+    RealDisk *real = malloc(sizeof *real + path_size);
+    if (!real) return store_out_of_memory(error);
+    *real = (RealDisk){
+        .disk = {.path = (char *)(real + 1),
+                 .open = file_open,
+                 .close = file_close,
+                 .read = file_read,
+                 .write = file_write,
+                 .sync = file_sync,
+                 .list = names_list,
+                 .rename = names_rename,
+                 .remove = names_remove,
+                 .sync_names = names_sync,
+                 .random = fill_random,
+                 .now_us = now_us},
+        .options = *options,
+        .directory = -1,
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .job_done = PTHREAD_COND_INITIALIZER,
+    };
+    memcpy(real + 1, options->directory, path_size);
+    disk_lmdb_init(real);
+    if (open_directory(real, error) || lock_directory(real, error) || start_lanes(real, error)) {
+        disk_close(&real->disk);
+        return error->status;
+    }
+    *out = &real->disk;
+    return STATUS_OK;
+}
+
+void disk_close(Disk *disk) {
+    RealDisk *real = (RealDisk *)disk;
+    disk_lanes_deinit(real);
+    disk->table_close(disk);
+    if (real->directory >= 0) close(real->directory);
+    free(real);
+}
+
+Status disk_error(const Disk *disk, int code, const char *verb, const char *name, Error *error) {
+    const char *cause = mdb_strerror(code), *remedy = "";
+    if (code == ENOSPC || code == EDQUOT) {
+        cause = "the disk is full";
+        remedy = "; writes go on once there is room";
+    } else if (code == ENODATA) {
+        cause = "the file is empty or cut short";
+        remedy = "; put back a whole copy, or restore a backup into an empty directory";
+    } else if (code == MDB_MAP_FULL) {
+        cause = "it has reached its size limit";
+        remedy = "; start slotdb-server with a larger --max-database";
+    } else if (code == EADDRNOTAVAIL) {
+        cause = "there is no room in the address space to map it at its largest size";
+        remedy = "; give slotdb-server a smaller --max-database, or lift the limit (ulimit -v, valgrind)";
+    } else if (code == MDB_INVALID || code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND ||
+               code == MDB_NOTFOUND) {
+        cause = "it is damaged, or is not a SlotDB file";
+        remedy = "; restore a backup into an empty directory";
+    }
+    return error_set(error, ERR_STORAGE, "cannot %s %s/%s: %s%s", verb, disk->path, name, cause, remedy);
+}
+
+bool disk_code_is_fatal(int code) {
+    return code == MDB_PANIC;
+}

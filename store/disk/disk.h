@@ -1,0 +1,115 @@
+/* Everything that the store asks of the machine: the files of one directory, LMDB, threads and chance.
+ * The power-loss simulation (tests/sim) puts a model in its place.
+ *
+ * Calls that give an int give 0, an errno value or an LMDB code. Any thread may make them. */
+#ifndef STORE_DISK_DISK_H
+#define STORE_DISK_DISK_H
+
+#include "core/base/status.h"
+#include "store/buffer.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+/* Reads and writes are aligned to this in offset, size and memory. */
+enum { DISK_BLOCK = 4096, DISK_NAME_SIZE = 32 };
+
+typedef enum { FILE_READ, FILE_WRITE, FILE_REPLACE } FileMode;
+
+/* The named databases inside LMDB. */
+typedef enum { SPACE_META, SPACE_ENTITIES, SPACE_SYSTEM, SPACE_COUNT } Space;
+
+/* Each lane is a thread that runs one job at a time. */
+typedef enum { LANE_LOG, LANE_SEGMENTS, LANE_SWEEP, LANE_COUNT } Lane;
+
+typedef struct Job {
+    void (*run)(void *context);
+    void *context;
+    atomic_bool done;
+} Job;
+
+/* One write of an LMDB transaction. A batch is a run of them, each followed by its key and its value. */
+typedef struct {
+    uint32_t value_size; /* 0 removes the key */
+    uint16_t key_size;
+    uint16_t space;
+} BatchItem;
+
+/* Takes one item off the front of `*batch`; false at the end. */
+static inline bool batch_next(Bytes *batch, Space *space, Bytes *key, Bytes *value) {
+    if (batch->size == 0) return false;
+    BatchItem item;
+    memcpy(&item, batch->data, sizeof item);
+    *space = (Space)item.space;
+    *key = (Bytes){batch->data + sizeof item, item.key_size};
+    *value = (Bytes){key->data + key->size, item.value_size};
+    *batch = bytes_after(*batch, sizeof item + key->size + value->size);
+    return true;
+}
+
+typedef struct Snapshot Snapshot;
+typedef struct Disk Disk;
+typedef void NameVisitor(void *context, const char *name);
+
+struct Disk {
+    const char *path; /* of the directory, for messages */
+
+    int (*open)(Disk *disk, const char *name, FileMode mode, int *file, uint64_t *size);
+    void (*close)(Disk *disk, int file);
+    int (*read)(Disk *disk, int file, uint64_t offset, char *into, size_t size); /* ENODATA past the end */
+    int (*write)(Disk *disk, int file, uint64_t offset, Bytes bytes);
+    int (*sync)(Disk *disk, int file);
+
+    /* A change of names is durable only after sync_names. */
+    int (*list)(Disk *disk, NameVisitor *visit, void *context);
+    int (*rename)(Disk *disk, const char *from, const char *to);
+    int (*remove)(Disk *disk, const char *name);
+    int (*sync_names)(Disk *disk);
+
+    /* One LMDB file is open at a time. FILE_REPLACE makes an empty one; otherwise ENOENT if there is none,
+     * ENODATA if it is empty or cut, and EADDRNOTAVAIL if `map_bytes` cannot be mapped. */
+    int (*table_open)(Disk *disk, const char *name, FileMode mode);
+    void (*table_close)(Disk *disk);
+    /* One atomic, synced transaction. After a failure it may or may not have happened. */
+    int (*table_write)(Disk *disk, Bytes batch);
+
+    /* What a snapshot gives out is valid until it ends. One thread uses it at a time. */
+    int (*snapshot_begin)(Disk *disk, Snapshot **out);
+    void (*snapshot_end)(Disk *disk, Snapshot *snapshot);
+    /* Finds `*key`, or with `or_next` the first key at or above it, and puts it in `*key`; else ENOENT. */
+    int (*find)(Disk *disk, Snapshot *snapshot, Space space, bool or_next, Bytes *key, Bytes *value);
+
+    /* The lane must be free. The job must stay in place until it is done. */
+    void (*start)(Disk *disk, Lane lane, Job *job);
+    void (*wait)(Disk *disk, Job *job);
+
+    void (*random)(Disk *disk, void *into, size_t size);
+    uint64_t (*now_us)(Disk *disk);
+};
+
+static inline bool job_is_done(Job *job) {
+    return atomic_load_explicit(&job->done, memory_order_acquire);
+}
+
+typedef struct {
+    const char *directory;
+    bool create; /* the directory, if it is missing */
+    uint64_t map_bytes;
+    void (*wake)(void *context); /* called after each job; may be NULL */
+    void *context;
+} DiskOptions;
+
+/* The real disk. Locks the directory: ERR_CONFLICT if another process has it, else ERR_STORAGE. */
+MUST_USE Status disk_open(const DiskOptions *options, Disk **out, Error *error);
+void disk_close(Disk *disk);
+
+/* Opens the real disk's directory again, without its lock, in a forked process that only reads. */
+MUST_USE Status disk_reopen(Disk *disk, Error *error);
+
+/* Describes `code` as the failure to `verb` the file `name`. Returns ERR_STORAGE. */
+Status disk_error(const Disk *disk, int code, const char *verb, const char *name, Error *error);
+
+/* Whether nothing more can be read or written in LMDB until it is opened again. */
+bool disk_code_is_fatal(int code);
+
+#endif

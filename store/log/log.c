@@ -1,0 +1,163 @@
+#include "store/log/log.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+/* Beyond this, a sync on the loop costs waiting reads more than handing it to a thread costs writes. */
+enum { SLOW_SYNC_US = 1500, SYNC_STEP_US = 50 };
+
+static void write_run(void *context) {
+    Log *log = context;
+    Disk *disk = log->disk;
+    LogWrite *write = &log->write;
+    uint64_t started_us = disk->now_us(disk);
+    int code = 0;
+    if (write->sealed_file >= 0) {
+        /* The seal is durable first, so that only the very last frame can ever be torn. */
+        code = disk->write(disk, write->sealed_file, write->seal_offset, (Bytes){write->seal, DISK_BLOCK});
+        if (!code) code = disk->sync(disk, write->sealed_file);
+        disk->close(disk, write->sealed_file);
+    }
+    if (!code) code = disk->write(disk, write->file, write->offset, store_buffer_bytes(&write->frame));
+    if (!code) code = disk->sync(disk, write->file);
+    write->code = code;
+    write->took_us = disk->now_us(disk) - started_us;
+}
+
+void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions *options, uint64_t commit) {
+    *log = (Log){
+        .disk = disk,
+        .identity = *identity,
+        .options = options,
+        .file = -1,
+        .pending = {.alignment = DISK_BLOCK},
+        .logged = commit,
+        .durable = commit,
+        .write = {.job = {.run = write_run, .context = log}, .frame = {.alignment = DISK_BLOCK}},
+    };
+    disk->random(disk, &log->start_salt, sizeof log->start_salt);
+}
+
+void log_deinit(Log *log) {
+    Disk *disk = log->disk;
+    if (!disk) return;
+    if (log->write.is_running) disk->wait(disk, &log->write.job);
+    if (log->next.state == NEXT_PREPARING) disk->wait(disk, &log->next.job);
+    if (log->next.state != NEXT_NONE && !log->next.error.status) disk->close(disk, log->next.file);
+    if (log->file >= 0) disk->close(disk, log->file);
+    free(log->write.seal);
+    store_buffer_deinit(&log->write.frame);
+    store_buffer_deinit(&log->pending);
+    store_buffer_deinit(&log->segments);
+    *log = (Log){.file = -1};
+}
+
+static size_t pending_records_size(const Log *log) {
+    return log->pending.size ? log->pending.size - FRAME_HEADER_SIZE : 0;
+}
+
+/* A segment's last block is kept for its seal. */
+static bool fits_in_tail(const Log *log, uint64_t span) {
+    return log->tail.offset + span + DISK_BLOCK <= log_tail_segment(log)->header.size;
+}
+
+static bool fits_in_next(const Log *log, uint64_t span) {
+    return log->next.state == NEXT_READY && DISK_BLOCK + span + DISK_BLOCK <= log->next.header.size;
+}
+
+Status log_reserve(Log *log, size_t record_size, Error *error) {
+    uint64_t span = frame_span(pending_records_size(log) + record_size);
+    if (UNLIKELY(!fits_in_tail(log, span)) && !fits_in_next(log, span)) {
+        /* The next segment may have to be made anew, and the earlier records must not depend on that. */
+        if (log_sync(log, true, error)) return error->status;
+        span = frame_span(record_size);
+    }
+    if (store_buffer_reserve(&log->pending, span - log->pending.size, error)) return error->status;
+    if (LIKELY(fits_in_tail(log, span))) return STATUS_OK;
+    if (!log->write.seal) log->write.seal = aligned_alloc(DISK_BLOCK, DISK_BLOCK);
+    if (!log->write.seal) return store_out_of_memory(error);
+    if (store_buffer_reserve(&log->segments, sizeof(Segment), error)) return error->status;
+    return log_need_next(log, span, error);
+}
+
+void log_append(Log *log, Bytes record) {
+    if (log->pending.size == 0) log->pending.size = FRAME_HEADER_SIZE;
+    assert(record.size <= log->pending.capacity - log->pending.size);
+    store_buffer_put(&log->pending, record);
+    log->logged++;
+}
+
+/* Gives the next place in the log to the frame in `block`. */
+static uint64_t place_frame(Log *log, char *block, size_t records_size) {
+    Segment *segment = log_tail_segment(log);
+    uint64_t offset = log->tail.offset;
+    Frame frame = {.previous = log->tail.chain,
+                   .first_commit = log->durable + 1,
+                   .start_salt = log->start_salt,
+                   .records = {block + FRAME_HEADER_SIZE, records_size}};
+    frame_finish(block, &frame, &segment->header, offset);
+    segment_mark(segment, offset, &frame);
+    log->tail.offset += frame_span(records_size);
+    log->tail.chain = frame.checksum;
+    return offset;
+}
+
+static void write_prepare(Log *log) {
+    LogWrite *write = &log->write;
+    size_t records_size = pending_records_size(log);
+    write->sealed_file = -1;
+    if (!fits_in_tail(log, frame_span(records_size))) {
+        write->sealed_file = log->file;
+        write->seal_offset = place_frame(log, write->seal, 0);
+        log_enter_next(log);
+    }
+    StoreBuffer emptied = write->frame;
+    write->frame = log->pending;
+    log->pending = emptied;
+    write->frame.size = frame_span(records_size);
+    write->offset = place_frame(log, write->frame.data, records_size);
+    write->file = log->file;
+    write->segment = log->tail.segment;
+    write->last_commit = log->logged;
+}
+
+static Status write_collect(Log *log, Error *error) {
+    LogWrite *write = &log->write;
+    write->is_running = false;
+    if (write->code) {
+        disk_error(log->disk, write->code, "write", segment_name(write->segment).text, error);
+        return error->status = ERR_UNKNOWN_OUTCOME;
+    }
+    log->durable = write->last_commit;
+    log->syncs++;
+    /* Steps of a fixed size follow the median, which one long sync does not move. */
+    if (write->took_us > log->typical_sync_us && log->typical_sync_us < 2 * (uint64_t)SLOW_SYNC_US)
+        log->typical_sync_us += SYNC_STEP_US;
+    else if (write->took_us < log->typical_sync_us)
+        log->typical_sync_us -= SYNC_STEP_US;
+    store_buffer_clear(&write->frame);
+    return STATUS_OK;
+}
+
+bool log_syncs_off_loop(const Log *log) {
+    SyncMode mode = log->options->sync_mode;
+    return mode == SYNC_ADAPTIVE ? log->typical_sync_us > SLOW_SYNC_US : mode == SYNC_OFF_LOOP;
+}
+
+Status log_sync(Log *log, bool wait, Error *error) {
+    LogWrite *write = &log->write;
+    if (write->is_running) {
+        if (wait) log->disk->wait(log->disk, &write->job);
+        if (!job_is_done(&write->job)) return STATUS_OK;
+        if (write_collect(log, error)) return error->status;
+    }
+    if (log->pending.size == 0) return STATUS_OK;
+    write_prepare(log);
+    if (wait || !log_syncs_off_loop(log)) {
+        write_run(log);
+        return write_collect(log, error);
+    }
+    write->is_running = true;
+    log->disk->start(log->disk, LANE_LOG, &write->job);
+    return STATUS_OK;
+}

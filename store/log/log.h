@@ -1,0 +1,146 @@
+/* The commit log: a run of segments, written at its tail and recycled at its head.
+ * log.c writes it, log_segments.c keeps its files, and log_read.c recovers and reads it. */
+#ifndef STORE_LOG_LOG_H
+#define STORE_LOG_LOG_H
+
+#include "store/log/segment.h"
+
+enum { SEGMENT_MARKS = 128, LOG_REPLAY_WINDOW = 1 << 20 };
+
+/* Small frames are mostly padding, so log space too starts a sweep, at this many times `sweep_bytes`. */
+enum { SWEEP_SPACE_FACTOR = 4 };
+
+/* A place to start reading. */
+typedef struct {
+    uint64_t first_commit, offset, chain;
+} FrameMark;
+
+typedef struct {
+    SegmentHeader header;
+    FrameMark marks[SEGMENT_MARKS]; /* the first known frame in each equal stretch; zeros if none is */
+} Segment;
+
+/* One frame on its way to the disk, after the seal of the segment before if it opens a new one. */
+typedef struct {
+    Job job;
+    bool is_running;
+    StoreBuffer frame;
+    char *seal;
+    int file, sealed_file; /* the second is -1 if there is no seal */
+    uint64_t offset, seal_offset;
+    uint64_t segment, last_commit, took_us;
+    int code;
+} LogWrite;
+
+/* The segment after the tail's. */
+typedef struct {
+    Job job;
+    enum { NEXT_NONE, NEXT_PREPARING, NEXT_READY } state;
+    SegmentHeader header;
+    uint64_t recycled;
+    uint64_t drop_from, drop_to; /* released segments to delete first */
+    uint64_t retry_at_us;
+    int file;
+    Error error;
+} NextSegment;
+
+typedef struct {
+    Disk *disk;
+    Identity identity;
+    const StoreOptions *options;
+
+    /* Consecutive segments up to the tail's. Those below `first_kept` only wait to be used again. */
+    StoreBuffer segments;
+    uint64_t first_kept;
+
+    int file;         /* of the tail's segment; -1 if the log cannot be written */
+    LogPosition tail; /* past the frame being written */
+    uint64_t start_salt;
+    StoreBuffer pending;      /* room for a frame's header, then the records that await a write */
+    uint64_t logged, durable; /* the last commit appended, and the last synced */
+    LogWrite write;
+    NextSegment next;
+    uint64_t syncs, typical_sync_us;
+} Log;
+
+/* ---- log.c ---- */
+
+void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions *options, uint64_t commit);
+
+/* Waits for the log's threads, and writes nothing more. */
+void log_deinit(Log *log);
+
+/* Makes sure that memory and the disk have room for a record, so that log_append cannot fail. It may sync
+ * the earlier records, and so fail with ERR_UNKNOWN_OUTCOME as well as ERR_STORAGE. */
+MUST_USE Status log_reserve(Log *log, size_t record_size, Error *error);
+void log_append(Log *log, Bytes record);
+
+/* As store_sync and store_sync_wait. After a failure the log can only be closed. */
+MUST_USE Status log_sync(Log *log, bool wait, Error *error);
+bool log_syncs_off_loop(const Log *log);
+
+/* ---- log_segments.c ---- */
+
+static inline size_t log_segment_count(const Log *log) {
+    return log->segments.size / sizeof(Segment);
+}
+
+static inline Segment *log_segment_at(const Log *log, size_t index) {
+    return (Segment *)log->segments.data + index;
+}
+
+static inline Segment *log_tail_segment(const Log *log) {
+    return log_segment_at(log, log_segment_count(log) - 1);
+}
+
+void segment_mark(Segment *segment, uint64_t offset, const Frame *frame);
+
+/* Deletes the log of a stopped database, durably. */
+MUST_USE Status log_remove_all(Disk *disk, Error *error);
+
+/* Begins a log that has no files, with the segment `number`. */
+MUST_USE Status log_create(Log *log, uint64_t number, Error *error);
+
+/* Makes the next segment ready to take `span` bytes of frame, waiting for the disk if need be. */
+MUST_USE Status log_need_next(Log *log, uint64_t span, Error *error);
+
+/* Moves the tail to the ready next segment. */
+void log_enter_next(Log *log);
+
+/* Releases the segments below `needed_segment` that retention does not keep, and has the next segment made in
+ * the background before it is needed. */
+void log_maintain(Log *log, uint64_t needed_segment);
+
+/* Deletes the released and the next segments, to leave no more on disk than a stopped database needs. */
+void log_trim(Log *log, uint64_t needed_segment);
+
+/* Log space from `position` to the tail. */
+uint64_t log_space_since(const Log *log, LogPosition position);
+uint64_t log_file_bytes(const Log *log);
+
+/* ---- log_read.c ---- */
+
+typedef struct {
+    uint64_t lowest, highest; /* zeros if there is none */
+} SegmentRange;
+
+MUST_USE Status log_list(Disk *disk, SegmentRange *out, Error *error);
+
+typedef Status CommitReplayer(void *context, const Commit *commit, Error *error);
+
+/* Hands over each commit above `log->logged` from `start` on, finds the tail, and makes it durable and,
+ * unless the store is read-only, ready for writing. Only a torn last frame is dropped; other damage is
+ * ERR_STORAGE. */
+MUST_USE Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplayer *replay,
+                            void *context, Error *error);
+
+/* Hands over the commits above `after` and up to `last`, from `start` on. It uses no Log, so any thread may.
+ * A replayer's failure ends it and is returned. */
+MUST_USE Status log_replay(SegmentReader *reader, LogPosition start, uint64_t after, uint64_t last,
+                           CommitReplayer *replay, void *context, Error *error);
+
+/* As store_read_commits. */
+MUST_USE Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *context, Error *error);
+uint64_t log_floor(const Log *log);
+
+#endif

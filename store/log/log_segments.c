@@ -1,0 +1,184 @@
+#include "store/log/log.h"
+
+#include <assert.h>
+#include <errno.h>
+
+/* Segments start small and double, so that a new database is small and quick to make. */
+enum { FIRST_SEGMENT_BYTES = 256 << 10, SEGMENT_OVERHEAD = 2 * DISK_BLOCK };
+
+static uint64_t smaller(uint64_t left, uint64_t right) {
+    return left < right ? left : right;
+}
+
+void segment_mark(Segment *segment, uint64_t offset, const Frame *frame) {
+    FrameMark *mark = &segment->marks[offset * SEGMENT_MARKS / segment->header.size];
+    if (mark->offset == 0 || offset < mark->offset)
+        *mark = (FrameMark){frame->first_commit, offset, frame->previous};
+}
+
+static size_t released_count(const Log *log) {
+    return log->first_kept - log_segment_at(log, 0)->header.number;
+}
+
+static void forget_oldest(Log *log, size_t count) {
+    log->segments.size -= count * sizeof(Segment);
+    memmove(log->segments.data, log_segment_at(log, count), log->segments.size);
+}
+
+static void remove_segments(Disk *disk, uint64_t from, uint64_t to) {
+    /* A file that stays behind wastes room until the next start, and no more. */
+    for (uint64_t number = from; number < to; number++) (void)disk->remove(disk, segment_name(number).text);
+}
+
+static void next_run(void *context) {
+    Log *log = context;
+    NextSegment *next = &log->next;
+    remove_segments(log->disk, next->drop_from, next->drop_to);
+    next->error.status =
+        segment_prepare(log->disk, &log->identity, &next->header, next->recycled, &next->file, &next->error);
+}
+
+/* Plans the segment after the tail's: the file of a released one if that has `size`, else a new one. Released
+ * files of other sizes go, and so do those beyond what the time between two sweeps could use. */
+static void next_plan(Log *log, uint64_t size) {
+    NextSegment *next = &log->next;
+    *next = (NextSegment){.job = {.run = next_run, .context = log},
+                          .header = {.number = log->tail.segment + 1, .size = size}};
+    log->disk->random(log->disk, &next->header.salt, sizeof next->header.salt);
+    size_t released = released_count(log), dropped = 0;
+    uint64_t spares_max = 2 + SWEEP_SPACE_FACTOR * log->options->sweep_bytes / log->options->segment_bytes;
+    while (dropped < released &&
+           (log_segment_at(log, dropped)->header.size != size || released - dropped > spares_max))
+        dropped++;
+    next->drop_from = log_segment_at(log, 0)->header.number;
+    next->drop_to = next->drop_from + dropped;
+    if (dropped < released) next->recycled = next->drop_to;
+    forget_oldest(log, dropped + (next->recycled != 0));
+}
+
+static void next_collect(Log *log) {
+    NextSegment *next = &log->next;
+    next->state = next->error.status ? NEXT_NONE : NEXT_READY;
+    if (next->error.status)
+        next->retry_at_us = log->disk->now_us(log->disk) + (uint64_t)STORE_RETRY_MS * 1000;
+}
+
+static uint64_t usual_next_size(const Log *log) {
+    return smaller(2 * log_tail_segment(log)->header.size, log->options->segment_bytes);
+}
+
+static bool next_make(Log *log, uint64_t size) {
+    next_plan(log, size);
+    next_run(log);
+    next_collect(log);
+    return log->next.state == NEXT_READY;
+}
+
+Status log_need_next(Log *log, uint64_t span, Error *error) {
+    NextSegment *next = &log->next;
+    if (next->state == NEXT_PREPARING) {
+        log->disk->wait(log->disk, &next->job);
+        next_collect(log);
+    }
+    uint64_t needed = span + SEGMENT_OVERHEAD, usual = usual_next_size(log);
+    if (next->state == NEXT_READY && next->header.size >= needed) return STATUS_OK;
+    if (next->state == NEXT_READY) log->disk->close(log->disk, next->file);
+    /* A disk that is nearly full may still have room for a small one. */
+    uint64_t least = needed + smaller(FIRST_SEGMENT_BYTES, usual) - SEGMENT_OVERHEAD;
+    if ((usual > least && next_make(log, usual)) ||
+        next_make(log, needed <= usual ? smaller(least, usual) : least))
+        return STATUS_OK;
+    *error = next->error;
+    return error->status;
+}
+
+void log_enter_next(Log *log) {
+    assert(log->next.state == NEXT_READY);
+    assert(log->segments.capacity - log->segments.size >= sizeof(Segment));
+    log->segments.size += sizeof(Segment);
+    *log_tail_segment(log) = (Segment){.header = log->next.header};
+    log->file = log->next.file;
+    log->tail.segment++;
+    log->tail.offset = DISK_BLOCK;
+    log->next.state = NEXT_NONE;
+}
+
+Status log_remove_all(Disk *disk, Error *error) {
+    SegmentRange files;
+    if (log_list(disk, &files, error)) return error->status;
+    /* Newest first: a stopped database opens with its older segments alone, but not with a later one alone.
+     */
+    for (uint64_t number = files.highest; number && number >= files.lowest; number--) {
+        int code = disk->remove(disk, segment_name(number).text);
+        if (!code) code = disk->sync_names(disk);
+        if (code && code != ENOENT) return disk_error(disk, code, "remove", segment_name(number).text, error);
+    }
+    return STATUS_OK;
+}
+
+Status log_create(Log *log, uint64_t number, Error *error) {
+    SegmentHeader header = {.number = number,
+                            .size = smaller(FIRST_SEGMENT_BYTES, log->options->segment_bytes)};
+    log->disk->random(log->disk, &header.salt, sizeof header.salt);
+    int file;
+    if (store_buffer_reserve(&log->segments, sizeof(Segment), error) ||
+        segment_prepare(log->disk, &log->identity, &header, 0, &file, error))
+        return error->status;
+    log->segments.size = sizeof(Segment);
+    *log_tail_segment(log) = (Segment){.header = header};
+    log->first_kept = number;
+    log->file = file;
+    log->tail = (LogPosition){number, DISK_BLOCK, 0};
+    return STATUS_OK;
+}
+
+static void release_below(Log *log, uint64_t needed_segment) {
+    while (log->first_kept < needed_segment &&
+           log_space_since(log, (LogPosition){.segment = log->first_kept + 1}) >=
+               log->options->retention_bytes)
+        log->first_kept++;
+}
+
+void log_maintain(Log *log, uint64_t needed_segment) {
+    NextSegment *next = &log->next;
+    if (log->file < 0) return;
+    release_below(log, needed_segment);
+    if (next->state == NEXT_PREPARING && job_is_done(&next->job)) next_collect(log);
+    if (next->state != NEXT_NONE || log->tail.offset < log_tail_segment(log)->header.size / 4) return;
+    /* Recovery counts on there being at most one segment beyond the last durable seal. */
+    if (log->write.is_running && log->write.sealed_file >= 0) return;
+    if (next->retry_at_us && log->disk->now_us(log->disk) < next->retry_at_us) return;
+    next_plan(log, usual_next_size(log));
+    next->state = NEXT_PREPARING;
+    log->disk->start(log->disk, LANE_SEGMENTS, &next->job);
+}
+
+void log_trim(Log *log, uint64_t needed_segment) {
+    NextSegment *next = &log->next;
+    if (log->file < 0) return;
+    assert(log->pending.size == 0);
+    release_below(log, needed_segment);
+    if (next->state == NEXT_PREPARING) {
+        log->disk->wait(log->disk, &next->job);
+        next_collect(log);
+    }
+    if (next->state == NEXT_READY) log->disk->close(log->disk, next->file);
+    next->state = NEXT_NONE;
+    remove_segments(log->disk, log->tail.segment + 1, log->tail.segment + 2);
+    remove_segments(log->disk, log_segment_at(log, 0)->header.number, log->first_kept);
+    forget_oldest(log, released_count(log));
+}
+
+uint64_t log_space_since(const Log *log, LogPosition position) {
+    if (log_segment_count(log) == 0) return 0;
+    uint64_t space = log->tail.offset;
+    for (const Segment *segment = log_tail_segment(log); segment->header.number > position.segment;)
+        space += (--segment)->header.size;
+    return space - position.offset;
+}
+
+uint64_t log_file_bytes(const Log *log) {
+    uint64_t bytes = log->next.state == NEXT_NONE ? 0 : log->next.header.size;
+    for (size_t i = 0; i < log_segment_count(log); i++) bytes += log_segment_at(log, i)->header.size;
+    return bytes;
+}

@@ -1,0 +1,82 @@
+/* The log's files and the frames in them (docs/format.md). One sync writes one frame. */
+#ifndef STORE_LOG_SEGMENT_H
+#define STORE_LOG_SEGMENT_H
+
+#include "store/disk/disk.h"
+#include "store/store.h"
+
+enum { FORMAT_VERSION = 1, FRAME_HEADER_SIZE = 48 };
+
+#define SEGMENT_NEW_NAME "log.new"
+
+typedef struct {
+    uint8_t bytes[STORE_IDENTITY_SIZE];
+} Identity;
+
+typedef struct {
+    uint64_t number, size, salt;
+} SegmentHeader;
+
+typedef struct {
+    char text[DISK_NAME_SIZE];
+} SegmentName;
+
+/* Where a frame starts, and the checksum of the frame before it. */
+typedef struct {
+    uint64_t segment, offset, chain;
+} LogPosition;
+
+typedef struct {
+    uint64_t checksum, previous;
+    uint64_t first_commit; /* in a seal, the commit that comes next */
+    uint64_t start_salt;
+    Bytes records; /* none in a seal, which ends a segment and says that the next exists */
+} Frame;
+
+static inline uint64_t frame_span(size_t records_size) {
+    return (FRAME_HEADER_SIZE + records_size + DISK_BLOCK - 1) / DISK_BLOCK * DISK_BLOCK;
+}
+
+SegmentName segment_name(uint64_t number);
+
+/* The number in a segment's file name, or 0 if it is the name of something else. */
+uint64_t segment_number_of(const char *name);
+
+/* Makes the segment `header` and leaves it open for writing. It appears whole and durable, or not at all.
+ * `recycled` is a segment of the same size whose file to use, or 0 to fill a new one with zeros; it is gone
+ * whatever the outcome. */
+MUST_USE Status segment_prepare(Disk *disk, const Identity *identity, const SegmentHeader *header,
+                                uint64_t recycled, int *file, Error *error);
+
+/* Fills in the header and the padding of a frame, in frame_span bytes at `block` that hold its records after
+ * FRAME_HEADER_SIZE. Sets `frame->checksum`. */
+void frame_finish(char *block, Frame *frame, const SegmentHeader *segment, uint64_t offset);
+
+/* Reads one segment at a time. Set `disk`, `identity` and `window_bytes`, and leave the rest zero. */
+typedef struct {
+    Disk *disk;
+    Identity identity;
+    size_t window_bytes; /* how much to read ahead */
+    SegmentHeader segment;
+    bool is_open;
+    bool is_unusable; /* the last open found the segment missing or damaged, rather than failed to look */
+    int file;
+    StoreBuffer window;
+    uint64_t window_offset;
+} SegmentReader;
+
+/* Checks the segment's header and size. Fails with ERR_STORAGE.
+ */
+MUST_USE Status segment_reader_open(SegmentReader *reader, uint64_t number, Error *error);
+
+/* `*out` is borrowed until the next call. Fails with ERR_NOT_FOUND, and no message, if no valid frame starts
+ * at `offset`. */
+MUST_USE Status segment_reader_frame(SegmentReader *reader, uint64_t offset, Frame *out, Error *error);
+
+/* Reads the frame at `*position`, which must chain from the one before, and moves past it, into the next
+ * segment after a seal. Fails as segment_reader_frame does; a missing segment is ERR_STORAGE. */
+MUST_USE Status segment_reader_next(SegmentReader *reader, LogPosition *position, Frame *out, Error *error);
+
+void segment_reader_deinit(SegmentReader *reader);
+
+#endif
