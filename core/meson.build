@@ -1,4 +1,4 @@
-core_sources = files('base/byte_buffer.c', 'base/status.c')
+core_sources = files('base/byte_buffer.c', 'base/environment.c', 'base/status.c')
 core_dependencies = [msgpack_dep, sodium_dep, jansson_dep, math_dep]
 
 subdir('heap')

@@ -9,21 +9,21 @@ static bool pass_commit(void *context, const Commit *commit) {
     return true;
 }
 
-static Status check(void *context, SurveyStatus *status, FILE *out, Error *error) {
+static Status check(void *context, FullScanStatus *status, FILE *out, Error *error) {
     StoreOptions *options = context;
     options->read_only = true;
     Store *store;
-    StorePin *pin;
-    Survey survey;
-    if (store_open(options, &store, error) || store_pin_new(store, &pin, error) ||
-        survey_open(&survey, pin, status, out, true, error))
+    Snapshot *snapshot;
+    FullScan scan;
+    if (store_open(options, &store, error) || snapshot_new(store, &snapshot, error) ||
+        full_scan_open(&scan, snapshot, status, out, true, error))
         return error->status;
     Error log;
     bool is_log_damaged = store_read_commits(store, store_stats(store).feed_floor, pass_commit, NULL, &log);
-    return check_write(&survey, is_log_damaged ? log.message : NULL, error);
+    return check_write(&scan, is_log_damaged ? log.message : NULL, error);
 }
 
-static Status compact(void *options, SurveyStatus *status, FILE *out, Error *error) {
+static Status compact(void *options, FullScanStatus *status, FILE *out, Error *error) {
     return store_compact(options, error);
 }
 
@@ -37,8 +37,8 @@ Status offline_run(const Options *options, Error *error) {
     bool checks = strcmp(options->offline, "check") == 0;
     if (!checks && strcmp(options->offline, "compact") != 0)
         return error_set(error, ERR_BAD_REQUEST, "--offline takes check, compact, load or restore");
-    SurveyProcess process;
-    if (survey_spawn(&process, checks ? check : compact, &store_options, STDOUT_FILENO, error))
+    FullScanProcess process;
+    if (full_scan_spawn(&process, checks ? check : compact, &store_options, STDOUT_FILENO, error))
         return error->status;
-    return survey_reap(&process, false, error);
+    return full_scan_reap(&process, false, error);
 }

@@ -25,8 +25,8 @@ typedef struct {
     RequestKind kind;
     Oid target;
     bool with_users, salvages;
-    StorePin *pin;
-    SurveyProcess process;
+    Snapshot *snapshot;
+    FullScanProcess process;
     int pipe;
     ByteBuffer output;
     Waiter *waiter;
@@ -42,23 +42,23 @@ static bool is_stream(const Reading *reading) {
     return reading->kind != REQUEST_CENSUS && reading->kind != REQUEST_WHY;
 }
 
-static Status run_survey(void *context, SurveyStatus *status, FILE *out, Error *error) {
+static Status run_survey(void *context, FullScanStatus *status, FILE *out, Error *error) {
     const Reading *reading = context;
     Server *server = reading->server;
     /* Each page of the heap that the server writes while this process has it too would be copied. */
     if (reading->kind != REQUEST_CENSUS) vm_free(server->vm);
-    Survey survey;
+    FullScan scan;
     bool passes_damage = reading->kind == REQUEST_VERIFY || reading->salvages;
-    if (store_pin_adopt(reading->pin, error) ||
-        survey_open(&survey, reading->pin, status, out, passes_damage, error))
+    if (snapshot_adopt(reading->snapshot, error) ||
+        full_scan_open(&scan, reading->snapshot, status, out, passes_damage, error))
         return error->status;
     const char *prefixes[] = {KEYS_PREFIX, reading->with_users ? USERS_PREFIX : NULL, NULL};
     switch (reading->kind) {
-    case REQUEST_CENSUS: return census_write(&survey, server->vm, error);
-    case REQUEST_WHY: return why_write(&survey, reading->target, error);
-    case REQUEST_BACKUP: return backup_write(&survey, error);
-    case REQUEST_DUMP: return dump_write(&survey, &(DumpOptions){prefixes, reading->salvages}, error);
-    default: return check_write(&survey, NULL, error);
+    case REQUEST_CENSUS: return census_write(&scan, server->vm, error);
+    case REQUEST_WHY: return why_write(&scan, reading->target, error);
+    case REQUEST_BACKUP: return backup_write(&scan, error);
+    case REQUEST_DUMP: return dump_write(&scan, &(DumpOptions){prefixes, reading->salvages}, error);
+    default: return check_write(&scan, NULL, error);
     }
 }
 
@@ -70,8 +70,8 @@ static void free_reading(uv_handle_t *poll) {
 
 static void end_reading(Reading *reading) {
     Error ignored;
-    if (reading->process.pid) survey_reap(&reading->process, true, &ignored);
-    store_pin_free(reading->pin);
+    if (reading->process.pid) full_scan_reap(&reading->process, true, &ignored);
+    snapshot_free(reading->snapshot);
     link_remove(&reading->link);
     uv_close((uv_handle_t *)&reading->poll, free_reading);
     close(reading->pipe);
@@ -82,7 +82,7 @@ static void abandon(Server *server, Deferred *deferred) {
 }
 
 static void answer_chunk(Reading *reading) {
-    const SurveyStatus *status = reading->process.status;
+    const FullScanStatus *status = reading->process.status;
     Oid at = status->at, next_oid = status->next_oid;
     ByteBuffer result = {0};
     msgpack_packer packer = byte_buffer_packer(&result);
@@ -119,7 +119,7 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
         return;
     }
     Error error;
-    if (survey_reap(&reading->process, size < 0, &error))
+    if (full_scan_reap(&reading->process, size < 0, &error))
         deferred_fail(reading->server, deferred, &error);
     else
         deferred_answer(reading->server, deferred, true,
@@ -149,16 +149,16 @@ static Status launch(Reading *reading, Error *error) {
     (void)fcntl(ends[0], F_SETPIPE_SZ, CHUNK_BYTES);
     reading->pipe = ends[0];
     bool failed = store_sync_wait(server->store, error) ||
-                  store_pin_new(server->store, &reading->pin, error) ||
-                  survey_spawn(&reading->process, run_survey, reading, ends[1], error);
+                  snapshot_new(server->store, &reading->snapshot, error) ||
+                  full_scan_spawn(&reading->process, run_survey, reading, ends[1], error);
     close(ends[1]);
     int code = failed ? 0 : uv_poll_init(&server->loop, &reading->poll, reading->pipe);
     if (!failed && !code) return STATUS_OK;
     if (code) {
-        survey_reap(&reading->process, true, error);
+        full_scan_reap(&reading->process, true, error);
         error_set(error, ERR_LIMIT, "cannot watch a pipe: %s", uv_strerror(code));
     }
-    store_pin_free(reading->pin);
+    snapshot_free(reading->snapshot);
     close(reading->pipe);
     return error->status;
 }
@@ -240,7 +240,7 @@ Progress handle_chunk(Request *request) {
                         id, IDLE_SECONDS_MAX / 60);
 }
 
-/* A pin keeps LMDB from using its free pages again. */
+/* A snapshot keeps LMDB from using its free pages again. */
 static void tick(Server *server) {
     FOR_EACH_LINK(link, &server->readings) {
         Reading *reading = OWNER_OF(link, Reading, link);

@@ -8,7 +8,7 @@ enum { BUILD_BATCH_BYTES = 8 << 20 };
 struct StoreBuilder {
     Disk *disk;
     bool owns_disk, has_file;
-    PinInfo info;
+    SnapshotInfo info;
     StoreBuffer batch;
 };
 
@@ -31,8 +31,8 @@ static Status begin(StoreBuilder *builder, const StoreOptions *options, bool rep
     return table_create(disk, error);
 }
 
-Status store_builder_new(const StoreOptions *options, const PinInfo *info, bool replace, StoreBuilder **out,
-                         Error *error) {
+Status store_builder_new(const StoreOptions *options, const SnapshotInfo *info, bool replace,
+                         StoreBuilder **out, Error *error) {
     StoreBuilder *builder = malloc(sizeof *builder);
     if (!builder) return store_out_of_memory(error);
     *builder = (StoreBuilder){.disk = options->disk, .owns_disk = !options->disk, .info = *info};
@@ -68,7 +68,7 @@ Status store_builder_put_system(StoreBuilder *builder, Bytes key, Bytes value, E
     return put(builder, SPACE_SYSTEM, key, &(StoredEntity){.record = value}, error);
 }
 
-void store_builder_set_info(StoreBuilder *builder, const PinInfo *info) {
+void store_builder_set_info(StoreBuilder *builder, const SnapshotInfo *info) {
     builder->info = *info;
 }
 

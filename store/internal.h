@@ -50,7 +50,7 @@ struct Store {
     StoreHeap heap;
     CommitProposer *propose;
     void *propose_context;
-    StorePin *pins;
+    Snapshot *snapshots;
 
     Error broken;     /* `status` is STATUS_OK while it is not */
     TableState state; /* as LMDB last took it */
@@ -88,7 +88,7 @@ void sweep_deinit(Store *store);
 /* Fails if sweeps fail and the log has outgrown what a start should replay. */
 MUST_USE Status sweep_admit(const Store *store, Error *error);
 
-/* pin.c: the lowest segment that a pin needs, or `segment` if that is lower. */
-uint64_t pins_lowest_segment(const Store *store, uint64_t segment);
+/* snapshot.c: the lowest segment that a snapshot needs, or `segment` if that is lower. */
+uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment);
 
 #endif

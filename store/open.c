@@ -101,8 +101,8 @@ static Status recover(Store *store, Error *error) {
     /* The names that a killed process gave may not be on the disk yet. */
     int code = store->options.read_only ? 0 : disk->sync_names(disk);
     if (code) return disk_error(disk, code, "sync", "", error);
-    if (view_take_snapshot(&store->view, error) ||
-        table_read_state(disk, store->view.snapshot, &store->state, error))
+    if (view_begin_read(&store->view, error) ||
+        table_read_state(disk, store->view.table_read, &store->state, error))
         return error->status;
     view_refresh(&store->view);
     store->run = store->state.checkpoint;
@@ -134,8 +134,8 @@ Status store_recover(Store *store, Error *error) {
     forget(store);
     store->broken.status = STATUS_OK;
     Status status = STATUS_OK;
-    /* After some failures LMDB works only once it is opened again. Pins keep it open. */
-    if (!store->pins) {
+    /* After some failures LMDB works only once it is opened again. Snapshots keep it open. */
+    if (!store->snapshots) {
         store->disk->table_close(store->disk);
         store->options.must_exist = true;
         status = open_table(store, error);
@@ -197,13 +197,13 @@ Status store_finish(Store *store, Error *error) {
     store->is_active = false;
     if (table_write_state(store->disk, &state, error)) return error->status;
     store->state = state;
-    log_trim(&store->log, pins_lowest_segment(store, state.position.segment));
+    log_trim(&store->log, snapshots_lowest_segment(store, state.position.segment));
     return STATUS_OK;
 }
 
 Status store_replace(Store *store, const char *name, Error *error) {
     Disk *disk = store->disk;
-    if (store->pins) return error_set(error, ERR_CONFLICT, "%s is being read", disk->path);
+    if (store->snapshots) return error_set(error, ERR_CONFLICT, "%s is being read", disk->path);
     if (store_finish(store, error)) return error->status;
     forget(store);
     disk->table_close(disk);
@@ -218,7 +218,7 @@ Status store_replace(Store *store, const char *name, Error *error) {
 
 void store_close(Store *store) {
     if (!store) return;
-    assert(!store->pins);
+    assert(!store->snapshots);
     forget(store);
     store->disk->table_close(store->disk);
     if (store->owns_disk) disk_close(store->disk);

@@ -3,10 +3,10 @@
 #include <assert.h>
 #include <stdlib.h>
 
-struct StorePin {
+struct Snapshot {
     Store *store;
-    StorePin *next;
-    TableState state; /* of the snapshot */
+    Snapshot *next;
+    TableState state; /* of the read transaction */
     uint64_t commit;
     View view;
     IdSet logged; /* the ids in the backlog */
@@ -14,98 +14,102 @@ struct StorePin {
     atomic_bool is_loaded; /* from then on it needs no segment */
 };
 
-Status store_pin_new(Store *store, StorePin **out, Error *error) {
+Status snapshot_new(Store *store, Snapshot **out, Error *error) {
     if (store_is_broken(store)) return error_set(error, ERR_STORAGE, "%s", store->broken.message);
-    StorePin *pin = malloc(sizeof *pin);
-    if (!pin) return store_out_of_memory(error);
-    *pin = (StorePin){
-        .store = store, .next = store->pins, .commit = store->log.durable, .view = {.disk = store->disk}};
-    store->pins = pin;
-    if (view_take_snapshot(&pin->view, error) ||
-        table_read_state(store->disk, pin->view.snapshot, &pin->state, error)) {
-        store_pin_free(pin);
+    Snapshot *snapshot = malloc(sizeof *snapshot);
+    if (!snapshot) return store_out_of_memory(error);
+    *snapshot = (Snapshot){.store = store,
+                           .next = store->snapshots,
+                           .commit = store->log.durable,
+                           .view = {.disk = store->disk}};
+    store->snapshots = snapshot;
+    if (view_begin_read(&snapshot->view, error) ||
+        table_read_state(store->disk, snapshot->view.table_read, &snapshot->state, error)) {
+        snapshot_free(snapshot);
         return error->status;
     }
-    assert(pin->state.newest <= pin->commit);
-    *out = pin;
+    assert(snapshot->state.newest <= snapshot->commit);
+    *out = snapshot;
     return STATUS_OK;
 }
 
-void store_pin_free(StorePin *pin) {
-    if (!pin) return;
-    StorePin **link = &pin->store->pins;
-    while (*link != pin) link = &(*link)->next;
-    *link = pin->next;
-    view_deinit(&pin->view);
-    id_set_deinit(&pin->logged);
-    free(pin);
+void snapshot_free(Snapshot *snapshot) {
+    if (!snapshot) return;
+    Snapshot **link = &snapshot->store->snapshots;
+    while (*link != snapshot) link = &(*link)->next;
+    *link = snapshot->next;
+    view_deinit(&snapshot->view);
+    id_set_deinit(&snapshot->logged);
+    free(snapshot);
 }
 
-Status store_pin_adopt(StorePin *pin, Error *error) {
-    return disk_reopen(pin->view.disk, error);
+Status snapshot_adopt(Snapshot *snapshot, Error *error) {
+    return disk_reopen(snapshot->view.disk, error);
 }
 
-uint64_t pins_lowest_segment(const Store *store, uint64_t segment) {
-    for (const StorePin *pin = store->pins; pin; pin = pin->next)
-        if (!atomic_load(&pin->is_loaded) && pin->state.position.segment < segment)
-            segment = pin->state.position.segment;
+uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment) {
+    for (const Snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
+        if (!atomic_load(&snapshot->is_loaded) && snapshot->state.position.segment < segment)
+            segment = snapshot->state.position.segment;
     return segment;
 }
 
 static Status file_commit(void *context, const Commit *commit, Error *error) {
-    StorePin *pin = context;
+    Snapshot *snapshot = context;
     CommitEntry entry;
-    tally_count(&pin->tally, commit, NULL);
+    tally_count(&snapshot->tally, commit, NULL);
     for (Bytes rest = commit->entries; commit_next_entry(&rest, &entry);) {
-        tally_count(&pin->tally, commit, &entry);
+        tally_count(&snapshot->tally, commit, &entry);
         if (entry.kind == COMMIT_NOTE) continue;
-        if (backlog_add(&pin->view.backlogs[BACKLOG_FRESH], commit->number, &entry, error) ||
-            (entry.oid && id_set_add(&pin->logged, entry.oid, error)))
+        if (backlog_add(&snapshot->view.backlogs[BACKLOG_FRESH], commit->number, &entry, error) ||
+            (entry.oid && id_set_add(&snapshot->logged, entry.oid, error)))
             return error->status;
     }
     return STATUS_OK;
 }
 
-static Status read_log(StorePin *pin, Error *error) {
+static Status read_log(Snapshot *snapshot, Error *error) {
     SegmentReader reader = {
-        .disk = pin->view.disk, .identity = pin->state.identity, .window_bytes = LOG_REPLAY_WINDOW};
-    pin->tally = pin->state.checkpoint;
-    Status status =
-        log_replay(&reader, pin->state.position, pin->tally.commit, pin->commit, file_commit, pin, error);
+        .disk = snapshot->view.disk, .identity = snapshot->state.identity, .window_bytes = LOG_REPLAY_WINDOW};
+    snapshot->tally = snapshot->state.checkpoint;
+    Status status = log_replay(&reader, snapshot->state.position, snapshot->tally.commit, snapshot->commit,
+                               file_commit, snapshot, error);
     segment_reader_deinit(&reader);
-    if (!status) status = id_set_freeze(&pin->logged, error);
+    if (!status) status = id_set_freeze(&snapshot->logged, error);
     if (status) {
-        backlog_deinit(&pin->view.backlogs[BACKLOG_FRESH]);
-        id_set_deinit(&pin->logged);
+        backlog_deinit(&snapshot->view.backlogs[BACKLOG_FRESH]);
+        id_set_deinit(&snapshot->logged);
     }
     return status;
 }
 
-Status store_pin_load(StorePin *pin, PinInfo *out, Error *error) {
-    if (!atomic_load(&pin->is_loaded) && read_log(pin, error)) return error->status;
-    atomic_store(&pin->is_loaded, true);
-    *out = (PinInfo){.commit = pin->commit, .next_oid = pin->tally.next_oid, .entities = pin->tally.entities};
-    memcpy(out->identity, pin->state.identity.bytes, sizeof out->identity);
+Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *error) {
+    if (!atomic_load(&snapshot->is_loaded) && read_log(snapshot, error)) return error->status;
+    atomic_store(&snapshot->is_loaded, true);
+    *out = (SnapshotInfo){.commit = snapshot->commit,
+                          .next_oid = snapshot->tally.next_oid,
+                          .entities = snapshot->tally.entities};
+    memcpy(out->identity, snapshot->state.identity.bytes, sizeof out->identity);
     return STATUS_OK;
 }
 
-Status store_pin_get(StorePin *pin, Oid oid, StoredEntity *out, Error *error) {
-    assert(pin->is_loaded);
-    return view_get(&pin->view, oid, out, NULL, error);
+Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error) {
+    assert(snapshot->is_loaded);
+    return view_get(&snapshot->view, oid, out, NULL, error);
 }
 
-Status store_pin_next(StorePin *pin, Oid *oid, Error *error) {
-    assert(pin->is_loaded);
+Status snapshot_next(Snapshot *snapshot, Oid *oid, Error *error) {
+    assert(snapshot->is_loaded);
     do {
-        Oid logged = id_set_next(&pin->logged, *oid), stored;
-        if (view_next_in_table(&pin->view, *oid, &stored, error)) return error->status;
+        Oid logged = id_set_next(&snapshot->logged, *oid), stored;
+        if (view_next_in_table(&snapshot->view, *oid, &stored, error)) return error->status;
         *oid = logged && (!stored || logged < stored) ? logged : stored;
-    } while (*oid && view_is_freed(&pin->view, *oid));
+    } while (*oid && view_is_freed(&snapshot->view, *oid));
     return STATUS_OK;
 }
 
-Status store_pin_system_scan(StorePin *pin, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
-                             Error *error) {
-    assert(pin->is_loaded);
-    return view_system_scan(&pin->view, prefix, after, visit, context, error);
+Status snapshot_system_scan(Snapshot *snapshot, Bytes prefix, Bytes after, SystemVisitor *visit,
+                            void *context, Error *error) {
+    assert(snapshot->is_loaded);
+    return view_system_scan(&snapshot->view, prefix, after, visit, context, error);
 }

@@ -1,46 +1,48 @@
-/* A pin holds the database as of one commit while the store goes on: a snapshot of LMDB, plus the log from
- * its checkpoint. Backup, check, collection and catch-up read through pins, and a builder makes a new
- * database of what they read.
+/* A snapshot holds the database as of one commit while the store goes on: a read transaction of LMDB, plus
+ * the log from its checkpoint. Backup, check, collection and catch-up read through snapshots, and a builder
+ * makes a new database of what they read.
  *
- * While a pin lives, LMDB cannot use its freed pages again and data.mdb grows, so keep it short. */
+ * While a snapshot lives, LMDB cannot use its freed pages again and data.mdb grows, so keep it short. */
 #ifndef STORE_SNAPSHOT_H
 #define STORE_SNAPSHOT_H
 
 #include "store/store.h"
 
-typedef struct StorePin StorePin;
+typedef struct Snapshot Snapshot;
 
 typedef struct {
     uint8_t identity[STORE_IDENTITY_SIZE];
     uint64_t commit;
     Oid next_oid;
     uint64_t entities;
-} PinInfo;
+} SnapshotInfo;
 
-/* Pins the last durable commit, and reads nothing yet. These two belong to the store's thread. A pin outlasts
- * store_recover. */
-MUST_USE Status store_pin_new(Store *store, StorePin **out, Error *error);
-void store_pin_free(StorePin *pin);
+/* Takes the last durable commit, and reads nothing yet. These two belong to the store's thread. A snapshot
+ * outlasts store_recover. */
+MUST_USE Status snapshot_new(Store *store, Snapshot **out, Error *error);
+void snapshot_free(Snapshot *snapshot);
 
-/* In a forked process that has closed its descriptors: lets it read the pin, which its parent must keep. */
-MUST_USE Status store_pin_adopt(StorePin *pin, Error *error);
+/* In a forked process that has closed its descriptors: lets it read the snapshot, which its parent must keep.
+ */
+MUST_USE Status snapshot_adopt(Snapshot *snapshot, Error *error);
 
-/* The calls below may come from any one thread at a time. What they give out lives as long as the pin. */
+/* The calls below may come from any one thread at a time. What they give out lives as long as the snapshot.
+ */
 
-/* Reads the log from the checkpoint on into memory, which a sweep just before the pin keeps small. It comes
- * before the other calls. Fails with ERR_STORAGE. */
-MUST_USE Status store_pin_load(StorePin *pin, PinInfo *out, Error *error);
+/* Reads the log from the checkpoint on into memory, which a sweep just before the snapshot keeps small. It
+ * comes before the other calls. Fails with ERR_STORAGE. */
+MUST_USE Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *error);
 
 /* As store_load. */
-MUST_USE Status store_pin_get(StorePin *pin, Oid oid, StoredEntity *out, Error *error);
+MUST_USE Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error);
 
 /* Moves `*oid` to the next entity above it, or to 0 after the last; start with 0. A damaged record is not a
- * failure here, but of store_pin_get. */
-MUST_USE Status store_pin_next(StorePin *pin, Oid *oid, Error *error);
+ * failure here, but of snapshot_get. */
+MUST_USE Status snapshot_next(Snapshot *snapshot, Oid *oid, Error *error);
 
 /* As store_system_scan. */
-MUST_USE Status store_pin_system_scan(StorePin *pin, Bytes prefix, Bytes after, SystemVisitor *visit,
-                                      void *context, Error *error);
+MUST_USE Status snapshot_system_scan(Snapshot *snapshot, Bytes prefix, Bytes after, SystemVisitor *visit,
+                                     void *context, Error *error);
 
 /* ---- Building a database ---- */
 
@@ -48,7 +50,7 @@ typedef struct StoreBuilder StoreBuilder;
 
 /* Locks `options->directory`, making it if need be. Fails with ERR_CONFLICT if it holds a database, unless
  * `replace`. There is no new database, and an old one is untouched, until store_builder_finish. */
-MUST_USE Status store_builder_new(const StoreOptions *options, const PinInfo *info, bool replace,
+MUST_USE Status store_builder_new(const StoreOptions *options, const SnapshotInfo *info, bool replace,
                                   StoreBuilder **out, Error *error);
 
 /* Entities in rising order of id make the smallest file. Changes, if there are any, are stored beside the
@@ -57,7 +59,7 @@ MUST_USE Status store_builder_put(StoreBuilder *builder, Oid oid, StoredEntity *
 MUST_USE Status store_builder_put_system(StoreBuilder *builder, Bytes key, Bytes value, Error *error);
 
 /* For totals that are known only at the end. */
-void store_builder_set_info(StoreBuilder *builder, const PinInfo *info);
+void store_builder_set_info(StoreBuilder *builder, const SnapshotInfo *info);
 
 /* Makes the database appear, whole and durable, as a stopped one with no log. One that it replaces must have
  * been stopped by store_finish, or a crash in this call can leave it without its log. */

@@ -56,7 +56,7 @@ MUST_USE Status store_open(const StoreOptions *options, Store **out, Error *erro
  * is still in the log. */
 MUST_USE Status store_finish(Store *store, Error *error);
 
-/* Frees the store and writes nothing: without store_finish, the next start recovers. Pins end first. */
+/* Frees the store and writes nothing: without store_finish, the next start recovers. Snapshots end first. */
 void store_close(Store *store);
 
 /* Whether the log failed, so that nothing can commit before store_recover. */
@@ -67,7 +67,7 @@ bool store_is_broken(const Store *store);
 MUST_USE Status store_recover(Store *store, Error *error);
 
 /* Finishes the database, and moves into its place the stopped one in the subdirectory `name`. A crash leaves
- * one or the other. Fails with ERR_CONFLICT, and does nothing, while there is a pin. Else store_recover
+ * one or the other. Fails with ERR_CONFLICT, and does nothing, while there is a snapshot. Else store_recover
  * follows. */
 MUST_USE Status store_replace(Store *store, const char *name, Error *error);
 

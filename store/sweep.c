@@ -336,10 +336,10 @@ bool store_work(Store *store) {
     /* Far behind, writers get no next turn until they have paid for this one. */
     while (debt > 0 && quota > 0 && unswept_exceeds(store, BEHIND_FACTOR) && wait_for_progress(store))
         has_more = sweep_step(store, &quota);
-    /* An open snapshot keeps LMDB from using its free pages again. */
+    /* An open read transaction keeps LMDB from using its free pages again. */
     if (store->sweep.is_active) view_refresh(&store->view);
     if (store->is_active && !store_is_broken(store))
-        log_maintain(&store->log, pins_lowest_segment(store, store->state.position.segment));
+        log_maintain(&store->log, snapshots_lowest_segment(store, store->state.position.segment));
     return has_more;
 }
 

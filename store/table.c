@@ -139,8 +139,8 @@ Status batch_put_state(StoreBuffer *batch, const TableState *state, Error *error
                      &(StoredEntity){.record = {record, sizeof record}}, error);
 }
 
-static Status find_meta(Disk *disk, Snapshot *snapshot, Bytes key, Bytes *value, Error *error) {
-    int code = disk->find(disk, snapshot, SPACE_META, false, &key, value);
+static Status find_meta(Disk *disk, TableRead *table_read, Bytes key, Bytes *value, Error *error) {
+    int code = disk->find(disk, table_read, SPACE_META, false, &key, value);
     if (code == ENOENT) *value = NIL;
     return code && code != ENOENT ? disk_error(disk, code, "read", TABLE_NAME, error) : STATUS_OK;
 }
@@ -156,15 +156,15 @@ static uint64_t format_of(Bytes value) {
     return format;
 }
 
-Status table_read_state(Disk *disk, Snapshot *snapshot, TableState *out, Error *error) {
+Status table_read_state(Disk *disk, TableRead *table_read, TableState *out, Error *error) {
     Bytes format, value;
-    if (find_meta(disk, snapshot, FORMAT_KEY, &format, error)) return error->status;
+    if (find_meta(disk, table_read, FORMAT_KEY, &format, error)) return error->status;
     if (format_of(format) > FORMAT_VERSION)
         return error_set(error, ERR_STORAGE,
                          "%s has format %" PRIu64 ", and SlotDB " SLOTDB_VERSION
                          " reads up to format %d; open it with a newer server",
                          disk->path, format_of(format), FORMAT_VERSION);
-    if (find_meta(disk, snapshot, STATE_KEY, &value, error)) return error->status;
+    if (find_meta(disk, table_read, STATE_KEY, &value, error)) return error->status;
     StoredEntity state;
     if (format_of(format) == 0 || !table_value_decode(STATE_KEY, value, &state) ||
         state.record.size != STATE_SIZE)

@@ -49,7 +49,7 @@ bool table_value_decode(Bytes key, Bytes value, StoredEntity *out);
 bool table_changes_are_sound(Bytes folded);
 
 /* Fails with ERR_STORAGE if the state is damaged or of a newer format. */
-MUST_USE Status table_read_state(Disk *disk, Snapshot *snapshot, TableState *out, Error *error);
+MUST_USE Status table_read_state(Disk *disk, TableRead *table_read, TableState *out, Error *error);
 MUST_USE Status table_write_state(Disk *disk, const TableState *state, Error *error);
 
 /* A new database is built under another name, and only table_publish closes it and makes it data.mdb. So an

@@ -3,14 +3,14 @@
 #include <errno.h>
 #include <inttypes.h>
 
-Status view_take_snapshot(View *view, Error *error) {
-    int code = view->snapshot ? 0 : view->disk->snapshot_begin(view->disk, &view->snapshot);
+Status view_begin_read(View *view, Error *error) {
+    int code = view->table_read ? 0 : view->disk->read_begin(view->disk, &view->table_read);
     return code ? disk_error(view->disk, code, "read", TABLE_NAME, error) : STATUS_OK;
 }
 
 void view_refresh(View *view) {
-    if (view->snapshot) view->disk->snapshot_end(view->disk, view->snapshot);
-    view->snapshot = NULL;
+    if (view->table_read) view->disk->read_end(view->disk, view->table_read);
+    view->table_read = NULL;
 }
 
 void view_deinit(View *view) {
@@ -20,8 +20,8 @@ void view_deinit(View *view) {
 
 /* Fails with ERR_NOT_FOUND, and no message, if there is no such key. */
 static Status find(View *view, Space space, bool or_next, Bytes *key, Bytes *value, Error *error) {
-    if (view_take_snapshot(view, error)) return error->status;
-    int code = view->disk->find(view->disk, view->snapshot, space, or_next, key, value);
+    if (view_begin_read(view, error)) return error->status;
+    int code = view->disk->find(view->disk, view->table_read, space, or_next, key, value);
     if (code == ENOENT) return ERR_NOT_FOUND;
     return code ? disk_error(view->disk, code, "read", TABLE_NAME, error) : STATUS_OK;
 }

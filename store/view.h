@@ -1,4 +1,5 @@
-/* The database as one reader sees it: a snapshot of LMDB, under the backlog. The store has one, and each pin.
+/* The database as one reader sees it: a read transaction of LMDB, under the backlog. The store has one, and
+ * each snapshot.
  */
 #ifndef STORE_VIEW_H
 #define STORE_VIEW_H
@@ -10,13 +11,13 @@ enum { BACKLOG_SWEEPING, BACKLOG_FRESH };
 
 typedef struct {
     Disk *disk;
-    Snapshot *snapshot; /* taken on first use */
+    TableRead *table_read; /* taken on first use */
     Backlog backlogs[BACKLOG_GENERATIONS];
 } View;
 
-MUST_USE Status view_take_snapshot(View *view, Error *error);
+MUST_USE Status view_begin_read(View *view, Error *error);
 
-/* Lets the snapshot go, so that the next read sees LMDB's latest commit. */
+/* Lets the read transaction go, so that the next read sees LMDB's latest commit. */
 void view_refresh(View *view);
 void view_deinit(View *view);
 

@@ -116,7 +116,7 @@ static void answer_status(void *context) {
     inquiry_free(inquiry);
 }
 
-static void survey(void *context) {
+static void ask_members(void *context) {
     Inquiry *inquiry = context;
     Cluster *cluster = inquiry->cluster;
     for (size_t i = 0; i < inquiry->roster.count; i++) {
@@ -140,7 +140,8 @@ static Progress start_status(Cluster *cluster, Request *request) {
     for (size_t i = 0; i < inquiry->roster.count; i++)
         if (inquiry->roster.members[i].id == cluster->self.id)
             peers_describe_self(cluster, &inquiry->greetings[i]);
-    return crew_spawn(&cluster->crew, survey, inquiry) ? PROGRESS_DEFERRED : refuse_crowd(request, inquiry);
+    return crew_spawn(&cluster->crew, ask_members, inquiry) ? PROGRESS_DEFERRED
+                                                            : refuse_crowd(request, inquiry);
 }
 
 /* ---- Changes ---- */

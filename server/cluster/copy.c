@@ -1,4 +1,4 @@
-/* A database goes from a pin on one node to a builder on another, a chunk at a time. Numbers are
+/* A database goes from a snapshot on one node to a builder on another, a chunk at a time. Numbers are
  * little-endian.
  *
  *     stream:  chunk... | an empty chunk
@@ -22,7 +22,7 @@ enum { CHUNK_BYTES = 256 << 10, HEADER_SIZE = 16, FIGURES_SIZE = 24, PATIENCE_MS
 typedef struct {
     Cluster *cluster;
     Line *line;
-    StorePin *pin;
+    Snapshot *snapshot;
     ByteBuffer chunk, changes;
     Error *error;
 } Sender;
@@ -59,7 +59,7 @@ static Status send_item(Sender *sender, Item item) {
 
 static Status send_entity(Sender *sender, Oid oid) {
     StoredEntity entity;
-    if (store_pin_get(sender->pin, oid, &entity, sender->error)) return sender->error->status;
+    if (snapshot_get(sender->snapshot, oid, &entity, sender->error)) return sender->error->status;
     byte_buffer_clear(&sender->changes);
     for (Bytes change; stored_entity_next_change(&entity, &change);) {
         char size[4];
@@ -76,8 +76,8 @@ static bool send_system(void *context, Bytes key, Bytes value) {
 
 static Status send_all(Sender *sender) {
     Error *error = sender->error;
-    PinInfo info;
-    if (store_pin_load(sender->pin, &info, error)) return error->status;
+    SnapshotInfo info;
+    if (snapshot_load(sender->snapshot, &info, error)) return error->status;
     char figures[FIGURES_SIZE];
     save_le64(figures, info.commit);
     save_le64(figures + 8, info.next_oid);
@@ -87,34 +87,34 @@ static Status send_all(Sender *sender) {
         return error->status;
     Oid oid = 0;
     do {
-        if (store_pin_next(sender->pin, &oid, error) || (oid && send_entity(sender, oid)))
+        if (snapshot_next(sender->snapshot, &oid, error) || (oid && send_entity(sender, oid)))
             return error->status;
     } while (oid);
     error->status = STATUS_OK;
-    if (store_pin_system_scan(sender->pin, bytes_of(""), bytes_of(""), send_system, sender, error) ||
+    if (snapshot_system_scan(sender->snapshot, bytes_of(""), bytes_of(""), send_system, sender, error) ||
         error->status || (sender->chunk.size > 0 && flush(sender)))
         return error->status;
     return flush(sender);
 }
 
-static void pin(void *context) {
+static void take_snapshot(void *context) {
     Sender *sender = context;
     Store *store = sender->cluster->server->store;
-    if (store_sync_wait(store, sender->error) || store_pin_new(store, &sender->pin, sender->error))
-        sender->pin = NULL;
+    if (store_sync_wait(store, sender->error) || snapshot_new(store, &sender->snapshot, sender->error))
+        sender->snapshot = NULL;
 }
 
-static void unpin(void *context) {
-    store_pin_free(context);
+static void release_snapshot(void *context) {
+    snapshot_free(context);
 }
 
 Status copy_send(Cluster *cluster, Line *line, Error *error) {
     Sender sender = {.cluster = cluster, .line = line, .error = error};
     line_set_patience(line, PATIENCE_MS, PATIENCE_MS);
-    crew_call(&cluster->crew, pin, &sender);
-    if (!sender.pin) return error->status;
+    crew_call(&cluster->crew, take_snapshot, &sender);
+    if (!sender.snapshot) return error->status;
     Status status = send_all(&sender);
-    crew_call(&cluster->crew, unpin, sender.pin);
+    crew_call(&cluster->crew, release_snapshot, sender.snapshot);
     byte_buffer_deinit(&sender.chunk);
     byte_buffer_deinit(&sender.changes);
     return status;
@@ -159,9 +159,9 @@ static Status start_building(Receiver *receiver, const Item *item, Error *error)
     if (item->first.size != STORE_IDENTITY_SIZE || item->second.size != FIGURES_SIZE)
         return refuse_damage(receiver, error);
     const char *figures = item->second.data;
-    PinInfo info = {.commit = load_le64(figures),
-                    .next_oid = load_le64(figures + 8),
-                    .entities = load_le64(figures + 16)};
+    SnapshotInfo info = {.commit = load_le64(figures),
+                         .next_oid = load_le64(figures + 8),
+                         .entities = load_le64(figures + 16)};
     memcpy(info.identity, item->first.data, sizeof info.identity);
     log_line("copying the database from %s: %" PRIu64 " objects, at commit %" PRIu64, receiver->line->peer,
              info.entities, info.commit);

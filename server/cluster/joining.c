@@ -171,7 +171,7 @@ static void plan(void *context) {
     consensus_roster(cluster, &fetch->roster);
 }
 
-static void survey(Fetch *fetch) {
+static void ask_peers(Fetch *fetch) {
     error_set(&fetch->trouble, ERR_NOT_FOUND, "%s",
               fetch->is_member ? "no peer has the commits that this node lacks"
                                : "waiting for the first node to found the cluster");
@@ -267,7 +267,7 @@ static void run_fetch(void *context) {
     for (unsigned tries = 1;; tries++) {
         crew_call(crew, plan, &fetch);
         if (!fetch.is_wanted) break;
-        survey(&fetch);
+        ask_peers(&fetch);
         if (fetch.may_found && fetch.answers + 1 > fetch.roster.count / 2) {
             crew_call(crew, found, cluster);
             break;

@@ -47,7 +47,7 @@ static inline bool batch_next(Bytes *batch, Space *space, Bytes *key, Bytes *val
     return true;
 }
 
-typedef struct Snapshot Snapshot;
+typedef struct TableRead TableRead;
 typedef struct Disk Disk;
 typedef void NameVisitor(void *context, const char *name);
 
@@ -73,11 +73,11 @@ struct Disk {
     /* One atomic, synced transaction. After a failure it may or may not have happened. */
     int (*table_write)(Disk *disk, Bytes batch);
 
-    /* What a snapshot gives out is valid until it ends. One thread uses it at a time. */
-    int (*snapshot_begin)(Disk *disk, Snapshot **out);
-    void (*snapshot_end)(Disk *disk, Snapshot *snapshot);
+    /* What a read transaction gives out is valid until it ends. One thread uses it at a time. */
+    int (*read_begin)(Disk *disk, TableRead **out);
+    void (*read_end)(Disk *disk, TableRead *table_read);
     /* Finds `*key`, or with `or_next` the first key at or above it, and puts it in `*key`; else ENOENT. */
-    int (*find)(Disk *disk, Snapshot *snapshot, Space space, bool or_next, Bytes *key, Bytes *value);
+    int (*find)(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key, Bytes *value);
 
     /* The lane must be free. The job must stay in place until it is done. */
     void (*start)(Disk *disk, Lane lane, Job *job);

@@ -194,16 +194,16 @@ static int table_write(Disk *disk, Bytes batch) {
     return explain_write_failure(real, code);
 }
 
-static int snapshot_begin(Disk *disk, Snapshot **out) {
+static int read_begin(Disk *disk, TableRead **out) {
     return mdb_txn_begin(((RealDisk *)disk)->env, NULL, MDB_RDONLY, (MDB_txn **)out);
 }
 
-static void snapshot_end(Disk *disk, Snapshot *snapshot) {
-    mdb_txn_abort((MDB_txn *)snapshot);
+static void read_end(Disk *disk, TableRead *table_read) {
+    mdb_txn_abort((MDB_txn *)table_read);
 }
 
-static int find(Disk *disk, Snapshot *snapshot, Space space, bool or_next, Bytes *key, Bytes *value) {
-    MDB_txn *txn = (MDB_txn *)snapshot;
+static int find(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key, Bytes *value) {
+    MDB_txn *txn = (MDB_txn *)table_read;
     MDB_dbi dbi = ((RealDisk *)disk)->spaces[space];
     MDB_val found_key = value_of(*key), found_value = {0};
     MDB_cursor *cursor = NULL;
@@ -222,7 +222,7 @@ void disk_lmdb_init(RealDisk *real) {
     real->disk.table_open = table_open;
     real->disk.table_close = table_close;
     real->disk.table_write = table_write;
-    real->disk.snapshot_begin = snapshot_begin;
-    real->disk.snapshot_end = snapshot_end;
+    real->disk.read_begin = read_begin;
+    real->disk.read_end = read_end;
     real->disk.find = find;
 }

@@ -41,17 +41,19 @@ static msgpack_sbuffer backup_of(Bytes input) {
 }
 
 static void read_all(Store *store) {
-    StorePin *pin;
-    PinInfo info;
+    Snapshot *snapshot;
+    SnapshotInfo info;
     Error error;
-    REQUIRE(!store_pin_new(store, &pin, &error) && !store_pin_load(pin, &info, &error), "%s", error.message);
-    for (Oid oid = 0; !store_pin_next(pin, &oid, &error) && oid != 0;) {
+    REQUIRE(!snapshot_new(store, &snapshot, &error) && !snapshot_load(snapshot, &info, &error), "%s",
+            error.message);
+    for (Oid oid = 0; !snapshot_next(snapshot, &oid, &error) && oid != 0;) {
         StoredEntity entity;
-        REQUIRE(!store_pin_get(pin, oid, &entity, &error), "a restored record is damaged: %s", error.message);
+        REQUIRE(!snapshot_get(snapshot, oid, &entity, &error), "a restored record is damaged: %s",
+                error.message);
         for (Bytes change; stored_entity_next_change(&entity, &change);)
             (void)XXH3_64bits(change.data, change.size);
     }
-    store_pin_free(pin);
+    snapshot_free(snapshot);
 }
 
 static bool restores(Bytes input) {

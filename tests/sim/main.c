@@ -25,7 +25,7 @@ typedef struct {
     Disk *disk;
     Store *store;
     ModelHeap heap;
-    StorePin *pins[PINS];
+    Snapshot *snapshots[PINS];
     State history[COMMITS_MAX];
     Bytes proposed[COMMITS_MAX];
     uint64_t run;      /* the last commit made */
@@ -63,13 +63,13 @@ static void check_recovery(Run *run) {
 
 static void stop(Run *run, bool lose_power) {
     for (size_t i = 0; i < PINS; i++) {
-        store_pin_free(run->pins[i]);
-        run->pins[i] = NULL;
+        snapshot_free(run->snapshots[i]);
+        run->snapshots[i] = NULL;
     }
     if (run->store) run->totals->sweeps += store_stats(run->store).sweeps;
     store_close(run->store);
     run->store = NULL;
-    EXPECT(model_disk_handles(run->disk) == 0, "a file or a snapshot was left open");
+    EXPECT(model_disk_handles(run->disk) == 0, "a file or a read transaction was left open");
     if (lose_power) model_disk_lose_power(run->disk);
     run->totals->power_losses += lose_power;
     world.is_dead = false;
@@ -253,16 +253,16 @@ static void restart_cleanly(Run *run) {
     start(run);
 }
 
-static void use_pin(Run *run) {
-    StorePin **pin = &run->pins[below(PINS)];
+static void use_snapshot(Run *run) {
+    Snapshot **snapshot = &run->snapshots[below(PINS)];
     Error error;
-    if (!*pin) {
-        if (store_pin_new(run->store, pin, &error)) expect_fault(run, &error);
+    if (!*snapshot) {
+        if (snapshot_new(run->store, snapshot, &error)) expect_fault(run, &error);
         return;
     }
-    check_pin(*pin, run->history);
-    store_pin_free(*pin);
-    *pin = NULL;
+    check_snapshot(*snapshot, run->history);
+    snapshot_free(*snapshot);
+    *snapshot = NULL;
 }
 
 static void read_or_evict(Run *run) {
@@ -285,7 +285,7 @@ static void take_rare_step(Run *run) {
     case 6: check_store(run->store, &run->heap, &run->history[run->run]); break;
     case 7: check_feed(run->store, run->history); break;
     case 8:
-    case 9: use_pin(run); break;
+    case 9: use_snapshot(run); break;
     case 10:
     case 11: arm_fault(FAULT_CRASH); break;
     case 12: world.is_full = false; break;

@@ -191,28 +191,28 @@ void check_store(Store *store, const ModelHeap *heap, const State *state) {
     check_system(store, state);
 }
 
-void check_pin(StorePin *pin, const State *history) {
+void check_snapshot(Snapshot *snapshot, const State *history) {
     uint64_t faults = world.faults;
-    PinInfo info;
+    SnapshotInfo info;
     Error error;
-    if (is_excused(store_pin_load(pin, &info, &error), &error, faults)) return;
+    if (is_excused(snapshot_load(snapshot, &info, &error), &error, faults)) return;
     const State *state = &history[info.commit];
     uint64_t seen = 0;
-    for (Oid oid = 0; !is_excused(store_pin_next(pin, &oid, &error), &error, faults) && oid;) {
+    for (Oid oid = 0; !is_excused(snapshot_next(snapshot, &oid, &error), &error, faults) && oid;) {
         size_t place = 0;
         while (place < PLACES && state->oids[place] != oid) place++;
-        EXPECT(place < PLACES, "a pin holds entity %" PRIu64 ", which its commit does not", oid);
+        EXPECT(place < PLACES, "a snapshot holds entity %" PRIu64 ", which its commit does not", oid);
         StoredEntity entity;
-        EXPECT(!store_pin_get(pin, oid, &entity, &error), "a pin cannot read: %s", error.message);
+        EXPECT(!snapshot_get(snapshot, oid, &entity, &error), "a snapshot cannot read: %s", error.message);
         expect_entity(STATUS_OK, &entity, state, place);
         seen += place != BUILTIN_PLACE;
     }
-    EXPECT(seen == entities_in(state) && seen == info.entities, "a pin lacks an entity");
+    EXPECT(seen == entities_in(state) && seen == info.entities, "a snapshot lacks an entity");
     SystemScan scan = any_scan(state);
-    if (is_excused(store_pin_system_scan(pin, scan.prefix, scan.after, visit_system, &scan, &error), &error,
-                   faults))
+    if (is_excused(snapshot_system_scan(snapshot, scan.prefix, scan.after, visit_system, &scan, &error),
+                   &error, faults))
         return;
-    EXPECT(scan.index == SYSTEM_KEYS, "a pin lacks a system record");
+    EXPECT(scan.index == SYSTEM_KEYS, "a snapshot lacks a system record");
 }
 
 typedef struct {

@@ -37,7 +37,7 @@ StoreHeap model_heap_interface(ModelHeap *heap);
  * leaves the entity resident unless it returns false. */
 bool touch(Store *store, ModelHeap *heap, const State *state, size_t place);
 void check_store(Store *store, const ModelHeap *heap, const State *state);
-void check_pin(StorePin *pin, const State *history);
+void check_snapshot(Snapshot *snapshot, const State *history);
 void check_feed(Store *store, const State *history);
 
 uint64_t entries_hash(Bytes entries);

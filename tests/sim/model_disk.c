@@ -25,7 +25,7 @@ typedef struct {
 } Row;
 
 /* One commit of LMDB: its rows in order. */
-struct Snapshot {
+struct TableRead {
     size_t count;
     const Row *rows[];
 };
@@ -34,7 +34,7 @@ typedef struct Inode {
     struct Inode *older;
     Image seen, durable;
     Write *unsynced;
-    Snapshot *seen_table, *durable_table;
+    TableRead *seen_table, *durable_table;
 } Inode;
 
 typedef struct {
@@ -289,7 +289,7 @@ static int table_open(Disk *disk, const char *name, FileMode mode) {
     const Link *link = link_of(&model->seen, name);
     if (mode == FILE_REPLACE) {
         model->table = create_inode(model, name);
-        model->table->seen_table = world_allocate(sizeof(Snapshot));
+        model->table->seen_table = world_allocate(sizeof(TableRead));
         return 0;
     }
     if (!link || !link->inode->seen_table) return link ? ENODATA : ENOENT;
@@ -313,7 +313,7 @@ static size_t row_index(const Row *const *rows, size_t count, Space space, Bytes
     return index;
 }
 
-static Snapshot *table_with(const Snapshot *before, Bytes batch) {
+static TableRead *table_with(const TableRead *before, Bytes batch) {
     char *kept = world_allocate(batch.size);
     if (batch.size) memcpy(kept, batch.data, batch.size);
     batch.data = kept;
@@ -331,7 +331,7 @@ static Snapshot *table_with(const Snapshot *before, Bytes batch) {
         *row = item;
         rows[index] = row;
     }
-    Snapshot *after = world_allocate(sizeof *after + count * sizeof(Row *));
+    TableRead *after = world_allocate(sizeof *after + count * sizeof(Row *));
     after->count = count;
     memcpy(after->rows, rows, count * sizeof(Row *));
     return after;
@@ -348,25 +348,25 @@ static int table_write(Disk *disk, Bytes batch) {
     return is_alive(disk) && !fails ? 0 : EIO;
 }
 
-static int snapshot_begin(Disk *disk, Snapshot **out) {
+static int read_begin(Disk *disk, TableRead **out) {
     if (!is_alive(disk) || meets_fault(FAULT_READ)) return EIO;
     *out = ((ModelDisk *)disk)->table->seen_table;
     ((ModelDisk *)disk)->handles++;
     return 0;
 }
 
-static void snapshot_end(Disk *disk, Snapshot *snapshot) {
-    EXPECT(((ModelDisk *)disk)->table, "LMDB was closed under a snapshot");
+static void read_end(Disk *disk, TableRead *table_read) {
+    EXPECT(((ModelDisk *)disk)->table, "LMDB was closed under a read transaction");
     ((ModelDisk *)disk)->handles--;
 }
 
-static int find(Disk *disk, Snapshot *snapshot, Space space, bool or_next, Bytes *key, Bytes *value) {
+static int find(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key, Bytes *value) {
     bool is_equal;
-    size_t index = row_index(snapshot->rows, snapshot->count, space, *key, &is_equal);
-    if (!is_equal && !(or_next && index < snapshot->count && snapshot->rows[index]->space == space))
+    size_t index = row_index(table_read->rows, table_read->count, space, *key, &is_equal);
+    if (!is_equal && !(or_next && index < table_read->count && table_read->rows[index]->space == space))
         return ENOENT;
-    *key = snapshot->rows[index]->key;
-    *value = snapshot->rows[index]->value;
+    *key = table_read->rows[index]->key;
+    *value = table_read->rows[index]->value;
     return 0;
 }
 
@@ -395,8 +395,8 @@ Disk *model_disk_new(void) {
                          .table_open = table_open,
                          .table_close = table_close,
                          .table_write = table_write,
-                         .snapshot_begin = snapshot_begin,
-                         .snapshot_end = snapshot_end,
+                         .read_begin = read_begin,
+                         .read_end = read_end,
                          .find = find,
                          .start = job_start,
                          .wait = job_wait,

@@ -18,7 +18,7 @@ void model_disk_lose_power(Disk *disk);
 /* Deletes the log's files, as an operator may after a clean stop. */
 void model_disk_delete_log(Disk *disk);
 
-/* Open files and snapshots. */
+/* Open files and read transactions. */
 int model_disk_handles(Disk *disk);
 uint64_t model_disk_log_bytes(Disk *disk);
 

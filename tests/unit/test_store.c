@@ -433,23 +433,23 @@ static void a_pin_is_copied_as_of_its_commit(void **state) {
     OK(store_sweep_wait(fixture->store, &fixture->error));
     commit(fixture, COMMIT_FREE, 1, TEXT(""));
     commit(fixture, COMMIT_CREATE, 3, TEXT("\x03"));
-    StorePin *pin;
-    OK(store_pin_new(fixture->store, &pin, &fixture->error));
+    Snapshot *snapshot;
+    OK(snapshot_new(fixture->store, &snapshot, &fixture->error));
     churn(fixture, 50);
 
-    PinInfo info;
-    OK(store_pin_load(pin, &info, &fixture->error));
+    SnapshotInfo info;
+    OK(snapshot_load(snapshot, &info, &fixture->error));
     strcat(fixture->directory, "-copy");
     StoreBuilder *builder;
     OK(store_builder_new(&fixture->options, &info, false, &builder, &fixture->error));
-    for (Oid oid = 0; OK(store_pin_next(pin, &oid, &fixture->error)), oid;) {
+    for (Oid oid = 0; OK(snapshot_next(snapshot, &oid, &fixture->error)), oid;) {
         StoredEntity entity;
-        OK(store_pin_get(pin, oid, &entity, &fixture->error));
+        OK(snapshot_get(snapshot, oid, &entity, &fixture->error));
         OK(store_builder_put(builder, oid, &entity, &fixture->error));
     }
     OK(store_builder_finish(builder, &fixture->error));
     store_builder_free(builder);
-    store_pin_free(pin);
+    snapshot_free(snapshot);
     assert_int_equal(store_builder_new(&fixture->options, &info, false, &builder, &fixture->error),
                      ERR_CONFLICT);
 

@@ -55,14 +55,14 @@ static bool write_system_entry(void *context, Bytes key, Bytes value) {
     return !stream->status;
 }
 
-static Status write_entities(Survey *survey, Stream *stream, StoreBuffer *changes, Error *error) {
+static Status write_entities(FullScan *scan, Stream *stream, StoreBuffer *changes, Error *error) {
     uint64_t objects = 0;
     for (Oid oid = 0;;) {
         StoredEntity entity;
-        if (store_pin_next(survey->pin, &oid, error)) return error->status;
-        if (oid == 0) return survey_confirm_count(survey, objects, error);
-        atomic_store_explicit(&survey->status->at, oid, memory_order_relaxed);
-        if (store_pin_get(survey->pin, oid, &entity, error)) return error->status;
+        if (snapshot_next(scan->snapshot, &oid, error)) return error->status;
+        if (oid == 0) return full_scan_confirm_count(scan, objects, error);
+        atomic_store_explicit(&scan->status->at, oid, memory_order_relaxed);
+        if (snapshot_get(scan->snapshot, oid, &entity, error)) return error->status;
         objects += oid >= FIRST_USER_OID && !kind_is_piece(record_kind(entity.record));
         changes->size = 0;
         for (Bytes change; stored_entity_next_change(&entity, &change);) {
@@ -76,21 +76,21 @@ static Status write_entities(Survey *survey, Stream *stream, StoreBuffer *change
     }
 }
 
-Status backup_write(Survey *survey, Error *error) {
-    const PinInfo *info = &survey->info;
+Status backup_write(FullScan *scan, Error *error) {
+    const SnapshotInfo *info = &scan->info;
     char start[START_SIZE] = MAGIC, totals[TOTALS_SIZE];
     save_le64(start + 8, FORMAT_VERSION);
     save_le64(totals, info->commit);
     save_le64(totals + 8, info->next_oid);
     save_le64(totals + 16, info->entities);
-    (void)fwrite(start, sizeof start, 1, survey->out);
-    Stream stream = {.file = survey->out, .checksum = XXH3_64bits(start, sizeof start), .error = error};
+    (void)fwrite(start, sizeof start, 1, scan->out);
+    Stream stream = {.file = scan->out, .checksum = XXH3_64bits(start, sizeof start), .error = error};
     StoreBuffer changes = {0};
     Item first = {0, {(const char *)info->identity, STORE_IDENTITY_SIZE}, {totals, sizeof totals}};
-    bool failed =
-        write_item(&stream, first) || write_entities(survey, &stream, &changes, error) ||
-        store_pin_system_scan(survey->pin, bytes_of(""), bytes_of(""), write_system_entry, &stream, error) ||
-        stream.status || write_item(&stream, (Item){0});
+    bool failed = write_item(&stream, first) || write_entities(scan, &stream, &changes, error) ||
+                  snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), write_system_entry,
+                                       &stream, error) ||
+                  stream.status || write_item(&stream, (Item){0});
     store_buffer_deinit(&changes);
     store_buffer_deinit(&stream.buffer);
     return failed ? error->status : STATUS_OK;
@@ -132,7 +132,7 @@ static Status read_item(Stream *stream, Item *item) {
     return STATUS_OK;
 }
 
-static Status read_start(Stream *stream, PinInfo *info) {
+static Status read_start(Stream *stream, SnapshotInfo *info) {
     char start[START_SIZE];
     if (fread(start, sizeof start, 1, stream->file) != 1 || memcmp(start, MAGIC, strlen(MAGIC)) != 0)
         return error_set(
@@ -149,7 +149,7 @@ static Status read_start(Stream *stream, PinInfo *info) {
     if (read_item(stream, &item)) return stream->error->status;
     if (item.first.size != STORE_IDENTITY_SIZE || item.second.size != TOTALS_SIZE) return altered(stream);
     const char *totals = item.second.data;
-    *info = (PinInfo){
+    *info = (SnapshotInfo){
         .commit = load_le64(totals), .next_oid = load_le64(totals + 8), .entities = load_le64(totals + 16)};
     memcpy(info->identity, item.first.data, STORE_IDENTITY_SIZE);
     return STATUS_OK;
@@ -169,7 +169,7 @@ static Status read_items(Stream *stream, StoreBuilder *builder, Error *error) {
 
 static Status restore(FILE *in, const StoreOptions *options, Error *error) {
     Stream stream = {.file = in, .error = error};
-    PinInfo info = {0};
+    SnapshotInfo info = {0};
     StoreBuilder *builder = NULL;
     bool failed = read_start(&stream, &info) || store_builder_new(options, &info, false, &builder, error) ||
                   read_items(&stream, builder, error);

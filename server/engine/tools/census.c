@@ -64,7 +64,7 @@ static bool count_page(char *start, char *end, size_t stride, void *context) {
             continue;
         census->bytes = stride;
         cell_trace(census->vm, entity, &census->tracer);
-        tally(census, survey_type_name(census->vm, entity), entity->cell.tag, RESIDENT, census->bytes);
+        tally(census, full_scan_type_name(census->vm, entity), entity->cell.tag, RESIDENT, census->bytes);
     }
     return true;
 }
@@ -76,40 +76,41 @@ static int by_falling_size(const void *left, const void *right) {
     return one->figures[STORED_BYTES] < other->figures[STORED_BYTES] ? 1 : -1;
 }
 
-static void pack_rows(Survey *survey, IdMap *rows) {
+static void pack_rows(FullScan *scan, IdMap *rows) {
     static const char *const names[FIGURES] = {"resident", "resident_bytes", "stored", "stored_bytes"};
     if (rows->count) qsort(rows->slots, rows->capacity, sizeof(IdSlot), by_falling_size);
-    msgpack_pack_array(&survey->packer, rows->count);
+    msgpack_pack_array(&scan->packer, rows->count);
     for (size_t i = 0; i < rows->count; i++) {
         const TypeRow *row = rows->slots[i].value;
-        msgpack_pack_map(&survey->packer, 1 + FIGURES);
-        survey_pack_text(survey, "type");
-        survey_pack_text(survey, row->type);
+        msgpack_pack_map(&scan->packer, 1 + FIGURES);
+        full_scan_pack_text(scan, "type");
+        full_scan_pack_text(scan, row->type);
         for (size_t figure = 0; figure < FIGURES; figure++) {
-            survey_pack_text(survey, names[figure]);
-            msgpack_pack_uint64(&survey->packer, row->figures[figure]);
+            full_scan_pack_text(scan, names[figure]);
+            msgpack_pack_uint64(&scan->packer, row->figures[figure]);
         }
     }
 }
 
-Status census_write(Survey *survey, Vm *served, Error *error) {
+Status census_write(FullScan *scan, Vm *served, Error *error) {
     Census census = {.tracer = {add_value, add_owned, add_nothing}, .vm = served};
-    /* The name of a type may have to be loaded, and only the pin is this process's to read. */
-    served->host = survey->vm->host;
+    /* The name of a type may have to be loaded, and only the snapshot is this process's to read. */
+    served->host = scan->vm->host;
     vm_begin(served, true);
     heap_walk(served, count_page, &census);
     vm_rollback(served);
     vm_free(served);
 
     for (Oid oid = FIRST_USER_OID - 1;;) {
-        if (survey_next(survey, &oid, error)) return error->status;
+        if (full_scan_next(scan, &oid, error)) return error->status;
         if (oid == 0) break;
         Bytes record = {0};
-        Entity *entity = survey_record(survey, oid, &record, error) ? NULL : survey_load(survey, oid, error);
-        tally(&census, entity ? survey_type_name(survey->vm, entity) : "(damaged)",
+        Entity *entity =
+            full_scan_record(scan, oid, &record, error) ? NULL : full_scan_load(scan, oid, error);
+        tally(&census, entity ? full_scan_type_name(scan->vm, entity) : "(damaged)",
               entity ? entity->cell.tag : TAG_OBJECT, STORED, record.size);
     }
     if (census.is_out_of_memory) return store_out_of_memory(error);
-    pack_rows(survey, &census.rows);
+    pack_rows(scan, &census.rows);
     return STATUS_OK;
 }

@@ -22,7 +22,7 @@ typedef struct {
 } Problem;
 
 typedef struct {
-    Survey *survey;
+    FullScan *scan;
     IdSet present, faulty;
     StoreBuffer problems; /* of pointers */
     IdMap by_id;
@@ -55,31 +55,30 @@ static PRINTF_LIKE(3) void report(Check *check, Oid oid, const char *format, ...
 
 static void check_references(Check *check, Bytes packed) {
     for (Oid oid; record_next_reference(&packed, &oid);)
-        if (!id_set_has(&check->present, oid) && !resident_peek(check->survey->vm->tables, oid))
+        if (!id_set_has(&check->present, oid) && !resident_peek(check->scan->vm->tables, oid))
             report(check, oid, "%s",
-                   survey_lost_with(check->survey, oid) ? "it is in a damaged page" : "it is missing");
+                   full_scan_lost_with(check->scan, oid) ? "it is in a damaged page" : "it is missing");
 }
 
 static void check_entity(Check *check, Oid oid) {
-    Survey *survey = check->survey;
+    FullScan *scan = check->scan;
     Error error;
     StoredEntity stored;
     Bytes record;
-    if (store_pin_get(survey->pin, oid, &stored, &error)) {
+    if (snapshot_get(scan->snapshot, oid, &stored, &error)) {
         report(check, oid, "its record is damaged: the checksum is wrong");
         return;
     }
-    if (!survey_load(survey, oid, &error) || survey_record(survey, oid, &record, &error)) {
+    if (!full_scan_load(scan, oid, &error) || full_scan_record(scan, oid, &record, &error)) {
         report(check, oid, "its record is damaged: it cannot be decoded");
         return;
     }
     Tag kind = record_kind(record);
     check->objects += oid >= FIRST_USER_OID && !kind_is_piece(kind);
-    if (oid >= FIRST_USER_OID && oid >= survey->info.next_oid)
-        report(check, oid, "its id was never given out");
+    if (oid >= FIRST_USER_OID && oid >= scan->info.next_oid) report(check, oid, "its id was never given out");
     check_references(check, record);
     CollectionWalk walk = {0};
-    if ((kind == TAG_LIST || kind == TAG_MAP) && survey_walk(survey, oid, &walk, &error) && !walk.unreadable)
+    if ((kind == TAG_LIST || kind == TAG_MAP) && full_scan_walk(scan, oid, &walk, &error) && !walk.unreadable)
         report(check, oid, "%s", error.message);
 }
 
@@ -95,25 +94,25 @@ typedef struct {
     Oid class, layout;
 } Extent;
 
-static Tuple *load_tuple(Survey *survey, Oid oid) {
+static Tuple *load_tuple(FullScan *scan, Oid oid) {
     Error ignored;
-    Entity *entity = survey_load(survey, oid, &ignored);
+    Entity *entity = full_scan_load(scan, oid, &ignored);
     return entity ? as_tuple(cell_value(entity)) : NULL;
 }
 
 /* What cannot be loaded has been reported already, so a fault silences these checks. */
 static bool check_instance(void *context, const CollectionEntry *entry) {
     Extent *extent = context;
-    Survey *survey = extent->check->survey;
-    Vm *vm = survey->vm;
-    survey_rest(survey);
+    FullScan *scan = extent->check->scan;
+    Vm *vm = scan->vm;
+    full_scan_rest(scan);
     Oid oid = 0;
     Error ignored;
     Entity *entity = record_unpack_id(entry->value, RECORD_EXT_REFERENCE, &oid)
-                         ? survey_load(survey, oid, &ignored)
+                         ? full_scan_load(scan, oid, &ignored)
                          : NULL;
     if (!entity) return true;
-    Class *class = load_tuple(survey, extent->class);
+    Class *class = load_tuple(scan, extent->class);
     Object *instance = value_as(cell_value(entity), TAG_INSTANCE);
     const Layout *layout = instance ? instance_place(vm, instance).layout : NULL;
     if ((!layout || layout->object.oid != extent->layout) && !vm_faulted(vm))
@@ -127,9 +126,9 @@ static bool check_instance(void *context, const CollectionEntry *entry) {
 }
 
 static void check_class(Check *check, Oid oid) {
-    Survey *survey = check->survey;
-    Vm *vm = survey->vm;
-    Class *class = load_tuple(survey, oid);
+    FullScan *scan = check->scan;
+    Vm *vm = scan->vm;
+    Class *class = load_tuple(scan, oid);
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
         size_t entries = map_size(tuple_map(vm, index, INDEX_ENTRIES)),
                instances = class_own_count(vm, class);
@@ -139,13 +138,13 @@ static void check_class(Check *check, Oid oid) {
                    instances);
     }
     for (size_t i = 0;; i++) {
-        survey_rest(survey);
-        const Layout *layout = tuple_part(vm, class_layouts(vm, load_tuple(survey, oid)), i);
+        full_scan_rest(scan);
+        const Layout *layout = tuple_part(vm, class_layouts(vm, load_tuple(scan, oid)), i);
         if (!layout) return;
         Extent extent = {check, oid, layout->object.oid};
         CollectionWalk walk = {.visit = check_instance, .context = &extent, .skips_damage = true};
         Error ignored;
-        if (survey_walk(survey, held_id(tuple_held(layout, LAYOUT_EXTENT)), &walk, &ignored)) continue;
+        if (full_scan_walk(scan, held_id(tuple_held(layout, LAYOUT_EXTENT)), &walk, &ignored)) continue;
     }
 }
 
@@ -183,9 +182,9 @@ static void lift_referrers(Check *check, Oid part, Oid holder, Bytes record) {
 static Status find_referrers(Check *check, const IdSet *parts, Error *error) {
     for (Oid holder = 0;;) {
         Bytes record;
-        if (survey_next(check->survey, &holder, error)) return error->status;
+        if (full_scan_next(check->scan, &holder, error)) return error->status;
         if (holder == 0) return STATUS_OK;
-        if (survey_record(check->survey, holder, &record, error)) continue;
+        if (full_scan_record(check->scan, holder, &record, error)) continue;
         Bytes rest = record;
         for (Oid held; record_next_reference(&rest, &held);) {
             if (!parts) note_referrer(check, held, holder, record);
@@ -210,76 +209,76 @@ static Status find_all_referrers(Check *check, Error *error) {
 }
 
 /* Finding a step can mean walking a whole collection, so only the first problems get theirs. */
-static void pack_problem(Survey *survey, const Problem *problem, bool with_steps) {
-    msgpack_packer *packer = &survey->packer;
+static void pack_problem(FullScan *scan, const Problem *problem, bool with_steps) {
+    msgpack_packer *packer = &scan->packer;
     msgpack_pack_map(packer, 3);
-    survey_pack_text(survey, "object");
+    full_scan_pack_text(scan, "object");
     if (problem->oid)
         msgpack_pack_uint64(packer, problem->oid);
     else
         msgpack_pack_nil(packer);
-    survey_pack_text(survey, "problem");
-    survey_pack_text(survey, problem->text);
-    survey_pack_text(survey, "referrers");
+    full_scan_pack_text(scan, "problem");
+    full_scan_pack_text(scan, problem->text);
+    full_scan_pack_text(scan, "referrers");
     msgpack_pack_array(packer, problem->referrer_count);
     for (size_t i = 0; i < problem->referrer_count; i++) {
         Oid holder = problem->referrers[i].oid;
-        survey_rest(survey);
+        full_scan_rest(scan);
         msgpack_pack_map(packer, 3);
-        survey_pack_text(survey, "id");
+        full_scan_pack_text(scan, "id");
         msgpack_pack_uint64(packer, holder);
-        survey_pack_text(survey, "type");
-        survey_pack_text(survey, survey_type_of(survey, holder));
-        survey_pack_text(survey, "step");
-        survey_pack_step(survey, with_steps ? holder : 0, problem->oid);
+        full_scan_pack_text(scan, "type");
+        full_scan_pack_text(scan, full_scan_type_of(scan, holder));
+        full_scan_pack_text(scan, "step");
+        full_scan_pack_step(scan, with_steps ? holder : 0, problem->oid);
     }
 }
 
 /* ---- The passes ---- */
 
 static Status check_all(Check *check, Error *error) {
-    Survey *survey = check->survey;
+    FullScan *scan = check->scan;
     Oid oid = 0;
     do {
-        if (survey_next(survey, &oid, error) || (oid && id_set_add(&check->present, oid, error)))
+        if (full_scan_next(scan, &oid, error) || (oid && id_set_add(&check->present, oid, error)))
             return error->status;
     } while (oid);
     do {
-        if (survey_next(survey, &oid, error)) return error->status;
+        if (full_scan_next(scan, &oid, error)) return error->status;
         if (oid) check_entity(check, oid);
-        const Entity *entity = oid >= FIRST_USER_OID ? resident_find(survey->vm, oid) : NULL;
+        const Entity *entity = oid >= FIRST_USER_OID ? resident_find(scan->vm, oid) : NULL;
         if (entity && entity->cell.tag == TAG_CLASS) check_class(check, oid);
     } while (oid);
     return STATUS_OK;
 }
 
-Status check_write(Survey *survey, const char *log_problem, Error *error) {
+Status check_write(FullScan *scan, const char *log_problem, Error *error) {
     enum { PROBLEMS_WITH_STEPS = 100 };
-    Check check = {.survey = survey};
+    Check check = {.scan = scan};
     if (log_problem) report(&check, 0, "%s", log_problem);
     const LostIds *lost;
-    for (size_t i = 0; (lost = survey_lost_at(survey, i)) != NULL; i++)
+    for (size_t i = 0; (lost = full_scan_lost_at(scan, i)) != NULL; i++)
         report(&check, 0,
                "data.mdb has a damaged page: no object from @%" PRIu64 " to @%" PRIu64 " can be read",
                lost->first, lost->last);
     bool is_whole = !check_all(&check, error);
     if (!is_whole) report(&check, 0, "%s", error->message);
-    if (store_pin_system_scan(survey->pin, bytes_of(""), bytes_of(""), check_system_entry, &check, error))
+    if (snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), check_system_entry, &check, error))
         report(&check, 0, "the record of a user or of a txn's key is damaged");
-    if (check.problem_count == 0 && survey->condemned.count == 0 && check.objects != survey->info.entities)
+    if (check.problem_count == 0 && scan->condemned.count == 0 && check.objects != scan->info.entities)
         report(&check, 0, "%" PRIu64 " objects were found, but %" PRIu64 " were stored", check.objects,
-               survey->info.entities);
+               scan->info.entities);
     if (check.failure.status) return store_out_of_memory(error);
     if (is_whole && check.faulty.count > 0 && find_all_referrers(&check, error)) return error->status;
     for (size_t i = 0; i < problem_count(&check); i++)
-        pack_problem(survey, problem_at(&check, i), i < PROBLEMS_WITH_STEPS);
+        pack_problem(scan, problem_at(&check, i), i < PROBLEMS_WITH_STEPS);
 
-    const uint64_t totals[] = {survey->info.commit, check.objects, check.problem_count};
+    const uint64_t totals[] = {scan->info.commit, check.objects, check.problem_count};
     static const char *const names[] = {"commit", "objects", "problems"};
-    msgpack_pack_map(&survey->packer, COUNT_OF(totals));
+    msgpack_pack_map(&scan->packer, COUNT_OF(totals));
     for (size_t i = 0; i < COUNT_OF(totals); i++) {
-        survey_pack_text(survey, names[i]);
-        msgpack_pack_uint64(&survey->packer, totals[i]);
+        full_scan_pack_text(scan, names[i]);
+        msgpack_pack_uint64(&scan->packer, totals[i]);
     }
     return STATUS_OK;
 }

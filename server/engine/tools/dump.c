@@ -36,7 +36,7 @@ const DumpKind dump_kinds[TAG_LAST_OBJECT + 1] = {
 };
 
 typedef struct {
-    Survey *survey;
+    FullScan *scan;
     const DumpOptions *options;
     FILE *out;
     msgpack_zone *zone, *value_zone;
@@ -116,7 +116,7 @@ static void put_reference(Dump *dump, Oid oid) {
     Bytes record;
     Error error = {0};
     msgpack_object text;
-    if (oid >= FIRST_USER_OID && !survey_record(dump->survey, oid, &record, &error) &&
+    if (oid >= FIRST_USER_OID && !full_scan_record(dump->scan, oid, &record, &error) &&
         record_kind(record) == TAG_BOX &&
         msgpack_unpack(record.data + RECORD_HEAD_SIZE, record.size - RECORD_HEAD_SIZE, NULL, dump->value_zone,
                        &text) == MSGPACK_UNPACK_SUCCESS)
@@ -199,8 +199,8 @@ static void open_entries(Dump *dump) {
 static void put_key(Dump *dump, Bytes key) {
     msgpack_sbuffer_clear(&dump->key);
     msgpack_object decoded;
-    if (survey_pack_key(dump->survey, key, dump->is_sorted,
-                        &(msgpack_packer){&dump->key, msgpack_sbuffer_write}) &&
+    if (full_scan_pack_key(dump->scan, key, dump->is_sorted,
+                           &(msgpack_packer){&dump->key, msgpack_sbuffer_write}) &&
         msgpack_unpack(dump->key.data, dump->key.size, NULL, dump->value_zone, &decoded) ==
             MSGPACK_UNPACK_SUCCESS)
         put_value(dump, &decoded);
@@ -223,7 +223,7 @@ static bool put_entry(void *context, const CollectionEntry *entry) {
         put_key(dump, entry->key);
         put(dump, ",");
     }
-    survey_rest(dump->survey);
+    full_scan_rest(dump->scan);
     put_value(dump, entry->value);
     if (dump->is_map) put(dump, "]");
     return true;
@@ -236,7 +236,7 @@ static Status put_collection(Dump *dump, Oid oid, msgpack_object_array record, E
     if (dump->is_sorted) put(dump, ",\"sorted\":true");
     open_entries(dump);
     CollectionWalk walk = {.visit = put_entry, .context = dump, .skips_damage = dump->options->salvages};
-    Status status = survey_walk(dump->survey, oid, &walk, error);
+    Status status = full_scan_walk(dump->scan, oid, &walk, error);
     put(dump, "]");
     return dump->options->salvages ? STATUS_OK : status;
 }
@@ -258,14 +258,14 @@ static void put_payload(Dump *dump, Tag kind, const msgpack_object *payload) {
 
 /* These fields are for readers; a load ignores them. */
 static void put_description(Dump *dump, Entity *entity) {
-    Vm *vm = dump->survey->vm;
+    Vm *vm = dump->scan->vm;
     if (entity->oid <= BUILTIN_COUNT)
         put_format(dump, ",\"builtin\":\"%s\"", builtin_name((Builtin)(entity->oid - 1)));
     if (entity->cell.tag == TAG_MESSAGE) return;
     put(dump, ",\"type\":");
     put_text(dump, bytes_of(entity->cell.tag == TAG_CLASS || entity->cell.tag == TAG_LAYOUT
                                 ? value_type_name(vm, cell_value(entity))
-                                : survey_type_name(vm, entity)));
+                                : full_scan_type_name(vm, entity)));
     TextBuilder source = {.vm = vm};
     if (entity->cell.tag != TAG_BLOCK) return;
     if (print_block(&source, (const Block *)entity, PRINT_READABLE) &&
@@ -278,9 +278,9 @@ static void put_description(Dump *dump, Entity *entity) {
 static Status put_entity(Dump *dump, Oid oid, Error *error) {
     msgpack_zone_clear(dump->zone);
     msgpack_object_array record;
-    Entity *entity = survey_unpack(dump->survey, oid, dump->zone, &record, error)
+    Entity *entity = full_scan_unpack(dump->scan, oid, dump->zone, &record, error)
                          ? NULL
-                         : survey_load(dump->survey, oid, error);
+                         : full_scan_load(dump->scan, oid, error);
     if (!entity && !dump->options->salvages) {
         size_t size = strlen(error->message);
         (void)snprintf(error->message + size, sizeof error->message - size, "; or dump with --salvage");
@@ -322,24 +322,24 @@ static bool put_system_entry(void *context, Bytes key, Bytes value) {
     return true;
 }
 
-Status dump_write(Survey *survey, const DumpOptions *options, Error *error) {
-    Dump dump = {.survey = survey,
+Status dump_write(FullScan *scan, const DumpOptions *options, Error *error) {
+    Dump dump = {.scan = scan,
                  .options = options,
-                 .out = survey->out,
+                 .out = scan->out,
                  .zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE),
                  .value_zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)};
     if (!dump.zone || !dump.value_zone) return store_out_of_memory(error);
     put_format(&dump, "{\"slotdb\":\"dump\",\"format\":%d,\"commit\":%" PRIu64 ",\"nextId\":%" PRIu64,
-               DUMP_FORMAT, survey->info.commit, survey->vm->next_oid);
+               DUMP_FORMAT, scan->info.commit, scan->vm->next_oid);
     end_line(&dump);
     Oid oid = 0;
     do {
-        if (survey_next(survey, &oid, error) || (oid && put_entity(&dump, oid, error))) return error->status;
+        if (full_scan_next(scan, &oid, error) || (oid && put_entity(&dump, oid, error))) return error->status;
     } while (oid);
-    if (!options->salvages && survey_confirm_count(survey, dump.objects, error)) return error->status;
+    if (!options->salvages && full_scan_confirm_count(scan, dump.objects, error)) return error->status;
     for (const char *const *prefix = options->system_prefixes; *prefix; prefix++)
-        if (store_pin_system_scan(survey->pin, bytes_of(*prefix), bytes_of(""), put_system_entry, &dump,
-                                  error) &&
+        if (snapshot_system_scan(scan->snapshot, bytes_of(*prefix), bytes_of(""), put_system_entry, &dump,
+                                 error) &&
             !options->salvages)
             return error->status;
     put(&dump, "{\"end\":true");

@@ -20,7 +20,7 @@ enum {
 };
 
 typedef struct {
-    Survey *survey;
+    FullScan *scan;
     CollectionWalk *walk;
     bool is_map, is_stopped, has_skipped;
     uint64_t count;
@@ -63,7 +63,7 @@ static Status read_key(Walker *walker, Oid part, const msgpack_object *key, msgp
     if (key->type == MSGPACK_OBJECT_ARRAY && key->via.array.size == 2 &&
         record_unpack_id(&key->via.array.ptr[1], RECORD_EXT_REFERENCE, &box)) {
         msgpack_object_array record;
-        if (survey_unpack(walker->survey, box, zone, &record, walker->error)) return unreadable(walker, box);
+        if (full_scan_unpack(walker->scan, box, zone, &record, walker->error)) return unreadable(walker, box);
         key = &record.ptr[1];
     }
     if (key->type != MSGPACK_OBJECT_BIN && key->type != MSGPACK_OBJECT_STR)
@@ -88,9 +88,9 @@ static Status walk_part(Walker *walker, Oid parent, const msgpack_object *refere
         return misfit(walker, parent, "holds a value in place of a part");
     msgpack_zone zone;
     if (!msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE)) return store_out_of_memory(walker->error);
-    survey_rest(walker->survey);
+    full_scan_rest(walker->scan);
     msgpack_object_array record;
-    Status status = survey_unpack(walker->survey, oid, &zone, &record, walker->error);
+    Status status = full_scan_unpack(walker->scan, oid, &zone, &record, walker->error);
     const msgpack_object *node = status ? NULL : node_in(&record.ptr[1], NODE_FIELDS);
     if (status)
         status = unreadable(walker, oid);
@@ -135,7 +135,7 @@ static Status walk_node(Walker *walker, Oid oid, const msgpack_object *node, msg
 
 static Status walk_root(Walker *walker, Oid oid, msgpack_zone *zone) {
     msgpack_object_array record;
-    if (survey_unpack(walker->survey, oid, zone, &record, walker->error)) return unreadable(walker, oid);
+    if (full_scan_unpack(walker->scan, oid, zone, &record, walker->error)) return unreadable(walker, oid);
     if (record.size <= RECORD_PAYLOAD) return STATUS_OK; /* a built-in whose contents are unchanged */
     walker->is_map = record.ptr[RECORD_KIND].via.u64 == TAG_MAP;
     const msgpack_object *node =
@@ -149,8 +149,8 @@ static Status walk_root(Walker *walker, Oid oid, msgpack_zone *zone) {
                      walker->count, node[AT_SIZE].via.u64);
 }
 
-Status survey_walk(Survey *survey, Oid collection, CollectionWalk *walk, Error *error) {
-    Walker walker = {.survey = survey, .walk = walk, .error = error};
+Status full_scan_walk(FullScan *scan, Oid collection, CollectionWalk *walk, Error *error) {
+    Walker walker = {.scan = scan, .walk = walk, .error = error};
     msgpack_zone zone;
     if (!msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE)) return store_out_of_memory(error);
     Status status = walk_root(&walker, collection, &zone);
@@ -172,14 +172,14 @@ static bool pack_key_value(Vm *vm, Value key, msgpack_packer *packer) {
     return true;
 }
 
-bool survey_pack_key(Survey *survey, Bytes key, bool is_sorted, msgpack_packer *packer) {
+bool full_scan_pack_key(FullScan *scan, Bytes key, bool is_sorted, msgpack_packer *packer) {
     if (!is_sorted) return bytes_are_utf8(key) && msgpack_pack_str_with_body(packer, key.data, key.size) == 0;
     if (key.size == 0 || key.data[0] == KEY_REFERENCE) return false;
-    survey_rest(survey);
+    full_scan_rest(scan);
     Bytes rest = key;
-    Value value = key_take(survey->vm, &rest);
-    if (rest.size > 0 || !pack_key_value(survey->vm, value, packer)) return false;
+    Value value = key_take(scan->vm, &rest);
+    if (rest.size > 0 || !pack_key_value(scan->vm, value, packer)) return false;
     KeyBuilder again;
-    key_init(&again, survey->vm);
+    key_init(&again, scan->vm);
     return key_add(&again, value) && bytes_compare(key_bytes(&again), key) == 0;
 }

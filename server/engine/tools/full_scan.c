@@ -17,7 +17,8 @@ enum { CACHE_BYTES = 16 << 20, OUT_BUFFER_BYTES = 1 << 18, OUT_DESCRIPTOR = 3 };
 
 /* ---- The process ---- */
 
-static _Noreturn void run_child(SurveyMain *run, void *context, SurveyStatus *status, int out, pid_t parent) {
+static _Noreturn void run_child(FullScanMain *run, void *context, FullScanStatus *status, int out,
+                                pid_t parent) {
     static const int signals[] = {SIGTERM, SIGINT, SIGPIPE, SIGSEGV, SIGBUS, SIGABRT};
     static char buffer[OUT_BUFFER_BYTES];
     for (size_t i = 0; i < COUNT_OF(signals); i++) (void)signal(signals[i], SIG_DFL);
@@ -35,8 +36,8 @@ static _Noreturn void run_child(SurveyMain *run, void *context, SurveyStatus *st
     _exit(EXIT_SUCCESS);
 }
 
-Status survey_spawn(SurveyProcess *process, SurveyMain *run, void *context, int out, Error *error) {
-    SurveyStatus *status =
+Status full_scan_spawn(FullScanProcess *process, FullScanMain *run, void *context, int out, Error *error) {
+    FullScanStatus *status =
         mmap(NULL, sizeof *status, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (status == MAP_FAILED) return store_out_of_memory(error);
     pid_t parent = getpid(), pid = fork();
@@ -46,11 +47,11 @@ Status survey_spawn(SurveyProcess *process, SurveyMain *run, void *context, int 
         munmap(status, sizeof *status);
         return ERR_LIMIT;
     }
-    *process = (SurveyProcess){pid, status};
+    *process = (FullScanProcess){pid, status};
     return STATUS_OK;
 }
 
-Status survey_reap(SurveyProcess *process, bool stop, Error *error) {
+Status full_scan_reap(FullScanProcess *process, bool stop, Error *error) {
     if (stop) kill(process->pid, SIGKILL);
     int ending = -1;
     (void)TEMP_FAILURE_RETRY(waitpid(process->pid, &ending, 0));
@@ -64,31 +65,31 @@ Status survey_reap(SurveyProcess *process, bool stop, Error *error) {
         error_set(error, ERR_LIMIT, "the process that read the database ended early: %s",
                   cause ? strsignal(cause) : "it failed");
     munmap(process->status, sizeof *process->status);
-    *process = (SurveyProcess){0};
+    *process = (FullScanProcess){0};
     return error->status;
 }
 
 /* ---- The VM ---- */
 
-static Status get(Survey *survey, Oid oid, StoredEntity *entity, Error *error) {
-    if (survey_lost_with(survey, oid))
+static Status get(FullScan *scan, Oid oid, StoredEntity *entity, Error *error) {
+    if (full_scan_lost_with(scan, oid))
         return error_set(error, ERR_NOT_FOUND, "object %" PRIu64 " is in a damaged page", oid);
-    if (!id_set_has(&survey->condemned, oid)) return store_pin_get(survey->pin, oid, entity, error);
+    if (!id_set_has(&scan->condemned, oid)) return snapshot_get(scan->snapshot, oid, entity, error);
     return error_set(error, ERR_NOT_FOUND, "there is no object %" PRIu64 "; it was freed", oid);
 }
 
 /* A damaged built-in reads as unchanged, so that the others can be loaded. */
 static Status host_load(void *context, Oid oid, Bytes *record, Error *error) {
-    Survey *survey = context;
-    Status status = get(survey, oid, &survey->loading, error);
-    if (status) survey->loading = (StoredEntity){0};
-    *record = survey->loading.record;
+    FullScan *scan = context;
+    Status status = get(scan, oid, &scan->loading, error);
+    if (status) scan->loading = (StoredEntity){0};
+    *record = scan->loading.record;
     return oid < FIRST_USER_OID && record->size == 0 ? ERR_NOT_FOUND : status;
 }
 
 static Status host_load_change(void *context, Oid oid, size_t index, Bytes *change, Error *error) {
-    Survey *survey = context;
-    if (!stored_entity_next_change(&survey->loading, change)) *change = (Bytes){0};
+    FullScan *scan = context;
+    if (!stored_entity_next_change(&scan->loading, change)) *change = (Bytes){0};
     return STATUS_OK;
 }
 
@@ -96,7 +97,7 @@ static int64_t stopped_clock(void *context) {
     return 1;
 }
 
-Vm *survey_vm_new(Host host) {
+Vm *full_scan_vm_new(Host host) {
     host.wall_ns = host.monotonic_ns = stopped_clock;
     VmOptions options = VM_DEFAULT_OPTIONS;
     options.cache_bytes = CACHE_BYTES;
@@ -108,74 +109,75 @@ static int write_out(void *out, const char *data, size_t size) {
     return fwrite_unlocked(data, 1, size, out) == size ? 0 : -1;
 }
 
-Status survey_open(Survey *survey, StorePin *pin, SurveyStatus *status, FILE *out, bool passes_damage,
-                   Error *error) {
-    *survey = (Survey){.pin = pin, .out = out, .packer = {out, write_out}, .status = status};
-    CondemnedReader reader = {.ids = &survey->condemned};
-    if (store_pin_load(pin, &survey->info, error) ||
-        store_pin_system_scan(pin, bytes_of(CONDEMNED_PREFIX), bytes_of(""), condemned_read, &reader, error))
+Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status, FILE *out,
+                      bool passes_damage, Error *error) {
+    *scan = (FullScan){.snapshot = snapshot, .out = out, .packer = {out, write_out}, .status = status};
+    CondemnedReader reader = {.ids = &scan->condemned};
+    if (snapshot_load(snapshot, &scan->info, error) ||
+        snapshot_system_scan(snapshot, bytes_of(CONDEMNED_PREFIX), bytes_of(""), condemned_read, &reader,
+                             error))
         return error->status;
     if (reader.error.status) return store_out_of_memory(error);
-    status->next_oid = survey->info.next_oid;
-    if (passes_damage && survey_find_lost(survey, error)) return error->status;
-    survey->vm = survey_vm_new((Host){.context = survey, .load = host_load, .load_change = host_load_change});
-    if (record_load_builtins(survey->vm, error)) return error->status;
-    if (survey->info.next_oid > survey->vm->next_oid) survey->vm->next_oid = survey->info.next_oid;
-    vm_begin(survey->vm, true);
+    status->next_oid = scan->info.next_oid;
+    if (passes_damage && full_scan_find_lost(scan, error)) return error->status;
+    scan->vm = full_scan_vm_new((Host){.context = scan, .load = host_load, .load_change = host_load_change});
+    if (record_load_builtins(scan->vm, error)) return error->status;
+    if (scan->info.next_oid > scan->vm->next_oid) scan->vm->next_oid = scan->info.next_oid;
+    vm_begin(scan->vm, true);
     return STATUS_OK;
 }
 
-void survey_rest(Survey *survey) {
-    if (!collector_is_due(survey->vm) && !vm_faulted(survey->vm)) return;
-    vm_rollback(survey->vm);
-    vm_begin(survey->vm, true);
+void full_scan_rest(FullScan *scan) {
+    if (!collector_is_due(scan->vm) && !vm_faulted(scan->vm)) return;
+    vm_rollback(scan->vm);
+    vm_begin(scan->vm, true);
 }
 
-Status survey_next(Survey *survey, Oid *oid, Error *error) {
-    survey_rest(survey);
+Status full_scan_next(FullScan *scan, Oid *oid, Error *error) {
+    full_scan_rest(scan);
     do {
-        const LostIds *lost = survey_lost_with(survey, *oid + 1);
+        const LostIds *lost = full_scan_lost_with(scan, *oid + 1);
         if (lost) *oid = lost->last;
-        if (lost && lost->last >= survey->info.next_oid)
+        if (lost && lost->last >= scan->info.next_oid)
             *oid = 0;
-        else if (store_pin_next(survey->pin, oid, error))
+        else if (snapshot_next(scan->snapshot, oid, error))
             return error->status;
-    } while (id_set_has(&survey->condemned, *oid));
-    if (*oid) atomic_store_explicit(&survey->status->at, *oid, memory_order_relaxed);
+    } while (id_set_has(&scan->condemned, *oid));
+    if (*oid) atomic_store_explicit(&scan->status->at, *oid, memory_order_relaxed);
     return STATUS_OK;
 }
 
-Status survey_confirm_count(const Survey *survey, uint64_t objects, Error *error) {
-    if (objects + survey->condemned.count >= survey->info.entities) return STATUS_OK;
+Status full_scan_confirm_count(const FullScan *scan, uint64_t objects, Error *error) {
+    if (objects + scan->condemned.count >= scan->info.entities) return STATUS_OK;
     return error_set(error, ERR_STORAGE,
                      "only %" PRIu64 " of the %" PRIu64 " stored objects were found; run `slotdb check`",
-                     objects, survey->info.entities);
+                     objects, scan->info.entities);
 }
 
-Entity *survey_load(Survey *survey, Oid oid, Error *error) {
-    Entity *entity = resident_find(survey->vm, oid);
-    return entity ? entity : record_load(survey->vm, oid, error);
+Entity *full_scan_load(FullScan *scan, Oid oid, Error *error) {
+    Entity *entity = resident_find(scan->vm, oid);
+    return entity ? entity : record_load(scan->vm, oid, error);
 }
 
-Status survey_record(Survey *survey, Oid oid, Bytes *record, Error *error) {
+Status full_scan_record(FullScan *scan, Oid oid, Bytes *record, Error *error) {
     StoredEntity stored;
-    if (get(survey, oid, &stored, error)) return error->status;
+    if (get(scan, oid, &stored, error)) return error->status;
     *record = stored.record;
     Bytes change;
     if (!stored_entity_next_change(&stored, &change)) return STATUS_OK;
-    const Entity *entity = survey_load(survey, oid, error);
+    const Entity *entity = full_scan_load(scan, oid, error);
     if (!entity) return error->status;
-    msgpack_sbuffer_clear(&survey->merged);
-    record_encode(survey->vm, entity, &(msgpack_packer){&survey->merged, msgpack_sbuffer_write});
-    *record = (Bytes){survey->merged.data, survey->merged.size};
+    msgpack_sbuffer_clear(&scan->merged);
+    record_encode(scan->vm, entity, &(msgpack_packer){&scan->merged, msgpack_sbuffer_write});
+    *record = (Bytes){scan->merged.data, scan->merged.size};
     return STATUS_OK;
 }
 
-Status survey_unpack(Survey *survey, Oid oid, msgpack_zone *zone, msgpack_object_array *record,
-                     Error *error) {
+Status full_scan_unpack(FullScan *scan, Oid oid, msgpack_zone *zone, msgpack_object_array *record,
+                        Error *error) {
     Bytes bytes = {0};
-    if (survey_record(survey, oid, &bytes, error)) return error->status;
-    if (bytes.data == survey->merged.data) {
+    if (full_scan_record(scan, oid, &bytes, error)) return error->status;
+    if (bytes.data == scan->merged.data) {
         char *copy = msgpack_zone_malloc(zone, bytes.size);
         if (!copy) return store_out_of_memory(error);
         bytes.data = memcpy(copy, bytes.data, bytes.size);
@@ -190,7 +192,7 @@ Status survey_unpack(Survey *survey, Oid oid, msgpack_zone *zone, msgpack_object
     return STATUS_OK;
 }
 
-const char *survey_type_name(Vm *vm, Entity *entity) {
+const char *full_scan_type_name(Vm *vm, Entity *entity) {
     switch (entity->cell.tag) {
     case TAG_LIST_PART: return "List";
     case TAG_MAP_PART: return "Map";
@@ -204,12 +206,12 @@ const char *survey_type_name(Vm *vm, Entity *entity) {
     }
 }
 
-const char *survey_type_of(Survey *survey, Oid oid) {
+const char *full_scan_type_of(FullScan *scan, Oid oid) {
     Error error;
-    Entity *entity = survey_load(survey, oid, &error);
-    return entity ? survey_type_name(survey->vm, entity) : "(damaged)";
+    Entity *entity = full_scan_load(scan, oid, &error);
+    return entity ? full_scan_type_name(scan->vm, entity) : "(damaged)";
 }
 
-void survey_pack_text(Survey *survey, const char *text) {
-    msgpack_pack_str_with_body(&survey->packer, text, strlen(text));
+void full_scan_pack_text(FullScan *scan, const char *text) {
+    msgpack_pack_str_with_body(&scan->packer, text, strlen(text));
 }

@@ -297,7 +297,7 @@ static bool load_header(Loader *loader, const json_t *line, const StoreOptions *
         next_oid < FIRST_USER_OID || next_oid >= ID_LIMIT)
         return loader_fail(loader,
                            "this is not the start of a SlotDB dump; other JSON is read by `slotdb import`");
-    loader->info = (PinInfo){.commit = (uint64_t)commit, .next_oid = (Oid)next_oid};
+    loader->info = (SnapshotInfo){.commit = (uint64_t)commit, .next_oid = (Oid)next_oid};
     loader->first_new_oid = (Oid)next_oid;
     randombytes_buf(loader->info.identity, sizeof loader->info.identity);
     return !store_builder_new(options, &loader->info, false, &loader->builder, loader->error);
@@ -347,7 +347,7 @@ static Status finish(Loader *loader, Error *error) {
 
 static Status load(FILE *in, const StoreOptions *options, Error *error) {
     Loader loader = {.error = error};
-    loader.vm = survey_vm_new((Host){.context = &loader, .load = host_load});
+    loader.vm = full_scan_vm_new((Host){.context = &loader, .load = host_load});
     char *text = NULL;
     size_t capacity = 0;
     bool is_sound = true;

@@ -24,7 +24,7 @@ typedef struct {
 
 typedef struct {
     StoreBuilder *builder;
-    PinInfo info;
+    SnapshotInfo info;
     Oid first_new_oid; /* parts and long texts get ids from here on */
     IdSet defined, referenced;
     Vm *vm; /* decodes each record once, so that none is stored that cannot be loaded */

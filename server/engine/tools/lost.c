@@ -5,72 +5,72 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-static Status read_on(void *context, SurveyStatus *own, FILE *out, Error *error) {
-    Survey *survey = context;
+static Status read_on(void *context, FullScanStatus *own, FILE *out, Error *error) {
+    FullScan *scan = context;
     prctl(PR_SET_DUMPABLE, 0);
     close(STDERR_FILENO);
-    for (Oid oid = survey->status->at;;) {
+    for (Oid oid = scan->status->at;;) {
         StoredEntity stored;
-        if (store_pin_next(survey->pin, &oid, error)) return error->status;
+        if (snapshot_next(scan->snapshot, &oid, error)) return error->status;
         if (oid == 0) return STATUS_OK;
         /* A bad checksum is the damage of one record, which is met again in its turn. */
-        Status ignored = store_pin_get(survey->pin, oid, &stored, error);
+        Status ignored = snapshot_get(scan->snapshot, oid, &stored, error);
         (void)ignored;
-        atomic_store_explicit(&survey->status->at, oid, memory_order_relaxed);
+        atomic_store_explicit(&scan->status->at, oid, memory_order_relaxed);
     }
 }
 
 /* Gives the last id that can be read on from `after`, which is `next_oid` if all can. */
-static Status reach(Survey *survey, Oid after, Oid *reached, Error *error) {
-    *reached = survey->info.next_oid;
-    if (after >= survey->info.next_oid) return STATUS_OK;
-    SurveyProcess process;
-    survey->status->at = after;
-    if (survey_spawn(&process, read_on, survey, STDERR_FILENO, error)) return error->status;
-    Status status = survey_reap(&process, false, error);
-    if (status == ERR_STORAGE) *reached = survey->status->at;
+static Status reach(FullScan *scan, Oid after, Oid *reached, Error *error) {
+    *reached = scan->info.next_oid;
+    if (after >= scan->info.next_oid) return STATUS_OK;
+    FullScanProcess process;
+    scan->status->at = after;
+    if (full_scan_spawn(&process, read_on, scan, STDERR_FILENO, error)) return error->status;
+    Status status = full_scan_reap(&process, false, error);
+    if (status == ERR_STORAGE) *reached = scan->status->at;
     return status == ERR_STORAGE ? STATUS_OK : status;
 }
 
 /* Nothing can be read after `*last`. Moves that on to where reading works again. The steps grow slowly, so as
  * not to pass over good pages between two bad ones. */
-static Status pass_damage(Survey *survey, Oid *last, Oid *reached, Error *error) {
+static Status pass_damage(FullScan *scan, Oid *last, Oid *reached, Error *error) {
     for (Oid from = *last;;) {
         Oid step = 1 + (*last - from) / 8, after = *last + step;
-        if (reach(survey, after, reached, error)) return error->status;
-        bool works = *reached > after || after >= survey->info.next_oid;
+        if (reach(scan, after, reached, error)) return error->status;
+        bool works = *reached > after || after >= scan->info.next_oid;
         if (!works || step == 1) *last = after;
         if (works && step == 1) return STATUS_OK;
         if (works) from = *last;
     }
 }
 
-Status survey_find_lost(Survey *survey, Error *error) {
-    Oid reached, end = survey->info.next_oid;
-    if (reach(survey, 0, &reached, error)) return error->status;
+Status full_scan_find_lost(FullScan *scan, Error *error) {
+    Oid reached, end = scan->info.next_oid;
+    if (reach(scan, 0, &reached, error)) return error->status;
     while (reached < end) {
         LostIds lost = {reached + 1, reached};
-        if (pass_damage(survey, &lost.last, &reached, error) ||
-            store_buffer_append(&survey->lost, (Bytes){(const char *)&lost, sizeof lost}, error))
+        if (pass_damage(scan, &lost.last, &reached, error) ||
+            store_buffer_append(&scan->lost, (Bytes){(const char *)&lost, sizeof lost}, error))
             return error->status;
     }
-    survey->status->at = 0;
+    scan->status->at = 0;
     return STATUS_OK;
 }
 
-const LostIds *survey_lost_at(const Survey *survey, size_t index) {
-    return index < survey->lost.size / sizeof(LostIds) ? (const LostIds *)survey->lost.data + index : NULL;
+const LostIds *full_scan_lost_at(const FullScan *scan, size_t index) {
+    return index < scan->lost.size / sizeof(LostIds) ? (const LostIds *)scan->lost.data + index : NULL;
 }
 
-const LostIds *survey_lost_with(const Survey *survey, Oid oid) {
+const LostIds *full_scan_lost_with(const FullScan *scan, Oid oid) {
     size_t low = 0;
-    for (size_t high = survey->lost.size / sizeof(LostIds); low < high;) {
+    for (size_t high = scan->lost.size / sizeof(LostIds); low < high;) {
         size_t middle = (low + high) / 2;
-        if (survey_lost_at(survey, middle)->last < oid)
+        if (full_scan_lost_at(scan, middle)->last < oid)
             low = middle + 1;
         else
             high = middle;
     }
-    const LostIds *lost = survey_lost_at(survey, low);
+    const LostIds *lost = full_scan_lost_at(scan, low);
     return lost && lost->first <= oid ? lost : NULL;
 }

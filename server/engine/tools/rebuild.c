@@ -47,16 +47,16 @@ static bool copy_system_entry(void *context, Bytes key, Bytes value) {
     return !copying->status;
 }
 
-static Status copy_all(StorePin *pin, StoreBuilder *builder, Error *error) {
+static Status copy_all(Snapshot *snapshot, StoreBuilder *builder, Error *error) {
     for (Oid oid = 0;;) {
         StoredEntity entity;
-        if (store_pin_next(pin, &oid, error)) return error->status;
+        if (snapshot_next(snapshot, &oid, error)) return error->status;
         if (oid == 0) break;
-        if (store_pin_get(pin, oid, &entity, error) || store_builder_put(builder, oid, &entity, error))
+        if (snapshot_get(snapshot, oid, &entity, error) || store_builder_put(builder, oid, &entity, error))
             return error->status;
     }
     Copying copying = {builder, error, STATUS_OK};
-    if (store_pin_system_scan(pin, bytes_of(""), bytes_of(""), copy_system_entry, &copying, error) ||
+    if (snapshot_system_scan(snapshot, bytes_of(""), bytes_of(""), copy_system_entry, &copying, error) ||
         copying.status)
         return error->status;
     return store_builder_finish(builder, error);
@@ -80,15 +80,15 @@ Status store_compact(const StoreOptions *options, Error *error) {
     new_options.directory = scratch;
     Store *store;
     if (store_open(&old_options, &store, error)) return error->status;
-    StorePin *pin = NULL;
+    Snapshot *snapshot = NULL;
     StoreBuilder *builder = NULL;
-    PinInfo info;
-    bool failed = store_finish(store, error) || store_pin_new(store, &pin, error) ||
-                  store_pin_load(pin, &info, error) ||
+    SnapshotInfo info;
+    bool failed = store_finish(store, error) || snapshot_new(store, &snapshot, error) ||
+                  snapshot_load(snapshot, &info, error) ||
                   store_builder_new(&new_options, &info, true, &builder, error) ||
-                  copy_all(pin, builder, error) || take_place(store->disk, error);
+                  copy_all(snapshot, builder, error) || take_place(store->disk, error);
     store_builder_free(builder);
-    store_pin_free(pin);
+    snapshot_free(snapshot);
     (void)rmdir(scratch);
     store_close(store);
     return failed ? error->status : STATUS_OK;

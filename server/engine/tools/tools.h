@@ -5,27 +5,27 @@
 
 #include "server/engine/tools/full_scan.h"
 
-/* ---- Surveys ---- */
+/* ---- Full scans ---- */
 
-MUST_USE Status backup_write(Survey *survey, Error *error);
+MUST_USE Status backup_write(FullScan *scan, Error *error);
 
 typedef struct {
     const char *const *system_prefixes; /* of the system entries to write; NULL after the last */
     bool salvages;                      /* writes what is damaged as empty, instead of failing */
 } DumpOptions;
 
-MUST_USE Status dump_write(Survey *survey, const DumpOptions *options, Error *error);
+MUST_USE Status dump_write(FullScan *scan, const DumpOptions *options, Error *error);
 
 /* Writes a msgpack map for each problem, and last one of totals. Problems are no failure. `log_problem` is
  * one more to report, or NULL. */
-MUST_USE Status check_write(Survey *survey, const char *log_problem, Error *error);
+MUST_USE Status check_write(FullScan *scan, const char *log_problem, Error *error);
 
 /* These write one msgpack value, the request's result. `served` is this process's copy of the server's VM. */
-MUST_USE Status census_write(Survey *survey, Vm *served, Error *error);
-MUST_USE Status why_write(Survey *survey, Oid target, Error *error);
+MUST_USE Status census_write(FullScan *scan, Vm *served, Error *error);
+MUST_USE Status why_write(FullScan *scan, Oid target, Error *error);
 
 /* Packs how `holder` refers to `held`: a slot's name, a key, an index, "proto", or nil. */
-void survey_pack_step(Survey *survey, Oid holder, Oid held);
+void full_scan_pack_step(FullScan *scan, Oid holder, Oid held);
 
 /* ---- Making databases ---- */
 

@@ -14,7 +14,7 @@ typedef struct {
 } Visit;
 
 typedef struct {
-    Survey *survey;
+    FullScan *scan;
     Oid target;
     IdSet seen;
     StoreBuffer visits; /* the last is the target's, once that is found */
@@ -48,8 +48,8 @@ static void spread(Search *search) {
     for (; !is_over(search) && search->read_count < visit_count(search); search->read_count++) {
         Bytes record;
         Error ignored;
-        survey_rest(search->survey);
-        if (survey_record(search->survey, visit_at(search, search->read_count).oid, &record, &ignored))
+        full_scan_rest(search->scan);
+        if (full_scan_record(search->scan, visit_at(search, search->read_count).oid, &record, &ignored))
             continue;
         for (Oid oid; record_next_reference(&record, &oid);)
             if (oid >= FIRST_USER_OID) reach(search, oid, search->read_count);
@@ -67,7 +67,7 @@ static bool refers_to(const msgpack_object *value, Oid oid) {
 }
 
 typedef struct {
-    Survey *survey;
+    FullScan *scan;
     Oid held;
     bool is_map, is_sorted, is_packed;
 } StepSearch;
@@ -78,83 +78,83 @@ static bool pack_entry_step(void *context, const CollectionEntry *entry) {
     msgpack_sbuffer step = {0};
     msgpack_packer packer = {&step, msgpack_sbuffer_write};
     search->is_packed = search->is_map
-                            ? survey_pack_key(search->survey, entry->key, search->is_sorted, &packer)
+                            ? full_scan_pack_key(search->scan, entry->key, search->is_sorted, &packer)
                             : msgpack_pack_uint64(&packer, entry->index) == 0;
-    if (search->is_packed) (void)fwrite(step.data, 1, step.size, search->survey->out);
+    if (search->is_packed) (void)fwrite(step.data, 1, step.size, search->scan->out);
     msgpack_sbuffer_destroy(&step);
     return false;
 }
 
-static bool pack_step(Survey *survey, Oid holder, msgpack_object_array record, Oid held) {
+static bool pack_step(FullScan *scan, Oid holder, msgpack_object_array record, Oid held) {
     Tag kind = (Tag)record.ptr[RECORD_KIND].via.u64;
     const msgpack_object *slots = &record.ptr[RECORD_SLOTS], *protos = slots + 1;
     if (kind > TAG_LAST_OBJECT || slots->type != MSGPACK_OBJECT_MAP) return false;
     for (size_t i = 0; i < slots->via.map.size; i++)
         if (refers_to(&slots->via.map.ptr[i].val, held))
-            return msgpack_pack_object(&survey->packer, slots->via.map.ptr[i].key) == 0;
+            return msgpack_pack_object(&scan->packer, slots->via.map.ptr[i].key) == 0;
     bool has_protos = record.size > RECORD_PROTOS && protos->type == MSGPACK_OBJECT_ARRAY;
     for (size_t i = 0; has_protos && i < protos->via.array.size; i++) {
         if (!refers_to(&protos->via.array.ptr[i], held)) continue;
-        survey_pack_text(survey, "proto");
+        full_scan_pack_text(scan, "proto");
         return true;
     }
-    StepSearch search = {survey, held, kind == TAG_MAP, record_is_sorted_map(record), false};
+    StepSearch search = {scan, held, kind == TAG_MAP, record_is_sorted_map(record), false};
     CollectionWalk walk = {.visit = pack_entry_step, .context = &search, .skips_damage = true};
     Error ignored;
-    return (kind == TAG_LIST || kind == TAG_MAP) && !survey_walk(survey, holder, &walk, &ignored) &&
+    return (kind == TAG_LIST || kind == TAG_MAP) && !full_scan_walk(scan, holder, &walk, &ignored) &&
            search.is_packed;
 }
 
-void survey_pack_step(Survey *survey, Oid holder, Oid held) {
+void full_scan_pack_step(FullScan *scan, Oid holder, Oid held) {
     msgpack_zone *zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
     msgpack_object_array record;
     Error ignored;
-    if (!zone || survey_unpack(survey, holder, zone, &record, &ignored) ||
-        !pack_step(survey, holder, record, held))
-        msgpack_pack_nil(&survey->packer);
+    if (!zone || full_scan_unpack(scan, holder, zone, &record, &ignored) ||
+        !pack_step(scan, holder, record, held))
+        msgpack_pack_nil(&scan->packer);
     msgpack_zone_free(zone);
 }
 
-static bool is_part(Survey *survey, Oid oid) {
+static bool is_part(FullScan *scan, Oid oid) {
     Bytes record;
     Error ignored;
-    survey_rest(survey);
-    if (survey_record(survey, oid, &record, &ignored)) return false;
+    full_scan_rest(scan);
+    if (full_scan_record(scan, oid, &record, &ignored)) return false;
     return record_kind(record) == TAG_LIST_PART || record_kind(record) == TAG_MAP_PART;
 }
 
 static Status pack_path(Search *search, Error *error) {
-    Survey *survey = search->survey;
+    FullScan *scan = search->scan;
     StoreBuffer path = {0}; /* from the target back, without parts and without a built-in root */
     Visit visit = visit_at(search, visit_count(search) - 1);
     for (; visit.from != FROM_BUILTINS; visit = visit_at(search, visit.from)) {
-        if (!is_part(survey, visit.oid) &&
+        if (!is_part(scan, visit.oid) &&
             store_buffer_append(&path, (Bytes){(const char *)&visit.oid, sizeof(Oid)}, error))
             return error->status;
         if (visit.from == FROM_KEPT_RESULT) break;
     }
     Oid holder = visit.from == FROM_BUILTINS ? visit.oid : 0;
-    survey_pack_text(survey, holder ? builtin_name((Builtin)(holder - 1)) : "txn key");
-    survey_pack_text(survey, "path");
-    msgpack_pack_array(&survey->packer, path.size / sizeof(Oid));
+    full_scan_pack_text(scan, holder ? builtin_name((Builtin)(holder - 1)) : "txn key");
+    full_scan_pack_text(scan, "path");
+    msgpack_pack_array(&scan->packer, path.size / sizeof(Oid));
     for (size_t i = path.size / sizeof(Oid); i-- > 0;) {
         Oid oid = ((const Oid *)path.data)[i];
-        survey_rest(survey);
-        msgpack_pack_map(&survey->packer, 3);
-        survey_pack_text(survey, "id");
-        msgpack_pack_uint64(&survey->packer, oid);
-        survey_pack_text(survey, "type");
-        survey_pack_text(survey, survey_type_of(survey, oid));
-        survey_pack_text(survey, "step");
-        survey_pack_step(survey, holder, oid);
+        full_scan_rest(scan);
+        msgpack_pack_map(&scan->packer, 3);
+        full_scan_pack_text(scan, "id");
+        msgpack_pack_uint64(&scan->packer, oid);
+        full_scan_pack_text(scan, "type");
+        full_scan_pack_text(scan, full_scan_type_of(scan, oid));
+        full_scan_pack_text(scan, "step");
+        full_scan_pack_step(scan, holder, oid);
         holder = oid;
     }
     store_buffer_deinit(&path);
     return STATUS_OK;
 }
 
-Status why_write(Survey *survey, Oid target, Error *error) {
-    Search search = {.survey = survey, .target = target};
+Status why_write(FullScan *scan, Oid target, Error *error) {
+    Search search = {.scan = scan, .target = target};
     /* Users know their objects by the way from Lobby, so that comes first even where it is longer. */
     if (target <= BUILTIN_COUNT) reach(&search, target, FROM_BUILTINS);
     for (Oid root = 1; root <= BUILTIN_COUNT; root++) {
@@ -162,15 +162,15 @@ Status why_write(Survey *survey, Oid target, Error *error) {
         spread(&search);
     }
     if (!is_over(&search) &&
-        store_pin_system_scan(survey->pin, bytes_of(""), bytes_of(""), reach_kept_result, &search, error))
+        snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), reach_kept_result, &search, error))
         return error->status;
     spread(&search);
     if (search.failure.status) return store_out_of_memory(error);
-    msgpack_pack_map(&survey->packer, 2);
-    survey_pack_text(survey, "root");
+    msgpack_pack_map(&scan->packer, 2);
+    full_scan_pack_text(scan, "root");
     if (search.is_found) return pack_path(&search, error);
-    msgpack_pack_nil(&survey->packer);
-    survey_pack_text(survey, "path");
-    msgpack_pack_array(&survey->packer, 0);
+    msgpack_pack_nil(&scan->packer);
+    full_scan_pack_text(scan, "path");
+    msgpack_pack_array(&scan->packer, 0);
     return STATUS_OK;
 }
