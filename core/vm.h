@@ -6,6 +6,7 @@
 #ifndef CORE_VM_H
 #define CORE_VM_H
 
+#include "core/base/environment.h"
 #include "core/builtins.h"
 #include "core/heap/heap.h"
 #include "core/heap/text.h"
@@ -19,8 +20,7 @@ typedef struct {
     /* For a store that replays lazily: the ENTRY_CHANGE bodies that the record lacks, by `index` from 0, and
      * then an empty one. Also asked for a built-in that has no record. May be NULL. */
     Status (*load_change)(void *context, Oid oid, size_t index, Bytes *change, Error *error);
-    int64_t (*wall_ns)(void *context);      /* since 1970, UTC */
-    int64_t (*monotonic_ns)(void *context); /* for budgets and the profiler */
+    Environment *environment;
 } Host;
 
 /* Where what a script prints goes. */
@@ -134,6 +134,18 @@ PRINTF_LIKE(3) Value vm_fault(Vm *vm, Status status, const char *format, ...);
 
 static inline bool vm_faulted(const Vm *vm) {
     return vm->fault.status != STATUS_OK;
+}
+
+static inline int64_t vm_wall_ns(const Vm *vm) {
+    return environment_wall_ns(vm->host.environment);
+}
+
+static inline int64_t vm_monotonic_ns(const Vm *vm) {
+    return environment_monotonic_ns(vm->host.environment);
+}
+
+static inline void vm_random(const Vm *vm, void *into, size_t size) {
+    environment_random(vm->host.environment, into, size);
 }
 
 bool vm_check_budget(Vm *vm);

@@ -17,8 +17,7 @@
 #include "server/engine/settled.h"
 #include "server/net/lookahead.h"
 
-#define NS_PER_MS UINT64_C(1000000)
-#define SLICE_NS (2 * NS_PER_MS)
+#define SLICE_NS (2 * (uint64_t)NS_PER_MS)
 
 /* What a family of requests does besides answering them. handlers.c lists the services. Any function may be
  * NULL. Only `is_due`, `stats` and `on_close` can be called while a request is paused. */

@@ -2,14 +2,13 @@
 #ifndef CORE_BASE_LIST_H
 #define CORE_BASE_LIST_H
 
+#include "core/base/status.h"
+
 #include <stdbool.h>
-#include <stddef.h>
 
 typedef struct Link {
     struct Link *next, *previous;
 } Link;
-
-#define OWNER_OF(link, Type, field) ((Type *)((char *)(link)-offsetof(Type, field)))
 
 /* The body may remove the current link, and no other. */
 #define FOR_EACH_LINK(link, head)                                                                            \

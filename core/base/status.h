@@ -10,6 +10,7 @@
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define OWNER_OF(member, Type, field) ((Type *)((char *)(member)-offsetof(Type, field)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Each failure has the meaning of the wire error of the same name (docs/protocol.md). A failed task

@@ -154,7 +154,7 @@ static bool has_time(Vm *vm, Frame *frame) {
     Value deadline = frame->base[WORK_DEADLINE];
     frame->base[WORK_LEFT] = value_fixnum(left - 1);
     if (deadline == VALUE_NIL || frame->state == 0) return left > 0 && vm_spend(vm, 10);
-    return left > 0 && vm->host.monotonic_ns(vm->host.context) < integer_of(deadline);
+    return left > 0 && vm_monotonic_ns(vm) < integer_of(deadline);
 }
 
 static Value work_step(Vm *vm, Frame *frame, Value result) {
@@ -185,7 +185,7 @@ const Native catch_up_native = {.name = "catchUp",
 
 Value classes_work(Vm *vm, int64_t slice_ns) {
     class_state(vm)->surviving_layout = 0;
-    Value deadline = value_integer(vm, vm->host.monotonic_ns(vm->host.context) + slice_ns);
+    Value deadline = value_integer(vm, vm_monotonic_ns(vm) + slice_ns);
     return vm_start(vm, &catch_up_native, (Value[]){value_fixnum(MOST_IN_ONE_STEP), deadline}, 2);
 }
 

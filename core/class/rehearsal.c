@@ -103,7 +103,7 @@ static void note_failure(Vm *vm, Tuple *change, Value id) {
 static bool may_go_on(Vm *vm, Value *operands) {
     operands[TRIED] = value_fixnum(fixnum_of(operands[TRIED]) + 1);
     return fixnum_of(operands[TRIED]) <= MOST_REHEARSED &&
-           vm->host.monotonic_ns(vm->host.context) < integer_of(operands[DEADLINE]);
+           vm_monotonic_ns(vm) < integer_of(operands[DEADLINE]);
 }
 
 static Object *next_outdated(Vm *vm, const Class *class, Oid after) {
@@ -239,7 +239,7 @@ const Native rehearsal_native = {.name = "rehearse",
                                  .step = rehearsal_step};
 
 Value rehearse(Vm *vm, Bytes source, Bytes label) {
-    int64_t deadline = vm->host.monotonic_ns(vm->host.context) + vm->options.budget_ms * 1000000 / 2;
+    int64_t deadline = vm_monotonic_ns(vm) + vm->options.budget_ms * 1000000 / 2;
     Value operands[] = {text_new_binary(vm, source), text_new(vm, label), value_integer(vm, deadline)};
     return vm_start(vm, &rehearsal_native, operands, COUNT_OF(operands));
 }

@@ -116,15 +116,11 @@ static Value arguments_step(Vm *vm, Frame *frame, Value result) {
 const Native arguments_native = {
     .name = "send", .states = {"evalArg"}, .operands = OPERANDS_BY_STATE, .step = arguments_step};
 
-static int64_t monotonic_ns(const Vm *vm) {
-    return vm->host.monotonic_ns(vm->host.context);
-}
-
 /* Stands below a profiled block's frame. */
 static Value profile_step(Vm *vm, Frame *frame, Value result) {
     Block *block = value_as(frame->base[-1], TAG_BLOCK);
     if (!block || !value_is_fixnum(frame->base[0]) || result == VALUE_ABSENT) return frame_damaged(vm, frame);
-    int64_t elapsed_ns = monotonic_ns(vm) - fixnum_of(frame->base[0]);
+    int64_t elapsed_ns = vm_monotonic_ns(vm) - fixnum_of(frame->base[0]);
     if (elapsed_ns > 0 && elapsed_ns < INT64_MAX - block->profile_ns) block->profile_ns += elapsed_ns;
     return result;
 }
@@ -143,15 +139,15 @@ static bool push_profile(Vm *vm) {
     memmove(request->place + ROOM, request->place, ((size_t)request->count + 2) * sizeof(Value));
     request->place += ROOM;
     frame->native = &profile_native;
-    frame->base[0] = value_fixnum(monotonic_ns(vm));
+    frame->base[0] = value_fixnum(vm_monotonic_ns(vm));
     return true;
 }
 
 static Value run_profiled(Vm *vm, Value self, const Value *args, size_t count) {
     CFunction *function = value_cell(vm->evaluator->request.place[1]);
-    int64_t started_ns = monotonic_ns(vm);
+    int64_t started_ns = vm_monotonic_ns(vm);
     Value outcome = function->row->run(vm, self, args, count);
-    function->profile_ns += monotonic_ns(vm) - started_ns;
+    function->profile_ns += vm_monotonic_ns(vm) - started_ns;
     return outcome;
 }
 

@@ -221,7 +221,7 @@ Vm *vm_new(const Host *host, const VmOptions *options) {
     *vm = (Vm){.stamp = LOADING_STAMP, .host = *host, .options = *options, .next_oid = FIRST_USER_OID};
     vm->stats = (HeapStats){.growth_percent = 100, .least_growth_bytes = 2 << 20, .work_per_byte = 32};
     vm->heap = heap_new();
-    vm->tables = tables_new();
+    vm->tables = tables_new(host->environment);
     vm->transaction = transaction_new();
     vm->registry = vm_reallocate(NULL, sizeof *vm->registry);
     *vm->registry = (Registry){.starting = true};

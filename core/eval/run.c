@@ -124,7 +124,7 @@ static bool look_around(Vm *vm, int64_t slice_ns, int64_t *pause_at_ns) {
     if (evaluator->has_stale_frames) code_refresh_frames(vm);
     if (collector_is_due(vm)) collector_step(vm);
     vm->fuel = vm->options.stress ? 1 : FUEL;
-    int64_t now_ns = vm->host.monotonic_ns(vm->host.context);
+    int64_t now_ns = vm_monotonic_ns(vm);
     if (!vm_check_deadline(vm, now_ns) || slice_ns == 0) return true;
     if (*pause_at_ns == 0) *pause_at_ns = now_ns + slice_ns;
     return now_ns < *pause_at_ns;

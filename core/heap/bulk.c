@@ -4,8 +4,7 @@
 
 void bulk_give_way(Vm *vm) {
     /* A record that is being loaded is borrowed from the store, which the host may use meanwhile. */
-    if (vm->interlude && vm->stamp != LOADING_STAMP)
-        vm->interlude->run(vm->interlude, vm->host.monotonic_ns(vm->host.context));
+    if (vm->interlude && vm->stamp != LOADING_STAMP) vm->interlude->run(vm->interlude, vm_monotonic_ns(vm));
 }
 
 /* The size of the next piece, when `left` bytes are. */

@@ -216,7 +216,7 @@ static size_t larger(size_t a, size_t b) {
 static size_t stored_growth(Vm *vm) {
     Heap *heap = vm->heap;
     const HeapStats *stats = &vm->stats;
-    int64_t now_ns = vm->host.monotonic_ns(vm->host.context);
+    int64_t now_ns = vm_monotonic_ns(vm);
     int64_t spent_ns = (int64_t)stats->collector_ns - heap->collector_ns_then;
     int64_t passed_ns = now_ns - heap->cycle_ended_ns;
     bool is_filling = stats->bytes > heap->bytes_then + heap->bytes_then / 16;
@@ -296,7 +296,7 @@ void collector_step(Vm *vm) {
     bool whole = heap->wants_whole_collection || vm->options.stress;
     if (heap->phase == PHASE_IDLE && vm->stats.bytes < heap->next_cycle_at && !over_budget && !whole) return;
 
-    int64_t started_ns = vm->host.monotonic_ns(vm->host.context);
+    int64_t started_ns = vm_monotonic_ns(vm);
     if (over_budget) {
         enforce_memory_budget(vm);
     } else if (whole) {
@@ -305,7 +305,7 @@ void collector_step(Vm *vm) {
         if (heap->phase == PHASE_IDLE) start_cycle(vm, false);
         advance(vm, (int64_t)(debt * vm->stats.work_per_byte) + 1);
     }
-    vm->stats.collector_ns += vm->host.monotonic_ns(vm->host.context) - started_ns;
+    vm->stats.collector_ns += vm_monotonic_ns(vm) - started_ns;
 }
 
 bool collector_trim(Vm *vm) {

@@ -42,10 +42,9 @@ static void resize_weak_table(WeakTable *table, size_t size) {
     free(old.entries);
 }
 
-Tables *tables_new(void) {
+Tables *tables_new(Environment *environment) {
     Tables *tables = zeroed(1, sizeof *tables);
-    if (sodium_init() < 0) abort();
-    crypto_shorthash_keygen(tables->hash_key);
+    environment_random(environment, tables->hash_key, sizeof tables->hash_key);
     resize_residents(tables, FIRST_TABLE_BITS);
     resize_weak_table(&tables->symbols, 1 << FIRST_TABLE_BITS);
     resize_weak_table(&tables->shapes, 1 << FIRST_TABLE_BITS);

@@ -36,7 +36,7 @@ static inline uint64_t hash_word(uint64_t word) {
     return word ^ word >> 32;
 }
 
-Tables *tables_new(void);
+Tables *tables_new(Environment *environment);
 void tables_free(Tables *tables);
 
 /* The next cell with this hash, or NULL; start `*probe` at 0. */

@@ -51,7 +51,7 @@ bool vm_check_budget(Vm *vm) {
     /* The fuel stays spent, so that the evaluator takes its own look when the primitive returns. */
     if (vm->fuel > -UNITS_BETWEEN_CLOCK_READS) return !vm_faulted(vm);
     vm->fuel = 0;
-    int64_t now_ns = vm->host.monotonic_ns(vm->host.context);
+    int64_t now_ns = vm_monotonic_ns(vm);
     (void)vm_check_deadline(vm, now_ns);
     /* Also after a fault, since some work cannot be left half done: qsort, for one. */
     if (vm->interlude) vm->interlude->run(vm->interlude, now_ns);

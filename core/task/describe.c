@@ -4,12 +4,7 @@
 #include "core/task/scheduler.h"
 #include "core/types/date.h"
 
-enum {
-    MOST_SHOWN_FRAMES = 100,
-    MOST_SHOWN_TASKS = 1000,
-    MOST_EXAMINED_TASKS = 50000,
-    NS_PER_SECOND = 1000000000
-};
+enum { MOST_SHOWN_FRAMES = 100, MOST_SHOWN_TASKS = 1000, MOST_EXAMINED_TASKS = 50000 };
 
 static void put(Vm *vm, Map *map, const char *key, Value value) {
     map_put_text(vm, map, bytes_of(key), value);

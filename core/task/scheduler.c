@@ -62,7 +62,7 @@ static Map *scheduler_table(Vm *vm, TaskSlot slot, bool create) {
 
 int64_t scheduler_now_ns(Vm *vm) {
     Scheduler *scheduler = vm->states[STATE_TASKS];
-    int64_t now_ns = vm->host.wall_ns(vm->host.context);
+    int64_t now_ns = vm_wall_ns(vm);
     /* A clock that was set back is believed, or every timer would be late by as much. */
     bool has_stalled = now_ns <= scheduler->last_now_ns && scheduler->last_now_ns - now_ns < 1000000000;
     return scheduler->last_now_ns = has_stalled ? scheduler->last_now_ns + 1 : now_ns;

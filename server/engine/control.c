@@ -2,8 +2,6 @@
 #include "server/handlers.h"
 #include "server/server.h"
 
-#define NS_PER_SECOND 1e9
-
 Progress handle_ping(Request *request) {
     request->shows_commit = 0;
     wire_pack_text(&request->packer, "pong");

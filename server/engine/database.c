@@ -49,20 +49,6 @@ static Status host_load_change(void *context, Oid oid, size_t index, Bytes *chan
     return STATUS_OK;
 }
 
-static int64_t clock_ns(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-static int64_t host_wall_ns(void *context) {
-    return clock_ns(CLOCK_REALTIME);
-}
-
-static int64_t host_monotonic_ns(void *context) {
-    return clock_ns(CLOCK_MONOTONIC);
-}
-
 static void sink_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {
     static const CommitEntryKind kinds[] = {
         [ENTRY_CREATE] = COMMIT_CREATE, [ENTRY_CHANGE] = COMMIT_CHANGE, [ENTRY_NOTE] = COMMIT_NOTE};
@@ -185,8 +171,7 @@ static Status start_vm(Database *database, Error *error) {
     Host host = {.context = database,
                  .load = host_load,
                  .load_change = host_load_change,
-                 .wall_ns = host_wall_ns,
-                 .monotonic_ns = host_monotonic_ns};
+                 .environment = &real_environment};
     if (!database->garbage) database->garbage = garbage_new(database->store, forget, database);
     if (!database->garbage) return store_out_of_memory(error);
     if (garbage_reset(database->garbage, error)) return error->status;

@@ -41,7 +41,7 @@ bool trial_exec(Sandbox *sandbox, Bytes source) {
 static bool step_task(Sandbox *sandbox) {
     Vm *vm = sandbox->vm;
     sandbox_begin(sandbox);
-    int64_t due_ns = task_next_due_ns(vm), now_ns = vm->host.wall_ns(sandbox);
+    int64_t due_ns = task_next_due_ns(vm), now_ns = vm_wall_ns(vm);
     if (due_ns == TASK_NEVER || due_ns > INT64_MAX / 2) {
         vm_rollback(vm);
         return false;

@@ -4,12 +4,8 @@
 
 #include <stdlib.h>
 
-static int64_t stopped_clock(void *context) {
-    return 1;
-}
-
 static int begin(void **state) {
-    Vm *vm = vm_new(&(Host){.wall_ns = stopped_clock, .monotonic_ns = stopped_clock}, &VM_DEFAULT_OPTIONS);
+    Vm *vm = vm_new(&(Host){.environment = &real_environment}, &VM_DEFAULT_OPTIONS);
     vm_begin(vm, false);
     *state = vm;
     return 0;

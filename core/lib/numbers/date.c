@@ -65,7 +65,7 @@ static Value date_set(Vm *vm, Date *date, int64_t seconds, int64_t nanoseconds, 
 }
 
 static Date present(Vm *vm) {
-    int64_t now_ns = vm->host.wall_ns(vm->host.context);
+    int64_t now_ns = vm_wall_ns(vm);
     return (Date){.seconds = now_ns / NANOSECONDS_PER_SECOND, .nanoseconds = now_ns % NANOSECONDS_PER_SECOND};
 }
 
@@ -136,7 +136,7 @@ SHORT_PRIMITIVE(date_is_past, value_bool(date_compare(vm, as_date(self), (Date[]
 SHORT_PRIMITIVE(date_add, date_move(vm, self, args[0], 1))
 SHORT_PRIMITIVE(date_subtract, date_move(vm, self, args[0], -1))
 SHORT_PRIMITIVE(date_plus, date_move(vm, date_sibling(vm, self), args[0], 1))
-SHORT_PRIMITIVE(date_clock, value_float(vm, (double)vm->host.monotonic_ns(vm->host.context) / 1e9))
+SHORT_PRIMITIVE(date_clock, value_float(vm, (double)vm_monotonic_ns(vm) / 1e9))
 
 typedef enum { YEAR, MONTH, DAY, HOUR, MINUTE } Part;
 

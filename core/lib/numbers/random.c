@@ -14,7 +14,7 @@ static uint64_t random_bits(Vm *vm, Value self) {
     uint64_t bits;
     if (!value_is_integer(state)) {
         vm_spend(vm, 32);
-        randombytes_buf(&bits, sizeof bits);
+        vm_random(vm, &bits, sizeof bits);
         return bits;
     }
     /* SplitMix64. Stored generators depend on it. */
@@ -83,8 +83,8 @@ static Value random_bytes(Vm *vm, Value self, const Value *args, size_t count) {
 static Value uuid_new(Vm *vm, int version) {
     unsigned char bytes[UUID_BYTES];
     vm_spend(vm, 32);
-    randombytes_buf(bytes, sizeof bytes);
-    uint64_t milliseconds = version == 7 ? vm->host.wall_ns(vm->host.context) / 1000000 : 0;
+    vm_random(vm, bytes, sizeof bytes);
+    uint64_t milliseconds = version == 7 ? vm_wall_ns(vm) / 1000000 : 0;
     for (int i = 0; version == 7 && i < UUID_TIME_BYTES; i++)
         bytes[i] = milliseconds >> 8 * (UUID_TIME_BYTES - 1 - i);
     bytes[6] = version << 4 | (bytes[6] & 0x0f);

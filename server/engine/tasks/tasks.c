@@ -209,7 +209,7 @@ static bool is_due(Server *server) {
     if (task_agenda_changed(server->vm)) tasks->next_due_ns = 0;
     if (tasks->next_due_ns == 0 || tasks->to_cancel.count > 0) return true;
     if (tasks->next_due_ns == TASK_NEVER) return false;
-    int64_t delay_ns = tasks->next_due_ns - server->vm->host.wall_ns(server->vm->host.context);
+    int64_t delay_ns = tasks->next_due_ns - vm_wall_ns(server->vm);
     if (delay_ns > 0 && delay_ns < LONGEST_SLEEP_MS * (int64_t)NS_PER_MS)
         server_wake_in(server, (uint64_t)delay_ns / NS_PER_MS + 1);
     return delay_ns <= 0;

@@ -93,13 +93,10 @@ static Status host_load_change(void *context, Oid oid, size_t index, Bytes *chan
     return STATUS_OK;
 }
 
-static int64_t stopped_clock(void *context) {
-    return 1;
-}
-
 Vm *full_scan_vm_new(Host host) {
-    host.wall_ns = host.monotonic_ns = stopped_clock;
+    host.environment = &real_environment;
     VmOptions options = VM_DEFAULT_OPTIONS;
+    options.budget_ms = INT32_MAX;
     options.cache_bytes = CACHE_BYTES;
     options.memory_bytes = (size_t)2 * COMMIT_SIZE_MAX;
     return vm_new(&host, &options);

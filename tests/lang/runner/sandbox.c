@@ -54,14 +54,14 @@ static Status load(void *context, Oid oid, Bytes *record, Error *error) {
     return STATUS_OK;
 }
 
-static int64_t monotonic_ns(void *context) {
-    return ((Sandbox *)context)->clock_ns += 1000000;
+static int64_t monotonic_ns(Environment *environment) {
+    return OWNER_OF(environment, Sandbox, environment)->clock_ns += 1000000;
 }
 
 static const int64_t start_of_2026_ns = 1767225600LL * 1000000000;
 
-static int64_t wall_ns(void *context) {
-    return start_of_2026_ns + monotonic_ns(context);
+static int64_t wall_ns(Environment *environment) {
+    return start_of_2026_ns + monotonic_ns(environment);
 }
 
 /* A buffer starts at 8 KiB, which is too much to keep for each of a million records. */
@@ -93,7 +93,8 @@ static void clear_log(Sandbox *sandbox) {
 void sandbox_restart(Sandbox *sandbox) {
     if (sandbox->vm) vm_free(sandbox->vm);
     sandbox->dirty.count = 0;
-    Host host = {.context = sandbox, .load = load, .wall_ns = wall_ns, .monotonic_ns = monotonic_ns};
+    sandbox->environment = (Environment){wall_ns, monotonic_ns, real_environment.random};
+    Host host = {.context = sandbox, .load = load, .environment = &sandbox->environment};
     Vm *vm = sandbox->vm = vm_new(&host, &sandbox->options);
     if (sandbox->next_oid) vm->next_oid = sandbox->next_oid;
     Error error;

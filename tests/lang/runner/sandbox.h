@@ -27,6 +27,7 @@ typedef struct {
     Vm *vm;
     Mode mode;
     VmOptions options;
+    Environment environment;
     int64_t clock_ns; /* moves a millisecond at each look, so budgets do not depend on the machine */
     size_t commits, reloads;
     bool must_not_commit; /* by reloading: the statement is to fail and be undone */
