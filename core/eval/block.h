@@ -26,6 +26,7 @@ typedef struct {
     int64_t profile_ns;
     uint32_t entry;
     uint32_t wanted; /* how many arguments it evaluates */
+    uint32_t most;   /* how many it may be given */
     uint8_t eager, required;
     uint8_t receiver_type, types[PRIMITIVE_MAX_PARAMETERS];
     uint8_t inlined; /* the construct that the compiler puts in its place */

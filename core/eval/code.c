@@ -29,7 +29,8 @@ void code_fuse(Code *code) {
     for (Instruction *at = (Instruction *)code->instructions->bytes; at < end; at++) {
         bool feeds_next = at->op == OP_LOCAL && at[1].a == at->a;
         unsigned fused = feeds_next ? fused_operator(at + 1, true) : fused_operator(at, false);
-        if (!fused && feeds_next && at[1].op == OP_SEND) fused = OP_LOCAL_SEND;
+        if (!fused && feeds_next && at[1].op == OP_SEND && at[1].site->argument_count == 0)
+            fused = OP_LOCAL_SEND;
         if (!fused && feeds_next && at[1].op == OP_PREPARE) fused = OP_LOCAL_PREPARE;
         if (!fused && feeds_next && at[1].op == OP_OPERATOR) fused = OP_LOCAL_OPERATOR;
         if (fused) at->op = (uint16_t)fused;

@@ -122,13 +122,13 @@ typedef struct Site {
     uint16_t result;    /* the register */
     uint8_t state;      /* a SiteState */
     bool not_in_locals; /* part of the cache: Locals has no slot of this name */
+    uint32_t argument_count;
+    uint32_t node; /* the message's index in Code.nodes */
     Message *message;
     const Instruction *resume; /* the instruction before it has this site */
     Symbol *name;
-    Symbol *slot; /* of an assignment */
-    Shape *grown; /* part of an assignment's cache: the shape after it, if it adds the slot */
-    uint32_t argument_count;
-    uint32_t node; /* the message's index in Code.nodes */
+    Symbol *slot;  /* of an assignment */
+    Shape *grown;  /* part of an assignment's cache: the shape after it, if it adds the slot */
     uint32_t loop; /* 1 more than the index of the innermost inlined loop, or 0 */
     bool listed;   /* among the sites to clear */
 } Site;

@@ -303,6 +303,18 @@ static bool can_inline(const Compiler *compiler, const Node *node, Inlined const
     }
 }
 
+static bool has_extra_arguments(const Node *node, Inlined construct) {
+    switch (construct) {
+    case INLINE_IF: return node->count > 3;
+    case INLINE_WHILE: return node->count > 2;
+    case INLINE_LOOP:
+    case INLINE_RETURN:
+    case INLINE_BREAK: return node->count > 1;
+    case INLINE_CONTINUE: return node->count > 0;
+    default: return false;
+    }
+}
+
 /* In a method the names of Locals come first, and overriding those makes all code plain. Elsewhere the
  * receiver may be anything, so a guard checks that it has not overridden the name. */
 static bool compile_inline(Compiler *compiler, const Node *node, const Symbol *name) {
@@ -314,12 +326,16 @@ static bool compile_inline(Compiler *compiler, const Node *node, const Symbol *n
         if (!slot) return false;
     }
     bool is_logic = construct == INLINE_AND || construct == INLINE_OR;
-    if (!is_logic && (compiler->key.kind == CODE_METHOD || construct == INLINE_PARENTHESES)) {
+    /* With extra arguments the message is sent, and so raises. A stored frame may still wait in its code. */
+    bool always_sends = has_extra_arguments(node, construct);
+    if (!is_logic && !always_sends &&
+        (compiler->key.kind == CODE_METHOD || construct == INLINE_PARENTHESES)) {
         compile_construct(compiler, node, construct, slot);
         return true;
     }
-    size_t guard = add_site(compiler, node, node->message->name, STATE_NONE);
-    emit_at(compiler, node->has_receiver ? OP_GUARD : OP_GUARD_SELF, node->a, construct, guard);
+    if (!always_sends)
+        emit_at(compiler, node->has_receiver ? OP_GUARD : OP_GUARD_SELF, node->a, construct,
+                add_site(compiler, node, node->message->name, STATE_NONE));
     emit_send(compiler, node->has_receiver ? OP_SEND : OP_SEND_SELF, node, 0);
     size_t to_end = emit(compiler, OP_JUMP, 0, 0);
     compile_construct(compiler, node, construct, slot);
@@ -376,7 +392,7 @@ static void compile_chain(Compiler *compiler, Message *first, size_t a, bool has
         has_receiver = !message_is_end_of_line(message);
         if (!has_receiver) continue;
         has_value = true;
-        Value literal = message_cached(vm, message);
+        Value literal = message_constant(vm, message);
         if (literal != VALUE_ABSENT)
             emit_constant(compiler, a, literal);
         else

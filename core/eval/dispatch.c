@@ -1,6 +1,7 @@
 /* Sends and calls in general, and what primitives can ask to have run. */
 #include "core/class/hooks.h"
 #include "core/eval/evaluator.h"
+#include "core/eval/registry.h"
 
 enum { OPERANDS_BY_STATE = 0 };
 
@@ -88,7 +89,7 @@ static size_t wanted_by(Value callee) {
 
 /* The literal that a message is, if it is nothing more. */
 static Value lone_literal(Vm *vm, const Message *message) {
-    return message->cached != VALUE_ABSENT && !message_next(vm, message) ? message_cached(vm, message)
+    return message->cached != VALUE_ABSENT && !message_next(vm, message) ? message_constant(vm, message)
                                                                          : VALUE_ABSENT;
 }
 
@@ -186,9 +187,18 @@ static Value enter_block(Vm *vm, Block *block) {
     return deliver(vm, VALUE_ABSENT);
 }
 
+static const Primitive *row_of(const Vm *vm, Value callee) {
+    const CFunction *function = value_as(callee, TAG_CFUNCTION);
+    LibraryEntry entry;
+    return function ? function->row : library_entry_of(vm, callee, &entry) ? entry.row : NULL;
+}
+
 Value dispatch_invoke(Vm *vm) {
     Request *request = &vm->evaluator->request;
     Value *place = request->place;
+    size_t given = request->count == NOT_EVALUATED ? vm_argument_count(vm) : (size_t)request->count;
+    size_t most = given > 0 ? callee_most_arguments(vm, place[1]) : 0;
+    if (UNLIKELY(given > most)) return refuse_extra_arguments(vm, row_of(vm, place[1]), most, given);
     if (request->count == NOT_EVALUATED) {
         request->count = 0;
         if (wanted_by(place[1]) > 0 && vm_argument_count(vm) > 0)
@@ -250,9 +260,18 @@ static Value update_and_send(Vm *vm, Symbol *name) {
     return vm_start(vm, &update_and_send_native, (Value[]){*request->place, cell_value(message)}, 2);
 }
 
+/* Whether the slot is data that the library put there, such as `List` or `isError`. */
+static bool is_library_constant(Vm *vm, const Object *holder, const Symbol *name, Value slot) {
+    if (value_is_object(slot) && (((Cell *)value_cell(slot))->flags & CELL_ACTIVE)) return false;
+    return value_identical(builtin_original_slot(vm, holder, name), slot);
+}
+
 Value dispatch_send(Vm *vm, Symbol *name) {
     Request *request = &vm->evaluator->request;
     Value slot = vm_lookup(vm, request->place, name, &request->holder);
+    if (slot != VALUE_ABSENT && is_library_constant(vm, request->holder, name, slot) &&
+        vm_argument_count(vm) > 0)
+        return refuse_extra_arguments(vm, NULL, 0, vm_argument_count(vm));
     if (LIKELY(slot != VALUE_ABSENT)) return dispatch_slot(vm, slot);
     Object *instance = value_as(*request->place, TAG_INSTANCE);
     InstanceAccess access = instance ? instance_access(vm, instance, name) : INSTANCE_LOOK_UP;

@@ -107,6 +107,11 @@ Message *message_with_values(Vm *vm, Value name, const Value *values, size_t cou
 extern const Native arguments_native, profile_native, instantiate_native;
 
 /* parameters.c */
+uint32_t row_most_arguments(const Primitive *row);
+/* How many arguments a Block or CFunction may be given. UINT32_MAX for any number, as for users' methods. */
+uint32_t callee_most_arguments(const Vm *vm, Value callee);
+/* Raises, since the request gives a built-in that takes at most `most` arguments `given` of them. */
+Value refuse_extra_arguments(Vm *vm, const Primitive *row, size_t most, size_t given);
 void cfunction_declare(CFunction *function, const char *receiver);
 /* Checks and converts receiver and arguments, at `place`. False if it raised. */
 bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t count);

@@ -279,9 +279,10 @@ send_self:
 
 found:
     if (is_data(value)) {
+        /* Some data slots refuse arguments. */
+        if (UNLIKELY(site->argument_count > 0)) goto send_message;
         *place = value;
-        pc = LIKELY(count == 0) ? pc + 1 : site->resume;
-        NEXT();
+        STEP(1);
     }
     if (UNLIKELY(!value_is_cell(value))) {
         if (value != VALUE_ABSENT) value = site_find(vm, site, place);
@@ -294,8 +295,9 @@ found:
         if (UNLIKELY(block && block->scope != VALUE_NIL)) {
             value = *place;
         } else {
-            if (UNLIKELY(function->wanted < site->argument_count ? count + function->wanted > 0
-                                                                 : count != site->argument_count))
+            if (UNLIKELY(function->wanted < site->argument_count
+                             ? count + function->wanted > 0 || site->argument_count > function->most
+                             : count != site->argument_count))
                 goto send_message;
             place[1] = value;
             if (count > 0) STEP(1);
@@ -305,9 +307,10 @@ found:
         goto send_message;
     }
     {
-        const Code *code = ((Block *)value_cell(value))->code;
-        size_t wanted = code ? code->parameter_count : block_parameter_count(value_cell(value));
-        if (UNLIKELY(wanted < site->argument_count ? count + wanted > 0 : count != site->argument_count))
+        const Block *block = value_cell(value);
+        size_t wanted = block->code ? block->code->parameter_count : block_parameter_count(block);
+        if (UNLIKELY(wanted < site->argument_count ? count + wanted > 0 || block->entry
+                                                   : count != site->argument_count))
             goto send_message;
         place[1] = value;
         if (count > 0) STEP(1);

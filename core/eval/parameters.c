@@ -57,11 +57,37 @@ static void declare_parameter(CFunction *function, const char *parameter, size_t
     if (!memchr(parameter, '?', size)) function->required = function->eager;
 }
 
+uint32_t row_most_arguments(const Primitive *row) {
+    if (!row->params || !*row->params) return 0;
+    if (strstr(row->params, "...")) return UINT32_MAX;
+    uint32_t most = 1;
+    for (const char *at = row->params; *at; at++) most += *at == ',';
+    return most;
+}
+
+uint32_t callee_most_arguments(const Vm *vm, Value callee) {
+    const CFunction *function = value_as(callee, TAG_CFUNCTION);
+    if (function) return function->most;
+    LibraryEntry entry;
+    return library_entry_of(vm, callee, &entry) ? entry.most_arguments : UINT32_MAX;
+}
+
+Value refuse_extra_arguments(Vm *vm, const Primitive *row, size_t most, size_t given) {
+    /* One method can have several names, so the one that was written comes first. */
+    const Message *message = vm_message(vm);
+    const char *name = row && message->name == SYMBOL(vm, call) ? row->name : message_name(message).data;
+    if (!*name) return vm_raise(vm, "parentheses take 1 expression, but were given %zu", given);
+    if (!row || most == 0) return vm_raise(vm, "'%s' takes no arguments, but was given %zu", name, given);
+    return vm_raise(vm, "'%s' takes at most %zu argument%s (%s), but was given %zu", name, most,
+                    most == 1 ? "" : "s", row->params, given);
+}
+
 void cfunction_declare(CFunction *function, const char *receiver) {
     const Primitive *row = function->row;
     if (row->receiver) receiver = row->receiver;
     function->run = row->run;
     function->mutates = row->mutates;
+    function->most = row_most_arguments(row);
     function->receiver_type = receiver ? type_named(receiver) : TYPE_ANY;
     function->receiver_tag = (uint8_t)types[function->receiver_type].tag;
     function->checks = !function->receiver_tag && (function->receiver_type != TYPE_ANY || row->mutates);

@@ -22,6 +22,7 @@ typedef Value (*PrimitiveFunction)(Vm *vm, Value self, const Value *args, size_t
  *     "end?: int"               optional; nil counts as left off
  *     "items..."                any number more
  *     "key: text, ~default?"    from the first `~` on, arguments are not evaluated: see vm_argument
+ * A call with more arguments than `params` names raises, whether the row is written in C or in Io.
  * The types are number, int (a whole number, given as a fixnum, clamped), text (any Sequence), name (text,
  * given as a Symbol), list, map, block, message, date, duration and object (what can have slots).
  * `receiver` is one of them too; left out, it is the table's.
@@ -134,6 +135,7 @@ typedef struct {
     const Primitive *row;
     Builtin owner;
     Value value;
+    uint32_t most_arguments; /* UINT32_MAX for any number */
 } LibraryEntry;
 
 size_t library_count(const Vm *vm);

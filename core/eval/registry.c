@@ -69,6 +69,12 @@ bool library_entry_of(const Vm *vm, Value value, LibraryEntry *entry) {
     return entry->value == value;
 }
 
+Value builtin_original_slot(Vm *vm, const Object *object, const Symbol *name) {
+    const Object *pristine = object->oid - 1 < BUILTIN_COUNT ? vm->registry->pristine[object->oid - 1] : NULL;
+    int32_t index = pristine ? shape_find(pristine->shape, name) : NO_SLOT;
+    return index == NO_SLOT ? VALUE_ABSENT : vm_resolve(vm, pristine->slots[index]);
+}
+
 const Native *native_named(Bytes name) {
     for (const Library *const *library = libraries; *library; library++)
         for (const Native *const *native = (*library)->natives; native && *native; native++)
@@ -120,7 +126,7 @@ static void install(Vm *vm, Builtin owner, const Primitive *row, Value value) {
     object_set(vm, vm->builtins[owner], intern(vm, row->name), value);
     if (registry->count % 256 == 0)
         registry->entries = vm_reallocate(registry->entries, (registry->count + 256) * sizeof(LibraryEntry));
-    registry->entries[registry->count++] = (LibraryEntry){row, owner, value};
+    registry->entries[registry->count++] = (LibraryEntry){row, owner, value, row_most_arguments(row)};
     uint32_t *number = entry_field(value);
     if (!number && value_is_entity(value) && !(((Cell *)value_cell(value))->flags & CELL_STORED))
         refuse_row(owner, row->name, bytes_of("is neither a method nor an immutable value"));

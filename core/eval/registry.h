@@ -15,5 +15,7 @@ typedef struct Registry {
 /* A built-in method's id follows from its unique name, so it is the same in every release. */
 Oid library_id(Bytes owner, Bytes name);
 const Native *native_named(Bytes name);
+/* What start-up left in the object's own slot. VALUE_ABSENT if nothing, or if the object is no built-in. */
+Value builtin_original_slot(Vm *vm, const Object *object, const Symbol *name);
 
 #endif

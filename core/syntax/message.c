@@ -36,6 +36,12 @@ Value message_cached(Vm *vm, const Message *message) {
     return message->cached ? vm_resolve(vm, message->cached) : VALUE_ABSENT;
 }
 
+Value message_constant(Vm *vm, const Message *message) {
+    bool is_misused = message->arguments && message->name && message->name->size > 0 &&
+                      strchr("0123456789\"", message->name->bytes[0]);
+    return is_misused ? VALUE_ABSENT : message_cached(vm, message);
+}
+
 bool message_is_end_of_line(const Message *message) {
     return message->name && message->name->size == 1 && message->name->bytes[0] == ';';
 }

@@ -32,6 +32,9 @@ Message *message_argument(Vm *vm, const Message *message, size_t index);
 Message *message_next(Vm *vm, const Message *message);
 /* VALUE_ABSENT if there is none. */
 Value message_cached(Vm *vm, const Message *message);
+/* What the message gives in place of being sent: its cached result. But a number or text that was written
+ * with arguments, as in `2 (a + b)`, is sent, and so raises. */
+Value message_constant(Vm *vm, const Message *message);
 bool message_is_end_of_line(const Message *message);
 /* "[unnamed]" and "[unlabeled]" stand in for what is missing. */
 Bytes message_name(const Message *message);

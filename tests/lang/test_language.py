@@ -40,6 +40,10 @@ def test_primitives_survive_wrong_receivers_and_arguments():
     lang("misuse")
 
 
+def test_no_built_in_ignores_an_argument():
+    lang("arguments")
+
+
 def test_every_mutation_is_undone_replayed_and_swept():
     lang("mutations")
 

@@ -143,6 +143,16 @@ static NextSearch find_next(Vm *vm, Value target, Value found_in, Symbol *name) 
     return search;
 }
 
+/* `resend` passes on all that a user's method was given, which may be more than a built-in takes. */
+static Message *without_extra_arguments(Vm *vm, Message *message, Value callee) {
+    size_t most = callee_most_arguments(vm, callee);
+    if (message_argument_count(message) <= most) return message;
+    Message *shorter = message_copy_alone(vm, message);
+    shorter->arguments = most > 0 ? values_new(vm, most) : NULL;
+    for (size_t i = 0; i < most; i++) shorter->arguments->items[i] = message->arguments->items[i];
+    return shorter;
+}
+
 /* Sends the message to the running method's receiver, but looks it up beyond where that method was found. */
 static Value send_to_ancestor(Vm *vm, const Call *call, Message *message, Value sender) {
     Value target = vm_resolve(vm, call->target);
@@ -156,6 +166,8 @@ static Value send_to_ancestor(Vm *vm, const Call *call, Message *message, Value 
                         message->name->bytes);
     Value slot = object_get(vm, search.holder, search.name);
     if (!value_is_object(slot) || !(((Cell *)value_cell(slot))->flags & CELL_ACTIVE)) return slot;
+    if (cell_value(message) == vm_resolve(vm, call->message))
+        message = without_extra_arguments(vm, message, slot);
     return vm_activate(vm, slot, search.holder, message, target, value_cell(sender));
 }
 

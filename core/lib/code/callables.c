@@ -1,6 +1,7 @@
 /* What Blocks and CFunctions say about themselves, editing Blocks, and the profiler. */
 #include <stdlib.h>
 
+#include "core/eval/evaluator.h"
 #include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
@@ -74,7 +75,7 @@ static Value block_text(Vm *vm, Value self, PrintStyle style) {
     return print_block(&builder, block, style) ? builder_text(&builder) : VALUE_RAISED;
 }
 
-static Value block_code(Vm *vm, Value self, const Value *args, size_t count) {
+static Value block_as_code(Vm *vm, Value self, const Value *args, size_t count) {
     return block_text(vm, self, PRINT_CODE);
 }
 
@@ -114,7 +115,10 @@ static Value perform_on(Vm *vm, Value self, const Value *args, size_t count) {
     Object *holder = object_of(vm, args[3] == VALUE_NIL ? target : args[3]);
     Message *message = value_as(args[2], TAG_MESSAGE);
     Object *sender = args[1] == VALUE_NIL ? vm_sender(vm) : context_for(vm, args[1]);
-    return vm_activate(vm, self, holder, message ? message : vm_message(vm), target, sender);
+    /* As in Io, a user's block gets this very message if there is no other. */
+    bool takes_any = callee_most_arguments(vm, self) == UINT32_MAX && value_tag(self) == TAG_BLOCK;
+    if (!message) message = takes_any ? vm_message(vm) : message_new(vm, SYMBOL(vm, call));
+    return vm_activate(vm, self, holder, message, target, sender);
 }
 
 static bool has_tag(Vm *vm, Object *object, const void *tag) {
@@ -150,7 +154,7 @@ static const Primitive block_rows[] = {
         "method(n, self + n) performOn(4, Lobby, message(f(3)))", "7"),
     ROW("clone", clone_block, "", "A block with the same parameters, body and scope.", "block(7) clone call",
         "7"),
-    ROW("code", block_code, "", "Its source, in the form of `Message code`.", "method(a, a + 1) code",
+    ROW("code", block_as_code, "", "Its source, in the form of `Message code`.", "method(a, a + 1) code",
         "\"method(a, a +(1))\""),
     ROW("asString", block_source, "", "Its source, with operators, lines and indentation.",
         "method(a, b := a + 1) asString", "\"method(a,\\n    b := a + 1\\n)\""),

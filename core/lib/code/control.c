@@ -73,14 +73,42 @@ static Value truth_step(Vm *vm, Frame *frame, Value result) {
 static const Native truth_native = {.name = "truth", .states = {"start", "evalArg"}, .step = truth_step};
 
 static Value control_and(Vm *vm, Value self, const Value *args, size_t count) {
+    if (vm_argument_count(vm) == 0) return vm_raise(vm, "'and' is missing its right side");
     return value_is_true(self) ? vm_start(vm, &truth_native, NULL, 0) : VALUE_FALSE;
 }
 
 static Value control_or(Vm *vm, Value self, const Value *args, size_t count) {
+    if (vm_argument_count(vm) == 0) return vm_raise(vm, "'or' is missing its right side");
     return value_is_true(self) ? VALUE_TRUE : vm_start(vm, &truth_native, NULL, 0);
 }
 
+static Value not_step(Vm *vm, Frame *frame, Value result) {
+    if (frame->state++ == 0) return eval_argument(vm, 0);
+    frame_leave(vm);
+    return vm_send(vm, result, symbol_named(vm, "not"), NULL, 0);
+}
+
+static const Native not_native = {.name = "not", .states = {"start", "evalArg"}, .step = not_step};
+
+static bool starts_expression(Vm *vm, const Message *message) {
+    const Message *previous =
+        message->previous ? value_as(vm_resolve(vm, message->previous), TAG_MESSAGE) : NULL;
+    return !previous || message_is_end_of_line(previous);
+}
+
+/* `not flag` would ask nil for `flag`, which finds a global of that name and gives it unchanged. */
+static bool is_bare_prefix(Vm *vm, const Message *message, Value self) {
+    const Message *next = starts_expression(vm, message) ? message_next(vm, message) : NULL;
+    return next && !message_is_end_of_line(next) && context_self(vm, cell_value(vm_sender(vm))) == self;
+}
+
 static Value control_not(Vm *vm, Value self, const Value *args, size_t count) {
+    if (vm_argument_count(vm) > 0)
+        return starts_expression(vm, vm_message(vm))
+                   ? vm_start(vm, &not_native, NULL, 0)
+                   : vm_raise(vm, "'not' takes a receiver or an argument, not both; write x not, or not(x)");
+    if (value_is_object(self) && is_bare_prefix(vm, vm_message(vm), self))
+        return vm_raise(vm, "'not' before a value needs parentheses; write not(x), or x not");
     return !value_is_true(self) ? VALUE_TRUE : self == VALUE_TRUE ? VALUE_FALSE : VALUE_NIL;
 }
 
@@ -188,8 +216,9 @@ static const Primitive object_rows[] = {
         "1 and nil", "false"),
     ROW("or", control_or, "~other", "Whether either is true; the other is evaluated only if need be.",
         "nil or 1", "true"),
-    ROW("not", control_not, "", "True for nil and false, false for true, and nil for anything else.",
-        "nil not", "true"),
+    ROW("not", control_not, "~value?",
+        "True for nil and false, false for true, and nil for anything else. `not(x)` is `x not`.",
+        "list(nil not, not(1 < 2))", "list(true, false)"),
     ROW("asBoolean", as_boolean, "", "What `if` and `while` ask: false for nil and false alone.",
         "0 asBoolean", "true"),
     ROW("isNil", is_nil, "", "Whether the receiver is nil.", "0 isNil", "false"),
@@ -216,7 +245,9 @@ static const Primitive nil_rows[] = {
     ROW("ifNonNilEval", give_self, "~expression?", SKIPS, "nil ifNonNilEval(2)", "nil"),
     ROW("then", give_self, "~expression?", SKIPS, "nil then(2)", "nil"),
     ROW("else", give_self, "~expression?", SKIPS, "nil else(2)", "nil"),
-    ROW("elseif", give_self, "~condition?", SKIPS, "nil elseif(true)", "nil"),
+    ROW("elseif", give_self, "~condition?, then?, else?", SKIPS, "nil elseif(true)", "nil"),
+    ROW("catch", give_self, "~proto?, handler?",
+        "Does nothing: `try` gives nil when there is nothing to catch.", "try(1) catch(Exception, 2)", "nil"),
 };
 
 static const Primitive true_rows[] = {
@@ -225,7 +256,7 @@ static const Primitive true_rows[] = {
     ROW("then", eval_and_give_nil, "~expression?",
         "Evaluates the expression, and gives nil, which skips later branches.", BRANCH, "2"),
     ROW("else", give_self, "~expression?", SKIPS, "true else(2)", "true"),
-    ROW("elseif", give_self, "~condition?", SKIPS, "true elseif(false)", "true"),
+    ROW("elseif", give_self, "~condition?, then?, else?", SKIPS, "true elseif(false)", "true"),
 };
 
 static const Primitive false_rows[] = {
@@ -253,5 +284,6 @@ const Library control_library = {
                                        PRIMITIVE_TABLE(FALSE, NULL, false_rows),
                                        PRIMITIVE_TABLE(EXCEPTION, "object", exception_rows),
                                        {0}},
-    .natives = (const Native *const[]){&truth_native, &try_native, &stop_status_native, &atomic_native, NULL},
+    .natives = (const Native *const[]){&truth_native, &not_native, &try_native, &stop_status_native,
+                                       &atomic_native, NULL},
 };

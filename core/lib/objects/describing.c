@@ -124,7 +124,6 @@ static const Primitive stream_rows[] = {
 static const Primitive nil_rows[] = {
     SINGLETON_ROWS("nil"),
     CONSTANT_ROW("nil", "isTrue", "false", "False."),
-    CONSTANT_ROW("nil", "catch", "nil", "Does nothing: `try` gives nil when there is nothing to catch."),
     CONSTANT_ROW("nil", "pass", "nil", "Does nothing: there is no exception to pass on."),
 };
 static const Primitive true_rows[] = {SINGLETON_ROWS("true")};

@@ -10,6 +10,7 @@ static const char usage[] =
     "  cases FILE [PREFIX]     cases in JSON lines, each in a new VM\n"
     "  examples [PREFIX]       each row's example gives its answer; PREFIX is such as List. or List.at\n"
     "  misuse [PREFIX]         each row survives wrong receivers and arguments; LANG_TRACE=1 names them\n"
+    "  arguments [PREFIX]      each row raises for an argument too many\n"
     "  mutations [PREFIX]      each row that mutates is undone, replayed and swept\n"
     "  slots FILE [PREFIX]     the listed slots exist\n"
     "  random SEED COUNT       random programs give the same results in every mode\n"
@@ -55,6 +56,8 @@ int main(int count, char **words) {
         check_examples(first);
     } else if (strcmp(command, "misuse") == 0) {
         check_misuse(first);
+    } else if (strcmp(command, "arguments") == 0) {
+        check_extra_arguments(first);
     } else if (strcmp(command, "mutations") == 0) {
         check_mutations(first);
     } else if (strcmp(command, "slots") == 0) {

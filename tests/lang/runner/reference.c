@@ -18,7 +18,7 @@ static const char introduction[] =
     "that "
     "can have slots. |\n"
     "| `end?` | May be left off. |\n"
-    "| `items...` | Any number more. |\n"
+    "| `items...` | Any number more. Without it, an argument too many raises. |\n"
     "| `~body` | This argument and those after it are code, which runs only if and when the method says. |\n"
     "| † | Changes the receiver. |\n"
     "\n";

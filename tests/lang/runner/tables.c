@@ -3,7 +3,8 @@
 #include <stdlib.h>
 
 #include "core/eval/block.h"
-#include "core/syntax/parser.h"
+#include "core/syntax/operators.h"
+#include "core/syntax/walk.h"
 #include "core/types/list.h"
 #include "tests/lang/runner/checks.h"
 
@@ -283,5 +284,65 @@ void check_misuse(const char *prefix) {
         before = after;
     }
     expect(heap_check(vm) == 0, "the heap is damaged");
+    sandbox_free(sandbox);
+}
+
+/* `call` has the row's owner, its name and the arguments in it. */
+static void check_one_too_many(Sandbox *sandbox, const char *name, LibraryEntry entry, const char *call) {
+    char wanted[32];
+    snprintf(wanted, sizeof wanted, " given %u", entry.most_arguments + 1);
+    sandbox_begin(sandbox);
+    bool raised = sandbox_exec(sandbox, call) == VALUE_RAISED;
+    expect(raised && strstr(sandbox_failure(sandbox), wanted), "%s ignores an argument in %s\n    %s", name,
+           call, raised ? sandbox_failure(sandbox) : "");
+    vm_rollback(sandbox->vm);
+}
+
+/* By `perform`, as a plain send, and inside a method, where the compiler inlines the most. */
+static void check_each_way(Sandbox *sandbox, const char *name, LibraryEntry entry) {
+    const char *owner = builtin_name(entry.owner), *slot = entry.row->name;
+    char arguments[128] = "nil", call[512];
+    for (size_t i = 0, size = strlen(arguments); i < entry.most_arguments; i++)
+        size += (size_t)snprintf(arguments + size, sizeof arguments - size, ", nil");
+    snprintf(call, sizeof call, "Core getSlot(\"%s\") perform(\"%s\", %s)", owner, slot, arguments);
+    check_one_too_many(sandbox, name, entry, call);
+    /* The parentheses after an operator only group. */
+    if (!*slot || operators_level(&(Operators){.vm = sandbox->vm}, bytes_of(slot)) != NOT_AN_OPERATOR) return;
+    snprintf(call, sizeof call, "Core getSlot(\"%s\") %s(%s)", owner, slot, arguments);
+    check_one_too_many(sandbox, name, entry, call);
+    snprintf(call, sizeof call, "Object clone do(f := method(for(i, 1, 1, %s(%s)))) f", slot, arguments);
+    if (entry.owner == BUILTIN_OBJECT) check_one_too_many(sandbox, name, entry, call);
+}
+
+static bool reads_its_call(Vm *vm, const Block *block) {
+    MessageWalk walk = {.vm = vm, .upcoming = value_cell(vm_resolve(vm, block->body))};
+    bool reads = false;
+    while (walk_next(&walk)) reads |= walk.message->name == SYMBOL(vm, call);
+    return walk_end(&walk) && reads;
+}
+
+/* A row in Io uses the arguments that it names, or else reads them from its `call`. */
+static void check_params_match_method(Sandbox *sandbox, const char *name, LibraryEntry entry) {
+    const Block *block = value_as(entry.value, TAG_BLOCK);
+    if (!block) return;
+    sandbox_begin(sandbox);
+    size_t named = block_parameter_count(block);
+    expect(named == entry.most_arguments ||
+               (named < entry.most_arguments && reads_its_call(sandbox->vm, block)),
+           "%s has %zu parameters, but its row says (%s)", name, named, entry.row->params);
+    vm_rollback(sandbox->vm);
+}
+
+void check_extra_arguments(const char *prefix) {
+    Sandbox *sandbox = sandbox_new(MODE_PLAIN);
+    char name[NAME_SIZE];
+    for (size_t index = SIZE_MAX; next_row(sandbox->vm, &index, prefix, name);) {
+        LibraryEntry entry = library_at(sandbox->vm, index), first;
+        if (library_entry_of(sandbox->vm, entry.value, &first))
+            expect(first.most_arguments == entry.most_arguments,
+                   "%s differs in its params from %s, which it names", name, first.row->name);
+        check_params_match_method(sandbox, name, entry);
+        if (entry.most_arguments != UINT32_MAX) check_each_way(sandbox, name, entry);
+    }
     sandbox_free(sandbox);
 }

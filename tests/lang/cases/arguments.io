@@ -1,0 +1,41 @@
+// A built-in refuses the arguments that it would not use, before it evaluates any.
+list(1) size(2)                              // raises: 'size' takes no arguments, but was given 1
+list(1) at(0, 5)                             // raises: 'at' takes at most 1 argument
+n := 0; try(list(1) at(n = 1, 5)); n         // => 0
+if(false, 1, 2, 3)                           // raises: 'if' takes at most 3 arguments
+method(while(false, 1, 2)) call              // raises: 'while' takes at most 2 arguments
+method(loop(break, 2)) call                  // raises: 'loop' takes at most 1 argument
+method(loop(break(1, 2))) call               // raises: 'break' takes at most 1 argument
+method(for(i, 1, 2, continue(1))) call       // raises: 'continue' takes no arguments
+method(return(1, 2)) call                    // raises: parentheses take 1 expression, but were given 2
+(1, 2)                                       // raises: parentheses take 1 expression
+1 +(2, 3)                                    // raises: parentheses take 1 expression
+true and(true, false)                        // raises: parentheses take 1 expression
+(true and)                                   // raises: 'and' is missing its right side
+(true or)                                    // raises: 'or' is missing its right side
+try(1, 2)                                    // raises: 'try' takes at most 1 argument
+Object clone do(a := 1, b := 2)              // raises: 'do' takes at most 1 argument
+Object clone(1)                              // raises: 'clone' takes no arguments
+3 println(4)                                 // raises: 'println' takes no arguments
+3 performWithArgList("negate", list(1))      // raises: 'negate' takes no arguments
+2 (3 + 4)                                    // raises: does not respond to '2'
+list(2 (3 + 4))                              // raises: does not respond to '2'
+List(1, 2)                                   // raises: 'List' takes no arguments, but was given 2
+method(x, x isError(1)) call(3)              // raises: 'isError' takes no arguments
+method(if(true, 1, if(1, 2, 3, 4))) call     // => 1
+
+// A user's methods and data slots ignore them, as in Io.
+method(a, a) call(1, nil spin)               // => 1
+Object clone do(v := 1) v(nil spin)          // => 1
+Object clone do(clone := method(n, resend do(v := 1))) clone(5) v  // => 1
+List getSlot("size") performOn(list(7, 8))   // => 2
+
+// `not(x)` is `x not`.
+list(not(true), not(false), not(nil), not(5), not(1 > 2) and not(2 > 3))  // => list(false, true, true, nil, true)
+method(a, if(not(a), "no", "yes")) call(false)   // => "no"
+not(Object clone do(not := "own"))           // => "own"
+not(wait(0); false)                          // => true
+list(true, false) map(not asString)          // => list("false", "true")
+true not(false)                              // raises: a receiver or an argument, not both
+flag := true; not flag                       // raises: write not(x), or x not
+method(true and not true) call               // raises: write not(x), or x not
