@@ -15,7 +15,8 @@ StoreOptions store_default_options(const char *directory) {
                           .sweep_bytes = 32U << 20,
                           .retention_bytes = 64U << 20,
                           .segment_bytes = 8U << 20,
-                          .map_bytes = (uint64_t)1 << 40};
+                          .map_bytes = (uint64_t)1 << 40,
+                          .environment = &real_environment};
 }
 
 static Status create_database(Store *store, Error *error) {
@@ -31,7 +32,7 @@ static Status create_database(Store *store, Error *error) {
     if (store->options.must_exist || store->options.read_only)
         return error_set(error, ERR_STORAGE, "%s holds no SlotDB database", disk->path);
     Identity identity;
-    disk->random(disk, &identity, sizeof identity);
+    environment_random(store->options.environment, &identity, sizeof identity);
     if (table_create(disk, error)) return error->status;
     return table_publish(disk, identity, (Tally){0}, error);
 }

@@ -14,6 +14,7 @@
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
+#include "core/base/environment.h"
 #include "core/base/status.h"
 #include "store/commit.h"
 #include "store/entity.h"
@@ -43,7 +44,8 @@ typedef struct {
     void (*wake)(void *context);
     /* A line for the operator, such as a dropped torn write or a failed sweep. May be NULL. */
     void (*notice)(void *context, const char *message);
-    Disk *disk; /* borrowed; NULL for the real one */
+    Environment *environment; /* borrowed; the real one by default */
+    Disk *disk;               /* borrowed; NULL for the real one */
 } StoreOptions;
 
 StoreOptions store_default_options(const char *directory);

@@ -42,7 +42,8 @@ static void note_failure(Store *store, const Error *error) {
         store_notice(store, "a sweep failed, and will be tried again: %s", error->message);
     sweep->failure = *error;
     sweep->failures++;
-    sweep->retry_at_us = store->disk->now_us(store->disk) + (uint64_t)STORE_RETRY_MS * 1000;
+    sweep->retry_at_us =
+        environment_monotonic_us(store->options.environment) + (uint64_t)STORE_RETRY_MS * 1000;
 }
 
 static void start_job(Store *store, void (*run)(void *context)) {
@@ -280,7 +281,8 @@ static bool should_begin(const Store *store) {
 }
 
 static bool is_resting(const Store *store) {
-    return store->sweep.retry_at_us && store->disk->now_us(store->disk) < store->sweep.retry_at_us;
+    return store->sweep.retry_at_us &&
+           environment_monotonic_us(store->options.environment) < store->sweep.retry_at_us;
 }
 
 /* Encodes up to `*quota` entities without waiting. Returns whether more could be encoded at once. */

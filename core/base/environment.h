@@ -1,5 +1,5 @@
-/* Clocks and randomness. All code below the server's loop gets them from an Environment, so that a test or the
- * simulation can stand in for the machine. Files come through store/disk/disk.h in the same way. */
+/* Clocks and randomness. All code below the server's loop gets them from an Environment, so that a test or
+ * the simulation can stand in for the machine. Files come through store/disk/disk.h in the same way. */
 #ifndef CORE_BASE_ENVIRONMENT_H
 #define CORE_BASE_ENVIRONMENT_H
 
@@ -28,6 +28,10 @@ static inline int64_t environment_wall_ns(Environment *environment) {
 
 static inline int64_t environment_monotonic_ns(Environment *environment) {
     return environment->monotonic_ns(environment);
+}
+
+static inline uint64_t environment_monotonic_us(Environment *environment) {
+    return (uint64_t)environment_monotonic_ns(environment) / 1000;
 }
 
 static inline void environment_random(Environment *environment, void *into, size_t size) {

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 static int directory_of(Disk *disk) {
@@ -91,16 +90,6 @@ static int names_sync(Disk *disk) {
     return code_of(fsync(directory_of(disk)));
 }
 
-static void fill_random(Disk *disk, void *into, size_t size) {
-    randombytes_buf(into, size);
-}
-
-static uint64_t now_us(Disk *disk) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
-}
-
 static int sync_parent(int directory) {
     int parent = openat(directory, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (parent < 0) return errno;
@@ -158,9 +147,7 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
                  .list = names_list,
                  .rename = names_rename,
                  .remove = names_remove,
-                 .sync_names = names_sync,
-                 .random = fill_random,
-                 .now_us = now_us},
+                 .sync_names = names_sync},
         .options = *options,
         .directory = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,

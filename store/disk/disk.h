@@ -1,4 +1,4 @@
-/* Everything that the store asks of the machine: the files of one directory, LMDB, threads and chance.
+/* Everything that the store asks of the machine: the files of one directory, LMDB and threads.
  * The power-loss simulation (tests/sim) puts a model in its place.
  *
  * Calls that give an int give 0, an errno value or an LMDB code. Any thread may make them. */
@@ -82,9 +82,6 @@ struct Disk {
     /* The lane must be free. The job must stay in place until it is done. */
     void (*start)(Disk *disk, Lane lane, Job *job);
     void (*wait)(Disk *disk, Job *job);
-
-    void (*random)(Disk *disk, void *into, size_t size);
-    uint64_t (*now_us)(Disk *disk);
 };
 
 static inline bool job_is_done(Job *job) {

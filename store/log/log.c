@@ -10,7 +10,7 @@ static void write_run(void *context) {
     Log *log = context;
     Disk *disk = log->disk;
     LogWrite *write = &log->write;
-    uint64_t started_us = disk->now_us(disk);
+    uint64_t started_us = environment_monotonic_us(log->options->environment);
     int code = 0;
     if (write->sealed_file >= 0) {
         /* The seal is durable first, so that only the very last frame can ever be torn. */
@@ -21,7 +21,7 @@ static void write_run(void *context) {
     if (!code) code = disk->write(disk, write->file, write->offset, store_buffer_bytes(&write->frame));
     if (!code) code = disk->sync(disk, write->file);
     write->code = code;
-    write->took_us = disk->now_us(disk) - started_us;
+    write->took_us = environment_monotonic_us(log->options->environment) - started_us;
 }
 
 void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions *options, uint64_t commit) {
@@ -35,7 +35,7 @@ void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions
         .durable = commit,
         .write = {.job = {.run = write_run, .context = log}, .frame = {.alignment = DISK_BLOCK}},
     };
-    disk->random(disk, &log->start_salt, sizeof log->start_salt);
+    environment_random(log->options->environment, &log->start_salt, sizeof log->start_salt);
 }
 
 void log_deinit(Log *log) {

@@ -44,7 +44,7 @@ static void next_plan(Log *log, uint64_t size) {
     NextSegment *next = &log->next;
     *next = (NextSegment){.job = {.run = next_run, .context = log},
                           .header = {.number = log->tail.segment + 1, .size = size}};
-    log->disk->random(log->disk, &next->header.salt, sizeof next->header.salt);
+    environment_random(log->options->environment, &next->header.salt, sizeof next->header.salt);
     size_t released = released_count(log), dropped = 0;
     uint64_t spares_max = 2 + SWEEP_SPACE_FACTOR * log->options->sweep_bytes / log->options->segment_bytes;
     while (dropped < released &&
@@ -60,7 +60,8 @@ static void next_collect(Log *log) {
     NextSegment *next = &log->next;
     next->state = next->error.status ? NEXT_NONE : NEXT_READY;
     if (next->error.status)
-        next->retry_at_us = log->disk->now_us(log->disk) + (uint64_t)STORE_RETRY_MS * 1000;
+        next->retry_at_us =
+            environment_monotonic_us(log->options->environment) + (uint64_t)STORE_RETRY_MS * 1000;
 }
 
 static uint64_t usual_next_size(const Log *log) {
@@ -119,7 +120,7 @@ Status log_remove_all(Disk *disk, Error *error) {
 Status log_create(Log *log, uint64_t number, Error *error) {
     SegmentHeader header = {.number = number,
                             .size = smaller(FIRST_SEGMENT_BYTES, log->options->segment_bytes)};
-    log->disk->random(log->disk, &header.salt, sizeof header.salt);
+    environment_random(log->options->environment, &header.salt, sizeof header.salt);
     int file;
     if (store_buffer_reserve(&log->segments, sizeof(Segment), error) ||
         segment_prepare(log->disk, &log->identity, &header, 0, &file, error))
@@ -147,7 +148,7 @@ void log_maintain(Log *log, uint64_t needed_segment) {
     if (next->state != NEXT_NONE || log->tail.offset < log_tail_segment(log)->header.size / 4) return;
     /* Recovery counts on there being at most one segment beyond the last durable seal. */
     if (log->write.is_running && log->write.sealed_file >= 0) return;
-    if (next->retry_at_us && log->disk->now_us(log->disk) < next->retry_at_us) return;
+    if (next->retry_at_us && environment_monotonic_us(log->options->environment) < next->retry_at_us) return;
     next_plan(log, usual_next_size(log));
     next->state = NEXT_PREPARING;
     log->disk->start(log->disk, LANE_SEGMENTS, &next->job);

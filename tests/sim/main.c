@@ -336,6 +336,7 @@ static void simulate(uint64_t seed, Totals *totals) {
     run->history[0] = (State){.oids = {[BUILTIN_PLACE] = BUILTIN_OID}, .next_oid = BUILTIN_OID + 1};
     run->disk = model_disk_new();
     run->options = store_default_options("sim");
+    run->options.environment = &world.environment;
     run->options.disk = run->disk;
     run->options.segment_bytes = (4 + below(24)) * DISK_BLOCK;
     run->options.sweep_bytes = (uint64_t)500 << below(8);

@@ -372,14 +372,6 @@ static int find(Disk *disk, TableRead *table_read, Space space, bool or_next, By
 
 /* ---- The disk ---- */
 
-static void fill_random(Disk *disk, void *into, size_t size) {
-    for (size_t i = 0; i < size; i++) ((unsigned char *)into)[i] = (unsigned char)below(256);
-}
-
-static uint64_t now_us(Disk *disk) {
-    return world.now_us;
-}
-
 Disk *model_disk_new(void) {
     ModelDisk *model = world_allocate(sizeof *model);
     model->disk = (Disk){.path = "sim",
@@ -399,9 +391,7 @@ Disk *model_disk_new(void) {
                          .read_end = read_end,
                          .find = find,
                          .start = job_start,
-                         .wait = job_wait,
-                         .random = fill_random,
-                         .now_us = now_us};
+                         .wait = job_wait};
     return &model->disk;
 }
 

@@ -57,11 +57,22 @@ static void on_fatal_signal(int signal_number) {
     world_fail("%s", strsignal(signal_number));
 }
 
+static int64_t now_ns(Environment *environment) {
+    return (int64_t)world.now_us * 1000;
+}
+
+static void fill_random(Environment *environment, void *into, size_t size) {
+    for (size_t i = 0; i < size; i++) ((unsigned char *)into)[i] = (unsigned char)below(256);
+}
+
 void world_begin(uint64_t seed) {
     struct sigaction action = {.sa_handler = on_fatal_signal};
     sigaction(SIGABRT, &action, NULL);
     sigaction(SIGSEGV, &action, NULL);
-    world = (World){.seed = seed, .random = seed * 0xd1342543de82ef95U, .now_us = 1};
+    world = (World){.environment = {now_ns, now_ns, fill_random},
+                    .seed = seed,
+                    .random = seed * 0xd1342543de82ef95U,
+                    .now_us = 1};
 }
 
 void world_end(void) {

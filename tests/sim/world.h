@@ -2,7 +2,7 @@
 #ifndef TESTS_SIM_WORLD_H
 #define TESTS_SIM_WORLD_H
 
-#include "core/base/status.h"
+#include "core/base/environment.h"
 
 #include <stdbool.h>
 
@@ -17,6 +17,7 @@ typedef enum {
 } Fault;
 
 typedef struct {
+    Environment environment; /* reads `now_us` and draws from `random` */
     uint64_t seed, random;
     uint64_t countdown[FAULT_KINDS]; /* the Nth operation from now meets the fault; 0 for none */
     uint64_t faults;                 /* met so far */

@@ -299,7 +299,7 @@ static bool load_header(Loader *loader, const json_t *line, const StoreOptions *
                            "this is not the start of a SlotDB dump; other JSON is read by `slotdb import`");
     loader->info = (SnapshotInfo){.commit = (uint64_t)commit, .next_oid = (Oid)next_oid};
     loader->first_new_oid = (Oid)next_oid;
-    randombytes_buf(loader->info.identity, sizeof loader->info.identity);
+    environment_random(options->environment, loader->info.identity, sizeof loader->info.identity);
     return !store_builder_new(options, &loader->info, false, &loader->builder, loader->error);
 }
 
