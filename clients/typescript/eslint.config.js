@@ -23,7 +23,7 @@ export default typescript.config(
   },
   {
     files: ["**/test/*.js"],
-    languageOptions: { globals: globals("AbortController", "Buffer", "URL", "process") },
+    languageOptions: { globals: globals("AbortController", "AbortSignal", "Buffer", "URL", "process", "setTimeout") },
   },
   {
     files: ["web/static/*.js"],

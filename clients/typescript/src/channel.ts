@@ -2,6 +2,7 @@
 import net from "node:net";
 import tls from "node:tls";
 
+import { timerMs } from "./arguments.js";
 import { ConnectionFailed, SlotDBError, type ErrorDetails } from "./errors.js";
 import { Framer } from "./frames.js";
 import { showAddress, type Address, type Settings } from "./settings.js";
@@ -47,7 +48,7 @@ export class Channel {
       const cause = error.message || String(error.code);
       this.close(new ConnectionFailed(`${showAddress(address)}: ${cause}`, { permanent }));
     });
-    this.#timer = setInterval(() => { this.#tick(); }, settings.deadAfterMs / QUIET_TICKS);
+    this.#timer = setInterval(() => { this.#tick(); }, timerMs(settings.deadAfterMs / QUIET_TICKS));
   }
 
   send(body: Buffer, onReply: OnReply = () => undefined): number {

@@ -1,20 +1,25 @@
 /** A connection that mends itself. */
-import { Conflict } from "./errors.js";
-import { Job, type Taken } from "./job.js";
-import { Link, type Sending } from "./link.js";
+import { Is, check, checkCount, checkOptions, takes } from "./arguments.js";
+import type { Job } from "./job.js";
+import { Link, unlessAborted, type Sending } from "./link.js";
 import { Operations } from "./operations.js";
-import { PAGE_SIZE, Use, queryOptions, writes, type Op, type Query } from "./ops.js";
-import { Pipeline } from "./pipeline.js";
+import { LONG_POLL_MS, PAGE_SIZE, Use, reads, writes, type Op } from "./ops.js";
+import { Pipeline, type PipelineOptions } from "./pipeline.js";
 import { makeProxy, proxyOf } from "./proxy.js";
+import { cursorAsText, queryOptions, type Query, type QueryOptions } from "./query.js";
 import { Session, targetOf } from "./session.js";
 import { settingsFrom, type Options } from "./settings.js";
 import { Unborn } from "./transaction.js";
 import type { Dynamic, Stored } from "./types.js";
 import { Watch } from "./watch.js";
-import { Ref, pack } from "./wire.js";
+import { Ref } from "./wire.js";
+import { take, work, type TakeOptions, type WorkOptions } from "./worker.js";
 
-const LONG_POLL_MS = 20_000;
-const LEASE_MS = 30_000;
+/** These neither read nor change what is stored, so a transaction has no need to hold them. */
+const ABOUT_THE_SERVER = ["ping", "stats", "help"];
+const TXN_RULES = {
+  readonly: Is.boolean, refs: Is.boolean, kinds: Is.boolean, dryRun: Is.boolean, results: Is.array, key: Is.text,
+};
 
 export interface Page<Row = Dynamic> {
   rows: readonly Row[];
@@ -25,20 +30,6 @@ export interface Page<Row = Dynamic> {
 export interface ChangeBatch {
   commit: number;
   changes: readonly Dynamic[];
-}
-
-export interface WorkOptions {
-  leaseMs?: number;
-  /** Ends the work once the queue has been empty for this long. */
-  idleMs?: number;
-  /** Ends the work after the job in hand. */
-  signal?: AbortSignal;
-  /** Hears of a handler that threw, and of a lease that was lost. By default they go to standard error. */
-  onError?: (error: unknown, job: Job) => void;
-}
-
-function reportJobError(error: unknown, job: Job): void {
-  console.error("slotdb: job", job.id, "will be delivered again:", error);
 }
 
 export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
@@ -58,11 +49,14 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   }
 
   /** The object with this id. */
+  @takes(1)
   proxy(id: number | Ref): Dynamic {
-    return this.#session.proxy(typeof id === "number" ? new Ref(id) : id);
+    if (!(id instanceof Ref)) check("an id", id, Is.integer);
+    return this.#session.proxy(id instanceof Ref ? id : new Ref(id));
   }
 
   /** A stored object's id, which stays the same for ever. */
+  @takes(1)
   id(proxy: unknown): number {
     const target = targetOf(proxy);
     const ref = target instanceof Unborn ? target.ref : target;
@@ -72,58 +66,70 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
 
   /** Any request of the protocol. One that writes travels under a key, like all writes. */
   async request(method: string, ...params: unknown[]): Promise<Dynamic> {
-    if (method === "txn") return this.txn(params[0] as Op[], params[1] as Record<string, unknown> | undefined);
-    if (writes([method])) return this.#session.perform([method, ...params], Use.copy);
+    while (params.length > 0 && params.at(-1) === undefined) params.pop();
+    if (method === "txn") return this.txn(...params as [Op[]]);
+    const op: Op = [method, ...params];
+    const isDryRun = method === "exec" && (params[2] as { dryRun?: unknown } | null | undefined)?.dryRun === true;
+    if (writes(op) ? !isDryRun : reads(op) && this.#session.transaction !== undefined) {
+      return this.#session.perform(op, Use.copy);
+    }
+    if (!ABOUT_THE_SERVER.includes(method)) this.#session.checkOutsideTransaction(`this ${method} request`);
     return this.#session.adopt(await this.#session.link.request(method, params));
   }
 
+  @takes(0)
   ping(): Promise<string> {
     return this.request("ping") as Promise<string>;
   }
 
+  @takes(0)
   stats(): Promise<Record<string, Dynamic>> {
     return this.request("stats") as Promise<Record<string, Dynamic>>;
   }
 
   /** Runs ops and checks, in the protocol's own form, as one transaction. */
-  async txn(ops: readonly Op[], { key, ...options }: Record<string, unknown> = {}): Promise<Dynamic[]> {
-    if (this.#session.transaction !== undefined) throw new TypeError("txn() cannot be part of transact()");
+  @takes(2)
+  async txn(ops: readonly Op[], given: Record<string, unknown> = {}): Promise<Dynamic[]> {
+    const { key, ...options } = checkOptions("txn", given, TXN_RULES);
+    this.#session.checkOutsideTransaction("txn()");
     const results = await this.#session.link.txn(ops, options, { key: key as string | undefined });
     return results.map((raw) => this.#session.adopt(raw));
   }
 
   /** Runs `body` as one serializable transaction, and again after a conflict, until the deadline. */
-  transact<T>(body: (root: Stored<Root>) => T | PromiseLike<T>, options: { deadlineMs?: number } = {}): Promise<T> {
-    return this.#session.transact(() => body(this.root), options.deadlineMs);
+  @takes(2)
+  async transact<T>(body: (root: Stored<Root>) => T | PromiseLike<T>,
+    options: { deadlineMs?: number } = {}): Promise<T> {
+    check("the first argument of transact", body, Is.function);
+    const { deadlineMs } = checkOptions("transact", options, { deadlineMs: Is.duration });
+    return this.#session.transact((scope) => body(proxyOf(this.#session, null, scope) as Stored<Root>), deadlineMs);
   }
 
-  /** Sends the requests that `build` makes at once: each as its own transaction or, with `atomic`, all as one. */
-  pipeline(build: (pipeline: Pipeline) => void, options: { atomic?: boolean; key?: string } = {}): Promise<Dynamic[]> {
-    return Pipeline.run(this.#session, build, options.atomic ?? false, options.key);
+  /** Sends the requests that `build` makes, once it ends: each as its own transaction or, with `atomic`, all as one. */
+  @takes(2)
+  pipeline(build: (pipeline: Pipeline) => unknown, options: PipelineOptions = {}): Promise<Dynamic[]> {
+    return Pipeline.run(this.#session, build, options);
   }
 
   /** One page of a query. Pass its `next` as `after` for the following one. */
+  @takes(2)
   async page<Row = Dynamic>(cls: unknown, query: Query = {}): Promise<Page<Row>> {
-    const { rows, next } = await this.#session.raw(["query", targetOf(cls), queryOptions(query)], Use.copy) as
-      { rows: unknown; next: unknown };
-    return { rows: this.#session.adopt(rows) as Row[], next: next === null ? null : pack(next).toString("base64url") };
+    const { rows, next } = await this.#page(cls, queryOptions(query, PAGE_SIZE));
+    return { rows: rows as Row[], next: next === null ? null : cursorAsText(next) };
   }
 
   /** The matching instances of a class, fetched a page at a time. */
-  async *query<Row = Dynamic>(cls: unknown, query: Query = {}): AsyncGenerator<Row, void> {
-    let { after, limit = Infinity } = query;
-    while (limit > 0) {
-      const page = await this.page<Row>(cls, { ...query, after, limit: Math.min(limit, PAGE_SIZE) });
-      yield* page.rows;
-      if (page.next === null) return;
-      after = page.next;
-      limit -= page.rows.length;
-    }
+  @takes(2)
+  query<Row = Dynamic>(cls: unknown, query: Query = {}): AsyncGenerator<Row, void> {
+    return this.#session.confinement()(this.#rows<Row>(cls, this.#session.snapshot(queryOptions(query, Infinity))));
   }
 
   /** Batches of the change feed, without end. */
-  async *changes(afterCommit: number, { signal }: { signal?: AbortSignal } = {}): AsyncGenerator<ChangeBatch, void> {
+  @takes(2)
+  async *changes(afterCommit: number, options: { signal?: AbortSignal } = {}): AsyncGenerator<ChangeBatch, void> {
+    const { signal } = checkOptions("changes", options, { signal: Is.signal });
     for (let commit = afterCommit; ;) {
+      this.#session.checkOutsideTransaction("changes()");
       const request = this.#session.link.request("changes", [commit, { wait_ms: LONG_POLL_MS }],
         { waitsMs: LONG_POLL_MS, signal });
       const batch = this.#session.adopt(await unlessAborted(request, signal)) as ChangeBatch | undefined;
@@ -134,53 +140,37 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   }
 
   /** A slot's value now, and again whenever a commit changes it. */
+  @takes(2)
   watch<T = Dynamic>(target: unknown, step: unknown): Watch<T> {
     return new Watch(this.#session, ["get", targetOf(target), step]);
   }
 
   /** Likewise the result of a method that only reads. */
+  @takes(3)
   watchCall<T = Dynamic>(target: unknown, name: string, args: readonly unknown[] = []): Watch<T> {
     return new Watch(this.#session, ["send", targetOf(target), name, args]);
   }
 
-  /** Likewise the first `limit` rows of a query. */
+  /** Likewise the rows of a query: all of them, unless it has a `limit`. */
+  @takes(2)
   watchQuery<Row = Dynamic>(cls: unknown, query: Query = {}): Watch<readonly Row[]> {
-    return new Watch(this.#session, ["query", targetOf(cls), queryOptions(query)]);
+    return new Watch(this.#session, ["query", targetOf(cls), queryOptions(query, Infinity)]);
   }
 
   /** A job from a Queue, or undefined if it stays empty for `waitMs`. */
-  async take<T = Dynamic>(queue: unknown,
-    options: { leaseMs?: number; waitMs?: number; signal?: AbortSignal } = {}): Promise<Job<T> | undefined> {
-    const { leaseMs = LEASE_MS, waitMs = 0, signal } = options;
-    const request = this.#session.perform(["send", targetOf(queue), "take", [leaseMs / 1000, waitMs / 1000]], Use.copy,
-      { waitsMs: waitMs, signal });
-    const taken = await unlessAborted(request, signal) as Taken<T> | null | undefined;
-    return taken == null ? undefined : new Job(this.#session, targetOf(queue), taken);
+  @takes(2)
+  take<T = Dynamic>(queue: unknown, options: TakeOptions = {}): Promise<Job<T> | undefined> {
+    return take(this.#session, targetOf(queue), options);
   }
 
-  /** Handles a Queue's jobs one at a time, renewing each lease. Gives the number done. */
-  async work(queue: unknown, handler: (job: Job) => unknown, options: WorkOptions = {}): Promise<number> {
-    const { leaseMs = LEASE_MS, idleMs, signal, onError = reportJobError } = options;
-    let done = 0;
-    while (signal?.aborted !== true) {
-      const job = await this.take(queue, { leaseMs, waitMs: idleMs ?? LONG_POLL_MS, signal });
-      if (job === undefined) {
-        if (idleMs === undefined) continue;
-        break;
-      }
-      if (!await handleLeased(job, handler, leaseMs, onError)) continue;
-      try {
-        if (!job.settled) await job.ack();
-        done++;
-      } catch (error) {
-        if (!(error instanceof Conflict)) throw error;
-        onError(error, job);
-      }
-    }
-    return done;
+  /** Handles a Queue's jobs one at a time, renewing each lease. Gives the number that were acknowledged. */
+  @takes(3)
+  work(queue: unknown, handler: (job: Job) => unknown, options: WorkOptions = {}): Promise<number> {
+    return work(this.#session, targetOf(queue), handler, options);
   }
 
   /** Requests that are still unanswered fail, and watches end. */
+  @takes(0)
   close(): Promise<void> {
     this.#session.link.close();
     return Promise.resolve();
@@ -189,37 +179,28 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   protected perform(op: Op, use: Use, sending?: Sending): Promise<unknown> {
     return this.#session.perform(op, use, sending);
   }
-}
 
-async function unlessAborted(request: Promise<unknown>, signal: AbortSignal | undefined): Promise<unknown> {
-  try {
-    return await request;
-  } catch (error) {
-    if (signal?.aborted) return undefined;
-    throw error;
+  async #page(cls: unknown, options: QueryOptions): Promise<{ rows: unknown[]; next: unknown }> {
+    const { rows, next } = await this.#session.raw(["query", targetOf(cls), options], Use.copy) as
+      { rows: unknown; next: unknown };
+    return { rows: this.#session.adopt(rows) as unknown[], next };
   }
-}
 
-/** Tells whether the handler succeeded. */
-async function handleLeased(job: Job, handler: (job: Job) => unknown, leaseMs: number,
-  onError: (error: unknown, job: Job) => void): Promise<boolean> {
-  const renewal = setInterval(() => {
-    job.extend(leaseMs).catch(() => { clearInterval(renewal); }); // the acknowledgement reports a lost lease
-  }, leaseMs / 3);
-  try {
-    await handler(job);
-    return true;
-  } catch (error) {
-    onError(error, job);
-    return false;
-  } finally {
-    clearInterval(renewal);
+  async *#rows<Row>(cls: unknown, options: QueryOptions): AsyncGenerator<Row, void> {
+    let { after, limit } = options;
+    do {
+      const { rows, next } = await this.#page(cls, { ...options, after, limit: Math.min(limit, PAGE_SIZE) });
+      yield* rows as Row[];
+      after = next;
+      limit -= rows.length;
+    } while (after !== null && limit > 0);
   }
 }
 
 /** Connects to `address`, by default $SLOTDB_ADDRESS or 127.0.0.1:7568. `Root` describes the root's slots. */
 export async function connect<Root = Dynamic>(address?: string | readonly string[],
-  options: Options = {}): Promise<Database<Root>> {
+  options: Options = {}, ...surplus: never[]): Promise<Database<Root>> {
+  checkCount("connect", [address, options, ...surplus], 2);
   const link = new Link(settingsFrom(address, options));
   await link.open();
   return new Database(link);

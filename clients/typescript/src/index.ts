@@ -1,12 +1,13 @@
 /** The client of SlotDB, a persistent object database. Start with `connect`. */
 export { StoredList, StoredMap } from "./collections.js";
-export { Database, connect, type ChangeBatch, type Page, type WorkOptions } from "./database.js";
+export { Database, connect, type ChangeBatch, type Page } from "./database.js";
 export * from "./errors.js";
 export { Job } from "./job.js";
-export type { Query } from "./ops.js";
-export { Pipeline } from "./pipeline.js";
+export { Pipeline, type PipelineOptions, type Placeholder } from "./pipeline.js";
 export { PrivateServer } from "./private-server.js";
+export type { Query } from "./query.js";
 export type { Options } from "./settings.js";
 export type { Dynamic, Path, Stored } from "./types.js";
 export { Watch } from "./watch.js";
 export { Float, NanoDate, Ref } from "./wire.js";
+export type { TakeOptions, WorkOptions } from "./worker.js";

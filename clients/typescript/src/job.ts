@@ -1,4 +1,5 @@
 /** An item taken from a Queue. */
+import { Is, check, takes } from "./arguments.js";
 import { Use } from "./ops.js";
 import type { Session } from "./session.js";
 import type { Dynamic } from "./types.js";
@@ -16,7 +17,8 @@ export class Job<T = Dynamic> {
   readonly receipt: unknown;
   readonly value: T;
   readonly attempts: number;
-  settled = false;
+  #outcome: "ack" | "release" | undefined;
+  #underWay: Promise<unknown> | undefined;
   readonly #session: Session;
   readonly #queue: unknown;
 
@@ -26,18 +28,47 @@ export class Job<T = Dynamic> {
     this.#queue = queue;
   }
 
-  ack(): Promise<void> {
-    this.settled = true;
-    return this.#send("ack");
+  /** For `work`: acknowledges the job, unless its handler has settled it. */
+  static async finish(job: Job): Promise<void> {
+    await job.#underWay;
+    if (!job.settled) await job.ack();
   }
 
-  release(): Promise<void> {
-    this.settled = true;
-    return this.#send("release");
+  /** It has been acknowledged or released. Inside `transact`, that happens at the commit. */
+  get settled(): boolean {
+    return this.#outcome !== undefined;
   }
 
-  extend(leaseMs: number): Promise<void> {
-    return this.#send("extend", leaseMs / 1000);
+  get acknowledged(): boolean {
+    return this.#outcome === "ack";
+  }
+
+  @takes(0)
+  async ack(): Promise<void> {
+    await this.#settle("ack");
+  }
+
+  @takes(0)
+  async release(): Promise<void> {
+    await this.#settle("release");
+  }
+
+  @takes(1)
+  async extend(leaseMs: number): Promise<void> {
+    check("a lease", leaseMs, Is.period);
+    await this.#send("extend", leaseMs / 1000);
+  }
+
+  async #settle(name: "ack" | "release"): Promise<void> {
+    const { transaction } = this.#session;
+    const record = (): void => { this.#outcome ??= name; };
+    if (transaction === undefined && name === "release") record(); // even if this fails, the job is not done
+    const sent = this.#send(name).then(() => {
+      if (transaction === undefined) record();
+      else transaction.afterCommit.push(record);
+    });
+    this.#underWay = sent.catch(() => undefined);
+    await sent;
   }
 
   async #send(name: string, ...args: unknown[]): Promise<void> {

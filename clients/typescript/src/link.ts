@@ -2,13 +2,14 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { timerMs } from "./arguments.js";
 import { Channel } from "./channel.js";
 import {
   BadRequest, ConnectionFailed, Denied, NotLeader, SlotDBError, Timeout, UnknownOutcome, type ErrorDetails,
 } from "./errors.js";
 import { writes, type Op } from "./ops.js";
-import { parseAddress, type Address, type Settings } from "./settings.js";
-import { pack } from "./wire.js";
+import { parseAddress, showAddress, type Address, type Settings } from "./settings.js";
+import { pack, packFor } from "./wire.js";
 
 const FIRST_PAUSE_MS = 20;
 const LONGEST_PAUSE_MS = 1000;
@@ -38,7 +39,7 @@ interface Call {
 export interface Subscription {
   body: Buffer;
   watchId?: number;
-  offer: (latest: { value: unknown } | SlotDBError, onlyIfNew?: boolean) => void;
+  offer: (latest: { value: unknown } | Error, onlyIfNew?: boolean) => void;
   end: () => void;
 }
 
@@ -46,7 +47,18 @@ function redirects(error: SlotDBError | undefined): error is NotLeader | Unknown
   return error instanceof NotLeader || error instanceof UnknownOutcome;
 }
 
+/** The request's result, or undefined if `signal` ended it. */
+export async function unlessAborted(request: Promise<unknown>, signal: AbortSignal | undefined): Promise<unknown> {
+  try {
+    return await request;
+  } catch (error) {
+    if (signal?.aborted) return undefined;
+    throw error;
+  }
+}
+
 export class Link {
+  readonly addresses: readonly string[];
   role: string | undefined;
   #channel: Channel | undefined;
   #connecting: Channel | undefined;
@@ -59,7 +71,9 @@ export class Link {
   #turn = 0;
   #pauseMs = 0;
 
-  constructor(private readonly settings: Settings) {}
+  constructor(private readonly settings: Settings) {
+    this.addresses = settings.addresses.map(showAddress);
+  }
 
   /** Tries each address once, so that a wrong address or password is reported at once. */
   async open(): Promise<void> {
@@ -88,13 +102,13 @@ export class Link {
   }
 
   async request(method: string, params: unknown[], sending: Sending = {}): Promise<unknown> {
-    return this.#submit(pack(method, params), WRITING_WITHOUT_KEY.includes(method), sending);
+    return this.#submit(packFor(this, method, params), WRITING_WITHOUT_KEY.includes(method), sending);
   }
 
   async txn(ops: readonly Op[], options: Record<string, unknown>, sending: Sending = {}): Promise<unknown[]> {
     const changes = ops.some(writes) && options.dryRun !== true && options.readonly !== true;
     const key = sending.key ?? (changes ? randomBytes(16).toString("base64url") : undefined);
-    const body = pack("txn", [ops, key === undefined ? options : { ...options, key }]);
+    const body = packFor(this, "txn", [ops, key === undefined ? options : { ...options, key }]);
     return await this.#submit(body, changes, { ...sending, key }) as unknown[];
   }
 
@@ -122,7 +136,7 @@ export class Link {
       const { timeoutMs } = this.settings;
       const timer = timeoutMs === undefined ? undefined : setTimeout(() => {
         this.#giveUp(call, new Timeout(`the server did not answer within ${timeoutMs} ms`));
-      }, timeoutMs + waitsMs);
+      }, timerMs(timeoutMs + waitsMs));
       const abandon = (): void => { this.#giveUp(call, new Timeout("the request was aborted")); };
       const call: Call = {
         body,

@@ -1,6 +1,4 @@
 /** The ops of a `txn`, and how each travels. */
-import { BadRequest } from "./errors.js";
-import { unpack } from "./wire.js";
 
 export type Op = readonly [method: string, ...params: unknown[]];
 
@@ -8,6 +6,8 @@ export type Op = readonly [method: string, ...params: unknown[]];
 export const Use = {
   /** Its result, with collections as references. */
   live: { refs: true, kinds: true },
+  /** Of an `inspect`, only the type, so that a transaction depends on nothing else. */
+  type: { refs: true },
   /** Its result, with collections copied. */
   copy: {},
   /** Likewise, and it may not write. */
@@ -17,36 +17,15 @@ export const Use = {
 export type Use = typeof Use[keyof typeof Use];
 
 export const PAGE_SIZE = 1000;
+export const LONG_POLL_MS = 20_000;
 
 const WRITING_OPS = new Set(["set", "remove", "new", "send", "eval", "exec"]);
+const READING_OPS = new Set(["get", "query", "inspect", "complete"]);
+
+export function reads(op: Op): boolean {
+  return READING_OPS.has(op[0]);
+}
 
 export function writes(op: Op): boolean {
   return WRITING_OPS.has(op[0]);
-}
-
-export type Operator = "==" | "!=" | "<" | "<=" | ">" | ">=" | "in" | "prefix";
-
-export interface Query {
-  /** Conditions, or slots that must be equal. */
-  where?: readonly (readonly [slot: string, operator: Operator, value: unknown])[] | Readonly<Record<string, unknown>>;
-  order?: string;
-  descending?: boolean;
-  select?: readonly string[];
-  limit?: number;
-  /** The `next` of an earlier page. */
-  after?: string | null;
-}
-
-function cursorFrom(text: string): unknown {
-  try {
-    return unpack(Buffer.from(text, "base64url"));
-  } catch {
-    throw new BadRequest("`after` is not the `next` of a page");
-  }
-}
-
-export function queryOptions({ where = [], after, ...given }: Query): Record<string, unknown> {
-  const rest = { ...given, after: after == null ? null : cursorFrom(after) };
-  const conditions = Array.isArray(where) ? where : Object.entries(where).map(([slot, value]) => [slot, "==", value]);
-  return { where: conditions, ...Object.fromEntries(Object.entries(rest).filter(([, value]) => value != null)) };
 }

@@ -1,33 +1,109 @@
 /** Many requests in one round trip. */
+import { Is, check, checkFinished, checkOptions } from "./arguments.js";
 import type { Sending } from "./link.js";
+import { numericPlaces } from "./numeric-steps.js";
 import { Operations } from "./operations.js";
-import { Use, type Op } from "./ops.js";
+import { Use, writes, type Op } from "./ops.js";
 import type { Session } from "./session.js";
-import { snapshot } from "./transaction.js";
-import { ResultOf } from "./wire.js";
+import { AS_VALUE, ResultOf, snapshot, type Destination } from "./wire.js";
 
-/** Collects requests. In an atomic pipeline, what each gives can stand for its result in later ones. */
-export class Pipeline extends Operations<ResultOf> {
-  readonly #requests: [Op, Use, Sending][] = [];
+export interface PipelineOptions {
+  atomic?: boolean;
+  key?: string;
+}
 
-  static async run(session: Session, build: (pipeline: Pipeline) => void, atomic: boolean,
-    key: string | undefined): Promise<unknown[]> {
-    if (session.transaction !== undefined) {
-      throw new TypeError("a pipeline cannot be part of transact(), which already sends its writes together");
-    }
-    const pipeline = new Pipeline();
-    build(pipeline);
+interface Request {
+  op: Op;
+  use: Use;
+  sending: Sending;
+  numericPlaces: number[];
+}
+
+function refuseAsValue(): never {
+  throw new TypeError("a request of a pipeline has no result until the pipeline is sent; to compute with a result, " +
+    "use transact()");
+}
+
+/** Stands for a request's result in the later requests of its atomic pipeline. */
+export class Placeholder {
+  readonly then: unknown;
+  readonly [Symbol.toPrimitive] = refuseAsValue;
+  readonly toJSON = refuseAsValue;
+
+  constructor(private readonly index: number, private readonly owner: Pipeline, hasResult: boolean) {
+    if (hasResult) this.then = refuseAsValue; // awaiting would pass this object off as the result
+  }
+
+  [AS_VALUE](destination?: Destination): ResultOf {
+    if (destination?.batch === this.owner) return new ResultOf(this.index);
+    throw new TypeError("a request can stand for its result only inside its own atomic pipeline");
+  }
+}
+
+/** Collects requests. */
+export class Pipeline extends Operations<Placeholder> {
+  readonly #requests: Request[] = [];
+  readonly #destination: Destination;
+  #ended = false;
+
+  private constructor(session: Session, atomic: boolean) {
+    super();
+    this.#destination = { addresses: session.link.addresses, batch: atomic ? this : undefined };
+  }
+
+  static async run(session: Session, build: (pipeline: Pipeline) => unknown,
+    options: PipelineOptions): Promise<unknown[]> {
+    check("the first argument of pipeline", build, Is.function);
+    const { atomic = false, key } = checkOptions("pipeline", options, { atomic: Is.boolean, key: Is.text });
+    session.checkOutsideTransaction("a pipeline");
+    const pipeline = new Pipeline(session, atomic);
+    const collect = (): Promise<void> => pipeline.#collect(build);
+    await (atomic ? session.withoutRequests(collect) : collect());
     const requests = pipeline.#requests;
-    if (atomic ? requests.some(([, , sending]) => sending.key !== undefined) : key !== undefined) {
+    if (atomic ? requests.some(({ sending }) => sending.key !== undefined) : key !== undefined) {
       throw new TypeError("a key belongs to a whole atomic pipeline, or to one request of a pipeline that is not");
     }
-    if (!atomic) return Promise.all(requests.map((request) => session.perform(...request)));
-    if (requests.length === 0) return [];
-    const results = requests.flatMap(([, use], index) => use === Use.effect ? [] : [index]);
-    return (await session.link.txn(requests.map(([op]) => op), { results }, { key })).map((raw) => session.adopt(raw));
+    await Promise.all(requests.filter((request) => request.numericPlaces.length > 0).map(async (request) => {
+      request.op = await session.settleSteps(request.op, request.numericPlaces);
+    }));
+    return atomic ? sendAsOne(session, requests, key) : sendEach(session, requests);
   }
 
-  protected perform(op: Op, use: Use, sending: Sending = {}): ResultOf {
-    return new ResultOf(this.#requests.push([snapshot(op), use, sending]) - 1);
+  protected perform(op: Op, use: Use, sending: Sending = {}): Placeholder {
+    if (this.#ended) throw new TypeError("this pipeline's function has ended; await all work on the pipeline there");
+    const request = { op: snapshot(op, this.#destination), use, sending, numericPlaces: numericPlaces(op) };
+    return new Placeholder(this.#requests.push(request) - 1, this, use !== Use.effect);
   }
+
+  async #collect(build: (pipeline: Pipeline) => unknown): Promise<void> {
+    try {
+      const result = build(this);
+      if (!(result instanceof Placeholder)) checkFinished("the function of a pipeline", await result);
+    } finally {
+      this.#ended = true;
+    }
+  }
+}
+
+/** Rejects with the first error, once every request has been answered. */
+async function sendEach(session: Session, requests: readonly Request[]): Promise<unknown[]> {
+  const outcomes = await Promise.allSettled(requests.map(({ op, use, sending }) => session.perform(op, use, sending)));
+  return outcomes.map((outcome) => {
+    if (outcome.status === "rejected") throw outcome.reason;
+    return outcome.value;
+  });
+}
+
+async function sendAsOne(session: Session, requests: readonly Request[], key: string | undefined): Promise<unknown[]> {
+  if (requests.length === 0) return [];
+  const readonly = requests.some(({ use }) => use === Use.read);
+  if (readonly && requests.some(({ op, use }) => writes(op) && use !== Use.read)) {
+    throw new TypeError("`readonly` holds for a whole transaction, so such an atomic pipeline can only read");
+  }
+  const signals = new Set(requests.flatMap(({ sending }) => sending.signal ?? []));
+  if (signals.size > 1) throw new TypeError("an atomic pipeline is one request, so it can have only one signal");
+  const [signal] = signals;
+  const results = requests.flatMap(({ use }, index) => use === Use.effect ? [] : [index]);
+  const replies = await session.link.txn(requests.map(({ op }) => op), { results, readonly }, { key, signal });
+  return replies.map((raw) => session.adopt(raw));
 }

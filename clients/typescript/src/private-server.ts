@@ -5,6 +5,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
+import { Is, check, checkOptions, takes } from "./arguments.js";
 import { connect, type Database } from "./database.js";
 import { ConnectionFailed } from "./errors.js";
 import type { Options } from "./settings.js";
@@ -24,7 +25,9 @@ export class PrivateServer {
   }
 
   /** Without a `directory` the data is temporary. `flags` are further options of the server. */
+  @takes(2)
   static async start(directory?: string, flags: readonly string[] = []): Promise<PrivateServer> {
+    check("the flags of a server", flags, Is.array);
     const scratch = await mkdtemp(join(tmpdir(), "slotdb-"));
     const server = new PrivateServer(resolve(directory ?? join(scratch, "data")), scratch, flags);
     process.on("exit", server.#terminate);
@@ -37,12 +40,15 @@ export class PrivateServer {
     return server;
   }
 
+  @takes(1)
   connect<Root = Dynamic>(options?: Options): Promise<Database<Root>> {
     return connect(this.address, options);
   }
 
   /** Stops the server, with `crash` by SIGKILL, and starts it at the same address. */
-  async restart({ crash = false } = {}): Promise<void> {
+  @takes(1)
+  async restart(options: { crash?: boolean } = {}): Promise<void> {
+    const { crash } = checkOptions("restart", options, { crash: Is.boolean });
     await this.#stop(crash ? "SIGKILL" : "SIGTERM");
     await this.#start();
   }

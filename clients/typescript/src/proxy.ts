@@ -2,18 +2,25 @@
 import { inspect } from "node:util";
 
 import { StoredList, StoredMap } from "./collections.js";
+import { stepFrom } from "./numeric-steps.js";
 import { Use } from "./ops.js";
+import { refuseReflection } from "./reflection.js";
+import type { Scope } from "./scope.js";
 import { TARGET, describe, type Session } from "./session.js";
 import { Unborn } from "./transaction.js";
-import { AS_VALUE, Kind, Ref } from "./wire.js";
+import { AS_VALUE, HeldRef, Kind, type Destination } from "./wire.js";
 
-type Target = Ref | Unborn | null | unknown[];
+type Target = HeldRef | Unborn | null | unknown[];
 
 const COLLECTION_METHODS = new Set(["size", "toArray", "at", "set", "push", "insert", "pop", "shift", "delete", "clear",
   "get", "has", "toMap"]);
 const MAP_ITERATORS = new Set(["entries", "keys", "values"]);
+const NO_REFLECTION = refuseReflection("await a slot, or use db.inspect() or db.copy()");
 
-export function makeProxy(session: Session, ref: Ref | Unborn): object {
+/** The prototype of a stored object's proxy, which must not pass for a plain object that is empty. */
+const STORED_OBJECT = Object.freeze({});
+
+export function makeProxy(session: Session, ref: HeldRef | Unborn): object {
   if (ref.kind === Kind.List) return new StoredList(session, ref);
   return ref.kind === Kind.Map ? new StoredMap(session, ref) : proxyOf(session, ref);
 }
@@ -22,7 +29,7 @@ export function makeProxy(session: Session, ref: Ref | Unborn): object {
 function split(path: unknown[]): [Target, unknown] {
   const before = path.slice(0, -1);
   const [first] = before;
-  const alone = before.length === 1 && (first instanceof Ref || first instanceof Unborn);
+  const alone = before.length === 1 && (first instanceof HeldRef || first instanceof Unborn);
   return [alone ? first : before.length === 0 ? null : before, path.at(-1)];
 }
 
@@ -31,60 +38,67 @@ function read(session: Session, path: unknown[]): Promise<unknown> {
 }
 
 /** Names that lists and maps have in JavaScript mean the same whether or not the path was awaited first. */
-async function callOrSend(session: Session, receiver: Target, name: string, args: unknown[]): Promise<unknown> {
+async function callOrSend(session: Session, receiver: Target, name: string, given: unknown[]): Promise<unknown> {
+  const send = (args: unknown[]): Promise<unknown> => session.perform(["send", receiver, name, args], Use.copy);
   const native = COLLECTION_METHODS.has(name) || MAP_ITERATORS.has(name);
-  if (native && Array.isArray(receiver) && session.link.role !== "call") {
+  if (!native || !Array.isArray(receiver) || session.link.role === "call") return send(given);
+  const args = session.snapshot(given);
+  return session.inOneTurn(true, async () => {
     const found = await read(session, receiver);
-    const method: unknown = found instanceof StoredList || found instanceof StoredMap ? Reflect.get(found, name) : null;
-    if (typeof method === "function") return Reflect.apply(method, found, args);
-  }
-  return session.perform(["send", receiver, name, args], Use.copy);
-}
-
-function call(session: Session, path: unknown[], args: unknown[]): Promise<unknown> {
-  const [receiver, name] = split(path) as [Target, string];
-  const result = callOrSend(session, receiver, name, args);
-  if (!MAP_ITERATORS.has(name)) return result;
-  return Object.assign(result, {
-    async *[Symbol.asyncIterator]() {
-      yield* await result as AsyncIterable<unknown>;
-    },
+    const isCollection = found instanceof StoredList || found instanceof StoredMap;
+    const method: unknown = isCollection ? Reflect.get(Object.getPrototypeOf(found) as object, name) : null;
+    return typeof method === "function" ? Reflect.apply(method, found, args) as unknown : send(args);
   });
 }
 
-export function proxyOf(session: Session, target: Target): object {
+function call(session: Session, path: unknown[], args: unknown[]): Promise<unknown> {
+  const [receiver, step] = split(path);
+  const name = String(step);
+  const result = callOrSend(session, receiver, name, args);
+  if (!MAP_ITERATORS.has(name)) return result;
+  async function* iterate(): AsyncGenerator<unknown, void> {
+    yield* await result as AsyncIterable<unknown>;
+  }
+  const confine = session.confinement();
+  return Object.assign(result, { [Symbol.asyncIterator]: () => confine(iterate()) });
+}
+
+/** With a `scope`, all that is done through the proxy and its paths is part of that transaction, whoever does it. */
+export function proxyOf(session: Session, target: Target, scope?: Scope): object {
   const isPath = Array.isArray(target);
   const show = (): string => `${isPath ? "Path" : "Stored"} ${describe(target)}`;
-  const hold = (method: string, ...params: unknown[]): boolean => {
-    const { transaction } = session;
-    if (transaction === undefined) {
-      throw new TypeError(`a statement cannot be awaited; use \`await db.${method}(...)\`, or do it in db.transact`);
-    }
-    transaction.perform([method, target, ...params], Use.effect).catch(() => undefined); // the commit reports it
+  const within = <T>(action: () => T): T => scope === undefined ? action() : session.enter(scope, action);
+  const assign = (method: string, name: string | symbol, ...value: unknown[]): boolean => {
+    const step = typeof name === "symbol" || target === null ? name : stepFrom(name);
+    within(() => { session.assign([method, target, step, ...value]); });
     return true;
   };
-  const asValue = (): unknown => {
+  const asValue = (destination?: Destination): unknown => {
     if (isPath) throw new TypeError(`${show()} has not been read; await it first`);
     if (target === null) throw new TypeError("the root cannot be passed as a value; read its slot Lobby and pass that");
-    return target instanceof Ref ? target : target[AS_VALUE]();
+    return target[AS_VALUE](destination);
   };
+  const then = (...handlers: []): unknown => within(() => read(session, target as unknown[])).then(...handlers);
   const special = (name: string | symbol): unknown => {
     switch (name) {
       case TARGET: return target;
       case AS_VALUE: return asValue;
-      case Symbol.asyncIterator: return () => session.items(target);
+      case Symbol.asyncIterator: return () => within(() => session.items(target));
       case Symbol.toPrimitive: case "toJSON": return isPath ? asValue : show;
-      case "then": return !isPath ? undefined : (...handlers: []) => read(session, target).then(...handlers);
+      case "then": return isPath ? then : undefined;
       default: return undefined;
     }
   };
-  return new Proxy(Object.assign(isPath ? () => undefined : {}, { [inspect.custom]: show }), {
+  const blank = isPath ? () => undefined : Object.create(STORED_OBJECT) as object;
+  return new Proxy(Object.assign(blank, { [inspect.custom]: show }), {
+    ...NO_REFLECTION,
     get: (_, name) => {
       if (typeof name === "symbol" || name === "then" || name === "toJSON") return special(name);
-      return proxyOf(session, isPath ? [...target, name] : target === null ? [name] : [target, name]);
+      if (target === null) return proxyOf(session, [name], scope);
+      return proxyOf(session, isPath ? [...target, stepFrom(name)] : [target, stepFrom(name)], scope);
     },
-    set: (_, name, value) => hold("set", name, value),
-    deleteProperty: (_, name) => hold("remove", name),
-    apply: (_, __, args) => call(session, target as unknown[], args),
+    set: (_, name, value) => assign("set", name, value),
+    deleteProperty: (_, name) => assign("remove", name),
+    apply: (_, __, args) => within(() => call(session, target as unknown[], args)),
   });
 }

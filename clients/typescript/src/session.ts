@@ -2,11 +2,14 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 
+import { checkFinished } from "./arguments.js";
 import { Conflict } from "./errors.js";
 import type { Link, Sending } from "./link.js";
-import { PAGE_SIZE, Use, type Op } from "./ops.js";
+import { numericPlaces, settleSteps } from "./numeric-steps.js";
+import { PAGE_SIZE, Use, writes, type Op } from "./ops.js";
+import { PipelineScope, Scope } from "./scope.js";
 import { Transaction, Unborn } from "./transaction.js";
-import { Float, Kind, Ref, mapLeaves } from "./wire.js";
+import { Float, HeldRef, Kind, Ref, mapLeaves, snapshot } from "./wire.js";
 
 const TRANSACT_MS = 10_000;
 const LONGEST_PAUSE_MS = 100;
@@ -32,23 +35,41 @@ interface CollectionPage {
   next: unknown;
 }
 
+type Body<T> = (scope: Scope) => T | PromiseLike<T>;
+
 export class Session {
-  readonly #current = new AsyncLocalStorage<Transaction>();
+  readonly #current = new AsyncLocalStorage<Scope | PipelineScope>();
   readonly #proxies = new Map<string, WeakRef<object>>();
   readonly #forget = new FinalizationRegistry<string>((name) => {
     if (this.#proxies.get(name)?.deref() === undefined) this.#proxies.delete(name);
   });
 
-  constructor(readonly link: Link, private readonly makeProxy: (session: Session, ref: Ref | Unborn) => object) {}
+  constructor(readonly link: Link, private readonly makeProxy: (session: Session, ref: HeldRef | Unborn) => object) {}
 
+  /** Throws, as every request does, if the running code has outlived its transaction. */
   get transaction(): Transaction | undefined {
-    const transaction = this.#current.getStore();
-    return transaction?.ended ? undefined : transaction;
+    return this.#scope?.transaction;
+  }
+
+  get #scope(): Scope | undefined {
+    const scope = this.#current.getStore();
+    if (scope instanceof PipelineScope) return scope.refuse();
+    scope?.checkOpen();
+    return scope;
+  }
+
+  checkOutsideTransaction(what: string): void {
+    if (this.#scope !== undefined) throw new TypeError(`${what} cannot be part of transact()`);
   }
 
   proxy(ref: Ref | Unborn): object {
     if (ref instanceof Unborn) return ref.proxy ??= this.makeProxy(this, ref);
-    return this.#proxies.get(nameOf(ref))?.deref() ?? this.#remember(ref, this.makeProxy(this, ref));
+    return this.#proxies.get(nameOf(ref))?.deref()
+      ?? this.#remember(ref, this.makeProxy(this, new HeldRef(ref, this.link.addresses)));
+  }
+
+  snapshot<T>(value: T): T {
+    return snapshot(value, { addresses: this.link.addresses, batch: this.transaction });
   }
 
   /** Turns a raw value into what users see. */
@@ -60,27 +81,74 @@ export class Session {
   }
 
   async raw(op: Op, use: Use, sending: Sending = {}): Promise<unknown> {
-    const { transaction } = this;
-    if (transaction === undefined) return (await this.link.txn([op], use, sending))[0];
-    if (sending.key !== undefined) throw new TypeError("a request inside transact() cannot have a key of its own");
-    return transaction.perform(op, use);
+    return this.#start(op, use, sending);
   }
 
   async perform(op: Op, use: Use, sending?: Sending): Promise<unknown> {
     return this.adopt(await this.raw(op, use, sending));
   }
 
-  async transact<T>(body: () => T | PromiseLike<T>, deadlineMs = TRANSACT_MS): Promise<T> {
-    if (this.transaction !== undefined) return body();
-    const deadline = performance.now() + deadlineMs;
+  /** A `set` or a `remove` that was written as a statement. Nobody can await it, so its failure is the commit's. */
+  assign(op: Op): void {
+    const { transaction } = this;
+    if (transaction === undefined) {
+      throw new TypeError(`a statement cannot be awaited; use \`await db.${op[0]}(...)\`, or do it in db.transact`);
+    }
+    this.#start(op, Use.effect, {}).catch((error: unknown) => { transaction.abandon(error); });
+  }
+
+  /** The role `call` may not look at collections, so its steps stay text. */
+  async settleSteps(op: Op, places: readonly number[]): Promise<Op> {
+    return this.link.role === "call" ? op : settleSteps(op, places, (question, use) => this.raw(question, use));
+  }
+
+  /** Runs the library's own `steps` so that no other op of the transaction, if there is one, comes between them. */
+  inOneTurn<T>(changes: boolean, steps: () => Promise<T>): Promise<T> {
+    const scope = this.#scope;
+    if (scope === undefined || scope.holdsTurn) return steps();
+    const { transaction } = scope;
+    return transaction.schedule(changes, () => this.#current.run(new Scope(transaction, scope, true), steps));
+  }
+
+  /** Likewise, and outside a transaction as one of their own. */
+  async atomically<T>(steps: () => Promise<T>): Promise<T> {
+    return this.#scope === undefined ? this.transact(steps) : this.inOneTurn(true, steps);
+  }
+
+  /** Runs `action` as part of the scope's transaction, also where a callback has lost track of that. */
+  enter<T>(scope: Scope, action: () => T): T {
+    const current = this.#current.getStore();
+    const isInside = current instanceof Scope && current.transaction === scope.transaction;
+    return isInside ? action() : this.#current.run(scope, action);
+  }
+
+  /** Gives a function that keeps an iteration in the present transaction, if any, whoever takes its steps. */
+  confinement(): <T>(source: AsyncGenerator<T, void>) => AsyncGenerator<T, void> {
+    const scope = this.#current.getStore();
+    return (source) => scope instanceof Scope ? this.#confine(scope, source) : source;
+  }
+
+  /** Runs the function of an atomic pipeline. */
+  async withoutRequests(collect: () => Promise<void>): Promise<void> {
+    const scope = new PipelineScope();
+    await this.#current.run(scope, collect);
+    if (scope.refusal !== undefined) throw scope.refusal;
+  }
+
+  async transact<T>(body: Body<T>, deadlineMs?: number): Promise<T> {
+    const outer = this.#scope;
+    if (outer !== undefined) return this.#nest(outer, body, deadlineMs);
+    const started = performance.now();
     for (let attempts = 1, transaction = new Transaction(this.link); ; attempts++) {
       try {
         return await this.#attempt(transaction, body);
       } catch (error) {
         if (!transaction.stale) throw error;
       }
-      if (performance.now() >= deadline && transaction.wrongGuess === undefined) {
-        throw new Conflict(`the transaction met a conflict in each of ${attempts} attempts in ${deadlineMs} ms; ` +
+      const spentMs = Math.ceil(performance.now() - started);
+      const allowedMs = Math.min(deadlineMs ?? TRANSACT_MS, transaction.deadlineMs);
+      if (spentMs >= allowedMs && transaction.wrongGuess === undefined) {
+        throw new Conflict(`the transaction met a conflict in each of ${attempts} attempts in ${spentMs} ms; ` +
           "either others keep changing what it reads, or it calls a method whose result is different each time");
       }
       transaction = await transaction.nextAttempt();
@@ -93,7 +161,38 @@ export class Session {
   }
 
   /** A List's values, or a Map's `[key, value]` pairs. */
-  async *items(target: unknown): AsyncGenerator<unknown, void> {
+  items(target: unknown): AsyncGenerator<unknown, void> {
+    return this.confinement()(this.#items(target));
+  }
+
+  /** Throws at once if the op cannot be sent. */
+  #start(given: Op, use: Use, sending: Sending): Promise<unknown> {
+    const scope = this.#scope;
+    if (scope !== undefined && sending.key !== undefined) {
+      throw new TypeError("a request inside transact() cannot have a key of its own");
+    }
+    const places = numericPlaces(given);
+    if (places.length > 0) {
+      const op = this.snapshot(given);
+      return this.inOneTurn(writes(op), async () => this.raw(await this.settleSteps(op, places), use, sending));
+    }
+    if (scope === undefined) return this.link.txn([given], use, sending).then(([raw]) => raw);
+    const op = this.snapshot(given);
+    if (writes(op) && use !== Use.read) scope.noteWrite();
+    const perform = (): Promise<unknown> => scope.transaction.perform(op, use, sending.signal);
+    return scope.holdsTurn ? perform() : scope.transaction.schedule(writes(op), perform);
+  }
+
+  async *#confine<T>(scope: Scope, source: AsyncGenerator<T, void>): AsyncGenerator<T, void> {
+    for (;;) {
+      scope.checkOpen();
+      const step = await this.enter(scope, () => source.next());
+      if (step.done === true) return;
+      yield step.value;
+    }
+  }
+
+  async *#items(target: unknown): AsyncGenerator<unknown, void> {
     let options: Record<string, unknown> = { limit: PAGE_SIZE };
     for (let position = 0; ;) {
       const { items, next } = await this.#page(target, options);
@@ -114,10 +213,31 @@ export class Session {
     return { ...page, items };
   }
 
-  async #attempt<T>(transaction: Transaction, body: () => T | PromiseLike<T>): Promise<T> {
+  async #run<T>(scope: Scope, body: Body<T>): Promise<T> {
+    const result = await this.#current.run(scope, async () => await body(scope)); // a path is read inside
+    checkFinished("the function of transact", result);
+    return result;
+  }
+
+  async #nest<T>(outer: Scope, body: Body<T>, deadlineMs = Infinity): Promise<T> {
+    const { transaction } = outer;
+    const scope = new Scope(transaction, outer);
+    transaction.deadlineMs = Math.min(transaction.deadlineMs, deadlineMs);
+    transaction.nestedUnderWay++;
+    try {
+      return await this.#run(scope, body);
+    } catch (error) {
+      scope.fail(error);
+      throw error;
+    } finally {
+      transaction.nestedUnderWay--;
+    }
+  }
+
+  async #attempt<T>(transaction: Transaction, body: Body<T>): Promise<T> {
     let result: T;
     try {
-      result = await this.#current.run(transaction, async () => await body()); // a path is read inside
+      result = await this.#run(new Scope(transaction), body);
     } catch (error) {
       await transaction.verify();
       throw error;

@@ -1,6 +1,8 @@
 /** Where and how to connect. */
 import type { ConnectionOptions } from "node:tls";
 
+import { Is, check, checkOptions } from "./arguments.js";
+
 export interface Address {
   /** Or the path of a Unix socket. */
   host: string;
@@ -34,6 +36,11 @@ export interface Settings extends Options {
   onOutput: (text: string) => void;
 }
 
+const RULES = {
+  user: Is.text, password: Is.text, tls: Is.object, stale: Is.boolean, timeoutMs: Is.period, retryForMs: Is.duration,
+  deadAfterMs: Is.period, onOutput: Is.function,
+};
+
 export function parseAddress(given: string): Address {
   const text = given.trim();
   if (text.startsWith("unix:")) return { host: text.slice("unix:".length), tls: false };
@@ -49,15 +56,20 @@ export function showAddress({ host, port, tls }: Address): string {
   return `${tls ? "tls:" : ""}${host.includes(":") ? `[${host}]` : host}:${port}`;
 }
 
-export function settingsFrom(address: string | readonly string[] | undefined, options: Options): Settings {
+export function settingsFrom(address: string | readonly string[] | undefined, wanted: Options): Settings {
+  const options = checkOptions("connect", wanted, RULES);
   const { SLOTDB_ADDRESS = "", SLOTDB_USER = "", SLOTDB_PASSWORD } = process.env;
   const given = address ?? (SLOTDB_ADDRESS || "127.0.0.1:7568");
+  if (typeof given !== "string") check("an address that is no string", given, Is.array);
   const addresses = (typeof given === "string" ? given.split(",") : given).map(parseAddress);
   const { user = SLOTDB_USER || undefined, password = SLOTDB_PASSWORD } = options;
   const plain = addresses.find(({ tls }) => !tls);
   if (addresses.length === 0) throw new TypeError("no address was given");
   if (user !== undefined && password === undefined) {
     throw new TypeError(`the user ${user} needs a password; pass one, or set SLOTDB_PASSWORD`);
+  }
+  if (user === undefined && options.password !== undefined) {
+    throw new TypeError("a password needs a user; pass one, or set SLOTDB_USER");
   }
   if (plain !== undefined && options.tls !== undefined) {
     throw new TypeError(`TLS options were given, but ${showAddress(plain)} would not use TLS; put tls: before it`);

@@ -13,7 +13,7 @@ import { Conflict, ConstraintViolated, NotFound, ScriptError, SlotDBError } from
 import { Forecast } from "./forecast.js";
 import type { Link } from "./link.js";
 import { Use, writes, type Op } from "./ops.js";
-import { AS_VALUE, Kind, Ref, ResultOf, mapLeaves, pack, unpack } from "./wire.js";
+import { AS_VALUE, HeldRef, Kind, Ref, ResultOf, mapLeaves, pack, type Destination } from "./wire.js";
 
 const LASTING_FIELDS = ["type", "protos", "slots", "size", "items", "source", "value"]; // of `inspect`
 const OUTDATED = [Conflict, NotFound, ScriptError, ConstraintViolated];
@@ -21,22 +21,17 @@ const LONG = 256; // ops
 
 /** An object that the transaction makes: an op's result at first, and a reference after the commit. */
 export class Unborn {
-  ref: Ref | undefined;
+  ref: HeldRef | undefined;
   proxy: object | undefined;
 
   constructor(readonly kind: Kind, readonly index: number, private readonly owner: Transaction) {}
 
-  [AS_VALUE](): Ref | ResultOf {
-    if (this.ref === undefined && this.owner.ended) {
-      throw new NotFound("this object was made by a transaction that did not commit");
-    }
-    return this.ref ?? new ResultOf(this.index);
+  [AS_VALUE](destination?: Destination): Ref | ResultOf {
+    if (this.ref !== undefined) return this.ref[AS_VALUE](destination);
+    if (this.owner.ended) throw new NotFound("this object was made by a transaction that did not commit");
+    if (destination?.batch === this.owner) return new ResultOf(this.index);
+    throw new TypeError("this object exists only inside the transaction that makes it, until that commits");
   }
-}
-
-/** The op as it is now, whatever the user later does to its arguments. */
-export function snapshot(op: Op): Op {
-  return unpack(pack(op)) as Op;
 }
 
 function placeOf(...parts: unknown[]): string {
@@ -44,12 +39,18 @@ function placeOf(...parts: unknown[]): string {
 }
 
 export class Transaction {
+  /** It takes no more ops. */
   ended = false;
   /** What it saw no longer holds. */
   stale = false;
   /** The check that showed it, if that was of a guess. */
   wrongGuess: number | undefined;
   readonly born: Unborn[] = [];
+  readonly afterCommit: (() => void)[] = [];
+  /** The shortest time for retries that a nested `transact` asked for. */
+  deadlineMs = Infinity;
+  /** Calls of `transact` inside this one that have not returned. */
+  nestedUnderWay = 0;
   readonly #ops: Op[] = [];
   readonly #proven = new Set<number>(); // ops that have succeeded in this attempt
   readonly #guesses = new Set<number>();
@@ -57,6 +58,8 @@ export class Transaction {
   #wrote = false;
   #called = false;
   #failure: SlotDBError | undefined;
+  #abandoned: { reason: unknown } | undefined;
+  #lastType: { place: string; result: unknown } | undefined; // saves a request for each index that a loop assigns
   #underWay: Promise<unknown> = Promise.resolve();
   #inTurns = false;
   #nextAudit = 2 * LONG;
@@ -77,34 +80,50 @@ export class Transaction {
     return new Transaction(this.link, false, this.forecast);
   }
 
-  /** Reads run side by side until the first write. From then on each op waits for those before it. */
-  perform(given: Op, use: Use): Promise<unknown> {
-    const op = snapshot(given);
-    const run = async (): Promise<unknown> => {
-      if (this.#failure !== undefined) throw this.#failure;
-      if (op[0] === "new") return this.#make(op);
-      if (use !== Use.effect) return this.#observe(op, use);
-      this.#hold(op);
-      return null;
-    };
-    this.#inTurns ||= writes(op);
-    const result = this.#inTurns ? this.#underWay.then(run) : run();
+  /** Reads run side by side until the first action that `changes`. From then on each waits for those before it. */
+  schedule<T>(changes: boolean, action: () => Promise<T>): Promise<T> {
+    this.#inTurns ||= changes;
+    const result = this.#inTurns ? this.#underWay.then(action) : action();
     this.#underWay = Promise.allSettled([this.#underWay, result]).then(() => undefined);
     return result;
+  }
+
+  /** Runs the snapshot of an op, within a scheduled action. */
+  async perform(op: Op, use: Use, signal?: AbortSignal): Promise<unknown> {
+    if (this.#failure !== undefined) throw this.#failure;
+    signal?.throwIfAborted();
+    if (use === Use.type) return this.#observeType(op);
+    if (writes(op) && (op[0] !== "set" || placeOf(op[1]) !== this.#lastType?.place)) this.#lastType = undefined;
+    if (op[0] === "new") return this.#make(op);
+    if (use !== Use.effect) return this.#observe(op, use, signal);
+    this.#hold(op);
+    return null;
+  }
+
+  /** Makes the commit throw, for a part of the work that is missing or half done. */
+  abandon(reason: unknown): void {
+    this.#abandoned ??= { reason };
   }
 
   async commit(): Promise<void> {
     await this.#quiet();
     if (this.#failure !== undefined) throw this.#failure;
+    if (this.nestedUnderWay > 0) this.abandon(new TypeError("a nested transact() had not ended; await it"));
+    if (this.#abandoned !== undefined) {
+      await this.verify();
+      throw this.#abandoned.reason;
+    }
     if (this.#ops.length === 0) return;
     const wanted = this.born.map(({ index }) => index).sort((a, b) => a - b);
     const results = await this.#send({ ...Use.live, results: wanted });
-    for (const unborn of this.born) unborn.ref = results[unborn.index] as Ref;
+    for (const unborn of this.born) unborn.ref = new HeldRef(results[unborn.index] as Ref, this.link.addresses);
+    for (const action of this.afterCommit) action();
   }
 
   /** After the user's function threw: finds out whether it had seen values that did not belong together. */
   async verify(): Promise<void> {
-    await this.#quiet();
+    this.ended = true;
+    await this.#underWay;
     if (this.#ops.length === 0 || this.#failure !== undefined) return;
     await this.#send({ ...Use.effect, dryRun: true }).catch(() => undefined);
   }
@@ -133,11 +152,19 @@ export class Transaction {
     return unborn;
   }
 
-  async #observe(op: Op, use: Use): Promise<unknown> {
+  async #observeType(op: Op): Promise<unknown> {
+    const place = placeOf(op[1]);
+    if (this.#lastType?.place === place) return this.#lastType.result;
+    const result = await this.#observe(op, Use.type);
+    this.#lastType = { place, result };
+    return result;
+  }
+
+  async #observe(op: Op, use: Use, signal?: AbortSignal): Promise<unknown> {
     const changes = writes(op) && use !== Use.read;
     const direct = !changes && (!this.#wrote || this.#seemsUntouched(op));
     if (direct || this.exact || this.#ops.length < LONG) {
-      return this.#take(op, await this.#ask(op, use, changes, direct), changes, direct);
+      return this.#take(op, use, await this.#ask(op, use, changes, direct, signal), changes, direct);
     }
     // The function must not run on for long on a wrong guess.
     if (this.#ops.length >= this.#nextAudit) {
@@ -145,16 +172,16 @@ export class Transaction {
       await this.#send({ ...Use.effect, dryRun: true });
     }
     return this.forecast.guess(this.#ops, op, use, this.#written.get(placeOf(op[1], op[2]))).then(
-      (result) => this.#take(op, result, changes, true),
-      async () => this.#take(op, await this.#ask(op, use, changes, false), changes, false));
+      (result) => this.#take(op, use, result, changes, true),
+      async () => this.#take(op, use, await this.#ask(op, use, changes, false, signal), changes, false));
   }
 
-  async #ask(op: Op, use: Use, changes: boolean, direct: boolean): Promise<unknown> {
+  async #ask(op: Op, use: Use, changes: boolean, direct: boolean, signal?: AbortSignal): Promise<unknown> {
     const before = direct ? [] : this.#ops;
     const last = before.length;
     const options = direct ? use : { ...use, readonly: false, dryRun: true, results: [last] };
     try {
-      return (await this.link.txn([...before, op], options))[last];
+      return (await this.link.txn([...before, op], options, { signal }))[last];
     } catch (error) {
       if (error instanceof NotFound && !changes && (error.details.op ?? last) === last) {
         this.#record(["check", op], direct);
@@ -166,13 +193,14 @@ export class Transaction {
   }
 
   /** Records an op and its result. `alone` means that it was tried without the ops before it. */
-  #take(op: Op, result: unknown, changes: boolean, alone: boolean): unknown {
+  #take(op: Op, use: Use, result: unknown, changes: boolean, alone: boolean): unknown {
     if (result instanceof Ref && result.kind === Kind.Method && !changes) {
       if (alone && this.#wrote && this.#ops.length >= LONG) this.#record(["check", op, result], alone);
       return result; // a call of it is checked by its result
     }
     if (op[0] === "inspect") {
-      const lasting = Object.entries(result as object).filter(([name]) => LASTING_FIELDS.includes(name));
+      const fields = use === Use.type ? ["type"] : LASTING_FIELDS;
+      const lasting = Object.entries(result as object).filter(([name]) => fields.includes(name));
       this.#record(["check", op, Object.fromEntries(lasting)], alone);
       return result;
     }

@@ -1,6 +1,7 @@
 /** A value and its changes. */
-import { SlotDBError } from "./errors.js";
+import { takes } from "./arguments.js";
 import type { Subscription } from "./link.js";
+import { numericPlaces } from "./numeric-steps.js";
 import type { Op } from "./ops.js";
 import type { Session } from "./session.js";
 import type { Dynamic } from "./types.js";
@@ -11,12 +12,14 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
   readonly #session: Session;
   readonly #subscription: Subscription;
   readonly #rowsOnly: boolean;
-  #latest: { value: unknown } | SlotDBError | undefined;
+  #latest: { value: unknown } | Error | undefined;
   #unseen = false;
   #ended = false;
   readonly #readers: (() => void)[] = [];
 
-  constructor(session: Session, op: Op) {
+  constructor(session: Session, given: Op) {
+    session.checkOutsideTransaction("a watch");
+    const op = session.snapshot(given);
     this.#session = session;
     this.#rowsOnly = op[0] === "query";
     this.#subscription = {
@@ -32,15 +35,18 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
         this.#wake();
       },
     };
-    session.link.subscribe(this.#subscription);
+    const places = numericPlaces(given);
+    if (places.length === 0) session.link.subscribe(this.#subscription);
+    else void this.#subscribeSettled(op, places);
   }
 
   /** Rejects if the watched read failed. After a failure of any but the first read, the watch goes on. */
+  @takes(0)
   async next(): Promise<IteratorResult<T, undefined>> {
     while (!this.#unseen && !this.#ended) await new Promise<void>((resolve) => this.#readers.push(resolve));
     if (!this.#unseen || this.#latest === undefined) return { done: true, value: undefined };
     this.#unseen = false;
-    if (this.#latest instanceof SlotDBError) throw this.#latest;
+    if (this.#latest instanceof Error) throw this.#latest;
     const { value } = this.#latest;
     return { done: false, value: this.#session.adopt(this.#rowsOnly ? (value as { rows: unknown }).rows : value) as T };
   }
@@ -60,9 +66,19 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
     }
   }
 
-  #isLatest(other: { value: unknown } | SlotDBError): boolean {
+  async #subscribeSettled(op: Op, places: readonly number[]): Promise<void> {
+    try {
+      this.#subscription.body = pack("watch", [await this.#session.settleSteps(op, places)]);
+      if (!this.#ended) this.#session.link.subscribe(this.#subscription);
+    } catch (error) {
+      if (!this.#ended) this.#subscription.offer(error as Error);
+      this.#subscription.end();
+    }
+  }
+
+  #isLatest(other: { value: unknown } | Error): boolean {
     const latest = this.#latest;
-    if (latest === undefined || latest instanceof SlotDBError || other instanceof SlotDBError) return false;
+    if (latest === undefined || latest instanceof Error || other instanceof Error) return false;
     return pack(latest.value).equals(pack(other.value));
   }
 

@@ -14,10 +14,34 @@ export enum Kind { Object = 1, List = 3, Map = 4, Method = 5 }
 const EXT_RESULT = 2;
 const EXT_TIMESTAMP = -1;
 const DEEPEST = 100; // far beyond what a server takes; stops a value that holds itself
+const LONE_SURROGATE = /\p{Surrogate}/u;
+
+/** The key of a function by which a proxy or a placeholder tells what it is on the wire, given a Destination. */
+export const AS_VALUE = Symbol("slotdb.value");
+
+/** Where a value is going, since an id or the index of an op means something else in another place. */
+export interface Destination {
+  addresses: readonly string[];
+  /** The transaction or the atomic pipeline. */
+  batch?: object;
+}
 
 /** A stored object's id, which is never reused. */
 export class Ref {
   constructor(readonly id: number, readonly kind = Kind.Object) {}
+}
+
+/** A proxy's reference, which knows the servers that it came from. */
+export class HeldRef extends Ref {
+  constructor({ id, kind }: Ref, private readonly addresses: readonly string[]) {
+    super(id, kind);
+  }
+
+  [AS_VALUE](destination?: Destination): this {
+    if (destination?.addresses.some((address) => this.addresses.includes(address)) !== false) return this;
+    throw new TypeError(`the object #${this.id} is from ${this.addresses.join(",")}, and its id may be another ` +
+      "object's here; if the database is the same, pass db.proxy(id)");
+  }
 }
 
 /** The result of an earlier op of the same `txn`. */
@@ -27,24 +51,69 @@ export class ResultOf {
 
 /** A number to be stored as a float even if it is whole. */
 export class Float {
-  constructor(readonly value: number) {}
+  constructor(readonly value: number) {
+    if (typeof value !== "number") throw new TypeError(`a Float holds a number, not ${kindOf(value)}`);
+  }
 }
 
 /** A Date that also holds the nanoseconds beyond its milliseconds, so that it is stored back exactly. */
 export class NanoDate extends Date {
   constructor(milliseconds: number, readonly nanoseconds: number) {
     super(milliseconds);
+    if (!Number.isInteger(milliseconds) || !Number.isInteger(nanoseconds) || nanoseconds < 0 || nanoseconds >= 1e6) {
+      throw new RangeError("a NanoDate takes whole milliseconds, and whole nanoseconds from 0 to 999,999");
+    }
   }
 }
-
-/** The key of a function by which a proxy tells what it is on the wire. */
-export const AS_VALUE = Symbol("slotdb.value");
 
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   const prototype: unknown = Object.getPrototypeOf(value);
   return prototype === Object.prototype || prototype === null;
 }
+
+/** Such as "a Set", for messages. */
+export function kindOf(value: unknown): string {
+  if (value == null) return String(value);
+  if ((value as { [AS_VALUE]?: unknown })[AS_VALUE] !== undefined) return "a proxy";
+  if (isPlainObject(value)) return "a plain object";
+  const name = (value as { constructor?: { name: string } }).constructor?.name ?? "";
+  if (name === "" || name === "Object") return "an object with a prototype";
+  return `${/^[AEIO]/.test(name) ? "an" : "a"} ${name}`;
+}
+
+/** Refuses an object with more properties than the `expected` ones, which alone would be sent. */
+function checkProperties(value: object, expected: number): void {
+  for (const symbol of Object.getOwnPropertySymbols(value)) {
+    if (Object.getOwnPropertyDescriptor(value, symbol)?.enumerable) throw new TypeError("a symbol cannot be a key");
+  }
+  if (Object.keys(value).length > expected) {
+    throw new TypeError(`${kindOf(value)} with properties of its own cannot be stored; they would be lost`);
+  }
+}
+
+/** A key's bytes, in a form that is the same for the keys that the database takes to be equal. */
+function identityOf(key: unknown): string {
+  return pack(mapLeaves(key, (leaf) => {
+    const value = leaf instanceof Float ? leaf.value : leaf;
+    return Number.isInteger(value) && (value as number) >= -(2 ** 63) && (value as number) < 2 ** 63
+      ? BigInt(value as number) : value;
+  })).toString("latin1");
+}
+
+/** Every entry, or an error. */
+export function entriesOf(map: Map<unknown, unknown> | Record<string, unknown>): [unknown, unknown][] {
+  const entries = map instanceof Map ? [...map] : Object.entries(map);
+  checkProperties(map, map instanceof Map ? 0 : entries.length);
+  const canCollide = entries.some(([key]) => typeof key === "object" || typeof key === "bigint");
+  if (canCollide && new Set(entries.map(([key]) => identityOf(key))).size < entries.length) {
+    throw new TypeError("two keys of this Map, such as 1 and 1n or two equal Dates, would be one key when stored");
+  }
+  return entries;
+}
+
+/** For each copy that holds whole floats, their positions: JavaScript cannot tell 2.0 from 2 when it is sent back. */
+const wholeFloats = new WeakMap<object, Set<number>>();
 
 const scalars = new Encoder();
 const bigIntegers = new Encoder({ useBigInt64: true });
@@ -59,6 +128,7 @@ function extension(type: number, number: number, bytes: 4 | 8): ExtData {
 function timestamp(date: Date): ExtData {
   const milliseconds = date.getTime();
   if (Number.isNaN(milliseconds)) throw new TypeError("an invalid Date cannot be stored");
+  checkProperties(date, date instanceof NanoDate ? 1 : 0);
   const sec = Math.floor(milliseconds / 1000);
   const nsec = (milliseconds - sec * 1000) * 1e6 + (date instanceof NanoDate ? date.nanoseconds : 0);
   return new ExtData(EXT_TIMESTAMP, encodeTimeSpecToTimestamp({ sec, nsec }));
@@ -66,8 +136,12 @@ function timestamp(date: Date): ExtData {
 
 /** The bytes are valid until the next call. */
 function packScalar(value: unknown): Uint8Array {
+  if (typeof value === "string" && LONE_SURROGATE.test(value)) {
+    throw new TypeError("a string with half of a surrogate pair is not Unicode text, and cannot be stored");
+  }
+  if (typeof value === "string" || typeof value === "boolean") return scalars.encodeSharedRef(value);
+  if (typeof value === "number") return (Object.is(value, -0) ? floats : scalars).encodeSharedRef(value);
   if (value instanceof Float) return floats.encodeSharedRef(value.value);
-  if (Object.is(value, -0)) return floats.encodeSharedRef(value);
   if (typeof value === "bigint") {
     if (BigInt.asIntN(64, value) !== value) throw new BadRequest(`${value} does not fit in 64 bits; store it as text`);
     return Number.isSafeInteger(Number(value)) ? packScalar(Number(value)) : bigIntegers.encodeSharedRef(value);
@@ -75,9 +149,9 @@ function packScalar(value: unknown): Uint8Array {
   if (value instanceof Ref) return scalars.encodeSharedRef(extension(Kind.Object, value.id, 8));
   if (value instanceof ResultOf) return scalars.encodeSharedRef(extension(EXT_RESULT, value.index, 4));
   if (value instanceof Date) return scalars.encodeSharedRef(timestamp(value));
-  const primitive = value == null || ["boolean", "number", "string"].includes(typeof value);
-  if (primitive || value instanceof Uint8Array || value instanceof ExtData) return scalars.encodeSharedRef(value);
-  throw new TypeError(`a ${value.constructor.name} cannot be stored; use null, a boolean, number, bigint, ` +
+  if (value === null || value instanceof Uint8Array || value instanceof ExtData) return scalars.encodeSharedRef(value);
+  if (value === undefined) throw new TypeError("undefined, or a hole in an array, cannot be sent; use null for nil");
+  throw new TypeError(`${kindOf(value)} cannot be stored; use null, a boolean, number, bigint, ` +
     "string, Uint8Array, Date, array, plain object or Map, or an object from db.new()");
 }
 
@@ -85,24 +159,42 @@ class Writer {
   buffer = Buffer.allocUnsafe(128);
   size = 0;
 
+  constructor(private readonly destination: Destination | undefined) {}
+
   value(given: unknown, depth: number): void {
     if (depth > DEEPEST) throw new BadRequest("a value is nested too deeply, or holds itself; use db.new() for cycles");
-    const asValue = (given as { [AS_VALUE]?: () => unknown } | null | undefined)?.[AS_VALUE];
-    const value = asValue === undefined ? given : asValue.call(given);
+    if (typeof given !== "object" && typeof given !== "function") {
+      this.#bytes(packScalar(given));
+      return;
+    }
+    const asValue = (given as { [AS_VALUE]?: (destination?: Destination) => unknown } | null)?.[AS_VALUE];
+    const value = asValue === undefined ? given : asValue.call(given, this.destination);
     if (Array.isArray(value)) {
+      checkProperties(value, value.length);
       this.#header(0x90, 0xdc, value.length);
-      for (const item of value) this.value(item, depth + 1);
+      const floats = wholeFloats.get(value);
+      for (let index = 0; index < value.length; index++) this.#item(value[index], floats?.has(index), depth);
     } else if (value instanceof Map || isPlainObject(value)) {
-      const pairs: unknown[][] = value instanceof Map ? [...value] : Object.entries(value);
-      this.#header(0x80, 0xde, pairs.length);
-      for (const pair of pairs) for (const part of pair) this.value(part, depth + 1);
+      const entries = entriesOf(value);
+      this.#header(0x80, 0xde, entries.length);
+      const floats = wholeFloats.get(value);
+      entries.forEach(([key, item], index) => {
+        this.value(key, depth + 1);
+        if (item === undefined) throw new TypeError(`the value of ${String(key)} is undefined; use null for nil`);
+        this.#item(item, floats?.has(index), depth);
+      });
     } else {
       this.#bytes(packScalar(value));
     }
   }
 
+  #item(item: unknown, wasFloat: boolean | undefined, depth: number): void {
+    this.value(wasFloat && typeof item === "number" ? new Float(item) : item, depth + 1);
+  }
+
   #header(short: number, long: number, count: number): void {
-    if (count < 16) this.#bytes([short | count]);
+    if (count < 16 && this.size < this.buffer.length) this.buffer[this.size++] = short | count; // the common case
+    else if (count < 16) this.#bytes([short | count]);
     else if (count < 65536) this.#bytes([long, count >>> 8, count]);
     else this.#bytes([long + 1, count >>> 24, count >>> 16, count >>> 8, count]);
   }
@@ -115,10 +207,20 @@ class Writer {
   }
 }
 
-export function pack(...values: unknown[]): Buffer {
-  const writer = new Writer();
+/** Packs what a user gave. */
+export function packFor(destination: Destination | undefined, ...values: unknown[]): Buffer {
+  const writer = new Writer(destination);
   for (const value of values) writer.value(value, 0);
   return writer.buffer.subarray(0, writer.size);
+}
+
+export function pack(...values: unknown[]): Buffer {
+  return packFor(undefined, ...values);
+}
+
+/** The raw form of a value as it is now, whatever the user later does to it. */
+export function snapshot<T>(value: T, destination: Destination): T {
+  return unpack(packFor(destination, value)) as T;
 }
 
 function fromExtension(data: Uint8Array, type: number): unknown {
@@ -174,15 +276,22 @@ export function mapLeaves(raw: unknown, convert: (leaf: unknown, path: readonly 
     path.pop();
     return converted;
   };
+  const finish = (copy: object, items: unknown[]): object => {
+    if (items.some((item) => item instanceof Float)) {
+      wholeFloats.set(copy, new Set(items.flatMap((item, index) => item instanceof Float ? [index] : [])));
+    }
+    return Object.freeze(copy);
+  };
   const visit = (value: unknown): unknown => {
-    if (Array.isArray(value)) return Object.freeze(value.map((item, index) => below(index, item)));
+    if (Array.isArray(value)) return finish(value.map((item, index) => below(index, item)), value);
     if (isPlainObject(value)) {
-      return Object.freeze(Object.fromEntries(Object.entries(value).map(([key, item]) => [key, below(key, item)])));
+      const entries = Object.entries(value).map(([key, item]) => [key, below(key, item)]);
+      return finish(Object.fromEntries(entries) as object, Object.values(value));
     }
     if (!(value instanceof Map)) return convert(value, path);
     const copy = new Map([...value].map(([key, item]) => [visit(key), below(key, item)]));
     for (const name of ["set", "delete", "clear"]) Object.defineProperty(copy, name, { value: refuseChange });
-    return copy;
+    return finish(copy, [...value.values()]);
   };
   return visit(raw);
 }

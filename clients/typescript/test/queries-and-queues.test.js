@@ -22,3 +22,41 @@ scenario("a worker meets a failed job again, and stops when told", async ({ db, 
   assert.deepEqual([done, attempts, errors], [1, [1, 2], ["try again"]]);
   assert.equal(await db.take(root.jobs, { waitMs: 150 }), undefined);
 });
+
+scenario("a handler that would not be run acknowledges nothing", async ({ db, root }) => {
+  function* steps() { yield; }
+  async function* asyncSteps() { yield; }
+  for (const handler of [steps, asyncSteps, () => steps(), async () => asyncSteps(), undefined, "handle"]) {
+    await db.exec("jobs := Queue clone; jobs put(1)");
+    await assert.rejects(db.work(root.jobs, handler, { idleMs: 0 }), TypeError);
+    assert.equal(await root.jobs.size(), 1);
+  }
+});
+
+scenario("a job is acknowledged exactly when its handler has ended well", async ({ db, root }) => {
+  const undone = (job) => db.transact(async () => {
+    await job.ack();
+    throw new RangeError("undo");
+  });
+  for (const [handler, acknowledged, failed] of [
+    [() => ({ then: (resolve) => { setTimeout(resolve); } }), 1, 0],
+    [() => ({ then: (_, reject) => { setTimeout(reject); } }), 0, 1],
+    [() => Promise.reject(new RangeError("mine")), 0, 1],
+    [(job) => { job.ack(); }, 1, 0],
+    [(job) => db.transact(() => job.ack()), 1, 0],
+    [(job) => undone(job).catch(() => undefined), 1, 0],
+    [undone, 0, 1],
+    [(job) => job.release(), 0, 0],
+  ]) {
+    await db.exec("jobs := Queue clone; jobs put(1)");
+    const stop = new AbortController();
+    const errors = [];
+    const onError = async (error) => { errors.push(await db.ping() && error); };
+    const done = await db.work(root.jobs, (job) => {
+      stop.abort();
+      return handler(job);
+    }, { signal: stop.signal, onError });
+    assert.deepEqual([done, await root.jobs.size(), errors.length], [acknowledged, 1 - acknowledged, failed],
+      String(handler));
+  }
+});

@@ -1,3 +1,4 @@
+import assert from "node:assert/strict";
 import { once } from "node:events";
 import net from "node:net";
 import { test } from "node:test";
@@ -52,3 +53,15 @@ export async function collect(iterable) {
 }
 
 export const range = (from, to) => Array.from({ length: to - from }, (_, index) => from + index);
+
+/** A promise, and the function that fulfils it. */
+export function gate() {
+  let open;
+  const opened = new Promise((resolve) => { open = resolve; });
+  return { open, opened };
+}
+
+/** Asserts that `action` throws or rejects. */
+export function refused(action, expected) {
+  return assert.rejects(async () => { await action(); }, expected, String(action));
+}
