@@ -4,6 +4,7 @@ import type { Sending } from "./link.js";
 import { numericPlaces } from "./numeric-steps.js";
 import { Operations } from "./operations.js";
 import { Use, writes, type Op } from "./ops.js";
+import { PipelineScope } from "./scope.js";
 import type { Session } from "./session.js";
 import { AS_VALUE, ResultOf, snapshot, type Destination } from "./wire.js";
 
@@ -57,15 +58,27 @@ export class Pipeline extends Operations<Placeholder> {
     const { atomic = false, key } = checkOptions("pipeline", options, { atomic: Is.boolean, key: Is.text });
     session.checkOutsideTransaction("a pipeline");
     const pipeline = new Pipeline(session, atomic);
-    const collect = (): Promise<void> => pipeline.#collect(build);
-    await (atomic ? session.withoutRequests(collect) : collect());
+    const scope = new PipelineScope();
+    const start = (): unknown => {
+      const result = build(pipeline);
+      return isPending(result) ? Promise.resolve(result) : result; // a lazy thenable, too, runs in the scope
+    };
+    try {
+      const result = atomic ? session.collect(scope, start) : start();
+      // With nothing to wait for, the requests leave now, ahead of those that the caller makes next.
+      checkFinished("the function of a pipeline", isPending(result) ? await result : result);
+    } finally {
+      pipeline.#ended = true;
+    }
+    if (scope.refusal !== undefined) throw scope.refusal;
     const requests = pipeline.#requests;
     if (atomic ? requests.some(({ sending }) => sending.key !== undefined) : key !== undefined) {
       throw new TypeError("a key belongs to a whole atomic pipeline, or to one request of a pipeline that is not");
     }
-    await Promise.all(requests.filter((request) => request.numericPlaces.length > 0).map(async (request) => {
+    const settling = requests.filter((request) => request.numericPlaces.length > 0).map(async (request) => {
       request.op = await session.settleSteps(request.op, request.numericPlaces);
-    }));
+    });
+    if (settling.length > 0) await Promise.all(settling);
     return atomic ? sendAsOne(session, requests, key) : sendEach(session, requests);
   }
 
@@ -74,15 +87,10 @@ export class Pipeline extends Operations<Placeholder> {
     const request = { op: snapshot(op, this.#destination), use, sending, numericPlaces: numericPlaces(op) };
     return new Placeholder(this.#requests.push(request) - 1, this, use !== Use.effect);
   }
+}
 
-  async #collect(build: (pipeline: Pipeline) => unknown): Promise<void> {
-    try {
-      const result = build(this);
-      if (!(result instanceof Placeholder)) checkFinished("the function of a pipeline", await result);
-    } finally {
-      this.#ended = true;
-    }
-  }
+function isPending(result: unknown): boolean {
+  return !(result instanceof Placeholder) && typeof (result as { then?: unknown } | null)?.then === "function";
 }
 
 /** Rejects with the first error, once every request has been answered. */

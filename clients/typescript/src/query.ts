@@ -39,7 +39,8 @@ function cursorFrom(text: string): unknown {
 
 function conditionsFrom(where: unknown): unknown[] {
   if (Array.isArray(where)) return where;
-  if (where instanceof Map || isPlainObject(where)) return entriesOf(where).map(([slot, value]) => [slot, "==", value]);
+  if (where instanceof Map) return entriesOf(where).map(([slot, value]) => [slot, "==", value]);
+  if (isPlainObject(where)) return Reflect.ownKeys(where).map((slot) => [slot, "==", where[slot as string]]);
   throw new TypeError("`where` must be an array of [slot, operator, value], or a plain object or Map of slots that " +
     `must be equal, not ${kindOf(where)}`);
 }

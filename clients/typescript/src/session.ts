@@ -129,10 +129,8 @@ export class Session {
   }
 
   /** Runs the function of an atomic pipeline. */
-  async withoutRequests(collect: () => Promise<void>): Promise<void> {
-    const scope = new PipelineScope();
-    await this.#current.run(scope, collect);
-    if (scope.refusal !== undefined) throw scope.refusal;
+  collect(scope: PipelineScope, build: () => unknown): unknown {
+    return this.#current.run(scope, build);
   }
 
   async transact<T>(body: Body<T>, deadlineMs?: number): Promise<T> {

@@ -16,7 +16,7 @@ const readers = (db) => [
 
 scenario("every form of filter filters", async ({ db }) => {
   await db.exec(INVOICES);
-  const bare = Object.assign(Object.create(null), { org: "b" });
+  const bare = Object.create(null, { org: { value: "b", enumerable: false } });
   for (const read of readers(db)) {
     for (const where of [{ org: "b" }, bare, new Map([["org", "b"]]), [["org", "==", "b"]]]) {
       assert.deepEqual((await read({ where, order: "n", select: ["n"] })).map(({ n }) => n), [1, 2]);

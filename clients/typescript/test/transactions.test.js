@@ -200,6 +200,14 @@ scenario("a pipeline is sent when its function has ended", async ({ db, root }) 
   assert.equal(await root.counter.value, 2);
 });
 
+scenario("a pipeline with a plain function is not overtaken", async ({ db }) => {
+  for (const [value, atomic] of [[1, false], [2, true]]) {
+    const sending = db.pipeline((batch) => batch.set("counter", "value", value), { atomic });
+    assert.equal(await db.get("counter", "value"), value);
+    await sending;
+  }
+});
+
 scenario("a long transaction can assign to indexes", async ({ db, root }) => {
   await db.set(root, "items", range(0, 600));
   await db.transact(async (root) => {
