@@ -18,8 +18,9 @@ static bool writes_by_name(const Symbol *name) {
 
 static bool runs_unseen_code(const Symbol *name) {
     static const char *const runners[] = {
-        "perform",           "performWithArgList", "performOn", "doString",        "doMessage", "doInContext",
-        "slotSetUsingClass", "interpolate",        "getSlot",   "callWithArgList", "delegateTo"};
+        "perform",     "performWithArgList", "performOn",          "doString",  "doMessage",
+        "doInContext", "slotSetUsingClass",  "interpolate",        "getSlot",   "callWithArgList",
+        "delegateTo",  "interpolateCode",    "interpolateInPlace", "mapFromKey"};
     return is_one_of(name, runners, COUNT_OF(runners));
 }
 

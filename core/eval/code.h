@@ -178,6 +178,7 @@ typedef struct Code {
     Blob *instructions, *sites, *loops;
     Values *frozen_nodes; /* `nodes` in an immutable copy of the tree, once a frame has been captured */
     uint32_t frozen_at;   /* the transaction that made that copy */
+    bool knows_templates, has_templates; /* a cache for literals_keep_for_block */
 } Code;
 
 /* NULL if it raised or faulted. Given `locals`, the code has exactly those in registers. */

@@ -27,6 +27,7 @@
     X(list) \
     X(list_loops) \
     X(list_order) \
+    X(list_sum) \
     X(list_text) \
     X(map) \
     /* Numbers, text and time */ \
@@ -34,6 +35,7 @@
     X(number_digits) \
     X(sequence) \
     X(sequence_join) \
+    X(interpolate) \
     X(sequence_edit) \
     X(sequence_case) \
     X(sequence_escape) \
@@ -41,6 +43,7 @@
     X(sequence_binary) \
     X(date) \
     X(date_text) \
+    X(date_parse) \
     X(duration) \
     X(json) \
     X(regex) \

@@ -18,12 +18,24 @@ typedef struct {
 
 typedef struct {
     Object object;
-    double seconds; /* finite */
+    double seconds;           /* finite */
+    int64_t rest_nanoseconds; /* what a long Duration has beyond the nanosecond nearest to `seconds` */
 } Duration;
 
 Date *date_new(Vm *vm, int64_t seconds, uint32_t nanoseconds);
-/* Gives a Duration, or raises if `seconds` is not finite. */
-Value duration_new(Vm *vm, double seconds);
+Value duration_from_nanoseconds(Vm *vm, __int128 nanoseconds);
+/* The nearest whole number of nanoseconds. False from 2^64 seconds on, and for NaN. */
+MUST_USE bool seconds_as_nanoseconds(double seconds, __int128 *nanoseconds);
+MUST_USE bool duration_nanoseconds(const Duration *duration, __int128 *nanoseconds);
+
+static inline double nanoseconds_as_seconds(__int128 nanoseconds) {
+    return (double)((long double)nanoseconds / NANOSECONDS_PER_SECOND);
+}
+
+/* Since 1970. */
+static inline __int128 date_nanoseconds(const Date *date) {
+    return (__int128)date->seconds * NANOSECONDS_PER_SECOND + date->nanoseconds;
+}
 
 /* The calendar's view of the date in its zone. False, with an exception, past year 2 billion either way. */
 MUST_USE bool date_parts(Vm *vm, const Date *date, struct tm *parts);

@@ -66,6 +66,9 @@ void list_reserve(Vm *vm, List *list, size_t capacity);
  * meanwhile. */
 Value list_each(Vm *vm, const List *list, EachMode mode);
 
+/* Starts `foreach` over the running primitive's receiver, a Sequence. */
+Value sequence_each(Vm *vm);
+
 /* For a walk through nested Lists: a copy of its full stack with twice the room, valid until the primitive
  * returns. */
 void *stack_doubled(Vm *vm, const void *items, size_t *capacity, size_t item_size);

@@ -34,8 +34,9 @@ static inline int64_t optional_index(Value number, int64_t fallback) {
     return number == VALUE_NIL ? fallback : number_as_index(number);
 }
 
-/* The number that `text` starts with, after white space: decimal or 0x hexadecimal. NaN if there is none. */
-Value number_parse(Vm *vm, Bytes text);
+/* The number that `text` starts with, after white space: decimal or 0x hexadecimal. NaN if there is none.
+ * `*size` is how many bytes it took. */
+Value number_parse(Vm *vm, Bytes text, size_t *size);
 /* The value of a digit in any base up to 36, in either case; 36 for what is no digit. */
 unsigned digit_value(char digit);
 /* Whether `asString` of a number is still the built-in, so that number_format may stand for it. */
@@ -46,6 +47,11 @@ Value number_from_double(Vm *vm, double real);
 
 static inline bool value_is_nan(Value value) {
     return value_tag(value) == TAG_FLOAT && isnan(((const BoxedNumber *)value_cell(value))->real);
+}
+
+/* Whether `<`, `<=`, `>` and `>=` can hold between the two. `compare` and sorting order NaN all the same. */
+static inline bool values_are_ordered(Value left, Value right) {
+    return !value_is_nan(left) && !value_is_nan(right);
 }
 
 /* A running sum, which starts zeroed. Integers add up exactly, in any order. Doubles add up with their

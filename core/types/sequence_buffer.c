@@ -53,6 +53,10 @@ size_t sequence_wrap(Value sequence, int64_t index) {
     return index < 0 ? 0 : index > length ? length : index;
 }
 
+size_t sequence_wrap_past(Value sequence, int64_t last) {
+    return last == -1 ? sequence_length(sequence) : sequence_wrap(sequence, last + 1);
+}
+
 /* A Text has no room for a bookmark, so the transaction holds one, with the Text that it is for. */
 static Bookmark *bookmark_of(Vm *vm, Value sequence, Bookmark *fresh) {
     Buffer *buffer = value_as(sequence, TAG_BUFFER);
@@ -250,15 +254,13 @@ Value buffer_resize(Vm *vm, Value self, size_t length) {
 
 Value buffer_put(Vm *vm, Value self, size_t index, Item item) {
     Buffer *buffer = value_cell(self);
-    char encoded[sizeof(uint64_t)], digits[NUMBER_TEXT_SIZE];
+    if (!item_check(vm, item, buffer->form)) return VALUE_RAISED;
+    char encoded[sizeof(uint64_t)];
     Items put = {encoded, form_width(buffer->form), buffer->form};
     if (!form_is_text(put.form))
         item_store(encoded, put.form, item);
-    else if (item_is_character(item))
-        put.size = utf8proc_encode_char((int32_t)item, (uint8_t *)encoded);
     else
-        return vm_raise(vm, "text cannot hold %s, which is no character; use setItemType for numbers",
-                        double_format((double)item, digits).data);
+        put.size = utf8proc_encode_char((int32_t)item, (uint8_t *)encoded);
     if (index > buffer->length && buffer_resize(vm, self, index) == VALUE_RAISED) return VALUE_RAISED;
     size_t start = sequence_offset(vm, self, index), end = items_skip(buffer_items(buffer), start, 1);
     if (end - start != put.size) return buffer_splice(vm, self, start, end, put);

@@ -67,6 +67,33 @@ void item_store(char *place, Form form, Item item) {
     memcpy(place, &word, forms[form].width);
 }
 
+bool item_fits(Item item, Form form) {
+    if (form_is_float(form)) return form == FORM_FLOAT64 || !isfinite(item) || isfinite((float)item);
+    if (item != truncl(item)) return false;
+    if (form_is_text(form)) return item_is_character(item);
+    Item half = (Item)(UINT64_C(1) << (8 * forms[form].width - 1));
+    return form >= FORM_INT8 ? item >= -half && item < half : item >= 0 && item < 2 * half;
+}
+
+static const char *misfit_message(Vm *vm, Item item, Form form) {
+    char buffer[NUMBER_TEXT_SIZE];
+    const char *digits =
+        number_format(item_value(vm, item, item == truncl(item) ? FORM_INT64 : FORM_FLOAT64), buffer).data;
+    Value message =
+        form_is_text(form)
+            ? text_format(vm, "text cannot hold %s, which is no character; use setItemType for numbers",
+                          digits)
+            : text_format(vm, "%s cannot hold %s; round it, or use another item type", forms[form].type_name,
+                          digits);
+    return sequence_bytes(message).data;
+}
+
+bool item_check(Vm *vm, Item item, Form form) {
+    if (item_fits(item, form)) return true;
+    vm_raise(vm, "%s", misfit_message(vm, item, form));
+    return false;
+}
+
 Item item_of(Value number) {
     return value_is_integer(number) ? (Item)integer_of(number) : (Item)double_of(number);
 }
@@ -147,12 +174,26 @@ Items items_converted(Vm *vm, Items items, Form form) {
 }
 
 Items items_unified(Vm *vm, Items *items, Items other) {
-    if (form_is_vector(items->form) || form_is_vector(other.form))
+    if (form_is_vector(items->form) || form_is_vector(other.form)) {
+        Item item;
+        for (size_t offset = 0; other.form != items->form && items_next(vm, other, &offset, &item);) {
+            if (item_fits(item, items->form)) continue;
+            vm_fault(vm, ERR_EXCEPTION, "%s", misfit_message(vm, item, items->form));
+            break;
+        }
         return items_converted(vm, other, items->form);
+    }
     if (form_is_text(items->form) && !form_is_text(other.form) && !bulk_is_utf8(vm, items_bytes(other)))
         items->form = FORM_UINT8;
     other.form = items->form;
     return other;
+}
+
+bool sequences_pair_up(Vm *vm, Value left, Value right) {
+    if (sequence_length(left) == sequence_length(right)) return true;
+    vm_raise(vm, "the sequences must have one size, not %zu and %zu", sequence_length(left),
+             sequence_length(right));
+    return false;
 }
 
 static bool same_bytes(Vm *vm, const char *left, const char *right, size_t size) {

@@ -85,6 +85,10 @@ MUST_USE bool form_named(Vm *vm, Value name, Form *form);
 /* A number of a form that is not text, at any alignment. Storing an integer wraps around. */
 Item item_load(const char *place, Form form);
 void item_store(char *place, Form form, Item item);
+/* Whether the form holds the item: an integer type exactly, and float32 rounded but without overflow. */
+bool item_fits(Item item, Form form);
+/* The same, with an exception if it does not. */
+MUST_USE bool item_check(Vm *vm, Item item, Form form);
 Item item_of(Value number);
 Value item_value(Vm *vm, Item item, Form form);
 /* -1, 0 or 1. NaN equals itself and comes last. */
@@ -120,11 +124,13 @@ static inline Items builder_items(const TextBuilder *builder, Form form) {
     return builder->size ? items_from(builder_bytes(builder), form) : (Items){"", 0, form};
 }
 
-/* The same items, one by one, in another form. */
+/* The same items, one by one, in another form. Those that do not fit wrap around. */
 Items items_converted(Vm *vm, Items items, Form form);
 /* Gives `other` in the form of `*items`, so that their bytes can be compared and joined. Text that meets
- * bytes that are not UTF-8 becomes bytes itself. */
+ * bytes that are not UTF-8 becomes bytes itself. An item that the form cannot hold is a fault. */
 Items items_unified(Vm *vm, Items *items, Items other);
+/* False, with an exception, unless the two have as many items as each other. */
+MUST_USE bool sequences_pair_up(Vm *vm, Value left, Value right);
 /* The offset of the first `part` from `start` on, or NO_MATCH. They have one form. */
 size_t items_find(Vm *vm, Items items, Items part, size_t start);
 bool items_start_with(Items items, Items part);
@@ -136,11 +142,15 @@ Items sequence_read(Vm *vm, Value sequence);
 /* Its bytes, as its encoding has them. */
 Bytes sequence_raw(Vm *vm, Value sequence);
 size_t sequence_length(Value sequence);
+/* The item as a Number; nil past the end. */
+Value sequence_item_at(Vm *vm, Value sequence, size_t index);
 /* The offset of an index, or of the end for one past it. */
 size_t sequence_offset(Vm *vm, Value sequence, size_t index);
 size_t sequence_index(Vm *vm, Value sequence, size_t offset);
 /* An index from 0 to the length, for one that counts from the end if negative. */
 size_t sequence_wrap(Value sequence, int64_t index);
+/* The same for the index after `last`, which is where a range that includes `last` ends. */
+size_t sequence_wrap_past(Value sequence, int64_t last);
 bool sequence_is_mutable(Value sequence);
 
 Value immutable_from(Vm *vm, Items items);
@@ -154,7 +164,7 @@ Value buffer_assign(Vm *vm, Value self, Items items);
 Value buffer_splice(Vm *vm, Value self, size_t start, size_t end, Items items);
 /* Cuts it, or fills it up with zeros. */
 Value buffer_resize(Vm *vm, Value self, size_t length);
-/* Grows it if need be. Raises if text cannot hold the item. */
+/* Grows it if need be. Raises unless the item fits. */
 Value buffer_put(Vm *vm, Value self, size_t index, Item item);
 /* Makes room for `size` bytes and gives them for changing in place; NULL after a fault. */
 char *buffer_reserve(Vm *vm, Value self, size_t size);

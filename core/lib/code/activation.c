@@ -4,6 +4,7 @@
 #include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/lib/text/literals.h"
 #include "core/syntax/parser.h"
 #include "core/types/sequence.h"
 
@@ -30,7 +31,9 @@ static Value object_method(Vm *vm, Value self, const Value *args, size_t count) 
 }
 
 static Value object_block(Vm *vm, Value self, const Value *args, size_t count) {
-    return make_block(vm, cell_value(vm_sender(vm)));
+    Value scope = cell_value(vm_sender(vm));
+    literals_keep_for_block(vm, scope);
+    return make_block(vm, scope);
 }
 
 static Value block_call(Vm *vm, Value self, const Value *args, size_t count) {

@@ -13,8 +13,12 @@ enum { STATE_START, STATE_BODY, STATE_FETCH, STATE_NAME };
 
 Value each_variable(Vm *vm, size_t index) {
     const Message *argument = vm_argument(vm, index);
-    if (argument && argument->name) return cell_value(argument->name);
-    return vm_raise(vm, "argument %zu must be the name of a variable", index + 1);
+    const Message *next = argument ? message_next(vm, argument) : NULL;
+    bool is_alone = !next || (message_is_end_of_line(next) && !message_next(vm, next));
+    if (argument && argument->name && is_alone && message_argument_count(argument) == 0 &&
+        message_cached(vm, argument) == VALUE_ABSENT)
+        return cell_value(argument->name);
+    return vm_raise(vm, "argument %zu must be the name of a variable, and nothing more", index + 1);
 }
 
 bool each_bind(Vm *vm, Object *context, Value name, Value value) {
@@ -175,6 +179,7 @@ Value each_step(Vm *vm, Frame *frame, Value result, EachNext next) {
         .position = operands + POSITION,
         .answer = VALUE_ABSENT,
         .key = VALUE_NIL,
+        .item = operands[ITEM],
         .wants_key =
             operands[KEY_NAME] != VALUE_NIL || (mode >= EACH_SELECT_ENTRIES && mode <= EACH_SELECT_IN_PLACE),
     };

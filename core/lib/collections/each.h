@@ -46,6 +46,7 @@ typedef struct {
     Value *position; /* the source's own operands; a stored frame may bring back anything in them */
     Value answer;    /* VALUE_ABSENT, or the result of what the source last asked to have run */
     Value key;       /* set by the source: the item's index or key */
+    Value item;      /* the one that the source gave last */
     bool wants_key;  /* false if nobody will look at `key` */
 } EachCursor;
 

@@ -3,29 +3,77 @@
 #include "core/lib/collections/sliced.h"
 #include "core/lib/libraries.h"
 #include "core/lib/rows.h"
+#include "core/lib/text/literals.h"
+#include "core/syntax/lexer.h"
+#include "core/syntax/parser.h"
 #include "core/types/list.h"
+#include "core/types/sequence_items.h"
 
-/* The position is the next index, and the index to stop at. */
-static Value next_item(Vm *vm, EachCursor *cursor) {
-    List *list = value_as(cursor->self, TAG_LIST);
-    size_t index, end;
-    if (!list || !operand_as_size(cursor->position[0], &index) || !operand_as_size(cursor->position[1], &end))
-        return each_damaged(vm);
-    if (index >= end || index >= list_size(list)) return VALUE_ABSENT;
-    cursor->key = cursor->position[0];
-    cursor->position[0] = value_fixnum(index + 1);
-    return list_at(vm, list, index);
+static Value items_moved(Vm *vm) {
+    return vm_raise(vm,
+                    "items were removed or inserted while a loop was going through them, so it would skip "
+                    "or repeat some; loop over a clone, or use selectInPlace");
 }
 
-/* The position is the index after the next. */
+/* The position of a forward loop. FORWARD_SIZE is the size at the last step; it may be nil. */
+enum { FORWARD_INDEX, FORWARD_END, FORWARD_SIZE };
+
+static inline Value item_at(Vm *vm, Value items, size_t index) {
+    List *list = value_as(items, TAG_LIST);
+    return LIKELY(list != NULL) ? list_at(vm, list, index) : sequence_item_at(vm, items, index);
+}
+
+/* Whether a forward loop that is about to visit `index` has lost its place, now that the size has changed. */
+static bool lost_place(Vm *vm, const EachCursor *cursor, size_t index, size_t size, bool is_foreach) {
+    size_t before;
+    if (!operand_as_size(cursor->position[FORWARD_SIZE], &before) || index == 0 || index > before)
+        return false;
+    /* `foreach` misses nothing if it was at the last item, or if none is left. */
+    if (size < before) return !is_foreach || (index < before && size > 0);
+    return !value_identical(item_at(vm, cursor->self, index - 1), cursor->item) &&
+           value_identical(item_at(vm, cursor->self, index - 1 + size - before), cursor->item);
+}
+
+/* Serves Sequences too, since stored frames of both have one name. */
+static Value next_item(Vm *vm, EachCursor *cursor) {
+    List *list = value_as(cursor->self, TAG_LIST);
+    size_t index, end = FIXNUM_MAX;
+    if (!operand_as_size(cursor->position[FORWARD_INDEX], &index) ||
+        !(list ? operand_as_size(cursor->position[FORWARD_END], &end) : value_is_sequence(cursor->self)))
+        return each_damaged(vm);
+    size_t size = list ? list_size(list) : sequence_length(cursor->self);
+    if (UNLIKELY(cursor->position[FORWARD_SIZE] != value_fixnum(size))) {
+        if (lost_place(vm, cursor, index, size, end == FIXNUM_MAX)) return items_moved(vm);
+        cursor->position[FORWARD_SIZE] = value_fixnum(size);
+    }
+    if (index >= end || index >= size) return VALUE_ABSENT;
+    cursor->key = cursor->position[FORWARD_INDEX];
+    cursor->position[FORWARD_INDEX] = value_fixnum(index + 1);
+    return item_at(vm, cursor->self, index);
+}
+
+/* The position of a backward loop: the index after the next item; and from the last step, if there was one,
+ * the size and that next item. */
+enum { BACKWARD_END, BACKWARD_SIZE, BACKWARD_NEXT };
+
 static Value previous_item(Vm *vm, EachCursor *cursor) {
     List *list = value_as(cursor->self, TAG_LIST);
-    size_t end;
-    if (!list || !operand_as_size(cursor->position[0], &end)) return each_damaged(vm);
-    if (end > list_size(list)) end = list_size(list);
-    if (end == 0) return VALUE_ABSENT;
-    cursor->key = cursor->position[0] = value_fixnum(end - 1);
-    return list_at(vm, list, end - 1);
+    Value *position = cursor->position;
+    size_t end, before;
+    if (!list || !operand_as_size(position[BACKWARD_END], &end)) return each_damaged(vm);
+    size_t size = list_size(list), index = (end < size ? end : size) - 1;
+    if (end == 0 || size == 0) return VALUE_ABSENT;
+    Value item = list_at(vm, list, index);
+    if (operand_as_size(position[BACKWARD_SIZE], &before) && before != size) {
+        /* With the next item gone from the end, the one that is now last must not be the one just visited. */
+        bool moved = end <= size ? !value_identical(item, position[BACKWARD_NEXT])
+                                 : value_identical(item, cursor->item);
+        if (moved) return items_moved(vm);
+    }
+    cursor->key = position[BACKWARD_END] = value_fixnum(index);
+    position[BACKWARD_SIZE] = value_fixnum(size);
+    position[BACKWARD_NEXT] = index > 0 ? list_at(vm, list, index - 1) : VALUE_NIL;
+    return item;
 }
 
 EACH_NATIVE(list_forward_native, "eachItem", next_item);
@@ -35,6 +83,10 @@ Value list_each(Vm *vm, const List *list, EachMode mode) {
     Value position[] = {value_fixnum(0),
                         value_fixnum(mode == EACH_FOREACH ? FIXNUM_MAX : (int64_t)list_size(list))};
     return each_start(vm, &list_forward_native, mode, position, COUNT_OF(position));
+}
+
+Value sequence_each(Vm *vm) {
+    return each_start(vm, &list_forward_native, EACH_FOREACH, (Value[]){value_fixnum(0)}, 1);
 }
 
 SHORT_PRIMITIVE(list_foreach, list_each(vm, value_cell(self), EACH_FOREACH))
@@ -100,7 +152,8 @@ static Value fold_step(Vm *vm, Frame *frame, Value result) {
         operands[FOLD_TOTAL] = result;
     }
     size_t index = backward ? end - 1 - done : done;
-    if (done >= end || index >= list_size(list)) return operands[FOLD_TOTAL];
+    if (done >= end) return operands[FOLD_TOTAL];
+    if (list_size(list) < (backward ? index + 1 : end)) return items_moved(vm);
     operands[FOLD_DONE] = value_fixnum(done + 1);
     return fold_combine(vm, frame, list_at(vm, list, index));
 }
@@ -222,15 +275,34 @@ SHORT_PRIMITIVE(list_contains_identical, search(vm, self, SEARCH_IDENTICAL, args
 SHORT_PRIMITIVE(list_append_if_absent, search(vm, self, SEARCH_APPEND, args, count))
 SHORT_PRIMITIVE(list_remove_equal, search(vm, self, SEARCH_REMOVE, args, count))
 
-#define EXTREME(operator)                                                                                    \
-    "method(\n"                                                                                              \
-    "    measure := call argAt(0)\n"                                                                         \
-    "    best := nil; bestKey := nil\n"                                                                      \
-    "    self foreach(index, item,\n"                                                                        \
-    "        key := if(measure, getSlot(\"item\") doMessage(measure, call sender), getSlot(\"item\"))\n"     \
-    "        if(index == 0 or key "                                                                          \
-    operator" bestKey, best = getSlot(\"item\"); bestKey = key))\n"                                          \
-            "    getSlot(\"best\"))"
+/* A name is only sent, as by `perform`. Any other text is code, and so must not be data. */
+static Value list_map_from_key(Vm *vm, Value self, const Value *args, size_t count) {
+    Bytes source = sequence_as_utf8(vm, args[0]);
+    if (!lexer_reads_as_name(vm, source) && !sender_has_literal(vm, source))
+        return vm_raise(vm, "'mapFromKey' takes a name, or code that is a literal of the method or file that "
+                            "sends it; groupBy(doString(text)) runs any text");
+    Value key = parse_or_raise(vm, source, symbol_intern(vm, bytes_of("mapFromKey")));
+    if (key == VALUE_RAISED) return key;
+    Message *body = message_new(vm, symbol_intern(vm, bytes_of("doMessage"))),
+            *group = message_new(vm, symbol_intern(vm, bytes_of("groupBy")));
+    message_append_argument(vm, body, message_new_literal(vm, key));
+    message_append_argument(vm, group, body);
+    return vm_perform(vm, group, self, vm_sender(vm));
+}
+
+/* No operator holds with NaN, so there `compare` decides, as it does in a sort. */
+// clang-format off
+#define EXTREME(beats) \
+    "method(\n" \
+    "    measure := call argAt(0)\n" \
+    "    best := nil; bestKey := nil; nan := Number constants nan; withNan := false\n" \
+    "    self foreach(index, item,\n" \
+    "        key := if(measure, getSlot(\"item\") doMessage(measure, call sender), getSlot(\"item\"))\n" \
+    "        if(index == 0 or key " beats " bestKey or(\n" \
+    "                (withNan or nan isIdenticalTo(key)) and key compare(bestKey) " beats " 0),\n" \
+    "            best = getSlot(\"item\"); bestKey = key; withNan = nan isIdenticalTo(key)))\n" \
+    "    getSlot(\"best\"))"
+// clang-format on
 
 #define INSERT_NEAR(offset)                                                                                  \
     "method(item, neighbour,\n"                                                                              \
@@ -264,12 +336,9 @@ static const Primitive rows[] = {
         "list(2, 3, 4) reduce(a, b, a * b, 10)", "240"),
     ROW("reverseReduce", list_reverse_reduce, FOLD_PARAMS, "As reduce, from the right.",
         "list(1, 2, 9) reverseReduce(-)", "6"),
-    SOURCE_ROW("sum", "method(self reduce(+))", "", "The items added up; nil if there are none.",
-               "list(4, 5) sum", "9"),
-    SOURCE_ROW("average", "method(self sum / self size)", "", "The sum divided by the size.",
-               "list(4, 5) average", "4.5"),
     SOURCE_ROW("max", EXTREME(">"), "~measure?",
-               "The greatest item, or the one with the greatest measure; nil if there are none.",
+               "The greatest item, or the one with the greatest measure; nil if there are none. NaN is the "
+               "greatest.",
                "list(\"b\", \"aa\") max(size)", "\"aa\""),
     SOURCE_ROW("min", EXTREME("<"), "~measure?",
                "The least item, or the one with the least measure; nil if there are none.",
@@ -296,15 +365,19 @@ static const Primitive rows[] = {
                         "Inserts an item before the first that equals the neighbour, or else at the end.",
                         "list(4, 5) insertBefore(9, 4)", "list(9, 4, 5)"),
     SOURCE_ROW("asMap",
-               "method(\n    result := Map clone\n    self foreach(pair, result atPut(pair at(0), pair "
-               "at(1)))\n    result)",
+               "method(\n"
+               "    result := Map clone\n"
+               "    self foreach(pair,\n"
+               "        if(pair size != 2, Exception raise(\"'asMap' needs items of a key and a value, not "
+               "of \" .. pair size))\n"
+               "        result atPut(pair at(0), pair at(1)))\n"
+               "    result)",
                "", "A Map made from items that are each a List of a key and a value.",
                "list(list(\"a\", 4)) asMap at(\"a\")", "4"),
-    SOURCE_ROW("mapFromKey",
-               "method(source,\n    key := source asMessage\n    self groupBy(item, getSlot(\"item\") "
-               "doMessage(key)))",
-               "source: text", "As groupBy, with the expression given as text.",
-               "list(\"ab\", \"AB\") mapFromKey(\"asUppercase\") at(\"AB\") size", "2"),
+    ROW("mapFromKey", list_map_from_key, "source: text",
+        "As groupBy, by a name or an expression given as text. An expression must be a literal, as for "
+        "interpolate.",
+        "list(\"ab\", \"AB\") mapFromKey(\"asUppercase\") at(\"AB\") size", "2"),
     SOURCE_ROW("asMessage",
                "method(Message clone setArguments(self map(item, Message clone "
                "setCachedResult(getSlot(\"item\")))))",

@@ -7,6 +7,7 @@
 #include "core/lib/libraries.h"
 #include "core/lib/rows.h"
 #include "core/types/list.h"
+#include "core/types/number.h"
 #include "core/types/sequence.h"
 
 typedef struct {
@@ -131,7 +132,7 @@ SHORT_PRIMITIVE(list_sort, sort_into(vm, list_new_like(vm, value_cell(self)), va
 typedef enum { KEYS_SORT_IN_PLACE, KEYS_SORT, KEYS_KEEP } KeysPurpose;
 enum { KEYS_STATE_START, KEYS_STATE_KEYS };
 
-/* Whether `<` between the keys is the order of value_compare, whatever users have defined. */
+/* Whether the keys sort in the order of value_compare, whatever users have defined. */
 static bool keys_are_plain(Vm *vm, List *pairs) {
     bool numbers = true, sequences = true;
     for (size_t i = 0; i < list_size(pairs) && (numbers || sequences) && vm_spend(vm, 1); i += 2) {
@@ -198,7 +199,7 @@ enum {
     MERGE_RIGHT,
     MERGE_OPERANDS
 };
-enum { MERGE_STATE_START, MERGE_STATE_COMPARE };
+enum { MERGE_STATE_START, MERGE_STATE_COMPARE, MERGE_STATE_COMPARE_NAN };
 
 static Value merge_step(Vm *vm, Frame *frame, Value result) {
     Value *operands = frame->base;
@@ -211,7 +212,7 @@ static Value merge_step(Vm *vm, Frame *frame, Value result) {
         right > width || !value_is_object(operands[MERGE_BLOCK]))
         return frame_damaged(vm, frame);
     size_t size = list_size(from);
-    for (bool answered = frame->state == MERGE_STATE_COMPARE; width < size && vm_spend(vm, 1);
+    for (bool answered = frame->state != MERGE_STATE_START; width < size && vm_spend(vm, 1);
          answered = false) {
         size_t start = list_size(to) - left - right;
         size_t middle = start + width < size ? start + width : size,
@@ -226,22 +227,29 @@ static Value merge_step(Vm *vm, Frame *frame, Value result) {
             operands[MERGE_WIDTH] = value_fixnum(width *= 2);
             size = list_size(from);
         } else if (answered) {
-            list_append(vm, to, list_at(vm, from, value_is_true(result) ? middle + right++ : start + left++));
+            bool later_first = value_is_true(result) == (frame->state == MERGE_STATE_COMPARE);
+            list_append(vm, to, list_at(vm, from, later_first ? middle + right++ : start + left++));
         } else {
             /* The later item goes first only if the block says so, which keeps equal items in their order. */
             Value pair[] = {list_at(vm, from, middle + right), list_at(vm, from, start + left)};
             operands[MERGE_LEFT] = value_fixnum(left);
             operands[MERGE_RIGHT] = value_fixnum(right);
-            frame->state = MERGE_STATE_COMPARE;
-            return vm_call(vm, operands[MERGE_BLOCK], frame_self(frame), pair, 2);
+            /* A block that uses `<` ranks NaN with everything, which would leave the other items unsorted
+             * too. So an earlier NaN stays first only if the block says so. */
+            bool turned = value_is_nan(pair[1]) && !value_is_nan(pair[0]);
+            frame->state = turned ? MERGE_STATE_COMPARE_NAN : MERGE_STATE_COMPARE;
+            return vm_call(vm, operands[MERGE_BLOCK], frame_self(frame),
+                           (Value[]){pair[turned], pair[!turned]}, 2);
         }
     }
     if (target != from) list_take_items(vm, target, from);
     return unless_faulted(vm, cell_value(target));
 }
 
-static const Native merge_native = {
-    .name = "sortBy", .states = {"start", "compare"}, .operands = MERGE_OPERANDS, .step = merge_step};
+static const Native merge_native = {.name = "sortBy",
+                                    .states = {"start", "compare", "compareNan"},
+                                    .operands = MERGE_OPERANDS,
+                                    .step = merge_step};
 
 static Value start_merge(Vm *vm, Value self, Value block, List *target) {
     Value operands[MERGE_OPERANDS] = {block,
@@ -262,10 +270,10 @@ static const Primitive rows[] = {
         "list(5, 4, 6) sort", "list(4, 5, 6)"),
     ROW("sortBy", list_sort_by, "before: block",
         "A new List of the items, sorted by a block that says whether its first argument goes before its "
-        "second.",
+        "second. NaN goes last unless the block puts it first.",
         "list(5, 4, 6) sortBy(block(a, b, a > b))", "list(6, 5, 4)"),
     ROW("sortByKey", list_sort_by_key, EACH_PARAMS,
-        "A new List of the items, sorted with < on the body's value for each.",
+        "A new List of the items, sorted with < on the body's value for each; NaN comes last.",
         "list(\"bb\", \"c\") sortByKey(size)", "list(\"c\", \"bb\")"),
     ROW("sortKey", list_sort_key, EACH_PARAMS,
         "A SchwartzianList of the items, with the body's value as the key of each.",
@@ -296,10 +304,18 @@ static const Primitive keyed_rows[] = {
     SOURCE_ROW("sort",
                "method(\n"
                "    asked := call\n"
-               "    operator := if(call hasArgs, call argAt(0) name, \"<\")\n"
+               "    if(call argCount == 2,\n"
+               "        Exception raise(\"'sort' takes (), (operator) or (left, right, body)\"))\n"
+               "    operator := if(call argCount == 1, call argAt(0) name, \"<\")\n"
+               "    nan := Number constants nan\n"
                "    before := if(call argCount < 3,\n"
-               "        block(a, b, a first perform(operator, b first)),\n"
                "        block(a, b,\n"
+               "            if(nan isIdenticalTo(a first) or nan isIdenticalTo(b first),\n"
+               "                a first compare(b first) perform(operator, 0),\n"
+               "                a first perform(operator, b first))),\n"
+               "        block(a, b,\n"
+               "            if(nan isIdenticalTo(a first), return false)\n"
+               "            if(nan isIdenticalTo(b first), return true)\n"
                "            asked sender setSlot(asked argAt(0) name, a first)\n"
                "            asked sender setSlot(asked argAt(1) name, b first)\n"
                "            asked evalArgAt(2)))\n"

@@ -5,13 +5,9 @@
 #include "core/types/number.h"
 #include "core/types/tree/codec.h"
 
-static inline int64_t index_of(Value number) {
-    return LIKELY(value_is_fixnum(number)) ? fixnum_of(number) : number_as_index(number);
-}
-
 /* False, with an exception, unless the number is an index of the List or, with `or_end`, its size. */
 static inline bool check_index(Vm *vm, const List *list, Value number, bool or_end, size_t *index) {
-    *index = index_of(number);
+    *index = fixnum_of(number);
     if (LIKELY(*index < list_size(list) + or_end)) return true;
     char digits[NUMBER_TEXT_SIZE];
     vm_raise(vm, "index out of bounds: %s is outside a list of %zu", number_format(number, digits).data,
@@ -30,7 +26,7 @@ SHORT_PRIMITIVE(object_in, vm_send(vm, args[0], SYMBOL(vm, contains), &self, 1))
 SHORT_PRIMITIVE(list_count, value_fixnum(list_size(value_cell(self))))
 SHORT_PRIMITIVE(list_is_empty, value_bool(list_size(value_cell(self)) == 0))
 SHORT_PRIMITIVE(list_is_not_empty, value_bool(list_size(value_cell(self)) > 0))
-SHORT_PRIMITIVE(list_item, item_or_nil(vm, self, index_of(args[0])))
+SHORT_PRIMITIVE(list_item, item_or_nil(vm, self, fixnum_of(args[0])))
 SHORT_PRIMITIVE(list_first, item_or_nil(vm, self, 0))
 SHORT_PRIMITIVE(list_second, item_or_nil(vm, self, 1))
 SHORT_PRIMITIVE(list_third, item_or_nil(vm, self, 2))
@@ -117,8 +113,8 @@ static Value list_capacity(Vm *vm, Value self, const Value *args, size_t count) 
 
 static Value list_preallocate(Vm *vm, Value self, const Value *args, size_t count) {
     List *list = value_cell(self);
-    if (index_of(args[0]) > 0 && !(list->object.cell.flags & CELL_STORED))
-        list_reserve(vm, list, index_of(args[0]));
+    if (fixnum_of(args[0]) > 0 && !(list->object.cell.flags & CELL_STORED))
+        list_reserve(vm, list, fixnum_of(args[0]));
     return unless_faulted(vm, self);
 }
 
@@ -153,7 +149,7 @@ static void keep_between(Vm *vm, List *list, size_t start, size_t end) {
 
 static Value list_set_size(Vm *vm, Value self, const Value *args, size_t count) {
     List *list = value_cell(self);
-    int64_t size = index_of(args[0]);
+    int64_t size = fixnum_of(args[0]);
     if (size < 0) return vm_raise(vm, "a List cannot have the negative size %lld", (long long)size);
     if ((size_t)size < list_size(list)) keep_between(vm, list, 0, size);
     if ((size_t)size > 2 * list_size(list)) list_reserve(vm, list, size);
@@ -240,14 +236,14 @@ static Value list_flatten(Vm *vm, Value self, const Value *args, size_t count) {
     return result == VALUE_RAISED ? vm_raise(vm, "a List that contains itself cannot be flattened") : result;
 }
 
-#define SLICE_PARAMS "start: number, end?: number, step?: number"
+#define SLICE_PARAMS "start: int, end?: int, step?: int"
 
 static const Primitive list_rows[] = {
     ROW("with", list_with, "items...", "A clone with these items added.", "List with(4, 5)", "list(4, 5)"),
     ROW("size", list_count, "", "The number of items.", "list(4, 5) size", "2"),
     ROW("isEmpty", list_is_empty, "", "Whether it has no items.", "list isEmpty", "true"),
     ROW("isNotEmpty", list_is_not_empty, "", "Whether it has any item.", "list(nil) isNotEmpty", "true"),
-    ROW("at", list_item, "index: number",
+    ROW("at", list_item, "index: int",
         "The item at an index, counting from 0 or, if negative, from the end; nil if there is none.",
         "list(4, 5, 6) at(-1)", "6"),
     ROW("first", list_first, "", "The first item, or nil.", "list(4, 5, 6) first", "4"),
@@ -267,7 +263,7 @@ static const Primitive list_rows[] = {
         "list(1, list(2, list(3))) flatten", "list(1, 2, 3)"),
     ROW("capacity", list_capacity, "", "How many items it has room for in memory.",
         "list(4, 5) capacity >= 2", "true"),
-    ROW("preallocateToSize", list_preallocate, "size: number",
+    ROW("preallocateToSize", list_preallocate, "size: int",
         "Makes room for that many items in a List that is not yet stored.",
         "list preallocateToSize(9) capacity", "9"),
     MUTATING_ROW("append", list_append_all, "item, more...", "Adds items at the end.", "list(4) append(5, 6)",
@@ -278,14 +274,14 @@ static const Primitive list_rows[] = {
                  "list(4) prepend(3, 2)", "list(2, 3, 4)"),
     MUTATING_ROW("appendSeq", list_append_lists, "lists...", "Adds the items of other Lists at the end.",
                  "list(4) appendSeq(list(5, 6))", "list(4, 5, 6)"),
-    MUTATING_ROW("atPut", list_at_put, "index: number, item", "Replaces the item at an index.",
+    MUTATING_ROW("atPut", list_at_put, "index: int, item", "Replaces the item at an index.",
                  "list(4, 5) atPut(1, 9)", "list(4, 9)"),
-    MUTATING_ROW("atInsert", list_at_insert, "index: number, item",
-                 "Inserts an item so that it has this index.", "list(4, 5) atInsert(1, 9)", "list(4, 9, 5)"),
-    MUTATING_ROW("insertAt", list_insert_at, "item, index: number", "As atInsert, with the item first.",
+    MUTATING_ROW("atInsert", list_at_insert, "index: int, item", "Inserts an item so that it has this index.",
+                 "list(4, 5) atInsert(1, 9)", "list(4, 9, 5)"),
+    MUTATING_ROW("insertAt", list_insert_at, "item, index: int", "As atInsert, with the item first.",
                  "list(4, 5) insertAt(9, 2)", "list(4, 5, 9)"),
-    MUTATING_ROW("removeAt", list_remove_index, "index: number",
-                 "Removes the item at an index, and gives it.", "list(4, 5) removeAt(1)", "5"),
+    MUTATING_ROW("removeAt", list_remove_index, "index: int", "Removes the item at an index, and gives it.",
+                 "list(4, 5) removeAt(1)", "5"),
     MUTATING_ROW("removeFirst", list_remove_first, "", "Removes the first item and gives it, or nil.",
                  "list(4, 5) removeFirst", "4"),
     MUTATING_ROW("removeLast", list_remove_last, "", "Removes the last item and gives it, or nil.",
@@ -293,9 +289,9 @@ static const Primitive list_rows[] = {
     MUTATING_ROW("pop", list_remove_last, "", "The same as removeLast.", "list(4, 5) pop", "5"),
     MUTATING_ROW("removeAll", list_empty, "", "Removes every item.", "list(4, 5) removeAll", "list"),
     MUTATING_ROW("empty", list_empty, "", "The same as removeAll.", "list(4, 5) empty", "list"),
-    MUTATING_ROW("swapIndices", list_swap, "one: number, other: number", "Exchanges two items.",
+    MUTATING_ROW("swapIndices", list_swap, "one: int, other: int", "Exchanges two items.",
                  "list(4, 5, 6) swapIndices(0, 2)", "list(6, 5, 4)"),
-    MUTATING_ROW("setSize", list_set_size, "size: number", "Cuts it to a size, or fills it up with nil.",
+    MUTATING_ROW("setSize", list_set_size, "size: int", "Cuts it to a size, or fills it up with nil.",
                  "list(4) setSize(2)", "list(4, nil)"),
     MUTATING_ROW("sliceInPlace", list_slice_in_place, SLICE_PARAMS, "Keeps only what slice would give.",
                  "list(4, 5, 6) sliceInPlace(1)", "list(5, 6)"),

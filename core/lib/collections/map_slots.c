@@ -276,17 +276,21 @@ static const Primitive map_rows[] = {
     MUTATING_ROW("empty", map_empty, "", "Removes every key.", AB "empty", "Map clone"),
     MUTATING_ROW("mergeInPlace", map_merge_in_place, "other: map", "Puts in every entry of another Map.",
                  AB "mergeInPlace(Map with(\"b\", 5))", "Map with(\"a\", 1, \"b\", 5)"),
-    MUTATING_SOURCE_ROW(
-        "addKeysAndValues",
-        "method(keys, values, keys foreach(index, key, self atPut(key, values at(index))); self)",
-        "keys: list, values: list", "Puts in each key with the value at the same index.",
-        "Map clone addKeysAndValues(list(\"a\"), list(1))", "Map with(\"a\", 1)"),
+    MUTATING_SOURCE_ROW("addKeysAndValues",
+                        "method(keys, values,\n"
+                        "    if(keys size != values size,\n"
+                        "        Exception raise(\"there are \" .. keys size .. \" keys but \" .. values "
+                        "size .. \" values\"))\n"
+                        "    keys foreach(index, key, self atPut(key, values at(index)))\n"
+                        "    self)",
+                        "keys: list, values: list", "Puts in each key with the value at the same index.",
+                        "Map clone addKeysAndValues(list(\"a\"), list(1))", "Map with(\"a\", 1)"),
     SOURCE_ROW("merge", "method(other, self clone mergeInPlace(other))", "other: map",
                "A clone with every entry of another Map put in.", AB "merge(Map with(\"b\", 5)) values",
                "list(1, 5)"),
     SOURCE_ROW("reverseMap", "method(self with addKeysAndValues(self values, self keys))", "",
-               "A new Map from each value to its key.", "Map with(\"a\", \"x\") reverseMap at(\"x\")",
-               "\"a\""),
+               "A new Map from each value to its key; of keys with one value, the last.",
+               "Map with(\"a\", \"x\") reverseMap at(\"x\")", "\"a\""),
     ROW("asObject", map_as_object, "", "A new object with a slot for each entry.", AB "asObject b", "2"),
     SOURCE_ROW("justSerialized", SERIALIZED("Map"), "stream",
                "Writes source that makes a Map of the same entries.", "doString(" AB "serialized) values",

@@ -43,25 +43,21 @@ Date *date_to_fill(Vm *vm, Value receiver) {
     return as_date(receiver);
 }
 
-/* A double near today's date is exact to about a microsecond: the digits beyond that are noise. */
-static int64_t nanoseconds_of(double seconds) {
-    double whole = floor(seconds), microseconds = round((seconds - whole) * 1e6);
-    return whole + microseconds / 1e6 == seconds ? (int64_t)microseconds * 1000
-                                                 : llround((seconds - whole) * 1e9);
+/* Sets the date to so many nanoseconds since 1970. */
+static Value date_set_instant(Vm *vm, Date *date, __int128 nanoseconds) {
+    __int128 seconds = nanoseconds / NANOSECONDS_PER_SECOND - (nanoseconds % NANOSECONDS_PER_SECOND < 0);
+    if (seconds < INT64_MIN || seconds > INT64_MAX) return out_of_range(vm);
+    vm_write(vm, date);
+    date->seconds = (int64_t)seconds;
+    date->nanoseconds = (uint32_t)(nanoseconds - seconds * NANOSECONDS_PER_SECOND);
+    return cell_value(date);
 }
 
 /* Sets the date to a number of seconds after an instant. */
 static Value date_set(Vm *vm, Date *date, int64_t seconds, int64_t nanoseconds, Value later) {
-    double real = double_of(later);
-    if (!value_is_integer(later) && !(fabs(real) < 0x1p62)) return out_of_range(vm);
-    int64_t whole = value_is_integer(later) ? integer_of(later) : (int64_t)floor(real);
-    if (!value_is_integer(later)) nanoseconds += nanoseconds_of(real);
-    if (__builtin_add_overflow(seconds, whole + nanoseconds / NANOSECONDS_PER_SECOND, &seconds))
-        return out_of_range(vm);
-    vm_write(vm, date);
-    date->seconds = seconds;
-    date->nanoseconds = nanoseconds % NANOSECONDS_PER_SECOND;
-    return cell_value(date);
+    __int128 span = value_is_integer(later) ? (__int128)integer_of(later) * NANOSECONDS_PER_SECOND : 0;
+    if (!value_is_integer(later) && !seconds_as_nanoseconds(double_of(later), &span)) return out_of_range(vm);
+    return date_set_instant(vm, date, (__int128)seconds * NANOSECONDS_PER_SECOND + nanoseconds + span);
 }
 
 static Date present(Vm *vm) {
@@ -86,9 +82,8 @@ static Value date_is_today(Vm *vm, Value self, const Value *args, size_t count) 
 }
 
 static Value seconds_between(Vm *vm, const Date *earlier, const Date *later) {
-    __int128 nanoseconds = ((__int128)later->seconds - earlier->seconds) * NANOSECONDS_PER_SECOND +
-                           later->nanoseconds - earlier->nanoseconds;
-    return number_from_double(vm, (double)((long double)nanoseconds / NANOSECONDS_PER_SECOND));
+    return number_from_double(vm,
+                              nanoseconds_as_seconds(date_nanoseconds(later) - date_nanoseconds(earlier)));
 }
 
 static int date_compare(Vm *vm, const void *left, const void *right) {
@@ -98,9 +93,9 @@ static int date_compare(Vm *vm, const void *left, const void *right) {
 }
 
 static Value date_move(Vm *vm, Value self, Value duration, int direction) {
-    double seconds = direction * ((Duration *)value_cell(duration))->seconds;
-    Date *date = as_date(self);
-    return date_set(vm, date, date->seconds, date->nanoseconds, value_float(vm, seconds));
+    __int128 span;
+    if (!duration_nanoseconds(value_cell(duration), &span)) return out_of_range(vm);
+    return date_set_instant(vm, as_date(self), date_nanoseconds(as_date(self)) + direction * span);
 }
 
 /* A sum is made from the receiver's protos, not from the receiver, which it would keep stored. */
@@ -117,7 +112,8 @@ static Value date_minus(Vm *vm, Value self, const Value *args, size_t count) {
     if (value_tag(args[0]) != TAG_DATE)
         return vm_raise(vm, "only a Date or a Duration can be taken from a Date, not %s",
                         value_type_name(vm, args[0]));
-    return duration_new(vm, double_of(seconds_between(vm, as_date(args[0]), as_date(self))));
+    return duration_from_nanoseconds(vm,
+                                     date_nanoseconds(as_date(self)) - date_nanoseconds(as_date(args[0])));
 }
 
 static Value date_copy(Vm *vm, Value self, const Value *args, size_t count) {
@@ -152,13 +148,23 @@ static Value get_part(Vm *vm, Value self, Part part) {
     return value_fixnum(*part_in(&parts, part) + part_bases[part]);
 }
 
-/* A part beyond its range carries over into the next. */
+static int days_in_month(const struct tm *parts) {
+    struct tm last = {.tm_year = parts->tm_year, .tm_mon = parts->tm_mon + 1, .tm_mday = 0};
+    timegm(&last);
+    return last.tm_mday;
+}
+
+/* A number beyond the part's range carries over into the next part. */
 static Value set_part(Vm *vm, Value self, Part part, Value number) {
     Date *date = as_date(self);
     struct tm parts;
     if (!date_parts(vm, date, &parts)) return VALUE_RAISED;
     if (!(fabs(double_of(number)) <= GREATEST_PART)) return out_of_range(vm);
-    *part_in(&parts, part) = (int)number_truncated(number) - part_bases[part];
+    int64_t whole;
+    if (!number_as_integer(number, &whole))
+        return vm_raise(vm, "only the second of a date can have a fraction; add a Duration, or use floor");
+    *part_in(&parts, part) = (int)whole - part_bases[part];
+    if (part <= MONTH && parts.tm_mday > days_in_month(&parts)) parts.tm_mday = days_in_month(&parts);
     return date_set(vm, date, timegm(&parts), date->nanoseconds, value_fixnum(-date->offset_seconds));
 }
 
@@ -196,18 +202,19 @@ static bool is_offset(int64_t seconds) {
     return seconds > -SECONDS_PER_DAY && seconds < SECONDS_PER_DAY && seconds % 60 == 0;
 }
 
-static Value set_zone(Vm *vm, Value self, int64_t minutes_west, bool daylight) {
-    int64_t offset = (daylight * 60 - minutes_west) * 60;
-    if (!is_offset(offset)) return vm_raise(vm, "a zone is given in minutes west of UTC, less than a day");
+static Value set_zone(Vm *vm, Value self, Value minutes_west, bool daylight) {
+    int64_t offset = (daylight * 60 - number_as_index(minutes_west)) * 60;
+    if (!is_offset(offset) || double_of(minutes_west) != trunc(double_of(minutes_west)))
+        return vm_raise(vm, "a zone is given in whole minutes west of UTC, less than a day");
     vm_write(vm, as_date(self));
     as_date(self)->offset_seconds = (int32_t)offset;
     as_date(self)->daylight = daylight;
     return self;
 }
 
-SHORT_PRIMITIVE(date_to_utc, set_zone(vm, self, 0, false))
-SHORT_PRIMITIVE(date_set_offset, set_zone(vm, self, number_as_index(args[0]), false))
-SHORT_PRIMITIVE(date_to_zone, set_zone(vm, self, number_as_index(args[0]), value_is_true(args[1])))
+SHORT_PRIMITIVE(date_to_utc, set_zone(vm, self, value_fixnum(0), false))
+SHORT_PRIMITIVE(date_set_offset, set_zone(vm, self, args[0], false))
+SHORT_PRIMITIVE(date_to_zone, set_zone(vm, self, args[0], value_is_true(args[1])))
 SHORT_PRIMITIVE(date_offset_seconds, value_fixnum(as_date(self)->offset_seconds))
 SHORT_PRIMITIVE(date_is_daylight, value_bool(as_date(self)->daylight))
 
@@ -288,11 +295,13 @@ static const Primitive dates[] = {
     ROW("hour", date_hour, "", "The hour, from 0 to 23.", SAMPLE "hour", "1"),
     ROW("minute", date_minute, "", "The minute.", SAMPLE "minute", "46"),
     ROW("second", date_second, "", "The second, with its fraction.", "Date fromNumber(61.5) second", "1.5"),
-    MUTATING_ROW("setYear", date_set_year, "year: number", "Sets the year.", "Date clone setYear(1971)",
+    MUTATING_ROW("setYear", date_set_year, "year: number", "Sets the year. 29 February may become the 28th.", "Date clone setYear(1971)",
                  "Date fromNumber(365 * 86400)"),
-    MUTATING_ROW("setMonth", date_set_month, "month: number", "Sets the month. Too great a part carries over.",
+    MUTATING_ROW("setMonth", date_set_month, "month: number", 
+                 "Sets the month; 13 is next January. A day that the month lacks becomes its last.",
                  "Date clone setMonth(2)", "Date fromNumber(31 * 86400)"),
-    MUTATING_ROW("setDay", date_set_day, "day: number", "Sets the day of the month.", "Date clone setDay(2)",
+    MUTATING_ROW("setDay", date_set_day, "day: number", "Sets the day of the month. Too great a part carries over.",
+                 "Date clone setDay(2)",
                  "Date fromNumber(86400)"),
     MUTATING_ROW("setHour", date_set_hour, "hour: number", "Sets the hour.", "Date clone setHour(1)",
                  "Date fromNumber(3600)"),
@@ -313,7 +322,7 @@ static const Primitive dates[] = {
         "true"),
     ROW("isPast", date_is_past, "", "Whether it is before now.", "Date clone isPast", "true"),
     ROW("isToday", date_is_today, "", "Whether it is today in its zone.", "Date clone isToday", "false"),
-    ROW("isValidTime", date_is_valid_time, "hour: number, minute: number, second: number",
+    ROW("isValidTime", date_is_valid_time, "hour: int, minute: int, second: int",
         "Whether a day has that time. Negative parts count back.", "Date isValidTime(24, 0, 0)", "false"),
     MUTATING_ROW("setGmtOffset", date_set_offset, "minutesWest: number", "Shows the same instant in another zone.",
                  SAMPLE "setGmtOffset(300)", SAMPLE),

@@ -1,4 +1,7 @@
-/* Durations. The payload is the seconds, as a float64. A year has 365 days. */
+/* Durations. A year has 365 days.
+ *
+ * The payload is the seconds, as a float64. After some weeks that no longer tells nanoseconds apart, so where
+ * it would lose any, the payload is [seconds, rest_nanoseconds]. */
 #include <math.h>
 
 #include "core/lib/libraries.h"
@@ -13,27 +16,83 @@ static double seconds_of(Value duration) {
     return ((Duration *)value_cell(duration))->seconds;
 }
 
+bool seconds_as_nanoseconds(double seconds, __int128 *nanoseconds) {
+    if (!(fabs(seconds) < 0x1p64)) return false;
+    /* A double near today's date is exact to about a microsecond: the digits beyond that are noise. */
+    double whole = trunc(seconds), microseconds = round((seconds - whole) * 1e6);
+    int64_t fraction = whole + microseconds / 1e6 == seconds ? (int64_t)microseconds * 1000
+                                                             : llround((seconds - whole) * 1e9);
+    *nanoseconds = (__int128)whole * NANOSECONDS_PER_SECOND + fraction;
+    return true;
+}
+
+bool duration_nanoseconds(const Duration *duration, __int128 *nanoseconds) {
+    if (!seconds_as_nanoseconds(duration->seconds, nanoseconds)) return false;
+    *nanoseconds += duration->rest_nanoseconds;
+    return true;
+}
+
+/* False unless the length is a whole number of nanoseconds. Other lengths are worked on as doubles. */
+static bool exact_nanoseconds(Value duration, __int128 *nanoseconds) {
+    return duration_nanoseconds(value_cell(duration), nanoseconds) &&
+           nanoseconds_as_seconds(*nanoseconds) == seconds_of(duration);
+}
+
 static Value duration_set(Vm *vm, Value self, double seconds) {
     if (!isfinite(seconds)) return vm_raise(vm, "a Duration must be finite");
     Duration *duration = value_cell(self);
     vm_write(vm, duration);
     duration->seconds = seconds;
+    duration->rest_nanoseconds = 0;
     return self;
 }
 
-Value duration_new(Vm *vm, double seconds) {
-    return duration_set(vm, cell_value(object_new_tagged(vm, TAG_DURATION, BUILTIN(vm, DURATION))), seconds);
+static Value duration_set_exactly(Vm *vm, Value self, __int128 nanoseconds) {
+    __int128 nearest;
+    duration_set(vm, self, nanoseconds_as_seconds(nanoseconds));
+    if (seconds_as_nanoseconds(seconds_of(self), &nearest))
+        ((Duration *)value_cell(self))->rest_nanoseconds = (int64_t)(nanoseconds - nearest);
+    return self;
+}
+
+static Value empty_duration(Vm *vm) {
+    return cell_value(object_new_tagged(vm, TAG_DURATION, BUILTIN(vm, DURATION)));
+}
+
+Value duration_from_nanoseconds(Vm *vm, __int128 nanoseconds) {
+    return duration_set_exactly(vm, empty_duration(vm), nanoseconds);
+}
+
+/* Sets `target` to `left` plus or minus `right`. */
+static Value set_sum(Vm *vm, Value target, Value left, int sign, Value right) {
+    __int128 one, other;
+    if (exact_nanoseconds(left, &one) && exact_nanoseconds(right, &other))
+        return duration_set_exactly(vm, target, one + sign * other);
+    return duration_set(vm, target, seconds_of(left) + sign * seconds_of(right));
+}
+
+static __int128 unit_nanoseconds(Unit unit) {
+    return (__int128)unit_seconds[unit] * NANOSECONDS_PER_SECOND;
 }
 
 /* Each part has the sign of the whole. */
 static double part_of(Value duration, Unit unit) {
+    __int128 exact;
+    if (exact_nanoseconds(duration, &exact)) {
+        if (unit != YEARS) exact %= unit_nanoseconds(unit - 1);
+        __int128 whole_units = exact / unit_nanoseconds(unit);
+        return unit == SECONDS ? nanoseconds_as_seconds(exact) : (double)whole_units;
+    }
     double rest = unit == YEARS ? seconds_of(duration) : fmod(seconds_of(duration), unit_seconds[unit - 1]);
     return unit == SECONDS ? rest : trunc(rest / unit_seconds[unit]);
 }
 
 static Value set_part(Vm *vm, Value self, Unit unit, Value number) {
-    double others = seconds_of(self) - part_of(self, unit) * unit_seconds[unit];
-    return duration_set(vm, self, others + double_of(number) * unit_seconds[unit]);
+    Value old = duration_set(vm, empty_duration(vm), part_of(self, unit) * unit_seconds[unit]);
+    Value new = duration_set(vm, empty_duration(vm), double_of(number) * unit_seconds[unit]);
+    return new == VALUE_RAISED || old == VALUE_RAISED
+               ? VALUE_RAISED
+               : set_sum(vm, self, set_sum(vm, old, self, -1, old), 1, new);
 }
 
 SHORT_PRIMITIVE(duration_years, number_from_double(vm, part_of(self, YEARS)))
@@ -47,13 +106,13 @@ SHORT_PRIMITIVE(duration_set_hours, set_part(vm, self, HOURS, args[0]))
 SHORT_PRIMITIVE(duration_set_minutes, set_part(vm, self, MINUTES, args[0]))
 SHORT_PRIMITIVE(duration_set_seconds, set_part(vm, self, SECONDS, args[0]))
 SHORT_PRIMITIVE(duration_as_number, number_from_double(vm, seconds_of(self)))
-SHORT_PRIMITIVE(duration_from_number, self == BUILTIN(vm, DURATION)
-                                          ? duration_new(vm, double_of(args[0]))
-                                          : duration_set(vm, self, double_of(args[0])))
-SHORT_PRIMITIVE(duration_plus, duration_new(vm, seconds_of(self) + seconds_of(args[0])))
-SHORT_PRIMITIVE(duration_minus, duration_new(vm, seconds_of(self) - seconds_of(args[0])))
-SHORT_PRIMITIVE(duration_add, duration_set(vm, self, seconds_of(self) + seconds_of(args[0])))
-SHORT_PRIMITIVE(duration_subtract, duration_set(vm, self, seconds_of(self) - seconds_of(args[0])))
+SHORT_PRIMITIVE(duration_from_number,
+                duration_set(vm, self == BUILTIN(vm, DURATION) ? empty_duration(vm) : self,
+                             double_of(args[0])))
+SHORT_PRIMITIVE(duration_plus, set_sum(vm, empty_duration(vm), self, 1, args[0]))
+SHORT_PRIMITIVE(duration_minus, set_sum(vm, empty_duration(vm), self, -1, args[0]))
+SHORT_PRIMITIVE(duration_add, set_sum(vm, self, self, 1, args[0]))
+SHORT_PRIMITIVE(duration_subtract, set_sum(vm, self, self, -1, args[0]))
 
 static Value duration_as_string(Vm *vm, Value self, const Value *args, size_t count) {
     static const char letters[] = "YydHMS";
@@ -74,6 +133,8 @@ static Value duration_as_string(Vm *vm, Value self, const Value *args, size_t co
         }
         size_t field = letter - letters;
         double part = part_of(self, fields[field].unit);
+        /* Six decimals must not round up to a minute that the other parts lack. */
+        if (fields[field].unit == SECONDS) part = fmax(-59.999999, fmin(part, 59.999999));
         builder_format(&text, "%0*.*f", fields[field].width, fields[field].decimals, part == 0 ? 0 : part);
         i++;
     }
@@ -81,16 +142,31 @@ static Value duration_as_string(Vm *vm, Value self, const Value *args, size_t co
 }
 
 static int duration_compare(Vm *vm, const void *left, const void *right) {
-    return item_compare(seconds_of(cell_value(left)), seconds_of(cell_value(right)));
+    const Duration *one = left, *other = right;
+    int order = item_compare(one->seconds, other->seconds);
+    return order ? order : item_compare(one->rest_nanoseconds, other->rest_nanoseconds);
 }
 
 static void duration_encode(Vm *vm, const void *cell, msgpack_packer *packer) {
-    msgpack_pack_double(packer, seconds_of(cell_value(cell)));
+    const Duration *duration = cell;
+    if (duration->rest_nanoseconds != 0) msgpack_pack_array(packer, 2);
+    msgpack_pack_double(packer, duration->seconds);
+    if (duration->rest_nanoseconds != 0) msgpack_pack_int64(packer, duration->rest_nanoseconds);
 }
 
 static bool duration_decode(Vm *vm, void *cell, const msgpack_object *payload) {
+    Duration *duration = cell;
+    duration->rest_nanoseconds = 0;
+    if (payload->type == MSGPACK_OBJECT_ARRAY && payload->via.array.size == 2) {
+        const msgpack_object *rest = &payload->via.array.ptr[1];
+        if (rest->type !=
+            (rest->via.i64 < 0 ? MSGPACK_OBJECT_NEGATIVE_INTEGER : MSGPACK_OBJECT_POSITIVE_INTEGER))
+            return false;
+        duration->rest_nanoseconds = rest->via.i64;
+        payload = payload->via.array.ptr;
+    }
     if (payload->type != MSGPACK_OBJECT_FLOAT64 || !isfinite(payload->via.f64)) return false;
-    ((Duration *)cell)->seconds = payload->via.f64;
+    duration->seconds = payload->via.f64;
     return true;
 }
 
@@ -126,7 +202,10 @@ static const Primitive durations[] = {
     ROW("asString", duration_as_string, "format?: text", "Text with the parts in place of `%Y %d %H %M %S`.",
         OF(3725) "asString(\"%H:%M\")", "\"01:02\""),
     SOURCE_ROW("justSerialized",
-               "method(stream, stream write(\"Duration clone fromNumber(\" .. self asNumber .. \")\"))", "stream",
+               "method(stream,\n"
+               "    rest := (self - Duration fromNumber(self asNumber)) asNumber\n"
+               "    stream write(\"Duration clone fromNumber(\" .. self asNumber .. \")\" ..(\n"
+               "        if(rest == 0, \"\", \" +=(Duration fromNumber(\" .. rest .. \"))\"))))", "stream",
                "Writes source for the duration to a stream.", "doString(" OF(5) "serialized)", OF(5)),
     SOURCE_ROW("print", "method(self asString print; self)", "", "Prints its `asString`, and gives it.", OF(5) "print", OF(5)),
 };

@@ -7,6 +7,7 @@
 #include "core/lib/collections/each.h"
 #include "core/lib/libraries.h"
 #include "core/lib/rows.h"
+#include "core/types/sequence_items.h"
 
 static bool both_integers(Value left, Value right) {
     return value_is_integer(left) && value_is_integer(right);
@@ -48,7 +49,7 @@ static Value divide(Vm *vm, Value left, Value right) {
 
 static Value modulo(Vm *vm, Value left, Value right) {
     if (!both_integers(left, right) || integer_of(right) == 0)
-        return value_float(vm, fmod(double_of(left), double_of(right)));
+        return value_float(vm, (double)fmodl(item_of(left), item_of(right)));
     return value_integer(vm, integer_of(right) == -1 ? 0 : integer_of(left) % integer_of(right));
 }
 
@@ -69,11 +70,40 @@ static Value power(Vm *vm, Value base, Value exponent) {
     return value_float(vm, pow(double_of(base), double_of(exponent)));
 }
 
-/* Leftwards for positive `places`. Bits that leave the 64 are lost, and the sign fills from the left. */
+/* The whole part, for a bit operator. False, with an exception, if an int64 cannot hold that. */
+static bool bits_of(Vm *vm, Value number, int64_t *bits) {
+    *bits = number_truncated(number);
+    if (value_is_integer(number) || (double_of(number) >= -0x1p63 && double_of(number) < 0x1p63)) return true;
+    char digits[NUMBER_TEXT_SIZE];
+    vm_raise(vm, "bit operators need a signed 64-bit integer, not %s", number_format(number, digits).data);
+    return false;
+}
+
+typedef enum { BITS_AND, BITS_OR, BITS_XOR } BitOperation;
+
+static Value combine_bits(Vm *vm, Value left, Value right, BitOperation operation) {
+    int64_t one, other;
+    if (!bits_of(vm, left, &one) || !bits_of(vm, right, &other)) return VALUE_RAISED;
+    return value_integer(vm, operation == BITS_AND  ? one & other
+                             : operation == BITS_OR ? one | other
+                                                    : one ^ other);
+}
+
+/* Leftwards for positive `places`. Bits that leave the 64 are lost, as hashes need, and the sign fills from
+ * the left. */
 static Value shift(Vm *vm, Value number, int64_t places) {
-    int64_t bits = number_truncated(number);
+    int64_t bits;
+    if (!bits_of(vm, number, &bits)) return VALUE_RAISED;
     if (places < 0) return value_integer(vm, bits >> (places < -63 ? 63 : -places));
-    return value_integer(vm, places > 63 ? 0 : (int64_t)((uint64_t)bits << places));
+    if (places > 63)
+        return vm_raise(vm, "a shift left by more than 63 places loses every bit; multiply by a power of 2");
+    return value_integer(vm, (int64_t)((uint64_t)bits << places));
+}
+
+static Value number_at(Vm *vm, Value self, const Value *args, size_t count) {
+    int64_t bits, index = fixnum_of(args[0]);
+    if (!bits_of(vm, self, &bits)) return VALUE_RAISED;
+    return value_fixnum(index < 0 ? 0 : bits >> (index > 63 ? 63 : index) & 1);
 }
 
 SHORT_PRIMITIVE(number_add, add(vm, self, args[0]))
@@ -87,13 +117,12 @@ SHORT_PRIMITIVE(number_abs, signbit(double_of(self)) ? negate(vm, self) : self)
 SHORT_PRIMITIVE(number_squared, multiply(vm, self, self))
 SHORT_PRIMITIVE(number_cubed, power(vm, self, value_fixnum(3)))
 
-SHORT_PRIMITIVE(number_and, value_integer(vm, number_truncated(self) & number_truncated(args[0])))
-SHORT_PRIMITIVE(number_or, value_integer(vm, number_truncated(self) | number_truncated(args[0])))
-SHORT_PRIMITIVE(number_xor, value_integer(vm, number_truncated(self) ^ number_truncated(args[0])))
-SHORT_PRIMITIVE(number_complement, value_integer(vm, ~number_truncated(self)))
+SHORT_PRIMITIVE(number_and, combine_bits(vm, self, args[0], BITS_AND))
+SHORT_PRIMITIVE(number_or, combine_bits(vm, self, args[0], BITS_OR))
+SHORT_PRIMITIVE(number_xor, combine_bits(vm, self, args[0], BITS_XOR))
+SHORT_PRIMITIVE(number_complement, combine_bits(vm, self, value_fixnum(-1), BITS_XOR))
 SHORT_PRIMITIVE(number_shift_left, shift(vm, self, number_as_index(args[0])))
 SHORT_PRIMITIVE(number_shift_right, shift(vm, self, -number_as_index(args[0])))
-SHORT_PRIMITIVE(number_at, value_fixnum(integer_of(shift(vm, self, -number_as_index(args[0]))) & 1))
 
 SHORT_PRIMITIVE(number_sin, value_float(vm, sin(double_of(self))))
 SHORT_PRIMITIVE(number_cos, value_float(vm, cos(double_of(self))))
@@ -106,8 +135,10 @@ SHORT_PRIMITIVE(number_sqrt, value_float(vm, sqrt(double_of(self))))
 SHORT_PRIMITIVE(number_exp, value_float(vm, exp(double_of(self))))
 SHORT_PRIMITIVE(number_log2, value_float(vm, log2(double_of(self))))
 SHORT_PRIMITIVE(number_log10, value_float(vm, log10(double_of(self))))
-SHORT_PRIMITIVE(number_log,
-                value_float(vm, log(double_of(self)) / (args[0] == VALUE_NIL ? 1 : log(double_of(args[0])))))
+/* The wider type keeps the quotient of two rounded logarithms from missing a whole result. */
+SHORT_PRIMITIVE(number_log, value_float(vm, args[0] == VALUE_NIL
+                                                ? log(double_of(self))
+                                                : (double)(logl(item_of(self)) / logl(item_of(args[0])))))
 
 static double round_half_up(double real) {
     double below = floor(real);
@@ -137,17 +168,29 @@ static bool is_odd(Value number) {
 
 SHORT_PRIMITIVE(number_max, greater(self, args[0]))
 SHORT_PRIMITIVE(number_min, lesser(self, args[0]))
-SHORT_PRIMITIVE(number_clip, greater(lesser(self, args[1]), args[0]))
-SHORT_PRIMITIVE(number_between, value_bool(number_compare(self, lesser(args[0], args[1])) >= 0 &&
-                                           number_compare(self, greater(args[0], args[1])) <= 0))
+
+static Value number_clip(Vm *vm, Value self, const Value *args, size_t count) {
+    if (value_is_nan(self) || !values_are_ordered(args[0], args[1])) return value_float(vm, NAN);
+    return greater(lesser(self, args[1]), args[0]);
+}
+
+static Value number_between(Vm *vm, Value self, const Value *args, size_t count) {
+    if (value_is_nan(self) || !values_are_ordered(args[0], args[1])) return VALUE_FALSE;
+    return value_bool(number_compare(self, lesser(args[0], args[1])) >= 0 &&
+                      number_compare(self, greater(args[0], args[1])) <= 0);
+}
+
 SHORT_PRIMITIVE(number_is_odd, value_bool(is_odd(self)))
-SHORT_PRIMITIVE(number_is_even, value_bool(!is_odd(self)))
+SHORT_PRIMITIVE(number_is_even, value_bool(isfinite(double_of(self)) && !is_odd(self)))
 SHORT_PRIMITIVE(number_is_nan, value_bool(isnan(double_of(self))))
 SHORT_PRIMITIVE(number_toggle, value_fixnum(double_of(self) == 0))
 SHORT_PRIMITIVE(number_as_number, self)
 
 /* The ways to take `taken` of `total` things. Both products grow so fast that few rounds reach infinity. */
-static Value selections(Vm *vm, int64_t total, int64_t taken, bool ordered) {
+static Value selections(Vm *vm, Value things, Value chosen, bool ordered) {
+    int64_t total, taken;
+    if (!number_as_integer(things, &total) || !number_as_integer(chosen, &taken))
+        return vm_raise(vm, "things are counted in whole numbers within 64 bits");
     if (taken < 0 || total < 0) return vm_raise(vm, "a negative number has no factorial");
     if (taken > total)
         return vm_raise(vm, "cannot take %lld of %lld things", (long long)taken, (long long)total);
@@ -163,9 +206,9 @@ static Value selections(Vm *vm, int64_t total, int64_t taken, bool ordered) {
     return value_float(vm, rough <= DBL_MAX ? (double)rough : INFINITY);
 }
 
-SHORT_PRIMITIVE(number_factorial, selections(vm, number_truncated(self), number_truncated(self), true))
-SHORT_PRIMITIVE(number_permutations, selections(vm, number_truncated(self), number_truncated(args[0]), true))
-SHORT_PRIMITIVE(number_combinations, selections(vm, number_truncated(self), number_truncated(args[0]), false))
+SHORT_PRIMITIVE(number_factorial, selections(vm, self, self, true))
+SHORT_PRIMITIVE(number_permutations, selections(vm, self, args[0], true))
+SHORT_PRIMITIVE(number_combinations, selections(vm, self, args[0], false))
 
 static Value next_round(Vm *vm, EachCursor *cursor) {
     if (!value_is_fixnum(cursor->position[0]) || !value_is_number(cursor->self)) return each_damaged(vm);
@@ -201,11 +244,11 @@ static const Primitive arithmetic[] = {
     ROW("^", number_xor, OTHER, "The bits that just one of the integers has.", "6 ^ 3", "5"),
     ROW("bitwiseXor", number_xor, OTHER, "The same as `^`.", "6 bitwiseXor(3)", "5"),
     ROW("bitwiseComplement", number_complement, "", "Every bit inverted.", "5 bitwiseComplement", "-6"),
-    ROW("<<", number_shift_left, "places: number", "The 64 bits moved left.", "3 << 2", "12"),
-    ROW("shiftLeft", number_shift_left, "places: number", "The same as `<<`.", "3 shiftLeft(2)", "12"),
-    ROW(">>", number_shift_right, "places: number", "The bits moved right, keeping the sign.", "13 >> 2", "3"),
-    ROW("shiftRight", number_shift_right, "places: number", "The same as `>>`.", "13 shiftRight(2)", "3"),
-    ROW("at", number_at, "index: number", "One bit, counting from the lowest.", "4 at(2)", "1"),
+    ROW("<<", number_shift_left, "places: int", "The 64 bits moved left, by at most 63 places. Those that leave are lost.", "3 << 2", "12"),
+    ROW("shiftLeft", number_shift_left, "places: int", "The same as `<<`.", "3 shiftLeft(2)", "12"),
+    ROW(">>", number_shift_right, "places: int", "The bits moved right, keeping the sign.", "13 >> 2", "3"),
+    ROW("shiftRight", number_shift_right, "places: int", "The same as `>>`.", "13 shiftRight(2)", "3"),
+    ROW("at", number_at, "index: int", "One bit, counting from the lowest.", "4 at(2)", "1"),
     ROW("sin", number_sin, "", "The sine of an angle in radians.", "0 sin", "0"),
     ROW("cos", number_cos, "", "The cosine of an angle in radians.", "0 cos", "1"),
     ROW("tan", number_tan, "", "The tangent of an angle in radians.", "0 tan", "0"),
@@ -224,11 +267,12 @@ static const Primitive arithmetic[] = {
     ROW("round", number_round, "", "The nearest integer; halves go away from zero.", "(-2.5) round", "-3"),
     ROW("roundDown", number_round_down, "", "The nearest integer; halves go to the greater one.",
         "(-2.5) roundDown", "-2"),
-    ROW("max", number_max, OTHER, "The greater of the two.", "2 max(7)", "7"),
-    ROW("min", number_min, OTHER, "The lesser of the two.", "2 min(7)", "2"),
-    ROW("clip", number_clip, "low: number, high: number", "The nearest number in a range.", "9 clip(1, 5)", "5"),
+    ROW("max", number_max, OTHER, "The greater of the two, by `compare`.", "2 max(7)", "7"),
+    ROW("min", number_min, OTHER, "The lesser of the two, by `compare`.", "2 min(7)", "2"),
+    ROW("clip", number_clip, "low: number, high: number", "The nearest number in a range. NaN stays NaN.",
+        "9 clip(1, 5)", "5"),
     ROW("minMax", number_clip, "low: number, high: number", "The same as `clip`.", "0 minMax(1, 5)", "1"),
-    ROW("between", number_between, "one: number, other: number", "Whether it lies in a range, ends included.",
+    ROW("between", number_between, "one: number, other: number", "Whether it lies in a range, ends included. False with NaN.",
         "5 between(1, 5)", "true"),
     ROW("isOdd", number_is_odd, "", "Whether the whole part is odd.", "3 isOdd", "true"),
     ROW("isEven", number_is_even, "", "Whether the whole part is even.", "3 isEven", "false"),

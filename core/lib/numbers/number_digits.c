@@ -17,11 +17,15 @@ unsigned digit_value(char digit) {
     return lower >= 'a' && lower <= 'z' ? lower - 'a' + 10 : GREATEST_BASE;
 }
 
-Value number_parse(Vm *vm, Bytes text) {
+Value number_parse(Vm *vm, Bytes text, size_t *size) {
     const char *digits = sequence_bytes(text_new(vm, text)).data;
     char *real_end, *whole_end;
     double real = strtod(digits, &real_end);
-    if (real_end == digits) return value_float(vm, NAN);
+    /* strtod finds infinity at the start of "info". */
+    bool is_word =
+        real_end > digits && isinf(real) && strchr("fFyY", real_end[-1]) && isalpha((unsigned char)*real_end);
+    *size = is_word ? 0 : (size_t)(real_end - digits);
+    if (*size == 0) return value_float(vm, NAN);
     errno = 0;
     long long whole = strtoll(digits, &whole_end, digits + strcspn(digits, "xX") < real_end ? 16 : 10);
     return errno == 0 && whole_end == real_end ? value_integer(vm, whole) : value_float(vm, real);
@@ -32,11 +36,11 @@ static Value number_as_string(Vm *vm, Value self, const Value *args, size_t coun
     if (!value_is_number(self)) self = value_fixnum(0);
     char digits[NUMBER_TEXT_SIZE];
     if (args[0] == VALUE_NIL && args[1] == VALUE_NIL) return buffer_new(vm, number_format(self, digits));
-    int64_t width = llabs(optional_index(args[0], 0)), decimals = llabs(optional_index(args[1], 6));
-    if (width > MAX_COLUMNS || decimals > MAX_COLUMNS)
-        return vm_raise(vm, "asString takes a width and decimals of at most %d", MAX_COLUMNS);
+    int64_t width = optional_index(args[0], 0), decimals = optional_index(args[1], 6);
+    if (width < 0 || decimals < 0 || width > MAX_COLUMNS || decimals > MAX_COLUMNS)
+        return vm_raise(vm, "asString takes a width and decimals of at least 0 and at most %d", MAX_COLUMNS);
     Item number = item_of(self);
-    if (decimals == 0) number = fabsl(number) < 1 ? 0 : truncl(number);
+    if (decimals == 0 && fabsl(number) <= 0.5) number = 0; /* not "-0" */
     if (isnan(number)) number = fabsl(number);
     return buffer_new(vm, sequence_bytes(text_format(vm, "%*.*Lf", (int)width, (int)decimals, number)));
 }
@@ -51,10 +55,14 @@ static bool is_base(Vm *vm, int64_t base) {
     return false;
 }
 
-static Value in_base(Vm *vm, Value number, int64_t base, bool whole_bytes) {
-    if (!is_base(vm, base)) return VALUE_RAISED;
-    Item whole = truncl(item_of(number));
-    if (!(fabsl(whole) < 0x1p64L)) return vm_raise(vm, "only a number within 64 bits can change its base");
+/* Adds the digits of the whole part. False if it raised. */
+static bool add_in_base(TextBuilder *text, Item number, int64_t base, bool whole_bytes) {
+    if (!is_base(text->vm, base)) return false;
+    Item whole = truncl(number);
+    if (!(fabsl(whole) < 0x1p64L)) {
+        vm_raise(text->vm, "only a number within 64 bits can change its base");
+        return false;
+    }
     size_t columns = 1;
     for (int64_t reach = base; whole_bytes && reach < 256; reach *= base) columns++;
     char digits[80], *end = digits + sizeof digits, *first = end;
@@ -64,7 +72,14 @@ static Value in_base(Vm *vm, Value number, int64_t base, bool whole_bytes) {
         rest /= base;
     } while (rest > 0 || (end - first) % columns != 0);
     if (whole < 0) *--first = '-';
-    return text_new(vm, (Bytes){first, end - first});
+    builder_add(text, (Bytes){first, end - first});
+    return true;
+}
+
+static Value in_base(Vm *vm, Value number, int64_t base, bool whole_bytes) {
+    TextBuilder text = {.vm = vm};
+    return add_in_base(&text, item_of(number), base, whole_bytes) ? text_new(vm, builder_bytes(&text))
+                                                                  : VALUE_RAISED;
 }
 
 SHORT_PRIMITIVE(number_to_base, in_base(vm, self, number_as_index(args[0]), false))
@@ -72,20 +87,22 @@ SHORT_PRIMITIVE(number_to_base_whole_bytes, in_base(vm, self, number_as_index(ar
 SHORT_PRIMITIVE(number_as_binary, in_base(vm, self, 2, true))
 SHORT_PRIMITIVE(number_as_octal, in_base(vm, self, 8, true))
 SHORT_PRIMITIVE(number_as_hex, in_base(vm, self, 16, true))
-SHORT_PRIMITIVE(sequence_to_base,
-                in_base(vm, number_parse(vm, sequence_as_utf8(vm, self)), number_as_index(args[0]), false))
+
+static Value sequence_to_base(Vm *vm, Value self, const Value *args, size_t count) {
+    Bytes text = sequence_bytes(text_new(vm, sequence_as_utf8(vm, self)));
+    size_t size;
+    Value number = number_parse(vm, text, &size);
+    if (!value_is_integer(number) || size + strspn(text.data + size, WHITE_SPACE) != text.size)
+        return vm_raise(vm, "the text is not a whole number within 64 bits");
+    return in_base(vm, number, number_as_index(args[0]), false);
+}
 
 static Value sequence_as_hex(Vm *vm, Value self, const Value *args, size_t count) {
     Items items = sequence_items(self);
     TextBuilder hex = {.vm = vm};
     Item item;
-    for (size_t offset = 0; items_next(vm, items, &offset, &item);) {
-        uint64_t bits;
-        item_store((char *)&bits, FORM_UINT64, item);
-        int digits = 2;
-        while (digits < 16 && bits >> 4 * digits) digits += 2;
-        builder_format(&hex, "%0*llx", digits, (unsigned long long)bits);
-    }
+    for (size_t offset = 0; items_next(vm, items, &offset, &item);)
+        if (!add_in_base(&hex, item, 16, true)) return VALUE_RAISED;
     return buffer_from(vm, builder_items(&hex, FORM_UTF8));
 }
 
@@ -104,6 +121,7 @@ static Value sequence_from_base(Vm *vm, Value self, const Value *args, size_t co
 static Value bytes_of_number(Vm *vm, Value number, Form form, int64_t size) {
     if (size < 0 || size > (int64_t)form_width(form))
         return vm_raise(vm, "the size must be from 0 to %zu bytes", form_width(form));
+    if (!item_check(vm, item_of(number), form)) return VALUE_RAISED;
     char bytes[sizeof(double)];
     item_store(bytes, form, item_of(number));
     return buffer_from(vm, (Items){bytes, size, FORM_UINT8});
@@ -162,8 +180,8 @@ static Value number_literal(Vm *vm, Value self, const Value *args, size_t count)
 
 // clang-format off
 static const Primitive printing[] = {
-    ROW("asString", number_as_string, "width?: number, decimals?: number",
-        "Mutable text: the shortest that reads back the same, or padded to a width, with 6 decimals by default.",
+    ROW("asString", number_as_string, "width?: int, decimals?: int",
+        "Mutable text: the shortest that reads back the same, or padded to a width and rounded, by default to 6 decimals.",
         "3.14159 asString(6, 2)", "\"  3.14\""),
     SOURCE_ROW("asSimpleString", "method(self asString)", "", "The same as `asString`.", "1.50 asSimpleString",
                "\"1.5\""),
@@ -172,14 +190,14 @@ static const Primitive printing[] = {
 static const Primitive converting[] = {
     ROW("justSerialized", number_literal, "stream", "Writes source for the number to a stream.", "1.5 serialized",
         "\"1.5\""),
-    ROW("toBase", number_to_base, "base: number", "The whole part's digits in a base from 2 to 36.", "5 toBase(2)",
+    ROW("toBase", number_to_base, "base: int", "The whole part's digits in a base from 2 to 36.", "5 toBase(2)",
         "\"101\""),
-    ROW("toBaseWholeBytes", number_to_base_whole_bytes, "base: number", "As `toBase`, with zeros to fill a byte.",
+    ROW("toBaseWholeBytes", number_to_base_whole_bytes, "base: int", "As `toBase`, with zeros to fill a byte.",
         "5 toBaseWholeBytes(4)", "\"0011\""),
     ROW("asBinary", number_as_binary, "", "Binary digits, in groups of eight.", "5 asBinary", "\"00000101\""),
     ROW("asOctal", number_as_octal, "", "Octal digits, in groups of three.", "9 asOctal", "\"011\""),
     ROW("asHex", number_as_hex, "", "Hexadecimal digits, in pairs.", "300 asHex", "\"012c\""),
-    ROW("asBuffer", number_as_buffer, "size?: number", "The bytes of the number as a little-endian double.",
+    ROW("asBuffer", number_as_buffer, "size?: int", "The bytes of the number as a little-endian double.",
         "1.5 asBuffer asBinaryNumber", "1.5"),
     ROW("asUint32Buffer", number_as_uint32_buffer, "", "The four bytes of a little-endian uint32.",
         "258 asUint32Buffer asList", "list(2, 1, 0, 0)"),
@@ -207,9 +225,9 @@ static const Primitive converting[] = {
 };
 
 static const Primitive parsing[] = {
-    ROW("toBase", sequence_to_base, "base: number", "The decimal number in the text, in another base.",
+    ROW("toBase", sequence_to_base, "base: int", "The decimal integer in the text, in another base.",
         "\"255\" toBase(16)", "\"ff\""),
-    ROW("fromBase", sequence_from_base, "base: number", "The integer that these digits mean in a base.",
+    ROW("fromBase", sequence_from_base, "base: int", "The integer that these digits mean in a base.",
         "\"ff\" fromBase(16)", "255"),
     ROW("asHex", sequence_as_hex, "", "Each item's `asHex` in a row.", "\"Az\" asHex", "\"417a\""),
     SOURCE_ROW("sequenceSets",

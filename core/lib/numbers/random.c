@@ -31,7 +31,11 @@ static double random_fraction(Vm *vm, Value self) {
 }
 
 static Value random_set_seed(Vm *vm, Value self, const Value *args, size_t count) {
-    Value seed = args[0] == VALUE_NIL ? VALUE_NIL : value_integer(vm, number_truncated(args[0]));
+    int64_t bits = 0;
+    /* Seeds that differ only in their fractions must not be one seed. */
+    if (args[0] != VALUE_NIL && !number_as_integer(args[0], &bits))
+        memcpy(&bits, &(double){double_of(args[0])}, sizeof bits);
+    Value seed = args[0] == VALUE_NIL ? VALUE_NIL : value_integer(vm, bits);
     object_set(vm, object_of(vm, self), symbol_intern(vm, bytes_of("state")), seed);
     return self;
 }
@@ -48,8 +52,11 @@ static Value random_value(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value random_integer(Vm *vm, Value self, const Value *args, size_t count) {
-    int64_t low = args[1] == VALUE_NIL ? 0 : number_truncated(args[0]);
-    int64_t high = number_truncated(args[args[1] != VALUE_NIL]);
+    Item from = args[1] == VALUE_NIL ? 0 : ceill(item_of(args[0])),
+         to = ceill(item_of(args[args[1] != VALUE_NIL]));
+    if (!item_fits(from, FORM_INT64) || !item_fits(to, FORM_INT64))
+        return vm_raise(vm, "the bounds of a random integer must lie within 64 bits");
+    int64_t low = (int64_t)from, high = (int64_t)to;
     if (high <= low)
         return vm_raise(vm, "there is no integer from %lld up to %lld", (long long)low, (long long)high);
     uint64_t range = (uint64_t)high - (uint64_t)low, bits;
@@ -107,7 +114,7 @@ static const Primitive randoms[] = {
     ROW("gaussian", random_gaussian, "mean?: number, deviation?: number", "A normally distributed double.",
         "Random gaussian(5, 0.001) round", "5"),
     ROW("flip", random_flip, "", "true or false.", "list(true, false) contains(Random flip)", "true"),
-    ROW("bytes", random_bytes, "size: number", "So many random bytes.", "Random bytes(5) size", "5"),
+    ROW("bytes", random_bytes, "size: int", "So many random bytes.", "Random bytes(5) size", "5"),
     MUTATING_ROW("setSeed", random_set_seed, "seed?: number",
                  "Makes this generator repeatable, and no longer secure; nil undoes that.", "Random clone setSeed(1) value",
                  "Random clone setSeed(1) value"),

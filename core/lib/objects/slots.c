@@ -4,6 +4,7 @@
 #include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/rows.h"
+#include "core/types/number.h"
 
 static Value object_init(Vm *vm, Value self, const Value *args, size_t count) {
     return self;
@@ -127,19 +128,19 @@ static Value not_equal(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value less(Vm *vm, Value self, const Value *args, size_t count) {
-    return value_bool(value_compare(vm, self, args[0]) < 0);
+    return value_bool(values_are_ordered(self, args[0]) && value_compare(vm, self, args[0]) < 0);
 }
 
 static Value less_or_equal(Vm *vm, Value self, const Value *args, size_t count) {
-    return value_bool(value_compare(vm, self, args[0]) <= 0);
+    return value_bool(values_are_ordered(self, args[0]) && value_compare(vm, self, args[0]) <= 0);
 }
 
 static Value greater(Vm *vm, Value self, const Value *args, size_t count) {
-    return value_bool(value_compare(vm, self, args[0]) > 0);
+    return value_bool(values_are_ordered(self, args[0]) && value_compare(vm, self, args[0]) > 0);
 }
 
 static Value greater_or_equal(Vm *vm, Value self, const Value *args, size_t count) {
-    return value_bool(value_compare(vm, self, args[0]) >= 0);
+    return value_bool(values_are_ordered(self, args[0]) && value_compare(vm, self, args[0]) >= 0);
 }
 
 static Value compare(Vm *vm, Value self, const Value *args, size_t count) {
@@ -189,10 +190,11 @@ static const Primitive object_rows[] = {
         "Sends the message if there is a slot for it, and otherwise gives nil.", HOLDER " ?w", "nil"),
     ROW("==", equal, "other", "Whether `compare` gives 0.", "4 == 4.0", "true"),
     ROW("!=", not_equal, "other", "Whether `compare` does not give 0.", "list(1) != list(1)", "false"),
-    ROW("<", less, "other", "Whether the receiver comes first.", "1 < 2", "true"),
-    ROW("<=", less_or_equal, "other", "Whether the receiver does not come later.", "2 <= 2", "true"),
+    ROW("<", less, "other", "Whether the receiver comes first. False with NaN, as are `<=`, `>` and `>=`.",
+        "1 < 2", "true"),
+    ROW("<=", less_or_equal, "other", "Whether the receiver comes first or is equal.", "2 <= 2", "true"),
     ROW(">", greater, "other", "Whether the receiver comes later.", "1 > 2", "false"),
-    ROW(">=", greater_or_equal, "other", "Whether the receiver does not come first.", "1 >= 2", "false"),
+    ROW(">=", greater_or_equal, "other", "Whether the receiver comes later or is equal.", "1 >= 2", "false"),
     ROW("compare", compare, "other",
         "-1, 0 or 1. Any two objects have an order: by type, then by value or identity.", "1 compare(2)",
         "-1"),

@@ -108,12 +108,16 @@ static bool write_map(Writer *writer, Map *map, int depth) {
     for (Value key = VALUE_ABSENT, value; map_next(writer->vm, map, &key, &value); separator = ",") {
         char digits[NUMBER_TEXT_SIZE];
         write_text(writer, separator);
-        if (value_is_number(key))
-            write_string(writer, number_format(key, digits));
-        else if (value_is_sequence(key) && sequence_is_text(key))
+        if (value_is_number(key)) {
+            Bytes name = number_format(key, digits);
+            if (map_at(writer->vm, map, text_new(writer->vm, name)) != VALUE_ABSENT)
+                return refuse(writer, "two keys that are the number and the text ", digits);
+            write_string(writer, name);
+        } else if (value_is_sequence(key) && sequence_is_text(key)) {
             write_string(writer, sequence_bytes(key));
-        else
+        } else {
             return refuse(writer, "a key that is neither text nor a number", "");
+        }
         write_text(writer, ":");
         if (!write_member(writer, value, depth)) return false;
     }

@@ -238,6 +238,8 @@ static bool add_replacement(const Matcher *matcher, TextBuilder *result, Bytes t
 
 static Value replace_matches(Matcher *matcher, Value replacement) {
     Vm *vm = matcher->vm;
+    if (!sequence_is_text(replacement) && !bulk_is_utf8(vm, sequence_bytes(replacement)))
+        return vm_raise(vm, "the replacement must be text, but its bytes are not valid UTF-8");
     Bytes template = sequence_bytes(text_new(vm, sequence_as_utf8(vm, replacement)));
     TextBuilder result = {.vm = vm};
     size_t copied = 0;
@@ -327,7 +329,7 @@ static const Primitive searching[] = {
         "\"a12\" hasMatchOfRegex(\"[0-9]\")", "true"),
     ROW("matchesRegex", sequence_matches, "regex", "Whether it matches all of the text.",
         "\"a12\" matchesRegex(\"[0-9]+\")", "false"),
-    ROW("findRegex", sequence_find_match, "regex, start?: number",
+    ROW("findRegex", sequence_find_match, "regex, start?: int",
         "The first RegexMatch from `start` on, or nil. It has `start`, `end`, `captures` and `named`.",
         "\"é12\" findRegex(\"[0-9]+\") start", "1"),
     ROW("allMatchesOfRegex", sequence_all_matches, "regex", "A List of every RegexMatch.",

@@ -6,34 +6,25 @@
 #include "core/types/list.h"
 #include "core/types/sequence_items.h"
 
-static Value sequence_at(Vm *vm, Value self, const Value *args, size_t count) {
-    int64_t index = number_as_index(args[0]);
-    if (index < 0) return VALUE_NIL;
-    Items items = sequence_items(self);
-    size_t offset = sequence_offset(vm, self, index);
+Value sequence_item_at(Vm *vm, Value sequence, size_t index) {
+    Items items = sequence_items(sequence);
+    size_t offset = sequence_offset(vm, sequence, index);
     if (offset < items.size && !form_is_vector(items.form) && (uint8_t)items.data[offset] < 0x80)
         return value_fixnum(items.data[offset]);
     Item item;
     return items_next(vm, items, &offset, &item) ? item_value(vm, item, items.form) : VALUE_NIL;
 }
 
-static Value next_item(Vm *vm, EachCursor *cursor) {
-    if (!value_is_fixnum(cursor->position[0]) || !value_is_sequence(cursor->self)) return each_damaged(vm);
-    cursor->key = cursor->position[0];
-    cursor->position[0] = value_fixnum(fixnum_of(cursor->key) + 1);
-    Value item = sequence_at(vm, cursor->self, &cursor->key, 1);
-    return item == VALUE_NIL ? VALUE_ABSENT : item;
-}
-EACH_NATIVE(items_native, "eachItem", next_item);
-
-SHORT_PRIMITIVE(sequence_foreach, each_start(vm, &items_native, EACH_FOREACH, (Value[]){value_fixnum(0)}, 1))
+SHORT_PRIMITIVE(sequence_at,
+                fixnum_of(args[0]) < 0 ? VALUE_NIL : sequence_item_at(vm, self, fixnum_of(args[0])))
+SHORT_PRIMITIVE(sequence_foreach, sequence_each(vm))
 SHORT_PRIMITIVE(sequence_size, value_fixnum(sequence_length(self)))
 SHORT_PRIMITIVE(sequence_is_empty, value_bool(sequence_length(self) == 0))
 SHORT_PRIMITIVE(sequence_can_change, value_bool(sequence_is_mutable(self)))
 SHORT_PRIMITIVE(sequence_is_symbol, value_bool(!sequence_is_mutable(self)))
 SHORT_PRIMITIVE(sequence_as_mutable, buffer_from(vm, sequence_items(self)))
 SHORT_PRIMITIVE(sequence_as_symbol, sequence_immutable(vm, self))
-SHORT_PRIMITIVE(sequence_as_number, number_parse(vm, sequence_as_utf8(vm, self)))
+SHORT_PRIMITIVE(sequence_as_number, number_parse(vm, sequence_as_utf8(vm, self), &(size_t){0}))
 
 static Value sequence_as_list(Vm *vm, Value self, const Value *args, size_t count) {
     Items items = sequence_items(self);
@@ -73,12 +64,8 @@ static Value slice(Vm *vm, Value self, size_t first, size_t end) {
 
 SHORT_PRIMITIVE(sequence_exclusive_slice, slice(vm, self, sequence_wrap(self, number_as_index(args[0])),
                                                 sequence_wrap(self, optional_index(args[1], INT32_MAX))))
-
-static Value sequence_inclusive_slice(Vm *vm, Value self, const Value *args, size_t count) {
-    int64_t last = optional_index(args[1], -1);
-    return slice(vm, self, sequence_wrap(self, number_as_index(args[0])),
-                 last == -1 ? sequence_length(self) : sequence_wrap(self, last + 1));
-}
+SHORT_PRIMITIVE(sequence_inclusive_slice, slice(vm, self, sequence_wrap(self, number_as_index(args[0])),
+                                                sequence_wrap_past(self, optional_index(args[1], -1))))
 
 static Value sequence_split_at(Vm *vm, Value self, const Value *args, size_t count) {
     size_t index = sequence_wrap(self, number_as_index(args[0]));
@@ -294,7 +281,7 @@ static Value sequence_ordered_split(Vm *vm, Value self, const Value *args, size_
 }
 
 #define PART "part: text"
-#define RANGE "start: number, end?: number"
+#define RANGE "start: int, end?: int"
 
 // clang-format off
 static const Primitive reading[] = {
@@ -312,7 +299,7 @@ static const Primitive reading[] = {
         "list(\"h\", \"i\")"),
     ROW("hash", sequence_hash, "", "An integer that depends only on the contents.", "\"a\" hash",
         "\"a\" asMutable hash"),
-    ROW("at", sequence_at, "index: number", "The item at an index from 0, as a number; nil outside.",
+    ROW("at", sequence_at, "index: int", "The item at an index from 0, as a number; nil outside.",
         "\"abc\" at(1)", "98"),
     ROW("contains", sequence_contains, "item: number", "Whether any item equals the number.",
         "\"abc\" contains(98)", "true"),
@@ -328,14 +315,14 @@ static const Primitive reading[] = {
         "\"stone\" inSlice(1, 3)", "\"ton\""),
     ROW("inclusiveSlice", sequence_inclusive_slice, RANGE, "The same as `inSlice`.",
         "\"stone\" inclusiveSlice(1, -1)", "\"tone\""),
-    ROW("findSeq", sequence_find, PART ", start?: number", "The index of the first match from `start` on, or nil.",
+    ROW("findSeq", sequence_find, PART ", start?: int", "The index of the first match from `start` on, or nil.",
         "\"banana\" findSeq(\"an\", 2)", "3"),
-    ROW("findNthSeq", sequence_find_nth, PART ", n: number", "The index of the nth match, counting from 1, or nil.",
+    ROW("findNthSeq", sequence_find_nth, PART ", n: int", "The index of the nth match, counting from 1, or nil.",
         "\"banana\" findNthSeq(\"a\", 3)", "5"),
-    ROW("reverseFindSeq", sequence_reverse_find, PART ", start?: number",
+    ROW("reverseFindSeq", sequence_reverse_find, PART ", start?: int",
         "The index of the last match that begins at or before `start`, or nil.",
         "\"banana\" reverseFindSeq(\"an\")", "3"),
-    ROW("findSeqs", sequence_find_any, "parts: list, start?: number",
+    ROW("findSeqs", sequence_find_any, "parts: list, start?: int",
         "An object with the `index` and `match` of whichever part comes first, or nil.",
         "\"banana\" findSeqs(list(\"n\", \"a\")) match", "\"a\""),
     ROW("containsSeq", sequence_contains_part, PART, "Whether the part occurs in it.",
@@ -362,7 +349,7 @@ static const Primitive reading[] = {
         "\"a,,b,\" split(\",\")", "list(\"a\", \"\", \"b\")"),
     ROW("splitNoEmpties", sequence_split_no_empties, "separators...", "As `split`, without any empty part.",
         "\" a  b\" splitNoEmpties", "list(\"a\", \"b\")"),
-    ROW("splitAt", sequence_split_at, "index: number", "The parts before an index and from it on.",
+    ROW("splitAt", sequence_split_at, "index: int", "The parts before an index and from it on.",
         "\"stone\" splitAt(2)", "list(\"st\", \"one\")"),
     ROW("orderedSplit", sequence_ordered_split, "separators...",
         "Splits once at each separator in turn, with nil for those that are missing.",
@@ -382,5 +369,4 @@ const Library sequence_library = {
                                        PRIMITIVE_TABLE(CORE, NULL, globals),
                                        {0}},
     .types = (const CellType *const[]){&buffer_type, NULL},
-    .natives = (const Native *const[]){&items_native, NULL},
 };

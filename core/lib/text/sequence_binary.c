@@ -46,7 +46,12 @@ static Value sequence_set_item_type(Vm *vm, Value self, const Value *args, size_
 static Value sequence_convert_item_type(Vm *vm, Value self, const Value *args, size_t count) {
     Form form;
     if (!form_named(vm, args[0], &form)) return VALUE_RAISED;
-    return buffer_assign(vm, self, items_converted(vm, sequence_items(self), form));
+    Items items = sequence_items(self);
+    Item item;
+    /* Only a finite number has a whole part that can wrap around. */
+    for (size_t offset = 0; items_next(vm, items, &offset, &item);)
+        if ((form_is_float(form) || !isfinite(item)) && !item_check(vm, item, form)) return VALUE_RAISED;
+    return buffer_assign(vm, self, items_converted(vm, items, form));
 }
 
 /* The narrowest fixed-width text that holds the items, with FORM_UTF8 for ASCII; FORM_COUNT if none does. */
@@ -119,14 +124,17 @@ static Value sequence_bit_count(Vm *vm, Value self, const Value *args, size_t co
 
 typedef enum { BITS_AND, BITS_OR, BITS_XOR, BITS_NOT } BitOperation;
 
-/* As far as both reach. Text that is no longer UTF-8 becomes bytes. */
+/* Text that is no longer UTF-8 becomes bytes. */
 static Value combine_bits(Vm *vm, Value self, Value other, BitOperation operation) {
-    Bytes operand = sequence_raw(vm, other);
-    Value result = buffer_from(vm, items_from(sequence_raw(vm, self), FORM_UINT8));
+    Bytes operand = sequence_raw(vm, other), own = sequence_raw(vm, self);
+    if (operand.size != own.size)
+        return vm_raise(vm, "the sequences must have one size in bytes, not %zu and %zu", own.size,
+                        operand.size);
+    Value result = buffer_from(vm, items_from(own, FORM_UINT8));
     char *bytes = buffer_reserve(vm, result, 0);
     if (!bytes) return VALUE_RAISED;
     Bytes changed = sequence_bytes(result);
-    for (size_t i = 0; i < changed.size && i < operand.size && vm_spend(vm, 1); i++) {
+    for (size_t i = 0; i < changed.size && vm_spend(vm, 1); i++) {
         int left = (uint8_t)bytes[i], right = operation == BITS_NOT ? 0xff : (uint8_t)operand.data[i];
         bytes[i] = (char)(operation == BITS_AND  ? left & right
                           : operation == BITS_OR ? left | right
@@ -161,7 +169,11 @@ static Value take_number(Vm *vm, Bytes *rest, Form form, bool big_endian) {
     if (!bytes) return VALUE_RAISED;
     char word[sizeof(uint64_t)];
     copy_in_order(word, bytes, form_width(form), big_endian);
-    return item_value(vm, item_load(word, form), form);
+    Item item = item_load(word, form);
+    Value number = item_value(vm, item, form);
+    if (form != FORM_UINT64 || item_of(number) == item) return number;
+    return vm_raise(vm, "no Number holds %llu exactly; read it as a signed integer",
+                    (unsigned long long)item);
 }
 
 static bool add_number(TextBuilder *packed, Value number, Form form, bool big_endian) {
@@ -170,6 +182,7 @@ static bool add_number(TextBuilder *packed, Value number, Form form, bool big_en
                  form_type_name(form));
         return false;
     }
+    if (!item_check(packed->vm, item_of(number), form)) return false;
     char word[sizeof(uint64_t)], ordered[sizeof word];
     item_store(word, form, item_of(number));
     copy_in_order(ordered, word, form_width(form), big_endian);
@@ -216,8 +229,8 @@ static bool next_field(Vm *vm, PackFormat *format) {
     for (; code < end && digit_value(*code) < 10 && number <= SEQUENCE_MAX_BYTES; code++)
         number = number * 10 + digit_value(*code);
     const char *known = code < end ? memchr(codes, *code, sizeof codes - 1) : NULL;
-    if (!known) {
-        vm_raise(vm, "a format is made of the codes %s, each after an optional count", codes);
+    if (!known || (number == 0 && code > format->rest.data)) {
+        vm_raise(vm, "a format is made of the codes %s, each after an optional count above 0", codes);
         format->failed = true;
         return false;
     }
@@ -236,8 +249,12 @@ static bool add_string(TextBuilder *packed, Value string, size_t width) {
     }
     if (!heap_can_allocate(packed->vm, width, 1)) return false;
     Bytes bytes = sequence_bytes(string);
+    if (bytes.size > width) {
+        vm_raise(packed->vm, "a string of %zu bytes does not fit in a field of %zu", bytes.size, width);
+        return false;
+    }
     Blob *field = blob_new(packed->vm, width);
-    memcpy(field->bytes, bytes.data, bytes.size < width ? bytes.size : width);
+    memcpy(field->bytes, bytes.data, bytes.size);
     builder_add(packed, (Bytes){field->bytes, width});
     return true;
 }
@@ -245,13 +262,16 @@ static bool add_string(TextBuilder *packed, Value string, size_t width) {
 static Value sequence_pack(Vm *vm, Value self, const Value *args, size_t count) {
     PackFormat format = pack_format(args[0]);
     TextBuilder packed = {.vm = vm};
-    for (size_t i = 1; next_field(vm, &format); i++) {
+    size_t i = 1;
+    for (; next_field(vm, &format); i++) {
         if (i >= count) return vm_raise(vm, "the format needs more than %zu values", count - 1);
         if (format.form == FORM_UTF8 ? !add_string(&packed, args[i], format.width)
                                      : !add_number(&packed, args[i], format.form, format.big_endian))
             return VALUE_RAISED;
     }
-    return format.failed ? VALUE_RAISED : buffer_from(vm, builder_items(&packed, FORM_UINT8));
+    if (format.failed) return VALUE_RAISED;
+    if (i < count) return vm_raise(vm, "the format takes %zu values, not %zu", i - 1, count - 1);
+    return buffer_from(vm, builder_items(&packed, FORM_UINT8));
 }
 
 static Value take_string(Vm *vm, Bytes *rest, size_t width) {
@@ -261,7 +281,7 @@ static Value take_string(Vm *vm, Bytes *rest, size_t width) {
 
 static Value sequence_unpack(Vm *vm, Value self, const Value *args, size_t count) {
     Value codes = count > 1 ? args[1] : args[0], start = count > 1 ? args[0] : value_fixnum(0);
-    if (!value_is_sequence(codes) || !value_is_number(start) || number_as_index(start) < 0)
+    if (!value_is_sequence(codes) || !value_is_number(start) || !(double_of(start) >= 0))
         return vm_raise(vm, "unpack takes a format, after an optional offset from 0");
     Bytes rest = sequence_raw(vm, self);
     if (!take(vm, &rest, number_as_index(start))) return VALUE_RAISED;
@@ -325,7 +345,8 @@ static const Primitive binary[] = {
                "The names of the item types.", "Sequence validItemTypes size", "10"),
     MUTATING_ROW("setItemType", sequence_set_item_type, "type: text", "Reads the same bytes as numbers of a type.",
                  "\"ab\" asMutable setItemType(\"uint16\")", "vector(25185)"),
-    MUTATING_ROW("convertToItemType", sequence_convert_item_type, "type: text", "Converts each item to a type.",
+    MUTATING_ROW("convertToItemType", sequence_convert_item_type, "type: text",
+                 "Converts each item to a type. For an integer type, it drops fractions and wraps around.",
                  "vector(1.5, 300) convertToItemType(\"uint8\")", "vector(1, 44)"),
     MUTATING_ROW("setEncoding", sequence_set_encoding, "encoding: text", "Reads the same bytes in an encoding.",
                  "Sequence pack(\"BB\", 195, 169) setEncoding(\"utf8\")", "\"é\""),
@@ -337,8 +358,8 @@ static const Primitive binary[] = {
         "\"é\" asFixedSizeType encoding", "\"ucs2\""),
     MUTATING_ROW("convertToFixedSizeType", sequence_make_fixed_size, "", "As `asFixedSizeType`, in place.",
                  "\"é\" asMutable convertToFixedSizeType", "\"é\""),
-    ROW("byteAt", sequence_byte_at, "index: number", "One byte; 0 outside.", "\"é\" byteAt(0)", "195"),
-    ROW("bitAt", sequence_bit_at, "index: number", "One bit, counting from the first byte's lowest; 0 outside.",
+    ROW("byteAt", sequence_byte_at, "index: int", "One byte; 0 outside.", "\"é\" byteAt(0)", "195"),
+    ROW("bitAt", sequence_bit_at, "index: int", "One bit, counting from the first byte's lowest; 0 outside.",
         "\"a\" bitAt(5)", "1"),
     ROW("bitCount", sequence_bit_count, "", "The number of bits that are 1.", "\"a\" bitCount", "3"),
     MUTATING_ROW("bitwiseAnd", sequence_bitwise_and, "other: text", "Keeps the bits that the other has too.",

@@ -18,10 +18,12 @@ static Value negative(Vm *vm, const char *what) {
 }
 
 static Value sequence_append(Vm *vm, Value self, const Value *args, size_t count) {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (!value_is_number(args[i]))
             return vm_raise(vm, "append takes numbers, not %s; appendSeq takes text",
                             value_type_name(vm, args[i]));
+        if (!item_check(vm, item_of(args[i]), sequence_items(self).form)) return VALUE_RAISED;
+    }
     for (size_t i = 0; i < count; i++)
         if (buffer_put(vm, self, sequence_length(self), item_of(args[i])) == VALUE_RAISED)
             return VALUE_RAISED;
@@ -48,12 +50,15 @@ static Value sequence_preallocate(Vm *vm, Value self, const Value *args, size_t 
 }
 
 static Value sequence_remove_at(Vm *vm, Value self, const Value *args, size_t count) {
-    size_t index = sequence_wrap(self, number_as_index(args[0]));
+    int64_t given = number_as_index(args[0]), length = (int64_t)sequence_length(self);
+    if (given < -length || given >= length)
+        return vm_raise(vm, "index %lld is outside a sequence of %lld", (long long)given, (long long)length);
+    size_t index = sequence_wrap(self, given);
     return cut_items(vm, self, index, index + 1);
 }
 
 SHORT_PRIMITIVE(sequence_remove_slice, cut_items(vm, self, sequence_wrap(self, number_as_index(args[0])),
-                                                 sequence_wrap(self, number_as_index(args[1])) + 1))
+                                                 sequence_wrap_past(self, number_as_index(args[1]))))
 SHORT_PRIMITIVE(sequence_remove_last, buffer_resize(vm, self, sequence_wrap(self, -1)))
 SHORT_PRIMITIVE(sequence_empty, buffer_assign(vm, self, items_between(sequence_items(self), 0, 0)))
 SHORT_PRIMITIVE(sequence_copy, buffer_assign(vm, self, sequence_items(args[0])))
@@ -266,25 +271,25 @@ SHORT_PRIMITIVE(sequence_align_right, buffer_from(vm, aligned(vm, self, args, AL
 SHORT_PRIMITIVE(sequence_align_in_place, buffer_assign(vm, self, aligned(vm, self, args, ALIGN_LEFT)))
 
 #define PART "part: text"
-#define PADDED "width: number, padding?: text"
+#define PADDED "width: int, padding?: text"
 #define STONE "\"stone\" asMutable "
 
 // clang-format off
 static const Primitive editing[] = {
     MUTATING_ROW("append", sequence_append, "item: number, more...", "Adds items: for text, character codes.",
                  STONE "append(115)", "\"stones\""),
-    MUTATING_ROW("atPut", sequence_at_put, "index: number, item: number",
+    MUTATING_ROW("atPut", sequence_at_put, "index: int, item: number",
                  "Sets one item, filling any gap before it with zeros.", STONE "atPut(1, 104)", "\"shone\""),
-    MUTATING_ROW("setSize", sequence_set_size, "size: number", "Cuts it, or fills it up with zeros.",
+    MUTATING_ROW("setSize", sequence_set_size, "size: int", "Cuts it, or fills it up with zeros.",
                  STONE "setSize(2)", "\"st\""),
-    ROW("preallocateToSize", sequence_preallocate, "bytes: number", "Makes room to grow; the items stay.",
+    ROW("preallocateToSize", sequence_preallocate, "bytes: int", "Makes room to grow; the items stay.",
         STONE "preallocateToSize(100)", "\"stone\""),
     MUTATING_ROW("empty", sequence_empty, "", "Removes every item.", STONE "empty", "\"\""),
     MUTATING_ROW("copy", sequence_copy, "other: text", "Takes the other's items and their type.", STONE "copy(\"a\")",
                  "\"a\""),
-    MUTATING_ROW("removeAt", sequence_remove_at, "index: number", "Removes one item.", STONE "removeAt(0)", "\"tone\""),
+    MUTATING_ROW("removeAt", sequence_remove_at, "index: int", "Removes one item.", STONE "removeAt(0)", "\"tone\""),
     MUTATING_ROW("removeLast", sequence_remove_last, "", "Removes the last item.", STONE "removeLast", "\"ston\""),
-    MUTATING_ROW("removeSlice", sequence_remove_slice, "start: number, end: number",
+    MUTATING_ROW("removeSlice", sequence_remove_slice, "start: int, end: int",
                  "Removes the items from `start` to `end`, both included.", STONE "removeSlice(1, 3)", "\"se\""),
     MUTATING_ROW("removePrefix", sequence_remove_prefix, PART, "Removes the part if it starts with it.",
                  STONE "removePrefix(\"st\")", "\"one\""),
@@ -307,7 +312,7 @@ static const Primitive editing[] = {
                  STONE "rstrip(\"es\")", "\"ston\""),
     MUTATING_ROW("replaceSeq", sequence_replace, "old: text, new: text", "Replaces every match.",
                  STONE "replaceSeq(\"on\", \"ag\")", "\"stage\""),
-    MUTATING_ROW("replaceFirstSeq", sequence_replace_first, "old: text, new: text, start?: number",
+    MUTATING_ROW("replaceFirstSeq", sequence_replace_first, "old: text, new: text, start?: int",
                  "Replaces the first match from `start` on.", "\"aaa\" asMutable replaceFirstSeq(\"a\", \"b\", 1)",
                  "\"aba\""),
     MUTATING_ROW("replaceMap", sequence_replace_map, "changes: map",
@@ -322,14 +327,14 @@ static const Primitive editing[] = {
                  STONE "removeOddIndexes", "\"soe\""),
     MUTATING_ROW("removeEvenIndexes", sequence_remove_even, "", "Removes the items at 0, 2, 4 and so on.",
                  STONE "removeEvenIndexes", "\"tn\""),
-    MUTATING_ROW("leaveThenRemove", sequence_leave_then_remove, "kept: number, removed: number",
+    MUTATING_ROW("leaveThenRemove", sequence_leave_then_remove, "kept: int, removed: int",
                  "Keeps and removes so many items by turns.", STONE "leaveThenRemove(2, 1)", "\"stne\""),
-    MUTATING_ROW("insertSeqEvery", sequence_insert_every, PART ", count: number",
+    MUTATING_ROW("insertSeqEvery", sequence_insert_every, PART ", count: int",
                  "Inserts the part after every `count` items.", STONE "insertSeqEvery(\"-\", 2)", "\"st-on-e\""),
     MUTATING_ROW("reverseInPlace", sequence_reverse_in_place, "", "Reverses the items.", STONE "reverseInPlace",
                  "\"enots\""),
     ROW("reverse", sequence_reverse, "", "A mutable copy in reverse order.", "\"año\" reverse", "\"oña\""),
-    ROW("repeated", sequence_repeated, "times: number", "A mutable sequence of so many copies.", "\"ab\" repeated(2)",
+    ROW("repeated", sequence_repeated, "times: int", "A mutable sequence of so many copies.", "\"ab\" repeated(2)",
         "\"abab\""),
     ROW("alignLeft", sequence_align_left, PADDED, "A copy padded at the end, by default with spaces.",
         "\"a\" alignLeft(3)", "\"a  \""),

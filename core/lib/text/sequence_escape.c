@@ -37,6 +37,12 @@ static Value sequence_from_base64(Vm *vm, Value self, const Value *args, size_t 
     Bytes digits = sequence_bytes(self);
     if (!heap_can_allocate(vm, digits.size, 1)) return VALUE_RAISED;
     Blob *decoded = blob_new(vm, digits.size);
+    /* libsodium would pass over a NUL, and over padding with more digits after it. */
+    const char *padding = memchr(digits.data, '=', digits.size);
+    bool is_valid = !memchr(digits.data, '\0', digits.size);
+    for (; padding && padding < digits.data + digits.size && is_valid && vm_spend(vm, 1); padding++)
+        is_valid = strchr(ignored, *padding) != NULL;
+    if (!is_valid) return vm_raise(vm, "the text is not base64");
     size_t size = 0;
     for (size_t done = 0, piece, added; done < digits.size; done += piece, size += added) {
         size_t counted = 0;
@@ -154,14 +160,14 @@ SHORT_PRIMITIVE(sequence_path_extension, path_part(vm, self, PATH_EXTENSION))
 
 // clang-format off
 static const Primitive escaping[] = {
-    ROW("asBase64", sequence_as_base64, "width?: number",
+    ROW("asBase64", sequence_as_base64, "width?: int",
         "The bytes in base64, in lines of that width or in one. Each line ends in a newline.", "\"hi\" asBase64",
         "\"aGk=\\n\""),
     ROW("fromBase64", sequence_from_base64, "", "What the base64 stands for: text if it is UTF-8, else bytes.",
         "\"aGk=\" fromBase64", "\"hi\""),
     ROW("percentEncoded", sequence_percent_encoded, "", "A copy with `%XX` for all but letters, digits and `-._~`.",
         "\"a b/\" percentEncoded", "\"a%20b%2F\""),
-    ROW("percentDecoded", sequence_percent_decoded, "", "A copy with each `%XX` decoded.",
+    ROW("percentDecoded", sequence_percent_decoded, "", "A copy with each `%XX` decoded; any other `%` stays.",
         "\"%C3%A9+\" percentDecoded", "\"é+\""),
     ROW("urlEncoded", sequence_url_encoded, "", "As `percentEncoded`, with `+` for a space.", "\"a b\" urlEncoded",
         "\"a+b\""),

@@ -1,4 +1,4 @@
-/* Text made from other values: `..`, appending, interpolation and printing. */
+/* Text made from other values: `..`, appending and printing. */
 #include "core/lib/text/sequence_join.h"
 
 #include "core/lib/libraries.h"
@@ -32,13 +32,13 @@ static bool plain_items(Vm *vm, Value value, char digits[NUMBER_TEXT_SIZE], Item
     return value_tag(value) == TAG_TEXT || answers_with(vm, value, SYMBOL(vm, asString), sequence_as_string);
 }
 
-static Value append(Vm *vm, Value buffer, Items items) {
+Value buffer_append(Vm *vm, Value buffer, Items items) {
     size_t end = sequence_items(buffer).size;
     return buffer_splice(vm, buffer, end, end, items);
 }
 
-static Value append_answer(Vm *vm, Value buffer, Value answer, const Symbol *selector) {
-    if (value_is_sequence(answer)) return append(vm, buffer, shown_items(vm, answer));
+Value buffer_append_answer(Vm *vm, Value buffer, Value answer, const Symbol *selector) {
+    if (value_is_sequence(answer)) return buffer_append(vm, buffer, shown_items(vm, answer));
     return vm_raise(vm, "%s must give a Sequence, not %s", selector->bytes, value_type_name(vm, answer));
 }
 
@@ -52,7 +52,8 @@ Value join_step(Vm *vm, Frame *frame, Value result, Symbol *selector) {
     Value output = frame->base[JOIN_OUTPUT];
     if (!pieces || !value_is_fixnum(frame->base[JOIN_NEXT]) || !sequence_is_mutable(output))
         return frame_damaged(vm, frame);
-    if (frame->state != 0 && append_answer(vm, output, result, selector) == VALUE_RAISED) return VALUE_RAISED;
+    if (frame->state != 0 && buffer_append_answer(vm, output, result, selector) == VALUE_RAISED)
+        return VALUE_RAISED;
     for (size_t next = fixnum_of(frame->base[JOIN_NEXT]); next < list_size(pieces); next++) {
         Value piece = list_at(vm, pieces, next);
         if (value_tag(piece) != TAG_TEXT) {
@@ -60,7 +61,7 @@ Value join_step(Vm *vm, Frame *frame, Value result, Symbol *selector) {
             frame->state = 1;
             return vm_send(vm, piece, selector, NULL, 0);
         }
-        if (append(vm, output, sequence_items(piece)) == VALUE_RAISED) return VALUE_RAISED;
+        if (buffer_append(vm, output, sequence_items(piece)) == VALUE_RAISED) return VALUE_RAISED;
     }
     return output;
 }
@@ -95,7 +96,7 @@ static Value object_concatenate(Vm *vm, Value self, const Value *args, size_t co
 
 /* `place` is an index, or nil for the end. */
 static Value insert_items(Vm *vm, Value buffer, Value place, Items items) {
-    if (place == VALUE_NIL) return append(vm, buffer, items);
+    if (place == VALUE_NIL) return buffer_append(vm, buffer, items);
     int64_t index = number_as_index(place);
     if (index < 0 || index > (int64_t)sequence_length(buffer))
         return vm_raise(vm, "index %lld is outside a sequence of %zu", (long long)index,
@@ -126,7 +127,7 @@ static Value insert_values(Vm *vm, Value self, Value place, const Value *values,
     for (size_t i = 0; i < count; i++) {
         if (!value_is_sequence(values[i]))
             return vm_raise(vm, "cannot add %s to a sequence of numbers", value_type_name(vm, values[i]));
-        append(vm, joined, sequence_items(values[i]));
+        buffer_append(vm, joined, sequence_items(values[i]));
     }
     return insert_items(vm, self, place, sequence_items(joined));
 }
@@ -140,7 +141,7 @@ static Value sequence_with(Vm *vm, Value self, const Value *args, size_t count) 
     for (size_t i = 0; i < count; i++) {
         if (!value_is_sequence(args[i]))
             return vm_raise(vm, "with joins sequences, not %s", value_type_name(vm, args[i]));
-        append(vm, joined, sequence_items(args[i]));
+        buffer_append(vm, joined, sequence_items(args[i]));
     }
     return sequence_is_mutable(self) ? joined : sequence_immutable(vm, joined);
 }
@@ -151,74 +152,6 @@ static Value sequence_clone_append(Vm *vm, Value self, const Value *args, size_t
     if (value_is_number(args[0])) return object_concatenate(vm, self, args, count);
     return vm_raise(vm, "cloneAppendSeq needs a Sequence or a Number, not %s", value_type_name(vm, args[0]));
 }
-
-enum {
-    TEMPLATE_TEXT,
-    TEMPLATE_OFFSET,
-    TEMPLATE_OUTPUT,
-    TEMPLATE_CONTEXT,
-    TEMPLATE_IN_PLACE,
-    TEMPLATE_OPERANDS
-};
-enum { TEMPLATE_SCANNING, TEMPLATE_EVALUATING, TEMPLATE_CONVERTING };
-
-/* Copies up to the next #{...} and evaluates that, or ends the frame. */
-static Value interpolate_next(Vm *vm, Frame *frame) {
-    Value *operands = frame->base, output = operands[TEMPLATE_OUTPUT];
-    Items items = sequence_items(operands[TEMPLATE_TEXT]);
-    size_t offset = fixnum_of(operands[TEMPLATE_OFFSET]);
-    if (offset > items.size || (offset > 0 && items.data[offset - 1] != '}')) return frame_damaged(vm, frame);
-    size_t start, end;
-    for (;; offset = end + 1) {
-        start = items_find(vm, items, (Items){"#{", 2, FORM_UTF8}, offset);
-        end = items_find(vm, items, (Items){"}", 1, FORM_UTF8}, start);
-        append(vm, output, items_between(items, offset, end == NO_MATCH ? items.size : start));
-        if (end == NO_MATCH || end > start + 2) break;
-    }
-    if (end == NO_MATCH) {
-        if (operands[TEMPLATE_IN_PLACE] != VALUE_TRUE) return sequence_immutable(vm, output);
-        if (!sequence_is_mutable(frame_self(frame))) return frame_damaged(vm, frame);
-        return buffer_assign(vm, frame_self(frame), sequence_items(output));
-    }
-    operands[TEMPLATE_OFFSET] = value_fixnum((int64_t)end + 1);
-    frame->state = TEMPLATE_EVALUATING;
-    Value code = parse_or_raise(vm, items_bytes(items_between(items, start + 2, end)),
-                                symbol_intern(vm, bytes_of("interpolate")));
-    if (code == VALUE_RAISED) return code;
-    Value context = frame->base[TEMPLATE_CONTEXT];
-    if (value_is_object(context)) return vm_eval(vm, value_cell(code), value_cell(context));
-    return vm_eval_on(vm, value_cell(code), context, vm_sender(vm));
-}
-
-static Value interpolate_step(Vm *vm, Frame *frame, Value result) {
-    Value output = frame->base[TEMPLATE_OUTPUT];
-    if (value_tag(frame->base[TEMPLATE_TEXT]) != TAG_TEXT || !value_is_fixnum(frame->base[TEMPLATE_OFFSET]) ||
-        !sequence_is_mutable(output))
-        return frame_damaged(vm, frame);
-    if (frame->state == TEMPLATE_EVALUATING && value_tag(result) != TAG_TEXT) {
-        frame->state = TEMPLATE_CONVERTING;
-        return vm_send(vm, result, SYMBOL(vm, asString), NULL, 0);
-    }
-    if (frame->state != TEMPLATE_SCANNING &&
-        append_answer(vm, output, result, SYMBOL(vm, asString)) == VALUE_RAISED)
-        return VALUE_RAISED;
-    return interpolate_next(vm, frame);
-}
-
-static const Native interpolate_native = {.name = "interpolate",
-                                          .states = {"start", "evaluate", "convert"},
-                                          .operands = TEMPLATE_OPERANDS,
-                                          .step = interpolate_step};
-
-static Value interpolate(Vm *vm, Value self, Value context, bool in_place) {
-    Value operands[] = {text_new(vm, sequence_as_utf8(vm, self)), value_fixnum(0),
-                        buffer_new(vm, bytes_of("")),
-                        context == VALUE_NIL ? cell_value(vm_sender(vm)) : context, value_bool(in_place)};
-    return vm_start(vm, &interpolate_native, operands, TEMPLATE_OPERANDS);
-}
-
-SHORT_PRIMITIVE(sequence_interpolate, interpolate(vm, self, args[0], false))
-SHORT_PRIMITIVE(sequence_interpolate_in_place, interpolate(vm, self, args[0], true))
 
 static Value sequence_as_message(Vm *vm, Value self, const Value *args, size_t count) {
     Bytes label = args[0] == VALUE_NIL ? bytes_of("[asMessage]") : sequence_as_utf8(vm, args[0]);
@@ -254,13 +187,8 @@ static const Primitive joining[] = {
                  "\"a\" asMutable appendSeq(\"b\", 1)", "\"ab1\""),
     MUTATING_ROW("prependSeq", sequence_prepend_text, "values...", "Adds the values' `asString` at the start.",
                  "\"a\" asMutable prependSeq(1, 2)", "\"12a\""),
-    MUTATING_ROW("atInsertSeq", sequence_insert_text, "index: number, value",
+    MUTATING_ROW("atInsertSeq", sequence_insert_text, "index: int, value",
                  "Inserts the value's `asString` before an index.", "\"ac\" asMutable atInsertSeq(1, \"b\")", "\"abc\""),
-    ROW("interpolate", sequence_interpolate, "context?",
-        "Immutable text with each `#{code}` replaced by its value, in the caller's scope by default.",
-        "\"#{6 * 7}!\" interpolate", "\"42!\""),
-    MUTATING_ROW("interpolateInPlace", sequence_interpolate_in_place, "context?", "As `interpolate`, in place.",
-                 "\"#{6 * 7}!\" asMutable interpolateInPlace", "\"42!\""),
     ROW("asMessage", sequence_as_message, "label?: text", "The text parsed as Io source.", "\"f(1)\" asMessage name",
         "\"f\""),
     ROW("asString", sequence_as_string, "", "The same text, immutable; for a vector, its numbers as text.",
@@ -283,5 +211,5 @@ const Library sequence_join_library = {
     .tables = (const PrimitiveTable[]){PRIMITIVE_TABLE(OBJECT, NULL, any_value),
                                        PRIMITIVE_TABLE(SEQUENCE, "text", joining),
                                        {0}},
-    .natives = (const Native *const[]){&concatenate_native, &insert_native, &interpolate_native, NULL},
+    .natives = (const Native *const[]){&concatenate_native, &insert_native, NULL},
 };

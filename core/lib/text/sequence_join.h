@@ -16,6 +16,10 @@ Value join_start(Vm *vm, const Native *native, List *pieces, Value extra);
  * itself, and the other pieces are sent `selector`. */
 Value join_step(Vm *vm, Frame *frame, Value result, Symbol *selector);
 
+/* These give the Buffer, or VALUE_RAISED. `answer` is what `selector` gave, and must be a Sequence. */
+Value buffer_append(Vm *vm, Value buffer, Items items);
+Value buffer_append_answer(Vm *vm, Value buffer, Value answer, const Symbol *selector);
+
 /* Whether sending `name` to the value would run this primitive, so that C may do its work instead. */
 bool answers_with(Vm *vm, Value value, Symbol *name, PrimitiveFunction run);
 

@@ -14,36 +14,56 @@ static Item operate(Operation operation, Item left, Item right, bool floating) {
     case MULTIPLY: return floating ? (double)left * (double)right : left * right;
     case DIVIDE: return floating ? (double)left / (double)right : left / right;
     case POWER: return floating ? pow((double)left, (double)right) : powl(left, right);
-    case GREATER: return right > left ? right : left;
-    case LESSER: return right < left ? right : left;
+    case GREATER: return item_compare(right, left) > 0 ? right : left;
+    case LESSER: return item_compare(right, left) < 0 ? right : left;
     default: return left != 0 || right != 0;
     }
 }
 
-/* The items of a vector, to be changed in place. NULL, with an exception or a fault, for text. */
-static char *numbers_to_change(Vm *vm, Value self) {
-    if (!sequence_is_text(self)) return buffer_reserve(vm, self, sequence_items(self).size);
-    vm_raise(vm, "arithmetic needs a sequence of numbers, not text; `..` joins text");
-    return NULL;
+/* What is done to each item: `function` if there is one, else `operation` with a number or with the item at
+ * the same place in a sequence. */
+typedef struct {
+    long double (*function)(long double);
+    Operation operation;
+    Value operand;
+} Change;
+
+/* Works out each new item and stores it in `numbers`; or with NULL, checks that it fits. */
+static bool change_items(Vm *vm, Items items, Change change, char *numbers) {
+    bool paired = value_is_sequence(change.operand);
+    Items others = paired ? sequence_items(change.operand) : items;
+    Item other = value_is_number(change.operand) ? item_of(change.operand) : 0;
+    for (size_t offset = 0, read = 0; offset < items.size; offset += form_width(items.form)) {
+        if (paired ? !items_next(vm, others, &read, &other) : !vm_spend(vm, change.function ? 4 : 1))
+            return false;
+        Item item = item_load(items.data + offset, items.form);
+        item = change.function ? change.function(item)
+                               : operate(change.operation, item, other, form_is_float(items.form));
+        if (numbers)
+            item_store(numbers + offset, items.form, item);
+        else if (!item_check(vm, item, items.form))
+            return false;
+    }
+    return true;
 }
 
-/* With a number for every item, or with the items of a sequence as far as both reach. */
+/* Integers are all checked first, so that an exception leaves them as they were. */
+static Value change_in_place(Vm *vm, Value self, Change change) {
+    if (sequence_is_text(self))
+        return vm_raise(vm, "arithmetic needs a sequence of numbers, not text; `..` joins text");
+    if (value_is_sequence(change.operand) && !sequences_pair_up(vm, self, change.operand))
+        return VALUE_RAISED;
+    Items items = sequence_items(self);
+    if (!form_is_float(items.form) && !change_items(vm, items, change, NULL)) return VALUE_RAISED;
+    char *numbers = buffer_reserve(vm, self, items.size);
+    return numbers && change_items(vm, sequence_items(self), change, numbers) ? self : VALUE_RAISED;
+}
+
 static Value combine(Vm *vm, Value self, Value operand, Operation operation) {
-    bool scalar = value_is_number(operand);
-    if (!scalar && !value_is_sequence(operand))
+    if (!value_is_number(operand) && !value_is_sequence(operand))
         return vm_raise(vm, "the operand must be a Number or a Sequence, not %s",
                         value_type_name(vm, operand));
-    char *numbers = numbers_to_change(vm, self);
-    if (!numbers) return VALUE_RAISED;
-    Items items = sequence_items(self), others = scalar ? items : sequence_items(operand);
-    size_t width = form_width(items.form), read = 0;
-    Item other = scalar ? item_of(operand) : 0;
-    for (char *place = numbers; place < numbers + items.size; place += width) {
-        if (scalar ? !vm_spend(vm, 1) : !items_next(vm, others, &read, &other)) break;
-        item_store(place, items.form,
-                   operate(operation, item_load(place, items.form), other, form_is_float(items.form)));
-    }
-    return self;
+    return change_in_place(vm, self, (Change){.operation = operation, .operand = operand});
 }
 
 static Value combine_copy(Vm *vm, Value self, Value operand, Operation operation) {
@@ -67,12 +87,7 @@ SHORT_PRIMITIVE(vector_negate, combine(vm, self, value_fixnum(-1), MULTIPLY))
 SHORT_PRIMITIVE(vector_square, combine(vm, self, self, MULTIPLY))
 
 static Value transform(Vm *vm, Value self, long double (*function)(long double)) {
-    char *numbers = numbers_to_change(vm, self);
-    if (!numbers) return VALUE_RAISED;
-    Items items = sequence_items(self);
-    for (size_t offset = 0; offset < items.size && vm_spend(vm, 4); offset += form_width(items.form))
-        item_store(numbers + offset, items.form, function(item_load(numbers + offset, items.form)));
-    return self;
+    return change_in_place(vm, self, (Change){.function = function, .operand = VALUE_NIL});
 }
 
 SHORT_PRIMITIVE(vector_abs, transform(vm, self, fabsl))
@@ -105,34 +120,56 @@ static Value fold(Vm *vm, Value self, Operation operation, Item if_empty) {
 /* The sum of the products of the items in pairs or, for a distance, of the squares of their differences. */
 static double paired_sum(Vm *vm, Value left, Value right, bool of_differences) {
     Items lefts = sequence_items(left), rights = sequence_items(right);
-    double total = 0;
+    NumberSum total = {0};
     Item one, other;
     for (size_t i = 0, j = 0; items_next(vm, lefts, &i, &one) && items_next(vm, rights, &j, &other);) {
         if (of_differences) one = other = one - other;
-        total += (double)one * (double)other;
+        number_sum_add_double(&total, (double)one * (double)other);
     }
-    return total;
+    return double_of(number_sum_result(vm, &total));
+}
+
+static NumberSum sum_of(Vm *vm, Value self) {
+    Items items = sequence_items(self);
+    NumberSum sum = {0};
+    Item item;
+    for (size_t offset = 0; items_next(vm, items, &offset, &item);) {
+        if (form_is_float(items.form))
+            number_sum_add_double(&sum, (double)item);
+        else
+            sum.integers += (__int128)item;
+    }
+    return sum;
 }
 
 static double mean_square(Vm *vm, Value self) {
     return paired_sum(vm, self, self, false) / (double)sequence_length(self);
 }
 
-SHORT_PRIMITIVE(vector_sum, fold(vm, self, ADD, 0))
+SHORT_PRIMITIVE(vector_sum, number_sum_result(vm, (NumberSum[]){sum_of(vm, self)}))
 SHORT_PRIMITIVE(vector_product, fold(vm, self, MULTIPLY, 1))
 SHORT_PRIMITIVE(vector_max, fold(vm, self, GREATER, 0))
 SHORT_PRIMITIVE(vector_min, fold(vm, self, LESSER, 0))
 SHORT_PRIMITIVE(vector_mean,
-                value_float(vm, double_of(fold(vm, self, ADD, 0)) / (double)sequence_length(self)))
+                sequence_length(self) == 0
+                    ? value_float(vm, NAN)
+                    : number_sum_average(vm, (NumberSum[]){sum_of(vm, self)}, (int64_t)sequence_length(self)))
 SHORT_PRIMITIVE(vector_mean_square, value_float(vm, mean_square(vm, self)))
 SHORT_PRIMITIVE(vector_root_mean_square, value_float(vm, sqrt(mean_square(vm, self))))
-SHORT_PRIMITIVE(vector_dot_product, value_float(vm, paired_sum(vm, self, args[0], false)))
-SHORT_PRIMITIVE(vector_distance, value_float(vm, sqrt(paired_sum(vm, self, args[0], true))))
+SHORT_PRIMITIVE(vector_dot_product, sequences_pair_up(vm, self, args[0])
+                                        ? value_float(vm, paired_sum(vm, self, args[0], false))
+                                        : VALUE_RAISED)
+SHORT_PRIMITIVE(vector_distance, sequences_pair_up(vm, self, args[0])
+                                     ? value_float(vm, sqrt(paired_sum(vm, self, args[0], true)))
+                                     : VALUE_RAISED)
 SHORT_PRIMITIVE(vector_is_zero, value_bool(double_of(fold(vm, self, EITHER, 0)) == 0))
 SHORT_PRIMITIVE(vector_normalize,
                 combine(vm, self, value_float(vm, sqrt(paired_sum(vm, self, self, false))), DIVIDE))
 
 static Value fill(Vm *vm, Value self, Item first, Item step) {
+    size_t length = sequence_length(self);
+    if (length > 0 && !item_check(vm, first + step * (length - 1), sequence_items(self).form))
+        return VALUE_RAISED;
     for (size_t index = 0; index < sequence_length(self) && vm_spend(vm, 1); index++)
         if (buffer_put(vm, self, index, first + step * index) == VALUE_RAISED) return VALUE_RAISED;
     return self;
@@ -141,12 +178,14 @@ static Value fill(Vm *vm, Value self, Item first, Item step) {
 SHORT_PRIMITIVE(vector_zero, fill(vm, self, 0, 0))
 SHORT_PRIMITIVE(vector_range_fill, fill(vm, self, 0, 1))
 SHORT_PRIMITIVE(vector_fill_with_double, fill(vm, self, item_of(args[0]), 0))
-SHORT_PRIMITIVE(vector_fill_with_long, fill(vm, self, number_truncated(args[0]), 0))
+SHORT_PRIMITIVE(vector_fill_with_long, fill(vm, self, truncl(item_of(args[0])), 0))
 
 static Value vector_set(Vm *vm, Value self, const Value *args, size_t count) {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         if (!value_is_number(args[i]))
             return vm_raise(vm, "a vector holds numbers, not %s", value_type_name(vm, args[i]));
+        if (!item_check(vm, item_of(args[i]), sequence_items(self).form)) return VALUE_RAISED;
+    }
     for (size_t i = 0; i < count; i++)
         if (buffer_put(vm, self, i, item_of(args[i])) == VALUE_RAISED) return VALUE_RAISED;
     return self;
@@ -210,9 +249,12 @@ static Value is_ordered(Vm *vm, Value self, Value other, int least, int greatest
         order = (order > 0) - (order < 0);
         return value_bool(order >= least && order <= greatest);
     }
+    if (!sequences_pair_up(vm, self, other)) return VALUE_RAISED;
     Item left, right;
     for (size_t i = 0, j = 0; items_next(vm, lefts, &i, &left) && items_next(vm, rights, &j, &right);)
-        if (item_compare(left, right) < least || item_compare(left, right) > greatest) return VALUE_FALSE;
+        if (isunordered(left, right) || item_compare(left, right) < least ||
+            item_compare(left, right) > greatest)
+            return VALUE_FALSE;
     return VALUE_TRUE;
 }
 

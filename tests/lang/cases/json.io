@@ -7,6 +7,7 @@ list(" 7 " parseJson, (65279 asCharacter .. "[]\r\n") parseJson)   // => list(7,
 "9223372036854775808" parseJson          // raises: too big
 list(0.1, "</a>", vector(1, 0.5)) asJson   // => """[0.1,"<\/a>",[1,0.5]]"""
 SortedMap clone atPut(2, "b") asJson     // => """{"2":"b"}"""
+SortedMap with(2, "a", "2", "b") asJson  // raises: the number and the text 2
 list(0 / 0) asJson                       // raises: no form for nan
 Sequence pack("B", 255) asJson           // raises: asBase64
 

@@ -51,3 +51,7 @@ list(t keyAfter(90), t keyBefore(10), t floorKey(19), t ceilingKey(20), SortedMa
 seen := list; t reverseForeach(k, v, if(v < 8, break); seen append(k)); seen  // => list(90, 80)
 p := SortedMap with("ab", 1, "abc", 2, "b", 3, list("ab", 1), 4, list("ab", 2), 5, list("abc", 1), 6)
 list(p withPrefix("ab") values, p withPrefix(list("ab")) values, p withPrefix(list("ab"), -1) values)  // => list(list(1, 2), list(4, 5), list(5))
+
+// No key or value is left over.
+Map clone addKeysAndValues(list("a"), list(1, 2))   // raises: 1 keys but 2 values
+list(list("a", 1, 2)) asMap              // raises: a key and a value

@@ -19,3 +19,4 @@ Regex with("\\C")                        // raises: bad regular expression
 Regex with("a" repeated(8193))           // raises: at most 8192
 "a" findRegex(5)                         // raises: expected a Regex
 Sequence pack("B", 255) findRegex("a")   // raises: searches text
+"a" replaceRegex("a", Sequence pack("B", 255))   // raises: not valid UTF-8

@@ -65,3 +65,14 @@ list(Path with, Path with("", "a"), Path with("/", "/a/"), "a.d/b" pathExtension
 
 // The fast path of `..` gives way to an override.
 Number asString := method("#"); "n" .. 1   // => "n#"
+
+// No index or digit is taken for another.
+"abc" asMutable removeAt(-3)             // => "bc"
+"abc" asMutable removeAt(-4)             // raises: index -4 is outside
+"abc" asMutable removeAt(3)              // raises: index 3 is outside
+list(-1, -3, -4) map(last, "abc" asMutable removeSlice(0, last))   // => list("", "bc", "abc")
+"abc" asMutable setSize(0 / 0)           // raises: NaN
+"abc" exSlice("x" asNumber)              // raises: NaN
+"YQ==\n" fromBase64                      // => "a"
+"YQ==YQ==" fromBase64                    // raises: not base64
+("YW" .. 0 asCharacter .. "Jj") fromBase64   // raises: not base64

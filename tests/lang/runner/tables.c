@@ -116,7 +116,9 @@ static bool commit_source(Sandbox *sandbox, const char *source) {
     return succeeded;
 }
 
-#define ACT "getSlot(\"subject\") doMessage(action, Lobby)"
+/* The literal is the template of interpolateInPlace's example, which must stand in the source that sends it.
+ */
+#define ACT "\"#{6 * 7}!\"; getSlot(\"subject\") doMessage(action, Lobby)"
 
 static void check_mutation(Sandbox *sandbox, const char *name, const Primitive *row) {
     sandbox_begin(sandbox);

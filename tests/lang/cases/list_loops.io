@@ -1,0 +1,40 @@
+// modes: plain unoptimized stress restarts
+// A sum loses nothing on its way.
+most := Number longMax; nil
+list(list(most, 1, -3), list(-3, most, 1), list(most, most, -2, -most)) map(sum) unique   // => list(9223372036854775805)
+list(list(most, most) average, list(most, most) sum, list(1, 2) average)   // => list(most, 2 ** 64, 1.5)
+list(list(1e16, 1.0, -1e16) sum, list(0.1, 0.2, 0.3) sum, list(most, 0.5, -most) sum)   // => list(1, 0.6, 0.5)
+list(list(1e308, 1e308, -1e308) sum, list(1e308, 1e308) average, list(1e308, 1e308) sum)   // => list(1e308, 1e308, 1 / 0)
+list(list(1 / 0, 1) sum, list(1 / 0, -1 / 0) sum) map(asString)   // => list("inf", "nan")
+many := list; 2500 repeat(many append(most)); 2500 repeat(many append(0 - most)); many append(7) sum   // => 7
+list sum                                 // => nil
+list average                             // raises: no average
+list(1, nil) sum                         // raises: must be a Number
+list(vector(1, 2), vector(3, 4)) average   // => vector(2, 3)
+Slow := Object clone do(setSlot("+", method(other, wait(1); 6))); list(Slow, 1) average   // => 3
+
+// A loop never skips or repeats an item because its List changed.
+l := list(1, 2, 3); l foreach(x, l remove(x))   // raises: loop over a clone
+l := list(1, 1, 2); l foreach(i, x, if(i == 0, l removeAt(i)))   // raises: loop over a clone
+l := list(1, 2); l foreach(x, if(l size < 3, l prepend(0)))   // raises: loop over a clone
+l := list(1, 2, 3); l map(x, l removeFirst)   // raises: loop over a clone
+l := list(1, 2); l selectInPlace(x, if(x == 2, l removeFirst); true)   // raises: loop over a clone
+l := list(1, 2, 3); l reduce(a, b, l removeFirst)   // raises: loop over a clone
+l := list(1, 2, 3); l reverseForeach(x, l removeFirst)   // raises: loop over a clone
+l := list(1, 2, 3); l foreach(x, wait(1); l removeFirst)   // raises: loop over a clone
+s := "abc" asMutable; s foreach(c, s removeAt(0))   // raises: loop over a clone
+l := list(1, 2, 3); l foreach(x, if(x == 2, l remove(x); break)); l   // => list(1, 3)
+l := list(1, 2, 3); l foreach(i, x, if(x < 3, l atPut(i, 0) append(9))); l   // => list(0, 0, 3, 9, 9)
+l := list(1, 1, 2, 1); l reverseForeach(i, x, if(x == 1, l removeAt(i))); l   // => list(2)
+l := list(1, 2, 3); l clone foreach(x, l remove(x)); l   // => list
+
+// A loop over a Sequence resumes.
+codes := list; "añ" foreach(c, wait(1); codes append(c)); codes   // => list(97, 241)
+
+// A loop's variable is only a name.
+list(1, 5) select(> 1, < 5)              // raises: the name of a variable
+list(1) map(x + 1, x)                    // raises: the name of a variable
+list(1) reduce(+ 1)                      // raises: the name of a variable
+list(1) map(
+    x
+    , x + 1)                             // => list(2)
