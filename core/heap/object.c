@@ -80,10 +80,20 @@ void object_store_at(Object *object, size_t index, Value value) {
     set_mark(object, index);
 }
 
-void object_mark_clean(Object *object) {
+static void clear_marks(Object *object) {
     object->marks = 0;
     for (size_t i = 0; i < mark_words(object->capacity); i++)
         object->slots[object->capacity + i] = value_fixnum(0);
+}
+
+void entity_mark_clean(void *entity) {
+    Cell *cell = entity;
+    if (cell->tag > TAG_LAST_OBJECT) {
+        cell->flags &= ~PART_CHANGED;
+        return;
+    }
+    clear_marks(entity);
+    ((Object *)entity)->is_clean = true;
 }
 
 bool object_slot_is_dirty(const Object *object, const Symbol *name) {
@@ -95,7 +105,7 @@ static void give_slot_array(Vm *vm, Object *object, size_t capacity) {
     object->slots = values_new(vm, capacity + mark_words(capacity))->items;
     object->capacity = (uint32_t)capacity;
     object->has_slot_array = true;
-    object_mark_clean(object);
+    clear_marks(object);
 }
 
 void object_reshape(Vm *vm, Object *object, Shape *shape, const Value *values) {

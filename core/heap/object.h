@@ -26,8 +26,8 @@ void object_remove_all(Vm *vm, Object *object);
 bool object_next_slot(Vm *vm, const Object *object, size_t *cursor, Symbol **name, Value *held);
 
 bool object_slot_is_dirty(const Object *object, const Symbol *name);
-/* Clears the visible marks only: what is to be logged or swept does not depend on them. */
-void object_mark_clean(Object *object);
+/* Clears the visible marks of an object or a part: what is to be logged or swept does not depend on them. */
+void entity_mark_clean(void *entity);
 
 size_t value_proto_count(Vm *vm, Value value);
 Value value_proto_at(Vm *vm, Value value, size_t index);

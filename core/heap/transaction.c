@@ -197,9 +197,13 @@ void vm_write_slowly(Vm *vm, Cell *cell) {
         value_stack_push(&transaction->saved, cell_value(shadow));
     }
     cell->stamp = vm->stamp;
+    if (cell->tag > TAG_LAST_OBJECT) {
+        cell->flags |= PART_CHANGED;
+        return;
+    }
     Object *object = (Object *)cell;
-    if (cell->tag <= TAG_LAST_OBJECT && object->has_slot_array)
-        object->slots = ((Values *)vm_unshare(vm, object_slot_array(object)))->items;
+    object->is_clean = false;
+    if (object->has_slot_array) object->slots = ((Values *)vm_unshare(vm, object_slot_array(object)))->items;
 }
 
 void *vm_unshare_slowly(Vm *vm, Cell *owned) {

@@ -113,9 +113,13 @@ typedef struct {
     Oid oid;
     Value *slots;           /* inside this cell, or the items of a Values; NULL before the first write */
     uint32_t marks;         /* the dirty bits of the first 32 slots */
-    uint32_t capacity : 31; /* of `slots` */
+    uint32_t capacity : 30; /* of `slots` */
+    uint32_t is_clean : 1;  /* it has not passed the barrier since it was loaded, swept or marked clean */
     uint32_t has_slot_array : 1;
 } Object;
+
+/* What `is_clean` is to an object, this flag is to a part of a List or Map, the other way round. */
+enum { PART_CHANGED = CELL_OWN_2 };
 
 /* An immutable Sequence: UTF-8, or bytes with TEXT_BINARY. A NUL follows its last byte. */
 typedef struct {

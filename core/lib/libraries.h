@@ -23,6 +23,7 @@
     X(calls) \
     X(exceptions) \
     X(memory) \
+    X(dirty) \
     /* Collections */ \
     X(list) \
     X(list_loops) \

@@ -24,6 +24,7 @@ core_sources += files(
   'numbers/random.c',
   'objects/access.c',
   'objects/describing.c',
+  'objects/dirty.c',
   'objects/memory.c',
   'objects/own_slots.c',
   'objects/protos.c',

@@ -261,9 +261,12 @@ void vm_commit(Vm *vm, CommitSink *sink) {
     for (size_t i = 0; i < transaction->changed.count; i++)
         record_mark_dirty(value_cell(transaction->changed.items[i]), sink);
     for (size_t at = 0; at < transaction->saved.count; at += 2) {
-        const Cell *cell = value_cell(transaction->saved.items[at]);
+        Cell *cell = value_cell(transaction->saved.items[at]);
         const CellType *type = vm->types[cell->tag];
         const Cell *before = value_cell(transaction->saved.items[at + 1]);
+        /* It passed the barrier but is as it was, so no sweep will come to clean it. */
+        if ((cell->flags & (CELL_STORED | CELL_DIRTY | CELL_FLUSHING)) == CELL_STORED)
+            entity_mark_clean(cell);
         if (type && type->committed) type->committed(vm, cell, before);
         if (before->tag <= TAG_LAST_OBJECT)
             discard_replaced_slots(vm, (const Object *)cell, (const Object *)before);
@@ -289,8 +292,7 @@ void record_flush(Vm *vm, Entity *entity, msgpack_packer *packer) {
 void record_flushed(Vm *vm, Entity *entity) {
     collector_note_cleaning(vm);
     entity->cell.flags &= entity->cell.flags & CELL_STORED ? ~CELL_FLUSHING : ~(CELL_FLUSHING | CELL_DIRTY);
-    if (entity->cell.tag <= TAG_LAST_OBJECT && !(entity->cell.flags & CELL_DIRTY))
-        object_mark_clean((Object *)entity);
+    if (!(entity->cell.flags & CELL_DIRTY)) entity_mark_clean(entity);
 }
 
 void record_forget(Vm *vm, Oid oid) {

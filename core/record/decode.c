@@ -171,7 +171,7 @@ static Status catch_up(Vm *vm, Entity *entity, Error *error) {
         if (change.size == 0) break;
         if (!apply_change(vm, entity, change)) return damaged(entity->oid, error);
     }
-    if (entity->cell.tag <= TAG_LAST_OBJECT) object_mark_clean((Object *)entity);
+    entity_mark_clean(entity);
     return STATUS_OK;
 }
 

@@ -1,5 +1,4 @@
-/* The heap as Io code sees it: Collector, sizes and dirty marks. The marks are only for show: what is logged
- * and swept does not depend on them, so clearing them loses nothing. */
+/* The heap as Io code sees it: Collector and sizes. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -41,38 +40,14 @@ static bool is_visible(Vm *vm, Object *object, const void *data) {
            object != vm->builtins[BUILTIN_FALSE];
 }
 
-static bool is_dirty(Vm *vm, Object *object, const void *data) {
-    Symbol *name;
-    Value held;
-    for (size_t cursor = 0; object_next_slot(vm, object, &cursor, &name, &held);)
-        if (object_slot_is_dirty(object, name)) return is_visible(vm, object, data);
-    return false;
-}
-
 static bool has_id(Vm *vm, Object *object, const void *oid) {
     return object->oid == *(const Oid *)oid;
 }
 
-static Value list_objects(Vm *vm, bool (*wanted)(Vm *vm, Object *object, const void *data)) {
-    ValueStack objects = {0};
-    if (!heap_gather(vm, wanted, NULL, &objects)) objects.count = 0;
-    return list_take(vm, &objects);
-}
-
 static Value all_objects(Vm *vm, Value self, const Value *args, size_t count) {
-    return list_objects(vm, is_visible);
-}
-
-static Value dirty_objects(Vm *vm, Value self, const Value *args, size_t count) {
-    return list_objects(vm, is_dirty);
-}
-
-static Value clean_all_objects(Vm *vm, Value self, const Value *args, size_t count) {
     ValueStack objects = {0};
-    bool gathered = heap_gather(vm, is_dirty, NULL, &objects);
-    for (size_t i = 0; gathered && i < objects.count; i++) object_mark_clean(value_cell(objects.items[i]));
-    free(objects.items);
-    return self;
+    if (!heap_gather(vm, is_visible, NULL, &objects)) objects.count = 0;
+    return list_take(vm, &objects);
 }
 
 static Value object_with_id(Vm *vm, Value self, const Value *args, size_t count) {
@@ -167,10 +142,6 @@ static const Primitive collector_rows[] = {
         "Collector collect >= 0", "true"),
     ROW("allObjects", all_objects, "", "A List of the objects that are in memory.",
         "Collector allObjects containsIdenticalTo(Lobby)", "true"),
-    ROW("dirtyObjects", dirty_objects, "", "Those of them that have a dirty slot.",
-        "x := 1; Collector dirtyObjects containsIdenticalTo(Lobby)", "true"),
-    ROW("cleanAllObjects", clean_all_objects, "", "Does `markClean` for them all. No write is lost.",
-        "x := 1; Collector cleanAllObjects; hasDirtySlot(\"x\")", "false"),
     ROW("objectWithUniqueId", object_with_id, "id: int",
         "The object with this id, in memory or stored; or nil.",
         "Collector objectWithUniqueId(List uniqueId) type", "\"List\""),
@@ -205,16 +176,6 @@ static const Primitive collector_rows[] = {
         "", "Prints these figures. Gives the receiver.", "Collector showStats", "Collector"),
 };
 
-static Value has_dirty_slot(Vm *vm, Value self, const Value *args, size_t count) {
-    const Object *object = object_of(vm, self);
-    return value_bool(object && object_slot_is_dirty(object, value_cell(args[0])));
-}
-
-static Value mark_clean(Vm *vm, Value self, const Value *args, size_t count) {
-    if (object_of(vm, self)) object_mark_clean(object_of(vm, self));
-    return self;
-}
-
 typedef struct {
     Tracer tracer;
     size_t bytes;
@@ -245,12 +206,6 @@ static Value colour_name(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static const Primitive object_rows[] = {
-    ROW("hasDirtySlot", has_dirty_slot, "name: name",
-        "True from a write to the slot until the sweep that flushes it, or `markClean`.",
-        "Object clone do(x := 1) hasDirtySlot(\"x\")", "true"),
-    ROW("markClean", mark_clean, "",
-        "Clears those marks; the writes are kept all the same. Gives the receiver.",
-        "Object clone do(x := 1) markClean hasDirtySlot(\"x\")", "false"),
     ROW("memorySize", memory_size, "",
         "The bytes that it takes in memory, without the objects that it refers to.",
         "Object clone memorySize > 0", "true"),

@@ -13,6 +13,10 @@ static Part *child_of(Vm *vm, const Entity *holder, size_t index) {
     return NULL;
 }
 
+Part *tree_child(Vm *vm, const Entity *holder, size_t index) {
+    return child_of(vm, holder, index);
+}
+
 static Node *start_path(Tree *tree, Path *path) {
     path->leaf = tree->root.height;
     path->holders[0] = (Entity *)tree;

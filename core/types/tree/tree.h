@@ -33,4 +33,7 @@ void tree_cut_root(Vm *vm, Tree *list);
  * proto if the model adds nothing, so that the result does not keep the model alive. */
 Value collection_proto(Vm *vm, Object *model);
 
+/* A child of a branch, loaded if need be. NULL, with a fault, if it is damaged. */
+Part *tree_child(Vm *vm, const Entity *holder, size_t index);
+
 #endif
