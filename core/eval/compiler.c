@@ -303,8 +303,9 @@ static bool can_inline(const Compiler *compiler, const Node *node, Inlined const
     }
 }
 
-static bool has_extra_arguments(const Node *node, Inlined construct) {
+static bool is_misused(Vm *vm, const Node *node, Inlined construct) {
     switch (construct) {
+    case INLINE_FOR: return !message_is_variable(vm, message_argument(vm, node->message, 0));
     case INLINE_IF: return node->count > 3;
     case INLINE_WHILE: return node->count > 2;
     case INLINE_LOOP:
@@ -326,8 +327,8 @@ static bool compile_inline(Compiler *compiler, const Node *node, const Symbol *n
         if (!slot) return false;
     }
     bool is_logic = construct == INLINE_AND || construct == INLINE_OR;
-    /* With extra arguments the message is sent, and so raises. A stored frame may still wait in its code. */
-    bool always_sends = has_extra_arguments(node, construct);
+    /* With wrong arguments the message is sent, and so raises. A stored frame may still wait in its code. */
+    bool always_sends = is_misused(compiler->vm, node, construct);
     if (!is_logic && !always_sends &&
         (compiler->key.kind == CODE_METHOD || construct == INLINE_PARENTHESES)) {
         compile_construct(compiler, node, construct, slot);

@@ -1,4 +1,6 @@
 /* The bytecode loop. It is one function so that the frame's registers and place stay in the processor's. */
+#include <math.h>
+
 #include "core/class/hooks.h"
 #include "core/eval/arithmetic.h"
 #include "core/eval/evaluator.h"
@@ -44,7 +46,10 @@ static bool for_is_over(const Value *loop) {
 }
 
 static bool for_has_numbers(const Value *loop) {
-    return value_is_number(loop[0]) && value_is_number(loop[1]) && value_is_number(loop[2]);
+    if (LIKELY(loop[0] & loop[1] & loop[2] & 1)) return true;
+    for (size_t i = 0; i < 3; i++)
+        if (!value_is_number(loop[i]) || isnan(double_of(loop[i]))) return false;
+    return true;
 }
 
 /* False if the loop is over. */
@@ -396,7 +401,7 @@ op_FOR_BEGIN:
     if (UNLIKELY(!for_has_numbers(place + 1))) {
         frame->pc = pc + 1;
         evaluator->request = (Request){.place = place, .message = cell_value(pc->site->message)};
-        return vm_raise(vm, "'for' needs Numbers for its start, end and step");
+        return vm_raise(vm, "'for' needs Numbers for its start, end and step, and none may be NaN");
     }
     place[4] = place[1];
     STEP(for_is_over(place + 1) ? 1 : 2);

@@ -75,6 +75,15 @@ Value builtin_original_slot(Vm *vm, const Object *object, const Symbol *name) {
     return index == NO_SLOT ? VALUE_ABSENT : vm_resolve(vm, pristine->slots[index]);
 }
 
+void object_remove_override(Vm *vm, Object *object, Symbol *name) {
+    Value original = builtin_original_slot(vm, object, name);
+    Value held = original == VALUE_ABSENT ? VALUE_ABSENT : object_get(vm, object, name);
+    if (held == VALUE_ABSENT || value_identical(held, original))
+        object_remove(vm, object, name);
+    else
+        object_set(vm, object, name, original);
+}
+
 const Native *native_named(Bytes name) {
     for (const Library *const *library = libraries; *library; library++)
         for (const Native *const *native = (*library)->natives; native && *native; native++)
@@ -215,7 +224,7 @@ static void start_library(Vm *vm) {
     collector_collect(vm, false);
     transaction_end(vm);
     for (Builtin i = 0; i < BUILTIN_COUNT; i++) {
-        object_mark_clean(vm->builtins[i]);
+        entity_mark_clean(vm->builtins[i]);
         vm->registry->pristine[i] = heap_copy(vm, vm->builtins[i]);
         vm->registry->pristine[i]->cell.flags |= CELL_SHADOW;
     }

@@ -17,5 +17,7 @@ Oid library_id(Bytes owner, Bytes name);
 const Native *native_named(Bytes name);
 /* What start-up left in the object's own slot. VALUE_ABSENT if nothing, or if the object is no built-in. */
 Value builtin_original_slot(Vm *vm, const Object *object, const Symbol *name);
+/* Removes a slot for a user. If that slot overrode one of the library's, the library's comes back. */
+void object_remove_override(Vm *vm, Object *object, Symbol *name);
 
 #endif

@@ -1,6 +1,7 @@
 /* What requests run: source, the steps of a path, and `new`. */
 #include "core/class/hooks.h"
 #include "core/eval/evaluator.h"
+#include "core/eval/registry.h"
 #include "core/syntax/parser.h"
 #include "core/syntax/printer.h"
 #include "core/types/list.h"
@@ -133,7 +134,7 @@ Value vm_step_remove(Vm *vm, Value target, Value step) {
     int32_t slot = shape_find(object->shape, name);
     if (slot == NO_SLOT || object->slots[slot] == VALUE_ABSENT)
         return missing(vm, target, "slot of its own named", step);
-    object_remove(vm, object, name);
+    object_remove_override(vm, object, name);
     return VALUE_NIL;
 }
 

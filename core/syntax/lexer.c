@@ -3,10 +3,8 @@
 #include "core/heap/bulk.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 bool syntax_fail(SyntaxError *error, uint32_t line, uint32_t column, const char *format, ...) {
     *error = (SyntaxError){.status = ERR_SYNTAX, .line = line, .column = column};
@@ -242,49 +240,4 @@ bool lexer_reads_as_name(Vm *vm, Bytes text) {
     Token token;
     return lexer_init(&lexer, vm, text, &error) && lexer_next(&lexer, &token) && token.kind == TOKEN_NAME &&
            token.text.size == text.size;
-}
-
-static Value number_value(Vm *vm, const Token *token) {
-    /* The source need not end in a NUL, and a symbol does. */
-    const char *digits = symbol_intern(vm, token->text)->bytes;
-    char *end;
-    errno = 0;
-    long long integer = strtoll(digits, &end, token->kind == TOKEN_HEX_NUMBER ? 16 : 10);
-    return !errno && !*end ? value_integer(vm, integer) : value_float(vm, strtod(digits, NULL));
-}
-
-static char unescaped(char letter) {
-    static const char letters[] = "abfnrtv", meanings[] = "\a\b\f\n\r\t\v";
-    const char *found = memchr(letters, letter, sizeof letters - 1);
-    if (found) return meanings[found - letters];
-    return isdigit((unsigned char)letter) ? (char)(letter - '0') : letter;
-}
-
-Bytes text_unescaped(Vm *vm, Bytes text) {
-    if (!memchr(text.data, '\\', text.size)) return text;
-    Blob *plain = blob_new(vm, text.size);
-    size_t size = 0;
-    for (size_t i = 0; i < text.size && vm_spend(vm, 1); i++)
-        plain->bytes[size++] =
-            text.data[i] == '\\' && i + 1 < text.size ? unescaped(text.data[++i]) : text.data[i];
-    return (Bytes){plain->bytes, size};
-}
-
-static bool is_word(Bytes text, const char *word) {
-    return text.size == strlen(word) && memcmp(text.data, word, text.size) == 0;
-}
-
-Value token_value(Vm *vm, const Token *token) {
-    Bytes text = token->text;
-    switch (token->kind) {
-    case TOKEN_NUMBER:
-    case TOKEN_HEX_NUMBER: return number_value(vm, token);
-    case TOKEN_QUOTE:
-        return cell_value(symbol_intern(vm, text_unescaped(vm, (Bytes){text.data + 1, text.size - 2})));
-    case TOKEN_TRIPLE_QUOTE: return cell_value(symbol_intern(vm, (Bytes){text.data + 3, text.size - 6}));
-    default: break;
-    }
-    if (is_word(text, "nil")) return VALUE_NIL;
-    if (is_word(text, "true")) return VALUE_TRUE;
-    return is_word(text, "false") ? VALUE_FALSE : VALUE_ABSENT;
 }

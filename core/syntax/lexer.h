@@ -36,10 +36,6 @@ MUST_USE bool lexer_next(Lexer *lexer, Token *token);
 /* Whether the text, as source, is exactly one identifier or operator. */
 bool lexer_reads_as_name(Vm *vm, Bytes text);
 
-/* The number, text, nil, true or false that the token stands for; otherwise VALUE_ABSENT. */
-Value token_value(Vm *vm, const Token *token);
-/* What the text between a literal's quotes stands for. Valid until the primitive returns. */
-Bytes text_unescaped(Vm *vm, Bytes text);
 /* The name of the message that an opening bracket sends when it stands alone. */
 const char *bracket_name(char bracket);
 

@@ -1,5 +1,6 @@
 #include "core/syntax/message.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "core/lib/libraries.h"
@@ -36,10 +37,18 @@ Value message_cached(Vm *vm, const Message *message) {
     return message->cached ? vm_resolve(vm, message->cached) : VALUE_ABSENT;
 }
 
+bool message_spells_literal(const Message *message) {
+    const char *name = message_name(message).data;
+    return name[0] == '"' || isdigit((unsigned char)name[name[0] == '.']);
+}
+
 Value message_constant(Vm *vm, const Message *message) {
-    bool is_misused = message->arguments && message->name && message->name->size > 0 &&
-                      strchr("0123456789\"", message->name->bytes[0]);
-    return is_misused ? VALUE_ABSENT : message_cached(vm, message);
+    return message->arguments && message_spells_literal(message) ? VALUE_ABSENT : message_cached(vm, message);
+}
+
+bool message_is_variable(Vm *vm, const Message *message) {
+    return message && message->name && !message->arguments && !message_next(vm, message) &&
+           message_cached(vm, message) == VALUE_ABSENT;
 }
 
 bool message_is_end_of_line(const Message *message) {

@@ -35,6 +35,11 @@ Value message_cached(Vm *vm, const Message *message);
 /* What the message gives in place of being sent: its cached result. But a number or text that was written
  * with arguments, as in `2 (a + b)`, is sent, and so raises. */
 Value message_constant(Vm *vm, const Message *message);
+/* Whether its name starts as a number or a text does. */
+bool message_spells_literal(const Message *message);
+/* Whether the message, which may be NULL, is a name and nothing more, as a parameter or a loop's variable is.
+ */
+bool message_is_variable(Vm *vm, const Message *message);
 bool message_is_end_of_line(const Message *message);
 /* "[unnamed]" and "[unlabeled]" stand in for what is missing. */
 Bytes message_name(const Message *message);

@@ -95,6 +95,16 @@ static Symbol *assignment_message(const Operators *operators, Bytes name) {
     return NULL;
 }
 
+bool operators_is_binary(const Operators *operators, Bytes name) {
+    enum { FIRST_BINARY_LEVEL = 1, LAST_BINARY_LEVEL = 13 };
+    int level = operators_level(operators, name);
+    return level >= FIRST_BINARY_LEVEL && level <= LAST_BINARY_LEVEL;
+}
+
+bool operators_is_assignment(const Operators *operators, Bytes name) {
+    return assignment_message(operators, name) != NULL;
+}
+
 static Operand *innermost(Operators *operators) {
     return &operators->operands[operators->depth - 1];
 }

@@ -20,6 +20,9 @@ void operators_init(Operators *operators, Vm *vm);
 void operators_deinit(Operators *operators);
 
 int operators_level(const Operators *operators, Bytes name);
+/* Whether the name is of level 1 to 13: an operator that joins a line to the one before or after it. */
+bool operators_is_binary(const Operators *operators, Bytes name);
+bool operators_is_assignment(const Operators *operators, Bytes name);
 
 /* Shuffles one chain of new messages in place, but not their arguments. `head` stays its first message.
  * Shuffling a chain again changes nothing. */

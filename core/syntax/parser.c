@@ -1,10 +1,11 @@
 #include "core/syntax/parser.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/eval/primitive.h"
-#include "core/syntax/lexer.h"
+#include "core/syntax/literal.h"
 #include "core/syntax/operators.h"
 
 /* The whole source, or the inside of a pair of brackets. */
@@ -14,6 +15,7 @@ typedef struct {
     size_t first_argument; /* in Parser.arguments */
     Message *head, *last;  /* of the chain being read */
     Token terminator;      /* since `last`, if its kind says so */
+    bool has_semicolon;    /* among those terminators, so that no operator joins across them */
 } Group;
 
 typedef struct {
@@ -21,12 +23,23 @@ typedef struct {
     Symbol *label;
     SyntaxError *error;
     Operators operators;
+    Lexer lexer;
     Group group;
     Group *outer;
     size_t depth, capacity;
     ValueStack arguments; /* of every open group */
-    bool after_name;      /* a parenthesis now would hold the arguments of `group.last` */
+    TokenKind previous;   /* the kind of the last token */
+    bool after_operator;  /* the last token, line ends aside, was a binary operator */
 } Parser;
+
+static bool is_literal(TokenKind kind) {
+    return kind >= TOKEN_NUMBER && kind <= TOKEN_TRIPLE_QUOTE;
+}
+
+/* A parenthesis after such a token holds its arguments. */
+static bool is_message(TokenKind kind) {
+    return kind == TOKEN_NAME || is_literal(kind);
+}
 
 static Message *append(Parser *parser, Bytes name, const Token *place) {
     Message *message = message_new(parser->vm, symbol_intern(parser->vm, name));
@@ -48,6 +61,7 @@ static Message *add_message(Parser *parser, Bytes name, const Token *place) {
     if (group->last && group->terminator.kind == TOKEN_TERMINATOR)
         append(parser, bytes_of(";"), &group->terminator);
     group->terminator.kind = TOKEN_END;
+    group->has_semicolon = false;
     return append(parser, name, place);
 }
 
@@ -60,7 +74,8 @@ static bool open_group(Parser *parser, const Token *token) {
         return false;
     }
     char bracket = token->text.data[0];
-    if (bracket != '(' || !parser->after_name) add_message(parser, bytes_of(bracket_name(bracket)), token);
+    if (bracket != '(' || !is_message(parser->previous))
+        add_message(parser, bytes_of(bracket_name(bracket)), token);
     if (parser->depth == parser->capacity) {
         parser->capacity = parser->capacity * 2 + 8;
         parser->outer = vm_reallocate(parser->outer, parser->capacity * sizeof *parser->outer);
@@ -118,8 +133,42 @@ static bool end_source(Parser *parser, const Token *token) {
     return operators_shuffle(&parser->operators, group->head, parser->error);
 }
 
+/* For a binary operator that begins a line: `-a` and `+ := method(...)` are statements of their own. */
+static bool starts_statement(const Parser *parser, const Token *operator) {
+    Lexer ahead = parser->lexer;
+    bool is_minus = operator->text.size == 1 && operator->text.data[0] == '-';
+    if (is_minus && ahead.at < ahead.end && !isspace((unsigned char)*ahead.at)) return true;
+    Token next;
+    return lexer_next(&ahead, &next) && next.kind == TOKEN_NAME &&
+           operators_is_assignment(&parser->operators, next.text);
+}
+
+static void take_terminator(Parser *parser, const Token *token) {
+    Group *group = &parser->group;
+    bool is_semicolon = token->text.data[0] == ';';
+    if (!is_semicolon && parser->after_operator) return;
+    parser->after_operator = false;
+    group->has_semicolon |= is_semicolon;
+    if (group->terminator.kind != TOKEN_TERMINATOR) group->terminator = *token;
+}
+
+static bool take_message(Parser *parser, const Token *token) {
+    Group *group = &parser->group;
+    /* The first would be dropped, as in `1 000`, `1.2.3` and `list("a" "b")`. */
+    if (is_literal(token->kind) && is_literal(parser->previous))
+        return syntax_fail(parser->error, token->line, token->column,
+                           "two values stand side by side; put an operator or a comma between them");
+    parser->after_operator =
+        token->kind == TOKEN_NAME && operators_is_binary(&parser->operators, token->text);
+    if (parser->after_operator && group->terminator.kind == TOKEN_TERMINATOR && !group->has_semicolon &&
+        !starts_statement(parser, token))
+        group->terminator.kind = TOKEN_END;
+    return token_value(parser->vm, token, &add_message(parser, token->text, token)->cached, parser->error);
+}
+
 static bool take(Parser *parser, const Token *token) {
-    bool taken = true, is_name = false;
+    bool taken = true;
+    if (token->kind != TOKEN_TERMINATOR) parser->after_operator = false;
     switch (token->kind) {
     case TOKEN_END: taken = end_source(parser, token); break;
     case TOKEN_OPEN: taken = open_group(parser, token); break;
@@ -129,23 +178,21 @@ static bool take(Parser *parser, const Token *token) {
                               : syntax_fail(parser->error, token->line, token->column,
                                             "a comma belongs between arguments, inside brackets");
         break;
-    case TOKEN_TERMINATOR:
-        if (parser->group.terminator.kind != TOKEN_TERMINATOR) parser->group.terminator = *token;
-        break;
-    default: add_message(parser, token->text, token)->cached = token_value(parser->vm, token); is_name = true;
+    case TOKEN_TERMINATOR: take_terminator(parser, token); break;
+    default: taken = take_message(parser, token);
     }
-    parser->after_name = is_name;
+    parser->previous = token->kind;
     return taken;
 }
 
 Message *parse_source(Vm *vm, Bytes source, Symbol *label, SyntaxError *error) {
     Parser parser = {.vm = vm, .label = label, .error = error};
     operators_init(&parser.operators, vm);
-    Lexer lexer;
     Token token = {.kind = TOKEN_NAME};
-    bool parsed = lexer_init(&lexer, vm, source, error);
+    bool parsed = lexer_init(&parser.lexer, vm, source, error);
     while (parsed && token.kind != TOKEN_END)
-        parsed = lexer_next(&lexer, &token) && take(&parser, &token) && vm_spend(vm, 4) && !vm_faulted(vm);
+        parsed =
+            lexer_next(&parser.lexer, &token) && take(&parser, &token) && vm_spend(vm, 4) && !vm_faulted(vm);
     if (vm_faulted(vm)) {
         syntax_fail(error, token.line, token.column, "%s", vm->fault.message);
         error->status = vm->fault.status;

@@ -11,6 +11,7 @@ typedef struct {
 } SyntaxError;
 
 /* Parses, and shuffles operators by the database's OperatorTable. Empty source gives the message `nil`.
+ * A binary operator at the end or the start of a line joins that line to its neighbour.
  * The name that an assignment passes to `setSlot` is a literal whose value is a Symbol. NULL on failure. */
 Message *parse_source(Vm *vm, Bytes source, Symbol *label, SyntaxError *error);
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "core/syntax/lexer.h"
+#include "core/syntax/literal.h"
 #include "core/syntax/operators.h"
 #include "core/syntax/walk.h"
 #include "core/types/number.h"
@@ -25,7 +25,10 @@ void print_quoted(TextBuilder *builder, Bytes text) {
         const char *found = memchr(special, text.data[i], sizeof special);
         if (!found) continue;
         builder_add(builder, (Bytes){text.data + plain, i - plain});
-        builder_add(builder, (Bytes){(char[]){'\\', letters[found - special]}, 2});
+        if (!*found && i + 1 < text.size && isdigit((unsigned char)text.data[i + 1]))
+            add(builder, "\\x00");
+        else
+            builder_add(builder, (Bytes){(char[]){'\\', letters[found - special]}, 2});
         plain = i + 1;
     }
     if (plain < text.size) builder_add(builder, (Bytes){text.data + plain, text.size - plain});
@@ -47,12 +50,28 @@ bool print_literal(TextBuilder *builder, Value value) {
     return true;
 }
 
-/* Bare parentheses after a name would be read as its arguments, and a backslash as a continued line. */
+/* A literal keeps its spelling, unless that would now be read as another value or refused: stored code can be
+ * older than the rules for escapes and numbers. */
+static void print_name(TextBuilder *builder, const Message *message) {
+    Vm *vm = builder->vm;
+    Value cached = message_spells_literal(message) ? message_cached(vm, message) : VALUE_ABSENT, read;
+    SyntaxError error;
+    Lexer lexer;
+    Token token;
+    bool is_misread = cached != VALUE_ABSENT && lexer_init(&lexer, vm, message_name(message), &error) &&
+                      lexer_next(&lexer, &token) &&
+                      !(token_value(vm, &token, &read, &error) && value_identical(read, cached));
+    if (!is_misread || !print_literal(builder, cached)) builder_add(builder, message_name(message));
+}
+
+/* Bare parentheses after a name would be read as its arguments, and a backslash as a continued line. Two
+ * literals side by side would be refused. */
 static void close_ambiguous_name(TextBuilder *builder, const Message *message) {
     if (message_argument_count(message) || message_is_end_of_line(message)) return;
     Bytes name = message_name(message);
     const Message *next = message_next(builder->vm, message);
-    if (!name.size || name.data[name.size - 1] == '\\' || (next && !message_name(next).size))
+    if (!name.size || name.data[name.size - 1] == '\\' || (next && !message_name(next).size) ||
+        (next && message_spells_literal(message) && message_spells_literal(next)))
         add(builder, "()");
 }
 
@@ -60,7 +79,7 @@ static bool print_code(TextBuilder *builder, const Message *root) {
     MessageWalk walk = {.vm = builder->vm, .upcoming = root};
     while (walk_next(&walk)) {
         if (walk.event == WALK_MESSAGE) {
-            builder_add(builder, message_name(walk.message));
+            print_name(builder, walk.message);
             close_ambiguous_name(builder, walk.message);
         } else if (walk.event == WALK_ARGUMENT) {
             add(builder, walk.argument ? ", " : "(");
@@ -89,9 +108,10 @@ typedef struct {
     Pending *pending;
     size_t depth, capacity;
     size_t indent;
-    uint32_t line;   /* in the source, of the last message printed */
-    const char *gap; /* goes before the next message */
-    bool skipping;   /* the quoted name of an assignment */
+    uint32_t line;       /* in the source, of the last message printed */
+    const char *gap;     /* goes before the next message */
+    bool skipping;       /* the quoted name of an assignment */
+    const Message *last; /* the last message printed */
 } Layout;
 
 static void new_line(Layout *layout) {
@@ -132,6 +152,24 @@ static const Text *assigned_name(Layout *layout, const Message *message) {
     return binds_tighter(layout, message_argument(vm, message, 1), OPERATOR_LEVELS) ? name : NULL;
 }
 
+/* Whether the operand can follow its prefix operator with no space between them. */
+static bool can_abut(const Message *operand, bool is_bare) {
+    return !is_bare || !operand || isalnum((unsigned char)message_name(operand).data[0]);
+}
+
+/* Whether a line break before this statement would not end the one before it. */
+static bool would_join_lines(Layout *layout, const Message *first) {
+    const Operators *operators = &layout->operators;
+    if (layout->last && !message_argument_count(layout->last) &&
+        operators_is_binary(operators, message_name(layout->last)))
+        return true;
+    if (!operators_is_binary(operators, message_name(first))) return false;
+    if (strcmp(message_name(first).data, "-") != 0 || message_argument_count(first) != 1) return true;
+    const Message *operand = message_argument(layout->builder->vm, first, 0);
+    return !can_abut(operand,
+                     binds_tighter(layout, operand, operators_level(operators, message_name(first))));
+}
+
 static Pending begin_message(Layout *layout, const Message *message) {
     TextBuilder *builder = layout->builder;
     const Text *assigned = assigned_name(layout, message);
@@ -139,7 +177,7 @@ static Pending begin_message(Layout *layout, const Message *message) {
         builder_format(builder, "%s %s ", assigned->bytes, standard_assignment_for(message_name(message)));
         return (Pending){.form = FORM_ASSIGNMENT};
     }
-    builder_add(builder, message_name(message));
+    print_name(builder, message);
     int level = operators_level(&layout->operators, message_name(message));
     if (level == NOT_AN_OPERATOR || message_argument_count(message) != 1) {
         close_ambiguous_name(builder, message);
@@ -148,8 +186,7 @@ static Pending begin_message(Layout *layout, const Message *message) {
     const Message *operand = message_argument(builder->vm, message, 0);
     bool bare = binds_tighter(layout, operand, level);
     bool is_prefix = level == 0 || (*layout->gap != ' ' && strcmp(message_name(message).data, "-") == 0);
-    if (!is_prefix || (bare && operand && !isalnum((unsigned char)message_name(operand).data[0])))
-        add(builder, " ");
+    if (!is_prefix || !can_abut(operand, bare)) add(builder, " ");
     return (Pending){.form = bare ? FORM_OPERATOR : FORM_GROUPED_OPERATOR};
 }
 
@@ -167,7 +204,8 @@ static void lay_out_message(Layout *layout, const Message *message) {
         /* A line may break only where that does not end an expression. */
         bool starts_argument = *layout->gap == '(' || *layout->gap == ',';
         if (message->line > layout->line && (starts_argument || *layout->gap == ';')) {
-            if (starts_argument) builder_add(layout->builder, (Bytes){layout->gap, 1});
+            if (starts_argument || would_join_lines(layout, message))
+                builder_add(layout->builder, (Bytes){layout->gap, 1});
             Pending *owner = layout->depth ? &layout->pending[layout->depth - 1] : NULL;
             if (owner && !owner->broke) {
                 owner->broke = true;
@@ -179,6 +217,7 @@ static void lay_out_message(Layout *layout, const Message *message) {
         }
         if (message->line > layout->line) layout->line = message->line;
         pending = begin_message(layout, message);
+        layout->last = message;
     }
     layout->pending[layout->depth++] = pending;
 }
@@ -196,8 +235,10 @@ static void lay_out_end(Layout *layout, const Message *message) {
         new_line(layout);
     }
     if (message_argument_count(message) &&
-        (pending.form == FORM_SEND || pending.form == FORM_GROUPED_OPERATOR))
+        (pending.form == FORM_SEND || pending.form == FORM_GROUPED_OPERATOR)) {
         add(layout->builder, ")");
+        layout->last = message;
+    }
     if (!message_is_end_of_line(message)) layout->gap = " ";
 }
 

@@ -68,19 +68,27 @@ int64_t scheduler_now_ns(Vm *vm) {
     return scheduler->last_now_ns = has_stalled ? scheduler->last_now_ns + 1 : now_ns;
 }
 
-bool scheduler_deadline(Vm *vm, Value seconds, int64_t *deadline_ns) {
+/* Keys must stay fixnums, which reach to the year 2116. */
+#define LAST_NS (FIXNUM_MAX - INT32_MAX)
+
+int64_t scheduler_after(Vm *vm, Value seconds) {
     double delay_ns = double_of(seconds) * 1e9;
     int64_t now_ns = scheduler_now_ns(vm);
-    if (isnan(delay_ns)) {
+    if (delay_ns >= (double)(LAST_NS - now_ns)) return LAST_NS;
+    return delay_ns > 0 ? now_ns + (int64_t)delay_ns : now_ns;
+}
+
+bool scheduler_deadline(Vm *vm, Value seconds, int64_t *deadline_ns) {
+    double delay = double_of(seconds);
+    *deadline_ns = scheduler_after(vm, seconds);
+    if (isnan(delay))
         vm_raise(vm, "a number of seconds cannot be NaN");
-        return false;
-    }
-    /* Keys must stay fixnums, which reach to the year 2116. */
-    const int64_t last_ns = FIXNUM_MAX - INT32_MAX;
-    *deadline_ns = delay_ns <= 0                            ? now_ns
-                   : delay_ns >= (double)(last_ns - now_ns) ? last_ns
-                                                            : now_ns + (int64_t)delay_ns;
-    return true;
+    else if (*deadline_ns == LAST_NS && !isinf(delay))
+        vm_raise(vm, "%g seconds from now is past the year 2116, where timers end; for no limit, give 1 / 0",
+                 delay);
+    else
+        return true;
+    return false;
 }
 
 bool scheduler_is_behind(Vm *vm) {

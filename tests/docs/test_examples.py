@@ -17,6 +17,9 @@ from harness import PATIENCE_SECONDS, ROOT, SERVER, SLOTDB, RpcError, assert_no_
 BLOCK = re.compile(r"^( *)```(\w+)([^\n]*)\n(.*?)^\1```$", re.M | re.S)
 CHECK = re.compile(r"//\s*(=>|raises:)\s*(.*?)\s*$")
 TEXT_OR_COMMENT = re.compile(r'""".*?"""|"(?:\\.|[^"\\])*"|//[^\n]*|#[^\n]*|/\*.*?\*/', re.S)
+OPERATOR = r"(?:(?<![-+*/%<>=!&|^:])(?:\*\*|&&|\|\||[=!]=|(?:<<|>>|[-+*/%<>&|^])=?)|(?<![\w.])(?:and|or|\.\.)(?![\w.]))"
+GOES_ON = re.compile(rf"(?:\\|{OPERATOR})\s*\Z")
+GOES_ON_FROM_LAST = re.compile(rf"\s*(?!-\S){OPERATOR}(?!\s*:*=)")
 
 
 def blocks_of(page):
@@ -32,15 +35,22 @@ def blocks_of(page):
     ]
 
 
+def without_comments(source):
+    """Each text becomes a word, so that nothing in it is taken for code."""
+    return TEXT_OR_COMMENT.sub(lambda found: " text " if found[0].startswith('"') else "", source)
+
+
 def statements_of(source):
     statement = ""
-    for line in source.splitlines(keepends=True):
+    lines = source.splitlines(keepends=True)
+    for number, line in enumerate(lines, 1):
         statement += line
-        code = TEXT_OR_COMMENT.sub("", statement)
+        code = without_comments(statement)
         if (
             sum(map(code.count, "([{")) <= sum(map(code.count, ")]}"))
             and '"' not in code
-            and not code.rstrip().endswith("\\")
+            and not GOES_ON.search(code)
+            and not GOES_ON_FROM_LAST.match(without_comments("".join(lines[number:])))
         ):
             yield statement
             statement = ""
@@ -123,6 +133,11 @@ def test_examples(page, server, db, tmp_path):
 def test_a_wrong_example_fails(shared_server, shared_db, source):
     with pytest.raises((AssertionError, RpcError, pytest.fail.Exception)):
         run_io(shared_server, shared_db, source)
+
+
+def test_an_operator_joins_the_lines_of_an_example():
+    statements = ["a +\nb\n", "a\n// why\nand b\n", '-a .. "+"\n', "+ := 1\n", "order\n", ""]
+    assert list(statements_of("".join(statements))) == statements
 
 
 @pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)

@@ -15,7 +15,8 @@ static Value make_block(Vm *vm, Value scope) {
     Values *parameters = count > 1 ? values_new(vm, count - 1) : NULL;
     for (size_t i = 0; i + 1 < count; i++) {
         const Message *parameter = message_argument(vm, message, i);
-        if (!parameter || !parameter->name) return vm_raise(vm, "parameter %zu has no name", i + 1);
+        if (!message_is_variable(vm, parameter))
+            return vm_raise(vm, "parameter %zu must be just a name; only the last argument is code", i + 1);
         parameters->items[i] = cell_value(parameter->name);
     }
     if (!body) body = message_new_literal(vm, VALUE_NIL);
@@ -94,6 +95,8 @@ static Value object_do_string(Vm *vm, Value self, const Value *args, size_t coun
 }
 
 static Value object_perform(Vm *vm, Value self, const Value *args, size_t count) {
+    if (value_tag(args[0]) == TAG_MESSAGE && vm_argument_count(vm) > 1)
+        return vm_raise(vm, "'perform' takes no arguments after a Message, which has its own");
     if (value_tag(args[0]) == TAG_MESSAGE) return vm_perform(vm, value_cell(args[0]), self, vm_sender(vm));
     Symbol *name = symbol_of(vm, args[0]);
     if (!name)
@@ -186,6 +189,8 @@ static Value object_super(Vm *vm, Value self, const Value *args, size_t count) {
     const Call *call = method_call(vm, sender);
     if (!call || !vm_argument(vm, 0))
         return vm_raise(vm, "'super' works only inside a method, and needs a message");
+    if (message_next(vm, vm_argument(vm, 0)))
+        return vm_raise(vm, "'super' takes one message; write what follows it after the parenthesis");
     return send_to_ancestor(vm, call, vm_argument(vm, 0), sender);
 }
 
@@ -199,6 +204,14 @@ static Value this_local_context(Vm *vm, Value self, const Value *args, size_t co
 
 static Value object_self(Vm *vm, Value self, const Value *args, size_t count) {
     return context_self(vm, self);
+}
+
+/* The outermost frame of an `exec` runs the source that was sent. */
+static Value is_launch_script(Vm *vm, Value self, const Value *args, size_t count) {
+    const Frame *outermost = vm->evaluator->frames + 1;
+    const Code *code = outermost <= vm->frame ? outermost->code : NULL;
+    return value_bool(code && code->key.kind == CODE_EXPRESSION &&
+                      code->root->label == vm_message(vm)->label);
 }
 
 static bool is_not_locals(Object *object, void *found) {
@@ -295,6 +308,9 @@ static const Primitive object_rows[] = {
         BASE "A clone do(f := method(x, super(f(x + 1)))) f(3)", "8"),
     ROW("self", object_self, "", "The receiver of the method that is running.",
         "Number twice := method(self * 2); 4 twice", "8"),
+    ROW("isLaunchScript", is_launch_script, "",
+        "Whether the message stands in the source that the running `exec` was sent, as its label tells.",
+        "list(isLaunchScript, doString(\"isLaunchScript\"))", "list(true, false)"),
     ROW("thisContext", this_context, "", "The receiver; in a method, its Locals.", "thisContext", "Lobby"),
     ROW("thisLocalContext", this_local_context, "", "The context in which the message was written.",
         "3 thisLocalContext", "Lobby"),

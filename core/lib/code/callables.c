@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "core/eval/evaluator.h"
+#include "core/eval/registry.h"
 #include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
@@ -230,7 +231,17 @@ static Value function_equals(Vm *vm, Value self, const Value *args, size_t count
     return value_bool(self == args[0] || (left && right && left->row == right->row));
 }
 
+/* The proto is a plain object, but its clones are functions that give their receiver. */
+static Value clone_function(Vm *vm, Value self, const Value *args, size_t count) {
+    if (value_tag(self) == TAG_CFUNCTION) return object_clone(vm, self);
+    return object_clone(
+        vm, builtin_original_slot(vm, vm->builtins[BUILTIN_OBJECT], symbol_named(vm, "thisContext")));
+}
+
 static const Primitive function_rows[] = {
+    ROW("clone", clone_function, "",
+        "A function that does the same. A clone of CFunction itself gives its receiver.",
+        "CFunction clone performOn(7)", "7"),
     ROW("uniqueName", function_name, "", "The name of its slot. With its owner's, it is stored by that name.",
         "List getSlot(\"at\") uniqueName", "\"at\""),
     ROW("typeName", function_owner, "", "The name of the proto that it belongs to; nil for Object.",

@@ -19,6 +19,8 @@ static Value control_while(Vm *vm, Value self, const Value *args, size_t count) 
 }
 
 static Value control_for(Vm *vm, Value self, const Value *args, size_t count) {
+    if (control_takes(INLINE_FOR, vm_argument_count(vm)) && !message_is_variable(vm, vm_argument(vm, 0)))
+        return vm_raise(vm, "argument 1 of 'for' must be just the name of a variable");
     return run_control(vm, INLINE_FOR, "for(variable, start, end, body), or with a step before the body");
 }
 

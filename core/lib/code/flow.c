@@ -129,6 +129,8 @@ static Value error_if_error(Vm *vm, Value self, const Value *args, size_t count)
     bool is_named = vm_argument_count(vm) > 1;
     Message *code = vm_argument(vm, is_named), *variable = vm_argument(vm, 0);
     if (!code || !variable) return vm_raise(vm, "ifError needs the code to run");
+    if (is_named && !message_is_variable(vm, variable))
+        return vm_raise(vm, "argument 1 of 'ifError' must be just the name of a variable");
     if (is_named) object_set(vm, vm_sender(vm), symbol_intern(vm, message_name(variable)), self);
     return eval_then_give(vm, code, vm_sender(vm), self);
 }

@@ -148,6 +148,15 @@ static Value reverse_assignments(Vm *vm, Value self, const Value *args, size_t c
     return vm_send(vm, assignments, symbol_named(vm, "reverseMap"), NULL, 0);
 }
 
+static Value binary_operators(Vm *vm, Value self, const Value *args, size_t count) {
+    const Operators operators = {.vm = vm, .levels = table_part(vm, SYMBOL(vm, operators), false)};
+    List *names = list_new(vm);
+    for (Value key = VALUE_ABSENT, level; vm_spend(vm, 1) && map_next(vm, operators.levels, &key, &level);)
+        if (value_is_sequence(key) && operators_is_binary(&operators, sequence_bytes(key)))
+            list_append(vm, names, key);
+    return cell_value(names);
+}
+
 static Value level_count(Vm *vm, Value self, const Value *args, size_t count) {
     return value_fixnum(OPERATOR_LEVELS);
 }
@@ -195,6 +204,9 @@ static const Primitive table_rows[] = {
     ROW("reverseAssignOperators", reverse_assignments, "",
         "A Map from each of those messages to its operator.",
         "OperatorTable reverseAssignOperators at(\"newSlot\")", "\"::=\""),
+    ROW("binaryOperators", binary_operators, "",
+        "A List of the operators of levels 1 to 13, which join a line to the one before or after it.",
+        "OperatorTable binaryOperators contains(\"and\")", "true"),
     ROW("precedenceLevelCount", level_count, "", "How many levels there are.",
         "OperatorTable precedenceLevelCount", "32"),
     ROW("asString", describe_table, "", "The whole table, a line for each level.",

@@ -59,7 +59,7 @@ static const Primitive object_rows[] = {
     SOURCE_ROW("slotSummary",
                "method(keyword, summary := Sequence clone appendSeq(\" \", self asSimpleString, \":\\n\")\n"
                "self slotDescriptionMap foreach(key, described,\n"
-               "  if(keyword isNil or key asLowercase containsSeq(keyword),\n"
+               "  if(keyword isNil or key containsAnyCaseSeq(keyword),\n"
                "    summary appendSeq(\"  \", key alignLeft(16), \" = \", described, \"\\n\")))\n"
                "summary)",
                "keyword?: text", "A line for each own slot, or for those whose names hold the keyword.",
@@ -133,6 +133,8 @@ static const Primitive false_rows[] = {
 };
 static const Primitive system_rows[] = {
     CONSTANT_ROW("System", "platform", "\"Linux\"", "The operating system that the server runs on."),
+    SOURCE_ROW("version", "\"" SLOTDB_VERSION "\"", "", "The server's version, as text.",
+               "System version split(\".\") size", "3"),
 };
 
 const Library describing_library = {

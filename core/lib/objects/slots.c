@@ -1,6 +1,7 @@
 /* Making objects, reading and writing their slots, and comparing them. */
 #include "core/class/hooks.h"
 #include "core/eval/evaluator.h"
+#include "core/eval/registry.h"
 #include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/rows.h"
@@ -104,7 +105,7 @@ static Value has_local_slot(Vm *vm, Value self, const Value *args, size_t count)
 
 static Value remove_slot(Vm *vm, Value self, const Value *args, size_t count) {
     if (value_tag(self) == TAG_INSTANCE) return instance_unbind(vm, value_cell(self), value_cell(args[0]));
-    object_remove(vm, object_of(vm, self), value_cell(args[0]));
+    object_remove_override(vm, object_of(vm, self), value_cell(args[0]));
     return self;
 }
 
@@ -176,7 +177,8 @@ static const Primitive object_rows[] = {
                 "As `setSlot`, for a name that the receiver has or inherits: what `=` sends.",
                 HOLDER " updateSlot(\"v\", 2)", "2"),
     WRITING_ROW("removeSlot", remove_slot, "name: name",
-                "Removes the receiver's own slot, if it has it. Gives the receiver.",
+                "Removes the receiver's own slot, if it has it. A built-in that the slot overrode comes "
+                "back. Gives the receiver.",
                 HOLDER " removeSlot(\"v\") hasSlot(\"v\")", "false"),
     ROW("getSlot", get_slot, "name: name", "The slot's value, or nil. A method is not called.",
         HOLDER " getSlot(\"v\")", "1"),

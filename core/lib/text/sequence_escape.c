@@ -3,7 +3,7 @@
 #include <sodium.h>
 
 #include "core/lib/libraries.h"
-#include "core/syntax/lexer.h"
+#include "core/syntax/literal.h"
 #include "core/syntax/printer.h"
 #include "core/types/sequence_items.h"
 
@@ -108,7 +108,10 @@ static Value sequence_escape(Vm *vm, Value self, const Value *args, size_t count
 static Value sequence_unescape(Vm *vm, Value self, const Value *args, size_t count) {
     Items items = sequence_read(vm, self);
     if (form_is_vector(items.form)) return needs_text(vm);
-    return buffer_assign(vm, self, items_from(text_unescaped(vm, items_bytes(items)), items.form));
+    Bytes text = items_bytes(items);
+    SyntaxError error;
+    if (!text_unescape(vm, &text, sequence_is_text(self), &error)) return vm_raise(vm, "%s", error.message);
+    return buffer_assign(vm, self, items_from(text, items.form));
 }
 
 static Value append_path(Vm *vm, Value buffer, Value component) {

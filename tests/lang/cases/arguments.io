@@ -39,3 +39,18 @@ list(true, false) map(not asString)          // => list("false", "true")
 true not(false)                              // raises: a receiver or an argument, not both
 flag := true; not flag                       // raises: write not(x), or x not
 method(true and not true) call               // raises: write not(x), or x not
+
+// No part of an argument is dropped either.
+method(a := 5, a)                            // raises: parameter 1 must be just a name
+block(a, a println, a)                       // raises: parameter 2 must be just a name
+for(i j, 1, 2, i)                            // raises: just the name of a variable
+method(for(1, 1, 2, 3)) call                 // raises: just the name of a variable
+for(i, 0 / 0, 2, i)                          // raises: none may be NaN
+Error with("no") ifError(e f, 1)             // raises: just the name of a variable
+Object clone do(type := method(super(type size))) type  // raises: 'super' takes one message
+3 perform(message(negate), 4)                // raises: no arguments after a Message
+wait(1e10)                                   // raises: past the year 2116
+Promise clone await(1e10)                    // raises: past the year 2116
+Queue clone take(1e10)                       // raises: past the year 2116
+Queue clone do(put(1)) take(1 / 0, 1 / 0) at("value")  // => 1
+wait(-5); 1                                  // => 1

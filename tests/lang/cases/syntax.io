@@ -4,11 +4,37 @@ parsed := method(source, Compiler messageForString(source) code)
 list(0, 007, 0x1F, 0XfF, 1.5, .5, 1e2, 1E+2, 25e-2) // => list(0, 7, 31, 255, 1.5, 0.5, 100, 100, 0.25)
 9223372036854775807 asString // => "9223372036854775807"
 9223372036854775808 == 2 ** 63 // => true
+9223372036854775809 // raises: would be rounded
+0xFFFFFFFFFFFFFFFF // raises: would be rounded
+0x8000000000000000 == 2 ** 63 // => true
+list(1e23, 2 ** 64, 12345678901234567890.0, 5e-324) map(n, doString(n serialized) == n) unique // => list(true)
+1e999 // raises: too large for a double
+1e-999 // raises: too small for a double
+1.2.3 // raises: two values stand side by side
+1 000 // raises: two values stand side by side
 parsed("2x") // => "2 x"
 message(1.x) name // => "1.x"
 
 // Text
-"\a\b\f\n\r\t\v\0\"\\\q" asList map(at(0)) // => list(7, 8, 12, 10, 13, 9, 11, 0, 34, 92, 113)
+"\a\b\e\f\n\r\t\v\0\"\\\'\/" asList map(at(0)) // => list(7, 8, 27, 12, 10, 13, 9, 11, 0, 34, 92, 39, 47)
+list("\x41\x1b7", "\xC3\xA9", "\u00e9", "\u{E9}") // => list("A\e7", "é", "é", "é")
+list("\u{1F600}", "\U0001F600", "\uD83D\uDE00") // => list("😀", "😀", "😀")
+"\d+" // raises: \d is not an escape
+"\." // raises: \. is not an escape
+"\1" // raises: \1 is not an escape
+"\é" // raises: is not an escape
+"\033" // raises: no octal escapes
+"\x4" // raises: \x needs two hex digits
+"\xE9" // raises: not UTF-8
+"\u12" // raises: \u must name a character
+"\uD83D" // raises: \u must name a character
+"\u{110000}" // raises: \u must name a character
+"\u{}" // raises: \u must name a character
+"C:\Users" // raises: \u must name a character
+doString("\x001" serialized) size // => 2
+"\\x41" asMutable unescape // => "A"
+"\\q" asMutable unescape // raises: \q is not an escape
+list("a" "b") // raises: two values stand side by side
 """a\n"b" """ size // => 7
 "" size // => 0
 doString("\"two\nlines\"") // => "two\nlines"
@@ -20,7 +46,6 @@ größe := 3; größe // => 3
 doString("#!/usr/bin/env slotdb\n4 # rest") // => 4
 doString("1 + \\\n 2") // => 3
 parsed(";;a;\n\n;b;;") // => "a ;\nb"
-parsed("a +\nb") // => "a + ;\nb"
 parsed("f(\n a,\n b\n)") // => "f(a, b)"
 parsed("a\n(b)") // => "a ;\n(b)"
 parsed("a +// note\n") // => "a +"

@@ -17,7 +17,8 @@ static const char usage[] =
     "  reference               prints docs/library.md\n"
     "  eval SOURCE...          prints the value of each\n"
     "\n"
-    "In a script a statement goes on while lines are indented or start with a closing bracket or a comma.\n"
+    "In a script a statement goes on while lines are indented, start with a closing bracket or a comma, or\n"
+    "are joined by an operator.\n"
     "It may end in `// => SOURCE`, `// raises: TEXT` or `// prints: SOURCE`. The lines `// sweep` and\n"
     "`// restart` do that, and `// modes: plain unoptimized stress restarts reloads` keeps a file to those "
     "named.\n";

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/syntax/lexer.h"
+#include "core/syntax/operators.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
 #include "tests/lang/runner/checks.h"
@@ -80,11 +82,31 @@ static void check_statement(Sandbox *sandbox, const char *place, char *statement
     }
 }
 
+static bool is_binary_operator(Vm *vm, const Token *token) {
+    return token->kind == TOKEN_NAME && operators_is_binary(&(Operators){.vm = vm}, token->text);
+}
+
+/* Whether a standard operator joins the line that starts at `next` to the statement before it. */
+static bool is_joined(Vm *vm, const char *statement, const char *next) {
+    SyntaxError error;
+    Lexer lexer = {statement, next, .error = &error};
+    Token token, last = {0};
+    while (lexer_next(&lexer, &token) && token.kind != TOKEN_END)
+        if (token.kind != TOKEN_TERMINATOR || *token.text.data == ';') last = token;
+    lexer.end = strchrnul(lexer.at = next, '\n');
+    if (is_binary_operator(vm, &last)) return true;
+    return lexer_next(&lexer, &token) && is_binary_operator(vm, &token) &&
+           !(*next == '-' && next[1] != ' ') &&
+           !(lexer_next(&lexer, &token) && operators_is_assignment(&(Operators){.vm = vm}, token.text));
+}
+
 static void check_script_in(Mode mode, const char *path, const char *script) {
     Sandbox *sandbox = sandbox_new(mode);
     for (size_t line = 1, lines; *script; line += lines) {
         const char *end = strchrnul(script, '\n');
-        for (lines = 1; *end && end[1] && strchr(" )]},", end[1]); lines++) end = strchrnul(end + 1, '\n');
+        for (lines = 1;
+             *end && end[1] && (strchr(" )]},", end[1]) || is_joined(sandbox->vm, script, end + 1)); lines++)
+            end = strchrnul(end + 1, '\n');
         char *statement = strndup(script, (size_t)(end - script)), place[256];
         snprintf(place, sizeof place, "%s:%zu", path, line);
         check_statement(sandbox, place, statement);
