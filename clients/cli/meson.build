@@ -35,6 +35,7 @@ cli_sources = files(
   'print/values.c',
   'private_server.c',
   'shell/editor.c',
+  'shell/piped.c',
   'shell/scan.c',
   'shell/shell.c',
   'target.c',

@@ -1,5 +1,6 @@
 #include "clients/cli/shell/scan.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static const char triple_quote[] = "\"\"\"", quote[] = "\"", comment_end[] = "*/";
@@ -17,6 +18,30 @@ static size_t scan_enclosed(Scan *scan, const char *at) {
     return size;
 }
 
+/* The size of the operator or the word that starts here, or 0. */
+static size_t name_size(const char *at) {
+    size_t size = 0;
+    while (at[size] && strchr(":'~!@$%^&*-+=|<>?/", at[size]) && !starts(at + size, "//") &&
+           !starts(at + size, "/*"))
+        size++;
+    if (size > 0) return size;
+    while (isalnum((unsigned char)at[size]) || (at[size] & 0x80) || at[size] == '_' || at[size] == '.')
+        size++;
+    return size;
+}
+
+static void note_token(Scan *scan, const char *at, size_t size) {
+    size_t kept = size < SCAN_NAME_SIZE ? size : 0;
+    memcpy(scan->last, at, kept);
+    scan->last[kept] = '\0';
+    bool is_negation = strcmp(scan->last, "-") == 0 && at[1] && !isspace((unsigned char)at[1]);
+    bool assigns =
+        strcmp(scan->last, ":=") == 0 || strcmp(scan->last, "=") == 0 || strcmp(scan->last, "::=") == 0;
+    if (scan->tokens == 0 && !is_negation) memcpy(scan->first, scan->last, kept + 1);
+    if (scan->tokens == 1 && assigns) scan->first[0] = '\0';
+    scan->tokens++;
+}
+
 static size_t scan_code(Scan *scan, const char *at) {
     if (*at == '#' || starts(at, "//")) return strlen(at);
     if (starts(at, "/*")) {
@@ -24,8 +49,11 @@ static size_t scan_code(Scan *scan, const char *at) {
         return 2;
     }
     if (strchr(" \t\r\n", *at)) return 1;
-    scan->has_code = true;
     scan->is_continued = *at == '\\';
+    if (scan->is_continued) return 1;
+    size_t size = name_size(at);
+    note_token(scan, at, size);
+    if (size > 0) return size;
     if (*at == '"') {
         scan->closer = starts(at, triple_quote) ? triple_quote : quote;
         return strlen(scan->closer);
@@ -39,6 +67,6 @@ void scan_line(Scan *scan, const char *line) {
     while (*line) line += scan->closer ? scan_enclosed(scan, line) : scan_code(scan, line);
 }
 
-bool scan_is_finished(const Scan *scan) {
+bool scan_is_closed(const Scan *scan) {
     return scan->open_brackets <= 0 && !scan->closer && !scan->is_continued;
 }

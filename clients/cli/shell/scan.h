@@ -5,17 +5,24 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+enum { SCAN_NAME_SIZE = 128 };
+
 /* All zeros is the start of an input. */
 typedef struct {
     long open_brackets;
     const char *closer; /* what ends the text or the comment that is open, or NULL */
     bool is_continued;  /* the last line ended in a backslash */
-    bool has_code;
+    size_t tokens;
+    /* The names that the input begins and ends with; empty for any other token. If one is a binary operator,
+     * it joins the input to its neighbour. `first` is also empty for `-a` and `+ := ...`, which join nothing.
+     */
+    char first[SCAN_NAME_SIZE], last[SCAN_NAME_SIZE];
 } Scan;
 
 /* Scans on through one more line. */
 void scan_line(Scan *scan, const char *line);
 
-bool scan_is_finished(const Scan *scan);
+/* Whether all brackets, texts and comments are closed, and no backslash asks for another line. */
+bool scan_is_closed(const Scan *scan);
 
 #endif

@@ -2,9 +2,11 @@
 #include "clients/cli/print/report.h"
 #include "clients/cli/print/show.h"
 #include "clients/cli/shell/editor.h"
+#include "clients/cli/shell/piped.h"
 #include "clients/cli/shell/scan.h"
 #include "protocol/wire.h"
 
+#include <ctype.h>
 #include <sodium.h>
 #include <string.h>
 #include <unistd.h>
@@ -14,8 +16,9 @@ enum { KEPT_INPUTS = 256, HELP_IN_FULL = 6 };
 typedef struct {
     Cli *cli;
     Editor *editor; /* NULL when the input is no terminal */
-    char *piped_line;
-    size_t piped_capacity;
+    Piped piped;
+    SlotdbValue
+        *operators; /* the database's binary operators; NULL until they are needed, and after an input */
     Script inputs[KEPT_INPUTS]; /* a ring, so that an error in a method typed earlier shows its line */
     size_t input_count;
     bool shows_time, is_done;
@@ -121,8 +124,8 @@ static const struct {
 static bool do_help(Shell *shell, const char *topic) {
     if (*topic) return describe(shell->cli, topic);
     puts("Type Io. Each input runs in Lobby as one transaction, so `x := 1` is stored.\n"
-         "It goes on over lines until its brackets close. Tab completes slot names,\n"
-         "Ctrl-R searches the history, and Ctrl-C cancels.\n");
+         "It goes on while a bracket is open, or a line ends with an operator. Tab\n"
+         "completes slot names, Ctrl-R searches the history, and Ctrl-C cancels.\n");
     for (size_t i = 0; i < LENGTH_OF(shell_commands); i++)
         printf("  .%-7s %-7s %s\n", shell_commands[i].name, shell_commands[i].operand,
                shell_commands[i].help);
@@ -196,49 +199,96 @@ static bool is_command(const char *text) {
     return text[0] == '.' && text[1] >= 'a' && text[1] <= 'z';
 }
 
+static bool asks_for_help(const char *text) {
+    return strncmp(text, "help ", strlen("help ")) == 0 && !strpbrk(text, "=(");
+}
+
 static bool run_input(Shell *shell, const char *text) {
     if (shell->editor) editor_remember(shell->editor, text);
     if (is_command(text)) return run_command(shell, text + 1);
     /* What newcomers try first. */
     if (strcmp(text, "exit") == 0 || strcmp(text, "quit") == 0) return do_quit(shell, "");
-    if (strcmp(text, "help") == 0 || strncmp(text, "help ", strlen("help ")) == 0) {
-        const char *topic = text + strlen("help");
-        if (!strpbrk(topic, "=(")) return run_command(shell, text);
-    }
+    if (strcmp(text, "help") == 0 || asks_for_help(text)) return run_command(shell, text);
     return run_source(shell, text);
 }
 
 static const char *read_line(Shell *shell, bool is_first) {
     fflush(stdout);
     if (shell->editor) return editor_read(shell->editor, is_first ? "slotdb> " : "   ...> ");
-    bool starts_file = !shell->piped_line;
-    if (getline(&shell->piped_line, &shell->piped_capacity, stdin) < 0) return NULL;
-    return shell->piped_line + (starts_file && strncmp(shell->piped_line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    return piped_take(&shell->piped);
 }
 
-/* Reads lines until the brackets close. Gives NULL if there is nothing to run. */
-static char *input_new(Shell *shell) {
+/* Users can add operators, so the server is asked. If it does not say, running the input will tell why. */
+static bool is_binary_operator(Shell *shell, const char *name) {
+    if (!*name || isdigit((unsigned char)*name)) return false;
+    if (!shell->operators)
+        cli_try(shell->cli, "exec", SLOTDB_LIST(slotdb_text("Core OperatorTable binaryOperators")),
+                &shell->operators);
+    for (uint32_t i = 0; i < slotdb_count(shell->operators); i++) {
+        const char *text;
+        size_t size;
+        if (slotdb_read_text(slotdb_item(shell->operators, i), &text, &size) && size == strlen(name) &&
+            memcmp(text, name, size) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Whether the next piped line of code begins with a binary operator. */
+static bool next_line_goes_on(Shell *shell) {
+    Scan next = {0};
+    size_t ahead = 0;
+    for (const char *line; next.tokens == 0 && (line = piped_peek(&shell->piped, &ahead));)
+        scan_line(&next, line);
+    return is_binary_operator(shell, next.first);
+}
+
+/* `*awaited` is the count of tokens that the input had when a later line was seen to go on from it. */
+static bool wants_line(Shell *shell, const Scan *scan, size_t *awaited) {
+    if (!scan_is_closed(scan) || is_binary_operator(shell, scan->last)) return true;
+    if (scan->tokens == 0 || shell->editor) return false;
+    if (scan->tokens != *awaited && next_line_goes_on(shell)) *awaited = scan->tokens;
+    return scan->tokens == *awaited;
+}
+
+/* Reads lines until the statement ends. Gives NULL if there is nothing to run. */
+static char *input_new(Shell *shell, Scan *scan) {
     char *text;
-    size_t size;
+    size_t size, awaited = 0;
     FILE *lines = allocated(open_memstream(&text, &size));
-    Scan scan = {0};
-    for (bool is_first = true; is_first || !scan_is_finished(&scan); is_first = false) {
+    for (bool is_first = true; is_first || wants_line(shell, scan, &awaited); is_first = false) {
         const char *line = read_line(shell, is_first);
         if (!line) {
             if (shell->editor) putchar('\n');
-            /* An unfinished input at the end of a pipe is sent all the same, for its syntax error. */
-            scan.has_code &= !shell->editor && !cli_interrupted;
+            /* An unfinished input at the end of a pipe is sent all the same, for its error. */
+            if (shell->editor || cli_interrupted) scan->tokens = 0;
             shell->is_done = !cli_interrupted && (is_first || !shell->editor);
             break;
         }
         fputs(line, lines);
-        scan_line(&scan, is_first && is_command(line) ? "." : line);
+        if (is_first && (is_command(line) || asks_for_help(line))) {
+            scan->tokens = 1;
+            break;
+        }
+        scan_line(scan, line);
     }
     allocated(fclose(lines) == 0 ? text : NULL);
     while (size && strchr(" \t\r\n", text[size - 1])) text[--size] = '\0';
-    if (scan.has_code) return text;
+    if (scan->tokens > 0) return text;
     free(text);
     return NULL;
+}
+
+static bool read_and_run(Shell *shell) {
+    Scan scan = {0};
+    AUTO_TEXT char *text = input_new(shell, &scan);
+    bool comes_late = text && shell->input_count > 0 && is_binary_operator(shell, scan.first);
+    slotdb_value_free(shell->operators);
+    shell->operators = NULL;
+    if (!comes_late) return !text || run_input(shell, text);
+    return cli_fail("a line that begins with '%s' goes on from the one before, which has run already; "
+                    "put the operator at the end of that line, or both lines in parentheses",
+                    scan.first);
 }
 
 static bool run_shell(Cli *cli) {
@@ -253,8 +303,7 @@ static bool run_shell(Cli *cli) {
     }
     bool succeeded = true;
     while (!shell.is_done && !ferror(stdout)) {
-        AUTO_TEXT char *text = input_new(&shell);
-        bool ran = !text || run_input(&shell, text);
+        bool ran = read_and_run(&shell);
         if (shell.editor && cli_interrupted != SIGTERM) cli_interrupted = 0;
         /* A script must not go on past a failure that its later lines do not know of. */
         if (cli_interrupted || (!ran && !isatty(STDIN_FILENO))) succeeded = false;
@@ -264,7 +313,7 @@ static bool run_shell(Cli *cli) {
         free((char *)shell.inputs[i].label);
         free((char *)shell.inputs[i].text);
     }
-    free(shell.piped_line);
+    piped_deinit(&shell.piped);
     if (shell.editor) editor_free(shell.editor);
     return succeeded;
 }
@@ -273,8 +322,9 @@ const Command command_shell = {
     .name = "shell",
     .summary = "Type Io and see the results; the default",
     .description =
-        "Each input runs in Lobby as one transaction, so `x := 1` is stored. It goes on over lines until "
-        "its brackets close. Tab completes slot names, Ctrl-C cancels the running script, and .help "
+        "Each input runs in Lobby as one transaction, so `x := 1` is stored. It goes on while a bracket "
+        "is open, or a line ends with an operator. Tab completes slot names, Ctrl-C cancels the running "
+        "script, and .help "
         "lists the shell's own commands.\n\nReading from a pipe, it shows no prompts and stops at the "
         "first failure.",
     .example = "slotdb\nslotdb --data shop\necho 'accounts size' | slotdb",
