@@ -171,6 +171,11 @@ def test_logins_and_the_call_role(private, db):
         assert (app.role, app.root.counter.add(2)) == ("call", 2)
         with pytest.raises(slotdb.Denied):
             app.root.counter.twice()
+        with pytest.raises(slotdb.Denied):
+            assert "value" in app.root
+        for test in bool, lambda path: path == 2:
+            with pytest.raises(TypeError, match="may not read"):
+                test(app.root.counter.value)
 
 
 def test_tls_verifies_the_certificate_and_the_host(make_server, tmp_path):

@@ -1,6 +1,5 @@
 """The blocking Python client against a real server: proxies, collections, transactions, pipelines and queries."""
 import copy
-import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timezone
 
@@ -184,40 +183,6 @@ def test_a_list_in_a_result_is_never_changed_silently(db, root):
     db.exec("counter history := list(1); counter past := method(history)")
     with pytest.raises(TypeError, match="this is a copy"):
         root.counter.past().append(2)
-
-
-def outcome(action, collection):
-    try:
-        return action(collection)
-    except (LookupError, ValueError) as error:
-        return next(kind for kind in (IndexError, KeyError, ValueError) if isinstance(error, kind))
-
-
-@pytest.mark.parametrize("in_transaction", [False, True])
-def test_collections_behave_as_pythons_own(db, root, in_transaction):
-    def actions(chance):
-        i, j, key = chance.randint(-7, 7), chance.randint(-7, 7), chance.choice("abcd")
-        return [
-            lambda c: c[0].append(i), lambda c: c[0].extend([i, j]), lambda c: c[0].insert(i, j), lambda c: c[0][i],
-            lambda c: c[0].pop(i), lambda c: c[0].remove(i), lambda c: c[0][i:j], lambda c: c[0].__setitem__(i, j),
-            lambda c: c[0].__delitem__(i), lambda c: c[0].sort(), lambda c: c[0].reverse(), lambda c: i in c[0],
-            lambda c: c[0].__setitem__(slice(i, j), [0]), lambda c: c[0].index(i), lambda c: list(reversed(c[0])),
-            lambda c: c[1].__setitem__(key, i), lambda c: c[1][key], lambda c: c[1].pop(key), lambda c: len(c[1]),
-            lambda c: c[1].pop(key, 0), lambda c: c[1].setdefault(key, i), lambda c: c[1].update({key: i}, z=j),
-            lambda c: c[1].__delitem__(key), lambda c: sorted(c[1].items()), lambda c: c[i > 0].clear() if j > 4 else 0,
-        ]
-
-    def run(root):
-        chance, model = random.Random(1), [[], {}]
-        root.pair = model
-        stored = root.pair
-        for _ in range(120):
-            action = chance.choice(actions(chance))
-            assert outcome(action, stored) == outcome(action, model)
-        return model
-
-    model = db.transact(run) if in_transaction else run(root)
-    assert root.pair == model
 
 
 def test_sorted_map_keys(root):

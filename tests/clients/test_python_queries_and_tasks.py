@@ -36,8 +36,8 @@ def test_instances_and_queries_in_a_transaction(private, db):
     def book(root):
         counts.append(len(list(db.query("Seat", where={"row": 1}))))
         if len(counts) == 1:
-            with ThreadPoolExecutor(1) as elsewhere:
-                elsewhere.submit(lambda: root.Seat.make(row=1)).result()
+            with private.connect() as other:
+                other.root.Seat.make(row=1)
         root.Seat.make(row=1, guest="Ada")
         *_, mine = db.query("Seat", where={"row": 1}, select=["guest"])
         mine["@ref"].guest += " L."

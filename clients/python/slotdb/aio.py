@@ -2,12 +2,16 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Sequence
 from typing import Any, TypeVar
 
-from .client import Client, Job, Watcher
+from .client import Client, Watcher
 from .drivers import LoopDriver
 from .exchange import Exchange, Op, Use
+from .functions import finish_async, require_runnable
+from .jobs import Job, Worker
 from .link import Link
-from .session import TRANSACT_SECONDS, Handle, Session
+from .scopes import follow_threads
+from .session import TRANSACT_SECONDS, Handle, Session, TransactionRoot
 from .settings import Settings, settings_from
+from .transaction import Unborn
 
 T = TypeVar("T")
 Pending = Coroutine[Any, Any, Any]
@@ -35,10 +39,10 @@ class AsyncProxy(Handle):
         return read().__await__()
 
     def __call__(self, /, *args: Any, **keywords: Any) -> Pending:
-        return self._session.perform(self._call_op(args, keywords), Use.COPY)
+        return self._session.begin(self._session.perform(self._call_op(args, keywords), Use.COPY))
 
     def __aiter__(self) -> AsyncIterator[Any]:
-        return self._session.items(self)
+        return self._session.tied(self._session.items(self))
 
     __iter__ = None
 
@@ -46,7 +50,8 @@ class AsyncProxy(Handle):
         transaction = self._session.transaction
         if transaction is None:
             raise TypeError(f"a statement cannot be awaited; use `await db.{method}(...)`, or do it in db.transact")
-        transaction.hold([method, self._as_target(), *params])
+        self._session.admit_write()
+        transaction.assign([method, self._as_target(), *params])
 
     def __setitem__(self, step: Any, value: Any) -> None:
         self._hold("set", step, value)
@@ -60,21 +65,31 @@ class AsyncProxy(Handle):
     def __delattr__(self, name: str) -> None:
         self._hold("remove", name)
 
-    def _read_identity(self) -> Any:
+    def _require_read(self) -> None:
         if isinstance(self._target, list):
             raise TypeError(f"{self!r} has not been read; await it first")
-        return self._identity()
+
+    def _first_of(self, unborn: Unborn) -> Unborn:
+        raise TypeError("until its transaction commits, only the server can tell this new object from others; "
+                        "use `await one.isIdenticalTo(other)`")
 
     def __bool__(self) -> bool:
-        self._read_identity()
+        self._require_read()
         return True
 
     def __eq__(self, other: object) -> bool:
-        identity = self._read_identity()
-        return isinstance(other, AsyncProxy) and bool(identity == other._read_identity())
+        self._require_read()
+        if isinstance(other, AsyncProxy):
+            other._require_read()
+        return self._is_same(other)
 
     def __hash__(self) -> int:
-        return hash(self._read_identity())
+        self._require_read()
+        return self._hash()
+
+
+class _Root(TransactionRoot, AsyncProxy):
+    __slots__ = ("_owner",)
 
 
 class AsyncWatch(Watcher):
@@ -106,14 +121,18 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
         super().__init__(Session(exchange, lambda session, target, _kind: AsyncProxy(session, target)))
         self.root: Any = AsyncProxy(self._session, None)
 
-    async def transact(self, function: Callable[[Any], Awaitable[T]], *, deadline: float = TRANSACT_SECONDS) -> T:
+    def transact(self, function: Callable[[Any], Awaitable[T] | T], *,
+                 deadline: float = TRANSACT_SECONDS) -> Coroutine[Any, Any, T]:
         """Runs `function(root)` as one serializable transaction, again after a conflict, for `deadline` seconds."""
-        return await self._session.transact(lambda: function(self.root), deadline)
+        require_runnable(function, "the function of transact()", can_await=True)
+        follow_threads()
+        return self._run(self._session.transact(lambda: finish_async(function(_Root(self._session))), deadline))
 
-    async def work(self, queue: Any, handler: Callable[[Job[Pending]], Awaitable[object]], *, lease: float = 30,
+    async def work(self, queue: Any, handler: Callable[[Job[Pending]], object], *, lease: float = 30,
                    idle: float | None = None) -> int:
         """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number done."""
-        return await self._work(queue, handler, lease, idle)
+        require_runnable(handler, "the handler", can_await=True)
+        return await Worker(self, self._session, queue, lease).work(lambda job: finish_async(handler(job)), idle)
 
     async def close(self) -> None:
         await self._link.close()
@@ -131,7 +150,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
         return self.__aenter__().__await__()
 
     def _run(self, work: Pending) -> Pending:
-        return work
+        return self._session.begin(work)
 
     def _iterate(self, source: AsyncGenerator[Any, None]) -> AsyncIterator[Any]:
         return source

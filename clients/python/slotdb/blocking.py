@@ -1,16 +1,23 @@
 """The blocking client."""
-import inspect
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Sequence
 from typing import Any, TypeVar
 
-from .client import Client, Job, Watcher
+from .client import Client, Watcher
+from .containers import make_proxy
 from .drivers import ThreadDriver, run_now
 from .exchange import Exchange, Op
-from .proxies import Proxy, atomically, iterate, make_proxy
-from .session import TRANSACT_SECONDS, Session
+from .functions import finish_blocking, require_runnable
+from .jobs import Job, Worker
+from .proxies import Proxy, iterate
+from .scopes import follow_threads
+from .session import TRANSACT_SECONDS, Session, TransactionRoot
 from .settings import Settings, settings_from
 
 T = TypeVar("T")
+
+
+class _Root(TransactionRoot, Proxy):
+    __slots__ = ("_owner",)
 
 
 class Watch(Watcher):
@@ -50,17 +57,16 @@ class Database(Client[Any, Iterator[Any], Watch]):
 
     def transact(self, function: Callable[[Any], T], *, deadline: float = TRANSACT_SECONDS) -> T:
         """Runs `function(root)` as one serializable transaction, again after a conflict, for `deadline` seconds."""
-        if inspect.iscoroutinefunction(function):
-            raise TypeError("the blocking client cannot run an async function; use slotdb.connect_async")
-        return atomically(self._session, lambda: function(self.root), deadline)
+        require_runnable(function, "the function of transact()", can_await=False)
+        follow_threads()
+        result: T = run_now(self._session.transact(lambda: finish_blocking(function(_Root(self._session))), deadline))
+        return result
 
     def work(self, queue: Any, handler: Callable[[Job[Any]], object], *, lease: float = 30,
              idle: float | None = None) -> int:
         """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number done."""
-        async def handle(job: Job[Any]) -> None:
-            handler(job)
-
-        return run_now(self._work(queue, handle, lease, idle))
+        require_runnable(handler, "the handler", can_await=False)
+        return run_now(Worker(self, self._session, queue, lease).work(lambda job: finish_blocking(handler(job)), idle))
 
     def close(self) -> None:
         self._driver.close()

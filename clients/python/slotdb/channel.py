@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from .errors import ConnectionFailed, Error, error_from
 from .settings import Address, Settings
-from .wire import new_unpacker, pack
+from .wire import Home, new_unpacker, pack
 
 OnReply = Callable[[dict[str, Any] | None, Any], None]
 
@@ -13,9 +13,9 @@ _LAST_ID = 2**32 - 1
 _QUIET_TICKS = 3  # one before the probe, two for its answer
 
 
-def request_body(method: str, *params: object) -> bytes:
+def request_body(method: str, *params: object, home: Home | None = None) -> bytes:
     """A request without its id."""
-    return pack(method) + pack(params)
+    return pack(method) + pack(params, home)
 
 
 _PROBE = request_body("cancel", 0)  # cancels nothing, but unlike `ping` it overtakes this connection's other requests

@@ -1,35 +1,33 @@
 """The methods that Database and AsyncDatabase share."""
-import asyncio
-import logging
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncGenerator, Collection, Coroutine, Sequence
 from typing import Any, Generic, TypeVar
 
 from .channel import request_body
-from .drivers import LoopDriver
-from .errors import Conflict, Error
-from .exchange import Exchange, Op, Use, writes
+from .exchange import Op, Use, reads, writes
+from .jobs import Worker
 from .link import Subscription
 from .operations import Operations, R
 from .pipeline import Pipeline
-from .query import Page, Where, cursor_text, query_options
-from .session import Handle, Session, target_of
+from .query import ALL_ROWS, Page, Where, cursor_text, query_options
+from .session import LONG_POLL_SECONDS, Handle, Session, target_of
 from .wire import Ref
 
 Rows = TypeVar("Rows")  # an iterator or an asynchronous one
 W = TypeVar("W")
 
-_LONG_POLL_SECONDS = 20
-_log = logging.getLogger("slotdb")
+_ABOUT_NO_DATA = frozenset({"ping", "stats", "help"})
 
 
 class Watcher:
     """The half of a watch that does not depend on how one waits."""
 
     def __init__(self, session: Session, op: Op) -> None:
+        session.require_no_transaction("a watch")
         self._session = session
         self._rows_only = op[0] == "query"
-        self._subscription = Subscription(request_body("watch", op))
+        self._unvetted = [session.exchange.snapshot(op)]
+        self._subscription = Subscription(request_body("watch", *self._unvetted))
         driver = session.exchange.driver
         driver.subscribe(self._subscription)
         self._end = weakref.finalize(self, driver.soon, driver.link.unsubscribe, self._subscription)
@@ -42,34 +40,13 @@ class Watcher:
     async def _take(self, timeout: float | None) -> Any:
         if not self._end.alive or self._subscription.exhausted:
             raise StopAsyncIteration
+        self._session.require_no_transaction("a watch")
+        await self._session.vet(self._unvetted)
+        self._unvetted = []
         latest = await self._session.exchange.driver.finish(self._subscription.take(timeout))
         if latest is None:
             raise StopAsyncIteration
         return self._session.adopt(latest[0]["rows"] if self._rows_only else latest[0])
-
-
-class Job(Generic[R]):
-    """An item taken from a Queue. Each method raises Conflict if the lease ran out and another worker has it."""
-
-    def __init__(self, client: Operations[R], queue: Any, taken: dict[str, Any]) -> None:
-        self.id = taken["id"]
-        self.value = taken["value"]
-        self.attempts: int = taken["attempts"]
-        self.receipt = taken["receipt"]
-        self.settled = False
-        self._client = client
-        self._queue = queue
-
-    def ack(self) -> R:
-        self.settled = True
-        return self._client.send(self._queue, "ack", self.receipt)
-
-    def release(self) -> R:
-        self.settled = True
-        return self._client.send(self._queue, "release", self.receipt)
-
-    def extend(self, lease: float) -> R:
-        return self._client.send(self._queue, "extend", self.receipt, lease)
 
 
 class Client(Operations[R], Generic[R, Rows, W]):
@@ -106,10 +83,17 @@ class Client(Operations[R], Generic[R, Rows, W]):
 
     def request(self, method: str, *params: Any) -> R:
         """Any request of the protocol. One that writes travels under a key, like all writes."""
-        if method == "txn":
-            return self.txn(params[0], **(params[1] or {} if len(params) > 1 else {}))
-        if writes([method]):
-            return self._perform([method, *params], Use.COPY)
+        match method, params:
+            case "txn", (ops,) | (ops, None):
+                return self.txn(ops)
+            case "txn", (ops, options):
+                return self.txn(ops, **options)
+            case "exec", (_, _, {"dryRun": True}):  # which cannot be an op
+                self._session.require_no_transaction("a dry run")
+            case _ if writes([method]) or (reads([method]) and self._session.transaction is not None):
+                return self._perform([method, *params], Use.COPY)
+            case _ if method not in _ABOUT_NO_DATA and not reads([method]):
+                self._session.require_no_scope(f"the request {method!r}")
         return self._run(self._session.request(method, *params))
 
     def ping(self) -> R:
@@ -121,11 +105,12 @@ class Client(Operations[R], Generic[R, Rows, W]):
     def txn(self, ops: Sequence[Op], *, key: str | None = None, **options: Any) -> R:
         """Runs ops and checks, in the protocol's own form, as one transaction."""
         async def run() -> Any:
-            exchange = self._session.exchange
-            return self._session.adopt(await exchange.result(exchange.txn(ops, options, key)))
+            session.require_no_scope("txn()")
+            raw_ops = session.exchange.snapshot(ops)
+            await session.vet(raw_ops)
+            return session.adopt(await session.exchange.result(session.exchange.txn(raw_ops, options, key)))
 
-        if self._session.transaction is not None:
-            raise TypeError("txn() cannot be part of transact()")
+        session = self._session
         return self._run(run())
 
     def pipeline(self, *, atomic: bool = False, key: str | None = None) -> Pipeline:
@@ -133,32 +118,33 @@ class Client(Operations[R], Generic[R, Rows, W]):
         return Pipeline(self._session, atomic, key)
 
     def query(self, cls: Any, *, where: Where = (), order: str | None = None, descending: bool = False,
-              select: Iterable[str] | None = None, limit: int | None = None, after: str | None = None) -> Rows:
+              select: Collection[str] | None = None, limit: int | None = None, after: str | None = None) -> Rows:
         """The matching instances of a class, fetched a page at a time."""
-        options = query_options(where, select, after, order=order, descending=descending)
-        return self._iterate(self._session.rows(cls, options, limit))
+        options = query_options(where, order, descending, select, limit, after)
+        return self._iterate(self._session.tied(self._session.rows(cls, options)))
 
     def page(self, cls: Any, *, where: Where = (), order: str | None = None, descending: bool = False,
-             select: Iterable[str] | None = None, limit: int | None = None, after: str | None = None) -> R:
+             select: Collection[str] | None = None, limit: int | None = None, after: str | None = None) -> R:
         """One Page of a query. Pass its `next` as `after` for the following one."""
         async def fetch() -> Page:
             page = await self._session.raw(["query", target_of(cls), options], Use.COPY)
             return Page(self._session.adopt(page["rows"]), cursor_text(page["next"]))
 
-        options = query_options(where, select, after, order=order, descending=descending, limit=limit)
+        options = query_options(where, order, descending, select, limit, after)
         return self._run(fetch())
 
     def changes(self, after_commit: int) -> Rows:
         """Batches `{commit, changes}` of the change feed, without end."""
         async def batches(commit: int) -> AsyncGenerator[Any, None]:
-            options = {"wait_ms": _LONG_POLL_SECONDS * 1000}
+            options = {"wait_ms": LONG_POLL_SECONDS * 1000}
             while True:
-                batch = await self._session.request("changes", commit, options, waits=_LONG_POLL_SECONDS)
+                batch = await self._session.request("changes", commit, options, waits=LONG_POLL_SECONDS)
                 commit = batch["commit"]
                 if batch["changes"]:
                     yield batch
 
-        return self._iterate(batches(after_commit))
+        self._session.require_no_transaction("the change feed")
+        return self._iterate(self._session.tied(batches(after_commit)))
 
     def watch(self, target: Any, step: Any) -> W:
         """A slot's value now, and again whenever a commit changes it."""
@@ -169,50 +155,11 @@ class Client(Operations[R], Generic[R, Rows, W]):
         return self._watch(["send", target_of(target), name, args])
 
     def watch_query(self, cls: Any, *, where: Where = (), order: str | None = None, descending: bool = False,
-                    select: Iterable[str] | None = None, limit: int | None = None) -> W:
-        """Likewise the first `limit` rows of a query."""
-        options = query_options(where, select, None, order=order, descending=descending, limit=limit)
+                    select: Collection[str] | None = None, limit: int | None = None) -> W:
+        """Likewise the rows of a query: all of them, or the first `limit`."""
+        options = query_options(where, order, descending, select, ALL_ROWS if limit is None else limit, None)
         return self._watch(["query", target_of(cls), options])
 
     def take(self, queue: Any, *, lease: float = 30, wait: float = 0) -> R:
         """A Job from a Queue, or None if it stays empty for `wait` seconds."""
-        return self._run(self._take(queue, lease, wait))
-
-    async def _take(self, queue: Any, lease: float, wait: float) -> Job[R] | None:
-        taken = await self._session.raw(["send", target_of(queue), "take", [lease, wait]], Use.COPY, waits=wait)
-        return None if taken is None else Job(self, queue, self._session.adopt(taken))
-
-    async def _work(self, queue: Any, handle: Callable[[Job[R]], Awaitable[object]], lease: float,
-                    idle: float | None) -> int:
-        done = 0
-        while True:
-            job = await self._take(queue, lease, _LONG_POLL_SECONDS if idle is None else idle)
-            if job is None:
-                if idle is None:
-                    continue
-                return done
-            renewal = self._session.exchange.driver.start(self._renew(queue, job, lease))
-            try:
-                await handle(job)
-            except Exception:
-                _log.exception("job %s failed; it is delivered again when its lease ends", job.id)
-                continue
-            finally:
-                renewal.cancel()
-            try:
-                if not job.settled:
-                    await self._session.raw(["send", target_of(queue), "ack", [job.receipt]], Use.EFFECT)
-                done += 1
-            except Conflict:
-                _log.warning("job %s was done after its lease had passed to another worker", job.id)
-
-    async def _renew(self, queue: Any, job: Job[R], lease: float) -> None:
-        exchange = Exchange(LoopDriver(self._session.exchange.driver.link), None)
-        extend = ["send", target_of(queue), "extend", [job.receipt, lease]]
-        try:
-            while True:
-                await asyncio.sleep(lease / 3)
-                await exchange.result(exchange.txn([extend], Use.EFFECT.value))
-        except Error as error:
-            if not job.settled:
-                _log.warning("the lease of job %s could not be renewed: %s", job.id, error)
+        return self._run(Worker(self, self._session, queue, lease).take(wait))

@@ -10,6 +10,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
 from .errors import ConnectionFailed
@@ -23,6 +24,9 @@ class Driver(Protocol):
     link: Link
 
     def new_outcome(self) -> Outcome:
+        ...
+
+    def new_lock(self) -> AbstractAsyncContextManager[None]:
         ...
 
     async def exchange(self, calls: list[Call]) -> None:
@@ -51,6 +55,9 @@ class LoopDriver:
     def new_outcome(self) -> Outcome:
         return asyncio.get_running_loop().create_future()
 
+    def new_lock(self) -> AbstractAsyncContextManager[None]:
+        return asyncio.Lock()
+
     async def exchange(self, calls: list[Call]) -> None:
         self.link.submit(calls)
         try:
@@ -75,6 +82,17 @@ class LoopDriver:
         loop = self.link.loop or asyncio.get_running_loop()
         if not loop.is_closed():
             loop.call_soon_threadsafe(action, *args)  # a finalizer may call this from anywhere
+
+
+class _ThreadLock:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+
+    async def __aenter__(self) -> None:
+        self._lock.acquire()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._lock.release()
 
 
 class _LoopThread:
@@ -128,6 +146,9 @@ class ThreadDriver:
 
     def new_outcome(self) -> Outcome:
         return concurrent.futures.Future()
+
+    def new_lock(self) -> AbstractAsyncContextManager[None]:
+        return _ThreadLock()
 
     async def exchange(self, calls: list[Call]) -> None:
         runner = self._own_runner()

@@ -1,4 +1,4 @@
-"""An exception class for each of the protocol's error codes, and two for the client's own failures."""
+"""An exception class for each of the protocol's error codes, and three for the client's own failures."""
 from typing import Any, ClassVar
 
 
@@ -94,6 +94,10 @@ class ConnectionFailed(Error, ConnectionError, code="connection"):
 
 class Timeout(Error, TimeoutError, code="timeout"):
     """A read or a watch gave nothing in time."""
+
+
+class TransactionError(Error, RuntimeError, code="transaction"):
+    """Work that began inside a transaction or an atomic pipeline could not be part of it, and was not done."""
 
 
 class MissingSlot(NotFound, AttributeError):

@@ -7,9 +7,11 @@ from typing import Any
 from .channel import request_body
 from .drivers import Driver
 from .link import Call
+from .wire import snapshot
 
 Op = Sequence[Any]
 
+_READING_OPS = frozenset({"get", "query", "inspect", "complete"})
 _WRITING_OPS = frozenset({"set", "remove", "new", "send", "eval", "exec"})
 _WRITING_WITHOUT_KEY = frozenset({"user", "task", "cluster"})
 
@@ -23,6 +25,10 @@ class Use(enum.Enum):
     EFFECT: dict[str, Any] = {"results": []}
 
 
+def reads(op: Op) -> bool:
+    return op[0] in _READING_OPS
+
+
 def writes(op: Op) -> bool:
     return op[0] in _WRITING_OPS
 
@@ -30,13 +36,18 @@ def writes(op: Op) -> bool:
 class Exchange:
     def __init__(self, driver: Driver, timeout: float | None) -> None:
         self.driver = driver
+        self.home = driver.link.home
         self._timeout = timeout
+
+    def snapshot(self, op: Op, owner: object = None) -> Any:
+        """A raw copy of an op that is sent later, by the transaction or pipeline `owner`."""
+        return snapshot(op, self.home, owner)
 
     def call(self, method: str, *params: Any, waits: float = 0) -> Call:
         """`waits` is how long the server was asked to hold the request, which is not the timeout's concern."""
         timeout = None if self._timeout is None else self._timeout + waits
-        return Call(request_body(method, *params), self.driver.new_outcome(), method in _WRITING_WITHOUT_KEY,
-                    timeout=timeout)
+        return Call(request_body(method, *params, home=self.home), self.driver.new_outcome(),
+                    method in _WRITING_WITHOUT_KEY, timeout=timeout)
 
     def txn(self, ops: Sequence[Op], options: dict[str, Any], key: str | None = None, waits: float = 0) -> Call:
         changes = any(map(writes, ops)) and not options.get("dryRun") and not options.get("readonly")

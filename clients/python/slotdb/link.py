@@ -13,7 +13,9 @@ from typing import Any
 
 from .channel import Channel, request_body
 from .errors import BadRequest, ConnectionFailed, Denied, Error, NotLeader, Timeout, UnknownOutcome, error_from
+from .functions import require_done
 from .settings import Address, Settings
+from .wire import Home, pack
 
 Outcome = asyncio.Future[Any] | concurrent.futures.Future[Any]
 
@@ -51,7 +53,8 @@ class Subscription:
         return self.closed and not self._unseen
 
     def offer(self, latest: tuple[Any] | Error, only_if_new: bool = False) -> None:
-        if not (only_if_new and latest == self._latest):
+        # Packed, since to Python 1, 1.0 and True are equal.
+        if not (only_if_new and isinstance(self._latest, tuple) and pack(latest) == pack(self._latest)):
             self._latest = latest
             self._unseen = True
             self._changed.set()
@@ -80,6 +83,7 @@ class Subscription:
 class Link:
     def __init__(self, settings: Settings) -> None:
         self.role: str | None = None
+        self.home: Home = frozenset(settings.addresses)
         self.loop: asyncio.AbstractEventLoop | None = None  # once open
         self._settings = settings
         self._channel: Channel | None = None
@@ -307,7 +311,7 @@ class Link:
     def _on_notification(self, method: str, params: list[Any]) -> None:
         if method == "output":
             try:
-                self._settings.on_output(params[1])
+                require_done(self._settings.on_output(params[1]))
             except Exception:
                 _log.exception("on_output failed")
         elif method == "update" and params[0] in self._watches:

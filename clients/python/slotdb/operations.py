@@ -28,9 +28,14 @@ class Operations(Generic[R]):
     def remove(self, target: Any, step: Any) -> R:
         return self._perform(["remove", target_of(target), step], Use.EFFECT)
 
-    def new(self, proto: Any = None, slots: Mapping[str, Any] | None = None, /, **more_slots: Any) -> R:
+    def new(self, /, proto: Any = None, slots: Mapping[str, Any] | None = None, **more_slots: Any) -> R:
         """A clone of `proto`, or an instance if that is a class."""
-        return self._perform(["new", target_of(proto), {**(slots or {}), **more_slots}], Use.LIVE)
+        slots = {} if slots is None else slots
+        if not isinstance(slots, Mapping):
+            raise TypeError(f"`slots` must be a dict, not {slots!r}; a slot of that name goes inside the dict")
+        if twice := more_slots.keys() & slots.keys():
+            raise TypeError(f"the slot {min(twice)!r} was given twice")
+        return self._perform(["new", target_of(proto), {**slots, **more_slots}], Use.LIVE)
 
     def send(self, target: Any, name: str, *args: Any, key: str | None = None, readonly: bool = False) -> R:
         """Calls a stored method. With a `key` of your own it runs once even if this process sends it again.

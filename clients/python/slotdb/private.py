@@ -32,6 +32,8 @@ class PrivateServer:
     """
 
     def __init__(self, directory: str | os.PathLike[str] | None = None, options: Sequence[str] = ()) -> None:
+        if directory == "":
+            raise ValueError("the directory's name is empty; pass None for a temporary one")
         program = _find_program()
         self._scratch = tempfile.TemporaryDirectory(prefix="slotdb-")
         self.directory = os.path.abspath(directory or os.path.join(self._scratch.name, "data"))

@@ -1,12 +1,14 @@
 """The options of a query, and its pages."""
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 from .errors import BadRequest
 from .wire import pack, unpack
 
-Where = Iterable[tuple[str, str, Any]] | Mapping[str, Any]  # (slot, operator, value), or slots that must be equal
+Where = Collection[tuple[str, str, Any]] | Mapping[str, Any]  # (slot, operator, value), or slots that must be equal
+
+ALL_ROWS = 2**63 - 1
 
 
 class Page(NamedTuple):
@@ -18,14 +20,46 @@ def cursor_text(cursor: Any) -> str | None:
     return None if cursor is None else base64.urlsafe_b64encode(pack(cursor)).decode().rstrip("=")
 
 
-def query_options(where: Where, select: Iterable[str] | None, after: str | None, **options: Any) -> dict[str, Any]:
+def _is_listing(given: object) -> bool:
+    """An iterator is none: once it is used up, as when a transaction runs again, it would stand for no filter."""
+    return isinstance(given, Collection) and not isinstance(given, str | bytes | bytearray | Mapping)
+
+
+def _conditions(where: Where) -> list[Any]:
     if isinstance(where, Mapping):
-        where = [(slot, "==", value) for slot, value in where.items()]
+        return [(slot, "==", value) for slot, value in where.items()]
+    if _is_listing(where) and all(isinstance(each, tuple | list) and len(each) == 3 for each in where):
+        return list(where)
+    raise TypeError("`where` must be a dict of slots that must be equal, or a list of (slot, operator, value), "
+                    f"not {where!r}")
+
+
+def _slot_names(select: Collection[str]) -> list[str]:
+    if isinstance(select, str):
+        return [select]
+    if _is_listing(select):
+        return list(select)
+    raise TypeError(f"`select` must be a list of the names of slots, not {select!r}; to filter, use `where`")
+
+
+def query_options(where: Where, order: str | None, descending: bool, select: Collection[str] | None,
+                  limit: int | None, after: str | None) -> dict[str, Any]:
+    options: dict[str, Any] = {"where": _conditions(where)}
+    if order is not None:
+        options.update(order=order, descending=descending)
+    elif descending:
+        raise ValueError("`descending` needs an `order`")
     if select is not None:
-        options["select"] = [select] if isinstance(select, str) else list(select)
+        options["select"] = _slot_names(select)
+    if limit is not None:
+        if not isinstance(limit, int) or isinstance(limit, bool) or limit < 0:
+            raise ValueError(f"`limit` must be a whole number from 0 up, not {limit!r}")
+        options["limit"] = limit
     if after is not None:
         try:
             options["after"] = unpack(base64.urlsafe_b64decode(after + "=="))
         except ValueError:
-            raise BadRequest("`after` is not the `next` of a page") from None
-    return {"where": list(where), **{name: value for name, value in options.items() if value is not None}}
+            pass
+        if not isinstance(options.get("after"), str):
+            raise BadRequest("`after` is not the `next` of a page")
+    return options

@@ -1,26 +1,31 @@
 """What the blocking and the asyncio client share: ops in and out of transactions, identity, and paging."""
-import contextvars
+import contextlib
 import itertools
 import random
 import threading
 import time
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequence
+from contextvars import ContextVar
 from typing import Any, NoReturn, TypeVar, cast
 
-from .errors import Conflict
-from .exchange import Exchange, Op, Use
+from .errors import Conflict, Error, TransactionError
+from .exchange import Exchange, Op, Use, writes
+from .expressions import is_suspect, refuse_if_built_in
+from .scopes import Scope, current_scope
 from .transaction import Transaction, Unborn
 from .wire import Kind, Ref, Remote, adopt, as_key
 
 T = TypeVar("T")
 
 PAGE_SIZE = 1000
+LONG_POLL_SECONDS = 20
 TRANSACT_SECONDS = 10.0
 _FIRST_PAUSE_SECONDS = 0.001
 _LONGEST_PAUSE_SECONDS = 0.1
 
-_transactions: contextvars.ContextVar[dict["Session", Transaction]] = contextvars.ContextVar("slotdb", default={})
+# The calls that a job's handler has made and that have not started.
+job_calls: ContextVar[set[Coroutine[Any, Any, Any]] | None] = ContextVar("slotdb.job", default=None)
 
 
 class Handle(Remote):
@@ -65,6 +70,35 @@ class Handle(Remote):
     def _identity(self) -> Any:
         return (self._target.ref or self._target) if isinstance(self._target, Unborn) else self._target
 
+    def _first_of(self, unborn: Unborn) -> Unborn:
+        """Asks the server which earlier Unborn stands for the same object."""
+        raise NotImplementedError
+
+    def _unborn(self) -> Unborn | None:
+        """For an object that has no id yet, the same Unborn however the object was reached."""
+        target = self._target
+        if not isinstance(target, Unborn) or target.ref is not None:
+            return None
+        return target.first or (target if target.owner.ended else self._first_of(target))
+
+    def _is_same(self, other: object) -> bool:
+        if self is other:
+            return True
+        if not isinstance(other, Handle) or self._session.exchange.home.isdisjoint(other._session.exchange.home):
+            return False
+        if isinstance(self._identity(), Unborn) and isinstance(other._identity(), Unborn):
+            return self._unborn() is other._unborn()
+        return bool(self._identity() == other._identity())
+
+    def _hash(self) -> int:
+        """An object that was hashed before it had an id keeps that hash, or sets and dicts would lose it."""
+        if (unborn := self._unborn()) is not None:
+            unborn.hash = hash(unborn)
+            return unborn.hash
+        if isinstance(self._target, Unborn) and self._target.hash is not None:
+            return self._target.hash
+        return hash(self._identity())
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("a proxy belongs to its connection; pass db.id(proxy), and use db.proxy(id) at the other end")
 
@@ -83,6 +117,24 @@ class Handle(Remote):
         return f"<{type(self).__name__} {' '.join(parts)}>"
 
 
+class TransactionRoot(Handle):
+    """The root as a transaction's function is given it, which cannot be used to work outside that transaction."""
+
+    __slots__ = ()
+    _owner: Transaction
+
+    def __init__(self, session: "Session") -> None:
+        super().__init__(session, None)
+        object.__setattr__(self, "_owner", session.transaction)
+
+    def _as_target(self) -> None:
+        self._session.require_scope(self._owner, "the `root` of a transaction")
+
+    def _path_to(self, step: Any) -> list[Any]:
+        self._as_target()
+        return [step]
+
+
 def target_of(target: Any) -> Any:
     return target._as_target() if isinstance(target, Remote) else target
 
@@ -95,9 +147,73 @@ class Session:
         self._proxies_lock = threading.Lock()
 
     @property
+    def scope(self) -> Scope | None:
+        """What the running code began inside. Raises if that has ended."""
+        scope = current_scope(self)
+        if scope is not None:
+            scope.join()
+        return scope
+
+    @property
     def transaction(self) -> Transaction | None:
-        transaction = _transactions.get().get(self)
-        return None if transaction is None or transaction.ended else transaction
+        scope = self.scope
+        return scope if isinstance(scope, Transaction) else None
+
+    def require_no_scope(self, what: str) -> None:
+        if (scope := self.scope) is not None:
+            raise TransactionError(f"{what} cannot be part of the {scope.name} that is open")
+
+    def require_no_transaction(self, what: str) -> None:
+        if self.transaction is not None:
+            raise TransactionError(f"{what} cannot be part of a transaction")
+
+    def require_scope(self, scope: Scope, what: str) -> None:
+        if self.scope is not scope:
+            raise TransactionError(f"{what} cannot be used outside the {scope.name} in which it began")
+
+    def admit_write(self) -> None:
+        if (scope := self.scope) is not None and scope.in_pipeline:
+            raise TransactionError("this could write by itself, beside the atomic pipeline that is open; "
+                                   "make it a call of the pipeline, or move it out of the block")
+
+    def begin(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
+        """Ties a call of the asyncio client, which runs only when it is awaited, to the place where it was made."""
+        scope, unstarted = current_scope(self), job_calls.get()
+        if scope is None and unstarted is None:
+            return work
+
+        async def run() -> T:
+            if scope is not None:
+                self.require_scope(scope, "a call")
+            elif unstarted is not None:
+                unstarted.difference_update([itself()])
+            return await work
+
+        call = run()
+        itself = weakref.ref(call)
+        weakref.finalize(call, work.close)
+        if scope is not None:
+            scope.calls.append(call)
+        elif unstarted is not None:
+            unstarted.add(call)
+        return call
+
+    def tied(self, source: AsyncGenerator[T, None]) -> AsyncGenerator[T, None]:
+        """An iterator that reads in the transaction in which it was made, or in none."""
+        async def items() -> AsyncGenerator[T, None]:
+            async with contextlib.aclosing(source):
+                while True:
+                    if self.transaction is not transaction:
+                        raise TransactionError("an iterator cannot be carried into a transaction or out of one; "
+                                               "make it where it is used, or make a list of it")
+                    try:
+                        item = await anext(source)
+                    except StopAsyncIteration:
+                        return
+                    yield item
+
+        transaction = self.transaction
+        return items()
 
     def proxy(self, ref: Ref | Unborn) -> Handle:
         if isinstance(ref, Unborn):
@@ -107,32 +223,56 @@ class Session:
         with self._proxies_lock:
             proxy = self._proxies.get((ref.id, ref.kind))
             if proxy is None:
-                proxy = self._proxies[ref.id, ref.kind] = self._make_proxy(self, ref, ref.kind)
+                own = Ref(ref.id, ref.kind, self.exchange.home)
+                proxy = self._proxies[ref.id, ref.kind] = self._make_proxy(self, own, ref.kind)
             return proxy
 
     def adopt(self, raw: Any, frozen: bool = True) -> Any:
         return adopt(raw, self.proxy, frozen)
 
     async def raw(self, op: Op, use: Use, key: str | None = None, waits: float = 0) -> Any:
+        """In a transaction, the result of an op that is only wanted for its EFFECT is a ResultOf."""
+        if writes(op) and use is not Use.READ:
+            self.admit_write()
+        if self._is_suspect(op):
+            await refuse_if_built_in(op, lambda read: self.raw(read, Use.LIVE))
         transaction = self.transaction
         if transaction is None:
             return (await self.exchange.result(self.exchange.txn([op], use.value, key, waits)))[0]
         if key is not None:
             raise TypeError("a request inside transact() cannot have a key of its own")
-        if op[0] == "new":
-            return transaction.make(op)
-        return transaction.hold(op) if use is Use.EFFECT else await transaction.perform(op, use)
+        return await transaction.perform(op, use)
 
     async def perform(self, op: Op, use: Use, key: str | None = None) -> Any:
-        return self.adopt(await self.raw(op, use, key))
+        raw = await self.raw(op, use, key)
+        if op[0] == "get" and isinstance(raw, Ref) and raw.kind is Kind.METHOD:  # which need not have its id
+            raw = await self.raw(op, Use.COPY)
+        return None if use is Use.EFFECT else self.adopt(raw)
+
+    def _is_suspect(self, op: Op) -> bool:
+        return is_suspect(op) and self.exchange.driver.link.role != "call"  # which can send no built-in method
+
+    async def vet(self, ops: Sequence[Op]) -> None:
+        """Raises if one of the ops of a `txn` would pass a value in place of an expression."""
+        async def read(op: Op) -> Any:
+            call = self.exchange.txn([*ops[:index], op], {"dryRun": True, "results": [index]})
+            return (await self.exchange.result(call))[index]
+
+        for index, op in enumerate(ops):
+            if self._is_suspect(op):
+                try:
+                    await refuse_if_built_in(op, read)
+                except Error as error:
+                    if error.details.get("op", index) >= index:  # else the `txn` itself will fail, and tell why
+                        raise
 
     async def request(self, method: str, *params: Any, waits: float = 0) -> Any:
         raw = await self.exchange.result(self.exchange.call(method, *params, waits=waits))
         return self.adopt(raw, frozen=False)
 
     async def transact(self, body: Callable[[], Awaitable[T]], seconds: float = TRANSACT_SECONDS) -> T:
-        if self.transaction is not None:
-            return await body()
+        if (outer := self.transaction) is not None:
+            return await self._nested(outer, body)
         deadline = time.monotonic() + seconds
         pause, attempts, transaction = _FIRST_PAUSE_SECONDS, 0, Transaction(self.exchange)
         while True:
@@ -150,18 +290,26 @@ class Session:
             await self.exchange.driver.sleep(random.uniform(0, pause))
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
+    async def _nested(self, outer: Transaction, body: Callable[[], Awaitable[T]]) -> T:
+        writes_before = outer.writes
+        try:
+            return await body()
+        except BaseException as error:
+            if outer.writes != writes_before:
+                outer.half_done = error
+            raise
+
     async def _attempt(self, transaction: Transaction, body: Callable[[], Awaitable[T]]) -> T:
-        token = _transactions.set({**_transactions.get(), self: transaction})
+        transaction.enter(self)
         try:
             try:
                 result = await body()
-            except Exception:
-                await transaction.verify()
-                raise
-            await transaction.commit()
-        finally:
-            transaction.ended = True
-            _transactions.reset(token)
+            finally:
+                transaction.leave(self)  # before the commit, which a later write would miss
+        except Exception:
+            await transaction.verify()
+            raise
+        await transaction.commit()
         with self._proxies_lock:
             for unborn in transaction.born:
                 if unborn.ref is not None and unborn.proxy is not None:
@@ -173,14 +321,19 @@ class Session:
         return size
 
     async def at_each(self, target: Any, positions: range) -> list[Any]:
-        """The raw items of a List at these positions."""
+        """The items of a List at these positions."""
         ops = [["get", target_of(target), position] for position in positions]
         if self.transaction is not None:
-            return [await self.raw(op, Use.LIVE) for op in ops]
+            return [await self.perform(op, Use.LIVE) for op in ops]
         items: list[Any] = []
         for start in range(0, len(ops), PAGE_SIZE):
             items += await self.exchange.result(self.exchange.txn(ops[start:start + PAGE_SIZE], Use.LIVE.value))
-        return items
+        return [await self._item(target, position, item) for position, item in zip(positions, items)]
+
+    async def _item(self, target: Any, step: Any, raw: Any) -> Any:
+        if isinstance(raw, Ref) and raw.id == 0:  # a method, or made by the transaction and not yet named
+            return await self.perform(["get", target_of(target), step], Use.LIVE)
+        return self.adopt(raw)
 
     async def items(self, target: Any) -> AsyncGenerator[Any, None]:
         """A List's values, or a Map's keys and values as tuples."""
@@ -190,9 +343,8 @@ class Session:
             page = await self._collection_page(target, options)
             for item in page["items"]:
                 step, value = item if isinstance(item, list) else (next(positions), item)
-                if isinstance(value, Ref) and value.id == 0:  # made by the transaction, and not yet named
-                    value = await self.raw(["get", target_of(target), step], Use.LIVE)
-                yield (self.adopt(as_key(step)), self.adopt(value)) if isinstance(item, list) else self.adopt(value)
+                value = await self._item(target, step, value)
+                yield (self.adopt(as_key(step)), value) if isinstance(item, list) else value
             if page["next"] is None:
                 return
             options = {**options, "after": page["next"]}
@@ -203,7 +355,8 @@ class Session:
             raise TypeError(f"this is a {page['type']}, not a List or a Map")
         return page
 
-    async def rows(self, cls: Any, options: dict[str, Any], limit: int | None) -> AsyncGenerator[Any, None]:
+    async def rows(self, cls: Any, options: dict[str, Any]) -> AsyncGenerator[Any, None]:
+        limit = options.get("limit")
         while limit is None or limit > 0:
             size = PAGE_SIZE if limit is None else min(limit, PAGE_SIZE)
             page = await self.raw(["query", target_of(cls), {**options, "limit": size}], Use.COPY)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from .functions import require_runnable
+
 DEFAULT_ADDRESS = "127.0.0.1:7568"
 
 
@@ -54,6 +56,11 @@ class Settings:
             raise ValueError("no address was given")
         if self.user is not None and self.password is None:
             raise ValueError(f"the user {self.user} needs a password; pass one, or set SLOTDB_PASSWORD")
+        if self.tls is not None and self.tls_ca is not None:
+            raise ValueError("give `tls` or `tls_ca`, not both; an SSLContext has its own certificates to trust")
+        if self.dead_after is not None and self.dead_after <= 0:
+            raise ValueError("`dead_after` must be more than 0 seconds")
+        require_runnable(self.on_output, "on_output", can_await=False)
         plain = [address for address in self.addresses if not address.tls]
         if plain and (self.tls or self.tls_ca):
             raise ValueError(f"a TLS option was given, but {plain[0]} would not use TLS; write tls:{plain[0]}")
@@ -65,4 +72,7 @@ def settings_from(address: str | Sequence[str] | None, options: dict[str, Any]) 
     if address is None:
         address = os.environ.get("SLOTDB_ADDRESS") or DEFAULT_ADDRESS
     texts = address.split(",") if isinstance(address, str) else address
-    return Settings([Address.parse(text) for text in texts], **options)
+    settings = Settings([Address.parse(text) for text in texts], **options)
+    if options.get("password") and settings.user is None:
+        raise ValueError("a password needs a user; pass one, or set SLOTDB_USER")
+    return settings

@@ -8,15 +8,16 @@ commit succeeds only if running the whole list at once gives the same results, h
 - Any other read, and every call, is the last op of a dry run of the list so far. Once that is long, the result is
   a guess too: see forecast.py.
 """
-import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from .errors import Conflict, ConstraintViolated, Error, NotFound, ScriptError
+from .errors import Conflict, ConstraintViolated, Error, NotFound, ScriptError, TransactionError
 from .exchange import Exchange, Op, Use, writes
 from .forecast import Forecast
-from .wire import Kind, Ref, Remote, ResultOf, pack, snapshot
+from .scopes import Scope
+from .wire import Kind, Ref, Remote, ResultOf, pack
 
 _LASTING_FIELDS = ("type", "protos", "slots", "size", "items", "source", "value")  # of `inspect`
 _OUTDATED = (Conflict, NotFound, ScriptError, ConstraintViolated)
@@ -26,7 +27,7 @@ _LONG = 256  # ops
 class Unborn(Remote):
     """An object that the transaction makes: an op's result at first, and a reference after the commit."""
 
-    __slots__ = ("kind", "index", "owner", "ref", "proxy")
+    __slots__ = ("kind", "index", "owner", "ref", "proxy", "first", "hash")
 
     def __init__(self, kind: Kind, index: int, owner: "Transaction") -> None:
         self.kind = kind
@@ -34,20 +35,26 @@ class Unborn(Remote):
         self.owner = owner
         self.ref: Ref | None = None
         self.proxy: Any = None
+        self.first: Unborn | None = None  # the earliest that stands for the same object, once that is known
+        self.hash: int | None = None  # if its proxy was hashed before it had an id
 
     def _as_target(self) -> Any:
         if self.ref is None and self.owner.ended:
             raise NotFound("this object was made by a transaction that did not commit")
-        return self.ref or ResultOf(self.index)
+        return self.ref or ResultOf(self.index, self.owner)
 
 
 def _is_unborn(target: Any) -> bool:
     return isinstance(target[0] if isinstance(target, list) and target else target, ResultOf)
 
 
-class Transaction:
+class Transaction(Scope):
+    name = "transaction"
+
     def __init__(self, exchange: Exchange) -> None:
-        self.ended = False
+        super().__init__()
+        self.writes = 0
+        self.half_done: BaseException | None = None  # what a nested transact raised after it had written
         self.stale = False  # what it saw no longer holds
         self.wrong_guess: int | None = None  # the check that showed it, if that was of a guess
         self.born: list[Unborn] = []
@@ -55,11 +62,11 @@ class Transaction:
         self._exact = False
         self._forecast = Forecast(exchange)
         self._next_audit = 2 * _LONG
-        self._turn = asyncio.Lock()  # ops that are awaited together still see each other's writes
+        self._turn = exchange.driver.new_lock()  # ops of several tasks or threads still see each other's writes
+        self._behind: list[Op] | None = None  # while an op is being asked, the assignments that came after it
         self._ops: list[Op] = []
         self._proven: set[int] = set()  # ops that have succeeded in this attempt
         self._guesses: set[int] = set()
-        self._wrote = False
         self._called = False
         self._written: dict[bytes, int] = {}  # last write of a target's step, or of a target if any may have changed
         self._failure: Error | None = None
@@ -78,30 +85,65 @@ class Transaction:
                 following._exact = True
         return following
 
-    def hold(self, op: Op) -> None:
-        op = snapshot(op)
-        one_step = op[0] == "set" or (op[0] == "remove" and not isinstance(op[2], int))  # a list's items move up
-        self._wrote = True
-        self._written[pack(op[1:3] if one_step else op[1:2])] = len(self._ops)
-        self._ops.append(op)
-
-    def make(self, op: Op) -> Unborn:
-        """Holds a `new`, whose result need not be asked for."""
-        self._ops.append(snapshot(op))
-        self._wrote = True
-        self.born.append(Unborn(Kind.OBJECT, len(self._ops) - 1, self))
-        return self.born[-1]
+    def assign(self, op: Op) -> None:
+        """Holds a write for a statement of the asyncio client, which cannot wait for its turn."""
+        op = self._exchange.snapshot(op, self)
+        if self._behind is None:
+            self._hold(op)
+        else:
+            self._behind.append(op)
 
     async def perform(self, op: Op, use: Use) -> Any:
-        op = snapshot(op)
+        op = self._exchange.snapshot(op, self)
         async with self._turn:
+            self.join()
+            if op[0] == "new":  # whose result need not be asked for
+                self._ops.append(op)
+                self.writes += 1
+                return self._new_unborn(Kind.OBJECT, len(self._ops) - 1, is_first=True)
+            if use is Use.EFFECT:
+                return self._hold(op)
             if self._failure is not None:
                 raise self._failure
-            return await self._perform(op, use)
+            self._behind = []
+            try:
+                result = await self._perform(op, use)
+            finally:
+                behind, self._behind = self._behind, None
+                for write in behind:
+                    self._hold(write)
+            self.join()  # the transaction may have ended meanwhile
+            return result
+
+    async def first_of(self, unborn: Unborn) -> Unborn:
+        """A dry run does not tell new objects apart, so one that is read again gets a second Unborn."""
+        async with self._turn:
+            earlier = [other for other in self.born[:self.born.index(unborn)]
+                       if other.kind is unborn.kind and other.first in (None, other)]
+            tests = [["send", ResultOf(other.index), "isIdenticalTo", [ResultOf(unborn.index)]] for other in earlier]
+            wanted = list(range(len(self._ops), len(self._ops) + len(tests)))
+            results = await self._send({"dryRun": True, "results": wanted}, tests)
+            unborn.first = next((other for other, index in zip(earlier, wanted) if results[index]), unborn)
+            return unborn.first
+
+    def _hold(self, op: Op) -> ResultOf:
+        if writes(op):
+            one_step = op[0] == "set" or (op[0] == "remove" and not isinstance(op[2], int))  # a list's items move up
+            self.writes += 1
+            self._written[pack(op[1:3] if one_step else op[1:2])] = len(self._ops)
+        self._ops.append(op)
+        return ResultOf(len(self._ops) - 1, self)
+
+    def _new_unborn(self, kind: Kind, index: int, is_first: bool = False) -> Unborn:
+        unborn = Unborn(kind, index, self)
+        if is_first or all(other.kind is not kind for other in reversed(self.born)):
+            unborn.first = unborn
+        self.born.append(unborn)
+        return unborn
 
     async def _perform(self, op: Op, use: Use) -> Any:
         changes = writes(op) and use is not Use.READ
-        direct = not changes and (not self._wrote or self._seems_untouched(op))
+        direct = not changes and (not self.writes or self._seems_untouched(op))
         if direct or self._exact or len(self._ops) < _LONG:
             return self._take(op, await self._ask(op, use, changes, direct), changes, direct)
         # The function must not run on for long on a wrong guess.
@@ -130,7 +172,7 @@ class Transaction:
     def _take(self, op: Op, result: Any, changes: bool, alone: bool) -> Any:
         """Records an op and its result. `alone` means that it was tried without the ops before it."""
         if isinstance(result, Ref) and result.kind is Kind.METHOD and not changes:
-            if alone and self._wrote and len(self._ops) >= _LONG:
+            if alone and self.writes and len(self._ops) >= _LONG:
                 self._record(["check", op, result], alone)
             return result  # a call of it is checked by its result
         if op[0] == "inspect":
@@ -139,7 +181,8 @@ class Transaction:
         if not changes:
             self._record(["check", op, result], alone)
             return self._name_unborn(result, cache(lambda: self._record(op)), [])
-        self._wrote = self._called = True
+        self.writes += 1
+        self._called = True
         index = self._record(op)
         self._record(["check", ResultOf(index), result], alone)
         return self._name_unborn(result, lambda: index, [])
@@ -147,12 +190,18 @@ class Transaction:
     async def commit(self) -> None:
         if self._failure is not None:
             raise self._failure
+        self.require_finished()
+        if self.half_done is not None:
+            raise TransactionError("a transact inside this one raised after it had written, and cannot be undone "
+                                   "alone, so nothing was stored") from self.half_done
         if not self._ops:
             return
         options: dict[str, Any] = {**Use.LIVE.value, "results": sorted(unborn.index for unborn in self.born)}
         results = await self._send(options)
+        hashes = {results[unborn.index]: unborn.hash for unborn in self.born if unborn.hash is not None}
         for unborn in self.born:
-            unborn.ref = results[unborn.index]
+            unborn.ref = replace(results[unborn.index], home=self._exchange.home)
+            unborn.hash = hashes.get(unborn.ref)
 
     async def verify(self) -> None:
         """After the user's function raised: finds out whether it had seen values that did not belong together."""
@@ -162,9 +211,9 @@ class Transaction:
             except Error:
                 pass
 
-    async def _send(self, options: dict[str, Any]) -> Any:
+    async def _send(self, options: dict[str, Any], extra: Iterable[Op] = ()) -> Any:
         try:
-            return await self._exchange.result(self._exchange.txn(self._ops, options))
+            return await self._exchange.result(self._exchange.txn([*self._ops, *extra], options))
         except Error as error:
             self._fail(error, blame=True)
             raise
@@ -186,7 +235,7 @@ class Transaction:
         index = len(self._ops)
         self._ops.append(op)
         self._proven.add(index)
-        if alone and self._wrote:
+        if alone and self.writes:
             self._guesses.add(index)
         return index
 
@@ -199,5 +248,4 @@ class Transaction:
         if not isinstance(raw, Ref) or raw.id != 0:
             return raw
         index = self._record(["get", [ResultOf(whole()), *path[:-1]], path[-1]]) if path else whole()
-        self.born.append(Unborn(raw.kind, index, self))
-        return self.born[-1]
+        return self._new_unborn(raw.kind, index)

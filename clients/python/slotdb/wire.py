@@ -2,14 +2,16 @@
 import enum
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta, timezone
+from datetime import datetime
 from typing import Any, NoReturn
 
 import msgpack
 
-from .errors import BadRequest
+from .dates import to_datetime, to_timestamp
+from .errors import BadRequest, TransactionError
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+Home = frozenset[object]  # a database, known by the addresses of its servers
+
 _EXT_RESULT = 2
 
 
@@ -28,6 +30,7 @@ class Ref:
 
     id: int
     kind: Kind = field(default=Kind.OBJECT, compare=False, repr=False)
+    home: Home | None = field(default=None, compare=False, repr=False)  # of a proxy's own Ref
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,14 @@ class ResultOf:
     """The result of an earlier op of the same `txn`."""
 
     index: int
+    owner: object = field(default=None, compare=False, repr=False)  # the transaction or pipeline that counts so
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _ClashingKey:
+    """A key of a SortedMap that a dict would take for another of its keys, as it takes True for 1."""
+
+    key: Any
 
 
 class Remote:
@@ -47,12 +58,6 @@ class Remote:
 
     def _as_value(self) -> Any:
         return self._as_target()
-
-
-class NanoDatetime(datetime):
-    """A datetime that also holds the nanoseconds beyond its microseconds, so that it is stored back exactly."""
-
-    nanosecond = 0
 
 
 def _refuse_change(self: object, *_args: object, **_options: object) -> NoReturn:
@@ -80,19 +85,25 @@ class FrozenDict(dict[Any, Any]):
         return dict, (dict(self),)
 
 
-def _to_msgpack(value: object) -> Any:
+def _to_msgpack(value: object, home: Home | None, owner: object) -> Any:
     if isinstance(value, Remote):
         value = value._as_value()
+        if not isinstance(value, Ref | ResultOf | datetime):
+            return value  # of a pipeline that has been sent
     if isinstance(value, Ref):
+        if home is not None and value.home is not None and home.isdisjoint(value.home):
+            raise TypeError(f"object {value.id} was read from another address, and its id means nothing here; "
+                            "if the database is the same, pass db.proxy(other.id(proxy))")
         return msgpack.ExtType(Kind.OBJECT.value, value.id.to_bytes(8, "big"))
     if isinstance(value, ResultOf):
+        if value.owner not in (None, owner):
+            raise TransactionError("this stands for a result of another transaction or pipeline, "
+                                   "which has not committed")
         return msgpack.ExtType(_EXT_RESULT, value.index.to_bytes(4, "big"))
     if isinstance(value, datetime):
-        if value.utcoffset() is None:
-            raise TypeError(f"{value!r} has no time zone, so it names no instant; give it a tzinfo")
-        since = value - _EPOCH
-        nanoseconds = since.microseconds * 1000 + getattr(value, "nanosecond", 0)
-        return msgpack.Timestamp(since.days * 86400 + since.seconds, nanoseconds)
+        return to_timestamp(value)
+    if isinstance(value, _ClashingKey):
+        return value.key
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, int):
@@ -101,8 +112,9 @@ def _to_msgpack(value: object) -> Any:
                     "list, dict, or an object from db.new()")
 
 
-def pack(value: object) -> bytes:
-    packed: bytes = msgpack.packb(value, default=_to_msgpack)
+def pack(value: object, home: Home | None = None, owner: object = None) -> bytes:
+    """Refuses the objects of any database but `home`, and the results of any transaction but `owner`."""
+    packed: bytes = msgpack.packb(value, default=lambda other: _to_msgpack(other, home, owner))
     return packed
 
 
@@ -119,7 +131,13 @@ def as_key(key: Any) -> Any:
 
 
 def _from_pairs(pairs: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    return {key if type(key) is str else as_key(key): value for key, value in pairs}
+    entries = {key if type(key) is str else as_key(key): value for key, value in pairs}
+    return entries if len(entries) == len(pairs) else {_ClashingKey(key): value for key, value in pairs}
+
+
+def refuse_clashing_keys() -> NoReturn:
+    raise ValueError("the request succeeded, but its result has a SortedMap with keys that a dict cannot tell apart, "
+                     "such as true and 1; read that from its slot, and iterate over its items")
 
 
 _DECODING = {"ext_hook": _from_extension, "object_pairs_hook": _from_pairs, "strict_map_key": False}
@@ -134,22 +152,9 @@ def unpack(packed: bytes) -> Any:
     return msgpack.unpackb(packed, **_DECODING)
 
 
-def snapshot(value: object) -> Any:
+def snapshot(value: object, home: Home | None = None, owner: object = None) -> Any:
     """A raw copy, which later changes to `value` do not reach."""
-    return unpack(pack(value))
-
-
-def _to_datetime(stamp: Any) -> Any:
-    microseconds, nanoseconds = divmod(stamp.nanoseconds, 1000)
-    try:
-        moment = _EPOCH + timedelta(seconds=stamp.seconds, microseconds=microseconds)
-    except OverflowError:
-        return stamp  # outside the years 1 to 9999
-    if not nanoseconds:
-        return moment
-    exact = NanoDatetime(*moment.timetuple()[:6], moment.microsecond, timezone.utc)
-    exact.nanosecond = nanoseconds
-    return exact
+    return unpack(pack(value, home, owner))
 
 
 def adopt(raw: Any, resolve: Callable[[Any], Any], frozen: bool = True) -> Any:
@@ -165,4 +170,6 @@ def adopt(raw: Any, resolve: Callable[[Any], Any], frozen: bool = True) -> Any:
         return FrozenDict(pairs) if frozen else pairs
     if kind is tuple:
         return tuple(adopt(item, resolve) for item in raw)
-    return _to_datetime(raw) if kind is msgpack.Timestamp else raw
+    if kind is _ClashingKey:
+        refuse_clashing_keys()
+    return to_datetime(raw) if kind is msgpack.Timestamp else raw

@@ -1,0 +1,54 @@
+"""Running a user's function to its end. Calling one is not enough: it may only give back a promise of its work."""
+import asyncio
+import concurrent.futures
+import inspect
+from typing import Any
+
+_NEEDS_ASYNCIO = "the blocking client cannot run an async function; use slotdb.connect_async"
+_IS_LAZY = "a generator does its work only when it is iterated; use a plain loop, or give back a list"
+
+
+def require_runnable(function: object, what: str, *, can_await: bool) -> None:
+    """Refuses what is known not to run when it is called."""
+    if not callable(function):
+        raise TypeError(f"{what} must be a function, not a {type(function).__name__}")
+    for code in function, type(function).__call__:
+        if inspect.isgeneratorfunction(code) or inspect.isasyncgenfunction(code):
+            raise TypeError(f"{what} cannot be a generator function, since calling one runs none of it")
+        if inspect.iscoroutinefunction(code) and not can_await:
+            raise TypeError(f"{what} cannot be an async function here; it would never be awaited")
+
+
+class NotRun(TypeError):
+    """A function gave back work that nothing here can run."""
+
+
+def require_done(result: Any) -> Any:
+    if inspect.isawaitable(result):
+        if inspect.iscoroutine(result):
+            result.close()
+        raise NotRun(_NEEDS_ASYNCIO)
+    return _require_eager(result)
+
+
+def _require_eager(result: Any) -> Any:
+    if inspect.isgenerator(result) or inspect.isasyncgen(result) or isinstance(result, map | filter):
+        raise NotRun(_IS_LAZY)
+    return result
+
+
+async def finish_blocking(result: Any) -> Any:
+    """The outcome of a function of the blocking client, from what it returned."""
+    while isinstance(result, concurrent.futures.Future):
+        result = result.result()
+    return require_done(result)
+
+
+async def finish_async(result: Any) -> Any:
+    """The outcome of a function of the asyncio client, from what it returned."""
+    while inspect.isawaitable(result) or isinstance(result, concurrent.futures.Future):
+        promise = result
+        result = await (asyncio.wrap_future(promise) if isinstance(promise, concurrent.futures.Future) else promise)
+        if result is promise:  # a proxy that has been read gives itself
+            break
+    return _require_eager(result)

@@ -1,0 +1,115 @@
+"""Which transaction or atomic pipeline the running code is inside, and what was begun there.
+
+A task inherits the scope in which it was made, and `follow_threads` does the same for threads. Both keep the scope
+after it has ended, so that work which comes too late raises, and never commits by itself.
+"""
+import asyncio
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable, Coroutine, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any
+
+from .errors import TransactionError
+
+_scopes: ContextVar[Mapping[object, "Scope"]] = ContextVar("slotdb", default={})  # by session
+_this_thread = threading.local()
+
+
+def current_scope(session: object) -> "Scope | None":
+    return _scopes.get().get(session)
+
+
+def _current_branch() -> Any:
+    """The running task or, in a thread that was given work inside a scope, a Future for the end of that work."""
+    try:
+        return asyncio.current_task()
+    except RuntimeError:
+        return getattr(_this_thread, "work", None)
+
+
+class Scope:
+    """An atomic pipeline's block or, as a Transaction, one run of a function."""
+
+    name = "atomic pipeline"
+
+    def __init__(self) -> None:
+        self.ended = False
+        self.in_pipeline = False
+        self.calls: list[Coroutine[Any, Any, Any]] = []  # those of the asyncio client, which run only when awaited
+        self._branches: set[Any] = set()
+        self._outer: Scope | None = None
+        self._opener = _current_branch()
+        self._pid = os.getpid()
+
+    def enter(self, session: object) -> None:
+        self._outer = current_scope(session)
+        self.in_pipeline |= self._outer is not None and self._outer.in_pipeline
+        _scopes.set({**_scopes.get(), session: self})
+
+    def leave(self, session: object) -> None:
+        self.ended = True
+        others = {key: scope for key, scope in _scopes.get().items() if key is not session}
+        _scopes.set(others if self._outer is None else {**others, session: self._outer})
+
+    def join(self) -> None:
+        """Makes the running task or thread one that must finish before the commit."""
+        self._branches.add(_current_branch())  # first, so that a thread is either seen or sees the end
+        if self.ended:
+            raise TransactionError(f"the {self.name} in which this work began has ended; "
+                                   "wait for it in there, or start it outside")
+        if self._pid != os.getpid():
+            raise TransactionError(f"this process was forked inside the {self.name}, and cannot take part in it")
+
+    def require_finished(self) -> None:
+        if any(inspect.getcoroutinestate(call) != inspect.CORO_CLOSED for call in self.calls):
+            raise TransactionError(f"a call inside the {self.name} was not awaited, so nothing was stored")
+        if not all(branch.done() for branch in self._branches - {None, self._opener}):
+            raise TransactionError(f"a task or thread was still working when its {self.name} ended, "
+                                   "so nothing was stored; wait for it in there")
+
+
+def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, to be run by another thread in the scopes of this one."""
+    scopes = _scopes.get()
+
+    def run(*args: Any, **keywords: Any) -> Any:
+        token = _scopes.set(scopes)
+        _this_thread.work = Future()
+        try:
+            return function(*args, **keywords)
+        finally:
+            _this_thread.work.set_result(None)
+            _this_thread.work = None
+            _scopes.reset(token)
+
+    return run
+
+
+@functools.cache
+def follow_threads() -> None:
+    """Python gives a thread nothing of its starter's context, and has no hook for it, so this wraps the two calls
+    that hand work to one. Outside a scope they do what they always did."""
+    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+
+    @functools.wraps(start)
+    def start_in_scope(thread: threading.Thread) -> None:
+        if _scopes.get():
+            setattr(thread, "run", _carried(thread.run))
+        start(thread)
+
+    @functools.wraps(submit)
+    def submit_in_scope(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
+        if _scopes.get():
+            function = _carried(function)
+        token = _scopes.set({})  # a thread that the pool starts now will serve others too
+        try:
+            return submit(pool, function, *args, **keywords)
+        finally:
+            _scopes.reset(token)
+
+    setattr(threading.Thread, "start", start_in_scope)
+    setattr(ThreadPoolExecutor, "submit", submit_in_scope)
