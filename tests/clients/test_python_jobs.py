@@ -17,10 +17,10 @@ def db(shared_server):
         yield database
 
 
-def work_async(server, make_handler):
+def work_async(server, make_handler, **options):
     async def main():
         async with slotdb.connect_async(server.address) as db:
-            return await db.work("jobs", make_handler(db), idle=0)
+            return await db.work("jobs", make_handler(db), idle=0, **options)
 
     return asyncio.run(main())
 
@@ -65,6 +65,13 @@ def test_the_asyncio_worker_runs_a_plain_function(shared_server, db):
     seen = []
     assert work_async(shared_server, lambda _: lambda job: seen.append(job.value)) == 2
     assert (seen, db.root.jobs.size()) == (["a", "b"], 0)
+
+
+def test_a_plain_function_that_holds_the_event_loop_keeps_its_lease(shared_server, db):
+    db.take("jobs").ack()
+    stolen = []
+    assert work_async(shared_server, lambda _: lambda job: stolen.append(db.take("jobs", wait=1.2)), lease=0.9) == 1
+    assert (stolen, db.root.jobs.size()) == ([None], 0)
 
 
 def test_what_a_handler_returns_is_awaited(shared_server, db):

@@ -1,9 +1,10 @@
 """The asyncio client."""
+import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Sequence
 from typing import Any, TypeVar
 
 from .client import Client, Watcher
-from .drivers import LoopDriver
+from .drivers import LoopDriver, ThreadDriver
 from .exchange import Exchange, Op, Use
 from .functions import finish_async, require_runnable
 from .jobs import Job, Worker
@@ -115,6 +116,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
     """A connection that mends itself. It opens when it is awaited or entered; concurrent tasks share it."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._link = Link(settings)
         self._opened = False
         exchange = Exchange(LoopDriver(self._link), settings.timeout)
@@ -132,7 +134,14 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
                    idle: float | None = None) -> int:
         """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number done."""
         require_runnable(handler, "the handler", can_await=True)
-        return await Worker(self, self._session, queue, lease).work(lambda job: finish_async(handler(job)), idle)
+        # A plain function holds the event loop up, so its leases are renewed from a thread, which connects if it must.
+        renewer = None if inspect.iscoroutinefunction(handler) else ThreadDriver(self._settings)
+        try:
+            worker = Worker(self, self._session, queue, lease, renewer)
+            return await worker.work(lambda job: finish_async(handler(job)), idle)
+        finally:
+            if renewer is not None:
+                renewer.close()
 
     async def close(self) -> None:
         await self._link.close()

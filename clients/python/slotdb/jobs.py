@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Generic
 
-from .drivers import LoopDriver
+from .drivers import Driver, LoopDriver
 from .errors import Conflict, Error
 from .exchange import Exchange, Use
 from .functions import NotRun
@@ -40,7 +40,9 @@ class Job(Generic[R]):
 
 
 class Worker(Generic[R]):
-    def __init__(self, client: Operations[R], session: Session, queue: Any, lease: float) -> None:
+    def __init__(self, client: Operations[R], session: Session, queue: Any, lease: float,
+                 renewer: Driver | None = None) -> None:
+        self._renewer = renewer or session.exchange.driver
         self._client = client
         self._session = session
         self._queue = queue
@@ -61,7 +63,7 @@ class Worker(Generic[R]):
                 return done
 
     async def _do(self, job: Job[R], handle: Callable[[Job[R]], Awaitable[object]]) -> bool:
-        renewal = self._session.exchange.driver.start(self._renew(job))
+        renewal = self._renewer.start(self._renew(job))
         try:
             await self._run_handler(job, handle)
         except NotRun:  # no later job would fare better
@@ -98,7 +100,7 @@ class Worker(Generic[R]):
         return await self._session.raw(["send", target_of(self._queue), name, args], use, waits=waits)
 
     async def _renew(self, job: Job[R]) -> None:
-        exchange = Exchange(LoopDriver(self._session.exchange.driver.link), None)
+        exchange = Exchange(LoopDriver(self._renewer.link), None)
         extend = ["send", target_of(self._queue), "extend", [job.receipt, self._lease]]
         try:
             while True:
