@@ -12,10 +12,10 @@
 #ifndef SERVER_SERVER_H
 #define SERVER_SERVER_H
 
-#include "server/engine/database.h"
+#include "server/engine/lookahead.h"
 #include "server/engine/request.h"
 #include "server/engine/settled.h"
-#include "server/net/lookahead.h"
+#include "server/engine/storage.h"
 
 #define SLICE_NS (2 * (uint64_t)NS_PER_MS)
 

@@ -3,8 +3,8 @@
  * the client pulls with `chunk`, so a slow reader only makes that process wait. */
 #include "server/auth/users.h"
 #include "server/engine/keys.h"
+#include "server/engine/service.h"
 #include "server/engine/tools/tools.h"
-#include "server/handlers.h"
 #include "server/server.h"
 
 #include <errno.h>

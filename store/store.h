@@ -10,7 +10,7 @@
  *     store_work          a slice of sweeping; true asks for another turn without sleeping
  *
  * After ERR_UNKNOWN_OUTCOME from any call, or when store_is_broken, answer every waiting reply with that
- * error, drop the heap and call store_recover. server/engine/database.h joins a store to a VM. */
+ * error, drop the heap and call store_recover. server/engine/storage.h joins a store to a VM. */
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 

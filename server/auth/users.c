@@ -1,7 +1,7 @@
 #include "server/auth/users.h"
 
 #include "server/auth/login.h"
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/log.h"
 #include "server/net/listener.h"
 #include "server/server.h"

@@ -1,6 +1,6 @@
 /* What every build knows of clusters, with or without libraft. */
 #include "server/cluster/cluster.h"
-#include "server/handlers.h"
+#include "server/engine/service.h"
 
 #include <errno.h>
 #include <sys/stat.h>

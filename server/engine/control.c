@@ -1,5 +1,5 @@
 /* Requests about the server itself: `ping`, `stats`, `cancel` and `sweep`. */
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/server.h"
 
 Progress handle_ping(Request *request) {

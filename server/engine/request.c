@@ -3,9 +3,9 @@
 #include "core/class/background.h"
 #include "core/lib/objects/access.h"
 #include "server/auth/users.h"
+#include "server/engine/jobs/blocked.h"
+#include "server/engine/jobs/slowlog.h"
 #include "server/engine/ops/access.h"
-#include "server/engine/postponed.h"
-#include "server/engine/slowlog.h"
 #include "server/server.h"
 
 #include <inttypes.h>

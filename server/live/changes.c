@@ -1,6 +1,6 @@
 /* `changes`. Every such request waits at least until the commits before it are durable, since the feed is
  * read from the log; with `wait_ms` it waits on until one of the later ones has a change to show. */
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/live/feed.h"
 #include "server/server.h"
 

@@ -8,7 +8,7 @@
 #include "server/live/watch.h"
 
 #include "core/heap/tables.h"
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/live/topics.h"
 #include "server/server.h"
 

@@ -1,5 +1,5 @@
 /* The `gc` request, and the turns of the collector of stored garbage. */
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/server.h"
 
 #include <inttypes.h>

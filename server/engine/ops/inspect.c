@@ -4,7 +4,7 @@
 #include "core/types/list.h"
 #include "core/types/map.h"
 #include "server/engine/ops/values.h"
-#include "server/handlers.h"
+#include "server/engine/service.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #include "core/task/task.h"
 #include "server/engine/ops/access.h"
 #include "server/engine/ops/values.h"
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/server.h"
 
 #include <inttypes.h>

@@ -5,9 +5,9 @@
 #include "core/task/task.h"
 #include "core/types/map.h"
 #include "server/cluster/cluster.h"
+#include "server/engine/jobs/tasks.h"
 #include "server/engine/ops/values.h"
-#include "server/engine/tasks/tasks.h"
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/server.h"
 
 static const OpHandler *handler_of(const Op *op) {

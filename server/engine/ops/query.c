@@ -5,7 +5,7 @@
 #include "core/types/list.h"
 #include "core/types/map.h"
 #include "server/engine/ops/values.h"
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/log.h"
 #include "server/server.h"
 

@@ -1,10 +1,10 @@
 /* `txn`: several ops and checks as one transaction. */
 #include "core/task/task.h"
+#include "server/engine/jobs/tasks.h"
 #include "server/engine/keys.h"
 #include "server/engine/ops/reply_match.h"
 #include "server/engine/ops/values.h"
-#include "server/engine/tasks/tasks.h"
-#include "server/handlers.h"
+#include "server/engine/service.h"
 
 #include <stdlib.h>
 

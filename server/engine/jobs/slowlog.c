@@ -1,6 +1,6 @@
-#include "server/engine/slowlog.h"
+#include "server/engine/jobs/slowlog.h"
 
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/server.h"
 
 #include <inttypes.h>

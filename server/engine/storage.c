@@ -1,4 +1,4 @@
-#include "server/engine/database.h"
+#include "server/engine/storage.h"
 
 #include "core/base/short_copy.h"
 #include "core/heap/tables.h"

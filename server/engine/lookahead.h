@@ -3,8 +3,8 @@
  * It does not decode them. A reference will be needed for certain. And when a name or a reference in a
  * request has led to a lookup in a large Map, as a step of a path or a method's name can, the texts that
  * follow it in later requests are taken for keys of that Map. */
-#ifndef SERVER_NET_LOOKAHEAD_H
-#define SERVER_NET_LOOKAHEAD_H
+#ifndef SERVER_ENGINE_LOOKAHEAD_H
+#define SERVER_ENGINE_LOOKAHEAD_H
 
 #include "core/vm.h"
 #include "server/net/connection.h"

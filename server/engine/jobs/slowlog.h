@@ -1,6 +1,6 @@
 /* The most recent requests that ran for --slow-ms or longer. */
-#ifndef SERVER_ENGINE_SLOWLOG_H
-#define SERVER_ENGINE_SLOWLOG_H
+#ifndef SERVER_ENGINE_JOBS_SLOWLOG_H
+#define SERVER_ENGINE_JOBS_SLOWLOG_H
 
 #include "server/engine/request.h"
 

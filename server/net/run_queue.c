@@ -1,5 +1,5 @@
 /* The run queue: from whole messages to running requests. */
-#include "server/handlers.h"
+#include "server/engine/service.h"
 #include "server/server.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "server/engine/postponed.h"
+#include "server/engine/jobs/blocked.h"
 
 #include "core/class/background.h"
 #include "server/server.h"

@@ -1,6 +1,6 @@
 /* A store joined to a VM: the VM loads from it, commits to it and is swept into it. */
-#ifndef SERVER_ENGINE_DATABASE_H
-#define SERVER_ENGINE_DATABASE_H
+#ifndef SERVER_ENGINE_STORAGE_H
+#define SERVER_ENGINE_STORAGE_H
 
 #include "core/vm.h"
 #include "server/engine/garbage/garbage.h"

@@ -1,7 +1,7 @@
 /* `tasks` and `task`: what an operator sees of tasks and does to them. */
 #include "core/task/task.h"
 #include "server/engine/ops/values.h"
-#include "server/handlers.h"
+#include "server/engine/service.h"
 
 /* A page ends after looking at so many, so that a rare state among millions holds nobody up. */
 enum { DEFAULT_ROWS = 100, MOST_EXAMINED = 20000 };

@@ -1,4 +1,4 @@
-#include "server/net/lookahead.h"
+#include "server/engine/lookahead.h"
 
 #include "core/heap/tables.h"
 #include "core/record/references.h"

@@ -1,4 +1,4 @@
-#include "server/engine/tasks/tasks.h"
+#include "server/engine/jobs/tasks.h"
 
 #include "core/task/task.h"
 #include "server/engine/keys.h"

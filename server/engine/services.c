@@ -1,4 +1,4 @@
-#include "server/handlers.h"
+#include "server/engine/service.h"
 
 #include "server/server.h"
 

@@ -1,6 +1,6 @@
 /* Tasks in the server: their steps between requests, and the replies that suspended requests are owed. */
-#ifndef SERVER_ENGINE_TASKS_TASKS_H
-#define SERVER_ENGINE_TASKS_TASKS_H
+#ifndef SERVER_ENGINE_JOBS_TASKS_H
+#define SERVER_ENGINE_JOBS_TASKS_H
 
 #include "server/engine/request.h"
 

@@ -3,8 +3,8 @@
  * To add a request: give it a row in protocol/request_rows.c, which has its params and role checked; write a
  * Handler (request.h) or, if it works on objects and can stand in a `txn`, an OpHandler (op.h); and add that
  * to handlers.c. What a family does between requests is a Service (server.h). */
-#ifndef SERVER_HANDLERS_H
-#define SERVER_HANDLERS_H
+#ifndef SERVER_ENGINE_SERVICE_H
+#define SERVER_ENGINE_SERVICE_H
 
 #include "server/engine/ops/op.h"
 
