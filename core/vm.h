@@ -31,9 +31,9 @@ struct Output {
 
 /* Gets the thread for a moment whenever a long primitive, which cannot be paused, looks at its budget. It may
  * call vm_fault, and nothing else that touches the heap. */
-typedef struct Interlude Interlude;
-struct Interlude {
-    void (*run)(Interlude *interlude, int64_t now_ns);
+typedef struct PollHook PollHook;
+struct PollHook {
+    void (*run)(PollHook *hook, int64_t now_ns);
 };
 
 /* Hears of reads or writes: of one slot or, when `name` is NULL, of any part of the entity. */
@@ -93,9 +93,9 @@ struct Vm {
     int32_t fuel; /* steps until the evaluator next looks at the clock, the collector and `fault` */
     struct Frame *frame;
     Observer *reads;
-    Observer *writes;     /* hears, during each commit or replay, of what it changed; may be NULL */
-    Output *output;       /* NULL drops it */
-    Interlude *interlude; /* may be NULL */
+    Observer *writes; /* hears, during each commit or replay, of what it changed; may be NULL */
+    Output *output;   /* NULL drops it */
+    PollHook *poll;   /* may be NULL */
 
     Stop stop;
     Value stop_value; /* the exception, or the value of `return` or `break` */

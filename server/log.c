@@ -1,5 +1,7 @@
 #include "server/log.h"
 
+#include "core/base/environment.h"
+
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -17,7 +19,7 @@ void log_line(const char *format, ...) {
         if (is_c1_control || *at < ' ' || *at == 0x7f) *at = '?';
     }
     char stamp[32];
-    time_t now = time(NULL);
+    time_t now = environment_wall_ns(&real_environment) / NS_PER_SECOND;
     struct tm parts;
     (void)strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&now, &parts));
     (void)fprintf(stderr, "%s %s\n", stamp, message);

@@ -156,6 +156,9 @@ Status options_parse(Options *options, int count, char **arguments, Error *error
         return error_set(error, ERR_BAD_REQUEST, "--tls-cert and --tls-key go together");
     if (!options->node != !options->cluster)
         return error_set(error, ERR_BAD_REQUEST, "--node and --cluster go together");
+    if (!options->cluster && (options->advertise || options->peer_cert))
+        return error_set(error, ERR_BAD_REQUEST,
+                         "--advertise and --peer-cert are for a node; add --node and --cluster");
     if (!options->peer_cert != !options->peer_key || !options->peer_cert != !options->peer_ca)
         return error_set(error, ERR_BAD_REQUEST, "--peer-cert, --peer-key and --peer-ca go together");
     return STATUS_OK;
@@ -174,4 +177,24 @@ void options_print_help(FILE *stream) {
         (void)fputc('\n', stream);
     }
     (void)fputs("\nExample: slotdb-server --data shop --listen unix:shop.sock --cache 4G\n", stream);
+}
+
+EngineOptions options_for_engine(const Options *options) {
+    EngineOptions engine = {.store = store_default_options(options->data),
+                            .vm = {.cache_bytes = options->cache_bytes,
+                                   .memory_bytes = options->budget_bytes,
+                                   .budget_ms = (int64_t)options->budget_ms,
+                                   .source_depth = options->max_source_depth},
+                            .gc_grace_seconds = options->gc_grace_seconds,
+                            .key_retention_seconds = options->key_retention_seconds,
+                            .slow_ms = options->slow_ms,
+                            .max_reply_bytes = options->max_reply_bytes,
+                            .max_source_bytes = options->max_source_bytes,
+                            .max_unread_bytes = options->max_unread_bytes,
+                            .max_waiting = options->max_waiting};
+    engine.store.sweep_bytes = options->sweep_bytes;
+    engine.store.retention_bytes = options->retention_bytes;
+    engine.store.map_bytes = options->max_database_bytes;
+    if (options->cluster) engine.store.sync_mode = SYNC_OFF_LOOP; /* no reply waits for it */
+    return engine;
 }

@@ -2,7 +2,7 @@
 #ifndef SERVER_OPTIONS_H
 #define SERVER_OPTIONS_H
 
-#include "core/base/status.h"
+#include "server/engine/engine.h"
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -46,6 +46,9 @@ typedef struct {
 
 /* Fills in the defaults, then the arguments, from which `options` borrows. Fails with ERR_BAD_REQUEST. */
 MUST_USE Status options_parse(Options *options, int count, char **arguments, Error *error);
+
+/* The engine's share of them. */
+EngineOptions options_for_engine(const Options *options);
 
 void options_print_help(FILE *stream);
 

@@ -2,25 +2,30 @@
  * `census` and `why` are answered with all that it writes. `backup`, `dump` and `verify` give a stream, which
  * the client pulls with `chunk`, so a slow reader only makes that process wait. */
 #include "server/auth/users.h"
+#include "server/engine/engine.h"
 #include "server/engine/keys.h"
-#include "server/engine/service.h"
+#include "server/engine/ops/op.h"
+#include "server/engine/reply.h"
 #include "server/engine/tools/tools.h"
-#include "server/server.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
-enum { SURVEYS_MAX = 8, CHUNK_BYTES = 1 << 20, IDLE_SECONDS_MAX = 600 };
+enum { STREAMS_MAX = 8, CHUNK_BYTES = 1 << 20, IDLE_SECONDS_MAX = 600 };
 
-typedef struct Waiter Waiter;
+typedef struct {
+    uv_loop_t *loop;
+    Link all;
+    uint64_t last_id;
+} Streams;
 
 typedef struct {
     uv_poll_t poll;
     Link link;
-    Server *server;
-    Connection *connection;
+    Engine *engine;
+    Session *session;
     uint64_t id;
     RequestKind kind;
     Oid target;
@@ -29,178 +34,174 @@ typedef struct {
     FullScanProcess process;
     int pipe;
     ByteBuffer output;
-    Waiter *waiter;
+    Request *request; /* that waits for its output, or NULL */
     unsigned idle_seconds;
-} Reading;
+} Stream;
 
-struct Waiter {
-    Deferred deferred;
-    Reading *reading;
-};
+typedef struct {
+    Stream *stream;
+} Waiter;
 
-static bool is_stream(const Reading *reading) {
-    return reading->kind != REQUEST_CENSUS && reading->kind != REQUEST_WHY;
+static bool is_pulled(const Stream *stream) {
+    return stream->kind != REQUEST_CENSUS && stream->kind != REQUEST_WHY;
 }
 
-static Status run_survey(void *context, FullScanStatus *status, FILE *out, Error *error) {
-    const Reading *reading = context;
-    Server *server = reading->server;
+static Status run_scan(void *context, FullScanStatus *status, FILE *out, Error *error) {
+    const Stream *stream = context;
+    const Engine *engine = stream->engine;
     /* Each page of the heap that the server writes while this process has it too would be copied. */
-    if (reading->kind != REQUEST_CENSUS) vm_free(server->vm);
+    if (stream->kind != REQUEST_CENSUS) vm_free(engine->vm);
     FullScan scan;
-    bool passes_damage = reading->kind == REQUEST_VERIFY || reading->salvages;
-    if (snapshot_adopt(reading->snapshot, error) ||
-        full_scan_open(&scan, reading->snapshot, status, out, passes_damage, error))
+    bool passes_damage = stream->kind == REQUEST_VERIFY || stream->salvages;
+    if (snapshot_adopt(stream->snapshot, error) ||
+        full_scan_open(&scan, stream->snapshot, status, out, passes_damage, error))
         return error->status;
-    const char *prefixes[] = {KEYS_PREFIX, reading->with_users ? USERS_PREFIX : NULL, NULL};
-    switch (reading->kind) {
-    case REQUEST_CENSUS: return census_write(&scan, server->vm, error);
-    case REQUEST_WHY: return why_write(&scan, reading->target, error);
+    const char *prefixes[] = {KEYS_PREFIX, stream->with_users ? USERS_PREFIX : NULL, NULL};
+    switch (stream->kind) {
+    case REQUEST_CENSUS: return census_write(&scan, engine->vm, error);
+    case REQUEST_WHY: return why_write(&scan, stream->target, error);
     case REQUEST_BACKUP: return backup_write(&scan, error);
-    case REQUEST_DUMP: return dump_write(&scan, &(DumpOptions){prefixes, reading->salvages}, error);
+    case REQUEST_DUMP: return dump_write(&scan, &(DumpOptions){prefixes, stream->salvages}, error);
     default: return check_write(&scan, NULL, error);
     }
 }
 
-static void free_reading(uv_handle_t *poll) {
-    Reading *reading = OWNER_OF(poll, Reading, poll);
-    byte_buffer_deinit(&reading->output);
-    free(reading);
+static void free_stream(uv_handle_t *poll) {
+    Stream *stream = OWNER_OF(poll, Stream, poll);
+    byte_buffer_deinit(&stream->output);
+    free(stream);
 }
 
-static void end_reading(Reading *reading) {
+static void end_stream(Stream *stream) {
     Error ignored;
-    if (reading->process.pid) full_scan_reap(&reading->process, true, &ignored);
-    snapshot_free(reading->snapshot);
-    link_remove(&reading->link);
-    uv_close((uv_handle_t *)&reading->poll, free_reading);
-    close(reading->pipe);
+    if (stream->process.pid) full_scan_reap(&stream->process, true, &ignored);
+    snapshot_free(stream->snapshot);
+    link_remove(&stream->link);
+    uv_close((uv_handle_t *)&stream->poll, free_stream);
+    close(stream->pipe);
 }
 
-static void abandon(Server *server, Deferred *deferred) {
-    end_reading(((Waiter *)deferred)->reading);
+static void abandon(Request *request) {
+    end_stream(REQUEST_DATA(request, Waiter)->stream);
 }
 
-static void answer_chunk(Reading *reading) {
-    const FullScanStatus *status = reading->process.status;
+static void answer_chunk(Stream *stream) {
+    const FullScanStatus *status = stream->process.status;
     Oid at = status->at, next_oid = status->next_oid;
-    ByteBuffer result = {0};
-    msgpack_packer packer = byte_buffer_packer(&result);
-    msgpack_pack_map(&packer, 2);
-    wire_pack_text(&packer, "data");
-    msgpack_pack_bin_with_body(&packer, reading->output.data, reading->output.size);
-    wire_pack_text(&packer, "progress");
-    msgpack_pack_double(&packer, at < next_oid ? (double)at / (double)next_oid : 0);
-    if (result.failed) {
-        deferred_abandon(reading->server, &reading->waiter->deferred,
-                         &(Error){ERR_LIMIT, "the server is out of memory"});
-    } else {
-        deferred_answer(reading->server, &reading->waiter->deferred, true, byte_buffer_bytes(&result));
-        reading->waiter = NULL;
-        byte_buffer_clear(&reading->output);
-        uv_poll_stop(&reading->poll);
+    Request *request = stream->request;
+    msgpack_packer *packer = &request->packer;
+    request->result.limit = 0; /* a chunk is small, whatever --max-reply is */
+    msgpack_pack_map(packer, 2);
+    wire_pack_text(packer, "data");
+    msgpack_pack_bin_with_body(packer, stream->output.data, stream->output.size);
+    wire_pack_text(packer, "progress");
+    msgpack_pack_double(packer, at < next_oid ? (double)at / (double)next_oid : 0);
+    if (request->result.failed) {
+        request_abandon(request, &(Error){ERR_LIMIT, "the server is out of memory"});
+        return;
     }
-    byte_buffer_deinit(&result);
+    request_answer_result(request, true);
+    stream->request = NULL;
+    byte_buffer_clear(&stream->output);
+    uv_poll_stop(&stream->poll);
 }
 
 static void on_readable(uv_poll_t *poll, int status, int events) {
-    Reading *reading = OWNER_OF(poll, Reading, poll);
-    ByteBuffer *output = &reading->output;
-    Deferred *deferred = &reading->waiter->deferred;
+    Stream *stream = OWNER_OF(poll, Stream, poll);
+    ByteBuffer *output = &stream->output;
     if (!byte_buffer_reserve(output, CHUNK_BYTES)) {
-        deferred_abandon(reading->server, deferred, &(Error){ERR_LIMIT, "the server is out of memory"});
+        request_abandon(stream->request, &(Error){ERR_LIMIT, "the server is out of memory"});
         return;
     }
-    ssize_t size = read(reading->pipe, output->data + output->size, CHUNK_BYTES);
+    ssize_t size = read(stream->pipe, output->data + output->size, CHUNK_BYTES);
     if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
     if (size > 0) {
         output->size += (size_t)size;
-        if (is_stream(reading)) answer_chunk(reading);
+        if (is_pulled(stream)) answer_chunk(stream);
         return;
     }
     Error error;
-    if (full_scan_reap(&reading->process, size < 0, &error))
-        deferred_fail(reading->server, deferred, &error);
+    if (full_scan_reap(&stream->process, size < 0, &error))
+        request_refuse(stream->request, &error);
     else
-        deferred_answer(reading->server, deferred, true,
-                        is_stream(reading) ? PACKED_NIL : byte_buffer_bytes(output));
-    end_reading(reading);
+        request_answer(stream->request, true, is_pulled(stream) ? PACKED_NIL : byte_buffer_bytes(output));
+    end_stream(stream);
 }
 
-static Progress await_output(Request *request, Reading *reading) {
-    Waiter *waiter = request_defer(request, sizeof *waiter, true);
-    if (!waiter) {
-        end_reading(reading);
+static Progress await_output(Request *request, Stream *stream) {
+    static const WaitType for_output = {.is_brief = true, .abandon = abandon};
+    if (request_wait(request, &for_output, NULL) != PROGRESS_WAITING) {
+        end_stream(stream);
         return PROGRESS_FAILED;
     }
-    waiter->deferred.abandon = abandon;
-    waiter->reading = reading;
-    reading->waiter = waiter;
-    reading->idle_seconds = 0;
-    uv_poll_start(&reading->poll, UV_READABLE, on_readable);
-    return PROGRESS_DEFERRED;
+    REQUEST_DATA(request, Waiter)->stream = stream;
+    stream->request = request;
+    stream->idle_seconds = 0;
+    uv_poll_start(&stream->poll, UV_READABLE, on_readable);
+    return PROGRESS_WAITING;
 }
 
-static Status launch(Reading *reading, Error *error) {
-    Server *server = reading->server;
+static Status launch(Stream *stream, uv_loop_t *loop, Error *error) {
+    const Engine *engine = stream->engine;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return error_set(error, ERR_LIMIT, "cannot make a pipe: %s", strerror(errno));
     (void)fcntl(ends[0], F_SETPIPE_SZ, CHUNK_BYTES);
-    reading->pipe = ends[0];
-    bool failed = store_sync_wait(server->store, error) ||
-                  snapshot_new(server->store, &reading->snapshot, error) ||
-                  full_scan_spawn(&reading->process, run_survey, reading, ends[1], error);
+    stream->pipe = ends[0];
+    bool failed = store_sync_wait(engine->store, error) ||
+                  snapshot_new(engine->store, &stream->snapshot, error) ||
+                  full_scan_spawn(&stream->process, run_scan, stream, ends[1], error);
     close(ends[1]);
-    int code = failed ? 0 : uv_poll_init(&server->loop, &reading->poll, reading->pipe);
+    int code = failed ? 0 : uv_poll_init(loop, &stream->poll, stream->pipe);
     if (!failed && !code) return STATUS_OK;
     if (code) {
-        full_scan_reap(&reading->process, true, error);
+        full_scan_reap(&stream->process, true, error);
         error_set(error, ERR_LIMIT, "cannot watch a pipe: %s", uv_strerror(code));
     }
-    snapshot_free(reading->snapshot);
-    close(reading->pipe);
+    snapshot_free(stream->snapshot);
+    close(stream->pipe);
     return error->status;
 }
 
 /* Outside any transaction. */
-static Progress begin_reading(Request *request, Reading settings) {
-    Server *server = request->server;
+static Progress begin_stream(Request *request, Stream settings) {
+    Engine *engine = request->engine;
+    Streams *streams = request->service;
     size_t running = 0;
-    FOR_EACH_LINK(link, &server->readings) running++;
-    if (running == SURVEYS_MAX)
+    FOR_EACH_LINK(link, &streams->all) running++;
+    if (running == STREAMS_MAX)
         return request_fail(request, ERR_LIMIT,
                             "%d requests are reading the whole database already; try again later",
-                            SURVEYS_MAX);
-    Reading *reading = malloc(sizeof *reading);
-    if (!reading) return request_fail(request, ERR_LIMIT, "the server is out of memory");
-    *reading = settings;
-    reading->server = server;
-    reading->connection = request->connection;
-    reading->kind = request->kind;
-    reading->id = ++server->last_stream_id;
-    if (launch(reading, &request->error)) {
-        free(reading);
+                            STREAMS_MAX);
+    Stream *stream = malloc(sizeof *stream);
+    if (!stream) return request_fail(request, ERR_LIMIT, "the server is out of memory");
+    *stream = settings;
+    stream->engine = engine;
+    stream->session = request->session;
+    stream->kind = request->kind;
+    stream->id = ++streams->last_id;
+    if (launch(stream, streams->loop, &request->error)) {
+        free(stream);
         return PROGRESS_FAILED;
     }
-    link_init(&reading->link);
-    link_append(&server->readings, &reading->link);
-    if (!is_stream(reading)) return await_output(request, reading);
+    link_init(&stream->link);
+    link_append(&streams->all, &stream->link);
+    if (!is_pulled(stream)) return await_output(request, stream);
     msgpack_pack_map(&request->packer, 2);
     wire_pack_text(&request->packer, "stream");
-    msgpack_pack_uint64(&request->packer, reading->id);
+    msgpack_pack_uint64(&request->packer, stream->id);
     wire_pack_text(&request->packer, "commit");
-    msgpack_pack_uint64(&request->packer, store_durable_commit(server->store));
+    msgpack_pack_uint64(&request->packer, store_durable_commit(engine->store));
     return PROGRESS_DONE;
 }
 
-Progress handle_survey(Request *request) {
+static Progress handle_scan(Request *request) {
     const msgpack_object *users, *salvage;
     const Option options[] = {{"users", PARAM_BOOL, &users}, {"salvage", PARAM_BOOL, &salvage}};
     if (!request_read_options(request, param_at(request->params, 0), options, COUNT_OF(options)))
         return PROGRESS_FAILED;
-    return begin_reading(request, (Reading){.with_users = users && users->via.boolean,
-                                            .salvages = salvage && salvage->via.boolean});
+    return begin_stream(request,
+                        (Stream){.with_users = option_is_true(users), .salvages = option_is_true(salvage)});
 }
 
 static Value give_target(Request *request, Value target, msgpack_object_array params) {
@@ -210,9 +211,9 @@ static Value give_target(Request *request, Value target, msgpack_object_array pa
 static void pack_nothing(Request *request, Value target, msgpack_object_array params) {
 }
 
-const OpHandler why_op = {.has_target = true, .start = give_target, .pack = pack_nothing};
+static const OpHandler why_op = {.has_target = true, .start = give_target, .pack = pack_nothing};
 
-Progress handle_why(Request *request) {
+static Progress handle_why(Request *request) {
     Progress progress = handle_op(request);
     if (progress != PROGRESS_DONE) return progress;
     const Entity *target = value_is_object(request->op.target) ? value_cell(request->op.target) : NULL;
@@ -221,17 +222,16 @@ Progress handle_why(Request *request) {
                             "this %s is a value, not a stored object; ask about the object that holds it",
                             value_type_name(request->vm, request->op.target));
     Oid oid = target->oid;
-    if (database_commit(request->server->database, &request->error)) return PROGRESS_FAILED;
-    request->in_transaction = false;
-    return begin_reading(request, (Reading){.target = oid});
+    if (engine_commit(request->engine, &request->error)) return PROGRESS_FAILED;
+    return begin_stream(request, (Stream){.target = oid});
 }
 
-Progress handle_chunk(Request *request) {
+static Progress handle_chunk(Request *request) {
     uint64_t id = request->params.ptr[0].via.u64;
-    FOR_EACH_LINK(link, &request->server->readings) {
-        Reading *reading = OWNER_OF(link, Reading, link);
-        if (reading->id != id || reading->connection != request->connection) continue;
-        if (!reading->waiter) return await_output(request, reading);
+    FOR_EACH_LINK(link, &((Streams *)request->service)->all) {
+        Stream *stream = OWNER_OF(link, Stream, link);
+        if (stream->id != id || stream->session != request->session) continue;
+        if (!stream->request) return await_output(request, stream);
         return request_fail(request, ERR_BAD_REQUEST, "ask for one chunk of a stream at a time");
     }
     return request_fail(request, ERR_NOT_FOUND,
@@ -241,34 +241,34 @@ Progress handle_chunk(Request *request) {
 }
 
 /* A snapshot keeps LMDB from using its free pages again. */
-static void tick(Server *server) {
-    FOR_EACH_LINK(link, &server->readings) {
-        Reading *reading = OWNER_OF(link, Reading, link);
-        if (!reading->waiter && ++reading->idle_seconds > IDLE_SECONDS_MAX) end_reading(reading);
+static void tick(Engine *engine, void *streams) {
+    FOR_EACH_LINK(link, &((Streams *)streams)->all) {
+        Stream *stream = OWNER_OF(link, Stream, link);
+        if (!stream->request && ++stream->idle_seconds > IDLE_SECONDS_MAX) end_stream(stream);
     }
 }
 
-static void on_close(Server *server, Connection *connection) {
-    FOR_EACH_LINK(link, &server->readings) {
-        Reading *reading = OWNER_OF(link, Reading, link);
-        if (reading->connection == connection) end_reading(reading);
+static void on_close(Engine *engine, void *streams, Session *session) {
+    FOR_EACH_LINK(link, &((Streams *)streams)->all) {
+        Stream *stream = OWNER_OF(link, Stream, link);
+        if (stream->session == session) end_stream(stream);
     }
 }
 
-static void closing(Server *server) {
-    while (server->readings.next && !link_is_alone(&server->readings)) {
-        Reading *reading = OWNER_OF(server->readings.next, Reading, link);
-        if (reading->waiter)
-            deferred_abandon(server, &reading->waiter->deferred,
-                             &(Error){ERR_BUDGET, "the server is stopping"});
-        else
-            end_reading(reading);
-    }
-}
-
-static Status start(Server *server, Error *error) {
-    link_init(&server->readings);
+static Status start(Engine *engine, void *state, void *loop, Error *error) {
+    Streams *streams = state;
+    streams->loop = loop;
+    link_init(&streams->all);
     return STATUS_OK;
 }
 
-const Service surveys_service = {.start = start, .closing = closing, .tick = tick, .on_close = on_close};
+const Service streams_service = {.routes = ROUTES({.kind = REQUEST_CENSUS, .run = handle_scan},
+                                                  {.kind = REQUEST_BACKUP, .run = handle_scan},
+                                                  {.kind = REQUEST_DUMP, .run = handle_scan},
+                                                  {.kind = REQUEST_VERIFY, .run = handle_scan},
+                                                  {.kind = REQUEST_WHY, .run = handle_why, .op = &why_op},
+                                                  {.kind = REQUEST_CHUNK, .run = handle_chunk}),
+                                 .state_size = sizeof(Streams),
+                                 .start = start,
+                                 .tick = tick,
+                                 .on_close = on_close};

@@ -4,7 +4,7 @@
 
 void bulk_give_way(Vm *vm) {
     /* A record that is being loaded is borrowed from the store, which the host may use meanwhile. */
-    if (vm->interlude && vm->stamp != LOADING_STAMP) vm->interlude->run(vm->interlude, vm_monotonic_ns(vm));
+    if (vm->poll && vm->stamp != LOADING_STAMP) vm->poll->run(vm->poll, vm_monotonic_ns(vm));
 }
 
 /* The size of the next piece, when `left` bytes are. */

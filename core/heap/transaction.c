@@ -54,7 +54,7 @@ bool vm_check_budget(Vm *vm) {
     int64_t now_ns = vm_monotonic_ns(vm);
     (void)vm_check_deadline(vm, now_ns);
     /* Also after a fault, since some work cannot be left half done: qsort, for one. */
-    if (vm->interlude) vm->interlude->run(vm->interlude, now_ns);
+    if (vm->poll) vm->poll->run(vm->poll, now_ns);
     return !vm_faulted(vm);
 }
 

@@ -1,9 +1,10 @@
 #include "server/auth/login.h"
 
 #include "server/auth/users.h"
-#include "server/engine/service.h"
+#include "server/engine/engine.h"
+#include "server/engine/params.h"
+#include "server/engine/reply.h"
 #include "server/log.h"
-#include "server/server.h"
 
 enum {
     MAX_HASHING = 2,
@@ -21,19 +22,16 @@ typedef struct {
     uint64_t penalty_ms;
 } Gate;
 
+/* QUEUED ──► HASHING ──► HASHED ──► REFUSING, and a job may end from any but HASHING. A login whose password
+ * has a digest skips HASHING. */
 typedef enum { JOB_QUEUED, JOB_HASHING, JOB_HASHED, JOB_REFUSING } JobState;
 
-typedef struct Job Job;
+typedef struct Logins Logins;
 
 typedef struct {
-    Deferred deferred;
-    Job *job;
-} Asker;
-
-struct Job {
     Link link;
-    Server *server;
-    Asker *asker; /* NULL once nobody waits for the outcome */
+    Logins *logins;
+    Request *request; /* NULL once nobody waits for the outcome */
     JobState state;
     uv_work_t work;
     bool is_login, succeeded;
@@ -45,50 +43,50 @@ struct Job {
     char hash[crypto_pwhash_STRBYTES]; /* to verify against or, if empty, to be made */
     size_t password_size;
     char password[];
-};
+} PasswordJob;
 
-typedef struct Logins {
+typedef struct {
+    PasswordJob *job;
+} Waiter;
+
+struct Logins {
+    Engine *engine;
+    uv_loop_t *loop;
     Link jobs;
     size_t hashing;
     uint64_t due_ms; /* when a job next needs attention */
     uint64_t failures;
     unsigned char key[crypto_generichash_KEYBYTES];
     Gate gates[PEER_BUCKETS];
-} Logins;
+};
 
-static void free_job(Job *job) {
+extern const Service login_service;
+
+static void free_job(PasswordJob *job) {
     link_remove(&job->link);
     sodium_memzero(job, sizeof *job + job->password_size);
     free(job);
 }
 
-/* Takes the waiting request off the job, and lets its connection go on. */
-static Deferred *take_asker(Job *job) {
-    Deferred *deferred = &job->asker->deferred;
-    job->asker = NULL;
-    connection_release(deferred->connection);
-    return deferred;
-}
-
-static void abandon(Server *server, Deferred *deferred) {
-    Job *job = ((Asker *)deferred)->job;
-    take_asker(job);
+static void abandon(Request *request) {
+    PasswordJob *job = REQUEST_DATA(request, Waiter)->job;
+    job->request = NULL;
     if (job->state == JOB_QUEUED || job->state == JOB_REFUSING) free_job(job);
 }
 
-static Job *enqueue(Request *request, Bytes name, Bytes password) {
-    Server *server = request->server;
-    Job *job = calloc(1, sizeof *job + password.size);
-    Asker *asker = job ? request_defer(request, sizeof *asker, true) : NULL;
-    if (!asker) {
-        if (!job) request_fail(request, ERR_LIMIT, "the server is out of memory");
+/* NULL, with `request->error` set, unless the request now waits. */
+static PasswordJob *enqueue(Request *request, Bytes name, Bytes password) {
+    static const WaitType for_hash = {.blocks = BLOCKS_ALL, .is_brief = true, .abandon = abandon};
+    Logins *logins = engine_service(request->engine, &login_service);
+    PasswordJob *job = calloc(1, sizeof *job + password.size);
+    if (!job) request_fail(request, ERR_LIMIT, "the server is out of memory");
+    if (!job || request_wait(request, &for_hash, NULL) != PROGRESS_WAITING) {
         free(job);
         return NULL;
     }
-    asker->job = job;
-    asker->deferred.abandon = abandon;
-    job->asker = asker;
-    job->server = server;
+    REQUEST_DATA(request, Waiter)->job = job;
+    job->request = request;
+    job->logins = logins;
     job->work.data = job;
     /* A name that cannot exist stays empty, and fails as slowly as any other. */
     if (name.size <= USER_NAME_MAX && !memchr(name.data, '\0', name.size))
@@ -97,16 +95,15 @@ static Job *enqueue(Request *request, Bytes name, Bytes password) {
     memcpy(job->password, password.data, password.size);
     sodium_memzero((char *)password.data, password.size);
     link_init(&job->link);
-    link_append(&server->logins->jobs, &job->link);
-    server->logins->due_ms = 0;
-    request->connection->held = true;
+    link_append(&logins->jobs, &job->link);
+    logins->due_ms = 0;
     return job;
 }
 
 Progress login_set_password(Request *request, Bytes name, Role role, Bytes password) {
-    Job *job = enqueue(request, name, password);
+    PasswordJob *job = enqueue(request, name, password);
     if (job) job->new_role = role;
-    return job ? PROGRESS_DEFERRED : PROGRESS_FAILED;
+    return job ? PROGRESS_WAITING : PROGRESS_FAILED;
 }
 
 static void digest(const Logins *logins, Bytes text, unsigned char out[crypto_generichash_BYTES]) {
@@ -114,26 +111,26 @@ static void digest(const Logins *logins, Bytes text, unsigned char out[crypto_ge
                        logins->key, sizeof logins->key);
 }
 
-Progress handle_auth(Request *request) {
-    Logins *logins = request->server->logins;
+static Progress handle_auth(Request *request) {
+    Logins *logins = request->service;
     Bytes password = param_text(&request->params.ptr[1]);
-    if (!users_exist(request->server))
+    if (!users_exist(request->engine))
         return request_fail(request, ERR_DENIED, "this database has no users; connect without a login");
     if (password.size > PASSWORD_MAX_BYTES)
         return request_fail(request, ERR_LIMIT, "a password has at most %d bytes", PASSWORD_MAX_BYTES);
-    Job *job = enqueue(request, param_text(&request->params.ptr[0]), password);
+    PasswordJob *job = enqueue(request, param_text(&request->params.ptr[0]), password);
     if (!job) return PROGRESS_FAILED;
     job->is_login = true;
-    connection_describe(request->connection, job->peer, sizeof job->peer);
+    connection_describe(connection_of(request->session), job->peer, sizeof job->peer);
     unsigned char peer[crypto_generichash_BYTES];
     digest(logins, bytes_of(job->peer), peer);
     job->gate = &logins->gates[(peer[0] << 8 | peer[1]) % PEER_BUCKETS];
-    return PROGRESS_DEFERRED;
+    return PROGRESS_WAITING;
 }
 
 /* On a worker thread. */
 static void hash_password(uv_work_t *work) {
-    Job *job = work->data;
+    PasswordJob *job = work->data;
     if (job->hash[0]) {
         job->succeeded = crypto_pwhash_str_verify(job->hash, job->password, job->password_size) == 0;
         return;
@@ -145,27 +142,22 @@ static void hash_password(uv_work_t *work) {
 }
 
 static void on_hashed(uv_work_t *work, int status) {
-    Job *job = work->data;
+    PasswordJob *job = work->data;
     job->state = JOB_HASHED;
-    job->server->logins->hashing--;
-    job->server->logins->due_ms = 0;
+    job->logins->hashing--;
+    job->logins->due_ms = 0;
 }
 
-static void finish_password(Server *server, Job *job) {
-    if (job->asker) {
-        /* A first user ends every request that had no login, and this one is to be answered instead. */
-        Deferred *deferred = take_asker(job);
-        link_remove(&deferred->connection_link);
-        Error error = {ERR_LIMIT, "there is no memory to hash the password"};
-        if (!job->succeeded || users_put(server, job->name, job->new_role, job->hash, &error))
-            deferred_fail(server, deferred, &error);
-        else
-            deferred_answer(server, deferred, true, PACKED_NIL);
-    }
-    free_job(job);
+static Progress store_password(Request *request) {
+    const PasswordJob *job = REQUEST_DATA(request, Waiter)->job;
+    if (!job->succeeded) return request_fail(request, ERR_LIMIT, "there is no memory to hash the password");
+    if (users_put(request->engine, job->name, job->new_role, job->hash, &request->error))
+        return PROGRESS_FAILED;
+    msgpack_pack_nil(&request->packer);
+    return PROGRESS_DONE;
 }
 
-static void penalize(Server *server, Job *job, uint64_t now_ms) {
+static void penalize(Logins *logins, PasswordJob *job, uint64_t now_ms) {
     Gate *gate = job->gate;
     if (gate->penalty_ms == 0 || now_ms > gate->open_at_ms + FORGIVE_MS)
         gate->penalty_ms = FIRST_PENALTY_MS;
@@ -173,31 +165,28 @@ static void penalize(Server *server, Job *job, uint64_t now_ms) {
         gate->penalty_ms *= 2;
     gate->open_at_ms = job->refuse_at_ms = job->started_ms + gate->penalty_ms;
     job->state = JOB_REFUSING;
-    server->logins->failures++;
+    logins->failures++;
     /* What is typed as a name is often a password. */
     log_line("failed login from %s as %s", job->peer,
-             users_find(server, bytes_of(job->name)) ? job->name : "an unknown user");
+             users_find(logins->engine, bytes_of(job->name)) ? job->name : "an unknown user");
 }
 
-static void admit(Server *server, Job *job, User *user) {
-    digest(server->logins, (Bytes){job->password, job->password_size}, user->digest);
+static void admit(Logins *logins, PasswordJob *job, User *user) {
+    digest(logins, (Bytes){job->password, job->password_size}, user->digest);
     user->has_digest = true;
-    if (job->asker) {
-        Deferred *deferred = take_asker(job);
-        deferred->connection->user = user;
-        deferred->connection->role = user->role;
-        char role[16];
-        int size = snprintf(role, sizeof role, "%c%s", 0xa0 | (int)strlen(role_name(user->role)),
-                            role_name(user->role));
-        deferred_answer(server, deferred, true, (Bytes){role, (size_t)size});
+    if (job->request) {
+        Login *login = &job->request->session->login;
+        login->role = user->role;
+        memcpy(login->user, user->name, sizeof login->user);
+        wire_pack_text(&job->request->packer, role_name(user->role));
+        request_answer_result(job->request, true);
     }
     free_job(job);
 }
 
 /* Decides by the digest if there is one, and otherwise starts hashing if there is room. */
-static void start_job(Server *server, Job *job, uint64_t now_ms) {
-    Logins *logins = server->logins;
-    const User *user = job->is_login ? users_find(server, bytes_of(job->name)) : NULL;
+static void start_job(Logins *logins, PasswordJob *job, uint64_t now_ms) {
+    const User *user = job->is_login ? users_find(logins->engine, bytes_of(job->name)) : NULL;
     job->started_ms = now_ms;
     if (user)
         memcpy(job->hash, user->hash, sizeof job->hash);
@@ -211,74 +200,79 @@ static void start_job(Server *server, Job *job, uint64_t now_ms) {
     } else if (logins->hashing < MAX_HASHING) {
         logins->hashing++;
         job->state = JOB_HASHING;
-        uv_queue_work(&server->loop, &job->work, hash_password, on_hashed);
+        uv_queue_work(logins->loop, &job->work, hash_password, on_hashed);
     }
 }
 
 /* Takes a job as far as it can go. Gives the time at which it next can, or 0 if it waits for no time. */
-static uint64_t advance(Server *server, Job *job, uint64_t now_ms) {
+static uint64_t advance(Logins *logins, PasswordJob *job, uint64_t now_ms) {
     static const Error refusal = {ERR_DENIED, "wrong user or password"};
     if (job->state == JOB_QUEUED) {
         if (job->is_login && now_ms < job->gate->open_at_ms) return job->gate->open_at_ms;
-        start_job(server, job, now_ms);
+        start_job(logins, job, now_ms);
     }
     if (job->state == JOB_HASHED) {
-        User *user = users_find(server, bytes_of(job->name));
+        User *user = users_find(logins->engine, bytes_of(job->name));
         /* The user may have gone, or have a new password, by now. */
         if (job->succeeded && user && strcmp(user->hash, job->hash) == 0) {
-            admit(server, job, user);
+            admit(logins, job, user);
             return 0;
         }
-        penalize(server, job, now_ms);
+        penalize(logins, job, now_ms);
     }
     if (job->state != JOB_REFUSING) return 0;
-    if (job->asker && now_ms < job->refuse_at_ms) return job->refuse_at_ms;
+    if (job->request && now_ms < job->refuse_at_ms) return job->refuse_at_ms;
     static const Error referral = {ERR_NOT_LEADER, "wrong user or password, as far as this follower knows"};
-    if (job->asker) deferred_fail(server, take_asker(job), server->network.leader ? &referral : &refusal);
+    if (job->request) request_refuse(job->request, logins->engine->replica.leader ? &referral : &refusal);
     free_job(job);
     return 0;
 }
 
-static bool work(Server *server) {
-    Logins *logins = server->logins;
+static bool work(Engine *engine, void *state) {
+    Logins *logins = state;
     if (link_is_alone(&logins->jobs)) return false;
-    uint64_t now_ms = uv_now(&server->loop);
+    uint64_t now_ms = engine_now_ms(engine);
     if (now_ms >= logins->due_ms) {
         logins->due_ms = UINT64_MAX;
         FOR_EACH_LINK(link, &logins->jobs) {
-            Job *job = OWNER_OF(link, Job, link);
+            PasswordJob *job = OWNER_OF(link, PasswordJob, link);
             if (job->state == JOB_HASHED && !job->is_login) {
                 /* That may end other jobs, so the walk starts again. */
-                finish_password(server, job);
+                if (job->request) request_resume(job->request, store_password);
+                free_job(job);
                 logins->due_ms = 0;
                 return true;
             }
-            uint64_t due_ms = advance(server, job, now_ms);
+            uint64_t due_ms = advance(logins, job, now_ms);
             if (due_ms > 0 && due_ms < logins->due_ms) logins->due_ms = due_ms;
         }
     }
-    if (logins->due_ms != UINT64_MAX) server_wake_in(server, logins->due_ms - now_ms);
+    if (logins->due_ms != UINT64_MAX) engine_wake_in(engine, logins->due_ms - now_ms);
     return false;
 }
 
-static void stats(Request *request, OpenContainer *map) {
-    msgpack_pack_uint64(result_field(request, map, "failed_logins"), request->server->logins->failures);
+static void stats(Request *request, void *logins, OpenContainer *map) {
+    msgpack_pack_uint64(result_field(request, map, "failed_logins"), ((Logins *)logins)->failures);
 }
 
-static Status start(Server *server, Error *error) {
-    Logins *logins = server->logins = calloc(1, sizeof *logins);
-    if (!logins) return error_set(error, ERR_LIMIT, "out of memory");
+static Status start(Engine *engine, void *state, void *loop, Error *error) {
+    Logins *logins = state;
+    logins->engine = engine;
+    logins->loop = loop;
     link_init(&logins->jobs);
-    crypto_generichash_keygen(logins->key);
+    environment_random(engine_environment(engine), logins->key, sizeof logins->key);
     return STATUS_OK;
 }
 
-static void stop(Server *server) {
-    if (!server->logins) return;
-    FOR_EACH_LINK(link, &server->logins->jobs) {
-        free_job(OWNER_OF(link, Job, link));
-    }
-    free(server->logins);
+static void stop(Engine *engine, void *state) {
+    Logins *logins = state;
+    while (logins->hashing > 0) uv_run(logins->loop, UV_RUN_ONCE);
+    FOR_EACH_LINK(link, &logins->jobs) free_job(OWNER_OF(link, PasswordJob, link));
 }
 
-const Service login_service = {.start = start, .stop = stop, .work = work, .stats = stats};
+const Service login_service = {.routes = ROUTES({.kind = REQUEST_AUTH, .run = handle_auth}),
+                               .state_size = sizeof(Logins),
+                               .start = start,
+                               .stop = stop,
+                               .work = work,
+                               .stats = stats};

@@ -7,7 +7,7 @@
 
 enum { PASSWORD_MAX_BYTES = 1024 };
 
-/* Defers the request; once the password is hashed, users_put gets it with this name and role. */
+/* Makes the request wait; once the password is hashed, users_put gets it with this name and role. */
 Progress login_set_password(Request *request, Bytes name, Role role, Bytes password);
 
 #endif

@@ -1,49 +1,60 @@
 #include "server/auth/users.h"
 
 #include "server/auth/login.h"
-#include "server/engine/service.h"
+#include "server/engine/engine.h"
+#include "server/engine/params.h"
+#include "server/engine/reply.h"
 #include "server/log.h"
 #include "server/net/listener.h"
-#include "server/server.h"
 
-typedef struct Users {
+typedef struct {
+    Engine *engine;
+    const Network *network;
     Link all;
     Link *cursor; /* while reloading: the first that the scan has not reached */
     Error failure;
 } Users;
 
-bool users_exist(const Server *server) {
-    return !link_is_alone(&server->users->all);
+extern const Service users_service;
+
+static Users *users_of(const Engine *engine) {
+    return engine_service(engine, &users_service);
 }
 
-User *users_find(const Server *server, Bytes name) {
-    FOR_EACH_LINK(link, &server->users->all) {
+bool users_exist(const Engine *engine) {
+    return !link_is_alone(&users_of(engine)->all);
+}
+
+User *users_find(const Engine *engine, Bytes name) {
+    const Link *all = &users_of(engine)->all;
+    FOR_EACH_LINK(link, all) {
         User *user = OWNER_OF(link, User, link);
         if (bytes_compare(bytes_of(user->name), name) == 0) return user;
     }
     return NULL;
 }
 
-static Role role_without_login(const Server *server, const Connection *connection) {
-    if (connection->is_owner && server->options.trust_owner) return ROLE_ADMIN;
-    return users_exist(server) || listeners_reach_beyond_loopback(&server->network) ? ROLE_NONE : ROLE_ADMIN;
+static Role role_without_login(const Connection *connection) {
+    const Network *network = connection->network;
+    if (connection->is_owner && network->options->trust_owner) return ROLE_ADMIN;
+    return users_exist(network->engine) || listeners_reach_beyond_loopback(network) ? ROLE_NONE : ROLE_ADMIN;
 }
 
-void users_greet(const Server *server, Connection *connection) {
-    connection->role = role_without_login(server, connection);
+void users_greet(Connection *connection) {
+    connection->session.login.role = role_without_login(connection);
 }
 
-static void drop_user(Server *server, User *user) {
+static void drop_user(Users *users, User *user) {
     static const Error removed = {ERR_DENIED, "this connection's user was removed"};
-    FOR_EACH_LINK(link, &server->network.connections) {
+    const Request *current = users->engine->current;
+    FOR_EACH_LINK(link, &users->network->connections) {
         Connection *connection = OWNER_OF(link, Connection, link);
-        if (connection->user != user) continue;
-        connection->user = NULL;
-        connection->role = ROLE_NONE;
-        server_abandon_deferred(server, connection, &removed);
+        Session *session = &connection->session;
+        if (strcmp(session->login.user, user->name) != 0) continue;
+        session->login = (Login){.role = ROLE_NONE};
+        session_abort_waiting(session, &removed);
         /* Whoever removed their own user is still owed the answer to that. */
-        bool is_asking = server->request.connection == connection && server->request.kind == REQUEST_USER;
-        connection_dismiss(connection, is_asking ? NULL : &removed);
+        connection_dismiss(connection, current && current->session == session ? NULL : &removed);
     }
     link_remove(&user->link);
     sodium_memzero(user, sizeof *user);
@@ -70,24 +81,22 @@ static bool decode_user(Bytes value, User *user) {
 
 /* Drops the users before `name`, which the scan has passed over. Gives the one of that name, if it is known.
  */
-static User *advance_to(Server *server, const Bytes *name) {
-    Users *users = server->users;
+static User *advance_to(Users *users, const Bytes *name) {
     while (users->cursor != &users->all) {
         User *user = OWNER_OF(users->cursor, User, link);
         int order = name ? bytes_compare(bytes_of(user->name), *name) : -1;
         if (order > 0) break;
         users->cursor = users->cursor->next;
         if (order == 0) return user;
-        drop_user(server, user);
+        drop_user(users, user);
     }
     return NULL;
 }
 
 static bool load_user(void *context, Bytes key, Bytes value) {
-    Server *server = context;
-    Users *users = server->users;
+    Users *users = context;
     Bytes name = {key.data + strlen(USERS_PREFIX), key.size - strlen(USERS_PREFIX)};
-    User *user = advance_to(server, &name);
+    User *user = advance_to(users, &name);
     if (!user && (user = calloc(1, sizeof *user)) != NULL) {
         (void)snprintf(user->name, sizeof user->name, "%.*s", (int)name.size, name.data);
         link_init(&user->link);
@@ -98,39 +107,40 @@ static bool load_user(void *context, Bytes key, Bytes value) {
     return false;
 }
 
-Status users_reload(Server *server, Error *error) {
+Status users_reload(Engine *engine, Error *error) {
     static const Error needs_login = {ERR_DENIED, "the database now has users; log in"};
-    Users *users = server->users;
+    Users *users = users_of(engine);
     users->cursor = users->all.next;
     users->failure.status = STATUS_OK;
-    if (store_system_scan(server->store, bytes_of(USERS_PREFIX), bytes_of(""), load_user, server, error))
+    if (store_system_scan(engine->store, bytes_of(USERS_PREFIX), bytes_of(""), load_user, users, error))
         return error->status;
     if (users->failure.status) {
         *error = users->failure;
         return error->status;
     }
-    advance_to(server, NULL);
-    FOR_EACH_LINK(link, &server->network.connections) {
+    advance_to(users, NULL);
+    FOR_EACH_LINK(link, &users->network->connections) {
         Connection *connection = OWNER_OF(link, Connection, link);
-        Role before = connection->role;
         if (connection->state > CONNECTION_ENDING) continue;
-        connection->role = connection->user ? connection->user->role : role_without_login(server, connection);
-        if (connection->role < before) server_abandon_deferred(server, connection, &needs_login);
+        Login *login = &connection->session.login;
+        Role before = login->role;
+        login->role =
+            login->user[0] ? users_find(engine, bytes_of(login->user))->role : role_without_login(connection);
+        if (login->role < before) session_abort_waiting(&connection->session, &needs_login);
     }
     return STATUS_OK;
 }
 
-static Status commit_user(Server *server, Bytes name, Bytes value, Error *error) {
+static Status commit_user(Engine *engine, Bytes name, Bytes value, Error *error) {
     char key[sizeof USERS_PREFIX + USER_NAME_MAX];
     (void)snprintf(key, sizeof key, USERS_PREFIX "%.*s", (int)name.size, name.data);
-    if (store_system_put(server->store, bytes_of(key), value, error) ||
-        store_commit(server->store, server->vm->next_oid, error))
+    if (store_system_put(engine->store, bytes_of(key), value, error) || engine_commit(engine, error))
         return error->status;
-    return users_reload(server, error);
+    return users_reload(engine, error);
 }
 
-static Status check_name_for(const Server *server, Bytes name, bool is_new, Error *error) {
-    bool exists = users_find(server, name) != NULL;
+static Status check_name_for(const Engine *engine, Bytes name, bool is_new, Error *error) {
+    bool exists = users_find(engine, name) != NULL;
     if (is_new && exists)
         return error_set(error, ERR_CONFLICT, "the user '%.*s' exists; remove it first, or use passwd",
                          SHOWN(name));
@@ -138,15 +148,15 @@ static Status check_name_for(const Server *server, Bytes name, bool is_new, Erro
     return STATUS_OK;
 }
 
-Status users_put(Server *server, const char *name, Role role, const char *hash, Error *error) {
-    if (check_name_for(server, bytes_of(name), role != ROLE_NONE, error)) return error->status;
+Status users_put(Engine *engine, const char *name, Role role, const char *hash, Error *error) {
+    if (check_name_for(engine, bytes_of(name), role != ROLE_NONE, error)) return error->status;
     ByteBuffer value = {0};
     msgpack_packer packer = byte_buffer_packer(&value);
     msgpack_pack_array(&packer, 2);
-    wire_pack_text(&packer, role_name(role != ROLE_NONE ? role : users_find(server, bytes_of(name))->role));
+    wire_pack_text(&packer, role_name(role != ROLE_NONE ? role : users_find(engine, bytes_of(name))->role));
     wire_pack_text(&packer, hash);
     Status status = value.failed ? error_set(error, ERR_LIMIT, "the server is out of memory")
-                                 : commit_user(server, bytes_of(name), byte_buffer_bytes(&value), error);
+                                 : commit_user(engine, bytes_of(name), byte_buffer_bytes(&value), error);
     byte_buffer_deinit(&value);
     if (!status && role != ROLE_NONE)
         log_line("added the user %s with the role %s", name, role_name(role));
@@ -157,7 +167,7 @@ Status users_put(Server *server, const char *name, Role role, const char *hash, 
 
 static Progress list_users(Request *request) {
     OpenContainer rows = byte_buffer_open_array(&request->result);
-    FOR_EACH_LINK(link, &request->server->users->all) {
+    FOR_EACH_LINK(link, &((Users *)request->service)->all) {
         const User *user = OWNER_OF(link, User, link);
         rows.count++;
         msgpack_pack_map(&request->packer, 2);
@@ -171,20 +181,21 @@ static Progress list_users(Request *request) {
 }
 
 static Progress remove_user(Request *request, Bytes name) {
-    Server *server = request->server;
-    if (check_name_for(server, name, false, &request->error)) return PROGRESS_FAILED;
-    const User *leaving = users_find(server, name);
+    Engine *engine = request->engine;
+    const Users *users = request->service;
+    if (check_name_for(engine, name, false, &request->error)) return PROGRESS_FAILED;
+    const User *leaving = users_find(engine, name);
     size_t others = 0, other_admins = 0;
-    FOR_EACH_LINK(link, &server->users->all) {
+    FOR_EACH_LINK(link, &users->all) {
         const User *user = OWNER_OF(link, User, link);
         others += user != leaving;
         other_admins += user != leaving && user->role == ROLE_ADMIN;
     }
-    bool is_needed = others > 0 || listeners_reach_beyond_loopback(&server->network);
-    if (leaving->role == ROLE_ADMIN && other_admins == 0 && is_needed && request->connection->user)
+    bool is_needed = others > 0 || listeners_reach_beyond_loopback(users->network);
+    if (leaving->role == ROLE_ADMIN && other_admins == 0 && is_needed && request->login.user[0])
         return request_fail(request, ERR_CONSTRAINT, "'%s' is the last admin; add another first",
                             leaving->name);
-    if (commit_user(server, name, bytes_of(""), &request->error)) return PROGRESS_FAILED;
+    if (commit_user(engine, name, bytes_of(""), &request->error)) return PROGRESS_FAILED;
     log_line("removed the user %.*s", (int)name.size, name.data);
     msgpack_pack_nil(&request->packer);
     return PROGRESS_DONE;
@@ -214,32 +225,41 @@ static Progress set_password(Request *request, Bytes name, bool is_new) {
     Role role = role_option ? role_named(role_option->via.str.ptr, role_option->via.str.size) : ROLE_NONE;
     if (is_new && role == ROLE_NONE)
         return request_fail(request, ERR_BAD_REQUEST, "the role must be call, read, write or admin");
-    if (check_name_for(request->server, name, is_new, &request->error)) return PROGRESS_FAILED;
+    if (check_name_for(request->engine, name, is_new, &request->error)) return PROGRESS_FAILED;
     return login_set_password(request, name, role, param_text(password));
 }
 
-Progress handle_user(Request *request) {
+static Progress handle_user(Request *request) {
     const msgpack_object *action = &request->params.ptr[0], *name = param_at(request->params, 1);
     bool adds = wire_is_text(action, "add"), removes = wire_is_text(action, "remove");
-    if (wire_is_text(action, "list")) return list_users(request);
+    if (wire_is_text(action, "list"))
+        return request_uses_params(request, 1) ? list_users(request) : PROGRESS_FAILED;
     if (!adds && !removes && !wire_is_text(action, "passwd"))
         return request_fail(request, ERR_BAD_REQUEST, "user: the action must be list, add, passwd or remove");
     if (!name) return request_fail(request, ERR_BAD_REQUEST, "user: the name is missing");
+    if (removes && !request_uses_params(request, 2)) return PROGRESS_FAILED;
     return removes ? remove_user(request, param_text(name)) : set_password(request, param_text(name), adds);
 }
 
-static Status start(Server *server, Error *error) {
-    server->users = calloc(1, sizeof *server->users);
-    if (!server->users) return error_set(error, ERR_LIMIT, "out of memory");
-    link_init(&server->users->all);
-    return users_reload(server, error);
+static Status reload(Engine *engine, void *users, Error *error) {
+    return users_reload(engine, error);
 }
 
-static void stop(Server *server) {
-    if (!server->users) return;
-    server->users->cursor = server->users->all.next;
-    advance_to(server, NULL);
-    free(server->users);
+static Status start(Engine *engine, void *state, void *network, Error *error) {
+    Users *users = state;
+    *users = (Users){.engine = engine, .network = network};
+    link_init(&users->all);
+    return users_reload(engine, error);
 }
 
-const Service users_service = {.start = start, .stop = stop, .recovered = users_reload};
+static void stop(Engine *engine, void *state) {
+    Users *users = state;
+    users->cursor = users->all.next;
+    advance_to(users, NULL);
+}
+
+const Service users_service = {.routes = ROUTES({.kind = REQUEST_USER, .run = handle_user}),
+                               .state_size = sizeof(Users),
+                               .start = start,
+                               .stop = stop,
+                               .recovered = reload};

@@ -6,12 +6,13 @@
 #define SERVER_AUTH_USERS_H
 
 #include "server/engine/request.h"
+#include "server/net/connection.h"
 
 #include <sodium.h>
 
 #define USERS_PREFIX "user/"
 
-struct User {
+typedef struct {
     Link link; /* in the order of their names */
     char name[USER_NAME_MAX + 1];
     Role role;
@@ -20,21 +21,21 @@ struct User {
      * Argon2id once. It is never stored. */
     bool has_digest;
     unsigned char digest[crypto_generichash_BYTES];
-};
+} User;
 
-bool users_exist(const Server *server);
+bool users_exist(const Engine *engine);
 
 /* NULL if there is none. */
-User *users_find(const Server *server, Bytes name);
+User *users_find(const Engine *engine, Bytes name);
 
 /* Gives a new connection the role that it has without a login. */
-void users_greet(const Server *server, Connection *connection);
+void users_greet(Connection *connection);
 
 /* Commits a user, between transactions. ROLE_NONE changes the password of an existing one. */
-MUST_USE Status users_put(Server *server, const char *name, Role role, const char *hash, Error *error);
+MUST_USE Status users_put(Engine *engine, const char *name, Role role, const char *hash, Error *error);
 
 /* Reads the users again after their entries have changed, and ends the logins that no longer hold. Call it
  * between transactions. */
-MUST_USE Status users_reload(Server *server, Error *error);
+MUST_USE Status users_reload(Engine *engine, Error *error);
 
 #endif

@@ -23,18 +23,10 @@ void cluster_close(Server *server) {
     abort();
 }
 
-bool cluster_admits(Request *request, RequestKind kind) {
+Progress cluster_handle(struct Cluster *cluster, Request *request) {
     abort();
 }
 
-Progress cluster_handle(Request *request) {
-    abort();
-}
-
-void cluster_add_stats(Request *request, OpenContainer *map) {
-    abort();
-}
-
-void cluster_forget_connection(Server *server, const Connection *connection) {
+void cluster_add_stats(struct Cluster *cluster, Request *request, OpenContainer *map) {
     abort();
 }

@@ -1,4 +1,4 @@
-/* The `cluster` request. It outlasts a change of leader, which a Deferred would not. */
+/* The `cluster` request. Its wait outlasts a change of leader. */
 #include "server/cluster/node.h"
 #include "server/log.h"
 
@@ -19,8 +19,7 @@ typedef enum {
 typedef struct Inquiry {
     Link link;
     Cluster *cluster;
-    Connection *connection; /* NULL if it has closed, or if nobody asked */
-    uint32_t id;
+    Request *request; /* NULL if its connection has closed, or if nobody asked */
     Error error;
 
     Member subject;
@@ -29,10 +28,18 @@ typedef struct Inquiry {
     bool readmits; /* it removes the subject only to add it again */
 
     Roster roster;
-    Greeting greetings[MAX_NODES]; /* a standing of 0 is a node that did not answer */
+    Greeting greetings[MAX_NODES]; /* a role of 0 is a node that did not answer */
 } Inquiry;
 
-static Inquiry *inquiry_new(Cluster *cluster, const Request *request) {
+typedef struct {
+    Inquiry *inquiry;
+} Waiter;
+
+static void abandon(Request *request) {
+    REQUEST_DATA(request, Waiter)->inquiry->request = NULL;
+}
+
+static Inquiry *inquiry_new(Cluster *cluster) {
     size_t count = 0;
     FOR_EACH_LINK(link, &cluster->inquiries) count++;
     Inquiry *inquiry = count < MAX_INQUIRIES ? calloc(1, sizeof *inquiry) : NULL;
@@ -40,25 +47,13 @@ static Inquiry *inquiry_new(Cluster *cluster, const Request *request) {
     inquiry->cluster = cluster;
     link_init(&inquiry->link);
     link_append(&cluster->inquiries, &inquiry->link);
-    if (!request) return inquiry;
-    inquiry->connection = request->connection;
-    inquiry->id = request->id;
-    inquiry->connection->busy++;
     return inquiry;
 }
 
 static void inquiry_free(Inquiry *inquiry) {
-    if (inquiry->connection) inquiry->connection->busy--;
     if (inquiry->cluster->change == inquiry) inquiry->cluster->change = NULL;
     link_remove(&inquiry->link);
     free(inquiry);
-}
-
-void cluster_forget_connection(Server *server, const Connection *connection) {
-    FOR_EACH_LINK(link, &server->cluster->inquiries) {
-        Inquiry *inquiry = OWNER_OF(link, Inquiry, link);
-        if (inquiry->connection == connection) inquiry->connection = NULL;
-    }
 }
 
 void admin_stop(Cluster *cluster) {
@@ -87,13 +82,12 @@ static msgpack_packer *field(msgpack_packer *packer, const char *name) {
 static void pack_row(msgpack_packer *packer, const Inquiry *inquiry, size_t index, uint64_t newest) {
     const Member *member = &inquiry->roster.members[index];
     const Greeting *greeting = &inquiry->greetings[index];
-    msgpack_pack_map(packer, greeting->standing ? 7 : 4);
+    msgpack_pack_map(packer, greeting->role ? 7 : 4);
     msgpack_pack_uint64(field(packer, "node"), member->id);
-    wire_pack_text(field(packer, "role"),
-                   greeting->standing ? standing_name(greeting->standing) : "unreachable");
+    wire_pack_text(field(packer, "role"), greeting->role ? node_role_name(greeting->role) : "unreachable");
     (votes(inquiry->cluster, member->id) ? msgpack_pack_true : msgpack_pack_false)(field(packer, "votes"));
     pack_mended_text(field(packer, "peer"), bytes_of(member->address));
-    if (!greeting->standing) return;
+    if (!greeting->role) return;
     pack_mended_text(field(packer, "address"), bytes_of(greeting->client_address));
     msgpack_pack_uint64(field(packer, "commit"), greeting->commit);
     msgpack_pack_uint64(field(packer, "lag"), newest - greeting->commit);
@@ -101,17 +95,15 @@ static void pack_row(msgpack_packer *packer, const Inquiry *inquiry, size_t inde
 
 static void answer_status(void *context) {
     Inquiry *inquiry = context;
-    Connection *connection = inquiry->connection;
+    Request *request = inquiry->request;
     uint64_t newest = 0;
     for (size_t i = 0; i < inquiry->roster.count; i++)
-        if (inquiry->greetings[i].standing && inquiry->greetings[i].commit > newest)
+        if (inquiry->greetings[i].role && inquiry->greetings[i].commit > newest)
             newest = inquiry->greetings[i].commit;
-    if (connection) {
-        wire_pack_response(&connection->packer, inquiry->id);
-        msgpack_pack_nil(&connection->packer);
-        msgpack_pack_array(&connection->packer, inquiry->roster.count);
-        for (size_t i = 0; i < inquiry->roster.count; i++) pack_row(&connection->packer, inquiry, i, newest);
-        connection_post(connection, 0);
+    if (request) {
+        msgpack_pack_array(&request->packer, inquiry->roster.count);
+        for (size_t i = 0; i < inquiry->roster.count; i++) pack_row(&request->packer, inquiry, i, newest);
+        request_answer_result(request, true);
     }
     inquiry_free(inquiry);
 }
@@ -123,7 +115,7 @@ static void ask_members(void *context) {
         const Member *member = &inquiry->roster.members[i];
         Error error;
         if (member->id == cluster->self.id) continue;
-        if (peers_ask(cluster, member, &inquiry->greetings[i], &error)) inquiry->greetings[i].standing = 0;
+        if (peers_ask(cluster, member, &inquiry->greetings[i], &error)) inquiry->greetings[i].role = 0;
     }
     crew_call(&cluster->crew, answer_status, inquiry);
 }
@@ -133,15 +125,28 @@ static Progress refuse_crowd(Request *request, Inquiry *inquiry) {
     return request_fail(request, ERR_LIMIT, "%d `cluster` requests are waiting already", MAX_INQUIRIES);
 }
 
+/* Has a thread do `job`, and the request wait for the inquiry's end. */
+static Progress launch(Request *request, Inquiry *inquiry, void (*job)(void *)) {
+    static const WaitType for_peers = {.is_brief = true, .is_steadfast = true, .abandon = abandon};
+    if (request_wait(request, &for_peers, NULL) != PROGRESS_WAITING) {
+        inquiry_free(inquiry);
+        return PROGRESS_FAILED;
+    }
+    REQUEST_DATA(request, Waiter)->inquiry = inquiry;
+    inquiry->request = request;
+    return crew_spawn(&inquiry->cluster->crew, job, inquiry) ? PROGRESS_WAITING
+                                                             : refuse_crowd(request, inquiry);
+}
+
 static Progress start_status(Cluster *cluster, Request *request) {
-    Inquiry *inquiry = inquiry_new(cluster, request);
+    if (!request_uses_params(request, 1)) return PROGRESS_FAILED;
+    Inquiry *inquiry = inquiry_new(cluster);
     if (!inquiry) return refuse_crowd(request, inquiry);
     consensus_roster(cluster, &inquiry->roster);
     for (size_t i = 0; i < inquiry->roster.count; i++)
         if (inquiry->roster.members[i].id == cluster->self.id)
             peers_describe_self(cluster, &inquiry->greetings[i]);
-    return crew_spawn(&cluster->crew, ask_members, inquiry) ? PROGRESS_DEFERRED
-                                                            : refuse_crowd(request, inquiry);
+    return launch(request, inquiry, ask_members);
 }
 
 /* ---- Changes ---- */
@@ -158,7 +163,7 @@ static void await_newcomer(void *context) {
     Crew *crew = &change->cluster->crew;
     Greeting answer;
     while (!peers_ask(change->cluster, &change->subject, &answer, &change->error) &&
-           answer.standing == STANDING_JOINING && crew_rest(crew, POLL_MS))
+           answer.role == NODE_JOINING && crew_rest(crew, POLL_MS))
         continue;
     crew_call(crew, go_on, change);
 }
@@ -167,7 +172,7 @@ static bool takes_part(Inquiry *change, const Member *member) {
     Greeting answer;
     Error error;
     return member->id == change->cluster->self.id ||
-           (!peers_ask(change->cluster, member, &answer, &error) && answer.standing != STANDING_JOINING);
+           (!peers_ask(change->cluster, member, &answer, &error) && answer.role != NODE_JOINING);
 }
 
 /* A removal counts as soon as it is logged, so one that leaves no majority running could not be taken back.
@@ -259,16 +264,11 @@ static void see_leader(Cluster *cluster, Inquiry *change) {
 }
 
 static void answer_change(Inquiry *change) {
-    Connection *connection = change->connection;
     if (change->error.status) log_line("cluster: %s", change->error.message);
-    if (connection && change->error.status) {
-        connection_send_error(connection, change->id, &change->error, 0);
-    } else if (connection) {
-        wire_pack_response(&connection->packer, change->id);
-        msgpack_pack_nil(&connection->packer);
-        msgpack_pack_nil(&connection->packer);
-        connection_post(connection, 0);
-    }
+    if (change->request && change->error.status)
+        request_refuse(change->request, &change->error);
+    else if (change->request)
+        request_answer(change->request, true, PACKED_NIL);
     inquiry_free(change);
 }
 
@@ -296,7 +296,7 @@ static int take_step(Cluster *cluster, Inquiry *change, Step step) {
 static void readmit_forgetful(Cluster *cluster) {
     for (size_t i = 0; i < MAX_NODES && !cluster->change; i++) {
         Acquaintance *known = &cluster->acquaintances[i];
-        if (!known->has_lost_log || !(cluster->change = inquiry_new(cluster, NULL))) continue;
+        if (!known->has_lost_log || !(cluster->change = inquiry_new(cluster))) continue;
         known->has_lost_log = false;
         log_line("node %" PRIu64 " has lost its log", known->greeting.member.id);
         cluster->change->subject = known->greeting.member;
@@ -359,15 +359,16 @@ static Status check_change(Cluster *cluster, Step step, Member *subject, const m
 static Progress start_change(Cluster *cluster, Request *request, Step step) {
     const msgpack_object *node = param_at(request->params, 1);
     Member subject = {.id = node ? node->via.u64 : 0};
-    if (request->role < ROLE_ADMIN)
+    if (request->login.role < ROLE_ADMIN)
         return request_fail(request, ERR_DENIED, "changing a cluster needs the role admin");
+    if (step != STEP_ADD && !request_uses_params(request, 2)) return PROGRESS_FAILED;
     if (check_change(cluster, step, &subject, param_at(request->params, 2), &request->error))
         return PROGRESS_FAILED;
     if (step == STEP_TRANSFER && subject.id == cluster->self.id) {
         msgpack_pack_nil(&request->packer);
         return PROGRESS_DONE;
     }
-    Inquiry *change = cluster->change = inquiry_new(cluster, request);
+    Inquiry *change = cluster->change = inquiry_new(cluster);
     if (!change) return refuse_crowd(request, change);
     change->subject = subject;
     server_hurry(cluster->server);
@@ -376,11 +377,10 @@ static Progress start_change(Cluster *cluster, Request *request, Step step) {
     void (*prepare)(void *) = step == STEP_ADD      ? await_newcomer
                               : step == STEP_REMOVE ? check_remaining
                                                     : check_successor;
-    return crew_spawn(&cluster->crew, prepare, change) ? PROGRESS_DEFERRED : refuse_crowd(request, change);
+    return launch(request, change, prepare);
 }
 
-Progress cluster_handle(Request *request) {
-    Cluster *cluster = request->server->cluster;
+Progress cluster_handle(Cluster *cluster, Request *request) {
     const msgpack_object *action = param_at(request->params, 0);
     if (!action || wire_is_text(action, "status")) return start_status(cluster, request);
     if (wire_is_text(action, "add")) return start_change(cluster, request, STEP_ADD);

@@ -28,12 +28,8 @@ MUST_USE Status cluster_leave(Server *server, Error *error);
 /* Comes before the database is closed. */
 void cluster_close(Server *server);
 
-/* For a request to a follower: false, with `request->error` set, if it is the leader's to answer. */
-bool cluster_admits(Request *request, RequestKind kind);
-
 /* The `cluster` request, and what the cluster adds to `stats`. */
-Progress cluster_handle(Request *request);
-void cluster_add_stats(Request *request, OpenContainer *map);
-void cluster_forget_connection(Server *server, const Connection *connection);
+Progress cluster_handle(struct Cluster *cluster, Request *request);
+void cluster_add_stats(struct Cluster *cluster, Request *request, OpenContainer *map);
 
 #endif

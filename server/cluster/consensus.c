@@ -138,10 +138,10 @@ static int take_snapshot(struct raft_fsm *fsm, struct raft_buffer *parts[], unsi
     Cluster *cluster = fsm->data;
     Server *server = cluster->server;
     Error error;
-    if (server->is_stopping || node_has_unapplied(cluster) || node_standing(cluster) < STANDING_FOLLOWER ||
-        store_sync_wait(server->store, &error))
+    if (server->is_stopping || node_has_unapplied(cluster) || node_role(cluster) < NODE_FOLLOWER ||
+        store_sync_wait(server->engine->store, &error))
         return RAFT_BUSY;
-    assert(store_durable_commit(server->store) >= cluster->floor);
+    assert(store_durable_commit(server->engine->store) >= cluster->floor);
     char *bytes = raft_malloc(SNAPSHOT_SIZE);
     *parts = bytes ? raft_malloc(sizeof **parts) : NULL;
     if (!*parts) {

@@ -99,7 +99,7 @@ static Status send_all(Sender *sender) {
 
 static void take_snapshot(void *context) {
     Sender *sender = context;
-    Store *store = sender->cluster->server->store;
+    Store *store = sender->cluster->server->engine->store;
     if (store_sync_wait(store, sender->error) || snapshot_new(store, &sender->snapshot, sender->error))
         sender->snapshot = NULL;
 }

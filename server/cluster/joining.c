@@ -137,7 +137,7 @@ Status joining_start(Cluster *cluster, Error *error) {
     if (word[0] && strcmp(word, WORD_JOINING) != 0)
         return consensus_start(cluster, strcmp(word, WORD_FOUNDER) == 0, error);
     cluster->may_found = !word[0] && is_first(cluster);
-    if (word[0] || is_first(cluster) || store_run_commit(server->store) == 0) return STATUS_OK;
+    if (word[0] || is_first(cluster) || store_run_commit(server->engine->store) == 0) return STATUS_OK;
     return error_set(error, ERR_CONFLICT,
                      "%s holds a database, which only the first node (%" PRIu64
                      ") may bring to a cluster; start this one on an empty directory",
@@ -163,7 +163,7 @@ static void plan(void *context) {
     Fetch *fetch = context;
     Cluster *cluster = fetch->cluster;
     *fetch = (Fetch){.cluster = cluster,
-                     .is_wanted = node_standing(cluster) < STANDING_FOLLOWER && !cluster->server->is_stopping,
+                     .is_wanted = node_role(cluster) < NODE_FOLLOWER && !cluster->server->is_stopping,
                      .is_member = cluster->is_member,
                      .may_found = cluster->may_found,
                      .needed = cluster->floor,
@@ -181,7 +181,7 @@ static void ask_peers(Fetch *fetch) {
         if (member->id == fetch->cluster->self.id ||
             peers_ask(fetch->cluster, member, &answer, &fetch->trouble))
             continue;
-        bool is_offer = answer.standing != STANDING_JOINING;
+        bool is_offer = answer.role != NODE_JOINING;
         fetch->may_found &= !is_offer;
         if (!fetch->is_member && answer.founders && answer.founders != fetch->founders) {
             error_set(&fetch->trouble, ERR_CONFLICT,
@@ -203,7 +203,7 @@ static void found(void *context) {
     Server *server = cluster->server;
     Error error;
     if (server->is_stopping) return;
-    if (!users_exist(server) && listeners_reach_beyond_loopback(&server->network) &&
+    if (!users_exist(server->engine) && listeners_reach_beyond_loopback(&server->network) &&
         !server->options.trust_owner)
         error_set(
             &error, ERR_DENIED,
@@ -226,7 +226,7 @@ static void permit_copy(void *context) {
     Server *server = cluster->server;
     Error error;
     if (cluster->is_member) return;
-    if (cluster->may_found && store_run_commit(server->store) > 0)
+    if (cluster->may_found && store_run_commit(server->engine->store) > 0)
         error_set(&error, ERR_CONFLICT,
                   "%s holds a database, but node %" PRIu64
                   " is in a cluster already; start this node on an empty directory to join it",
@@ -289,12 +289,12 @@ static void run_fetch(void *context) {
 static Status take_copy(Cluster *cluster, Error *error) {
     static const Error cause = {ERR_UNKNOWN_OUTCOME, "this node has taken a copy of the database"};
     Server *server = cluster->server;
-    Status status = store_replace(server->store, COPY_DIRECTORY, error);
+    Status status = store_replace(server->engine->store, COPY_DIRECTORY, error);
     if (status == ERR_CONFLICT) return STATUS_OK; /* a backup or a peer still reads the old one */
-    if (status || server_recover(server, &cause, error)) return error->status;
+    if (status || engine_recover(server->engine, &cause, error)) return error->status;
     cluster->has_copy = false;
     cluster->copies++;
-    log_line("took the copy, at commit %" PRIu64, store_run_commit(server->store));
+    log_line("took the copy, at commit %" PRIu64, store_run_commit(server->engine->store));
     server_hurry(server);
     if (cluster->is_member) return STATUS_OK;
     if (record(cluster, cluster->copy_is_founding ? WORD_FOUNDER : WORD_MEMBER, error)) return error->status;

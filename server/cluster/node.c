@@ -1,6 +1,7 @@
 #include "server/cluster/node.h"
 
 #include "server/auth/users.h"
+#include "server/live/watch.h"
 #include "server/log.h"
 #include "server/net/listener.h"
 
@@ -40,27 +41,27 @@ static bool runs_ahead(const Cluster *cluster) {
 }
 
 uint64_t node_logged_commit(const Cluster *cluster) {
-    return runs_ahead(cluster) ? cluster->floor : store_run_commit(cluster->server->store);
+    return runs_ahead(cluster) ? cluster->floor : store_run_commit(cluster->server->engine->store);
 }
 
-Standing node_standing(Cluster *cluster) {
-    if (!cluster->is_member) return STANDING_JOINING;
-    if (node_logged_commit(cluster) < cluster->floor) return STANDING_COPYING;
-    return runs_ahead(cluster) ? STANDING_LEADER : STANDING_FOLLOWER;
+NodeRole node_role(Cluster *cluster) {
+    if (!cluster->is_member) return NODE_JOINING;
+    if (node_logged_commit(cluster) < cluster->floor) return NODE_COPYING;
+    return runs_ahead(cluster) ? NODE_LEADER : NODE_FOLLOWER;
 }
 
-const char *standing_name(Standing standing) {
+const char *node_role_name(NodeRole role) {
     static const char *const names[] = {
-        [STANDING_JOINING] = "joining",
-        [STANDING_COPYING] = "copying",
-        [STANDING_FOLLOWER] = "follower",
-        [STANDING_LEADER] = "leader",
+        [NODE_JOINING] = "joining",
+        [NODE_COPYING] = "copying",
+        [NODE_FOLLOWER] = "follower",
+        [NODE_LEADER] = "leader",
     };
-    return names[standing];
+    return names[role];
 }
 
 Status node_refuse(const Cluster *cluster, Error *error) {
-    const char *leader = cluster->server->network.leader;
+    const char *leader = cluster->server->engine->replica.leader;
     if (leader)
         return error_set(error, ERR_NOT_LEADER, "node %" PRIu64 " is not the leader; ask %s",
                          cluster->self.id, leader);
@@ -69,8 +70,8 @@ Status node_refuse(const Cluster *cluster, Error *error) {
                      cluster->is_member ? "knows of no leader" : "has not yet joined its cluster");
 }
 
-bool cluster_admits(Request *request, RequestKind kind) {
-    Cluster *cluster = request->server->cluster;
+static bool admits(void *context, Request *request, RequestKind kind) {
+    const Cluster *cluster = context;
     switch (kind) {
     case REQUEST_PING:
     case REQUEST_CANCEL:
@@ -79,12 +80,13 @@ bool cluster_admits(Request *request, RequestKind kind) {
     case REQUEST_CLUSTER:
     case REQUEST_UNWATCH: return true;
     case REQUEST_AUTH:
-        if (cluster->is_member && users_exist(request->server)) return true;
+        if (cluster->is_member && users_exist(request->engine)) return true;
         break;
     case REQUEST_USER:
     case REQUEST_GC: break;
     default:
-        if (cluster->is_member && request->connection->accepts_stale && !request_rows[kind].writes)
+        if (cluster->is_member && request->session && request->session->accepts_stale &&
+            !request_rows[kind].writes)
             return true;
     }
     node_refuse(cluster, &request->error);
@@ -117,8 +119,8 @@ static bool start_afresh(Cluster *cluster, const char *why) {
     Error cause, error;
     error_set(&cause, ERR_UNKNOWN_OUTCOME, "%s", why);
     /* What a failed log loses puts the store below `floor`, and a copy makes up for it. */
-    if (store_sync_wait(server->store, &error)) log_line("the log failed: %s", error.message);
-    if (!server_recover(server, &cause, &error)) return true;
+    if (store_sync_wait(server->engine->store, &error)) log_line("the log failed: %s", error.message);
+    if (!engine_recover(server->engine, &cause, &error)) return true;
     node_fail(cluster, &error);
     return false;
 }
@@ -127,7 +129,8 @@ static bool start_afresh(Cluster *cluster, const char *why) {
 static void dismiss_watchers(Server *server) {
     FOR_EACH_LINK(link, &server->network.connections) {
         Connection *connection = OWNER_OF(link, Connection, link);
-        if (connection->watch_count > 0 && !connection->accepts_stale && connection->state == CONNECTION_OPEN)
+        if (session_has_watches(&connection->session) && !connection->session.accepts_stale &&
+            connection->state == CONNECTION_OPEN)
             connection_dismiss(connection, NULL);
     }
 }
@@ -136,18 +139,18 @@ static void step_down(Cluster *cluster, const char *why) {
     Server *server = cluster->server;
     bool ran_ahead = runs_ahead(cluster);
     cluster->phase = PHASE_FOLLOWING;
-    server->is_follower = true;
+    server->engine->replica.is_follower = true;
     if (ran_ahead) {
         log_line("no longer the leader: %s", why);
-        network_flush(&server->network, cluster->confirmed);
+        sessions_flush(server->engine, cluster->confirmed);
         start_afresh(cluster, why);
         dismiss_watchers(server);
     }
     byte_buffer_deinit(&cluster->batch);
     cluster->warning = WARNING_NONE;
     cluster->confirmed = cluster->submitted;
-    server->network.round = server->network.durable = cluster->confirmed;
-    server->network.round_is_awaited = false;
+    server->engine->outboxes.round = server->engine->outboxes.durable = cluster->confirmed;
+    server->engine->outboxes.round_is_awaited = false;
     server_hurry(server);
 }
 
@@ -155,19 +158,19 @@ static void lead(Cluster *cluster) {
     Server *server = cluster->server;
     /* The services begin as after a restart, from what is stored. */
     if (!start_afresh(cluster, "this node has become the leader")) return;
-    if (store_run_commit(server->store) < cluster->floor) return;
-    cluster->floor = store_run_commit(server->store);
+    if (store_run_commit(server->engine->store) < cluster->floor) return;
+    cluster->floor = store_run_commit(server->engine->store);
     cluster->phase = PHASE_LEADING;
-    server->is_follower = false;
-    server->network.durable = cluster->confirmed;
-    server->network.round = cluster->submitted + 1;
+    server->engine->replica.is_follower = false;
+    server->engine->outboxes.durable = cluster->confirmed;
+    server->engine->outboxes.round = cluster->submitted + 1;
     log_line("the leader, in term %llu, at commit %" PRIu64, cluster->term, cluster->floor);
-    server->tick_is_due = true;
+    engine_tick(server->engine);
     if (cluster->floor > 0) return;
     /* A reply that shows commit 0 waits for no round, so there must be a commit. This one changes nothing. */
     Error error;
-    if (store_system_put(server->store, bytes_of(CLUSTER_DIRECTORY), bytes_of(""), &error) ||
-        store_commit(server->store, server->vm->next_oid, &error))
+    if (store_system_put(server->engine->store, bytes_of(CLUSTER_DIRECTORY), bytes_of(""), &error) ||
+        engine_commit(server->engine, &error))
         step_down(cluster, error.message);
 }
 
@@ -175,7 +178,7 @@ void node_yield(Cluster *cluster, uint64_t successor) {
     cluster->successor = successor;
     cluster->phase = PHASE_YIELDING;
     cluster->yield_by_ms = uv_now(&cluster->server->loop) + YIELD_MS;
-    cluster->server->is_follower = true;
+    cluster->server->engine->replica.is_follower = true;
 }
 
 /* libraft would tell a successor to take over before it has caught up, and so in vain. */
@@ -188,8 +191,9 @@ static bool successor_is_level(Cluster *cluster) {
 static bool has_yielded(Cluster *cluster) {
     const Server *server = cluster->server;
     return uv_now(&server->loop) >= cluster->yield_by_ms ||
-           (!server->is_paused && cluster->confirmed == cluster->submitted && cluster->batch.size == 0 &&
-            !server->network.round_is_awaited && successor_is_level(cluster));
+           (!server->engine->current && cluster->confirmed == cluster->submitted &&
+            cluster->batch.size == 0 && !server->engine->outboxes.round_is_awaited &&
+            successor_is_level(cluster));
 }
 
 static void on_passed_on(struct raft_transfer *request) {
@@ -213,7 +217,7 @@ static void take_office(Cluster *cluster) {
             server_wake_in(server, RETRY_MS);
     }
     if (cluster->phase != PHASE_ELECTED || cluster->confirmed < cluster->submitted) return;
-    if (node_standing(cluster) == STANDING_COPYING || uv_now(&server->loop) < cluster->retry_ms)
+    if (node_role(cluster) == NODE_COPYING || uv_now(&server->loop) < cluster->retry_ms)
         pass_on(cluster);
     else if (!node_has_unapplied(cluster) && !cluster->is_transferring)
         lead(cluster);
@@ -222,9 +226,10 @@ static void take_office(Cluster *cluster) {
 static void note_leader(Cluster *cluster) {
     raft_id id = 0;
     const char *address;
-    if (cluster->is_member && cluster->server->is_follower) raft_leader(&cluster->raft, &id, &address);
+    if (cluster->is_member && cluster->server->engine->replica.is_follower)
+        raft_leader(&cluster->raft, &id, &address);
     const Acquaintance *leader = id && id != cluster->self.id ? peers_find(cluster, id) : NULL;
-    cluster->server->network.leader = leader ? leader->greeting.client_address : NULL;
+    cluster->server->engine->replica.leader = leader ? leader->greeting.client_address : NULL;
 }
 
 /* ---- Applying ---- */
@@ -248,11 +253,11 @@ static Status apply_next(Cluster *cluster, Error *error) {
     }
     if (commit.number - 1 > cluster->floor) cluster->floor = commit.number - 1;
     if (node_logged_commit(cluster) < cluster->floor) return STATUS_OK;
-    bool is_news = commit.number > store_run_commit(server->store);
-    if (store_apply(server->store, commit.record, error)) return error->status;
+    bool is_news = commit.number > store_run_commit(server->engine->store);
+    if (store_apply(server->engine->store, commit.record, error)) return error->status;
     if (commit.number > cluster->floor) cluster->floor = commit.number;
     cluster->agreed_start += commit.record.size;
-    return is_news && changes_users(&commit) ? users_reload(server, error) : STATUS_OK;
+    return is_news && changes_users(&commit) ? users_reload(server->engine, error) : STATUS_OK;
 }
 
 static void drop_applied(Cluster *cluster) {
@@ -269,8 +274,7 @@ static void apply_agreed(Cluster *cluster, uint64_t until_ns) {
     Server *server = cluster->server;
     if (uv_now(&server->loop) < cluster->retry_ms) return;
     Error error;
-    for (unsigned count = 1; node_has_unapplied(cluster) && node_standing(cluster) >= STANDING_FOLLOWER;
-         count++) {
+    for (unsigned count = 1; node_has_unapplied(cluster) && node_role(cluster) >= NODE_FOLLOWER; count++) {
         if (apply_next(cluster, &error)) {
             node_complain(cluster, &error);
             cluster->retry_ms = uv_now(&server->loop) + STORE_RETRY_MS;
@@ -294,9 +298,9 @@ bool cluster_begin_turn(Server *server) {
     consensus_review_patience(cluster);
     if (cluster->phase != PHASE_FOLLOWING && !keeps_its_term(cluster))
         step_down(cluster, "this node lost its majority, or another was elected");
-    if (!server->is_paused && !server->is_stopping) {
-        apply_agreed(cluster, server->now_ns + APPLY_SLICES * SLICE_NS);
-        if (node_standing(cluster) < STANDING_FOLLOWER || cluster->has_copy) joining_advance(cluster);
+    if (!server->engine->current && !server->is_stopping) {
+        apply_agreed(cluster, uv_hrtime() + APPLY_SLICES * SLICE_NS);
+        if (node_role(cluster) < NODE_FOLLOWER || cluster->has_copy) joining_advance(cluster);
     }
     if (server->is_stopping) return false;
     if (cluster->phase == PHASE_YIELDING && has_yielded(cluster)) step_down(cluster, "it is handing over");
@@ -304,13 +308,12 @@ bool cluster_begin_turn(Server *server) {
     admin_advance(cluster);
     take_office(cluster);
     note_leader(cluster);
-    server->now_ns = uv_hrtime();
     return !server->is_stopping && cluster->batch.size < BATCH_BYTES;
 }
 
 static void submit_round(Cluster *cluster) {
-    Network *network = &cluster->server->network;
-    if (!runs_ahead(cluster) || (cluster->batch.size == 0 && !network->round_is_awaited) ||
+    Outboxes *outboxes = &cluster->server->engine->outboxes;
+    if (!runs_ahead(cluster) || (cluster->batch.size == 0 && !outboxes->round_is_awaited) ||
         cluster->submitted - cluster->confirmed >= ROUNDS_IN_FLIGHT)
         return;
     bool may_submit = keeps_its_term(cluster) && consensus_warn(cluster);
@@ -319,8 +322,8 @@ static void submit_round(Cluster *cluster) {
         step_down(cluster, "its commits cannot be replicated");
         return;
     }
-    network->round = cluster->submitted + 1;
-    network->round_is_awaited = false;
+    outboxes->round = cluster->submitted + 1;
+    outboxes->round_is_awaited = false;
     if (cluster->batch.capacity > KEPT_BYTES) byte_buffer_deinit(&cluster->batch);
     byte_buffer_clear(&cluster->batch);
 }
@@ -329,13 +332,13 @@ static void sync_store(Cluster *cluster) {
     Server *server = cluster->server;
     uint64_t now_ms = uv_now(&server->loop);
     Error error = {ERR_UNKNOWN_OUTCOME, "a write to its log failed"};
-    bool is_unsynced = store_durable_commit(server->store) < node_logged_commit(cluster);
+    bool is_unsynced = store_durable_commit(server->engine->store) < node_logged_commit(cluster);
     if (is_unsynced && now_ms >= cluster->synced_ms + LOCAL_SYNC_MS) {
         cluster->synced_ms = now_ms;
-        if (store_sync(server->store, &error)) node_complain(cluster, &error);
+        if (store_sync(server->engine->store, &error)) node_complain(cluster, &error);
     }
     if (is_unsynced) server_wake_in(server, LOCAL_SYNC_MS);
-    if (!store_is_broken(server->store)) return;
+    if (!store_is_broken(server->engine->store)) return;
     if (runs_ahead(cluster))
         step_down(cluster, error.message);
     else
@@ -346,7 +349,7 @@ void cluster_end_turn(Server *server) {
     Cluster *cluster = server->cluster;
     if (server->is_stopping) return;
     submit_round(cluster);
-    network_flush(&server->network, cluster->confirmed);
+    sessions_flush(server->engine, cluster->confirmed);
     if (!server->is_stopping) sync_store(cluster);
 }
 
@@ -376,9 +379,10 @@ Status cluster_open(Server *server, Error *error) {
     cluster->listener.fd = -1;
     link_init(&cluster->inquiries);
     server->cluster = cluster;
-    server->is_follower = true;
-    server->network.round = server->network.durable = cluster->submitted = cluster->confirmed = 1;
-    store_set_proposer(server->store, propose, cluster);
+    server->engine->replica = (Replica){.is_follower = true, .admits = admits, .context = cluster};
+    server->engine->outboxes.round = server->engine->outboxes.durable = cluster->submitted =
+        cluster->confirmed = 1;
+    store_set_proposer(server->engine->store, propose, cluster);
     if (joining_read_roster(cluster, error) || line_tls_new(&server->options, &cluster->tls, error))
         return error->status;
     for (size_t i = 0; i < cluster->listed.count; i++)
@@ -390,7 +394,7 @@ Status cluster_open(Server *server, Error *error) {
 
 Status cluster_leave(Server *server, Error *error) {
     Cluster *cluster = server->cluster;
-    if (!server->is_paused && (cluster->phase == PHASE_FOLLOWING || keeps_its_term(cluster)))
+    if (!server->engine->current && (cluster->phase == PHASE_FOLLOWING || keeps_its_term(cluster)))
         apply_agreed(cluster, UINT64_MAX);
     step_down(cluster, "it is stopping");
     *error = server->failure;
@@ -407,19 +411,18 @@ void cluster_close(Server *server) {
     crew_close_socket(&cluster->crew, &cluster->listener);
     consensus_stop(cluster);
     admin_stop(cluster);
-    store_set_proposer(server->store, NULL, NULL);
+    store_set_proposer(server->engine->store, NULL, NULL);
     SSL_CTX_free(cluster->tls);
     byte_buffer_deinit(&cluster->batch);
     byte_buffer_deinit(&cluster->agreed);
-    server->network.leader = NULL;
+    server->engine->replica = (Replica){0};
     server->cluster = NULL;
     uv_close((uv_handle_t *)&cluster->crew.wake, free_cluster);
 }
 
-void cluster_add_stats(Request *request, OpenContainer *map) {
-    Cluster *cluster = request->server->cluster;
+void cluster_add_stats(Cluster *cluster, Request *request, OpenContainer *map) {
     msgpack_pack_uint64(result_field(request, map, "node"), cluster->self.id);
-    wire_pack_text(result_field(request, map, "role"), standing_name(node_standing(cluster)));
+    wire_pack_text(result_field(request, map, "role"), node_role_name(node_role(cluster)));
     msgpack_pack_uint64(result_field(request, map, "term"),
                         cluster->is_member ? raft_current_term(&cluster->raft) : 0);
     msgpack_pack_uint64(result_field(request, map, "rounds"), cluster->submitted - 1);

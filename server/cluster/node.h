@@ -20,6 +20,8 @@
 
 #include "server/cluster/cluster.h"
 #include "server/cluster/line.h"
+#include "server/engine/params.h"
+#include "server/engine/reply.h"
 #include "store/snapshot.h"
 
 #include <raft.h>
@@ -44,11 +46,11 @@ typedef struct {
 
 /* The numbers of these two go between nodes. */
 typedef enum { PURPOSE_STATUS = 1, PURPOSE_RAFT, PURPOSE_COPY } Purpose;
-typedef enum { STANDING_JOINING = 1, STANDING_COPYING, STANDING_FOLLOWER, STANDING_LEADER } Standing;
+typedef enum { NODE_JOINING = 1, NODE_COPYING, NODE_FOLLOWER, NODE_LEADER } NodeRole;
 
 /* What each end of a connection first says of itself. */
 typedef struct {
-    uint64_t purpose, standing;
+    uint64_t purpose, role;
     uint64_t commit;     /* the last in its store's log */
     uint64_t last_index; /* of libraft's log */
     uint64_t founders;   /* a hash of its --cluster until there has been a leader; then 0 */
@@ -140,10 +142,10 @@ void node_complain(Cluster *cluster, const Error *error);
  * is 0, has them all. */
 void node_yield(Cluster *cluster, uint64_t successor);
 
-Standing node_standing(Cluster *cluster);
+NodeRole node_role(Cluster *cluster);
 uint64_t node_logged_commit(const Cluster *cluster);
 Status node_refuse(const Cluster *cluster, Error *error); /* with ERR_NOT_LEADER */
-const char *standing_name(Standing standing);
+const char *node_role_name(NodeRole role);
 
 static inline bool node_has_unapplied(const Cluster *cluster) {
     return cluster->agreed_start < cluster->agreed.size;

@@ -1,7 +1,7 @@
 /* Each connection between nodes opens with a greeting from the caller and one in answer. Numbers are
  * little-endian, and texts are padded with zeros.
  *
- *     "SlotDBp1" | purpose u64 | standing u64 | commit u64 | last index u64 | founders u64 | node u64 |
+ *     "SlotDBp1" | purpose u64 | role u64 | commit u64 | last index u64 | founders u64 | node u64 |
  *     identity, 16 bytes | peer address, 256 bytes | client address, 256 bytes */
 #include "server/cluster/node.h"
 #include "store/buffer.h"
@@ -15,7 +15,7 @@ enum { ACCEPT_RETRY_MS = 100 };
 
 typedef struct {
     char magic[8];
-    char purpose[8], standing[8], commit[8], last_index[8], founders[8], node[8];
+    char purpose[8], role[8], commit[8], last_index[8], founders[8], node[8];
     char identity[STORE_IDENTITY_SIZE];
     char address[ADDRESS_SIZE], client_address[ADDRESS_SIZE];
 } PackedGreeting;
@@ -23,7 +23,7 @@ typedef struct {
 static Status send_greeting(Line *line, const Greeting *greeting, Error *error) {
     PackedGreeting packed = {.magic = MAGIC};
     save_le64(packed.purpose, greeting->purpose);
-    save_le64(packed.standing, greeting->standing);
+    save_le64(packed.role, greeting->role);
     save_le64(packed.commit, greeting->commit);
     save_le64(packed.last_index, greeting->last_index);
     save_le64(packed.founders, greeting->founders);
@@ -44,7 +44,7 @@ static Status read_greeting(Line *line, Greeting *greeting, Error *error) {
     if (line_read(line, (char *)&packed + sizeof packed.magic, sizeof packed - sizeof packed.magic, error))
         return error->status;
     *greeting = (Greeting){.purpose = load_le64(packed.purpose),
-                           .standing = load_le64(packed.standing),
+                           .role = load_le64(packed.role),
                            .commit = load_le64(packed.commit),
                            .last_index = load_le64(packed.last_index),
                            .founders = load_le64(packed.founders),
@@ -52,8 +52,7 @@ static Status read_greeting(Line *line, Greeting *greeting, Error *error) {
     memcpy(greeting->identity, packed.identity, sizeof packed.identity);
     memcpy(greeting->member.address, packed.address, ADDRESS_SIZE - 1);
     memcpy(greeting->client_address, packed.client_address, ADDRESS_SIZE - 1);
-    if (greeting->standing >= STANDING_JOINING && greeting->standing <= STANDING_LEADER &&
-        greeting->member.id)
+    if (greeting->role >= NODE_JOINING && greeting->role <= NODE_LEADER && greeting->member.id)
         return STATUS_OK;
     return error_set(error, ERR_BAD_REQUEST, "%s sent a malformed greeting", line->peer);
 }
@@ -61,12 +60,12 @@ static Status read_greeting(Line *line, Greeting *greeting, Error *error) {
 void peers_describe_self(Cluster *cluster, Greeting *greeting) {
     struct raft *raft = &cluster->raft;
     bool has_had_leader = cluster->is_member && (raft_current_term(raft) != 1 || raft_last_index(raft) != 1);
-    *greeting = (Greeting){.standing = node_standing(cluster),
+    *greeting = (Greeting){.role = node_role(cluster),
                            .commit = node_logged_commit(cluster),
                            .last_index = cluster->is_member ? raft_last_index(raft) : 0,
                            .founders = has_had_leader ? 0 : joining_roster_hash(cluster),
                            .member = cluster->self};
-    memcpy(greeting->identity, store_stats(cluster->server->store).identity, STORE_IDENTITY_SIZE);
+    memcpy(greeting->identity, store_stats(cluster->server->engine->store).identity, STORE_IDENTITY_SIZE);
     memcpy(greeting->client_address, cluster->client_address, ADDRESS_SIZE);
 }
 
@@ -93,7 +92,7 @@ typedef struct {
 } Meeting;
 
 static Status check_same_cluster(const Greeting *own, const Greeting *other, Error *error) {
-    if (own->standing == STANDING_JOINING || other->standing == STANDING_JOINING ||
+    if (own->role == NODE_JOINING || other->role == NODE_JOINING ||
         memcmp(own->identity, other->identity, STORE_IDENTITY_SIZE) == 0)
         return STATUS_OK;
     return error_set(error, ERR_CONFLICT, "%s holds the database of another cluster", other->member.address);
@@ -154,7 +153,7 @@ static Status serve(Cluster *cluster, Line *line, Error *error) {
     crew_call(&cluster->crew, meet, &meeting);
     if (send_greeting(line, &meeting.own, error) || check_same_cluster(&meeting.own, &caller, error))
         return error->status;
-    if (meeting.own.standing == STANDING_JOINING) return STATUS_OK;
+    if (meeting.own.role == NODE_JOINING) return STATUS_OK;
     if (caller.purpose == PURPOSE_RAFT) transport_accept(cluster, line, &caller.member);
     return caller.purpose == PURPOSE_COPY ? copy_send(cluster, line, error) : STATUS_OK;
 }

@@ -1,6 +1,5 @@
 /* What every build knows of clusters, with or without libraft. */
 #include "server/cluster/cluster.h"
-#include "server/engine/service.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -22,26 +21,39 @@ Status cluster_check_data(const Options *options, Error *error) {
                      options->data, options->data);
 }
 
-Progress handle_stale(Request *request) {
-    request->connection->accepts_stale = request->params.ptr[0].via.boolean;
-    request->shows_commit = 0;
+typedef struct {
+    const Server *server;
+} ClusterRequests;
+
+static struct Cluster *cluster_of(const void *state) {
+    return ((const ClusterRequests *)state)->server->cluster;
+}
+
+static Progress handle_stale(Request *request) {
+    request->session->accepts_stale = request->params.ptr[0].via.boolean;
+    request->run.shows_commit = 0;
     msgpack_pack_nil(&request->packer);
     return PROGRESS_DONE;
 }
 
-Progress handle_cluster(Request *request) {
-    request->shows_commit = 0;
-    if (request->server->cluster) return cluster_handle(request);
+static Progress handle_cluster(Request *request) {
+    request->run.shows_commit = 0;
+    if (cluster_of(request->service)) return cluster_handle(cluster_of(request->service), request);
     return request_fail(request, ERR_BAD_REQUEST,
                         "this server is not in a cluster; it was started without --node and --cluster");
 }
 
-static void add_stats(Request *request, OpenContainer *map) {
-    if (request->server->cluster) cluster_add_stats(request, map);
+static void add_stats(Request *request, void *state, OpenContainer *map) {
+    if (cluster_of(state)) cluster_add_stats(cluster_of(state), request, map);
 }
 
-static void on_close(Server *server, Connection *connection) {
-    if (server->cluster) cluster_forget_connection(server, connection);
+static Status start(Engine *engine, void *state, void *server, Error *error) {
+    ((ClusterRequests *)state)->server = server;
+    return STATUS_OK;
 }
 
-const Service cluster_service = {.stats = add_stats, .on_close = on_close};
+const Service cluster_service = {.routes = ROUTES({.kind = REQUEST_STALE, .run = handle_stale},
+                                                  {.kind = REQUEST_CLUSTER, .run = handle_cluster}),
+                                 .state_size = sizeof(ClusterRequests),
+                                 .start = start,
+                                 .stats = add_stats};

@@ -73,7 +73,7 @@ static void dial(void *context) {
     Error error;
     Status status = peers_dial(cluster, &stream->peer, PURPOSE_RAFT, &line, &answer, &error);
     if (status) peers_complain(cluster, &error);
-    if (status || answer.standing == STANDING_JOINING)
+    if (status || answer.role == NODE_JOINING)
         crew_call(&cluster->crew, hand_over, stream);
     else
         serve(stream, &line);

@@ -1,6 +1,8 @@
 #include "server/engine/keys.h"
 
-#include "server/server.h"
+#include "server/engine/engine.h"
+#include "server/engine/garbage/garbage.h"
+#include "server/engine/params.h"
 #include "store/buffer.h"
 
 #include <xxhash.h>
@@ -20,7 +22,8 @@ typedef struct {
     char data[STORE_SYSTEM_KEY_MAX];
 } KeyName;
 
-typedef struct Keys {
+typedef struct {
+    Store *store;
     ByteBuffer value;
     KeyName name;
     /* Expired keys are found by going round all of them, a batch at a time, which spares each write an index.
@@ -31,10 +34,20 @@ typedef struct Keys {
     uint64_t now;
 } Keys;
 
+extern const Service keys_service;
+
+static Keys *keys_of(const Request *request) {
+    return engine_service(request->engine, &keys_service);
+}
+
+static uint64_t now_seconds(const Engine *engine) {
+    return (uint64_t)(environment_wall_ns(engine_environment(engine)) / NS_PER_SECOND);
+}
+
 static Bytes name_of(const Request *request, KeyName *name) {
-    size_t size = (size_t)snprintf(name->data, sizeof name->data, KEYS_PREFIX "%s/", request->user_name);
-    memcpy(name->data + size, request->key.data, request->key.size);
-    return (Bytes){name->data, size + request->key.size};
+    size_t size = (size_t)snprintf(name->data, sizeof name->data, KEYS_PREFIX "%s/", request->login.user);
+    memcpy(name->data + size, request->txn.key.data, request->txn.key.size);
+    return (Bytes){name->data, size + request->txn.key.size};
 }
 
 static uint64_t hash_number(uint64_t number, uint64_t seed) {
@@ -78,24 +91,24 @@ static bool has_expired(Bytes value, uint64_t now) {
 
 KeyState keys_recall(Request *request, Oid *task) {
     Error *error = &request->error;
-    if (request->key.size == 0 || request->key.size > KEY_MAX_BYTES) {
-        error_set(error, request->key.size ? ERR_LIMIT : ERR_BAD_REQUEST, "a key must have 1 to %d bytes",
+    if (request->txn.key.size == 0 || request->txn.key.size > KEY_MAX_BYTES) {
+        error_set(error, request->txn.key.size ? ERR_LIMIT : ERR_BAD_REQUEST, "a key must have 1 to %d bytes",
                   KEY_MAX_BYTES);
         return KEY_REFUSED;
     }
     KeyName name;
     Bytes value;
-    Status status = store_system_get(request->server->store, name_of(request, &name), &value, error);
-    if (status == ERR_NOT_FOUND || (!status && has_expired(value, (uint64_t)time(NULL)))) {
+    Status status = store_system_get(request->engine->store, name_of(request, &name), &value, error);
+    if (status == ERR_NOT_FOUND || (!status && has_expired(value, now_seconds(request->engine)))) {
         error->status = STATUS_OK;
         return KEY_UNUSED;
     }
     if (status) return KEY_REFUSED;
     if (value.size <= RESULT_AT)
-        error_set(error, ERR_STORAGE, "the record of the key '%.*s' is damaged", SHOWN(request->key));
+        error_set(error, ERR_STORAGE, "the record of the key '%.*s' is damaged", SHOWN(request->txn.key));
     else if (load_be64(value.data + FINGERPRINT_AT) != fingerprint(&request->params.ptr[0]))
         error_set(error, ERR_BAD_REQUEST, "the key '%.*s' was used with other ops; give each request its own",
-                  SHOWN(request->key));
+                  SHOWN(request->txn.key));
     if (error->status) return KEY_REFUSED;
     Bytes result = {value.data + RESULT_AT, value.size - RESULT_AT};
     if (result.size == REFERENCE_BYTES && (uint8_t)result.data[0] == FIXEXT_8) {
@@ -103,18 +116,17 @@ KeyState keys_recall(Request *request, Oid *task) {
         return KEY_SUSPENDED;
     }
     byte_buffer_append(&request->result, result.data, result.size);
-    for (Oid oid; garbage_next_root(&result, &oid);)
-        garbage_touch(database_garbage(request->server->database), oid);
+    for (Oid oid; garbage_next_root(&result, &oid);) garbage_touch(request->engine->garbage, oid);
     return KEY_ANSWERED;
 }
 
-static uint64_t expiry_from_now(const Server *server) {
-    return (uint64_t)time(NULL) + server->options.key_retention_seconds;
+static uint64_t expiry_from_now(const Engine *engine) {
+    return now_seconds(engine) + engine->options.key_retention_seconds;
 }
 
 static Status put_entry(Request *request, Bytes name, uint64_t expiry, uint64_t ops, Bytes result) {
-    Server *server = request->server;
-    ByteBuffer *value = &server->keys->value;
+    Keys *keys = keys_of(request);
+    ByteBuffer *value = &keys->value;
     byte_buffer_clear(value);
     msgpack_packer packer = byte_buffer_packer(value);
     msgpack_pack_array(&packer, 3);
@@ -122,17 +134,16 @@ static Status put_entry(Request *request, Bytes name, uint64_t expiry, uint64_t 
     msgpack_pack_fix_uint64(&packer, ops);
     byte_buffer_append(value, result.data, result.size);
     if (value->failed) return error_set(&request->error, ERR_LIMIT, "the server is out of memory");
-    return store_system_put(server->store, name, byte_buffer_bytes(value), &request->error);
+    return store_system_put(keys->store, name, byte_buffer_bytes(value), &request->error);
 }
 
 Status keys_record(Request *request) {
-    return put_entry(request, name_of(request, &request->server->keys->name),
-                     expiry_from_now(request->server), fingerprint(&request->params.ptr[0]),
-                     byte_buffer_bytes(&request->result));
+    return put_entry(request, name_of(request, &keys_of(request)->name), expiry_from_now(request->engine),
+                     fingerprint(&request->params.ptr[0]), byte_buffer_bytes(&request->result));
 }
 
 Bytes keys_record_task(Request *request, Oid task) {
-    Bytes name = name_of(request, &request->server->keys->name);
+    Bytes name = name_of(request, &keys_of(request)->name);
     byte_buffer_clear(&request->result);
     wire_pack_reference(&request->packer, task);
     put_entry(request, name, UINT64_MAX, fingerprint(&request->params.ptr[0]),
@@ -144,59 +155,62 @@ Status keys_conclude_task(Request *request, Bytes name, bool succeeded) {
     Bytes old;
     Error error;
     /* A task that came by a dump has no entry here. */
-    if (store_system_get(request->server->store, name, &old, &error) || old.size <= RESULT_AT)
+    if (store_system_get(request->engine->store, name, &old, &error) || old.size <= RESULT_AT)
         return STATUS_OK;
     Bytes result =
         succeeded ? byte_buffer_bytes(&request->result) : (Bytes){old.data + RESULT_AT, old.size - RESULT_AT};
-    return put_entry(request, name, expiry_from_now(request->server), load_be64(old.data + FINGERPRINT_AT),
+    return put_entry(request, name, expiry_from_now(request->engine), load_be64(old.data + FINGERPRINT_AT),
                      result);
 }
 
 static bool purge_one(void *context, Bytes name, Bytes value) {
-    Server *server = context;
-    Keys *keys = server->keys;
+    Keys *keys = context;
     Error error;
     memcpy(keys->purged_to, name.data, name.size);
     keys->purged_to_size = name.size;
-    if (has_expired(value, keys->now) && !store_system_put(server->store, name, (Bytes){"", 0}, &error))
+    if (has_expired(value, keys->now) && !store_system_put(keys->store, name, (Bytes){"", 0}, &error))
         keys->expired++;
     return ++keys->seen < PURGE_BATCH;
 }
 
-static bool purge(Server *server) {
-    Keys *keys = server->keys;
+static bool purge(Engine *engine, void *state) {
+    Keys *keys = state;
     if (!keys->purge_is_due) return false;
     keys->seen = keys->expired = 0;
-    keys->now = (uint64_t)time(NULL);
+    keys->now = now_seconds(engine);
     KeyName after;
     memcpy(after.data, keys->purged_to, keys->purged_to_size);
     Error error;
-    Status status = store_system_scan(server->store, bytes_of(KEYS_PREFIX),
-                                      (Bytes){after.data, keys->purged_to_size}, purge_one, server, &error);
+    Status status = store_system_scan(keys->store, bytes_of(KEYS_PREFIX),
+                                      (Bytes){after.data, keys->purged_to_size}, purge_one, keys, &error);
     /* What cannot be removed now is met again in the next round. */
     if (status)
-        store_abort(server->store);
+        engine_rollback(engine);
     else if (keys->expired > 0)
-        status = store_commit(server->store, server->vm->next_oid, &error);
+        status = engine_commit(engine, &error);
     if (keys->seen < PURGE_BATCH) keys->purged_to_size = 0;
     keys->purge_is_due = !status && keys->expired > PURGE_BATCH / PURGE_HURRY_FRACTION;
     return keys->purge_is_due;
 }
 
-static void tick(Server *server) {
-    server->keys->purge_is_due = true;
-    byte_buffer_deinit(&server->keys->value);
+static void tick(Engine *engine, void *state) {
+    Keys *keys = state;
+    keys->purge_is_due = true;
+    byte_buffer_deinit(&keys->value);
 }
 
-static Status start(Server *server, Error *error) {
-    server->keys = calloc(1, sizeof *server->keys);
-    return server->keys ? STATUS_OK : error_set(error, ERR_LIMIT, "out of memory");
+static Status start(Engine *engine, void *state, void *context, Error *error) {
+    ((Keys *)state)->store = engine->store;
+    return STATUS_OK;
 }
 
-static void stop(Server *server) {
-    if (server->keys) byte_buffer_deinit(&server->keys->value);
-    free(server->keys);
+static void stop(Engine *engine, void *state) {
+    byte_buffer_deinit(&((Keys *)state)->value);
 }
 
-const Service keys_service = {
-    .start = start, .stop = stop, .work = purge, .tick = tick, .needs_leader = true};
+const Service keys_service = {.state_size = sizeof(Keys),
+                              .start = start,
+                              .stop = stop,
+                              .work = purge,
+                              .tick = tick,
+                              .needs_leader = true};

@@ -20,7 +20,7 @@ typedef enum {
     KEY_REFUSED,   /* see `request->error` */
 } KeyState;
 
-/* Looks up `request->key` of a `txn`. */
+/* Looks up `request->txn.key` of a `txn`. */
 KeyState keys_recall(Request *request, Oid *task);
 
 /* Adds the key and the request's result to the coming commit. Fails into `request->error`. */

@@ -4,37 +4,25 @@
 #include "core/record/references.h"
 #include "core/types/map.h"
 #include "core/types/tree/key.h"
-#include "core/types/tree/prefetch.h"
 #include "protocol/wire.h"
 
 #include <endian.h>
 #include <xxhash.h>
 
 enum {
-    MOST_WANTED = 16, /* more would push the first out of the nearest caches before they are used */
     MOST_TOKENS = 1024,
-    MOST_CONNECTIONS = 32,
     FIXSTR = 0xa0,
     STR_8 = 0xd9,
     FIXEXT_8 = 0xd7,
     ARRAY_OF_4 = 0x94,
-    LONGEST_KEY = 64,
 };
-
-typedef struct {
-    Lookahead *lookahead;
-    const Vm *vm;
-    size_t tokens, count;
-    Prefetch wanted[MOST_WANTED];
-    char encoded[MOST_WANTED][1 + LONGEST_KEY];
-} Batch;
 
 void lookahead_learn(Lookahead *lookahead, const msgpack_object *cue, Oid map) {
     bool is_text = cue->type == MSGPACK_OBJECT_STR;
     if (!is_text && cue->type != MSGPACK_OBJECT_EXT) return;
     Bytes word =
         is_text ? (Bytes){cue->via.str.ptr, cue->via.str.size} : (Bytes){cue->via.ext.ptr, cue->via.ext.size};
-    if (word.size > LONGEST_KEY) return;
+    if (word.size > LOOKAHEAD_LONGEST_KEY) return;
     uint64_t hash = XXH3_64bits(word.data, word.size);
     lookahead->cues[hash % LOOKAHEAD_WORDS].hash = hash;
     lookahead->cues[hash % LOOKAHEAD_WORDS].map = map;
@@ -53,11 +41,11 @@ static bool is_news(Lookahead *lookahead, Bytes word, Oid *map) {
     return true;
 }
 
-static void want_key(Batch *batch, Oid oid, Bytes key) {
+static void want_key(LookaheadBatch *batch, Oid oid, Bytes key) {
     Entity *map = resident_peek(batch->vm->tables, oid);
     if (!map || map->cell.tag != TAG_MAP) return;
     if (map_is_sorted((Map *)map)) {
-        /* Without its end this is not the key, but the entry that follows it is the one sought. */
+        /* The key's terminator is left off: a search for this prefix passes through the same nodes. */
         char *encoded = batch->encoded[batch->count];
         encoded[0] = KEY_TEXT;
         memcpy(encoded + 1, key.data, key.size);
@@ -66,11 +54,11 @@ static void want_key(Batch *batch, Oid oid, Bytes key) {
     batch->wanted[batch->count++] = (Prefetch){.oid = oid, .key = key};
 }
 
-static void see_token(Batch *batch, const char *token, size_t size, Oid *map) {
+static void see_token(LookaheadBatch *batch, const char *token, size_t size, Oid *map) {
     uint8_t head = (uint8_t)token[0];
     size_t header = head >> 5 == FIXSTR >> 5 ? 1 : head == STR_8 || head == FIXEXT_8 ? 2 : size;
     Bytes word = {token + header, size - header};
-    if (word.size == 0 || word.size > LONGEST_KEY) return;
+    if (word.size == 0 || word.size > LOOKAHEAD_LONGEST_KEY) return;
     bool is_key = is_news(batch->lookahead, word, map);
     if (head == FIXEXT_8 && token[1] == WIRE_EXT_REFERENCE) {
         Oid oid;
@@ -81,41 +69,38 @@ static void see_token(Batch *batch, const char *token, size_t size, Oid *map) {
     }
 }
 
-static bool has_room(const Batch *batch) {
-    return batch->count < MOST_WANTED && batch->tokens < MOST_TOKENS;
+void lookahead_begin(LookaheadBatch *batch, Lookahead *lookahead, const Vm *vm) {
+    batch->lookahead = lookahead;
+    batch->vm = vm;
+    batch->tokens = batch->count = 0;
 }
 
-static void look_at(Batch *batch, Connection *connection) {
-    if (connection->role == ROLE_NONE || connection->state > CONNECTION_ENDING) return;
-    size_t at = connection->start + connection->foreseen, end = connection->input.size;
-    const char *input = connection->input.data;
-    for (size_t size; at < end && has_room(batch); at += size, batch->tokens++) {
+bool lookahead_has_room(const LookaheadBatch *batch) {
+    return batch->count < LOOKAHEAD_LOOKUPS && batch->tokens < MOST_TOKENS;
+}
+
+size_t lookahead_add(LookaheadBatch *batch, Bytes queued, Oid *map) {
+    const char *input = queued.data;
+    size_t at = 0, end = queued.size;
+    for (size_t size; at < end && lookahead_has_room(batch); at += size, batch->tokens++) {
         size = record_token_size((const uint8_t *)input + at, end - at);
         if (size > end - at) break;
         bool starts_request =
             (uint8_t)input[at] == ARRAY_OF_4 && at + 1 < end && input[at + 1] == WIRE_REQUEST;
-        if (starts_request) connection->foreseen_map = 0;
-        see_token(batch, input + at, size, &connection->foreseen_map);
+        if (starts_request) *map = 0;
+        see_token(batch, input + at, size, map);
     }
-    connection->foreseen = at - connection->start;
+    return at;
 }
 
-void lookahead_run(Lookahead *lookahead, const Vm *vm, const Store *store, Connection *first) {
-    Batch batch;
-    batch.lookahead = lookahead;
-    batch.vm = vm;
-    batch.tokens = batch.count = 0;
-    look_at(&batch, first);
-    Link *runnable = &first->network->runnable, *link = runnable->next;
-    for (size_t i = 0; i < MOST_CONNECTIONS && link != runnable && has_room(&batch); i++, link = link->next)
-        look_at(&batch, OWNER_OF(link, Connection, run_link));
-    /* A lone lookup would only wait here instead of there. */
-    if (batch.count < 2) return;
-    prefetch_together(vm, batch.wanted, batch.count);
+void lookahead_fetch(LookaheadBatch *batch, const Store *store) {
+    /* A lone lookup has nothing to overlap with. */
+    if (batch->count < 2) return;
+    prefetch_together(batch->vm, batch->wanted, batch->count);
     /* If the last batch wrote, this one probably will. */
-    if (lookahead->commit == store_run_commit(store)) return;
-    lookahead->commit = store_run_commit(store);
-    Oid reached[MOST_WANTED];
-    for (size_t i = 0; i < batch.count; i++) reached[i] = batch.wanted[i].oid;
-    store_expect_changes(store, reached, batch.count);
+    if (batch->lookahead->commit == store_run_commit(store)) return;
+    batch->lookahead->commit = store_run_commit(store);
+    Oid reached[LOOKAHEAD_LOOKUPS];
+    for (size_t i = 0; i < batch->count; i++) reached[i] = batch->wanted[i].oid;
+    store_expect_changes(store, reached, batch->count);
 }

@@ -6,11 +6,17 @@
 #ifndef SERVER_ENGINE_LOOKAHEAD_H
 #define SERVER_ENGINE_LOOKAHEAD_H
 
+#include "core/types/tree/prefetch.h"
 #include "core/vm.h"
-#include "server/net/connection.h"
 #include "store/store.h"
 
-enum { LOOKAHEAD_WORDS = 256 };
+#include <msgpack.h>
+
+enum {
+    LOOKAHEAD_WORDS = 256,
+    LOOKAHEAD_LOOKUPS = 16, /* more would push the first out of the nearest caches before they are used */
+    LOOKAHEAD_LONGEST_KEY = 64,
+};
 
 /* All zeros knows nothing. Both tables are by a word's hash, where a collision costs only a useless fetch. */
 typedef struct {
@@ -25,7 +31,22 @@ typedef struct {
 /* Notes that the str or ext `cue` has led to a lookup in this Map. */
 void lookahead_learn(Lookahead *lookahead, const msgpack_object *cue, Oid map);
 
-/* Covers the next few requests: `first`'s own, and then those at the front of the run queue. */
-void lookahead_run(Lookahead *lookahead, const Vm *vm, const Store *store, Connection *first);
+/* The lookups of the next few requests, whose cache misses are to overlap. */
+typedef struct {
+    Lookahead *lookahead;
+    const Vm *vm;
+    size_t tokens, count;
+    Prefetch wanted[LOOKAHEAD_LOOKUPS];
+    char encoded[LOOKAHEAD_LOOKUPS][1 + LOOKAHEAD_LONGEST_KEY];
+} LookaheadBatch;
+
+void lookahead_begin(LookaheadBatch *batch, Lookahead *lookahead, const Vm *vm);
+bool lookahead_has_room(const LookaheadBatch *batch);
+
+/* Adds the lookups in a client's queued bytes, and gives how many bytes it passed. `*map` carries the Map
+ * that was last cued from one call to the next. */
+size_t lookahead_add(LookaheadBatch *batch, Bytes queued, Oid *map);
+
+void lookahead_fetch(LookaheadBatch *batch, const Store *store);
 
 #endif

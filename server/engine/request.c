@@ -2,190 +2,338 @@
 
 #include "core/class/background.h"
 #include "core/lib/objects/access.h"
-#include "server/auth/users.h"
+#include "server/engine/engine.h"
 #include "server/engine/jobs/blocked.h"
 #include "server/engine/jobs/slowlog.h"
-#include "server/engine/ops/access.h"
-#include "server/server.h"
+#include "server/engine/params.h"
+#include "server/engine/reply.h"
 
+#include <assert.h>
 #include <inttypes.h>
-#include <stdarg.h>
 
-enum { KEPT_BUFFER_BYTES = 1 << 20, LEAST_SLICE_NS = 200000 };
+enum {
+    KEPT_BUFFER_BYTES = 1 << 20,
+    LEAST_SLICE_NS = 200000,
+};
+
+const Error request_cancelled = {ERR_BUDGET, "the request was cancelled"};
+
+#define STATE(name) (1U << REQUEST_STATE_##name)
+
+static inline void move(Request *request, RequestState next) {
+    static const unsigned allowed[] = {
+        [REQUEST_STATE_NEW] = STATE(RUNNING) | STATE(ENDED),
+        [REQUEST_STATE_RUNNING] = STATE(PAUSED) | STATE(POLLING) | STATE(WAITING) | STATE(ENDED),
+        [REQUEST_STATE_PAUSED] = STATE(RUNNING),
+        [REQUEST_STATE_POLLING] = STATE(RUNNING),
+        [REQUEST_STATE_WAITING] = STATE(RUNNING) | STATE(ENDED),
+        [REQUEST_STATE_ENDED] = STATE(NEW),
+    };
+    assert(allowed[request->state] & 1U << next);
+    request->state = next;
+}
+
+/* ---- Memory ---- */
 
 static void collect_output(Output *output, Bytes text) {
-    Request *request = OWNER_OF(output, Request, output);
-    if (!request->printed.failed) byte_buffer_append(&request->printed, text.data, text.size);
+    ByteBuffer *printed = &OWNER_OF(output, RequestMemory, output)->printed;
+    if (!printed->failed) byte_buffer_append(printed, text.data, text.size);
 }
 
-bool request_init(Request *request, Server *server) {
-    request->server = server;
-    request->result.limit = request->printed.limit = server->options.max_reply_bytes;
+static Request *allocate(Engine *engine) {
+    Request *request = calloc(1, sizeof *request);
+    if (!request || !msgpack_zone_init(&request->memory.zone, MSGPACK_ZONE_CHUNK_SIZE)) {
+        free(request);
+        return NULL;
+    }
+    request->engine = engine;
+    request->state = REQUEST_STATE_ENDED;
+    request->result.limit = request->memory.printed.limit = engine->options.max_reply_bytes;
     request->packer = byte_buffer_packer(&request->result);
-    request->output.write = collect_output;
-    return msgpack_zone_init(&request->zone, MSGPACK_ZONE_CHUNK_SIZE);
+    request->memory.output.write = collect_output;
+    link_init(&request->wait.link);
+    link_init(&request->wait.session_link);
+    return request;
 }
 
-void request_deinit(Request *request) {
+static bool has_zone(const Request *request) {
+    return request->memory.zone.chunk_list.head != NULL;
+}
+
+static void free_params(Request *request) {
+    if (has_zone(request)) msgpack_zone_destroy(&request->memory.zone);
+    request->memory.zone = (msgpack_zone){0};
+    byte_buffer_deinit(&request->memory.input);
+    request->params = (msgpack_object_array){0};
+    request->borrows_input = false;
+}
+
+static void free_results(Request *request) {
     byte_buffer_deinit(&request->result);
-    byte_buffer_deinit(&request->input);
-    byte_buffer_deinit(&request->printed);
-    byte_buffer_deinit(&request->op_results);
-    if (request->zone.chunk_list.head) msgpack_zone_destroy(&request->zone);
+    byte_buffer_deinit(&request->memory.op_results);
 }
 
-void request_prepare(Request *request, Connection *connection, Handler *handler) {
-    memset(&request->connection, 0, sizeof *request - offsetof(Request, connection));
-    request->vm = request->server->vm;
-    request->error.status = STATUS_OK;
-    request->connection = connection;
-    request->role = connection ? connection->role : ROLE_ADMIN;
-    request->user_name = connection && connection->user ? connection->user->name : "";
+static void free_request(Request *request) {
+    link_remove(&request->wait.link);
+    free_params(request);
+    free_results(request);
+    free(request);
+}
+
+/* Keeps an ended request for the next one, so that the usual request allocates nothing. */
+static void recycle(Request *request) {
+    ByteBuffer *result = &request->result;
+    if (UNLIKELY(!has_zone(request))) {
+        free_request(request);
+        return;
+    }
+    /* An error may have grown the buffer past the limit of a result. */
+    if (UNLIKELY(result->capacity > KEPT_BUFFER_BYTES || result->capacity > result->limit))
+        free_results(request);
+    byte_buffer_clear(result);
+    byte_buffer_clear(&request->memory.op_results);
+    if (UNLIKELY(request->memory.input.data != NULL)) byte_buffer_deinit(&request->memory.input);
+    msgpack_zone_clear(&request->memory.zone);
+    link_append(&request->engine->spare_requests, &request->wait.link);
+}
+
+void requests_free_spares(Engine *engine) {
+    FOR_EACH_LINK(link, &engine->spare_requests) free_request(WAITING_REQUEST(link));
+}
+
+static void own_input(Request *request) {
+    if (request->borrows_input)
+        request->memory.input = request->session->transport->detach_input(request->session);
+    request->borrows_input = false;
+}
+
+/* ---- Starting and ending ---- */
+
+static inline void start_run(Request *request, Handler *handler) {
+    request->vm = request->engine->vm;
     request->handler = handler;
+    request->error.status = STATUS_OK;
+    request->run = (Run){.started_ns = request->engine->turn.now_ns, .shows_commit = UINT64_MAX};
+    request->op = (Op){0};
+    request->txn = (Txn){0};
+}
+
+static inline Request *request_new(Engine *engine, Session *session, Handler *handler) {
+    Link *spares = &engine->spare_requests;
+    Request *request = LIKELY(!link_is_alone(spares)) ? WAITING_REQUEST(spares->previous) : allocate(engine);
+    if (!request) return NULL;
+    link_remove(&request->wait.link);
+    move(request, REQUEST_STATE_NEW);
+    request->session = session;
+    request->login = session ? session->login : (Login){.role = ROLE_ADMIN};
+    request->id = 0;
+    request->kind = REQUEST_COUNT;
+    request->params = (msgpack_object_array){0};
+    request->borrows_input = request->is_background = false;
     request->deliver = request_respond;
-    request->shows_commit = UINT64_MAX;
-    request->started_ns = request->server->now_ns;
+    memset(request->data, 0, sizeof request->data);
+    start_run(request, handler);
+    return request;
 }
 
-void request_begin(Request *request) {
-    Vm *vm = request->vm;
-    vm_begin(vm, false);
-    request->in_transaction = true;
-    vm->output = request->is_background || (request->is_rehearsal && request->kind == REQUEST_TXN)
-                     ? NULL
-                     : &request->output;
-    classes_allow_waiting(vm, request->connection && !request->is_background &&
-                                  request->deliver == request_respond);
-    access_set_caller(vm, (Caller){request->user_name, role_name(request->role)});
+Request *request_new_background(Engine *engine, Session *session, RequestKind kind, Handler *handler,
+                                Delivery *deliver, void *service) {
+    Request *request = request_new(engine, session, handler);
+    if (!request) return NULL;
+    request->kind = kind;
+    request->is_background = true;
+    request->deliver = deliver;
+    request->service = service;
+    return request;
 }
 
-Progress request_fail(Request *request, Status status, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(request->error.message, sizeof request->error.message, format, arguments);
-    va_end(arguments);
-    request->error.status = status;
-    return PROGRESS_FAILED;
+static void leave_wait(Request *request) {
+    Session *session = request->session;
+    const WaitType *type = request->wait.type;
+    request->wait.type = NULL;
+    link_remove(&request->wait.link);
+    link_remove(&request->wait.session_link);
+    session->waiting_count--;
+    session->brief_count -= type->is_brief;
+    if (type->blocks == BLOCKS_NONE) return;
+    session->blocked = BLOCKS_NONE;
+    session->transport->unblock(session);
+}
+
+/* The one place where a request ends. */
+static inline void end(Request *request) {
+    assert(request->engine->current != request);
+    move(request, REQUEST_STATE_ENDED);
+    if (UNLIKELY(request->wait.type != NULL)) leave_wait(request);
+    recycle(request);
+}
+
+/* ---- From a message ---- */
+
+RequestKind request_admit(Request *request, Bytes name, msgpack_object_array params) {
+    const Engine *engine = request->engine;
+    RequestKind kind = request_named(name.data, name.size);
+    const RequestRow *row = request_rows + kind;
+    Role role = request->login.role, needed = kind == REQUEST_COUNT ? ROLE_CALL : row->role;
+    Error *error = &request->error;
+    if (role == ROLE_NONE && needed > ROLE_NONE)
+        error_set(error, ERR_DENIED, "not logged in; send auth with a user's name and password");
+    else if (role < needed)
+        error_set(error, ERR_DENIED, "%s needs the role %s, and this user has %s", row->name,
+                  role_name(needed), role_name(role));
+    else if (kind == REQUEST_COUNT || !engine->services.by_request[kind].route)
+        error_set(error, ERR_BAD_REQUEST, "there is no request '%.*s'; `help` lists them", SHOWN(name));
+    else if (!request_accepts(row, params, error->message, sizeof error->message))
+        error->status = ERR_BAD_REQUEST;
+    for (uint32_t i = 0; !error->status && i < params.size; i++)
+        if (row->params[i].type == PARAM_TEXT && param_at(params, i) &&
+            !bytes_are_utf8(param_text(&params.ptr[i])))
+            error_set(error, ERR_BAD_REQUEST, "%s: %s is not UTF-8", row->name, row->params[i].name);
+    const Replica *replica = &engine->replica;
+    if (UNLIKELY(replica->is_follower) && !error->status && !replica->admits(replica->context, request, kind))
+        return REQUEST_COUNT;
+    return error->status ? REQUEST_COUNT : kind;
 }
 
 static Progress give_up(Request *request) {
     return PROGRESS_FAILED;
 }
 
-void request_interrupt(Request *request, Status status, const char *why) {
-    request->was_interrupted = true;
-    /* A fault unwinds through the VM, so the error shows where the script was. */
-    if (request->in_transaction) vm_fault(request->vm, status, "%s", why);
-    if (request->op.is_paused || request->allows_interludes) return;
-    request_fail(request, status, "%s", why);
-    request->handler = give_up;
+/* NULL if the message asks for no answer. A request that cannot be admitted has the kind REQUEST_COUNT. */
+static Request *decode(Session *session, Bytes bytes) {
+    Engine *engine = session->engine;
+    Request *request = request_new(engine, session, give_up);
+    if (UNLIKELY(!request)) {
+        session->transport->cut_off(session);
+        return NULL;
+    }
+    msgpack_object object;
+    WireMessage message;
+    size_t offset = 0;
+    bool is_unpacked = msgpack_unpack(bytes.data, bytes.size, &offset, &request->memory.zone, &object) > 0;
+    const char *flaw = is_unpacked ? wire_read_message(&object, &message) : "it cannot be unpacked";
+    if (UNLIKELY(flaw != NULL)) {
+        error_set(&request->error, ERR_BAD_REQUEST, "malformed message: %s", flaw);
+        return request;
+    }
+    if (UNLIKELY(message.kind != WIRE_REQUEST)) {
+        end(request);
+        return NULL;
+    }
+    request->id = message.id;
+    request->params = message.params;
+    request->kind = request_admit(request, (Bytes){message.method.ptr, message.method.size}, message.params);
+    if (UNLIKELY(request->kind == REQUEST_COUNT)) return request;
+    request->handler = engine->services.by_request[request->kind].route->run;
+    request->service = engine->services.by_request[request->kind].state;
+    return request;
 }
 
-int64_t request_slice_ns(const Request *request) {
-    int64_t left = (int64_t)(request->slice_ends_ns - request->server->now_ns);
-    return left > LEAST_SLICE_NS ? left : LEAST_SLICE_NS;
+static bool is_out_of_band(const Request *request) {
+    return request->kind != REQUEST_COUNT &&
+           request->engine->services.by_request[request->kind].route->is_out_of_band;
+}
+
+RequestKind request_peek_out_of_band(Session *session, Bytes message) {
+    Request *request = message.size <= OUT_OF_BAND_MAX_BYTES ? decode(session, message) : NULL;
+    if (!request) return REQUEST_COUNT;
+    RequestKind kind = is_out_of_band(request) ? request->kind : REQUEST_COUNT;
+    end(request);
+    return kind;
+}
+
+static void call_handler(Request *request);
+
+Status request_submit(Session *session, Bytes message, Error *error) {
+    Request *request = decode(session, message);
+    if (!request) return STATUS_OK;
+    session->engine->stats.requests++;
+    if (UNLIKELY(request->kind == REQUEST_COUNT)) {
+        request->run.shows_commit = 0;
+        if (request->id == 0 && !wire_peek_request_id(message.data, message.size, &request->id)) {
+            *error = request->error;
+            end(request);
+            return error->status;
+        }
+    }
+    request->borrows_input = true;
+    (is_out_of_band(request) ? call_handler : request_run)(request);
+    return STATUS_OK;
+}
+
+/* ---- Running ---- */
+
+void request_begin(Request *request) {
+    Vm *vm = request->vm;
+    assert(request->engine->current == request);
+    engine_begin(request->engine);
+    bool is_silent = request->is_background || (request->run.is_dry && request->kind == REQUEST_TXN);
+    vm->output = is_silent ? NULL : &request->memory.output;
+    classes_allow_waiting(vm, request->session && request->deliver == request_respond);
+    access_set_caller(vm, (Caller){request->login.user, role_name(request->login.role)});
+}
+
+bool request_has_begun(const Request *request) {
+    return request->engine->in_transaction && request->engine->current == request;
+}
+
+Progress request_fail(Request *request, Status status, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(&request->error, status, format, arguments);
+    va_end(arguments);
+    return PROGRESS_FAILED;
+}
+
+RunState request_run_io(Request *request, Value outcome) {
+    int64_t slice_ns = request->run.slice_ends_ns - request->engine->turn.now_ns;
+    if (slice_ns < LEAST_SLICE_NS) slice_ns = LEAST_SLICE_NS;
+    Vm *vm = request->vm;
+    RunState state = request->run.is_in_vm ? vm_continue(vm, slice_ns) : vm_run(vm, outcome, slice_ns);
+    request->run.is_in_vm = state == RUN_PAUSED;
+    return state;
 }
 
 bool request_slice_is_over(const Request *request) {
-    request->server->now_ns = uv_hrtime();
-    return request->server->now_ns >= request->slice_ends_ns;
+    return engine_read_clock(request->engine) >= request->run.slice_ends_ns;
 }
 
-static void pack_stack(msgpack_packer *packer, const Failure *failure) {
-    wire_pack_text(packer, "stack");
-    msgpack_pack_array(packer, failure->depth);
-    for (size_t i = 0; i < failure->depth; i++) {
-        const StackEntry *entry = &failure->stack[i];
-        msgpack_pack_map(packer, 4);
-        wire_pack_text(packer, "label");
-        pack_mended_text(packer, entry->label);
-        wire_pack_text(packer, "line");
-        msgpack_pack_int64(packer, entry->line);
-        wire_pack_text(packer, "column");
-        msgpack_pack_int64(packer, entry->column);
-        wire_pack_text(packer, "method");
-        pack_mended_text(packer, entry->method);
-    }
+void request_interrupt(Request *request, const Error *error) {
+    assert(request->state == REQUEST_STATE_PAUSED || request->state == REQUEST_STATE_POLLING);
+    request->run.was_interrupted = true;
+    /* A fault unwinds through the VM, so the error shows where the script was. */
+    if (request_has_begun(request)) vm_fault(request->vm, error->status, "%s", error->message);
+    if (request->run.is_in_vm || request->state == REQUEST_STATE_POLLING) return;
+    request->error = *error;
+    request->handler = give_up;
 }
 
-bool request_hides_failure(const Request *request) {
-    return request->role == ROLE_CALL && request->op.stage == OP_FINDING_TARGET && !request->error.status &&
-           !vm_faulted(request->vm);
+/* The driver is about to go on while this request keeps the VM. */
+static void outlast(Request *request, RequestState state) {
+    move(request, state);
+    request->run.has_lasted = true;
+    own_input(request);
 }
 
-void request_pack_failure(Request *request, const Failure *failure, Oid task) {
-    /* An error is never refused for its size. */
-    size_t limit = request->result.limit;
-    request->result.limit = 0;
-    byte_buffer_clear(&request->result);
-    msgpack_packer *packer = &request->packer;
-    Bytes message = {failure->message.data,
-                     failure->message.size < limit / 2 ? failure->message.size : limit / 2};
-    bool names_leader = error_names_leader(&request->server->network, failure->status);
-    pack_error(packer, failure->status, message,
-               (size_t)(failure->type.size > 0) + (failure->depth > 0) + request->names_op + (task ? 2 : 0) +
-                   names_leader);
-    if (names_leader) pack_leader(packer, &request->server->network);
-    if (failure->type.size > 0) {
-        wire_pack_text(packer, "type");
-        pack_mended_text(packer, failure->type);
-    }
-    if (failure->depth > 0) pack_stack(packer, failure);
-    if (request->names_op) {
-        wire_pack_text(packer, "op");
-        msgpack_pack_uint32(packer, request->op_index);
-    }
-    if (task) {
-        wire_pack_text(packer, "committed");
-        msgpack_pack_true(packer);
-        wire_pack_text(packer, "task");
-        wire_pack_reference(packer, task);
-    }
-    request->result.limit = limit;
+bool request_begin_poll(Request *request) {
+    if (request->state != REQUEST_STATE_RUNNING || !request->run.may_poll) return false;
+    outlast(request, REQUEST_STATE_POLLING);
+    return true;
 }
 
-static void pack_failure(Request *request) {
-    Failure failure = {.status = request->error.status};
-    if (failure.status)
-        failure.message = bytes_of(request->error.message);
-    else
-        vm_failure(request->vm, &failure);
-    if (request_hides_failure(request))
-        failure = (Failure){.status = ERR_DENIED, .message = bytes_of(ACCESS_NO_SUCH_METHOD)};
-    request_pack_failure(request, &failure, 0);
+void request_end_poll(Request *request) {
+    move(request, REQUEST_STATE_RUNNING);
 }
 
-static void send_printed(Request *request) {
-    Connection *connection = request->connection;
-    ByteBuffer *printed = &request->printed;
-    if (connection && !request->dropped_output) {
-        const Options *options = &request->server->options;
-        request->dropped_output = printed->failed || connection_unread_bytes(connection) >
-                                                         options->max_unread_bytes + printed->limit;
-        wire_pack_notification(&connection->packer, "output", 2);
-        msgpack_pack_uint32(&connection->packer, request->id);
-        pack_mended_text(&connection->packer, request->dropped_output
-                                                  ? bytes_of("\n[too much output; the rest is dropped]\n")
-                                                  : byte_buffer_bytes(printed));
-        connection_post(connection, store_run_commit(request->server->store));
-    }
-    byte_buffer_deinit(printed);
-}
-
-static void respond(Connection *connection, uint32_t id, bool succeeded, Bytes packed, uint64_t commit) {
-    ByteBuffer *output = &connection->output;
-    wire_pack_response(&connection->packer, id);
-    if (succeeded) byte_buffer_append(output, PACKED_NIL.data, 1);
-    byte_buffer_append(output, packed.data, packed.size);
-    if (!succeeded) byte_buffer_append(output, PACKED_NIL.data, 1);
-    connection_post(connection, commit);
+static uint64_t shown_commit(const Request *request) {
+    uint64_t last = store_run_commit(request->engine->store);
+    return request->run.shows_commit < last ? request->run.shows_commit : last;
 }
 
 void request_respond(Request *request, bool succeeded) {
-    if (!request->connection) return;
-    uint64_t commit = store_run_commit(request->server->store);
-    if (request->shows_commit < commit) commit = request->shows_commit;
-    respond(request->connection, request->id, succeeded, byte_buffer_bytes(&request->result), commit);
+    if (!request->session) return;
+    session_respond(request->session, request->id, succeeded, byte_buffer_bytes(&request->result),
+                    shown_commit(request));
 }
 
 static Progress commit(Request *request, Progress progress) {
@@ -194,124 +342,123 @@ static Progress commit(Request *request, Progress progress) {
             request, ERR_LIMIT,
             "the reply is over %zu bytes (--max-reply); ask for less, or page it with inspect",
             request->result.limit);
-    if (!request->in_transaction) return progress;
+    if (!request_has_begun(request)) return progress;
     if (vm_faulted(request->vm)) return PROGRESS_FAILED;
-    if (request->is_rehearsal) return progress;
-    if (database_commit(request->server->database, &request->error)) return PROGRESS_FAILED;
-    request->in_transaction = false;
-    return progress;
+    if (request->run.is_dry) return progress;
+    return engine_commit(request->engine, &request->error) ? PROGRESS_FAILED : progress;
 }
 
-static void release_memory(Request *request) {
-    ByteBuffer *result = &request->result;
-    if (UNLIKELY(result->capacity > KEPT_BUFFER_BYTES || result->capacity > result->limit))
-        byte_buffer_deinit(result);
-    byte_buffer_clear(result);
-    byte_buffer_clear(&request->op_results);
-    if (UNLIKELY(request->input.data != NULL)) byte_buffer_deinit(&request->input);
-    msgpack_zone_clear(&request->zone);
+static void give_back_vm(Request *request) {
+    Engine *engine = request->engine;
+    engine->current = NULL;
+    if (LIKELY(!request->run.has_lasted)) return;
+    /* The driver has gone on meanwhile, so what the caller has in hand may be gone: its part of the turn is
+     * over. */
+    engine->turn.ends_ns = 0;
+    /* An ending session may have stayed only for this. */
+    if (request->session) session_schedule_flush(request->session);
 }
 
-bool request_advance(Request *request) {
-    Server *server = request->server;
-    request->slice_ends_ns = server->now_ns + SLICE_NS;
+static void account(Request *request) {
+    Engine *engine = request->engine;
+    int64_t elapsed_ns = engine_read_clock(engine) - request->run.started_ns;
+    engine->stats.request_ns += elapsed_ns;
+    if (UNLIKELY((uint64_t)elapsed_ns >= engine->options.slow_ms * NS_PER_MS))
+        slowlog_add(request, elapsed_ns);
+}
+
+static void start_waiting(Request *request) {
+    assert(request->wait.type);
+    move(request, REQUEST_STATE_WAITING);
+    free_results(request);
+    if (request->wait.type->keeps_params)
+        own_input(request);
+    else
+        free_params(request);
+}
+
+static void call_handler(Request *request) {
+    Engine *engine = request->engine;
+    move(request, REQUEST_STATE_RUNNING);
+    request->run.slice_ends_ns = engine->turn.now_ns + SLICE_NS;
     Progress progress = request->handler(request);
-    request->allows_interludes = false;
-    if (progress == PROGRESS_DONE || progress == PROGRESS_DEFERRED) progress = commit(request, progress);
-    if (UNLIKELY(request->printed.size > 0 || request->printed.failed)) send_printed(request);
-    if (progress == PROGRESS_PAUSED) return false;
-
-    if (progress == PROGRESS_FAILED && request_postpone(request)) progress = PROGRESS_DEFERRED;
-    if (progress == PROGRESS_FAILED) pack_failure(request);
-    if (request->in_transaction) {
-        store_abort(server->store);
-        vm_rollback(request->vm);
-        request->in_transaction = false;
+    request->run.may_poll = false;
+    if (progress == PROGRESS_DONE || progress == PROGRESS_WAITING) progress = commit(request, progress);
+    if (UNLIKELY(request->memory.printed.size > 0 || request->memory.printed.failed))
+        reply_send_printed(request);
+    if (UNLIKELY(progress == PROGRESS_PAUSED)) {
+        outlast(request, REQUEST_STATE_PAUSED);
+        return;
     }
-    if (progress != PROGRESS_DEFERRED) request->deliver(request, progress == PROGRESS_DONE);
 
-    server->now_ns = uv_hrtime();
-    uint64_t elapsed_ns = server->now_ns - request->started_ns;
-    server->request_ns += elapsed_ns;
-    if (UNLIKELY(elapsed_ns >= server->options.slow_ms * NS_PER_MS)) slowlog_add(request, elapsed_ns);
-    release_memory(request);
-    return true;
+    if (UNLIKELY(progress == PROGRESS_FAILED)) progress = request_block_if_migrating(request);
+    if (UNLIKELY(progress == PROGRESS_FAILED)) reply_pack_own_failure(request);
+    if (UNLIKELY(request_has_begun(request))) engine_rollback(engine);
+    if (progress != PROGRESS_WAITING) request->deliver(request, progress == PROGRESS_DONE);
+    if (engine->current == request) give_back_vm(request);
+    account(request);
+    (progress == PROGRESS_WAITING ? start_waiting : end)(request);
 }
 
-msgpack_packer *result_field(Request *request, OpenContainer *map, const char *name) {
-    map->count++;
-    wire_pack_text(&request->packer, name);
-    return &request->packer;
+void request_run(Request *request) {
+    Engine *engine = request->engine;
+    assert(engine->current == (request->state == REQUEST_STATE_PAUSED ? request : NULL));
+    engine->current = request;
+    call_handler(request);
 }
 
-static void list_options(const Option *options, size_t count, char *text, size_t capacity) {
-    size_t size = 0;
-    for (size_t i = 0; i < count && size < capacity; i++)
-        size += (size_t)snprintf(text + size, capacity - size, "%s%s", i > 0 ? ", " : "", options[i].name);
-}
+/* ---- Waiting ---- */
 
-bool request_read_options(Request *request, const msgpack_object *map, const Option *options, size_t count) {
-    for (size_t i = 0; i < count; i++) *options[i].value = NULL;
-    for (uint32_t entry = 0; map && entry < map->via.map.size; entry++) {
-        const msgpack_object_kv *pair = &map->via.map.ptr[entry];
-        const Option *option = options;
-        while (option < options + count && !wire_is_text(&pair->key, option->name)) option++;
-        if (option == options + count) {
-            char known[256] = "none";
-            list_options(options, count, known, sizeof known);
-            Bytes name = pair->key.type == MSGPACK_OBJECT_STR ? param_text(&pair->key) : bytes_of("?");
-            request_fail(request, ERR_BAD_REQUEST, "unknown option '%.*s'; the options are: %s", SHOWN(name),
-                         known);
-            return false;
-        }
-        if (pair->val.type == MSGPACK_OBJECT_NIL) continue;
-        if (!param_type_matches(option->type, &pair->val)) {
-            request_fail(request, ERR_BAD_REQUEST, "the option '%s' must be %s", option->name,
-                         param_type_name(option->type));
-            return false;
-        }
-        *option->value = &pair->val;
+Progress request_wait(Request *request, const WaitType *type, Link *list) {
+    Session *session = request->session;
+    assert(request->state == REQUEST_STATE_RUNNING);
+    assert(!request->wait.type);
+    uint64_t most = request->engine->options.max_waiting;
+    if (!session) return request_fail(request, ERR_BUDGET, "the connection has closed");
+    if (session->waiting_count >= most)
+        return request_fail(request, ERR_LIMIT,
+                            "this connection has its limit of %" PRIu64 " waiting requests (--max-waiting)",
+                            most);
+    request->wait.type = type;
+    if (list) link_append(list, &request->wait.link);
+    link_append(&session->waiting, &request->wait.session_link);
+    session->waiting_count++;
+    session->brief_count += type->is_brief;
+    if (type->blocks != BLOCKS_NONE) {
+        assert(session->blocked == BLOCKS_NONE);
+        session->blocked = type->blocks;
     }
-    return true;
+    return PROGRESS_WAITING;
 }
 
-void *request_defer(Request *request, size_t size, bool is_brief) {
-    Connection *connection = request->connection;
-    uint64_t most = request->server->options.max_waiting;
-    Deferred *deferred = connection && connection->deferred_count < most ? calloc(1, size) : NULL;
-    if (!deferred) {
-        request_fail(request, ERR_LIMIT,
-                     "this connection has its limit of %" PRIu64 " waiting requests (--max-waiting)", most);
-        return NULL;
-    }
-    *deferred = (Deferred){.connection = connection, .id = request->id, .is_brief = is_brief};
-    link_init(&deferred->link);
-    link_init(&deferred->connection_link);
-    link_append(&connection->deferred, &deferred->connection_link);
-    connection->deferred_count++;
-    connection->busy += is_brief;
-    return deferred;
+void request_answer(Request *request, bool succeeded, Bytes packed) {
+    assert(request->state == REQUEST_STATE_WAITING);
+    session_respond(request->session, request->id, succeeded, packed, shown_commit(request));
+    end(request);
 }
 
-void deferred_forget(Deferred *deferred) {
-    deferred->connection->deferred_count--;
-    deferred->connection->busy -= deferred->is_brief;
-    link_remove(&deferred->link);
-    link_remove(&deferred->connection_link);
-    free(deferred);
+void request_answer_result(Request *request, bool succeeded) {
+    if (request->result.failed)
+        request_refuse(request,
+                       &(Error){ERR_LIMIT, "the reply is over --max-reply, or the server is out of memory"});
+    else
+        request_answer(request, succeeded, byte_buffer_bytes(&request->result));
 }
 
-void deferred_answer(Server *server, Deferred *deferred, bool succeeded, Bytes packed) {
-    respond(deferred->connection, deferred->id, succeeded, packed, store_run_commit(server->store));
-    deferred_forget(deferred);
+void request_refuse(Request *request, const Error *error) {
+    assert(request->state == REQUEST_STATE_WAITING);
+    session_send_error(request->session, request->id, error);
+    end(request);
 }
 
-void deferred_fail(Server *server, Deferred *deferred, const Error *error) {
-    connection_send_error(deferred->connection, deferred->id, error, 0);
-    deferred_forget(deferred);
+void request_abandon(Request *request, const Error *error) {
+    if (request->wait.type->abandon) request->wait.type->abandon(request);
+    request_refuse(request, error);
 }
 
-void deferred_abandon(Server *server, Deferred *deferred, const Error *error) {
-    if (deferred->abandon) deferred->abandon(server, deferred);
-    deferred_fail(server, deferred, error);
+void request_resume(Request *request, Handler *handler) {
+    assert(request->state == REQUEST_STATE_WAITING);
+    leave_wait(request);
+    start_run(request, handler);
+    request_run(request);
 }

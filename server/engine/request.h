@@ -1,39 +1,75 @@
-/* One request on its way: started, perhaps paused and resumed, committed or undone, and answered.
+/* A request, from its message to its answer. It is always in one of these states, and request.c asserts each
+ * move:
  *
- * A handler packs its result with `request->packer` and gives PROGRESS_DONE; the engine then commits the
- * transaction, if the handler began one, and sends the result once that is durable. Nothing else runs Io or
- * commits between a request's start and its end. Work that no client asked for, such as running a watch
- * again, is a request too, with a `deliver` of its own. handlers.h says how to add one. */
+ *     NEW ──► RUNNING ──► ENDED         RUNNING   its handler is being called
+ *      │      ▲ ▲ ▲         ▲           PAUSED    its slice ran out; the next turn calls the handler again
+ *      │      │ │ └► WAITING┤           POLLING   inside a long primitive, while the driver takes in what has
+ * come │      │ └► PAUSED   │           WAITING   it has no transaction, and a service will answer or resume
+ * it │      └► POLLING    │           ENDED     its answer, if it has one, is in the session's outbox, which
+ * holds └────────────────────┘                     it until it is durable
+ *
+ * Before NEW, a request is only bytes in its transport's queue. From RUNNING until it waits or ends, it is
+ * the engine's current request, unless it is out of band.
+ *
+ * A handler packs its result with `request->packer` and gives PROGRESS_DONE; the transaction, if the handler
+ * began one, is then committed. Work that no client asked for, such as a task's step, is a request too, with
+ * a `deliver` of its own. service.h says how to add a request. */
 #ifndef SERVER_ENGINE_REQUEST_H
 #define SERVER_ENGINE_REQUEST_H
 
 #include "core/eval/run.h"
 #include "protocol/wire.h"
-#include "server/net/connection.h"
+#include "server/engine/session.h"
 
-typedef struct Server Server;
 typedef struct Request Request;
 
 typedef enum {
+    REQUEST_STATE_NEW,
+    REQUEST_STATE_RUNNING,
+    REQUEST_STATE_PAUSED,
+    REQUEST_STATE_POLLING,
+    REQUEST_STATE_WAITING,
+    REQUEST_STATE_ENDED,
+} RequestState;
+
+typedef enum {
     PROGRESS_DONE,
-    PROGRESS_FAILED,   /* `request->error` says why or, if that is STATUS_OK, the VM's failure does */
-    PROGRESS_PAUSED,   /* call the handler again after a turn of the loop */
-    PROGRESS_DEFERRED, /* commit now; whoever holds the Deferred answers later */
+    PROGRESS_FAILED,  /* `request->error` says why or, if that is STATUS_OK, the VM's failure does */
+    PROGRESS_PAUSED,  /* call the handler again in the next turn */
+    PROGRESS_WAITING, /* from request_wait: commit now, and answer later */
 } Progress;
 
 typedef Progress Handler(Request *request);
 
-enum { USER_NAME_MAX = 64 };
+/* Called last, with the transaction over and `result` holding the packed result or error. */
+typedef void Delivery(Request *request, bool succeeded);
+
+/* One way to wait. */
+typedef struct {
+    Blocks blocks;
+    bool is_brief;     /* a session whose client has stopped sending stays open for it */
+    bool keeps_params; /* otherwise they are gone once it waits */
+    bool is_steadfast; /* only its service or the session's end ends it: no recovery, and no `cancel` */
+    /* Called, if set, when something other than its service is about to end it. */
+    void (*abandon)(Request *request);
+    /* If set, `cancel` calls this in place of ending the request, and the service answers when it can. */
+    void (*cancel)(Request *request);
+} WaitType;
+
+typedef struct {
+    const WaitType *type;
+    Link link; /* in its service's list; an ended request's is among the engine's spare ones */
+    Link session_link;
+} Wait;
 
 typedef enum { OP_FINDING_TARGET, OP_RUNNING } OpStage;
 
-/* Where an op (op.h) stands. */
+/* Where an op (ops/op.h) stands. */
 typedef struct {
     RequestKind kind;
     msgpack_object_array params;
     OpStage stage;
     bool ran_code;
-    bool is_paused;            /* in the VM */
     bool reads_only;           /* it may neither write nor store an object by giving it out */
     bool is_in_reader;         /* that is because of a `check` or a `watch`, not of the role */
     bool in_scope;             /* the scope that enforces that is open */
@@ -42,133 +78,150 @@ typedef struct {
     const msgpack_object *cue; /* the name or reference that led to `target`; see lookahead.h */
 } Op;
 
-struct Request {
-    Server *server;
-    Vm *vm;
-    ByteBuffer result; /* limited to --max-reply */
-    msgpack_packer packer;
-    msgpack_zone zone; /* holds `params` */
-    ByteBuffer input;  /* what `params` point into, once the request has outlasted a turn */
-    Output output;
-    ByteBuffer printed;
-    ByteBuffer op_results; /* for each finished op of a `txn`, a size_t: its result's index in vm->held */
-    Error error;
+typedef enum { TXN_NEW, TXN_BETWEEN_OPS, TXN_IN_OP, TXN_PAST_OPS } TxnStage;
 
-    /* The rest is zeroed for each request. */
-    Connection *connection; /* NULL if there is none, or once it has closed */
+/* Where a `txn` stands. */
+typedef struct {
+    TxnStage stage;
+    uint32_t op_index;
+    bool reads_only;
+    const msgpack_object *wanted_results; /* the indexes of the ops whose results are given; NULL for all */
+    Bytes key;                            /* empty for none */
+} Txn;
+
+/* One run of the handler, from its first call until it waits or ends. */
+typedef struct {
+    int64_t started_ns, slice_ends_ns;
+    uint64_t shows_commit; /* the last that the reply can depend on; at first above any */
+    bool is_dry;           /* it is undone even if it succeeds */
+    bool may_poll;         /* until the handler returns, it can bear REQUEST_STATE_POLLING */
+    bool is_in_vm;         /* it was paused inside Io code */
+    bool has_lasted;       /* it has paused or polled */
+    bool was_interrupted;
+    bool dropped_output;
+    bool gives_references; /* for lists and maps too */
+    bool gives_kinds;      /* a reference's ext type tells lists, maps and methods apart */
+} Run;
+
+/* Memory that an ended request passes on to the next. */
+typedef struct {
+    msgpack_zone zone;     /* holds `params` */
+    ByteBuffer input;      /* what `params` point into, once that is no longer the transport's */
+    ByteBuffer printed;    /* and not yet sent */
+    ByteBuffer op_results; /* for each finished op of a `txn`, a size_t: its result's index in vm->held */
+    Output output;
+} RequestMemory;
+
+enum {
+    REQUEST_DATA_BYTES = 32,
+    OUT_OF_BAND_MAX_BYTES = 64, /* no such request is longer */
+};
+
+struct Request {
+    Engine *engine;
+    Vm *vm;
+    RequestState state;
+
+    Session *session; /* NULL if there is none, or once it has closed */
+    Login login;      /* a copy, as of the request's start */
     uint32_t id;
     RequestKind kind;
     msgpack_object_array params; /* checked against the table of requests */
-    Role role;
-    const char *user_name; /* empty without a login */
+    bool borrows_input;          /* `params` point into the transport's buffer */
+    bool is_background;          /* no client asked for it, though it may act for a session */
+
     Handler *handler;
-    /* Called last, with the transaction over and `result` holding the packed result or error. */
-    void (*deliver)(Request *request, bool succeeded);
-    void *context;  /* for `handler` and `deliver` */
-    unsigned stage; /* for `handler` */
-    bool in_transaction;
-    bool borrows_input;     /* `params` point into its connection's buffer */
-    bool allows_interludes; /* until the handler returns, the server may do inside it what it does at a pause
-                             */
-    bool is_background;     /* no client asked for it, though it may act for a connection */
-    bool is_rehearsal;      /* it is undone even if it succeeds */
-    bool reads_only;        /* a `txn` with that option */
-    bool gives_references;  /* for lists and maps too */
-    bool gives_kinds;       /* a reference's ext type tells lists, maps and methods apart */
-    bool was_interrupted;
-    bool dropped_output;
-    bool names_op; /* an error says which op of the `txn` failed */
-    uint32_t op_index;
-    const msgpack_object *wanted_results; /* the indexes of the ops whose results are given; NULL for all */
-    uint64_t shows_commit;                /* the last that its reply can depend on; at first above any */
-    Bytes key;                            /* of a `txn`; empty for none */
+    Delivery *deliver;
+    void *service;                             /* the state of the handler's service */
+    _Alignas(8) char data[REQUEST_DATA_BYTES]; /* the handler's own, zeroed: see REQUEST_DATA */
+
+    Run run;
     Op op;
-    uint64_t started_ns, slice_ends_ns;
+    Txn txn;
+    Wait wait;
+
+    ByteBuffer result; /* limited to --max-reply */
+    msgpack_packer packer;
+    Error error;
+    RequestMemory memory;
 };
 
-MUST_USE bool request_init(Request *request, Server *server);
-void request_deinit(Request *request);
+/* What a handler keeps with its request, such as what it waits for, as a small struct of its own. */
+#define REQUEST_DATA(request, Type)                                                                          \
+    ({                                                                                                       \
+        _Static_assert(sizeof(Type) <= REQUEST_DATA_BYTES, "too large for a request's data");                \
+        (Type *)(request)->data;                                                                             \
+    })
 
-/* Readies the struct for a new request that acts as `connection`'s user or, with NULL, as an admin. */
-void request_prepare(Request *request, Connection *connection, Handler *handler);
+/* ---- Starting ---- */
 
-/* Runs the handler. False if it has paused: the request then stays the server's running one. */
-bool request_advance(Request *request);
+/* Runs the request in one whole message, until it pauses, waits or ends. The message is borrowed, but see the
+ * Transport's `detach_input`. Unless it is out of band, no other request may have the VM. Fails only if the
+ * message is no request and has no id to answer to, so that its client could only wait for ever. */
+MUST_USE Status request_submit(Session *session, Bytes message, Error *error);
+
+/* The request in `message` if it is out of band and the session may send it; else REQUEST_COUNT. */
+RequestKind request_peek_out_of_band(Session *session, Bytes message);
+
+/* Checks a request's name, params and role. REQUEST_COUNT, with `request->error` set, if they are wrong. */
+RequestKind request_admit(Request *request, Bytes name, msgpack_object_array params);
+
+/* A request of a service's own, for request_run. It acts as the session's user or, with NULL, as an admin.
+ * `kind` names it in the slow log, or is REQUEST_COUNT. NULL without memory. */
+Request *request_new_background(Engine *engine, Session *session, RequestKind kind, Handler *handler,
+                                Delivery *deliver, void *service);
+
+/* Runs a new or paused request until it pauses, waits or ends. After that it may be gone. */
+void request_run(Request *request);
+
+/* ---- For handlers ---- */
 
 /* Opens the transaction that the request's end commits or undoes. */
 void request_begin(Request *request);
 
+/* Whether it has called request_begin in this run, so that this call of its handler follows a pause. */
+bool request_has_begun(const Request *request);
+
 PRINTF_LIKE(3) Progress request_fail(Request *request, Status status, const char *format, ...);
 
-/* Replaces the result by the error. `task` is 0, or the id of the task as which the request has committed. */
-void request_pack_failure(Request *request, const Failure *failure, Oid task);
+/* Runs what a primitive gave, or goes on with what was paused, for the rest of the request's slice. */
+RunState request_run_io(Request *request, Value outcome);
 
-/* Whether the op failed on its way to a target, of which the role `call` may learn nothing. */
-bool request_hides_failure(const Request *request);
-
-/* Makes a paused request fail, and be undone, when it next advances. */
-void request_interrupt(Request *request, Status status, const char *why);
-
-/* What is left of the turn's slice, for vm_run and vm_continue. Never 0. */
-int64_t request_slice_ns(const Request *request);
 bool request_slice_is_over(const Request *request);
 
-/* The default `deliver`: a response on the request's connection. */
+/* The Delivery of a client's request: a response to its session. */
 void request_respond(Request *request, bool succeeded);
 
-#define PACKED_NIL ((Bytes){"\xc0", 1})
+/* ---- Waiting ---- */
 
-/* Adds a key to a map that is open in the result, and gives the packer for its value. */
-msgpack_packer *result_field(Request *request, OpenContainer *map, const char *name);
+/* For a handler to return. The request joins `list`, if that is not NULL, by its `wait.link`. Fails past
+ * --max-waiting, or without a session. */
+Progress request_wait(Request *request, const WaitType *type, Link *list);
 
-/* A param, or NULL if it is nil or left off. */
-static inline const msgpack_object *param_at(msgpack_object_array params, uint32_t index) {
-    return index < params.size && params.ptr[index].type != MSGPACK_OBJECT_NIL ? &params.ptr[index] : NULL;
-}
+#define WAITING_REQUEST(list_link) OWNER_OF(list_link, Request, wait.link)
 
-static inline Bytes param_text(const msgpack_object *param) {
-    return (Bytes){param->via.str.ptr, param->via.str.size};
-}
+/* Each of these ends a waiting request. The answer leaves once `run.shows_commit` is durable. */
+void request_answer(Request *request, bool succeeded, Bytes packed);
+/* With what its service has packed into its own result, or for want of memory an error. */
+void request_answer_result(Request *request, bool succeeded);
+void request_refuse(Request *request, const Error *error);
+/* As request_refuse, from outside its service, which hears of it. */
+void request_abandon(Request *request, const Error *error);
 
-/* For "%.*s" in a message: a client's text, cut to a length that leaves room for the cause. */
-#define SHOWN(bytes) (int)((bytes).size < 80 ? (bytes).size : 80), (bytes).data
+/* Gives a waiting request a new run, with this handler. No other request may have the VM. */
+void request_resume(Request *request, Handler *handler);
 
-typedef struct {
-    const char *name;
-    ParamType type;
-    const msgpack_object **value; /* set to NULL if the option is nil or not given */
-} Option;
+/* ---- From outside ---- */
 
-/* Reads a map of options (or NULL). An unknown or mistyped one gives false, with `request->error` set. */
-MUST_USE bool request_read_options(Request *request, const msgpack_object *map, const Option *options,
-                                   size_t count);
+extern const Error request_cancelled;
 
-/* ---- Answering later ---- */
+/* Makes the current request, which is paused or polling, fail and be undone when it next runs. */
+void request_interrupt(Request *request, const Error *error);
 
-/* A request that waits. Its params are gone; a handler keeps what it needs in a struct that starts with this.
- * It is freed when it is answered, cancelled, or its connection closes. */
-typedef struct Deferred Deferred;
-struct Deferred {
-    Link link; /* the handler's, for a list of its own; left when the Deferred is freed */
-    Link connection_link;
-    Connection *connection;
-    uint32_t id;
-    bool is_brief; /* a connection whose peer has stopped sending stays open for it */
-    /* Called, if set, when it ends unanswered, so that the handler can let go of it. */
-    void (*abandon)(Server *server, Deferred *deferred);
-    /* Called before that, if set, when its client cancels it. */
-    void (*cancel)(Server *server, Deferred *deferred);
-};
+/* False, and nothing changes, unless the request is running and may poll. */
+MUST_USE bool request_begin_poll(Request *request);
+void request_end_poll(Request *request);
 
-/* A zeroed struct of `size` bytes. NULL, with `request->error` set, past --max-waiting. */
-void *request_defer(Request *request, size_t size, bool is_brief);
-
-/* Each frees it. `packed` is one msgpack value. The answer leaves once every commit so far is durable. */
-void deferred_answer(Server *server, Deferred *deferred, bool succeeded, Bytes packed);
-void deferred_fail(Server *server, Deferred *deferred, const Error *error);
-/* Frees it unanswered. */
-void deferred_forget(Deferred *deferred);
-/* As deferred_fail, from outside its handler, which hears of it. */
-void deferred_abandon(Server *server, Deferred *deferred, const Error *error);
+void requests_free_spares(Engine *engine);
 
 #endif

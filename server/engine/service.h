@@ -1,48 +1,82 @@
-/* Every request's handler, by family.
+/* A service is a family of requests, with its own state and whatever it does between requests.
  *
- * To add a request: give it a row in protocol/request_rows.c, which has its params and role checked; write a
- * Handler (request.h) or, if it works on objects and can stand in a `txn`, an OpHandler (op.h); and add that
- * to handlers.c. What a family does between requests is a Service (server.h). */
+ * To add a request, give it a row in protocol/request_rows.c, which has its params and role checked, and a
+ * Route in the service that it belongs to. A new service also gets a line in services.c or, if it needs the
+ * network or the loop, in server/server.c. */
 #ifndef SERVER_ENGINE_SERVICE_H
 #define SERVER_ENGINE_SERVICE_H
 
-#include "server/engine/ops/op.h"
+#include "server/engine/request.h"
+
+typedef struct OpHandler OpHandler;
 
 typedef struct {
-    Handler *run;
-    const OpHandler *op; /* if it can be an op */
-    bool runs_aside;     /* it uses no VM, never pauses, and is answered while another request is paused */
-} RequestHandler;
+    RequestKind kind;
+    Handler *run;        /* finds its service's state in `request->service` */
+    const OpHandler *op; /* if the request works on objects (ops/op.h) */
+    bool is_out_of_band; /* it uses no VM, never pauses, and is answered while another request is paused */
+} Route;
 
-extern const RequestHandler request_handlers[REQUEST_COUNT];
+#define ROUTES(...) ((const Route[]){__VA_ARGS__, {0}})
 
-/* object_ops.c */
-extern const OpHandler get_op, set_op, remove_op, new_op, send_op, eval_op, exec_op;
-/* inspect.c */
-extern const OpHandler inspect_op, complete_op;
-Handler handle_help;
-/* classes.c */
-extern const OpHandler query_op, classes_op;
-/* txn.c */
-Handler handle_txn;
-/* control.c */
-Handler handle_ping, handle_stats, handle_cancel, handle_sweep;
-/* gc.c */
-Handler handle_gc;
-/* surveys.c */
-Handler handle_survey, handle_why, handle_chunk;
-extern const OpHandler why_op;
-/* slowlog.c */
-Handler handle_slowlog;
-/* watch.c */
-Handler handle_watch, handle_unwatch;
-/* task_requests.c */
-Handler handle_tasks, handle_task;
-/* changes.c */
-Handler handle_changes;
-/* cluster/requests.c */
-Handler handle_stale, handle_cluster;
-/* users.c, login.c */
-Handler handle_auth, handle_user;
+/* Any member may be left out. Only `is_due`, `stats`, `on_drain` and `on_close` are called while a request
+ * has the VM. */
+typedef struct {
+    const Route *routes;
+    size_t state_size; /* the engine makes the state, zeroed, and frees it after `stop` */
+    /* `context` is what engine_add_service was given. */
+    Status (*start)(Engine *engine, void *state, void *context, Error *error);
+    /* Before the store closes, also if `start` failed. */
+    void (*stop)(Engine *engine, void *state);
+    /* Each turn. It may run requests of its own until engine_is_busy. Gives true to have another turn at
+     * once. */
+    bool (*work)(Engine *engine, void *state);
+    /* Before the driver sleeps: whether the sync, the sweep or another service has left `work` something. */
+    bool (*is_due)(Engine *engine, void *state);
+    /* About once a second. */
+    void (*tick)(Engine *engine, void *state);
+    /* After engine_recover: the VM is a new one. A failure stops the server. */
+    Status (*recovered)(Engine *engine, void *state, Error *error);
+    /* The session's output has left, and it had `wants_drain`. */
+    void (*on_drain)(Engine *engine, void *state, Session *session);
+    void (*on_close)(Engine *engine, void *state, Session *session);
+    /* Adds to the result of `stats`, with result_field. */
+    void (*stats)(Request *request, void *state, OpenContainer *map);
+    /* It commits of its own accord, so a follower calls none of `work`, `is_due` and `tick`. A node that
+     * becomes the leader, or ceases to be, recovers. */
+    bool needs_leader;
+} Service;
+
+enum { SERVICES_MAX = 32 };
+
+typedef struct {
+    const Service *hooks;
+    void *state;
+} RunningService;
+
+typedef struct {
+    RunningService all[SERVICES_MAX]; /* in the order in which they work in a turn */
+    size_t count;
+    struct {
+        const Route *route; /* NULL if no service has the request */
+        void *state;
+    } by_request[REQUEST_COUNT];
+} Services;
+
+/* Goes through the services that have this hook. */
+#define FOR_EACH_SERVICE(service, engine, hook)                                                              \
+    for (const RunningService *(service) = (engine)->services.all;                                           \
+         (service) < (engine)->services.all + (engine)->services.count; (service)++)                         \
+        if ((service)->hooks->hook)
+
+/* Starts the service, and routes its requests to it. */
+MUST_USE Status engine_add_service(Engine *engine, const Service *service, void *context, Error *error);
+
+/* The state of a service that was added. */
+void *engine_service(const Engine *engine, const Service *service);
+
+/* For engine.c: the services that every engine with a store has. */
+MUST_USE Status services_start(Engine *engine, Error *error);
+void services_stop(Engine *engine);
 
 #endif

@@ -1,65 +1,64 @@
-#include "server/engine/service.h"
+#include "server/engine/engine.h"
 
-#include "server/server.h"
+#include <assert.h>
 
-const RequestHandler request_handlers[REQUEST_COUNT] = {
-    [REQUEST_GET] = {.run = handle_get, .op = &get_op},
-    [REQUEST_SET] = {.run = handle_op, .op = &set_op},
-    [REQUEST_REMOVE] = {.run = handle_op, .op = &remove_op},
-    [REQUEST_NEW] = {.run = handle_op, .op = &new_op},
-    [REQUEST_SEND] = {.run = handle_op, .op = &send_op},
-    [REQUEST_EVAL] = {.run = handle_op, .op = &eval_op},
-    [REQUEST_EXEC] = {.run = handle_op, .op = &exec_op},
-    [REQUEST_INSPECT] = {.run = handle_op, .op = &inspect_op},
-    [REQUEST_COMPLETE] = {.run = handle_op, .op = &complete_op},
-    [REQUEST_QUERY] = {.run = handle_op, .op = &query_op},
-    [REQUEST_CLASSES] = {.run = handle_op, .op = &classes_op},
-    [REQUEST_HELP] = {.run = handle_help},
-    [REQUEST_TXN] = {.run = handle_txn},
-    [REQUEST_PING] = {.run = handle_ping, .runs_aside = true},
-    [REQUEST_STATS] = {.run = handle_stats, .runs_aside = true},
-    [REQUEST_CANCEL] = {.run = handle_cancel, .runs_aside = true},
-    [REQUEST_SWEEP] = {.run = handle_sweep},
-    [REQUEST_GC] = {.run = handle_gc},
-    [REQUEST_CENSUS] = {.run = handle_survey},
-    [REQUEST_BACKUP] = {.run = handle_survey},
-    [REQUEST_DUMP] = {.run = handle_survey},
-    [REQUEST_VERIFY] = {.run = handle_survey},
-    [REQUEST_WHY] = {.run = handle_why, .op = &why_op},
-    [REQUEST_CHUNK] = {.run = handle_chunk},
-    [REQUEST_SLOWLOG] = {.run = handle_slowlog},
-    [REQUEST_WATCH] = {.run = handle_watch},
-    [REQUEST_UNWATCH] = {.run = handle_unwatch},
-    [REQUEST_CHANGES] = {.run = handle_changes},
-    [REQUEST_TASKS] = {.run = handle_tasks},
-    [REQUEST_TASK] = {.run = handle_task},
-    [REQUEST_STALE] = {.run = handle_stale},
-    [REQUEST_CLUSTER] = {.run = handle_cluster},
-    [REQUEST_AUTH] = {.run = handle_auth},
-    [REQUEST_USER] = {.run = handle_user},
-};
-
-/* In the order in which they work in a turn: what writes comes before what reports writes. */
+/* In the order in which they work in a turn. The server's own come after these, so that what writes comes
+ * before what reports writes. */
 // clang-format off
-#define SERVICES(X) \
-    X(cluster) \
-    X(users) \
-    X(login) \
+#define ENGINE_SERVICES(X) \
     X(sweep) \
     X(slowlog) \
     X(keys) \
     X(tasks) \
-    X(classes) \
-    X(postponed) \
-    X(surveys) \
+    X(migration) \
+    X(blocked) \
     X(gc) \
-    X(watch) \
-    X(changes)
+    X(control) \
+    X(help) \
+    X(inspect) \
+    X(objects) \
+    X(query) \
+    X(task_requests) \
+    X(txn)
 // clang-format on
 
 #define DECLARE(name) extern const Service name##_service;
 #define ADDRESS(name) &name##_service,
 
-SERVICES(DECLARE)
+ENGINE_SERVICES(DECLARE)
 
-const Service *const services[] = {SERVICES(ADDRESS) NULL};
+Status engine_add_service(Engine *engine, const Service *service, void *context, Error *error) {
+    Services *services = &engine->services;
+    assert(services->count < SERVICES_MAX);
+    void *state = service->state_size ? calloc(1, service->state_size) : NULL;
+    if (service->state_size && !state) return error_set(error, ERR_LIMIT, "the server is out of memory");
+    services->all[services->count++] = (RunningService){service, state};
+    for (const Route *route = service->routes; route && route->run; route++) {
+        assert(!services->by_request[route->kind].route);
+        services->by_request[route->kind].route = route;
+        services->by_request[route->kind].state = state;
+    }
+    return service->start ? service->start(engine, state, context, error) : STATUS_OK;
+}
+
+void *engine_service(const Engine *engine, const Service *service) {
+    size_t index = 0;
+    while (index < engine->services.count && engine->services.all[index].hooks != service) index++;
+    assert(index < engine->services.count);
+    return engine->services.all[index].state;
+}
+
+Status services_start(Engine *engine, Error *error) {
+    static const Service *const own[] = {ENGINE_SERVICES(ADDRESS)};
+    for (size_t i = 0; i < COUNT_OF(own); i++)
+        if (engine_add_service(engine, own[i], NULL, error)) return error->status;
+    return STATUS_OK;
+}
+
+void services_stop(Engine *engine) {
+    for (Services *services = &engine->services; services->count > 0; services->count--) {
+        const RunningService *last = &services->all[services->count - 1];
+        if (last->hooks->stop) last->hooks->stop(engine, last->state);
+        free(last->state);
+    }
+}

@@ -1,138 +1,105 @@
 #include "server/engine/storage.h"
 
-#include "core/base/short_copy.h"
 #include "core/heap/tables.h"
 #include "core/record/commit.h"
-#include "store/buffer.h"
+#include "server/engine/garbage/garbage.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-#include <time.h>
+#include <assert.h>
 
 enum { CACHE_PER_SWEEP_BYTE = 8, ALLOWANCE_BYTES_MIN = 2 << 20 };
 
-struct Database {
-    CommitSink sink; /* first, so that a sink is its database */
-    Store *store;
-    Garbage *garbage;
-    Vm *vm;
-    VmOptions vm_options;
-    Oid loading_oid;
-    StoredEntity loading; /* the changes that core has yet to take */
-    StoreBuffer record;
+enum { KEPT_RECORD_BYTES = 8 << 20 };
+
+typedef struct Storage {
+    Engine *engine;
+    RecordSource source;
+    CommitSink sink;
+    ByteBuffer record;
     Error failure; /* of a callback that cannot return one */
-};
+} Storage;
 
-/* ---- What core asks of the store ---- */
+/* ---- What the VM asks of the store ---- */
 
-static Status host_load(void *context, Oid oid, Bytes *record, Error *error) {
-    Database *database = context;
-    if (garbage_is_condemned(database->garbage, oid)) return ERR_NOT_FOUND;
-    database->loading_oid = oid;
-    Status status = store_load(database->store, oid, &database->loading, error);
-    if (status) database->loading = (StoredEntity){0};
-    *record = database->loading.record;
-    if (status || record->size > 0) return status;
-    if (oid < FIRST_USER_OID) return ERR_NOT_FOUND; /* a built-in that has only changes so far */
-    return error_set(error, ERR_STORAGE, "the record of object %" PRIu64 " is missing; run `slotdb check`",
-                     oid);
-}
-
-static Status host_load_change(void *context, Oid oid, size_t index, Bytes *change, Error *error) {
-    Database *database = context;
-    if (UNLIKELY(oid != database->loading_oid)) { /* applying the last change loaded something else */
-        database->loading_oid = oid;
-        if (store_load(database->store, oid, &database->loading, error)) return error->status;
-        for (size_t i = 0; i < index; i++) (void)stored_entity_next_change(&database->loading, change);
-    }
-    if (!stored_entity_next_change(&database->loading, change)) *change = (Bytes){0};
-    return STATUS_OK;
+static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
+    const Engine *engine = OWNER_OF(source, Storage, source)->engine;
+    return garbage_is_condemned(engine->garbage, oid) ? ERR_NOT_FOUND
+                                                      : store_load(engine->store, oid, entity, error);
 }
 
 static void sink_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {
     static const CommitEntryKind kinds[] = {
         [ENTRY_CREATE] = COMMIT_CREATE, [ENTRY_CHANGE] = COMMIT_CHANGE, [ENTRY_NOTE] = COMMIT_NOTE};
-    Database *database = (Database *)sink;
-    Error *failure = &database->failure;
-    if (!failure->status && !garbage_see_entry(database->garbage, kinds[kind], oid, body, failure))
-        failure->status = store_add(database->store, kinds[kind], oid, body, failure);
+    Storage *storage = OWNER_OF(sink, Storage, sink);
+    const Engine *engine = storage->engine;
+    Error *failure = &storage->failure;
+    if (!failure->status && !garbage_see_entry(engine->garbage, kinds[kind], oid, body, failure))
+        failure->status = store_add(engine->store, kinds[kind], oid, body, failure);
 }
 
 static void sink_unlinked(CommitSink *sink, Oid oid) {
-    garbage_touch(((Database *)sink)->garbage, oid);
+    garbage_touch(OWNER_OF(sink, Storage, sink)->engine->garbage, oid);
 }
 
 /* The store learns what is dirty from the entries. */
 static void sink_dirtied(CommitSink *sink, Entity *entity) {
 }
 
-/* ---- What the store asks of core ---- */
+/* ---- What the store asks of the VM ---- */
 
-static int record_write(void *context, const char *data, size_t size) {
-    Database *database = context;
-    StoreBuffer *record = &database->record;
-    if (size == 0) return 0;
-    if (store_buffer_reserve(record, size, &database->failure)) return -1;
-    record->size += size;
-    short_copy(record->data + record->size - size, data, size);
-    return 0;
+static msgpack_packer record_begin(Storage *storage) {
+    if (storage->record.capacity > KEPT_RECORD_BYTES) byte_buffer_deinit(&storage->record);
+    byte_buffer_clear(&storage->record);
+    return byte_buffer_packer(&storage->record);
 }
 
-static msgpack_packer record_begin(Database *database) {
-    database->failure.status = STATUS_OK;
-    store_buffer_clear(&database->record);
-    return (msgpack_packer){database, record_write};
-}
-
-static Status record_end(Database *database, Bytes *record, Error *error) {
-    if (database->failure.status) *error = database->failure;
-    *record = store_buffer_bytes(&database->record);
-    return database->failure.status;
+static Status record_end(Storage *storage, Bytes *record, Error *error) {
+    *record = byte_buffer_bytes(&storage->record);
+    return storage->record.failed ? error_set(error, ERR_STORAGE, "the server is out of memory") : STATUS_OK;
 }
 
 static Status heap_encode(void *context, Oid oid, Bytes *record, Error *error) {
-    Database *database = context;
-    Entity *entity = resident_find(database->vm, oid);
+    Engine *engine = context;
+    Entity *entity = resident_find(engine->vm, oid);
     if (!entity || !(entity->cell.flags & CELL_DIRTY)) return ERR_NOT_FOUND;
-    msgpack_packer packer = record_begin(database);
-    record_flush(database->vm, entity, &packer);
-    return record_end(database, record, error);
+    msgpack_packer packer = record_begin(engine->storage);
+    record_flush(engine->vm, entity, &packer);
+    return record_end(engine->storage, record, error);
 }
 
 /* Loading the entity applies its changes. The transaction lets the collector evict it again. */
 static Status heap_merge(void *context, Oid oid, StoredEntity *stored, Bytes *record, Error *error) {
-    Database *database = context;
-    Vm *vm = database->vm;
-    vm_begin(vm, true);
+    Engine *engine = context;
+    Vm *vm = engine->vm;
+    engine_begin(engine);
     (void)vm_find(vm, oid);
     bool is_loaded = !vm_faulted(vm);
-    vm_rollback(vm);
+    engine_rollback(engine);
     const Entity *entity = is_loaded ? resident_find(vm, oid) : NULL;
     if (!entity) return error_set(error, ERR_STORAGE, "a record cannot be loaded");
-    msgpack_packer packer = record_begin(database);
+    msgpack_packer packer = record_begin(engine->storage);
     record_encode(vm, entity, &packer);
-    return record_end(database, record, error);
+    return record_end(engine->storage, record, error);
 }
 
 static void heap_mark_clean(void *context, Oid oid) {
-    Vm *vm = ((Database *)context)->vm;
+    Vm *vm = ((Engine *)context)->vm;
     Entity *entity = resident_find(vm, oid);
     if (entity) record_flushed(vm, entity);
 }
 
 static void heap_expect(void *context, const Oid *ids, size_t count, bool to_encode) {
-    residents_prefetch(((Database *)context)->vm, ids, count, to_encode);
+    residents_prefetch(((Engine *)context)->vm, ids, count, to_encode);
 }
 
 static void tell_watches(Vm *vm, Oid oid) {
     if (vm->writes) vm->writes->saw(vm->writes, oid, NULL);
 }
 
-static void forget(void *database, Oid oid) {
-    Vm *vm = ((Database *)database)->vm;
+static void forget(void *engine, Oid oid) {
+    Vm *vm = ((Engine *)engine)->vm;
     Entity *entity = resident_find(vm, oid);
     if (!entity) {
-        tell_watches(vm, oid); /* one may have read it before it was evicted */
+        tell_watches(vm, oid); /* a watch may have read it before it was evicted */
         return;
     }
     record_forget(vm, oid);
@@ -140,17 +107,17 @@ static void forget(void *database, Oid oid) {
 }
 
 static Status heap_apply(void *context, const CommitEntry *entry, Error *error) {
-    Database *database = context;
-    Vm *vm = database->vm;
-    if (store_next_oid(database->store) > vm->next_oid) vm->next_oid = store_next_oid(database->store);
+    Engine *engine = context;
+    Vm *vm = engine->vm;
+    if (store_next_oid(engine->store) > vm->next_oid) vm->next_oid = store_next_oid(engine->store);
     /* The heap forgot what this process frees when it was condemned. */
-    if (entry->kind == COMMIT_FREE && garbage_is_deleting(database->garbage)) return STATUS_OK;
-    if (garbage_apply_entry(database->garbage, entry, error)) return error->status;
+    if (entry->kind == COMMIT_FREE && garbage_is_deleting(engine->garbage)) return STATUS_OK;
+    if (garbage_apply_entry(engine->garbage, entry, error)) return error->status;
     if (entry->kind != COMMIT_CHANGE && entry->kind != COMMIT_FREE) return STATUS_OK;
     if (entry->kind == COMMIT_CHANGE && resident_find(vm, entry->oid))
-        return record_apply(vm, ENTRY_CHANGE, entry->oid, entry->payload, &database->sink, error);
+        return record_apply(vm, ENTRY_CHANGE, entry->oid, entry->payload, &engine->storage->sink, error);
     if (entry->kind == COMMIT_FREE)
-        forget(database, entry->oid);
+        forget(engine, entry->oid);
     else
         tell_watches(vm, entry->oid);
     return STATUS_OK;
@@ -158,95 +125,90 @@ static Status heap_apply(void *context, const CommitEntry *entry, Error *error) 
 
 /* Dirty entities, taken to be of the heap's average size, may fill half the cache. */
 static uint64_t heap_pressure(void *context, uint64_t dirty) {
-    const Vm *vm = ((Database *)context)->vm;
+    const Vm *vm = ((Engine *)context)->vm;
     size_t allowance = vm->options.cache_bytes / 2, bytes = vm->stats.bytes;
     if (allowance < ALLOWANCE_BYTES_MIN) allowance = ALLOWANCE_BYTES_MIN;
     if (bytes < allowance || vm->stats.resident == 0) return 0;
     return (dirty < vm->stats.resident ? bytes / vm->stats.resident * dirty : bytes) / allowance;
 }
 
-/* ---- The database ---- */
+/* ---- Opening and closing ---- */
 
-static Status start_vm(Database *database, Error *error) {
-    Host host = {.context = database,
-                 .load = host_load,
-                 .load_change = host_load_change,
-                 .environment = &real_environment};
-    if (!database->garbage) database->garbage = garbage_new(database->store, forget, database);
-    if (!database->garbage) return store_out_of_memory(error);
-    if (garbage_reset(database->garbage, error)) return error->status;
-    database->vm = vm_new(&host, &database->vm_options);
-    Oid next_oid = store_next_oid(database->store);
-    if (next_oid > database->vm->next_oid) database->vm->next_oid = next_oid;
-    return record_load_builtins(database->vm, error);
+static Status commit_garbage(void *engine, Error *error) {
+    return engine_commit(engine, error);
 }
 
-Status database_open(const StoreOptions *store_options, const VmOptions *vm_options, Database **out,
-                     Error *error) {
-    Database *database = malloc(sizeof *database);
-    if (!database) return store_out_of_memory(error);
-    *database = (Database){.sink = {sink_entry, sink_dirtied, sink_unlinked}, .vm_options = *vm_options};
-    StoreOptions options = *store_options;
-    uint64_t share = vm_options->cache_bytes / CACHE_PER_SWEEP_BYTE;
+/* What is unswept cannot be evicted, so a small cache lowers `sweep_bytes`. */
+static StoreOptions fit_to_cache(const EngineOptions *options) {
+    StoreOptions fitted = options->store;
+    uint64_t share = options->vm.cache_bytes / CACHE_PER_SWEEP_BYTE;
     if (share < ALLOWANCE_BYTES_MIN) share = ALLOWANCE_BYTES_MIN;
-    if (share < options.sweep_bytes) options.sweep_bytes = share;
-    if (store_open(&options, &database->store, error) || start_vm(database, error)) {
-        database_close(database);
-        return error->status;
-    }
-    store_set_heap(database->store, &(StoreHeap){.context = database,
-                                                 .encode = heap_encode,
-                                                 .merge = heap_merge,
-                                                 .mark_clean = heap_mark_clean,
-                                                 .expect = heap_expect,
-                                                 .apply = heap_apply,
-                                                 .pressure = heap_pressure});
-    *out = database;
+    if (share < fitted.sweep_bytes) fitted.sweep_bytes = share;
+    return fitted;
+}
+
+Status storage_open(Engine *engine, Error *error) {
+    engine->storage = malloc(sizeof *engine->storage);
+    if (!engine->storage) return error_set(error, ERR_STORAGE, "the server is out of memory");
+    *engine->storage = (Storage){
+        .engine = engine, .source = {find_record}, .sink = {sink_entry, sink_dirtied, sink_unlinked}};
+    StoreOptions options = fit_to_cache(&engine->options);
+    if (store_open(&options, &engine->store, error)) return error->status;
+    engine->garbage = garbage_new(engine->store, &(GarbageHeap){engine, forget, commit_garbage});
+    if (!engine->garbage) return error_set(error, ERR_STORAGE, "the server is out of memory");
+    store_set_heap(engine->store, &(StoreHeap){.context = engine,
+                                               .encode = heap_encode,
+                                               .merge = heap_merge,
+                                               .mark_clean = heap_mark_clean,
+                                               .expect = heap_expect,
+                                               .apply = heap_apply,
+                                               .pressure = heap_pressure});
     return STATUS_OK;
 }
 
-void database_close(Database *database) {
-    if (!database) return;
-    if (database->vm) vm_free(database->vm);
-    store_close(database->store);
-    store_buffer_deinit(&database->record);
-    garbage_free(database->garbage);
-    free(database);
+void storage_close(Engine *engine) {
+    if (!engine->storage) return;
+    store_close(engine->store);
+    garbage_free(engine->garbage);
+    byte_buffer_deinit(&engine->storage->record);
+    free(engine->storage);
 }
 
-Store *database_store(const Database *database) {
-    return database->store;
+RecordSource *storage_source(const Engine *engine) {
+    return &engine->storage->source;
 }
 
-Garbage *database_garbage(const Database *database) {
-    return database->garbage;
+/* ---- Transactions ---- */
+
+void engine_begin(Engine *engine) {
+    assert(!engine->in_transaction);
+    vm_begin(engine->vm, !engine->store);
+    engine->in_transaction = true;
 }
 
-Vm *database_vm(const Database *database) {
-    return database->vm;
+static Status add_changes(Storage *storage, Vm *vm, Error *error) {
+    if (!vm_has_changes(vm) && !vm_faulted(vm)) return STATUS_OK;
+    storage->failure.status = STATUS_OK;
+    if (vm_prepare_commit(vm, &storage->sink, error)) return error->status;
+    if (storage->failure.status) *error = storage->failure;
+    return storage->failure.status;
 }
 
-static Status add_changes(Database *database, Error *error) {
-    database->failure.status = STATUS_OK;
-    if (vm_prepare_commit(database->vm, &database->sink, error)) return error->status;
-    if (database->failure.status) *error = database->failure;
-    return database->failure.status;
-}
-
-Status database_commit(Database *database, Error *error) {
-    Vm *vm = database->vm;
-    if ((vm_has_changes(vm) || vm_faulted(vm)) && add_changes(database, error)) {
-        store_abort(database->store);
+Status engine_commit(Engine *engine, Error *error) {
+    Vm *vm = engine->vm;
+    assert(engine->store);
+    if (engine->in_transaction && add_changes(engine->storage, vm, error)) {
+        store_abort(engine->store);
         return error->status;
     }
-    if (store_commit(database->store, vm->next_oid, error)) return error->status;
-    vm_commit(vm, &database->sink);
+    if (store_commit(engine->store, vm->next_oid, error)) return error->status;
+    if (engine->in_transaction) vm_commit(vm, &engine->storage->sink);
+    engine->in_transaction = false;
     return STATUS_OK;
 }
 
-Status database_recover(Database *database, Error *error) {
-    if (database->vm) vm_free(database->vm);
-    database->vm = NULL;
-    if (store_recover(database->store, error)) return error->status;
-    return start_vm(database, error);
+void engine_rollback(Engine *engine) {
+    if (engine->store) store_abort(engine->store);
+    if (engine->in_transaction) vm_rollback(engine->vm);
+    engine->in_transaction = false;
 }

@@ -1,49 +1,53 @@
 /* `changes`. Every such request waits at least until the commits before it are durable, since the feed is
  * read from the log; with `wait_ms` it waits on until one of the later ones has a change to show. */
-#include "server/engine/service.h"
+#include "server/engine/engine.h"
+#include "server/engine/params.h"
+#include "server/engine/reply.h"
 #include "server/live/feed.h"
-#include "server/server.h"
 
 #include <inttypes.h>
 
 enum { DEFAULT_LIMIT = 1000, BACKED_UP_RETRY_MS = 50, CLOSING_BYTES = 16 };
 
 typedef struct {
-    Deferred deferred;
     uint64_t after, limit;
     uint64_t needed; /* the commit that must be durable */
     uint64_t deadline_ms;
 } Reader;
 
-typedef struct Changes {
+typedef struct {
     Link waiting, ready;
     uint64_t seen;   /* the durable commit when `waiting` was last gone through */
     uint64_t due_ms; /* when it must be, even with no new commit */
 } Changes;
 
-Progress handle_changes(Request *request) {
-    Server *server = request->server;
+static Progress wait_in(Request *request, Link *list) {
+    static const WaitType for_sync = {.is_brief = true}, for_change = {0};
+    bool has_time = engine_now_ms(request->engine) < REQUEST_DATA(request, Reader)->deadline_ms;
+    return request_wait(request, has_time ? &for_change : &for_sync, list);
+}
+
+static Progress handle_changes(Request *request) {
     const msgpack_object *limit, *wait;
     const Option options[] = {{"limit", PARAM_COUNT, &limit}, {"wait_ms", PARAM_COUNT, &wait}};
     if (!request_read_options(request, param_at(request->params, 1), options, COUNT_OF(options)))
         return PROGRESS_FAILED;
     if (limit && limit->via.u64 == 0)
         return request_fail(request, ERR_BAD_REQUEST, "the limit must be at least 1");
-    uint64_t after = request->params.ptr[0].via.u64, last = store_run_commit(server->store);
+    uint64_t after = request->params.ptr[0].via.u64, last = store_run_commit(request->engine->store);
     if (after > last)
         return request_fail(request, ERR_GAP,
                             "there is no commit %" PRIu64 "; the last is %" PRIu64
                             ". Is it of another database?",
                             after, last);
-    uint64_t wait_ms = wait ? wait->via.u64 : 0;
-    Reader *reader = request_defer(request, sizeof *reader, wait_ms == 0);
-    if (!reader) return PROGRESS_FAILED;
-    reader->after = after;
-    reader->limit = limit ? limit->via.u64 : DEFAULT_LIMIT;
-    reader->needed = last;
-    reader->deadline_ms = uv_now(&server->loop) + wait_ms;
-    link_append(&server->changes->ready, &reader->deferred.link);
-    return PROGRESS_DEFERRED;
+    uint64_t deadline_ms;
+    if (__builtin_add_overflow(engine_now_ms(request->engine), wait ? wait->via.u64 : 0, &deadline_ms))
+        deadline_ms = UINT64_MAX;
+    *REQUEST_DATA(request, Reader) = (Reader){.after = after,
+                                              .limit = limit ? limit->via.u64 : DEFAULT_LIMIT,
+                                              .needed = last,
+                                              .deadline_ms = deadline_ms};
+    return wait_in(request, &((Changes *)request->service)->ready);
 }
 
 typedef struct {
@@ -75,92 +79,82 @@ static bool read_commit(void *context, const Commit *commit) {
     return reading->rows.count < reading->reader->limit && !request->error.status && !vm_faulted(request->vm);
 }
 
+static void wake_by(Changes *changes, uint64_t due_ms) {
+    if (due_ms < changes->due_ms) changes->due_ms = due_ms;
+}
+
 static Progress read_feed(Request *request) {
-    Server *server = request->server;
-    Reader *reader = request->context;
+    Changes *changes = request->service;
+    Reader *reader = REQUEST_DATA(request, Reader);
+    request->run.is_dry = true; /* its transaction only holds scratch values */
     request_begin(request);
     msgpack_pack_map(&request->packer, 2);
     wire_pack_text(&request->packer, "changes");
     Reading reading = {request, reader, byte_buffer_open_array(&request->result)};
     Error error;
-    if (store_read_commits(server->store, reader->after, read_commit, &reading, &error))
+    if (store_read_commits(request->engine->store, reader->after, read_commit, &reading, &error))
         request->error = error;
     if (request->error.status) return PROGRESS_FAILED;
-    if (reading.rows.count == 0 && uv_now(&server->loop) < reader->deadline_ms && !vm_faulted(request->vm))
-        return PROGRESS_DEFERRED;
+    if (reading.rows.count == 0 && engine_now_ms(request->engine) < reader->deadline_ms &&
+        !vm_faulted(request->vm)) {
+        wake_by(changes, reader->deadline_ms);
+        return wait_in(request, &changes->waiting);
+    }
     byte_buffer_close(&request->result, reading.rows);
     wire_pack_text(&request->packer, "commit");
     msgpack_pack_uint64(&request->packer, reader->after);
     return PROGRESS_DONE;
 }
 
-static void deliver(Request *request, bool succeeded) {
-    deferred_answer(request->server, request->context, succeeded, byte_buffer_bytes(&request->result));
+static void serve(Changes *changes, Request *request, uint64_t now_ms) {
+    const Reader *reader = REQUEST_DATA(request, Reader);
+    link_remove(&request->wait.link);
+    link_append(&changes->waiting, &request->wait.link);
+    if (changes->seen < reader->needed) return;
+    if (session_is_backed_up(request->session))
+        wake_by(changes, now_ms + BACKED_UP_RETRY_MS);
+    else if (reader->after == changes->seen && now_ms < reader->deadline_ms)
+        wake_by(changes, reader->deadline_ms);
+    else
+        request_resume(request, read_feed);
 }
 
-static void wait_until(Changes *changes, Reader *reader, uint64_t due_ms) {
-    link_append(&changes->waiting, &reader->deferred.link);
-    if (due_ms < changes->due_ms) changes->due_ms = due_ms;
-}
-
-static void serve(Server *server, Reader *reader, uint64_t durable, uint64_t now_ms) {
-    Changes *changes = server->changes;
-    link_remove(&reader->deferred.link);
-    if (durable < reader->needed) {
-        wait_until(changes, reader, UINT64_MAX);
-    } else if (connection_is_backed_up(reader->deferred.connection)) {
-        wait_until(changes, reader, now_ms + BACKED_UP_RETRY_MS);
-    } else {
-        /* If it is answered, it leaves the list again. */
-        wait_until(changes, reader, now_ms < reader->deadline_ms ? reader->deadline_ms : UINT64_MAX);
-        if (reader->after == durable && now_ms < reader->deadline_ms) return;
-        Request *request = &server->request;
-        request_prepare(request, reader->deferred.connection, read_feed);
-        request->kind = REQUEST_CHANGES;
-        request->is_background = request->is_rehearsal = true;
-        request->context = reader;
-        request->deliver = deliver;
-        server_run(server);
-    }
-}
-
-static bool has_news(Server *server) {
-    const Changes *changes = server->changes;
+static bool has_news(const Engine *engine, const Changes *changes) {
     return !link_is_alone(&changes->waiting) &&
-           (changes->seen != store_durable_commit(server->store) || uv_now(&server->loop) >= changes->due_ms);
+           (changes->seen != store_durable_commit(engine->store) || engine_now_ms(engine) >= changes->due_ms);
 }
 
-static bool is_due(Server *server) {
-    return !link_is_alone(&server->changes->ready) || has_news(server);
+static bool is_due(Engine *engine, void *state) {
+    const Changes *changes = state;
+    return !link_is_alone(&changes->ready) || has_news(engine, changes);
 }
 
-static bool work(Server *server) {
-    Changes *changes = server->changes;
-    uint64_t now_ms = uv_now(&server->loop);
-    if (has_news(server)) {
+static bool work(Engine *engine, void *state) {
+    Changes *changes = state;
+    uint64_t now_ms = engine_now_ms(engine);
+    if (has_news(engine, changes)) {
         FOR_EACH_LINK(link, &changes->waiting) {
             link_remove(link);
             link_append(&changes->ready, link);
         }
     }
     if (link_is_alone(&changes->waiting)) changes->due_ms = UINT64_MAX;
-    changes->seen = store_durable_commit(server->store);
-    while (!link_is_alone(&changes->ready) && !server_is_busy(server))
-        serve(server, OWNER_OF(changes->ready.next, Reader, deferred.link), changes->seen, now_ms);
-    if (changes->due_ms != UINT64_MAX) server_wake_in(server, changes->due_ms - now_ms);
+    changes->seen = store_durable_commit(engine->store);
+    while (!link_is_alone(&changes->ready) && !engine_is_busy(engine))
+        serve(changes, WAITING_REQUEST(changes->ready.next), now_ms);
+    if (changes->due_ms != UINT64_MAX) engine_wake_in(engine, changes->due_ms - now_ms);
     return false;
 }
 
-static Status start(Server *server, Error *error) {
-    Changes *changes = server->changes = calloc(1, sizeof *changes);
-    if (!changes) return error_set(error, ERR_LIMIT, "out of memory");
+static Status start(Engine *engine, void *state, void *context, Error *error) {
+    Changes *changes = state;
     link_init(&changes->waiting);
     link_init(&changes->ready);
     return STATUS_OK;
 }
 
-static void stop(Server *server) {
-    free(server->changes);
-}
-
-const Service changes_service = {.start = start, .stop = stop, .work = work, .is_due = is_due};
+const Service changes_service = {.routes = ROUTES({.kind = REQUEST_CHANGES, .run = handle_changes}),
+                                 .state_size = sizeof(Changes),
+                                 .start = start,
+                                 .work = work,
+                                 .is_due = is_due};

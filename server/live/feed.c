@@ -6,6 +6,8 @@
 #include "core/types/tree/codec.h"
 #include "core/types/tree/key.h"
 #include "server/engine/ops/values.h"
+#include "server/engine/params.h"
+#include "server/engine/reply.h"
 
 #include <inttypes.h>
 

@@ -8,12 +8,12 @@
 #include "server/live/watch.h"
 
 #include "core/heap/tables.h"
-#include "server/engine/service.h"
+#include "server/engine/engine.h"
+#include "server/engine/ops/op.h"
+#include "server/engine/reply.h"
 #include "server/live/topics.h"
-#include "server/server.h"
 
 #include <inttypes.h>
-#include <sodium.h>
 #include <xxhash.h>
 
 enum { TOPIC_SOMETHING, TOPIC_WHOLE };
@@ -24,11 +24,19 @@ enum {
     BEHIND_BYTES = 256 << 10, /* of unread output */
 };
 
+/* A session's watches. */
+typedef struct Watcher {
+    Link watches;
+    Link behind; /* the stale ones that wait for the client to read its output */
+    size_t count;
+    uint64_t last_id;
+} Watcher;
+
 typedef struct {
-    Connection *connection;
+    Session *session;
     uint64_t id;
-    Link link;       /* among its connection's */
-    Link stale_link; /* among the stale, or its connection's postponed ones */
+    Link link;       /* among its watcher's */
+    Link stale_link; /* among the stale, or its watcher's `behind` */
     Subscription by_id;
     Subscription *subscriptions; /* in the order of their keys */
     size_t subscription_count;
@@ -37,15 +45,18 @@ typedef struct {
     char op[];
 } Watch;
 
-typedef struct Watches {
+typedef struct {
+    Engine *engine;
+    WatchOptions options;
     Topics topics, ids;
     Link stale;
     bool all_are_stale;
     bool were_cut_off; /* from updates that were on their way, so even the same value is sent */
     size_t count;
     uint64_t seed, runs;
-    Observer on_read;
+    Observer on_read, on_write;
     /* Of the run in progress. */
+    Watch *running;   /* NULL for a first run, and once the watch has gone */
     ByteBuffer reads; /* of keys */
     uint64_t recent[RECENT_READS];
     size_t value_offset;
@@ -93,10 +104,10 @@ static bool changes_compiled_code(const Vm *vm, Oid oid, const Symbol *name) {
     return entity && entity->cell.tag == TAG_MESSAGE;
 }
 
-void watches_note_write(Server *server, Oid oid, const Symbol *name) {
-    Watches *watches = server->watches;
-    if (!watches || watches->count == 0) return;
-    watches->all_are_stale |= changes_compiled_code(server->vm, oid, name);
+static void saw_write(Observer *observer, Oid oid, const Symbol *name) {
+    Watches *watches = OWNER_OF(observer, Watches, on_write);
+    if (watches->count == 0) return;
+    watches->all_are_stale |= changes_compiled_code(watches->engine->vm, oid, name);
     const Topics *topics = &watches->topics;
     mark_stale(watches, topics_find(topics, any_commit_key(watches)));
     const Topic *something = topics_find(topics, key_of(watches, oid, TOPIC_SOMETHING));
@@ -146,43 +157,41 @@ static bool subscribe(Watches *watches, Watch *watch) {
     return true;
 }
 
-static void free_watch(Server *server, Watch *watch) {
-    Watches *watches = server->watches;
-    if (server->request.context == watch) server->request.context = NULL;
+static void free_watch(Watches *watches, Watch *watch) {
+    if (watches->running == watch) watches->running = NULL;
     unsubscribe(watches, watch);
     topics_cancel(&watches->ids, &watch->by_id);
     link_remove(&watch->link);
     link_remove(&watch->stale_link);
-    watch->connection->watch_count--;
+    watch->session->watcher->count--;
     free(watch);
     watches->count--;
 }
 
-static Watch *new_watch(Server *server, Connection *connection, Bytes op) {
-    Watches *watches = server->watches;
+static Watch *new_watch(Watches *watches, Session *session, Bytes op) {
     Watch *watch = calloc(1, sizeof *watch + op.size);
-    uint64_t id = connection->last_watch_id;
+    uint64_t id = session->watcher->last_id;
     if (!watch ||
-        !topics_subscribe(&watches->ids, key_of(watches, (uintptr_t)connection, id), &watch->by_id, watch)) {
+        !topics_subscribe(&watches->ids, key_of(watches, (uintptr_t)session, id), &watch->by_id, watch)) {
         free(watch);
         return NULL;
     }
-    watch->connection = connection;
+    watch->session = session;
     watch->id = id;
     watch->op_size = op.size;
     memcpy(watch->op, op.data, op.size);
     link_init(&watch->link);
     link_init(&watch->stale_link);
-    link_append(&connection->watches, &watch->link);
-    connection->watch_count++;
+    link_append(&session->watcher->watches, &watch->link);
+    session->watcher->count++;
     watches->count++;
     return watch;
 }
 
 /* Runs the op in `request->params`, noting what it reads. */
 static Progress run_op(Request *request) {
-    Watches *watches = request->server->watches;
-    if (!request->in_transaction) {
+    Watches *watches = request->service;
+    if (!request_has_begun(request)) {
         byte_buffer_clear(&watches->reads);
         memset(watches->recent, 0, sizeof watches->recent);
         watches->value_offset = request->result.size;
@@ -196,94 +205,120 @@ static Progress run_op(Request *request) {
 }
 
 static XXH128_hash_t hash_outcome(const Request *request, bool succeeded) {
-    const Watches *watches = request->server->watches;
+    const Watches *watches = request->service;
     size_t offset = succeeded ? watches->value_offset : 0;
     return XXH3_128bits_withSeed(request->result.data + offset, request->result.size - offset,
                                  watches->seed + succeeded);
 }
 
 static void deliver_first(Request *request, bool succeeded) {
-    Connection *connection = request->connection;
-    if (succeeded && connection) {
+    Session *session = request->session;
+    if (succeeded && session) {
         ByteBuffer op = {0};
         msgpack_packer packer = byte_buffer_packer(&op);
         msgpack_pack_object(&packer, request->params.ptr[0]);
-        Watch *watch = op.failed ? NULL : new_watch(request->server, connection, byte_buffer_bytes(&op));
+        Watch *watch = op.failed ? NULL : new_watch(request->service, session, byte_buffer_bytes(&op));
         byte_buffer_deinit(&op);
-        if (watch && subscribe(request->server->watches, watch))
+        if (watch && subscribe(request->service, watch))
             watch->last_sent = hash_outcome(request, true);
         else
-            connection_close(connection);
+            session->transport->cut_off(session);
     }
     request_respond(request, succeeded);
 }
 
-Progress handle_watch(Request *request) {
-    if (!request->in_transaction) {
-        Connection *connection = request->connection;
-        uint64_t most = request->server->options.max_watches;
-        if (connection->watch_count >= most)
+/* NULL without memory. */
+static Watcher *watcher_of(Session *session) {
+    if (!session->watcher && (session->watcher = calloc(1, sizeof *session->watcher)) != NULL) {
+        link_init(&session->watcher->watches);
+        link_init(&session->watcher->behind);
+    }
+    return session->watcher;
+}
+
+bool session_has_watches(const Session *session) {
+    return session->watcher && session->watcher->count > 0;
+}
+
+static Progress handle_watch(Request *request) {
+    if (!request_has_begun(request)) {
+        Watcher *watcher = watcher_of(request->session);
+        uint64_t most = ((Watches *)request->service)->options.max_watches;
+        if (!watcher) return request_fail(request, ERR_LIMIT, "the server is out of memory");
+        if (watcher->count >= most)
             return request_fail(request, ERR_LIMIT,
                                 "this connection has its limit of %" PRIu64 " watches (--max-watches)", most);
         request->deliver = deliver_first;
         msgpack_pack_array(&request->packer, 2);
-        msgpack_pack_uint64(&request->packer, ++connection->last_watch_id);
+        msgpack_pack_uint64(&request->packer, ++watcher->last_id);
     }
     return run_op(request);
 }
 
-Progress handle_unwatch(Request *request) {
-    Watches *watches = request->server->watches;
+static Progress handle_unwatch(Request *request) {
+    Watches *watches = request->service;
     uint64_t id = request->params.ptr[0].via.u64;
-    const Topic *topic = topics_find(&watches->ids, key_of(watches, (uintptr_t)request->connection, id));
+    const Topic *topic = topics_find(&watches->ids, key_of(watches, (uintptr_t)request->session, id));
     Watch *watch = topic ? OWNER_OF(topic->subscriptions.next, Subscription, link)->subscriber : NULL;
-    if (!watch || watch->connection != request->connection)
+    if (!watch || watch->session != request->session)
         return request_fail(request, ERR_NOT_FOUND, "this connection has no watch %" PRIu64, id);
-    free_watch(request->server, watch);
+    free_watch(watches, watch);
     msgpack_pack_nil(&request->packer);
     return PROGRESS_DONE;
 }
 
 static void deliver_update(Request *request, bool succeeded) {
-    Watch *watch = request->context;
+    Watches *watches = request->service;
+    Watch *watch = watches->running;
+    watches->running = NULL;
     if (!watch) return;
-    Server *server = request->server;
-    Connection *connection = watch->connection;
-    if (!subscribe(server->watches, watch)) connection_close(connection);
+    Session *session = watch->session;
+    if (!subscribe(watches, watch)) session->transport->cut_off(session);
     XXH128_hash_t outcome = hash_outcome(request, succeeded);
     if (XXH128_isEqual(outcome, watch->last_sent)) return;
     watch->last_sent = outcome;
-    uint64_t commit = store_run_commit(server->store);
-    wire_pack_notification(&connection->packer, succeeded ? "update" : "watch_error", succeeded ? 3 : 2);
-    msgpack_pack_uint64(&connection->packer, watch->id);
-    if (succeeded) msgpack_pack_uint64(&connection->packer, commit);
-    byte_buffer_append(&connection->output, request->result.data, request->result.size);
-    connection_post(connection, commit);
+    uint64_t commit = store_run_commit(request->engine->store);
+    Outbox *outbox = &session->outbox;
+    wire_pack_notification(&outbox->packer, succeeded ? "update" : "watch_error", succeeded ? 3 : 2);
+    msgpack_pack_uint64(&outbox->packer, watch->id);
+    if (succeeded) msgpack_pack_uint64(&outbox->packer, commit);
+    byte_buffer_append(&outbox->bytes, request->result.data, request->result.size);
+    session_post(session, commit);
 }
 
-static void run_again(Server *server, Watch *watch) {
-    Request *request = &server->request;
-    request_prepare(request, watch->connection, run_op);
-    request->kind = REQUEST_WATCH;
-    request->is_background = true;
-    request->deliver = deliver_update;
-    request->context = watch;
-    /* A copy, since the watch goes with its connection, which may close while the run is paused. */
-    msgpack_object *op = msgpack_zone_malloc(&request->zone, sizeof *op + watch->op_size);
+static Progress handle_update(Request *request) {
+    if (request_has_begun(request)) return run_op(request);
+    /* The op is copied, since the watch goes with its session, which may close while the run is paused. */
+    const Watch *watch = ((Watches *)request->service)->running;
+    msgpack_zone *zone = &request->memory.zone;
+    msgpack_object *op = msgpack_zone_malloc(zone, sizeof *op + watch->op_size);
     size_t offset = 0;
-    if (!op || msgpack_unpack(memcpy(op + 1, watch->op, watch->op_size), watch->op_size, &offset,
-                              &request->zone, op) <= 0) {
-        connection_close(watch->connection);
-        return;
+    if (!op ||
+        msgpack_unpack(memcpy(op + 1, watch->op, watch->op_size), watch->op_size, &offset, zone, op) <= 0) {
+        watch->session->transport->cut_off(watch->session);
+        return request_fail(request, ERR_LIMIT, "the server is out of memory");
     }
     request->params = (msgpack_object_array){1, op};
-    server_run(server);
+    return run_op(request);
 }
 
-static void mark_all_stale(Server *server) {
-    Watches *watches = server->watches;
-    FOR_EACH_LINK(connection_link, &server->network.connections) {
-        FOR_EACH_LINK(link, &OWNER_OF(connection_link, Connection, link)->watches) {
+static void run_again(Watches *watches, Watch *watch) {
+    Session *session = watch->session;
+    Request *request = request_new_background(watches->engine, session, REQUEST_WATCH, handle_update,
+                                              deliver_update, watches);
+    if (!request) {
+        session->transport->cut_off(session);
+        return;
+    }
+    watches->running = watch;
+    request_run(request);
+}
+
+static void mark_all_stale(Watches *watches) {
+    FOR_EACH_LINK(session_link, &watches->engine->sessions) {
+        const Watcher *watcher = OWNER_OF(session_link, Session, link)->watcher;
+        if (!watcher) continue;
+        FOR_EACH_LINK(link, &watcher->watches) {
             Watch *watch = OWNER_OF(link, Watch, link);
             if (watches->were_cut_off) watch->last_sent = (XXH128_hash_t){0};
             link_append(&watches->stale, &watch->stale_link);
@@ -292,71 +327,81 @@ static void mark_all_stale(Server *server) {
     watches->all_are_stale = watches->were_cut_off = false;
 }
 
-static bool run_stale(Server *server) {
-    if (server->watches->all_are_stale) mark_all_stale(server);
-    Link *stale = &server->watches->stale;
-    while (!link_is_alone(stale) && !server_is_busy(server)) {
-        Watch *watch = OWNER_OF(stale->next, Watch, stale_link);
-        Connection *connection = watch->connection;
+static bool run_stale(Engine *engine, void *state) {
+    Watches *watches = state;
+    if (watches->all_are_stale) mark_all_stale(watches);
+    while (!link_is_alone(&watches->stale) && !engine_is_busy(engine)) {
+        Watch *watch = OWNER_OF(watches->stale.next, Watch, stale_link);
+        Session *session = watch->session;
         link_remove(&watch->stale_link);
-        if (connection->state != CONNECTION_OPEN) continue;
-        if (connection->writing.size > 0 || connection->output.size > BEHIND_BYTES) {
-            link_append(&connection->postponed_watches, &watch->stale_link);
-            connection->wants_drain = true;
+        if (session->state != SESSION_OPEN) continue;
+        if (session->outbox.sending.size > 0 || session->outbox.bytes.size > BEHIND_BYTES) {
+            link_append(&session->watcher->behind, &watch->stale_link);
+            session->wants_drain = true;
         } else {
-            run_again(server, watch);
+            run_again(watches, watch);
         }
     }
     return false;
 }
 
-static bool has_stale(Server *server) {
-    return !link_is_alone(&server->watches->stale) || server->watches->all_are_stale;
+static bool has_stale(Engine *engine, void *state) {
+    const Watches *watches = state;
+    return !link_is_alone(&watches->stale) || watches->all_are_stale;
 }
 
-void watches_resume(Server *server, Connection *connection) {
-    FOR_EACH_LINK(link, &connection->postponed_watches) {
+static void on_drain(Engine *engine, void *watches, Session *session) {
+    if (!session->watcher) return;
+    FOR_EACH_LINK(link, &session->watcher->behind) {
         link_remove(link);
-        link_append(&server->watches->stale, link);
+        link_append(&((Watches *)watches)->stale, link);
     }
 }
 
-static void on_close(Server *server, Connection *connection) {
-    FOR_EACH_LINK(link, &connection->watches) {
-        free_watch(server, OWNER_OF(link, Watch, link));
-    }
+static void on_close(Engine *engine, void *watches, Session *session) {
+    if (!session->watcher) return;
+    FOR_EACH_LINK(link, &session->watcher->watches) free_watch(watches, OWNER_OF(link, Watch, link));
+    free(session->watcher);
 }
 
-static Status recovered(Server *server, Error *error) {
-    server->watches->all_are_stale = server->watches->were_cut_off = true;
+static Status recovered(Engine *engine, void *state, Error *error) {
+    Watches *watches = state;
+    watches->all_are_stale = watches->were_cut_off = true;
     return STATUS_OK;
 }
 
-static void stats(Request *request, OpenContainer *map) {
-    const Watches *watches = request->server->watches;
+static void stats(Request *request, void *state, OpenContainer *map) {
+    const Watches *watches = state;
     msgpack_pack_uint64(result_field(request, map, "watches"), watches->count);
     msgpack_pack_uint64(result_field(request, map, "watch_runs"), watches->runs);
 }
 
-static Status start(Server *server, Error *error) {
-    Watches *watches = server->watches = calloc(1, sizeof *watches);
-    if (!watches) return error_set(error, ERR_LIMIT, "out of memory");
+static Status start(Engine *engine, void *state, void *options, Error *error) {
+    Watches *watches = state;
+    watches->engine = engine;
+    watches->options = *(const WatchOptions *)options;
     link_init(&watches->stale);
-    randombytes_buf(&watches->seed, sizeof watches->seed);
+    environment_random(engine_environment(engine), &watches->seed, sizeof watches->seed);
     watches->on_read.saw = saw_read;
+    watches->on_write.saw = saw_write;
     watches->reads.limit = MAX_READS * sizeof(uint64_t);
+    engine->watcher = &watches->on_write;
     return STATUS_OK;
 }
 
-static void stop(Server *server) {
-    if (server->watches) byte_buffer_deinit(&server->watches->reads);
-    free(server->watches);
+static void stop(Engine *engine, void *watches) {
+    engine->watcher = NULL;
+    byte_buffer_deinit(&((Watches *)watches)->reads);
 }
 
-const Service watch_service = {.start = start,
+const Service watch_service = {.routes = ROUTES({.kind = REQUEST_WATCH, .run = handle_watch},
+                                                {.kind = REQUEST_UNWATCH, .run = handle_unwatch}),
+                               .state_size = sizeof(Watches),
+                               .start = start,
                                .stop = stop,
                                .work = run_stale,
                                .is_due = has_stale,
                                .recovered = recovered,
+                               .on_drain = on_drain,
                                .on_close = on_close,
                                .stats = stats};

@@ -2,12 +2,15 @@
 #ifndef SERVER_LIVE_WATCH_H
 #define SERVER_LIVE_WATCH_H
 
-#include "server/engine/request.h"
+#include "server/engine/service.h"
 
-/* A commit writes this slot of the entity or, with NULL, any part of it. */
-void watches_note_write(Server *server, Oid oid, const Symbol *name);
+/* Its context is a WatchOptions. */
+extern const Service watch_service;
 
-/* The connection has taken its output, so the watches that waited for that may run. */
-void watches_resume(Server *server, Connection *connection);
+typedef struct {
+    uint64_t max_watches; /* of one session */
+} WatchOptions;
+
+bool session_has_watches(const Session *session);
 
 #endif

@@ -1,9 +1,11 @@
 /* The life of a connection. input.c and output.c move its bytes. */
 #include "server/net/connection.h"
 
+#include "server/engine/reply.h"
 #include "server/log.h"
 #include "server/net/tls.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -34,36 +36,39 @@ void network_init(Network *network, uv_loop_t *loop, const Options *options) {
     link_init(&network->listeners);
     link_init(&network->connections);
     link_init(&network->runnable);
-    link_init(&network->unflushed);
+}
+
+void connection_move(Connection *connection, ConnectionState state) {
+    assert(state > connection->state);
+    connection->state = state;
+    connection->session.state = state >= CONNECTION_LINGERING ? SESSION_CUT_OFF : SESSION_ENDING;
 }
 
 static void on_closed(uv_handle_t *handle) {
     Connection *connection = handle->data;
-    connection->network->on_close(connection->network, connection);
+    session_close(&connection->session);
     SSL_free(connection->tls);
-    byte_buffer_deinit(&connection->input);
-    byte_buffer_deinit(&connection->output);
-    byte_buffer_deinit(&connection->writing);
+    byte_buffer_deinit(&connection->inbox.bytes);
     free(connection);
 }
 
 void connection_close(Connection *connection) {
     if (connection->state == CONNECTION_CLOSED) return;
-    connection->state = CONNECTION_CLOSED;
+    connection_move(connection, CONNECTION_CLOSED);
     connection->network->connection_count--;
     link_remove(&connection->link);
     link_remove(&connection->run_link);
-    link_remove(&connection->flush_link);
+    link_remove(&connection->session.outbox.link);
     uv_close(&connection->socket.handle, on_closed);
 }
 
 void connection_dismiss(Connection *connection, const Error *error) {
     if (connection->state > CONNECTION_ENDING) return;
-    connection->state = CONNECTION_DISMISSED;
+    connection_move(connection, CONNECTION_DISMISSED);
     connection->close_at_ms = uv_now(connection->network->loop) + LINGER_MS;
     link_remove(&connection->run_link);
-    if (error) connection_send_error(connection, 0, error, 0);
-    link_append(&connection->network->unflushed, &connection->flush_link);
+    if (error) session_send_error(&connection->session, 0, error);
+    session_schedule_flush(&connection->session);
     connection_read_if_room(connection);
 }
 
@@ -72,14 +77,14 @@ static void on_shutdown(uv_shutdown_t *shutdown, int status) {
 }
 
 void connection_close_if_done(Connection *connection) {
-    if (connection->state == CONNECTION_OPEN || connection->busy > 0 ||
-        connection_unread_bytes(connection) > 0)
+    if (connection->state == CONNECTION_OPEN || session_is_owed_answers(&connection->session) ||
+        outbox_unread_bytes(&connection->session.outbox) > 0)
         return;
     if (connection->state == CONNECTION_ENDING) {
-        if (link_is_alone(&connection->run_link) && !connection->stalled) connection_close(connection);
+        if (link_is_alone(&connection->run_link) && !connection->is_stalled) connection_close(connection);
     } else if (connection->state == CONNECTION_DISMISSED) {
-        connection->state = CONNECTION_LINGERING;
-        if (!connection->reading ||
+        connection_move(connection, CONNECTION_LINGERING);
+        if (!connection->is_reading ||
             uv_shutdown(&connection->shutdown, &connection->socket.stream, on_shutdown))
             connection_close(connection);
     }
@@ -97,7 +102,8 @@ static bool peer_is_owner(Connection *connection) {
 static bool evict_stranger(Network *network, const Connection *newcomer) {
     FOR_EACH_LINK(link, &network->connections) {
         Connection *connection = OWNER_OF(link, Connection, link);
-        bool is_stranger = connection->role == ROLE_NONE && !connection->held;
+        bool is_stranger =
+            connection->session.login.role == ROLE_NONE && connection->session.blocked != BLOCKS_ALL;
         if (connection != newcomer && (is_stranger || connection->state == CONNECTION_LINGERING)) {
             connection_close(connection);
             return true;
@@ -108,7 +114,7 @@ static bool evict_stranger(Network *network, const Connection *newcomer) {
 
 static void admit(Network *network, Connection *connection) {
     if (network->connection_count <= network->max_connections || evict_stranger(network, connection)) {
-        network->on_open(network, connection);
+        network->on_open(connection);
         connection_read_if_room(connection);
     } else if (network->connection_count > network->max_connections + MAX_REFUSALS) {
         connection_close(connection);
@@ -120,6 +126,16 @@ static void admit(Network *network, Connection *connection) {
     }
 }
 
+static void cut_off(Session *session) {
+    connection_close(connection_of(session));
+}
+
+static const Transport transport = {.send = connection_send,
+                                    .detach_input = connection_detach_input,
+                                    .withdraw = connection_withdraw,
+                                    .unblock = connection_unblock,
+                                    .cut_off = cut_off};
+
 void network_accept(Network *network, uv_stream_t *listener, bool uses_tls) {
     Connection *connection = calloc(1, sizeof *connection);
     if (!connection) {
@@ -128,10 +144,9 @@ void network_accept(Network *network, uv_stream_t *listener, bool uses_tls) {
         abort();
     }
     connection->network = network;
-    connection->packer = byte_buffer_packer(&connection->output);
-    Link *links[] = {&connection->link,     &connection->run_link, &connection->flush_link,
-                     &connection->deferred, &connection->watches,  &connection->postponed_watches};
-    for (size_t i = 0; i < COUNT_OF(links); i++) link_init(links[i]);
+    session_open(&connection->session, network->engine, &transport);
+    link_init(&connection->link);
+    link_init(&connection->run_link);
     link_append(&network->connections, &connection->link);
     network->connection_count++;
 
@@ -158,13 +173,14 @@ void network_accept(Network *network, uv_stream_t *listener, bool uses_tls) {
 void network_tick(Network *network) {
     FOR_EACH_LINK(link, &network->connections) {
         Connection *connection = OWNER_OF(link, Connection, link);
-        if (connection->start == connection->input.size) {
-            byte_buffer_deinit(&connection->input);
-            connection->start = 0;
+        if (connection->inbox.start == connection->inbox.bytes.size) {
+            byte_buffer_deinit(&connection->inbox.bytes);
+            connection->inbox.start = 0;
         }
-        if (connection->output.size == 0) byte_buffer_deinit(&connection->output);
-        if (connection->state >= CONNECTION_DISMISSED && connection->busy == 0 &&
-            connection->hold_count == 0 && uv_now(network->loop) >= connection->close_at_ms)
+        Outbox *outbox = &connection->session.outbox;
+        if (outbox->bytes.size == 0) byte_buffer_deinit(&outbox->bytes);
+        if (connection->state >= CONNECTION_DISMISSED && !session_is_owed_answers(&connection->session) &&
+            outbox->hold_count == 0 && uv_now(network->loop) >= connection->close_at_ms)
             connection_close(connection);
     }
 }
@@ -178,3 +194,20 @@ void connection_describe(const Connection *connection, char *text, size_t capaci
              uv_ip_name((struct sockaddr *)&peer, text, capacity) != 0)
         (void)snprintf(text, capacity, "a closed connection");
 }
+
+typedef struct {
+    const Network *network;
+} NetworkStats;
+
+static Status start_stats(Engine *engine, void *state, void *network, Error *error) {
+    ((NetworkStats *)state)->network = network;
+    return STATUS_OK;
+}
+
+static void add_stats(Request *request, void *state, OpenContainer *map) {
+    msgpack_pack_uint64(result_field(request, map, "connections"),
+                        ((NetworkStats *)state)->network->connection_count);
+}
+
+const Service network_service = {
+    .state_size = sizeof(NetworkStats), .start = start_stats, .stats = add_stats};

@@ -43,8 +43,7 @@ typedef struct {
 
 struct Garbage {
     Store *store;
-    GarbageForget *forget;
-    void *context;
+    GarbageHeap heap;
     bool is_enabled, is_committing;
     uint64_t grace_ms, requested_grace_ms;
     Grace grace;
@@ -136,7 +135,7 @@ void garbage_renew(Garbage *garbage) {
 
 static void forget_run(Garbage *garbage, uint64_t run, const uint64_t *words) {
     for (Oid oid = id_run_next(run, words, run * ID_RUN_SIZE); oid; oid = id_run_next(run, words, oid + 1))
-        garbage->forget(garbage->context, oid);
+        garbage->heap.forget(garbage->heap.context, oid);
 }
 
 Status garbage_apply_entry(Garbage *garbage, const CommitEntry *entry, Error *error) {
@@ -245,7 +244,7 @@ bool garbage_is_deleting(const Garbage *garbage) {
 /* Commits the entries, if adding them went well. */
 static Status commit(Garbage *garbage, Status status, Error *error) {
     garbage->is_committing = true;
-    if (!status) status = store_commit(garbage->store, store_next_oid(garbage->store), error);
+    if (!status) status = garbage->heap.commit(garbage->heap.context, error);
     garbage->is_committing = false;
     store_abort(garbage->store);
     return status;
@@ -410,12 +409,11 @@ const GarbageStats *garbage_stats(Garbage *garbage) {
     return &garbage->stats;
 }
 
-Garbage *garbage_new(Store *store, GarbageForget *forget, void *context) {
+Garbage *garbage_new(Store *store, const GarbageHeap *heap) {
     Garbage *garbage = calloc(1, sizeof *garbage);
     if (!garbage) return NULL;
     garbage->store = store;
-    garbage->forget = forget;
-    garbage->context = context;
+    garbage->heap = *heap;
     return garbage;
 }
 

@@ -15,11 +15,17 @@
 
 typedef struct Garbage Garbage;
 
-/* Drops an entity from the heap, if it is there. */
-typedef void GarbageForget(void *context, Oid oid);
+/* What the collector asks of its engine. */
+typedef struct {
+    void *context;
+    /* Drops an entity from the heap, if it is there. */
+    void (*forget)(void *context, Oid oid);
+    /* Commits the entries that the collector has added to the store. */
+    Status (*commit)(void *context, Error *error);
+} GarbageHeap;
 
 /* NULL if memory ran out. It collects nothing before garbage_set_grace. */
-Garbage *garbage_new(Store *store, GarbageForget *forget, void *context);
+Garbage *garbage_new(Store *store, const GarbageHeap *heap);
 void garbage_free(Garbage *garbage);
 void garbage_set_grace(Garbage *garbage, uint64_t seconds);
 

@@ -1,83 +1,59 @@
+/* The service's state is its list of waiting requests. */
 #include "server/engine/jobs/blocked.h"
 
 #include "core/class/background.h"
-#include "server/server.h"
+#include "server/engine/engine.h"
 
 typedef struct {
-    Deferred deferred;
-    ByteBuffer message;
     Oid class; /* that it waits for */
-} Postponed;
+} Waiter;
 
-static void release(Postponed *postponed) {
-    postponed->deferred.connection->is_postponed = false;
-    connection_release(postponed->deferred.connection);
+extern const Service blocked_service;
+
+Progress request_block_if_migrating(Request *request) {
+    static const WaitType for_migration = {.blocks = BLOCKS_IN_BAND, .is_brief = true, .keeps_params = true};
+    Oid class = request_has_begun(request) ? classes_take_must_wait(request->vm) : 0;
+    if (!class || !request->session || request->deliver != request_respond || request->wait.type)
+        return PROGRESS_FAILED;
+    if (request->engine->replica.is_follower)
+        return request_fail(request, ERR_NOT_LEADER,
+                            "only the leader can answer this while the class is migrating");
+    REQUEST_DATA(request, Waiter)->class = class;
+    return request_wait(request, &for_migration, engine_service(request->engine, &blocked_service));
 }
 
-static void abandon(Server *server, Deferred *deferred) {
-    release((Postponed *)deferred);
-    byte_buffer_deinit(&((Postponed *)deferred)->message);
-}
-
-bool request_postpone(Request *request) {
-    Oid class = request->in_transaction ? classes_take_must_wait(request->vm) : 0;
-    if (!class) return false;
-    if (!request->connection || request->deliver != request_respond) return false;
-    if (request->server->is_follower) {
-        error_set(&request->error, ERR_NOT_LEADER,
-                  "only the leader can answer this while the class is migrating");
-        return false;
-    }
-    ByteBuffer message = {0};
-    msgpack_packer packer = byte_buffer_packer(&message);
-    msgpack_pack_array(&packer, 4);
-    msgpack_pack_uint8(&packer, WIRE_REQUEST);
-    msgpack_pack_uint32(&packer, request->id);
-    wire_pack_text(&packer, request_rows[request->kind].name);
-    msgpack_pack_object(&packer,
-                        (msgpack_object){.type = MSGPACK_OBJECT_ARRAY, .via.array = request->params});
-    Postponed *postponed = message.failed ? NULL : request_defer(request, sizeof *postponed, true);
-    if (!postponed) {
-        byte_buffer_deinit(&message);
-        return false;
-    }
-    postponed->message = message;
-    postponed->class = class;
-    postponed->deferred.abandon = abandon;
-    request->connection->is_postponed = true;
-    link_append(&request->server->postponed, &postponed->deferred.link);
-    return true;
-}
-
-static Postponed *first_due(Server *server) {
+static Request *first_due(const Engine *engine, const Link *waiters) {
+    if (engine->current) return NULL;
     Oid behind = 0;
-    if (server->is_paused) return NULL;
-    FOR_EACH_LINK(link, &server->postponed) {
-        Postponed *postponed = OWNER_OF(link, Postponed, deferred.link);
-        if (postponed->class != behind && !class_is_behind(server->vm, postponed->class)) return postponed;
-        behind = postponed->class;
+    FOR_EACH_LINK(link, waiters) {
+        Oid class = REQUEST_DATA(WAITING_REQUEST(link), Waiter)->class;
+        if (class != behind && !class_is_behind(engine->vm, class)) return WAITING_REQUEST(link);
+        behind = class;
     }
     return NULL;
 }
 
-static bool is_due(Server *server) {
-    return first_due(server) != NULL;
+static bool is_due(Engine *engine, void *waiters) {
+    return first_due(engine, waiters) != NULL;
 }
 
-static bool run_again(Server *server) {
-    for (Postponed *postponed; (postponed = first_due(server)) != NULL && !server_is_busy(server);) {
-        Connection *connection = postponed->deferred.connection;
-        ByteBuffer message = postponed->message;
-        release(postponed);
-        deferred_forget(&postponed->deferred);
-        dispatch_message(server, connection, message);
-    }
+/* The request is admitted again, since its node may have stopped leading meanwhile. */
+static Progress start_again(Request *request) {
+    if (request_admit(request, bytes_of(request_rows[request->kind].name), request->params) == REQUEST_COUNT)
+        return PROGRESS_FAILED;
+    request->handler = request->engine->services.by_request[request->kind].route->run;
+    return request->handler(request);
+}
+
+static bool work(Engine *engine, void *waiters) {
+    for (Request *request; !engine_is_busy(engine) && (request = first_due(engine, waiters)) != NULL;)
+        request_resume(request, start_again);
     return false;
 }
 
-static Status start(Server *server, Error *error) {
-    link_init(&server->postponed);
+static Status start(Engine *engine, void *waiters, void *context, Error *error) {
+    link_init(waiters);
     return STATUS_OK;
 }
 
-const Service postponed_service = {.start = start, .work = run_again, .is_due = is_due};
+const Service blocked_service = {.state_size = sizeof(Link), .start = start, .work = work, .is_due = is_due};

@@ -1,12 +1,12 @@
 /* A request that needs an index which a large migration is still changing, or a large build still filling, is
- * undone, waits until the background pass is nearly through, and runs again. Its connection's later requests
- * wait behind it, but for those that use no VM. */
+ * undone, waits until the background pass is nearly through, and runs again. Its session's later requests
+ * wait behind it, but for the out-of-band ones. */
 #ifndef SERVER_ENGINE_JOBS_BLOCKED_H
 #define SERVER_ENGINE_JOBS_BLOCKED_H
 
 #include "server/engine/request.h"
 
-/* For a request that has failed. True if that was the reason, and it will be answered later. */
-bool request_postpone(Request *request);
+/* For a request that has failed: PROGRESS_WAITING if that was the reason, and otherwise PROGRESS_FAILED. */
+Progress request_block_if_migrating(Request *request);
 
 #endif

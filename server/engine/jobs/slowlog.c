@@ -1,7 +1,8 @@
 #include "server/engine/jobs/slowlog.h"
 
-#include "server/engine/service.h"
-#include "server/server.h"
+#include "server/engine/engine.h"
+#include "server/engine/params.h"
+#include "server/engine/reply.h"
 
 #include <inttypes.h>
 
@@ -9,16 +10,18 @@ enum { SLOWLOG_ENTRIES = 128, SUMMARY_BYTES = 160 };
 
 typedef struct {
     RequestKind kind;
-    uint64_t elapsed_ns;
-    struct timespec at;
+    int64_t elapsed_ns;
+    int64_t at_ns;
     size_t summary_size;
     char summary[SUMMARY_BYTES];
 } SlowRequest;
 
-typedef struct Slowlog {
+typedef struct {
     SlowRequest entries[SLOWLOG_ENTRIES];
     size_t added;
 } Slowlog;
+
+extern const Service slowlog_service;
 
 static void add_word(SlowRequest *entry, Bytes word) {
     if (entry->summary_size > 0 && entry->summary_size < SUMMARY_BYTES)
@@ -55,23 +58,23 @@ static void summarize(SlowRequest *entry, const Op *op) {
     }
 }
 
-void slowlog_add(const Request *request, uint64_t elapsed_ns) {
+void slowlog_add(const Request *request, int64_t elapsed_ns) {
     if (request->kind == REQUEST_COUNT) return;
-    Slowlog *slowlog = request->server->slowlog;
+    Slowlog *slowlog = engine_service(request->engine, &slowlog_service);
     SlowRequest *entry = &slowlog->entries[slowlog->added++ % SLOWLOG_ENTRIES];
     *entry = (SlowRequest){.kind = request->kind, .elapsed_ns = elapsed_ns};
-    clock_gettime(CLOCK_REALTIME, &entry->at);
+    entry->at_ns = environment_wall_ns(engine_environment(request->engine));
     if (request->op.params.size > 0) summarize(entry, &request->op);
 }
 
 static int slowest_first(const void *left, const void *right) {
-    uint64_t left_ns = (*(const SlowRequest *const *)left)->elapsed_ns;
-    uint64_t right_ns = (*(const SlowRequest *const *)right)->elapsed_ns;
+    int64_t left_ns = (*(const SlowRequest *const *)left)->elapsed_ns;
+    int64_t right_ns = (*(const SlowRequest *const *)right)->elapsed_ns;
     return (left_ns < right_ns) - (left_ns > right_ns);
 }
 
-Progress handle_slowlog(Request *request) {
-    const Slowlog *slowlog = request->server->slowlog;
+static Progress handle_slowlog(Request *request) {
+    const Slowlog *slowlog = request->service;
     size_t count = slowlog->added < SLOWLOG_ENTRIES ? slowlog->added : SLOWLOG_ENTRIES;
     const SlowRequest *sorted[SLOWLOG_ENTRIES];
     for (size_t i = 0; i < count; i++) sorted[i] = &slowlog->entries[i];
@@ -88,18 +91,11 @@ Progress handle_slowlog(Request *request) {
         wire_pack_text(packer, "ms");
         msgpack_pack_double(packer, (double)entry->elapsed_ns / NS_PER_MS);
         wire_pack_text(packer, "at");
-        msgpack_pack_timestamp(packer, &(msgpack_timestamp){entry->at.tv_sec, (uint32_t)entry->at.tv_nsec});
+        msgpack_pack_timestamp(packer, &(msgpack_timestamp){entry->at_ns / NS_PER_SECOND,
+                                                            (uint32_t)(entry->at_ns % NS_PER_SECOND)});
     }
     return PROGRESS_DONE;
 }
 
-static Status start(Server *server, Error *error) {
-    server->slowlog = calloc(1, sizeof *server->slowlog);
-    return server->slowlog ? STATUS_OK : error_set(error, ERR_LIMIT, "out of memory");
-}
-
-static void stop(Server *server) {
-    free(server->slowlog);
-}
-
-const Service slowlog_service = {.start = start, .stop = stop};
+const Service slowlog_service = {.routes = ROUTES({.kind = REQUEST_SLOWLOG, .run = handle_slowlog}),
+                                 .state_size = sizeof(Slowlog)};

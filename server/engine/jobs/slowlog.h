@@ -5,6 +5,6 @@
 #include "server/engine/request.h"
 
 /* Keeps the request's name and the start of its source or target, never the values that it carried. */
-void slowlog_add(const Request *request, uint64_t elapsed_ns);
+void slowlog_add(const Request *request, int64_t elapsed_ns);
 
 #endif

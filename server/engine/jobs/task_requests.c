@@ -1,6 +1,7 @@
 /* `tasks` and `task`: what an operator sees of tasks and does to them. */
 #include "core/task/task.h"
 #include "server/engine/ops/values.h"
+#include "server/engine/params.h"
 #include "server/engine/service.h"
 
 /* A page ends after looking at so many, so that a rare state among millions holds nobody up. */
@@ -12,22 +13,28 @@ static TaskState state_named(const msgpack_object *name) {
     return state;
 }
 
-Progress handle_tasks(Request *request) {
+static Progress handle_tasks(Request *request) {
     const msgpack_object *state_name, *after, *limit;
     const Option options[] = {
         {"state", PARAM_TEXT, &state_name}, {"after", PARAM_COUNT, &after}, {"limit", PARAM_COUNT, &limit}};
     if (!request_read_options(request, param_at(request->params, 0), options, COUNT_OF(options)))
         return PROGRESS_FAILED;
     TaskState wanted = state_named(state_name);
-    if (state_name && wanted == TASK_STATES)
+    if (state_name && (wanted == TASK_STATES || wanted == TASK_DONE || wanted == TASK_CANCELLED))
+        return request_fail(
+            request, ERR_BAD_REQUEST,
+            "the state must be ready, waiting or failed; no list is kept of tasks that have ended");
+    if (limit && limit->via.u64 == 0)
+        return request_fail(request, ERR_BAD_REQUEST, "the limit must be at least 1");
+    if (after && after->via.u64 > INT64_MAX)
         return request_fail(request, ERR_BAD_REQUEST,
-                            "the state must be ready, waiting, failed, done or cancelled");
+                            "the option 'after' must be the `next` of an earlier page");
     request_begin(request);
     Vm *vm = request->vm;
     Map *unfinished = task_table(vm, vm->builtins[BUILTIN_SCHEDULER], SLOT_unfinished, false);
-    uint64_t most = limit && limit->via.u64 > 0 ? limit->via.u64 : DEFAULT_ROWS;
+    uint64_t most = limit ? limit->via.u64 : DEFAULT_ROWS;
     List *rows = list_new(vm);
-    Value id = after ? value_integer(vm, (int64_t)(after->via.u64 & INT64_MAX)) : VALUE_ABSENT;
+    Value id = after ? value_integer(vm, (int64_t)after->via.u64) : VALUE_ABSENT;
     Value next = VALUE_NIL;
     Value task;
     for (size_t examined = 0; unfinished; examined++) {
@@ -47,7 +54,7 @@ Progress handle_tasks(Request *request) {
     return PROGRESS_DONE;
 }
 
-Progress handle_task(Request *request) {
+static Progress handle_task(Request *request) {
     const msgpack_object *action = &request->params.ptr[1];
     request_begin(request);
     Vm *vm = request->vm;
@@ -70,3 +77,6 @@ Progress handle_task(Request *request) {
     pack_value(request, cell_value(task_describe(vm, task, shows)));
     return PROGRESS_DONE;
 }
+
+const Service task_requests_service = {.routes = ROUTES({.kind = REQUEST_TASKS, .run = handle_tasks},
+                                                        {.kind = REQUEST_TASK, .run = handle_task})};

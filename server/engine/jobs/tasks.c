@@ -1,79 +1,95 @@
 #include "server/engine/jobs/tasks.h"
 
 #include "core/task/task.h"
+#include "server/engine/engine.h"
 #include "server/engine/keys.h"
 #include "server/engine/ops/values.h"
-#include "server/log.h"
-#include "server/server.h"
+#include "server/engine/params.h"
+#include "server/engine/reply.h"
 
 enum { WAITER_BUCKETS = 4096, LONGEST_SLEEP_MS = 1000 };
 
 /* How a request wants its result. Its task stores the sum, for a key that is sent again after a restart. */
 enum { FORM_REFERENCES = 1, FORM_KINDS = 2, FORM_IN_ARRAY = 4, FORM_OMITTED = 8 };
 
+/* A request that has suspended, and waits for its task to end. */
 typedef struct {
-    Deferred deferred;
     Oid task;
+    bool is_cancelled;
 } Waiter;
 
-typedef struct Tasks {
+typedef struct {
     Link waiters[WAITER_BUCKETS];
-    ValueStack to_cancel; /* ids; a cancel can come while another transaction is open */
-    int64_t next_due_ns;  /* no step is due before it */
+    /* Ids of tasks whose requests were cancelled, until that is committed. No step starts before then. */
+    ValueStack to_cancel;
+    int64_t next_due_ns; /* no step is due before it */
+    bool is_resting;     /* the disk is full or failing, so nothing is tried until the next tick */
     uint64_t steps, failures;
-
-    /* The step that is running. */
-    bool took_step;
-    Oid stepped;
-    Oid ended; /* its task, if that has ended */
-    bool succeeded;
-    Error refusal; /* why the last step could not be committed, if its task is to fail for it */
+    Error refusal; /* why the step of `refused` could not be committed, if the task is to fail for it */
+    Oid refused;
 } Tasks;
 
-static Link *bucket_of(Server *server, Oid task) {
-    return &server->tasks->waiters[task % WAITER_BUCKETS];
+typedef enum {
+    STEP_NONE,   /* nothing was due */
+    STEP_RUN,    /* runs the task until it suspends or ends */
+    STEP_REFUSE, /* fails the task, for `refusal` */
+    STEP_CANCEL, /* cancels the task, the last of `to_cancel` */
+} StepKind;
+
+/* One transaction of this service. */
+typedef struct {
+    StepKind kind;
+    Oid task;
+    bool has_ended; /* the task has, and its outcome is the request's result */
+    bool succeeded;
+} Step;
+
+extern const Service tasks_service;
+
+static Link *bucket_of(Tasks *tasks, Oid task) {
+    return &tasks->waiters[task % WAITER_BUCKETS];
 }
 
-static Waiter *first_waiter(Server *server, Oid task) {
-    FOR_EACH_LINK(link, bucket_of(server, task)) {
-        Waiter *waiter = OWNER_OF(link, Waiter, deferred.link);
-        if (waiter->task == task) return waiter;
+static Request *first_waiter(Tasks *tasks, Oid task) {
+    FOR_EACH_LINK(link, bucket_of(tasks, task)) {
+        if (REQUEST_DATA(WAITING_REQUEST(link), Waiter)->task == task) return WAITING_REQUEST(link);
     }
     return NULL;
 }
 
-static void cancel_task_of(Server *server, Deferred *deferred) {
-    value_stack_push(&server->tasks->to_cancel, ((Waiter *)deferred)->task);
-}
+static Progress handle_step(Request *request);
 
-/* A request that is to be answered later is delivered now only if its commit failed. */
-static void answer_at_once(Request *request, bool succeeded) {
-    if (request->connection)
-        deferred_answer(request->server, request->context, succeeded, byte_buffer_bytes(&request->result));
+/* The request stays unanswered until its task's cancellation is committed, so that the answer is true. */
+static void cancel_waiter(Request *request) {
+    Engine *engine = request->engine;
+    Tasks *tasks = engine_service(engine, &tasks_service);
+    Waiter *waiter = REQUEST_DATA(request, Waiter);
+    if (waiter->is_cancelled) return;
+    waiter->is_cancelled = true;
+    value_stack_push(&tasks->to_cancel, waiter->task);
+    Request *current = engine->current;
+    if (current && current->handler == handle_step && REQUEST_DATA(current, Step)->task == waiter->task)
+        request_interrupt(current, &request_cancelled);
 }
 
 static Progress add_waiter(Request *request, Oid task) {
-    if (UNLIKELY(request->server->is_follower))
+    static const WaitType for_task = {.cancel = cancel_waiter};
+    if (UNLIKELY(request->engine->replica.is_follower))
         return request_fail(request, ERR_NOT_LEADER, "only the leader runs tasks");
-    if (!request->connection) return PROGRESS_DEFERRED;
-    Waiter *waiter = request_defer(request, sizeof *waiter, false);
-    if (!waiter) return PROGRESS_FAILED;
-    waiter->task = task;
-    waiter->deferred.cancel = cancel_task_of;
-    link_append(bucket_of(request->server, task), &waiter->deferred.link);
-    request->context = waiter;
-    request->deliver = answer_at_once;
-    return PROGRESS_DEFERRED;
+    if (!request->session) return PROGRESS_DONE;
+    *REQUEST_DATA(request, Waiter) = (Waiter){.task = task};
+    return request_wait(request, &for_task, bucket_of(engine_service(request->engine, &tasks_service), task));
 }
 
 Progress tasks_answer_later(Request *request, Object *task) {
     Vm *vm = request->vm;
-    bool is_omitted = request->wanted_results && request->wanted_results->via.array.size == 0;
-    int form = (request->gives_references ? FORM_REFERENCES : 0) | (request->gives_kinds ? FORM_KINDS : 0) |
+    bool is_omitted = request->txn.wanted_results && request->txn.wanted_results->via.array.size == 0;
+    int form = (request->run.gives_references ? FORM_REFERENCES : 0) |
+               (request->run.gives_kinds ? FORM_KINDS : 0) |
                (request->kind == REQUEST_TXN ? FORM_IN_ARRAY : 0) | (is_omitted ? FORM_OMITTED : 0);
     task_set(vm, task, SLOT_replyForm, value_fixnum(form));
     Oid id = vm_publish(vm, cell_value(task));
-    if (request->key.size > 0) {
+    if (request->txn.key.size > 0) {
         task_set(vm, task, SLOT_requestKey, text_new_binary(vm, keys_record_task(request, id)));
         if (request->error.status) return PROGRESS_FAILED;
     }
@@ -88,8 +104,8 @@ static bool pack_outcome(Request *request, Object *task) {
     if (task_state(vm, task) == TASK_DONE) {
         Value stored = task_get(vm, task, SLOT_replyForm);
         int64_t form = value_is_fixnum(stored) ? fixnum_of(stored) : 0;
-        request->gives_references = form & FORM_REFERENCES;
-        request->gives_kinds = form & FORM_KINDS;
+        request->run.gives_references = form & FORM_REFERENCES;
+        request->run.gives_kinds = form & FORM_KINDS;
         if (form & FORM_IN_ARRAY) msgpack_pack_array(&request->packer, 1);
         pack_value(request, form & FORM_OMITTED ? VALUE_NIL : task_get(vm, task, SLOT_result));
         if (!request->result.failed) return true;
@@ -98,7 +114,7 @@ static bool pack_outcome(Request *request, Object *task) {
     } else {
         task_failure(vm, task, &failure);
     }
-    request_pack_failure(request, &failure, task->oid);
+    reply_pack_failure(request, &failure, task->oid);
     return false;
 }
 
@@ -111,145 +127,168 @@ Progress tasks_answer_again(Request *request, Oid id) {
     Value task = vm_find(request->vm, id);
     if (!value_is_task(request->vm, task))
         return request_fail(request, ERR_STORAGE, "the task of the key '%.*s' cannot be read",
-                            SHOWN(request->key));
+                            SHOWN(request->txn.key));
     if (task_state(request->vm, value_cell(task)) <= TASK_WAITING) return add_waiter(request, id);
     if (!pack_outcome(request, value_cell(task))) request->deliver = respond_with_failure;
     return PROGRESS_DONE;
 }
 
 static Progress conclude(Request *request, Object *task) {
-    Tasks *tasks = request->server->tasks;
+    Tasks *tasks = request->service;
+    Step *step = REQUEST_DATA(request, Step);
     Vm *vm = request->vm;
-    if (!task) log_line("a task was taken off the agenda, as its record cannot be read; run slotdb check");
+    if (!task)
+        engine_log(request->engine,
+                   "a task was taken off the agenda, as its record cannot be read; run slotdb check");
     if (!task || task_state(vm, task) <= TASK_WAITING) return PROGRESS_DONE;
     tasks->failures += task_state(vm, task) == TASK_FAILED;
     const Text *key = value_as(task_get(vm, task, SLOT_requestKey), TAG_TEXT);
-    if (!key && !first_waiter(request->server, task->oid)) return PROGRESS_DONE;
-    tasks->ended = task->oid;
-    tasks->succeeded = pack_outcome(request, task);
+    if (!key && !first_waiter(tasks, task->oid)) return PROGRESS_DONE;
+    step->has_ended = true;
+    step->succeeded = pack_outcome(request, task);
     if (!key) return PROGRESS_DONE;
     task_set(vm, task, SLOT_requestKey, VALUE_NIL);
-    return keys_conclude_task(request, text_bytes(key), tasks->succeeded) ? PROGRESS_FAILED : PROGRESS_DONE;
+    return keys_conclude_task(request, text_bytes(key), step->succeeded) ? PROGRESS_FAILED : PROGRESS_DONE;
 }
 
 /* What the step prints goes to a client that waits for its task. */
-static void direct_output(Request *request) {
-    const Object *task = task_current(request->vm, false);
-    const Waiter *waiter = task ? first_waiter(request->server, task->oid) : NULL;
+static void direct_output(Request *request, Oid task) {
+    const Request *waiter = first_waiter(request->service, task);
     if (!waiter) return;
-    request->connection = waiter->deferred.connection;
-    request->id = waiter->deferred.id;
-    request->vm->output = &request->output;
+    request->session = waiter->session;
+    request->id = waiter->id;
+    request->vm->output = &request->memory.output;
 }
 
-static void apply_cancels(Request *request) {
-    ValueStack *ids = &request->server->tasks->to_cancel;
-    while (ids->count > 0) {
-        Value task = vm_find(request->vm, ids->items[--ids->count]);
-        if (value_is_task(request->vm, task)) task_cancel(request->vm, value_cell(task));
-    }
+static Progress cancel_task(Request *request, Oid id) {
+    *REQUEST_DATA(request, Step) = (Step){.kind = STEP_CANCEL, .task = id};
+    Value task = vm_find(request->vm, id);
+    if (value_is_task(request->vm, task)) task_cancel(request->vm, value_cell(task));
+    return PROGRESS_DONE;
 }
 
 static Progress handle_step(Request *request) {
-    Server *server = request->server;
-    Tasks *tasks = server->tasks;
+    Tasks *tasks = request->service;
+    Step *step = REQUEST_DATA(request, Step);
     Vm *vm = request->vm;
-    RunState state;
-    request->allows_interludes = true;
-    if (request->in_transaction) {
-        state = vm_continue(vm, request_slice_ns(request));
-    } else {
+    Value outcome = VALUE_PENDING;
+    if (!request_has_begun(request)) {
         request_begin(request);
-        tasks->ended = 0;
-        tasks->took_step = false;
         /* Requests may have changed the agenda since. Then the step is tried again in its turn. */
-        if (tasks->refusal.status && task_next_id(vm) == tasks->stepped)
+        if (tasks->refusal.status && task_next_id(vm) == tasks->refused) {
+            *step = (Step){.kind = STEP_REFUSE, .task = tasks->refused};
             return conclude(request, task_step_refuse(vm, &tasks->refusal));
-        if (tasks->to_cancel.count > 0) {
-            apply_cancels(request);
-            return PROGRESS_DONE;
         }
+        if (tasks->to_cancel.count > 0)
+            return cancel_task(request, tasks->to_cancel.items[tasks->to_cancel.count - 1]);
         tasks->next_due_ns = task_next_due_ns(vm);
         if (tasks->next_due_ns != 0) return PROGRESS_DONE;
-        tasks->took_step = true;
-        tasks->stepped = task_next_id(vm);
-        Value outcome = task_step_begin(vm);
-        direct_output(request);
-        state = vm_run(vm, outcome, request_slice_ns(request));
+        *step = (Step){.kind = STEP_RUN, .task = task_next_id(vm)};
+        outcome = task_step_begin(vm);
+        direct_output(request, step->task);
     }
-    request->allows_interludes = false;
-    request->op.is_paused = state == RUN_PAUSED;
+    request->run.may_poll = true;
+    RunState state = request_run_io(request, outcome);
+    request->run.may_poll = false;
     if (state == RUN_PAUSED) return PROGRESS_PAUSED;
-    /* A step that the server's own stop or recovery cut short is no fault of its task's. */
-    if (request->was_interrupted) return PROGRESS_FAILED;
+    /* A step that was cut short from outside is undone, and is no fault of its task's. */
+    if (request->run.was_interrupted) return PROGRESS_FAILED;
     return conclude(request, task_step_end(vm, state));
 }
 
-static void deliver_step(Request *request, bool committed) {
-    Server *server = request->server;
-    Tasks *tasks = server->tasks;
-    Status status = committed ? STATUS_OK : request->error.status;
-    bool is_tasks_fault =
-        tasks->took_step && !request->was_interrupted && status != STATUS_OK && status < ERR_STORAGE;
-    tasks->refusal.status = STATUS_OK;
-    if (is_tasks_fault) tasks->refusal = request->error;
-    /* The disk is full or failing: the next tick tries again. */
-    if (!committed && !is_tasks_fault) tasks->next_due_ns = TASK_NEVER;
-    if (!committed) {
-        task_agenda_changed(server->vm);
-        return;
+/* A cancelled request is answered after the step in which its task met `Cancelled`, even if the task waits
+ * again. */
+static void answer_waiters(Request *request, const Step *step) {
+    FOR_EACH_LINK(link, bucket_of(request->service, step->task)) {
+        Request *waiting = WAITING_REQUEST(link);
+        const Waiter *waiter = REQUEST_DATA(waiting, Waiter);
+        if (waiter->task != step->task) continue;
+        if (waiter->is_cancelled) {
+            Failure failure = {.status = request_cancelled.status,
+                               .message = bytes_of(request_cancelled.message)};
+            reply_pack_failure(waiting, &failure, step->task);
+            request_answer_result(waiting, false);
+        } else if (step->has_ended) {
+            request_answer(waiting, step->succeeded, byte_buffer_bytes(&request->result));
+        }
     }
-    tasks->steps += tasks->took_step;
-    for (Waiter *waiter; tasks->ended && (waiter = first_waiter(server, tasks->ended)) != NULL;)
-        deferred_answer(server, &waiter->deferred, tasks->succeeded, byte_buffer_bytes(&request->result));
 }
 
-static bool is_due(Server *server) {
-    Tasks *tasks = server->tasks;
-    if (task_agenda_changed(server->vm)) tasks->next_due_ns = 0;
+static void deliver_step(Request *request, bool committed) {
+    Tasks *tasks = request->service;
+    const Step *step = REQUEST_DATA(request, Step);
+    tasks->refusal.status = STATUS_OK;
+    Status status = request->error.status;
+    if (step->kind == STEP_CANCEL && (committed || !status)) {
+        /* Without a status it is the task's record that is damaged, and trying again would hold up all
+         * others. */
+        tasks->to_cancel.count--;
+        if (!committed) answer_waiters(request, step);
+        return;
+    }
+    if (committed) {
+        tasks->steps += step->kind == STEP_RUN;
+        if (step->kind != STEP_NONE) answer_waiters(request, step);
+        return;
+    }
+    task_agenda_changed(request->vm);
+    if (request->run.was_interrupted) return;
+    bool is_tasks_fault = step->kind == STEP_RUN && status != STATUS_OK && status < ERR_STORAGE;
+    tasks->is_resting = !is_tasks_fault;
+    if (!is_tasks_fault) return;
+    tasks->refusal = request->error;
+    tasks->refused = step->task;
+}
+
+static bool is_due(Engine *engine, void *state) {
+    Tasks *tasks = state;
+    if (task_agenda_changed(engine->vm)) {
+        tasks->next_due_ns = 0;
+        tasks->is_resting = false;
+    }
+    if (tasks->is_resting) return false;
     if (tasks->next_due_ns == 0 || tasks->to_cancel.count > 0) return true;
     if (tasks->next_due_ns == TASK_NEVER) return false;
-    int64_t delay_ns = tasks->next_due_ns - vm_wall_ns(server->vm);
-    if (delay_ns > 0 && delay_ns < LONGEST_SLEEP_MS * (int64_t)NS_PER_MS)
-        server_wake_in(server, (uint64_t)delay_ns / NS_PER_MS + 1);
+    int64_t delay_ns = tasks->next_due_ns - vm_wall_ns(engine->vm);
+    if (delay_ns > 0 && delay_ns < LONGEST_SLEEP_MS * NS_PER_MS)
+        engine_wake_in(engine, (uint64_t)(delay_ns / NS_PER_MS) + 1);
     return delay_ns <= 0;
 }
 
-static bool work(Server *server) {
-    while (!server_is_busy(server) && is_due(server)) {
-        Request *request = &server->request;
-        request_prepare(request, NULL, handle_step);
-        request->kind = REQUEST_TASK;
-        request->is_background = true;
-        request->deliver = deliver_step;
-        server_run(server);
+static bool work(Engine *engine, void *tasks) {
+    while (!engine_is_busy(engine) && is_due(engine, tasks)) {
+        Request *request =
+            request_new_background(engine, NULL, REQUEST_TASK, handle_step, deliver_step, tasks);
+        if (!request) break;
+        request_run(request);
     }
     return false;
 }
 
 /* Also how a change of the clock, or of the agenda by hand, comes to be noticed. */
-static void tick(Server *server) {
-    server->tasks->next_due_ns = 0;
+static void tick(Engine *engine, void *state) {
+    Tasks *tasks = state;
+    tasks->next_due_ns = 0;
+    tasks->is_resting = false;
 }
 
-static Status start(Server *server, Error *error) {
-    server->tasks = calloc(1, sizeof *server->tasks);
-    if (!server->tasks) return error_set(error, ERR_LIMIT, "out of memory");
-    for (size_t i = 0; i < WAITER_BUCKETS; i++) link_init(&server->tasks->waiters[i]);
+static Status start(Engine *engine, void *state, void *context, Error *error) {
+    for (size_t i = 0; i < WAITER_BUCKETS; i++) link_init(&((Tasks *)state)->waiters[i]);
     return STATUS_OK;
 }
 
-static void stop(Server *server) {
-    if (server->tasks) free(server->tasks->to_cancel.items);
-    free(server->tasks);
+static void stop(Engine *engine, void *state) {
+    free(((Tasks *)state)->to_cancel.items);
 }
 
-static void add_stats(Request *request, OpenContainer *map) {
-    msgpack_pack_uint64(result_field(request, map, "task_steps"), request->server->tasks->steps);
-    msgpack_pack_uint64(result_field(request, map, "task_failures"), request->server->tasks->failures);
+static void add_stats(Request *request, void *state, OpenContainer *map) {
+    const Tasks *tasks = state;
+    msgpack_pack_uint64(result_field(request, map, "task_steps"), tasks->steps);
+    msgpack_pack_uint64(result_field(request, map, "task_failures"), tasks->failures);
 }
 
-const Service tasks_service = {.start = start,
+const Service tasks_service = {.state_size = sizeof(Tasks),
+                               .start = start,
                                .stop = stop,
                                .work = work,
                                .is_due = is_due,

@@ -1,4 +1,4 @@
-/* Tasks in the server: their steps between requests, and the replies that suspended requests are owed. */
+/* Tasks in the engine: their steps between requests, and the replies that suspended requests are owed. */
 #ifndef SERVER_ENGINE_JOBS_TASKS_H
 #define SERVER_ENGINE_JOBS_TASKS_H
 

@@ -200,7 +200,7 @@ static bool allows_storing(Request *request, const Value *values, size_t count) 
 }
 
 bool access_allows_value(Request *request, Value value) {
-    if (request->role == ROLE_ADMIN) return true;
+    if (request->login.role == ROLE_ADMIN) return true;
     if (access_is_code(value)) return deny(request, "pass or store a method");
     /* The arguments of a `send` are searched once it proves to be a mutator. */
     bool stores = request->op.kind == REQUEST_SET || request->op.kind == REQUEST_NEW;
@@ -259,7 +259,7 @@ static bool allows_replacing(Request *request, Value collection, Value key) {
 }
 
 bool access_allows_write(Request *request, Value target, Value step) {
-    if (request->role == ROLE_ADMIN) return true;
+    if (request->login.role == ROLE_ADMIN) return true;
     if (!allows_change_of(request, target)) return false;
     if (is_collection(target)) return allows_replacing(request, target, step);
     Symbol *name = symbol_of(request->vm, step);
@@ -272,7 +272,7 @@ bool access_allows_write(Request *request, Value target, Value step) {
 
 bool access_allows_new(Request *request, Value proto, Value slots) {
     Vm *vm = request->vm;
-    if (request->role == ROLE_ADMIN || value_tag(proto) == TAG_CLASS) return true;
+    if (request->login.role == ROLE_ADMIN || value_tag(proto) == TAG_CLASS) return true;
     if (!has_plain_ancestry(vm, proto))
         return deny(request, "clone a method or a built-in object of this kind");
     if (!allows_storing(request, &proto, 1)) return false;
@@ -363,21 +363,21 @@ static bool is_reading(Vm *vm, Value receiver, Symbol *name, Value slot) {
 
 bool access_allows_send(Request *request, Value receiver, Symbol *name, const Value *args, size_t count) {
     Vm *vm = request->vm;
-    if (request->role == ROLE_ADMIN) return true;
+    if (request->login.role == ROLE_ADMIN) return true;
     /* Locals pass messages on to objects that their own protos say nothing of. */
     Bytes exposed_to = access_is_code(receiver) ? bytes_of("admin") : access_exposed_role(vm, receiver, name);
-    if (exposed_to.size > 0 && request->role >= role_named(exposed_to.data, exposed_to.size) &&
+    if (exposed_to.size > 0 && request->login.role >= role_named(exposed_to.data, exposed_to.size) &&
         role_named(exposed_to.data, exposed_to.size) != ROLE_NONE) {
         op_allow_writes(request);
         return true;
     }
-    if (request->role == ROLE_CALL) {
+    if (request->login.role == ROLE_CALL) {
         vm_fault(vm, ERR_DENIED, ACCESS_NO_SUCH_METHOD);
         return false;
     }
     Value slot = object_lookup(vm, receiver, name, LOOKUP_ALL, NULL);
     if (exposed_to.size == 0 && is_reading(vm, receiver, name, slot)) return true;
-    if (exposed_to.size == 0 && request->role == ROLE_WRITE) {
+    if (exposed_to.size == 0 && request->login.role == ROLE_WRITE) {
         if (value_tag(receiver) == TAG_INSTANCE && is_named(name, "delete")) return true;
         if (value_tag(receiver) == TAG_CLASS && is_named(name, "make"))
             return allows_storing(request, args, count);
@@ -387,6 +387,6 @@ bool access_allows_send(Request *request, Value receiver, Symbol *name, const Va
     }
     vm_fault(vm, ERR_DENIED,
              "'%.80s' of this %.80s is not exposed to the role %s; an admin allows it with expose",
-             name->bytes, value_type_name(vm, receiver), role_name(request->role));
+             name->bytes, value_type_name(vm, receiver), role_name(request->login.role));
     return false;
 }

@@ -3,8 +3,9 @@
 #include "core/syntax/printer.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
+#include "server/engine/ops/op.h"
 #include "server/engine/ops/values.h"
-#include "server/engine/service.h"
+#include "server/engine/reply.h"
 
 #include <inttypes.h>
 
@@ -188,7 +189,7 @@ static void pack_inspection(Request *request, Value target, msgpack_object_array
     byte_buffer_close(&request->result, page.fields);
 }
 
-const OpHandler inspect_op = {.has_target = true, .start = give_target, .pack = pack_inspection};
+static const OpHandler inspect_op = {.has_target = true, .start = give_target, .pack = pack_inspection};
 
 typedef struct {
     Vm *vm;
@@ -218,54 +219,8 @@ static Value start_complete(Request *request, Value target, msgpack_object_array
     return cell_value(names);
 }
 
-const OpHandler complete_op = {.has_target = true, .start = start_complete};
+static const OpHandler complete_op = {.has_target = true, .start = start_complete};
 
-typedef struct {
-    const char *owner; /* NULL for a request */
-    const char *name, *params, *help, *example, *answer;
-} HelpRow;
-
-/* A row is asked for as "at", as "List.at" or "List at", or with all of its owner's as "List". */
-static bool is_asked_for(const HelpRow *row, const char *full_name, const msgpack_object *wanted) {
-    if (!wanted || wire_is_text(wanted, row->name) || wire_is_text(wanted, full_name)) return true;
-    if (!row->owner) return false;
-    char spaced[128];
-    (void)snprintf(spaced, sizeof spaced, "%s %s", row->owner, row->name);
-    return wire_is_text(wanted, row->owner) || wire_is_text(wanted, spaced);
-}
-
-static void add_help(Request *request, OpenContainer *rows, HelpRow row) {
-    char name[128];
-    (void)snprintf(name, sizeof name, "%s%s%s", row.owner ? row.owner : "", row.owner ? "." : "", row.name);
-    if (!is_asked_for(&row, name, param_at(request->params, 0))) return;
-    const char *fields[][2] = {{"name", name},
-                               {"params", row.params},
-                               {"help", row.help},
-                               {"example", row.example},
-                               {"answer", row.answer}};
-    rows->count++;
-    msgpack_pack_map(&request->packer, COUNT_OF(fields));
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        wire_pack_text(&request->packer, fields[i][0]);
-        wire_pack_text(&request->packer, fields[i][1] ? fields[i][1] : "");
-    }
-}
-
-Progress handle_help(Request *request) {
-    OpenContainer rows = byte_buffer_open_array(&request->result);
-    for (const RequestRow *row = request_rows; row < request_rows + REQUEST_COUNT; row++) {
-        char params[64];
-        request_signature(row, params, sizeof params);
-        add_help(request, &rows, (HelpRow){NULL, row->name, params, row->help, row->example, NULL});
-    }
-    for (size_t i = 0; i < library_count(request->vm); i++) {
-        LibraryEntry entry = library_at(request->vm, i);
-        const Primitive *row = entry.row;
-        add_help(request, &rows,
-                 (HelpRow){builtin_name(entry.owner), row->name, row->params, row->help, row->example,
-                           row->answer});
-    }
-    byte_buffer_close(&request->result, rows);
-    request->shows_commit = 0;
-    return PROGRESS_DONE;
-}
+const Service inspect_service = {
+    .routes = ROUTES({.kind = REQUEST_INSPECT, .run = handle_op, .op = &inspect_op},
+                     {.kind = REQUEST_COMPLETE, .run = handle_op, .op = &complete_op})};

@@ -1,10 +1,10 @@
 /* The ops that read and write objects and run code. */
 #include "core/class/report.h"
 #include "core/task/task.h"
+#include "server/engine/engine.h"
 #include "server/engine/ops/access.h"
+#include "server/engine/ops/op.h"
 #include "server/engine/ops/values.h"
-#include "server/engine/service.h"
-#include "server/server.h"
 
 #include <inttypes.h>
 
@@ -73,7 +73,7 @@ static Value start_send(Request *request, Value receiver, msgpack_object_array p
 }
 
 static bool source_fits(Request *request, Bytes source) {
-    uint64_t most = request->server->options.max_source_bytes;
+    uint64_t most = request->engine->options.max_source_bytes;
     if (source.size > most)
         request_fail(request, ERR_LIMIT,
                      "the source is over %" PRIu64 " bytes (--max-source); send data as values", most);
@@ -96,18 +96,27 @@ static Value start_exec(Request *request, Value lobby, msgpack_object_array para
     if (!source_fits(request, source) ||
         !request_read_options(request, param_at(params, 2), options, COUNT_OF(options)))
         return VALUE_RAISED;
-    if (!dry_run || !dry_run->via.boolean) return vm_exec(request->vm, source, label);
+    if (!option_is_true(dry_run)) return vm_exec(request->vm, source, label);
     if (request->kind != REQUEST_EXEC)
         return vm_fault(request->vm, ERR_BAD_REQUEST, "exec with dryRun cannot be an op; send it alone");
-    request->is_rehearsal = true;
+    request->run.is_dry = true;
     task_allow_suspending(request->vm, false);
     return rehearse(request->vm, source, label);
 }
 
-const OpHandler get_op = {.has_target = true, .start = start_get};
-const OpHandler set_op = {.has_target = true, .start = start_set, .pack = pack_nothing};
-const OpHandler remove_op = {.has_target = true, .start = start_remove, .pack = pack_nothing};
-const OpHandler new_op = {.has_target = true, .start = start_new, .pack = pack_new};
-const OpHandler send_op = {.has_target = true, .start = start_send};
-const OpHandler eval_op = {.start = start_eval};
-const OpHandler exec_op = {.start = start_exec};
+static const OpHandler get_op = {.has_target = true, .start = start_get};
+static const OpHandler set_op = {.has_target = true, .start = start_set, .pack = pack_nothing};
+static const OpHandler remove_op = {.has_target = true, .start = start_remove, .pack = pack_nothing};
+static const OpHandler new_op = {.has_target = true, .start = start_new, .pack = pack_new};
+static const OpHandler send_op = {.has_target = true, .start = start_send};
+static const OpHandler eval_op = {.start = start_eval};
+static const OpHandler exec_op = {.start = start_exec};
+
+const Service objects_service = {.routes =
+                                     ROUTES({.kind = REQUEST_GET, .run = handle_get, .op = &get_op},
+                                            {.kind = REQUEST_SET, .run = handle_op, .op = &set_op},
+                                            {.kind = REQUEST_REMOVE, .run = handle_op, .op = &remove_op},
+                                            {.kind = REQUEST_NEW, .run = handle_op, .op = &new_op},
+                                            {.kind = REQUEST_SEND, .run = handle_op, .op = &send_op},
+                                            {.kind = REQUEST_EVAL, .run = handle_op, .op = &eval_op},
+                                            {.kind = REQUEST_EXEC, .run = handle_op, .op = &exec_op})};

@@ -4,43 +4,19 @@
 #include "core/record/record.h"
 #include "core/task/task.h"
 #include "core/types/map.h"
-#include "server/cluster/cluster.h"
+#include "server/engine/engine.h"
 #include "server/engine/jobs/tasks.h"
 #include "server/engine/ops/values.h"
-#include "server/engine/service.h"
-#include "server/server.h"
+#include "server/engine/reply.h"
 
-static const OpHandler *handler_of(const Op *op) {
-    return request_handlers[op->kind].op;
-}
-
-RequestKind request_admit(Request *request, Bytes name, msgpack_object_array params) {
-    RequestKind kind = request_named(name.data, name.size);
-    const RequestRow *row = request_rows + kind;
-    Role needed = kind == REQUEST_COUNT ? ROLE_CALL : row->role;
-    Error *error = &request->error;
-    if (request->role == ROLE_NONE && needed > ROLE_NONE)
-        error_set(error, ERR_DENIED, "not logged in; send auth with a user's name and password");
-    else if (request->role < needed)
-        error_set(error, ERR_DENIED, "%s needs the role %s, and this user has %s", row->name,
-                  role_name(needed), role_name(request->role));
-    else if (kind == REQUEST_COUNT || !request_handlers[kind].run)
-        error_set(error, ERR_BAD_REQUEST, "there is no request '%.*s'; `help` lists them", SHOWN(name));
-    else if (!request_accepts(row, params, error->message, sizeof error->message))
-        error->status = ERR_BAD_REQUEST;
-    for (uint32_t i = 0; !error->status && i < params.size; i++)
-        if (row->params[i].type == PARAM_TEXT && param_at(params, i) &&
-            !bytes_are_utf8(param_text(&params.ptr[i])))
-            error_set(error, ERR_BAD_REQUEST, "%s: %s is not UTF-8", row->name, row->params[i].name);
-    if (UNLIKELY(request->server->is_follower) && !error->status && !cluster_admits(request, kind))
-        return REQUEST_COUNT;
-    return error->status ? REQUEST_COUNT : kind;
+const OpHandler *op_handler(const Request *request) {
+    return request->engine->services.by_request[request->op.kind].route->op;
 }
 
 static void start_op(Request *request, RequestKind kind, msgpack_object_array params, bool reads_only) {
     request->op = (Op){.kind = kind,
                        .params = params,
-                       .reads_only = reads_only || request->role < ROLE_WRITE,
+                       .reads_only = reads_only || request->login.role < ROLE_WRITE,
                        .is_in_reader = reads_only,
                        .target = VALUE_ABSENT};
 }
@@ -68,7 +44,7 @@ bool op_parse(Request *request, const msgpack_object *op, const char *reader) {
 static Value find_origin(Request *request) {
     Op *op = &request->op;
     Vm *vm = request->vm;
-    const msgpack_object *target = handler_of(op)->has_target ? param_at(op->params, 0) : NULL;
+    const msgpack_object *target = op_handler(request)->has_target ? param_at(op->params, 0) : NULL;
     if (!target) return op->kind == REQUEST_NEW ? BUILTIN(vm, OBJECT) : BUILTIN(vm, LOBBY);
     op->path =
         target->type == MSGPACK_OBJECT_ARRAY ? target->via.array : (msgpack_object_array){1, op->params.ptr};
@@ -101,7 +77,7 @@ static Value next_move(Request *request) {
     if (op->path.size == 0) {
         op->stage = OP_RUNNING;
         if (op->kind == REQUEST_SEND) op->cue = &op->params.ptr[1];
-        return handler_of(op)->start(request, op->target, op->params);
+        return op_handler(request)->start(request, op->target, op->params);
     }
     const msgpack_object *wire = op->path.ptr;
     op->path = (msgpack_object_array){op->path.size - 1, op->path.ptr + 1};
@@ -115,7 +91,7 @@ static Value next_move(Request *request) {
 static void learn_from_move(Request *request, const msgpack_object *step) {
     Vm *vm = request->vm;
     if (vm->searched_map && request->op.cue)
-        lookahead_learn(&request->server->lookahead, request->op.cue, vm->searched_map);
+        lookahead_learn(&request->engine->lookahead, request->op.cue, vm->searched_map);
     vm->searched_map = 0;
     if (step) request->op.cue = step;
 }
@@ -134,7 +110,7 @@ void op_allow_writes(Request *request) {
 Progress op_advance(Request *request) {
     Op *op = &request->op;
     Vm *vm = request->vm;
-    request->allows_interludes = true;
+    request->run.may_poll = true;
     if (op->reads_only && !op->in_scope) {
         scope_begin(vm);
         scope_forbid_writes(vm, NULL, ERR_DENIED,
@@ -143,14 +119,12 @@ Progress op_advance(Request *request) {
         op->in_scope = true;
     }
     do {
-        const msgpack_object *step = !op->is_paused && op->path.size > 0 ? op->path.ptr : NULL;
-        Value outcome = op->is_paused ? VALUE_PENDING : next_move(request);
+        const msgpack_object *step = !request->run.is_in_vm && op->path.size > 0 ? op->path.ptr : NULL;
+        Value outcome = request->run.is_in_vm ? VALUE_PENDING : next_move(request);
         if (UNLIKELY(request->error.status)) return PROGRESS_FAILED;
         if (outcome == VALUE_PENDING || outcome == VALUE_RAISED || vm_faulted(vm)) {
             op->ran_code = true;
-            int64_t slice_ns = request_slice_ns(request);
-            RunState state = op->is_paused ? vm_continue(vm, slice_ns) : vm_run(vm, outcome, slice_ns);
-            op->is_paused = state == RUN_PAUSED;
+            RunState state = request_run_io(request, outcome);
             if (state == RUN_PAUSED) return PROGRESS_PAUSED;
             if (state == RUN_FAILED) return PROGRESS_FAILED;
             if (state == RUN_SUSPENDED) return tasks_answer_later(request, value_cell(vm->result));
@@ -164,7 +138,7 @@ Progress op_advance(Request *request) {
 }
 
 bool op_found_nothing(Request *request) {
-    if (request->error.status || vm_faulted(request->vm) || request_hides_failure(request)) return false;
+    if (request->error.status || vm_faulted(request->vm) || reply_hides_failure(request)) return false;
     Failure failure;
     vm_failure(request->vm, &failure);
     if (failure.status != ERR_NOT_FOUND) return false;
@@ -176,8 +150,8 @@ bool op_found_nothing(Request *request) {
 
 bool op_pack(Request *request) {
     Op *op = &request->op;
-    if (handler_of(op)->pack)
-        handler_of(op)->pack(request, op->target, op->params);
+    if (op_handler(request)->pack)
+        op_handler(request)->pack(request, op->target, op->params);
     else
         pack_value(request, op->target);
     return !request->error.status && !vm_faulted(request->vm) && request->vm->stop == STOP_NONE;
@@ -194,20 +168,21 @@ static void begin_op(Request *request) {
 }
 
 Progress handle_op(Request *request) {
-    if (!request->in_transaction) begin_op(request);
+    if (!request_has_begun(request)) begin_op(request);
     Progress progress = op_advance(request);
     return progress == PROGRESS_DONE && !op_pack(request) ? PROGRESS_FAILED : progress;
 }
 
 Progress handle_get(Request *request) {
-    Server *server = request->server;
-    if (request->in_transaction || server->cluster ||
-        store_run_commit(server->store) == server->network.durable)
+    Engine *engine = request->engine;
+    bool is_replicated = engine->outboxes.round != 0;
+    if (request_has_begun(request) || is_replicated ||
+        store_run_commit(engine->store) == engine->outboxes.durable)
         return handle_op(request);
     begin_op(request);
-    settled_observe(&server->settled, request->vm);
+    settled_observe(&engine->settled, request->vm);
     Progress progress = handle_op(request);
     if (progress == PROGRESS_DONE && !request->op.ran_code && !vm_has_changes(request->vm))
-        request->shows_commit = server->settled.needed;
+        request->run.shows_commit = engine->settled.needed;
     return progress;
 }

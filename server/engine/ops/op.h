@@ -5,10 +5,11 @@
 #ifndef SERVER_ENGINE_OPS_OP_H
 #define SERVER_ENGINE_OPS_OP_H
 
-#include "server/engine/request.h"
+#include "server/engine/params.h"
+#include "server/engine/service.h"
 
 /* Each may fail with vm_raise, vm_fault or request_fail. */
-typedef struct {
+struct OpHandler {
     bool has_target; /* the first param is one, and `start` gets what it leads to */
     /* Returns as a primitive does: a value, VALUE_RAISED, or what vm_send and the like gave. */
     Value (*start)(Request *request, Value target, msgpack_object_array params);
@@ -16,10 +17,10 @@ typedef struct {
     void (*pack)(Request *request, Value result, msgpack_object_array params);
     /* What later ops of a `txn` see as its result; NULL for what `start` came to. It runs no Io. */
     Value (*as_value)(Vm *vm, Value result);
-} OpHandler;
+};
 
-/* Checks a request's name, params and role. REQUEST_COUNT, with `request->error` set, if they are wrong. */
-RequestKind request_admit(Request *request, Bytes name, msgpack_object_array params);
+/* The handler of the request's op. */
+const OpHandler *op_handler(const Request *request);
 
 /* Makes `[method, param, ...]` the request's op, if it may be. `reader` is NULL, or names what holds the op,
  * such as "a check", and then the op may only read. */

@@ -1,23 +1,10 @@
-/* `query` and `classes`, and the background pass that updates instances and builds indexes. */
+/* `query` and `classes`. */
 #include "core/query/query.h"
-#include "core/class/background.h"
 #include "core/class/report.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
+#include "server/engine/ops/op.h"
 #include "server/engine/ops/values.h"
-#include "server/engine/service.h"
-#include "server/log.h"
-#include "server/server.h"
-
-#include <stdlib.h>
-
-/* Well past the slice, so that a step commits within its turn unless one instance is very slow. */
-#define PAUSE_AFTER_NS (25 * NS_PER_MS)
-
-struct ClassWork {
-    ClassProgress progress; /* as `stats` last saw it */
-    bool is_resting;        /* after a failure that is no instance's, until the next tick */
-};
 
 /* NULL, having faulted, unless it is text. */
 static Symbol *slot_named(Vm *vm, const msgpack_object *name, const char *option) {
@@ -120,69 +107,10 @@ static Value page_as_value(Vm *vm, Value result) {
     return cell_value(map);
 }
 
-const OpHandler query_op = {
+static const OpHandler query_op = {
     .has_target = true, .start = start_query, .pack = pack_page, .as_value = page_as_value};
-const OpHandler classes_op = {.start = start_classes};
+static const OpHandler classes_op = {.start = start_classes};
 
-static Progress do_step(Request *request) {
-    Vm *vm = request->vm;
-    bool resumes = request->in_transaction;
-    if (!resumes) request_begin(request);
-    RunState state = resumes ? vm_continue(vm, request_slice_ns(request))
-                             : vm_run(vm, classes_work(vm, SLICE_NS), PAUSE_AFTER_NS);
-    if (state == RUN_PAUSED) return PROGRESS_PAUSED;
-    if (state == RUN_DONE) return PROGRESS_DONE;
-    Failure failure;
-    vm_failure(vm, &failure);
-    request->context = classes_work_failed(vm, &failure) ? request : NULL;
-    return request_fail(request, failure.status, "%.*s", (int)failure.message.size, failure.message.data);
-}
-
-static void end_step(Request *request, bool succeeded) {
-    if (succeeded || request->context) return;
-    log_line("the updating of classes is held up: %s", request->error.message);
-    request->server->class_work->is_resting = true;
-}
-
-static bool is_due(Server *server) {
-    return !server->is_paused && !server->class_work->is_resting && classes_have_work(server->vm);
-}
-
-static bool work(Server *server) {
-    if (!is_due(server)) return false;
-    request_prepare(&server->request, NULL, do_step);
-    server->request.is_background = true;
-    server->request.deliver = end_step;
-    server_run(server);
-    return false;
-}
-
-static void tick(Server *server) {
-    server->class_work->is_resting = false;
-}
-
-static void add_stats(Request *request, OpenContainer *map) {
-    ClassProgress *last_seen = &request->server->class_work->progress;
-    if (!request->server->in_interlude) *last_seen = classes_progress(request->vm);
-    ClassProgress progress = *last_seen;
-    msgpack_pack_uint64(result_field(request, map, "migration_pending"), progress.outdated - progress.failed);
-    msgpack_pack_uint64(result_field(request, map, "migration_failed"), progress.failed);
-    msgpack_pack_uint64(result_field(request, map, "index_pending"), progress.unindexed);
-}
-
-static Status start(Server *server, Error *error) {
-    server->class_work = calloc(1, sizeof *server->class_work);
-    return server->class_work ? STATUS_OK : error_set(error, ERR_LIMIT, "out of memory");
-}
-
-static void stop(Server *server) {
-    free(server->class_work);
-}
-
-const Service classes_service = {.start = start,
-                                 .stop = stop,
-                                 .work = work,
-                                 .is_due = is_due,
-                                 .tick = tick,
-                                 .stats = add_stats,
-                                 .needs_leader = true};
+const Service query_service = {.routes =
+                                   ROUTES({.kind = REQUEST_QUERY, .run = handle_op, .op = &query_op},
+                                          {.kind = REQUEST_CLASSES, .run = handle_op, .op = &classes_op})};

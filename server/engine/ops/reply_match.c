@@ -41,14 +41,14 @@ static bool wires_match(Request *request, const msgpack_object *actual, const ms
 
 /* Packs the reply behind the results so far, in the plainest form and without storing what it names. */
 static bool pack_unseen(Request *request) {
-    bool was_rehearsal = request->is_rehearsal, gave_references = request->gives_references;
-    bool gave_kinds = request->gives_kinds;
-    request->is_rehearsal = true;
-    request->gives_references = request->gives_kinds = false;
+    bool was_dry = request->run.is_dry, gave_references = request->run.gives_references;
+    bool gave_kinds = request->run.gives_kinds;
+    request->run.is_dry = true;
+    request->run.gives_references = request->run.gives_kinds = false;
     bool packed = op_pack(request);
-    request->is_rehearsal = was_rehearsal;
-    request->gives_references = gave_references;
-    request->gives_kinds = gave_kinds;
+    request->run.is_dry = was_dry;
+    request->run.gives_references = gave_references;
+    request->run.gives_kinds = gave_kinds;
     return packed && !request->result.failed;
 }
 

@@ -2,18 +2,13 @@
 #include "core/task/task.h"
 #include "server/engine/jobs/tasks.h"
 #include "server/engine/keys.h"
+#include "server/engine/ops/op.h"
 #include "server/engine/ops/reply_match.h"
 #include "server/engine/ops/values.h"
-#include "server/engine/service.h"
 
 #include <stdlib.h>
 
-enum { STAGE_NEW, STAGE_BETWEEN_OPS, STAGE_IN_OP };
 enum { OPS_PER_LOOK_AT_THE_CLOCK = 32, WORK_PER_OP = 32 };
-
-static bool is_set(const msgpack_object *option) {
-    return option && option->via.boolean;
-}
 
 static bool is_check(const msgpack_object *op) {
     return op->type == MSGPACK_OBJECT_ARRAY && op->via.array.size > 0 &&
@@ -34,10 +29,10 @@ static int compare_index(const void *wanted, const void *listed) {
 }
 
 static bool is_result_wanted(const Request *request) {
-    if (!request->wanted_results) return true;
-    msgpack_object_array indexes = request->wanted_results->via.array;
+    if (!request->txn.wanted_results) return true;
+    msgpack_object_array indexes = request->txn.wanted_results->via.array;
     return indexes.size > 0 &&
-           bsearch(&request->op_index, indexes.ptr, indexes.size, sizeof *indexes.ptr, compare_index);
+           bsearch(&request->txn.op_index, indexes.ptr, indexes.size, sizeof *indexes.ptr, compare_index);
 }
 
 /* PROGRESS_PAUSED means that the ops are to be run. */
@@ -47,29 +42,29 @@ static Progress begin(Request *request) {
                               {"refs", PARAM_BOOL, &references},
                               {"kinds", PARAM_BOOL, &kinds},
                               {"dryRun", PARAM_BOOL, &dry_run},
-                              {"results", PARAM_ARRAY, &request->wanted_results},
+                              {"results", PARAM_ARRAY, &request->txn.wanted_results},
                               {"key", PARAM_TEXT, &key}};
     if (!request_read_options(request, param_at(request->params, 1), options, COUNT_OF(options)))
         return PROGRESS_FAILED;
     uint32_t count = request->params.ptr[0].via.array.size;
-    if (request->wanted_results && !is_ascending(request->wanted_results->via.array, count))
+    if (request->txn.wanted_results && !is_ascending(request->txn.wanted_results->via.array, count))
         return request_fail(request, ERR_BAD_REQUEST,
                             "the option 'results' must list indexes of ops, ascending");
-    if (key && is_set(dry_run))
+    if (key && option_is_true(dry_run))
         return request_fail(request, ERR_BAD_REQUEST, "a dry run cannot record a key");
     if (key) {
-        request->key = param_text(key);
+        request->txn.key = param_text(key);
         Oid task;
         KeyState state = keys_recall(request, &task);
         if (state == KEY_SUSPENDED) return tasks_answer_again(request, task);
         if (state != KEY_UNUSED) return state == KEY_ANSWERED ? PROGRESS_DONE : PROGRESS_FAILED;
     }
-    request->reads_only = is_set(read_only);
-    request->gives_references = is_set(references);
-    request->gives_kinds = is_set(kinds);
-    request->is_rehearsal = is_set(dry_run);
+    request->txn.reads_only = option_is_true(read_only);
+    request->run.gives_references = option_is_true(references);
+    request->run.gives_kinds = option_is_true(kinds);
+    request->run.is_dry = option_is_true(dry_run);
     request_begin(request);
-    if (count == 1 && !request->is_rehearsal && !request->reads_only)
+    if (count == 1 && !request->run.is_dry && !request->txn.reads_only)
         task_allow_suspending(request->vm, true);
     msgpack_pack_array(&request->packer, count);
     return PROGRESS_PAUSED;
@@ -77,7 +72,7 @@ static Progress begin(Request *request) {
 
 static Progress conflict(Request *request, const char *what) {
     return request_fail(request, ERR_CONFLICT, "the check at op %u failed: %s; read again and retry",
-                        request->op_index, what);
+                        request->txn.op_index, what);
 }
 
 /* With VALUE_ABSENT, compares the reply of the op that has just run. */
@@ -90,7 +85,7 @@ static Progress compare(Request *request, Value value, msgpack_object_array chec
 }
 
 static Progress advance_check(Request *request, msgpack_object_array check) {
-    if (request->stage == STAGE_BETWEEN_OPS) {
+    if (request->txn.stage == TXN_BETWEEN_OPS) {
         if (check.size != 2 && check.size != 3)
             return request_fail(request, ERR_BAD_REQUEST, "a check is [\"check\", op, expected?]");
         uint32_t index;
@@ -102,7 +97,7 @@ static Progress advance_check(Request *request, msgpack_object_array check) {
     }
     Progress progress = op_advance(request);
     if (progress == PROGRESS_DONE) {
-        bool packs_own_reply = request_handlers[request->op.kind].op->pack != NULL;
+        bool packs_own_reply = op_handler(request)->pack != NULL;
         return compare(request, packs_own_reply ? VALUE_ABSENT : request->op.target, check);
     }
     if (progress != PROGRESS_FAILED || !op_found_nothing(request)) return progress;
@@ -117,8 +112,8 @@ static Progress advance_op(Request *request, const msgpack_object *op) {
         request->op.target = VALUE_NIL;
         msgpack_pack_nil(&request->packer);
     } else {
-        if (request->stage == STAGE_BETWEEN_OPS &&
-            !op_parse(request, op, request->reads_only ? "a read-only txn" : NULL))
+        if (request->txn.stage == TXN_BETWEEN_OPS &&
+            !op_parse(request, op, request->txn.reads_only ? "a read-only txn" : NULL))
             return PROGRESS_FAILED;
         progress = op_advance(request);
         if (progress != PROGRESS_DONE) return progress;
@@ -126,33 +121,34 @@ static Progress advance_op(Request *request, const msgpack_object *op) {
             msgpack_pack_nil(&request->packer);
         else if (!op_pack(request))
             return PROGRESS_FAILED;
-        const OpHandler *handler = request_handlers[request->op.kind].op;
-        if (handler->as_value && request->op_index + 1 < request->params.ptr[0].via.array.size)
+        const OpHandler *handler = op_handler(request);
+        if (handler->as_value && request->txn.op_index + 1 < request->params.ptr[0].via.array.size)
             request->op.target = handler->as_value(request->vm, request->op.target);
     }
     size_t held = vm_hold(request->vm, value_unpinned(request->op.target));
-    if (!byte_buffer_append(&request->op_results, &held, sizeof held))
+    if (!byte_buffer_append(&request->memory.op_results, &held, sizeof held))
         return request_fail(request, ERR_LIMIT, "the server is out of memory");
     return vm_spend(request->vm, WORK_PER_OP) ? PROGRESS_DONE : PROGRESS_FAILED;
 }
 
-Progress handle_txn(Request *request) {
-    if (request->stage == STAGE_NEW) {
+static Progress handle_txn(Request *request) {
+    if (request->txn.stage == TXN_NEW) {
         Progress progress = begin(request);
         if (progress != PROGRESS_PAUSED) return progress;
-        request->stage = STAGE_BETWEEN_OPS;
+        request->txn.stage = TXN_BETWEEN_OPS;
     }
     msgpack_object_array ops = request->params.ptr[0].via.array;
-    request->names_op = true;
-    while (request->op_index < ops.size && !request->result.failed) {
-        Progress progress = advance_op(request, &ops.ptr[request->op_index]);
-        request->stage = progress == PROGRESS_PAUSED ? STAGE_IN_OP : STAGE_BETWEEN_OPS;
+    while (request->txn.op_index < ops.size && !request->result.failed) {
+        Progress progress = advance_op(request, &ops.ptr[request->txn.op_index]);
+        request->txn.stage = progress == PROGRESS_PAUSED ? TXN_IN_OP : TXN_BETWEEN_OPS;
         if (progress != PROGRESS_DONE) return progress;
-        request->op_index++;
-        if (request->op_index % OPS_PER_LOOK_AT_THE_CLOCK == 0 && request_slice_is_over(request))
+        request->txn.op_index++;
+        if (request->txn.op_index % OPS_PER_LOOK_AT_THE_CLOCK == 0 && request_slice_is_over(request))
             return PROGRESS_PAUSED;
     }
-    request->names_op = false;
-    if (request->key.size > 0 && !request->result.failed && keys_record(request)) return PROGRESS_FAILED;
+    request->txn.stage = TXN_PAST_OPS;
+    if (request->txn.key.size > 0 && !request->result.failed && keys_record(request)) return PROGRESS_FAILED;
     return PROGRESS_DONE;
 }
+
+const Service txn_service = {.routes = ROUTES({.kind = REQUEST_TXN, .run = handle_txn})};

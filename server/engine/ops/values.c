@@ -5,8 +5,10 @@
 #include "core/types/list.h"
 #include "core/types/map.h"
 #include "core/types/sequence.h"
+#include "server/engine/engine.h"
+#include "server/engine/garbage/garbage.h"
 #include "server/engine/ops/access.h"
-#include "server/server.h"
+#include "server/engine/params.h"
 
 #include <inttypes.h>
 
@@ -25,11 +27,11 @@ Value object_from_wire(Request *request, const msgpack_object *wire) {
     uint32_t index;
     if (wire_read_reference(wire, &id)) return find_reference(request->vm, id);
     if (!wire_read_result_index(wire, &index)) return VALUE_ABSENT;
-    if (index >= request->op_results.size / sizeof(size_t))
+    if (index >= request->memory.op_results.size / sizeof(size_t))
         return vm_fault(request->vm, ERR_BAD_REQUEST,
                         "ext 2 names op %u, which is not an earlier op of a txn", index);
     size_t held;
-    memcpy(&held, request->op_results.data + index * sizeof held, sizeof held);
+    memcpy(&held, request->memory.op_results.data + index * sizeof held, sizeof held);
     return vm_resolve(request->vm, request->vm->held.items[held]);
 }
 
@@ -78,6 +80,9 @@ static Value map_from_wire(Request *request, msgpack_object_map entries) {
         Value key = value_from_wire(request, &entries.ptr[i].key);
         Value value = key == VALUE_RAISED ? key : value_from_wire(request, &entries.ptr[i].val);
         if (value == VALUE_RAISED || !vm_spend(vm, 4) || !map_put(vm, map, key, value)) return VALUE_RAISED;
+        if (map_size(map) <= i)
+            return vm_fault(vm, ERR_BAD_REQUEST,
+                            "entry %u of a map repeats an earlier key; 4 and 4.0 are one key", i);
     }
     return cell_value(map);
 }
@@ -149,10 +154,9 @@ static Oid stored_id(Value object) {
 
 Oid give_out(Request *request, Value object) {
     const Entity *entity = value_cell(object);
-    garbage_touch(database_garbage(request->server->database),
-                  entity->cell.flags & CELL_STORED ? entity->oid : 0);
-    if (request->is_rehearsal) return stored_id(object);
-    if (request->op.reads_only && entity->oid == 0 && !is_builtin(object) &&
+    garbage_touch(request->engine->garbage, entity->cell.flags & CELL_STORED ? entity->oid : 0);
+    if (request->run.is_dry) return stored_id(object);
+    if (request->op.reads_only && !(entity->cell.flags & (CELL_STORED | CELL_BUILTIN)) &&
         !cell_is_sealed(request->vm, &entity->cell))
         vm_fault(request->vm, ERR_DENIED,
                  "giving out a new %s would store it, and this request may only read",
@@ -164,14 +168,15 @@ void pack_reference(Request *request, Value object) {
     const Entity *entity = value_cell(object);
     Tag tag = value_tag(object);
     int8_t type = WIRE_EXT_REFERENCE;
-    if (request->gives_kinds) {
+    if (request->run.gives_kinds) {
         if (tag == TAG_LIST && !is_builtin(object)) type = WIRE_EXT_LIST;
         if (tag == TAG_MAP && !is_builtin(object)) type = WIRE_EXT_MAP;
         if ((tag == TAG_BLOCK || tag == TAG_CFUNCTION) && (entity->cell.flags & CELL_ACTIVE))
             type = WIRE_EXT_METHOD;
     }
     /* A client that only wants to know whether to call a slot has no use for the method's id. */
-    wire_pack_id(&request->packer, type, type == WIRE_EXT_METHOD ? entity->oid : give_out(request, object));
+    wire_pack_id(&request->packer, type,
+                 type == WIRE_EXT_METHOD ? stored_id(object) : give_out(request, object));
 }
 
 void pack_shallow(Request *request, Value value) {
@@ -247,7 +252,7 @@ void pack_copy(Request *request, Value value) {
 
 void pack_value(Request *request, Value value) {
     bool is_collection = value_tag(value) == TAG_LIST || value_tag(value) == TAG_MAP;
-    (is_collection && !request->gives_references ? pack_copy : pack_shallow)(request, value);
+    (is_collection && !request->run.gives_references ? pack_copy : pack_shallow)(request, value);
 }
 
 static bool list_matches(Request *request, List *list, msgpack_object_array items) {

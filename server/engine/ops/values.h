@@ -23,7 +23,7 @@ void pack_copy(Request *request, Value value);
 void pack_shallow(Request *request, Value value);
 void pack_reference(Request *request, Value object);
 
-/* The id under which the client gets the object, which the commit then stores. In a rehearsal, 0 for a new
+/* The id under which the client gets the object, which the commit then stores. In a dry run, 0 for a new
  * one. */
 Oid give_out(Request *request, Value object);
 

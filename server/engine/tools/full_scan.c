@@ -2,6 +2,7 @@
 
 #include "core/heap/undo.h"
 #include "core/record/record.h"
+#include "server/engine/engine.h"
 #include "server/engine/garbage/condemned.h"
 
 #include <errno.h>
@@ -10,7 +11,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { CACHE_BYTES = 16 << 20, OUT_BUFFER_BYTES = 1 << 18, OUT_DESCRIPTOR = 3 };
@@ -79,27 +79,17 @@ static Status get(FullScan *scan, Oid oid, StoredEntity *entity, Error *error) {
 }
 
 /* A damaged built-in reads as unchanged, so that the others can be loaded. */
-static Status host_load(void *context, Oid oid, Bytes *record, Error *error) {
-    FullScan *scan = context;
-    Status status = get(scan, oid, &scan->loading, error);
-    if (status) scan->loading = (StoredEntity){0};
-    *record = scan->loading.record;
-    return oid < FIRST_USER_OID && record->size == 0 ? ERR_NOT_FOUND : status;
+static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
+    Status status = get(OWNER_OF(source, FullScan, source), oid, entity, error);
+    return status && oid < FIRST_USER_OID ? ERR_NOT_FOUND : status;
 }
 
-static Status host_load_change(void *context, Oid oid, size_t index, Bytes *change, Error *error) {
-    FullScan *scan = context;
-    if (!stored_entity_next_change(&scan->loading, change)) *change = (Bytes){0};
-    return STATUS_OK;
-}
-
-Vm *full_scan_vm_new(Host host) {
-    host.environment = &real_environment;
+Status tool_engine_open(RecordSource *source, Oid next_oid, Engine **out, Error *error) {
     VmOptions options = VM_DEFAULT_OPTIONS;
     options.budget_ms = INT32_MAX;
     options.cache_bytes = CACHE_BYTES;
     options.memory_bytes = (size_t)2 * COMMIT_SIZE_MAX;
-    return vm_new(&host, &options);
+    return engine_open_reader(source, next_oid, &options, out, error);
 }
 
 static int write_out(void *out, const char *data, size_t size) {
@@ -117,17 +107,17 @@ Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status
     if (reader.error.status) return store_out_of_memory(error);
     status->next_oid = scan->info.next_oid;
     if (passes_damage && full_scan_find_lost(scan, error)) return error->status;
-    scan->vm = full_scan_vm_new((Host){.context = scan, .load = host_load, .load_change = host_load_change});
-    if (record_load_builtins(scan->vm, error)) return error->status;
-    if (scan->info.next_oid > scan->vm->next_oid) scan->vm->next_oid = scan->info.next_oid;
-    vm_begin(scan->vm, true);
+    scan->source.find = find_record;
+    if (tool_engine_open(&scan->source, scan->info.next_oid, &scan->engine, error)) return error->status;
+    scan->vm = scan->engine->vm;
+    engine_begin(scan->engine);
     return STATUS_OK;
 }
 
 void full_scan_rest(FullScan *scan) {
     if (!collector_is_due(scan->vm) && !vm_faulted(scan->vm)) return;
-    vm_rollback(scan->vm);
-    vm_begin(scan->vm, true);
+    engine_rollback(scan->engine);
+    engine_begin(scan->engine);
 }
 
 Status full_scan_next(FullScan *scan, Oid *oid, Error *error) {

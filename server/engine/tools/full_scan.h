@@ -5,6 +5,7 @@
 #define SERVER_ENGINE_TOOLS_FULL_SCAN_H
 
 #include "core/heap/object.h"
+#include "server/engine/host.h"
 #include "store/buffer.h"
 #include "store/id_map.h"
 #include "store/snapshot.h"
@@ -12,6 +13,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/types.h>
+
+typedef struct Engine Engine;
 
 /* What the process shares with its parent. */
 typedef struct {
@@ -24,12 +27,13 @@ typedef struct {
     SnapshotInfo info;
     IdSet condemned;  /* these count as gone */
     StoreBuffer lost; /* of LostIds, in order; so do these */
-    Vm *vm;           /* on the snapshot, in a transaction that only reads */
+    RecordSource source;
+    Engine *engine; /* on the snapshot, with a transaction open */
+    Vm *vm;         /* the engine's */
     FILE *out;
     msgpack_packer packer; /* onto `out` */
     FullScanStatus *status;
 
-    StoredEntity loading;
     msgpack_sbuffer merged;
 } FullScan;
 
@@ -52,8 +56,8 @@ Status full_scan_reap(FullScanProcess *process, bool stop, Error *error);
 MUST_USE Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status, FILE *out,
                                bool passes_damage, Error *error);
 
-/* A VM with no budget, for one long job. */
-Vm *full_scan_vm_new(Host host);
+/* An engine that reads from `source` with no budget, for one long job. */
+MUST_USE Status tool_engine_open(RecordSource *source, Oid next_oid, Engine **out, Error *error);
 
 /* Lets the VM collect and evict, and clears its fault. No pointer into its heap outlasts this. */
 void full_scan_rest(FullScan *scan);

@@ -4,6 +4,7 @@
 #include "core/types/date.h"
 #include "core/types/list.h"
 #include "core/types/tree/key.h"
+#include "server/engine/engine.h"
 #include "server/engine/tools/dump_format.h"
 #include "server/engine/tools/loader.h"
 
@@ -27,9 +28,9 @@ bool loader_fail(Loader *loader, const char *format, ...) {
     return false;
 }
 
-static Status host_load(void *context, Oid oid, Bytes *record, Error *error) {
-    const Loader *loader = context;
-    *record = loader->stored_record;
+static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
+    const Loader *loader = OWNER_OF(source, Loader, source);
+    *entity = (StoredEntity){.record = loader->stored_record};
     return oid == loader->stored_oid ? STATUS_OK : ERR_NOT_FOUND;
 }
 
@@ -40,11 +41,11 @@ bool loader_store(Loader *loader, Oid oid, Bytes record) {
     Error error;
     bool decodes;
     if (oid < FIRST_USER_OID) {
-        vm_rollback(loader->vm);
-        decodes = oid <= BUILTIN_COUNT && !record_load_builtins(loader->vm, &error);
-        vm_begin(loader->vm, true);
+        engine_rollback(loader->engine);
+        decodes = oid <= BUILTIN_COUNT && !record_load_builtins(loader->engine->vm, &error);
+        engine_begin(loader->engine);
     } else {
-        decodes = record_load(loader->vm, oid, &error) != NULL;
+        decodes = record_load(loader->engine->vm, oid, &error) != NULL;
     }
     loader->stored_oid = 0;
     if (!decodes) return loader_fail(loader, "the fields of object %" PRIu64 " do not fit its kind", oid);
@@ -67,7 +68,7 @@ static json_t *tagged(const json_t *json, const char *tag) {
 /* The bytes are in the VM's heap, until the next line. */
 static bool read_base64(Loader *loader, const json_t *string, Bytes *bytes) {
     Bytes text = text_of(string);
-    Blob *blob = blob_new(loader->vm, text.size / 4 * 3 + 1);
+    Blob *blob = blob_new(loader->engine->vm, text.size / 4 * 3 + 1);
     *bytes = (Bytes){blob->bytes, 0};
     if (text.data && sodium_base642bin((unsigned char *)blob->bytes, blob->size, text.data, text.size, NULL,
                                        &bytes->size, NULL, sodium_base64_VARIANT_ORIGINAL) == 0)
@@ -144,7 +145,7 @@ static bool pack_held(Loader *loader, const json_t *json, msgpack_sbuffer *into)
 
 /* VALUE_ABSENT if it cannot be a key. */
 static Value key_value(Loader *loader, const json_t *json, int depth) {
-    Vm *vm = loader->vm;
+    Vm *vm = loader->engine->vm;
     const json_t *time = tagged(json, "@time");
     double real;
     Bytes bytes;
@@ -174,7 +175,7 @@ static bool read_key(Loader *loader, const json_t *json, KeyBuilder *encoded, By
     *key = text_of(json);
     if (!loader->tree.is_sorted)
         return key->data || loader_fail(loader, "the keys of this map must be strings");
-    key_init(encoded, loader->vm);
+    key_init(encoded, loader->engine->vm);
     Value value = key_value(loader, json, 0);
     if (value == VALUE_ABSENT || !key_add(encoded, value)) return loader_fail(loader, "a key is not valid");
     *key = key_bytes(encoded);
@@ -325,9 +326,9 @@ static bool load_text(Loader *loader, const char *text, size_t size, const Store
     if (!line)
         return loader_fail(loader, "it is %s: %s", text[size - 1] == '\n' ? "not JSON" : "cut short",
                            fault.text);
-    vm_begin(loader->vm, true);
+    engine_begin(loader->engine);
     bool is_loaded = load_line(loader, line, options);
-    vm_rollback(loader->vm);
+    engine_rollback(loader->engine);
     json_decref(line);
     return is_loaded;
 }
@@ -346,8 +347,8 @@ static Status finish(Loader *loader, Error *error) {
 }
 
 static Status load(FILE *in, const StoreOptions *options, Error *error) {
-    Loader loader = {.error = error};
-    loader.vm = full_scan_vm_new((Host){.context = &loader, .load = host_load});
+    Loader loader = {.source = {find_record}, .error = error};
+    if (tool_engine_open(&loader.source, FIRST_USER_OID, &loader.engine, error)) return error->status;
     char *text = NULL;
     size_t capacity = 0;
     bool is_sound = true;
@@ -364,7 +365,7 @@ static Status load(FILE *in, const StoreOptions *options, Error *error) {
     msgpack_sbuffer_destroy(&loader.key);
     id_set_deinit(&loader.defined);
     id_set_deinit(&loader.referenced);
-    vm_free(loader.vm);
+    engine_close(loader.engine);
     return status;
 }
 

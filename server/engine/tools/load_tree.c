@@ -1,3 +1,4 @@
+#include "server/engine/engine.h"
 #include "server/engine/tools/loader.h"
 
 /* Below the weight at which a node splits, with room for the entry that passes it. */

@@ -27,7 +27,8 @@ typedef struct {
     SnapshotInfo info;
     Oid first_new_oid; /* parts and long texts get ids from here on */
     IdSet defined, referenced;
-    Vm *vm; /* decodes each record once, so that none is stored that cannot be loaded */
+    RecordSource source; /* has just the record that is being stored */
+    Engine *engine;      /* decodes each record once, so that none is stored that cannot be loaded */
     Oid stored_oid;
     Bytes stored_record;
     uint64_t line;

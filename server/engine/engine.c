@@ -1,0 +1,127 @@
+#include "server/engine/engine.h"
+
+#include "core/record/record.h"
+#include "server/engine/garbage/garbage.h"
+#include "server/engine/storage.h"
+
+#include <assert.h>
+
+void engine_log(const Engine *engine, const char *format, ...) {
+    const StoreOptions *options = &engine->options.store;
+    if (!options->notice) return;
+    char message[2 * ERROR_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    options->notice(options->context, message);
+}
+
+static void saw_write(Observer *observer, Oid oid, const Symbol *name) {
+    Engine *engine = OWNER_OF(observer, Engine, on_write);
+    settled_note_write(&engine->settled, oid, store_run_commit(engine->store) + 1);
+    if (engine->watcher) engine->watcher->saw(engine->watcher, oid, name);
+}
+
+static Status start_vm(Engine *engine, RecordSource *source, Oid next_oid, Error *error) {
+    Host host = host_adapt(&engine->host, source, engine_environment(engine));
+    engine->vm = vm_new(&host, &engine->options.vm);
+    if (next_oid > engine->vm->next_oid) engine->vm->next_oid = next_oid;
+    return record_load_builtins(engine->vm, error);
+}
+
+/* Once the store has opened or recovered. */
+static Status start_live_vm(Engine *engine, Error *error) {
+    if (garbage_reset(engine->garbage, error) ||
+        start_vm(engine, storage_source(engine), store_next_oid(engine->store), error))
+        return error->status;
+    engine_install_poll(engine);
+    engine->on_write.saw = saw_write;
+    engine->vm->writes = &engine->on_write;
+    settled_reset(&engine->settled, engine->vm);
+    engine->outboxes.durable = engine_releasable(engine);
+    return STATUS_OK;
+}
+
+static Engine *engine_new(const EngineOptions *options, Error *error) {
+    Engine *engine = calloc(1, sizeof *engine);
+    if (!engine) {
+        error_set(error, ERR_LIMIT, "the server is out of memory");
+        return NULL;
+    }
+    engine->options = *options;
+    engine->turn.wake_in_ms = WAKE_NEVER;
+    engine->stats.started_ns = engine_read_clock(engine);
+    link_init(&engine->spare_requests);
+    link_init(&engine->sessions);
+    link_init(&engine->outboxes.unsent);
+    return engine;
+}
+
+Status engine_open(const EngineOptions *options, Driver *driver, Engine **out, Error *error) {
+    Engine *engine = engine_new(options, error);
+    if (!engine) return error->status;
+    engine->driver = driver;
+    if (storage_open(engine, error) || start_live_vm(engine, error) || services_start(engine, error)) {
+        engine_close(engine);
+        return error->status;
+    }
+    *out = engine;
+    return STATUS_OK;
+}
+
+Status engine_open_reader(RecordSource *source, Oid next_oid, const VmOptions *options, Engine **out,
+                          Error *error) {
+    Engine *engine =
+        engine_new(&(EngineOptions){.store = store_default_options(NULL), .vm = *options}, error);
+    if (!engine) return error->status;
+    if (start_vm(engine, source, next_oid, error)) {
+        engine_close(engine);
+        return error->status;
+    }
+    *out = engine;
+    return STATUS_OK;
+}
+
+void engine_close(Engine *engine) {
+    if (!engine) return;
+    assert(!engine->current);
+    assert(link_is_alone(&engine->sessions));
+    services_stop(engine);
+    requests_free_spares(engine);
+    if (engine->vm) vm_free(engine->vm);
+    storage_close(engine);
+    free(engine);
+}
+
+void engine_abort_requests(Engine *engine, const Error *error) {
+    if (engine->current) request_interrupt(engine->current, error);
+    while (engine->current) request_run(engine->current);
+    FOR_EACH_LINK(link, &engine->sessions) session_abort_waiting(OWNER_OF(link, Session, link), error);
+}
+
+Status engine_finish(Engine *engine, Error *error) {
+    assert(!engine->current);
+    Status status = store_sync_wait(engine->store, error);
+    sessions_flush(engine, engine_releasable(engine));
+    if (status) sessions_fail_held(engine, error);
+    return status ? status : store_finish(engine->store, error);
+}
+
+Status engine_recover(Engine *engine, const Error *cause, Error *error) {
+    Error unknown;
+    error_set(&unknown, ERR_UNKNOWN_OUTCOME,
+              "the commit may or may not have happened (%.300s); check, or resend with the same key",
+              cause->message);
+    engine_abort_requests(engine, &unknown);
+    sessions_flush(engine, engine_releasable(engine));
+    sessions_fail_held(engine, &unknown);
+    sessions_flush(engine, engine->outboxes.durable);
+    if (engine->vm) vm_free(engine->vm);
+    engine->vm = NULL;
+    if (store_recover(engine->store, error) || start_live_vm(engine, error)) return error->status;
+    FOR_EACH_SERVICE(service, engine, recovered) {
+        if (service->hooks->recovered(engine, service->state, error)) return error->status;
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,175 @@
+/* The engine: a database that runs requests. It has no sockets and no event loop, and shares nothing with
+ * other engines, so each can run on a thread of its own.
+ *
+ * A driver (the server's loop, or a test) opens a Session for each client and takes the engine through turns:
+ *
+ *     engine_run     requests, then the services' own work, each for a slice of time
+ *     engine_sync    one synced write for the turn's commits; then the replies leave
+ *     engine_tidy    a slice of sweeping
+ *
+ * One request at a time has the VM: the current one. When it outlasts its slice it is paused with its
+ * transaction open, and until it ends only out-of-band requests (`ping`, `stats`, `cancel`) start. */
+#ifndef SERVER_ENGINE_ENGINE_H
+#define SERVER_ENGINE_ENGINE_H
+
+#include "server/engine/host.h"
+#include "server/engine/lookahead.h"
+#include "server/engine/service.h"
+#include "server/engine/settled.h"
+
+#define SLICE_NS (2 * NS_PER_MS)
+#define WAKE_NEVER UINT64_MAX
+
+/* What the engine asks of whoever drives it. */
+typedef struct Driver Driver;
+struct Driver {
+    /* Passes what clients have sent to request_submit, until engine_is_busy. */
+    void (*submit)(Driver *driver);
+    /* The same for just the out-of-band requests, while another request has the VM. */
+    void (*submit_out_of_band)(Driver *driver);
+    /* Takes in what has arrived, without sleeping. It is called from inside a long primitive. May be NULL. */
+    void (*poll)(Driver *driver);
+};
+
+typedef struct {
+    StoreOptions store; /* its `environment` and `notice` serve the whole engine */
+    VmOptions vm;
+    uint64_t gc_grace_seconds, key_retention_seconds, slow_ms;
+    uint64_t max_reply_bytes, max_source_bytes, max_unread_bytes, max_waiting;
+} EngineOptions;
+
+/* The engine's place in a cluster. All zeros is a single node. */
+typedef struct {
+    bool is_follower;   /* it may not commit */
+    const char *leader; /* the address that `not_leader` names, if one is known */
+    /* Asked by a follower. False, with `request->error` set, if the request is the leader's to answer. */
+    bool (*admits)(void *context, Request *request, RequestKind kind);
+    void *context;
+} Replica;
+
+typedef struct {
+    int64_t now_ns;      /* monotonic; read when a turn starts and when a request stops running */
+    int64_t ends_ns;     /* of the part of the turn that is running */
+    uint64_t wake_in_ms; /* the soonest that a service has asked for */
+    size_t first_service;
+    bool tick_is_due;
+    bool has_polled; /* a poll may have swallowed a wake-up, so another turn must follow */
+} Turn;
+
+typedef struct {
+    int64_t started_ns;
+    uint64_t requests;
+    int64_t request_ns, request_ns_at_tick; /* spent running them */
+} EngineStats;
+
+struct Engine {
+    EngineOptions options;
+    Driver *driver;
+
+    Vm *vm;       /* replaced by engine_recover */
+    Store *store; /* these three are NULL in an engine that only reads */
+    struct Garbage *garbage;
+    struct Storage *storage;
+    HostAdapter host;
+    bool in_transaction;
+
+    Request *current; /* the request that has the VM, or NULL */
+    Link spare_requests;
+    Link sessions;
+    Outboxes outboxes;
+    Services services;
+    Replica replica;
+    Turn turn;
+    EngineStats stats;
+
+    PollHook poll;
+    Observer on_write;
+    Observer *watcher; /* also hears of each write; may be NULL */
+    Settled settled;
+    Lookahead lookahead;
+};
+
+/* ---- Opening and closing (engine.c) ---- */
+
+/* Opens or creates the database, with the engine's own services. Fails as store_open does. */
+MUST_USE Status engine_open(const EngineOptions *options, Driver *driver, Engine **out, Error *error);
+
+/* An engine that only reads, for a tool: its records come from `source`, which must outlive it. It has no
+ * store and no services. `next_oid` is above every id in the source. */
+MUST_USE Status engine_open_reader(RecordSource *source, Oid next_oid, const VmOptions *options, Engine **out,
+                                   Error *error);
+
+/* Writes nothing: for a clean stop, engine_finish comes first. Every session must be closed. Takes NULL. */
+void engine_close(Engine *engine);
+
+/* Answers the commits so far and sweeps them, so that LMDB alone holds the database. */
+MUST_USE Status engine_finish(Engine *engine, Error *error);
+
+/* Fails the paused request and the waiting ones with this error. */
+void engine_abort_requests(Engine *engine, const Error *error);
+
+/* Fails all that is unanswered with `unknown_outcome`, for this cause, and reads the database again into a
+ * new VM. Commits that were not durable are gone. After a failure only closing works. */
+MUST_USE Status engine_recover(Engine *engine, const Error *cause, Error *error);
+
+/* A line for the operator. */
+PRINTF_LIKE(2) void engine_log(const Engine *engine, const char *format, ...);
+
+/* ---- Transactions (storage.c) ---- */
+
+void engine_begin(Engine *engine);
+
+/* The one way to commit: logs the open transaction's changes, if one is open, with any entries that the
+ * caller has added to the store. On failure the entries are dropped, and the transaction is left for
+ * engine_rollback. */
+MUST_USE Status engine_commit(Engine *engine, Error *error);
+
+/* Undoes the open transaction, if there is one, and drops the added entries. */
+void engine_rollback(Engine *engine);
+
+/* ---- Turns (turn.c) ---- */
+
+/* Gives whether more is due at once. */
+bool engine_run(Engine *engine);
+
+/* If the log fails, this recovers; it fails only if that does. A cluster syncs and flushes in its own way. */
+MUST_USE Status engine_sync(Engine *engine, Error *error);
+
+/* Gives whether more is due at once. Otherwise `*wake_in_ms` is how long the driver may sleep, or WAKE_NEVER.
+ * A turn is also due after the store's `wake`. */
+bool engine_tidy(Engine *engine, uint64_t *wake_in_ms);
+
+/* The driver calls this once a second, for the services' periodic work in the next turn. */
+void engine_tick(Engine *engine);
+
+/* For a service: makes sure of a turn within this time. It asks again each turn, as only the soonest is kept.
+ */
+void engine_wake_in(Engine *engine, uint64_t delay_ms);
+
+/* Installs the hook through which a long primitive lets the driver poll. */
+void engine_install_poll(Engine *engine);
+
+/* Whether no request may start: one has the VM, or this part of the turn has had its time. */
+static inline bool engine_is_busy(const Engine *engine) {
+    return engine->current || engine->turn.now_ns >= engine->turn.ends_ns;
+}
+
+static inline Environment *engine_environment(const Engine *engine) {
+    return engine->options.store.environment;
+}
+
+/* Brings `turn.now_ns` up to date, and gives it. */
+static inline int64_t engine_read_clock(Engine *engine) {
+    return engine->turn.now_ns = environment_monotonic_ns(engine_environment(engine));
+}
+
+static inline uint64_t engine_now_ms(const Engine *engine) {
+    return (uint64_t)(engine->turn.now_ns / NS_PER_MS);
+}
+
+/* Replies that wait for this may leave. A cluster counts its own rounds in place of commits. */
+static inline uint64_t engine_releasable(const Engine *engine) {
+    return engine->outboxes.round ? engine->outboxes.durable : store_durable_commit(engine->store);
+}
+
+#endif

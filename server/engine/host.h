@@ -1,0 +1,24 @@
+/* Gives a VM its records, from wherever they are: the live store, a snapshot, or a dump that is being loaded.
+ */
+#ifndef SERVER_ENGINE_HOST_H
+#define SERVER_ENGINE_HOST_H
+
+#include "core/vm.h"
+#include "store/entity.h"
+
+typedef struct RecordSource RecordSource;
+struct RecordSource {
+    /* `*entity` is borrowed until the next call. Fails with ERR_NOT_FOUND, or with ERR_STORAGE for damage. */
+    Status (*find)(RecordSource *source, Oid oid, StoredEntity *entity, Error *error);
+};
+
+typedef struct {
+    RecordSource *source;
+    Oid loading_oid;
+    StoredEntity loading; /* with the changes that the VM has yet to take */
+} HostAdapter;
+
+/* The Host for vm_new. `adapter` must stay where it is for as long as the VM lives. */
+Host host_adapt(HostAdapter *adapter, RecordSource *source, Environment *environment);
+
+#endif

@@ -1,0 +1,70 @@
+/* The background pass that updates instances to their class's newest version, and builds indexes. */
+#include "core/class/background.h"
+#include "server/engine/engine.h"
+#include "server/engine/reply.h"
+
+/* Well past the slice, so that a step commits within its turn unless one instance is very slow. */
+#define PAUSE_AFTER_NS (25 * NS_PER_MS)
+
+typedef struct {
+    ClassProgress progress; /* as `stats` last saw it */
+    bool is_resting;        /* after a failure that is no instance's, until the next tick */
+} Migration;
+
+typedef struct {
+    bool blames_instance; /* for its failure; the next step sets that instance aside */
+} Step;
+
+static Progress handle_step(Request *request) {
+    Vm *vm = request->vm;
+    bool resumes = request_has_begun(request);
+    if (!resumes) request_begin(request);
+    RunState state =
+        resumes ? vm_continue(vm, SLICE_NS) : vm_run(vm, classes_work(vm, SLICE_NS), PAUSE_AFTER_NS);
+    if (state == RUN_PAUSED) return PROGRESS_PAUSED;
+    if (state == RUN_DONE) return PROGRESS_DONE;
+    Failure failure;
+    vm_failure(vm, &failure);
+    REQUEST_DATA(request, Step)->blames_instance = classes_work_failed(vm, &failure);
+    return request_fail(request, failure.status, "%.*s", (int)failure.message.size, failure.message.data);
+}
+
+static void deliver_step(Request *request, bool succeeded) {
+    if (succeeded || REQUEST_DATA(request, Step)->blames_instance) return;
+    engine_log(request->engine, "the updating of classes is held up: %s", request->error.message);
+    ((Migration *)request->service)->is_resting = true;
+}
+
+static bool is_due(Engine *engine, void *migration) {
+    return !engine->current && !((Migration *)migration)->is_resting && classes_have_work(engine->vm);
+}
+
+static bool work(Engine *engine, void *migration) {
+    if (!is_due(engine, migration)) return false;
+    Request *request =
+        request_new_background(engine, NULL, REQUEST_CLASSES, handle_step, deliver_step, migration);
+    if (request) request_run(request);
+    return false;
+}
+
+static void tick(Engine *engine, void *migration) {
+    ((Migration *)migration)->is_resting = false;
+}
+
+static void add_stats(Request *request, void *migration, OpenContainer *map) {
+    ClassProgress *progress = &((Migration *)migration)->progress;
+    const Request *current = request->engine->current;
+    /* In the middle of a primitive the heap may not be looked at. */
+    if (!current || current->state != REQUEST_STATE_POLLING) *progress = classes_progress(request->vm);
+    msgpack_pack_uint64(result_field(request, map, "migration_pending"),
+                        progress->outdated - progress->failed);
+    msgpack_pack_uint64(result_field(request, map, "migration_failed"), progress->failed);
+    msgpack_pack_uint64(result_field(request, map, "index_pending"), progress->unindexed);
+}
+
+const Service migration_service = {.state_size = sizeof(Migration),
+                                   .work = work,
+                                   .is_due = is_due,
+                                   .tick = tick,
+                                   .stats = add_stats,
+                                   .needs_leader = true};

@@ -1,0 +1,125 @@
+#include "server/engine/reply.h"
+
+#include "protocol/codes.h"
+#include "server/engine/engine.h"
+#include "server/engine/ops/access.h"
+
+#include <utf8proc.h>
+
+_Static_assert((int)CODE_UNKNOWN_OUTCOME == (int)ERR_UNKNOWN_OUTCOME, "a Status is its wire code");
+
+msgpack_packer *result_field(Request *request, OpenContainer *map, const char *name) {
+    map->count++;
+    wire_pack_text(&request->packer, name);
+    return &request->packer;
+}
+
+void pack_mended_text(msgpack_packer *packer, Bytes text) {
+    msgpack_pack_str(packer, text.size);
+    size_t packed = 0;
+    for (size_t at = 0; at < text.size;) {
+        utf8proc_int32_t code;
+        utf8proc_ssize_t width = utf8proc_iterate((const utf8proc_uint8_t *)text.data + at,
+                                                  (utf8proc_ssize_t)(text.size - at), &code);
+        if (width > 0) {
+            at += (size_t)width;
+            continue;
+        }
+        msgpack_pack_str_body(packer, text.data + packed, at - packed);
+        msgpack_pack_str_body(packer, "?", 1);
+        packed = ++at;
+    }
+    if (packed < text.size) msgpack_pack_str_body(packer, text.data + packed, text.size - packed);
+}
+
+void pack_error(msgpack_packer *packer, const Engine *engine, Status status, Bytes message,
+                size_t more_fields) {
+    const char *leader = status == ERR_NOT_LEADER ? engine->replica.leader : NULL;
+    msgpack_pack_map(packer, 2 + (leader != NULL) + more_fields);
+    wire_pack_text(packer, "code");
+    wire_pack_text(packer, error_code_name((ErrorCode)status));
+    wire_pack_text(packer, "message");
+    pack_mended_text(packer, message);
+    if (!leader) return;
+    wire_pack_text(packer, "leader");
+    pack_mended_text(packer, bytes_of(leader));
+}
+
+static void pack_stack(msgpack_packer *packer, const Failure *failure) {
+    wire_pack_text(packer, "stack");
+    msgpack_pack_array(packer, failure->depth);
+    for (size_t i = 0; i < failure->depth; i++) {
+        const StackEntry *entry = &failure->stack[i];
+        msgpack_pack_map(packer, 4);
+        wire_pack_text(packer, "label");
+        pack_mended_text(packer, entry->label);
+        wire_pack_text(packer, "line");
+        msgpack_pack_int64(packer, entry->line);
+        wire_pack_text(packer, "column");
+        msgpack_pack_int64(packer, entry->column);
+        wire_pack_text(packer, "method");
+        pack_mended_text(packer, entry->method);
+    }
+}
+
+void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
+    /* An error is never refused for its size. */
+    size_t limit = request->result.limit;
+    request->result.limit = 0;
+    byte_buffer_clear(&request->result);
+    msgpack_packer *packer = &request->packer;
+    Bytes message = {failure->message.data,
+                     failure->message.size < limit / 2 ? failure->message.size : limit / 2};
+    bool names_op = request->txn.stage == TXN_BETWEEN_OPS || request->txn.stage == TXN_IN_OP;
+    pack_error(packer, request->engine, failure->status, message,
+               (size_t)(failure->type.size > 0) + (failure->depth > 0) + names_op + (task ? 2 : 0));
+    if (failure->type.size > 0) {
+        wire_pack_text(packer, "type");
+        pack_mended_text(packer, failure->type);
+    }
+    if (failure->depth > 0) pack_stack(packer, failure);
+    if (names_op) {
+        wire_pack_text(packer, "op");
+        msgpack_pack_uint32(packer, request->txn.op_index);
+    }
+    if (task) {
+        wire_pack_text(packer, "committed");
+        msgpack_pack_true(packer);
+        wire_pack_text(packer, "task");
+        wire_pack_reference(packer, task);
+    }
+    request->result.limit = limit;
+}
+
+bool reply_hides_failure(const Request *request) {
+    return request->login.role == ROLE_CALL && request->op.stage == OP_FINDING_TARGET &&
+           !request->error.status && !vm_faulted(request->vm);
+}
+
+void reply_pack_own_failure(Request *request) {
+    Failure failure = {.status = request->error.status};
+    if (failure.status)
+        failure.message = bytes_of(request->error.message);
+    else
+        vm_failure(request->vm, &failure);
+    if (reply_hides_failure(request))
+        failure = (Failure){.status = ERR_DENIED, .message = bytes_of(ACCESS_NO_SUCH_METHOD)};
+    reply_pack_failure(request, &failure, 0);
+}
+
+void reply_send_printed(Request *request) {
+    Session *session = request->session;
+    ByteBuffer *printed = &request->memory.printed;
+    if (session && !request->run.dropped_output) {
+        Outbox *outbox = &session->outbox;
+        uint64_t most_unread = request->engine->options.max_unread_bytes + printed->limit;
+        request->run.dropped_output = printed->failed || outbox_unread_bytes(outbox) > most_unread;
+        wire_pack_notification(&outbox->packer, "output", 2);
+        msgpack_pack_uint32(&outbox->packer, request->id);
+        pack_mended_text(&outbox->packer, request->run.dropped_output
+                                              ? bytes_of("\n[too much output; the rest is dropped]\n")
+                                              : byte_buffer_bytes(printed));
+        session_post(session, store_run_commit(request->engine->store));
+    }
+    byte_buffer_deinit(printed);
+}
