@@ -1,6 +1,7 @@
 /* slotRef and its kin, on every object and on classes. */
 #include "core/class/library.h"
 #include "core/class/slots.h"
+#include "core/query/hooks.h"
 
 /* A send of these names brings an instance up to date before the primitive runs (instance_access). */
 
@@ -65,6 +66,7 @@ static Value raise_missing(Vm *vm, Builtin kind, Value object, const Symbol *nam
 }
 
 static Value default_unbound(Vm *vm, Value self, const Value *args, size_t count) {
+    if (query_reads_unbound_as_nil(vm)) return VALUE_NIL;
     return raise_unbound(vm, BUILTIN_UNBOUND_SLOT, self, value_cell(args[1]));
 }
 

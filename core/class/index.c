@@ -1,6 +1,7 @@
 #include "core/class/index.h"
 
 #include "core/class/background.h"
+#include "core/types/sequence_items.h"
 
 void column_add(KeyBuilder *key, Value value) {
     static const char last = (char)KEY_LAST;
@@ -10,6 +11,16 @@ void column_add(KeyBuilder *key, Value value) {
         key_add_id(key, entity_id(key->vm, value_cell(value)));
     else if (!key_add(key, value))
         vm_fault(key->vm, ERR_LIMIT, "a value is too large for an index");
+}
+
+bool value_is_vector(Value value) {
+    return value_tag(value) == TAG_BUFFER && form_is_vector(sequence_items(value).form);
+}
+
+static unsigned contents_of(Value value) {
+    if (value_tag(value) == TAG_LIST || value_tag(value) == TAG_DURATION) return HOLDS_CHANGING;
+    if (!value_is_sequence(value)) return 0;
+    return sequence_is_text(value) ? HOLDS_TEXT : value_is_vector(value) ? HOLDS_VECTOR : HOLDS_BYTES;
 }
 
 Tuple *class_layouts(Vm *vm, const Class *class) {
@@ -106,6 +117,7 @@ typedef struct {
     Tuple *columns;
     KeyBuilder key;
     bool has_gap; /* a column is nil or unbound */
+    unsigned contents;
 } IndexEntry;
 
 static Value entry_value(Vm *vm, const IndexEntry *entry, size_t column) {
@@ -116,10 +128,12 @@ static Value entry_value(Vm *vm, const IndexEntry *entry, size_t column) {
 static void entry_encode(Vm *vm, IndexEntry *entry, const Tuple *index) {
     entry->columns = tuple_part(vm, index, INDEX_COLUMNS);
     entry->has_gap = false;
+    entry->contents = 0;
     key_init(&entry->key, vm);
     for (size_t i = 0; i < tuple_count(entry->columns); i++) {
         Value value = entry_value(vm, entry, i);
         entry->has_gap |= value == VALUE_ABSENT || value == VALUE_NIL;
+        entry->contents |= contents_of(value);
         column_add(&entry->key, value);
     }
     key_add_id(&entry->key, entity_id(vm, entry->instance));
@@ -144,10 +158,13 @@ static Bytes without_id(Bytes key) {
 }
 
 static bool entries_match(const IndexEntry *left, const IndexEntry *right) {
-    return bytes_compare(key_bytes(&left->key), key_bytes(&right->key)) == 0;
+    return left->contents == right->contents &&
+           bytes_compare(key_bytes(&left->key), key_bytes(&right->key)) == 0;
 }
 
-static void entry_put(Vm *vm, const Tuple *index, const IndexEntry *entry) {
+static void entry_put(Vm *vm, Tuple *index, const IndexEntry *entry) {
+    if (tuple_count(index) > INDEX_CONTENTS && (entry->contents & ~tuple_int(index, INDEX_CONTENTS)))
+        tuple_set_int(vm, index, INDEX_CONTENTS, tuple_int(index, INDEX_CONTENTS) | entry->contents);
     map_put_encoded(vm, tuple_map(vm, index, INDEX_ENTRIES), key_bytes(&entry->key),
                     cell_value(entry->instance));
 }
@@ -323,8 +340,7 @@ bool instance_store(Vm *vm, Object *instance, const Class *class, Symbol *name, 
     return true;
 }
 
-static bool reindex_updated(Vm *vm, const Tuple *index, Object *instance, Object *before,
-                            const Layout *from) {
+static bool reindex_updated(Vm *vm, Tuple *index, Object *instance, Object *before, const Layout *from) {
     IndexEntry old, new;
     entry_init(vm, &old, index, instance, before);
     entry_init(vm, &new, index, instance, instance);

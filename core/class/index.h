@@ -13,6 +13,28 @@ enum { ID_KEY_BYTES = 9 /* that end every key */ };
 /* Adds a slot's value as indexes order it: nil and unbound last, and a List by identity. */
 void column_add(KeyBuilder *key, Value value);
 
+/* Text and bytes can be equal, but their keys differ, in the first byte alone. Each is the other's twin. This
+ * turns the value that starts at `start` of the key into its twin. */
+static inline void column_swap_with_twin(KeyBuilder *key, size_t start) {
+    if (start < key->size) key->data[start] ^= KEY_TEXT ^ KEY_BYTES;
+}
+
+/* Whether it is a Sequence of numbers wider than a byte. */
+bool value_is_vector(Value value);
+
+/* INDEX_CONTENTS: the values that an index has ever held, of those whose keys do not say all about them. */
+enum {
+    HOLDS_TEXT = 1 << 0,
+    HOLDS_BYTES = 1 << 1,
+    HOLDS_VECTOR = 1 << 2,   /* under the key of its raw bytes */
+    HOLDS_CHANGING = 1 << 3, /* a List or a Duration, under its id */
+};
+
+/* An index of format 1 has no such field, and may hold anything. */
+static inline bool index_may_hold(const Tuple *index, unsigned contents) {
+    return tuple_count(index) <= INDEX_CONTENTS || (tuple_int(index, INDEX_CONTENTS) & contents);
+}
+
 static inline Oid held_id(Value held) {
     return value_is_id(held) ? value_id(held) : value_is_entity(held) ? ((Entity *)value_cell(held))->oid : 0;
 }

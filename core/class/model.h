@@ -119,6 +119,7 @@ enum {
     INDEX_UNBUILT,  /* nil, or the highest version whose instances may lack entries */
     INDEX_BUILT_TO, /* and the id up to which they have them */
     INDEX_DUPLICATES,
+    INDEX_CONTENTS, /* see index.h */
     INDEX_FIELDS
 };
 

@@ -2,6 +2,7 @@
 #include "core/class/hooks.h"
 #include "core/eval/evaluator.h"
 #include "core/eval/registry.h"
+#include "core/query/hooks.h"
 
 enum { OPERANDS_BY_STATE = 0 };
 
@@ -281,6 +282,7 @@ Value dispatch_send(Vm *vm, Symbol *name) {
     slot = vm_lookup(vm, request->place, SYMBOL(vm, forward), &request->holder);
     if (slot != VALUE_ABSENT) return dispatch_slot(vm, slot);
     if (instance && instance_answers_missing(vm, instance)) return instance_read(vm, instance, name);
+    if (*request->place == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
     return vm_raise(vm, "%s does not respond to '%s'", value_type_name(vm, *request->place), name->bytes);
 }
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "core/eval/evaluator.h"
+#include "core/query/hooks.h"
 #include "core/types/sequence.h"
 
 typedef enum { TYPE_ANY, TYPE_NUMBER, TYPE_INT, TYPE_TEXT, TYPE_NAME, TYPE_OBJECT } ParameterType;
@@ -163,6 +164,7 @@ bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t cou
         uint8_t type = function->types[i < function->eager ? i : function->eager];
         bool left_off = i >= function->required && i < function->eager && args[i] == VALUE_NIL;
         if (left_off || conforms(vm, type, &args[i])) continue;
+        if (args[i] == VALUE_NIL && query_stops_at_nil_argument(vm, i)) return false;
         Bytes parameter = parameter_name(function, i);
         vm_raise(vm, "argument '%.*s' of '%s' must be %s, not %s", (int)parameter.size, parameter.data, name,
                  types[type].wanted,

@@ -2,6 +2,7 @@
 #include "core/class/keywords.h"
 #include "core/lib/libraries.h"
 #include "core/query/parts.h"
+#include "core/types/number.h"
 
 /* A copy of the receiver if it is a Query, or else a query for all of its class. NULL, having raised. */
 static Tuple *query_from(Vm *vm, Value receiver) {
@@ -26,13 +27,19 @@ static Tuple *argument_expression(Vm *vm, const Tuple *query, size_t index) {
     Tuple *expression = tuple_new(vm, EXPRESSION_FIELDS);
     tuple_set_part(vm, expression, EXPRESSION_MESSAGE, message);
     tuple_set_part(vm, expression, EXPRESSION_CONTEXT, vm_sender(vm));
-    return expression_is_clear(vm, class_field(vm, query, QUERY_CLASS), expression) ? expression : NULL;
+    bool is_clear =
+        names_are_clear(vm, class_field(vm, query, QUERY_CLASS), message, cell_value(vm_sender(vm)));
+    return is_clear ? expression : NULL;
 }
 
 static Value with_expressions(Vm *vm, Value self, size_t field, bool keeps_earlier) {
     Tuple *query = query_from(vm, self);
     if (!query) return VALUE_RAISED;
     if (tuple_has(query, QUERY_LIMIT)) return vm_raise(vm, "where and orderBy must come before limit");
+    if (field == QUERY_ORDER && tuple_has(query, QUERY_DESCENDING))
+        return vm_raise(vm,
+                        "orderBy cannot follow descending; give all the keys to one orderBy, and reverse a "
+                        "number as in orderBy(-age, name)");
     Tuple *expressions = tuple_copy(vm, keeps_earlier ? tuple_part(vm, query, field) : NULL);
     for (size_t i = 0; i == 0 || i < vm_argument_count(vm); i++) {
         Tuple *expression = argument_expression(vm, query, i);
@@ -72,8 +79,11 @@ static void lower_limit(Vm *vm, Tuple *tuple, size_t field, int64_t most) {
 static Value limit(Vm *vm, Value self, const Value *args, size_t count) {
     Tuple *query = query_from(vm, self);
     if (!query) return VALUE_RAISED;
-    if (fixnum_of(args[0]) < 0) return vm_raise(vm, "a limit cannot be negative");
-    lower_limit(vm, query, QUERY_LIMIT, fixnum_of(args[0]));
+    double most = double_of(args[0]);
+    if (most < 0) return vm_raise(vm, "a limit cannot be negative");
+    if (most != trunc(most))
+        return vm_raise(vm, "a limit must be a whole number, not %s", value_label(vm, args[0]));
+    lower_limit(vm, query, QUERY_LIMIT, number_as_index(args[0]));
     return cell_value(query);
 }
 
@@ -91,22 +101,20 @@ static Value run_query(Vm *vm, Value self, Goal goal) {
     Tuple *query = query_from(vm, self), *terms = NULL;
     if (!query) return VALUE_RAISED;
     if (goal >= GOAL_SUM) {
-        if (vm_argument_count(vm) > 1)
-            return vm_raise(vm,
-                            "this method of a query takes one expression, in which slots are named directly");
         Tuple *expression = argument_expression(vm, query, 0);
         if (!expression) return VALUE_RAISED;
         tuple_append(vm, terms = tuple_new(vm, 0), cell_value(expression));
     }
     Tuple *run = run_new(vm, class_field(vm, query, QUERY_CLASS), goal),
           *filters = tuple_part(vm, query, QUERY_FILTERS);
-    for (size_t i = tuple_count(filters); i > 0; i--)
-        program_add_filter(vm, run, tuple_part(vm, filters, i - 1));
+    bool is_sound = true;
+    for (size_t i = tuple_count(filters); is_sound && i > 0; i--)
+        is_sound = program_add_filter(vm, run, tuple_part(vm, filters, i - 1));
     tuple_set(vm, run, RUN_DESCENDING, tuple_held(query, QUERY_DESCENDING));
     tuple_set(vm, run, RUN_LIMIT, tuple_held(query, QUERY_LIMIT));
     if (goal == GOAL_FIRST) lower_limit(vm, run, RUN_LIMIT, 1);
     return run_start(vm, run,
-                     set_terms(vm, run, RUN_ORDER, tuple_part(vm, query, QUERY_ORDER)) &&
+                     is_sound && set_terms(vm, run, RUN_ORDER, tuple_part(vm, query, QUERY_ORDER)) &&
                          set_terms(vm, run, RUN_TERMS, terms));
 }
 
@@ -124,6 +132,41 @@ GOAL_PRIMITIVE(query_min, GOAL_MIN)
 GOAL_PRIMITIVE(query_max, GOAL_MAX)
 GOAL_PRIMITIVE(query_group_by, GOAL_GROUP)
 
+static Value send_to_rows(Vm *vm, Value self, const Value *args, size_t count) {
+    const Tuple *query = query_from(vm, self);
+    if (!query) return VALUE_RAISED;
+    const Call *call = value_cell(args[0]);
+    Message *message = value_as(vm_resolve(vm, call->message), TAG_MESSAGE);
+    if (!message) return vm_raise(vm, "this call has no message to send");
+    return rows_perform(vm, class_field(vm, query, QUERY_CLASS), message, args[1],
+                        context_for(vm, vm_resolve(vm, call->sender)));
+}
+
+/* The row of the first entry whose key starts so, not resolved; or VALUE_ABSENT. */
+static Value first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix) {
+    MapCursor cursor;
+    bool found =
+        map_seek(vm, tuple_map(vm, index, INDEX_ENTRIES), (MapRange){.from = prefix}, NULL, &cursor) &&
+        cursor.key.size > prefix.size && memcmp(cursor.key.data, prefix.data, prefix.size) == 0;
+    return found ? cursor.held : VALUE_ABSENT;
+}
+
+/* Adds the value to the key. False if the index may have equal values under another key, or others under
+ * this. */
+static bool add_only_key(Vm *vm, const Tuple *index, KeyBuilder *key, Value value) {
+    KeyKind kind = key_kind(value);
+    size_t start = key->size;
+    if (!value_is_keyed(value) || (kind == KEY_BYTES && index_may_hold(index, HOLDS_VECTOR))) return false;
+    column_add(key, value);
+    if ((kind != KEY_TEXT && kind != KEY_BYTES) ||
+        !index_may_hold(index, kind == KEY_TEXT ? HOLDS_BYTES : HOLDS_TEXT))
+        return true;
+    column_swap_with_twin(key, start);
+    bool has_twin = first_with_prefix(vm, index, key_bytes(key)) != VALUE_ABSENT;
+    column_swap_with_twin(key, start);
+    return !has_twin;
+}
+
 /* One look into the index, if the class has one on just these slots and nothing stands in the way.
  * Otherwise VALUE_ABSENT. */
 static Value find_at_once(Vm *vm, const Class *class, const Tuple *pairs) {
@@ -137,17 +180,14 @@ static Value find_at_once(Vm *vm, const Class *class, const Tuple *pairs) {
         key_init(&key, vm);
         for (size_t i = 0; suits && i < tuple_count(columns); i++) {
             Value value = tuple_at(vm, pairs, 2 * i + 1);
-            suits = value_identical(tuple_held(columns, i), tuple_held(pairs, 2 * i)) && value != VALUE_NIL &&
-                    value_is_keyed(value);
-            if (suits) column_add(&key, value);
+            suits = value_identical(tuple_held(columns, i), tuple_held(pairs, 2 * i)) &&
+                    add_only_key(vm, index, &key, value);
+            if (suits && !operand_fits_type(vm, class, tuple_name(vm, pairs, 2 * i), value))
+                return VALUE_RAISED;
         }
         if (!suits) continue;
-        MapCursor cursor;
-        bool found = map_seek(vm, tuple_map(vm, index, INDEX_ENTRIES), (MapRange){.from = key_bytes(&key)},
-                              NULL, &cursor) &&
-                     cursor.key.size == key.size + ID_KEY_BYTES &&
-                     memcmp(cursor.key.data, key.data, key.size) == 0;
-        return found ? vm_resolve(vm, cursor.held) : VALUE_NIL;
+        Value held = first_with_prefix(vm, index, key_bytes(&key));
+        return held == VALUE_ABSENT ? VALUE_NIL : vm_resolve(vm, held);
     }
     return VALUE_ABSENT;
 }
@@ -222,10 +262,13 @@ static const Primitive class_rows[] = {
     ORDER_BY_ROW,
 };
 
-#define ON_LIST(method, parameters, text, use, result)                                                       \
+#define ON_ROWS(method, use, result)                                                                         \
     {                                                                                                        \
-        .name = #method, .source = "method(call relayStopStatus(call delegateTo(self asList)))",             \
-        .params = (parameters), .help = (text), .example = PETS use, .answer = (result)                      \
+        .name = #method, .source = "method(call relayStopStatus(self sendToRows(call, self asList)))",       \
+        .params = "~index?, row?, body?",                                                                    \
+        .help = "As a List's. A lone expression is sent to each row, and in its arguments too the names of " \
+                "slots and methods are the row's.",                                                          \
+        .example = PETS use, .answer = (result)                                                              \
     }
 
 static const Primitive query_rows[] = {
@@ -239,7 +282,7 @@ static const Primitive query_rows[] = {
      .answer = "9"},
     {.name = "limit",
      .run = limit,
-     .params = "most: int",
+     .params = "most: number",
      .help = "A Query for only the first so many rows.",
      .example = PETS "Cat orderBy(age) limit(2) map(age)",
      .answer = "list(2, 5)"},
@@ -304,11 +347,30 @@ static const Primitive query_rows[] = {
      .help = "A SortedMap from each value of a slot or expression to the List of its rows.",
      .example = PETS "Cat instances groupBy(age % 2) at(1) size",
      .answer = "2"},
-    ON_LIST(foreach, "~index?, row?, body?", "As a List's, over the rows that there were when it began.",
-            "n := 0; Cat instances foreach(cat, n = n + cat age); n", "16"),
-    ON_LIST(map, "~index?, row?, body?", "As a List's.", "Cat instances map(age)", "list(5, 2, 9)"),
-    ON_LIST(select, "~index?, row?, body?", "As a List's.", "Cat instances select(age isOdd) size", "2"),
-    ON_LIST(detect, "~index?, row?, body?", "As a List's.", "Cat instances detect(age isEven) age", "2"),
+    {.name = "foreach",
+     .source = "method(call relayStopStatus(call delegateTo(self asList)))",
+     .params = "~index?, row?, body?",
+     .help = "As a List's, over the rows that there were when it began.",
+     .example = PETS "n := 0; Cat instances foreach(cat, n = n + cat age); n",
+     .answer = "16"},
+    ON_ROWS(map, "Cat instances map(age * age)", "list(25, 4, 81)"),
+    ON_ROWS(select, "Cat instances select(age isOdd) size", "2"),
+    ON_ROWS(detect, "Cat instances detect(age isEven) age", "2"),
+    {.name = "sendToRows",
+     .run = send_to_rows,
+     .params = "call: call, rows: list",
+     .help = "Behind map, select and detect: sends the call's message to the List, with the rows' names in "
+             "scope.",
+     .example = PETS
+     "Object clone do(map := method(Cat instances sendToRows(call, Cat instances asList))) map(1 + age)",
+     .answer = "list(6, 3, 10)"},
+    {.name = "relayToRow",
+     .run = row_relay_run,
+     .params = "~arguments...",
+     .help =
+         "Stands for a name of the row inside a query's expression, and passes the message on to the row.",
+     .example = PETS "Cat instances map(1 + age)",
+     .answer = "list(6, 3, 10)"},
 };
 
 static const PrimitiveTable tables[] = {

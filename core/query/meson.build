@@ -1,1 +1,13 @@
-core_sources += files('library.c', 'outcome.c', 'page.c', 'plan.c', 'program.c', 'run.c', 'source.c')
+core_sources += files(
+    'compare.c',
+    'hooks.c',
+    'kinds.c',
+    'library.c',
+    'names.c',
+    'outcome.c',
+    'page.c',
+    'plan.c',
+    'program.c',
+    'run.c',
+    'source.c',
+)

@@ -1,8 +1,10 @@
+/* The `query` request: its options as a run, and its cursors. */
+#include <sodium.h>
+
 #include "core/query/parts.h"
 #include "core/query/query.h"
 
-/* What Io code gets as an exception is here the fault of the request. */
-static void blame_request(Vm *vm) {
+void page_blame_request(Vm *vm) {
     if (!vm_faulted(vm))
         vm_fault(vm, ERR_BAD_REQUEST, "query: %s", ((Text *)value_cell(catch_message(vm)))->bytes);
 }
@@ -29,7 +31,7 @@ void page_where(Vm *vm, Page *page, Symbol *slot, Bytes operator, Value value) {
         vm_fault(vm, ERR_BAD_REQUEST, "query: the operator for '%s' must be one of == != < <= > >= in prefix",
                  slot->bytes);
     else if (!program_add_condition(vm, page, slot, (Operator)op, value))
-        blame_request(vm);
+        page_blame_request(vm);
 }
 
 static void add_term(Vm *vm, Page *page, size_t field, Symbol *slot) {
@@ -42,11 +44,14 @@ static void add_term(Vm *vm, Page *page, size_t field, Symbol *slot) {
     if (term)
         tuple_append(vm, terms, cell_value(term));
     else
-        blame_request(vm);
+        page_blame_request(vm);
 }
 
 void page_order(Vm *vm, Page *page, Symbol *slot, bool descending) {
-    add_term(vm, page, RUN_ORDER, slot);
+    if (slot)
+        add_term(vm, page, RUN_ORDER, slot);
+    else if (descending)
+        vm_fault(vm, ERR_BAD_REQUEST, "query: `descending` needs an `order`");
     tuple_set(vm, page, RUN_DESCENDING, value_bool(descending));
 }
 
@@ -54,10 +59,69 @@ void page_select(Vm *vm, Page *page, Symbol *slot) {
     add_term(vm, page, RUN_TERMS, slot);
 }
 
+/* A cursor is a letter for the order (I by id, A ascending, D descending), then in Base64 a hash of the names
+ * of the class and of the slot to order by, and the sort key. Those that users kept from format 1 have the
+ * letter in lower case, and no hash. */
+enum { BASE64 = sodium_base64_VARIANT_URLSAFE_NO_PADDING };
+
+static char order_letter(const Page *page) {
+    return !tuple_has(page, RUN_ORDER) ? 'I' : tuple_has(page, RUN_DESCENDING) ? 'D' : 'A';
+}
+
+typedef struct {
+    unsigned char digest[crypto_shorthash_BYTES];
+} OrderHash;
+
+static void hash_name(OrderHash *hash, const Symbol *name) {
+    unsigned char key[crypto_shorthash_KEYBYTES] = {0};
+    memcpy(key, hash->digest, sizeof hash->digest);
+    crypto_shorthash(hash->digest, (const unsigned char *)name->bytes, name->size, key);
+}
+
+static OrderHash order_hash(Vm *vm, const Page *page) {
+    OrderHash hash = {{0}};
+    hash_name(&hash, tuple_name(vm, class_field(vm, page, RUN_CLASS), CLASS_NAME));
+    FOR_EACH_PART(vm, term, tuple_part(vm, page, RUN_ORDER))
+        hash_name(&hash, tuple_name(vm, term, NODE_SLOTS));
+    return hash;
+}
+
+Value page_cursor(Vm *vm, const Tuple *run, Bytes sort_key) {
+    OrderHash hash = order_hash(vm, run);
+    KeyBuilder plain;
+    key_init(&plain, vm);
+    key_add_raw(&plain, (Bytes){(const char *)hash.digest, sizeof hash});
+    key_add_raw(&plain, sort_key);
+    Blob *text = blob_new(vm, 1 + sodium_base64_encoded_len(plain.size, BASE64));
+    text->bytes[0] = order_letter(run);
+    sodium_bin2base64(text->bytes + 1, text->size - 1, (const unsigned char *)plain.data, plain.size, BASE64);
+    return text_new(vm, bytes_of(text->bytes));
+}
+
+/* The sort key, or VALUE_ABSENT if the cursor belongs to no such query. */
+static Value cursor_key(Vm *vm, const Page *page, Bytes cursor) {
+    char letter = order_letter(page);
+    if (cursor.size == 0 || (cursor.data[0] != letter && cursor.data[0] != letter - 'A' + 'a'))
+        return VALUE_ABSENT;
+    Blob *plain = blob_new(vm, cursor.size);
+    OrderHash hash = order_hash(vm, page);
+    size_t size, hash_size = cursor.data[0] == letter ? sizeof hash : 0;
+    if (sodium_base642bin((unsigned char *)plain->bytes, plain->size, cursor.data + 1, cursor.size - 1, NULL,
+                          &size, NULL, BASE64) != 0 ||
+        size < hash_size + ID_KEY_BYTES || memcmp(plain->bytes, hash.digest, hash_size) != 0)
+        return VALUE_ABSENT;
+    Bytes key = {plain->bytes + hash_size, size - hash_size};
+    if ((key.size > ID_KEY_BYTES) != tuple_has(page, RUN_ORDER) ||
+        key.data[key.size - ID_KEY_BYTES] != KEY_REFERENCE)
+        return VALUE_ABSENT;
+    return text_new_binary(vm, key);
+}
+
 void page_after(Vm *vm, Page *page, Bytes cursor) {
-    Value key = cursor_decode(vm, page, cursor);
+    Value key = cursor_key(vm, page, cursor);
     if (key == VALUE_ABSENT)
-        vm_fault(vm, ERR_BAD_REQUEST, "query: `after` must be the `next` of a query with the same order");
+        vm_fault(vm, ERR_BAD_REQUEST,
+                 "query: `after` must be the `next` of a query with the same order, on the same class");
     else
         tuple_set(vm, page, RUN_AFTER, key);
 }

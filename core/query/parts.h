@@ -28,9 +28,15 @@ typedef enum {
     OP_SLOT,       /* the value of its one slot */
     OP_EXPRESSION, /* the value of its message, for each row */
     OP_CONSTANT,   /* likewise, but it is the same for every row */
+    OP_RAISE, /* evaluating its operand raised: NODE_OPERAND is the exception, for a row that gets here */
 } Operator;
 
-/* A test, or a term to order by or to give. A comparison has one slot and an operand, or two slots. */
+static inline bool operator_orders(Operator op) {
+    return op >= OP_LESS && op <= OP_AT_LEAST;
+}
+
+/* A test, or a term to order by or to give. A comparison has one slot and an operand, or two slots.
+ * A method of the class that is named with no arguments counts as a slot. */
 enum {
     NODE_OPERATOR,
     NODE_MESSAGE, /* of an operand, until that has been evaluated */
@@ -39,10 +45,19 @@ enum {
     NODE_FLAGS,
     NODE_YES, /* the test to go on with, or one of the verdicts */
     NODE_NO,
-    NODE_SLOTS /* the names of the row's slots that it needs follow */
+    NODE_OTHER_KIND, /* while in doubt: a value of the slot that is not of the operand's kind */
+    NODE_ROWS_SEEN,  /* and at how many rows the test has looked */
+    NODE_SLOTS       /* the names of the row's slots that it needs follow */
 };
 
-enum { NODE_NEGATED = 1, NODE_REQUIRED = 2, NODE_COVERED = 4 /* by the range of the index */ };
+enum {
+    NODE_NEGATED = 1 << 0,
+    NODE_REQUIRED = 1 << 1, /* every row that is chosen must pass it */
+    NODE_COVERED = 1 << 2,  /* by the range of the index */
+    NODE_REACHED = 1 << 3,  /* the constant tests before it do not rule it out */
+    NODE_EARLY = 1 << 4,    /* an index could serve it, so it is tried before the others even if none does */
+    NODE_IN_DOUBT = 1 << 5, /* a range, for which no value of the operand's kind has turned up yet */
+};
 enum { VERDICT_ACCEPT = -1, VERDICT_REJECT = -2 };
 
 typedef enum {
@@ -74,9 +89,10 @@ enum {
     RUN_LIMIT,
     RUN_AFTER, /* the sort key of the last row of the page before */
     /* The plan. */
-    RUN_COLUMNS, /* of the index; nil for the extents */
-    RUN_RANGES,  /* from, to, from, to... */
-    RUN_PREFIX,  /* what the keys start with, before the value to order by */
+    RUN_COLUMNS,    /* of the index; nil for the extents */
+    RUN_EQUALITIES, /* how many of those have one value */
+    RUN_PREFIXES,   /* those values as keys: several if text and bytes that are equal both occur */
+    RUN_RANGES,     /* from, to, from, to... */
     RUN_READING,
     RUN_SORTS, /* whether the rows come in another order than was asked for */
     /* The source. */
@@ -86,13 +102,18 @@ enum {
     RUN_BATCH,
     RUN_BATCH_IS_COVERED,
     RUN_EXHAUSTED,
-    /* The outcome. */
-    RUN_VALUES, /* of the slots that the node at hand needs */
+    RUN_ROWS_READ,
+    /* The row at hand. */
+    RUN_ROW,      /* while Io code runs for it */
+    RUN_NIL_STOP, /* the exception that ends such code when it cannot go on with a nil slot */
+    RUN_VALUES,   /* of the slots that the node at hand needs */
     RUN_TERM_VALUES,
+    /* The outcome. */
     RUN_ROWS,
     RUN_SORTED,
     RUN_NEXT,
     RUN_RESULT,
+    RUN_TALLY, /* the running sum, or the id of the row that has the extreme */
     RUN_FIELDS
 };
 
@@ -108,26 +129,89 @@ static inline bool node_is(const Tuple *node, int64_t flag) {
     return tuple_int(node, NODE_FLAGS) & flag;
 }
 
-/* program.c */
+static inline void node_mark(Vm *vm, Tuple *node, int64_t flag, bool is_set) {
+    int64_t flags = tuple_int(node, NODE_FLAGS);
+    tuple_set_int(vm, node, NODE_FLAGS, is_set ? flags | flag : flags & ~flag);
+}
 
-/* False, having raised, if the expression names a slot that is also a variable of its context. */
-MUST_USE bool expression_is_clear(Vm *vm, const Class *class, const Tuple *expression);
-/* Adds tests that run before those already there. */
-void program_add_filter(Vm *vm, Tuple *run, const Tuple *expression);
-/* These two give false or NULL, having raised, if the class has no such slot or the operand does not suit. */
+/* A test or term with no value, VALUE_ABSENT, is false. */
+static inline bool test_passes(const Tuple *test, Value value) {
+    return (value != VALUE_ABSENT && value_is_true(value)) != node_is(test, NODE_NEGATED);
+}
+
+/* The messages of a chain from `first` up to but not including `end`. */
+typedef struct {
+    Message *first, *end;
+} Span;
+
+/* names.c */
+
+/* Whether the class declares a slot of this name, or it or a superclass has such a method. */
+bool class_has_name(Vm *vm, const Class *class, Symbol *name);
+/* Appends the names by which the span refers to the row, and gives how many. `names` may be NULL. */
+size_t span_row_names(Vm *vm, const Class *class, Span span, Tuple *names);
+/* Cuts ends of lines off the span, and gives its last message; NULL if it has none, or several statements. */
+Message *span_trim(Vm *vm, Span *span);
+/* Likewise, and takes off parentheses around all of it. */
+Message *span_unwrap(Vm *vm, Span *span);
+/* The slot that the message assigns to, if it is `name = value` or `name := value`. */
+Symbol *message_assigned_name(Vm *vm, const Message *message);
+/* These raise and give false if the code names a slot or method of the row that is also a variable of its
+ * context, or compares a part of the row with itself. */
+MUST_USE bool names_are_clear(Vm *vm, const Class *class, Message *code, Value context);
+MUST_USE bool comparisons_are_clear(Vm *vm, const Class *class, Message *code);
+/* What a row's scope holds under a name that is to be sent to the row, and the primitive behind that. */
+Value row_relay(Vm *vm);
+Value row_relay_run(Vm *vm, Value self, const Value *args, size_t count);
+/* Sends `map`, `select` or `detect` to a List of rows. Returns as a primitive does. */
+Value rows_perform(Vm *vm, const Class *class, Message *message, Value rows, Object *sender);
+
+/* program.c. What gives false or NULL has raised. */
+
+/* The operator that a message stands for, with the slot as its receiver; OP_EXPRESSION if none. */
+Operator message_operator(const Message *message);
+/* These two add tests that run before those already there. */
+MUST_USE bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression);
 MUST_USE bool program_add_condition(Vm *vm, Tuple *run, Symbol *slot, Operator op, Value operand);
+/* Gives the test at `*at` the value of its message. A Map becomes several tests, and `*at` the first. */
+MUST_USE bool program_set_operand(Vm *vm, Tuple *run, size_t *at, Value operand);
 Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot);
 Tuple *term_of_expression(Vm *vm, const Class *class, const Tuple *expression);
-MUST_USE bool node_set_operand(Vm *vm, Tuple *node, Value operand);
-bool values_compare_as(Vm *vm, Operator op, Value value, Value operand);
-/* Whether the values that equal it are just those with its key. */
+/* Gives a constant term its value. Text names a slot. */
+MUST_USE bool term_set_constant(Vm *vm, const Class *class, Tuple *term, Value value, bool is_order);
+
+/* compare.c */
+
+/* Whether they can be equal or ordered: numbers are one kind, and so are text and bytes. */
+bool values_are_one_kind(Value left, Value right);
+/* Whether the values that equal it are just those with its key, or with the key of its twin (index.h). */
 bool value_is_keyed(Value value);
+/* False, having raised, if the slot declares a type of which `operand` is no kind. */
+MUST_USE bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value operand);
+/* Likewise for a comparison of two slots. */
+MUST_USE bool slot_types_agree(Vm *vm, const Class *class, const Tuple *test);
+/* False, having raised, if the operand suits neither the operator nor the slot. */
+MUST_USE bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value operand);
+/* Leaves NODE_NEGATED to the caller. VALUE_ABSENT is nil. Notes the kind of `value` if it is in doubt. */
+bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand);
+
+/* kinds.c */
+
+/* Settles what doubts it can with no further scan, once the rows are chosen. True if some are left. */
+bool kinds_need_scan(Vm *vm, Tuple *run, bool chose_rows);
+typedef enum { DOUBT_NONE, DOUBT_ONLY_NILS, DOUBT_OTHER_KINDS } Doubt;
+/* The worst that the tests in doubt have seen. */
+Doubt kinds_doubt(Vm *vm, const Tuple *run);
+/* After the scan. False, having raised, if a range has met values, but none of its operand's kind. */
+MUST_USE bool kinds_agree(Vm *vm, const Tuple *run);
 
 /* plan.c */
 
-/* Chooses how to read the rows, once the required tests have their operands. */
-void plan_choose(Vm *vm, Tuple *run);
+/* Chooses how to read the rows, once the tests have their operands. If it gives layouts, their instances
+ * must be updated before the index can be read: call it again after that. */
+Tuple *plan_choose(Vm *vm, Tuple *run);
 Value plan_describe(Vm *vm, const Tuple *run);
+bool index_is_built_throughout(Vm *vm, const Class *class, const Tuple *columns);
 /* Adds a value to a sort key, which ends with the row's id. */
 void sort_key_add(KeyBuilder *key, Value value, bool descending);
 
@@ -136,6 +220,14 @@ void sort_key_add(KeyBuilder *key, Value value, bool descending);
 /* Refills RUN_BATCH with rows, not resolved, of which about `wanted` are needed. False if there are no more.
  */
 bool source_next_batch(Vm *vm, Tuple *run, size_t wanted);
+/* From now on the batches are all the instances, from the first. */
+void source_rewind_to_extents(Vm *vm, Tuple *run);
+/* Some row, not resolved, in this range of the family's indexes on `columns`; or VALUE_ABSENT. */
+Value source_any_row(Vm *vm, const Tuple *run, const Tuple *columns, MapRange range);
+/* The same for the keys that go on from `prefix` with a value of a kind from `least` to `greatest`. */
+Value source_any_of_kinds(Vm *vm, const Tuple *run, const Tuple *columns, Bytes prefix, KeyKind least,
+                          KeyKind greatest);
+size_t source_family_count(Vm *vm, const Tuple *run);
 
 /* run.c */
 
@@ -145,14 +237,22 @@ Tuple *run_new(Vm *vm, Class *class, Goal goal);
 Value run_start(Vm *vm, Tuple *run, bool is_sound);
 extern const Native query_native;
 
+/* What the Io code that is running works out for a row. */
+typedef enum { WORK_NONE, WORK_TEST, WORK_TERM, WORK_GETTER } RowWork;
+/* Unless it gives WORK_NONE, `*run` is the query's. */
+RowWork run_row_work(Vm *vm, const Tuple **run);
+
+/* page.c */
+
+/* What Io code gets as an exception is, for a page, the fault of the request. */
+void page_blame_request(Vm *vm);
+/* The `next` of a page that ends at this sort key. */
+Value page_cursor(Vm *vm, const Tuple *run, Bytes sort_key);
+
 /* outcome.c */
 
 /* Takes in a chosen row, whose RUN_TERM_VALUES are ready. False if it raised. */
 MUST_USE bool outcome_add(Vm *vm, Tuple *run, Value row);
-void outcome_add_to_page(Vm *vm, Tuple *run, Value row, const Value *values, size_t count);
 Value outcome_finish(Vm *vm, Tuple *run);
-/* The cursor of a page as text, and back. The second is VALUE_ABSENT if it belongs to no such query. */
-Value cursor_encode(Vm *vm, const Tuple *run, Bytes sort_key);
-Value cursor_decode(Vm *vm, const Tuple *run, Bytes cursor);
 
 #endif

@@ -2,7 +2,8 @@
  * values or any ranges and prefixes; and it gives the order if that is by just the columns that are left. */
 #include "core/class/report.h"
 #include "core/query/parts.h"
-#include "core/types/sequence.h"
+#include "core/types/date.h"
+#include "core/types/number.h"
 
 enum {
     SCORE_ORDER = 1,
@@ -16,8 +17,9 @@ enum {
 typedef struct {
     Tuple *columns;
     size_t equalities;
-    Tuple *list; /* the test with `in` */
-    bool has_range, gives_order;
+    Tuple *list;  /* the test with `in` */
+    Tuple *range; /* or one of those with a range */
+    bool gives_order;
     int score;
 } Choice;
 
@@ -26,8 +28,7 @@ static bool is_range(const Tuple *test) {
     Value operand = tuple_held(test, NODE_OPERAND);
     if (op == OP_PREFIX) return value_is_keyed(operand);
     KeyKind kind = key_kind(operand);
-    return op >= OP_LESS && op <= OP_AT_LEAST && kind >= KEY_NUMBER && kind <= KEY_BYTES &&
-           value_is_keyed(operand);
+    return operator_orders(op) && kind >= KEY_NUMBER && kind <= KEY_BYTES && value_is_keyed(operand);
 }
 
 static bool is_equality(const Tuple *test) {
@@ -39,8 +40,7 @@ static bool is_list(const Tuple *test) {
 }
 
 static bool constrains(Vm *vm, const Tuple *test, const Tuple *columns, size_t column) {
-    return (tuple_int(test, NODE_FLAGS) & (NODE_REQUIRED | NODE_NEGATED)) == NODE_REQUIRED &&
-           node_slot_count(test) == 1 && column < tuple_count(columns) &&
+    return node_is(test, NODE_EARLY) && column < tuple_count(columns) &&
            tuple_name(vm, test, NODE_SLOTS) == tuple_name(vm, columns, column);
 }
 
@@ -72,10 +72,10 @@ static Choice weigh(Vm *vm, const Tuple *run, const Tuple *index) {
          choice.equalities++)
         has_nil |= tuple_held(test, NODE_OPERAND) == VALUE_NIL;
     choice.list = find_test(vm, run, choice.columns, choice.equalities, is_list);
-    choice.has_range = !choice.list && find_test(vm, run, choice.columns, choice.equalities, is_range);
+    choice.range = choice.list ? NULL : find_test(vm, run, choice.columns, choice.equalities, is_range);
     choice.gives_order = gives_order(vm, run, &choice);
     choice.score = (int)choice.equalities * SCORE_EQUALITY + (choice.list ? SCORE_LIST : 0) +
-                   (choice.has_range ? SCORE_RANGE : 0);
+                   (choice.range ? SCORE_RANGE : 0);
     if (choice.equalities < tuple_count(choice.columns)) {
         if (choice.gives_order) choice.score += tuple_has(run, RUN_LIMIT) ? SCORE_EARLY_STOP : SCORE_ORDER;
     } else if (!has_nil && index_is_unique(vm, index)) {
@@ -86,7 +86,7 @@ static Choice weigh(Vm *vm, const Tuple *run, const Tuple *index) {
     return choice;
 }
 
-static bool is_built_throughout(Vm *vm, const Class *class, const Tuple *columns) {
+bool index_is_built_throughout(Vm *vm, const Class *class, const Tuple *columns) {
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
         Tuple *index = class_index_on(vm, member, columns);
         if (!index || !index_is_built(index)) return false;
@@ -94,9 +94,10 @@ static bool is_built_throughout(Vm *vm, const Class *class, const Tuple *columns
     return true;
 }
 
-/* Nil shares its key with unbound, which matches nothing, so a test for it is never covered. */
-static void cover(Vm *vm, Tuple *test, bool involves_nil) {
-    if (!involves_nil) tuple_set_int(vm, test, NODE_FLAGS, tuple_int(test, NODE_FLAGS) | NODE_COVERED);
+static bool family_may_hold(Vm *vm, const Tuple *run, const Tuple *columns, unsigned contents) {
+    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY))
+        if (index_may_hold(class_index_on(vm, member, columns), contents)) return true;
+    return false;
 }
 
 static void key_from(KeyBuilder *key, Vm *vm, Bytes start) {
@@ -108,69 +109,175 @@ static Value key_value(KeyBuilder *key) {
     return text_new_binary(key->vm, key_bytes(key));
 }
 
-static void add_prefix_range(Vm *vm, Tuple *ranges, KeyBuilder *prefix) {
-    tuple_append(vm, ranges, key_value(prefix));
-    key_pass_prefix(prefix);
-    tuple_append(vm, ranges, key_value(prefix));
+/* Works out the ranges of an index that hold the rows. Text and bytes are equal but have different keys, so
+ * wherever the index has the twin (index.h) of an operand, there is a further range. */
+typedef struct {
+    Vm *vm;
+    const Tuple *run;
+    const Choice *choice;
+    Tuple *prefixes, *ranges;
+    bool reads_bytes;
+} Ranging;
+
+/* Whether the index may have the twins of keys of this kind. */
+static bool may_have_twins(const Ranging *ranging, KeyKind kind) {
+    return (kind == KEY_TEXT || kind == KEY_BYTES) &&
+           family_may_hold(ranging->vm, ranging->run, ranging->choice->columns,
+                           kind == KEY_TEXT ? HOLDS_BYTES : HOLDS_TEXT);
 }
 
-static void narrow(Vm *vm, Tuple *range, Bytes prefix, const Tuple *test) {
+/* Turns the value at `start`, the last of the key, into its twin. False if no entry starts so. */
+static bool find_twin(Ranging *ranging, KeyBuilder *key, size_t start) {
+    if (vm_faulted(ranging->vm)) return false;
+    KeyKind kind = (unsigned char)key->data[start];
+    ranging->reads_bytes |= kind == KEY_BYTES;
+    if (!may_have_twins(ranging, kind)) return false;
+    column_swap_with_twin(key, start);
+    KeyBuilder end;
+    key_from(&end, ranging->vm, key_bytes(key));
+    key_pass_prefix(&end);
+    MapRange range = {key_bytes(key), key_bytes(&end), false};
+    bool exists = source_any_row(ranging->vm, ranging->run, ranging->choice->columns, range) != VALUE_ABSENT;
+    ranging->reads_bytes |= exists;
+    return exists;
+}
+
+static void add_prefix_range(const Ranging *ranging, Value prefix) {
+    KeyBuilder end;
+    key_from(&end, ranging->vm, text_bytes(value_cell(prefix)));
+    key_pass_prefix(&end);
+    tuple_append(ranging->vm, ranging->ranges, prefix);
+    tuple_append(ranging->vm, ranging->ranges, key_value(&end));
+}
+
+static void add_bound(KeyBuilder *bound, Value operand, bool is_whole, bool as_twin) {
+    size_t start = bound->size;
+    if ((is_whole ? key_add(bound, operand) : key_add_prefix(bound, operand)) && as_twin)
+        column_swap_with_twin(bound, start);
+}
+
+/* Narrows the last range by the test. A sequence is spelled as `spelling` says. */
+static void narrow(const Ranging *ranging, Bytes prefix, const Tuple *test, KeyKind spelling) {
+    Vm *vm = ranging->vm;
     Operator op = node_operator(test);
     Value operand = tuple_held(test, NODE_OPERAND);
-    char kind = (char)key_kind(operand);
+    KeyKind kind = key_kind(operand);
+    bool as_twin = kind >= KEY_TEXT && spelling >= KEY_TEXT && kind != spelling;
     KeyBuilder from, to;
     key_from(&from, vm, prefix);
     key_from(&to, vm, prefix);
-    if (op == OP_PREFIX) {
-        if (!key_add_prefix(&from, operand) || !key_add_prefix(&to, operand)) return;
-    } else {
-        column_add(op >= OP_GREATER ? &from : &to, operand);
-        key_add_raw(op >= OP_GREATER ? &to : &from, (Bytes){&kind, 1});
-    }
+    char first_byte = (char)(as_twin ? spelling : kind);
+    if (op >= OP_GREATER)
+        add_bound(&from, operand, op != OP_PREFIX, as_twin);
+    else
+        key_add_raw(&from, (Bytes){&first_byte, 1});
     if (op == OP_GREATER) key_pass_prefix(&from);
-    if (op != OP_LESS) key_pass_prefix(&to);
-    Bytes end = tuple_bytes(vm, range, 1);
-    if (bytes_compare(key_bytes(&from), tuple_bytes(vm, range, 0)) > 0)
-        tuple_set(vm, range, 0, key_value(&from));
-    if (end.size == 0 || bytes_compare(key_bytes(&to), end) < 0) tuple_set(vm, range, 1, key_value(&to));
+    if (value_is_nan(operand)) {
+        key_add_raw(&to, (Bytes){&first_byte, 1});
+    } else if (op == OP_GREATER || op == OP_AT_LEAST) {
+        /* NaN is in no range. Its key is the greatest of the numbers', and the only one that starts so. */
+        static const char below_nan[] = {KEY_NUMBER, (char)0xff, (char)0xff};
+        key_add_raw(&to, kind == KEY_NUMBER ? (Bytes){below_nan, sizeof below_nan} : (Bytes){&first_byte, 1});
+        if (kind != KEY_NUMBER) key_pass_prefix(&to);
+    } else {
+        add_bound(&to, operand, op != OP_PREFIX, as_twin);
+        if (op != OP_LESS) key_pass_prefix(&to);
+    }
+    Tuple *ranges = ranging->ranges;
+    size_t at = ranges->count - 2;
+    Bytes end = tuple_bytes(vm, ranges, at + 1);
+    if (bytes_compare(key_bytes(&from), tuple_bytes(vm, ranges, at)) > 0)
+        tuple_set(vm, ranges, at, key_value(&from));
+    if (end.size == 0 || bytes_compare(key_bytes(&to), end) < 0)
+        tuple_set(vm, ranges, at + 1, key_value(&to));
 }
 
-static void add_list_ranges(Vm *vm, Tuple *ranges, Bytes prefix, Tuple *test) {
-    bool has_nil = false;
+static void add_narrowed_range(Ranging *ranging, Value prefix, KeyKind spelling) {
+    Vm *vm = ranging->vm;
+    const Choice *choice = ranging->choice;
+    add_prefix_range(ranging, prefix);
+    FOR_EACH_PART(vm, test, vm_faulted(vm) ? NULL : tuple_part(vm, ranging->run, RUN_TESTS))
+        if (constrains(vm, test, choice->columns, choice->equalities) && is_range(test))
+            narrow(ranging, text_bytes(value_cell(prefix)), test, spelling);
+    ranging->reads_bytes |= spelling == KEY_BYTES;
+}
+
+static void add_list_ranges(Ranging *ranging, Bytes prefix) {
+    Vm *vm = ranging->vm;
     MapCursor cursor;
-    for (bool more = map_seek(vm, tuple_map(vm, test, NODE_OPERAND), (MapRange){0}, NULL, &cursor); more;
-         more = map_advance(&cursor)) {
+    bool more =
+        map_seek(vm, tuple_map(vm, ranging->choice->list, NODE_OPERAND), (MapRange){0}, NULL, &cursor);
+    for (; more; more = map_advance(&cursor)) {
         KeyBuilder key;
         key_from(&key, vm, prefix);
         key_add_raw(&key, cursor.key);
-        add_prefix_range(vm, ranges, &key);
-        has_nil |= cursor.held == VALUE_NIL;
+        add_prefix_range(ranging, key_value(&key));
+        if (find_twin(ranging, &key, prefix.size)) add_prefix_range(ranging, key_value(&key));
     }
-    cover(vm, test, has_nil);
+}
+
+/* Adds the ranges whose keys start with `key`, which holds the values of the columns before `column`. */
+static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
+    Vm *vm = ranging->vm;
+    const Choice *choice = ranging->choice;
+    size_t start = key->size;
+    if (column < choice->equalities) {
+        column_add(
+            key, tuple_held(find_test(vm, ranging->run, choice->columns, column, is_equality), NODE_OPERAND));
+        add_ranges(ranging, key, column + 1);
+        if (find_twin(ranging, key, start)) add_ranges(ranging, key, column + 1);
+        key->size = start;
+        return;
+    }
+    Value prefix = key_value(key);
+    tuple_append(vm, ranging->prefixes, prefix);
+    if (choice->list) {
+        add_list_ranges(ranging, key_bytes(key));
+    } else if (choice->range) {
+        KeyKind kind = key_kind(tuple_held(choice->range, NODE_OPERAND)),
+                twin = kind == KEY_TEXT ? KEY_BYTES : KEY_TEXT;
+        add_narrowed_range(ranging, prefix, kind);
+        if (may_have_twins(ranging, kind) && source_any_of_kinds(vm, ranging->run, choice->columns,
+                                                                 key_bytes(key), twin, twin) != VALUE_ABSENT)
+            add_narrowed_range(ranging, prefix, twin);
+    } else {
+        add_prefix_range(ranging, prefix);
+    }
+}
+
+static void cover_tests(Vm *vm, const Tuple *run, const Choice *choice) {
+    for (size_t i = 0; i < choice->equalities; i++)
+        node_mark(vm, find_test(vm, run, choice->columns, i, is_equality), NODE_COVERED, true);
+    if (choice->list) node_mark(vm, choice->list, NODE_COVERED, true);
+    FOR_EACH_PART(vm, test, choice->range ? tuple_part(vm, run, RUN_TESTS) : NULL)
+        if (constrains(vm, test, choice->columns, choice->equalities) && is_range(test))
+            node_mark(vm, test, NODE_COVERED, true);
 }
 
 static void set_ranges(Vm *vm, Tuple *run, const Choice *choice) {
+    Ranging ranging = {vm, run, choice, tuple_new(vm, 0), tuple_new(vm, 0), false};
     KeyBuilder key;
     key_init(&key, vm);
-    for (size_t i = 0; i < choice->equalities; i++) {
-        Tuple *test = find_test(vm, run, choice->columns, i, is_equality);
-        column_add(&key, tuple_held(test, NODE_OPERAND));
-        cover(vm, test, tuple_held(test, NODE_OPERAND) == VALUE_NIL);
-    }
-    Tuple *ranges = tuple_new(vm, 0);
-    tuple_set_part(vm, run, RUN_RANGES, ranges);
-    tuple_set(vm, run, RUN_PREFIX, key_value(&key));
-    Bytes prefix = tuple_bytes(vm, run, RUN_PREFIX);
-    if (choice->list) {
-        add_list_ranges(vm, ranges, prefix, choice->list);
-        return;
-    }
-    add_prefix_range(vm, ranges, &key);
-    FOR_EACH_PART(vm, test, choice->has_range ? tuple_part(vm, run, RUN_TESTS) : NULL) {
-        if (!constrains(vm, test, choice->columns, choice->equalities) || !is_range(test)) continue;
-        narrow(vm, ranges, prefix, test);
-        cover(vm, test, false);
-    }
+    add_ranges(&ranging, &key, 0);
+    tuple_set_part(vm, run, RUN_PREFIXES, ranging.prefixes);
+    tuple_set_part(vm, run, RUN_RANGES, ranging.ranges);
+    tuple_set_int(vm, run, RUN_EQUALITIES, (int64_t)choice->equalities);
+    /* A vector has the key of its raw bytes, which it does not equal. */
+    if (!ranging.reads_bytes || !family_may_hold(vm, run, choice->columns, HOLDS_VECTOR))
+        cover_tests(vm, run, choice);
+}
+
+/* Lists and Durations sort by value. An index has them by id, since they can change behind its back. */
+static bool order_is_by_id(Vm *vm, const Tuple *run, const Choice *choice) {
+    if (!family_may_hold(vm, run, choice->columns, HOLDS_CHANGING)) return false;
+    Bytes prefix = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0);
+    if (source_any_of_kinds(vm, run, choice->columns, prefix, KEY_REFERENCE, KEY_REFERENCE) != VALUE_ABSENT)
+        return true;
+    if (tuple_count(choice->columns) == choice->equalities + 1) return false;
+    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY))
+        if (tuple_int(class_index_on(vm, member, choice->columns), INDEX_CONTENTS) & HOLDS_CHANGING)
+            return true;
+    return false;
 }
 
 static void invert(char *bytes, size_t size) {
@@ -178,15 +285,40 @@ static void invert(char *bytes, size_t size) {
     for (size_t i = 0; i < size; i++) bytes[i] = (char)~bytes[i];
 }
 
+static void add_mark(KeyBuilder *key, unsigned char mark, bool descending) {
+    char byte = (char)(descending ? ~mark : mark);
+    key_add_raw(key, (Bytes){&byte, 1});
+}
+
+static void add_sort_value(KeyBuilder *key, Value value, bool descending, size_t depth) {
+    enum { SORT_DURATION = KEY_DATE + 8 };
+    Vm *vm = key->vm;
+    List *list = value_as(value, TAG_LIST);
+    if (list && depth == KEY_MAX_DEPTH) {
+        vm_fault(vm, ERR_LIMIT, "a key to order by cannot nest Lists more than %d deep", KEY_MAX_DEPTH);
+    } else if (list) {
+        /* The shorter first, as `compare` has them. */
+        add_mark(key, KEY_LIST, descending);
+        add_sort_value(key, value_fixnum((int64_t)list_size(list)), descending, depth);
+        for (size_t i = 0; i < list_size(list) && !vm_faulted(vm) && vm_spend(vm, 1); i++)
+            add_sort_value(key, list_at(vm, list, i), descending, depth + 1);
+    } else {
+        const Duration *duration = value_as(value, TAG_DURATION);
+        if (duration) add_mark(key, SORT_DURATION, descending);
+        size_t start = key->size;
+        column_add(key, duration ? value_float(vm, duration->seconds) : value);
+        if (descending) invert(key->data + start, key->size - start);
+    }
+}
+
 void sort_key_add(KeyBuilder *key, Value value, bool descending) {
-    size_t start = key->size;
-    column_add(key, value);
-    if (descending) invert(key->data + start, key->size - start);
+    add_sort_value(key, value, descending, 0);
 }
 
 /* Turns the sort key at which the page before ended into a place in the index. */
 static void resume(Vm *vm, Tuple *run, bool is_backward) {
-    Bytes after = tuple_bytes(vm, run, RUN_AFTER), prefix = tuple_bytes(vm, run, RUN_PREFIX);
+    Bytes after = tuple_bytes(vm, run, RUN_AFTER),
+          prefix = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0);
     KeyBuilder key;
     key_from(&key, vm, prefix);
     key_add_raw(&key, after);
@@ -208,7 +340,7 @@ static Choice best_choice(Vm *vm, const Tuple *run) {
     Choice best = {.gives_order = tuple_count(tuple_part(vm, run, RUN_ORDER)) == 0};
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
         Choice choice = weigh(vm, run, index);
-        if (choice.score > best.score && is_built_throughout(vm, class, choice.columns)) best = choice;
+        if (choice.score > best.score && index_is_built_throughout(vm, class, choice.columns)) best = choice;
     }
     return best;
 }
@@ -228,20 +360,23 @@ static Choice choice_for_extreme(Vm *vm, Tuple *run, Choice unordered) {
     return unordered;
 }
 
-void plan_choose(Vm *vm, Tuple *run) {
+static Choice choose_index(Vm *vm, Tuple *run) {
     bool takes_any_order = any_order_will_do(run);
     if (takes_any_order) tuple_set(vm, run, RUN_ORDER, VALUE_NIL);
     Choice best = best_choice(vm, run);
-    if (takes_any_order && tuple_int(run, RUN_GOAL) != GOAL_COUNT) best = choice_for_extreme(vm, run, best);
-    bool is_ordered = tuple_count(tuple_part(vm, run, RUN_ORDER)) > 0;
-    set_ranges(vm, run, &best);
-    tuple_set_part(vm, run, RUN_COLUMNS, best.columns);
-    tuple_set(vm, run, RUN_SORTS, value_bool(is_ordered && !best.gives_order));
+    return takes_any_order && tuple_int(run, RUN_GOAL) != GOAL_COUNT ? choice_for_extreme(vm, run, best)
+                                                                     : best;
+}
 
+static void choose_reading(Vm *vm, Tuple *run, const Choice *best) {
+    bool is_ordered = tuple_count(tuple_part(vm, run, RUN_ORDER)) > 0,
+         is_one_range = tuple_count(tuple_part(vm, run, RUN_RANGES)) == 2 && !best->list,
+         gives_order = best->gives_order && is_one_range && !(is_ordered && order_is_by_id(vm, run, best));
+    tuple_set(vm, run, RUN_SORTS, value_bool(is_ordered && !gives_order));
     Reading reading = READ_FORWARD;
-    if (best.gives_order && is_ordered && tuple_has(run, RUN_DESCENDING))
+    if (gives_order && is_ordered && tuple_has(run, RUN_DESCENDING))
         reading = READ_BACKWARD;
-    else if (best.list || (!best.gives_order && !is_ordered && !any_order_will_do(run)))
+    else if (!is_one_range || (!gives_order && !is_ordered && !any_order_will_do(run)))
         reading = READ_GATHERED;
     tuple_set_int(vm, run, RUN_READING, reading);
     if (!tuple_has(run, RUN_AFTER) || tuple_has(run, RUN_SORTS)) return;
@@ -249,6 +384,19 @@ void plan_choose(Vm *vm, Tuple *run) {
         tuple_set(vm, run, RUN_LAST, tuple_held(run, RUN_AFTER));
     else
         resume(vm, run, reading == READ_BACKWARD);
+}
+
+Tuple *plan_choose(Vm *vm, Tuple *run) {
+    const Class *class = class_field(vm, run, RUN_CLASS);
+    Tuple *settled = tuple_part(vm, run, RUN_COLUMNS), *unsettled = NULL;
+    Choice best = settled ? weigh(vm, run, class_index_on(vm, class, settled)) : choose_index(vm, run);
+    tuple_set_part(vm, run, RUN_COLUMNS, best.columns);
+    if (best.columns && !settled && tuple_int(run, RUN_GOAL) != GOAL_EXPLAIN)
+        index_find_unsettled(vm, class, best.columns, &unsettled);
+    if (unsettled) return unsettled;
+    set_ranges(vm, run, &best);
+    choose_reading(vm, run, &best);
+    return NULL;
 }
 
 Value plan_describe(Vm *vm, const Tuple *run) {

@@ -1,13 +1,8 @@
 /* Expressions to tests. `and`, `or` and `not` become jumps between tests, so that a comparison means the same
  * wherever it stands, and the same with an index as without. */
 #include "core/class/code_walk.h"
+#include "core/class/keywords.h"
 #include "core/query/parts.h"
-#include "core/types/sequence.h"
-
-/* The messages of a chain from `first` up to but not including `end`. */
-typedef struct {
-    Message *first, *end;
-} Span;
 
 static Tuple *node_new(Vm *vm, Operator op) {
     Tuple *node = tuple_new(vm, NODE_SLOTS + 1);
@@ -16,109 +11,46 @@ static Tuple *node_new(Vm *vm, Operator op) {
     return node;
 }
 
-static bool is_row_name(Vm *vm, const Layout *layout, const Message *message) {
-    if (!message->name || message->name == SYMBOL(vm, self) || message_cached(vm, message) != VALUE_ABSENT)
-        return false;
-    return message->name == SYMBOL(vm, thisRow) || layout_find(layout, message->name).name;
-}
-
-/* Appends the names by which the span refers to the row, and gives how many. `names` may be NULL. */
-static size_t collect_slots(Vm *vm, const Layout *layout, Span span, Tuple *names) {
-    size_t count = 0;
-    CodeWalk walk = code_walk_start(vm, span.first, span.end);
-    while (code_walk_next(&walk)) {
-        if (!walk.is_first || !is_row_name(vm, layout, walk.message)) continue;
-        count++;
-        if (!tuple_contains(vm, names, cell_value(walk.message->name)))
-            tuple_append(vm, names, cell_value(walk.message->name));
-    }
-    return count;
-}
-
 static Span whole(Vm *vm, const Tuple *expression) {
     return (Span){value_as(tuple_at(vm, expression, EXPRESSION_MESSAGE), TAG_MESSAGE), NULL};
-}
-
-bool expression_is_clear(Vm *vm, const Class *class, const Tuple *expression) {
-    Locals *locals = value_as(tuple_at(vm, expression, EXPRESSION_CONTEXT), TAG_LOCALS);
-    if (!locals) return true;
-    Tuple *names = tuple_new(vm, 0);
-    collect_slots(vm, class_layout(vm, class), whole(vm, expression), names);
-    for (; locals && vm_spend(vm, 1); locals = value_as(vm_resolve(vm, locals->outer), TAG_LOCALS)) {
-        /* The row of a query around this one is no variable of the caller's. */
-        if (object_get(vm, &locals->object, SYMBOL(vm, thisRow)) != VALUE_ABSENT) continue;
-        for (size_t i = 0; i < tuple_count(names); i++) {
-            Symbol *name = tuple_name(vm, names, i);
-            if (object_get(vm, &locals->object, name) == VALUE_ABSENT) continue;
-            vm_raise(vm, "in this query '%s' is both a slot of %s and a local variable; rename the variable",
-                     name->bytes, class_name(vm, class));
-            return false;
-        }
-    }
-    return true;
-}
-
-/* A span's last message, and whether it holds several statements. Ends of lines around it are cut off. */
-static Message *trim(Vm *vm, Span *span, bool *has_statements) {
-    while (span->first != span->end && message_is_end_of_line(span->first) && vm_spend(vm, 1))
-        span->first = message_next(vm, span->first);
-    Message *last = NULL;
-    bool broken = *has_statements = false;
-    for (Message *message = span->first; message != span->end && message && vm_spend(vm, 1);
-         message = message_next(vm, message)) {
-        if (message_is_end_of_line(message)) {
-            broken = true;
-            continue;
-        }
-        *has_statements |= broken;
-        last = message;
-    }
-    if (last) span->end = message_next(vm, last);
-    return last;
 }
 
 static Span argument_span(Vm *vm, const Message *message, size_t index) {
     return (Span){message_argument(vm, message, index), NULL};
 }
 
-/* The slot if the span is just its name. */
-static Symbol *span_slot(Vm *vm, const Layout *layout, Span span) {
-    bool has_statements;
-    Message *last = trim(vm, &span, &has_statements);
+/* The slot or method of the row if the span is just its name. */
+static Symbol *span_slot(Vm *vm, const Class *class, Span span) {
+    Message *last = span_unwrap(vm, &span);
     if (!last || last != span.first || message_argument_count(last) ||
         message_cached(vm, last) != VALUE_ABSENT)
         return NULL;
-    return layout_find(layout, last->name).name;
+    return class_has_name(vm, class, last->name) ? last->name : NULL;
 }
 
 /* The span as a chain that can be evaluated. A copy shares the arguments. */
 static Value span_message(Vm *vm, Span span) {
-    if (!span.first) return cell_value(message_new_literal(vm, VALUE_NIL));
+    if (!span.first || span.first == span.end) return cell_value(message_new_literal(vm, VALUE_NIL));
     if (!span.end) return cell_value(span.first);
-    Value first = VALUE_NIL, *link = &first;
-    for (Message *message = span.first; message && message != span.end && vm_spend(vm, 1);
+    Message *first = message_copy_alone(vm, span.first), *last = first;
+    for (Message *message = message_next(vm, span.first); message && message != span.end && vm_spend(vm, 1);
          message = message_next(vm, message)) {
-        Message *copy = message_new(vm, message->name);
-        copy->arguments = message->arguments ? heap_copy(vm, message->arguments) : NULL;
-        copy->cached = message->cached;
-        copy->label = message->label;
-        copy->line = message->line;
-        copy->column = message->column;
-        *link = cell_value(copy);
-        link = &copy->next;
+        Message *copy = message_copy_alone(vm, message);
+        message_link(last, copy);
+        last = copy;
     }
-    return first;
+    return cell_value(first);
 }
 
-static Tuple *expression_node(Vm *vm, const Layout *layout, Span span, Value context) {
-    Symbol *slot = span_slot(vm, layout, span);
+static Tuple *expression_node(Vm *vm, const Class *class, Span span, Value context) {
+    Symbol *slot = span_slot(vm, class, span);
     Tuple *node = node_new(vm, OP_SLOT);
     if (slot) {
         tuple_append(vm, node, cell_value(slot));
         return node;
     }
     tuple_set_int(vm, node, NODE_OPERATOR,
-                  collect_slots(vm, layout, span, node) ? OP_EXPRESSION : OP_CONSTANT);
+                  span_row_names(vm, class, span, node) ? OP_EXPRESSION : OP_CONSTANT);
     tuple_set(vm, node, NODE_MESSAGE, span_message(vm, span));
     tuple_set(vm, node, NODE_CONTEXT, context);
     return node;
@@ -134,12 +66,24 @@ static const struct {
     {"in", OP_IN, OP_EXPRESSION}, {"beginsWithSeq", OP_PREFIX, OP_EXPRESSION},
 };
 
+/* An index into `comparisons`, or their count. */
+static size_t comparison_of(const Message *message) {
+    size_t at = message && message_argument_count(message) == 1 ? 0 : COUNT_OF(comparisons);
+    while (at < COUNT_OF(comparisons) && !message_is(message, comparisons[at].name, 1)) at++;
+    return at;
+}
+
+Operator message_operator(const Message *message) {
+    size_t at = comparison_of(message);
+    return at < COUNT_OF(comparisons) ? comparisons[at].op : OP_EXPRESSION;
+}
+
 /* NULL unless `slot` is one and the operand is another or has nothing to do with the row. */
-static Tuple *comparison_node(Vm *vm, const Layout *layout, Symbol *slot, Operator op, Span operand,
+static Tuple *comparison_node(Vm *vm, const Class *class, Symbol *slot, Operator op, Span operand,
                               Value context) {
     if (!slot || op == OP_EXPRESSION) return NULL;
-    Symbol *other = op < OP_IN ? span_slot(vm, layout, operand) : NULL;
-    if (!other && collect_slots(vm, layout, operand, NULL)) return NULL;
+    Symbol *other = op < OP_IN ? span_slot(vm, class, operand) : NULL;
+    if (!other && span_row_names(vm, class, operand, NULL)) return NULL;
     Tuple *node = node_new(vm, op);
     tuple_append(vm, node, cell_value(slot));
     if (other) {
@@ -151,19 +95,46 @@ static Tuple *comparison_node(Vm *vm, const Layout *layout, Symbol *slot, Operat
     return node;
 }
 
-static Tuple *test_node(Vm *vm, const Layout *layout, Span span, Message *last, Value context) {
-    Span left = {span.first, last};
-    for (size_t i = 0; last && last != span.first && i < COUNT_OF(comparisons); i++) {
-        if (!message_is(last, comparisons[i].name, 1)) continue;
-        Span right = argument_span(vm, last, 0);
-        Tuple *node =
-            comparison_node(vm, layout, span_slot(vm, layout, left), comparisons[i].op, right, context);
+static Tuple *test_node(Vm *vm, const Class *class, Span span, Message *joint, Value context) {
+    Span left = {span.first, joint};
+    size_t at = comparison_of(joint);
+    Tuple *node = NULL;
+    if (at < COUNT_OF(comparisons)) {
+        Span right = argument_span(vm, joint, 0);
+        node = comparison_node(vm, class, span_slot(vm, class, left), comparisons[at].op, right, context);
         if (!node)
-            node = comparison_node(vm, layout, span_slot(vm, layout, right), comparisons[i].mirrored, left,
+            node = comparison_node(vm, class, span_slot(vm, class, right), comparisons[at].mirrored, left,
                                    context);
-        if (node) return node;
+    } else if (message_is(joint, "isNil", 0)) {
+        node = comparison_node(vm, class, span_slot(vm, class, left), OP_EQUAL, (Span){0}, context);
     }
-    return expression_node(vm, layout, span, context);
+    return node ? node : expression_node(vm, class, span, context);
+}
+
+static bool is_worth_running_alone(Vm *vm, const Message *last) {
+    static const char *const printers[] = {"print", "println", "write", "writeln"};
+    for (size_t i = 0; i < COUNT_OF(printers); i++)
+        if (message_is(last, printers[i], message_argument_count(last))) return true;
+    return message_assigned_name(vm, last) != NULL;
+}
+
+/* Only the last statement of a test counts, so one before it is nearly always a test that lost its `and`. */
+static bool statements_are_clear(Vm *vm, Span span) {
+    Message *last = NULL;
+    for (Message *message = span.first; message && message != span.end && vm_spend(vm, 1);
+         message = message_next(vm, message)) {
+        if (!message_is_end_of_line(message)) {
+            last = message;
+        } else if (last && !is_worth_running_alone(vm, last)) {
+            vm_raise(vm, "this condition has several statements, and only the last would count; join them "
+                         "with `and` or `or`");
+            return false;
+        }
+    }
+    Symbol *assigned = last == span.first ? message_assigned_name(vm, last) : NULL;
+    if (!assigned) return true;
+    vm_raise(vm, "a condition cannot assign to '%s'; compare with ==", assigned->bytes);
+    return false;
 }
 
 /* A part of an expression that waits to be compiled. The right of an `and` or `or` is compiled before its
@@ -201,7 +172,7 @@ static int64_t last_added(const Tuple *tests) {
 }
 
 static void add_test(Vm *vm, Tuple *tests, Tuple *node, Task task) {
-    tuple_set_int(vm, node, NODE_FLAGS, task.flags);
+    node_mark(vm, node, task.flags, true);
     tuple_set_int(vm, node, NODE_YES, task.yes);
     tuple_set_int(vm, node, NODE_NO, task.no);
     tuple_append(vm, tests, cell_value(node));
@@ -215,10 +186,10 @@ static void split_task(Task task, bool is_and, Task *left, Task *right) {
     *(needs_both ? &left->yes : &left->no) = TO_LAST_ADDED;
 }
 
-static bool add_between(Vm *vm, Tuple *tests, const Layout *layout, Task task, Message *last, Value context) {
-    Symbol *slot = span_slot(vm, layout, (Span){task.span.first, last});
-    Tuple *low = comparison_node(vm, layout, slot, OP_AT_LEAST, argument_span(vm, last, 0), context);
-    Tuple *high = comparison_node(vm, layout, slot, OP_AT_MOST, argument_span(vm, last, 1), context);
+static bool add_between(Vm *vm, Tuple *tests, const Class *class, Task task, Message *last, Value context) {
+    Symbol *slot = span_slot(vm, class, (Span){task.span.first, last});
+    Tuple *low = comparison_node(vm, class, slot, OP_AT_LEAST, argument_span(vm, last, 0), context);
+    Tuple *high = comparison_node(vm, class, slot, OP_AT_MOST, argument_span(vm, last, 1), context);
     if (!low || !high) return false;
     Task left, right;
     split_task(task, true, &left, &right);
@@ -228,17 +199,16 @@ static bool add_between(Vm *vm, Tuple *tests, const Layout *layout, Task task, M
     return true;
 }
 
-void program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
-    Layout *layout = class_layout(vm, class_field(vm, run, RUN_CLASS));
+bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
+    const Class *class = class_field(vm, run, RUN_CLASS);
     Value context = tuple_at(vm, expression, EXPRESSION_CONTEXT);
+    Span all = whole(vm, expression);
+    if (!comparisons_are_clear(vm, class, all.first)) return false;
     Tuple *tests = tuple_part(vm, run, RUN_TESTS), *stack = tuple_new(vm, 0);
-    push_task(vm, stack, (Task){whole(vm, expression), NODE_REQUIRED, TO_LAST_ADDED, VERDICT_REJECT});
+    push_task(vm, stack, (Task){all, NODE_REQUIRED, TO_LAST_ADDED, VERDICT_REJECT});
     while (stack->count > 0 && !vm_faulted(vm) && vm_spend(vm, 10)) {
         Task task = pop_task(vm, stack, last_added(tests)), left, right;
-        bool has_statements;
-        Message *last = trim(vm, &task.span, &has_statements);
-        if (has_statements) last = NULL;
-        Message *joint = last == task.span.first ? NULL : last;
+        Message *last = span_unwrap(vm, &task.span), *joint = last == task.span.first ? NULL : last;
         bool is_and = message_is(joint, "and", 1) || message_is(joint, "&&", 1);
         if (is_and || message_is(joint, "or", 1) || message_is(joint, "||", 1)) {
             split_task(task, is_and, &left, &right);
@@ -246,23 +216,25 @@ void program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
             right.span = argument_span(vm, joint, 0);
             push_task(vm, stack, left);
             push_task(vm, stack, right);
-        } else if (message_is(joint, "not", 0)) {
-            push_task(vm, stack,
-                      (Task){{task.span.first, joint}, task.flags ^ NODE_NEGATED, task.yes, task.no});
-        } else if (!joint && message_is(last, "", 1)) {
-            push_task(vm, stack, (Task){argument_span(vm, last, 0), task.flags, task.yes, task.no});
-        } else if (!message_is(joint, "between", 2) ||
-                   !add_between(vm, tests, layout, task, joint, context)) {
-            add_test(vm, tests, test_node(vm, layout, task.span, last, context), task);
+        } else if (joint ? message_is(joint, "not", 0) : message_is(last, "not", 1)) {
+            Span negated = joint ? (Span){task.span.first, joint} : argument_span(vm, last, 0);
+            push_task(vm, stack, (Task){negated, task.flags ^ NODE_NEGATED, task.yes, task.no});
+        } else if (!message_is(joint, "between", 2) || !add_between(vm, tests, class, task, joint, context)) {
+            if (!joint && !statements_are_clear(vm, task.span)) return false;
+            add_test(vm, tests, test_node(vm, class, task.span, joint, context), task);
         }
     }
+    return !vm_faulted(vm);
+}
+
+static bool class_declares(Vm *vm, const Class *class, const Symbol *slot) {
+    if (layout_find(class_layout(vm, class), slot).name) return true;
+    vm_raise(vm, "%s has no slot '%s'", class_name(vm, class), slot->bytes);
+    return false;
 }
 
 Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot) {
-    if (!layout_find(class_layout(vm, class), slot).name) {
-        vm_raise(vm, "%s has no slot '%s'", class_name(vm, class), slot->bytes);
-        return NULL;
-    }
+    if (!class_declares(vm, class, slot)) return NULL;
     Tuple *node = node_new(vm, OP_SLOT);
     tuple_append(vm, node, cell_value(slot));
     return node;
@@ -270,93 +242,91 @@ Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot) {
 
 Tuple *term_of_expression(Vm *vm, const Class *class, const Tuple *expression) {
     Span span = whole(vm, expression);
-    Symbol *named = message_literal_name(vm, span.first);
-    if (named) return term_of_slot(vm, class, named);
-    return expression_node(vm, class_layout(vm, class), span, tuple_at(vm, expression, EXPRESSION_CONTEXT));
+    if (!comparisons_are_clear(vm, class, span.first)) return NULL;
+    return expression_node(vm, class, span, tuple_at(vm, expression, EXPRESSION_CONTEXT));
 }
 
-bool program_add_condition(Vm *vm, Tuple *run, Symbol *slot, Operator op, Value operand) {
-    Tuple *node = term_of_slot(vm, class_field(vm, run, RUN_CLASS), slot),
-          *tests = tuple_part(vm, run, RUN_TESTS);
-    if (!node) return false;
-    tuple_set_int(vm, node, NODE_OPERATOR, op);
-    add_test(vm, tests, node, (Task){.flags = NODE_REQUIRED, .yes = last_added(tests), .no = VERDICT_REJECT});
-    return node_set_operand(vm, node, operand);
-}
-
-bool value_is_keyed(Value value) {
-    Tag tag = value_tag(value);
-    if (tag == TAG_BUFFER) return sequence_is_text(value);
-    return !value_is_object(value) || tag == TAG_OBJECT || tag == TAG_INSTANCE || tag == TAG_CLASS ||
-           tag == TAG_DATE;
-}
-
-/* The operand of `in` becomes a SortedMap of keys if it can, or else a copy of the List. */
-static Value members_of(Vm *vm, List *list) {
-    Map *keys = sorted_map_new(vm);
-    for (size_t i = 0; i < list_size(list) && vm_spend(vm, 4); i++) {
-        Value item = list_at(vm, list, i);
-        if (!value_is_keyed(item)) return cell_value(list);
-        KeyBuilder key;
-        key_init(&key, vm);
-        column_add(&key, item);
-        map_put_encoded(vm, keys, key_bytes(&key), item);
-    }
-    return cell_value(keys);
-}
-
-bool node_set_operand(Vm *vm, Tuple *node, Value operand) {
-    Operator op = node_operator(node);
-    if ((op == OP_IN && value_tag(operand) != TAG_LIST) || (op == OP_PREFIX && !value_is_sequence(operand))) {
-        vm_raise(vm, "the slot '%s' can be tested %s, not %s", tuple_name(vm, node, NODE_SLOTS)->bytes,
-                 op == OP_IN ? "with `in` only against a List" : "for a prefix only against text or bytes",
-                 value_label(vm, operand));
+bool term_set_constant(Vm *vm, const Class *class, Tuple *term, Value value, bool is_order) {
+    Symbol *slot = symbol_of(vm, value);
+    if (!slot && (is_order || !value_is_number(value))) {
+        vm_raise(vm, "this key is %s for every row; give a slot, its name, or an expression that names slots",
+                 value_label(vm, value));
         return false;
     }
-    tuple_set(vm, node, NODE_OPERAND, op == OP_IN ? members_of(vm, value_cell(operand)) : operand);
-    tuple_set(vm, node, NODE_MESSAGE, VALUE_NIL);
+    if (slot && !class_declares(vm, class, slot)) return false;
+    tuple_set(vm, term, NODE_MESSAGE, VALUE_NIL);
+    tuple_set(vm, term, NODE_OPERAND, value);
+    if (slot) {
+        tuple_set_int(vm, term, NODE_OPERATOR, OP_SLOT);
+        tuple_append(vm, term, cell_value(slot));
+    }
     return true;
 }
 
-static bool same_kind(Value left, Value right) {
-    KeyKind kinds[] = {key_kind(left), key_kind(right)};
-    for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (kinds[i] == KEY_TRUE) kinds[i] = KEY_FALSE;
-    return kinds[0] == kinds[1] && (kinds[0] != KEY_REFERENCE || value_tag(left) == value_tag(right));
+static Tuple *condition_node(Vm *vm, const Class *class, Symbol *slot, Operator op, Value operand) {
+    Tuple *node = term_of_slot(vm, class, slot);
+    if (!node) return NULL;
+    tuple_set_int(vm, node, NODE_OPERATOR, op);
+    return comparison_set_operand(vm, class, node, operand) ? node : NULL;
 }
 
-static bool is_member(Vm *vm, Value value, Value members) {
-    List *list = value_as(members, TAG_LIST);
-    for (size_t i = 0; list && i < list_size(list) && vm_spend(vm, 1); i++) {
-        Value item = list_at(vm, list, i);
-        if (same_kind(value, item) && value_equal(vm, value, item)) return true;
+bool program_add_condition(Vm *vm, Tuple *run, Symbol *slot, Operator op, Value operand) {
+    Tuple *node = condition_node(vm, class_field(vm, run, RUN_CLASS), slot, op, operand),
+          *tests = tuple_part(vm, run, RUN_TESTS);
+    if (node)
+        add_test(vm, tests, node,
+                 (Task){.flags = NODE_REQUIRED, .yes = last_added(tests), .no = VERDICT_REJECT});
+    return node != NULL;
+}
+
+/* Puts a test for each pair of slot and value in the place of the test at `*at`, joined by `and`. */
+static bool expand_pairs(Vm *vm, Tuple *run, size_t *at, const Tuple *pairs) {
+    Tuple *tests = tuple_part(vm, run, RUN_TESTS), *before = tuple_copy(vm, tests),
+          *replaced = tuple_part(vm, tests, *at);
+    Task task = {.flags = tuple_int(replaced, NODE_FLAGS) & ~NODE_REACHED,
+                 .yes = tuple_int(replaced, NODE_YES),
+                 .no = tuple_int(replaced, NODE_NO)},
+         left, right;
+    split_task(task, true, &left, &right);
+    int64_t *onward = left.yes == TO_LAST_ADDED ? &left.yes : &left.no;
+    tuple_truncate(vm, tests, *at);
+    for (size_t i = pairs->count; i > 0; i -= 2) {
+        Tuple *node = condition_node(vm, class_field(vm, run, RUN_CLASS), tuple_name(vm, pairs, i - 2),
+                                     OP_EQUAL, tuple_at(vm, pairs, i - 1));
+        if (!node) return false;
+        *onward = last_added(tests);
+        add_test(vm, tests, node, i == pairs->count ? right : left);
+        node_mark(vm, node, NODE_REACHED, true);
     }
-    if (value_tag(members) != TAG_MAP) return false;
-    KeyBuilder key;
-    key_init(&key, vm);
-    column_add(&key, value);
-    return map_at_encoded(vm, value_cell(members), key_bytes(&key)) != VALUE_ABSENT;
-}
-
-static bool begins_with(Value value, Value start) {
-    if (!value_is_sequence(value) || !value_is_sequence(start)) return false;
-    Bytes all = sequence_bytes(value), first = sequence_bytes(start);
-    return all.size >= first.size && bytes_compare((Bytes){all.data, first.size}, first) == 0;
-}
-
-bool values_compare_as(Vm *vm, Operator op, Value value, Value operand) {
-    if (op == OP_IN) return is_member(vm, value, operand);
-    bool are_small = value_is_fixnum(value & operand);
-    if (!are_small && !same_kind(value, operand)) return op == OP_NOT_EQUAL;
-    if (op == OP_PREFIX) return begins_with(value, operand);
-    int order = are_small ? ((int64_t)value > (int64_t)operand) - ((int64_t)value < (int64_t)operand)
-                          : value_compare(vm, value, operand);
-    switch (op) {
-    case OP_EQUAL: return order == 0;
-    case OP_NOT_EQUAL: return order != 0;
-    case OP_LESS: return order < 0;
-    case OP_AT_MOST: return order <= 0;
-    case OP_GREATER: return order > 0;
-    default: return order >= 0;
+    int64_t place = (int64_t)*at, shift = last_added(tests) - place;
+    for (size_t i = *at + 1; i < before->count; i++) {
+        Tuple *test = tuple_part(vm, before, i);
+        for (size_t jump = NODE_YES; jump <= NODE_NO; jump++)
+            if (tuple_int(test, jump) >= place) tuple_set_int(vm, test, jump, tuple_int(test, jump) + shift);
+        tuple_append(vm, tests, cell_value(test));
     }
+    *at += (size_t)shift;
+    return true;
+}
+
+bool program_set_operand(Vm *vm, Tuple *run, size_t *at, Value operand) {
+    Tuple *test = tuple_part(vm, tuple_part(vm, run, RUN_TESTS), *at);
+    if (node_operator(test) != OP_CONSTANT)
+        return comparison_set_operand(vm, class_field(vm, run, RUN_CLASS), test, operand);
+    if (value_tag(operand) == TAG_MAP) {
+        Tuple *pairs = tuple_new(vm, 0);
+        if (!keywords_from_map(vm, pairs, value_cell(operand))) return false;
+        if (pairs->count > 0) return expand_pairs(vm, run, at, pairs);
+        operand = VALUE_TRUE;
+    }
+    if (operand != VALUE_TRUE && value_is_true(operand)) {
+        vm_raise(vm,
+                 "this condition is %s for every row; test the slots of %s, as in where(age > 3), or give a "
+                 "Map of their values",
+                 value_label(vm, operand), class_name(vm, class_field(vm, run, RUN_CLASS)));
+        return false;
+    }
+    tuple_set(vm, test, NODE_OPERAND, operand);
+    tuple_set(vm, test, NODE_MESSAGE, VALUE_NIL);
+    return true;
 }

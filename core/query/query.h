@@ -1,8 +1,8 @@
 /* Queries over the instances of a class and its subclasses. docs/queries.md has the rules.
  *
  * A Query only notes what was asked. Each time it is run, its expressions become a program of tests
- * (program.c), the tests that every row must pass choose an index (plan.c), rows are read from it in batches
- * (source.c), and one frame takes them through the program (run.c).
+ * (program.c, names.c, compare.c), the tests that every row must pass choose an index (plan.c), rows are read
+ * from it in batches (source.c), and one frame takes them through the program (run.c).
  *
  * This header is for the `query` request, which asks for one page:
  *
@@ -23,6 +23,7 @@ enum { PAGE_DEFAULT_ROWS = 1000 };
 /* Opens a scope, so page_run must follow. */
 Page *page_new(Vm *vm, Value class, uint64_t limit);
 void page_where(Vm *vm, Page *page, Symbol *slot, Bytes operator, Value value);
+/* With NULL the rows come by id, and `descending` is refused. */
 void page_order(Vm *vm, Page *page, Symbol *slot, bool descending);
 /* With NULL, selects no slot yet. */
 void page_select(Vm *vm, Page *page, Symbol *slot);

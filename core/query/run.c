@@ -1,30 +1,41 @@
-/* The frame that runs a query, in a scope that forbids writes. It first chooses rows, and then, if the goal
- * has terms, goes through the chosen ones again to work those out. Wherever Io code has to run it returns,
- * and afterwards finds its way back to the same place, with the answer noted. */
+/* The frame that runs a query, in a scope that forbids writes. Its phases come in this order:
+ *
+ *     PREPARING    evaluates the operands of the tests, then the constant keys, and plans
+ *     CHOOSING     takes rows through the tests, and sorts them
+ *     DOUBTING     only if a range may have an operand of the wrong kind (kinds.c): scans for that kind
+ *     PROJECTING   goes through the chosen rows again, to work out the terms of the goal
+ *
+ * Wherever Io code has to run it returns, and afterwards finds its way back to the same place, with the
+ * answer noted. */
 #include "core/class/slots.h"
 #include "core/class/update.h"
 #include "core/eval/block.h"
+#include "core/heap/undo.h"
 #include "core/query/parts.h"
 
 enum {
     RUN,
     PHASE,
-    POSITION, /* in the batch */
-    NODE,     /* the test at hand; once the row is accepted, VERDICT_ACCEPT */
-    CHOSEN,
+    POSITION, /* in the batch; while preparing, whether any way through the tests accepts a row */
+    NODE,     /* the test at hand: at first their count, and once the row is accepted, VERDICT_ACCEPT */
+    CHOSEN,   /* while doubting, at which RUN_ROWS_READ to give up */
     QUERY_OPERANDS
 };
 
-enum { PREPARING, CHOOSING, PROJECTING };
+enum { PREPARING, CHOOSING, PROJECTING, DOUBTING };
 
 /* What the frame awaits. */
-enum { START, OPERAND, UPDATE, GETTER, EXPRESSION };
+enum { START, OPERAND, UPDATE, GETTER, EXPRESSION, METHOD };
+
+/* How many more rows than a query has read it may read while it finds only nil in a slot that is in doubt. */
+enum { MOST_NILS_DOUBTED = 2000 };
 
 typedef struct {
     Vm *vm;
     Frame *frame;
     Tuple *run, *tests, *values, *term_values;
-    Value answer; /* of the expression at hand, or VALUE_ABSENT */
+    Value answer;        /* of the expression at hand, or VALUE_ABSENT */
+    bool stopped_at_nil; /* so that the node at hand has no value for this row */
 } Machine;
 
 static int64_t operand(const Machine *machine, size_t index) {
@@ -51,70 +62,83 @@ static Value take_answer(Machine *machine) {
     return answer;
 }
 
-/* Gives nil once the node has its operand. */
-static Value ensure_operand(Machine *machine, Tuple *node) {
+/* Lets the hooks (hooks.h) find the row, and gives them an exception that costs nothing to raise. */
+static void begin_row_work(Machine *machine, Object *row, unsigned state) {
     Vm *vm = machine->vm;
-    if (node_operator(node) == OP_EXPRESSION || !tuple_has(node, NODE_MESSAGE)) return VALUE_NIL;
-    Value value = take_answer(machine);
-    if (value == VALUE_ABSENT) value = evaluate(machine, node, tuple_at(vm, node, NODE_CONTEXT), OPERAND);
-    if (must_return(value)) return value;
-    return node_set_operand(vm, node, value) ? VALUE_NIL : VALUE_RAISED;
+    machine->frame->state = state;
+    tuple_set(vm, machine->run, RUN_ROW, cell_value(row));
+    if (tuple_has(machine->run, RUN_NIL_STOP)) return;
+    Object *stop = object_new(vm, BUILTIN(vm, EXCEPTION));
+    object_set(vm, stop, SYMBOL(vm, error), text_format(vm, "a slot of the query's row is nil"));
+    tuple_set(vm, machine->run, RUN_NIL_STOP, cell_value(stop));
 }
 
-static Value row_slot(Machine *machine, Object *row, Symbol *name) {
+/* For an expression, a method of the row is not run: the expression does that, if and how it wants. */
+static Value row_slot(Machine *machine, Object *row, Symbol *name, bool is_for_expression) {
     Vm *vm = machine->vm;
     Value value = object_get(vm, row, name);
     if (LIKELY(value != VALUE_ABSENT)) return value;
     Row slot = layout_find(instance_place(vm, row).layout, name);
-    if (!slot.name) return name == SYMBOL(vm, thisRow) ? cell_value(row) : VALUE_ABSENT;
-    if (!(slot.flags & IS_COMPUTED)) return slot_peek(vm, row, slot);
-    machine->frame->state = GETTER;
-    return slot_call_getter(vm, row, slot);
+    if (slot.name && !(slot.flags & IS_COMPUTED)) return slot_peek(vm, row, slot);
+    if (!slot.name && name == SYMBOL(vm, thisRow)) return cell_value(row);
+    if (!slot.name && is_for_expression) return row_relay(vm);
+    begin_row_work(machine, row, slot.name ? GETTER : METHOD);
+    return slot.name ? slot_call_getter(vm, row, slot) : vm_send(vm, cell_value(row), name, NULL, 0);
 }
 
 static Value evaluate_for_row(Machine *machine, const Tuple *node, Object *row) {
     Vm *vm = machine->vm;
     Object *scope = &locals_new(vm, tuple_at(vm, node, NODE_CONTEXT))->object;
     object_set(vm, scope, SYMBOL(vm, thisRow), cell_value(row));
-    for (size_t i = 0; i < node_slot_count(node); i++)
-        object_set(vm, scope, tuple_name(vm, node, NODE_SLOTS + i), tuple_held(machine->values, i));
+    for (size_t i = 0; i < node_slot_count(node); i++) {
+        Value value = tuple_held(machine->values, i);
+        object_set(vm, scope, tuple_name(vm, node, NODE_SLOTS + i),
+                   value == VALUE_ABSENT ? VALUE_NIL : value);
+    }
+    begin_row_work(machine, row, EXPRESSION);
     return evaluate(machine, node, cell_value(scope), EXPRESSION);
 }
 
-/* The node's value for the row, or VALUE_ABSENT if it needs a slot that is unbound. */
-static Value node_value(Machine *machine, Tuple *node, Object *row) {
+static Value value_from_slots(Machine *machine, Tuple *node, Object *row) {
     Vm *vm = machine->vm;
-    Value value = ensure_operand(machine, node);
-    if (must_return(value)) return value;
-    Tuple *values = machine->values;
-    bool is_bound = true;
-    for (size_t i = 0; i < node_slot_count(node) && is_bound; i++) {
-        if (i == values->count) {
-            value = row_slot(machine, row, tuple_name(vm, node, NODE_SLOTS + i));
-            if (must_return(value)) return value;
-            tuple_append(vm, values, value);
-        }
-        is_bound = tuple_held(values, i) != VALUE_ABSENT;
-    }
     Operator op = node_operator(node);
-    Value other = node_slot_count(node) > 1 ? tuple_held(values, 1) : tuple_held(node, NODE_OPERAND);
-    if (!is_bound) {
-        value = VALUE_ABSENT;
-    } else if (op == OP_EXPRESSION) {
-        value = take_answer(machine);
-        if (value == VALUE_ABSENT) value = evaluate_for_row(machine, node, row);
-        if (must_return(value)) return value;
-    } else if (op == OP_SLOT || op == OP_CONSTANT) {
-        value = op == OP_SLOT ? tuple_held(values, 0) : other;
-    } else {
-        value = value_bool(values_compare_as(vm, op, tuple_held(values, 0), other));
+    Tuple *values = machine->values;
+    for (size_t i = values->count; i < node_slot_count(node); i++) {
+        Value value = row_slot(machine, row, tuple_name(vm, node, NODE_SLOTS + i), op == OP_EXPRESSION);
+        if (must_return(value) || op == OP_SLOT) return value;
+        tuple_append(vm, values, value);
     }
-    tuple_truncate(vm, values, 0);
+    Value other = node_slot_count(node) > 1 ? tuple_held(values, 1) : tuple_held(node, NODE_OPERAND);
+    switch (op) {
+    case OP_SLOT: return tuple_held(values, 0);
+    case OP_CONSTANT: return other;
+    case OP_RAISE: return vm_stop(vm, STOP_RAISE, other);
+    case OP_EXPRESSION:
+        return machine->answer != VALUE_ABSENT ? take_answer(machine) : evaluate_for_row(machine, node, row);
+    default: return value_bool(comparison_holds(vm, node, tuple_held(values, 0), other));
+    }
+}
+
+/* The node's value for the row. VALUE_ABSENT if it is just a slot that is unbound, or stopped at a nil one.
+ */
+static inline Value node_value(Machine *machine, Tuple *node, Object *row) {
+    Value value = machine->stopped_at_nil ? VALUE_ABSENT : value_from_slots(machine, node, row);
+    machine->stopped_at_nil = false;
+    if (!must_return(value) && machine->values->count > 0) tuple_truncate(machine->vm, machine->values, 0);
     return value;
 }
 
-static bool passes(const Tuple *test, Value value) {
-    return value != VALUE_ABSENT && value_is_true(value) != node_is(test, NODE_NEGATED);
+/* A test that makes a Map, a block or a Query for each row is true of them all, which nobody means. */
+static bool result_is_clear(Vm *vm, const Tuple *test, Value value) {
+    Tag tag = value_tag(value);
+    if ((tag != TAG_MAP && tag != TAG_BLOCK && tag != TAG_TUPLE) || node_operator(test) != OP_EXPRESSION)
+        return true;
+    const Message *first = value_as(tuple_at(vm, test, NODE_MESSAGE), TAG_MESSAGE);
+    if (first && first->name && tag != TAG_TUPLE && tuple_contains(vm, test, cell_value(first->name)))
+        return true;
+    vm_raise(vm, "this condition names the row and gives %s, so it would hold for every row",
+             value_label(vm, value));
+    return false;
 }
 
 /* Loads the row and brings it up to date. Gives nil if it has been deleted or is no instance. */
@@ -129,20 +153,42 @@ static Value touch_row(Machine *machine, Value held) {
     return instance_update(vm, row);
 }
 
+/* The tests that an index could serve come first, so that the others meet the same rows, and raise alike,
+ * with an index or without. `*row` is VALUE_ABSENT until a test has to look at it. */
+static Value pass_early_tests(Machine *machine, Value held, Value *row, bool is_covered) {
+    Vm *vm = machine->vm;
+    for (size_t at = machine->tests->count; at > 0; at--) {
+        Tuple *test = value_cell(tuple_held(machine->tests, at - 1));
+        if (!node_is(test, NODE_EARLY) || (is_covered && node_is(test, NODE_COVERED))) continue;
+        if (*row == VALUE_ABSENT) *row = touch_row(machine, held);
+        if (must_return(*row) || *row == VALUE_NIL) return *row;
+        Value value = object_get(vm, value_cell(*row), tuple_name(vm, test, NODE_SLOTS));
+        if (!comparison_holds(vm, test, value, tuple_held(test, NODE_OPERAND))) return VALUE_FALSE;
+    }
+    set_operand(machine, NODE, (int64_t)machine->tests->count - 1);
+    return VALUE_TRUE;
+}
+
 /* Gives whether the row is accepted. It is loaded only if a test has to look at it. */
 static Value test_row(Machine *machine, Value held) {
     Vm *vm = machine->vm;
-    bool is_covered = tuple_has(machine->run, RUN_BATCH_IS_COVERED);
     Value row = VALUE_ABSENT;
+    if (operand(machine, NODE) == (int64_t)machine->tests->count) {
+        Value passed = pass_early_tests(machine, held, &row, tuple_has(machine->run, RUN_BATCH_IS_COVERED));
+        if (passed != VALUE_TRUE) return passed;
+    }
     for (int64_t at; (at = operand(machine, NODE)) >= 0;) {
-        Tuple *test = tuple_part(vm, machine->tests, (size_t)at);
-        bool passed = is_covered && node_is(test, NODE_COVERED);
-        if (!passed) {
+        Tuple *test = as_tuple(tuple_held(machine->tests, (size_t)at));
+        bool passed = node_is(test, NODE_EARLY);
+        if (!passed && node_operator(test) == OP_CONSTANT) {
+            passed = test_passes(test, tuple_held(test, NODE_OPERAND));
+        } else if (!passed) {
             if (row == VALUE_ABSENT) row = touch_row(machine, held);
             if (must_return(row) || row == VALUE_NIL) return row;
             Value value = node_value(machine, test, value_cell(row));
             if (must_return(value)) return value;
-            passed = passes(test, value);
+            if (!result_is_clear(vm, test, value)) return VALUE_RAISED;
+            passed = test_passes(test, value);
         }
         int64_t next = tuple_int(test, passed ? NODE_YES : NODE_NO);
         set_operand(machine, NODE, next < at ? next : VERDICT_REJECT);
@@ -174,13 +220,8 @@ static void sort_row(const Machine *machine, Value row) {
     Tuple *run = machine->run;
     KeyBuilder key;
     key_init(&key, vm);
-    for (size_t i = 0; i < machine->term_values->count; i++) {
-        Value value = tuple_held(machine->term_values, i);
-        bool is_slot = node_operator(tuple_part(vm, tuple_part(vm, run, RUN_ORDER), i)) == OP_SLOT;
-        List *list = is_slot ? NULL : value_as(value, TAG_LIST);
-        for (size_t at = 0; at < (list ? list_size(list) : 1); at++)
-            sort_key_add(&key, list ? list_at(vm, list, at) : value, tuple_has(run, RUN_DESCENDING));
-    }
+    for (size_t i = 0; i < machine->term_values->count; i++)
+        sort_key_add(&key, tuple_held(machine->term_values, i), tuple_has(run, RUN_DESCENDING));
     key_add_id(&key, held_id(row));
     if (bytes_compare(key_bytes(&key), tuple_bytes(vm, run, RUN_AFTER)) <= 0) return;
     Map *sorted = tuple_map(vm, run, RUN_SORTED);
@@ -195,8 +236,14 @@ static void sort_row(const Machine *machine, Value row) {
 
 static void next_row(const Machine *machine, int64_t position) {
     set_operand(machine, POSITION, position);
-    set_operand(machine, NODE, (int64_t)tuple_count(machine->tests) - 1);
+    set_operand(machine, NODE, (int64_t)machine->tests->count);
     tuple_truncate(machine->vm, machine->term_values, 0);
+}
+
+/* So that it can evict the rows that are done with. */
+static Value let_collector_run(const Machine *machine) {
+    machine->frame->state = UPDATE;
+    return frame_again(machine->vm);
 }
 
 static Value choose_rows(Machine *machine) {
@@ -209,11 +256,7 @@ static Value choose_rows(Machine *machine) {
         if (at >= tuple_count(batch)) {
             if (!source_next_batch(vm, run, sorts || needed == SIZE_MAX ? SIZE_MAX : needed - chosen)) break;
             next_row(machine, 0);
-            /* Lets the collector evict the rows of the batch before. */
-            if (at > 0 && vm->fuel <= 0) {
-                machine->frame->state = UPDATE;
-                return frame_again(vm);
-            }
+            if (at > 0 && vm->fuel <= 0) return let_collector_run(machine);
             continue;
         }
         Value held = tuple_held(batch, at), accepted = test_row(machine, held);
@@ -241,7 +284,7 @@ static Value sort_key_of(Vm *vm, const Tuple *run, Value held) {
                      tuple_has(run, RUN_DESCENDING));
     }
     key_add_id(&key, held_id(held));
-    return cursor_encode(vm, run, key_bytes(&key));
+    return page_cursor(vm, run, key_bytes(&key));
 }
 
 static void finish_choosing(const Machine *machine) {
@@ -254,97 +297,188 @@ static void finish_choosing(const Machine *machine) {
          more = map_advance(&cursor)) {
         tuple_append(vm, rows, cursor.held);
         if (tuple_count(rows) == limit && map_size(sorted) > limit)
-            tuple_set(vm, run, RUN_NEXT, cursor_encode(vm, run, cursor.key));
+            tuple_set(vm, run, RUN_NEXT, page_cursor(vm, run, cursor.key));
     }
     if (!sorted && tuple_count(rows) > limit && limit > 0)
         tuple_set(vm, run, RUN_NEXT, sort_key_of(vm, run, tuple_held(rows, limit - 1)));
     tuple_truncate(vm, rows, limit);
     if (tuple_int(run, RUN_GOAL) == GOAL_COUNT) tuple_set_int(vm, run, RUN_RESULT, operand(machine, CHOSEN));
-    set_operand(machine, PHASE, PROJECTING);
     next_row(machine, 0);
 }
 
-enum { MOST_PLAIN_TERMS = 16 };
-
-/* The slots that a page selects; none if it is no page, or has more than a few. */
-static size_t selected_slots(const Machine *machine, const Tuple *terms, Symbol **names) {
-    if (tuple_int(machine->run, RUN_GOAL) != GOAL_PAGE || tuple_count(terms) > MOST_PLAIN_TERMS) return 0;
-    for (size_t i = 0; i < tuple_count(terms); i++)
-        names[i] = tuple_name(machine->vm, tuple_part(machine->vm, terms, i), NODE_SLOTS);
-    return tuple_count(terms);
+static void start_doubting(const Machine *machine) {
+    set_operand(machine, PHASE, DOUBTING);
+    set_operand(machine, CHOSEN, 2 * tuple_int(machine->run, RUN_ROWS_READ) + MOST_NILS_DOUBTED);
+    source_rewind_to_extents(machine->vm, machine->run);
 }
 
-/* The usual row of a page is up to date and has every selected slot, and so needs nothing worked out. */
-static bool add_plain_row(Machine *machine, Value held, Symbol *const *names, size_t count) {
+static Value show_to_doubters(Machine *machine, Value held) {
+    Value row = touch_row(machine, held);
+    if (must_return(row) || row == VALUE_NIL) return row;
+    for (int64_t at; (at = operand(machine, NODE)) > 0; set_operand(machine, NODE, at - 1)) {
+        Tuple *test = as_tuple(tuple_held(machine->tests, (size_t)at - 1));
+        Value value = node_is(test, NODE_IN_DOUBT) ? node_value(machine, test, value_cell(row)) : VALUE_NIL;
+        if (must_return(value)) return value;
+    }
+    return VALUE_NIL;
+}
+
+/* A slot that is nil nearly everywhere must not make every indexed query a scan. Giving up on it costs only
+ * the message: the rows that the query read have nil there too, so an operand of any kind gives the same
+ * answer. */
+static Value doubt_rows(Machine *machine) {
     Vm *vm = machine->vm;
-    if (count == 0 || machine->term_values->count > 0 || machine->values->count > 0) return false;
-    Object *row = value_as(vm_resolve(vm, held), TAG_INSTANCE);
-    if (!row) return false;
-    Place place = instance_place(vm, row);
-    if (place.standing != STANDING_LIVE || !place_is_current(place)) return false;
-    Value values[MOST_PLAIN_TERMS];
-    for (size_t i = 0; i < count; i++)
-        if ((values[i] = object_get(vm, row, names[i])) == VALUE_ABSENT) return false;
-    outcome_add_to_page(vm, machine->run, cell_value(row), values, count);
-    return true;
+    Tuple *run = machine->run, *batch = tuple_part(vm, run, RUN_BATCH);
+    for (Doubt doubt; (doubt = kinds_doubt(vm, run)) != DOUBT_NONE && vm_spend(vm, 4);) {
+        size_t at = (size_t)operand(machine, POSITION);
+        if (at < tuple_count(batch)) {
+            Value outcome = show_to_doubters(machine, tuple_held(batch, at));
+            if (must_return(outcome)) return outcome;
+            next_row(machine, (int64_t)at + 1);
+            continue;
+        }
+        if (doubt == DOUBT_ONLY_NILS && tuple_int(run, RUN_ROWS_READ) >= operand(machine, CHOSEN)) break;
+        if (!source_next_batch(vm, run, 1)) break;
+        next_row(machine, 0);
+        if (vm->fuel <= 0) return let_collector_run(machine);
+    }
+    next_row(machine, 0);
+    return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
 }
 
 static Value project_rows(Machine *machine) {
     Vm *vm = machine->vm;
     Tuple *rows = tuple_part(vm, machine->run, RUN_ROWS), *terms = tuple_part(vm, machine->run, RUN_TERMS);
-    Symbol *names[MOST_PLAIN_TERMS];
-    size_t selected = selected_slots(machine, terms, names);
     for (size_t at; terms && (at = (size_t)operand(machine, POSITION)) < tuple_count(rows);) {
-        Value held = tuple_held(rows, at);
-        Value row =
-            add_plain_row(machine, held, names, selected) ? VALUE_NIL : work_out(machine, terms, held);
+        Value row = work_out(machine, terms, tuple_held(rows, at));
         if (must_return(row)) return row;
         if (!vm_spend(vm, 4) || (row != VALUE_NIL && !outcome_add(vm, machine->run, row)))
             return VALUE_RAISED;
         next_row(machine, (int64_t)at + 1);
-        if (vm->fuel > 0) continue;
-        machine->frame->state = UPDATE;
-        return frame_again(vm);
+        if (vm->fuel <= 0) return let_collector_run(machine);
     }
     return outcome_finish(vm, machine->run);
 }
 
-static size_t family_count(Vm *vm, const Tuple *run) {
-    size_t count = 0, most = rows_needed(run);
-    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY))
-        count += class_own_count(vm, member);
-    return count < most ? count : most;
+static Value constant_value(Machine *machine, const Tuple *node) {
+    if (machine->answer != VALUE_ABSENT) return take_answer(machine);
+    return evaluate(machine, node, tuple_at(machine->vm, node, NODE_CONTEXT), OPERAND);
 }
 
-/* Evaluates the operands of the tests that every row must pass, in their order, and plans. Gives
- * VALUE_ABSENT to go on. */
+static bool awaits_operand(const Tuple *node) {
+    return node_operator(node) != OP_EXPRESSION && tuple_has(node, NODE_MESSAGE);
+}
+
+static bool is_stored_throughout(Vm *vm, const Class *class, const Symbol *slot) {
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+        if (!row_is_stored(layout_find(class_layout(vm, member), slot))) return false;
+    return true;
+}
+
+static void reach(const Machine *machine, int64_t target) {
+    if (target == VERDICT_ACCEPT) set_operand(machine, POSITION, true);
+    if (target >= 0)
+        node_mark(machine->vm, as_tuple(tuple_held(machine->tests, (size_t)target)), NODE_REACHED, true);
+}
+
+/* For a test that has its operand. False if it raised. */
+static bool review_test(const Machine *machine, Tuple *test) {
+    Vm *vm = machine->vm;
+    const Class *class = class_field(vm, machine->run, RUN_CLASS);
+    Operator op = node_operator(test);
+    if (op == OP_CONSTANT) {
+        node_mark(vm, test, NODE_COVERED, true);
+        reach(machine,
+              tuple_int(test, test_passes(test, tuple_held(test, NODE_OPERAND)) ? NODE_YES : NODE_NO));
+        return true;
+    }
+    reach(machine, tuple_int(test, NODE_YES));
+    reach(machine, tuple_int(test, NODE_NO));
+    if (op > OP_PREFIX) return true;
+    if (node_slot_count(test) > 1) return slot_types_agree(vm, class, test);
+    if (node_is(test, NODE_REQUIRED) && !node_is(test, NODE_NEGATED) &&
+        is_stored_throughout(vm, class, tuple_name(vm, test, NODE_SLOTS)))
+        node_mark(vm, test, NODE_EARLY, true);
+    return true;
+}
+
+/* Evaluates the operands in their order, but not those behind a constant test that guards them, as in
+ * `x != nil and age > x size`. Gives nil when all are there. */
+static Value prepare_tests(Machine *machine) {
+    Vm *vm = machine->vm;
+    while (operand(machine, NODE) >= 0 && vm_spend(vm, 4)) {
+        size_t at = (size_t)operand(machine, NODE);
+        Tuple *test = tuple_part(vm, machine->tests, at);
+        if (node_is(test, NODE_REACHED) && awaits_operand(test)) {
+            Value value = constant_value(machine, test);
+            if (must_return(value)) return value;
+            if (!program_set_operand(vm, machine->run, &at, value)) return VALUE_RAISED;
+            test = tuple_part(vm, machine->tests, at);
+        }
+        if (node_is(test, NODE_REACHED) && !review_test(machine, test)) return VALUE_RAISED;
+        set_operand(machine, NODE, (int64_t)at - 1);
+    }
+    return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
+}
+
+/* An operand that only some rows need may raise, as in `age > 0 or Exception raise("no age")`. That is kept
+ * until a row gets there. False if the exception is not such a one. */
+static bool postpone_exception(const Machine *machine) {
+    Vm *vm = machine->vm;
+    Tuple *test =
+        operand(machine, NODE) < 0 ? NULL : tuple_part(vm, machine->tests, (size_t)operand(machine, NODE));
+    if (!test || node_is(test, NODE_REQUIRED)) return false;
+    tuple_set_int(vm, test, NODE_OPERATOR, OP_RAISE);
+    tuple_set(vm, test, NODE_OPERAND, vm->stop_value);
+    tuple_set(vm, test, NODE_MESSAGE, VALUE_NIL);
+    tuple_truncate(vm, test, NODE_SLOTS);
+    return true;
+}
+
+static Value prepare_terms(Machine *machine, size_t field) {
+    Vm *vm = machine->vm;
+    FOR_EACH_PART(vm, term, tuple_part(vm, machine->run, field)) {
+        if (!awaits_operand(term)) continue;
+        Value value = constant_value(machine, term);
+        if (must_return(value)) return value;
+        if (!term_set_constant(vm, class_field(vm, machine->run, RUN_CLASS), term, value, field == RUN_ORDER))
+            return VALUE_RAISED;
+    }
+    return VALUE_NIL;
+}
+
+/* Gives VALUE_ABSENT to go on. */
 static Value prepare(Machine *machine) {
     Vm *vm = machine->vm;
     Tuple *run = machine->run;
-    for (size_t at = tuple_count(machine->tests); at > 0 && !tuple_has(run, RUN_EXHAUSTED); at--) {
-        Tuple *test = tuple_part(vm, machine->tests, at - 1);
-        if (!node_is(test, NODE_REQUIRED)) continue;
-        Value outcome = ensure_operand(machine, test);
-        if (must_return(outcome)) return outcome;
-        if (node_operator(test) != OP_CONSTANT) continue;
-        tuple_set_int(vm, test, NODE_FLAGS, tuple_int(test, NODE_FLAGS) | NODE_COVERED);
-        if (!passes(test, tuple_held(test, NODE_OPERAND))) tuple_set(vm, run, RUN_EXHAUSTED, VALUE_TRUE);
+    if (machine->frame->state == START) {
+        set_operand(machine, NODE, (int64_t)machine->tests->count - 1);
+        reach(machine, operand(machine, NODE));
     }
+    Value outcome = prepare_tests(machine);
+    if (!must_return(outcome)) outcome = prepare_terms(machine, RUN_ORDER);
+    if (!must_return(outcome)) outcome = prepare_terms(machine, RUN_TERMS);
+    if (must_return(outcome)) return outcome;
+
     Goal goal = (Goal)tuple_int(run, RUN_GOAL);
-    if (goal == GOAL_COUNT && tuple_count(machine->tests) == 0)
-        return value_fixnum((int64_t)family_count(vm, run));
-    if (!tuple_has(run, RUN_EXHAUSTED)) plan_choose(vm, run);
+    if (goal == GOAL_COUNT && machine->tests->count == 0) {
+        size_t count = source_family_count(vm, run), most = rows_needed(run);
+        return value_fixnum((int64_t)(count < most ? count : most));
+    }
+    bool can_accept = operand(machine, POSITION);
+    Tuple *unsettled = can_accept ? plan_choose(vm, run) : NULL;
+    machine->frame->state = UPDATE;
+    if (unsettled) return layouts_settle(vm, unsettled, SETTLE_ALL);
     if (goal == GOAL_EXPLAIN) return plan_describe(vm, run);
+    if (!can_accept) tuple_set(vm, run, RUN_EXHAUSTED, VALUE_TRUE);
     if (tuple_has(run, RUN_SORTS)) tuple_set_part(vm, run, RUN_SORTED, sorted_map_new(vm));
     set_operand(machine, PHASE, CHOOSING);
-
-    Tuple *columns = tuple_part(vm, run, RUN_COLUMNS), *unsettled = NULL;
-    if (columns) index_find_unsettled(vm, class_field(vm, run, RUN_CLASS), columns, &unsettled);
-    machine->frame->state = UPDATE;
-    return unsettled ? layouts_settle(vm, unsettled, SETTLE_ALL) : VALUE_ABSENT;
+    next_row(machine, 0);
+    return VALUE_ABSENT;
 }
 
 static Value advance(Machine *machine) {
+    Vm *vm = machine->vm;
     if (operand(machine, PHASE) == PREPARING) {
         Value outcome = prepare(machine);
         if (outcome != VALUE_ABSENT) return outcome;
@@ -353,33 +487,84 @@ static Value advance(Machine *machine) {
         Value outcome = choose_rows(machine);
         if (must_return(outcome)) return outcome;
         finish_choosing(machine);
+        bool chose_rows =
+            operand(machine, CHOSEN) > 0 || tuple_count(tuple_part(vm, machine->run, RUN_ROWS)) > 0;
+        if (kinds_need_scan(vm, machine->run, chose_rows)) start_doubting(machine);
     }
+    if (operand(machine, PHASE) == DOUBTING) {
+        Value outcome = doubt_rows(machine);
+        if (must_return(outcome)) return outcome;
+    }
+    if (operand(machine, PHASE) != PROJECTING && !kinds_agree(vm, machine->run)) return VALUE_RAISED;
+    set_operand(machine, PHASE, PROJECTING);
     return project_rows(machine);
+}
+
+/* Stops the exception that is on its way up if the query can go on, and notes what became of the code. */
+static bool recover(Machine *machine) {
+    Vm *vm = machine->vm;
+    unsigned state = machine->frame->state;
+    if (vm_faulted(vm) || vm->stop != STOP_RAISE) return false;
+    bool is_nil_stop = vm->stop_value == tuple_at(vm, machine->run, RUN_NIL_STOP);
+    if (state == GETTER && (is_nil_stop || raising(vm, BUILTIN_UNBOUND_SLOT))) {
+        tuple_append(vm, machine->values, VALUE_ABSENT);
+    } else if (is_nil_stop) {
+        machine->stopped_at_nil = true;
+    } else if (operand(machine, PHASE) == DOUBTING) {
+        /* The query did not ask for this row, so its failure is not the query's. */
+        tuple_truncate(vm, machine->values, 0);
+        next_row(machine, operand(machine, POSITION) + 1);
+    } else if (state != OPERAND || !postpone_exception(machine)) {
+        return false;
+    }
+    vm->stop = STOP_NONE;
+    vm->stop_value = VALUE_NIL;
+    return true;
 }
 
 static Value query_step(Vm *vm, Frame *frame, Value result) {
     Tuple *run = value_as(frame->base[RUN], TAG_TUPLE);
-    Machine machine = {vm,
-                       frame,
-                       run,
-                       tuple_part(vm, run, RUN_TESTS),
-                       tuple_part(vm, run, RUN_VALUES),
-                       tuple_part(vm, run, RUN_TERM_VALUES),
-                       VALUE_ABSENT};
-    if (tuple_count(run) != RUN_FIELDS || !machine.values || !machine.term_values)
+    Machine machine = {.vm = vm,
+                       .frame = frame,
+                       .run = run,
+                       .tests = tuple_part(vm, run, RUN_TESTS),
+                       .values = tuple_part(vm, run, RUN_VALUES),
+                       .term_values = tuple_part(vm, run, RUN_TERM_VALUES),
+                       .answer = VALUE_ABSENT};
+    /* A run never outlives its scope, so one that was stored cannot go on. */
+    if (tuple_count(run) != RUN_FIELDS || (run->object.cell.flags & CELL_STORED) || !machine.tests ||
+        !machine.values || !machine.term_values)
         return frame_damaged(vm, frame);
     if (result == VALUE_RAISED) {
-        if (frame->state != GETTER || !raising(vm, BUILTIN_UNBOUND_SLOT)) return scope_finish(vm, result);
-        catch_message(vm);
-        result = VALUE_ABSENT;
+        if (!recover(&machine)) return scope_finish(vm, result);
+    } else if (frame->state == GETTER || frame->state == METHOD) {
+        tuple_append(vm, machine.values, result);
+    } else if (frame->state == OPERAND || frame->state == EXPRESSION) {
+        machine.answer = result;
     }
-    if (frame->state == GETTER) tuple_append(vm, machine.values, result);
-    if (frame->state == OPERAND || frame->state == EXPRESSION) machine.answer = result;
     return scope_finish(vm, advance(&machine));
 }
 
+RowWork run_row_work(Vm *vm, const Tuple **run) {
+    if (vm->transaction->scope_count <= 1) return WORK_NONE;
+    for (Frame *frame = vm->frame; frame; frame = frame_parent(vm, frame)) {
+        /* An update gives the same result, and a slot is as bound, whoever asks. */
+        if (frame->native == &update_native || frame->native == &slot_bound_native) break;
+        /* An operand is a part of whatever code started its query. */
+        if (frame->native != &query_native || frame->state == OPERAND) continue;
+        *run = value_as(frame->base[RUN], TAG_TUPLE);
+        bool projects = fixnum_of(frame->base[PHASE]) == PROJECTING;
+        if (frame->state < GETTER || value_tag(tuple_at(vm, *run, RUN_ROW)) != TAG_INSTANCE ||
+            (projects && tuple_int(*run, RUN_GOAL) == GOAL_PAGE))
+            break;
+        if (frame->state == GETTER) return WORK_GETTER;
+        return projects || fixnum_of(frame->base[NODE]) == VERDICT_ACCEPT ? WORK_TERM : WORK_TEST;
+    }
+    return WORK_NONE;
+}
+
 const Native query_native = {.name = "query",
-                             .states = {"start", "operand", "update", "getter", "expression"},
+                             .states = {"start", "operand", "update", "getter", "expression", "method"},
                              .operands = QUERY_OPERANDS,
                              .catches = STOP_RAISE | STOP_RETURN | STOP_BREAK | STOP_CONTINUE,
                              .step = query_step};

@@ -78,7 +78,7 @@ static bool next_group(Vm *vm, Tuple *run, const Tuple *maps) {
     static const char nil_kind = (char)KEY_LAST;
     KeyBuilder nil_group;
     key_init(&nil_group, vm);
-    key_add_raw(&nil_group, tuple_bytes(vm, run, RUN_PREFIX));
+    key_add_raw(&nil_group, tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0));
     key_add_raw(&nil_group, (Bytes){&nil_kind, 1});
     Bytes group = tuple_bytes(vm, run, RUN_GROUP), greatest = {0};
     if (bytes_compare(group, key_bytes(&nil_group)) >= 0) return false;
@@ -197,6 +197,43 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
     case READ_GATHERED: most = read_gathered(vm, run, maps, wanted, taken_before); break;
     }
     if (batch->count < most) tuple_set(vm, run, RUN_EXHAUSTED, VALUE_TRUE);
+    tuple_set_int(vm, run, RUN_ROWS_READ, tuple_int(run, RUN_ROWS_READ) + (int64_t)batch->count);
     if (tuple_int(run, RUN_GOAL) != GOAL_COUNT) prefetch_rows(vm, run, batch);
     return batch->count > 0 && !vm_faulted(vm);
+}
+
+void source_rewind_to_extents(Vm *vm, Tuple *run) {
+    static const size_t cleared[] = {RUN_COLUMNS, RUN_RANGES, RUN_LAST, RUN_EXHAUSTED};
+    for (size_t i = 0; i < COUNT_OF(cleared); i++) tuple_set(vm, run, cleared[i], VALUE_NIL);
+    tuple_set_int(vm, run, RUN_READING, READ_FORWARD);
+    tuple_truncate(vm, tuple_part(vm, run, RUN_BATCH), 0);
+}
+
+Value source_any_row(Vm *vm, const Tuple *run, const Tuple *columns, MapRange range) {
+    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY)) {
+        MapCursor cursor;
+        if (map_seek(vm, tuple_map(vm, class_index_on(vm, member, columns), INDEX_ENTRIES), range, NULL,
+                     &cursor))
+            return cursor.held;
+    }
+    return VALUE_ABSENT;
+}
+
+Value source_any_of_kinds(Vm *vm, const Tuple *run, const Tuple *columns, Bytes prefix, KeyKind least,
+                          KeyKind greatest) {
+    const char kinds[] = {(char)least, (char)(greatest + 1)};
+    KeyBuilder ends[2];
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        key_init(&ends[i], vm);
+        key_add_raw(&ends[i], prefix);
+        key_add_raw(&ends[i], (Bytes){&kinds[i], 1});
+    }
+    return source_any_row(vm, run, columns, (MapRange){key_bytes(&ends[0]), key_bytes(&ends[1]), false});
+}
+
+size_t source_family_count(Vm *vm, const Tuple *run) {
+    size_t count = 0;
+    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY))
+        count += class_own_count(vm, member);
+    return count;
 }

@@ -6,11 +6,12 @@ have only begun, or that `Class catchUp` has taken part of the way. Ballast keep
 """
 
 import copy
-import operator
 import os
 import random
 
 import pytest
+
+import query_model
 
 SEEDS = range(int(os.environ.get("SLOTDB_MODEL_SEEDS", "3")))
 TRANSACTIONS = 120
@@ -20,7 +21,6 @@ FAMILIES = {"Top": CLASSES, "Left": ("Left", "Both"), "Right": ("Right", "Both")
 SUPERS = {"Top": "", "Left": "Top, ", "Right": "Top, ", "Both": "Left, Right, "}
 INDEXES = ['index("a")', 'index("b")', 'index("a", "b")', 'index("b", "u")', 'index("c")']
 VALUES = [None, True, -1, 0, 1, 1.0, 1.5, 2, 3, 2**53 + 1, float(2**53), "", "a", "ab", "b", "é", b"a"]
-ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def kind(value):
@@ -32,16 +32,7 @@ def key(value):
 
 
 def holds(row, slot, op, operand):
-    if slot not in row:
-        return False
-    value = row[slot]
-    if op in ("==", "!="):
-        return (key(value) == key(operand)) == (op == "==")
-    if op == "in":
-        return key(value) in map(key, operand)
-    if kind(value) != kind(operand):
-        return False
-    return value.startswith(operand) if op == "prefix" else ORDERINGS[op](key(value), key(operand))
+    return query_model.compares(row.get(slot), op, operand)
 
 
 def shifted(value, by):
@@ -77,6 +68,10 @@ class Model:
     def has_duplicates(self):
         values = [row["u"] for row in self.rows.values() if row.get("u") is not None]
         return len(values) != len(set(values))
+
+    def is_wrong_kind(self, name, conditions):
+        rows = [row for row in self.rows.values() if row["class"] in FAMILIES[name]]
+        return any(query_model.is_wrong_kind(rows, query_model.Comparison(*condition)) for condition in conditions)
 
     def scan(self, name, matches, order=None, descending=False):
         serials = [serial for serial, row in self.rows.items() if row["class"] in FAMILIES[name] and matches(row)]
@@ -159,25 +154,26 @@ class Transaction:
 
     def undone(self):
         slot = self.chance.choice("abc")
-        writes = f'Top where({slot} >= 1) limit(9) foreach(row, row {slot} = "x")'
+        writes = f'Top where({slot} in(list(1, 2, 3))) limit(9) foreach(row, row {slot} = "x")'
         self.run(f'try(atomic({writes}; Exception raise("undo"))) error', "undo")
 
     def condition(self):
         slot = self.chance.choice("aabbcu")
-        op = self.chance.choice(["==", "==", "!=", *ORDERINGS, "in", "prefix"])
+        op = self.chance.choice(["==", "==", "!=", *query_model.RANGES, "in", "prefix"])
         if op == "in":
             return [slot, op, [self.value_for(slot) for _ in range(3)]]
         return [slot, op, self.chance.choice(["", "a", b"a"]) if op == "prefix" else self.value_for(slot)]
 
     def query(self):
         name, conditions = self.chance.choice(CLASSES), [self.condition() for _ in range(self.chance.randrange(3))]
-        order, descending = self.chance.choice([None, *"abcu"]), self.chance.random() < 0.5
+        order = self.chance.choice([None, *"abcu"])
+        descending, must_raise = bool(order) and self.chance.random() < 0.5, self.model.is_wrong_kind(name, conditions)
         limit = self.chance.choice([1, 3, 40])
         joins = all if self.chance.random() < 0.8 or not conditions else any
         serials = self.model.scan(
             name, lambda row: joins(holds(row, *condition) for condition in conditions), order, descending
         )
-        if joins is all and self.chance.random() < 0.5:
+        if joins is all and not must_raise and self.chance.random() < 0.5:
             options = {"where": conditions, "order": order, "descending": descending, "limit": limit}
             self.ops.append(["query", name, {**options, "select": ["serial"]}])
             self.checks.append((lambda page: ([row["serial"] for row in page["rows"]], page["next"] is not None),
@@ -186,20 +182,27 @@ class Transaction:
         words = {"prefix": "beginsWithSeq"}
         tests = [f"({slot} {words.get(op, op)}(v{at}))" for at, (slot, op, _) in enumerate(conditions)]
         query = f"{name} where({(' and ' if joins is all else ' or ').join(tests) or 'true'})"
+        variables = {f"v{at}": condition[2] for at, condition in enumerate(conditions)}
+        if must_raise:
+            self.run(f'try({query} first) error containsSeq("no instance has one")', True, **variables)
+            return
         ordered = query + (f" orderBy({order}){' descending' * descending}" if order else "")
         slot = order or "a"
         values = [value for serial in serials if (value := self.model.rows[serial].get(slot)) is not None]
         self.run(f"list({query} count, {ordered} limit({limit}) map(serial), {query} min({slot}), {query} max({slot}))",
                  [len(serials), serials[:limit], *(end(values, key=key, default=None) for end in (min, max))],
-                 **{f"v{at}": condition[2] for at, condition in enumerate(conditions)})
+                 **variables)
 
 
 def check_paging(db, chance, model):
-    name, order, descending = chance.choice(CLASSES), chance.choice([None, *"abcu"]), chance.random() < 0.5
-    condition = Transaction(chance, model).condition()
+    name, order = chance.choice(CLASSES), chance.choice([None, *"abcu"])
+    condition, descending = Transaction(chance, model).condition(), bool(order) and chance.random() < 0.5
     expected = model.scan(name, lambda row: holds(row, *condition), order, descending)
     options = {"where": [condition], "order": order, "descending": descending, "select": ["serial"],
                "limit": len(expected) // 5 + 1}
+    if model.is_wrong_kind(name, [condition]):
+        assert db.fails("query", name, options).code == "bad_request"
+        return
     pages = [db.call("query", name, options)]
     while pages[-1]["next"] is not None:
         pages.append(db.call("query", name, {**options, "after": pages[-1]["next"]}))

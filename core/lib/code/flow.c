@@ -3,6 +3,7 @@
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/query/hooks.h"
 #include "core/types/map.h"
 
 static Value give_step(Vm *vm, Frame *frame, Value result) {
@@ -32,6 +33,7 @@ static Value give_nil(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value negate(Vm *vm, Value self, const Value *args, size_t count) {
+    if (self == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
     if (value_is_integer(args[0]) && integer_of(args[0]) != INT64_MIN)
         return value_integer(vm, -integer_of(args[0]));
     return value_float(vm, -double_of(args[0]));

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "core/lib/libraries.h"
+#include "core/query/hooks.h"
 #include "core/types/sequence_items.h"
 
 enum { PAYLOAD_FIELDS = 4, GREATEST_PART = 1000000000 };
@@ -109,6 +110,7 @@ static Value date_sibling(Vm *vm, Value self) {
 
 static Value date_minus(Vm *vm, Value self, const Value *args, size_t count) {
     if (value_tag(args[0]) == TAG_DURATION) return date_move(vm, date_sibling(vm, self), args[0], -1);
+    if (args[0] == VALUE_NIL && query_stops_at_nil_argument(vm, 0)) return VALUE_RAISED;
     if (value_tag(args[0]) != TAG_DATE)
         return vm_raise(vm, "only a Date or a Duration can be taken from a Date, not %s",
                         value_type_name(vm, args[0]));

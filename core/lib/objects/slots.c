@@ -5,6 +5,7 @@
 #include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/rows.h"
+#include "core/query/hooks.h"
 #include "core/types/number.h"
 
 static Value object_init(Vm *vm, Value self, const Value *args, size_t count) {
@@ -128,21 +129,19 @@ static Value not_equal(Vm *vm, Value self, const Value *args, size_t count) {
     return value_bool(!value_equal(vm, self, args[0]));
 }
 
-static Value less(Vm *vm, Value self, const Value *args, size_t count) {
-    return value_bool(values_are_ordered(self, args[0]) && value_compare(vm, self, args[0]) < 0);
+/* Whether the sign of `compare` is from `least` to `greatest`. */
+static Value is_in_order(Vm *vm, Value left, Value right, int least, int greatest) {
+    Value in_query = left == VALUE_NIL || right == VALUE_NIL ? query_order_with_nil(vm, left) : VALUE_ABSENT;
+    if (in_query != VALUE_ABSENT) return in_query;
+    if (!values_are_ordered(left, right)) return VALUE_FALSE;
+    int order = value_compare(vm, left, right), sign = (order > 0) - (order < 0);
+    return value_bool(sign >= least && sign <= greatest);
 }
 
-static Value less_or_equal(Vm *vm, Value self, const Value *args, size_t count) {
-    return value_bool(values_are_ordered(self, args[0]) && value_compare(vm, self, args[0]) <= 0);
-}
-
-static Value greater(Vm *vm, Value self, const Value *args, size_t count) {
-    return value_bool(values_are_ordered(self, args[0]) && value_compare(vm, self, args[0]) > 0);
-}
-
-static Value greater_or_equal(Vm *vm, Value self, const Value *args, size_t count) {
-    return value_bool(values_are_ordered(self, args[0]) && value_compare(vm, self, args[0]) >= 0);
-}
+SHORT_PRIMITIVE(less, is_in_order(vm, self, args[0], -1, -1))
+SHORT_PRIMITIVE(less_or_equal, is_in_order(vm, self, args[0], -1, 0))
+SHORT_PRIMITIVE(greater, is_in_order(vm, self, args[0], 1, 1))
+SHORT_PRIMITIVE(greater_or_equal, is_in_order(vm, self, args[0], 0, 1))
 
 static Value compare(Vm *vm, Value self, const Value *args, size_t count) {
     int order = value_compare(vm, self, args[0]);

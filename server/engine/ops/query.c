@@ -41,7 +41,8 @@ static Value start_query(Request *request, Value class, msgpack_object_array par
     for (uint32_t i = where ? where->via.array.size : 0; i > 0 && vm_spend(vm, 10) && vm->stop == STOP_NONE;
          i--)
         add_condition(request, page, &where->via.array.ptr[i - 1]);
-    if (order) page_order(vm, page, slot_named(vm, order, "order"), descending && descending->via.boolean);
+    page_order(vm, page, order ? slot_named(vm, order, "order") : NULL,
+               descending && descending->via.boolean);
     if (after) page_after(vm, page, param_text(after));
     if (select) page_select(vm, page, NULL);
     for (uint32_t i = 0; select && i < select->via.array.size && vm_spend(vm, 10); i++)

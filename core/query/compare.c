@@ -1,0 +1,169 @@
+/* What it means to compare a slot with a value, and which values a slot can be compared with. */
+#include "core/query/parts.h"
+#include "core/types/number.h"
+#include "core/types/sequence.h"
+
+static unsigned kind_of(Value value) {
+    KeyKind kind = key_kind(value);
+    if (kind == KEY_TRUE) return KEY_FALSE;
+    if (kind == KEY_BYTES && !value_is_vector(value)) return KEY_TEXT;
+    return kind == KEY_REFERENCE ? KEY_LAST + value_tag(value) : kind;
+}
+
+bool values_are_one_kind(Value left, Value right) {
+    return kind_of(left) == kind_of(right);
+}
+
+bool value_is_keyed(Value value) {
+    Tag tag = value_tag(value);
+    if (tag == TAG_BUFFER) return !value_is_vector(value);
+    return !value_is_object(value) || tag == TAG_OBJECT || tag == TAG_INSTANCE || tag == TAG_CLASS ||
+           tag == TAG_DATE;
+}
+
+/* The proto that `ofType` gave, or VALUE_ABSENT. */
+static Value declared_type(Vm *vm, const Class *class, const Symbol *slot) {
+    Row row = layout_find(class_layout(vm, class), slot);
+    if (!(row.flags & HAS_TYPE)) return VALUE_ABSENT;
+    Value type = row_field(vm, row, SLOT_TYPE);
+    Symbol *name = value_tag(type) == TAG_TEXT ? symbol_of(vm, type) : NULL;
+    return name ? object_lookup(vm, BUILTIN(vm, LOBBY), name, LOOKUP_ALL, NULL) : type;
+}
+
+/* A subclass may declare the slot again, with another type or none. */
+static bool is_typed_throughout(Vm *vm, const Class *class, const Symbol *slot) {
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+        if (declared_type(vm, member, slot) == VALUE_ABSENT) return false;
+    return true;
+}
+
+bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value operand) {
+    Value type = operand == VALUE_NIL ? VALUE_ABSENT : declared_type(vm, class, slot);
+    if (type == VALUE_ABSENT || value_is_kind_of(vm, operand, type)) return true;
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
+        Value theirs = declared_type(vm, member, slot);
+        if (theirs == VALUE_ABSENT || value_is_kind_of(vm, operand, theirs)) return true;
+    }
+    vm_raise(vm, "the slot '%s' of %s holds a %s, and cannot be compared with a %s", slot->bytes,
+             class_name(vm, class), value_type_name(vm, type), value_type_name(vm, operand));
+    return false;
+}
+
+/* Whether something can be a kind of both. Two classes may have a subclass in common. */
+static bool types_overlap(Vm *vm, Value one, Value other) {
+    if (value_is_kind_of(vm, one, other) || value_is_kind_of(vm, other, one)) return true;
+    FOR_EACH_PART(vm, member, tuple_part(vm, value_as(one, TAG_CLASS), CLASS_FAMILY))
+        if (value_is_kind_of(vm, cell_value(member), other)) return true;
+    return false;
+}
+
+bool slot_types_agree(Vm *vm, const Class *class, const Tuple *test) {
+    Symbol *left = tuple_name(vm, test, NODE_SLOTS), *right = tuple_name(vm, test, NODE_SLOTS + 1);
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
+        Value one = declared_type(vm, member, left), other = declared_type(vm, member, right);
+        if (one == VALUE_ABSENT || other == VALUE_ABSENT || types_overlap(vm, one, other)) return true;
+    }
+    vm_raise(vm, "the slot '%s' of %s holds a %s, and cannot be compared with '%s', which holds a %s",
+             left->bytes, class_name(vm, class), value_type_name(vm, declared_type(vm, class, left)),
+             right->bytes, value_type_name(vm, declared_type(vm, class, right)));
+    return false;
+}
+
+/* One key for text and for the bytes that equal it. */
+static void member_key(KeyBuilder *key, Vm *vm, Value value) {
+    key_init(key, vm);
+    column_add(key, value);
+    if (key_kind(value) == KEY_BYTES) column_swap_with_twin(key, 0);
+}
+
+/* The operand of `in` becomes a SortedMap of keys if it can, or else stays the List. */
+static Value members_of(Vm *vm, List *list) {
+    Map *keys = sorted_map_new(vm);
+    for (size_t i = 0; i < list_size(list) && vm_spend(vm, 4); i++) {
+        Value item = list_at(vm, list, i);
+        if (!value_is_keyed(item)) return cell_value(list);
+        KeyBuilder key;
+        member_key(&key, vm, item);
+        map_put_encoded(vm, keys, key_bytes(&key), item);
+    }
+    return cell_value(keys);
+}
+
+/* What is wrong with the operand, as the end of "can be tested", or NULL. */
+static const char *operand_fault(Vm *vm, Operator op, Value operand) {
+    if (op == OP_IN) return value_tag(operand) == TAG_LIST ? NULL : "with `in` only against a List";
+    if (op == OP_PREFIX) return value_is_sequence(operand) ? NULL : "for a prefix only against text or bytes";
+    bool has_order = !value_is_object(operand) || vm->types[value_tag(operand)]->compare;
+    return !operator_orders(op) || has_order ? NULL : "for a range only against a value that has an order";
+}
+
+bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value operand) {
+    Operator op = node_operator(test);
+    Symbol *slot = tuple_name(vm, test, NODE_SLOTS);
+    if (op != OP_IN && !operand_fits_type(vm, class, slot, operand)) return false;
+    const char *fault = operand_fault(vm, op, operand);
+    if (fault) {
+        vm_raise(vm, "the slot '%s' can be tested %s, not %s", slot->bytes, fault, value_label(vm, operand));
+        return false;
+    }
+    List *items = op == OP_IN ? value_cell(operand) : NULL;
+    bool is_range = (operator_orders(op) || op == OP_PREFIX) && operand != VALUE_NIL,
+         is_typed = (items || is_range) && is_typed_throughout(vm, class, slot);
+    for (size_t i = 0; items && is_typed && i < list_size(items) && vm_spend(vm, 4); i++)
+        if (!operand_fits_type(vm, class, slot, list_at(vm, items, i))) return false;
+    if (is_range && !is_typed) node_mark(vm, test, NODE_IN_DOUBT, true);
+    tuple_set(vm, test, NODE_OPERAND, items ? members_of(vm, items) : operand);
+    tuple_set(vm, test, NODE_MESSAGE, VALUE_NIL);
+    return true;
+}
+
+static bool is_member(Vm *vm, Value value, Value members) {
+    List *list = value_as(members, TAG_LIST);
+    for (size_t i = 0; list && i < list_size(list) && vm_spend(vm, 1); i++) {
+        Value item = list_at(vm, list, i);
+        if (values_are_one_kind(value, item) && value_equal(vm, value, item)) return true;
+    }
+    if (value_tag(members) != TAG_MAP || !value_is_keyed(value)) return false;
+    KeyBuilder key;
+    member_key(&key, vm, value);
+    return map_at_encoded(vm, value_cell(members), key_bytes(&key)) != VALUE_ABSENT;
+}
+
+static bool begins_with(Value value, Value start) {
+    if (!value_is_sequence(value) || !value_is_sequence(start)) return false;
+    Bytes all = sequence_bytes(value), first = sequence_bytes(start);
+    return all.size >= first.size && bytes_compare((Bytes){all.data, first.size}, first) == 0;
+}
+
+static void note_kind(Vm *vm, Tuple *test, Value value, bool is_operands_kind) {
+    tuple_set_int(vm, test, NODE_ROWS_SEEN, tuple_int(test, NODE_ROWS_SEEN) + 1);
+    if (is_operands_kind)
+        node_mark(vm, test, NODE_IN_DOUBT, false);
+    else if (tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL)
+        tuple_set(vm, test, NODE_OTHER_KIND, value);
+}
+
+bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand) {
+    Operator op = node_operator(test);
+    if (value == VALUE_ABSENT) value = VALUE_NIL;
+    if (operand == VALUE_ABSENT) operand = VALUE_NIL;
+    if (op == OP_IN) return is_member(vm, value, operand);
+    bool are_small = value_is_fixnum(value & operand),
+         are_one_kind = are_small || values_are_one_kind(value, operand);
+    if (UNLIKELY(node_is(test, NODE_IN_DOUBT))) note_kind(vm, test, value, are_one_kind);
+    if (!are_one_kind) return op == OP_NOT_EQUAL;
+    if (op == OP_PREFIX) return begins_with(value, operand);
+    if (!are_small && operator_orders(op) &&
+        (value == VALUE_NIL || value_is_nan(value) || value_is_nan(operand)))
+        return false;
+    int order = are_small ? ((int64_t)value > (int64_t)operand) - ((int64_t)value < (int64_t)operand)
+                          : value_compare(vm, value, operand);
+    switch (op) {
+    case OP_EQUAL: return order == 0;
+    case OP_NOT_EQUAL: return order != 0;
+    case OP_LESS: return order < 0;
+    case OP_AT_MOST: return order <= 0;
+    case OP_GREATER: return order > 0;
+    default: return order >= 0;
+    }
+}

@@ -1,0 +1,64 @@
+#include "core/query/hooks.h"
+
+#include "core/query/parts.h"
+
+bool query_reads_unbound_as_nil(Vm *vm) {
+    const Tuple *run;
+    RowWork work = run_row_work(vm, &run);
+    /* A virtual slot whose getter reads an unbound slot is itself unbound. */
+    return work == WORK_TEST || work == WORK_TERM;
+}
+
+/* What gave the running message its receiver. */
+static Span receiver_span(Vm *vm) {
+    Span span = {vm_message(vm), vm_message(vm)};
+    for (Message *before; span.first->previous && vm_spend(vm, 1); span.first = before) {
+        before = value_as(vm_resolve(vm, span.first->previous), TAG_MESSAGE);
+        if (!before || message_is_end_of_line(before)) break;
+    }
+    return span;
+}
+
+static Span argument_span(Vm *vm, size_t index) {
+    return (Span){vm_argument(vm, index), NULL};
+}
+
+/* Whether the span names the row, in the query's own expression or in a method of the row. A nil from
+ * anywhere else, such as a variable of the caller, is an error as it always is. */
+static bool comes_from_row(Vm *vm, const Tuple *run, Span span) {
+    Value row = tuple_at(vm, run, RUN_ROW), context = cell_value(vm_sender(vm));
+    const Class *class = layout_class(vm, instance_place(vm, value_cell(row)).layout);
+    for (Locals *locals; (locals = value_as(context, TAG_LOCALS)) != NULL && vm_spend(vm, 1);
+         context = vm_resolve(vm, locals->outer))
+        if (object_get(vm, &locals->object, SYMBOL(vm, thisRow)) == row)
+            return span_row_names(vm, class, span, NULL) > 0;
+    if (context != row || !span.first) return false;
+    return span.first->name == SYMBOL(vm, self) || span_row_names(vm, class, span, NULL) > 0;
+}
+
+static bool stops_at(Vm *vm, const Tuple *run, Span span) {
+    if (!comes_from_row(vm, run, span)) return false;
+    vm_stop(vm, STOP_RAISE, tuple_at(vm, run, RUN_NIL_STOP));
+    return true;
+}
+
+Value query_order_with_nil(Vm *vm, Value receiver) {
+    const Tuple *run;
+    RowWork work = run_row_work(vm, &run);
+    /* The library's own methods, such as a List's `max`, rely on the total order. */
+    if ((work != WORK_TEST && work != WORK_TERM) || (vm_message(vm)->object.cell.flags & CELL_BUILTIN))
+        return VALUE_ABSENT;
+    bool stops = work == WORK_TERM &&
+                 stops_at(vm, run, receiver == VALUE_NIL ? receiver_span(vm) : argument_span(vm, 0));
+    return stops ? VALUE_RAISED : VALUE_FALSE;
+}
+
+bool query_stops_at_nil_receiver(Vm *vm) {
+    const Tuple *run;
+    return run_row_work(vm, &run) != WORK_NONE && stops_at(vm, run, receiver_span(vm));
+}
+
+bool query_stops_at_nil_argument(Vm *vm, size_t index) {
+    const Tuple *run;
+    return run_row_work(vm, &run) != WORK_NONE && stops_at(vm, run, argument_span(vm, index));
+}

@@ -1,0 +1,215 @@
+/* Which names in an expression mean the row, and the scopes in which they do.
+ *
+ * The code is never rewritten, since only running it shows where a name is sent: in `lines map(qty)` it goes
+ * to each line. So the code runs in a scope, inside the caller's, that holds just the row's names. */
+#include "core/class/code_walk.h"
+#include "core/query/parts.h"
+
+/* Names that `map`, `select` and `detect` use. No source can spell them. */
+#define ROW_VARIABLE "the row"
+#define RUN_BODY "for the row"
+
+static bool class_has_method(Vm *vm, const Class *class, Symbol *name) {
+    /* At the start of an expression, `-` is negation, whatever the class defines. */
+    if (name->size == 0 || (name->size == 1 && name->bytes[0] == '-')) return false;
+    FOR_EACH_PART(vm, ancestor, tuple_part(vm, class, CLASS_PRECEDENCE)) {
+        Value member = object_get(vm, &ancestor->object, name);
+        if (member == VALUE_ABSENT) continue;
+        return value_is_object(member) && (((const Cell *)value_cell(member))->flags & CELL_ACTIVE);
+    }
+    return false;
+}
+
+bool class_has_name(Vm *vm, const Class *class, Symbol *name) {
+    if (!name || name == SYMBOL(vm, self)) return false;
+    return layout_find(class_layout(vm, class), name).name || class_has_method(vm, class, name);
+}
+
+static Symbol *name_sent_to_context(Vm *vm, const CodeWalk *walk) {
+    return walk->is_first && message_cached(vm, walk->message) == VALUE_ABSENT ? walk->message->name : NULL;
+}
+
+size_t span_row_names(Vm *vm, const Class *class, Span span, Tuple *names) {
+    size_t count = 0;
+    CodeWalk walk = code_walk_start(vm, span.first, span.end);
+    while (code_walk_next(&walk)) {
+        Symbol *name = name_sent_to_context(vm, &walk);
+        if (name != SYMBOL(vm, thisRow) && !class_has_name(vm, class, name)) continue;
+        count++;
+        if (!tuple_contains(vm, names, cell_value(name))) tuple_append(vm, names, cell_value(name));
+    }
+    return count;
+}
+
+Message *span_trim(Vm *vm, Span *span) {
+    while (span->first && span->first != span->end && message_is_end_of_line(span->first) && vm_spend(vm, 1))
+        span->first = message_next(vm, span->first);
+    Message *last = NULL;
+    bool broken = false, has_statements = false;
+    for (Message *message = span->first; message != span->end && message && vm_spend(vm, 1);
+         message = message_next(vm, message)) {
+        if (message_is_end_of_line(message)) {
+            broken = true;
+            continue;
+        }
+        has_statements |= broken;
+        last = message;
+    }
+    if (last) span->end = message_next(vm, last);
+    return has_statements ? NULL : last;
+}
+
+Message *span_unwrap(Vm *vm, Span *span) {
+    Message *last = span_trim(vm, span);
+    while (last == span->first && message_is(last, "", 1) && vm_spend(vm, 1)) {
+        *span = (Span){message_argument(vm, last, 0), NULL};
+        last = span_trim(vm, span);
+    }
+    return last;
+}
+
+Symbol *message_assigned_name(Vm *vm, const Message *message) {
+    const Symbol *name = message && message_argument_count(message) == 2 ? message->name : NULL;
+    if (name != SYMBOL(vm, setSlot) && name != SYMBOL(vm, setSlotWithType) && name != SYMBOL(vm, updateSlot))
+        return NULL;
+    return message_literal_name(vm, message_argument(vm, message, 0));
+}
+
+static bool no_variable_among(Vm *vm, const Class *class, const Tuple *names, Value context) {
+    for (Locals *locals = value_as(context, TAG_LOCALS); locals && vm_spend(vm, 1);
+         locals = value_as(vm_resolve(vm, locals->outer), TAG_LOCALS)) {
+        /* The row of a query around this one is no variable of the caller's. */
+        if (object_get(vm, &locals->object, SYMBOL(vm, thisRow)) != VALUE_ABSENT) continue;
+        for (size_t i = 0; i < tuple_count(names); i++) {
+            Symbol *name = tuple_name(vm, names, i);
+            Value variable = object_get(vm, &locals->object, name);
+            if (variable == VALUE_ABSENT || variable == row_relay(vm)) continue;
+            vm_raise(vm, "in this query '%s' is both a %s of %s and a local variable; rename the variable",
+                     name->bytes, class_has_method(vm, class, name) ? "method" : "slot",
+                     class_name(vm, class));
+            return false;
+        }
+    }
+    return true;
+}
+
+bool names_are_clear(Vm *vm, const Class *class, Message *code, Value context) {
+    if (value_tag(context) != TAG_LOCALS) return true;
+    Tuple *names = tuple_new(vm, 0);
+    span_row_names(vm, class, (Span){code, NULL}, names);
+    return no_variable_among(vm, class, names, context);
+}
+
+static bool spans_match(Vm *vm, Span left, Span right) {
+    if (!span_unwrap(vm, &left) || !span_unwrap(vm, &right) || left.first->name != right.first->name)
+        return false;
+    CodeWalk one = code_walk_start(vm, left.first, left.end),
+             other = code_walk_start(vm, right.first, right.end);
+    while (code_walk_next(&one))
+        if (!code_walk_next(&other) || one.message->name != other.message->name ||
+            one.is_first != other.is_first ||
+            message_argument_count(one.message) != message_argument_count(other.message) ||
+            !value_identical(message_cached(vm, one.message), message_cached(vm, other.message)))
+            return false;
+    return !code_walk_next(&other);
+}
+
+bool comparisons_are_clear(Vm *vm, const Class *class, Message *code) {
+    CodeWalk walk = code_walk_start(vm, code, NULL);
+    for (Span left = {0}; code_walk_next(&walk);) {
+        if (walk.is_first) left.first = walk.message;
+        left.end = walk.message;
+        for (size_t i = 0; !walk.is_first && i < message_argument_count(walk.message); i++) {
+            if (!spans_match(vm, left, (Span){message_argument(vm, walk.message, i), NULL})) continue;
+            if (message_operator(walk.message) == OP_EXPRESSION && !message_is(walk.message, "between", 2))
+                continue;
+            Tuple *names = tuple_new(vm, 0);
+            if (span_row_names(vm, class, left, names) == 0) continue;
+            const char *name = tuple_name(vm, names, 0)->bytes;
+            vm_raise(vm,
+                     "this query compares '%s' with itself, since both mean the row of %s; for the caller's, "
+                     "write `self %s` or use a variable of another name",
+                     name, class_name(vm, class), name);
+            return false;
+        }
+    }
+    return true;
+}
+
+Value row_relay(Vm *vm) {
+    Value relay = object_get(vm, vm->builtins[BUILTIN_QUERY], symbol_named(vm, "relayToRow"));
+    return relay == VALUE_ABSENT ? VALUE_NIL : relay;
+}
+
+/* Each row gets a copy of the scope, since a block or a task that the body makes may run after the loop. */
+static Value run_body(Vm *vm, Locals *names, Message *body) {
+    Symbol *variable = symbol_named(vm, ROW_VARIABLE), *name;
+    Value row = object_get(vm, vm_sender(vm), variable), relay;
+    if (row == VALUE_ABSENT || !body) return vm_raise(vm, "there is no row of a query here to run this for");
+    Object *scope = &locals_new(vm, vm_resolve(vm, names->outer))->object;
+    for (size_t at = 0; object_next_slot(vm, &names->object, &at, &name, &relay);)
+        object_set(vm, scope, name, vm_resolve(vm, relay));
+    object_set(vm, scope, variable, row);
+    return vm_eval_on(vm, body, row, scope);
+}
+
+Value row_relay_run(Vm *vm, Value self, const Value *args, size_t count) {
+    Locals *scope = value_as(self, TAG_LOCALS);
+    Message *message = vm_message(vm);
+    if (scope && message_is(message, RUN_BODY, 1))
+        return run_body(vm, scope, message_argument(vm, message, 0));
+    Value row = scope ? object_get(vm, &scope->object, SYMBOL(vm, thisRow)) : VALUE_NIL;
+    if (row == VALUE_ABSENT) row = object_get(vm, &scope->object, symbol_named(vm, ROW_VARIABLE));
+    if (value_tag(row) != TAG_INSTANCE)
+        return vm_raise(vm, "there is no row of a query here to send this to");
+    /* The name may be that of another subclass. */
+    const Class *class = layout_class(vm, instance_place(vm, value_cell(row)).layout);
+    return vm_perform(vm, message,
+                      class_has_name(vm, class, message->name) ? row : vm_resolve(vm, scope->outer),
+                      vm_sender(vm));
+}
+
+static bool family_has_name(Vm *vm, const Class *class, Symbol *name) {
+    FOR_EACH_PART(vm, member, name ? tuple_part(vm, class, CLASS_FAMILY) : NULL)
+        if (class_has_name(vm, member, name)) return true;
+    return false;
+}
+
+/* The names of the rows that a body sends to its context. Its first message goes to the row anyway. NULL,
+ * having raised, if it assigns to one of them, which would change only the scope. */
+static Tuple *body_row_names(Vm *vm, const Class *class, Message *body) {
+    Tuple *names = tuple_new(vm, 0);
+    CodeWalk walk = code_walk_start(vm, body, NULL);
+    while (code_walk_next(&walk)) {
+        Symbol *name = walk.message == body ? NULL : name_sent_to_context(vm, &walk),
+               *updated = name == SYMBOL(vm, updateSlot) ? message_assigned_name(vm, walk.message) : NULL;
+        if (family_has_name(vm, class, updated)) {
+            vm_raise(vm, "say whose '%s' to write: name the row, as in foreach(row, row %s = ...)",
+                     updated->bytes, updated->bytes);
+            return NULL;
+        }
+        if (family_has_name(vm, class, name) && !tuple_contains(vm, names, cell_value(name)))
+            tuple_append(vm, names, cell_value(name));
+    }
+    return names;
+}
+
+Value rows_perform(Vm *vm, const Class *class, Message *message, Value rows, Object *sender) {
+    Message *body = message_argument_count(message) == 1 ? message_argument(vm, message, 0) : NULL;
+    Tuple *names = body_row_names(vm, class, body);
+    if (!names) return VALUE_RAISED;
+    if (names->count == 0) return vm_perform(vm, message, rows, sender);
+    if (!no_variable_among(vm, class, names, cell_value(sender)) || !comparisons_are_clear(vm, class, body))
+        return VALUE_RAISED;
+    Object *scope = &locals_new(vm, cell_value(sender))->object;
+    for (size_t i = 0; i < names->count; i++) object_set(vm, scope, tuple_name(vm, names, i), row_relay(vm));
+    object_set(vm, scope, symbol_named(vm, RUN_BODY), row_relay(vm));
+
+    /* `map(body)` becomes `map(ROW_VARIABLE, RUN_BODY(body))`. */
+    Message *loop = message_copy_alone(vm, message), *step = message_new(vm, symbol_named(vm, RUN_BODY));
+    message_append_argument(vm, step, body);
+    loop->arguments = NULL;
+    message_append_argument(vm, loop, message_new(vm, symbol_named(vm, ROW_VARIABLE)));
+    message_append_argument(vm, loop, step);
+    return vm_perform(vm, loop, rows, scope);
+}
