@@ -28,7 +28,7 @@
     X(list) \
     X(list_loops) \
     X(list_order) \
-    X(list_sum) \
+    X(list_aggregates) \
     X(list_text) \
     X(map) \
     /* Numbers, text and time */ \

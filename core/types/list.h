@@ -66,6 +66,8 @@ void list_reserve(Vm *vm, List *list, size_t capacity);
  * meanwhile. */
 Value list_each(Vm *vm, const List *list, EachMode mode);
 
+/* Raises for a loop whose List has changed so that the loop has lost its place. */
+Value list_items_moved(Vm *vm);
 /* Starts `foreach` over the running primitive's receiver, a Sequence. */
 Value sequence_each(Vm *vm);
 

@@ -9,7 +9,7 @@
 #include "core/types/list.h"
 #include "core/types/sequence_items.h"
 
-static Value items_moved(Vm *vm) {
+Value list_items_moved(Vm *vm) {
     return vm_raise(vm,
                     "items were removed or inserted while a loop was going through them, so it would skip "
                     "or repeat some; loop over a clone, or use selectInPlace");
@@ -43,7 +43,7 @@ static Value next_item(Vm *vm, EachCursor *cursor) {
         return each_damaged(vm);
     size_t size = list ? list_size(list) : sequence_length(cursor->self);
     if (UNLIKELY(cursor->position[FORWARD_SIZE] != value_fixnum(size))) {
-        if (lost_place(vm, cursor, index, size, end == FIXNUM_MAX)) return items_moved(vm);
+        if (lost_place(vm, cursor, index, size, end == FIXNUM_MAX)) return list_items_moved(vm);
         cursor->position[FORWARD_SIZE] = value_fixnum(size);
     }
     if (index >= end || index >= size) return VALUE_ABSENT;
@@ -68,7 +68,7 @@ static Value previous_item(Vm *vm, EachCursor *cursor) {
         /* With the next item gone from the end, the one that is now last must not be the one just visited. */
         bool moved = end <= size ? !value_identical(item, position[BACKWARD_NEXT])
                                  : value_identical(item, cursor->item);
-        if (moved) return items_moved(vm);
+        if (moved) return list_items_moved(vm);
     }
     cursor->key = position[BACKWARD_END] = value_fixnum(index);
     position[BACKWARD_SIZE] = value_fixnum(size);
@@ -153,7 +153,7 @@ static Value fold_step(Vm *vm, Frame *frame, Value result) {
     }
     size_t index = backward ? end - 1 - done : done;
     if (done >= end) return operands[FOLD_TOTAL];
-    if (list_size(list) < (backward ? index + 1 : end)) return items_moved(vm);
+    if (list_size(list) < (backward ? index + 1 : end)) return list_items_moved(vm);
     operands[FOLD_DONE] = value_fixnum(done + 1);
     return fold_combine(vm, frame, list_at(vm, list, index));
 }
@@ -290,20 +290,6 @@ static Value list_map_from_key(Vm *vm, Value self, const Value *args, size_t cou
     return vm_perform(vm, group, self, vm_sender(vm));
 }
 
-/* No operator holds with NaN, so there `compare` decides, as it does in a sort. */
-// clang-format off
-#define EXTREME(beats) \
-    "method(\n" \
-    "    measure := call argAt(0)\n" \
-    "    best := nil; bestKey := nil; nan := Number constants nan; withNan := false\n" \
-    "    self foreach(index, item,\n" \
-    "        key := if(measure, getSlot(\"item\") doMessage(measure, call sender), getSlot(\"item\"))\n" \
-    "        if(index == 0 or key " beats " bestKey or(\n" \
-    "                (withNan or nan isIdenticalTo(key)) and key compare(bestKey) " beats " 0),\n" \
-    "            best = getSlot(\"item\"); bestKey = key; withNan = nan isIdenticalTo(key)))\n" \
-    "    getSlot(\"best\"))"
-// clang-format on
-
 #define INSERT_NEAR(offset)                                                                                  \
     "method(item, neighbour,\n"                                                                              \
     "    index := self indexOf(getSlot(\"neighbour\"))\n"                                                    \
@@ -336,13 +322,6 @@ static const Primitive rows[] = {
         "list(2, 3, 4) reduce(a, b, a * b, 10)", "240"),
     ROW("reverseReduce", list_reverse_reduce, FOLD_PARAMS, "As reduce, from the right.",
         "list(1, 2, 9) reverseReduce(-)", "6"),
-    SOURCE_ROW("max", EXTREME(">"), "~measure?",
-               "The greatest item, or the one with the greatest measure; nil if there are none. NaN is the "
-               "greatest.",
-               "list(\"b\", \"aa\") max(size)", "\"aa\""),
-    SOURCE_ROW("min", EXTREME("<"), "~measure?",
-               "The least item, or the one with the least measure; nil if there are none.",
-               "list(5, 4, 6) min", "4"),
     ROW("indexOf", list_index_of, "value", "The index of the first equal item, or nil.",
         "list(4, 5, 5) indexOf(5)", "1"),
     ROW("contains", list_contains, "value", "Whether an item equals the value.",

@@ -13,6 +13,14 @@ list(1, nil) sum                         // raises: must be a Number
 list(vector(1, 2), vector(3, 4)) average   // => vector(2, 3)
 Slow := Object clone do(setSlot("+", method(other, wait(1); 6))); list(Slow, 1) average   // => 3
 
+// min and max give the first of the best, and ask keys that are no numbers.
+list(many min, many max, list max, list("b", "a", "c") min, list("a", "bb", "cc") max(size))   // => list(0 - most, most, nil, "a", "bb")
+f := method(to, list(1, 5, 9) min(-(to) abs)); f(6)   // => 5
+Rank := Object clone do(n ::= 0; late := method(wait(1); n); setSlot(">", method(other, wait(1); n < other n))); nil
+ranks := list(2, 1, 3) map(n, Rank clone setN(n)); list(ranks max n, ranks max(late) n)   // => list(1, 3)
+list(1, 2) max(x, x)                     // raises: max
+l := list(1, 2, 3); l max(+(l pop))      // raises: loop over a clone
+
 // A loop never skips or repeats an item because its List changed.
 l := list(1, 2, 3); l foreach(x, l remove(x))   // raises: loop over a clone
 l := list(1, 1, 2); l foreach(i, x, if(i == 0, l removeAt(i)))   // raises: loop over a clone
