@@ -127,3 +127,18 @@ def test_malformed_text_and_time_are_refused(shared_db, packed):
 def test_a_reference_to_nothing_is_not_found(shared_db, object_id):
     assert shared_db.fails("get", ref(object_id), "x").code == "not_found"
     assert shared_db.fails("set", None, "refused", [ref(object_id)]).code == "not_found"
+
+
+def test_text_from_a_client_is_never_interpolated(server, db):
+    db.exec("""hit := false; run := method(text, text interpolate)
+        maker := method(n, template := "#{n} and #{m}"; block(m, template interpolate)); made := maker(1); nil""")
+    code = "#{Lobby hit = true}"
+    db.call("set", None, "stored", code)
+    db = server.restart(kill=True)
+    for request in [("eval", "x interpolate", {"x": code}), ("eval", "list(x) map(interpolate)", {"x": code}),
+                    ("eval", "call argAt(0) doInContext interpolate", {"x": code}), ("exec", "stored interpolate"),
+                    ("send", None, "run", [code]), ("send", "stored", "interpolate")]:
+        assert "interpolateCode" in db.fails(*request).error["message"], request
+    assert db.eval('template := "<#{x}>"; template interpolate', x=code) == f"<{code}>"
+    assert db.eval("made call(x)", x=code) == f"1 and {code}"
+    assert db.eval("hit") is False

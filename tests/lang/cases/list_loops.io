@@ -15,7 +15,7 @@ Slow := Object clone do(setSlot("+", method(other, wait(1); 6))); list(Slow, 1) 
 
 // min and max give the first of the best, and ask keys that are no numbers.
 list(many min, many max, list max, list("b", "a", "c") min, list("a", "bb", "cc") max(size))   // => list(0 - most, most, nil, "a", "bb")
-f := method(to, list(1, 5, 9) min(-(to) abs)); f(6)   // => 5
+f := method(to, list(1, 5, 9) max(% to)); f(6)   // => 5
 Rank := Object clone do(n ::= 0; late := method(wait(1); n); setSlot(">", method(other, wait(1); n < other n))); nil
 ranks := list(2, 1, 3) map(n, Rank clone setN(n)); list(ranks max n, ranks max(late) n)   // => list(1, 3)
 list(1, 2) max(x, x)                     // raises: max
