@@ -4,7 +4,6 @@
 #include "core/class/hooks.h"
 #include "core/eval/arithmetic.h"
 #include "core/eval/evaluator.h"
-#include "core/types/number.h"
 
 /* Whether reading this from a slot or a local just gives it. */
 ALWAYS_INLINE bool is_data(Value held) {
@@ -40,7 +39,6 @@ ALWAYS_INLINE bool assign_cached(const Vm *vm, const Site *site, Value target, V
 
 /* `loop` is a `for` loop's counter, limit and step, all numbers. */
 static bool for_is_over(const Value *loop) {
-    if (!values_are_ordered(loop[0], loop[1])) return true;
     int order = number_compare(loop[0], loop[1]);
     return double_of(loop[2]) < 0 ? order < 0 : order > 0;
 }

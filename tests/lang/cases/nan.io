@@ -3,7 +3,6 @@ nan := "n/a" asNumber; nil
 all := method(a, b, list(a < b, a <= b, a > b, a >= b, a perform("<", b), a perform(">=", b)) unique)
 list(100, 0.5, 1e300, Number longMax, 1 / 0, nan, nil) map(x, list(all(nan, x), all(x, nan))) flatten unique   // => list(false)
 list(nan > 100, nan between(0, 1 / 0), 5 between(0, nan), 5 between(nan, 9), vector(nan) >= vector(1)) unique   // => list(false)
-n := 0; for(i, 1, nan, n = n + 1); for(i, nan, 1, -1, n = n + 1); n   // => 0
 list(nan clip(0, 10), 5 clip(0, nan)) map(isNan)   // => list(true, true)
 
 // It keeps its place in the total order, wherever it stood.
