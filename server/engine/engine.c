@@ -6,6 +6,18 @@
 
 #include <assert.h>
 
+EngineOptions engine_default_options(const char *directory) {
+    return (EngineOptions){.store = store_default_options(directory),
+                           .vm = VM_DEFAULT_OPTIONS,
+                           .gc_grace_seconds = 3600,
+                           .key_retention_seconds = 86400,
+                           .slow_ms = 10,
+                           .max_reply_bytes = WIRE_MAX_MESSAGE_BYTES,
+                           .max_source_bytes = 16 << 20,
+                           .max_unread_bytes = 16 << 20,
+                           .max_waiting = 100000};
+}
+
 void engine_log(const Engine *engine, const char *format, ...) {
     const StoreOptions *options = &engine->options.store;
     if (!options->notice) return;
@@ -72,8 +84,9 @@ Status engine_open(const EngineOptions *options, Driver *driver, Engine **out, E
 
 Status engine_open_reader(RecordSource *source, Oid next_oid, const VmOptions *options, Engine **out,
                           Error *error) {
-    Engine *engine =
-        engine_new(&(EngineOptions){.store = store_default_options(NULL), .vm = *options}, error);
+    EngineOptions all = engine_default_options(NULL);
+    all.vm = *options;
+    Engine *engine = engine_new(&all, error);
     if (!engine) return error->status;
     if (start_vm(engine, source, next_oid, error)) {
         engine_close(engine);

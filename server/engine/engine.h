@@ -91,6 +91,9 @@ struct Engine {
 
 /* ---- Opening and closing (engine.c) ---- */
 
+/* The same as the defaults of the server's flags. */
+EngineOptions engine_default_options(const char *directory);
+
 /* Opens or creates the database, with the engine's own services. Fails as store_open does. */
 MUST_USE Status engine_open(const EngineOptions *options, Driver *driver, Engine **out, Error *error);
 

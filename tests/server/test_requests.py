@@ -252,3 +252,45 @@ def test_a_step_into_the_proto_of_collections_is_a_slot(db, proto):
     db.exec(f"{proto} limit := 7; nil")
     assert db.call("get", proto, "limit") == 7
     assert db.fails("get", proto, "absent").code == "not_found"
+
+
+@pytest.mark.parametrize("call, cause", [
+    (("user", "list", "ada"), "takes no name"),
+    (("user", "remove", "ada", {"role": "read"}), "takes no options"),
+    (("tasks", {"state": "done"}), "tasks that have ended"),
+    (("tasks", {"limit": 0}), "at least 1"),
+    (("tasks", {"after": 2**63}), "earlier page"),
+])
+def test_a_request_refuses_what_it_would_ignore(shared_db, call, cause):
+    error = shared_db.fails(*call)
+    assert error.code == "bad_request" and cause in error.message
+
+
+class Pairs(dict):
+    """Is packed as a map of these pairs, which may repeat a key."""
+
+    def __init__(self, *pairs):
+        self.pairs = pairs
+
+    def __len__(self):
+        return len(self.pairs)
+
+    def items(self):
+        return self.pairs
+
+
+@pytest.mark.parametrize("call, cause", [
+    (("txn", [], Pairs(("dryRun", True), ("dryRun", False))), "given twice"),
+    (("set", None, "m", Pairs(("a", 1), ("a", 2))), "repeats an earlier key"),
+    (("set", None, "m", Pairs((4, 1), (4.0, 2))), "repeats an earlier key"),
+])
+def test_a_repeated_key_is_refused(shared_db, call, cause):
+    error = shared_db.fails(*call)
+    assert error.code == "bad_request" and cause in error.message
+
+
+def test_the_longest_wait_for_changes_does_not_wrap_round(db):
+    waiting = db.start("changes", 0, {"wait_ms": 2**64 - 1})
+    db.call("sweep")
+    db.call("set", None, "n", 1)
+    assert db.finish(waiting)["changes"][0]["slot"] == "n"

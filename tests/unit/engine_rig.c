@@ -1,0 +1,255 @@
+#include "tests/unit/engine_rig.h"
+
+#include "server/live/watch.h"
+
+#include <assert.h>
+#include <ftw.h>
+#include <sched.h>
+
+enum { LOOK_NS = 50000 };
+
+/* ---- The environment ---- */
+
+static int64_t monotonic_ns(Environment *environment) {
+    return OWNER_OF(environment, Rig, environment)->elapsed_ns += LOOK_NS;
+}
+
+static int64_t wall_ns(Environment *environment) {
+    return RIG_START_SECONDS * NS_PER_SECOND + OWNER_OF(environment, Rig, environment)->elapsed_ns;
+}
+
+static void random_bytes(Environment *environment, void *into, size_t size) {
+    Rig *rig = OWNER_OF(environment, Rig, environment);
+    for (size_t i = 0; i < size; i++) {
+        uint64_t state = rig->random_state += UINT64_C(0x9e3779b97f4a7c15);
+        ((char *)into)[i] = (char)((state ^ state >> 31) * UINT64_C(0xbf58476d1ce4e5b9) >> 56);
+    }
+}
+
+/* ---- JSON to msgpack and back ---- */
+
+static void pack_json(msgpack_packer *packer, json_t *json) {
+    const char *key;
+    size_t index;
+    json_t *item;
+    switch (json_typeof(json)) {
+    case JSON_OBJECT:
+        msgpack_pack_map(packer, json_object_size(json));
+        json_object_foreach(json, key, item) {
+            wire_pack_text(packer, key);
+            pack_json(packer, item);
+        }
+        break;
+    case JSON_ARRAY:
+        msgpack_pack_array(packer, json_array_size(json));
+        json_array_foreach(json, index, item) pack_json(packer, item);
+        break;
+    case JSON_STRING: wire_pack_text(packer, json_string_value(json)); break;
+    case JSON_INTEGER: msgpack_pack_int64(packer, json_integer_value(json)); break;
+    case JSON_REAL: msgpack_pack_double(packer, json_real_value(json)); break;
+    case JSON_TRUE: msgpack_pack_true(packer); break;
+    case JSON_FALSE: msgpack_pack_false(packer); break;
+    case JSON_NULL: msgpack_pack_nil(packer); break;
+    }
+}
+
+/* A timestamp becomes its seconds, and a reference its id. */
+static json_t *as_json(const msgpack_object *value) {
+    int64_t integer;
+    uint64_t id;
+    msgpack_timestamp time;
+    if (wire_read_integer(value, &integer)) return json_integer(integer);
+    if (wire_read_reference(value, &id)) return json_integer((json_int_t)id);
+    if (wire_read_timestamp(value, &time)) return json_integer(time.tv_sec);
+    if (value->type == MSGPACK_OBJECT_BOOLEAN) return json_boolean(value->via.boolean);
+    if (value->type == MSGPACK_OBJECT_FLOAT64) return json_real(value->via.f64);
+    if (value->type == MSGPACK_OBJECT_STR) return json_stringn(value->via.str.ptr, value->via.str.size);
+    if (value->type == MSGPACK_OBJECT_ARRAY) {
+        json_t *array = json_array();
+        for (uint32_t i = 0; i < value->via.array.size; i++)
+            json_array_append_new(array, as_json(&value->via.array.ptr[i]));
+        return array;
+    }
+    if (value->type != MSGPACK_OBJECT_MAP) return json_null();
+    json_t *object = json_object();
+    for (uint32_t i = 0; i < value->via.map.size; i++) {
+        const msgpack_object_kv *entry = &value->via.map.ptr[i];
+        json_object_setn_new(object, entry->key.via.str.ptr, entry->key.via.str.size, as_json(&entry->val));
+    }
+    return object;
+}
+
+/* ---- The transport ---- */
+
+static void receive(Session *session) {
+    Outbox *outbox = &session->outbox;
+    msgpack_unpacked message;
+    msgpack_unpacked_init(&message);
+    for (size_t at = 0; at < outbox->released;) {
+        msgpack_unpack_return outcome =
+            msgpack_unpack_next(&message, outbox->bytes.data, outbox->released, &at);
+        assert(outcome == MSGPACK_UNPACK_SUCCESS);
+        json_array_append_new(OWNER_OF(session, Client, session)->received, as_json(&message.data));
+    }
+    msgpack_unpacked_destroy(&message);
+    outbox_consume(outbox, outbox->released);
+}
+
+static ByteBuffer detach_input(Session *session) {
+    Client *client = OWNER_OF(session, Client, session);
+    ByteBuffer input = client->submitted;
+    client->submitted = (ByteBuffer){0};
+    return input;
+}
+
+static bool withdraw(Session *session, uint32_t id) {
+    return false;
+}
+
+static void unblock(Session *session) {
+}
+
+static void cut_off(Session *session) {
+    abort();
+}
+
+static const Transport transport = {receive, detach_input, withdraw, unblock, cut_off};
+
+/* ---- The driver ---- */
+
+static bool submit_next(Client *client, bool is_out_of_band_only) {
+    Session *session = &client->session;
+    if (!client->is_open || json_array_size(client->queued) == 0 || session->blocked == BLOCKS_ALL)
+        return false;
+    byte_buffer_clear(&client->submitted);
+    msgpack_packer packer = byte_buffer_packer(&client->submitted);
+    pack_json(&packer, json_array_get(client->queued, 0));
+    Bytes message = byte_buffer_bytes(&client->submitted);
+    if ((is_out_of_band_only || session->blocked) &&
+        request_peek_out_of_band(session, message) == REQUEST_COUNT)
+        return false;
+    json_array_remove(client->queued, 0);
+    Error error;
+    Status status = request_submit(session, message, &error);
+    assert(!status);
+    return true;
+}
+
+static void submit(Driver *driver) {
+    Rig *rig = OWNER_OF(driver, Rig, driver);
+    for (size_t i = 0; i < RIG_CLIENTS; i++)
+        while (!engine_is_busy(rig->engine) && submit_next(&rig->clients[i], false)) continue;
+}
+
+static void submit_out_of_band(Driver *driver) {
+    for (size_t i = 0; i < RIG_CLIENTS; i++)
+        while (submit_next(&OWNER_OF(driver, Rig, driver)->clients[i], true)) continue;
+}
+
+static void require(Status status, const Error *error) {
+    if (!status) return;
+    (void)fprintf(stderr, "%s\n", error->message);
+    abort();
+}
+
+static void open_engine(Rig *rig) {
+    Error error;
+    EngineOptions options = engine_default_options(rig->directory);
+    options.store.environment = &rig->environment;
+    options.store.sync_mode = SYNC_ON_LOOP;
+    options.store.map_bytes = 1 << 30;
+    require(engine_open(&options, &rig->driver, &rig->engine, &error), &error);
+    require(engine_add_service(rig->engine, &watch_service, &(WatchOptions){.max_watches = 100}, &error),
+            &error);
+    for (size_t i = 0; i < RIG_CLIENTS; i++) {
+        Client *client = &rig->clients[i];
+        *client = (Client){.is_open = true, .queued = json_array(), .received = json_array()};
+        session_open(&client->session, rig->engine, &transport);
+        client->session.login.role = ROLE_ADMIN;
+    }
+}
+
+void client_close(Client *client) {
+    if (!client->is_open) return;
+    client->is_open = false;
+    session_close(&client->session);
+    json_decref(client->queued);
+    json_decref(client->received);
+    byte_buffer_deinit(&client->submitted);
+}
+
+static void close_engine(Rig *rig) {
+    engine_abort_requests(rig->engine, &(Error){ERR_BUDGET, "the test is over"});
+    for (size_t i = 0; i < RIG_CLIENTS; i++) client_close(&rig->clients[i]);
+    engine_close(rig->engine);
+}
+
+Rig *rig_new(uint64_t seed) {
+    Rig *rig = malloc(sizeof *rig);
+    *rig = (Rig){.environment = {wall_ns, monotonic_ns, random_bytes},
+                 .random_state = seed,
+                 .driver = {.submit = submit, .submit_out_of_band = submit_out_of_band},
+                 .directory = "/tmp/slotdb-engine-XXXXXX"};
+    if (!mkdtemp(rig->directory)) abort();
+    open_engine(rig);
+    return rig;
+}
+
+static int remove_file(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    return remove(path);
+}
+
+void rig_free(Rig *rig) {
+    close_engine(rig);
+    nftw(rig->directory, remove_file, 4, FTW_DEPTH | FTW_PHYS);
+    free(rig);
+}
+
+void rig_crash(Rig *rig) {
+    close_engine(rig);
+    open_engine(rig);
+}
+
+void rig_pass_time(Rig *rig, int64_t seconds) {
+    rig->elapsed_ns += seconds * NS_PER_SECOND;
+    engine_tick(rig->engine);
+}
+
+void rig_turn(Rig *rig) {
+    Error error;
+    uint64_t wake_in_ms;
+    engine_run(rig->engine);
+    require(engine_sync(rig->engine, &error), &error);
+    /* The store's threads are real ones, so give them the processor. */
+    if (!engine_tidy(rig->engine, &wake_in_ms)) sched_yield();
+}
+
+uint32_t client_send(Client *client, const char *method, const char *params) {
+    char *text = strdup(params);
+    for (char *quote = text; (quote = strchr(quote, '\'')) != NULL;) *quote = '"';
+    json_t *request = json_pack("[iiso]", WIRE_REQUEST, ++client->last_id, method, json_loads(text, 0, NULL));
+    free(text);
+    assert(request);
+    json_array_append_new(client->queued, request);
+    return client->last_id;
+}
+
+json_t *client_response(const Client *client, uint32_t id) {
+    for (size_t i = json_array_size(client->received); i > 0; i--) {
+        json_t *message = json_array_get(client->received, i - 1);
+        if (json_integer_value(json_array_get(message, 0)) == WIRE_RESPONSE &&
+            json_integer_value(json_array_get(message, 1)) == id)
+            return message;
+    }
+    return NULL;
+}
+
+json_t *rig_await(Rig *rig, Client *client, uint32_t id) {
+    while (!client_response(client, id)) rig_turn(rig);
+    return client_response(client, id);
+}
+
+json_t *rig_call(Rig *rig, const char *method, const char *params) {
+    json_t *response = rig_await(rig, rig->clients, client_send(rig->clients, method, params));
+    return json_array_get(response, json_is_null(json_array_get(response, 2)) ? 3 : 2);
+}
