@@ -178,6 +178,22 @@ def test_logins_and_the_call_role(private, db):
                 test(app.root.counter.value)
 
 
+def test_the_role_write_can_rearrange_lists_and_tell_new_objects_apart(private, db):
+    def body(root):
+        root.items.append(made := writer.new())
+        return root.items.index(made)
+
+    db.root.items = ["c", "a", "b"]
+    db.request("user", "add", "root", {"password": "a long password", "role": "admin"})
+    with private.connect(user="root", password="a long password") as admin:
+        admin.request("user", "add", "app", {"password": "another password", "role": "write"})
+    with private.connect(user="app", password="another password") as writer:
+        items = writer.root.items
+        items.sort()
+        items[:1] = items
+        assert (items.copy(), writer.transact(body)) == (["a", "b", "c", "b", "c"], 5)
+
+
 def test_tls_verifies_the_certificate_and_the_host(make_server, tmp_path):
     certificate, key = make_certificate(tmp_path)
     port = make_server("--tls-cert", certificate, "--tls-key", key).address.rpartition(":")[2]

@@ -7,8 +7,6 @@ import pytest
 
 import slotdb
 
-pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
-
 
 @pytest.fixture
 def db(shared_server):
@@ -87,8 +85,10 @@ def test_what_a_handler_returns_is_awaited(shared_server, db):
 
 @pytest.mark.parametrize("call", [lambda db, job: db.root.done.append(job.value), lambda db, job: job.release()])
 def test_a_handler_that_does_not_await_its_call_has_not_run(shared_server, db, call):
+    calls = []
     with pytest.raises(TypeError, match="never awaited"):
-        work_async(shared_server, lambda client: lambda job: [call(client, job)])
+        work_async(shared_server, lambda client: lambda job: calls.append(call(client, job)))
+    calls[0].close()
     assert db.root.jobs.size() == 2
 
 

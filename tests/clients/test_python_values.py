@@ -131,8 +131,10 @@ def test_other_items_stay_the_same_objects(db):
 
 
 @pytest.mark.parametrize("part", [slice(1500), slice(-1500, None), slice(100, 1400), slice(None), slice(None, 9, -1)])
-def test_a_long_slice_is_deleted(db, part):
+def test_a_long_slice_is_replaced_and_deleted(db, part):
     model = db.root.long = list(range(2100))
+    db.root.long[part] = model[part] = model[part][::-1] + ([] if part.step else [-1])
+    assert db.root.long == model
     del db.root.long[part], model[part]
     assert db.root.long == model
 

@@ -88,12 +88,13 @@ class ListProxy(_Collection, MutableSequence[Any]):
     def _positions(self, part: slice) -> range:
         return range(*part.indices(len(self)))
 
-    def _held(self, position: int) -> Any:
-        """In a transaction, a value that stands for the item which is there now, wherever it is put later."""
-        return run_now(self._session.raw(["get", self._as_target(), position], Use.EFFECT))
+    def _held(self, positions: Iterable[int]) -> list[Any]:
+        transaction = self._session.transaction
+        assert transaction is not None
+        return run_now(transaction.hold_items(self, positions))
 
     def _held_items(self) -> list[Any]:
-        return [self._held(position) for position in range(len(self))]
+        return self._held(range(len(self)))
 
     def _keeping_dates(self, positions: range, values: list[Any]) -> list[Any]:
         """`values`, with the stored Date in place of each that is only put back, as by `items[:] = items[1:]`."""
@@ -103,7 +104,7 @@ class ListProxy(_Collection, MutableSequence[Any]):
         for position, item in enumerate(self):
             if position in positions and isinstance(item, datetime):
                 stored[item].append(position)
-        return [self._held(stored[value].popleft()) if isinstance(value, datetime) and stored[value] else value
+        return [self._held([stored[value].popleft()])[0] if isinstance(value, datetime) and stored[value] else value
                 for value in values]
 
     def _remove_all_at(self, positions: range) -> None:
@@ -122,6 +123,9 @@ class ListProxy(_Collection, MutableSequence[Any]):
         if positions.step != 1 and len(values) != len(positions):
             raise ValueError(f"attempt to assign sequence of size {len(values)} "
                              f"to extended slice of size {len(positions)}")
+        if positions.step == 1 and len(positions) + len(values) > PAGE_SIZE:  # too many for an op each
+            after = range(positions.start + len(positions), len(self))
+            return self._change("copy", self._held(range(positions.start)) + values + self._held(after))
         self._session.exchange.snapshot(values, self._session.transaction)  # raises before any item is changed
         self._remove_all_at(positions[len(values):])
         for position, value in zip(positions, values):
@@ -206,15 +210,12 @@ class ListProxy(_Collection, MutableSequence[Any]):
 
     def sort(self, *, key: Callable[[Any], Any] | None = None, reverse: bool = False) -> None:
         def rearrange() -> None:
-            keys = [item if key is None else key(item) for item in self]
-            sources = sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
-            for start in range(len(sources)):  # each cycle of the permutation is a chain of swaps
-                position = start
-                while sources[position] != start:
-                    source, sources[position] = sources[position], position
-                    self._change("swapIndices", position, source)
-                    position = source
-                sources[position] = position
+            items = list(self)
+            keys = items if key is None else [key(item) for item in items]
+            order = sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)
+            inexact = [position for position, item in enumerate(items) if not isinstance(item, (int, float, Handle))]
+            held = dict(zip(inexact, self._held(inexact)))
+            self._change("copy", [held.get(position, items[position]) for position in order])
 
         self._atomically(rearrange)
 

@@ -22,7 +22,7 @@ def _are_slot_names(name: str, args: Any) -> bool:
 
 def is_suspect(op: Op) -> bool:
     """Whether the op would pass a value as an expression, if its method is a built-in one."""
-    if not isinstance(op, list | tuple) or len(op) != 4 or op[0] != "send":
+    if not isinstance(op, (list, tuple)) or len(op) != 4 or op[0] != "send":
         return False
     _, _, name, args = op
     if not isinstance(name, str) or name not in _TAKE_EXPRESSIONS or not isinstance(args, list | tuple) or not args:

@@ -25,10 +25,8 @@ def current_scope(session: object) -> "Scope | None":
 
 def _current_branch() -> Any:
     """The running task or, in a thread that was given work inside a scope, a Future for the end of that work."""
-    try:
-        return asyncio.current_task()
-    except RuntimeError:
-        return getattr(_this_thread, "work", None)
+    loop = asyncio._get_running_loop()
+    return (loop and asyncio.current_task(loop)) or getattr(_this_thread, "work", None)
 
 
 class Scope:

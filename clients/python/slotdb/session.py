@@ -231,13 +231,12 @@ class Session:
         return adopt(raw, self.proxy, frozen)
 
     async def raw(self, op: Op, use: Use, key: str | None = None, waits: float = 0) -> Any:
-        """In a transaction, the result of an op that is only wanted for its EFFECT is a ResultOf."""
-        if writes(op) and use is not Use.READ:
-            self.admit_write()
         if self._is_suspect(op):
             await refuse_if_built_in(op, lambda read: self.raw(read, Use.LIVE))
-        transaction = self.transaction
-        if transaction is None:
+        transaction = self.scope
+        if transaction is not None and transaction.in_pipeline and writes(op) and use is not Use.READ:
+            self.admit_write()
+        if not isinstance(transaction, Transaction):
             return (await self.exchange.result(self.exchange.txn([op], use.value, key, waits)))[0]
         if key is not None:
             raise TypeError("a request inside transact() cannot have a key of its own")
@@ -247,7 +246,7 @@ class Session:
         raw = await self.raw(op, use, key)
         if op[0] == "get" and isinstance(raw, Ref) and raw.kind is Kind.METHOD:  # which need not have its id
             raw = await self.raw(op, Use.COPY)
-        return None if use is Use.EFFECT else self.adopt(raw)
+        return self.adopt(raw)
 
     def _is_suspect(self, op: Op) -> bool:
         return is_suspect(op) and self.exchange.driver.link.role != "call"  # which can send no built-in method

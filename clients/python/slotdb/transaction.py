@@ -120,19 +120,28 @@ class Transaction(Scope):
         async with self._turn:
             earlier = [other for other in self.born[:self.born.index(unborn)]
                        if other.kind is unborn.kind and other.first in (None, other)]
-            tests = [["send", ResultOf(other.index), "isIdenticalTo", [ResultOf(unborn.index)]] for other in earlier]
-            wanted = list(range(len(self._ops), len(self._ops) + len(tests)))
+            # Through a List, since the role `write` may not send isIdenticalTo.
+            holder, start = ResultOf(len(self._ops)), len(self._ops) + 2
+            tests: list[Op] = [["new", "List"], ["send", holder, "append", [ResultOf(unborn.index)]]]
+            tests += (["send", holder, "containsIdenticalTo", [ResultOf(other.index)]] for other in earlier)
+            wanted = list(range(start, start + len(earlier)))
             results = await self._send({"dryRun": True, "results": wanted}, tests)
             unborn.first = next((other for other, index in zip(earlier, wanted) if results[index]), unborn)
             return unborn.first
 
-    def _hold(self, op: Op) -> ResultOf:
-        if writes(op):
-            one_step = op[0] == "set" or (op[0] == "remove" and not isinstance(op[2], int))  # a list's items move up
-            self.writes += 1
-            self._written[pack(op[1:3] if one_step else op[1:2])] = len(self._ops)
+    async def hold_items(self, items: Remote, positions: Iterable[int]) -> list[ResultOf]:
+        """Values that stand for the items which a List now has at these positions, wherever they are put later."""
+        get = self._exchange.snapshot(["get", items], self)
+        async with self._turn:
+            start = len(self._ops)
+            self._ops += ([*get, position] for position in positions)
+            return [ResultOf(index, self) for index in range(start, len(self._ops))]
+
+    def _hold(self, op: Op) -> None:
+        one_step = op[0] == "set" or (op[0] == "remove" and not isinstance(op[2], int))  # a list's items move up
+        self.writes += 1
+        self._written[pack(op[1:3] if one_step else op[1:2])] = len(self._ops)
         self._ops.append(op)
-        return ResultOf(len(self._ops) - 1, self)
 
     def _new_unborn(self, kind: Kind, index: int, is_first: bool = False) -> Unborn:
         unborn = Unborn(kind, index, self)
