@@ -41,9 +41,11 @@ SlotdbStatus handle_fail_with(Slotdb *db, Received *error) {
     const char *text = "the server gave no reason";
     size_t size = strlen(text);
     slotdb_read_text(slotdb_field(&error->value, "message"), &text, &size);
-    if (size >= sizeof db->message)
-        for (size = sizeof db->message - 1; size && (text[size] & 0xc0) == 0x80;) size--;
-    SlotdbStatus status = handle_fail(db, status_of_error(&error->value), "%.*s", (int)size, text);
+    bool is_cut = size >= sizeof db->message || memchr(text, '\0', size);
+    if (size > sizeof db->message - sizeof "…" && is_cut)
+        for (size = sizeof db->message - sizeof "…"; size && (text[size] & 0xc0) == 0x80;) size--;
+    SlotdbStatus status =
+        handle_fail(db, status_of_error(&error->value), "%.*s%s", (int)size, text, is_cut ? "…" : "");
     db->error = error;
     return status;
 }

@@ -71,6 +71,9 @@ void handle_note_leader(Slotdb *db, const SlotdbValue *error);
 /* Tries each address once, until one lets the handle in. */
 SlotdbStatus handle_open(Slotdb *db, Deadline deadline);
 
+/* Whether any part of the value was built with a size that MessagePack cannot state. */
+bool value_is_oversized(const SlotdbValue *value);
+
 /* Packs a request into `db->scratch`, under a key if it may be sent again, and gives a Request of it. */
 Request *request_new(Slotdb *db, const char *method, SlotdbValue params);
 

@@ -270,6 +270,9 @@ SlotdbStatus slotdb_start(Slotdb *db, const char *method, SlotdbValue params, ui
         db->channel.active_at_ms = monotonic_ms();
     }
     Request *request = request_new(db, method, params);
+    if (!request && value_is_oversized(&params))
+        return handle_fail(db, SLOTDB_LIMIT, "a value in the params of %s has a size of 2^32 or more",
+                           method);
     if (!request || !add(db, request)) {
         free(request);
         return handle_fail(db, SLOTDB_NO_MEMORY, "out of memory");

@@ -25,10 +25,12 @@ SlotdbStatus slotdb_eval(Slotdb *db, const char *source, SlotdbValue vars, Slotd
 }
 
 SlotdbStatus slotdb_make(Slotdb *db, SlotdbValue proto, SlotdbValue slots, uint64_t *id) {
-    SlotdbValue *reference;
-    SlotdbStatus status = slotdb_call(db, "new", SLOTDB_LIST(proto, slots), &reference);
-    if (id && !slotdb_read_ref(reference, id)) *id = 0;
-    slotdb_value_free(reference);
+    SlotdbValue *made;
+    SlotdbStatus status = slotdb_call(db, "new", SLOTDB_LIST(proto, slots), &made);
+    if (id) *id = 0;
+    if (id && !status && !slotdb_read_ref(made, id))
+        status = handle_fail(db, SLOTDB_BAD_REQUEST, "`new` gave a value that has no id");
+    slotdb_value_free(made);
     return status;
 }
 

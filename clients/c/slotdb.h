@@ -57,7 +57,8 @@ const char *slotdb_status_name(SlotdbStatus status);
 /* ---- Values ----
  *
  * A value is msgpack-c's object: look at `type` and `via`, or use the readers below. Values that you build
- * borrow what they point to, and need only last for the call that you pass them to. */
+ * borrow what they point to, and need only last for the call that you pass them to. A request fails
+ * with SLOTDB_LIMIT if one was given a size or a count of 2^32 or more. */
 
 typedef msgpack_object SlotdbValue;
 typedef msgpack_object_kv SlotdbEntry;
@@ -66,11 +67,11 @@ SlotdbValue slotdb_nil(void);
 SlotdbValue slotdb_bool(bool truth);
 SlotdbValue slotdb_int(int64_t integer);
 SlotdbValue slotdb_float(double number);
-SlotdbValue slotdb_text(const char *text); /* UTF-8; NULL gives nil */
-SlotdbValue slotdb_text_sized(const char *text, uint32_t size);
-SlotdbValue slotdb_bytes(const void *data, uint32_t size);
-SlotdbValue slotdb_list(const SlotdbValue *items, uint32_t count);
-SlotdbValue slotdb_map(const SlotdbEntry *entries, uint32_t count);
+SlotdbValue slotdb_text(const char *text);                    /* UTF-8; NULL gives nil */
+SlotdbValue slotdb_text_sized(const char *text, size_t size); /* may hold NULs */
+SlotdbValue slotdb_bytes(const void *data, size_t size);
+SlotdbValue slotdb_list(const SlotdbValue *items, size_t count);
+SlotdbValue slotdb_map(const SlotdbEntry *entries, size_t count);
 
 /* Room for the bytes of a reference, a date or an op's result, which the value points into. */
 typedef struct {
@@ -98,7 +99,8 @@ SlotdbValue slotdb_result_of(SlotdbRoom *room, uint32_t op_index); /* inside a t
 /* Each reader is false, and writes nothing, if `value` is NULL or of another kind. */
 bool slotdb_read_bool(const SlotdbValue *value, bool *truth);
 bool slotdb_read_int(const SlotdbValue *value, int64_t *integer);
-bool slotdb_read_number(const SlotdbValue *value, double *number);                /* an int or a float */
+bool slotdb_read_number(const SlotdbValue *value,
+                        double *number); /* a float, or an int that a double holds */
 bool slotdb_read_text(const SlotdbValue *value, const char **text, size_t *size); /* no NUL ends it */
 bool slotdb_read_bytes(const SlotdbValue *value, const void **data, size_t *size);
 bool slotdb_read_ref(const SlotdbValue *value, uint64_t *id);
@@ -130,8 +132,9 @@ void slotdb_free(Slotdb *db);
 /* Connects and logs in now, to learn early that it cannot be done. */
 SlotdbStatus slotdb_connect(Slotdb *db);
 
-/* Why the last call failed, in a sentence, and the server's whole error map (`code`, `message`, `type`,
- * `stack`...), which is NULL for a failure of the library's own. Both last until the next call on `db`. */
+/* Why the last call failed, in a sentence that ends in … if it is cut, and the server's whole error map
+ * (`code`, `message`, `type`, `stack`...), which is NULL for a failure of the library's own. Both last until
+ * the next call on `db`. */
 const char *slotdb_message(const Slotdb *db);
 const SlotdbValue *slotdb_error(const Slotdb *db);
 
@@ -166,7 +169,8 @@ SlotdbStatus slotdb_ping(Slotdb *db);
 SlotdbStatus slotdb_exec(Slotdb *db, const char *source, const char *label, SlotdbValue options,
                          SlotdbValue **result);
 SlotdbStatus slotdb_eval(Slotdb *db, const char *source, SlotdbValue vars, SlotdbValue **result);
-SlotdbStatus slotdb_make(Slotdb *db, SlotdbValue proto, SlotdbValue slots, uint64_t *id); /* `new` */
+/* `new`. Asking for the id of what has none, as an overridden `make` may give, is SLOTDB_BAD_REQUEST. */
+SlotdbStatus slotdb_make(Slotdb *db, SlotdbValue proto, SlotdbValue slots, uint64_t *id);
 SlotdbStatus slotdb_get(Slotdb *db, SlotdbValue target, SlotdbValue step, SlotdbValue **result);
 SlotdbStatus slotdb_set(Slotdb *db, SlotdbValue target, SlotdbValue step, SlotdbValue value);
 SlotdbStatus slotdb_remove(Slotdb *db, SlotdbValue target, SlotdbValue step);

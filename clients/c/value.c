@@ -1,4 +1,4 @@
-#include "clients/c/slotdb.h"
+#include "clients/c/handle.h"
 
 #include "protocol/wire.h"
 
@@ -24,23 +24,39 @@ SlotdbValue slotdb_float(double number) {
 }
 
 SlotdbValue slotdb_text(const char *text) {
-    return text ? slotdb_text_sized(text, (uint32_t)strnlen(text, INT32_MAX)) : slotdb_nil();
+    return text ? slotdb_text_sized(text, strlen(text)) : slotdb_nil();
 }
 
-SlotdbValue slotdb_text_sized(const char *text, uint32_t size) {
-    return (SlotdbValue){.type = MSGPACK_OBJECT_STR, .via.str = {size, size ? text : ""}};
+/* A type that msgpack-c refuses to pack, so that no part of the value is ever sent. */
+static const SlotdbValue oversized = {.type = (msgpack_object_type)(MSGPACK_OBJECT_FLOAT32 + 1)};
+
+bool value_is_oversized(const SlotdbValue *value) {
+    for (uint32_t i = 0; i < slotdb_count(value); i++)
+        if (value->type == MSGPACK_OBJECT_ARRAY ? value_is_oversized(&value->via.array.ptr[i])
+                                                : value_is_oversized(&value->via.map.ptr[i].key) ||
+                                                      value_is_oversized(&value->via.map.ptr[i].val))
+            return true;
+    return value->type == oversized.type;
 }
 
-SlotdbValue slotdb_bytes(const void *data, uint32_t size) {
-    return (SlotdbValue){.type = MSGPACK_OBJECT_BIN, .via.bin = {size, size ? data : ""}};
+SlotdbValue slotdb_text_sized(const char *text, size_t size) {
+    if (size > UINT32_MAX) return oversized;
+    return (SlotdbValue){.type = MSGPACK_OBJECT_STR, .via.str = {(uint32_t)size, size ? text : ""}};
 }
 
-SlotdbValue slotdb_list(const SlotdbValue *items, uint32_t count) {
-    return (SlotdbValue){.type = MSGPACK_OBJECT_ARRAY, .via.array = {count, (SlotdbValue *)items}};
+SlotdbValue slotdb_bytes(const void *data, size_t size) {
+    if (size > UINT32_MAX) return oversized;
+    return (SlotdbValue){.type = MSGPACK_OBJECT_BIN, .via.bin = {(uint32_t)size, size ? data : ""}};
 }
 
-SlotdbValue slotdb_map(const SlotdbEntry *entries, uint32_t count) {
-    return (SlotdbValue){.type = MSGPACK_OBJECT_MAP, .via.map = {count, (SlotdbEntry *)entries}};
+SlotdbValue slotdb_list(const SlotdbValue *items, size_t count) {
+    if (count > UINT32_MAX) return oversized;
+    return (SlotdbValue){.type = MSGPACK_OBJECT_ARRAY, .via.array = {(uint32_t)count, (SlotdbValue *)items}};
+}
+
+SlotdbValue slotdb_map(const SlotdbEntry *entries, size_t count) {
+    if (count > UINT32_MAX) return oversized;
+    return (SlotdbValue){.type = MSGPACK_OBJECT_MAP, .via.map = {(uint32_t)count, (SlotdbEntry *)entries}};
 }
 
 static SlotdbValue extension(SlotdbRoom *room, int8_t type, const void *data, uint32_t size) {
@@ -90,10 +106,11 @@ bool slotdb_read_int(const SlotdbValue *value, int64_t *integer) {
 
 bool slotdb_read_number(const SlotdbValue *value, double *number) {
     int64_t integer;
-    if (slotdb_read_int(value, &integer))
-        *number = (double)integer;
-    else if (is(value, MSGPACK_OBJECT_FLOAT64) || is(value, MSGPACK_OBJECT_FLOAT32))
+    if (is(value, MSGPACK_OBJECT_FLOAT64) || is(value, MSGPACK_OBJECT_FLOAT32))
         *number = value->via.f64;
+    else if (slotdb_read_int(value, &integer) && (double)integer < 0x1p63 &&
+             (int64_t)(double)integer == integer)
+        *number = (double)integer;
     else
         return false;
     return true;

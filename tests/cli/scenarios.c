@@ -61,6 +61,34 @@ static void requests(Slotdb *db, const char *unused) {
     EXPECT_OK(slotdb_user(db, "list", NULL, nil, NULL));
 }
 
+static void conversions(Slotdb *db, const char *unused) {
+    double number;
+    SlotdbValue *result, exact = slotdb_int((int64_t)1 << 53), odd = slotdb_int(((int64_t)1 << 53) + 1),
+                         most = slotdb_int(INT64_MAX);
+    EXPECT(slotdb_read_number(&exact, &number) && number == 0x1p53);
+    EXPECT(!slotdb_read_number(&odd, &number) && !slotdb_read_number(&most, &number));
+
+    const size_t too_many = (size_t)UINT32_MAX + 2;
+    const SlotdbValue name = slotdb_text("v"), nil = slotdb_nil();
+    const SlotdbValue oversized[] = {slotdb_text_sized("a", too_many), slotdb_bytes("a", too_many),
+                                     slotdb_list(&nil, too_many),
+                                     SLOTDB_MAP({name, slotdb_map(&(SlotdbEntry){name, nil}, too_many)})};
+    for (size_t i = 0; i < sizeof oversized / sizeof *oversized; i++)
+        EXPECT(slotdb_set(db, nil, name, oversized[i]) == SLOTDB_LIMIT);
+    EXPECT(slotdb_set(db, nil, name, SLOTDB_DATE(1, 1000000000)) == SLOTDB_BAD_REQUEST);
+    EXPECT(slotdb_get(db, nil, name, NULL) == SLOTDB_NOT_FOUND);
+
+    SlotdbValue edges = SLOTDB_LIST(slotdb_text_sized("a\0b", 3), slotdb_int(INT64_MIN), most,
+                                    SLOTDB_DATE(-1, 999999999), SLOTDB_DATE((int64_t)1 << 34, 1));
+    EXPECT_OK(slotdb_eval(db, "v", SLOTDB_MAP({name, edges}), &result));
+    EXPECT(msgpack_object_equal(*result, edges));
+    slotdb_value_free(result);
+    EXPECT_OK(slotdb_exec(db, "Class define(\"Odd\", make := method(1))", NULL, nil, NULL));
+    EXPECT(slotdb_make(db, slotdb_text("Odd"), nil, &(uint64_t){0}) == SLOTDB_BAD_REQUEST);
+    EXPECT(slotdb_eval(db, "Exception raise(\"x\" repeated(5000))", nil, NULL) == SLOTDB_EXCEPTION);
+    EXPECT(strstr(slotdb_message(db), "x…"));
+}
+
 static bool has_text(const SlotdbValue *map, const char *key, const char *text) {
     const SlotdbValue *field = slotdb_field(map, key);
     return field && msgpack_object_equal(*field, slotdb_text(text));
@@ -228,7 +256,7 @@ int main(int count, char **words) {
     } scenarios[] = {
         {"requests", requests},           {"surveys", surveys},   {"classes_and_tasks", classes_and_tasks},
         {"connection", connection},       {"pipeline", pipeline}, {"waiting", waiting},
-        {"notifications", notifications}, {"lines", lines}};
+        {"notifications", notifications}, {"lines", lines},       {"conversions", conversions}};
     for (size_t i = 0; count > 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(scenarios[i].name, words[1]) != 0) continue;
         Slotdb *db = slotdb_new(words[2]);

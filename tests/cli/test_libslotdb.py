@@ -22,7 +22,9 @@ def scenario(*arguments, input="", **env):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["requests", "surveys", "classes_and_tasks", "connection", "pipeline", "waiting"])
+@pytest.mark.parametrize(
+    "name", ["requests", "conversions", "surveys", "classes_and_tasks", "connection", "pipeline", "waiting"]
+)
 def test_scenario(make_server, name):
     scenario(name, make_server("--budget-ms", 60000).address)
 
