@@ -45,6 +45,8 @@ static bool take_option(Cli *cli, char **words, int *at) {
     if (!value)
         return cli_misuse(cli, "--%s needs a value: --%s %s", option->name, option->name, option->value);
     if (!option->value && name[size]) return cli_misuse(cli, "--%s takes no value", option->name);
+    if (cli_option(cli, option->name) && !(option->value && strstr(option->value, "...")))
+        return cli_misuse(cli, "--%s is given twice", option->name);
     cli->given[cli->given_count++] = (GivenOption){option, value};
     return true;
 }
@@ -75,13 +77,24 @@ const char *cli_option(const Cli *cli, const char *name) {
     return NULL;
 }
 
+bool cli_refuse_options(Cli *cli, const char *reason, const char *const *names) {
+    for (; *names; names++)
+        if (cli_option(cli, *names)) return cli_misuse(cli, "--%s %s", *names, reason);
+    return true;
+}
+
+bool read_integer(const char *text, int64_t *integer) {
+    char *end;
+    errno = 0;
+    *integer = strtoll(text, &end, 10);
+    return (*text == '-' || (*text >= '0' && *text <= '9')) && end > text && !*end && !errno;
+}
+
 bool cli_number_option(Cli *cli, const char *name, int64_t least, int64_t most, int64_t *number) {
     const char *text = cli_option(cli, name);
     if (!text) return true;
-    char *end;
-    errno = 0;
-    long long parsed = strtoll(text, &end, 10);
-    if (end == text || *end || errno || parsed < least)
+    int64_t parsed;
+    if (!read_integer(text, &parsed) || parsed < least)
         return cli_misuse(cli, "--%s takes a whole number from %lld, not '%s'", name, (long long)least, text);
     if (parsed > most) return cli_misuse(cli, "--%s can be %lld at most", name, (long long)most);
     *number = parsed;

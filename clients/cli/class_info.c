@@ -22,10 +22,14 @@ bool class_info_read(Cli *cli, const char *name, msgpack_zone *zone, ClassInfo *
     *info = (ClassInfo){0};
     AUTO_RESULT SlotdbValue *classes = NULL;
     if (!cli_call(cli, "classes", slotdb_nil(), &classes)) return false;
-    for (uint32_t i = 0; i < slotdb_count(classes) && !info->exists; i++) {
+    for (uint32_t i = 0; i < slotdb_count(classes); i++) {
         const SlotdbValue *row = slotdb_item(classes, i), *row_name = slotdb_field(row, "name");
-        info->exists = row_name && wire_is_text(row_name, name);
-        if (!info->exists) continue;
+        const SlotdbValue *superclasses = slotdb_field(row, "superclasses");
+        for (uint32_t super = 0; row_name && super < slotdb_count(superclasses); super++)
+            if (wire_is_text(slotdb_item(superclasses, super), name) && number_field(row, "count") > 0)
+                info->subclass = zone_text(zone, row_name->via.str.ptr, row_name->via.str.size).via.str.ptr;
+        if (!row_name || !wire_is_text(row_name, name)) continue;
+        info->exists = true;
         slotdb_read_int(slotdb_field(row, "count"), &info->instance_count);
         read_slots(slotdb_field(row, "slots"), zone, info);
     }

@@ -7,6 +7,7 @@
 typedef struct {
     bool exists;
     int64_t instance_count;
+    const char *subclass; /* the name of one that has instances, or NULL */
     uint32_t slot_count;
     SlotdbValue *names, *keywords; /* of the slots that each instance stores; texts with a NUL after them */
 } ClassInfo;

@@ -19,7 +19,7 @@
 
 typedef struct {
     const char *name;  /* "class", for --class; NULL after the last */
-    const char *value; /* "NAME" if it takes a value, else NULL */
+    const char *value; /* "NAME" if it takes a value, "NAME..." if it may be repeated, else NULL */
     const char *help;  /* a short phrase */
 } Option;
 
@@ -35,7 +35,7 @@ typedef struct {
     const char *example;     /* whole command lines */
     const Option *options;   /* may be NULL */
     int min_operands, max_operands;
-    bool needs_database; /* --data must name one that exists */
+    bool makes_database; /* if --data names none; other commands refuse that, as does any --dry-run */
     bool (*run)(Cli *cli);
 } Command;
 
@@ -58,18 +58,27 @@ struct Cli {
     const char *data;    /* --data, or NULL */
     const char *address; /* --connect or its default; with --data, the private server's once it runs */
 
+    bool may_make_database, has_made_database;
+
     Slotdb *db; /* NULL before cli_connect */
     char *password;
     struct PrivateServer *private_server;
     bool output_is_mid_line; /* a script printed something that no newline ended */
+    bool has_cut_results;    /* a value could be shown only in part, so the exit status is 1 */
     bool misused;            /* the exit status is 2 */
 };
 
-/* The last value given for an option, "" for one that takes none, or NULL if it was not given. */
+/* The value given for an option, "" for one that takes none, or NULL if it was not given. */
 const char *cli_option(const Cli *cli, const char *name);
 
 /* Reads an option that is a whole number in a range. `*number` stays as it is if the option was not given. */
 bool cli_number_option(Cli *cli, const char *name, int64_t least, int64_t most, int64_t *number);
+
+/* Reads all of `text` as digits, perhaps after a minus. False if it is anything else, or out of range. */
+bool read_integer(const char *text, int64_t *integer);
+
+/* Fails with "--NAME `reason`" if one of these options (NULL after the last) was given. */
+bool cli_refuse_options(Cli *cli, const char *reason, const char *const *names);
 
 /* These write a line to standard error, safely for a terminal. The first two return false. */
 CLI_PRINTF(1) bool cli_fail(const char *format, ...);
@@ -80,6 +89,9 @@ CLI_PRINTF(1) void cli_note(const char *format, ...);
 
 /* Connects `cli->db` and logs in, starting a private server first for --data. A second call does nothing. */
 bool cli_connect(Cli *cli);
+
+/* Whether --data names a database; if not, says so. */
+bool cli_database_exists(const Cli *cli);
 
 /* Another connection to the same database, for the caller to free. NULL on failure. */
 Slotdb *cli_open_connection(Cli *cli);
@@ -106,8 +118,9 @@ char *cli_ask_password(const char *prompt);
 /* The path of slotdb-server, for its offline modes. The caller frees it. */
 char *cli_server_program(void);
 
-/* Closes the connection and stops the private server, which fails if it did not stop cleanly. */
-bool cli_disconnect(Cli *cli);
+/* Closes the connection and stops the private server, which fails if it did not stop cleanly. A command
+ * that `has_failed` before it stored anything leaves no new database behind. */
+bool cli_disconnect(Cli *cli, bool has_failed);
 
 /* ---- Memory ---- */
 
@@ -132,6 +145,11 @@ SlotdbValue zone_text(msgpack_zone *zone, const char *text, size_t size); /* a c
 
 /* A map's entry under a text key: `SLOTDB_MAP(FIELD("limit", slotdb_int(10)))`. */
 #define FIELD(key, value) ((SlotdbEntry){slotdb_text(key), value})
+
+/* A list's item, or the value of a map's entry, below `slotdb_count(collection)`. */
+SlotdbValue *member_at(const SlotdbValue *collection, uint32_t index);
+
+bool is_number(const SlotdbValue *value); /* an integer of any size, or a float */
 
 /* The number in a map's field, or 0. */
 double number_field(const SlotdbValue *map, const char *key);

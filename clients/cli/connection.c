@@ -3,6 +3,7 @@
 #include "clients/cli/print/print.h"
 #include "clients/cli/private_server.h"
 
+#include <errno.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -39,14 +40,23 @@ static void show_output(void *context, const char *method, const SlotdbValue *pa
     cli->output_is_mid_line = text[size - 1] != '\n';
 }
 
+static bool has_database(const char *directory) {
+    AUTO_TEXT char *file = format_new("%s/data.mdb", directory);
+    return access(file, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR);
+}
+
+bool cli_database_exists(const Cli *cli) {
+    return has_database(cli->data) || cli_fail("there is no database in %s", cli->data);
+}
+
 static bool start_private_server(Cli *cli) {
-    AUTO_TEXT char *file = format_new("%s/data.mdb", cli->data);
-    bool exists = access(file, F_OK) == 0;
-    if (!exists && cli->command->needs_database) return cli_fail("there is no database in %s", cli->data);
+    if (!cli->may_make_database && !cli_database_exists(cli)) return false;
+    bool is_new = !has_database(cli->data);
     cli->private_server = private_server_start(cli->data, cli_option(cli, "budget-ms"));
     if (!cli->private_server) return false;
     cli->address = private_server_address(cli->private_server);
-    if (!exists && isatty(STDERR_FILENO)) cli_note("Made a new database in %s.", cli->data);
+    cli->has_made_database = is_new;
+    if (is_new && isatty(STDERR_FILENO)) cli_note("Made a new database in %s.", cli->data);
     return true;
 }
 
@@ -91,8 +101,20 @@ bool cli_connect(Cli *cli) {
     return true;
 }
 
-bool cli_disconnect(Cli *cli) {
+static bool has_no_commit(Slotdb *db) {
+    AUTO_RESULT SlotdbValue *stats = NULL;
+    int64_t commit;
+    return db && !slotdb_stats(db, &stats) && slotdb_read_int(slotdb_field(stats, "commit"), &commit) &&
+           commit == 0;
+}
+
+bool cli_disconnect(Cli *cli, bool has_failed) {
     interruptible = NULL;
+    bool was_refused = has_failed && cli->db && slotdb_error(cli->db);
+    bool is_unused = cli->has_made_database && has_no_commit(cli->db);
+    if (is_unused && has_failed) private_server_discard_data(cli->private_server);
+    if (is_unused && !cli->json && (has_failed ? was_refused : !isatty(STDERR_FILENO)))
+        cli_note("There was no database in %s, so this ran in a new, empty one.", cli->data);
     slotdb_free(cli->db);
     free(cli->password);
     bool stopped = !cli->private_server || private_server_stop(cli->private_server);

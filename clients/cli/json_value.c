@@ -3,84 +3,140 @@
 #include "clients/cli/import/cells.h"
 #include "protocol/wire.h"
 
-#include <math.h>
 #include <sodium.h>
 #include <string.h>
 
-static const char *convert(json_t *json, msgpack_zone *zone, int depth, SlotdbValue *value);
+typedef struct {
+    JsonOrigin origin;
+    msgpack_zone *zone;
+} Reader;
 
-static const char *convert_pairs(json_t *pairs, msgpack_zone *zone, int depth, SlotdbValue *value) {
+typedef const char *Converter(const Reader *reader, json_t *json, int depth, SlotdbValue *value);
+
+static Converter convert;
+
+static const char too_deep[] = "lists and maps are nested more than 24 deep";
+
+static const char *convert_pairs(const Reader *reader, json_t *pairs, int depth, SlotdbValue *value) {
+    if (depth >= WIRE_MAX_VALUE_DEPTH) return too_deep;
     size_t count = json_array_size(pairs);
-    SlotdbEntry *entries = zone_array(zone, count, sizeof *entries);
+    SlotdbEntry *entries = zone_array(reader->zone, count, sizeof *entries);
     *value = slotdb_map(entries, (uint32_t)count);
     const char *fault = NULL;
     for (size_t i = 0; i < count && !fault; i++) {
         json_t *pair = json_array_get(pairs, i);
-        if (json_array_size(pair) != 2) return "\"@map\" must hold [key, value] pairs";
-        fault = convert(json_array_get(pair, 0), zone, depth + 1, &entries[i].key);
-        if (!fault) fault = convert(json_array_get(pair, 1), zone, depth + 1, &entries[i].val);
+        if (json_array_size(pair) != 2) return "\"@map\" and \"@sortedMap\" must hold [key, value] pairs";
+        fault = convert(reader, json_array_get(pair, 0), depth + 1, &entries[i].key);
+        if (!fault && rich_is_inside(&entries[i].key))
+            fault = "a key can have no map in it, and its dates are in UTC";
+        if (!fault) fault = convert(reader, json_array_get(pair, 1), depth + 1, &entries[i].val);
     }
     return fault;
 }
 
-/* The maps of one key that stand for what JSON lacks. False if `json` is an ordinary map. */
-static bool convert_tagged(json_t *json, msgpack_zone *zone, int depth, SlotdbValue *value,
-                           const char **fault) {
-    if (json_object_size(json) != 1) return false;
-    const char *tag = json_object_iter_key(json_object_iter(json));
-    json_t *content = json_object_iter_value(json_object_iter(json));
-    const char *text = json_string_value(content);
-    size_t size = json_string_length(content);
-    if (strcmp(tag, "@ref") == 0 && json_is_integer(content)) {
-        *value = slotdb_ref(zone_array(zone, 1, sizeof(SlotdbRoom)), (uint64_t)json_integer_value(content));
-    } else if (strcmp(tag, "@map") == 0 && json_is_array(content)) {
-        *fault = convert_pairs(content, zone, depth, value);
-    } else if (strcmp(tag, "@date") == 0 && text) {
-        if (!cell_as_date(text, ORDER_UNKNOWN, zone_array(zone, 1, sizeof(SlotdbRoom)), value))
-            *fault = "\"@date\" must be a date such as 2024-01-31T12:00:00Z";
-    } else if (strcmp(tag, "@float") == 0 && text) {
-        *value = slotdb_float(strtod(text, NULL));
-        if (isfinite(value->via.f64)) *fault = "\"@float\" must be nan, inf or -inf";
-    } else if (strcmp(tag, "@bytes") == 0 && text) {
-        uint8_t *bytes = zone_array(zone, size, 1);
-        if (sodium_base642bin(bytes, size, text, size, NULL, &size, NULL, sodium_base64_VARIANT_ORIGINAL) !=
-            0)
-            *fault = "\"@bytes\" must be base64";
-        *value = slotdb_bytes(bytes, (uint32_t)size);
-    } else {
-        return false;
-    }
-    return true;
+static const char *convert_sorted_map(const Reader *reader, json_t *pairs, int depth, SlotdbValue *value) {
+    if (reader->origin != JSON_OF_FILE) return "only import reads \"@sortedMap\"";
+    const char *fault = convert_pairs(reader, pairs, depth, value);
+    if (!fault) *value = rich_sorted_map(reader->zone, *value);
+    return fault;
 }
 
-static const char *convert_object(json_t *json, msgpack_zone *zone, int depth, SlotdbValue *value) {
-    const char *fault = NULL, *key;
-    if (convert_tagged(json, zone, depth, value, &fault)) return fault;
-    SlotdbEntry *entry = zone_array(zone, json_object_size(json), sizeof *entry);
+static const char *convert_reference(const Reader *reader, json_t *id, int depth, SlotdbValue *value) {
+    if (reader->origin == JSON_OF_FILE)
+        return "\"@ref\" is an id, which may belong to another object in this database. Export a key of that "
+               "object in its place, or move the objects with `slotdb dump` and `slotdb load`, which keep "
+               "their "
+               "identity";
+    *value = slotdb_ref(zone_array(reader->zone, 1, sizeof(SlotdbRoom)), (uint64_t)json_integer_value(id));
+    return json_integer_value(id) < 0 ? "\"@ref\" cannot be negative" : NULL;
+}
+
+/* "" for a string with a NUL in it, so that no part is passed over. */
+static const char *whole_string(json_t *string) {
+    return strlen(json_string_value(string)) == json_string_length(string) ? json_string_value(string) : "";
+}
+
+static const char *convert_date(const Reader *reader, json_t *text, int depth, SlotdbValue *value) {
+    RichDate date;
+    if (!cell_as_date(whole_string(text), ORDER_UNKNOWN, &date))
+        return "\"@date\" must be a date such as 2024-01-31T12:00:00Z, in the years 0 to 9999";
+    if (reader->origin == JSON_OF_REQUEST) date.offset_seconds = 0;
+    *value = rich_date(reader->zone, date);
+    return NULL;
+}
+
+static const char *convert_float(const Reader *reader, json_t *text, int depth, SlotdbValue *value) {
+    const char *name = whole_string(text);
+    *value = slotdb_float(strtod(name, NULL));
+    bool is_known = strcmp(name, "nan") == 0 || strcmp(name + (*name == '-'), "inf") == 0;
+    return is_known ? NULL : "\"@float\" must be nan, inf or -inf";
+}
+
+static const char *convert_bytes(const Reader *reader, json_t *text, int depth, SlotdbValue *value) {
+    size_t size = json_string_length(text);
+    uint8_t *bytes = zone_array(reader->zone, size, 1);
+    if (sodium_base642bin(bytes, size, json_string_value(text), size, NULL, &size, NULL,
+                          sodium_base64_VARIANT_ORIGINAL) != 0)
+        return "\"@bytes\" must be base64";
+    *value = slotdb_bytes(bytes, size);
+    return NULL;
+}
+
+/* The objects of one key that stand for what JSON lacks. With other content, such an object is a map. */
+static const struct {
+    const char *key;
+    json_type content;
+    Converter *convert;
+} tags[] = {
+    {"@ref", JSON_INTEGER, convert_reference}, {"@date", JSON_STRING, convert_date},
+    {"@float", JSON_STRING, convert_float},    {"@bytes", JSON_STRING, convert_bytes},
+    {"@map", JSON_ARRAY, convert_pairs},       {"@sortedMap", JSON_ARRAY, convert_sorted_map},
+};
+
+bool passes_for_json_tag(const SlotdbEntry *entry) {
+    json_type content = entry->val.type == MSGPACK_OBJECT_STR         ? JSON_STRING
+                        : entry->val.type == MSGPACK_OBJECT_ARRAY     ? JSON_ARRAY
+                        : slotdb_read_int(&entry->val, &(int64_t){0}) ? JSON_INTEGER
+                                                                      : JSON_NULL;
+    for (size_t i = 0; i < LENGTH_OF(tags); i++)
+        if (content == tags[i].content && wire_is_text(&entry->key, tags[i].key)) return true;
+    return false;
+}
+
+static const char *convert_object(const Reader *reader, json_t *json, int depth, SlotdbValue *value) {
+    for (size_t i = 0; json_object_size(json) == 1 && i < LENGTH_OF(tags); i++) {
+        json_t *content = json_object_get(json, tags[i].key);
+        if (content && json_typeof(content) == tags[i].content)
+            return tags[i].convert(reader, content, depth, value);
+    }
+    if (depth >= WIRE_MAX_VALUE_DEPTH) return too_deep;
+    SlotdbEntry *entry = zone_array(reader->zone, json_object_size(json), sizeof *entry);
     *value = slotdb_map(entry, (uint32_t)json_object_size(json));
+    const char *fault = NULL, *key;
     json_t *member;
     json_object_foreach(json, key, member) {
-        entry->key = zone_text(zone, key, strlen(key));
-        fault = convert(member, zone, depth + 1, &entry++->val);
+        entry->key = zone_text(reader->zone, key, strlen(key));
+        fault = convert(reader, member, depth + 1, &entry++->val);
         if (fault) break;
     }
     return fault;
 }
 
-static const char *convert(json_t *json, msgpack_zone *zone, int depth, SlotdbValue *value) {
-    if (depth >= WIRE_MAX_VALUE_DEPTH && (json_is_array(json) || json_is_object(json)))
-        return "lists and maps are nested more than 24 deep";
+static const char *convert(const Reader *reader, json_t *json, int depth, SlotdbValue *value) {
     switch (json_typeof(json)) {
-    case JSON_OBJECT: return convert_object(json, zone, depth, value);
+    case JSON_OBJECT: return convert_object(reader, json, depth, value);
     case JSON_ARRAY: {
-        SlotdbValue *items = zone_array(zone, json_array_size(json), sizeof *items);
+        if (depth >= WIRE_MAX_VALUE_DEPTH) return too_deep;
+        SlotdbValue *items = zone_array(reader->zone, json_array_size(json), sizeof *items);
         *value = slotdb_list(items, (uint32_t)json_array_size(json));
         const char *fault = NULL;
         for (size_t i = 0; i < json_array_size(json) && !fault; i++)
-            fault = convert(json_array_get(json, i), zone, depth + 1, &items[i]);
+            fault = convert(reader, json_array_get(json, i), depth + 1, &items[i]);
         return fault;
     }
-    case JSON_STRING: *value = zone_text(zone, json_string_value(json), json_string_length(json)); break;
+    case JSON_STRING:
+        *value = zone_text(reader->zone, json_string_value(json), json_string_length(json));
+        break;
     case JSON_INTEGER: *value = slotdb_int(json_integer_value(json)); break;
     case JSON_REAL: *value = slotdb_float(json_real_value(json)); break;
     case JSON_NULL: *value = slotdb_nil(); break;
@@ -89,6 +145,6 @@ static const char *convert(json_t *json, msgpack_zone *zone, int depth, SlotdbVa
     return NULL;
 }
 
-const char *value_from_json(json_t *json, msgpack_zone *zone, SlotdbValue *value) {
-    return convert(json, zone, 0, value);
+const char *value_from_json(json_t *json, JsonOrigin origin, msgpack_zone *zone, SlotdbValue *value) {
+    return convert(&(Reader){origin, zone}, json, 0, value);
 }

@@ -29,8 +29,17 @@ static bool run(Cli *cli) {
         return cli_misuse(cli, "--%s is empty", cli->data ? "data" : "connect");
     if (!cli->data && cli_option(cli, "budget-ms"))
         return cli_misuse(cli, "--budget-ms goes with --data; a running server has its own");
+    if (!cli_number_option(cli, "budget-ms", 0, INT64_MAX, &(int64_t){0}) ||
+        (cli->data && !cli_refuse_options(cli, "is for a running server, not for --data",
+                                          (const char *const[]){"tls-ca", "stale", NULL})))
+        return false;
+    cli->may_make_database = command->makes_database && !cli_option(cli, "dry-run");
     if (!cli->address) cli->address = getenv("SLOTDB_ADDRESS");
     if (!cli->address || !*cli->address) cli->address = WIRE_DEFAULT_ADDRESS;
+    /* Whoever names an authority believes that the connection is protected. */
+    if (cli_option(cli, "tls-ca") && !strstr(cli->address, "tls:"))
+        return cli_misuse(cli, "--tls-ca needs an address that begins with tls:, and %s does not",
+                          cli->address);
     return command->run(cli);
 }
 
@@ -41,10 +50,10 @@ static bool flush_results(void) {
 
 int main(int count, char **words) {
     Cli cli = {0};
-    bool succeeded = arguments_parse(&cli, count, words) && run(&cli);
+    bool succeeded = arguments_parse(&cli, count, words) && run(&cli) && !cli.has_cut_results;
     progress_clear();
     succeeded &= flush_results();
-    succeeded &= cli_disconnect(&cli);
+    succeeded &= cli_disconnect(&cli, !succeeded);
     free(cli.given);
     free(cli.operands);
     return succeeded ? EXIT_SUCCESS : cli.misused ? EXIT_MISUSE : EXIT_FAILURE;

@@ -53,6 +53,15 @@ SlotdbValue zone_text(msgpack_zone *zone, const char *text, size_t size) {
     return slotdb_text_sized(copy, (uint32_t)size);
 }
 
+SlotdbValue *member_at(const SlotdbValue *collection, uint32_t index) {
+    return collection->type == MSGPACK_OBJECT_MAP ? &collection->via.map.ptr[index].val
+                                                  : &collection->via.array.ptr[index];
+}
+
+bool is_number(const SlotdbValue *value) {
+    return slotdb_read_int(value, &(int64_t){0}) || slotdb_read_number(value, &(double){0});
+}
+
 double number_field(const SlotdbValue *map, const char *key) {
     double number = 0;
     slotdb_read_number(slotdb_field(map, key), &number);

@@ -1,10 +1,12 @@
 #include "clients/cli/private_server.h"
 
-#include "clients/cli/print/print.h"
+#include "clients/cli/whole.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -18,6 +20,8 @@ struct PrivateServer {
     int log;
     FILE *output;
     char *directory, *address;
+    const char *new_data; /* the data directory, if there was none before */
+    bool discards_data;
 };
 
 char *cli_server_program(void) {
@@ -53,12 +57,29 @@ static void show_log(int log) {
     if (size > 0) print_text(stderr, text, (size_t)size, TEXT_LINES);
 }
 
+void private_server_discard_data(PrivateServer *server) {
+    server->discards_data = server->new_data;
+}
+
+/* Under the lock that servers take, so that one which has opened the directory meanwhile keeps it. */
+static void remove_data(const char *path) {
+    DIR *directory = opendir(path);
+    if (!directory) return;
+    if (flock(dirfd(directory), LOCK_EX | LOCK_NB) == 0) {
+        for (const struct dirent *entry; (entry = readdir(directory));)
+            if (is_database_file(entry->d_name)) unlinkat(dirfd(directory), entry->d_name, 0);
+        rmdir(path);
+    }
+    closedir(directory);
+}
+
 bool private_server_stop(PrivateServer *server) {
     int status = 0;
     if (server->pid > 0) {
         kill(server->pid, SIGTERM);
         while (waitpid(server->pid, &status, 0) < 0 && errno == EINTR) continue;
     }
+    if (!status && server->discards_data) remove_data(server->new_data);
     if (status) show_log(server->log);
     if (WIFSIGNALED(status)) cli_fail("slotdb-server ended: %s", strsignal(WTERMSIG(status)));
     if (server->output) fclose(server->output);
@@ -109,6 +130,7 @@ PrivateServer *private_server_start(const char *data, const char *budget_ms) {
     PrivateServer *server = allocated(malloc(sizeof *server));
     *server = (PrivateServer){.log = memfd_create("slotdb-server log", MFD_CLOEXEC),
                               .directory = directory,
+                              .new_data = access(data, F_OK) != 0 && errno == ENOENT ? data : NULL,
                               .address = format_new("unix:%s/socket", directory)};
     if (launch(server, data, budget_ms)) return server;
     /* It has closed its output, so it is on its way out: let it say why. */

@@ -11,6 +11,9 @@ typedef struct PrivateServer PrivateServer;
 PrivateServer *private_server_start(const char *data, const char *budget_ms);
 const char *private_server_address(const PrivateServer *server);
 
+/* Has the stop remove the database, and its directory, if the directory came with this server. */
+void private_server_discard_data(PrivateServer *server);
+
 /* Frees it. If it did not stop cleanly, shows its log and gives false. */
 bool private_server_stop(PrivateServer *server);
 

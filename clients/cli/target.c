@@ -3,16 +3,8 @@
 
 #include "protocol/wire.h"
 
-#include <errno.h>
 #include <jansson.h>
 #include <string.h>
-
-static bool read_integer(const char *text, int64_t *integer) {
-    char *end;
-    errno = 0;
-    *integer = strtoll(text, &end, 10);
-    return (*text == '-' || (*text >= '0' && *text <= '9')) && end > text && !*end && !errno;
-}
 
 static bool steps_from_json(const char *path, msgpack_zone *zone, SlotdbValue *steps, uint32_t *count) {
     json_error_t error;

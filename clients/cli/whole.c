@@ -73,6 +73,10 @@ static bool spawn_offline(Cli *cli, const char *mode, const int descriptors[3], 
 
 bool run_offline(Cli *cli, const char *mode, const char *input, FILE *out) {
     if (!cli->data) return cli_misuse(cli, "%s works on a directory, not on a server; give --data DIR", mode);
+    if (!cli_refuse_options(cli, "does nothing here, since no server runs",
+                            (const char *const[]){"user", "budget-ms", NULL}) ||
+        (!input && !cli_database_exists(cli)))
+        return false;
     FILE *in = !input ? NULL : strcmp(input, "-") == 0 ? stdin : fopen(input, "re");
     if (input && !in) return cli_fail("cannot open %s: %s", input, strerror(errno));
     FILE *log = tmpfile();

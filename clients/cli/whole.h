@@ -12,6 +12,9 @@ typedef struct {
     int64_t bytes;
 } Stream;
 
+/* Whether a database has a file of this name in its directory. */
+bool is_database_file(const char *name);
+
 /* False, having said why, if writing `path` would replace a file of a database. */
 bool may_write_to(const char *path);
 

@@ -125,7 +125,7 @@ static void write_reply(FILE *out, const Exchange *exchange) {
     SlotdbValue reply = SLOTDB_MAP(exchange->code ? FIELD("error", error ? *error : own_error)
                                                   : FIELD("result", *exchange->result),
                                    FIELD("output", exchange->output_size ? output : slotdb_text("")));
-    write_json(out, &reply, false);
+    write_json(out, &reply);
 }
 
 /* Gives NULL, or what is wrong with the request. */
@@ -135,7 +135,7 @@ static const char *read_request(json_t *json, msgpack_zone *zone, const char **m
         return "the body must be the JSON [method, params]";
     for (size_t i = 0; i < LENGTH_OF(refused_methods); i++)
         if (strcmp(*method, refused_methods[i]) == 0) return "this request needs a connection of its own";
-    return value_from_json(json_array_get(json, 1), zone, params);
+    return value_from_json(json_array_get(json, 1), JSON_OF_REQUEST, zone, params);
 }
 
 unsigned gateway_call(Gateway *gateway, int browser, const char *json, size_t size, FILE *out) {

@@ -242,5 +242,6 @@ const Command command_web = {
         "token across restarts, set SLOTDB_WEB_TOKEN.",
     .example = "slotdb web\nslotdb --data slotdb-data web --port 7569",
     .options = (const Option[]){{"port", "PORT", "listen on this port, not on any free one"}, {0}},
+    .makes_database = true,
     .run = run_web,
 };

@@ -33,8 +33,12 @@ def manual(name):
     ).stdout
 
 
+def command_names():
+    return re.findall(r"^  ([a-z]+) ", slotdb("--help").stdout.split("Commands:")[1].split("Options:")[0], re.M)
+
+
 def test_each_command_has_help_with_an_example_and_a_place_in_the_manual():
-    commands = re.findall(r"^  ([a-z]+) ", slotdb("--help").stdout.split("Commands:")[1].split("Options:")[0], re.M)
+    commands = command_names()
     assert {"eval", "exec", "inspect", "import", "export", "stats", "watch"} <= set(commands)
     page = manual("slotdb.1")
     for command in commands:
@@ -60,6 +64,19 @@ def test_each_option_of_the_server_is_in_its_manual():
         (["eval", "1", "--data"], "--data needs a value"),
         (["--data", "a", "--connect", "unix:b", "stats"], "not both"),
         (["inspect", "--limit", "ten"], "--limit takes a whole number"),
+        (["inspect", "--limit", " 1"], "--limit takes a whole number"),
+        (["inspect", "--limit", "1", "--limit", "2"], "--limit is given twice"),
+        (["eval", "a", "--var", "a=1", "--var-json", "a=2"], "a is given twice"),
+        (["--data", "a", "--stale", "stats"], "--stale is for a running server"),
+        (["--data", "a", "--budget-ms", "1x", "stats"], "--budget-ms takes a whole number"),
+        (["--data", "a", "--user", "ada", "check"], "--user does nothing"),
+        (["--connect", "unix:b", "--tls-ca", "c", "stats"], "begins with tls:"),
+        (["tasks", "show", "-1"], "name a task by its id"),
+        (["tasks", "show", "5", "--state", "failed"], "--state is for the list"),
+        (["cluster", "remove", "99999999999999999999"], "a node's id"),
+        (["export", "--class", "A", "--json", "--format", "csv"], "not both"),
+        (["export", "--class", "A", "--json", "--raw"], "--raw is for CSV"),
+        (["backup", "-", "--json"], "not JSON"),
     ],
 )
 def test_a_wrong_command_line_is_explained(arguments, message):
@@ -82,6 +99,7 @@ def test_a_wrong_command_line_is_explained(arguments, message):
             '[null, true, "a", {"k": []}]',
         ),
         ("SortedMap clone atPut(1, 2)", "{1: 2}", '{"@map": [[1, 2]]}'),
+        ('Map with("@ref", 1)', '{"@ref": 1}', '{"@map": [["@ref", 1]]}'),
     ],
 )
 def test_eval_prints_values(shared_server, source, text, as_json):
@@ -132,6 +150,37 @@ def test_data_needs_no_server_and_leaves_none(tmp_path):
     assert slotdb("eval", "n + 1", "--data", data).stdout == "42\n"
     assert list(scratch.iterdir()) == []
     assert "budget" in slotdb("--data", data, "--budget-ms", 10, "eval", "loop(1)", check=False).stderr
+
+
+def test_a_command_that_only_reads_makes_no_database(tmp_path):
+    makers = {"shell", "eval", "bench", "web", "restore", "load", "help"}
+    operands = {"exec": ["-", "--dry-run"], "import": ["-", "--class", "A", "--dry-run"], "export": ["--class", "A"],
+                "why": ["a"], "backup": [tmp_path / "b"], "user": ["list"]}
+    lines = [[command, *operands.get(command, [])] for command in command_names() if command not in makers]
+    for line in [*lines, ["user", "remove", "ada"], ["eval", "Order instances count"]]:
+        done = slotdb("--data", tmp_path / "typo", *line, check=False)
+        assert done.returncode == 1 and "no database in" in done.stderr, line
+        assert list(tmp_path.iterdir()) == [], line
+    assert "is empty" in slotdb("--data", tmp_path / "typo", "import", "-", "--class", "A", check=False).stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_new_database_is_kept_once_it_holds_anything(tmp_path):
+    assert slotdb("--data", tmp_path / "a", input="n := 1\noops\n", check=False).returncode == 1
+    assert slotdb("--data", tmp_path / "a", "eval", "n").stdout == "1\n"
+    assert "new, empty" in slotdb("--data", tmp_path / "b", "eval", "1").stderr
+    assert slotdb("--data", tmp_path / "b", "eval", "oops", check=False).returncode == 1
+    slotdb("--data", tmp_path / "b", "stats")
+
+
+def test_a_wide_object_and_a_collection_are_shown_whole(server, db):
+    slots = {f"s{number}": number for number in range(150)}
+    db.call("set", None, "wide", db.call("new", None, slots))
+    assert json.loads(server.slotdb("watch", "wide", "--count", 1, "--json").stdout)["value"] == slots
+    listed = server.slotdb("eval", "list(wide, wide)").stdout
+    assert "s149" in listed or "s0" not in listed
+    identity = db.exec("items := list(1, 2); items uniqueId")
+    assert server.slotdb("watch", f"@{identity}", "--count", 1).stdout == "list(1, 2)\n"
 
 
 def test_data_is_refused_while_a_server_has_it(server):

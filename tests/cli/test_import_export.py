@@ -127,6 +127,14 @@ def test_encodings(table, encoding):
         (["[1, {}]"], ["--type", "v=json"], [[1, {}]]),
         (["01/02/2024 1:05 PM"], ["--dates", "dmy"], [{"@date": "2024-02-01T13:05:00Z"}]),
         (["2024-03-01T00:30:00.25+01:00"], [], [{"@date": "2024-02-29T23:30:00.25Z"}]),
+        (["1.5", "2.50", "1.5", "3"], [], [1.5, 2.5, 1.5, 3.0]),
+        (["1.5", "1.50"], ["--type", "v=number"], [1.5, 1.5]),
+        (["1", "NA", "null"], ["--null", "NA", "--null", "null"], [1, None, None]),
+        (["0.12345678901234567891", "1"], [], ["0.12345678901234567891", "1"]),
+        (["9007199254740993.0", "1e-400"], [], ["9007199254740993.0", "1e-400"]),
+        (["1.000000000000000056e-01"], [], [0.1]),
+        (["1,234,567", "12,000"], [], [1234567, 12000]),
+        ([f"{n},190" for n in range(1, 40)] + ["585"], [], [n * 1000 + 190 for n in range(1, 40)] + [585]),
         (["2023-02-29", "1.2.3"], [], ["2023-02-29", "1.2.3"]),
     ],
 )
@@ -151,14 +159,38 @@ def test_a_column_has_one_type(table, cells, options, values):
         ("a,b\nx,1\ny,2\nTotal,3\n", [], ["line 4", "--rows 2"]),
         ("Ada,36\nBob,41\n", [], ["line 1", "--no-header"]),
         ("a,b, a\nx,y,z\n", [], ["both called 'a'", "--columns"]),
-        (",b\nx,y\n", [], ["column 1", "--columns"]),
+        ('id,floors,rent\n1,"1,2","1,200"\n2,3,950\n', [], ["'1,2'", "--decimal"]),
+        ("a;b\n1,5;1,200\n2;950\n", [], ["'1,200' in column 'b'", "--decimal"]),
+        ('a,b\n1.5,"1,200"\n2,950\n', [], ["'1,200' in column 'b'", "--decimal"]),
+        ("a,b\n31/01/2024,01/02/2024\n", [], ["column 'b'", "--dates"]),
+        ('a,b\nx,"101,102,103"\ny,"204,205"\n', [], ["a list", "--type 'b=text'"]),
+        ("a,b\n" + "".join(f'x,"1{n:02},102"\n' for n in range(40)) + "y,103\n", [], ["--decimal"]),
+        ("a,b\n" + "".join(f'x,"1,{n:03}"\n' for n in range(40)), [], ["--decimal"]),
+        ("a\n1.10\n2\n1.1\n", [], ["line 4", "line 2", "--type 'a=number'", "--type 'a=text'"]),
+        ("a\n1e+3\n1000\n", [], ["line 3", "same number"]),
+        ("a\n1e+18\n1000000000000000000\n", [], ["line 3", "same number"]),
+        ("a\n0\n-0\n", [], ["line 3", "same number"]),
+        ("a\nTRUE\ntrue\n", [], ["line 3", "same bool"]),
+        ("a\n2024-01-31\n31 Jan 2024\n", [], ["line 3", "same date"]),
+        ("a\n1\nNA\nnull\n", [], ["'NA' on line 3", "--null 'null'"]),
+        ("a\tb\n1,5\t1.200\n", [], ["'1.200' in column 'b'", "--decimal"]),
+        ("a\n" + "".join(f"{n}.190\n" for n in range(1, 40)) + "585\n", [], ["--decimal"]),
+        ('a\n"[1, 2]"\n', [], ["--type 'a=json'"]),
+        ('a\tb\tc\n1\t"Open\t5\n2\tmid\t6\n3\tsize 12"\t7\n', [], ["line 2", "--quote none"]),
+        ("name\nSmith, John\nDoe, Jane\n", [], ["--header-line 2", "--delimiter none"]),
+        ('{"a": 1.10}', ["--type", "a=text"], ["in quotes"]),
+        ('{"a": true}', ["--type", "a=number"], ["not of the type"]),
+        ('{"a": {"@float": "nanny"}}', [], ["nan, inf or -inf"]),
+        ('{"a": 1}', ["--columns", "b"], ["--columns is for CSV"]),
+        ('{"a": "NA"}', ["--null", "NA"], ["--null changes nothing"]),
+        ("a\n1\n", ["--type", "a=text", "--type", "a=number"], ["same column"]),
+        ("a\n1\n", ["--format", "tsv", "--delimiter", ";"], ["tabs"]),
         ("a\n1\nx\n", ["--type", "a=number"], ["line 3", "not of type number"]),
         ("a\n1\n", ["--type", "b=number"], ["no column 'b'"]),
         ("\n\n", [], ["is empty"]),
         ('{"a": 1}\n{"a": }\n', [], ["line 2 (row 2)"]),
         ('[{"a": 1},\n 5]', [], ["line 2 (row 2)", "object"]),
         ('[{"a": 1},', [], ["ends before"]),
-        ('{"a": 1, "a": 2}', [], ["duplicate"]),
         ('{"a": 12345678901234567890}', [], ["in quotes"]),
         ('{"data": [{"a": 1}]}', [], ['"data"', "--format jsonl"]),
         ('{"a": ' + "[" * 30 + "]" * 30 + "}", [], ["nested"]),
@@ -179,6 +211,17 @@ def test_what_is_bad_or_ambiguous_is_named_and_nothing_is_stored(table, content,
         ('a\tb\n"Al" Y\t2\n', ["--quote", "none"], [['"Al" Y', 2]]),
         ('a,b\n5" nail,2\n', [], [['5" nail', 2]]),
         ("a,b\n", [], []),
+        ('a,b\nx,"1.10"\ny,"1.1"\n', [], [["x", "1.10"], ["y", "1.1"]]),
+        ('"a","b"\n"x","1.10"\n"y","1.1"\n', [], [["x", "1.10"], ["y", "1.1"]]),
+        ('a,b\n"x","1.5"\n"y",""\n', [], [["x", 1.5], ["y", None]]),
+        ('a,b\n1,""\n2,\n3," "\n', [], [[1, ""], [2, None], [3, " "]]),
+        ('a,b\r\n1,"x\ry"\r\n', [], [[1, "x\ry"]]),
+        ('a,b\r\n1,"x\r\ny"\r\n 2 , \'=z \r\n', ["--exact"], [[1, "x\r\ny"], [2, " '=z "]]),
+        ("a,b\n=x,1\n'=x,2\n", [], [["=x", 1], ["'=x", 2]]),
+        ('a,b\n1,"x\ny,z"\n', ["--quote", '"'], [[1, "x\ny,z"]]),
+        ('a,b\n"1,2",1.250\n3,2.125\n', ["--type", "a=text"], [["1,2", 1.25], ["3", 2.125]]),
+        ("a;b\n1,5;x\n", [], [[1.5, "x"]]),
+        ('{"a": 1, "b": {"c": 1, "c": 2}, "a": 2}', [], [[2, {"c": 2}]]),
         ("a,b\n1,2\nTotal\n", ["--rows", "1"], [[1, 2]]),
         (
             '\ufeff[\r\n {"a": 1, " b": "007"},\r\n {"b": {"c": [null, "}"]}, "a": 1.5}\r\n]',
@@ -191,6 +234,27 @@ def test_what_is_bad_or_ambiguous_is_named_and_nothing_is_stored(table, content,
 def test_options_and_json(table, content, options, rows):
     table.load(content, *options)
     assert table.rows("a", "b") == rows
+
+
+@pytest.mark.parametrize(
+    "content, options, exported",
+    [
+        ("tags\nred;blue\ngreen;pink\n", [], 'tags\n"red;blue"\n"green;pink"\n'),
+        ("tags\nred\ngreen|pink\nblack|white\n", [], 'tags\nred\n"green|pink"\n"black|white"\n'),
+        ("full name\nSmith, John\nDoe, Jane\n", ["--delimiter", "none"], 'full name\n"Smith, John"\n"Doe, Jane"\n'),
+        ("Staff\nname;age\nAda;36\nBob;41\n", [], "name,age\nAda,36\nBob,41\n"),
+        (",a,b\n0,x,y\n1,z,w\n", [], "column1,a,b\n0,x,y\n1,z,w\n"),
+        ("column2,,b\nx,y,z\n", [], "column2,column2_,b\nx,y,z\n"),
+    ],
+)
+def test_the_columns_that_a_file_has(table, content, options, exported):
+    table.load(content, *options)
+    assert table.export() == exported
+
+
+def test_cells_that_differ_only_in_spaces_are_named(table):
+    assert "lines 2 and 4 differ only in outer spaces" in table.load("a\nx\n y\nx \n").stderr
+    assert table.rows("a") == [["x"], ["y"], ["x"]]
 
 
 def test_any_name_can_be_a_column(table):
@@ -280,7 +344,7 @@ def test_an_export_imports_as_the_same_objects(table, shared_server, tmp_path, f
     path = tmp_path / f"out.{format}"
     table.export("--output", path)
     copy = Table(shared_server)
-    shared_server.slotdb("import", path, "--class", copy.name, "--type", "since=date")
+    shared_server.slotdb("import", path, "--class", copy.name)
     assert str(copy.rows(*ROWS[0])) == str(table.rows(*ROWS[0]))
     assert list(tmp_path.iterdir()) == [path]
 

@@ -221,5 +221,6 @@ const Command command_bench = {
                                 {"duration-ms", "N", "of each kind of work (default 2000)"},
                                 {0}},
     .max_operands = WORK_COUNT,
+    .makes_database = true,
     .run = run_bench,
 };

@@ -18,12 +18,15 @@ static bool sync_directory_of(const char *path) {
     return is_synced;
 }
 
+bool is_database_file(const char *name) {
+    return fnmatch("@(data.mdb|lock.mdb|log-+([0-9]))", name, FNM_EXTMATCH) == 0;
+}
+
 bool may_write_to(const char *path) {
     AUTO_TEXT char *copy = format_new("%s", path);
     AUTO_TEXT char *table = format_new("%s/data.mdb", dirname(copy));
     const char *name = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
-    bool is_named_so = fnmatch("@(data.mdb|lock.mdb|log-+([0-9]))", name, FNM_EXTMATCH) == 0;
-    return !is_named_so || access(table, F_OK) != 0 ||
+    return !is_database_file(name) || access(table, F_OK) != 0 ||
            cli_fail("%s is, or would pass for, a file of the database there; choose another name", path);
 }
 
@@ -44,6 +47,8 @@ static bool write_file(Cli *cli, Stream *stream, const char *path) {
 static bool run_backup(Cli *cli) {
     const char *path = cli->operands[0];
     Stream stream = {.request = "backup", .params = slotdb_nil(), .label = "backing up"};
+    if (strcmp(path, "-") == 0 && cli->json)
+        return cli_misuse(cli, "a backup is not JSON; name a file, or leave out --json");
     if (strcmp(path, "-") == 0)
         return isatty(STDOUT_FILENO) ? cli_misuse(cli, "a backup is not text; send it to a file or a pipe")
                                      : stream_copy(cli, &stream, stdout);
@@ -83,7 +88,6 @@ const Command command_backup = {
     .example = "slotdb backup shop.backup\nslotdb backup - | zstd > shop.backup.zst",
     .min_operands = 1,
     .max_operands = 1,
-    .needs_database = true,
     .run = run_backup,
 };
 
@@ -108,7 +112,6 @@ const Command command_dump = {
     .options = (const Option[]){{"users", NULL, "include the users and the hashes of their passwords"},
                                 {"salvage", NULL, "go on past damage: write such an object as an empty one"},
                                 {0}},
-    .needs_database = true,
     .run = run_dump,
 };
 

@@ -1,6 +1,5 @@
 #include "clients/cli/print/print.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static bool show_nodes(Cli *cli) {
@@ -21,9 +20,8 @@ static bool run_cluster(Cli *cli) {
     if (!(strcmp(action, "add") == 0 && count == 3) && !(strcmp(action, "remove") == 0 && count == 2) &&
         !(strcmp(action, "transfer") == 0 && count <= 2))
         return cli_misuse(cli, "write cluster status, add ID HOST:PORT, remove ID or transfer [ID]");
-    char *rest = "";
-    int64_t id = count > 1 ? strtoll(cli->operands[1], &rest, 10) : 0;
-    if (count > 1 && (id <= 0 || *rest))
+    int64_t id = 0;
+    if (count > 1 && (!read_integer(cli->operands[1], &id) || id <= 0))
         return cli_misuse(cli, "a node's id is a whole number from 1, not '%s'", cli->operands[1]);
     const SlotdbValue nil = {.type = MSGPACK_OBJECT_NIL};
     SlotdbValue node = id ? slotdb_int(id) : nil, address = count > 2 ? slotdb_text(cli->operands[2]) : nil;

@@ -67,14 +67,18 @@ static bool read_variables(Cli *cli, msgpack_zone *zone, SlotdbValue *variables)
         bool is_json = strcmp(given->option->name, "var-json") == 0;
         if (!is_json && strcmp(given->option->name, "var") != 0) continue;
         const char *equals = strchr(given->value, '=');
-        if (!equals) return cli_misuse(cli, "--%s takes %s", given->option->name, given->option->value);
+        if (!equals || equals == given->value)
+            return cli_misuse(cli, "--%s takes NAME=%s", given->option->name, is_json ? "JSON" : "TEXT");
         SlotdbEntry *entry = &entries[count++];
         *entry = (SlotdbEntry){zone_text(zone, given->value, (size_t)(equals - given->value)),
                                slotdb_text(equals + 1)};
+        SlotdbValue earlier = slotdb_map(entries, count - 1);
+        if (slotdb_field(&earlier, entry->key.via.str.ptr))
+            return cli_misuse(cli, "the variable %s is given twice", entry->key.via.str.ptr);
         if (!is_json) continue;
         json_error_t error;
         json_t *json = json_loads(equals + 1, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
-        const char *fault = json ? value_from_json(json, zone, &entry->val) : error.text;
+        const char *fault = json ? value_from_json(json, JSON_OF_REQUEST, zone, &entry->val) : error.text;
         json_decref(json);
         if (fault) return cli_misuse(cli, "--var-json %s: %s", entry->key.via.str.ptr, fault);
     }
@@ -128,11 +132,13 @@ const Command command_eval = {
         "stored. A SOURCE of - is read from standard input. Pass values with --var, so that they are "
         "never taken for code.",
     .example = "slotdb eval 'accounts size'\nslotdb eval 'accounts at(key) balance' --var key=a:17",
-    .options = (const Option[]){{"var", "NAME=TEXT", "a local that holds this text; may be repeated"},
-                                {"var-json", "NAME=JSON", "a local that holds this value"},
-                                {0}},
+    .options =
+        (const Option[]){{"var", "NAME=TEXT...", "a local that holds this text; may be repeated"},
+                         {"var-json", "NAME=JSON...", "a local that holds this value; may be repeated"},
+                         {0}},
     .min_operands = 1,
     .max_operands = 1,
+    .makes_database = true,
     .run = run_eval,
 };
 
@@ -147,5 +153,6 @@ const Command command_exec = {
     .options = (const Option[]){{"dry-run", NULL, "report what it would change, and store nothing"}, {0}},
     .min_operands = 1,
     .max_operands = 1,
+    .makes_database = true,
     .run = run_exec,
 };

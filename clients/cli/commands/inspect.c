@@ -90,7 +90,7 @@ static void print_members(Cli *cli, const SlotdbValue *page, const char **sectio
 /* --after takes the JSON of the server's cursor, alone or beside the number of items shown so far. */
 static bool read_cursor(const char *text, msgpack_zone *zone, int64_t *index, SlotdbValue *after) {
     json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
-    bool valid = json && !value_from_json(json, zone, after);
+    bool valid = json && !value_from_json(json, JSON_OF_REQUEST, zone, after);
     json_decref(json);
     if (valid && slotdb_read_int(slotdb_field(after, "shown"), index) && slotdb_field(after, "next"))
         *after = *slotdb_field(after, "next");
@@ -98,12 +98,8 @@ static bool read_cursor(const char *text, msgpack_zone *zone, int64_t *index, Sl
 }
 
 static void print_continuation(const SlotdbValue *next, int64_t index) {
-    AUTO_TEXT char *cursor = NULL;
-    size_t size;
-    FILE *out = allocated(open_memstream(&cursor, &size));
     SlotdbValue place = SLOTDB_MAP(FIELD("shown", slotdb_int(index)), FIELD("next", *next));
-    write_json(out, &place, false);
-    fclose(out);
+    AUTO_TEXT char *cursor = json_new(&place);
     fputs("… there is more: add --all, or --after '", stdout);
     for (const char *at = cursor; *at; at++) printf(*at == '\'' ? "\\u0027" : "%c", *at);
     puts("'");

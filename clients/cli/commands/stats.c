@@ -50,6 +50,8 @@ static bool run_stats(Cli *cli) {
         if (slotdb_slowlog(cli->db, &slow) || !slotdb_count(slow)) return true;
         puts("\nThe slowest recent requests:");
         print_slow_requests(slow, SHOWN_SLOW_REQUESTS);
+        if (slotdb_count(slow) > SHOWN_SLOW_REQUESTS)
+            printf("… and %u more: add --slow\n", slotdb_count(slow) - SHOWN_SLOW_REQUESTS);
     }
     return true;
 }

@@ -78,11 +78,15 @@ static bool run_tasks(Cli *cli) {
     const char *id = cli->operands[cli->operand_count - 1];
     if (strcmp(action, "show") != 0 && strcmp(action, "retry") != 0 && strcmp(action, "cancel") != 0)
         return cli_misuse(cli, "the action must be show, retry or cancel, not '%s'", action);
-    char *end;
-    uint64_t number = strtoull(id + (*id == '@'), &end, 10);
-    if (*end || number == 0) return cli_misuse(cli, "name a task by its id, such as @1031, not '%s'", id);
+    if (!cli_refuse_options(cli, "is for the list of tasks, not for one",
+                            (const char *const[]){"state", "limit", NULL}))
+        return false;
+    int64_t number;
+    if (!read_integer(id + (*id == '@'), &number) || number <= 0)
+        return cli_misuse(cli, "name a task by its id, such as @1031, not '%s'", id);
     AUTO_RESULT SlotdbValue *task = NULL;
-    if (!cli_call(cli, "task", SLOTDB_LIST(SLOTDB_REF(number), slotdb_text(action)), &task)) return false;
+    if (!cli_call(cli, "task", SLOTDB_LIST(SLOTDB_REF((uint64_t)number), slotdb_text(action)), &task))
+        return false;
     (cli->json ? print_json : print_task)(task);
     return true;
 }
@@ -99,6 +103,5 @@ const Command command_tasks = {
                                 {"limit", "N", "at most this many (1000)"},
                                 {0}},
     .max_operands = 2,
-    .needs_database = true,
     .run = run_tasks,
 };

@@ -181,7 +181,6 @@ const Command command_gc = {
     .example = "slotdb gc\nslotdb --data shop gc --grace 0",
     .options =
         (const Option[]){{"grace", "SECONDS", "a shorter grace than the server's, for this once"}, {0}},
-    .needs_database = true,
     .run = run_gc,
 };
 
@@ -198,7 +197,6 @@ const Command command_census = {
     .name = "census",
     .summary = "Count the objects and their bytes by type, stored and in memory",
     .example = "slotdb census",
-    .needs_database = true,
     .run = run_census,
 };
 
@@ -209,6 +207,5 @@ const Command command_why = {
     .example = "slotdb why @1043\nslotdb why accounts/a:17",
     .min_operands = 1,
     .max_operands = 1,
-    .needs_database = true,
     .run = run_why,
 };

@@ -14,13 +14,17 @@ static void release_password(char **password) {
 static char *read_password(void) {
     AUTO_PASSWORD char *line = NULL;
     size_t capacity = 0;
-    if (getline(&line, &capacity, stdin) < 0) {
+    ssize_t size = getline(&line, &capacity, stdin);
+    if (size < 0) {
         if (line) line[0] = '\0';
         cli_fail("there is no password on standard input");
         return NULL;
     }
     const char *start = strncmp(line, "\xef\xbb\xbf", 3) == 0 ? line + 3 : line;
-    return format_new("%.*s", (int)strcspn(start, "\r\n"), start);
+    const char *end = start + strcspn(start, "\r\n");
+    if (end + strspn(end, "\r\n") == line + size) return format_new("%.*s", (int)(end - start), start);
+    cli_fail("the password has a NUL or a carriage return in it; save it as one line of UTF-8");
+    return NULL;
 }
 
 static char *ask_new_password(void) {
@@ -62,6 +66,7 @@ static bool run_user(Cli *cli) {
     if (lists == (name != NULL)) return cli_misuse(cli, "user %s takes %s name", action, lists ? "no" : "a");
     if (adds && !role) return cli_misuse(cli, "user add needs --role call, read, write or admin");
     if (!adds && role) return cli_misuse(cli, "only user add takes --role");
+    cli->may_make_database = adds;
     if (lists) return list_users(cli);
     bool is_done = removes ? cli_call(cli, "user", SLOTDB_LIST(slotdb_text(action), slotdb_text(name)), NULL)
                            : set_password(cli, slotdb_text(action), slotdb_text(name), role);
@@ -82,5 +87,6 @@ const Command command_user = {
     .options = (const Option[]){{"role", "ROLE", "call, read, write or admin"}, {0}},
     .min_operands = 1,
     .max_operands = 2,
+    .makes_database = true,
     .run = run_user,
 };

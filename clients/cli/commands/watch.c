@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { FEED_WAIT_MS = 30000, WATCHED_SLOTS = 100 };
+enum { FEED_WAIT_MS = 30000 };
 
 typedef struct {
     Cli *cli;
@@ -10,11 +10,17 @@ typedef struct {
     bool shows_page, is_started, is_lost;
 } Watch;
 
+/* What an object holds: a date's value, a collection's items, or else the slots. */
+static const SlotdbValue *content_of(const SlotdbValue *page) {
+    const SlotdbValue *value = slotdb_field(page, "value"), *items = slotdb_field(page, "items");
+    return value ? value : items ? items : slotdb_field(page, "slots");
+}
+
 static void print_value(Watch *watch, const SlotdbValue *commit, const SlotdbValue *value) {
     if (watch->left == 0) return;
     watch->left--;
     const SlotdbValue *types = watch->shows_page ? slotdb_field(value, "types") : NULL;
-    if (watch->shows_page) value = slotdb_field(value, "slots");
+    if (watch->shows_page) value = content_of(value);
     if (watch->cli->json) {
         SlotdbValue line = SLOTDB_MAP(FIELD("commit", commit ? *commit : slotdb_nil()),
                                       FIELD("value", value ? *value : slotdb_nil()));
@@ -78,7 +84,7 @@ static bool follow_path(Watch *watch, const char *path) {
                                      *slotdb_item(&target, count - 1)));
     watch->shows_page = true;
     return follow_op(watch, SLOTDB_LIST(slotdb_text("inspect"), target,
-                                        SLOTDB_MAP(FIELD("limit", slotdb_int(WATCHED_SLOTS)))));
+                                        SLOTDB_MAP(FIELD("limit", slotdb_int(INT32_MAX)))));
 }
 
 static bool follow_feed(Watch *watch, int64_t commit) {
@@ -95,7 +101,7 @@ static bool follow_feed(Watch *watch, int64_t commit) {
         const SlotdbValue *changes = slotdb_field(batch, "changes");
         for (uint32_t i = 0; i < slotdb_count(changes) && watch->left; i++, watch->left--) {
             if (cli->json)
-                write_json(stdout, slotdb_item(changes, i), false);
+                write_json(stdout, slotdb_item(changes, i));
             else
                 print_literal(stdout, slotdb_item(changes, i), NULL);
             putchar('\n');

@@ -8,13 +8,25 @@ enum { BATCH_ROWS = 20000, BATCH_BYTES = 16 << 20, BATCH_SLOTS = 400000 };
 struct Batch {
     Import *import;
     msgpack_zone *zone;
-    SlotdbValue ops[1 + BATCH_ROWS]; /* the first is room for the class's definition */
+    SlotdbValue rows[BATCH_ROWS]; /* the slots of each */
     int64_t lines[BATCH_ROWS];
     uint32_t count, limit; /* `limit` shrinks to what the server's budget allows */
     size_t bytes, slots;
-    char *definition;  /* NULL once the class exists */
-    uint32_t doubtful; /* rows of a transaction whose outcome is unknown */
+    char *definition;   /* NULL once the class exists */
+    uint32_t doubtful;  /* rows of a transaction whose outcome is unknown */
+    bool drops_offsets; /* the user's role cannot make a Date that has one */
 };
+
+/* The ops of one transaction. Rich values are made by ops that go before their row's. */
+typedef struct {
+    const Batch *batch;
+    msgpack_zone *zone;
+    SlotdbValue *ops;
+    int64_t *rows; /* for each op, its row in the batch; -1 for the class's definition */
+    uint32_t count;
+    int64_t row;
+    bool makes_dates;
+} Ops;
 
 static char *definition_new(const Import *import) {
     char *source;
@@ -53,38 +65,104 @@ msgpack_zone *batch_zone(Batch *batch) {
     return batch->zone;
 }
 
-static SlotdbStatus send_rows(Batch *batch, uint32_t first, uint32_t count) {
-    SlotdbValue define =
-        SLOTDB_LIST(slotdb_text("exec"), slotdb_text(batch->definition), slotdb_text("import"));
-    /* While there is a definition nothing is stored, so `first` is 0. */
-    batch->ops[0] = define;
-    SlotdbValue ops =
-        batch->definition ? slotdb_list(batch->ops, count + 1) : slotdb_list(batch->ops + 1 + first, count);
-    return cli_try(batch->import->cli, "txn",
-                   SLOTDB_LIST(ops, SLOTDB_MAP(FIELD("results", slotdb_list(NULL, 0)))), NULL);
+static SlotdbValue kept_list(msgpack_zone *zone, SlotdbValue list) {
+    size_t size = slotdb_count(&list) * sizeof list;
+    return slotdb_list(memcpy(zone_array(zone, 1, size), list.via.array.ptr, size), slotdb_count(&list));
 }
 
-static bool report_row(Batch *batch, uint32_t first, uint32_t count, SlotdbStatus status) {
+/* Gives what stands for the op's result. */
+static SlotdbValue add_op(Ops *ops, SlotdbValue op) {
+    ops->ops = grown(ops->ops, ops->count, sizeof *ops->ops);
+    ops->rows = grown(ops->rows, ops->count, sizeof *ops->rows);
+    ops->ops[ops->count] = kept_list(ops->zone, op);
+    ops->rows[ops->count] = ops->row;
+    return slotdb_result_of(zone_array(ops->zone, 1, sizeof(SlotdbRoom)), ops->count++);
+}
+
+static SlotdbValue add_send(Ops *ops, SlotdbValue target, const char *name, SlotdbValue arguments) {
+    return add_op(
+        ops, SLOTDB_LIST(slotdb_text("send"), target, slotdb_text(name), kept_list(ops->zone, arguments)));
+}
+
+/* By way of Core, since a user's own global may hide the built-in. */
+static SlotdbValue built_in(Ops *ops, const char *name) {
+    return kept_list(ops->zone, SLOTDB_LIST(slotdb_text("Core"), slotdb_text(name)));
+}
+
+/* `value` as the wire takes it: with the result of an op in place of each rich value. */
+static SlotdbValue for_wire(Ops *ops, SlotdbValue value) {
+    if (!rich_is_inside(&value)) return value;
+    RichDate date;
+    SlotdbValue sorted;
+    if (rich_read_date(&value, &date)) {
+        if (ops->batch->drops_offsets)
+            return rich_date(ops->zone, (RichDate){date.unix_seconds, date.nanoseconds, 0});
+        ops->makes_dates = true;
+        ShortText text = format_date(date);
+        return add_send(ops, built_in(ops, "Date"), "fromIso8601",
+                        SLOTDB_LIST(zone_text(ops->zone, text.text, strlen(text.text))));
+    }
+    if (rich_read_sorted_map(&value, &sorted)) {
+        SlotdbValue map = add_op(ops, SLOTDB_LIST(slotdb_text("new"), built_in(ops, "SortedMap")));
+        for (uint32_t i = 0; i < slotdb_count(&sorted); i++)
+            add_send(ops, map, "atPut",
+                     SLOTDB_LIST(sorted.via.map.ptr[i].key, for_wire(ops, *member_at(&sorted, i))));
+        return map;
+    }
+    uint32_t count = slotdb_count(&value);
+    size_t size = count * sizeof(SlotdbEntry);
+    SlotdbValue copy =
+        value.type == MSGPACK_OBJECT_ARRAY
+            ? kept_list(ops->zone, value)
+            : slotdb_map(memcpy(zone_array(ops->zone, 1, size), value.via.map.ptr, size), count);
+    for (uint32_t i = 0; i < count; i++) *member_at(&copy, i) = for_wire(ops, *member_at(&value, i));
+    return copy;
+}
+
+/* Sets `*failed_row` to the row that the server refused, or to -1. */
+static SlotdbStatus send_rows(Batch *batch, uint32_t first, uint32_t count, int64_t *failed_row) {
+    Cli *cli = batch->import->cli;
+    AUTO_ZONE msgpack_zone *zone = zone_new();
+    Ops ops = {.batch = batch, .zone = zone, .row = -1};
+    if (batch->definition)
+        add_op(&ops, SLOTDB_LIST(slotdb_text("exec"), slotdb_text(batch->definition), slotdb_text("import")));
+    for (ops.row = first; ops.row < first + count; ops.row++)
+        add_op(&ops, SLOTDB_LIST(slotdb_text("new"), slotdb_text(batch->import->class_name),
+                                 for_wire(&ops, batch->rows[ops.row])));
+    SlotdbStatus status = cli_try(
+        cli, "txn",
+        SLOTDB_LIST(slotdb_list(ops.ops, ops.count), SLOTDB_MAP(FIELD("results", slotdb_list(NULL, 0)))),
+        NULL);
+    int64_t op = -1;
+    if (status) slotdb_read_int(slotdb_field(slotdb_error(cli->db), "op"), &op);
+    *failed_row = op >= 0 && op < ops.count ? ops.rows[op] : -1;
+    free(ops.ops);
+    free(ops.rows);
+    if (status != SLOTDB_DENIED || !ops.makes_dates || batch->definition) return status;
+    cli_note("Only an admin can store a date's offset, so each date is stored as the same instant in UTC.");
+    batch->drops_offsets = true;
+    return send_rows(batch, first, count, failed_row);
+}
+
+static bool report_row(Batch *batch, uint32_t first, uint32_t count, int64_t row, SlotdbStatus status) {
     Import *import = batch->import;
     if (status == SLOTDB_UNKNOWN_OUTCOME || status == SLOTDB_INTERRUPTED) batch->doubtful = count;
-    int64_t op = -1;
-    slotdb_read_int(slotdb_field(slotdb_error(import->cli->db), "op"), &op);
-    op -= batch->definition != NULL;
-    if (op < 0 || op >= count || cli_interrupted) return cli_report(import->cli);
-    return import_fail(import, import->skipped + import->stored + op + 1, batch->lines[first + op], "%s: %s",
-                       slotdb_status_name(status), slotdb_message(import->cli->db));
+    if (row < 0 || cli_interrupted) return cli_report(import->cli);
+    return import_fail(import, import->skipped + import->stored + row - first + 1, batch->lines[row],
+                       "%s: %s", slotdb_status_name(status), slotdb_message(import->cli->db));
 }
 
 bool batch_finish(Batch *batch) {
     for (uint32_t first = 0; first < batch->count || batch->definition;) {
         uint32_t count = batch->count - first < batch->limit ? batch->count - first : batch->limit;
         if (cli_interrupted) return cli_fail("interrupted");
-        SlotdbStatus status = send_rows(batch, first, count);
+        int64_t failed_row;
+        SlotdbStatus status = send_rows(batch, first, count, &failed_row);
         if ((status == SLOTDB_BUDGET || status == SLOTDB_LIMIT) && count > 1 && !cli_interrupted) {
             batch->limit = (count + 3) / 4;
             continue;
         }
-        if (status) return report_row(batch, first, count, status);
+        if (status) return report_row(batch, first, count, failed_row, status);
         free(batch->definition);
         batch->definition = NULL;
         batch->import->stored += count;
@@ -97,12 +175,8 @@ bool batch_finish(Batch *batch) {
 }
 
 bool batch_add(Batch *batch, SlotdbValue slots, size_t size) {
-    SlotdbValue *op = zone_array(batch->zone, 3, sizeof *op);
-    op[0] = slotdb_text("new");
-    op[1] = slotdb_text(batch->import->class_name);
-    op[2] = slots;
     batch->lines[batch->count] = batch->import->line;
-    batch->ops[++batch->count] = slotdb_list(op, 3);
+    batch->rows[batch->count++] = slots;
     batch->bytes += size;
     batch->slots += slotdb_count(&slots);
     return (batch->count < batch->limit && batch->bytes < BATCH_BYTES && batch->slots < BATCH_SLOTS) ||

@@ -1,6 +1,7 @@
 #include "clients/cli/import/cells.h"
 
 #include <errno.h>
+#include <float.h>
 #include <math.h>
 #include <string.h>
 #include <time.h>
@@ -37,7 +38,20 @@ static bool copy_groups(const char **text, char decimal_mark, char **out) {
     return true;
 }
 
-bool cell_as_number(const char *text, char decimal_mark, bool insisted, SlotdbValue *value) {
+/* Whether `number`, written to as many digits as `plain` has, gives the digits of `plain` back. */
+static bool keeps_digits(const char *plain, double number) {
+    char digits[LONGEST_NUMBER + 1], again[LONGEST_NUMBER + 16];
+    int count = 0;
+    for (; *plain && *plain != 'e' && *plain != 'E'; plain++)
+        if (is_digit(*plain) && (count || *plain != '0')) digits[count++] = *plain;
+    while (count && digits[count - 1] == '0') count--;
+    if (!count || (count <= DBL_DIG && isnormal(number))) return true;
+    snprintf(again, sizeof again, "%.*e", count - 1, fabs(number));
+    return again[0] == digits[0] && memcmp(again + 2, digits + 1, (size_t)count - 1) == 0;
+}
+
+bool cell_as_number(const char *text, char decimal_mark, bool insisted, NumberCell *number) {
+    *number = (NumberCell){0};
     char plain[LONGEST_NUMBER + 1], *out = plain;
     if (strnlen(text, sizeof plain) > LONGEST_NUMBER) return false;
     /* Accounts write a debt as (17.75) or 17.75-. */
@@ -50,9 +64,11 @@ bool cell_as_number(const char *text, char decimal_mark, bool insisted, SlotdbVa
     /* Without a fraction, digits between plain spaces may well be a telephone number. */
     if (*text == ' ' && !insisted && !strchr(text, decimal_mark)) return false;
     if (starts_with_zero && whole_digits > 1 && !insisted) return false;
+    const char *groups = text;
     if (whole_digits >= 1 && whole_digits <= 3 && !starts_with_zero &&
         !copy_groups(&text, decimal_mark, &out))
         return false;
+    if (text > groups) *number = (NumberCell){.first_group = whole_digits, .group_mark = *groups};
     bool is_float = *text == decimal_mark;
     if (is_float) {
         text++;
@@ -73,10 +89,12 @@ bool cell_as_number(const char *text, char decimal_mark, bool insisted, SlotdbVa
     if (strcmp(text, ending) != 0 || (has_plus && !is_float && !insisted)) return false;
     *out = '\0';
     errno = 0;
-    if (!is_float) *value = slotdb_int(strtoll(plain, NULL, 10));
+    if (!is_float) number->value = slotdb_int(strtoll(plain, NULL, 10));
     if (!is_float && (!errno || !insisted)) return !errno;
-    *value = slotdb_float(strtod(plain, NULL));
-    return isfinite(value->via.f64);
+    number->value = slotdb_float(strtod(plain, NULL));
+    if (!isfinite(number->value.via.f64)) return false;
+    number->is_rounded = !keeps_digits(plain, number->value.via.f64);
+    return insisted || !number->is_rounded;
 }
 
 static bool is_among(const char *text, const char *const *words, size_t count) {
@@ -105,6 +123,12 @@ bool cell_is_formula(const char *text, size_t size) {
     if (at < size && (text[at] == '\t' || text[at] == '\r')) return true;
     while (at < size && (text[at] == ' ' || text[at] == '\n' || text[at] == '\t' || text[at] == '\r')) at++;
     return at < size && text[at] && strchr("=+-@", text[at]);
+}
+
+bool cell_needs_quotes(const char *text, size_t size) {
+    for (size_t i = 0; i < size; i++)
+        if (text[i] && strchr(",;\t|\"\r\n", text[i])) return true;
+    return size && (text[0] == ' ' || text[size - 1] == ' ');
 }
 
 static bool read_digits(const char **text, int least, int most, int *number) {
@@ -142,46 +166,54 @@ static const char *read_day(const char *start, DateOrder order, struct tm *date)
     return text;
 }
 
-static bool read_offset(const char *text, int *seconds) {
+static bool read_offset(const char *text, int32_t *seconds) {
     int hours, minutes = 0;
     skip(&text, " ");
     if (!*text || strcmp(text, "Z") == 0 || strcmp(text, "UTC") == 0) return true;
     char sign = *text++;
     if ((sign != '+' && sign != '-') || !read_digits(&text, 2, 2, &hours)) return false;
     if ((skip(&text, ":") || *text) && !read_digits(&text, 2, 2, &minutes)) return false;
-    *seconds -= (sign == '-' ? -60 : 60) * (60 * hours + minutes);
+    *seconds = (sign == '-' ? -60 : 60) * (60 * hours + minutes);
     return !*text && hours < 24 && minutes < 60;
 }
 
-/* Gives the seconds from midnight in UTC, which an offset may take out of the day. */
-static bool read_time(const char *text, int *seconds, int *nanoseconds) {
-    int hour, minute, second = 0;
+/* Gives the time as a moment of the first day of 1970, which an offset may take out of that day. */
+static bool read_time(const char *text, RichDate *time) {
+    int hour, minute, second = 0, nanoseconds = 0;
     if (!skip(&text, "T") && !skip(&text, " ") && !skip(&text, ", ")) return false;
     if (!read_digits(&text, 1, 2, &hour) || !skip(&text, ":") || !read_digits(&text, 2, 2, &minute))
         return false;
     if (skip(&text, ":") && !read_digits(&text, 2, 2, &second)) return false;
     if (skip(&text, ".")) {
         const char *start = text;
-        if (!read_digits(&text, 1, 9, nanoseconds)) return false;
-        for (ptrdiff_t digits = text - start; digits < 9; digits++) *nanoseconds *= 10;
+        if (!read_digits(&text, 1, 9, &nanoseconds)) return false;
+        for (ptrdiff_t digits = text - start; digits < 9; digits++) nanoseconds *= 10;
     }
     bool is_afternoon = skip(&text, " PM") || skip(&text, " pm");
     if (is_afternoon || skip(&text, " AM") || skip(&text, " am")) {
         if (hour < 1 || hour > 12) return false;
         hour = hour % 12 + 12 * is_afternoon;
     }
-    *seconds = 3600 * hour + 60 * minute + second;
-    return hour < 24 && minute < 60 && second < 60 && read_offset(text, seconds);
+    if (hour > 23 || minute > 59 || second > 59 || !read_offset(text, &time->offset_seconds)) return false;
+    time->unix_seconds = 3600 * hour + 60 * minute + second - time->offset_seconds;
+    time->nanoseconds = (uint32_t)nanoseconds;
+    return true;
 }
 
-bool cell_as_date(const char *text, DateOrder order, SlotdbRoom *room, SlotdbValue *value) {
-    struct tm date = {0};
-    int seconds = 0, nanoseconds = 0;
-    const char *rest = strnlen(text, LONGEST_DATE) < LONGEST_DATE ? read_day(text, order, &date) : NULL;
-    if (!rest || (*rest && !read_time(rest, &seconds, &nanoseconds))) return false;
-    struct tm normal = date;
-    time_t midnight = timegm(&normal);
-    if (normal.tm_mon != date.tm_mon || normal.tm_mday != date.tm_mday) return false;
-    *value = slotdb_date(room, midnight + seconds, (uint32_t)nanoseconds);
-    return true;
+bool cell_as_date(const char *text, DateOrder order, RichDate *date) {
+    struct tm day = {0};
+    *date = (RichDate){0};
+    const char *rest = strnlen(text, LONGEST_DATE) < LONGEST_DATE ? read_day(text, order, &day) : NULL;
+    if (!rest || (*rest && !read_time(rest, date))) return false;
+    struct tm normal = day;
+    date->unix_seconds += timegm(&normal);
+    return normal.tm_mon == day.tm_mon && normal.tm_mday == day.tm_mday;
+}
+
+bool cell_looks_typed(const char *text) {
+    NumberCell number;
+    RichDate date;
+    if (!strpbrk(text, "0123456789")) return cell_as_bool(text, false, &number.value);
+    return cell_as_number(text, '.', false, &number) || cell_as_number(text, ',', false, &number) ||
+           cell_as_date(text, ORDER_DAY_FIRST, &date) || cell_as_date(text, ORDER_MONTH_FIRST, &date);
 }

@@ -6,17 +6,16 @@
 
 #include <string.h>
 
-enum { SAMPLED_VALUES = 100 };
+enum { SAMPLED_VALUES = 100, TELLING_GROUPED_VALUES = 20 };
 
 const char *const column_type_names[TYPE_COUNT] = {"unknown", "text", "number", "bool", "date", "json"};
 
 static const ColumnType type_of_reading[] = {TYPE_NUMBER, TYPE_NUMBER, TYPE_BOOL, TYPE_DATE,
                                              TYPE_DATE,   TYPE_JSON,   TYPE_TEXT};
 
-static ColumnType type_of_value(const SlotdbValue *value) {
-    double number;
-    if (slotdb_read_number(value, &number)) return TYPE_NUMBER;
-    if (slotdb_read_date(value, &(int64_t){0}, &(uint32_t){0})) return TYPE_DATE;
+ColumnType column_type_of(const SlotdbValue *value) {
+    if (is_number(value)) return TYPE_NUMBER;
+    if (rich_read_date(value, &(RichDate){0})) return TYPE_DATE;
     return value->type == MSGPACK_OBJECT_STR       ? TYPE_TEXT
            : value->type == MSGPACK_OBJECT_BOOLEAN ? TYPE_BOOL
                                                    : TYPE_JSON;
@@ -30,8 +29,8 @@ static ColumnType type_in_class(const Import *import, const char *slot) {
     for (uint32_t i = 0; i < slotdb_count(rows); i++) {
         const SlotdbValue *value = slotdb_field(slotdb_item(rows, i), slot);
         if (slotdb_is_nil(value)) continue;
-        if (type && type != type_of_value(value)) return TYPE_UNKNOWN;
-        type = type_of_value(value);
+        if (type && type != column_type_of(value)) return TYPE_UNKNOWN;
+        type = column_type_of(value);
     }
     return type;
 }
@@ -85,14 +84,26 @@ Column *column_add(Import *import, const char *name) {
     }
     import->columns = grown(import->columns, import->column_count, sizeof *import->columns);
     Column *column = &import->columns[import->column_count++];
-    *column = (Column){.name = name, .keyword = slotdb_text(name), .reading = AS_TEXT};
+    *column = (Column){.name = name,
+                       .keyword = slotdb_text(name),
+                       .reading = AS_TEXT,
+                       .is_exact = cli_option(import->cli, "exact"),
+                       .notations = UINT32_MAX};
     if (*name && import->class_info.exists && !match_slot(import, column)) return NULL;
     apply_chosen_type(import->cli, column);
     return column;
 }
 
-static bool is_empty(const Import *import, const char *text) {
-    return !text[strspn(text, " \t")] || (import->null_text && strcmp(text, import->null_text) == 0);
+static bool is_blank(const char *text) {
+    return !text[strspn(text, " \t")];
+}
+
+static bool is_null_text(const Import *import, const char *text) {
+    const Cli *cli = import->cli;
+    for (const GivenOption *given = cli->given;
+         import->has_null_texts && given < cli->given + cli->given_count; given++)
+        if (strcmp(given->value, text) == 0 && strcmp(given->option->name, "null") == 0) return true;
+    return false;
 }
 
 static bool is_candidate(const Import *import, const Column *column, Reading reading) {
@@ -104,35 +115,48 @@ static bool is_candidate(const Import *import, const Column *column, Reading rea
     return reading != AS_MONTH_FIRST || import->date_order != ORDER_DAY_FIRST;
 }
 
-static bool read_json(const char *text, msgpack_zone *zone, SlotdbValue *value) {
-    AUTO_ZONE msgpack_zone *own = zone ? NULL : zone_new();
-    json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, NULL);
-    bool valid = json && !value_from_json(json, zone ? zone : own, value);
+/* Gives NULL, or what is wrong with the text. */
+static const char *read_json(const char *text, msgpack_zone *zone, SlotdbValue *value) {
+    json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
+    const char *fault = json ? value_from_json(json, JSON_OF_FILE, zone, value) : "it is not JSON";
     json_decref(json);
-    return valid;
+    return fault;
 }
 
-/* With no `zone`, only a number or a date can be looked at afterwards. */
-static bool read_as(Reading reading, const char *text, bool insisted, SlotdbRoom *room, msgpack_zone *zone,
-                    SlotdbValue *value) {
-    if (reading == AS_JSON) return read_json(text, zone, value);
-    char trimmed[128];
+/* Any reading but as text gives its value in `read->value`. */
+static bool read_as(Reading reading, const char *text, bool insisted, msgpack_zone *zone, NumberCell *read) {
+    if (reading == AS_JSON) return !read_json(text, zone, &read->value);
     text += strspn(text, " ");
-    size_t size = strnlen(text, sizeof trimmed);
-    if (size && size < sizeof trimmed && text[size - 1] == ' ') {
+    size_t size = strlen(text);
+    if (size && text[size - 1] == ' ') {
         while (text[size - 1] == ' ') size--;
-        snprintf(trimmed, sizeof trimmed, "%.*s", (int)size, text);
-        text = trimmed;
+        text = zone_text(zone, text, size).via.str.ptr;
     }
-    switch (reading) {
-    case AS_BOOL: return cell_as_bool(text, insisted, value);
-    case AS_DAY_FIRST: return cell_as_date(text, ORDER_DAY_FIRST, room, value);
-    case AS_MONTH_FIRST: return cell_as_date(text, ORDER_MONTH_FIRST, room, value);
-    default: return cell_as_number(text, reading == AS_POINT_NUMBER ? '.' : ',', insisted, value);
-    }
+    if (reading == AS_BOOL) return cell_as_bool(text, insisted, &read->value);
+    if (type_of_reading[reading] == TYPE_NUMBER)
+        return cell_as_number(text, reading == AS_POINT_NUMBER ? '.' : ',', insisted, read);
+    RichDate date;
+    if (!cell_as_date(text, reading == AS_DAY_FIRST ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST, &date))
+        return false;
+    read->value = rich_date(zone, date);
+    return true;
 }
 
-static void witness(const Import *import, Witness *place, const char *text) {
+const char *unguarded(const char *text, size_t *size) {
+    *size = strlen(text);
+    if (*text == '\'' && cell_is_formula(text, *size)) {
+        --*size;
+        return text + 1;
+    }
+    /* ="007" is how files made for Excel keep their zeros. */
+    if (*size <= 3 || text[0] != '=' || text[1] != '"' || strspn(text + 2, "0123456789") != *size - 3 ||
+        text[*size - 1] != '"')
+        return text;
+    *size -= 3;
+    return text + 2;
+}
+
+void witness(const Import *import, Witness *place, const char *text) {
     if (place->row) return;
     size_t size = strnlen(text, SHOWN_CELL_BYTES);
     while (size && (text[size] & 0xc0) == 0x80) size--;
@@ -140,47 +164,77 @@ static void witness(const Import *import, Witness *place, const char *text) {
     snprintf(place->text, sizeof place->text, "%.*s%s", (int)size, text, text[size] ? "…" : "");
 }
 
-void column_observe(const Import *import, Column *column, const char *text) {
-    if (is_empty(import, text)) return;
-    if (cell_is_missing_mark(text)) {
-        witness(import, &column->first_mark, text);
-        return;
+static void observe_number(const Import *import, NumberEvidence *evidence, const NumberCell *number,
+                           const char *text) {
+    int64_t whole;
+    if (number->is_rounded) witness(import, &evidence->first_rounded, text);
+    if (!slotdb_read_int(&number->value, &whole)) {
+        evidence->has_fraction = true;
+    } else if (number->group_mark == ',' || number->group_mark == '.') {
+        evidence->grouped_count++;
+        evidence->has_short_group |= number->first_group < 3;
+        witness(import, &evidence->first_grouped, text);
+    } else {
+        *(whole > -1000 && whole < 1000 ? &evidence->has_small : &evidence->has_ungrouped_large) = true;
     }
-    column->value_count++;
-    witness(import, &column->first_value, text);
-    SlotdbValue values[AS_TEXT];
-    SlotdbRoom rooms[AS_TEXT];
+}
+
+static void observe_readings(const Import *import, Column *column, const char *text) {
+    NumberCell values[AS_TEXT];
     bool reads[AS_TEXT] = {0};
-    if (column->value_count <= SAMPLED_VALUES)
-        column->typed_count += read_as(AS_POINT_NUMBER, text, false, rooms, NULL, values) ||
-                               read_as(AS_COMMA_NUMBER, text, false, rooms, NULL, values) ||
-                               read_as(AS_DAY_FIRST, text, false, rooms, NULL, values) ||
-                               read_as(AS_MONTH_FIRST, text, false, rooms, NULL, values);
     for (Reading reading = 0; reading < AS_TEXT; reading++) {
         if (!is_candidate(import, column, reading)) continue;
-        reads[reading] = read_as(reading, text, column->type, &rooms[reading], NULL, &values[reading]);
-        if (!reads[reading]) witness(import, &column->refutation[reading], text);
+        reads[reading] = read_as(reading, text, column->type, import->scratch, &values[reading]);
+        if (!reads[reading])
+            witness(import, &column->refutation[reading], text);
+        else if (type_of_reading[reading] == TYPE_NUMBER)
+            observe_number(import, &column->numbers[reading], &values[reading], text);
+        if (!reads[reading] && reading == AS_JSON)
+            column->json_fault = read_json(text, import->scratch, &values[reading].value);
     }
-    column->has_point_fraction |=
-        reads[AS_POINT_NUMBER] && values[AS_POINT_NUMBER].type == MSGPACK_OBJECT_FLOAT64;
-    column->has_comma_fraction |=
-        reads[AS_COMMA_NUMBER] && values[AS_COMMA_NUMBER].type == MSGPACK_OBJECT_FLOAT64;
     Reading first = reads[AS_POINT_NUMBER] ? AS_POINT_NUMBER : AS_DAY_FIRST;
-    if (reads[first] && reads[first + 1] && !msgpack_object_equal(values[first], values[first + 1]))
+    if (reads[first] && reads[first + 1] &&
+        !msgpack_object_equal(values[first].value, values[first + 1].value))
         witness(import, &column->doubt, text);
 }
 
-/* What the columns that can be read in only one of two ways say of the file: that reading, or else AS_TEXT.
- */
-static Reading reading_of_file(const Import *import, Reading first) {
-    bool seen[2] = {false, false};
-    for (const Column *column = import->columns; column < import->columns + import->column_count; column++) {
-        bool is_first = is_candidate(import, column, first),
-             is_second = is_candidate(import, column, first + 1);
-        bool tells = first != AS_POINT_NUMBER || is_first || column->has_comma_fraction;
-        if (column->value_count && is_first != is_second && tells) seen[is_second] = true;
+static bool is_exported_json(const Import *import, const char *text) {
+    if (*text != '[' && *text != '{') return false;
+    SlotdbValue value;
+    if (read_json(text, import->scratch, &value)) return strstr(text, "{\"@ref\": ");
+    AUTO_TEXT char *again = json_new(&value);
+    return strcmp(again, text) == 0;
+}
+
+static void observe_quotes(Import *import, Column *column, const char *text) {
+    if (import->quotes_by_habit || cell_needs_quotes(text, strlen(text))) return;
+    if (cell_looks_typed(text))
+        witness(import, &column->first_quoted, text);
+    else
+        import->quotes_by_habit = true;
+}
+
+void column_observe(Import *import, Column *column, Cell cell) {
+    const char *text = cell.text;
+    if (is_null_text(import, text)) return;
+    if (is_blank(text)) {
+        column->has_bare_empty |= !cell.is_quoted;
+        return;
     }
-    return seen[0] == seen[1] ? AS_TEXT : first + seen[1];
+    column->has_tidied_text |= cell.exact != text || unguarded(text, &(size_t){0}) != text;
+    if (cell.is_quoted) observe_quotes(import, column, text);
+    if (cell_is_missing_mark(text)) {
+        witness(import, &column->first_mark, text);
+        if (strcmp(column->first_mark.text, text) != 0) witness(import, &column->other_mark, text);
+        return;
+    }
+    if (!column->type && column->json_count == column->value_count)
+        column->json_count += is_exported_json(import, text);
+    column->value_count++;
+    witness(import, &column->first_value, text);
+    if (column->value_count <= SAMPLED_VALUES) column->typed_count += cell_looks_typed(text);
+    if (column->notations) column->notations &= cell_notations(text);
+    observe_readings(import, column, text);
 }
 
 static bool fail_at(const Import *import, const Column *column, const Witness *place, const char *trouble) {
@@ -189,42 +243,86 @@ static bool fail_at(const Import *import, const Column *column, const Witness *p
                        column->name, trouble, column->name);
 }
 
-static bool settle_number(const Import *import, Column *column) {
-    Reading of_file = reading_of_file(import, AS_POINT_NUMBER);
-    bool is_doubtful = column->reading == AS_POINT_NUMBER && is_candidate(import, column, AS_COMMA_NUMBER) &&
-                       column->doubt.row;
-    if (is_doubtful && of_file != AS_TEXT) {
-        column->reading = of_file;
-    } else if (is_doubtful && (strchr(column->doubt.text, ',') || import->dialect.delimiter == ';')) {
-        return fail_at(import, column, &column->doubt,
-                       "may have decimals or thousands. Give --decimal '.' or --decimal ','");
-    } else if (column->reading == AS_COMMA_NUMBER && !import->decimal_mark && of_file != AS_COMMA_NUMBER) {
-        return fail_at(import, column, &column->refutation[AS_POINT_NUMBER],
-                       "is a number only with decimal commas. Give --decimal ','");
+/* With three decimals, 585 would have been written 585,000, and with fewer, some cell would show that. */
+static bool shows_thousands(const NumberEvidence *evidence) {
+    return evidence->grouped_count >= TELLING_GROUPED_VALUES && evidence->has_short_group &&
+           evidence->has_small && !evidence->has_ungrouped_large && !evidence->has_fraction;
+}
+
+static bool has_decimal_commas(const Import *import) {
+    for (const Column *column = import->columns; column < import->columns + import->column_count; column++)
+        if (!column->refutation[AS_COMMA_NUMBER].row && column->refutation[AS_POINT_NUMBER].row) return true;
+    return false;
+}
+
+/* Only the column's own cells settle it: the one beside it may be a list, or come from another program, and
+ * can be no more than a reason to ask. */
+static bool settle_decimal_mark(const Import *import, Column *column) {
+    const NumberEvidence *point = &column->numbers[AS_POINT_NUMBER],
+                         *comma = &column->numbers[AS_COMMA_NUMBER];
+    if (column->reading == AS_COMMA_NUMBER) {
+        /* Between commas "1,2" may be a list, and anywhere 192.168.100.200 may be an address. */
+        bool is_sure =
+            comma->has_fraction && (import->dialect.delimiter == ';' || import->dialect.delimiter == '\t');
+        return is_sure || fail_at(import, column, &column->refutation[AS_POINT_NUMBER],
+                                  "is a number only with decimal commas. Give --decimal ','");
     }
+    if (is_candidate(import, column, AS_COMMA_NUMBER) && column->doubt.row) {
+        bool has_comma = strchr(column->doubt.text, ',');
+        bool is_usual = import->dialect.delimiter != ';' && !has_decimal_commas(import);
+        if (!has_comma && is_usual && !shows_thousands(comma)) return true;
+        column->reading = has_comma ? AS_POINT_NUMBER : AS_COMMA_NUMBER;
+        if (!shows_thousands(&column->numbers[column->reading]) || (!has_comma && is_usual))
+            return fail_at(import, column, &column->doubt,
+                           "may have decimals or thousands. Give --decimal '.' or --decimal ','");
+    } else if (point->grouped_count && !point->has_fraction && !point->has_short_group && !column->type) {
+        return fail_at(import, column, &point->first_grouped,
+                       "may be one number or a list of them. Give --decimal '.'");
+    }
+    const NumberEvidence *settled = &column->numbers[column->reading];
+    if (settled->grouped_count && !settled->has_fraction)
+        cli_note("Taking the %s of '%s' in column '%s' for grouping thousands.",
+                 column->reading == AS_POINT_NUMBER ? "commas" : "points", settled->first_grouped.text,
+                 column->name);
     return true;
 }
 
-static bool settle_date(const Import *import, Column *column) {
-    if (column->reading != AS_DAY_FIRST || !is_candidate(import, column, AS_MONTH_FIRST) ||
-        !column->doubt.row)
-        return true;
-    column->reading = reading_of_file(import, AS_DAY_FIRST);
-    return column->reading != AS_TEXT ||
+static bool settle_number(const Import *import, Column *column) {
+    if (!import->decimal_mark && !settle_decimal_mark(import, column)) return false;
+    const Witness *rounded = &column->numbers[column->reading].first_rounded;
+    if (rounded->row && !column->is_chosen)
+        return import_fail(import, rounded->row, rounded->line,
+                           "'%s' has more digits than a number holds. To round it, give --type '%s=number'",
+                           rounded->text, column->name);
+    if (rounded->row)
+        cli_note("Rounding '%s' in column '%s', which has more digits than a number holds.", rounded->text,
+                 column->name);
+    return true;
+}
+
+static bool settle_date(const Import *import, const Column *column) {
+    return column->reading != AS_DAY_FIRST || !is_candidate(import, column, AS_MONTH_FIRST) ||
+           !column->doubt.row ||
            fail_at(import, column, &column->doubt,
                    "may have the day or the month first. Give --dates dmy or --dates mdy");
 }
 
 /* No reading takes every cell. */
-static bool settle_text(const Import *import, Column *column) {
+static bool settle_text(const Import *import, const Column *column) {
     const Witness *last = &column->first_value;
     for (Reading reading = 0; reading < AS_TEXT; reading++)
         if (column->refutation[reading].row > last->row) last = &column->refutation[reading];
     if (column->type > TYPE_TEXT) {
         AUTO_TEXT char *trouble =
-            format_new("is not of type %s%s. Mend it", column_type_names[column->type],
-                       column->is_chosen ? "" : ", as the values that the class holds are");
+            format_new("is not of type %s%s%s%s. Mend it", column_type_names[column->type],
+                       column->is_chosen ? "" : ", as the values that the class holds are",
+                       column->json_fault ? ": " : "", column->json_fault ? column->json_fault : "");
         return fail_at(import, column, last, trouble);
+    }
+    if (column->json_count && column->json_count == column->value_count) {
+        AUTO_TEXT char *trouble =
+            format_new("is JSON, as every cell there is. Read it with --type '%s=json'", column->name);
+        return fail_at(import, column, &column->first_value, trouble);
     }
     int64_t sampled = column->value_count < SAMPLED_VALUES ? column->value_count : SAMPLED_VALUES;
     bool is_mostly_typed = !column->type && sampled > 0 && 2 * column->typed_count >= sampled;
@@ -234,17 +332,32 @@ static bool settle_text(const Import *import, Column *column) {
     return true;
 }
 
-static bool settle(const Import *import, Column *column) {
+static bool settle_name(const Import *import, Column *column) {
     const Witness *first = column->first_value.row ? &column->first_value : &column->first_mark;
-    if (!*column->name)
-        return !first->row || cli_option(import->cli, "columns") ||
-               import_fail(
-                   import, first->row, first->line,
-                   "'%s' is in column %td, which has no name. Name the columns with --columns, where an "
-                   "empty name drops one",
-                   first->text, column - import->columns + 1);
+    ptrdiff_t number = column - import->columns + 1;
+    if (!column->is_name_made_up) return true;
+    if (!first->row)
+        column->name = "";
+    else if (*column->name)
+        cli_note("Column %td has no name, so it is called '%s'.", number, column->name);
+    else
+        return import_fail(
+            import, first->row, first->line,
+            "'%s' is in column %td, which has no name. Name the columns with --columns, where an "
+            "empty name drops one",
+            first->text, number);
+    return true;
+}
+
+static bool settle_reading(const Import *import, Column *column) {
     column->reading = column->value_count || column->type ? 0 : AS_TEXT;
     while (column->reading < AS_TEXT && !is_candidate(import, column, column->reading)) column->reading++;
+    if (column->reading != AS_TEXT && !column->type && column->first_quoted.row && !import->quotes_by_habit) {
+        cli_note("Column '%s' is text, because line %lld has '%s' in quotes.", column->name,
+                 (long long)column->first_quoted.line, column->first_quoted.text);
+        column->reading = AS_TEXT;
+        return true;
+    }
     switch (type_of_reading[column->reading]) {
     case TYPE_TEXT: return settle_text(import, column);
     case TYPE_NUMBER: return settle_number(import, column);
@@ -253,46 +366,64 @@ static bool settle(const Import *import, Column *column) {
     }
 }
 
-bool columns_settle(Import *import) {
-    Column *end = import->columns + import->column_count;
-    for (Column *column = import->columns; column < end; column++)
-        if (!settle(import, column)) return false;
-    for (Column *column = import->columns; column < end; column++) {
-        if (column->reading != AS_TEXT && column->first_mark.row)
-            cli_note("Taking '%s' in column '%s' for a missing value.", column->first_mark.text,
-                     column->name);
-        if (!import->is_json) column->type = type_of_reading[column->reading];
+static bool settle_marks(const Import *import, const Column *column) {
+    if (column->reading == AS_TEXT || !column->first_mark.row) return true;
+    if (column->other_mark.row && !column->is_chosen) {
+        AUTO_TEXT char *trouble =
+            format_new("and '%s' on line %lld would both be nil. Allow that with --null '%s'",
+                       column->first_mark.text, (long long)column->first_mark.line, column->other_mark.text);
+        return fail_at(import, column, &column->other_mark, trouble);
     }
+    cli_note("Taking '%s'%s in column '%s' for a missing value.", column->first_mark.text,
+             column->other_mark.row ? " and its like" : "", column->name);
     return true;
 }
 
-static SlotdbValue text_of_cell(const char *text, msgpack_zone *zone) {
+bool columns_settle(Import *import) {
+    bool has_empty = false;
+    for (Column *column = import->columns; column < import->columns + import->column_count; column++) {
+        if (!settle_name(import, column)) return false;
+        if (!*column->name) continue;
+        if (!settle_reading(import, column) || !settle_marks(import, column)) return false;
+        if (import->is_json) continue;
+        column->is_compared = column->reading == AS_TEXT ? column->has_tidied_text && !column->is_exact
+                                                         : !column->type && !column->notations;
+        column->type = type_of_reading[column->reading];
+        has_empty |= column->has_bare_empty;
+    }
+    if (has_empty && import->class_info.exists)
+        cli_note("An empty cell leaves its slot to the class, which may give it an initial value.");
+    return true;
+}
+
+static SlotdbValue text_of_cell(const Import *import, const Column *column, Cell cell, msgpack_zone *zone) {
+    bool is_exact = column->is_exact;
+    const char *text = is_exact ? cell.exact : cell.text;
     size_t size = strlen(text);
-    if (*text == '\'' && cell_is_formula(text, size)) return zone_text(zone, text + 1, size - 1);
-    /* ="007" is how files made for Excel keep their zeros. */
-    if (size > 3 && text[0] == '=' && text[1] == '"' && strspn(text + 2, "0123456789") == size - 3 &&
-        text[size - 1] == '"')
-        return zone_text(zone, text + 2, size - 3);
+    /* "" is an empty text, unless the file has no other way to write an empty cell. */
+    if (!size && !(cell.is_quoted && (!import->quotes_by_habit || column->has_bare_empty)))
+        return slotdb_nil();
+    if (!is_exact) text = unguarded(text, &size);
     return zone_text(zone, text, size);
 }
 
-bool column_convert(const Import *import, const Column *column, const char *text, msgpack_zone *zone,
+bool column_convert(const Import *import, const Column *column, Cell cell, msgpack_zone *zone,
                     SlotdbValue *value) {
     *value = slotdb_nil();
-    if (is_empty(import, text)) return true;
+    if (is_null_text(import, cell.text)) return true;
     if (column->reading == AS_TEXT) {
-        *value = text_of_cell(text, zone);
+        *value = text_of_cell(import, column, cell, zone);
         return true;
     }
-    if (cell_is_missing_mark(text)) return true;
-    SlotdbRoom *room = column->type == TYPE_DATE ? zone_array(zone, 1, sizeof *room) : NULL;
-    if (!read_as(column->reading, text, true, room, zone, value)) return false;
+    if (is_blank(cell.text) || cell_is_missing_mark(cell.text)) return true;
+    NumberCell read;
+    if (!read_as(column->reading, cell.text, true, zone, &read)) return false;
+    *value = read.value;
     /* Whole numbers among fractions become floats too, unless that would change them. */
     const int64_t exact_limit = (int64_t)1 << 53;
     int64_t whole;
-    bool has_fractions =
-        column->reading == AS_POINT_NUMBER ? column->has_point_fraction : column->has_comma_fraction;
-    if (has_fractions && slotdb_read_int(value, &whole) && whole >= -exact_limit && whole <= exact_limit)
+    if (column->type == TYPE_NUMBER && column->numbers[column->reading].has_fraction &&
+        slotdb_read_int(value, &whole) && whole >= -exact_limit && whole <= exact_limit)
         *value = slotdb_float((double)whole);
     return true;
 }

@@ -6,8 +6,9 @@
 static bool repeats_header(const Import *import, const Row *row) {
     if (import->header.filled < 2 || row->extent != import->header.extent) return false;
     for (size_t i = 0; i < row->extent; i++) {
-        const char *text = row->cells[i] + (i == 0 && strncmp(row->cells[0], "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
-        if (strcmp(text, import->header.cells[i]) != 0) return false;
+        const char *text =
+            row->cells[i].text + (i == 0 && strncmp(row->cells[0].text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+        if (strcmp(text, import->header.cells[i].text) != 0) return false;
     }
     return true;
 }
@@ -31,46 +32,92 @@ static bool has_right_width(const Import *import, const Row *row) {
 static bool looks_like_total(const Row *row) {
     static const char *const labels[] = {"Total", "Totals", "Total:", "Grand total", "Sum"};
     for (size_t i = 0; i < LENGTH_OF(labels); i++)
-        if (strcasecmp(row->cells[0], labels[i]) == 0) return true;
+        if (strcasecmp(row->cells[0].text, labels[i]) == 0) return true;
     return false;
 }
 
-static bool store_row(Import *import, const Row *row) {
+/* Two stray quotes make one cell of all that lies between them, and what is left may be as wide as a row. */
+static bool has_swallowed_rows(const Import *import, const Row *row) {
+    size_t lines = 0;
+    for (const char *at = row->source; *(at += strspn(at, "\r\n")); lines++) {
+        size_t cells = 1;
+        for (; *at && *at != '\r' && *at != '\n'; at++) cells += *at == import->dialect.delimiter;
+        if (cells != row->count) return false;
+    }
+    return lines > 1 && row->count > 1;
+}
+
+static bool survey_row(Import *import, const Row *row, size_t count) {
+    if (has_swallowed_rows(import, row) && !cli_option(import->cli, "quote"))
+        return import_fail(
+            import, import->row, row->line,
+            "a quote makes one cell of several lines, each of which could be a row. If quotes mean "
+            "nothing in this file, give --quote none; if they do, give --quote '\"'");
+    import->row_is_total = import->row > 2 && row->filled > 1 && looks_like_total(row);
+    for (size_t i = 0; i < count; i++) column_observe(import, &import->columns[i], row->cells[i]);
+    return true;
+}
+
+static bool compare_row(Import *import, const Row *row, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (import->columns[i].is_compared && !spellings_compare(import, &import->columns[i], row->cells[i]))
+            return false;
+    return true;
+}
+
+static bool store_row(Import *import, const Row *row, size_t count) {
+    if (import->row <= import->skipped) return true;
     msgpack_zone *zone = batch_zone(import->batch);
-    SlotdbEntry *entries = zone_array(zone, row->extent, sizeof *entries);
-    uint32_t count = 0;
+    SlotdbEntry *entries = zone_array(zone, count, sizeof *entries), *entry = entries;
     size_t size = 0;
-    for (size_t i = 0; i < row->extent; i++) {
+    for (size_t i = 0; i < count; i++) {
         const Column *column = &import->columns[i];
         if (!*column->name) continue;
-        if (!column_convert(import, column, row->cells[i], zone, &entries[count].val))
+        if (!column_convert(import, column, row->cells[i], zone, &entry->val))
             return import_fail(import, import->row, row->line, "the file has changed since it was checked");
-        if (slotdb_is_nil(&entries[count].val)) continue;
-        entries[count++].key = column->keyword;
-        size += column->keyword.via.str.size + strlen(row->cells[i]);
+        if (slotdb_is_nil(&entry->val)) continue;
+        entry++->key = column->keyword;
+        size += column->keyword.via.str.size + strlen(row->cells[i].exact);
     }
-    return batch_add(import->batch, slotdb_map(entries, count), size);
+    return batch_add(import->batch, slotdb_map(entries, (uint32_t)(entry - entries)), size);
+}
+
+/* A row of empty texts, `"",""`, is a row, unless the file's writer put quotes around everything. */
+static bool is_empty(const Import *import, const Row *row) {
+    if (row->filled) return false;
+    for (size_t i = 0; i < row->count; i++)
+        if (row->cells[i].is_quoted && !import->has_quoted_header) return false;
+    return true;
 }
 
 static Visit take_row(void *context, const Row *row) {
     Import *import = context;
-    if (row->line <= import->header_line || !row->filled) return VISIT_GO_ON;
+    if (row->line <= import->header_line) return VISIT_GO_ON;
     if (import->row == import->last_row) return VISIT_STOP;
+    bool is_survey = import->pass == PASS_SURVEY;
+    if (is_empty(import, row)) {
+        if (is_survey && (row->count > 1 || import->column_count == 1) && !import->empty_row_count++)
+            import->first_empty_line = row->line;
+        return VISIT_GO_ON;
+    }
     if (repeats_header(import, row)) {
-        if (!import->batch)
-            cli_note("Leaving out line %lld, which repeats the header.", (long long)row->line);
+        if (is_survey) cli_note("Leaving out line %lld, which repeats the header.", (long long)row->line);
         return VISIT_GO_ON;
     }
     if (!import_next_row(import, row->line) || !has_right_width(import, row)) return VISIT_FAILED;
-    if (import->batch)
-        return import->row <= import->skipped || store_row(import, row) ? VISIT_GO_ON : VISIT_FAILED;
-    import->row_is_total = import->row > 2 && row->filled > 1 && looks_like_total(row);
-    for (size_t i = 0; i < row->extent; i++) column_observe(import, &import->columns[i], row->cells[i]);
-    return VISIT_GO_ON;
+    size_t count = row->count < import->column_count ? row->count : import->column_count;
+    bool is_taken = (is_survey                      ? survey_row
+                     : import->pass == PASS_COMPARE ? compare_row
+                                                    : store_row)(import, row, count);
+    return is_taken ? VISIT_GO_ON : VISIT_FAILED;
 }
 
 bool csv_file_read(Import *import) {
     if (!delimited_read(&import->source, import->dialect, false, take_row, import)) return false;
+    if (import->pass == PASS_SURVEY && import->empty_row_count)
+        cli_note("Leaving out %lld row%s of only empty cells, from line %lld on.",
+                 (long long)import->empty_row_count, import->empty_row_count == 1 ? "" : "s",
+                 (long long)import->first_empty_line);
     return !import->row_is_total || cli_option(import->cli, "rows") ||
            import_fail(
                import, import->row, import->line,

@@ -13,10 +13,13 @@ typedef struct {
     Visit outcome;
     msgpack_sbuffer text; /* the cells of the row at hand, each with a NUL after it */
     size_t cell_count;
-    char **cells;
+    Cell *cells;
+    msgpack_sbuffer source; /* the lines of the row at hand */
+    msgpack_zone *zone;     /* for its cells that are tidied */
+    Dialect dialect;
+    const char *line_end, *last_row_end; /* of the last line that was fed, and of the last row */
     size_t cell_capacity;
     int64_t line, row_line;
-    size_t row_bytes;
 } Reader;
 
 static void on_cell(void *text, size_t size, void *context) {
@@ -26,12 +29,45 @@ static void on_cell(void *text, size_t size, void *context) {
     reader->cell_count++;
 }
 
-/* A file whose rows end in CRLF has them inside its cells too, where a clean one has LF. */
-static void unify_line_ends(char *text) {
-    char *out = text = strchr(text, '\r');
-    for (; text && *text; text++)
-        if (*text != '\r' || text[1] != '\n') *out++ = *text == '\r' ? '\n' : *text;
-    if (out) *out = '\0';
+/* A file whose rows end in CRLF or CR has that inside its cells too, where a clean one has LF. */
+static const char *with_plain_line_ends(const Reader *reader, const char *text) {
+    const char *end = reader->line_end;
+    if (*end != '\r' || !strstr(text, end)) return text;
+    char *plain = zone_array(reader->zone, strlen(text) + 1, 1), *out = plain;
+    for (size_t end_size = strlen(end); *text;) {
+        bool is_end = strncmp(text, end, end_size) == 0;
+        *out++ = is_end ? '\n' : *text;
+        text += is_end ? end_size : 1;
+    }
+    *out = '\0';
+    return plain;
+}
+
+static bool is_padding(const Reader *reader, char c) {
+    return (c == ' ' || c == '\t') && c != reader->dialect.delimiter;
+}
+
+/* libcsv tells neither whether a cell was quoted nor what spaces it dropped, so this finds the cell with the
+ * parsed `text` at `*source`, and moves on to the next. */
+static Cell locate_cell(const Reader *reader, const char *text, const char **source) {
+    const char *start = *source, *end = start;
+    char quote = reader->dialect.quote;
+    while (is_padding(reader, *end)) end++;
+    Cell cell = {text, text, quote && *end == quote};
+    size_t size = strlen(text);
+    end += size;
+    if (cell.is_quoted) {
+        end += 2;
+        for (const char *at = text; (at = strchr(at, quote)); at++) end++;
+        cell.text = with_plain_line_ends(reader, text);
+    }
+    const char *source_end = reader->source.data + reader->source.size;
+    if (end > source_end) end = source_end;
+    while (is_padding(reader, *end)) end++;
+    if (!cell.is_quoted && (size_t)(end - start) != size)
+        cell.exact = zone_text(reader->zone, start, (size_t)(end - start)).via.str.ptr;
+    *source = end + (*end != '\0');
+    return cell;
 }
 
 static void on_row(int terminator, void *context) {
@@ -40,19 +76,23 @@ static void on_row(int terminator, void *context) {
         reader->cell_capacity = reader->cell_count;
         reader->cells = allocated(reallocarray(reader->cells, reader->cell_capacity, sizeof *reader->cells));
     }
-    Row row = {.line = reader->row_line, .cells = reader->cells, .count = reader->cell_count};
-    char *text = reader->text.data;
-    for (size_t i = 0; i < row.count; i++) {
-        row.cells[i] = text;
-        text += strlen(text) + 1;
-        if (terminator != '\n') unify_line_ends(row.cells[i]);
-        if (!row.cells[i][strspn(row.cells[i], " \t")]) continue;
+    Row row = {.line = reader->row_line,
+               .cells = reader->cells,
+               .count = reader->cell_count,
+               .source = reader->source.data};
+    const char *text = reader->text.data, *source = row.source;
+    for (size_t i = 0; i < row.count; i++, text += strlen(text) + 1) {
+        row.cells[i] = locate_cell(reader, text, &source);
+        if (!text[strspn(text, " \t")]) continue;
         row.filled++;
         row.extent = i + 1;
     }
     if (reader->outcome == VISIT_GO_ON) reader->outcome = reader->visit(reader->context, &row);
     msgpack_sbuffer_clear(&reader->text);
-    reader->cell_count = reader->row_bytes = 0;
+    msgpack_sbuffer_clear(&reader->source);
+    msgpack_zone_clear(reader->zone);
+    reader->cell_count = 0;
+    reader->last_row_end = reader->line_end;
     reader->row_line = reader->line + 1;
 }
 
@@ -60,8 +100,10 @@ static const unsigned char lenient = CSV_REPALL_NL, strict = CSV_REPALL_NL | CSV
 
 /* Parses up to one line. Gives NULL or the fault. */
 static const char *feed(Reader *reader, const char *text, size_t size) {
-    reader->row_bytes += size;
-    if (reader->row_bytes > MAX_ROW_BYTES) return "the row is longer than 32 MiB, or a quote is not closed";
+    /* A NUL follows the source, and is not counted. */
+    if (msgpack_sbuffer_write(&reader->source, text, size + 1)) allocated(NULL);
+    reader->source.data[--reader->source.size] = '\0';
+    if (reader->source.size > MAX_ROW_BYTES) return "the row is longer than 32 MiB, or a quote is not closed";
     for (;;) {
         size_t used = csv_parse(&reader->parser, text, size, on_cell, on_row, reader);
         if (used == size) return NULL;
@@ -78,6 +120,10 @@ static const char *feed(Reader *reader, const char *text, size_t size) {
     }
 }
 
+static int peek(FILE *file) {
+    return ungetc(getc(file), file);
+}
+
 static const char *read_rows(Reader *reader, FILE *file) {
     static char chunk[CHUNK_BYTES + 1];
     bool follows_return = false;
@@ -88,18 +134,30 @@ static const char *read_rows(Reader *reader, FILE *file) {
             if (end < chunk + size) end++;
             bool completes_crlf = follows_return && *at == '\n';
             follows_return = end[-1] == '\r';
-            if (completes_crlf && !reader->row_bytes) continue;
+            if (completes_crlf && !reader->source.size) continue;
+            if (follows_return)
+                reader->line_end = (*end ? *end : peek(file)) == '\n' ? "\r\n" : "\r";
+            else if (end[-1] == '\n' && !completes_crlf)
+                reader->line_end = "\n";
             const char *fault = feed(reader, at, (size_t)(end - at));
             if (fault || reader->outcome != VISIT_GO_ON) return fault;
             reader->line += !completes_crlf && (end[-1] == '\n' || end[-1] == '\r');
         }
     }
     if (ferror(file)) return strerror(errno);
+    reader->line_end = reader->last_row_end; /* a last row with no end of its own is like the one before */
     return csv_fini(&reader->parser, on_cell, on_row, reader) == 0 ? NULL : "a quote is not closed";
 }
 
 bool delimited_read(const Source *source, Dialect dialect, bool quiet, RowVisitor *visit, void *context) {
-    Reader reader = {.visit = visit, .context = context, .line = 1, .row_line = 1};
+    Reader reader = {.visit = visit,
+                     .context = context,
+                     .zone = zone_new(),
+                     .dialect = dialect,
+                     .line_end = "\n",
+                     .last_row_end = "\n",
+                     .line = 1,
+                     .row_line = 1};
     csv_init(&reader.parser, strict);
     csv_set_delim(&reader.parser, (unsigned char)dialect.delimiter);
     csv_set_quote(&reader.parser, (unsigned char)dialect.quote);
@@ -111,6 +169,8 @@ bool delimited_read(const Source *source, Dialect dialect, bool quiet, RowVisito
                  (long long)reader.row_line, fault);
     csv_free(&reader.parser);
     msgpack_sbuffer_destroy(&reader.text);
+    msgpack_sbuffer_destroy(&reader.source);
+    msgpack_zone_free(reader.zone);
     free(reader.cells);
     return !fault && reader.outcome != VISIT_FAILED;
 }

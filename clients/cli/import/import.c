@@ -20,6 +20,7 @@ bool import_fail(const Import *import, int64_t row, int64_t line, const char *fo
 
 bool import_next_row(Import *import, int64_t line) {
     import->line = line;
+    msgpack_zone_clear(import->scratch);
     if (++import->row % PROGRESS_ROWS == 0)
         progress_update(&import->progress, (double)import->row,
                         (double)ftello(import->source.file) / (double)import->source.size);
@@ -67,13 +68,18 @@ static bool choice_option(Cli *cli, const char *name, const char *choices, int *
 static bool read_dialect(Cli *cli, Dialect *dialect) {
     const char *delimiter = cli_option(cli, "delimiter"), *quote = cli_option(cli, "quote");
     if (delimiter && (strcmp(delimiter, "tab") == 0 || strcmp(delimiter, "\\t") == 0)) delimiter = "\t";
-    if (delimiter && strlen(delimiter) != 1)
-        return cli_misuse(cli, "--delimiter takes one ASCII character, or tab");
+    static const char none[] = {NO_DELIMITER, '\0'};
+    if (delimiter && strcmp(delimiter, "none") == 0) delimiter = none;
+    if (delimiter && (strlen(delimiter) != 1 || strchr("\r\n", *delimiter)))
+        return cli_misuse(cli, "--delimiter takes one ASCII character, tab or none");
+    if (delimiter && dialect->delimiter && dialect->delimiter != *delimiter)
+        return cli_misuse(cli, "--format tsv is divided by tabs; leave it or --delimiter out");
     if (quote && strcmp(quote, "none") != 0 && strlen(quote) != 1)
         return cli_misuse(cli, "--quote takes one character, or none");
     if (delimiter) dialect->delimiter = *delimiter;
     dialect->quote = !quote ? '"' : quote[1] ? '\0' : *quote;
-    return true;
+    return !delimiter || *delimiter != dialect->quote ||
+           cli_misuse(cli, "the delimiter cannot be the quote too");
 }
 
 static bool read_options(Import *import) {
@@ -92,7 +98,7 @@ static bool read_options(Import *import) {
     import->decimal_mark = "\0.,"[decimal];
     import->date_order = (DateOrder)order;
     import->last_row = INT64_MAX;
-    import->null_text = cli_option(cli, "null");
+    import->has_null_texts = cli_option(cli, "null");
     import->pads_rows = cli_option(cli, "short-rows");
     return read_dialect(cli, &import->dialect) &&
            cli_number_option(cli, "skip", 0, INT64_MAX, &import->skipped) &&
@@ -159,25 +165,54 @@ static bool chosen_types_are_known(Import *import) {
                               given->value);
         AUTO_TEXT char *name = format_new("%.*s", equals ? (int)(equals - given->value) : 0, given->value);
         for (size_t i = 0; i < import->column_count; i++)
-            has_column |= strcmp(import->columns[i].name, name) == 0;
+            has_column |= *name && strcmp(import->columns[i].name, name) == 0;
+        for (const GivenOption *earlier = cli->given; earlier < given; earlier++) {
+            const char *earlier_equals = strrchr(earlier->value, '=');
+            if (earlier->option == given->option &&
+                (equals ? earlier_equals && earlier_equals - earlier->value == equals - given->value &&
+                              strncmp(earlier->value, name, strlen(name)) == 0
+                        : !earlier_equals))
+                return cli_misuse(cli, "--type %s and --type %s are for the same column", earlier->value,
+                                  given->value);
+        }
         if (!has_column) return cli_misuse(cli, "--type %s: there is no column '%s'", given->value, name);
     }
     return true;
 }
 
-static bool read_file(Import *import, const char *label) {
+static bool read_file(Import *import, Pass pass) {
+    import->pass = pass;
     import->row = 0;
-    import->progress = progress_start(label, "rows");
+    import->progress = progress_start(pass == PASS_STORE ? "importing" : "checking", "rows");
     bool was_read = import->is_json ? json_file_read(import) : csv_file_read(import);
     progress_clear();
     return was_read;
 }
 
+static bool compare_spellings(Import *import) {
+    bool is_needed = false;
+    for (size_t i = 0; i < import->column_count; i++) is_needed |= import->columns[i].is_compared;
+    if (!is_needed) return true;
+    import->spellings = spellings_new(import);
+    bool are_distinct = import->spellings && read_file(import, PASS_COMPARE);
+    spellings_free(import->spellings);
+    return are_distinct;
+}
+
 static bool survey(Import *import) {
     import->is_json = looks_like_json(import);
     if (!import->is_json && !layout_find(import)) return false;
-    if (!read_file(import, "checking") || !chosen_types_are_known(import) || !columns_settle(import))
+    if (import->is_json &&
+        !cli_refuse_options(import->cli, "is for CSV and TSV, and this file is JSON",
+                            (const char *const[]){"delimiter", "quote", "header-line", "no-header", "columns",
+                                                  "short-rows", "exact", NULL}))
         return false;
+    if (!read_file(import, PASS_SURVEY) || !chosen_types_are_known(import)) return false;
+    if (import->is_json && import->row && !import->has_read_strings &&
+        !cli_refuse_options(import->cli, "changes nothing in JSON but strings that --type gives another type",
+                            (const char *const[]){"decimal", "dates", "null", NULL}))
+        return false;
+    if (!columns_settle(import) || !compare_spellings(import)) return false;
     import->row_count = import->row;
     if (import->skipped > import->row_count)
         return cli_fail("--skip %lld is more than the %lld rows of %s", (long long)import->skipped,
@@ -188,7 +223,7 @@ static bool survey(Import *import) {
 
 static bool store(Import *import) {
     import->batch = batch_new(import);
-    if (read_file(import, "importing") && batch_finish(import->batch)) return true;
+    if (read_file(import, PASS_STORE) && batch_finish(import->batch)) return true;
     batch_explain(import->batch);
     return false;
 }
@@ -223,7 +258,8 @@ static void print_outcome(const Import *import, bool is_dry) {
 }
 
 static bool run_import(Cli *cli) {
-    Import import = {.cli = cli, .class_name = cli_option(cli, "class"), .zone = zone_new()};
+    Import import = {
+        .cli = cli, .class_name = cli_option(cli, "class"), .zone = zone_new(), .scratch = zone_new()};
     bool is_dry = cli_option(cli, "dry-run");
     bool succeeded = read_options(&import) &&
                      source_open(&import.source, cli->operands[0], cli_option(cli, "encoding")) &&
@@ -233,6 +269,7 @@ static bool run_import(Cli *cli) {
     batch_free(import.batch);
     slotdb_value_free(import.samples);
     free(import.columns);
+    msgpack_zone_free(import.scratch);
     msgpack_zone_free(import.zone);
     return succeeded;
 }
@@ -255,22 +292,24 @@ const Command command_import = {
             {"class", "NAME", "the class of the new objects"},
             {"format", "FORMAT", "csv, tsv, json or jsonl"},
             {"encoding", "NAME", "as iconv names it (UTF-8)"},
-            {"delimiter", "CHARACTER", "what divides the cells; may be tab"},
+            {"delimiter", "CHARACTER", "what divides the cells; may be tab, or none for one column"},
             {"quote", "CHARACTER", "what encloses a cell; may be none"},
             {"header-line", "N", "the header is on this line"},
             {"no-header", NULL, "the first line is a row; needs --columns"},
-            {"columns", "NAME,...", "names in place of the header's; an empty one drops its column"},
+            {"columns", "NAMES", "between commas, in place of the header's; an empty one drops its column"},
             {"short-rows", NULL, "take cells that a row lacks at its end as empty"},
-            {"type", "COLUMN=TYPE",
+            {"exact", NULL, "keep the outer spaces, apostrophes and line ends of text cells"},
+            {"type", "COLUMN=TYPE...",
              "text, number, bool, date or json; may be repeated. A TYPE alone is for every column"},
             {"decimal", "MARK", "the decimal mark, a point or a comma"},
             {"dates", "ORDER", "dmy or mdy, for 01/02/2024"},
-            {"null", "TEXT", "a cell with this text is empty"},
+            {"null", "TEXT...", "a cell with this text is empty; may be repeated"},
             {"skip", "N", "leave out the first N rows, to resume"},
             {"rows", "N", "stop after the file's first N rows"},
             {"dry-run", NULL, "check the file and show its columns; store nothing"},
             {0}},
     .min_operands = 1,
     .max_operands = 1,
+    .makes_database = true,
     .run = run_import,
 };

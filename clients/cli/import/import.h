@@ -1,5 +1,6 @@
-/* An import reads its file twice. The survey checks every row and learns each column's type, so that a bad
- * file stores nothing. The second pass sends the rows, a transaction for each batch. */
+/* An import reads its file up to three times. The survey checks every row and learns each column's type, so
+ * that a bad file stores nothing. Where a guess might make two different cells one value, a second pass
+ * compares them. The last pass sends the rows, a transaction for each batch. */
 #ifndef CLIENTS_CLI_IMPORT_IMPORT_H
 #define CLIENTS_CLI_IMPORT_IMPORT_H
 
@@ -20,17 +21,29 @@ typedef struct {
 /* `path` may be "-", and `encoding` NULL. The caller closes `file`, if it is not NULL. */
 bool source_open(Source *source, const char *path, const char *encoding);
 
+/* A temporary file with no name. NULL on failure. */
+FILE *spool_open(void);
+
 /* ---- delimited.c: rows of CSV ---- */
+
+#define NO_DELIMITER '\xff' /* a byte that UTF-8 never has */
 
 typedef struct {
     char delimiter, quote; /* `quote` is 0 for none */
 } Dialect;
 
 typedef struct {
+    const char *text;  /* without the spaces around an unquoted cell, and with LF for the file's line ends */
+    const char *exact; /* with nothing changed; the same pointer as `text` if that is the same */
+    bool is_quoted;
+} Cell;
+
+typedef struct {
     int64_t line; /* where it starts, from 1 */
-    char **cells;
+    Cell *cells;
     size_t count;
     size_t extent, filled; /* the cells up to the last with anything in it, and those with anything in them */
+    const char *source;    /* the row as it stands in the file */
 } Row;
 
 typedef enum { VISIT_GO_ON, VISIT_STOP, VISIT_FAILED } Visit;
@@ -43,6 +56,8 @@ bool delimited_read(const Source *source, Dialect dialect, bool quiet, RowVisito
 
 typedef enum { TYPE_UNKNOWN, TYPE_TEXT, TYPE_NUMBER, TYPE_BOOL, TYPE_DATE, TYPE_JSON, TYPE_COUNT } ColumnType;
 extern const char *const column_type_names[TYPE_COUNT];
+
+ColumnType column_type_of(const SlotdbValue *value);
 
 /* The ways to read a cell other than as text. */
 typedef enum {
@@ -60,28 +75,49 @@ typedef struct {
     char text[SHOWN_CELL_BYTES + 8];
 } Witness;
 
+/* What the cells that one reading takes for numbers have shown. */
 typedef struct {
-    const char *name; /* "" if the header has none */
+    bool has_fraction;
+    int64_t grouped_count;               /* with thousands grouped by a comma or a point */
+    bool has_short_group;                /* 12,345, where 123,456 could be a list of two ids */
+    bool has_small, has_ungrouped_large; /* whole numbers below 1000, and from there on */
+    Witness first_grouped, first_rounded;
+} NumberEvidence;
+
+typedef struct {
+    const char *name; /* "" for one that is left out */
+    bool is_name_made_up;
     SlotdbValue keyword;
     ColumnType type; /* UNKNOWN until the user, the class's instances or the survey decide */
     bool is_chosen;  /* by the user */
+    bool is_exact;   /* text cells are taken as they stand */
     Reading reading;
 
     int64_t value_count;
     int64_t typed_count; /* of the first few values, those that are numbers or dates */
-    Witness first_value, first_mark;
+    int64_t json_count;  /* of values that are a list or a map just as export writes it */
+    Witness first_value, first_mark, other_mark;
+    const char *json_fault;      /* why the cell that refutes AS_JSON does */
+    Witness first_quoted;        /* that needed no quotes */
     Witness refutation[AS_TEXT]; /* the first cell that each reading cannot take */
     Witness doubt;               /* the first cell that two readings take differently */
-    bool has_point_fraction, has_comma_fraction;
+    NumberEvidence numbers[AS_COMMA_NUMBER + 1];
+    bool has_bare_empty, has_tidied_text, has_merged_text;
+    uint32_t notations; /* those of spellings.c that every cell is in */
+    bool is_compared;   /* in the second pass */
 } Column;
 
+typedef enum { PASS_SURVEY, PASS_COMPARE, PASS_STORE } Pass;
+
+typedef struct Spellings Spellings;
 typedef struct Batch Batch;
 
 typedef struct {
     Cli *cli;
     const char *class_name;
     ClassInfo class_info;
-    msgpack_zone *zone; /* lasts for the import */
+    msgpack_zone *zone;    /* lasts for the import */
+    msgpack_zone *scratch; /* lasts for a row */
     Source source;
     bool is_json;
     Dialect dialect;
@@ -90,7 +126,10 @@ typedef struct {
     bool pads_rows;
     char decimal_mark; /* 0 if unknown */
     DateOrder date_order;
-    const char *null_text;
+    bool has_null_texts;
+    bool has_read_strings;  /* of a JSON file, as another type */
+    bool has_quoted_header; /* with quotes that it did not need */
+    bool quotes_by_habit;   /* the header or ordinary words are in quotes, so quotes say nothing of a type */
 
     Column *columns;
     size_t column_count;
@@ -101,20 +140,41 @@ typedef struct {
     int64_t skipped, stored;
     int64_t last_row; /* the rest of the file is left unread */
     bool row_is_total;
-    Batch *batch; /* NULL during the survey */
+    int64_t empty_row_count, first_empty_line; /* of rows with every cell there, and nothing in any */
+    Pass pass;
+    Spellings *spellings;
+    Batch *batch;
     Progress progress;
 } Import;
 
 /* Adds a column, with the type that the user or the class gives it. NULL on failure. */
 Column *column_add(Import *import, const char *name);
-void column_observe(const Import *import, Column *column, const char *text);
+void column_observe(Import *import, Column *column, Cell cell);
 
 /* Decides each type once the survey is over, or says what is ambiguous. */
 bool columns_settle(Import *import);
 
 /* False for a cell that the type cannot take. One with nothing in it gives nil. */
-bool column_convert(const Import *import, const Column *column, const char *text, msgpack_zone *zone,
+bool column_convert(const Import *import, const Column *column, Cell cell, msgpack_zone *zone,
                     SlotdbValue *value);
+
+/* Takes off what was put on a text for a spreadsheet's sake. What is left has `*size` bytes. */
+const char *unguarded(const char *text, size_t *size);
+
+/* Fills `place` from the row at hand, unless it is filled. */
+void witness(const Import *import, Witness *place, const char *text);
+
+/* ---- spellings.c: no guess may make two different cells one value ---- */
+
+/* A bit for each notation that the cell is in. No two cells of one notation have the same value. */
+uint32_t cell_notations(const char *text);
+
+/* Makes room for the cells of the columns that are compared. NULL on failure. */
+Spellings *spellings_new(const Import *import);
+void spellings_free(Spellings *spellings);
+
+/* If an earlier cell has the same value and is written in another way, makes the column text, or asks. */
+bool spellings_compare(Import *import, Column *column, Cell cell);
 
 /* ---- layout.c, csv_file.c, json_file.c ---- */
 

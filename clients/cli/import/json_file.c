@@ -10,10 +10,9 @@ typedef struct {
     FILE *file;
     int64_t line;
     size_t record_bytes;
-    json_t *column_numbers;    /* by key as it is written */
-    msgpack_zone *survey_zone; /* for values that are only checked */
-    int64_t *last_rows;        /* for each column, the last row that had it */
-    char *wrapped_key;         /* of a list of objects in the first object */
+    json_t *column_numbers; /* by key as it is written */
+    int64_t *last_rows;     /* for each column, the last row that had it */
+    char *wrapped_key;      /* of a list of objects in the first object */
 } Reader;
 
 static int next_token(Reader *reader) {
@@ -40,6 +39,8 @@ static Column *column_of(Reader *reader, const char *key) {
     json_t *known = json_object_get(reader->column_numbers, key);
     if (known) return &import->columns[json_integer_value(known)];
     const char *name = tidy_name(import->zone, key);
+    if (import->pass == PASS_SURVEY && *name && strcmp(name, key) != 0)
+        cli_note("Taking the key '%s' for '%s'.", key, name);
     size_t number = 0;
     while (number < import->column_count && strcmp(import->columns[number].name, name) != 0) number++;
     if (!*name) {
@@ -51,41 +52,49 @@ static Column *column_of(Reader *reader, const char *key) {
     return &import->columns[number];
 }
 
-/* JSON says what each value is, so only a type that the user chose changes one; and dates, which it lacks. */
-static bool retype(Import *import, Column *column, msgpack_zone *zone, SlotdbValue *value) {
-    double number;
-    if (column->is_chosen && column->type == TYPE_TEXT && slotdb_read_number(value, &number)) {
-        AUTO_TEXT char *digits = cell_new(value, NULL);
-        *value = zone_text(zone, digits, strlen(digits));
+/* JSON says what each value is, so only a type that the user chose changes one; and dates, which it lacks.
+ * Gives NULL, or what is wrong. */
+static const char *retype(Import *import, Column *column, msgpack_zone *zone, SlotdbValue *value) {
+    if (slotdb_is_nil(value) || (!column->is_chosen && column->type != TYPE_DATE)) return NULL;
+    if (value->type == MSGPACK_OBJECT_STR) {
+        if (column->type == TYPE_TEXT) return NULL;
+        Cell cell = {value->via.str.ptr, value->via.str.ptr, false};
+        if (strlen(cell.text) != value->via.str.size)
+            return "the string has a NUL in it, so it can only be text";
+        import->has_read_strings = true;
+        if (import->pass == PASS_SURVEY) column_observe(import, column, cell);
+        bool is_read = import->pass == PASS_SURVEY || column_convert(import, column, cell, zone, value);
+        return is_read ? NULL : "the file has changed since it was checked";
     }
-    bool parses = column->type == TYPE_DATE || (column->is_chosen && column->type != TYPE_TEXT);
-    if (value->type != MSGPACK_OBJECT_STR || !parses) return true;
-    if (import->batch) return column_convert(import, column, value->via.str.ptr, zone, value);
-    column_observe(import, column, value->via.str.ptr);
-    return true;
+    ColumnType own = column_type_of(value);
+    if (!column->is_chosen || column->type == own || column->type == TYPE_JSON) return NULL;
+    /* How a fraction was spelt is lost by now, and 1.10 must not become the text 1.1. */
+    if (column->type != TYPE_TEXT || (own != TYPE_BOOL && !slotdb_read_int(value, &(int64_t){0})))
+        return "the value is not of the type that --type gives; put it in quotes to have it read as that";
+    AUTO_TEXT char *text = cell_new(value, NULL);
+    *value = zone_text(zone, text, strlen(text));
+    return NULL;
 }
 
 static bool take_record(Reader *reader, json_t *record) {
     Import *import = reader->import;
-    msgpack_zone *zone = import->batch ? batch_zone(import->batch) : reader->survey_zone;
+    msgpack_zone *zone = import->batch ? batch_zone(import->batch) : import->scratch;
     SlotdbEntry *entries = zone_array(zone, json_object_size(record), sizeof *entries), *entry = entries;
     const char *key;
     json_t *member;
     json_object_foreach(record, key, member) {
         Column *column = column_of(reader, key);
         if (!column) return false;
-        const char *fault = value_from_json(member, zone, &entry->val);
+        const char *fault = value_from_json(member, JSON_OF_FILE, zone, &entry->val);
         int64_t *last_row = &reader->last_rows[column - import->columns];
         if (*last_row == import->row) fault = "the key is there twice, but for spaces";
         *last_row = import->row;
-        if (!fault && !retype(import, column, zone, &entry->val))
-            fault = "the file has changed since it was checked";
+        if (!fault) fault = retype(import, column, zone, &entry->val);
         if (fault) return import_fail(import, import->row, import->line, "in '%s', %s", column->name, fault);
         entry++->key = column->keyword;
         if (import->row == 1 && !reader->wrapped_key && json_is_object(json_array_get(member, 0)))
             reader->wrapped_key = format_new("%s", key);
     }
-    msgpack_zone_clear(reader->survey_zone);
     return !import->batch ||
            batch_add(import->batch, slotdb_map(entries, (uint32_t)(entry - entries)), reader->record_bytes);
 }
@@ -100,8 +109,7 @@ static bool read_record(Reader *reader, int first) {
     ungetc(first, reader->file);
     reader->record_bytes = 0;
     json_error_t error;
-    json_t *record = json_load_callback(
-        supply, reader, JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    json_t *record = json_load_callback(supply, reader, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
     if (!record && reader->record_bytes > MAX_ROW_BYTES)
         return import_fail(import, import->row, import->line, "the object is longer than 32 MiB");
     if (!record)
@@ -151,7 +159,6 @@ bool json_file_read(Import *import) {
                      .file = import->source.file,
                      .line = 1,
                      .column_numbers = allocated(json_object()),
-                     .survey_zone = zone_new(),
                      .last_rows = allocated(calloc(MAX_COLUMNS, sizeof *reader.last_rows))};
     fseeko(reader.file, import->source.start, SEEK_SET);
     int token = next_token(&reader);
@@ -159,7 +166,6 @@ bool json_file_read(Import *import) {
     if (ferror(reader.file)) was_read = cli_fail("cannot read %s to its end", import->source.name);
     free(reader.wrapped_key);
     free(reader.last_rows);
-    msgpack_zone_free(reader.survey_zone);
     json_decref(reader.column_numbers);
     return was_read;
 }

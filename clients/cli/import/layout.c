@@ -8,7 +8,8 @@ enum { SAMPLE_ROWS = 100 };
 typedef struct {
     int64_t line;
     size_t count, extent, filled;
-    bool follows_empty_row, is_comment;
+    bool follows_empty_row, is_comment, is_one_word;
+    bool has_typed_cell;
 } Shape;
 
 typedef struct {
@@ -21,9 +22,18 @@ typedef struct {
 
 static Visit add_to_sample(void *context, const Row *row) {
     Sample *sample = context;
-    if (row->filled && row->line >= sample->first_line)
-        sample->rows[sample->row_count++] = (Shape){
-            row->line, row->count, row->extent, row->filled, sample->last_was_empty, row->cells[0][0] == '#'};
+    if (row->filled && row->line >= sample->first_line) {
+        Shape *shape = &sample->rows[sample->row_count++];
+        *shape = (Shape){.line = row->line,
+                         .count = row->count,
+                         .extent = row->extent,
+                         .filled = row->filled,
+                         .follows_empty_row = sample->last_was_empty,
+                         .is_comment = row->cells[0].text[0] == '#',
+                         .is_one_word = !strchr(row->cells[0].text, ' ')};
+        for (size_t i = 0; i < row->extent; i++)
+            shape->has_typed_cell |= cell_looks_typed(row->cells[i].text);
+    }
     sample->last_was_empty = !row->filled;
     return sample->row_count == SAMPLE_ROWS ? VISIT_STOP : VISIT_GO_ON;
 }
@@ -79,9 +89,40 @@ static bool choose_delimiter(Import *import, int64_t first_line) {
                                  import->dialect.delimiter);
 }
 
+/* Whether the rows below `header` differ from it as values do from names. */
+static bool stands_out(const Sample *sample, size_t header) {
+    size_t typed = 0;
+    for (size_t i = header + 1; i < sample->row_count; i++) typed += sample->rows[i].has_typed_cell;
+    return !sample->rows[header].has_typed_cell && 2 * typed > sample->row_count - header - 1;
+}
+
+/* A line of one cell right above rows of several is a title, or the header of one column whose cells hold the
+ * delimiter. */
+static bool may_be_one_column(const Sample *sample, size_t header) {
+    for (size_t i = 0; i < header; i++)
+        if (sample->rows[i].count > 1 || sample->rows[i].is_comment || sample->rows[i + 1].follows_empty_row)
+            return false;
+    return header > 0 && !stands_out(sample, header);
+}
+
+static bool take_as_one_column(Import *import, const Sample *sample, int64_t other_line) {
+    char delimiter = import->dialect.delimiter;
+    import->header_line = sample->rows[0].line;
+    /* A writer of one column has no reason to quote a semicolon or a bar. */
+    if (!sample->rows[0].is_one_word || (delimiter != ';' && delimiter != '|'))
+        return import_fail(import, 0, import->header_line,
+                           "this is either a title or the header of a single column. For a title, give "
+                           "--header-line %lld; for a single column, --delimiter none",
+                           (long long)other_line);
+    cli_note("Taking the file for one column. If line %lld is a title, give --header-line %lld.",
+             (long long)import->header_line, (long long)other_line);
+    import->dialect.delimiter = NO_DELIMITER;
+    return true;
+}
+
 /* The header is the first row that is as wide as most are. Above it may stand titles: rows of one cell,
  * comments, and whatever an empty row sets off. */
-static bool choose_header(Import *import, const Sample *sample) {
+static bool choose_header(Import *import, const Sample *sample, bool is_delimiter_guessed) {
     size_t narrower = 0, header = 0;
     for (; header < sample->row_count; header++) {
         const Shape *row = &sample->rows[header];
@@ -96,6 +137,8 @@ static bool choose_header(Import *import, const Sample *sample) {
     }
     if (header == sample->row_count) header = sample->rows[0].filled == 1 && header == 2 ? 1 : 0;
     import->header_line = sample->rows[header].line;
+    if (is_delimiter_guessed && may_be_one_column(sample, header))
+        return take_as_one_column(import, sample, import->header_line);
     for (size_t i = header; i-- > 0 && !sample->rows[i + 1].follows_empty_row;)
         if (sample->rows[i].filled > 1 && !sample->rows[i].is_comment)
             return import_fail(
@@ -114,9 +157,14 @@ static Visit keep_header(void *context, const Row *row) {
     if (row->line < import->header_line) return VISIT_GO_ON;
     import->header = *row;
     import->header.cells = zone_array(import->zone, row->count, sizeof *row->cells);
-    for (size_t i = 0; i < row->count; i++)
-        import->header.cells[i] =
-            (char *)zone_text(import->zone, row->cells[i], strlen(row->cells[i])).via.str.ptr;
+    import->header.source = NULL;
+    for (size_t i = 0; i < row->count; i++) {
+        size_t size = strlen(row->cells[i].text);
+        const char *name = zone_text(import->zone, row->cells[i].text, size).via.str.ptr;
+        import->header.cells[i] = (Cell){name, name, row->cells[i].is_quoted};
+        import->has_quoted_header |= row->cells[i].is_quoted && !cell_needs_quotes(name, size);
+    }
+    import->quotes_by_habit = import->has_quoted_header;
     return VISIT_STOP;
 }
 
@@ -125,15 +173,14 @@ static bool header_looks_like_names(const Import *import) {
     const char *value = NULL;
     size_t years = 0, others = 0;
     for (size_t i = 0; i < import->header.count; i++) {
-        const char *text = import->header.cells[i];
-        SlotdbValue number = slotdb_nil();
-        SlotdbRoom room;
+        const char *text = import->header.cells[i].text;
+        NumberCell number;
+        RichDate date;
         if (!cell_as_number(text, '.', true, &number) && !cell_as_number(text, ',', true, &number) &&
-            !cell_as_date(text, ORDER_DAY_FIRST, &room, &number) &&
-            !cell_as_date(text, ORDER_MONTH_FIRST, &room, &number))
+            !cell_as_date(text, ORDER_DAY_FIRST, &date) && !cell_as_date(text, ORDER_MONTH_FIRST, &date))
             continue;
         int64_t year = 0;
-        slotdb_read_int(&number, &year);
+        slotdb_read_int(&number.value, &year);
         ++*(year >= 1900 && year <= 2100 ? &years : &others);
         value = text;
     }
@@ -145,6 +192,23 @@ static bool header_looks_like_names(const Import *import) {
         value, (long long)import->header_line);
 }
 
+/* A name for a column that the header leaves without one, as pandas does its index: "" if the class has no
+ * such slot. */
+static const char *made_up_name(const Import *import, size_t column) {
+    char *name = zone_array(import->zone, 32 + import->header.extent, 1);
+    int size = snprintf(name, 32, "column%zu", column + 1);
+    for (size_t i = 0; i < import->header.extent; i++) {
+        if (strcmp(tidy_name(import->scratch, import->header.cells[i].text), name) != 0) continue;
+        memcpy(name + size++, "_", 2);
+        i = SIZE_MAX; /* and compare with all of them again */
+    }
+    bool has_slot = !import->class_info.exists;
+    for (uint32_t i = 0; i < import->class_info.slot_count; i++)
+        has_slot |= strcmp(import->class_info.names[i].via.str.ptr, name) == 0;
+    msgpack_zone_clear(import->scratch);
+    return has_slot ? name : "";
+}
+
 static bool add_columns(Import *import) {
     const char *given = cli_option(import->cli, "columns");
     if (given) {
@@ -154,8 +218,12 @@ static bool add_columns(Import *import) {
         return true;
     }
     for (size_t i = 0; i < import->header.extent; i++) {
-        const char *name = import->header.cells[i];
-        if (!column_add(import, name + (*name == '\'' && cell_is_formula(name, strlen(name))))) return false;
+        const char *name = import->header.cells[i].text;
+        bool is_unnamed = !*tidy_name(import->zone, name);
+        name += *name == '\'' && cell_is_formula(name, strlen(name));
+        Column *column = column_add(import, is_unnamed ? made_up_name(import, i) : name);
+        if (!column) return false;
+        column->is_name_made_up = is_unnamed;
     }
     return true;
 }
@@ -164,15 +232,18 @@ bool layout_find(Import *import) {
     char declared = declared_delimiter(&import->source);
     int64_t first_line = import->header_line ? import->header_line : declared ? 2 : 1;
     if (!import->dialect.delimiter) import->dialect.delimiter = declared;
-    if (!import->dialect.delimiter && !choose_delimiter(import, first_line)) return false;
+    bool is_delimiter_guessed = !import->dialect.delimiter;
+    if (is_delimiter_guessed && !choose_delimiter(import, first_line)) return false;
     if (cli_option(import->cli, "no-header")) {
         import->header_line = first_line - 1;
+        /* With no header to go by, quotes around the first row's numbers may be mere habit. */
+        import->has_quoted_header = import->quotes_by_habit = true;
         return add_columns(import);
     }
     bool is_guessed = !import->header_line;
     Sample sample;
     take_sample(import, import->dialect.delimiter, first_line, &sample);
-    if (is_guessed && sample.row_count && !choose_header(import, &sample)) return false;
+    if (is_guessed && sample.row_count && !choose_header(import, &sample, is_delimiter_guessed)) return false;
     if (!sample.row_count && is_guessed) import->header_line = INT64_MAX; /* read on, to meet any fault */
     if (!delimited_read(&import->source, import->dialect, false, keep_header, import)) return false;
     if (!import->header.filled || import->header.line != import->header_line)

@@ -8,7 +8,7 @@
 
 enum { CHUNK_BYTES = 64 << 10 };
 
-static FILE *spool_open(void) {
+FILE *spool_open(void) {
     const char *directory = getenv("TMPDIR");
     if (!directory || !*directory) directory = "/tmp";
     AUTO_TEXT char *path = format_new("%s/slotdb-import-XXXXXX", directory);

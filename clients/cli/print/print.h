@@ -3,7 +3,7 @@
 #ifndef CLIENTS_CLI_PRINT_PRINT_H
 #define CLIENTS_CLI_PRINT_PRINT_H
 
-#include "clients/cli/cli.h"
+#include "clients/cli/rich_value.h"
 
 /* ---- Text (text.c) ---- */
 
@@ -38,7 +38,7 @@ ShortText format_count(double count);     /* 1,234,567 */
 ShortText format_bytes(double bytes);     /* 1.2 MiB */
 ShortText format_seconds(double seconds); /* 340 ms, 2h 5m */
 ShortText format_float(double number);    /* the shortest form that reads back the same */
-ShortText format_date(int64_t unix_seconds, uint32_t nanoseconds); /* RFC 3339, in UTC */
+ShortText format_date(RichDate date);     /* RFC 3339 */
 
 /* ---- Values (values.c) ---- */
 
@@ -50,9 +50,13 @@ void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types
 char *cell_new(const SlotdbValue *value, const SlotdbValue *types);
 
 /* As JSON, with no newline. What JSON lacks is a map of one key: {"@ref": 17}, {"@date": "..."},
- * {"@bytes": "base64"}, {"@float": "nan"}, {"@map": [[key, value]]}. With `bare_dates`, a date is a string.
- */
-void write_json(FILE *out, const SlotdbValue *value, bool bare_dates);
+ * {"@bytes": "base64"}, {"@float": "nan"}, {"@map": [[key, value]]}, {"@sortedMap": [[key, value]]}. A map
+ * that would pass for one of these is written as "@map". */
+void write_json(FILE *out, const SlotdbValue *value);
+char *json_new(const SlotdbValue *value);
+
+/* A map with text keys as a JSON object, whatever its keys look like. */
+void write_json_object(FILE *out, const SlotdbValue *map);
 
 /* A command's answer for --json: one line on standard output. */
 void print_json(const SlotdbValue *value);

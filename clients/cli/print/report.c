@@ -137,7 +137,7 @@ bool report_failure(Cli *cli, const Script *scripts, size_t script_count) {
     begin_message();
     if (cli->json) {
         SlotdbValue wrapped = SLOTDB_MAP(FIELD("error", *error));
-        write_json(stderr, &wrapped, false);
+        write_json(stderr, &wrapped);
         fputc('\n', stderr);
         return false;
     }

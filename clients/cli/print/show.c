@@ -184,6 +184,11 @@ static void print_object(Tree *tree, const SlotdbValue *reference, const SlotdbV
         SlotdbValue *following = inspect_new(tree->cli, reference, next, PAGE_ITEMS);
         slotdb_value_free(later);
         later = following;
+        if (later) continue;
+        print_more(tree, depth + 1, 0);
+        tree->cli->has_cut_results = true;
+        cli_fail("the rest cannot be read: %s",
+                 cli_interrupted ? "interrupted" : slotdb_message(tree->cli->db));
     }
 }
 
@@ -202,11 +207,8 @@ static void print_collection(Tree *tree, const SlotdbValue *value, int depth) {
 
 static bool holds_references(const SlotdbValue *collection) {
     uint64_t id;
-    for (uint32_t i = 0; i < slotdb_count(collection); i++) {
-        bool is_map = collection->type == MSGPACK_OBJECT_MAP;
-        if (slotdb_read_ref(is_map ? &collection->via.map.ptr[i].val : slotdb_item(collection, i), &id))
-            return true;
-    }
+    for (uint32_t i = 0; i < slotdb_count(collection); i++)
+        if (slotdb_read_ref(member_at(collection, i), &id)) return true;
     return false;
 }
 
@@ -245,7 +247,8 @@ static bool print_table(const SlotdbValue *const *rows, uint32_t count, bool are
     for (uint32_t row = 0; row < count; row++) {
         const SlotdbValue *slots = are_pages ? slotdb_field(rows[row], "slots") : rows[row];
         if (!slots || slots->type != MSGPACK_OBJECT_MAP) return false;
-        if (are_pages && (slotdb_field(rows[row], "items") || slotdb_field(rows[row], "source")))
+        if (are_pages && (slotdb_field(rows[row], "items") || slotdb_field(rows[row], "source") ||
+                          !slotdb_is_nil(slotdb_field(rows[row], "next"))))
             return false;
         for (uint32_t i = 0; i < slotdb_count(slots); i++, filled++) {
             size_t known = 0;
@@ -323,8 +326,10 @@ static SlotdbValue *query_rows_new(Cli *cli, const SlotdbValue *value, int64_t m
     const SlotdbValue *type = slotdb_field(page, "type");
     if (!type || !wire_is_text(type, "Query") || slotdb_count(slotdb_field(page, "slots"))) return NULL;
     SlotdbValue *rows, variables = SLOTDB_MAP(FIELD("query", *value), FIELD("most", slotdb_int(most)));
-    if (cli_try(cli, "eval", SLOTDB_LIST(slotdb_text("query limit(most) asList"), variables), &rows))
+    if (cli_try(cli, "eval", SLOTDB_LIST(slotdb_text("query limit(most) asList"), variables), &rows)) {
         cli_report(cli);
+        cli->has_cut_results = true;
+    }
     return rows;
 }
 

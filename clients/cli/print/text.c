@@ -157,19 +157,21 @@ ShortText format_float(double number) {
     return result;
 }
 
-ShortText format_date(int64_t unix_seconds, uint32_t nanoseconds) {
+ShortText format_date(RichDate date) {
     ShortText result;
     struct tm parts;
-    if (!gmtime_r(&(time_t){unix_seconds}, &parts)) {
-        snprintf(result.text, sizeof result.text, "%lld s after 1970", (long long)unix_seconds);
+    if (!gmtime_r(&(time_t){date.unix_seconds + date.offset_seconds}, &parts)) {
+        snprintf(result.text, sizeof result.text, "%lld s after 1970", (long long)date.unix_seconds);
         return result;
     }
     size_t size = (size_t)snprintf(result.text, sizeof result.text, "%04ld", parts.tm_year + 1900L);
     size += strftime(result.text + size, sizeof result.text - size, "-%m-%dT%H:%M:%S", &parts);
-    if (nanoseconds) {
-        size += (size_t)snprintf(result.text + size, sizeof result.text - size, ".%09u", nanoseconds);
+    if (date.nanoseconds) {
+        size += (size_t)snprintf(result.text + size, sizeof result.text - size, ".%09u", date.nanoseconds);
         while (result.text[size - 1] == '0') size--;
     }
-    memcpy(result.text + size, "Z", 2);
+    int minutes = abs(date.offset_seconds) / 60;
+    snprintf(result.text + size, sizeof result.text - size, minutes ? "%c%02d:%02d" : "Z",
+             date.offset_seconds < 0 ? '-' : '+', minutes / 60, minutes % 60);
     return result;
 }

@@ -1,6 +1,8 @@
 /* Values as Io literals and as JSON. The recursion is bounded by the 32 levels of a message. */
 #include "clients/cli/print/print.h"
 
+#include "clients/cli/json_value.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <sodium.h>
@@ -33,8 +35,7 @@ static bool print_common(FILE *out, const SlotdbValue *value) {
 
 void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types) {
     uint64_t id;
-    int64_t seconds;
-    uint32_t nanoseconds;
+    RichDate date;
     double number;
     if (slotdb_is_nil(value)) {
         fputs("nil", out);
@@ -44,8 +45,8 @@ void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types
         fputs(format_float(number).text, out);
     } else if (slotdb_read_ref(value, &id)) {
         print_reference(out, id, types);
-    } else if (slotdb_read_date(value, &seconds, &nanoseconds)) {
-        fputs(format_date(seconds, nanoseconds).text, out);
+    } else if (rich_read_date(value, &date)) {
+        fputs(format_date(date).text, out);
     } else if (value->type == MSGPACK_OBJECT_BIN) {
         fputs("bytes(", out);
         for (uint32_t i = 0; i < value->via.bin.size; i++)
@@ -98,50 +99,77 @@ static void write_json_bytes(FILE *out, msgpack_object_bin bytes) {
     fprintf(out, "{\"@bytes\": \"%s\"}", text);
 }
 
-static void write_json_map(FILE *out, msgpack_object_map map, bool bare_dates) {
-    bool has_text_keys = true;
-    for (uint32_t i = 0; i < map.size; i++) has_text_keys &= map.ptr[i].key.type == MSGPACK_OBJECT_STR;
-    fputs(has_text_keys ? "{" : "{\"@map\": [", out);
-    for (uint32_t i = 0; i < map.size; i++) {
+void write_json_object(FILE *out, const SlotdbValue *map) {
+    fputc('{', out);
+    for (uint32_t i = 0; i < slotdb_count(map); i++) {
         if (i) fputs(", ", out);
-        if (!has_text_keys) fputc('[', out);
-        write_json(out, &map.ptr[i].key, bare_dates);
-        fputs(has_text_keys ? ": " : ", ", out);
-        write_json(out, &map.ptr[i].val, bare_dates);
-        if (!has_text_keys) fputc(']', out);
+        write_json(out, &map->via.map.ptr[i].key);
+        fputs(": ", out);
+        write_json(out, &map->via.map.ptr[i].val);
     }
-    fputs(has_text_keys ? "}" : "]}", out);
+    fputc('}', out);
 }
 
-void write_json(FILE *out, const SlotdbValue *value, bool bare_dates) {
+static void write_json_pairs(FILE *out, const char *tag, msgpack_object_map map) {
+    fprintf(out, "{\"%s\": [", tag);
+    for (uint32_t i = 0; i < map.size; i++) {
+        if (i) fputs(", ", out);
+        SlotdbValue pair = SLOTDB_LIST(map.ptr[i].key, map.ptr[i].val);
+        write_json(out, &pair);
+    }
+    fputs("]}", out);
+}
+
+/* Many readers of JSON, ours too, take no NUL in a key. */
+static bool reads_back_as_object(msgpack_object_map map) {
+    for (const SlotdbEntry *entry = map.ptr; entry < map.ptr + map.size; entry++)
+        if (entry->key.type != MSGPACK_OBJECT_STR ||
+            memchr(entry->key.via.str.ptr, 0, entry->key.via.str.size))
+            return false;
+    return map.size != 1 || !passes_for_json_tag(map.ptr);
+}
+
+void write_json(FILE *out, const SlotdbValue *value) {
     uint64_t id;
-    int64_t seconds;
-    uint32_t nanoseconds;
+    RichDate date;
+    SlotdbValue sorted;
     double number;
     if (value && print_common(out, value)) return;
     if (slotdb_read_number(value, &number)) {
         write_json_float(out, number);
     } else if (slotdb_read_ref(value, &id)) {
         fprintf(out, "{\"@ref\": %" PRIu64 "}", id);
-    } else if (slotdb_read_date(value, &seconds, &nanoseconds)) {
-        fprintf(out, bare_dates ? "\"%s\"" : "{\"@date\": \"%s\"}", format_date(seconds, nanoseconds).text);
+    } else if (rich_read_date(value, &date)) {
+        fprintf(out, "{\"@date\": \"%s\"}", format_date(date).text);
+    } else if (rich_read_sorted_map(value, &sorted)) {
+        write_json_pairs(out, "@sortedMap", sorted.via.map);
     } else if (value && value->type == MSGPACK_OBJECT_BIN) {
         write_json_bytes(out, value->via.bin);
     } else if (value && value->type == MSGPACK_OBJECT_ARRAY) {
         fputc('[', out);
         for (uint32_t i = 0; i < slotdb_count(value); i++) {
             if (i) fputs(", ", out);
-            write_json(out, slotdb_item(value, i), bare_dates);
+            write_json(out, slotdb_item(value, i));
         }
         fputc(']', out);
-    } else if (value && value->type == MSGPACK_OBJECT_MAP) {
-        write_json_map(out, value->via.map, bare_dates);
-    } else {
+    } else if (!value || value->type != MSGPACK_OBJECT_MAP) {
         fputs("null", out);
+    } else if (reads_back_as_object(value->via.map)) {
+        write_json_object(out, value);
+    } else {
+        write_json_pairs(out, "@map", value->via.map);
     }
 }
 
+char *json_new(const SlotdbValue *value) {
+    char *text;
+    size_t size;
+    FILE *out = allocated(open_memstream(&text, &size));
+    write_json(out, value);
+    return allocated(fclose(out) == 0 ? text : NULL);
+}
+
 void print_json(const SlotdbValue *value) {
-    write_json(stdout, value, false);
+    write_json(stdout, value);
     putchar('\n');
 }

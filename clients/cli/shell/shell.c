@@ -328,5 +328,6 @@ const Command command_shell = {
         "lists the shell's own commands.\n\nReading from a pipe, it shows no prompts and stops at the "
         "first failure.",
     .example = "slotdb\nslotdb --data shop\necho 'accounts size' | slotdb",
+    .makes_database = true,
     .run = run_shell,
 };

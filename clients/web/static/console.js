@@ -3,6 +3,7 @@ import { call, exchange, glanceAt } from "./api.js";
 import { card, h, problem, replace } from "./dom.js";
 import { duration, referencesIn, show, source } from "./values.js";
 
+const MOST_HINTS = 60;
 const LABEL = "console";
 const KEPT_ENTRIES = 200;
 
@@ -67,7 +68,8 @@ async function complete() {
   let common = names[0];
   while (!names.every((name) => name.startsWith(common))) common = common.slice(0, -1);
   input.setRangeText(common.slice(prefix.length), end, end, "end");
-  replace(hints, names.length > 1 && names.slice(0, 60).join("  "));
+  replace(hints, names.length > 1 && names.slice(0, MOST_HINTS).join("  "),
+    names.length > MOST_HINTS && `  … ${names.length - MOST_HINTS} more`);
 }
 
 function onKey(event) {

@@ -58,9 +58,10 @@ function tiles(stats) {
 
 function slowest(rows) {
   return rows.length === 0 ? empty("No request has been slow.")
-    : table([h("th.amount", "Took"), "At", "Request"], rows.slice(0, 10).map(({ ms, at, method, summary }) =>
+    : [table([h("th.amount", "Took"), "At", "Request"], rows.slice(0, 10).map(({ ms, at, method, summary }) =>
       h("tr", h("td.amount", duration(ms / 1000)), h("td.value", show(at)),
-        h("td.value.cell", h("b", method), " ", summary))));
+        h("td.value.cell", h("b", method), " ", summary)))),
+    rows.length > 10 && empty(`… and ${rows.length - 10} more, which slotdb stats --slow shows.`)];
 }
 
 /** A census reads the whole database, so it is taken only on demand. */

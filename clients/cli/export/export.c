@@ -1,104 +1,102 @@
-#include "clients/cli/class_info.h"
+#include "clients/cli/export/export.h"
+
 #include "clients/cli/import/cells.h"
-#include "clients/cli/print/print.h"
 #include "clients/cli/whole.h"
 
 #include <csv.h>
 #include <errno.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { PAGE_ROWS = 5000 };
 
-typedef enum { FORMAT_CSV, FORMAT_TSV, FORMAT_JSON, FORMAT_JSONL, FORMAT_COUNT } Format;
 static const char *const format_names[FORMAT_COUNT] = {"csv", "tsv", "json", "jsonl"};
 
-typedef struct {
-    Cli *cli;
-    const char *class_name;
-    ClassInfo info;
-    Format format;
-    FILE *out;
-    bool is_terminal, guards_formulas;
-    SlotdbEntry *entries; /* room for one row */
-    int64_t row_count;
-} Export;
-
-static void write_cell(const Export *export, const char *text, size_t size) {
-    /* Any delimiter is quoted, since a spreadsheet may divide at another than ours and find a formula there.
-     */
-    bool needs_quotes = size ? text[0] == ' ' || text[size - 1] == ' ' : export->info.slot_count == 1;
-    for (size_t i = 0; i < size; i++) needs_quotes |= text[i] && strchr(",;\t|\"\r\n", text[i]);
-    if (needs_quotes)
+static void write_cell(const Export *export, const char *text, size_t size, bool is_quoted) {
+    if (is_quoted || cell_needs_quotes(text, size))
         csv_fwrite(export->out, size ? text : "", size);
     else
         fwrite_unlocked(text, 1, size, export->out);
 }
 
-static void write_text(const Export *export, const SlotdbValue *value) {
-    msgpack_object_str text = value->via.str;
-    bool is_formula = export->guards_formulas && cell_is_formula(text.ptr, text.size);
-    if (!is_formula && !export->is_terminal) {
-        write_cell(export, text.ptr, text.size);
-        return;
-    }
-    AUTO_TEXT char *guarded = NULL;
-    size_t size;
-    FILE *out = allocated(open_memstream(&guarded, &size));
-    if (is_formula) fputc('\'', out);
-    if (export->is_terminal)
-        print_text(out, text.ptr, text.size, TEXT_LINES);
-    else
-        fwrite(text.ptr, 1, text.size, out);
-    allocated(fclose(out) == 0 ? guarded : NULL);
-    write_cell(export, guarded, size);
+/* Whether to put quotes around a text only to tell import that it is one: it looks like a number, a truth or
+ * a date, and no earlier cell has shown that the column is text. */
+static bool needs_marking(ExportColumn *column, const char *text, size_t size) {
+    if (column->has_plain_text) return false;
+    AUTO_TEXT char *copy = allocated(strndup(text, size));
+    char *start = copy + strspn(copy, " \t"), *end = strchr(start, '\0');
+    while (end > start && end[-1] == ' ') *--end = '\0';
+    if (!*start || cell_is_missing_mark(copy)) return false;
+    bool is_typed = cell_looks_typed(start), has_quotes = cell_needs_quotes(text, size);
+    *(!is_typed    ? &column->has_plain_text
+      : has_quotes ? &column->has_typed_text
+                   : &column->has_marked_text) = true;
+    return is_typed;
 }
 
-static void write_value(const Export *export, const SlotdbValue *value) {
-    int64_t seconds;
-    uint32_t nanoseconds;
-    double number;
-    if (slotdb_is_nil(value)) {
-        write_cell(export, "", 0);
-    } else if (value->type == MSGPACK_OBJECT_STR) {
-        write_text(export, value);
-    } else if (slotdb_read_date(value, &seconds, &nanoseconds)) {
-        ShortText date = format_date(seconds, nanoseconds);
-        write_cell(export, date.text,
-                   seconds % 86400 || nanoseconds ? strlen(date.text) : strcspn(date.text, "T"));
-    } else if (value->type == MSGPACK_OBJECT_BOOLEAN ||
-               (slotdb_read_number(value, &number) && number - number == 0)) {
-        write_json(export->out, value, false);
+/* `column` is NULL for a name in the header. */
+static void write_text(const Export *export, ExportColumn *column, msgpack_object_str text) {
+    bool is_formula = export->guards_formulas && cell_is_formula(text.ptr, text.size);
+    AUTO_TEXT char *guarded = NULL;
+    size_t size = text.size;
+    if (is_formula || export->is_terminal) {
+        FILE *out = allocated(open_memstream(&guarded, &size));
+        if (is_formula) fputc('\'', out);
+        if (export->is_terminal)
+            print_text(out, text.ptr, text.size, TEXT_LINES);
+        else
+            fwrite(text.ptr, 1, text.size, out);
+        allocated(fclose(out) == 0 ? guarded : NULL);
+    }
+    const char *cell = guarded ? guarded : text.ptr;
+    write_cell(export, cell, size, !size || (column && needs_marking(column, cell, size)));
+}
+
+static void write_value(const Export *export, ExportColumn *column, const SlotdbValue *value) {
+    RichDate date;
+    if (value->type == MSGPACK_OBJECT_STR) {
+        write_text(export, column, value->via.str);
+    } else if (rich_read_date(value, &date)) {
+        ShortText shown = format_date(date);
+        bool has_time = date.unix_seconds % 86400 || date.nanoseconds || date.offset_seconds;
+        write_cell(export, shown.text, has_time ? strlen(shown.text) : strcspn(shown.text, "T"), false);
+    } else if (value->type == MSGPACK_OBJECT_BOOLEAN || slotdb_read_int(value, &(int64_t){0}) ||
+               (is_number(value) && isfinite(value->via.f64))) {
+        write_json(export->out, value);
     } else {
-        AUTO_TEXT char *json = NULL;
-        size_t size;
-        FILE *out = allocated(open_memstream(&json, &size));
-        write_json(out, value, false);
-        allocated(fclose(out) == 0 ? json : NULL);
-        write_cell(export, json, size);
+        AUTO_TEXT char *json = json_new(value);
+        write_cell(export, json, strlen(json), false);
     }
 }
 
 /* With no `row`, the header. */
-static void write_delimited(const Export *export, const SlotdbValue *row) {
+static void write_delimited(Export *export, const SlotdbValue *row) {
+    bool is_empty = true;
     for (uint32_t i = 0; i < export->info.slot_count; i++) {
         if (i) putc_unlocked(export->format == FORMAT_TSV ? '\t' : ',', export->out);
-        write_value(export,
-                    row ? slotdb_field(row, export->info.names[i].via.str.ptr) : &export->info.names[i]);
+        const SlotdbValue *name = &export->info.names[i],
+                          *value = row ? slotdb_field(row, name->via.str.ptr) : name;
+        if (row) losses_observe(export, &export->columns[i], value);
+        if (slotdb_is_nil(value)) continue;
+        write_value(export, row ? &export->columns[i] : NULL, value);
+        is_empty = false;
     }
+    export->empty_row_count += row && is_empty;
     putc_unlocked('\n', export->out);
 }
 
-static void write_object(const Export *export, const SlotdbValue *row) {
+static void write_object(Export *export, const SlotdbValue *row) {
     uint32_t count = 0;
     for (uint32_t i = 0; i < export->info.slot_count; i++) {
         const SlotdbValue *value = slotdb_field(row, export->info.names[i].via.str.ptr);
+        losses_observe(export, &export->columns[i], value);
         if (value) export->entries[count++] = (SlotdbEntry){export->info.names[i], *value};
     }
     SlotdbValue object = slotdb_map(export->entries, count);
     if (export->format == FORMAT_JSON) fputs(export->row_count ? ",\n" : "\n", export->out);
-    write_json(export->out, &object, true);
+    write_json_object(export->out, &object);
     if (export->format == FORMAT_JSONL) fputc('\n', export->out);
 }
 
@@ -114,6 +112,9 @@ static bool write_rows(Export *export) {
         if (!page) options.via.map.size--;
         SlotdbStatus status =
             cli_try(export->cli, "query", SLOTDB_LIST(slotdb_text(export->class_name), options), &next_page);
+        AUTO_ZONE msgpack_zone *zone = zone_new();
+        if (!status) status = details_add(export, slotdb_field(next_page, "rows"), zone);
+        if (status) slotdb_value_free(next_page);
         if ((status == SLOTDB_LIMIT || status == SLOTDB_BUDGET) && limit > 1) {
             limit = (limit + 7) / 8;
             continue;
@@ -138,6 +139,7 @@ static bool write_all(Export *export) {
     if (export->format == FORMAT_JSON) fputc('[', export->out);
     if (!write_rows(export)) return false;
     if (export->format == FORMAT_JSON) fputs("\n]\n", export->out);
+    losses_report(export);
     return true;
 }
 
@@ -181,16 +183,27 @@ static bool run_export(Cli *cli) {
             "export cannot write %s files; end the name in .csv, .tsv, .json or .jsonl, or give --format",
             extension);
     if (export.format == FORMAT_COUNT) export.format = cli->json ? FORMAT_JSON : FORMAT_CSV;
+    bool is_piped = !path || strcmp(path, "-") == 0;
+    if (cli->json && is_piped && export.format < FORMAT_JSON)
+        return cli_misuse(cli, "give --json or --format %s, not both", format);
+    if (!export.guards_formulas && export.format >= FORMAT_JSON)
+        return cli_misuse(cli, "--raw is for CSV and TSV; JSON has no apostrophes to leave out");
 
     AUTO_ZONE msgpack_zone *zone = zone_new();
     if (!class_info_read(cli, export.class_name, zone, &export.info)) return false;
     if (!export.info.exists) return cli_fail("there is no class %s", export.class_name);
     export.entries = zone_array(zone, export.info.slot_count, sizeof *export.entries);
+    export.columns = zone_array(zone, export.info.slot_count, sizeof *export.columns);
+    memset(export.columns, 0, export.info.slot_count * sizeof *export.columns);
     export.out = stdout;
-    if (!path || strcmp(path, "-") == 0) return write_all(&export);
+    if (is_piped) return write_all(&export);
     if (!may_write_to(path) || !write_file(&export, path)) return false;
-    cli_note("Exported %lld row%s to %s.", (long long)export.row_count, export.row_count == 1 ? "" : "s",
-             path);
+    SlotdbValue outcome = SLOTDB_MAP(FIELD("rows", slotdb_int(export.row_count)));
+    if (cli->json)
+        print_json(&outcome);
+    else
+        cli_note("Exported %lld row%s to %s.", (long long)export.row_count, export.row_count == 1 ? "" : "s",
+                 path);
     return true;
 }
 
@@ -200,7 +213,8 @@ const Command command_export = {
     .summary = "Write the instances of a class as CSV, TSV, JSON or JSON Lines",
     .description =
         "Instances of subclasses are included, with the slots of this class. In CSV and TSV, text that a "
-        "spreadsheet would run as a formula gets an apostrophe before it, which import takes off.\n\n"
+        "spreadsheet would run as a formula gets an apostrophe before it, which import takes off. Whatever "
+        "import would not give back as it was is named on standard error, with the format that keeps it.\n\n"
         "The rows are read a page at a time, so they may show writes made meanwhile. For one moment of "
         "the whole database, use backup or dump.",
     .example = "slotdb export --class Person > people.csv\nslotdb export --class Order --output orders.jsonl",
@@ -209,6 +223,5 @@ const Command command_export = {
                                 {"output", "FILE", "write here, in the format that its extension names"},
                                 {"raw", NULL, "put no apostrophe before formulas"},
                                 {0}},
-    .needs_database = true,
     .run = run_export,
 };
