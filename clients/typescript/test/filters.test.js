@@ -50,6 +50,18 @@ scenario("what cannot filter is refused", async ({ db, root }) => {
   }
 });
 
+scenario("where and find on a proxy filter, or raise", async ({ db, root }) => {
+  await db.exec(INVOICES);
+  for (const filter of [{ org: "b" }, new Map([["org", "b"]])]) {
+    assert.equal(await (await root.Inv.where(filter)).count(), 2);
+    assert.equal(await (await root.Inv.find(filter)).org, "b");
+  }
+  for (const args of [["org == 'b'"], [[["org", "==", "b"]]], ["org", "b"], [{ orgg: "b" }], []]) {
+    await refused(async () => (await root.Inv.where(...args)).count(), slotdb.ScriptError);
+    await refused(() => root.Inv.find(...args), slotdb.ScriptError);
+  }
+});
+
 scenario("a query keeps the filter that it was given", async ({ db }) => {
   await db.exec(INVOICES);
   const query = { where: { org: "a" } };
