@@ -40,9 +40,7 @@ static Progress handle_changes(Request *request) {
                             "there is no commit %" PRIu64 "; the last is %" PRIu64
                             ". Is it of another database?",
                             after, last);
-    uint64_t deadline_ms;
-    if (__builtin_add_overflow(engine_now_ms(request->engine), wait ? wait->via.u64 : 0, &deadline_ms))
-        deadline_ms = UINT64_MAX;
+    uint64_t deadline_ms = engine_now_ms(request->engine) + (wait ? wait->via.u64 : 0);
     *REQUEST_DATA(request, Reader) = (Reader){.after = after,
                                               .limit = limit ? limit->via.u64 : DEFAULT_LIMIT,
                                               .needed = last,

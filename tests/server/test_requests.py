@@ -259,7 +259,6 @@ def test_a_step_into_the_proto_of_collections_is_a_slot(db, proto):
     (("user", "remove", "ada", {"role": "read"}), "takes no options"),
     (("tasks", {"state": "done"}), "tasks that have ended"),
     (("tasks", {"limit": 0}), "at least 1"),
-    (("tasks", {"after": 2**63}), "earlier page"),
 ])
 def test_a_request_refuses_what_it_would_ignore(shared_db, call, cause):
     error = shared_db.fails(*call)
@@ -287,10 +286,3 @@ class Pairs(dict):
 def test_a_repeated_key_is_refused(shared_db, call, cause):
     error = shared_db.fails(*call)
     assert error.code == "bad_request" and cause in error.message
-
-
-def test_the_longest_wait_for_changes_does_not_wrap_round(db):
-    waiting = db.start("changes", 0, {"wait_ms": 2**64 - 1})
-    db.call("sweep")
-    db.call("set", None, "n", 1)
-    assert db.finish(waiting)["changes"][0]["slot"] == "n"

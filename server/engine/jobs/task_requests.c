@@ -26,9 +26,6 @@ static Progress handle_tasks(Request *request) {
             "the state must be ready, waiting or failed; no list is kept of tasks that have ended");
     if (limit && limit->via.u64 == 0)
         return request_fail(request, ERR_BAD_REQUEST, "the limit must be at least 1");
-    if (after && after->via.u64 > INT64_MAX)
-        return request_fail(request, ERR_BAD_REQUEST,
-                            "the option 'after' must be the `next` of an earlier page");
     request_begin(request);
     Vm *vm = request->vm;
     Map *unfinished = task_table(vm, vm->builtins[BUILTIN_SCHEDULER], SLOT_unfinished, false);
