@@ -1,6 +1,6 @@
 #include "store/table.h"
 
-#include "store/backlog.h"
+#include "store/memtable.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #ifndef STORE_VIEW_H
 #define STORE_VIEW_H
 
-#include "store/backlog.h"
+#include "store/memtable.h"
 #include "store/table.h"
 
 enum { BACKLOG_SWEEPING, BACKLOG_FRESH };

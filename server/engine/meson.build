@@ -1,10 +1,10 @@
 engine_sources = files(
   'control.c',
   'engine.c',
-  'garbage/condemned.c',
   'garbage/garbage.c',
   'garbage/gc.c',
   'garbage/grace.c',
+  'garbage/tombstones.c',
   'help.c',
   'host.c',
   'jobs/blocked.c',

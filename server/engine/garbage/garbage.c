@@ -3,8 +3,8 @@
 #include "core/builtins.h"
 #include "core/record/record.h"
 #include "core/record/references.h"
-#include "server/engine/garbage/condemned.h"
 #include "server/engine/garbage/grace.h"
+#include "server/engine/garbage/tombstones.h"
 #include "store/internal.h"
 
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #ifndef SERVER_ENGINE_GARBAGE_GRACE_H
 #define SERVER_ENGINE_GARBAGE_GRACE_H
 
-#include "store/id_map.h"
+#include "store/id_set.h"
 
 enum { GRACE_PERIODS_MAX = 64, GRACE_RECENT_MAX = 32 };
 

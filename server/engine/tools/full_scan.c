@@ -3,7 +3,7 @@
 #include "core/heap/undo.h"
 #include "core/record/record.h"
 #include "server/engine/engine.h"
-#include "server/engine/garbage/condemned.h"
+#include "server/engine/garbage/tombstones.h"
 
 #include <errno.h>
 #include <inttypes.h>

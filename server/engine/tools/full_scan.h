@@ -7,7 +7,7 @@
 #include "core/heap/object.h"
 #include "server/engine/host.h"
 #include "store/buffer.h"
-#include "store/id_map.h"
+#include "store/id_set.h"
 #include "store/snapshot.h"
 
 #include <stdatomic.h>

@@ -4,10 +4,10 @@
  *
  *     key:    "condemned/" and the run's number (its first id / 1,024), 8 bytes, big-endian
  *     value:  a bin of 128 bytes; bit i % 8 of byte i / 8 is the run's id i */
-#ifndef SERVER_ENGINE_GARBAGE_CONDEMNED_H
-#define SERVER_ENGINE_GARBAGE_CONDEMNED_H
+#ifndef SERVER_ENGINE_GARBAGE_TOMBSTONES_H
+#define SERVER_ENGINE_GARBAGE_TOMBSTONES_H
 
-#include "store/id_map.h"
+#include "store/id_set.h"
 #include "store/store.h"
 
 #define CONDEMNED_PREFIX "condemned/"

@@ -1,4 +1,4 @@
-#include "store/backlog.h"
+#include "store/memtable.h"
 
 #include "core/base/huge_pages.h"
 

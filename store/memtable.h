@@ -1,12 +1,12 @@
 /* Log entries that neither LMDB nor the heap need hold, filed by id or key until a sweep has written them:
  * all that recovery or a follower applies, and every free and system entry. Filing an entry is far cheaper
  * than loading its entity, which is why a restart is quick. */
-#ifndef STORE_BACKLOG_H
-#define STORE_BACKLOG_H
+#ifndef STORE_MEMTABLE_H
+#define STORE_MEMTABLE_H
 
 #include "store/commit.h"
 #include "store/entity.h"
-#include "store/id_map.h"
+#include "store/id_set.h"
 
 /* The items of one id, or of one hash of system keys, form a ring from oldest to newest. The map holds the
  * newest. Only the oldest of an id can be anything but a change. */

@@ -1,4 +1,4 @@
-#include "server/engine/garbage/condemned.h"
+#include "server/engine/garbage/tombstones.h"
 
 enum {
     PREFIX_SIZE = sizeof CONDEMNED_PREFIX - 1,

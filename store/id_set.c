@@ -1,4 +1,4 @@
-#include "store/id_map.h"
+#include "store/id_set.h"
 
 #include "core/base/huge_pages.h"
 

@@ -1,6 +1,6 @@
 /* A hash table from 64-bit keys to pointers, and on it a set of ids that is read in order. */
-#ifndef STORE_ID_MAP_H
-#define STORE_ID_MAP_H
+#ifndef STORE_ID_SET_H
+#define STORE_ID_SET_H
 
 #include "store/buffer.h"
 
