@@ -1,5 +1,7 @@
-core_sources = files('base/byte_buffer.c', 'base/environment.c', 'base/status.c')
-core_dependencies = [msgpack_dep, sodium_dep, jansson_dep, math_dep, dependency('libutf8proc')]
+subdir('base')
+
+core_sources = []
+core_dependencies = [base_dep, environment_dep, jansson_dep, math_dep, dependency('libutf8proc')]
 
 subdir('heap')
 subdir('record')

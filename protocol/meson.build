@@ -7,4 +7,4 @@ protocol_library = static_library(
   pic: true,
   gnu_symbol_visibility: 'hidden',
 )
-protocol_dep = declare_dependency(link_with: protocol_library, include_directories: top_include, dependencies: msgpack_dep)
+protocol_dep = declare_dependency(link_with: protocol_library, dependencies: base_dep)

@@ -37,6 +37,7 @@ else
 endif
 
 server_dependencies = [
+  core_dep,
   raft_dep,
   live_dep,
   dependency('libuv'),

@@ -9,7 +9,7 @@ struct StoreBuilder {
     Disk *disk;
     bool owns_disk, has_file;
     SnapshotInfo info;
-    StoreBuffer batch;
+    ByteBuffer batch;
 };
 
 static void note_database_file(void *context, const char *name) {
@@ -88,6 +88,6 @@ void store_builder_free(StoreBuilder *builder) {
         (void)disk->remove(disk, TABLE_NEW_NAME);
     }
     if (disk && builder->owns_disk) disk_close(disk);
-    store_buffer_deinit(&builder->batch);
+    byte_buffer_deinit(&builder->batch);
     free(builder);
 }

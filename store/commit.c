@@ -1,6 +1,7 @@
 #include "store/commit.h"
 
-#include "store/buffer.h"
+#include "core/base/byte_order.h"
+#include "core/base/bytes.h"
 #include "store/store.h"
 
 #include <inttypes.h>

@@ -1,36 +1,11 @@
 #include "store/id_set.h"
 
-#include "core/base/huge_pages.h"
+#include "store/store.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-enum { FIRST_SLOTS = 64, WORD_BITS = 64 };
-
-static bool grow(IdMap *map) {
-    IdMap grown = {.count = map->count, .capacity = map->capacity ? 2 * map->capacity : FIRST_SLOTS};
-    grown.slots = calloc(grown.capacity, sizeof(IdSlot));
-    if (!grown.slots) return false;
-    prefer_huge_pages(grown.slots, grown.capacity * sizeof(IdSlot));
-    for (size_t i = 0; i < map->capacity; i++)
-        if (map->slots[i].value) *id_map_slot(&grown, map->slots[i].key) = map->slots[i];
-    free(map->slots);
-    *map = grown;
-    return true;
-}
-
-IdSlot *id_map_claim(IdMap *map, uint64_t key) {
-    if (4 * map->count >= 3 * map->capacity && !grow(map)) return NULL;
-    IdSlot *slot = id_map_slot(map, key);
-    map->count += !slot->value;
-    slot->key = key;
-    return slot;
-}
-
-void id_map_deinit(IdMap *map) {
-    free(map->slots);
-    *map = (IdMap){0};
-}
+enum { WORD_BITS = 64 };
 
 static uint64_t bit_of(Oid oid) {
     return (uint64_t)1 << (oid % WORD_BITS);
@@ -39,14 +14,13 @@ static uint64_t bit_of(Oid oid) {
 static uint64_t *add_run(IdSet *set, uint64_t run) {
     assert(!set->sorted);
     uint64_t *words = calloc(ID_RUN_WORDS, sizeof *words);
-    IdSlot *slot = words ? id_map_claim(&set->runs, run) : NULL;
-    if (slot) return slot->value = words;
+    if (words && hash_table_put(&set->runs, run, words)) return words;
     free(words);
     return NULL;
 }
 
 Status id_set_add_run(IdSet *set, uint64_t run, const uint64_t *added, Error *error) {
-    uint64_t *words = id_map_get(&set->runs, run);
+    uint64_t *words = hash_table_get(&set->runs, run);
     if (!words) words = add_run(set, run);
     if (!words) return store_out_of_memory(error);
     for (size_t i = 0; i < ID_RUN_WORDS; i++) {
@@ -58,19 +32,19 @@ Status id_set_add_run(IdSet *set, uint64_t run, const uint64_t *added, Error *er
 
 Status id_set_add_all(IdSet *set, const IdSet *added, Error *error) {
     for (size_t i = 0; i < added->runs.capacity; i++) {
-        const IdSlot *slot = &added->runs.slots[i];
+        const HashSlot *slot = &added->runs.slots[i];
         if (slot->value && id_set_add_run(set, slot->key, slot->value, error)) return error->status;
     }
     return STATUS_OK;
 }
 
 bool id_set_has(const IdSet *set, Oid oid) {
-    const uint64_t *words = id_map_get(&set->runs, oid / ID_RUN_SIZE);
+    const uint64_t *words = hash_table_get(&set->runs, oid / ID_RUN_SIZE);
     return words && (words[oid % ID_RUN_SIZE / WORD_BITS] & bit_of(oid));
 }
 
 Status id_set_add(IdSet *set, Oid oid, Error *error) {
-    uint64_t *words = id_map_get(&set->runs, oid / ID_RUN_SIZE);
+    uint64_t *words = hash_table_get(&set->runs, oid / ID_RUN_SIZE);
     if (UNLIKELY(!words)) words = add_run(set, oid / ID_RUN_SIZE);
     if (UNLIKELY(!words)) return store_out_of_memory(error);
     uint64_t *word = &words[oid % ID_RUN_SIZE / WORD_BITS];
@@ -81,13 +55,13 @@ Status id_set_add(IdSet *set, Oid oid, Error *error) {
 
 void id_set_prefetch(const IdSet *set, const Oid *ids, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        const uint64_t *words = id_map_get(&set->runs, ids[i] / ID_RUN_SIZE);
+        const uint64_t *words = hash_table_get(&set->runs, ids[i] / ID_RUN_SIZE);
         if (words) __builtin_prefetch(&words[ids[i] % ID_RUN_SIZE / WORD_BITS]);
     }
 }
 
 bool id_set_remove(IdSet *set, Oid oid) {
-    uint64_t *words = id_map_get(&set->runs, oid / ID_RUN_SIZE);
+    uint64_t *words = hash_table_get(&set->runs, oid / ID_RUN_SIZE);
     if (!words || !(words[oid % ID_RUN_SIZE / WORD_BITS] & bit_of(oid))) return false;
     words[oid % ID_RUN_SIZE / WORD_BITS] &= ~bit_of(oid);
     set->count--;
@@ -95,17 +69,17 @@ bool id_set_remove(IdSet *set, Oid oid) {
 }
 
 static int compare_keys(const void *left, const void *right) {
-    uint64_t left_key = ((const IdSlot *)left)->key, right_key = ((const IdSlot *)right)->key;
+    uint64_t left_key = ((const HashSlot *)left)->key, right_key = ((const HashSlot *)right)->key;
     return (left_key > right_key) - (left_key < right_key);
 }
 
 Status id_set_freeze(IdSet *set, Error *error) {
-    set->sorted = calloc(set->runs.count + 1, sizeof(IdSlot));
+    set->sorted = calloc(set->runs.count + 1, sizeof(HashSlot));
     if (!set->sorted) return store_out_of_memory(error);
     size_t count = 0;
     for (size_t i = 0; i < set->runs.capacity; i++)
         if (set->runs.slots[i].value) set->sorted[count++] = set->runs.slots[i];
-    qsort(set->sorted, count, sizeof(IdSlot), compare_keys);
+    qsort(set->sorted, count, sizeof(HashSlot), compare_keys);
     return STATUS_OK;
 }
 
@@ -119,7 +93,7 @@ Oid id_run_next(uint64_t run, const uint64_t *words, Oid from) {
 
 Oid id_set_next(const IdSet *set, Oid after) {
     uint64_t run = (after + 1) / ID_RUN_SIZE;
-    const uint64_t *words = id_map_get(&set->runs, run);
+    const uint64_t *words = hash_table_get(&set->runs, run);
     Oid found = words ? id_run_next(run, words, after + 1) : 0;
     if (found) return found;
     size_t low = 0, high = set->runs.count;
@@ -130,14 +104,14 @@ Oid id_set_next(const IdSet *set, Oid after) {
         else
             high = middle;
     }
-    for (const IdSlot *slot = &set->sorted[low]; slot->value && !found; slot++)
+    for (const HashSlot *slot = &set->sorted[low]; slot->value && !found; slot++)
         found = id_run_next(slot->key, slot->value, slot->key * ID_RUN_SIZE);
     return found;
 }
 
 void id_set_deinit(IdSet *set) {
     for (size_t i = 0; i < set->runs.capacity; i++) free(set->runs.slots[i].value);
-    id_map_deinit(&set->runs);
+    hash_table_deinit(&set->runs);
     free(set->sorted);
     *set = (IdSet){0};
 }

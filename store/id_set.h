@@ -1,41 +1,15 @@
-/* A hash table from 64-bit keys to pointers, and on it a set of ids that is read in order. */
+/* A set of ids that can be read in order. */
 #ifndef STORE_ID_SET_H
 #define STORE_ID_SET_H
 
-#include "store/buffer.h"
-
-typedef struct {
-    uint64_t key;
-    void *value; /* NULL in an empty slot */
-} IdSlot;
-
-/* All zeros is an empty map. Keys are never removed. */
-typedef struct {
-    IdSlot *slots;
-    size_t count, capacity;
-} IdMap;
-
-/* The slot of `key`, or the empty one where it belongs. The map has a capacity. */
-static inline IdSlot *id_map_slot(const IdMap *map, uint64_t key) {
-    size_t index = (key * 0x9e3779b97f4a7c15U) >> __builtin_clzll(map->capacity - 1);
-    while (map->slots[index].value && map->slots[index].key != key) index = (index + 1) & (map->capacity - 1);
-    return &map->slots[index];
-}
-
-static inline void *id_map_get(const IdMap *map, uint64_t key) {
-    return map->count ? id_map_slot(map, key)->value : NULL;
-}
-
-/* Finds or adds the slot of `key`. The caller gives a new one its value at once. NULL if memory ran out. */
-IdSlot *id_map_claim(IdMap *map, uint64_t key);
-void id_map_deinit(IdMap *map);
+#include "core/base/hash_table.h"
 
 /* Bitmaps over runs of ids, so that a million neighbours take 130 KB and need no sorting. All zeros is empty.
  */
 typedef struct {
-    IdMap runs;
+    HashTable runs;
     uint64_t count;
-    IdSlot *sorted; /* set by id_set_freeze */
+    HashSlot *sorted; /* set by id_set_freeze */
 } IdSet;
 
 MUST_USE Status id_set_add(IdSet *set, Oid oid, Error *error);

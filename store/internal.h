@@ -8,9 +8,9 @@
 
 /* A slice of a sweep: one LMDB transaction. */
 typedef struct {
-    StoreBuffer batch;
-    StoreBuffer flushed; /* the ids that the heap encoded */
-    size_t pages;        /* about how many it dirties */
+    ByteBuffer batch;
+    ARRAY_OF(Oid) flushed; /* the ids that the heap encoded */
+    size_t pages;          /* about how many it dirties */
     uint64_t entities;
     uint64_t newest; /* it may be written once this commit is durable */
     bool is_sealed, is_last;
@@ -30,8 +30,8 @@ typedef struct {
     uint64_t bytes; /* of the commits that it covers */
     IdSet ids;
     Oid cursor, last_expected;
-    uint64_t remaining;       /* of `ids`, not yet in LMDB */
-    StoreBuffer system_items; /* the sweep's thread puts them in order first */
+    uint64_t remaining;        /* of `ids`, not yet in LMDB */
+    BacklogItems system_items; /* the sweep's thread puts them in order first */
     bool is_ordering;
     size_t system_cursor;
     bool is_encoded;
@@ -58,7 +58,7 @@ struct Store {
     Tally run;
     Log log;
     View view;
-    StoreBuffer draft; /* the next commit's record */
+    ByteBuffer draft; /* the next commit's record */
 
     IdSet dirty;            /* since the last sweep began */
     uint64_t unswept_bytes; /* of the commits since then */
@@ -68,7 +68,6 @@ struct Store {
 };
 
 /* store.c */
-PRINTF_LIKE(2) void store_notice(const Store *store, const char *format, ...);
 
 /* Stops the store until store_recover, for the cause in `error`. Returns ERR_UNKNOWN_OUTCOME. */
 Status store_break(Store *store, Error *error);

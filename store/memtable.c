@@ -1,6 +1,8 @@
 #include "store/memtable.h"
 
+#include "core/base/bytes.h"
 #include "core/base/huge_pages.h"
+#include "store/store.h"
 
 #include <stdalign.h>
 #include <stdlib.h>
@@ -42,7 +44,7 @@ static BacklogItem *ring_without(BacklogItem *newest, Bytes key) {
     BacklogItem *before = newest;
     do {
         BacklogItem *item = before->next;
-        if (store_key_compare(backlog_item_key(item), key) == 0) {
+        if (bytes_compare(backlog_item_key(item), key) == 0) {
             before->next = item->next;
             return item == before ? NULL : before;
         }
@@ -55,8 +57,8 @@ Status backlog_add(Backlog *backlog, uint64_t commit, const CommitEntry *entry, 
     bool is_system = entry->kind == COMMIT_SYSTEM;
     BacklogItem *item = item_new(backlog, entry->key.size + entry->payload.size);
     if (!item) return store_out_of_memory(error);
-    IdSlot *slot = is_system ? id_map_claim(&backlog->system, key_hash(entry->key))
-                             : id_map_claim(&backlog->entities, entry->oid);
+    HashSlot *slot = is_system ? hash_table_claim(&backlog->system, key_hash(entry->key))
+                               : hash_table_claim(&backlog->entities, entry->oid);
     if (!slot) return store_out_of_memory(error);
     *item = (BacklogItem){.next = item,
                           .commit = commit,
@@ -78,21 +80,20 @@ Status backlog_add(Backlog *backlog, uint64_t commit, const CommitEntry *entry, 
 }
 
 const BacklogItem *backlog_find_system(const Backlog *backlog, Bytes key) {
-    const BacklogItem *first = id_map_get(&backlog->system, key_hash(key));
+    const BacklogItem *first = hash_table_get(&backlog->system, key_hash(key));
     for (const BacklogItem *item = first; item; item = item->next == first ? NULL : item->next)
-        if (store_key_compare(backlog_item_key(item), key) == 0) return item;
+        if (bytes_compare(backlog_item_key(item), key) == 0) return item;
     return NULL;
 }
 
-Status backlog_collect_system(const Backlog *backlog, Bytes prefix, Bytes after, StoreBuffer *items,
+Status backlog_collect_system(const Backlog *backlog, Bytes prefix, Bytes after, BacklogItems *items,
                               Error *error) {
     for (size_t i = 0; i < backlog->system.capacity; i++) {
         const BacklogItem *first = backlog->system.slots[i].value;
         for (const BacklogItem *item = first; item; item = item->next == first ? NULL : item->next) {
             Bytes key = backlog_item_key(item);
-            if (store_key_has_prefix(key, prefix) && store_key_compare(key, after) > 0 &&
-                store_buffer_append(items, (Bytes){(const char *)&item, sizeof item}, error))
-                return error->status;
+            if (bytes_have_prefix(key, prefix) && bytes_compare(key, after) > 0 && !array_append(items, item))
+                return store_out_of_memory(error);
         }
     }
     return STATUS_OK;
@@ -101,12 +102,12 @@ Status backlog_collect_system(const Backlog *backlog, Bytes prefix, Bytes after,
 static int compare_items(const void *left_pointer, const void *right_pointer) {
     const BacklogItem *left = *(const BacklogItem *const *)left_pointer;
     const BacklogItem *right = *(const BacklogItem *const *)right_pointer;
-    int order = store_key_compare(backlog_item_key(left), backlog_item_key(right));
+    int order = bytes_compare(backlog_item_key(left), backlog_item_key(right));
     return order ? order : (left->commit < right->commit) - (left->commit > right->commit);
 }
 
-void backlog_sort(StoreBuffer *items) {
-    if (items->size) qsort(items->data, items->size / sizeof(void *), sizeof(void *), compare_items);
+void backlog_sort(BacklogItems *items) {
+    if (items->count) qsort((void *)items->items, items->count, sizeof *items->items, compare_items);
 }
 
 void backlog_deinit(Backlog *backlog) {
@@ -115,6 +116,6 @@ void backlog_deinit(Backlog *backlog) {
         backlog->chunks = chunk->older;
         free(chunk);
     }
-    id_map_deinit(&backlog->entities);
-    id_map_deinit(&backlog->system);
+    hash_table_deinit(&backlog->entities);
+    hash_table_deinit(&backlog->system);
 }

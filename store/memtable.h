@@ -4,9 +4,10 @@
 #ifndef STORE_MEMTABLE_H
 #define STORE_MEMTABLE_H
 
+#include "core/base/array.h"
+#include "core/base/hash_table.h"
 #include "store/commit.h"
 #include "store/entity.h"
-#include "store/id_set.h"
 
 /* The items of one id, or of one hash of system keys, form a ring from oldest to newest. The map holds the
  * newest. Only the oldest of an id can be anything but a change. */
@@ -19,11 +20,13 @@ struct BacklogItem {
     char bytes[];
 };
 
+typedef ARRAY_OF(const BacklogItem *) BacklogItems;
+
 typedef struct BacklogChunk BacklogChunk;
 
 /* All zeros is an empty backlog. Items stay in place until it is freed. */
 typedef struct {
-    IdMap entities, system;
+    HashTable entities, system;
     size_t system_entries; /* filed, the replaced ones too */
     BacklogChunk *chunks;
 } Backlog;
@@ -41,17 +44,17 @@ MUST_USE Status backlog_add(Backlog *backlog, uint64_t commit, const CommitEntry
 
 /* The newest item of an entity, or of a system key; NULL if there is none. */
 static inline const BacklogItem *backlog_find(const Backlog *backlog, Oid oid) {
-    return id_map_get(&backlog->entities, oid);
+    return hash_table_get(&backlog->entities, oid);
 }
 const BacklogItem *backlog_find_system(const Backlog *backlog, Bytes key);
 
 /* Appends to `items` a pointer to the newest item of each system key that has `prefix` and is above `after`.
  */
-MUST_USE Status backlog_collect_system(const Backlog *backlog, Bytes prefix, Bytes after, StoreBuffer *items,
+MUST_USE Status backlog_collect_system(const Backlog *backlog, Bytes prefix, Bytes after, BacklogItems *items,
                                        Error *error);
 
 /* Sorts such pointers by key, and for one key the newest first. */
-void backlog_sort(StoreBuffer *items);
+void backlog_sort(BacklogItems *items);
 
 void backlog_deinit(Backlog *backlog);
 

@@ -1,7 +1,7 @@
 store_sources = files(
-  'buffer.c',
   'builder.c',
   'commit.c',
+  'compact.c',
   'disk/disk.c',
   'disk/disk_threads.c',
   'disk/disk_lmdb.c',
@@ -19,6 +19,6 @@ store_sources = files(
   'view.c',
 )
 
-store_dependencies = [core_dep, dependency('lmdb'), dependency('libxxhash'), threads_dep]
+store_dependencies = [base_dep, environment_dep, dependency('lmdb'), dependency('libxxhash'), threads_dep]
 store_library = static_library('store', store_sources, dependencies: store_dependencies)
 store_dep = declare_dependency(link_with: store_library, dependencies: store_dependencies)

@@ -126,7 +126,7 @@ static void forget(Store *store) {
     log_deinit(&store->log);
     view_deinit(&store->view);
     id_set_deinit(&store->dirty);
-    store_buffer_deinit(&store->draft);
+    byte_buffer_deinit(&store->draft);
     store->unswept_bytes = 0;
     store->is_active = false;
 }
@@ -209,11 +209,13 @@ Status store_replace(Store *store, const char *name, Error *error) {
     forget(store);
     disk->table_close(disk);
     error_set(&store->broken, ERR_UNKNOWN_OUTCOME, "the database has been replaced");
+    /* A stopped database needs no log, so it is whole at each step. */
     if (log_remove_all(disk, error)) return error->status;
     char path[NAME_MAX];
     (void)snprintf(path, sizeof path, "%s/" TABLE_NAME, name);
     int code = disk->sync_names(disk);
     if (!code) code = disk->rename(disk, path, TABLE_NAME);
+    if (!code) code = disk->sync_names(disk);
     return code ? disk_error(disk, code, "replace", TABLE_NAME, error) : STATUS_OK;
 }
 

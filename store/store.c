@@ -1,11 +1,15 @@
 /* Committing, applying and reading. */
-#include "core/record/references.h"
+#include "core/base/tag.h"
 #include "store/internal.h"
 
 #include <assert.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+
+Status store_out_of_memory(Error *error) {
+    return error_set(error, ERR_STORAGE, "the server is out of memory");
+}
 
 void store_notice(const Store *store, const char *format, ...) {
     if (!store->options.notice) return;
@@ -88,18 +92,18 @@ Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *er
 
 static Status add_entry(Store *store, CommitEntryKind kind, uint64_t id, Bytes key, Bytes payload,
                         Error *error) {
-    StoreBuffer *draft = &store->draft;
+    ByteBuffer *draft = &store->draft;
     size_t start = draft->size ? draft->size : COMMIT_HEADER_SIZE;
     size_t end = start + ENTRY_HEADER_SIZE + key.size + payload.size;
     if (UNLIKELY(end > COMMIT_SIZE_MAX))
         return error_set(error, ERR_LIMIT, "a transaction may log at most %d MiB; split it",
                          COMMIT_SIZE_MAX >> 20);
-    if (store_buffer_reserve(draft, end - draft->size, error)) return error->status;
+    if (!byte_buffer_reserve(draft, end - draft->size)) return store_out_of_memory(error);
     save_le64(draft->data + start, (uint64_t)kind << ENTRY_KIND_SHIFT | id);
     save_le32(draft->data + start + sizeof id, (uint32_t)(key.size + payload.size));
     draft->size = start + ENTRY_HEADER_SIZE;
-    store_buffer_put(draft, key);
-    store_buffer_put(draft, payload);
+    byte_buffer_put(draft, key);
+    byte_buffer_put(draft, payload);
     return STATUS_OK;
 }
 
@@ -122,7 +126,7 @@ void store_expect_changes(const Store *store, const Oid *ids, size_t count) {
 }
 
 void store_abort(Store *store) {
-    store_buffer_clear(&store->draft);
+    byte_buffer_recycle(&store->draft);
 }
 
 static Status check_writable(Store *store, Error *error) {
@@ -145,7 +149,7 @@ static void append(Store *store, const Commit *commit) {
 }
 
 static Status commit_draft(Store *store, Oid next_oid, Error *error) {
-    Bytes record = store_buffer_bytes(&store->draft);
+    Bytes record = byte_buffer_bytes(&store->draft);
     Commit commit = {store->run.commit + 1, next_oid, record, bytes_after(record, COMMIT_HEADER_SIZE)};
     save_le32(store->draft.data, (uint32_t)record.size);
     save_le64(store->draft.data + 4, commit.number);
@@ -213,6 +217,22 @@ Oid store_next_oid(const Store *store) {
 Status store_load(Store *store, Oid oid, StoredEntity *out, Error *error) {
     store->loads++;
     return view_get(&store->view, oid, out, NULL, error);
+}
+
+Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error) {
+    return view_get(&store->view, oid, out, NULL, error);
+}
+
+Status store_next_swept(Store *store, Oid after, Oid *out, Error *error) {
+    return view_next_in_table(&store->view, after, out, error);
+}
+
+/* Until it is swept a free takes far more memory than log, so the log's size is too weak a limit. This one
+ * still lets each sweep free as many as writers can make. */
+bool store_has_many_frees(const Store *store) {
+    enum { LEAST_LOG_BYTES_PER_CREATE = 32 };
+    return store->view.backlogs[BACKLOG_FRESH].entities.count * LEAST_LOG_BYTES_PER_CREATE >
+           store->options.sweep_bytes;
 }
 
 Status store_system_get(Store *store, Bytes key, Bytes *value, Error *error) {

@@ -22,9 +22,13 @@
 #include <stdbool.h>
 
 #define TABLE_NAME "data.mdb"
+#define TABLE_NEW_NAME "data.new" /* a database that is being built */
 
 typedef struct Store Store;
 typedef struct Disk Disk;
+
+/* Of the database's files, and of backups (docs/format.md). */
+enum { FORMAT_VERSION = 1 };
 
 enum { STORE_IDENTITY_SIZE = 16, STORE_SYSTEM_KEY_MAX = 511, STORE_RETRY_MS = 1000 };
 
@@ -50,6 +54,9 @@ typedef struct {
 
 StoreOptions store_default_options(const char *directory);
 
+/* Describes a failed allocation. Returns ERR_STORAGE. */
+Status store_out_of_memory(Error *error);
+
 /* Opens or creates the database, locks it against other processes and recovers. Loads no entity.
  * Fails with ERR_CONFLICT if another process has it, else with ERR_STORAGE. */
 MUST_USE Status store_open(const StoreOptions *options, Store **out, Error *error);
@@ -70,8 +77,14 @@ MUST_USE Status store_recover(Store *store, Error *error);
 
 /* Finishes the database, and moves into its place the stopped one in the subdirectory `name`. A crash leaves
  * one or the other. Fails with ERR_CONFLICT, and does nothing, while there is a snapshot. Else store_recover
- * follows. */
+ * or store_close follows. */
 MUST_USE Status store_replace(Store *store, const char *name, Error *error);
+
+/* Writes a stopped database anew, without its free pages and its log. A crash leaves the old or the new. */
+MUST_USE Status store_compact(const StoreOptions *options, Error *error);
+
+/* Gives the operator a line, through the options' `notice`. */
+PRINTF_LIKE(2) void store_notice(const Store *store, const char *format, ...);
 
 /* ---- The heap that the store serves ---- */
 
@@ -147,6 +160,18 @@ bool store_sweep_is_over(const Store *store, uint64_t ticket, Error *error);
 
 /* Syncs and sweeps every commit so far, and waits for it. */
 MUST_USE Status store_sweep_wait(Store *store, Error *error);
+
+/* ---- For the collector of stored garbage ---- */
+
+/* As store_load, for an entity that may be resident, and without counting a load. It lacks the changes that
+ * the heap has made since the entity was last swept. */
+MUST_USE Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error);
+
+/* Gives the lowest id above `after` that a sweep has written into LMDB, or 0. Fails with ERR_STORAGE. */
+MUST_USE Status store_next_swept(Store *store, Oid after, Oid *out, Error *error);
+
+/* Whether so many frees await a sweep that no more should be committed until one has begun. */
+bool store_has_many_frees(const Store *store);
 
 /* ---- The system space ---- */
 

@@ -57,7 +57,7 @@ static void start_job(Store *store, void (*run)(void *context)) {
 /* With a key in every commit there can be a million, too many to sort on the loop. */
 static void order_system_items(void *context) {
     Store *store = context;
-    StoreBuffer *items = &store->sweep.system_items;
+    BacklogItems *items = &store->sweep.system_items;
     Error error;
     Status status = backlog_collect_system(&store->view.backlogs[BACKLOG_SWEEPING], (Bytes){0}, (Bytes){0},
                                            items, &error);
@@ -69,10 +69,9 @@ static Status sweep_begin(Store *store, Error *error) {
     Sweep *sweep = &store->sweep;
     Backlog *backlogs = store->view.backlogs;
     size_t system_entries = backlogs[BACKLOG_FRESH].system_entries;
-    if (store_activate(store, error) ||
-        store_buffer_reserve(&sweep->system_items, system_entries * sizeof(void *), error) ||
-        id_set_freeze(&store->dirty, error))
-        return error->status;
+    if (store_activate(store, error)) return error->status;
+    if (!array_reserve(&sweep->system_items, system_entries)) return store_out_of_memory(error);
+    if (id_set_freeze(&store->dirty, error)) return error->status;
     backlogs[BACKLOG_SWEEPING] = backlogs[BACKLOG_FRESH];
     backlogs[BACKLOG_FRESH] = (Backlog){0};
     sweep->ids = store->dirty;
@@ -96,9 +95,9 @@ static void sweep_end(Store *store) {
     Sweep *sweep = &store->sweep;
     backlog_deinit(&store->view.backlogs[BACKLOG_SWEEPING]);
     id_set_deinit(&sweep->ids);
-    store_buffer_deinit(&sweep->system_items);
-    store_buffer_deinit(&sweep->filling.batch);
-    store_buffer_deinit(&sweep->writing.batch);
+    array_deinit(&sweep->system_items);
+    byte_buffer_deinit(&sweep->filling.batch);
+    byte_buffer_deinit(&sweep->writing.batch);
     sweep->bytes = 0;
     sweep->is_active = false;
     sweep->finished = sweep->started;
@@ -109,7 +108,7 @@ static void sweep_end(Store *store) {
 
 /* An entity that the heap does not hold as dirty, so that LMDB and the backlog make up its state. */
 static Status put_from_backlog(Store *store, Oid oid, Bytes key, Error *error) {
-    StoreBuffer *batch = &store->sweep.filling.batch;
+    ByteBuffer *batch = &store->sweep.filling.batch;
     StoredEntity entity;
     bool is_damaged = false;
     Status status = view_get(&store->view, oid, &entity, &is_damaged, error);
@@ -138,11 +137,11 @@ static Status put_entity(Store *store, Oid oid, Error *error) {
                                        : ERR_NOT_FOUND;
     if (status == ERR_NOT_FOUND) return put_from_backlog(store, oid, entity_key_bytes(&key), error);
     /* The heap now counts on this record being written. */
-    if (status ||
-        batch_put(&slice->batch, SPACE_ENTITIES, entity_key_bytes(&key), store->run.commit, &entity, error) ||
-        store_buffer_append(&slice->flushed, (Bytes){(const char *)&oid, sizeof oid}, error))
-        return store_break(store, error);
-    return STATUS_OK;
+    if (!status)
+        status = batch_put(&slice->batch, SPACE_ENTITIES, entity_key_bytes(&key), store->run.commit, &entity,
+                           error);
+    if (!status && !array_append(&slice->flushed, oid)) status = store_out_of_memory(error);
+    return status ? store_break(store, error) : STATUS_OK;
 }
 
 static Status put_system_item(Store *store, const BacklogItem *item, Error *error) {
@@ -173,8 +172,8 @@ static Status put_next(Store *store, Error *error) {
         slice->pages += oid / IDS_PER_PAGE != sweep->cursor / IDS_PER_PAGE;
         slice->entities++;
         sweep->cursor = oid;
-    } else if (sweep->system_cursor < sweep->system_items.size / sizeof(void *)) {
-        const BacklogItem *item = ((const BacklogItem **)sweep->system_items.data)[sweep->system_cursor];
+    } else if (sweep->system_cursor < sweep->system_items.count) {
+        const BacklogItem *item = sweep->system_items.items[sweep->system_cursor];
         if (put_system_item(store, item, error)) return error->status;
         slice->pages++;
         sweep->system_cursor++;
@@ -253,16 +252,16 @@ static void write_collect(Store *store) {
     sweep->failure.status = STATUS_OK;
     view_refresh(&store->view); /* whatever is evicted from here on must load as this slice wrote it */
     store->state = slice->state;
-    const Oid *flushed = (const Oid *)slice->flushed.data;
-    size_t count = slice->flushed.size / sizeof(Oid);
+    const Oid *flushed = slice->flushed.items;
+    size_t count = slice->flushed.count;
     for (size_t i = 0; i < count; i++) {
         if (i % EXPECTED_AT_ONCE == 0 && store->heap.expect)
             store->heap.expect(store->heap.context, flushed + i,
                                count - i < EXPECTED_AT_ONCE ? count - i : EXPECTED_AT_ONCE, false);
         store->heap.mark_clean(store->heap.context, flushed[i]);
     }
-    store_buffer_clear(&slice->batch);
-    store_buffer_clear(&slice->flushed);
+    byte_buffer_recycle(&slice->batch);
+    slice->flushed.count = 0;
     sweep->remaining -= slice->entities;
     sweep->is_writing = false;
     if (slice->is_last) sweep_end(store);
@@ -382,10 +381,10 @@ void sweep_deinit(Store *store) {
     Sweep *sweep = &store->sweep;
     if (sweep->is_running) store->disk->wait(store->disk, &sweep->job);
     id_set_deinit(&sweep->ids);
-    store_buffer_deinit(&sweep->system_items);
-    store_buffer_deinit(&sweep->filling.batch);
-    store_buffer_deinit(&sweep->filling.flushed);
-    store_buffer_deinit(&sweep->writing.batch);
-    store_buffer_deinit(&sweep->writing.flushed);
+    array_deinit(&sweep->system_items);
+    byte_buffer_deinit(&sweep->filling.batch);
+    array_deinit(&sweep->filling.flushed);
+    byte_buffer_deinit(&sweep->writing.batch);
+    array_deinit(&sweep->writing.flushed);
     *sweep = (Sweep){.entries_seen = store->entries, .bytes_seen = store->log_bytes};
 }

@@ -22,26 +22,26 @@ static uint64_t value_checksum(Bytes key, Bytes value) {
                                 XXH3_64bits(key.data, key.size));
 }
 
-static Status begin_item(StoreBuffer *batch, Space space, Bytes key, size_t value_size, Error *error) {
+static Status begin_item(ByteBuffer *batch, Space space, Bytes key, size_t value_size, Error *error) {
     if (value_size > UINT32_MAX) return error_set(error, ERR_STORAGE, "a record is larger than 4 GiB");
     BatchItem item = {(uint32_t)value_size, (uint16_t)key.size, (uint16_t)space};
-    if (store_buffer_reserve(batch, sizeof item + key.size + value_size, error)) return error->status;
-    store_buffer_put(batch, (Bytes){(const char *)&item, sizeof item});
-    store_buffer_put(batch, key);
+    if (!byte_buffer_reserve(batch, sizeof item + key.size + value_size)) return store_out_of_memory(error);
+    byte_buffer_put(batch, (Bytes){(const char *)&item, sizeof item});
+    byte_buffer_put(batch, key);
     return STATUS_OK;
 }
 
-static void put_changes(StoreBuffer *batch, StoredEntity *value, size_t changes_size) {
-    store_buffer_put(batch, BIN32);
+static void put_changes(ByteBuffer *batch, StoredEntity *value, size_t changes_size) {
+    byte_buffer_put(batch, BIN32);
     save_be32(batch->data + batch->size - SIZE_BYTES, (uint32_t)changes_size);
     for (Bytes change; stored_entity_next_change(value, &change);) {
         save_be32(batch->data + batch->size, (uint32_t)change.size);
         batch->size += SIZE_BYTES;
-        store_buffer_put(batch, change);
+        byte_buffer_put(batch, change);
     }
 }
 
-Status batch_put(StoreBuffer *batch, Space space, Bytes key, uint64_t commit, StoredEntity *value,
+Status batch_put(ByteBuffer *batch, Space space, Bytes key, uint64_t commit, StoredEntity *value,
                  Error *error) {
     if (!value) return begin_item(batch, space, key, 0, error);
     size_t changes_size = 0;
@@ -51,23 +51,23 @@ Status batch_put(StoreBuffer *batch, Space space, Bytes key, uint64_t commit, St
     Bytes record = value->record.size ? value->record : NIL;
     size_t size = VALUE_CHANGES + (changes_size ? BIN32.size + changes_size : NIL.size) + record.size;
     if (begin_item(batch, space, key, size, error)) return error->status;
-    store_buffer_put(batch, (Bytes){VALUE_START, sizeof VALUE_START});
+    byte_buffer_put(batch, (Bytes){VALUE_START, sizeof VALUE_START});
     save_be64(batch->data + batch->size - sizeof commit, commit);
     if (changes_size)
         put_changes(batch, value, changes_size);
     else
-        store_buffer_put(batch, NIL);
-    store_buffer_put(batch, record);
+        byte_buffer_put(batch, NIL);
+    byte_buffer_put(batch, record);
     return STATUS_OK;
 }
 
-int batch_write(Disk *disk, StoreBuffer *batch) {
-    Bytes items = store_buffer_bytes(batch);
+int batch_write(Disk *disk, ByteBuffer *batch) {
+    Bytes items = byte_buffer_bytes(batch);
     Space space;
     for (Bytes key, value; batch_next(&items, &space, &key, &value);)
         if (value.size > VALUE_CHANGES)
             save_be64((char *)value.data + VALUE_CHECKSUM, value_checksum(key, value));
-    return disk->table_write(disk, store_buffer_bytes(batch));
+    return disk->table_write(disk, byte_buffer_bytes(batch));
 }
 
 bool table_changes_are_sound(Bytes changes) {
@@ -126,7 +126,7 @@ static const size_t STATE_NUMBERS[] = {offsetof(TableState, checkpoint.commit),
 enum { STATE_IDENTITY = 3, STATE_STOPPED = 19, STATE_FIRST_NUMBER = 20, NUMBER_SIZE = 9 };
 enum { STATE_SIZE = STATE_FIRST_NUMBER + COUNT_OF(STATE_NUMBERS) * NUMBER_SIZE };
 
-Status batch_put_state(StoreBuffer *batch, const TableState *state, Error *error) {
+Status batch_put_state(ByteBuffer *batch, const TableState *state, Error *error) {
     char record[STATE_SIZE] = {'\x99', '\xc4', STORE_IDENTITY_SIZE};
     memcpy(record + STATE_IDENTITY, state->identity.bytes, STORE_IDENTITY_SIZE);
     record[STATE_STOPPED] = state->stopped ? '\xc3' : '\xc2';
@@ -183,14 +183,14 @@ Status table_read_state(Disk *disk, TableRead *table_read, TableState *out, Erro
 
 Status table_write_state(Disk *disk, const TableState *state, Error *error) {
     static const char format = FORMAT_VERSION;
-    StoreBuffer batch = {0};
+    ByteBuffer batch = {0};
     Status status = begin_item(&batch, SPACE_META, FORMAT_KEY, sizeof format, error);
     if (!status) {
-        store_buffer_put(&batch, (Bytes){&format, sizeof format});
+        byte_buffer_put(&batch, (Bytes){&format, sizeof format});
         status = batch_put_state(&batch, state, error);
     }
     int code = status ? 0 : batch_write(disk, &batch);
-    store_buffer_deinit(&batch);
+    byte_buffer_deinit(&batch);
     return code ? disk_error(disk, code, "write", TABLE_NAME, error) : status;
 }
 

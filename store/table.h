@@ -4,8 +4,6 @@
 
 #include "store/log/segment.h"
 
-#define TABLE_NEW_NAME "data.new"
-
 typedef struct {
     char bytes[sizeof(Oid)];
 } EntityKey;
@@ -37,12 +35,12 @@ typedef struct {
 
 /* Each adds to a batch, and leaves it as it was on failure. A NULL `value` removes the key; otherwise its
  * changes are used up, and stored beside its record. */
-MUST_USE Status batch_put(StoreBuffer *batch, Space space, Bytes key, uint64_t commit, StoredEntity *value,
+MUST_USE Status batch_put(ByteBuffer *batch, Space space, Bytes key, uint64_t commit, StoredEntity *value,
                           Error *error);
-MUST_USE Status batch_put_state(StoreBuffer *batch, const TableState *state, Error *error);
+MUST_USE Status batch_put_state(ByteBuffer *batch, const TableState *state, Error *error);
 
 /* Fills in the checksums and commits the batch. Returns a code of the disk's. */
-int batch_write(Disk *disk, StoreBuffer *batch);
+int batch_write(Disk *disk, ByteBuffer *batch);
 
 /* Checks a value that LMDB gave and takes it apart; false if it is damaged. */
 bool table_value_decode(Bytes key, Bytes value, StoredEntity *out);

@@ -112,7 +112,7 @@ Status view_system_get(View *view, Bytes key, Bytes *value, Error *error) {
 static Status next_stored(View *view, Bytes prefix, Bytes after, Bytes *key, Bytes *value, Error *error) {
     char from[STORE_SYSTEM_KEY_MAX] = {0};
     *key = prefix;
-    if (after.size > 0 && store_key_compare(after, prefix) >= 0) {
+    if (after.size > 0 && bytes_compare(after, prefix) >= 0) {
         /* The least key above `after`: one zero longer, or failing that with its last byte below 0xff raised.
          */
         size_t size = after.size < sizeof from ? after.size : sizeof from;
@@ -128,19 +128,19 @@ static Status next_stored(View *view, Bytes prefix, Bytes after, Bytes *key, Byt
     }
     Status status =
         key->size > sizeof from ? ERR_NOT_FOUND : find(view, SPACE_SYSTEM, true, key, value, error);
-    if (status || !store_key_has_prefix(*key, prefix)) *key = (Bytes){0};
+    if (status || !bytes_have_prefix(*key, prefix)) *key = (Bytes){0};
     return status == ERR_NOT_FOUND ? STATUS_OK : status;
 }
 
-static Status merge_system(View *view, const StoreBuffer *sorted, Bytes prefix, Bytes after,
+static Status merge_system(View *view, const BacklogItems *sorted, Bytes prefix, Bytes after,
                            SystemVisitor *visit, void *context, Error *error) {
-    const BacklogItem *const *items = (const BacklogItem *const *)sorted->data;
-    size_t count = sorted->size / sizeof(void *);
+    const BacklogItem *const *items = sorted->items;
+    size_t count = sorted->count;
     for (size_t i = 0;;) {
         Bytes key, value = {0};
         if (next_stored(view, prefix, after, &key, &value, error)) return error->status;
-        while (i < count && store_key_compare(backlog_item_key(items[i]), after) <= 0) i++;
-        if (i < count && (key.size == 0 || store_key_compare(backlog_item_key(items[i]), key) <= 0)) {
+        while (i < count && bytes_compare(backlog_item_key(items[i]), after) <= 0) i++;
+        if (i < count && (key.size == 0 || bytes_compare(backlog_item_key(items[i]), key) <= 0)) {
             key = backlog_item_key(items[i]);
             value = backlog_item_payload(items[i]);
         } else if (key.size == 0) {
@@ -155,12 +155,12 @@ static Status merge_system(View *view, const StoreBuffer *sorted, Bytes prefix, 
 
 Status view_system_scan(View *view, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
                         Error *error) {
-    StoreBuffer items = {0};
+    BacklogItems items = {0};
     Status status = STATUS_OK;
     for (int i = 0; i < BACKLOG_GENERATIONS && !status; i++)
         status = backlog_collect_system(&view->backlogs[i], prefix, after, &items, error);
     backlog_sort(&items);
     if (!status) status = merge_system(view, &items, prefix, after, visit, context, error);
-    store_buffer_deinit(&items);
+    array_deinit(&items);
     return status;
 }

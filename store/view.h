@@ -4,6 +4,7 @@
 #ifndef STORE_VIEW_H
 #define STORE_VIEW_H
 
+#include "store/id_set.h"
 #include "store/memtable.h"
 #include "store/table.h"
 

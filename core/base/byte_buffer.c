@@ -3,8 +3,26 @@
 #include "core/base/short_copy.h"
 
 #include <arpa/inet.h>
+#include <sys/mman.h>
 
 enum { FIRST_CAPACITY = 256, ARRAY_32 = 0xdd, MAP_32 = 0xdf };
+
+/* open(2) warns that a fork during O_DIRECT I/O can corrupt data in both processes, as copy-on-write takes
+ * the pages from under the device. Memory that is advised MADV_DONTFORK is exempt, so any thread may fork at
+ * any time. */
+static char *grow_direct(const ByteBuffer *buffer, size_t capacity) {
+    char *data = mmap(NULL, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (data == MAP_FAILED) return NULL;
+    if (madvise(data, capacity, MADV_DONTFORK) != 0) {
+        munmap(data, capacity);
+        return NULL;
+    }
+    if (buffer->data) {
+        memcpy(data, buffer->data, buffer->size);
+        munmap(buffer->data, buffer->capacity);
+    }
+    return data;
+}
 
 bool byte_buffer_grow(ByteBuffer *buffer, size_t extra) {
     size_t limit = buffer->limit ? buffer->limit : SIZE_MAX / 2;
@@ -13,7 +31,7 @@ bool byte_buffer_grow(ByteBuffer *buffer, size_t extra) {
         size_t capacity = buffer->capacity ? 2 * buffer->capacity : FIRST_CAPACITY;
         if (capacity < buffer->size + extra) capacity = buffer->size + extra;
         if (capacity > limit) capacity = limit;
-        data = realloc(buffer->data, capacity);
+        data = buffer->is_direct ? grow_direct(buffer, capacity) : realloc(buffer->data, capacity);
         if (data) buffer->capacity = capacity;
     }
     if (data)
@@ -24,8 +42,11 @@ bool byte_buffer_grow(ByteBuffer *buffer, size_t extra) {
 }
 
 void byte_buffer_deinit(ByteBuffer *buffer) {
-    free(buffer->data);
-    *buffer = (ByteBuffer){.limit = buffer->limit};
+    if (!buffer->is_direct)
+        free(buffer->data);
+    else if (buffer->data)
+        munmap(buffer->data, buffer->capacity);
+    *buffer = (ByteBuffer){.limit = buffer->limit, .is_direct = buffer->is_direct};
 }
 
 static __attribute__((noinline)) int append_slowly(ByteBuffer *buffer, const char *data, size_t size) {

@@ -2,8 +2,9 @@
 #ifndef CORE_BASE_BYTE_BUFFER_H
 #define CORE_BASE_BYTE_BUFFER_H
 
-#include "core/base/status.h"
+#include "core/base/bytes.h"
 
+#include <assert.h>
 #include <msgpack.h>
 #include <stdbool.h>
 
@@ -12,12 +13,24 @@ typedef struct {
     size_t size, capacity;
     size_t limit; /* of `size`; 0 for none */
     bool failed;  /* something did not fit, so packing needs only one check at its end */
+    /* Set before first use, for a file opened with O_DIRECT: the memory is aligned to a page, and a forked
+     * process does not inherit it. */
+    bool is_direct;
 } ByteBuffer;
 
+/* For byte_buffer_reserve. */
 bool byte_buffer_grow(ByteBuffer *buffer, size_t extra);
 
+/* Makes room for `extra` bytes past `size`. False, with `failed` set, past the limit or without memory. */
 static inline bool byte_buffer_reserve(ByteBuffer *buffer, size_t extra) {
     return LIKELY(extra <= buffer->capacity - buffer->size) || byte_buffer_grow(buffer, extra);
+}
+
+/* Appends into room that is reserved. */
+static inline void byte_buffer_put(ByteBuffer *buffer, Bytes bytes) {
+    assert(bytes.size <= buffer->capacity - buffer->size);
+    if (bytes.size > 0) memcpy(buffer->data + buffer->size, bytes.data, bytes.size);
+    buffer->size += bytes.size;
 }
 
 static inline bool byte_buffer_append(ByteBuffer *buffer, const void *data, size_t size) {
@@ -39,6 +52,13 @@ static inline void byte_buffer_clear(ByteBuffer *buffer) {
 
 /* Frees the memory. The buffer stays usable, with its limit. */
 void byte_buffer_deinit(ByteBuffer *buffer);
+
+/* Clears the buffer, and frees its memory if one large use made it grow far. */
+static inline void byte_buffer_recycle(ByteBuffer *buffer) {
+    enum { KEPT_CAPACITY = 8 << 20 };
+    if (UNLIKELY(buffer->capacity > KEPT_CAPACITY)) byte_buffer_deinit(buffer);
+    byte_buffer_clear(buffer);
+}
 
 /* A packer that appends to `buffer`, which must stay where it is. */
 msgpack_packer byte_buffer_packer(ByteBuffer *buffer);

@@ -10,13 +10,6 @@
 
 #define HIGH_BITS UINT64_C(0x8080808080808080)
 
-int bytes_compare(Bytes left, Bytes right) {
-    size_t shared = left.size < right.size ? left.size : right.size;
-    int order = shared ? memcmp(left.data, right.data, shared) : 0;
-    if (order) return order < 0 ? -1 : 1;
-    return (left.size > right.size) - (left.size < right.size);
-}
-
 bool bytes_are_utf8(Bytes bytes) {
     const utf8proc_uint8_t *data = (const utf8proc_uint8_t *)bytes.data;
     uint64_t word;

@@ -4,18 +4,13 @@
 
 #include <stdarg.h>
 
+#include "core/base/bytes.h"
 #include "core/heap/value.h"
-
-static inline Bytes bytes_of(const char *string) {
-    return (Bytes){string, strlen(string)};
-}
 
 static inline Bytes text_bytes(const Text *text) {
     return (Bytes){text->bytes, text->size};
 }
 
-/* Orders as memcmp does, the shorter first. For UTF-8 that is the order of code points. */
-int bytes_compare(Bytes left, Bytes right);
 bool bytes_are_utf8(Bytes bytes);
 size_t utf8_length(Bytes text);
 

@@ -14,7 +14,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "core/base/status.h"
+#include "core/base/tag.h"
 
 typedef uint64_t Value;
 typedef struct Vm Vm;
@@ -29,48 +29,6 @@ typedef struct Shape Shape;
 
 #define FIXNUM_MAX (INT64_MAX / 2)
 #define FIXNUM_MIN (INT64_MIN / 2)
-
-/* The tags up to TAG_LAST_ENTITY are the `kind` of stored records: never renumber them. */
-typedef enum {
-    TAG_FREE = 0,
-    /* Objects: they start with an Object. */
-    TAG_OBJECT = 1,
-    TAG_INSTANCE = 2,
-    TAG_LOCALS = 3,
-    TAG_BLOCK = 4,
-    TAG_CFUNCTION = 5,
-    TAG_MESSAGE = 6,
-    TAG_CALL = 7,
-    TAG_LIST = 8,
-    TAG_MAP = 9,
-    TAG_BUFFER = 10,
-    TAG_DATE = 11,
-    TAG_DURATION = 12,
-    TAG_WEAK_LINK = 13,
-    TAG_CONTINUATION = 14,
-    TAG_FORWARDER = 15,
-    TAG_REGEX = 16,
-    TAG_LAYOUT = 17,
-    TAG_CLASS = 18,
-    TAG_TUPLE = 19,
-    TAG_LAST_OBJECT = 31,
-    /* Stored things that Io never sees: they start with an Entity. */
-    TAG_BOX = 32,
-    TAG_LIST_PART = 33,
-    TAG_MAP_PART = 34,
-    TAG_LAST_ENTITY = 39,
-    /* Immutable values, stored inline: they start with a Cell and a shape. */
-    TAG_TEXT,
-    TAG_INTEGER,
-    TAG_FLOAT,
-    /* Memory that another cell owns. */
-    TAG_VALUES,
-    TAG_BLOB,
-    TAG_SHAPE,
-    TAG_SLOT_TABLE,
-    TAG_CODE,
-    TAG_COUNT
-} Tag;
 
 enum {
     CELL_ACTIVE = 1 << 0, /* reading it from a slot does more than give it: methods, forwarders */

@@ -2,41 +2,16 @@
 #include <assert.h>
 #include <inttypes.h>
 
+#include "core/base/msgpack_walk.h"
 #include "core/heap/undo.h"
 #include "core/record/commit.h"
-
-/* msgpack-c allocates a container from its header, before it sees whether the items are there. */
-static bool counts_are_possible(Bytes bytes) {
-    static const uint8_t fixed_sizes[] = {
-        [0x0a] = 4, [0x0b] = 8, [0x0c] = 1, [0x0d] = 2, [0x0e] = 4, [0x0f] = 8, [0x10] = 1,  [0x11] = 2,
-        [0x12] = 4, [0x13] = 8, [0x14] = 2, [0x15] = 3, [0x16] = 5, [0x17] = 9, [0x18] = 17, [0x1f] = 0};
-    static const uint8_t length_sizes[] = {
-        [0x04] = 1, [0x05] = 2, [0x06] = 4, [0x07] = 1, [0x08] = 2, [0x09] = 4, [0x19] = 1,
-        [0x1a] = 2, [0x1b] = 4, [0x1c] = 2, [0x1d] = 4, [0x1e] = 2, [0x1f] = 4};
-    const uint8_t *data = (const uint8_t *)bytes.data;
-    size_t at = 0;
-    for (size_t owed = 1; owed > 0; owed--) {
-        if (at >= bytes.size || owed > bytes.size - at) return false;
-        unsigned head = data[at++];
-        if (head < 0x80 || head >= 0xe0) continue;
-        if (head < 0xa0) owed += (size_t)(head & 15) * (head < 0x90 ? 2 : 1);
-        if (head >= 0xa0 && head < 0xc0) at += head & 31;
-        if (head < 0xc0) continue;
-        size_t length = 0;
-        for (size_t i = 0; i < length_sizes[head - 0xc0] && at < bytes.size; i++)
-            length = length << 8 | data[at++];
-        if (head >= 0xdc) owed += length * (head >= 0xde ? 2 : 1);
-        if (head < 0xdc) at += length + fixed_sizes[head - 0xc0] + (head >= 0xc7 && head <= 0xc9);
-    }
-    return at == bytes.size;
-}
 
 /* `*parsed` is valid until the next call. */
 static bool parse(Vm *vm, Bytes bytes, msgpack_object *parsed) {
     msgpack_zone *zone = &vm->transaction->zone;
     msgpack_zone_clear(zone);
     size_t offset = 0;
-    return counts_are_possible(bytes) &&
+    return packed_is_one_value(bytes) &&
            msgpack_unpack(bytes.data, bytes.size, &offset, zone, parsed) == MSGPACK_UNPACK_SUCCESS;
 }
 

@@ -1,7 +1,7 @@
 #include "core/record/references.h"
 
-#include <endian.h>
-
+#include "core/base/byte_order.h"
+#include "core/base/msgpack_walk.h"
 #include "core/record/record.h"
 
 enum { FIXEXT_8 = 0xd7, ID_TOKEN_SIZE = 10 };
@@ -9,12 +9,11 @@ enum { FIXEXT_8 = 0xd7, ID_TOKEN_SIZE = 10 };
 bool record_next_id(Bytes *packed, int8_t *ext, Oid *oid) {
     const uint8_t *at = (const uint8_t *)packed->data;
     for (size_t left = packed->size; left > 0;) {
-        size_t size = record_token_size(at, left);
+        size_t size = packed_token_size(at, left);
         if (size > left) break;
         if (at[0] == FIXEXT_8) {
             *ext = (int8_t)at[1];
-            memcpy(oid, at + 2, sizeof *oid);
-            *oid = be64toh(*oid);
+            *oid = load_be64((const char *)at + 2);
             *packed = (Bytes){(const char *)at + ID_TOKEN_SIZE, left - ID_TOKEN_SIZE};
             return true;
         }

@@ -3,8 +3,8 @@
  *     round:     format u32 | size of the records u32 | commit records | zeros
  *     warning:   format u32 | 0 u32 | size of the round that follows u64
  *     snapshot:  format u64 | commit u64 */
+#include "core/base/byte_order.h"
 #include "server/cluster/node.h"
-#include "store/buffer.h"
 
 #include <assert.h>
 #include <inttypes.h>

@@ -8,9 +8,9 @@
  * The first item has the identity, and then commit, next id and number of entities, each u64. An item with an
  * id has that entity's record and its changes, as LMDB keeps them. One with id 0 has a system key and value.
  */
+#include "core/base/byte_order.h"
 #include "server/cluster/node.h"
 #include "server/log.h"
-#include "store/buffer.h"
 
 #include <inttypes.h>
 #include <xxhash.h>

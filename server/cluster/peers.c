@@ -3,8 +3,8 @@
  *
  *     "SlotDBp1" | purpose u64 | role u64 | commit u64 | last index u64 | founders u64 | node u64 |
  *     identity, 16 bytes | peer address, 256 bytes | client address, 256 bytes */
+#include "core/base/byte_order.h"
 #include "server/cluster/node.h"
-#include "store/buffer.h"
 
 #include <inttypes.h>
 #include <unistd.h>

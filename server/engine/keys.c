@@ -1,9 +1,9 @@
 #include "server/engine/keys.h"
 
+#include "core/base/byte_order.h"
 #include "server/engine/engine.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/params.h"
-#include "store/buffer.h"
 
 #include <xxhash.h>
 

@@ -1,7 +1,7 @@
 #include "server/engine/lookahead.h"
 
+#include "core/base/msgpack_walk.h"
 #include "core/heap/tables.h"
-#include "core/record/references.h"
 #include "core/types/map.h"
 #include "core/types/tree/key.h"
 #include "protocol/wire.h"
@@ -83,7 +83,7 @@ size_t lookahead_add(LookaheadBatch *batch, Bytes queued, Oid *map) {
     const char *input = queued.data;
     size_t at = 0, end = queued.size;
     for (size_t size; at < end && lookahead_has_room(batch); at += size, batch->tokens++) {
-        size = record_token_size((const uint8_t *)input + at, end - at);
+        size = packed_token_size((const uint8_t *)input + at, end - at);
         if (size > end - at) break;
         bool starts_request =
             (uint8_t)input[at] == ARRAY_OF_4 && at + 1 < end && input[at + 1] == WIRE_REQUEST;

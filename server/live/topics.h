@@ -1,14 +1,13 @@
 /* Who is interested in what: a table from 64-bit keys to lists of subscriptions. Finding a key costs the same
- * however many subscribe to others. Keys must already be well mixed, and not of a client's choosing. */
+ * however many subscribe to others. Keys must not be of a client's choosing. */
 #ifndef SERVER_LIVE_TOPICS_H
 #define SERVER_LIVE_TOPICS_H
 
+#include "core/base/hash_table.h"
 #include "core/base/list.h"
-#include "core/base/status.h"
 
 typedef struct Topic {
     uint64_t key;
-    struct Topic *next;
     Link subscriptions;
 } Topic;
 
@@ -20,9 +19,7 @@ typedef struct {
 
 /* All zeros is an empty table. */
 typedef struct {
-    Topic **buckets;
-    uint8_t *hints; /* a bit for each key in a bucket: most lookups are for keys that nobody wants */
-    size_t bucket_count, topic_count;
+    HashTable by_key;
 } Topics;
 
 /* NULL if nobody subscribes. */

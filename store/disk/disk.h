@@ -5,13 +5,13 @@
 #ifndef STORE_DISK_DISK_H
 #define STORE_DISK_DISK_H
 
-#include "core/base/status.h"
-#include "store/buffer.h"
+#include "core/base/bytes.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* Reads and writes are aligned to this in offset, size and memory. */
+/* Reads and writes bypass the page cache. So their offsets and sizes are multiples of DISK_BLOCK, and their
+ * memory is a ByteBuffer that `is_direct`. */
 enum { DISK_BLOCK = 4096, DISK_NAME_SIZE = 32 };
 
 typedef enum { FILE_READ, FILE_WRITE, FILE_REPLACE } FileMode;

@@ -19,7 +19,7 @@ static MDB_val value_of(Bytes bytes) {
     return (MDB_val){bytes.size, (void *)bytes.data};
 }
 
-static Bytes bytes_of(MDB_val value) {
+static Bytes bytes_of_value(MDB_val value) {
     return (Bytes){value.mv_data, value.mv_size};
 }
 
@@ -213,8 +213,8 @@ static int find(Disk *disk, TableRead *table_read, Space space, bool or_next, By
         mdb_cursor_close(cursor);
     }
     if (code) return code == MDB_NOTFOUND ? ENOENT : code;
-    *key = bytes_of(found_key);
-    *value = bytes_of(found_value);
+    *key = bytes_of_value(found_key);
+    *value = bytes_of_value(found_value);
     return 0;
 }
 

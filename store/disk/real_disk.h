@@ -3,6 +3,7 @@
 #define STORE_DISK_REAL_DISK_H
 
 #include "store/disk/disk.h"
+#include "store/store.h"
 
 #include <lmdb.h>
 #include <pthread.h>

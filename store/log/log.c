@@ -1,7 +1,6 @@
 #include "store/log/log.h"
 
 #include <assert.h>
-#include <stdlib.h>
 
 /* Beyond this, a sync on the loop costs waiting reads more than handing it to a thread costs writes. */
 enum { SLOW_SYNC_US = 1500, SYNC_STEP_US = 50 };
@@ -14,11 +13,12 @@ static void write_run(void *context) {
     int code = 0;
     if (write->sealed_file >= 0) {
         /* The seal is durable first, so that only the very last frame can ever be torn. */
-        code = disk->write(disk, write->sealed_file, write->seal_offset, (Bytes){write->seal, DISK_BLOCK});
+        code =
+            disk->write(disk, write->sealed_file, write->seal_offset, (Bytes){write->seal.data, DISK_BLOCK});
         if (!code) code = disk->sync(disk, write->sealed_file);
         disk->close(disk, write->sealed_file);
     }
-    if (!code) code = disk->write(disk, write->file, write->offset, store_buffer_bytes(&write->frame));
+    if (!code) code = disk->write(disk, write->file, write->offset, byte_buffer_bytes(&write->frame));
     if (!code) code = disk->sync(disk, write->file);
     write->code = code;
     write->took_us = environment_monotonic_us(log->options->environment) - started_us;
@@ -30,10 +30,12 @@ void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions
         .identity = *identity,
         .options = options,
         .file = -1,
-        .pending = {.alignment = DISK_BLOCK},
+        .pending = {.is_direct = true},
         .logged = commit,
         .durable = commit,
-        .write = {.job = {.run = write_run, .context = log}, .frame = {.alignment = DISK_BLOCK}},
+        .write = {.job = {.run = write_run, .context = log},
+                  .frame = {.is_direct = true},
+                  .seal = {.is_direct = true}},
     };
     environment_random(log->options->environment, &log->start_salt, sizeof log->start_salt);
 }
@@ -45,10 +47,11 @@ void log_deinit(Log *log) {
     if (log->next.state == NEXT_PREPARING) disk->wait(disk, &log->next.job);
     if (log->next.state != NEXT_NONE && !log->next.error.status) disk->close(disk, log->next.file);
     if (log->file >= 0) disk->close(disk, log->file);
-    free(log->write.seal);
-    store_buffer_deinit(&log->write.frame);
-    store_buffer_deinit(&log->pending);
-    store_buffer_deinit(&log->segments);
+    byte_buffer_deinit(&log->feed_window);
+    byte_buffer_deinit(&log->write.seal);
+    byte_buffer_deinit(&log->write.frame);
+    byte_buffer_deinit(&log->pending);
+    array_deinit(&log->segments);
     *log = (Log){.file = -1};
 }
 
@@ -72,18 +75,16 @@ Status log_reserve(Log *log, size_t record_size, Error *error) {
         if (log_sync(log, true, error)) return error->status;
         span = frame_span(record_size);
     }
-    if (store_buffer_reserve(&log->pending, span - log->pending.size, error)) return error->status;
+    if (!byte_buffer_reserve(&log->pending, span - log->pending.size)) return store_out_of_memory(error);
     if (LIKELY(fits_in_tail(log, span))) return STATUS_OK;
-    if (!log->write.seal) log->write.seal = aligned_alloc(DISK_BLOCK, DISK_BLOCK);
-    if (!log->write.seal) return store_out_of_memory(error);
-    if (store_buffer_reserve(&log->segments, sizeof(Segment), error)) return error->status;
+    if (!byte_buffer_reserve(&log->write.seal, DISK_BLOCK)) return store_out_of_memory(error);
+    if (!array_reserve(&log->segments, 1)) return store_out_of_memory(error);
     return log_need_next(log, span, error);
 }
 
 void log_append(Log *log, Bytes record) {
     if (log->pending.size == 0) log->pending.size = FRAME_HEADER_SIZE;
-    assert(record.size <= log->pending.capacity - log->pending.size);
-    store_buffer_put(&log->pending, record);
+    byte_buffer_put(&log->pending, record);
     log->logged++;
 }
 
@@ -108,10 +109,10 @@ static void write_prepare(Log *log) {
     write->sealed_file = -1;
     if (!fits_in_tail(log, frame_span(records_size))) {
         write->sealed_file = log->file;
-        write->seal_offset = place_frame(log, write->seal, 0);
+        write->seal_offset = place_frame(log, write->seal.data, 0);
         log_enter_next(log);
     }
-    StoreBuffer emptied = write->frame;
+    ByteBuffer emptied = write->frame;
     write->frame = log->pending;
     log->pending = emptied;
     write->frame.size = frame_span(records_size);
@@ -135,7 +136,7 @@ static Status write_collect(Log *log, Error *error) {
         log->typical_sync_us += SYNC_STEP_US;
     else if (write->took_us < log->typical_sync_us)
         log->typical_sync_us -= SYNC_STEP_US;
-    store_buffer_clear(&write->frame);
+    byte_buffer_recycle(&write->frame);
     return STATUS_OK;
 }
 

@@ -3,6 +3,7 @@
 #ifndef STORE_LOG_LOG_H
 #define STORE_LOG_LOG_H
 
+#include "core/base/array.h"
 #include "store/log/segment.h"
 
 enum { SEGMENT_MARKS = 128, LOG_REPLAY_WINDOW = 1 << 20 };
@@ -24,8 +25,8 @@ typedef struct {
 typedef struct {
     Job job;
     bool is_running;
-    StoreBuffer frame;
-    char *seal;
+    ByteBuffer frame;
+    ByteBuffer seal;
     int file, sealed_file; /* the second is -1 if there is no seal */
     uint64_t offset, seal_offset;
     uint64_t segment, last_commit, took_us;
@@ -50,16 +51,17 @@ typedef struct {
     const StoreOptions *options;
 
     /* Consecutive segments up to the tail's. Those below `first_kept` only wait to be used again. */
-    StoreBuffer segments;
+    ARRAY_OF(Segment) segments;
     uint64_t first_kept;
 
     int file;         /* of the tail's segment; -1 if the log cannot be written */
     LogPosition tail; /* past the frame being written */
     uint64_t start_salt;
-    StoreBuffer pending;      /* room for a frame's header, then the records that await a write */
+    ByteBuffer pending;       /* room for a frame's header, then the records that await a write */
     uint64_t logged, durable; /* the last commit appended, and the last synced */
     LogWrite write;
     NextSegment next;
+    ByteBuffer feed_window; /* kept between reads of the feed, as direct memory is slow to make */
     uint64_t syncs, typical_sync_us;
 } Log;
 
@@ -81,16 +83,8 @@ bool log_syncs_off_loop(const Log *log);
 
 /* ---- log_segments.c ---- */
 
-static inline size_t log_segment_count(const Log *log) {
-    return log->segments.size / sizeof(Segment);
-}
-
-static inline Segment *log_segment_at(const Log *log, size_t index) {
-    return (Segment *)log->segments.data + index;
-}
-
 static inline Segment *log_tail_segment(const Log *log) {
-    return log_segment_at(log, log_segment_count(log) - 1);
+    return &log->segments.items[log->segments.count - 1];
 }
 
 void segment_mark(Segment *segment, uint64_t offset, const Frame *frame);

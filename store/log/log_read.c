@@ -64,11 +64,9 @@ static const FrameMark *first_mark(const Segment *segment) {
 
 /* Adds a segment to the list, with the mark of its first frame if it has one. */
 static Status add_segment(Log *log, SegmentReader *reader, uint64_t number, Error *error) {
-    if (segment_reader_open(reader, number, error) ||
-        store_buffer_reserve(&log->segments, sizeof(Segment), error))
-        return error->status;
-    log->segments.size += sizeof(Segment);
-    *log_tail_segment(log) = (Segment){.header = reader->segment};
+    if (segment_reader_open(reader, number, error)) return error->status;
+    if (!array_append(&log->segments, (Segment){.header = reader->segment}))
+        return store_out_of_memory(error);
     Frame first;
     Status status = segment_reader_frame(reader, DISK_BLOCK, &first, error);
     if (!status) segment_mark(log_tail_segment(log), DISK_BLOCK, &first);
@@ -133,14 +131,14 @@ static Status replay_to_tail(Log *log, SegmentReader *reader, CommitReplayer *re
 /* Lists the segments that only the feed needs. Damage there costs history and no data, so the feed starts
  * after it. */
 static Status add_history(Log *log, SegmentReader *reader, uint64_t from, uint64_t to, Error *error) {
-    if (store_buffer_reserve(&log->segments, (to - from) * sizeof(Segment), error)) return error->status;
+    if (!array_reserve(&log->segments, to - from)) return store_out_of_memory(error);
     log->first_kept = from;
     for (uint64_t number = from; number < to; number++) {
-        size_t size = log->segments.size + sizeof(Segment);
+        size_t count = log->segments.count + 1;
         Status status = add_segment(log, reader, number, error);
         if (status && !reader->is_unusable) return status;
         if (!status && first_mark(log_tail_segment(log))) continue;
-        log->segments.size = size;
+        log->segments.count = count;
         *log_tail_segment(log) = (Segment){.header = {.number = number}};
         log->first_kept = number + 1;
     }
@@ -178,7 +176,7 @@ static const Segment *first_kept_segment(const Log *log) {
 }
 
 uint64_t log_floor(const Log *log) {
-    if (log_segment_count(log) == 0) return log->durable;
+    if (log->segments.count == 0) return log->durable;
     for (const Segment *segment = first_kept_segment(log); segment <= log_tail_segment(log); segment++)
         if (first_mark(segment)) return first_mark(segment)->first_commit - 1;
     return log->durable;
@@ -216,7 +214,11 @@ Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *co
                          ", so read the data afresh and follow from there",
                          after + 1, log_floor(log));
     FeedReader feed = {visit, context, false};
-    SegmentReader reader = {.disk = log->disk, .identity = log->identity, .window_bytes = FEED_WINDOW};
+    SegmentReader reader = {.disk = log->disk,
+                            .identity = log->identity,
+                            .window_bytes = FEED_WINDOW,
+                            .window = log->feed_window};
+    log->feed_window = (ByteBuffer){0};
     LogPosition position = feed_seek(log, after + 1);
     Status status = STATUS_OK;
     while (!status && after < last) {
@@ -228,6 +230,10 @@ Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *co
         /* Segments from before the last start have no marks until they are read. */
         segment_mark(log_tail_segment(log) - (log->tail.segment - here.segment), here.offset, &frame);
         status = replay_frame(frame.records, &after, last, feed_commit, &feed, error);
+    }
+    if (reader.window.capacity <= FEED_WINDOW && !log->feed_window.data) {
+        log->feed_window = reader.window;
+        reader.window = (ByteBuffer){0};
     }
     segment_reader_deinit(&reader);
     return feed.stopped ? STATUS_OK : status;

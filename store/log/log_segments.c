@@ -17,12 +17,13 @@ void segment_mark(Segment *segment, uint64_t offset, const Frame *frame) {
 }
 
 static size_t released_count(const Log *log) {
-    return log->first_kept - log_segment_at(log, 0)->header.number;
+    return log->first_kept - log->segments.items[0].header.number;
 }
 
 static void forget_oldest(Log *log, size_t count) {
-    log->segments.size -= count * sizeof(Segment);
-    memmove(log->segments.data, log_segment_at(log, count), log->segments.size);
+    assert(count < log->segments.count);
+    log->segments.count -= count;
+    memmove(log->segments.items, log->segments.items + count, log->segments.count * sizeof(Segment));
 }
 
 static void remove_segments(Disk *disk, uint64_t from, uint64_t to) {
@@ -48,9 +49,9 @@ static void next_plan(Log *log, uint64_t size) {
     size_t released = released_count(log), dropped = 0;
     uint64_t spares_max = 2 + SWEEP_SPACE_FACTOR * log->options->sweep_bytes / log->options->segment_bytes;
     while (dropped < released &&
-           (log_segment_at(log, dropped)->header.size != size || released - dropped > spares_max))
+           (log->segments.items[dropped].header.size != size || released - dropped > spares_max))
         dropped++;
-    next->drop_from = log_segment_at(log, 0)->header.number;
+    next->drop_from = log->segments.items[0].header.number;
     next->drop_to = next->drop_from + dropped;
     if (dropped < released) next->recycled = next->drop_to;
     forget_oldest(log, dropped + (next->recycled != 0));
@@ -95,8 +96,8 @@ Status log_need_next(Log *log, uint64_t span, Error *error) {
 
 void log_enter_next(Log *log) {
     assert(log->next.state == NEXT_READY);
-    assert(log->segments.capacity - log->segments.size >= sizeof(Segment));
-    log->segments.size += sizeof(Segment);
+    assert(log->segments.count < log->segments.capacity);
+    log->segments.count++;
     *log_tail_segment(log) = (Segment){.header = log->next.header};
     log->file = log->next.file;
     log->tail.segment++;
@@ -122,10 +123,9 @@ Status log_create(Log *log, uint64_t number, Error *error) {
                             .size = smaller(FIRST_SEGMENT_BYTES, log->options->segment_bytes)};
     environment_random(log->options->environment, &header.salt, sizeof header.salt);
     int file;
-    if (store_buffer_reserve(&log->segments, sizeof(Segment), error) ||
-        segment_prepare(log->disk, &log->identity, &header, 0, &file, error))
-        return error->status;
-    log->segments.size = sizeof(Segment);
+    if (!array_reserve(&log->segments, 1)) return store_out_of_memory(error);
+    if (segment_prepare(log->disk, &log->identity, &header, 0, &file, error)) return error->status;
+    log->segments.count = 1;
     *log_tail_segment(log) = (Segment){.header = header};
     log->first_kept = number;
     log->file = file;
@@ -166,12 +166,12 @@ void log_trim(Log *log, uint64_t needed_segment) {
     if (next->state == NEXT_READY) log->disk->close(log->disk, next->file);
     next->state = NEXT_NONE;
     remove_segments(log->disk, log->tail.segment + 1, log->tail.segment + 2);
-    remove_segments(log->disk, log_segment_at(log, 0)->header.number, log->first_kept);
+    remove_segments(log->disk, log->segments.items[0].header.number, log->first_kept);
     forget_oldest(log, released_count(log));
 }
 
 uint64_t log_space_since(const Log *log, LogPosition position) {
-    if (log_segment_count(log) == 0) return 0;
+    if (log->segments.count == 0) return 0;
     uint64_t space = log->tail.offset;
     for (const Segment *segment = log_tail_segment(log); segment->header.number > position.segment;)
         space += (--segment)->header.size;
@@ -180,6 +180,6 @@ uint64_t log_space_since(const Log *log, LogPosition position) {
 
 uint64_t log_file_bytes(const Log *log) {
     uint64_t bytes = log->next.state == NEXT_NONE ? 0 : log->next.header.size;
-    for (size_t i = 0; i < log_segment_count(log); i++) bytes += log_segment_at(log, i)->header.size;
+    for (size_t i = 0; i < log->segments.count; i++) bytes += log->segments.items[i].header.size;
     return bytes;
 }

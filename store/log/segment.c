@@ -55,16 +55,16 @@ static void header_encode(char *block, const Identity *identity, const SegmentHe
 static int write_contents(Disk *disk, int file, const Identity *identity, const SegmentHeader *header,
                           bool fill) {
     size_t chunk = fill ? ZERO_FILL_BYTES : DISK_BLOCK;
-    char *zeros = aligned_alloc(DISK_BLOCK, chunk);
-    if (!zeros) return ENOMEM;
-    memset(zeros, 0, chunk);
+    ByteBuffer buffer = {.is_direct = true};
+    if (!byte_buffer_reserve(&buffer, chunk)) return ENOMEM;
+    char *zeros = memset(buffer.data, 0, chunk);
     int code = 0;
     for (uint64_t at = DISK_BLOCK; fill && !code && at < header->size; at += chunk)
         code = disk->write(disk, file, at,
                            (Bytes){zeros, header->size - at < chunk ? header->size - at : chunk});
     header_encode(zeros, identity, header);
     if (!code) code = disk->write(disk, file, 0, (Bytes){zeros, DISK_BLOCK});
-    free(zeros);
+    byte_buffer_deinit(&buffer);
     return code ? code : disk->sync(disk, file);
 }
 
@@ -113,13 +113,13 @@ void frame_finish(char *block, Frame *frame, const SegmentHeader *segment, uint6
 /* Brings `size` bytes at `offset` into the window, reading ahead as far as `wanted`. */
 static Status window_at(SegmentReader *reader, uint64_t offset, size_t size, size_t wanted, const char **out,
                         Error *error) {
-    StoreBuffer *window = &reader->window;
+    ByteBuffer *window = &reader->window;
     if (offset < reader->window_offset || offset + size > reader->window_offset + window->size) {
         if (wanted > reader->segment.size - offset) wanted = reader->segment.size - offset;
         if (wanted < size) wanted = size;
         window->size = 0;
-        window->alignment = DISK_BLOCK;
-        if (store_buffer_reserve(window, wanted, error)) return error->status;
+        window->is_direct = true;
+        if (!byte_buffer_reserve(window, wanted)) return store_out_of_memory(error);
         int code = reader->disk->read(reader->disk, reader->file, offset, window->data, wanted);
         if (code)
             return disk_error(reader->disk, code, "read", segment_name(reader->segment.number).text, error);
@@ -219,5 +219,5 @@ Status segment_reader_next(SegmentReader *reader, LogPosition *position, Frame *
 
 void segment_reader_deinit(SegmentReader *reader) {
     reader_close(reader);
-    store_buffer_deinit(&reader->window);
+    byte_buffer_deinit(&reader->window);
 }

@@ -2,10 +2,12 @@
 #ifndef STORE_LOG_SEGMENT_H
 #define STORE_LOG_SEGMENT_H
 
+#include "core/base/byte_buffer.h"
+#include "core/base/byte_order.h"
 #include "store/disk/disk.h"
 #include "store/store.h"
 
-enum { FORMAT_VERSION = 1, FRAME_HEADER_SIZE = 48 };
+enum { FRAME_HEADER_SIZE = 48 };
 
 #define SEGMENT_NEW_NAME "log.new"
 
@@ -61,7 +63,7 @@ typedef struct {
     bool is_open;
     bool is_unusable; /* the last open found the segment missing or damaged, rather than failed to look */
     int file;
-    StoreBuffer window;
+    ByteBuffer window;
     uint64_t window_offset;
 } SegmentReader;
 

@@ -108,8 +108,7 @@ static void run(Bytes input) {
 }
 
 static bool append_record(void *seed, const Commit *commit) {
-    Error error;
-    return !store_buffer_append(seed, commit->record, &error);
+    return byte_buffer_append(seed, commit->record.data, commit->record.size);
 }
 
 static void seeds(Emit *emit) {
@@ -122,12 +121,12 @@ static void seeds(Emit *emit) {
         REQUIRE(!store_system_put(store, bytes_of("key"), bytes_of(kind % 2 ? "\xc3" : ""), &error), "%s",
                 error.message);
         commit(store);
-        StoreBuffer seed = {0};
-        REQUIRE(!store_buffer_append(&seed, (Bytes){"\0\0\0", SETTINGS_BYTES}, &error) &&
+        ByteBuffer seed = {0};
+        REQUIRE(byte_buffer_append(&seed, "\0\0\0", SETTINGS_BYTES) &&
                     !store_read_commits(store, 1, append_record, &seed, &error),
                 "%s", error.message);
-        emit(store_buffer_bytes(&seed));
-        store_buffer_deinit(&seed);
+        emit(byte_buffer_bytes(&seed));
+        byte_buffer_deinit(&seed);
     }
     store_close(store);
 }

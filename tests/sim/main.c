@@ -1,5 +1,7 @@
 /* The power-loss simulation: runs the real store on a model disk, with work and faults drawn from a seed, and
  * holds it against a model after every recovery and read. docs/storage.md says what it covers. */
+#include "core/base/byte_buffer.h"
+#include "core/base/byte_order.h"
 #include "tests/sim/model.h"
 #include "tests/sim/model_disk.h"
 #include "tests/sim/world.h"
@@ -122,11 +124,12 @@ typedef struct {
 } Draft;
 
 static void draft_add(Draft *draft, CommitEntryKind kind, uint64_t id, Bytes key, Bytes payload) {
-    StoreBuffer record = {draft->record, draft->size + ENTRY_HEADER_SIZE, sizeof draft->record, 0};
+    ByteBuffer record = {
+        .data = draft->record, .size = draft->size + ENTRY_HEADER_SIZE, .capacity = sizeof draft->record};
     save_le64(draft->record + draft->size, (uint64_t)kind << ENTRY_KIND_SHIFT | id);
     save_le32(draft->record + draft->size + sizeof id, (uint32_t)(key.size + payload.size));
-    store_buffer_put(&record, key);
-    store_buffer_put(&record, payload);
+    byte_buffer_put(&record, key);
+    byte_buffer_put(&record, payload);
     draft->size = record.size;
 }
 

@@ -2,5 +2,5 @@ executable(
   'slotdb-sim',
   files('main.c', 'model.c', 'model_disk.c', 'world.c'),
   dependencies: store_dep,
-  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc',
+  link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap64',
 )

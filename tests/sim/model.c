@@ -1,6 +1,7 @@
 #include "tests/sim/model.h"
 
-#include "store/buffer.h"
+#include "core/base/byte_order.h"
+#include "core/base/bytes.h"
 #include "tests/sim/world.h"
 
 #include <inttypes.h>
@@ -129,9 +130,9 @@ typedef struct {
 } SystemScan;
 
 static void skip_to_expected(SystemScan *scan) {
-    while (scan->index < SYSTEM_KEYS && (!scan->state->system[scan->index] ||
-                                         !store_key_has_prefix(system_key(scan->index), scan->prefix) ||
-                                         store_key_compare(system_key(scan->index), scan->after) <= 0))
+    while (scan->index < SYSTEM_KEYS &&
+           (!scan->state->system[scan->index] || !bytes_have_prefix(system_key(scan->index), scan->prefix) ||
+            bytes_compare(system_key(scan->index), scan->after) <= 0))
         scan->index++;
 }
 
@@ -145,7 +146,7 @@ static SystemScan any_scan(const State *state) {
 
 static bool visit_system(void *context, Bytes key, Bytes value) {
     SystemScan *scan = context;
-    EXPECT(scan->index < SYSTEM_KEYS && store_key_compare(key, system_key(scan->index)) == 0 &&
+    EXPECT(scan->index < SYSTEM_KEYS && bytes_compare(key, system_key(scan->index)) == 0 &&
                number_in(value) == scan->state->system[scan->index],
            "a scan gave the wrong system record");
     scan->index++;

@@ -305,9 +305,8 @@ static void table_close(Disk *disk) {
 static size_t row_index(const Row *const *rows, size_t count, Space space, Bytes key, bool *is_equal) {
     size_t index = 0;
     int order = 1;
-    while (index < count &&
-           (order = rows[index]->space != space ? (int)rows[index]->space - (int)space
-                                                : store_key_compare(rows[index]->key, key)) < 0)
+    while (index < count && (order = rows[index]->space != space ? (int)rows[index]->space - (int)space
+                                                                 : bytes_compare(rows[index]->key, key)) < 0)
         index++;
     *is_equal = index < count && order == 0;
     return index;

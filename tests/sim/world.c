@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 World world;
@@ -15,11 +16,11 @@ bool without_log_sync;
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 void *__real_realloc(void *memory, size_t size);
-void *__real_aligned_alloc(size_t alignment, size_t size);
+void *__real_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset);
 void *__wrap_malloc(size_t size);
 void *__wrap_calloc(size_t count, size_t size);
 void *__wrap_realloc(void *memory, size_t size);
-void *__wrap_aligned_alloc(size_t alignment, size_t size);
+void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset);
 
 void *__wrap_malloc(size_t size) {
     return meets_fault(FAULT_ALLOCATION) ? NULL : __real_malloc(size);
@@ -33,8 +34,9 @@ void *__wrap_realloc(void *memory, size_t size) {
     return meets_fault(FAULT_ALLOCATION) ? NULL : __real_realloc(memory, size);
 }
 
-void *__wrap_aligned_alloc(size_t alignment, size_t size) {
-    return meets_fault(FAULT_ALLOCATION) ? NULL : __real_aligned_alloc(alignment, size);
+void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset) {
+    return meets_fault(FAULT_ALLOCATION) ? MAP_FAILED
+                                         : __real_mmap64(at, size, protection, flags, file, offset);
 }
 
 typedef struct Allocation {

@@ -1,10 +1,11 @@
 # One row a test: NAME is built from test_NAME.c, with these dependencies.
 unit_tests = {
+  'base': [base_dep],
   'client_values': [cli_dep, declare_dependency(compile_args: '-DWIRE_VECTORS="@0@"'.format(meson.project_source_root() / 'tests/clients/wire-vectors.json'))],
   'engine': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
   'parser': [core_dep],
   'scanner': [protocol_dep],
-  'status': [core_dep],
+  'status': [base_dep],
   'store': [store_dep],
   'tree': [core_dep, declare_dependency(sources: files('../lang/runner/sandbox.c'))],
 }

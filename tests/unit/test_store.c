@@ -4,13 +4,16 @@
 #include "store/snapshot.h"
 #include "store/table.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
 #include <lmdb.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define FIRST_SEGMENT "log-000000000001"
@@ -427,7 +430,7 @@ static void system_keys_work_up_to_their_limit(void **state) {
     assert_int_equal(count, 2);
 }
 
-static void a_pin_is_copied_as_of_its_commit(void **state) {
+static void a_snapshot_is_copied_as_of_its_commit(void **state) {
     Fixture *fixture = *state;
     create_many(fixture, 2);
     OK(store_sweep_wait(fixture->store, &fixture->error));
@@ -483,6 +486,65 @@ static void a_malformed_commit_record_is_refused(void **state) {
     assert_int_equal(store_run_commit(fixture->store), 0);
 }
 
+/* The real disk, with a fork before each read and write. */
+static struct {
+    Disk real;
+    atomic_int checked, inherited;
+} forking;
+
+static void look_from_a_child(const char *memory) {
+    pid_t child = fork();
+    if (child == 0) _exit(msync((void *)memory, DISK_BLOCK, MS_ASYNC) != 0 && errno == ENOMEM ? 0 : 1);
+    int ending = 1;
+    forking.inherited += child < 0 || waitpid(child, &ending, 0) != child || ending != 0;
+    forking.checked++;
+}
+
+static int fork_and_read(Disk *disk, int file, uint64_t offset, char *into, size_t size) {
+    look_from_a_child(into);
+    return forking.real.read(disk, file, offset, into, size);
+}
+
+static int fork_and_write(Disk *disk, int file, uint64_t offset, Bytes bytes) {
+    look_from_a_child(bytes.data);
+    return forking.real.write(disk, file, offset, bytes);
+}
+
+static bool count_one(void *count, const Commit *commit) {
+    ++*(int *)count;
+    return true;
+}
+
+/* A backup forks at any moment, which open(2) allows during O_DIRECT I/O only on such memory. */
+static void a_forked_process_inherits_no_memory_that_the_disk_is_using(void **state) {
+    enum { COMMITS = 3 * SEGMENT_BYTES / DISK_BLOCK }; /* with seals, and segments made in the background */
+    Fixture *fixture = *state;
+    kill_store(fixture);
+    Disk *disk;
+    OK(disk_open(&(DiskOptions){.directory = fixture->directory, .map_bytes = 64 << 20}, &disk,
+                 &fixture->error));
+    forking.real = *disk;
+    disk->read = fork_and_read;
+    disk->write = fork_and_write;
+    fixture->options.disk = disk;
+    fixture->options.sync_mode = SYNC_OFF_LOOP;
+    reopen(fixture);
+    for (Oid oid = 1; oid <= COMMITS; oid++) {
+        commit_unsynced(fixture, COMMIT_CREATE, oid, TEXT("\xa3one"));
+        OK(store_sync(fixture->store, &fixture->error));
+        (void)store_work(fixture->store);
+        OK(store_sync_wait(fixture->store, &fixture->error));
+    }
+    reopen(fixture);
+    int count = 0;
+    OK(store_read_commits(fixture->store, 0, count_one, &count, &fixture->error));
+    kill_store(fixture);
+    disk_close(disk);
+    assert_int_equal(count, COMMITS);
+    assert_true(forking.checked > COMMITS);
+    assert_int_equal(forking.inherited, 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -505,9 +567,10 @@ int main(void) {
         TEST(under_churn_files_stop_growing_and_the_feed_keeps_its_retention),
         TEST(a_full_map_fails_the_sweep_and_loses_nothing),
         TEST(system_keys_work_up_to_their_limit),
-        TEST(a_pin_is_copied_as_of_its_commit),
+        TEST(a_snapshot_is_copied_as_of_its_commit),
         TEST(a_read_only_store_reads_the_log_and_refuses_commits),
         TEST(a_malformed_commit_record_is_refused),
+        TEST(a_forked_process_inherits_no_memory_that_the_disk_is_using),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

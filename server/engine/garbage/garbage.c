@@ -5,7 +5,6 @@
 #include "core/record/references.h"
 #include "server/engine/garbage/grace.h"
 #include "server/engine/garbage/tombstones.h"
-#include "store/internal.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -19,7 +18,6 @@ enum {
     /* The background waits this much longer than the grace, so that even with none a client can make an
      * object in one request and attach it in the next. */
     BACKGROUND_MARGIN_MS = 3000,
-    LEAST_LOG_BYTES_PER_CREATE = 32,
     REST_MS_MIN = 1000,
     /* The rest follows the cost of marking, not that of deleting, or heavy churn would outrun the collector.
      */
@@ -217,7 +215,7 @@ static Oid take_marked(Garbage *garbage) {
 static Status read_marked(Garbage *garbage, Oid oid, Error *error) {
     StoredEntity entity;
     garbage->reads++;
-    Status status = view_get(&garbage->store->view, oid, &entity, NULL, error);
+    Status status = store_peek(garbage->store, oid, &entity, error);
     if (status) return status == ERR_NOT_FOUND ? STATUS_OK : status;
     mark_references(garbage, entity.record);
     for (Bytes change; stored_entity_next_change(&entity, &change);) mark_references(garbage, change);
@@ -229,7 +227,7 @@ static Status list_unmarked(Garbage *garbage, Error *error) {
     Marking *marking = &garbage->marking;
     for (int i = 0; i < ID_RUN_SIZE && id_set_has(&marking->marked, marking->listed_to + 1); i++)
         marking->listed_to++;
-    if (view_next_in_table(&garbage->store->view, marking->listed_to, &marking->listed_to, error))
+    if (store_next_swept(garbage->store, marking->listed_to, &marking->listed_to, error))
         return error->status;
     Oid oid = marking->listed_to;
     marking->is_listed = oid == 0;
@@ -257,7 +255,7 @@ static Status condemn(Garbage *garbage, Error *error) {
     garbage->condemned = *unmarked;
     *unmarked = (IdSet){0};
     end_marking(garbage, STAGE_DELETE);
-    const IdMap *runs = &garbage->condemned.runs;
+    const HashTable *runs = &garbage->condemned.runs;
     for (size_t i = 0; i < runs->capacity; i++)
         if (runs->slots[i].value) forget_run(garbage, runs->slots[i].key, runs->slots[i].value);
     return STATUS_OK;
@@ -280,11 +278,11 @@ static Status mark_and_list(Garbage *garbage, Error *error) {
 
 /* ---- Deleting ---- */
 
-static Status add_frees(Garbage *garbage, const IdSlot *run, uint64_t *objects, Error *error) {
+static Status add_frees(Garbage *garbage, const HashSlot *run, uint64_t *objects, Error *error) {
     for (Oid oid = id_run_next(run->key, run->value, run->key * ID_RUN_SIZE); oid;
          oid = id_run_next(run->key, run->value, oid + 1)) {
         StoredEntity entity = {0};
-        if (view_get(&garbage->store->view, oid, &entity, NULL, error) == ERR_NOT_FOUND) continue;
+        if (store_peek(garbage->store, oid, &entity, error) == ERR_NOT_FOUND) continue;
         Bytes head = {entity.record.data, record_kind(entity.record) ? RECORD_HEAD_SIZE : 0};
         *objects += !kind_is_piece(record_kind(head));
         if (store_add(garbage->store, COMMIT_FREE, oid, head, error)) return error->status;
@@ -292,16 +290,8 @@ static Status add_frees(Garbage *garbage, const IdSlot *run, uint64_t *objects, 
     return condemned_remove(garbage->store, run->key, error);
 }
 
-static bool is_empty_slot(const IdSlot *slot) {
+static bool is_empty_slot(const HashSlot *slot) {
     return !slot->value || !id_run_next(slot->key, slot->value, slot->key * ID_RUN_SIZE);
-}
-
-/* Until it is swept a free takes far more memory than log, so the log's size is too weak a limit. This one
- * still lets each sweep free as many as writers can make. */
-static bool has_freed_enough(const Garbage *garbage) {
-    const Store *store = garbage->store;
-    return store->view.backlogs[BACKLOG_FRESH].entities.count * LEAST_LOG_BYTES_PER_CREATE >
-           store->options.sweep_bytes;
 }
 
 static Status delete_run(Garbage *garbage, Error *error) {
@@ -309,12 +299,12 @@ static Status delete_run(Garbage *garbage, Error *error) {
     size_t at = garbage->deleted_to % condemned->runs.capacity;
     while (is_empty_slot(&condemned->runs.slots[at])) at = (at + 1) % condemned->runs.capacity;
     garbage->deleted_to = at;
-    const IdSlot *run = &condemned->runs.slots[at];
+    const HashSlot *run = &condemned->runs.slots[at];
     uint64_t objects = 0;
     if (commit(garbage, add_frees(garbage, run, &objects, error), error)) return error->status;
     garbage->stats.freed += objects;
     for (Oid i = 0; i < ID_RUN_SIZE; i++) (void)id_set_remove(condemned, run->key * ID_RUN_SIZE + i);
-    if (has_freed_enough(garbage)) await_sweep(garbage);
+    if (store_has_many_frees(garbage->store)) await_sweep(garbage);
     return STATUS_OK;
 }
 
@@ -356,7 +346,7 @@ static Status step_idle(Garbage *garbage, uint64_t now_ms, Error *error) {
 /* Marking needs its sweep to have ended; deleting, only to have begun. */
 static bool wait_is_over(const Garbage *garbage, Error *outcome) {
     return store_sweep_is_over(garbage->store, garbage->sweep_ticket, outcome) ||
-           (!is_marking(garbage) && !has_freed_enough(garbage));
+           (!is_marking(garbage) && !store_has_many_frees(garbage->store));
 }
 
 bool garbage_is_due(const Garbage *garbage) {

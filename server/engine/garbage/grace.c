@@ -1,5 +1,7 @@
 #include "server/engine/garbage/grace.h"
 
+#include <string.h>
+
 static void file_recent(Grace *grace) {
     Error error;
     id_set_prefetch(&grace->open.ids, grace->recent, grace->recent_count);

@@ -1,5 +1,8 @@
 #include "server/engine/garbage/tombstones.h"
 
+#include "core/base/byte_order.h"
+#include "core/base/bytes.h"
+
 enum {
     PREFIX_SIZE = sizeof CONDEMNED_PREFIX - 1,
     KEY_SIZE = PREFIX_SIZE + sizeof(uint64_t),
@@ -33,8 +36,7 @@ Status condemned_remove(Store *store, uint64_t run, Error *error) {
 }
 
 bool condemned_parse(Bytes key, Bytes value, uint64_t *run, uint64_t words[ID_RUN_WORDS]) {
-    if (key.size != KEY_SIZE || !store_key_has_prefix(key, (Bytes){CONDEMNED_PREFIX, PREFIX_SIZE}))
-        return false;
+    if (key.size != KEY_SIZE || !bytes_have_prefix(key, (Bytes){CONDEMNED_PREFIX, PREFIX_SIZE})) return false;
     *run = load_be64(key.data + PREFIX_SIZE);
     for (size_t word = 0; word < ID_RUN_WORDS; word++)
         words[word] =

@@ -6,9 +6,9 @@
  * A checksum covers its item and is seeded with the one before, so none can be changed, lost or moved. The
  * first item holds the identity and the totals; one with an id, a record and its changes; any other with id
  * 0, a system key and its value; and the last, nothing. */
+#include "core/base/byte_order.h"
 #include "core/record/references.h"
 #include "server/engine/tools/tools.h"
-#include "store/log/segment.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -21,7 +21,7 @@ enum { NUMBER_SIZE = 8, START_SIZE = 16, HEAD_SIZE = 16, TOTALS_SIZE = 3 * NUMBE
 typedef struct {
     FILE *file;
     uint64_t checksum, offset;
-    StoreBuffer buffer;
+    ByteBuffer buffer;
     Error *error;
     Status status; /* of a visitor */
 } Stream;
@@ -32,17 +32,16 @@ typedef struct {
 } Item;
 
 static Status write_item(Stream *stream, Item item) {
-    StoreBuffer *buffer = &stream->buffer;
+    ByteBuffer *buffer = &stream->buffer;
     buffer->size = 0;
-    if (store_buffer_reserve(buffer, HEAD_SIZE + item.first.size + item.second.size + NUMBER_SIZE,
-                             stream->error))
-        return stream->error->status;
+    if (!byte_buffer_reserve(buffer, HEAD_SIZE + item.first.size + item.second.size + NUMBER_SIZE))
+        return store_out_of_memory(stream->error);
     save_le64(buffer->data, item.oid);
     save_le32(buffer->data + 8, (uint32_t)item.first.size);
     save_le32(buffer->data + 12, (uint32_t)item.second.size);
     buffer->size = HEAD_SIZE;
-    store_buffer_put(buffer, item.first);
-    store_buffer_put(buffer, item.second);
+    byte_buffer_put(buffer, item.first);
+    byte_buffer_put(buffer, item.second);
     stream->checksum = XXH3_64bits_withSeed(buffer->data, buffer->size, stream->checksum);
     save_le64(buffer->data + buffer->size, stream->checksum);
     if (fwrite_unlocked(buffer->data, buffer->size + NUMBER_SIZE, 1, stream->file) == 1) return STATUS_OK;
@@ -55,7 +54,7 @@ static bool write_system_entry(void *context, Bytes key, Bytes value) {
     return !stream->status;
 }
 
-static Status write_entities(FullScan *scan, Stream *stream, StoreBuffer *changes, Error *error) {
+static Status write_entities(FullScan *scan, Stream *stream, ByteBuffer *changes, Error *error) {
     uint64_t objects = 0;
     for (Oid oid = 0;;) {
         StoredEntity entity;
@@ -68,11 +67,11 @@ static Status write_entities(FullScan *scan, Stream *stream, StoreBuffer *change
         for (Bytes change; stored_entity_next_change(&entity, &change);) {
             char size[sizeof(uint32_t)];
             save_be32(size, (uint32_t)change.size);
-            if (store_buffer_append(changes, (Bytes){size, sizeof size}, error) ||
-                store_buffer_append(changes, change, error))
-                return error->status;
+            if (!byte_buffer_append(changes, size, sizeof size) ||
+                !byte_buffer_append(changes, change.data, change.size))
+                return store_out_of_memory(error);
         }
-        if (write_item(stream, (Item){oid, entity.record, store_buffer_bytes(changes)})) return error->status;
+        if (write_item(stream, (Item){oid, entity.record, byte_buffer_bytes(changes)})) return error->status;
     }
 }
 
@@ -85,24 +84,24 @@ Status backup_write(FullScan *scan, Error *error) {
     save_le64(totals + 16, info->entities);
     (void)fwrite(start, sizeof start, 1, scan->out);
     Stream stream = {.file = scan->out, .checksum = XXH3_64bits(start, sizeof start), .error = error};
-    StoreBuffer changes = {0};
+    ByteBuffer changes = {0};
     Item first = {0, {(const char *)info->identity, STORE_IDENTITY_SIZE}, {totals, sizeof totals}};
     bool failed = write_item(&stream, first) || write_entities(scan, &stream, &changes, error) ||
                   snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), write_system_entry,
                                        &stream, error) ||
                   stream.status || write_item(&stream, (Item){0});
-    store_buffer_deinit(&changes);
-    store_buffer_deinit(&stream.buffer);
+    byte_buffer_deinit(&changes);
+    byte_buffer_deinit(&stream.buffer);
     return failed ? error->status : STATUS_OK;
 }
 
 /* The buffer grows with what arrives, since the size may be an altered one. */
 static Status read_more(Stream *stream, size_t size) {
     enum { STEP_BYTES = 1 << 20 };
-    StoreBuffer *buffer = &stream->buffer;
+    ByteBuffer *buffer = &stream->buffer;
     for (size_t step; size > 0; size -= step) {
         step = size < STEP_BYTES ? size : STEP_BYTES;
-        if (store_buffer_reserve(buffer, step, stream->error)) return stream->error->status;
+        if (!byte_buffer_reserve(buffer, step)) return store_out_of_memory(stream->error);
         if (fread_unlocked(buffer->data + buffer->size, 1, step, stream->file) != step)
             return error_set(stream->error, ERR_STORAGE,
                              "the backup is cut short, or damaged, after byte %" PRIu64 "; use another copy",
@@ -119,7 +118,7 @@ static Status altered(Stream *stream) {
 }
 
 static Status read_item(Stream *stream, Item *item) {
-    StoreBuffer *buffer = &stream->buffer;
+    ByteBuffer *buffer = &stream->buffer;
     buffer->size = 0;
     if (read_more(stream, HEAD_SIZE)) return stream->error->status;
     size_t first = load_le32(buffer->data + 8), second = load_le32(buffer->data + 12);
@@ -174,7 +173,7 @@ static Status restore(FILE *in, const StoreOptions *options, Error *error) {
     bool failed = read_start(&stream, &info) || store_builder_new(options, &info, false, &builder, error) ||
                   read_items(&stream, builder, error);
     store_builder_free(builder);
-    store_buffer_deinit(&stream.buffer);
+    byte_buffer_deinit(&stream.buffer);
     return failed ? error->status : STATUS_OK;
 }
 

@@ -16,24 +16,22 @@ typedef struct {
     Tracer tracer; /* adds to `bytes` what an entity owns */
     size_t bytes;
     Vm *vm;
-    IdMap rows;
+    HashTable rows;
     bool is_out_of_memory;
 } Census;
 
 /* Parts add to the bytes of their type, but not to its count. */
-static void tally(Census *census, const char *type, Tag tag, size_t figure, size_t bytes) {
+static void count_entity(Census *census, const char *type, Tag tag, size_t figure, size_t bytes) {
     uint64_t hash = XXH3_64bits(type, strlen(type));
-    TypeRow *row = id_map_get(&census->rows, hash);
+    TypeRow *row = hash_table_get(&census->rows, hash);
     if (!row) {
         row = calloc(1, sizeof *row + strlen(type) + 1);
-        IdSlot *slot = row ? id_map_claim(&census->rows, hash) : NULL;
-        if (!slot) {
+        if (!row || !hash_table_put(&census->rows, hash, row)) {
             free(row);
             census->is_out_of_memory = true;
             return;
         }
         memcpy(row->type, type, strlen(type) + 1);
-        slot->value = row;
     }
     row->figures[figure] +=
         tag != TAG_LIST_PART && tag != TAG_MAP_PART && tag != TAG_LAYOUT && tag != TAG_TUPLE;
@@ -64,21 +62,22 @@ static bool count_page(char *start, char *end, size_t stride, void *context) {
             continue;
         census->bytes = stride;
         cell_trace(census->vm, entity, &census->tracer);
-        tally(census, full_scan_type_name(census->vm, entity), entity->cell.tag, RESIDENT, census->bytes);
+        count_entity(census, full_scan_type_name(census->vm, entity), entity->cell.tag, RESIDENT,
+                     census->bytes);
     }
     return true;
 }
 
 static int by_falling_size(const void *left, const void *right) {
-    const TypeRow *one = ((const IdSlot *)left)->value, *other = ((const IdSlot *)right)->value;
+    const TypeRow *one = ((const HashSlot *)left)->value, *other = ((const HashSlot *)right)->value;
     if (!one || !other) return !one - !other;
     if (one->figures[STORED_BYTES] == other->figures[STORED_BYTES]) return strcmp(one->type, other->type);
     return one->figures[STORED_BYTES] < other->figures[STORED_BYTES] ? 1 : -1;
 }
 
-static void pack_rows(FullScan *scan, IdMap *rows) {
+static void pack_rows(FullScan *scan, HashTable *rows) {
     static const char *const names[FIGURES] = {"resident", "resident_bytes", "stored", "stored_bytes"};
-    if (rows->count) qsort(rows->slots, rows->capacity, sizeof(IdSlot), by_falling_size);
+    if (rows->count) qsort(rows->slots, rows->capacity, sizeof(HashSlot), by_falling_size);
     msgpack_pack_array(&scan->packer, rows->count);
     for (size_t i = 0; i < rows->count; i++) {
         const TypeRow *row = rows->slots[i].value;
@@ -107,8 +106,8 @@ Status census_write(FullScan *scan, Vm *served, Error *error) {
         Bytes record = {0};
         Entity *entity =
             full_scan_record(scan, oid, &record, error) ? NULL : full_scan_load(scan, oid, error);
-        tally(&census, entity ? full_scan_type_name(scan->vm, entity) : "(damaged)",
-              entity ? entity->cell.tag : TAG_OBJECT, STORED, record.size);
+        count_entity(&census, entity ? full_scan_type_name(scan->vm, entity) : "(damaged)",
+                     entity ? entity->cell.tag : TAG_OBJECT, STORED, record.size);
     }
     if (census.is_out_of_memory) return store_out_of_memory(error);
     pack_rows(scan, &census.rows);

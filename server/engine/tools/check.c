@@ -24,8 +24,8 @@ typedef struct {
 typedef struct {
     FullScan *scan;
     IdSet present, faulty;
-    StoreBuffer problems; /* of pointers */
-    IdMap by_id;
+    ARRAY_OF(Problem *) problems;
+    HashTable by_id;
     uint64_t problem_count, objects;
     Error failure; /* of the check itself */
 } Check;
@@ -39,18 +39,14 @@ static PRINTF_LIKE(3) void report(Check *check, Oid oid, const char *format, ...
     error_set_list(&said, ERR_STORAGE, format, arguments);
     va_end(arguments);
     Problem *problem = calloc(1, sizeof *problem + strlen(said.message) + 1);
-    IdSlot *slot = problem ? id_map_claim(&check->by_id, oid) : NULL;
-    if (!slot) {
+    if (!problem || !array_reserve(&check->problems, 1) || !hash_table_put(&check->by_id, oid, problem)) {
         free(problem);
         store_out_of_memory(&check->failure);
         return;
     }
-    slot->value = problem;
     problem->oid = oid;
     memcpy(problem->text, said.message, strlen(said.message) + 1);
-    if (store_buffer_append(&check->problems, (Bytes){(const char *)&problem, sizeof(void *)},
-                            &check->failure))
-        return;
+    check->problems.items[check->problems.count++] = problem;
 }
 
 static void check_references(Check *check, Bytes packed) {
@@ -150,28 +146,20 @@ static void check_class(Check *check, Oid oid) {
 
 /* ---- Who refers to what is damaged ---- */
 
-static size_t problem_count(const Check *check) {
-    return check->problems.size / sizeof(void *);
-}
-
-static Problem *problem_at(const Check *check, size_t index) {
-    return ((Problem **)check->problems.data)[index];
-}
-
 static bool is_part(Bytes record) {
     return record_kind(record) == TAG_LIST_PART || record_kind(record) == TAG_MAP_PART;
 }
 
 static void note_referrer(Check *check, Oid held, Oid holder, Bytes record) {
-    Problem *problem = id_map_get(&check->by_id, held);
+    Problem *problem = hash_table_get(&check->by_id, held);
     size_t count = problem ? problem->referrer_count : REFERRERS_MAX;
     if (count < REFERRERS_MAX && (count == 0 || problem->referrers[count - 1].oid != holder))
         problem->referrers[problem->referrer_count++] = (Referrer){holder, is_part(record)};
 }
 
 static void lift_referrers(Check *check, Oid part, Oid holder, Bytes record) {
-    for (size_t i = 0; i < problem_count(check); i++) {
-        Problem *problem = problem_at(check, i);
+    for (size_t i = 0; i < check->problems.count; i++) {
+        Problem *problem = check->problems.items[i];
         for (size_t at = 0; at < problem->referrer_count; at++)
             if (problem->referrers[at].oid == part)
                 problem->referrers[at] = (Referrer){holder, is_part(record)};
@@ -197,10 +185,10 @@ static Status find_all_referrers(Check *check, Error *error) {
     Status status = find_referrers(check, NULL, error);
     for (int level = 0; !status && level < PART_LEVELS_MAX; level++) {
         IdSet parts = {0};
-        for (size_t i = 0; i < problem_count(check); i++)
-            for (size_t at = 0; !status && at < problem_at(check, i)->referrer_count; at++)
-                if (problem_at(check, i)->referrers[at].is_part)
-                    status = id_set_add(&parts, problem_at(check, i)->referrers[at].oid, error);
+        for (size_t i = 0; i < check->problems.count; i++)
+            for (size_t at = 0; !status && at < check->problems.items[i]->referrer_count; at++)
+                if (check->problems.items[i]->referrers[at].is_part)
+                    status = id_set_add(&parts, check->problems.items[i]->referrers[at].oid, error);
         if (parts.count == 0) break;
         if (!status) status = find_referrers(check, &parts, error);
         id_set_deinit(&parts);
@@ -256,11 +244,10 @@ Status check_write(FullScan *scan, const char *log_problem, Error *error) {
     enum { PROBLEMS_WITH_STEPS = 100 };
     Check check = {.scan = scan};
     if (log_problem) report(&check, 0, "%s", log_problem);
-    const LostIds *lost;
-    for (size_t i = 0; (lost = full_scan_lost_at(scan, i)) != NULL; i++)
+    for (size_t i = 0; i < scan->lost.count; i++)
         report(&check, 0,
                "data.mdb has a damaged page: no object from @%" PRIu64 " to @%" PRIu64 " can be read",
-               lost->first, lost->last);
+               scan->lost.items[i].first, scan->lost.items[i].last);
     bool is_whole = !check_all(&check, error);
     if (!is_whole) report(&check, 0, "%s", error->message);
     if (snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), check_system_entry, &check, error))
@@ -270,8 +257,8 @@ Status check_write(FullScan *scan, const char *log_problem, Error *error) {
                scan->info.entities);
     if (check.failure.status) return store_out_of_memory(error);
     if (is_whole && check.faulty.count > 0 && find_all_referrers(&check, error)) return error->status;
-    for (size_t i = 0; i < problem_count(&check); i++)
-        pack_problem(scan, problem_at(&check, i), i < PROBLEMS_WITH_STEPS);
+    for (size_t i = 0; i < check.problems.count; i++)
+        pack_problem(scan, check.problems.items[i], i < PROBLEMS_WITH_STEPS);
 
     const uint64_t totals[] = {scan->info.commit, check.objects, check.problem_count};
     static const char *const names[] = {"commit", "objects", "problems"};

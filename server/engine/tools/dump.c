@@ -40,7 +40,7 @@ typedef struct {
     const DumpOptions *options;
     FILE *out;
     msgpack_zone *zone, *value_zone;
-    msgpack_sbuffer key;
+    ByteBuffer key;
 
     /* Of the collection that is being written. */
     Oid collection;
@@ -197,10 +197,10 @@ static void open_entries(Dump *dump) {
 }
 
 static void put_key(Dump *dump, Bytes key) {
-    msgpack_sbuffer_clear(&dump->key);
+    byte_buffer_clear(&dump->key);
+    msgpack_packer packer = byte_buffer_packer(&dump->key);
     msgpack_object decoded;
-    if (full_scan_pack_key(dump->scan, key, dump->is_sorted,
-                           &(msgpack_packer){&dump->key, msgpack_sbuffer_write}) &&
+    if (full_scan_pack_key(dump->scan, key, dump->is_sorted, &packer) && !dump->key.failed &&
         msgpack_unpack(dump->key.data, dump->key.size, NULL, dump->value_zone, &decoded) ==
             MSGPACK_UNPACK_SUCCESS)
         put_value(dump, &decoded);

@@ -24,7 +24,7 @@ typedef struct {
     CollectionWalk *walk;
     bool is_map, is_stopped, has_skipped;
     uint64_t count;
-    StoreBuffer least; /* every later key is at least this, or with `is_strict` above it */
+    ByteBuffer least; /* every later key is at least this, or with `is_strict` above it */
     bool is_strict;
     Error *error;
 } Walker;
@@ -73,11 +73,12 @@ static Status read_key(Walker *walker, Oid part, const msgpack_object *key, msgp
 }
 
 static Status pass_key(Walker *walker, Oid part, Bytes key, bool is_entry) {
-    int order = store_key_compare(key, store_buffer_bytes(&walker->least));
+    int order = bytes_compare(key, byte_buffer_bytes(&walker->least));
     if (order < 0 || (order == 0 && walker->is_strict)) return misfit(walker, part, "has a key out of order");
     walker->is_strict = is_entry;
     walker->least.size = 0;
-    return store_buffer_append(&walker->least, key, walker->error);
+    return byte_buffer_append(&walker->least, key.data, key.size) ? STATUS_OK
+                                                                  : store_out_of_memory(walker->error);
 }
 
 static Status walk_node(Walker *walker, Oid oid, const msgpack_object *node, msgpack_zone *zone);
@@ -155,7 +156,7 @@ Status full_scan_walk(FullScan *scan, Oid collection, CollectionWalk *walk, Erro
     if (!msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE)) return store_out_of_memory(error);
     Status status = walk_root(&walker, collection, &zone);
     msgpack_zone_destroy(&zone);
-    store_buffer_deinit(&walker.least);
+    byte_buffer_deinit(&walker.least);
     return status;
 }
 

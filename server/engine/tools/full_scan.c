@@ -154,10 +154,11 @@ Status full_scan_record(FullScan *scan, Oid oid, Bytes *record, Error *error) {
     if (!stored_entity_next_change(&stored, &change)) return STATUS_OK;
     const Entity *entity = full_scan_load(scan, oid, error);
     if (!entity) return error->status;
-    msgpack_sbuffer_clear(&scan->merged);
-    record_encode(scan->vm, entity, &(msgpack_packer){&scan->merged, msgpack_sbuffer_write});
-    *record = (Bytes){scan->merged.data, scan->merged.size};
-    return STATUS_OK;
+    byte_buffer_clear(&scan->merged);
+    msgpack_packer packer = byte_buffer_packer(&scan->merged);
+    record_encode(scan->vm, entity, &packer);
+    *record = byte_buffer_bytes(&scan->merged);
+    return scan->merged.failed ? store_out_of_memory(error) : STATUS_OK;
 }
 
 Status full_scan_unpack(FullScan *scan, Oid oid, msgpack_zone *zone, msgpack_object_array *record,

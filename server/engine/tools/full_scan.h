@@ -4,9 +4,10 @@
 #ifndef SERVER_ENGINE_TOOLS_FULL_SCAN_H
 #define SERVER_ENGINE_TOOLS_FULL_SCAN_H
 
+#include "core/base/array.h"
+#include "core/base/byte_buffer.h"
 #include "core/heap/object.h"
 #include "server/engine/host.h"
-#include "store/buffer.h"
 #include "store/id_set.h"
 #include "store/snapshot.h"
 
@@ -15,6 +16,11 @@
 #include <sys/types.h>
 
 typedef struct Engine Engine;
+
+/* Ids that a damaged page of LMDB hides. */
+typedef struct {
+    Oid first, last;
+} LostIds;
 
 /* What the process shares with its parent. */
 typedef struct {
@@ -25,8 +31,8 @@ typedef struct {
 typedef struct {
     Snapshot *snapshot;
     SnapshotInfo info;
-    IdSet condemned;  /* these count as gone */
-    StoreBuffer lost; /* of LostIds, in order; so do these */
+    IdSet condemned;        /* these count as gone */
+    ARRAY_OF(LostIds) lost; /* in order; these count as gone too */
     RecordSource source;
     Engine *engine; /* on the snapshot, with a transaction open */
     Vm *vm;         /* the engine's */
@@ -34,7 +40,7 @@ typedef struct {
     msgpack_packer packer; /* onto `out` */
     FullScanStatus *status;
 
-    msgpack_sbuffer merged;
+    ByteBuffer merged;
 } FullScan;
 
 typedef struct {
@@ -90,14 +96,9 @@ enum { RECORD_KIND, RECORD_SLOTS, RECORD_PROTOS, RECORD_FLAGS, RECORD_PAYLOAD };
 
 /* ---- Damaged pages (lost.c) ---- */
 
-typedef struct {
-    Oid first, last;
-} LostIds;
-
 /* Fills `scan->lost`. */
 MUST_USE Status full_scan_find_lost(FullScan *scan, Error *error);
-/* Each gives NULL if there is none. */
-const LostIds *full_scan_lost_at(const FullScan *scan, size_t index);
+/* The lost ids that include `oid`; NULL if it is not lost. */
 const LostIds *full_scan_lost_with(const FullScan *scan, Oid oid);
 
 /* ---- Collections (entries.c) ---- */

@@ -28,13 +28,20 @@ bool loader_fail(Loader *loader, const char *format, ...) {
     return false;
 }
 
+bool loader_out_of_memory(Loader *loader) {
+    store_out_of_memory(loader->error);
+    return false;
+}
+
 static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
     const Loader *loader = OWNER_OF(source, Loader, source);
     *entity = (StoredEntity){.record = loader->stored_record};
     return oid == loader->stored_oid ? STATUS_OK : ERR_NOT_FOUND;
 }
 
-bool loader_store(Loader *loader, Oid oid, Bytes record) {
+bool loader_store(Loader *loader, Oid oid, const ByteBuffer *packed) {
+    if (packed->failed) return loader_out_of_memory(loader);
+    Bytes record = byte_buffer_bytes(packed);
     if (id_set_has(&loader->defined, oid)) return loader_fail(loader, "id %" PRIu64 " is there twice", oid);
     loader->stored_oid = oid;
     loader->stored_record = record;
@@ -132,11 +139,12 @@ static bool pack_json(Loader *loader, const json_t *json, msgpack_packer *packer
 }
 
 /* Packs what a slot or a collection holds, where long text gets a record of its own. */
-static bool pack_held(Loader *loader, const json_t *json, msgpack_sbuffer *into) {
+static bool pack_held(Loader *loader, const json_t *json, ByteBuffer *into) {
     size_t start = into->size;
     if (json_is_array(json))
         return loader_fail(loader, "a list needs a line of its own, and a {\"@ref\": id}");
     if (!pack_json(loader, json, PACKER(into), 0)) return false;
+    if (into->failed) return loader_out_of_memory(loader);
     Bytes packed = {into->data + start, into->size - start};
     if (packed.size <= RECORD_INLINE_BYTES + 3 /* with its header */) return true;
     into->size = start;
@@ -194,19 +202,19 @@ static bool load_entries(Loader *loader, Oid oid, const json_t *line) {
         Bytes key = {0};
         if (is_map && json_array_size(entry) != 2)
             return loader_fail(loader, "an entry must be [key, value]");
-        msgpack_sbuffer_clear(&loader->value);
+        byte_buffer_clear(&loader->value);
         if ((is_map && !read_key(loader, json_array_get(entry, 0), &encoded, &key)) ||
             !pack_held(loader, is_map ? json_array_get(entry, 1) : entry, &loader->value) ||
-            !tree_builder_add(loader, key, packed_bytes(&loader->value)))
+            !tree_builder_add(loader, key, byte_buffer_bytes(&loader->value)))
             return false;
     }
     loader->open_oid = json_is_true(json_object_get(line, "more")) ? oid : 0;
-    return loader->open_oid || (tree_builder_finish(loader, &loader->record) &&
-                                loader_store(loader, oid, packed_bytes(&loader->record)));
+    return loader->open_oid ||
+           (tree_builder_finish(loader, &loader->record) && loader_store(loader, oid, &loader->record));
 }
 
 static bool pack_slots(Loader *loader, json_t *slots) {
-    msgpack_sbuffer *record = &loader->record;
+    ByteBuffer *record = &loader->record;
     if (slots && !json_is_object(slots) && !json_is_array(slots))
         return loader_fail(loader, "slots must be a JSON object");
     msgpack_pack_map(PACKER(record), json_object_size(slots) + json_array_size(slots));
@@ -233,7 +241,7 @@ static size_t count_named_fields(const json_t *line, Tag kind) {
 }
 
 static bool pack_payload(Loader *loader, const json_t *line, Tag kind) {
-    msgpack_packer packer = {&loader->record, msgpack_sbuffer_write};
+    msgpack_packer packer = byte_buffer_packer(&loader->record);
     size_t count = count_named_fields(line, kind);
     if (count == 0) return pack_json(loader, json_object_get(line, "value"), &packer, 0);
     msgpack_pack_array(&packer, count);
@@ -263,8 +271,8 @@ static bool load_object(Loader *loader, const json_t *line) {
         (kind == TAG_LIST || kind == TAG_MAP) &&
         (oid >= FIRST_USER_OID || json_object_get(line, "items") || json_object_get(line, "entries"));
     bool has_payload = has_entries || json_object_get(line, "value") || count_named_fields(line, kind) > 0;
-    msgpack_packer packer = {&loader->record, msgpack_sbuffer_write};
-    msgpack_sbuffer_clear(&loader->record);
+    msgpack_packer packer = byte_buffer_packer(&loader->record);
+    byte_buffer_clear(&loader->record);
     msgpack_pack_array(&packer, 1 + (has_payload ? RECORD_PAYLOAD : flags ? RECORD_FLAGS : RECORD_PROTOS));
     msgpack_pack_int(&packer, (int)kind);
     if (!pack_slots(loader, json_object_get(line, "slots")) ||
@@ -275,8 +283,7 @@ static bool load_object(Loader *loader, const json_t *line) {
         tree_builder_start(&loader->tree, kind == TAG_MAP, json_is_true(json_object_get(line, "sorted")));
         return load_entries(loader, oid, line);
     }
-    return (!has_payload || pack_payload(loader, line, kind)) &&
-           loader_store(loader, oid, packed_bytes(&loader->record));
+    return (!has_payload || pack_payload(loader, line, kind)) && loader_store(loader, oid, &loader->record);
 }
 
 static bool load_system_entry(Loader *loader, const json_t *line) {
@@ -360,9 +367,9 @@ static Status load(FILE *in, const StoreOptions *options, Error *error) {
     free(text);
     store_builder_free(loader.builder);
     tree_builder_deinit(&loader.tree);
-    msgpack_sbuffer_destroy(&loader.record);
-    msgpack_sbuffer_destroy(&loader.value);
-    msgpack_sbuffer_destroy(&loader.key);
+    byte_buffer_deinit(&loader.record);
+    byte_buffer_deinit(&loader.value);
+    byte_buffer_deinit(&loader.key);
     id_set_deinit(&loader.defined);
     id_set_deinit(&loader.referenced);
     engine_close(loader.engine);

@@ -4,31 +4,33 @@
 /* Below the weight at which a node splits, with room for the entry that passes it. */
 enum { FULL_WEIGHT = NODE_MAX_WEIGHT - 2 * (NODE_LONG_KEY + 32), ENTRY_WEIGHT = 10 };
 
-static void append(msgpack_sbuffer *buffer, Bytes bytes) {
-    if (bytes.size > 0) msgpack_sbuffer_write(buffer, bytes.data, bytes.size);
+/* A failure stays in `buffer->failed`, which passes to each buffer that is made of it, up to loader_store. */
+static void append(ByteBuffer *buffer, Bytes bytes) {
+    byte_buffer_append(buffer, bytes.data, bytes.size);
 }
 
-bool loader_box(Loader *loader, Bytes packed_text, msgpack_sbuffer *into) {
-    msgpack_sbuffer record = {0};
+bool loader_box(Loader *loader, Bytes packed_text, ByteBuffer *into) {
+    ByteBuffer record = {0};
     msgpack_pack_array(PACKER(&record), 2);
     msgpack_pack_int(PACKER(&record), TAG_BOX);
     append(&record, packed_text);
     Oid oid = loader->info.next_oid++;
-    bool is_stored = loader_store(loader, oid, packed_bytes(&record));
-    msgpack_sbuffer_destroy(&record);
+    bool is_stored = loader_store(loader, oid, &record);
+    byte_buffer_deinit(&record);
     record_pack_id(oid, RECORD_EXT_REFERENCE, PACKER(into));
     return is_stored;
 }
 
 /* Empties the level too. */
-static void pack_node(TreeBuilder *tree, size_t height, size_t more_fields, msgpack_sbuffer *record) {
+static void pack_node(TreeBuilder *tree, size_t height, size_t more_fields, ByteBuffer *record) {
     TreeLevel *level = &tree->levels[height];
     msgpack_pack_array(PACKER(record), 3 + more_fields);
     msgpack_pack_uint64(PACKER(record), height);
     msgpack_pack_array(PACKER(record), level->count);
-    append(record, packed_bytes(&level->values));
+    append(record, byte_buffer_bytes(&level->values));
     msgpack_pack_array(PACKER(record), tree->is_map || height > 0 ? level->count : 0);
-    append(record, packed_bytes(&level->index));
+    append(record, byte_buffer_bytes(&level->index));
+    record->failed |= level->values.failed || level->index.failed || level->first_key.failed;
     level->values.size = level->index.size = level->count = level->weight = level->items = 0;
 }
 
@@ -60,31 +62,35 @@ static bool close_level(Loader *loader, size_t height) {
     TreeLevel *level = &tree->levels[height];
     uint64_t items = level->items;
     Oid oid = loader->info.next_oid++;
-    msgpack_sbuffer packed = {0};
+    ByteBuffer packed = {0};
     msgpack_pack_array(PACKER(&packed), 2);
     msgpack_pack_int(PACKER(&packed), tree->is_map ? TAG_MAP_PART : TAG_LIST_PART);
     pack_node(tree, height, 0, &packed);
-    bool is_stored = loader_store(loader, oid, packed_bytes(&packed));
-    msgpack_sbuffer_clear(&packed);
+    bool is_stored = loader_store(loader, oid, &packed);
+    byte_buffer_clear(&packed);
     record_pack_id(oid, RECORD_EXT_REFERENCE, PACKER(&packed));
-    add_entry(tree, height + 1, packed_bytes(&level->first_key), packed_bytes(&packed), items);
-    msgpack_sbuffer_destroy(&packed);
+    add_entry(tree, height + 1, byte_buffer_bytes(&level->first_key), byte_buffer_bytes(&packed), items);
+    byte_buffer_deinit(&packed);
     return is_stored;
 }
 
-static bool pack_key(Loader *loader, Bytes key, msgpack_sbuffer *packed) {
+static bool pack_key(Loader *loader, Bytes key, ByteBuffer *packed) {
     TreeBuilder *tree = &loader->tree;
-    if (tree->size > 0 && store_key_compare(key, store_buffer_bytes(&tree->last_key)) <= 0)
+    if (tree->size > 0 && bytes_compare(key, byte_buffer_bytes(&tree->last_key)) <= 0)
         return loader_fail(loader, "the keys of a map must be in rising order, and each be there once");
     tree->last_key.size = 0;
-    if (store_buffer_append(&tree->last_key, key, loader->error)) return false;
-    if (key.size < NODE_LONG_KEY) return msgpack_pack_bin_with_body(PACKER(packed), key.data, key.size) == 0;
-    msgpack_sbuffer whole = {0};
+    if (!byte_buffer_append(&tree->last_key, key.data, key.size)) return loader_out_of_memory(loader);
+    if (key.size < NODE_LONG_KEY) {
+        msgpack_pack_bin_with_body(PACKER(packed), key.data, key.size);
+        return true;
+    }
+    ByteBuffer whole = {0};
     msgpack_pack_bin_with_body(PACKER(&whole), key.data, key.size);
     msgpack_pack_array(PACKER(packed), 2);
     msgpack_pack_bin_with_body(PACKER(packed), key.data, NODE_LONG_KEY);
-    bool is_stored = loader_box(loader, packed_bytes(&whole), packed);
-    msgpack_sbuffer_destroy(&whole);
+    bool is_stored =
+        whole.failed ? loader_out_of_memory(loader) : loader_box(loader, byte_buffer_bytes(&whole), packed);
+    byte_buffer_deinit(&whole);
     return is_stored;
 }
 
@@ -96,15 +102,16 @@ void tree_builder_start(TreeBuilder *tree, bool is_map, bool is_sorted) {
 
 bool tree_builder_add(Loader *loader, Bytes key, Bytes packed_value) {
     TreeBuilder *tree = &loader->tree;
-    msgpack_sbuffer_clear(&loader->key);
+    byte_buffer_clear(&loader->key);
     if (tree->is_map && !pack_key(loader, key, &loader->key)) return false;
+    if (loader->key.failed) return loader_out_of_memory(loader);
     if (tree->levels[0].weight >= FULL_WEIGHT && !close_level(loader, 0)) return false;
-    add_entry(tree, 0, packed_bytes(&loader->key), packed_value, 1);
+    add_entry(tree, 0, byte_buffer_bytes(&loader->key), packed_value, 1);
     tree->size++;
     return true;
 }
 
-bool tree_builder_finish(Loader *loader, msgpack_sbuffer *record) {
+bool tree_builder_finish(Loader *loader, ByteBuffer *record) {
     TreeBuilder *tree = &loader->tree;
     for (size_t height = 0; height < tree->height; height++)
         if (!close_level(loader, height)) return false;
@@ -117,9 +124,9 @@ bool tree_builder_finish(Loader *loader, msgpack_sbuffer *record) {
 
 void tree_builder_deinit(TreeBuilder *tree) {
     for (size_t i = 0; i < TREE_MAX_LEVELS; i++) {
-        msgpack_sbuffer_destroy(&tree->levels[i].values);
-        msgpack_sbuffer_destroy(&tree->levels[i].index);
-        msgpack_sbuffer_destroy(&tree->levels[i].first_key);
+        byte_buffer_deinit(&tree->levels[i].values);
+        byte_buffer_deinit(&tree->levels[i].index);
+        byte_buffer_deinit(&tree->levels[i].first_key);
     }
-    store_buffer_deinit(&tree->last_key);
+    byte_buffer_deinit(&tree->last_key);
 }

@@ -7,8 +7,8 @@
 #include "server/engine/tools/tools.h"
 
 typedef struct {
-    msgpack_sbuffer values, index;
-    msgpack_sbuffer first_key; /* packed */
+    ByteBuffer values, index;
+    ByteBuffer first_key; /* packed */
     size_t count, weight;
     uint64_t items;
 } TreeLevel;
@@ -18,7 +18,7 @@ typedef struct {
     bool is_map, is_sorted;
     uint64_t size;
     size_t height;
-    StoreBuffer last_key;
+    ByteBuffer last_key;
     TreeLevel levels[TREE_MAX_LEVELS];
 } TreeBuilder;
 
@@ -36,26 +36,25 @@ typedef struct {
     Error *error;
 
     Oid open_oid; /* of a collection that the next line continues */
-    msgpack_sbuffer record, value, key;
+    ByteBuffer record, value, key;
     TreeBuilder tree;
 } Loader;
 
-#define PACKER(buffer) (&(msgpack_packer){(buffer), msgpack_sbuffer_write})
-
-static inline Bytes packed_bytes(const msgpack_sbuffer *buffer) {
-    return (Bytes){buffer->data, buffer->size};
-}
+/* A packer onto `buffer`, for one call. */
+#define PACKER(buffer) ((msgpack_packer[]){byte_buffer_packer(buffer)})
 
 /* These give false with `loader->error` set. */
 PRINTF_LIKE(2) bool loader_fail(Loader *loader, const char *format, ...);
-MUST_USE bool loader_store(Loader *loader, Oid oid, Bytes record);
+bool loader_out_of_memory(Loader *loader);
+/* Fails if packing into `packed` ran out of memory. */
+MUST_USE bool loader_store(Loader *loader, Oid oid, const ByteBuffer *packed);
 /* Stores packed text as an entity, and packs a reference to it. */
-MUST_USE bool loader_box(Loader *loader, Bytes packed_text, msgpack_sbuffer *into);
+MUST_USE bool loader_box(Loader *loader, Bytes packed_text, ByteBuffer *into);
 
 void tree_builder_start(TreeBuilder *tree, bool is_map, bool is_sorted);
 MUST_USE bool tree_builder_add(Loader *loader, Bytes key, Bytes packed_value);
 /* Packs the payload of the collection itself. */
-MUST_USE bool tree_builder_finish(Loader *loader, msgpack_sbuffer *record);
+MUST_USE bool tree_builder_finish(Loader *loader, ByteBuffer *record);
 void tree_builder_deinit(TreeBuilder *tree);
 
 #endif

@@ -50,27 +50,21 @@ Status full_scan_find_lost(FullScan *scan, Error *error) {
     if (reach(scan, 0, &reached, error)) return error->status;
     while (reached < end) {
         LostIds lost = {reached + 1, reached};
-        if (pass_damage(scan, &lost.last, &reached, error) ||
-            store_buffer_append(&scan->lost, (Bytes){(const char *)&lost, sizeof lost}, error))
-            return error->status;
+        if (pass_damage(scan, &lost.last, &reached, error)) return error->status;
+        if (!array_append(&scan->lost, lost)) return store_out_of_memory(error);
     }
     scan->status->at = 0;
     return STATUS_OK;
 }
 
-const LostIds *full_scan_lost_at(const FullScan *scan, size_t index) {
-    return index < scan->lost.size / sizeof(LostIds) ? (const LostIds *)scan->lost.data + index : NULL;
-}
-
 const LostIds *full_scan_lost_with(const FullScan *scan, Oid oid) {
     size_t low = 0;
-    for (size_t high = scan->lost.size / sizeof(LostIds); low < high;) {
+    for (size_t high = scan->lost.count; low < high;) {
         size_t middle = (low + high) / 2;
-        if (full_scan_lost_at(scan, middle)->last < oid)
+        if (scan->lost.items[middle].last < oid)
             low = middle + 1;
         else
             high = middle;
     }
-    const LostIds *lost = full_scan_lost_at(scan, low);
-    return lost && lost->first <= oid ? lost : NULL;
+    return low < scan->lost.count && scan->lost.items[low].first <= oid ? &scan->lost.items[low] : NULL;
 }

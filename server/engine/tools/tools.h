@@ -38,7 +38,4 @@ MUST_USE Status dump_load(FILE *in, const StoreOptions *options, Error *error);
 MUST_USE Status build_in_empty_directory(Status (*build)(FILE *in, const StoreOptions *options, Error *error),
                                          FILE *in, const StoreOptions *options, Error *error);
 
-/* Writes a stopped database anew, without its free pages and its log. A crash leaves the old or the new. */
-MUST_USE Status store_compact(const StoreOptions *options, Error *error);
-
 #endif

@@ -17,19 +17,11 @@ typedef struct {
     FullScan *scan;
     Oid target;
     IdSet seen;
-    StoreBuffer visits; /* the last is the target's, once that is found */
+    ARRAY_OF(Visit) visits; /* the last is the target's, once that is found */
     size_t read_count;
     bool is_found;
     Error failure;
 } Search;
-
-static Visit visit_at(const Search *search, size_t index) {
-    return ((const Visit *)search->visits.data)[index];
-}
-
-static size_t visit_count(const Search *search) {
-    return search->visits.size / sizeof(Visit);
-}
 
 static bool is_over(const Search *search) {
     return search->is_found || search->failure.status;
@@ -37,19 +29,19 @@ static bool is_over(const Search *search) {
 
 static void reach(Search *search, Oid oid, size_t from) {
     if (is_over(search) || id_set_has(&search->seen, oid)) return;
-    Visit visit = {oid, from};
-    search->is_found = !id_set_add(&search->seen, oid, &search->failure) &&
-                       !store_buffer_append(&search->visits, (Bytes){(const char *)&visit, sizeof visit},
-                                            &search->failure) &&
-                       oid == search->target;
+    if (id_set_add(&search->seen, oid, &search->failure)) return;
+    if (array_append(&search->visits, (Visit){oid, from}))
+        search->is_found = oid == search->target;
+    else
+        store_out_of_memory(&search->failure);
 }
 
 static void spread(Search *search) {
-    for (; !is_over(search) && search->read_count < visit_count(search); search->read_count++) {
+    for (; !is_over(search) && search->read_count < search->visits.count; search->read_count++) {
         Bytes record;
         Error ignored;
         full_scan_rest(search->scan);
-        if (full_scan_record(search->scan, visit_at(search, search->read_count).oid, &record, &ignored))
+        if (full_scan_record(search->scan, search->visits.items[search->read_count].oid, &record, &ignored))
             continue;
         for (Oid oid; record_next_reference(&record, &oid);)
             if (oid >= FIRST_USER_OID) reach(search, oid, search->read_count);
@@ -75,13 +67,14 @@ typedef struct {
 static bool pack_entry_step(void *context, const CollectionEntry *entry) {
     StepSearch *search = context;
     if (!refers_to(entry->value, search->held)) return true;
-    msgpack_sbuffer step = {0};
-    msgpack_packer packer = {&step, msgpack_sbuffer_write};
+    ByteBuffer step = {0};
+    msgpack_packer packer = byte_buffer_packer(&step);
     search->is_packed = search->is_map
                             ? full_scan_pack_key(search->scan, entry->key, search->is_sorted, &packer)
                             : msgpack_pack_uint64(&packer, entry->index) == 0;
+    if (step.failed) search->is_packed = false;
     if (search->is_packed) (void)fwrite(step.data, 1, step.size, search->scan->out);
-    msgpack_sbuffer_destroy(&step);
+    byte_buffer_deinit(&step);
     return false;
 }
 
@@ -125,20 +118,18 @@ static bool is_part(FullScan *scan, Oid oid) {
 
 static Status pack_path(Search *search, Error *error) {
     FullScan *scan = search->scan;
-    StoreBuffer path = {0}; /* from the target back, without parts and without a built-in root */
-    Visit visit = visit_at(search, visit_count(search) - 1);
-    for (; visit.from != FROM_BUILTINS; visit = visit_at(search, visit.from)) {
-        if (!is_part(scan, visit.oid) &&
-            store_buffer_append(&path, (Bytes){(const char *)&visit.oid, sizeof(Oid)}, error))
-            return error->status;
+    ARRAY_OF(Oid) path = {0}; /* from the target back, without parts and without a built-in root */
+    Visit visit = search->visits.items[search->visits.count - 1];
+    for (; visit.from != FROM_BUILTINS; visit = search->visits.items[visit.from]) {
+        if (!is_part(scan, visit.oid) && !array_append(&path, visit.oid)) return store_out_of_memory(error);
         if (visit.from == FROM_KEPT_RESULT) break;
     }
     Oid holder = visit.from == FROM_BUILTINS ? visit.oid : 0;
     full_scan_pack_text(scan, holder ? builtin_name((Builtin)(holder - 1)) : "txn key");
     full_scan_pack_text(scan, "path");
-    msgpack_pack_array(&scan->packer, path.size / sizeof(Oid));
-    for (size_t i = path.size / sizeof(Oid); i-- > 0;) {
-        Oid oid = ((const Oid *)path.data)[i];
+    msgpack_pack_array(&scan->packer, path.count);
+    for (size_t i = path.count; i-- > 0;) {
+        Oid oid = path.items[i];
         full_scan_rest(scan);
         msgpack_pack_map(&scan->packer, 3);
         full_scan_pack_text(scan, "id");
@@ -149,7 +140,7 @@ static Status pack_path(Search *search, Error *error) {
         full_scan_pack_step(scan, holder, oid);
         holder = oid;
     }
-    store_buffer_deinit(&path);
+    array_deinit(&path);
     return STATUS_OK;
 }
 

@@ -1,0 +1,65 @@
+/* Compaction: copies a stopped database into a new file in a subdirectory, which then takes the old one's
+ * place. */
+#include "core/base/bytes.h"
+#include "store/snapshot.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define SCRATCH_NAME "compact.new"
+
+typedef struct {
+    StoreBuilder *builder;
+    Error *error;
+    Status status;
+} Copying;
+
+static bool copy_system_entry(void *context, Bytes key, Bytes value) {
+    Copying *copying = context;
+    copying->status = store_builder_put_system(copying->builder, key, value, copying->error);
+    return !copying->status;
+}
+
+static Status copy_all(Snapshot *snapshot, StoreBuilder *builder, Error *error) {
+    for (Oid oid = 0;;) {
+        StoredEntity entity;
+        if (snapshot_next(snapshot, &oid, error)) return error->status;
+        if (oid == 0) break;
+        if (snapshot_get(snapshot, oid, &entity, error) || store_builder_put(builder, oid, &entity, error))
+            return error->status;
+    }
+    Copying copying = {builder, error, STATUS_OK};
+    if (snapshot_system_scan(snapshot, bytes_of(""), bytes_of(""), copy_system_entry, &copying, error) ||
+        copying.status)
+        return error->status;
+    return store_builder_finish(builder, error);
+}
+
+static Status build_copy(Store *store, const StoreOptions *options, Error *error) {
+    Snapshot *snapshot = NULL;
+    StoreBuilder *builder = NULL;
+    SnapshotInfo info;
+    bool failed = snapshot_new(store, &snapshot, error) || snapshot_load(snapshot, &info, error) ||
+                  store_builder_new(options, &info, true, &builder, error) ||
+                  copy_all(snapshot, builder, error);
+    store_builder_free(builder);
+    snapshot_free(snapshot);
+    return failed ? error->status : STATUS_OK;
+}
+
+Status store_compact(const StoreOptions *options, Error *error) {
+    char scratch[PATH_MAX];
+    if (snprintf(scratch, sizeof scratch, "%s/" SCRATCH_NAME, options->directory) >= (int)sizeof scratch)
+        return error_set(error, ERR_BAD_REQUEST, "the directory's path is too long");
+    StoreOptions old_options = *options, new_options = *options;
+    old_options.must_exist = true;
+    new_options.directory = scratch;
+    Store *store;
+    if (store_open(&old_options, &store, error)) return error->status;
+    bool failed = store_finish(store, error) || build_copy(store, &new_options, error) ||
+                  store_replace(store, SCRATCH_NAME, error);
+    (void)rmdir(scratch);
+    store_close(store);
+    return failed ? error->status : STATUS_OK;
+}
