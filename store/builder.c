@@ -75,9 +75,9 @@ void store_builder_set_info(StoreBuilder *builder, const SnapshotInfo *info) {
 Status store_builder_finish(StoreBuilder *builder, Error *error) {
     Identity identity;
     memcpy(identity.bytes, builder->info.identity, sizeof identity.bytes);
-    Tally tally = {builder->info.commit, builder->info.next_oid, builder->info.entities};
+    CommitTotals totals = {builder->info.commit, builder->info.next_oid, builder->info.entities};
     if (flush(builder, error) || log_remove_all(builder->disk, error)) return error->status;
-    return table_publish(builder->disk, identity, tally, error);
+    return table_publish(builder->disk, identity, totals, error);
 }
 
 void store_builder_free(StoreBuilder *builder) {

@@ -7,9 +7,9 @@
 
 #include <stdbool.h>
 
-typedef struct BacklogItem BacklogItem;
+typedef struct MemtableItem MemtableItem;
 
-enum { BACKLOG_GENERATIONS = 2 };
+enum { MEMTABLE_COUNT = 2 };
 
 typedef struct {
     Bytes record; /* empty if there are only changes, as of a built-in */
@@ -17,7 +17,7 @@ typedef struct {
 
     /* The rest is private to stored_entity_next_change, and zeros in an entity that a caller makes up. */
     uint64_t commit; /* the last that LMDB's value includes */
-    const BacklogItem *next[BACKLOG_GENERATIONS], *last[BACKLOG_GENERATIONS];
+    const MemtableItem *next[MEMTABLE_COUNT], *last[MEMTABLE_COUNT];
 } StoredEntity;
 
 /* Takes the oldest change that is left; false if there is none. Copy the struct to go through them twice. */

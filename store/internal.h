@@ -25,13 +25,13 @@ typedef struct {
     Error failure; /* the last, until a slice is written again */
     uint64_t retry_at_us;
 
-    Tally goal; /* the next checkpoint */
+    CommitTotals goal; /* the next checkpoint */
     LogPosition position;
     uint64_t bytes; /* of the commits that it covers */
     IdSet ids;
     Oid cursor, last_expected;
-    uint64_t remaining;        /* of `ids`, not yet in LMDB */
-    BacklogItems system_items; /* the sweep's thread puts them in order first */
+    uint64_t remaining;         /* of `ids`, not yet in LMDB */
+    MemtableItems system_items; /* the sweep's thread puts them in order first */
     bool is_ordering;
     size_t system_cursor;
     bool is_encoded;
@@ -55,7 +55,7 @@ struct Store {
     Error broken;     /* `status` is STATUS_OK while it is not */
     TableState state; /* as LMDB last took it */
     bool is_active;   /* `state` is known to be durable, and says that the log is needed */
-    Tally run;
+    CommitTotals run;
     Log log;
     View view;
     ByteBuffer draft; /* the next commit's record */
@@ -76,7 +76,7 @@ Status store_break(Store *store, Error *error);
 typedef enum { ORIGIN_HEAP, ORIGIN_RECOVERY, ORIGIN_LEADER } Origin;
 MUST_USE Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *error);
 
-void tally_count(Tally *tally, const Commit *commit, const CommitEntry *entry);
+void totals_add(CommitTotals *totals, const Commit *commit, const CommitEntry *entry);
 
 /* open.c: makes the store ready to log, and to let go of old segments. Cheap once it has succeeded. */
 MUST_USE Status store_activate(Store *store, Error *error);

@@ -10,15 +10,15 @@
 
 enum { FIRST_CHUNK_BYTES = 4096, CHUNK_BYTES_MAX = 16 << 20 };
 
-struct BacklogChunk {
-    BacklogChunk *older;
+struct MemtableChunk {
+    MemtableChunk *older;
     size_t used, capacity;
-    alignas(BacklogItem) char bytes[];
+    alignas(MemtableItem) char bytes[];
 };
 
-static BacklogItem *item_new(Backlog *backlog, size_t bytes) {
-    size_t size = (sizeof(BacklogItem) + bytes + alignof(BacklogItem) - 1) & ~(alignof(BacklogItem) - 1);
-    BacklogChunk *chunk = backlog->chunks;
+static MemtableItem *item_new(Memtable *memtable, size_t bytes) {
+    size_t size = (sizeof(MemtableItem) + bytes + alignof(MemtableItem) - 1) & ~(alignof(MemtableItem) - 1);
+    MemtableChunk *chunk = memtable->chunks;
     if (!chunk || size > chunk->capacity - chunk->used) {
         size_t capacity = chunk ? 2 * chunk->capacity : FIRST_CHUNK_BYTES;
         if (capacity > CHUNK_BYTES_MAX) capacity = CHUNK_BYTES_MAX;
@@ -26,11 +26,11 @@ static BacklogItem *item_new(Backlog *backlog, size_t bytes) {
         chunk = malloc(sizeof *chunk + capacity);
         if (!chunk) return NULL;
         prefer_huge_pages(chunk, sizeof *chunk + capacity);
-        *chunk = (BacklogChunk){.older = backlog->chunks, .capacity = capacity};
-        backlog->chunks = chunk;
+        *chunk = (MemtableChunk){.older = memtable->chunks, .capacity = capacity};
+        memtable->chunks = chunk;
     }
     chunk->used += size;
-    return (BacklogItem *)(chunk->bytes + chunk->used - size);
+    return (MemtableItem *)(chunk->bytes + chunk->used - size);
 }
 
 /* Clients choose keys, so the seed is an address that they cannot know. */
@@ -40,11 +40,11 @@ static uint64_t key_hash(Bytes key) {
 }
 
 /* Takes the item of `key` out of a ring. Returns the ring's newest item, if any is left. */
-static BacklogItem *ring_without(BacklogItem *newest, Bytes key) {
-    BacklogItem *before = newest;
+static MemtableItem *ring_without(MemtableItem *newest, Bytes key) {
+    MemtableItem *before = newest;
     do {
-        BacklogItem *item = before->next;
-        if (bytes_compare(backlog_item_key(item), key) == 0) {
+        MemtableItem *item = before->next;
+        if (bytes_compare(memtable_item_key(item), key) == 0) {
             before->next = item->next;
             return item == before ? NULL : before;
         }
@@ -53,45 +53,45 @@ static BacklogItem *ring_without(BacklogItem *newest, Bytes key) {
     return newest;
 }
 
-Status backlog_add(Backlog *backlog, uint64_t commit, const CommitEntry *entry, Error *error) {
+Status memtable_add(Memtable *memtable, uint64_t commit, const CommitEntry *entry, Error *error) {
     bool is_system = entry->kind == COMMIT_SYSTEM;
-    BacklogItem *item = item_new(backlog, entry->key.size + entry->payload.size);
+    MemtableItem *item = item_new(memtable, entry->key.size + entry->payload.size);
     if (!item) return store_out_of_memory(error);
-    HashSlot *slot = is_system ? hash_table_claim(&backlog->system, key_hash(entry->key))
-                               : hash_table_claim(&backlog->entities, entry->oid);
+    HashSlot *slot = is_system ? hash_table_claim(&memtable->system, key_hash(entry->key))
+                               : hash_table_claim(&memtable->entities, entry->oid);
     if (!slot) return store_out_of_memory(error);
-    *item = (BacklogItem){.next = item,
-                          .commit = commit,
-                          .size = (uint32_t)entry->payload.size,
-                          .key_size = (uint16_t)entry->key.size,
-                          .kind = (uint16_t)entry->kind};
+    *item = (MemtableItem){.next = item,
+                           .commit = commit,
+                           .size = (uint32_t)entry->payload.size,
+                           .key_size = (uint16_t)entry->key.size,
+                           .kind = (uint16_t)entry->kind};
     if (is_system) memcpy(item->bytes, entry->key.data, entry->key.size);
     memcpy(item->bytes + entry->key.size, entry->payload.data, entry->payload.size);
 
-    BacklogItem *newest = slot->value;
+    MemtableItem *newest = slot->value;
     if (newest && entry->kind != COMMIT_CHANGE) newest = is_system ? ring_without(newest, entry->key) : NULL;
     if (newest) {
         item->next = newest->next;
         newest->next = item;
     }
     slot->value = item;
-    backlog->system_entries += is_system;
+    memtable->system_entries += is_system;
     return STATUS_OK;
 }
 
-const BacklogItem *backlog_find_system(const Backlog *backlog, Bytes key) {
-    const BacklogItem *first = hash_table_get(&backlog->system, key_hash(key));
-    for (const BacklogItem *item = first; item; item = item->next == first ? NULL : item->next)
-        if (bytes_compare(backlog_item_key(item), key) == 0) return item;
+const MemtableItem *memtable_find_system(const Memtable *memtable, Bytes key) {
+    const MemtableItem *first = hash_table_get(&memtable->system, key_hash(key));
+    for (const MemtableItem *item = first; item; item = item->next == first ? NULL : item->next)
+        if (bytes_compare(memtable_item_key(item), key) == 0) return item;
     return NULL;
 }
 
-Status backlog_collect_system(const Backlog *backlog, Bytes prefix, Bytes after, BacklogItems *items,
-                              Error *error) {
-    for (size_t i = 0; i < backlog->system.capacity; i++) {
-        const BacklogItem *first = backlog->system.slots[i].value;
-        for (const BacklogItem *item = first; item; item = item->next == first ? NULL : item->next) {
-            Bytes key = backlog_item_key(item);
+Status memtable_collect_system(const Memtable *memtable, Bytes prefix, Bytes after, MemtableItems *items,
+                               Error *error) {
+    for (size_t i = 0; i < memtable->system.capacity; i++) {
+        const MemtableItem *first = memtable->system.slots[i].value;
+        for (const MemtableItem *item = first; item; item = item->next == first ? NULL : item->next) {
+            Bytes key = memtable_item_key(item);
             if (bytes_have_prefix(key, prefix) && bytes_compare(key, after) > 0 && !array_append(items, item))
                 return store_out_of_memory(error);
         }
@@ -100,22 +100,22 @@ Status backlog_collect_system(const Backlog *backlog, Bytes prefix, Bytes after,
 }
 
 static int compare_items(const void *left_pointer, const void *right_pointer) {
-    const BacklogItem *left = *(const BacklogItem *const *)left_pointer;
-    const BacklogItem *right = *(const BacklogItem *const *)right_pointer;
-    int order = bytes_compare(backlog_item_key(left), backlog_item_key(right));
+    const MemtableItem *left = *(const MemtableItem *const *)left_pointer;
+    const MemtableItem *right = *(const MemtableItem *const *)right_pointer;
+    int order = bytes_compare(memtable_item_key(left), memtable_item_key(right));
     return order ? order : (left->commit < right->commit) - (left->commit > right->commit);
 }
 
-void backlog_sort(BacklogItems *items) {
+void memtable_sort(MemtableItems *items) {
     if (items->count) qsort((void *)items->items, items->count, sizeof *items->items, compare_items);
 }
 
-void backlog_deinit(Backlog *backlog) {
-    while (backlog->chunks) {
-        BacklogChunk *chunk = backlog->chunks;
-        backlog->chunks = chunk->older;
+void memtable_deinit(Memtable *memtable) {
+    while (memtable->chunks) {
+        MemtableChunk *chunk = memtable->chunks;
+        memtable->chunks = chunk->older;
         free(chunk);
     }
-    hash_table_deinit(&backlog->entities);
-    hash_table_deinit(&backlog->system);
+    hash_table_deinit(&memtable->entities);
+    hash_table_deinit(&memtable->system);
 }

@@ -11,8 +11,8 @@
 
 /* The items of one id, or of one hash of system keys, form a ring from oldest to newest. The map holds the
  * newest. Only the oldest of an id can be anything but a change. */
-struct BacklogItem {
-    BacklogItem *next;
+struct MemtableItem {
+    MemtableItem *next;
     uint64_t commit;
     uint32_t size; /* of the payload, which follows the key */
     uint16_t key_size;
@@ -20,42 +20,42 @@ struct BacklogItem {
     char bytes[];
 };
 
-typedef ARRAY_OF(const BacklogItem *) BacklogItems;
+typedef ARRAY_OF(const MemtableItem *) MemtableItems;
 
-typedef struct BacklogChunk BacklogChunk;
+typedef struct MemtableChunk MemtableChunk;
 
-/* All zeros is an empty backlog. Items stay in place until it is freed. */
+/* All zeros is an empty memtable. Items stay in place until it is freed. */
 typedef struct {
     HashTable entities, system;
     size_t system_entries; /* filed, the replaced ones too */
-    BacklogChunk *chunks;
-} Backlog;
+    MemtableChunk *chunks;
+} Memtable;
 
-static inline Bytes backlog_item_key(const BacklogItem *item) {
+static inline Bytes memtable_item_key(const MemtableItem *item) {
     return (Bytes){item->bytes, item->key_size};
 }
 
-static inline Bytes backlog_item_payload(const BacklogItem *item) {
+static inline Bytes memtable_item_payload(const MemtableItem *item) {
     return (Bytes){item->bytes + item->key_size, item->size};
 }
 
 /* Files a copy of any entry but a note. */
-MUST_USE Status backlog_add(Backlog *backlog, uint64_t commit, const CommitEntry *entry, Error *error);
+MUST_USE Status memtable_add(Memtable *memtable, uint64_t commit, const CommitEntry *entry, Error *error);
 
 /* The newest item of an entity, or of a system key; NULL if there is none. */
-static inline const BacklogItem *backlog_find(const Backlog *backlog, Oid oid) {
-    return hash_table_get(&backlog->entities, oid);
+static inline const MemtableItem *memtable_find(const Memtable *memtable, Oid oid) {
+    return hash_table_get(&memtable->entities, oid);
 }
-const BacklogItem *backlog_find_system(const Backlog *backlog, Bytes key);
+const MemtableItem *memtable_find_system(const Memtable *memtable, Bytes key);
 
 /* Appends to `items` a pointer to the newest item of each system key that has `prefix` and is above `after`.
  */
-MUST_USE Status backlog_collect_system(const Backlog *backlog, Bytes prefix, Bytes after, BacklogItems *items,
-                                       Error *error);
+MUST_USE Status memtable_collect_system(const Memtable *memtable, Bytes prefix, Bytes after,
+                                        MemtableItems *items, Error *error);
 
 /* Sorts such pointers by key, and for one key the newest first. */
-void backlog_sort(BacklogItems *items);
+void memtable_sort(MemtableItems *items);
 
-void backlog_deinit(Backlog *backlog);
+void memtable_deinit(Memtable *memtable);
 
 #endif

@@ -34,7 +34,7 @@ static Status create_database(Store *store, Error *error) {
     Identity identity;
     environment_random(store->options.environment, &identity, sizeof identity);
     if (table_create(disk, error)) return error->status;
-    return table_publish(disk, identity, (Tally){0}, error);
+    return table_publish(disk, identity, (CommitTotals){0}, error);
 }
 
 static Status open_table(Store *store, Error *error) {
@@ -113,7 +113,7 @@ static Status recover(Store *store, Error *error) {
     store->sweep.entries_seen = store->entries; /* no writer owes for what was replayed */
     if (store->options.read_only) return STATUS_OK;
 
-    /* A sweep turns the backlog into records, which frees its memory and spares the next start. */
+    /* A sweep turns the memtable into records, which frees its memory and spares the next start. */
     if (store->replayed > 0) (void)store_sweep_request(store);
     Error failure;
     if (store_activate(store, &failure))

@@ -9,8 +9,8 @@ struct Snapshot {
     TableState state; /* of the read transaction */
     uint64_t commit;
     View view;
-    IdSet logged; /* the ids in the backlog */
-    Tally tally;
+    IdSet logged; /* the ids in the memtable */
+    CommitTotals totals;
     atomic_bool is_loaded; /* from then on it needs no segment */
 };
 
@@ -57,11 +57,11 @@ uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment) {
 static Status file_commit(void *context, const Commit *commit, Error *error) {
     Snapshot *snapshot = context;
     CommitEntry entry;
-    tally_count(&snapshot->tally, commit, NULL);
+    totals_add(&snapshot->totals, commit, NULL);
     for (Bytes rest = commit->entries; commit_next_entry(&rest, &entry);) {
-        tally_count(&snapshot->tally, commit, &entry);
+        totals_add(&snapshot->totals, commit, &entry);
         if (entry.kind == COMMIT_NOTE) continue;
-        if (backlog_add(&snapshot->view.backlogs[BACKLOG_FRESH], commit->number, &entry, error) ||
+        if (memtable_add(&snapshot->view.memtables[MEMTABLE_ACTIVE], commit->number, &entry, error) ||
             (entry.oid && id_set_add(&snapshot->logged, entry.oid, error)))
             return error->status;
     }
@@ -71,13 +71,13 @@ static Status file_commit(void *context, const Commit *commit, Error *error) {
 static Status read_log(Snapshot *snapshot, Error *error) {
     SegmentReader reader = {
         .disk = snapshot->view.disk, .identity = snapshot->state.identity, .window_bytes = LOG_REPLAY_WINDOW};
-    snapshot->tally = snapshot->state.checkpoint;
-    Status status = log_replay(&reader, snapshot->state.position, snapshot->tally.commit, snapshot->commit,
+    snapshot->totals = snapshot->state.checkpoint;
+    Status status = log_replay(&reader, snapshot->state.position, snapshot->totals.commit, snapshot->commit,
                                file_commit, snapshot, error);
     segment_reader_deinit(&reader);
     if (!status) status = id_set_freeze(&snapshot->logged, error);
     if (status) {
-        backlog_deinit(&snapshot->view.backlogs[BACKLOG_FRESH]);
+        memtable_deinit(&snapshot->view.memtables[MEMTABLE_ACTIVE]);
         id_set_deinit(&snapshot->logged);
     }
     return status;
@@ -87,8 +87,8 @@ Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *error) {
     if (!atomic_load(&snapshot->is_loaded) && read_log(snapshot, error)) return error->status;
     atomic_store(&snapshot->is_loaded, true);
     *out = (SnapshotInfo){.commit = snapshot->commit,
-                          .next_oid = snapshot->tally.next_oid,
-                          .entities = snapshot->tally.entities};
+                          .next_oid = snapshot->totals.next_oid,
+                          .entities = snapshot->totals.entities};
     memcpy(out->identity, snapshot->state.identity.bytes, sizeof out->identity);
     return STATUS_OK;
 }

@@ -47,19 +47,19 @@ void store_set_proposer(Store *store, CommitProposer *propose, void *context) {
 
 /* ---- Into memory ---- */
 
-void tally_count(Tally *tally, const Commit *commit, const CommitEntry *entry) {
-    tally->commit = commit->number;
-    tally->next_oid = commit->next_oid;
+void totals_add(CommitTotals *totals, const Commit *commit, const CommitEntry *entry) {
+    totals->commit = commit->number;
+    totals->next_oid = commit->next_oid;
     if (!entry || kind_is_piece(record_kind(entry->payload))) return;
-    if (entry->kind == COMMIT_CREATE) tally->entities++;
-    if (entry->kind == COMMIT_FREE && tally->entities > 0) tally->entities--;
+    if (entry->kind == COMMIT_CREATE) totals->entities++;
+    if (entry->kind == COMMIT_FREE && totals->entities > 0) totals->entities--;
 }
 
 static Status absorb_entry(Store *store, const Commit *commit, const CommitEntry *entry, Origin origin,
                            Error *error) {
     bool is_entity = entry->kind != COMMIT_NOTE && entry->kind != COMMIT_SYSTEM;
     bool heap_has_it = origin == ORIGIN_HEAP && is_entity && entry->kind != COMMIT_FREE;
-    tally_count(&store->run, commit, entry);
+    totals_add(&store->run, commit, entry);
     store->entries++;
     if (is_entity && id_set_add(&store->dirty, entry->oid, error)) return error->status;
     if (heap_has_it) return STATUS_OK;
@@ -68,7 +68,7 @@ static Status absorb_entry(Store *store, const Commit *commit, const CommitEntry
     if (tell_heap && store->heap.apply && store->heap.apply(store->heap.context, entry, error))
         return error->status;
     if (entry->kind == COMMIT_NOTE) return STATUS_OK;
-    return backlog_add(&store->view.backlogs[BACKLOG_FRESH], commit->number, entry, error);
+    return memtable_add(&store->view.memtables[MEMTABLE_ACTIVE], commit->number, entry, error);
 }
 
 Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *error) {
@@ -83,7 +83,7 @@ Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *er
         if (creates_first && entry.kind == COMMIT_CREATE) continue;
         if (absorb_entry(store, commit, &entry, origin, error)) return error->status;
     }
-    tally_count(&store->run, commit, NULL);
+    totals_add(&store->run, commit, NULL);
     store->unswept_bytes += commit->record.size;
     return STATUS_OK;
 }
@@ -231,7 +231,7 @@ Status store_next_swept(Store *store, Oid after, Oid *out, Error *error) {
  * still lets each sweep free as many as writers can make. */
 bool store_has_many_frees(const Store *store) {
     enum { LEAST_LOG_BYTES_PER_CREATE = 32 };
-    return store->view.backlogs[BACKLOG_FRESH].entities.count * LEAST_LOG_BYTES_PER_CREATE >
+    return store->view.memtables[MEMTABLE_ACTIVE].entities.count * LEAST_LOG_BYTES_PER_CREATE >
            store->options.sweep_bytes;
 }
 

@@ -51,29 +51,29 @@ static void start_job(Store *store, void (*run)(void *context)) {
     sweep->job.run = run;
     sweep->job.context = store;
     sweep->is_running = true;
-    store->disk->start(store->disk, LANE_SWEEP, &sweep->job);
+    store->disk->start(store->disk, WORKER_SWEEP, &sweep->job);
 }
 
 /* With a key in every commit there can be a million, too many to sort on the loop. */
 static void order_system_items(void *context) {
     Store *store = context;
-    BacklogItems *items = &store->sweep.system_items;
+    MemtableItems *items = &store->sweep.system_items;
     Error error;
-    Status status = backlog_collect_system(&store->view.backlogs[BACKLOG_SWEEPING], (Bytes){0}, (Bytes){0},
-                                           items, &error);
+    Status status = memtable_collect_system(&store->view.memtables[MEMTABLE_FROZEN], (Bytes){0}, (Bytes){0},
+                                            items, &error);
     assert(status == STATUS_OK); /* the room is reserved */
-    backlog_sort(items);
+    memtable_sort(items);
 }
 
 static Status sweep_begin(Store *store, Error *error) {
     Sweep *sweep = &store->sweep;
-    Backlog *backlogs = store->view.backlogs;
-    size_t system_entries = backlogs[BACKLOG_FRESH].system_entries;
+    Memtable *memtables = store->view.memtables;
+    size_t system_entries = memtables[MEMTABLE_ACTIVE].system_entries;
     if (store_activate(store, error)) return error->status;
     if (!array_reserve(&sweep->system_items, system_entries)) return store_out_of_memory(error);
     if (id_set_freeze(&store->dirty, error)) return error->status;
-    backlogs[BACKLOG_SWEEPING] = backlogs[BACKLOG_FRESH];
-    backlogs[BACKLOG_FRESH] = (Backlog){0};
+    memtables[MEMTABLE_FROZEN] = memtables[MEMTABLE_ACTIVE];
+    memtables[MEMTABLE_ACTIVE] = (Memtable){0};
     sweep->ids = store->dirty;
     store->dirty = (IdSet){0};
     sweep->bytes = store->unswept_bytes;
@@ -93,7 +93,7 @@ static Status sweep_begin(Store *store, Error *error) {
 
 static void sweep_end(Store *store) {
     Sweep *sweep = &store->sweep;
-    backlog_deinit(&store->view.backlogs[BACKLOG_SWEEPING]);
+    memtable_deinit(&store->view.memtables[MEMTABLE_FROZEN]);
     id_set_deinit(&sweep->ids);
     array_deinit(&sweep->system_items);
     byte_buffer_deinit(&sweep->filling.batch);
@@ -106,8 +106,8 @@ static void sweep_end(Store *store) {
 
 /* ---- Filling a slice ---- */
 
-/* An entity that the heap does not hold as dirty, so that LMDB and the backlog make up its state. */
-static Status put_from_backlog(Store *store, Oid oid, Bytes key, Error *error) {
+/* An entity that the heap does not hold as dirty, so that LMDB and the memtable make up its state. */
+static Status put_from_memtable(Store *store, Oid oid, Bytes key, Error *error) {
     ByteBuffer *batch = &store->sweep.filling.batch;
     StoredEntity entity;
     bool is_damaged = false;
@@ -135,7 +135,7 @@ static Status put_entity(Store *store, Oid oid, Error *error) {
     StoredEntity entity = {0};
     Status status = store->heap.encode ? store->heap.encode(store->heap.context, oid, &entity.record, error)
                                        : ERR_NOT_FOUND;
-    if (status == ERR_NOT_FOUND) return put_from_backlog(store, oid, entity_key_bytes(&key), error);
+    if (status == ERR_NOT_FOUND) return put_from_memtable(store, oid, entity_key_bytes(&key), error);
     /* The heap now counts on this record being written. */
     if (!status)
         status = batch_put(&slice->batch, SPACE_ENTITIES, entity_key_bytes(&key), store->run.commit, &entity,
@@ -144,9 +144,9 @@ static Status put_entity(Store *store, Oid oid, Error *error) {
     return status ? store_break(store, error) : STATUS_OK;
 }
 
-static Status put_system_item(Store *store, const BacklogItem *item, Error *error) {
-    StoredEntity value = {.record = backlog_item_payload(item)};
-    return batch_put(&store->sweep.filling.batch, SPACE_SYSTEM, backlog_item_key(item), item->commit,
+static Status put_system_item(Store *store, const MemtableItem *item, Error *error) {
+    StoredEntity value = {.record = memtable_item_payload(item)};
+    return batch_put(&store->sweep.filling.batch, SPACE_SYSTEM, memtable_item_key(item), item->commit,
                      value.record.size ? &value : NULL, error);
 }
 
@@ -173,7 +173,7 @@ static Status put_next(Store *store, Error *error) {
         slice->entities++;
         sweep->cursor = oid;
     } else if (sweep->system_cursor < sweep->system_items.count) {
-        const BacklogItem *item = sweep->system_items.items[sweep->system_cursor];
+        const MemtableItem *item = sweep->system_items.items[sweep->system_cursor];
         if (put_system_item(store, item, error)) return error->status;
         slice->pages++;
         sweep->system_cursor++;
@@ -311,7 +311,7 @@ static bool sweep_step(Store *store, uint64_t *quota) {
 static uint64_t take_debt(Store *store) {
     Sweep *sweep = &store->sweep;
     uint64_t entries = store->entries - sweep->entries_seen, bytes = store->log_bytes - sweep->bytes_seen;
-    uint64_t items = sweep->ids.count + store->view.backlogs[BACKLOG_SWEEPING].system_entries;
+    uint64_t items = sweep->ids.count + store->view.memtables[MEMTABLE_FROZEN].system_entries;
     sweep->entries_seen = store->entries;
     sweep->bytes_seen = store->log_bytes;
     return 2 * entries + (bytes ? 1 + bytes * items / store->options.sweep_bytes : 0);

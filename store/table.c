@@ -100,12 +100,12 @@ bool stored_entity_next_change(StoredEntity *entity, Bytes *change) {
         entity->folded = bytes_after(entity->folded, SIZE_BYTES + change->size);
         return true;
     }
-    for (int i = 0; i < BACKLOG_GENERATIONS; i++) {
+    for (int i = 0; i < MEMTABLE_COUNT; i++) {
         while (entity->next[i]) {
-            const BacklogItem *item = entity->next[i];
+            const MemtableItem *item = entity->next[i];
             entity->next[i] = item == entity->last[i] ? NULL : item->next;
             if (item->kind != COMMIT_CHANGE || item->commit <= entity->commit) continue;
-            *change = backlog_item_payload(item);
+            *change = memtable_item_payload(item);
             return true;
         }
     }
@@ -199,8 +199,8 @@ Status table_create(Disk *disk, Error *error) {
     return code ? disk_error(disk, code, "make", TABLE_NAME, error) : STATUS_OK;
 }
 
-Status table_publish(Disk *disk, Identity identity, Tally tally, Error *error) {
-    TableState state = {.identity = identity, .checkpoint = tally, .newest = tally.commit, .stopped = true};
+Status table_publish(Disk *disk, Identity identity, CommitTotals totals, Error *error) {
+    TableState state = {.identity = identity, .checkpoint = totals, .newest = totals.commit, .stopped = true};
     Status status = table_write_state(disk, &state, error);
     disk->table_close(disk);
     if (status) return status;

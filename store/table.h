@@ -23,14 +23,14 @@ typedef struct {
     uint64_t commit;
     Oid next_oid;
     uint64_t entities;
-} Tally;
+} CommitTotals;
 
 typedef struct {
     Identity identity;
-    Tally checkpoint;     /* LMDB includes every commit up to this one */
-    LogPosition position; /* all later ones are logged at or after this */
-    uint64_t newest;      /* no value includes a commit above this */
-    bool stopped;         /* nothing was logged after the checkpoint, so the log may be missing */
+    CommitTotals checkpoint; /* LMDB includes every commit up to this one */
+    LogPosition position;    /* all later ones are logged at or after this */
+    uint64_t newest;         /* no value includes a commit above this */
+    bool stopped;            /* nothing was logged after the checkpoint, so the log may be missing */
 } TableState;
 
 /* Each adds to a batch, and leaves it as it was on failure. A NULL `value` removes the key; otherwise its
@@ -53,6 +53,6 @@ MUST_USE Status table_write_state(Disk *disk, const TableState *state, Error *er
 /* A new database is built under another name, and only table_publish closes it and makes it data.mdb. So an
  * empty data.mdb is always damage. */
 MUST_USE Status table_create(Disk *disk, Error *error);
-MUST_USE Status table_publish(Disk *disk, Identity identity, Tally tally, Error *error);
+MUST_USE Status table_publish(Disk *disk, Identity identity, CommitTotals totals, Error *error);
 
 #endif

@@ -15,7 +15,7 @@ void view_refresh(View *view) {
 
 void view_deinit(View *view) {
     view_refresh(view);
-    for (int i = 0; i < BACKLOG_GENERATIONS; i++) backlog_deinit(&view->backlogs[i]);
+    for (int i = 0; i < MEMTABLE_COUNT; i++) memtable_deinit(&view->memtables[i]);
 }
 
 /* Fails with ERR_NOT_FOUND, and no message, if there is no such key. */
@@ -27,8 +27,8 @@ static Status find(View *view, Space space, bool or_next, Bytes *key, Bytes *val
 }
 
 bool view_is_freed(const View *view, Oid oid) {
-    const BacklogItem *newest = backlog_find(&view->backlogs[BACKLOG_FRESH], oid);
-    if (!newest) newest = backlog_find(&view->backlogs[BACKLOG_SWEEPING], oid);
+    const MemtableItem *newest = memtable_find(&view->memtables[MEMTABLE_ACTIVE], oid);
+    if (!newest) newest = memtable_find(&view->memtables[MEMTABLE_FROZEN], oid);
     return newest && newest->next->kind == COMMIT_FREE;
 }
 
@@ -38,10 +38,10 @@ static Status no_such_object(Oid oid, Error *error) {
 }
 
 Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error *error) {
-    /* The newest whole record in the backlog, and the items from there on. */
-    const BacklogItem *whole = NULL, *last[BACKLOG_GENERATIONS] = {0};
-    for (int i = BACKLOG_GENERATIONS - 1; i >= 0 && !whole; i--) {
-        last[i] = backlog_find(&view->backlogs[i], oid);
+    /* The newest whole record in the memtable, and the items from there on. */
+    const MemtableItem *whole = NULL, *last[MEMTABLE_COUNT] = {0};
+    for (int i = MEMTABLE_COUNT - 1; i >= 0 && !whole; i--) {
+        last[i] = memtable_find(&view->memtables[i], oid);
         if (last[i] && last[i]->next->kind != COMMIT_CHANGE) whole = last[i]->next;
     }
     if (whole && whole->kind == COMMIT_FREE) return no_such_object(oid, error);
@@ -53,9 +53,9 @@ Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error 
     bool is_sound = !status && table_value_decode(key_bytes, value, out);
     if (whole && (!is_sound || out->commit < whole->commit)) {
         /* Items of the same commit that follow it are still to be applied. */
-        *out = (StoredEntity){.record = backlog_item_payload(whole), .commit = whole->commit - 1};
+        *out = (StoredEntity){.record = memtable_item_payload(whole), .commit = whole->commit - 1};
     } else if (status) {
-        if (!last[BACKLOG_SWEEPING] && !last[BACKLOG_FRESH]) return no_such_object(oid, error);
+        if (!last[MEMTABLE_FROZEN] && !last[MEMTABLE_ACTIVE]) return no_such_object(oid, error);
         *out = (StoredEntity){0};
     } else if (!is_sound) {
         if (is_damaged) *is_damaged = true;
@@ -64,7 +64,7 @@ Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error 
                          " is damaged; run `slotdb check`, and restore it from a backup",
                          oid);
     }
-    for (int i = 0; i < BACKLOG_GENERATIONS; i++) {
+    for (int i = 0; i < MEMTABLE_COUNT; i++) {
         out->last[i] = last[i];
         out->next[i] = last[i] ? last[i]->next : NULL;
     }
@@ -93,10 +93,10 @@ static Status decode_system(Bytes key, Bytes stored, Bytes *value, Error *error)
 }
 
 Status view_system_get(View *view, Bytes key, Bytes *value, Error *error) {
-    const BacklogItem *item = backlog_find_system(&view->backlogs[BACKLOG_FRESH], key);
-    if (!item) item = backlog_find_system(&view->backlogs[BACKLOG_SWEEPING], key);
+    const MemtableItem *item = memtable_find_system(&view->memtables[MEMTABLE_ACTIVE], key);
+    if (!item) item = memtable_find_system(&view->memtables[MEMTABLE_FROZEN], key);
     if (item && item->size > 0) {
-        *value = backlog_item_payload(item);
+        *value = memtable_item_payload(item);
         return STATUS_OK;
     }
     Bytes stored;
@@ -132,17 +132,17 @@ static Status next_stored(View *view, Bytes prefix, Bytes after, Bytes *key, Byt
     return status == ERR_NOT_FOUND ? STATUS_OK : status;
 }
 
-static Status merge_system(View *view, const BacklogItems *sorted, Bytes prefix, Bytes after,
+static Status merge_system(View *view, const MemtableItems *sorted, Bytes prefix, Bytes after,
                            SystemVisitor *visit, void *context, Error *error) {
-    const BacklogItem *const *items = sorted->items;
+    const MemtableItem *const *items = sorted->items;
     size_t count = sorted->count;
     for (size_t i = 0;;) {
         Bytes key, value = {0};
         if (next_stored(view, prefix, after, &key, &value, error)) return error->status;
-        while (i < count && bytes_compare(backlog_item_key(items[i]), after) <= 0) i++;
-        if (i < count && (key.size == 0 || bytes_compare(backlog_item_key(items[i]), key) <= 0)) {
-            key = backlog_item_key(items[i]);
-            value = backlog_item_payload(items[i]);
+        while (i < count && bytes_compare(memtable_item_key(items[i]), after) <= 0) i++;
+        if (i < count && (key.size == 0 || bytes_compare(memtable_item_key(items[i]), key) <= 0)) {
+            key = memtable_item_key(items[i]);
+            value = memtable_item_payload(items[i]);
         } else if (key.size == 0) {
             return STATUS_OK;
         } else if (decode_system(key, value, &value, error)) {
@@ -155,11 +155,11 @@ static Status merge_system(View *view, const BacklogItems *sorted, Bytes prefix,
 
 Status view_system_scan(View *view, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
                         Error *error) {
-    BacklogItems items = {0};
+    MemtableItems items = {0};
     Status status = STATUS_OK;
-    for (int i = 0; i < BACKLOG_GENERATIONS && !status; i++)
-        status = backlog_collect_system(&view->backlogs[i], prefix, after, &items, error);
-    backlog_sort(&items);
+    for (int i = 0; i < MEMTABLE_COUNT && !status; i++)
+        status = memtable_collect_system(&view->memtables[i], prefix, after, &items, error);
+    memtable_sort(&items);
     if (!status) status = merge_system(view, &items, prefix, after, visit, context, error);
     array_deinit(&items);
     return status;

@@ -1,4 +1,4 @@
-/* The database as one reader sees it: a read transaction of LMDB, under the backlog. The store has one, and
+/* The database as one reader sees it: a read transaction of LMDB, under the memtable. The store has one, and
  * each snapshot.
  */
 #ifndef STORE_VIEW_H
@@ -8,12 +8,12 @@
 #include "store/memtable.h"
 #include "store/table.h"
 
-enum { BACKLOG_SWEEPING, BACKLOG_FRESH };
+enum { MEMTABLE_FROZEN, MEMTABLE_ACTIVE };
 
 typedef struct {
     Disk *disk;
     TableRead *table_read; /* taken on first use */
-    Backlog backlogs[BACKLOG_GENERATIONS];
+    Memtable memtables[MEMTABLE_COUNT];
 } View;
 
 MUST_USE Status view_begin_read(View *view, Error *error);

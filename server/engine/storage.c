@@ -22,8 +22,8 @@ typedef struct Storage {
 
 static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
     const Engine *engine = OWNER_OF(source, Storage, source)->engine;
-    return garbage_is_condemned(engine->garbage, oid) ? ERR_NOT_FOUND
-                                                      : store_load(engine->store, oid, entity, error);
+    return garbage_has_tombstone(engine->garbage, oid) ? ERR_NOT_FOUND
+                                                       : store_load(engine->store, oid, entity, error);
 }
 
 static void sink_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {
@@ -110,7 +110,7 @@ static Status heap_apply(void *context, const CommitEntry *entry, Error *error) 
     Engine *engine = context;
     Vm *vm = engine->vm;
     if (store_next_oid(engine->store) > vm->next_oid) vm->next_oid = store_next_oid(engine->store);
-    /* The heap forgot what this process frees when it was condemned. */
+    /* The heap forgot what this process frees when it got its tombstone. */
     if (entry->kind == COMMIT_FREE && garbage_is_deleting(engine->garbage)) return STATUS_OK;
     if (garbage_apply_entry(engine->garbage, entry, error)) return error->status;
     if (entry->kind != COMMIT_CHANGE && entry->kind != COMMIT_FREE) return STATUS_OK;

@@ -127,8 +127,8 @@ static Status lock_directory(RealDisk *real, Error *error) {
                      real->disk.path);
 }
 
-static Status start_lanes(RealDisk *real, Error *error) {
-    int code = disk_lanes_init(real);
+static Status start_workers(RealDisk *real, Error *error) {
+    int code = disk_workers_init(real);
     return code ? error_set(error, ERR_STORAGE, "cannot start a thread: %s", strerror(code)) : STATUS_OK;
 }
 
@@ -155,7 +155,7 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
     };
     memcpy(real + 1, options->directory, path_size);
     disk_lmdb_init(real);
-    if (open_directory(real, error) || lock_directory(real, error) || start_lanes(real, error)) {
+    if (open_directory(real, error) || lock_directory(real, error) || start_workers(real, error)) {
         disk_close(&real->disk);
         return error->status;
     }
@@ -165,7 +165,7 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
 
 void disk_close(Disk *disk) {
     RealDisk *real = (RealDisk *)disk;
-    disk_lanes_deinit(real);
+    disk_workers_deinit(real);
     disk->table_close(disk);
     if (real->directory >= 0) close(real->directory);
     free(real);

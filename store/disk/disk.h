@@ -19,8 +19,8 @@ typedef enum { FILE_READ, FILE_WRITE, FILE_REPLACE } FileMode;
 /* The named databases inside LMDB. */
 typedef enum { SPACE_META, SPACE_ENTITIES, SPACE_SYSTEM, SPACE_COUNT } Space;
 
-/* Each lane is a thread that runs one job at a time. */
-typedef enum { LANE_LOG, LANE_SEGMENTS, LANE_SWEEP, LANE_COUNT } Lane;
+/* Each worker is a thread that runs one job at a time. */
+typedef enum { WORKER_LOG, WORKER_SEGMENTS, WORKER_SWEEP, WORKER_COUNT } Worker;
 
 typedef struct Job {
     void (*run)(void *context);
@@ -79,8 +79,8 @@ struct Disk {
     /* Finds `*key`, or with `or_next` the first key at or above it, and puts it in `*key`; else ENOENT. */
     int (*find)(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key, Bytes *value);
 
-    /* The lane must be free. The job must stay in place until it is done. */
-    void (*start)(Disk *disk, Lane lane, Job *job);
+    /* The worker must be free. The job must stay in place until it is done. */
+    void (*start)(Disk *disk, Worker worker, Job *job);
     void (*wait)(Disk *disk, Job *job);
 };
 

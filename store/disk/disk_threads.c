@@ -4,20 +4,20 @@
 #include <assert.h>
 #include <signal.h>
 
-static void *lane_run(void *argument) {
-    LaneThread *lane = argument;
-    RealDisk *real = lane->disk;
+static void *worker_run(void *argument) {
+    WorkerThread *worker = argument;
+    RealDisk *real = worker->disk;
     for (;;) {
         pthread_mutex_lock(&real->mutex);
-        while (!lane->job && !real->stopping) pthread_cond_wait(&lane->has_job, &real->mutex);
-        Job *job = lane->job;
+        while (!worker->job && !real->stopping) pthread_cond_wait(&worker->has_job, &real->mutex);
+        Job *job = worker->job;
         pthread_mutex_unlock(&real->mutex);
         if (!job) return NULL;
 
         job->run(job->context);
 
         pthread_mutex_lock(&real->mutex);
-        lane->job = NULL;
+        worker->job = NULL;
         atomic_store_explicit(&job->done, true, memory_order_release);
         pthread_mutex_unlock(&real->mutex);
         pthread_cond_broadcast(&real->job_done);
@@ -25,14 +25,14 @@ static void *lane_run(void *argument) {
     }
 }
 
-static void job_start(Disk *disk, Lane lane, Job *job) {
+static void job_start(Disk *disk, Worker worker, Job *job) {
     RealDisk *real = (RealDisk *)disk;
     atomic_store(&job->done, false);
     pthread_mutex_lock(&real->mutex);
-    assert(!real->lanes[lane].job);
-    real->lanes[lane].job = job;
+    assert(!real->workers[worker].job);
+    real->workers[worker].job = job;
     pthread_mutex_unlock(&real->mutex);
-    pthread_cond_signal(&real->lanes[lane].has_job);
+    pthread_cond_signal(&real->workers[worker].has_job);
 }
 
 static void job_wait(Disk *disk, Job *job) {
@@ -42,8 +42,8 @@ static void job_wait(Disk *disk, Job *job) {
     pthread_mutex_unlock(&real->mutex);
 }
 
-int disk_lanes_init(RealDisk *real) {
-    static const char *const names[LANE_COUNT] = {"slotdb-log", "slotdb-segments", "slotdb-sweep"};
+int disk_workers_init(RealDisk *real) {
+    static const char *const names[WORKER_COUNT] = {"slotdb-log", "slotdb-segments", "slotdb-sweep"};
     real->disk.start = job_start;
     real->disk.wait = job_wait;
 
@@ -52,22 +52,22 @@ int disk_lanes_init(RealDisk *real) {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int code = 0;
-    while (!code && real->lanes_started < LANE_COUNT) {
-        LaneThread *lane = &real->lanes[real->lanes_started];
-        *lane = (LaneThread){.disk = real, .has_job = PTHREAD_COND_INITIALIZER};
-        code = pthread_create(&lane->thread, NULL, lane_run, lane);
-        if (!code) pthread_setname_np(lane->thread, names[real->lanes_started++]);
+    while (!code && real->workers_started < WORKER_COUNT) {
+        WorkerThread *worker = &real->workers[real->workers_started];
+        *worker = (WorkerThread){.disk = real, .has_job = PTHREAD_COND_INITIALIZER};
+        code = pthread_create(&worker->thread, NULL, worker_run, worker);
+        if (!code) pthread_setname_np(worker->thread, names[real->workers_started++]);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return code;
 }
 
-void disk_lanes_deinit(RealDisk *real) {
+void disk_workers_deinit(RealDisk *real) {
     pthread_mutex_lock(&real->mutex);
     real->stopping = true;
     pthread_mutex_unlock(&real->mutex);
-    for (int i = 0; i < real->lanes_started; i++) {
-        pthread_cond_signal(&real->lanes[i].has_job);
-        pthread_join(real->lanes[i].thread, NULL);
+    for (int i = 0; i < real->workers_started; i++) {
+        pthread_cond_signal(&real->workers[i].has_job);
+        pthread_join(real->workers[i].thread, NULL);
     }
 }

@@ -1,4 +1,4 @@
-/* What the parts of the real disk share: disk.c (files), disk_lmdb.c and disk_lanes.c. */
+/* What the parts of the real disk share: disk.c (files), disk_lmdb.c and disk_workers.c. */
 #ifndef STORE_DISK_REAL_DISK_H
 #define STORE_DISK_REAL_DISK_H
 
@@ -17,7 +17,7 @@ typedef struct {
     pthread_t thread;
     pthread_cond_t has_job;
     Job *job;
-} LaneThread;
+} WorkerThread;
 
 struct RealDisk {
     Disk disk;
@@ -27,16 +27,16 @@ struct RealDisk {
     MDB_env *env;
     MDB_dbi spaces[SPACE_COUNT];
 
-    pthread_mutex_t mutex; /* guards each lane's `job`, and `stopping` */
+    pthread_mutex_t mutex; /* guards each worker's `job`, and `stopping` */
     pthread_cond_t job_done;
-    LaneThread lanes[LANE_COUNT];
-    int lanes_started;
+    WorkerThread workers[WORKER_COUNT];
+    int workers_started;
     bool stopping;
 };
 
 /* Each fills in its part of the interface. */
 void disk_lmdb_init(RealDisk *real);
-int disk_lanes_init(RealDisk *real);
-void disk_lanes_deinit(RealDisk *real);
+int disk_workers_init(RealDisk *real);
+void disk_workers_deinit(RealDisk *real);
 
 #endif

@@ -159,6 +159,6 @@ Status log_sync(Log *log, bool wait, Error *error) {
         return write_collect(log, error);
     }
     write->is_running = true;
-    log->disk->start(log->disk, LANE_LOG, &write->job);
+    log->disk->start(log->disk, WORKER_LOG, &write->job);
     return STATUS_OK;
 }

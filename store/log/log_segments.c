@@ -151,7 +151,7 @@ void log_maintain(Log *log, uint64_t needed_segment) {
     if (next->retry_at_us && environment_monotonic_us(log->options->environment) < next->retry_at_us) return;
     next_plan(log, usual_next_size(log));
     next->state = NEXT_PREPARING;
-    log->disk->start(log->disk, LANE_SEGMENTS, &next->job);
+    log->disk->start(log->disk, WORKER_SEGMENTS, &next->job);
 }
 
 void log_trim(Log *log, uint64_t needed_segment) {

@@ -11,7 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { STEPS = 800, COMMITS_MAX = STEPS + 2, PINS = 2, ENTRIES_MAX = 6 };
+enum { STEPS = 800, COMMITS_MAX = STEPS + 2, SNAPSHOTS = 2, ENTRIES_MAX = 6 };
 enum { RECORD_MAX = COMMIT_HEADER_SIZE + ENTRIES_MAX * (PAYLOAD_MAX + 100) };
 
 /* A follower gets its commits from elsewhere, and a leader's come back to it later. */
@@ -27,7 +27,7 @@ typedef struct {
     Disk *disk;
     Store *store;
     ModelHeap heap;
-    Snapshot *snapshots[PINS];
+    Snapshot *snapshots[SNAPSHOTS];
     State history[COMMITS_MAX];
     Bytes proposed[COMMITS_MAX];
     uint64_t run;      /* the last commit made */
@@ -64,7 +64,7 @@ static void check_recovery(Run *run) {
 }
 
 static void stop(Run *run, bool lose_power) {
-    for (size_t i = 0; i < PINS; i++) {
+    for (size_t i = 0; i < SNAPSHOTS; i++) {
         snapshot_free(run->snapshots[i]);
         run->snapshots[i] = NULL;
     }
@@ -257,7 +257,7 @@ static void restart_cleanly(Run *run) {
 }
 
 static void use_snapshot(Run *run) {
-    Snapshot **snapshot = &run->snapshots[below(PINS)];
+    Snapshot **snapshot = &run->snapshots[below(SNAPSHOTS)];
     Error error;
     if (!*snapshot) {
         if (snapshot_new(run->store, snapshot, &error)) expect_fault(run, &error);

@@ -59,35 +59,35 @@ typedef struct {
     Directory seen, durable;
     NameChange *unsynced_names;
     Inode *inodes, *files[FILES_MAX], *table;
-    Job *jobs[LANE_COUNT];
+    Job *jobs[WORKER_COUNT];
     int handles;
 } ModelDisk;
 
 /* ---- Jobs and faults ---- */
 
-static void run_lane(ModelDisk *model, Lane lane) {
-    Job *job = model->jobs[lane];
+static void run_worker(ModelDisk *model, Worker worker) {
+    Job *job = model->jobs[worker];
     if (!job) return;
-    model->jobs[lane] = NULL;
+    model->jobs[worker] = NULL;
     job->run(job->context);
     atomic_store(&job->done, true);
 }
 
 void model_disk_run_job(Disk *disk) {
-    run_lane((ModelDisk *)disk, (Lane)below(LANE_COUNT));
+    run_worker((ModelDisk *)disk, (Worker)below(WORKER_COUNT));
 }
 
-static void job_start(Disk *disk, Lane lane, Job *job) {
+static void job_start(Disk *disk, Worker worker, Job *job) {
     ModelDisk *model = (ModelDisk *)disk;
-    EXPECT(!model->jobs[lane], "a lane was given two jobs");
+    EXPECT(!model->jobs[worker], "a worker was given two jobs");
     atomic_store(&job->done, false);
-    model->jobs[lane] = job;
+    model->jobs[worker] = job;
 }
 
 static void job_wait(Disk *disk, Job *job) {
     ModelDisk *model = (ModelDisk *)disk;
-    for (int lane = 0; lane < LANE_COUNT; lane++)
-        if (model->jobs[lane] == job) run_lane(model, (Lane)lane);
+    for (int worker = 0; worker < WORKER_COUNT; worker++)
+        if (model->jobs[worker] == job) run_worker(model, (Worker)worker);
     EXPECT(job_is_done(job), "waited for a job that was never started");
 }
 

@@ -18,14 +18,22 @@ enum {
     /* The background waits this much longer than the grace, so that even with none a client can make an
      * object in one request and attach it in the next. */
     BACKGROUND_MARGIN_MS = 3000,
-    REST_MS_MIN = 1000,
-    /* The rest follows the cost of marking, not that of deleting, or heavy churn would outrun the collector.
+    PAUSE_MS_MIN = 1000,
+    /* The pause between collections grows with the cost of marking alone. If deleting counted too, heavy
+     * churn would outrun the collector.
      */
-    READS_PER_REST_MS = 250,
-    REST_AFTER_FAILURE_MS = 60000,
+    READS_PER_PAUSE_MS = 250,
+    PAUSE_AFTER_FAILURE_MS = 60000,
 };
 
-typedef enum { STAGE_IDLE, STAGE_SYSTEM, STAGE_LIST, STAGE_DELETE } Stage;
+/* A collection goes through these in order. A failure, or a renewal before STAGE_DELETE, returns it to
+ * STAGE_IDLE. In any stage it may have to wait for a sweep. */
+typedef enum {
+    STAGE_IDLE,   /* deletes what an earlier collection left, and then begins if there is reason to */
+    STAGE_SYSTEM, /* marks the roots in the system space */
+    STAGE_LIST,   /* reads what is marked, lists what is not, and ends by writing the tombstones */
+    STAGE_DELETE,
+} Stage;
 
 /* What is marked and has yet to be read is in `stack` or, when that was full, in `spilled`; `draining` is an
  * earlier `spilled`. So a few bits for each id bound the memory, whatever the graph's shape. */
@@ -36,7 +44,7 @@ typedef struct {
     char system_key[STORE_SYSTEM_KEY_MAX];
     size_t system_key_size, system_seen;
     bool is_listed;
-    Error failure; /* where it cannot be returned */
+    Error failure; /* of a step that cannot return one, such as the barrier */
 } Marking;
 
 struct Garbage {
@@ -45,15 +53,15 @@ struct Garbage {
     bool is_enabled, is_committing;
     uint64_t grace_ms, requested_grace_ms;
     Grace grace;
-    IdSet condemned;
-    size_t deleted_to; /* a slot of `condemned` */
+    IdSet tombstones;
+    size_t deleted_to; /* the slot of `tombstones.runs` that deletion has reached */
 
     Stage stage;
     bool awaits_sweep;
     uint64_t sweep_ticket;
     bool is_requested, serves_request;
     bool may_find_garbage; /* some grace has run out since the last collection began */
-    uint64_t reads, rests_until_ms;
+    uint64_t reads, paused_until_ms;
     GarbageStats stats;
     Marking marking;
     Oid stack[STACK_IDS];
@@ -73,7 +81,7 @@ static void end_marking(Garbage *garbage, Stage next) {
     garbage->stage = next;
 }
 
-/* Gives false if it was marked before. */
+/* Marks an entity without queueing its record to be read. False if it was marked before. */
 static bool blacken(Marking *marking, Oid oid) {
     uint64_t count = marking->marked.count;
     if (id_set_add(&marking->marked, oid, &marking->failure) || marking->marked.count == count) return false;
@@ -102,8 +110,8 @@ void garbage_touch(Garbage *garbage, Oid oid) {
     if (UNLIKELY(is_marking(garbage))) mark(garbage, oid);
 }
 
-bool garbage_is_condemned(const Garbage *garbage, Oid oid) {
-    return UNLIKELY(garbage->condemned.count > 0) && id_set_has(&garbage->condemned, oid);
+bool garbage_has_tombstone(const Garbage *garbage, Oid oid) {
+    return UNLIKELY(garbage->tombstones.count > 0) && id_set_has(&garbage->tombstones, oid);
 }
 
 static Status refuse(Oid oid, Error *error) {
@@ -112,13 +120,13 @@ static Status refuse(Oid oid, Error *error) {
 
 Status garbage_see_entry(Garbage *garbage, CommitEntryKind kind, Oid oid, Bytes body, Error *error) {
     if (kind == COMMIT_NOTE) return STATUS_OK;
-    if (garbage_is_condemned(garbage, oid)) return refuse(oid, error);
+    if (garbage_has_tombstone(garbage, oid)) return refuse(oid, error);
     /* All that a new entity refers to is marked below, so its record need not be read. */
     if (UNLIKELY(is_marking(garbage)) && kind == COMMIT_CREATE) (void)blacken(&garbage->marking, oid);
     if (UNLIKELY(is_marking(garbage))) mark(garbage, oid);
     if (kind == COMMIT_CREATE) garbage_touch(garbage, oid);
     for (Oid linked; record_next_reference(&body, &linked);) {
-        if (garbage_is_condemned(garbage, linked)) return refuse(linked, error);
+        if (garbage_has_tombstone(garbage, linked)) return refuse(linked, error);
         garbage_touch(garbage, linked);
     }
     return STATUS_OK;
@@ -138,15 +146,15 @@ static void forget_run(Garbage *garbage, uint64_t run, const uint64_t *words) {
 
 Status garbage_apply_entry(Garbage *garbage, const CommitEntry *entry, Error *error) {
     garbage_renew(garbage);
-    if (entry->kind == COMMIT_FREE && id_set_remove(&garbage->condemned, entry->oid) &&
-        garbage->condemned.count == 0)
-        id_set_deinit(&garbage->condemned);
+    if (entry->kind == COMMIT_FREE && id_set_remove(&garbage->tombstones, entry->oid) &&
+        garbage->tombstones.count == 0)
+        id_set_deinit(&garbage->tombstones);
     uint64_t run, words[ID_RUN_WORDS];
     if (entry->kind != COMMIT_SYSTEM || entry->payload.size == 0 ||
-        !condemned_parse(entry->key, entry->payload, &run, words))
+        !tombstones_parse(entry->key, entry->payload, &run, words))
         return STATUS_OK;
     forget_run(garbage, run, words);
-    return id_set_add_run(&garbage->condemned, run, words, error);
+    return id_set_add_run(&garbage->tombstones, run, words, error);
 }
 
 /* ---- Marking ---- */
@@ -167,7 +175,7 @@ static Status begin(Garbage *garbage, Error *error) {
     return STATUS_OK;
 }
 
-/* A kept result is in the wire's form, where ext 3 to 5 are references too. */
+/* The stored result of a txn with a key is in the wire's form, where ext 3 to 5 are references too. */
 bool garbage_next_root(Bytes *value, Oid *oid) {
     for (int8_t ext; record_next_id(value, &ext, oid);)
         if (ext >= RECORD_EXT_REFERENCE && *oid != 0) return true;
@@ -248,20 +256,20 @@ static Status commit(Garbage *garbage, Status status, Error *error) {
     return status;
 }
 
-static Status condemn(Garbage *garbage, Error *error) {
+static Status write_tombstones(Garbage *garbage, Error *error) {
     IdSet *unmarked = &garbage->marking.unmarked;
-    if (commit(garbage, condemned_put(garbage->store, unmarked, error), error)) return error->status;
-    id_set_deinit(&garbage->condemned);
-    garbage->condemned = *unmarked;
+    if (commit(garbage, tombstones_put(garbage->store, unmarked, error), error)) return error->status;
+    id_set_deinit(&garbage->tombstones);
+    garbage->tombstones = *unmarked;
     *unmarked = (IdSet){0};
     end_marking(garbage, STAGE_DELETE);
-    const HashTable *runs = &garbage->condemned.runs;
+    const HashTable *runs = &garbage->tombstones.runs;
     for (size_t i = 0; i < runs->capacity; i++)
         if (runs->slots[i].value) forget_run(garbage, runs->slots[i].key, runs->slots[i].value);
     return STATUS_OK;
 }
 
-/* Reading comes first, so that at the moment of condemning nothing is left to read. */
+/* Reading comes first, so that nothing is left to read when the tombstones are written. */
 static Status mark_and_list(Garbage *garbage, Error *error) {
     Marking *marking = &garbage->marking;
     for (int i = 0; i < STEP_ENTITIES; i++) {
@@ -270,7 +278,7 @@ static Status mark_and_list(Garbage *garbage, Error *error) {
             *error = marking->failure;
             return error->status;
         }
-        if (!oid && marking->is_listed) return condemn(garbage, error);
+        if (!oid && marking->is_listed) return write_tombstones(garbage, error);
         if (oid ? read_marked(garbage, oid, error) : list_unmarked(garbage, error)) return error->status;
     }
     return STATUS_OK;
@@ -287,7 +295,7 @@ static Status add_frees(Garbage *garbage, const HashSlot *run, uint64_t *objects
         *objects += !kind_is_piece(record_kind(head));
         if (store_add(garbage->store, COMMIT_FREE, oid, head, error)) return error->status;
     }
-    return condemned_remove(garbage->store, run->key, error);
+    return tombstones_remove(garbage->store, run->key, error);
 }
 
 static bool is_empty_slot(const HashSlot *slot) {
@@ -295,15 +303,15 @@ static bool is_empty_slot(const HashSlot *slot) {
 }
 
 static Status delete_run(Garbage *garbage, Error *error) {
-    IdSet *condemned = &garbage->condemned;
-    size_t at = garbage->deleted_to % condemned->runs.capacity;
-    while (is_empty_slot(&condemned->runs.slots[at])) at = (at + 1) % condemned->runs.capacity;
+    IdSet *tombstones = &garbage->tombstones;
+    size_t at = garbage->deleted_to % tombstones->runs.capacity;
+    while (is_empty_slot(&tombstones->runs.slots[at])) at = (at + 1) % tombstones->runs.capacity;
     garbage->deleted_to = at;
-    const HashSlot *run = &condemned->runs.slots[at];
+    const HashSlot *run = &tombstones->runs.slots[at];
     uint64_t objects = 0;
     if (commit(garbage, add_frees(garbage, run, &objects, error), error)) return error->status;
     garbage->stats.freed += objects;
-    for (Oid i = 0; i < ID_RUN_SIZE; i++) (void)id_set_remove(condemned, run->key * ID_RUN_SIZE + i);
+    for (Oid i = 0; i < ID_RUN_SIZE; i++) (void)id_set_remove(tombstones, run->key * ID_RUN_SIZE + i);
     if (store_has_many_frees(garbage->store)) await_sweep(garbage);
     return STATUS_OK;
 }
@@ -314,25 +322,26 @@ static void end_collection(Garbage *garbage, uint64_t now_ms, const Error *outco
     if (outcome->status && !garbage->serves_request && !garbage->stats.outcome.status)
         store_notice(garbage->store, "garbage cannot be collected: %s", outcome->message);
     end_marking(garbage, STAGE_IDLE);
-    if (garbage->condemned.count == 0) id_set_deinit(&garbage->condemned);
+    if (garbage->tombstones.count == 0) id_set_deinit(&garbage->tombstones);
     garbage->stats.outcome = *outcome;
     garbage->stats.collections++;
     garbage->may_find_garbage |= outcome->status != STATUS_OK;
-    uint64_t rest_ms = outcome->status ? REST_AFTER_FAILURE_MS : REST_MS_MIN;
-    if (rest_ms < garbage->reads / READS_PER_REST_MS) rest_ms = garbage->reads / READS_PER_REST_MS;
+    uint64_t pause_ms = outcome->status ? PAUSE_AFTER_FAILURE_MS : PAUSE_MS_MIN;
+    if (pause_ms < garbage->reads / READS_PER_PAUSE_MS) pause_ms = garbage->reads / READS_PER_PAUSE_MS;
     garbage->reads = 0;
-    garbage->rests_until_ms = now_ms + rest_ms;
+    garbage->paused_until_ms = now_ms + pause_ms;
 }
 
 static bool should_begin(const Garbage *garbage, uint64_t now_ms) {
-    bool has_work = garbage->condemned.count > 0 || (garbage->may_find_garbage && !garbage->grace.is_renewed);
-    return garbage->is_requested || (has_work && now_ms >= garbage->rests_until_ms);
+    bool has_work =
+        garbage->tombstones.count > 0 || (garbage->may_find_garbage && !garbage->grace.is_renewed);
+    return garbage->is_requested || (has_work && now_ms >= garbage->paused_until_ms);
 }
 
 /* What an earlier collection left is deleted first. */
 static Status step_idle(Garbage *garbage, uint64_t now_ms, Error *error) {
     garbage->serves_request = garbage->is_requested;
-    if (garbage->condemned.count > 0) return delete_run(garbage, error);
+    if (garbage->tombstones.count > 0) return delete_run(garbage, error);
     garbage->is_requested = false;
     if (garbage->serves_request) (void)grace_expire(&garbage->grace, now_ms, garbage->requested_grace_ms);
     if (garbage->grace.is_renewed) {
@@ -343,7 +352,7 @@ static Status step_idle(Garbage *garbage, uint64_t now_ms, Error *error) {
     return begin(garbage, error);
 }
 
-/* Marking needs its sweep to have ended; deleting, only to have begun. */
+/* Marking waits until its sweep has ended. Deleting waits only until the sweep has begun. */
 static bool wait_is_over(const Garbage *garbage, Error *outcome) {
     return store_sweep_is_over(garbage->store, garbage->sweep_ticket, outcome) ||
            (!is_marking(garbage) && !store_has_many_frees(garbage->store));
@@ -376,7 +385,7 @@ uint64_t garbage_work(Garbage *garbage, uint64_t now_ms) {
     case STAGE_SYSTEM: status = mark_system(garbage, &error); break;
     case STAGE_LIST: status = mark_and_list(garbage, &error); break;
     case STAGE_DELETE:
-        if (garbage->condemned.count > 0)
+        if (garbage->tombstones.count > 0)
             status = delete_run(garbage, &error);
         else
             end_collection(garbage, now_ms, &(Error){0});
@@ -395,7 +404,7 @@ uint64_t garbage_request(Garbage *garbage, uint64_t grace_seconds) {
 }
 
 const GarbageStats *garbage_stats(Garbage *garbage) {
-    garbage->stats.condemned = garbage->condemned.count;
+    garbage->stats.tombstones = garbage->tombstones.count;
     return &garbage->stats;
 }
 
@@ -417,16 +426,16 @@ void garbage_set_grace(Garbage *garbage, uint64_t seconds) {
 static void clear(Garbage *garbage) {
     end_marking(garbage, STAGE_IDLE);
     grace_deinit(&garbage->grace);
-    id_set_deinit(&garbage->condemned);
+    id_set_deinit(&garbage->tombstones);
     garbage->is_requested = garbage->awaits_sweep = false;
 }
 
 Status garbage_reset(Garbage *garbage, Error *error) {
     clear(garbage);
     grace_renew(&garbage->grace);
-    CondemnedReader reader = {.ids = &garbage->condemned};
-    if (store_system_scan(garbage->store, bytes_of(CONDEMNED_PREFIX), (Bytes){"", 0}, condemned_read, &reader,
-                          error))
+    TombstoneReader reader = {.ids = &garbage->tombstones};
+    if (store_system_scan(garbage->store, bytes_of(TOMBSTONE_PREFIX), (Bytes){"", 0}, tombstones_read,
+                          &reader, error))
         return error->status;
     if (reader.error.status) *error = reader.error;
     return reader.error.status;

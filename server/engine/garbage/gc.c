@@ -87,7 +87,7 @@ static void add_stats(Request *request, void *gc, OpenContainer *map) {
     const GarbageStats *stats = garbage_stats(request->engine->garbage);
     msgpack_pack_uint64(result_field(request, map, "gc_runs"), stats->collections);
     msgpack_pack_uint64(result_field(request, map, "gc_freed"), stats->freed);
-    msgpack_pack_uint64(result_field(request, map, "gc_condemned"), stats->condemned);
+    msgpack_pack_uint64(result_field(request, map, "gc_condemned"), stats->tombstones);
 }
 
 static Status start(Engine *engine, void *gc, void *context, Error *error) {

@@ -1,5 +1,6 @@
-/* Which entities are within their grace: sets of ids, each of what was touched in one short period. Times
- * are milliseconds of a monotonic clock. Nothing here is stored, so a start renews every grace. */
+/* An entity that a client may still hold a reference to is kept for a grace period after its last use. This
+ * is the record of those uses: a set of ids for each short period. Times are milliseconds of a monotonic
+ * clock. Nothing here is stored, so a start renews every grace. */
 #ifndef SERVER_ENGINE_GARBAGE_GRACE_H
 #define SERVER_ENGINE_GARBAGE_GRACE_H
 
@@ -26,11 +27,12 @@ typedef struct {
     size_t recent_count;
 } Grace;
 
-/* Each takes its time from the next grace_advance, which errs towards keeping. */
+/* These start the grace of one entity, or of all. They read no clock: the next grace_advance dates them,
+ * which can only lengthen a grace. */
 void grace_touch(Grace *grace, Oid oid);
 void grace_renew(Grace *grace);
 
-/* Gives how soon it wants the next call, or UINT64_MAX. */
+/* Gives the milliseconds until the next call, or UINT64_MAX. */
 uint64_t grace_advance(Grace *grace, uint64_t now_ms);
 
 /* Forgets what was last touched at least `age_ms` ago. Gives whether there was any. */

@@ -4,19 +4,19 @@
 #include "core/base/bytes.h"
 
 enum {
-    PREFIX_SIZE = sizeof CONDEMNED_PREFIX - 1,
+    PREFIX_SIZE = sizeof TOMBSTONE_PREFIX - 1,
     KEY_SIZE = PREFIX_SIZE + sizeof(uint64_t),
     BITS_SIZE = ID_RUN_WORDS * sizeof(uint64_t),
     BITS_AT = 2,
 };
 
 static Status put_run(Store *store, uint64_t run, Bytes value, Error *error) {
-    char key[KEY_SIZE] = CONDEMNED_PREFIX;
+    char key[KEY_SIZE] = TOMBSTONE_PREFIX;
     save_be64(key + PREFIX_SIZE, run);
     return store_system_put(store, (Bytes){key, sizeof key}, value, error);
 }
 
-Status condemned_put(Store *store, const IdSet *ids, Error *error) {
+Status tombstones_put(Store *store, const IdSet *ids, Error *error) {
     for (size_t i = 0; i < ids->runs.capacity; i++) {
         const uint64_t *words = ids->runs.slots[i].value;
         char value[BITS_AT + BITS_SIZE] = {'\xc4', (char)BITS_SIZE};
@@ -31,12 +31,12 @@ Status condemned_put(Store *store, const IdSet *ids, Error *error) {
     return STATUS_OK;
 }
 
-Status condemned_remove(Store *store, uint64_t run, Error *error) {
+Status tombstones_remove(Store *store, uint64_t run, Error *error) {
     return put_run(store, run, (Bytes){"", 0}, error);
 }
 
-bool condemned_parse(Bytes key, Bytes value, uint64_t *run, uint64_t words[ID_RUN_WORDS]) {
-    if (key.size != KEY_SIZE || !bytes_have_prefix(key, (Bytes){CONDEMNED_PREFIX, PREFIX_SIZE})) return false;
+bool tombstones_parse(Bytes key, Bytes value, uint64_t *run, uint64_t words[ID_RUN_WORDS]) {
+    if (key.size != KEY_SIZE || !bytes_have_prefix(key, (Bytes){TOMBSTONE_PREFIX, PREFIX_SIZE})) return false;
     *run = load_be64(key.data + PREFIX_SIZE);
     for (size_t word = 0; word < ID_RUN_WORDS; word++)
         words[word] =
@@ -44,9 +44,9 @@ bool condemned_parse(Bytes key, Bytes value, uint64_t *run, uint64_t words[ID_RU
     return true;
 }
 
-bool condemned_read(void *reader, Bytes key, Bytes value) {
-    CondemnedReader *reading = reader;
+bool tombstones_read(void *reader, Bytes key, Bytes value) {
+    TombstoneReader *reading = reader;
     uint64_t run, words[ID_RUN_WORDS];
-    return !condemned_parse(key, value, &run, words) ||
+    return !tombstones_parse(key, value, &run, words) ||
            id_set_add_run(reading->ids, run, words, &reading->error) == STATUS_OK;
 }

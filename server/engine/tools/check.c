@@ -101,7 +101,7 @@ static bool check_instance(void *context, const CollectionEntry *entry) {
     Extent *extent = context;
     FullScan *scan = extent->check->scan;
     Vm *vm = scan->vm;
-    full_scan_rest(scan);
+    full_scan_safepoint(scan);
     Oid oid = 0;
     Error ignored;
     Entity *entity = record_unpack_id(entry->value, RECORD_EXT_REFERENCE, &oid)
@@ -134,7 +134,7 @@ static void check_class(Check *check, Oid oid) {
                    instances);
     }
     for (size_t i = 0;; i++) {
-        full_scan_rest(scan);
+        full_scan_safepoint(scan);
         const Layout *layout = tuple_part(vm, class_layouts(vm, load_tuple(scan, oid)), i);
         if (!layout) return;
         Extent extent = {check, oid, layout->object.oid};
@@ -166,7 +166,8 @@ static void lift_referrers(Check *check, Oid part, Oid holder, Bytes record) {
     }
 }
 
-/* The first pass finds the referrers. Each later one replaces the parts among them by their holders. */
+/* With no `parts`, finds what refers to each damaged entity. Users know collections and not their parts, so
+ * each later pass replaces the referrers that are in `parts` by what holds those. */
 static Status find_referrers(Check *check, const IdSet *parts, Error *error) {
     for (Oid holder = 0;;) {
         Bytes record;
@@ -211,7 +212,7 @@ static void pack_problem(FullScan *scan, const Problem *problem, bool with_steps
     msgpack_pack_array(packer, problem->referrer_count);
     for (size_t i = 0; i < problem->referrer_count; i++) {
         Oid holder = problem->referrers[i].oid;
-        full_scan_rest(scan);
+        full_scan_safepoint(scan);
         msgpack_pack_map(packer, 3);
         full_scan_pack_text(scan, "id");
         msgpack_pack_uint64(packer, holder);
@@ -252,7 +253,7 @@ Status check_write(FullScan *scan, const char *log_problem, Error *error) {
     if (!is_whole) report(&check, 0, "%s", error->message);
     if (snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), check_system_entry, &check, error))
         report(&check, 0, "the record of a user or of a txn's key is damaged");
-    if (check.problem_count == 0 && scan->condemned.count == 0 && check.objects != scan->info.entities)
+    if (check.problem_count == 0 && scan->tombstones.count == 0 && check.objects != scan->info.entities)
         report(&check, 0, "%" PRIu64 " objects were found, but %" PRIu64 " were stored", check.objects,
                scan->info.entities);
     if (check.failure.status) return store_out_of_memory(error);

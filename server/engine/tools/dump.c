@@ -223,7 +223,7 @@ static bool put_entry(void *context, const CollectionEntry *entry) {
         put_key(dump, entry->key);
         put(dump, ",");
     }
-    full_scan_rest(dump->scan);
+    full_scan_safepoint(dump->scan);
     put_value(dump, entry->value);
     if (dump->is_map) put(dump, "]");
     return true;

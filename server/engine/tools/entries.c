@@ -89,7 +89,7 @@ static Status walk_part(Walker *walker, Oid parent, const msgpack_object *refere
         return misfit(walker, parent, "holds a value in place of a part");
     msgpack_zone zone;
     if (!msgpack_zone_init(&zone, MSGPACK_ZONE_CHUNK_SIZE)) return store_out_of_memory(walker->error);
-    full_scan_rest(walker->scan);
+    full_scan_safepoint(walker->scan);
     msgpack_object_array record;
     Status status = full_scan_unpack(walker->scan, oid, &zone, &record, walker->error);
     const msgpack_object *node = status ? NULL : node_in(&record.ptr[1], NODE_FIELDS);
@@ -176,7 +176,7 @@ static bool pack_key_value(Vm *vm, Value key, msgpack_packer *packer) {
 bool full_scan_pack_key(FullScan *scan, Bytes key, bool is_sorted, msgpack_packer *packer) {
     if (!is_sorted) return bytes_are_utf8(key) && msgpack_pack_str_with_body(packer, key.data, key.size) == 0;
     if (key.size == 0 || key.data[0] == KEY_REFERENCE) return false;
-    full_scan_rest(scan);
+    full_scan_safepoint(scan);
     Bytes rest = key;
     Value value = key_take(scan->vm, &rest);
     if (rest.size > 0 || !pack_key_value(scan->vm, value, packer)) return false;

@@ -74,7 +74,7 @@ Status full_scan_reap(FullScanProcess *process, bool stop, Error *error) {
 static Status get(FullScan *scan, Oid oid, StoredEntity *entity, Error *error) {
     if (full_scan_lost_with(scan, oid))
         return error_set(error, ERR_NOT_FOUND, "object %" PRIu64 " is in a damaged page", oid);
-    if (!id_set_has(&scan->condemned, oid)) return snapshot_get(scan->snapshot, oid, entity, error);
+    if (!id_set_has(&scan->tombstones, oid)) return snapshot_get(scan->snapshot, oid, entity, error);
     return error_set(error, ERR_NOT_FOUND, "there is no object %" PRIu64 "; it was freed", oid);
 }
 
@@ -99,9 +99,9 @@ static int write_out(void *out, const char *data, size_t size) {
 Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status, FILE *out,
                       bool passes_damage, Error *error) {
     *scan = (FullScan){.snapshot = snapshot, .out = out, .packer = {out, write_out}, .status = status};
-    CondemnedReader reader = {.ids = &scan->condemned};
+    TombstoneReader reader = {.ids = &scan->tombstones};
     if (snapshot_load(snapshot, &scan->info, error) ||
-        snapshot_system_scan(snapshot, bytes_of(CONDEMNED_PREFIX), bytes_of(""), condemned_read, &reader,
+        snapshot_system_scan(snapshot, bytes_of(TOMBSTONE_PREFIX), bytes_of(""), tombstones_read, &reader,
                              error))
         return error->status;
     if (reader.error.status) return store_out_of_memory(error);
@@ -114,14 +114,14 @@ Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status
     return STATUS_OK;
 }
 
-void full_scan_rest(FullScan *scan) {
+void full_scan_safepoint(FullScan *scan) {
     if (!collector_is_due(scan->vm) && !vm_faulted(scan->vm)) return;
     engine_rollback(scan->engine);
     engine_begin(scan->engine);
 }
 
 Status full_scan_next(FullScan *scan, Oid *oid, Error *error) {
-    full_scan_rest(scan);
+    full_scan_safepoint(scan);
     do {
         const LostIds *lost = full_scan_lost_with(scan, *oid + 1);
         if (lost) *oid = lost->last;
@@ -129,13 +129,13 @@ Status full_scan_next(FullScan *scan, Oid *oid, Error *error) {
             *oid = 0;
         else if (snapshot_next(scan->snapshot, oid, error))
             return error->status;
-    } while (id_set_has(&scan->condemned, *oid));
+    } while (id_set_has(&scan->tombstones, *oid));
     if (*oid) atomic_store_explicit(&scan->status->at, *oid, memory_order_relaxed);
     return STATUS_OK;
 }
 
 Status full_scan_confirm_count(const FullScan *scan, uint64_t objects, Error *error) {
-    if (objects + scan->condemned.count >= scan->info.entities) return STATUS_OK;
+    if (objects + scan->tombstones.count >= scan->info.entities) return STATUS_OK;
     return error_set(error, ERR_STORAGE,
                      "only %" PRIu64 " of the %" PRIu64 " stored objects were found; run `slotdb check`",
                      objects, scan->info.entities);

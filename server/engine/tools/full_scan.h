@@ -1,6 +1,6 @@
 /* A full scan reads a whole database as of one commit and writes what it finds to a stream: a backup, a dump,
- * a check. Each runs in a process of its own, so that it holds up no request, needs no pausing, and takes
- * nothing with it if a damaged page of LMDB kills it. */
+ * a check. Each runs in a forked process, so that it holds up no request, and so that a damaged page of LMDB
+ * can kill only that process. */
 #ifndef SERVER_ENGINE_TOOLS_FULL_SCAN_H
 #define SERVER_ENGINE_TOOLS_FULL_SCAN_H
 
@@ -24,14 +24,14 @@ typedef struct {
 
 /* What the process shares with its parent. */
 typedef struct {
-    _Atomic Oid at, next_oid; /* how far it is */
+    _Atomic Oid at, next_oid; /* the id that the scan has reached, and where the ids end */
     Error outcome;
 } FullScanStatus;
 
 typedef struct {
     Snapshot *snapshot;
     SnapshotInfo info;
-    IdSet condemned;        /* these count as gone */
+    IdSet tombstones;       /* these count as gone */
     ARRAY_OF(LostIds) lost; /* in order; these count as gone too */
     RecordSource source;
     Engine *engine; /* on the snapshot, with a transaction open */
@@ -57,8 +57,8 @@ MUST_USE Status full_scan_spawn(FullScanProcess *process, FullScanMain *run, voi
 /* Waits for the process, after killing it if it is to `stop`, and gives its outcome. */
 Status full_scan_reap(FullScanProcess *process, bool stop, Error *error);
 
-/* In that process. Nothing is freed again: the process ends instead. One that `passes_damage` first reads
- * every page, to know which to avoid. */
+/* Call it in the forked process. There is no closing call: the process ends instead. With `passes_damage` the
+ * scan first tries every page of LMDB, to know which to avoid. */
 MUST_USE Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status, FILE *out,
                                bool passes_damage, Error *error);
 
@@ -66,12 +66,14 @@ MUST_USE Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatu
 MUST_USE Status tool_engine_open(RecordSource *source, Oid next_oid, Engine **out, Error *error);
 
 /* Lets the VM collect and evict, and clears its fault. No pointer into its heap outlasts this. */
-void full_scan_rest(FullScan *scan);
+void full_scan_safepoint(FullScan *scan);
 
-/* As snapshot_next, without what is condemned. It rests, and tells the parent how far it is. */
+/* As snapshot_next, without the entities that have tombstones or are lost. It is a safepoint, and tells the
+ * parent the progress. */
 MUST_USE Status full_scan_next(FullScan *scan, Oid *oid, Error *error);
 
-/* After a pass that met so many objects: fails if that was not all. A damaged page can hide some in silence.
+/* Fails if a whole pass met fewer `objects` than are stored, as a damaged page can hide some without an
+ * error.
  */
 MUST_USE Status full_scan_confirm_count(const FullScan *scan, uint64_t objects, Error *error);
 
@@ -85,7 +87,7 @@ MUST_USE Status full_scan_record(FullScan *scan, Oid oid, Bytes *record, Error *
 MUST_USE Status full_scan_unpack(FullScan *scan, Oid oid, msgpack_zone *zone, msgpack_object_array *record,
                                  Error *error);
 
-/* What users call the entity's type. It lasts until the next rest. */
+/* What users call the entity's type. The name lasts until the next safepoint. */
 const char *full_scan_type_name(Vm *vm, Entity *entity);
 const char *full_scan_type_of(FullScan *scan, Oid oid);
 
@@ -110,7 +112,7 @@ typedef struct {
 } CollectionEntry;
 
 typedef struct {
-    /* Gives false to stop. It may rest. */
+    /* Gives false to stop. It may call full_scan_safepoint. */
     bool (*visit)(void *context, const CollectionEntry *entry);
     void *context;
     bool skips_damage; /* a part that cannot be read counts as empty */
@@ -120,7 +122,7 @@ typedef struct {
 /* Visits the entries of a List or a Map in order. Fails with ERR_STORAGE if its parts do not fit together. */
 MUST_USE Status full_scan_walk(FullScan *scan, Oid collection, CollectionWalk *walk, Error *error);
 
-/* Packs a Map's key as the wire has it. False, perhaps with something packed, if it is an index's. */
+/* Packs a Map's key as the wire has it. False, perhaps with something packed, for a key of an index. */
 bool full_scan_pack_key(FullScan *scan, Bytes key, bool is_sorted, msgpack_packer *packer);
 
 /* Of an unpacked record. */

@@ -13,14 +13,15 @@ static Status read_on(void *context, FullScanStatus *own, FILE *out, Error *erro
         StoredEntity stored;
         if (snapshot_next(scan->snapshot, &oid, error)) return error->status;
         if (oid == 0) return STATUS_OK;
-        /* A bad checksum is the damage of one record, which is met again in its turn. */
+        /* A bad checksum is the damage of one record, which the scan proper will report. */
         Status ignored = snapshot_get(scan->snapshot, oid, &stored, error);
         (void)ignored;
         atomic_store_explicit(&scan->status->at, oid, memory_order_relaxed);
     }
 }
 
-/* Gives the last id that can be read on from `after`, which is `next_oid` if all can. */
+/* Reads on from `after` in a child process, and gives the last id before the damage, or `next_oid` if there
+ * is none. */
 static Status reach(FullScan *scan, Oid after, Oid *reached, Error *error) {
     *reached = scan->info.next_oid;
     if (after >= scan->info.next_oid) return STATUS_OK;
@@ -32,8 +33,8 @@ static Status reach(FullScan *scan, Oid after, Oid *reached, Error *error) {
     return status == ERR_STORAGE ? STATUS_OK : status;
 }
 
-/* Nothing can be read after `*last`. Moves that on to where reading works again. The steps grow slowly, so as
- * not to pass over good pages between two bad ones. */
+/* Nothing can be read after `*last`. Moves `*last` on to where reading works again. The steps grow slowly, so
+ * as not to pass over good pages between two bad ones. */
 static Status pass_damage(FullScan *scan, Oid *last, Oid *reached, Error *error) {
     for (Oid from = *last;;) {
         Oid step = 1 + (*last - from) / 8, after = *last + step;

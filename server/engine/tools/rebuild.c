@@ -1,4 +1,4 @@
-/* The directories of databases that are built anew. */
+/* Restore and load build only into an empty directory, and leave nothing behind if they fail. */
 #include "server/engine/tools/tools.h"
 
 #include <dirent.h>

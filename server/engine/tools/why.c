@@ -1,4 +1,4 @@
-/* The shortest path from a root to an object, by a search in breadth. */
+/* The shortest path from a root to an object, by a breadth-first search. */
 #include "core/eval/registry.h"
 #include "core/record/record.h"
 #include "core/record/references.h"
@@ -27,7 +27,7 @@ static bool is_over(const Search *search) {
     return search->is_found || search->failure.status;
 }
 
-static void reach(Search *search, Oid oid, size_t from) {
+static void enqueue(Search *search, Oid oid, size_t from) {
     if (is_over(search) || id_set_has(&search->seen, oid)) return;
     if (id_set_add(&search->seen, oid, &search->failure)) return;
     if (array_append(&search->visits, (Visit){oid, from}))
@@ -36,20 +36,20 @@ static void reach(Search *search, Oid oid, size_t from) {
         store_out_of_memory(&search->failure);
 }
 
-static void spread(Search *search) {
+static void search_queued(Search *search) {
     for (; !is_over(search) && search->read_count < search->visits.count; search->read_count++) {
         Bytes record;
         Error ignored;
-        full_scan_rest(search->scan);
+        full_scan_safepoint(search->scan);
         if (full_scan_record(search->scan, search->visits.items[search->read_count].oid, &record, &ignored))
             continue;
         for (Oid oid; record_next_reference(&record, &oid);)
-            if (oid >= FIRST_USER_OID) reach(search, oid, search->read_count);
+            if (oid >= FIRST_USER_OID) enqueue(search, oid, search->read_count);
     }
 }
 
-static bool reach_kept_result(void *search, Bytes key, Bytes value) {
-    for (Oid oid; garbage_next_root(&value, &oid);) reach(search, oid, FROM_KEPT_RESULT);
+static bool enqueue_kept_result(void *search, Bytes key, Bytes value) {
+    for (Oid oid; garbage_next_root(&value, &oid);) enqueue(search, oid, FROM_KEPT_RESULT);
     return !is_over(search);
 }
 
@@ -111,7 +111,7 @@ void full_scan_pack_step(FullScan *scan, Oid holder, Oid held) {
 static bool is_part(FullScan *scan, Oid oid) {
     Bytes record;
     Error ignored;
-    full_scan_rest(scan);
+    full_scan_safepoint(scan);
     if (full_scan_record(scan, oid, &record, &ignored)) return false;
     return record_kind(record) == TAG_LIST_PART || record_kind(record) == TAG_MAP_PART;
 }
@@ -130,7 +130,7 @@ static Status pack_path(Search *search, Error *error) {
     msgpack_pack_array(&scan->packer, path.count);
     for (size_t i = path.count; i-- > 0;) {
         Oid oid = path.items[i];
-        full_scan_rest(scan);
+        full_scan_safepoint(scan);
         msgpack_pack_map(&scan->packer, 3);
         full_scan_pack_text(scan, "id");
         msgpack_pack_uint64(&scan->packer, oid);
@@ -146,16 +146,16 @@ static Status pack_path(Search *search, Error *error) {
 
 Status why_write(FullScan *scan, Oid target, Error *error) {
     Search search = {.scan = scan, .target = target};
-    /* Users know their objects by the way from Lobby, so that comes first even where it is longer. */
-    if (target <= BUILTIN_COUNT) reach(&search, target, FROM_BUILTINS);
+    /* Users know their objects by the way from Lobby, so a path from Lobby wins even where it is longer. */
+    if (target <= BUILTIN_COUNT) enqueue(&search, target, FROM_BUILTINS);
     for (Oid root = 1; root <= BUILTIN_COUNT; root++) {
-        reach(&search, root, FROM_BUILTINS);
-        spread(&search);
+        enqueue(&search, root, FROM_BUILTINS);
+        search_queued(&search);
     }
     if (!is_over(&search) &&
-        snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), reach_kept_result, &search, error))
+        snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), enqueue_kept_result, &search, error))
         return error->status;
-    spread(&search);
+    search_queued(&search);
     if (search.failure.status) return store_out_of_memory(error);
     msgpack_pack_map(&scan->packer, 2);
     full_scan_pack_text(scan, "root");
