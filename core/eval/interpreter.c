@@ -166,7 +166,7 @@ guard:
 
 op_NEGATE:
     place = R + pc->a;
-    if (value_is_number(*place) &&
+    if ((value_is_fixnum(*place) || (value_is_number(*place) && double_of(*place) != 0x1p63)) &&
         LIKELY(value = compute(vm, ARITHMETIC_MULTIPLY, *place, value_fixnum(-1), zero))) {
         *place = value;
         STEP(1);

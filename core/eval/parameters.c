@@ -6,7 +6,15 @@
 #include "core/query/hooks.h"
 #include "core/types/sequence.h"
 
-typedef enum { TYPE_ANY, TYPE_NUMBER, TYPE_INT, TYPE_TEXT, TYPE_NAME, TYPE_OBJECT } ParameterType;
+typedef enum {
+    TYPE_ANY,
+    TYPE_NUMBER,
+    TYPE_INT,
+    TYPE_POSITION,
+    TYPE_TEXT,
+    TYPE_NAME,
+    TYPE_OBJECT
+} ParameterType;
 
 static const struct {
     const char *name, *wanted;
@@ -15,6 +23,7 @@ static const struct {
     [TYPE_ANY] = {"any", "anything", TAG_FREE},
     [TYPE_NUMBER] = {"number", "a Number", TAG_FREE},
     [TYPE_INT] = {"int", "a Number", TAG_FREE},
+    [TYPE_POSITION] = {"position", "a Number", TAG_FREE},
     [TYPE_TEXT] = {"text", "a Sequence", TAG_FREE},
     [TYPE_NAME] = {"name", "a Sequence of text", TAG_FREE},
     [TYPE_OBJECT] = {"object", "an object that can have slots", TAG_FREE},
@@ -50,7 +59,7 @@ static void declare_parameter(CFunction *function, const char *parameter, size_t
         function->checks |= type != TYPE_ANY;
         return;
     }
-    if (type == TYPE_INT || type == TYPE_NUMBER)
+    if (type == TYPE_INT || type == TYPE_POSITION || type == TYPE_NUMBER)
         function->fixnums |= 1U << function->eager;
     else
         function->checks |= type != TYPE_ANY;
@@ -100,10 +109,11 @@ void cfunction_declare(CFunction *function, const char *receiver) {
     }
 }
 
-static bool convert_to_fixnum(Value *value) {
+static bool convert_to_fixnum(Value *value, bool drops_fraction) {
     if (value_is_fixnum(*value)) return true;
     if (!value_is_number(*value) || isnan(double_of(*value))) return false;
     double real = double_of(*value);
+    if (!drops_fraction && real != trunc(real)) return false;
     *value = value_fixnum(real >= 0x1p62 ? FIXNUM_MAX : real <= -0x1p62 ? FIXNUM_MIN : (int64_t)real);
     return true;
 }
@@ -112,7 +122,8 @@ static inline bool conforms(Vm *vm, uint8_t type, Value *value) {
     switch (type) {
     case TYPE_ANY: return true;
     case TYPE_NUMBER: return value_is_number(*value);
-    case TYPE_INT: return convert_to_fixnum(value);
+    case TYPE_INT:
+    case TYPE_POSITION: return convert_to_fixnum(value, type == TYPE_POSITION);
     case TYPE_TEXT: return value_is_sequence(*value);
     case TYPE_OBJECT: return object_of(vm, *value) != NULL;
     case TYPE_NAME: {
@@ -166,9 +177,13 @@ bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t cou
         if (left_off || conforms(vm, type, &args[i])) continue;
         if (args[i] == VALUE_NIL && query_stops_at_nil_argument(vm, i)) return false;
         Bytes parameter = parameter_name(function, i);
+        bool is_bad_number = value_is_number(args[i]) && (type == TYPE_INT || type == TYPE_POSITION);
+        bool is_nan = is_bad_number && isnan(double_of(args[i]));
         vm_raise(vm, "argument '%.*s' of '%s' must be %s, not %s", (int)parameter.size, parameter.data, name,
-                 types[type].wanted,
-                 value_is_number(args[i]) && type == TYPE_INT ? "NaN" : value_type_name(vm, args[i]));
+                 is_bad_number && !is_nan ? "a whole Number" : types[type].wanted,
+                 is_nan          ? "NaN"
+                 : is_bad_number ? "a fraction"
+                                 : value_type_name(vm, args[i]));
         return false;
     }
     return true;

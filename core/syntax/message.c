@@ -43,7 +43,10 @@ bool message_spells_literal(const Message *message) {
 }
 
 Value message_constant(Vm *vm, const Message *message) {
-    return message->arguments && message_spells_literal(message) ? VALUE_ABSENT : message_cached(vm, message);
+    if (LIKELY(!message->arguments)) return message_cached(vm, message);
+    const char *name = message_name(message).data;
+    bool is_word = strcmp(name, "nil") == 0 || strcmp(name, "true") == 0 || strcmp(name, "false") == 0;
+    return is_word || message_spells_literal(message) ? VALUE_ABSENT : message_cached(vm, message);
 }
 
 bool message_is_variable(Vm *vm, const Message *message) {

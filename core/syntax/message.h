@@ -32,7 +32,7 @@ Message *message_argument(Vm *vm, const Message *message, size_t index);
 Message *message_next(Vm *vm, const Message *message);
 /* VALUE_ABSENT if there is none. */
 Value message_cached(Vm *vm, const Message *message);
-/* What the message gives in place of being sent: its cached result. But a number or text that was written
+/* What the message gives in place of being sent: its cached result. But a literal that was written
  * with arguments, as in `2 (a + b)`, is sent, and so raises. */
 Value message_constant(Vm *vm, const Message *message);
 /* Whether its name starts as a number or a text does. */

@@ -36,6 +36,8 @@ static Value negate(Vm *vm, Value self, const Value *args, size_t count) {
     if (self == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
     if (value_is_integer(args[0]) && integer_of(args[0]) != INT64_MIN)
         return value_integer(vm, -integer_of(args[0]));
+    /* The least integer is written with a literal that only a double can hold. */
+    if (double_of(args[0]) == 0x1p63) return value_integer(vm, INT64_MIN);
     return value_float(vm, -double_of(args[0]));
 }
 

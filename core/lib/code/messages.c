@@ -280,7 +280,7 @@ static const Primitive message_rows[] = {
     ROW("nextIgnoreEndOfLines", next_code, "", "The next message that is not a `;`, or nil.",
         "message(a; b) nextIgnoreEndOfLines name", "\"b\""),
     ROW("argCount", argument_count, "", "How many arguments it has.", "message(f(a, b)) argCount", "2"),
-    ROW("argAt", argument_at, "index: int", "An argument, as a Message, or nil.",
+    ROW("argAt", argument_at, "index: position", "An argument, as a Message, or nil.",
         "message(f(a, b)) argAt(1) name", "\"b\""),
     ROW("arguments", get_arguments, "", "A new List of the arguments.",
         "message(f(a, b)) arguments map(name)", "list(\"a\", \"b\")"),

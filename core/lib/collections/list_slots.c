@@ -236,14 +236,14 @@ static Value list_flatten(Vm *vm, Value self, const Value *args, size_t count) {
     return result == VALUE_RAISED ? vm_raise(vm, "a List that contains itself cannot be flattened") : result;
 }
 
-#define SLICE_PARAMS "start: int, end?: int, step?: int"
+#define SLICE_PARAMS "start: position, end?: position, step?: int"
 
 static const Primitive list_rows[] = {
     ROW("with", list_with, "items...", "A clone with these items added.", "List with(4, 5)", "list(4, 5)"),
     ROW("size", list_count, "", "The number of items.", "list(4, 5) size", "2"),
     ROW("isEmpty", list_is_empty, "", "Whether it has no items.", "list isEmpty", "true"),
     ROW("isNotEmpty", list_is_not_empty, "", "Whether it has any item.", "list(nil) isNotEmpty", "true"),
-    ROW("at", list_item, "index: int",
+    ROW("at", list_item, "index: position",
         "The item at an index, counting from 0 or, if negative, from the end; nil if there is none.",
         "list(4, 5, 6) at(-1)", "6"),
     ROW("first", list_first, "", "The first item, or nil.", "list(4, 5, 6) first", "4"),
@@ -274,14 +274,14 @@ static const Primitive list_rows[] = {
                  "list(4) prepend(3, 2)", "list(2, 3, 4)"),
     MUTATING_ROW("appendSeq", list_append_lists, "lists...", "Adds the items of other Lists at the end.",
                  "list(4) appendSeq(list(5, 6))", "list(4, 5, 6)"),
-    MUTATING_ROW("atPut", list_at_put, "index: int, item", "Replaces the item at an index.",
+    MUTATING_ROW("atPut", list_at_put, "index: position, item", "Replaces the item at an index.",
                  "list(4, 5) atPut(1, 9)", "list(4, 9)"),
-    MUTATING_ROW("atInsert", list_at_insert, "index: int, item", "Inserts an item so that it has this index.",
-                 "list(4, 5) atInsert(1, 9)", "list(4, 9, 5)"),
-    MUTATING_ROW("insertAt", list_insert_at, "item, index: int", "As atInsert, with the item first.",
+    MUTATING_ROW("atInsert", list_at_insert, "index: position, item",
+                 "Inserts an item so that it has this index.", "list(4, 5) atInsert(1, 9)", "list(4, 9, 5)"),
+    MUTATING_ROW("insertAt", list_insert_at, "item, index: position", "As atInsert, with the item first.",
                  "list(4, 5) insertAt(9, 2)", "list(4, 5, 9)"),
-    MUTATING_ROW("removeAt", list_remove_index, "index: int", "Removes the item at an index, and gives it.",
-                 "list(4, 5) removeAt(1)", "5"),
+    MUTATING_ROW("removeAt", list_remove_index, "index: position",
+                 "Removes the item at an index, and gives it.", "list(4, 5) removeAt(1)", "5"),
     MUTATING_ROW("removeFirst", list_remove_first, "", "Removes the first item and gives it, or nil.",
                  "list(4, 5) removeFirst", "4"),
     MUTATING_ROW("removeLast", list_remove_last, "", "Removes the last item and gives it, or nil.",
@@ -289,7 +289,7 @@ static const Primitive list_rows[] = {
     MUTATING_ROW("pop", list_remove_last, "", "The same as removeLast.", "list(4, 5) pop", "5"),
     MUTATING_ROW("removeAll", list_empty, "", "Removes every item.", "list(4, 5) removeAll", "list"),
     MUTATING_ROW("empty", list_empty, "", "The same as removeAll.", "list(4, 5) empty", "list"),
-    MUTATING_ROW("swapIndices", list_swap, "one: int, other: int", "Exchanges two items.",
+    MUTATING_ROW("swapIndices", list_swap, "one: position, other: position", "Exchanges two items.",
                  "list(4, 5, 6) swapIndices(0, 2)", "list(6, 5, 4)"),
     MUTATING_ROW("setSize", list_set_size, "size: int", "Cuts it to a size, or fills it up with nil.",
                  "list(4) setSize(2)", "list(4, nil)"),

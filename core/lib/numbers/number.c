@@ -248,7 +248,7 @@ static const Primitive arithmetic[] = {
     ROW("shiftLeft", number_shift_left, "places: int", "The same as `<<`.", "3 shiftLeft(2)", "12"),
     ROW(">>", number_shift_right, "places: int", "The bits moved right, keeping the sign.", "13 >> 2", "3"),
     ROW("shiftRight", number_shift_right, "places: int", "The same as `>>`.", "13 shiftRight(2)", "3"),
-    ROW("at", number_at, "index: int", "One bit, counting from the lowest.", "4 at(2)", "1"),
+    ROW("at", number_at, "index: position", "One bit, counting from the lowest.", "4 at(2)", "1"),
     ROW("sin", number_sin, "", "The sine of an angle in radians.", "0 sin", "0"),
     ROW("cos", number_cos, "", "The cosine of an angle in radians.", "0 cos", "1"),
     ROW("tan", number_tan, "", "The tangent of an angle in radians.", "0 tan", "0"),

@@ -109,13 +109,16 @@ static Value shallow_copy(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 /* What a trait's slot is called in `object`; NULL, with an exception, if that is not settled. */
-static Symbol *trait_name(Vm *vm, Object *object, Symbol *name, Map *renames) {
+static Symbol *trait_name(Vm *vm, Object *object, Value trait, Symbol *name, Map *renames) {
     if (object_get(vm, object, name) == VALUE_ABSENT) return name;
     Symbol *other = renames ? symbol_of(vm, map_at_text(vm, renames, text_bytes(name))) : NULL;
-    if (!other)
-        vm_raise(vm, "Slot '%s' already exists in %s; give addTrait a Map with a new name for it",
-                 name->bytes, value_type_name(vm, cell_value(object)));
-    return other;
+    bool is_taken =
+        other && other != name &&
+        (object_get(vm, object, other) != VALUE_ABSENT || own_slot(vm, trait, other) != VALUE_ABSENT);
+    if (other && !is_taken) return other;
+    vm_raise(vm, "Slot '%s' already exists in %s; give addTrait a Map with an unused name for it",
+             name->bytes, value_type_name(vm, cell_value(object)));
+    return NULL;
 }
 
 static Value add_trait(Vm *vm, Value self, const Value *args, size_t count) {
@@ -126,7 +129,7 @@ static Value add_trait(Vm *vm, Value self, const Value *args, size_t count) {
     for (size_t i = 0; settled && i < names.count; i++) {
         Symbol *name = value_cell(names.items[i]);
         if (name == SYMBOL(vm, type) && object_get(vm, object, name) != VALUE_ABSENT) continue;
-        Symbol *new_name = trait_name(vm, object, name, value_as(args[1], TAG_MAP));
+        Symbol *new_name = trait_name(vm, object, args[0], name, value_as(args[1], TAG_MAP));
         settled = new_name != NULL;
         value_stack_push(&additions, cell_value(new_name));
         value_stack_push(&additions, own_slot(vm, args[0], name));

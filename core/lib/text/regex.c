@@ -329,7 +329,7 @@ static const Primitive searching[] = {
         "\"a12\" hasMatchOfRegex(\"[0-9]\")", "true"),
     ROW("matchesRegex", sequence_matches, "regex", "Whether it matches all of the text.",
         "\"a12\" matchesRegex(\"[0-9]+\")", "false"),
-    ROW("findRegex", sequence_find_match, "regex, start?: int",
+    ROW("findRegex", sequence_find_match, "regex, start?: position",
         "The first RegexMatch from `start` on, or nil. It has `start`, `end`, `captures` and `named`.",
         "\"é12\" findRegex(\"[0-9]+\") start", "1"),
     ROW("allMatchesOfRegex", sequence_all_matches, "regex", "A List of every RegexMatch.",

@@ -281,7 +281,7 @@ static Value sequence_ordered_split(Vm *vm, Value self, const Value *args, size_
 }
 
 #define PART "part: text"
-#define RANGE "start: int, end?: int"
+#define RANGE "start: position, end?: position"
 
 // clang-format off
 static const Primitive reading[] = {
@@ -299,7 +299,7 @@ static const Primitive reading[] = {
         "list(\"h\", \"i\")"),
     ROW("hash", sequence_hash, "", "An integer that depends only on the contents.", "\"a\" hash",
         "\"a\" asMutable hash"),
-    ROW("at", sequence_at, "index: int", "The item at an index from 0, as a number; nil outside.",
+    ROW("at", sequence_at, "index: position", "The item at an index from 0, as a number; nil outside.",
         "\"abc\" at(1)", "98"),
     ROW("contains", sequence_contains, "item: number", "Whether any item equals the number.",
         "\"abc\" contains(98)", "true"),
@@ -315,14 +315,14 @@ static const Primitive reading[] = {
         "\"stone\" inSlice(1, 3)", "\"ton\""),
     ROW("inclusiveSlice", sequence_inclusive_slice, RANGE, "The same as `inSlice`.",
         "\"stone\" inclusiveSlice(1, -1)", "\"tone\""),
-    ROW("findSeq", sequence_find, PART ", start?: int", "The index of the first match from `start` on, or nil.",
+    ROW("findSeq", sequence_find, PART ", start?: position", "The index of the first match from `start` on, or nil.",
         "\"banana\" findSeq(\"an\", 2)", "3"),
     ROW("findNthSeq", sequence_find_nth, PART ", n: int", "The index of the nth match, counting from 1, or nil.",
         "\"banana\" findNthSeq(\"a\", 3)", "5"),
-    ROW("reverseFindSeq", sequence_reverse_find, PART ", start?: int",
+    ROW("reverseFindSeq", sequence_reverse_find, PART ", start?: position",
         "The index of the last match that begins at or before `start`, or nil.",
         "\"banana\" reverseFindSeq(\"an\")", "3"),
-    ROW("findSeqs", sequence_find_any, "parts: list, start?: int",
+    ROW("findSeqs", sequence_find_any, "parts: list, start?: position",
         "An object with the `index` and `match` of whichever part comes first, or nil.",
         "\"banana\" findSeqs(list(\"n\", \"a\")) match", "\"a\""),
     ROW("containsSeq", sequence_contains_part, PART, "Whether the part occurs in it.",
@@ -349,7 +349,7 @@ static const Primitive reading[] = {
         "\"a,,b,\" split(\",\")", "list(\"a\", \"\", \"b\")"),
     ROW("splitNoEmpties", sequence_split_no_empties, "separators...", "As `split`, without any empty part.",
         "\" a  b\" splitNoEmpties", "list(\"a\", \"b\")"),
-    ROW("splitAt", sequence_split_at, "index: int", "The parts before an index and from it on.",
+    ROW("splitAt", sequence_split_at, "index: position", "The parts before an index and from it on.",
         "\"stone\" splitAt(2)", "list(\"st\", \"one\")"),
     ROW("orderedSplit", sequence_ordered_split, "separators...",
         "Splits once at each separator in turn, with nil for those that are missing.",

@@ -187,7 +187,7 @@ static const Primitive joining[] = {
                  "\"a\" asMutable appendSeq(\"b\", 1)", "\"ab1\""),
     MUTATING_ROW("prependSeq", sequence_prepend_text, "values...", "Adds the values' `asString` at the start.",
                  "\"a\" asMutable prependSeq(1, 2)", "\"12a\""),
-    MUTATING_ROW("atInsertSeq", sequence_insert_text, "index: int, value",
+    MUTATING_ROW("atInsertSeq", sequence_insert_text, "index: position, value",
                  "Inserts the value's `asString` before an index.", "\"ac\" asMutable atInsertSeq(1, \"b\")", "\"abc\""),
     ROW("asMessage", sequence_as_message, "label?: text", "The text parsed as Io source.", "\"f(1)\" asMessage name",
         "\"f\""),

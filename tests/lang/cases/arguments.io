@@ -54,3 +54,8 @@ Promise clone await(1e10)                    // raises: past the year 2116
 Queue clone take(1e10)                       // raises: past the year 2116
 Queue clone do(put(1)) take(1 / 0, 1 / 0) at("value")  // => 1
 wait(-5); 1                                  // => 1
+true (1)                                     // raises: 'true' takes no arguments
+"ab" repeated(2.5)                           // raises: must be a whole Number, not a fraction
+OperatorTable addOperator("<>", 2.5)         // raises: must be a whole Number, not a fraction
+list("ab" repeated(2.0), list(7, 8, 9) at(3 / 2))  // => list("abab", 8)
+Object clone do(x := 1; y := 2) addTrait(Object clone do(x := 3), Map with("x", "y"))  // raises: an unused name

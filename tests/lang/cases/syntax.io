@@ -5,6 +5,7 @@ list(0, 007, 0x1F, 0XfF, 1.5, .5, 1e2, 1E+2, 25e-2) // => list(0, 7, 31, 255, 1.
 9223372036854775807 asString // => "9223372036854775807"
 9223372036854775808 == 2 ** 63 // => true
 9223372036854775809 // raises: would be rounded
+list(-9223372036854775808 + 1, method(-9223372036854775808) call + 1) map(asString) unique // => list("-9223372036854775807")
 0xFFFFFFFFFFFFFFFF // raises: would be rounded
 0x8000000000000000 == 2 ** 63 // => true
 list(1e23, 2 ** 64, 12345678901234567890.0, 5e-324) map(n, doString(n serialized) == n) unique // => list(true)
