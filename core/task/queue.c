@@ -40,10 +40,12 @@ static Value queue_put(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value lease(Vm *vm, Object *queue, Object *item, Value seconds) {
+    int64_t until_ns;
+    if (!scheduler_deadline(vm, seconds, &until_ns)) return VALUE_RAISED;
     int64_t id = number_in(vm, item, SLOT_id);
     int64_t attempts = count_up(vm, item, SLOT_attempts);
     table_put(vm, task_table(vm, queue, SLOT_leases, true), id, cell_value(item));
-    place_item(vm, queue, item, scheduler_after(vm, seconds));
+    place_item(vm, queue, item, until_ns);
     Map *taken = map_new(vm);
     map_put_text(vm, taken, bytes_of("id"), value_fixnum(id));
     map_put_text(vm, taken, bytes_of("receipt"), text_format(vm, "%" PRId64 ":%" PRId64, id, attempts));
@@ -91,8 +93,7 @@ void queue_replace_taker(Vm *vm, Object *task) {
 }
 
 static bool is_lease(Vm *vm, Value seconds) {
-    int64_t until_ns;
-    if (double_of(seconds) > 0) return scheduler_deadline(vm, seconds, &until_ns);
+    if (double_of(seconds) > 0) return true;
     vm_raise(vm, "a lease must last more than 0 seconds");
     return false;
 }
@@ -143,8 +144,9 @@ static Value queue_release(Vm *vm, Value self, const Value *args, size_t count) 
 static Value queue_extend(Vm *vm, Value self, const Value *args, size_t count) {
     Object *queue = object_of(vm, self);
     Object *item = is_lease(vm, args[1]) ? leased_item(vm, queue, args[0]) : NULL;
-    if (!item) return VALUE_RAISED;
-    place_item(vm, queue, item, scheduler_after(vm, args[1]));
+    int64_t until_ns;
+    if (!item || !scheduler_deadline(vm, args[1], &until_ns)) return VALUE_RAISED;
+    place_item(vm, queue, item, until_ns);
     return VALUE_TRUE;
 }
 

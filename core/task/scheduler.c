@@ -68,27 +68,20 @@ int64_t scheduler_now_ns(Vm *vm) {
     return scheduler->last_now_ns = has_stalled ? scheduler->last_now_ns + 1 : now_ns;
 }
 
-/* Keys must stay fixnums, which reach to the year 2116. */
+/* Keys must stay fixnums, which reach to the year 2116. Any later time gets this key, and is never due. */
 #define LAST_NS (FIXNUM_MAX - INT32_MAX)
 
-int64_t scheduler_after(Vm *vm, Value seconds) {
+bool scheduler_deadline(Vm *vm, Value seconds, int64_t *deadline_ns) {
     double delay_ns = double_of(seconds) * 1e9;
     int64_t now_ns = scheduler_now_ns(vm);
-    if (delay_ns >= (double)(LAST_NS - now_ns)) return LAST_NS;
-    return delay_ns > 0 ? now_ns + (int64_t)delay_ns : now_ns;
-}
-
-bool scheduler_deadline(Vm *vm, Value seconds, int64_t *deadline_ns) {
-    double delay = double_of(seconds);
-    *deadline_ns = scheduler_after(vm, seconds);
-    if (isnan(delay))
+    if (isnan(delay_ns)) {
         vm_raise(vm, "a number of seconds cannot be NaN");
-    else if (*deadline_ns == LAST_NS && !isinf(delay))
-        vm_raise(vm, "%g seconds from now is past the year 2116, where timers end; for no limit, give 1 / 0",
-                 delay);
-    else
-        return true;
-    return false;
+        return false;
+    }
+    *deadline_ns = delay_ns <= 0                            ? now_ns
+                   : delay_ns >= (double)(LAST_NS - now_ns) ? LAST_NS
+                                                            : now_ns + (int64_t)delay_ns;
+    return true;
 }
 
 bool scheduler_is_behind(Vm *vm) {
@@ -378,7 +371,8 @@ bool task_retry(Vm *vm, Object *task) {
 int64_t task_next_due_ns(Vm *vm) {
     int64_t due_ns;
     Value held;
-    if (!table_first(vm, scheduler_table(vm, SLOT_agenda, false), &due_ns, &held)) return TASK_NEVER;
+    if (!table_first(vm, scheduler_table(vm, SLOT_agenda, false), &due_ns, &held) || due_ns >= LAST_NS)
+        return TASK_NEVER;
     if (due_ns <= scheduler_now_ns(vm)) return 0;
     /* A ready task does not wait for a clock that was set back. */
     Value task = vm_resolve(vm, held);

@@ -6,10 +6,7 @@
 
 /* The wall clock, made to move on at each call, so that it can order arrivals. */
 int64_t scheduler_now_ns(Vm *vm);
-/* That many seconds from now, but no earlier than now and no later than the last time that a timer can have.
- */
-int64_t scheduler_after(Vm *vm, Value seconds);
-/* The same for a user's number. False, having raised, for NaN, and for a finite time beyond that last one. */
+/* That many seconds from now; false, having raised, for NaN. */
 MUST_USE bool scheduler_deadline(Vm *vm, Value seconds, int64_t *deadline_ns);
 
 /* Tables keyed by a number. They leave no notes in the change feed. */

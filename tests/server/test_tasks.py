@@ -187,7 +187,7 @@ def test_a_promise_wakes_a_crowd_in_several_transactions(server):
 
 
 def test_timers_for_one_moment_do_not_line_up_key_by_key(db):
-    db.exec("forever := method(wait(1 / 0))")
+    db.exec("forever := method(wait(1e12))")
     spawn_many(db, "forever", 1000)
     count, spread = db.eval("keys := Scheduler agenda keys; list(keys size, keys last - keys first)")
     assert count == 1000

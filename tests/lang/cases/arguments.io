@@ -49,9 +49,6 @@ for(i, 0 / 0, 2, i)                          // raises: none may be NaN
 Error with("no") ifError(e f, 1)             // raises: just the name of a variable
 Object clone do(type := method(super(type size))) type  // raises: 'super' takes one message
 3 perform(message(negate), 4)                // raises: no arguments after a Message
-wait(1e10)                                   // raises: past the year 2116
-Promise clone await(1e10)                    // raises: past the year 2116
-Queue clone take(1e10)                       // raises: past the year 2116
 Queue clone do(put(1)) take(1 / 0, 1 / 0) at("value")  // => 1
 wait(-5); 1                                  // => 1
 true (1)                                     // raises: 'true' takes no arguments
@@ -59,3 +56,5 @@ true (1)                                     // raises: 'true' takes no argument
 OperatorTable addOperator("<>", 2.5)         // raises: must be a whole Number, not a fraction
 list("ab" repeated(2.0), list(7, 8, 9) at(3 / 2))  // => list("abab", 8)
 Object clone do(x := 1; y := 2) addTrait(Object clone do(x := 3), Map with("x", "y"))  // raises: an unused name
+wait(0 / 0)                                  // raises: cannot be NaN
+wait(1e12)                                   // raises: waits for ever
