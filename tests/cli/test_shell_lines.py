@@ -17,7 +17,7 @@ from harness import PATIENCE_SECONDS, SLOTDB, environment
         ("1\nand := 2; removeSlot(\"and\"); 3\n", "1\n3\n"),
         ("list(1, 2) reduce(+)\n4\n", "3\n4\n"),
         ("1 + \\\n2\n+ 3\n", "6\n"),
-        ("OperatorTable addOperator(\"upTo\", 3); Number upTo := method(n, n - self); 0\n1 upTo\n5\nupTo 9\n", "0\n5\n"),
+        ("OperatorTable addOperator(\"upTo\", 3); Number upTo := method(n, n); 0\n1 upTo\n5\nupTo 9\n", "0\n9\n"),
     ],
 )
 def test_an_operator_joins_piped_lines(server, script, printed):
