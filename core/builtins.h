@@ -99,6 +99,8 @@ enum { FIRST_USER_OID = 1024 };
     X(type)                                                                                                  \
     X(updateSlot)                                                                                            \
     X(allocateInstance)                                                                                      \
+    X(changeClass)                                                                                           \
+    X(changeObjectClass)                                                                                     \
     X(classAllocations)                                                                                      \
     X(classBacklog)                                                                                          \
     X(classRegistry)                                                                                         \

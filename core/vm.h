@@ -108,6 +108,7 @@ struct Vm {
     VmOptions options;
     HeapStats stats;
     Oid next_oid;
+    uint32_t volatile_reads; /* counts readings of the time and of randomness; it may wrap */
 
     Object *builtins[BUILTIN_COUNT];
     Symbol *symbols[SYMBOL_COUNT];
@@ -136,7 +137,8 @@ static inline bool vm_faulted(const Vm *vm) {
     return vm->fault.status != STATUS_OK;
 }
 
-static inline int64_t vm_wall_ns(const Vm *vm) {
+static inline int64_t vm_wall_ns(Vm *vm) {
+    vm->volatile_reads++;
     return environment_wall_ns(vm->host.environment);
 }
 
@@ -144,7 +146,8 @@ static inline int64_t vm_monotonic_ns(const Vm *vm) {
     return environment_monotonic_ns(vm->host.environment);
 }
 
-static inline void vm_random(const Vm *vm, void *into, size_t size) {
+static inline void vm_random(Vm *vm, void *into, size_t size) {
+    vm->volatile_reads++;
     environment_random(vm->host.environment, into, size);
 }
 

@@ -1,6 +1,7 @@
 /* slotRef and its kin, on every object and on classes. */
 #include "core/class/library.h"
 #include "core/class/slots.h"
+#include "core/class/update.h"
 #include "core/query/hooks.h"
 
 /* A send of these names brings an instance up to date before the primitive runs (instance_access). */
@@ -130,7 +131,7 @@ static bool owns_list(Vm *vm, Value object, Symbol *name, Value list) {
     Place place = instance_place(vm, holder);
     Row row = layout_find(place.layout, name);
     return place.standing == STANDING_LIVE && !(row.flags & HAS_VALIDATOR) &&
-           row_field(vm, row, SLOT_VALUE) != list;
+           row_field(vm, row, SLOT_VALUE) != list && row_field(vm, row, SLOT_ONCE_SHARED) != list;
 }
 
 enum { STACK_OBJECT, STACK_NAME, STACK_VALUE, STACK_IS_PUSH, STACK_HAS_FALLBACK, STACK_OPERANDS };
@@ -294,8 +295,17 @@ static Object *instance_of(Vm *vm, Value receiver, Value object) {
     return NULL;
 }
 
+/* The old version, in an update's `changeClass`, goes on showing what the instance was after the `resend`. */
+static Object *instance_to_read(Vm *vm, Value receiver, Value object) {
+    Object *instance = instance_of(vm, receiver, object);
+    Override override;
+    bool is_old = instance && instance_in_override(vm, instance, &override) &&
+                  receiver == cell_value(override.from) && override.has_resent;
+    return is_old ? override.old : instance;
+}
+
 static Value ref_using_class(Vm *vm, Value self, const Value *args, size_t count) {
-    Object *instance = instance_of(vm, self, args[0]);
+    Object *instance = instance_to_read(vm, self, args[0]);
     return instance ? slot_read(vm, instance, value_cell(args[1])) : VALUE_RAISED;
 }
 
@@ -305,7 +315,7 @@ static Value set_using_class(Vm *vm, Value self, const Value *args, size_t count
 }
 
 static Value bound_using_class(Vm *vm, Value self, const Value *args, size_t count) {
-    Object *instance = instance_of(vm, self, args[0]);
+    Object *instance = instance_to_read(vm, self, args[0]);
     return instance ? slot_bound(vm, instance, value_cell(args[1])) : VALUE_RAISED;
 }
 

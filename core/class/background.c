@@ -190,6 +190,8 @@ Value classes_work(Vm *vm, int64_t slice_ns) {
 }
 
 Value catch_up(Vm *vm, Value self, const Value *args, size_t count) {
+    if (args[0] != VALUE_NIL && fixnum_of(args[0]) < 0)
+        return vm_raise(vm, "catchUp needs a number of instances that is not negative");
     Value most = args[0] == VALUE_NIL ? value_fixnum(FIXNUM_MAX) : args[0];
     return vm_start(vm, &catch_up_native, &most, 1);
 }

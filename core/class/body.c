@@ -1,8 +1,6 @@
-/* The words of a class body: slot, index, migrate and the rest, and a slot's options. They only take notes.
- */
+/* The words of a class body: slot, index, migrate and the rest. They only take notes. */
 #include "core/class/definition.h"
 #include "core/class/library.h"
-#include "core/class/slots.h"
 
 /* With a space in it, it hides none of the caller's names. */
 static Symbol *definition_slot(Vm *vm) {
@@ -33,8 +31,7 @@ static Tuple *open_definition(Vm *vm, Value self) {
     return definition;
 }
 
-/* The name as a Symbol, or NULL having raised. */
-static Symbol *checked_name(Vm *vm, Value value) {
+Symbol *checked_name(Vm *vm, Value value) {
     Symbol *name = symbol_of(vm, value);
     if (name && name->size > 0 && name->size <= MAX_NAME_BYTES && !memchr(name->bytes, 0, name->size))
         return name;
@@ -61,9 +58,7 @@ static Value body_slot(Vm *vm, Value self, const Value *args, size_t count) {
     FOR_EACH_PART(vm, other, slots)
         if (tuple_name(vm, other, SLOT_NAME) == name)
             return vm_raise(vm, "the slot '%s' is declared twice", name->bytes);
-    Tuple *slot = tuple_new_tagged(vm, TAG_TUPLE, BUILTIN(vm, SLOT_DEFINITION), SLOT_FIELDS);
-    tuple_set_part(vm, slot, SLOT_NAME, name);
-    tuple_set_part(vm, slot, SLOT_KEYWORD, name);
+    Tuple *slot = slot_open(vm, name);
     tuple_append(vm, slots, cell_value(slot));
     return cell_value(slot);
 }
@@ -119,6 +114,10 @@ static Value body_drop_slot(Vm *vm, Value self, const Value *args, size_t count)
 static Value body_expose(Vm *vm, Value self, const Value *args, size_t count) {
     Tuple *exposures = tuple_part(vm, open_definition(vm, self), DEFINITION_EXPOSURES);
     if (!exposures) return VALUE_RAISED;
+    for (size_t at = 0; at < exposures->count; at += 2)
+        if (tuple_at(vm, exposures, at) == args[0] && tuple_at(vm, exposures, at + 1) != args[1])
+            return vm_raise(vm, "'%s' is exposed twice, to different roles",
+                            tuple_name(vm, exposures, at)->bytes);
     tuple_append(vm, exposures, args[0]);
     tuple_append(vm, exposures, args[1]);
     return VALUE_NIL;
@@ -163,7 +162,7 @@ const Primitive body_rows[BODY_ROWS] = {
     {.name = "dropSlot",
      .run = body_drop_slot,
      .params = "name",
-     .help = "In a class body: agrees to lose the values of a slot that is no longer declared.",
+     .help = "In a class body: agrees to lose the values of a slot that instances no longer keep.",
      .example = "rex := Class define(\"Pup\", slot(\"age\")) make; Class define(\"Pup\", dropSlot(\"age\")); "
                 "rex slotExists(\"age\")",
      .answer = "false"},
@@ -178,137 +177,5 @@ const Primitive body_rows[BODY_ROWS] = {
      .params = "name: name, value",
      .help = "In a class body `::=` raises: slots are declared with `slot`.",
      .example = "try(Class define(\"Pet\", name ::= 1)) isKindOf(Exception)",
-     .answer = "true"},
-};
-
-/* Sets a flag and, unless `field` is SLOT_FLAGS, a field. */
-static Value option(Vm *vm, Value self, unsigned flag, size_t field, Value value) {
-    Tuple *slot = value_as(self, TAG_TUPLE);
-    if (!slot || value_proto_at(vm, self, 0) != BUILTIN(vm, SLOT_DEFINITION))
-        return vm_raise(vm, "a slot's options follow slot(name), in a class body");
-    int64_t flags = tuple_int(slot, SLOT_FLAGS);
-    if ((flag & IS_ELSEWHERE) && (flags & IS_ELSEWHERE))
-        return vm_raise(vm, "the slot '%s' is given two allocations", tuple_name(vm, slot, SLOT_NAME)->bytes);
-    tuple_set(vm, slot, field, value);
-    tuple_set_int(vm, slot, SLOT_FLAGS, flags | flag);
-    return self;
-}
-
-static Value option_required(Vm *vm, Value self, const Value *args, size_t count) {
-    return option(vm, self, IS_REQUIRED, SLOT_FLAGS, VALUE_NIL);
-}
-
-static Value option_read_only(Vm *vm, Value self, const Value *args, size_t count) {
-    return option(vm, self, IS_READ_ONLY, SLOT_FLAGS, VALUE_NIL);
-}
-
-static Value option_keyword(Vm *vm, Value self, const Value *args, size_t count) {
-    Symbol *keyword = checked_name(vm, args[0]);
-    return keyword ? option(vm, self, 0, SLOT_KEYWORD, cell_value(keyword)) : VALUE_RAISED;
-}
-
-static Value option_value(Vm *vm, Value self, const Value *args, size_t count) {
-    return option(vm, self, HAS_VALUE, SLOT_VALUE, slot_value_to_keep(vm, args[0]));
-}
-
-static Value option_thunk(Vm *vm, Value self, const Value *args, size_t count) {
-    return option(vm, self, HAS_THUNK, SLOT_THUNK, args[0]);
-}
-
-static Value option_type(Vm *vm, Value self, const Value *args, size_t count) {
-    if (!value_is_object(args[0]) && !symbol_of(vm, args[0]))
-        return vm_raise(vm, "ofType needs a proto, a class or the name of one, not %s",
-                        value_label(vm, args[0]));
-    return option(vm, self, HAS_TYPE, SLOT_TYPE, args[0]);
-}
-
-static Value option_validate(Vm *vm, Value self, const Value *args, size_t count) {
-    return option(vm, self, HAS_VALIDATOR, SLOT_VALIDATOR, args[0]);
-}
-
-static Value set_accessors(Vm *vm, Value self, unsigned flag, Value getter, Value setter) {
-    if (option(vm, self, flag, SLOT_GETTER, getter) == VALUE_RAISED) return VALUE_RAISED;
-    return option(vm, self, 0, SLOT_SETTER, setter);
-}
-
-static Value option_virtual(Vm *vm, Value self, const Value *args, size_t count) {
-    return set_accessors(vm, self, IS_VIRTUAL, args[0], args[1]);
-}
-
-static Value option_allocation(Vm *vm, Value self, const Value *args, size_t count) {
-    const Symbol *kind = value_cell(args[0]);
-    if (kind == symbol_named(vm, "instance")) return option(vm, self, 0, SLOT_FLAGS, VALUE_NIL);
-    if (kind == symbol_named(vm, "class")) return option(vm, self, IS_CLASS_SLOT, SLOT_ALLOCATION, args[0]);
-    if (kind == symbol_named(vm, "eachSubclass"))
-        return option(vm, self, IS_EACH_SUBCLASS, SLOT_ALLOCATION, args[0]);
-    Map *kinds = class_registry(vm, REGISTRY_ALLOCATIONS, false);
-    Tuple *accessors = kinds ? as_tuple(map_at_text(vm, kinds, text_bytes(kind))) : NULL;
-    if (!accessors)
-        return vm_raise(vm,
-                        "there is no allocation %s; use \"instance\", \"class\", \"eachSubclass\" or Class "
-                        "defineAllocation",
-                        value_label(vm, args[0]));
-    if (set_accessors(vm, self, IS_CUSTOM, tuple_at(vm, accessors, 0), tuple_at(vm, accessors, 1)) ==
-        VALUE_RAISED)
-        return VALUE_RAISED;
-    return option(vm, self, 0, SLOT_ALLOCATION, args[0]);
-}
-
-const Primitive slot_definition_rows[SLOT_DEFINITION_ROWS] = {
-    {.name = "required",
-     .run = option_required,
-     .params = "",
-     .help = "The slot may be neither unbound nor nil.",
-     .example = PET("slot(\"name\") required") "try(Pet make) isKindOf(Constraint)",
-     .answer = "true"},
-    {.name = "readOnly",
-     .run = option_read_only,
-     .params = "",
-     .help = "Only methods and admins write the slot.",
-     .example = PET("slot(\"name\") readOnly") "Pet make(name := \"Rex\") name",
-     .answer = "\"Rex\""},
-    {.name = "initKeyword",
-     .run = option_keyword,
-     .params = "keyword",
-     .help = "The name under which make takes the slot's value; by default the slot's own.",
-     .example = PET("slot(\"age\") initKeyword(\"years\")") "Pet make(years := 3) age",
-     .answer = "3"},
-    {.name = "initValue",
-     .run = option_value,
-     .params = "value",
-     .help = "The slot's default, which is the same object in every instance.",
-     .example = PET("slot(\"age\") initValue(0)") "Pet make age",
-     .answer = "0"},
-    {.name = "initThunk",
-     .run = option_thunk,
-     .params = "thunk: block",
-     .help = "A block or method that gives the default anew for each instance.",
-     .example = PET("slot(\"toys\") initThunk(block(list))") "Pet make toys",
-     .answer = "list()"},
-    {.name = "allocation",
-     .run = option_allocation,
-     .params = "kind: name",
-     .help = "Where the value is kept: \"instance\", \"class\", \"eachSubclass\" or a kind from Class "
-             "defineAllocation.",
-     .example = PET("slot(\"made\") allocation(\"class\")") "Pet make made = 2; Pet make made",
-     .answer = "2"},
-    {.name = "virtual",
-     .run = option_virtual,
-     .params = "getter: block, setter?: block",
-     .help = "The slot keeps nothing: these methods read and write it.",
-     .example = PET("slot(\"legs\") virtual(method(2 + 2))") "Pet make legs",
-     .answer = "4"},
-    {.name = "ofType",
-     .run = option_type,
-     .params = "type",
-     .help = "Values other than nil must be of this kind: a proto, a class, or the name of one in Lobby.",
-     .example = PET("slot(\"age\") ofType(Number)") "try(Pet make(age := \"old\")) isKindOf(Constraint)",
-     .answer = "true"},
-    {.name = "validate",
-     .run = option_validate,
-     .params = "test: block",
-     .help = "This block or method must answer true for each value other than nil.",
-     .example =
-         PET("slot(\"age\") validate(block(n, n >= 0))") "try(Pet make(age := -1)) isKindOf(Constraint)",
      .answer = "true"},
 };

@@ -1,6 +1,8 @@
 /* Class define: runs the body, then makes the class say what the body said. */
 #include "core/class/code_walk.h"
+#include "core/class/defaults.h"
 #include "core/class/definition.h"
+#include "core/class/hop.h"
 #include "core/class/index.h"
 #include "core/class/library.h"
 #include "core/class/slots.h"
@@ -25,32 +27,56 @@ static Class *class_new(Vm *vm, Symbol *name) {
     return class;
 }
 
-static bool slot_is_sensible(Vm *vm, const Tuple *slot) {
-    int64_t flags = tuple_int(slot, SLOT_FLAGS);
-    if (!(flags & IS_VIRTUAL) || !(flags & HAS_DEFAULT)) return true;
-    vm_raise(vm, "the virtual slot '%s' keeps nothing, so it cannot have a default",
-             tuple_name(vm, slot, SLOT_NAME)->bytes);
-    return false;
+static Tuple *installed_slot(Vm *vm, const Class *class, const Tuple *declared) {
+    Symbol *name = tuple_name(vm, declared, SLOT_NAME);
+    Tuple *slots = tuple_part(vm, class, CLASS_SLOTS);
+    (void)vm_spend(vm, tuple_count(slots) / 8);
+    FOR_EACH_PART(vm, slot, slots)
+        if (tuple_name(vm, slot, SLOT_NAME) == name) return slot;
+    return NULL;
 }
 
-/* A slot whose signature is as before keeps its definition, so that it makes no new version; only the code
- * in it is brought up to date. */
-static bool install_slots(Vm *vm, Class *class, const Tuple *definition) {
+/* An object in the options has another signature once it is stored, and a shared slot's default may read the
+ * clock. Neither is a change to the slot. */
+static bool slot_is_unchanged(Vm *vm, const Tuple *old, const Tuple *declared, Value signature) {
+    if (value_identical(tuple_held(old, SLOT_SIGNATURE), signature)) return true;
+    Value value = tuple_at(vm, declared, SLOT_VALUE);
+    return value_identical(options_signature(vm, old, value), signature) &&
+           (tuple_has(declared, DECLARED_IS_VOLATILE) || default_matches(vm, old, value));
+}
+
+/* An unchanged slot keeps its definition, so that it makes no new version; only the code and the default in
+ * it are replaced. */
+static void install_slots(Vm *vm, Class *class, const Tuple *definition) {
     Tuple *slots = tuple_new(vm, 0);
     FOR_EACH_PART(vm, declared, tuple_part(vm, definition, DEFINITION_SLOTS)) {
-        if (!slot_is_sensible(vm, declared)) return false;
-        Tuple *slot = tuple_copy(vm, declared), *options = tuple_copy(vm, declared);
-        tuple_truncate(vm, options, SLOT_SIGNATURE);
-        Value signature = signature_of(vm, cell_value(options), SIGN_CODE);
-        tuple_set(vm, slot, SLOT_SIGNATURE, signature);
-        FOR_EACH_PART(vm, old, tuple_part(vm, class, CLASS_SLOTS))
-            if (value_identical(tuple_held(old, SLOT_SIGNATURE), signature)) slot = old;
+        Value value = tuple_at(vm, declared, SLOT_VALUE), signature = options_signature(vm, declared, value);
+        Tuple *old = installed_slot(vm, class, declared), *slot = old;
+        if (!old || !slot_is_unchanged(vm, old, declared, signature)) {
+            slot = tuple_copy(vm, declared);
+            tuple_set(vm, slot, SLOT_SIGNATURE, signature);
+        }
+        default_replace(vm, slot, old, value);
         static const size_t code[] = {SLOT_THUNK, SLOT_VALIDATOR, SLOT_GETTER, SLOT_SETTER};
         for (size_t i = 0; i < COUNT_OF(code); i++)
             tuple_set(vm, slot, code[i], tuple_held(declared, code[i]));
         tuple_append(vm, slots, cell_value(slot));
     }
     tuple_set_part(vm, class, CLASS_SLOTS, slots);
+}
+
+/* The signature of a definition does not tell what has happened to its defaults, nor which objects they name.
+ * The default of a slot that the whole family shares is its value too, and is meant to change. */
+static bool defaults_are_in_place(Vm *vm, const Class *class, const Tuple *definition) {
+    FOR_EACH_PART(vm, declared, tuple_part(vm, definition, DEFINITION_SLOTS)) {
+        Value value = tuple_at(vm, declared, SLOT_VALUE);
+        int64_t flags = tuple_int(declared, SLOT_FLAGS);
+        if (!value_is_object(value) || (flags & IS_CLASS_SLOT)) continue;
+        Tuple *old = installed_slot(vm, class, declared);
+        if (tuple_int(old, SLOT_VALUE_SOURCE) != SOURCE_DEFINITION) return false;
+        if ((!(flags & IS_SHARED) || value_tag(value) != TAG_OBJECT) && !default_matches(vm, old, value))
+            return false;
+    }
     return true;
 }
 
@@ -59,6 +85,12 @@ int64_t highest_step(Vm *vm, Map *steps) {
     if (!map_seek(vm, steps, (MapRange){.backward = true}, NULL, &cursor)) return 0;
     Value number = map_decode_key(vm, steps, cursor.key);
     return value_is_fixnum(number) ? fixnum_of(number) : 0;
+}
+
+static bool family_has_instances(Vm *vm, const Class *class) {
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+        if (class_own_count(vm, member) > 0) return true;
+    return false;
 }
 
 /* A step that the body no longer has is kept, for the instances that have not passed it. */
@@ -74,6 +106,14 @@ static bool install_steps(Vm *vm, Class *class, const Tuple *definition) {
     }
     Value number = VALUE_ABSENT, method;
     while (map_next(vm, given, &number, &method)) {
+        if (fixnum_of(number) < reached && map_at(vm, steps, number) == VALUE_ABSENT &&
+            family_has_instances(vm, class)) {
+            vm_raise(vm,
+                     "the instances of %s have reached migrate step %lld, so they would never run the new "
+                     "step %lld; give it a higher number",
+                     class_name(vm, class), reached, (long long)fixnum_of(number));
+            return false;
+        }
         KeyBuilder key;
         key_init(&key, vm);
         if (!key_add(&key, number)) return false;
@@ -171,14 +211,14 @@ Class *definition_install(Vm *vm, Tuple *definition, bool *changed) {
 
     Value signature = definition_signature(vm, definition);
     *changed = !value_identical(tuple_held(class, CLASS_SIGNATURE), signature) ||
-               !methods_are_in_place(vm, class, definition);
+               !methods_are_in_place(vm, class, definition) || !defaults_are_in_place(vm, class, definition);
     if (!*changed) return class;
 
     Tuple *supers = tuple_part(vm, definition, DEFINITION_SUPERS),
           *drops = tuple_part(vm, definition, DEFINITION_DROPS);
-    if (!supers_are_sound(vm, class, supers) || !install_slots(vm, class, definition) ||
-        !install_steps(vm, class, definition))
-        return NULL;
+    if (!supers_are_sound(vm, class, supers) || !install_steps(vm, class, definition)) return NULL;
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) hop_remember_override(vm, member);
+    install_slots(vm, class, definition);
     tuple_set(vm, class, CLASS_SIGNATURE, signature);
     tuple_set_part(vm, class, CLASS_SUPERS, supers);
     tuple_set(vm, class, CLASS_INDEX_REQUESTS, tuple_held(definition, DEFINITION_INDEXES));
@@ -192,7 +232,9 @@ Class *definition_install(Vm *vm, Tuple *definition, bool *changed) {
     tuple_set(vm, class, CLASS_EXPOSURES, tuple_held(definition, DEFINITION_EXPOSURES));
     install_members(vm, class, definition);
     caches_clear(vm);
-    if (!family_refresh(vm, class, drops) || !members_are_not_slots(vm, class, definition)) return NULL;
+    if (!family_refresh(vm, class, drops) || !members_are_not_slots(vm, class, definition) ||
+        !exposures_have_effect(vm, class))
+        return NULL;
     warn_of_hidden_slots(vm, class);
     return class;
 }
@@ -218,7 +260,8 @@ static Value initialize_shared_slots(Vm *vm, Frame *frame, Class *class, Value v
                 continue;
             frame->base[DEFINE_ROW] = value_fixnum((int64_t)i);
             frame->state = DEFINE_THUNK;
-            if (row.flags & HAS_VALUE) value = row_field(vm, row, SLOT_VALUE);
+            if (row.flags & HAS_VALUE) value = slot_default(vm, row);
+            if (value == VALUE_RAISED) return value;
             if (value == VALUE_ABSENT)
                 return vm_call(vm, row_field(vm, row, SLOT_THUNK), cell_value(member), NULL, 0);
             frame->state = DEFINE_SET;
@@ -254,12 +297,15 @@ static bool add_superclass(Vm *vm, Tuple *definition, Value super) {
     return tuple_count(supers) > known;
 }
 
-static Value finish_body(Vm *vm, Frame *frame, Tuple *definition) {
+static Value finish_body(Vm *vm, Frame *frame, Tuple *definition, Value result) {
     /* The body's blocks keep its context, which from here on needs none of the words. */
     Locals *body = value_as(tuple_at(vm, definition, DEFINITION_BODY), TAG_LOCALS);
     Locals *words = body ? value_as(vm_resolve(vm, body->outer), TAG_LOCALS) : NULL;
     if (words) object_remove_all(vm, &words->object);
 
+    FOR_EACH_PART(vm, slot, tuple_part(vm, definition, DEFINITION_SLOTS))
+        if (!slot_close(vm, slot)) return VALUE_RAISED;
+    if (!declarations_have_effect(vm, definition, result)) return VALUE_RAISED;
     bool changed;
     Class *class = definition_install(vm, definition, &changed);
     if (!class || !changed) return class ? cell_value(class) : VALUE_RAISED;
@@ -278,7 +324,7 @@ static bool starts_a_body(Vm *vm, const Message *argument) {
 static Value evaluate_arguments(Vm *vm, Frame *frame, Tuple *definition) {
     size_t at = operand_index(frame, DEFINE_POSITION) + 1;
     Message *argument = vm_argument(vm, at);
-    if (!argument) return finish_body(vm, frame, definition);
+    if (!argument) return finish_body(vm, frame, definition, VALUE_NIL);
     frame->base[DEFINE_POSITION] = value_fixnum((int64_t)at);
     Symbol *word = message_bare_name(vm, argument);
     bool is_body = at + 1 == vm_argument_count(vm) && (!word || word == symbol_named(vm, "nil") ||
@@ -287,6 +333,8 @@ static Value evaluate_arguments(Vm *vm, Frame *frame, Tuple *definition) {
         return vm_raise(
             vm,
             "the body of a class is its last argument; separate its parts with ; or new lines, not commas");
+    if (is_body && !statements_have_effect(vm, argument, cell_value(definition_body(vm, definition))))
+        return VALUE_RAISED;
     frame->state = is_body ? DEFINE_BODY : DEFINE_SUPERCLASS;
     return vm_eval(vm, argument, is_body ? definition_body(vm, definition) : vm_sender(vm));
 }
@@ -300,7 +348,7 @@ static Value advance_definition(Vm *vm, Frame *frame, Value result) {
     case DEFINE_SUPERCLASS:
         return add_superclass(vm, definition, result) ? evaluate_arguments(vm, frame, definition)
                                                       : VALUE_RAISED;
-    case DEFINE_BODY: return finish_body(vm, frame, definition);
+    case DEFINE_BODY: return finish_body(vm, frame, definition, result);
     case DEFINE_EXPOSE: return expose_methods(vm, frame, class, definition);
     default:
         return initialize_shared_slots(vm, frame, class,
@@ -323,6 +371,9 @@ static Value define(Vm *vm, Value self, const Value *args, size_t count) {
     Symbol *name = value_cell(args[0]);
     if (name->size == 0 || name->size > MAX_NAME_BYTES || memchr(name->bytes, 0, name->size))
         return vm_raise(vm, "a class's name must be text of 1 to %d bytes", MAX_NAME_BYTES);
+    if (value_is_classed(self))
+        return vm_raise(vm, "send define to Class; a subclass is Class define(\"%s\", %s, body)", name->bytes,
+                        value_type_name(vm, self));
     static const Builtin needed[] = {BUILTIN_LOBBY, BUILTIN_OBJECT, BUILTIN_PROTOS, BUILTIN_CORE,
                                      BUILTIN_CLASS};
     for (size_t i = 0; i < COUNT_OF(needed); i++)
@@ -333,6 +384,10 @@ static Value define(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value define_allocation(Vm *vm, Value self, const Value *args, size_t count) {
+    static const char *const built_in[] = {"instance", "class", "eachSubclass"};
+    for (size_t i = 0; i < COUNT_OF(built_in); i++)
+        if (args[0] == cell_value(symbol_named(vm, built_in[i])))
+            return vm_raise(vm, "the allocation \"%s\" is built in; choose another name", built_in[i]);
     Bytes kind = text_bytes(value_cell(args[0]));
     Tuple *accessors = tuple_new(vm, 0);
     tuple_append(vm, accessors, args[1]);

@@ -16,6 +16,28 @@ enum {
     DEFINITION_FIELDS
 };
 
+/* While its body runs, a slot has the fields of format 1 and then these. */
+enum {
+    DECLARED_IS_VOLATILE = SLOT_SIGNATURE,   /* its `initValue` read the time or randomness */
+    DECLARED_OPTIONS = SLOT_FORMAT_1_FIELDS, /* the names of those that it was given */
+    DECLARED_NEW_OBJECT,                     /* nil, or a changeable object that its `initValue` made */
+    DECLARED_FIELDS
+};
+
+/* The name of a slot or keyword as a Symbol, or NULL having raised. */
+Symbol *checked_name(Vm *vm, Value value);
+
+/* A slot that takes options, until slot_close. */
+Tuple *slot_open(Vm *vm, Symbol *name);
+/* Once the body has run. False, having raised, if an option would do nothing or do harm. */
+MUST_USE bool slot_close(Vm *vm, Tuple *slot);
+
+/* Each raises and gives false for a part of a body that would be ignored: before the body runs, after it has
+ * run and given `result`, and once the class is installed. */
+MUST_USE bool statements_have_effect(Vm *vm, Message *body, Value context);
+MUST_USE bool declarations_have_effect(Vm *vm, const Tuple *definition, Value result);
+MUST_USE bool exposures_have_effect(Vm *vm, const Class *class);
+
 /* Starts a definition, with the context in which its body runs: names that it lacks are the sender's. */
 Tuple *definition_new(Vm *vm, Symbol *name, Value sender);
 
@@ -34,10 +56,16 @@ int64_t highest_step(Vm *vm, Map *steps);
 void warn_of_hidden_slots(Vm *vm, const Class *class);
 PRINTF_LIKE(2) void class_warn(Vm *vm, const char *format, ...);
 
-typedef enum { SIGN_CODE, SIGN_CODE_AND_LINES } Signing;
+typedef enum {
+    SIGN_CODE,
+    SIGN_CODE_AND_LINES,
+    SIGN_DEFAULT, /* stored or not, Lists and Maps count by their contents and plain objects by identity */
+} Signing;
 
 /* A digest that is the same when the same source has made the value again. Objects that are already stored
  * count by identity, classes by name, and all others by their contents. */
 Value signature_of(Vm *vm, Value value, Signing signing);
+/* What SLOT_SIGNATURE would be if the slot had this SLOT_VALUE. */
+Value options_signature(Vm *vm, const Tuple *slot, Value default_value);
 
 #endif

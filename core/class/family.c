@@ -2,6 +2,7 @@
  * depends on the number of instances, but for building the indexes of a small class at once. */
 #include "core/class/background.h"
 #include "core/class/definition.h"
+#include "core/class/hop.h"
 #include "core/class/index.h"
 
 enum { MOST_INDEXED_AT_ONCE = 1000 };
@@ -144,21 +145,26 @@ static bool keywords_are_distinct(Vm *vm, const Layout *layout) {
     return true;
 }
 
-static bool loses_nothing_unawares(Vm *vm, const Layout *old, const Layout *new, const Tuple *drops) {
+/* A slot that a superclass gave up was agreed to there, so only the class being defined answers for those. */
+static bool loses_nothing_unawares(Vm *vm, const Layout *old, const Layout *new, bool is_defined,
+                                   const Tuple *drops) {
     const char *class = class_name(vm, layout_class(vm, new));
     for (size_t i = 0; i < layout_row_count(old); i++) {
         Row before = layout_row(old, i), after = layout_find(new, before.name);
         const char *name = before.name->bytes;
-        if ((before.flags & IS_COMPUTED) || tuple_contains(vm, drops, cell_value(before.name))) continue;
-        if (!after.name) {
+        if (!hop_loses(vm, before, after) || tuple_contains(vm, drops, cell_value(before.name))) continue;
+        if (after.name)
+            vm_raise(
+                vm,
+                "this definition makes the stored slot '%s' of %s %s add dropSlot(\"%s\") to lose its values",
+                name, class, after.flags & IS_SHARED ? "a shared one;" : "virtual; give it a setter, or",
+                name);
+        else if (is_defined)
             vm_raise(vm,
                      "this definition of %s leaves out the stored slot '%s'; declare it, or add "
                      "dropSlot(\"%s\") to lose its values",
                      class, name, name);
-            return false;
-        }
-        if (row_is_stored(before) && (after.flags & (IS_SHARED | IS_VIRTUAL)))
-            class_warn(vm, "the instances of %s no longer keep their own values of '%s'", class, name);
+        if (after.name || is_defined) return false;
     }
     return true;
 }
@@ -172,8 +178,14 @@ static bool loses_stored_slot(const Layout *old, const Layout *new) {
 
 static bool refresh_layout(Vm *vm, Class *class, bool is_defined, const Tuple *drops) {
     Layout *old = class_layout(vm, class), *new = layout_new(vm, class);
-    if (vm_faulted(vm) || layouts_match(vm, old, new)) return !vm_faulted(vm);
-    if (!keywords_are_distinct(vm, new) || (is_defined && !loses_nothing_unawares(vm, old, new, drops)))
+    if (vm_faulted(vm)) return false;
+    if (layouts_match(vm, old, new)) {
+        hop_drop(vm, old, drops);
+        return true;
+    }
+    hop_new(vm, new);
+    hop_drop(vm, new, drops);
+    if (!keywords_are_distinct(vm, new) || !loses_nothing_unawares(vm, old, new, is_defined, drops))
         return false;
     tuple_set_int(vm, new, LAYOUT_VERSION, tuple_int(old, LAYOUT_VERSION) + 1);
     tuple_set_part(vm, new, LAYOUT_EXTENT, hidden_map_new(vm));
@@ -183,12 +195,17 @@ static bool refresh_layout(Vm *vm, Class *class, bool is_defined, const Tuple *d
     if (map_size(tuple_map(vm, old, LAYOUT_EXTENT)) > 0)
         tuple_append(vm, tuple_part(vm, class, CLASS_PENDING), cell_value(old));
     /* A file that changes a class and then its subclass is one change: what the first definition takes from
-     * the subclass's instances, the second may need. */
-    bool skips = tuple_int(old, LAYOUT_ORIGIN) == ORIGIN_INHERITED_LOSS && !is_stored(old) &&
+     * the subclass's instances, the second may need, and `changeClass` is sent to them once. */
+    bool skips = tuple_int(old, LAYOUT_ORIGIN) == ORIGIN_INHERITED && !is_stored(old) &&
                  map_size(tuple_map(vm, old, LAYOUT_EXTENT)) == 0;
-    if (skips) tuple_set_int(vm, old, LAYOUT_ORIGIN, ORIGIN_SKIPPED);
-    if (!is_defined && (skips || loses_stored_slot(old, new)))
-        tuple_set_int(vm, new, LAYOUT_ORIGIN, ORIGIN_INHERITED_LOSS);
+    if (skips) {
+        tuple_set_int(vm, old, LAYOUT_ORIGIN, ORIGIN_SKIPPED);
+        hop_drop(vm, new, tuple_part(vm, tuple_part(vm, old, LAYOUT_HOP), HOP_DROPPED));
+    }
+    Object *holder;
+    if (!is_defined &&
+        (skips || loses_stored_slot(old, new) || class_override(vm, class, &holder) != VALUE_NIL))
+        tuple_set_int(vm, new, LAYOUT_ORIGIN, ORIGIN_INHERITED);
     return true;
 }
 

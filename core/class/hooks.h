@@ -35,6 +35,9 @@ Value instance_update(Vm *vm, Object *instance);
 Value instance_read(Vm *vm, Object *instance, Symbol *name);
 Value instance_write(Vm *vm, Object *instance, Symbol *name, Value value);
 
+/* Raises, for a send with arguments that names a slot. */
+Value instance_refuse_arguments(Vm *vm, Object *instance, Symbol *name);
+
 /* Whether its class overrides `slotMissing`, which then answers a name that nothing else does. */
 bool instance_answers_missing(Vm *vm, Object *instance);
 
@@ -54,6 +57,12 @@ static inline bool instance_stores_as_is(Value value) {
 
 /* `removeSlot`: makes the slot unbound. Gives the instance. */
 Value instance_unbind(Vm *vm, Object *instance, Symbol *name);
+
+/* Asked before a commit, and at the end of a dry run. False if the transaction has faulted, which it now does
+ * with ERR_CONSTRAINT if an instance from `allocateInstance` still lacks a required slot. */
+MUST_USE bool instances_may_commit(Vm *vm);
+/* Whether there is no such instance. */
+bool instances_are_finished(Vm *vm);
 
 /* Marks as deleted an instance whose making was undone. */
 void instance_retire(Vm *vm, Object *instance);

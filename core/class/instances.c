@@ -1,8 +1,10 @@
-/* An instance's life: make, changeClass and delete. */
+/* An instance's life: make and delete, and the table of those and of changeClass. */
+#include "core/class/defaults.h"
 #include "core/class/index.h"
 #include "core/class/keywords.h"
 #include "core/class/library.h"
 #include "core/class/slots.h"
+#include "core/class/unfinished.h"
 #include "core/class/update.h"
 
 static bool keyword_is_known(Vm *vm, const Layout *layout, const Symbol *keyword) {
@@ -35,10 +37,11 @@ static Value keyword_value(Vm *vm, const Tuple *pairs, Row row) {
     return VALUE_ABSENT;
 }
 
-static Value allocate_instance(Vm *vm, Value self, const Value *args, size_t count) {
+Value allocate_instance(Vm *vm, Value self, const Value *args, size_t count) {
     Layout *layout = class_layout(vm, receiver_class(vm, self));
     if (!layout) return VALUE_RAISED;
     Object *instance = object_new_tagged(vm, TAG_INSTANCE, cell_value(layout));
+    unfinished_add(vm, instance, layout);
     return instance_enter(vm, instance, layout) ? cell_value(instance) : VALUE_RAISED;
 }
 
@@ -61,7 +64,8 @@ static Value initialize_step(Vm *vm, Frame *frame, Value result) {
             frame->state = INITIALIZE_THUNK;
             if (!(row.flags & HAS_VALUE))
                 return vm_call(vm, row_field(vm, row, SLOT_THUNK), cell_value(instance), NULL, 0);
-            value = row_field(vm, row, SLOT_VALUE);
+            value = slot_default(vm, row);
+            if (value == VALUE_RAISED) return value;
         }
         frame->state = INITIALIZE_WRITE;
         Value outcome = instance_write(vm, instance, row.name, value);
@@ -99,7 +103,8 @@ static Value make_at_once(Vm *vm, Class *class, const Tuple *pairs) {
         Row row = layout_row(layout, at);
         if (row.flags & (IS_SHARED | IS_VIRTUAL)) continue;
         Value value = keyword_value(vm, pairs, row);
-        if (value == VALUE_ABSENT && (row.flags & HAS_VALUE)) value = row_field(vm, row, SLOT_VALUE);
+        if (value == VALUE_ABSENT && (row.flags & HAS_VALUE)) value = slot_default(vm, row);
+        if (value == VALUE_RAISED) return value;
         if (row.flags & (value == VALUE_ABSENT ? HAS_THUNK : HAS_VALIDATOR | IS_CUSTOM)) return VALUE_ABSENT;
         if (!slot_accepts(vm, row, value)) return VALUE_RAISED;
         if (value != VALUE_ABSENT) object_set(vm, instance, row.name, slot_value_to_keep(vm, value));
@@ -107,20 +112,32 @@ static Value make_at_once(Vm *vm, Class *class, const Tuple *pairs) {
     return instance_enter(vm, instance, layout) ? cell_value(instance) : VALUE_RAISED;
 }
 
-static Value check_required(Vm *vm, Value made) {
-    Object *instance = value_as(made, TAG_INSTANCE);
-    Layout *layout = instance ? instance_place(vm, instance).layout : NULL;
-    for (size_t at = 0; at < layout_row_count(layout); at++) {
-        Row row = layout_row(layout, at);
-        if (row_is_stored(row) && object_get(vm, instance, row.name) == VALUE_ABSENT &&
-            !slot_accepts(vm, row, VALUE_ABSENT))
-            return VALUE_RAISED;
-    }
-    return made;
-}
+enum {
+    MAKE_CLASS,
+    MAKE_PAIRS,
+    MAKE_HAS_ARGUMENTS,
+    MAKE_ROW = MAKE_HAS_ARGUMENTS, /* after `initialize` */
+    MAKE_INSTANCE,
+    MAKE_INITARGS = MAKE_INSTANCE, /* until there is an instance */
+    MAKE_OPERANDS
+};
+enum { MAKE_START, MAKE_ARGUMENT, MAKE_ALLOCATE, MAKE_INITIALIZE, MAKE_BOUND };
 
-enum { MAKE_CLASS, MAKE_PAIRS, MAKE_HAS_ARGUMENTS, MAKE_INSTANCE, MAKE_OPERANDS };
-enum { MAKE_START, MAKE_ARGUMENT, MAKE_ALLOCATE, MAKE_INITIALIZE };
+/* `is_bound` is what the getter of an allocation said of the row that the frame is at, or VALUE_ABSENT. */
+static Value check_required(Vm *vm, Frame *frame, Value is_bound) {
+    Object *instance = value_as(frame->base[MAKE_INSTANCE], TAG_INSTANCE);
+    Layout *layout = instance ? instance_place(vm, instance).layout : NULL;
+    size_t at = is_bound == VALUE_ABSENT ? 0 : (size_t)fixnum_of(frame->base[MAKE_ROW]);
+    for (frame->state = MAKE_BOUND; at < layout_row_count(layout); at++, is_bound = VALUE_ABSENT) {
+        Row row = layout_row(layout, at);
+        if (!(row.flags & IS_REQUIRED) || (row.flags & (IS_SHARED | IS_VIRTUAL))) continue;
+        frame->base[MAKE_ROW] = value_fixnum((int64_t)at);
+        if (is_bound == VALUE_ABSENT) is_bound = slot_bound(vm, instance, row.name);
+        if (must_return(is_bound)) return is_bound;
+        if (!value_is_true(is_bound) && !slot_accepts(vm, row, VALUE_ABSENT)) return VALUE_RAISED;
+    }
+    return frame->base[MAKE_INSTANCE];
+}
 
 static Value make_step(Vm *vm, Frame *frame, Value result) {
     Value *operands = frame->base;
@@ -128,11 +145,11 @@ static Value make_step(Vm *vm, Frame *frame, Value result) {
     Tuple *pairs = value_as(operands[MAKE_PAIRS], TAG_TUPLE);
     if (!class || !pairs) return frame_damaged(vm, frame);
     if (result == VALUE_RAISED) return frame->state < MAKE_ALLOCATE ? result : scope_finish(vm, result);
-    if (frame->state == MAKE_INITIALIZE) return scope_finish(vm, check_required(vm, operands[MAKE_INSTANCE]));
+    if (frame->state >= MAKE_INITIALIZE)
+        return scope_finish(vm,
+                            check_required(vm, frame, frame->state == MAKE_BOUND ? result : VALUE_ABSENT));
     if (frame->state == MAKE_ALLOCATE) {
-        Value initargs = cell_value(map_new(vm));
-        for (size_t at = 0; at < pairs->count; at += 2)
-            map_put_text(vm, value_cell(initargs), tuple_bytes(vm, pairs, at), tuple_at(vm, pairs, at + 1));
+        Value initargs = operands[MAKE_INITARGS];
         operands[MAKE_INSTANCE] = result;
         frame->state = MAKE_INITIALIZE;
         return scope_finish(vm, vm_send(vm, result, SYMBOL(vm, initialize), &initargs, 1));
@@ -144,12 +161,15 @@ static Value make_step(Vm *vm, Frame *frame, Value result) {
         if (outcome != VALUE_ABSENT) return outcome;
     }
     scope_begin(vm);
+    Value initargs = operands[MAKE_INITARGS] = cell_value(map_new(vm));
+    for (size_t at = 0; at < pairs->count; at += 2)
+        map_put_text(vm, value_cell(initargs), tuple_bytes(vm, pairs, at), tuple_at(vm, pairs, at + 1));
     frame->state = MAKE_ALLOCATE;
-    return scope_finish(vm, vm_send(vm, cell_value(class), SYMBOL(vm, allocateInstance), NULL, 0));
+    return scope_finish(vm, vm_send(vm, cell_value(class), SYMBOL(vm, allocateInstance), &initargs, 1));
 }
 
 const Native make_native = {.name = "make",
-                            .states = {"start", "argument", "allocate", "initialize"},
+                            .states = {"start", "argument", "allocate", "initialize", "bound"},
                             .operands = MAKE_OPERANDS,
                             .catches = STOP_RAISE | STOP_RETURN | STOP_BREAK | STOP_CONTINUE,
                             .step = make_step};
@@ -170,29 +190,26 @@ Value class_instantiate(Vm *vm, Value class, Value slots) {
     return made != VALUE_ABSENT ? made : vm_start(vm, &make_native, (Value[]){class, cell_value(pairs)}, 2);
 }
 
-/* `class` is the same, but its send updates the instance first. */
-static Value current_class(Vm *vm, Value self, const Value *args, size_t count) {
+/* Its send has updated the instance. */
+static Value own_class(Vm *vm, Value self, const Value *args, size_t count) {
     Class *class = receiver_class(vm, self);
     if (!class) return VALUE_RAISED;
     return value_tag(self) == TAG_CLASS ? BUILTIN(vm, CLASS) : cell_value(class);
 }
 
+static Value current_class(Vm *vm, Value self, const Value *args, size_t count) {
+    Override override;
+    if (value_tag(self) == TAG_INSTANCE && instance_in_override(vm, value_cell(self), &override))
+        return cell_value(override.from);
+    return own_class(vm, self, args, count);
+}
+
 static Value class_version(Vm *vm, Value self, const Value *args, size_t count) {
     Class *class = receiver_class(vm, self);
     if (!class) return VALUE_RAISED;
-    Layout *layout =
-        value_tag(self) == TAG_CLASS ? class_layout(vm, class) : instance_place(vm, value_cell(self)).layout;
-    return tuple_held(layout, LAYOUT_VERSION);
-}
-
-static Value change_object_class(Vm *vm, Value self, const Value *args, size_t count) {
-    Object *instance = receiver_instance(vm, self);
-    if (!instance) return VALUE_RAISED;
-    if (value_tag(args[1]) != TAG_CLASS)
-        return vm_raise(vm, "%s is not a class to change to", value_label(vm, args[1]));
-    if (args[0] != tuple_value(receiver_class(vm, self)))
-        return vm_raise(vm, "the class to change from is not that of %s", instance_label(vm, instance));
-    return instance_change_class(vm, instance, value_cell(args[1]));
+    Layout *layout = value_tag(self) == TAG_INSTANCE ? instance_place(vm, value_cell(self)).layout
+                                                     : value_as(self, TAG_LAYOUT);
+    return tuple_held(layout ? layout : class_layout(vm, class), LAYOUT_VERSION);
 }
 
 static Value delete_instance(Vm *vm, Value self, const Value *args, size_t count) {
@@ -236,8 +253,9 @@ const Primitive instance_rows[INSTANCE_ROWS] = {
      .answer = "\"Rex\""},
     {.name = "allocateInstance",
      .run = allocate_instance,
-     .params = "",
-     .help = "A new instance with every slot unbound.",
+     .params = "initargs?: map",
+     .help =
+         "A new instance with every slot unbound. The Map is for overrides, which make gives its keywords.",
      .example = PET "Pet allocateInstance slotBound(\"name\")",
      .answer = "false"},
     {.name = "initialize",
@@ -247,7 +265,7 @@ const Primitive instance_rows[INSTANCE_ROWS] = {
      .example = PET "Pet allocateInstance initialize(Map with(\"name\", \"Rex\")) name",
      .answer = "\"Rex\""},
     {.name = "class",
-     .run = current_class,
+     .run = own_class,
      .params = "",
      .help = "The instance's class. Brings the instance up to date.",
      .example = PET "Pet make class == Pet",
@@ -255,7 +273,8 @@ const Primitive instance_rows[INSTANCE_ROWS] = {
     {.name = "currentClass",
      .run = current_class,
      .params = "",
-     .help = "The instance's class, without updating the instance.",
+     .help =
+         "The instance's class, without updating the instance. In an update's changeClass, the old version.",
      .example = PET "Pet make currentClass == Pet",
      .answer = "true"},
     {.name = "classVersion",

@@ -5,6 +5,7 @@
 #include "core/class/report.h"
 #include "core/class/slots.h"
 #include "core/class/update.h"
+#include "core/class/upgrade.h"
 #include "core/lib/libraries.h"
 
 static Value class_info(Vm *vm, Value self, const Value *args, size_t count) {
@@ -15,6 +16,14 @@ static Value class_info(Vm *vm, Value self, const Value *args, size_t count) {
 static Value precedence_list(Vm *vm, Value self, const Value *args, size_t count) {
     Class *class = receiver_class(vm, self);
     return class ? tuple_as_list(vm, tuple_part(vm, class, CLASS_PRECEDENCE)) : VALUE_RAISED;
+}
+
+static Value upgrade_notes(Vm *vm, Value self, const Value *args, size_t count) {
+    Class *class = receiver_class(vm, self);
+    if (!class) return VALUE_RAISED;
+    List *lines = list_new(vm);
+    class_upgrade_notes(vm, class, lines);
+    return unless_faulted(vm, cell_value(lines));
 }
 
 static const Primitive reflection_rows[] = {
@@ -30,10 +39,17 @@ static const Primitive reflection_rows[] = {
      .help = "The class and its ancestors, in the order in which methods are found.",
      .example = "Class define(\"Dog\", Class define(\"Pet\"), nil) precedenceList map(type)",
      .answer = "list(\"Dog\", \"Pet\")"},
+    {.name = "upgradeNotes",
+     .run = upgrade_notes,
+     .params = "",
+     .help = "For a class stored in format 1: what now behaves differently in it, with the steps to take.",
+     .example = "Class define(\"Pet\", slot(\"name\")) upgradeNotes",
+     .answer = "list()"},
     {.name = "catchUp",
      .run = catch_up,
      .params = "most?: int",
-     .help = "Does now, for at most so many instances, what the background pass would. Gives whether all is "
+     .help = "Does now, for at most so many instances of any class, what the background pass would. Gives "
+             "whether all is "
              "done.",
      .example = "Class catchUp",
      .answer = "true"},
@@ -54,13 +70,10 @@ static const CellType instance_type = {.tag = TAG_INSTANCE, .name = "Instance", 
 static const CellType *const types[] = {&instance_type, &class_type, &layout_type, &tuple_type, NULL};
 
 static const Native *const natives[] = {
-    &slot_write_native,      &slot_bound_native,
-    &after_update_native,    &step_get_native,
-    &slot_stack_native,      &make_native,
-    &initialize_native,      &define_native,
-    &update_native,          &settle_native,
-    &catch_up_native,        &rehearsal_native,
-    &update_and_send_native, NULL,
+    &slot_write_native,      &slot_bound_native, &after_update_native, &step_get_native,
+    &slot_stack_native,      &make_native,       &initialize_native,   &define_native,
+    &update_native,          &settle_native,     &catch_up_native,     &rehearsal_native,
+    &update_and_send_native, &init_value_native, &change_class_native, NULL,
 };
 
 static void start(Vm *vm) {

@@ -121,6 +121,7 @@ Class *receiver_class(Vm *vm, Value receiver) {
     Class *class = value_as(receiver, TAG_CLASS);
     if (value_tag(receiver) == TAG_INSTANCE)
         class = layout_class(vm, instance_place(vm, value_cell(receiver)).layout);
+    if (value_tag(receiver) == TAG_LAYOUT) class = layout_class(vm, value_cell(receiver));
     if (class)
         vm_observe(vm, class, NULL);
     else

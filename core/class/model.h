@@ -52,7 +52,8 @@ typedef enum {
 
 enum {
     LAYOUT_STANDING,
-    LAYOUT_BASE, /* all that a twin has besides its standing */
+    LAYOUT_BASE,              /* all that a twin has besides its standing */
+    LAYOUT_HOP = LAYOUT_BASE, /* in any other layout: how instances come to it; nil in one of format 1 */
     LAYOUT_CLASS,
     LAYOUT_NEXT,
     LAYOUT_VERSION,
@@ -68,8 +69,15 @@ enum {
 
 enum {
     ORIGIN_ORDINARY,
-    ORIGIN_INHERITED_LOSS, /* a superclass changed, and took a stored slot away */
-    ORIGIN_SKIPPED,        /* and the same transaction made a further version: updates pass this one by */
+    ORIGIN_INHERITED, /* a superclass changed, and took a stored slot away or has `changeClass` sent */
+    ORIGIN_SKIPPED,   /* and the same transaction made a further version: updates pass this one by */
+};
+
+enum {
+    HOP_DROPPED,  /* the virtual slots that are not handed the value which the instance had */
+    HOP_OVERRIDE, /* once there is a newer version: the `changeClass` that this one had, or nil */
+    HOP_HOLDER,   /* and the class in which that method was found */
+    HOP_FIELDS
 };
 
 /* A layout ends with a row for each slot. */
@@ -87,8 +95,18 @@ enum {
     SLOT_SIGNATURE, /* of the fields before it */
     SLOT_GETTER,
     SLOT_SETTER,
+    SLOT_FORMAT_1_FIELDS,
+    SLOT_VALUE_SOURCE = SLOT_FORMAT_1_FIELDS,
+    SLOT_ONCE_SHARED, /* nil, or the List or Map that instances of format 1 were all given as their default */
     SLOT_FIELDS
 };
+
+/* Where SLOT_VALUE came from. */
+typedef enum {
+    SOURCE_FORMAT_1,  /* instances hold the same object, and may have changed it */
+    SOURCE_RECOVERED, /* it is again what a definition of format 1 said */
+    SOURCE_DEFINITION,
+} ValueSource;
 
 enum {
     IS_CLASS_SLOT = 1 << 0,
@@ -200,7 +218,7 @@ const char *instance_label(Vm *vm, Object *instance);
 /* A short form of any value for a message, likewise. */
 const char *value_label(Vm *vm, Value value);
 
-/* The receiver if it is a class, or the class of an instance. Otherwise NULL, having raised. */
+/* The receiver if it is a class, or the class of an instance or a version. Otherwise NULL, having raised. */
 Class *receiver_class(Vm *vm, Value receiver);
 Object *receiver_instance(Vm *vm, Value receiver);
 
@@ -239,6 +257,7 @@ typedef struct {
     /* The last answer of index_survives, which holds for one step of the background pass. */
     Oid surviving_layout, surviving_columns;
     bool survives;
+    bool has_allocated; /* vm->held may have instances that lack a required slot */
     bool may_wait;
     Oid must_wait; /* the class of which the open transaction needs more updates than it should make itself */
     Oid urgent;    /* of the classes that requests wait for, the one with the least work */

@@ -2,6 +2,7 @@
  * transaction that is never committed. */
 #include "core/class/background.h"
 #include "core/class/definition.h"
+#include "core/class/hop.h"
 #include "core/class/index.h"
 #include "core/class/library.h"
 #include "core/class/report.h"
@@ -119,9 +120,7 @@ static Value dropped_slots(Vm *vm, const Layout *old, const Layout *new) {
     List *dropped = list_new(vm);
     for (size_t i = 0; i < layout_row_count(old); i++) {
         Row before = layout_row(old, i), after = layout_find(new, before.name);
-        if (before.flags & IS_COMPUTED) continue;
-        if (!after.name || (after.flags & (row_is_stored(before) ? IS_SHARED | IS_VIRTUAL : IS_VIRTUAL)))
-            list_append(vm, dropped, cell_value(before.name));
+        if (hop_loses(vm, before, after)) list_append(vm, dropped, cell_value(before.name));
     }
     return cell_value(dropped);
 }
@@ -225,6 +224,7 @@ static Value rehearsal_step(Vm *vm, Frame *frame, Value result) {
                      operands[LAST_ID]);
     }
     if (frame->state == RUN) {
+        if (!instances_may_commit(vm)) return VALUE_RAISED;
         operands[LOBBY_BEFORE] = replaced_slots(vm, as_tuple(operands[LOBBY_BEFORE]));
         operands[IMPACTS] = cell_value(find_changes(vm, value_cell(operands[CLASSES_BEFORE])));
         operands[IMPACT_AT] = operands[LAST_ID] = operands[TRIED] = value_fixnum(0);

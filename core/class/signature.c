@@ -2,6 +2,7 @@
 
 #include "core/class/code_walk.h"
 #include "core/class/definition.h"
+#include "core/types/date.h"
 #include "core/types/sequence.h"
 
 enum { SIGNATURE_BYTES = 16 };
@@ -66,6 +67,14 @@ static void sign_contents(Signer *signer, Object *object) {
     sign_integer(signer, tuple_count(signer->queue) - queued);
 }
 
+static bool counts_by_contents(const Signer *signer, const Cell *cell) {
+    if (cell->flags & CELL_BUILTIN) return false;
+    bool is_collection = cell->tag == TAG_LIST || cell->tag == TAG_MAP;
+    if (signer->signing == SIGN_DEFAULT) return is_collection;
+    return !(cell->flags & CELL_STORED) &&
+           (is_collection || cell->tag == TAG_OBJECT || cell->tag == TAG_TUPLE);
+}
+
 static void sign_value(Signer *signer, Value value) {
     Vm *vm = signer->vm;
     Tag tag = value_tag(value);
@@ -75,6 +84,8 @@ static void sign_value(Signer *signer, Value value) {
         KeyBuilder key;
         key_init(&key, vm);
         if (key_add(&key, value)) sign_bytes(signer, key_bytes(&key));
+        if (tag == TAG_DATE && signer->signing == SIGN_DEFAULT)
+            sign_integer(signer, (uint64_t)((const Date *)value_cell(value))->offset_seconds);
         return;
     }
     Object *object = value_cell(value);
@@ -84,8 +95,7 @@ static void sign_value(Signer *signer, Value value) {
         sign_bytes(signer, tuple_bytes(vm, value_cell(value), CLASS_NAME));
     } else if (tag == TAG_BLOCK) {
         sign_block(signer, value_cell(value));
-    } else if ((object->cell.flags & (CELL_STORED | CELL_BUILTIN)) ||
-               (tag != TAG_OBJECT && tag != TAG_LIST && tag != TAG_MAP && tag != TAG_TUPLE)) {
+    } else if (!counts_by_contents(signer, &object->cell)) {
         sign_integer(signer, entity_id(vm, object));
     } else if (map_put_encoded(vm, signer->opened, (Bytes){(const char *)&value, sizeof value}, VALUE_TRUE) ==
                VALUE_ABSENT) {
@@ -102,4 +112,11 @@ Value signature_of(Vm *vm, Value value, Signing signing) {
     unsigned char digest[SIGNATURE_BYTES];
     crypto_generichash_final(&signer.hash, digest, sizeof digest);
     return text_new_binary(vm, (Bytes){(const char *)digest, sizeof digest});
+}
+
+Value options_signature(Vm *vm, const Tuple *slot, Value default_value) {
+    Tuple *options = tuple_copy(vm, slot);
+    tuple_truncate(vm, options, SLOT_SIGNATURE);
+    tuple_set(vm, options, SLOT_VALUE, default_value);
+    return signature_of(vm, cell_value(options), SIGN_CODE);
 }

@@ -11,6 +11,7 @@ Value slot_value_to_keep(Vm *vm, Value value) {
     if (!date || (date->object.cell.flags & CELL_FROZEN)) return value;
     Date *copy = date_new(vm, date->seconds, date->nanoseconds);
     copy->offset_seconds = date->offset_seconds;
+    copy->daylight = date->daylight;
     copy->object.cell.flags |= CELL_FROZEN;
     return cell_value(copy);
 }
@@ -19,7 +20,14 @@ static const char *row_class_name(Vm *vm, Row row) {
     return class_name(vm, layout_class(vm, row.layout));
 }
 
-bool slot_accepts(Vm *vm, Row row, Value value) {
+/* VALUE_ABSENT if the type is a name that Lobby lacks. */
+static Value slot_type(Vm *vm, Row row, Symbol **name) {
+    Value type = row_field(vm, row, SLOT_TYPE);
+    *name = value_tag(type) == TAG_TEXT ? symbol_of(vm, type) : NULL;
+    return *name ? object_lookup(vm, BUILTIN(vm, LOBBY), *name, LOOKUP_ALL, NULL) : type;
+}
+
+bool slot_may_hold(Vm *vm, Row row, Value value) {
     if (value == VALUE_ABSENT || value == VALUE_NIL) {
         if (!(row.flags & IS_REQUIRED)) return true;
         vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s is required, and cannot be %s",
@@ -27,14 +35,31 @@ bool slot_accepts(Vm *vm, Row row, Value value) {
         return false;
     }
     if (!(row.flags & HAS_TYPE)) return true;
-    Value type = row_field(vm, row, SLOT_TYPE);
-    Symbol *name = value_tag(type) == TAG_TEXT ? symbol_of(vm, type) : NULL;
-    if (name) type = object_lookup(vm, BUILTIN(vm, LOBBY), name, LOOKUP_ALL, NULL);
+    Symbol *name;
+    Value type = slot_type(vm, row, &name);
     if (type != VALUE_ABSENT && value_is_kind_of(vm, value, type)) return true;
     vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s takes a %s, not %s", row.name->bytes,
                 row_class_name(vm, row), name ? name->bytes : value_type_name(vm, type),
                 value_label(vm, value));
     return false;
+}
+
+bool slot_accepts(Vm *vm, Row row, Value value) {
+    if (!slot_may_hold(vm, row, value)) return false;
+    Object *instance = row.flags & HAS_TYPE ? value_as(value, TAG_INSTANCE) : NULL;
+    Symbol *name;
+    if (!instance || instance_place(vm, instance).standing != STANDING_DELETED ||
+        value_tag(slot_type(vm, row, &name)) != TAG_CLASS)
+        return true;
+    vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s cannot take %s, which was deleted",
+                row.name->bytes, row_class_name(vm, row), instance_label(vm, instance));
+    return false;
+}
+
+Value instance_refuse_arguments(Vm *vm, Object *instance, Symbol *name) {
+    return vm_raise(
+        vm, "'%s' is a slot of %s, and takes no arguments; write it with =, or use `call` on a block in it",
+        name->bytes, instance_label(vm, instance));
 }
 
 bool slot_validated(Vm *vm, Row row, Value value, Value answer) {

@@ -8,6 +8,8 @@
 /* What a declared slot keeps for `value`: an immutable copy of a Date or Sequence, else itself. */
 Value slot_value_to_keep(Vm *vm, Value value);
 /* Checks `required` and the type of a value, or of VALUE_ABSENT. Raises Constraint and gives false. */
+MUST_USE bool slot_may_hold(Vm *vm, Row row, Value value);
+/* The same for a value that is being stored, which also may not be a deleted instance of the slot's type. */
 MUST_USE bool slot_accepts(Vm *vm, Row row, Value value);
 /* Given what the slot's validator answered; likewise. */
 MUST_USE bool slot_validated(Vm *vm, Row row, Value value, Value answer);

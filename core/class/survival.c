@@ -2,6 +2,7 @@
  * for the others, the instances have to be updated first. The answer errs towards "might change", and an
  * update that proves it wrong is refused (index.c). */
 #include "core/class/code_walk.h"
+#include "core/class/hop.h"
 #include "core/class/index.h"
 
 static bool is_one_of(const Symbol *name, const char *const *names, size_t count) {
@@ -67,6 +68,20 @@ static bool methods_may_write(Vm *vm, Search *search) {
     return vm_faulted(vm);
 }
 
+/* Any override may be reached by `resend`, so all of them count. */
+static void search_overrides(Vm *vm, Search *search) {
+    Object *holder;
+    Value override = hop_override(vm, search->layout, &holder);
+    if (override == VALUE_NIL) return;
+    search_method(vm, search, override);
+    Symbol *const names[] = {SYMBOL(vm, changeClass), SYMBOL(vm, changeObjectClass)};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        search_slot(vm, search, names[i]);
+        FOR_EACH_PART(vm, class, tuple_part(vm, layout_class(vm, search->layout), CLASS_PRECEDENCE))
+            search_method(vm, search, object_get(vm, &class->object, names[i]));
+    }
+}
+
 static bool steps_may_write(Vm *vm, const Layout *from, const Layout *to, const Tuple *columns) {
     Search search = {to, columns, tuple_new(vm, 0)};
     Tuple *steps = tuple_part(vm, to, LAYOUT_STEPS);
@@ -77,8 +92,13 @@ static bool steps_may_write(Vm *vm, const Layout *from, const Layout *to, const 
                fixnum_of(number) <= tuple_int(steps, at + 1))
             search_method(vm, &search, method);
     }
-    for (size_t i = 0; i < layout_row_count(to); i++)
-        if (layout_row(to, i).flags & IS_CUSTOM) search_slot(vm, &search, layout_row(to, i).name);
+    search_overrides(vm, &search);
+    for (size_t i = 0; i < layout_row_count(to); i++) {
+        Row row = layout_row(to, i);
+        if ((row.flags & IS_CUSTOM) ||
+            ((row.flags & IS_VIRTUAL) && hop_calls_setter(vm, layout_find(from, row.name), row)))
+            search_slot(vm, &search, row.name);
+    }
     return methods_may_write(vm, &search);
 }
 

@@ -1,29 +1,37 @@
 /* An update takes an instance through each version in turn, so it ends the same however late it comes.
- * For one such hop it carries over the slots that were not in the instance, gives defaults, runs the steps
- * that the hop brings and drops what is left over. Constraints are checked once, at the end. All of it is
- * one scope, which is exempt from the rules of a read-only request or a query. A change of class is a
- * single hop without steps or that exemption. */
+ * For one such hop it carries over the slots that were not in the instance, gives defaults, hands values to
+ * setters, runs the steps that the hop brings and drops what is left over. If the version overrides
+ * `changeClass`, that is sent, and a second frame under its `resend` does the first three. Constraints are
+ * checked once, at the end. All of it is one scope, which is exempt from the rules of a read-only request or
+ * a query. A change of class is a single hop without steps or that exemption. */
 #include "core/class/update.h"
 
-#include "core/class/background.h"
+#include "core/class/defaults.h"
+#include "core/class/hop.h"
 #include "core/class/index.h"
 #include "core/class/slots.h"
-#include "core/eval/block.h"
+#include "core/class/unfinished.h"
+#include "core/eval/evaluator.h"
 
 enum { MESSAGE_BYTES = 400 };
 
 enum {
     INSTANCE,
-    TARGET, /* the class to change to; nil for an update */
-    BEFORE, /* a view of the instance as it was */
+    TARGET,             /* the class to change to; nil for an update; or TARGET_RESEND */
+    BEFORE,             /* a view of the instance as it was */
+    ALLOCATED = BEFORE, /* until a change of class begins: nil, or what `allocateInstance` gave */
     WAS_DELETED,
     FROM,
     TO,
     POSITION, /* among the rows of TO, or its classes with steps */
-    STEP,     /* the number of the last step that was started */
-    OLD,      /* the view that the step gets */
+    STEP,     /* the number of the last step that was started, or one of the marks below */
+    OLD,      /* the view that the step gets; in a change of class, ALLOCATED */
     UPDATE_OPERANDS
 };
+
+#define TARGET_RESEND VALUE_TRUE
+#define STEP_OVERRIDE VALUE_TRUE         /* the version's `changeClass` is running */
+#define STEP_NEWEST_OVERRIDE VALUE_FALSE /* that failed, and the class's present one is running */
 
 /* Each is named for what the frame awaits in it. */
 enum { START, CARRY, DEFAULT, SET, MIGRATE, VALIDATE };
@@ -34,7 +42,7 @@ typedef struct {
     Value *operands;
     Object *instance;
     Layout *from, *to;
-    bool is_update;
+    bool is_update, is_resend;
 } Hop;
 
 /* What a stage gives when it is over. */
@@ -48,7 +56,7 @@ static void set_position(const Hop *hop, size_t at) {
     hop->operands[POSITION] = value_fixnum((int64_t)at);
 }
 
-static Object *view_of(Vm *vm, Object *instance, Layout *layout) {
+Object *instance_view(Vm *vm, Object *instance, Layout *layout) {
     Object *view = object_new_tagged(vm, TAG_INSTANCE, place_proto(vm, (Place){layout, STANDING_VIEW}));
     Symbol *name;
     Value held;
@@ -62,8 +70,15 @@ static bool same_custom_slot(Vm *vm, Row before, Row after) {
            value_identical(row_field(vm, before, SLOT_ALLOCATION), row_field(vm, after, SLOT_ALLOCATION));
 }
 
-static bool takes_value(Row row) {
-    return !(row.flags & (IS_SHARED | IS_VIRTUAL));
+static bool takes_value(const Hop *hop, Row before, Row after) {
+    Vm *vm = hop->vm;
+    if (!(after.flags & (IS_SHARED | IS_VIRTUAL))) return !same_custom_slot(vm, before, after);
+    if (hop->is_update) return hop_calls_setter(vm, before, after);
+    /* What one class shares is not the instance's own, and must not overwrite what another class shares. */
+    if (after.flags & IS_SHARED) return before.name && !(before.flags & IS_SHARED);
+    return before.name && row_field(vm, after, SLOT_SETTER) != VALUE_NIL &&
+           tuple_at(vm, before.layout, before.at + ROW_DEFINITION) !=
+               tuple_at(vm, after.layout, after.at + ROW_DEFINITION);
 }
 
 static void keep(const Hop *hop, Row row, Value value) {
@@ -71,15 +86,23 @@ static void keep(const Hop *hop, Row row, Value value) {
         object_set(hop->vm, hop->instance, row.name, slot_value_to_keep(hop->vm, value));
 }
 
+/* What `allocateInstance` wrote stands where the instance brings no value of its own. */
+static void adopt_allocated(const Hop *hop, Object *allocated) {
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0; object_next_slot(hop->vm, allocated, &cursor, &name, &held);)
+        if (object_get(hop->vm, hop->instance, name) == VALUE_ABSENT)
+            object_set(hop->vm, hop->instance, name, held);
+}
+
 /* Puts into the instance the values that the old layout kept elsewhere. */
 static Value carry(const Hop *hop) {
     Vm *vm = hop->vm;
     for (size_t at = position(hop); at < layout_row_count(hop->to); at++) {
         Row after = layout_row(hop->to, at), before = layout_find(hop->from, after.name);
-        if (!takes_value(after) || !(before.flags & IS_ELSEWHERE) || same_custom_slot(vm, before, after))
-            continue;
+        if (!(before.flags & IS_ELSEWHERE) || !takes_value(hop, before, after)) continue;
         if (before.flags & IS_SHARED) {
-            keep(hop, after, shared_get(vm, before));
+            keep(hop, after, default_copy(vm, shared_get(vm, before)));
             continue;
         }
         if (hop->is_update) instance_move(vm, hop->instance, (Place){hop->from, STANDING_LEAVING});
@@ -88,35 +111,95 @@ static Value carry(const Hop *hop) {
         return slot_call_getter(vm, hop->instance, before);
     }
     instance_move(vm, hop->instance, (Place){hop->to, STANDING_DRAFT});
+    Object *allocated = hop->is_update ? NULL : value_as(hop->operands[OLD], TAG_INSTANCE);
+    if (allocated) adopt_allocated(hop, allocated);
     set_position(hop, 0);
     return STAGE_DONE;
 }
 
-/* Gives unbound slots their defaults, and hands the values of custom slots to their setters. */
-static Value fill(const Hop *hop, bool has_default) {
+/* A default of format 1 that cannot be recovered is mended by a definition, unless the slot has changed
+ * since. Then the slot stays unbound, for the later version to fill. */
+static Value default_for(const Hop *hop, Row row) {
     Vm *vm = hop->vm;
-    for (size_t at = position(hop); at < layout_row_count(hop->to); at++, has_default = false) {
+    Value value = slot_default(vm, row);
+    if (value != VALUE_RAISED || !raising(vm, BUILTIN_EXCEPTION)) return value;
+    Row newest = layout_find(class_layout(vm, layout_class(vm, hop->to)), row.name);
+    if (tuple_at(vm, newest.layout, newest.at + ROW_DEFINITION) ==
+        tuple_at(vm, row.layout, row.at + ROW_DEFINITION))
+        return value;
+    catch_message(vm);
+    return VALUE_ABSENT;
+}
+
+static Value give_defaults(const Hop *hop) {
+    Vm *vm = hop->vm;
+    for (size_t at = position(hop); at < layout_row_count(hop->to); at++) {
         Row after = layout_row(hop->to, at);
-        if (!takes_value(after) || !(after.flags & (HAS_DEFAULT | IS_CUSTOM))) continue;
+        if (!(after.flags & HAS_DEFAULT) || (after.flags & IS_SHARED)) continue;
         Row before = layout_find(hop->from, after.name);
-        if (same_custom_slot(vm, before, after)) continue;
+        if (same_custom_slot(vm, before, after) ||
+            object_get(vm, hop->instance, after.name) != VALUE_ABSENT ||
+            !row_brings_default(vm, hop->is_update ? before : (Row){0}, after))
+            continue;
         set_position(hop, at);
-        if (!has_default && object_get(vm, hop->instance, after.name) == VALUE_ABSENT &&
-            row_brings_default(vm, hop->is_update ? before : (Row){0}, after)) {
-            hop->frame->state = DEFAULT;
-            if (!(after.flags & HAS_VALUE))
-                return vm_call(vm, row_field(vm, after, SLOT_THUNK), cell_value(hop->instance), NULL, 0);
-            keep(hop, after, row_field(vm, after, SLOT_VALUE));
-        }
-        Value value = after.flags & IS_CUSTOM ? object_get(vm, hop->instance, after.name) : VALUE_ABSENT;
-        if (value == VALUE_ABSENT) continue;
+        hop->frame->state = DEFAULT;
+        if (!(after.flags & HAS_VALUE))
+            return vm_call(vm, row_field(vm, after, SLOT_THUNK), cell_value(hop->instance), NULL, 0);
+        Value value = default_for(hop, after);
+        if (value == VALUE_RAISED) return value;
+        keep(hop, after, value);
+    }
+    set_position(hop, 0);
+    return STAGE_DONE;
+}
+
+/* Writes the values that the new layout keeps elsewhere. It follows the defaults, which a setter may need. */
+static Value hand_over(const Hop *hop) {
+    Vm *vm = hop->vm;
+    for (size_t at = position(hop); at < layout_row_count(hop->to); at++) {
+        Row after = layout_row(hop->to, at);
+        Value value = after.flags & IS_ELSEWHERE ? object_get(vm, hop->instance, after.name) : VALUE_ABSENT;
+        if (value == VALUE_ABSENT || !takes_value(hop, layout_find(hop->from, after.name), after)) continue;
         object_remove(vm, hop->instance, after.name);
+        set_position(hop, at);
         hop->frame->state = SET;
-        return slot_call_setter(vm, hop->instance, after, value);
+        Value outcome = value_is_true(hop->operands[WAS_DELETED])
+                            ? slot_call_setter(vm, hop->instance, after, value)
+                            : slot_write(vm, hop->instance, after.name, value);
+        if (must_return(outcome)) return outcome;
     }
     set_position(hop, 0);
     hop->operands[STEP] = VALUE_NIL;
     return STAGE_DONE;
+}
+
+static void limit_to_instance(const Hop *hop) {
+    scope_forbid_writes(hop->vm, hop->instance, ERR_EXCEPTION,
+                        "it may change only its instance and objects that it makes");
+    hop->frame->state = MIGRATE;
+}
+
+static bool awaits_override(const Frame *frame) {
+    return frame->state == MIGRATE &&
+           (frame->base[STEP] == STEP_OVERRIDE || frame->base[STEP] == STEP_NEWEST_OVERRIDE);
+}
+
+/* The override takes the place of the three stages above, which its `resend` runs. It has a scope of its own,
+ * so that another can be tried after it. */
+static Value send_override(const Hop *hop, Value which) {
+    Vm *vm = hop->vm;
+    Object *holder;
+    Value class = tuple_value(layout_class(vm, hop->to));
+    Value method = which == STEP_OVERRIDE ? hop_override(vm, hop->to, &holder)
+                                          : class_override(vm, as_tuple(class), &holder);
+    if (method == VALUE_NIL) return STAGE_DONE;
+    instance_move(vm, hop->instance, (Place){hop->from, STANDING_DRAFT});
+    hop->operands[STEP] = which;
+    scope_begin(vm);
+    limit_to_instance(hop);
+    return vm_activate(vm, method, holder,
+                       message_with_values(vm, cell_value(SYMBOL(vm, changeClass)), &class, 1),
+                       cell_value(hop->instance), vm->builtins[BUILTIN_LOBBY]);
 }
 
 static Class *stepping_class(const Hop *hop) {
@@ -125,10 +208,8 @@ static Class *stepping_class(const Hop *hop) {
 
 static Value start_step(const Hop *hop, Value method, bool is_first) {
     Vm *vm = hop->vm;
-    if (!is_first) hop->operands[OLD] = cell_value(view_of(vm, hop->instance, hop->to));
-    scope_forbid_writes(vm, hop->instance, ERR_EXCEPTION,
-                        "it may change only its instance and objects that it makes");
-    hop->frame->state = MIGRATE;
+    if (!is_first) hop->operands[OLD] = cell_value(instance_view(vm, hop->instance, hop->to));
+    limit_to_instance(hop);
     return vm_call(vm, method, cell_value(hop->instance), &hop->operands[OLD], 1);
 }
 
@@ -169,7 +250,9 @@ static bool step_lost_nothing(const Hop *hop) {
         if (layout_find(hop->to, name).name || object_get(vm, old, name) != VALUE_ABSENT ||
             slot_is_known(hop, name))
             continue;
-        if (map_next(vm, tuple_map(vm, stepping_class(hop), CLASS_STEPS), &later, &method)) return true;
+        if (value_is_fixnum(later) &&
+            map_next(vm, tuple_map(vm, stepping_class(hop), CLASS_STEPS), &later, &method))
+            return true;
         vm_raise(vm, "it writes '%s', which is not a slot; declare it, or name it in dropSlot", name->bytes);
         return false;
     }
@@ -195,6 +278,18 @@ static void drop_leftovers(const Hop *hop) {
         object_remove(vm, hop->instance, tuple_name(vm, leftovers, i));
 }
 
+/* Whether the instance referred to `value` already, so that its having been deleted is no news. A change of
+ * class is a write, unless the slot had a type before. */
+static bool held_before(const Hop *hop, Row row, Value value) {
+    if (!hop->is_update && !(layout_find(hop->from, row.name).flags & HAS_TYPE)) return false;
+    Object *before = value_as(hop->operands[BEFORE], TAG_INSTANCE);
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0; before && object_next_slot(hop->vm, before, &cursor, &name, &held);)
+        if (value_unpinned(held) == value_unpinned(value)) return true;
+    return false;
+}
+
 /* POSITION ends one past the rows once uniqueness has been settled. */
 static Value check(const Hop *hop) {
     Vm *vm = hop->vm;
@@ -205,7 +300,8 @@ static Value check(const Hop *hop) {
         Row row = layout_row(hop->to, at);
         if (!row_is_stored(row) || !(row.flags & (IS_REQUIRED | HAS_TYPE | HAS_VALIDATOR))) continue;
         Value value = object_get(vm, hop->instance, row.name);
-        if (!slot_accepts(vm, row, value)) return VALUE_RAISED;
+        bool is_kept = value_tag(value) == TAG_INSTANCE && held_before(hop, row, value);
+        if (!(is_kept ? slot_may_hold(vm, row, value) : slot_accepts(vm, row, value))) return VALUE_RAISED;
         if (!(row.flags & HAS_VALIDATOR) || value == VALUE_ABSENT || value == VALUE_NIL) continue;
         set_position(hop, at);
         return vm_call(vm, row_field(vm, row, SLOT_VALIDATOR), cell_value(hop->instance), &value, 1);
@@ -215,6 +311,10 @@ static Value check(const Hop *hop) {
         Tuple *unsettled = uniqueness_unsettled(vm, layout_class(vm, hop->to), NULL);
         if (unsettled) return layouts_settle(vm, unsettled, SETTLE_WHAT_CAN_BE);
     }
+    /* Left to the commit, one bad thunk or override would fail the background pass's whole transaction, again
+     * and again.
+     */
+    if (hop->is_update && !unfinished_check_scope(vm)) return VALUE_RAISED;
     instance_move(vm, hop->instance, (Place){hop->to, was_deleted ? STANDING_DELETED : STANDING_LIVE});
     Object *before = value_as(hop->operands[BEFORE], TAG_INSTANCE);
     if (!before) return frame_damaged(vm, hop->frame);
@@ -224,22 +324,23 @@ static Value check(const Hop *hop) {
     return cell_value(hop->instance);
 }
 
-static void begin_hop(Hop *hop, Layout *from, Layout *to, Object *old) {
+static void begin_hop(Hop *hop, Layout *from, Layout *to, Value old) {
     hop->operands[FROM] = tuple_value(hop->from = from);
     hop->operands[TO] = tuple_value(hop->to = to);
-    hop->operands[OLD] = cell_value(old);
+    hop->operands[OLD] = old;
     set_position(hop, 0);
 }
 
 static void begin(Hop *hop) {
     Vm *vm = hop->vm;
     Place place = instance_place(vm, hop->instance);
-    Object *before = view_of(vm, hop->instance, place.layout);
+    Object *before = instance_view(vm, hop->instance, place.layout);
+    Value old = hop->is_update ? cell_value(before) : hop->operands[ALLOCATED];
     hop->operands[BEFORE] = cell_value(before);
     hop->operands[WAS_DELETED] = value_bool(place.standing == STANDING_DELETED);
     Layout *to = hop->is_update ? layout_successor(vm, place.layout)
                                 : class_layout(vm, value_as(hop->operands[TARGET], TAG_CLASS));
-    begin_hop(hop, place.layout, to, before);
+    begin_hop(hop, place.layout, to, old);
 }
 
 /* Takes in what the frame awaited. False if that ends the update. */
@@ -257,29 +358,50 @@ static bool receive(Hop *hop, Value result) {
         catch_message(vm);
         result = VALUE_ABSENT;
     }
-    if (state == MIGRATE) return step_lost_nothing(hop);
+    if (state == MIGRATE) return step_lost_nothing(hop) && unfinished_check_scope(vm);
     if (row.name && (state == CARRY || state == DEFAULT)) keep(hop, row, result);
     if (row.name && state == VALIDATE &&
         !slot_validated(vm, row, object_get(vm, hop->instance, row.name), result))
         return false;
-    if (state != DEFAULT) set_position(hop, position(hop) + 1);
+    set_position(hop, position(hop) + 1);
     return true;
 }
 
 static Value advance(Hop *hop, unsigned stage) {
     Vm *vm = hop->vm;
     for (; stage != VALIDATE && vm_spend(vm, 20); stage = START) {
-        Value outcome = stage <= CARRY ? carry(hop) : STAGE_DONE;
-        if (outcome == STAGE_DONE && stage <= SET) outcome = fill(hop, stage == DEFAULT);
-        if (outcome == STAGE_DONE) outcome = migrate(hop, stage != MIGRATE);
+        Value outcome = stage == START && hop->is_update && !hop->is_resend
+                            ? send_override(hop, STEP_OVERRIDE)
+                            : STAGE_DONE;
+        if (outcome == STAGE_DONE && stage <= CARRY) outcome = carry(hop);
+        if (outcome == STAGE_DONE && stage <= DEFAULT) outcome = give_defaults(hop);
+        if (outcome == STAGE_DONE && stage <= SET) outcome = hand_over(hop);
+        if (outcome == STAGE_DONE && hop->is_resend) return cell_value(hop->instance);
+        if (outcome == STAGE_DONE) outcome = migrate(hop, !value_is_fixnum(hop->operands[STEP]));
         if (outcome != STAGE_DONE) return outcome;
         drop_leftovers(hop);
         set_position(hop, 0);
         Layout *next = layout_successor(vm, hop->to);
         if (!next) break;
-        begin_hop(hop, hop->to, next, view_of(vm, hop->instance, hop->to));
+        begin_hop(hop, hop->to, next, cell_value(instance_view(vm, hop->instance, hop->to)));
     }
     return vm_faulted(vm) ? VALUE_RAISED : check(hop);
+}
+
+/* Nobody can correct the override of a past version, so if that fails the class's present one is tried. */
+static Value after_override(Hop *hop, Value result) {
+    Vm *vm = hop->vm;
+    if (result != VALUE_RAISED && instance_place(vm, hop->instance).layout != hop->to)
+        result = vm_raise(vm, "it must resend, or send changeObjectClass, to update the instance");
+    if (result != VALUE_RAISED && !step_lost_nothing(hop)) result = VALUE_RAISED;
+    if (scope_finish(vm, result) != VALUE_RAISED) return advance(hop, MIGRATE);
+    Object *holder;
+    if (hop->operands[STEP] != STEP_OVERRIDE || !tuple_has(hop->to, LAYOUT_NEXT) ||
+        !raising(vm, BUILTIN_EXCEPTION) ||
+        class_override(vm, layout_class(vm, hop->to), &holder) == VALUE_NIL)
+        return VALUE_RAISED;
+    catch_message(vm);
+    return send_override(hop, STEP_NEWEST_OVERRIDE);
 }
 
 /* Raises again what an update raised, saying which instance and which step. */
@@ -294,7 +416,9 @@ static Value explain_failure(const Hop *hop, unsigned state) {
 
     TextBuilder message = {.vm = vm};
     builder_format(&message, "%s cannot be updated: ", instance_label(vm, hop->instance));
-    if (state == MIGRATE)
+    if (awaits_override(hop->frame))
+        builder_format(&message, "its changeClass failed: ");
+    else if (state == MIGRATE)
         builder_format(&message, "step %lld of %s failed: ", (long long)fixnum_of(hop->operands[STEP]),
                        class_name(vm, stepping_class(hop)));
     builder_format(&message, "%.*s%s", shown, cause->bytes,
@@ -320,15 +444,24 @@ static Value update_step(Vm *vm, Frame *frame, Value result) {
                value_as(operands[INSTANCE], TAG_INSTANCE),
                value_as(operands[FROM], TAG_LAYOUT),
                value_as(operands[TO], TAG_LAYOUT),
-               operands[TARGET] == VALUE_NIL};
+               operands[TARGET] == VALUE_NIL || operands[TARGET] == TARGET_RESEND,
+               operands[TARGET] == TARGET_RESEND};
     unsigned state = frame->state;
-    if (!hop.instance || (state != START && (!hop.from || !hop.to))) return frame_damaged(vm, frame);
+    if (!hop.instance || ((state != START || hop.is_resend) && (!hop.from || !hop.to)))
+        return frame_damaged(vm, frame);
     if (state == START) scope_begin(vm);
-    if (hop.is_update) scope_permit_writes(vm);
-    if (state == START) begin(&hop);
+    if (hop.is_resend)
+        scope_suspend_rule(vm);
+    else if (hop.is_update)
+        scope_permit_writes(vm);
+    if (state == START && !hop.is_resend) begin(&hop);
 
-    Value outcome = state == START || receive(&hop, result) ? advance(&hop, state) : VALUE_RAISED;
-    if (!hop.is_update || outcome == VALUE_PENDING) return scope_finish(vm, outcome);
+    Value outcome = VALUE_RAISED;
+    if (awaits_override(frame))
+        outcome = after_override(&hop, result);
+    else if (state == START || receive(&hop, result))
+        outcome = advance(&hop, state);
+    if (!hop.is_update || hop.is_resend || outcome == VALUE_PENDING) return scope_finish(vm, outcome);
     if (outcome == VALUE_RAISED) return explain_failure(&hop, frame->state);
     remember_to_redo(vm, hop.instance);
     return scope_finish(vm, outcome);
@@ -340,11 +473,15 @@ const Native update_native = {.name = "updateInstance",
                               .catches = STOP_RAISE | STOP_RETURN | STOP_BREAK | STOP_CONTINUE,
                               .step = update_step};
 
-bool instance_update_takes_fault(Vm *vm) {
-    if (vm->fault.status != ERR_EXCEPTION) return false;
-    Frame *frame = vm->frame->native || vm->frame->code ? vm->frame : NULL;
+/* The nearest update, from this frame down, that is waiting for a step or an override. May be NULL. */
+static Frame *stepping_frame(Vm *vm, Frame *frame) {
     while (frame && (frame->code || frame->native != &update_native || frame->state != MIGRATE))
         frame = frame_parent(vm, frame);
+    return frame;
+}
+
+bool instance_update_takes_fault(Vm *vm) {
+    Frame *frame = vm->fault.status == ERR_EXCEPTION ? stepping_frame(vm, vm->frame) : NULL;
     if (!frame) return false;
     Error fault = vm->fault;
     vm->fault.status = STATUS_OK;
@@ -362,66 +499,33 @@ Value instance_update(Vm *vm, Object *instance) {
     return vm_start(vm, &update_native, (Value[]){cell_value(instance)}, 1);
 }
 
-Value instance_change_class(Vm *vm, Object *instance, Class *to) {
-    if (!instance_is_writable(vm, instance)) return VALUE_RAISED;
+Value instance_convert(Vm *vm, Object *instance, Class *to, Object *allocated) {
+    Value operands[] = {[INSTANCE] = cell_value(instance),
+                        [TARGET] = cell_value(to),
+                        [ALLOCATED] = allocated ? cell_value(allocated) : VALUE_NIL};
+    return vm_start(vm, &update_native, operands, COUNT_OF(operands));
+}
+
+bool instance_in_override(Vm *vm, Object *instance, Override *override) {
     Place place = instance_place(vm, instance);
-    if (place.standing != STANDING_LIVE || !place_is_current(place))
-        return vm_raise(vm, "%s cannot change its class while it is being updated",
-                        instance_label(vm, instance));
-    if (layout_class(vm, place.layout) == to) return cell_value(instance);
-    return vm_start(vm, &update_native, (Value[]){cell_value(instance), cell_value(to)}, 2);
+    Frame *frame = place.standing == STANDING_DRAFT ? stepping_frame(vm, vm->frame) : NULL;
+    while (frame && frame->base[INSTANCE] != cell_value(instance))
+        frame = stepping_frame(vm, frame_parent(vm, frame));
+    if (!frame || !awaits_override(frame)) return false;
+    *override = (Override){.from = value_as(frame->base[FROM], TAG_LAYOUT),
+                           .to = value_as(frame->base[TO], TAG_LAYOUT),
+                           .old = value_as(frame->base[OLD], TAG_INSTANCE),
+                           .has_resent = cell_value(place.layout) == frame->base[TO]};
+    return override->from && override->to && override->old;
 }
 
-enum { SETTLE_LAYOUTS, SETTLE_MODE, SETTLE_LAYOUT, SETTLE_LAST, SETTLE_OPERANDS };
-
-static Value settle_step(Vm *vm, Frame *frame, Value result) {
-    Value *operands = frame->base;
-    if (result == VALUE_RAISED) {
-        if (operands[SETTLE_MODE] == value_fixnum(SETTLE_ALL) || !raising(vm, BUILTIN_EXCEPTION))
-            return result;
-        catch_message(vm);
-    }
-    Tuple *layouts = as_tuple(operands[SETTLE_LAYOUTS]);
-    frame->state = 1;
-    for (size_t at = (size_t)fixnum_of(operands[SETTLE_LAYOUT]); at < tuple_count(layouts); at++) {
-        operands[SETTLE_LAYOUT] = value_fixnum((int64_t)at);
-        for (Object *next; (next = extent_next(vm, layout_field(vm, layouts, at),
-                                               (Oid)fixnum_of(operands[SETTLE_LAST])));) {
-            operands[SETTLE_LAST] = value_fixnum((int64_t)next->oid);
-            if (instance_place(vm, next).standing == STANDING_LIVE && !instance_is_current(vm, next))
-                return instance_update(vm, next);
-        }
-        operands[SETTLE_LAST] = value_fixnum(0);
-    }
-    return VALUE_NIL;
-}
-
-const Native settle_native = {.name = "updateInstances",
-                              .states = {"start", "update"},
-                              .operands = SETTLE_OPERANDS,
-                              .catches = STOP_RAISE,
-                              .step = settle_step};
-
-/* Only a version that an earlier transaction replaced is within the background pass's reach.
- * Gives one of those with instances to wait for, or NULL if they are few. */
-static Layout *better_left_to_background(Vm *vm, Tuple *layouts) {
-    size_t untried = 0;
-    Layout *awaited = NULL;
-    FOR_EACH_PART(vm, layout, layouts) {
-        Layout *next = layout_successor(vm, layout);
-        if (!next || !(next->object.cell.flags & CELL_STORED)) continue;
-        size_t size = map_size(tuple_map(vm, layout, LAYOUT_EXTENT)),
-               failed = (size_t)tuple_int(layout, LAYOUT_FAILED);
-        if (size <= failed) continue;
-        untried += size - failed;
-        awaited = layout;
-    }
-    return untried > MOST_SETTLED_IN_PLACE && class_state(vm)->may_wait ? awaited : NULL;
-}
-
-Value layouts_settle(Vm *vm, Tuple *layouts, Settling settling) {
-    Layout *awaited = better_left_to_background(vm, layouts);
-    if (awaited) return classes_make_wait(vm, layout_class(vm, awaited));
-    Value operands[] = {cell_value(layouts), value_fixnum(settling), value_fixnum(0), value_fixnum(0)};
-    return vm_start(vm, &settle_native, operands, SETTLE_OPERANDS);
+Value instance_resend_update(Vm *vm, Object *instance, const Override *override) {
+    Value operands[] = {[INSTANCE] = cell_value(instance),
+                        [TARGET] = TARGET_RESEND,
+                        [BEFORE] = VALUE_NIL,
+                        [WAS_DELETED] = VALUE_NIL,
+                        [FROM] = cell_value(override->from),
+                        [TO] = cell_value(override->to),
+                        [POSITION] = value_fixnum(0)};
+    return vm_start(vm, &update_native, operands, COUNT_OF(operands));
 }

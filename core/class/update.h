@@ -4,8 +4,23 @@
 
 #include "core/class/model.h"
 
-/* `changeObjectClass`, of an instance that is current. Gives the instance. */
-Value instance_change_class(Vm *vm, Object *instance, Class *to);
+/* A read-only copy of the instance, which is in no extent. */
+Object *instance_view(Vm *vm, Object *instance, Layout *layout);
+
+/* Moves a live, current instance to another class, and gives it. `allocated` is NULL, or holds values for the
+ * slots into which nothing is carried. */
+Value instance_convert(Vm *vm, Object *instance, Class *to, Object *allocated);
+
+/* An update that has sent `changeClass`, and is waiting for it. */
+typedef struct {
+    Layout *from, *to;
+    Object *old; /* a view of the instance before the send */
+    bool has_resent;
+} Override;
+
+bool instance_in_override(Vm *vm, Object *instance, Override *override);
+/* Does what the update would have done without the override, up to its steps. Gives the instance. */
+Value instance_resend_update(Vm *vm, Object *instance, const Override *override);
 
 typedef enum {
     SETTLE_ALL,         /* an update that raises ends it */

@@ -155,6 +155,9 @@ Value vm_lookup(Vm *vm, Value *receiver, Symbol *name, Object **holder) {
 Value site_find(Vm *vm, Site *site, Value *receiver) {
     const Lookup *found = look_up_through_locals(vm, receiver, site->name);
     if (found->index == NO_SLOT) return VALUE_ABSENT;
+    /* Left uncached, a declared slot that is sent arguments always reaches dispatch_send, which refuses. */
+    if (site->argument_count > 0 && !found->holder && value_tag(*receiver) == TAG_INSTANCE)
+        return VALUE_ABSENT;
     Value *slot = slot_found(found, *receiver);
     /* The cache must not let a block's scope answer what its own Locals should. */
     if (!site->shape && !(found->holder && value_tag(*receiver) == TAG_LOCALS)) fill_site(vm, site, found);

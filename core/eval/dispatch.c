@@ -267,21 +267,30 @@ static bool is_library_constant(Vm *vm, const Object *holder, const Symbol *name
     return value_identical(builtin_original_slot(vm, holder, name), slot);
 }
 
+static Value read_slot(Vm *vm, Object *instance, Symbol *name) {
+    return vm_argument_count(vm) > 0 ? instance_refuse_arguments(vm, instance, name)
+                                     : instance_read(vm, instance, name);
+}
+
 Value dispatch_send(Vm *vm, Symbol *name) {
     Request *request = &vm->evaluator->request;
     Value slot = vm_lookup(vm, request->place, name, &request->holder);
     if (slot != VALUE_ABSENT && is_library_constant(vm, request->holder, name, slot) &&
         vm_argument_count(vm) > 0)
         return refuse_extra_arguments(vm, NULL, 0, vm_argument_count(vm));
-    if (LIKELY(slot != VALUE_ABSENT)) return dispatch_slot(vm, slot);
     Object *instance = value_as(*request->place, TAG_INSTANCE);
+    if (LIKELY(slot != VALUE_ABSENT))
+        return UNLIKELY(instance && request->holder == instance) && vm_argument_count(vm) > 0
+                   ? instance_refuse_arguments(vm, instance, name)
+                   : dispatch_slot(vm, slot);
     InstanceAccess access = instance ? instance_access(vm, instance, name) : INSTANCE_LOOK_UP;
     request->place[1] = VALUE_NIL;
     if (access == INSTANCE_UPDATE) return update_and_send(vm, name);
-    if (access == INSTANCE_READ) return instance_read(vm, instance, name);
+    if (access == INSTANCE_READ) return read_slot(vm, instance, name);
     slot = vm_lookup(vm, request->place, SYMBOL(vm, forward), &request->holder);
     if (slot != VALUE_ABSENT) return dispatch_slot(vm, slot);
-    if (instance && instance_answers_missing(vm, instance)) return instance_read(vm, instance, name);
+    if (instance && vm_argument_count(vm) == 0 && instance_answers_missing(vm, instance))
+        return instance_read(vm, instance, name);
     if (*request->place == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
     return vm_raise(vm, "%s does not respond to '%s'", value_type_name(vm, *request->place), name->bytes);
 }

@@ -95,12 +95,20 @@ void scope_forbid_writes(Vm *vm, const void *allowed, Status status, const char 
     scope->refusal_message = message;
 }
 
-void scope_permit_writes(Vm *vm) {
+void scope_suspend_rule(Vm *vm) {
     Scope *scope = innermost(vm->transaction);
     if (scope == vm->transaction->scopes) return;
     scope->floor = 0;
     scope->allowed = NULL;
-    scope->is_exempt = true;
+}
+
+void scope_permit_writes(Vm *vm) {
+    scope_suspend_rule(vm);
+    innermost(vm->transaction)->is_exempt = vm->transaction->scope_count > 1;
+}
+
+uint32_t scope_first_stamp(const Vm *vm) {
+    return innermost(vm->transaction)->start;
 }
 
 const void *scope_allowed_cell(const Vm *vm) {

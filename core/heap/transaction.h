@@ -29,6 +29,10 @@ void scope_forbid_writes(Vm *vm, const void *allowed, Status status, const char 
 /* Lifts any such rule, and that of a read-only transaction, for the innermost scope. What the scope writes
  * or makes falls under the rule again once it ends. */
 void scope_permit_writes(Vm *vm);
+/* The same, but the rule afterwards counts what the scope made as made under it, and so free to change. */
+void scope_suspend_rule(Vm *vm);
+/* Cells with this stamp or a later one were made or changed in the innermost scope. */
+uint32_t scope_first_stamp(const Vm *vm);
 /* The `allowed` of the rule in force, or NULL. */
 const void *scope_allowed_cell(const Vm *vm);
 /* Whether the cell was made or written in a scope that was exempt from a rule. */

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "core/base/short_copy.h"
+#include "core/class/hooks.h"
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
 #include "core/record/references.h"
@@ -228,7 +229,7 @@ Status vm_prepare_commit(Vm *vm, CommitSink *sink, Error *error) {
     transaction->deadline_ns = INT64_MAX;
     transaction->scopes->floor = 0;
     vm->heap->made_limit = SIZE_MAX / 4;
-    if (!vm_faulted(vm)) adopt_all(vm);
+    if (instances_may_commit(vm)) adopt_all(vm);
     if (vm_faulted(vm)) {
         *error = vm->fault;
         return error->status;

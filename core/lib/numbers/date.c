@@ -134,7 +134,11 @@ SHORT_PRIMITIVE(date_is_past, value_bool(date_compare(vm, as_date(self), (Date[]
 SHORT_PRIMITIVE(date_add, date_move(vm, self, args[0], 1))
 SHORT_PRIMITIVE(date_subtract, date_move(vm, self, args[0], -1))
 SHORT_PRIMITIVE(date_plus, date_move(vm, date_sibling(vm, self), args[0], 1))
-SHORT_PRIMITIVE(date_clock, value_float(vm, (double)vm_monotonic_ns(vm) / 1e9))
+
+static Value date_clock(Vm *vm, Value self, const Value *args, size_t count) {
+    vm->volatile_reads++;
+    return value_float(vm, (double)vm_monotonic_ns(vm) / 1e9);
+}
 
 typedef enum { YEAR, MONTH, DAY, HOUR, MINUTE } Part;
 

@@ -17,6 +17,7 @@ static uint64_t random_bits(Vm *vm, Value self) {
         vm_random(vm, &bits, sizeof bits);
         return bits;
     }
+    vm->volatile_reads++;
     /* SplitMix64. Stored generators depend on it. */
     bits = (uint64_t)integer_of(state) + 0x9e3779b97f4a7c15;
     object_set(vm, object_of(vm, self), name, value_integer(vm, (int64_t)bits));

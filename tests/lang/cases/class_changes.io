@@ -59,6 +59,7 @@ Class define("V", slot("n")
     slot("x") virtual(method(V slotRefUsingClass(self, "n") + 1))
     slot("y") virtual(method(n + 2))
     slot("z") virtual(method(n + 3))
+    dropSlot("x"); dropSlot("y"); dropSlot("z")
 )
 list(v x, v y, v slotNames) // => list(2, 3, list("n"))
 Class define("V", slot("n"); slot("x"); slot("y") initValue("default"); slot("z"))
@@ -67,7 +68,7 @@ list(v x, v y, v slotBound("z")) // => list(2, "default", false)
 // Instance to class allocation and back; a class slot's value survives.
 Class define("S", slot("s"))
 s1 := S make(s := 1); s2 := S make(s := 2)
-Class define("S", slot("s") allocation("class") initValue(0))
+Class define("S", slot("s") allocation("class") initValue(0); dropSlot("s"))
 list(s1 s, s1 s = 5, s2 s) // => list(0, 5, 5)
 Class define("S", slot("s") allocation("class") initValue(100); slot("t"))
 S classSlotRef("s") // => 5
@@ -162,7 +163,7 @@ Q find(k := 12) v // => 4
 Class define("D", slot("x")); D make(x := 1); D make(x := 1)
 Class define("D", slot("x"); uniqueIndex("x")) // raises: already has x 1
 Class define("D", slot("x"); index("y")) // raises: not one of its slots
-Class define("D", slot("x") virtual(method(1)); index("x")) // raises: not kept in its instances
+Class define("D", slot("x") virtual(method(1)); dropSlot("x"); index("x")) // raises: not kept in its instances
 Class define("D", slot("x"); index("x")); list(D classVersion, D where(x == 1) explain at("index")) // => list(1, "x")
 Class define("Late", slot("x"); put := method(value, x = value)); late := Late make; 3 repeat(i, late put(i))
 Class define("Late", slot("x"); put := method(value, x = value); index("x")); late put(9); Late find(x := 9) == late // => true

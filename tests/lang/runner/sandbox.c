@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/class/hooks.h"
 #include "core/syntax/printer.h"
 #include "core/task/task.h"
 #include "core/types/list.h"
@@ -167,7 +168,7 @@ static RunState run_with_reloads(Sandbox *sandbox, Value outcome) {
     while (state == RUN_PAUSED) {
         Continuation *frames = object_new_tagged(vm, TAG_CONTINUATION, BUILTIN(vm, CONTINUATION));
         Value result = task_current(vm, false) ? VALUE_ABSENT : continuation_capture_paused(vm, frames);
-        if (result == VALUE_ABSENT || frames->scope != 0) {
+        if (result == VALUE_ABSENT || frames->scope != 0 || !instances_are_finished(vm)) {
             state = vm_continue(vm, 1);
             continue;
         }

@@ -1,0 +1,12 @@
+/* What the rules that changed after format 1 mean for a class that was stored in that format. */
+#ifndef CORE_CLASS_UPGRADE_H
+#define CORE_CLASS_UPGRADE_H
+
+#include "core/class/model.h"
+
+/* Appends a line of text for each thing in the class's own definition that now behaves differently, or whose
+ * instances may have been harmed. Each line starts with the class's name and ends with the upgrade step.
+ * Needs an open transaction, which may be read-only, and visits no instance. */
+void class_upgrade_notes(Vm *vm, const Class *class, List *lines);
+
+#endif
