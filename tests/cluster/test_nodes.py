@@ -202,6 +202,7 @@ def test_migration_and_collection_go_on_at_the_next_leader(make_cluster):
     leader.start()
     assert cluster.call("eval", "Row where(runs == 1) count") == 300
     command(cluster, "check")
+    cluster.call("gc", {"grace": 0})  # so that no collection commits while the nodes stop one by one
     cluster.assert_equal_contents("Row where(runs == 1) count")
 
 
