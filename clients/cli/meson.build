@@ -26,6 +26,7 @@ cli_sources = files(
   'import/import.c',
   'import/json_file.c',
   'import/layout.c',
+  'import/settle.c',
   'import/source.c',
   'import/spellings.c',
   'json_value.c',

@@ -17,8 +17,7 @@ typedef enum {
 
 static const char *const descriptions[LOSS_COUNT] = {
     [LOSS_REFERENCE] = "refers to objects by their ids, which import refuses",
-    [LOSS_SPECIAL_OBJECT] = "has a Vector, a collection with a type or slots of its own, or a date whose "
-                            "offset has seconds, and only the plain value is written",
+    [LOSS_SPECIAL_OBJECT] = "loses a Vector's type, a collection's own slots or an offset's seconds",
     [LOSS_FAR_DATE] = "has a date outside the years 0 to 9999, which import does not read",
     [LOSS_NAME] = "has spaces or control characters in its name that import drops",
     [LOSS_UNBOUND] = "is unbound in some rows, which import cannot tell from nil",

@@ -35,7 +35,7 @@ static const char *with_plain_line_ends(const Reader *reader, const char *text) 
     if (*end != '\r' || !strstr(text, end)) return text;
     char *plain = zone_array(reader->zone, strlen(text) + 1, 1), *out = plain;
     for (size_t end_size = strlen(end); *text;) {
-        bool is_end = strncmp(text, end, end_size) == 0;
+        bool is_end = strncmp(text, end, end_size) == 0 && (end[1] || text[1] != '\n');
         *out++ = is_end ? '\n' : *text;
         text += is_end ? end_size : 1;
     }

@@ -8,7 +8,7 @@
 #include "clients/cli/import/cells.h"
 #include "clients/cli/print/print.h"
 
-enum { MAX_COLUMNS = 4096, MAX_ROW_BYTES = 32 << 20, SHOWN_CELL_BYTES = 60 };
+enum { MAX_COLUMNS = 4096, MAX_ROW_BYTES = 32 << 20, SHOWN_CELL_BYTES = 60, SAMPLED_VALUES = 100 };
 
 /* ---- source.c: the file as UTF-8 that can be read more than once ---- */
 
@@ -69,6 +69,7 @@ typedef enum {
     AS_JSON,
     AS_TEXT
 } Reading;
+extern const ColumnType type_of_reading[AS_TEXT + 1];
 
 typedef struct {
     int64_t row, line; /* 0 if there is none */
@@ -151,8 +152,8 @@ typedef struct {
 Column *column_add(Import *import, const char *name);
 void column_observe(Import *import, Column *column, Cell cell);
 
-/* Decides each type once the survey is over, or says what is ambiguous. */
-bool columns_settle(Import *import);
+/* Whether the options allow this reading, and no cell has refuted it. */
+bool is_candidate(const Import *import, const Column *column, Reading reading);
 
 /* False for a cell that the type cannot take. One with nothing in it gives nil. */
 bool column_convert(const Import *import, const Column *column, Cell cell, msgpack_zone *zone,
@@ -163,6 +164,11 @@ const char *unguarded(const char *text, size_t *size);
 
 /* Fills `place` from the row at hand, unless it is filled. */
 void witness(const Import *import, Witness *place, const char *text);
+
+/* ---- settle.c ---- */
+
+/* Decides each type once the survey is over, or says what is ambiguous. */
+bool columns_settle(Import *import);
 
 /* ---- spellings.c: no guess may make two different cells one value ---- */
 

@@ -10,7 +10,14 @@
 #include <sys/mman.h>
 
 /* Bit n of the notations, from 1 to MOST_DECIMALS, is a plain number with exactly n decimals. */
-enum { SHORTEST_NUMBER = 1, MOST_DECIMALS = 24, ISO_DAY = 1 << 25, LOWER_CASE_BOOL = 1 << 26 };
+enum {
+    SHORTEST_NUMBER = 1,
+    MOST_DECIMALS = 24,
+    ISO_DAY = 1 << 25,
+    ISO_UTC = 1 << 26,
+    ISO_LOCAL = 1 << 27,
+    LOWER_CASE_BOOL = 1 << 28
+};
 
 typedef struct {
     uint64_t value;                       /* a hash of the column and the value; 0 in an empty entry */
@@ -24,10 +31,19 @@ struct Spellings {
     unsigned char key[crypto_shorthash_KEYBYTES];
 };
 
+/* A 0 in `form` stands for any digit. */
+static bool has_form(const char *text, const char *form) {
+    for (; *form; text++, form++)
+        if (*form == '0' ? *text < '0' || *text > '9' : *text != *form) return false;
+    return !*text;
+}
+
 uint32_t cell_notations(const char *text) {
     static const char digits[] = "0123456789";
     if (strcmp(text, "true") == 0 || strcmp(text, "false") == 0) return LOWER_CASE_BOOL;
-    if (strspn(text, digits) == 4 && strlen(text) == 10 && text[4] == '-' && text[7] == '-') return ISO_DAY;
+    if (has_form(text, "0000-00-00")) return ISO_DAY;
+    if (has_form(text, "0000-00-00T00:00:00Z")) return ISO_UTC;
+    if (has_form(text, "0000-00-00 00:00:00")) return ISO_LOCAL;
     if (strcmp(text, "-0") == 0) return 0;
     text += *text == '-';
     size_t whole = strspn(text, digits);
