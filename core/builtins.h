@@ -104,6 +104,7 @@ enum { FIRST_USER_OID = 1024 };
     X(classAllocations)                                                                                      \
     X(classBacklog)                                                                                          \
     X(classRegistry)                                                                                         \
+    X(classValidated)                                                                                        \
     X(initialize)                                                                                            \
     X(make)                                                                                                  \
     X(slotMissing)                                                                                           \

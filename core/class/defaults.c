@@ -12,21 +12,18 @@ static bool can_change(Value value) {
            !(((const Cell *)value_cell(value))->flags & (CELL_FROZEN | CELL_BUILTIN));
 }
 
-static bool is_collection(Value value) {
-    return value_tag(value) == TAG_LIST || value_tag(value) == TAG_MAP;
-}
-
-static bool is_copied(Value value) {
+bool value_is_changeable_part(Value value) {
     return can_change(value) &&
-           (is_collection(value) || value_tag(value) == TAG_BUFFER || value_tag(value) == TAG_DATE);
+           (value_is_collection(value) || value_tag(value) == TAG_BUFFER || value_tag(value) == TAG_DATE);
 }
 
 /* A deep copy in progress. A default without nested parts needs neither `nested` nor `copies`. */
 typedef struct {
     Vm *vm;
     Value root, root_copy;
-    Tuple *nested; /* original, copy, original, copy... */
-    Map *copies;   /* by the original's address */
+    Tuple *nested;    /* original, copy, original, copy... */
+    Map *copies;      /* by the original's address */
+    bool only_visits; /* each part stands for its own copy */
     /* For default_new_object. */
     uint32_t first_stamp;
     const Object *context;
@@ -34,7 +31,9 @@ typedef struct {
 } Copier;
 
 /* Unlike a clone, it does not inherit from the original. */
-static Value shallow_copy(Vm *vm, Value original) {
+static Value shallow_copy(const Copier *copier, Value original) {
+    Vm *vm = copier->vm;
+    if (copier->only_visits) return original;
     Object *copy = value_cell(object_clone(vm, original));
     Values *protos = values_new(vm, value_proto_count(vm, original));
     for (size_t i = 0; i < protos->count; i++) protos->items[i] = value_proto_at(vm, original, i);
@@ -57,7 +56,7 @@ static void note_reference(Copier *copier, Value value) {
 
 static Value copy_part(Copier *copier, Value part) {
     Vm *vm = copier->vm;
-    if (!is_copied(part)) {
+    if (!value_is_changeable_part(part)) {
         note_reference(copier, part);
         return part;
     }
@@ -69,7 +68,7 @@ static Value copy_part(Copier *copier, Value part) {
     Bytes address = {(const char *)&part, sizeof part};
     Value copy = map_at_encoded(vm, copier->copies, address);
     if (copy != VALUE_ABSENT) return copy;
-    copy = shallow_copy(vm, part);
+    copy = shallow_copy(copier, part);
     map_put_encoded(vm, copier->copies, address, copy);
     tuple_append(vm, copier->nested, part);
     tuple_append(vm, copier->nested, copy);
@@ -93,14 +92,16 @@ static void deepen(Copier *copier, Value original, Value copy) {
     }
     Symbol *name;
     Value held;
-    for (size_t cursor = 0; object_next_slot(vm, value_cell(original), &cursor, &name, &held);)
-        object_set(vm, value_cell(copy), name, copy_part(copier, vm_resolve(vm, held)));
+    for (size_t cursor = 0; object_next_slot(vm, value_cell(original), &cursor, &name, &held);) {
+        Value own = copy_part(copier, vm_resolve(vm, held));
+        if (copy != original) object_set(vm, value_cell(copy), name, own);
+    }
 }
 
 static Value copy_deeply(Copier *copier) {
     Vm *vm = copier->vm;
-    if (!is_copied(copier->root)) return copy_part(copier, copier->root);
-    copier->root_copy = shallow_copy(vm, copier->root);
+    if (!value_is_changeable_part(copier->root)) return copy_part(copier, copier->root);
+    copier->root_copy = shallow_copy(copier, copier->root);
     deepen(copier, copier->root, copier->root_copy);
     for (size_t at = 0; at + 1 < tuple_count(copier->nested) && vm_spend(vm, 10); at += 2)
         deepen(copier, tuple_at(vm, copier->nested, at), tuple_at(vm, copier->nested, at + 1));
@@ -111,9 +112,23 @@ Value default_copy(Vm *vm, Value value) {
     return copy_deeply(&(Copier){.vm = vm, .root = value});
 }
 
+Tuple *collection_parts(Vm *vm, Value collection) {
+    Copier copier = {.vm = vm, .root = collection, .only_visits = true};
+    (void)copy_deeply(&copier);
+    Tuple *parts = tuple_new(vm, 0);
+    tuple_append(vm, parts, collection);
+    for (size_t at = 0; at < tuple_count(copier.nested); at += 2)
+        tuple_append(vm, parts, tuple_at(vm, copier.nested, at));
+    return parts;
+}
+
 Value default_new_object(Vm *vm, Value value, uint32_t first_stamp, const Object *context) {
-    Copier copier = {
-        .vm = vm, .root = value, .first_stamp = first_stamp, .context = context, .new_object = VALUE_NIL};
+    Copier copier = {.vm = vm,
+                     .root = value,
+                     .only_visits = true,
+                     .first_stamp = first_stamp,
+                     .context = context,
+                     .new_object = VALUE_NIL};
     (void)copy_deeply(&copier);
     return copier.new_object;
 }
@@ -133,7 +148,8 @@ bool default_was_shared(Vm *vm, const Tuple *slot) {
 
 static void set_default(Vm *vm, Tuple *slot, const Tuple *old, Value value, ValueSource source) {
     Value shared = tuple_at(vm, old, SLOT_VALUE);
-    if (!is_collection(shared) || !default_was_shared(vm, old)) shared = tuple_held(old, SLOT_ONCE_SHARED);
+    if (!value_is_collection(shared) || !default_was_shared(vm, old))
+        shared = tuple_held(old, SLOT_ONCE_SHARED);
     if (slot->count < SLOT_FIELDS) (void)tuple_extend(vm, slot, SLOT_FIELDS - slot->count);
     tuple_set(vm, slot, SLOT_VALUE, value);
     tuple_set_int(vm, slot, SLOT_VALUE_SOURCE, source);
@@ -195,7 +211,7 @@ static bool has_name(Vm *vm, Value value) {
 
 Value default_recover(Vm *vm, const Tuple *slot) {
     Value shared = tuple_at(vm, slot, SLOT_VALUE);
-    if (!is_collection(shared)) {
+    if (!value_is_collection(shared)) {
         /* The signature has a plain object by its id only if the object was stored before the definition. */
         bool is_reference = (tuple_int(slot, SLOT_FLAGS) & IS_SHARED) || was_defined_as(vm, slot, shared) ||
                             has_name(vm, shared);

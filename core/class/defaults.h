@@ -6,6 +6,15 @@
 
 #include "core/class/model.h"
 
+static inline bool value_is_collection(Value value) {
+    return value_tag(value) == TAG_LIST || value_tag(value) == TAG_MAP;
+}
+
+/* Whether a deep copy copies the value. */
+bool value_is_changeable_part(Value value);
+/* The collection and all such values in it, each once. */
+Tuple *collection_parts(Vm *vm, Value collection);
+
 /* A deep copy, in which parts that were one object are one object again, so circles stay circles. */
 Value default_copy(Vm *vm, Value value);
 /* An object in the value that would not be copied, can change, and was made at or after `first_stamp`; or

@@ -9,7 +9,7 @@
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
 
-static Object *definition_body(Vm *vm, const Tuple *definition) {
+Object *definition_body(Vm *vm, const Tuple *definition) {
     Object *body = value_as(tuple_at(vm, definition, DEFINITION_BODY), TAG_LOCALS);
     return body ? body : object_new(vm, BUILTIN(vm, OBJECT));
 }
@@ -122,37 +122,6 @@ static bool install_steps(Vm *vm, Class *class, const Tuple *definition) {
     return true;
 }
 
-static bool is_code(Value value) {
-    return value_tag(value) == TAG_BLOCK || value_tag(value) == TAG_CFUNCTION;
-}
-
-/* Methods are replaced and removed. Other values may have been changed since the body set them, so they are
- * replaced only if the body now says something else, and removed only by dropSlot. */
-static void install_members(Vm *vm, Class *class, const Tuple *definition) {
-    Object *body = definition_body(vm, definition);
-    Map *before = tuple_map(vm, class, CLASS_MEMBERS), *members = map_new(vm);
-    Symbol *name;
-    Value held, key = VALUE_ABSENT;
-    for (size_t cursor = 0; object_next_slot(vm, body, &cursor, &name, &held);) {
-        Value value = vm_resolve(vm, held), signature = signature_of(vm, value, SIGN_CODE);
-        map_put_encoded(vm, members, text_bytes(name), signature);
-        if (is_code(value) || object_get(vm, &class->object, name) == VALUE_ABSENT ||
-            !value_identical(map_at_encoded(vm, before, text_bytes(name)), signature))
-            object_set(vm, &class->object, name, value);
-    }
-    while (map_next(vm, before, &key, &held)) {
-        name = symbol_of(vm, key);
-        if (!name || object_get(vm, body, name) != VALUE_ABSENT) continue;
-        if (is_code(object_get(vm, &class->object, name)) ||
-            tuple_contains(vm, tuple_part(vm, definition, DEFINITION_DROPS), cell_value(name)))
-            object_remove(vm, &class->object, name);
-        else
-            map_put_encoded(vm, members, text_bytes(name), held);
-    }
-    access_seal(vm, members);
-    tuple_set_part(vm, class, CLASS_MEMBERS, members);
-}
-
 static Value definition_signature(Vm *vm, const Tuple *definition) {
     Tuple *all = tuple_copy(vm, definition);
     tuple_truncate(vm, all, DEFINITION_BODY);
@@ -165,38 +134,11 @@ static Value definition_signature(Vm *vm, const Tuple *definition) {
     return signature_of(vm, cell_value(all), SIGN_CODE_AND_LINES);
 }
 
-/* Somebody may have replaced or removed one since. */
-static bool methods_are_in_place(Vm *vm, Class *class, const Tuple *definition) {
-    Symbol *name;
-    Value held;
-    for (size_t cursor = 0; object_next_slot(vm, definition_body(vm, definition), &cursor, &name, &held);) {
-        Value value = vm_resolve(vm, held), present = object_get(vm, &class->object, name);
-        if (present == VALUE_ABSENT) return false;
-        if (is_code(value) &&
-            !value_identical(signature_of(vm, value, SIGN_CODE), signature_of(vm, present, SIGN_CODE)))
-            return false;
-    }
-    return true;
-}
-
 static bool supers_are_sound(Vm *vm, const Class *class, Tuple *supers) {
     FOR_EACH_PART(vm, super, supers) {
         if (!tuple_contains(vm, tuple_part(vm, class, CLASS_FAMILY), cell_value(super))) continue;
         vm_raise(vm, "%s cannot inherit from %s, which is itself or one of its subclasses",
                  class_name(vm, class), class_name(vm, super));
-        return false;
-    }
-    return true;
-}
-
-static bool members_are_not_slots(Vm *vm, const Class *class, const Tuple *definition) {
-    Symbol *name;
-    Value held;
-    for (size_t cursor = 0; object_next_slot(vm, definition_body(vm, definition), &cursor, &name, &held);) {
-        if (!layout_find(class_layout(vm, class), name).name) continue;
-        vm_raise(vm,
-                 "the body of %s sets '%s', which its slot of that name would hide; use initValue or virtual",
-                 class_name(vm, class), name->bytes);
         return false;
     }
     return true;
@@ -230,7 +172,7 @@ Class *definition_install(Vm *vm, Tuple *definition, bool *changed) {
     for (size_t at = 0; at < tuple_count(exposed); at += 2)
         access_withdraw(vm, &class->object, tuple_name(vm, exposed, at));
     tuple_set(vm, class, CLASS_EXPOSURES, tuple_held(definition, DEFINITION_EXPOSURES));
-    install_members(vm, class, definition);
+    if (!install_members(vm, class, definition)) return NULL;
     caches_clear(vm);
     if (!family_refresh(vm, class, drops) || !members_are_not_slots(vm, class, definition) ||
         !exposures_have_effect(vm, class))

@@ -41,6 +41,14 @@ MUST_USE bool exposures_have_effect(Vm *vm, const Class *class);
 /* Starts a definition, with the context in which its body runs: names that it lacks are the sender's. */
 Tuple *definition_new(Vm *vm, Symbol *name, Value sender);
 
+/* The object whose slots the body set. */
+Object *definition_body(Vm *vm, const Tuple *definition);
+/* Gives the class the methods and values that the body set. False, having raised, if that would lose data. */
+MUST_USE bool install_members(Vm *vm, Class *class, const Tuple *definition);
+bool methods_are_in_place(Vm *vm, Class *class, const Tuple *definition);
+/* False, having raised, if the body set a name that is a slot. */
+MUST_USE bool members_are_not_slots(Vm *vm, const Class *class, const Tuple *definition);
+
 /* Makes the class or changes it. NULL, having raised, if the definition is wrong; the caller undoes. */
 Class *definition_install(Vm *vm, Tuple *definition, bool *changed);
 

@@ -59,9 +59,10 @@ static inline bool instance_stores_as_is(Value value) {
 Value instance_unbind(Vm *vm, Object *instance, Symbol *name);
 
 /* Asked before a commit, and at the end of a dry run. False if the transaction has faulted, which it now does
- * with ERR_CONSTRAINT if an instance from `allocateInstance` still lacks a required slot. */
+ * with ERR_CONSTRAINT if an instance from `allocateInstance` still lacks a required slot, or if a validator
+ * refuses a collection that was changed in place. */
 MUST_USE bool instances_may_commit(Vm *vm);
-/* Whether there is no such instance. */
+/* Whether no instance lacks a required slot. */
 bool instances_are_finished(Vm *vm);
 
 /* Marks as deleted an instance whose making was undone. */

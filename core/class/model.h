@@ -35,7 +35,7 @@ enum {
     CLASS_INDEX_REQUESTS, /* likewise */
     CLASS_STEPS,          /* a SortedMap from number to method */
     CLASS_DROPPED,        /* every name that it has given to dropSlot */
-    CLASS_MEMBERS,        /* a Map from the names that its body set to the signatures of their values */
+    CLASS_MEMBERS, /* a Map from the names that its body set to signatures of their values; see members.c */
     CLASS_SIGNATURE,
     CLASS_EXPOSURES, /* name, role, name, role... as its body gave them */
     CLASS_FIELDS
@@ -223,7 +223,7 @@ Class *receiver_class(Vm *vm, Value receiver);
 Object *receiver_instance(Vm *vm, Value receiver);
 
 /* The Maps in Class's own slots, made on first use. Without `create` they may be NULL. */
-typedef enum { REGISTRY_CLASSES, REGISTRY_BACKLOG, REGISTRY_ALLOCATIONS } RegistryKind;
+typedef enum { REGISTRY_CLASSES, REGISTRY_BACKLOG, REGISTRY_ALLOCATIONS, REGISTRY_VALIDATED } RegistryKind;
 Map *class_registry(Vm *vm, RegistryKind kind, bool create);
 Class *class_named(Vm *vm, Symbol *name);
 
@@ -258,6 +258,7 @@ typedef struct {
     Oid surviving_layout, surviving_columns;
     bool survives;
     bool has_allocated; /* vm->held may have instances that lack a required slot */
+    bool has_validated; /* vm->held may have slots whose validators accepted a collection */
     bool may_wait;
     Oid must_wait; /* the class of which the open transaction needs more updates than it should make itself */
     Oid urgent;    /* of the classes that requests wait for, the one with the least work */

@@ -1,6 +1,7 @@
 #include "core/class/slots.h"
 
 #include "core/class/index.h"
+#include "core/class/revalidate.h"
 #include "core/class/update.h"
 #include "core/types/date.h"
 #include "core/types/sequence.h"
@@ -197,6 +198,7 @@ static Value write_step(Vm *vm, Frame *frame, Value result) {
         return vm_call(vm, row_field(vm, row, SLOT_VALIDATOR), target, &value, 1);
     }
     if (frame->state == WRITE_VALIDATE && !slot_validated(vm, row, value, result)) return VALUE_RAISED;
+    if (frame->state == WRITE_VALIDATE) validated_note(vm, instance, row, value);
     if (row.flags & IS_COMPUTED) {
         frame->state = WRITE_SET;
         return slot_call_setter(vm, instance, row, value);

@@ -2,9 +2,16 @@
 #include "core/class/unfinished.h"
 
 #include "core/class/index.h"
+#include "core/class/revalidate.h"
 
 #define LACKS_SLOT                                                                                           \
     "the slot '%s' of %s is required, but allocateInstance made an instance that was left without it"
+
+bool instance_is_in_extent(Vm *vm, Object *instance) {
+    Place place = instance_place(vm, instance);
+    return place.standing == STANDING_LIVE && instance->oid &&
+           held_id(extent_next_held(vm, place.layout, instance->oid - 1)) == instance->oid;
+}
 
 static bool is_required(Row row) {
     return row_is_stored(row) && (row.flags & IS_REQUIRED);
@@ -19,15 +26,15 @@ void unfinished_add(Vm *vm, Object *instance, const Layout *layout) {
     }
 }
 
-/* A required slot that a new instance lacks, or no slot. One whose making was undone is in no extent. */
+/* A required slot that a new instance lacks, or no slot. */
 static Row missing_slot(Vm *vm, Value held) {
     Object *instance = value_as(held, TAG_INSTANCE);
     if (!instance || (instance->cell.flags & CELL_STORED)) return (Row){0};
     Place place = instance_place(vm, instance);
-    for (size_t i = 0; place.standing == STANDING_LIVE && i < layout_row_count(place.layout); i++) {
+    for (size_t i = 0; i < layout_row_count(place.layout); i++) {
         Row row = layout_row(place.layout, i);
         if (is_required(row) && object_get(vm, instance, row.name) == VALUE_ABSENT)
-            return extent_next_held(vm, place.layout, instance->oid - 1) == held ? row : (Row){0};
+            return instance_is_in_extent(vm, instance) ? row : (Row){0};
     }
     return (Row){0};
 }
@@ -60,6 +67,8 @@ bool instances_are_finished(Vm *vm) {
 }
 
 bool instances_may_commit(Vm *vm) {
+    /* A dry run of a file asks from within its frame, where no validator can be run. */
+    if (!vm->frame->native) validated_recheck(vm);
     Row row = first_missing_slot(vm);
     if (row.name)
         vm_fault(vm, ERR_CONSTRAINT, LACKS_SLOT, row.name->bytes,

@@ -9,6 +9,7 @@
 #include "core/class/defaults.h"
 #include "core/class/hop.h"
 #include "core/class/index.h"
+#include "core/class/revalidate.h"
 #include "core/class/slots.h"
 #include "core/class/unfinished.h"
 #include "core/eval/evaluator.h"
@@ -360,9 +361,11 @@ static bool receive(Hop *hop, Value result) {
     }
     if (state == MIGRATE) return step_lost_nothing(hop) && unfinished_check_scope(vm);
     if (row.name && (state == CARRY || state == DEFAULT)) keep(hop, row, result);
-    if (row.name && state == VALIDATE &&
-        !slot_validated(vm, row, object_get(vm, hop->instance, row.name), result))
-        return false;
+    if (row.name && state == VALIDATE) {
+        Value value = object_get(vm, hop->instance, row.name);
+        if (!slot_validated(vm, row, value, result)) return false;
+        validated_note(vm, hop->instance, row, value);
+    }
     set_position(hop, position(hop) + 1);
     return true;
 }

@@ -28,7 +28,7 @@ static void review_default(const Review *review, const Tuple *slot) {
     if (source == SOURCE_DEFINITION || (flags & IS_CLASS_SLOT)) return;
     const char *name = tuple_name(vm, slot, SLOT_NAME)->bytes;
     Value value = tuple_at(vm, slot, SLOT_VALUE);
-    bool is_collection = value_tag(value) == TAG_LIST || value_tag(value) == TAG_MAP;
+    bool is_collection = value_is_collection(value);
     if (value_tag(value) == TAG_DATE && !(flags & IS_SHARED))
         note(review,
              "the initValue of '%s' is a Date. If it came from `Date now`, every instance has the time of a "
@@ -114,8 +114,7 @@ static bool gave_one_collection(Vm *vm, Row before, Row after) {
     Value value = before.flags & IS_SHARED ? shared_get(vm, before) : VALUE_ABSENT;
     if (value == VALUE_ABSENT && row_brings_default(vm, before, after))
         value = row_field(vm, after, SLOT_VALUE);
-    return !(after.flags & (IS_SHARED | IS_VIRTUAL)) &&
-           (value_tag(value) == TAG_LIST || value_tag(value) == TAG_MAP);
+    return !(after.flags & (IS_SHARED | IS_VIRTUAL)) && value_is_collection(value);
 }
 
 static void review_hop(const Review *review, const Layout *from, const Layout *to, size_t waiting) {

@@ -225,11 +225,12 @@ Status vm_prepare_commit(Vm *vm, CommitSink *sink, Error *error) {
     Transaction *transaction = vm->transaction;
     assert(transaction->scope_count > 0);
     while (transaction->scope_count > 1) scope_keep(vm);
+    bool may_commit = instances_may_commit(vm);
     /* The work is done and within its budgets; writing it down is not held against it. */
     transaction->deadline_ns = INT64_MAX;
     transaction->scopes->floor = 0;
     vm->heap->made_limit = SIZE_MAX / 4;
-    if (instances_may_commit(vm)) adopt_all(vm);
+    if (may_commit) adopt_all(vm);
     if (vm_faulted(vm)) {
         *error = vm->fault;
         return error->status;

@@ -45,6 +45,32 @@ def test_a_task_or_a_dry_run_that_leaves_an_instance_unfinished_fails(db):
     assert db.eval("Need instances count") == 0
 
 
+BAG = """Class define("Bag", slot("items") initValue(list) validate(block(items, items flatten contains(13) not)); %s)
+nil"""
+
+
+@pytest.mark.parametrize("change", [
+    "bag items append(13)", "bag items first append(13)", "bag items atPut(2000, 13)", "alias append(13)",
+    "Bag make items append(13)", "fresh := list; bag items = fresh; fresh append(13)",
+    "bag items append(inner := list); yield; inner append(13)",
+])
+@pytest.mark.parametrize("more", ["nil", 'slot("added")'])
+def test_a_validated_collection_cannot_be_changed_into_an_invalid_one(server, db, change, more):
+    db.exec(BAG % "nil" + "; bag := Bag make(items := List clone setSize(3000) prepend(list)); alias := bag items; nil")
+    db.exec(BAG % more)
+    db = server.restart()
+    failure = db.fails("exec", change + "; nil")
+    assert failure.code == "constraint" and "'items' of Bag" in str(failure)
+    assert db.eval("list(Bag instances count, bag items flatten contains(13))") == [1, False]
+    assert db.eval("bag items append(13); bag items pop; bag items append(1) last") == 1
+
+
+def test_a_collection_is_free_once_its_slot_lets_go_of_it(db):
+    db.exec(BAG % "nil" + "; bags := list(Bag make, Bag make, Bag make); lists := bags map(items); nil")
+    db.exec('bags at(0) items = nil; bags at(1) delete; bags at(2) changeClass(Class define("Sack", slot("items"))); nil')
+    assert db.eval("lists foreach(append(13)); Class classValidated size") == 0
+
+
 FIXTURE = ROOT / "tests/fixtures/format-1-classes"
 SCHEMA = (FIXTURE / "schema.io").read_text()
 

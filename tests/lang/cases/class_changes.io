@@ -168,3 +168,11 @@ Class define("D", slot("x"); index("x")); list(D classVersion, D where(x == 1) e
 Class define("Late", slot("x"); put := method(value, x = value)); late := Late make; 3 repeat(i, late put(i))
 Class define("Late", slot("x"); put := method(value, x = value); index("x")); late put(9); Late find(x := 9) == late // => true
 D dropClass // raises: still has instances
+
+// A value in the body keeps its data, unless dropSlot agrees to lose it.
+config := Object clone; keeper := method(Class define("Keeper", seen := Map with("config", config); jobs := Queue clone; sizes := list(1))); keeper; Keeper seen atPut("a", 1); Keeper jobs put(1); nil
+keeper; list(Keeper seen size, Keeper jobs size) // => list(2, 1)
+Class define("Keeper", sizes := list(1, 2)); Keeper sizes // => list(1, 2)
+Class define("Keeper", seen := SortedMap clone) // raises: add dropSlot("seen") to lose its contents
+Class define("Keeper", jobs := list) // raises: the Queue there has changed
+Class define("Keeper", seen := SortedMap clone; dropSlot("seen")); list(Keeper seen size, Keeper jobs size) // => list(0, 1)
