@@ -35,6 +35,9 @@ Value instance_update(Vm *vm, Object *instance);
 Value instance_read(Vm *vm, Object *instance, Symbol *name);
 Value instance_write(Vm *vm, Object *instance, Symbol *name, Value value);
 
+/* For a name that is the holder's own slot: the instance whose slot that is, or NULL. The holder is that
+ * instance, or the scope in which a query shows its row's slots. */
+Object *slot_owner(Vm *vm, Value holder, Symbol *name);
 /* Raises, for a send with arguments that names a slot. */
 Value instance_refuse_arguments(Vm *vm, Object *instance, Symbol *name);
 

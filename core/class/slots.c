@@ -57,6 +57,13 @@ bool slot_accepts(Vm *vm, Row row, Value value) {
     return false;
 }
 
+Object *slot_owner(Vm *vm, Value holder, Symbol *name) {
+    if (value_tag(holder) != TAG_LOCALS || !(name->cell.flags & CELL_DECLARED))
+        return value_as(holder, TAG_INSTANCE);
+    Object *row = value_as(object_get(vm, value_cell(holder), SYMBOL(vm, thisRow)), TAG_INSTANCE);
+    return row && instance_declares(vm, row, name) ? row : NULL;
+}
+
 Value instance_refuse_arguments(Vm *vm, Object *instance, Symbol *name) {
     return vm_raise(
         vm, "'%s' is a slot of %s, and takes no arguments; write it with =, or use `call` on a block in it",

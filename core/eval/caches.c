@@ -156,7 +156,7 @@ Value site_find(Vm *vm, Site *site, Value *receiver) {
     const Lookup *found = look_up_through_locals(vm, receiver, site->name);
     if (found->index == NO_SLOT) return VALUE_ABSENT;
     /* Left uncached, a declared slot that is sent arguments always reaches dispatch_send, which refuses. */
-    if (site->argument_count > 0 && !found->holder && value_tag(*receiver) == TAG_INSTANCE)
+    if (site->argument_count > 0 && !found->holder && slot_owner(vm, *receiver, site->name))
         return VALUE_ABSENT;
     Value *slot = slot_found(found, *receiver);
     /* The cache must not let a block's scope answer what its own Locals should. */

@@ -278,11 +278,12 @@ Value dispatch_send(Vm *vm, Symbol *name) {
     if (slot != VALUE_ABSENT && is_library_constant(vm, request->holder, name, slot) &&
         vm_argument_count(vm) > 0)
         return refuse_extra_arguments(vm, NULL, 0, vm_argument_count(vm));
+    if (LIKELY(slot != VALUE_ABSENT)) {
+        bool is_own = cell_value(request->holder) == *request->place;
+        Object *owner = is_own && vm_argument_count(vm) > 0 ? slot_owner(vm, *request->place, name) : NULL;
+        return owner ? instance_refuse_arguments(vm, owner, name) : dispatch_slot(vm, slot);
+    }
     Object *instance = value_as(*request->place, TAG_INSTANCE);
-    if (LIKELY(slot != VALUE_ABSENT))
-        return UNLIKELY(instance && request->holder == instance) && vm_argument_count(vm) > 0
-                   ? instance_refuse_arguments(vm, instance, name)
-                   : dispatch_slot(vm, slot);
     InstanceAccess access = instance ? instance_access(vm, instance, name) : INSTANCE_LOOK_UP;
     request->place[1] = VALUE_NIL;
     if (access == INSTANCE_UPDATE) return update_and_send(vm, name);

@@ -12,6 +12,9 @@ account ?balance(1) // raises: takes no arguments
 account perform("balance", 1) // raises: takes no arguments
 account code = method(x, x); account code(1) // raises: takes no arguments
 ask := method(o, o balance(1)); plain := Object clone do(balance := 5); list(plain, account, plain, account) map(o, try(ask(o)) isNil) // => list(true, false, true, false)
+Account where(balance(1) > -1) count // raises: takes no arguments
+Account instances sum(balance(1)) // raises: takes no arguments
+Account instances map(list(balance(1))) // raises: takes no arguments
 account balance() // => 0
 Class define("Late", slot("n")); late := Late make(n := 1); Class define("Late", slot("n"); slot("m")); late n(2) // raises: takes no arguments
 Class define("Lenient", slotMissing := method(class, name, name)) make zip(1) // raises: does not respond to 'zip'
