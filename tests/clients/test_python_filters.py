@@ -19,6 +19,17 @@ def db(shared_server):
         yield database
 
 
+def test_keywords_and_dicts_filter(db):
+    invoices = db.root.Inv
+    assert invoices.where(org="b").count() == invoices.instances().where({"org": "b"}).count() == 3
+    assert invoices.where({"org": "b"}, n=2).count() == invoices.where(org="b").where(n=2).count() == 1
+    assert invoices.find(org="b", n=4) is None
+    with pytest.raises(slotdb.ScriptError, match="orgg"):
+        invoices.where(orgg="b").count()
+    with pytest.raises(slotdb.ScriptError):
+        invoices.instances().count(org="b")
+
+
 @pytest.mark.parametrize("where", [
     None, "", "org", 'org == "b"', b"", 0, True, ("org", "==", "b"), [("org", "b")], ["org"], [{"org": "b"}],
     lambda row: row.org == "b", iter([]),
