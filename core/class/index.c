@@ -13,14 +13,42 @@ void column_add(KeyBuilder *key, Value value) {
         vm_fault(key->vm, ERR_LIMIT, "a value is too large for an index");
 }
 
+void column_add_as_text(KeyBuilder *key, Value value) {
+    size_t start = key->size;
+    column_add(key, value);
+    if (contents_of(value) == HOLDS_BYTES) column_swap_with_twin(key, start);
+}
+
 bool value_is_vector(Value value) {
     return value_tag(value) == TAG_BUFFER && form_is_vector(sequence_items(value).form);
 }
 
-static unsigned contents_of(Value value) {
-    if (value_tag(value) == TAG_LIST || value_tag(value) == TAG_DURATION) return HOLDS_CHANGING;
-    if (!value_is_sequence(value)) return 0;
-    return sequence_is_text(value) ? HOLDS_TEXT : value_is_vector(value) ? HOLDS_VECTOR : HOLDS_BYTES;
+unsigned contents_of(Value value) {
+    if (value == VALUE_ABSENT) return 0;
+    switch (key_kind(value)) {
+    case KEY_NIL: return 0;
+    case KEY_FALSE:
+    case KEY_TRUE: return HOLDS_BOOLEAN;
+    case KEY_NUMBER: return HOLDS_NUMBER;
+    case KEY_DATE: return HOLDS_DATE;
+    case KEY_TEXT: return HOLDS_TEXT;
+    case KEY_BYTES: return value_is_vector(value) ? HOLDS_VECTOR : HOLDS_BYTES;
+    case KEY_LIST: return HOLDS_CHANGING;
+    default: return value_tag(value) == TAG_DURATION ? HOLDS_CHANGING : HOLDS_OBJECT;
+    }
+}
+
+bool column_may_hold_twin(const Tuple *index, size_t column, Value value) {
+    unsigned held = column_contents(index, column), own = value_is_sequence(value) ? contents_of(value) : 0;
+    return (own == HOLDS_TEXT && (held & HOLDS_BYTES)) || (own == HOLDS_BYTES && (held & HOLDS_TEXT));
+}
+
+Value index_first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix) {
+    MapCursor cursor;
+    bool found =
+        map_seek(vm, tuple_map(vm, index, INDEX_ENTRIES), (MapRange){.from = prefix}, NULL, &cursor) &&
+        cursor.key.size > prefix.size && memcmp(cursor.key.data, prefix.data, prefix.size) == 0;
+    return found ? cursor.held : VALUE_ABSENT;
 }
 
 Tuple *class_layouts(Vm *vm, const Class *class) {
@@ -55,7 +83,7 @@ Object *extent_next(Vm *vm, const Layout *layout, Oid after) {
 }
 
 Tuple *index_new(Vm *vm, const Class *class, Tuple *columns) {
-    Tuple *index = tuple_new(vm, INDEX_FIELDS);
+    Tuple *index = tuple_new(vm, INDEX_CONTENTS + tuple_count(columns));
     tuple_set_part(vm, index, INDEX_COLUMNS, columns);
     tuple_set_part(vm, index, INDEX_ENTRIES, hidden_map_new(vm));
     FOR_EACH_PART(vm, layout, class_layouts(vm, class))
@@ -65,6 +93,12 @@ Tuple *index_new(Vm *vm, const Class *class, Tuple *columns) {
 }
 
 Tuple *class_index_on(Vm *vm, const Class *class, const Tuple *columns) {
+    if (!columns) return NULL;
+    /* The columns are usually those of this very class's index, and then there is no need to load the
+     * others'. */
+    Value held = value_unpinned(cell_value(columns));
+    FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
+        if (value_unpinned(tuple_held(index, INDEX_COLUMNS)) == held) return index;
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
         if (tuples_match(vm, tuple_part(vm, index, INDEX_COLUMNS), columns)) return index;
     return NULL;
@@ -117,7 +151,7 @@ typedef struct {
     Tuple *columns;
     KeyBuilder key;
     bool has_gap; /* a column is nil or unbound */
-    unsigned contents;
+    bool has_vector;
 } IndexEntry;
 
 static Value entry_value(Vm *vm, const IndexEntry *entry, size_t column) {
@@ -127,13 +161,12 @@ static Value entry_value(Vm *vm, const IndexEntry *entry, size_t column) {
 
 static void entry_encode(Vm *vm, IndexEntry *entry, const Tuple *index) {
     entry->columns = tuple_part(vm, index, INDEX_COLUMNS);
-    entry->has_gap = false;
-    entry->contents = 0;
+    entry->has_gap = entry->has_vector = false;
     key_init(&entry->key, vm);
     for (size_t i = 0; i < tuple_count(entry->columns); i++) {
         Value value = entry_value(vm, entry, i);
         entry->has_gap |= value == VALUE_ABSENT || value == VALUE_NIL;
-        entry->contents |= contents_of(value);
+        entry->has_vector |= value_is_vector(value);
         column_add(&entry->key, value);
     }
     key_add_id(&entry->key, entity_id(vm, entry->instance));
@@ -158,13 +191,15 @@ static Bytes without_id(Bytes key) {
 }
 
 static bool entries_match(const IndexEntry *left, const IndexEntry *right) {
-    return left->contents == right->contents &&
+    return left->has_vector == right->has_vector &&
            bytes_compare(key_bytes(&left->key), key_bytes(&right->key)) == 0;
 }
 
 static void entry_put(Vm *vm, Tuple *index, const IndexEntry *entry) {
-    if (tuple_count(index) > INDEX_CONTENTS && (entry->contents & ~tuple_int(index, INDEX_CONTENTS)))
-        tuple_set_int(vm, index, INDEX_CONTENTS, tuple_int(index, INDEX_CONTENTS) | entry->contents);
+    for (size_t i = 0; i < tuple_count(entry->columns); i++) {
+        unsigned known = column_contents(index, i), added = contents_of(entry_value(vm, entry, i));
+        if (added & ~known) tuple_set_int(vm, index, INDEX_CONTENTS + i, known | added);
+    }
     map_put_encoded(vm, tuple_map(vm, index, INDEX_ENTRIES), key_bytes(&entry->key),
                     cell_value(entry->instance));
 }
@@ -179,8 +214,8 @@ typedef enum {
     RIVALS_ENTERED, /* and of those, only the ones that a build has reached */
 } Rivals;
 
-static Object *rival_entered(Vm *vm, const Tuple *index, const IndexEntry *entry, Rivals rivals) {
-    Bytes values = without_id(key_bytes(&entry->key));
+static Object *rival_with_key(Vm *vm, const Tuple *index, const IndexEntry *entry, Bytes values,
+                              Rivals rivals) {
     MapCursor cursor;
     bool more = map_seek(vm, tuple_map(vm, index, INDEX_ENTRIES), (MapRange){.from = values}, NULL, &cursor);
     for (; more && bytes_compare(without_id(cursor.key), values) == 0; more = map_advance(&cursor)) {
@@ -190,6 +225,38 @@ static Object *rival_entered(Vm *vm, const Tuple *index, const IndexEntry *entry
         if (index_survives(vm, instance_place(vm, rival).layout, entry->columns)) return rival;
     }
     return NULL;
+}
+
+/* Looks under every key that goes on from `key` with values equal to the entry's, from `column` on. */
+static Object *rival_from_column(Vm *vm, const Tuple *index, const IndexEntry *entry, KeyBuilder *key,
+                                 size_t column, Rivals rivals) {
+    if (column == tuple_count(entry->columns))
+        return rival_with_key(vm, index, entry, key_bytes(key), rivals);
+    size_t start = key->size;
+    Value value = entry_value(vm, entry, column);
+    column_add(key, value);
+    Object *rival = rival_from_column(vm, index, entry, key, column + 1, rivals);
+    if (!rival && column_may_hold_twin(index, column, value)) {
+        column_swap_with_twin(key, start);
+        if (index_first_with_prefix(vm, index, key_bytes(key)) != VALUE_ABSENT)
+            rival = rival_from_column(vm, index, entry, key, column + 1, rivals);
+    }
+    key->size = start;
+    return rival;
+}
+
+static Object *rival_entered(Vm *vm, const Tuple *index, const IndexEntry *entry, Rivals rivals) {
+    KeyBuilder key;
+    key_init(&key, vm);
+    return rival_from_column(vm, index, entry, &key, 0, rivals);
+}
+
+/* The key of the entry's values, with bytes as their twins. */
+static Bytes plain_values(Vm *vm, const IndexEntry *entry, KeyBuilder *key) {
+    key_init(key, vm);
+    for (size_t i = 0; i < tuple_count(entry->columns); i++)
+        column_add_as_text(key, entry_value(vm, entry, i));
+    return key_bytes(key);
 }
 
 static bool build_covers(const Tuple *index, const Layout *layout) {
@@ -203,8 +270,8 @@ static Object *rival_unentered(Vm *vm, const Class *class, const Tuple *index, c
         classes_make_wait(vm, class);
         return NULL;
     }
-    Bytes values = without_id(key_bytes(&entry->key));
-    KeyBuilder key;
+    KeyBuilder ours, key;
+    Bytes values = plain_values(vm, entry, &ours);
     Bytes built_to = id_key(&key, vm, (Oid)tuple_int(index, INDEX_BUILT_TO));
     FOR_EACH_PART(vm, layout, class_layouts(vm, class)) {
         if (!build_covers(index, layout)) continue;
@@ -214,9 +281,8 @@ static Object *rival_unentered(Vm *vm, const Class *class, const Tuple *index, c
         for (; more; more = map_advance(&cursor)) {
             Object *rival = value_as(vm_resolve(vm, cursor.held), TAG_INSTANCE);
             if (!rival || rival == entry->instance) continue;
-            IndexEntry theirs;
-            entry_init(vm, &theirs, index, rival, rival);
-            if (bytes_compare(without_id(key_bytes(&theirs.key)), values) == 0) return rival;
+            IndexEntry theirs = {.source = rival, .columns = entry->columns};
+            if (bytes_compare(plain_values(vm, &theirs, &theirs.key), values) == 0) return rival;
         }
     }
     return NULL;

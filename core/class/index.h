@@ -19,21 +19,37 @@ static inline void column_swap_with_twin(KeyBuilder *key, size_t start) {
     if (start < key->size) key->data[start] ^= KEY_TEXT ^ KEY_BYTES;
 }
 
+/* As column_add, but bytes get the key of their twin, so that equal values have one key. */
+void column_add_as_text(KeyBuilder *key, Value value);
+
 /* Whether it is a Sequence of numbers wider than a byte. */
 bool value_is_vector(Value value);
 
-/* INDEX_CONTENTS: the values that an index has ever held, of those whose keys do not say all about them. */
+/* The kinds of value, nil aside, that a column of an index has ever held. They spare a query its looks for
+ * kinds that are not there. */
 enum {
     HOLDS_TEXT = 1 << 0,
     HOLDS_BYTES = 1 << 1,
     HOLDS_VECTOR = 1 << 2,   /* under the key of its raw bytes */
     HOLDS_CHANGING = 1 << 3, /* a List or a Duration, under its id */
+    HOLDS_BOOLEAN = 1 << 4,
+    HOLDS_NUMBER = 1 << 5,
+    HOLDS_DATE = 1 << 6,
+    HOLDS_OBJECT = 1 << 7,
+    HOLDS_ANYTHING = (1 << 9) - 1 /* an index of format 1 has kept no such notes */
 };
 
-/* An index of format 1 has no such field, and may hold anything. */
-static inline bool index_may_hold(const Tuple *index, unsigned contents) {
-    return tuple_count(index) <= INDEX_CONTENTS || (tuple_int(index, INDEX_CONTENTS) & contents);
+/* One of those, or 0 for nil and VALUE_ABSENT. */
+unsigned contents_of(Value value);
+
+static inline unsigned column_contents(const Tuple *index, size_t column) {
+    return tuple_count(index) > INDEX_CONTENTS ? (unsigned)tuple_int(index, INDEX_CONTENTS + column)
+                                               : HOLDS_ANYTHING;
 }
+
+bool column_may_hold_twin(const Tuple *index, size_t column, Value value);
+/* The instance of the first entry whose key starts so, not resolved; or VALUE_ABSENT. */
+Value index_first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix);
 
 static inline Oid held_id(Value held) {
     return value_is_id(held) ? value_id(held) : value_is_entity(held) ? ((Entity *)value_cell(held))->oid : 0;

@@ -137,8 +137,7 @@ enum {
     INDEX_UNBUILT,  /* nil, or the highest version whose instances may lack entries */
     INDEX_BUILT_TO, /* and the id up to which they have them */
     INDEX_DUPLICATES,
-    INDEX_CONTENTS, /* see index.h */
-    INDEX_FIELDS
+    INDEX_CONTENTS /* a field for each column follows: see index.h */
 };
 
 /* One slot of one layout. `name` is NULL if there is no such slot. */

@@ -13,6 +13,12 @@ Tuple *tuple_new(Vm *vm, size_t count) {
     return tuple_new_tagged(vm, TAG_TUPLE, BUILTIN(vm, CLASS_PART), count);
 }
 
+Tuple *tuple_new_with_room(Vm *vm, size_t room) {
+    Tuple *tuple = tuple_new(vm, room);
+    tuple->count = 0;
+    return tuple;
+}
+
 Tuple *tuple_copy(Vm *vm, const Tuple *tuple) {
     Tuple *copy = tuple_new(vm, tuple_count(tuple));
     for (size_t i = 0; i < copy->count; i++) copy->fields->items[i] = tuple_held(tuple, i);
@@ -24,10 +30,8 @@ Map *tuple_map(Vm *vm, const Tuple *tuple, size_t index) {
     return map ? map : sorted_map_new(vm);
 }
 
-Symbol *tuple_name(Vm *vm, const Tuple *tuple, size_t index) {
-    Symbol *name = value_as(tuple_held(tuple, index), TAG_TEXT);
-    if (LIKELY(name && (name->cell.flags & CELL_SYMBOL))) return name;
-    name = symbol_of(vm, tuple_at(vm, tuple, index));
+Symbol *tuple_name_slowly(Vm *vm, const Tuple *tuple, size_t index) {
+    Symbol *name = symbol_of(vm, tuple_at(vm, tuple, index));
     return name ? name : symbol_intern(vm, bytes_of(""));
 }
 
@@ -42,7 +46,7 @@ Value *tuple_writable_fields(Vm *vm, Tuple *tuple) {
     return tuple->fields->items;
 }
 
-void tuple_set(Vm *vm, Tuple *tuple, size_t index, Value value) {
+void tuple_set_slowly(Vm *vm, Tuple *tuple, size_t index, Value value) {
     if (index >= tuple_count(tuple))
         vm_fault(vm, ERR_STORAGE, "a part of a class is damaged");
     else if (tuple->fields->items[index] != value)
@@ -52,7 +56,7 @@ void tuple_set(Vm *vm, Tuple *tuple, size_t index, Value value) {
 Value *tuple_extend(Vm *vm, Tuple *tuple, size_t added) {
     if (!tuple) return NULL;
     if (!tuple->fields || tuple->count + added > tuple->fields->count) {
-        size_t capacity = 2 * tuple->count + 4 * added;
+        size_t capacity = 2 * tuple->count + (added < 4 ? 4 * added : added);
         if (!heap_can_allocate(vm, capacity, sizeof(Value))) return NULL;
         vm_write(vm, tuple);
         Values *larger = values_new(vm, capacity);
@@ -63,12 +67,6 @@ Value *tuple_extend(Vm *vm, Tuple *tuple, size_t added) {
     Value *end = tuple_writable_fields(vm, tuple) + tuple->count;
     tuple->count += added;
     return end;
-}
-
-void tuple_truncate(Vm *vm, Tuple *tuple, size_t count) {
-    if (count >= tuple_count(tuple)) return;
-    Value *fields = tuple_writable_fields(vm, tuple);
-    while (tuple->count > count) fields[--tuple->count] = VALUE_NIL;
 }
 
 void tuple_remove(Vm *vm, Tuple *tuple, Value value) {
@@ -85,6 +83,7 @@ bool tuple_contains(Vm *vm, const Tuple *tuple, Value value) {
 }
 
 bool tuples_match(Vm *vm, const Tuple *left, const Tuple *right) {
+    if (left == right) return true;
     if (tuple_count(left) != tuple_count(right)) return false;
     for (size_t i = 0; i < tuple_count(left); i++)
         if (!value_identical(tuple_at(vm, left, i), tuple_at(vm, right, i))) return false;

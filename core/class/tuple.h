@@ -21,6 +21,8 @@ extern const CellType class_type, layout_type, tuple_type;
 /* With `count` fields, all nil. */
 Tuple *tuple_new(Vm *vm, size_t count);
 Tuple *tuple_new_tagged(Vm *vm, Tag tag, Value proto, size_t count);
+/* An empty one, to which that many can be appended at no cost. */
+Tuple *tuple_new_with_room(Vm *vm, size_t room);
 Tuple *tuple_copy(Vm *vm, const Tuple *tuple);
 
 static inline Tuple *as_tuple(Value value) {
@@ -61,27 +63,50 @@ static inline bool tuple_has(const Tuple *tuple, size_t index) {
 
 /* These give an empty map or name rather than NULL. */
 Map *tuple_map(Vm *vm, const Tuple *tuple, size_t index);
-Symbol *tuple_name(Vm *vm, const Tuple *tuple, size_t index);
+Symbol *tuple_name_slowly(Vm *vm, const Tuple *tuple, size_t index);
 Bytes tuple_bytes(Vm *vm, const Tuple *tuple, size_t index);
+
+static inline Symbol *tuple_name(Vm *vm, const Tuple *tuple, size_t index) {
+    Symbol *name = value_as(tuple_held(tuple, index), TAG_TEXT);
+    return LIKELY(name && (name->cell.flags & CELL_SYMBOL)) ? name : tuple_name_slowly(vm, tuple, index);
+}
 
 /* Passes the barrier. Not for an empty tuple. */
 Value *tuple_writable_fields(Vm *vm, Tuple *tuple);
-void tuple_set(Vm *vm, Tuple *tuple, size_t index, Value value);
+void tuple_set_slowly(Vm *vm, Tuple *tuple, size_t index, Value value);
 /* Adds fields, all nil, and gives the first. NULL past the budget. */
 Value *tuple_extend(Vm *vm, Tuple *tuple, size_t added);
 void tuple_remove(Vm *vm, Tuple *tuple, Value value);
-void tuple_truncate(Vm *vm, Tuple *tuple, size_t count);
 bool tuple_contains(Vm *vm, const Tuple *tuple, Value value);
 /* Whether their fields are identical. */
 bool tuples_match(Vm *vm, const Tuple *left, const Tuple *right);
 /* A List of the fields. */
 Value tuple_as_list(Vm *vm, const Tuple *tuple);
 
+/* Whether it and its fields have passed the barrier in this scope. It must have fields. */
+static inline bool tuple_is_writable(const Vm *vm, const Tuple *tuple) {
+    return tuple->object.cell.stamp == vm->stamp && tuple->fields->cell.stamp == vm->stamp;
+}
+
 static inline void tuple_append(Vm *vm, Tuple *tuple, Value value) {
-    bool is_writable = tuple && tuple->fields && tuple->count < tuple->fields->count &&
-                       tuple->object.cell.stamp == vm->stamp && tuple->fields->cell.stamp == vm->stamp;
-    Value *added = LIKELY(is_writable) ? &tuple->fields->items[tuple->count++] : tuple_extend(vm, tuple, 1);
+    bool has_room = tuple && tuple->fields && tuple->count < tuple->fields->count;
+    Value *added = LIKELY(has_room && tuple_is_writable(vm, tuple)) ? &tuple->fields->items[tuple->count++]
+                                                                    : tuple_extend(vm, tuple, 1);
     if (added) *added = value;
+}
+
+static inline void tuple_set(Vm *vm, Tuple *tuple, size_t index, Value value) {
+    if (LIKELY(index < tuple_count(tuple) && tuple_is_writable(vm, tuple)))
+        tuple->fields->items[index] = value;
+    else
+        tuple_set_slowly(vm, tuple, index, value);
+}
+
+static inline void tuple_truncate(Vm *vm, Tuple *tuple, size_t count) {
+    if (count >= tuple_count(tuple)) return;
+    Value *fields =
+        LIKELY(tuple_is_writable(vm, tuple)) ? tuple->fields->items : tuple_writable_fields(vm, tuple);
+    while (tuple->count > count) fields[--tuple->count] = VALUE_NIL;
 }
 
 static inline void tuple_set_int(Vm *vm, Tuple *tuple, size_t index, int64_t integer) {

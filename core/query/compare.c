@@ -69,13 +69,6 @@ bool slot_types_agree(Vm *vm, const Class *class, const Tuple *test) {
     return false;
 }
 
-/* One key for text and for the bytes that equal it. */
-static void member_key(KeyBuilder *key, Vm *vm, Value value) {
-    key_init(key, vm);
-    column_add(key, value);
-    if (key_kind(value) == KEY_BYTES) column_swap_with_twin(key, 0);
-}
-
 /* The operand of `in` becomes a SortedMap of keys if it can, or else stays the List. */
 static Value members_of(Vm *vm, List *list) {
     Map *keys = sorted_map_new(vm);
@@ -83,7 +76,8 @@ static Value members_of(Vm *vm, List *list) {
         Value item = list_at(vm, list, i);
         if (!value_is_keyed(item)) return cell_value(list);
         KeyBuilder key;
-        member_key(&key, vm, item);
+        key_init(&key, vm);
+        column_add_as_text(&key, item);
         map_put_encoded(vm, keys, key_bytes(&key), item);
     }
     return cell_value(keys);
@@ -125,7 +119,8 @@ static bool is_member(Vm *vm, Value value, Value members) {
     }
     if (value_tag(members) != TAG_MAP || !value_is_keyed(value)) return false;
     KeyBuilder key;
-    member_key(&key, vm, value);
+    key_init(&key, vm);
+    column_add_as_text(&key, value);
     return map_at_encoded(vm, value_cell(members), key_bytes(&key)) != VALUE_ABSENT;
 }
 

@@ -39,29 +39,41 @@ static bool ask_index(Vm *vm, const Tuple *run, Tuple *test, const Tuple *column
     return candidate == VALUE_ABSENT;
 }
 
-/* The columns of an index that starts with the slot and can be read as it is, or NULL. */
-static Tuple *index_led_by(Vm *vm, const Class *class, const Symbol *slot) {
-    FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
-        Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS), *unsettled = NULL;
-        if (tuple_name(vm, columns, 0) != slot || !index_is_built_throughout(vm, class, columns)) continue;
-        index_find_unsettled(vm, class, columns, &unsettled);
-        if (!unsettled) return columns;
-    }
-    return NULL;
+/* Whether the index has all the instances, under the values that they will have once they are up to date. */
+static bool index_is_reliable(Vm *vm, const Tuple *run, const Tuple *columns) {
+    if (columns == tuple_part(vm, run, RUN_COLUMNS)) return true;
+    const Class *class = class_field(vm, run, RUN_CLASS);
+    Tuple *unsettled = NULL;
+    if (!index_is_built_throughout(vm, class, columns)) return false;
+    index_find_unsettled(vm, class, columns, &unsettled);
+    return !unsettled;
 }
 
-/* Whether the test has heard of every kind of value that its slot has. */
-static bool ask_indexes(Vm *vm, const Tuple *run, Tuple *test) {
-    Symbol *slot = tuple_name(vm, test, NODE_SLOTS);
-    Tuple *chosen = tuple_part(vm, run, RUN_COLUMNS), *prefixes = tuple_part(vm, run, RUN_PREFIXES);
-    size_t column = (size_t)tuple_int(run, RUN_EQUALITIES);
-    bool is_next = column < tuple_count(chosen) && tuple_name(vm, chosen, column) == slot;
-    if (is_next && column == 0) return ask_index(vm, run, test, chosen, bytes_of(""));
-    for (size_t i = 0; is_next && i < tuple_count(prefixes) && node_is(test, NODE_IN_DOUBT); i++)
-        ask_index(vm, run, test, chosen, tuple_bytes(vm, prefixes, i));
-    Tuple *led =
-        node_is(test, NODE_IN_DOUBT) ? index_led_by(vm, class_field(vm, run, RUN_CLASS), slot) : NULL;
-    return led && ask_index(vm, run, test, led, bytes_of(""));
+/* Whether the index tells the test of every kind of value that its slot has. */
+static bool index_tells_all(Vm *vm, const Tuple *run, Tuple *test, const Tuple *columns) {
+    size_t column = 0;
+    while (column < tuple_count(columns) &&
+           tuple_name(vm, columns, column) != tuple_name(vm, test, NODE_SLOTS))
+        column++;
+    if (column == tuple_count(columns) || !index_is_reliable(vm, run, columns)) return false;
+    unsigned own = contents_of(tuple_held(test, NODE_OPERAND)) & ~HOLDS_CHANGING;
+    if (!(source_contents(vm, run, columns, column) & ~own)) return true;
+    if (column == 0) return ask_index(vm, run, test, columns, bytes_of(""));
+    /* The query's own index can also be asked about the rows that have its equalities. */
+    bool is_next =
+        columns == tuple_part(vm, run, RUN_COLUMNS) && column == (size_t)tuple_int(run, RUN_EQUALITIES);
+    const Tuple *prefixes = is_next ? tuple_part(vm, run, RUN_PREFIXES) : NULL;
+    for (size_t i = 0; i < tuple_count(prefixes); i++)
+        ask_index(vm, run, test, columns, tuple_bytes(vm, prefixes, i));
+    return false;
+}
+
+static bool knows_all_kinds(Vm *vm, const Tuple *run, Tuple *test) {
+    FOR_EACH_PART(vm, index, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_INDEXES))
+        if (index_tells_all(vm, run, test, tuple_part(vm, index, INDEX_COLUMNS)) ||
+            !node_is(test, NODE_IN_DOUBT))
+            return true;
+    return (size_t)tuple_int(test, NODE_ROWS_SEEN) == source_family_count(vm, run);
 }
 
 bool kinds_need_scan(Vm *vm, Tuple *run, bool chose_rows) {
@@ -72,12 +84,10 @@ bool kinds_need_scan(Vm *vm, Tuple *run, bool chose_rows) {
             node_mark(vm, test, NODE_IN_DOUBT, false);
             continue;
         }
-        bool knows_all = ask_indexes(vm, run, test) ||
-                         (node_is(test, NODE_IN_DOUBT) &&
-                          (size_t)tuple_int(test, NODE_ROWS_SEEN) == source_family_count(vm, run));
+        bool knows_all = knows_all_kinds(vm, run, test);
         if (knows_all && tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL)
             node_mark(vm, test, NODE_IN_DOUBT, false);
-        needs_scan |= !knows_all && node_is(test, NODE_IN_DOUBT);
+        needs_scan |= !knows_all;
     }
     return needs_scan;
 }

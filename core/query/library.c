@@ -142,27 +142,17 @@ static Value send_to_rows(Vm *vm, Value self, const Value *args, size_t count) {
                         context_for(vm, vm_resolve(vm, call->sender)));
 }
 
-/* The row of the first entry whose key starts so, not resolved; or VALUE_ABSENT. */
-static Value first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix) {
-    MapCursor cursor;
-    bool found =
-        map_seek(vm, tuple_map(vm, index, INDEX_ENTRIES), (MapRange){.from = prefix}, NULL, &cursor) &&
-        cursor.key.size > prefix.size && memcmp(cursor.key.data, prefix.data, prefix.size) == 0;
-    return found ? cursor.held : VALUE_ABSENT;
-}
-
 /* Adds the value to the key. False if the index may have equal values under another key, or others under
  * this. */
-static bool add_only_key(Vm *vm, const Tuple *index, KeyBuilder *key, Value value) {
-    KeyKind kind = key_kind(value);
+static bool add_only_key(Vm *vm, const Tuple *index, size_t column, KeyBuilder *key, Value value) {
     size_t start = key->size;
-    if (!value_is_keyed(value) || (kind == KEY_BYTES && index_may_hold(index, HOLDS_VECTOR))) return false;
+    if (!value_is_keyed(value) ||
+        ((column_contents(index, column) & HOLDS_VECTOR) && key_kind(value) == KEY_BYTES))
+        return false;
     column_add(key, value);
-    if ((kind != KEY_TEXT && kind != KEY_BYTES) ||
-        !index_may_hold(index, kind == KEY_TEXT ? HOLDS_BYTES : HOLDS_TEXT))
-        return true;
+    if (!column_may_hold_twin(index, column, value)) return true;
     column_swap_with_twin(key, start);
-    bool has_twin = first_with_prefix(vm, index, key_bytes(key)) != VALUE_ABSENT;
+    bool has_twin = index_first_with_prefix(vm, index, key_bytes(key)) != VALUE_ABSENT;
     column_swap_with_twin(key, start);
     return !has_twin;
 }
@@ -181,13 +171,16 @@ static Value find_at_once(Vm *vm, const Class *class, const Tuple *pairs) {
         for (size_t i = 0; suits && i < tuple_count(columns); i++) {
             Value value = tuple_at(vm, pairs, 2 * i + 1);
             suits = value_identical(tuple_held(columns, i), tuple_held(pairs, 2 * i)) &&
-                    add_only_key(vm, index, &key, value);
-            if (suits && !operand_fits_type(vm, class, tuple_name(vm, pairs, 2 * i), value))
-                return VALUE_RAISED;
+                    add_only_key(vm, index, i, &key, value);
         }
         if (!suits) continue;
-        Value held = first_with_prefix(vm, index, key_bytes(&key));
-        return held == VALUE_ABSENT ? VALUE_NIL : vm_resolve(vm, held);
+        Value held = index_first_with_prefix(vm, index, key_bytes(&key));
+        if (held != VALUE_ABSENT) return vm_resolve(vm, held);
+        /* Values that an instance has fit their slots, so only a miss can come of a wrong type. */
+        for (size_t at = 0; at < pairs->count; at += 2)
+            if (!operand_fits_type(vm, class, tuple_name(vm, pairs, at), tuple_at(vm, pairs, at + 1)))
+                return VALUE_RAISED;
+        return VALUE_NIL;
     }
     return VALUE_ABSENT;
 }

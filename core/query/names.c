@@ -41,7 +41,8 @@ size_t span_row_names(Vm *vm, const Class *class, Span span, Tuple *names) {
     return count;
 }
 
-Message *span_trim(Vm *vm, Span *span) {
+/* Cuts ends of lines off the span, and gives its last message; NULL if it has none, or several statements. */
+static Message *span_trim(Vm *vm, Span *span) {
     while (span->first && span->first != span->end && message_is_end_of_line(span->first) && vm_spend(vm, 1))
         span->first = message_next(vm, span->first);
     Message *last = NULL;
@@ -61,7 +62,7 @@ Message *span_trim(Vm *vm, Span *span) {
 
 Message *span_unwrap(Vm *vm, Span *span) {
     Message *last = span_trim(vm, span);
-    while (last == span->first && message_is(last, "", 1) && vm_spend(vm, 1)) {
+    while (last && last == span->first && last->arguments && message_is(last, "", 1) && vm_spend(vm, 1)) {
         *span = (Span){message_argument(vm, last, 0), NULL};
         last = span_trim(vm, span);
     }
@@ -101,6 +102,12 @@ bool names_are_clear(Vm *vm, const Class *class, Message *code, Value context) {
 }
 
 static bool spans_match(Vm *vm, Span left, Span right) {
+    /* Nearly always the first names tell, unless one is a parenthesis or the end of a line. */
+    const Symbol *names[] = {left.first->name, right.first ? right.first->name : NULL};
+    if (!names[0] || !names[1] ||
+        (names[0] != names[1] && names[0]->size > 0 && names[1]->size > 0 &&
+         !message_is_end_of_line(right.first)))
+        return false;
     if (!span_unwrap(vm, &left) || !span_unwrap(vm, &right) || left.first->name != right.first->name)
         return false;
     CodeWalk one = code_walk_start(vm, left.first, left.end),

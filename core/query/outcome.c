@@ -67,14 +67,15 @@ static void add_to_page(Vm *vm, Tuple *run, Value row, const Tuple *values) {
 
 bool outcome_add(Vm *vm, Tuple *run, Value row) {
     Goal goal = (Goal)tuple_int(run, RUN_GOAL);
-    const Tuple *values = tuple_part(vm, run, RUN_TERM_VALUES);
+    const Tuple *values = value_cell(tuple_held(run, RUN_TERM_VALUES));
+    if (goal == GOAL_PAGE) {
+        add_to_page(vm, run, row, values);
+        return true;
+    }
     Value value = tuple_held(values, 0) == VALUE_ABSENT ? VALUE_NIL : tuple_held(values, 0);
     if (goal == GOAL_GROUP) return add_to_group(vm, value_cell(outcome_so_far(vm, run)), value, row);
     if (goal == GOAL_SUM) return value == VALUE_NIL || add_to_sum(vm, run, value, row);
-    if (goal == GOAL_PAGE)
-        add_to_page(vm, run, row, values);
-    else if (value != VALUE_NIL)
-        add_to_extreme(vm, run, value, row);
+    if (value != VALUE_NIL) add_to_extreme(vm, run, value, row);
     return true;
 }
 

@@ -139,5 +139,6 @@ PageRows page_rows(Vm *vm, const Page *page) {
 }
 
 Symbol *page_selected_name(Vm *vm, const Page *page, size_t index) {
-    return tuple_name(vm, tuple_part(vm, tuple_part(vm, page, RUN_TERMS), index), NODE_SLOTS);
+    const Tuple *terms = value_cell(tuple_held(page, RUN_TERMS));
+    return tuple_name(vm, value_cell(tuple_held(terms, index)), NODE_SLOTS);
 }

@@ -150,9 +150,8 @@ typedef struct {
 bool class_has_name(Vm *vm, const Class *class, Symbol *name);
 /* Appends the names by which the span refers to the row, and gives how many. `names` may be NULL. */
 size_t span_row_names(Vm *vm, const Class *class, Span span, Tuple *names);
-/* Cuts ends of lines off the span, and gives its last message; NULL if it has none, or several statements. */
-Message *span_trim(Vm *vm, Span *span);
-/* Likewise, and takes off parentheses around all of it. */
+/* Cuts ends of lines, and parentheses around all of it, off the span. Gives its last message; NULL if it has
+ * none, or several statements. */
 Message *span_unwrap(Vm *vm, Span *span);
 /* The slot that the message assigns to, if it is `name = value` or `name := value`. */
 Symbol *message_assigned_name(Vm *vm, const Message *message);
@@ -227,6 +226,8 @@ Value source_any_row(Vm *vm, const Tuple *run, const Tuple *columns, MapRange ra
 /* The same for the keys that go on from `prefix` with a value of a kind from `least` to `greatest`. */
 Value source_any_of_kinds(Vm *vm, const Tuple *run, const Tuple *columns, Bytes prefix, KeyKind least,
                           KeyKind greatest);
+/* What that column of the family's indexes has held: see column_contents. */
+unsigned source_contents(Vm *vm, const Tuple *run, const Tuple *columns, size_t column);
 size_t source_family_count(Vm *vm, const Tuple *run);
 
 /* run.c */

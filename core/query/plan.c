@@ -35,6 +35,10 @@ static bool is_equality(const Tuple *test) {
     return node_operator(test) == OP_EQUAL && value_is_keyed(tuple_held(test, NODE_OPERAND));
 }
 
+static bool is_any(const Tuple *test) {
+    return true;
+}
+
 static bool is_list(const Tuple *test) {
     return node_operator(test) == OP_IN && value_tag(tuple_held(test, NODE_OPERAND)) == TAG_MAP;
 }
@@ -46,8 +50,14 @@ static bool constrains(Vm *vm, const Tuple *test, const Tuple *columns, size_t c
 
 static Tuple *find_test(Vm *vm, const Tuple *run, const Tuple *columns, size_t column,
                         bool (*suits)(const Tuple *)) {
-    FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS))
-        if (constrains(vm, test, columns, column) && suits(test)) return test;
+    if (column >= tuple_count(columns)) return NULL;
+    const Tuple *tests = as_tuple(tuple_held(run, RUN_TESTS));
+    const Symbol *slot = tuple_name(vm, columns, column);
+    for (size_t i = 0; i < tuple_count(tests); i++) {
+        Tuple *test = value_cell(tuple_held(tests, i));
+        if (tuple_held(test, NODE_SLOTS) == cell_value(slot) && node_is(test, NODE_EARLY) && suits(test))
+            return test;
+    }
     return NULL;
 }
 
@@ -67,6 +77,7 @@ static bool gives_order(Vm *vm, const Tuple *run, const Choice *choice) {
 
 static Choice weigh(Vm *vm, const Tuple *run, const Tuple *index) {
     Choice choice = {.columns = tuple_part(vm, index, INDEX_COLUMNS)};
+    if (!find_test(vm, run, choice.columns, 0, is_any) && !gives_order(vm, run, &choice)) return choice;
     bool has_nil = false;
     for (Tuple *test; (test = find_test(vm, run, choice.columns, choice.equalities, is_equality));
          choice.equalities++)
@@ -94,12 +105,6 @@ bool index_is_built_throughout(Vm *vm, const Class *class, const Tuple *columns)
     return true;
 }
 
-static bool family_may_hold(Vm *vm, const Tuple *run, const Tuple *columns, unsigned contents) {
-    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY))
-        if (index_may_hold(class_index_on(vm, member, columns), contents)) return true;
-    return false;
-}
-
 static void key_from(KeyBuilder *key, Vm *vm, Bytes start) {
     key_init(key, vm);
     key_add_raw(key, start);
@@ -116,29 +121,30 @@ typedef struct {
     const Tuple *run;
     const Choice *choice;
     Tuple *prefixes, *ranges;
-    bool reads_bytes;
+    bool column_has_vectors; /* the one that may_have_twins last looked at */
+    bool may_read_vectors;   /* which have the keys of their raw bytes, but do not equal those */
 } Ranging;
 
-/* Whether the index may have the twins of keys of this kind. */
-static bool may_have_twins(const Ranging *ranging, KeyKind kind) {
-    return (kind == KEY_TEXT || kind == KEY_BYTES) &&
-           family_may_hold(ranging->vm, ranging->run, ranging->choice->columns,
-                           kind == KEY_TEXT ? HOLDS_BYTES : HOLDS_TEXT);
+/* Whether the column may have the twins of keys of this kind. */
+static bool may_have_twins(Ranging *ranging, size_t column, KeyKind kind) {
+    if (kind != KEY_TEXT && kind != KEY_BYTES) return false;
+    unsigned contents = source_contents(ranging->vm, ranging->run, ranging->choice->columns, column);
+    ranging->column_has_vectors = contents & HOLDS_VECTOR;
+    ranging->may_read_vectors |= kind == KEY_BYTES && ranging->column_has_vectors;
+    return contents & (kind == KEY_TEXT ? HOLDS_BYTES : HOLDS_TEXT);
 }
 
 /* Turns the value at `start`, the last of the key, into its twin. False if no entry starts so. */
-static bool find_twin(Ranging *ranging, KeyBuilder *key, size_t start) {
-    if (vm_faulted(ranging->vm)) return false;
-    KeyKind kind = (unsigned char)key->data[start];
-    ranging->reads_bytes |= kind == KEY_BYTES;
-    if (!may_have_twins(ranging, kind)) return false;
+static bool find_twin(Ranging *ranging, KeyBuilder *key, size_t start, size_t column) {
+    if (vm_faulted(ranging->vm) || !may_have_twins(ranging, column, (unsigned char)key->data[start]))
+        return false;
     column_swap_with_twin(key, start);
     KeyBuilder end;
     key_from(&end, ranging->vm, key_bytes(key));
     key_pass_prefix(&end);
     MapRange range = {key_bytes(key), key_bytes(&end), false};
     bool exists = source_any_row(ranging->vm, ranging->run, ranging->choice->columns, range) != VALUE_ABSENT;
-    ranging->reads_bytes |= exists;
+    ranging->may_read_vectors |= exists && ranging->column_has_vectors;
     return exists;
 }
 
@@ -192,14 +198,13 @@ static void narrow(const Ranging *ranging, Bytes prefix, const Tuple *test, KeyK
         tuple_set(vm, ranges, at + 1, key_value(&to));
 }
 
-static void add_narrowed_range(Ranging *ranging, Value prefix, KeyKind spelling) {
+static void add_narrowed_range(const Ranging *ranging, Value prefix, KeyKind spelling) {
     Vm *vm = ranging->vm;
     const Choice *choice = ranging->choice;
     add_prefix_range(ranging, prefix);
     FOR_EACH_PART(vm, test, vm_faulted(vm) ? NULL : tuple_part(vm, ranging->run, RUN_TESTS))
         if (constrains(vm, test, choice->columns, choice->equalities) && is_range(test))
             narrow(ranging, text_bytes(value_cell(prefix)), test, spelling);
-    ranging->reads_bytes |= spelling == KEY_BYTES;
 }
 
 static void add_list_ranges(Ranging *ranging, Bytes prefix) {
@@ -212,7 +217,8 @@ static void add_list_ranges(Ranging *ranging, Bytes prefix) {
         key_from(&key, vm, prefix);
         key_add_raw(&key, cursor.key);
         add_prefix_range(ranging, key_value(&key));
-        if (find_twin(ranging, &key, prefix.size)) add_prefix_range(ranging, key_value(&key));
+        if (find_twin(ranging, &key, prefix.size, ranging->choice->equalities))
+            add_prefix_range(ranging, key_value(&key));
     }
 }
 
@@ -225,7 +231,7 @@ static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
         column_add(
             key, tuple_held(find_test(vm, ranging->run, choice->columns, column, is_equality), NODE_OPERAND));
         add_ranges(ranging, key, column + 1);
-        if (find_twin(ranging, key, start)) add_ranges(ranging, key, column + 1);
+        if (find_twin(ranging, key, start, column)) add_ranges(ranging, key, column + 1);
         key->size = start;
         return;
     }
@@ -237,9 +243,12 @@ static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
         KeyKind kind = key_kind(tuple_held(choice->range, NODE_OPERAND)),
                 twin = kind == KEY_TEXT ? KEY_BYTES : KEY_TEXT;
         add_narrowed_range(ranging, prefix, kind);
-        if (may_have_twins(ranging, kind) && source_any_of_kinds(vm, ranging->run, choice->columns,
-                                                                 key_bytes(key), twin, twin) != VALUE_ABSENT)
-            add_narrowed_range(ranging, prefix, twin);
+        if (!may_have_twins(ranging, column, kind) ||
+            source_any_of_kinds(vm, ranging->run, choice->columns, key_bytes(key), twin, twin) ==
+                VALUE_ABSENT)
+            return;
+        add_narrowed_range(ranging, prefix, twin);
+        ranging->may_read_vectors |= ranging->column_has_vectors;
     } else {
         add_prefix_range(ranging, prefix);
     }
@@ -255,29 +264,27 @@ static void cover_tests(Vm *vm, const Tuple *run, const Choice *choice) {
 }
 
 static void set_ranges(Vm *vm, Tuple *run, const Choice *choice) {
-    Ranging ranging = {vm, run, choice, tuple_new(vm, 0), tuple_new(vm, 0), false};
+    Ranging ranging = {vm, run, choice, tuple_new_with_room(vm, 1), tuple_new_with_room(vm, 2), false, false};
     KeyBuilder key;
     key_init(&key, vm);
     add_ranges(&ranging, &key, 0);
     tuple_set_part(vm, run, RUN_PREFIXES, ranging.prefixes);
     tuple_set_part(vm, run, RUN_RANGES, ranging.ranges);
     tuple_set_int(vm, run, RUN_EQUALITIES, (int64_t)choice->equalities);
-    /* A vector has the key of its raw bytes, which it does not equal. */
-    if (!ranging.reads_bytes || !family_may_hold(vm, run, choice->columns, HOLDS_VECTOR))
-        cover_tests(vm, run, choice);
+    if (!ranging.may_read_vectors) cover_tests(vm, run, choice);
 }
 
 /* Lists and Durations sort by value. An index has them by id, since they can change behind its back. */
 static bool order_is_by_id(Vm *vm, const Tuple *run, const Choice *choice) {
-    if (!family_may_hold(vm, run, choice->columns, HOLDS_CHANGING)) return false;
-    Bytes prefix = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0);
-    if (source_any_of_kinds(vm, run, choice->columns, prefix, KEY_REFERENCE, KEY_REFERENCE) != VALUE_ABSENT)
-        return true;
-    if (tuple_count(choice->columns) == choice->equalities + 1) return false;
-    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY))
-        if (tuple_int(class_index_on(vm, member, choice->columns), INDEX_CONTENTS) & HOLDS_CHANGING)
-            return true;
-    return false;
+    /* Only the first of the columns can be looked at. Of the others, an index of format 1 is trusted. */
+    for (size_t column = choice->equalities + 1; column < tuple_count(choice->columns); column++) {
+        unsigned contents = source_contents(vm, run, choice->columns, column);
+        if (contents != HOLDS_ANYTHING && (contents & HOLDS_CHANGING)) return true;
+    }
+    return (source_contents(vm, run, choice->columns, choice->equalities) & HOLDS_CHANGING) &&
+           source_any_of_kinds(vm, run, choice->columns,
+                               tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0), KEY_REFERENCE,
+                               KEY_REFERENCE) != VALUE_ABSENT;
 }
 
 static void invert(char *bytes, size_t size) {

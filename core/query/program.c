@@ -21,6 +21,7 @@ static Span argument_span(Vm *vm, const Message *message, size_t index) {
 
 /* The slot or method of the row if the span is just its name. */
 static Symbol *span_slot(Vm *vm, const Class *class, Span span) {
+    if (span.first && message_cached(vm, span.first) != VALUE_ABSENT) return NULL;
     Message *last = span_unwrap(vm, &span);
     if (!last || last != span.first || message_argument_count(last) ||
         message_cached(vm, last) != VALUE_ABSENT)
@@ -68,8 +69,8 @@ static const struct {
 
 /* An index into `comparisons`, or their count. */
 static size_t comparison_of(const Message *message) {
-    size_t at = message && message_argument_count(message) == 1 ? 0 : COUNT_OF(comparisons);
-    while (at < COUNT_OF(comparisons) && !message_is(message, comparisons[at].name, 1)) at++;
+    size_t at = message && message->name && message_argument_count(message) == 1 ? 0 : COUNT_OF(comparisons);
+    while (at < COUNT_OF(comparisons) && strcmp(message->name->bytes, comparisons[at].name) != 0) at++;
     return at;
 }
 
@@ -204,7 +205,7 @@ bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
     Value context = tuple_at(vm, expression, EXPRESSION_CONTEXT);
     Span all = whole(vm, expression);
     if (!comparisons_are_clear(vm, class, all.first)) return false;
-    Tuple *tests = tuple_part(vm, run, RUN_TESTS), *stack = tuple_new(vm, 0);
+    Tuple *tests = tuple_part(vm, run, RUN_TESTS), *stack = tuple_new_with_room(vm, (size_t)3 * TASK_VALUES);
     push_task(vm, stack, (Task){all, NODE_REQUIRED, TO_LAST_ADDED, VERDICT_REJECT});
     while (stack->count > 0 && !vm_faulted(vm) && vm_spend(vm, 10)) {
         Task task = pop_task(vm, stack, last_added(tests)), left, right;

@@ -105,7 +105,7 @@ static Value value_from_slots(Machine *machine, Tuple *node, Object *row) {
     Tuple *values = machine->values;
     for (size_t i = values->count; i < node_slot_count(node); i++) {
         Value value = row_slot(machine, row, tuple_name(vm, node, NODE_SLOTS + i), op == OP_EXPRESSION);
-        if (must_return(value) || op == OP_SLOT) return value;
+        if (must_return(value)) return value;
         tuple_append(vm, values, value);
     }
     Value other = node_slot_count(node) > 1 ? tuple_held(values, 1) : tuple_held(node, NODE_OPERAND);
@@ -122,7 +122,11 @@ static Value value_from_slots(Machine *machine, Tuple *node, Object *row) {
 /* The node's value for the row. VALUE_ABSENT if it is just a slot that is unbound, or stopped at a nil one.
  */
 static inline Value node_value(Machine *machine, Tuple *node, Object *row) {
-    Value value = machine->stopped_at_nil ? VALUE_ABSENT : value_from_slots(machine, node, row);
+    Value value = node_operator(node) == OP_SLOT
+                      ? object_get(machine->vm, row, tuple_name(machine->vm, node, NODE_SLOTS))
+                      : VALUE_ABSENT;
+    if (LIKELY(value != VALUE_ABSENT)) return value;
+    if (!machine->stopped_at_nil) value = value_from_slots(machine, node, row);
     machine->stopped_at_nil = false;
     if (!must_return(value) && machine->values->count > 0) tuple_truncate(machine->vm, machine->values, 0);
     return value;
@@ -201,7 +205,7 @@ static Value work_out(Machine *machine, const Tuple *terms, Value held) {
     Value row = touch_row(machine, held);
     if (must_return(row) || row == VALUE_NIL) return row;
     for (size_t i = machine->term_values->count; i < tuple_count(terms); i++) {
-        Value value = node_value(machine, tuple_part(machine->vm, terms, i), value_cell(row));
+        Value value = node_value(machine, value_cell(tuple_held(terms, i)), value_cell(row));
         if (must_return(value)) return value;
         tuple_append(machine->vm, machine->term_values, value);
     }
@@ -246,10 +250,19 @@ static Value let_collector_run(const Machine *machine) {
     return frame_again(machine->vm);
 }
 
+static bool all_tests_are_covered(const Machine *machine) {
+    for (size_t at = 0; at < machine->tests->count; at++) {
+        const Tuple *test = value_cell(tuple_held(machine->tests, at));
+        if (!node_is(test, NODE_COVERED) || !node_is(test, NODE_REQUIRED)) return false;
+    }
+    return true;
+}
+
 static Value choose_rows(Machine *machine) {
     Vm *vm = machine->vm;
     Tuple *run = machine->run, *batch = tuple_part(vm, run, RUN_BATCH), *rows = tuple_part(vm, run, RUN_ROWS);
     bool sorts = tuple_has(run, RUN_SORTS), only_counts = tuple_int(run, RUN_GOAL) == GOAL_COUNT;
+    bool range_decides = !sorts && all_tests_are_covered(machine);
     size_t needed = rows_needed(run);
     for (size_t chosen; (chosen = (size_t)operand(machine, CHOSEN)) < needed && vm_spend(vm, 4);) {
         size_t at = (size_t)operand(machine, POSITION);
@@ -257,6 +270,15 @@ static Value choose_rows(Machine *machine) {
             if (!source_next_batch(vm, run, sorts || needed == SIZE_MAX ? SIZE_MAX : needed - chosen)) break;
             next_row(machine, 0);
             if (at > 0 && vm->fuel <= 0) return let_collector_run(machine);
+            continue;
+        }
+        if (range_decides && tuple_has(run, RUN_BATCH_IS_COVERED)) {
+            size_t taken = batch->count - at < needed - chosen ? batch->count - at : needed - chosen;
+            Value *added = only_counts ? NULL : tuple_extend(vm, rows, taken);
+            for (size_t i = 0; added && i < taken; i++) added[i] = value_unpinned(tuple_held(batch, at + i));
+            set_operand(machine, CHOSEN, (int64_t)(chosen + taken));
+            next_row(machine, (int64_t)(at + taken));
+            vm_spend(vm, taken);
             continue;
         }
         Value held = tuple_held(batch, at), accepted = test_row(machine, held);

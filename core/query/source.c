@@ -16,7 +16,7 @@ enum {
 };
 
 static Tuple *family_maps(Vm *vm, const Tuple *run, const Tuple *columns) {
-    Tuple *maps = tuple_new(vm, 0);
+    Tuple *maps = tuple_new_with_room(vm, 1);
     FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY)) {
         if (columns) {
             tuple_append(vm, maps,
@@ -236,4 +236,11 @@ size_t source_family_count(Vm *vm, const Tuple *run) {
     FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY))
         count += class_own_count(vm, member);
     return count;
+}
+
+unsigned source_contents(Vm *vm, const Tuple *run, const Tuple *columns, size_t column) {
+    unsigned contents = 0;
+    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY))
+        contents |= column_contents(class_index_on(vm, member, columns), column);
+    return contents;
 }

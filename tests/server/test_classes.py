@@ -1,5 +1,6 @@
 """Classes over the wire: the requests, lazy updates as commits, the background pass, and dry runs."""
 
+import base64
 import time
 
 import pytest
@@ -101,6 +102,8 @@ def test_select_gives_the_bound_slots(db):
     ({"select": "name"}, "select"),
     ({"limit": -1}, "limit"),
     ({"descending": 1}, "descending"),
+    ({"descending": True}, "needs an `order`"),
+    ({"select": ["agee"]}, "no slot 'agee'"),
     ({"after": "iAAAA"}, "after"),
     ({"after": 5}, "after"),
 ])
@@ -124,6 +127,47 @@ def test_paging_survives_writes_and_an_index_that_comes_and_goes(db, order):
         db.exec(item('slot("odd")' + '; index("n")' * (page_number % 2)))
         db.eval("Item find(odd := true) delete; Item make(n := k % 7, odd := true); nil", k=page_number)
     assert after is None and seen == steady
+
+
+def test_a_cursor_serves_only_its_class_and_order(db):
+    db.exec(item('slot("m")') + '; Class define("Part", Item); 3 repeat(i, Part make(n := i, m := -i))')
+    after = db.call("query", "Item", {"order": "n", "limit": 1})["next"]
+    assert len(db.call("query", "Item", {"order": "n", "after": after})["rows"]) == 2
+    for name, order in [("Item", {"order": "m"}), ("Part", {"order": "n"}), ("Item", {}),
+                        ("Item", {"order": "n", "descending": True})]:
+        assert "`after`" in db.fails("query", name, {**order, "after": after}).message
+
+
+def test_a_cursor_of_format_1_goes_on(db):
+    db.exec(item() + "; 3 repeat(i, Item make(n := i))")
+    first, *rest = db.call("query", "Item")["rows"]
+    after = "i" + base64.urlsafe_b64encode(b"\x60" + first.data).decode()
+    assert db.call("query", "Item", {"after": after})["rows"] == rest
+
+
+def test_an_operand_must_fit_the_declared_type(db):
+    db.exec('Class define("Typed", slot("n") ofType(Number)); nil')
+    failure = db.fails("query", "Typed", {"where": [["n", "==", "5"]]})
+    assert failure.code == "bad_request" and "Number" in failure.message and "Sequence" in failure.message
+
+
+@pytest.mark.parametrize("index", ["", 'index("n")'])
+def test_a_watched_range_fails_while_its_slot_has_only_another_kind(db, index):
+    db.exec(item(index))
+    db.call("watch", ["query", "Item", {"where": [["n", ">", 0]]}])
+    db.call("new", "Item", {"n": "text"})
+    method, (_, error) = db.notification()
+    assert method == "watch_error" and "no instance has one" in error["message"]
+    db.call("new", "Item", {"n": -1})
+    method, (_, _, page) = db.notification()
+    assert method == "update" and page["rows"] == []
+
+
+def test_a_step_that_a_query_sets_off_reads_nil_as_any_code_does(db):
+    db.exec(item('slot("low")') + "; Item make(n := nil)")
+    assert db.call("txn", [["exec", item('slot("low"); migrate(1, method(old, low = n < 1))') + "; nil"],
+                           ["exec", 'Class define("Box", slot("item")) make(item := Item instances first); nil'],
+                           ["exec", "Box where(item low) count"]])[-1] == 1
 
 
 def test_pages_by_id_over_a_wide_range_equal_the_scan(db):

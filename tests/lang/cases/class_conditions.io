@@ -212,6 +212,9 @@ refill(list(9, 2, 5, 2) map(seconds, Duration clone setSeconds(seconds)))
 list(both(orderBy(v)), both(orderBy(v) descending limit(2)), both(instances min(v) totalSeconds)) // => list("1320", "02", 2)
 refill(list(list(1, 10), list(1), list(1, 2), list(0, nil)))
 list(both(orderBy(v)), both(orderBy(v) descending), both(instances max(v)), both(where(v == list(1)))) // => list("1320", "0231", list(1, 10), "1")
+Class define("Pair", slot("v"); slot("w"); uniqueIndex("v", "w")); Pair make(v := "a", w := bytes("b"))
+Pair make(v := bytes("a"), w := "b") // raises: must be unique
+Pair make(v := bytes("a"), w := "c") w // => "c"
 
 // Sums are exact.
 refill(list(9223372036854775807, 1, -3)); both(instances sum(v)) // => 9223372036854775805
