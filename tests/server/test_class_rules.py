@@ -67,8 +67,22 @@ def test_a_validated_collection_cannot_be_changed_into_an_invalid_one(server, db
 
 def test_a_collection_is_free_once_its_slot_lets_go_of_it(db):
     db.exec(BAG % "nil" + "; bags := list(Bag make, Bag make, Bag make); lists := bags map(items); nil")
-    db.exec('bags at(0) items = nil; bags at(1) delete; bags at(2) changeClass(Class define("Sack", slot("items"))); nil')
+    db.exec('bags at(0) items = nil; bags at(1) delete; nil')
+    db.exec('bags at(2) changeClass(Class define("Sack", slot("items"))); nil')
     assert db.eval("lists foreach(append(13)); Class classValidated size") == 0
+
+
+def test_the_background_pass_and_read_only_requests_send_change_class(server, db):
+    db.exec('Class define("Box", slot("inches")); for(i, 1, 3000, last := Box make(inches := i)); nil')
+    redefine = db.start("exec", """Class define("Box",
+        slot("cm"); index("cm"); dropSlot("inches"); slot("log") initValue(list) validate(block(log, log size < 2))
+        changeClass := method(new, was := inches; resend; cm = was * 2; log append(was))); nil""")
+    read = db.start("txn", [["eval", "last log"]], {"readonly": True})
+    assert [db.finish(redefine), db.finish(read)] == [None, [[3000]]]
+    db = server.restart(kill=True)
+    assert db.eval("list(Box where(cm > 4000) count, Box where(log size == 1) count)") == [1000, 3000]
+    assert db.fails("eval", "last log append(1)").code == "constraint"
+    server.slotdb("check")
 
 
 FIXTURE = ROOT / "tests/fixtures/format-1-classes"
