@@ -37,7 +37,6 @@ else
 endif
 
 server_dependencies = [
-  core_dep,
   raft_dep,
   live_dep,
   dependency('libuv'),

@@ -1,3 +1,4 @@
+/* Builds a new, stopped database from records: for restore, load, compaction and a cluster's catch-up. */
 #include "store/internal.h"
 
 #include <inttypes.h>

@@ -13,10 +13,10 @@ enum { MEMTABLE_COUNT = 2 };
 
 typedef struct {
     Bytes record; /* empty if there are only changes, as of a built-in */
-    Bytes folded; /* the oldest changes, each after its size in 4 bytes, big-endian */
+    Bytes folded; /* changes that LMDB has beside the record, each after its size in 4 bytes, big-endian */
 
     /* The rest is private to stored_entity_next_change, and zeros in an entity that a caller makes up. */
-    uint64_t commit; /* the last that LMDB's value includes */
+    uint64_t commit; /* the last commit that `record` and `folded` include */
     const MemtableItem *next[MEMTABLE_COUNT], *last[MEMTABLE_COUNT];
 } StoredEntity;
 

@@ -14,7 +14,7 @@ typedef struct {
 
 MUST_USE Status id_set_add(IdSet *set, Oid oid, Error *error);
 
-/* Has the cache misses of adding these overlap. */
+/* Prefetches the bits of these ids, so that the cache misses of adding them overlap. */
 void id_set_prefetch(const IdSet *set, const Oid *ids, size_t count);
 
 MUST_USE Status id_set_add_all(IdSet *set, const IdSet *added, Error *error);
@@ -27,7 +27,7 @@ MUST_USE Status id_set_add_run(IdSet *set, uint64_t run, const uint64_t *added, 
 /* The run's lowest id from `from` on, or 0. */
 Oid id_run_next(uint64_t run, const uint64_t *words, Oid from);
 
-/* Returns whether the set had it. */
+/* Returns whether the set had the id. */
 bool id_set_remove(IdSet *set, Oid oid);
 
 /* Readies the set for id_set_next. Nothing can be added afterwards. */

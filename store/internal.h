@@ -6,40 +6,45 @@
 #include "store/snapshot.h"
 #include "store/view.h"
 
+/* sweep.c describes these states and their moves. */
+typedef enum { SWEEP_IDLE, SWEEP_SORTING, SWEEP_ENTITIES, SWEEP_SYSTEM_KEYS, SWEEP_FINISHING } SweepState;
+typedef enum { SLICE_OPEN, SLICE_SEALED, SLICE_WRITING } SliceState;
+
 /* A slice of a sweep: one LMDB transaction. */
 typedef struct {
+    SliceState state;
     ByteBuffer batch;
-    ARRAY_OF(Oid) flushed; /* the ids that the heap encoded */
-    size_t pages;          /* about how many it dirties */
+    ARRAY_OF(Oid) flushed; /* the ids that the heap encoded, to be marked clean once the slice is written */
+    size_t pages;          /* about how many pages of LMDB the batch dirties */
     uint64_t entities;
-    uint64_t newest; /* it may be written once this commit is durable */
-    bool is_sealed, is_last;
-    TableState state; /* that it writes */
+    uint64_t newest;        /* the slice may be written once this commit is durable */
+    TableState table_state; /* which the batch writes last */
 } Slice;
 
 typedef struct {
-    bool is_active;
-    uint64_t started, finished; /* how many sweeps */
-    uint64_t wanted;            /* the number of the last one asked for */
+    SweepState state;
+
+    /* Sweeps are numbered from 1. */
+    uint64_t started, finished, wanted; /* the last to begin, to end, and to be asked for */
     uint64_t failures;
-    Error failure; /* the last, until a slice is written again */
-    uint64_t retry_at_us;
+    Error failure;        /* the last, until a slice is written again */
+    uint64_t retry_at_us; /* 0 unless the sweep is backing off after a failure */
 
-    CommitTotals goal; /* the next checkpoint */
-    LogPosition position;
-    uint64_t bytes; /* of the commits that it covers */
+    /* What this sweep covers, fixed when it begins. */
+    CommitTotals goal;    /* the next checkpoint */
+    LogPosition position; /* the log's tail at that time */
+    uint64_t bytes;       /* of the commits up to the goal */
     IdSet ids;
-    Oid cursor, last_expected;
-    uint64_t remaining;         /* of `ids`, not yet in LMDB */
-    MemtableItems system_items; /* the sweep's thread puts them in order first */
-    bool is_ordering;
-    size_t system_cursor;
-    bool is_encoded;
+    MemtableItems system_items;
 
+    /* How far it is. */
+    Oid cursor, last_expected; /* the last id encoded, and the last that the heap was told to expect */
+    size_t system_cursor;
+    uint64_t remaining; /* of `ids`, not yet in LMDB */
     Slice filling, writing;
-    Job job;
-    bool is_writing, is_running; /* `writing` is in use; `job` has been started */
-    int code;
+
+    Job job;                           /* sorts `system_items`, or writes `writing` */
+    int code;                          /* the disk's, from the last write */
     uint64_t entries_seen, bytes_seen; /* the store's counts at the last store_work */
 } Sweep;
 
@@ -52,10 +57,10 @@ struct Store {
     void *propose_context;
     Snapshot *snapshots;
 
-    Error broken;     /* `status` is STATUS_OK while it is not */
-    TableState state; /* as LMDB last took it */
-    bool is_active;   /* `state` is known to be durable, and says that the log is needed */
-    CommitTotals run;
+    Error broken;     /* why the store needs store_recover; STATUS_OK if it does not */
+    TableState state; /* as last written into LMDB */
+    bool is_active;   /* store_activate has succeeded */
+    CommitTotals run; /* as of the last commit in memory */
     Log log;
     View view;
     ByteBuffer draft; /* the next commit's record */
@@ -72,13 +77,19 @@ struct Store {
 /* Stops the store until store_recover, for the cause in `error`. Returns ERR_UNKNOWN_OUTCOME. */
 Status store_break(Store *store, Error *error);
 
-/* Takes a commit into memory: the one way for recovery, followers and local commits. */
+/* Takes a commit into memory: counts it, marks its entities dirty, and files in the memtable what the heap
+ * does not hold. Local commits, recovery and followers all come this way. */
 typedef enum { ORIGIN_HEAP, ORIGIN_RECOVERY, ORIGIN_LEADER } Origin;
 MUST_USE Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *error);
 
+/* Asserts the order of the commit numbers, in a store that is not broken. */
+void store_assert_invariants(const Store *store);
+
+/* Counts an entry of `commit`, or with NULL only the commit. */
 void totals_add(CommitTotals *totals, const Commit *commit, const CommitEntry *entry);
 
-/* open.c: makes the store ready to log, and to let go of old segments. Cheap once it has succeeded. */
+/* open.c: records durably in LMDB that the log is needed, and makes a log if there is none. It comes before
+ * anything is logged or any segment released. Cheap once it has succeeded. */
 MUST_USE Status store_activate(Store *store, Error *error);
 
 /* sweep.c */

@@ -1,6 +1,6 @@
-/* Log entries that neither LMDB nor the heap need hold, filed by id or key until a sweep has written them:
- * all that recovery or a follower applies, and every free and system entry. Filing an entry is far cheaper
- * than loading its entity, which is why a restart is quick. */
+/* A memtable holds log entries in memory, by id or by key, until a sweep has written them into LMDB. It takes
+ * the entries that the heap does not hold: all that recovery or a follower applies, and every free and system
+ * entry. Filing an entry here is far cheaper than loading its entity, which is why a restart is quick. */
 #ifndef STORE_MEMTABLE_H
 #define STORE_MEMTABLE_H
 
@@ -9,8 +9,8 @@
 #include "store/commit.h"
 #include "store/entity.h"
 
-/* The items of one id, or of one hash of system keys, form a ring from oldest to newest. The map holds the
- * newest. Only the oldest of an id can be anything but a change. */
+/* The items of one id, or of one hash of system keys, form a ring from oldest to newest. The hash table holds
+ * the newest. A record or a free replaces the ring, so all of an id's items but the oldest are changes. */
 struct MemtableItem {
     MemtableItem *next;
     uint64_t commit;
@@ -27,7 +27,7 @@ typedef struct MemtableChunk MemtableChunk;
 /* All zeros is an empty memtable. Items stay in place until it is freed. */
 typedef struct {
     HashTable entities, system;
-    size_t system_entries; /* filed, the replaced ones too */
+    size_t system_entries; /* ever filed, so at least as many as there are keys */
     MemtableChunk *chunks;
 } Memtable;
 
@@ -53,7 +53,7 @@ const MemtableItem *memtable_find_system(const Memtable *memtable, Bytes key);
 MUST_USE Status memtable_collect_system(const Memtable *memtable, Bytes prefix, Bytes after,
                                         MemtableItems *items, Error *error);
 
-/* Sorts such pointers by key, and for one key the newest first. */
+/* Sorts items by key, and for one key the newest first. */
 void memtable_sort(MemtableItems *items);
 
 void memtable_deinit(Memtable *memtable);

@@ -78,9 +78,9 @@ static Status recover_log(Store *store, Error *error) {
     const TableState *state = &store->state;
     SegmentRange files;
     if (log_list(store->disk, &files, error)) return error->status;
-    if (state->stopped && (files.highest == 0 || files.highest < state->position.segment)) return STATUS_OK;
+    bool has_no_log = state->stopped && (files.highest == 0 || files.highest < state->position.segment);
     Error cause;
-    if (log_recover(&store->log, files, state->position, replay_commit, store, &cause)) {
+    if (!has_no_log && log_recover(&store->log, files, state->position, replay_commit, store, &cause)) {
         *error = cause;
         if (!state->stopped || store->replayed > 0) return error->status;
         return error_set(error, cause.status,
@@ -99,7 +99,7 @@ static Status recover_log(Store *store, Error *error) {
 
 static Status recover(Store *store, Error *error) {
     Disk *disk = store->disk;
-    /* The names that a killed process gave may not be on the disk yet. */
+    /* A killed process may have renamed files without syncing the directory. */
     int code = store->options.read_only ? 0 : disk->sync_names(disk);
     if (code) return disk_error(disk, code, "sync", "", error);
     if (view_begin_read(&store->view, error) ||
@@ -110,7 +110,8 @@ static Status recover(Store *store, Error *error) {
     store->replayed = 0;
     log_init(&store->log, disk, &store->state.identity, &store->options, store->run.commit);
     if (recover_log(store, error)) return error->status;
-    store->sweep.entries_seen = store->entries; /* no writer owes for what was replayed */
+    store_assert_invariants(store);
+    store->sweep.entries_seen = store->entries; /* what was replayed is no debt that slows writers */
     if (store->options.read_only) return STATUS_OK;
 
     /* A sweep turns the memtable into records, which frees its memory and spares the next start. */
@@ -121,6 +122,7 @@ static Status recover(Store *store, Error *error) {
     return STATUS_OK;
 }
 
+/* Drops all that the store has in memory, and writes nothing. */
 static void forget(Store *store) {
     sweep_deinit(store);
     log_deinit(&store->log);
@@ -190,11 +192,12 @@ Status store_finish(Store *store, Error *error) {
         return error_set(error, ERR_STORAGE,
                          "the last sweep failed, so keep the log, which has every commit: %s", cause.message);
     }
+    assert(store->state.checkpoint.commit == store->run.commit);
     if (store->state.stopped) return STATUS_OK;
     TableState state = store->state;
     state.position = store->log.tail;
     state.stopped = true;
-    /* If the write fails it may still have happened, so the next commit must undo it either way. */
+    /* If the write fails it may still have happened, so the next commit must clear `stopped` either way. */
     store->is_active = false;
     if (table_write_state(store->disk, &state, error)) return error->status;
     store->state = state;

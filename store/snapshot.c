@@ -11,7 +11,7 @@ struct Snapshot {
     View view;
     IdSet logged; /* the ids in the memtable */
     CommitTotals totals;
-    atomic_bool is_loaded; /* from then on it needs no segment */
+    atomic_bool is_loaded; /* once the log is read into `view`, its segments may be released */
 };
 
 Status snapshot_new(Store *store, Snapshot **out, Error *error) {
@@ -28,7 +28,12 @@ Status snapshot_new(Store *store, Snapshot **out, Error *error) {
         snapshot_free(snapshot);
         return error->status;
     }
-    assert(snapshot->state.newest <= snapshot->commit);
+    if (snapshot->state.newest > snapshot->commit) {
+        snapshot_free(snapshot);
+        return error_set(error, ERR_STORAGE,
+                         "%s/" TABLE_NAME " is ahead of its log; was it changed while in use?",
+                         store->disk->path);
+    }
     *out = snapshot;
     return STATUS_OK;
 }

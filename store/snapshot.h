@@ -17,20 +17,21 @@ typedef struct {
     uint64_t entities;
 } SnapshotInfo;
 
-/* Takes the last durable commit, and reads nothing yet. These two belong to the store's thread. A snapshot
- * outlasts store_recover. */
+/* Takes the last durable commit, and reads nothing yet. Only the store's thread may call snapshot_new and
+ * snapshot_free. A snapshot outlasts store_recover. */
 MUST_USE Status snapshot_new(Store *store, Snapshot **out, Error *error);
 void snapshot_free(Snapshot *snapshot);
 
-/* In a forked process that has closed its descriptors: lets it read the snapshot, which its parent must keep.
+/* Lets a forked process that has closed its descriptors read the snapshot. The parent must keep the snapshot
+ * until that process has ended.
  */
 MUST_USE Status snapshot_adopt(Snapshot *snapshot, Error *error);
 
 /* The calls below may come from any one thread at a time. What they give out lives as long as the snapshot.
  */
 
-/* Reads the log from the checkpoint on into memory, which a sweep just before the snapshot keeps small. It
- * comes before the other calls. Fails with ERR_STORAGE. */
+/* Reads the log from the checkpoint on into memory, which takes little if a sweep has just ended. Call it
+ * before the others. Fails with ERR_STORAGE. */
 MUST_USE Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *error);
 
 /* As store_load. */

@@ -36,6 +36,13 @@ static Status check_unbroken(const Store *store, Error *error) {
     return store->broken.status;
 }
 
+void store_assert_invariants(const Store *store) {
+    assert(store->state.checkpoint.commit <= store->state.newest);
+    assert(store->state.newest <= store->log.durable); /* nothing is swept before it is logged */
+    assert(store->log.durable <= store->log.logged);
+    assert(store->log.logged <= store->run.commit);
+}
+
 void store_set_heap(Store *store, const StoreHeap *heap) {
     store->heap = *heap;
 }
@@ -59,6 +66,7 @@ static Status absorb_entry(Store *store, const Commit *commit, const CommitEntry
                            Error *error) {
     bool is_entity = entry->kind != COMMIT_NOTE && entry->kind != COMMIT_SYSTEM;
     bool heap_has_it = origin == ORIGIN_HEAP && is_entity && entry->kind != COMMIT_FREE;
+    if (origin == ORIGIN_HEAP && entry->kind == COMMIT_CREATE) assert(entry->oid < commit->next_oid);
     totals_add(&store->run, commit, entry);
     store->entries++;
     if (is_entity && id_set_add(&store->dirty, entry->oid, error)) return error->status;
@@ -72,6 +80,7 @@ static Status absorb_entry(Store *store, const Commit *commit, const CommitEntry
 }
 
 Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *error) {
+    assert(commit->number == store->run.commit + 1);
     /* A follower files new entities first, as applying a change may load one that comes later in the record.
      */
     bool creates_first = origin == ORIGIN_LEADER;
@@ -143,6 +152,8 @@ static Status reserve(Store *store, const Commit *commit, Error *error) {
 }
 
 static void append(Store *store, const Commit *commit) {
+    assert(commit->number == store->log.logged + 1);
+    assert(commit->number <= store->run.commit);
     log_append(&store->log, commit->record);
     store->log_bytes += commit->record.size;
     store->commits++;
@@ -161,7 +172,6 @@ static Status commit_draft(Store *store, Oid next_oid, Error *error) {
     /* Half a commit in memory cannot be undone, only forgotten. */
     if (store_absorb(store, &commit, ORIGIN_HEAP, error)) return store_break(store, error);
     if (store->propose) return STATUS_OK;
-    assert(store->log.logged + 1 == commit.number);
     append(store, &commit);
     return STATUS_OK;
 }
@@ -189,7 +199,9 @@ Status store_apply(Store *store, Bytes record, Error *error) {
 
 static Status sync_log(Store *store, bool wait, Error *error) {
     if (check_unbroken(store, error)) return error->status;
-    return log_sync(&store->log, wait, error) ? store_break(store, error) : STATUS_OK;
+    if (log_sync(&store->log, wait, error)) return store_break(store, error);
+    store_assert_invariants(store);
+    return STATUS_OK;
 }
 
 Status store_sync(Store *store, Error *error) {
@@ -264,7 +276,7 @@ StoreStats store_stats(const Store *store) {
         .sweeps = store->sweeps,
         .loads = store->loads,
         .replayed = store->replayed,
-        .sweeping = store->sweep.is_active,
+        .sweeping = store->sweep.state != SWEEP_IDLE,
         .syncs_off_loop = store->log.disk && log_syncs_off_loop(&store->log),
     };
     memcpy(stats.identity, store->state.identity.bytes, sizeof stats.identity);

@@ -92,17 +92,17 @@ typedef struct {
     void *context;
     /* The record of an entity that is dirty in the heap, borrowed until the next call; else ERR_NOT_FOUND. */
     Status (*encode)(void *context, Oid oid, Bytes *record, Error *error);
-    /* One record for any other entity that has changes. If this fails or is NULL, LMDB gets the
-     * changes beside the old record. */
+    /* Applies the changes of an entity that is not dirty in the heap, and gives one record. If this fails or
+     * is NULL, LMDB gets the changes beside the old record. */
     Status (*merge)(void *context, Oid oid, StoredEntity *entity, Bytes *record, Error *error);
     /* LMDB holds what `encode` last gave, so the entity is clean unless it has changed since. */
     void (*mark_clean)(void *context, Oid oid);
-    /* A hint that one of those two is about to be called for these. May be NULL. */
+    /* A hint that `encode`, or else `mark_clean`, is about to be called for these ids. May be NULL. */
     void (*expect)(void *context, const Oid *ids, size_t count, bool to_encode);
-    /* An entry that the heap did not make: any from store_apply, and every COMMIT_FREE. Only a resident
-     * entity needs it. */
+    /* Applies an entry that the heap did not make: any from store_apply, and every COMMIT_FREE. The heap
+     * may ignore one whose entity is not resident. */
     Status (*apply)(void *context, const CommitEntry *entry, Error *error);
-    /* How many times over `dirty` entities fill the memory that the heap has for them. 1 starts a sweep. */
+    /* The memory of `dirty` entities, as a multiple of what the heap allows them. 1 starts a sweep. */
     uint64_t (*pressure)(void *context, uint64_t dirty);
 } StoreHeap;
 

@@ -1,6 +1,19 @@
-/* Sweeps: what is dirty goes into LMDB in key order, a slice at a time. The loop fills one slice while the
- * sweep's thread writes another. A slice is written only once its commits are durable, every slice records
- * the newest commit in LMDB, and the last one moves the checkpoint. */
+/* A sweep writes what is dirty into LMDB in key order, and then moves the checkpoint. It goes in slices, each
+ * one LMDB transaction. The loop fills one slice while the sweep's thread writes another.
+ *
+ *     IDLE         -> SORTING      takes over the dirty ids and the memtable; with no system keys -> ENTITIES
+ *     SORTING      -> ENTITIES     once the thread has sorted the system keys
+ *     ENTITIES     -> SYSTEM_KEYS  once every entity is in a slice
+ *     SYSTEM_KEYS  -> FINISHING    once every key is too, and the last slice is sealed
+ *     FINISHING    -> IDLE         once LMDB has the last slice, which holds the new checkpoint
+ *
+ * A slice goes round these states:
+ *
+ *     OPEN         -> SEALED       when it is full, or the last
+ *     SEALED       -> WRITING      once its commits are durable and the thread is free
+ *     WRITING      -> OPEN         written, and empty again; or after a failed write -> SEALED
+ *
+ * A failure leaves the sweep in its state, and the step is tried again after STORE_RETRY_MS. */
 #include "store/internal.h"
 
 #include <assert.h>
@@ -19,6 +32,33 @@ enum {
 };
 
 static const uint64_t TICKET_FAILURES = ((uint64_t)1 << TICKET_SHIFT) - 1;
+
+static void sweep_move(Sweep *sweep, SweepState next) {
+    static const unsigned moves[] = {
+        [SWEEP_IDLE] = 1 << SWEEP_SORTING | 1 << SWEEP_ENTITIES,
+        [SWEEP_SORTING] = 1 << SWEEP_ENTITIES,
+        [SWEEP_ENTITIES] = 1 << SWEEP_SYSTEM_KEYS,
+        [SWEEP_SYSTEM_KEYS] = 1 << SWEEP_FINISHING,
+        [SWEEP_FINISHING] = 1 << SWEEP_IDLE,
+    };
+    assert(moves[sweep->state] >> next & 1);
+    sweep->state = next;
+}
+
+static void slice_move(Slice *slice, SliceState next) {
+    static const unsigned moves[] = {
+        [SLICE_OPEN] = 1 << SLICE_SEALED,
+        [SLICE_SEALED] = 1 << SLICE_WRITING,
+        [SLICE_WRITING] = 1 << SLICE_OPEN | 1 << SLICE_SEALED,
+    };
+    assert(moves[slice->state] >> next & 1);
+    slice->state = next;
+}
+
+/* Whether the sweep's thread has a job whose outcome the loop has not collected. */
+static bool has_job(const Sweep *sweep) {
+    return sweep->state == SWEEP_SORTING || sweep->writing.state == SLICE_WRITING;
+}
 
 /* Whether the log from the checkpoint on, or the dirty part of the heap, is `factor` times what starts a
  * sweep. */
@@ -50,12 +90,11 @@ static void start_job(Store *store, void (*run)(void *context)) {
     Sweep *sweep = &store->sweep;
     sweep->job.run = run;
     sweep->job.context = store;
-    sweep->is_running = true;
     store->disk->start(store->disk, WORKER_SWEEP, &sweep->job);
 }
 
-/* With a key in every commit there can be a million, too many to sort on the loop. */
-static void order_system_items(void *context) {
+/* Runs on the sweep's thread. If every txn has a key there can be a million, too many for the loop. */
+static void sort_system_items(void *context) {
     Store *store = context;
     MemtableItems *items = &store->sweep.system_items;
     Error error;
@@ -69,6 +108,7 @@ static Status sweep_begin(Store *store, Error *error) {
     Sweep *sweep = &store->sweep;
     Memtable *memtables = store->view.memtables;
     size_t system_entries = memtables[MEMTABLE_ACTIVE].system_entries;
+    assert(!memtables[MEMTABLE_FROZEN].chunks);
     if (store_activate(store, error)) return error->status;
     if (!array_reserve(&sweep->system_items, system_entries)) return store_out_of_memory(error);
     if (id_set_freeze(&store->dirty, error)) return error->status;
@@ -83,30 +123,36 @@ static Status sweep_begin(Store *store, Error *error) {
     sweep->remaining = sweep->ids.count;
     sweep->cursor = sweep->last_expected = 0;
     sweep->system_cursor = 0;
-    sweep->is_encoded = false;
-    sweep->is_active = true;
     sweep->started++;
-    sweep->is_ordering = system_entries > 0;
-    if (sweep->is_ordering) start_job(store, order_system_items);
+    sweep_move(sweep, system_entries > 0 ? SWEEP_SORTING : SWEEP_ENTITIES);
+    if (sweep->state == SWEEP_SORTING) start_job(store, sort_system_items);
     return STATUS_OK;
+}
+
+static void free_work(Sweep *sweep) {
+    id_set_deinit(&sweep->ids);
+    array_deinit(&sweep->system_items);
+    byte_buffer_deinit(&sweep->filling.batch);
+    array_deinit(&sweep->filling.flushed);
+    byte_buffer_deinit(&sweep->writing.batch);
+    array_deinit(&sweep->writing.flushed);
 }
 
 static void sweep_end(Store *store) {
     Sweep *sweep = &store->sweep;
+    assert(sweep->remaining == 0);
+    assert(store->state.checkpoint.commit == sweep->goal.commit);
+    sweep_move(sweep, SWEEP_IDLE);
     memtable_deinit(&store->view.memtables[MEMTABLE_FROZEN]);
-    id_set_deinit(&sweep->ids);
-    array_deinit(&sweep->system_items);
-    byte_buffer_deinit(&sweep->filling.batch);
-    byte_buffer_deinit(&sweep->writing.batch);
+    free_work(sweep);
     sweep->bytes = 0;
-    sweep->is_active = false;
     sweep->finished = sweep->started;
     store->sweeps++;
 }
 
 /* ---- Filling a slice ---- */
 
-/* An entity that the heap does not hold as dirty, so that LMDB and the memtable make up its state. */
+/* Adds an entity that is not dirty in the heap: its record in LMDB, with its changes from the memtable. */
 static Status put_from_memtable(Store *store, Oid oid, Bytes key, Error *error) {
     ByteBuffer *batch = &store->sweep.filling.batch;
     StoredEntity entity;
@@ -136,7 +182,7 @@ static Status put_entity(Store *store, Oid oid, Error *error) {
     Status status = store->heap.encode ? store->heap.encode(store->heap.context, oid, &entity.record, error)
                                        : ERR_NOT_FOUND;
     if (status == ERR_NOT_FOUND) return put_from_memtable(store, oid, entity_key_bytes(&key), error);
-    /* The heap now counts on this record being written. */
+    /* The heap now takes this record for swept, so only a recovery can mend a failure to add it. */
     if (!status)
         status = batch_put(&slice->batch, SPACE_ENTITIES, entity_key_bytes(&key), store->run.commit, &entity,
                            error);
@@ -144,12 +190,7 @@ static Status put_entity(Store *store, Oid oid, Error *error) {
     return status ? store_break(store, error) : STATUS_OK;
 }
 
-static Status put_system_item(Store *store, const MemtableItem *item, Error *error) {
-    StoredEntity value = {.record = memtable_item_payload(item)};
-    return batch_put(&store->sweep.filling.batch, SPACE_SYSTEM, memtable_item_key(item), item->commit,
-                     value.record.size ? &value : NULL, error);
-}
-
+/* Tells the heap which entities come next, so that their cache misses overlap. */
 static void expect_from(Store *store, Oid oid) {
     Sweep *sweep = &store->sweep;
     Oid ids[EXPECTED_AT_ONCE];
@@ -159,63 +200,76 @@ static void expect_from(Store *store, Oid oid) {
     store->heap.expect(store->heap.context, ids, count, true);
 }
 
-/* Adds the next entity, or after them the next system key, or finds that there is none. */
-static Status put_next(Store *store, Error *error) {
-    Sweep *sweep = &store->sweep;
-    Slice *slice = &sweep->filling;
-    Oid oid = sweep->system_cursor ? 0 : id_set_next(&sweep->ids, sweep->cursor);
-    if (oid) {
-        if (oid > sweep->last_expected && store->heap.expect) expect_from(store, oid);
-        if (put_entity(store, oid, error)) return error->status;
-        /* The record includes the commits since the sweep began, so the next sweep can leave it out. */
-        (void)id_set_remove(&store->dirty, oid);
-        slice->pages += oid / IDS_PER_PAGE != sweep->cursor / IDS_PER_PAGE;
-        slice->entities++;
-        sweep->cursor = oid;
-    } else if (sweep->system_cursor < sweep->system_items.count) {
-        const MemtableItem *item = sweep->system_items.items[sweep->system_cursor];
-        if (put_system_item(store, item, error)) return error->status;
-        slice->pages++;
-        sweep->system_cursor++;
-    } else {
-        sweep->is_encoded = true;
-    }
-    slice->newest = store->run.commit;
-    return STATUS_OK;
-}
-
 static bool slice_is_full(const Store *store, const Slice *slice) {
     return slice->pages + slice->batch.size / DISK_BLOCK >= SLICE_PAGES ||
            slice->batch.size > store->options.sweep_bytes / SLICE_SHARE;
 }
 
-static Status slice_seal(Store *store, Error *error) {
+/* Every slice records the newest commit that LMDB has part of. Only the last one moves the checkpoint. */
+static Status slice_seal(Store *store, bool is_last, Error *error) {
     Sweep *sweep = &store->sweep;
     Slice *slice = &sweep->filling;
-    slice->state = store->state;
-    slice->state.newest = slice->newest;
-    slice->is_last = sweep->is_encoded;
-    if (slice->is_last) {
-        slice->state.checkpoint = sweep->goal;
-        slice->state.position = sweep->position;
+    slice->table_state = store->state;
+    slice->table_state.newest = slice->newest;
+    if (is_last) {
+        slice->table_state.checkpoint = sweep->goal;
+        slice->table_state.position = sweep->position;
     }
-    if (batch_put_state(&slice->batch, &slice->state, error)) return error->status;
-    slice->is_sealed = true;
+    if (batch_put_state(&slice->batch, &slice->table_state, error)) return error->status;
+    slice_move(slice, SLICE_SEALED);
+    if (is_last) sweep_move(sweep, SWEEP_FINISHING);
+    return STATUS_OK;
+}
+
+static Status put_next_entity(Store *store, Error *error) {
+    Sweep *sweep = &store->sweep;
+    Slice *slice = &sweep->filling;
+    Oid oid = id_set_next(&sweep->ids, sweep->cursor);
+    if (!oid) {
+        sweep_move(sweep, SWEEP_SYSTEM_KEYS);
+        return STATUS_OK;
+    }
+    assert(oid > sweep->cursor);
+    if (oid > sweep->last_expected && store->heap.expect) expect_from(store, oid);
+    if (put_entity(store, oid, error)) return error->status;
+    /* The record includes the commits since the sweep began, so the next sweep can leave it out. */
+    (void)id_set_remove(&store->dirty, oid);
+    slice->pages += oid / IDS_PER_PAGE != sweep->cursor / IDS_PER_PAGE;
+    slice->entities++;
+    sweep->cursor = oid;
+    return STATUS_OK;
+}
+
+static Status put_next_system_key(Store *store, Error *error) {
+    Sweep *sweep = &store->sweep;
+    if (sweep->system_cursor == sweep->system_items.count) return slice_seal(store, true, error);
+    const MemtableItem *const *item = &sweep->system_items.items[sweep->system_cursor];
+    Bytes key = memtable_item_key(*item);
+    assert(sweep->system_cursor == 0 || bytes_compare(memtable_item_key(item[-1]), key) < 0);
+    StoredEntity value = {.record = memtable_item_payload(*item)};
+    if (batch_put(&sweep->filling.batch, SPACE_SYSTEM, key, (*item)->commit,
+                  value.record.size ? &value : NULL, error))
+        return error->status;
+    sweep->filling.pages++;
+    sweep->system_cursor++;
     return STATUS_OK;
 }
 
 static bool can_fill(const Sweep *sweep) {
-    return sweep->is_active && !sweep->is_ordering && !sweep->filling.is_sealed &&
-           !(sweep->is_writing && sweep->writing.is_last);
+    return (sweep->state == SWEEP_ENTITIES || sweep->state == SWEEP_SYSTEM_KEYS) &&
+           sweep->filling.state == SLICE_OPEN;
 }
 
 static Status fill_step(Store *store, uint64_t *quota, Error *error) {
     Sweep *sweep = &store->sweep;
     Slice *slice = &sweep->filling;
-    for (size_t size_limit = slice->batch.size + STEP_BYTES; *quota > 0 && slice->batch.size < size_limit;
-         --*quota) {
-        if (sweep->is_encoded || slice_is_full(store, slice)) return slice_seal(store, error);
-        if (put_next(store, error)) return error->status;
+    size_t size_limit = slice->batch.size + STEP_BYTES;
+    for (; *quota > 0 && can_fill(sweep) && slice->batch.size < size_limit; --*quota) {
+        if (slice_is_full(store, slice)) return slice_seal(store, false, error);
+        slice->newest = store->run.commit;
+        if (sweep->state == SWEEP_ENTITIES ? put_next_entity(store, error)
+                                           : put_next_system_key(store, error))
+            return error->status;
     }
     return STATUS_OK;
 }
@@ -229,18 +283,26 @@ static void write_run(void *context) {
 
 static void write_start(Store *store) {
     Sweep *sweep = &store->sweep;
-    if (!sweep->is_writing && sweep->filling.is_sealed && sweep->filling.newest <= store->log.durable) {
+    if (sweep->writing.state == SLICE_OPEN && sweep->filling.state == SLICE_SEALED &&
+        sweep->filling.newest <= store->log.durable) {
         Slice emptied = sweep->writing;
         sweep->writing = sweep->filling;
         sweep->filling = (Slice){.batch = emptied.batch, .flushed = emptied.flushed};
-        sweep->is_writing = true;
     }
-    if (sweep->is_writing && !sweep->is_running) start_job(store, write_run);
+    if (sweep->writing.state != SLICE_SEALED) return;
+    const TableState *next = &sweep->writing.table_state;
+    assert(next->newest <= store->log.durable); /* nothing is swept before it is logged */
+    assert(next->checkpoint.commit <= next->newest);
+    assert(next->newest >= store->state.newest);
+    assert(next->checkpoint.commit >= store->state.checkpoint.commit);
+    slice_move(&sweep->writing, SLICE_WRITING);
+    start_job(store, write_run);
 }
 
 static void write_collect(Store *store) {
     Sweep *sweep = &store->sweep;
     Slice *slice = &sweep->writing;
+    slice_move(slice, sweep->code ? SLICE_SEALED : SLICE_OPEN);
     if (sweep->code) {
         Error error;
         disk_error(store->disk, sweep->code, "write", TABLE_NAME, &error);
@@ -251,7 +313,7 @@ static void write_collect(Store *store) {
     if (sweep->failure.status) store_notice(store, "sweeps work again");
     sweep->failure.status = STATUS_OK;
     view_refresh(&store->view); /* whatever is evicted from here on must load as this slice wrote it */
-    store->state = slice->state;
+    store->state = slice->table_state;
     const Oid *flushed = slice->flushed.items;
     size_t count = slice->flushed.count;
     for (size_t i = 0; i < count; i++) {
@@ -262,24 +324,25 @@ static void write_collect(Store *store) {
     }
     byte_buffer_recycle(&slice->batch);
     slice->flushed.count = 0;
+    assert(slice->entities <= sweep->remaining);
     sweep->remaining -= slice->entities;
-    sweep->is_writing = false;
-    if (slice->is_last) sweep_end(store);
+    /* Unless the last slice still waits for its turn, this was the last. */
+    if (sweep->state == SWEEP_FINISHING && sweep->filling.state == SLICE_OPEN) sweep_end(store);
 }
 
 /* ---- Driving ---- */
 
 static bool is_swept(const Store *store) {
-    return !store->sweep.is_active && store->run.commit == store->state.checkpoint.commit;
+    return store->sweep.state == SWEEP_IDLE && store->run.commit == store->state.checkpoint.commit;
 }
 
 static bool should_begin(const Store *store) {
     const Sweep *sweep = &store->sweep;
-    return !sweep->is_active && !is_swept(store) &&
+    return sweep->state == SWEEP_IDLE && !is_swept(store) &&
            (sweep->wanted > sweep->started || unswept_exceeds(store, 1));
 }
 
-static bool is_resting(const Store *store) {
+static bool is_backing_off(const Store *store) {
     return store->sweep.retry_at_us &&
            environment_monotonic_us(store->options.environment) < store->sweep.retry_at_us;
 }
@@ -287,12 +350,15 @@ static bool is_resting(const Store *store) {
 /* Encodes up to `*quota` entities without waiting. Returns whether more could be encoded at once. */
 static bool sweep_step(Store *store, uint64_t *quota) {
     Sweep *sweep = &store->sweep;
-    if (sweep->is_running && job_is_done(&sweep->job)) {
-        sweep->is_running = sweep->is_ordering = false;
-        if (sweep->is_writing) write_collect(store);
+    if (has_job(sweep) && job_is_done(&sweep->job)) {
+        if (sweep->state == SWEEP_SORTING)
+            sweep_move(sweep, SWEEP_ENTITIES);
+        else
+            write_collect(store);
     }
+    /* A sweep that was asked for, and has nothing to write, is over at once. */
     if (is_swept(store) && sweep->wanted > sweep->started) sweep->finished = sweep->started = sweep->wanted;
-    if (store_is_broken(store) || is_resting(store)) return false;
+    if (store_is_broken(store) || is_backing_off(store)) return false;
     sweep->retry_at_us = 0;
 
     Error error;
@@ -306,8 +372,8 @@ static bool sweep_step(Store *store, uint64_t *quota) {
     return can_fill(sweep);
 }
 
-/* How many entities to encode for the commits since the last call: enough for the sweep to end before the
- * next is due, whether by the count of what is dirty or by the size of the log. */
+/* The debt is how many entities to encode for the commits since the last call: enough for the sweep to end
+ * before the next is due, whether by the count of what is dirty or by the size of the log. */
 static uint64_t take_debt(Store *store) {
     Sweep *sweep = &store->sweep;
     uint64_t entries = store->entries - sweep->entries_seen, bytes = store->log_bytes - sweep->bytes_seen;
@@ -320,9 +386,9 @@ static uint64_t take_debt(Store *store) {
 /* Waits for whatever holds up an active sweep. False if waiting cannot help. */
 static bool wait_for_progress(Store *store) {
     Sweep *sweep = &store->sweep;
-    if (!sweep->is_active || sweep->retry_at_us || store_is_broken(store)) return false;
+    if (sweep->state == SWEEP_IDLE || sweep->retry_at_us || store_is_broken(store)) return false;
     if (can_fill(sweep)) return true;
-    if (sweep->is_running) {
+    if (has_job(sweep)) {
         store->disk->wait(store->disk, &sweep->job);
         return true;
     }
@@ -332,13 +398,14 @@ static bool wait_for_progress(Store *store) {
 
 bool store_work(Store *store) {
     if (store->options.read_only || store_is_broken(store)) return false;
+    store_assert_invariants(store);
     uint64_t debt = take_debt(store), quota = STEP_ENTITIES + debt;
     bool has_more = sweep_step(store, &quota);
-    /* Far behind, writers get no next turn until they have paid for this one. */
+    /* When sweeps are far behind, the loop waits here until the debt is encoded, which slows writers down. */
     while (debt > 0 && quota > 0 && unswept_exceeds(store, BEHIND_FACTOR) && wait_for_progress(store))
         has_more = sweep_step(store, &quota);
     /* An open read transaction keeps LMDB from using its free pages again. */
-    if (store->sweep.is_active) view_refresh(&store->view);
+    if (store->sweep.state != SWEEP_IDLE) view_refresh(&store->view);
     if (store->is_active && !store_is_broken(store))
         log_maintain(&store->log, snapshots_lowest_segment(store, store->state.position.segment));
     return has_more;
@@ -346,7 +413,9 @@ bool store_work(Store *store) {
 
 uint64_t store_sweep_request(Store *store) {
     Sweep *sweep = &store->sweep;
-    bool is_covered = is_swept(store) || (sweep->is_active && sweep->goal.commit == store->run.commit);
+    /* Only a sweep that began after the last commit covers them all. */
+    bool is_covered =
+        is_swept(store) || (sweep->state != SWEEP_IDLE && sweep->goal.commit == store->run.commit);
     uint64_t number = sweep->started + !is_covered;
     if (number > sweep->wanted) sweep->wanted = number;
     sweep->retry_at_us = 0;
@@ -373,18 +442,13 @@ Status store_sweep_wait(Store *store, Error *error) {
         return error_set(error, ERR_UNKNOWN_OUTCOME,
                          "commit %" PRIu64 " has not been agreed, so it cannot be swept", store->run.commit);
     for (uint64_t ticket = store_sweep_request(store); !store_sweep_is_over(store, ticket, error);)
-        if (!store_work(store) && sweep->is_running) store->disk->wait(store->disk, &sweep->job);
+        if (!store_work(store) && has_job(sweep)) store->disk->wait(store->disk, &sweep->job);
     return error->status;
 }
 
 void sweep_deinit(Store *store) {
     Sweep *sweep = &store->sweep;
-    if (sweep->is_running) store->disk->wait(store->disk, &sweep->job);
-    id_set_deinit(&sweep->ids);
-    array_deinit(&sweep->system_items);
-    byte_buffer_deinit(&sweep->filling.batch);
-    array_deinit(&sweep->filling.flushed);
-    byte_buffer_deinit(&sweep->writing.batch);
-    array_deinit(&sweep->writing.flushed);
+    if (has_job(sweep)) store->disk->wait(store->disk, &sweep->job);
+    free_work(sweep);
     *sweep = (Sweep){.entries_seen = store->entries, .bytes_seen = store->log_bytes};
 }

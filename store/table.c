@@ -114,7 +114,7 @@ bool stored_entity_next_change(StoredEntity *entity, Bytes *change) {
 
 /* ---- The state ---- */
 
-/* It is the msgpack array [identity, stopped, then these], again with numbers of fixed width. */
+/* The state is a msgpack array of the identity, `stopped` and these numbers, again of fixed width. */
 static const size_t STATE_NUMBERS[] = {offsetof(TableState, checkpoint.commit),
                                        offsetof(TableState, checkpoint.next_oid),
                                        offsetof(TableState, checkpoint.entities),
@@ -156,6 +156,19 @@ static uint64_t format_of(Bytes value) {
     return format;
 }
 
+/* False if the value is damaged, or its numbers cannot be true. */
+static bool state_decode(Bytes value, TableState *out) {
+    StoredEntity state;
+    if (!table_value_decode(STATE_KEY, value, &state) || state.record.size != STATE_SIZE) return false;
+    const char *record = state.record.data;
+    *out = (TableState){.stopped = record[STATE_STOPPED] == '\xc3'};
+    memcpy(out->identity.bytes, record + STATE_IDENTITY, STORE_IDENTITY_SIZE);
+    for (size_t i = 0; i < COUNT_OF(STATE_NUMBERS); i++)
+        *(uint64_t *)((char *)out + STATE_NUMBERS[i]) =
+            load_be64(record + STATE_FIRST_NUMBER + i * NUMBER_SIZE + 1);
+    return out->checkpoint.commit <= out->newest && out->position.offset % DISK_BLOCK == 0;
+}
+
 Status table_read_state(Disk *disk, TableRead *table_read, TableState *out, Error *error) {
     Bytes format, value;
     if (find_meta(disk, table_read, FORMAT_KEY, &format, error)) return error->status;
@@ -165,19 +178,11 @@ Status table_read_state(Disk *disk, TableRead *table_read, TableState *out, Erro
                          " reads up to format %d; open it with a newer server",
                          disk->path, format_of(format), FORMAT_VERSION);
     if (find_meta(disk, table_read, STATE_KEY, &value, error)) return error->status;
-    StoredEntity state;
-    if (format_of(format) == 0 || !table_value_decode(STATE_KEY, value, &state) ||
-        state.record.size != STATE_SIZE)
+    if (format_of(format) == 0 || !state_decode(value, out))
         return error_set(error, ERR_STORAGE,
                          "the state record of %s/" TABLE_NAME
                          " is damaged; restore a backup into an empty directory",
                          disk->path);
-    const char *record = state.record.data;
-    *out = (TableState){.stopped = record[STATE_STOPPED] == '\xc3'};
-    memcpy(out->identity.bytes, record + STATE_IDENTITY, STORE_IDENTITY_SIZE);
-    for (size_t i = 0; i < COUNT_OF(STATE_NUMBERS); i++)
-        *(uint64_t *)((char *)out + STATE_NUMBERS[i]) =
-            load_be64(record + STATE_FIRST_NUMBER + i * NUMBER_SIZE + 1);
     return STATUS_OK;
 }
 

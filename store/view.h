@@ -1,6 +1,5 @@
-/* The database as one reader sees it: a read transaction of LMDB, under the memtable. The store has one, and
- * each snapshot.
- */
+/* The database as one reader sees it: a read transaction of LMDB, overlaid by the newer entries in the
+ * memtables. The store has a view, and so has each snapshot. */
 #ifndef STORE_VIEW_H
 #define STORE_VIEW_H
 
@@ -8,6 +7,7 @@
 #include "store/memtable.h"
 #include "store/table.h"
 
+/* New entries go into the active memtable. A sweep freezes it, and frees it once LMDB has its entries. */
 enum { MEMTABLE_FROZEN, MEMTABLE_ACTIVE };
 
 typedef struct {

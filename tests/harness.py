@@ -5,6 +5,7 @@ import select
 import signal
 import socket
 import subprocess
+import time
 from pathlib import Path
 
 import msgpack
@@ -28,6 +29,14 @@ def environment(**extra):
 
 def assert_no_sanitizer_report(text):
     assert not _SANITIZER_REPORT.search(text), text
+
+
+def wait_until(condition):
+    """Polls for an event that nothing announces."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.005)
 
 
 def ref(object_id):

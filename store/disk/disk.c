@@ -1,5 +1,6 @@
 #include "store/disk/real_disk.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -29,7 +30,7 @@ static int file_open(Disk *disk, const char *name, FileMode mode, int *file, uin
         close(opened);
         return code;
     }
-    /* Going past the page cache makes a sync faster. A file system that refuses is as safe without. */
+    /* Going past the page cache makes a sync faster. If the file system refuses, all is as safe. */
     (void)fcntl(opened, F_SETFL, O_DIRECT);
     *file = opened;
     *size = (uint64_t)status.st_size;
@@ -40,7 +41,14 @@ static void file_close(Disk *disk, int file) {
     close(file);
 }
 
+static void assert_aligned(uint64_t offset, const char *memory, size_t size) {
+    assert(offset % DISK_BLOCK == 0);
+    assert((uintptr_t)memory % DISK_BLOCK == 0);
+    assert(size % DISK_BLOCK == 0);
+}
+
 static int file_read(Disk *disk, int file, uint64_t offset, char *into, size_t size) {
+    assert_aligned(offset, into, size);
     for (size_t done = 0; done < size;) {
         ssize_t count = TEMP_FAILURE_RETRY(pread(file, into + done, size - done, (off_t)(offset + done)));
         if (count <= 0) return count < 0 ? errno : ENODATA;
@@ -50,6 +58,7 @@ static int file_read(Disk *disk, int file, uint64_t offset, char *into, size_t s
 }
 
 static int file_write(Disk *disk, int file, uint64_t offset, Bytes bytes) {
+    assert_aligned(offset, bytes.data, bytes.size);
     for (size_t done = 0; done < bytes.size;) {
         ssize_t count =
             TEMP_FAILURE_RETRY(pwrite(file, bytes.data + done, bytes.size - done, (off_t)(offset + done)));
@@ -61,7 +70,8 @@ static int file_write(Disk *disk, int file, uint64_t offset, Bytes bytes) {
 
 static int file_sync(Disk *disk, int file) {
     int code = code_of(fdatasync(file));
-    /* Linux marks the pages that it failed to write as clean. Recovery must not take them for the disk's. */
+    /* Linux marks the pages that it failed to write as clean. Drop them, or a recovery would read from the
+     * cache what the disk lacks. */
     if (code) (void)posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
     return code;
 }

@@ -49,9 +49,9 @@ static size_t count_free_pages_from(MDB_env *env, size_t first) {
     return count;
 }
 
-/* A cut file opens, and then kills the reader of a missing page. But a whole file may end early too, as LMDB
- * does not write a page that one transaction took and freed. So the missing pages must all be on the free
- * list, which a child process reads, since that list may be among them. */
+/* LMDB opens a file that was cut short, and reading a missing page then raises SIGBUS. But a whole file may
+ * end early too, as LMDB does not write a page that one transaction took and freed. So a file is whole if its
+ * missing pages are all on the free list. A child process reads that list, whose own pages may be missing. */
 static bool is_whole(MDB_env *env, const char *path, size_t file_size) {
     MDB_envinfo info;
     MDB_stat figures;
@@ -94,6 +94,15 @@ static void table_close(Disk *disk) {
     real->env = NULL;
 }
 
+/* ThreadSanitizer leaves a process too little address space for maps of the default size. */
+static size_t map_size(const RealDisk *real) {
+#ifdef __SANITIZE_THREAD__
+    const uint64_t most = (uint64_t)16 << 30;
+    if (real->options.map_bytes > most) return most;
+#endif
+    return real->options.map_bytes;
+}
+
 static int open_environment(RealDisk *real, const char *path, FileMode mode) {
     /* Opening the directory puts the readers' table in lock.mdb, where LMDB's own tools look for it. A file
      * that is still being built has one user, and needs none. */
@@ -102,7 +111,7 @@ static int open_environment(RealDisk *real, const char *path, FileMode mode) {
     int code = mdb_env_create(&real->env);
     if (!code) code = mdb_env_set_userctx(real->env, real);
     if (!code) code = mdb_env_set_assert(real->env, explain_assertion);
-    if (!code) code = mdb_env_set_mapsize(real->env, real->options.map_bytes);
+    if (!code) code = mdb_env_set_mapsize(real->env, map_size(real));
     if (!code) code = mdb_env_set_maxdbs(real->env, SPACE_COUNT);
     if (!code) code = mdb_env_set_maxreaders(real->env, READERS_MAX);
     if (code) return code;

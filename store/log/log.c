@@ -2,7 +2,8 @@
 
 #include <assert.h>
 
-/* Beyond this, a sync on the loop costs waiting reads more than handing it to a thread costs writes. */
+/* A sync on the loop holds up reads, and one on a thread makes writes a little slower. Past SLOW_SYNC_US the
+ * thread is the better choice. */
 enum { SLOW_SYNC_US = 1500, SYNC_STEP_US = 50 };
 
 static void write_run(void *context) {
@@ -43,9 +44,8 @@ void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions
 void log_deinit(Log *log) {
     Disk *disk = log->disk;
     if (!disk) return;
-    if (log->write.is_running) disk->wait(disk, &log->write.job);
-    if (log->next.state == NEXT_PREPARING) disk->wait(disk, &log->next.job);
-    if (log->next.state != NEXT_NONE && !log->next.error.status) disk->close(disk, log->next.file);
+    if (log->write.state == WRITE_RUNNING) disk->wait(disk, &log->write.job);
+    log_discard_next(log);
     if (log->file >= 0) disk->close(disk, log->file);
     byte_buffer_deinit(&log->feed_window);
     byte_buffer_deinit(&log->write.seal);
@@ -71,7 +71,7 @@ static bool fits_in_next(const Log *log, uint64_t span) {
 Status log_reserve(Log *log, size_t record_size, Error *error) {
     uint64_t span = frame_span(pending_records_size(log) + record_size);
     if (UNLIKELY(!fits_in_tail(log, span)) && !fits_in_next(log, span)) {
-        /* The next segment may have to be made anew, and the earlier records must not depend on that. */
+        /* Making the next segment anew can fail, so sync the earlier records while their room is certain. */
         if (log_sync(log, true, error)) return error->status;
         span = frame_span(record_size);
     }
@@ -88,10 +88,14 @@ void log_append(Log *log, Bytes record) {
     log->logged++;
 }
 
-/* Gives the next place in the log to the frame in `block`. */
+/* Finishes the frame in `block` for the tail's position, moves the tail past it, and gives its offset. */
 static uint64_t place_frame(Log *log, char *block, size_t records_size) {
     Segment *segment = log_tail_segment(log);
     uint64_t offset = log->tail.offset;
+    assert(segment->header.number == log->tail.segment);
+    assert(offset % DISK_BLOCK == 0);
+    assert(offset >= DISK_BLOCK); /* past the segment's header */
+    assert(offset + frame_span(records_size) <= segment->header.size);
     Frame frame = {.previous = log->tail.chain,
                    .first_commit = log->durable + 1,
                    .start_salt = log->start_salt,
@@ -106,6 +110,8 @@ static uint64_t place_frame(Log *log, char *block, size_t records_size) {
 static void write_prepare(Log *log) {
     LogWrite *write = &log->write;
     size_t records_size = pending_records_size(log);
+    assert(write->state == WRITE_IDLE);
+    write->state = WRITE_RUNNING;
     write->sealed_file = -1;
     if (!fits_in_tail(log, frame_span(records_size))) {
         write->sealed_file = log->file;
@@ -117,6 +123,7 @@ static void write_prepare(Log *log) {
     log->pending = emptied;
     write->frame.size = frame_span(records_size);
     write->offset = place_frame(log, write->frame.data, records_size);
+    assert(fits_in_tail(log, 0)); /* the seal still has its block */
     write->file = log->file;
     write->segment = log->tail.segment;
     write->last_commit = log->logged;
@@ -124,14 +131,16 @@ static void write_prepare(Log *log) {
 
 static Status write_collect(Log *log, Error *error) {
     LogWrite *write = &log->write;
-    write->is_running = false;
+    assert(write->state == WRITE_RUNNING);
+    write->state = write->code ? WRITE_FAILED : WRITE_IDLE;
     if (write->code) {
         disk_error(log->disk, write->code, "write", segment_name(write->segment).text, error);
         return error->status = ERR_UNKNOWN_OUTCOME;
     }
+    assert(write->last_commit > log->durable);
     log->durable = write->last_commit;
     log->syncs++;
-    /* Steps of a fixed size follow the median, which one long sync does not move. */
+    /* A fixed step towards each sync's time tracks the median, which one long sync does not disturb. */
     if (write->took_us > log->typical_sync_us && log->typical_sync_us < 2 * (uint64_t)SLOW_SYNC_US)
         log->typical_sync_us += SYNC_STEP_US;
     else if (write->took_us < log->typical_sync_us)
@@ -147,7 +156,8 @@ bool log_syncs_off_loop(const Log *log) {
 
 Status log_sync(Log *log, bool wait, Error *error) {
     LogWrite *write = &log->write;
-    if (write->is_running) {
+    assert(write->state != WRITE_FAILED);
+    if (write->state == WRITE_RUNNING) {
         if (wait) log->disk->wait(log->disk, &write->job);
         if (!job_is_done(&write->job)) return STATUS_OK;
         if (write_collect(log, error)) return error->status;
@@ -158,7 +168,6 @@ Status log_sync(Log *log, bool wait, Error *error) {
         write_run(log);
         return write_collect(log, error);
     }
-    write->is_running = true;
     log->disk->start(log->disk, WORKER_LOG, &write->job);
     return STATUS_OK;
 }

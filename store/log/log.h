@@ -11,20 +11,24 @@ enum { SEGMENT_MARKS = 128, LOG_REPLAY_WINDOW = 1 << 20 };
 /* Small frames are mostly padding, so log space too starts a sweep, at this many times `sweep_bytes`. */
 enum { SWEEP_SPACE_FACTOR = 4 };
 
-/* A place to start reading. */
+/* An entry of a segment's sparse index, from which the change feed can start to read. */
 typedef struct {
     uint64_t first_commit, offset, chain;
 } FrameMark;
 
 typedef struct {
     SegmentHeader header;
-    FrameMark marks[SEGMENT_MARKS]; /* the first known frame in each equal stretch; zeros if none is */
+    FrameMark marks[SEGMENT_MARKS]; /* the first known frame in each equal part of the file, or zeros */
 } Segment;
 
-/* One frame on its way to the disk, after the seal of the segment before if it opens a new one. */
+/* One frame on its way to the disk. If the frame opens a new segment, the old one's seal is written first.
+ *
+ *     IDLE     -> RUNNING  the pending records become the frame; the loop or the log's thread writes it
+ *     RUNNING  -> IDLE     the loop has collected a success, and the frame's commits are durable
+ *     RUNNING  -> FAILED   for good: nobody knows what the file holds, so the log can only be closed */
 typedef struct {
+    enum { WRITE_IDLE, WRITE_RUNNING, WRITE_FAILED } state;
     Job job;
-    bool is_running;
     ByteBuffer frame;
     ByteBuffer seal;
     int file, sealed_file; /* the second is -1 if there is no seal */
@@ -33,12 +37,17 @@ typedef struct {
     int code;
 } LogWrite;
 
-/* The segment after the tail's. */
+/* The segment after the tail's, which is made ahead of time.
+ *
+ *     NONE       -> PREPARING  the segment thread makes it, or the loop does if a commit needs it now
+ *     PREPARING  -> READY      `file` is open; or after a failure -> NONE
+ *     NONE       -> READY      recovery has found one from before the crash
+ *     READY      -> NONE       the tail has moved into it, or it is discarded */
 typedef struct {
     Job job;
     enum { NEXT_NONE, NEXT_PREPARING, NEXT_READY } state;
     SegmentHeader header;
-    uint64_t recycled;
+    uint64_t recycled;           /* the released segment whose file it takes, or 0 */
     uint64_t drop_from, drop_to; /* released segments to delete first */
     uint64_t retry_at_us;
     int file;
@@ -50,7 +59,8 @@ typedef struct {
     Identity identity;
     const StoreOptions *options;
 
-    /* Consecutive segments up to the tail's. Those below `first_kept` only wait to be used again. */
+    /* Consecutive segments up to the tail's. Those below `first_kept` are released: nothing reads them, and
+     * their files wait to be used again. */
     ARRAY_OF(Segment) segments;
     uint64_t first_kept;
 
@@ -87,6 +97,7 @@ static inline Segment *log_tail_segment(const Log *log) {
     return &log->segments.items[log->segments.count - 1];
 }
 
+/* Enters the frame at `offset` in the segment's index. */
 void segment_mark(Segment *segment, uint64_t offset, const Frame *frame);
 
 /* Deletes the log of a stopped database, durably. */
@@ -97,6 +108,9 @@ MUST_USE Status log_create(Log *log, uint64_t number, Error *error);
 
 /* Makes the next segment ready to take `span` bytes of frame, waiting for the disk if need be. */
 MUST_USE Status log_need_next(Log *log, uint64_t span, Error *error);
+
+/* Waits for the next segment if it is being made, and closes it. Its file stays. */
+void log_discard_next(Log *log);
 
 /* Moves the tail to the ready next segment. */
 void log_enter_next(Log *log);
@@ -122,19 +136,21 @@ MUST_USE Status log_list(Disk *disk, SegmentRange *out, Error *error);
 
 typedef Status CommitReplayer(void *context, const Commit *commit, Error *error);
 
-/* Hands over each commit above `log->logged` from `start` on, finds the tail, and makes it durable and,
- * unless the store is read-only, ready for writing. Only a torn last frame is dropped; other damage is
+/* Replays each commit above `log->logged` from `start` on, and so finds the tail. Unless the store is
+ * read-only, the log is then synced and ready for writing. Only a torn last frame is dropped; other damage is
  * ERR_STORAGE. */
 MUST_USE Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplayer *replay,
                             void *context, Error *error);
 
-/* Hands over the commits above `after` and up to `last`, from `start` on. It uses no Log, so any thread may.
+/* Replays the commits above `after` and up to `last`, from `start` on. It uses no Log, so any thread may.
  * A replayer's failure ends it and is returned. */
 MUST_USE Status log_replay(SegmentReader *reader, LogPosition start, uint64_t after, uint64_t last,
                            CommitReplayer *replay, void *context, Error *error);
 
 /* As store_read_commits. */
 MUST_USE Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *context, Error *error);
+
+/* The lowest `after` that log_read_commits takes. */
 uint64_t log_floor(const Log *log);
 
 #endif

@@ -1,5 +1,6 @@
 #include "store/log/log.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 enum { FEED_WINDOW = 128 << 10 };
@@ -24,7 +25,7 @@ static Status damaged_at(const Disk *disk, LogPosition position, uint64_t last_g
                      disk->path, segment_name(position.segment).text, position.offset, last_good);
 }
 
-/* Hands over a frame's commits above `*reached` and up to `last`, and moves `*reached` along. */
+/* Replays a frame's commits above `*reached` and up to `last`, and moves `*reached` along. */
 static Status replay_frame(Bytes records, uint64_t *reached, uint64_t last, CommitReplayer *replay,
                            void *context, Error *error) {
     while (records.size > 0 && *reached < last) {
@@ -86,6 +87,9 @@ static Status has_frame_from(SegmentReader *reader, uint64_t offset, bool *found
 /* A frame is written only once the one before it is durable. So what ends the log is a torn write only if no
  * valid frame lies beyond it. */
 static Status check_tail(Log *log, SegmentReader *reader, SegmentRange files, Error *error) {
+    /* A sound log does not end in a segment's header, and leaves a block for the seal. */
+    if (log->tail.offset < DISK_BLOCK || log->tail.offset >= log_tail_segment(log)->header.size)
+        return damaged_at(log->disk, log->tail, log->logged, error);
     bool found = files.highest > log->tail.segment + 1;
     if (has_frame_from(reader, log->tail.offset, &found, error)) return error->status;
     if (!found && files.highest > log->tail.segment &&
@@ -95,8 +99,8 @@ static Status check_tail(Log *log, SegmentReader *reader, SegmentRange files, Er
     return found ? damaged_at(log->disk, log->tail, log->logged, error) : STATUS_OK;
 }
 
-/* What a killed process wrote may still be in a cache. It is synced before it is read, and so before anyone
- * can see it. */
+/* What a killed process wrote may still be in a cache, and be lost with the power. So a segment is synced
+ * before its commits are replayed and shown to anyone. */
 static Status sync_segment(Log *log, uint64_t number, Error *error) {
     Disk *disk = log->disk;
     SegmentName name = segment_name(number);
@@ -136,7 +140,7 @@ static Status add_history(Log *log, SegmentReader *reader, uint64_t from, uint64
     for (uint64_t number = from; number < to; number++) {
         size_t count = log->segments.count + 1;
         Status status = add_segment(log, reader, number, error);
-        if (status && !reader->is_unusable) return status;
+        if (status && reader->state != READER_UNUSABLE) return status;
         if (!status && first_mark(log_tail_segment(log))) continue;
         log->segments.count = count;
         *log_tail_segment(log) = (Segment){.header = {.number = number}};
@@ -150,6 +154,7 @@ static void adopt_next(Log *log, const SegmentHeader *header) {
     Disk *disk = log->disk;
     uint64_t size;
     if (disk->open(disk, segment_name(header->number).text, FILE_WRITE, &log->next.file, &size) != 0) return;
+    assert(log->next.state == NEXT_NONE);
     log->next.header = *header;
     log->next.state = NEXT_READY;
 }

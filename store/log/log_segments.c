@@ -11,6 +11,7 @@ static uint64_t smaller(uint64_t left, uint64_t right) {
 }
 
 void segment_mark(Segment *segment, uint64_t offset, const Frame *frame) {
+    assert(offset < segment->header.size);
     FrameMark *mark = &segment->marks[offset * SEGMENT_MARKS / segment->header.size];
     if (mark->offset == 0 || offset < mark->offset)
         *mark = (FrameMark){frame->first_commit, offset, frame->previous};
@@ -43,7 +44,9 @@ static void next_run(void *context) {
  * files of other sizes go, and so do those beyond what the time between two sweeps could use. */
 static void next_plan(Log *log, uint64_t size) {
     NextSegment *next = &log->next;
-    *next = (NextSegment){.job = {.run = next_run, .context = log},
+    assert(next->state == NEXT_NONE);
+    *next = (NextSegment){.state = NEXT_PREPARING,
+                          .job = {.run = next_run, .context = log},
                           .header = {.number = log->tail.segment + 1, .size = size}};
     environment_random(log->options->environment, &next->header.salt, sizeof next->header.salt);
     size_t released = released_count(log), dropped = 0;
@@ -59,10 +62,23 @@ static void next_plan(Log *log, uint64_t size) {
 
 static void next_collect(Log *log) {
     NextSegment *next = &log->next;
+    assert(next->state == NEXT_PREPARING);
     next->state = next->error.status ? NEXT_NONE : NEXT_READY;
     if (next->error.status)
         next->retry_at_us =
             environment_monotonic_us(log->options->environment) + (uint64_t)STORE_RETRY_MS * 1000;
+}
+
+static void next_await(Log *log) {
+    if (log->next.state != NEXT_PREPARING) return;
+    log->disk->wait(log->disk, &log->next.job);
+    next_collect(log);
+}
+
+void log_discard_next(Log *log) {
+    next_await(log);
+    if (log->next.state == NEXT_READY) log->disk->close(log->disk, log->next.file);
+    log->next.state = NEXT_NONE;
 }
 
 static uint64_t usual_next_size(const Log *log) {
@@ -78,13 +94,10 @@ static bool next_make(Log *log, uint64_t size) {
 
 Status log_need_next(Log *log, uint64_t span, Error *error) {
     NextSegment *next = &log->next;
-    if (next->state == NEXT_PREPARING) {
-        log->disk->wait(log->disk, &next->job);
-        next_collect(log);
-    }
+    next_await(log);
     uint64_t needed = span + SEGMENT_OVERHEAD, usual = usual_next_size(log);
     if (next->state == NEXT_READY && next->header.size >= needed) return STATUS_OK;
-    if (next->state == NEXT_READY) log->disk->close(log->disk, next->file);
+    log_discard_next(log);
     /* A disk that is nearly full may still have room for a small one. */
     uint64_t least = needed + smaller(FIRST_SEGMENT_BYTES, usual) - SEGMENT_OVERHEAD;
     if ((usual > least && next_make(log, usual)) ||
@@ -96,6 +109,7 @@ Status log_need_next(Log *log, uint64_t span, Error *error) {
 
 void log_enter_next(Log *log) {
     assert(log->next.state == NEXT_READY);
+    assert(log->next.header.number == log->tail.segment + 1);
     assert(log->segments.count < log->segments.capacity);
     log->segments.count++;
     *log_tail_segment(log) = (Segment){.header = log->next.header};
@@ -134,6 +148,7 @@ Status log_create(Log *log, uint64_t number, Error *error) {
 }
 
 static void release_below(Log *log, uint64_t needed_segment) {
+    assert(needed_segment <= log->tail.segment);
     while (log->first_kept < needed_segment &&
            log_space_since(log, (LogPosition){.segment = log->first_kept + 1}) >=
                log->options->retention_bytes)
@@ -147,24 +162,17 @@ void log_maintain(Log *log, uint64_t needed_segment) {
     if (next->state == NEXT_PREPARING && job_is_done(&next->job)) next_collect(log);
     if (next->state != NEXT_NONE || log->tail.offset < log_tail_segment(log)->header.size / 4) return;
     /* Recovery counts on there being at most one segment beyond the last durable seal. */
-    if (log->write.is_running && log->write.sealed_file >= 0) return;
+    if (log->write.state == WRITE_RUNNING && log->write.sealed_file >= 0) return;
     if (next->retry_at_us && environment_monotonic_us(log->options->environment) < next->retry_at_us) return;
     next_plan(log, usual_next_size(log));
-    next->state = NEXT_PREPARING;
     log->disk->start(log->disk, WORKER_SEGMENTS, &next->job);
 }
 
 void log_trim(Log *log, uint64_t needed_segment) {
-    NextSegment *next = &log->next;
     if (log->file < 0) return;
-    assert(log->pending.size == 0);
+    assert(log->durable == log->logged);
     release_below(log, needed_segment);
-    if (next->state == NEXT_PREPARING) {
-        log->disk->wait(log->disk, &next->job);
-        next_collect(log);
-    }
-    if (next->state == NEXT_READY) log->disk->close(log->disk, next->file);
-    next->state = NEXT_NONE;
+    log_discard_next(log);
     remove_segments(log->disk, log->tail.segment + 1, log->tail.segment + 2);
     remove_segments(log->disk, log->segments.items[0].header.number, log->first_kept);
     forget_oldest(log, released_count(log));

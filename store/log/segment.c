@@ -156,33 +156,33 @@ static Status header_decode(SegmentReader *reader, const char *block, uint64_t f
 }
 
 static void reader_close(SegmentReader *reader) {
-    if (reader->is_open) reader->disk->close(reader->disk, reader->file);
-    reader->is_open = false;
+    if (reader->state == READER_OPEN) reader->disk->close(reader->disk, reader->file);
+    reader->state = READER_CLOSED;
     reader->window.size = 0;
 }
 
 Status segment_reader_open(SegmentReader *reader, uint64_t number, Error *error) {
-    if (reader->is_open && reader->segment.number == number) return STATUS_OK;
+    if (reader->state == READER_OPEN && reader->segment.number == number) return STATUS_OK;
     reader_close(reader);
     SegmentName name = segment_name(number);
     uint64_t file_size;
     int code = reader->disk->open(reader->disk, name.text, FILE_READ, &reader->file, &file_size);
-    reader->is_unusable = code == ENOENT;
-    if (code == ENOENT)
+    if (code == ENOENT) {
+        reader->state = READER_UNUSABLE;
         return error_set(error, ERR_STORAGE,
                          "the log file %s/%s is missing; put it back, or restore a backup",
                          reader->disk->path, name.text);
+    }
     if (code) return disk_error(reader->disk, code, "open", name.text, error);
-    reader->is_open = true;
+    reader->state = READER_OPEN;
     reader->segment = (SegmentHeader){.number = number, .size = DISK_BLOCK};
     const char *block = "";
     Status status = file_size < DISK_BLOCK ? disk_error(reader->disk, ENODATA, "read", name.text, error)
                                            : window_at(reader, 0, DISK_BLOCK, DISK_BLOCK, &block, error);
-    reader->is_unusable =
-        file_size < DISK_BLOCK || (!status && header_decode(reader, block, file_size, error));
-    if (reader->is_unusable) status = ERR_STORAGE;
-    if (status) reader_close(reader);
-    return status;
+    bool is_damaged = file_size < DISK_BLOCK || (!status && header_decode(reader, block, file_size, error));
+    if (status || is_damaged) reader_close(reader);
+    if (is_damaged) reader->state = READER_UNUSABLE;
+    return is_damaged ? ERR_STORAGE : status;
 }
 
 Status segment_reader_frame(SegmentReader *reader, uint64_t offset, Frame *out, Error *error) {

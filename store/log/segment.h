@@ -60,8 +60,11 @@ typedef struct {
     Identity identity;
     size_t window_bytes; /* how much to read ahead */
     SegmentHeader segment;
-    bool is_open;
-    bool is_unusable; /* the last open found the segment missing or damaged, rather than failed to look */
+    enum {
+        READER_CLOSED,
+        READER_OPEN,
+        READER_UNUSABLE, /* closed because the segment is missing or damaged, not for an error of the disk */
+    } state;
     int file;
     ByteBuffer window;
     uint64_t window_offset;

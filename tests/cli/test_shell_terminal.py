@@ -4,10 +4,11 @@ import re
 import shlex
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE_SECONDS, SLOTDB, environment
+from harness import PATIENCE_SECONDS, SLOTDB, environment, wait_until
 
 
 class Terminal:
@@ -44,6 +45,17 @@ class Terminal:
             assert time.monotonic() < deadline, screen
             time.sleep(0.01)
         return screen
+
+    def wait_for_busy_server(self):
+        """Nothing on the screen tells that a script has begun, but the private server's CPU time does."""
+        pid = self.tmux("display-message", "-p", "#{pane_pid}").strip()
+        while children := Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            pid = children[0]
+
+        def user_ticks():
+            return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11])
+        idle = user_ticks()
+        wait_until(lambda: user_ticks() > idle + 10)
 
     def answers(self, text, pattern):
         self.type(text, "Enter")
@@ -113,7 +125,7 @@ def test_ctrl_c_cancels_the_script_or_the_line_and_keeps_the_shell(open_terminal
     terminal.answers("n := 1", r"\n1")
     terminal.type("n = 2; loop(1)", "Enter")
     terminal.shows(r"loop\(1\)\n")
-    time.sleep(0.2)  # nothing on the screen tells that the line has been taken
+    terminal.wait_for_busy_server()
     terminal.press("C-c")
     terminal.shows(r"budget: .*cancel(.|\n)*slotdb>\n")
     terminal.type("n = list(3,", "Enter")

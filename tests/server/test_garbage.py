@@ -3,7 +3,7 @@ import random
 import time
 
 import pytest
-from harness import PATIENCE_SECONDS, RpcError, ref_id
+from harness import RpcError, ref_id, wait_until
 
 THOUSAND = "things := List clone; 1000 repeat(things append(Object clone do(n := 1))); nil"
 
@@ -24,13 +24,6 @@ def exists(db, reference):
         assert error.code == "not_found"
         return False
     return True
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_dropped_objects_are_freed_and_counted_as_users_count_them(server, db):

@@ -3,11 +3,10 @@ import os
 import random
 import re
 import threading
-import time
 from pathlib import Path
 
 import pytest
-from harness import SERVER
+from harness import SERVER, wait_until
 
 OBJECTS = int(os.environ.get("SLOTDB_OBJECTS", 160000))
 CACHE_MB = int(os.environ.get("SLOTDB_CACHE_MB", 2))
@@ -134,7 +133,4 @@ def test_an_idle_server_gives_back_the_memory_of_a_burst(server, db):
     quiet_mb = anonymous_mb(server)
     db.eval("rows := list; 500000 repeat(i, rows append(list(i))); nil")
     assert anonymous_mb(server) > quiet_mb + 50
-    deadline = time.monotonic() + 60
-    while anonymous_mb(server) > quiet_mb + 15 and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert anonymous_mb(server) < quiet_mb + 15
+    wait_until(lambda: anonymous_mb(server) < quiet_mb + 15)

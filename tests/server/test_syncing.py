@@ -1,9 +1,8 @@
 """No reply shows what is not on disk, however slow the disk is, and a failed sync is never a success."""
 import socket
-import time
 
 import pytest
-from harness import BUILD, RpcError
+from harness import BUILD, RpcError, wait_until
 
 
 @pytest.fixture
@@ -28,8 +27,7 @@ def hold_a_write(db, disk, source):
         db.exec("warmUp := Object clone")
     (disk / "hold").touch()
     request = db.start("exec", source)
-    while not (disk / "held").exists():
-        time.sleep(0.001)
+    wait_until((disk / "held").exists)
     return request
 
 

@@ -118,7 +118,7 @@ def test_a_database_at_its_size_limit_names_the_flag_and_loses_nothing(make_serv
     assert make_server(data=server.data).connect().eval("text size") == 2_000_000
 
 
-@pytest.mark.skipif(b"__asan_init" in SERVER.read_bytes(), reason="ASan needs all the address space")
+@pytest.mark.skipif(b"san_init" in SERVER.read_bytes(), reason="a sanitizer needs all the address space")
 def test_too_little_address_space_names_the_flag(make_server):
     limited = ["prlimit", f"--as={8 << 30}"]
     server = make_server(wrapper=limited, start=False)

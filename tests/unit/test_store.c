@@ -332,6 +332,43 @@ static void a_newer_format_is_refused_by_name(void **state) {
     expect_refusal(fixture, "has format 256");
 }
 
+/* Writes a state with a good checksum, and gives the one that it replaces. */
+static TableState swap_state(Fixture *fixture, const TableState *next) {
+    Disk *disk;
+    TableRead *table_read;
+    TableState old;
+    OK(disk_open(&(DiskOptions){.directory = fixture->directory, .map_bytes = 64 << 20}, &disk,
+                 &fixture->error));
+    assert_int_equal(disk->table_open(disk, TABLE_NAME, FILE_WRITE), 0);
+    assert_int_equal(disk->read_begin(disk, &table_read), 0);
+    Status ignored = table_read_state(disk, table_read, &old, &fixture->error); /* it may be a forged one */
+    (void)ignored;
+    disk->read_end(disk, table_read);
+    if (next) OK(table_write_state(disk, next, &fixture->error));
+    disk_close(disk);
+    return old;
+}
+
+static void a_state_that_breaks_an_invariant_is_an_error(void **state) {
+    Fixture *fixture = *state;
+    create_many(fixture, 2);
+    stop(fixture);
+    TableState sound = swap_state(fixture, NULL), forged[] = {sound, sound, sound, sound, sound};
+    forged[0].checkpoint.commit++;
+    forged[1].position.offset++;
+    forged[2].position.offset = SEGMENT_BYTES;
+    forged[3].newest++;
+    forged[4].newest++;
+    forged[4].position.segment++; /* as if the log had been moved away */
+    for (size_t i = 0; i < COUNT_OF(forged); i++) {
+        swap_state(fixture, &forged[i]);
+        expect_refusal(fixture, "damaged");
+    }
+    swap_state(fixture, &sound);
+    reopen(fixture);
+    expect_record(fixture, 2, TEXT("\xa3one"));
+}
+
 static void a_changed_record_fails_alone(void **state) {
     Fixture *fixture = *state;
     commit(fixture, COMMIT_CREATE, 1, TEXT("\xa6victim"));
@@ -562,6 +599,7 @@ int main(void) {
         TEST(a_cut_empty_or_missing_lmdb_file_stops_the_start),
         TEST(a_whole_lmdb_file_that_ends_early_opens),
         TEST(a_newer_format_is_refused_by_name),
+        TEST(a_state_that_breaks_an_invariant_is_an_error),
         TEST(a_changed_record_fails_alone),
         TEST(a_commit_larger_than_a_segment_comes_back),
         TEST(under_churn_files_stop_growing_and_the_feed_keeps_its_retention),
