@@ -1,4 +1,5 @@
 """Runs the real programs for black-box tests: a server, the `slotdb` command, and a bare protocol client."""
+import functools
 import os
 import re
 import select
@@ -29,6 +30,11 @@ def environment(**extra):
 
 def assert_no_sanitizer_report(text):
     assert not _SANITIZER_REPORT.search(text), text
+
+
+@functools.cache
+def is_thread_sanitized():
+    return b"__tsan_init" in SERVER.read_bytes()
 
 
 def wait_until(condition):
@@ -170,7 +176,10 @@ class Server:
     def spawn(self):
         """Starts the process without waiting for it to be ready."""
         assert not self.running
-        command = [*self.wrapper, SERVER, "--data", self.data, "--listen", self.listen, *self.options]
+        command = [*self.wrapper, SERVER, "--data", self.data, "--listen", self.listen]
+        if is_thread_sanitized() and "--budget-ms" not in self.options:
+            command += ["--budget-ms", "60000"]  # scripts run many times slower
+        command += self.options
         with self._log_path.open("ab") as log:
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log,
                                             env=environment(**self.env))
