@@ -3,7 +3,7 @@
  *     sweep     LMDB gets all that was committed before the collection began
  *     mark      from the roots and all that is within its grace, through LMDB's records
  *     list      the stored ids that are not marked
- *     bury      one commit gives those ids tombstones, after which they cannot be loaded (tombstones.h)
+ *     tombstone one commit gives those ids tombstones, after which they cannot be loaded (tombstones.h)
  *     delete    a run of ids in each commit
  *
  * From the first step to the fourth, whatever a commit links or changes and whatever a client is handed is
