@@ -1,6 +1,6 @@
 subdir('base')
 
-core_sources = []
+core_sources = files('core.c')
 core_dependencies = [base_dep, environment_dep, jansson_dep, math_dep, dependency('libutf8proc')]
 
 subdir('heap')

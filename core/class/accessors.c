@@ -2,7 +2,7 @@
 #include "core/class/library.h"
 #include "core/class/slots.h"
 #include "core/class/update.h"
-#include "core/query/hooks.h"
+#include "core/eval/query_hooks.h"
 
 /* A send of these names brings an instance up to date before the primitive runs (instance_access). */
 

@@ -8,8 +8,8 @@
 #ifndef CORE_CLASS_MODEL_H
 #define CORE_CLASS_MODEL_H
 
-#include "core/class/hooks.h"
 #include "core/class/tuple.h"
+#include "core/eval/class_hooks.h"
 #include "core/lib/reflection.h"
 #include "core/types/list.h"
 

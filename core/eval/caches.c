@@ -3,7 +3,7 @@
  * A cache says where a slot is for a shape, never what it holds. Each site has one entry, and a shared table
  * stands behind them. A lookup flags the protos that it passed and its name with CELL_CACHED; when such a
  * proto gains or loses such a name, or changes its own protos, every cache is emptied. */
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
 #include "core/eval/registry.h"
 

@@ -1,8 +1,8 @@
 /* Sends and calls in general, and what primitives can ask to have run. */
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
+#include "core/eval/query_hooks.h"
 #include "core/eval/registry.h"
-#include "core/query/hooks.h"
 
 enum { OPERANDS_BY_STATE = 0 };
 

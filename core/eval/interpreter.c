@@ -1,8 +1,8 @@
 /* The bytecode loop. It is one function so that the frame's registers and place stay in the processor's. */
 #include <math.h>
 
-#include "core/class/hooks.h"
 #include "core/eval/arithmetic.h"
+#include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
 
 /* Whether reading this from a slot or a local just gives it. */

@@ -1,1 +1,17 @@
-core_sources += files('caches.c', 'code.c', 'compiler.c', 'continuation.c', 'continuation_record.c', 'dispatch.c', 'interpreter.c', 'locals.c', 'orphans.c', 'parameters.c', 'registry.c', 'run.c', 'steps.c', 'types.c', 'unwind.c')
+core_sources += files(
+  'caches.c',
+  'code.c',
+  'compiler.c',
+  'continuation.c',
+  'continuation_record.c',
+  'dispatch.c',
+  'interpreter.c',
+  'locals.c',
+  'orphans.c',
+  'parameters.c',
+  'registry.c',
+  'run.c',
+  'steps.c',
+  'types.c',
+  'unwind.c',
+)

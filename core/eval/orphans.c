@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/heap/undo.h"
 #include "core/task/task.h"
 

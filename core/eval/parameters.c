@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "core/eval/evaluator.h"
-#include "core/query/hooks.h"
+#include "core/eval/query_hooks.h"
 #include "core/types/sequence.h"
 
 typedef enum {

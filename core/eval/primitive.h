@@ -79,7 +79,7 @@ struct Frame {
     uint32_t state; /* a native frame's, which its `step` sets; for a method, how many arguments came */
 };
 
-/* One part of the library. core/lib/libraries.c lists them all. Its arrays end with a zeroed item. */
+/* One part of the library. core/core.c lists them all. Its arrays end with a zeroed item. */
 typedef struct {
     const PrimitiveTable *tables;
     const CellType *const *types;

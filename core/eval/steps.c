@@ -1,5 +1,5 @@
 /* What requests run: source, the steps of a path, and `new`. */
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
 #include "core/eval/registry.h"
 #include "core/syntax/parser.h"

@@ -3,7 +3,7 @@
 #ifndef CORE_HEAP_BULK_H
 #define CORE_HEAP_BULK_H
 
-#include "core/vm.h"
+#include "core/heap/vm.h"
 
 enum { BULK_PIECE_BYTES = 1 << 20 };
 

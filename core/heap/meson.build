@@ -2,6 +2,7 @@ core_sources += files(
   'bulk.c',
   'collector.c',
   'object.c',
+  'packing.c',
   'pages.c',
   'resolve.c',
   'shape.c',

@@ -2,7 +2,7 @@
 #ifndef CORE_HEAP_PAGES_H
 #define CORE_HEAP_PAGES_H
 
-#include "core/vm.h"
+#include "core/heap/vm.h"
 
 enum {
     PAGE_BYTES = 64 * 1024,

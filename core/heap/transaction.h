@@ -6,7 +6,7 @@
 #ifndef CORE_HEAP_TRANSACTION_H
 #define CORE_HEAP_TRANSACTION_H
 
-#include "core/vm.h"
+#include "core/heap/vm.h"
 
 /* Opens a transaction; one is open at a time. In a read-only one, changing anything that was there
  * before is a fault. May collect. */

@@ -14,7 +14,6 @@ core_sources += files(
   'collections/list_slots.c',
   'collections/list_text.c',
   'collections/map_slots.c',
-  'libraries.c',
   'numbers/date.c',
   'numbers/date_parse.c',
   'numbers/date_text.c',

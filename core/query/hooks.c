@@ -1,4 +1,4 @@
-#include "core/query/hooks.h"
+#include "core/eval/query_hooks.h"
 
 #include "core/query/parts.h"
 

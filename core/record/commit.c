@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "core/base/short_copy.h"
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
 #include "core/record/references.h"

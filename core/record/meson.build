@@ -1,1 +1,6 @@
-core_sources += files('commit.c', 'decode.c', 'encode.c', 'references.c', 'values.c')
+core_sources += files(
+  'commit.c',
+  'decode.c',
+  'encode.c',
+  'references.c',
+)

@@ -1,1 +1,9 @@
-core_sources += files('lexer.c', 'literal.c', 'message.c', 'operators.c', 'parser.c', 'printer.c', 'walk.c')
+core_sources += files(
+  'lexer.c',
+  'literal.c',
+  'message.c',
+  'operators.c',
+  'parser.c',
+  'printer.c',
+  'walk.c',
+)

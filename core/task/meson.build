@@ -1,1 +1,10 @@
-core_sources += files('coroutine.c', 'describe.c', 'frames.c', 'numbered_tables.c', 'promise.c', 'queue.c', 'scheduler.c', 'spawn.c')
+core_sources += files(
+  'coroutine.c',
+  'describe.c',
+  'frames.c',
+  'numbered_tables.c',
+  'promise.c',
+  'queue.c',
+  'scheduler.c',
+  'spawn.c',
+)

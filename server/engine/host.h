@@ -3,7 +3,7 @@
 #ifndef SERVER_ENGINE_HOST_H
 #define SERVER_ENGINE_HOST_H
 
-#include "core/vm.h"
+#include "core/heap/vm.h"
 #include "store/entity.h"
 
 typedef struct RecordSource RecordSource;

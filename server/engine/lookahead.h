@@ -6,8 +6,8 @@
 #ifndef SERVER_ENGINE_LOOKAHEAD_H
 #define SERVER_ENGINE_LOOKAHEAD_H
 
+#include "core/heap/vm.h"
 #include "core/types/tree/prefetch.h"
-#include "core/vm.h"
 #include "store/store.h"
 
 #include <msgpack.h>

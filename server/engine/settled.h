@@ -6,7 +6,7 @@
 #ifndef SERVER_ENGINE_SETTLED_H
 #define SERVER_ENGINE_SETTLED_H
 
-#include "core/vm.h"
+#include "core/heap/vm.h"
 
 enum { SETTLED_BUCKETS = 2048 };
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include "core/vm.h"
+#include "core/heap/vm.h"
 
 #include <string.h>
 

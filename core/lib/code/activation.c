@@ -1,5 +1,5 @@
 /* Making methods and blocks, running code in a context, and a method's view of its own call. */
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
 #include "core/lib/libraries.h"
 #include "core/lib/reflection.h"

@@ -1,9 +1,9 @@
 /* Control flow that the compiler does not know: `switch`, `once`, Error values and stop statuses. */
+#include "core/eval/query_hooks.h"
 #include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
-#include "core/query/hooks.h"
 #include "core/types/map.h"
 
 static Value give_step(Vm *vm, Frame *frame, Value result) {

@@ -5,8 +5,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/eval/query_hooks.h"
 #include "core/lib/libraries.h"
-#include "core/query/hooks.h"
 #include "core/types/sequence_items.h"
 
 enum { PAYLOAD_FIELDS = 4, GREATEST_PART = 1000000000 };

@@ -3,7 +3,7 @@
  * could be planted through any method that sets slots by name. */
 #include "core/lib/objects/access.h"
 
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/lib/libraries.h"
 #include "core/types/sequence.h"
 

@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/lib/collections/each.h"
 #include "core/lib/libraries.h"
 #include "core/lib/reflection.h"

@@ -3,7 +3,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"

@@ -1,11 +1,11 @@
 /* Making objects, reading and writing their slots, and comparing them. */
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
+#include "core/eval/query_hooks.h"
 #include "core/eval/registry.h"
 #include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/rows.h"
-#include "core/query/hooks.h"
 #include "core/types/number.h"
 
 static Value object_init(Vm *vm, Value self, const Value *args, size_t count) {

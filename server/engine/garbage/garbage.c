@@ -1,6 +1,6 @@
 #include "server/engine/garbage/garbage.h"
 
-#include "core/builtins.h"
+#include "core/heap/builtins.h"
 #include "core/record/record.h"
 #include "core/record/references.h"
 #include "server/engine/garbage/grace.h"

@@ -1,6 +1,6 @@
 #include "server/engine/ops/access.h"
 
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/lib/objects/access.h"
 #include "core/types/list.h"
 #include "core/types/map.h"

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/class/hooks.h"
+#include "core/eval/class_hooks.h"
 #include "core/syntax/printer.h"
 #include "core/task/task.h"
 #include "core/types/list.h"

@@ -3,8 +3,8 @@
  * An instance's one proto is the layout of its class's version, so its shape says which slots it declares,
  * whether it is out of date and whether it was deleted. Any of that changing for a shape clears the caches.
  * Functions that give a Value return as primitives do. */
-#ifndef CORE_CLASS_HOOKS_H
-#define CORE_CLASS_HOOKS_H
+#ifndef CORE_EVAL_CLASS_HOOKS_H
+#define CORE_EVAL_CLASS_HOOKS_H
 
 #include "core/eval/primitive.h"
 

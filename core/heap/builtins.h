@@ -2,8 +2,8 @@
  * every database, so rows are only ever added at the end. Each becomes a slot of Core.
  *
  * X(constant, name, proto, tag) */
-#ifndef CORE_BUILTINS_H
-#define CORE_BUILTINS_H
+#ifndef CORE_HEAP_BUILTINS_H
+#define CORE_HEAP_BUILTINS_H
 
 #define BUILTINS(X)                                                                                          \
     X(LOBBY, "Lobby", PROTOS, TAG_OBJECT)                                                                    \

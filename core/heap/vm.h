@@ -3,11 +3,11 @@
  * Io code fails in two ways. An exception can be caught. A fault (a spent budget, a damaged record, a
  * forbidden write) cannot: it sticks to the VM, C code carries on with harmless values, and the
  * evaluator ends the transaction at its next step. So most functions here have no failure to check. */
-#ifndef CORE_VM_H
-#define CORE_VM_H
+#ifndef CORE_HEAP_VM_H
+#define CORE_HEAP_VM_H
 
 #include "core/base/environment.h"
-#include "core/builtins.h"
+#include "core/heap/builtins.h"
 #include "core/heap/heap.h"
 #include "core/heap/text.h"
 
