@@ -1,6 +1,7 @@
 /* The requests that read the whole database, each in a process of its own (server/engine/tools/full_scan.h).
  * `census` and `why` are answered with all that it writes. `backup`, `dump` and `verify` give a stream, which
  * the client pulls with `chunk`, so a slow reader only makes that process wait. */
+#include "core/core.h"
 #include "server/auth/users.h"
 #include "server/engine/engine.h"
 #include "server/engine/keys.h"

@@ -3,6 +3,7 @@
 #include "core/class/slots.h"
 #include "core/class/update.h"
 #include "core/eval/query_hooks.h"
+#include "core/types/sequence.h"
 
 /* A send of these names brings an instance up to date before the primitive runs (instance_access). */
 

@@ -1,6 +1,7 @@
 /* The words of a class body: slot, index, migrate and the rest. They only take notes. */
 #include "core/class/definition.h"
 #include "core/class/library.h"
+#include "core/types/sequence.h"
 
 /* With a space in it, it hides none of the caller's names. */
 static Symbol *definition_slot(Vm *vm) {

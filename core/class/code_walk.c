@@ -1,5 +1,7 @@
 #include "core/class/code_walk.h"
 
+#include "core/types/sequence.h"
+
 CodeWalk code_walk_start(Vm *vm, Message *first, Message *end) {
     return (CodeWalk){.vm = vm, .next = first, .end = end};
 }

@@ -8,6 +8,7 @@
 #include "core/class/slots.h"
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
+#include "core/types/sequence.h"
 
 Object *definition_body(Vm *vm, const Tuple *definition) {
     Object *body = value_as(tuple_at(vm, definition, DEFINITION_BODY), TAG_LOCALS);

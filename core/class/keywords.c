@@ -2,6 +2,7 @@
 
 #include "core/class/code_walk.h"
 #include "core/class/model.h"
+#include "core/types/sequence.h"
 
 bool keywords_from_map(Vm *vm, Tuple *pairs, Map *map) {
     MapCursor cursor;

@@ -6,7 +6,7 @@
 #include "core/class/slots.h"
 #include "core/class/update.h"
 #include "core/class/upgrade.h"
-#include "core/lib/libraries.h"
+#include "core/eval/primitive.h"
 
 static Value class_info(Vm *vm, Value self, const Value *args, size_t count) {
     Class *class = receiver_class(vm, self);

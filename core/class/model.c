@@ -3,6 +3,7 @@
 #include "core/eval/orphans.h"
 #include "core/lib/objects/access.h"
 #include "core/types/number.h"
+#include "core/types/sequence.h"
 
 enum { LABEL_BYTES = 60 };
 

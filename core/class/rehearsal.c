@@ -6,6 +6,7 @@
 #include "core/class/index.h"
 #include "core/class/library.h"
 #include "core/class/report.h"
+#include "core/record/hooks.h"
 #include "core/task/task.h"
 
 /* The instances that a rehearsal has updated stay in memory until it ends. */

@@ -4,6 +4,7 @@
 #include "core/class/library.h"
 #include "core/class/slots.h"
 #include "core/heap/undo.h"
+#include "core/types/sequence.h"
 
 Tuple *slot_open(Vm *vm, Symbol *name) {
     Tuple *slot = tuple_new_tagged(vm, TAG_TUPLE, BUILTIN(vm, SLOT_DEFINITION), DECLARED_FIELDS);

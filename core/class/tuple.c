@@ -1,6 +1,7 @@
 #include "core/class/model.h"
 #include "core/heap/undo.h"
 #include "core/record/record.h"
+#include "core/types/sequence.h"
 
 Tuple *tuple_new_tagged(Vm *vm, Tag tag, Value proto, size_t count) {
     Tuple *tuple = object_new_tagged(vm, tag, proto);

@@ -3,6 +3,7 @@
 
 #include "core/class/index.h"
 #include "core/class/revalidate.h"
+#include "core/record/hooks.h"
 
 #define LACKS_SLOT                                                                                           \
     "the slot '%s' of %s is required, but allocateInstance made an instance that was left without it"

@@ -3,6 +3,7 @@
 
 #include "core/class/code_walk.h"
 #include "core/class/definition.h"
+#include "core/types/sequence.h"
 
 void class_warn(Vm *vm, const char *format, ...) {
     if (!vm->output) return;

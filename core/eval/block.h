@@ -3,6 +3,7 @@
 #define CORE_EVAL_BLOCK_H
 
 #include "core/eval/primitive.h"
+#include "core/syntax/printer.h"
 
 /* Change one behind vm_write, and then set `code` to NULL. A method has CELL_ACTIVE. */
 typedef struct {
@@ -54,6 +55,12 @@ typedef struct {
 
 static inline size_t block_parameter_count(const Block *block) {
     return block->parameters ? block->parameters->count : 0;
+}
+
+MUST_USE static inline bool print_block(TextBuilder *builder, const Block *block, PrintStyle style) {
+    const Message *body = value_as(vm_resolve(builder->vm, block->body), TAG_MESSAGE);
+    return print_definition(builder, block->scope == VALUE_NIL ? "method" : "block", block->parameters, body,
+                            style);
 }
 
 Block *block_new(Vm *vm, Message *body, Values *parameters, Value scope);

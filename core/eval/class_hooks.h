@@ -1,4 +1,4 @@
-/* What the evaluator's slow paths ask about an instance of a class (TAG_INSTANCE).
+/* What the evaluator's slow paths ask about an instance of a class (TAG_INSTANCE). core/class fills these in.
  *
  * An instance's one proto is the layout of its class's version, so its shape says which slots it declares,
  * whether it is out of date and whether it was deleted. Any of that changing for a shape clears the caches.
@@ -61,11 +61,7 @@ static inline bool instance_stores_as_is(Value value) {
 /* `removeSlot`: makes the slot unbound. Gives the instance. */
 Value instance_unbind(Vm *vm, Object *instance, Symbol *name);
 
-/* Asked before a commit, and at the end of a dry run. False if the transaction has faulted, which it now does
- * with ERR_CONSTRAINT if an instance from `allocateInstance` still lacks a required slot, or if a validator
- * refuses a collection that was changed in place. */
-MUST_USE bool instances_may_commit(Vm *vm);
-/* Whether no instance lacks a required slot. */
+/* False while an instance from `allocateInstance` lacks a required slot. */
 bool instances_are_finished(Vm *vm);
 
 /* Marks as deleted an instance whose making was undone. */

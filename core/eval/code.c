@@ -1,6 +1,7 @@
 /* Keeping compiled code: finding it, fusing its instructions, and dropping it when its tree is edited. */
 #include "core/eval/evaluator.h"
 #include "core/eval/registry.h"
+#include "core/syntax/hooks.h"
 
 static void code_trace(void *cell, Tracer *tracer) {
     Code *code = cell;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/eval/evaluator.h"
+#include "core/types/sequence.h"
 
 enum { MAX_DEPTH = 24, MAX_INLINE_ARGUMENTS = 32, MAX_LOCALS = 250, NO_LOCAL = -1 };
 

@@ -4,6 +4,7 @@
 
 #include "core/eval/evaluator.h"
 #include "core/eval/registry.h"
+#include "core/types/sequence.h"
 
 static const char *const kind_names[][2] = {{"method", "method:plain"},
                                             {"expression", "expression:plain"},
@@ -167,21 +168,21 @@ static SiteState site_state_named(Value name) {
 }
 
 /* NULL unless there is such a native frame, with such a state, whose index it then gives. */
-static const Native *native_in_state(Value kind, Value state, uint32_t *index) {
+static const Native *native_in_state(const Vm *vm, Value kind, Value state, uint32_t *index) {
     const Text *name = value_as(kind, TAG_TEXT);
     const Text *text = value_as(state, TAG_TEXT);
-    const Native *native = name && text ? native_named(text_bytes(name)) : NULL;
+    const Native *native = name && text ? native_named(vm, text_bytes(name)) : NULL;
     if (!native || text->size <= name->size || memcmp(text->bytes, name->bytes, name->size) != 0) return NULL;
     for (*index = 0; *index < NATIVE_MAX_STATES && native->states[*index]; ++*index)
         if (strcmp(native->states[*index], text->bytes + name->size + 1) == 0) return native;
     return NULL;
 }
 
-bool continuation_state_is_known(Value kind, Value state) {
+bool continuation_state_is_known(const Vm *vm, Value kind, Value state) {
     CodeKey key;
     uint32_t index;
     return read_code_key(kind, &key) ? site_state_named(state) != STATE_NONE
-                                     : native_in_state(kind, state, &index) != NULL;
+                                     : native_in_state(vm, kind, state, &index) != NULL;
 }
 
 /* Each of these gives what is wrong with the frame, or NULL once it has pushed it. */
@@ -216,7 +217,7 @@ static const char *resume_code(Vm *vm, CodeKey key, const Value *fields, const V
 
 static const char *resume_native(Vm *vm, const Value *fields) {
     uint32_t index;
-    const Native *native = native_in_state(fields[FRAME_KIND], fields[FRAME_STATE], &index);
+    const Native *native = native_in_state(vm, fields[FRAME_KIND], fields[FRAME_STATE], &index);
     if (!native) return "names an unknown state";
     size_t operands = (size_t)fixnum_of(fields[FRAME_OPERAND_COUNT]);
     if (native != &arguments_native && operands != native->operands)

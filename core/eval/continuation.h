@@ -43,7 +43,7 @@ Value continuation_resume(Vm *vm, const Continuation *continuation, Value outcom
 size_t continuation_next_frame(const Continuation *continuation, size_t offset);
 
 /* Whether a frame of this kind can be in this state. */
-bool continuation_state_is_known(Value kind, Value state);
+bool continuation_state_is_known(const Vm *vm, Value kind, Value state);
 /* Captures a paused run, and gives what to resume it with; VALUE_ABSENT if it is not waiting for a result. */
 Value continuation_capture_paused(Vm *vm, Continuation *continuation);
 

@@ -3,6 +3,7 @@
 #include "core/eval/evaluator.h"
 #include "core/eval/query_hooks.h"
 #include "core/eval/registry.h"
+#include "core/types/sequence.h"
 
 enum { OPERANDS_BY_STATE = 0 };
 

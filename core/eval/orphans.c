@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "core/eval/class_hooks.h"
+#include "core/eval/task_hooks.h"
 #include "core/heap/undo.h"
-#include "core/task/task.h"
 
 typedef struct {
     Tracer tracer;

@@ -6,6 +6,7 @@
 #ifndef CORE_EVAL_PRIMITIVE_H
 #define CORE_EVAL_PRIMITIVE_H
 
+#include "core/heap/hooks.h"
 #include "core/heap/object.h"
 #include "core/syntax/message.h"
 
@@ -88,8 +89,7 @@ typedef struct {
     void (*stop)(Vm *vm);
 } Library;
 
-/* Raising. Each gives VALUE_RAISED. */
-PRINTF_LIKE(2) Value vm_raise(Vm *vm, const char *format, ...);
+/* Raising, besides vm_raise. Each gives VALUE_RAISED. */
 PRINTF_LIKE(3) Value vm_raise_as(Vm *vm, Builtin exception, const char *format, ...);
 /* Raises the object; one that has no `stack` of its own gets today's. */
 Value vm_throw(Vm *vm, Object *exception);

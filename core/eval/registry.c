@@ -2,13 +2,16 @@
 #include "core/eval/registry.h"
 
 #include <assert.h>
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/class/code_walk.h"
 #include "core/eval/evaluator.h"
-#include "core/lib/libraries.h"
+#include "core/heap/packing.h"
+#include "core/record/hooks.h"
 #include "core/syntax/parser.h"
+#include "core/syntax/walk.h"
+#include "core/types/sequence.h"
 
 static const struct {
     const char *name;
@@ -37,8 +40,9 @@ const char *builtin_name(Builtin builtin) {
     return builtin_rows[builtin].name;
 }
 
-/* FNV-1a, which is stored nowhere but must give clients the same ids in every release. */
-Oid library_id(Bytes owner, Bytes name) {
+/* A built-in method's id is the FNV-1a of its unique name, so that clients get the same id in every release.
+ */
+static Oid library_id(Bytes owner, Bytes name) {
     uint64_t hash = 0xcbf29ce484222325ULL;
     for (size_t i = 0; i <= owner.size + name.size; i++) {
         const char *byte = i < owner.size    ? &owner.data[i]
@@ -50,11 +54,11 @@ Oid library_id(Bytes owner, Bytes name) {
 }
 
 size_t library_count(const Vm *vm) {
-    return vm->registry->count;
+    return vm->registry->entries.count;
 }
 
 LibraryEntry library_at(const Vm *vm, size_t index) {
-    return vm->registry->entries[index];
+    return vm->registry->entries.items[index];
 }
 
 static uint32_t *entry_field(Value value) {
@@ -69,8 +73,30 @@ bool library_entry_of(const Vm *vm, Value value, LibraryEntry *entry) {
     return entry->value == value;
 }
 
+bool library_pack_name(const Vm *vm, Value value, msgpack_packer *packer) {
+    LibraryEntry entry;
+    if (!library_entry_of(vm, value, &entry)) return false;
+    const char *owner = builtin_name(entry.owner);
+    msgpack_pack_ext(packer, strlen(owner) + 1 + strlen(entry.row->name), RECORD_EXT_LIBRARY);
+    msgpack_pack_ext_body(packer, owner, strlen(owner));
+    msgpack_pack_ext_body(packer, ".", 1);
+    msgpack_pack_ext_body(packer, entry.row->name, strlen(entry.row->name));
+    return true;
+}
+
+Entity *library_method_named(const Vm *vm, Bytes name) {
+    const char *dot = memchr(name.data, '.', name.size);
+    if (!dot) return NULL;
+    Bytes owner = {name.data, (size_t)(dot - name.data)};
+    return resident_peek(vm->tables, library_id(owner, bytes_after(name, owner.size + 1)));
+}
+
+const Object *builtin_at_start(const Vm *vm, Oid oid) {
+    return oid - 1 < BUILTIN_COUNT ? vm->registry->pristine[oid - 1] : NULL;
+}
+
 Value builtin_original_slot(Vm *vm, const Object *object, const Symbol *name) {
-    const Object *pristine = object->oid - 1 < BUILTIN_COUNT ? vm->registry->pristine[object->oid - 1] : NULL;
+    const Object *pristine = builtin_at_start(vm, object->oid);
     int32_t index = pristine ? shape_find(pristine->shape, name) : NO_SLOT;
     return index == NO_SLOT ? VALUE_ABSENT : vm_resolve(vm, pristine->slots[index]);
 }
@@ -84,8 +110,8 @@ void object_remove_override(Vm *vm, Object *object, Symbol *name) {
         object_set(vm, object, name, original);
 }
 
-const Native *native_named(Bytes name) {
-    for (const Library *const *library = libraries; *library; library++)
+const Native *native_named(const Vm *vm, Bytes name) {
+    for (const Library *const *library = vm->registry->libraries; *library; library++)
         for (const Native *const *native = (*library)->natives; native && *native; native++)
             if (name.size > 0 && (*native)->name[0] == name.data[0] &&
                 bytes_compare(bytes_of((*native)->name), name) == 0)
@@ -133,14 +159,13 @@ static void install(Vm *vm, Builtin owner, const Primitive *row, Value value) {
     Registry *registry = vm->registry;
     vm_hold(vm, value);
     object_set(vm, vm->builtins[owner], intern(vm, row->name), value);
-    if (registry->count % 256 == 0)
-        registry->entries = vm_reallocate(registry->entries, (registry->count + 256) * sizeof(LibraryEntry));
-    registry->entries[registry->count++] = (LibraryEntry){row, owner, value, row_most_arguments(row)};
+    if (!array_append(&registry->entries, (LibraryEntry){row, owner, value, row_most_arguments(row)}))
+        refuse_row(owner, row->name, bytes_of("out of memory"));
     uint32_t *number = entry_field(value);
     if (!number && value_is_entity(value) && !(((Cell *)value_cell(value))->flags & CELL_STORED))
         refuse_row(owner, row->name, bytes_of("is neither a method nor an immutable value"));
     if (!number || *number) return;
-    *number = (uint32_t)registry->count;
+    *number = (uint32_t)registry->entries.count;
     Entity *entity = value_cell(value);
     entity->oid = library_id(bytes_of(builtin_name(owner)), bytes_of(row->name));
     if (!resident_peek(vm->tables, entity->oid)) resident_add_builtin(vm, entity);
@@ -156,12 +181,19 @@ static Value cfunction_new(Vm *vm, const PrimitiveTable *table, const Primitive 
 
 /* Users may have a Map or a Message of their own, in Lobby or as a slot. The library must not find those. */
 static void bind_builtin_names(Vm *vm, Message *source) {
-    for (CodeWalk walk = code_walk_start(vm, source, NULL); code_walk_next(&walk);) {
-        Symbol *name = walk.message->name;
-        if (!walk.is_first || !name || name->bytes[0] < 'A' || name->bytes[0] > 'Z') continue;
-        Value builtin = object_get(vm, vm->builtins[BUILTIN_CORE], name);
-        if (value_is_object(builtin)) walk.message->cached = builtin;
+    MessageWalk walk = {.vm = vm, .upcoming = source};
+    for (bool starts_expression = true; walk_next(&walk);) {
+        Message *message = (Message *)walk.message;
+        const Symbol *name = message->name;
+        if (walk.event == WALK_MESSAGE && starts_expression && name &&
+            isupper((unsigned char)name->bytes[0])) {
+            Value builtin = object_get(vm, vm->builtins[BUILTIN_CORE], message->name);
+            if (value_is_object(builtin)) message->cached = builtin;
+        }
+        starts_expression = walk.event == WALK_ARGUMENT || message_is_end_of_line(message);
     }
+    bool is_whole = walk_end(&walk);
+    assert(is_whole);
 }
 
 static Value evaluate_row(Vm *vm, Builtin owner, const Primitive *row) {
@@ -177,7 +209,7 @@ static Value evaluate_row(Vm *vm, Builtin owner, const Primitive *row) {
 }
 
 static void install_rows(Vm *vm, bool from_source) {
-    for (const Library *const *library = libraries; *library; library++) {
+    for (const Library *const *library = vm->registry->libraries; *library; library++) {
         for (const PrimitiveTable *table = (*library)->tables; table && table->rows; table++) {
             for (const Primitive *row = table->rows; row < table->rows + table->count; row++) {
                 if (from_source == (row->run != NULL)) continue;
@@ -215,7 +247,7 @@ static void start_library(Vm *vm) {
     install_rows(vm, false);
     guards_install(vm);
     install_rows(vm, true);
-    for (const Library *const *library = libraries; *library; library++)
+    for (const Library *const *library = vm->registry->libraries; *library; library++)
         if ((*library)->start) (*library)->start(vm);
     share_slots(vm);
     guards_capture(vm);
@@ -231,7 +263,7 @@ static void start_library(Vm *vm) {
     heap_seal(vm);
 }
 
-Vm *vm_new(const Host *host, const VmOptions *options) {
+Vm *vm_start_up(const Library *const *libraries, const Host *host, const VmOptions *options) {
     Vm *vm = vm_reallocate(NULL, sizeof *vm);
     *vm = (Vm){.stamp = LOADING_STAMP, .host = *host, .options = *options, .next_oid = FIRST_USER_OID};
     vm->stats = (HeapStats){.growth_percent = 100, .least_growth_bytes = 2 << 20, .work_per_byte = 32};
@@ -239,9 +271,9 @@ Vm *vm_new(const Host *host, const VmOptions *options) {
     vm->tables = tables_new(host->environment);
     vm->transaction = transaction_new();
     vm->registry = vm_reallocate(NULL, sizeof *vm->registry);
-    *vm->registry = (Registry){.starting = true};
+    *vm->registry = (Registry){.libraries = libraries, .starting = true};
     evaluator_new(vm);
-    for (const Library *const *library = libraries; *library; library++)
+    for (const Library *const *library = vm->registry->libraries; *library; library++)
         for (const CellType *const *type = (*library)->types; type && *type; type++)
             vm->types[(*type)->tag] = *type;
 
@@ -256,15 +288,14 @@ Vm *vm_new(const Host *host, const VmOptions *options) {
     return vm;
 }
 
-void vm_free(Vm *vm) {
-    if (!vm) return;
-    for (const Library *const *library = libraries; *library; library++)
+void vm_shut_down(Vm *vm) {
+    for (const Library *const *library = vm->registry->libraries; *library; library++)
         if ((*library)->stop) (*library)->stop(vm);
     heap_free(vm);
     evaluator_free(vm);
     transaction_free(vm->transaction);
     tables_free(vm->tables);
-    free(vm->registry->entries);
+    array_deinit(&vm->registry->entries);
     free(vm->registry->compiled.items);
     free(vm->registry);
     free(vm->held.items);

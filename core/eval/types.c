@@ -1,6 +1,6 @@
 /* The cell types of the evaluator that have no file of their own, and its part of the library. */
 #include "core/eval/evaluator.h"
-#include "core/lib/libraries.h"
+#include "core/eval/primitive.h"
 #include "core/record/record.h"
 
 Block *block_new(Vm *vm, Message *body, Values *parameters, Value scope) {
@@ -122,6 +122,6 @@ const Library evaluator_library = {
     .types = (const CellType *const[]){&object_type, &forwarder_type, &locals_type, &block_type,
                                        &cfunction_type, &call_type, &continuation_type, &box_type, &text_type,
                                        &integer_type, &float_type, &values_type, &blob_type, &shape_type,
-                                       &slot_table_type, &code_type, NULL},
+                                       &slot_table_type, &code_type, &message_type, NULL},
     .natives = (const Native *const[]){&arguments_native, &profile_native, &instantiate_native, NULL},
 };

@@ -55,8 +55,5 @@ const char *value_type_name(Vm *vm, Value value);
 
 /* `isIdenticalTo`: the same object, or equal immutable values. */
 bool value_identical(Value left, Value right);
-/* The total order behind `compare`, `==` and `<`: by kind, then by value or identity. */
-int value_compare(Vm *vm, Value left, Value right);
-bool value_equal(Vm *vm, Value left, Value right);
 
 #endif

@@ -1,26 +1,12 @@
-/* Values inside records. */
-#include <endian.h>
+#include "core/heap/packing.h"
 
-#include "core/eval/registry.h"
-#include "core/heap/undo.h"
-#include "core/record/record.h"
+#include "core/heap/hooks.h"
+
+#include <endian.h>
 
 void record_pack_id(Oid oid, int8_t ext, msgpack_packer *packer) {
     uint64_t big_endian = htobe64(oid);
     msgpack_pack_ext_with_body(packer, &big_endian, sizeof big_endian, ext);
-}
-
-static void pack_entity(Vm *vm, Value value, msgpack_packer *packer) {
-    LibraryEntry entry;
-    if (!library_entry_of(vm, value, &entry)) {
-        record_pack_id(((Entity *)value_cell(value))->oid, RECORD_EXT_REFERENCE, packer);
-        return;
-    }
-    const char *owner = builtin_name(entry.owner);
-    msgpack_pack_ext(packer, strlen(owner) + 1 + strlen(entry.row->name), RECORD_EXT_LIBRARY);
-    msgpack_pack_ext_body(packer, owner, strlen(owner));
-    msgpack_pack_ext_body(packer, ".", 1);
-    msgpack_pack_ext_body(packer, entry.row->name, strlen(entry.row->name));
 }
 
 void record_pack_value(Vm *vm, Value value, msgpack_packer *packer) {
@@ -39,7 +25,8 @@ void record_pack_value(Vm *vm, Value value, msgpack_packer *packer) {
         else
             msgpack_pack_str_with_body(packer, text->bytes, text->size);
     } else if (value_is_cell(value)) {
-        pack_entity(vm, value, packer);
+        if (!library_pack_name(vm, value, packer))
+            record_pack_id(((Entity *)value_cell(value))->oid, RECORD_EXT_REFERENCE, packer);
     } else if (value == VALUE_TRUE) {
         msgpack_pack_true(packer);
     } else if (value == VALUE_FALSE) {
@@ -74,11 +61,7 @@ static bool unpack_ext(Vm *vm, const msgpack_object *packed, Value *value) {
     }
     *value = VALUE_ABSENT;
     if (ext->type != RECORD_EXT_LIBRARY) return ext->type == RECORD_EXT_ABSENT;
-    const char *dot = memchr(ext->ptr, '.', ext->size);
-    if (!dot) return false;
-    size_t owner_size = (size_t)(dot - ext->ptr);
-    oid = library_id((Bytes){ext->ptr, owner_size}, (Bytes){dot + 1, ext->size - owner_size - 1});
-    *value = cell_value(resident_peek(vm->tables, oid));
+    *value = cell_value(library_method_named(vm, (Bytes){ext->ptr, ext->size}));
     return *value != 0;
 }
 

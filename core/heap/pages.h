@@ -2,6 +2,7 @@
 #ifndef CORE_HEAP_PAGES_H
 #define CORE_HEAP_PAGES_H
 
+#include "core/heap/hooks.h"
 #include "core/heap/vm.h"
 
 enum {
@@ -135,9 +136,8 @@ static inline bool collector_is_due(const Vm *vm) {
            vm->options.stress;
 }
 
-/* Each module's roots. */
+/* The transaction's roots. */
 void transaction_trace(Vm *vm, Tracer *tracer);
-void evaluator_trace(Vm *vm, Tracer *tracer);
 
 typedef struct {
     Object object;

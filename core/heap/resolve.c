@@ -93,7 +93,7 @@ Oid vm_publish(Vm *vm, Value object) {
         vm_fault(
             vm, ERR_BAD_REQUEST,
             "a read-only request cannot return an object that it has just made; return its data instead");
-    if (entity->cell.flags & CELL_BUILTIN) entity = record_copy_library_message(vm, entity);
+    if (entity->cell.flags & CELL_BUILTIN) entity = library_message_copy(vm, entity);
     value_stack_push(&vm->transaction->published, cell_value(entity));
     return entity_id(vm, entity);
 }

@@ -5,7 +5,6 @@
 
 #include "core/base/huge_pages.h"
 #include "core/heap/shape.h"
-#include "core/record/references.h"
 
 enum { FIRST_TABLE_BITS = 12 };
 

@@ -6,7 +6,6 @@
 
 #include "core/heap/bulk.h"
 #include "core/heap/tables.h"
-#include "core/types/sequence.h"
 
 #define HIGH_BITS UINT64_C(0x8080808080808080)
 
@@ -81,12 +80,6 @@ Symbol *symbol_intern(Vm *vm, Bytes name) {
     symbol->cell.flags |= CELL_SYMBOL;
     weak_table_add(&tables->symbols, hash, &symbol->cell);
     return *recent = symbol;
-}
-
-Symbol *symbol_of(Vm *vm, Value name) {
-    Text *text = value_as(name, TAG_TEXT);
-    if (text && (text->cell.flags & CELL_SYMBOL)) return text;
-    return value_is_sequence(name) && sequence_is_text(name) ? symbol_intern(vm, sequence_bytes(name)) : NULL;
 }
 
 /* Where `size` more bytes go, with room for a NUL after them; NULL past the budget. */

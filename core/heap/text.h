@@ -21,8 +21,6 @@ PRINTF_LIKE(2) Value text_format(Vm *vm, const char *format, ...);
 Value text_format_list(Vm *vm, const char *format, va_list arguments);
 
 Symbol *symbol_intern(Vm *vm, Bytes name);
-/* The symbol for any Sequence of text; NULL for another value. */
-Symbol *symbol_of(Vm *vm, Value name);
 
 /* Gathers bytes in the heap, so it needs no freeing; valid until the primitive returns. Start from
  * `TextBuilder builder = {.vm = vm}`. Past the memory budget it faults and takes no more. */

@@ -363,3 +363,13 @@ void transaction_trace(Vm *vm, Tracer *tracer) {
     for (size_t i = 0; i < transaction->notes.count; i++)
         if (i % NOTE_FIELDS != NOTE_OPERATION) tracer->value(tracer, &transaction->notes.items[i]);
 }
+
+void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value) {
+    if (!(collection->cell.flags & CELL_STORED) || vm->stamp == LOADING_STAMP) return;
+    ValueStack *notes = &vm->transaction->notes;
+    value_stack_push(notes, cell_value(collection));
+    value_stack_push(notes, cell_value(operation));
+    value_stack_push(notes, key);
+    value_stack_push(notes, value);
+    if (notes->count == notes->capacity) heap_can_allocate(vm, notes->count, sizeof(Value));
+}

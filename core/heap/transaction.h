@@ -55,6 +55,10 @@ static inline void *vm_unshare(Vm *vm, void *owned) {
     return LIKELY(((Cell *)owned)->stamp == vm->stamp) ? owned : vm_unshare_slowly(vm, owned);
 }
 
+/* Records an operation on a collection for the change feed, if the collection is stored. `operation` is
+ * a string constant. It is undone with its scope. */
+void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value);
+
 Value vm_resolve_slowly(Vm *vm, Value value);
 
 /* The read path: turns what a slot or payload holds into a usable value, loading it if need be and

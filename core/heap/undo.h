@@ -2,6 +2,7 @@
 #ifndef CORE_HEAP_UNDO_H
 #define CORE_HEAP_UNDO_H
 
+#include "core/heap/hooks.h"
 #include "core/heap/shape.h"
 #include "core/heap/transaction.h"
 
@@ -47,12 +48,6 @@ uint32_t transaction_stamp_at(const Vm *vm, const struct Frame *frame);
 /* Tells the caches that the cell's contents were replaced behind the barrier's back. */
 void cell_replaced(Vm *vm, Cell *cell);
 
-/* Loads a record, which is not in memory. NULL, with `error` filled, on failure. */
-Entity *record_load(Vm *vm, Oid oid, Error *error);
-
-/* The library's messages are not stored, so whoever keeps one gets a copy. */
-Entity *record_copy_library_message(Vm *vm, Entity *message);
-
 /* Faults, and gives false, if the transaction's time is up. */
 bool vm_check_deadline(Vm *vm, int64_t now_ns);
 
@@ -61,13 +56,5 @@ typedef struct {
     Entity entity;
     Text *text;
 } Box;
-
-/* What core/heap needs of the evaluator. */
-void caches_clear(Vm *vm);
-/* After a slot with a CELL_GUARDED name, or with NULL any slot or proto, has changed in this object. */
-void guards_review(Vm *vm, Object *object, const Symbol *name);
-/* Drops the frames and whatever else belongs to one transaction. */
-void evaluator_reset(Vm *vm);
-size_t evaluator_stack_bytes(const Vm *vm);
 
 #endif

@@ -126,10 +126,6 @@ struct Vm {
 #define SYMBOL(vm, name) ((vm)->symbols[SYMBOL_##name])
 #define BUILTIN(vm, constant) cell_value((vm)->builtins[BUILTIN_##constant])
 
-/* A VM with the built-in library and nothing stored. A store then calls record_load_builtins. */
-Vm *vm_new(const Host *host, const VmOptions *options);
-void vm_free(Vm *vm);
-
 /* Ends the transaction with an error that no script can catch; the first one stands. Gives VALUE_RAISED. */
 PRINTF_LIKE(3) Value vm_fault(Vm *vm, Status status, const char *format, ...);
 

@@ -1,6 +1,7 @@
 /* What it means to compare a slot with a value, and which values a slot can be compared with. */
 #include "core/query/parts.h"
 #include "core/types/number.h"
+#include "core/types/order.h"
 #include "core/types/sequence.h"
 
 static unsigned kind_of(Value value) {

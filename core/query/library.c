@@ -1,6 +1,6 @@
 /* Queries in Io: `where`, `orderBy` and `limit` each give a new Query, and the other methods run one. */
 #include "core/class/keywords.h"
-#include "core/lib/libraries.h"
+#include "core/eval/primitive.h"
 #include "core/query/parts.h"
 #include "core/types/number.h"
 

@@ -3,6 +3,7 @@
 #include "core/class/code_walk.h"
 #include "core/class/keywords.h"
 #include "core/query/parts.h"
+#include "core/types/sequence.h"
 
 static Tuple *node_new(Vm *vm, Operator op) {
     Tuple *node = tuple_new(vm, NODE_SLOTS + 1);

@@ -3,11 +3,9 @@
 #include <assert.h>
 
 #include "core/base/short_copy.h"
-#include "core/eval/class_hooks.h"
 #include "core/heap/undo.h"
-#include "core/lib/objects/access.h"
+#include "core/record/hooks.h"
 #include "core/record/references.h"
-#include "core/syntax/message.h"
 
 enum { KEPT_ENTRY_BYTES = 1 << 20 };
 
@@ -16,11 +14,6 @@ typedef struct {
     Tracer tracer;
     Vm *vm;
 } Adopter;
-
-Entity *record_copy_library_message(Vm *vm, Entity *message) {
-    Message *copy = message_copy_tree(vm, (Message *)message, 0);
-    return (Entity *)(copy ? copy : message_new(vm, NULL));
-}
 
 static void adopt_entity(Vm *vm, Entity *entity) {
     if (entity->cell.flags & (CELL_STORED | CELL_VISITED | CELL_BUILTIN)) return;
@@ -49,7 +42,7 @@ static void adopt_value(Tracer *tracer, Value *location) {
         entity = &box->entity;
     } else if (cell->flags & CELL_BUILTIN) {
         if (cell->tag != TAG_MESSAGE || (cell->flags & CELL_STORED)) return;
-        entity = record_copy_library_message(vm, entity);
+        entity = library_message_copy(vm, entity);
     }
     adopt_entity(vm, entity);
     *location = value_from_id(entity->oid);
@@ -274,16 +267,6 @@ void vm_commit(Vm *vm, CommitSink *sink) {
             discard_replaced_slots(vm, (const Object *)cell, (const Object *)before);
     }
     transaction_end(vm);
-}
-
-void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value) {
-    if (!(collection->cell.flags & CELL_STORED) || vm->stamp == LOADING_STAMP) return;
-    ValueStack *notes = &vm->transaction->notes;
-    value_stack_push(notes, cell_value(collection));
-    value_stack_push(notes, cell_value(operation));
-    value_stack_push(notes, key);
-    value_stack_push(notes, value);
-    if (notes->count == notes->capacity) heap_can_allocate(vm, notes->count, sizeof(Value));
 }
 
 void record_flush(Vm *vm, Entity *entity, msgpack_packer *packer) {

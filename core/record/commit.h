@@ -29,10 +29,6 @@ bool vm_has_changes(const Vm *vm);
 MUST_USE Status vm_prepare_commit(Vm *vm, CommitSink *sink, Error *error);
 void vm_commit(Vm *vm, CommitSink *sink);
 
-/* Records an operation on a collection for the change feed, if the collection is stored. `operation` is
- * a string constant. It is undone with its scope. */
-void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value);
-
 /* Applies a logged entry, between transactions, loading the entity if need be. The caller skips entries
  * that the entity's stored record already includes. Fails with ERR_STORAGE. It may collect. */
 MUST_USE Status record_apply(Vm *vm, EntryKind kind, Oid oid, Bytes body, CommitSink *sink, Error *error);

@@ -1,6 +1,6 @@
 /* An entity as a record, and the difference of two states of one as a change. */
-#include "core/eval/registry.h"
 #include "core/heap/undo.h"
+#include "core/record/hooks.h"
 #include "core/record/record.h"
 
 /* What of an object is to be packed. A whole record is its difference from nothing, or from a pristine
@@ -118,7 +118,7 @@ void record_encode(Vm *vm, const Entity *entity, msgpack_packer *packer) {
         pack_payload(vm, entity, NULL, packer);
         return;
     }
-    const Object *pristine = entity->oid <= BUILTIN_COUNT ? vm->registry->pristine[entity->oid - 1] : NULL;
+    const Object *pristine = builtin_at_start(vm, entity->oid);
     Difference difference = compare(vm, (const Object *)entity, pristine, false);
     msgpack_pack_array(packer, 1 + field_count(&difference));
     msgpack_pack_unsigned_int(packer, entity->cell.tag);

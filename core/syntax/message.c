@@ -3,10 +3,12 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "core/lib/libraries.h"
+#include "core/heap/hooks.h"
 #include "core/record/record.h"
+#include "core/syntax/hooks.h"
 #include "core/syntax/printer.h"
 #include "core/syntax/walk.h"
+#include "core/types/sequence.h"
 
 Message *message_new(Vm *vm, Symbol *name) {
     Message *message = object_new_tagged(vm, TAG_MESSAGE, BUILTIN(vm, MESSAGE));
@@ -200,7 +202,7 @@ static void message_restored(Vm *vm, void *cell) {
     code_message_edited(vm, cell);
 }
 
-static const CellType message_type = {
+const CellType message_type = {
     .tag = TAG_MESSAGE,
     .name = "Message",
     .size = sizeof(Message),
@@ -211,4 +213,7 @@ static const CellType message_type = {
     .restored = message_restored,
 };
 
-const Library message_type_library = {.types = (const CellType *const[]){&message_type, NULL}};
+Entity *library_message_copy(Vm *vm, Entity *message) {
+    Message *copy = message_copy_tree(vm, (Message *)message, 0);
+    return (Entity *)(copy ? copy : message_new(vm, NULL));
+}

@@ -19,6 +19,8 @@ typedef struct {
     uint64_t edited_at; /* set by code_message_edited */
 } Message;
 
+extern const CellType message_type;
+
 Message *message_new(Vm *vm, Symbol *name);
 /* A literal: named after the value, which is its cached result. */
 Message *message_new_literal(Vm *vm, Value value);
@@ -54,9 +56,5 @@ Message *message_copy_alone(Vm *vm, const Message *message);
 /* A copy of the whole tree in which nothing is shared, with `flags` (such as CELL_FROZEN) set on each
  * message. NULL, with an exception or a fault, if the tree contains itself or passes the budget. */
 Message *message_copy_tree(Vm *vm, const Message *message, unsigned flags);
-
-/* Whoever changes a message that may have been run calls this after vm_write; so does the type's
- * `restored`. The evaluator implements it. */
-void code_message_edited(Vm *vm, Message *message);
 
 #endif

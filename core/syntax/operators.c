@@ -5,6 +5,7 @@
 
 #include "core/syntax/lexer.h"
 #include "core/syntax/printer.h"
+#include "core/types/sequence.h"
 
 static const struct {
     char name[7];

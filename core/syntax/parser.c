@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/eval/primitive.h"
+#include "core/heap/hooks.h"
 #include "core/syntax/literal.h"
 #include "core/syntax/operators.h"
 

@@ -263,13 +263,14 @@ bool print_tree(TextBuilder *builder, const Message *message, PrintStyle style) 
     return style == PRINT_CODE ? print_code(builder, message) : print_readable(builder, message, 0);
 }
 
-bool print_block(TextBuilder *builder, const Block *block, PrintStyle style) {
-    add(builder, block->scope == VALUE_NIL ? "method(" : "block(");
-    for (size_t i = 0; block->parameters && i < block->parameters->count; i++) {
-        builder_add(builder, text_bytes(value_cell(block->parameters->items[i])));
-        add(builder, style == PRINT_CODE || i + 1 < block->parameters->count ? ", " : ",");
+bool print_definition(TextBuilder *builder, const char *keyword, const Values *parameters,
+                      const Message *body, PrintStyle style) {
+    add(builder, keyword);
+    add(builder, "(");
+    for (size_t i = 0; parameters && i < parameters->count; i++) {
+        builder_add(builder, text_bytes(value_cell(parameters->items[i])));
+        add(builder, style == PRINT_CODE || i + 1 < parameters->count ? ", " : ",");
     }
-    const Message *body = value_as(vm_resolve(builder->vm, block->body), TAG_MESSAGE);
     if (style == PRINT_READABLE) add(builder, "\n    ");
     if (!body)
         add(builder, "nil");

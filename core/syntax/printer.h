@@ -3,7 +3,7 @@
 #ifndef CORE_SYNTAX_PRINTER_H
 #define CORE_SYNTAX_PRINTER_H
 
-#include "core/eval/block.h"
+#include "core/syntax/message.h"
 
 typedef enum {
     PRINT_CODE,     /* as the tree is, which `code` shows: setSlot("a", b +(1)) */
@@ -12,8 +12,9 @@ typedef enum {
 
 /* The message and those after it. Either style parses to the same tree again. */
 MUST_USE bool print_tree(TextBuilder *builder, const Message *message, PrintStyle style);
-/* `method(a, b, body)` or `block(a, b, body)`. */
-MUST_USE bool print_block(TextBuilder *builder, const Block *block, PrintStyle style);
+/* `method(a, b, body)` or `block(a, b, body)`. `parameters` and `body` may be NULL. */
+MUST_USE bool print_definition(TextBuilder *builder, const char *keyword, const Values *parameters,
+                               const Message *body, PrintStyle style);
 
 /* Text between quotes, with the escapes that the lexer reads. */
 void print_quoted(TextBuilder *builder, Bytes text);

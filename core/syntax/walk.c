@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "core/eval/primitive.h"
+#include "core/heap/hooks.h"
 
 static void unmark_down_to(MessageWalk *walk, size_t count) {
     while (walk->path.count > count)

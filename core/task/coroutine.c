@@ -1,5 +1,4 @@
 /* Io's coroutines and Scheduler. A coroutine is a task, and each switch between two is a commit. */
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/task/scheduler.h"

@@ -1,8 +1,10 @@
 /* Tasks as tools show them. */
+#include "core/eval/block.h"
 #include "core/lib/reflection.h"
 #include "core/syntax/printer.h"
 #include "core/task/scheduler.h"
 #include "core/types/date.h"
+#include "core/types/sequence.h"
 
 enum { MOST_SHOWN_FRAMES = 100, MOST_SHOWN_TASKS = 1000, MOST_EXAMINED_TASKS = 50000 };
 

@@ -1,10 +1,11 @@
 /* Captured frames as Io sees them: `callcc`, Continuation and EvalFrame. */
 #include <stdlib.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/collections/each.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/task/scheduler.h"
+#include "core/types/sequence.h"
 
 enum { CONTINUATION_INVOKED = CELL_OWN_1 };
 
@@ -131,7 +132,7 @@ static const char *add_frame(Vm *vm, Map *frame, ValueStack *out) {
         Symbol *name = field == FRAME_KIND || field == FRAME_STATE ? symbol_of(vm, value) : NULL;
         value_stack_push(out, name ? cell_value(name) : value);
     }
-    if (!continuation_state_is_known(out->items[at + FRAME_KIND], out->items[at + FRAME_STATE]))
+    if (!continuation_state_is_known(vm, out->items[at + FRAME_KIND], out->items[at + FRAME_STATE]))
         return "names an unknown state";
     size_t operands = 0;
     for (FrameField field = FRAME_PARAMETER_COUNT; field < FRAME_FIELDS; field++) {

@@ -1,5 +1,4 @@
 /* Waiting for an outcome: promises, `await`, and Io's futures. */
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/task/scheduler.h"

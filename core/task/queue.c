@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/task/scheduler.h"

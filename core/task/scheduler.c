@@ -4,10 +4,12 @@
 #include <stdlib.h>
 
 #include "core/eval/orphans.h"
+#include "core/eval/primitive.h"
+#include "core/eval/task_hooks.h"
 #include "core/heap/undo.h"
-#include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
+#include "core/types/sequence.h"
 
 const char *const task_state_names[TASK_STATES] = {"ready", "waiting", "done", "failed", "cancelled"};
 

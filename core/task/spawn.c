@@ -1,5 +1,4 @@
 /* Starting and steering tasks: `spawn`, actors, `wait`, and what Task adds to Coroutine. */
-#include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"

@@ -70,11 +70,6 @@ void task_failure(Vm *vm, Object *task, Failure *failure);
 bool task_cancel(Vm *vm, Object *task);
 bool task_retry(Vm *vm, Object *task);
 
-/* If the object is a task whose start was undone, marks it as cancelled. */
-void task_retire(Vm *vm, Object *object);
-/* Whether it is a task that has yet to end, or something that tasks wait for. */
-bool task_depends_on(Vm *vm, Object *object);
-
 /* For tools (describe.c). Each gives a Map: a task's row, and with `whole` its frames too. */
 Map *task_describe(Vm *vm, Object *task, bool whole);
 /* The rows of the tasks that are suspended in methods which the open transaction has replaced.

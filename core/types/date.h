@@ -22,7 +22,13 @@ typedef struct {
     int64_t rest_nanoseconds; /* what a long Duration has beyond the nanosecond nearest to `seconds` */
 } Duration;
 
-Date *date_new(Vm *vm, int64_t seconds, uint32_t nanoseconds);
+static inline Date *date_new(Vm *vm, int64_t seconds, uint32_t nanoseconds) {
+    Date *date = object_new_tagged(vm, TAG_DATE, BUILTIN(vm, DATE));
+    date->seconds = seconds;
+    date->nanoseconds = nanoseconds;
+    return date;
+}
+
 Value duration_from_nanoseconds(Vm *vm, __int128 nanoseconds);
 /* The nearest whole number of nanoseconds. False from 2^64 seconds on, and for NaN. */
 MUST_USE bool seconds_as_nanoseconds(double seconds, __int128 *nanoseconds);

@@ -1,6 +1,6 @@
 #include "core/types/list.h"
 
-#include "core/record/commit.h"
+#include "core/types/order.h"
 #include "core/types/tree/codec.h"
 #include "core/types/tree/tree.h"
 

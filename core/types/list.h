@@ -5,7 +5,6 @@
 #ifndef CORE_TYPES_LIST_H
 #define CORE_TYPES_LIST_H
 
-#include "core/lib/collections/each.h"
 #include "core/types/tree/node.h"
 
 typedef struct List {
@@ -61,15 +60,6 @@ void list_take_items(Vm *vm, List *list, List *donor);
 void list_clear(Vm *vm, List *list);
 /* Makes room for `capacity` items in all, if the List is one array. */
 void list_reserve(Vm *vm, List *list, size_t capacity);
-
-/* Starts a loop over a List, the running primitive's receiver. Only EACH_FOREACH sees items that are added
- * meanwhile. */
-Value list_each(Vm *vm, const List *list, EachMode mode);
-
-/* Raises for a loop whose List has changed so that the loop has lost its place. */
-Value list_items_moved(Vm *vm);
-/* Starts `foreach` over the running primitive's receiver, a Sequence. */
-Value sequence_each(Vm *vm);
 
 /* For a walk through nested Lists: a copy of its full stack with twice the room, valid until the primitive
  * returns. */

@@ -1,7 +1,6 @@
 #include "core/types/map.h"
 
-#include "core/eval/primitive.h"
-#include "core/record/commit.h"
+#include "core/heap/hooks.h"
 #include "core/types/list.h"
 #include "core/types/sequence.h"
 #include "core/types/tree/codec.h"

@@ -3,6 +3,7 @@ core_sources += files(
   'map.c',
   'number_sum.c',
   'number_text.c',
+  'order.c',
   'sequence_buffer.c',
   'sequence_items.c',
   'sequence_record.c',

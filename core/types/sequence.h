@@ -19,6 +19,8 @@ Value sequence_immutable(Vm *vm, Value sequence);
 /* Valid UTF-8 that shows any sequence: bytes with U+FFFD where they are not text, and a vector as
  * "vector(1, 2)". Borrowed like sequence_bytes. */
 Bytes sequence_as_utf8(Vm *vm, Value sequence);
+/* The symbol for any Sequence of text; NULL for another value. */
+Symbol *symbol_of(Vm *vm, Value name);
 /* A mutable sequence of this text. */
 Value buffer_new(Vm *vm, Bytes text);
 

@@ -1,6 +1,7 @@
 /* How sequences are held, indexed and changed. */
 #include <utf8proc.h>
 
+#include "core/types/sequence.h"
 #include "core/types/sequence_items.h"
 
 /* Shorter text is counted from its start at each access. */
@@ -268,4 +269,10 @@ Value buffer_put(Vm *vm, Value self, size_t index, Item item) {
     if (!bytes) return VALUE_RAISED;
     memcpy(bytes + start, encoded, put.size);
     return self;
+}
+
+Symbol *symbol_of(Vm *vm, Value name) {
+    Text *text = value_as(name, TAG_TEXT);
+    if (text && (text->cell.flags & CELL_SYMBOL)) return text;
+    return value_is_sequence(name) && sequence_is_text(name) ? symbol_intern(vm, sequence_bytes(name)) : NULL;
 }

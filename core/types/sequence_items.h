@@ -6,7 +6,7 @@
 #define CORE_TYPES_SEQUENCE_ITEMS_H
 
 #include "core/heap/bulk.h"
-#include "core/lib/rows.h"
+#include "core/heap/hooks.h"
 #include "core/types/number.h"
 #include "core/types/sequence.h"
 

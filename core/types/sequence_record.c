@@ -1,5 +1,5 @@
 /* A Buffer as the heap and the store see it. docs/text.md has its record and its changes. */
-#include "core/record/record.h"
+#include "core/heap/packing.h"
 #include "core/types/sequence_items.h"
 
 static void buffer_trace(void *cell, Tracer *tracer) {

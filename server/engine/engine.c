@@ -1,5 +1,6 @@
 #include "server/engine/engine.h"
 
+#include "core/core.h"
 #include "core/record/record.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/storage.h"

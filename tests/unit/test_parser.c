@@ -1,3 +1,4 @@
+#include "core/core.h"
 #include "core/syntax/parser.h"
 #include "core/syntax/printer.h"
 #include "tests/unit/unit.h"

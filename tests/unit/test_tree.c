@@ -10,6 +10,7 @@
 #include "core/types/date.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
+#include "core/types/order.h"
 #include "core/types/tree/codec.h"
 #include "tests/lang/runner/sandbox.h"
 

@@ -1,7 +1,6 @@
 /* Making methods and blocks, running code in a context, and a method's view of its own call. */
 #include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/lib/text/literals.h"

@@ -1,12 +1,13 @@
 /* What Blocks and CFunctions say about themselves, editing Blocks, and the profiler. */
 #include <stdlib.h>
 
+#include "core/eval/block.h"
 #include "core/eval/evaluator.h"
 #include "core/eval/registry.h"
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/syntax/printer.h"
+#include "core/types/sequence.h"
 
 static Block *editing(Vm *vm, Value self) {
     Block *block = value_cell(self);

@@ -1,5 +1,4 @@
 /* Passing on the message, the arguments and the stops of a Call. */
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 

@@ -1,7 +1,6 @@
 /* Control flow. The compiler inlines the common ones; these run when they are reached some other way. */
 #include "core/eval/evaluator.h"
 #include "core/eval/orphans.h"
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 

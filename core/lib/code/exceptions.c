@@ -1,7 +1,6 @@
 /* What an exception carries, and exceptions that can be resumed. A handler is the operands of a frame, so it
  * is stored, resumed and unwound with the stack. */
 #include "core/eval/run.h"
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 

@@ -1,6 +1,5 @@
 /* Control flow that the compiler does not know: `switch`, `once`, Error values and stop statuses. */
 #include "core/eval/query_hooks.h"
-#include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"

@@ -1,9 +1,9 @@
 /* Messages as trees that Io code can read, edit and run. */
 #include <stdlib.h>
 
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/syntax/hooks.h"
 #include "core/syntax/printer.h"
 #include "core/syntax/walk.h"
 

@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "core/heap/undo.h"
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/syntax/hooks.h"
 #include "core/syntax/lexer.h"
 #include "core/syntax/operators.h"
 #include "core/syntax/walk.h"

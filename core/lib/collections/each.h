@@ -19,6 +19,7 @@
 #define CORE_LIB_COLLECTIONS_EACH_H
 
 #include "core/eval/primitive.h"
+#include "core/types/list.h"
 
 #define EACH_PARAMS "~key?, item?, body?"
 
@@ -78,5 +79,14 @@ Value each_variable(Vm *vm, size_t index);
 static inline Value each_damaged(Vm *vm) {
     return frame_damaged(vm, vm->frame);
 }
+
+/* Starts a loop over a List, the running primitive's receiver. Only EACH_FOREACH sees items that are added
+ * meanwhile. */
+Value list_each(Vm *vm, const List *list, EachMode mode);
+
+/* Raises for a loop whose List has changed so that the loop has lost its place. */
+Value list_items_moved(Vm *vm);
+/* Starts `foreach` over the running primitive's receiver, a Sequence. */
+Value sequence_each(Vm *vm);
 
 #endif

@@ -1,9 +1,11 @@
 /* List's `sum`, `average`, `min` and `max`. Numbers are worked on here; other items are sent an operator. */
+#include "core/lib/collections/each.h"
 #include "core/lib/collections/sliced.h"
-#include "core/lib/libraries.h"
 #include "core/lib/rows.h"
 #include "core/types/list.h"
 #include "core/types/number.h"
+#include "core/types/order.h"
+#include "core/types/sequence.h"
 
 enum { SUM_SO_FAR, SUM_INDEX, SUM_IS_AVERAGE, SUM_OPERANDS };
 enum { SUM_STATE_SCAN, SUM_STATE_REDUCE };

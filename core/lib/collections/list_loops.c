@@ -1,12 +1,14 @@
 /* List's slots that run code for each item, or search. */
 #include "core/eval/block.h"
+#include "core/lib/collections/each.h"
 #include "core/lib/collections/sliced.h"
-#include "core/lib/libraries.h"
 #include "core/lib/rows.h"
 #include "core/lib/text/literals.h"
 #include "core/syntax/lexer.h"
 #include "core/syntax/parser.h"
 #include "core/types/list.h"
+#include "core/types/order.h"
+#include "core/types/sequence.h"
 #include "core/types/sequence_items.h"
 
 Value list_items_moved(Vm *vm) {

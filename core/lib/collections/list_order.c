@@ -3,11 +3,12 @@
 #include <stdlib.h>
 
 #include "core/heap/bulk.h"
+#include "core/lib/collections/each.h"
 #include "core/lib/collections/sliced.h"
-#include "core/lib/libraries.h"
 #include "core/lib/rows.h"
 #include "core/types/list.h"
 #include "core/types/number.h"
+#include "core/types/order.h"
 #include "core/types/sequence.h"
 
 typedef struct {

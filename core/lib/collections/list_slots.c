@@ -1,5 +1,4 @@
 /* List's slots that go by position. */
-#include "core/lib/libraries.h"
 #include "core/lib/rows.h"
 #include "core/types/list.h"
 #include "core/types/number.h"

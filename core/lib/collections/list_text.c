@@ -1,6 +1,7 @@
 /* Lists as text, and as the bytes of asEncodedList. */
+#include "core/lib/collections/each.h"
 #include "core/lib/collections/sliced.h"
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/lib/text/sequence_join.h"
 #include "core/types/list.h"
 

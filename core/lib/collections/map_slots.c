@@ -1,9 +1,11 @@
 /* The slots of Map and SortedMap. */
+#include "core/lib/collections/each.h"
 #include "core/lib/collections/sliced.h"
-#include "core/lib/libraries.h"
 #include "core/lib/rows.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
+#include "core/types/order.h"
+#include "core/types/sequence.h"
 #include "core/types/tree/codec.h"
 
 SHORT_PRIMITIVE(map_count, value_fixnum(map_size(value_cell(self))))

@@ -6,17 +6,10 @@
 #include <stdlib.h>
 
 #include "core/eval/query_hooks.h"
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/sequence_items.h"
 
 enum { PAYLOAD_FIELDS = 4, GREATEST_PART = 1000000000 };
-
-Date *date_new(Vm *vm, int64_t seconds, uint32_t nanoseconds) {
-    Date *date = object_new_tagged(vm, TAG_DATE, BUILTIN(vm, DATE));
-    date->seconds = seconds;
-    date->nanoseconds = nanoseconds;
-    return date;
-}
 
 static Date *as_date(Value value) {
     return value_cell(value);

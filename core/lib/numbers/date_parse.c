@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <strings.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/date.h"
 #include "core/types/sequence_items.h"
 

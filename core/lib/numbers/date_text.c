@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/date.h"
 #include "core/types/sequence_items.h"
 

@@ -4,7 +4,7 @@
  * it would lose any, the payload is [seconds, rest_nanoseconds]. */
 #include <math.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/date.h"
 #include "core/types/sequence_items.h"
 

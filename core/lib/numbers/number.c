@@ -5,7 +5,6 @@
 #include <math.h>
 
 #include "core/lib/collections/each.h"
-#include "core/lib/libraries.h"
 #include "core/lib/rows.h"
 #include "core/types/sequence_items.h"
 

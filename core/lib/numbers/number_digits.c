@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <utf8proc.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/lib/text/sequence_join.h"
 #include "core/syntax/printer.h"
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <sodium.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/sequence_items.h"
 
 enum { UUID_BYTES = 16, UUID_TIME_BYTES = 6 };

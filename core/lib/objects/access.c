@@ -4,7 +4,8 @@
 #include "core/lib/objects/access.h"
 
 #include "core/eval/class_hooks.h"
-#include "core/lib/libraries.h"
+#include "core/eval/primitive.h"
+#include "core/record/hooks.h"
 #include "core/types/sequence.h"
 
 #include <stdlib.h>

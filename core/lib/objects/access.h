@@ -29,8 +29,6 @@ bool access_is_sealed(Vm *vm, Object *object);
 bool access_is_proto(Vm *vm, Value value);
 /* Marks it, and what it inherits from. */
 void access_make_proto(Vm *vm, Value proto);
-/* For a commit that stores a clone of it. Data stays data if it is not an admin who clones it. */
-void access_note_clone(Vm *vm, Value original);
 
 /* Whether it is a method, or a part of one that is written or running. */
 bool access_is_code(Value value);

@@ -1,6 +1,5 @@
 /* Objects as text: printing, summaries and `serialized`. They send `asString`, `print` and `justSerialized`,
  * so users can override those. */
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "core/heap/undo.h"
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/types/tree/tree.h"

@@ -4,10 +4,10 @@
 
 #include "core/eval/class_hooks.h"
 #include "core/lib/collections/each.h"
-#include "core/lib/libraries.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/types/map.h"
+#include "core/types/sequence.h"
 
 /* In Io these are slots of every Locals. Here they are worked out when asked for. */
 static Value implied_local(Vm *vm, Value locals, const Symbol *name) {

@@ -4,11 +4,10 @@
 #include <stdlib.h>
 
 #include "core/eval/class_hooks.h"
-#include "core/lib/libraries.h"
+#include "core/eval/task_hooks.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
-#include "core/task/task.h"
 
 Value list_take(Vm *vm, ValueStack *values) {
     List *list = list_from(vm, values->items, values->count);

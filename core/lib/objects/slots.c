@@ -3,10 +3,10 @@
 #include "core/eval/evaluator.h"
 #include "core/eval/query_hooks.h"
 #include "core/eval/registry.h"
-#include "core/lib/libraries.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/rows.h"
 #include "core/types/number.h"
+#include "core/types/order.h"
 
 static Value object_init(Vm *vm, Value self, const Value *args, size_t count) {
     return self;

@@ -1,6 +1,5 @@
 /* WeakLink: a reference that keeps nothing alive, in memory or in the store. */
 #include "core/heap/undo.h"
-#include "core/lib/libraries.h"
 #include "core/lib/rows.h"
 #include "core/record/record.h"
 

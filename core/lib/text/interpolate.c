@@ -1,5 +1,5 @@
 /* Replacing each #{code} in a text by its value. */
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/lib/text/literals.h"
 #include "core/lib/text/sequence_join.h"
 #include "core/syntax/parser.h"

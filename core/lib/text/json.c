@@ -3,7 +3,7 @@
 #include <jansson.h>
 #include <math.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/lib/text/sequence_join.h"
 #include "core/types/map.h"
 

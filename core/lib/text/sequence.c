@@ -2,7 +2,7 @@
 #include <sodium.h>
 
 #include "core/lib/collections/each.h"
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/list.h"
 #include "core/types/sequence_items.h"
 

@@ -1,6 +1,7 @@
 /* A sequence's bytes: item types, encodings, bits, and records packed by a format or a list of members. */
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/list.h"
+#include "core/types/sequence.h"
 #include "core/types/sequence_items.h"
 
 static Value named(Vm *vm, const char *name) {

@@ -1,7 +1,7 @@
 /* Upper and lower case, by Unicode's tables. In bytes and vectors only ASCII has a case. */
 #include <utf8proc.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/sequence_items.h"
 
 typedef int32_t (*CaseChange)(int32_t character);

@@ -1,5 +1,5 @@
 /* Changing a sequence in place, and the copies that are made the same way. */
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/map.h"
 #include "core/types/sequence_items.h"
 

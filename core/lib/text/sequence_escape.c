@@ -2,7 +2,7 @@
 #include <ctype.h>
 #include <sodium.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/syntax/literal.h"
 #include "core/syntax/printer.h"
 #include "core/types/sequence_items.h"

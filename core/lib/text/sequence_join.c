@@ -1,7 +1,8 @@
 /* Text made from other values: `..`, appending and printing. */
 #include "core/lib/text/sequence_join.h"
 
-#include "core/lib/libraries.h"
+#include "core/eval/block.h"
+#include "core/lib/rows.h"
 #include "core/syntax/parser.h"
 #include "core/syntax/printer.h"
 

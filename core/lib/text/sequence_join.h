@@ -2,6 +2,7 @@
 #ifndef CORE_LIB_TEXT_SEQUENCE_JOIN_H
 #define CORE_LIB_TEXT_SEQUENCE_JOIN_H
 
+#include "core/eval/primitive.h"
 #include "core/types/list.h"
 #include "core/types/sequence_items.h"
 

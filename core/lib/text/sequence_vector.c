@@ -1,7 +1,7 @@
 /* Sequences as rows of numbers: arithmetic item by item, sums and extremes. */
 #include <math.h>
 
-#include "core/lib/libraries.h"
+#include "core/lib/rows.h"
 #include "core/types/sequence_items.h"
 
 typedef enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, GREATER, LESSER, EITHER } Operation;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "core/eval/primitive.h"
+#include "core/heap/hooks.h"
 #include "core/types/date.h"
 #include "core/types/list.h"
 #include "core/types/sequence.h"

@@ -7,7 +7,7 @@
 #ifndef CORE_TYPES_TREE_NODE_H
 #define CORE_TYPES_TREE_NODE_H
 
-#include "core/record/record.h"
+#include "core/heap/packing.h"
 
 enum {
     /* Of the entries of one node, in about the bytes of its record. One insert logs at most a leaf, a branch

@@ -5,6 +5,7 @@
 #include "core/types/list.h"
 #include "core/types/map.h"
 #include "core/types/number.h"
+#include "core/types/sequence.h"
 #include "server/engine/ops/op.h"
 
 #include <ctype.h>

@@ -1,4 +1,5 @@
 /* Looking at objects and at the library without running their code: `inspect`, `complete` and `help`. */
+#include "core/eval/block.h"
 #include "core/eval/class_hooks.h"
 #include "core/syntax/printer.h"
 #include "core/types/list.h"

@@ -4,6 +4,7 @@
 #include "core/types/date.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
+#include "core/types/order.h"
 #include "core/types/sequence.h"
 #include "server/engine/engine.h"
 #include "server/engine/garbage/garbage.h"

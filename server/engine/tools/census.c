@@ -1,4 +1,5 @@
 /* How many objects of each type there are, and how large: in the heap, and in the store. */
+#include "core/core.h"
 #include "core/heap/pages.h"
 #include "core/heap/transaction.h"
 #include "server/engine/tools/tools.h"

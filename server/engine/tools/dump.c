@@ -1,4 +1,5 @@
 /* A database as JSON Lines. Recursion here follows unpacked msgpack, which is at most 32 deep. */
+#include "core/eval/block.h"
 #include "core/eval/registry.h"
 #include "core/record/record.h"
 #include "core/record/references.h"

@@ -1,5 +1,6 @@
 /* From JSON Lines to a database. Nothing in the input is trusted. */
 #include "core/heap/undo.h"
+#include "core/record/record.h"
 #include "core/record/references.h"
 #include "core/types/date.h"
 #include "core/types/list.h"

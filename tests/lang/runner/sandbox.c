@@ -5,11 +5,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/core.h"
 #include "core/eval/class_hooks.h"
 #include "core/syntax/printer.h"
 #include "core/task/task.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
+#include "core/types/order.h"
 #include "core/types/sequence.h"
 
 const char *const mode_names[MODE_COUNT] = {"plain", "unoptimized", "stress", "restarts", "reloads"};

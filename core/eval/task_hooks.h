@@ -1,0 +1,12 @@
+/* What the evaluator and the library ask about tasks. core/task fills these in. */
+#ifndef CORE_EVAL_TASK_HOOKS_H
+#define CORE_EVAL_TASK_HOOKS_H
+
+#include "core/heap/vm.h"
+
+/* If the object is a task whose start was undone, marks it as cancelled. */
+void task_retire(Vm *vm, Object *object);
+/* Whether it is a task that has yet to end, or something that tasks wait for. */
+bool task_depends_on(Vm *vm, Object *object);
+
+#endif

@@ -1,0 +1,11 @@
+/* What messages need of the evaluator, which fills it in. */
+#ifndef CORE_SYNTAX_HOOKS_H
+#define CORE_SYNTAX_HOOKS_H
+
+#include "core/syntax/message.h"
+
+/* Whoever changes a message that may have been run calls this after vm_write; so does the type's
+ * `restored`. */
+void code_message_edited(Vm *vm, Message *message);
+
+#endif
