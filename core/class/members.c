@@ -5,6 +5,7 @@
 #include "core/class/defaults.h"
 #include "core/class/definition.h"
 #include "core/lib/objects/access.h"
+#include "core/types/sequence.h"
 
 static bool is_code(Value value) {
     return value_tag(value) == TAG_BLOCK || value_tag(value) == TAG_CFUNCTION;

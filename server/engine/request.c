@@ -2,6 +2,7 @@
 
 #include "core/class/background.h"
 #include "core/lib/objects/access.h"
+#include "core/record/hooks.h"
 #include "server/engine/engine.h"
 #include "server/engine/jobs/blocked.h"
 #include "server/engine/jobs/slowlog.h"
@@ -344,7 +345,7 @@ static Progress commit(Request *request, Progress progress) {
             request->result.limit);
     if (!request_has_begun(request)) return progress;
     if (vm_faulted(request->vm)) return PROGRESS_FAILED;
-    if (request->run.is_dry) return progress;
+    if (request->run.is_dry) return instances_may_commit(request->vm) ? progress : PROGRESS_FAILED;
     return engine_commit(request->engine, &request->error) ? PROGRESS_FAILED : progress;
 }
 

@@ -286,3 +286,13 @@ class Pairs(dict):
 def test_a_repeated_key_is_refused(shared_db, call, cause):
     error = shared_db.fails(*call)
     assert error.code == "bad_request" and cause in error.message
+
+
+def test_a_dry_run_fails_where_the_commit_would(db):
+    db.exec('Class define("A", slot("x") required); nil')
+    assert db.fails("txn", [["eval", "A allocateInstance; nil"]], {"dryRun": True}).code == "constraint"
+
+
+def test_a_check_matches_every_key_that_a_reply_shows(db):
+    db.exec("m := SortedMap with(nil, 1, true, 2); nil")
+    assert db.call("txn", [["check", ["get", None, "m"], db.call("get", None, "m")]]) == [None]

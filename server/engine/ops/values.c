@@ -265,11 +265,19 @@ static bool list_matches(Request *request, List *list, msgpack_object_array item
     return true;
 }
 
+/* Io code can also make nil, true and false keys, which a reply then shows. */
+static bool is_key_of_sorted_map(const msgpack_object *wire) {
+    for (uint32_t i = 0; wire->type == MSGPACK_OBJECT_ARRAY && i < wire->via.array.size; i++)
+        if (!is_key_of_sorted_map(&wire->via.array.ptr[i])) return false;
+    return wire->type == MSGPACK_OBJECT_EXT ? is_key(wire) : wire->type != MSGPACK_OBJECT_MAP;
+}
+
 static bool map_matches(Request *request, Map *map, msgpack_object_map entries) {
     if (map_size(map) != entries.size) return false;
     for (uint32_t i = 0; i < entries.size; i++) {
         const msgpack_object_kv *entry = &entries.ptr[i];
-        if (map_is_sorted(map) ? !is_key(&entry->key) : entry->key.type != MSGPACK_OBJECT_STR) return false;
+        if (!map_is_sorted(map) && entry->key.type != MSGPACK_OBJECT_STR) return false;
+        if (!is_key_of_sorted_map(&entry->key)) return false;
         Value key = value_from_wire(request, &entry->key);
         Value value = key == VALUE_RAISED ? key : map_at(request->vm, map, key);
         if (value == VALUE_RAISED || value == VALUE_ABSENT || !vm_spend(request->vm, 4) ||
