@@ -1,4 +1,4 @@
-/* The codes of error replies. docs/protocol.md says what each means. */
+/* The codes of error replies. docs/reference/protocol.md says what each means. */
 #ifndef PROTOCOL_CODES_H
 #define PROTOCOL_CODES_H
 

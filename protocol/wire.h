@@ -1,4 +1,4 @@
-/* The envelope and the values of the wire protocol (docs/protocol.md), on top of msgpack-c.
+/* The envelope and the values of the wire protocol (docs/reference/protocol.md), on top of msgpack-c.
  * The `wire_pack_` calls return 0, or what the packer's callback returned when it failed. */
 #ifndef PROTOCOL_WIRE_H
 #define PROTOCOL_WIRE_H

@@ -1,4 +1,4 @@
-/* The durable side of a database: a commit log in front of LMDB (docs/format.md).
+/* The durable side of a database: a commit log in front of LMDB (docs/internals/format.md).
  *
  * The store keeps opaque entities by id, and a key-value space for the server's own data. It knows three
  * commit numbers: `run` (made in memory), `durable` (synced in the log) and `checkpoint` (wholly in LMDB).
@@ -27,7 +27,7 @@
 typedef struct Store Store;
 typedef struct Disk Disk;
 
-/* Of the database's files, and of backups (docs/format.md). */
+/* Of the database's files, and of backups (docs/internals/format.md). */
 enum { FORMAT_VERSION = 1 };
 
 enum { STORE_IDENTITY_SIZE = 16, STORE_SYSTEM_KEY_MAX = 511, STORE_RETRY_MS = 1000 };

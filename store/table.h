@@ -1,4 +1,4 @@
-/* What LMDB holds (docs/format.md): checksummed values, and the state that ties them to the log. */
+/* What LMDB holds (docs/internals/format.md): checksummed values, and the state that ties them to the log. */
 #ifndef STORE_TABLE_H
 #define STORE_TABLE_H
 

@@ -10,6 +10,7 @@ from pathlib import Path
 # Each of these may include itself and those before it.
 CORE = ["base", "heap", "types", "record", "syntax", "eval", "lib", "task", "class", "query", "lint"]
 SERVER = ["live", "net", "auth"]
+ENGINE = ["core/", "store/", "protocol/", "server/engine/"]
 SHARED = ["server/log.h", "server/options.h"]  # by all of the server but the engine
 
 # A folder, and what its files may include besides each other. The longest folder that holds a file counts.
@@ -19,12 +20,11 @@ MAY_INCLUDE: dict[str, list[str]] = {
     "store/": ["core/base/"],
     "protocol/": ["core/base/"],
     **{
-        f"server/{name}/": ["core/", "store/", "protocol/", "server/engine/", *SHARED,
-                             *(f"server/{below}/" for below in SERVER[:at])]
+        f"server/{name}/": [*ENGINE, *SHARED, *(f"server/{below}/" for below in SERVER[:at])]
         for at, name in enumerate(SERVER)
     },
-    "server/engine/": ["core/", "store/", "protocol/"],
-    "server/": ["core/", "store/", "protocol/"],
+    "server/engine/": ENGINE,
+    "server/": ENGINE,
     "clients/": ["core/base/", "protocol/"],
 }
 

@@ -1,4 +1,4 @@
-"""What docs/queries.md says, over rows that are dicts. It knows nothing of indexes or plans.
+"""What docs/guides/queries.md says, over rows that are dicts. It knows nothing of indexes or plans.
 
 A condition has `source(variables)`, `holds(row)` and `ranges()`. A term has `source(variables)` and `value(row)`.
 """

@@ -159,7 +159,7 @@ void slotdb_interrupt(Slotdb *db);
 /* ---- Requests ----
  *
  * On success `*result` is yours, to be freed with slotdb_value_free; on failure it is NULL. Pass NULL for
- * `result` to drop it. docs/protocol.md describes each request. Leave an optional value off with
+ * `result` to drop it. docs/reference/protocol.md describes each request. Leave an optional value off with
  * slotdb_nil(), and an optional text with NULL. */
 
 /* Any request. `params` is a list, or nil for none. */

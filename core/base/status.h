@@ -13,7 +13,7 @@
 #define OWNER_OF(member, Type, field) ((Type *)((char *)(member)-offsetof(Type, field)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-/* Each failure has the meaning of the wire error of the same name (docs/protocol.md). A failed task
+/* Each failure has the meaning of the wire error of the same name (docs/reference/protocol.md). A failed task
  * stores the number, so new ones go at the end. */
 typedef enum {
     STATUS_OK,

@@ -1,5 +1,6 @@
 /* The stack as data. A frame is kept as a frozen copy of its code, a message in that code, the name of a
- * state and its pending operands, so any later compiler can resume it. docs/records.md has the layout. */
+ * state and its pending operands, so any later compiler can resume it. docs/internals/records.md has the
+ * layout. */
 #ifndef CORE_EVAL_CONTINUATION_H
 #define CORE_EVAL_CONTINUATION_H
 

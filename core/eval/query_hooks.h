@@ -1,6 +1,6 @@
 /* What the slow paths of the language ask when they meet nil or an unbound slot. While a query runs Io code
- * for a row, the methods which that code calls included, those follow the rules of docs/queries.md. At any
- * other time each function here says to go on as usual. */
+ * for a row, the methods which that code calls included, those follow the rules of docs/guides/queries.md. At
+ * any other time each function here says to go on as usual. */
 #ifndef CORE_EVAL_QUERY_HOOKS_H
 #define CORE_EVAL_QUERY_HOOKS_H
 

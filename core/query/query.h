@@ -1,4 +1,4 @@
-/* Queries over the instances of a class and its subclasses. docs/queries.md has the rules.
+/* Queries over the instances of a class and its subclasses. docs/guides/queries.md has the rules.
  *
  * A Query only notes what was asked. Each time it is run, its expressions become a program of tests
  * (program.c, names.c, compare.c), the tests that every row must pass choose an index (plan.c), rows are read

@@ -1,4 +1,4 @@
-/* Entities as msgpack records. docs/records.md has the format. */
+/* Entities as msgpack records. docs/internals/records.md has the format. */
 #ifndef CORE_RECORD_RECORD_H
 #define CORE_RECORD_RECORD_H
 

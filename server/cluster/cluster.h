@@ -1,4 +1,4 @@
-/* What the server asks of a cluster (docs/cluster.md). node.h describes the inside.
+/* What the server asks of a cluster (docs/guides/cluster.md). node.h describes the inside.
  *
  * `server->cluster` is NULL on a single node, which then calls only cluster_check_data. */
 #ifndef SERVER_CLUSTER_CLUSTER_H

@@ -1,5 +1,5 @@
-/* A commit record as rows of the `changes` feed (docs/protocol.md). Rows come from the record alone, never
- * from today's objects, so they are the same whenever they are read. */
+/* A commit record as rows of the `changes` feed (docs/reference/protocol.md). Rows come from the record
+ * alone, never from today's objects, so they are the same whenever they are read. */
 #ifndef SERVER_LIVE_FEED_H
 #define SERVER_LIVE_FEED_H
 

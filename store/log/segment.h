@@ -1,4 +1,4 @@
-/* The log's files and the frames in them (docs/format.md). One sync writes one frame. */
+/* The log's files and the frames in them (docs/internals/format.md). One sync writes one frame. */
 #ifndef STORE_LOG_SEGMENT_H
 #define STORE_LOG_SEGMENT_H
 

@@ -1,4 +1,4 @@
-"""Results as Markdown and SVG, and their places in docs/performance.md."""
+"""Results as Markdown and SVG, and their places in docs/reference/performance.md."""
 import math
 import statistics
 from collections.abc import Iterable, Sequence

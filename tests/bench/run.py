@@ -1,4 +1,7 @@
-"""Measures SlotDB beside its peers, which it installs, starts on loopback and stops. See docs/performance.md."""
+"""Measures SlotDB beside its peers, which it installs, starts on loopback and stops.
+
+See docs/reference/performance.md.
+"""
 import argparse
 import contextlib
 import os
@@ -16,8 +19,8 @@ from session import Session, say
 from systems import ROOT, BenchError, output_of
 
 PARTS = {**USUAL, **LONG}
-PAGE = ROOT / "docs/performance.md"
-CHART = ROOT / "docs/performance.svg"
+PAGE = ROOT / "docs/reference/performance.md"
+CHART = ROOT / "docs/reference/performance.svg"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -27,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"default: all but {' and '.join(LONG)}")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--quick", action="store_true", help="20,000 accounts and one short round, to try it")
-    choice.add_argument("--write-docs", action="store_true", help="put these parts' results into docs/performance.md")
+    choice.add_argument("--write-docs", action="store_true", help="put these parts' results into the performance page")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--dir", type=Path, default="/var/tmp", help="on the disk to measure; default: /var/tmp")
     arguments = parser.parse_args()

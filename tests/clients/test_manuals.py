@@ -7,7 +7,7 @@ from harness import ROOT
 
 
 def program_in(page, language):
-    blocks = re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / "docs" / page).read_text())
+    blocks = re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (ROOT / "docs/guides" / page).read_text())
     return "\n".join(blocks)
 
 

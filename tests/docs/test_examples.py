@@ -112,7 +112,7 @@ def run_console(server, directory, session):
         assert done.returncode == 0 or expected.strip(" .\n"), f"$ {command}\n{done.stdout}"
 
 
-ALL_PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+ALL_PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")])
 
 
 @pytest.mark.parametrize("page", [page for page in ALL_PAGES if blocks_of(page)], ids=lambda page: page.name)

@@ -1,4 +1,4 @@
-/* The fuzz targets. libfuzzer.c and replay.c each drive them; docs/testing.md says how. */
+/* The fuzz targets. libfuzzer.c and replay.c each drive them; docs/internals/testing.md says how. */
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 

@@ -53,8 +53,8 @@ def test_random_programs_agree_in_every_mode():
 
 
 def test_library_reference_is_current():
-    current = lang("reference") == (ROOT / "docs/library.md").read_text(encoding="utf-8")
-    assert current, f"run: {BUILD}/tests/lang/lang reference > docs/library.md"
+    current = lang("reference") == (ROOT / "docs/reference/library.md").read_text(encoding="utf-8")
+    assert current, f"run: {BUILD}/tests/lang/lang reference > docs/reference/library.md"
 
 
 @pytest.mark.parametrize("line", ["1 + 1 // => 3", "1 // raises: anything", "nil spin", 'write(1) // prints: "2"'])

@@ -128,7 +128,7 @@ def test_help_describes_requests_and_primitives(shop):
 
 
 def test_the_reference_has_every_request_as_the_table_does(shop):
-    page = (ROOT / "docs/protocol.md").read_text()
+    page = (ROOT / "docs/reference/protocol.md").read_text()
     documented = re.findall(r"^\| `(\w+)` \|([^|]*)\| (?:none|call|read|write|admin) \|", page, re.M)
     requests = [row for row in shop.call("help") if "." not in row["name"]]
     assert {row["name"]: row["params"] for row in requests} == {name: text.strip() for name, text in documented}

@@ -30,7 +30,7 @@ def test_the_largest_budget_of_memory_works(make_server):
 
 
 def test_the_operations_page_has_every_flag_with_its_default():
-    page = (ROOT / "docs/operations.md").read_text()
+    page = (ROOT / "docs/guides/operations.md").read_text()
     usage = subprocess.run([SERVER, "--help"], capture_output=True, text=True, check=True).stdout
     flags = re.findall(r"^  (--[\w-]+).*?(?: \((\S+)\))?$", usage, re.M)
     assert len(flags) > 20

@@ -78,7 +78,7 @@ def in_every_wrapping(op):
 
 
 def test_every_request_of_the_table_needs_its_role(users):
-    page = (ROOT / "docs/protocol.md").read_text()
+    page = (ROOT / "docs/reference/protocol.md").read_text()
     needed = dict(re.findall(r"^\| `(\w+)` \|[^|]*\| (none|call|read|write|admin) \|", page, re.M))
     order = ["none", *ROLES]
     for row in users["admin"].call("help"):

@@ -136,7 +136,8 @@ def test_text_from_a_client_is_never_interpolated(server, db):
     db.call("set", None, "stored", code)
     db = server.restart(kill=True)
     for request in [("eval", "x interpolate", {"x": code}), ("eval", "list(x) map(interpolate)", {"x": code}),
-                    ("eval", "call argAt(0) doInContext(Lobby) interpolate", {"x": code}), ("exec", "stored interpolate"),
+                    ("eval", "call argAt(0) doInContext(Lobby) interpolate", {"x": code}),
+                    ("exec", "stored interpolate"),
                     ("send", None, "run", [code]), ("send", "stored", "interpolate")]:
         assert "interpolateCode" in db.fails(*request).error["message"], request
     assert db.eval('template := "<#{x}>"; template interpolate', x=code) == f"<{code}>"

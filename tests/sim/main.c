@@ -1,5 +1,5 @@
 /* The power-loss simulation: runs the real store on a model disk, with work and faults drawn from a seed, and
- * holds it against a model after every recovery and read. docs/storage.md says what it covers. */
+ * holds it against a model after every recovery and read. docs/internals/storage.md says what it covers. */
 #include "core/base/byte_buffer.h"
 #include "core/base/byte_order.h"
 #include "tests/sim/model.h"

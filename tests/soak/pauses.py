@@ -15,7 +15,7 @@ TEXT_BYTES = 48_000_000
 ITEMS = 4_000_000
 ENTRIES = 500_000
 
-# The section of docs/library.md, a receiver, and what stands for arguments of its own kind.
+# The section of docs/reference/library.md, a receiver, and what stands for arguments of its own kind.
 RECEIVERS = {
     "text": ("Sequence", f'("aé b," repeated({TEXT_BYTES // 6}))', '"b"'),
     "vector": ("Sequence", f"Vector clone setSize({TEXT_BYTES // 4}) rangeFill", "x"),
@@ -40,7 +40,7 @@ SCRIPTS = [
 
 
 def calls(section, receiver, like):
-    page = (ROOT / "docs/library.md").read_text().split(f"\n## {section}\n")[1].split("\n## ")[0]
+    page = (ROOT / "docs/reference/library.md").read_text().split(f"\n## {section}\n")[1].split("\n## ")[0]
     for name, params in re.findall(r"^\| `([^`(]+)(?:\((.*?)\))?`", page, re.M):
         kinds = [param.partition(": ")[2] for param in params.split(", ") if param and "?" not in param]
         given = ", ".join(like if kind == section.lower() else ARGUMENTS.get(kind, like) for kind in kinds)

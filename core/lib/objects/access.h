@@ -1,5 +1,5 @@
 /* What stored code and the server tell each other about users: who is calling, and which methods are exposed.
- * The server enforces the roles; docs/security.md has the rules. */
+ * The server enforces the roles; docs/guides/security.md has the rules. */
 #ifndef CORE_LIB_OBJECTS_ACCESS_H
 #define CORE_LIB_OBJECTS_ACCESS_H
 

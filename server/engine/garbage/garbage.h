@@ -1,4 +1,4 @@
-/* The collector of stored garbage (docs/garbage.md). It works between transactions, in slices:
+/* The collector of stored garbage (docs/guides/garbage.md). It works between transactions, in slices:
  *
  *     sweep     LMDB gets all that was committed before the collection began
  *     mark      from the roots and all that is within its grace, through LMDB's records

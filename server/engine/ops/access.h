@@ -1,6 +1,6 @@
-/* What roles below admin may do to objects (docs/security.md). The table of requests says which requests a
- * role may send at all; these checks keep the ones that it may send away from code.
- * Each gives false with a `denied` fault, and lets an admin pass at once. */
+/* What roles below admin may do to objects (docs/guides/security.md). The table of requests says which
+ * requests a role may send at all; these checks keep the ones that it may send away from code. Each gives
+ * false with a `denied` fault, and lets an admin pass at once. */
 #ifndef SERVER_ENGINE_OPS_ACCESS_H
 #define SERVER_ENGINE_OPS_ACCESS_H
 

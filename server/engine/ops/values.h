@@ -1,4 +1,5 @@
-/* Between wire values and the VM's (docs/protocol.md, "Values"), in a request's open transaction. */
+/* Between wire values and the VM's (docs/reference/protocol.md, "Values"), in a request's open transaction.
+ */
 #ifndef SERVER_ENGINE_OPS_VALUES_H
 #define SERVER_ENGINE_OPS_VALUES_H
 

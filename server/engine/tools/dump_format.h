@@ -1,4 +1,4 @@
-/* What dump.c and load.c agree on. docs/dump.md describes the format. */
+/* What dump.c and load.c agree on. docs/reference/dump.md describes the format. */
 #ifndef SERVER_ENGINE_TOOLS_DUMP_FORMAT_H
 #define SERVER_ENGINE_TOOLS_DUMP_FORMAT_H
 

@@ -1,5 +1,5 @@
-/* Collections, read from the records of their parts (docs/collections.md). The recursion follows the tree's
- * height, which falls at each step. */
+/* Collections, read from the records of their parts (docs/guides/collections.md). The recursion follows the
+ * tree's height, which falls at each step. */
 #include "core/record/record.h"
 #include "core/types/date.h"
 #include "core/types/list.h"

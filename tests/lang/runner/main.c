@@ -14,7 +14,7 @@ static const char usage[] =
     "  mutations [PREFIX]      each row that mutates is undone, replayed and swept\n"
     "  slots FILE [PREFIX]     the listed slots exist\n"
     "  random SEED COUNT       random programs give the same results in every mode\n"
-    "  reference               prints docs/library.md\n"
+    "  reference               prints docs/reference/library.md\n"
     "  eval SOURCE...          prints the value of each\n"
     "\n"
     "In a script a statement goes on while lines are indented, start with a closing bracket or a comma, or\n"

@@ -1,4 +1,4 @@
-/* docs/library.md, from the library's tables. */
+/* docs/reference/library.md, from the library's tables. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,7 +7,8 @@
 static const char introduction[] =
     "# Library reference\n"
     "\n"
-    "Every built-in slot, by the object that has it. [The primer](io.md) explains the language. This page "
+    "Every built-in slot, by the object that has it. [The primer](../guides/io.md) explains the language. "
+    "This page "
     "is\n"
     "generated from the tables in `core/` by `build/release/tests/lang/lang reference`, and tests run each "
     "example.\n"
