@@ -7,6 +7,7 @@ core_sources += files(
   'outcome.c',
   'page.c',
   'plan.c',
+  'prepare.c',
   'program.c',
   'run.c',
   'source.c',

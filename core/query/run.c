@@ -1,6 +1,6 @@
 /* The frame that runs a query, in a scope that forbids writes. Its phases come in this order:
  *
- *     PREPARING    evaluates the operands of the tests, then the constant keys, and plans
+ *     PREPARING    evaluates the operands of the tests and the constant keys (prepare.c), and plans
  *     CHOOSING     takes rows through the tests, and sorts them
  *     DOUBTING     only if a range may have an operand of the wrong kind (kinds.c): scans for that kind
  *     PROJECTING   goes through the chosen rows again, to work out the terms of the goal
@@ -11,56 +11,10 @@
 #include "core/class/update.h"
 #include "core/eval/block.h"
 #include "core/heap/undo.h"
-#include "core/query/parts.h"
-
-enum {
-    RUN,
-    PHASE,
-    POSITION, /* in the batch; while preparing, whether any way through the tests accepts a row */
-    NODE,     /* the test at hand: at first their count, and once the row is accepted, VERDICT_ACCEPT */
-    CHOSEN,   /* while doubting, at which RUN_ROWS_READ to give up */
-    QUERY_OPERANDS
-};
-
-enum { PREPARING, CHOOSING, PROJECTING, DOUBTING };
-
-/* What the frame awaits. */
-enum { START, OPERAND, UPDATE, GETTER, EXPRESSION, METHOD };
+#include "core/query/machine.h"
 
 /* How many more rows than a query has read it may read while it finds only nil in a slot that is in doubt. */
 enum { MOST_NILS_DOUBTED = 2000 };
-
-typedef struct {
-    Vm *vm;
-    Frame *frame;
-    Tuple *run, *tests, *values, *term_values;
-    Value answer;        /* of the expression at hand, or VALUE_ABSENT */
-    bool stopped_at_nil; /* so that the node at hand has no value for this row */
-} Machine;
-
-static int64_t operand(const Machine *machine, size_t index) {
-    return fixnum_of(machine->frame->base[index]);
-}
-
-static void set_operand(const Machine *machine, size_t index, int64_t value) {
-    machine->frame->base[index] = value_fixnum(value);
-}
-
-static Value evaluate(Machine *machine, const Tuple *node, Value context, unsigned state) {
-    Vm *vm = machine->vm;
-    Message *message = value_as(tuple_at(vm, node, NODE_MESSAGE), TAG_MESSAGE);
-    if (!message || !object_of(vm, context)) return frame_damaged(vm, machine->frame);
-    Value literal = message_next(vm, message) ? VALUE_ABSENT : message_cached(vm, message);
-    if (literal != VALUE_ABSENT) return literal;
-    machine->frame->state = state;
-    return vm_eval(vm, message, object_of(vm, context));
-}
-
-static Value take_answer(Machine *machine) {
-    Value answer = machine->answer;
-    machine->answer = VALUE_ABSENT;
-    return answer;
-}
 
 /* Lets the hooks (hooks.h) find the row, and gives them an exception that costs nothing to raise. */
 static void begin_row_work(Machine *machine, Object *row, unsigned state) {
@@ -382,104 +336,11 @@ static Value project_rows(Machine *machine) {
     return outcome_finish(vm, machine->run);
 }
 
-static Value constant_value(Machine *machine, const Tuple *node) {
-    if (machine->answer != VALUE_ABSENT) return take_answer(machine);
-    return evaluate(machine, node, tuple_at(machine->vm, node, NODE_CONTEXT), OPERAND);
-}
-
-static bool awaits_operand(const Tuple *node) {
-    return node_operator(node) != OP_EXPRESSION && tuple_has(node, NODE_MESSAGE);
-}
-
-static bool is_stored_throughout(Vm *vm, const Class *class, const Symbol *slot) {
-    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
-        if (!row_is_stored(layout_find(class_layout(vm, member), slot))) return false;
-    return true;
-}
-
-static void reach(const Machine *machine, int64_t target) {
-    if (target == VERDICT_ACCEPT) set_operand(machine, POSITION, true);
-    if (target >= 0)
-        node_mark(machine->vm, as_tuple(tuple_held(machine->tests, (size_t)target)), NODE_REACHED, true);
-}
-
-/* For a test that has its operand. False if it raised. */
-static bool review_test(const Machine *machine, Tuple *test) {
-    Vm *vm = machine->vm;
-    const Class *class = class_field(vm, machine->run, RUN_CLASS);
-    Operator op = node_operator(test);
-    if (op == OP_CONSTANT) {
-        node_mark(vm, test, NODE_COVERED, true);
-        reach(machine,
-              tuple_int(test, test_passes(test, tuple_held(test, NODE_OPERAND)) ? NODE_YES : NODE_NO));
-        return true;
-    }
-    reach(machine, tuple_int(test, NODE_YES));
-    reach(machine, tuple_int(test, NODE_NO));
-    if (op > OP_PREFIX) return true;
-    if (node_slot_count(test) > 1) return slot_types_agree(vm, class, test);
-    if (node_is(test, NODE_REQUIRED) && !node_is(test, NODE_NEGATED) &&
-        is_stored_throughout(vm, class, tuple_name(vm, test, NODE_SLOTS)))
-        node_mark(vm, test, NODE_EARLY, true);
-    return true;
-}
-
-/* Evaluates the operands in their order, but not those behind a constant test that guards them, as in
- * `x != nil and age > x size`. Gives nil when all are there. */
-static Value prepare_tests(Machine *machine) {
-    Vm *vm = machine->vm;
-    while (operand(machine, NODE) >= 0 && vm_spend(vm, 4)) {
-        size_t at = (size_t)operand(machine, NODE);
-        Tuple *test = tuple_part(vm, machine->tests, at);
-        if (node_is(test, NODE_REACHED) && awaits_operand(test)) {
-            Value value = constant_value(machine, test);
-            if (must_return(value)) return value;
-            if (!program_set_operand(vm, machine->run, &at, value)) return VALUE_RAISED;
-            test = tuple_part(vm, machine->tests, at);
-        }
-        if (node_is(test, NODE_REACHED) && !review_test(machine, test)) return VALUE_RAISED;
-        set_operand(machine, NODE, (int64_t)at - 1);
-    }
-    return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
-}
-
-/* An operand that only some rows need may raise, as in `age > 0 or Exception raise("no age")`. That is kept
- * until a row gets there. False if the exception is not such a one. */
-static bool postpone_exception(const Machine *machine) {
-    Vm *vm = machine->vm;
-    Tuple *test =
-        operand(machine, NODE) < 0 ? NULL : tuple_part(vm, machine->tests, (size_t)operand(machine, NODE));
-    if (!test || node_is(test, NODE_REQUIRED)) return false;
-    tuple_set_int(vm, test, NODE_OPERATOR, OP_RAISE);
-    tuple_set(vm, test, NODE_OPERAND, vm->stop_value);
-    tuple_set(vm, test, NODE_MESSAGE, VALUE_NIL);
-    tuple_truncate(vm, test, NODE_SLOTS);
-    return true;
-}
-
-static Value prepare_terms(Machine *machine, size_t field) {
-    Vm *vm = machine->vm;
-    FOR_EACH_PART(vm, term, tuple_part(vm, machine->run, field)) {
-        if (!awaits_operand(term)) continue;
-        Value value = constant_value(machine, term);
-        if (must_return(value)) return value;
-        if (!term_set_constant(vm, class_field(vm, machine->run, RUN_CLASS), term, value, field == RUN_ORDER))
-            return VALUE_RAISED;
-    }
-    return VALUE_NIL;
-}
-
 /* Gives VALUE_ABSENT to go on. */
 static Value prepare(Machine *machine) {
     Vm *vm = machine->vm;
     Tuple *run = machine->run;
-    if (machine->frame->state == START) {
-        set_operand(machine, NODE, (int64_t)machine->tests->count - 1);
-        reach(machine, operand(machine, NODE));
-    }
-    Value outcome = prepare_tests(machine);
-    if (!must_return(outcome)) outcome = prepare_terms(machine, RUN_ORDER);
-    if (!must_return(outcome)) outcome = prepare_terms(machine, RUN_TERMS);
+    Value outcome = prepare_operands(machine);
     if (must_return(outcome)) return outcome;
 
     Goal goal = (Goal)tuple_int(run, RUN_GOAL);
@@ -536,7 +397,7 @@ static bool recover(Machine *machine) {
         /* The query did not ask for this row, so its failure is not the query's. */
         tuple_truncate(vm, machine->values, 0);
         next_row(machine, operand(machine, POSITION) + 1);
-    } else if (state != OPERAND || !postpone_exception(machine)) {
+    } else if (state != OPERAND || !prepare_postpone_exception(machine)) {
         return false;
     }
     vm->stop = STOP_NONE;

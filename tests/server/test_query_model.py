@@ -63,11 +63,12 @@ class Generator:
 
     def test(self):
         chance, slot = self.chance, self.slot()
+        some_slots = chance.sample(STORED, chance.randint(1, 2))
         return chance.choices([
             self.comparison,
             lambda: model.Between(slot, self.operand(slot), self.operand(slot)),
             lambda: model.TwoSlots(chance.choice(["==", "!=", *model.RANGES]), *chance.sample(STORED, 2)),
-            lambda: model.Equalities({name: self.operand(name) for name in chance.sample(STORED, chance.randint(1, 2))}),
+            lambda: model.Equalities({name: self.operand(name) for name in some_slots}),
             lambda: model.Expression(f"{slot} isNil", lambda row: model.read(row, slot) is None),
             lambda: model.Expression(slot, lambda row: model.read(row, slot)),
             lambda: chance.choice(model.TESTS),
@@ -145,7 +146,8 @@ def check_aggregates(db, rows, condition, generator):
         check_in_io(db, lambda: model.aggregate(name, model.where(rows, condition), key),
                     lambda v: f"where({condition.source(v)}) {name}({key.source(v)})")
     check_in_io(db, lambda: list(map(serials, model.groups(model.where(rows, condition), term))),
-                lambda v: f"where({condition.source(v)}) groupBy({term.source(v)}) values map(map(serial)) sortByKey(first)")
+                lambda v: f"where({condition.source(v)}) groupBy({term.source(v)}) "
+                          "values map(map(serial)) sortByKey(first)")
 
 
 def all_pages(db, name, options):
