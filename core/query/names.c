@@ -4,6 +4,7 @@
  * to each line. So the code runs in a scope, inside the caller's, that holds just the row's names. */
 #include "core/class/code_walk.h"
 #include "core/query/parts.h"
+#include "core/syntax/parser.h"
 
 /* Names that `map`, `select` and `detect` use. No source can spell them. */
 #define ROW_VARIABLE "the row"
@@ -29,10 +30,31 @@ static Symbol *name_sent_to_context(Vm *vm, const CodeWalk *walk) {
     return walk->is_first && message_cached(vm, walk->message) == VALUE_ABSENT ? walk->message->name : NULL;
 }
 
+/* If the message is a literal text that is interpolated, a message whose arguments are its pieces of code. A
+ * piece ends at the first brace, so none holds a further template. */
+static Message *template_code(Vm *vm, const Message *message) {
+    const Text *text =
+        value_as(message->cached == VALUE_ABSENT ? VALUE_NIL : message_cached(vm, message), TAG_TEXT);
+    const Message *next = text ? message_next(vm, message) : NULL;
+    if (!message_is(next, "interpolate", 0) && !message_is(next, "interpolateCode", 0)) return NULL;
+    Message *pieces = message_new(vm, symbol_named(vm, ""));
+    const char *at = text->bytes, *end = at + text->size, *start;
+    while ((start = memmem(at, (size_t)(end - at), "#{", 2)) &&
+           (at = memchr(start, '}', (size_t)(end - start)))) {
+        SyntaxError ignored; /* interpolating will raise it */
+        Message *piece =
+            parse_source(vm, (Bytes){start + 2, (size_t)(at - start - 2)}, message->label, &ignored);
+        if (piece) message_append_argument(vm, pieces, piece);
+    }
+    return pieces;
+}
+
 size_t span_row_names(Vm *vm, const Class *class, Span span, Tuple *names) {
     size_t count = 0;
     CodeWalk walk = code_walk_start(vm, span.first, span.end);
     while (code_walk_next(&walk)) {
+        Message *template = template_code(vm, walk.message);
+        if (template) count += span_row_names(vm, class, (Span){template, NULL}, names);
         Symbol *name = name_sent_to_context(vm, &walk);
         if (name != SYMBOL(vm, thisRow) && !class_has_name(vm, class, name)) continue;
         count++;
@@ -143,6 +165,21 @@ bool comparisons_are_clear(Vm *vm, const Class *class, Message *code) {
     return true;
 }
 
+bool subject_is_clear(Vm *vm, const Class *class, const Message *first) {
+    static const char *const askers[] = {"slotBound", "slotRef", "slotExists", "hasSlot", "getSlot"};
+    const Message *argument = first && first->arguments ? message_argument(vm, first, 0) : NULL;
+    if (!argument) return true;
+    Symbol *named = message_is(first, "?", 1) ? argument->name : NULL;
+    for (size_t i = 0; i < COUNT_OF(askers); i++)
+        if (message_is(first, askers[i], 1)) named = message_literal_name(vm, argument);
+    if (!(class_has_name(vm, class, named) || message_is(first, "isKindOf", 1)) ||
+        class_has_name(vm, class, first->name))
+        return true;
+    vm_raise(vm, "in this query '%s' would ask the caller, not the row; put thisRow or self before it",
+             first->name->bytes);
+    return false;
+}
+
 Value row_relay(Vm *vm) {
     Value relay = object_get(vm, vm->builtins[BUILTIN_QUERY], symbol_named(vm, "relayToRow"));
     return relay == VALUE_ABSENT ? VALUE_NIL : relay;
@@ -182,29 +219,30 @@ static bool family_has_name(Vm *vm, const Class *class, Symbol *name) {
     return false;
 }
 
-/* The names of the rows that a body sends to its context. Its first message goes to the row anyway. NULL,
- * having raised, if it assigns to one of them, which would change only the scope. */
-static Tuple *body_row_names(Vm *vm, const Class *class, Message *body) {
-    Tuple *names = tuple_new(vm, 0);
+/* Adds the names of the rows that a body sends to its context. Its first message goes to the row anyway.
+ * False, having raised, if it assigns to one of them, which would change only the scope. */
+static bool add_body_names(Vm *vm, const Class *class, Message *body, Tuple *names) {
     CodeWalk walk = code_walk_start(vm, body, NULL);
     while (code_walk_next(&walk)) {
+        Message *template = template_code(vm, walk.message);
+        if (template && !add_body_names(vm, class, template, names)) return false;
         Symbol *name = walk.message == body ? NULL : name_sent_to_context(vm, &walk),
                *updated = name == SYMBOL(vm, updateSlot) ? message_assigned_name(vm, walk.message) : NULL;
         if (family_has_name(vm, class, updated)) {
             vm_raise(vm, "say whose '%s' to write: name the row, as in foreach(row, row %s = ...)",
                      updated->bytes, updated->bytes);
-            return NULL;
+            return false;
         }
         if (family_has_name(vm, class, name) && !tuple_contains(vm, names, cell_value(name)))
             tuple_append(vm, names, cell_value(name));
     }
-    return names;
+    return true;
 }
 
 Value rows_perform(Vm *vm, const Class *class, Message *message, Value rows, Object *sender) {
     Message *body = message_argument_count(message) == 1 ? message_argument(vm, message, 0) : NULL;
-    Tuple *names = body_row_names(vm, class, body);
-    if (!names) return VALUE_RAISED;
+    Tuple *names = tuple_new(vm, 0);
+    if (!add_body_names(vm, class, body, names)) return VALUE_RAISED;
     if (names->count == 0) return vm_perform(vm, message, rows, sender);
     if (!no_variable_among(vm, class, names, cell_value(sender)) || !comparisons_are_clear(vm, class, body))
         return VALUE_RAISED;

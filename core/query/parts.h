@@ -159,6 +159,9 @@ Symbol *message_assigned_name(Vm *vm, const Message *message);
  * context, or compares a part of the row with itself. */
 MUST_USE bool names_are_clear(Vm *vm, const Class *class, Message *code, Value context);
 MUST_USE bool comparisons_are_clear(Vm *vm, const Class *class, Message *code);
+/* Likewise if a test or key starts with a question about the row that would go to the caller, as `?age` does.
+ */
+MUST_USE bool subject_is_clear(Vm *vm, const Class *class, const Message *first);
 /* What a row's scope holds under a name that is to be sent to the row, and the primitive behind that. */
 Value row_relay(Vm *vm);
 Value row_relay_run(Vm *vm, Value self, const Value *args, size_t count);

@@ -222,7 +222,9 @@ bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
             Span negated = joint ? (Span){task.span.first, joint} : argument_span(vm, last, 0);
             push_task(vm, stack, (Task){negated, task.flags ^ NODE_NEGATED, task.yes, task.no});
         } else if (!message_is(joint, "between", 2) || !add_between(vm, tests, class, task, joint, context)) {
-            if (!joint && !statements_are_clear(vm, task.span)) return false;
+            if (!subject_is_clear(vm, class, task.span.first) ||
+                (!joint && !statements_are_clear(vm, task.span)))
+                return false;
             add_test(vm, tests, test_node(vm, class, task.span, joint, context), task);
         }
     }
@@ -244,7 +246,8 @@ Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot) {
 
 Tuple *term_of_expression(Vm *vm, const Class *class, const Tuple *expression) {
     Span span = whole(vm, expression);
-    if (!comparisons_are_clear(vm, class, span.first)) return NULL;
+    if (!comparisons_are_clear(vm, class, span.first) || !subject_is_clear(vm, class, span.first))
+        return NULL;
     return expression_node(vm, class, span, tuple_at(vm, expression, EXPRESSION_CONTEXT));
 }
 

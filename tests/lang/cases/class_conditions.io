@@ -118,6 +118,10 @@ both(where(qty > 0 and (cents) <= cents)) // raises: compares 'cents' with itsel
 both(where(org asLowercase == org asLowercase)) // raises: with itself
 both(where(qty between(0, qty))) // raises: with itself
 both(instances sum(if(org == org, 1, 0))) // raises: with itself
+both(where(?org == "x")) // raises: would ask the caller
+both(where(qty > 0 or slotBound("org") not)) // raises: would ask the caller
+both(instances groupBy(isKindOf(Quick))) // raises: would ask the caller
+both(where("#{org}-#{qty}" interpolate == "y-5")) // => "b"
 Object clone do(org := "y"; ask := method(Quick where(org == self org) count)) ask // => 1
 
 // An index does not change which rows an expression meets.
@@ -179,6 +183,7 @@ Class define("Bill", slot("cents"); slot("qty"); factor := 2
     picks := method(list(lines select(cents > qty * 50) size, lines detect(if(isSmall, false, above(qty))) id))
 )
 bill := Bill make(cents := 1000, qty := 1); list(bill sums, bill picks) // => list(list(850, 7000, list(800, 900)), list(1, "b"))
+bill lines map("#{qty} at #{cents}" interpolate) // => list("2 at 200", "5 at 90")
 bill lines map(list(1, 2) map(n, n * qty)) // => list(list(2, 4), list(5, 10))
 bill lines map(evalArg(block(qty))) map(later, later call) // => list(2, 5)
 bill lines map(if(qty > 2, break, qty)) // => list(2)
