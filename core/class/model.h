@@ -1,4 +1,4 @@
-/* What a class is made of. Private to core/class and core/query; docs/guides/classes.md draws it.
+/* What a class is made of. Private to core/class and core/query; docs/internals/records.md draws it.
  *
  *     instance --proto--> layout --proto--> class --protos--> its precedence list, then Class
  *

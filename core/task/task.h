@@ -1,4 +1,5 @@
-/* Tasks: calls that go on across transactions. docs/guides/tasks.md has their rules and their stored slots.
+/* Tasks: calls that go on across transactions. docs/guides/tasks.md has their rules, and
+ * docs/internals/records.md their stored slots.
  *
  * All their state is in ordinary stored objects, so it is undone, logged and evicted like any other. Whoever
  * drives them runs one step in each transaction:

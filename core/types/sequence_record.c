@@ -1,4 +1,4 @@
-/* A Buffer as the heap and the store see it. docs/guides/text.md has its record and its changes. */
+/* A Buffer as the heap and the store see it. docs/internals/records.md has its record and its changes. */
 #include "core/heap/packing.h"
 #include "core/types/sequence_items.h"
 

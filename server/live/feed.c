@@ -1,4 +1,4 @@
-/* docs/internals/records.md and docs/guides/collections.md have the formats that are read here. */
+/* docs/internals/records.md has the formats that are read here. */
 #include "server/live/feed.h"
 
 #include "core/record/record.h"

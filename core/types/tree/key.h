@@ -1,4 +1,4 @@
-/* Values as bytes that sort, by bytes_compare, as the values do. docs/guides/collections.md has the format.
+/* Values as bytes that sort, by bytes_compare, as the values do. docs/internals/records.md has the format.
  *
  * No encoding is a prefix of another, so several in a row make a compound key, and the keys that start with
  * some values are exactly those that start with their bytes. Equal numbers, such as 4 and 4.0, are one key.

@@ -1,5 +1,5 @@
 /* One node of the B+tree behind Lists and Maps. The root lies inside the collection, and every other node in
- * a Part, which is stored, loaded and evicted on its own. docs/guides/collections.md has the record format.
+ * a Part, which is stored, loaded and evicted on its own. docs/internals/records.md has the record format.
  *
  * A leaf's values are the collection's; a branch's are its children. A Map's entries have keys: in a branch
  * the least key that the child may hold, except that the first is empty. A List's branch counts the items

@@ -1,4 +1,4 @@
-/* Collections, read from the records of their parts (docs/guides/collections.md). The recursion follows the
+/* Collections, read from the records of their parts (docs/internals/records.md). The recursion follows the
  * tree's height, which falls at each step. */
 #include "core/record/record.h"
 #include "core/types/date.h"

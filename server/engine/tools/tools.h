@@ -1,5 +1,5 @@
-/* What can be done with a whole database. docs/guides/backup.md, docs/reference/dump.md and
- * docs/guides/garbage.md have the formats.
+/* What can be done with a whole database. docs/internals/format.md and docs/reference/dump.md have the
+ * formats.
  */
 #ifndef SERVER_ENGINE_TOOLS_TOOLS_H
 #define SERVER_ENGINE_TOOLS_TOOLS_H
