@@ -236,10 +236,10 @@ Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *co
         segment_mark(log_tail_segment(log) - (log->tail.segment - here.segment), here.offset, &frame);
         status = replay_frame(frame.records, &after, last, feed_commit, &feed, error);
     }
-    if (reader.window.capacity <= FEED_WINDOW && !log->feed_window.data) {
-        log->feed_window = reader.window;
-        reader.window = (ByteBuffer){0};
-    }
+    byte_buffer_deinit(&log->feed_window); /* a visitor may have read the feed too */
+    log->feed_window = reader.window;
+    byte_buffer_recycle(&log->feed_window);
+    reader.window = (ByteBuffer){0};
     segment_reader_deinit(&reader);
     return feed.stopped ? STATUS_OK : status;
 }
