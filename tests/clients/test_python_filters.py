@@ -57,6 +57,7 @@ def test_an_option_that_would_be_ignored_raises(db, options):
     lambda root: root.Inv.instances().select(org="b"), lambda root: root.Inv.instances().detect("n"),
     lambda root: root.Inv.orderBy("n", descending=True), lambda root: root.Inv.instances().sum("n", org="b"),
     lambda root: root.numbers.select(True), lambda root: root.numbers.max("abs"),
+    lambda root: root.numbers.reduce("+"),
 ])
 def test_a_value_cannot_stand_for_an_expression(db, call):
     for run in lambda: call(db.root), lambda: db.transact(call):
@@ -73,6 +74,19 @@ def test_nor_can_it_in_a_pipeline_a_txn_or_a_watch(db):
         db.txn([["send", "Inv", "where", [None]]])
     with pytest.raises(TypeError, match="expression"), db.watch_call("numbers", "detect", 1) as found:
         next(found)
+
+
+@pytest.mark.parametrize("values", [{1, 2}, range(1, 3), {1: 0, 2: 0}.keys(), {"a": 1, "b": 2}.values()], ids=str)
+def test_in_takes_any_collection_of_values(db, values):
+    assert [row.n for row in db.query("Inv", where=[("n", "in", values)])] == [1, 2]
+
+
+def test_a_comparison_is_not_taken_for_a_map(db):
+    for comparison in {">": 1}, {"$in": [1]}, {"gte": 1, "lt": 3}:
+        with pytest.raises(TypeError, match="equals a Map"):
+            db.page("Inv", where={"n": comparison})
+    assert db.page("Inv", where={"n": {"city": "Oslo"}}).rows == []
+    assert db.page("Inv", where=[("n", "==", {">": 1})]).rows == []
 
 
 def test_other_methods_of_those_names_take_values(db):

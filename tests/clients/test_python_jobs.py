@@ -103,3 +103,24 @@ def test_output_is_not_given_to_a_function_that_would_not_run(shared_server, on_
     for connect in slotdb.connect, slotdb.connect_async:
         with pytest.raises(TypeError, match="on_output"):
             connect(shared_server.address, on_output=on_output)
+
+
+def test_a_job_is_settled_only_by_a_transaction_that_commits(db):
+    def handle(job):
+        def undone(root):
+            job.ack()
+            raise KeyError("undo")
+
+        with pytest.raises(KeyError):
+            db.transact(undone)
+        seen.append(job.settled)
+        if job.value == "a":
+            db.transact(lambda root: job.ack())
+            seen.append(job.settled)
+
+    seen = []
+    assert (db.work("jobs", handle, idle=0), seen, db.root.jobs.size()) == (2, [False, True, False], 0)
+
+
+def test_a_released_job_is_not_counted_as_done(db):
+    assert db.work("jobs", lambda job: job.release() if job.attempts == 1 else None, idle=0) == 2

@@ -1,4 +1,5 @@
 """Values and collections in the Python client: each conversion and each method is exact, or raises."""
+import asyncio
 import copy
 import enum
 import operator
@@ -234,3 +235,37 @@ def test_new_takes_its_documented_keywords(db):
 def test_an_option_that_would_be_ignored_is_refused(shared_server, options, text):
     with pytest.raises(ValueError, match=text):
         slotdb.connect(shared_server.address, **options)
+
+
+def test_a_slot_may_start_with_an_underscore(db):
+    document = db.new(_id=7)
+    document._id += 1
+    assert (getattr(document, "_id", None), hasattr(document, "_rev")) == (8, False)
+
+
+def test_a_read_does_not_fail_for_a_value_that_the_transaction_has_replaced(db):
+    def reshape(root):
+        root.shape = {"side": 2}
+        return db.get("shape", "side")
+
+    def fill(root):
+        root.mean.sum = 8
+        return root.mean.half
+
+    db.exec("""shape := list(1); Class define("Mean", slot("sum"); slot("half") virtual(method(sum / 2)))
+               mean := Mean make(sum := "none")""")
+    assert (db.transact(reshape), db.transact(fill)) == (2, 4)
+
+
+def test_asyncio_does_not_guess_what_it_has_not_read(shared_server):
+    async def main():
+        async with slotdb.connect_async(shared_server.address) as db:
+            await db.exec("noItems := list; noKeys := Map clone")
+            items, keys = await db.root.noItems, await db.root.noKeys
+            for guess in (lambda: bool(items), lambda: bool(keys), lambda: items == [], lambda: {} != keys,
+                          lambda: f"{db.root.noItems}", lambda: str(db.root.noItems)):
+                with pytest.raises(TypeError, match="await"):
+                    guess()
+            assert {items, keys} == {await db.root.noItems, await db.root.noKeys}
+
+    asyncio.run(main())

@@ -13,6 +13,7 @@ from .scopes import follow_threads
 from .session import TRANSACT_SECONDS, Handle, Session, TransactionRoot
 from .settings import Settings, settings_from
 from .transaction import Unborn
+from .wire import Kind
 
 T = TypeVar("T")
 Pending = Coroutine[Any, Any, Any]
@@ -25,7 +26,7 @@ class AsyncProxy(Handle):
 
     def __getattr__(self, name: str) -> "AsyncProxy":
         if name.startswith("_"):
-            raise AttributeError(name)
+            raise AttributeError(f"a slot whose name starts with an underscore is reached as proxy[{name!r}]")
         return self[name]
 
     def __getitem__(self, step: Any) -> "AsyncProxy":
@@ -88,6 +89,30 @@ class AsyncProxy(Handle):
         self._require_read()
         return self._hash()
 
+    def __str__(self) -> str:
+        self._require_read()
+        return repr(self)
+
+
+class _AsyncCollection(AsyncProxy):
+    """A List or a Map. Python's questions about what it holds cannot wait for the server, so they raise."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        raise TypeError("only the server knows whether this collection is empty; use `await it.size()`, or `is None`")
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, list | dict):
+            raise TypeError("only the server knows what this collection holds; compare `await db.copy(...)`")
+        return super().__eq__(other)
+
+    __hash__ = AsyncProxy.__hash__
+
+
+def _make_proxy(session: Session, target: Any, kind: Kind) -> AsyncProxy:
+    return (_AsyncCollection if kind in (Kind.LIST, Kind.MAP) else AsyncProxy)(session, target)
+
 
 class _Root(TransactionRoot, AsyncProxy):
     __slots__ = ("_owner",)
@@ -120,7 +145,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
         self._link = Link(settings)
         self._opened = False
         exchange = Exchange(LoopDriver(self._link), settings.timeout)
-        super().__init__(Session(exchange, lambda session, target, _kind: AsyncProxy(session, target)))
+        super().__init__(Session(exchange, _make_proxy))
         self.root: Any = AsyncProxy(self._session, None)
 
     def transact(self, function: Callable[[Any], Awaitable[T] | T], *,
@@ -132,12 +157,12 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
 
     async def work(self, queue: Any, handler: Callable[[Job[Pending]], object], *, lease: float = 30,
                    idle: float | None = None) -> int:
-        """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number done."""
+        """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number acknowledged."""
         require_runnable(handler, "the handler", can_await=True)
         # A plain function holds the event loop up, so its leases are renewed from a thread, which connects if it must.
         renewer = None if inspect.iscoroutinefunction(handler) else ThreadDriver(self._settings)
         try:
-            worker = Worker(self, self._session, queue, lease, renewer)
+            worker = Worker(self._run, self._session, queue, lease, renewer)
             return await worker.work(lambda job: finish_async(handler(job)), idle)
         finally:
             if renewer is not None:

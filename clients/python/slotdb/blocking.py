@@ -64,9 +64,10 @@ class Database(Client[Any, Iterator[Any], Watch]):
 
     def work(self, queue: Any, handler: Callable[[Job[Any]], object], *, lease: float = 30,
              idle: float | None = None) -> int:
-        """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number done."""
+        """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number acknowledged."""
         require_runnable(handler, "the handler", can_await=False)
-        return run_now(Worker(self, self._session, queue, lease).work(lambda job: finish_blocking(handler(job)), idle))
+        worker = Worker(self._run, self._session, queue, lease)
+        return run_now(worker.work(lambda job: finish_blocking(handler(job)), idle))
 
     def close(self) -> None:
         self._driver.close()

@@ -162,4 +162,4 @@ class Client(Operations[R], Generic[R, Rows, W]):
 
     def take(self, queue: Any, *, lease: float = 30, wait: float = 0) -> R:
         """A Job from a Queue, or None if it stays empty for `wait` seconds."""
-        return self._run(Worker(self, self._session, queue, lease).take(wait))
+        return self._run(Worker(self._run, self._session, queue, lease).take(wait))

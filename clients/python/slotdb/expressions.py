@@ -13,7 +13,8 @@ from .wire import Ref, Remote
 
 _TAKE_SLOT_NAMES = frozenset({"orderBy", "groupBy", "sum", "min", "max"})  # of a Query; a List's take no names
 _TAKE_EXPRESSIONS = _TAKE_SLOT_NAMES | {"where", "select", "selectInPlace", "detect", "map", "mapInPlace", "foreach",
-                                        "reverseForeach", "sortByKey", "sortInPlace", "sortKey"}
+                                        "reverseForeach", "reduce", "reverseReduce", "sortByKey", "sortInPlace",
+                                        "sortKey"}
 
 
 def _are_slot_names(name: str, args: Any) -> bool:

@@ -87,6 +87,10 @@ class Method(Handle):
     def __hash__(self) -> int:
         return hash(repr(self))
 
+    def __str__(self) -> str:
+        self._require_known()
+        return repr(self)
+
     def _as_value(self) -> Any:
         raise TypeError(f"{self!r} is a method, not a value; call it")
 
@@ -107,7 +111,8 @@ class Proxy(BlockingHandle):
         return session.adopt(raw)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        # Libraries probe any object for private names, and for the role `call` every name would seem to be there.
+        if name.startswith("__") or (name.startswith("_") and self._session.exchange.driver.link.role == "call"):
             raise AttributeError(name)
         return self._read(name, MissingSlot)
 

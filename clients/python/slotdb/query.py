@@ -1,6 +1,7 @@
 """The options of a query, and its pages."""
 import base64
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Set, ValuesView
 from typing import Any, NamedTuple
 
 from .errors import BadRequest
@@ -9,6 +10,9 @@ from .wire import pack, unpack
 Where = Collection[tuple[str, str, Any]] | Mapping[str, Any]  # (slot, operator, value), or slots that must be equal
 
 ALL_ROWS = 2**63 - 1
+
+# How this library and others spell comparisons, as in `{"age": {"$gt": 30}}`.
+_OPERATOR = re.compile(r"\$\w+|[<>!=]=?|gte?|lte?|eq|ne|in|prefix")
 
 
 class Page(NamedTuple):
@@ -25,11 +29,22 @@ def _is_listing(given: object) -> bool:
     return isinstance(given, Collection) and not isinstance(given, str | bytes | bytearray | Mapping)
 
 
+def _equality(slot: str, value: Any) -> tuple[str, str, Any]:
+    if isinstance(value, dict) and value and all(_OPERATOR.fullmatch(str(key)) for key in value):
+        raise TypeError(f"this `where` would find the rows whose {slot} equals a Map; to compare, or if that is meant, "
+                        "write [(slot, operator, value)]")
+    return slot, "==", value
+
+
+def _condition(slot: str, operator: str, value: Any) -> tuple[str, str, Any]:
+    return slot, operator, list(value) if operator == "in" and isinstance(value, Set | ValuesView | range) else value
+
+
 def _conditions(where: Where) -> list[Any]:
     if isinstance(where, Mapping):
-        return [(slot, "==", value) for slot, value in where.items()]
+        return [_equality(slot, value) for slot, value in where.items()]
     if _is_listing(where) and all(isinstance(each, tuple | list) and len(each) == 3 for each in where):
-        return list(where)
+        return [_condition(*each) for each in where]
     raise TypeError("`where` must be a dict of slots that must be equal, or a list of (slot, operator, value), "
                     f"not {where!r}")
 

@@ -23,6 +23,7 @@ LONG_POLL_SECONDS = 20
 TRANSACT_SECONDS = 10.0
 _FIRST_PAUSE_SECONDS = 0.001
 _LONGEST_PAUSE_SECONDS = 0.1
+_PAUSE_SECONDS_PER_RIVAL = 0.005  # many attempts at once would only spoil each other
 
 # The calls that a job's handler has made and that have not started.
 job_calls: ContextVar[set[Coroutine[Any, Any, Any]] | None] = ContextVar("slotdb.job", default=None)
@@ -145,6 +146,7 @@ class Session:
         self._make_proxy = make_proxy
         self._proxies: weakref.WeakValueDictionary[tuple[int, Kind], Handle] = weakref.WeakValueDictionary()
         self._proxies_lock = threading.Lock()
+        self._pausing: set[Transaction] = set()  # attempts that wait to begin, after a conflict
 
     @property
     def scope(self) -> Scope | None:
@@ -286,8 +288,16 @@ class Session:
                                    "either others keep changing what it reads, or it calls a method whose result "
                                    "is different each time") from error
             transaction = await transaction.next_attempt()
-            await self.exchange.driver.sleep(random.uniform(0, pause))
+            await self._pause(transaction, pause, deadline)
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    async def _pause(self, attempt: Transaction, pause: float, deadline: float) -> None:
+        spread = min(len(self._pausing) * _PAUSE_SECONDS_PER_RIVAL, (deadline - time.monotonic()) / 2)
+        self._pausing.add(attempt)
+        try:
+            await self.exchange.driver.sleep(random.uniform(0, max(pause, spread)))
+        finally:
+            self._pausing.remove(attempt)
 
     async def _nested(self, outer: Transaction, body: Callable[[], Awaitable[T]]) -> T:
         writes_before = outer.writes

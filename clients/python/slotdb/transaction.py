@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from .errors import Conflict, ConstraintViolated, Error, NotFound, ScriptError, TransactionError
+from .errors import BadRequest, Conflict, ConstraintViolated, Error, NotFound, ScriptError, TransactionError
 from .exchange import Exchange, Op, Use, writes
 from .forecast import Forecast
 from .scopes import Scope
@@ -21,6 +21,8 @@ from .wire import Kind, Ref, Remote, ResultOf, pack
 
 _LASTING_FIELDS = ("type", "protos", "slots", "size", "items", "source", "value")  # of `inspect`
 _OUTDATED = (Conflict, NotFound, ScriptError, ConstraintViolated)
+# Errors of a read that held writes may mend, as when a path leads through a slot that they replace.
+_MAY_BE_OF_OLD_VALUES = (BadRequest, ScriptError, ConstraintViolated)
 _LONG = 256  # ops
 
 
@@ -58,6 +60,7 @@ class Transaction(Scope):
         self.stale = False  # what it saw no longer holds
         self.wrong_guess: int | None = None  # the check that showed it, if that was of a guess
         self.born: list[Unborn] = []
+        self.after_commit: list[Callable[[], None]] = []
         self._exchange = exchange
         self._exact = False
         self._forecast = Forecast(exchange)
@@ -174,6 +177,8 @@ class Transaction(Scope):
         except Error as error:
             if isinstance(error, NotFound) and not changes and error.details.get("op", last) == last:
                 self._record(["check", op], direct)
+            elif direct and self.writes and isinstance(error, _MAY_BE_OF_OLD_VALUES):
+                return await self._ask(op, use, changes, False)
             else:
                 self._fail(error, blame=not direct)
             raise
@@ -211,6 +216,8 @@ class Transaction(Scope):
         for unborn in self.born:
             unborn.ref = replace(results[unborn.index], home=self._exchange.home)
             unborn.hash = hashes.get(unborn.ref)
+        for action in self.after_commit:
+            action()
 
     async def verify(self) -> None:
         """After the user's function raised: finds out whether it had seen values that did not belong together."""

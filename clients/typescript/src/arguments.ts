@@ -64,11 +64,12 @@ export function checkCount(call: string, args: readonly unknown[], most: number)
   }
 }
 
-/** Decorates a method so that it throws when given more than `most` arguments. */
-export function takes(most: number) {
+/** Decorates a method so that it throws when given more than `most` arguments, or fewer than `least`. */
+export function takes(most: number, least = 0) {
   return <This, Args extends unknown[], Result>(method: (this: This, ...args: Args) => Result,
     { name }: { name: string | symbol }) => function (this: This, ...args: Args): Result {
     checkCount(name as string, args, most);
+    if (args.length < least) throw new TypeError(`${name as string} lacks an argument; it takes ${least}`);
     return method.apply(this, args);
   };
 }

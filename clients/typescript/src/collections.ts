@@ -101,7 +101,7 @@ export class StoredList<T = Dynamic> extends Collection<T> {
     return await this.read(checkIndex(index)) as T | undefined;
   }
 
-  @takes(2)
+  @takes(2, 2)
   async set(index: number, value: T): Promise<void> {
     await this.change("set", checkIndex(index), value);
   }
@@ -110,7 +110,7 @@ export class StoredList<T = Dynamic> extends Collection<T> {
     return this.change("send", "appendSeq", [values]);
   }
 
-  @takes(2)
+  @takes(2, 2)
   async insert(index: number, value: T): Promise<void> {
     await this.change("send", "atInsert", [checkIndex(index), value]);
   }
@@ -138,23 +138,23 @@ export class StoredList<T = Dynamic> extends Collection<T> {
 }
 
 export class StoredMap<K = Dynamic, V = Dynamic> extends Collection<[K, V]> {
-  @takes(1)
+  @takes(1, 1)
   async get(key: K): Promise<V | undefined> {
     return await this.read(key) as V | undefined;
   }
 
-  @takes(1)
+  @takes(1, 1)
   async has(key: K): Promise<boolean> {
     return await this.read(key) !== undefined;
   }
 
-  @takes(2)
+  @takes(2, 2)
   set(key: K, value: V): Promise<void> {
     return this.change("set", key, value);
   }
 
   /** Removes a key, and tells whether it was there. */
-  @takes(1)
+  @takes(1, 1)
   async delete(key: K): Promise<boolean> {
     return await this.take(key) !== undefined;
   }

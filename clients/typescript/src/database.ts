@@ -6,7 +6,7 @@ import { Operations } from "./operations.js";
 import { LONG_POLL_MS, PAGE_SIZE, Use, reads, writes, type Op } from "./ops.js";
 import { Pipeline, type PipelineOptions } from "./pipeline.js";
 import { makeProxy, proxyOf } from "./proxy.js";
-import { cursorAsText, queryOptions, type Query, type QueryOptions } from "./query.js";
+import { checkFilter, cursorAsText, queryOptions, type Query, type QueryOptions } from "./query.js";
 import { Session, targetOf } from "./session.js";
 import { settingsFrom, type Options } from "./settings.js";
 import { Unborn } from "./transaction.js";
@@ -69,6 +69,7 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     while (params.length > 0 && params.at(-1) === undefined) params.pop();
     if (method === "txn") return this.txn(...params as [Op[]]);
     const op: Op = [method, ...params];
+    checkFilter(op);
     const isDryRun = method === "exec" && (params[2] as { dryRun?: unknown } | null | undefined)?.dryRun === true;
     if (writes(op) ? !isDryRun : reads(op) && this.#session.transaction !== undefined) {
       return this.#session.perform(op, Use.copy);
@@ -92,7 +93,12 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   async txn(ops: readonly Op[], given: Record<string, unknown> = {}): Promise<Dynamic[]> {
     const { key, ...options } = checkOptions("txn", given, TXN_RULES);
     this.#session.checkOutsideTransaction("txn()");
-    const results = await this.#session.link.txn(ops, options, { key: key as string | undefined });
+    check("the ops of txn", ops, Is.array);
+    ops.forEach(checkFilter);
+    const hasSuspect = ops.some((op) => this.#session.isSuspect(op));
+    const sent = hasSuspect ? this.#session.snapshot(ops) : ops;
+    if (hasSuspect) await this.#session.vet(sent);
+    const results = await this.#session.link.txn(sent, options, { key: key as string | undefined });
     return results.map((raw) => this.#session.adopt(raw));
   }
 
@@ -170,7 +176,6 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   }
 
   /** Requests that are still unanswered fail, and watches end. */
-  @takes(0)
   close(): Promise<void> {
     this.#session.link.close();
     return Promise.resolve();

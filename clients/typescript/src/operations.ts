@@ -20,7 +20,7 @@ export abstract class Operations<Result> {
     return this.perform(["get", targetOf(target), step], Use.copy);
   }
 
-  @takes(3)
+  @takes(3, 3)
   set(target: unknown, step: unknown, value: unknown): Result {
     return this.perform(["set", targetOf(target), step, value], Use.effect);
   }

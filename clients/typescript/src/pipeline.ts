@@ -4,6 +4,7 @@ import type { Sending } from "./link.js";
 import { numericPlaces } from "./numeric-steps.js";
 import { Operations } from "./operations.js";
 import { Use, writes, type Op } from "./ops.js";
+import { checkFilter } from "./query.js";
 import { PipelineScope } from "./scope.js";
 import type { Session } from "./session.js";
 import { AS_VALUE, ResultOf, snapshot, type Destination } from "./wire.js";
@@ -79,11 +80,15 @@ export class Pipeline extends Operations<Placeholder> {
       request.op = await session.settleSteps(request.op, request.numericPlaces);
     });
     if (settling.length > 0) await Promise.all(settling);
+    const ops = requests.map(({ op }) => op);
+    const suspects = ops.filter((op) => session.isSuspect(op));
+    if (suspects.length > 0) await (atomic ? session.vet(ops) : Promise.all(suspects.map((op) => session.vet([op]))));
     return atomic ? sendAsOne(session, requests, key) : sendEach(session, requests);
   }
 
   protected perform(op: Op, use: Use, sending: Sending = {}): Placeholder {
     if (this.#ended) throw new TypeError("this pipeline's function has ended; await all work on the pipeline there");
+    checkFilter(op);
     const request = { op: snapshot(op, this.#destination), use, sending, numericPlaces: numericPlaces(op) };
     return new Placeholder(this.#requests.push(request) - 1, this, use !== Use.effect);
   }
@@ -95,10 +100,11 @@ function isPending(result: unknown): boolean {
 
 /** Rejects with the first error, once every request has been answered. */
 async function sendEach(session: Session, requests: readonly Request[]): Promise<unknown[]> {
-  const outcomes = await Promise.allSettled(requests.map(({ op, use, sending }) => session.perform(op, use, sending)));
+  const replies = requests.map(({ op, use, sending }) => session.link.txn([op], use, sending));
+  const outcomes = await Promise.allSettled(replies);
   return outcomes.map((outcome) => {
     if (outcome.status === "rejected") throw outcome.reason;
-    return outcome.value;
+    return session.adopt(outcome.value[0]);
   });
 }
 

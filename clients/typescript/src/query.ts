@@ -1,7 +1,8 @@
 /** A query as users write it, and as the protocol takes it. */
 import { Is, checkOptions } from "./arguments.js";
 import { BadRequest } from "./errors.js";
-import { entriesOf, isPlainObject, kindOf, pack, unpack } from "./wire.js";
+import type { Op } from "./ops.js";
+import { DEEPEST, checkProperties, entriesOf, isPlainObject, kindOf, pack, unpack } from "./wire.js";
 
 export type Operator = "==" | "!=" | "<" | "<=" | ">" | ">=" | "in" | "prefix";
 
@@ -23,6 +24,9 @@ const RULES = {
   where: Is.anything, order: Is.text, descending: Is.boolean, select: Is.array, limit: Is.count, after: Is.text,
 };
 
+/** How this library and others spell comparisons, as in `{ age: { gt: 30 } }`. */
+const OPERATOR = /^(\$\w+|[<>!=]=?|gte?|lte?|eq|ne|in|prefix)$/;
+
 export function cursorAsText(cursor: unknown): string {
   return pack(cursor).toString("base64url");
 }
@@ -37,10 +41,54 @@ function cursorFrom(text: string): unknown {
   throw new BadRequest("`after` is not the `next` of a page");
 }
 
+function holdsUndefined(value: unknown, depth = 0): boolean {
+  const isContainer = Array.isArray(value) || value instanceof Map || isPlainObject(value);
+  if (!isContainer || depth > DEEPEST) return value === undefined;
+  const parts: unknown[] = isPlainObject(value) ? Object.values(value) : [...value];
+  return parts.some((part) => holdsUndefined(part, depth + 1));
+}
+
+/** Elsewhere undefined is nil. In a filter it is more often a missing value, and would choose other rows. */
+function refuseUndefined(filter: unknown): void {
+  if (holdsUndefined(filter)) {
+    throw new TypeError("a filter cannot hold undefined; leave that condition out, or use null to find nil");
+  }
+}
+
+/** Checks the filter of a `query`, or of a call of `where` or `find`. */
+export function checkFilter(op: unknown): void {
+  if (!Array.isArray(op)) return;
+  const [method, target, detail, args] = op as unknown as Op;
+  if (method === "check") {
+    checkFilter(target);
+  } else if (method === "query" && isPlainObject(detail)) {
+    refuseUndefined(detail.where ?? null);
+  } else if (method === "send" && (detail === "where" || detail === "find") && Array.isArray(args)) {
+    refuseUndefined(args.filter((arg, place) => place === 0 || arg !== undefined)); // later ones may be optional
+  }
+}
+
+function equality(slot: unknown, value: unknown): unknown[] {
+  const keys = isPlainObject(value) ? Object.keys(value) : [];
+  if (keys.length > 0 && keys.every((key) => OPERATOR.test(key))) {
+    throw new TypeError(`this \`where\` would find the rows whose ${String(slot)} equals a Map; ` +
+      "to compare, or if that is meant, write [[slot, operator, value]]");
+  }
+  return [slot, "==", value];
+}
+
+function withSetAsArray(condition: unknown): unknown {
+  const [slot, operator, values, ...rest] = Array.isArray(condition) ? condition as unknown[] : [];
+  return operator === "in" && values instanceof Set ? [slot, operator, [...values], ...rest] : condition;
+}
+
 function conditionsFrom(where: unknown): unknown[] {
-  if (Array.isArray(where)) return where;
-  if (where instanceof Map) return entriesOf(where).map(([slot, value]) => [slot, "==", value]);
-  if (isPlainObject(where)) return Reflect.ownKeys(where).map((slot) => [slot, "==", where[slot as string]]);
+  if (Array.isArray(where)) {
+    checkProperties(where, where.length);
+    return where.map(withSetAsArray);
+  }
+  if (where instanceof Map) return entriesOf(where).map(([slot, value]) => equality(slot, value));
+  if (isPlainObject(where)) return Reflect.ownKeys(where).map((slot) => equality(slot, where[slot as string]));
   throw new TypeError("`where` must be an array of [slot, operator, value], or a plain object or Map of slots that " +
     `must be equal, not ${kindOf(where)}`);
 }
@@ -50,9 +98,11 @@ export function queryOptions(query: Query, defaultLimit: number): QueryOptions {
   const { after, limit = defaultLimit, ...rest } = checkOptions("a query", query, RULES);
   const { where = [] } = query; // null is refused, as it is more often a failed look-up than a wish for every row
   if (rest.descending && rest.order === undefined) throw new TypeError("`descending` needs an `order`");
+  const conditions = conditionsFrom(where);
+  refuseUndefined(conditions);
   return {
     ...rest,
-    where: conditionsFrom(where),
+    where: conditions,
     limit: Math.min(limit, Number.MAX_SAFE_INTEGER),
     after: after == null ? null : cursorFrom(after),
   };

@@ -3,22 +3,26 @@ import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { checkFinished } from "./arguments.js";
-import { Conflict } from "./errors.js";
+import { Conflict, SlotDBError } from "./errors.js";
+import { isSuspect, refuseIfBuiltIn } from "./expressions.js";
 import type { Link, Sending } from "./link.js";
 import { numericPlaces, settleSteps } from "./numeric-steps.js";
 import { PAGE_SIZE, Use, writes, type Op } from "./ops.js";
+import { checkFilter } from "./query.js";
 import { PipelineScope, Scope } from "./scope.js";
 import { Transaction, Unborn } from "./transaction.js";
 import { Float, HeldRef, Kind, Ref, mapLeaves, snapshot } from "./wire.js";
 
 const TRANSACT_MS = 10_000;
 const LONGEST_PAUSE_MS = 100;
+const PAUSE_MS_PER_RIVAL = 5; // many attempts at once would only spoil each other
 
 /** The key under which a proxy holds what the protocol calls its target. */
 export const TARGET = Symbol("slotdb.target");
 
 export function targetOf(given: unknown): unknown {
-  const target = (given as { [TARGET]?: unknown } | null | undefined)?.[TARGET];
+  if (given === undefined) throw new TypeError("undefined is no object; for the root, use null or db.root");
+  const target = (given as { [TARGET]?: unknown } | null)?.[TARGET];
   return target === undefined ? given : target;
 }
 
@@ -43,6 +47,7 @@ export class Session {
   readonly #forget = new FinalizationRegistry<string>((name) => {
     if (this.#proxies.get(name)?.deref() === undefined) this.#proxies.delete(name);
   });
+  #pausing = 0; // attempts that wait to begin, after a conflict
 
   constructor(readonly link: Link, private readonly makeProxy: (session: Session, ref: HeldRef | Unborn) => object) {}
 
@@ -99,7 +104,26 @@ export class Session {
 
   /** The role `call` may not look at collections, so its steps stay text. */
   async settleSteps(op: Op, places: readonly number[]): Promise<Op> {
-    return this.link.role === "call" ? op : settleSteps(op, places, (question, use) => this.raw(question, use));
+    if (places.length === 0 || this.link.role === "call") return op;
+    return settleSteps(op, places, (question, use) => this.raw(question, use));
+  }
+
+  /** Throws if one of the ops of a `txn`, which are snapshots, would pass a value in place of an expression. */
+  async vet(ops: readonly Op[]): Promise<void> {
+    for (const [index, op] of ops.entries()) {
+      if (!this.isSuspect(op)) continue;
+      const read = async (question: Op): Promise<unknown> =>
+        (await this.link.txn([...ops.slice(0, index), question], { dryRun: true, results: [index] }))[index];
+      await refuseIfBuiltIn(op, read).catch((error: unknown) => {
+        const failsEarlier = error instanceof SlotDBError && (error.details.op ?? index) < index;
+        if (!failsEarlier) throw error; // else the `txn` itself will fail, and tell why
+      });
+    }
+  }
+
+  /** Whether `vet` has to ask the server. The role `call` can send no built-in method. */
+  isSuspect(op: Op): boolean {
+    return Array.isArray(op) && isSuspect(op) && this.link.role !== "call";
   }
 
   /** Runs the library's own `steps` so that no other op of the transaction, if there is one, comes between them. */
@@ -150,7 +174,9 @@ export class Session {
           "either others keep changing what it reads, or it calls a method whose result is different each time");
       }
       transaction = await transaction.nextAttempt();
-      await sleep(Math.random() * Math.min(2 ** attempts, LONGEST_PAUSE_MS));
+      const spreadMs = Math.min(this.#pausing++ * PAUSE_MS_PER_RIVAL, (allowedMs - spentMs) / 2);
+      await sleep(Math.random() * Math.max(Math.min(2 ** attempts, LONGEST_PAUSE_MS), spreadMs));
+      this.#pausing--;
     }
   }
 
@@ -169,11 +195,19 @@ export class Session {
     if (scope !== undefined && sending.key !== undefined) {
       throw new TypeError("a request inside transact() cannot have a key of its own");
     }
+    checkFilter(given);
     const places = numericPlaces(given);
-    if (places.length > 0) {
-      const op = this.snapshot(given);
-      return this.inOneTurn(writes(op), async () => this.raw(await this.settleSteps(op, places), use, sending));
-    }
+    if (places.length === 0 && !this.isSuspect(given)) return this.#send(given, use, sending);
+    const unsettled = this.snapshot(given);
+    return this.inOneTurn(writes(unsettled), async () => {
+      const op = await this.settleSteps(unsettled, places);
+      if (this.isSuspect(op)) await refuseIfBuiltIn(op, (question) => this.raw(question, Use.live));
+      return this.#send(op, use, sending);
+    });
+  }
+
+  #send(given: Op, use: Use, sending: Sending): Promise<unknown> {
+    const scope = this.#scope;
     if (scope === undefined) return this.link.txn([given], use, sending).then(([raw]) => raw);
     const op = this.snapshot(given);
     if (writes(op) && use !== Use.read) scope.noteWrite();

@@ -9,7 +9,7 @@
  * - Any other read, and every call, is the last op of a dry run of the list so far. Once that is long, the result
  *   is a guess too: see forecast.ts.
  */
-import { Conflict, ConstraintViolated, NotFound, ScriptError, SlotDBError } from "./errors.js";
+import { BadRequest, Conflict, ConstraintViolated, NotFound, ScriptError, SlotDBError } from "./errors.js";
 import { Forecast } from "./forecast.js";
 import type { Link } from "./link.js";
 import { Use, writes, type Op } from "./ops.js";
@@ -17,6 +17,8 @@ import { AS_VALUE, HeldRef, Kind, Ref, ResultOf, mapLeaves, pack, type Destinati
 
 const LASTING_FIELDS = ["type", "protos", "slots", "size", "items", "source", "value"]; // of `inspect`
 const OUTDATED = [Conflict, NotFound, ScriptError, ConstraintViolated];
+/** Errors of a read that held writes may mend, as when a path leads through a slot that they replace. */
+const MAY_BE_OF_OLD_VALUES = [BadRequest, ScriptError, ConstraintViolated];
 const LONG = 256; // ops
 
 /** An object that the transaction makes: an op's result at first, and a reference after the commit. */
@@ -185,6 +187,8 @@ export class Transaction {
     } catch (error) {
       if (error instanceof NotFound && !changes && (error.details.op ?? last) === last) {
         this.#record(["check", op], direct);
+      } else if (direct && this.#wrote && MAY_BE_OF_OLD_VALUES.some((kind) => error instanceof kind)) {
+        return await this.#ask(op, use, changes, false, signal);
       } else {
         this.#fail(error, !direct);
       }

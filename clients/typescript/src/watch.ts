@@ -3,6 +3,7 @@ import { takes } from "./arguments.js";
 import type { Subscription } from "./link.js";
 import { numericPlaces } from "./numeric-steps.js";
 import type { Op } from "./ops.js";
+import { checkFilter } from "./query.js";
 import type { Session } from "./session.js";
 import type { Dynamic } from "./types.js";
 import { pack } from "./wire.js";
@@ -19,6 +20,7 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
 
   constructor(session: Session, given: Op) {
     session.checkOutsideTransaction("a watch");
+    checkFilter(given);
     const op = session.snapshot(given);
     this.#session = session;
     this.#rowsOnly = op[0] === "query";
@@ -36,7 +38,7 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
       },
     };
     const places = numericPlaces(given);
-    if (places.length === 0) session.link.subscribe(this.#subscription);
+    if (places.length === 0 && !session.isSuspect(op)) session.link.subscribe(this.#subscription);
     else void this.#subscribeSettled(op, places);
   }
 
@@ -68,7 +70,9 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
 
   async #subscribeSettled(op: Op, places: readonly number[]): Promise<void> {
     try {
-      this.#subscription.body = pack("watch", [await this.#session.settleSteps(op, places)]);
+      const settled = await this.#session.settleSteps(op, places);
+      await this.#session.vet([settled]);
+      this.#subscription.body = pack("watch", [settled]);
       if (!this.#ended) this.#session.link.subscribe(this.#subscription);
     } catch (error) {
       if (!this.#ended) this.#subscription.offer(error as Error);

@@ -13,7 +13,7 @@ import { readHeader } from "./frames.js";
 export enum Kind { Object = 1, List = 3, Map = 4, Method = 5 }
 const EXT_RESULT = 2;
 const EXT_TIMESTAMP = -1;
-const DEEPEST = 100; // far beyond what a server takes; stops a value that holds itself
+export const DEEPEST = 100; // far beyond what a server takes; stops a value that holds itself
 const LONE_SURROGATE = /\p{Surrogate}/u;
 
 /** The key of a function by which a proxy or a placeholder tells what it is on the wire, given a Destination. */
@@ -83,7 +83,7 @@ export function kindOf(value: unknown): string {
 }
 
 /** Refuses an object with more properties than the `expected` ones, which alone would be sent. */
-function checkProperties(value: object, expected: number): void {
+export function checkProperties(value: object, expected: number): void {
   for (const symbol of Object.getOwnPropertySymbols(value)) {
     if (Object.getOwnPropertyDescriptor(value, symbol)?.enumerable) throw new TypeError("a symbol cannot be a key");
   }
@@ -149,8 +149,7 @@ function packScalar(value: unknown): Uint8Array {
   if (value instanceof Ref) return scalars.encodeSharedRef(extension(Kind.Object, value.id, 8));
   if (value instanceof ResultOf) return scalars.encodeSharedRef(extension(EXT_RESULT, value.index, 4));
   if (value instanceof Date) return scalars.encodeSharedRef(timestamp(value));
-  if (value === null || value instanceof Uint8Array || value instanceof ExtData) return scalars.encodeSharedRef(value);
-  if (value === undefined) throw new TypeError("undefined, or a hole in an array, cannot be sent; use null for nil");
+  if (value == null || value instanceof Uint8Array || value instanceof ExtData) return scalars.encodeSharedRef(value);
   throw new TypeError(`${kindOf(value)} cannot be stored; use null, a boolean, number, bigint, ` +
     "string, Uint8Array, Date, array, plain object or Map, or an object from db.new()");
 }
@@ -179,8 +178,8 @@ class Writer {
       this.#header(0x80, 0xde, entries.length);
       const floats = wholeFloats.get(value);
       entries.forEach(([key, item], index) => {
+        if (key === undefined) throw new TypeError("undefined cannot be a key");
         this.value(key, depth + 1);
-        if (item === undefined) throw new TypeError(`the value of ${String(key)} is undefined; use null for nil`);
         this.#item(item, floats?.has(index), depth);
       });
     } else {

@@ -18,7 +18,8 @@ scenario("every form of filter filters", async ({ db }) => {
   await db.exec(INVOICES);
   const bare = Object.create(null, { org: { value: "b", enumerable: false } });
   for (const read of readers(db)) {
-    for (const where of [{ org: "b" }, bare, new Map([["org", "b"]]), [["org", "==", "b"]]]) {
+    for (const where of [{ org: "b" }, bare, new Map([["org", "b"]]), [["org", "==", "b"]],
+      [["org", "in", new Set(["b", "c"])]]]) {
       assert.deepEqual((await read({ where, order: "n", select: ["n"] })).map(({ n }) => n), [1, 2]);
     }
     assert.equal((await read({ where: undefined, limit: null, after: null })).length, 3);
@@ -34,7 +35,7 @@ scenario("what cannot filter is refused", async ({ db, root }) => {
     new Date(), Promise.resolve({ org: "b" }), Object.create({ org: "b" }), { org: undefined }, { [Symbol()]: "b" },
     new Map([["org", undefined]]), Object.assign(new Map(), { org: "b" }), Object.assign([], { org: "b" }),
     [["org", "==", undefined]], [["org", "in", [undefined]]], { org: () => true }, root.wanted, await root.wanted,
-    await root.counter, root];
+    await root.counter, root, { n: { gt: 0 } }, { n: { $in: [1] } }, { n: { ">=": 1, "<": 2 } }];
   const queries = [...filters.map((where) => ({ where })), { org: "b" }, { wher: undefined }, { orderBy: "n" },
     { descending: true }, { limit: -1 }, { limit: NaN }, { limit: 1.5 }, { limit: "1" }, { select: "n" },
     () => true, "org", null, [["org", "==", "b"]], new Map([["where", { org: "b" }]]), new Filter()];
@@ -46,8 +47,49 @@ scenario("what cannot filter is refused", async ({ db, root }) => {
   }
   for (const filter of [() => true, undefined, { org: undefined }, new Filter()]) {
     await refused(() => root.Inv.where(filter), TypeError);
-    await refused(() => root.Inv.find("org", filter), TypeError);
+    await refused(() => root.Inv.find(filter), TypeError);
   }
+});
+
+/** Every way to make a call. */
+const senders = (db) => [
+  (...call) => db.send(...call),
+  (...call) => db.transact(() => db.send(...call)),
+  async (...call) => (await db.pipeline((batch) => batch.send(...call)))[0],
+  async (...call) => (await db.pipeline((batch) => batch.send(...call), { atomic: true }))[0],
+  async (...call) => (await db.txn([["send", ...call]]))[0],
+  (...call) => db.request("send", ...call),
+  async (...call) => {
+    for await (const result of db.watchCall(...call)) return result;
+  },
+];
+
+scenario("undefined in a filter is refused, however that is sent", async ({ db }) => {
+  await db.exec(INVOICES);
+  for (const send of senders(db)) {
+    for (const name of ["where", "find"]) await refused(() => send("Inv", name, [{ org: undefined }]), /undefined/);
+    assert.equal(await send("Inv", "find", [{ org: null }]), null);
+  }
+  const query = ["query", "Inv", { where: [["org", "!=", undefined]] }];
+  await refused(() => db.request(...query), /undefined/);
+  await refused(() => db.txn([["check", query, {}]]), /undefined/);
+});
+
+scenario("a value cannot stand for an expression", async ({ db, root }) => {
+  await db.exec(`${INVOICES}; all := Inv instances; numbers := list(3, 1, 2)
+    menu := Object clone do(select := method(choice, choice); where := method(place, place))`);
+  for (const send of senders(db)) {
+    for (const call of [["Inv", "where", [true]], ["all", "where", [null]], ["all", "select", [{ org: "b" }]],
+      ["all", "map", ["n"]], ["Inv", "orderBy", ["n", { descending: true }]], ["numbers", "detect", [1]],
+      ["numbers", "selectInPlace", [false]], ["numbers", "max", ["abs"]], ["numbers", "reduce", ["+"]]]) {
+      await refused(() => send(...call), { name: "TypeError", message: /takes/ });
+    }
+    assert.deepEqual([await send("menu", "select", ["soup"]), await send("menu", "where", [true]),
+      await send("all", "max", ["n"]), await send(["numbers", 0], "max", [7])], ["soup", true, 2, 7]);
+  }
+  await refused(() => db.pipeline((batch) => batch.send(batch.send("Inv", "instances"), "select", [1]),
+    { atomic: true }), /expression/);
+  assert.deepEqual(await root.numbers.toArray(), [3, 1, 2]);
 });
 
 scenario("where and find on a proxy filter, or raise", async ({ db, root }) => {

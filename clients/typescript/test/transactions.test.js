@@ -215,3 +215,16 @@ scenario("a long transaction can assign to indexes", async ({ db, root }) => {
   });
   assert.deepEqual(await root.items.toArray(), range(1, 601));
 });
+
+scenario("a read does not fail for a value that the transaction has replaced", async ({ db }) => {
+  await db.exec(`shape := list(1); Class define("Mean", slot("sum"); slot("half") virtual(method(sum / 2)))
+    mean := Mean make(sum := "none")`);
+  assert.equal(await db.transact((root) => {
+    root.shape = { side: 2 };
+    return root.shape.side;
+  }), 2);
+  assert.equal(await db.transact((root) => {
+    root.mean.sum = 8;
+    return root.mean.half;
+  }), 4);
+});

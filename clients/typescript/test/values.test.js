@@ -32,7 +32,7 @@ scenario("what would change on its way is refused", async ({ db, root }) => {
   class Labelled extends Map { label = "lost"; }
   const colliding = [[1, 1n], [1, new slotdb.Float(1)], [2 ** 60, 2n ** 60n], [new Date(0), new Date(0)], [[0], [-0]]]
     .map((keys) => new Map(keys.map((key, index) => [key, index])));
-  for (const value of [undefined, [undefined], { a: undefined }, new Array(2), Object.assign([1], { extra: 2 }),
+  for (const value of [new Map([[undefined, 1]]), Object.assign([1], { extra: 2 }),
     { [Symbol()]: 1 }, Symbol(), "\uD83D", `${"x".repeat(300)}\uDE00`, { "\uD83D": 1 }, new Date(NaN), new Point(),
     new Labelled(), new Set([1]), Float64Array.of(1), Int8Array.of(-1), new ArrayBuffer(1), Object("text"), /x/,
     Promise.resolve(1), ...colliding]) {
@@ -43,6 +43,21 @@ scenario("what would change on its way is refused", async ({ db, root }) => {
     assert.throws(() => new slotdb.NanoDate(ms, ns), RangeError);
   }
   await refused(() => root.kept, slotdb.NotFound);
+});
+
+scenario("undefined is stored and passed as nil", async ({ db, root }) => {
+  const value = { a: undefined, b: [undefined], c: new Array(1) };
+  const stored = { a: null, b: [null], c: [null] };
+  await db.exec("echo := method(value, value)");
+  assert.deepEqual([await root.echo(undefined), await root.echo(value)], [null, stored]);
+  assert.equal(await (await db.new(null, value)).a, null);
+  await db.set(root, "one", undefined);
+  await db.transact((inside) => { inside.two = value; });
+  await db.pipeline((batch) => batch.send(["two", "b"], "append", [undefined]), { atomic: true });
+  assert.deepEqual(await db.eval("list(one, two)"), [null, { ...stored, b: [null, null] }]);
+  for (const target of [[undefined], [undefined, "two"], ["two", undefined]]) {
+    await refused(() => db.set(target, "a", 1), slotdb.BadRequest);
+  }
 });
 
 scenario("a copy that is written back keeps its whole floats", async ({ db }) => {
