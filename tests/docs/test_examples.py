@@ -9,6 +9,8 @@ Any other block, and one marked `norun`, is left alone.
 """
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -93,8 +95,8 @@ def run_io(server, db, source):
 
 
 def run_console(server, directory, session):
-    env = environment(SLOTDB_ADDRESS=server.address)
-    env["PATH"] = f"{SLOTDB.parent}:{SERVER.parent}:{env['PATH']}"
+    env = environment(SLOTDB_ADDRESS=server.address, PYTHONPATH=ROOT / "clients/python")
+    env["PATH"] = f"{SLOTDB.parent}:{SERVER.parent}:{Path(sys.executable).parent}:{env['PATH']}"
     for entry in re.split(r"(?m)^\$ ", session)[1:]:
         command, expected = re.fullmatch(r"((?:[^\n]*\\\n)*[^\n]*(?:\n> [^\n]*)*)\n(.*)", entry, re.S).groups()
         done = subprocess.run(
