@@ -29,8 +29,8 @@ def test_the_largest_budget_of_memory_works(make_server):
     assert make_server("--budget-memory", "1T").connect().eval("1 + 1") == 2
 
 
-def test_the_operations_page_has_every_flag_with_its_default():
-    page = (ROOT / "docs/guides/operations.md").read_text()
+def test_the_reference_has_every_flag_with_its_default():
+    page = (ROOT / "docs/reference/server.md").read_text()
     usage = subprocess.run([SERVER, "--help"], capture_output=True, text=True, check=True).stdout
     flags = re.findall(r"^  (--[\w-]+).*?(?: \((\S+)\))?$", usage, re.M)
     assert len(flags) > 20
