@@ -5,6 +5,7 @@
 static void read_slots(const SlotdbValue *slots, msgpack_zone *zone, ClassInfo *info) {
     info->names = zone_array(zone, slotdb_count(slots), sizeof *info->names);
     info->keywords = zone_array(zone, slotdb_count(slots), sizeof *info->keywords);
+    info->types = zone_array(zone, slotdb_count(slots), sizeof *info->types);
     for (uint32_t i = 0; i < slotdb_count(slots); i++) {
         const SlotdbValue *slot = slotdb_item(slots, i);
         const char *text;
@@ -14,7 +15,9 @@ static void read_slots(const SlotdbValue *slots, msgpack_zone *zone, ClassInfo *
         if (!is_stored || !slotdb_read_text(slotdb_field(slot, "name"), &text, &size)) continue;
         info->names[info->slot_count] = zone_text(zone, text, size);
         slotdb_read_text(slotdb_field(slot, "keyword"), &text, &size);
-        info->keywords[info->slot_count++] = zone_text(zone, text, size);
+        info->keywords[info->slot_count] = zone_text(zone, text, size);
+        bool has_type = slotdb_read_text(slotdb_field(slot, "ofType"), &text, &size);
+        info->types[info->slot_count++] = has_type ? zone_text(zone, text, size).via.str.ptr : "";
     }
 }
 

@@ -10,6 +10,7 @@ typedef struct {
     const char *subclass; /* the name of one that has instances, or NULL */
     uint32_t slot_count;
     SlotdbValue *names, *keywords; /* of the slots that each instance stores; texts with a NUL after them */
+    const char **types;            /* the name of each one's `ofType`, or "" */
 } ClassInfo;
 
 /* The arrays last as `zone` does. A class that does not exist is no failure. */

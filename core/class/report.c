@@ -11,6 +11,12 @@ void report_put_count(Vm *vm, Map *report, const char *key, size_t count) {
     report_put(vm, report, key, value_fixnum((int64_t)count));
 }
 
+static Value describe_type(Vm *vm, Row row) {
+    if (!(row.flags & HAS_TYPE)) return VALUE_NIL;
+    Value type = row_field(vm, row, SLOT_TYPE);
+    return value_tag(type) == TAG_TEXT ? type : cell_value(symbol_named(vm, value_type_name(vm, type)));
+}
+
 static Value describe_slot(Vm *vm, Row row) {
     Map *slot = map_new(vm);
     Value allocation = row_field(vm, row, SLOT_ALLOCATION);
@@ -22,6 +28,7 @@ static Value describe_slot(Vm *vm, Row row) {
     report_put(vm, slot, "stored", value_bool(row_is_stored(row)));
     report_put(vm, slot, "required", value_bool(row.flags & IS_REQUIRED));
     report_put(vm, slot, "readOnly", value_bool(row.flags & IS_READ_ONLY));
+    report_put(vm, slot, "ofType", describe_type(vm, row));
     return cell_value(slot);
 }
 

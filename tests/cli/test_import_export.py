@@ -36,6 +36,10 @@ def written(rows=None, **dialect):
     return out.getvalue()
 
 
+def days(*texts):
+    return [{"@date": f"{text}T00:00:00Z"} for text in texts]
+
+
 class Table:
     """A class of a new name, and the commands on it."""
 
@@ -135,6 +139,18 @@ def test_encodings(table, encoding):
         (["1.000000000000000056e-01"], [], [0.1]),
         (["1,234,567", "12,000"], [], [1234567, 12000]),
         ([f"{n},190" for n in range(1, 40)] + ["585"], [], [n * 1000 + 190 for n in range(1, 40)] + [585]),
+        (["1.5", "1.50", "-3.25", "0", "0.00"], [], [1.5, 1.5, -3.25, 0.0, 0.0]),
+        (["1.5", "1.50", "1,200.00"], [], [1.5, 1.5, 1200.0]),
+        (["TRUE", "true", "False"], [], [True, True, False]),
+        (["2024-01-31", "31 Jan 2024", "2024-01-31 00:00:00", "NaT"], [], [*days("2024-01-31") * 3, None]),
+        (["1", "n/a", "N/A"], [], [1, None, None]),
+        (["inf", "1", "-Inf"], [], [{"@float": "inf"}, 1.0, {"@float": "-inf"}]),
+        (["Inf"], [], ["Inf"]),
+        (["$1,200.50", "($5.00)", "-$2", "3"], ["--type", "v=number"], [1200.5, -5.0, -2.0, 3.0]),
+        (["5\u00a0€", "€ 6"], ["--type", "v=number"], [5, 6]),
+        (["20240131"], ["--type", "v=date"], days("2024-01-31")),
+        (["31.01.49", "1-Feb-50"], ["--dates", "dmy", "--first-year", "1950"], days("2049-01-31", "1950-02-01")),
+        (["1/2/24 0:00"], ["--dates", "mdy", "--first-year", "2000"], days("2024-01-02")),
         (["2023-02-29", "1.2.3"], [], ["2023-02-29", "1.2.3"]),
     ],
 )
@@ -167,12 +183,19 @@ def test_a_column_has_one_type(table, cells, options, values):
         ("a,b\n" + "".join(f'x,"1{n:02},102"\n' for n in range(40)) + "y,103\n", [], ["--decimal"]),
         ("a,b\n" + "".join(f'x,"1,{n:03}"\n' for n in range(40)), [], ["--decimal"]),
         ("a\n1.10\n2\n1.1\n", [], ["line 4", "line 2", "--type 'a=number'", "--type 'a=text'"]),
+        ("price_code\n1.1\n1.10\n", [], ["line 3", "same number"]),
         ("a\n1e+3\n1000\n", [], ["line 3", "same number"]),
         ("a\n1e+18\n1000000000000000000\n", [], ["line 3", "same number"]),
         ("a\n0\n-0\n", [], ["line 3", "same number"]),
-        ("a\nTRUE\ntrue\n", [], ["line 3", "same bool"]),
-        ("a\n2024-01-31\n31 Jan 2024\n", [], ["line 3", "same date"]),
-        ("a\n2024-01-31 00:00:00\n2024-01-31T00:00:00Z\n", [], ["line 3", "same date"]),
+        ("a\n250.0\n250.00\n250.01\n-1\n", [], ["line 3", "same number"]),
+        ("a\tb\nx\t1.200\ny\t35\n", [], ["'1.200' in column 'b'", "--decimal"]),
+        ("a,b\nx,$5\ny,6 €\n", ["--type", "b=number"], ["line 3", "another currency"]),
+        ("a,b\nx,1$5\n", ["--type", "b=number"], ["not of type number"]),
+        ("a,b\nx,31.01.24\n", ["--type", "b=date"], ["--first-year"]),
+        ("a,b\nx,31.01.24\n", ["--first-year", "1950"], ["needs --dates"]),
+        ("a;b\nx;1\ny;2\nSumme;3\n", [], ["--rows 2"]),
+        ('a,b\n"x",1\n"y",2\n"Total",3\n', [], ["--rows 2"]),
+        ("a,b\nx,1\n(2 rows)\n", [], ["line 3"]),
         ("a\n1\nNA\nnull\n", [], ["'NA' on line 3", "--null 'null'"]),
         ("a\tb\n1,5\t1.200\n", [], ["'1.200' in column 'b'", "--decimal"]),
         ("a\n" + "".join(f"{n}.190\n" for n in range(1, 40)) + "585\n", [], ["--decimal"]),
@@ -212,6 +235,12 @@ def test_what_is_bad_or_ambiguous_is_named_and_nothing_is_stored(table, content,
         ('a\tb\n"Al" Y\t2\n', ["--quote", "none"], [['"Al" Y', 2]]),
         ('a,b\n5" nail,2\n', [], [['5" nail', 2]]),
         ("a,b\n", [], []),
+        ('"a","b"\n"x",1\nNA,NA\n"NA",2\n', [], [["x", 1], [None, None], ["NA", 2]]),
+        ('"a","b"\nDE,1\nNA,2\n', [], [["DE", 1], ["NA", 2]]),
+        (" a | b \n---+---\n 1 | x\n 2 | y\n(2 rows)\n\n", [], [[1, "x"], [2, "y"]]),
+        ("| a | b |\n|---|:-:|\n| 1 | x |\n", [], [[1, "x"]]),
+        ('a,b\n1,"x\ny,z"\n2,"u,v"\n', [], [[1, "x\ny,z"], [2, "u,v"]]),
+        ('a,b\n1,x\n"a","b"\n2,y\n', [], [[1, "x"], [2, "y"]]),
         ('a,b\nx,"1.10"\ny,"1.1"\n', [], [["x", "1.10"], ["y", "1.1"]]),
         ('"a","b"\n"x","1.10"\n"y","1.1"\n', [], [["x", "1.10"], ["y", "1.1"]]),
         ('a,b\n"x","1.5"\n"y",""\n', [], [["x", 1.5], ["y", None]]),
@@ -244,6 +273,7 @@ def test_options_and_json(table, content, options, rows):
         ("tags\nred;blue\ngreen;pink\n", [], 'tags\n"red;blue"\n"green;pink"\n'),
         ("tags\nred\ngreen|pink\nblack|white\n", [], 'tags\nred\n"green|pink"\n"black|white"\n'),
         ("full name\nSmith, John\nDoe, Jane\n", ["--delimiter", "none"], 'full name\n"Smith, John"\n"Doe, Jane"\n'),
+        ("Unit Price\n1.5\n1.50\n2\n2.00\n", [], "Unit Price\n1.5\n1.5\n2.0\n2.0\n"),
         ("Staff\nname;age\nAda;36\nBob;41\n", [], "name,age\nAda,36\nBob,41\n"),
         (",a,b\n0,x,y\n1,z,w\n", [], "column1,a,b\n0,x,y\n1,z,w\n"),
         ("column2,,b\nx,y,z\n", [], "column2,column2_,b\nx,y,z\n"),
@@ -270,8 +300,44 @@ def test_a_second_file_is_read_as_the_first_was(table):
     table.load("zip,n\n007,1\n")
     table.load("n,zip\n2,12345\n")
     assert table.rows("zip", "n") == [["007", 1], ["12345", 2]]
+    assert "--type 'n=number'" in table.load("zip,n\n1,$5\n", check=False).stderr
     assert "no slot 'zap'" in table.load("zap,n\n1,1\n", check=False).stderr
     assert "as the values that the class holds" in table.load("zip,n\n1,x\n", check=False).stderr
+
+
+def test_a_class_without_instances_gives_the_types_that_it_declares(table, shared_db):
+    shared_db.exec(
+        f'Class define("{table.name}", slot("zip") ofType(Sequence); slot("at") ofType("Date"); '
+        'slot("tags") ofType(List))'
+    )
+    table.load('{"zip": "1", "at": "2024-01-31", "tags": []}', "--dry-run")
+    assert "is JSON" in table.load('zip\n"{""@bytes"": ""AP8=""}"\n', check=False).stderr
+    table.load("zip,at,tags\n1.10,20240131,[1]\n")
+    assert table.rows("zip", "at", "tags") == [["1.10", *days("2024-01-31"), [1]]]
+
+
+def test_a_name_in_another_case_finds_its_slot_if_only_one_fits(table):
+    table.load("name,id,ID\nAda,1,2\n")
+    table.load("NAME,ID\nBob,3\n")
+    assert table.rows("name", "id", "ID") == [["Ada", 1, 2], ["Bob", None, 3]]
+    assert "no slot 'Id'" in table.load("Id\n1\n", check=False).stderr
+    assert "both for the slot 'name'" in table.load("Name,name\nx,y\n", check=False).stderr
+
+
+@pytest.mark.parametrize(
+    "cells, option",
+    [
+        (["1.9", "1.10"], "--type 'v=text'"),
+        (["1,234.5"], "--type 'v=text'"),
+        (["Jan 5, 2024"], "--type 'v=text'"),
+        (["$5.00"], "--type 'v=number'"),
+        (["1/31/24"], "--first-year"),
+        (["x", "[1]"], "JSON on line 3"),
+        (["x", "NULL"], "--null 'NULL'"),
+    ],
+)
+def test_a_reading_that_may_not_be_meant_is_named_with_the_option(table, cells, option):
+    assert option in table.load(written([["k", "v"], *(["k0", cell] for cell in cells)])).stderr
 
 
 def test_a_class_keeps_its_keywords_defaults_and_virtual_slots(table, shared_db):

@@ -27,7 +27,7 @@ nil
 TEXTS = [
     "", " ", "a", " a", "a ", "007", "7", "1.10", "1.1", "1e3", "1,234", " 12", "-5", "TRUE", "true", "NA", "null", "-",
     "2024-01-31", "01/02/2024", "[1, 2]", '{"@ref": 1}', "'a", "'=1", "=1", '="007"', "a,b", "a;b", 'a"b', '"', "a\nb",
-    "a\r\nb", "a\rb", "\ta", "a\0b", "é日本", "#x", "Total", "\ufeffa",
+    "a\r\nb", "a\rb", "\ta", "a\0b", "é日本", "#x", "Total", "\ufeffa", "inf", "---", "1.234,5",
 ]
 KINDS = {
     "text": [json.dumps(text, ensure_ascii=False) for text in TEXTS],
@@ -111,6 +111,15 @@ def test_what_every_format_keeps(trip, format):
     assert trip(list("abcdef"), list(zip(*columns)), format) == (True, "")
     assert trip(["a"], [['""'], ['"a;b"'], ['"c;d"']], format) == (True, "")
     assert trip(["a", "b"], [['""', '""']], format) == (True, "")
+    assert trip(["a", "b"], [['"inf"', "1.234"], ['"7"', "2.345"]], format) == (True, "")
+    assert trip(["a", "b"], [['"1.234,5"', "1.234"], ['"7"', "2.345"]], format) == (True, "")
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_rows_that_look_like_a_header_a_rule_or_a_total(trip, format):
+    rows = [["---", "---", "---"], ["a", "b", "c"], ["x", "y", "z"], ["Total", "y", "z"]]
+    assert trip(list("abc"), [map(json.dumps, row) for row in rows], format) == (True, "")
+    assert trip(["a", "b"], [['"a"', '"1"'], ['"x"', '"2"'], ['"Total"', '"3"']], format) == (True, "")
 
 
 @pytest.mark.parametrize("format", ["json", "jsonl"])

@@ -28,12 +28,19 @@ static bool needs_marking(ExportColumn *column, const char *text, size_t size) {
     AUTO_TEXT char *copy = allocated(strndup(text, size));
     char *start = copy + strspn(copy, " \t"), *end = strchr(start, '\0');
     while (end > start && end[-1] == ' ') *--end = '\0';
-    if (!*start || cell_is_missing_mark(copy)) return false;
+    if (!*start || cell_is_missing_mark(copy) || cell_is_infinity(start)) return false;
     bool is_typed = cell_looks_typed(start), has_quotes = cell_needs_quotes(text, size);
     *(!is_typed    ? &column->has_plain_text
       : has_quotes ? &column->has_typed_text
                    : &column->has_marked_text) = true;
     return is_typed;
+}
+
+/* Without quotes around its first cell, import could take a row for a total or for the header again. */
+static bool may_pass_for_layout(const Export *export, msgpack_object_str text) {
+    AUTO_TEXT char *copy = allocated(strndup(text.ptr, text.size));
+    return export->info.slot_count > 1 &&
+           (cell_is_total_label(copy) || strcmp(copy, export->info.names[0].via.str.ptr) == 0);
 }
 
 /* `column` is NULL for a name in the header. */
@@ -51,7 +58,9 @@ static void write_text(const Export *export, ExportColumn *column, msgpack_objec
         allocated(fclose(out) == 0 ? guarded : NULL);
     }
     const char *cell = guarded ? guarded : text.ptr;
-    write_cell(export, cell, size, !size || (column && needs_marking(column, cell, size)));
+    bool is_marked = !size || (column && needs_marking(column, cell, size));
+    write_cell(export, cell, size,
+               is_marked || (column == export->columns && may_pass_for_layout(export, text)));
 }
 
 static void write_value(const Export *export, ExportColumn *column, const SlotdbValue *value) {

@@ -75,6 +75,7 @@ bool cell_as_number(const char *text, char decimal_mark, bool insisted, NumberCe
         *out++ = '.';
         fraction_digits = copy_digits(&text, &out);
         if (!fraction_digits && !insisted) return false;
+        number->is_padded = fraction_digits > 1 && text[-1] == '0';
     }
     if (!whole_digits && !fraction_digits) return false;
     if (*text == 'e' || *text == 'E') {
@@ -112,9 +113,39 @@ bool cell_as_bool(const char *text, bool insisted, SlotdbValue *value) {
 }
 
 bool cell_is_missing_mark(const char *text) {
-    static const char *const marks[] = {"NA",   "N/A", "#N/A", "NaN", "null", "nil",
-                                        "None", "\\N", "-",    "–",   "—"};
+    static const char *const marks[] = {"NA",  "N/A",  "#N/A", "NaN", "NaT", "null",
+                                        "nil", "None", "\\N",  "-",   "–",   "—"};
     return !is_digit(*text) && strnlen(text, 5) < 5 && is_among(text, marks, LENGTH_OF(marks));
+}
+
+bool cell_is_infinity(const char *text) {
+    text += *text == '-';
+    return !is_digit(*text) && (strcasecmp(text, "inf") == 0 || strcasecmp(text, "infinity") == 0);
+}
+
+bool cell_is_total_label(const char *text) {
+    static const char *const labels[] = {"Total",         "Totals",        "Total:", "Grand total",
+                                         "Sum",           "Summe",         "Gesamt", "Gesamtergebnis",
+                                         "Total général", "Total general", "Totale", "Totaal",
+                                         "Итого",         "合計",          "合计"};
+    return !is_digit(*text) && is_among(text, labels, LENGTH_OF(labels));
+}
+
+const char *cell_without_currency(const char *text, char rest[RESPELLED_BYTES]) {
+    static const char *const signs[] = {"$", "€", "£", "¥", "₹"};
+    for (size_t i = 0; i < LENGTH_OF(signs) && strnlen(text, RESPELLED_BYTES) < RESPELLED_BYTES; i++) {
+        const char *start = strstr(text, signs[i]), *end = start;
+        if (!start) continue;
+        skip(&end, signs[i]);
+        bool is_last = !*end || strcmp(end, ")") == 0;
+        if (!is_last && start != text + strspn(text, "(-+")) return NULL;
+        while (skip(&end, " ") || skip(&end, "\u00a0")) continue;
+        while (start > text && start[-1] == ' ') start--;
+        if (start - text >= 2 && memcmp(start - 2, "\u00a0", 2) == 0) start -= 2;
+        snprintf(rest, RESPELLED_BYTES, "%.*s%s", (int)(start - text), text, end);
+        return signs[i];
+    }
+    return NULL;
 }
 
 bool cell_is_formula(const char *text, size_t size) {
@@ -208,6 +239,21 @@ bool cell_as_date(const char *text, DateOrder order, RichDate *date) {
     struct tm normal = day;
     date->unix_seconds += timegm(&normal);
     return normal.tm_mon == day.tm_mon && normal.tm_mday == day.tm_mday;
+}
+
+bool cell_respell_date(const char *text, int first_year, char full[RESPELLED_BYTES]) {
+    if (strnlen(text, LONGEST_DATE) == LONGEST_DATE) return false;
+    if (strspn(text, "0123456789") == 8) {
+        snprintf(full, RESPELLED_BYTES, "%.4s-%.2s-%.42s", text, text + 4, text + 6);
+        return true;
+    }
+    int start = 0, year;
+    (void)sscanf(text, "%*2[0-9]%*1[-/. ]%*3[0-9A-Za-z]%*1[-/. ]%n", &start);
+    const char *rest = text + start;
+    if (!first_year || !start || !read_digits(&rest, 2, 2, &year) || is_digit(*rest)) return false;
+    year = first_year + (year + 100 - first_year % 100) % 100;
+    snprintf(full, RESPELLED_BYTES, "%.*s%d%s", start, text, year, rest);
+    return true;
 }
 
 bool cell_looks_typed(const char *text) {

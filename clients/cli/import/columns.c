@@ -4,6 +4,7 @@
 
 #include "clients/cli/json_value.h"
 
+#include <math.h>
 #include <string.h>
 
 const char *const column_type_names[TYPE_COUNT] = {"unknown", "text", "number", "bool", "date", "json"};
@@ -33,21 +34,55 @@ static ColumnType type_in_class(const Import *import, const char *slot) {
     return type;
 }
 
-static bool match_slot(Import *import, Column *column) {
-    const ClassInfo *info = &import->class_info;
+static ColumnType declared_type(const char *name) {
+    static const struct {
+        const char *name;
+        ColumnType type;
+    } types[] = {{"Sequence", TYPE_TEXT},
+                 {"Number", TYPE_NUMBER},
+                 {"Date", TYPE_DATE},
+                 {"List", TYPE_JSON},
+                 {"Map", TYPE_JSON}};
+    for (size_t i = 0; i < LENGTH_OF(types); i++)
+        if (strcmp(types[i].name, name) == 0) return types[i].type;
+    return TYPE_UNKNOWN;
+}
+
+/* By its name, else its keyword, else its name in another case if only one has that. -1 if there is none. */
+static int64_t find_slot(const ClassInfo *info, const char *name) {
     for (uint32_t i = 0; i < 2 * info->slot_count; i++) {
         uint32_t slot = i % info->slot_count;
-        if (strcmp((i == slot ? info->names : info->keywords)[slot].via.str.ptr, column->name) != 0) continue;
+        if (strcmp((i == slot ? info->names : info->keywords)[slot].via.str.ptr, name) == 0) return slot;
+    }
+    int64_t found = -1;
+    for (uint32_t slot = 0; slot < info->slot_count; slot++) {
+        if (strcasecmp(info->names[slot].via.str.ptr, name) != 0) continue;
+        if (found >= 0) return -1;
+        found = slot;
+    }
+    return found;
+}
+
+static bool match_slot(Import *import, Column *column, int64_t line) {
+    const ClassInfo *info = &import->class_info;
+    int64_t slot = find_slot(info, column->name);
+    if (slot >= 0) {
+        const char *name = info->names[slot].via.str.ptr;
         column->keyword = info->keywords[slot];
-        column->type = type_in_class(import, info->names[slot].via.str.ptr);
+        for (const Column *other = import->columns; other < column; other++)
+            if (msgpack_object_equal(other->keyword, column->keyword))
+                return import_fail(import, import->row, line, "'%s' and '%s' are both for the slot '%s'",
+                                   other->name, column->name, name);
+        column->type = type_in_class(import, name);
+        column->is_declared = !column->type;
+        if (column->is_declared) column->type = declared_type(info->types[slot]);
         return true;
     }
     SlotdbValue names = slotdb_list(info->names, info->slot_count);
     AUTO_TEXT char *listed = cell_new(&names, NULL);
     return import_fail(
-        import, import->row, import->row ? import->line : import->header_line,
-        "%s has no slot '%s'; its slots are %s. Add the slot to the class%s", import->class_name,
-        column->name, listed + strlen("list"),
+        import, import->row, line, "%s has no slot '%s'; its slots are %s. Add the slot to the class%s",
+        import->class_name, column->name, listed + strlen("list"),
         import->is_json ? "" : ", or name the columns with --columns, where an empty name drops one");
 }
 
@@ -63,6 +98,7 @@ static void apply_chosen_type(const Cli *cli, Column *column) {
                 (equals || !column->is_chosen))
                 column->type = type;
         column->is_chosen = true;
+        column->is_declared = false;
     }
 }
 
@@ -87,7 +123,7 @@ Column *column_add(Import *import, const char *name) {
                        .reading = AS_TEXT,
                        .is_exact = cli_option(import->cli, "exact"),
                        .notations = UINT32_MAX};
-    if (*name && import->class_info.exists && !match_slot(import, column)) return NULL;
+    if (*name && import->class_info.exists && !match_slot(import, column, line)) return NULL;
     apply_chosen_type(import->cli, column);
     return column;
 }
@@ -121,8 +157,30 @@ static const char *read_json(const char *text, msgpack_zone *zone, SlotdbValue *
     return fault;
 }
 
+static bool read_number(const char *text, char decimal_mark, bool insisted, NumberCell *read) {
+    if (cell_as_number(text, decimal_mark, insisted, read)) return true;
+    if (cell_is_infinity(text)) {
+        *read = (NumberCell){.value = slotdb_float(*text == '-' ? -INFINITY : INFINITY)};
+        return true;
+    }
+    char rest[RESPELLED_BYTES];
+    const char *currency = insisted ? cell_without_currency(text, rest) : NULL;
+    if (!currency || !cell_as_number(rest, decimal_mark, true, read)) return false;
+    read->currency = currency;
+    return true;
+}
+
+static bool read_date(const Import *import, const char *text, DateOrder order, bool insisted,
+                      RichDate *date) {
+    char full[RESPELLED_BYTES];
+    return cell_as_date(text, order, date) ||
+           ((insisted || import->first_year) && cell_respell_date(text, (int)import->first_year, full) &&
+            cell_as_date(full, order, date));
+}
+
 /* Any reading but as text gives its value in `read->value`. */
-static bool read_as(Reading reading, const char *text, bool insisted, msgpack_zone *zone, NumberCell *read) {
+static bool read_as(const Import *import, Reading reading, const char *text, bool insisted,
+                    msgpack_zone *zone, NumberCell *read) {
     if (reading == AS_JSON) return !read_json(text, zone, &read->value);
     text += strspn(text, " ");
     size_t size = strlen(text);
@@ -132,9 +190,10 @@ static bool read_as(Reading reading, const char *text, bool insisted, msgpack_zo
     }
     if (reading == AS_BOOL) return cell_as_bool(text, insisted, &read->value);
     if (type_of_reading[reading] == TYPE_NUMBER)
-        return cell_as_number(text, reading == AS_POINT_NUMBER ? '.' : ',', insisted, read);
+        return read_number(text, reading == AS_POINT_NUMBER ? '.' : ',', insisted, read);
     RichDate date;
-    if (!cell_as_date(text, reading == AS_DAY_FIRST ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST, &date))
+    if (!read_date(import, text, reading == AS_DAY_FIRST ? ORDER_DAY_FIRST : ORDER_MONTH_FIRST, insisted,
+                   &date))
         return false;
     read->value = rich_date(zone, date);
     return true;
@@ -162,11 +221,19 @@ void witness(const Import *import, Witness *place, const char *text) {
     snprintf(place->text, sizeof place->text, "%.*s%s", (int)size, text, text[size] ? "…" : "");
 }
 
-static void observe_number(const Import *import, NumberEvidence *evidence, const NumberCell *number,
-                           const char *text) {
+static void observe_number(const Import *import, Column *column, NumberEvidence *evidence,
+                           const NumberCell *number, const char *text) {
     int64_t whole;
+    bool is_whole = slotdb_read_int(&number->value, &whole);
+    if (!column->currency) column->currency = number->currency;
+    if (number->currency && number->currency != column->currency)
+        witness(import, &column->other_currency, text);
+    if (number->is_padded) witness(import, &evidence->first_padded, text);
+    evidence->has_finite |= is_whole || isfinite(number->value.via.f64);
+    /* A whole -1 may only stand for "unknown" among codes. */
+    evidence->is_quantity |= !is_whole && (number->value.via.f64 < 0 || number->group_mark);
     if (number->is_rounded) witness(import, &evidence->first_rounded, text);
-    if (!slotdb_read_int(&number->value, &whole)) {
+    if (!is_whole) {
         evidence->has_fraction = true;
     } else if (number->group_mark == ',' || number->group_mark == '.') {
         evidence->grouped_count++;
@@ -182,11 +249,11 @@ static void observe_readings(const Import *import, Column *column, const char *t
     bool reads[AS_TEXT] = {0};
     for (Reading reading = 0; reading < AS_TEXT; reading++) {
         if (!is_candidate(import, column, reading)) continue;
-        reads[reading] = read_as(reading, text, column->type, import->scratch, &values[reading]);
+        reads[reading] = read_as(import, reading, text, column->type, import->scratch, &values[reading]);
         if (!reads[reading])
             witness(import, &column->refutation[reading], text);
         else if (type_of_reading[reading] == TYPE_NUMBER)
-            observe_number(import, &column->numbers[reading], &values[reading], text);
+            observe_number(import, column, &column->numbers[reading], &values[reading], text);
         if (!reads[reading] && reading == AS_JSON)
             column->json_fault = read_json(text, import->scratch, &values[reading].value);
     }
@@ -204,11 +271,19 @@ static bool is_exported_json(const Import *import, const char *text) {
     return strcmp(again, text) == 0;
 }
 
-static void observe_quotes(Import *import, Column *column, const char *text) {
+bool is_marked_as_row(const Import *import, Cell first) {
+    if (!first.is_quoted || import->quotes_by_habit || cell_needs_quotes(first.text, strlen(first.text)))
+        return false;
+    return cell_is_total_label(first.text) ||
+           (import->header.count && strcmp(first.text, import->header.cells[0].text) == 0);
+}
+
+static void observe_quotes(Import *import, Column *column, Cell cell) {
+    const char *text = cell.text;
     if (import->quotes_by_habit || cell_needs_quotes(text, strlen(text))) return;
     if (cell_looks_typed(text))
         witness(import, &column->first_quoted, text);
-    else
+    else if (column != import->columns || !is_marked_as_row(import, cell))
         import->quotes_by_habit = true;
 }
 
@@ -220,14 +295,22 @@ void column_observe(Import *import, Column *column, Cell cell) {
         return;
     }
     column->has_tidied_text |= cell.exact != text || unguarded(text, &(size_t){0}) != text;
-    if (cell.is_quoted) observe_quotes(import, column, text);
+    if (cell.is_quoted) observe_quotes(import, column, cell);
     if (cell_is_missing_mark(text)) {
         witness(import, &column->first_mark, text);
-        if (strcmp(column->first_mark.text, text) != 0) witness(import, &column->other_mark, text);
+        if (strcasecmp(column->first_mark.text, text) != 0) witness(import, &column->other_mark, text);
+        if (cell.is_quoted) return;
+        witness(import, &column->first_bare_mark, text);
+        column->has_bare_value |= strcmp(column->first_bare_mark.text, text) != 0;
         return;
     }
-    if (!column->type && column->json_count == column->value_count)
-        column->json_count += is_exported_json(import, text);
+    column->has_bare_value |= !cell.is_quoted;
+    bool seeks_json = (!column->type || column->is_declared) &&
+                      (column->json_count == column->value_count || !column->json_count);
+    if (seeks_json && is_exported_json(import, text)) {
+        column->json_count++;
+        witness(import, &column->first_json, text);
+    }
     column->value_count++;
     witness(import, &column->first_value, text);
     if (column->value_count <= SAMPLED_VALUES) column->typed_count += cell_looks_typed(text);
@@ -236,6 +319,7 @@ void column_observe(Import *import, Column *column, Cell cell) {
 }
 
 static SlotdbValue text_of_cell(const Import *import, const Column *column, Cell cell, msgpack_zone *zone) {
+    if (column->is_bare_mark_nil && !cell.is_quoted) return slotdb_nil();
     bool is_exact = column->is_exact;
     const char *text = is_exact ? cell.exact : cell.text;
     size_t size = strlen(text);
@@ -256,7 +340,7 @@ bool column_convert(const Import *import, const Column *column, Cell cell, msgpa
     }
     if (is_blank(cell.text) || cell_is_missing_mark(cell.text)) return true;
     NumberCell read;
-    if (!read_as(column->reading, cell.text, true, zone, &read)) return false;
+    if (!read_as(import, column->reading, cell.text, true, zone, &read)) return false;
     *value = read.value;
     /* Whole numbers among fractions become floats too, unless that would change them. */
     const int64_t exact_limit = (int64_t)1 << 53;

@@ -5,6 +5,9 @@
 /* Files that were joined, or printed page by page, have their header again further down. */
 static bool repeats_header(const Import *import, const Row *row) {
     if (import->header.filled < 2 || row->extent != import->header.extent) return false;
+    if (is_marked_as_row(import, row->cells[0]) &&
+        row->cells[1].is_quoted == import->header.cells[1].is_quoted)
+        return false;
     for (size_t i = 0; i < row->extent; i++) {
         const char *text =
             row->cells[i].text + (i == 0 && strncmp(row->cells[0].text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
@@ -29,11 +32,16 @@ static bool has_right_width(const Import *import, const Row *row) {
     return true;
 }
 
-static bool looks_like_total(const Row *row) {
-    static const char *const labels[] = {"Total", "Totals", "Total:", "Grand total", "Sum"};
-    for (size_t i = 0; i < LENGTH_OF(labels); i++)
-        if (strcasecmp(row->cells[0].text, labels[i]) == 0) return true;
-    return false;
+/* The dashes below the header of a table that psql, sqlcmd or Markdown has drawn, and the "(2 rows)" at its
+ * end. */
+static bool is_decoration(const Import *import, const Row *row) {
+    if (import->column_count < 2) return false;
+    if (row->line == import->header_line + 1 && import->header.count)
+        return !row->source[strspn(row->source, "-+:|,; \t\r\n")] && strstr(row->source, "---");
+    if (row->count > 1) return false;
+    char count[32];
+    int size = snprintf(count, sizeof count, "(%lld row", (long long)import->row);
+    return strncmp(row->source, count, (size_t)size) == 0;
 }
 
 /* Two stray quotes make one cell of all that lies between them, and what is left may be as wide as a row. */
@@ -48,13 +56,28 @@ static bool has_swallowed_rows(const Import *import, const Row *row) {
 }
 
 static bool survey_row(Import *import, const Row *row, size_t count) {
-    if (has_swallowed_rows(import, row) && !cli_option(import->cli, "quote"))
+    bool is_doubtful = has_swallowed_rows(import, row);
+    if (is_doubtful) witness(import, &import->swallowing_row, "");
+    for (size_t i = 0; i < count && !is_doubtful && !import->has_needed_quotes; i++)
+        import->has_needed_quotes =
+            row->cells[i].is_quoted &&
+            strpbrk(row->cells[i].text, (char[]){import->dialect.delimiter, import->dialect.quote, '\0'});
+    import->row_is_total = import->row > 2 && row->filled > 1 && cell_is_total_label(row->cells[0].text) &&
+                           !is_marked_as_row(import, row->cells[0]);
+    for (size_t i = 0; i < count; i++) column_observe(import, &import->columns[i], row->cells[i]);
+    return true;
+}
+
+static bool settle_quotes(const Import *import) {
+    const Witness *place = &import->swallowing_row;
+    if (!place->row || cli_option(import->cli, "quote")) return true;
+    if (!import->has_needed_quotes)
         return import_fail(
-            import, import->row, row->line,
+            import, place->row, place->line,
             "a quote makes one cell of several lines, each of which could be a row. If quotes mean "
             "nothing in this file, give --quote none; if they do, give --quote '\"'");
-    import->row_is_total = import->row > 2 && row->filled > 1 && looks_like_total(row);
-    for (size_t i = 0; i < count; i++) column_observe(import, &import->columns[i], row->cells[i]);
+    cli_note("Taking the lines that a quote on line %lld joins for one row, though each could be a row.",
+             (long long)place->line);
     return true;
 }
 
@@ -104,6 +127,10 @@ static Visit take_row(void *context, const Row *row) {
         if (is_survey) cli_note("Leaving out line %lld, which repeats the header.", (long long)row->line);
         return VISIT_GO_ON;
     }
+    if (is_decoration(import, row)) {
+        if (is_survey) cli_note("Leaving out line %lld, which only frames the table.", (long long)row->line);
+        return VISIT_GO_ON;
+    }
     if (!import_next_row(import, row->line) || !has_right_width(import, row)) return VISIT_FAILED;
     size_t count = row->count < import->column_count ? row->count : import->column_count;
     bool is_taken = (is_survey                      ? survey_row
@@ -114,7 +141,9 @@ static Visit take_row(void *context, const Row *row) {
 
 bool csv_file_read(Import *import) {
     if (!delimited_read(&import->source, import->dialect, false, take_row, import)) return false;
-    if (import->pass == PASS_SURVEY && import->empty_row_count)
+    if (import->pass != PASS_SURVEY) return true;
+    if (!settle_quotes(import)) return false;
+    if (import->empty_row_count)
         cli_note("Leaving out %lld row%s of only empty cells, from line %lld on.",
                  (long long)import->empty_row_count, import->empty_row_count == 1 ? "" : "s",
                  (long long)import->first_empty_line);

@@ -94,6 +94,8 @@ static bool read_options(Import *import) {
     if (!choice_option(cli, "format", "csv|tsv|json|jsonl", &format) ||
         !choice_option(cli, "decimal", ".|,", &decimal) || !choice_option(cli, "dates", "dmy|mdy", &order))
         return false;
+    if (cli_option(cli, "first-year") && !order)
+        return cli_misuse(cli, "--first-year needs --dates, since 01/02/03 shows no order");
     if (format == 2) import->dialect.delimiter = '\t';
     import->decimal_mark = "\0.,"[decimal];
     import->date_order = (DateOrder)order;
@@ -101,6 +103,7 @@ static bool read_options(Import *import) {
     import->has_null_texts = cli_option(cli, "null");
     import->pads_rows = cli_option(cli, "short-rows");
     return read_dialect(cli, &import->dialect) &&
+           cli_number_option(cli, "first-year", 1000, 9900, &import->first_year) &&
            cli_number_option(cli, "skip", 0, INT64_MAX, &import->skipped) &&
            cli_number_option(cli, "rows", 0, INT64_MAX, &import->last_row) &&
            cli_number_option(cli, "header-line", 1, INT32_MAX, &import->header_line);
@@ -303,6 +306,7 @@ const Command command_import = {
              "text, number, bool, date or json; may be repeated. A TYPE alone is for every column"},
             {"decimal", "MARK", "the decimal mark, a point or a comma"},
             {"dates", "ORDER", "dmy or mdy, for 01/02/2024"},
+            {"first-year", "YEAR", "the earliest year that 31.01.24 may mean; needs --dates"},
             {"null", "TEXT...", "a cell with this text is empty; may be repeated"},
             {"skip", "N", "leave out the first N rows, to resume"},
             {"rows", "N", "stop after the file's first N rows"},

@@ -78,26 +78,34 @@ typedef struct {
 
 /* What the cells that one reading takes for numbers have shown. */
 typedef struct {
-    bool has_fraction;
+    bool has_fraction, has_finite;
+    bool is_quantity; /* a cell is negative or has grouped thousands and decimals, as no version or code is */
     int64_t grouped_count;               /* with thousands grouped by a comma or a point */
     bool has_short_group;                /* 12,345, where 123,456 could be a list of two ids */
     bool has_small, has_ungrouped_large; /* whole numbers below 1000, and from there on */
     Witness first_grouped, first_rounded;
+    Witness first_padded; /* with a last zero among several decimals, as in 1.10 */
 } NumberEvidence;
 
 typedef struct {
     const char *name; /* "" for one that is left out */
     bool is_name_made_up;
     SlotdbValue keyword;
-    ColumnType type; /* UNKNOWN until the user, the class's instances or the survey decide */
-    bool is_chosen;  /* by the user */
-    bool is_exact;   /* text cells are taken as they stand */
+    ColumnType type;  /* UNKNOWN until the user, the class's instances or the survey decide */
+    bool is_chosen;   /* by the user */
+    bool is_declared; /* the type is only the slot's `ofType`, and a Sequence may be bytes */
+    bool is_exact;    /* text cells are taken as they stand */
     Reading reading;
 
     int64_t value_count;
     int64_t typed_count; /* of the first few values, those that are numbers or dates */
     int64_t json_count;  /* of values that are a list or a map just as export writes it */
-    Witness first_value, first_mark, other_mark;
+    Witness first_value, first_json, first_mark, other_mark;
+    Witness first_bare_mark; /* of a missing value, without quotes */
+    bool has_bare_value;     /* a cell without quotes that is neither empty nor that mark */
+    bool is_bare_mark_nil;   /* though the column is text */
+    const char *currency;    /* the sign that its numbers have, or NULL */
+    Witness other_currency;
     const char *json_fault;      /* why the cell that refutes AS_JSON does */
     Witness first_quoted;        /* that needed no quotes */
     Witness refutation[AS_TEXT]; /* the first cell that each reading cannot take */
@@ -127,6 +135,7 @@ typedef struct {
     bool pads_rows;
     char decimal_mark; /* 0 if unknown */
     DateOrder date_order;
+    int64_t first_year; /* that a two-digit year may mean; 0 if unknown */
     bool has_null_texts;
     bool has_read_strings;  /* of a JSON file, as another type */
     bool has_quoted_header; /* with quotes that it did not need */
@@ -141,6 +150,8 @@ typedef struct {
     int64_t skipped, stored;
     int64_t last_row; /* the rest of the file is left unread */
     bool row_is_total;
+    Witness swallowing_row; /* the first with a quoted cell whose every line could be a row */
+    bool has_needed_quotes; /* in another row, so the file's writer does quote cells */
     int64_t empty_row_count, first_empty_line; /* of rows with every cell there, and nothing in any */
     Pass pass;
     Spellings *spellings;
@@ -165,6 +176,10 @@ const char *unguarded(const char *text, size_t *size);
 /* Fills `place` from the row at hand, unless it is filled. */
 void witness(const Import *import, Witness *place, const char *text);
 
+/* Whether export puts this first cell of a row in quotes, lest the row pass for a total or a repeated header.
+ */
+bool is_marked_as_row(const Import *import, Cell first);
+
 /* ---- settle.c ---- */
 
 /* Decides each type once the survey is over, or says what is ambiguous. */
@@ -174,6 +189,9 @@ bool columns_settle(Import *import);
 
 /* A bit for each notation that the cell is in. No two cells of one notation have the same value. */
 uint32_t cell_notations(const char *text);
+
+/* Whether the reading that was settled on might make two cells one value that were meant to differ. */
+bool spellings_may_merge(const Column *column);
 
 /* Makes room for the cells of the columns that are compared. NULL on failure. */
 Spellings *spellings_new(const Import *import);

@@ -144,7 +144,8 @@ static bool choose_header(Import *import, const Sample *sample, bool is_delimite
             return import_fail(
                 import, 0, sample->rows[i].line,
                 "this has %zu cells and line %lld has %zu, so it is either a title or a header that "
-                "lacks names. Name the header's line with --header-line N",
+                "lacks names. Name the header's line with --header-line N, and give any that it lacks with "
+                "--columns",
                 sample->rows[i].extent, (long long)import->header_line, sample->rows[header].extent);
     if (header)
         cli_note("Taking line %lld for the header, and what is above it for a title.",

@@ -17,9 +17,15 @@ static bool shows_thousands(const NumberEvidence *evidence) {
            evidence->has_small && !evidence->has_ungrouped_large && !evidence->has_fraction;
 }
 
+static bool is_quoted_as_text(const Import *import, const Column *column) {
+    return column->first_quoted.row && !import->quotes_by_habit;
+}
+
 static bool has_decimal_commas(const Import *import) {
     for (const Column *column = import->columns; column < import->columns + import->column_count; column++)
-        if (!column->refutation[AS_COMMA_NUMBER].row && column->refutation[AS_POINT_NUMBER].row) return true;
+        if (!column->refutation[AS_COMMA_NUMBER].row && column->refutation[AS_POINT_NUMBER].row &&
+            !is_quoted_as_text(import, column))
+            return true;
     return false;
 }
 
@@ -38,7 +44,9 @@ static bool settle_decimal_mark(const Import *import, Column *column) {
     if (is_candidate(import, column, AS_COMMA_NUMBER) && column->doubt.row) {
         bool has_comma = strchr(column->doubt.text, ',');
         bool is_usual = import->dialect.delimiter != ';' && !has_decimal_commas(import);
-        if (!has_comma && is_usual && !shows_thousands(comma)) return true;
+        /* A writer that pads 1.2 to 1.200 would not leave 350 as it is. */
+        bool is_uneven = comma->has_small && point->first_padded.row;
+        if (!has_comma && is_usual && !is_uneven && !shows_thousands(comma)) return true;
         column->reading = has_comma ? AS_POINT_NUMBER : AS_COMMA_NUMBER;
         if (!shows_thousands(&column->numbers[column->reading]) || (!has_comma && is_usual))
             return fail_at(import, column, &column->doubt,
@@ -57,6 +65,17 @@ static bool settle_decimal_mark(const Import *import, Column *column) {
 
 static bool settle_number(const Import *import, Column *column) {
     if (!import->decimal_mark && !settle_decimal_mark(import, column)) return false;
+    if (column->other_currency.row) {
+        AUTO_TEXT char *trouble =
+            format_new("is in another currency than the cells with %s. Mend it", column->currency);
+        return fail_at(import, column, &column->other_currency, trouble);
+    }
+    if (column->currency && !column->is_chosen)
+        return import_fail(import, 0, column->first_value.line,
+                           "column '%s' has amounts in %s. To leave the sign out, give --type '%s=number'",
+                           column->name, column->currency, column->name);
+    if (column->currency)
+        cli_note("Leaving out the %s of the numbers in column '%s'.", column->currency, column->name);
     const Witness *rounded = &column->numbers[column->reading].first_rounded;
     if (rounded->row && !column->is_chosen)
         return import_fail(import, rounded->row, rounded->line,
@@ -75,6 +94,26 @@ static bool settle_date(const Import *import, const Column *column) {
                    "may have the day or the month first. Give --dates dmy or --dates mdy");
 }
 
+/* For a column that an option would make numbers or dates, to judge by its first cell. */
+static bool suggest_option(const Import *import, const Column *column) {
+    const Witness *first = &column->first_value;
+    char plain[RESPELLED_BYTES];
+    RichDate date;
+    if (cell_without_currency(first->text, plain) && cell_looks_typed(plain))
+        cli_note(
+            "Column '%s' is text, because line %lld has '%s'. --type '%s=number' leaves the currency out.",
+            column->name, (long long)first->line, first->text, column->name);
+    else if (!import->first_year && !cell_looks_typed(first->text) &&
+             cell_respell_date(first->text, 2000, plain) &&
+             (cell_as_date(plain, ORDER_DAY_FIRST, &date) || cell_as_date(plain, ORDER_MONTH_FIRST, &date)))
+        cli_note("Column '%s' is text, because line %lld has '%s'. For dates with two-digit years, give "
+                 "--dates and, say, --first-year 1950.",
+                 column->name, (long long)first->line, first->text);
+    else
+        return false;
+    return true;
+}
+
 /* No reading takes every cell. */
 static bool settle_text(const Import *import, const Column *column) {
     const Witness *last = &column->first_value;
@@ -82,9 +121,12 @@ static bool settle_text(const Import *import, const Column *column) {
         if (column->refutation[reading].row > last->row) last = &column->refutation[reading];
     if (column->type > TYPE_TEXT) {
         AUTO_TEXT char *trouble =
-            format_new("is not of type %s%s%s%s. Mend it", column_type_names[column->type],
+            format_new("is not of type %s%s%s%s. Mend it%s", column_type_names[column->type],
                        column->is_chosen ? "" : ", as the values that the class holds are",
-                       column->json_fault ? ": " : "", column->json_fault ? column->json_fault : "");
+                       column->json_fault ? ": " : "", column->json_fault ? column->json_fault : "",
+                       column->type == TYPE_DATE && !import->first_year
+                           ? ", give --first-year if its year has two digits"
+                           : "");
         return fail_at(import, column, last, trouble);
     }
     if (column->json_count && column->json_count == column->value_count) {
@@ -92,6 +134,10 @@ static bool settle_text(const Import *import, const Column *column) {
             format_new("is JSON, as every cell there is. Read it with --type '%s=json'", column->name);
         return fail_at(import, column, &column->first_value, trouble);
     }
+    if (column->json_count)
+        cli_note("Column '%s' is text, and so is the JSON on line %lld.", column->name,
+                 (long long)column->first_json.line);
+    if (!column->type && suggest_option(import, column)) return true;
     int64_t sampled = column->value_count < SAMPLED_VALUES ? column->value_count : SAMPLED_VALUES;
     bool is_mostly_typed = !column->type && sampled > 0 && 2 * column->typed_count >= sampled;
     if (last != &column->first_value || is_mostly_typed)
@@ -120,7 +166,9 @@ static bool settle_name(const Import *import, Column *column) {
 static bool settle_reading(const Import *import, Column *column) {
     column->reading = column->value_count || column->type ? 0 : AS_TEXT;
     while (column->reading < AS_TEXT && !is_candidate(import, column, column->reading)) column->reading++;
-    if (column->reading != AS_TEXT && !column->type && column->first_quoted.row && !import->quotes_by_habit) {
+    if (column->reading <= AS_COMMA_NUMBER && !column->type && !column->numbers[column->reading].has_finite)
+        column->reading = AS_TEXT;
+    if (column->reading != AS_TEXT && !column->type && is_quoted_as_text(import, column)) {
         cli_note("Column '%s' is text, because line %lld has '%s' in quotes.", column->name,
                  (long long)column->first_quoted.line, column->first_quoted.text);
         column->reading = AS_TEXT;
@@ -134,7 +182,34 @@ static bool settle_reading(const Import *import, Column *column) {
     }
 }
 
-static bool settle_marks(const Import *import, const Column *column) {
+/* R and SQL tools put every text in quotes, and so can tell NA from "NA". Elsewhere NA may be Namibia. */
+static void settle_mark_in_text(const Import *import, Column *column) {
+    const char *mark = column->first_bare_mark.text;
+    if (!*mark || column->is_chosen || column->is_exact) return;
+    column->is_bare_mark_nil =
+        import->header.count && import->has_quoted_header && column->value_count && !column->has_bare_value;
+    if (column->is_bare_mark_nil)
+        cli_note("Taking '%s' without quotes in column '%s' for a missing value.", mark, column->name);
+    else if (strcmp(mark, "NA") == 0 || strcmp(mark, "NULL") == 0 || strcmp(mark, "\\N") == 0)
+        cli_note("Column '%s' is text, and so is its '%s'. --null '%s' makes that a missing value.",
+                 column->name, mark, mark);
+}
+
+/* Names the guesses that would be wrong for a column that was text where the file came from. */
+static void note_guess(const Import *import, const Column *column) {
+    const Witness *shown = NULL;
+    if (column->is_compared && column->numbers[column->reading].first_padded.row)
+        shown = &column->numbers[column->reading].first_padded;
+    else if (!column->has_bare_value && !import->quotes_by_habit)
+        shown = &column->first_value;
+    if (shown)
+        cli_note("Taking '%s' in column '%s' for a %s. --type '%s=text' keeps it as it is written.",
+                 shown->text, column->name, column_type_names[type_of_reading[column->reading]],
+                 column->name);
+}
+
+static bool settle_marks(const Import *import, Column *column) {
+    if (column->reading == AS_TEXT) settle_mark_in_text(import, column);
     if (column->reading == AS_TEXT || !column->first_mark.row) return true;
     if (column->other_mark.row && !column->is_chosen) {
         AUTO_TEXT char *trouble =
@@ -154,8 +229,8 @@ bool columns_settle(Import *import) {
         if (!*column->name) continue;
         if (!settle_reading(import, column) || !settle_marks(import, column)) return false;
         if (import->is_json) continue;
-        column->is_compared = column->reading == AS_TEXT ? column->has_tidied_text && !column->is_exact
-                                                         : !column->type && !column->notations;
+        column->is_compared = spellings_may_merge(column);
+        if (column->reading != AS_TEXT && !column->type) note_guess(import, column);
         column->type = type_of_reading[column->reading];
         has_empty |= column->has_bare_empty;
     }

@@ -10,14 +10,7 @@
 #include <sys/mman.h>
 
 /* Bit n of the notations, from 1 to MOST_DECIMALS, is a plain number with exactly n decimals. */
-enum {
-    SHORTEST_NUMBER = 1,
-    MOST_DECIMALS = 24,
-    ISO_DAY = 1 << 25,
-    ISO_UTC = 1 << 26,
-    ISO_LOCAL = 1 << 27,
-    LOWER_CASE_BOOL = 1 << 28
-};
+enum { SHORTEST_NUMBER = 1, MOST_DECIMALS = 24 };
 
 typedef struct {
     uint64_t value;                       /* a hash of the column and the value; 0 in an empty entry */
@@ -31,19 +24,8 @@ struct Spellings {
     unsigned char key[crypto_shorthash_KEYBYTES];
 };
 
-/* A 0 in `form` stands for any digit. */
-static bool has_form(const char *text, const char *form) {
-    for (; *form; text++, form++)
-        if (*form == '0' ? *text < '0' || *text > '9' : *text != *form) return false;
-    return !*text;
-}
-
 uint32_t cell_notations(const char *text) {
     static const char digits[] = "0123456789";
-    if (strcmp(text, "true") == 0 || strcmp(text, "false") == 0) return LOWER_CASE_BOOL;
-    if (has_form(text, "0000-00-00")) return ISO_DAY;
-    if (has_form(text, "0000-00-00T00:00:00Z")) return ISO_UTC;
-    if (has_form(text, "0000-00-00 00:00:00")) return ISO_LOCAL;
     if (strcmp(text, "-0") == 0) return 0;
     text += *text == '-';
     size_t whole = strspn(text, digits);
@@ -53,6 +35,25 @@ uint32_t cell_notations(const char *text) {
     size_t decimals = strspn(fraction, digits);
     if (!decimals || decimals > MOST_DECIMALS || fraction[decimals]) return 0;
     return 1U << decimals | (fraction[decimals - 1] != '0' ? SHORTEST_NUMBER : 0);
+}
+
+/* Whether the name's last word, as in "Unit Price" or "unit_price", is one that no column of codes has. */
+static bool names_quantity(const char *name) {
+    static const char *const words[] = {"price",   "amount", "cost",    "total",    "balance", "salary",
+                                        "revenue", "fee",    "weight",  "quantity", "qty",     "preis",
+                                        "betrag",  "prix",   "montant", "precio",   "importe"};
+    const char *word = strchr(name, '\0');
+    while (word > name && !strchr(" _-.", word[-1])) word--;
+    for (size_t i = 0; i < LENGTH_OF(words); i++)
+        if (strcasecmp(word, words[i]) == 0) return true;
+    return false;
+}
+
+bool spellings_may_merge(const Column *column) {
+    if (column->reading == AS_TEXT) return column->has_tidied_text && !column->is_exact;
+    /* A truth, a date or a quantity means the same however it is spelt. The versions 1.1 and 1.10 do not. */
+    return type_of_reading[column->reading] == TYPE_NUMBER && !column->type && !column->notations &&
+           !column->numbers[column->reading].is_quantity && !names_quantity(column->name);
 }
 
 Spellings *spellings_new(const Import *import) {
@@ -90,9 +91,6 @@ static uint64_t hash_bytes(const Spellings *spellings, const void *data, size_t 
 static uint64_t hash_value(const Spellings *spellings, const SlotdbValue *value) {
     if (value->type == MSGPACK_OBJECT_STR)
         return hash_bytes(spellings, value->via.str.ptr, value->via.str.size);
-    if (value->type == MSGPACK_OBJECT_EXT)
-        return hash_bytes(spellings, value->via.ext.ptr, value->via.ext.size);
-    if (value->type == MSGPACK_OBJECT_BOOLEAN) return value->via.boolean;
     /* A whole float equals its integer: 1e+18 beside 1000000000000000000, which is too large to become a
      * float. */
     double number = value->via.f64;
@@ -127,15 +125,15 @@ static bool settle_text_clash(const Import *import, Column *column, bool differs
 static bool settle_clash(const Import *import, Column *column, Cell cell, long long earlier_line) {
     Witness shown = {0};
     witness(import, &shown, cell.text);
-    const char *type = column_type_names[column->type];
     if (!cell.is_quoted || cell_needs_quotes(cell.text, strlen(cell.text)))
         return import_fail(
             import, import->row, import->line,
-            "'%s' in column '%s' is written differently from the cell on line %lld, but is the same %s. "
-            "Make them one with --type '%s=%s', or keep them apart with --type '%s=text'",
-            shown.text, column->name, earlier_line, type, column->name, type, column->name);
-    cli_note("Column '%s' is text, because '%s' on line %lld and the cell on line %lld would be the same %s.",
-             column->name, shown.text, (long long)import->line, earlier_line, type);
+            "'%s' in column '%s' is written differently from the cell on line %lld, but is the same number. "
+            "Make them one with --type '%s=number', or keep them apart with --type '%s=text'",
+            shown.text, column->name, earlier_line, column->name, column->name);
+    cli_note(
+        "Column '%s' is text, because '%s' on line %lld and the cell on line %lld would be the same number.",
+        column->name, shown.text, (long long)import->line, earlier_line);
     column->type = TYPE_TEXT;
     column->reading = AS_TEXT;
     column->is_compared = false;
@@ -149,7 +147,7 @@ bool spellings_compare(Import *import, Column *column, Cell cell) {
         spellings->count + 1 == spellings->capacity)
         return import_fail(import, import->row, import->line, "the file has changed since it was checked");
     if (slotdb_is_nil(&value)) return true;
-    /* Spaces around a number or a date only line it up. */
+    /* Spaces around a number only line it up. */
     const char *text = column->reading == AS_TEXT ? cell.exact : cell.text + strspn(cell.text, " ");
     size_t size = strlen(text);
     while (column->reading != AS_TEXT && text[size - 1] == ' ') size--;
