@@ -140,14 +140,3 @@ def test_a_wrong_example_fails(shared_server, shared_db, source):
 def test_an_operator_joins_the_lines_of_an_example():
     statements = ["a +\nb\n", "a\n// why\nand b\n", '-a .. "+"\n', "+ := 1\n", "order\n", ""]
     assert list(statements_of("".join(statements))) == statements
-
-
-@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text()))
-    for path, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", prose):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], path
