@@ -69,7 +69,7 @@ def test_nor_can_it_in_a_pipeline_a_txn_or_a_watch(db):
     with pytest.raises(TypeError, match="expression"), db.pipeline(atomic=True) as batch:
         batch.send(batch.send("Inv", "instances"), "select", {"org": "b"})
     with pytest.raises(TypeError, match="expression"), db.pipeline() as batch:
-        batch.send("numbers", "select", 1)
+        batch.send(db.root.numbers, "select", 1)
     with pytest.raises(TypeError, match="where takes"):
         db.txn([["send", "Inv", "where", [None]]])
     with pytest.raises(TypeError, match="expression"), db.watch_call("numbers", "detect", 1) as found:

@@ -7,7 +7,7 @@ from typing import Any
 from .channel import request_body
 from .drivers import Driver
 from .link import Call
-from .wire import snapshot
+from .wire import pack, pack_list, snapshot
 
 Op = Sequence[Any]
 
@@ -56,6 +56,12 @@ class Exchange:
         call = self.call("txn", ops, options if key is None else {**options, "key": key}, waits=waits)
         call.writes, call.key = changes, key
         return call
+
+    def dry_run(self, packed_ops: Sequence[bytes], use: Use) -> Call:
+        """A `txn` that stores nothing, for the result of its last op."""
+        options = {**use.value, "readonly": False, "dryRun": True, "results": [len(packed_ops) - 1]}
+        body = pack("txn") + pack_list([pack_list(packed_ops), pack(options)])
+        return Call(body, self.driver.new_outcome(), False, timeout=self._timeout)
 
     async def result(self, call: Call) -> Any:
         await self.driver.exchange([call])

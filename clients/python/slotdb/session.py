@@ -256,15 +256,16 @@ class Session:
     async def vet(self, ops: Sequence[Op]) -> None:
         """Raises if one of the ops of a `txn` would pass a value in place of an expression."""
         async def read(op: Op) -> Any:
-            call = self.exchange.txn([*ops[:index], op], {"dryRun": True, "results": [index]})
-            return (await self.exchange.result(call))[index]
+            call = self.exchange.txn([*before, op], {"dryRun": True, "results": [len(before)]})
+            return (await self.exchange.result(call))[-1]
 
         for index, op in enumerate(ops):
             if self._is_suspect(op):
+                before = [] if isinstance(op[1], Ref) else ops[:index]  # earlier ops may make the receiver
                 try:
                     await refuse_if_built_in(op, read)
                 except Error as error:
-                    if error.details.get("op", index) >= index:  # else the `txn` itself will fail, and tell why
+                    if error.details.get("op", index) >= len(before):  # else the `txn` itself will fail, and tell why
                         raise
 
     async def request(self, method: str, *params: Any, waits: float = 0) -> Any:

@@ -68,6 +68,7 @@ class Transaction(Scope):
         self._turn = exchange.driver.new_lock()  # ops of several tasks or threads still see each other's writes
         self._behind: list[Op] | None = None  # while an op is being asked, the assignments that came after it
         self._ops: list[Op] = []
+        self._packed: list[bytes] = []  # the first of `_ops`, which every dry run sends again
         self._proven: set[int] = set()  # ops that have succeeded in this attempt
         self._guesses: set[int] = set()
         self._called = False
@@ -169,11 +170,13 @@ class Transaction(Scope):
         return self._take(op, result, changes, True)
 
     async def _ask(self, op: Op, use: Use, changes: bool, direct: bool) -> Any:
-        before = [] if direct else list(self._ops)
-        last = len(before)
-        options = use.value if direct else {**use.value, "readonly": False, "dryRun": True, "results": [last]}
+        if direct:
+            last, call = 0, self._exchange.txn([op], use.value)
+        else:
+            self._packed += map(pack, self._ops[len(self._packed):])
+            last, call = len(self._packed), self._exchange.dry_run([*self._packed, pack(op)], use)
         try:
-            return (await self._exchange.result(self._exchange.txn([*before, op], options)))[last]
+            return (await self._exchange.result(call))[last]
         except Error as error:
             if isinstance(error, NotFound) and not changes and error.details.get("op", last) == last:
                 self._record(["check", op], direct)

@@ -1,6 +1,6 @@
 """Python values to MessagePack and back."""
 import enum
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NoReturn
@@ -116,6 +116,11 @@ def pack(value: object, home: Home | None = None, owner: object = None) -> bytes
     """Refuses the objects of any database but `home`, and the results of any transaction but `owner`."""
     packed: bytes = msgpack.packb(value, default=lambda other: _to_msgpack(other, home, owner))
     return packed
+
+
+def pack_list(packed_items: Sequence[bytes]) -> bytes:
+    header: bytes = msgpack.Packer().pack_array_header(len(packed_items))
+    return header + b"".join(packed_items)
 
 
 def _from_extension(code: int, data: bytes) -> Ref | ResultOf:

@@ -112,10 +112,10 @@ export class Session {
   async vet(ops: readonly Op[]): Promise<void> {
     for (const [index, op] of ops.entries()) {
       if (!this.isSuspect(op)) continue;
-      const read = async (question: Op): Promise<unknown> =>
-        (await this.link.txn([...ops.slice(0, index), question], { dryRun: true, results: [index] }))[index];
+      const before = op[1] instanceof Ref ? [] : ops.slice(0, index); // earlier ops may make the receiver
+      const read = (question: Op): Promise<unknown> => this.link.dryRun([...before, question], Use.copy);
       await refuseIfBuiltIn(op, read).catch((error: unknown) => {
-        const failsEarlier = error instanceof SlotDBError && (error.details.op ?? index) < index;
+        const failsEarlier = error instanceof SlotDBError && (error.details.op ?? Infinity) < before.length;
         if (!failsEarlier) throw error; // else the `txn` itself will fail, and tell why
       });
     }

@@ -13,7 +13,7 @@ import { BadRequest, Conflict, ConstraintViolated, NotFound, ScriptError, SlotDB
 import { Forecast } from "./forecast.js";
 import type { Link } from "./link.js";
 import { Use, writes, type Op } from "./ops.js";
-import { AS_VALUE, HeldRef, Kind, Ref, ResultOf, mapLeaves, pack, type Destination } from "./wire.js";
+import { AS_VALUE, HeldRef, Kind, Packed, Ref, ResultOf, mapLeaves, pack, type Destination } from "./wire.js";
 
 const LASTING_FIELDS = ["type", "protos", "slots", "size", "items", "source", "value"]; // of `inspect`
 const OUTDATED = [Conflict, NotFound, ScriptError, ConstraintViolated];
@@ -54,6 +54,7 @@ export class Transaction {
   /** Calls of `transact` inside this one that have not returned. */
   nestedUnderWay = 0;
   readonly #ops: Op[] = [];
+  readonly #packed: Packed[] = []; // the first of the ops, which every dry run sends again
   readonly #proven = new Set<number>(); // ops that have succeeded in this attempt
   readonly #guesses = new Set<number>();
   readonly #written = new Map<string, number>(); // last write of a target's step, or of a target if any may change
@@ -179,11 +180,11 @@ export class Transaction {
   }
 
   async #ask(op: Op, use: Use, changes: boolean, direct: boolean, signal?: AbortSignal): Promise<unknown> {
-    const before = direct ? [] : this.#ops;
-    const last = before.length;
-    const options = direct ? use : { ...use, readonly: false, dryRun: true, results: [last] };
+    const last = direct ? 0 : this.#ops.length;
+    while (this.#packed.length < last) this.#packed.push(new Packed(this.#ops[this.#packed.length]));
     try {
-      return (await this.link.txn([...before, op], options, { signal }))[last];
+      if (direct) return (await this.link.txn([op], use, { signal }))[0];
+      return await this.link.dryRun([...this.#packed, op], use, signal);
     } catch (error) {
       if (error instanceof NotFound && !changes && (error.details.op ?? last) === last) {
         this.#record(["check", op], direct);

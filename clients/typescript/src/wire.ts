@@ -49,6 +49,15 @@ export class ResultOf {
   constructor(readonly index: number) {}
 }
 
+/** A value that is sent many times, and packed once. */
+export class Packed {
+  readonly bytes: Buffer;
+
+  constructor(raw: unknown) {
+    this.bytes = pack(raw);
+  }
+}
+
 /** A number to be stored as a float even if it is whole. */
 export class Float {
   constructor(readonly value: number) {
@@ -173,6 +182,8 @@ class Writer {
       this.#header(0x90, 0xdc, value.length);
       const floats = wholeFloats.get(value);
       for (let index = 0; index < value.length; index++) this.#item(value[index], floats?.has(index), depth);
+    } else if (value instanceof Packed) {
+      this.#bytes(value.bytes);
     } else if (value instanceof Map || isPlainObject(value)) {
       const entries = entriesOf(value);
       this.#header(0x80, 0xde, entries.length);

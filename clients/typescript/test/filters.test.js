@@ -81,7 +81,7 @@ scenario("a value cannot stand for an expression", async ({ db, root }) => {
   for (const send of senders(db)) {
     for (const call of [["Inv", "where", [true]], ["all", "where", [null]], ["all", "select", [{ org: "b" }]],
       ["all", "map", ["n"]], ["Inv", "orderBy", ["n", { descending: true }]], ["numbers", "detect", [1]],
-      ["numbers", "selectInPlace", [false]], ["numbers", "max", ["abs"]], ["numbers", "reduce", ["+"]]]) {
+      [await root.numbers, "selectInPlace", [false]], ["numbers", "max", ["abs"]], ["numbers", "reduce", ["+"]]]) {
       await refused(() => send(...call), { name: "TypeError", message: /takes/ });
     }
     assert.deepEqual([await send("menu", "select", ["soup"]), await send("menu", "where", [true]),
