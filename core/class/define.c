@@ -2,7 +2,7 @@
 #include "core/class/code_walk.h"
 #include "core/class/defaults.h"
 #include "core/class/definition.h"
-#include "core/class/hop.h"
+#include "core/class/transition.h"
 #include "core/class/index.h"
 #include "core/class/library.h"
 #include "core/class/slots.h"

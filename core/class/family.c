@@ -2,7 +2,7 @@
  * depends on the number of instances, but for building the indexes of a small class at once. */
 #include "core/class/background.h"
 #include "core/class/definition.h"
-#include "core/class/hop.h"
+#include "core/class/transition.h"
 #include "core/class/index.h"
 
 enum { MOST_INDEXED_AT_ONCE = 1000 };

@@ -7,7 +7,7 @@
 #include "core/class/update.h"
 
 #include "core/class/defaults.h"
-#include "core/class/hop.h"
+#include "core/class/transition.h"
 #include "core/class/index.h"
 #include "core/class/revalidate.h"
 #include "core/class/slots.h"

@@ -4,7 +4,7 @@
 
 #include "core/class/code_walk.h"
 #include "core/class/defaults.h"
-#include "core/class/hop.h"
+#include "core/class/transition.h"
 
 typedef struct {
     Vm *vm;

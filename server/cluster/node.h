@@ -19,7 +19,7 @@
 #define SERVER_CLUSTER_NODE_H
 
 #include "server/cluster/cluster.h"
-#include "server/cluster/line.h"
+#include "server/cluster/peer_connection.h"
 #include "server/engine/params.h"
 #include "server/engine/reply.h"
 #include "store/snapshot.h"

@@ -1,7 +1,7 @@
 /* What a version records about how instances come to it from the one before. A version of format 1 has no
  * such record: its updates send no `changeClass` and call no virtual slot's setter. */
-#ifndef CORE_CLASS_HOP_H
-#define CORE_CLASS_HOP_H
+#ifndef CORE_CLASS_TRANSITION_H
+#define CORE_CLASS_TRANSITION_H
 
 #include "core/class/model.h"
 

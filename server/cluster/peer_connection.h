@@ -1,9 +1,9 @@
 /* A blocking connection between two nodes, for a thread of the crew: TCP, and TLS in which each end shows a
  * certificate. Without TLS it stays on loopback. */
-#ifndef SERVER_CLUSTER_LINE_H
-#define SERVER_CLUSTER_LINE_H
+#ifndef SERVER_CLUSTER_PEER_CONNECTION_H
+#define SERVER_CLUSTER_PEER_CONNECTION_H
 
-#include "server/cluster/crew.h"
+#include "server/cluster/peer_threads.h"
 #include "server/options.h"
 
 #include <openssl/types.h>

@@ -1,4 +1,4 @@
-#include "core/class/hop.h"
+#include "core/class/transition.h"
 
 #include "core/class/library.h"
 

@@ -1,7 +1,7 @@
 /* Threads that talk to peers over blocking sockets, so that a handshake or a copy reads from top to bottom
  * and never holds up the loop. They touch the server only through crew_call. */
-#ifndef SERVER_CLUSTER_CREW_H
-#define SERVER_CLUSTER_CREW_H
+#ifndef SERVER_CLUSTER_PEER_THREADS_H
+#define SERVER_CLUSTER_PEER_THREADS_H
 
 #include "core/base/list.h"
 #include "core/base/status.h"

@@ -2,7 +2,7 @@
  * for the others, the instances have to be updated first. The answer errs towards "might change", and an
  * update that proves it wrong is refused (index.c). */
 #include "core/class/code_walk.h"
-#include "core/class/hop.h"
+#include "core/class/transition.h"
 #include "core/class/index.h"
 
 static bool is_one_of(const Symbol *name, const char *const *names, size_t count) {

@@ -1,4 +1,4 @@
-#include "server/cluster/line.h"
+#include "server/cluster/peer_connection.h"
 
 #include "server/net/listener.h"
 #include "server/net/tls.h"

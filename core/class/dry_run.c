@@ -2,7 +2,7 @@
  * transaction that is never committed. */
 #include "core/class/background.h"
 #include "core/class/definition.h"
-#include "core/class/hop.h"
+#include "core/class/transition.h"
 #include "core/class/index.h"
 #include "core/class/library.h"
 #include "core/class/report.h"

@@ -1,4 +1,4 @@
-#include "server/cluster/crew.h"
+#include "server/cluster/peer_threads.h"
 
 #include <openssl/crypto.h>
 #include <stdlib.h>
