@@ -18,7 +18,7 @@ typedef struct {
 void received_free(Received *received);
 
 typedef struct {
-    Transport transport;
+    ClientTransport transport;
     msgpack_sbuffer output;
     size_t output_sent;
     char *input;

@@ -65,9 +65,9 @@ static bool takes_a_key(const SlotdbValue *txn_params) {
     return (count == 1 || count == 2) && (slotdb_is_nil(options) || options->type == MSGPACK_OBJECT_MAP);
 }
 
-Request *request_new(Slotdb *db, const char *method, SlotdbValue params) {
+PendingRequest *request_new(Slotdb *db, const char *method, SlotdbValue params) {
     RequestKind kind = request_named(method, strlen(method));
-    Request head = {.id = handle_next_id(db), .repeat = repeat_of(kind, &params)};
+    PendingRequest head = {.id = handle_next_id(db), .repeat = repeat_of(kind, &params)};
     bool needs_key = db->retry_ms && head.repeat == REPEAT_UNSAFE && kind != REQUEST_COUNT;
     msgpack_packer packer = {&db->scratch, msgpack_sbuffer_write};
     msgpack_sbuffer_clear(&db->scratch);
@@ -90,7 +90,7 @@ Request *request_new(Slotdb *db, const char *method, SlotdbValue params) {
         failed = wire_pack_request(&packer, head.id, method, slotdb_count(&params));
         failed |= pack_items(&packer, &params);
     }
-    Request *request = failed ? NULL : malloc(sizeof *request + db->scratch.size);
+    PendingRequest *request = failed ? NULL : malloc(sizeof *request + db->scratch.size);
     if (!request) return NULL;
     *request = head;
     request->size = db->scratch.size;

@@ -12,7 +12,7 @@ typedef enum {
 
 typedef enum { STAGE_QUEUED, STAGE_SENT, STAGE_DONE } Stage;
 
-typedef struct Request {
+typedef struct PendingRequest {
     uint32_t id;
     Stage stage;
     Repeat repeat;
@@ -22,10 +22,10 @@ typedef struct Request {
     SlotdbStatus status; /* once done */
     Received *reply;     /* once done, unless the failure is the library's own */
     char *failure;       /* then this says why */
-    struct Request *next_in_bucket, *older, *newer;
+    struct PendingRequest *next_in_bucket, *older, *newer;
     size_t size;
     char bytes[];
-} Request;
+} PendingRequest;
 
 struct Slotdb {
     Channel channel;
@@ -40,7 +40,7 @@ struct Slotdb {
     SlotdbListener *listener;
     void *listener_context;
 
-    Request **buckets, *oldest, *newest;
+    PendingRequest **buckets, *oldest, *newest;
     size_t bucket_count, request_count;
     size_t unanswered; /* requests that are not done */
     uint32_t last_id;
@@ -75,6 +75,6 @@ SlotdbStatus handle_open(Slotdb *db, Deadline deadline);
 bool value_is_oversized(const SlotdbValue *value);
 
 /* Packs a request into `db->scratch`, under a key if it may be sent again, and gives a Request of it. */
-Request *request_new(Slotdb *db, const char *method, SlotdbValue params);
+PendingRequest *request_new(Slotdb *db, const char *method, SlotdbValue params);
 
 #endif

@@ -14,30 +14,30 @@ enum {
     MAX_PAUSE_MS = 200,
 };
 
-static Request **bucket_of(const Slotdb *db, uint32_t id) {
+static PendingRequest **bucket_of(const Slotdb *db, uint32_t id) {
     return &db->buckets[id & (db->bucket_count - 1)];
 }
 
-static Request *find(const Slotdb *db, uint32_t id) {
-    Request *request = db->bucket_count ? *bucket_of(db, id) : NULL;
+static PendingRequest *find(const Slotdb *db, uint32_t id) {
+    PendingRequest *request = db->bucket_count ? *bucket_of(db, id) : NULL;
     while (request && request->id != id) request = request->next_in_bucket;
     return request;
 }
 
-static void file_in_bucket(Slotdb *db, Request *request) {
+static void file_in_bucket(Slotdb *db, PendingRequest *request) {
     request->next_in_bucket = *bucket_of(db, request->id);
     *bucket_of(db, request->id) = request;
 }
 
-static bool add(Slotdb *db, Request *request) {
+static bool add(Slotdb *db, PendingRequest *request) {
     if (db->request_count == db->bucket_count) {
         size_t count = db->bucket_count ? 2 * db->bucket_count : FIRST_BUCKET_COUNT;
-        Request **buckets = calloc(count, sizeof *buckets);
+        PendingRequest **buckets = calloc(count, sizeof *buckets);
         if (!buckets) return false;
         free(db->buckets);
         db->buckets = buckets;
         db->bucket_count = count;
-        for (Request *each = db->oldest; each; each = each->newer) file_in_bucket(db, each);
+        for (PendingRequest *each = db->oldest; each; each = each->newer) file_in_bucket(db, each);
     }
     file_in_bucket(db, request);
     request->older = db->newest;
@@ -49,9 +49,9 @@ static bool add(Slotdb *db, Request *request) {
 }
 
 void slotdb_abandon(Slotdb *db, uint32_t id) {
-    Request *request = find(db, id);
+    PendingRequest *request = find(db, id);
     if (!request) return;
-    Request **link = bucket_of(db, id);
+    PendingRequest **link = bucket_of(db, id);
     while (*link != request) link = &(*link)->next_in_bucket;
     *link = request->next_in_bucket;
     *(request->older ? &request->older->newer : &db->oldest) = request->newer;
@@ -63,7 +63,7 @@ void slotdb_abandon(Slotdb *db, uint32_t id) {
     free(request);
 }
 
-static void settle(Slotdb *db, Request *request, SlotdbStatus status) {
+static void settle(Slotdb *db, PendingRequest *request, SlotdbStatus status) {
     request->stage = STAGE_DONE;
     request->status = status;
     db->unanswered--;
@@ -71,13 +71,13 @@ static void settle(Slotdb *db, Request *request, SlotdbStatus status) {
 }
 
 /* Ends a request with the handle's message. */
-static void give_up(Slotdb *db, Request *request, SlotdbStatus status) {
+static void give_up(Slotdb *db, PendingRequest *request, SlotdbStatus status) {
     const char *doubt = request->may_have_run ? "; the request may or may not have taken effect" : "";
     if (asprintf(&request->failure, "%s%s", db->message, doubt) < 0) request->failure = NULL;
     settle(db, request, request->may_have_run ? SLOTDB_UNKNOWN_OUTCOME : status);
 }
 
-static bool has_patience(Request *request, unsigned patience_ms) {
+static bool has_patience(PendingRequest *request, unsigned patience_ms) {
     if (!request->give_up_at && patience_ms) request->give_up_at = monotonic_ms() + patience_ms;
     return monotonic_ms() < request->give_up_at;
 }
@@ -96,7 +96,7 @@ static void note_setback(Slotdb *db) {
 /* Ends the connection for the reason in the handle's message, and queues again what can be sent again. */
 static void disconnect(Slotdb *db, SlotdbStatus status) {
     channel_close(&db->channel);
-    for (Request *request = db->oldest; request; request = request->newer) {
+    for (PendingRequest *request = db->oldest; request; request = request->newer) {
         if (request->stage != STAGE_SENT) continue;
         request->stage = STAGE_QUEUED;
         if (request->repeat != REPEAT_HARMLESS && status != SLOTDB_LIMIT) request->may_have_run = true;
@@ -115,14 +115,14 @@ static void lose_connection(Slotdb *db, SlotdbStatus status, const char *why) {
     disconnect(db, handle_fail(db, status, "lost the connection to %s: %s", db->connected, why));
 }
 
-static void put_on_wire(Slotdb *db, Request *request) {
+static void put_on_wire(Slotdb *db, PendingRequest *request) {
     if (msgpack_sbuffer_write(&db->channel.output, request->bytes, request->size) == 0)
         request->stage = STAGE_SENT;
     else
         give_up(db, request, handle_fail(db, SLOTDB_NO_MEMORY, "out of memory"));
 }
 
-static bool should_try_elsewhere(Slotdb *db, Request *request, SlotdbStatus status,
+static bool should_try_elsewhere(Slotdb *db, PendingRequest *request, SlotdbStatus status,
                                  const SlotdbValue *error) {
     if (status == SLOTDB_UNKNOWN_OUTCOME) {
         request->may_have_run = true;
@@ -135,7 +135,7 @@ static bool should_try_elsewhere(Slotdb *db, Request *request, SlotdbStatus stat
     return has_patience(request, db->retry_ms ? db->retry_ms : REDIRECT_MS);
 }
 
-static void take_reply(Slotdb *db, Request *request, Received *reply) {
+static void take_reply(Slotdb *db, PendingRequest *request, Received *reply) {
     SlotdbStatus status = reply->parts.error ? status_of_error(&reply->value) : SLOTDB_OK;
     if (should_try_elsewhere(db, request, status, &reply->value)) {
         request->stage = STAGE_QUEUED;
@@ -162,7 +162,7 @@ static void take_message(Slotdb *db, Received *received) {
         disconnect(db, handle_fail_with(db, received));
         return;
     } else {
-        Request *request = find(db, parts->id);
+        PendingRequest *request = find(db, parts->id);
         if (request && request->stage == STAGE_SENT) {
             take_reply(db, request, received);
             return;
@@ -172,7 +172,7 @@ static void take_message(Slotdb *db, Received *received) {
 }
 
 static bool awaits_unsafe_request(const Slotdb *db) {
-    for (const Request *request = db->oldest; request; request = request->newer)
+    for (const PendingRequest *request = db->oldest; request; request = request->newer)
         if (request->stage == STAGE_SENT && request->repeat == REPEAT_UNSAFE) return true;
     return false;
 }
@@ -202,7 +202,7 @@ static SlotdbStatus reconnect(Slotdb *db, Deadline deadline) {
     if (status == SLOTDB_TIMEOUT || status == SLOTDB_INTERRUPTED) return status;
     bool may_pass = status == SLOTDB_CONNECTION || status == SLOTDB_NOT_LEADER;
     if (may_pass) note_setback(db);
-    for (Request *request = db->oldest; request; request = request->newer) {
+    for (PendingRequest *request = db->oldest; request; request = request->newer) {
         if (request->stage != STAGE_QUEUED) continue;
         if (!status)
             put_on_wire(db, request);
@@ -269,7 +269,7 @@ SlotdbStatus slotdb_start(Slotdb *db, const char *method, SlotdbValue params, ui
         take_messages(db);
         db->channel.active_at_ms = monotonic_ms();
     }
-    Request *request = request_new(db, method, params);
+    PendingRequest *request = request_new(db, method, params);
     if (!request && value_is_oversized(&params))
         return handle_fail(db, SLOTDB_LIMIT, "a value in the params of %s has a size of 2^32 or more",
                            method);
@@ -286,13 +286,13 @@ SlotdbStatus slotdb_start(Slotdb *db, const char *method, SlotdbValue params, ui
 }
 
 bool slotdb_is_ready(const Slotdb *db, uint32_t id) {
-    const Request *request = find(db, id);
+    const PendingRequest *request = find(db, id);
     return !request || request->stage == STAGE_DONE;
 }
 
 SlotdbStatus slotdb_finish(Slotdb *db, uint32_t id, SlotdbValue **result) {
     if (result) *result = NULL;
-    Request *request = find(db, id);
+    PendingRequest *request = find(db, id);
     if (!request) return handle_fail(db, SLOTDB_BAD_REQUEST, "there is no open request %u", id);
     for (Deadline deadline = handle_deadline(db); request->stage != STAGE_DONE;) {
         SlotdbStatus status = advance(db, deadline);
@@ -316,7 +316,7 @@ SlotdbStatus slotdb_finish(Slotdb *db, uint32_t id, SlotdbValue **result) {
 }
 
 SlotdbStatus slotdb_cancel(Slotdb *db, uint32_t id, bool *stopped) {
-    Request *request = find(db, id);
+    PendingRequest *request = find(db, id);
     bool did = request && request->stage == STAGE_QUEUED;
     SlotdbStatus status = SLOTDB_OK;
     if (did) {

@@ -21,8 +21,8 @@ int64_t monotonic_ms(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-__attribute__((format(printf, 3, 4))) static SlotdbStatus fail(Transport *transport, SlotdbStatus status,
-                                                               const char *format, ...) {
+__attribute__((format(printf, 3, 4))) static SlotdbStatus fail(ClientTransport *transport,
+                                                               SlotdbStatus status, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(transport->message, sizeof transport->message, format, arguments);
@@ -30,17 +30,17 @@ __attribute__((format(printf, 3, 4))) static SlotdbStatus fail(Transport *transp
     return status;
 }
 
-static SlotdbStatus fail_system(Transport *transport, int number) {
+static SlotdbStatus fail_system(ClientTransport *transport, int number) {
     char text[128];
     return fail(transport, SLOTDB_CONNECTION, "%s", strerror_r(number, text, sizeof text));
 }
 
-bool transport_init(Transport *transport) {
-    *transport = (Transport){.socket = -1, .interrupt = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+bool transport_init(ClientTransport *transport) {
+    *transport = (ClientTransport){.socket = -1, .interrupt = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     return transport->interrupt >= 0;
 }
 
-void transport_close(Transport *transport) {
+void transport_close(ClientTransport *transport) {
     SSL_free(transport->tls);
     if (transport->socket >= 0) close(transport->socket);
     transport->tls = NULL;
@@ -48,7 +48,7 @@ void transport_close(Transport *transport) {
     transport->socket = -1;
 }
 
-void transport_deinit(Transport *transport) {
+void transport_deinit(ClientTransport *transport) {
     transport_close(transport);
     SSL_CTX_free(transport->tls_context);
     BIO_meth_free(transport->tls_socket_method);
@@ -56,7 +56,7 @@ void transport_deinit(Transport *transport) {
     if (transport->interrupt >= 0) close(transport->interrupt);
 }
 
-bool transport_set_ca(Transport *transport, const char *path) {
+bool transport_set_ca(ClientTransport *transport, const char *path) {
     char *copy = path ? strdup(path) : NULL;
     if (path && !copy) return false;
     free(transport->ca_path);
@@ -66,7 +66,7 @@ bool transport_set_ca(Transport *transport, const char *path) {
     return true;
 }
 
-SlotdbStatus transport_wait(Transport *transport, short events, Deadline deadline) {
+SlotdbStatus transport_wait(ClientTransport *transport, short events, Deadline deadline) {
     if (transport->tls_wants_write) events |= POLLOUT;
     struct pollfd watched[] = {{transport->interrupt, POLLIN, 0}, {transport->socket, events, 0}};
     for (;;) {
@@ -80,7 +80,7 @@ SlotdbStatus transport_wait(Transport *transport, short events, Deadline deadlin
     }
 }
 
-static SlotdbStatus open_socket(Transport *transport, const struct sockaddr *address, socklen_t size,
+static SlotdbStatus open_socket(ClientTransport *transport, const struct sockaddr *address, socklen_t size,
                                 Deadline deadline) {
     /* A full Unix listener refuses a non-blocking connect, where a blocking one waits its turn. */
     int type = SOCK_STREAM | SOCK_CLOEXEC | (address->sa_family == AF_UNIX ? 0 : SOCK_NONBLOCK);
@@ -100,7 +100,7 @@ static SlotdbStatus open_socket(Transport *transport, const struct sockaddr *add
     return failure ? fail_system(transport, failure) : SLOTDB_OK;
 }
 
-static SlotdbStatus open_unix(Transport *transport, const char *path, Deadline deadline) {
+static SlotdbStatus open_unix(ClientTransport *transport, const char *path, Deadline deadline) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     if (!*path || strlen(path) >= sizeof address.sun_path)
         return fail(transport, SLOTDB_BAD_REQUEST, "a socket's path has 1 to %zu bytes",
@@ -109,7 +109,8 @@ static SlotdbStatus open_unix(Transport *transport, const char *path, Deadline d
     return open_socket(transport, (struct sockaddr *)&address, sizeof address, deadline);
 }
 
-static SlotdbStatus open_tcp(Transport *transport, const char *host, const char *port, Deadline deadline) {
+static SlotdbStatus open_tcp(ClientTransport *transport, const char *host, const char *port,
+                             Deadline deadline) {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
     int failure = getaddrinfo(host, port, &hints, &found);
     if (failure) return fail(transport, SLOTDB_CONNECTION, "%s", gai_strerror(failure));
@@ -132,7 +133,7 @@ static bool would_block(void) {
 
 /* OpenSSL's own socket BIO uses write(2), which would raise SIGPIPE in the caller's process. */
 static int tls_socket_write(BIO *bio, const char *data, int size) {
-    const Transport *transport = BIO_get_data(bio);
+    const ClientTransport *transport = BIO_get_data(bio);
     int sent = (int)send(transport->socket, data, (size_t)size, MSG_NOSIGNAL);
     BIO_clear_retry_flags(bio);
     if (sent < 0 && would_block()) BIO_set_retry_write(bio);
@@ -140,7 +141,7 @@ static int tls_socket_write(BIO *bio, const char *data, int size) {
 }
 
 static int tls_socket_read(BIO *bio, char *data, int capacity) {
-    const Transport *transport = BIO_get_data(bio);
+    const ClientTransport *transport = BIO_get_data(bio);
     int received = (int)recv(transport->socket, data, (size_t)capacity, 0);
     BIO_clear_retry_flags(bio);
     if (received < 0 && would_block()) BIO_set_retry_read(bio);
@@ -159,7 +160,7 @@ static const char *tls_reason(const char *otherwise) {
     return reason ? reason : otherwise;
 }
 
-static SlotdbStatus prepare_tls(Transport *transport) {
+static SlotdbStatus prepare_tls(ClientTransport *transport) {
     if (!transport->tls_socket_method) {
         BIO_METHOD *method = transport->tls_socket_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "slotdb");
         if (!method) return fail(transport, SLOTDB_NO_MEMORY, "out of memory");
@@ -189,7 +190,7 @@ static bool expect_host(SSL *tls, const char *host) {
     return SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host);
 }
 
-static SlotdbStatus shake_hands(Transport *transport, const char *host, Deadline deadline) {
+static SlotdbStatus shake_hands(ClientTransport *transport, const char *host, Deadline deadline) {
     ERR_clear_error();
     SlotdbStatus status = prepare_tls(transport);
     if (status) return status;
@@ -215,7 +216,7 @@ static SlotdbStatus shake_hands(Transport *transport, const char *host, Deadline
     return fail(transport, SLOTDB_TLS, "the TLS handshake failed: %s; does the server use TLS?", reason);
 }
 
-static SlotdbStatus open_host(Transport *transport, const char *address, Deadline deadline) {
+static SlotdbStatus open_host(ClientTransport *transport, const char *address, Deadline deadline) {
     bool secure = strncmp(address, "tls:", 4) == 0;
     if (secure) address += 4;
     const char *colon = strrchr(address, ':');
@@ -230,7 +231,7 @@ static SlotdbStatus open_host(Transport *transport, const char *address, Deadlin
     return status || !secure ? status : shake_hands(transport, host, deadline);
 }
 
-SlotdbStatus transport_open(Transport *transport, const char *address, Deadline deadline) {
+SlotdbStatus transport_open(ClientTransport *transport, const char *address, Deadline deadline) {
     SlotdbStatus status = strncmp(address, "unix:", 5) == 0 ? open_unix(transport, address + 5, deadline)
                                                             : open_host(transport, address, deadline);
     if (status) transport_close(transport);
@@ -239,7 +240,7 @@ SlotdbStatus transport_open(Transport *transport, const char *address, Deadline 
 
 static const char *const closed = "the server closed the connection";
 
-static ssize_t tls_outcome(Transport *transport, int returned, size_t size) {
+static ssize_t tls_outcome(ClientTransport *transport, int returned, size_t size) {
     int outcome = SSL_get_error(transport->tls, returned);
     transport->tls_wants_write = outcome == SSL_ERROR_WANT_WRITE;
     if (outcome == SSL_ERROR_NONE) return (ssize_t)size;
@@ -248,7 +249,7 @@ static ssize_t tls_outcome(Transport *transport, int returned, size_t size) {
     return -1;
 }
 
-static ssize_t socket_outcome(Transport *transport, ssize_t size) {
+static ssize_t socket_outcome(ClientTransport *transport, ssize_t size) {
     if (size > 0) return size;
     if (size < 0 && would_block()) return 0;
     if (size == 0 || errno == EPIPE || errno == ECONNRESET)
@@ -258,7 +259,7 @@ static ssize_t socket_outcome(Transport *transport, ssize_t size) {
     return -1;
 }
 
-ssize_t transport_read(Transport *transport, char *data, size_t capacity) {
+ssize_t transport_read(ClientTransport *transport, char *data, size_t capacity) {
     if (!transport->tls)
         return socket_outcome(transport, recv(transport->socket, data, capacity, MSG_DONTWAIT));
     size_t size = 0;
@@ -267,7 +268,7 @@ ssize_t transport_read(Transport *transport, char *data, size_t capacity) {
     return tls_outcome(transport, returned, size);
 }
 
-ssize_t transport_write(Transport *transport, const char *data, size_t size) {
+ssize_t transport_write(ClientTransport *transport, const char *data, size_t size) {
     if (!transport->tls)
         return socket_outcome(transport, send(transport->socket, data, size, MSG_DONTWAIT | MSG_NOSIGNAL));
     size_t written = 0;

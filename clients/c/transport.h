@@ -24,21 +24,21 @@ typedef struct {
     SSL *tls;
     bool tls_wants_write;
     char message[MESSAGE_SIZE]; /* why the last call failed */
-} Transport;
+} ClientTransport;
 
-bool transport_init(Transport *transport);
-void transport_deinit(Transport *transport);
-bool transport_set_ca(Transport *transport, const char *path);
+bool transport_init(ClientTransport *transport);
+void transport_deinit(ClientTransport *transport);
+bool transport_set_ca(ClientTransport *transport, const char *path);
 
 /* Fails with BAD_REQUEST for an address that is none, or with CONNECTION, TLS, TIMEOUT or INTERRUPTED. */
-SlotdbStatus transport_open(Transport *transport, const char *address, Deadline deadline);
-void transport_close(Transport *transport);
+SlotdbStatus transport_open(ClientTransport *transport, const char *address, Deadline deadline);
+void transport_close(ClientTransport *transport);
 
 /* Each gives the number of bytes, 0 if the stream is not ready, or -1 if it has ended. */
-ssize_t transport_read(Transport *transport, char *data, size_t capacity);
-ssize_t transport_write(Transport *transport, const char *data, size_t size);
+ssize_t transport_read(ClientTransport *transport, char *data, size_t capacity);
+ssize_t transport_write(ClientTransport *transport, const char *data, size_t size);
 
 /* Waits for poll's `events`, or while closed just for the deadline. Fails with TIMEOUT or INTERRUPTED. */
-SlotdbStatus transport_wait(Transport *transport, short events, Deadline deadline);
+SlotdbStatus transport_wait(ClientTransport *transport, short events, Deadline deadline);
 
 #endif

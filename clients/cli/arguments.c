@@ -9,7 +9,7 @@
 
 enum { HELP_COLUMNS = 80, OPTION_COLUMNS = 26 };
 
-const Option global_options[] = {
+const CliOption global_options[] = {
     {"connect", "ADDRESS", "HOST:PORT, tls:HOST:PORT or unix:PATH; several between commas for a cluster"},
     {"data", "DIR", "work on this directory, with no server running"},
     {"json", NULL, "print results as JSON"},
@@ -28,7 +28,7 @@ const Command *command_named(const char *name) {
     return NULL;
 }
 
-static const Option *option_named(const Option *options, const char *name, size_t size) {
+static const CliOption *option_named(const CliOption *options, const char *name, size_t size) {
     for (; options && options->name; options++)
         if (strlen(options->name) == size && memcmp(options->name, name, size) == 0) return options;
     return NULL;
@@ -38,7 +38,7 @@ static const Option *option_named(const Option *options, const char *name, size_
 static bool take_option(Cli *cli, char **words, int *at) {
     const char *name = strcmp(words[*at], "-h") == 0 ? "help" : words[*at] + 2;
     size_t size = strcspn(name, "=");
-    const Option *option = option_named(cli->command ? cli->command->options : NULL, name, size);
+    const CliOption *option = option_named(cli->command ? cli->command->options : NULL, name, size);
     if (!option) option = option_named(global_options, name, size);
     if (!option) return cli_misuse(cli, "there is no option --%.*s", (int)size, name);
     const char *value = name[size] ? name + size + 1 : option->value ? words[++*at] : "";
@@ -120,7 +120,7 @@ static void print_entry(const char *term, const char *help, int column) {
     print_wrapped(help, column);
 }
 
-static void print_options(const Option *options) {
+static void print_options(const CliOption *options) {
     puts("\nOptions:");
     for (; options->name; options++) {
         AUTO_TEXT char *term = format_new("--%s %s", options->name, options->value ? options->value : "");

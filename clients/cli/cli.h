@@ -21,7 +21,7 @@ typedef struct {
     const char *name;  /* "class", for --class; NULL after the last */
     const char *value; /* "NAME" if it takes a value, "NAME..." if it may be repeated, else NULL */
     const char *help;  /* a short phrase */
-} Option;
+} CliOption;
 
 typedef struct Cli Cli;
 
@@ -29,21 +29,21 @@ enum { ANY_NUMBER = 1 << 30 };
 
 typedef struct {
     const char *name;
-    const char *usage;       /* what follows the name: "FILE --class NAME"; may be NULL */
-    const char *summary;     /* one line, with no full stop */
-    const char *description; /* plain paragraphs between empty lines, which are wrapped; may be NULL */
-    const char *example;     /* whole command lines */
-    const Option *options;   /* may be NULL */
+    const char *usage;        /* what follows the name: "FILE --class NAME"; may be NULL */
+    const char *summary;      /* one line, with no full stop */
+    const char *description;  /* plain paragraphs between empty lines, which are wrapped; may be NULL */
+    const char *example;      /* whole command lines */
+    const CliOption *options; /* may be NULL */
     int min_operands, max_operands;
     bool makes_database; /* if --data names none; other commands refuse that, as does any --dry-run */
     bool (*run)(Cli *cli);
 } Command;
 
 extern const Command *const commands[]; /* NULL after the last */
-extern const Option global_options[];
+extern const CliOption global_options[];
 
 typedef struct {
-    const Option *option;
+    const CliOption *option;
     const char *value; /* "" for an option that takes none */
 } GivenOption;
 

@@ -12,7 +12,7 @@ static void put_escaped(const char *text) {
     }
 }
 
-static void put_options(const Option *options) {
+static void put_options(const CliOption *options) {
     for (; options && options->name; options++) {
         printf(options->value ? "*--%s* _%s_\n\t" : "*--%s*\n\t", options->name, options->value);
         put_escaped(options->help);
@@ -45,7 +45,7 @@ static void put_options_of_help(const char *path) {
             sscanf(line + used, " %63s%n", value, &value_size);
         char *text = line + used + value_size;
         text[strcspn(text, "\n")] = '\0';
-        put_options((const Option[]){{name, *value ? value : NULL, text + strspn(text, " ")}, {0}});
+        put_options((const CliOption[]){{name, *value ? value : NULL, text + strspn(text, " ")}, {0}});
     }
     fclose(help);
 }

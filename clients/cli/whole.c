@@ -8,12 +8,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-bool stream_copy(Cli *cli, Stream *stream, FILE *out) {
+bool stream_copy(Cli *cli, ReplyStream *stream, FILE *out) {
     AUTO_RESULT SlotdbValue *opened = NULL;
     if (!cli_call(cli, stream->request, stream->params, &opened)) return false;
     slotdb_read_int(slotdb_field(opened, "commit"), &stream->commit);
     SlotdbValue id = slotdb_int((int64_t)number_field(opened, "stream"));
-    Progress progress = progress_start(stream->label, NULL);
+    ProgressLine progress = progress_start(stream->label, NULL);
     for (;;) {
         AUTO_RESULT SlotdbValue *chunk = NULL;
         if (cli_interrupted) return cli_fail("interrupted");
@@ -35,7 +35,7 @@ static bool feed(FILE *in, const char *name, FILE *pipe) {
     struct stat file;
     double total = fstat(fileno(in), &file) == 0 && S_ISREG(file.st_mode) ? (double)file.st_size : 0,
            done = 0;
-    Progress progress = progress_start("reading", NULL);
+    ProgressLine progress = progress_start("reading", NULL);
     char block[1 << 16];
     for (size_t size; (size = fread(block, 1, sizeof block, in)) > 0 && fwrite(block, size, 1, pipe) == 1;) {
         done += (double)size;

@@ -10,7 +10,7 @@ typedef struct {
     const char *label; /* of the progress bar; NULL for none */
     int64_t commit;    /* these two are set by stream_copy */
     int64_t bytes;
-} Stream;
+} ReplyStream;
 
 /* Whether a database has a file of this name in its directory. */
 bool is_database_file(const char *name);
@@ -19,7 +19,7 @@ bool is_database_file(const char *name);
 bool may_write_to(const char *path);
 
 /* Writes all of the stream to `out`, and flushes it. */
-bool stream_copy(Cli *cli, Stream *stream, FILE *out);
+bool stream_copy(Cli *cli, ReplyStream *stream, FILE *out);
 
 /* Runs `slotdb-server --offline MODE` on --data, which must be given. It reads the file `input` ("-" for
  * standard input) and writes to `out`; either may be NULL. */

@@ -25,7 +25,7 @@ enum {
 typedef struct {
     Gateway *gateway;
     const char *token;
-} Site;
+} WebSite;
 
 /* The body of a request that was let in, as it arrives. */
 typedef struct {
@@ -96,7 +96,7 @@ static const WebFile *find_file(const char *path) {
 }
 
 /* Answers /api with the upload, or /metrics without one. */
-static enum MHD_Result ask_database(const Site *site, Browser *browser, const Upload *upload) {
+static enum MHD_Result ask_database(const WebSite *site, Browser *browser, const Upload *upload) {
     int socket = MHD_get_connection_info(browser, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     AUTO_TEXT char *body = NULL;
     size_t size = 0;
@@ -121,7 +121,7 @@ static enum MHD_Result begin_upload(Browser *browser, void **state) {
     return MHD_YES;
 }
 
-static enum MHD_Result route(const Site *site, Browser *browser, const char *path, const char *method,
+static enum MHD_Result route(const WebSite *site, Browser *browser, const char *path, const char *method,
                              void **state) {
     const char *host = header(browser, MHD_HTTP_HEADER_HOST);
     if (!is_local_host(host))
@@ -193,7 +193,7 @@ static void announce(const Cli *cli, struct MHD_Daemon *daemon, const char *toke
     if (isatty(STDERR_FILENO)) cli_note("Open this address in a browser. Ctrl-C stops the inspector.");
 }
 
-static bool serve(Cli *cli, Site *site, uint16_t port) {
+static bool serve(Cli *cli, WebSite *site, uint16_t port) {
     /* The library's threads inherit the mask, so these signals wake this one alone. */
     sigset_t stops, before;
     sigemptyset(&stops);
@@ -225,7 +225,7 @@ static bool run_web(Cli *cli) {
     if (!cli_number_option(cli, "port", 0, UINT16_MAX, &port)) return false;
     if (sodium_init() < 0) return cli_fail("there is no source of random numbers for the token");
     AUTO_TEXT char *token = token_new();
-    Site site = {.token = token, .gateway = token ? gateway_open(cli) : NULL};
+    WebSite site = {.token = token, .gateway = token ? gateway_open(cli) : NULL};
     if (!site.gateway) return false;
     bool served = serve(cli, &site, (uint16_t)port);
     gateway_close(site.gateway);
@@ -241,7 +241,7 @@ const Command command_web = {
         "The path /metrics takes the same token, in the address or as a bearer token. To keep one "
         "token across restarts, set SLOTDB_WEB_TOKEN.",
     .example = "slotdb web\nslotdb --data slotdb-data web --port 7569",
-    .options = (const Option[]){{"port", "PORT", "listen on this port, not on any free one"}, {0}},
+    .options = (const CliOption[]){{"port", "PORT", "listen on this port, not on any free one"}, {0}},
     .makes_database = true,
     .run = run_web,
 };

@@ -131,7 +131,7 @@ static bool owns_list(Vm *vm, Value object, Symbol *name, Value list) {
     if (value_tag(object) != TAG_INSTANCE) return true;
     Place place = instance_place(vm, holder);
     Row row = layout_find(place.layout, name);
-    return place.standing == STANDING_LIVE && !(row.flags & HAS_VALIDATOR) &&
+    return place.state == INSTANCE_LIVE && !(row.flags & HAS_VALIDATOR) &&
            row_field(vm, row, SLOT_VALUE) != list && row_field(vm, row, SLOT_ONCE_SHARED) != list;
 }
 

@@ -30,17 +30,17 @@ void class_enlist(Vm *vm, Class *class) {
             tuple_set(vm, layout, field, VALUE_NIL);
     class_state(vm)->doomed = 0;
     if (tuple_count(pending) > 0 || next_unbuilt(vm, class))
-        map_put_encoded(vm, class_registry(vm, REGISTRY_BACKLOG, true), tuple_bytes(vm, class, CLASS_NAME),
+        map_put_encoded(vm, class_registry(vm, REGISTRY_MIGRATING, true), tuple_bytes(vm, class, CLASS_NAME),
                         cell_value(class));
 }
 
-static bool backlog_is_empty(Vm *vm) {
-    Map *backlog = class_registry(vm, REGISTRY_BACKLOG, false);
-    return !backlog || map_size(backlog) == 0;
+static bool none_is_migrating(Vm *vm) {
+    Map *migrating = class_registry(vm, REGISTRY_MIGRATING, false);
+    return !migrating || map_size(migrating) == 0;
 }
 
 bool classes_have_work(Vm *vm) {
-    return class_state(vm)->redo_count > 0 || !backlog_is_empty(vm);
+    return class_state(vm)->redo_count > 0 || !none_is_migrating(vm);
 }
 
 void classes_allow_waiting(Vm *vm, bool allowed) {
@@ -51,8 +51,9 @@ void classes_allow_waiting(Vm *vm, bool allowed) {
 /* NULL unless it has work left. */
 static Class *enlisted(Vm *vm, Oid oid) {
     Class *class = oid ? value_as(vm_find(vm, oid), TAG_CLASS) : NULL;
-    Map *backlog = class_registry(vm, REGISTRY_BACKLOG, false);
-    return class && backlog && map_at_encoded(vm, backlog, tuple_bytes(vm, class, CLASS_NAME)) != VALUE_ABSENT
+    Map *migrating = class_registry(vm, REGISTRY_MIGRATING, false);
+    return class && migrating &&
+                   map_at_encoded(vm, migrating, tuple_bytes(vm, class, CLASS_NAME)) != VALUE_ABSENT
                ? class
                : NULL;
 }
@@ -90,7 +91,7 @@ bool classes_work_failed(Vm *vm, const Failure *failure) {
     return state->doomed != 0;
 }
 
-static void set_aside(Vm *vm, Layout *layout, int64_t tried_to, Value error) {
+static void skip_failed(Vm *vm, Layout *layout, int64_t tried_to, Value error) {
     tuple_set_int(vm, layout, LAYOUT_TRIED_TO, tried_to);
     tuple_set_int(vm, layout, LAYOUT_FAILED,
                   tried_to == ALL_TRIED ? ALL_TRIED : tuple_int(layout, LAYOUT_FAILED) + 1);
@@ -98,11 +99,11 @@ static void set_aside(Vm *vm, Layout *layout, int64_t tried_to, Value error) {
 }
 
 /* A step that spends the whole budget would do so for every instance, and stall the server each time. */
-static void set_doomed_aside(Vm *vm, Layout *layout) {
+static void skip_doomed(Vm *vm, Layout *layout) {
     ClassState *state = class_state(vm);
     Value error = text_format(vm, "%s #%llu: %s", class_name(vm, layout_class(vm, layout)),
                               (unsigned long long)state->doomed, state->doom.message);
-    set_aside(vm, layout, state->doom.status == ERR_BUDGET ? ALL_TRIED : (int64_t)state->doomed, error);
+    skip_failed(vm, layout, state->doom.status == ERR_BUDGET ? ALL_TRIED : (int64_t)state->doomed, error);
     state->doomed = 0;
 }
 
@@ -115,8 +116,8 @@ static Value attempt(Vm *vm, Frame *frame, Layout *layout, Oid oid, Value held) 
     Object *instance = value_as(vm_resolve(vm, held), TAG_INSTANCE);
     if (instance && !instance_is_current(vm, instance)) return instance_update(vm, instance);
     if (layout)
-        set_aside(vm, layout, (int64_t)oid,
-                  text_format(vm, "the object %llu is no longer an instance", (unsigned long long)oid));
+        skip_failed(vm, layout, (int64_t)oid,
+                    text_format(vm, "the object %llu is no longer an instance", (unsigned long long)oid));
     return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
 }
 
@@ -127,9 +128,9 @@ static Value work_once(Vm *vm, Frame *frame) {
         Oid oid = state->redo[--state->redo_count];
         return attempt(vm, frame, NULL, oid, vm_find(vm, oid));
     }
-    Map *backlog = class_registry(vm, REGISTRY_BACKLOG, false);
+    Map *migrating = class_registry(vm, REGISTRY_MIGRATING, false);
     MapCursor first;
-    if (!backlog || !map_seek(vm, backlog, (MapRange){0}, NULL, &first)) return VALUE_FALSE;
+    if (!migrating || !map_seek(vm, migrating, (MapRange){0}, NULL, &first)) return VALUE_FALSE;
     Class *urgent = enlisted(vm, state->urgent);
     Class *class = urgent ? urgent : value_as(vm_resolve(vm, first.held), TAG_CLASS);
     if (!urgent) state->urgent = 0;
@@ -138,14 +139,14 @@ static Value work_once(Vm *vm, Frame *frame) {
     if (layout && held_id(held) != state->doomed) return attempt(vm, frame, layout, held_id(held), held);
     if (layout) {
         /* This must commit before another fault can take it along. */
-        set_doomed_aside(vm, layout);
+        skip_doomed(vm, layout);
         return VALUE_FALSE;
     }
     Tuple *index = next_unbuilt(vm, class);
     size_t most = frame->base[WORK_DEADLINE] == VALUE_NIL ? 1 : INDEXED_AT_A_TIME;
     if (index) return index_build(vm, class, index, most, false) ? VALUE_NIL : VALUE_RAISED;
     Bytes name = urgent ? tuple_bytes(vm, urgent, CLASS_NAME) : first.key;
-    map_remove_encoded(vm, backlog, text_bytes(value_cell(text_new_binary(vm, name))));
+    map_remove_encoded(vm, migrating, text_bytes(value_cell(text_new_binary(vm, name))));
     return VALUE_NIL;
 }
 
@@ -165,7 +166,7 @@ static Value work_step(Vm *vm, Frame *frame, Value result) {
         if (!raising(vm, BUILTIN_EXCEPTION)) return result;
         Value error = catch_message(vm);
         Layout *layout = value_as(frame->base[WORK_LAYOUT], TAG_LAYOUT);
-        if (layout) set_aside(vm, layout, fixnum_of(frame->base[WORK_ID]), error);
+        if (layout) skip_failed(vm, layout, fixnum_of(frame->base[WORK_ID]), error);
     }
     for (Value outcome = VALUE_NIL; outcome == VALUE_NIL;) {
         class_state(vm)->attempting = 0;
@@ -174,7 +175,7 @@ static Value work_step(Vm *vm, Frame *frame, Value result) {
         outcome = work_once(vm, frame);
         if (must_return(outcome)) return outcome;
     }
-    return value_bool(backlog_is_empty(vm));
+    return value_bool(none_is_migrating(vm));
 }
 
 const Native catch_up_native = {.name = "catchUp",
@@ -184,7 +185,7 @@ const Native catch_up_native = {.name = "catchUp",
                                 .step = work_step};
 
 Value classes_work(Vm *vm, int64_t slice_ns) {
-    class_state(vm)->surviving_layout = 0;
+    class_state(vm)->judged_layout = 0;
     Value deadline = value_integer(vm, vm_monotonic_ns(vm) + slice_ns);
     return vm_start(vm, &catch_up_native, (Value[]){value_fixnum(MOST_IN_ONE_STEP), deadline}, 2);
 }
@@ -214,9 +215,9 @@ ClassProgress class_progress(Vm *vm, const Class *class) {
 
 ClassProgress classes_progress(Vm *vm) {
     ClassProgress total = {0};
-    /* Until some class has had work there is no backlog, and no class needs loading. */
+    /* Until some class has had work there is no registry of migrating classes, and no class needs loading. */
     Map *classes =
-        class_registry(vm, REGISTRY_BACKLOG, false) ? class_registry(vm, REGISTRY_CLASSES, false) : NULL;
+        class_registry(vm, REGISTRY_MIGRATING, false) ? class_registry(vm, REGISTRY_CLASSES, false) : NULL;
     MapCursor cursor;
     for (bool more = classes && map_seek(vm, classes, (MapRange){0}, NULL, &cursor); more;
          more = map_advance(&cursor)) {

@@ -14,12 +14,12 @@ bool classes_have_work(Vm *vm);
 /* Works for about `slice_ns`. First it repeats any updates that were rolled back with the requests that made
  * them. Returns as a primitive does. */
 Value classes_work(Vm *vm, int64_t slice_ns);
-/* So that the next step sets aside the instance whose update ended this one. False if none did. */
+/* So that the next step skips the instance whose update ended this one. False if none did. */
 bool classes_work_failed(Vm *vm, const Failure *failure);
 
 /* For the sake of an index, a transaction may have to update instances or scan those that a build has not
  * reached. If it is allowed to wait, it fails rather than do so for more than these. */
-enum { MOST_SETTLED_IN_PLACE = 2000, MOST_SCANNED_IN_PLACE = 20000 };
+enum { MOST_UPDATED_IN_PLACE = 2000, MOST_SCANNED_IN_PLACE = 20000 };
 void classes_allow_waiting(Vm *vm, bool allowed);
 /* Faults, and gives VALUE_RAISED. */
 Value classes_make_wait(Vm *vm, const Class *class);

@@ -76,10 +76,10 @@ static Value request_index(Vm *vm, Value self, const Value *args, size_t count, 
             return vm_raise(vm, "an index names '%s' twice", name->bytes);
         tuple_append(vm, columns, cell_value(name));
     }
-    Tuple *request = tuple_new(vm, REQUEST_FIELDS);
-    tuple_set_part(vm, request, REQUEST_COLUMNS, columns);
-    tuple_set(vm, request, REQUEST_UNIQUE, value_bool(unique));
-    tuple_append(vm, tuple_part(vm, definition, DEFINITION_INDEXES), cell_value(request));
+    Tuple *spec = tuple_new(vm, INDEX_SPEC_FIELDS);
+    tuple_set_part(vm, spec, INDEX_SPEC_COLUMNS, columns);
+    tuple_set(vm, spec, INDEX_SPEC_UNIQUE, value_bool(unique));
+    tuple_append(vm, tuple_part(vm, definition, DEFINITION_INDEXES), cell_value(spec));
     return VALUE_NIL;
 }
 

@@ -7,7 +7,7 @@
 static bool may_change_class(Vm *vm, Object *instance) {
     if (!instance_is_writable(vm, instance)) return false;
     Place place = instance_place(vm, instance);
-    if (place.standing == STANDING_LIVE && place_is_current(place)) return true;
+    if (place.state == INSTANCE_LIVE && place_is_current(place)) return true;
     vm_raise(vm, "%s cannot change its class while it is being updated", instance_label(vm, instance));
     return false;
 }
@@ -18,7 +18,7 @@ static Value convert_into(Vm *vm, Object *instance, Class *to, Value made) {
     Object *allocated = value_as(made, TAG_INSTANCE);
     Place place = allocated ? instance_place(vm, allocated) : (Place){0};
     if (!allocated || allocated == instance || allocated->cell.stamp < scope_first_stamp(vm) ||
-        (allocated->cell.flags & CELL_STORED) || place.standing != STANDING_LIVE ||
+        (allocated->cell.flags & CELL_STORED) || place.state != INSTANCE_LIVE ||
         !value_is_kind_of(vm, made, cell_value(to)))
         return vm_raise(vm, "changeClass needs a new instance from the allocateInstance of %s, not %s",
                         class_name(vm, to), value_label(vm, made));

@@ -196,7 +196,7 @@ static bool has_slot_holding(Vm *vm, Value holder, Value value) {
     for (size_t cursor = 0; value_is_object(holder) &&
                             object_next_slot(vm, value_cell(holder), &cursor, &name, &held) &&
                             vm_spend(vm, 1);)
-        if (value_unpinned(held) == value_unpinned(value)) return true;
+        if (value_id_if_stored(held) == value_id_if_stored(value)) return true;
     return false;
 }
 

@@ -2,10 +2,10 @@
 #include "core/class/code_walk.h"
 #include "core/class/defaults.h"
 #include "core/class/definition.h"
-#include "core/class/transition.h"
 #include "core/class/index.h"
 #include "core/class/library.h"
 #include "core/class/slots.h"
+#include "core/class/transition.h"
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
 #include "core/types/sequence.h"
@@ -160,7 +160,7 @@ Class *definition_install(Vm *vm, Tuple *definition, bool *changed) {
     Tuple *supers = tuple_part(vm, definition, DEFINITION_SUPERS),
           *drops = tuple_part(vm, definition, DEFINITION_DROPS);
     if (!supers_are_sound(vm, class, supers) || !install_steps(vm, class, definition)) return NULL;
-    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) hop_remember_override(vm, member);
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) transition_remember_override(vm, member);
     install_slots(vm, class, definition);
     tuple_set(vm, class, CLASS_SIGNATURE, signature);
     tuple_set_part(vm, class, CLASS_SUPERS, supers);

@@ -2,15 +2,15 @@
  * transaction that is never committed. */
 #include "core/class/background.h"
 #include "core/class/definition.h"
-#include "core/class/transition.h"
 #include "core/class/index.h"
 #include "core/class/library.h"
 #include "core/class/report.h"
+#include "core/class/transition.h"
 #include "core/record/hooks.h"
 #include "core/task/task.h"
 
-/* The instances that a rehearsal has updated stay in memory until it ends. */
-enum { MOST_REHEARSED = 100000, MOST_FAILURES_SHOWN = 20 };
+/* The instances that a dry run has updated stay in memory until it ends. */
+enum { MOST_TRIED = 100000, MOST_FAILURES_SHOWN = 20 };
 
 enum {
     SOURCE,
@@ -22,7 +22,7 @@ enum {
     IMPACT_AT,
     LAST_ID,
     TRIED,
-    REHEARSAL_OPERANDS
+    DRY_RUN_OPERANDS
 };
 enum { START, RUN, UPDATE };
 
@@ -104,8 +104,7 @@ static void note_failure(Vm *vm, Tuple *change, Value id) {
 
 static bool may_go_on(Vm *vm, Value *operands) {
     operands[TRIED] = value_fixnum(fixnum_of(operands[TRIED]) + 1);
-    return fixnum_of(operands[TRIED]) <= MOST_REHEARSED &&
-           vm_monotonic_ns(vm) < integer_of(operands[DEADLINE]);
+    return fixnum_of(operands[TRIED]) <= MOST_TRIED && vm_monotonic_ns(vm) < integer_of(operands[DEADLINE]);
 }
 
 static Object *next_outdated(Vm *vm, const Class *class, Oid after) {
@@ -121,7 +120,7 @@ static Value dropped_slots(Vm *vm, const Layout *old, const Layout *new) {
     List *dropped = list_new(vm);
     for (size_t i = 0; i < layout_row_count(old); i++) {
         Row before = layout_row(old, i), after = layout_find(new, before.name);
-        if (hop_loses(vm, before, after)) list_append(vm, dropped, cell_value(before.name));
+        if (transition_loses(vm, before, after)) list_append(vm, dropped, cell_value(before.name));
     }
     return cell_value(dropped);
 }
@@ -206,7 +205,7 @@ static Value try_updates(Vm *vm, Frame *frame) {
     return report_all(vm, operands);
 }
 
-static Value rehearsal_step(Vm *vm, Frame *frame, Value result) {
+static Value dry_run_step(Vm *vm, Frame *frame, Value result) {
     Value *operands = frame->base;
     if (!value_is_integer(operands[DEADLINE]) || value_tag(operands[SOURCE]) != TAG_TEXT ||
         value_tag(operands[LABEL]) != TAG_TEXT ||
@@ -233,14 +232,15 @@ static Value rehearsal_step(Vm *vm, Frame *frame, Value result) {
     return scope_finish(vm, try_updates(vm, frame));
 }
 
-const Native rehearsal_native = {.name = "rehearse",
-                                 .states = {"start", "run", "update"},
-                                 .operands = REHEARSAL_OPERANDS,
-                                 .catches = STOP_RAISE,
-                                 .step = rehearsal_step};
+/* The name is stored in frames, so it keeps the word that the release used. */
+const Native dry_run_native = {.name = "rehearse",
+                               .states = {"start", "run", "update"},
+                               .operands = DRY_RUN_OPERANDS,
+                               .catches = STOP_RAISE,
+                               .step = dry_run_step};
 
-Value rehearse(Vm *vm, Bytes source, Bytes label) {
+Value dry_run_start(Vm *vm, Bytes source, Bytes label) {
     int64_t deadline = vm_monotonic_ns(vm) + vm->options.budget_ms * 1000000 / 2;
     Value operands[] = {text_new_binary(vm, source), text_new(vm, label), value_integer(vm, deadline)};
-    return vm_start(vm, &rehearsal_native, operands, COUNT_OF(operands));
+    return vm_start(vm, &dry_run_native, operands, COUNT_OF(operands));
 }

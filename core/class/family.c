@@ -2,8 +2,8 @@
  * depends on the number of instances, but for building the indexes of a small class at once. */
 #include "core/class/background.h"
 #include "core/class/definition.h"
-#include "core/class/transition.h"
 #include "core/class/index.h"
+#include "core/class/transition.h"
 
 enum { MOST_INDEXED_AT_ONCE = 1000 };
 
@@ -152,7 +152,8 @@ static bool loses_nothing_unawares(Vm *vm, const Layout *old, const Layout *new,
     for (size_t i = 0; i < layout_row_count(old); i++) {
         Row before = layout_row(old, i), after = layout_find(new, before.name);
         const char *name = before.name->bytes;
-        if (!hop_loses(vm, before, after) || tuple_contains(vm, drops, cell_value(before.name))) continue;
+        if (!transition_loses(vm, before, after) || tuple_contains(vm, drops, cell_value(before.name)))
+            continue;
         if (after.name)
             vm_raise(
                 vm,
@@ -180,11 +181,11 @@ static bool refresh_layout(Vm *vm, Class *class, bool is_defined, const Tuple *d
     Layout *old = class_layout(vm, class), *new = layout_new(vm, class);
     if (vm_faulted(vm)) return false;
     if (layouts_match(vm, old, new)) {
-        hop_drop(vm, old, drops);
+        transition_drop(vm, old, drops);
         return true;
     }
-    hop_new(vm, new);
-    hop_drop(vm, new, drops);
+    transition_new(vm, new);
+    transition_drop(vm, new, drops);
     if (!keywords_are_distinct(vm, new) || !loses_nothing_unawares(vm, old, new, is_defined, drops))
         return false;
     tuple_set_int(vm, new, LAYOUT_VERSION, tuple_int(old, LAYOUT_VERSION) + 1);
@@ -200,7 +201,7 @@ static bool refresh_layout(Vm *vm, Class *class, bool is_defined, const Tuple *d
                  map_size(tuple_map(vm, old, LAYOUT_EXTENT)) == 0;
     if (skips) {
         tuple_set_int(vm, old, LAYOUT_ORIGIN, ORIGIN_SKIPPED);
-        hop_drop(vm, new, tuple_part(vm, tuple_part(vm, old, LAYOUT_HOP), HOP_DROPPED));
+        transition_drop(vm, new, tuple_part(vm, tuple_part(vm, old, LAYOUT_TRANSITION), TRANSITION_DROPPED));
     }
     Object *holder;
     if (!is_defined &&
@@ -212,9 +213,9 @@ static bool refresh_layout(Vm *vm, Class *class, bool is_defined, const Tuple *d
 static Tuple *unique_owners(Vm *vm, const Class *class, const Tuple *columns) {
     Tuple *owners = tuple_new(vm, 0);
     FOR_EACH_PART(vm, ancestor, tuple_part(vm, class, CLASS_PRECEDENCE))
-        FOR_EACH_PART(vm, request, tuple_part(vm, ancestor, CLASS_INDEX_REQUESTS))
-            if (tuple_has(request, REQUEST_UNIQUE) &&
-                tuples_match(vm, tuple_part(vm, request, REQUEST_COLUMNS), columns))
+        FOR_EACH_PART(vm, spec, tuple_part(vm, ancestor, CLASS_INDEX_REQUESTS))
+            if (tuple_has(spec, INDEX_SPEC_UNIQUE) &&
+                tuples_match(vm, tuple_part(vm, spec, INDEX_SPEC_COLUMNS), columns))
                 tuple_append(vm, owners, cell_value(ancestor));
     return owners;
 }
@@ -248,8 +249,8 @@ static bool refresh_indexes(Vm *vm, Class *class) {
     Tuple *old = tuple_part(vm, class, CLASS_INDEXES), *indexes = tuple_new(vm, 0);
     tuple_set_part(vm, class, CLASS_INDEXES, indexes);
     FOR_EACH_PART(vm, ancestor, tuple_part(vm, class, CLASS_PRECEDENCE))
-        FOR_EACH_PART(vm, request, tuple_part(vm, ancestor, CLASS_INDEX_REQUESTS)) {
-            Tuple *columns = tuple_part(vm, request, REQUEST_COLUMNS);
+        FOR_EACH_PART(vm, spec, tuple_part(vm, ancestor, CLASS_INDEX_REQUESTS)) {
+            Tuple *columns = tuple_part(vm, spec, INDEX_SPEC_COLUMNS);
             if (!columns_are_stored(vm, class, columns)) return false;
             if (!class_index_on(vm, class, columns))
                 tuple_append(vm, indexes, cell_value(index_for(vm, class, old, columns)));

@@ -16,7 +16,7 @@ void column_add(KeyBuilder *key, Value value) {
 void column_add_as_text(KeyBuilder *key, Value value) {
     size_t start = key->size;
     column_add(key, value);
-    if (contents_of(value) == HOLDS_BYTES) column_swap_with_twin(key, start);
+    if (contents_of(value) == HOLDS_BYTES) column_swap_with_counterpart(key, start);
 }
 
 bool value_is_vector(Value value) {
@@ -38,7 +38,7 @@ unsigned contents_of(Value value) {
     }
 }
 
-bool column_may_hold_twin(const Tuple *index, size_t column, Value value) {
+bool column_may_hold_counterpart(const Tuple *index, size_t column, Value value) {
     unsigned held = column_contents(index, column), own = value_is_sequence(value) ? contents_of(value) : 0;
     return (own == HOLDS_TEXT && (held & HOLDS_BYTES)) || (own == HOLDS_BYTES && (held & HOLDS_TEXT));
 }
@@ -96,9 +96,9 @@ Tuple *class_index_on(Vm *vm, const Class *class, const Tuple *columns) {
     if (!columns) return NULL;
     /* The columns are usually those of this very class's index, and then there is no need to load the
      * others'. */
-    Value held = value_unpinned(cell_value(columns));
+    Value held = value_id_if_stored(cell_value(columns));
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
-        if (value_unpinned(tuple_held(index, INDEX_COLUMNS)) == held) return index;
+        if (value_id_if_stored(tuple_held(index, INDEX_COLUMNS)) == held) return index;
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
         if (tuples_match(vm, tuple_part(vm, index, INDEX_COLUMNS), columns)) return index;
     return NULL;
@@ -122,22 +122,22 @@ Value index_name(Vm *vm, const Tuple *index) {
     return text_new(vm, builder_bytes(&name));
 }
 
-void index_find_unsettled(Vm *vm, const Class *class, const Tuple *columns, Tuple **layouts) {
+void index_find_outdated(Vm *vm, const Class *class, const Tuple *columns, Tuple **layouts) {
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
         FOR_EACH_PART(vm, layout, tuple_part(vm, member, CLASS_PENDING)) {
-            if (tuple_contains(vm, *layouts, cell_value(layout)) || index_survives(vm, layout, columns))
+            if (tuple_contains(vm, *layouts, cell_value(layout)) || index_is_unaffected(vm, layout, columns))
                 continue;
             if (!*layouts) *layouts = tuple_new(vm, 0);
             tuple_append(vm, *layouts, cell_value(layout));
         }
 }
 
-Tuple *uniqueness_unsettled(Vm *vm, const Class *class, const Symbol *name) {
+Tuple *uniqueness_find_outdated(Vm *vm, const Class *class, const Symbol *name) {
     Tuple *layouts = NULL;
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
         if (name && !index_has_column(vm, index, name)) continue;
         FOR_EACH_PART(vm, owner, tuple_part(vm, index, INDEX_OWNERS))
-            index_find_unsettled(vm, owner, tuple_part(vm, index, INDEX_COLUMNS), &layouts);
+            index_find_outdated(vm, owner, tuple_part(vm, index, INDEX_COLUMNS), &layouts);
     }
     return layouts;
 }
@@ -210,8 +210,8 @@ static void entry_remove(Vm *vm, const Tuple *index, const IndexEntry *entry) {
 
 typedef enum {
     RIVALS_ALL,
-    RIVALS_SETTLED, /* not those whose own updates may change the key, and will check it then */
-    RIVALS_ENTERED, /* and of those, only the ones that a build has reached */
+    RIVALS_WITH_FINAL_KEYS, /* not those whose own updates may change the key, and will check it then */
+    RIVALS_ENTERED,         /* and of those, only the ones that a build has reached */
 } Rivals;
 
 static Object *rival_with_key(Vm *vm, const Tuple *index, const IndexEntry *entry, Bytes values,
@@ -222,7 +222,7 @@ static Object *rival_with_key(Vm *vm, const Tuple *index, const IndexEntry *entr
         if (held_id(cursor.held) == entry->instance->oid) continue;
         Object *rival = value_as(vm_resolve(vm, cursor.held), TAG_INSTANCE);
         if (!rival || rivals == RIVALS_ALL) return rival;
-        if (index_survives(vm, instance_place(vm, rival).layout, entry->columns)) return rival;
+        if (index_is_unaffected(vm, instance_place(vm, rival).layout, entry->columns)) return rival;
     }
     return NULL;
 }
@@ -236,8 +236,8 @@ static Object *rival_from_column(Vm *vm, const Tuple *index, const IndexEntry *e
     Value value = entry_value(vm, entry, column);
     column_add(key, value);
     Object *rival = rival_from_column(vm, index, entry, key, column + 1, rivals);
-    if (!rival && column_may_hold_twin(index, column, value)) {
-        column_swap_with_twin(key, start);
+    if (!rival && column_may_hold_counterpart(index, column, value)) {
+        column_swap_with_counterpart(key, start);
         if (index_first_with_prefix(vm, index, key_bytes(key)) != VALUE_ABSENT)
             rival = rival_from_column(vm, index, entry, key, column + 1, rivals);
     }
@@ -251,7 +251,7 @@ static Object *rival_entered(Vm *vm, const Tuple *index, const IndexEntry *entry
     return rival_from_column(vm, index, entry, &key, 0, rivals);
 }
 
-/* The key of the entry's values, with bytes as their twins. */
+/* The key of the entry's values, with bytes as their counterparts. */
 static Bytes plain_values(Vm *vm, const IndexEntry *entry, KeyBuilder *key) {
     key_init(key, vm);
     for (size_t i = 0; i < tuple_count(entry->columns); i++)
@@ -275,7 +275,7 @@ static Object *rival_unentered(Vm *vm, const Class *class, const Tuple *index, c
     Bytes built_to = id_key(&key, vm, (Oid)tuple_int(index, INDEX_BUILT_TO));
     FOR_EACH_PART(vm, layout, class_layouts(vm, class)) {
         if (!build_covers(index, layout)) continue;
-        if (rivals != RIVALS_ALL && !index_survives(vm, layout, entry->columns)) continue;
+        if (rivals != RIVALS_ALL && !index_is_unaffected(vm, layout, entry->columns)) continue;
         MapCursor cursor;
         bool more = map_seek(vm, tuple_map(vm, layout, LAYOUT_EXTENT), (MapRange){0}, &built_to, &cursor);
         for (; more; more = map_advance(&cursor)) {
@@ -411,14 +411,14 @@ static bool reindex_updated(Vm *vm, Tuple *index, Object *instance, Object *befo
     entry_init(vm, &old, index, instance, before);
     entry_init(vm, &new, index, instance, instance);
     bool moved = !entries_match(&old, &new), unique = index_is_unique(vm, index);
-    bool survives = (moved || unique) && index_survives(vm, from, new.columns);
-    if (moved && survives) {
+    bool is_unaffected = (moved || unique) && index_is_unaffected(vm, from, new.columns);
+    if (moved && is_unaffected) {
         vm_raise(vm,
                  "a step changed the index on %s by way of another object; write the slot in the step itself",
                  value_label(vm, index_name(vm, index)));
         return false;
     }
-    if (unique && !survives && !entry_is_free(vm, index, &new, RIVALS_SETTLED)) return false;
+    if (unique && !is_unaffected && !entry_is_free(vm, index, &new, RIVALS_WITH_FINAL_KEYS)) return false;
     if (moved) entry_remove(vm, index, &old);
     if (moved || !index_is_built(index)) entry_put(vm, index, &new);
     return true;
@@ -458,7 +458,7 @@ bool index_build(Vm *vm, const Class *class, Tuple *index, size_t most, bool str
         }
         IndexEntry entry;
         entry_init(vm, &entry, index, instance, instance);
-        if (unique && index_survives(vm, instance_place(vm, instance).layout, entry.columns)) {
+        if (unique && index_is_unaffected(vm, instance_place(vm, instance).layout, entry.columns)) {
             if (strict && !entry_is_free(vm, index, &entry, RIVALS_ENTERED)) return false;
             if (!strict && find_rival(vm, index, &entry, RIVALS_ENTERED))
                 tuple_set_int(vm, index, INDEX_DUPLICATES, tuple_int(index, INDEX_DUPLICATES) + 1);

@@ -2,7 +2,7 @@
  * they are read.
  *
  * A built index has one entry for every instance, under the values that the instance holds now. For one
- * that awaits an update those may be about to change: see index_survives. */
+ * that awaits an update those may be about to change: see index_is_unaffected. */
 #ifndef CORE_CLASS_INDEX_H
 #define CORE_CLASS_INDEX_H
 
@@ -13,13 +13,13 @@ enum { ID_KEY_BYTES = 9 /* that end every key */ };
 /* Adds a slot's value as indexes order it: nil and unbound last, and a List by identity. */
 void column_add(KeyBuilder *key, Value value);
 
-/* Text and bytes can be equal, but their keys differ, in the first byte alone. Each is the other's twin. This
- * turns the value that starts at `start` of the key into its twin. */
-static inline void column_swap_with_twin(KeyBuilder *key, size_t start) {
+/* Text and bytes can be equal, but their keys differ, in the first byte alone. Each is the other's
+ * counterpart. This turns the value that starts at `start` of the key into its counterpart. */
+static inline void column_swap_with_counterpart(KeyBuilder *key, size_t start) {
     if (start < key->size) key->data[start] ^= KEY_TEXT ^ KEY_BYTES;
 }
 
-/* As column_add, but bytes get the key of their twin, so that equal values have one key. */
+/* As column_add, but bytes get the key of their counterpart, so that equal values have one key. */
 void column_add_as_text(KeyBuilder *key, Value value);
 
 /* Whether it is a Sequence of numbers wider than a byte. */
@@ -47,7 +47,7 @@ static inline unsigned column_contents(const Tuple *index, size_t column) {
                                                : HOLDS_ANYTHING;
 }
 
-bool column_may_hold_twin(const Tuple *index, size_t column, Value value);
+bool column_may_hold_counterpart(const Tuple *index, size_t column, Value value);
 /* The instance of the first entry whose key starts so, not resolved; or VALUE_ABSENT. */
 Value index_first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix);
 
@@ -79,12 +79,12 @@ static inline bool index_is_unique(Vm *vm, const Tuple *index) {
 }
 
 /* Whether updating the instances of `layout` is sure to leave these columns as they are. */
-bool index_survives(Vm *vm, const Layout *layout, const Tuple *columns);
+bool index_is_unaffected(Vm *vm, const Layout *layout, const Tuple *columns);
 /* Adds to `*layouts`, making it if need be, those of the family whose updates might change the columns. */
-void index_find_unsettled(Vm *vm, const Class *class, const Tuple *columns, Tuple **layouts);
+void index_find_outdated(Vm *vm, const Class *class, const Tuple *columns, Tuple **layouts);
 /* The layouts whose instances must be updated before uniqueness can be checked for a write of `name`, or
  * with NULL of every slot. NULL if there are none. */
-Tuple *uniqueness_unsettled(Vm *vm, const Class *class, const Symbol *name);
+Tuple *uniqueness_find_outdated(Vm *vm, const Class *class, const Symbol *name);
 
 /* Whether the instance is entered under the values that it holds. */
 bool index_has_entry(Vm *vm, const Tuple *index, Object *instance);

@@ -94,7 +94,7 @@ static Value initialize(Vm *vm, Value self, const Value *args, size_t count) {
 static Value make_at_once(Vm *vm, Class *class, const Tuple *pairs) {
     if (!runs_primitive(vm, cell_value(class), SYMBOL(vm, allocateInstance), allocate_instance) ||
         !runs_primitive(vm, cell_value(class), SYMBOL(vm, initialize), initialize) ||
-        uniqueness_unsettled(vm, class, NULL))
+        uniqueness_find_outdated(vm, class, NULL))
         return VALUE_ABSENT;
     Layout *layout = class_layout(vm, class);
     if (!layout || !keywords_are_known(vm, layout, pairs)) return VALUE_RAISED;
@@ -216,20 +216,20 @@ static Value delete_instance(Vm *vm, Value self, const Value *args, size_t count
     Object *instance = receiver_instance(vm, self);
     if (!instance || !instance_is_writable(vm, instance)) return VALUE_RAISED;
     Place place = instance_place(vm, instance);
-    if (place.standing != STANDING_LIVE)
+    if (place.state != INSTANCE_LIVE)
         return vm_raise(vm, "%s cannot be deleted while it is being updated", instance_label(vm, instance));
-    instance_move(vm, instance, (Place){place.layout, STANDING_DELETED});
+    instance_move(vm, instance, (Place){place.layout, INSTANCE_DELETED});
     instance_leave(vm, instance, place.layout);
     return self;
 }
 
 void instance_retire(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
-    if (place.standing != STANDING_LIVE) return;
+    if (place.state != INSTANCE_LIVE) return;
     /* An update may have made it in a request that cannot write. */
     scope_begin(vm);
     scope_permit_writes(vm);
-    instance_move(vm, instance, (Place){place.layout, STANDING_DELETED});
+    instance_move(vm, instance, (Place){place.layout, INSTANCE_DELETED});
     /* A class that was defined in the same scope still has it. */
     instance_leave(vm, instance, place.layout);
     scope_keep(vm);
@@ -239,7 +239,7 @@ static Value is_deleted(Vm *vm, Value self, const Value *args, size_t count) {
     Object *instance = receiver_instance(vm, self);
     if (!instance) return VALUE_RAISED;
     vm_observe(vm, instance, NULL);
-    return value_bool(instance_place(vm, instance).standing == STANDING_DELETED);
+    return value_bool(instance_place(vm, instance).state == INSTANCE_DELETED);
 }
 
 #define PET "Class define(\"Pet\", slot(\"name\")); "

@@ -72,7 +72,7 @@ static const CellType *const types[] = {&instance_type, &class_type, &layout_typ
 static const Native *const natives[] = {
     &slot_write_native,      &slot_bound_native, &after_update_native, &step_get_native,
     &slot_stack_native,      &make_native,       &initialize_native,   &define_native,
-    &update_native,          &settle_native,     &catch_up_native,     &rehearsal_native,
+    &update_native,          &update_all_native, &catch_up_native,     &dry_run_native,
     &update_and_send_native, &init_value_native, &change_class_native, NULL,
 };
 

@@ -59,23 +59,23 @@ int64_t layout_step(Vm *vm, const Layout *layout, const Class *class) {
 
 Place instance_place(Vm *vm, const Object *instance) {
     Layout *layout = value_as(value_proto_at(vm, cell_value(instance), 0), TAG_LAYOUT);
-    Standing standing = (Standing)tuple_int(layout, LAYOUT_STANDING);
-    if (standing != STANDING_LIVE) return (Place){layout_field(vm, layout, LAYOUT_BASE), standing};
+    InstanceState state = (InstanceState)tuple_int(layout, LAYOUT_INSTANCE_STATE);
+    if (state != INSTANCE_LIVE) return (Place){layout_field(vm, layout, LAYOUT_BASE), state};
     if (layout) vm_observe(vm, layout, NULL);
-    return (Place){layout, standing};
+    return (Place){layout, state};
 }
 
 Value place_proto(Vm *vm, Place place) {
     if (!place.layout) return BUILTIN(vm, OBJECT);
-    if (place.standing == STANDING_LIVE) return cell_value(place.layout);
-    size_t field = LAYOUT_TWINS + place.standing - 1;
-    Layout *twin = layout_field(vm, place.layout, field);
-    if (twin) return cell_value(twin);
-    twin = tuple_new_tagged(vm, TAG_LAYOUT, value_proto_at(vm, cell_value(place.layout), 0), LAYOUT_ROWS);
-    tuple_set_int(vm, twin, LAYOUT_STANDING, place.standing);
-    tuple_set_part(vm, twin, LAYOUT_BASE, place.layout);
-    tuple_set_part(vm, place.layout, field, twin);
-    return cell_value(twin);
+    if (place.state == INSTANCE_LIVE) return cell_value(place.layout);
+    size_t field = LAYOUT_VARIANTS + place.state - 1;
+    Layout *variant = layout_field(vm, place.layout, field);
+    if (variant) return cell_value(variant);
+    variant = tuple_new_tagged(vm, TAG_LAYOUT, value_proto_at(vm, cell_value(place.layout), 0), LAYOUT_ROWS);
+    tuple_set_int(vm, variant, LAYOUT_INSTANCE_STATE, place.state);
+    tuple_set_part(vm, variant, LAYOUT_BASE, place.layout);
+    tuple_set_part(vm, place.layout, field, variant);
+    return cell_value(variant);
 }
 
 void instance_move(Vm *vm, Object *instance, Place place) {
@@ -90,7 +90,7 @@ static const char *text_string(Value text) {
 const char *instance_label(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
     const char *name = class_name(vm, layout_class(vm, place.layout));
-    if (place.standing == STANDING_VIEW) return text_string(text_format(vm, "the old %s", name));
+    if (place.state == INSTANCE_VIEW) return text_string(text_format(vm, "the old %s", name));
     return text_string(text_format(vm, "%s #%llu", name, (unsigned long long)instance->oid));
 }
 

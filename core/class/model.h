@@ -41,19 +41,20 @@ enum {
     CLASS_FIELDS
 };
 
-/* An instance that is not an ordinary one has a twin of its layout as its proto, and so another shape. */
+/* An instance that is not an ordinary one has a variant of its layout as its proto, and so another shape. */
 typedef enum {
-    STANDING_LIVE,
-    STANDING_DELETED,
-    STANDING_LEAVING, /* its computed slots are being read for an update */
-    STANDING_DRAFT,   /* an update is filling it in */
-    STANDING_VIEW,    /* a copy that shows a step what the instance was */
-} Standing;
+    INSTANCE_LIVE,
+    INSTANCE_DELETED,
+    INSTANCE_LEAVING, /* its computed slots are being read for an update */
+    INSTANCE_DRAFT,   /* an update is filling it in */
+    INSTANCE_VIEW,    /* a copy that shows a step what the instance was */
+} InstanceState;
 
 enum {
-    LAYOUT_STANDING,
-    LAYOUT_BASE,              /* all that a twin has besides its standing */
-    LAYOUT_HOP = LAYOUT_BASE, /* in any other layout: how instances come to it; nil in one of format 1 */
+    LAYOUT_INSTANCE_STATE,
+    LAYOUT_BASE, /* all that a variant has besides its state */
+    LAYOUT_TRANSITION =
+        LAYOUT_BASE, /* in any other layout: how instances come to it; nil in one of format 1 */
     LAYOUT_CLASS,
     LAYOUT_NEXT,
     LAYOUT_VERSION,
@@ -63,8 +64,8 @@ enum {
     LAYOUT_TRIED_TO, /* the background pass has tried, and failed, to update the instances up to this id */
     LAYOUT_FAILED,
     LAYOUT_ERROR,
-    LAYOUT_TWINS,
-    LAYOUT_ROWS = LAYOUT_TWINS + STANDING_VIEW
+    LAYOUT_VARIANTS,
+    LAYOUT_ROWS = LAYOUT_VARIANTS + INSTANCE_VIEW
 };
 
 enum {
@@ -74,10 +75,10 @@ enum {
 };
 
 enum {
-    HOP_DROPPED,  /* the virtual slots that are not handed the value which the instance had */
-    HOP_OVERRIDE, /* once there is a newer version: the `changeClass` that this one had, or nil */
-    HOP_HOLDER,   /* and the class in which that method was found */
-    HOP_FIELDS
+    TRANSITION_DROPPED,  /* the virtual slots that are not handed the value which the instance had */
+    TRANSITION_OVERRIDE, /* once there is a newer version: the `changeClass` that this one had, or nil */
+    TRANSITION_HOLDER,   /* and the class in which that method was found */
+    TRANSITION_FIELDS
 };
 
 /* A layout ends with a row for each slot. */
@@ -128,7 +129,7 @@ enum {
 /* Where a shared slot's value is. */
 enum { SHARED_VALUE, SHARED_BOUND, SHARED_OWNER, SHARED_FIELDS };
 
-enum { REQUEST_COLUMNS, REQUEST_UNIQUE, REQUEST_FIELDS };
+enum { INDEX_SPEC_COLUMNS, INDEX_SPEC_UNIQUE, INDEX_SPEC_FIELDS };
 
 enum {
     INDEX_COLUMNS,
@@ -200,7 +201,7 @@ int64_t layout_step(Vm *vm, const Layout *layout, const Class *class);
 /* Where an instance stands. */
 typedef struct {
     Layout *layout;
-    Standing standing;
+    InstanceState state;
 } Place;
 
 Place instance_place(Vm *vm, const Object *instance);
@@ -208,8 +209,8 @@ Value place_proto(Vm *vm, Place place);
 void instance_move(Vm *vm, Object *instance, Place place);
 
 static inline bool place_is_current(Place place) {
-    return place.standing > STANDING_LEAVING ||
-           (place.standing != STANDING_LEAVING && !tuple_has(place.layout, LAYOUT_NEXT));
+    return place.state > INSTANCE_LEAVING ||
+           (place.state != INSTANCE_LEAVING && !tuple_has(place.layout, LAYOUT_NEXT));
 }
 
 /* As "Person 1043". Valid until the next step. */
@@ -222,7 +223,7 @@ Class *receiver_class(Vm *vm, Value receiver);
 Object *receiver_instance(Vm *vm, Value receiver);
 
 /* The Maps in Class's own slots, made on first use. Without `create` they may be NULL. */
-typedef enum { REGISTRY_CLASSES, REGISTRY_BACKLOG, REGISTRY_ALLOCATIONS, REGISTRY_VALIDATED } RegistryKind;
+typedef enum { REGISTRY_CLASSES, REGISTRY_MIGRATING, REGISTRY_ALLOCATIONS, REGISTRY_VALIDATED } RegistryKind;
 Map *class_registry(Vm *vm, RegistryKind kind, bool create);
 Class *class_named(Vm *vm, Symbol *name);
 
@@ -253,9 +254,9 @@ typedef struct {
     Oid attempting; /* the instance that the background pass is updating */
     Oid doomed;     /* the one whose update ended its last transaction with `doom` */
     Error doom;
-    /* The last answer of index_survives, which holds for one step of the background pass. */
-    Oid surviving_layout, surviving_columns;
-    bool survives;
+    /* The last answer of index_is_unaffected, which holds for one step of the background pass. */
+    Oid judged_layout, judged_columns;
+    bool is_unaffected;
     bool has_allocated; /* vm->held may have instances that lack a required slot */
     bool has_validated; /* vm->held may have slots whose validators accepted a collection */
     bool may_wait;

@@ -49,7 +49,7 @@ bool slot_accepts(Vm *vm, Row row, Value value) {
     if (!slot_may_hold(vm, row, value)) return false;
     Object *instance = row.flags & HAS_TYPE ? value_as(value, TAG_INSTANCE) : NULL;
     Symbol *name;
-    if (!instance || instance_place(vm, instance).standing != STANDING_DELETED ||
+    if (!instance || instance_place(vm, instance).state != INSTANCE_DELETED ||
         value_tag(slot_type(vm, row, &name)) != TAG_CLASS)
         return true;
     vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s cannot take %s, which was deleted",
@@ -115,7 +115,7 @@ Value slot_missing(Vm *vm, Value object, Symbol *name, Value value) {
 
 /* Drafts and views also hold slots that their layout does not declare, or does not store. */
 static Value extra_slot(Vm *vm, Object *instance, Place place, Row row, Symbol *name) {
-    bool shown = place.standing == STANDING_VIEW || (place.standing == STANDING_DRAFT && !row.name);
+    bool shown = place.state == INSTANCE_VIEW || (place.state == INSTANCE_DRAFT && !row.name);
     return shown ? object_get(vm, instance, name) : VALUE_ABSENT;
 }
 
@@ -162,19 +162,19 @@ Value slot_bound(Vm *vm, Object *instance, Symbol *name) {
     if (row.flags & IS_COMPUTED)
         return vm_start(vm, &slot_bound_native, (Value[]){cell_value(instance), cell_value(name)}, 2);
     if (row.name) return value_bool(slot_peek(vm, instance, row) != VALUE_ABSENT);
-    if (place.standing == STANDING_VIEW) return VALUE_FALSE;
+    if (place.state == INSTANCE_VIEW) return VALUE_FALSE;
     if (inherited_slot(vm, instance, name) != VALUE_ABSENT) return VALUE_TRUE;
     return slot_missing(vm, cell_value(instance), name, VALUE_ABSENT);
 }
 
 bool instance_is_writable(Vm *vm, Object *instance) {
-    Standing standing = instance_place(vm, instance).standing;
-    if (standing == STANDING_DELETED)
+    InstanceState state = instance_place(vm, instance).state;
+    if (state == INSTANCE_DELETED)
         vm_raise_as(vm, BUILTIN_NOT_FOUND, "%s was deleted, and can only be read",
                     instance_label(vm, instance));
-    else if (standing == STANDING_VIEW)
+    else if (state == INSTANCE_VIEW)
         vm_raise(vm, "the old instance that a step gets is read-only; write the slots of self");
-    return standing != STANDING_DELETED && standing != STANDING_VIEW;
+    return state != INSTANCE_DELETED && state != INSTANCE_VIEW;
 }
 
 /* The last part of a write, which runs no Io code. */
@@ -189,7 +189,7 @@ static Value store(Vm *vm, Value target, Row row, Value value) {
 }
 
 enum { WRITE_TARGET, WRITE_NAME, WRITE_VALUE, WRITE_OPERANDS };
-enum { WRITE_START, WRITE_VALIDATE, WRITE_SETTLE, WRITE_SET };
+enum { WRITE_START, WRITE_VALIDATE, WRITE_UPDATE_RIVALS, WRITE_SET };
 
 static Value write_step(Vm *vm, Frame *frame, Value result) {
     Value target = frame->base[WRITE_TARGET], value = frame->base[WRITE_VALUE];
@@ -210,11 +210,12 @@ static Value write_step(Vm *vm, Frame *frame, Value result) {
         frame->state = WRITE_SET;
         return slot_call_setter(vm, instance, row, value);
     }
-    Tuple *unsettled =
-        frame->state == WRITE_SETTLE ? NULL : uniqueness_unsettled(vm, layout_class(vm, layout), row.name);
-    if (!unsettled) return store(vm, target, row, value);
-    frame->state = WRITE_SETTLE;
-    return layouts_settle(vm, unsettled, SETTLE_WHAT_CAN_BE);
+    Tuple *outdated = frame->state == WRITE_UPDATE_RIVALS
+                          ? NULL
+                          : uniqueness_find_outdated(vm, layout_class(vm, layout), row.name);
+    if (!outdated) return store(vm, target, row, value);
+    frame->state = WRITE_UPDATE_RIVALS;
+    return layouts_update_all(vm, outdated, FAILED_UPDATE_IS_SKIPPED);
 }
 
 const Native slot_write_native = {.name = "slotSet",
@@ -225,7 +226,7 @@ const Native slot_write_native = {.name = "slotSet",
 static Value write_checked(Vm *vm, Value target, Row row, Value value) {
     if (!slot_accepts(vm, row, value)) return VALUE_RAISED;
     if ((row.flags & (HAS_VALIDATOR | IS_COMPUTED)) ||
-        uniqueness_unsettled(vm, layout_class(vm, row.layout), row.name))
+        uniqueness_find_outdated(vm, layout_class(vm, row.layout), row.name))
         return vm_start(vm, &slot_write_native, (Value[]){target, cell_value(row.name), value},
                         WRITE_OPERANDS);
     return store(vm, target, row, value);
@@ -238,10 +239,10 @@ Value class_slot_write(Vm *vm, Class *class, Row row, Value value) {
 Value slot_write(Vm *vm, Object *instance, Symbol *name, Value value) {
     if (!instance_is_writable(vm, instance)) return VALUE_RAISED;
     Place place = instance_place(vm, instance);
-    if (place.standing == STANDING_LEAVING) return instance_update(vm, instance);
+    if (place.state == INSTANCE_LEAVING) return instance_update(vm, instance);
     Row row = layout_find(place.layout, name);
     if (!(row.flags & IS_COMPUTED)) value = slot_value_to_keep(vm, value);
-    if (place.standing == STANDING_DRAFT && !(row.flags & IS_ELSEWHERE)) {
+    if (place.state == INSTANCE_DRAFT && !(row.flags & IS_ELSEWHERE)) {
         object_set(vm, instance, name, value);
         return value;
     }
@@ -256,7 +257,7 @@ static Value slot_unbind(Vm *vm, Object *instance, Symbol *name) {
     if (row.flags & IS_COMPUTED)
         return vm_raise(vm, "the slot '%s' of %s is computed, and cannot be made unbound", name->bytes,
                         row_class_name(vm, row));
-    if (place.standing == STANDING_DRAFT && !(row.flags & IS_SHARED))
+    if (place.state == INSTANCE_DRAFT && !(row.flags & IS_SHARED))
         object_remove(vm, instance, name);
     else if (row.name && (!slot_accepts(vm, row, VALUE_ABSENT) ||
                           store(vm, cell_value(instance), row, VALUE_ABSENT) == VALUE_RAISED))
@@ -363,7 +364,7 @@ InstanceAccess instance_access(Vm *vm, Object *instance, Symbol *name) {
 bool instance_write_is_plain(Vm *vm, Object *instance, Symbol *name) {
     Place place = instance_place(vm, instance);
     Row row = layout_find(place.layout, name);
-    return place.standing == STANDING_LIVE && place_is_current(place) && row_is_stored(row) &&
+    return place.state == INSTANCE_LIVE && place_is_current(place) && row_is_stored(row) &&
            !(row.flags & (HAS_TYPE | HAS_VALIDATOR)) &&
            !class_indexes_slot(vm, layout_class(vm, place.layout), name);
 }

@@ -2,23 +2,23 @@
 
 #include "core/class/library.h"
 
-static Tuple *hop_of(Vm *vm, const Layout *layout) {
-    return tuple_part(vm, layout, LAYOUT_HOP);
+static Tuple *transition_of(Vm *vm, const Layout *layout) {
+    return tuple_part(vm, layout, LAYOUT_TRANSITION);
 }
 
-void hop_new(Vm *vm, Layout *layout) {
-    Tuple *hop = tuple_new(vm, HOP_FIELDS), *dropped = tuple_new(vm, 0);
+void transition_new(Vm *vm, Layout *layout) {
+    Tuple *transition = tuple_new(vm, TRANSITION_FIELDS), *dropped = tuple_new(vm, 0);
     for (size_t i = 0; i < layout_row_count(layout); i++) {
         Row row = layout_row(layout, i);
         if ((row.flags & IS_VIRTUAL) && row_field(vm, row, SLOT_SETTER) == VALUE_NIL)
             tuple_append(vm, dropped, cell_value(row.name));
     }
-    tuple_set_part(vm, hop, HOP_DROPPED, dropped);
-    tuple_set_part(vm, layout, LAYOUT_HOP, hop);
+    tuple_set_part(vm, transition, TRANSITION_DROPPED, dropped);
+    tuple_set_part(vm, layout, LAYOUT_TRANSITION, transition);
 }
 
-void hop_drop(Vm *vm, Layout *layout, const Tuple *names) {
-    Tuple *dropped = tuple_part(vm, hop_of(vm, layout), HOP_DROPPED);
+void transition_drop(Vm *vm, Layout *layout, const Tuple *names) {
+    Tuple *dropped = tuple_part(vm, transition_of(vm, layout), TRANSITION_DROPPED);
     for (size_t i = 0; dropped && i < tuple_count(names); i++) {
         Row row = layout_find(layout, tuple_name(vm, names, i));
         if ((row.flags & IS_VIRTUAL) && !tuple_contains(vm, dropped, cell_value(row.name)))
@@ -26,15 +26,16 @@ void hop_drop(Vm *vm, Layout *layout, const Tuple *names) {
     }
 }
 
-bool hop_calls_setter(Vm *vm, Row before, Row after) {
+bool transition_calls_setter(Vm *vm, Row before, Row after) {
     if (!before.name || (before.flags & IS_VIRTUAL) || !(after.flags & IS_VIRTUAL)) return false;
-    Tuple *hop = hop_of(vm, after.layout);
-    return hop && !tuple_contains(vm, tuple_part(vm, hop, HOP_DROPPED), cell_value(after.name));
+    Tuple *transition = transition_of(vm, after.layout);
+    return transition &&
+           !tuple_contains(vm, tuple_part(vm, transition, TRANSITION_DROPPED), cell_value(after.name));
 }
 
-bool hop_loses(Vm *vm, Row before, Row after) {
+bool transition_loses(Vm *vm, Row before, Row after) {
     if (!before.name || (before.flags & IS_COMPUTED)) return false;
-    if (after.flags & IS_VIRTUAL) return !hop_calls_setter(vm, before, after);
+    if (after.flags & IS_VIRTUAL) return !transition_calls_setter(vm, before, after);
     return !after.name || (row_is_stored(before) && (after.flags & IS_SHARED));
 }
 
@@ -47,14 +48,14 @@ Value class_override(Vm *vm, const Class *class, Object **holder) {
     return is_built_in ? VALUE_NIL : method;
 }
 
-Value hop_override(Vm *vm, const Layout *layout, Object **holder) {
-    Tuple *hop = hop_of(vm, layout);
-    if (!hop) return VALUE_NIL;
+Value transition_override(Vm *vm, const Layout *layout, Object **holder) {
+    Tuple *transition = transition_of(vm, layout);
+    if (!transition) return VALUE_NIL;
     Class *class = layout_class(vm, layout);
     if (!tuple_has(layout, LAYOUT_NEXT)) return class_override(vm, class, holder);
-    Value method = tuple_at(vm, hop, HOP_OVERRIDE);
+    Value method = tuple_at(vm, transition, TRANSITION_OVERRIDE);
     if (value_tag(method) != TAG_BLOCK) return VALUE_NIL;
-    *holder = object_of(vm, tuple_at(vm, hop, HOP_HOLDER));
+    *holder = object_of(vm, tuple_at(vm, transition, TRANSITION_HOLDER));
     /* A `resend` looks beyond the holder among today's ancestors. If the holder is no longer one of those,
      * only the built-in method is sure to follow it. */
     if (!*holder || !value_is_kind_of(vm, tuple_value(class), cell_value(*holder))) {
@@ -64,11 +65,11 @@ Value hop_override(Vm *vm, const Layout *layout, Object **holder) {
     return method;
 }
 
-void hop_remember_override(Vm *vm, const Class *class) {
-    Tuple *hop = hop_of(vm, class_layout(vm, class));
-    if (!hop) return;
+void transition_remember_override(Vm *vm, const Class *class) {
+    Tuple *transition = transition_of(vm, class_layout(vm, class));
+    if (!transition) return;
     Object *holder;
     Value method = class_override(vm, class, &holder);
-    tuple_set(vm, hop, HOP_OVERRIDE, method);
-    tuple_set(vm, hop, HOP_HOLDER, method == VALUE_NIL ? VALUE_NIL : cell_value(holder));
+    tuple_set(vm, transition, TRANSITION_OVERRIDE, method);
+    tuple_set(vm, transition, TRANSITION_HOLDER, method == VALUE_NIL ? VALUE_NIL : cell_value(holder));
 }

@@ -2,8 +2,8 @@
  * for the others, the instances have to be updated first. The answer errs towards "might change", and an
  * update that proves it wrong is refused (index.c). */
 #include "core/class/code_walk.h"
-#include "core/class/transition.h"
 #include "core/class/index.h"
+#include "core/class/transition.h"
 
 static bool is_one_of(const Symbol *name, const char *const *names, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -71,7 +71,7 @@ static bool methods_may_write(Vm *vm, Search *search) {
 /* Any override may be reached by `resend`, so all of them count. */
 static void search_overrides(Vm *vm, Search *search) {
     Object *holder;
-    Value override = hop_override(vm, search->layout, &holder);
+    Value override = transition_override(vm, search->layout, &holder);
     if (override == VALUE_NIL) return;
     search_method(vm, search, override);
     Symbol *const names[] = {SYMBOL(vm, changeClass), SYMBOL(vm, changeObjectClass)};
@@ -96,36 +96,36 @@ static bool steps_may_write(Vm *vm, const Layout *from, const Layout *to, const 
     for (size_t i = 0; i < layout_row_count(to); i++) {
         Row row = layout_row(to, i);
         if ((row.flags & IS_CUSTOM) ||
-            ((row.flags & IS_VIRTUAL) && hop_calls_setter(vm, layout_find(from, row.name), row)))
+            ((row.flags & IS_VIRTUAL) && transition_calls_setter(vm, layout_find(from, row.name), row)))
             search_slot(vm, &search, row.name);
     }
     return methods_may_write(vm, &search);
 }
 
-static bool column_survives(Vm *vm, Row before, Row after) {
+static bool column_is_unaffected(Vm *vm, Row before, Row after) {
     if (!row_is_stored(after)) return !row_is_stored(before);
     return (!before.name || row_is_stored(before)) && !row_brings_default(vm, before, after);
 }
 
-static bool survives_every_hop(Vm *vm, const Layout *layout, const Tuple *columns) {
+static bool is_unaffected_by_every_transition(Vm *vm, const Layout *layout, const Tuple *columns) {
     for (Layout *next; (next = layout_successor(vm, layout)) != NULL; layout = next) {
         for (size_t i = 0; i < tuple_count(columns); i++) {
             Symbol *name = tuple_name(vm, columns, i);
-            if (!column_survives(vm, layout_find(layout, name), layout_find(next, name))) return false;
+            if (!column_is_unaffected(vm, layout_find(layout, name), layout_find(next, name))) return false;
         }
         if (!vm_spend(vm, 10) || steps_may_write(vm, layout, next, columns)) return false;
     }
     return true;
 }
 
-bool index_survives(Vm *vm, const Layout *layout, const Tuple *columns) {
+bool index_is_unaffected(Vm *vm, const Layout *layout, const Tuple *columns) {
     ClassState *state = class_state(vm);
     if (!state->attempting || !layout || !columns || !layout->object.oid || !columns->object.oid)
-        return survives_every_hop(vm, layout, columns);
-    if (state->surviving_layout != layout->object.oid || state->surviving_columns != columns->object.oid) {
-        state->survives = survives_every_hop(vm, layout, columns);
-        state->surviving_layout = layout->object.oid;
-        state->surviving_columns = columns->object.oid;
+        return is_unaffected_by_every_transition(vm, layout, columns);
+    if (state->judged_layout != layout->object.oid || state->judged_columns != columns->object.oid) {
+        state->is_unaffected = is_unaffected_by_every_transition(vm, layout, columns);
+        state->judged_layout = layout->object.oid;
+        state->judged_columns = columns->object.oid;
     }
-    return state->survives;
+    return state->is_unaffected;
 }

@@ -10,7 +10,7 @@
 
 bool instance_is_in_extent(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
-    return place.standing == STANDING_LIVE && instance->oid &&
+    return place.state == INSTANCE_LIVE && instance->oid &&
            held_id(extent_next_held(vm, place.layout, instance->oid - 1)) == instance->oid;
 }
 

@@ -1,16 +1,16 @@
 /* An update takes an instance through each version in turn, so it ends the same however late it comes.
- * For one such hop it carries over the slots that were not in the instance, gives defaults, hands values to
- * setters, runs the steps that the hop brings and drops what is left over. If the version overrides
- * `changeClass`, that is sent, and a second frame under its `resend` does the first three. Constraints are
- * checked once, at the end. All of it is one scope, which is exempt from the rules of a read-only request or
- * a query. A change of class is a single hop without steps or that exemption. */
+ * For one such transition it carries over the slots that were not in the instance, gives defaults, hands
+ * values to setters, runs the steps that the transition brings and drops what is left over. If the version
+ * overrides `changeClass`, that is sent, and a second frame under its `resend` does the first three.
+ * Constraints are checked once, at the end. All of it is one scope, which is exempt from the rules of a
+ * read-only request or a query. A change of class is a single transition without steps or that exemption. */
 #include "core/class/update.h"
 
 #include "core/class/defaults.h"
-#include "core/class/transition.h"
 #include "core/class/index.h"
 #include "core/class/revalidate.h"
 #include "core/class/slots.h"
+#include "core/class/transition.h"
 #include "core/class/unfinished.h"
 #include "core/eval/evaluator.h"
 
@@ -44,21 +44,21 @@ typedef struct {
     Object *instance;
     Layout *from, *to;
     bool is_update, is_resend;
-} Hop;
+} Transition;
 
 /* What a stage gives when it is over. */
 #define STAGE_DONE VALUE_ABSENT
 
-static size_t position(const Hop *hop) {
-    return (size_t)fixnum_of(hop->operands[POSITION]);
+static size_t position(const Transition *transition) {
+    return (size_t)fixnum_of(transition->operands[POSITION]);
 }
 
-static void set_position(const Hop *hop, size_t at) {
-    hop->operands[POSITION] = value_fixnum((int64_t)at);
+static void set_position(const Transition *transition, size_t at) {
+    transition->operands[POSITION] = value_fixnum((int64_t)at);
 }
 
 Object *instance_view(Vm *vm, Object *instance, Layout *layout) {
-    Object *view = object_new_tagged(vm, TAG_INSTANCE, place_proto(vm, (Place){layout, STANDING_VIEW}));
+    Object *view = object_new_tagged(vm, TAG_INSTANCE, place_proto(vm, (Place){layout, INSTANCE_VIEW}));
     Symbol *name;
     Value held;
     for (size_t cursor = 0; object_next_slot(vm, instance, &cursor, &name, &held);)
@@ -71,10 +71,10 @@ static bool same_custom_slot(Vm *vm, Row before, Row after) {
            value_identical(row_field(vm, before, SLOT_ALLOCATION), row_field(vm, after, SLOT_ALLOCATION));
 }
 
-static bool takes_value(const Hop *hop, Row before, Row after) {
-    Vm *vm = hop->vm;
+static bool takes_value(const Transition *transition, Row before, Row after) {
+    Vm *vm = transition->vm;
     if (!(after.flags & (IS_SHARED | IS_VIRTUAL))) return !same_custom_slot(vm, before, after);
-    if (hop->is_update) return hop_calls_setter(vm, before, after);
+    if (transition->is_update) return transition_calls_setter(vm, before, after);
     /* What one class shares is not the instance's own, and must not overwrite what another class shares. */
     if (after.flags & IS_SHARED) return before.name && !(before.flags & IS_SHARED);
     return before.name && row_field(vm, after, SLOT_SETTER) != VALUE_NIL &&
@@ -82,49 +82,50 @@ static bool takes_value(const Hop *hop, Row before, Row after) {
                tuple_at(vm, after.layout, after.at + ROW_DEFINITION);
 }
 
-static void keep(const Hop *hop, Row row, Value value) {
+static void keep(const Transition *transition, Row row, Value value) {
     if (value != VALUE_ABSENT)
-        object_set(hop->vm, hop->instance, row.name, slot_value_to_keep(hop->vm, value));
+        object_set(transition->vm, transition->instance, row.name, slot_value_to_keep(transition->vm, value));
 }
 
 /* What `allocateInstance` wrote stands where the instance brings no value of its own. */
-static void adopt_allocated(const Hop *hop, Object *allocated) {
+static void adopt_allocated(const Transition *transition, Object *allocated) {
     Symbol *name;
     Value held;
-    for (size_t cursor = 0; object_next_slot(hop->vm, allocated, &cursor, &name, &held);)
-        if (object_get(hop->vm, hop->instance, name) == VALUE_ABSENT)
-            object_set(hop->vm, hop->instance, name, held);
+    for (size_t cursor = 0; object_next_slot(transition->vm, allocated, &cursor, &name, &held);)
+        if (object_get(transition->vm, transition->instance, name) == VALUE_ABSENT)
+            object_set(transition->vm, transition->instance, name, held);
 }
 
 /* Puts into the instance the values that the old layout kept elsewhere. */
-static Value carry(const Hop *hop) {
-    Vm *vm = hop->vm;
-    for (size_t at = position(hop); at < layout_row_count(hop->to); at++) {
-        Row after = layout_row(hop->to, at), before = layout_find(hop->from, after.name);
-        if (!(before.flags & IS_ELSEWHERE) || !takes_value(hop, before, after)) continue;
+static Value carry(const Transition *transition) {
+    Vm *vm = transition->vm;
+    for (size_t at = position(transition); at < layout_row_count(transition->to); at++) {
+        Row after = layout_row(transition->to, at), before = layout_find(transition->from, after.name);
+        if (!(before.flags & IS_ELSEWHERE) || !takes_value(transition, before, after)) continue;
         if (before.flags & IS_SHARED) {
-            keep(hop, after, default_copy(vm, shared_get(vm, before)));
+            keep(transition, after, default_copy(vm, shared_get(vm, before)));
             continue;
         }
-        if (hop->is_update) instance_move(vm, hop->instance, (Place){hop->from, STANDING_LEAVING});
-        set_position(hop, at);
-        hop->frame->state = CARRY;
-        return slot_call_getter(vm, hop->instance, before);
+        if (transition->is_update)
+            instance_move(vm, transition->instance, (Place){transition->from, INSTANCE_LEAVING});
+        set_position(transition, at);
+        transition->frame->state = CARRY;
+        return slot_call_getter(vm, transition->instance, before);
     }
-    instance_move(vm, hop->instance, (Place){hop->to, STANDING_DRAFT});
-    Object *allocated = hop->is_update ? NULL : value_as(hop->operands[OLD], TAG_INSTANCE);
-    if (allocated) adopt_allocated(hop, allocated);
-    set_position(hop, 0);
+    instance_move(vm, transition->instance, (Place){transition->to, INSTANCE_DRAFT});
+    Object *allocated = transition->is_update ? NULL : value_as(transition->operands[OLD], TAG_INSTANCE);
+    if (allocated) adopt_allocated(transition, allocated);
+    set_position(transition, 0);
     return STAGE_DONE;
 }
 
 /* A default of format 1 that cannot be recovered is mended by a definition, unless the slot has changed
  * since. Then the slot stays unbound, for the later version to fill. */
-static Value default_for(const Hop *hop, Row row) {
-    Vm *vm = hop->vm;
+static Value default_for(const Transition *transition, Row row) {
+    Vm *vm = transition->vm;
     Value value = slot_default(vm, row);
     if (value != VALUE_RAISED || !raising(vm, BUILTIN_EXCEPTION)) return value;
-    Row newest = layout_find(class_layout(vm, layout_class(vm, hop->to)), row.name);
+    Row newest = layout_find(class_layout(vm, layout_class(vm, transition->to)), row.name);
     if (tuple_at(vm, newest.layout, newest.at + ROW_DEFINITION) ==
         tuple_at(vm, row.layout, row.at + ROW_DEFINITION))
         return value;
@@ -132,52 +133,55 @@ static Value default_for(const Hop *hop, Row row) {
     return VALUE_ABSENT;
 }
 
-static Value give_defaults(const Hop *hop) {
-    Vm *vm = hop->vm;
-    for (size_t at = position(hop); at < layout_row_count(hop->to); at++) {
-        Row after = layout_row(hop->to, at);
+static Value give_defaults(const Transition *transition) {
+    Vm *vm = transition->vm;
+    for (size_t at = position(transition); at < layout_row_count(transition->to); at++) {
+        Row after = layout_row(transition->to, at);
         if (!(after.flags & HAS_DEFAULT) || (after.flags & IS_SHARED)) continue;
-        Row before = layout_find(hop->from, after.name);
+        Row before = layout_find(transition->from, after.name);
         if (same_custom_slot(vm, before, after) ||
-            object_get(vm, hop->instance, after.name) != VALUE_ABSENT ||
-            !row_brings_default(vm, hop->is_update ? before : (Row){0}, after))
+            object_get(vm, transition->instance, after.name) != VALUE_ABSENT ||
+            !row_brings_default(vm, transition->is_update ? before : (Row){0}, after))
             continue;
-        set_position(hop, at);
-        hop->frame->state = DEFAULT;
+        set_position(transition, at);
+        transition->frame->state = DEFAULT;
         if (!(after.flags & HAS_VALUE))
-            return vm_call(vm, row_field(vm, after, SLOT_THUNK), cell_value(hop->instance), NULL, 0);
-        Value value = default_for(hop, after);
+            return vm_call(vm, row_field(vm, after, SLOT_THUNK), cell_value(transition->instance), NULL, 0);
+        Value value = default_for(transition, after);
         if (value == VALUE_RAISED) return value;
-        keep(hop, after, value);
+        keep(transition, after, value);
     }
-    set_position(hop, 0);
+    set_position(transition, 0);
     return STAGE_DONE;
 }
 
 /* Writes the values that the new layout keeps elsewhere. It follows the defaults, which a setter may need. */
-static Value hand_over(const Hop *hop) {
-    Vm *vm = hop->vm;
-    for (size_t at = position(hop); at < layout_row_count(hop->to); at++) {
-        Row after = layout_row(hop->to, at);
-        Value value = after.flags & IS_ELSEWHERE ? object_get(vm, hop->instance, after.name) : VALUE_ABSENT;
-        if (value == VALUE_ABSENT || !takes_value(hop, layout_find(hop->from, after.name), after)) continue;
-        object_remove(vm, hop->instance, after.name);
-        set_position(hop, at);
-        hop->frame->state = SET;
-        Value outcome = value_is_true(hop->operands[WAS_DELETED])
-                            ? slot_call_setter(vm, hop->instance, after, value)
-                            : slot_write(vm, hop->instance, after.name, value);
+static Value hand_over(const Transition *transition) {
+    Vm *vm = transition->vm;
+    for (size_t at = position(transition); at < layout_row_count(transition->to); at++) {
+        Row after = layout_row(transition->to, at);
+        Value value =
+            after.flags & IS_ELSEWHERE ? object_get(vm, transition->instance, after.name) : VALUE_ABSENT;
+        if (value == VALUE_ABSENT ||
+            !takes_value(transition, layout_find(transition->from, after.name), after))
+            continue;
+        object_remove(vm, transition->instance, after.name);
+        set_position(transition, at);
+        transition->frame->state = SET;
+        Value outcome = value_is_true(transition->operands[WAS_DELETED])
+                            ? slot_call_setter(vm, transition->instance, after, value)
+                            : slot_write(vm, transition->instance, after.name, value);
         if (must_return(outcome)) return outcome;
     }
-    set_position(hop, 0);
-    hop->operands[STEP] = VALUE_NIL;
+    set_position(transition, 0);
+    transition->operands[STEP] = VALUE_NIL;
     return STAGE_DONE;
 }
 
-static void limit_to_instance(const Hop *hop) {
-    scope_forbid_writes(hop->vm, hop->instance, ERR_EXCEPTION,
+static void limit_to_instance(const Transition *transition) {
+    scope_forbid_writes(transition->vm, transition->instance, ERR_EXCEPTION,
                         "it may change only its instance and objects that it makes");
-    hop->frame->state = MIGRATE;
+    transition->frame->state = MIGRATE;
 }
 
 static bool awaits_override(const Frame *frame) {
@@ -187,72 +191,74 @@ static bool awaits_override(const Frame *frame) {
 
 /* The override takes the place of the three stages above, which its `resend` runs. It has a scope of its own,
  * so that another can be tried after it. */
-static Value send_override(const Hop *hop, Value which) {
-    Vm *vm = hop->vm;
+static Value send_override(const Transition *transition, Value which) {
+    Vm *vm = transition->vm;
     Object *holder;
-    Value class = tuple_value(layout_class(vm, hop->to));
-    Value method = which == STEP_OVERRIDE ? hop_override(vm, hop->to, &holder)
+    Value class = tuple_value(layout_class(vm, transition->to));
+    Value method = which == STEP_OVERRIDE ? transition_override(vm, transition->to, &holder)
                                           : class_override(vm, as_tuple(class), &holder);
     if (method == VALUE_NIL) return STAGE_DONE;
-    instance_move(vm, hop->instance, (Place){hop->from, STANDING_DRAFT});
-    hop->operands[STEP] = which;
+    instance_move(vm, transition->instance, (Place){transition->from, INSTANCE_DRAFT});
+    transition->operands[STEP] = which;
     scope_begin(vm);
-    limit_to_instance(hop);
+    limit_to_instance(transition);
     return vm_activate(vm, method, holder,
                        message_with_values(vm, cell_value(SYMBOL(vm, changeClass)), &class, 1),
-                       cell_value(hop->instance), vm->builtins[BUILTIN_LOBBY]);
+                       cell_value(transition->instance), vm->builtins[BUILTIN_LOBBY]);
 }
 
-static Class *stepping_class(const Hop *hop) {
-    return class_field(hop->vm, tuple_part(hop->vm, hop->to, LAYOUT_STEPS), position(hop));
+static Class *stepping_class(const Transition *transition) {
+    return class_field(transition->vm, tuple_part(transition->vm, transition->to, LAYOUT_STEPS),
+                       position(transition));
 }
 
-static Value start_step(const Hop *hop, Value method, bool is_first) {
-    Vm *vm = hop->vm;
-    if (!is_first) hop->operands[OLD] = cell_value(instance_view(vm, hop->instance, hop->to));
-    limit_to_instance(hop);
-    return vm_call(vm, method, cell_value(hop->instance), &hop->operands[OLD], 1);
+static Value start_step(const Transition *transition, Value method, bool is_first) {
+    Vm *vm = transition->vm;
+    if (!is_first)
+        transition->operands[OLD] = cell_value(instance_view(vm, transition->instance, transition->to));
+    limit_to_instance(transition);
+    return vm_call(vm, method, cell_value(transition->instance), &transition->operands[OLD], 1);
 }
 
-static Value migrate(const Hop *hop, bool is_first) {
-    Vm *vm = hop->vm;
-    Tuple *steps = hop->is_update ? tuple_part(vm, hop->to, LAYOUT_STEPS) : NULL;
-    for (; position(hop) < tuple_count(steps); set_position(hop, position(hop) + 2)) {
-        Class *class = stepping_class(hop);
-        Value number = hop->operands[STEP], method;
-        if (!value_is_fixnum(number)) number = value_fixnum(layout_step(vm, hop->from, class));
-        hop->operands[STEP] = VALUE_NIL;
+static Value migrate(const Transition *transition, bool is_first) {
+    Vm *vm = transition->vm;
+    Tuple *steps = transition->is_update ? tuple_part(vm, transition->to, LAYOUT_STEPS) : NULL;
+    for (; position(transition) < tuple_count(steps); set_position(transition, position(transition) + 2)) {
+        Class *class = stepping_class(transition);
+        Value number = transition->operands[STEP], method;
+        if (!value_is_fixnum(number)) number = value_fixnum(layout_step(vm, transition->from, class));
+        transition->operands[STEP] = VALUE_NIL;
         if (!map_next(vm, tuple_map(vm, class, CLASS_STEPS), &number, &method)) continue;
-        if (fixnum_of(number) > tuple_int(steps, position(hop) + 1)) continue;
-        hop->operands[STEP] = number;
-        return start_step(hop, method, is_first);
+        if (fixnum_of(number) > tuple_int(steps, position(transition) + 1)) continue;
+        transition->operands[STEP] = number;
+        return start_step(transition, method, is_first);
     }
     return STAGE_DONE;
 }
 
-static bool slot_is_known(const Hop *hop, Symbol *name) {
-    Vm *vm = hop->vm;
-    if (layout_find(hop->from, name).name) return true;
-    for (Layout *layout = hop->to; layout && vm_spend(vm, 1); layout = layout_successor(vm, layout))
+static bool slot_is_known(const Transition *transition, Symbol *name) {
+    Vm *vm = transition->vm;
+    if (layout_find(transition->from, name).name) return true;
+    for (Layout *layout = transition->to; layout && vm_spend(vm, 1); layout = layout_successor(vm, layout))
         if (layout_find(layout, name).name) return true;
-    FOR_EACH_PART(vm, class, tuple_part(vm, layout_class(vm, hop->to), CLASS_PRECEDENCE))
+    FOR_EACH_PART(vm, class, tuple_part(vm, layout_class(vm, transition->to), CLASS_PRECEDENCE))
         if (tuple_contains(vm, tuple_part(vm, class, CLASS_DROPPED), cell_value(name))) return true;
     return false;
 }
 
 /* A step may pass a slot on to a later step of its class. What the last one writes must have a place. */
-static bool step_lost_nothing(const Hop *hop) {
-    Vm *vm = hop->vm;
-    Value later = hop->operands[STEP], method;
-    Object *old = value_as(hop->operands[OLD], TAG_INSTANCE);
+static bool step_lost_nothing(const Transition *transition) {
+    Vm *vm = transition->vm;
+    Value later = transition->operands[STEP], method;
+    Object *old = value_as(transition->operands[OLD], TAG_INSTANCE);
     Symbol *name;
     Value held;
-    for (size_t cursor = 0; old && object_next_slot(vm, hop->instance, &cursor, &name, &held);) {
-        if (layout_find(hop->to, name).name || object_get(vm, old, name) != VALUE_ABSENT ||
-            slot_is_known(hop, name))
+    for (size_t cursor = 0; old && object_next_slot(vm, transition->instance, &cursor, &name, &held);) {
+        if (layout_find(transition->to, name).name || object_get(vm, old, name) != VALUE_ABSENT ||
+            slot_is_known(transition, name))
             continue;
         if (value_is_fixnum(later) &&
-            map_next(vm, tuple_map(vm, stepping_class(hop), CLASS_STEPS), &later, &method))
+            map_next(vm, tuple_map(vm, stepping_class(transition), CLASS_STEPS), &later, &method))
             return true;
         vm_raise(vm, "it writes '%s', which is not a slot; declare it, or name it in dropSlot", name->bytes);
         return false;
@@ -261,155 +267,161 @@ static bool step_lost_nothing(const Hop *hop) {
 }
 
 /* A corrected step may write a slot that was declared only with the correction, so that one is kept. */
-static void drop_leftovers(const Hop *hop) {
-    Vm *vm = hop->vm;
-    Layout *newest = class_layout(vm, layout_class(vm, hop->to));
+static void drop_leftovers(const Transition *transition) {
+    Vm *vm = transition->vm;
+    Layout *newest = class_layout(vm, layout_class(vm, transition->to));
     Tuple *leftovers = NULL;
     Symbol *name;
     Value held;
-    for (size_t cursor = 0; object_next_slot(vm, hop->instance, &cursor, &name, &held);) {
-        Row row = layout_find(hop->to, name);
+    for (size_t cursor = 0; object_next_slot(vm, transition->instance, &cursor, &name, &held);) {
+        Row row = layout_find(transition->to, name);
         if (row_is_stored(row)) continue;
-        if (!row.name && !layout_find(hop->from, name).name && row_is_stored(layout_find(newest, name)))
+        if (!row.name && !layout_find(transition->from, name).name &&
+            row_is_stored(layout_find(newest, name)))
             continue;
         if (!leftovers) leftovers = tuple_new(vm, 0);
         tuple_append(vm, leftovers, cell_value(name));
     }
     for (size_t i = 0; i < tuple_count(leftovers); i++)
-        object_remove(vm, hop->instance, tuple_name(vm, leftovers, i));
+        object_remove(vm, transition->instance, tuple_name(vm, leftovers, i));
 }
 
 /* Whether the instance referred to `value` already, so that its having been deleted is no news. A change of
  * class is a write, unless the slot had a type before. */
-static bool held_before(const Hop *hop, Row row, Value value) {
-    if (!hop->is_update && !(layout_find(hop->from, row.name).flags & HAS_TYPE)) return false;
-    Object *before = value_as(hop->operands[BEFORE], TAG_INSTANCE);
+static bool held_before(const Transition *transition, Row row, Value value) {
+    if (!transition->is_update && !(layout_find(transition->from, row.name).flags & HAS_TYPE)) return false;
+    Object *before = value_as(transition->operands[BEFORE], TAG_INSTANCE);
     Symbol *name;
     Value held;
-    for (size_t cursor = 0; before && object_next_slot(hop->vm, before, &cursor, &name, &held);)
-        if (value_unpinned(held) == value_unpinned(value)) return true;
+    for (size_t cursor = 0; before && object_next_slot(transition->vm, before, &cursor, &name, &held);)
+        if (value_id_if_stored(held) == value_id_if_stored(value)) return true;
     return false;
 }
 
 /* POSITION ends one past the rows once uniqueness has been settled. */
-static Value check(const Hop *hop) {
-    Vm *vm = hop->vm;
-    size_t rows = layout_row_count(hop->to);
-    bool was_deleted = value_is_true(hop->operands[WAS_DELETED]);
-    hop->frame->state = VALIDATE;
-    for (size_t at = position(hop); at < rows && !was_deleted; at++) {
-        Row row = layout_row(hop->to, at);
+static Value check(const Transition *transition) {
+    Vm *vm = transition->vm;
+    size_t rows = layout_row_count(transition->to);
+    bool was_deleted = value_is_true(transition->operands[WAS_DELETED]);
+    transition->frame->state = VALIDATE;
+    for (size_t at = position(transition); at < rows && !was_deleted; at++) {
+        Row row = layout_row(transition->to, at);
         if (!row_is_stored(row) || !(row.flags & (IS_REQUIRED | HAS_TYPE | HAS_VALIDATOR))) continue;
-        Value value = object_get(vm, hop->instance, row.name);
-        bool is_kept = value_tag(value) == TAG_INSTANCE && held_before(hop, row, value);
+        Value value = object_get(vm, transition->instance, row.name);
+        bool is_kept = value_tag(value) == TAG_INSTANCE && held_before(transition, row, value);
         if (!(is_kept ? slot_may_hold(vm, row, value) : slot_accepts(vm, row, value))) return VALUE_RAISED;
         if (!(row.flags & HAS_VALIDATOR) || value == VALUE_ABSENT || value == VALUE_NIL) continue;
-        set_position(hop, at);
-        return vm_call(vm, row_field(vm, row, SLOT_VALIDATOR), cell_value(hop->instance), &value, 1);
+        set_position(transition, at);
+        return vm_call(vm, row_field(vm, row, SLOT_VALIDATOR), cell_value(transition->instance), &value, 1);
     }
-    if (!hop->is_update && position(hop) <= rows) {
-        set_position(hop, rows);
-        Tuple *unsettled = uniqueness_unsettled(vm, layout_class(vm, hop->to), NULL);
-        if (unsettled) return layouts_settle(vm, unsettled, SETTLE_WHAT_CAN_BE);
+    if (!transition->is_update && position(transition) <= rows) {
+        set_position(transition, rows);
+        Tuple *outdated = uniqueness_find_outdated(vm, layout_class(vm, transition->to), NULL);
+        if (outdated) return layouts_update_all(vm, outdated, FAILED_UPDATE_IS_SKIPPED);
     }
     /* Left to the commit, one bad thunk or override would fail the background pass's whole transaction, again
      * and again.
      */
-    if (hop->is_update && !unfinished_check_scope(vm)) return VALUE_RAISED;
-    instance_move(vm, hop->instance, (Place){hop->to, was_deleted ? STANDING_DELETED : STANDING_LIVE});
-    Object *before = value_as(hop->operands[BEFORE], TAG_INSTANCE);
-    if (!before) return frame_damaged(vm, hop->frame);
-    if (!was_deleted &&
-        !instance_reenter(vm, hop->instance, before, instance_place(vm, before).layout, hop->to))
+    if (transition->is_update && !unfinished_check_scope(vm)) return VALUE_RAISED;
+    instance_move(vm, transition->instance,
+                  (Place){transition->to, was_deleted ? INSTANCE_DELETED : INSTANCE_LIVE});
+    Object *before = value_as(transition->operands[BEFORE], TAG_INSTANCE);
+    if (!before) return frame_damaged(vm, transition->frame);
+    if (!was_deleted && !instance_reenter(vm, transition->instance, before, instance_place(vm, before).layout,
+                                          transition->to))
         return VALUE_RAISED;
-    return cell_value(hop->instance);
+    return cell_value(transition->instance);
 }
 
-static void begin_hop(Hop *hop, Layout *from, Layout *to, Value old) {
-    hop->operands[FROM] = tuple_value(hop->from = from);
-    hop->operands[TO] = tuple_value(hop->to = to);
-    hop->operands[OLD] = old;
-    set_position(hop, 0);
+static void begin_transition(Transition *transition, Layout *from, Layout *to, Value old) {
+    transition->operands[FROM] = tuple_value(transition->from = from);
+    transition->operands[TO] = tuple_value(transition->to = to);
+    transition->operands[OLD] = old;
+    set_position(transition, 0);
 }
 
-static void begin(Hop *hop) {
-    Vm *vm = hop->vm;
-    Place place = instance_place(vm, hop->instance);
-    Object *before = instance_view(vm, hop->instance, place.layout);
-    Value old = hop->is_update ? cell_value(before) : hop->operands[ALLOCATED];
-    hop->operands[BEFORE] = cell_value(before);
-    hop->operands[WAS_DELETED] = value_bool(place.standing == STANDING_DELETED);
-    Layout *to = hop->is_update ? layout_successor(vm, place.layout)
-                                : class_layout(vm, value_as(hop->operands[TARGET], TAG_CLASS));
-    begin_hop(hop, place.layout, to, old);
+static void begin(Transition *transition) {
+    Vm *vm = transition->vm;
+    Place place = instance_place(vm, transition->instance);
+    Object *before = instance_view(vm, transition->instance, place.layout);
+    Value old = transition->is_update ? cell_value(before) : transition->operands[ALLOCATED];
+    transition->operands[BEFORE] = cell_value(before);
+    transition->operands[WAS_DELETED] = value_bool(place.state == INSTANCE_DELETED);
+    Layout *to = transition->is_update ? layout_successor(vm, place.layout)
+                                       : class_layout(vm, value_as(transition->operands[TARGET], TAG_CLASS));
+    begin_transition(transition, place.layout, to, old);
 }
 
 /* Takes in what the frame awaited. False if that ends the update. */
-static bool receive(Hop *hop, Value result) {
-    Vm *vm = hop->vm;
-    Row row = position(hop) < layout_row_count(hop->to) ? layout_row(hop->to, position(hop)) : (Row){0};
-    unsigned state = hop->frame->state;
+static bool receive(Transition *transition, Value result) {
+    Vm *vm = transition->vm;
+    Row row = position(transition) < layout_row_count(transition->to)
+                  ? layout_row(transition->to, position(transition))
+                  : (Row){0};
+    unsigned state = transition->frame->state;
     if (result == VALUE_RAISED) {
         /* Nobody can correct the getters or thunks of a past version, so they cannot be allowed to fail. */
-        bool is_past =
-            hop->is_update && (state == CARRY || (state == DEFAULT && tuple_has(hop->to, LAYOUT_NEXT)));
+        bool is_past = transition->is_update &&
+                       (state == CARRY || (state == DEFAULT && tuple_has(transition->to, LAYOUT_NEXT)));
         if (!(is_past && raising(vm, BUILTIN_EXCEPTION)) &&
             !(state == CARRY && raising(vm, BUILTIN_UNBOUND_SLOT)))
             return false;
         catch_message(vm);
         result = VALUE_ABSENT;
     }
-    if (state == MIGRATE) return step_lost_nothing(hop) && unfinished_check_scope(vm);
-    if (row.name && (state == CARRY || state == DEFAULT)) keep(hop, row, result);
+    if (state == MIGRATE) return step_lost_nothing(transition) && unfinished_check_scope(vm);
+    if (row.name && (state == CARRY || state == DEFAULT)) keep(transition, row, result);
     if (row.name && state == VALIDATE) {
-        Value value = object_get(vm, hop->instance, row.name);
+        Value value = object_get(vm, transition->instance, row.name);
         if (!slot_validated(vm, row, value, result)) return false;
-        validated_note(vm, hop->instance, row, value);
+        validated_note(vm, transition->instance, row, value);
     }
-    set_position(hop, position(hop) + 1);
+    set_position(transition, position(transition) + 1);
     return true;
 }
 
-static Value advance(Hop *hop, unsigned stage) {
-    Vm *vm = hop->vm;
+static Value advance(Transition *transition, unsigned stage) {
+    Vm *vm = transition->vm;
     for (; stage != VALIDATE && vm_spend(vm, 20); stage = START) {
-        Value outcome = stage == START && hop->is_update && !hop->is_resend
-                            ? send_override(hop, STEP_OVERRIDE)
+        Value outcome = stage == START && transition->is_update && !transition->is_resend
+                            ? send_override(transition, STEP_OVERRIDE)
                             : STAGE_DONE;
-        if (outcome == STAGE_DONE && stage <= CARRY) outcome = carry(hop);
-        if (outcome == STAGE_DONE && stage <= DEFAULT) outcome = give_defaults(hop);
-        if (outcome == STAGE_DONE && stage <= SET) outcome = hand_over(hop);
-        if (outcome == STAGE_DONE && hop->is_resend) return cell_value(hop->instance);
-        if (outcome == STAGE_DONE) outcome = migrate(hop, !value_is_fixnum(hop->operands[STEP]));
+        if (outcome == STAGE_DONE && stage <= CARRY) outcome = carry(transition);
+        if (outcome == STAGE_DONE && stage <= DEFAULT) outcome = give_defaults(transition);
+        if (outcome == STAGE_DONE && stage <= SET) outcome = hand_over(transition);
+        if (outcome == STAGE_DONE && transition->is_resend) return cell_value(transition->instance);
+        if (outcome == STAGE_DONE)
+            outcome = migrate(transition, !value_is_fixnum(transition->operands[STEP]));
         if (outcome != STAGE_DONE) return outcome;
-        drop_leftovers(hop);
-        set_position(hop, 0);
-        Layout *next = layout_successor(vm, hop->to);
+        drop_leftovers(transition);
+        set_position(transition, 0);
+        Layout *next = layout_successor(vm, transition->to);
         if (!next) break;
-        begin_hop(hop, hop->to, next, cell_value(instance_view(vm, hop->instance, hop->to)));
+        begin_transition(transition, transition->to, next,
+                         cell_value(instance_view(vm, transition->instance, transition->to)));
     }
-    return vm_faulted(vm) ? VALUE_RAISED : check(hop);
+    return vm_faulted(vm) ? VALUE_RAISED : check(transition);
 }
 
 /* Nobody can correct the override of a past version, so if that fails the class's present one is tried. */
-static Value after_override(Hop *hop, Value result) {
-    Vm *vm = hop->vm;
-    if (result != VALUE_RAISED && instance_place(vm, hop->instance).layout != hop->to)
+static Value after_override(Transition *transition, Value result) {
+    Vm *vm = transition->vm;
+    if (result != VALUE_RAISED && instance_place(vm, transition->instance).layout != transition->to)
         result = vm_raise(vm, "it must resend, or send changeObjectClass, to update the instance");
-    if (result != VALUE_RAISED && !step_lost_nothing(hop)) result = VALUE_RAISED;
-    if (scope_finish(vm, result) != VALUE_RAISED) return advance(hop, MIGRATE);
+    if (result != VALUE_RAISED && !step_lost_nothing(transition)) result = VALUE_RAISED;
+    if (scope_finish(vm, result) != VALUE_RAISED) return advance(transition, MIGRATE);
     Object *holder;
-    if (hop->operands[STEP] != STEP_OVERRIDE || !tuple_has(hop->to, LAYOUT_NEXT) ||
+    if (transition->operands[STEP] != STEP_OVERRIDE || !tuple_has(transition->to, LAYOUT_NEXT) ||
         !raising(vm, BUILTIN_EXCEPTION) ||
-        class_override(vm, layout_class(vm, hop->to), &holder) == VALUE_NIL)
+        class_override(vm, layout_class(vm, transition->to), &holder) == VALUE_NIL)
         return VALUE_RAISED;
     catch_message(vm);
-    return send_override(hop, STEP_NEWEST_OVERRIDE);
+    return send_override(transition, STEP_NEWEST_OVERRIDE);
 }
 
 /* Raises again what an update raised, saying which instance and which step. */
-static Value explain_failure(const Hop *hop, unsigned state) {
-    Vm *vm = hop->vm;
+static Value explain_failure(const Transition *transition, unsigned state) {
+    Vm *vm = transition->vm;
     if (!raising(vm, BUILTIN_EXCEPTION)) return scope_finish(vm, VALUE_RAISED);
     Builtin kind = raising(vm, BUILTIN_CONSTRAINT) ? BUILTIN_CONSTRAINT : BUILTIN_EXCEPTION;
     Value stack = object_lookup(vm, vm->stop_value, SYMBOL(vm, stack), LOOKUP_NO_GLOBALS, NULL);
@@ -418,12 +430,12 @@ static Value explain_failure(const Hop *hop, unsigned state) {
     while ((cause->bytes[shown] & 0xc0) == 0x80) shown--;
 
     TextBuilder message = {.vm = vm};
-    builder_format(&message, "%s cannot be updated: ", instance_label(vm, hop->instance));
-    if (awaits_override(hop->frame))
+    builder_format(&message, "%s cannot be updated: ", instance_label(vm, transition->instance));
+    if (awaits_override(transition->frame))
         builder_format(&message, "its changeClass failed: ");
     else if (state == MIGRATE)
-        builder_format(&message, "step %lld of %s failed: ", (long long)fixnum_of(hop->operands[STEP]),
-                       class_name(vm, stepping_class(hop)));
+        builder_format(&message, "step %lld of %s failed: ", (long long)fixnum_of(transition->operands[STEP]),
+                       class_name(vm, stepping_class(transition)));
     builder_format(&message, "%.*s%s", shown, cause->bytes,
                    state == MIGRATE ? "" : "; mend it with a default or a migrate step");
     scope_undo(vm);
@@ -441,32 +453,34 @@ static void remember_to_redo(Vm *vm, const Object *instance) {
 
 static Value update_step(Vm *vm, Frame *frame, Value result) {
     Value *operands = frame->base;
-    Hop hop = {vm,
-               frame,
-               operands,
-               value_as(operands[INSTANCE], TAG_INSTANCE),
-               value_as(operands[FROM], TAG_LAYOUT),
-               value_as(operands[TO], TAG_LAYOUT),
-               operands[TARGET] == VALUE_NIL || operands[TARGET] == TARGET_RESEND,
-               operands[TARGET] == TARGET_RESEND};
+    Transition transition = {vm,
+                             frame,
+                             operands,
+                             value_as(operands[INSTANCE], TAG_INSTANCE),
+                             value_as(operands[FROM], TAG_LAYOUT),
+                             value_as(operands[TO], TAG_LAYOUT),
+                             operands[TARGET] == VALUE_NIL || operands[TARGET] == TARGET_RESEND,
+                             operands[TARGET] == TARGET_RESEND};
     unsigned state = frame->state;
-    if (!hop.instance || ((state != START || hop.is_resend) && (!hop.from || !hop.to)))
+    if (!transition.instance ||
+        ((state != START || transition.is_resend) && (!transition.from || !transition.to)))
         return frame_damaged(vm, frame);
     if (state == START) scope_begin(vm);
-    if (hop.is_resend)
+    if (transition.is_resend)
         scope_suspend_rule(vm);
-    else if (hop.is_update)
+    else if (transition.is_update)
         scope_permit_writes(vm);
-    if (state == START && !hop.is_resend) begin(&hop);
+    if (state == START && !transition.is_resend) begin(&transition);
 
     Value outcome = VALUE_RAISED;
     if (awaits_override(frame))
-        outcome = after_override(&hop, result);
-    else if (state == START || receive(&hop, result))
-        outcome = advance(&hop, state);
-    if (!hop.is_update || hop.is_resend || outcome == VALUE_PENDING) return scope_finish(vm, outcome);
-    if (outcome == VALUE_RAISED) return explain_failure(&hop, frame->state);
-    remember_to_redo(vm, hop.instance);
+        outcome = after_override(&transition, result);
+    else if (state == START || receive(&transition, result))
+        outcome = advance(&transition, state);
+    if (!transition.is_update || transition.is_resend || outcome == VALUE_PENDING)
+        return scope_finish(vm, outcome);
+    if (outcome == VALUE_RAISED) return explain_failure(&transition, frame->state);
+    remember_to_redo(vm, transition.instance);
     return scope_finish(vm, outcome);
 }
 
@@ -497,7 +511,7 @@ bool instance_update_takes_fault(Vm *vm) {
 Value instance_update(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
     if (place_is_current(place)) return cell_value(instance);
-    if (place.standing == STANDING_LEAVING)
+    if (place.state == INSTANCE_LEAVING)
         return vm_raise_as(vm, BUILTIN_UNBOUND_SLOT, "%s is being updated", instance_label(vm, instance));
     return vm_start(vm, &update_native, (Value[]){cell_value(instance)}, 1);
 }
@@ -511,7 +525,7 @@ Value instance_convert(Vm *vm, Object *instance, Class *to, Object *allocated) {
 
 bool instance_in_override(Vm *vm, Object *instance, Override *override) {
     Place place = instance_place(vm, instance);
-    Frame *frame = place.standing == STANDING_DRAFT ? stepping_frame(vm, vm->frame) : NULL;
+    Frame *frame = place.state == INSTANCE_DRAFT ? stepping_frame(vm, vm->frame) : NULL;
     while (frame && frame->base[INSTANCE] != cell_value(instance))
         frame = stepping_frame(vm, frame_parent(vm, frame));
     if (!frame || !awaits_override(frame)) return false;

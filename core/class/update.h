@@ -23,13 +23,13 @@ bool instance_in_override(Vm *vm, Object *instance, Override *override);
 Value instance_resend_update(Vm *vm, Object *instance, const Override *override);
 
 typedef enum {
-    SETTLE_ALL,         /* an update that raises ends it */
-    SETTLE_WHAT_CAN_BE, /* such an instance stays as it was */
-} Settling;
+    FAILED_UPDATE_RAISES,     /* an update that raises ends it */
+    FAILED_UPDATE_IS_SKIPPED, /* such an instance stays as it was */
+} OnFailedUpdate;
 
 /* Updates every instance of these layouts. Always pending or raised. */
-Value layouts_settle(Vm *vm, Tuple *layouts, Settling settling);
+Value layouts_update_all(Vm *vm, Tuple *layouts, OnFailedUpdate on_failure);
 
-extern const Native update_native, settle_native;
+extern const Native update_native, update_all_native;
 
 #endif

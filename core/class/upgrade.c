@@ -117,12 +117,12 @@ static bool gave_one_collection(Vm *vm, Row before, Row after) {
     return !(after.flags & (IS_SHARED | IS_VIRTUAL)) && value_is_collection(value);
 }
 
-static void review_hop(const Review *review, const Layout *from, const Layout *to, size_t waiting) {
+static void review_transition(const Review *review, const Layout *from, const Layout *to, size_t waiting) {
     Vm *vm = review->vm;
     long long version = tuple_int(to, LAYOUT_VERSION);
     for (size_t i = 0; i < layout_row_count(to) && vm_spend(vm, 4); i++) {
         Row after = layout_row(to, i), before = layout_find(from, after.name);
-        if (hop_loses(vm, before, after))
+        if (transition_loses(vm, before, after))
             note(review,
                  "%zu instances await version %lld, which loses their own values of '%s', as it did for the "
                  "others. "
@@ -144,7 +144,7 @@ static void review_pending(const Review *review) {
     Layout *from = layout_field(vm, pending, 0);
     for (Layout *to; from && (to = layout_successor(vm, from)) && vm_spend(vm, 10); from = to) {
         waiting += map_size(tuple_map(vm, from, LAYOUT_EXTENT));
-        if (!tuple_has(to, LAYOUT_HOP)) review_hop(review, from, to, waiting);
+        if (!tuple_has(to, LAYOUT_TRANSITION)) review_transition(review, from, to, waiting);
     }
 }
 

@@ -165,7 +165,7 @@ Value site_find(Vm *vm, Site *site, Value *receiver) {
     /* A method stays in memory, and compiled, for as long as its holder does. */
     Value held = *slot;
     Value value = vm_resolve(vm, held);
-    if (value_tag(value) == TAG_BLOCK && value_unpinned(value) == held) *slot = value;
+    if (value_tag(value) == TAG_BLOCK && value_id_if_stored(value) == held) *slot = value;
     return value;
 }
 

@@ -29,24 +29,24 @@ static const Values *frozen_nodes(Vm *vm, Code *code) {
     if (root && ((root->flags & CELL_STORED) || code->frozen_at == transaction)) return code->frozen_nodes;
 
     Message *copy = message_copy_tree(vm, code->root, CELL_FROZEN);
-    const Code *twin = copy ? code_for(vm, copy, code->key) : NULL;
-    if (!twin) return NULL;
-    if (twin->nodes->count != code->nodes->count) {
+    const Code *frozen_code = copy ? code_for(vm, copy, code->key) : NULL;
+    if (!frozen_code) return NULL;
+    if (frozen_code->nodes->count != code->nodes->count) {
         vm_raise(vm, "a method whose running part was edited away cannot be captured or suspended");
         return NULL;
     }
     collector_scan(vm, &code->cell);
     code->frozen_at = transaction;
-    return code->frozen_nodes = twin->nodes;
+    return code->frozen_nodes = frozen_code->nodes;
 }
 
-/* The message that the frame below waits in, and its frozen twin, which stands in for it and its arguments.
+/* The message that the frame below waits in, and its frozen copy, which stands in for it and its arguments.
  */
 typedef struct {
     const Message *live, *frozen;
-} Caller;
+} WaitingMessage;
 
-static Value frozen_for(Vm *vm, const Caller *caller, Value value) {
+static Value frozen_for(Vm *vm, const WaitingMessage *caller, Value value) {
     if (!caller->live || value_tag(value) != TAG_MESSAGE) return value;
     if (value == cell_value(caller->live)) return cell_value(caller->frozen);
     for (size_t i = 0; i < message_argument_count(caller->live) && i < PRIMITIVE_MAX_PARAMETERS; i++)
@@ -63,7 +63,7 @@ static Value native_state_name(Vm *vm, const Native *native, uint32_t state) {
     return name_value(vm, name);
 }
 
-static bool capture_frame(Vm *vm, Frame *frame, Caller *caller, Value *out) {
+static bool capture_frame(Vm *vm, Frame *frame, WaitingMessage *caller, Value *out) {
     Code *code = frame->code;
     const Value *operands = frame->base + (code ? code->local_count : 0);
     const Value *end = frame_result_place(frame);
@@ -86,7 +86,7 @@ static bool capture_frame(Vm *vm, Frame *frame, Caller *caller, Value *out) {
         fields[FRAME_CODE] = nodes->items[0];
         fields[FRAME_NODE] = nodes->items[site->node];
         fields[FRAME_STATE] = name_value(vm, state_names[site->state]);
-        *caller = (Caller){site->message, value_cell(fields[FRAME_NODE])};
+        *caller = (WaitingMessage){site->message, value_cell(fields[FRAME_NODE])};
     } else {
         const Native *native = frame->native;
         fields[FRAME_KIND] = name_value(vm, native->name);
@@ -111,7 +111,7 @@ bool continuation_capture(Vm *vm, Continuation *continuation) {
     if (!heap_can_allocate(vm, count, sizeof(Value))) return false;
     Values *frames = values_new(vm, count);
     Value *out = frames->items;
-    Caller caller = {0};
+    WaitingMessage caller = {0};
     for (Frame *frame = vm->evaluator->frames + 1; frame <= vm->frame; out += captured_count(frame++))
         if (!vm_spend(vm, FRAME_FIELDS) || !capture_frame(vm, frame, &caller, out)) return false;
     const Transaction *transaction = vm->transaction;
@@ -222,7 +222,7 @@ static const char *resume_native(Vm *vm, const Value *fields) {
     size_t operands = (size_t)fixnum_of(fields[FRAME_OPERAND_COUNT]);
     if (native != &arguments_native && operands != native->operands)
         return "has the wrong number of operands";
-    if (!stack_reserve(vm, vm->evaluator->request.place + operands) ||
+    if (!stack_reserve(vm, vm->evaluator->invocation.place + operands) ||
         vm_start(vm, native, NULL, 0) == VALUE_RAISED)
         return "is too deep";
     vm->frame->state = native == &arguments_native ? (uint32_t)operands : index;
@@ -243,8 +243,9 @@ static const char *resume_frame(Vm *vm, const Value *stored) {
     Value *place = frame_result_place(vm->frame);
     place[0] = fields[FRAME_RECEIVER];
     place[1] = fields[FRAME_ACTIVATED];
-    vm->evaluator->request = (Request){place, fields[FRAME_MESSAGE], 0, object_or_null(fields[FRAME_SENDER]),
-                                       object_or_null(fields[FRAME_HOLDER])};
+    vm->evaluator->invocation =
+        (Invocation){place, fields[FRAME_MESSAGE], 0, object_or_null(fields[FRAME_SENDER]),
+                     object_or_null(fields[FRAME_HOLDER])};
     CodeKey key;
     const char *fault = read_code_key(fields[FRAME_KIND], &key)
                             ? resume_code(vm, key, fields, stored + FRAME_FIELDS)

@@ -17,18 +17,19 @@ Message *message_with_values(Vm *vm, Value name, const Value *values, size_t cou
 }
 
 Message *vm_message(Vm *vm) {
-    Request *request = &vm->evaluator->request;
-    if (value_tag(request->message) != TAG_MESSAGE) {
-        size_t count = request->count > 0 ? (size_t)request->count : 0;
-        request->message = cell_value(message_with_values(vm, request->message, request->place + 2, count));
+    Invocation *invocation = &vm->evaluator->invocation;
+    if (value_tag(invocation->message) != TAG_MESSAGE) {
+        size_t count = invocation->count > 0 ? (size_t)invocation->count : 0;
+        invocation->message =
+            cell_value(message_with_values(vm, invocation->message, invocation->place + 2, count));
     }
-    return value_cell(request->message);
+    return value_cell(invocation->message);
 }
 
 size_t vm_argument_count(Vm *vm) {
-    const Request *request = &vm->evaluator->request;
-    const Message *message = value_as(request->message, TAG_MESSAGE);
-    return message ? message_argument_count(message) : (size_t)request->count;
+    const Invocation *invocation = &vm->evaluator->invocation;
+    const Message *message = value_as(invocation->message, TAG_MESSAGE);
+    return message ? message_argument_count(message) : (size_t)invocation->count;
 }
 
 Message *vm_argument(Vm *vm, size_t index) {
@@ -36,18 +37,18 @@ Message *vm_argument(Vm *vm, size_t index) {
 }
 
 Object *vm_sender(Vm *vm) {
-    Object *sender = vm->evaluator->request.sender;
+    Object *sender = vm->evaluator->invocation.sender;
     return sender ? sender : frame_context(vm, vm->frame);
 }
 
 static Frame *push(Vm *vm, size_t registers) {
-    const Request *request = &vm->evaluator->request;
-    if (!stack_reserve(vm, request->place + registers)) return NULL;
+    const Invocation *invocation = &vm->evaluator->invocation;
+    if (!stack_reserve(vm, invocation->place + registers)) return NULL;
     Frame *frame = ++vm->frame;
-    *frame = (Frame){.base = request->place + 2,
-                     .message = request->message,
-                     .sender = request->sender,
-                     .holder = request->holder};
+    *frame = (Frame){.base = invocation->place + 2,
+                     .message = invocation->message,
+                     .sender = invocation->sender,
+                     .holder = invocation->holder};
     return frame;
 }
 
@@ -62,10 +63,10 @@ Frame *frame_push(Vm *vm, Code *code, Object *context) {
 }
 
 Value vm_start(Vm *vm, const Native *native, const Value *operands, size_t count) {
-    Request *request = &vm->evaluator->request;
-    const CFunction *function = value_as(request->place[1], TAG_CFUNCTION);
+    Invocation *invocation = &vm->evaluator->invocation;
+    const CFunction *function = value_as(invocation->place[1], TAG_CFUNCTION);
     /* The operands are about to take the place of the arguments that such a message would be made of. */
-    if (function && function->lazy && request->count > 0) vm_message(vm);
+    if (function && function->lazy && invocation->count > 0) vm_message(vm);
     Frame *frame = push(vm, native->operands);
     if (!frame) return VALUE_RAISED;
     frame->native = native;
@@ -76,7 +77,8 @@ Value vm_start(Vm *vm, const Native *native, const Value *operands, size_t count
 
 void frame_leave(Vm *vm) {
     const Frame *frame = vm->frame--;
-    vm->evaluator->request = (Request){frame->base - 2, frame->message, 0, frame->sender, frame->holder};
+    vm->evaluator->invocation =
+        (Invocation){frame->base - 2, frame->message, 0, frame->sender, frame->holder};
 }
 
 Value frame_again(Vm *vm) {
@@ -107,11 +109,11 @@ static Value arguments_step(Vm *vm, Frame *frame, Value result) {
         if (!stack_reserve(vm, place) || !vm_spend(vm, 1)) return VALUE_RAISED;
         *place = argument ? lone_literal(vm, argument) : VALUE_NIL;
         if (*place != VALUE_ABSENT) continue;
-        vm->evaluator->request.place = place;
+        vm->evaluator->invocation.place = place;
         return vm_eval(vm, argument, vm_sender(vm));
     }
     frame_leave(vm);
-    vm->evaluator->request.count = frame->state;
+    vm->evaluator->invocation.count = frame->state;
     vm->evaluator->pending = PENDING_INVOKE;
     return VALUE_PENDING;
 }
@@ -136,18 +138,18 @@ const Native profile_native = {.name = "profile",
 
 static bool push_profile(Vm *vm) {
     enum { ROOM = 3 };
-    Request *request = &vm->evaluator->request;
-    Frame *frame = push(vm, (size_t)request->count + ROOM);
+    Invocation *invocation = &vm->evaluator->invocation;
+    Frame *frame = push(vm, (size_t)invocation->count + ROOM);
     if (!frame) return false;
-    memmove(request->place + ROOM, request->place, ((size_t)request->count + 2) * sizeof(Value));
-    request->place += ROOM;
+    memmove(invocation->place + ROOM, invocation->place, ((size_t)invocation->count + 2) * sizeof(Value));
+    invocation->place += ROOM;
     frame->native = &profile_native;
     frame->base[0] = value_fixnum(vm_monotonic_ns(vm));
     return true;
 }
 
 static Value run_profiled(Vm *vm, Value self, const Value *args, size_t count) {
-    CFunction *function = value_cell(vm->evaluator->request.place[1]);
+    CFunction *function = value_cell(vm->evaluator->invocation.place[1]);
     int64_t started_ns = vm_monotonic_ns(vm);
     Value outcome = function->row->run(vm, self, args, count);
     function->profile_ns += vm_monotonic_ns(vm) - started_ns;
@@ -169,16 +171,16 @@ void vm_set_profiled(Vm *vm, Value callee, bool on) {
 }
 
 static Value enter_block(Vm *vm, Block *block) {
-    Request *request = &vm->evaluator->request;
+    Invocation *invocation = &vm->evaluator->invocation;
     Code *code = block_code(vm, block);
     if (!code) return VALUE_RAISED;
-    size_t count = (size_t)request->count;
+    size_t count = (size_t)invocation->count;
     /* `call message` can later be made from the parameters only if they hold every argument. */
     if (count > code->parameter_count) {
         vm_message(vm);
-        request->count = (int64_t)(count = code->parameter_count);
+        invocation->count = (int64_t)(count = code->parameter_count);
     }
-    if (block->scope != VALUE_NIL) request->place[0] = vm_resolve(vm, block->scope);
+    if (block->scope != VALUE_NIL) invocation->place[0] = vm_resolve(vm, block->scope);
     Frame *frame = !block->profiled || push_profile(vm) ? frame_push(vm, code, NULL) : NULL;
     if (!frame) return VALUE_RAISED;
     frame->state = (uint32_t)count;
@@ -196,13 +198,13 @@ static const Primitive *row_of(const Vm *vm, Value callee) {
 }
 
 Value dispatch_invoke(Vm *vm) {
-    Request *request = &vm->evaluator->request;
-    Value *place = request->place;
-    size_t given = request->count == NOT_EVALUATED ? vm_argument_count(vm) : (size_t)request->count;
+    Invocation *invocation = &vm->evaluator->invocation;
+    Value *place = invocation->place;
+    size_t given = invocation->count == NOT_EVALUATED ? vm_argument_count(vm) : (size_t)invocation->count;
     size_t most = given > 0 ? callee_most_arguments(vm, place[1]) : 0;
     if (UNLIKELY(given > most)) return refuse_extra_arguments(vm, row_of(vm, place[1]), most, given);
-    if (request->count == NOT_EVALUATED) {
-        request->count = 0;
+    if (invocation->count == NOT_EVALUATED) {
+        invocation->count = 0;
         if (wanted_by(place[1]) > 0 && vm_argument_count(vm) > 0)
             return vm_start(vm, &arguments_native, NULL, 0);
     }
@@ -210,29 +212,29 @@ Value dispatch_invoke(Vm *vm) {
     if (block) return enter_block(vm, block);
     const CFunction *function = value_as(place[1], TAG_CFUNCTION);
     if (!function) return vm_raise(vm, "%s cannot be called", value_type_name(vm, place[1]));
-    size_t count = (size_t)request->count;
+    size_t count = (size_t)invocation->count;
     if (count > function->wanted) {
         if (function->lazy) vm_message(vm);
-        request->count = (int64_t)(count = function->wanted);
+        invocation->count = (int64_t)(count = function->wanted);
     }
     return cfunction_check(vm, function, place, count) ? function->run(vm, *place, place + 2, count)
                                                        : VALUE_RAISED;
 }
 
 Value dispatch_slot(Vm *vm, Value slot) {
-    Request *request = &vm->evaluator->request;
+    Invocation *invocation = &vm->evaluator->invocation;
     while (value_is_object(slot) && (((Cell *)value_cell(slot))->flags & CELL_ACTIVE)) {
         Tag tag = value_tag(slot);
         if (tag == TAG_BLOCK || tag == TAG_CFUNCTION) {
-            request->place[1] = slot;
+            invocation->place[1] = slot;
             return dispatch_invoke(vm);
         }
         if (tag == TAG_MESSAGE) {
-            Object *context = object_of(vm, *request->place);
+            Object *context = object_of(vm, *invocation->place);
             return vm_eval(vm, value_cell(slot),
-                           context ? context : &locals_new(vm, *request->place)->object);
+                           context ? context : &locals_new(vm, *invocation->place)->object);
         }
-        Value activate = vm_resolve(vm, lookup_held(vm, slot, SYMBOL(vm, activate), &request->holder));
+        Value activate = vm_resolve(vm, lookup_held(vm, slot, SYMBOL(vm, activate), &invocation->holder));
         if (activate == VALUE_ABSENT || !vm_spend(vm, 1)) break;
         slot = activate;
     }
@@ -247,19 +249,19 @@ static Value update_and_send_step(Vm *vm, Frame *frame, Value result) {
     frame->state = 1;
     if (!instance_is_current(vm, instance)) return instance_update(vm, instance);
     frame_leave(vm);
-    return vm_perform(vm, message, cell_value(instance), vm->evaluator->request.sender);
+    return vm_perform(vm, message, cell_value(instance), vm->evaluator->invocation.sender);
 }
 
 const Native update_and_send_native = {
     .name = "updateAndSend", .states = {"start", "update"}, .operands = 2, .step = update_and_send_step};
 
 static Value update_and_send(Vm *vm, Symbol *name) {
-    const Request *request = &vm->evaluator->request;
-    Message *message = value_as(request->message, TAG_MESSAGE);
-    if (request->count != NOT_EVALUATED || !message)
-        message = message_with_values(vm, cell_value(name), request->place + 2,
-                                      request->count > 0 ? (size_t)request->count : 0);
-    return vm_start(vm, &update_and_send_native, (Value[]){*request->place, cell_value(message)}, 2);
+    const Invocation *invocation = &vm->evaluator->invocation;
+    Message *message = value_as(invocation->message, TAG_MESSAGE);
+    if (invocation->count != NOT_EVALUATED || !message)
+        message = message_with_values(vm, cell_value(name), invocation->place + 2,
+                                      invocation->count > 0 ? (size_t)invocation->count : 0);
+    return vm_start(vm, &update_and_send_native, (Value[]){*invocation->place, cell_value(message)}, 2);
 }
 
 /* Whether the slot is data that the library put there, such as `List` or `isError`. */
@@ -274,60 +276,60 @@ static Value read_slot(Vm *vm, Object *instance, Symbol *name) {
 }
 
 Value dispatch_send(Vm *vm, Symbol *name) {
-    Request *request = &vm->evaluator->request;
-    Value slot = vm_lookup(vm, request->place, name, &request->holder);
-    if (slot != VALUE_ABSENT && is_library_constant(vm, request->holder, name, slot) &&
+    Invocation *invocation = &vm->evaluator->invocation;
+    Value slot = vm_lookup(vm, invocation->place, name, &invocation->holder);
+    if (slot != VALUE_ABSENT && is_library_constant(vm, invocation->holder, name, slot) &&
         vm_argument_count(vm) > 0)
         return refuse_extra_arguments(vm, NULL, 0, vm_argument_count(vm));
     if (LIKELY(slot != VALUE_ABSENT)) {
-        bool is_own = cell_value(request->holder) == *request->place;
-        Object *owner = is_own && vm_argument_count(vm) > 0 ? slot_owner(vm, *request->place, name) : NULL;
+        bool is_own = cell_value(invocation->holder) == *invocation->place;
+        Object *owner = is_own && vm_argument_count(vm) > 0 ? slot_owner(vm, *invocation->place, name) : NULL;
         return owner ? instance_refuse_arguments(vm, owner, name) : dispatch_slot(vm, slot);
     }
-    Object *instance = value_as(*request->place, TAG_INSTANCE);
+    Object *instance = value_as(*invocation->place, TAG_INSTANCE);
     InstanceAccess access = instance ? instance_access(vm, instance, name) : INSTANCE_LOOK_UP;
-    request->place[1] = VALUE_NIL;
+    invocation->place[1] = VALUE_NIL;
     if (access == INSTANCE_UPDATE) return update_and_send(vm, name);
     if (access == INSTANCE_READ) return read_slot(vm, instance, name);
-    slot = vm_lookup(vm, request->place, SYMBOL(vm, forward), &request->holder);
+    slot = vm_lookup(vm, invocation->place, SYMBOL(vm, forward), &invocation->holder);
     if (slot != VALUE_ABSENT) return dispatch_slot(vm, slot);
     if (instance && vm_argument_count(vm) == 0 && instance_answers_missing(vm, instance))
         return instance_read(vm, instance, name);
-    if (*request->place == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
-    return vm_raise(vm, "%s does not respond to '%s'", value_type_name(vm, *request->place), name->bytes);
+    if (*invocation->place == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
+    return vm_raise(vm, "%s does not respond to '%s'", value_type_name(vm, *invocation->place), name->bytes);
 }
 
 static Value request_call(Vm *vm, Pending pending, Value receiver, Value callee, const Value *args,
                           size_t count) {
-    Request *request = &vm->evaluator->request;
-    if (!stack_reserve(vm, request->place + count)) return VALUE_RAISED;
-    if (count > 0) memmove(request->place + 2, args, count * sizeof(Value));
-    request->place[0] = receiver;
-    request->place[1] = callee;
-    request->count = (int64_t)count;
-    request->holder = NULL;
+    Invocation *invocation = &vm->evaluator->invocation;
+    if (!stack_reserve(vm, invocation->place + count)) return VALUE_RAISED;
+    if (count > 0) memmove(invocation->place + 2, args, count * sizeof(Value));
+    invocation->place[0] = receiver;
+    invocation->place[1] = callee;
+    invocation->count = (int64_t)count;
+    invocation->holder = NULL;
     vm->evaluator->pending = pending;
     return VALUE_PENDING;
 }
 
 Value vm_send(Vm *vm, Value receiver, Symbol *name, const Value *args, size_t count) {
-    vm->evaluator->request.message = cell_value(name);
+    vm->evaluator->invocation.message = cell_value(name);
     vm->evaluator->pending_name = name;
     return request_call(vm, PENDING_SEND, receiver, VALUE_NIL, args, count);
 }
 
 Value vm_call(Vm *vm, Value callee, Value receiver, const Value *args, size_t count) {
-    vm->evaluator->request.message = cell_value(SYMBOL(vm, call));
+    vm->evaluator->invocation.message = cell_value(SYMBOL(vm, call));
     return request_call(vm, PENDING_INVOKE, receiver, callee, args, count);
 }
 
 static Value request_message(Vm *vm, Pending pending, Message *message, Value receiver, Value callee,
                              Object *sender) {
-    Request *request = &vm->evaluator->request;
+    Invocation *invocation = &vm->evaluator->invocation;
     Value outcome = request_call(vm, pending, receiver, callee, NULL, 0);
-    request->message = cell_value(message);
-    request->count = NOT_EVALUATED;
-    request->sender = sender;
+    invocation->message = cell_value(message);
+    invocation->count = NOT_EVALUATED;
+    invocation->sender = sender;
     return outcome;
 }
 
@@ -340,12 +342,12 @@ Value vm_activate(Vm *vm, Value slot, Object *holder, Message *message, Value re
     bool is_callable = value_tag(slot) == TAG_BLOCK || value_tag(slot) == TAG_CFUNCTION;
     if (!is_callable) return deliver(vm, slot);
     Value outcome = request_message(vm, PENDING_INVOKE, message, receiver, slot, sender);
-    vm->evaluator->request.holder = holder;
+    vm->evaluator->invocation.holder = holder;
     return outcome;
 }
 
 static Value evaluate(Vm *vm, Message *message, CodeKey key, Value receiver, Object *context) {
-    Request *request = &vm->evaluator->request;
+    Invocation *invocation = &vm->evaluator->invocation;
     if (!message) return deliver(vm, VALUE_NIL);
     Code *code = message->code;
     key.plain = vm->evaluator->plain;
@@ -356,8 +358,8 @@ static Value evaluate(Vm *vm, Message *message, CodeKey key, Value receiver, Obj
         if (literal != VALUE_ABSENT) return deliver(vm, literal);
         code = code_for(vm, message, key);
     }
-    request->place[0] = receiver;
-    if (key.kind != CODE_CONTROL) request->place[1] = VALUE_NIL;
+    invocation->place[0] = receiver;
+    if (key.kind != CODE_CONTROL) invocation->place[1] = VALUE_NIL;
     Frame *frame = frame_push(vm, code, context);
     if (!frame) return VALUE_RAISED;
     frame->message = VALUE_NIL;

@@ -1,7 +1,7 @@
 /* The evaluator's insides.
  *
  * interpreter.c runs bytecode for as long as its fast paths last. Anything else gives an outcome, as a
- * primitive does, to the loop in run.c, which carries out requests, steps native frames and unwinds. */
+ * primitive does, to the loop in run.c, which carries out invocations, steps native frames and unwinds. */
 #ifndef CORE_EVAL_EVALUATOR_H
 #define CORE_EVAL_EVALUATOR_H
 
@@ -23,10 +23,10 @@ typedef struct {
     int64_t count;  /* of evaluated arguments, or NOT_EVALUATED */
     Object *sender; /* NULL for the context of the running frame */
     Object *holder; /* NULL if not known */
-} Request;
+} Invocation;
 
 typedef enum {
-    PENDING_SEND,    /* look the request's name up */
+    PENDING_SEND,    /* look the invocation's name up */
     PENDING_INVOKE,  /* its callee is in place */
     PENDING_DELIVER, /* give `carried` to the top frame; VALUE_ABSENT just starts it */
     PENDING_SUSPEND,
@@ -41,7 +41,7 @@ typedef struct {
 } Lookup;
 
 typedef struct Evaluator {
-    Request request;
+    Invocation invocation;
     Value *limit;   /* of the part of the stack that is known to be within the budget */
     uint64_t epoch; /* of code */
     Pending pending;
@@ -92,12 +92,12 @@ Value *frame_result_place(const Frame *frame);
  * with `top` set, when the fuel is spent. */
 Value interpret(Vm *vm);
 
-/* dispatch.c. These serve vm->evaluator->request and give an outcome. */
+/* dispatch.c. These serve vm->evaluator->invocation and give an outcome. */
 Value dispatch_send(Vm *vm, Symbol *name);
 /* The slot's value is known: gives it, or calls it if it is active. */
 Value dispatch_slot(Vm *vm, Value slot);
 Value dispatch_invoke(Vm *vm);
-/* Pushes a frame for `code` at the request's place. NULL on a fault. */
+/* Pushes a frame for `code` at the invocation's place. NULL on a fault. */
 Frame *frame_push(Vm *vm, Code *code, Object *context);
 /* Ends the top frame, a method's that has its Locals. `returned` says that `return` ends it. */
 Value frame_finish_method(Vm *vm, Value result, bool returned);
@@ -110,7 +110,7 @@ extern const Native arguments_native, profile_native, instantiate_native;
 uint32_t row_most_arguments(const Primitive *row);
 /* How many arguments a Block or CFunction may be given. UINT32_MAX for any number, as for users' methods. */
 uint32_t callee_most_arguments(const Vm *vm, Value callee);
-/* Raises, since the request gives a built-in that takes at most `most` arguments `given` of them. */
+/* Raises, since the invocation gives a built-in that takes at most `most` arguments `given` of them. */
 Value refuse_extra_arguments(Vm *vm, const Primitive *row, size_t most, size_t given);
 void cfunction_declare(CFunction *function, const char *receiver);
 /* Checks and converts receiver and arguments, at `place`. False if it raised. */

@@ -152,7 +152,7 @@ op_TEST:
     site = pc->site;
     if (value == VALUE_TRUE || site_hits(site, value) || site_is_plainly_true(vm, site, value)) STEP(2);
     place = R + pc->a;
-    evaluator->request = (Request){.place = place, .message = cell_value(site->name)};
+    evaluator->invocation = (Invocation){.place = place, .message = cell_value(site->name)};
     goto send_request;
 
 op_GUARD:
@@ -246,8 +246,8 @@ assign:
     }
     place[3] = place[1];
     place[2] = cell_value(site->slot);
-    evaluator->request = (Request){.place = place, .message = cell_value(site->name), .count = 2};
-    if (site->state == STATE_ASSIGN) evaluator->request.message = cell_value(site->message);
+    evaluator->invocation = (Invocation){.place = place, .message = cell_value(site->name), .count = 2};
+    if (site->state == STATE_ASSIGN) evaluator->invocation.message = cell_value(site->message);
     goto send_request;
 
 op_OPERATOR:
@@ -336,8 +336,8 @@ call_block : {
     frame->pc = pc + 1;
     if (UNLIKELY(!code || code->epoch != evaluator->epoch ||
                  place + code->register_count > evaluator->limit || count > code->parameter_count)) {
-        evaluator->request =
-            (Request){.place = place, .message = cell_value(site->message), .count = (int64_t)count};
+        evaluator->invocation =
+            (Invocation){.place = place, .message = cell_value(site->message), .count = (int64_t)count};
         value = dispatch_invoke(vm);
         goto outcome;
     }
@@ -359,8 +359,8 @@ call_block : {
 call_primitive : {
     const CFunction *function = value_cell(value);
     frame->pc = pc + 1;
-    evaluator->request =
-        (Request){.place = place, .message = cell_value(site->message), .count = (int64_t)count};
+    evaluator->invocation =
+        (Invocation){.place = place, .message = cell_value(site->message), .count = (int64_t)count};
     if (!cfunction_accepts(function, place, count) && !cfunction_check(vm, function, place, count))
         return VALUE_RAISED;
     value = function->run(vm, *place, place + 2, count);
@@ -368,12 +368,12 @@ call_primitive : {
 }
 
 send_evaluated:
-    evaluator->request =
-        (Request){.place = place, .message = cell_value(site->message), .count = (int64_t)count};
+    evaluator->invocation =
+        (Invocation){.place = place, .message = cell_value(site->message), .count = (int64_t)count};
     goto send_request;
 send_message:
-    evaluator->request =
-        (Request){.place = place, .message = cell_value(site->message), .count = NOT_EVALUATED};
+    evaluator->invocation =
+        (Invocation){.place = place, .message = cell_value(site->message), .count = NOT_EVALUATED};
 send_request:
     frame->pc = site->resume;
     value = dispatch_send(vm, site->name);
@@ -398,7 +398,7 @@ op_FOR_BEGIN:
     place = R + pc->a;
     if (UNLIKELY(!for_has_numbers(place + 1))) {
         frame->pc = pc + 1;
-        evaluator->request = (Request){.place = place, .message = cell_value(pc->site->message)};
+        evaluator->invocation = (Invocation){.place = place, .message = cell_value(pc->site->message)};
         return vm_raise(vm, "'for' needs Numbers for its start, end and step, and none may be NaN");
     }
     place[4] = place[1];

@@ -84,14 +84,14 @@ typedef struct {
 static bool lacks_method(Object *object, void *data) {
     HolderSearch *search = data;
     int32_t index = shape_find(object->shape, search->name);
-    if (index == NO_SLOT || value_unpinned(object->slots[index]) != search->activated) return true;
+    if (index == NO_SLOT || value_id_if_stored(object->slots[index]) != search->activated) return true;
     search->holder = object;
     return false;
 }
 
 /* Calls do not note where they found their method, as few ever ask. */
 static Value slot_context_of(Vm *vm, const Frame *frame, const Message *message) {
-    HolderSearch search = {message->name, value_unpinned(frame->base[-1]), frame->holder};
+    HolderSearch search = {message->name, value_id_if_stored(frame->base[-1]), frame->holder};
     if (!search.holder && search.name) object_walk(vm, frame_self(frame), LOOKUP_ALL, lacks_method, &search);
     return search.holder ? cell_value(search.holder) : frame_self(frame);
 }

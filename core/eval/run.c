@@ -22,8 +22,8 @@ static void *reserve_addresses(size_t size) {
     abort();
 }
 
-static void reset_request(Evaluator *evaluator) {
-    evaluator->request = (Request){.place = evaluator->stack, .message = VALUE_NIL};
+static void reset_invocation(Evaluator *evaluator) {
+    evaluator->invocation = (Invocation){.place = evaluator->stack, .message = VALUE_NIL};
     evaluator->stack[0] = evaluator->stack[1] = VALUE_NIL;
     evaluator->top = evaluator->stack;
     evaluator->carried = VALUE_NIL;
@@ -62,7 +62,7 @@ void evaluator_reset(Vm *vm) {
     vm->stop = STOP_NONE;
     vm->result = vm->stop_value = VALUE_NIL;
     evaluator->syntax_place.line = 0;
-    reset_request(evaluator);
+    reset_invocation(evaluator);
 }
 
 size_t evaluator_stack_bytes(const Vm *vm) {
@@ -134,7 +134,7 @@ static Value step_native(Vm *vm, Frame *frame, Value result) {
     Value *place = frame_result_place(frame);
     place[0] = frame->base[-2];
     place[1] = VALUE_NIL;
-    vm->evaluator->request = (Request){.place = place, .message = frame->message};
+    vm->evaluator->invocation = (Invocation){.place = place, .message = frame->message};
     Value outcome = frame->native->step(vm, frame, result);
     if (outcome != VALUE_PENDING && vm->frame == frame) vm->frame--;
     return outcome;
@@ -152,7 +152,7 @@ static RunState finish(Vm *vm, RunState state, Value result) {
     vm->result = result;
     if (state != RUN_FAILED) vm->stop = STOP_NONE;
     vm->frame = vm->evaluator->frames;
-    reset_request(vm->evaluator);
+    reset_invocation(vm->evaluator);
     return state;
 }
 

@@ -45,7 +45,7 @@ Value vm_exec_method(Vm *vm, Bytes source, Bytes label, Value variables) {
     if (vm_faulted(vm)) return VALUE_RAISED;
     Value outcome = vm_call(vm, cell_value(block_new(vm, body, names, VALUE_NIL)), BUILTIN(vm, LOBBY),
                             values->items, count);
-    vm->evaluator->request.message = cell_value(symbol_intern(vm, bytes_of("eval")));
+    vm->evaluator->invocation.message = cell_value(symbol_intern(vm, bytes_of("eval")));
     return outcome;
 }
 
@@ -160,6 +160,6 @@ const Native instantiate_native = {
 Value vm_instantiate(Vm *vm, Value proto, Value slots) {
     if (value_tag(proto) == TAG_CLASS) return class_instantiate(vm, proto, slots);
     if (value_is_classed(proto)) return classed_refuse(vm, proto, "clone");
-    *vm->evaluator->request.place = proto == VALUE_NIL ? BUILTIN(vm, OBJECT) : proto;
+    *vm->evaluator->invocation.place = proto == VALUE_NIL ? BUILTIN(vm, OBJECT) : proto;
     return vm_start(vm, &instantiate_native, &slots, 1);
 }

@@ -61,7 +61,7 @@ Value vm_throw(Vm *vm, Object *exception) {
 static Value raise_text(Vm *vm, Builtin kind, const char *format, va_list arguments) {
     Object *exception = object_new(vm, cell_value(vm->builtins[kind]));
     object_set(vm, exception, SYMBOL(vm, error), text_format_list(vm, format, arguments));
-    Value message = vm->evaluator->request.message;
+    Value message = vm->evaluator->invocation.message;
     if (value_tag(message) == TAG_MESSAGE) object_set(vm, exception, SYMBOL(vm, caughtMessage), message);
     return vm_throw(vm, exception);
 }

@@ -7,7 +7,7 @@
 
 enum { BULK_PIECE_BYTES = 1 << 20 };
 
-/* Gives the host its interlude. That may fault the transaction, and touches no cell. */
+/* Runs the poll hook, which may fault the transaction, and touches no cell. */
 void bulk_give_way(Vm *vm);
 
 void bulk_copy_slowly(Vm *vm, char *to, const char *from, size_t size);

@@ -3,7 +3,7 @@
 #include "core/heap/bulk.h"
 
 enum { SHARE_ALL = 256, SHARE_EVEN_USED = 257, MOST_HASTE = 4, MOST_TRIMS = 3, TRIM_WORK = 512 << 10 };
-enum { WORK_BETWEEN_INTERLUDES = 1 << 20 };
+enum { WORK_BETWEEN_POLLS = 1 << 20 };
 
 static void trace_values(Value *values, size_t count, Tracer *tracer) {
     for (size_t i = 0; i < count; i++)
@@ -144,8 +144,8 @@ static void finish_marking(Heap *heap) {
         if (!weak || !weak->link || !value_is_cell(weak->link) ||
             !cell_is_white(heap, value_cell(weak->link)))
             continue;
-        Value unpinned = value_unpinned(weak->link);
-        weak->link = value_is_id(unpinned) ? unpinned : VALUE_NIL;
+        Value held = value_id_if_stored(weak->link);
+        weak->link = value_is_id(held) ? held : VALUE_NIL;
     }
     heap->weak_links.count = 0;
     heap->phase = PHASE_SWEEP;
@@ -258,8 +258,8 @@ static void advance_a_little(Vm *vm, int64_t work) {
 }
 
 static void advance(Vm *vm, int64_t work) {
-    for (; work > WORK_BETWEEN_INTERLUDES && vm->heap->phase != PHASE_IDLE; work -= WORK_BETWEEN_INTERLUDES) {
-        advance_a_little(vm, WORK_BETWEEN_INTERLUDES);
+    for (; work > WORK_BETWEEN_POLLS && vm->heap->phase != PHASE_IDLE; work -= WORK_BETWEEN_POLLS) {
+        advance_a_little(vm, WORK_BETWEEN_POLLS);
         bulk_give_way(vm);
     }
     advance_a_little(vm, work);

@@ -35,7 +35,7 @@ typedef struct {
     /* Orders two cells of this tag. Without it they are ordered by identity. */
     int (*compare)(Vm *vm, const void *left, const void *right);
     /* Called by a commit before it traces a new or changed entity, which may now take its stored shape. */
-    void (*settle)(Vm *vm, void *cell);
+    void (*before_commit)(Vm *vm, void *cell);
     /* Called as a commit ends, with undo's copy, to heap_discard what that alone holds. */
     void (*committed)(Vm *vm, const void *cell, const void *before);
     /* Packs exactly one msgpack value. Each traced value is by then ready for record_pack_value. */

@@ -24,7 +24,7 @@ MUST_USE bool record_unpack_values(Vm *vm, const msgpack_object *packed, Values 
 
 /* Whether two held values are the same, though one may be a pointer and the other its id. */
 static inline bool held_same(Value left, Value right) {
-    return left == right || value_unpinned(left) == value_unpinned(right);
+    return left == right || value_id_if_stored(left) == value_id_if_stored(right);
 }
 
 static inline bool packed_is_array_of(const msgpack_object *packed, size_t size) {

@@ -168,7 +168,7 @@ static inline Oid value_id(Value value) {
 }
 
 /* The id if it is a stored object, else the value itself. Holding this keeps nothing in memory. */
-static inline Value value_unpinned(Value value) {
+static inline Value value_id_if_stored(Value value) {
     if (!value_is_cell(value)) return value;
     const Entity *entity = value_cell(value);
     return (entity->cell.flags & (CELL_STORED | CELL_BUILTIN)) == CELL_STORED ? value_from_id(entity->oid)

@@ -43,10 +43,10 @@ static bool ask_index(Vm *vm, const Tuple *run, Tuple *test, const Tuple *column
 static bool index_is_reliable(Vm *vm, const Tuple *run, const Tuple *columns) {
     if (columns == tuple_part(vm, run, RUN_COLUMNS)) return true;
     const Class *class = class_field(vm, run, RUN_CLASS);
-    Tuple *unsettled = NULL;
+    Tuple *outdated = NULL;
     if (!index_is_built_throughout(vm, class, columns)) return false;
-    index_find_unsettled(vm, class, columns, &unsettled);
-    return !unsettled;
+    index_find_outdated(vm, class, columns, &outdated);
+    return !outdated;
 }
 
 /* Whether the index tells the test of every kind of value that its slot has. */

@@ -150,11 +150,11 @@ static bool add_only_key(Vm *vm, const Tuple *index, size_t column, KeyBuilder *
         ((column_contents(index, column) & HOLDS_VECTOR) && key_kind(value) == KEY_BYTES))
         return false;
     column_add(key, value);
-    if (!column_may_hold_twin(index, column, value)) return true;
-    column_swap_with_twin(key, start);
-    bool has_twin = index_first_with_prefix(vm, index, key_bytes(key)) != VALUE_ABSENT;
-    column_swap_with_twin(key, start);
-    return !has_twin;
+    if (!column_may_hold_counterpart(index, column, value)) return true;
+    column_swap_with_counterpart(key, start);
+    bool has_counterpart = index_first_with_prefix(vm, index, key_bytes(key)) != VALUE_ABSENT;
+    column_swap_with_counterpart(key, start);
+    return !has_counterpart;
 }
 
 /* One look into the index, if the class has one on just these slots and nothing stands in the way.

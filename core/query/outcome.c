@@ -43,7 +43,7 @@ static void add_to_extreme(Vm *vm, Tuple *run, Value value, Value row) {
 static bool add_to_group(Vm *vm, Map *groups, Value key, Value row) {
     Value group = map_at(vm, groups, key);
     if (group == VALUE_ABSENT && !map_put(vm, groups, key, group = cell_value(list_new(vm)))) return false;
-    if (value_tag(group) == TAG_LIST) list_append(vm, value_cell(group), value_unpinned(row));
+    if (value_tag(group) == TAG_LIST) list_append(vm, value_cell(group), value_id_if_stored(row));
     return group != VALUE_RAISED;
 }
 
@@ -61,7 +61,7 @@ static Value outcome_so_far(Vm *vm, Tuple *run) {
 static void add_to_page(Vm *vm, Tuple *run, Value row, const Tuple *values) {
     Value *cells = tuple_extend(vm, as_tuple(outcome_so_far(vm, run)), 1 + tuple_count(values));
     if (!cells) return;
-    cells[0] = value_unpinned(row);
+    cells[0] = value_id_if_stored(row);
     for (size_t i = 0; i < tuple_count(values); i++) cells[1 + i] = tuple_held(values, i);
 }
 

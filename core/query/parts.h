@@ -186,7 +186,8 @@ MUST_USE bool term_set_constant(Vm *vm, const Class *class, Tuple *term, Value v
 
 /* Whether they can be equal or ordered: numbers are one kind, and so are text and bytes. */
 bool values_are_one_kind(Value left, Value right);
-/* Whether the values that equal it are just those with its key, or with the key of its twin (index.h). */
+/* Whether the values that equal it are just those with its key, or with the key of its counterpart (index.h).
+ */
 bool value_is_keyed(Value value);
 /* False, having raised, if the slot declares a type of which `operand` is no kind. */
 MUST_USE bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value operand);

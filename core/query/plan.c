@@ -115,18 +115,18 @@ static Value key_value(KeyBuilder *key) {
 }
 
 /* Works out the ranges of an index that hold the rows. Text and bytes are equal but have different keys, so
- * wherever the index has the twin (index.h) of an operand, there is a further range. */
+ * wherever the index has the counterpart (index.h) of an operand, there is a further range. */
 typedef struct {
     Vm *vm;
     const Tuple *run;
     const Choice *choice;
     Tuple *prefixes, *ranges;
-    bool column_has_vectors; /* the one that may_have_twins last looked at */
+    bool column_has_vectors; /* the one that may_have_counterparts last looked at */
     bool may_read_vectors;   /* which have the keys of their raw bytes, but do not equal those */
 } Ranging;
 
-/* Whether the column may have the twins of keys of this kind. */
-static bool may_have_twins(Ranging *ranging, size_t column, KeyKind kind) {
+/* Whether the column may have the counterparts of keys of this kind. */
+static bool may_have_counterparts(Ranging *ranging, size_t column, KeyKind kind) {
     if (kind != KEY_TEXT && kind != KEY_BYTES) return false;
     unsigned contents = source_contents(ranging->vm, ranging->run, ranging->choice->columns, column);
     ranging->column_has_vectors = contents & HOLDS_VECTOR;
@@ -134,11 +134,11 @@ static bool may_have_twins(Ranging *ranging, size_t column, KeyKind kind) {
     return contents & (kind == KEY_TEXT ? HOLDS_BYTES : HOLDS_TEXT);
 }
 
-/* Turns the value at `start`, the last of the key, into its twin. False if no entry starts so. */
-static bool find_twin(Ranging *ranging, KeyBuilder *key, size_t start, size_t column) {
-    if (vm_faulted(ranging->vm) || !may_have_twins(ranging, column, (unsigned char)key->data[start]))
+/* Turns the value at `start`, the last of the key, into its counterpart. False if no entry starts so. */
+static bool find_counterpart(Ranging *ranging, KeyBuilder *key, size_t start, size_t column) {
+    if (vm_faulted(ranging->vm) || !may_have_counterparts(ranging, column, (unsigned char)key->data[start]))
         return false;
-    column_swap_with_twin(key, start);
+    column_swap_with_counterpart(key, start);
     KeyBuilder end;
     key_from(&end, ranging->vm, key_bytes(key));
     key_pass_prefix(&end);
@@ -156,10 +156,10 @@ static void add_prefix_range(const Ranging *ranging, Value prefix) {
     tuple_append(ranging->vm, ranging->ranges, key_value(&end));
 }
 
-static void add_bound(KeyBuilder *bound, Value operand, bool is_whole, bool as_twin) {
+static void add_bound(KeyBuilder *bound, Value operand, bool is_whole, bool as_counterpart) {
     size_t start = bound->size;
-    if ((is_whole ? key_add(bound, operand) : key_add_prefix(bound, operand)) && as_twin)
-        column_swap_with_twin(bound, start);
+    if ((is_whole ? key_add(bound, operand) : key_add_prefix(bound, operand)) && as_counterpart)
+        column_swap_with_counterpart(bound, start);
 }
 
 /* Narrows the last range by the test. A sequence is spelled as `spelling` says. */
@@ -168,13 +168,13 @@ static void narrow(const Ranging *ranging, Bytes prefix, const Tuple *test, KeyK
     Operator op = node_operator(test);
     Value operand = tuple_held(test, NODE_OPERAND);
     KeyKind kind = key_kind(operand);
-    bool as_twin = kind >= KEY_TEXT && spelling >= KEY_TEXT && kind != spelling;
+    bool as_counterpart = kind >= KEY_TEXT && spelling >= KEY_TEXT && kind != spelling;
     KeyBuilder from, to;
     key_from(&from, vm, prefix);
     key_from(&to, vm, prefix);
-    char first_byte = (char)(as_twin ? spelling : kind);
+    char first_byte = (char)(as_counterpart ? spelling : kind);
     if (op >= OP_GREATER)
-        add_bound(&from, operand, op != OP_PREFIX, as_twin);
+        add_bound(&from, operand, op != OP_PREFIX, as_counterpart);
     else
         key_add_raw(&from, (Bytes){&first_byte, 1});
     if (op == OP_GREATER) key_pass_prefix(&from);
@@ -186,7 +186,7 @@ static void narrow(const Ranging *ranging, Bytes prefix, const Tuple *test, KeyK
         key_add_raw(&to, kind == KEY_NUMBER ? (Bytes){below_nan, sizeof below_nan} : (Bytes){&first_byte, 1});
         if (kind != KEY_NUMBER) key_pass_prefix(&to);
     } else {
-        add_bound(&to, operand, op != OP_PREFIX, as_twin);
+        add_bound(&to, operand, op != OP_PREFIX, as_counterpart);
         if (op != OP_LESS) key_pass_prefix(&to);
     }
     Tuple *ranges = ranging->ranges;
@@ -217,7 +217,7 @@ static void add_list_ranges(Ranging *ranging, Bytes prefix) {
         key_from(&key, vm, prefix);
         key_add_raw(&key, cursor.key);
         add_prefix_range(ranging, key_value(&key));
-        if (find_twin(ranging, &key, prefix.size, ranging->choice->equalities))
+        if (find_counterpart(ranging, &key, prefix.size, ranging->choice->equalities))
             add_prefix_range(ranging, key_value(&key));
     }
 }
@@ -231,7 +231,7 @@ static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
         column_add(
             key, tuple_held(find_test(vm, ranging->run, choice->columns, column, is_equality), NODE_OPERAND));
         add_ranges(ranging, key, column + 1);
-        if (find_twin(ranging, key, start, column)) add_ranges(ranging, key, column + 1);
+        if (find_counterpart(ranging, key, start, column)) add_ranges(ranging, key, column + 1);
         key->size = start;
         return;
     }
@@ -241,13 +241,13 @@ static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
         add_list_ranges(ranging, key_bytes(key));
     } else if (choice->range) {
         KeyKind kind = key_kind(tuple_held(choice->range, NODE_OPERAND)),
-                twin = kind == KEY_TEXT ? KEY_BYTES : KEY_TEXT;
+                counterpart = kind == KEY_TEXT ? KEY_BYTES : KEY_TEXT;
         add_narrowed_range(ranging, prefix, kind);
-        if (!may_have_twins(ranging, column, kind) ||
-            source_any_of_kinds(vm, ranging->run, choice->columns, key_bytes(key), twin, twin) ==
-                VALUE_ABSENT)
+        if (!may_have_counterparts(ranging, column, kind) ||
+            source_any_of_kinds(vm, ranging->run, choice->columns, key_bytes(key), counterpart,
+                                counterpart) == VALUE_ABSENT)
             return;
-        add_narrowed_range(ranging, prefix, twin);
+        add_narrowed_range(ranging, prefix, counterpart);
         ranging->may_read_vectors |= ranging->column_has_vectors;
     } else {
         add_prefix_range(ranging, prefix);
@@ -395,12 +395,12 @@ static void choose_reading(Vm *vm, Tuple *run, const Choice *best) {
 
 Tuple *plan_choose(Vm *vm, Tuple *run) {
     const Class *class = class_field(vm, run, RUN_CLASS);
-    Tuple *settled = tuple_part(vm, run, RUN_COLUMNS), *unsettled = NULL;
+    Tuple *settled = tuple_part(vm, run, RUN_COLUMNS), *outdated = NULL;
     Choice best = settled ? weigh(vm, run, class_index_on(vm, class, settled)) : choose_index(vm, run);
     tuple_set_part(vm, run, RUN_COLUMNS, best.columns);
     if (best.columns && !settled && tuple_int(run, RUN_GOAL) != GOAL_EXPLAIN)
-        index_find_unsettled(vm, class, best.columns, &unsettled);
-    if (unsettled) return unsettled;
+        index_find_outdated(vm, class, best.columns, &outdated);
+    if (outdated) return outdated;
     set_ranges(vm, run, &best);
     choose_reading(vm, run, &best);
     return NULL;

@@ -105,7 +105,7 @@ static Value touch_row(Machine *machine, Value held) {
     Object *row = value_as(vm_resolve(vm, held), TAG_INSTANCE);
     if (!row) return VALUE_NIL;
     Place place = instance_place(vm, row);
-    if (place.standing == STANDING_DELETED || place.standing == STANDING_LEAVING) return VALUE_NIL;
+    if (place.state == INSTANCE_DELETED || place.state == INSTANCE_LEAVING) return VALUE_NIL;
     if (place_is_current(place)) return cell_value(row);
     machine->frame->state = UPDATE;
     return instance_update(vm, row);
@@ -189,7 +189,7 @@ static void sort_row(const Machine *machine, Value row) {
         if (bytes_compare(key_bytes(&key), worst.key) > 0) return;
         map_remove_encoded(vm, sorted, text_bytes(value_cell(text_new_binary(vm, worst.key))));
     }
-    map_put_encoded(vm, sorted, key_bytes(&key), value_unpinned(row));
+    map_put_encoded(vm, sorted, key_bytes(&key), value_id_if_stored(row));
 }
 
 static void next_row(const Machine *machine, int64_t position) {
@@ -229,7 +229,8 @@ static Value choose_rows(Machine *machine) {
         if (range_decides && tuple_has(run, RUN_BATCH_IS_COVERED)) {
             size_t taken = batch->count - at < needed - chosen ? batch->count - at : needed - chosen;
             Value *added = only_counts ? NULL : tuple_extend(vm, rows, taken);
-            for (size_t i = 0; added && i < taken; i++) added[i] = value_unpinned(tuple_held(batch, at + i));
+            for (size_t i = 0; added && i < taken; i++)
+                added[i] = value_id_if_stored(tuple_held(batch, at + i));
             set_operand(machine, CHOSEN, (int64_t)(chosen + taken));
             next_row(machine, (int64_t)(at + taken));
             vm_spend(vm, taken);
@@ -243,7 +244,7 @@ static Value choose_rows(Machine *machine) {
             sort_row(machine, accepted);
         } else if (value_is_true(accepted)) {
             set_operand(machine, CHOSEN, (int64_t)chosen + 1);
-            if (!only_counts) tuple_append(vm, rows, value_unpinned(held));
+            if (!only_counts) tuple_append(vm, rows, value_id_if_stored(held));
         }
         next_row(machine, (int64_t)at + 1);
     }
@@ -349,9 +350,9 @@ static Value prepare(Machine *machine) {
         return value_fixnum((int64_t)(count < most ? count : most));
     }
     bool can_accept = operand(machine, POSITION);
-    Tuple *unsettled = can_accept ? plan_choose(vm, run) : NULL;
+    Tuple *outdated = can_accept ? plan_choose(vm, run) : NULL;
     machine->frame->state = UPDATE;
-    if (unsettled) return layouts_settle(vm, unsettled, SETTLE_ALL);
+    if (outdated) return layouts_update_all(vm, outdated, FAILED_UPDATE_RAISES);
     if (goal == GOAL_EXPLAIN) return plan_describe(vm, run);
     if (!can_accept) tuple_set(vm, run, RUN_EXHAUSTED, VALUE_TRUE);
     if (tuple_has(run, RUN_SORTS)) tuple_set_part(vm, run, RUN_SORTED, sorted_map_new(vm));

@@ -68,7 +68,7 @@ static void adopt_in_place(Adopter *adopter, Value value) {
 static void adopt_contents(Adopter *adopter, Entity *entity) {
     Vm *vm = adopter->vm;
     const CellType *type = vm->types[entity->cell.tag];
-    if (type->settle) type->settle(vm, entity);
+    if (type->before_commit) type->before_commit(vm, entity);
     cell_trace(vm, entity, &adopter->tracer);
     if (entity->cell.tag > TAG_LAST_OBJECT) return;
     const Values *protos = entity->shape->protos;
@@ -85,7 +85,7 @@ static void adopt_contents(Adopter *adopter, Entity *entity) {
 static void adopt_changes(Adopter *adopter, Entity *entity, const Entity *before) {
     const CellType *type = adopter->vm->types[entity->cell.tag];
     if (entity->cell.tag > TAG_LAST_OBJECT || entity->cell.tag != before->cell.tag || type->trace ||
-        type->settle || entity->shape->protos != before->shape->protos) {
+        type->before_commit || entity->shape->protos != before->shape->protos) {
         adopt_contents(adopter, entity);
         return;
     }
@@ -122,7 +122,7 @@ static void adopt_all(Vm *vm) {
 }
 
 /* A weak link does not store its object, so one whose object stays behind is cleared. */
-static void settle_weak_link(Entity *entity) {
+static void store_weak_link(Entity *entity) {
     WeakLink *weak = value_as(cell_value(entity), TAG_WEAK_LINK);
     if (!weak || !weak->link || !value_is_entity(weak->link)) return;
     const Entity *target = value_cell(weak->link);
@@ -149,7 +149,7 @@ static int append_to_entry(void *context, const char *bytes, size_t size) {
 }
 
 static void report_unlinked_value(CommitSink *sink, Value held) {
-    held = value_unpinned(held);
+    held = value_id_if_stored(held);
     if (value_is_id(held) && held != VALUE_ABSENT) sink->unlinked(sink, value_id(held));
 }
 
@@ -184,14 +184,14 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
     msgpack_packer packer = {&transaction->entry, append_to_entry};
     for (size_t i = 0; i < transaction->adopted.count; i++) {
         Entity *entity = value_cell(transaction->adopted.items[i]);
-        settle_weak_link(entity);
+        store_weak_link(entity);
         record_encode(vm, entity, &packer);
         hand_over(transaction, sink, ENTRY_CREATE, entity->oid);
     }
     for (size_t at = 0; at < transaction->saved.count; at += 2) {
         Entity *entity = value_cell(transaction->saved.items[at]);
         if (!(entity->cell.flags & CELL_STORED)) continue;
-        settle_weak_link(entity);
+        store_weak_link(entity);
         const Entity *before = value_cell(transaction->saved.items[at + 1]);
         if (!record_encode_change(vm, entity, before, &packer)) continue;
         hand_over(transaction, sink, ENTRY_CHANGE, entity->oid);

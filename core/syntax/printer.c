@@ -100,12 +100,12 @@ typedef enum { FORM_SEND, FORM_OPERATOR, FORM_GROUPED_OPERATOR, FORM_ASSIGNMENT 
 typedef struct {
     Form form;
     bool broke; /* an argument started a new line */
-} Pending;
+} Unprinted;
 
 typedef struct {
     TextBuilder *builder;
     Operators operators;
-    Pending *pending;
+    Unprinted *pending;
     size_t depth, capacity;
     size_t indent;
     uint32_t line;       /* in the source, of the last message printed */
@@ -170,32 +170,32 @@ static bool would_join_lines(Layout *layout, const Message *first) {
                      binds_tighter(layout, operand, operators_level(operators, message_name(first))));
 }
 
-static Pending begin_message(Layout *layout, const Message *message) {
+static Unprinted begin_message(Layout *layout, const Message *message) {
     TextBuilder *builder = layout->builder;
     const Text *assigned = assigned_name(layout, message);
     if (assigned) {
         builder_format(builder, "%s %s ", assigned->bytes, standard_assignment_for(message_name(message)));
-        return (Pending){.form = FORM_ASSIGNMENT};
+        return (Unprinted){.form = FORM_ASSIGNMENT};
     }
     print_name(builder, message);
     int level = operators_level(&layout->operators, message_name(message));
     if (level == NOT_AN_OPERATOR || message_argument_count(message) != 1) {
         close_ambiguous_name(builder, message);
-        return (Pending){.form = FORM_SEND};
+        return (Unprinted){.form = FORM_SEND};
     }
     const Message *operand = message_argument(builder->vm, message, 0);
     bool bare = binds_tighter(layout, operand, level);
     bool is_prefix = level == 0 || (*layout->gap != ' ' && strcmp(message_name(message).data, "-") == 0);
     if (!is_prefix || !can_abut(operand, bare)) add(builder, " ");
-    return (Pending){.form = bare ? FORM_OPERATOR : FORM_GROUPED_OPERATOR};
+    return (Unprinted){.form = bare ? FORM_OPERATOR : FORM_GROUPED_OPERATOR};
 }
 
 static void lay_out_message(Layout *layout, const Message *message) {
     if (layout->depth == layout->capacity) {
         layout->capacity = layout->capacity * 2 + 8;
-        layout->pending = vm_reallocate(layout->pending, layout->capacity * sizeof(Pending));
+        layout->pending = vm_reallocate(layout->pending, layout->capacity * sizeof(Unprinted));
     }
-    Pending pending = {.form = FORM_SEND};
+    Unprinted pending = {.form = FORM_SEND};
     if (layout->skipping) {
         layout->skipping = false;
     } else if (message_is_end_of_line(message)) {
@@ -206,7 +206,7 @@ static void lay_out_message(Layout *layout, const Message *message) {
         if (message->line > layout->line && (starts_argument || *layout->gap == ';')) {
             if (starts_argument || would_join_lines(layout, message))
                 builder_add(layout->builder, (Bytes){layout->gap, 1});
-            Pending *owner = layout->depth ? &layout->pending[layout->depth - 1] : NULL;
+            Unprinted *owner = layout->depth ? &layout->pending[layout->depth - 1] : NULL;
             if (owner && !owner->broke) {
                 owner->broke = true;
                 layout->indent++;
@@ -229,7 +229,7 @@ static void lay_out_argument(Layout *layout, size_t index) {
 }
 
 static void lay_out_end(Layout *layout, const Message *message) {
-    Pending pending = layout->pending[--layout->depth];
+    Unprinted pending = layout->pending[--layout->depth];
     if (pending.broke) {
         layout->indent--;
         new_line(layout);

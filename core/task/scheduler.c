@@ -385,7 +385,7 @@ Oid task_next_id(Vm *vm) {
     int64_t due_ns;
     Value held;
     if (!table_first(vm, scheduler_table(vm, SLOT_agenda, false), &due_ns, &held)) return 0;
-    held = value_unpinned(held);
+    held = value_id_if_stored(held);
     return value_is_id(held) ? value_id(held) : 0;
 }
 

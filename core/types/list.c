@@ -14,7 +14,7 @@ List *list_new(Vm *vm) {
 List *list_from(Vm *vm, const Value *items, size_t count) {
     List *list = list_new(vm);
     if (count == 0 || !node_reserve(vm, &list->root, count)) return list;
-    for (size_t i = 0; i < count; i++) list->root.values->items[i] = value_unpinned(items[i]);
+    for (size_t i = 0; i < count; i++) list->root.values->items[i] = value_id_if_stored(items[i]);
     list->root.count = count;
     return list;
 }
@@ -50,7 +50,7 @@ static bool write_array(Vm *vm, List *list) {
 
 void list_put(Vm *vm, List *list, size_t index, Value item) {
     if (LIKELY(list_is_scratch(vm, list))) {
-        node_values(&list->root)[index] = value_unpinned(item);
+        node_values(&list->root)[index] = value_id_if_stored(item);
         return;
     }
     Path path;
@@ -126,7 +126,7 @@ static void list_clone(Vm *vm, void *copy, const void *original) {
     list_append_range(vm, copy, (List *)original, 0, list_size(original));
 }
 
-static void list_settle(Vm *vm, void *cell) {
+static void list_before_commit(Vm *vm, void *cell) {
     if (((List *)cell)->root.height == 0) tree_cut_root(vm, cell);
     node_trim(vm, cell);
 }
@@ -193,7 +193,7 @@ const CellType list_type = {
     .trace = node_trace,
     .clone = list_clone,
     .compare = list_compare,
-    .settle = list_settle,
+    .before_commit = list_before_commit,
     .encode = node_encode,
     .decode = node_decode,
     .encode_change = node_encode_change,

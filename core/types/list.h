@@ -48,7 +48,7 @@ static inline bool list_is_scratch(const Vm *vm, const List *list) {
 static inline void list_append(Vm *vm, List *list, Value item) {
     Node *root = &list->root;
     if (LIKELY(list_is_scratch(vm, list) && root->start + root->count < root->values->count))
-        node_values(root)[root->count++] = value_unpinned(item);
+        node_values(root)[root->count++] = value_id_if_stored(item);
     else
         list_insert(vm, list, list_size(list), item);
 }

@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_INQUIRIES = 16, POLL_MS = 100, TAKE_OVER_MS = 3000 };
+enum { MAX_ADMIN_JOBS = 16, POLL_MS = 100, TAKE_OVER_MS = 3000 };
 
 typedef enum {
     STEP_WAIT, /* for a thread or for libraft */
@@ -16,7 +16,7 @@ typedef enum {
     STEP_ANSWER,
 } Step;
 
-typedef struct Inquiry {
+typedef struct AdminJob {
     Link link;
     Cluster *cluster;
     Request *request; /* NULL if its connection has closed, or if nobody asked */
@@ -27,37 +27,37 @@ typedef struct Inquiry {
     uint64_t deadline_ms;
     bool readmits; /* it removes the subject only to add it again */
 
-    Roster roster;
+    Membership membership;
     Greeting greetings[MAX_NODES]; /* a role of 0 is a node that did not answer */
-} Inquiry;
+} AdminJob;
 
 typedef struct {
-    Inquiry *inquiry;
+    AdminJob *admin_job;
 } Waiter;
 
 static void abandon(Request *request) {
-    REQUEST_DATA(request, Waiter)->inquiry->request = NULL;
+    REQUEST_DATA(request, Waiter)->admin_job->request = NULL;
 }
 
-static Inquiry *inquiry_new(Cluster *cluster) {
+static AdminJob *admin_job_new(Cluster *cluster) {
     size_t count = 0;
-    FOR_EACH_LINK(link, &cluster->inquiries) count++;
-    Inquiry *inquiry = count < MAX_INQUIRIES ? calloc(1, sizeof *inquiry) : NULL;
-    if (!inquiry) return NULL;
-    inquiry->cluster = cluster;
-    link_init(&inquiry->link);
-    link_append(&cluster->inquiries, &inquiry->link);
-    return inquiry;
+    FOR_EACH_LINK(link, &cluster->admin_jobs) count++;
+    AdminJob *admin_job = count < MAX_ADMIN_JOBS ? calloc(1, sizeof *admin_job) : NULL;
+    if (!admin_job) return NULL;
+    admin_job->cluster = cluster;
+    link_init(&admin_job->link);
+    link_append(&cluster->admin_jobs, &admin_job->link);
+    return admin_job;
 }
 
-static void inquiry_free(Inquiry *inquiry) {
-    if (inquiry->cluster->change == inquiry) inquiry->cluster->change = NULL;
-    link_remove(&inquiry->link);
-    free(inquiry);
+static void admin_job_free(AdminJob *admin_job) {
+    if (admin_job->cluster->change == admin_job) admin_job->cluster->change = NULL;
+    link_remove(&admin_job->link);
+    free(admin_job);
 }
 
 void admin_stop(Cluster *cluster) {
-    FOR_EACH_LINK(link, &cluster->inquiries) inquiry_free(OWNER_OF(link, Inquiry, link));
+    FOR_EACH_LINK(link, &cluster->admin_jobs) admin_job_free(OWNER_OF(link, AdminJob, link));
 }
 
 static const struct raft_server *find_member(const Cluster *cluster, uint64_t id) {
@@ -79,13 +79,13 @@ static msgpack_packer *field(msgpack_packer *packer, const char *name) {
     return packer;
 }
 
-static void pack_row(msgpack_packer *packer, const Inquiry *inquiry, size_t index, uint64_t newest) {
-    const Member *member = &inquiry->roster.members[index];
-    const Greeting *greeting = &inquiry->greetings[index];
+static void pack_row(msgpack_packer *packer, const AdminJob *admin_job, size_t index, uint64_t newest) {
+    const Member *member = &admin_job->membership.members[index];
+    const Greeting *greeting = &admin_job->greetings[index];
     msgpack_pack_map(packer, greeting->role ? 7 : 4);
     msgpack_pack_uint64(field(packer, "node"), member->id);
     wire_pack_text(field(packer, "role"), greeting->role ? node_role_name(greeting->role) : "unreachable");
-    (votes(inquiry->cluster, member->id) ? msgpack_pack_true : msgpack_pack_false)(field(packer, "votes"));
+    (votes(admin_job->cluster, member->id) ? msgpack_pack_true : msgpack_pack_false)(field(packer, "votes"));
     pack_mended_text(field(packer, "peer"), bytes_of(member->address));
     if (!greeting->role) return;
     pack_mended_text(field(packer, "address"), bytes_of(greeting->client_address));
@@ -94,81 +94,83 @@ static void pack_row(msgpack_packer *packer, const Inquiry *inquiry, size_t inde
 }
 
 static void answer_status(void *context) {
-    Inquiry *inquiry = context;
-    Request *request = inquiry->request;
+    AdminJob *admin_job = context;
+    Request *request = admin_job->request;
     uint64_t newest = 0;
-    for (size_t i = 0; i < inquiry->roster.count; i++)
-        if (inquiry->greetings[i].role && inquiry->greetings[i].commit > newest)
-            newest = inquiry->greetings[i].commit;
+    for (size_t i = 0; i < admin_job->membership.count; i++)
+        if (admin_job->greetings[i].role && admin_job->greetings[i].commit > newest)
+            newest = admin_job->greetings[i].commit;
     if (request) {
-        msgpack_pack_array(&request->packer, inquiry->roster.count);
-        for (size_t i = 0; i < inquiry->roster.count; i++) pack_row(&request->packer, inquiry, i, newest);
+        msgpack_pack_array(&request->packer, admin_job->membership.count);
+        for (size_t i = 0; i < admin_job->membership.count; i++)
+            pack_row(&request->packer, admin_job, i, newest);
         request_answer_result(request, true);
     }
-    inquiry_free(inquiry);
+    admin_job_free(admin_job);
 }
 
 static void ask_members(void *context) {
-    Inquiry *inquiry = context;
-    Cluster *cluster = inquiry->cluster;
-    for (size_t i = 0; i < inquiry->roster.count; i++) {
-        const Member *member = &inquiry->roster.members[i];
+    AdminJob *admin_job = context;
+    Cluster *cluster = admin_job->cluster;
+    for (size_t i = 0; i < admin_job->membership.count; i++) {
+        const Member *member = &admin_job->membership.members[i];
         Error error;
         if (member->id == cluster->self.id) continue;
-        if (peers_ask(cluster, member, &inquiry->greetings[i], &error)) inquiry->greetings[i].role = 0;
+        if (peers_ask(cluster, member, &admin_job->greetings[i], &error)) admin_job->greetings[i].role = 0;
     }
-    crew_call(&cluster->crew, answer_status, inquiry);
+    peer_threads_call(&cluster->threads, answer_status, admin_job);
 }
 
-static Progress refuse_crowd(Request *request, Inquiry *inquiry) {
-    if (inquiry) inquiry_free(inquiry);
-    return request_fail(request, ERR_LIMIT, "%d `cluster` requests are waiting already", MAX_INQUIRIES);
+static Progress refuse_crowd(Request *request, AdminJob *admin_job) {
+    if (admin_job) admin_job_free(admin_job);
+    return request_fail(request, ERR_LIMIT, "%d `cluster` requests are waiting already", MAX_ADMIN_JOBS);
 }
 
-/* Has a thread do `job`, and the request wait for the inquiry's end. */
-static Progress launch(Request *request, Inquiry *inquiry, void (*job)(void *)) {
+/* Has a thread do `job`, and the request wait for the job's end. */
+static Progress launch(Request *request, AdminJob *admin_job, void (*job)(void *)) {
     static const WaitType for_peers = {.is_brief = true, .is_steadfast = true, .abandon = abandon};
     if (request_wait(request, &for_peers, NULL) != PROGRESS_WAITING) {
-        inquiry_free(inquiry);
+        admin_job_free(admin_job);
         return PROGRESS_FAILED;
     }
-    REQUEST_DATA(request, Waiter)->inquiry = inquiry;
-    inquiry->request = request;
-    return crew_spawn(&inquiry->cluster->crew, job, inquiry) ? PROGRESS_WAITING
-                                                             : refuse_crowd(request, inquiry);
+    REQUEST_DATA(request, Waiter)->admin_job = admin_job;
+    admin_job->request = request;
+    return peer_threads_spawn(&admin_job->cluster->threads, job, admin_job)
+               ? PROGRESS_WAITING
+               : refuse_crowd(request, admin_job);
 }
 
 static Progress start_status(Cluster *cluster, Request *request) {
     if (!request_uses_params(request, 1)) return PROGRESS_FAILED;
-    Inquiry *inquiry = inquiry_new(cluster);
-    if (!inquiry) return refuse_crowd(request, inquiry);
-    consensus_roster(cluster, &inquiry->roster);
-    for (size_t i = 0; i < inquiry->roster.count; i++)
-        if (inquiry->roster.members[i].id == cluster->self.id)
-            peers_describe_self(cluster, &inquiry->greetings[i]);
-    return launch(request, inquiry, ask_members);
+    AdminJob *admin_job = admin_job_new(cluster);
+    if (!admin_job) return refuse_crowd(request, admin_job);
+    consensus_membership(cluster, &admin_job->membership);
+    for (size_t i = 0; i < admin_job->membership.count; i++)
+        if (admin_job->membership.members[i].id == cluster->self.id)
+            peers_describe_self(cluster, &admin_job->greetings[i]);
+    return launch(request, admin_job, ask_members);
 }
 
 /* ---- Changes ---- */
 
 static void go_on(void *context) {
-    Inquiry *change = context;
+    AdminJob *change = context;
     change->step = change->error.status ? STEP_ANSWER : change->next_step;
     server_hurry(change->cluster->server);
 }
 
 /* A node that cannot answer must not count towards a majority, so it first has to have the database. */
 static void await_newcomer(void *context) {
-    Inquiry *change = context;
-    Crew *crew = &change->cluster->crew;
+    AdminJob *change = context;
+    PeerThreads *threads = &change->cluster->threads;
     Greeting answer;
     while (!peers_ask(change->cluster, &change->subject, &answer, &change->error) &&
-           answer.role == NODE_JOINING && crew_rest(crew, POLL_MS))
+           answer.role == NODE_JOINING && peer_threads_rest(threads, POLL_MS))
         continue;
-    crew_call(crew, go_on, change);
+    peer_threads_call(threads, go_on, change);
 }
 
-static bool takes_part(Inquiry *change, const Member *member) {
+static bool takes_part(AdminJob *change, const Member *member) {
     Greeting answer;
     Error error;
     return member->id == change->cluster->self.id ||
@@ -178,20 +180,20 @@ static bool takes_part(Inquiry *change, const Member *member) {
 /* A removal counts as soon as it is logged, so one that leaves no majority running could not be taken back.
  */
 static void check_remaining(void *context) {
-    Inquiry *change = context;
-    size_t running = 0, voters = change->roster.count;
+    AdminJob *change = context;
+    size_t running = 0, voters = change->membership.count;
     for (size_t i = 0; i < voters && running <= voters / 2; i++)
-        running += takes_part(change, &change->roster.members[i]);
+        running += takes_part(change, &change->membership.members[i]);
     if (running <= voters / 2)
         error_set(&change->error, ERR_CONFLICT,
                   "without node %" PRIu64 " only %zu of %zu nodes would be running, which is no majority; "
                   "first start or remove those that `slotdb cluster` shows as unreachable",
                   change->subject.id, running, voters);
-    crew_call(&change->cluster->crew, go_on, change);
+    peer_threads_call(&change->cluster->threads, go_on, change);
 }
 
 static void begin_transfer(void *context) {
-    Inquiry *change = context;
+    AdminJob *change = context;
     Cluster *cluster = change->cluster;
     if (!change->error.status && cluster->phase != PHASE_LEADING) (void)node_refuse(cluster, &change->error);
     if (!change->error.status) node_yield(cluster, change->subject.id);
@@ -200,26 +202,26 @@ static void begin_transfer(void *context) {
 
 /* Nothing is served during a handover, so a hopeless one is not begun. */
 static void check_successor(void *context) {
-    Inquiry *change = context;
-    for (size_t i = 0; i < change->roster.count; i++) {
-        const Member *member = &change->roster.members[i];
+    AdminJob *change = context;
+    for (size_t i = 0; i < change->membership.count; i++) {
+        const Member *member = &change->membership.members[i];
         if (member->id == change->subject.id && !takes_part(change, member))
             error_set(&change->error, ERR_CONFLICT, "node %" PRIu64 " cannot take over; is it running?",
                       member->id);
     }
-    crew_call(&change->cluster->crew, begin_transfer, change);
+    peer_threads_call(&change->cluster->threads, begin_transfer, change);
 }
 
-static void list_voters(const Cluster *cluster, uint64_t left_out, Roster *roster) {
-    consensus_roster(cluster, roster);
+static void list_voters(const Cluster *cluster, uint64_t left_out, Membership *membership) {
+    consensus_membership(cluster, membership);
     size_t kept = 0;
-    for (size_t i = 0; i < roster->count; i++)
-        if (roster->members[i].id != left_out && votes(cluster, roster->members[i].id))
-            roster->members[kept++] = roster->members[i];
-    roster->count = kept;
+    for (size_t i = 0; i < membership->count; i++)
+        if (membership->members[i].id != left_out && votes(cluster, membership->members[i].id))
+            membership->members[kept++] = membership->members[i];
+    membership->count = kept;
 }
 
-static void note_failure(Inquiry *change, int code) {
+static void note_failure(AdminJob *change, int code) {
     uint64_t id = change->subject.id;
     if (code == RAFT_NOTLEADER || code == RAFT_LEADERSHIPLOST)
         error_set(&change->error, ERR_UNKNOWN_OUTCOME, "the leader changed meanwhile; see `slotdb cluster`");
@@ -232,7 +234,7 @@ static void note_failure(Inquiry *change, int code) {
 }
 
 static void on_changed(struct raft_change *request, int code) {
-    Inquiry *change = OWNER_OF(request, Cluster, change_request)->change;
+    AdminJob *change = OWNER_OF(request, Cluster, change_request)->change;
     if (!change) return;
     note_failure(change, code);
     go_on(change);
@@ -240,7 +242,7 @@ static void on_changed(struct raft_change *request, int code) {
 
 static void on_transferred(struct raft_transfer *request) {
     Cluster *cluster = OWNER_OF(request, Cluster, transfer_request);
-    Inquiry *change = cluster->change;
+    AdminJob *change = cluster->change;
     cluster->is_transferring = false;
     change->subject.id = request->id;
     change->deadline_ms = uv_now(&cluster->server->loop) + TAKE_OVER_MS;
@@ -249,7 +251,7 @@ static void on_transferred(struct raft_transfer *request) {
 }
 
 /* libraft stops waiting after one election timeout, when the successor may be just about to win. */
-static void see_leader(Cluster *cluster, Inquiry *change) {
+static void see_leader(Cluster *cluster, AdminJob *change) {
     raft_id leader;
     const char *address;
     raft_leader(&cluster->raft, &leader, &address);
@@ -263,16 +265,16 @@ static void see_leader(Cluster *cluster, Inquiry *change) {
         server_wake_in(cluster->server, POLL_MS);
 }
 
-static void answer_change(Inquiry *change) {
+static void answer_change(AdminJob *change) {
     if (change->error.status) log_line("cluster: %s", change->error.message);
     if (change->request && change->error.status)
         request_refuse(change->request, &change->error);
     else if (change->request)
         request_answer(change->request, true, PACKED_NIL);
-    inquiry_free(change);
+    admin_job_free(change);
 }
 
-static int take_step(Cluster *cluster, Inquiry *change, Step step) {
+static int take_step(Cluster *cluster, AdminJob *change, Step step) {
     struct raft *raft = &cluster->raft;
     struct raft_change *request = &cluster->change_request;
     const Member *subject = &change->subject;
@@ -295,8 +297,8 @@ static int take_step(Cluster *cluster, Inquiry *change, Step step) {
 /* libraft takes a member never to lose what it once had, so one that came back empty joins anew. */
 static void readmit_forgetful(Cluster *cluster) {
     for (size_t i = 0; i < MAX_NODES && !cluster->change; i++) {
-        Acquaintance *known = &cluster->acquaintances[i];
-        if (!known->has_lost_log || !(cluster->change = inquiry_new(cluster))) continue;
+        KnownPeer *known = &cluster->known_peers[i];
+        if (!known->has_lost_log || !(cluster->change = admin_job_new(cluster))) continue;
         known->has_lost_log = false;
         log_line("node %" PRIu64 " has lost its log", known->greeting.member.id);
         cluster->change->subject = known->greeting.member;
@@ -307,7 +309,7 @@ static void readmit_forgetful(Cluster *cluster) {
 
 void admin_advance(Cluster *cluster) {
     if (cluster->phase == PHASE_LEADING) readmit_forgetful(cluster);
-    Inquiry *change = cluster->change;
+    AdminJob *change = cluster->change;
     if (change && change->step == STEP_SEE_LEADER) see_leader(cluster, change);
     if (!change || change->step == STEP_WAIT || change->step == STEP_SEE_LEADER ||
         (change->step == STEP_TRANSFER && cluster->phase == PHASE_YIELDING))
@@ -324,7 +326,7 @@ static Status check_addition(Cluster *cluster, Member *subject, const msgpack_ob
         return error_set(error, ERR_BAD_REQUEST,
                          "cluster add needs the node's HOST:PORT, as in its --cluster");
     (void)snprintf(subject->address, ADDRESS_SIZE, "%.*s", (int)address->via.str.size, address->via.str.ptr);
-    if (line_split_address(subject->address, host, error)) return error->status;
+    if (peer_connection_split_address(subject->address, host, error)) return error->status;
     const struct raft_server *member = find_member(cluster, subject->id);
     if (member && (member->role == RAFT_VOTER || strcmp(member->address, subject->address) != 0))
         return error_set(error, ERR_CONFLICT, "node %" PRIu64 " is a member already, at %s", subject->id,
@@ -368,12 +370,12 @@ static Progress start_change(Cluster *cluster, Request *request, Step step) {
         msgpack_pack_nil(&request->packer);
         return PROGRESS_DONE;
     }
-    Inquiry *change = cluster->change = inquiry_new(cluster);
+    AdminJob *change = cluster->change = admin_job_new(cluster);
     if (!change) return refuse_crowd(request, change);
     change->subject = subject;
     server_hurry(cluster->server);
     change->next_step = step == STEP_ADD && find_member(cluster, subject.id) ? STEP_PROMOTE : step;
-    list_voters(cluster, step == STEP_REMOVE ? subject.id : 0, &change->roster);
+    list_voters(cluster, step == STEP_REMOVE ? subject.id : 0, &change->membership);
     void (*prepare)(void *) = step == STEP_ADD      ? await_newcomer
                               : step == STEP_REMOVE ? check_remaining
                                                     : check_successor;

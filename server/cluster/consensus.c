@@ -278,13 +278,15 @@ void consensus_stop(Cluster *cluster) {
     if (cluster->has_io) raft_uv_close(&cluster->io);
 }
 
-void consensus_roster(const Cluster *cluster, Roster *roster) {
+void consensus_membership(const Cluster *cluster, Membership *membership) {
     const struct raft_configuration *configuration = &cluster->raft.configuration;
-    *roster = cluster->listed;
+    *membership = cluster->listed;
     if (!cluster->is_member || configuration->n == 0) return;
-    for (roster->count = 0; roster->count < configuration->n && roster->count < MAX_NODES; roster->count++) {
-        Member *member = &roster->members[roster->count];
-        member->id = configuration->servers[roster->count].id;
-        (void)snprintf(member->address, ADDRESS_SIZE, "%s", configuration->servers[roster->count].address);
+    for (membership->count = 0; membership->count < configuration->n && membership->count < MAX_NODES;
+         membership->count++) {
+        Member *member = &membership->members[membership->count];
+        member->id = configuration->servers[membership->count].id;
+        (void)snprintf(member->address, ADDRESS_SIZE, "%s",
+                       configuration->servers[membership->count].address);
     }
 }

@@ -21,7 +21,7 @@ enum { CHUNK_BYTES = 256 << 10, HEADER_SIZE = 16, FIGURES_SIZE = 24, PATIENCE_MS
 
 typedef struct {
     Cluster *cluster;
-    Line *line;
+    PeerConnection *connection;
     Snapshot *snapshot;
     ByteBuffer chunk, changes;
     Error *error;
@@ -38,8 +38,8 @@ static Status flush(Sender *sender) {
     char header[HEADER_SIZE];
     save_le64(header, chunk->size);
     save_le64(header + 8, XXH3_64bits(chunk->data, chunk->size));
-    if (line_write(sender->line, header, sizeof header, sender->error) ||
-        line_write(sender->line, chunk->data, chunk->size, sender->error))
+    if (peer_connection_write(sender->connection, header, sizeof header, sender->error) ||
+        peer_connection_write(sender->connection, chunk->data, chunk->size, sender->error))
         return sender->error->status;
     byte_buffer_clear(chunk);
     return STATUS_OK;
@@ -108,13 +108,13 @@ static void release_snapshot(void *context) {
     snapshot_free(context);
 }
 
-Status copy_send(Cluster *cluster, Line *line, Error *error) {
-    Sender sender = {.cluster = cluster, .line = line, .error = error};
-    line_set_patience(line, PATIENCE_MS, PATIENCE_MS);
-    crew_call(&cluster->crew, take_snapshot, &sender);
+Status copy_send(Cluster *cluster, PeerConnection *connection, Error *error) {
+    Sender sender = {.cluster = cluster, .connection = connection, .error = error};
+    peer_connection_set_patience(connection, PATIENCE_MS, PATIENCE_MS);
+    peer_threads_call(&cluster->threads, take_snapshot, &sender);
     if (!sender.snapshot) return error->status;
     Status status = send_all(&sender);
-    crew_call(&cluster->crew, release_snapshot, sender.snapshot);
+    peer_threads_call(&cluster->threads, release_snapshot, sender.snapshot);
     byte_buffer_deinit(&sender.chunk);
     byte_buffer_deinit(&sender.changes);
     return status;
@@ -122,24 +122,25 @@ Status copy_send(Cluster *cluster, Line *line, Error *error) {
 
 typedef struct {
     const Options *options;
-    Line *line;
+    PeerConnection *connection;
     ByteBuffer chunk;
     StoreBuilder *builder;
 } Receiver;
 
 static Status refuse_damage(const Receiver *receiver, Error *error) {
-    return error_set(error, ERR_STORAGE, "the copy from %s was damaged on its way", receiver->line->peer);
+    return error_set(error, ERR_STORAGE, "the copy from %s was damaged on its way",
+                     receiver->connection->peer);
 }
 
 static Status read_chunk(Receiver *receiver, Error *error) {
     ByteBuffer *chunk = &receiver->chunk;
     char header[HEADER_SIZE];
-    if (line_read(receiver->line, header, sizeof header, error)) return error->status;
+    if (peer_connection_read(receiver->connection, header, sizeof header, error)) return error->status;
     uint64_t size = load_le64(header);
     if (size > CHUNK_MAX_BYTES) return refuse_damage(receiver, error);
     byte_buffer_clear(chunk);
     if (!byte_buffer_reserve(chunk, size)) return store_out_of_memory(error);
-    if (line_read(receiver->line, chunk->data, size, error)) return error->status;
+    if (peer_connection_read(receiver->connection, chunk->data, size, error)) return error->status;
     chunk->size = size;
     return XXH3_64bits(chunk->data, size) == load_le64(header + 8) ? STATUS_OK
                                                                    : refuse_damage(receiver, error);
@@ -163,8 +164,8 @@ static Status start_building(Receiver *receiver, const Item *item, Error *error)
                          .next_oid = load_le64(figures + 8),
                          .entities = load_le64(figures + 16)};
     memcpy(info.identity, item->first.data, sizeof info.identity);
-    log_line("copying the database from %s: %" PRIu64 " objects, at commit %" PRIu64, receiver->line->peer,
-             info.entities, info.commit);
+    log_line("copying the database from %s: %" PRIu64 " objects, at commit %" PRIu64,
+             receiver->connection->peer, info.entities, info.commit);
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/" COPY_DIRECTORY, receiver->options->data);
     StoreOptions options = store_default_options(path);
@@ -192,9 +193,9 @@ static Status receive_all(Receiver *receiver, Error *error) {
                              : refuse_damage(receiver, error);
 }
 
-Status copy_receive(Cluster *cluster, Line *line, Error *error) {
-    Receiver receiver = {.options = &cluster->server->options, .line = line};
-    line_set_patience(line, PATIENCE_MS, PATIENCE_MS);
+Status copy_receive(Cluster *cluster, PeerConnection *connection, Error *error) {
+    Receiver receiver = {.options = &cluster->server->options, .connection = connection};
+    peer_connection_set_patience(connection, PATIENCE_MS, PATIENCE_MS);
     Status status = receive_all(&receiver, error);
     store_builder_free(receiver.builder);
     byte_buffer_deinit(&receiver.chunk);

@@ -27,30 +27,30 @@ static int compare_ids(const void *left, const void *right) {
     return (left_id > right_id) - (left_id < right_id);
 }
 
-static Status add_member(Roster *roster, const char *text, size_t size, Error *error) {
+static Status add_member(Membership *membership, const char *text, size_t size, Error *error) {
     char *rest = NULL, host[ADDRESS_SIZE];
     uint64_t id = text[0] >= '1' && text[0] <= '9' ? strtoull(text, &rest, 10) : 0;
     if (id == 0 || id > UINT32_MAX || *rest != '=' || size >= ADDRESS_SIZE)
         return error_set(error, ERR_BAD_REQUEST,
                          "--cluster takes ID=HOST:PORT for each node, with ids from 1, not '%.*s'",
                          SHOWN(((Bytes){text, size})));
-    if (roster->count == MAX_NODES)
+    if (membership->count == MAX_NODES)
         return error_set(error, ERR_LIMIT, "a cluster has at most %d nodes", MAX_NODES);
-    Member *member = &roster->members[roster->count];
+    Member *member = &membership->members[membership->count];
     member->id = id;
     (void)snprintf(member->address, ADDRESS_SIZE, "%.*s", (int)(text + size - rest - 1), rest + 1);
-    if (line_split_address(member->address, host, error)) return error->status;
-    for (const Member *other = roster->members; other < member; other++)
+    if (peer_connection_split_address(member->address, host, error)) return error->status;
+    for (const Member *other = membership->members; other < member; other++)
         if (other->id == id || strcmp(other->address, member->address) == 0)
             return error_set(error, ERR_BAD_REQUEST, "--cluster repeats the id or the address of '%.*s'",
                              (int)size, text);
-    roster->count++;
+    membership->count++;
     return STATUS_OK;
 }
 
-Status joining_read_roster(Cluster *cluster, Error *error) {
+Status joining_read_membership(Cluster *cluster, Error *error) {
     const Options *options = &cluster->server->options;
-    Roster *listed = &cluster->listed;
+    Membership *listed = &cluster->listed;
     for (const char *text = options->cluster; *text;) {
         size_t size = strcspn(text, ", ");
         if (size > 0 && add_member(listed, text, size, error)) return error->status;
@@ -63,7 +63,7 @@ Status joining_read_roster(Cluster *cluster, Error *error) {
     return error_set(error, ERR_BAD_REQUEST, "--cluster must list this node, %" PRIu64, options->node);
 }
 
-uint64_t joining_roster_hash(const Cluster *cluster) {
+uint64_t joining_membership_hash(const Cluster *cluster) {
     uint64_t hash = 0;
     for (size_t i = 0; i < cluster->listed.count; i++) {
         const Member *member = &cluster->listed.members[i];
@@ -149,7 +149,7 @@ Status joining_start(Cluster *cluster, Error *error) {
 typedef struct {
     Cluster *cluster;
     /* From the loop, before each try. */
-    Roster roster;
+    Membership membership;
     bool is_wanted, is_member, may_found;
     uint64_t needed, founders;
     /* What the peers said. */
@@ -167,16 +167,16 @@ static void plan(void *context) {
                      .is_member = cluster->is_member,
                      .may_found = cluster->may_found,
                      .needed = cluster->floor,
-                     .founders = joining_roster_hash(cluster)};
-    consensus_roster(cluster, &fetch->roster);
+                     .founders = joining_membership_hash(cluster)};
+    consensus_membership(cluster, &fetch->membership);
 }
 
 static void ask_peers(Fetch *fetch) {
     error_set(&fetch->trouble, ERR_NOT_FOUND, "%s",
               fetch->is_member ? "no peer has the commits that this node lacks"
                                : "waiting for the first node to found the cluster");
-    for (size_t i = 0; i < fetch->roster.count; i++) {
-        const Member *member = &fetch->roster.members[i];
+    for (size_t i = 0; i < fetch->membership.count; i++) {
+        const Member *member = &fetch->membership.members[i];
         Greeting answer;
         if (member->id == fetch->cluster->self.id ||
             peers_ask(fetch->cluster, member, &answer, &fetch->trouble))
@@ -240,11 +240,11 @@ static void permit_copy(void *context) {
 }
 
 static Status copy(Fetch *fetch) {
-    Line line;
+    PeerConnection connection;
     Status status =
-        peers_dial(fetch->cluster, &fetch->donor, PURPOSE_COPY, &line, &fetch->offer, &fetch->trouble);
-    if (!status) status = copy_receive(fetch->cluster, &line, &fetch->trouble);
-    line_close(&line);
+        peers_dial(fetch->cluster, &fetch->donor, PURPOSE_COPY, &connection, &fetch->offer, &fetch->trouble);
+    if (!status) status = copy_receive(fetch->cluster, &connection, &fetch->trouble);
+    peer_connection_close(&connection);
     return status;
 }
 
@@ -262,26 +262,26 @@ static void end_fetch(void *context) {
 
 static void run_fetch(void *context) {
     Cluster *cluster = context;
-    Crew *crew = &cluster->crew;
+    PeerThreads *threads = &cluster->threads;
     Fetch fetch = {.cluster = cluster};
     for (unsigned tries = 1;; tries++) {
-        crew_call(crew, plan, &fetch);
+        peer_threads_call(threads, plan, &fetch);
         if (!fetch.is_wanted) break;
         ask_peers(&fetch);
-        if (fetch.may_found && fetch.answers + 1 > fetch.roster.count / 2) {
-            crew_call(crew, found, cluster);
+        if (fetch.may_found && fetch.answers + 1 > fetch.membership.count / 2) {
+            peer_threads_call(threads, found, cluster);
             break;
         }
-        if (fetch.donor.id) crew_call(crew, permit_copy, &fetch);
+        if (fetch.donor.id) peer_threads_call(threads, permit_copy, &fetch);
         if (!fetch.is_wanted) break;
         if (fetch.donor.id && !copy(&fetch)) {
-            crew_call(crew, announce_copy, &fetch);
+            peer_threads_call(threads, announce_copy, &fetch);
             break;
         }
         if (fetch.donor.id || tries % QUIET_TRIES == 0) peers_complain(cluster, &fetch.trouble);
-        if (!crew_rest(crew, fetch.donor.id ? COPY_AGAIN_MS : ASK_AGAIN_MS)) break;
+        if (!peer_threads_rest(threads, fetch.donor.id ? COPY_AGAIN_MS : ASK_AGAIN_MS)) break;
     }
-    crew_call(crew, end_fetch, cluster);
+    peer_threads_call(threads, end_fetch, cluster);
 }
 
 /* ---- Taking the copy ---- */
@@ -305,7 +305,7 @@ void joining_advance(Cluster *cluster) {
     Error error;
     if (cluster->is_fetching) return;
     if (!cluster->has_copy)
-        cluster->is_fetching = crew_spawn(&cluster->crew, run_fetch, cluster);
+        cluster->is_fetching = peer_threads_spawn(&cluster->threads, run_fetch, cluster);
     else if (take_copy(cluster, &error))
         node_fail(cluster, &error);
 }

@@ -28,7 +28,7 @@ void node_fail(Cluster *cluster, const Error *error) {
 void node_complain(Cluster *cluster, const Error *error) {
     uint64_t now_ms = uv_now(&cluster->server->loop);
     bool is_same = strcmp(error->message, cluster->last_complaint.message) == 0;
-    if (cluster->crew.is_stopping ||
+    if (cluster->threads.is_stopping ||
         now_ms < cluster->complained_ms + (is_same ? COMPLAINT_MS : OTHER_COMPLAINT_MS))
         return;
     cluster->last_complaint = *error;
@@ -228,7 +228,7 @@ static void note_leader(Cluster *cluster) {
     const char *address;
     if (cluster->is_member && cluster->server->engine->replica.is_follower)
         raft_leader(&cluster->raft, &id, &address);
-    const Acquaintance *leader = id && id != cluster->self.id ? peers_find(cluster, id) : NULL;
+    const KnownPeer *leader = id && id != cluster->self.id ? peers_find(cluster, id) : NULL;
     cluster->server->engine->replica.leader = leader ? leader->greeting.client_address : NULL;
 }
 
@@ -371,22 +371,23 @@ static void choose_client_address(Cluster *cluster) {
 
 Status cluster_open(Server *server, Error *error) {
     Cluster *cluster = calloc(1, sizeof *cluster);
-    if (!cluster || !crew_init(&cluster->crew, &server->loop)) {
+    if (!cluster || !peer_threads_init(&cluster->threads, &server->loop)) {
         free(cluster);
         return error_set(error, ERR_LIMIT, "out of memory");
     }
     cluster->server = server;
     cluster->listener.fd = -1;
-    link_init(&cluster->inquiries);
+    link_init(&cluster->admin_jobs);
     server->cluster = cluster;
     server->engine->replica = (Replica){.is_follower = true, .admits = admits, .context = cluster};
     server->engine->outboxes.round = server->engine->outboxes.durable = cluster->submitted =
         cluster->confirmed = 1;
     store_set_proposer(server->engine->store, propose, cluster);
-    if (joining_read_roster(cluster, error) || line_tls_new(&server->options, &cluster->tls, error))
+    if (joining_read_membership(cluster, error) ||
+        peer_connection_tls_new(&server->options, &cluster->tls, error))
         return error->status;
     for (size_t i = 0; i < cluster->listed.count; i++)
-        if (line_check_exposure(cluster->listed.members[i].address, cluster->tls, error))
+        if (peer_connection_check_exposure(cluster->listed.members[i].address, cluster->tls, error))
             return error->status;
     choose_client_address(cluster);
     return peers_listen(cluster, error) ? error->status : joining_start(cluster, error);
@@ -402,13 +403,13 @@ Status cluster_leave(Server *server, Error *error) {
 }
 
 static void free_cluster(uv_handle_t *wake) {
-    free(OWNER_OF(wake, Cluster, crew.wake));
+    free(OWNER_OF(wake, Cluster, threads.wake));
 }
 
 void cluster_close(Server *server) {
     Cluster *cluster = server->cluster;
-    crew_stop(&cluster->crew);
-    crew_close_socket(&cluster->crew, &cluster->listener);
+    peer_threads_stop(&cluster->threads);
+    peer_threads_close_socket(&cluster->threads, &cluster->listener);
     consensus_stop(cluster);
     admin_stop(cluster);
     store_set_proposer(server->engine->store, NULL, NULL);
@@ -417,7 +418,7 @@ void cluster_close(Server *server) {
     byte_buffer_deinit(&cluster->agreed);
     server->engine->replica = (Replica){0};
     server->cluster = NULL;
-    uv_close((uv_handle_t *)&cluster->crew.wake, free_cluster);
+    uv_close((uv_handle_t *)&cluster->threads.wake, free_cluster);
 }
 
 void cluster_add_stats(Cluster *cluster, Request *request, OpenContainer *map) {

@@ -42,7 +42,7 @@ typedef struct {
 typedef struct {
     Member members[MAX_NODES];
     size_t count;
-} Roster;
+} Membership;
 
 /* The numbers of these two go between nodes. */
 typedef enum { PURPOSE_STATUS = 1, PURPOSE_RAFT, PURPOSE_COPY } Purpose;
@@ -63,7 +63,7 @@ typedef struct {
 typedef struct {
     Greeting greeting;
     bool has_lost_log;
-} Acquaintance;
+} KnownPeer;
 
 typedef enum {
     PHASE_FOLLOWING,
@@ -78,13 +78,13 @@ typedef enum { WARNING_NONE, WARNING_SENT, WARNING_OVER } Warning;
 struct Cluster {
     Server *server;
     Member self;
-    Roster listed; /* --cluster, by rising id */
+    Membership listed; /* --cluster, by rising id */
     char client_address[ADDRESS_SIZE];
-    Crew crew;
+    PeerThreads threads;
     SSL_CTX *tls;
-    CrewSocket listener;
-    Acquaintance acquaintances[MAX_NODES];
-    size_t acquaintances_met;
+    PeerSocket listener;
+    KnownPeer known_peers[MAX_NODES];
+    size_t known_peers_met;
     Error last_complaint;
     uint64_t complained_ms;
 
@@ -123,8 +123,8 @@ struct Cluster {
     uint64_t patient_until_ms; /* 0 while the election timeout is --election-ms */
 
     /* admin.c */
-    Link inquiries;
-    struct Inquiry *change; /* the one that changes the members or the leader */
+    Link admin_jobs;
+    struct AdminJob *change; /* the one that changes the members or the leader */
     struct raft_change change_request;
     struct raft_transfer transfer_request;
     bool is_transferring;
@@ -166,35 +166,36 @@ MUST_USE bool consensus_warn(Cluster *cluster);
 void consensus_review_patience(Cluster *cluster); /* each turn */
 
 /* The members as libraft has them, or --cluster until it has any. */
-void consensus_roster(const Cluster *cluster, Roster *roster);
+void consensus_membership(const Cluster *cluster, Membership *membership);
 
 /* ---- transport.c ---- */
 
 void transport_init(Cluster *cluster);
 
-/* From a thread: gives libraft a line that a peer has opened. It may return only when the line ends. */
-void transport_accept(Cluster *cluster, Line *line, const Member *peer);
+/* From a thread: gives libraft a connection that a peer has opened. It may return only when the connection
+ * ends. */
+void transport_accept(Cluster *cluster, PeerConnection *connection, const Member *peer);
 
 /* ---- peers.c ---- */
 
 MUST_USE Status peers_listen(Cluster *cluster, Error *error);
 
 /* NULL if that node has not been heard from. */
-Acquaintance *peers_find(Cluster *cluster, uint64_t id);
+KnownPeer *peers_find(Cluster *cluster, uint64_t id);
 
 void peers_describe_self(Cluster *cluster, Greeting *greeting);
 
-/* The rest are for threads. Whether or not peers_dial fails, line_close follows. */
-MUST_USE Status peers_dial(Cluster *cluster, const Member *member, Purpose purpose, Line *line,
-                           Greeting *answer, Error *error);
+/* The rest are for threads. Whether or not peers_dial fails, peer_connection_close follows. */
+MUST_USE Status peers_dial(Cluster *cluster, const Member *member, Purpose purpose,
+                           PeerConnection *connection, Greeting *answer, Error *error);
 MUST_USE Status peers_ask(Cluster *cluster, const Member *member, Greeting *answer, Error *error);
 void peers_complain(Cluster *cluster, const Error *error);
 
 /* ---- joining.c ---- */
 
 /* Reads --cluster into `listed` and `self`. */
-MUST_USE Status joining_read_roster(Cluster *cluster, Error *error);
-uint64_t joining_roster_hash(const Cluster *cluster);
+MUST_USE Status joining_read_membership(Cluster *cluster, Error *error);
+uint64_t joining_membership_hash(const Cluster *cluster);
 
 /* Starts libraft if the data directory is a member's. */
 MUST_USE Status joining_start(Cluster *cluster, Error *error);
@@ -204,10 +205,10 @@ void joining_advance(Cluster *cluster);
 
 /* ---- copy.c, for threads ---- */
 
-MUST_USE Status copy_send(Cluster *cluster, Line *line, Error *error);
+MUST_USE Status copy_send(Cluster *cluster, PeerConnection *connection, Error *error);
 
 /* Builds the database in COPY_DIRECTORY. */
-MUST_USE Status copy_receive(Cluster *cluster, Line *line, Error *error);
+MUST_USE Status copy_receive(Cluster *cluster, PeerConnection *connection, Error *error);
 
 /* ---- admin.c ---- */
 

@@ -9,7 +9,7 @@
 
 enum { HANDSHAKE_MS = 1000, KEEPALIVE_SECONDS = 1, BACKLOG = 64, RELAY_BYTES = 64 << 10 };
 
-Status line_split_address(const char *address, char host[ADDRESS_SIZE], Error *error) {
+Status peer_connection_split_address(const char *address, char host[ADDRESS_SIZE], Error *error) {
     const char *colon = strrchr(address, ':');
     char *end = NULL;
     unsigned long port = colon && colon[1] >= '1' && colon[1] <= '9' ? strtoul(colon + 1, &end, 10) : 0;
@@ -25,7 +25,7 @@ Status line_split_address(const char *address, char host[ADDRESS_SIZE], Error *e
 /* The caller frees `*found`. */
 static Status resolve(const char *address, bool may_leave_loopback, char host[ADDRESS_SIZE],
                       struct addrinfo **found, Error *error) {
-    if (line_split_address(address, host, error)) return error->status;
+    if (peer_connection_split_address(address, host, error)) return error->status;
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int code = getaddrinfo(host, strrchr(address, ':') + 1, &hints, found);
     if (code) return error_set(error, ERR_NOT_FOUND, "cannot resolve %s: %s", address, gai_strerror(code));
@@ -37,7 +37,7 @@ static Status resolve(const char *address, bool may_leave_loopback, char host[AD
                      address);
 }
 
-Status line_check_exposure(const char *address, const SSL_CTX *tls, Error *error) {
+Status peer_connection_check_exposure(const char *address, const SSL_CTX *tls, Error *error) {
     char host[ADDRESS_SIZE];
     struct addrinfo *found = NULL;
     if (tls) return STATUS_OK;
@@ -46,7 +46,7 @@ Status line_check_exposure(const char *address, const SSL_CTX *tls, Error *error
     return STATUS_OK;
 }
 
-Status line_tls_new(const Options *options, SSL_CTX **out, Error *error) {
+Status peer_connection_tls_new(const Options *options, SSL_CTX **out, Error *error) {
     *out = NULL;
     if (!options->peer_cert) return STATUS_OK;
     if (tls_context_new(options->peer_cert, options->peer_key, out, error)) return error->status;
@@ -62,7 +62,7 @@ static void set_option(int fd, int level, int name, int value) {
     setsockopt(fd, level, name, &value, sizeof value);
 }
 
-Status line_listen(const char *address, int *fd, Error *error) {
+Status peer_connection_listen(const char *address, int *fd, Error *error) {
     char host[ADDRESS_SIZE];
     struct addrinfo *found = NULL;
     if (resolve(address, true, host, &found, error)) return error->status;
@@ -81,71 +81,74 @@ static void set_timeout(int fd, int name, unsigned ms) {
     setsockopt(fd, SOL_SOCKET, name, &time, sizeof time);
 }
 
-void line_set_patience(const Line *line, unsigned read_ms, unsigned write_ms) {
-    set_timeout(line->socket.fd, SO_RCVTIMEO, read_ms);
-    set_timeout(line->socket.fd, SO_SNDTIMEO, write_ms);
+void peer_connection_set_patience(const PeerConnection *connection, unsigned read_ms, unsigned write_ms) {
+    set_timeout(connection->socket.fd, SO_RCVTIMEO, read_ms);
+    set_timeout(connection->socket.fd, SO_SNDTIMEO, write_ms);
     /* Else TCP would retry over a cut network at ever longer intervals, and be late to see it heal. */
-    set_option(line->socket.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)write_ms);
+    set_option(connection->socket.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)write_ms);
 }
 
-static Status fail(const Line *line, Error *error) {
+static Status fail(const PeerConnection *connection, Error *error) {
     const char *cause = errno == 0                                ? "it closed the connection"
                         : errno == EAGAIN || errno == EINPROGRESS ? "it does not answer"
                                                                   : strerror(errno);
     const char *reason = ERR_reason_error_string(ERR_get_error());
-    long verdict = line->tls ? SSL_get_verify_result(line->tls) : X509_V_OK;
+    long verdict = connection->tls ? SSL_get_verify_result(connection->tls) : X509_V_OK;
     if (verdict != X509_V_OK) reason = X509_verify_cert_error_string(verdict);
     ERR_clear_error();
-    return error_set(error, reason ? ERR_DENIED : ERR_NOT_FOUND, "%s: %s%s", line->peer,
+    return error_set(error, reason ? ERR_DENIED : ERR_NOT_FOUND, "%s: %s%s", connection->peer,
                      reason ? "TLS: " : "", reason ? reason : cause);
 }
 
-static Status take_socket(Line *line, int fd, Error *error) {
-    if (!crew_take_socket(line->crew, &line->socket, fd)) return fail(line, error);
+static Status take_socket(PeerConnection *connection, int fd, Error *error) {
+    if (!peer_threads_take_socket(connection->threads, &connection->socket, fd))
+        return fail(connection, error);
     set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, KEEPALIVE_SECONDS);
     set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, KEEPALIVE_SECONDS);
-    line_set_patience(line, HANDSHAKE_MS, HANDSHAKE_MS);
+    peer_connection_set_patience(connection, HANDSHAKE_MS, HANDSHAKE_MS);
     return STATUS_OK;
 }
 
 /* `host` is what the other's certificate must name, or NULL on the side that answers. */
-static Status shake_hands(Line *line, SSL_CTX *context, const char *host, Error *error) {
+static Status shake_hands(PeerConnection *connection, SSL_CTX *context, const char *host, Error *error) {
     if (!context) return STATUS_OK;
-    SSL *tls = line->tls = SSL_new(context);
+    SSL *tls = connection->tls = SSL_new(context);
     errno = 0;
-    bool is_done = tls && SSL_set_fd(tls, line->socket.fd) == 1 &&
+    bool is_done = tls && SSL_set_fd(tls, connection->socket.fd) == 1 &&
                    (host ? SSL_set1_host(tls, host) == 1 && SSL_connect(tls) == 1 : SSL_accept(tls) == 1);
-    return is_done ? STATUS_OK : fail(line, error);
+    return is_done ? STATUS_OK : fail(connection, error);
 }
 
-Status line_dial(Line *line, Crew *crew, SSL_CTX *tls, const char *address, Error *error) {
-    *line = (Line){.crew = crew, .socket.fd = -1};
-    (void)snprintf(line->peer, sizeof line->peer, "%s", address);
+Status peer_connection_dial(PeerConnection *connection, PeerThreads *threads, SSL_CTX *tls,
+                            const char *address, Error *error) {
+    *connection = (PeerConnection){.threads = threads, .socket.fd = -1};
+    (void)snprintf(connection->peer, sizeof connection->peer, "%s", address);
     char host[ADDRESS_SIZE];
     struct addrinfo *found = NULL;
     if (resolve(address, tls != NULL, host, &found, error)) return error->status;
-    Status status = take_socket(line, socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), error);
-    if (!status && connect(line->socket.fd, found->ai_addr, found->ai_addrlen) != 0)
-        status = fail(line, error);
+    Status status = take_socket(connection, socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), error);
+    if (!status && connect(connection->socket.fd, found->ai_addr, found->ai_addrlen) != 0)
+        status = fail(connection, error);
     freeaddrinfo(found);
-    return status ? status : shake_hands(line, tls, host, error);
+    return status ? status : shake_hands(connection, tls, host, error);
 }
 
-Status line_answer(Line *line, Crew *crew, SSL_CTX *tls, int fd, Error *error) {
-    *line = (Line){.crew = crew, .peer = "a peer"};
+Status peer_connection_answer(PeerConnection *connection, PeerThreads *threads, SSL_CTX *tls, int fd,
+                              Error *error) {
+    *connection = (PeerConnection){.threads = threads, .peer = "a peer"};
     struct sockaddr_storage from;
     socklen_t size = sizeof from;
     if (getpeername(fd, (struct sockaddr *)&from, &size) == 0)
-        uv_ip_name((struct sockaddr *)&from, line->peer, sizeof line->peer);
-    return take_socket(line, fd, error) ? error->status : shake_hands(line, tls, NULL, error);
+        uv_ip_name((struct sockaddr *)&from, connection->peer, sizeof connection->peer);
+    return take_socket(connection, fd, error) ? error->status : shake_hands(connection, tls, NULL, error);
 }
 
-void line_close(Line *line) {
-    SSL_free(line->tls);
-    line->tls = NULL;
-    crew_close_socket(line->crew, &line->socket);
+void peer_connection_close(PeerConnection *connection) {
+    SSL_free(connection->tls);
+    connection->tls = NULL;
+    peer_threads_close_socket(connection->threads, &connection->socket);
 }
 
 /* Each moves some bytes and gives how many, or 0 on failure. */
@@ -169,19 +172,20 @@ static bool write_all(SSL *tls, int fd, const char *data, size_t size) {
     return true;
 }
 
-Status line_read(Line *line, void *data, size_t size, Error *error) {
+Status peer_connection_read(PeerConnection *connection, void *data, size_t size, Error *error) {
     for (size_t at = 0, count; at < size; at += count)
-        if ((count = read_some(line->tls, line->socket.fd, (char *)data + at, size - at)) == 0)
-            return fail(line, error);
+        if ((count = read_some(connection->tls, connection->socket.fd, (char *)data + at, size - at)) == 0)
+            return fail(connection, error);
     return STATUS_OK;
 }
 
-Status line_write(Line *line, const void *data, size_t size, Error *error) {
-    return write_all(line->tls, line->socket.fd, data, size) ? STATUS_OK : fail(line, error);
+Status peer_connection_write(PeerConnection *connection, const void *data, size_t size, Error *error) {
+    return write_all(connection->tls, connection->socket.fd, data, size) ? STATUS_OK
+                                                                         : fail(connection, error);
 }
 
-void line_relay(Line *line, int plain, bool is_outgoing) {
-    SSL *from = is_outgoing ? NULL : line->tls, *to = is_outgoing ? line->tls : NULL;
+void peer_connection_relay(PeerConnection *connection, int plain, bool is_outgoing) {
+    SSL *from = is_outgoing ? NULL : connection->tls, *to = is_outgoing ? connection->tls : NULL;
     char bytes[RELAY_BYTES];
     for (;;) {
         size_t size = read_some(from, plain, bytes, sizeof bytes);

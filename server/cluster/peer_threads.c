@@ -8,49 +8,50 @@ enum { MAX_THREADS = 128, NS_PER_SECOND = 1000000000 };
 
 typedef struct {
     Link link;
-    Crew *crew;
-    CrewWork *work;
+    PeerThreads *threads;
+    PeerWork *work;
     void *context;
     bool is_done;
 } Errand;
 
 /* With the mutex held. */
-static void run_calls(Crew *crew) {
-    while (!link_is_alone(&crew->calls)) {
-        Errand *call = OWNER_OF(crew->calls.next, Errand, link);
+static void run_calls(PeerThreads *threads) {
+    while (!link_is_alone(&threads->calls)) {
+        Errand *call = OWNER_OF(threads->calls.next, Errand, link);
         link_remove(&call->link);
-        pthread_mutex_unlock(&crew->mutex);
+        pthread_mutex_unlock(&threads->mutex);
         call->work(call->context);
-        pthread_mutex_lock(&crew->mutex);
+        pthread_mutex_lock(&threads->mutex);
         call->is_done = true;
-        pthread_cond_broadcast(&crew->changed);
+        pthread_cond_broadcast(&threads->changed);
     }
 }
 
 static void on_wake(uv_async_t *wake) {
-    Crew *crew = wake->data;
-    pthread_mutex_lock(&crew->mutex);
-    run_calls(crew);
-    pthread_mutex_unlock(&crew->mutex);
+    PeerThreads *threads = wake->data;
+    pthread_mutex_lock(&threads->mutex);
+    run_calls(threads);
+    pthread_mutex_unlock(&threads->mutex);
 }
 
-bool crew_init(Crew *crew, uv_loop_t *loop) {
-    *crew = (Crew){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-    link_init(&crew->calls);
-    link_init(&crew->sockets);
-    crew->wake.data = crew;
-    return uv_async_init(loop, &crew->wake, on_wake) == 0;
+bool peer_threads_init(PeerThreads *threads, uv_loop_t *loop) {
+    *threads = (PeerThreads){.mutex = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+    link_init(&threads->calls);
+    link_init(&threads->sockets);
+    threads->wake.data = threads;
+    return uv_async_init(loop, &threads->wake, on_wake) == 0;
 }
 
-void crew_stop(Crew *crew) {
-    pthread_mutex_lock(&crew->mutex);
-    crew->is_stopping = true;
-    FOR_EACH_LINK(link, &crew->sockets) {
-        shutdown(OWNER_OF(link, CrewSocket, link)->fd, SHUT_RDWR);
+void peer_threads_stop(PeerThreads *threads) {
+    pthread_mutex_lock(&threads->mutex);
+    threads->is_stopping = true;
+    FOR_EACH_LINK(link, &threads->sockets) {
+        shutdown(OWNER_OF(link, PeerSocket, link)->fd, SHUT_RDWR);
     }
-    pthread_cond_broadcast(&crew->changed);
-    for (run_calls(crew); crew->threads > 0; run_calls(crew)) pthread_cond_wait(&crew->changed, &crew->mutex);
-    pthread_mutex_unlock(&crew->mutex);
+    pthread_cond_broadcast(&threads->changed);
+    for (run_calls(threads); threads->count > 0; run_calls(threads))
+        pthread_cond_wait(&threads->changed, &threads->mutex);
+    pthread_mutex_unlock(&threads->mutex);
 }
 
 static void *run_thread(void *context) {
@@ -58,10 +59,10 @@ static void *run_thread(void *context) {
     free(context);
     errand.work(errand.context);
     OPENSSL_thread_stop(); /* now, as the process may exit once the count is down */
-    pthread_mutex_lock(&errand.crew->mutex);
-    errand.crew->threads--;
-    pthread_cond_broadcast(&errand.crew->changed);
-    pthread_mutex_unlock(&errand.crew->mutex);
+    pthread_mutex_lock(&errand.threads->mutex);
+    errand.threads->count--;
+    pthread_cond_broadcast(&errand.threads->changed);
+    pthread_mutex_unlock(&errand.threads->mutex);
     return NULL;
 }
 
@@ -77,65 +78,65 @@ static bool start_thread(Errand *errand) {
     return has_started;
 }
 
-bool crew_spawn(Crew *crew, CrewWork *work, void *context) {
+bool peer_threads_spawn(PeerThreads *threads, PeerWork *work, void *context) {
     Errand *errand = malloc(sizeof *errand);
     if (!errand) return false;
-    *errand = (Errand){.crew = crew, .work = work, .context = context};
-    pthread_mutex_lock(&crew->mutex);
-    bool has_started = !crew->is_stopping && crew->threads < MAX_THREADS && start_thread(errand);
-    crew->threads += has_started;
-    pthread_mutex_unlock(&crew->mutex);
+    *errand = (Errand){.threads = threads, .work = work, .context = context};
+    pthread_mutex_lock(&threads->mutex);
+    bool has_started = !threads->is_stopping && threads->count < MAX_THREADS && start_thread(errand);
+    threads->count += has_started;
+    pthread_mutex_unlock(&threads->mutex);
     if (!has_started) free(errand);
     return has_started;
 }
 
-void crew_call(Crew *crew, CrewWork *work, void *context) {
+void peer_threads_call(PeerThreads *threads, PeerWork *work, void *context) {
     Errand call = {.work = work, .context = context};
     link_init(&call.link);
-    pthread_mutex_lock(&crew->mutex);
-    link_append(&crew->calls, &call.link);
-    uv_async_send(&crew->wake);
-    pthread_cond_broadcast(&crew->changed);
-    while (!call.is_done) pthread_cond_wait(&crew->changed, &crew->mutex);
-    pthread_mutex_unlock(&crew->mutex);
+    pthread_mutex_lock(&threads->mutex);
+    link_append(&threads->calls, &call.link);
+    uv_async_send(&threads->wake);
+    pthread_cond_broadcast(&threads->changed);
+    while (!call.is_done) pthread_cond_wait(&threads->changed, &threads->mutex);
+    pthread_mutex_unlock(&threads->mutex);
 }
 
-bool crew_rest(Crew *crew, unsigned ms) {
+bool peer_threads_rest(PeerThreads *threads, unsigned ms) {
     struct timespec until;
     clock_gettime(CLOCK_MONOTONIC, &until);
     until.tv_nsec += (long)ms * (NS_PER_SECOND / 1000);
     until.tv_sec += until.tv_nsec / NS_PER_SECOND;
     until.tv_nsec %= NS_PER_SECOND;
-    pthread_mutex_lock(&crew->mutex);
-    for (int code = 0; !crew->is_stopping && code == 0;)
-        code = pthread_cond_clockwait(&crew->changed, &crew->mutex, CLOCK_MONOTONIC, &until);
-    bool goes_on = !crew->is_stopping;
-    pthread_mutex_unlock(&crew->mutex);
+    pthread_mutex_lock(&threads->mutex);
+    for (int code = 0; !threads->is_stopping && code == 0;)
+        code = pthread_cond_clockwait(&threads->changed, &threads->mutex, CLOCK_MONOTONIC, &until);
+    bool goes_on = !threads->is_stopping;
+    pthread_mutex_unlock(&threads->mutex);
     return goes_on;
 }
 
-bool crew_take_socket(Crew *crew, CrewSocket *socket, int fd) {
+bool peer_threads_take_socket(PeerThreads *threads, PeerSocket *socket, int fd) {
     socket->fd = fd;
     link_init(&socket->link);
     if (fd < 0) return false;
-    pthread_mutex_lock(&crew->mutex);
-    link_append(&crew->sockets, &socket->link);
-    bool goes_on = !crew->is_stopping;
-    pthread_mutex_unlock(&crew->mutex);
+    pthread_mutex_lock(&threads->mutex);
+    link_append(&threads->sockets, &socket->link);
+    bool goes_on = !threads->is_stopping;
+    pthread_mutex_unlock(&threads->mutex);
     return goes_on;
 }
 
-int crew_release_socket(Crew *crew, CrewSocket *socket) {
+int peer_threads_release_socket(PeerThreads *threads, PeerSocket *socket) {
     int fd = socket->fd;
     if (fd < 0) return fd;
-    pthread_mutex_lock(&crew->mutex);
+    pthread_mutex_lock(&threads->mutex);
     link_remove(&socket->link);
-    pthread_mutex_unlock(&crew->mutex);
+    pthread_mutex_unlock(&threads->mutex);
     socket->fd = -1;
     return fd;
 }
 
-void crew_close_socket(Crew *crew, CrewSocket *socket) {
-    int fd = crew_release_socket(crew, socket);
+void peer_threads_close_socket(PeerThreads *threads, PeerSocket *socket) {
+    int fd = peer_threads_release_socket(threads, socket);
     if (fd >= 0) close(fd);
 }

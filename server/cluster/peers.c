@@ -20,7 +20,7 @@ typedef struct {
     char address[ADDRESS_SIZE], client_address[ADDRESS_SIZE];
 } PackedGreeting;
 
-static Status send_greeting(Line *line, const Greeting *greeting, Error *error) {
+static Status send_greeting(PeerConnection *connection, const Greeting *greeting, Error *error) {
     PackedGreeting packed = {.magic = MAGIC};
     save_le64(packed.purpose, greeting->purpose);
     save_le64(packed.role, greeting->role);
@@ -31,17 +31,18 @@ static Status send_greeting(Line *line, const Greeting *greeting, Error *error) 
     memcpy(packed.identity, greeting->identity, sizeof packed.identity);
     memcpy(packed.address, greeting->member.address, strlen(greeting->member.address));
     memcpy(packed.client_address, greeting->client_address, strlen(greeting->client_address));
-    return line_write(line, &packed, sizeof packed, error);
+    return peer_connection_write(connection, &packed, sizeof packed, error);
 }
 
-static Status read_greeting(Line *line, Greeting *greeting, Error *error) {
+static Status read_greeting(PeerConnection *connection, Greeting *greeting, Error *error) {
     PackedGreeting packed;
-    if (line_read(line, packed.magic, sizeof packed.magic, error)) return error->status;
+    if (peer_connection_read(connection, packed.magic, sizeof packed.magic, error)) return error->status;
     if (memcmp(packed.magic, MAGIC, sizeof packed.magic) != 0)
         return error_set(error, ERR_BAD_REQUEST,
                          "%s does not speak as a node: it may be a client, or differ in its use of TLS",
-                         line->peer);
-    if (line_read(line, (char *)&packed + sizeof packed.magic, sizeof packed - sizeof packed.magic, error))
+                         connection->peer);
+    if (peer_connection_read(connection, (char *)&packed + sizeof packed.magic,
+                             sizeof packed - sizeof packed.magic, error))
         return error->status;
     *greeting = (Greeting){.purpose = load_le64(packed.purpose),
                            .role = load_le64(packed.role),
@@ -54,7 +55,7 @@ static Status read_greeting(Line *line, Greeting *greeting, Error *error) {
     memcpy(greeting->client_address, packed.client_address, ADDRESS_SIZE - 1);
     if (greeting->role >= NODE_JOINING && greeting->role <= NODE_LEADER && greeting->member.id)
         return STATUS_OK;
-    return error_set(error, ERR_BAD_REQUEST, "%s sent a malformed greeting", line->peer);
+    return error_set(error, ERR_BAD_REQUEST, "%s sent a malformed greeting", connection->peer);
 }
 
 void peers_describe_self(Cluster *cluster, Greeting *greeting) {
@@ -63,21 +64,21 @@ void peers_describe_self(Cluster *cluster, Greeting *greeting) {
     *greeting = (Greeting){.role = node_role(cluster),
                            .commit = node_logged_commit(cluster),
                            .last_index = cluster->is_member ? raft_last_index(raft) : 0,
-                           .founders = has_had_leader ? 0 : joining_roster_hash(cluster),
+                           .founders = has_had_leader ? 0 : joining_membership_hash(cluster),
                            .member = cluster->self};
     memcpy(greeting->identity, store_stats(cluster->server->engine->store).identity, STORE_IDENTITY_SIZE);
     memcpy(greeting->client_address, cluster->client_address, ADDRESS_SIZE);
 }
 
-Acquaintance *peers_find(Cluster *cluster, uint64_t id) {
+KnownPeer *peers_find(Cluster *cluster, uint64_t id) {
     for (size_t i = 0; i < MAX_NODES; i++)
-        if (cluster->acquaintances[i].greeting.member.id == id) return &cluster->acquaintances[i];
+        if (cluster->known_peers[i].greeting.member.id == id) return &cluster->known_peers[i];
     return NULL;
 }
 
 static void remember(Cluster *cluster, const Greeting *greeting) {
-    Acquaintance *known = peers_find(cluster, greeting->member.id);
-    if (!known) known = &cluster->acquaintances[cluster->acquaintances_met++ % MAX_NODES];
+    KnownPeer *known = peers_find(cluster, greeting->member.id);
+    if (!known) known = &cluster->known_peers[cluster->known_peers_met++ % MAX_NODES];
     known->greeting = *greeting;
     raft_index matched = 0;
     known->has_lost_log = cluster->is_member && raft_state(&cluster->raft) == RAFT_LEADER &&
@@ -107,13 +108,15 @@ static void meet(void *context) {
         remember(meeting->cluster, meeting->caller);
 }
 
-Status peers_dial(Cluster *cluster, const Member *member, Purpose purpose, Line *line, Greeting *answer,
-                  Error *error) {
-    if (line_dial(line, &cluster->crew, cluster->tls, member->address, error)) return error->status;
+Status peers_dial(Cluster *cluster, const Member *member, Purpose purpose, PeerConnection *connection,
+                  Greeting *answer, Error *error) {
+    if (peer_connection_dial(connection, &cluster->threads, cluster->tls, member->address, error))
+        return error->status;
     Meeting meeting = {.cluster = cluster};
-    crew_call(&cluster->crew, meet, &meeting);
+    peer_threads_call(&cluster->threads, meet, &meeting);
     meeting.own.purpose = purpose;
-    if (send_greeting(line, &meeting.own, error) || read_greeting(line, answer, error)) return error->status;
+    if (send_greeting(connection, &meeting.own, error) || read_greeting(connection, answer, error))
+        return error->status;
     if (answer->member.id != member->id)
         return error_set(error, ERR_CONFLICT, "%s is node %" PRIu64 ", not node %" PRIu64, member->address,
                          answer->member.id, member->id);
@@ -121,9 +124,9 @@ Status peers_dial(Cluster *cluster, const Member *member, Purpose purpose, Line 
 }
 
 Status peers_ask(Cluster *cluster, const Member *member, Greeting *answer, Error *error) {
-    Line line;
-    Status status = peers_dial(cluster, member, PURPOSE_STATUS, &line, answer, error);
-    line_close(&line);
+    PeerConnection connection;
+    Status status = peers_dial(cluster, member, PURPOSE_STATUS, &connection, answer, error);
+    peer_connection_close(&connection);
     return status;
 }
 
@@ -138,7 +141,7 @@ static void complain(void *context) {
 }
 
 void peers_complain(Cluster *cluster, const Error *error) {
-    crew_call(&cluster->crew, complain, &(Complaint){cluster, error});
+    peer_threads_call(&cluster->threads, complain, &(Complaint){cluster, error});
 }
 
 typedef struct {
@@ -146,27 +149,27 @@ typedef struct {
     int fd;
 } Visit;
 
-static Status serve(Cluster *cluster, Line *line, Error *error) {
+static Status serve(Cluster *cluster, PeerConnection *connection, Error *error) {
     Greeting caller;
-    if (read_greeting(line, &caller, error)) return error->status;
+    if (read_greeting(connection, &caller, error)) return error->status;
     Meeting meeting = {.cluster = cluster, .caller = &caller};
-    crew_call(&cluster->crew, meet, &meeting);
-    if (send_greeting(line, &meeting.own, error) || check_same_cluster(&meeting.own, &caller, error))
+    peer_threads_call(&cluster->threads, meet, &meeting);
+    if (send_greeting(connection, &meeting.own, error) || check_same_cluster(&meeting.own, &caller, error))
         return error->status;
     if (meeting.own.role == NODE_JOINING) return STATUS_OK;
-    if (caller.purpose == PURPOSE_RAFT) transport_accept(cluster, line, &caller.member);
-    return caller.purpose == PURPOSE_COPY ? copy_send(cluster, line, error) : STATUS_OK;
+    if (caller.purpose == PURPOSE_RAFT) transport_accept(cluster, connection, &caller.member);
+    return caller.purpose == PURPOSE_COPY ? copy_send(cluster, connection, error) : STATUS_OK;
 }
 
 static void answer_visit(void *context) {
     Visit visit = *(Visit *)context;
     free(context);
     Cluster *cluster = visit.cluster;
-    Line line;
+    PeerConnection connection;
     Error error;
-    Status status = line_answer(&line, &cluster->crew, cluster->tls, visit.fd, &error);
-    if (!status) status = serve(cluster, &line, &error);
-    line_close(&line);
+    Status status = peer_connection_answer(&connection, &cluster->threads, cluster->tls, visit.fd, &error);
+    if (!status) status = serve(cluster, &connection, &error);
+    peer_connection_close(&connection);
     if (status && status != ERR_NOT_FOUND) peers_complain(cluster, &error);
 }
 
@@ -176,18 +179,18 @@ static void accept_visits(void *context) {
         int fd = accept4(cluster->listener.fd, NULL, NULL, SOCK_CLOEXEC);
         Visit *visit = fd >= 0 ? malloc(sizeof *visit) : NULL;
         if (visit) *visit = (Visit){cluster, fd};
-        if (visit && crew_spawn(&cluster->crew, answer_visit, visit)) continue;
+        if (visit && peer_threads_spawn(&cluster->threads, answer_visit, visit)) continue;
         free(visit);
         if (fd >= 0) close(fd);
-        if (!crew_rest(&cluster->crew, ACCEPT_RETRY_MS)) return;
+        if (!peer_threads_rest(&cluster->threads, ACCEPT_RETRY_MS)) return;
     }
 }
 
 Status peers_listen(Cluster *cluster, Error *error) {
     int fd;
-    if (line_listen(cluster->self.address, &fd, error)) return error->status;
-    if (crew_take_socket(&cluster->crew, &cluster->listener, fd) &&
-        crew_spawn(&cluster->crew, accept_visits, cluster))
+    if (peer_connection_listen(cluster->self.address, &fd, error)) return error->status;
+    if (peer_threads_take_socket(&cluster->threads, &cluster->listener, fd) &&
+        peer_threads_spawn(&cluster->threads, accept_visits, cluster))
         return STATUS_OK;
     return error_set(error, ERR_LIMIT, "cannot start a thread");
 }

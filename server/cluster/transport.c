@@ -1,5 +1,5 @@
-/* libraft wants plain streams, and uses each in one direction. Without TLS it gets the line's own socket.
- * With TLS it gets one of a pair, and the line's thread stays to relay. */
+/* libraft wants plain streams, and uses each in one direction. Without TLS it gets the connection's own
+ * socket. With TLS it gets one of a pair, and the connection's thread stays to relay. */
 #include "server/cluster/node.h"
 
 #include <unistd.h>
@@ -11,7 +11,7 @@ typedef struct {
     Member peer;
     bool is_outgoing;
     struct raft_uv_connect *request; /* of an outgoing one, until it is answered */
-    int fd;                          /* for libraft; -1 if the line failed */
+    int fd;                          /* for libraft; -1 if the connection failed */
 } Stream;
 
 static void free_handle(uv_handle_t *handle) {
@@ -44,40 +44,40 @@ static void hand_over(void *context) {
         cluster->accept_stream(&cluster->transport, stream->peer.id, stream->peer.address, handle);
 }
 
-static void serve(Stream *stream, Line *line) {
-    Crew *crew = &stream->cluster->crew;
-    line_set_patience(line, 0,
-                      UNDELIVERED_ELECTIONS * (unsigned)stream->cluster->server->options.election_ms);
+static void serve(Stream *stream, PeerConnection *connection) {
+    PeerThreads *threads = &stream->cluster->threads;
+    peer_connection_set_patience(
+        connection, 0, UNDELIVERED_ELECTIONS * (unsigned)stream->cluster->server->options.election_ms);
     int pair[2] = {-1, -1};
-    if (!line->tls)
-        pair[0] = crew_release_socket(crew, &line->socket);
+    if (!connection->tls)
+        pair[0] = peer_threads_release_socket(threads, &connection->socket);
     else
         (void)socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair);
     stream->fd = pair[0];
-    CrewSocket ours;
-    bool relays = crew_take_socket(crew, &ours, pair[1]);
-    crew_call(crew, hand_over, stream);
-    if (relays) line_relay(line, ours.fd, stream->is_outgoing);
-    crew_close_socket(crew, &ours);
+    PeerSocket ours;
+    bool relays = peer_threads_take_socket(threads, &ours, pair[1]);
+    peer_threads_call(threads, hand_over, stream);
+    if (relays) peer_connection_relay(connection, ours.fd, stream->is_outgoing);
+    peer_threads_close_socket(threads, &ours);
 }
 
-void transport_accept(Cluster *cluster, Line *line, const Member *peer) {
-    serve(&(Stream){.cluster = cluster, .peer = *peer}, line);
+void transport_accept(Cluster *cluster, PeerConnection *connection, const Member *peer) {
+    serve(&(Stream){.cluster = cluster, .peer = *peer}, connection);
 }
 
 static void dial(void *context) {
     Stream *stream = context;
     Cluster *cluster = stream->cluster;
-    Line line;
+    PeerConnection connection;
     Greeting answer;
     Error error;
-    Status status = peers_dial(cluster, &stream->peer, PURPOSE_RAFT, &line, &answer, &error);
+    Status status = peers_dial(cluster, &stream->peer, PURPOSE_RAFT, &connection, &answer, &error);
     if (status) peers_complain(cluster, &error);
     if (status || answer.role == NODE_JOINING)
-        crew_call(&cluster->crew, hand_over, stream);
+        peer_threads_call(&cluster->threads, hand_over, stream);
     else
-        serve(stream, &line);
-    line_close(&line);
+        serve(stream, &connection);
+    peer_connection_close(&connection);
     free(stream);
 }
 
@@ -98,12 +98,12 @@ static int start_dialling(struct raft_uv_transport *transport, struct raft_uv_co
     *stream = (Stream){.cluster = cluster, .peer.id = id, .is_outgoing = true, .request = request, .fd = -1};
     (void)snprintf(stream->peer.address, ADDRESS_SIZE, "%s", address);
     request->cb = on_connected;
-    if (crew_spawn(&cluster->crew, dial, stream)) return 0;
+    if (peer_threads_spawn(&cluster->threads, dial, stream)) return 0;
     free(stream);
     return RAFT_NOCONNECTION;
 }
 
-/* The crew has stopped, so no dial is left to cancel. consensus_stop reports the end. */
+/* The thread pool has stopped, so no dial is left to cancel. consensus_stop reports the end. */
 static void close_transport(struct raft_uv_transport *transport, raft_uv_transport_close_cb on_closed) {
     Cluster *cluster = transport->impl;
     cluster->accept_stream = NULL;

@@ -52,10 +52,10 @@ typedef struct {
     Request *request;
     Reader *reader;
     OpenContainer rows;
-} Reading;
+} ChangeReading;
 
 static bool read_commit(void *context, const Commit *commit) {
-    Reading *reading = context;
+    ChangeReading *reading = context;
     Request *request = reading->request;
     ByteBuffer *result = &request->result;
     size_t size = result->size;
@@ -88,7 +88,7 @@ static Progress read_feed(Request *request) {
     request_begin(request);
     msgpack_pack_map(&request->packer, 2);
     wire_pack_text(&request->packer, "changes");
-    Reading reading = {request, reader, byte_buffer_open_array(&request->result)};
+    ChangeReading reading = {request, reader, byte_buffer_open_array(&request->result)};
     Error error;
     if (store_read_commits(request->engine->store, reader->after, read_commit, &reading, &error))
         request->error = error;

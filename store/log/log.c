@@ -96,10 +96,10 @@ static uint64_t place_frame(Log *log, char *block, size_t records_size) {
     assert(offset % DISK_BLOCK == 0);
     assert(offset >= DISK_BLOCK); /* past the segment's header */
     assert(offset + frame_span(records_size) <= segment->header.size);
-    Frame frame = {.previous = log->tail.chain,
-                   .first_commit = log->durable + 1,
-                   .start_salt = log->start_salt,
-                   .records = {block + FRAME_HEADER_SIZE, records_size}};
+    LogFrame frame = {.previous = log->tail.chain,
+                      .first_commit = log->durable + 1,
+                      .start_salt = log->start_salt,
+                      .records = {block + FRAME_HEADER_SIZE, records_size}};
     frame_finish(block, &frame, &segment->header, offset);
     segment_mark(segment, offset, &frame);
     log->tail.offset += frame_span(records_size);

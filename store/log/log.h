@@ -98,7 +98,7 @@ static inline Segment *log_tail_segment(const Log *log) {
 }
 
 /* Enters the frame at `offset` in the segment's index. */
-void segment_mark(Segment *segment, uint64_t offset, const Frame *frame);
+void segment_mark(Segment *segment, uint64_t offset, const LogFrame *frame);
 
 /* Deletes the log of a stopped database, durably. */
 MUST_USE Status log_remove_all(Disk *disk, Error *error);

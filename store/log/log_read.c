@@ -47,7 +47,7 @@ Status log_replay(SegmentReader *reader, LogPosition start, uint64_t after, uint
                   CommitReplayer *replay, void *context, Error *error) {
     Status status = STATUS_OK;
     while (!status && after < last) {
-        Frame frame;
+        LogFrame frame;
         status = segment_reader_next(reader, &start, &frame, error);
         if (status == ERR_NOT_FOUND) return damaged_at(reader->disk, start, after, error);
         if (!status) status = replay_frame(frame.records, &after, last, replay, context, error);
@@ -68,7 +68,7 @@ static Status add_segment(Log *log, SegmentReader *reader, uint64_t number, Erro
     if (segment_reader_open(reader, number, error)) return error->status;
     if (!array_append(&log->segments, (Segment){.header = reader->segment}))
         return store_out_of_memory(error);
-    Frame first;
+    LogFrame first;
     Status status = segment_reader_frame(reader, DISK_BLOCK, &first, error);
     if (!status) segment_mark(log_tail_segment(log), DISK_BLOCK, &first);
     return status == ERR_NOT_FOUND ? STATUS_OK : status;
@@ -76,7 +76,7 @@ static Status add_segment(Log *log, SegmentReader *reader, uint64_t number, Erro
 
 static Status has_frame_from(SegmentReader *reader, uint64_t offset, bool *found, Error *error) {
     for (; offset < reader->segment.size && !*found; offset += DISK_BLOCK) {
-        Frame frame;
+        LogFrame frame;
         Status status = segment_reader_frame(reader, offset, &frame, error);
         if (status && status != ERR_NOT_FOUND) return status;
         *found = status == STATUS_OK;
@@ -123,7 +123,7 @@ static Status replay_to_tail(Log *log, SegmentReader *reader, CommitReplayer *re
                 return error->status;
         }
         uint64_t offset = log->tail.offset;
-        Frame frame;
+        LogFrame frame;
         Status status = segment_reader_next(reader, &log->tail, &frame, error);
         if (status) return status == ERR_NOT_FOUND ? STATUS_OK : status;
         segment_mark(log_tail_segment(log), offset, &frame);
@@ -228,7 +228,7 @@ Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *co
     Status status = STATUS_OK;
     while (!status && after < last) {
         LogPosition here = position;
-        Frame frame;
+        LogFrame frame;
         status = segment_reader_next(&reader, &position, &frame, error);
         if (status == ERR_NOT_FOUND) status = damaged_at(log->disk, here, after, error);
         if (status) break;

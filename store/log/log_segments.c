@@ -10,7 +10,7 @@ static uint64_t smaller(uint64_t left, uint64_t right) {
     return left < right ? left : right;
 }
 
-void segment_mark(Segment *segment, uint64_t offset, const Frame *frame) {
+void segment_mark(Segment *segment, uint64_t offset, const LogFrame *frame) {
     assert(offset < segment->header.size);
     FrameMark *mark = &segment->marks[offset * SEGMENT_MARKS / segment->header.size];
     if (mark->offset == 0 || offset < mark->offset)

@@ -96,7 +96,7 @@ static uint64_t frame_checksum(const char *block, size_t records_size, const Seg
                                 segment->salt);
 }
 
-void frame_finish(char *block, Frame *frame, const SegmentHeader *segment, uint64_t offset) {
+void frame_finish(char *block, LogFrame *frame, const SegmentHeader *segment, uint64_t offset) {
     size_t used = FRAME_HEADER_SIZE + frame->records.size;
     memset(block + used, 0, frame_span(frame->records.size) - used);
     save_le64(block + FRAME_PLACE, frame_place(segment, offset));
@@ -185,7 +185,7 @@ Status segment_reader_open(SegmentReader *reader, uint64_t number, Error *error)
     return is_damaged ? ERR_STORAGE : status;
 }
 
-Status segment_reader_frame(SegmentReader *reader, uint64_t offset, Frame *out, Error *error) {
+Status segment_reader_frame(SegmentReader *reader, uint64_t offset, LogFrame *out, Error *error) {
     const SegmentHeader *segment = &reader->segment;
     const char *block = "";
     if (offset >= segment->size) return ERR_NOT_FOUND;
@@ -198,15 +198,15 @@ Status segment_reader_frame(SegmentReader *reader, uint64_t offset, Frame *out, 
     status = window_at(reader, offset, frame_span(size), reader->window_bytes, &block, error);
     if (status) return status;
     if (load_le64(block) != frame_checksum(block, size, segment)) return ERR_NOT_FOUND;
-    *out = (Frame){.checksum = load_le64(block),
-                   .previous = load_le64(block + FRAME_PREVIOUS),
-                   .start_salt = load_le64(block + FRAME_START_SALT),
-                   .first_commit = load_le64(block + FRAME_FIRST),
-                   .records = {block + FRAME_HEADER_SIZE, size}};
+    *out = (LogFrame){.checksum = load_le64(block),
+                      .previous = load_le64(block + FRAME_PREVIOUS),
+                      .start_salt = load_le64(block + FRAME_START_SALT),
+                      .first_commit = load_le64(block + FRAME_FIRST),
+                      .records = {block + FRAME_HEADER_SIZE, size}};
     return STATUS_OK;
 }
 
-Status segment_reader_next(SegmentReader *reader, LogPosition *position, Frame *out, Error *error) {
+Status segment_reader_next(SegmentReader *reader, LogPosition *position, LogFrame *out, Error *error) {
     if (segment_reader_open(reader, position->segment, error)) return error->status;
     Status status = segment_reader_frame(reader, position->offset, out, error);
     if (status) return status;

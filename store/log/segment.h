@@ -33,7 +33,7 @@ typedef struct {
     uint64_t first_commit; /* in a seal, the commit that comes next */
     uint64_t start_salt;
     Bytes records; /* none in a seal, which ends a segment and says that the next exists */
-} Frame;
+} LogFrame;
 
 static inline uint64_t frame_span(size_t records_size) {
     return (FRAME_HEADER_SIZE + records_size + DISK_BLOCK - 1) / DISK_BLOCK * DISK_BLOCK;
@@ -52,7 +52,7 @@ MUST_USE Status segment_prepare(Disk *disk, const Identity *identity, const Segm
 
 /* Fills in the header and the padding of a frame, in frame_span bytes at `block` that hold its records after
  * FRAME_HEADER_SIZE. Sets `frame->checksum`. */
-void frame_finish(char *block, Frame *frame, const SegmentHeader *segment, uint64_t offset);
+void frame_finish(char *block, LogFrame *frame, const SegmentHeader *segment, uint64_t offset);
 
 /* Reads one segment at a time. Set `disk`, `identity` and `window_bytes`, and leave the rest zero. */
 typedef struct {
@@ -76,11 +76,12 @@ MUST_USE Status segment_reader_open(SegmentReader *reader, uint64_t number, Erro
 
 /* `*out` is borrowed until the next call. Fails with ERR_NOT_FOUND, and no message, if no valid frame starts
  * at `offset`. */
-MUST_USE Status segment_reader_frame(SegmentReader *reader, uint64_t offset, Frame *out, Error *error);
+MUST_USE Status segment_reader_frame(SegmentReader *reader, uint64_t offset, LogFrame *out, Error *error);
 
 /* Reads the frame at `*position`, which must chain from the one before, and moves past it, into the next
  * segment after a seal. Fails as segment_reader_frame does; a missing segment is ERR_STORAGE. */
-MUST_USE Status segment_reader_next(SegmentReader *reader, LogPosition *position, Frame *out, Error *error);
+MUST_USE Status segment_reader_next(SegmentReader *reader, LogPosition *position, LogFrame *out,
+                                    Error *error);
 
 void segment_reader_deinit(SegmentReader *reader);
 

@@ -99,19 +99,19 @@ static const Protocol protocols[] = {
 typedef struct {
     char data[MAX_TEMPLATE_BYTES];
     size_t size;
-} Message;
+} WireMessage;
 
-static bool read_hex(const char *hex, Message *message) {
+static bool read_hex(const char *hex, WireMessage *message) {
     return sodium_hex2bin((unsigned char *)message->data, sizeof message->data, hex, strlen(hex), NULL,
                           &message->size, NULL) == 0;
 }
 
-static bool open_client(Transport *client, const char *address, const Protocol *protocol,
-                        const Message *greeting) {
+static bool open_client(ClientTransport *client, const char *address, const Protocol *protocol,
+                        const WireMessage *greeting) {
     Deadline deadline = monotonic_ms() + PATIENCE_MS;
     if (!transport_init(client) || transport_open(client, address, deadline)) return false;
     if (greeting->size && transport_write(client, greeting->data, greeting->size) < 0) return false;
-    Message answer = {0};
+    WireMessage answer = {0};
     Reply reply = {0};
     while (protocol->read_greeting && !reply.size) {
         if (transport_wait(client, POLLIN, deadline)) return false;
@@ -127,12 +127,12 @@ int main(int argc, char **argv) {
     const Protocol *protocol = NULL;
     for (size_t i = 0; argc >= 9 && i < LENGTH_OF(protocols); i++)
         if (strcmp(argv[1], protocols[i].name) == 0) protocol = &protocols[i];
-    Message request, greeting = {0};
+    WireMessage request, greeting = {0};
     if (!protocol || !read_hex(argv[8], &request) || (argc > 9 && !read_hex(argv[9], &greeting)))
         return !cli_fail("this is run.py's driver; use ./dev bench");
 
     size_t count = strtoul(argv[3], NULL, 10);
-    Transport **clients = allocated(calloc(count, sizeof *clients));
+    ClientTransport **clients = allocated(calloc(count, sizeof *clients));
     for (size_t i = 0; i < count; i++) {
         clients[i] = allocated(calloc(1, sizeof **clients));
         if (!open_client(clients[i], argv[2], protocol, &greeting))

@@ -112,7 +112,7 @@ static bool stream_has(Slotdb *db, SlotdbValue *opened, const char *text) {
     }
 }
 
-static void surveys(Slotdb *db, const char *unused) {
+static void inspections(Slotdb *db, const char *unused) {
     SlotdbValue *result, nil = slotdb_nil();
     EXPECT_OK(slotdb_exec(db, "Pet := Object clone; rex := Pet clone; nil", NULL, nil, NULL));
     EXPECT_OK(slotdb_why(db, slotdb_text("rex"), &result));
@@ -253,10 +253,15 @@ int main(int count, char **words) {
     static const struct {
         const char *name;
         void (*run)(Slotdb *db, const char *argument);
-    } scenarios[] = {
-        {"requests", requests},           {"surveys", surveys},   {"classes_and_tasks", classes_and_tasks},
-        {"connection", connection},       {"pipeline", pipeline}, {"waiting", waiting},
-        {"notifications", notifications}, {"lines", lines},       {"conversions", conversions}};
+    } scenarios[] = {{"requests", requests},
+                     {"inspections", inspections},
+                     {"classes_and_tasks", classes_and_tasks},
+                     {"connection", connection},
+                     {"pipeline", pipeline},
+                     {"waiting", waiting},
+                     {"notifications", notifications},
+                     {"lines", lines},
+                     {"conversions", conversions}};
     for (size_t i = 0; count > 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(scenarios[i].name, words[1]) != 0) continue;
         Slotdb *db = slotdb_new(words[2]);

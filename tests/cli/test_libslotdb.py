@@ -23,13 +23,13 @@ def scenario(*arguments, input="", **env):
 
 
 @pytest.mark.parametrize(
-    "name", ["requests", "conversions", "surveys", "classes_and_tasks", "connection", "pipeline", "waiting"]
+    "name", ["requests", "conversions", "inspections", "classes_and_tasks", "connection", "pipeline", "waiting"]
 )
 def test_scenario(make_server, name):
     scenario(name, make_server("--budget-ms", 60000).address)
 
 
-@pytest.mark.parametrize("name", ["requests", "surveys", "classes_and_tasks"])
+@pytest.mark.parametrize("name", ["requests", "inspections", "classes_and_tasks"])
 def test_requests_give_the_same_results_when_they_go_under_keys(server, name):
     scenario(name, f"{server.address},{server.address}")
 

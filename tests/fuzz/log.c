@@ -53,7 +53,7 @@ static void write_frame(const char *directory, Bytes input) {
     int file = open(path, O_RDWR);
     REQUIRE(pread(file, log, sizeof log, 0) == sizeof log, "cannot read %s", path);
     memcpy(log + SECOND_FRAME_AT + FRAME_HEADER_SIZE, input.data, input.size);
-    Frame frame = {.previous = load_le64(log + DISK_BLOCK), .first_commit = 2, .records = input};
+    LogFrame frame = {.previous = load_le64(log + DISK_BLOCK), .first_commit = 2, .records = input};
     frame_finish(log + SECOND_FRAME_AT, &frame, &(SegmentHeader){.salt = load_le64(log + SALT_AT)},
                  SECOND_FRAME_AT);
     log[wrong_at % sizeof log] ^= (char)mask;

@@ -324,7 +324,7 @@ def test_a_write_waits_for_a_large_build_of_its_unique_index(db):
     ("if(n % 10 == 0, Lobby x := 1)", 3, "may change only its instance"),
     ("if(n == 10, loop(nil))", 20, "ran for more than"),
 ])
-def test_the_pass_sets_failures_aside_until_the_step_is_corrected(make_server, flaw, failed, cause):
+def test_the_pass_skips_failures_until_the_step_is_corrected(make_server, flaw, failed, cause):
     db = make_server("--budget-ms", "300").connect()
     fill(db, 30)
     db.exec(item(f'slot("m"); migrate(1, method(old, {flaw}; m = n))'))

@@ -22,12 +22,12 @@ typedef struct {
 typedef struct {
     Space space;
     Bytes key, value;
-} Row;
+} TableRow;
 
 /* One commit of LMDB: its rows in order. */
 struct TableRead {
     size_t count;
-    const Row *rows[];
+    const TableRow *rows[];
 };
 
 typedef struct Inode {
@@ -40,10 +40,10 @@ typedef struct Inode {
 typedef struct {
     char name[DISK_NAME_SIZE];
     Inode *inode;
-} Link;
+} DirectoryLink;
 
 typedef struct {
-    Link links[NAMES_MAX];
+    DirectoryLink links[NAMES_MAX];
     size_t count;
 } Directory;
 
@@ -107,17 +107,17 @@ static bool finds_no_room(void) {
 
 /* ---- Names ---- */
 
-static Link *link_of(Directory *directory, const char *name) {
+static DirectoryLink *link_of(Directory *directory, const char *name) {
     for (size_t i = 0; i < directory->count; i++)
         if (strcmp(directory->links[i].name, name) == 0) return &directory->links[i];
     return NULL;
 }
 
 static void apply_name_change(Directory *directory, const NameChange *change) {
-    Link *from = link_of(directory, change->from);
+    DirectoryLink *from = link_of(directory, change->from);
     if (from && from->inode == change->inode) *from = directory->links[--directory->count];
     if (!change->to[0]) return;
-    Link *to = link_of(directory, change->to);
+    DirectoryLink *to = link_of(directory, change->to);
     EXPECT(to || directory->count < NAMES_MAX, "the log's files pile up");
     if (!to) to = &directory->links[directory->count++];
     memcpy(to->name, change->to, sizeof to->name);
@@ -144,7 +144,7 @@ static Inode *create_inode(ModelDisk *model, const char *name) {
 
 static int names_rename(Disk *disk, const char *from, const char *to) {
     if (!is_alive(disk) || meets_fault(FAULT_NAME)) return EIO;
-    const Link *link = link_of(&((ModelDisk *)disk)->seen, from);
+    const DirectoryLink *link = link_of(&((ModelDisk *)disk)->seen, from);
     if (link) change_name((ModelDisk *)disk, from, to, link->inode);
     return link ? 0 : ENOENT;
 }
@@ -165,7 +165,7 @@ static void settle_names(ModelDisk *model, bool by_chance) {
         if (!by_chance || one_in(2)) apply_name_change(&model->durable, change);
     model->unsynced_names = NULL;
     model->seen.count = model->durable.count;
-    memcpy(model->seen.links, model->durable.links, model->durable.count * sizeof(Link));
+    memcpy(model->seen.links, model->durable.links, model->durable.count * sizeof(DirectoryLink));
 }
 
 static int names_sync(Disk *disk) {
@@ -210,7 +210,7 @@ static void settle_by_chance(Inode *inode) {
 static int file_open(Disk *disk, const char *name, FileMode mode, int *file, uint64_t *size) {
     ModelDisk *model = (ModelDisk *)disk;
     if (!is_alive(disk) || meets_fault(FAULT_NAME)) return EIO;
-    const Link *link = link_of(&model->seen, name);
+    const DirectoryLink *link = link_of(&model->seen, name);
     if (!link && mode != FILE_REPLACE) return ENOENT;
     Inode *inode = link ? link->inode : create_inode(model, name);
     /* Truncating is the worst for a file that a crash could bring back under an older name. */
@@ -272,7 +272,7 @@ static int file_sync(Disk *disk, int file) {
         if (one_in(2)) settle_by_chance(inode);
         return EIO;
     }
-    const Link *being_made = link_of(&((ModelDisk *)disk)->seen, "log.new");
+    const DirectoryLink *being_made = link_of(&((ModelDisk *)disk)->seen, "log.new");
     if (without_log_sync && !(being_made && being_made->inode == inode)) return 0;
     for (const Write *write = inode->unsynced; write; write = write->next)
         memcpy(image_at(&inode->durable, write->offset, write->size), write->bytes, write->size);
@@ -286,7 +286,7 @@ static int table_open(Disk *disk, const char *name, FileMode mode) {
     ModelDisk *model = (ModelDisk *)disk;
     EXPECT(!model->table, "LMDB was opened twice");
     if (!is_alive(disk) || meets_fault(FAULT_NAME)) return EIO;
-    const Link *link = link_of(&model->seen, name);
+    const DirectoryLink *link = link_of(&model->seen, name);
     if (mode == FILE_REPLACE) {
         model->table = create_inode(model, name);
         model->table->seen_table = world_allocate(sizeof(TableRead));
@@ -302,7 +302,7 @@ static void table_close(Disk *disk) {
 }
 
 /* The index of the first row at or above a key. */
-static size_t row_index(const Row *const *rows, size_t count, Space space, Bytes key, bool *is_equal) {
+static size_t row_index(const TableRow *const *rows, size_t count, Space space, Bytes key, bool *is_equal) {
     size_t index = 0;
     int order = 1;
     while (index < count && (order = rows[index]->space != space ? (int)rows[index]->space - (int)space
@@ -316,23 +316,23 @@ static TableRead *table_with(const TableRead *before, Bytes batch) {
     char *kept = world_allocate(batch.size);
     if (batch.size) memcpy(kept, batch.data, batch.size);
     batch.data = kept;
-    const Row *rows[ROWS_MAX];
+    const TableRow *rows[ROWS_MAX];
     size_t count = before->count;
-    memcpy(rows, before->rows, count * sizeof(Row *));
-    for (Row item; batch_next(&batch, &item.space, &item.key, &item.value);) {
+    memcpy(rows, before->rows, count * sizeof(TableRow *));
+    for (TableRow item; batch_next(&batch, &item.space, &item.key, &item.value);) {
         bool exists;
         size_t index = row_index(rows, count, item.space, item.key, &exists);
-        if (exists) memmove(&rows[index], &rows[index + 1], (--count - index) * sizeof(Row *));
+        if (exists) memmove(&rows[index], &rows[index + 1], (--count - index) * sizeof(TableRow *));
         if (item.value.size == 0) continue;
         EXPECT(count < ROWS_MAX, "freed entities pile up in LMDB");
-        memmove(&rows[index + 1], &rows[index], (count++ - index) * sizeof(Row *));
-        Row *row = world_allocate(sizeof *row);
+        memmove(&rows[index + 1], &rows[index], (count++ - index) * sizeof(TableRow *));
+        TableRow *row = world_allocate(sizeof *row);
         *row = item;
         rows[index] = row;
     }
-    TableRead *after = world_allocate(sizeof *after + count * sizeof(Row *));
+    TableRead *after = world_allocate(sizeof *after + count * sizeof(TableRow *));
     after->count = count;
-    memcpy(after->rows, rows, count * sizeof(Row *));
+    memcpy(after->rows, rows, count * sizeof(TableRow *));
     return after;
 }
 
@@ -403,14 +403,14 @@ void model_disk_lose_power(Disk *disk) {
     }
 }
 
-static bool is_segment(const Link *link) {
+static bool is_segment(const DirectoryLink *link) {
     return strncmp(link->name, "log-", 4) == 0;
 }
 
 void model_disk_delete_log(Disk *disk) {
     ModelDisk *model = (ModelDisk *)disk;
     for (size_t i = model->seen.count; i-- > 0;) {
-        Link link = model->seen.links[i];
+        DirectoryLink link = model->seen.links[i];
         if (is_segment(&link)) change_name(model, link.name, "", link.inode);
     }
     settle_names(model, false);

@@ -51,7 +51,7 @@ static const char count_money[] = "bank := Lobby getSlot(name)\n"
 /* Runs `source` on the accounts, a few at a time for the budget's sake, and adds up its values. */
 static bool eval_in_parts(Bench *bench, const char *source, const char *label, int64_t *sum) {
     int64_t count = bench->accounts;
-    Progress progress = progress_start(label, "accounts");
+    ProgressLine progress = progress_start(label, "accounts");
     *sum = 0;
     for (int64_t done = 0; done < count && !cli_interrupted; done += ACCOUNTS_PER_REQUEST) {
         int64_t end = count - done < ACCOUNTS_PER_REQUEST ? count : done + ACCOUNTS_PER_REQUEST, part = 0;
@@ -94,7 +94,7 @@ static void pack_template(const Bench *bench, Work work, msgpack_sbuffer *buffer
         allocated(NULL);
 }
 
-static bool measure(Bench *bench, Work work, Transport *const *clients, LoadReport *report) {
+static bool measure(Bench *bench, Work work, ClientTransport *const *clients, LoadReport *report) {
     msgpack_sbuffer request = {0};
     pack_template(bench, work, &request);
     bool succeeded = load_run(&(Load){.clients = clients,
@@ -115,7 +115,7 @@ static bool measure(Bench *bench, Work work, Transport *const *clients, LoadRepo
 /* The library connects and logs in; the generator then has the bare streams. */
 static bool measure_all(Bench *bench, const Work *works, size_t count, LoadReport *reports) {
     Slotdb **handles = allocated(calloc((size_t)bench->clients, sizeof *handles));
-    Transport **clients = allocated(calloc((size_t)bench->clients, sizeof *clients));
+    ClientTransport **clients = allocated(calloc((size_t)bench->clients, sizeof *clients));
     int64_t opened = 0;
     for (; opened < bench->clients && (handles[opened] = cli_open_connection(bench->cli)); opened++)
         clients[opened] = &handles[opened]->channel.transport;
@@ -215,11 +215,11 @@ const Command command_bench = {
         "else "
         "is touched, but the load is real, and its commits show in the change feed. It needs the role admin.",
     .example = "slotdb bench\nslotdb --data /var/tmp/trial bench write transfer --depth 16",
-    .options = (const Option[]){{"accounts", "N", "how many to make (default 100000)"},
-                                {"clients", "N", "connections (default 50)"},
-                                {"depth", "N", "requests that each keeps open (default 1)"},
-                                {"duration-ms", "N", "of each kind of work (default 2000)"},
-                                {0}},
+    .options = (const CliOption[]){{"accounts", "N", "how many to make (default 100000)"},
+                                   {"clients", "N", "connections (default 50)"},
+                                   {"depth", "N", "requests that each keeps open (default 1)"},
+                                   {"duration-ms", "N", "of each kind of work (default 2000)"},
+                                   {0}},
     .max_operands = WORK_COUNT,
     .makes_database = true,
     .run = run_bench,

@@ -31,7 +31,7 @@ typedef struct {
 } Hole;
 
 typedef struct {
-    Transport *transport;
+    ClientTransport *transport;
     double *sent_at; /* by id */
     size_t oldest_id;
     msgpack_sbuffer output;
@@ -50,7 +50,7 @@ typedef struct {
     uint64_t sent, answered;
     double stop_at, worst_seconds;
     uint64_t latencies[BUCKETS];
-} Run;
+} LoadRun;
 
 Reply load_read_slotdb(const char *data, size_t size) {
     Scanner scanner = {0};
@@ -70,7 +70,7 @@ Reply load_read_slotdb(const char *data, size_t size) {
     return reply;
 }
 
-static bool find_holes(Run *run) {
+static bool find_holes(LoadRun *run) {
     static const struct {
         const char *mark;
         Fill fill;
@@ -88,11 +88,11 @@ static bool find_holes(Run *run) {
     return true;
 }
 
-static uint32_t draw_below(Run *run, uint32_t limit) {
+static uint32_t draw_below(LoadRun *run, uint32_t limit) {
     return (uint32_t)((uint64_t)nrand48(run->random) * limit >> 31);
 }
 
-static void queue_request(Run *run, Client *client, size_t id, double now) {
+static void queue_request(LoadRun *run, Client *client, size_t id, double now) {
     const Load *load = run->load;
     uint32_t key = draw_below(run, load->key_count);
     uint32_t fills[FILL_COUNT] = {
@@ -115,13 +115,13 @@ static void queue_request(Run *run, Client *client, size_t id, double now) {
     client->sent_at[id] = now;
 }
 
-static bool listen_to(Run *run, Client *client, int operation) {
+static bool listen_to(LoadRun *run, Client *client, int operation) {
     struct epoll_event event = {.events = EPOLLIN | (client->awaits_room ? EPOLLOUT : 0), .data.ptr = client};
     return epoll_ctl(run->poller, operation, client->transport->socket, &event) == 0 ||
            cli_fail("cannot wait for a connection: %s", strerror(errno));
 }
 
-static bool send_queued(Run *run, Client *client) {
+static bool send_queued(LoadRun *run, Client *client) {
     msgpack_sbuffer *output = &client->output;
     while (client->output_sent < output->size) {
         ssize_t size = transport_write(client->transport, output->data + client->output_sent,
@@ -136,7 +136,7 @@ static bool send_queued(Run *run, Client *client) {
     return listen_to(run, client, EPOLL_CTL_MOD);
 }
 
-static void count_latency(Run *run, double seconds) {
+static void count_latency(LoadRun *run, double seconds) {
     uint64_t ns = (uint64_t)(seconds * 1e9);
     int dropped = ns >> FRACTION_BITS ? 63 - __builtin_clzll(ns) - FRACTION_BITS : 0;
     run->latencies[((size_t)dropped << FRACTION_BITS) + (ns >> dropped)]++;
@@ -144,7 +144,7 @@ static void count_latency(Run *run, double seconds) {
     run->answered++;
 }
 
-static double percentile_ms(const Run *run, double share) {
+static double percentile_ms(const LoadRun *run, double share) {
     size_t bucket = 0;
     for (uint64_t seen = 0; (double)(seen += run->latencies[bucket]) < share * (double)run->answered;)
         bucket++;
@@ -160,7 +160,7 @@ static bool report_failure(const char *reply, size_t size) {
     return cli_fail("a request failed: %s", shown);
 }
 
-static bool take_replies(Run *run, Client *client) {
+static bool take_replies(LoadRun *run, Client *client) {
     const Load *load = run->load;
     double now = seconds_now();
     const char *at = client->input, *end = at + client->input_size;
@@ -175,8 +175,8 @@ static bool take_replies(Run *run, Client *client) {
     return client->input_size < INPUT_BYTES || cli_fail("a reply is over %d bytes", INPUT_BYTES);
 }
 
-static bool serve(Run *run, Client *client) {
-    Transport *transport = client->transport;
+static bool serve(LoadRun *run, Client *client) {
+    ClientTransport *transport = client->transport;
     do {
         ssize_t size =
             transport_read(transport, client->input + client->input_size, INPUT_BYTES - client->input_size);
@@ -187,7 +187,7 @@ static bool serve(Run *run, Client *client) {
     return send_queued(run, client);
 }
 
-static bool drive(Run *run, Client *clients) {
+static bool drive(LoadRun *run, Client *clients) {
     const Load *load = run->load;
     for (Client *client = clients; client < clients + load->client_count; client++) {
         for (size_t id = 0; id < load->depth; id++) queue_request(run, client, id, seconds_now());
@@ -205,7 +205,7 @@ static bool drive(Run *run, Client *clients) {
 }
 
 bool load_run(const Load *load, LoadReport *report) {
-    Run *run = allocated(calloc(1, sizeof *run));
+    LoadRun *run = allocated(calloc(1, sizeof *run));
     Client *clients = allocated(calloc(load->client_count, sizeof *clients));
     for (size_t i = 0; i < load->client_count; i++) {
         clients[i].transport = load->clients[i];

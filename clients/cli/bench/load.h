@@ -32,7 +32,7 @@ typedef Reply ReplyReader(const char *data, size_t size);
 ReplyReader load_read_slotdb;
 
 typedef struct {
-    Transport *const *clients; /* open, and with nothing on its way */
+    ClientTransport *const *clients; /* open, and with nothing on its way */
     size_t client_count, depth;
     const char *request; /* the template */
     size_t request_size;

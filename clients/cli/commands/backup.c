@@ -31,7 +31,7 @@ bool may_write_to(const char *path) {
 }
 
 /* The file gets its name only once it is whole and on the disk, so an older backup is never lost. */
-static bool write_file(Cli *cli, Stream *stream, const char *path) {
+static bool write_file(Cli *cli, ReplyStream *stream, const char *path) {
     AUTO_TEXT char *draft = format_new("%s.XXXXXX", path);
     int descriptor = mkostemp(draft, O_CLOEXEC);
     if (descriptor < 0) return cli_fail("cannot make %s: %s", path, strerror(errno));
@@ -46,7 +46,7 @@ static bool write_file(Cli *cli, Stream *stream, const char *path) {
 
 static bool run_backup(Cli *cli) {
     const char *path = cli->operands[0];
-    Stream stream = {.request = "backup", .params = slotdb_nil(), .label = "backing up"};
+    ReplyStream stream = {.request = "backup", .params = slotdb_nil(), .label = "backing up"};
     if (strcmp(path, "-") == 0 && cli->json)
         return cli_misuse(cli, "a backup is not JSON; name a file, or leave out --json");
     if (strcmp(path, "-") == 0)
@@ -72,9 +72,9 @@ static bool run_rebuild(Cli *cli) {
 static bool run_dump(Cli *cli) {
     SlotdbValue options = SLOTDB_MAP(FIELD("users", slotdb_bool(cli_option(cli, "users"))),
                                      FIELD("salvage", slotdb_bool(cli_option(cli, "salvage"))));
-    Stream stream = {.request = "dump",
-                     .params = slotdb_list(&options, 1),
-                     .label = isatty(STDOUT_FILENO) ? NULL : "dumping"};
+    ReplyStream stream = {.request = "dump",
+                          .params = slotdb_list(&options, 1),
+                          .label = isatty(STDOUT_FILENO) ? NULL : "dumping"};
     return stream_copy(cli, &stream, stdout);
 }
 
@@ -109,9 +109,10 @@ const Command command_dump = {
     .description = "A dump is of one commit, and keeps ids, cycles, methods, classes and tasks. Any program "
                    "that reads JSON can read it.",
     .example = "slotdb dump > shop.jsonl",
-    .options = (const Option[]){{"users", NULL, "include the users and the hashes of their passwords"},
-                                {"salvage", NULL, "go on past damage: write such an object as an empty one"},
-                                {0}},
+    .options =
+        (const CliOption[]){{"users", NULL, "include the users and the hashes of their passwords"},
+                            {"salvage", NULL, "go on past damage: write such an object as an empty one"},
+                            {0}},
     .run = run_dump,
 };
 

@@ -133,9 +133,9 @@ const Command command_eval = {
         "never taken for code.",
     .example = "slotdb eval 'accounts size'\nslotdb eval 'accounts at(key) balance' --var key=a:17",
     .options =
-        (const Option[]){{"var", "NAME=TEXT...", "a local that holds this text; may be repeated"},
-                         {"var-json", "NAME=JSON...", "a local that holds this value; may be repeated"},
-                         {0}},
+        (const CliOption[]){{"var", "NAME=TEXT...", "a local that holds this text; may be repeated"},
+                            {"var-json", "NAME=JSON...", "a local that holds this value; may be repeated"},
+                            {0}},
     .min_operands = 1,
     .max_operands = 1,
     .makes_database = true,
@@ -150,7 +150,7 @@ const Command command_exec = {
         "FILE runs in Lobby, so `x := 1` is stored. If it raises, nothing is. Its last value is printed, "
         "unless that is nil. A FILE of - is standard input.",
     .example = "slotdb exec schema.io --dry-run\nslotdb exec schema.io",
-    .options = (const Option[]){{"dry-run", NULL, "report what it would change, and store nothing"}, {0}},
+    .options = (const CliOption[]){{"dry-run", NULL, "report what it would change, and store nothing"}, {0}},
     .min_operands = 1,
     .max_operands = 1,
     .makes_database = true,

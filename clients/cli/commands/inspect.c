@@ -147,10 +147,10 @@ const Command command_inspect = {
         "PATH is a list of steps from Lobby, or begins with an object's id. No stored code runs. A slot "
         "is dirty from a write until the sweep that flushes it.",
     .example = "slotdb inspect accounts/a:17\nslotdb inspect @42 --limit 10",
-    .options = (const Option[]){{"limit", "N", "slots or items on a page (100)"},
-                                {"after", "CURSOR", "go on where a page ended; with --json, its `next`"},
-                                {"all", NULL, "every page"},
-                                {0}},
+    .options = (const CliOption[]){{"limit", "N", "slots or items on a page (100)"},
+                                   {"after", "CURSOR", "go on where a page ended; with --json, its `next`"},
+                                   {"all", NULL, "every page"},
+                                   {0}},
     .max_operands = 1,
     .run = run_inspect,
 };

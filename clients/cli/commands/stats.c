@@ -60,6 +60,6 @@ const Command command_stats = {
     .name = "stats",
     .summary = "Show the server's counters and its slowest recent requests",
     .example = "slotdb stats\nslotdb stats --slow --json",
-    .options = (const Option[]){{"slow", NULL, "only the slow requests, and all of them"}, {0}},
+    .options = (const CliOption[]){{"slow", NULL, "only the slow requests, and all of them"}, {0}},
     .run = run_stats,
 };

@@ -99,9 +99,9 @@ const Command command_tasks = {
         "`show` gives a task's stack, its variables and what it waits for. `retry` repeats the step of a "
         "failed task. `cancel` raises Cancelled where the task waits.",
     .example = "slotdb tasks --state failed\nslotdb tasks show @1031\nslotdb tasks retry @1031",
-    .options = (const Option[]){{"state", "STATE", "only those that are ready, waiting or failed"},
-                                {"limit", "N", "at most this many (1000)"},
-                                {0}},
+    .options = (const CliOption[]){{"state", "STATE", "only those that are ready, waiting or failed"},
+                                   {"limit", "N", "at most this many (1000)"},
+                                   {0}},
     .max_operands = 2,
     .run = run_tasks,
 };

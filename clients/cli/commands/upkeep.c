@@ -65,9 +65,9 @@ static bool show_findings(Cli *cli, const char *findings, size_t size) {
 static bool run_check(Cli *cli) {
     FILE *findings = tmpfile();
     if (!findings) return cli_fail("cannot make a temporary file: %s", strerror(errno));
-    bool is_done = cli->data
-                       ? run_offline(cli, "check", NULL, findings)
-                       : stream_copy(cli, &(Stream){.request = "verify", .params = slotdb_nil()}, findings);
+    bool is_done =
+        cli->data ? run_offline(cli, "check", NULL, findings)
+                  : stream_copy(cli, &(ReplyStream){.request = "verify", .params = slotdb_nil()}, findings);
     fseek(findings, 0, SEEK_END);
     long size = ftell(findings);
     AUTO_TEXT char *bytes = allocated(malloc(size > 0 ? (size_t)size : 1));
@@ -180,7 +180,7 @@ const Command command_gc = {
     .description = "The server also does this by itself, in the background.",
     .example = "slotdb gc\nslotdb --data shop gc --grace 0",
     .options =
-        (const Option[]){{"grace", "SECONDS", "a shorter grace than the server's, for this once"}, {0}},
+        (const CliOption[]){{"grace", "SECONDS", "a shorter grace than the server's, for this once"}, {0}},
     .run = run_gc,
 };
 

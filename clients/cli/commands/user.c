@@ -84,7 +84,7 @@ const Command command_user = {
         "connections.\n\n"
         "With --data no login is needed, which is the way back in after losing a password.",
     .example = "slotdb user add ada --role admin\nslotdb --user ada user add shop --role call < password.txt",
-    .options = (const Option[]){{"role", "ROLE", "call, read, write or admin"}, {0}},
+    .options = (const CliOption[]){{"role", "ROLE", "call, read, write or admin"}, {0}},
     .min_operands = 1,
     .max_operands = 2,
     .makes_database = true,

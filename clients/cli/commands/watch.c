@@ -135,10 +135,10 @@ const Command command_watch = {
         "ends it.",
     .example = "slotdb watch accounts/a:17/balance\nslotdb watch --eval 'Order instances count'\n"
                "slotdb watch --after 1200 --json",
-    .options = (const Option[]){{"eval", "SOURCE", "watch the value of Io source that only reads"},
-                                {"after", "COMMIT", "start the changes after this commit, not now"},
-                                {"count", "N", "end after this many lines"},
-                                {0}},
+    .options = (const CliOption[]){{"eval", "SOURCE", "watch the value of Io source that only reads"},
+                                   {"after", "COMMIT", "start the changes after this commit, not now"},
+                                   {"count", "N", "end after this many lines"},
+                                   {0}},
     .max_operands = 1,
     .run = run_watch,
 };

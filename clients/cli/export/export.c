@@ -110,7 +110,7 @@ static void write_object(Export *export, const SlotdbValue *row) {
 }
 
 static bool write_rows(Export *export) {
-    Progress progress = progress_start("exporting", "rows");
+    ProgressLine progress = progress_start("exporting", "rows");
     AUTO_RESULT SlotdbValue *page = NULL;
     for (int64_t limit = PAGE_ROWS; !page || !slotdb_is_nil(slotdb_field(page, "next"));) {
         if (cli_interrupted) return cli_fail("interrupted");
@@ -227,10 +227,10 @@ const Command command_export = {
         "The rows are read a page at a time, so they may show writes made meanwhile. For one moment of "
         "the whole database, use backup or dump.",
     .example = "slotdb export --class Person > people.csv\nslotdb export --class Order --output orders.jsonl",
-    .options = (const Option[]){{"class", "NAME", "the class to export"},
-                                {"format", "FORMAT", "csv (the default), tsv, json or jsonl"},
-                                {"output", "FILE", "write here, in the format that its extension names"},
-                                {"raw", NULL, "put no apostrophe before formulas"},
-                                {0}},
+    .options = (const CliOption[]){{"class", "NAME", "the class to export"},
+                                   {"format", "FORMAT", "csv (the default), tsv, json or jsonl"},
+                                   {"output", "FILE", "write here, in the format that its extension names"},
+                                   {"raw", NULL, "put no apostrophe before formulas"},
+                                   {0}},
     .run = run_export,
 };

@@ -140,7 +140,7 @@ static bool is_null_text(const Import *import, const char *text) {
     return false;
 }
 
-bool is_candidate(const Import *import, const Column *column, Reading reading) {
+bool is_candidate(const Import *import, const Column *column, CellReading reading) {
     if (column->refutation[reading].row) return false;
     if (column->type ? column->type != type_of_reading[reading] : reading == AS_JSON) return false;
     if (reading == AS_POINT_NUMBER || reading == AS_COMMA_NUMBER)
@@ -179,7 +179,7 @@ static bool read_date(const Import *import, const char *text, DateOrder order, b
 }
 
 /* Any reading but as text gives its value in `read->value`. */
-static bool read_as(const Import *import, Reading reading, const char *text, bool insisted,
+static bool read_as(const Import *import, CellReading reading, const char *text, bool insisted,
                     msgpack_zone *zone, NumberCell *read) {
     if (reading == AS_JSON) return !read_json(text, zone, &read->value);
     text += strspn(text, " ");
@@ -247,7 +247,7 @@ static void observe_number(const Import *import, Column *column, NumberEvidence 
 static void observe_readings(const Import *import, Column *column, const char *text) {
     NumberCell values[AS_TEXT];
     bool reads[AS_TEXT] = {0};
-    for (Reading reading = 0; reading < AS_TEXT; reading++) {
+    for (CellReading reading = 0; reading < AS_TEXT; reading++) {
         if (!is_candidate(import, column, reading)) continue;
         reads[reading] = read_as(import, reading, text, column->type, import->scratch, &values[reading]);
         if (!reads[reading])
@@ -257,7 +257,7 @@ static void observe_readings(const Import *import, Column *column, const char *t
         if (!reads[reading] && reading == AS_JSON)
             column->json_fault = read_json(text, import->scratch, &values[reading].value);
     }
-    Reading first = reads[AS_POINT_NUMBER] ? AS_POINT_NUMBER : AS_DAY_FIRST;
+    CellReading first = reads[AS_POINT_NUMBER] ? AS_POINT_NUMBER : AS_DAY_FIRST;
     if (reads[first] && reads[first + 1] &&
         !msgpack_object_equal(values[first].value, values[first + 1].value))
         witness(import, &column->doubt, text);
@@ -271,14 +271,14 @@ static bool is_exported_json(const Import *import, const char *text) {
     return strcmp(again, text) == 0;
 }
 
-bool is_marked_as_row(const Import *import, Cell first) {
+bool is_marked_as_row(const Import *import, InputCell first) {
     if (!first.is_quoted || import->quotes_by_habit || cell_needs_quotes(first.text, strlen(first.text)))
         return false;
     return cell_is_total_label(first.text) ||
            (import->header.count && strcmp(first.text, import->header.cells[0].text) == 0);
 }
 
-static void observe_quotes(Import *import, Column *column, Cell cell) {
+static void observe_quotes(Import *import, Column *column, InputCell cell) {
     const char *text = cell.text;
     if (import->quotes_by_habit || cell_needs_quotes(text, strlen(text))) return;
     if (cell_looks_typed(text))
@@ -287,7 +287,7 @@ static void observe_quotes(Import *import, Column *column, Cell cell) {
         import->quotes_by_habit = true;
 }
 
-void column_observe(Import *import, Column *column, Cell cell) {
+void column_observe(Import *import, Column *column, InputCell cell) {
     const char *text = cell.text;
     if (is_null_text(import, text)) return;
     if (is_blank(text)) {
@@ -318,7 +318,8 @@ void column_observe(Import *import, Column *column, Cell cell) {
     observe_readings(import, column, text);
 }
 
-static SlotdbValue text_of_cell(const Import *import, const Column *column, Cell cell, msgpack_zone *zone) {
+static SlotdbValue text_of_cell(const Import *import, const Column *column, InputCell cell,
+                                msgpack_zone *zone) {
     if (column->is_bare_mark_nil && !cell.is_quoted) return slotdb_nil();
     bool is_exact = column->is_exact;
     const char *text = is_exact ? cell.exact : cell.text;
@@ -330,7 +331,7 @@ static SlotdbValue text_of_cell(const Import *import, const Column *column, Cell
     return zone_text(zone, text, size);
 }
 
-bool column_convert(const Import *import, const Column *column, Cell cell, msgpack_zone *zone,
+bool column_convert(const Import *import, const Column *column, InputCell cell, msgpack_zone *zone,
                     SlotdbValue *value) {
     *value = slotdb_nil();
     if (is_null_text(import, cell.text)) return true;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 /* Files that were joined, or printed page by page, have their header again further down. */
-static bool repeats_header(const Import *import, const Row *row) {
+static bool repeats_header(const Import *import, const InputRow *row) {
     if (import->header.filled < 2 || row->extent != import->header.extent) return false;
     if (is_marked_as_row(import, row->cells[0]) &&
         row->cells[1].is_quoted == import->header.cells[1].is_quoted)
@@ -16,7 +16,7 @@ static bool repeats_header(const Import *import, const Row *row) {
     return true;
 }
 
-static bool has_right_width(const Import *import, const Row *row) {
+static bool has_right_width(const Import *import, const InputRow *row) {
     if (row->extent > import->column_count)
         return import_fail(
             import, import->row, row->line,
@@ -34,7 +34,7 @@ static bool has_right_width(const Import *import, const Row *row) {
 
 /* The dashes below the header of a table that psql, sqlcmd or Markdown has drawn, and the "(2 rows)" at its
  * end. */
-static bool is_decoration(const Import *import, const Row *row) {
+static bool is_decoration(const Import *import, const InputRow *row) {
     if (import->column_count < 2) return false;
     if (row->line == import->header_line + 1 && import->header.count)
         return !row->source[strspn(row->source, "-+:|,; \t\r\n")] && strstr(row->source, "---");
@@ -45,7 +45,7 @@ static bool is_decoration(const Import *import, const Row *row) {
 }
 
 /* Two stray quotes make one cell of all that lies between them, and what is left may be as wide as a row. */
-static bool has_swallowed_rows(const Import *import, const Row *row) {
+static bool has_swallowed_rows(const Import *import, const InputRow *row) {
     size_t lines = 0;
     for (const char *at = row->source; *(at += strspn(at, "\r\n")); lines++) {
         size_t cells = 1;
@@ -55,7 +55,7 @@ static bool has_swallowed_rows(const Import *import, const Row *row) {
     return lines > 1 && row->count > 1;
 }
 
-static bool survey_row(Import *import, const Row *row, size_t count) {
+static bool analyze_row(Import *import, const InputRow *row, size_t count) {
     bool is_doubtful = has_swallowed_rows(import, row);
     if (is_doubtful) witness(import, &import->swallowing_row, "");
     for (size_t i = 0; i < count && !is_doubtful && !import->has_needed_quotes; i++)
@@ -81,14 +81,14 @@ static bool settle_quotes(const Import *import) {
     return true;
 }
 
-static bool compare_row(Import *import, const Row *row, size_t count) {
+static bool compare_row(Import *import, const InputRow *row, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (import->columns[i].is_compared && !spellings_compare(import, &import->columns[i], row->cells[i]))
             return false;
     return true;
 }
 
-static bool store_row(Import *import, const Row *row, size_t count) {
+static bool store_row(Import *import, const InputRow *row, size_t count) {
     if (import->row <= import->skipped) return true;
     msgpack_zone *zone = batch_zone(import->batch);
     SlotdbEntry *entries = zone_array(zone, count, sizeof *entries), *entry = entries;
@@ -106,34 +106,35 @@ static bool store_row(Import *import, const Row *row, size_t count) {
 }
 
 /* A row of empty texts, `"",""`, is a row, unless the file's writer put quotes around everything. */
-static bool is_empty(const Import *import, const Row *row) {
+static bool is_empty(const Import *import, const InputRow *row) {
     if (row->filled) return false;
     for (size_t i = 0; i < row->count; i++)
         if (row->cells[i].is_quoted && !import->has_quoted_header) return false;
     return true;
 }
 
-static Visit take_row(void *context, const Row *row) {
+static RowVisit take_row(void *context, const InputRow *row) {
     Import *import = context;
     if (row->line <= import->header_line) return VISIT_GO_ON;
     if (import->row == import->last_row) return VISIT_STOP;
-    bool is_survey = import->pass == PASS_SURVEY;
+    bool is_analyzing = import->pass == PASS_ANALYZE;
     if (is_empty(import, row)) {
-        if (is_survey && (row->count > 1 || import->column_count == 1) && !import->empty_row_count++)
+        if (is_analyzing && (row->count > 1 || import->column_count == 1) && !import->empty_row_count++)
             import->first_empty_line = row->line;
         return VISIT_GO_ON;
     }
     if (repeats_header(import, row)) {
-        if (is_survey) cli_note("Leaving out line %lld, which repeats the header.", (long long)row->line);
+        if (is_analyzing) cli_note("Leaving out line %lld, which repeats the header.", (long long)row->line);
         return VISIT_GO_ON;
     }
     if (is_decoration(import, row)) {
-        if (is_survey) cli_note("Leaving out line %lld, which only frames the table.", (long long)row->line);
+        if (is_analyzing)
+            cli_note("Leaving out line %lld, which only frames the table.", (long long)row->line);
         return VISIT_GO_ON;
     }
     if (!import_next_row(import, row->line) || !has_right_width(import, row)) return VISIT_FAILED;
     size_t count = row->count < import->column_count ? row->count : import->column_count;
-    bool is_taken = (is_survey                      ? survey_row
+    bool is_taken = (is_analyzing                   ? analyze_row
                      : import->pass == PASS_COMPARE ? compare_row
                                                     : store_row)(import, row, count);
     return is_taken ? VISIT_GO_ON : VISIT_FAILED;
@@ -141,7 +142,7 @@ static Visit take_row(void *context, const Row *row) {
 
 bool csv_file_read(Import *import) {
     if (!delimited_read(&import->source, import->dialect, false, take_row, import)) return false;
-    if (import->pass != PASS_SURVEY) return true;
+    if (import->pass != PASS_ANALYZE) return true;
     if (!settle_quotes(import)) return false;
     if (import->empty_row_count)
         cli_note("Leaving out %lld row%s of only empty cells, from line %lld on.",

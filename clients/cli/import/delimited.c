@@ -10,10 +10,10 @@ typedef struct {
     struct csv_parser parser;
     RowVisitor *visit;
     void *context;
-    Visit outcome;
+    RowVisit outcome;
     msgpack_sbuffer text; /* the cells of the row at hand, each with a NUL after it */
     size_t cell_count;
-    Cell *cells;
+    InputCell *cells;
     msgpack_sbuffer source; /* the lines of the row at hand */
     msgpack_zone *zone;     /* for its cells that are tidied */
     Dialect dialect;
@@ -49,11 +49,11 @@ static bool is_padding(const Reader *reader, char c) {
 
 /* libcsv tells neither whether a cell was quoted nor what spaces it dropped, so this finds the cell with the
  * parsed `text` at `*source`, and moves on to the next. */
-static Cell locate_cell(const Reader *reader, const char *text, const char **source) {
+static InputCell locate_cell(const Reader *reader, const char *text, const char **source) {
     const char *start = *source, *end = start;
     char quote = reader->dialect.quote;
     while (is_padding(reader, *end)) end++;
-    Cell cell = {text, text, quote && *end == quote};
+    InputCell cell = {text, text, quote && *end == quote};
     size_t size = strlen(text);
     end += size;
     if (cell.is_quoted) {
@@ -76,10 +76,10 @@ static void on_row(int terminator, void *context) {
         reader->cell_capacity = reader->cell_count;
         reader->cells = allocated(reallocarray(reader->cells, reader->cell_capacity, sizeof *reader->cells));
     }
-    Row row = {.line = reader->row_line,
-               .cells = reader->cells,
-               .count = reader->cell_count,
-               .source = reader->source.data};
+    InputRow row = {.line = reader->row_line,
+                    .cells = reader->cells,
+                    .count = reader->cell_count,
+                    .source = reader->source.data};
     const char *text = reader->text.data, *source = row.source;
     for (size_t i = 0; i < row.count; i++, text += strlen(text) + 1) {
         row.cells[i] = locate_cell(reader, text, &source);

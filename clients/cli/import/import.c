@@ -202,7 +202,7 @@ static bool compare_spellings(Import *import) {
     return are_distinct;
 }
 
-static bool survey(Import *import) {
+static bool analyze(Import *import) {
     import->is_json = looks_like_json(import);
     if (!import->is_json && !layout_find(import)) return false;
     if (import->is_json &&
@@ -210,7 +210,7 @@ static bool survey(Import *import) {
                             (const char *const[]){"delimiter", "quote", "header-line", "no-header", "columns",
                                                   "short-rows", "exact", NULL}))
         return false;
-    if (!read_file(import, PASS_SURVEY) || !chosen_types_are_known(import)) return false;
+    if (!read_file(import, PASS_ANALYZE) || !chosen_types_are_known(import)) return false;
     if (import->is_json && import->row && !import->has_read_strings &&
         !cli_refuse_options(import->cli, "changes nothing in JSON but strings that --type gives another type",
                             (const char *const[]){"decimal", "dates", "null", NULL}))
@@ -266,7 +266,7 @@ static bool run_import(Cli *cli) {
     bool is_dry = cli_option(cli, "dry-run");
     bool succeeded = read_options(&import) &&
                      source_open(&import.source, cli->operands[0], cli_option(cli, "encoding")) &&
-                     study_class(&import) && survey(&import) && (is_dry || store(&import));
+                     study_class(&import) && analyze(&import) && (is_dry || store(&import));
     if (succeeded) print_outcome(&import, is_dry);
     if (import.source.file) fclose(import.source.file);
     batch_free(import.batch);
@@ -291,7 +291,7 @@ const Command command_import = {
                "slotdb import old.csv --class Order --encoding windows-1252 --dates dmy\n"
                "zcat events.jsonl.gz | slotdb import - --class Event",
     .options =
-        (const Option[]){
+        (const CliOption[]){
             {"class", "NAME", "the class of the new objects"},
             {"format", "FORMAT", "csv, tsv, json or jsonl"},
             {"encoding", "NAME", "as iconv names it (UTF-8)"},

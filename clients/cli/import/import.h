@@ -1,4 +1,4 @@
-/* An import reads its file up to three times. The survey checks every row and learns each column's type, so
+/* An import reads its file up to three times. The analysis checks every row and learns each column's type, so
  * that a bad file stores nothing. Where a guess might make two different cells one value, a second pass
  * compares them. The last pass sends the rows, a transaction for each batch. */
 #ifndef CLIENTS_CLI_IMPORT_IMPORT_H
@@ -36,18 +36,18 @@ typedef struct {
     const char *text;  /* without the spaces around an unquoted cell, and with LF for the file's line ends */
     const char *exact; /* with nothing changed; the same pointer as `text` if that is the same */
     bool is_quoted;
-} Cell;
+} InputCell;
 
 typedef struct {
     int64_t line; /* where it starts, from 1 */
-    Cell *cells;
+    InputCell *cells;
     size_t count;
     size_t extent, filled; /* the cells up to the last with anything in it, and those with anything in them */
     const char *source;    /* the row as it stands in the file */
-} Row;
+} InputRow;
 
-typedef enum { VISIT_GO_ON, VISIT_STOP, VISIT_FAILED } Visit;
-typedef Visit RowVisitor(void *context, const Row *row);
+typedef enum { VISIT_GO_ON, VISIT_STOP, VISIT_FAILED } RowVisit;
+typedef RowVisit RowVisitor(void *context, const InputRow *row);
 
 /* Visits each row from the start, empty ones too. A `quiet` read just ends at a fault. */
 bool delimited_read(const Source *source, Dialect dialect, bool quiet, RowVisitor *visit, void *context);
@@ -68,7 +68,7 @@ typedef enum {
     AS_MONTH_FIRST,
     AS_JSON,
     AS_TEXT
-} Reading;
+} CellReading;
 extern const ColumnType type_of_reading[AS_TEXT + 1];
 
 typedef struct {
@@ -91,11 +91,11 @@ typedef struct {
     const char *name; /* "" for one that is left out */
     bool is_name_made_up;
     SlotdbValue keyword;
-    ColumnType type;  /* UNKNOWN until the user, the class's instances or the survey decide */
+    ColumnType type;  /* UNKNOWN until the user, the class's instances or the analysis decide */
     bool is_chosen;   /* by the user */
     bool is_declared; /* the type is only the slot's `ofType`, and a Sequence may be bytes */
     bool is_exact;    /* text cells are taken as they stand */
-    Reading reading;
+    CellReading reading;
 
     int64_t value_count;
     int64_t typed_count; /* of the first few values, those that are numbers or dates */
@@ -116,7 +116,7 @@ typedef struct {
     bool is_compared;   /* in the second pass */
 } Column;
 
-typedef enum { PASS_SURVEY, PASS_COMPARE, PASS_STORE } Pass;
+typedef enum { PASS_ANALYZE, PASS_COMPARE, PASS_STORE } Pass;
 
 typedef struct Spellings Spellings;
 typedef struct Batch Batch;
@@ -131,7 +131,7 @@ typedef struct {
     bool is_json;
     Dialect dialect;
     int64_t header_line; /* of a CSV file; the rows are those after it */
-    Row header;
+    InputRow header;
     bool pads_rows;
     char decimal_mark; /* 0 if unknown */
     DateOrder date_order;
@@ -146,7 +146,7 @@ typedef struct {
     SlotdbValue *samples; /* a page of the instances that the class has */
 
     int64_t row, line; /* of the row at hand; rows count from 1 */
-    int64_t row_count; /* once surveyed */
+    int64_t row_count; /* once analyzed */
     int64_t skipped, stored;
     int64_t last_row; /* the rest of the file is left unread */
     bool row_is_total;
@@ -156,18 +156,18 @@ typedef struct {
     Pass pass;
     Spellings *spellings;
     Batch *batch;
-    Progress progress;
+    ProgressLine progress;
 } Import;
 
 /* Adds a column, with the type that the user or the class gives it. NULL on failure. */
 Column *column_add(Import *import, const char *name);
-void column_observe(Import *import, Column *column, Cell cell);
+void column_observe(Import *import, Column *column, InputCell cell);
 
 /* Whether the options allow this reading, and no cell has refuted it. */
-bool is_candidate(const Import *import, const Column *column, Reading reading);
+bool is_candidate(const Import *import, const Column *column, CellReading reading);
 
 /* False for a cell that the type cannot take. One with nothing in it gives nil. */
-bool column_convert(const Import *import, const Column *column, Cell cell, msgpack_zone *zone,
+bool column_convert(const Import *import, const Column *column, InputCell cell, msgpack_zone *zone,
                     SlotdbValue *value);
 
 /* Takes off what was put on a text for a spreadsheet's sake. What is left has `*size` bytes. */
@@ -178,11 +178,11 @@ void witness(const Import *import, Witness *place, const char *text);
 
 /* Whether export puts this first cell of a row in quotes, lest the row pass for a total or a repeated header.
  */
-bool is_marked_as_row(const Import *import, Cell first);
+bool is_marked_as_row(const Import *import, InputCell first);
 
 /* ---- settle.c ---- */
 
-/* Decides each type once the survey is over, or says what is ambiguous. */
+/* Decides each type once the analysis is over, or says what is ambiguous. */
 bool columns_settle(Import *import);
 
 /* ---- spellings.c: no guess may make two different cells one value ---- */
@@ -198,7 +198,7 @@ Spellings *spellings_new(const Import *import);
 void spellings_free(Spellings *spellings);
 
 /* If an earlier cell has the same value and is written in another way, makes the column text, or asks. */
-bool spellings_compare(Import *import, Column *column, Cell cell);
+bool spellings_compare(Import *import, Column *column, InputCell cell);
 
 /* ---- layout.c, csv_file.c, json_file.c ---- */
 

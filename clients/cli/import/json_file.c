@@ -39,7 +39,7 @@ static Column *column_of(Reader *reader, const char *key) {
     json_t *known = json_object_get(reader->column_numbers, key);
     if (known) return &import->columns[json_integer_value(known)];
     const char *name = tidy_name(import->zone, key);
-    if (import->pass == PASS_SURVEY && *name && strcmp(name, key) != 0)
+    if (import->pass == PASS_ANALYZE && *name && strcmp(name, key) != 0)
         cli_note("Taking the key '%s' for '%s'.", key, name);
     size_t number = 0;
     while (number < import->column_count && strcmp(import->columns[number].name, name) != 0) number++;
@@ -58,12 +58,12 @@ static const char *retype(Import *import, Column *column, msgpack_zone *zone, Sl
     if (slotdb_is_nil(value) || (!column->is_chosen && column->type != TYPE_DATE)) return NULL;
     if (value->type == MSGPACK_OBJECT_STR) {
         if (column->type == TYPE_TEXT) return NULL;
-        Cell cell = {value->via.str.ptr, value->via.str.ptr, false};
+        InputCell cell = {value->via.str.ptr, value->via.str.ptr, false};
         if (strlen(cell.text) != value->via.str.size)
             return "the string has a NUL in it, so it can only be text";
         import->has_read_strings = true;
-        if (import->pass == PASS_SURVEY) column_observe(import, column, cell);
-        bool is_read = import->pass == PASS_SURVEY || column_convert(import, column, cell, zone, value);
+        if (import->pass == PASS_ANALYZE) column_observe(import, column, cell);
+        bool is_read = import->pass == PASS_ANALYZE || column_convert(import, column, cell, zone, value);
         return is_read ? NULL : "the file has changed since it was checked";
     }
     ColumnType own = column_type_of(value);

@@ -10,27 +10,27 @@ typedef struct {
     size_t count, extent, filled;
     bool follows_empty_row, is_comment, is_one_word;
     bool has_typed_cell;
-} Shape;
+} FileShape;
 
 typedef struct {
-    Shape rows[SAMPLE_ROWS];
+    FileShape rows[SAMPLE_ROWS];
     size_t row_count;
     int64_t first_line;
     bool last_was_empty;
     size_t width, votes; /* the commonest number of cells above one, and the rows that have it */
 } Sample;
 
-static Visit add_to_sample(void *context, const Row *row) {
+static RowVisit add_to_sample(void *context, const InputRow *row) {
     Sample *sample = context;
     if (row->filled && row->line >= sample->first_line) {
-        Shape *shape = &sample->rows[sample->row_count++];
-        *shape = (Shape){.line = row->line,
-                         .count = row->count,
-                         .extent = row->extent,
-                         .filled = row->filled,
-                         .follows_empty_row = sample->last_was_empty,
-                         .is_comment = row->cells[0].text[0] == '#',
-                         .is_one_word = !strchr(row->cells[0].text, ' ')};
+        FileShape *shape = &sample->rows[sample->row_count++];
+        *shape = (FileShape){.line = row->line,
+                             .count = row->count,
+                             .extent = row->extent,
+                             .filled = row->filled,
+                             .follows_empty_row = sample->last_was_empty,
+                             .is_comment = row->cells[0].text[0] == '#',
+                             .is_one_word = !strchr(row->cells[0].text, ' ')};
         for (size_t i = 0; i < row->extent; i++)
             shape->has_typed_cell |= cell_looks_typed(row->cells[i].text);
     }
@@ -125,7 +125,7 @@ static bool take_as_one_column(Import *import, const Sample *sample, int64_t oth
 static bool choose_header(Import *import, const Sample *sample, bool is_delimiter_guessed) {
     size_t narrower = 0, header = 0;
     for (; header < sample->row_count; header++) {
-        const Shape *row = &sample->rows[header];
+        const FileShape *row = &sample->rows[header];
         narrower = 0;
         for (size_t i = header + 1; i < sample->row_count; i++)
             narrower += sample->rows[i].extent <= row->extent;
@@ -153,7 +153,7 @@ static bool choose_header(Import *import, const Sample *sample, bool is_delimite
     return true;
 }
 
-static Visit keep_header(void *context, const Row *row) {
+static RowVisit keep_header(void *context, const InputRow *row) {
     Import *import = context;
     if (row->line < import->header_line) return VISIT_GO_ON;
     import->header = *row;
@@ -162,7 +162,7 @@ static Visit keep_header(void *context, const Row *row) {
     for (size_t i = 0; i < row->count; i++) {
         size_t size = strlen(row->cells[i].text);
         const char *name = zone_text(import->zone, row->cells[i].text, size).via.str.ptr;
-        import->header.cells[i] = (Cell){name, name, row->cells[i].is_quoted};
+        import->header.cells[i] = (InputCell){name, name, row->cells[i].is_quoted};
         import->has_quoted_header |= row->cells[i].is_quoted && !cell_needs_quotes(name, size);
     }
     import->quotes_by_habit = import->has_quoted_header;

@@ -1,4 +1,4 @@
-/* Once the survey is over, gives each column a reading, or asks the user where its cells allow two. */
+/* Once the analysis is over, gives each column a reading, or asks the user where its cells allow two. */
 #include "clients/cli/import/import.h"
 
 #include <string.h>
@@ -117,7 +117,7 @@ static bool suggest_option(const Import *import, const Column *column) {
 /* No reading takes every cell. */
 static bool settle_text(const Import *import, const Column *column) {
     const Witness *last = &column->first_value;
-    for (Reading reading = 0; reading < AS_TEXT; reading++)
+    for (CellReading reading = 0; reading < AS_TEXT; reading++)
         if (column->refutation[reading].row > last->row) last = &column->refutation[reading];
     if (column->type > TYPE_TEXT) {
         AUTO_TEXT char *trouble =

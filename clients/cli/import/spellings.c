@@ -16,10 +16,10 @@ typedef struct {
     uint64_t value;                       /* a hash of the column and the value; 0 in an empty entry */
     uint32_t spelling : 31, has_mark : 1; /* a hash of the cell, and whether `unguarded` changes it */
     uint32_t line;                        /* at most UINT32_MAX */
-} Entry;
+} SpellingEntry;
 
 struct Spellings {
-    Entry *entries;
+    SpellingEntry *entries;
     size_t capacity, count;
     unsigned char key[crypto_shorthash_KEYBYTES];
 };
@@ -62,7 +62,7 @@ Spellings *spellings_new(const Import *import) {
         if (import->columns[i].is_compared) capacity += (size_t)(import->row + import->row / 2 + 1);
     FILE *file = spool_open();
     if (!file) return NULL;
-    size_t size = capacity * sizeof(Entry);
+    size_t size = capacity * sizeof(SpellingEntry);
     errno = posix_fallocate(fileno(file), 0, (off_t)size);
     void *entries =
         errno ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
@@ -78,7 +78,7 @@ Spellings *spellings_new(const Import *import) {
 }
 
 void spellings_free(Spellings *spellings) {
-    if (spellings) munmap(spellings->entries, spellings->capacity * sizeof(Entry));
+    if (spellings) munmap(spellings->entries, spellings->capacity * sizeof(SpellingEntry));
     free(spellings);
 }
 
@@ -122,7 +122,7 @@ static bool settle_text_clash(const Import *import, Column *column, bool differs
     return true;
 }
 
-static bool settle_clash(const Import *import, Column *column, Cell cell, long long earlier_line) {
+static bool settle_clash(const Import *import, Column *column, InputCell cell, long long earlier_line) {
     Witness shown = {0};
     witness(import, &shown, cell.text);
     if (!cell.is_quoted || cell_needs_quotes(cell.text, strlen(cell.text)))
@@ -140,7 +140,7 @@ static bool settle_clash(const Import *import, Column *column, Cell cell, long l
     return true;
 }
 
-bool spellings_compare(Import *import, Column *column, Cell cell) {
+bool spellings_compare(Import *import, Column *column, InputCell cell) {
     Spellings *spellings = import->spellings;
     SlotdbValue value;
     if (!column_convert(import, column, cell, import->scratch, &value) ||
@@ -152,14 +152,14 @@ bool spellings_compare(Import *import, Column *column, Cell cell) {
     size_t size = strlen(text);
     while (column->reading != AS_TEXT && text[size - 1] == ' ') size--;
     uint64_t identity[] = {(uint64_t)(column - import->columns), hash_value(spellings, &value)};
-    Entry own = {hash_bytes(spellings, identity, sizeof identity) | 1,
-                 hash_bytes(spellings, text, size) & INT32_MAX,
-                 unguarded(cell.text, &(size_t){0}) != cell.text,
-                 import->line < UINT32_MAX ? (uint32_t)import->line : UINT32_MAX};
+    SpellingEntry own = {hash_bytes(spellings, identity, sizeof identity) | 1,
+                         hash_bytes(spellings, text, size) & INT32_MAX,
+                         unguarded(cell.text, &(size_t){0}) != cell.text,
+                         import->line < UINT32_MAX ? (uint32_t)import->line : UINT32_MAX};
     size_t at = (own.value >> 1) % spellings->capacity;
     while (spellings->entries[at].value && spellings->entries[at].value != own.value)
         at = (at + 1) % spellings->capacity;
-    Entry *entry = &spellings->entries[at];
+    SpellingEntry *entry = &spellings->entries[at];
     if (entry->value && entry->spelling == own.spelling) return true;
     if (entry->value && column->reading != AS_TEXT) return settle_clash(import, column, cell, entry->line);
     if (entry->value) return settle_text_clash(import, column, entry->has_mark != own.has_mark, entry->line);

@@ -87,11 +87,11 @@ typedef struct {
     const char *label; /* "importing" */
     const char *unit;  /* "rows"; NULL for bytes */
     double started_at, drawn_at;
-} Progress;
+} ProgressLine;
 
-Progress progress_start(const char *label, const char *unit);
+ProgressLine progress_start(const char *label, const char *unit);
 /* `fraction` is from 0 to 1, or negative if the total is unknown. It redraws ten times a second at most. */
-void progress_update(Progress *progress, double count, double fraction);
+void progress_update(ProgressLine *progress, double count, double fraction);
 /* Wipes the bar. Messages do so by themselves. */
 void progress_clear(void);
 

@@ -15,12 +15,12 @@ double seconds_now(void) {
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
-Progress progress_start(const char *label, const char *unit) {
+ProgressLine progress_start(const char *label, const char *unit) {
     double now = seconds_now();
-    return (Progress){label, unit, now, now};
+    return (ProgressLine){label, unit, now, now};
 }
 
-void progress_update(Progress *progress, double count, double fraction) {
+void progress_update(ProgressLine *progress, double count, double fraction) {
     double now = seconds_now();
     if (now - progress->drawn_at < redraw_seconds) return;
     progress->drawn_at = now;

@@ -22,7 +22,7 @@ typedef struct {
     size_t columns;
     uint64_t ancestors[OPEN_DEPTH + 1]; /* ids on the way down, 0 for a copied collection */
     bool is_last[OPEN_DEPTH + 1];
-} Tree;
+} ShownTree;
 
 static SlotdbValue *inspect_new(Cli *cli, const SlotdbValue *reference, const SlotdbValue *after,
                                 int64_t limit) {
@@ -81,7 +81,7 @@ static char *squeezed_new(const char *source, size_t size) {
 }
 
 /* Draws the lines of a tree up to a node at `depth`, from 1. Gives the columns used. */
-static size_t print_branch(Tree *tree, int depth, bool is_last) {
+static size_t print_branch(ShownTree *tree, int depth, bool is_last) {
     tree->is_last[depth] = is_last;
     if (!tree->is_terminal) return (size_t)printf("%*s", 2 * depth, "");
     print_style(stdout, STYLE_DIM);
@@ -91,20 +91,20 @@ static size_t print_branch(Tree *tree, int depth, bool is_last) {
     return 3 * (size_t)depth;
 }
 
-static void end_line(const Tree *tree, const char *text, size_t used) {
+static void end_line(const ShownTree *tree, const char *text, size_t used) {
     print_cut(stdout, text, tree->columns > used ? tree->columns - used : 1);
     putchar('\n');
 }
 
-static void print_more(Tree *tree, int depth, double count) {
+static void print_more(ShownTree *tree, int depth, double count) {
     print_branch(tree, depth, true);
     printf("… %s%smore\n", count > 0 ? format_count(count).text : "", count > 0 ? " " : "");
 }
 
-static void print_node(Tree *tree, const SlotdbValue *value, const SlotdbValue *types, int depth,
+static void print_node(ShownTree *tree, const SlotdbValue *value, const SlotdbValue *types, int depth,
                        size_t used);
 
-static void print_child(Tree *tree, const SlotdbValue *key, const SlotdbValue *value,
+static void print_child(ShownTree *tree, const SlotdbValue *key, const SlotdbValue *value,
                         const SlotdbValue *types, int depth, bool is_last) {
     size_t used = print_branch(tree, depth, is_last);
     AUTO_TEXT char *name = cell_new(key, types);
@@ -116,7 +116,7 @@ static void print_child(Tree *tree, const SlotdbValue *key, const SlotdbValue *v
 }
 
 /* `first` is the index of the page's first item. */
-static void print_page_children(Tree *tree, const SlotdbValue *page, int64_t first, int depth) {
+static void print_page_children(ShownTree *tree, const SlotdbValue *page, int64_t first, int depth) {
     const SlotdbValue *slots = slotdb_field(page, "slots"), *items = slotdb_field(page, "items");
     const SlotdbValue *types = slotdb_field(page, "types");
     bool ends = slotdb_is_nil(slotdb_field(page, "next")), has_pairs = page_has_pairs(page);
@@ -152,7 +152,7 @@ static char *short_collection_new(const SlotdbValue *page, size_t columns) {
     return NULL;
 }
 
-static void print_object(Tree *tree, const SlotdbValue *reference, const SlotdbValue *page, int depth,
+static void print_object(ShownTree *tree, const SlotdbValue *reference, const SlotdbValue *page, int depth,
                          size_t used) {
     const char *source;
     size_t size;
@@ -192,7 +192,7 @@ static void print_object(Tree *tree, const SlotdbValue *reference, const SlotdbV
     }
 }
 
-static void print_collection(Tree *tree, const SlotdbValue *value, int depth) {
+static void print_collection(ShownTree *tree, const SlotdbValue *value, int depth) {
     bool is_map = value->type == MSGPACK_OBJECT_MAP;
     uint32_t count = slotdb_count(value), limit = depth ? NESTED_ITEMS : TOP_ITEMS;
     printf("%s, %s item%s\n", is_map ? "Map" : "List", format_count(count).text, count == 1 ? "" : "s");
@@ -212,7 +212,7 @@ static bool holds_references(const SlotdbValue *collection) {
     return false;
 }
 
-static void print_node(Tree *tree, const SlotdbValue *value, const SlotdbValue *types, int depth,
+static void print_node(ShownTree *tree, const SlotdbValue *value, const SlotdbValue *types, int depth,
                        size_t used) {
     uint64_t id = 0;
     bool looks_inside = slotdb_read_ref(value, &id);
@@ -229,7 +229,7 @@ static void print_node(Tree *tree, const SlotdbValue *value, const SlotdbValue *
     if (tree->is_terminal && slotdb_count(value) && depth < OPEN_DEPTH && (!fits || holds_references(value)))
         print_collection(tree, value, depth);
     else if (depth == 0 && tree->is_terminal)
-        end_line(&(Tree){.columns = tree->columns * SHOWN_LINES}, text, 0);
+        end_line(&(ShownTree){.columns = tree->columns * SHOWN_LINES}, text, 0);
     else
         end_line(tree, text, used);
 }
@@ -293,7 +293,7 @@ static void inspect_each(Cli *cli, const SlotdbValue *references, uint32_t count
 }
 
 /* A `list` that is `partial` is the start of a longer one, of unknown size. */
-static bool print_list_as_table(const Tree *tree, const SlotdbValue *list, bool partial) {
+static bool print_list_as_table(const ShownTree *tree, const SlotdbValue *list, bool partial) {
     uint32_t count = list->type == MSGPACK_OBJECT_ARRAY ? slotdb_count(list) : 0, references = 0;
     if (tree->is_terminal && count > TOP_ITEMS) count = TOP_ITEMS;
     uint64_t id;
@@ -335,7 +335,7 @@ static SlotdbValue *query_rows_new(Cli *cli, const SlotdbValue *value, int64_t m
 
 void show_value(Cli *cli, const SlotdbValue *value) {
     size_t columns = terminal_columns(stdout);
-    Tree tree = {.cli = cli, .is_terminal = columns != SIZE_MAX, .columns = columns};
+    ShownTree tree = {.cli = cli, .is_terminal = columns != SIZE_MAX, .columns = columns};
     AUTO_RESULT SlotdbValue *rows = query_rows_new(cli, value, tree.is_terminal ? TOP_ITEMS + 1 : INT32_MAX);
     if (rows) value = rows;
     if (!print_list_as_table(&tree, value, slotdb_count(rows) > TOP_ITEMS))

@@ -45,7 +45,7 @@ class Forecast:
         index = len(ops)
         question, result = self._known.get(index, (None, None))
         if question != pack([op, use.name]):
-            [result] = await self._rehearse(_with_sources(ops, op, write), [index], use)
+            [result] = await self._dry_run(_with_sources(ops, op, write), [index], use)
         self._asked[index] = op, use
         return result
 
@@ -61,11 +61,11 @@ class Forecast:
         chosen.update((index, op) for index, (op, _) in asked.items())
         for use in {use for _, use in asked.values()}:
             wanted = [index for index in asked if asked[index][1] is use]
-            for index, result in zip(wanted, await self._rehearse(chosen, wanted, use)):
+            for index, result in zip(wanted, await self._dry_run(chosen, wanted, use)):
                 self._known[index] = pack([asked[index][0], use.name]), result
         self._horizon = len(ops)
 
-    async def _rehearse(self, chosen: dict[int, Op], wanted: Iterable[int], use: Use) -> list[Any]:
+    async def _dry_run(self, chosen: dict[int, Op], wanted: Iterable[int], use: Use) -> list[Any]:
         places = {index: place for place, index in enumerate(sorted(chosen))}
         ops = _map_results([chosen[index] for index in places], lambda index: ResultOf(places[index]))
         shown = [places[index] for index in wanted]

@@ -31,7 +31,7 @@ export class Forecast {
       const needed = new Map([[index, op]]);
       if (write !== undefined) needed.set(write, ops[write]);
       for (const each of needed.values()) mapResults(each, (source) => needed.set(source, ops[source]));
-      [result] = await this.#rehearse(needed, [index], use);
+      [result] = await this.#dryRun(needed, [index], use);
     }
     this.#asked.set(index, { op, use });
     return result;
@@ -51,7 +51,7 @@ export class Forecast {
     this.#known.clear();
     for (const use of new Set(asked.map(([, each]) => each.use))) {
       const wanted = asked.filter(([, each]) => each.use === use);
-      const results = await this.#rehearse(chosen, wanted.map(([index]) => index), use);
+      const results = await this.#dryRun(chosen, wanted.map(([index]) => index), use);
       for (const [at, [index, { op }]] of wanted.entries()) {
         this.#known.set(index, { question: pack(op, use), result: results[at] });
       }
@@ -59,7 +59,7 @@ export class Forecast {
     this.#horizon = ops.length;
   }
 
-  async #rehearse(chosen: ReadonlyMap<number, Op>, wanted: readonly number[], use: Use): Promise<unknown[]> {
+  async #dryRun(chosen: ReadonlyMap<number, Op>, wanted: readonly number[], use: Use): Promise<unknown[]> {
     const ordered = [...chosen].sort(([a], [b]) => a - b);
     const places = new Map(ordered.map(([index], place) => [index, place]));
     const placeOf = (index: number): number => places.get(index) as number;

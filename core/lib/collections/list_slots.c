@@ -120,9 +120,9 @@ static Value list_preallocate(Vm *vm, Value self, const Value *args, size_t coun
 /* Indexes from `start`, in steps of `step`, that come before `end`. */
 typedef struct {
     int64_t start, end, step;
-} Span;
+} ItemRange;
 
-static List *copy_span(Vm *vm, List *list, Span span) {
+static List *copy_span(Vm *vm, List *list, ItemRange span) {
     List *copy = list_new(vm);
     if (span.step == 1) {
         if (span.start < span.end) list_append_range(vm, copy, list, span.start, span.end);
@@ -139,7 +139,7 @@ static List *copy_span(Vm *vm, List *list, Span span) {
 static void keep_between(Vm *vm, List *list, size_t start, size_t end) {
     size_t size = list_size(list);
     if (end - start < size / 2) {
-        list_take_items(vm, list, copy_span(vm, list, (Span){start, end, 1}));
+        list_take_items(vm, list, copy_span(vm, list, (ItemRange){start, end, 1}));
         return;
     }
     for (; size > end && vm_spend(vm, 4); size--) list_remove_at(vm, list, size - 1);
@@ -163,23 +163,23 @@ static int64_t clamp_bound(int64_t bound, int64_t size, int64_t step) {
     return bound < lowest ? lowest : bound > highest ? highest : bound;
 }
 
-static bool parse_span(Vm *vm, const List *list, const Value *args, Span *span) {
+static bool parse_span(Vm *vm, const List *list, const Value *args, ItemRange *span) {
     int64_t size = list_size(list), step = optional_index(args[2], 1);
-    *span = (Span){clamp_bound(number_as_index(args[0]), size, step),
-                   clamp_bound(optional_index(args[1], step < 0 ? -size - 1 : size), size, step), step};
+    *span = (ItemRange){clamp_bound(number_as_index(args[0]), size, step),
+                        clamp_bound(optional_index(args[1], step < 0 ? -size - 1 : size), size, step), step};
     if (step == 0) vm_raise(vm, "the step of a slice cannot be 0");
     return step != 0;
 }
 
 static Value list_slice(Vm *vm, Value self, const Value *args, size_t count) {
-    Span span;
+    ItemRange span;
     if (!parse_span(vm, value_cell(self), args, &span)) return VALUE_RAISED;
     return cell_value(copy_span(vm, value_cell(self), span));
 }
 
 static Value list_slice_in_place(Vm *vm, Value self, const Value *args, size_t count) {
     List *list = value_cell(self);
-    Span span;
+    ItemRange span;
     if (!parse_span(vm, list, args, &span)) return VALUE_RAISED;
     if (span.step == 1 && span.start < span.end)
         keep_between(vm, list, span.start, span.end);
@@ -189,13 +189,13 @@ static Value list_slice_in_place(Vm *vm, Value self, const Value *args, size_t c
 }
 
 static Value copy_from(Vm *vm, Value self, int64_t start) {
-    return cell_value(copy_span(vm, value_cell(self), (Span){start, list_size(value_cell(self)), 1}));
+    return cell_value(copy_span(vm, value_cell(self), (ItemRange){start, list_size(value_cell(self)), 1}));
 }
 
 SHORT_PRIMITIVE(list_rest, copy_from(vm, self, 1))
 SHORT_PRIMITIVE(list_item_copy, copy_from(vm, self, 0))
-SHORT_PRIMITIVE(list_reverse,
-                cell_value(copy_span(vm, value_cell(self), (Span){list_size(value_cell(self)) - 1, -1, -1})))
+SHORT_PRIMITIVE(list_reverse, cell_value(copy_span(vm, value_cell(self),
+                                                   (ItemRange){list_size(value_cell(self)) - 1, -1, -1})))
 
 static Value assign(Vm *vm, Value self, Value donor) {
     list_take_items(vm, value_cell(self), value_cell(donor));

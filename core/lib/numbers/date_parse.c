@@ -176,15 +176,15 @@ typedef struct {
     const char *text; /* what is left to read */
     bool has[FIELD_COUNT];
     int64_t values[FIELD_COUNT];
-} Reading;
+} DateReading;
 
 /* These give false after raising. */
-static bool refuse(Reading *reading, const char *cause) {
+static bool refuse(DateReading *reading, const char *cause) {
     vm_raise(reading->vm, "the text does not fit the date format: %s", cause);
     return false;
 }
 
-static bool expected(Reading *reading, const char *what) {
+static bool expected(DateReading *reading, const char *what) {
     enum { SHOWN_CHARACTERS = 20 };
     Items rest = items_from(bytes_of(reading->text), FORM_UTF8);
     vm_raise(reading->vm, "the text does not fit the date format: expected %s at \"%.*s\"", what,
@@ -192,7 +192,7 @@ static bool expected(Reading *reading, const char *what) {
     return false;
 }
 
-static bool note(Reading *reading, Field field, int64_t value) {
+static bool note(DateReading *reading, Field field, int64_t value) {
     if (reading->has[field] && reading->values[field] != value)
         return refuse(reading, "it gives one field two values");
     reading->has[field] = true;
@@ -200,7 +200,7 @@ static bool note(Reading *reading, Field field, int64_t value) {
     return true;
 }
 
-static bool read_number(Reading *reading, Field field) {
+static bool read_number(DateReading *reading, Field field) {
     const char *text = reading->text;
     int value = 0, digits = 0;
     for (; digits < numbers[field].most_digits && digit_value(*text) < 10; digits++)
@@ -216,7 +216,7 @@ static bool read_number(Reading *reading, Field field) {
 }
 
 /* A weekday's or a month's name, or a weekday from 1 to 7. */
-static bool read_with_strptime(Reading *reading, Field field, char letter) {
+static bool read_with_strptime(DateReading *reading, Field field, char letter) {
     struct tm parts = {0};
     const char *end = strptime(reading->text, (char[]){'%', letter, '\0'}, &parts);
     if (!end) return expected(reading, field == MONTH ? "a month" : "a weekday");
@@ -224,14 +224,14 @@ static bool read_with_strptime(Reading *reading, Field field, char letter) {
     return note(reading, field, field == MONTH ? parts.tm_mon + 1 : parts.tm_wday);
 }
 
-static bool skip_word(Reading *reading, const char *word) {
+static bool skip_word(DateReading *reading, const char *word) {
     bool is_there = strncasecmp(reading->text, word, strlen(word)) == 0;
     if (is_there) reading->text += strlen(word);
     return is_there;
 }
 
 /* A name such as CST or IST stands for several zones, so only those of UTC are read. */
-static bool read_zone(Reading *reading) {
+static bool read_zone(DateReading *reading) {
     long seconds = 0;
     if (skip_word(reading, "UTC") || skip_word(reading, "GMT") || skip_word(reading, "UT"))
         return note(reading, OFFSET, 0);
@@ -241,7 +241,7 @@ static bool read_zone(Reading *reading) {
     return note(reading, OFFSET, seconds);
 }
 
-static bool read_epoch(Reading *reading) {
+static bool read_epoch(DateReading *reading) {
     char *end;
     errno = 0;
     long long seconds = strtoll(reading->text, &end, 10);
@@ -250,13 +250,13 @@ static bool read_epoch(Reading *reading) {
     return note(reading, EPOCH, seconds);
 }
 
-static void skip_space(Reading *reading) {
+static void skip_space(DateReading *reading) {
     reading->text += strspn(reading->text, WHITE_SPACE);
 }
 
-static bool read_format(Reading *reading, const char *format);
+static bool read_format(DateReading *reading, const char *format);
 
-static bool read_directive(Reading *reading, unsigned char letter) {
+static bool read_directive(DateReading *reading, unsigned char letter) {
     if (letter < COUNT_OF(synonyms) && synonyms[letter]) return read_format(reading, synonyms[letter]);
     if (letter == '%') return skip(&reading->text, "%") || expected(reading, "%");
     skip_space(reading);
@@ -284,7 +284,7 @@ static bool read_directive(Reading *reading, unsigned char letter) {
     }
 }
 
-static bool read_format(Reading *reading, const char *format) {
+static bool read_format(DateReading *reading, const char *format) {
     while (*format) {
         if (!vm_spend(reading->vm, 4)) return false;
         if (skip(&format, WHITE_SPACE)) {
@@ -306,7 +306,7 @@ static bool read_format(Reading *reading, const char *format) {
 }
 
 /* Whether the date has each field before `end` that the text gave. */
-static bool agrees(const Reading *reading, const struct tm *parts, Field end) {
+static bool agrees(const DateReading *reading, const struct tm *parts, Field end) {
     for (Field field = 0; field < end; field++) {
         if (!reading->has[field]) continue;
         char digits[NUMBER_TEXT_SIZE] = "";
@@ -319,19 +319,19 @@ static bool agrees(const Reading *reading, const struct tm *parts, Field end) {
     return true;
 }
 
-static int64_t value_or(const Reading *reading, Field field, int64_t fallback) {
+static int64_t value_or(const DateReading *reading, Field field, int64_t fallback) {
     return reading->has[field] ? reading->values[field] : fallback;
 }
 
 /* As in POSIX, a year of two digits with no century is from 1969 to 2068. */
-static int year_of(const Reading *reading) {
+static int year_of(const DateReading *reading) {
     int64_t digits =
         value_or(reading, SHORT_YEAR, value_or(reading, SHORT_ISO_YEAR, reading->has[CENTURY] ? 0 : 70));
     int64_t year = value_or(reading, CENTURY, digits < 69 ? 20 : 19) * 100 + digits;
     return (int)value_or(reading, YEAR, value_or(reading, ISO_YEAR, year));
 }
 
-static bool find_day(Reading *reading, struct tm *parts) {
+static bool find_day(DateReading *reading, struct tm *parts) {
     const bool *has = reading->has;
     bool has_iso_year = has[ISO_YEAR] || has[SHORT_ISO_YEAR],
          has_day = has[YEAR_DAY] || (has[MONTH] && has[DAY]);
@@ -354,7 +354,7 @@ static bool find_day(Reading *reading, struct tm *parts) {
     return refuse(reading, "there is no such day");
 }
 
-static bool find_time(Reading *reading, struct tm *parts) {
+static bool find_time(DateReading *reading, struct tm *parts) {
     const bool *has = reading->has;
     if (!has[HOUR] && has[CLOCK_HOUR] != has[AFTERNOON]) return refuse(reading, "%I and %p go together");
     int64_t by_clock = value_or(reading, CLOCK_HOUR, 0) % 12 + 12 * value_or(reading, AFTERNOON, 0);
@@ -369,7 +369,7 @@ static Value date_from_string(Vm *vm, Value self, const Value *args, size_t coun
     Bytes text = terminated(vm, args[0]), format = terminated(vm, args[1]);
     if (strlen(text.data) != text.size || strlen(format.data) != format.size)
         return vm_raise(vm, "neither a date nor its format may contain a NUL");
-    Reading reading = {.vm = vm, .text = text.data};
+    DateReading reading = {.vm = vm, .text = text.data};
     if (!read_format(&reading, format.data)) return VALUE_RAISED;
     skip_space(&reading);
     if (*reading.text) {

@@ -52,7 +52,7 @@ static bool scope_has(Vm *vm, Value context, Bytes text) {
 }
 
 bool sender_has_literal(Vm *vm, Bytes text) {
-    const Message *sent = value_as(vm->evaluator->request.message, TAG_MESSAGE);
+    const Message *sent = value_as(vm->evaluator->invocation.message, TAG_MESSAGE);
     if (sent && sent->previous && is_literal(vm, value_as(vm_resolve(vm, sent->previous), TAG_MESSAGE), text))
         return true;
     /* The expressions that are running need not be in any method's tree: `doString` parses its own. */

@@ -169,8 +169,8 @@ static Value sequence_translate(Vm *vm, Value self, const Value *args, size_t co
         Items item = items_between(items, start, end);
         size_t match = items_find(vm, old, item, 0);
         if (match != NO_MATCH) {
-            size_t twin = items_skip(new, 0, items_count(vm, items_between(old, 0, match)));
-            item = items_between(new, twin, items_skip(new, twin, 1));
+            size_t counterpart = items_skip(new, 0, items_count(vm, items_between(old, 0, match)));
+            item = items_between(new, counterpart, items_skip(new, counterpart, 1));
         }
         builder_add(&translated, items_bytes(item));
     }

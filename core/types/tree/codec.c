@@ -223,8 +223,8 @@ static void discard_replaced(Vm *vm, const void *part, const void *before) {
 #define PART_TYPE(part_tag, part_name)                                                                       \
     {                                                                                                        \
         .tag = (part_tag), .name = (part_name), .size = sizeof(Part), .trace = node_trace,                   \
-        .settle = node_trim, .committed = discard_replaced, .encode = node_encode, .decode = node_decode,    \
-        .encode_change = node_encode_change, .apply_change = node_apply_change                               \
+        .before_commit = node_trim, .committed = discard_replaced, .encode = node_encode,                    \
+        .decode = node_decode, .encode_change = node_encode_change, .apply_change = node_apply_change        \
     }
 
 const CellType list_part_type = PART_TYPE(TAG_LIST_PART, "ListPart");

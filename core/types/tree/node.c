@@ -270,7 +270,7 @@ bool node_open(Vm *vm, void *holder, size_t at, size_t removed, size_t added, si
 
 void node_fill(Vm *vm, void *holder, size_t index, Entry entry) {
     Node *node = node_of(holder);
-    node_values(node)[index] = value_unpinned(entry.value);
+    node_values(node)[index] = value_id_if_stored(entry.value);
     if (holder_is_keyed(holder)) {
         size_t offset = node_key_offset(node, index);
         if (entry.key.size) memcpy(node_key_bytes(node) + offset, entry.key.data, entry.key.size);
@@ -336,7 +336,7 @@ void node_set_value(Vm *vm, Node *node, size_t index, Value value) {
     node->values = vm_unshare(vm, node->values);
     Value *held = node_values(node) + index;
     node->weight += value_weight(value) - value_weight(*held);
-    *held = value_unpinned(value);
+    *held = value_id_if_stored(value);
 }
 
 void node_copy(Vm *vm, void *holder, size_t at, const void *source, size_t from, size_t to) {

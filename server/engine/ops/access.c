@@ -129,7 +129,7 @@ static bool is_held_by_lobby(Vm *vm, Value value) {
     Value held;
     for (size_t cursor = 0;
          object_next_slot(vm, vm->builtins[BUILTIN_LOBBY], &cursor, &name, &held) && vm_spend(vm, 1);)
-        if (value_unpinned(held) == value_unpinned(value)) return true;
+        if (value_id_if_stored(held) == value_id_if_stored(value)) return true;
     return false;
 }
 

@@ -23,13 +23,13 @@ typedef struct {
     Value next_key;
     Map *types;
     List *dirty;
-} Page;
+} InspectedPage;
 
 static Value give_target(Request *request, Value target, msgpack_object_array params) {
     return target;
 }
 
-static bool read_page_options(Page *page, const msgpack_object *map) {
+static bool read_page_options(InspectedPage *page, const msgpack_object *map) {
     const msgpack_object *limit, *after;
     const Option options[] = {{"limit", PARAM_COUNT, &limit}, {"after", PARAM_ANY, &after}};
     if (!request_read_options(page->request, map, options, COUNT_OF(options))) return false;
@@ -47,7 +47,7 @@ static bool read_page_options(Page *page, const msgpack_object *map) {
 }
 
 /* Counts one more entry in, or notes where the next page starts. */
-static bool has_room(Page *page, const char *kind, uint64_t position) {
+static bool has_room(InspectedPage *page, const char *kind, uint64_t position) {
     if (page->next_kind || page->request->result.failed || !vm_spend(page->request->vm, 8)) return false;
     if (page->room > 0) {
         page->room--;
@@ -58,7 +58,7 @@ static bool has_room(Page *page, const char *kind, uint64_t position) {
     return false;
 }
 
-static void show(Page *page, Value held) {
+static void show(InspectedPage *page, Value held) {
     Request *request = page->request;
     Vm *vm = request->vm;
     bool was_faulted = vm_faulted(vm);
@@ -82,7 +82,7 @@ static void show(Page *page, Value held) {
                  text_new(vm, bytes_of(type)));
 }
 
-static void show_slots(Page *page, const Object *object) {
+static void show_slots(InspectedPage *page, const Object *object) {
     Request *request = page->request;
     result_field(request, &page->fields, "slots");
     OpenContainer slots = byte_buffer_open_map(&request->result);
@@ -101,13 +101,13 @@ static void show_slots(Page *page, const Object *object) {
     byte_buffer_close(&request->result, slots);
 }
 
-static void show_list(Page *page, List *list, OpenContainer *items) {
+static void show_list(InspectedPage *page, List *list, OpenContainer *items) {
     size_t index = page->after_item ? page->after_item->via.u64 : 0;
     for (; index < list_size(list) && has_room(page, "item", index); index++, items->count++)
         show(page, list_at(page->request->vm, list, index));
 }
 
-static void show_map(Page *page, Map *map, OpenContainer *items) {
+static void show_map(InspectedPage *page, Map *map, OpenContainer *items) {
     Request *request = page->request;
     MapRange range = {0};
     if (page->after_key) range.from = (Bytes){page->after_key->via.bin.ptr, page->after_key->via.bin.size};
@@ -125,7 +125,7 @@ static void show_map(Page *page, Map *map, OpenContainer *items) {
     }
 }
 
-static void show_contents(Page *page, Value target) {
+static void show_contents(InspectedPage *page, Value target) {
     Request *request = page->request;
     Tag tag = value_tag(target);
     if (tag == TAG_LIST || tag == TAG_MAP) {
@@ -149,7 +149,7 @@ static void show_contents(Page *page, Value target) {
     }
 }
 
-static void show_next(Page *page) {
+static void show_next(InspectedPage *page) {
     msgpack_packer *packer = result_field(page->request, &page->fields, "next");
     if (!page->next_kind) {
         msgpack_pack_nil(packer);
@@ -165,7 +165,7 @@ static void show_next(Page *page) {
 
 static void pack_inspection(Request *request, Value target, msgpack_object_array params) {
     Vm *vm = request->vm;
-    Page page = {.request = request, .types = map_new(vm), .dirty = list_new(vm)};
+    InspectedPage page = {.request = request, .types = map_new(vm), .dirty = list_new(vm)};
     if (!read_page_options(&page, param_at(params, 1))) return;
     page.fields = byte_buffer_open_map(&request->result);
     const Object *object = value_is_object(target) ? value_cell(target) : NULL;

@@ -101,7 +101,7 @@ static Value start_exec(Request *request, Value lobby, msgpack_object_array para
         return vm_fault(request->vm, ERR_BAD_REQUEST, "exec with dryRun cannot be an op; send it alone");
     request->run.is_dry = true;
     task_allow_suspending(request->vm, false);
-    return rehearse(request->vm, source, label);
+    return dry_run_start(request->vm, source, label);
 }
 
 static const OpHandler get_op = {.has_target = true, .start = start_get};

@@ -125,7 +125,7 @@ static Progress advance_op(Request *request, const msgpack_object *op) {
         if (handler->as_value && request->txn.op_index + 1 < request->params.ptr[0].via.array.size)
             request->op.target = handler->as_value(request->vm, request->op.target);
     }
-    size_t held = vm_hold(request->vm, value_unpinned(request->op.target));
+    size_t held = vm_hold(request->vm, value_id_if_stored(request->op.target));
     if (!byte_buffer_append(&request->memory.op_results, &held, sizeof held))
         return request_fail(request, ERR_LIMIT, "the server is out of memory");
     return vm_spend(request->vm, WORK_PER_OP) ? PROGRESS_DONE : PROGRESS_FAILED;
