@@ -12,6 +12,7 @@ subdir('lib')
 subdir('class')
 subdir('query')
 subdir('task')
+subdir('lint')
 
 core_library = static_library('core', core_sources, include_directories: top_include, dependencies: core_dependencies)
 core_dep = declare_dependency(link_with: core_library, include_directories: top_include, dependencies: core_dependencies)

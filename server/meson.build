@@ -15,6 +15,7 @@ server_sources = files(
   'options.c',
   'server.c',
   'streams.c',
+  'upgrade.c',
 )
 
 # Debian 12's own libraft, 0.15, can lose what it has committed.

@@ -5,6 +5,7 @@
 #include "server/live/watch.h"
 #include "server/log.h"
 #include "server/net/listener.h"
+#include "server/streams.h"
 
 #include <inttypes.h>
 
@@ -118,8 +119,8 @@ static Status open_loop(Server *server, Error *error) {
     return STATUS_OK;
 }
 
-extern const Service network_service, cluster_service, users_service, login_service, streams_service,
-    changes_service;
+extern const Service network_service, cluster_service, users_service, login_service, changes_service,
+    upgrade_service;
 
 /* Adds the server's services to the engine's own, in the order in which they work. */
 static Status add_services(Server *server, Error *error) {
@@ -132,6 +133,7 @@ static Status add_services(Server *server, Error *error) {
         {&cluster_service, server},
         {&users_service, &server->network},
         {&login_service, &server->loop},
+        {&upgrade_service, NULL}, /* before streams, so that it outlasts its scans */
         {&streams_service, &server->loop},
         {&watch_service, &watch_options},
         {&changes_service, NULL},

@@ -1,6 +1,8 @@
 /* The requests that read the whole database, each in a process of its own (server/engine/tools/full_scan.h).
  * `census` and `why` are answered with all that it writes. `backup`, `dump` and `verify` give a stream, which
  * the client pulls with `chunk`, so a slow reader only makes that process wait. */
+#include "server/streams.h"
+
 #include "core/core.h"
 #include "server/auth/users.h"
 #include "server/engine/engine.h"
@@ -31,6 +33,7 @@ typedef struct {
     RequestKind kind;
     Oid target;
     bool with_users, salvages;
+    ScanJob *job; /* of another service, until it has been told of the end; else NULL */
     Snapshot *snapshot;
     FullScanProcess process;
     int pipe;
@@ -44,7 +47,7 @@ typedef struct {
 } Waiter;
 
 static bool is_pulled(const Stream *stream) {
-    return stream->kind != REQUEST_CENSUS && stream->kind != REQUEST_WHY;
+    return stream->kind == REQUEST_BACKUP || stream->kind == REQUEST_DUMP || stream->kind == REQUEST_VERIFY;
 }
 
 static Status run_scan(void *context, FullScanStatus *status, FILE *out, Error *error) {
@@ -57,7 +60,8 @@ static Status run_scan(void *context, FullScanStatus *status, FILE *out, Error *
     if (snapshot_adopt(stream->snapshot, error) ||
         full_scan_open(&scan, stream->snapshot, status, out, passes_damage, error))
         return error->status;
-    const char *prefixes[] = {KEYS_PREFIX, stream->with_users ? USERS_PREFIX : NULL, NULL};
+    if (stream->job) return stream->job->write(stream->job, &scan, error);
+    const char *prefixes[] = {KEYS_PREFIX, WATERMARK_KEY, stream->with_users ? USERS_PREFIX : NULL, NULL};
     switch (stream->kind) {
     case REQUEST_CENSUS: return census_write(&scan, engine->vm, error);
     case REQUEST_WHY: return why_write(&scan, stream->target, error);
@@ -73,8 +77,14 @@ static void free_stream(uv_handle_t *poll) {
     free(stream);
 }
 
+static void end_job(Stream *stream, const Error *outcome) {
+    if (stream->job) stream->job->ended(stream->job, outcome, byte_buffer_bytes(&stream->output));
+    stream->job = NULL;
+}
+
 static void end_stream(Stream *stream) {
     Error ignored;
+    end_job(stream, NULL);
     if (stream->process.pid) full_scan_reap(&stream->process, true, &ignored);
     snapshot_free(stream->snapshot);
     link_remove(&stream->link);
@@ -107,11 +117,21 @@ static void answer_chunk(Stream *stream) {
     uv_poll_stop(&stream->poll);
 }
 
+static void finish_stream(Stream *stream, const Error *outcome) {
+    end_job(stream, outcome);
+    if (stream->request && outcome->status)
+        request_refuse(stream->request, outcome);
+    else if (stream->request)
+        request_answer(stream->request, true,
+                       is_pulled(stream) ? PACKED_NIL : byte_buffer_bytes(&stream->output));
+    end_stream(stream);
+}
+
 static void on_readable(uv_poll_t *poll, int status, int events) {
     Stream *stream = OWNER_OF(poll, Stream, poll);
     ByteBuffer *output = &stream->output;
     if (!byte_buffer_reserve(output, CHUNK_BYTES)) {
-        request_abandon(stream->request, &(Error){ERR_LIMIT, "the server is out of memory"});
+        finish_stream(stream, &(Error){ERR_LIMIT, "the server is out of memory"});
         return;
     }
     ssize_t size = read(stream->pipe, output->data + output->size, CHUNK_BYTES);
@@ -122,11 +142,8 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
         return;
     }
     Error error;
-    if (full_scan_reap(&stream->process, size < 0, &error))
-        request_refuse(stream->request, &error);
-    else
-        request_answer(stream->request, true, is_pulled(stream) ? PACKED_NIL : byte_buffer_bytes(output));
-    end_stream(stream);
+    full_scan_reap(&stream->process, size < 0, &error);
+    finish_stream(stream, &error);
 }
 
 static Progress await_output(Request *request, Stream *stream) {
@@ -164,29 +181,40 @@ static Status launch(Stream *stream, uv_loop_t *loop, Error *error) {
     return error->status;
 }
 
-/* Outside any transaction. */
-static Progress begin_stream(Request *request, Stream settings) {
-    Engine *engine = request->engine;
-    Streams *streams = request->service;
+/* Outside any transaction. NULL on failure. */
+static Stream *stream_new(Engine *engine, Stream settings, Error *error) {
+    Streams *streams = engine_service(engine, &streams_service);
     size_t running = 0;
     FOR_EACH_LINK(link, &streams->all) running++;
-    if (running == STREAMS_MAX)
-        return request_fail(request, ERR_LIMIT,
-                            "%d requests are reading the whole database already; try again later",
-                            STREAMS_MAX);
+    if (running == STREAMS_MAX) {
+        error_set(error, ERR_LIMIT, "%d requests are reading the whole database already; try again later",
+                  STREAMS_MAX);
+        return NULL;
+    }
     Stream *stream = malloc(sizeof *stream);
-    if (!stream) return request_fail(request, ERR_LIMIT, "the server is out of memory");
+    if (!stream) {
+        error_set(error, ERR_LIMIT, "the server is out of memory");
+        return NULL;
+    }
     *stream = settings;
     stream->engine = engine;
-    stream->session = request->session;
-    stream->kind = request->kind;
     stream->id = ++streams->last_id;
-    if (launch(stream, streams->loop, &request->error)) {
+    if (launch(stream, streams->loop, error)) {
         free(stream);
-        return PROGRESS_FAILED;
+        return NULL;
     }
     link_init(&stream->link);
     link_append(&streams->all, &stream->link);
+    if (stream->job) stream->job->began(stream->job);
+    return stream;
+}
+
+static Progress begin_stream(Request *request, Stream settings) {
+    Engine *engine = request->engine;
+    settings.session = request->session;
+    settings.kind = request->kind;
+    Stream *stream = stream_new(engine, settings, &request->error);
+    if (!stream) return PROGRESS_FAILED;
     if (!is_pulled(stream)) return await_output(request, stream);
     msgpack_pack_map(&request->packer, 2);
     wire_pack_text(&request->packer, "stream");
@@ -194,6 +222,17 @@ static Progress begin_stream(Request *request, Stream settings) {
     wire_pack_text(&request->packer, "commit");
     msgpack_pack_uint64(&request->packer, store_durable_commit(engine->store));
     return PROGRESS_DONE;
+}
+
+Progress streams_answer(Request *request, ScanJob *job) {
+    return begin_stream(request, (Stream){.job = job});
+}
+
+Status streams_run(Engine *engine, ScanJob *job, Error *error) {
+    Stream *stream = stream_new(engine, (Stream){.kind = REQUEST_COUNT, .job = job}, error);
+    if (!stream) return error->status;
+    uv_poll_start(&stream->poll, UV_READABLE, on_readable);
+    return STATUS_OK;
 }
 
 static Progress handle_scan(Request *request) {
@@ -245,7 +284,8 @@ static Progress handle_chunk(Request *request) {
 static void tick(Engine *engine, void *streams) {
     FOR_EACH_LINK(link, &((Streams *)streams)->all) {
         Stream *stream = OWNER_OF(link, Stream, link);
-        if (!stream->request && ++stream->idle_seconds > IDLE_SECONDS_MAX) end_stream(stream);
+        if (is_pulled(stream) && !stream->request && ++stream->idle_seconds > IDLE_SECONDS_MAX)
+            end_stream(stream);
     }
 }
 
@@ -254,6 +294,11 @@ static void on_close(Engine *engine, void *streams, Session *session) {
         Stream *stream = OWNER_OF(link, Stream, link);
         if (stream->session == session) end_stream(stream);
     }
+}
+
+/* Only those that no session asked for are left. */
+static void stop(Engine *engine, void *streams) {
+    FOR_EACH_LINK(link, &((Streams *)streams)->all) end_stream(OWNER_OF(link, Stream, link));
 }
 
 static Status start(Engine *engine, void *state, void *loop, Error *error) {
@@ -271,5 +316,6 @@ const Service streams_service = {.routes = ROUTES({.kind = REQUEST_CENSUS, .run 
                                                   {.kind = REQUEST_CHUNK, .run = handle_chunk}),
                                  .state_size = sizeof(Streams),
                                  .start = start,
+                                 .stop = stop,
                                  .tick = tick,
                                  .on_close = on_close};

@@ -134,6 +134,10 @@ void store_expect_changes(const Store *store, const Oid *ids, size_t count) {
     id_set_prefetch(&store->dirty, ids, count);
 }
 
+bool store_has_entries(const Store *store) {
+    return store->draft.size > 0;
+}
+
 void store_abort(Store *store) {
     byte_buffer_recycle(&store->draft);
 }

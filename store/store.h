@@ -126,6 +126,9 @@ MUST_USE Status store_system_put(Store *store, Bytes key, Bytes value, Error *er
  * On failure the entries are dropped and the transaction must be undone: ERR_STORAGE if there is no room. */
 MUST_USE Status store_commit(Store *store, Oid next_oid, Error *error);
 
+/* Whether any have been added, so that store_commit would make a commit. */
+bool store_has_entries(const Store *store);
+
 /* Drops the added entries. */
 void store_abort(Store *store);
 

@@ -103,6 +103,10 @@ SlotdbStatus slotdb_census(Slotdb *db, SlotdbValue **result) {
     return slotdb_call(db, "census", slotdb_nil(), result);
 }
 
+SlotdbStatus slotdb_lint(Slotdb *db, SlotdbValue options, SlotdbValue **result) {
+    return slotdb_call(db, "lint", SLOTDB_LIST(options), result);
+}
+
 SlotdbStatus slotdb_backup(Slotdb *db, SlotdbValue **result) {
     return slotdb_call(db, "backup", slotdb_nil(), result);
 }

@@ -190,6 +190,7 @@ SlotdbStatus slotdb_sweep(Slotdb *db);
 SlotdbStatus slotdb_gc(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_census(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_why(Slotdb *db, SlotdbValue target, SlotdbValue **result);
+SlotdbStatus slotdb_lint(Slotdb *db, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_classes(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_tasks(Slotdb *db, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_task(Slotdb *db, SlotdbValue task, const char *action, SlotdbValue **result);

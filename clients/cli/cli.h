@@ -59,6 +59,7 @@ struct Cli {
     const char *address; /* --connect or its default; with --data, the private server's once it runs */
 
     bool may_make_database, has_made_database;
+    bool skips_review_note; /* set before connecting, by a command that shows the findings itself */
 
     Slotdb *db; /* NULL before cli_connect */
     char *password;

@@ -86,6 +86,18 @@ Slotdb *cli_open_connection(Cli *cli) {
     return NULL;
 }
 
+/* Nobody sees a private server's log. Asking first also lets the command's commit end a review that found
+ * nothing. */
+static void note_review(Cli *cli) {
+    AUTO_RESULT SlotdbValue *answer = NULL;
+    if (cli_try(cli, "lint", slotdb_nil(), &answer) != SLOTDB_OK) return;
+    double total = number_field(answer, "total");
+    if (total > 0)
+        cli_note("Rules that changed in this version touch %s place%s in the stored code. See `slotdb --data "
+                 "%s lint`.",
+                 format_count(total).text, total == 1 ? "" : "s", cli->data);
+}
+
 bool cli_connect(Cli *cli) {
     if (cli->db) return true;
     interruptible = cli->db = cli_open_connection(cli);
@@ -98,7 +110,9 @@ bool cli_connect(Cli *cli) {
     /* A closed pipe becomes an error of writing, so that the private server is still stopped in good order.
      */
     if (cli->private_server) signal(SIGPIPE, SIG_IGN);
-    return true;
+    if (!cli->private_server || cli->skips_review_note) return true;
+    note_review(cli);
+    return !cli_interrupted || cli_fail("interrupted");
 }
 
 static bool has_no_commit(Slotdb *db) {

@@ -9,6 +9,7 @@ cli_sources = files(
   'commands/dry_run.c',
   'commands/eval.c',
   'commands/inspect.c',
+  'commands/lint.c',
   'commands/stats.c',
   'commands/tasks.c',
   'commands/upkeep.c',

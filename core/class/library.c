@@ -22,7 +22,7 @@ static Value upgrade_notes(Vm *vm, Value self, const Value *args, size_t count) 
     Class *class = receiver_class(vm, self);
     if (!class) return VALUE_RAISED;
     List *lines = list_new(vm);
-    class_upgrade_notes(vm, class, lines);
+    class_upgrade_notes(vm, class, UINT64_MAX, lines);
     return unless_faulted(vm, cell_value(lines));
 }
 

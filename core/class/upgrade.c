@@ -9,6 +9,7 @@
 typedef struct {
     Vm *vm;
     const Class *class;
+    Oid below;
     List *lines;
 } Review;
 
@@ -53,18 +54,24 @@ static void review_default(const Review *review, const Tuple *slot) {
              name, value_type_name(vm, value), is_refused ? refusal : "New ones refer to it too.");
 }
 
+static bool is_old_code(const Review *review, Value value) {
+    const Block *block = value_as(value, TAG_BLOCK);
+    const Entity *body = block ? (const Entity *)block_body(review->vm, block) : NULL;
+    return body && body->oid < review->below;
+}
+
 static void review_overrides(const Review *review) {
     Vm *vm = review->vm;
     Object *class = (Object *)&review->class->object;
     Symbol *const senders[] = {SYMBOL(vm, changeClass), SYMBOL(vm, changeObjectClass)};
     for (size_t i = 0; i < COUNT_OF(senders); i++)
-        if (object_get(vm, class, senders[i]) != VALUE_ABSENT)
+        if (is_old_code(review, object_get(vm, class, senders[i])))
             note(review,
                  "its %s will also run when an instance is updated to any later version, under a step's "
                  "limits. To "
                  "leave updates alone, begin it with `if(currentClass != self class, return resend)`.",
                  senders[i]->bytes);
-    if (object_get(vm, class, SYMBOL(vm, allocateInstance)) != VALUE_ABSENT)
+    if (is_old_code(review, object_get(vm, class, SYMBOL(vm, allocateInstance))))
         note(review,
              "its allocateInstance is now given the initargs, and also runs when an instance changes to this "
              "class, with an empty Map. Move what only `make` should do into initialize.");
@@ -79,7 +86,7 @@ static bool is_slot_with_arguments(const Review *review, const Message *message)
 static void review_method(const Review *review, const char *name, Value value) {
     Vm *vm = review->vm;
     const Block *method = value_as(value, TAG_BLOCK);
-    if (!method || method->scope != VALUE_NIL) return;
+    if (!is_old_code(review, value) || method->scope != VALUE_NIL) return;
     CodeWalk walk = code_walk_start(vm, block_body(vm, method), NULL);
     while (code_walk_next(&walk)) {
         const Message *sent =
@@ -148,8 +155,8 @@ static void review_pending(const Review *review) {
     }
 }
 
-void class_upgrade_notes(Vm *vm, const Class *class, List *lines) {
-    Review review = {vm, class, lines};
+void class_upgrade_notes(Vm *vm, const Class *class, Oid below, List *lines) {
+    Review review = {vm, class, below, lines};
     FOR_EACH_PART(vm, slot, tuple_part(vm, class, CLASS_SLOTS)) review_default(&review, slot);
     review_overrides(&review);
     review_methods(&review);

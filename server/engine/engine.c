@@ -51,6 +51,7 @@ static Status start_live_vm(Engine *engine, Error *error) {
     engine_install_poll(engine);
     engine->on_write.saw = saw_write;
     engine->vm->writes = &engine->on_write;
+    engine->watermark = (Watermark){0};
     settled_reset(&engine->settled, engine->vm);
     engine->outboxes.durable = engine_releasable(engine);
     return STATUS_OK;

@@ -16,6 +16,7 @@
 #include "server/engine/lookahead.h"
 #include "server/engine/service.h"
 #include "server/engine/settled.h"
+#include "server/engine/watermark.h"
 
 #define SLICE_NS (2 * NS_PER_MS)
 #define WAKE_NEVER UINT64_MAX
@@ -87,6 +88,7 @@ struct Engine {
     Observer *watcher; /* also hears of each write; may be NULL */
     Settled settled;
     Lookahead lookahead;
+    Watermark watermark;
 };
 
 /* ---- Opening and closing (engine.c) ---- */

@@ -37,12 +37,16 @@ engine_sources = files(
   'tools/dump.c',
   'tools/entries.c',
   'tools/full_scan.c',
+  'tools/lint.c',
+  'tools/lint_names.c',
   'tools/load.c',
   'tools/load_tree.c',
   'tools/lost.c',
+  'tools/reach.c',
   'tools/rebuild.c',
   'tools/why.c',
   'turn.c',
+  'watermark.c',
 )
 
 # It links without libuv and OpenSSL, which keeps sockets out of it.

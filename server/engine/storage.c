@@ -197,7 +197,8 @@ static Status add_changes(Storage *storage, Vm *vm, Error *error) {
 Status engine_commit(Engine *engine, Error *error) {
     Vm *vm = engine->vm;
     assert(engine->store);
-    if (engine->in_transaction && add_changes(engine->storage, vm, error)) {
+    if ((engine->in_transaction && add_changes(engine->storage, vm, error)) ||
+        (UNLIKELY(!engine->watermark.is_stored) && watermark_join_commit(engine, error))) {
         store_abort(engine->store);
         return error->status;
     }

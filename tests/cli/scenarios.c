@@ -123,6 +123,9 @@ static void inspections(Slotdb *db, const char *unused) {
     while (at < slotdb_count(result) && !has_text(slotdb_item(result, at), "type", "Pet")) at++;
     EXPECT(at < slotdb_count(result));
     slotdb_value_free(result);
+    EXPECT_OK(slotdb_lint(db, nil, &result));
+    EXPECT(msgpack_object_equal(*slotdb_field(result, "total"), slotdb_int(0)));
+    slotdb_value_free(result);
     EXPECT_OK(slotdb_gc(db, &result));
     EXPECT(msgpack_object_equal(*result, SLOTDB_MAP({slotdb_text("freed"), slotdb_int(0)})));
     slotdb_value_free(result);

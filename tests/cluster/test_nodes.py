@@ -3,11 +3,12 @@ import contextlib
 import json
 import os
 import shutil
+import tarfile
 import time
 
 import pytest
 from clusters import QUICK, Authority, Cluster, Load, ask, free_address, needs_libraft, until
-from harness import Server, slotdb
+from harness import ROOT, Server, slotdb
 
 pytestmark = needs_libraft
 
@@ -299,3 +300,25 @@ def test_a_node_whose_database_is_gone_does_not_make_a_new_one(make_cluster):
     for path in [node.data / "data.mdb", *node.data.glob("log-*")]:
         path.unlink()
     assert "data.mdb is missing" in node.start_fails()
+
+
+def test_a_new_leader_reviews_old_code_and_accepting_it_replicates(make_cluster, tmp_path):
+    cluster = make_cluster()
+    with tarfile.open(ROOT / "tests/fixtures/upgrade/upgrade.tar.xz") as archive:
+        archive.extract("backup", tmp_path)
+    slotdb("--data", cluster.nodes[1].data, "restore", tmp_path / "backup")
+    cluster.start()
+    found = cluster.call("lint")
+    cluster.write("Lobby fresh := method(not(1)); nil")
+    follower = cluster.stale_reader(cluster.follower())
+    assert found["total"] > 0 and follower.call("lint") == found
+    assert follower.fails("lint", {"accept": True}).code == "not_leader"
+    assert follower.call("stats")["review_pending"]
+
+    first = cluster.leader()
+    first.kill()
+    second = cluster.leader(other_than=first)
+    until(lambda: f"touch {found['total']} places" in second.log(), "the new leader's review")
+    cluster.call("lint", {"accept": True})
+    first.start()
+    assert cluster.stale_reader(first).call("lint")["total"] == 0

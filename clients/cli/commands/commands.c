@@ -19,6 +19,7 @@
     row(backup) \
     row(restore) \
     row(check) \
+    row(lint) \
     row(gc) \
     row(compact) \
     row(bench) \

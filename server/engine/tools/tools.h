@@ -24,6 +24,8 @@ MUST_USE Status check_write(FullScan *scan, const char *log_problem, Error *erro
 /* These write one msgpack value, the request's result. `served` is this process's copy of the server's VM. */
 MUST_USE Status census_write(FullScan *scan, Vm *served, Error *error);
 MUST_USE Status why_write(FullScan *scan, Oid target, Error *error);
+/* The findings in the code and classes with ids below `watermark`. */
+MUST_USE Status lint_write(FullScan *scan, Oid watermark, Error *error);
 
 /* Packs how `holder` refers to `held`: a slot's name, a key, an index, "proto", or nil. */
 void full_scan_pack_step(FullScan *scan, Oid holder, Oid held);

@@ -1,57 +1,8 @@
-/* The shortest path from a root to an object, by a breadth-first search. */
+/* The shortest path from a root to an object. */
 #include "core/eval/registry.h"
 #include "core/record/record.h"
-#include "core/record/references.h"
-#include "server/engine/garbage/garbage.h"
+#include "server/engine/tools/reach.h"
 #include "server/engine/tools/tools.h"
-
-#define FROM_BUILTINS SIZE_MAX
-#define FROM_KEPT_RESULT (SIZE_MAX - 1)
-
-typedef struct {
-    Oid oid;
-    size_t from; /* the index of the visit that found it */
-} Visit;
-
-typedef struct {
-    FullScan *scan;
-    Oid target;
-    IdSet seen;
-    ARRAY_OF(Visit) visits; /* the last is the target's, once that is found */
-    size_t read_count;
-    bool is_found;
-    Error failure;
-} Search;
-
-static bool is_over(const Search *search) {
-    return search->is_found || search->failure.status;
-}
-
-static void enqueue(Search *search, Oid oid, size_t from) {
-    if (is_over(search) || id_set_has(&search->seen, oid)) return;
-    if (id_set_add(&search->seen, oid, &search->failure)) return;
-    if (array_append(&search->visits, (Visit){oid, from}))
-        search->is_found = oid == search->target;
-    else
-        store_out_of_memory(&search->failure);
-}
-
-static void search_queued(Search *search) {
-    for (; !is_over(search) && search->read_count < search->visits.count; search->read_count++) {
-        Bytes record;
-        Error ignored;
-        full_scan_safepoint(search->scan);
-        if (full_scan_record(search->scan, search->visits.items[search->read_count].oid, &record, &ignored))
-            continue;
-        for (Oid oid; record_next_reference(&record, &oid);)
-            if (oid >= FIRST_USER_OID) enqueue(search, oid, search->read_count);
-    }
-}
-
-static bool enqueue_kept_result(void *search, Bytes key, Bytes value) {
-    for (Oid oid; garbage_next_root(&value, &oid);) enqueue(search, oid, FROM_KEPT_RESULT);
-    return !is_over(search);
-}
 
 static bool refers_to(const msgpack_object *value, Oid oid) {
     Oid held;
@@ -116,7 +67,7 @@ static bool is_part(FullScan *scan, Oid oid) {
     return record_kind(record) == TAG_LIST_PART || record_kind(record) == TAG_MAP_PART;
 }
 
-static Status pack_path(Search *search, Error *error) {
+static Status pack_path(const Reach *search, Error *error) {
     FullScan *scan = search->scan;
     ARRAY_OF(Oid) path = {0}; /* from the target back, without parts and without a built-in root */
     Visit visit = search->visits.items[search->visits.count - 1];
@@ -145,18 +96,8 @@ static Status pack_path(Search *search, Error *error) {
 }
 
 Status why_write(FullScan *scan, Oid target, Error *error) {
-    Search search = {.scan = scan, .target = target};
-    /* Users know their objects by the way from Lobby, so a path from Lobby wins even where it is longer. */
-    if (target <= BUILTIN_COUNT) enqueue(&search, target, FROM_BUILTINS);
-    for (Oid root = 1; root <= BUILTIN_COUNT; root++) {
-        enqueue(&search, root, FROM_BUILTINS);
-        search_queued(&search);
-    }
-    if (!is_over(&search) &&
-        snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), enqueue_kept_result, &search, error))
-        return error->status;
-    search_queued(&search);
-    if (search.failure.status) return store_out_of_memory(error);
+    Reach search = {.scan = scan, .target = target};
+    if (reach_search(&search, error)) return error->status;
     msgpack_pack_map(&scan->packer, 2);
     full_scan_pack_text(scan, "root");
     if (search.is_found) return pack_path(&search, error);

@@ -1,0 +1,80 @@
+/* An outline is a message tree as rules see it: an array of sites in the order of the source, each of which
+ * knows its receiver and the call that it is an argument of. Private to core/lint. */
+#ifndef CORE_LINT_OUTLINE_H
+#define CORE_LINT_OUTLINE_H
+
+#include "core/class/model.h"
+#include "core/lint/lint.h"
+#include "core/syntax/operators.h"
+#include "core/types/sequence.h"
+
+typedef struct Site Site;
+struct Site {
+    Message *message;
+    const Site *receiver; /* the message before it in its statement; NULL if it is sent to the context */
+    const Site *next;     /* the message after it, which may be an end of line */
+    const Site *parent;   /* NULL at the top */
+    size_t argument;      /* which of the parent's arguments it is in */
+    const Site *end;      /* the sites after this one and before `end` are inside its arguments */
+};
+
+/* What a query does with an expression. */
+typedef enum { CLAUSE_NONE, CLAUSE_CONDITION, CLAUSE_KEY, CLAUSE_BODY } ClauseKind;
+
+typedef struct {
+    Linter *linter;
+    Vm *vm;
+    Message *root;
+    const Block *block;       /* whose body it is; may be NULL */
+    const Value *frame;       /* as in LintFinding */
+    ClauseKind clause;        /* for an expression of a stored Query */
+    const Class *query_class; /* likewise */
+
+    /* Set by outline_open. */
+    Site *sites;
+    size_t count;
+    HashTable variables;
+    Operators operators;
+} Outline;
+
+/* False if the tree contains itself, is damaged or is too large. outline_close follows either way. */
+MUST_USE bool outline_open(Outline *outline);
+void outline_close(Outline *outline);
+
+/* Whether the code has a parameter or a variable of this name. */
+bool outline_has_variable(const Outline *outline, const Symbol *name);
+/* Whether it has one that is only ever given literals. */
+bool outline_variable_is_literal(const Outline *outline, const Symbol *name);
+/* Whether some object of the user's has a method of this name. */
+bool outline_user_defines(const Outline *outline, const Symbol *name);
+
+/* These take NULL as a site that matches nothing. `names` are divided by spaces. */
+bool site_is(const Site *site, const char *names);
+bool site_ends_statement(const Site *site);
+/* The first site of an argument; NULL if there is no such argument. */
+const Site *site_argument(const Site *site, size_t index);
+/* The last site of the chain that goes on from this one. */
+const Site *site_last(const Site *site);
+/* The value of a literal; else VALUE_ABSENT. */
+Value site_literal(const Outline *outline, const Site *site);
+/* The same if the literal is all of the expression that starts there. */
+Value site_lone_literal(const Outline *outline, const Site *site);
+/* How many of a loop's or a method's first arguments must be names of variables. */
+size_t site_variable_count(const Site *site);
+
+static inline size_t site_argument_count(const Site *site) {
+    return message_argument_count(site->message);
+}
+
+/* What a capitalised name that starts a statement means in Lobby; else VALUE_ABSENT. */
+Value site_global(const Outline *outline, const Site *site);
+/* The class that the chain ending at `site` names, or queries. NULL if the code does not show one. */
+const Class *site_query_class(const Outline *outline, const Site *site);
+/* A value that answers messages as the result of the chain ending at `site` does; VALUE_ABSENT if the code
+ * does not show one. */
+Value site_sample(const Outline *outline, const Site *site);
+
+/* Gives the database's classes in turn. Start `*cursor` at VALUE_ABSENT. */
+const Class *next_class(Vm *vm, Value *cursor);
+
+#endif
