@@ -47,6 +47,7 @@ const Command command_lint = {
         "Prints each finding as `file:line:column: Name: message`, and then exits with 1. It looks "
         "only at what an older version stored, and runs none of it.",
     .example = "slotdb lint\nslotdb --data shop lint --accept",
-    .options = (const Option[]){{"accept", NULL, "list the findings one last time, and end the review"}, {0}},
+    .options =
+        (const CliOption[]){{"accept", NULL, "list the findings one last time, and end the review"}, {0}},
     .run = run_lint,
 };
