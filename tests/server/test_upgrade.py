@@ -20,7 +20,7 @@ WAITING = [(13, "not", "Order.fulfil"), (25, "extra-arguments", "Order.surplus")
 METHODS = [("tasks.io", line, rule, name) for line, rule, name in WAITING]
 TASKS = [("tasks.io", line, rule, "a task in " + name) for line, rule, name in WAITING]
 CLASSES = [("", 0, "class", name) for name in ("Box", "Box", "Cart", "Visit")]
-ALL = sorted(MARKED + METHODS + TASKS + CLASSES)
+ALL = sorted(MARKED + METHODS + TASKS + CLASSES + [("", 0, "unreadable", "endless")])
 NEW_CODE = "fresh := method(not(1)); nil"
 
 
