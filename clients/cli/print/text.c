@@ -51,7 +51,7 @@ void print_text(FILE *out, const char *text, size_t size, TextForm form) {
         }
         at += used;
     }
-    fwrite_unlocked(text + written, 1, size - written, out);
+    if (size) fwrite_unlocked(text + written, 1, size - written, out); /* an empty text may be NULL */
     if (form == TEXT_QUOTED) putc_unlocked('"', out);
 }
 
