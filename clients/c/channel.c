@@ -21,8 +21,8 @@ void slotdb_value_free(SlotdbValue *result) {
 
 void channel_close(Channel *channel) {
     transport_close(&channel->transport);
-    msgpack_sbuffer_destroy(&channel->output);
-    free(channel->input);
+    byte_buffer_deinit(&channel->output);
+    byte_buffer_deinit(&channel->input);
     *channel = (Channel){.transport = channel->transport};
 }
 
@@ -56,7 +56,7 @@ static SlotdbStatus unpack(Channel *channel, Received **out) {
         free(received);
         return refuse(channel, SLOTDB_NO_MEMORY);
     }
-    memcpy(received->bytes, channel->input + channel->message_start, size);
+    memcpy(received->bytes, channel->input.data + channel->message_start, size);
     channel->message_start = channel->scanned;
     msgpack_unpack_return outcome =
         msgpack_unpack(received->bytes, size, NULL, &received->zone, &received->whole);
@@ -76,28 +76,22 @@ static SlotdbStatus unpack(Channel *channel, Received **out) {
 
 static bool make_room(Channel *channel) {
     if (channel->message_start) {
-        channel->input_size -= channel->message_start;
+        channel->input.size -= channel->message_start;
         channel->scanned -= channel->message_start;
-        memmove(channel->input, channel->input + channel->message_start, channel->input_size);
+        memmove(channel->input.data, channel->input.data + channel->message_start, channel->input.size);
         channel->message_start = 0;
     }
-    if (channel->input_capacity - channel->input_size >= READ_BYTES) return true;
-    size_t capacity = 2 * channel->input_size + READ_BYTES;
-    char *input = realloc(channel->input, capacity);
-    if (!input) return false;
-    channel->input = input;
-    channel->input_capacity = capacity;
-    return true;
+    return byte_buffer_reserve(&channel->input, READ_BYTES);
 }
 
 SlotdbStatus channel_receive(Channel *channel, Received **received) {
     *received = NULL;
     for (;;) {
-        if (channel->scanned < channel->input_size) {
+        if (channel->scanned < channel->input.size) {
             size_t used = 0;
             ScanResult result =
-                scanner_scan(&channel->scanner, &reply_limits, channel->input + channel->scanned,
-                             channel->input_size - channel->scanned, &used);
+                scanner_scan(&channel->scanner, &reply_limits, channel->input.data + channel->scanned,
+                             channel->input.size - channel->scanned, &used);
             channel->scanned += used;
             if (result == SCAN_DONE) return unpack(channel, received);
             if (result != SCAN_MORE) return refuse(channel, SLOTDB_CONNECTION);
@@ -107,10 +101,10 @@ SlotdbStatus channel_receive(Channel *channel, Received **received) {
             return SLOTDB_OK;
         }
         if (!make_room(channel)) return refuse(channel, SLOTDB_NO_MEMORY);
-        size_t room = channel->input_capacity - channel->input_size;
-        ssize_t size = transport_read(&channel->transport, channel->input + channel->input_size, room);
+        size_t room = channel->input.capacity - channel->input.size;
+        ssize_t size = transport_read(&channel->transport, channel->input.data + channel->input.size, room);
         if (size <= 0) return size < 0 ? SLOTDB_CONNECTION : SLOTDB_OK;
-        channel->input_size += (size_t)size;
+        channel->input.size += (size_t)size;
         channel->active_at_ms = monotonic_ms();
         /* A short read of a plain socket has emptied it, which saves a system call for each reply. */
         channel->input_drained = !channel->transport.tls && (size_t)size < room;

@@ -3,6 +3,7 @@
 #define CLIENTS_C_CHANNEL_H
 
 #include "clients/c/transport.h"
+#include "core/base/byte_buffer.h"
 #include "protocol/scanner.h"
 #include "protocol/wire.h"
 
@@ -19,10 +20,9 @@ void received_free(Received *received);
 
 typedef struct {
     ClientTransport transport;
-    msgpack_sbuffer output;
+    ByteBuffer output;
     size_t output_sent;
-    char *input;
-    size_t input_capacity, input_size;
+    ByteBuffer input;
     size_t message_start, scanned; /* offsets into `input` */
     Scanner scanner;
     bool input_drained;

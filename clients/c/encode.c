@@ -69,8 +69,8 @@ PendingRequest *request_new(Slotdb *db, const char *method, SlotdbValue params) 
     RequestKind kind = request_named(method, strlen(method));
     PendingRequest head = {.id = handle_next_id(db), .repeat = repeat_of(kind, &params)};
     bool needs_key = db->retry_ms && head.repeat == REPEAT_UNSAFE && kind != REQUEST_COUNT;
-    msgpack_packer packer = {&db->scratch, msgpack_sbuffer_write};
-    msgpack_sbuffer_clear(&db->scratch);
+    msgpack_packer packer = byte_buffer_packer(&db->scratch);
+    byte_buffer_clear(&db->scratch);
     int failed;
     if (needs_key && request_rows[kind].is_op) {
         head.wrapped = true;

@@ -98,7 +98,7 @@ void slotdb_free(Slotdb *db) {
     transport_deinit(&db->channel.transport);
     forget_login(db);
     received_free(db->error);
-    msgpack_sbuffer_destroy(&db->scratch);
+    byte_buffer_deinit(&db->scratch);
     free(db->buckets);
     free(db->connected);
     free(db->leader);
@@ -166,7 +166,7 @@ static SlotdbStatus fail_to_connect(Slotdb *db, SlotdbStatus status, const char 
 /* One request on a new connection, which has no other. */
 static SlotdbStatus greet(Slotdb *db, const char *method, SlotdbValue params, Deadline deadline) {
     Channel *channel = &db->channel;
-    msgpack_packer packer = {&channel->output, msgpack_sbuffer_write};
+    msgpack_packer packer = byte_buffer_packer(&channel->output);
     int failed = wire_pack_request(&packer, handle_next_id(db), method, slotdb_count(&params));
     for (uint32_t i = 0; i < slotdb_count(&params); i++)
         failed |= msgpack_pack_object(&packer, *slotdb_item(&params, i));

@@ -44,7 +44,7 @@ struct Slotdb {
     size_t bucket_count, request_count;
     size_t unanswered; /* requests that are not done */
     uint32_t last_id;
-    msgpack_sbuffer scratch;
+    ByteBuffer scratch;
     bool leaving;       /* the server is not the leader: new requests wait for the next connection */
     unsigned setbacks;  /* since the last good reply; the pause before a new try grows with it */
     Deadline resume_at; /* no connection is tried before */

@@ -1,7 +1,7 @@
 libslotdb = both_libraries(
   'slotdb',
   files('channel.c', 'encode.c', 'handle.c', 'pipeline.c', 'requests.c', 'transport.c', 'value.c'),
-  link_whole: protocol_library,
+  link_whole: [protocol_library, base_library],
   include_directories: top_include,
   dependencies: [msgpack_dep, dependency('openssl', version: '>= 3.0')],
   gnu_symbol_visibility: 'hidden',

@@ -116,7 +116,7 @@ static void lose_connection(Slotdb *db, SlotdbStatus status, const char *why) {
 }
 
 static void put_on_wire(Slotdb *db, PendingRequest *request) {
-    if (msgpack_sbuffer_write(&db->channel.output, request->bytes, request->size) == 0)
+    if (byte_buffer_append(&db->channel.output, request->bytes, request->size))
         request->stage = STAGE_SENT;
     else
         give_up(db, request, handle_fail(db, SLOTDB_NO_MEMORY, "out of memory"));
@@ -219,7 +219,7 @@ static Deadline probe(Slotdb *db) {
     int64_t now_ms = monotonic_ms(), active_at_ms = db->channel.active_at_ms;
     if (db->probed_at_ms <= active_at_ms) {
         if (now_ms < active_at_ms + PROBE_AFTER_MS) return active_at_ms + PROBE_AFTER_MS;
-        msgpack_packer packer = {&db->channel.output, msgpack_sbuffer_write};
+        msgpack_packer packer = byte_buffer_packer(&db->channel.output);
         if (wire_pack_request(&packer, handle_next_id(db), "cancel", 1) || msgpack_pack_int(&packer, 0)) {
             lose_connection(db, SLOTDB_NO_MEMORY, "out of memory");
             return now_ms;

@@ -1,5 +1,7 @@
 #include "clients/web/gateway.h"
 
+#include "core/base/array.h"
+
 #include "clients/cli/json_value.h"
 #include "clients/cli/print/print.h"
 #include "clients/web/metrics.h"
@@ -15,8 +17,7 @@ enum { LOOK_UP_EVERY_MS = 200, KEPT_OUTPUT_BYTES = 1 << 20 };
 struct Gateway {
     Cli *cli;
     pthread_mutex_t lock;
-    Slotdb **idle; /* each request has a connection to itself, so none waits behind another */
-    size_t idle_count;
+    ARRAY_OF(Slotdb *) idle; /* each request has a connection to itself, so none waits behind another */
 };
 
 /* One request, from borrowing a connection to giving it back. */
@@ -33,15 +34,14 @@ static const char *const refused_methods[] = {"auth", "stale", "watch"};
 
 static void give_back(Gateway *gateway, Slotdb *db) {
     pthread_mutex_lock(&gateway->lock);
-    gateway->idle = allocated(reallocarray(gateway->idle, gateway->idle_count + 1, sizeof *gateway->idle));
-    gateway->idle[gateway->idle_count++] = db;
+    if (!array_append(&gateway->idle, db)) allocated(NULL);
     pthread_mutex_unlock(&gateway->lock);
 }
 
 static Slotdb *borrow(Gateway *gateway) {
     pthread_mutex_lock(&gateway->lock);
     Slotdb *db =
-        gateway->idle_count ? gateway->idle[--gateway->idle_count] : cli_open_connection(gateway->cli);
+        gateway->idle.count ? gateway->idle.items[--gateway->idle.count] : cli_open_connection(gateway->cli);
     pthread_mutex_unlock(&gateway->lock);
     return db;
 }
@@ -58,9 +58,9 @@ Gateway *gateway_open(Cli *cli) {
 }
 
 void gateway_close(Gateway *gateway) {
-    for (size_t i = 0; i < gateway->idle_count; i++) slotdb_free(gateway->idle[i]);
+    for (size_t i = 0; i < gateway->idle.count; i++) slotdb_free(gateway->idle.items[i]);
     pthread_mutex_destroy(&gateway->lock);
-    free(gateway->idle);
+    array_deinit(&gateway->idle);
     free(gateway);
 }
 

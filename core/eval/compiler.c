@@ -8,16 +8,13 @@
 enum { MAX_DEPTH = 24, MAX_INLINE_ARGUMENTS = 32, MAX_LOCALS = 250, NO_LOCAL = -1 };
 
 typedef struct {
-    void *items;
-    size_t count, capacity;
-} Array;
-
-typedef struct {
     Vm *vm;
     CodeKey key;
     ValueStack locals, nodes, constants;
     bool declares; /* whether `:=` may add to `locals` */
-    Array instructions, sites, loops;
+    ARRAY_OF(Instruction) instructions;
+    ARRAY_OF(Site) sites;
+    ARRAY_OF(Loop) loops;
     ValueStack loop_jumps; /* instructions whose `jump` is for now twice a loop's index, plus 1 to continue */
     uint32_t loop;
     size_t depth, registers;
@@ -30,28 +27,20 @@ typedef struct {
     size_t count;      /* of its arguments */
     size_t a;          /* the register of its result */
     bool has_receiver; /* in that register */
-} Node;
-
-static void *append(Array *array, size_t size) {
-    if (array->count == array->capacity) {
-        array->capacity = 2 * array->capacity + 16;
-        array->items = vm_reallocate(array->items, array->capacity * size);
-    }
-    return (char *)array->items + size * array->count++;
-}
+} PlacedMessage;
 
 static Instruction *instruction_at(const Compiler *compiler, size_t at) {
-    return (Instruction *)compiler->instructions.items + at;
+    return compiler->instructions.items + at;
 }
 
 static Site *site_at(const Compiler *compiler, size_t index) {
-    return (Site *)compiler->sites.items + index;
+    return compiler->sites.items + index;
 }
 
 static size_t emit(Compiler *compiler, unsigned op, size_t a, size_t b) {
     if (a + 6 > compiler->registers) compiler->registers = a + 6;
-    Instruction *instruction = append(&compiler->instructions, sizeof *instruction);
-    *instruction = (Instruction){.op = (uint16_t)op, .a = (uint16_t)a, .b = (uint16_t)b};
+    vm_array_append(&compiler->instructions,
+                    (Instruction){.op = (uint16_t)op, .a = (uint16_t)a, .b = (uint16_t)b});
     return compiler->instructions.count - 1;
 }
 
@@ -72,14 +61,14 @@ static void land(Compiler *compiler, size_t from) {
     jump_to(compiler, from, compiler->instructions.count);
 }
 
-static size_t add_site(Compiler *compiler, const Node *node, Symbol *name, SiteState state) {
+static size_t add_site(Compiler *compiler, const PlacedMessage *node, Symbol *name, SiteState state) {
     keep(compiler, cell_value(name));
-    *(Site *)append(&compiler->sites, sizeof(Site)) = (Site){.message = node->message,
-                                                             .name = name,
-                                                             .state = (uint8_t)state,
-                                                             .argument_count = (uint32_t)node->count,
-                                                             .node = node->index,
-                                                             .loop = compiler->loop};
+    vm_array_append(&compiler->sites, (Site){.message = node->message,
+                                             .name = name,
+                                             .state = (uint8_t)state,
+                                             .argument_count = (uint32_t)node->count,
+                                             .node = node->index,
+                                             .loop = compiler->loop});
     return compiler->sites.count - 1;
 }
 
@@ -95,7 +84,7 @@ static Symbol *name_of(Compiler *compiler, const Message *message) {
     return message->name ? message->name : symbol_intern(compiler->vm, message_name(message));
 }
 
-static void emit_send(Compiler *compiler, unsigned op, const Node *node, size_t b) {
+static void emit_send(Compiler *compiler, unsigned op, const PlacedMessage *node, size_t b) {
     emit_at(compiler, op, node->a, b, add_site(compiler, node, name_of(compiler, node->message), STATE_SEND));
 }
 
@@ -119,14 +108,14 @@ static void compile_chain(Compiler *compiler, Message *first, size_t a, bool has
 
 // NOLINTBEGIN(misc-no-recursion): bounded by MAX_DEPTH
 
-static void compile_argument(Compiler *compiler, const Node *node, size_t index, size_t a) {
+static void compile_argument(Compiler *compiler, const PlacedMessage *node, size_t index, size_t a) {
     compiler->depth++;
     compile_chain(compiler, message_argument(compiler->vm, node->message, index), a, false);
     compiler->depth--;
 }
 
 /* The name that an argument is, or with `quoted` the name that it holds as a literal. NULL if it is more. */
-static Symbol *argument_name(Compiler *compiler, const Node *node, size_t index, bool quoted) {
+static Symbol *argument_name(Compiler *compiler, const PlacedMessage *node, size_t index, bool quoted) {
     Message *argument = message_argument(compiler->vm, node->message, index);
     if (!argument) return NULL;
     add_node(compiler, argument);
@@ -137,20 +126,20 @@ static Symbol *argument_name(Compiler *compiler, const Node *node, size_t index,
 }
 
 /* Gives the jump that is taken if the condition is false. */
-static size_t compile_condition(Compiler *compiler, const Node *node, size_t a, SiteState state) {
+static size_t compile_condition(Compiler *compiler, const PlacedMessage *node, size_t a, SiteState state) {
     compile_argument(compiler, node, 0, a);
     emit_at(compiler, OP_TEST, a, 0, add_site(compiler, node, SYMBOL(compiler->vm, asBoolean), state));
     return emit(compiler, OP_JUMP_UNLESS, a, 0);
 }
 
-static void compile_branch(Compiler *compiler, const Node *node, size_t index, Value otherwise) {
+static void compile_branch(Compiler *compiler, const PlacedMessage *node, size_t index, Value otherwise) {
     if (index < node->count)
         compile_argument(compiler, node, index, node->a);
     else
         emit_constant(compiler, node->a, otherwise);
 }
 
-static void compile_if(Compiler *compiler, const Node *node) {
+static void compile_if(Compiler *compiler, const PlacedMessage *node) {
     size_t to_else = compile_condition(compiler, node, node->a, STATE_IF);
     compile_branch(compiler, node, 1, VALUE_TRUE);
     size_t to_end = emit(compiler, OP_JUMP, 0, 0);
@@ -160,12 +149,11 @@ static void compile_if(Compiler *compiler, const Node *node) {
 }
 
 static Loop *current_loop(const Compiler *compiler) {
-    return (Loop *)compiler->loops.items + compiler->loop - 1;
+    return compiler->loops.items + compiler->loop - 1;
 }
 
 static void open_loop(Compiler *compiler, size_t result, size_t body) {
-    *(Loop *)append(&compiler->loops, sizeof(Loop)) =
-        (Loop){.result = (uint16_t)result, .body = (uint16_t)body};
+    vm_array_append(&compiler->loops, (Loop){.result = (uint16_t)result, .body = (uint16_t)body});
     compiler->loop = (uint32_t)compiler->loops.count;
 }
 
@@ -176,7 +164,7 @@ static void close_loop(Compiler *compiler, size_t repeat, size_t top, uint32_t o
     compiler->loop = outer;
 }
 
-static void compile_while(Compiler *compiler, const Node *node, bool has_condition) {
+static void compile_while(Compiler *compiler, const PlacedMessage *node, bool has_condition) {
     uint32_t outer = compiler->loop;
     emit_constant(compiler, node->a, VALUE_NIL);
     open_loop(compiler, node->a, node->a + 1);
@@ -188,8 +176,8 @@ static void compile_while(Compiler *compiler, const Node *node, bool has_conditi
 }
 
 /* Assigns the value in `a` to a name of the context. Gives its local, if it has one. */
-static int emit_assignment(Compiler *compiler, const Node *node, size_t a, Symbol *slot, bool defines,
-                           SiteState state) {
+static int emit_assignment(Compiler *compiler, const PlacedMessage *node, size_t a, Symbol *slot,
+                           bool defines, SiteState state) {
     Vm *vm = compiler->vm;
     int local = find_local(compiler, slot);
     if (local == NO_LOCAL && defines && compiler->declares && compiler->locals.count < MAX_LOCALS) {
@@ -208,7 +196,7 @@ static int emit_assignment(Compiler *compiler, const Node *node, size_t a, Symbo
     return NO_LOCAL;
 }
 
-static void compile_for(Compiler *compiler, const Node *node) {
+static void compile_for(Compiler *compiler, const PlacedMessage *node) {
     uint32_t outer = compiler->loop;
     size_t a = node->a;
     Symbol *variable = argument_name(compiler, node, 0, false);
@@ -230,7 +218,7 @@ static void compile_for(Compiler *compiler, const Node *node) {
     land(compiler, to_end);
 }
 
-static void compile_loop_exit(Compiler *compiler, const Node *node, bool continues) {
+static void compile_loop_exit(Compiler *compiler, const PlacedMessage *node, bool continues) {
     if (continues)
         emit_constant(compiler, node->a, VALUE_NIL);
     else
@@ -242,7 +230,7 @@ static void compile_loop_exit(Compiler *compiler, const Node *node, bool continu
     value_stack_push(&compiler->loop_jumps, jump);
 }
 
-static void compile_assignment(Compiler *compiler, const Node *node, Symbol *slot, bool defines) {
+static void compile_assignment(Compiler *compiler, const PlacedMessage *node, Symbol *slot, bool defines) {
     compile_argument(compiler, node, 1, node->a + node->has_receiver);
     if (!node->has_receiver) {
         emit_assignment(compiler, node, node->a, slot, defines, STATE_ASSIGN);
@@ -254,14 +242,15 @@ static void compile_assignment(Compiler *compiler, const Node *node, Symbol *slo
     emit_at(compiler, OP_ASSIGN, node->a, 0, site);
 }
 
-static void compile_logic(Compiler *compiler, const Node *node, unsigned settling_jump) {
+static void compile_logic(Compiler *compiler, const PlacedMessage *node, unsigned settling_jump) {
     size_t settled = emit(compiler, settling_jump, node->a, 0);
     compile_argument(compiler, node, 0, node->a);
     land(compiler, settled);
     emit(compiler, OP_BOOLEAN, node->a, 0);
 }
 
-static void compile_construct(Compiler *compiler, const Node *node, Inlined construct, Symbol *slot) {
+static void compile_construct(Compiler *compiler, const PlacedMessage *node, Inlined construct,
+                              Symbol *slot) {
     switch (construct) {
     case INLINE_IF: compile_if(compiler, node); break;
     case INLINE_WHILE:
@@ -288,7 +277,7 @@ static void compile_construct(Compiler *compiler, const Node *node, Inlined cons
     }
 }
 
-static bool can_inline(const Compiler *compiler, const Node *node, Inlined construct) {
+static bool can_inline(const Compiler *compiler, const PlacedMessage *node, Inlined construct) {
     bool in_method = compiler->key.kind == CODE_METHOD;
     if (construct == INLINE_AND || construct == INLINE_OR) return node->has_receiver && node->count == 1;
     if (construct == INLINE_SET_SLOT || construct == INLINE_UPDATE_SLOT) return node->count == 2;
@@ -304,7 +293,7 @@ static bool can_inline(const Compiler *compiler, const Node *node, Inlined const
     }
 }
 
-static bool is_misused(Vm *vm, const Node *node, Inlined construct) {
+static bool is_misused(Vm *vm, const PlacedMessage *node, Inlined construct) {
     switch (construct) {
     case INLINE_FOR: return !message_is_variable(vm, message_argument(vm, node->message, 0));
     case INLINE_IF: return node->count > 3;
@@ -319,7 +308,7 @@ static bool is_misused(Vm *vm, const Node *node, Inlined construct) {
 
 /* In a method the names of Locals come first, and overriding those makes all code plain. Elsewhere the
  * receiver may be anything, so a guard checks that it has not overridden the name. */
-static bool compile_inline(Compiler *compiler, const Node *node, const Symbol *name) {
+static bool compile_inline(Compiler *compiler, const PlacedMessage *node, const Symbol *name) {
     Inlined construct = inlined_named(compiler->vm, name);
     if (compiler->key.plain || !can_inline(compiler, node, construct)) return false;
     Symbol *slot = NULL;
@@ -353,7 +342,7 @@ static bool takes_code(const Symbol *name) {
     return false;
 }
 
-static void compile_message(Compiler *compiler, Node *node) {
+static void compile_message(Compiler *compiler, PlacedMessage *node) {
     Symbol *name = name_of(compiler, node->message);
     int local = node->has_receiver ? NO_LOCAL : find_local(compiler, name);
     if (local != NO_LOCAL && node->count == 0) {
@@ -390,7 +379,8 @@ static void compile_chain(Compiler *compiler, Message *first, size_t a, bool has
         if (message == milestone) vm_fault(vm, ERR_EXCEPTION, "a message that is its own next cannot be run");
         if ((length & (length + 1)) == 0) milestone = message;
         length++;
-        Node node = {message, add_node(compiler, message), message_argument_count(message), a, has_receiver};
+        PlacedMessage node = {message, add_node(compiler, message), message_argument_count(message), a,
+                              has_receiver};
         has_receiver = !message_is_end_of_line(message);
         if (!has_receiver) continue;
         has_value = true;
@@ -410,7 +400,7 @@ static void compile_root(Compiler *compiler, Message *root) {
     size_t a = compiler->locals.count;
     compiler->nodes.count = compiler->constants.count = compiler->loop_jumps.count = 0;
     compiler->instructions.count = compiler->sites.count = compiler->loops.count = 0;
-    Node node = {root, add_node(compiler, root), message_argument_count(root), a, false};
+    PlacedMessage node = {root, add_node(compiler, root), message_argument_count(root), a, false};
     /* Never run: it gives a frame that has not begun a site like any other. */
     emit_at(compiler, OP_END, a, 0, add_site(compiler, &node, name_of(compiler, root), STATE_START));
     if (kind == CODE_TARGETED) emit(compiler, OP_TARGET, a, 0);
@@ -429,9 +419,9 @@ static Values *values_from(Vm *vm, const ValueStack *stack) {
     return values;
 }
 
-static Blob *blob_from(Vm *vm, const Array *array, size_t size) {
-    Blob *blob = blob_new(vm, array->count * size);
-    if (array->count) memcpy(blob->bytes, array->items, blob->size);
+static Blob *blob_from(Vm *vm, const void *items, size_t size) {
+    Blob *blob = blob_new(vm, size);
+    if (size) memcpy(blob->bytes, items, size);
     return blob;
 }
 
@@ -439,7 +429,7 @@ static void link_jumps(Compiler *compiler) {
     for (size_t i = 0; i < compiler->loop_jumps.count; i++) {
         size_t at = compiler->loop_jumps.items[i];
         int64_t target = instruction_at(compiler, at)->jump;
-        const Loop *loop = (Loop *)compiler->loops.items + target / 2;
+        const Loop *loop = compiler->loops.items + target / 2;
         jump_to(compiler, at, target % 2 ? loop->continue_at : loop->break_at);
     }
     /* A branch that ends the code need not jump to the end first. */
@@ -464,9 +454,10 @@ static Code *finish(Compiler *compiler, Message *root) {
     code->locals = values_from(vm, &compiler->locals);
     code->nodes = values_from(vm, &compiler->nodes);
     code->constants = values_from(vm, &compiler->constants);
-    code->instructions = blob_from(vm, &compiler->instructions, sizeof(Instruction));
-    code->sites = blob_from(vm, &compiler->sites, sizeof(Site));
-    code->loops = blob_from(vm, &compiler->loops, sizeof(Loop));
+    code->instructions =
+        blob_from(vm, compiler->instructions.items, compiler->instructions.count * sizeof(Instruction));
+    code->sites = blob_from(vm, compiler->sites.items, compiler->sites.count * sizeof(Site));
+    code->loops = blob_from(vm, compiler->loops.items, compiler->loops.count * sizeof(Loop));
     Instruction *instructions = (Instruction *)code->instructions->bytes;
     for (size_t at = 0; at < compiler->instructions.count; at++) {
         if (!instructions[at].has_site) continue;

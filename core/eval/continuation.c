@@ -23,7 +23,7 @@ static Value cell_or_nil(const void *cell) {
 
 /* The code's messages in a copy of its tree that no edit can reach. NULL if it raised. */
 static const Values *frozen_nodes(Vm *vm, Code *code) {
-    uint32_t transaction = vm->transaction->scopes->start;
+    uint32_t transaction = vm->transaction->scopes.items->start;
     if ((code->root->object.cell.flags & (CELL_FROZEN | CELL_BUILTIN)) == CELL_FROZEN) return code->nodes;
     const Cell *root = code->frozen_nodes ? value_cell(code->frozen_nodes->items[0]) : NULL;
     if (root && ((root->flags & CELL_STORED) || code->frozen_at == transaction)) return code->frozen_nodes;
@@ -118,7 +118,7 @@ bool continuation_capture(Vm *vm, Continuation *continuation) {
     vm_write(vm, continuation);
     continuation->frames = frames;
     continuation->scope =
-        transaction->scope_count > 1 ? transaction->scopes[transaction->scope_count - 1].start : 0;
+        transaction->scopes.count > 1 ? transaction->scopes.items[transaction->scopes.count - 1].start : 0;
     return !vm_faulted(vm);
 }
 
@@ -263,10 +263,10 @@ static const char *resume_frame(Vm *vm, const Value *stored) {
 /* Leaving an `atomic` this way keeps its changes, as `return` does. */
 static bool return_to_scope(Vm *vm, uint32_t scope) {
     Transaction *transaction = vm->transaction;
-    size_t kept = transaction->scope_count;
-    while (kept > 1 && transaction->scopes[kept - 1].start != scope) kept--;
+    size_t kept = transaction->scopes.count;
+    while (kept > 1 && transaction->scopes.items[kept - 1].start != scope) kept--;
     if (kept == 1 && scope != 0) return false;
-    while (transaction->scope_count > kept) scope_keep(vm);
+    while (transaction->scopes.count > kept) scope_keep(vm);
     return true;
 }
 
@@ -287,7 +287,7 @@ Value continuation_resume(Vm *vm, const Continuation *continuation, Value outcom
 }
 
 Value vm_suspend(Vm *vm, Value result) {
-    if (vm->transaction->scope_count > 1) return vm_raise(vm, "a task cannot suspend inside atomic");
+    if (vm->transaction->scopes.count > 1) return vm_raise(vm, "a task cannot suspend inside atomic");
     vm->evaluator->pending = PENDING_SUSPEND;
     vm->evaluator->carried = result;
     return VALUE_PENDING;

@@ -40,11 +40,11 @@ static void retire_made_since(Vm *vm, Value exception, uint32_t since) {
 }
 
 void scope_abandon(Vm *vm) {
-    uint32_t since = vm->transaction->scopes[vm->transaction->scope_count - 1].start;
+    uint32_t since = vm->transaction->scopes.items[vm->transaction->scopes.count - 1].start;
     scope_undo(vm);
     if (vm->stop != STOP_NONE && !vm_faulted(vm)) retire_made_since(vm, vm->stop_value, since);
 }
 
 void orphans_retire(Vm *vm, Value exception) {
-    retire_made_since(vm, exception, vm->transaction->scopes->start);
+    retire_made_since(vm, exception, vm->transaction->scopes.items->start);
 }

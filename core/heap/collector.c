@@ -92,7 +92,7 @@ static void start_cycle(Vm *vm, bool evict_all) {
     transaction_renew_stamp(vm);
     heap->black ^= 1;
     heap->phase = PHASE_MARK;
-    heap->cursor = vm->stats.resident ? 0 : heap->page_count;
+    heap->cursor = vm->stats.resident ? 0 : heap->pages.count;
     heap->evict_share = evict_all ? SHARE_EVEN_USED : eviction_share(vm);
     heap->surviving_made = 0;
 
@@ -161,8 +161,8 @@ static void mark_some(Vm *vm, int64_t *work) {
             if (cell->colour != COLOUR_GREY) continue;
             blacken(vm, &marker, cell);
             *work -= cell->tag == TAG_VALUES ? (int64_t)(((Values *)cell)->count * sizeof(Value)) + 64 : 128;
-        } else if (heap->cursor < heap->page_count) {
-            *work -= (int64_t)mark_stored_roots(vm, &marker, heap->pages[heap->cursor++]);
+        } else if (heap->cursor < heap->pages.count) {
+            *work -= (int64_t)mark_stored_roots(vm, &marker, heap->pages.items[heap->cursor++]);
         } else {
             finish_marking(heap);
             return;
@@ -190,7 +190,7 @@ static size_t sweep_page(Vm *vm, Page *page) {
     Heap *heap = vm->heap;
     if (!page || page->permanent) return 1;
     const Transaction *transaction = vm->transaction;
-    uint32_t made_since = transaction->scope_count ? transaction->scopes[0].start : UINT32_MAX;
+    uint32_t made_since = transaction->scopes.count ? transaction->scopes.items[0].start : UINT32_MAX;
     size_t swept = (size_t)(page->end - page->cells);
     /* Backwards, so that the free list hands the cells out in the order of their addresses. */
     for (char *at = page->end; at > page->cells;) {
@@ -250,8 +250,8 @@ static void advance_a_little(Vm *vm, int64_t work) {
     young_leave_to_collector(heap);
     if (heap->phase == PHASE_MARK) mark_some(vm, &work);
     while (heap->phase == PHASE_SWEEP && work > 0) {
-        if (heap->cursor < heap->page_count)
-            work -= (int64_t)sweep_page(vm, heap->pages[heap->cursor++]);
+        if (heap->cursor < heap->pages.count)
+            work -= (int64_t)sweep_page(vm, heap->pages.items[heap->cursor++]);
         else
             finish_cycle(vm);
     }
@@ -345,7 +345,7 @@ bool heap_claim(Vm *vm, void *cell) {
     /* What an earlier transaction left unstored may refer to what has been freed since, or be so itself. */
     const Transaction *transaction = vm->transaction;
     if (found->tag <= TAG_LAST_ENTITY && !(found->flags & (CELL_STORED | CELL_BUILTIN)) &&
-        transaction->scope_count > 0 && found->stamp < transaction->scopes[0].start)
+        transaction->scopes.count > 0 && found->stamp < transaction->scopes.items[0].start)
         return false;
     return found->tag != TAG_FREE && !(found->flags & CELL_SHADOW) && collector_revive(vm->heap, found);
 }

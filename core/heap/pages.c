@@ -27,23 +27,19 @@ enum {
     SPARE_IS_BACKED = 1, /* added to a spare page's address while it holds memory */
 };
 
-static _Noreturn void out_of_memory(size_t size) {
+_Noreturn void vm_out_of_memory(size_t size) {
     (void)fprintf(stderr, "slotdb: the system refused %zu bytes of memory; lower --cache\n", size);
     abort();
 }
 
 void *vm_reallocate(void *memory, size_t size) {
     void *grown = realloc(memory, size ? size : 1);
-    if (!grown) out_of_memory(size);
+    if (!grown) vm_out_of_memory(size);
     return grown;
 }
 
 void value_stack_push(ValueStack *stack, Value value) {
-    if (UNLIKELY(stack->count == stack->capacity)) {
-        stack->capacity = stack->capacity ? 2 * stack->capacity : 32;
-        stack->items = vm_reallocate(stack->items, stack->capacity * sizeof(Value));
-    }
-    stack->items[stack->count++] = value;
+    vm_array_append(stack, value);
 }
 
 Heap *heap_new(void) {
@@ -78,20 +74,17 @@ static void register_page(Heap *heap, Page *page) {
     if (heap->holes.count > 0) {
         page->index = (uint32_t)heap->holes.items[--heap->holes.count];
     } else {
-        if (heap->page_count == heap->page_capacity) {
-            heap->page_capacity = 2 * heap->page_capacity + 64;
-            heap->pages = vm_reallocate(heap->pages, heap->page_capacity * sizeof(Page *));
-        }
-        page->index = (uint32_t)heap->page_count++;
+        page->index = (uint32_t)heap->pages.count;
+        vm_array_append(&heap->pages, NULL);
     }
-    heap->pages[page->index] = page;
+    heap->pages.items[page->index] = page;
 }
 
 static void add_page(Heap *heap, unsigned size_class) {
     if (heap->spare_pages.count == 0) {
         char *chunk = mmap(NULL, CHUNK_BYTES + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (chunk == MAP_FAILED) out_of_memory(CHUNK_BYTES);
+        if (chunk == MAP_FAILED) vm_out_of_memory(CHUNK_BYTES);
         value_stack_push(&heap->chunks, cell_value(chunk));
         Value first = (cell_value(chunk) + HUGE_PAGE_BYTES - 1) & -(Value)HUGE_PAGE_BYTES;
         if (heap->chunks.count > SMALL_HEAP_CHUNKS) prefer_huge_pages(value_cell(first), CHUNK_BYTES);
@@ -108,7 +101,7 @@ static void add_page(Heap *heap, unsigned size_class) {
 
 static Cell *allocate_large(Heap *heap, size_t stride) {
     Page *page = calloc(1, sizeof(Page) + stride);
-    if (!page) out_of_memory(stride);
+    if (!page) vm_out_of_memory(stride);
     page->stride = stride;
     page->live = 1;
     page->end = page->limit = page->cells + stride;
@@ -239,7 +232,7 @@ void heap_release_page_if_empty(Vm *vm, Page *page) {
     Heap *heap = vm->heap;
     if (page->live > 0 || page->walkers > 0) return;
     unlist_page(heap, page);
-    heap->pages[page->index] = NULL;
+    heap->pages.items[page->index] = NULL;
     value_stack_push(&heap->holes, page->index);
     if (page->stride > LARGEST_PAGED_CELL) {
         free(page);
@@ -260,8 +253,8 @@ void heap_return_spare_pages(Heap *heap) {
 void heap_walk(Vm *vm, PageVisitor visit, void *data) {
     Heap *heap = vm->heap;
     bool going = true;
-    for (size_t index = 0; going && index < heap->page_count; index++) {
-        Page *page = heap->pages[index];
+    for (size_t index = 0; going && index < heap->pages.count; index++) {
+        Page *page = heap->pages.items[index];
         if (!page) continue;
         page->walkers++;
         going = visit(page->cells, page->end, page->stride, data);
@@ -271,8 +264,8 @@ void heap_walk(Vm *vm, PageVisitor visit, void *data) {
 
 void heap_seal(Vm *vm) {
     Heap *heap = vm->heap;
-    for (size_t index = 0; index < heap->page_count; index++) {
-        Page *page = heap->pages[index];
+    for (size_t index = 0; index < heap->pages.count; index++) {
+        Page *page = heap->pages.items[index];
         if (!page) continue;
         unlist_page(heap, page);
         page->permanent = true;
@@ -289,8 +282,8 @@ void heap_seal(Vm *vm) {
 
 void heap_free(Vm *vm) {
     Heap *heap = vm->heap;
-    for (size_t index = 0; index < heap->page_count; index++) {
-        Page *page = heap->pages[index];
+    for (size_t index = 0; index < heap->pages.count; index++) {
+        Page *page = heap->pages.items[index];
         if (!page) continue;
         for (char *at = page->cells; at < page->end; at += page->stride) {
             Cell *cell = (Cell *)at;
@@ -298,13 +291,14 @@ void heap_free(Vm *vm) {
             if (type && type->finalize && !(cell->flags & CELL_SHADOW)) type->finalize(vm, cell);
         }
     }
-    for (size_t index = 0; index < heap->page_count; index++)
-        if (heap->pages[index] && heap->pages[index]->stride > LARGEST_PAGED_CELL) free(heap->pages[index]);
+    for (size_t index = 0; index < heap->pages.count; index++)
+        if (heap->pages.items[index] && heap->pages.items[index]->stride > LARGEST_PAGED_CELL)
+            free(heap->pages.items[index]);
     for (size_t i = 0; i < heap->chunks.count; i++) {
         ASAN_UNPOISON_MEMORY_REGION(value_cell(heap->chunks.items[i]), CHUNK_BYTES + HUGE_PAGE_BYTES);
         (void)munmap(value_cell(heap->chunks.items[i]), CHUNK_BYTES + HUGE_PAGE_BYTES);
     }
-    free(heap->pages);
+    free(heap->pages.items);
     free(heap->holes.items);
     free(heap->spare_pages.items);
     free(heap->chunks.items);

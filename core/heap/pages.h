@@ -51,8 +51,7 @@ typedef struct Heap {
     size_t made_limit;   /* what it may hold before a collection counts again */
     bool wants_whole_collection;
 
-    Page **pages; /* with NULL holes, so that an index outlasts changes */
-    size_t page_count, page_capacity;
+    ARRAY_OF(Page *) pages; /* with NULL holes, so that an index outlasts changes */
     ValueStack holes, spare_pages, chunks;
     uint8_t class_of_size[LARGEST_PAGED_CELL / 8 + 1];
     size_t young_count; /* of the cells made since the last transaction began; see young.c */

@@ -14,14 +14,14 @@ Transaction *transaction_new(void) {
 }
 
 void transaction_free(Transaction *transaction) {
-    free(transaction->scopes);
+    free(transaction->scopes.items);
     free(transaction->saved.items);
     free(transaction->notes.items);
     free(transaction->sealed.items);
     free(transaction->published.items);
     free(transaction->adopted.items);
     free(transaction->changed.items);
-    msgpack_sbuffer_destroy(&transaction->entry);
+    byte_buffer_deinit(&transaction->entry);
     msgpack_zone_destroy(&transaction->zone);
     free(transaction);
 }
@@ -40,7 +40,7 @@ bool vm_check_deadline(Vm *vm, int64_t now_ns) {
     Transaction *transaction = vm->transaction;
     /* Most transactions end before the first look at the clock, and so never pay for one. */
     if (!transaction->deadline_ns) transaction->deadline_ns = now_ns + vm->options.budget_ms * 1000000;
-    if (now_ns > transaction->deadline_ns && transaction->scope_count > 0)
+    if (now_ns > transaction->deadline_ns && transaction->scopes.count > 0)
         vm_fault(vm, ERR_BUDGET,
                  "the transaction ran for more than its %lld ms; split the work or raise --budget-ms",
                  (long long)vm->options.budget_ms);
@@ -59,7 +59,7 @@ bool vm_check_budget(Vm *vm) {
 }
 
 void transaction_renew_stamp(Vm *vm) {
-    if (vm->transaction->scope_count > 0) vm->stamp = ++vm->transaction->last_stamp;
+    if (vm->transaction->scopes.count > 0) vm->stamp = ++vm->transaction->last_stamp;
 }
 
 static bool reset_stamps(char *start, char *end, size_t stride, void *data) {
@@ -69,22 +69,18 @@ static bool reset_stamps(char *start, char *end, size_t stride, void *data) {
 }
 
 static Scope *innermost(const Transaction *transaction) {
-    return &transaction->scopes[transaction->scope_count - 1];
+    return &transaction->scopes.items[transaction->scopes.count - 1];
 }
 
 void scope_begin(Vm *vm) {
     Transaction *transaction = vm->transaction;
-    if (transaction->scope_count == transaction->scope_capacity) {
-        transaction->scope_capacity = 2 * transaction->scope_capacity + 4;
-        transaction->scopes = vm_reallocate(transaction->scopes, transaction->scope_capacity * sizeof(Scope));
-    }
-    Scope scope = transaction->scope_count ? *innermost(transaction) : (Scope){0};
+    Scope scope = transaction->scopes.count ? *innermost(transaction) : (Scope){0};
     scope.start = vm->stamp = ++transaction->last_stamp;
     scope.saved_count = transaction->saved.count;
     scope.note_count = transaction->notes.count;
     scope.frame = vm->frame;
     scope.is_exempt = false;
-    transaction->scopes[transaction->scope_count++] = scope;
+    vm_array_append(&transaction->scopes, scope);
 }
 
 void scope_forbid_writes(Vm *vm, const void *allowed, Status status, const char *message) {
@@ -97,14 +93,14 @@ void scope_forbid_writes(Vm *vm, const void *allowed, Status status, const char 
 
 void scope_suspend_rule(Vm *vm) {
     Scope *scope = innermost(vm->transaction);
-    if (scope == vm->transaction->scopes) return;
+    if (scope == vm->transaction->scopes.items) return;
     scope->floor = 0;
     scope->allowed = NULL;
 }
 
 void scope_permit_writes(Vm *vm) {
     scope_suspend_rule(vm);
-    innermost(vm->transaction)->is_exempt = vm->transaction->scope_count > 1;
+    innermost(vm->transaction)->is_exempt = vm->transaction->scopes.count > 1;
 }
 
 uint32_t scope_first_stamp(const Vm *vm) {
@@ -139,7 +135,7 @@ bool cell_is_sealed(const Vm *vm, const Cell *cell) {
 
 void vm_begin(Vm *vm, bool read_only) {
     Transaction *transaction = vm->transaction;
-    assert(transaction->scope_count == 0);
+    assert(transaction->scopes.count == 0);
     if (vm->heap->young_count > 0) young_release(vm);
     if (UNLIKELY(collector_is_due(vm))) collector_step(vm);
     vm->heap->young_count = 0;
@@ -160,9 +156,10 @@ void vm_begin(Vm *vm, bool read_only) {
 
 uint32_t transaction_stamp_at(const Vm *vm, const struct Frame *frame) {
     const Scope *scope = innermost(vm->transaction);
-    if (scope == vm->transaction->scopes || (const char *)scope->frame < (const char *)frame)
+    if (scope == vm->transaction->scopes.items || (const char *)scope->frame < (const char *)frame)
         return vm->stamp;
-    while (scope > vm->transaction->scopes && (const char *)scope->frame >= (const char *)frame) scope--;
+    while (scope > vm->transaction->scopes.items && (const char *)scope->frame >= (const char *)frame)
+        scope--;
     return scope->start;
 }
 
@@ -262,7 +259,7 @@ static void undo_to(Vm *vm, const Scope *scope) {
 
 /* Stored frames can be altered so as to end a scope that they never began. */
 static bool has_inner_scope(Vm *vm) {
-    if (vm->transaction->scope_count > 1) return true;
+    if (vm->transaction->scopes.count > 1) return true;
     vm_fault(vm, ERR_EXCEPTION, "a resumed frame tried to leave an atomic that is not open");
     return false;
 }
@@ -270,12 +267,12 @@ static bool has_inner_scope(Vm *vm) {
 void scope_undo(Vm *vm) {
     if (!has_inner_scope(vm)) return;
     undo_to(vm, innermost(vm->transaction));
-    vm->transaction->scope_count--;
+    vm->transaction->scopes.count--;
     transaction_renew_stamp(vm);
 }
 
 void scopes_undo_above(Vm *vm, const struct Frame *frame) {
-    while (vm->transaction->scope_count > 1 &&
+    while (vm->transaction->scopes.count > 1 &&
            (const char *)innermost(vm->transaction)->frame > (const char *)frame)
         scope_undo(vm);
 }
@@ -284,7 +281,7 @@ void scope_keep(Vm *vm) {
     if (!has_inner_scope(vm)) return;
     Transaction *transaction = vm->transaction;
     size_t kept = innermost(transaction)->saved_count;
-    transaction->scope_count--;
+    transaction->scopes.count--;
     const Scope *ended = innermost(transaction) + 1;
     if (ended->is_exempt && innermost(transaction)->floor) seal(vm, ended);
     uint32_t outer_start = innermost(transaction)->start;
@@ -303,9 +300,7 @@ void scope_keep(Vm *vm) {
 
 static void empty_stack(ValueStack *stack) {
     stack->count = 0;
-    if (LIKELY(stack->capacity <= KEPT_STACK_ITEMS)) return;
-    free(stack->items);
-    *stack = (ValueStack){0};
+    if (UNLIKELY(stack->capacity > KEPT_STACK_ITEMS)) array_deinit(stack);
 }
 
 void transaction_end(Vm *vm) {
@@ -322,7 +317,7 @@ void transaction_end(Vm *vm) {
     empty_stack(&transaction->adopted);
     empty_stack(&transaction->changed);
     empty_stack(&vm->held);
-    transaction->scope_count = 0;
+    transaction->scopes.count = 0;
     vm->stamp = LOADING_STAMP;
     vm->heap->made_limit = SIZE_MAX / 4;
     vm->fault.status = STATUS_OK;
@@ -332,18 +327,18 @@ void transaction_end(Vm *vm) {
 
 void vm_rollback(Vm *vm) {
     Transaction *transaction = vm->transaction;
-    if (transaction->scope_count == 0) return;
+    if (transaction->scopes.count == 0) return;
     for (size_t i = 0; i < transaction->adopted.count; i++)
         ((Cell *)value_cell(transaction->adopted.items[i]))->flags &= ~CELL_VISITED;
     vm->reads = NULL;
-    undo_to(vm, transaction->scopes);
+    undo_to(vm, transaction->scopes.items);
     transaction_end(vm);
 }
 
 void transaction_start_over(Vm *vm) {
     Transaction *transaction = vm->transaction;
-    undo_to(vm, transaction->scopes);
-    transaction->scope_count = 1;
+    undo_to(vm, transaction->scopes.items);
+    transaction->scopes.count = 1;
     transaction->published.count = 0;
     transaction->deadline_ns = 0;
     transaction_renew_stamp(vm);

@@ -2,6 +2,7 @@
 #ifndef CORE_HEAP_UNDO_H
 #define CORE_HEAP_UNDO_H
 
+#include "core/base/byte_buffer.h"
 #include "core/heap/hooks.h"
 #include "core/heap/shape.h"
 #include "core/heap/transaction.h"
@@ -20,8 +21,7 @@ typedef struct {
 enum { NOTE_COLLECTION, NOTE_OPERATION, NOTE_KEY, NOTE_VALUE, NOTE_FIELDS };
 
 typedef struct Transaction {
-    Scope *scopes; /* the first is the transaction's own */
-    size_t scope_count, scope_capacity;
+    ARRAY_OF(Scope) scopes; /* the first is the transaction's own */
     uint32_t last_stamp;
     bool read_only;
     int64_t deadline_ns; /* 0 until the clock is first looked at */
@@ -31,7 +31,7 @@ typedef struct Transaction {
     ValueStack published;
     ValueStack adopted; /* what the commit in progress stores for the first time; each has CELL_VISITED */
     ValueStack changed; /* what else it logs */
-    msgpack_sbuffer entry;
+    ByteBuffer entry;   /* the log entry that the commit is packing */
     msgpack_zone zone;
 } Transaction;
 

@@ -6,6 +6,7 @@
 #ifndef CORE_HEAP_VM_H
 #define CORE_HEAP_VM_H
 
+#include "core/base/array.h"
 #include "core/base/environment.h"
 #include "core/heap/builtins.h"
 #include "core/heap/heap.h"
@@ -73,10 +74,7 @@ typedef struct {
 /* What travels up the stack when a primitive returns VALUE_RAISED. */
 typedef enum { STOP_NONE = 0, STOP_RAISE = 1, STOP_RETURN = 2, STOP_BREAK = 4, STOP_CONTINUE = 8 } Stop;
 
-typedef struct {
-    Value *items;
-    size_t count, capacity;
-} ValueStack;
+typedef ARRAY_OF(Value) ValueStack;
 
 /* State that a library keeps outside the heap; see Library. */
 typedef enum {
@@ -156,9 +154,16 @@ static inline bool vm_spend(Vm *vm, size_t units) {
     return LIKELY(vm->fuel > 0) || vm_check_budget(vm);
 }
 
-void value_stack_push(ValueStack *stack, Value value);
+/* Ends the process, which cannot go on if the system refuses memory for the heap or for core's own tables.
+ * Every commit is in the log, so nothing is lost. */
+_Noreturn void vm_out_of_memory(size_t size);
 
-/* realloc for core's own tables. A process that is refused these cannot go on; its log loses nothing. */
+/* realloc and array_append for core's own tables. Neither returns a failure: see vm_out_of_memory. */
 void *vm_reallocate(void *memory, size_t size);
+#define vm_array_append(array, ...)                                                                          \
+    (array_append(array, __VA_ARGS__) ? (void)0                                                              \
+                                      : vm_out_of_memory(2 * (array)->count * sizeof *(array)->items))
+
+void value_stack_push(ValueStack *stack, Value value);
 
 #endif

@@ -430,7 +430,7 @@ static Value query_step(Vm *vm, Frame *frame, Value result) {
 }
 
 RowWork run_row_work(Vm *vm, const Tuple **run) {
-    if (vm->transaction->scope_count <= 1) return WORK_NONE;
+    if (vm->transaction->scopes.count <= 1) return WORK_NONE;
     for (Frame *frame = vm->frame; frame; frame = frame_parent(vm, frame)) {
         /* An update gives the same result, and a slot is as bound, whoever asks. */
         if (frame->native == &update_native || frame->native == &slot_bound_native) break;

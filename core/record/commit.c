@@ -2,7 +2,6 @@
 
 #include <assert.h>
 
-#include "core/base/short_copy.h"
 #include "core/heap/undo.h"
 #include "core/record/hooks.h"
 #include "core/record/references.h"
@@ -130,22 +129,14 @@ static void store_weak_link(Entity *entity) {
     weak->link = lasts ? value_from_id(target->oid) : VALUE_NIL;
 }
 
+static Bytes packed_entry(const ByteBuffer *entry) {
+    if (UNLIKELY(entry->failed)) vm_out_of_memory(2 * entry->size);
+    return byte_buffer_bytes(entry);
+}
+
 static void hand_over(Transaction *transaction, CommitSink *sink, EntryKind kind, Oid oid) {
-    sink->entry(sink, kind, oid, (Bytes){transaction->entry.data, transaction->entry.size});
-    msgpack_sbuffer_clear(&transaction->entry);
-}
-
-static __attribute__((noinline)) int append_slowly(msgpack_sbuffer *entry, const char *bytes, size_t size) {
-    if (msgpack_sbuffer_write(entry, bytes, size) != 0) abort();
-    return 0;
-}
-
-static int append_to_entry(void *context, const char *bytes, size_t size) {
-    msgpack_sbuffer *entry = context;
-    if (UNLIKELY(size == 0 || size > entry->alloc - entry->size)) return append_slowly(entry, bytes, size);
-    entry->size += size;
-    short_copy(entry->data + entry->size - size, bytes, size);
-    return 0;
+    sink->entry(sink, kind, oid, packed_entry(&transaction->entry));
+    byte_buffer_clear(&transaction->entry);
 }
 
 static void report_unlinked_value(CommitSink *sink, Value held) {
@@ -168,20 +159,20 @@ static void report_unlinked(Vm *vm, CommitSink *sink, const Entity *now, const E
         report_unlinked_slots(sink, (const Object *)now, (const Object *)before);
     const CellType *type = vm->types[before->cell.tag];
     if (!type->encode || type->tag == TAG_BUFFER) return;
-    msgpack_sbuffer *entry = &vm->transaction->entry;
-    msgpack_packer packer = {entry, append_to_entry};
+    ByteBuffer *entry = &vm->transaction->entry;
+    msgpack_packer packer = byte_buffer_packer(entry);
     if (type->encode_change && now->cell.tag == before->cell.tag)
         type->encode_change(vm, before, now, &packer);
     else
         type->encode(vm, before, &packer);
-    Bytes lost = {entry->data, entry->size};
+    Bytes lost = packed_entry(entry);
     for (Oid oid; record_next_reference(&lost, &oid);) sink->unlinked(sink, oid);
-    msgpack_sbuffer_clear(entry);
+    byte_buffer_clear(entry);
 }
 
 static void hand_over_all(Vm *vm, CommitSink *sink) {
     Transaction *transaction = vm->transaction;
-    msgpack_packer packer = {&transaction->entry, append_to_entry};
+    msgpack_packer packer = byte_buffer_packer(&transaction->entry);
     for (size_t i = 0; i < transaction->adopted.count; i++) {
         Entity *entity = value_cell(transaction->adopted.items[i]);
         store_weak_link(entity);
@@ -207,7 +198,7 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
         record_pack_value(vm, note[NOTE_VALUE], &packer);
         hand_over(transaction, sink, ENTRY_NOTE, ((Entity *)value_cell(note[NOTE_COLLECTION]))->oid);
     }
-    if (transaction->entry.alloc > KEPT_ENTRY_BYTES) free(msgpack_sbuffer_release(&transaction->entry));
+    if (transaction->entry.capacity > KEPT_ENTRY_BYTES) byte_buffer_deinit(&transaction->entry);
 }
 
 bool vm_has_changes(const Vm *vm) {
@@ -216,12 +207,12 @@ bool vm_has_changes(const Vm *vm) {
 
 Status vm_prepare_commit(Vm *vm, CommitSink *sink, Error *error) {
     Transaction *transaction = vm->transaction;
-    assert(transaction->scope_count > 0);
-    while (transaction->scope_count > 1) scope_keep(vm);
+    assert(transaction->scopes.count > 0);
+    while (transaction->scopes.count > 1) scope_keep(vm);
     bool may_commit = instances_may_commit(vm);
     /* The work is done and within its budgets; writing it down is not held against it. */
     transaction->deadline_ns = INT64_MAX;
-    transaction->scopes->floor = 0;
+    transaction->scopes.items->floor = 0;
     vm->heap->made_limit = SIZE_MAX / 4;
     if (may_commit) adopt_all(vm);
     if (vm_faulted(vm)) {

@@ -210,7 +210,7 @@ Status record_load_builtins(Vm *vm, Error *error) {
 }
 
 Status record_apply(Vm *vm, EntryKind kind, Oid oid, Bytes body, CommitSink *sink, Error *error) {
-    assert(vm->transaction->scope_count == 0);
+    assert(vm->transaction->scopes.count == 0);
     if (kind == ENTRY_NOTE) return STATUS_OK;
     if (collector_is_due(vm)) collector_step(vm);
     Entity *entity = resident_find(vm, oid);

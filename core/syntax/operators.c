@@ -68,7 +68,7 @@ void operators_init(Operators *operators, Vm *vm) {
 }
 
 void operators_deinit(Operators *operators) {
-    free(operators->operands);
+    array_deinit(&operators->operands);
 }
 
 /* An entry that makes no sense is passed over: refusing it would leave no way to send the repair. */
@@ -107,15 +107,11 @@ bool operators_is_assignment(const Operators *operators, Bytes name) {
 }
 
 static Operand *innermost(Operators *operators) {
-    return &operators->operands[operators->depth - 1];
+    return &operators->operands.items[operators->operands.count - 1];
 }
 
 static void open_operand(Operators *operators, Message *owner, Message *sign, int level) {
-    if (operators->depth == operators->capacity) {
-        operators->capacity = operators->capacity * 2 + 8;
-        operators->operands = vm_reallocate(operators->operands, operators->capacity * sizeof(Operand));
-    }
-    operators->operands[operators->depth++] = (Operand){.owner = owner, .sign = sign, .level = level};
+    vm_array_append(&operators->operands, (Operand){.owner = owner, .sign = sign, .level = level});
 }
 
 static void attach(Operators *operators, Message *message) {
@@ -151,7 +147,7 @@ static bool fail_at(SyntaxError *error, const Message *sign, const char *complai
 }
 
 static bool close_operand(Operators *operators, SyntaxError *error) {
-    Operand operand = operators->operands[--operators->depth];
+    Operand operand = operators->operands.items[--operators->operands.count];
     Message *value = operand.head;
     if (!value)
         return operand.level != LEVEL_ASSIGNMENT ||
@@ -163,7 +159,7 @@ static bool close_operand(Operators *operators, SyntaxError *error) {
 }
 
 static bool close_expression(Operators *operators, SyntaxError *error) {
-    while (operators->depth > 1)
+    while (operators->operands.count > 1)
         if (!close_operand(operators, error)) return false;
     return true;
 }
@@ -171,7 +167,8 @@ static bool close_expression(Operators *operators, SyntaxError *error) {
 static bool place_assignment(Operators *operators, Message *sign, Symbol *sent, SyntaxError *error) {
     Vm *vm = operators->vm;
     /* In `Number + := ...` the operator before is the name of the slot. */
-    if (!innermost(operators)->last && innermost(operators)->level < LEVEL_ASSIGNMENT) operators->depth--;
+    if (!innermost(operators)->last && innermost(operators)->level < LEVEL_ASSIGNMENT)
+        operators->operands.count--;
     Message *target = innermost(operators)->last;
     /* But `a + b + = c` is a slip, and no source could spell its tree. */
     const Message *before = target ? value_as(target->previous, TAG_MESSAGE) : NULL;
@@ -210,7 +207,7 @@ static bool place(Operators *operators, Message *message, SyntaxError *error) {
 }
 
 bool operators_shuffle(Operators *operators, Message *head, SyntaxError *error) {
-    operators->depth = 0;
+    operators->operands.count = 0;
     open_operand(operators, NULL, NULL, LEVEL_CHAIN);
     for (Message *message = head, *next; message; message = next) {
         next = message_next(operators->vm, message);

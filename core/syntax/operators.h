@@ -12,8 +12,7 @@ enum { OPERATOR_LEVELS = 32, NOT_AN_OPERATOR = -1 };
 typedef struct {
     Vm *vm;
     Map *levels, *assignments; /* OperatorTable's; NULL while it has the standard ones */
-    struct Operand *operands;
-    size_t depth, capacity;
+    ARRAY_OF(struct Operand) operands;
 } Operators;
 
 void operators_init(Operators *operators, Vm *vm);

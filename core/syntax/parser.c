@@ -25,8 +25,7 @@ typedef struct {
     Operators operators;
     Lexer lexer;
     Group group;
-    Group *outer;
-    size_t depth, capacity;
+    ARRAY_OF(Group) outer;
     ValueStack arguments; /* of every open group */
     TokenKind previous;   /* the kind of the last token */
     bool after_operator;  /* the last token, line ends aside, was a binary operator */
@@ -67,7 +66,7 @@ static Message *add_message(Parser *parser, Bytes name, const Token *place) {
 
 static bool open_group(Parser *parser, const Token *token) {
     size_t most = parser->vm->options.source_depth;
-    if (most > 0 && parser->depth == most) {
+    if (most > 0 && parser->outer.count == most) {
         syntax_fail(parser->error, token->line, token->column,
                     "brackets are nested more than %zu deep (--max-source-depth)", most);
         parser->error->status = ERR_LIMIT;
@@ -76,11 +75,7 @@ static bool open_group(Parser *parser, const Token *token) {
     char bracket = token->text.data[0];
     if (bracket != '(' || !is_message(parser->previous))
         add_message(parser, bytes_of(bracket_name(bracket)), token);
-    if (parser->depth == parser->capacity) {
-        parser->capacity = parser->capacity * 2 + 8;
-        parser->outer = vm_reallocate(parser->outer, parser->capacity * sizeof *parser->outer);
-    }
-    parser->outer[parser->depth++] = parser->group;
+    vm_array_append(&parser->outer, parser->group);
     parser->group =
         (Group){.owner = parser->group.last, .open = *token, .first_argument = parser->arguments.count};
     return true;
@@ -104,7 +99,7 @@ static char closer_of(const Token *open) {
 static bool close_group(Parser *parser, const Token *token) {
     Group *group = &parser->group;
     char bracket = token->text.data[0];
-    if (!parser->depth)
+    if (!parser->outer.count)
         return syntax_fail(parser->error, token->line, token->column, "unmatched '%c': nothing is open",
                            bracket);
     if (bracket != closer_of(&group->open))
@@ -119,13 +114,13 @@ static bool close_group(Parser *parser, const Token *token) {
                count * sizeof(Value));
         parser->arguments.count = group->first_argument;
     }
-    *group = parser->outer[--parser->depth];
+    *group = parser->outer.items[--parser->outer.count];
     return true;
 }
 
 static bool end_source(Parser *parser, const Token *token) {
     Group *group = &parser->group;
-    if (parser->depth)
+    if (parser->outer.count)
         return syntax_fail(parser->error, group->open.line, group->open.column,
                            "unmatched '%c': its '%c' is missing", group->open.text.data[0],
                            closer_of(&group->open));
@@ -174,9 +169,9 @@ static bool take(Parser *parser, const Token *token) {
     case TOKEN_OPEN: taken = open_group(parser, token); break;
     case TOKEN_CLOSE: taken = close_group(parser, token); break;
     case TOKEN_COMMA:
-        taken = parser->depth ? end_argument(parser, token)
-                              : syntax_fail(parser->error, token->line, token->column,
-                                            "a comma belongs between arguments, inside brackets");
+        taken = parser->outer.count ? end_argument(parser, token)
+                                    : syntax_fail(parser->error, token->line, token->column,
+                                                  "a comma belongs between arguments, inside brackets");
         break;
     case TOKEN_TERMINATOR: take_terminator(parser, token); break;
     default: taken = take_message(parser, token);
@@ -198,7 +193,7 @@ Message *parse_source(Vm *vm, Bytes source, Symbol *label, SyntaxError *error) {
         error->status = vm->fault.status;
     }
     free(parser.arguments.items);
-    free(parser.outer);
+    array_deinit(&parser.outer);
     operators_deinit(&parser.operators);
     return parsed ? parser.group.head : NULL;
 }

@@ -105,8 +105,7 @@ typedef struct {
 typedef struct {
     TextBuilder *builder;
     Operators operators;
-    Unprinted *pending;
-    size_t depth, capacity;
+    ARRAY_OF(Unprinted) pending;
     size_t indent;
     uint32_t line;       /* in the source, of the last message printed */
     const char *gap;     /* goes before the next message */
@@ -144,7 +143,8 @@ static const Text *assigned_name(Layout *layout, const Message *message) {
         !standard_assignment_for(message_name(message)) || message_next(vm, quoted) ||
         message_argument_count(quoted))
         return NULL;
-    if (layout->depth && layout->pending[layout->depth - 1].form == FORM_OPERATOR) return NULL;
+    if (layout->pending.count && layout->pending.items[layout->pending.count - 1].form == FORM_OPERATOR)
+        return NULL;
     const Text *name = value_as(message_cached(vm, quoted), TAG_TEXT);
     if (!name || (name->cell.flags & TEXT_BINARY) || !lexer_reads_as_name(vm, text_bytes(name))) return NULL;
     bool capital = name->bytes[0] >= 'A' && name->bytes[0] <= 'Z';
@@ -191,10 +191,6 @@ static Unprinted begin_message(Layout *layout, const Message *message) {
 }
 
 static void lay_out_message(Layout *layout, const Message *message) {
-    if (layout->depth == layout->capacity) {
-        layout->capacity = layout->capacity * 2 + 8;
-        layout->pending = vm_reallocate(layout->pending, layout->capacity * sizeof(Unprinted));
-    }
     Unprinted pending = {.form = FORM_SEND};
     if (layout->skipping) {
         layout->skipping = false;
@@ -206,7 +202,8 @@ static void lay_out_message(Layout *layout, const Message *message) {
         if (message->line > layout->line && (starts_argument || *layout->gap == ';')) {
             if (starts_argument || would_join_lines(layout, message))
                 builder_add(layout->builder, (Bytes){layout->gap, 1});
-            Unprinted *owner = layout->depth ? &layout->pending[layout->depth - 1] : NULL;
+            Unprinted *owner =
+                layout->pending.count ? &layout->pending.items[layout->pending.count - 1] : NULL;
             if (owner && !owner->broke) {
                 owner->broke = true;
                 layout->indent++;
@@ -219,17 +216,17 @@ static void lay_out_message(Layout *layout, const Message *message) {
         pending = begin_message(layout, message);
         layout->last = message;
     }
-    layout->pending[layout->depth++] = pending;
+    vm_array_append(&layout->pending, pending);
 }
 
 static void lay_out_argument(Layout *layout, size_t index) {
-    Form form = layout->pending[layout->depth - 1].form;
+    Form form = layout->pending.items[layout->pending.count - 1].form;
     layout->skipping = form == FORM_ASSIGNMENT && index == 0;
     layout->gap = form == FORM_ASSIGNMENT || form == FORM_OPERATOR ? "" : index ? ", " : "(";
 }
 
 static void lay_out_end(Layout *layout, const Message *message) {
-    Unprinted pending = layout->pending[--layout->depth];
+    Unprinted pending = layout->pending.items[--layout->pending.count];
     if (pending.broke) {
         layout->indent--;
         new_line(layout);
@@ -254,7 +251,7 @@ static bool print_readable(TextBuilder *builder, const Message *root, size_t ind
         else
             lay_out_end(&layout, walk.message);
     }
-    free(layout.pending);
+    array_deinit(&layout.pending);
     operators_deinit(&layout.operators);
     return walk_end(&walk);
 }

@@ -26,7 +26,7 @@ typedef struct {
 
 static Scheduler *scheduler_of(Vm *vm) {
     Scheduler *scheduler = vm->states[STATE_TASKS];
-    uint32_t transaction = vm->transaction->scope_count ? vm->transaction->scopes->start : 0;
+    uint32_t transaction = vm->transaction->scopes.count ? vm->transaction->scopes.items->start : 0;
     if (scheduler->transaction != transaction) {
         scheduler->transaction = transaction;
         scheduler->current = NULL;
@@ -228,7 +228,7 @@ Object *task_capture(Vm *vm) {
             "a txn of several ops, a read-only txn, a dry run, a check or a watch cannot suspend; use spawn");
         return NULL;
     }
-    if (vm->transaction->scope_count > 1) {
+    if (vm->transaction->scopes.count > 1) {
         vm_raise(vm, "a task cannot suspend inside atomic, a query or a migration; use spawn");
         return NULL;
     }

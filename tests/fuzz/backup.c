@@ -4,6 +4,7 @@
  *     item:   id u16 | first size u8 | second size u8 | first | second
  *
  * The items become a backup file with right checksums, which a fuzzer could never find by itself. */
+#include "core/base/byte_buffer.h"
 #include "server/engine/tools/tools.h"
 #include "store/log/segment.h"
 #include "store/snapshot.h"
@@ -14,16 +15,16 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-static void append_number(msgpack_sbuffer *file, uint64_t number, size_t width) {
+static void append_number(ByteBuffer *file, uint64_t number, size_t width) {
     char bytes[sizeof number];
     save_le64(bytes, number);
-    msgpack_sbuffer_write(file, bytes, width);
+    byte_buffer_append(file, bytes, width);
 }
 
-static msgpack_sbuffer backup_of(Bytes input) {
+static ByteBuffer backup_of(Bytes input) {
     size_t wrong_at = take_number(&input, 1), mask = take_number(&input, 1);
-    msgpack_sbuffer file = {0};
-    msgpack_sbuffer_write(&file, "SlotDBbk", strlen("SlotDBbk"));
+    ByteBuffer file = {0};
+    byte_buffer_append(&file, "SlotDBbk", strlen("SlotDBbk"));
     append_number(&file, FORMAT_VERSION, 8);
     uint64_t checksum = XXH3_64bits(file.data, file.size);
     while (input.size > 0) {
@@ -61,12 +62,12 @@ static bool restores(Bytes input) {
     snprintf(directory, sizeof directory, "%s/data", scratch_directory());
     StoreOptions options = store_default_options(directory);
     options.map_bytes = 64 << 20;
-    msgpack_sbuffer file = backup_of(input);
+    ByteBuffer file = backup_of(input);
     FILE *in = fmemopen(file.data, file.size, "rb");
     Error error;
     bool is_restored = backup_restore(in, &options, &error) == STATUS_OK;
     fclose(in);
-    msgpack_sbuffer_destroy(&file);
+    byte_buffer_deinit(&file);
     if (!is_restored) {
         REQUIRE(access(directory, F_OK) != 0, "a failed restore left files: %s", error.message);
         return false;

@@ -1,4 +1,5 @@
 /* Io source: the parser with its printer, and the evaluator with the whole library. */
+#include "core/base/byte_buffer.h"
 #include "core/syntax/parser.h"
 #include "core/syntax/printer.h"
 #include "tests/fuzz/trial.h"
@@ -121,8 +122,8 @@ static void run_transactions(Sandbox *sandbox, Bytes source) {
     }
 }
 
-static msgpack_sbuffer encode_all(Sandbox *sandbox, const msgpack_sbuffer *oids) {
-    msgpack_sbuffer records = {0};
+static ByteBuffer encode_all(Sandbox *sandbox, const ByteBuffer *oids) {
+    ByteBuffer records = {0};
     for (size_t at = 0; at < oids->size; at += sizeof(Oid)) {
         Oid oid = *(const Oid *)(oids->data + at);
         REQUIRE(trial_encode(sandbox, oid, &records), "entity %zu was committed, and does not load",
@@ -131,7 +132,7 @@ static msgpack_sbuffer encode_all(Sandbox *sandbox, const msgpack_sbuffer *oids)
     return records;
 }
 
-static void print_differences(const msgpack_sbuffer *before, const msgpack_sbuffer *after) {
+static void print_differences(const ByteBuffer *before, const ByteBuffer *after) {
     msgpack_unpacked one = {0}, other = {0};
     for (size_t i = 0, j = 0; msgpack_unpack_next(&one, before->data, before->size, &i) > 0 &&
                               msgpack_unpack_next(&other, after->data, after->size, &j) > 0;) {
@@ -145,25 +146,25 @@ static void print_differences(const msgpack_sbuffer *before, const msgpack_sbuff
     msgpack_unpacked_destroy(&other);
 }
 
-static void require_same(Sandbox *sandbox, const msgpack_sbuffer *oids, const msgpack_sbuffer *before,
+static void require_same(Sandbox *sandbox, const ByteBuffer *oids, const ByteBuffer *before,
                          const char *source) {
-    msgpack_sbuffer after = encode_all(sandbox, oids);
+    ByteBuffer after = encode_all(sandbox, oids);
     bool is_same = same_bytes((Bytes){before->data, before->size}, (Bytes){after.data, after.size});
     if (!is_same) print_differences(before, &after);
     REQUIRE(is_same, "%s gave other records than memory held", source);
-    msgpack_sbuffer_destroy(&after);
+    byte_buffer_deinit(&after);
 }
 
 /* Gives whether the library is still as a new database has it. */
 static bool flush_and_reload(Sandbox *sandbox, bool restarts) {
-    msgpack_sbuffer oids = {0};
+    ByteBuffer oids = {0};
     bool is_pristine = true;
     for (size_t i = 0; i < sandbox->dirty.count; i++) {
         const Entity *entity = value_cell(sandbox->dirty.items[i]);
-        msgpack_sbuffer_write(&oids, (const char *)&entity->oid, sizeof(Oid));
+        byte_buffer_append(&oids, (const char *)&entity->oid, sizeof(Oid));
         is_pristine &= entity->oid >= FIRST_USER_OID || cell_value(entity) == BUILTIN(sandbox->vm, LOBBY);
     }
-    msgpack_sbuffer before = encode_all(sandbox, &oids);
+    ByteBuffer before = encode_all(sandbox, &oids);
     if (restarts) {
         sandbox_restart(sandbox);
         require_same(sandbox, &oids, &before, "the log");
@@ -172,8 +173,8 @@ static bool flush_and_reload(Sandbox *sandbox, bool restarts) {
     if (restarts) sandbox_restart(sandbox);
     collector_collect(sandbox->vm, true);
     require_same(sandbox, &oids, &before, "a sweep");
-    msgpack_sbuffer_destroy(&before);
-    msgpack_sbuffer_destroy(&oids);
+    byte_buffer_deinit(&before);
+    byte_buffer_deinit(&oids);
     return is_pristine;
 }
 
@@ -188,7 +189,7 @@ static void run_evaluator(Bytes source) {
     run_transactions(sandbox, source);
     bool is_pristine = true;
     if (sandbox->dirty.count > 0) {
-        is_pristine = flush_and_reload(sandbox, sandbox->records.size == 0);
+        is_pristine = flush_and_reload(sandbox, sandbox->records.count == 0);
         trial_work(sandbox);
         run_transactions(sandbox, source);
         is_pristine &= flush_and_reload(sandbox, false);

@@ -1,6 +1,7 @@
 /* Records, changes and stored frames: one entity of a full database is replaced or changed, then loaded.
  *
  *     input:  the entity's id, u16 | its record, or a change */
+#include "core/base/byte_buffer.h"
 #include "core/eval/continuation.h"
 #include "core/heap/tables.h"
 #include "tests/fuzz/trial.h"
@@ -11,9 +12,8 @@ static Sandbox *fixture(void) {
     return sandbox;
 }
 
-static msgpack_sbuffer *stored_record(Oid oid) {
-    const msgpack_sbuffer *records = &fixture()->records;
-    return oid < records->size / sizeof *records ? (msgpack_sbuffer *)records->data + oid : NULL;
+static ByteBuffer *stored_record(Oid oid) {
+    return oid < fixture()->records.count ? &fixture()->records.items[oid] : NULL;
 }
 
 /* What the store gives for `oid` in place of the fixture's record, or after it. */
@@ -24,7 +24,7 @@ static struct {
 } planted;
 
 static Status load(void *context, Oid oid, Bytes *record, Error *error) {
-    const msgpack_sbuffer *stored = stored_record(oid);
+    const ByteBuffer *stored = stored_record(oid);
     if (!stored || stored->size == 0) return error_set(error, ERR_NOT_FOUND, "there is no such object");
     *record = oid == planted.oid && !planted.is_change ? planted.bytes : (Bytes){stored->data, stored->size};
     return STATUS_OK;
@@ -72,7 +72,7 @@ static void plant(Bytes input, bool is_change, void (*use)(Sandbox *sandbox, Oid
 static void read_entity(Sandbox *sandbox, Oid oid) {
     static const char *const collections[] = {"wide", "sorted"};
     Vm *vm = sandbox->vm;
-    msgpack_sbuffer record = {0};
+    ByteBuffer record = {0};
     if (trial_encode(sandbox, oid, &record)) {
         sandbox_begin(sandbox);
         Value entity = vm_find(vm, oid);
@@ -83,7 +83,7 @@ static void read_entity(Sandbox *sandbox, Oid oid) {
         vm_rollback(vm);
         collector_collect(vm, false);
     }
-    msgpack_sbuffer_destroy(&record);
+    byte_buffer_deinit(&record);
 }
 
 static void resume_frames(Sandbox *sandbox, Oid oid) {
@@ -106,12 +106,12 @@ static void run_frames(Bytes input) {
     plant(input, false, resume_frames);
 }
 
-static void emit_input(Emit *emit, Oid oid, const msgpack_sbuffer *body) {
-    msgpack_sbuffer input = {0};
-    msgpack_sbuffer_write(&input, (char[]){(char)oid, (char)(oid >> 8)}, 2);
-    msgpack_sbuffer_write(&input, body->data, body->size);
+static void emit_input(Emit *emit, Oid oid, const ByteBuffer *body) {
+    ByteBuffer input = {0};
+    byte_buffer_append(&input, (char[]){(char)oid, (char)(oid >> 8)}, 2);
+    byte_buffer_append(&input, body->data, body->size);
     emit((Bytes){input.data, input.size});
-    msgpack_sbuffer_destroy(&input);
+    byte_buffer_deinit(&input);
 }
 
 /* A few of each kind, or the messages would crowd out the rest. TAG_FREE stands for all kinds. */
@@ -119,7 +119,7 @@ static void emit_records(Emit *emit, Tag only) {
     enum { MOST_OF_A_KIND = 12 };
     size_t seen[UINT8_MAX + 1] = {0};
     for (Oid oid = 1; stored_record(oid); oid++) {
-        const msgpack_sbuffer *record = stored_record(oid);
+        const ByteBuffer *record = stored_record(oid);
         uint8_t kind = record->size > 1 ? (uint8_t)record->data[1] : TAG_FREE;
         if (kind != TAG_FREE && (only == TAG_FREE || kind == only) && seen[kind]++ < MOST_OF_A_KIND)
             emit_input(emit, oid, record);
@@ -147,8 +147,8 @@ static void change_seeds(Emit *emit) {
         Sandbox *sandbox = open_fixture();
         REQUIRE(trial_exec(sandbox, bytes_of(changes[i])), "a seed fails: %s", changes[i]);
         if (i == 0) trial_work(sandbox); /* for changes to the frames of tasks */
-        for (size_t at = 0; at < sandbox->log.size; at += sizeof(LogEntry)) {
-            const LogEntry *entry = (const LogEntry *)(sandbox->log.data + at);
+        for (size_t at = 0; at < sandbox->log.count; at++) {
+            const LogEntry *entry = &sandbox->log.items[at];
             if (entry->kind == ENTRY_CHANGE) emit_input(emit, entry->oid, &entry->body);
         }
         sandbox_free(sandbox);

@@ -1,4 +1,5 @@
 /* Drives a target without libFuzzer, so that any build can replay inputs and try seeded mutations. */
+#include "core/base/byte_buffer.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <ctype.h>
@@ -15,7 +16,7 @@ static const char usage[] =
 enum { MAX_INPUT_BYTES = 1 << 16, MAX_EDITS = 4, MAX_SPAN = 24, MAX_PIECES = 1 << 13 };
 
 typedef struct {
-    msgpack_sbuffer items[MAX_PIECES];
+    ByteBuffer items[MAX_PIECES];
     size_t count;
 } Pieces;
 
@@ -24,7 +25,7 @@ static Pieces seeds, words;
 static void add_piece(Pieces *pieces, Bytes bytes) {
     REQUIRE(pieces->count < MAX_PIECES && bytes.size <= MAX_INPUT_BYTES,
             "the seeds have outgrown the driver");
-    if (bytes.size > 0) msgpack_sbuffer_write(&pieces->items[pieces->count++], bytes.data, bytes.size);
+    if (bytes.size > 0) byte_buffer_append(&pieces->items[pieces->count++], bytes.data, bytes.size);
 }
 
 static void add_seed(Bytes bytes) {
@@ -40,7 +41,7 @@ static size_t below(size_t bound) {
 }
 
 static Bytes any_of(const Pieces *pieces) {
-    const msgpack_sbuffer *piece = &pieces->items[below(pieces->count)];
+    const ByteBuffer *piece = &pieces->items[below(pieces->count)];
     return (Bytes){piece->data, piece->size};
 }
 

@@ -1,5 +1,6 @@
 /* Requests, through the real server: it runs on a thread, on a private database and Unix socket. An input is
  * all that one connection sends. Whatever comes back must be whole messages, and the server must live on. */
+#include "core/base/byte_buffer.h"
 #include "server/server.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -87,12 +88,12 @@ static void pack_json(msgpack_packer *packer, json_t *json) { // NOLINT(misc-no-
 }
 
 static void emit_conversation(const char *conversation, Emit *emit) {
-    msgpack_sbuffer text = {0}, stream = {0};
+    ByteBuffer text = {0}, stream = {0};
     for (const char *at = conversation; *at; at++)
-        msgpack_sbuffer_write(&text, *at == '\'' ? "\"" : *at == '`' ? "\\\"" : at, *at == '`' ? 2 : 1);
+        byte_buffer_append(&text, *at == '\'' ? "\"" : *at == '`' ? "\\\"" : at, *at == '`' ? 2 : 1);
     json_t *requests = json_loadb(text.data, text.size, 0, NULL), *request;
     REQUIRE(requests, "not JSON: %s", conversation);
-    msgpack_packer packer = {&stream, msgpack_sbuffer_write};
+    msgpack_packer packer = byte_buffer_packer(&stream);
     size_t index;
     json_array_foreach(requests, index, request) {
         wire_pack_request(&packer, (uint32_t)index + 1, json_string_value(json_array_get(request, 0)),
@@ -101,8 +102,8 @@ static void emit_conversation(const char *conversation, Emit *emit) {
     }
     emit((Bytes){stream.data, stream.size});
     json_decref(requests);
-    msgpack_sbuffer_destroy(&text);
-    msgpack_sbuffer_destroy(&stream);
+    byte_buffer_deinit(&text);
+    byte_buffer_deinit(&stream);
 }
 
 static void seeds(Emit *emit) {

@@ -2,6 +2,7 @@
  *
  *     input:  the size of a cut, u8 | the limit on bytes, u8 | on values, u8 (0 for none) | stream */
 #include "protocol/scanner.h"
+#include "core/base/byte_buffer.h"
 #include "protocol/wire.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -67,11 +68,11 @@ static void run(Bytes input) {
 static Emit *emit_seed;
 
 static void emit_with_settings(Bytes stream) {
-    msgpack_sbuffer seed = {0};
-    msgpack_sbuffer_write(&seed, "\2\0\0", 3);
-    msgpack_sbuffer_write(&seed, stream.data, stream.size);
+    ByteBuffer seed = {0};
+    byte_buffer_append(&seed, "\2\0\0", 3);
+    byte_buffer_append(&seed, stream.data, stream.size);
     emit_seed((Bytes){seed.data, seed.size});
-    msgpack_sbuffer_destroy(&seed);
+    byte_buffer_deinit(&seed);
 }
 
 static void seeds(Emit *emit) {

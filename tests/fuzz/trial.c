@@ -1,5 +1,6 @@
 #include "tests/fuzz/trial.h"
 
+#include "core/base/byte_buffer.h"
 #include "core/class/background.h"
 #include "core/heap/tables.h"
 #include "core/task/task.h"
@@ -16,15 +17,14 @@ Sandbox *trial_new(Mode mode) {
 
 static bool end(Sandbox *sandbox, bool succeeded) {
     Vm *vm = sandbox->vm;
-    size_t logged = sandbox->log.size;
+    size_t logged = sandbox->log.count;
     Error error;
     if (succeeded && vm_prepare_commit(vm, &sandbox->sink, &error) == STATUS_OK) {
         vm_commit(vm, &sandbox->sink);
         sandbox->next_oid = vm->next_oid;
         return true;
     }
-    for (; sandbox->log.size > logged; sandbox->log.size -= sizeof(LogEntry))
-        msgpack_sbuffer_destroy(&((LogEntry *)(sandbox->log.data + sandbox->log.size))[-1].body);
+    while (sandbox->log.count > logged) byte_buffer_deinit(&sandbox->log.items[--sandbox->log.count].body);
     Failure failure;
     if (!succeeded) vm_failure(vm, &failure);
     vm_rollback(vm);
@@ -65,13 +65,14 @@ void trial_work(Sandbox *sandbox) {
     for (int step = 0; step < MAX_STEPS && step_classes(sandbox);) step++;
 }
 
-bool trial_encode(Sandbox *sandbox, Oid oid, msgpack_sbuffer *out) {
+bool trial_encode(Sandbox *sandbox, Oid oid, ByteBuffer *out) {
     Vm *vm = sandbox->vm;
     vm_begin(vm, true);
     bool is_found = vm_find(vm, oid) != VALUE_ABSENT && !vm_faulted(vm);
     vm_rollback(vm);
     const Entity *entity = is_found ? resident_find(vm, oid) : NULL;
-    if (entity) record_encode(vm, entity, &(msgpack_packer){out, msgpack_sbuffer_write});
+    msgpack_packer writer = byte_buffer_packer(out);
+    if (entity) record_encode(vm, entity, &writer);
     return entity != NULL;
 }
 

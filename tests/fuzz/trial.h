@@ -15,7 +15,7 @@ bool trial_exec(Sandbox *sandbox, Bytes source);
 void trial_work(Sandbox *sandbox);
 
 /* Loads an entity and appends its record to `out`. False if it is missing or damaged. */
-bool trial_encode(Sandbox *sandbox, Oid oid, msgpack_sbuffer *out);
+bool trial_encode(Sandbox *sandbox, Oid oid, ByteBuffer *out);
 
 /* A database with every kind of record in it, all swept. */
 Sandbox *trial_fixture(void);

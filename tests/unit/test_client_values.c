@@ -1,5 +1,6 @@
 /* libslotdb against the wire vectors that every client shares. */
 #include "clients/cli/cli.h"
+#include "core/base/byte_buffer.h"
 #include "tests/unit/unit.h"
 
 #include <jansson.h>
@@ -77,11 +78,12 @@ static bool reread(const SlotdbValue *value, SlotdbRoom *room, SlotdbValue *copy
 }
 
 static void assert_packs_to(SlotdbValue value, msgpack_object_bin expected) {
-    msgpack_sbuffer buffer = {0};
-    assert_int_equal(msgpack_pack_object(&(msgpack_packer){&buffer, msgpack_sbuffer_write}, value), 0);
+    ByteBuffer buffer = {0};
+    msgpack_packer writer = byte_buffer_packer(&buffer);
+    assert_int_equal(msgpack_pack_object(&writer, value), 0);
     assert_int_equal(buffer.size, expected.size);
     assert_memory_equal(buffer.data, expected.ptr, expected.size);
-    msgpack_sbuffer_destroy(&buffer);
+    byte_buffer_deinit(&buffer);
 }
 
 static msgpack_object_bin bytes_of_vector(json_t *vector, msgpack_zone *zone) {

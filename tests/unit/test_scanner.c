@@ -1,3 +1,4 @@
+#include "core/base/byte_buffer.h"
 #include "core/base/status.h"
 #include "protocol/scanner.h"
 #include "protocol/wire.h"
@@ -36,8 +37,8 @@ static void pack_every_format(msgpack_packer *packer) {
 }
 
 static void the_end_is_found_however_the_stream_is_cut(void **state) {
-    msgpack_sbuffer stream = {0};
-    msgpack_packer packer = {&stream, msgpack_sbuffer_write};
+    ByteBuffer stream = {0};
+    msgpack_packer packer = byte_buffer_packer(&stream);
     pack_every_format(&packer);
     size_t message_size = stream.size;
     msgpack_pack_nil(&packer);
@@ -54,7 +55,7 @@ static void the_end_is_found_however_the_stream_is_cut(void **state) {
         assert_int_equal(result, SCAN_DONE);
         assert_int_equal(scanned, message_size);
     }
-    msgpack_sbuffer_destroy(&stream);
+    byte_buffer_deinit(&stream);
 }
 
 static void a_header_that_announces_too_much_is_refused_at_once(void **state) {
@@ -108,13 +109,14 @@ static void the_unused_format_is_malformed(void **state) {
 static void the_id_of_a_request_is_read_from_its_start(void **state) {
     static const uint32_t ids[] = {0, 127, 128, 65535, UINT32_MAX};
     for (size_t i = 0; i < COUNT_OF(ids); i++) {
-        msgpack_sbuffer start = {0};
-        wire_pack_request(&(msgpack_packer){&start, msgpack_sbuffer_write}, ids[i], "", 0);
+        ByteBuffer start = {0};
+        msgpack_packer writer = byte_buffer_packer(&start);
+        wire_pack_request(&writer, ids[i], "", 0);
         uint32_t id;
         assert_true(wire_peek_request_id(start.data, start.size - 2, &id));
         assert_int_equal(id, ids[i]);
         assert_false(wire_peek_request_id(start.data, start.size - 3, &id));
-        msgpack_sbuffer_destroy(&start);
+        byte_buffer_deinit(&start);
     }
 }
 

@@ -177,10 +177,9 @@ static void change(Trial *trial, size_t count, size_t pattern, size_t percent_ad
 
 /* Commits, and gives the bytes that it logged. */
 static size_t commit(Sandbox *sandbox) {
-    size_t bytes = 0, from = sandbox->log.size;
+    size_t bytes = 0, from = sandbox->log.count;
     sandbox_commit(sandbox);
-    for (; from < sandbox->log.size; from += sizeof(LogEntry))
-        bytes += ENTRY_FRAMING + ((LogEntry *)(sandbox->log.data + from))->body.size;
+    for (; from < sandbox->log.count; from++) bytes += ENTRY_FRAMING + sandbox->log.items[from].body.size;
     return bytes;
 }
 
@@ -375,8 +374,8 @@ static void damaged_records_fault_and_never_crash(void **state) {
         sandbox_sweep(sandbox);
         sandbox->vm->options.budget_ms = 20;
         size_t faults = 0;
-        for (Oid oid = FIRST_USER_OID; oid < sandbox->records.size / sizeof(msgpack_sbuffer); oid++) {
-            msgpack_sbuffer *record = (msgpack_sbuffer *)sandbox->records.data + oid;
+        for (Oid oid = FIRST_USER_OID; oid < sandbox->records.count; oid++) {
+            ByteBuffer *record = sandbox->records.items + oid;
             for (size_t at = 1; at < record->size; at++) {
                 char byte = record->data[at];
                 if (byte == 'k' || byte == 'v' || (at > 12 && at % 5)) continue;

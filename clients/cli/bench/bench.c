@@ -1,6 +1,7 @@
 #include "clients/c/handle.h"
 #include "clients/cli/bench/load.h"
 #include "clients/cli/print/print.h"
+#include "core/base/byte_buffer.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -79,7 +80,7 @@ static SlotdbValue binary_hole(const char *mark) {
     return slotdb_int(number);
 }
 
-static void pack_template(const Bench *bench, Work work, msgpack_sbuffer *buffer) {
+static void pack_template(const Bench *bench, Work work, ByteBuffer *buffer) {
     SlotdbValue bank = slotdb_text(bench->name), key = slotdb_text("a:" HOLE_KEY);
     const char *const methods[WORK_COUNT] = {"get", "set", "send"};
     const SlotdbValue params[WORK_COUNT] = {
@@ -88,14 +89,14 @@ static void pack_template(const Bench *bench, Work work, msgpack_sbuffer *buffer
         SLOTDB_LIST(bank, slotdb_text("transfer"),
                     SLOTDB_LIST(key, slotdb_text("a:" HOLE_OTHER), slotdb_int(1))),
     };
-    msgpack_packer packer = {buffer, msgpack_sbuffer_write};
+    msgpack_packer packer = byte_buffer_packer(buffer);
     if (msgpack_pack_object(&packer, SLOTDB_LIST(slotdb_int(WIRE_REQUEST), binary_hole(HOLE_ID_BINARY),
                                                  slotdb_text(methods[work]), params[work])))
         allocated(NULL);
 }
 
 static bool measure(Bench *bench, Work work, ClientTransport *const *clients, LoadReport *report) {
-    msgpack_sbuffer request = {0};
+    ByteBuffer request = {0};
     pack_template(bench, work, &request);
     bool succeeded = load_run(&(Load){.clients = clients,
                                       .client_count = (size_t)bench->clients,
@@ -108,7 +109,7 @@ static bool measure(Bench *bench, Work work, ClientTransport *const *clients, Lo
                                       .seconds = (double)bench->milliseconds / 1000},
                               report);
     bench->requests += report->requests;
-    msgpack_sbuffer_destroy(&request);
+    byte_buffer_deinit(&request);
     return succeeded && (!cli_interrupted || cli_fail("interrupted"));
 }
 

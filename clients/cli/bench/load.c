@@ -1,6 +1,7 @@
 #include "clients/cli/bench/load.h"
 
 #include "clients/cli/print/print.h"
+#include "core/base/byte_buffer.h"
 #include "protocol/scanner.h"
 #include "protocol/wire.h"
 
@@ -34,7 +35,7 @@ typedef struct {
     ClientTransport *transport;
     double *sent_at; /* by id */
     size_t oldest_id;
-    msgpack_sbuffer output;
+    ByteBuffer output;
     size_t output_sent;
     bool awaits_room;
     size_t input_size;
@@ -102,7 +103,7 @@ static void queue_request(LoadRun *run, Client *client, size_t id, double now) {
         [FILL_ID] = (uint32_t)id,
     };
     fills[FILL_ODD] = 2 * fills[FILL_VALUE] + 1;
-    if (msgpack_sbuffer_write(&client->output, load->request, load->request_size)) allocated(NULL);
+    if (!byte_buffer_append(&client->output, load->request, load->request_size)) allocated(NULL);
     char *request = client->output.data + client->output.size - load->request_size;
     for (const Hole *hole = run->holes; hole < run->holes + run->hole_count; hole++) {
         uint32_t number = fills[hole->fill];
@@ -122,7 +123,7 @@ static bool listen_to(LoadRun *run, Client *client, int operation) {
 }
 
 static bool send_queued(LoadRun *run, Client *client) {
-    msgpack_sbuffer *output = &client->output;
+    ByteBuffer *output = &client->output;
     while (client->output_sent < output->size) {
         ssize_t size = transport_write(client->transport, output->data + client->output_sent,
                                        output->size - client->output_sent);
@@ -229,7 +230,7 @@ bool load_run(const Load *load, LoadReport *report) {
 
     close(run->poller);
     for (size_t i = 0; i < load->client_count; i++) {
-        msgpack_sbuffer_destroy(&clients[i].output);
+        byte_buffer_deinit(&clients[i].output);
         free(clients[i].sent_at);
     }
     free(clients);

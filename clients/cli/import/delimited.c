@@ -1,4 +1,6 @@
 #include "clients/cli/import/import.h"
+#include "core/base/array.h"
+#include "core/base/byte_buffer.h"
 
 #include <csv.h>
 #include <errno.h>
@@ -11,21 +13,20 @@ typedef struct {
     RowVisitor *visit;
     void *context;
     RowVisit outcome;
-    msgpack_sbuffer text; /* the cells of the row at hand, each with a NUL after it */
+    ByteBuffer text; /* the cells of the row at hand, each with a NUL after it */
     size_t cell_count;
-    InputCell *cells;
-    msgpack_sbuffer source; /* the lines of the row at hand */
-    msgpack_zone *zone;     /* for its cells that are tidied */
+    ARRAY_OF(InputCell) cells; /* only its room is used */
+    ByteBuffer source;         /* the lines of the row at hand */
+    msgpack_zone *zone;        /* for its cells that are tidied */
     Dialect dialect;
     const char *line_end, *last_row_end; /* of the last line that was fed, and of the last row */
-    size_t cell_capacity;
     int64_t line, row_line;
 } Reader;
 
 static void on_cell(void *text, size_t size, void *context) {
     Reader *reader = context;
-    int failed = size ? msgpack_sbuffer_write(&reader->text, text, size) : 0;
-    allocated(failed || msgpack_sbuffer_write(&reader->text, "", 1) ? NULL : reader);
+    if (!byte_buffer_append(&reader->text, text, size) || !byte_buffer_append(&reader->text, "", 1))
+        allocated(NULL);
     reader->cell_count++;
 }
 
@@ -72,12 +73,9 @@ static InputCell locate_cell(const Reader *reader, const char *text, const char 
 
 static void on_row(int terminator, void *context) {
     Reader *reader = context;
-    if (reader->cell_count > reader->cell_capacity) {
-        reader->cell_capacity = reader->cell_count;
-        reader->cells = allocated(reallocarray(reader->cells, reader->cell_capacity, sizeof *reader->cells));
-    }
+    if (!array_reserve(&reader->cells, reader->cell_count)) allocated(NULL);
     InputRow row = {.line = reader->row_line,
-                    .cells = reader->cells,
+                    .cells = reader->cells.items,
                     .count = reader->cell_count,
                     .source = reader->source.data};
     const char *text = reader->text.data, *source = row.source;
@@ -88,8 +86,8 @@ static void on_row(int terminator, void *context) {
         row.extent = i + 1;
     }
     if (reader->outcome == VISIT_GO_ON) reader->outcome = reader->visit(reader->context, &row);
-    msgpack_sbuffer_clear(&reader->text);
-    msgpack_sbuffer_clear(&reader->source);
+    byte_buffer_clear(&reader->text);
+    byte_buffer_clear(&reader->source);
     msgpack_zone_clear(reader->zone);
     reader->cell_count = 0;
     reader->last_row_end = reader->line_end;
@@ -101,7 +99,7 @@ static const unsigned char lenient = CSV_REPALL_NL, strict = CSV_REPALL_NL | CSV
 /* Parses up to one line. Gives NULL or the fault. */
 static const char *feed(Reader *reader, const char *text, size_t size) {
     /* A NUL follows the source, and is not counted. */
-    if (msgpack_sbuffer_write(&reader->source, text, size + 1)) allocated(NULL);
+    if (!byte_buffer_append(&reader->source, text, size + 1)) allocated(NULL);
     reader->source.data[--reader->source.size] = '\0';
     if (reader->source.size > MAX_ROW_BYTES) return "the row is longer than 32 MiB, or a quote is not closed";
     for (;;) {
@@ -168,9 +166,9 @@ bool delimited_read(const Source *source, Dialect dialect, bool quiet, RowVisito
         cli_fail("%s, line %lld: %s. If quotes mean nothing in this file, give --quote none", source->name,
                  (long long)reader.row_line, fault);
     csv_free(&reader.parser);
-    msgpack_sbuffer_destroy(&reader.text);
-    msgpack_sbuffer_destroy(&reader.source);
+    byte_buffer_deinit(&reader.text);
+    byte_buffer_deinit(&reader.source);
     msgpack_zone_free(reader.zone);
-    free(reader.cells);
+    array_deinit(&reader.cells);
     return !fault && reader.outcome != VISIT_FAILED;
 }

@@ -13,16 +13,15 @@ enum { READ_BYTES = 64 * 1024, PAUSE_MS = 100, NO_TIMEOUT = -1 };
 static bool read_more(Piped *piped, int timeout_ms) {
     if (piped->has_ended || poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, timeout_ms) <= 0)
         return false;
-    if (piped->start > 0) memmove(piped->buffer, piped->buffer + piped->start, piped->end - piped->start);
-    piped->end -= piped->start;
+    if (piped->start > 0)
+        memmove(piped->input.data, piped->input.data + piped->start, piped->input.size - piped->start);
+    piped->input.size -= piped->start;
     piped->start = 0;
-    if (piped->capacity - piped->end < READ_BYTES) {
-        piped->capacity = 2 * piped->capacity + READ_BYTES;
-        piped->buffer = allocated(realloc(piped->buffer, piped->capacity));
-    }
-    ssize_t size = read(STDIN_FILENO, piped->buffer + piped->end, piped->capacity - piped->end);
+    if (!byte_buffer_reserve(&piped->input, READ_BYTES)) allocated(NULL);
+    ssize_t size =
+        read(STDIN_FILENO, piped->input.data + piped->input.size, piped->input.capacity - piped->input.size);
     piped->has_ended = size <= 0;
-    if (size > 0) piped->end += (size_t)size;
+    if (size > 0) piped->input.size += (size_t)size;
     return size > 0;
 }
 
@@ -30,12 +29,12 @@ static const char *line_at(Piped *piped, size_t *ahead, int timeout_ms) {
     size_t size = 0;
     bool is_whole = false;
     while (!is_whole) {
-        if (piped->start + *ahead + size == piped->end && !read_more(piped, timeout_ms)) break;
-        is_whole = piped->buffer[piped->start + *ahead + size++] == '\n';
+        if (piped->start + *ahead + size == piped->input.size && !read_more(piped, timeout_ms)) break;
+        is_whole = piped->input.data[piped->start + *ahead + size++] == '\n';
     }
     if (size == 0 || (!is_whole && !piped->has_ended)) return NULL;
     free(piped->line);
-    piped->line = allocated(strndup(piped->buffer + piped->start + *ahead, size));
+    piped->line = allocated(strndup(piped->input.data + piped->start + *ahead, size));
     *ahead += size;
     return piped->line;
 }
@@ -54,6 +53,6 @@ const char *piped_peek(Piped *piped, size_t *ahead) {
 }
 
 void piped_deinit(Piped *piped) {
-    free(piped->buffer);
+    byte_buffer_deinit(&piped->input);
     free(piped->line);
 }

@@ -2,13 +2,13 @@
 #ifndef CLIENTS_CLI_SHELL_PIPED_H
 #define CLIENTS_CLI_SHELL_PIPED_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "core/base/byte_buffer.h"
 
 /* All zeros is the start of the input. */
 typedef struct {
-    char *buffer, *line;
-    size_t start, end, capacity; /* what is read but not taken lies from `start` to `end` */
+    ByteBuffer input;
+    size_t start; /* of the input that is not yet taken */
+    char *line;
     bool has_started, has_ended;
 } Piped;
 

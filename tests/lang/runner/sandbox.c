@@ -42,16 +42,14 @@ static void must(Status status, const char *action, const Error *error) {
     abort();
 }
 
-static msgpack_sbuffer *record_of(Sandbox *sandbox, Oid oid) {
-    static const msgpack_sbuffer none;
-    while (sandbox->records.size / sizeof none <= oid)
-        msgpack_sbuffer_write(&sandbox->records, (const char *)&none, sizeof none);
-    return (msgpack_sbuffer *)sandbox->records.data + oid;
+static ByteBuffer *record_of(Sandbox *sandbox, Oid oid) {
+    while (sandbox->records.count <= oid) vm_array_append(&sandbox->records, (ByteBuffer){0});
+    return &sandbox->records.items[oid];
 }
 
 static Status load(void *context, Oid oid, Bytes *record, Error *error) {
     Sandbox *sandbox = context;
-    if (oid >= sandbox->records.size / sizeof(msgpack_sbuffer) || !record_of(sandbox, oid)->size)
+    if (oid >= sandbox->records.count || !record_of(sandbox, oid)->size)
         return error_set(error, ERR_NOT_FOUND, "there is no object %" PRIu64, oid);
     *record = (Bytes){record_of(sandbox, oid)->data, record_of(sandbox, oid)->size};
     return STATUS_OK;
@@ -67,15 +65,15 @@ static int64_t wall_ns(Environment *environment) {
     return start_of_2026_ns + monotonic_ns(environment);
 }
 
-/* A buffer starts at 8 KiB, which is too much to keep for each of a million records. */
-static msgpack_sbuffer exact_copy(Bytes bytes) {
+/* A buffer starts at 256 bytes, which is too much to keep for each of a million records. */
+static ByteBuffer exact_copy(Bytes bytes) {
     char *data = memcpy(vm_reallocate(NULL, bytes.size), bytes.data, bytes.size);
-    return (msgpack_sbuffer){.size = bytes.size, .data = data, .alloc = bytes.size};
+    return (ByteBuffer){.size = bytes.size, .data = data, .capacity = bytes.size};
 }
 
 static void log_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {
     LogEntry entry = {.kind = kind, .oid = oid, .body = exact_copy(body)};
-    msgpack_sbuffer_write(&((Sandbox *)sink)->log, (const char *)&entry, sizeof entry);
+    vm_array_append(&((Sandbox *)sink)->log, entry);
 }
 
 static void note_dirty(CommitSink *sink, Entity *entity) {
@@ -84,13 +82,12 @@ static void note_dirty(CommitSink *sink, Entity *entity) {
 
 static void keep_output(Output *output, Bytes text) {
     Sandbox *sandbox = (Sandbox *)((char *)output - offsetof(Sandbox, output));
-    if (text.size) msgpack_sbuffer_write(&sandbox->printed, text.data, text.size);
+    byte_buffer_append(&sandbox->printed, text.data, text.size);
 }
 
 static void clear_log(Sandbox *sandbox) {
-    for (size_t at = 0; at < sandbox->log.size; at += sizeof(LogEntry))
-        msgpack_sbuffer_destroy(&((LogEntry *)(sandbox->log.data + at))->body);
-    msgpack_sbuffer_clear(&sandbox->log);
+    for (size_t at = 0; at < sandbox->log.count; at++) byte_buffer_deinit(&sandbox->log.items[at].body);
+    sandbox->log.count = 0;
 }
 
 void sandbox_restart(Sandbox *sandbox) {
@@ -102,8 +99,8 @@ void sandbox_restart(Sandbox *sandbox) {
     if (sandbox->next_oid) vm->next_oid = sandbox->next_oid;
     Error error;
     must(record_load_builtins(vm, &error), "loading the built-ins", &error);
-    for (size_t at = 0; at < sandbox->log.size; at += sizeof(LogEntry)) {
-        const LogEntry *entry = (const LogEntry *)(sandbox->log.data + at);
+    for (size_t at = 0; at < sandbox->log.count; at++) {
+        const LogEntry *entry = &sandbox->log.items[at];
         Bytes body = {entry->body.data, entry->body.size};
         if (entry->kind != ENTRY_NOTE)
             must(record_apply(vm, entry->kind, entry->oid, body, &sandbox->sink, &error), "replay", &error);
@@ -124,17 +121,16 @@ Sandbox *sandbox_new(Mode mode) {
 void sandbox_free(Sandbox *sandbox) {
     vm_free(sandbox->vm);
     clear_log(sandbox);
-    for (Oid oid = 0; oid < sandbox->records.size / sizeof(msgpack_sbuffer); oid++)
-        msgpack_sbuffer_destroy(record_of(sandbox, oid));
-    msgpack_sbuffer_destroy(&sandbox->records);
-    msgpack_sbuffer_destroy(&sandbox->log);
-    msgpack_sbuffer_destroy(&sandbox->printed);
+    for (Oid oid = 0; oid < sandbox->records.count; oid++) byte_buffer_deinit(record_of(sandbox, oid));
+    array_deinit(&sandbox->records);
+    array_deinit(&sandbox->log);
+    byte_buffer_deinit(&sandbox->printed);
     free(sandbox->dirty.items);
     free(sandbox);
 }
 
 void sandbox_begin(Sandbox *sandbox) {
-    msgpack_sbuffer_clear(&sandbox->printed);
+    byte_buffer_clear(&sandbox->printed);
     vm_begin(sandbox->vm, false);
     sandbox->vm->output = &sandbox->output;
 }
@@ -225,13 +221,12 @@ const char *sandbox_failure(Sandbox *sandbox) {
 void sandbox_sweep(Sandbox *sandbox) {
     for (size_t i = 0; i < sandbox->dirty.count; i++) {
         Entity *entity = value_cell(sandbox->dirty.items[i]);
-        msgpack_sbuffer record = {0};
-        msgpack_packer packer;
-        msgpack_packer_init(&packer, &record, msgpack_sbuffer_write);
+        ByteBuffer record = {0};
+        msgpack_packer packer = byte_buffer_packer(&record);
         record_flush(sandbox->vm, entity, &packer);
-        msgpack_sbuffer_destroy(record_of(sandbox, entity->oid));
+        byte_buffer_deinit(record_of(sandbox, entity->oid));
         *record_of(sandbox, entity->oid) = exact_copy((Bytes){record.data, record.size});
-        msgpack_sbuffer_destroy(&record);
+        byte_buffer_deinit(&record);
     }
     while (sandbox->dirty.count)
         record_flushed(sandbox->vm, value_cell(sandbox->dirty.items[--sandbox->dirty.count]));

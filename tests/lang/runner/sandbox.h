@@ -2,6 +2,7 @@
 #ifndef TESTS_LANG_SANDBOX_H
 #define TESTS_LANG_SANDBOX_H
 
+#include "core/base/byte_buffer.h"
 #include "core/eval/run.h"
 #include "core/record/commit.h"
 
@@ -18,7 +19,7 @@ extern const char *const mode_names[MODE_COUNT];
 typedef struct {
     EntryKind kind;
     Oid oid;
-    msgpack_sbuffer body;
+    ByteBuffer body;
 } LogEntry;
 
 typedef struct {
@@ -32,10 +33,10 @@ typedef struct {
     size_t commits, reloads;
     bool must_not_commit; /* by reloading: the statement is to fail and be undone */
     Oid next_oid;
-    msgpack_sbuffer log;     /* of LogEntry, since the last sweep */
-    msgpack_sbuffer records; /* of msgpack_sbuffer, by id */
+    ARRAY_OF(LogEntry) log;       /* since the last sweep */
+    ARRAY_OF(ByteBuffer) records; /* by id */
     ValueStack dirty;
-    msgpack_sbuffer printed; /* by the open transaction */
+    ByteBuffer printed; /* by the open transaction */
 } Sandbox;
 
 Sandbox *sandbox_new(Mode mode);

@@ -71,9 +71,8 @@ static uint64_t fingerprint(Sandbox *sandbox, Oid root) {
         Value entity = vm_find(vm, ids.items[i]);
         vm_rollback(vm);
         if (!value_is_entity(entity)) continue;
-        msgpack_sbuffer record = {0};
-        msgpack_packer packer;
-        msgpack_packer_init(&packer, &record, msgpack_sbuffer_write);
+        ByteBuffer record = {0};
+        msgpack_packer packer = byte_buffer_packer(&record);
         record_encode(vm, value_cell(entity), &packer);
         for (size_t at = 0; at < record.size; at++) hash = (hash ^ (uint8_t)record.data[at]) * 0x100000001b3;
         msgpack_unpacked unpacked;
@@ -81,7 +80,7 @@ static uint64_t fingerprint(Sandbox *sandbox, Oid root) {
         msgpack_unpack_next(&unpacked, record.data, record.size, NULL);
         gather_references(&unpacked.data, &ids);
         msgpack_unpacked_destroy(&unpacked);
-        msgpack_sbuffer_destroy(&record);
+        byte_buffer_deinit(&record);
     }
     free(ids.items);
     return hash;
