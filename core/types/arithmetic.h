@@ -1,7 +1,7 @@
 /* The common cases of Number's operators. Each gives 0, which is no value, where the primitive must decide.
  */
-#ifndef CORE_EVAL_ARITHMETIC_H
-#define CORE_EVAL_ARITHMETIC_H
+#ifndef CORE_TYPES_ARITHMETIC_H
+#define CORE_TYPES_ARITHMETIC_H
 
 #include "core/eval/code.h"
 
