@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-enum { REFERENCE_BYTES = 8, RESULT_INDEX_BYTES = 4, NANOSECONDS_PER_SECOND = 1000000000 };
+#include "core/base/environment.h"
+
+enum { REFERENCE_BYTES = 8, RESULT_INDEX_BYTES = 4 };
 
 static uint64_t read_big_endian(const char *data, size_t size) {
     uint64_t number = 0;
@@ -134,7 +136,7 @@ bool wire_read_result_index(const msgpack_object *value, uint32_t *index) {
 }
 
 bool wire_read_timestamp(const msgpack_object *value, msgpack_timestamp *timestamp) {
-    return msgpack_object_to_timestamp(value, timestamp) && timestamp->tv_nsec < NANOSECONDS_PER_SECOND;
+    return msgpack_object_to_timestamp(value, timestamp) && timestamp->tv_nsec < NS_PER_SECOND;
 }
 
 bool wire_is_text(const msgpack_object *value, const char *text) {

@@ -240,7 +240,7 @@ const Native dry_run_native = {.name = "rehearse",
                                .step = dry_run_step};
 
 Value dry_run_start(Vm *vm, Bytes source, Bytes label) {
-    int64_t deadline = vm_monotonic_ns(vm) + vm->options.budget_ms * 1000000 / 2;
+    int64_t deadline = vm_monotonic_ns(vm) + vm->options.budget_ms * NS_PER_MS / 2;
     Value operands[] = {text_new_binary(vm, source), text_new(vm, label), value_integer(vm, deadline)};
     return vm_start(vm, &dry_run_native, operands, COUNT_OF(operands));
 }

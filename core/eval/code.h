@@ -11,25 +11,7 @@
 #define CORE_EVAL_CODE_H
 
 #include "core/eval/block.h"
-
-/* X(constant, name): the operators of Number that are computed inline. */
-#define ARITHMETIC(X)                                                                                        \
-    X(ADD, "+")                                                                                              \
-    X(SUBTRACT, "-")                                                                                         \
-    X(MULTIPLY, "*")                                                                                         \
-    X(DIVIDE, "/")                                                                                           \
-    X(REMAINDER, "%")                                                                                        \
-    X(BIT_AND, "&")                                                                                          \
-    X(BIT_OR, "|")                                                                                           \
-    X(BIT_XOR, "^")                                                                                          \
-    X(SHIFT_LEFT, "<<")                                                                                      \
-    X(SHIFT_RIGHT, ">>")                                                                                     \
-    X(LESS, "<")                                                                                             \
-    X(LESS_EQUAL, "<=")                                                                                      \
-    X(GREATER, ">")                                                                                          \
-    X(GREATER_EQUAL, ">=")                                                                                   \
-    X(EQUAL, "==")                                                                                           \
-    X(NOT_EQUAL, "!=")
+#include "core/types/arithmetic.h"
 
 /* X(constant, name): the slots of Object that the compiler or the interpreter stands in for. */
 #define INLINED(X)                                                                                           \
@@ -50,10 +32,6 @@
     X(AS_BOOLEAN, "asBoolean")
 
 // clang-format off
-#define X(constant, name) ARITHMETIC_##constant,
-typedef enum { ARITHMETIC(X) ARITHMETIC_COUNT } Arithmetic;
-#undef X
-
 #define X(constant, name) INLINE_##constant,
 typedef enum { INLINE_NONE, INLINED(X) INLINE_COUNT, INLINE_BLOCK_CALL } Inlined;
 #undef X

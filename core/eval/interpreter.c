@@ -1,7 +1,6 @@
 /* The bytecode loop. It is one function so that the frame's registers and place stay in the processor's. */
 #include <math.h>
 
-#include "core/eval/arithmetic.h"
 #include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
 

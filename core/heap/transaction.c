@@ -39,7 +39,7 @@ Value vm_fault(Vm *vm, Status status, const char *format, ...) {
 bool vm_check_deadline(Vm *vm, int64_t now_ns) {
     Transaction *transaction = vm->transaction;
     /* Most transactions end before the first look at the clock, and so never pay for one. */
-    if (!transaction->deadline_ns) transaction->deadline_ns = now_ns + vm->options.budget_ms * 1000000;
+    if (!transaction->deadline_ns) transaction->deadline_ns = now_ns + vm->options.budget_ms * NS_PER_MS;
     if (now_ns > transaction->deadline_ns && transaction->scopes.count > 0)
         vm_fault(vm, ERR_BUDGET,
                  "the transaction ran for more than its %lld ms; split the work or raise --budget-ms",

@@ -66,7 +66,7 @@ int64_t scheduler_now_ns(Vm *vm) {
     Scheduler *scheduler = vm->states[STATE_TASKS];
     int64_t now_ns = vm_wall_ns(vm);
     /* A clock that was set back is believed, or every timer would be late by as much. */
-    bool has_stalled = now_ns <= scheduler->last_now_ns && scheduler->last_now_ns - now_ns < 1000000000;
+    bool has_stalled = now_ns <= scheduler->last_now_ns && scheduler->last_now_ns - now_ns < NS_PER_SECOND;
     return scheduler->last_now_ns = has_stalled ? scheduler->last_now_ns + 1 : now_ns;
 }
 

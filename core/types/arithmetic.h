@@ -1,9 +1,54 @@
-/* The common cases of Number's operators. Each gives 0, which is no value, where the primitive must decide.
- */
+/* Arithmetic on Numbers: exact on integers while the result fits in 64 bits, else on doubles. */
 #ifndef CORE_TYPES_ARITHMETIC_H
 #define CORE_TYPES_ARITHMETIC_H
 
-#include "core/eval/code.h"
+#include "core/heap/value.h"
+
+/* These take any Numbers. */
+Value numbers_add(Vm *vm, Value left, Value right);
+Value numbers_subtract(Vm *vm, Value left, Value right);
+Value numbers_multiply(Vm *vm, Value left, Value right);
+Value numbers_divide(Vm *vm, Value left, Value right);
+Value numbers_remainder(Vm *vm, Value left, Value right);
+Value numbers_power(Vm *vm, Value base, Value exponent);
+Value number_negated(Vm *vm, Value number);
+
+/* The whole part, for a bit operator. False, with an exception, if an int64 cannot hold that; the next two
+ * then give VALUE_RAISED. */
+MUST_USE bool number_bits(Vm *vm, Value number, int64_t *bits);
+typedef enum { BITS_AND, BITS_OR, BITS_XOR } BitOperation;
+Value numbers_combine_bits(Vm *vm, Value left, Value right, BitOperation operation);
+/* Leftwards for positive `places`. Bits that leave the 64 are lost, as hashes need, and the sign fills from
+ * the left. */
+Value number_shifted(Vm *vm, Value number, int64_t places);
+
+/* ---- The interpreter's fast path ----
+ *
+ * `compute` does the cases whose operands fit in a word, and gives 0, which is no value, for the others: then
+ * the interpreter sends the operator. The language tests compare the two ways, in their unoptimized mode. */
+
+/* X(constant, name): the operators of Number that are computed inline. */
+#define ARITHMETIC(X)                                                                                        \
+    X(ADD, "+")                                                                                              \
+    X(SUBTRACT, "-")                                                                                         \
+    X(MULTIPLY, "*")                                                                                         \
+    X(DIVIDE, "/")                                                                                           \
+    X(REMAINDER, "%")                                                                                        \
+    X(BIT_AND, "&")                                                                                          \
+    X(BIT_OR, "|")                                                                                           \
+    X(BIT_XOR, "^")                                                                                          \
+    X(SHIFT_LEFT, "<<")                                                                                      \
+    X(SHIFT_RIGHT, ">>")                                                                                     \
+    X(LESS, "<")                                                                                             \
+    X(LESS_EQUAL, "<=")                                                                                      \
+    X(GREATER, ">")                                                                                          \
+    X(GREATER_EQUAL, ">=")                                                                                   \
+    X(EQUAL, "==")                                                                                           \
+    X(NOT_EQUAL, "!=")
+
+#define ARITHMETIC_CONSTANT(constant, name) ARITHMETIC_##constant,
+typedef enum { ARITHMETIC(ARITHMETIC_CONSTANT) ARITHMETIC_COUNT } Arithmetic;
+#undef ARITHMETIC_CONSTANT
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 

@@ -6,7 +6,7 @@
 
 #include "core/heap/object.h"
 
-enum { NANOSECONDS_PER_SECOND = 1000000000, SECONDS_PER_DAY = 86400 };
+enum { SECONDS_PER_DAY = 86400 };
 
 typedef struct {
     Object object;
@@ -29,20 +29,24 @@ static inline Date *date_new(Vm *vm, int64_t seconds, uint32_t nanoseconds) {
     return date;
 }
 
+/* Sets a Duration, through the barrier, and gives it. */
+Value duration_set_exactly(Vm *vm, Value self, __int128 nanoseconds);
 Value duration_from_nanoseconds(Vm *vm, __int128 nanoseconds);
 /* The nearest whole number of nanoseconds. False from 2^64 seconds on, and for NaN. */
 MUST_USE bool seconds_as_nanoseconds(double seconds, __int128 *nanoseconds);
 MUST_USE bool duration_nanoseconds(const Duration *duration, __int128 *nanoseconds);
 
 static inline double nanoseconds_as_seconds(__int128 nanoseconds) {
-    return (double)((long double)nanoseconds / NANOSECONDS_PER_SECOND);
+    return (double)((long double)nanoseconds / NS_PER_SECOND);
 }
 
 /* Since 1970. */
 static inline __int128 date_nanoseconds(const Date *date) {
-    return (__int128)date->seconds * NANOSECONDS_PER_SECOND + date->nanoseconds;
+    return (__int128)date->seconds * NS_PER_SECOND + date->nanoseconds;
 }
 
+/* Raises, and gives VALUE_RAISED. */
+Value date_out_of_range(Vm *vm);
 /* The calendar's view of the date in its zone. False, with an exception, past year 2 billion either way. */
 MUST_USE bool date_parts(Vm *vm, const Date *date, struct tm *parts);
 /* What a slot such as `now` is to fill in: the receiver or, if that is a proto, a clone of it. */

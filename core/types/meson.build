@@ -1,4 +1,6 @@
 core_sources += files(
+  'arithmetic.c',
+  'date.c',
   'list.c',
   'map.c',
   'number_sum.c',

@@ -6,7 +6,7 @@
 
 #include "core/heap/value.h"
 
-enum { NUMBER_TEXT_SIZE = 32 };
+enum { NUMBER_TEXT_SIZE = 32, GREATEST_BASE = 36 };
 
 /* Writes a number as Io prints it, with a NUL after it, and gives that text. A double takes the fewest
  * digits that read back the same and no ".0", with an exponent from 1e16 up and below 1e-7; or it is
@@ -39,8 +39,6 @@ static inline int64_t optional_index(Value number, int64_t fallback) {
 Value number_parse(Vm *vm, Bytes text, size_t *size);
 /* The value of a digit in any base up to 36, in either case; 36 for what is no digit. */
 unsigned digit_value(char digit);
-/* Whether `asString` of a number is still the built-in, so that number_format may stand for it. */
-bool number_prints_plainly(Vm *vm);
 
 /* An integer if `real` is a whole number that an int64 holds, else a double. */
 Value number_from_double(Vm *vm, double real);

@@ -1,9 +1,12 @@
+#include <ctype.h>
+#include <errno.h>
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "core/types/number.h"
+#include "core/types/sequence.h"
 
 enum { LEAST_PLAIN_EXPONENT = -7, GREATEST_PLAIN_EXPONENT = 15 };
 
@@ -64,4 +67,24 @@ int64_t double_truncated(double real) {
 Value number_from_double(Vm *vm, double real) {
     if (real >= -0x1p63 && real < 0x1p63 && real == trunc(real)) return value_integer(vm, (int64_t)real);
     return value_float(vm, real);
+}
+
+unsigned digit_value(char digit) {
+    if (digit >= '0' && digit <= '9') return digit - '0';
+    char lower = (char)(digit | 0x20);
+    return lower >= 'a' && lower <= 'z' ? lower - 'a' + 10 : GREATEST_BASE;
+}
+
+Value number_parse(Vm *vm, Bytes text, size_t *size) {
+    const char *digits = sequence_bytes(text_new(vm, text)).data;
+    char *real_end, *whole_end;
+    double real = strtod(digits, &real_end);
+    /* strtod finds infinity at the start of "info". */
+    bool is_word =
+        real_end > digits && isinf(real) && strchr("fFyY", real_end[-1]) && isalpha((unsigned char)*real_end);
+    *size = is_word ? 0 : (size_t)(real_end - digits);
+    if (*size == 0) return value_float(vm, NAN);
+    errno = 0;
+    long long whole = strtoll(digits, &whole_end, digits + strcspn(digits, "xX") < real_end ? 16 : 10);
+    return errno == 0 && whole_end == real_end ? value_integer(vm, whole) : value_float(vm, real);
 }

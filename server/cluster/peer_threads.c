@@ -1,10 +1,12 @@
 #include "server/cluster/peer_threads.h"
 
+#include "core/base/environment.h"
+
 #include <openssl/crypto.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 128, NS_PER_SECOND = 1000000000 };
+enum { MAX_THREADS = 128 };
 
 typedef struct {
     Link link;

@@ -15,48 +15,27 @@ static Date *as_date(Value value) {
     return value_cell(value);
 }
 
-static Value out_of_range(Vm *vm) {
-    return vm_raise(vm, "the date is out of range");
-}
-
-bool date_parts(Vm *vm, const Date *date, struct tm *parts) {
-    time_t local;
-    if (__builtin_add_overflow(date->seconds, date->offset_seconds, &local) || !gmtime_r(&local, parts) ||
-        llabs(parts->tm_year) > 2LL * GREATEST_PART) {
-        out_of_range(vm);
-        return false;
-    }
-    parts->tm_gmtoff = date->offset_seconds;
-    return true;
-}
-
-Date *date_to_fill(Vm *vm, Value receiver) {
-    Object *object = value_cell(receiver);
-    if ((object->cell.flags & CELL_BUILTIN) || object_get(vm, object, SYMBOL(vm, type)) != VALUE_ABSENT)
-        return as_date(object_clone(vm, receiver));
-    return as_date(receiver);
-}
-
 /* Sets the date to so many nanoseconds since 1970. */
 static Value date_set_instant(Vm *vm, Date *date, __int128 nanoseconds) {
-    __int128 seconds = nanoseconds / NANOSECONDS_PER_SECOND - (nanoseconds % NANOSECONDS_PER_SECOND < 0);
-    if (seconds < INT64_MIN || seconds > INT64_MAX) return out_of_range(vm);
+    __int128 seconds = nanoseconds / NS_PER_SECOND - (nanoseconds % NS_PER_SECOND < 0);
+    if (seconds < INT64_MIN || seconds > INT64_MAX) return date_out_of_range(vm);
     vm_write(vm, date);
     date->seconds = (int64_t)seconds;
-    date->nanoseconds = (uint32_t)(nanoseconds - seconds * NANOSECONDS_PER_SECOND);
+    date->nanoseconds = (uint32_t)(nanoseconds - seconds * NS_PER_SECOND);
     return cell_value(date);
 }
 
 /* Sets the date to a number of seconds after an instant. */
 static Value date_set(Vm *vm, Date *date, int64_t seconds, int64_t nanoseconds, Value later) {
-    __int128 span = value_is_integer(later) ? (__int128)integer_of(later) * NANOSECONDS_PER_SECOND : 0;
-    if (!value_is_integer(later) && !seconds_as_nanoseconds(double_of(later), &span)) return out_of_range(vm);
-    return date_set_instant(vm, date, (__int128)seconds * NANOSECONDS_PER_SECOND + nanoseconds + span);
+    __int128 span = value_is_integer(later) ? (__int128)integer_of(later) * NS_PER_SECOND : 0;
+    if (!value_is_integer(later) && !seconds_as_nanoseconds(double_of(later), &span))
+        return date_out_of_range(vm);
+    return date_set_instant(vm, date, (__int128)seconds * NS_PER_SECOND + nanoseconds + span);
 }
 
 static Date present(Vm *vm) {
     int64_t now_ns = vm_wall_ns(vm);
-    return (Date){.seconds = now_ns / NANOSECONDS_PER_SECOND, .nanoseconds = now_ns % NANOSECONDS_PER_SECOND};
+    return (Date){.seconds = now_ns / NS_PER_SECOND, .nanoseconds = now_ns % NS_PER_SECOND};
 }
 
 static Value date_now(Vm *vm, Value self, const Value *args, size_t count) {
@@ -88,7 +67,7 @@ static int date_compare(Vm *vm, const void *left, const void *right) {
 
 static Value date_move(Vm *vm, Value self, Value duration, int direction) {
     __int128 span;
-    if (!duration_nanoseconds(value_cell(duration), &span)) return out_of_range(vm);
+    if (!duration_nanoseconds(value_cell(duration), &span)) return date_out_of_range(vm);
     return date_set_instant(vm, as_date(self), date_nanoseconds(as_date(self)) + direction * span);
 }
 
@@ -158,7 +137,7 @@ static Value set_part(Vm *vm, Value self, Part part, Value number) {
     Date *date = as_date(self);
     struct tm parts;
     if (!date_parts(vm, date, &parts)) return VALUE_RAISED;
-    if (!(fabs(double_of(number)) <= GREATEST_PART)) return out_of_range(vm);
+    if (!(fabs(double_of(number)) <= GREATEST_PART)) return date_out_of_range(vm);
     int64_t whole;
     if (!number_as_integer(number, &whole))
         return vm_raise(vm, "only the second of a date can have a fraction; add a Duration, or use floor");
@@ -223,7 +202,7 @@ static void fields_of(const Date *date, int64_t fields[PAYLOAD_FIELDS]) {
 }
 
 static bool take_fields(Date *date, const int64_t fields[PAYLOAD_FIELDS]) {
-    if ((uint64_t)fields[1] >= NANOSECONDS_PER_SECOND || !is_offset(fields[2]) || (uint64_t)fields[3] > 1)
+    if ((uint64_t)fields[1] >= NS_PER_SECOND || !is_offset(fields[2]) || (uint64_t)fields[3] > 1)
         return false;
     date->seconds = fields[0];
     date->nanoseconds = (uint32_t)fields[1];

@@ -44,7 +44,7 @@ static bool read_iso_day(const char **text, struct tm *parts) {
 static bool read_fraction(const char **text, uint32_t *nanoseconds) {
     if (digit_value(**text) >= 10) return false;
     *nanoseconds = 0;
-    for (uint32_t unit = NANOSECONDS_PER_SECOND / 10; digit_value(**text) < (unit ? 10 : 1); unit /= 10)
+    for (uint32_t unit = NS_PER_SECOND / 10; digit_value(**text) < (unit ? 10 : 1); unit /= 10)
         *nanoseconds += unit * digit_value(*(*text)++);
     return true;
 }

@@ -92,7 +92,7 @@ static Value date_as_number_string(Vm *vm, Value self, const Value *args, size_t
     __int128 nanoseconds = date_nanoseconds(date), size = nanoseconds < 0 ? -nanoseconds : nanoseconds;
     char digits[2 * NUMBER_STRING_WIDTH];
     snprintf(digits, sizeof digits, "%s%llu.%09u%0*d", nanoseconds < 0 ? "-" : "",
-             (unsigned long long)(size / NANOSECONDS_PER_SECOND), (unsigned)(size % NANOSECONDS_PER_SECOND),
+             (unsigned long long)(size / NS_PER_SECOND), (unsigned)(size % NS_PER_SECOND),
              NUMBER_STRING_WIDTH - 11, 0);
     return buffer_new(vm, (Bytes){digits, NUMBER_STRING_WIDTH});
 }

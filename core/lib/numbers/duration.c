@@ -16,22 +16,6 @@ static double seconds_of(Value duration) {
     return ((Duration *)value_cell(duration))->seconds;
 }
 
-bool seconds_as_nanoseconds(double seconds, __int128 *nanoseconds) {
-    if (!(fabs(seconds) < 0x1p64)) return false;
-    /* A double near today's date is exact to about a microsecond: the digits beyond that are noise. */
-    double whole = trunc(seconds), microseconds = round((seconds - whole) * 1e6);
-    int64_t fraction = whole + microseconds / 1e6 == seconds ? (int64_t)microseconds * 1000
-                                                             : llround((seconds - whole) * 1e9);
-    *nanoseconds = (__int128)whole * NANOSECONDS_PER_SECOND + fraction;
-    return true;
-}
-
-bool duration_nanoseconds(const Duration *duration, __int128 *nanoseconds) {
-    if (!seconds_as_nanoseconds(duration->seconds, nanoseconds)) return false;
-    *nanoseconds += duration->rest_nanoseconds;
-    return true;
-}
-
 /* False unless the length is a whole number of nanoseconds. Other lengths are worked on as doubles. */
 static bool exact_nanoseconds(Value duration, __int128 *nanoseconds) {
     return duration_nanoseconds(value_cell(duration), nanoseconds) &&
@@ -47,20 +31,8 @@ static Value duration_set(Vm *vm, Value self, double seconds) {
     return self;
 }
 
-static Value duration_set_exactly(Vm *vm, Value self, __int128 nanoseconds) {
-    __int128 nearest;
-    duration_set(vm, self, nanoseconds_as_seconds(nanoseconds));
-    if (seconds_as_nanoseconds(seconds_of(self), &nearest))
-        ((Duration *)value_cell(self))->rest_nanoseconds = (int64_t)(nanoseconds - nearest);
-    return self;
-}
-
 static Value empty_duration(Vm *vm) {
     return cell_value(object_new_tagged(vm, TAG_DURATION, BUILTIN(vm, DURATION)));
-}
-
-Value duration_from_nanoseconds(Vm *vm, __int128 nanoseconds) {
-    return duration_set_exactly(vm, empty_duration(vm), nanoseconds);
 }
 
 /* Sets `target` to `left` plus or minus `right`. */
@@ -72,7 +44,7 @@ static Value set_sum(Vm *vm, Value target, Value left, int sign, Value right) {
 }
 
 static __int128 unit_nanoseconds(Unit unit) {
-    return (__int128)unit_seconds[unit] * NANOSECONDS_PER_SECOND;
+    return (__int128)unit_seconds[unit] * NS_PER_SECOND;
 }
 
 /* Each part has the sign of the whole. */

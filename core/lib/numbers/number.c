@@ -1,4 +1,4 @@
-/* Number's arithmetic: exact on integers while the result fits in 64 bits, else on doubles. */
+/* Number's slots. The operators' rules are in core/types/arithmetic.h. */
 #include "core/types/number.h"
 
 #include <float.h>
@@ -6,122 +6,32 @@
 
 #include "core/lib/collections/each.h"
 #include "core/lib/rows.h"
+#include "core/types/arithmetic.h"
 #include "core/types/sequence_items.h"
-
-static bool both_integers(Value left, Value right) {
-    return value_is_integer(left) && value_is_integer(right);
-}
-
-static Value add(Vm *vm, Value left, Value right) {
-    int64_t sum;
-    if (both_integers(left, right) && !__builtin_add_overflow(integer_of(left), integer_of(right), &sum))
-        return value_integer(vm, sum);
-    return value_float(vm, double_of(left) + double_of(right));
-}
-
-static Value subtract(Vm *vm, Value left, Value right) {
-    int64_t rest;
-    if (both_integers(left, right) && !__builtin_sub_overflow(integer_of(left), integer_of(right), &rest))
-        return value_integer(vm, rest);
-    return value_float(vm, double_of(left) - double_of(right));
-}
-
-static Value multiply(Vm *vm, Value left, Value right) {
-    int64_t product;
-    if (both_integers(left, right) && !__builtin_mul_overflow(integer_of(left), integer_of(right), &product))
-        return value_integer(vm, product);
-    return value_float(vm, double_of(left) * double_of(right));
-}
-
-static Value negate(Vm *vm, Value number) {
-    return multiply(vm, number, value_fixnum(-1));
-}
-
-static Value divide(Vm *vm, Value left, Value right) {
-    if (both_integers(left, right)) {
-        int64_t dividend = integer_of(left), divisor = integer_of(right);
-        if (divisor == -1) return negate(vm, left);
-        if (divisor != 0 && dividend % divisor == 0) return value_integer(vm, dividend / divisor);
-    }
-    return value_float(vm, double_of(left) / double_of(right));
-}
-
-static Value modulo(Vm *vm, Value left, Value right) {
-    if (!both_integers(left, right) || integer_of(right) == 0)
-        return value_float(vm, (double)fmodl(item_of(left), item_of(right)));
-    return value_integer(vm, integer_of(right) == -1 ? 0 : integer_of(left) % integer_of(right));
-}
-
-/* False on overflow. */
-static bool integer_power(int64_t base, int64_t exponent, int64_t *result) {
-    for (*result = 1; exponent > 0; exponent >>= 1) {
-        if ((exponent & 1) && __builtin_mul_overflow(*result, base, result)) return false;
-        if (exponent > 1 && __builtin_mul_overflow(base, base, &base)) return false;
-    }
-    return true;
-}
-
-static Value power(Vm *vm, Value base, Value exponent) {
-    int64_t exact;
-    if (both_integers(base, exponent) && integer_of(exponent) >= 0 &&
-        integer_power(integer_of(base), integer_of(exponent), &exact))
-        return value_integer(vm, exact);
-    return value_float(vm, pow(double_of(base), double_of(exponent)));
-}
-
-/* The whole part, for a bit operator. False, with an exception, if an int64 cannot hold that. */
-static bool bits_of(Vm *vm, Value number, int64_t *bits) {
-    *bits = number_truncated(number);
-    if (value_is_integer(number) || (double_of(number) >= -0x1p63 && double_of(number) < 0x1p63)) return true;
-    char digits[NUMBER_TEXT_SIZE];
-    vm_raise(vm, "bit operators need a signed 64-bit integer, not %s", number_format(number, digits).data);
-    return false;
-}
-
-typedef enum { BITS_AND, BITS_OR, BITS_XOR } BitOperation;
-
-static Value combine_bits(Vm *vm, Value left, Value right, BitOperation operation) {
-    int64_t one, other;
-    if (!bits_of(vm, left, &one) || !bits_of(vm, right, &other)) return VALUE_RAISED;
-    return value_integer(vm, operation == BITS_AND  ? one & other
-                             : operation == BITS_OR ? one | other
-                                                    : one ^ other);
-}
-
-/* Leftwards for positive `places`. Bits that leave the 64 are lost, as hashes need, and the sign fills from
- * the left. */
-static Value shift(Vm *vm, Value number, int64_t places) {
-    int64_t bits;
-    if (!bits_of(vm, number, &bits)) return VALUE_RAISED;
-    if (places < 0) return value_integer(vm, bits >> (places < -63 ? 63 : -places));
-    if (places > 63)
-        return vm_raise(vm, "a shift left by more than 63 places loses every bit; multiply by a power of 2");
-    return value_integer(vm, (int64_t)((uint64_t)bits << places));
-}
 
 static Value number_at(Vm *vm, Value self, const Value *args, size_t count) {
     int64_t bits, index = fixnum_of(args[0]);
-    if (!bits_of(vm, self, &bits)) return VALUE_RAISED;
+    if (!number_bits(vm, self, &bits)) return VALUE_RAISED;
     return value_fixnum(index < 0 ? 0 : bits >> (index > 63 ? 63 : index) & 1);
 }
 
-SHORT_PRIMITIVE(number_add, add(vm, self, args[0]))
-SHORT_PRIMITIVE(number_subtract, subtract(vm, self, args[0]))
-SHORT_PRIMITIVE(number_multiply, multiply(vm, self, args[0]))
-SHORT_PRIMITIVE(number_divide, divide(vm, self, args[0]))
-SHORT_PRIMITIVE(number_modulo, modulo(vm, self, args[0]))
-SHORT_PRIMITIVE(number_power, power(vm, self, args[0]))
-SHORT_PRIMITIVE(number_negate, negate(vm, self))
-SHORT_PRIMITIVE(number_abs, signbit(double_of(self)) ? negate(vm, self) : self)
-SHORT_PRIMITIVE(number_squared, multiply(vm, self, self))
-SHORT_PRIMITIVE(number_cubed, power(vm, self, value_fixnum(3)))
+SHORT_PRIMITIVE(number_add, numbers_add(vm, self, args[0]))
+SHORT_PRIMITIVE(number_subtract, numbers_subtract(vm, self, args[0]))
+SHORT_PRIMITIVE(number_multiply, numbers_multiply(vm, self, args[0]))
+SHORT_PRIMITIVE(number_divide, numbers_divide(vm, self, args[0]))
+SHORT_PRIMITIVE(number_modulo, numbers_remainder(vm, self, args[0]))
+SHORT_PRIMITIVE(number_power, numbers_power(vm, self, args[0]))
+SHORT_PRIMITIVE(number_negate, number_negated(vm, self))
+SHORT_PRIMITIVE(number_abs, signbit(double_of(self)) ? number_negated(vm, self) : self)
+SHORT_PRIMITIVE(number_squared, numbers_multiply(vm, self, self))
+SHORT_PRIMITIVE(number_cubed, numbers_power(vm, self, value_fixnum(3)))
 
-SHORT_PRIMITIVE(number_and, combine_bits(vm, self, args[0], BITS_AND))
-SHORT_PRIMITIVE(number_or, combine_bits(vm, self, args[0], BITS_OR))
-SHORT_PRIMITIVE(number_xor, combine_bits(vm, self, args[0], BITS_XOR))
-SHORT_PRIMITIVE(number_complement, combine_bits(vm, self, value_fixnum(-1), BITS_XOR))
-SHORT_PRIMITIVE(number_shift_left, shift(vm, self, number_as_index(args[0])))
-SHORT_PRIMITIVE(number_shift_right, shift(vm, self, -number_as_index(args[0])))
+SHORT_PRIMITIVE(number_and, numbers_combine_bits(vm, self, args[0], BITS_AND))
+SHORT_PRIMITIVE(number_or, numbers_combine_bits(vm, self, args[0], BITS_OR))
+SHORT_PRIMITIVE(number_xor, numbers_combine_bits(vm, self, args[0], BITS_XOR))
+SHORT_PRIMITIVE(number_complement, numbers_combine_bits(vm, self, value_fixnum(-1), BITS_XOR))
+SHORT_PRIMITIVE(number_shift_left, number_shifted(vm, self, number_as_index(args[0])))
+SHORT_PRIMITIVE(number_shift_right, number_shifted(vm, self, -number_as_index(args[0])))
 
 SHORT_PRIMITIVE(number_sin, value_float(vm, sin(double_of(self))))
 SHORT_PRIMITIVE(number_cos, value_float(vm, cos(double_of(self))))

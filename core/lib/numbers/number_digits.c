@@ -9,27 +9,7 @@
 #include "core/lib/text/sequence_join.h"
 #include "core/syntax/printer.h"
 
-enum { GREATEST_BASE = 36, MAX_COLUMNS = 10000 };
-
-unsigned digit_value(char digit) {
-    if (digit >= '0' && digit <= '9') return digit - '0';
-    char lower = (char)(digit | 0x20);
-    return lower >= 'a' && lower <= 'z' ? lower - 'a' + 10 : GREATEST_BASE;
-}
-
-Value number_parse(Vm *vm, Bytes text, size_t *size) {
-    const char *digits = sequence_bytes(text_new(vm, text)).data;
-    char *real_end, *whole_end;
-    double real = strtod(digits, &real_end);
-    /* strtod finds infinity at the start of "info". */
-    bool is_word =
-        real_end > digits && isinf(real) && strchr("fFyY", real_end[-1]) && isalpha((unsigned char)*real_end);
-    *size = is_word ? 0 : (size_t)(real_end - digits);
-    if (*size == 0) return value_float(vm, NAN);
-    errno = 0;
-    long long whole = strtoll(digits, &whole_end, digits + strcspn(digits, "xX") < real_end ? 16 : 10);
-    return errno == 0 && whole_end == real_end ? value_integer(vm, whole) : value_float(vm, real);
-}
+enum { MAX_COLUMNS = 10000 };
 
 static Value number_as_string(Vm *vm, Value self, const Value *args, size_t count) {
     /* Printing Number itself, as a listing of slots does, must not fail. */

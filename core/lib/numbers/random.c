@@ -92,7 +92,7 @@ static Value uuid_new(Vm *vm, int version) {
     unsigned char bytes[UUID_BYTES];
     vm_spend(vm, 32);
     vm_random(vm, bytes, sizeof bytes);
-    uint64_t milliseconds = version == 7 ? vm_wall_ns(vm) / 1000000 : 0;
+    uint64_t milliseconds = version == 7 ? vm_wall_ns(vm) / NS_PER_MS : 0;
     for (int i = 0; version == 7 && i < UUID_TIME_BYTES; i++)
         bytes[i] = milliseconds >> 8 * (UUID_TIME_BYTES - 1 - i);
     bytes[6] = version << 4 | (bytes[6] & 0x0f);

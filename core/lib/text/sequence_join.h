@@ -23,5 +23,7 @@ Value buffer_append_answer(Vm *vm, Value buffer, Value answer, const Symbol *sel
 
 /* Whether sending `name` to the value would run this primitive, so that C may do its work instead. */
 bool answers_with(Vm *vm, Value value, Symbol *name, PrimitiveFunction run);
+/* Whether `asString` of a number is still the built-in, so that number_format may stand for it. */
+bool number_prints_plainly(Vm *vm);
 
 #endif

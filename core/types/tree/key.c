@@ -8,7 +8,7 @@
 #include "core/types/sequence.h"
 
 #define SIGN_BIT ((uint64_t)1 << 63)
-enum { ESCAPED_ZERO = 0xff, NANOSECONDS = 1000000000 };
+enum { ESCAPED_ZERO = 0xff };
 
 void key_add_raw(KeyBuilder *key, Bytes bytes) {
     if (bytes.size > key->capacity - key->size) {
@@ -171,7 +171,7 @@ static Value take_value(Vm *vm, Bytes *encoded, size_t depth) {
     case KEY_LIST: return depth < KEY_MAX_DEPTH ? take_list(vm, encoded, depth) : VALUE_ABSENT;
     case KEY_DATE:
         if (!take_big_endian(encoded, 8, &bits) || !take_big_endian(encoded, 4, &nanoseconds) ||
-            nanoseconds >= NANOSECONDS)
+            nanoseconds >= NS_PER_SECOND)
             return VALUE_ABSENT;
         return cell_value(date_new(vm, (int64_t)(bits ^ SIGN_BIT), nanoseconds));
     case KEY_REFERENCE: {

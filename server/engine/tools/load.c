@@ -167,7 +167,7 @@ static Value key_value(Loader *loader, const json_t *json, int depth) {
     if (tagged(json, "@bytes") && read_base64(loader, tagged(json, "@bytes"), &bytes))
         return text_new_binary(vm, bytes);
     uint64_t nanoseconds = (uint64_t)json_integer_value(json_array_get(time, 1));
-    if (json_array_size(time) == 2 && nanoseconds < NANOSECONDS_PER_SECOND)
+    if (json_array_size(time) == 2 && nanoseconds < NS_PER_SECOND)
         return cell_value(date_new(vm, json_integer_value(json_array_get(time, 0)), (uint32_t)nanoseconds));
     if (!json_is_array(json) || depth == DEPTH_MAX) return VALUE_ABSENT;
     List *list = list_new(vm);
