@@ -85,6 +85,16 @@ static unsigned eviction_share(const Vm *vm) {
     return share > SHARE_ALL ? SHARE_EVEN_USED : (unsigned)share;
 }
 
+void collector_trace_roots(Vm *vm, Tracer *tracer) {
+    for (size_t i = 0; i < BUILTIN_COUNT; i++) tracer->cache(tracer, vm->tables->clone_shapes[i]);
+    for (size_t i = 0; i < SYMBOL_COUNT; i++) tracer->cache(tracer, vm->symbols[i]);
+    tracer->cache(tracer, vm->tables->text_shape);
+    tracer->cache(tracer, vm->tables->number_shape);
+    tracer->cache(tracer, vm->tables->zero);
+    transaction_trace(vm, tracer);
+    evaluator_trace(vm, tracer);
+}
+
 static void start_cycle(Vm *vm, bool evict_all) {
     Heap *heap = vm->heap;
     /* The caches hold their shapes and objects weakly. What they take in from now on is marked. */
@@ -97,16 +107,8 @@ static void start_cycle(Vm *vm, bool evict_all) {
     heap->surviving_made = 0;
 
     Marker marker = marker_of(vm);
-    for (size_t i = 0; i < BUILTIN_COUNT; i++) {
-        blacken(vm, &marker, &vm->builtins[i]->cell);
-        mark_cell(&marker.tracer, vm->tables->clone_shapes[i]);
-    }
-    for (size_t i = 0; i < SYMBOL_COUNT; i++) mark_cell(&marker.tracer, vm->symbols[i]);
-    mark_cell(&marker.tracer, vm->tables->text_shape);
-    mark_cell(&marker.tracer, vm->tables->number_shape);
-    mark_cell(&marker.tracer, vm->tables->zero);
-    transaction_trace(vm, &marker.tracer);
-    evaluator_trace(vm, &marker.tracer);
+    for (size_t i = 0; i < BUILTIN_COUNT; i++) blacken(vm, &marker, &vm->builtins[i]->cell);
+    collector_trace_roots(vm, &marker.tracer);
 }
 
 static bool stays_resident(const Vm *vm, Entity *entity, bool page_is_emptied) {
@@ -353,42 +355,4 @@ bool heap_claim(Vm *vm, void *cell) {
 const char *heap_colour_name(const Vm *vm, const void *cell) {
     if (cell_is_white(vm->heap, cell)) return "white";
     return ((const Cell *)cell)->colour == COLOUR_GREY ? "grey" : "black";
-}
-
-typedef struct {
-    Tracer tracer;
-    Vm *vm;
-    size_t faults;
-} Checker;
-
-static bool is_garbage(const Heap *heap, const Cell *cell) {
-    return cell->tag == TAG_FREE || (heap->phase == PHASE_SWEEP && cell_is_white(heap, cell));
-}
-
-static void check_cell(Tracer *tracer, void *cell) {
-    Checker *checker = (Checker *)tracer;
-    if (cell && is_garbage(checker->vm->heap, cell)) checker->faults++;
-}
-
-static void check_value(Tracer *tracer, Value *location) {
-    if (value_is_cell(*location)) check_cell(tracer, value_cell(*location));
-}
-
-static bool check_page(char *start, char *end, size_t stride, void *data) {
-    Checker *checker = data;
-    for (char *at = start; at < end; at += stride) {
-        Cell *cell = (Cell *)at;
-        if (is_garbage(checker->vm->heap, cell)) continue;
-        cell_trace(checker->vm, cell, &checker->tracer);
-        if ((cell->flags & CELL_STORED) &&
-            resident_peek(checker->vm->tables, ((Entity *)cell)->oid) != (Entity *)cell)
-            checker->faults++;
-    }
-    return true;
-}
-
-size_t heap_check(Vm *vm) {
-    Checker checker = {{check_value, check_cell, check_cell}, vm, 0};
-    heap_walk(vm, check_page, &checker);
-    return checker.faults;
 }

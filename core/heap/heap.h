@@ -47,6 +47,8 @@ typedef struct {
     bool (*apply_change)(Vm *vm, void *cell, const msgpack_object *change);
     /* Called after a rollback or a replayed change has replaced the cell's contents. */
     void (*restored)(Vm *vm, void *cell);
+    /* For heap_check: a rule that the payload breaks, or NULL. It must load and change nothing. */
+    const char *(*check)(Vm *vm, const void *cell);
 } CellType;
 
 /* A zeroed cell of `size` bytes. It never fails: past the budget the transaction faults and the cell is
@@ -92,7 +94,5 @@ void collector_note_idleness(Vm *vm);
 void collector_collect(Vm *vm, bool evict_all);
 /* Has the evaluator run a whole collection as soon as the running primitive returns. */
 void collector_request(Vm *vm);
-/* Checks that every reference in the heap leads to a live cell. Gives the number that do not. */
-size_t heap_check(Vm *vm);
 
 #endif

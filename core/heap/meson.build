@@ -1,5 +1,6 @@
 core_sources += files(
   'bulk.c',
+  'check.c',
   'collector.c',
   'object.c',
   'packing.c',

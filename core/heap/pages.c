@@ -8,12 +8,7 @@
 #include "core/base/huge_pages.h"
 #include "core/heap/bulk.h"
 
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer)
-#define POISONS
-#endif
-#endif
-#if defined(__SANITIZE_ADDRESS__) || defined(POISONS)
+#if HAS_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(address, size) ((void)0)

@@ -38,7 +38,7 @@ typedef struct Page {
     _Alignas(16) char cells[];
 } Page;
 
-typedef enum { PHASE_IDLE, PHASE_MARK, PHASE_SWEEP } Phase;
+typedef enum { PHASE_IDLE, PHASE_MARK, PHASE_SWEEP, PHASE_COUNT } Phase;
 
 typedef struct Heap {
     Page *roomy[SIZE_CLASSES];
@@ -68,7 +68,8 @@ typedef struct Heap {
     unsigned failed_cycles; /* in a row that left the heap above the cache's size */
     unsigned trims_left;    /* cycles that collector_trim may yet start */
     bool is_trimming;
-    size_t allocated_when_idle; /* as the last cycle that idleness started found it */
+    size_t allocated_when_idle;    /* as the last cycle that idleness started found it */
+    uint64_t checked_phase_number; /* of the phase in which heap_check_if_due last ran */
 } Heap;
 
 Heap *heap_new(void);
@@ -135,6 +136,8 @@ static inline bool collector_is_due(const Vm *vm) {
            vm->options.stress;
 }
 
+/* Every root but the built-in objects and the stored entities. */
+void collector_trace_roots(Vm *vm, Tracer *tracer);
 /* The transaction's roots. */
 void transaction_trace(Vm *vm, Tracer *tracer);
 

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "core/heap/check.h"
 #include "core/heap/undo.h"
 
 enum { UNITS_BETWEEN_CLOCK_READS = 20000, KEPT_STACK_ITEMS = 1 << 16, ZONE_BYTES = 64 * 1024 };
@@ -137,7 +138,10 @@ void vm_begin(Vm *vm, bool read_only) {
     Transaction *transaction = vm->transaction;
     assert(transaction->scopes.count == 0);
     if (vm->heap->young_count > 0) young_release(vm);
-    if (UNLIKELY(collector_is_due(vm))) collector_step(vm);
+    if (UNLIKELY(collector_is_due(vm))) {
+        if (vm->options.checks_heap) heap_check_if_due(vm);
+        collector_step(vm);
+    }
     vm->heap->young_count = 0;
     vm->searched_map = 0;
     if (UNLIKELY(transaction->last_stamp > UINT32_MAX / 2)) {

@@ -50,7 +50,17 @@ typedef struct {
     size_t source_depth; /* of brackets in source; 0 for no limit */
     bool unoptimized;    /* for tests: no inlining, fused instructions or caches */
     bool stress;         /* for tests: collect and evict at every step */
+    bool checks_heap;    /* for tests: run heap_check once in each phase of the collector, or with `stress`
+                            always */
 } VmOptions;
+
+#if defined(__SANITIZE_ADDRESS__)
+#define HAS_ADDRESS_SANITIZER 1
+#elif defined(__has_feature)
+#define HAS_ADDRESS_SANITIZER __has_feature(address_sanitizer)
+#else
+#define HAS_ADDRESS_SANITIZER 0
+#endif
 
 #define VM_DEFAULT_OPTIONS                                                                                   \
     ((VmOptions){                                                                                            \

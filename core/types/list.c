@@ -1,6 +1,7 @@
 #include "core/types/list.h"
 
 #include "core/types/order.h"
+#include "core/types/tree/check.h"
 #include "core/types/tree/codec.h"
 #include "core/types/tree/tree.h"
 
@@ -198,4 +199,5 @@ const CellType list_type = {
     .decode = node_decode,
     .encode_change = node_encode_change,
     .apply_change = node_apply_change,
+    .check = node_check,
 };

@@ -3,6 +3,7 @@
 #include "core/heap/hooks.h"
 #include "core/types/list.h"
 #include "core/types/sequence.h"
+#include "core/types/tree/check.h"
 #include "core/types/tree/codec.h"
 #include "core/types/tree/tree.h"
 
@@ -311,4 +312,5 @@ const CellType map_type = {
     .decode = map_decode,
     .encode_change = map_encode_change,
     .apply_change = map_apply_change,
+    .check = node_check,
 };

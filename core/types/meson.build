@@ -9,6 +9,7 @@ core_sources += files(
   'sequence_buffer.c',
   'sequence_items.c',
   'sequence_record.c',
+  'tree/check.c',
   'tree/codec.c',
   'tree/key.c',
   'tree/node.c',

@@ -8,8 +8,10 @@
 #include <assert.h>
 
 EngineOptions engine_default_options(const char *directory) {
+    VmOptions vm = VM_DEFAULT_OPTIONS;
+    vm.checks_heap = HAS_ADDRESS_SANITIZER;
     return (EngineOptions){.store = store_default_options(directory),
-                           .vm = VM_DEFAULT_OPTIONS,
+                           .vm = vm,
                            .gc_grace_seconds = 3600,
                            .key_retention_seconds = 86400,
                            .slow_ms = 10,

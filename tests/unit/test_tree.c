@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "core/heap/check.h"
 #include "core/types/date.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
@@ -235,7 +236,8 @@ static void run_trials(bool keyed) {
         for (size_t round = 0; round < 24; round++) run_round(&trial, round % 20 < 6 ? 95 : 1);
         sandbox_restart(trial.sandbox);
         check(&trial);
-        assert_int_equal(heap_check(trial.sandbox->vm), 0);
+        Error error;
+        if (heap_check(trial.sandbox->vm, &error) != STATUS_OK) fail_msg("%s", error.message);
         sandbox_free(trial.sandbox);
     }
 }

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/heap/check.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 
@@ -83,9 +84,10 @@ static Value collect(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value check_memory(Vm *vm, Value self, const Value *args, size_t count) {
-    size_t broken = heap_check(vm);
+    Error error;
+    Status status = heap_check(vm, &error);
     if (!vm_spend(vm, vm->stats.bytes / TYPICAL_CELL_BYTES)) return VALUE_RAISED;
-    return broken ? vm_raise(vm, "%zu references in memory lead nowhere; restart the server", broken) : self;
+    return status == STATUS_OK ? self : vm_raise(vm, "%s; restart the server", error.message);
 }
 
 static Value peak_bytes(Vm *vm, Value self, const Value *args, size_t count) {

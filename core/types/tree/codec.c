@@ -1,5 +1,7 @@
 #include "core/types/tree/codec.h"
 
+#include "core/types/tree/check.h"
+
 /* Far beyond what is written, and within what a Node's fields can count. */
 enum { ACCEPTED_WEIGHT = 16384 };
 #define ACCEPTED_SIZE ((uint64_t)1 << 48)
@@ -224,7 +226,8 @@ static void discard_replaced(Vm *vm, const void *part, const void *before) {
     {                                                                                                        \
         .tag = (part_tag), .name = (part_name), .size = sizeof(Part), .trace = node_trace,                   \
         .before_commit = node_trim, .committed = discard_replaced, .encode = node_encode,                    \
-        .decode = node_decode, .encode_change = node_encode_change, .apply_change = node_apply_change        \
+        .decode = node_decode, .encode_change = node_encode_change, .apply_change = node_apply_change,       \
+        .check = node_check                                                                                  \
     }
 
 const CellType list_part_type = PART_TYPE(TAG_LIST_PART, "ListPart");

@@ -2,8 +2,6 @@
 
 #include "core/heap/bulk.h"
 
-#include <endian.h>
-
 enum {
     WORD_WEIGHT = 10,    /* a number or a reference */
     LIBRARY_WEIGHT = 48, /* a built-in method, which is stored by name */
@@ -62,17 +60,6 @@ Bytes node_whole_key(Vm *vm, const Node *node, size_t index) {
     return key;
 }
 
-static inline uint32_t head_of(Bytes key, size_t shared) {
-    uint32_t head = 0;
-    if (key.size >= shared + sizeof head) {
-        memcpy(&head, key.data + shared, sizeof head);
-        return be32toh(head);
-    }
-    for (size_t i = shared; i < key.size; i++)
-        head |= (uint32_t)(uint8_t)key.data[i] << (24 - 8 * (i - shared));
-    return head;
-}
-
 /* Orders the node's key against one with the same shared bytes and the same head. */
 static inline int compare_tails(Vm *vm, const Node *node, size_t index, Bytes key) {
     Bytes held = node_key(node, index);
@@ -101,7 +88,7 @@ size_t node_search(Vm *vm, const Node *node, Bytes key, bool *found) {
         if (i == key.size) return low;
         if (key.data[i] != prefix[i]) return (uint8_t)key.data[i] < (uint8_t)prefix[i] ? low : count;
     }
-    uint32_t head = head_of((Bytes){key.data, least(key.size, NODE_LONG_KEY)}, node->shared);
+    uint32_t head = key_head((Bytes){key.data, least(key.size, NODE_LONG_KEY)}, node->shared);
     low = first_head_from(heads, low, count, head);
     if (low == count || heads[low] != head) return low;
     __builtin_prefetch(node_values(node) + low);
@@ -126,7 +113,7 @@ size_t node_guess_entry(Vm *vm, const Node *node, Bytes key) {
     size_t first = node->height > 0, count = node->count;
     if (count <= first) return 0;
     const uint32_t *heads = node_heads(node);
-    uint32_t head = head_of(key, node->shared);
+    uint32_t head = key_head(key, node->shared);
     size_t index = first_head_from(heads, first, count, head);
     bool found = index < count && heads[index] == head;
     if (found && (first || (index + 1 < count && heads[index + 1] == head)))
@@ -299,7 +286,7 @@ static void refresh_heads(Node *node, size_t from, size_t to) {
             to = node->count;
         }
     }
-    for (size_t i = from; i < to; i++) node_heads(node)[i] = head_of(node_key(node, i), node->shared);
+    for (size_t i = from; i < to; i++) node_heads(node)[i] = key_head(node_key(node, i), node->shared);
 }
 
 void node_close(void *holder, size_t at, size_t added) {

@@ -7,6 +7,8 @@
 #ifndef CORE_TYPES_TREE_NODE_H
 #define CORE_TYPES_TREE_NODE_H
 
+#include <endian.h>
+
 #include "core/heap/packing.h"
 
 enum {
@@ -68,6 +70,17 @@ static inline Value *node_values(const Node *node) {
 /* A head is the four bytes of a key that follow the shared ones, so most of a search reads nothing else. */
 static inline uint32_t *node_heads(const Node *node) {
     return (uint32_t *)node->index->bytes;
+}
+
+static inline uint32_t key_head(Bytes key, size_t shared) {
+    uint32_t head = 0;
+    if (key.size >= shared + sizeof head) {
+        memcpy(&head, key.data + shared, sizeof head);
+        return be32toh(head);
+    }
+    for (size_t i = shared; i < key.size; i++)
+        head |= (uint32_t)(uint8_t)key.data[i] << (24 - 8 * (i - shared));
+    return head;
 }
 
 static inline uint16_t *node_ends(const Node *node) {

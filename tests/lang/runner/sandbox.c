@@ -114,6 +114,7 @@ Sandbox *sandbox_new(Mode mode) {
     sandbox->options.budget_ms = mode == MODE_STRESS || mode == MODE_RELOADS ? 1000000 : 20000;
     sandbox->options.unoptimized = mode == MODE_UNOPTIMIZED;
     sandbox->options.stress = mode == MODE_STRESS || mode == MODE_RELOADS;
+    sandbox->options.checks_heap = mode == MODE_STRESS;
     sandbox_restart(sandbox);
     return sandbox;
 }

@@ -9,7 +9,7 @@
 typedef enum {
     MODE_PLAIN,
     MODE_UNOPTIMIZED,
-    MODE_STRESS,   /* collects and evicts at every step, and sweeps after every commit */
+    MODE_STRESS,   /* collects and evicts at every step, and sweeps and checks the heap after every commit */
     MODE_RESTARTS, /* restarts after every commit, from the log and from the records in turn */
     MODE_RELOADS,  /* as MODE_STRESS, and stores and reloads the frames wherever they wait for a result */
     MODE_COUNT

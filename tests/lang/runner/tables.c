@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "core/eval/block.h"
+#include "core/heap/check.h"
 #include "core/syntax/operators.h"
 #include "core/syntax/walk.h"
 #include "core/types/list.h"
@@ -284,7 +285,8 @@ void check_misuse(const char *prefix) {
         expect(after == before, "%s changes something behind the write barrier's back", name);
         before = after;
     }
-    expect(heap_check(vm) == 0, "the heap is damaged");
+    Error damage = {0};
+    expect(heap_check(vm, &damage) == STATUS_OK, "%s", damage.message);
     sandbox_free(sandbox);
 }
 
