@@ -87,8 +87,11 @@ bool stack_grow(Vm *vm, const Value *end) {
 
 void evaluator_trace(Vm *vm, Tracer *tracer) {
     Evaluator *evaluator = vm->evaluator;
+    assert(evaluator->top >= evaluator->stack);
+    assert((const char *)evaluator->top <= (const char *)evaluator->stack + evaluator->stack_bytes);
     for (Value *at = evaluator->stack; at < evaluator->top; at++) tracer->value(tracer, at);
     for (Frame *frame = vm->frame; frame > evaluator->frames; frame--) {
+        assert(frame[-1].base <= frame->base);
         tracer->cache(tracer, frame->code);
         tracer->cache(tracer, frame->context);
         tracer->cache(tracer, frame->sender);
@@ -120,6 +123,8 @@ Value *frame_result_place(const Frame *frame) {
 /* Between two steps, when every live value is in a frame. False if the slice is used up. */
 static bool look_around(Vm *vm, int64_t slice_ns, int64_t *pause_at_ns) {
     Evaluator *evaluator = vm->evaluator;
+    assert(vm->frame >= evaluator->frames);
+    assert(vm->frame->base <= evaluator->top);
     if (evaluator->guards_are_unsure) guards_settle(vm);
     if (evaluator->has_stale_frames) code_refresh_frames(vm);
     if (collector_is_due(vm)) collector_step(vm);

@@ -97,6 +97,8 @@ void collector_trace_roots(Vm *vm, Tracer *tracer) {
 
 static void start_cycle(Vm *vm, bool evict_all) {
     Heap *heap = vm->heap;
+    assert(heap->phase == PHASE_IDLE);
+    assert(heap->grey.count == 0);
     /* The caches hold their shapes and objects weakly. What they take in from now on is marked. */
     caches_clear(vm);
     transaction_renew_stamp(vm);
@@ -141,6 +143,8 @@ static size_t mark_stored_roots(Vm *vm, Marker *marker, const Page *page) {
 }
 
 static void finish_marking(Heap *heap) {
+    assert(heap->phase == PHASE_MARK);
+    assert(heap->grey.count == 0);
     for (size_t i = 0; i < heap->weak_links.count; i++) {
         WeakLink *weak = value_as(heap->weak_links.items[i], TAG_WEAK_LINK);
         if (!weak || !weak->link || !value_is_cell(weak->link) ||
@@ -176,6 +180,7 @@ static void finalize(Vm *vm, Cell *cell) {
     Tables *tables = vm->tables;
     if (cell->flags & CELL_SHADOW) return;
     if (cell->flags & CELL_STORED) {
+        assert(!(cell->flags & (CELL_DIRTY | CELL_FLUSHING)));
         resident_remove(vm, (Entity *)cell);
         vm->stats.evictions++;
     } else if (cell->flags & CELL_SYMBOL) {
@@ -236,6 +241,7 @@ static size_t stored_growth(Vm *vm) {
 /* Garbage comes from what transactions make, so the stored part of the heap earns less room to grow. */
 static void finish_cycle(Vm *vm) {
     Heap *heap = vm->heap;
+    assert(heap->phase == PHASE_SWEEP);
     HeapStats *stats = &vm->stats;
     size_t cache = vm->options.cache_bytes;
     heap->phase = PHASE_IDLE;

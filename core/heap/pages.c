@@ -197,6 +197,7 @@ Blob *blob_new(Vm *vm, size_t size) {
 }
 
 void heap_release(Vm *vm, Page *page, Cell *cell) {
+    assert(cell->tag != TAG_FREE);
     vm->stats.bytes -= page->stride;
     page->live--;
     bool large = cell->flags & CELL_LARGE;
@@ -211,6 +212,7 @@ void heap_release(Vm *vm, Page *page, Cell *cell) {
 
 void heap_discard(Vm *vm, void *owned) {
     Cell *cell = owned;
+    assert(cell->tag == TAG_VALUES || cell->tag == TAG_BLOB);
     /* While it marks, the collector may have the cell, or its last holder, on its list. */
     if (vm->heap->phase != PHASE_MARK && !(cell->flags & (CELL_BUILTIN | CELL_LARGE)))
         heap_release(vm, page_of(cell), cell);
@@ -259,6 +261,7 @@ void heap_walk(Vm *vm, PageVisitor visit, void *data) {
 
 void heap_seal(Vm *vm) {
     Heap *heap = vm->heap;
+    assert(heap->phase == PHASE_IDLE);
     for (size_t index = 0; index < heap->pages.count; index++) {
         Page *page = heap->pages.items[index];
         if (!page) continue;

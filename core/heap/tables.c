@@ -126,6 +126,8 @@ void resident_add_builtin(Vm *vm, Entity *entity) {
 }
 
 void resident_add(Vm *vm, Entity *entity) {
+    assert(entity->oid != 0);
+    assert(!(entity->cell.flags & (CELL_STORED | CELL_SHADOW)));
     resident_add_builtin(vm, entity);
     entity->cell.flags |= CELL_STORED;
     vm->stats.resident++;
@@ -134,9 +136,10 @@ void resident_add(Vm *vm, Entity *entity) {
 
 void resident_remove(Vm *vm, Entity *entity) {
     Tables *tables = vm->tables;
+    assert(entity->cell.flags & CELL_STORED);
     size_t mask = tables->resident_mask;
     size_t hole = resident_home(tables, entity->oid);
-    while (tables->residents[hole] != entity) hole = (hole + 1) & mask;
+    for (; tables->residents[hole] != entity; hole = (hole + 1) & mask) assert(tables->residents[hole]);
     for (size_t at = (hole + 1) & mask; tables->residents[at]; at = (at + 1) & mask) {
         if (!may_fill_hole(hole, at, resident_home(tables, tables->residents[at]->oid), mask)) continue;
         tables->residents[hole] = tables->residents[at];

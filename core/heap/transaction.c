@@ -136,6 +136,8 @@ bool cell_is_sealed(const Vm *vm, const Cell *cell) {
 
 void vm_begin(Vm *vm, bool read_only) {
     Transaction *transaction = vm->transaction;
+    assert(transaction->saved.count == 0);
+    assert(transaction->adopted.count == 0);
     assert(transaction->scopes.count == 0);
     if (vm->heap->young_count > 0) young_release(vm);
     if (UNLIKELY(collector_is_due(vm))) {
@@ -197,6 +199,8 @@ void vm_write_slowly(Vm *vm, Cell *cell) {
     collector_scan(vm, cell);
     if (UNLIKELY(transaction->sealed.count > 0) && vm->stamp != LOADING_STAMP) check_unsealed(vm, cell);
     if (vm->stamp != LOADING_STAMP && cell->stamp < innermost(transaction)->start) {
+        assert(value_is_entity(cell_value(cell)));
+        assert(!(cell->flags & CELL_SHADOW));
         check_writable(vm, innermost(transaction), cell);
         Cell *shadow = heap_copy(vm, cell);
         shadow->flags |= CELL_SHADOW | (cell->flags & CELL_UNDONE_FLAGS);
@@ -216,6 +220,7 @@ void vm_write_slowly(Vm *vm, Cell *cell) {
 }
 
 void *vm_unshare_slowly(Vm *vm, Cell *owned) {
+    assert(owned->tag == TAG_VALUES || owned->tag == TAG_BLOB);
     bool shared = vm->stamp == LOADING_STAMP ? (owned->flags & CELL_BUILTIN) != 0
                                              : owned->stamp < innermost(vm->transaction)->start;
     collector_scan(vm, owned);
@@ -226,6 +231,7 @@ void *vm_unshare_slowly(Vm *vm, Cell *owned) {
 
 /* Nothing but the undo log refers to a copy, unless the marker has it on its list. */
 static void drop_shadow(Vm *vm, Cell *shadow) {
+    assert(shadow->flags & CELL_SHADOW);
     if (shadow->colour == COLOUR_GREY || (shadow->flags & CELL_LARGE) || shadow->tag == TAG_WEAK_LINK) return;
     heap_release(vm, page_of(shadow), shadow);
 }
@@ -237,6 +243,8 @@ void cell_replaced(Vm *vm, Cell *cell) {
 }
 
 static void restore(Vm *vm, Cell *cell, Cell *shadow) {
+    assert(shadow->flags & CELL_SHADOW);
+    assert(cell_size(shadow) == cell_size(cell));
     collector_scan(vm, cell);
     collector_scan(vm, shadow);
     Oid oid = ((Entity *)cell)->oid;
@@ -250,6 +258,8 @@ static void restore(Vm *vm, Cell *cell, Cell *shadow) {
 
 static void undo_to(Vm *vm, const Scope *scope) {
     ValueStack *saved = &vm->transaction->saved;
+    assert(scope->saved_count <= saved->count);
+    assert(scope->note_count <= vm->transaction->notes.count);
     for (size_t at = saved->count; at > scope->saved_count; at -= 2)
         restore(vm, value_cell(saved->items[at - 2]), value_cell(saved->items[at - 1]));
     /* Only now is the heap in a state that it has been in, and fit to be looked at. */
@@ -341,6 +351,7 @@ void vm_rollback(Vm *vm) {
 
 void transaction_start_over(Vm *vm) {
     Transaction *transaction = vm->transaction;
+    assert(transaction->scopes.count > 0);
     undo_to(vm, transaction->scopes.items);
     transaction->scopes.count = 1;
     transaction->published.count = 0;

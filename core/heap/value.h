@@ -11,6 +11,7 @@
 #ifndef CORE_HEAP_VALUE_H
 #define CORE_HEAP_VALUE_H
 
+#include <assert.h>
 #include <stdbool.h>
 #include <string.h>
 

@@ -135,6 +135,8 @@ static Bytes packed_entry(const ByteBuffer *entry) {
 }
 
 static void hand_over(Transaction *transaction, CommitSink *sink, EntryKind kind, Oid oid) {
+    assert(oid != 0);
+    assert(transaction->entry.size > 0 || transaction->entry.failed);
     sink->entry(sink, kind, oid, packed_entry(&transaction->entry));
     byte_buffer_clear(&transaction->entry);
 }
@@ -224,6 +226,7 @@ Status vm_prepare_commit(Vm *vm, CommitSink *sink, Error *error) {
 }
 
 void record_mark_dirty(Entity *entity, CommitSink *sink) {
+    assert(entity->cell.flags & CELL_STORED);
     if (entity->cell.flags & CELL_DIRTY) return;
     entity->cell.flags |= CELL_DIRTY;
     sink->dirtied(sink, entity);
@@ -235,8 +238,10 @@ static void discard_replaced_slots(Vm *vm, const Object *now, const Object *befo
 
 void vm_commit(Vm *vm, CommitSink *sink) {
     Transaction *transaction = vm->transaction;
+    assert(transaction->scopes.count > 0);
     for (size_t i = 0; i < transaction->adopted.count; i++) {
         Entity *entity = value_cell(transaction->adopted.items[i]);
+        assert(entity->cell.flags & CELL_VISITED);
         if (vm->heap->phase == PHASE_MARK) collector_shade(vm->heap, &entity->cell);
         /* Stored objects are many, so the next ones get the room that this one needed and no more. */
         if (entity->cell.tag <= TAG_INSTANCE && entity->shape->count <= MOST_INLINE_SLOTS)
@@ -261,6 +266,7 @@ void vm_commit(Vm *vm, CommitSink *sink) {
 }
 
 void record_flush(Vm *vm, Entity *entity, msgpack_packer *packer) {
+    assert(entity->cell.flags & CELL_DIRTY);
     record_encode(vm, entity, packer);
     entity->cell.flags = (entity->cell.flags & ~CELL_DIRTY) | CELL_FLUSHING;
 }

@@ -238,6 +238,7 @@ static bool open_items(Vm *vm, Node *node, Shift shift, bool is_root) {
 
 bool node_open(Vm *vm, void *holder, size_t at, size_t removed, size_t added, size_t key_bytes) {
     Node *node = node_of(holder);
+    assert(at + removed <= node->count);
     Shift shift = {.kept = at, .from = at + removed, .to = at + added, .tail = node->count - at - removed};
     size_t count = shift.to + shift.tail;
     if (count == 0) {
@@ -257,8 +258,10 @@ bool node_open(Vm *vm, void *holder, size_t at, size_t removed, size_t added, si
 
 void node_fill(Vm *vm, void *holder, size_t index, Entry entry) {
     Node *node = node_of(holder);
+    assert(index < node->count);
     node_values(node)[index] = value_id_if_stored(entry.value);
     if (holder_is_keyed(holder)) {
+        assert(entry.key.size <= NODE_LONG_KEY);
         size_t offset = node_key_offset(node, index);
         if (entry.key.size) memcpy(node_key_bytes(node) + offset, entry.key.data, entry.key.size);
         node_ends(node)[index] = offset + entry.key.size;
@@ -320,6 +323,7 @@ void node_trim(Vm *vm, void *holder) {
 }
 
 void node_set_value(Vm *vm, Node *node, size_t index, Value value) {
+    assert(index < node->count);
     node->values = vm_unshare(vm, node->values);
     Value *held = node_values(node) + index;
     node->weight += value_weight(value) - value_weight(*held);

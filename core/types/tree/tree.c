@@ -18,6 +18,7 @@ Part *tree_child(Vm *vm, const Entity *holder, size_t index) {
 }
 
 static Node *start_path(Tree *tree, Path *path) {
+    assert(tree->root.height < TREE_MAX_LEVELS);
     path->leaf = tree->root.height;
     path->holders[0] = (Entity *)tree;
     return &tree->root;
@@ -114,6 +115,8 @@ static Entry bound_at(const Part *part, size_t cut) {
 
 /* The lighter side moves to a new part, since what moves is logged. */
 static void split_child(Vm *vm, Entity *parent, size_t index, Part *child, size_t cut) {
+    assert(cut > 0);
+    assert(cut < child->node.count);
     vm_write(vm, parent);
     vm_write(vm, child);
     char left_key[NODE_LONG_KEY], right_key[NODE_LONG_KEY];
@@ -280,6 +283,7 @@ static size_t fill_end(const Tree *list, size_t from) {
 }
 
 void tree_cut_root(Vm *vm, Tree *list) {
+    assert(list->root.height == 0);
     while (fill_end(list, 0) < list->root.count) {
         vm_write(vm, list);
         const Tree below = *list;
