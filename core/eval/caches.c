@@ -68,7 +68,8 @@ static inline bool entry_answers(const Vm *vm, const Lookup *entry, const Shape 
            (entry->index == NO_SLOT || *slot_found(entry, receiver) != VALUE_ABSENT);
 }
 
-/* Takes the cached answer of an only proto, so that a long line of clones is not walked again by each. */
+/* Takes the cached answer of an only proto, so that each clone in a long chain does not walk the whole chain
+ * again. */
 static bool ask_proto(Vm *vm, Value receiver, Lookup *found) {
     if (value_tag(receiver) != TAG_OBJECT || !may_cache(vm) || value_proto_count(vm, receiver) != 1)
         return false;
@@ -325,7 +326,7 @@ void guards_settle(Vm *vm) {
     if (arithmetic_overridden && !evaluator->arithmetic_overridden) heap_walk(vm, unfuse_page, vm);
     evaluator->plain = plain;
     evaluator->arithmetic_overridden = arithmetic_overridden;
-    /* So that the objects that these lookups passed are known to matter. */
+    /* These lookups flag the objects that they pass with CELL_CACHED, so that a change to one is noticed. */
     for (Arithmetic i = 0; i < ARITHMETIC_COUNT; i++)
         lookup_held(vm, value_fixnum(0), evaluator->arithmetic_names[i], NULL);
 }

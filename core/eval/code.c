@@ -23,8 +23,8 @@ static unsigned fused_operator(const Instruction *at, bool left_is_local) {
     return at[2].op + (right_is_local ? FORM_LOCAL : FORM_CONSTANT);
 }
 
-/* A fused instruction leaves those that it stands for in place, so jumps and resumed frames can land among
- * them, and it can give up at no cost. */
+/* A fused instruction leaves the instructions that it replaces in place. So jumps and resumed frames can land
+ * among them, and the fused instruction can fall back on them. */
 void code_fuse(Code *code) {
     Instruction *end = (Instruction *)(code->instructions->bytes + code->instructions->size);
     for (Instruction *at = (Instruction *)code->instructions->bytes; at < end; at++) {
@@ -76,7 +76,7 @@ static bool same_key(const CodeKey *left, const CodeKey *right) {
            memcmp(left->parameters->items, right->parameters->items, count * sizeof(Value)) == 0;
 }
 
-/* Before a cell's `code` is set. It passes no barrier, since it is no part of what is stored. */
+/* Call before setting a cell's `code`. Code is never stored, so setting it does not pass the barrier. */
 static void prepare_to_cache(Vm *vm, Object *owner, const Code *old) {
     collector_scan(vm, &owner->cell);
     if ((owner->cell.flags & CELL_BUILTIN) && !old)
@@ -104,7 +104,7 @@ Code *block_code(Vm *vm, Block *block) {
     if (!body) body = message_new_literal(vm, VALUE_NIL);
     CodeKey key = {.kind = CODE_METHOD, .plain = vm->evaluator->plain, .parameters = block->parameters};
     Code *code = code_for(vm, body, key);
-    /* Without cached code a call takes the slow path, which is the one that knows of these two. */
+    /* Without cached code a call takes the slow path, and only the slow path passes stops on and profiles. */
     if (!code || block->passes_stops || block->profiled) return code;
     prepare_to_cache(vm, &block->object, block->code);
     return block->code = code;

@@ -103,7 +103,7 @@ typedef struct Site {
     uint32_t argument_count;
     uint32_t node; /* the message's index in Code.nodes */
     Message *message;
-    const Instruction *resume; /* the instruction before it has this site */
+    const Instruction *resume; /* where the frame goes on: just after the instruction that has this site */
     Symbol *name;
     Symbol *slot;  /* of an assignment */
     Shape *grown;  /* part of an assignment's cache: the shape after it, if it adds the slot */
@@ -137,14 +137,14 @@ typedef enum {
 typedef struct {
     CodeKind kind;
     Inlined control;
-    bool plain;         /* nothing inlined, since it has been overridden */
+    bool plain;         /* nothing is inlined, since a script has overridden an inlined slot */
     Values *parameters; /* NULL for none */
 } CodeKey;
 
 typedef struct Code {
     Cell cell;
     const Instruction *entry;
-    uint64_t epoch; /* at which it was last known to match its tree */
+    uint64_t epoch; /* at which the code was last known to match its tree */
     uint32_t parameter_count, local_count, register_count;
     CodeKey key;
     Message *root;
@@ -161,7 +161,8 @@ typedef struct Code {
 
 /* NULL if it raised or faulted. Given `locals`, the code has exactly those in registers. */
 Code *compile(Vm *vm, Message *root, CodeKey key, Values *locals);
-/* Puts fused instructions in; or takes them out, with all that assumes Number's own operators. */
+/* code_fuse puts fused instructions in. The other takes them out, with all that assumes Number's own
+ * operators. */
 void code_fuse(Code *code);
 void code_unfuse(Code *code);
 

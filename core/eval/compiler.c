@@ -114,7 +114,8 @@ static void compile_argument(Compiler *compiler, const PlacedMessage *node, size
     compiler->depth--;
 }
 
-/* The name that an argument is, or with `quoted` the name that it holds as a literal. NULL if it is more. */
+/* The name in an argument that is one bare word or, with `quoted`, one text literal. NULL for any other
+ * argument. */
 static Symbol *argument_name(Compiler *compiler, const PlacedMessage *node, size_t index, bool quoted) {
     Message *argument = message_argument(compiler->vm, node->message, index);
     if (!argument) return NULL;
@@ -334,7 +335,7 @@ static bool compile_inline(Compiler *compiler, const PlacedMessage *node, const 
     return true;
 }
 
-/* Code for the arguments of these would be wasted, as they hardly ever evaluate them. */
+/* These methods hardly ever evaluate their arguments, so compiling the arguments would be wasted. */
 static bool takes_code(const Symbol *name) {
     static const char *const names[] = {"method", "block", "do", "lexicalDo", "message", "define"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
@@ -401,7 +402,8 @@ static void compile_root(Compiler *compiler, Message *root) {
     compiler->nodes.count = compiler->constants.count = compiler->loop_jumps.count = 0;
     compiler->instructions.count = compiler->sites.count = compiler->loops.count = 0;
     PlacedMessage node = {root, add_node(compiler, root), message_argument_count(root), a, false};
-    /* Never run: it gives a frame that has not begun a site like any other. */
+    /* This instruction never runs. It is there so that a frame that has not begun waits at a site, like any
+     * other frame. */
     emit_at(compiler, OP_END, a, 0, add_site(compiler, &node, name_of(compiler, root), STATE_START));
     if (kind == CODE_TARGETED) emit(compiler, OP_TARGET, a, 0);
     if (kind != CODE_CONTROL)

@@ -40,7 +40,8 @@ static const Values *frozen_nodes(Vm *vm, Code *code) {
     return code->frozen_nodes = frozen_code->nodes;
 }
 
-/* The message that the frame below waits in, and its frozen copy, which stands in for it and its arguments.
+/* The message that the frame below waits in, and a frozen copy, which is stored in place of that message and
+ * its arguments.
  */
 typedef struct {
     const Message *live, *frozen;

@@ -27,7 +27,7 @@ typedef enum {
 
 typedef struct {
     Object object;
-    Values *frames; /* NULL for none; its own alone; replace it rather than change it */
+    Values *frames; /* NULL for none; never shared; replaced, never changed in place */
     uint32_t scope; /* the `atomic` that it was captured in, or 0 */
 } Continuation;
 

@@ -65,7 +65,8 @@ Frame *frame_push(Vm *vm, Code *code, Object *context) {
 Value vm_start(Vm *vm, const Native *native, const Value *operands, size_t count) {
     Invocation *invocation = &vm->evaluator->invocation;
     const CFunction *function = value_as(invocation->place[1], TAG_CFUNCTION);
-    /* The operands are about to take the place of the arguments that such a message would be made of. */
+    /* A lazy primitive's message is made from the arguments, so make it before the operands overwrite them.
+     */
     if (function && function->lazy && invocation->count > 0) vm_message(vm);
     Frame *frame = push(vm, native->operands);
     if (!frame) return VALUE_RAISED;
@@ -91,13 +92,13 @@ static size_t wanted_by(Value callee) {
     return function ? function->wanted : block ? block_parameter_count(block) : 0;
 }
 
-/* The literal that a message is, if it is nothing more. */
+/* The value of a message that is one literal and nothing more. */
 static Value lone_literal(Vm *vm, const Message *message) {
     return message->cached != VALUE_ABSENT && !message_next(vm, message) ? message_constant(vm, message)
                                                                          : VALUE_ABSENT;
 }
 
-/* Its operands are the arguments so far, and its state is their number. */
+/* The frame's operands are the arguments evaluated so far, and its state is their number. */
 static Value arguments_step(Vm *vm, Frame *frame, Value result) {
     const Message *message = value_as(frame->message, TAG_MESSAGE);
     if (!message) return frame_damaged(vm, frame);
@@ -186,7 +187,7 @@ static Value enter_block(Vm *vm, Block *block) {
     frame->state = (uint32_t)count;
     for (size_t i = count; i < code->local_count; i++)
         frame->base[i] = i < code->parameter_count ? VALUE_NIL : VALUE_ABSENT;
-    /* Having Locals sends its `return` down the path that looks at the block. */
+    /* Only a frame that has Locals checks `passes_stops` when it returns. */
     if (block->passes_stops) frame_context(vm, frame);
     return deliver(vm, VALUE_ABSENT);
 }
@@ -241,7 +242,7 @@ Value dispatch_slot(Vm *vm, Value slot) {
     return slot;
 }
 
-/* Its operands are the instance and the message. */
+/* The frame's operands are the instance and the message. */
 static Value update_and_send_step(Vm *vm, Frame *frame, Value result) {
     Object *instance = value_as(frame->base[0], TAG_INSTANCE);
     Message *message = value_as(frame->base[1], TAG_MESSAGE);

@@ -1,10 +1,11 @@
-/* The bytecode loop. It is one function so that the frame's registers and place stay in the processor's. */
+/* The bytecode loop. It is one function so that the frame's registers and place stay in the processor's
+ * registers. */
 #include <math.h>
 
 #include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
 
-/* Whether reading this from a slot or a local just gives it. */
+/* Whether a slot or a local that holds this gives it as it is, with no call and no loading. */
 ALWAYS_INLINE bool is_data(Value held) {
     if (LIKELY(held & 3)) return true;
     return held & 4 ? !(held & 8) : !(((Cell *)value_cell(held))->flags & CELL_ACTIVE);

@@ -39,7 +39,8 @@ static Object *move_locals_out(Vm *vm, Frame *frame) {
         frame->base[i] = VALUE_ABSENT;
     }
     locals->frame = (size_t)(frame - vm->evaluator->frames);
-    /* They are as old as their frame, so an `atomic` that began since must be able to undo them. */
+    /* The Locals count as being as old as their frame, so that an `atomic` that began since can undo changes
+     * to them. */
     object->cell.stamp = transaction_stamp_at(vm, frame);
     if (object->has_slot_array) object_slot_array(object)->cell.stamp = object->cell.stamp;
     return frame->context = object;

@@ -12,7 +12,8 @@ typedef struct {
     ValueStack found;
 } Search;
 
-/* Undo has taken out of every older cell whatever referred to a newer one, so the search stops at those. */
+/* Undo has taken out of every older cell whatever referred to a newer one, so the search stops at older
+ * cells. */
 static void visit_cell(Tracer *tracer, void *visited) {
     Search *search = (Search *)tracer;
     Cell *cell = visited;

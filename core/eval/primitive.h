@@ -91,7 +91,7 @@ typedef struct {
 
 /* Raising, besides vm_raise. Each gives VALUE_RAISED. */
 PRINTF_LIKE(3) Value vm_raise_as(Vm *vm, Builtin exception, const char *format, ...);
-/* Raises the object; one that has no `stack` of its own gets today's. */
+/* Raises the object; one that has no `stack` of its own gets the running frames. */
 Value vm_throw(Vm *vm, Object *exception);
 Value vm_stop(Vm *vm, Stop stop, Value value);
 Value frame_damaged(Vm *vm, const Frame *frame);
@@ -120,7 +120,8 @@ Value vm_start(Vm *vm, const Native *native, const Value *operands, size_t count
 /* Has the running native frame's `step` called again, with nil, once the collector and the clock have had a
  * look. */
 Value frame_again(Vm *vm);
-/* Pops the running native frame, so that the result of what it asks for next is its own. */
+/* Pops the running native frame, so that the result of the frame's next request goes straight to its caller.
+ */
 void frame_leave(Vm *vm);
 
 static inline Value frame_self(const Frame *frame) {

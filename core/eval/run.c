@@ -161,6 +161,15 @@ static RunState finish(Vm *vm, RunState state, Value result) {
     return state;
 }
 
+/* Each turn of the loop acts on `outcome`, and gets the next one:
+ *
+ *   VALUE_PENDING  carry out `pending`: a send, a call or a delivery. A suspension ends the run as
+ * RUN_SUSPENDED. VALUE_RAISED   unwind to the frame that takes vm->stop. With no such frame, the run ends as
+ * RUN_FAILED. a value        hand it to the top frame and run that frame. With no frame left, the run ends as
+ * RUN_DONE. VALUE_ABSENT   run the top frame, which awaits no value.
+ *
+ * A fault ends the run as RUN_FAILED, unless an instance's update takes it. When the fuel and the slice are
+ * both spent the run is RUN_PAUSED, and vm_continue goes on with the outcome that was due. */
 RunState vm_run(Vm *vm, Value outcome, int64_t slice_ns) {
     Evaluator *evaluator = vm->evaluator;
     int64_t pause_at_ns = 0;

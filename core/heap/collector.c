@@ -76,7 +76,7 @@ void collector_scan(Vm *vm, Cell *cell) {
 }
 
 /* The heap is let grow to the cache's size, and is then brought down to three quarters of it. Each cycle
- * that fails to get below the cache's size makes the next take twice as much. */
+ * that fails to get below the cache's size makes the next evict twice as much. */
 static unsigned eviction_share(const Vm *vm) {
     size_t bytes = vm->stats.bytes;
     size_t target = vm->options.cache_bytes / 4 * 3;
@@ -99,7 +99,8 @@ static void start_cycle(Vm *vm, bool evict_all) {
     Heap *heap = vm->heap;
     assert(heap->phase == PHASE_IDLE);
     assert(heap->grey.count == 0);
-    /* The caches hold their shapes and objects weakly. What they take in from now on is marked. */
+    /* The caches hold their shapes and objects weakly. Whatever they cache from now on is found through
+     * marked cells. */
     caches_clear(vm);
     transaction_renew_stamp(vm);
     heap->black ^= 1;
@@ -123,7 +124,8 @@ static bool stays_resident(const Vm *vm, Entity *entity, bool page_is_emptied) {
     return (flags & CELL_USED) || !page_is_emptied;
 }
 
-/* Victims are chosen by the page, and sparse pages always, since only an empty one can serve another size. */
+/* Victims are chosen by the page, and sparse pages always, since only an empty page can serve another size of
+ * cell. */
 static bool should_be_emptied(const Vm *vm, const Page *page) {
     bool is_sparse = page->live * page->stride < PAGE_BYTES / 4 && page->end + page->stride > page->limit;
     return is_sparse ||
@@ -219,7 +221,8 @@ static size_t larger(size_t a, size_t b) {
 }
 
 /* Each cycle visits all that is resident, so requests that make much garbage would spend most of their time
- * on it. They get more room between cycles, as far as the cache has it. A heap that is filling gets none. */
+ * collecting. They get more room between cycles, as far as the cache's size allows. A heap that is filling
+ * gets none. */
 static size_t stored_growth(Vm *vm) {
     Heap *heap = vm->heap;
     const HeapStats *stats = &vm->stats;
@@ -287,7 +290,8 @@ void collector_request(Vm *vm) {
     if (vm->fuel > 0) vm->fuel = 0;
 }
 
-/* What a transaction has allocated is mostly garbage, so only a collection can say that it holds too much. */
+/* What a transaction has allocated is mostly garbage, so only a collection can tell whether the transaction
+ * holds too much. */
 static void enforce_memory_budget(Vm *vm) {
     Heap *heap = vm->heap;
     size_t budget = vm->options.memory_bytes;
@@ -320,7 +324,8 @@ bool collector_trim(Vm *vm) {
     Heap *heap = vm->heap;
     if (LIKELY(vm->stats.bytes <= vm->options.cache_bytes) && !heap->is_trimming) return false;
     if (heap->phase == PHASE_IDLE) {
-        /* What is in use survives a cycle, so it can take a few. What outlasts those is not for eviction. */
+        /* An object that was used lately survives one cycle, so trimming takes a few. What survives them all
+         * cannot be evicted. */
         bool goes_on = vm->stats.bytes > vm->options.cache_bytes && heap->trims_left > 0;
         if (heap->is_trimming && !goes_on) heap_return_spare_pages(heap);
         heap->is_trimming = goes_on;
@@ -350,7 +355,8 @@ void collector_note_cleaning(Vm *vm) {
 
 bool heap_claim(Vm *vm, void *cell) {
     Cell *found = cell;
-    /* What an earlier transaction left unstored may refer to what has been freed since, or be so itself. */
+    /* What an earlier transaction left unstored is garbage, and may refer to cells that have been freed
+     * since. */
     const Transaction *transaction = vm->transaction;
     if (found->tag <= TAG_LAST_ENTITY && !(found->flags & (CELL_STORED | CELL_BUILTIN)) &&
         transaction->scopes.count > 0 && found->stamp < transaction->scopes.items[0].start)

@@ -13,7 +13,7 @@
 
 typedef struct Tracer Tracer;
 struct Tracer {
-    /* A value that the cell holds. A commit stores what it refers to, and may put an id in its place. */
+    /* A value that the cell holds. A commit stores the value's target, and may leave an id at `location`. */
     void (*value)(Tracer *tracer, Value *location);
     /* A cell, or NULL, that is held by pointer and stored as part of its holder: Values, Blob, Symbol. */
     void (*owned)(Tracer *tracer, void *cell);
@@ -36,7 +36,7 @@ typedef struct {
     int (*compare)(Vm *vm, const void *left, const void *right);
     /* Called by a commit before it traces a new or changed entity, which may now take its stored shape. */
     void (*before_commit)(Vm *vm, void *cell);
-    /* Called as a commit ends, with undo's copy, to heap_discard what that alone holds. */
+    /* Called as a commit ends, to heap_discard the arrays that only undo's copy, `before`, still holds. */
     void (*committed)(Vm *vm, const void *cell, const void *before);
     /* Packs exactly one msgpack value. Each traced value is by then ready for record_pack_value. */
     void (*encode)(Vm *vm, const void *cell, msgpack_packer *packer);
@@ -85,7 +85,7 @@ void collector_step(Vm *vm);
 /* Between transactions: a step of giving memory back while the heap may not be growing. Gives whether there
  * is more to do. */
 bool collector_trim(Vm *vm);
-/* Stored objects have become clean, so trimming can bring a heap that is above the cache's size down. */
+/* Stored objects have become clean, so trimming can evict them if the heap is above the cache's size. */
 void collector_note_cleaning(Vm *vm);
 /* Between transactions: there is little work, so trimming can free the garbage of a burst. */
 void collector_note_idleness(Vm *vm);

@@ -17,7 +17,8 @@
 
 enum {
     CHUNK_BYTES = 4 << 20,
-    SMALL_HEAP_CHUNKS = 2, /* these keep to small pages, so that a small database takes little memory */
+    SMALL_HEAP_CHUNKS =
+        2, /* the first chunks use no huge pages, so that a small database takes little memory */
     WARM_SPARE_PAGES = 64,
     SPARE_IS_BACKED = 1, /* added to a spare page's address while it holds memory */
 };
@@ -109,7 +110,8 @@ static void fault_for_memory(Vm *vm) {
              vm->options.memory_bytes >> 20);
 }
 
-/* The collector cannot run inside a primitive, so one may overshoot by its garbage, but not without end. */
+/* The collector cannot run inside a primitive, so garbage may take a primitive past the memory budget. At
+ * twice the budget the transaction faults. */
 static __attribute__((noinline)) void ask_for_collector(Vm *vm) {
     Heap *heap = vm->heap;
     heap->next_look_at = heap->allocated + STEP_BYTES;
@@ -213,7 +215,7 @@ void heap_release(Vm *vm, Page *page, Cell *cell) {
 void heap_discard(Vm *vm, void *owned) {
     Cell *cell = owned;
     assert(cell->tag == TAG_VALUES || cell->tag == TAG_BLOB);
-    /* While it marks, the collector may have the cell, or its last holder, on its list. */
+    /* While marking, the collector may have the cell, or the cell's last holder, on its grey list. */
     if (vm->heap->phase != PHASE_MARK && !(cell->flags & (CELL_BUILTIN | CELL_LARGE)))
         heap_release(vm, page_of(cell), cell);
 }

@@ -16,7 +16,7 @@ enum {
 /* Colours 0 and 1 swap meanings at the start of each cycle, which makes every cell white at once. */
 enum { COLOUR_GREY = 2, COLOUR_PERMANENT = 3 };
 
-/* Built-in cells have the stamp 0, loaded ones this, and transactions count on from it. */
+/* Built-in cells have the stamp 0, loaded cells LOADING_STAMP, and transactions' stamps are higher. */
 enum { LOADING_STAMP = 1 };
 
 typedef struct FreeCell {
@@ -38,17 +38,25 @@ typedef struct Page {
     _Alignas(16) char cells[];
 } Page;
 
+/* The collector's phases, which follow each other in a circle:
+ *
+ *   IDLE   every cell is black. When the heap has grown to `next_cycle_at`, all turn white and the roots
+ * grey. MARK   grey cells turn black and what they hold grey; pages are searched for stored entities to keep.
+ * When no grey cell and no page is left, weak links to white cells are cleared. SWEEP  page by page, white
+ * cells are freed. After the last page the collector is idle again.
+ *
+ * New cells are black in every phase. */
 typedef enum { PHASE_IDLE, PHASE_MARK, PHASE_SWEEP, PHASE_COUNT } Phase;
 
 typedef struct Heap {
     Page *roomy[SIZE_CLASSES];
     uint8_t black;
     Phase phase;
-    size_t allocated;    /* ever */
+    size_t allocated;    /* bytes, since the heap was made */
     size_t next_look_at; /* the value of `allocated` at which the collector next wants a turn */
-    size_t paid_until;   /* the value of `allocated` up to which it has done its share */
+    size_t paid_until;   /* the value of `allocated` up to which the collector has done its work */
     size_t made_from;    /* `allocated`, less what the transaction holds */
-    size_t made_limit;   /* what it may hold before a collection counts again */
+    size_t made_limit;   /* what the transaction may hold before a collection measures it */
     bool wants_whole_collection;
 
     ARRAY_OF(Page *) pages; /* with NULL holes, so that an index outlasts changes */
@@ -62,13 +70,13 @@ typedef struct Heap {
     size_t next_cycle_at; /* in bytes of heap */
     unsigned haste;       /* doublings of the heap's room to grow, while collecting takes much of the time */
     int64_t cycle_ended_ns, collector_ns_then;
-    size_t bytes_then;      /* these three are as the last cycle left them */
-    size_t surviving_made;  /* of the transaction's own, counted by the sweep */
+    size_t bytes_then;      /* this and the two fields above are as the last cycle left them */
+    size_t surviving_made;  /* bytes that the transaction made and the sweep found alive */
     unsigned evict_share;   /* in 256ths of the clean stored entities; above 256 also those in use */
     unsigned failed_cycles; /* in a row that left the heap above the cache's size */
     unsigned trims_left;    /* cycles that collector_trim may yet start */
     bool is_trimming;
-    size_t allocated_when_idle;    /* as the last cycle that idleness started found it */
+    size_t allocated_when_idle;    /* `allocated` when idleness last started a cycle */
     uint64_t checked_phase_number; /* of the phase in which heap_check_if_due last ran */
 } Heap;
 
@@ -89,9 +97,9 @@ static inline size_t class_stride(unsigned size_class) {
     return (size_t)(5 + (size_class - FINE_CLASSES) % 4) << (5 + (size_class - FINE_CLASSES) / 4);
 }
 
-/* Before a transaction ends with its changes kept. */
+/* Call as a transaction ends: decides whether an older cell may now hold one that the transaction made. */
 void young_note_changes(Vm *vm);
-/* Before the next begins. */
+/* Call before the next transaction begins: frees the last one's cells, unless any may be held. */
 void young_release(Vm *vm);
 
 static inline void young_leave_to_collector(Heap *heap) {
@@ -143,7 +151,7 @@ void transaction_trace(Vm *vm, Tracer *tracer);
 
 typedef struct {
     Object object;
-    Value link; /* not traced: the collector clears it. 0 counts as nil */
+    Value link; /* not traced, but cleared when its target dies. 0 counts as nil */
 } WeakLink;
 
 #endif

@@ -6,8 +6,8 @@
 
 #include "core/heap/tables.h"
 
-/* Names in the order of their slots. A line of shapes shares one, each using a prefix of it. The shapes keep
- * the names alive. When it is large, a hash index of twice its capacity follows the names. */
+/* Names in the order of their slots. A shape and its descendants share one table, each using a prefix. The
+ * shapes keep the names alive. In a large table, a hash index of twice its capacity follows the names. */
 typedef struct {
     Cell cell;
     uint32_t count, capacity;
@@ -65,7 +65,7 @@ bool object_mark_at(const Object *object, size_t index);
  * group of that many slots is the last of either, or differs in its values or its marks. */
 size_t object_skip_unchanged(const Object *now, const Object *before, size_t from);
 
-/* `index`, or a later one if the slots up to that are unchanged. */
+/* The next slot that may differ from undo's copy: `index`, or a later one. */
 static inline size_t object_next_to_compare(const Object *now, const Object *before, size_t index) {
     return UNLIKELY(index % INLINE_MARKS == 0 && index > 0) ? object_skip_unchanged(now, before, index)
                                                             : index;

@@ -1,5 +1,5 @@
-/* The weak tables: symbols by their bytes, shapes by how they came about, stored entities by id. None keeps
- * its cells alive; the sweep takes them out. */
+/* The weak tables: symbols by their bytes, shapes by their protos or by their parent and last name, stored
+ * entities by id. None keeps its cells alive; the sweep takes them out. */
 #ifndef CORE_HEAP_TABLES_H
 #define CORE_HEAP_TABLES_H
 
@@ -61,18 +61,18 @@ static inline size_t resident_home(const Tables *tables, Oid oid) {
     return (oid * GOLDEN_RATIO) >> tables->resident_shift;
 }
 
-/* It may be garbage: see collector_revive. */
+/* The entity with this id, or NULL. The entity may be garbage: see collector_revive. */
 static inline Entity *resident_peek(const Tables *tables, Oid oid) {
     for (size_t at = resident_home(tables, oid);; at = (at + 1) & tables->resident_mask) {
         Entity *entity = tables->residents[at];
-        /* It is seldom in the cache, so its slots are fetched together with its head. */
+        /* The entity is seldom in the processor's cache, so its slots are fetched together with its head. */
         __builtin_prefetch((const void *)((uintptr_t)entity + 64));
         if (!entity || entity->oid == oid) return entity;
     }
 }
 
-/* Starts to fetch what is most likely that entity. GCC drops a call of a function that only prefetches,
- * unless it is inlined. */
+/* Prefetches the entity in the id's first place in the table, which is most likely the right one. GCC drops a
+ * call of a function that only prefetches, unless it is inlined. */
 __attribute__((always_inline)) static inline void resident_prefetch(const Tables *tables, Oid oid) {
     const char *entity = (const char *)tables->residents[resident_home(tables, oid)];
     if (!entity) return;

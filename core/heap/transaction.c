@@ -49,7 +49,7 @@ bool vm_check_deadline(Vm *vm, int64_t now_ns) {
 }
 
 bool vm_check_budget(Vm *vm) {
-    /* The fuel stays spent, so that the evaluator takes its own look when the primitive returns. */
+    /* The fuel stays spent, so that the evaluator makes its own checks when the primitive returns. */
     if (vm->fuel > -UNITS_BETWEEN_CLOCK_READS) return !vm_faulted(vm);
     vm->fuel = 0;
     int64_t now_ns = vm_monotonic_ns(vm);
@@ -112,7 +112,8 @@ const void *scope_allowed_cell(const Vm *vm) {
     return innermost(vm->transaction)->allowed;
 }
 
-/* Its stamps are above the rule's floor, so they are listed, in order. */
+/* The ended scope's stamps are above the ban's floor, so the floor does not protect its cells. `sealed` lists
+ * such ranges of stamps, in order, for the barrier to refuse. */
 static void seal(Vm *vm, const Scope *ended) {
     ValueStack *sealed = &vm->transaction->sealed;
     while (sealed->count > 0 && sealed->items[sealed->count - 2] >= ended->start) sealed->count -= 2;
@@ -229,7 +230,7 @@ void *vm_unshare_slowly(Vm *vm, Cell *owned) {
     return owned;
 }
 
-/* Nothing but the undo log refers to a copy, unless the marker has it on its list. */
+/* Only the undo log refers to a copy, so the copy can be freed at once, unless the marker has listed it. */
 static void drop_shadow(Vm *vm, Cell *shadow) {
     assert(shadow->flags & CELL_SHADOW);
     if (shadow->colour == COLOUR_GREY || (shadow->flags & CELL_LARGE) || shadow->tag == TAG_WEAK_LINK) return;
@@ -262,7 +263,7 @@ static void undo_to(Vm *vm, const Scope *scope) {
     assert(scope->note_count <= vm->transaction->notes.count);
     for (size_t at = saved->count; at > scope->saved_count; at -= 2)
         restore(vm, value_cell(saved->items[at - 2]), value_cell(saved->items[at - 1]));
-    /* Only now is the heap in a state that it has been in, and fit to be looked at. */
+    /* The caches read other cells, so they are told only once every cell is restored. */
     for (size_t at = scope->saved_count; at < saved->count; at += 2) {
         cell_replaced(vm, value_cell(saved->items[at]));
         drop_shadow(vm, value_cell(saved->items[at + 1]));

@@ -1,8 +1,8 @@
 /* Transactions, the write barrier and the read path.
  *
  * The barrier copies a cell the first time that a scope (a transaction, or an `atomic` in it) changes
- * it. Rollback copies it back, and a commit compares the two to log what changed. A cell's stamp says
- * whether that is done: cells made or saved in the innermost scope carry the VM's current stamp. */
+ * it. Rollback copies it back, and a commit compares the two to log what changed. A cell's stamp says whether
+ * the copy was made: cells made or saved in the innermost scope carry the VM's current stamp. */
 #ifndef CORE_HEAP_TRANSACTION_H
 #define CORE_HEAP_TRANSACTION_H
 
@@ -26,16 +26,16 @@ void scopes_undo_above(Vm *vm, const struct Frame *frame);
  * a fault with this status and message. `message` must outlive the scope. */
 void scope_forbid_writes(Vm *vm, const void *allowed, Status status, const char *message);
 
-/* Lifts any such rule, and that of a read-only transaction, for the innermost scope. What the scope writes
- * or makes falls under the rule again once it ends. */
+/* Lifts the ban of scope_forbid_writes, or of a read-only transaction, for the innermost scope. Once the
+ * scope ends, the ban covers what the scope wrote or made. */
 void scope_permit_writes(Vm *vm);
-/* The same, but the rule afterwards counts what the scope made as made under it, and so free to change. */
+/* As scope_permit_writes, but what the scope made stays free to change afterwards. */
 void scope_suspend_rule(Vm *vm);
 /* Cells with this stamp or a later one were made or changed in the innermost scope. */
 uint32_t scope_first_stamp(const Vm *vm);
-/* The `allowed` of the rule in force, or NULL. */
+/* The `allowed` of the ban in force, or NULL. */
 const void *scope_allowed_cell(const Vm *vm);
-/* Whether the cell was made or written in a scope that was exempt from a rule. */
+/* Whether the cell was made or written in a scope that was exempt from a ban on writes. */
 bool cell_is_sealed(const Vm *vm, const Cell *cell);
 
 void vm_write_slowly(Vm *vm, Cell *cell);

@@ -13,13 +13,20 @@ typedef struct {
     const void *allowed;
     Status refusal;
     const char *refusal_message;
-    bool is_exempt; /* from the rule of the scope around it */
+    bool is_exempt; /* from the outer scope's ban on writes */
     size_t saved_count, note_count;
-    const struct Frame *frame; /* that was running when it began */
+    const struct Frame *frame; /* that was running when the scope began */
 } Scope;
 
 enum { NOTE_COLLECTION, NOTE_OPERATION, NOTE_KEY, NOTE_VALUE, NOTE_FIELDS };
 
+/* A transaction's states:
+ *
+ *   closed    no scopes. vm_begin opens it.
+ *   open      one scope, and one more for each `atomic` that is running. vm_prepare_commit prepares it,
+ *             vm_rollback closes it, and so does vm_commit if vm_has_changes is false.
+ *   prepared  one scope; `adopted` and `changed` list what was handed to the log. vm_commit or vm_rollback
+ *             closes it. */
 typedef struct Transaction {
     ARRAY_OF(Scope) scopes; /* the first is the transaction's own */
     uint32_t last_stamp;
@@ -27,10 +34,11 @@ typedef struct Transaction {
     int64_t deadline_ns; /* 0 until the clock is first looked at */
     ValueStack saved;    /* pairs of a cell and its copy; each cell at most once in a scope */
     ValueStack notes;    /* NOTE_FIELDS each; the operation is a C string */
-    ValueStack sealed;   /* pairs of the first and last stamp of exempt scopes that ended under a rule */
+    ValueStack
+        sealed; /* pairs of the first and last stamp of exempt scopes that ended under a ban on writes */
     ValueStack published;
     ValueStack adopted; /* what the commit in progress stores for the first time; each has CELL_VISITED */
-    ValueStack changed; /* what else it logs */
+    ValueStack changed; /* the stored entities whose changes that commit logs */
     ByteBuffer entry;   /* the log entry that the commit is packing */
     msgpack_zone zone;
 } Transaction;

@@ -32,7 +32,7 @@ typedef struct Shape Shape;
 #define FIXNUM_MIN (INT64_MIN / 2)
 
 enum {
-    CELL_ACTIVE = 1 << 0, /* reading it from a slot does more than give it: methods, forwarders */
+    CELL_ACTIVE = 1 << 0, /* a method or a forwarder: reading its slot calls or follows it */
     CELL_FROZEN = 1 << 1, /* may not be changed */
     CELL_OWN_1 = 1 << 2,  /* these two mean what the cell's type says, and roll back with it */
     CELL_OWN_2 = 1 << 3,
@@ -77,7 +77,7 @@ typedef struct {
     uint32_t has_slot_array : 1;
 } Object;
 
-/* What `is_clean` is to an object, this flag is to a part of a List or Map, the other way round. */
+/* A part of a List or Map has no `is_clean`. It has this flag wherever an object would not be clean. */
 enum { PART_CHANGED = CELL_OWN_2 };
 
 /* An immutable Sequence: UTF-8, or bytes with TEXT_BINARY. A NUL follows its last byte. */
@@ -168,7 +168,7 @@ static inline Oid value_id(Value value) {
     return value >> 4;
 }
 
-/* The id if it is a stored object, else the value itself. Holding this keeps nothing in memory. */
+/* A stored object's id, or any other value as it is. Holding an id lets the object be evicted. */
 static inline Value value_id_if_stored(Value value) {
     if (!value_is_cell(value)) return value;
     const Entity *entity = value_cell(value);
@@ -189,7 +189,8 @@ static inline int64_t fixnum_of(Value value) {
     return (int64_t)value >> 1;
 }
 
-/* Less this, a double of ordinary size has two zero bits atop its exponent, which become the tag. */
+/* With this bias subtracted, a double of ordinary size has two zero bits atop its exponent, which become the
+ * tag. */
 #define FLONUM_BIAS ((uint64_t)0x300 << 52)
 
 static inline bool value_is_flonum(Value value) {

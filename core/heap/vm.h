@@ -30,7 +30,7 @@ struct Output {
     void (*write)(Output *output, Bytes text);
 };
 
-/* Gets the thread for a moment whenever a long primitive, which cannot be paused, looks at its budget. It may
+/* Runs whenever a long primitive, which cannot be paused, checks its budget. The hook may
  * call vm_fault, and nothing else that touches the heap. */
 typedef struct PollHook PollHook;
 struct PollHook {
@@ -110,7 +110,8 @@ struct Vm {
     Error fault;      /* `status` is STATUS_OK while there is none */
     Value result;     /* of the last vm_run */
     ValueStack held;
-    Oid searched_map; /* the first large Map searched since this was cleared: a hint for prefetching */
+    Oid searched_map; /* the first large Map searched since the field was last cleared: a hint for prefetching
+                       */
 
     Host host;
     VmOptions options;
@@ -134,7 +135,8 @@ struct Vm {
 #define SYMBOL(vm, name) ((vm)->symbols[SYMBOL_##name])
 #define BUILTIN(vm, constant) cell_value((vm)->builtins[BUILTIN_##constant])
 
-/* Ends the transaction with an error that no script can catch; the first one stands. Gives VALUE_RAISED. */
+/* Ends the transaction with an error that no script can catch; a later fault does not replace the first.
+ * Gives VALUE_RAISED. */
 PRINTF_LIKE(3) Value vm_fault(Vm *vm, Status status, const char *format, ...);
 
 static inline bool vm_faulted(const Vm *vm) {

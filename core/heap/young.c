@@ -2,7 +2,8 @@
  * garbage of many small requests costs collections that each visit everything resident.
  *
  * An older cell comes to hold a young one only through the barrier, or as a cache of code, shapes or names.
- * So if the transaction wrote only words into stored slots, and made none of those, nothing holds its cells.
+ * So if the transaction wrote only words into stored slots, and made no code, shape or name, nothing holds
+ * its cells.
  */
 #include "core/heap/undo.h"
 
@@ -41,7 +42,8 @@ void young_release(Vm *vm) {
     for (size_t i = 0; i < count; i++)
         if (needs_collector(vm, heap->young[i])) return;
     size_t bytes = vm->stats.bytes;
-    /* One that was freed early may be listed again. Backwards, so that the same cells come in the same order.
+    /* A cell that was freed early and reused is listed twice. Freeing backwards makes the next transaction
+     * get the same cells in the same order.
      */
     while (count-- > 0)
         if (heap->young[count]->tag != TAG_FREE)

@@ -21,7 +21,7 @@ static void adopt_entity(Vm *vm, Entity *entity) {
     value_stack_push(&vm->transaction->adopted, cell_value(entity));
 }
 
-/* Leaves an id in place of the pointer, so that a stored object pins nothing. */
+/* Leaves an id in place of the pointer, so that a stored object keeps no other in memory. */
 static void adopt_value(Tracer *tracer, Value *location) {
     Vm *vm = ((Adopter *)tracer)->vm;
     if (!value_is_cell(*location) || !*location) return;
@@ -32,7 +32,7 @@ static void adopt_value(Tracer *tracer, Value *location) {
     }
     if (cell->tag > TAG_LAST_ENTITY && (cell->tag != TAG_TEXT || ((Text *)cell)->size <= RECORD_INLINE_BYTES))
         return;
-    /* The pointer that is about to go may be the one by which the marker was to find it. */
+    /* The pointer is about to become an id, and may be the marker's only way to the cell. */
     if (vm->heap->phase == PHASE_MARK) collector_shade(vm->heap, cell);
     Entity *entity = (Entity *)cell;
     if (cell->tag == TAG_TEXT) {
@@ -105,7 +105,7 @@ static void adopt_all(Vm *vm) {
             if (value_is_entity(transaction->notes.items[at + field]))
                 adopt_value(&adopter.tracer, &transaction->notes.items[at + field]);
     }
-    /* Settling an entity can lengthen either list. */
+    /* An entity's before_commit can lengthen either list. */
     size_t saved = 0;
     size_t adopted = 0;
     while (saved < transaction->saved.count || adopted < transaction->adopted.count) {
@@ -120,7 +120,7 @@ static void adopt_all(Vm *vm) {
     }
 }
 
-/* A weak link does not store its object, so one whose object stays behind is cleared. */
+/* A weak link does not store its object, so a link whose object is not stored is cleared. */
 static void store_weak_link(Entity *entity) {
     WeakLink *weak = value_as(cell_value(entity), TAG_WEAK_LINK);
     if (!weak || !weak->link || !value_is_entity(weak->link)) return;
@@ -255,7 +255,7 @@ void vm_commit(Vm *vm, CommitSink *sink) {
         Cell *cell = value_cell(transaction->saved.items[at]);
         const CellType *type = vm->types[cell->tag];
         const Cell *before = value_cell(transaction->saved.items[at + 1]);
-        /* It passed the barrier but is as it was, so no sweep will come to clean it. */
+        /* The cell passed the barrier but did not change, so no sweep will come to mark it clean. */
         if ((cell->flags & (CELL_STORED | CELL_DIRTY | CELL_FLUSHING)) == CELL_STORED)
             entity_mark_clean(cell);
         if (type && type->committed) type->committed(vm, cell, before);

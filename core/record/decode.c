@@ -20,7 +20,8 @@ static bool unpack_protos(Vm *vm, const msgpack_object *packed, Values **protos)
     for (size_t i = 0; i < (*protos)->count; i++) {
         Value *proto = &(*protos)->items[i];
         if (*proto == VALUE_ABSENT) return false;
-        /* By pointer where it can be, so that loaded objects and new ones share their shapes. */
+        /* A proto that is in memory is held by pointer, so that loaded objects and new ones share their
+         * shapes. */
         Entity *resident = value_is_id(*proto) ? resident_find(vm, value_id(*proto)) : NULL;
         if (resident && resident->cell.tag <= TAG_LAST_OBJECT) *proto = cell_value(resident);
     }

@@ -29,7 +29,7 @@ static Value pause_coroutine(Vm *vm, Value self, const Value *args, size_t count
 }
 
 /* A task that switches for ever would keep all others from running. So each switch counts against the caller,
- * whose count the other task takes over, and past a limit they overtake nobody. */
+ * whose count the other task takes over, and past a limit neither task goes ahead of the ready ones. */
 static bool may_overtake(Vm *vm, Object *task) {
     enum { MOST_SWITCHES = 1000 };
     Object *caller = task_current(vm, true);

@@ -81,7 +81,7 @@ static Value copy(Vm *vm, Value self, const Value *args, size_t count) {
 
 SHORT_PRIMITIVE(top_frame, frames_view(vm, value_cell(self)))
 
-/* A List cannot hold the lack of a value, so the places of such operands are listed beside it. */
+/* A List cannot hold VALUE_ABSENT, so the indexes of absent operands are listed separately. */
 static Map *frame_as_map(Vm *vm, const Continuation *continuation, size_t at) {
     Map *frame = map_new(vm);
     List *unset = list_new(vm);

@@ -69,7 +69,7 @@ static Value take_step(Vm *vm, Frame *frame, Value result) {
         return lease(vm, queue, item, frame->base[TAKE_LEASE]);
     if (result != VALUE_RAISED && now_ns < deadline_ns)
         return task_park(vm, queue, from_ns < deadline_ns ? from_ns : deadline_ns);
-    /* This taker may have been the one that watched for the others. */
+    /* This taker may have been the first, which watches the clock for the others. */
     if (has_item && result != VALUE_ABSENT) wake_waiters(vm, queue, 1);
     return result == VALUE_RAISED ? result : VALUE_NIL;
 }

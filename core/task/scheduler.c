@@ -18,7 +18,7 @@ typedef struct {
     int64_t last_now_ns;
     bool agenda_changed;
 
-    /* These hold for the transaction with this stamp alone. */
+    /* The fields below are valid only in the transaction with this stamp. */
     uint32_t transaction;
     Object *current;
     bool may_suspend;
@@ -204,7 +204,7 @@ Object *task_current(Vm *vm, bool create) {
     if (scheduler->current || !create) return scheduler->current;
     Object *task = scheduler->current = task_new(vm, BUILTIN_COROUTINE);
     vm_hold(vm, cell_value(task));
-    /* As it will be, unless it suspends. */
+    /* The task ends in this step unless it suspends, which sets another state. */
     set_state(vm, task, TASK_DONE);
     return task;
 }
@@ -330,7 +330,8 @@ bool task_cancel(Vm *vm, Object *task) {
     if (state == TASK_DONE || state == TASK_CANCELLED) return false;
     bool cleanup_failed = state == TASK_FAILED && task_get(vm, task, SLOT_wasCancelled) != VALUE_NIL;
     bool has_begun = task_has_begun(vm, task) || task == task_current(vm, false);
-    /* A message to an actor keeps its place in the line, or the next would run beside the one before. */
+    /* A message to an actor keeps its place in the actor's queue, or the next message would run beside the
+     * previous one. */
     bool is_in_line = !has_begun && task_get(vm, task, SLOT_waitsFor) != VALUE_NIL;
     task_set(vm, task, SLOT_wasCancelled, VALUE_TRUE);
     if (task == task_current(vm, false)) return true;
@@ -349,7 +350,7 @@ void task_retire(Vm *vm, Object *object) {
     if (task_get(vm, object, SLOT_status) == VALUE_NIL || settled_state(vm, object) > TASK_WAITING ||
         !value_is_task(vm, cell_value(object)))
         return;
-    /* Its keys in the scheduler's tables may be another's by now. */
+    /* The task's keys in the scheduler's tables may belong to another task by now. */
     static const TaskSlot keys[] = {SLOT_dueAt, SLOT_waitsFor, SLOT_waitsSince, SLOT_actor, SLOT_waiters};
     for (size_t i = 0; i < COUNT_OF(keys); i++) task_set(vm, object, keys[i], VALUE_NIL);
     Value error = text_new(vm, bytes_of("the task never ran, as what started it was undone"));

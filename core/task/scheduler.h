@@ -23,17 +23,17 @@ int64_t table_front(Vm *vm, Map *table);
 /* Whether some task has been due for so long that no other should overtake it. */
 bool scheduler_is_behind(Vm *vm);
 
-/* A task that has not been started, with today's caller. */
+/* A task that has not been started, with the running request's caller. */
 Object *task_new(Vm *vm, Builtin proto);
 void task_set_call(Vm *vm, Object *task, Value target, Value name, Value arguments);
-/* Counts it among the unfinished tasks. */
+/* Counts the task among the unfinished ones. */
 void task_register(Vm *vm, Object *task);
 bool task_has_begun(Vm *vm, Object *task);
 /* The running primitive's receiver. NULL, having raised, unless it is a task. */
 Object *task_receiver(Vm *vm, Value self);
-/* Stops its waiting, and puts it on the agenda: last of the ready ones, or `first`. */
+/* Ends the task's wait, and puts the task on the agenda: last of the ready ones, or `first`. */
 void task_make_ready(Vm *vm, Object *task, bool first);
-/* Has it wait for `awaited` (or NULL) to wake it, or for the deadline (or TASK_NEVER). */
+/* Has the task wait for `awaited` (or NULL) to wake it, or for the deadline (or TASK_NEVER). */
 void task_make_waiting(Vm *vm, Object *task, Object *awaited, int64_t deadline_ns);
 
 /* The first half of suspending: stores the frames in the running task. NULL if it raised. The caller then
@@ -44,7 +44,8 @@ Value task_park(Vm *vm, Object *awaited, int64_t deadline_ns);
 /* Makes ready up to `most` of the tasks that wait for the object, the earliest first. */
 void wake_waiters(Vm *vm, Object *awaited, size_t most);
 
-/* For a task that will not go on where it waits. If that is in `take`, another taker looks at the queue. */
+/* For a task that will not go on where it waits. If the task waits in `take`, another taker is woken to look
+ * at the queue. */
 void queue_replace_taker(Vm *vm, Object *task);
 /* Gives a task or a promise its outcome, and wakes those that wait for it. */
 void settle(Vm *vm, Object *awaitable, TaskState state, Value outcome);

@@ -27,7 +27,7 @@ static Value restart(Vm *vm, Object *task, Value target, Value name, Value argum
     if (task == task_current(vm, false)) return vm_raise(vm, "a task cannot restart itself");
     static const TaskSlot outdated[] = {SLOT_exception, SLOT_result, SLOT_cancelling, SLOT_wasCancelled};
     for (size_t i = 0; i < COUNT_OF(outdated); i++) task_set(vm, task, outdated[i], VALUE_NIL);
-    /* Out of the line of takers first, so that it is another who is woken. */
+    /* The task leaves the queue's takers first, so that another taker is the one woken. */
     task_make_ready(vm, task, false);
     queue_replace_taker(vm, task);
     task_set_call(vm, task, target, name, arguments);

@@ -41,14 +41,14 @@ void task_set(Vm *vm, Object *object, TaskSlot slot, Value value);
 /* The SortedMap in such a slot; NULL if there is none, unless it is to `create` one. */
 Map *task_table(Vm *vm, Object *object, TaskSlot slot, bool create);
 
-/* Whether the running request may suspend. Each transaction starts without that. */
+/* Whether the running request may suspend. At the start of a transaction it may not. */
 void task_allow_suspending(Vm *vm, bool allowed);
 
 #define TASK_NEVER INT64_MAX
 
 /* When the next step is due, by the wall clock; 0 if it is ready, or TASK_NEVER. In an open transaction. */
 int64_t task_next_due_ns(Vm *vm);
-/* Whether that may have become sooner since this was last asked. It needs no transaction. */
+/* Whether task_next_due_ns may have become sooner since the last call. It needs no transaction. */
 bool task_agenda_changed(Vm *vm);
 
 /* Starts the step that is first on the agenda, due or not. Returns as a primitive does. */
@@ -60,7 +60,8 @@ Oid task_next_id(Vm *vm);
 /* Fails the task that is first on the agenda, whose step could not be committed. */
 Object *task_step_refuse(Vm *vm, const Error *cause);
 
-/* The task that is running. A request gets one when it is to `create` it; otherwise this may be NULL. */
+/* The task that is running. A request has none until `create` makes one, so without `create` this may be
+ * NULL. */
 Object *task_current(Vm *vm, bool create);
 bool value_is_task(Vm *vm, Value value);
 TaskState task_state(Vm *vm, Object *task);
