@@ -8,6 +8,7 @@
 #define CLIENTS_CLI_CLI_H
 
 #include "clients/c/slotdb.h"
+#include "core/base/array.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -129,8 +130,8 @@ bool cli_disconnect(Cli *cli, bool has_failed);
 void *allocated(void *memory);
 CLI_PRINTF(1) char *format_new(const char *format, ...);
 
-/* Makes room in a growing array for one more than `count` items, and gives the array. */
-void *grown(void *array, size_t count, size_t item_size);
+/* As array_append, but exits if memory ran out. */
+#define must_append(array, ...) ((void)allocated(array_append(array, __VA_ARGS__) ? (array) : NULL))
 
 /* `AUTO_RESULT SlotdbValue *result = NULL;` is freed as it goes out of scope, and so are the other two. */
 #define AUTO_RESULT __attribute__((cleanup(release_result)))

@@ -18,11 +18,6 @@ char *format_new(const char *format, ...) {
     return allocated(size < 0 ? NULL : text);
 }
 
-void *grown(void *array, size_t count, size_t item_size) {
-    bool is_full = (count & (count - 1)) == 0;
-    return is_full ? allocated(reallocarray(array, count ? 2 * count : 1, item_size)) : array;
-}
-
 void release_result(SlotdbValue **result) {
     slotdb_value_free(*result);
 }

@@ -10,34 +10,31 @@ static bool list_tasks(Cli *cli) {
     int64_t limit = 1000;
     if (!cli_number_option(cli, "limit", 1, 1000000, &limit)) return false;
     const char *state = cli_option(cli, "state");
-    SlotdbValue **pages = NULL;
-    SlotdbValue *rows = NULL;
+    ARRAY_OF(SlotdbValue *) pages = {0};
+    ARRAY_OF(SlotdbValue) rows = {0};
     SlotdbValue after = slotdb_nil();
-    size_t page_count = 0;
-    uint32_t count = 0;
     bool ok;
     do {
-        SlotdbValue options = SLOTDB_MAP(FIELD("state", state ? slotdb_text(state) : slotdb_nil()),
-                                         FIELD("after", after), FIELD("limit", slotdb_int(limit - count)));
-        pages = grown(pages, page_count, sizeof(SlotdbValue *));
-        ok = cli_call(cli, "tasks", SLOTDB_LIST(options), &pages[page_count]);
+        SlotdbValue options =
+            SLOTDB_MAP(FIELD("state", state ? slotdb_text(state) : slotdb_nil()), FIELD("after", after),
+                       FIELD("limit", slotdb_int(limit - (int64_t)rows.count)));
+        SlotdbValue *reply;
+        ok = cli_call(cli, "tasks", SLOTDB_LIST(options), &reply);
         if (!ok) break;
-        const SlotdbValue *page = slotdb_field(pages[page_count], "rows");
-        for (uint32_t i = 0; i < slotdb_count(page); i++) {
-            rows = grown(rows, count, sizeof *rows);
-            rows[count++] = page->via.array.ptr[i];
-        }
-        after = *slotdb_field(pages[page_count++], "next");
-    } while (after.type != MSGPACK_OBJECT_NIL && count < limit);
+        must_append(&pages, reply);
+        const SlotdbValue *page = slotdb_field(reply, "rows");
+        for (uint32_t i = 0; i < slotdb_count(page); i++) must_append(&rows, page->via.array.ptr[i]);
+        after = *slotdb_field(reply, "next");
+    } while (after.type != MSGPACK_OBJECT_NIL && (int64_t)rows.count < limit);
 
-    SlotdbValue all = slotdb_list(rows, count);
+    SlotdbValue all = slotdb_list(rows.items, (uint32_t)rows.count);
     if (ok && cli->json) print_json(&all);
-    if (ok && !cli->json && count > 0) print_rows(&all, columns);
-    if (ok && !cli->json && count == 0) cli_note("no tasks");
+    if (ok && !cli->json && rows.count > 0) print_rows(&all, columns);
+    if (ok && !cli->json && rows.count == 0) cli_note("no tasks");
     if (ok && after.type != MSGPACK_OBJECT_NIL) cli_note("there are more; raise --limit");
-    while (page_count > 0) slotdb_value_free(pages[--page_count]);
-    free(pages);
-    free(rows);
+    while (pages.count > 0) slotdb_value_free(pages.items[--pages.count]);
+    array_deinit(&pages);
+    array_deinit(&rows);
     return ok;
 }
 

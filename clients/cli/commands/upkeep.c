@@ -37,21 +37,20 @@ static void print_problem(const SlotdbValue *problem) {
 /* The findings are a msgpack map for each problem, and then one of totals. */
 static bool show_findings(Cli *cli, const char *findings, size_t size) {
     AUTO_ZONE msgpack_zone *zone = zone_new();
-    SlotdbValue *problems = NULL, totals = slotdb_nil();
-    uint32_t listed = 0;
+    ARRAY_OF(SlotdbValue) problems = {0};
+    SlotdbValue totals = slotdb_nil();
     for (size_t at = 0; at < size && msgpack_unpack(findings, size, &at, zone, &totals) > 0;) {
         if (!slotdb_field(&totals, "problem")) break;
-        problems = grown(problems, listed, sizeof *problems);
-        problems[listed++] = totals;
+        must_append(&problems, totals);
     }
     double count = number_field(&totals, "problems"), objects = number_field(&totals, "objects");
     SlotdbValue report = SLOTDB_MAP(FIELD("commit", slotdb_int((int64_t)number_field(&totals, "commit"))),
                                     FIELD("objects", slotdb_int((int64_t)objects)),
                                     FIELD("problem_count", slotdb_int((int64_t)count)),
-                                    FIELD("problems", slotdb_list(problems, listed)));
+                                    FIELD("problems", slotdb_list(problems.items, (uint32_t)problems.count)));
     if (cli->json) print_json(&report);
-    for (uint32_t i = 0; !cli->json && i < listed; i++) print_problem(&problems[i]);
-    free(problems);
+    for (uint32_t i = 0; !cli->json && i < problems.count; i++) print_problem(&problems.items[i]);
+    array_deinit(&problems);
     fflush(stdout);
     if (!slotdb_field(&totals, "problems")) return cli_fail("the check ended early");
     if (count > 0)

@@ -21,9 +21,8 @@ struct Batch {
 typedef struct {
     const Batch *batch;
     msgpack_zone *zone;
-    SlotdbValue *ops;
-    int64_t *rows; /* for each op, its row in the batch; -1 for the class's definition */
-    uint32_t count;
+    ARRAY_OF(SlotdbValue) list;
+    ARRAY_OF(int64_t) rows; /* for each op, its row in the batch; -1 for the class's definition */
     int64_t row;
     bool makes_dates;
 } Ops;
@@ -33,7 +32,8 @@ static char *definition_new(const Import *import) {
     size_t size;
     FILE *out = allocated(open_memstream(&source, &size));
     fprintf(out, "Class define(\"%s\",", import->class_name);
-    for (const Column *column = import->columns; column < import->columns + import->column_count; column++) {
+    for (const Column *column = import->columns.items; column < import->columns.items + import->columns.count;
+         column++) {
         if (!*column->name) continue;
         fputs("\n    slot(\"", out);
         for (const char *at = column->name; *at; at++)
@@ -72,11 +72,9 @@ static SlotdbValue kept_list(msgpack_zone *zone, SlotdbValue list) {
 
 /* Gives what stands for the op's result. */
 static SlotdbValue add_op(Ops *ops, SlotdbValue op) {
-    ops->ops = grown(ops->ops, ops->count, sizeof *ops->ops);
-    ops->rows = grown(ops->rows, ops->count, sizeof *ops->rows);
-    ops->ops[ops->count] = kept_list(ops->zone, op);
-    ops->rows[ops->count] = ops->row;
-    return slotdb_result_of(zone_array(ops->zone, 1, sizeof(SlotdbRoom)), ops->count++);
+    must_append(&ops->list, kept_list(ops->zone, op));
+    must_append(&ops->rows, ops->row);
+    return slotdb_result_of(zone_array(ops->zone, 1, sizeof(SlotdbRoom)), (uint32_t)ops->list.count - 1);
 }
 
 static SlotdbValue add_send(Ops *ops, SlotdbValue target, const char *name, SlotdbValue arguments) {
@@ -129,15 +127,15 @@ static SlotdbStatus send_rows(Batch *batch, uint32_t first, uint32_t count, int6
     for (ops.row = first; ops.row < first + count; ops.row++)
         add_op(&ops, SLOTDB_LIST(slotdb_text("new"), slotdb_text(batch->import->class_name),
                                  for_wire(&ops, batch->rows[ops.row])));
-    SlotdbStatus status = cli_try(
-        cli, "txn",
-        SLOTDB_LIST(slotdb_list(ops.ops, ops.count), SLOTDB_MAP(FIELD("results", slotdb_list(NULL, 0)))),
-        NULL);
+    SlotdbStatus status = cli_try(cli, "txn",
+                                  SLOTDB_LIST(slotdb_list(ops.list.items, (uint32_t)ops.list.count),
+                                              SLOTDB_MAP(FIELD("results", slotdb_list(NULL, 0)))),
+                                  NULL);
     int64_t op = -1;
     if (status) slotdb_read_int(slotdb_field(slotdb_error(cli->db), "op"), &op);
-    *failed_row = op >= 0 && op < ops.count ? ops.rows[op] : -1;
-    free(ops.ops);
-    free(ops.rows);
+    *failed_row = op >= 0 && op < (int64_t)ops.rows.count ? ops.rows.items[op] : -1;
+    array_deinit(&ops.list);
+    array_deinit(&ops.rows);
     if (status != SLOTDB_DENIED || !ops.makes_dates || batch->definition) return status;
     cli_note("Only an admin can store a date's offset, so each date is stored as the same instant in UTC.");
     batch->drops_offsets = true;

@@ -69,7 +69,7 @@ static bool match_slot(Import *import, Column *column, int64_t line) {
     if (slot >= 0) {
         const char *name = info->names[slot].via.str.ptr;
         column->keyword = info->keywords[slot];
-        for (const Column *other = import->columns; other < column; other++)
+        for (const Column *other = import->columns.items; other < column; other++)
             if (msgpack_object_equal(other->keyword, column->keyword))
                 return import_fail(import, import->row, line, "'%s' and '%s' are both for the slot '%s'",
                                    other->name, column->name, name);
@@ -105,19 +105,19 @@ static void apply_chosen_type(const Cli *cli, Column *column) {
 Column *column_add(Import *import, const char *name) {
     int64_t line = import->row ? import->line : import->header_line;
     name = tidy_name(import->zone, name);
-    for (size_t i = 0; *name && i < import->column_count; i++)
-        if (strcmp(import->columns[i].name, name) == 0) {
+    for (size_t i = 0; *name && i < import->columns.count; i++)
+        if (strcmp(import->columns.items[i].name, name) == 0) {
             import_fail(import, 0, line,
                         "columns %zu and %zu are both called '%s'; name them all with --columns", i + 1,
-                        import->column_count + 1, name);
+                        import->columns.count + 1, name);
             return NULL;
         }
-    if (import->column_count == MAX_COLUMNS) {
+    if (import->columns.count == MAX_COLUMNS) {
         import_fail(import, import->row, line, "there are more than %d columns", MAX_COLUMNS);
         return NULL;
     }
-    import->columns = grown(import->columns, import->column_count, sizeof *import->columns);
-    Column *column = &import->columns[import->column_count++];
+    must_append(&import->columns, (Column){0});
+    Column *column = &import->columns.items[import->columns.count - 1];
     *column = (Column){.name = name,
                        .keyword = slotdb_text(name),
                        .reading = AS_TEXT,
@@ -283,7 +283,7 @@ static void observe_quotes(Import *import, Column *column, InputCell cell) {
     if (import->quotes_by_habit || cell_needs_quotes(text, strlen(text))) return;
     if (cell_looks_typed(text))
         witness(import, &column->first_quoted, text);
-    else if (column != import->columns || !is_marked_as_row(import, cell))
+    else if (column != import->columns.items || !is_marked_as_row(import, cell))
         import->quotes_by_habit = true;
 }
 

@@ -17,25 +17,25 @@ static bool repeats_header(const Import *import, const InputRow *row) {
 }
 
 static bool has_right_width(const Import *import, const InputRow *row) {
-    if (row->extent > import->column_count)
+    if (row->extent > import->columns.count)
         return import_fail(
             import, import->row, row->line,
             "the row has %zu cells, but there are %zu columns. Put a cell that holds '%c' in quotes, "
             "or see --delimiter, --header-line and --columns",
-            row->extent, import->column_count, import->dialect.delimiter);
-    if (row->count < import->column_count && !import->pads_rows)
+            row->extent, import->columns.count, import->dialect.delimiter);
+    if (row->count < import->columns.count && !import->pads_rows)
         return import_fail(
             import, import->row, row->line,
             "the row has %zu of the %zu cells. Mend or remove it, or give --short-rows to take the "
             "missing ones as empty, or --rows to stop before it",
-            row->count, import->column_count);
+            row->count, import->columns.count);
     return true;
 }
 
 /* The dashes below the header of a table that psql, sqlcmd or Markdown has drawn, and the "(2 rows)" at its
  * end. */
 static bool is_decoration(const Import *import, const InputRow *row) {
-    if (import->column_count < 2) return false;
+    if (import->columns.count < 2) return false;
     if (row->line == import->header_line + 1 && import->header.count)
         return !row->source[strspn(row->source, "-+:|,; \t\r\n")] && strstr(row->source, "---");
     if (row->count > 1) return false;
@@ -64,7 +64,7 @@ static bool analyze_row(Import *import, const InputRow *row, size_t count) {
             strpbrk(row->cells[i].text, (char[]){import->dialect.delimiter, import->dialect.quote, '\0'});
     import->row_is_total = import->row > 2 && row->filled > 1 && cell_is_total_label(row->cells[0].text) &&
                            !is_marked_as_row(import, row->cells[0]);
-    for (size_t i = 0; i < count; i++) column_observe(import, &import->columns[i], row->cells[i]);
+    for (size_t i = 0; i < count; i++) column_observe(import, &import->columns.items[i], row->cells[i]);
     return true;
 }
 
@@ -83,7 +83,8 @@ static bool settle_quotes(const Import *import) {
 
 static bool compare_row(Import *import, const InputRow *row, size_t count) {
     for (size_t i = 0; i < count; i++)
-        if (import->columns[i].is_compared && !spellings_compare(import, &import->columns[i], row->cells[i]))
+        if (import->columns.items[i].is_compared &&
+            !spellings_compare(import, &import->columns.items[i], row->cells[i]))
             return false;
     return true;
 }
@@ -94,7 +95,7 @@ static bool store_row(Import *import, const InputRow *row, size_t count) {
     SlotdbEntry *entries = zone_array(zone, count, sizeof *entries), *entry = entries;
     size_t size = 0;
     for (size_t i = 0; i < count; i++) {
-        const Column *column = &import->columns[i];
+        const Column *column = &import->columns.items[i];
         if (!*column->name) continue;
         if (!column_convert(import, column, row->cells[i], zone, &entry->val))
             return import_fail(import, import->row, row->line, "the file has changed since it was checked");
@@ -119,7 +120,7 @@ static RowVisit take_row(void *context, const InputRow *row) {
     if (import->row == import->last_row) return VISIT_STOP;
     bool is_analyzing = import->pass == PASS_ANALYZE;
     if (is_empty(import, row)) {
-        if (is_analyzing && (row->count > 1 || import->column_count == 1) && !import->empty_row_count++)
+        if (is_analyzing && (row->count > 1 || import->columns.count == 1) && !import->empty_row_count++)
             import->first_empty_line = row->line;
         return VISIT_GO_ON;
     }
@@ -133,7 +134,7 @@ static RowVisit take_row(void *context, const InputRow *row) {
         return VISIT_GO_ON;
     }
     if (!import_next_row(import, row->line) || !has_right_width(import, row)) return VISIT_FAILED;
-    size_t count = row->count < import->column_count ? row->count : import->column_count;
+    size_t count = row->count < import->columns.count ? row->count : import->columns.count;
     bool is_taken = (is_analyzing                   ? analyze_row
                      : import->pass == PASS_COMPARE ? compare_row
                                                     : store_row)(import, row, count);

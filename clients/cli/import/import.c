@@ -167,8 +167,8 @@ static bool chosen_types_are_known(Import *import) {
             return cli_misuse(cli, "--type %s: the types are text, number, bool, date and json",
                               given->value);
         AUTO_TEXT char *name = format_new("%.*s", equals ? (int)(equals - given->value) : 0, given->value);
-        for (size_t i = 0; i < import->column_count; i++)
-            has_column |= *name && strcmp(import->columns[i].name, name) == 0;
+        for (size_t i = 0; i < import->columns.count; i++)
+            has_column |= *name && strcmp(import->columns.items[i].name, name) == 0;
         for (const GivenOption *earlier = cli->given; earlier < given; earlier++) {
             const char *earlier_equals = strrchr(earlier->value, '=');
             if (earlier->option == given->option &&
@@ -194,7 +194,7 @@ static bool read_file(Import *import, Pass pass) {
 
 static bool compare_spellings(Import *import) {
     bool is_needed = false;
-    for (size_t i = 0; i < import->column_count; i++) is_needed |= import->columns[i].is_compared;
+    for (size_t i = 0; i < import->columns.count; i++) is_needed |= import->columns.items[i].is_compared;
     if (!is_needed) return true;
     import->spellings = spellings_new(import);
     bool are_distinct = import->spellings && read_file(import, PASS_COMPARE);
@@ -220,7 +220,7 @@ static bool analyze(Import *import) {
     if (import->skipped > import->row_count)
         return cli_fail("--skip %lld is more than the %lld rows of %s", (long long)import->skipped,
                         (long long)import->row_count, import->source.name);
-    return import->column_count || import->class_info.exists ||
+    return import->columns.count || import->class_info.exists ||
            cli_fail("%s has no keys to define %s from", import->source.name, import->class_name);
 }
 
@@ -232,9 +232,10 @@ static bool store(Import *import) {
 }
 
 static void print_outcome(const Import *import, bool is_dry) {
-    SlotdbEntry *types = zone_array(import->zone, import->column_count, sizeof *types);
+    SlotdbEntry *types = zone_array(import->zone, import->columns.count, sizeof *types);
     uint32_t count = 0;
-    for (const Column *column = import->columns; column < import->columns + import->column_count; column++)
+    for (const Column *column = import->columns.items; column < import->columns.items + import->columns.count;
+         column++)
         if (*column->name)
             types[count++] =
                 FIELD(column->name, slotdb_text(column_type_names[column->type ? column->type : TYPE_JSON]));
@@ -271,7 +272,7 @@ static bool run_import(Cli *cli) {
     if (import.source.file) fclose(import.source.file);
     batch_free(import.batch);
     slotdb_value_free(import.samples);
-    free(import.columns);
+    array_deinit(&import.columns);
     msgpack_zone_free(import.scratch);
     msgpack_zone_free(import.zone);
     return succeeded;

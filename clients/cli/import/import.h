@@ -141,8 +141,7 @@ typedef struct {
     bool has_quoted_header; /* with quotes that it did not need */
     bool quotes_by_habit;   /* the header or ordinary words are in quotes, so quotes say nothing of a type */
 
-    Column *columns;
-    size_t column_count;
+    ARRAY_OF(Column) columns;
     SlotdbValue *samples; /* a page of the instances that the class has */
 
     int64_t row, line; /* of the row at hand; rows count from 1 */

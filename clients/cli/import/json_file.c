@@ -37,19 +37,19 @@ static size_t supply(void *buffer, size_t capacity, void *context) {
 static Column *column_of(Reader *reader, const char *key) {
     Import *import = reader->import;
     json_t *known = json_object_get(reader->column_numbers, key);
-    if (known) return &import->columns[json_integer_value(known)];
+    if (known) return &import->columns.items[json_integer_value(known)];
     const char *name = tidy_name(import->zone, key);
     if (import->pass == PASS_ANALYZE && *name && strcmp(name, key) != 0)
         cli_note("Taking the key '%s' for '%s'.", key, name);
     size_t number = 0;
-    while (number < import->column_count && strcmp(import->columns[number].name, name) != 0) number++;
+    while (number < import->columns.count && strcmp(import->columns.items[number].name, name) != 0) number++;
     if (!*name) {
         import_fail(import, import->row, import->line, "a key is empty, and a slot needs a name");
         return NULL;
     }
-    if (number == import->column_count && !column_add(import, name)) return NULL;
+    if (number == import->columns.count && !column_add(import, name)) return NULL;
     json_object_set_new(reader->column_numbers, key, json_integer((json_int_t)number));
-    return &import->columns[number];
+    return &import->columns.items[number];
 }
 
 /* JSON says what each value is, so only a type that the user chose changes one; and dates, which it lacks.
@@ -86,7 +86,7 @@ static bool take_record(Reader *reader, json_t *record) {
         Column *column = column_of(reader, key);
         if (!column) return false;
         const char *fault = value_from_json(member, JSON_OF_FILE, zone, &entry->val);
-        int64_t *last_row = &reader->last_rows[column - import->columns];
+        int64_t *last_row = &reader->last_rows[column - import->columns.items];
         if (*last_row == import->row) fault = "the key is there twice, but for spaces";
         *last_row = import->row;
         if (!fault) fault = retype(import, column, zone, &entry->val);

@@ -22,7 +22,8 @@ static bool is_quoted_as_text(const Import *import, const Column *column) {
 }
 
 static bool has_decimal_commas(const Import *import) {
-    for (const Column *column = import->columns; column < import->columns + import->column_count; column++)
+    for (const Column *column = import->columns.items; column < import->columns.items + import->columns.count;
+         column++)
         if (!column->refutation[AS_COMMA_NUMBER].row && column->refutation[AS_POINT_NUMBER].row &&
             !is_quoted_as_text(import, column))
             return true;
@@ -148,7 +149,7 @@ static bool settle_text(const Import *import, const Column *column) {
 
 static bool settle_name(const Import *import, Column *column) {
     const Witness *first = column->first_value.row ? &column->first_value : &column->first_mark;
-    ptrdiff_t number = column - import->columns + 1;
+    ptrdiff_t number = column - import->columns.items + 1;
     if (!column->is_name_made_up) return true;
     if (!first->row)
         column->name = "";
@@ -224,7 +225,8 @@ static bool settle_marks(const Import *import, Column *column) {
 
 bool columns_settle(Import *import) {
     bool has_empty = false;
-    for (Column *column = import->columns; column < import->columns + import->column_count; column++) {
+    for (Column *column = import->columns.items; column < import->columns.items + import->columns.count;
+         column++) {
         if (!settle_name(import, column)) return false;
         if (!*column->name) continue;
         if (!settle_reading(import, column) || !settle_marks(import, column)) return false;

@@ -58,8 +58,8 @@ bool spellings_may_merge(const Column *column) {
 
 Spellings *spellings_new(const Import *import) {
     size_t capacity = 2;
-    for (size_t i = 0; i < import->column_count; i++)
-        if (import->columns[i].is_compared) capacity += (size_t)(import->row + import->row / 2 + 1);
+    for (size_t i = 0; i < import->columns.count; i++)
+        if (import->columns.items[i].is_compared) capacity += (size_t)(import->row + import->row / 2 + 1);
     FILE *file = spool_open();
     if (!file) return NULL;
     size_t size = capacity * sizeof(SpellingEntry);
@@ -151,7 +151,7 @@ bool spellings_compare(Import *import, Column *column, InputCell cell) {
     const char *text = column->reading == AS_TEXT ? cell.exact : cell.text + strspn(cell.text, " ");
     size_t size = strlen(text);
     while (column->reading != AS_TEXT && text[size - 1] == ' ') size--;
-    uint64_t identity[] = {(uint64_t)(column - import->columns), hash_value(spellings, &value)};
+    uint64_t identity[] = {(uint64_t)(column - import->columns.items), hash_value(spellings, &value)};
     SpellingEntry own = {hash_bytes(spellings, identity, sizeof identity) | 1,
                          hash_bytes(spellings, text, size) & INT32_MAX,
                          unguarded(cell.text, &(size_t){0}) != cell.text,

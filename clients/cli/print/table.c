@@ -15,8 +15,8 @@ typedef struct {
 } TableColumn;
 
 struct Table {
-    TableCell *cells;
-    size_t cell_count, column_count;
+    ARRAY_OF(TableCell) cells;
+    size_t column_count;
     TableColumn columns[];
 };
 
@@ -27,13 +27,12 @@ Table *table_new(size_t column_count) {
 }
 
 static void take_cell(Table *table, char *text, bool is_number, bool is_blank) {
-    TableColumn *column = &table->columns[table->cell_count % table->column_count];
+    TableColumn *column = &table->columns[table->cells.count % table->column_count];
     size_t width = text_width(text, strlen(text));
     if (width > column->width) column->width = width;
-    if (table->cell_count >= table->column_count && !is_blank)
+    if (table->cells.count >= table->column_count && !is_blank)
         *(is_number ? &column->has_number : &column->has_other) = true;
-    table->cells = grown(table->cells, table->cell_count, sizeof *table->cells);
-    table->cells[table->cell_count++] = (TableCell){text, width};
+    must_append(&table->cells, (TableCell){text, width});
 }
 
 void table_add(Table *table, const SlotdbValue *value, const SlotdbValue *types) {
@@ -88,15 +87,15 @@ static void print_row(const Table *table, const TableCell *cells, size_t shown) 
 
 void table_print_and_free(Table *table) {
     size_t shown = fit(table, terminal_columns(stdout));
-    for (size_t at = 0; shown && at + table->column_count <= table->cell_count; at += table->column_count) {
+    for (size_t at = 0; shown && at + table->column_count <= table->cells.count; at += table->column_count) {
         if (!at) print_style(stdout, STYLE_BOLD);
-        print_row(table, table->cells + at, shown);
+        print_row(table, table->cells.items + at, shown);
         if (!at) print_style(stdout, STYLE_PLAIN);
         putchar('\n');
     }
     if (shown < table->column_count) printf("… and %zu more columns\n", table->column_count - shown);
-    for (size_t i = 0; i < table->cell_count; i++) free(table->cells[i].text);
-    free(table->cells);
+    for (size_t i = 0; i < table->cells.count; i++) free(table->cells.items[i].text);
+    array_deinit(&table->cells);
     free(table);
 }
 

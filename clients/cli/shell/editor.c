@@ -57,14 +57,10 @@ static bool step_before(const char *line, const char **end, SlotdbValue *step) {
     return true;
 }
 
-typedef struct {
-    char **names;
-    size_t count;
-} Names;
+typedef ARRAY_OF(char *) Names;
 
 static void add_name(Names *names, char *name) {
-    names->names = grown(names->names, names->count, sizeof *names->names);
-    names->names[names->count++] = name;
+    must_append(names, name);
 }
 
 static int compare_names(const void *left, const void *right) {
@@ -73,13 +69,13 @@ static int compare_names(const void *left, const void *right) {
 
 static void sort_and_merge(Names *names) {
     if (!names->count) return;
-    qsort(names->names, names->count, sizeof *names->names, compare_names);
+    qsort(names->items, names->count, sizeof *names->items, compare_names);
     size_t kept = 1;
     for (size_t i = 1; i < names->count; i++)
-        if (strcmp(names->names[i], names->names[kept - 1]) == 0)
-            free(names->names[i]);
+        if (strcmp(names->items[i], names->items[kept - 1]) == 0)
+            free(names->items[i]);
         else
-            names->names[kept++] = names->names[i];
+            names->items[kept++] = names->items[i];
     names->count = kept;
 }
 
@@ -162,9 +158,9 @@ static unsigned char complete(EditLine *line, int key) {
         if (strncmp(*command, word, typed) == 0) add_name(&names, format_new("%s", *command));
     if (!is_command) add_slot_names(editor->cli, info->buffer, word, typed, &names);
     sort_and_merge(&names);
-    unsigned char outcome = offer(line, names.names, names.count, typed);
-    while (names.count) free(names.names[--names.count]);
-    free(names.names);
+    unsigned char outcome = offer(line, names.items, names.count, typed);
+    while (names.count) free(names.items[--names.count]);
+    array_deinit(&names);
     return outcome;
 }
 
