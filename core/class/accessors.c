@@ -1,4 +1,4 @@
-/* slotRef and its kin, on every object and on classes. */
+/* slotRef, slotSet and the other accessors, on every object and on classes. */
 #include "core/class/library.h"
 #include "core/class/slots.h"
 #include "core/class/update.h"

@@ -8,7 +8,7 @@ enum { INDEXED_AT_A_TIME = 64, MOST_IN_ONE_STEP = 10000 };
 /* The greatest id there can be. */
 #define ALL_TRIED (((int64_t)1 << 60) - 1)
 
-/* The layout with an instance that has not been tried, which is `*held`. */
+/* Finds an outdated instance that the pass has not tried: puts it in `*held`, and gives its layout. */
 static Layout *next_outdated(Vm *vm, const Class *class, Value *held) {
     FOR_EACH_PART(vm, layout, tuple_part(vm, class, CLASS_PENDING)) {
         *held = extent_next_held(vm, layout, (Oid)tuple_int(layout, LAYOUT_TRIED_TO));
@@ -48,7 +48,7 @@ void classes_allow_waiting(Vm *vm, bool allowed) {
     class_state(vm)->must_wait = 0;
 }
 
-/* NULL unless it has work left. */
+/* The class with this id, or NULL if it has no work left. */
 static Class *enlisted(Vm *vm, Oid oid) {
     Class *class = oid ? value_as(vm_find(vm, oid), TAG_CLASS) : NULL;
     Map *migrating = class_registry(vm, REGISTRY_MIGRATING, false);
@@ -138,7 +138,7 @@ static Value work_once(Vm *vm, Frame *frame) {
     Layout *layout = next_outdated(vm, class, &held);
     if (layout && held_id(held) != state->doomed) return attempt(vm, frame, layout, held_id(held), held);
     if (layout) {
-        /* This must commit before another fault can take it along. */
+        /* The skip must commit by itself, or another instance's fault would roll it back. */
         skip_doomed(vm, layout);
         return VALUE_FALSE;
     }

@@ -14,24 +14,24 @@ bool classes_have_work(Vm *vm);
 /* Works for about `slice_ns`. First it repeats any updates that were rolled back with the requests that made
  * them. Returns as a primitive does. */
 Value classes_work(Vm *vm, int64_t slice_ns);
-/* So that the next step skips the instance whose update ended this one. False if none did. */
+/* Call when a step has failed, so that the next step skips the instance to blame. False if none is. */
 bool classes_work_failed(Vm *vm, const Failure *failure);
 
 /* For the sake of an index, a transaction may have to update instances or scan those that a build has not
- * reached. If it is allowed to wait, it fails rather than do so for more than these. */
+ * reached. A transaction that may wait for the pass fails rather than go past these limits. */
 enum { MOST_UPDATED_IN_PLACE = 2000, MOST_SCANNED_IN_PLACE = 20000 };
 void classes_allow_waiting(Vm *vm, bool allowed);
 /* Faults, and gives VALUE_RAISED. */
 Value classes_make_wait(Vm *vm, const Class *class);
-/* The id of that class, if that is why it has failed; else 0. Clears the answer. */
+/* If the transaction failed at those limits, the id of the class to wait for; else 0. Clears the answer. */
 Oid classes_take_must_wait(Vm *vm);
-/* Whether the pass has yet to finish that class. Needs no transaction. */
+/* Whether the pass has yet to finish the class. Needs no transaction. */
 bool class_is_behind(Vm *vm, Oid class);
 
 typedef struct {
     size_t outdated;  /* instances at an older version, the failed ones among them */
     size_t failed;    /* that the pass has tried and left */
-    size_t unindexed; /* entries that indexes still lack, about */
+    size_t unindexed; /* roughly how many entries the indexes still lack */
 } ClassProgress;
 
 /* Needs no transaction. */

@@ -3,7 +3,7 @@
 #include "core/class/library.h"
 #include "core/types/sequence.h"
 
-/* With a space in it, it hides none of the caller's names. */
+/* The slot's name has a space in it, so it cannot hide any of the caller's names. */
 static Symbol *definition_slot(Vm *vm) {
     return symbol_named(vm, "class definition");
 }

@@ -12,8 +12,8 @@ static bool may_change_class(Vm *vm, Object *instance) {
     return false;
 }
 
-/* The instance keeps its identity, so the allocated one gives up its values and becomes the instance, for
- * whatever the override has handed it to. */
+/* The instance keeps its identity, so it takes the values of the one that was allocated. The allocated one
+ * then forwards to the instance, in case the override has kept a reference. */
 static Value convert_into(Vm *vm, Object *instance, Class *to, Value made) {
     Object *allocated = value_as(made, TAG_INSTANCE);
     Place place = allocated ? instance_place(vm, allocated) : (Place){0};

@@ -1,4 +1,6 @@
 /* Visits every message of a tree, without recursion. A tree that contains itself runs out of budget.
+ * Unlike core/syntax/walk.h it marks nothing, so walks can nest, and it visits a whole chain before any
+ * arguments. Stored signatures depend on that order (signature.c).
  *
  *     CodeWalk walk = code_walk_start(vm, body, NULL);
  *     while (code_walk_next(&walk)) ... walk.message ... */
@@ -11,7 +13,7 @@
 /* Valid until the primitive returns. */
 typedef struct {
     Message *message;
-    bool is_first; /* of its expression, so that it is sent to the context */
+    bool is_first; /* whether the message starts an expression, and so is sent to the context */
     /* Private. */
     Vm *vm;
     Message *next, *end;

@@ -30,7 +30,7 @@ typedef struct {
     Value new_object;
 } Copier;
 
-/* Unlike a clone, it does not inherit from the original. */
+/* Unlike a clone, the copy does not inherit from the original. */
 static Value shallow_copy(const Copier *copier, Value original) {
     Vm *vm = copier->vm;
     if (copier->only_visits) return original;

@@ -241,7 +241,8 @@ static bool add_superclass(Vm *vm, Tuple *definition, Value super) {
 }
 
 static Value finish_body(Vm *vm, Frame *frame, Tuple *definition, Value result) {
-    /* The body's blocks keep its context, which from here on needs none of the words. */
+    /* The body's blocks keep the body's context, which no longer needs `slot`, `index` and the other words.
+     */
     Locals *body = value_as(tuple_at(vm, definition, DEFINITION_BODY), TAG_LOCALS);
     Locals *words = body ? value_as(vm_resolve(vm, body->outer), TAG_LOCALS) : NULL;
     if (words) object_remove_all(vm, &words->object);

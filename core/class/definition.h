@@ -19,7 +19,7 @@ enum {
 /* While its body runs, a slot has the fields of format 1 and then these. */
 enum {
     DECLARED_IS_VOLATILE = SLOT_SIGNATURE,   /* its `initValue` read the time or randomness */
-    DECLARED_OPTIONS = SLOT_FORMAT_1_FIELDS, /* the names of those that it was given */
+    DECLARED_OPTIONS = SLOT_FORMAT_1_FIELDS, /* the names of the options that the slot was given */
     DECLARED_NEW_OBJECT,                     /* nil, or a changeable object that its `initValue` made */
     DECLARED_FIELDS
 };

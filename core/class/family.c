@@ -67,7 +67,7 @@ static bool is_stored(const Tuple *tuple) {
     return tuple && (tuple->object.cell.flags & CELL_STORED);
 }
 
-/* A value that the slot had as a shared one goes with it, unless it joins a cell that was already in use. */
+/* A shared slot takes its value along to its new cell, unless that cell was already in use. */
 static Tuple *shared_cell(Vm *vm, Class *class, Class *declarer, const Tuple *slot) {
     Symbol *name = tuple_name(vm, slot, SLOT_NAME);
     Row before = layout_find(class_layout(vm, class), name);
@@ -145,7 +145,7 @@ static bool keywords_are_distinct(Vm *vm, const Layout *layout) {
     return true;
 }
 
-/* A slot that a superclass gave up was agreed to there, so only the class being defined answers for those. */
+/* Dropping an inherited slot was confirmed in the superclass, so only the class being defined is checked. */
 static bool loses_nothing_unawares(Vm *vm, const Layout *old, const Layout *new, bool is_defined,
                                    const Tuple *drops) {
     const char *class = class_name(vm, layout_class(vm, new));
@@ -271,7 +271,8 @@ static bool start_work(Vm *vm, Class *class, size_t *allowance) {
     return true;
 }
 
-/* A class has more ancestors than any of its superclasses, so this puts those first. */
+/* A class has more ancestors than any of its superclasses, so sorting by their number puts superclasses
+ * first. */
 static Tuple *superclasses_first(Vm *vm, Tuple *family) {
     Tuple *order = tuple_new(vm, 0);
     for (size_t size = 0;

@@ -210,8 +210,8 @@ static void entry_remove(Vm *vm, const Tuple *index, const IndexEntry *entry) {
 
 typedef enum {
     RIVALS_ALL,
-    RIVALS_WITH_FINAL_KEYS, /* not those whose own updates may change the key, and will check it then */
-    RIVALS_ENTERED,         /* and of those, only the ones that a build has reached */
+    RIVALS_WITH_FINAL_KEYS, /* leaves out instances whose update may change their key */
+    RIVALS_ENTERED,         /* as above, and only the instances that a build has reached */
 } Rivals;
 
 static Object *rival_with_key(Vm *vm, const Tuple *index, const IndexEntry *entry, Bytes values,
@@ -314,15 +314,16 @@ static bool entry_is_free(Vm *vm, const Tuple *index, const IndexEntry *entry, R
     return false;
 }
 
-/* A step of a migration may write only what it makes, but making an instance writes its class's books. */
-static bool books_open(Vm *vm) {
+/* A step of a migration may write only what it makes, but making an instance writes its class's extent and
+ * indexes. */
+static bool bookkeeping_open(Vm *vm) {
     if (!scope_allowed_cell(vm)) return false;
     scope_begin(vm);
     scope_permit_writes(vm);
     return true;
 }
 
-static void books_close(Vm *vm, bool opened) {
+static void bookkeeping_close(Vm *vm, bool opened) {
     if (opened) scope_keep(vm);
 }
 
@@ -353,26 +354,26 @@ static void extent_remove(Vm *vm, const Layout *layout, const Object *instance) 
 bool instance_enter(Vm *vm, Object *instance, Layout *layout) {
     Tuple *indexes = tuple_part(vm, layout_class(vm, layout), CLASS_INDEXES);
     if (!keys_are_free(vm, instance, indexes)) return false;
-    bool opened = books_open(vm);
+    bool opened = bookkeeping_open(vm);
     extent_put(vm, layout, instance);
     FOR_EACH_PART(vm, index, indexes) {
         IndexEntry entry;
         entry_init(vm, &entry, index, instance, instance);
         entry_put(vm, index, &entry);
     }
-    books_close(vm, opened);
+    bookkeeping_close(vm, opened);
     return true;
 }
 
 static void leave_books(Vm *vm, Object *instance, Object *source, Layout *layout) {
-    bool opened = books_open(vm);
+    bool opened = bookkeeping_open(vm);
     extent_remove(vm, layout, instance);
     FOR_EACH_PART(vm, index, tuple_part(vm, layout_class(vm, layout), CLASS_INDEXES)) {
         IndexEntry entry;
         entry_init(vm, &entry, index, instance, source);
         entry_remove(vm, index, &entry);
     }
-    books_close(vm, opened);
+    bookkeeping_close(vm, opened);
 }
 
 void instance_leave(Vm *vm, Object *instance, Layout *layout) {
@@ -394,10 +395,10 @@ bool instance_store(Vm *vm, Object *instance, const Class *class, Symbol *name, 
         entry_init(vm, &before, index, instance, instance);
         entry_encode(vm, &after, index);
         if (entries_match(&before, &after)) continue;
-        bool opened = books_open(vm);
+        bool opened = bookkeeping_open(vm);
         entry_remove(vm, index, &before);
         entry_put(vm, index, &after);
-        books_close(vm, opened);
+        bookkeeping_close(vm, opened);
     }
     if (value == VALUE_ABSENT)
         object_remove(vm, instance, name);

@@ -1,8 +1,8 @@
 /* Extents and indexes. Each holds the instances of exactly one class; those of a family are merged as
  * they are read.
  *
- * A built index has one entry for every instance, under the values that the instance holds now. For one
- * that awaits an update those may be about to change: see index_is_unaffected. */
+ * A built index has one entry for every instance, under the values that the instance holds now. A pending
+ * update may be about to change those values: see index_is_unaffected. */
 #ifndef CORE_CLASS_INDEX_H
 #define CORE_CLASS_INDEX_H
 
@@ -22,10 +22,10 @@ static inline void column_swap_with_counterpart(KeyBuilder *key, size_t start) {
 /* As column_add, but bytes get the key of their counterpart, so that equal values have one key. */
 void column_add_as_text(KeyBuilder *key, Value value);
 
-/* Whether it is a Sequence of numbers wider than a byte. */
+/* Whether the value is a Sequence of numbers wider than a byte. */
 bool value_is_vector(Value value);
 
-/* The kinds of value, nil aside, that a column of an index has ever held. They spare a query its looks for
+/* The kinds of value, nil aside, that a column of an index has ever held. A query need not search for the
  * kinds that are not there. */
 enum {
     HOLDS_TEXT = 1 << 0,
@@ -39,7 +39,7 @@ enum {
     HOLDS_ANYTHING = (1 << 9) - 1 /* an index of format 1 has kept no such notes */
 };
 
-/* One of those, or 0 for nil and VALUE_ABSENT. */
+/* The value's HOLDS_ flag, or 0 for nil and VALUE_ABSENT. */
 unsigned contents_of(Value value);
 
 static inline unsigned column_contents(const Tuple *index, size_t column) {
@@ -60,7 +60,7 @@ size_t class_own_count(Vm *vm, const Class *class);
 Tuple *class_layouts(Vm *vm, const Class *class);
 /* The instance with the least id above `after` in this extent, or NULL. */
 Object *extent_next(Vm *vm, const Layout *layout, Oid after);
-/* The same without loading it, or VALUE_ABSENT. */
+/* The same without loading the instance, or VALUE_ABSENT. */
 Value extent_next_held(Vm *vm, const Layout *layout, Oid after);
 
 Tuple *index_new(Vm *vm, const Class *class, Tuple *columns);
@@ -80,7 +80,7 @@ static inline bool index_is_unique(Vm *vm, const Tuple *index) {
 
 /* Whether updating the instances of `layout` is sure to leave these columns as they are. */
 bool index_is_unaffected(Vm *vm, const Layout *layout, const Tuple *columns);
-/* Adds to `*layouts`, making it if need be, those of the family whose updates might change the columns. */
+/* Adds to `*layouts`, making it if need be, the family's layouts whose updates might change the columns. */
 void index_find_outdated(Vm *vm, const Class *class, const Tuple *columns, Tuple **layouts);
 /* The layouts whose instances must be updated before uniqueness can be checked for a write of `name`, or
  * with NULL of every slot. NULL if there are none. */

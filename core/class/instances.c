@@ -1,4 +1,4 @@
-/* An instance's life: make and delete, and the table of those and of changeClass. */
+/* An instance's life: `make` and `delete`, and the library's rows for them and for `changeClass`. */
 #include "core/class/defaults.h"
 #include "core/class/index.h"
 #include "core/class/keywords.h"
@@ -190,7 +190,7 @@ Value class_instantiate(Vm *vm, Value class, Value slots) {
     return made != VALUE_ABSENT ? made : vm_start(vm, &make_native, (Value[]){class, cell_value(pairs)}, 2);
 }
 
-/* Its send has updated the instance. */
+/* Sending this message has already brought the instance up to date. */
 static Value own_class(Vm *vm, Value self, const Value *args, size_t count) {
     Class *class = receiver_class(vm, self);
     if (!class) return VALUE_RAISED;
@@ -226,11 +226,11 @@ static Value delete_instance(Vm *vm, Value self, const Value *args, size_t count
 void instance_retire(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
     if (place.state != INSTANCE_LIVE) return;
-    /* An update may have made it in a request that cannot write. */
+    /* An update may have made the instance in a request that cannot write. */
     scope_begin(vm);
     scope_permit_writes(vm);
     instance_move(vm, instance, (Place){place.layout, INSTANCE_DELETED});
-    /* A class that was defined in the same scope still has it. */
+    /* A class that was defined in the same scope still lists the instance. */
     instance_leave(vm, instance, place.layout);
     scope_keep(vm);
 }

@@ -16,7 +16,7 @@ static bool can_gather_data(Value value) {
            !(((const Cell *)value_cell(value))->flags & CELL_BUILTIN);
 }
 
-/* For a plain object, such as a Queue, it covers the slots. */
+/* For a plain object, such as a Queue, the signature covers the slots. */
 static Bytes data_signature(Vm *vm, Value value) {
     if (value_tag(value) == TAG_OBJECT) {
         List *slots = list_new(vm);

@@ -45,7 +45,7 @@ enum {
 typedef enum {
     INSTANCE_LIVE,
     INSTANCE_DELETED,
-    INSTANCE_LEAVING, /* its computed slots are being read for an update */
+    INSTANCE_LEAVING, /* an update is reading the instance's computed slots */
     INSTANCE_DRAFT,   /* an update is filling it in */
     INSTANCE_VIEW,    /* a copy that shows a step what the instance was */
 } InstanceState;
@@ -136,7 +136,7 @@ enum {
     INDEX_OWNERS,   /* the classes within whose families its keys are unique */
     INDEX_ENTRIES,  /* a SortedMap from the columns' values and the id to the instance */
     INDEX_UNBUILT,  /* nil, or the highest version whose instances may lack entries */
-    INDEX_BUILT_TO, /* and the id up to which they have them */
+    INDEX_BUILT_TO, /* the id of the last instance that the build has reached */
     INDEX_DUPLICATES,
     INDEX_CONTENTS /* a field for each column follows: see index.h */
 };
@@ -252,7 +252,7 @@ typedef struct {
     Oid redo[REDO_CAPACITY]; /* instances whose updates the background pass makes sure of first */
     size_t redo_count;
     Oid attempting; /* the instance that the background pass is updating */
-    Oid doomed;     /* the one whose update ended its last transaction with `doom` */
+    Oid doomed;     /* the instance whose update failed the pass's last transaction, with `doom` */
     Error doom;
     /* The last answer of index_is_unaffected, which holds for one step of the background pass. */
     Oid judged_layout, judged_columns;
@@ -260,7 +260,7 @@ typedef struct {
     bool has_allocated; /* vm->held may have instances that lack a required slot */
     bool has_validated; /* vm->held may have slots whose validators accepted a collection */
     bool may_wait;
-    Oid must_wait; /* the class of which the open transaction needs more updates than it should make itself */
+    Oid must_wait; /* the class whose migration the open transaction must wait for */
     Oid urgent;    /* of the classes that requests wait for, the one with the least work */
 } ClassState;
 

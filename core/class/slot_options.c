@@ -61,8 +61,8 @@ static Value option_keyword(Vm *vm, Value self, const Value *args, size_t count)
 enum { INIT_FIRST_STAMP, INIT_VOLATILE_READS, INIT_OPERANDS };
 enum { INIT_START, INIT_EVALUATE };
 
-/* Watches what the expression reads and makes. A later option may make the slot a shared one, to which none
- * of that matters, so the verdict is left to slot_close. */
+/* Watches what the expression reads and makes. A later option may make the slot shared, and then neither
+ * matters, so slot_close decides. */
 static Value init_value_step(Vm *vm, Frame *frame, Value result) {
     Value *operands = frame->base;
     if (frame->state == INIT_START) {

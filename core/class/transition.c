@@ -56,8 +56,8 @@ Value transition_override(Vm *vm, const Layout *layout, Object **holder) {
     Value method = tuple_at(vm, transition, TRANSITION_OVERRIDE);
     if (value_tag(method) != TAG_BLOCK) return VALUE_NIL;
     *holder = object_of(vm, tuple_at(vm, transition, TRANSITION_HOLDER));
-    /* A `resend` looks beyond the holder among today's ancestors. If the holder is no longer one of those,
-     * only the built-in method is sure to follow it. */
+    /* A `resend` looks beyond the holder among today's ancestors. If the holder is no longer an ancestor,
+     * only the built-in method is sure to come after it. */
     if (!*holder || !value_is_kind_of(vm, tuple_value(class), cell_value(*holder))) {
         Tuple *precedence = tuple_part(vm, class, CLASS_PRECEDENCE);
         *holder = object_of(vm, tuple_at(vm, precedence, tuple_count(precedence) - 1));

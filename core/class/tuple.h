@@ -21,7 +21,7 @@ extern const CellType class_type, layout_type, tuple_type;
 /* With `count` fields, all nil. */
 Tuple *tuple_new(Vm *vm, size_t count);
 Tuple *tuple_new_tagged(Vm *vm, Tag tag, Value proto, size_t count);
-/* An empty one, to which that many can be appended at no cost. */
+/* An empty tuple, to which `room` fields can be appended without growing it. */
 Tuple *tuple_new_with_room(Vm *vm, size_t room);
 Tuple *tuple_copy(Vm *vm, const Tuple *tuple);
 
@@ -83,7 +83,7 @@ bool tuples_match(Vm *vm, const Tuple *left, const Tuple *right);
 /* A List of the fields. */
 Value tuple_as_list(Vm *vm, const Tuple *tuple);
 
-/* Whether it and its fields have passed the barrier in this scope. It must have fields. */
+/* Whether the tuple and its fields have passed the barrier in this scope. The tuple must not be empty. */
 static inline bool tuple_is_writable(const Vm *vm, const Tuple *tuple) {
     return tuple->object.cell.stamp == vm->stamp && tuple->fields->cell.stamp == vm->stamp;
 }

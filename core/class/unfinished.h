@@ -6,11 +6,11 @@
 
 #include "core/class/model.h"
 
-/* False if it was deleted, or its making was undone. */
+/* False if the instance was deleted, or its making was undone. */
 bool instance_is_in_extent(Vm *vm, Object *instance);
 
 void unfinished_add(Vm *vm, Object *instance, const Layout *layout);
-/* Checks now those that the innermost scope allocated. Raises Constraint and gives false. */
+/* Checks now the instances that the innermost scope allocated. Raises Constraint and gives false. */
 MUST_USE bool unfinished_check_scope(Vm *vm);
 
 #endif

@@ -46,7 +46,7 @@ typedef struct {
     bool is_update, is_resend;
 } Transition;
 
-/* What a stage gives when it is over. */
+/* What a stage returns when it has finished. */
 #define STAGE_DONE VALUE_ABSENT
 
 static size_t position(const Transition *transition) {

@@ -18,6 +18,15 @@
 #include "core/types/list.h"
 #include "core/types/map.h"
 
+/* A task's states, and the moves between them:
+ *
+ *   READY      on the agenda. Its next step leaves it READY, WAITING, DONE, FAILED or CANCELLED.
+ *   WAITING    for a time, or for an object to wake it. Either makes it READY, and so does `cancel`.
+ *   FAILED     it raised, and stays listed. `restart` makes it READY; `cancel` ends it.
+ *   DONE       it has a result.
+ *   CANCELLED  a task that had begun gets here by a last step, in which it cleans up; any other at once.
+ *
+ * No state stands for running, since a step begins and ends within one transaction. */
 typedef enum { TASK_READY, TASK_WAITING, TASK_DONE, TASK_FAILED, TASK_CANCELLED, TASK_STATES } TaskState;
 extern const char *const task_state_names[TASK_STATES];
 
