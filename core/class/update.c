@@ -31,10 +31,11 @@ enum {
 };
 
 #define TARGET_RESEND VALUE_TRUE
-#define STEP_OVERRIDE VALUE_TRUE         /* the version's `changeClass` is running */
-#define STEP_NEWEST_OVERRIDE VALUE_FALSE /* that failed, and the class's present one is running */
+#define STEP_OVERRIDE VALUE_TRUE /* the version's `changeClass` is running */
+#define STEP_NEWEST_OVERRIDE                                                                                 \
+    VALUE_FALSE /* the version's override failed, and the class's present one is running */
 
-/* Each is named for what the frame awaits in it. */
+/* The frame's states, each named for the result that the frame awaits. */
 enum { START, CARRY, DEFAULT, SET, MIGRATE, VALIDATE };
 
 typedef struct {
@@ -87,7 +88,7 @@ static void keep(const Transition *transition, Row row, Value value) {
         object_set(transition->vm, transition->instance, row.name, slot_value_to_keep(transition->vm, value));
 }
 
-/* What `allocateInstance` wrote stands where the instance brings no value of its own. */
+/* A slot for which the instance has no value takes the value that `allocateInstance` wrote. */
 static void adopt_allocated(const Transition *transition, Object *allocated) {
     Symbol *name;
     Value held;
@@ -189,8 +190,8 @@ static bool awaits_override(const Frame *frame) {
            (frame->base[STEP] == STEP_OVERRIDE || frame->base[STEP] == STEP_NEWEST_OVERRIDE);
 }
 
-/* The override takes the place of the three stages above, which its `resend` runs. It has a scope of its own,
- * so that another can be tried after it. */
+/* The override takes the place of the three stages above, which its `resend` runs. The override runs in a
+ * scope of its own, so that it can be undone and another override tried. */
 static Value send_override(const Transition *transition, Value which) {
     Vm *vm = transition->vm;
     Object *holder;
@@ -286,8 +287,8 @@ static void drop_leftovers(const Transition *transition) {
         object_remove(vm, transition->instance, tuple_name(vm, leftovers, i));
 }
 
-/* Whether the instance referred to `value` already, so that its having been deleted is no news. A change of
- * class is a write, unless the slot had a type before. */
+/* Whether the instance referred to `value` already, in which case `value` may be an instance that was deleted
+ * since. A change of class is a write, unless the slot had a type before. */
 static bool held_before(const Transition *transition, Row row, Value value) {
     if (!transition->is_update && !(layout_find(transition->from, row.name).flags & HAS_TYPE)) return false;
     Object *before = value_as(transition->operands[BEFORE], TAG_INSTANCE);
@@ -352,7 +353,7 @@ static void begin(Transition *transition) {
     begin_transition(transition, place.layout, to, old);
 }
 
-/* Takes in what the frame awaited. False if that ends the update. */
+/* Handles the result that the frame awaited. False if the result ends the update. */
 static bool receive(Transition *transition, Value result) {
     Vm *vm = transition->vm;
     Row row = position(transition) < layout_row_count(transition->to)

@@ -34,8 +34,8 @@ const Native update_all_native = {.name = "updateInstances",
                                   .catches = STOP_RAISE,
                                   .step = update_all_step};
 
-/* Only a version that an earlier transaction replaced is within the background pass's reach.
- * Gives one of those with instances to wait for, or NULL if they are few. */
+/* The background pass sees only versions that an earlier transaction replaced. Gives such a version whose
+ * instances are worth waiting for, or NULL if there are few. */
 static Layout *better_left_to_background(Vm *vm, Tuple *layouts) {
     size_t untried = 0;
     Layout *awaited = NULL;

@@ -9,7 +9,7 @@ bool query_reads_unbound_as_nil(Vm *vm) {
     return work == WORK_TEST || work == WORK_TERM;
 }
 
-/* What gave the running message its receiver. */
+/* The messages whose result is the running message's receiver. */
 static Span receiver_span(Vm *vm) {
     Span span = {vm_message(vm), vm_message(vm)};
     for (Message *before; span.first->previous && vm_spend(vm, 1); span.first = before) {

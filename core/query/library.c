@@ -17,7 +17,7 @@ static Tuple *query_from(Vm *vm, Value receiver) {
     return query;
 }
 
-/* NULL, having raised, if it is missing or ambiguous. */
+/* NULL, having raised, if the argument is missing or ambiguous. */
 static Tuple *argument_expression(Vm *vm, const Tuple *query, size_t index) {
     Message *message = vm_argument(vm, index);
     if (!message) {
@@ -176,7 +176,7 @@ static Value find_at_once(Vm *vm, const Class *class, const Tuple *pairs) {
         if (!suits) continue;
         Value held = index_first_with_prefix(vm, index, key_bytes(&key));
         if (held != VALUE_ABSENT) return vm_resolve(vm, held);
-        /* Values that an instance has fit their slots, so only a miss can come of a wrong type. */
+        /* A value that was found must fit its slot, so types need checking only after a miss. */
         for (size_t at = 0; at < pairs->count; at += 2)
             if (!operand_fits_type(vm, class, tuple_name(vm, pairs, at), tuple_at(vm, pairs, at + 1)))
                 return VALUE_RAISED;

@@ -53,8 +53,8 @@ static inline Value take_answer(Machine *machine) {
 /* Gives every test that a row can reach, and every constant key, its value. Returns as a primitive does: nil
  * once all are there. */
 Value prepare_operands(Machine *machine);
-/* An operand that only some rows need may raise, as in `age > 0 or Exception raise("no age")`. This keeps the
- * exception on its way up until a row gets there. False if it is not such a one. */
+/* An operand that only some rows need may raise, as in `age > 0 or Exception raise("no age")`. This function
+ * stores the exception, to be raised when a row needs the operand. False if the exception cannot wait. */
 bool prepare_postpone_exception(const Machine *machine);
 
 #endif

@@ -41,7 +41,7 @@ static Message *template_code(Vm *vm, const Message *message) {
     const char *at = text->bytes, *end = at + text->size, *start;
     while ((start = memmem(at, (size_t)(end - at), "#{", 2)) &&
            (at = memchr(start, '}', (size_t)(end - start)))) {
-        SyntaxError ignored; /* interpolating will raise it */
+        SyntaxError ignored; /* the error is raised later, when the text is interpolated */
         Message *piece =
             parse_source(vm, (Bytes){start + 2, (size_t)(at - start - 2)}, message->label, &ignored);
         if (piece) message_append_argument(vm, pieces, piece);
@@ -101,7 +101,7 @@ Symbol *message_assigned_name(Vm *vm, const Message *message) {
 static bool no_variable_among(Vm *vm, const Class *class, const Tuple *names, Value context) {
     for (Locals *locals = value_as(context, TAG_LOCALS); locals && vm_spend(vm, 1);
          locals = value_as(vm_resolve(vm, locals->outer), TAG_LOCALS)) {
-        /* The row of a query around this one is no variable of the caller's. */
+        /* An outer query's row does not count as a variable of the caller. */
         if (object_get(vm, &locals->object, SYMBOL(vm, thisRow)) != VALUE_ABSENT) continue;
         for (size_t i = 0; i < tuple_count(names); i++) {
             Symbol *name = tuple_name(vm, names, i);

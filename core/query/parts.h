@@ -90,7 +90,7 @@ enum {
     RUN_AFTER, /* the sort key of the last row of the page before */
     /* The plan. */
     RUN_COLUMNS,    /* of the index; nil for the extents */
-    RUN_EQUALITIES, /* how many of those have one value */
+    RUN_EQUALITIES, /* how many of the index's columns must equal one value */
     RUN_PREFIXES,   /* those values as keys: several if text and bytes that are equal both occur */
     RUN_RANGES,     /* from, to, from, to... */
     RUN_READING,
@@ -104,7 +104,7 @@ enum {
     RUN_EXHAUSTED,
     RUN_ROWS_READ,
     /* The row at hand. */
-    RUN_ROW,      /* while Io code runs for it */
+    RUN_ROW,      /* the row for which Io code is running */
     RUN_NIL_STOP, /* the exception that ends such code when it cannot go on with a nil slot */
     RUN_VALUES,   /* of the slots that the node at hand needs */
     RUN_TERM_VALUES,
@@ -184,9 +184,9 @@ MUST_USE bool term_set_constant(Vm *vm, const Class *class, Tuple *term, Value v
 
 /* compare.c */
 
-/* Whether they can be equal or ordered: numbers are one kind, and so are text and bytes. */
+/* Whether the two values can be equal or ordered: numbers are one kind, and so are text and bytes. */
 bool values_are_one_kind(Value left, Value right);
-/* Whether the values that equal it are just those with its key, or with the key of its counterpart (index.h).
+/* Whether an index finds every equal value under this value's key, or under that key's counterpart (index.h).
  */
 bool value_is_keyed(Value value);
 /* False, having raised, if the slot declares a type of which `operand` is no kind. */
@@ -200,7 +200,8 @@ bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand);
 
 /* kinds.c */
 
-/* Settles what doubts it can with no further scan, once the rows are chosen. True if some are left. */
+/* Once the rows are chosen, resolves the doubts (kinds.c) that need no further scan. True if some are left.
+ */
 bool kinds_need_scan(Vm *vm, Tuple *run, bool chose_rows);
 typedef enum { DOUBT_NONE, DOUBT_ONLY_NILS, DOUBT_OTHER_KINDS } Doubt;
 /* The worst that the tests in doubt have seen. */
@@ -244,7 +245,7 @@ extern const Native query_native;
 
 /* What the Io code that is running works out for a row. */
 typedef enum { WORK_NONE, WORK_TEST, WORK_TERM, WORK_GETTER } RowWork;
-/* Unless it gives WORK_NONE, `*run` is the query's. */
+/* Also sets `*run` to the running query, unless the answer is WORK_NONE. */
 RowWork run_row_work(Vm *vm, const Tuple **run);
 
 /* page.c */

@@ -121,8 +121,8 @@ typedef struct {
     const Tuple *run;
     const Choice *choice;
     Tuple *prefixes, *ranges;
-    bool column_has_vectors; /* the one that may_have_counterparts last looked at */
-    bool may_read_vectors;   /* which have the keys of their raw bytes, but do not equal those */
+    bool column_has_vectors; /* in the column that may_have_counterparts last looked at */
+    bool may_read_vectors;   /* a vector has the key of its raw bytes, but does not equal them */
 } Ranging;
 
 /* Whether the column may have the counterparts of keys of this kind. */
@@ -274,7 +274,8 @@ static void set_ranges(Vm *vm, Tuple *run, const Choice *choice) {
     if (!ranging.may_read_vectors) cover_tests(vm, run, choice);
 }
 
-/* Lists and Durations sort by value. An index has them by id, since they can change behind its back. */
+/* Lists and Durations sort by value. An index has them by id, since they can change without the index being
+ * told. */
 static bool order_is_by_id(Vm *vm, const Tuple *run, const Choice *choice) {
     /* Only the first of the columns can be looked at. Of the others, an index of format 1 is trusted. */
     for (size_t column = choice->equalities + 1; column < tuple_count(choice->columns); column++) {

@@ -139,8 +139,8 @@ static bool statements_are_clear(Vm *vm, Span span) {
     return false;
 }
 
-/* A part of an expression that waits to be compiled. The right of an `and` or `or` is compiled before its
- * left, which so knows where to jump: to the test that was added last. */
+/* A part of an expression that waits to be compiled. The right of an `and` or `or` is compiled first, so that
+ * the left knows where to jump: to the test that was added last. */
 typedef struct {
     Span span;
     int64_t flags, yes, no;
@@ -168,7 +168,7 @@ static Task pop_task(Vm *vm, Tuple *stack, int64_t last_added) {
     return task;
 }
 
-/* With no test yet, that is VERDICT_ACCEPT. */
+/* The index of the test that was added last, or VERDICT_ACCEPT if there is none. */
 static int64_t last_added(const Tuple *tests) {
     return (int64_t)tuple_count(tests) - 1;
 }

@@ -13,7 +13,7 @@
 #include "core/heap/undo.h"
 #include "core/query/machine.h"
 
-/* How many more rows than a query has read it may read while it finds only nil in a slot that is in doubt. */
+/* The most extra rows that a query reads to resolve a doubt (kinds.c) while it finds only nil in the slot. */
 enum { MOST_NILS_DOUBTED = 2000 };
 
 /* Lets the hooks (hooks.h) find the row, and gives them an exception that costs nothing to raise. */
@@ -172,7 +172,7 @@ static size_t rows_needed(const Tuple *run) {
     return (size_t)tuple_int(run, RUN_LIMIT) + (tuple_int(run, RUN_GOAL) == GOAL_PAGE);
 }
 
-/* Keeps only as many as are needed, so that the top few of many rows take little memory. */
+/* Keeps only as many rows as are needed, so that the top few of many rows take little memory. */
 static void sort_row(const Machine *machine, Value row) {
     Vm *vm = machine->vm;
     Tuple *run = machine->run;
@@ -198,7 +198,7 @@ static void next_row(const Machine *machine, int64_t position) {
     tuple_truncate(machine->vm, machine->term_values, 0);
 }
 
-/* So that it can evict the rows that are done with. */
+/* Returns to the evaluator, so that the collector can evict the rows that the query has finished with. */
 static Value let_collector_run(const Machine *machine) {
     machine->frame->state = UPDATE;
     return frame_again(machine->vm);

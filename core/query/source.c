@@ -9,7 +9,8 @@ enum {
     MOST_IN_BATCH = 256,
     FEW_ROWS = 32,
     LEAST_GATHERED = 4096,
-    /* When ranges hold this many times the rows that are wanted, those probably turn up sooner in the extent.
+    /* When ranges hold this many times the rows that are wanted, reading the extent probably finds the wanted
+     * rows sooner.
      */
     PROBE_RATIO = 16,
     PROBED_PER_WANTED = 4,
@@ -159,7 +160,8 @@ static bool gather(Vm *vm, Tuple *run, const Tuple *maps, size_t most, size_t pa
     return true;
 }
 
-/* Gives how many rows it asked for. Each pass over the ranges takes more, so that there are few. */
+/* Gives how many rows it asked for. Each pass over the ranges takes more rows, so that there are few passes.
+ */
 static size_t read_gathered(Vm *vm, Tuple *run, const Tuple *maps, size_t wanted, size_t taken_before) {
     bool is_limited = wanted < SIZE_MAX / PROBE_RATIO / 2,
          may_probe = is_limited && !tuple_has(run, RUN_PROBED);

@@ -22,7 +22,7 @@
  *
  *   READY      on the agenda. Its next step leaves it READY, WAITING, DONE, FAILED or CANCELLED.
  *   WAITING    for a time, or for an object to wake it. Either makes it READY, and so does `cancel`.
- *   FAILED     it raised, and stays listed. `restart` makes it READY; `cancel` ends it.
+ *   FAILED     it raised, and stays listed. `retry` and `restart` make it READY, and `cancel` ends it.
  *   DONE       it has a result.
  *   CANCELLED  a task that had begun gets here by a last step, in which it cleans up; any other at once.
  *
