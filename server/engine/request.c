@@ -453,8 +453,9 @@ void request_refuse(Request *request, const Error *error) {
 }
 
 void request_abandon(Request *request, const Error *error) {
-    if (request->wait.type->abandon) request->wait.type->abandon(request);
-    request_refuse(request, error);
+    const WaitType *type = request->wait.type;
+    if (type->abandon) type->abandon(request);
+    (type->refuse ? type->refuse : request_refuse)(request, error);
 }
 
 void request_resume(Request *request, Handler *handler) {

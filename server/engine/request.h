@@ -52,6 +52,8 @@ typedef struct {
     bool is_steadfast; /* only its service or the session's end ends it: no recovery, and no `cancel` */
     /* Called, if set, when something other than its service is about to end it. */
     void (*abandon)(Request *request);
+    /* If set, request_abandon calls this in place of request_refuse: the error alone would not tell all. */
+    void (*refuse)(Request *request, const Error *error);
     /* If set, `cancel` calls this in place of ending the request, and the service answers when it can. */
     void (*cancel)(Request *request);
 } WaitType;

@@ -56,6 +56,34 @@ def test_cancelling_a_suspended_request_cancels_its_task(db):
     assert db.eval("cleaned await(10)") == "Cancelled"
 
 
+def test_a_stop_does_not_say_that_a_suspended_request_failed(server):
+    db = server.connect()
+    db.exec("gate := Promise clone; n := 0")
+    request = ("txn", [["eval", "Lobby n = n + 1; gate await; Lobby n = n + 10"]], {"key": "k"})
+    waiting = db.start(*request)
+    assert db.eval("n") == 1
+    again = server.restart()
+    with pytest.raises(RpcError, match="stopping") as failure:
+        db.finish(waiting)
+    assert (failure.value.code, failure.value.error["committed"]) == ("unknown_outcome", True)
+    assert again.call("send", failure.value.error["task"], "state") == "waiting"
+    again.call("send", "gate", "resolve", [True])
+    assert again.call(*request) == [11]
+
+
+def test_the_end_of_a_login_does_not_say_that_a_suspended_request_failed(server):
+    db, admin = server.connect(), server.connect()
+    db.exec("gate := Promise clone")
+    waiting = db.start("eval", "gate await; 7")
+    db.call("ping")
+    admin.call("user", "add", "ada", {"password": "secret", "role": "admin"})
+    with pytest.raises(RpcError) as failure:
+        db.finish(waiting)
+    assert (failure.value.code, failure.value.error["committed"]) == ("unknown_outcome", True)
+    admin.call("auth", "ada", "secret")
+    assert admin.eval("gate resolve(true); task await", task=failure.value.error["task"]) == 7
+
+
 def test_a_key_waits_for_its_suspended_request_across_a_crash(server):
     db = server.connect()
     db.exec("gate := Promise clone; runs := 0")

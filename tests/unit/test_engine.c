@@ -116,8 +116,23 @@ static void a_cancelled_request_is_answered_though_its_cleanup_waits(void **stat
     Rig *rig = *state;
     uint32_t id = client_send(rig->clients, "eval", "['try(wait(60)); Lobby cleaning := true; wait(3600)']");
     client_send(rig->clients, "cancel", "[1]");
-    assert_cancelled_after_commit(rig_await(rig, rig->clients, id));
+    json_t *response = rig_await(rig, rig->clients, id);
+    assert_cancelled_after_commit(response);
+    assert_json(json_object_get(error_of(response), "message"),
+                "'the request was cancelled, but its task caught that and has not ended'");
     assert_json(rig_call(rig, "get", "[null, 'cleaning']"), "true");
+}
+
+static void a_stop_names_a_task_only_once_it_is_durable(void **state) {
+    Rig *rig = *state;
+    Error error;
+    uint32_t id = client_send(rig->clients, "eval", "['Lobby x := 0; wait(60); Lobby x = 1']");
+    while (rig->clients->session.waiting_count == 0) engine_run(rig->engine);
+    engine_abort_requests(rig->engine, &(Error){ERR_BUDGET, "the server is stopping"});
+    sessions_flush(rig->engine, engine_releasable(rig->engine));
+    assert_null(client_response(rig->clients, id));
+    assert_int_equal(engine_sync(rig->engine, &error), STATUS_OK);
+    assert_json(json_object_get(error_of(client_response(rig->clients, id)), "committed"), "true");
 }
 
 static void a_read_never_stores_what_it_makes(void **state) {
@@ -130,6 +145,7 @@ static void a_read_never_stores_what_it_makes(void **state) {
     Rig *rig = *state;
     for (size_t i = 0; i < COUNT_OF(reads); i++)
         assert_json(json_object_get(rig_call(rig, reads[i][0], reads[i][1]), "code"), "'denied'");
+    assert_json(rig_call(rig, "txn", "[[['eval', '6 * 7']], {'readonly': true, 'key': 'k'}]"), "[42]");
     assert_int_equal(last_commit(rig), 0);
 }
 
@@ -259,6 +275,7 @@ int main(void) {
         ON_RIG(cancelling_a_resumed_request_undoes_its_step),
         ON_RIG(a_cancellation_is_durable_before_it_is_answered),
         ON_RIG(a_cancelled_request_is_answered_though_its_cleanup_waits),
+        ON_RIG(a_stop_names_a_task_only_once_it_is_durable),
         ON_RIG(a_read_never_stores_what_it_makes),
         ON_RIG(a_wait_of_days_follows_the_clock_through_a_crash),
         ON_RIG(a_key_expires_by_the_engines_clock),

@@ -72,8 +72,29 @@ static void cancel_waiter(Request *request) {
         request_interrupt(current, &request_cancelled);
 }
 
+/* Answers with an error that has `committed` and `task`, once the task's steps so far are durable. */
+static void fail_waiter(Request *request, const Error *error) {
+    Failure failure = {.status = error->status, .message = bytes_of(error->message)};
+    reply_pack_failure(request, &failure, REQUEST_DATA(request, Waiter)->task);
+    request_answer_result(request, false);
+}
+
+/* The server is stopping, or the login has ended. The task outlives its request, so the answer may not say
+ * that the work failed: a client that then tried again would have it done twice. */
+static void refuse_waiter(Request *request, const Error *cause) {
+    if (cause->status == ERR_UNKNOWN_OUTCOME) {
+        request_refuse(request, cause); /* the log has failed, so even the task may be gone */
+        return;
+    }
+    Error error;
+    error_set(&error, ERR_UNKNOWN_OUTCOME,
+              "%.300s, but the request's task is stored and goes on; check, or resend with the same key",
+              cause->message);
+    fail_waiter(request, &error);
+}
+
 static Progress add_waiter(Request *request, Oid task) {
-    static const WaitType for_task = {.cancel = cancel_waiter};
+    static const WaitType for_task = {.refuse = refuse_waiter, .cancel = cancel_waiter};
     if (UNLIKELY(request->engine->replica.is_follower))
         return request_fail(request, ERR_NOT_LEADER, "only the leader runs tasks");
     if (!request->session) return PROGRESS_DONE;
@@ -199,15 +220,14 @@ static Progress handle_step(Request *request) {
 /* A cancelled request is answered after the step in which its task met `Cancelled`, even if the task waits
  * again. */
 static void answer_waiters(Request *request, const Step *step) {
+    static const Error caught = {ERR_BUDGET,
+                                 "the request was cancelled, but its task caught that and has not ended"};
     FOR_EACH_LINK(link, bucket_of(request->service, step->task)) {
         Request *waiting = WAITING_REQUEST(link);
         const Waiter *waiter = REQUEST_DATA(waiting, Waiter);
         if (waiter->task != step->task) continue;
         if (waiter->is_cancelled) {
-            Failure failure = {.status = request_cancelled.status,
-                               .message = bytes_of(request_cancelled.message)};
-            reply_pack_failure(waiting, &failure, step->task);
-            request_answer_result(waiting, false);
+            fail_waiter(waiting, step->kind == STEP_RUN && !step->has_ended ? &caught : &request_cancelled);
         } else if (step->has_ended) {
             request_answer(waiting, step->succeeded, byte_buffer_bytes(&request->result));
         }

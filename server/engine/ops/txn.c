@@ -147,8 +147,9 @@ static Progress handle_txn(Request *request) {
             return PROGRESS_PAUSED;
     }
     request->txn.stage = TXN_PAST_OPS;
-    if (request->txn.key.size > 0 && !request->result.failed && keys_record(request)) return PROGRESS_FAILED;
-    return PROGRESS_DONE;
+    /* A read has no effect that could be repeated, and recording its key would be a commit. */
+    bool records_key = request->txn.key.size > 0 && !request->txn.reads_only && !request->result.failed;
+    return records_key && keys_record(request) ? PROGRESS_FAILED : PROGRESS_DONE;
 }
 
 const Service txn_service = {.routes = ROUTES({.kind = REQUEST_TXN, .run = handle_txn})};
