@@ -1,6 +1,7 @@
 """What docs/guides/queries.md says, over rows that are dicts. It knows nothing of indexes or plans.
 
-A condition has `source(variables)`, `holds(row)` and `ranges()`. A term has `source(variables)` and `value(row)`.
+A condition has `source(variables)`, `holds(row)` and `has_wrong_kind(rows)`.
+A term has `source(variables)` and `value(row)`.
 """
 
 import functools
@@ -66,10 +67,15 @@ def compares(value, name, operand):
     return (bytes.startswith if name == "prefix" else RANGES[name])(magnitude(value), magnitude(operand))
 
 
+def kinds_never_meet(pairs):
+    """Whether some pairs have two values, but none has two of one kind."""
+    agreements = [kind(one) == kind(other) for one, other in pairs if one is not None and other is not None]
+    return bool(agreements) and not any(agreements)
+
+
 class Condition:
-    def ranges(self):
-        """The slot and operand of each range in it."""
-        return []
+    def has_wrong_kind(self, rows):
+        return False
 
 
 @dataclass
@@ -87,8 +93,9 @@ class Comparison(Condition):
     def holds(self, row):
         return compares(read(row, self.slot), self.operator, self.operand)
 
-    def ranges(self):
-        return [(self.slot, self.operand)] if self.operator in (*RANGES, "prefix") else []
+    def has_wrong_kind(self, rows):
+        is_range = self.operator in (*RANGES, "prefix")
+        return is_range and kinds_never_meet((read(row, self.slot), self.operand) for row in rows)
 
 
 @dataclass
@@ -103,8 +110,8 @@ class Between(Condition):
     def holds(self, row):
         return compares(read(row, self.slot), ">=", self.low) and compares(read(row, self.slot), "<=", self.high)
 
-    def ranges(self):
-        return [(self.slot, self.low), (self.slot, self.high)]
+    def has_wrong_kind(self, rows):
+        return any(kinds_never_meet((read(row, self.slot), end) for row in rows) for end in (self.low, self.high))
 
 
 @dataclass
@@ -118,6 +125,10 @@ class TwoSlots(Condition):
 
     def holds(self, row):
         return compares(read(row, self.left), self.operator, read(row, self.right))
+
+    def has_wrong_kind(self, rows):
+        pairs = ((read(row, self.left), read(row, self.right)) for row in rows)
+        return self.operator in RANGES and kinds_never_meet(pairs)
 
 
 @dataclass
@@ -143,8 +154,8 @@ class Not(Condition):
     def holds(self, row):
         return not self.inner.holds(row)
 
-    def ranges(self):
-        return self.inner.ranges()
+    def has_wrong_kind(self, rows):
+        return self.inner.has_wrong_kind(rows)
 
 
 @dataclass
@@ -159,8 +170,8 @@ class Joint(Condition):
     def holds(self, row):
         return (all if self.word == "and" else any)(side.holds(row) for side in (self.left, self.right))
 
-    def ranges(self):
-        return self.left.ranges() + self.right.ranges()
+    def has_wrong_kind(self, rows):
+        return self.left.has_wrong_kind(rows) or self.right.has_wrong_kind(rows)
 
 
 @dataclass
@@ -215,16 +226,8 @@ class Slot:
         return read(row, self.name)
 
 
-def is_wrong_kind(rows, condition):
-    for slot, operand in condition.ranges():
-        kinds = {kind(read(row, slot)) for row in rows} - {"nil"}
-        if operand is not None and kinds and kind(operand) not in kinds:
-            return True
-    return False
-
-
 def where(rows, *conditions):
-    if any(is_wrong_kind(rows, condition) for condition in conditions):
+    if any(condition.has_wrong_kind(rows) for condition in conditions):
         raise WrongKind
     return [row for row in rows if all(condition.holds(row) for condition in conditions)]
 

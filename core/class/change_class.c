@@ -69,8 +69,7 @@ Value change_object_class(Vm *vm, Value self, const Value *args, size_t count) {
         return override.has_resent ? self : instance_resend_update(vm, instance, &override);
     if (!may_change_class(vm, instance)) return VALUE_RAISED;
     if (to == class) return self;
-    if (class_named(vm, tuple_name(vm, to, CLASS_NAME)) != to)
-        return vm_raise(vm, "the class %s was dropped", class_name(vm, to));
+    if (!class_is_defined(vm, to)) return VALUE_RAISED;
     /* The built-in method would give an instance with nothing in it. */
     if (runs_primitive(vm, args[1], SYMBOL(vm, allocateInstance), allocate_instance))
         return instance_convert(vm, instance, to, NULL);

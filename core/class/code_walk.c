@@ -51,8 +51,3 @@ Symbol *message_literal_name(Vm *vm, const Message *message) {
     Value literal = message_cached(vm, message);
     return literal == VALUE_ABSENT ? NULL : symbol_of(vm, literal);
 }
-
-bool message_is(const Message *message, const char *name, size_t argument_count) {
-    return message && message->name && message_argument_count(message) == argument_count &&
-           bytes_compare(text_bytes(message->name), bytes_of(name)) == 0;
-}

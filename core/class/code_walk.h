@@ -32,6 +32,5 @@ Message *message_following(Vm *vm, const Message *message);
 /* The name if the expression is just a word, or just a literal text. Otherwise, or for NULL, NULL. */
 Symbol *message_bare_name(Vm *vm, const Message *message);
 Symbol *message_literal_name(Vm *vm, const Message *message);
-bool message_is(const Message *message, const char *name, size_t argument_count);
 
 #endif

@@ -179,6 +179,7 @@ Class *definition_install(Vm *vm, Tuple *definition, bool *changed) {
         !exposures_have_effect(vm, class))
         return NULL;
     warn_of_hidden_slots(vm, class);
+    warn_of_init(vm, class);
     return class;
 }
 

@@ -62,6 +62,8 @@ int64_t highest_step(Vm *vm, Map *steps);
 
 /* Prints a warning for each local or parameter of the class's code that hides one of its slots. */
 void warn_of_hidden_slots(Vm *vm, const Class *class);
+/* Likewise for a method `init`, which only `clone` runs. */
+void warn_of_init(Vm *vm, Class *class);
 PRINTF_LIKE(2) void class_warn(Vm *vm, const char *format, ...);
 
 typedef enum {

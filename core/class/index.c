@@ -352,7 +352,10 @@ static void extent_remove(Vm *vm, const Layout *layout, const Object *instance) 
 }
 
 bool instance_enter(Vm *vm, Object *instance, Layout *layout) {
-    Tuple *indexes = tuple_part(vm, layout_class(vm, layout), CLASS_INDEXES);
+    const Class *class = layout_class(vm, layout);
+    /* Only a class with no instances can be dropped, so the others are spared the lookup. */
+    if (map_size(tuple_map(vm, layout, LAYOUT_EXTENT)) == 0 && !class_is_defined(vm, class)) return false;
+    Tuple *indexes = tuple_part(vm, class, CLASS_INDEXES);
     if (!keys_are_free(vm, instance, indexes)) return false;
     bool opened = bookkeeping_open(vm);
     extent_put(vm, layout, instance);

@@ -15,6 +15,7 @@ core_sources += files(
   'library.c',
   'members.c',
   'model.c',
+  'nil_runs.c',
   'report.c',
   'revalidate.c',
   'signature.c',

@@ -144,6 +144,12 @@ Value classed_refuse(Vm *vm, Value value, const char *operation) {
     return vm_raise(vm, "%s is not possible on a class or its parts; use make or Class define", operation);
 }
 
+bool class_is_defined(Vm *vm, const Class *class) {
+    if (class_named(vm, tuple_name(vm, class, CLASS_NAME)) == class) return true;
+    vm_raise(vm, "the class %s was dropped", class_name(vm, class));
+    return false;
+}
+
 Map *hidden_map_new(Vm *vm) {
     Map *map = sorted_map_new(vm);
     access_seal(vm, map);

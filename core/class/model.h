@@ -226,6 +226,8 @@ Object *receiver_instance(Vm *vm, Value receiver);
 typedef enum { REGISTRY_CLASSES, REGISTRY_MIGRATING, REGISTRY_ALLOCATIONS, REGISTRY_VALIDATED } RegistryKind;
 Map *class_registry(Vm *vm, RegistryKind kind, bool create);
 Class *class_named(Vm *vm, Symbol *name);
+/* False, having raised, if the class was dropped. */
+MUST_USE bool class_is_defined(Vm *vm, const Class *class);
 
 /* A SortedMap that users who can name any id still cannot change. */
 Map *hidden_map_new(Vm *vm);
@@ -245,7 +247,14 @@ bool raising(Vm *vm, Builtin kind);
 /* Stops the exception that is on its way up, and gives its message. */
 Value catch_message(Vm *vm);
 
-enum { REDO_CAPACITY = 1024 };
+enum { REDO_CAPACITY = 1024, NIL_RUN_CAPACITY = 64 };
+
+/* See nil_runs.h. */
+typedef struct {
+    Oid class, versions, end;
+    size_t slot_size;
+    char slot[MAX_NAME_BYTES];
+} NilRun;
 
 /* What is kept outside the heap, and so outlives a rollback. */
 typedef struct {
@@ -262,6 +271,8 @@ typedef struct {
     bool may_wait;
     Oid must_wait; /* the class whose migration the open transaction must wait for */
     Oid urgent;    /* of the classes that requests wait for, the one with the least work */
+    NilRun nil_runs[NIL_RUN_CAPACITY];
+    size_t nil_run_count, nil_runs_replaced;
 } ClassState;
 
 static inline ClassState *class_state(Vm *vm) {

@@ -2,6 +2,7 @@
 #include "core/class/unfinished.h"
 
 #include "core/class/index.h"
+#include "core/class/nil_runs.h"
 #include "core/class/revalidate.h"
 #include "core/record/hooks.h"
 
@@ -70,6 +71,7 @@ bool instances_are_finished(Vm *vm) {
 bool instances_may_commit(Vm *vm) {
     /* A dry run of a file asks from within its frame, where no validator can be run. */
     if (!vm->frame->native) validated_recheck(vm);
+    nil_runs_check_writes(vm);
     Row row = first_missing_slot(vm);
     if (row.name)
         vm_fault(vm, ERR_CONSTRAINT, LACKS_SLOT, row.name->bytes,

@@ -1,4 +1,5 @@
-/* `age := 3` in a method makes a local, which looks just like writing the slot. */
+/* Warnings about code that does not do what it seems to: `age := 3` in a method makes a local, which looks
+ * just like writing the slot. */
 #include <stdarg.h>
 
 #include "core/class/code_walk.h"
@@ -61,6 +62,12 @@ static void inspect_method(Vm *vm, const Class *class, const char *name, Value v
         for (size_t i = 0; i < variable_count(message); i++)
             check_name(vm, &inspection, message_bare_name(vm, message_argument(vm, message, i)), false);
     }
+}
+
+void warn_of_init(Vm *vm, Class *class) {
+    if (value_tag(object_get(vm, &class->object, SYMBOL(vm, init))) != TAG_BLOCK) return;
+    class_warn(vm, "make does not run the 'init' of %s; to set up an instance, override initialize(initargs)",
+               class_name(vm, class));
 }
 
 void warn_of_hidden_slots(Vm *vm, const Class *class) {

@@ -8,8 +8,8 @@
 
 bool query_reads_unbound_as_nil(Vm *vm);
 
-/* The result of the running `<`, `<=`, `>` or `>=`, one of whose sides is nil; VALUE_ABSENT to go on. */
-Value query_order_with_nil(Vm *vm, Value receiver);
+/* The result of the running `<`, `<=`, `>` or `>=`, unless both sides are numbers; VALUE_ABSENT to go on. */
+Value query_order(Vm *vm, Value left, Value right);
 
 /* The running message cannot take nil as its receiver, or as that argument. True, having raised, if the nil
  * came from the row, and so only ends the test or term. */

@@ -96,6 +96,15 @@ typedef enum {
     STATE_COUNT
 } LibraryState;
 
+/* An insertion or removal that moved the later items of a List. See list_follow_shifts. */
+typedef struct {
+    const void *list; /* only compared, so it need not be alive */
+    size_t index;
+    bool is_removal;
+} ListShift;
+
+enum { RECENT_SHIFTS = 16 };
+
 struct Vm {
     uint32_t stamp;
     int32_t fuel; /* steps until the evaluator next looks at the clock, the collector and `fault` */
@@ -112,6 +121,9 @@ struct Vm {
     ValueStack held;
     Oid searched_map; /* the first large Map searched since the field was last cleared: a hint for prefetching
                        */
+
+    uint16_t shift_count; /* it may wrap */
+    ListShift recent_shifts[RECENT_SHIFTS];
 
     Host host;
     VmOptions options;

@@ -58,8 +58,11 @@ static bool types_overlap(Vm *vm, Value one, Value other) {
     return false;
 }
 
-bool slot_types_agree(Vm *vm, const Class *class, const Tuple *test) {
+bool slot_types_agree(Vm *vm, const Class *class, Tuple *test) {
     Symbol *left = tuple_name(vm, test, NODE_SLOTS), *right = tuple_name(vm, test, NODE_SLOTS + 1);
+    if (operator_orders(node_operator(test)) &&
+        !(is_typed_throughout(vm, class, left) && is_typed_throughout(vm, class, right)))
+        node_mark(vm, test, NODE_IN_DOUBT, true);
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
         Value one = declared_type(vm, member, left), other = declared_type(vm, member, right);
         if (one == VALUE_ABSENT || other == VALUE_ABSENT || types_overlap(vm, one, other)) return true;
@@ -131,12 +134,16 @@ static bool begins_with(Value value, Value start) {
     return all.size >= first.size && bytes_compare((Bytes){all.data, first.size}, first) == 0;
 }
 
-static void note_kind(Vm *vm, Tuple *test, Value value, bool is_operands_kind) {
+static void note_kind(Vm *vm, Tuple *test, Value value, Value operand) {
     tuple_set_int(vm, test, NODE_ROWS_SEEN, tuple_int(test, NODE_ROWS_SEEN) + 1);
-    if (is_operands_kind)
+    if (value == VALUE_NIL || operand == VALUE_NIL) return;
+    if (values_are_one_kind(value, operand)) {
         node_mark(vm, test, NODE_IN_DOUBT, false);
-    else if (tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL)
+    } else if (tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL) {
         tuple_set(vm, test, NODE_OTHER_KIND, value);
+        /* A comparison of two slots has no operand of its own to name in the message. */
+        tuple_set(vm, test, NODE_OPERAND, operand);
+    }
 }
 
 bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand) {
@@ -146,7 +153,7 @@ bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand) {
     if (op == OP_IN) return is_member(vm, value, operand);
     bool are_small = value_is_fixnum(value & operand),
          are_one_kind = are_small || values_are_one_kind(value, operand);
-    if (UNLIKELY(node_is(test, NODE_IN_DOUBT))) note_kind(vm, test, value, are_one_kind);
+    if (UNLIKELY(node_is(test, NODE_IN_DOUBT))) note_kind(vm, test, value, operand);
     if (!are_one_kind) return op == OP_NOT_EQUAL;
     if (op == OP_PREFIX) return begins_with(value, operand);
     if (!are_small && operator_orders(op) &&

@@ -42,14 +42,29 @@ static bool stops_at(Vm *vm, const Tuple *run, Span span) {
     return true;
 }
 
-Value query_order_with_nil(Vm *vm, Value receiver) {
+/* Io orders any two values, by kind first. So `born year > "1990"` would be false for every row, and
+ * `1 < age < 9` true. */
+static Value refuse_mixed_order(Vm *vm, const Tuple *run, Value left, Value right) {
+    if (!comes_from_row(vm, run, receiver_span(vm)) && !comes_from_row(vm, run, argument_span(vm, 0)))
+        return VALUE_ABSENT;
+    bool is_chained = left == VALUE_TRUE || left == VALUE_FALSE;
+    return vm_raise(vm, "this query orders %s against %s, but a %s and a %s have no order in common%s",
+                    value_label(vm, left), value_label(vm, right),
+                    is_chained ? "boolean" : value_type_name(vm, left), value_type_name(vm, right),
+                    is_chained ? "; for a < x < b, write a < x and x < b" : "");
+}
+
+Value query_order(Vm *vm, Value left, Value right) {
+    bool has_nil = left == VALUE_NIL || right == VALUE_NIL;
+    if (!has_nil && values_are_one_kind(left, right)) return VALUE_ABSENT;
     const Tuple *run;
     RowWork work = run_row_work(vm, &run);
     /* The library's own methods, such as a List's `max`, rely on the total order. */
     if ((work != WORK_TEST && work != WORK_TERM) || (vm_message(vm)->object.cell.flags & CELL_BUILTIN))
         return VALUE_ABSENT;
-    bool stops = work == WORK_TERM &&
-                 stops_at(vm, run, receiver == VALUE_NIL ? receiver_span(vm) : argument_span(vm, 0));
+    if (!has_nil) return refuse_mixed_order(vm, run, left, right);
+    bool stops =
+        work == WORK_TERM && stops_at(vm, run, left == VALUE_NIL ? receiver_span(vm) : argument_span(vm, 0));
     return stops ? VALUE_RAISED : VALUE_FALSE;
 }
 

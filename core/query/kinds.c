@@ -3,7 +3,9 @@
  *
  * Such a test starts in doubt, and the first value of that kind ends the doubt, nearly always while the rows
  * are chosen. If some is left after that, an index is asked, and at last the instances are scanned (run.c).
- */
+ * A range between two slots is in doubt likewise, until a row has values of one kind in both. */
+#include "core/class/nil_runs.h"
+#include "core/heap/undo.h"
 #include "core/query/parts.h"
 
 /* Shows the test one row of an index, whose value is so known to be stored and up to date. */
@@ -69,7 +71,8 @@ static bool index_tells_all(Vm *vm, const Tuple *run, Tuple *test, const Tuple *
 }
 
 static bool knows_all_kinds(Vm *vm, const Tuple *run, Tuple *test) {
-    FOR_EACH_PART(vm, index, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_INDEXES))
+    const Class *class = class_field(vm, run, RUN_CLASS);
+    FOR_EACH_PART(vm, index, node_slot_count(test) == 1 ? tuple_part(vm, class, CLASS_INDEXES) : NULL)
         if (index_tells_all(vm, run, test, tuple_part(vm, index, INDEX_COLUMNS)) ||
             !node_is(test, NODE_IN_DOUBT))
             return true;
@@ -92,6 +95,44 @@ bool kinds_need_scan(Vm *vm, Tuple *run, bool chose_rows) {
     return needs_scan;
 }
 
+Oid kinds_start_scan(Vm *vm, const Tuple *run) {
+    const Class *class = class_field(vm, run, RUN_CLASS);
+    Oid after = UINT64_MAX;
+    FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS)) {
+        if (!node_is(test, NODE_IN_DOUBT)) continue;
+        const Symbol *slot = tuple_name(vm, test, NODE_SLOTS);
+        bool notes_nils = node_slot_count(test) == 1 && nil_run_is_usable(vm, class, slot);
+        node_mark(vm, test, NODE_NOTES_NILS, notes_nils);
+        Oid end = notes_nils ? nil_run_end(vm, class, slot) : 0;
+        if (end < after) after = end;
+    }
+    return after;
+}
+
+void kinds_note_progress(Vm *vm, const Tuple *run, Oid last) {
+    FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS))
+        if (node_is(test, NODE_NOTES_NILS) && node_is(test, NODE_IN_DOUBT) &&
+            tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL)
+            nil_run_extend(vm, class_field(vm, run, RUN_CLASS), tuple_name(vm, test, NODE_SLOTS), last);
+}
+
+/* A slot that is nil nearly everywhere must not make every indexed query a scan, nor the request do a whole
+ * migration or run out of time. Giving up costs only the message: the rows that the query read have nil there
+ * too, so an operand of any kind gives the same answer. The next query goes on where this one stopped. */
+bool kinds_scan_is_affordable(Vm *vm, const Tuple *run) {
+    const Class *class = class_field(vm, run, RUN_CLASS);
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
+        if (tuple_count(tuple_part(vm, member, CLASS_PENDING)) > 0) return false;
+        FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS)) {
+            if (!node_is(test, NODE_IN_DOUBT)) continue;
+            Row slot = layout_find(class_layout(vm, member), tuple_name(vm, test, NODE_SLOTS));
+            if (node_slot_count(test) > 1 || !row_is_stored(slot)) return false;
+        }
+    }
+    int64_t now_ns = vm_monotonic_ns(vm), reserve_ns = vm->options.budget_ms * 1000000 / 4 * 3;
+    return vm_check_deadline(vm, now_ns) && vm->transaction->deadline_ns - now_ns > reserve_ns;
+}
+
 Doubt kinds_doubt(Vm *vm, const Tuple *run) {
     Doubt doubt = DOUBT_NONE;
     FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS)) {
@@ -105,10 +146,19 @@ Doubt kinds_doubt(Vm *vm, const Tuple *run) {
 bool kinds_agree(Vm *vm, const Tuple *run) {
     FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS)) {
         if (!node_is(test, NODE_IN_DOUBT) || tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL) continue;
-        const char *kind = value_type_name(vm, tuple_at(vm, test, NODE_OPERAND));
-        vm_raise(vm, "the slot '%s' of %s is compared with a %s, but no instance has one there: one has a %s",
-                 tuple_name(vm, test, NODE_SLOTS)->bytes, class_name(vm, class_field(vm, run, RUN_CLASS)),
-                 kind, value_type_name(vm, tuple_at(vm, test, NODE_OTHER_KIND)));
+        const char *slot = tuple_name(vm, test, NODE_SLOTS)->bytes,
+                   *class = class_name(vm, class_field(vm, run, RUN_CLASS)),
+                   *kind = value_type_name(vm, tuple_at(vm, test, NODE_OPERAND)),
+                   *other = value_type_name(vm, tuple_at(vm, test, NODE_OTHER_KIND));
+        if (node_slot_count(test) > 1)
+            vm_raise(vm,
+                     "the slots '%s' and '%s' of %s are compared, but no instance has values of one kind "
+                     "there: one has a %s and a %s",
+                     slot, tuple_name(vm, test, NODE_SLOTS + 1)->bytes, class, other, kind);
+        else
+            vm_raise(vm,
+                     "the slot '%s' of %s is compared with a %s, but no instance has one there: one has a %s",
+                     slot, class, kind, other);
         if (tuple_int(run, RUN_GOAL) == GOAL_PAGE) page_blame_request(vm);
         return false;
     }

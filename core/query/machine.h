@@ -9,7 +9,7 @@ enum {
     PHASE,
     POSITION, /* in the batch; while preparing, whether any way through the tests accepts a row */
     NODE,     /* the test at hand: at first their count, and once the row is accepted, VERDICT_ACCEPT */
-    CHOSEN,   /* while doubting, at which RUN_ROWS_READ to give up */
+    CHOSEN,   /* while doubting, from which RUN_ROWS_READ on it may give up */
     QUERY_OPERANDS
 };
 

@@ -3,6 +3,7 @@
  * The code is never rewritten, since only running it shows where a name is sent: in `lines map(qty)` it goes
  * to each line. So the code runs in a scope, inside the caller's, that holds just the row's names. */
 #include "core/class/code_walk.h"
+#include "core/lib/collections/each.h"
 #include "core/query/parts.h"
 #include "core/syntax/parser.h"
 
@@ -123,7 +124,16 @@ bool names_are_clear(Vm *vm, const Class *class, Message *code, Value context) {
     return no_variable_among(vm, class, names, context);
 }
 
+/* `thisRow age` is `age`. */
+static Span without_this_row(Vm *vm, Span span) {
+    Message *next =
+        span.first && span.first->name == SYMBOL(vm, thisRow) ? message_next(vm, span.first) : NULL;
+    return next && next != span.end ? (Span){next, span.end} : span;
+}
+
 static bool spans_match(Vm *vm, Span left, Span right) {
+    left = without_this_row(vm, left);
+    right = without_this_row(vm, right);
     /* Nearly always the first names tell, unless one is a parenthesis or the end of a line. */
     const Symbol *names[] = {left.first->name, right.first ? right.first->name : NULL};
     if (!names[0] || !names[1] ||
@@ -143,17 +153,36 @@ static bool spans_match(Vm *vm, Span left, Span right) {
     return !code_walk_next(&other);
 }
 
+/* In `city == ("Paris" or "Rome")` the operand is true, which no city equals. */
+static bool operand_is_clear(Vm *vm, const Message *comparison) {
+    if (message_argument_count(comparison) != 1) return true;
+    Span operand = {message_argument(vm, comparison, 0), NULL};
+    const Message *last = span_unwrap(vm, &operand);
+    if (!message_is(last, "or", 1) || message_operator(comparison) == OP_EXPRESSION) return true;
+    const Message *choice = message_argument(vm, last, 0);
+    Value literal = choice && !message_next(vm, choice) ? message_cached(vm, choice) : VALUE_ABSENT;
+    if (literal == VALUE_ABSENT || !(value_is_number(literal) || value_tag(literal) == TAG_TEXT)) return true;
+    vm_raise(vm,
+             "`or` gives true or false, never %s; for one of several values write in(list(...)), and for a "
+             "default ifNilEval(...)",
+             value_label(vm, literal));
+    return false;
+}
+
 bool comparisons_are_clear(Vm *vm, const Class *class, Message *code) {
     CodeWalk walk = code_walk_start(vm, code, NULL);
     for (Span left = {0}; code_walk_next(&walk);) {
         if (walk.is_first) left.first = walk.message;
         left.end = walk.message;
+        if (!walk.is_first && !operand_is_clear(vm, walk.message)) return false;
         for (size_t i = 0; !walk.is_first && i < message_argument_count(walk.message); i++) {
             if (!spans_match(vm, left, (Span){message_argument(vm, walk.message, i), NULL})) continue;
             if (message_operator(walk.message) == OP_EXPRESSION && !message_is(walk.message, "between", 2))
                 continue;
             Tuple *names = tuple_new(vm, 0);
-            if (span_row_names(vm, class, left, names) == 0) continue;
+            Span named = without_this_row(vm, left);
+            if (span_row_names(vm, class, named, names) == 0 && span_row_names(vm, class, left, names) == 0)
+                continue;
             const char *name = tuple_name(vm, names, 0)->bytes;
             vm_raise(vm,
                      "this query compares '%s' with itself, since both mean the row of %s; for the caller's, "
@@ -243,7 +272,8 @@ Value rows_perform(Vm *vm, const Class *class, Message *message, Value rows, Obj
     Message *body = message_argument_count(message) == 1 ? message_argument(vm, message, 0) : NULL;
     Tuple *names = tuple_new(vm, 0);
     if (!add_body_names(vm, class, body, names)) return VALUE_RAISED;
-    if (names->count == 0) return vm_perform(vm, message, rows, sender);
+    if (names->count == 0 || each_body_is_inert(vm, body, false))
+        return vm_perform(vm, message, rows, sender);
     if (!no_variable_among(vm, class, names, cell_value(sender)) || !comparisons_are_clear(vm, class, body))
         return VALUE_RAISED;
     Object *scope = &locals_new(vm, cell_value(sender))->object;

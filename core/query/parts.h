@@ -57,6 +57,7 @@ enum {
     NODE_REACHED = 1 << 3,  /* the constant tests before it do not rule it out */
     NODE_EARLY = 1 << 4,    /* an index could serve it, so it is tried before the others even if none does */
     NODE_IN_DOUBT = 1 << 5, /* a range, for which no value of the operand's kind has turned up yet */
+    NODE_NOTES_NILS = 1 << 6, /* the scan for such a value uses and extends the slot's run of nils */
 };
 enum { VERDICT_ACCEPT = -1, VERDICT_REJECT = -2 };
 
@@ -191,8 +192,8 @@ bool values_are_one_kind(Value left, Value right);
 bool value_is_keyed(Value value);
 /* False, having raised, if the slot declares a type of which `operand` is no kind. */
 MUST_USE bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value operand);
-/* Likewise for a comparison of two slots. */
-MUST_USE bool slot_types_agree(Vm *vm, const Class *class, const Tuple *test);
+/* Likewise for a comparison of two slots. A range between slots that lack a type is put in doubt. */
+MUST_USE bool slot_types_agree(Vm *vm, const Class *class, Tuple *test);
 /* False, having raised, if the operand suits neither the operator nor the slot. */
 MUST_USE bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value operand);
 /* Leaves NODE_NEGATED to the caller. VALUE_ABSENT is nil. Notes the kind of `value` if it is in doubt. */
@@ -203,6 +204,12 @@ bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand);
 /* Once the rows are chosen, resolves the doubts (kinds.c) that need no further scan. True if some are left.
  */
 bool kinds_need_scan(Vm *vm, Tuple *run, bool chose_rows);
+/* Gives the id after which the scan must start. */
+Oid kinds_start_scan(Vm *vm, const Tuple *run);
+/* The scan has shown the tests every row up to this id. */
+void kinds_note_progress(Vm *vm, const Tuple *run, Oid last);
+/* Whether a scan that has found only nil in many rows should go on. */
+bool kinds_scan_is_affordable(Vm *vm, const Tuple *run);
 typedef enum { DOUBT_NONE, DOUBT_ONLY_NILS, DOUBT_OTHER_KINDS } Doubt;
 /* The worst that the tests in doubt have seen. */
 Doubt kinds_doubt(Vm *vm, const Tuple *run);
@@ -224,8 +231,8 @@ void sort_key_add(KeyBuilder *key, Value value, bool descending);
 /* Refills RUN_BATCH with rows, not resolved, of which about `wanted` are needed. False if there are no more.
  */
 bool source_next_batch(Vm *vm, Tuple *run, size_t wanted);
-/* From now on the batches are all the instances, from the first. */
-void source_rewind_to_extents(Vm *vm, Tuple *run);
+/* From now on the batches are all the instances whose ids are above `after`. */
+void source_rewind_to_extents(Vm *vm, Tuple *run, Oid after);
 /* Some row, not resolved, in this range of the family's indexes on `columns`; or VALUE_ABSENT. */
 Value source_any_row(Vm *vm, const Tuple *run, const Tuple *columns, MapRange range);
 /* The same for the keys that go on from `prefix` with a value of a kind from `least` to `greatest`. */

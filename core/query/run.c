@@ -13,8 +13,8 @@
 #include "core/heap/undo.h"
 #include "core/query/machine.h"
 
-/* The most extra rows that a query reads to resolve a doubt (kinds.c) while it finds only nil in the slot. */
-enum { MOST_NILS_DOUBTED = 2000 };
+/* The scan for a kind always looks at this many more rows than the query read, even if all have nil. */
+enum { LEAST_NILS_DOUBTED = 2000 };
 
 /* Lets the hooks (hooks.h) find the row, and gives them an exception that costs nothing to raise. */
 static void begin_row_work(Machine *machine, Object *row, unsigned state) {
@@ -86,10 +86,12 @@ static inline Value node_value(Machine *machine, Tuple *node, Object *row) {
     return value;
 }
 
-/* A test that makes a Map, a block or a Query for each row is true of them all, which nobody means. */
+/* A test that makes a Map, a block, a message or a Query for each row is true of them all, which nobody
+ * means. */
 static bool result_is_clear(Vm *vm, const Tuple *test, Value value) {
     Tag tag = value_tag(value);
-    if ((tag != TAG_MAP && tag != TAG_BLOCK && tag != TAG_TUPLE) || node_operator(test) != OP_EXPRESSION)
+    if ((tag != TAG_MAP && tag != TAG_BLOCK && tag != TAG_MESSAGE && tag != TAG_TUPLE) ||
+        node_operator(test) != OP_EXPRESSION)
         return true;
     const Message *first = value_as(tuple_at(vm, test, NODE_MESSAGE), TAG_MESSAGE);
     if (first && first->name && tag != TAG_TUPLE && tuple_contains(vm, test, cell_value(first->name)))
@@ -285,8 +287,8 @@ static void finish_choosing(const Machine *machine) {
 
 static void start_doubting(const Machine *machine) {
     set_operand(machine, PHASE, DOUBTING);
-    set_operand(machine, CHOSEN, 2 * tuple_int(machine->run, RUN_ROWS_READ) + MOST_NILS_DOUBTED);
-    source_rewind_to_extents(machine->vm, machine->run);
+    set_operand(machine, CHOSEN, 2 * tuple_int(machine->run, RUN_ROWS_READ) + LEAST_NILS_DOUBTED);
+    source_rewind_to_extents(machine->vm, machine->run, kinds_start_scan(machine->vm, machine->run));
 }
 
 static Value show_to_doubters(Machine *machine, Value held) {
@@ -300,9 +302,6 @@ static Value show_to_doubters(Machine *machine, Value held) {
     return VALUE_NIL;
 }
 
-/* A slot that is nil nearly everywhere must not make every indexed query a scan. Giving up on it costs only
- * the message: the rows that the query read have nil there too, so an operand of any kind gives the same
- * answer. */
 static Value doubt_rows(Machine *machine) {
     Vm *vm = machine->vm;
     Tuple *run = machine->run, *batch = tuple_part(vm, run, RUN_BATCH);
@@ -314,7 +313,10 @@ static Value doubt_rows(Machine *machine) {
             next_row(machine, (int64_t)at + 1);
             continue;
         }
-        if (doubt == DOUBT_ONLY_NILS && tuple_int(run, RUN_ROWS_READ) >= operand(machine, CHOSEN)) break;
+        if (at > 0) kinds_note_progress(vm, run, held_id(tuple_held(batch, at - 1)));
+        if (doubt == DOUBT_ONLY_NILS && tuple_int(run, RUN_ROWS_READ) >= operand(machine, CHOSEN) &&
+            !kinds_scan_is_affordable(vm, run))
+            break;
         if (!source_next_batch(vm, run, 1)) break;
         next_row(machine, 0);
         if (vm->fuel <= 0) return let_collector_run(machine);

@@ -131,6 +131,13 @@ static Oid last_id(Vm *vm, const Tuple *run) {
     return oid;
 }
 
+static void set_last_id(Vm *vm, Tuple *run, Oid oid) {
+    KeyBuilder key;
+    key_init(&key, vm);
+    key_add_id(&key, oid);
+    tuple_set(vm, run, RUN_LAST, text_new_binary(vm, key_bytes(&key)));
+}
+
 /* Puts into the batch the `most` rows of the ranges with the least ids after RUN_LAST. Gives up, with
  * false, once it has looked at `patience` entries. */
 static bool gather(Vm *vm, Tuple *run, const Tuple *maps, size_t most, size_t patience) {
@@ -151,12 +158,7 @@ static bool gather(Vm *vm, Tuple *run, const Tuple *maps, size_t most, size_t pa
         }
     }
     keep_least(vm, batch, most);
-    if (batch->count == most) {
-        KeyBuilder key;
-        key_init(&key, vm);
-        key_add_id(&key, held_id(tuple_held(batch, most - 1)));
-        tuple_set(vm, run, RUN_LAST, text_new_binary(vm, key_bytes(&key)));
-    }
+    if (batch->count == most) set_last_id(vm, run, held_id(tuple_held(batch, most - 1)));
     return true;
 }
 
@@ -204,8 +206,9 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
     return batch->count > 0 && !vm_faulted(vm);
 }
 
-void source_rewind_to_extents(Vm *vm, Tuple *run) {
-    static const size_t cleared[] = {RUN_COLUMNS, RUN_RANGES, RUN_LAST, RUN_EXHAUSTED};
+void source_rewind_to_extents(Vm *vm, Tuple *run, Oid after) {
+    static const size_t cleared[] = {RUN_COLUMNS, RUN_RANGES, RUN_EXHAUSTED};
+    set_last_id(vm, run, after);
     for (size_t i = 0; i < COUNT_OF(cleared); i++) tuple_set(vm, run, cleared[i], VALUE_NIL);
     tuple_set_int(vm, run, RUN_READING, READ_FORWARD);
     tuple_truncate(vm, tuple_part(vm, run, RUN_BATCH), 0);

@@ -5,6 +5,7 @@
 #include "core/base/msgpack_walk.h"
 #include "core/heap/undo.h"
 #include "core/record/commit.h"
+#include "core/record/hooks.h"
 
 /* `*parsed` is valid until the next call. */
 static bool parse(Vm *vm, Bytes bytes, msgpack_object *parsed) {
@@ -225,6 +226,7 @@ Status record_apply(Vm *vm, EntryKind kind, Oid oid, Bytes body, CommitSink *sin
         if (!entity) return error->status = ERR_STORAGE;
         if (!(entity->cell.flags & CELL_STORED) || !apply_change(vm, entity, body))
             return damaged(oid, error);
+        instances_note_replay(vm, entity);
     }
     if (oid >= vm->next_oid) vm->next_oid = oid + 1;
     record_mark_dirty(entity, sink);

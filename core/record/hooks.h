@@ -22,5 +22,7 @@ void access_note_clone(Vm *vm, Value original);
  * with ERR_CONSTRAINT if an instance from `allocateInstance` still lacks a required slot, or if a validator
  * refuses a collection that was changed in place. */
 MUST_USE bool instances_may_commit(Vm *vm);
+/* A change from the log was applied to the entity. */
+void instances_note_replay(Vm *vm, const Entity *entity);
 
 #endif

@@ -56,6 +56,11 @@ bool message_is_variable(Vm *vm, const Message *message) {
            message_cached(vm, message) == VALUE_ABSENT;
 }
 
+bool message_is(const Message *message, const char *name, size_t argument_count) {
+    return message && message->name && message_argument_count(message) == argument_count &&
+           bytes_compare(text_bytes(message->name), bytes_of(name)) == 0;
+}
+
 bool message_is_end_of_line(const Message *message) {
     return message->name && message->name->size == 1 && message->name->bytes[0] == ';';
 }

@@ -42,6 +42,7 @@ bool message_spells_literal(const Message *message);
 /* Whether the message, which may be NULL, is a name and nothing more, as a parameter or a loop's variable is.
  */
 bool message_is_variable(Vm *vm, const Message *message);
+bool message_is(const Message *message, const char *name, size_t argument_count);
 bool message_is_end_of_line(const Message *message);
 /* "[unnamed]" and "[unlabeled]" stand in for what is missing. */
 Bytes message_name(const Message *message);

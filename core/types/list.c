@@ -62,7 +62,28 @@ void list_put(Vm *vm, List *list, size_t index, Value item) {
     note(vm, list, "atPut", value_fixnum(index), item);
 }
 
+static void note_shift(Vm *vm, const List *list, size_t index, bool is_removal) {
+    if (index + is_removal < list_size(list))
+        vm->recent_shifts[vm->shift_count++ % RECENT_SHIFTS] = (ListShift){list, index, is_removal};
+}
+
+size_t list_follow_shifts(const Vm *vm, const List *list, size_t index, uint16_t since) {
+    if ((uint16_t)(vm->shift_count - since) > RECENT_SHIFTS) return index;
+    size_t gap = index;
+    for (; since != vm->shift_count; since++) {
+        const ListShift *shift = &vm->recent_shifts[since % RECENT_SHIFTS];
+        if (shift->list != list) continue;
+        if (shift->is_removal)
+            gap -= shift->index < gap;
+        else
+            gap += shift->index < gap || (shift->index == gap && gap < index);
+    }
+    /* Removals of the last item leave no note. */
+    return gap < list_size(list) ? gap : list_size(list);
+}
+
 void list_insert(Vm *vm, List *list, size_t index, Value item) {
+    note_shift(vm, list, index, false);
     Path path;
     if (write_array(vm, list))
         node_put(vm, list, index, 0, (Entry){.value = item});
@@ -78,6 +99,7 @@ void list_remove_at(Vm *vm, List *list, size_t index) {
         node_values(root)[--root->count] = VALUE_NIL;
         return;
     }
+    note_shift(vm, list, index, true);
     Path path;
     if (write_array(vm, list))
         node_remove(vm, list, index, 1);

@@ -27,6 +27,10 @@ static inline size_t list_size(const List *list) {
 void list_put(Vm *vm, List *list, size_t index, Value item);
 void list_insert(Vm *vm, List *list, size_t index, Value item);
 void list_remove_at(Vm *vm, List *list, size_t index);
+/* Where the gap before `index` has moved to since vm->shift_count was `since`. An item that is inserted in
+ * the place of one that was removed just before the gap stays before it. Gives `index` if that is too long
+ * ago. */
+size_t list_follow_shifts(const Vm *vm, const List *list, size_t index, uint16_t since);
 
 /* The items from `index` on that lie side by side, at least one, not resolved. Valid until the List
  * changes or the primitive returns. After a fault it is one nil. */

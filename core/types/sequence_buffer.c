@@ -132,7 +132,7 @@ static Bytes vector_as_utf8(Vm *vm, Items items) {
     Item item;
     for (size_t offset = 0; items_next(vm, items, &offset, &item);) {
         char digits[NUMBER_TEXT_SIZE];
-        builder_add(&shown, number_format(item_value(vm, item, items.form), digits));
+        builder_add(&shown, item_format(vm, item, items.form, digits));
         if (offset < items.size) builder_add(&shown, bytes_of(", "));
     }
     builder_add(&shown, bytes_of(")"));

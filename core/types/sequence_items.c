@@ -1,6 +1,7 @@
 #include "core/types/sequence_items.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <utf8proc.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "records hold a vector's items little-endian");
@@ -101,6 +102,18 @@ Item item_of(Value number) {
 Value item_value(Vm *vm, Item item, Form form) {
     if (form_is_float(form) || !(item >= -0x1p63L && item < 0x1p63L)) return value_float(vm, (double)item);
     return value_integer(vm, (int64_t)item);
+}
+
+Value item_value_exactly(Vm *vm, Item item, Form form) {
+    Value number = item_value(vm, item, form);
+    if (form != FORM_UINT64 || item_of(number) == item) return number;
+    return vm_raise(vm, "no Number holds %llu exactly; read it as a signed integer",
+                    (unsigned long long)item);
+}
+
+Bytes item_format(Vm *vm, Item item, Form form, char buffer[NUMBER_TEXT_SIZE]) {
+    if (form != FORM_UINT64) return number_format(item_value(vm, item, form), buffer);
+    return (Bytes){buffer, (size_t)snprintf(buffer, NUMBER_TEXT_SIZE, "%llu", (unsigned long long)item)};
 }
 
 int item_compare(Item left, Item right) {

@@ -90,7 +90,12 @@ bool item_fits(Item item, Form form);
 /* The same, with an exception if it does not. */
 MUST_USE bool item_check(Vm *vm, Item item, Form form);
 Item item_of(Value number);
+/* The nearest Number. */
 Value item_value(Vm *vm, Item item, Form form);
+/* Raises for a uint64 that no Number holds exactly. */
+Value item_value_exactly(Vm *vm, Item item, Form form);
+/* As its Number prints, but with every digit of a uint64. */
+Bytes item_format(Vm *vm, Item item, Form form, char buffer[NUMBER_TEXT_SIZE]);
 /* -1, 0 or 1. NaN equals itself and comes last. */
 int item_compare(Item left, Item right);
 /* Whether text can hold it. */
@@ -142,7 +147,7 @@ Items sequence_read(Vm *vm, Value sequence);
 /* Its bytes, as its encoding has them. */
 Bytes sequence_raw(Vm *vm, Value sequence);
 size_t sequence_length(Value sequence);
-/* The item as a Number; nil past the end. */
+/* The item as a Number; nil past the end. Raises as item_value_exactly does. */
 Value sequence_item_at(Vm *vm, Value sequence, size_t index);
 /* The offset of an index, or of the end for one past it. */
 size_t sequence_offset(Vm *vm, Value sequence, size_t index);

@@ -71,7 +71,7 @@ class Model:
 
     def is_wrong_kind(self, name, conditions):
         rows = [row for row in self.rows.values() if row["class"] in FAMILIES[name]]
-        return any(query_model.is_wrong_kind(rows, query_model.Comparison(*condition)) for condition in conditions)
+        return any(query_model.Comparison(*condition).has_wrong_kind(rows) for condition in conditions)
 
     def scan(self, name, matches, order=None, descending=False):
         serials = [serial for serial, row in self.rows.items() if row["class"] in FAMILIES[name] and matches(row)]

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE_SECONDS, ref_id
+from harness import PATIENCE_SECONDS, RpcError, ref_id
 
 PERSON = """
 Class define("Person",
@@ -161,6 +161,45 @@ def test_a_watched_range_fails_while_its_slot_has_only_another_kind(db, index):
     db.call("new", "Item", {"n": -1})
     method, (_, _, page) = db.notification()
     assert method == "update" and page["rows"] == []
+
+
+def test_a_range_of_the_wrong_kind_raises_however_many_rows_have_nil(make_server):
+    db = make_server("--budget-ms", "600000").connect()
+    body = 'slot("late"); index("n")'
+    fill(db, 12000, body)
+    query = 'Item where(n == 5 and late > "3") count'
+
+    def assert_raises(source=query):
+        with pytest.raises(RpcError, match="one has a Number"):
+            db.eval(source)
+
+    assert db.eval(query) == 0
+    assert_raises("Item find(n := 9000) late = 7; " + query)
+    assert db.eval(query) == 0
+    db.eval("Item find(n := 11000) late = 7")
+    assert_raises()
+    # An answer that was right for a transaction which was undone is not remembered.
+    db.call("txn", [["eval", "Item find(n := 11000) late = nil; " + query]], {"dryRun": True})
+    assert_raises()
+    assert db.eval("Item find(n := 11000) delete; " + query) == 0
+    assert db.eval(query) == 0
+    assert_raises("Item make(late := 1); " + query)
+    db.exec(item(body + "; migrate(1, method(old, if(n == 10000, late = 7)))"))
+    until(db, lambda stats: stats["migration_pending"] == 0)
+    assert_raises()
+
+
+def test_a_slot_that_is_nil_everywhere_is_scanned_once(make_server):
+    server = make_server("--budget-ms", "600000", "--cache", "1M")
+    db = server.connect()
+    fill(db, 30000, 'slot("late"); index("n")')
+    db.call("sweep")
+    query = "Item where(n == 5 and late > 3) count"
+    assert db.eval(query) == 0
+    before = db.call("stats")["loads"]
+    assert db.eval("Item find(n := 7) n = 8; Item make(n := -1); " + query) == 0
+    assert db.eval(query) == 0
+    assert db.call("stats")["loads"] - before < 500
 
 
 def test_a_step_that_a_query_sets_off_reads_nil_as_any_code_does(db):

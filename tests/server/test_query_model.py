@@ -108,7 +108,7 @@ def outcome(ask):
     except model.WrongKind:
         return "wrong kind"
     except RpcError as error:
-        if "no instance has one there" not in error.message:
+        if "no instance has" not in error.message:
             raise
         return "wrong kind"
 

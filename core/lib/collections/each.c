@@ -43,6 +43,19 @@ static Value first_result(Vm *vm, EachMode mode, Value self) {
     }
 }
 
+bool each_body_is_inert(Vm *vm, const Message *body, bool is_test) {
+    const Message *next = body ? message_next(vm, body) : NULL;
+    if (!body || (next && (!message_is_end_of_line(next) || message_next(vm, next)))) return false;
+    size_t count = message_argument_count(body);
+    if (count == 0)
+        return is_test && body->cached != VALUE_ABSENT && value_tag(message_cached(vm, body)) == TAG_TEXT;
+    return (count > 1 || is_test) && (message_is(body, "block", count) || message_is(body, "method", count));
+}
+
+static bool mode_tests(EachMode mode) {
+    return (mode >= EACH_SELECT && mode <= EACH_DETECT_ENTRY) || mode == EACH_SELECT_IN_PLACE;
+}
+
 Value each_start(Vm *vm, const Native *native, EachMode mode, const Value *position, size_t count) {
     size_t arguments = vm_argument_count(vm);
     if (arguments < 1 || arguments > 3) {
@@ -65,6 +78,13 @@ Value each_start(Vm *vm, const Native *native, EachMode mode, const Value *posit
     }
     Message *body = vm_argument(vm, arguments - 1);
     if (!body) return VALUE_RAISED;
+    if (arguments == 1 && operands[ITEM_NAME] != ITEM_UNUSED &&
+        each_body_is_inert(vm, body, mode_tests(mode))) {
+        Bytes name = message_name(vm_message(vm));
+        return vm_raise(
+            vm, "'%.*s' would not run this block or text; give it the code itself, as in %.*s(x, x > 1)",
+            (int)name.size, name.data, (int)name.size, name.data);
+    }
     operands[MODE] = value_fixnum(mode);
     operands[BODY] = cell_value(body);
     operands[CONTEXT] = cell_value(vm_sender(vm));

@@ -71,6 +71,10 @@ Value each_step(Vm *vm, Frame *frame, Value result, EachNext next);
 /* Starts the loop with the running primitive's arguments. Position values beyond `count` are nil. */
 Value each_start(Vm *vm, const Native *native, EachMode mode, const Value *position, size_t count);
 
+/* Whether a lone body is only a block with parameters or, if it `is_test`, only text. People write these for
+ * other languages' callbacks and filters, but here nothing would run them, and every item would pass. */
+bool each_body_is_inert(Vm *vm, const Message *body, bool is_test);
+
 /* For a frame's operand that names a variable: sets it in `context`. False if it is no name. */
 MUST_USE bool each_bind(Vm *vm, Object *context, Value name, Value value);
 /* The name of the running primitive's argument, or VALUE_RAISED. */

@@ -17,23 +17,41 @@ Value list_items_moved(Vm *vm) {
                     "or repeat some; loop over a clone, or use selectInPlace");
 }
 
-/* The position of a forward loop. FORWARD_SIZE is the size at the last step; it may be nil. */
-enum { FORWARD_INDEX, FORWARD_END, FORWARD_SIZE };
+/* The position of a forward loop. FORWARD_SEEN holds the size and, above SIZE_BITS, vm->shift_count, as they
+ * were at the last step; it may be nil. */
+enum { FORWARD_INDEX, FORWARD_END, FORWARD_SEEN };
+enum { SIZE_BITS = 44 };
 
 static inline Value item_at(Vm *vm, Value items, size_t index) {
     List *list = value_as(items, TAG_LIST);
     return LIKELY(list != NULL) ? list_at(vm, list, index) : sequence_item_at(vm, items, index);
 }
 
-/* Whether a forward loop that is about to visit `index` has lost its place, now that the size has changed. */
+/* Whether the item that the loop gave last is at this index. */
+static bool has_item_at(Vm *vm, const EachCursor *cursor, size_t index) {
+    List *list = value_as(cursor->self, TAG_LIST);
+    if (list) return value_identical(list_at(vm, list, index), cursor->item);
+    size_t offset = sequence_offset(vm, cursor->self, index);
+    Item item;
+    return value_is_number(cursor->item) && items_next(vm, sequence_items(cursor->self), &offset, &item) &&
+           item_compare(item, item_of(cursor->item)) == 0;
+}
+
+/* Whether a forward loop that is about to visit `index` has lost its place, now that some List has changed.
+ */
 static bool lost_place(Vm *vm, const EachCursor *cursor, size_t index, size_t size, bool is_foreach) {
-    size_t before;
-    if (!operand_as_size(cursor->position[FORWARD_SIZE], &before) || index == 0 || index > before)
-        return false;
+    size_t seen;
+    if (!operand_as_size(cursor->position[FORWARD_SEEN], &seen)) return false;
+    size_t before = seen % ((size_t)1 << SIZE_BITS);
+    if (index == 0 || index > before) return false;
+    const List *list = value_as(cursor->self, TAG_LIST);
+    /* The item is asked too, since `atomic` may have undone the shifts. */
+    if (size == before)
+        return list && list_follow_shifts(vm, list, index, (uint16_t)(seen >> SIZE_BITS)) != index &&
+               !has_item_at(vm, cursor, index - 1);
     /* `foreach` misses nothing if it was at the last item, or if none is left. */
     if (size < before) return !is_foreach || (index < before && size > 0);
-    return !value_identical(item_at(vm, cursor->self, index - 1), cursor->item) &&
-           value_identical(item_at(vm, cursor->self, index - 1 + size - before), cursor->item);
+    return !has_item_at(vm, cursor, index - 1) && has_item_at(vm, cursor, index - 1 + size - before);
 }
 
 /* Serves Sequences too, since stored frames of both have one name. */
@@ -44,9 +62,10 @@ static Value next_item(Vm *vm, EachCursor *cursor) {
         !(list ? operand_as_size(cursor->position[FORWARD_END], &end) : value_is_sequence(cursor->self)))
         return each_damaged(vm);
     size_t size = list ? list_size(list) : sequence_length(cursor->self);
-    if (UNLIKELY(cursor->position[FORWARD_SIZE] != value_fixnum(size))) {
+    Value seen = value_fixnum((int64_t)(size | (size_t)vm->shift_count << SIZE_BITS));
+    if (UNLIKELY(cursor->position[FORWARD_SEEN] != seen)) {
         if (lost_place(vm, cursor, index, size, end == FIXNUM_MAX)) return list_items_moved(vm);
-        cursor->position[FORWARD_SIZE] = value_fixnum(size);
+        cursor->position[FORWARD_SEEN] = seen;
     }
     if (index >= end || index >= size) return VALUE_ABSENT;
     cursor->key = cursor->position[FORWARD_INDEX];

@@ -227,6 +227,10 @@ static Value merge_step(Vm *vm, Frame *frame, Value result) {
             operands[MERGE_TO] = cell_value(to = list_new(vm));
             operands[MERGE_WIDTH] = value_fixnum(width *= 2);
             size = list_size(from);
+        } else if (answered && value_is_number(result)) {
+            /* Every number is true, 0 and -1 too. */
+            return vm_raise(
+                vm, "a sort's block must give true or false, not a Number; write a < b, or a compare(b) < 0");
         } else if (answered) {
             bool later_first = value_is_true(result) == (frame->state == MERGE_STATE_COMPARE);
             list_append(vm, to, list_at(vm, from, later_first ? middle + right++ : start + left++));

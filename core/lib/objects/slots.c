@@ -131,7 +131,8 @@ static Value not_equal(Vm *vm, Value self, const Value *args, size_t count) {
 
 /* Whether the sign of `compare` is from `least` to `greatest`. */
 static Value is_in_order(Vm *vm, Value left, Value right, int least, int greatest) {
-    Value in_query = left == VALUE_NIL || right == VALUE_NIL ? query_order_with_nil(vm, left) : VALUE_ABSENT;
+    Value in_query =
+        value_is_number(left) && value_is_number(right) ? VALUE_ABSENT : query_order(vm, left, right);
     if (in_query != VALUE_ABSENT) return in_query;
     if (!values_are_ordered(left, right)) return VALUE_FALSE;
     int order = value_compare(vm, left, right), sign = (order > 0) - (order < 0);

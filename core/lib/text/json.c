@@ -70,7 +70,11 @@ static bool write_sequence(Writer *writer, Value sequence) {
     write_text(writer, "[");
     Item item;
     for (size_t offset = 0; items_next(writer->vm, items, &offset, &item);) {
-        if (!write_number(writer, item_value(writer->vm, item, items.form))) return false;
+        char digits[NUMBER_TEXT_SIZE];
+        if (!form_is_float(items.form))
+            write_text(writer, item_format(writer->vm, item, items.form, digits).data);
+        else if (!write_number(writer, item_value(writer->vm, item, items.form)))
+            return false;
         if (offset < items.size) write_text(writer, ",");
     }
     write_text(writer, "]");

@@ -12,7 +12,7 @@ Value sequence_item_at(Vm *vm, Value sequence, size_t index) {
     if (offset < items.size && !form_is_vector(items.form) && (uint8_t)items.data[offset] < 0x80)
         return value_fixnum(items.data[offset]);
     Item item;
-    return items_next(vm, items, &offset, &item) ? item_value(vm, item, items.form) : VALUE_NIL;
+    return items_next(vm, items, &offset, &item) ? item_value_exactly(vm, item, items.form) : VALUE_NIL;
 }
 
 SHORT_PRIMITIVE(sequence_at,
@@ -30,10 +30,12 @@ static Value sequence_as_list(Vm *vm, Value self, const Value *args, size_t coun
     Items items = sequence_items(self);
     List *list = list_new(vm);
     Item item;
-    for (size_t start = 0, end = 0; items_next(vm, items, &end, &item); start = end)
-        list_append(vm, list,
-                    form_is_text(items.form) ? immutable_from(vm, items_between(items, start, end))
-                                             : item_value(vm, item, items.form));
+    for (size_t start = 0, end = 0; items_next(vm, items, &end, &item); start = end) {
+        Value value = form_is_text(items.form) ? immutable_from(vm, items_between(items, start, end))
+                                               : item_value_exactly(vm, item, items.form);
+        if (value == VALUE_RAISED) return value;
+        list_append(vm, list, value);
+    }
     return cell_value(list);
 }
 

@@ -170,11 +170,7 @@ static Value take_number(Vm *vm, Bytes *rest, Form form, bool big_endian) {
     if (!bytes) return VALUE_RAISED;
     char word[sizeof(uint64_t)];
     copy_in_order(word, bytes, form_width(form), big_endian);
-    Item item = item_load(word, form);
-    Value number = item_value(vm, item, form);
-    if (form != FORM_UINT64 || item_of(number) == item) return number;
-    return vm_raise(vm, "no Number holds %llu exactly; read it as a signed integer",
-                    (unsigned long long)item);
+    return item_value_exactly(vm, item_load(word, form), form);
 }
 
 static bool add_number(TextBuilder *packed, Value number, Form form, bool big_endian) {

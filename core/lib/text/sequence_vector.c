@@ -114,7 +114,8 @@ static Value fold(Vm *vm, Value self, Operation operation, Item if_empty) {
     if (items_next(vm, items, &offset, &total))
         while (items_next(vm, items, &offset, &item))
             total = operate(operation, total, item, form_is_float(items.form));
-    return item_value(vm, total, items.form);
+    bool gives_item = operation == GREATER || operation == LESSER;
+    return gives_item ? item_value_exactly(vm, total, items.form) : item_value(vm, total, items.form);
 }
 
 /* The sum of the products of the items in pairs or, for a distance, of the squares of their differences. */
@@ -195,7 +196,7 @@ static Value coordinate(Vm *vm, Value self, size_t index) {
     Items items = sequence_items(self);
     size_t offset = sequence_offset(vm, self, index);
     Item item;
-    return items_next(vm, items, &offset, &item) ? item_value(vm, item, items.form) : value_fixnum(0);
+    return items_next(vm, items, &offset, &item) ? item_value_exactly(vm, item, items.form) : value_fixnum(0);
 }
 
 SHORT_PRIMITIVE(vector_new, vector_set(vm, buffer_from(vm, (Items){"", 0, FORM_FLOAT32}), args, count))

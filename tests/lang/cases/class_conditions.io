@@ -157,6 +157,18 @@ both(where(org == "none" and paidAt < 5)) // raises: a Number, but no instance h
 both(where(id != "" or not(cents between("a", "b"))) limit(1)) // raises: compared with a Sequence
 both(where(cents beginsWithSeq("2"))) // raises: compared with a Sequence
 both(where(total > "1")) // raises: compared with a Sequence
+both(where(1 < qty < 3)) // raises: write a < x and x < b
+both(where(paidAt year > "1960")) // raises: a Number and a Sequence have no order in common
+both(where(above("5"))) // raises: no order in common
+both(instances sum(if(qty + 0 < day, 1, 0))) // raises: a Number and a Date
+both(where(cents > paidAt)) // raises: 'cents' and 'paidAt' of T are compared, but no instance has values of one kind there: one has a Number and a Date
+both(where(org == "none" and not(id < qty))) // raises: one has a Sequence and a Number
+list(split(cents > qty), split(cents == paidAt), split(qty > rate), split(qty + 0 > 2 and 1 < "a" or false)) // => list("ab", "nu", "", if(1 < "a", "b", ""))
+both(where(org == ("x" or "y"))) // raises: write in(list(...))
+both(where(thisRow qty == qty)) // raises: compares 'qty' with itself
+both(where(message(qty > 3))) // raises: would hold for every row
+both(instances select("qty > 3")) // raises: would not run this block or text
+both(instances select(block(row, qty > 3))) // raises: would not run this block or text
 both(where(owner > ann)) // raises: a value that has an order
 list(split(cents == "200"), split(cents > 1e9), split(rate > 0), split(false and cents > "1")) // => list("", "", "", "")
 Class define("Typed", slot("n") ofType(Number); slot("who") ofType("Owner"); slot("s") ofType(Sequence); uniqueIndex("n"))

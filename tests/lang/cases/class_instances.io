@@ -185,6 +185,7 @@ list(event line, event later, event each, event clone, event class) // => list("
 Class define("Phone", slot("self"); slot("call"); me := method(list(self type, call argCount)))
 phone := Phone make(Map with("call", 1)); list(phone me, phone call) // => list(list("Phone", 0), 1)
 Object clone do(kind := method(type)) kind // => "Locals"
+Class define("Starter", init := method(nil)); nil // prints: "warning: make does not run the 'init' of Starter; to set up an instance, override initialize(initargs)\n"
 Class define("Hider", slot("age"); older := method(age := age + 1)); nil // prints: "warning: in Hider older, the local 'age' hides the slot of that name; write the slot with = or through self\n"
 Class define("Hider", slot("age"); older := method(age, self age = age)); nil // prints: "warning: in Hider older, the parameter 'age' hides the slot of that name; reach the slot through self\n"
 Class define("Hider", slot("age"); twin := method(Hider make(age := age))); nil // prints: ""

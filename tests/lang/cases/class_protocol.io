@@ -38,6 +38,10 @@ Class define("Pooled", allocateInstance := method(Lobby o)); A make changeClass(
 Class define("Unlucky", slot("x") required; allocateInstance := method(made append(resend); made last)); nil
 list(try(o changeClass(Unlucky)) type, o type, made size, Unlucky instances count) // => list("Constraint", "B", 3, 0)
 gone := Class define("Gone"); Gone dropClass; o changeClass(gone) // raises: was dropped
+gone := Class define("Gone", slot("n")); Gone dropClass; Class define("Gone", slot("n")); nil
+gone make(n := 1) // raises: the class Gone was dropped
+gone allocateInstance // raises: the class Gone was dropped
+Gone make(n := 1) n // => 1
 
 // make checks a required slot wherever it is kept.
 side := SortedMap clone; Class defineAllocation("side", method(name, side at(self uniqueId, self slotUnbound(self currentClass, name))), method(name, value, side atPut(self uniqueId, value))); nil

@@ -34,6 +34,13 @@ s := "abc" asMutable; s foreach(c, s removeAt(0))   // raises: loop over a clone
 l := list(1, 2, 3); l foreach(x, if(x == 2, l remove(x); break)); l   // => list(1, 3)
 l := list(1, 2, 3); l foreach(i, x, if(x < 3, l atPut(i, 0) append(9))); l   // => list(0, 0, 3, 9, 9)
 l := list(1, 1, 2, 1); l reverseForeach(i, x, if(x == 1, l removeAt(i))); l   // => list(2)
+l := list(1, 2, 3); l foreach(x, if(x == 1, l remove(x); l append(9)))   // raises: loop over a clone
+l := list(1, 2, 3); l foreach(x, if(x == 2, l append(9) removeFirst; list(1) foreach(y, y)))   // raises: loop over a clone
+l := list(1, 2, 3); l map(x, l prepend(l pop))   // raises: loop over a clone
+l := list(1, 2, 3); l foreach(i, x, l removeAt(i); l atInsert(i, x * 2)); l   // => list(2, 4, 6)
+l := list(1, 2, 3); l foreach(i, x, l removeAt(i); l prepend(x)); l   // => list(3, 2, 1)
+l := list(1, 1, 2); other := list(0); l foreach(i, x, l atPut(i, 5); other prepend(x)); other   // => list(2, 1, 1, 0)
+l := list(1, 2); l map(x, try(atomic(l removeFirst; Exception raise("undo"))); x)   // => list(1, 2)
 l := list(1, 2, 3); l clone foreach(x, l remove(x)); l   // => list
 
 // A loop over a Sequence resumes.
@@ -46,3 +53,12 @@ list(1) reduce(+ 1)                      // raises: the name of a variable
 list(1) map(
     x
     , x + 1)                             // => list(2)
+
+// Other languages' callbacks and comparators would give every item, or any order.
+list(1, 5) select(block(x, x > 1))       // raises: would not run this block
+list(1, 5) foreach(method(x, x println)) // raises: would not run this block
+Map with("a", 1) detect("a > 1")         // raises: would not run this block or text
+list(list(1, 5) map("a"), list(1, 5) map(x, block(y, x + y)) last call(1))   // => list(list("a", "a"), 6)
+list(3, 1, 2) sortBy(block(a, b, a - b))   // raises: must give true or false
+list(3, 1, 2) sortInPlaceBy(block(a, b, a compare(b)))   // raises: must give true or false
+list(3, 0 / 0, 2) sortBy(block(a, b, a compare(b) < 0)) first   // => 2

@@ -67,3 +67,11 @@ Sequence pack("B", "a")                  // raises: cannot pack
 "abc" asStruct(list("uint8"))            // raises: pairs
 
 list(nil, -1, 0.5, "é") asEncodedList asDecodedList   // => list(nil, -1, 0.5, "é")
+
+// A uint64 is never rounded on its way out.
+wide := Sequence clone setItemType("uint64") append(2 ** 63, 7); wide atPut(1, 2 ** 63); wide += of("uint64") append(0, 1); wide at(0)   // => 2 ** 63
+wide at(1)                               // raises: no Number holds 9223372036854775809 exactly
+wide asList                              // raises: no Number holds
+wide foreach(item, item)                 // raises: no Number holds
+wide max                                 // raises: no Number holds
+list(wide asString, wide asJson)         // => list("vector(9223372036854775808, 9223372036854775809)", "[9223372036854775808,9223372036854775809]")
