@@ -1,11 +1,11 @@
-/* The service's state is its list of waiting requests. */
+/* Requests that wait for a migration (blocked.h). The service's state is the list of them. */
 #include "server/engine/jobs/blocked.h"
 
 #include "core/class/background.h"
 #include "server/engine/engine.h"
 
 typedef struct {
-    Oid class; /* that it waits for */
+    Oid class; /* whose migration or index the request waits for */
 } Waiter;
 
 extern const Service blocked_service;
@@ -15,6 +15,7 @@ Progress request_block_if_migrating(Request *request) {
     Oid class = request_has_begun(request) ? classes_take_must_wait(request->vm) : 0;
     if (!class || !request->session || request->deliver != request_respond || request->wait.type)
         return PROGRESS_FAILED;
+    if (request->run.was_interrupted) return PROGRESS_FAILED; /* a cancelled request must not run again */
     if (request->engine->replica.is_follower)
         return request_fail(request, ERR_NOT_LEADER,
                             "only the leader can answer this while the class is migrating");
