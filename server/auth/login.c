@@ -22,8 +22,8 @@ typedef struct {
     uint64_t penalty_ms;
 } Gate;
 
-/* QUEUED ──► HASHING ──► HASHED ──► REFUSING, and a job may end from any but HASHING. A login whose password
- * has a digest skips HASHING. */
+/* A job moves down this list, and may end in any state but JOB_HASHING. A login skips JOB_HASHING if its user
+ * has a `digest` (users.h). */
 typedef enum { JOB_QUEUED, JOB_HASHING, JOB_HASHED, JOB_REFUSING } JobState;
 
 typedef struct Logins Logins;
@@ -237,7 +237,7 @@ static bool work(Engine *engine, void *state) {
         FOR_EACH_LINK(link, &logins->jobs) {
             PasswordJob *job = OWNER_OF(link, PasswordJob, link);
             if (job->state == JOB_HASHED && !job->is_login) {
-                /* That may end other jobs, so the walk starts again. */
+                /* Storing a user may close connections and so free other jobs; the walk starts again. */
                 if (job->request) request_resume(job->request, store_password);
                 free_job(job);
                 logins->due_ms = 0;

@@ -26,8 +26,8 @@ typedef struct {
     Store *store;
     ByteBuffer value;
     KeyName name;
-    /* Expired keys are found by going round all of them, a batch at a time, which spares each write an index.
-     */
+    /* A purge scans all keys, a batch at a time, so that no write has to keep an index by expiry. This is the
+     * last key that was scanned. */
     char purged_to[STORE_SYSTEM_KEY_MAX];
     size_t purged_to_size, seen, expired;
     bool purge_is_due;

@@ -29,8 +29,8 @@ MUST_USE Status keys_record(Request *request);
 /* The same for a request that has suspended. Gives the entry's name, borrowed until the next such call. */
 Bytes keys_record_task(Request *request, Oid task);
 
-/* Starts the entry's time, now that its task has ended, and puts in the request's result if it `succeeded`.
- */
+/* The key's task has ended: starts the key's retention period and, if the task `succeeded`, stores the
+ * request's result in place of the reference. */
 MUST_USE Status keys_conclude_task(Request *request, Bytes name, bool succeeded);
 
 #endif

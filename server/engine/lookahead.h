@@ -18,14 +18,16 @@ enum {
     LOOKAHEAD_LONGEST_KEY = 64,
 };
 
-/* All zeros knows nothing. Both tables are by a word's hash, where a collision costs only a useless fetch. */
+/* What earlier requests have shown; all zeros to begin with. A word is a str or an ext in a request, and a
+ * cue is a word that has led to a lookup in a large Map. Both tables are indexed by a word's hash, where a
+ * collision costs only a useless fetch. */
 typedef struct {
     struct {
         uint64_t hash;
         Oid map;
     } cues[LOOKAHEAD_WORDS];
-    uint64_t seen[LOOKAHEAD_WORDS]; /* lately, so what they lead to is in the cache */
-    uint64_t commit;                /* the last before the previous batch */
+    uint64_t seen[LOOKAHEAD_WORDS]; /* recent words, whose targets are in the cache already */
+    uint64_t commit;                /* the newest commit when the previous batch began */
 } Lookahead;
 
 /* Notes that the str or ext `cue` has led to a lookup in this Map. */

@@ -24,7 +24,8 @@ void outbox_hold(Outbox *outbox, Outboxes *outboxes, uint64_t commit) {
         outbox->released = outbox->bytes.size;
         return;
     }
-    /* Past the first few, replies share the last hold, so older ones never wait for newer commits. */
+    /* There are only OUTBOX_MAX_HOLDS holds. Further replies join the last one, so the replies in the earlier
+     * holds never wait for newer commits. */
     if (count == 0 || (count < OUTBOX_MAX_HOLDS && commit > outbox->holds[count - 1].commit))
         outbox->holds[outbox->hold_count++].commit = commit;
     Hold *last = &outbox->holds[outbox->hold_count - 1];

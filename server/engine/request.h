@@ -1,12 +1,13 @@
 /* A request, from its message to its answer. It is always in one of these states, and request.c asserts each
  * move:
  *
- *     NEW ──► RUNNING ──► ENDED         RUNNING   its handler is being called
- *      │      ▲ ▲ ▲         ▲           PAUSED    its slice ran out; the next turn calls the handler again
- *      │      │ │ └► WAITING┤           POLLING   inside a long primitive, while the driver takes in what has
- * come │      │ └► PAUSED   │           WAITING   it has no transaction, and a service will answer or resume
- * it │      └► POLLING    │           ENDED     its answer, if it has one, is in the session's outbox, which
- * holds └────────────────────┘                     it until it is durable
+ *     State     Meaning                                                   Moves to
+ *     NEW       it is unpacked and admitted                               RUNNING, ENDED
+ *     RUNNING   its handler is being called                               PAUSED, POLLING, WAITING, ENDED
+ *     PAUSED    its slice ran out; the next turn calls the handler again  RUNNING
+ *     POLLING   a long primitive lets the driver read the sockets         RUNNING
+ *     WAITING   it has no transaction; a service answers or resumes it    RUNNING, ENDED
+ *     ENDED     its answer, if any, is in the session's outbox            NEW, when its memory is used again
  *
  * Before NEW, a request is only bytes in its transport's queue. From RUNNING until it waits or ends, it is
  * the engine's current request, unless it is out of band.
@@ -73,8 +74,8 @@ typedef struct {
     OpStage stage;
     bool ran_code;
     bool reads_only;           /* it may neither write nor store an object by giving it out */
-    bool is_in_reader;         /* that is because of a `check` or a `watch`, not of the role */
-    bool in_scope;             /* the scope that enforces that is open */
+    bool is_in_reader;         /* `reads_only` is for a `check`, a `watch` or `readonly`, not the role */
+    bool in_scope;             /* the VM's scope that enforces `reads_only` is open */
     Value target;              /* as far as its path has been followed; then its result */
     msgpack_object_array path; /* the steps that are left */
     const msgpack_object *cue; /* the name or reference that led to `target`; see lookahead.h */
@@ -94,9 +95,9 @@ typedef struct {
 /* One run of the handler, from its first call until it waits or ends. */
 typedef struct {
     int64_t started_ns, slice_ends_ns;
-    uint64_t shows_commit; /* the last that the reply can depend on; at first above any */
+    uint64_t shows_commit; /* the reply waits for this commit; at first UINT64_MAX, for the newest */
     bool is_dry;           /* it is undone even if it succeeds */
-    bool may_poll;         /* until the handler returns, it can bear REQUEST_STATE_POLLING */
+    bool may_poll;         /* the handler is in code from which REQUEST_STATE_POLLING is safe */
     bool is_in_vm;         /* it was paused inside Io code */
     bool has_lasted;       /* it has paused or polled */
     bool was_interrupted;
@@ -109,7 +110,7 @@ typedef struct {
 typedef struct {
     msgpack_zone zone;     /* holds `params` */
     ByteBuffer input;      /* what `params` point into, once that is no longer the transport's */
-    ByteBuffer printed;    /* and not yet sent */
+    ByteBuffer printed;    /* what the script has printed, until that is sent */
     ByteBuffer op_results; /* for each finished op of a `txn`, a size_t: its result's index in vm->held */
     Output output;
 } RequestMemory;

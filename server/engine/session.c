@@ -94,8 +94,8 @@ static void fail_held(Session *session, const Error *error) {
     Scanner scanner = {0};
     const ScanLimits no_limits = {.bytes = UINT64_MAX, .values = UINT64_MAX};
     for (size_t at = 0, size; at < held.size; at += size) {
-        /* A response that is marked as a request gives its id to wire_peek_request_id; a notification does
-         * not. */
+        /* Byte 1 of a message is its kind. Lowering the kind makes a response look like a request, whose id
+         * wire_peek_request_id can read. A notification then looks like a response, and is skipped. */
         held.data[at + 1] -= WIRE_RESPONSE;
         uint32_t id;
         if (wire_peek_request_id(held.data + at, held.size - at, &id)) session_send_error(session, id, error);

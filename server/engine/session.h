@@ -30,7 +30,7 @@ typedef struct {
     void (*cut_off)(Session *session);
 } Transport;
 
-/* The transport moves a session on, and never back. */
+/* The transport sets the state, which only moves down this list. */
 typedef enum {
     SESSION_OPEN,
     SESSION_ENDING,  /* it gets the answers that it is owed, and no more updates */
@@ -48,7 +48,7 @@ struct Session {
     Login login;
     bool accepts_stale;
 
-    Link waiting; /* its requests in REQUEST_WAITING */
+    Link waiting; /* its requests in REQUEST_STATE_WAITING */
     size_t waiting_count, brief_count;
     Blocks blocked;
 

@@ -110,7 +110,7 @@ static Status heap_apply(void *context, const CommitEntry *entry, Error *error) 
     Engine *engine = context;
     Vm *vm = engine->vm;
     if (store_next_oid(engine->store) > vm->next_oid) vm->next_oid = store_next_oid(engine->store);
-    /* The heap forgot what this process frees when it got its tombstone. */
+    /* An entity that this node's collector deletes has left the heap already, when it got its tombstone. */
     if (entry->kind == COMMIT_FREE && garbage_is_deleting(engine->garbage)) return STATUS_OK;
     if (garbage_apply_entry(engine->garbage, entry, error)) return error->status;
     if (entry->kind != COMMIT_CHANGE && entry->kind != COMMIT_FREE) return STATUS_OK;

@@ -64,7 +64,7 @@ bool engine_run(Engine *engine) {
 
 Status engine_sync(Engine *engine, Error *error) {
     Store *store = engine->store;
-    /* Replies that show only settled data need not wait for the sync. */
+    /* Replies that show only durable commits (settled.h) need not wait for the sync. */
     if (store_run_commit(store) > engine->outboxes.durable) sessions_flush(engine, engine->outboxes.durable);
     Error cause = {ERR_UNKNOWN_OUTCOME, "a write failed"};
     if (store_sync(store, &cause) || store_is_broken(store)) {

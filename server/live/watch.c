@@ -51,7 +51,7 @@ typedef struct {
     Topics topics, ids;
     Link stale;
     bool all_are_stale;
-    bool were_cut_off; /* from updates that were on their way, so even the same value is sent */
+    bool were_cut_off; /* a recovery dropped updates, so even an unchanged value is sent */
     size_t count;
     uint64_t seed, runs;
     Observer on_read, on_write;
@@ -140,7 +140,7 @@ static size_t sort_unique(uint64_t *keys, size_t count) {
     return kept;
 }
 
-/* To what the run that has just ended read. False without memory. */
+/* Subscribes the watch to what its latest run read. False without memory. */
 static bool subscribe(Watches *watches, Watch *watch) {
     uint64_t any_commit = any_commit_key(watches);
     uint64_t *keys = watches->reads.failed ? &any_commit : (uint64_t *)watches->reads.data;

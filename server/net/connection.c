@@ -14,7 +14,7 @@ enum {
     LINGER_MS = 2000,
     KEEPALIVE_SECONDS = 60,
     MAX_REFUSALS = 32,        /* connections over the limit that stay open long enough to hear why */
-    RESERVED_DESCRIPTORS = 96 /* for those, the database's files and the loop */
+    RESERVED_DESCRIPTORS = 96 /* for the refused, the database's files and the loop */
 };
 
 /* With no descriptor left, libuv would drop new connections unanswered, and the log could not open a file. */

@@ -29,7 +29,7 @@ typedef struct Network {
     Engine *engine;
     const Options *options;
     SSL_CTX *tls;
-    void (*on_open)(Connection *connection); /* gives it its role */
+    void (*on_open)(Connection *connection); /* gives a new connection its role */
 
     Link listeners;
     Link connections; /* oldest first */
@@ -56,7 +56,7 @@ typedef struct {
     size_t scanned;   /* bytes of that message */
     bool is_whole;    /* `scanned` is all of it */
     size_t looked;    /* bytes from `start` that connection_look_ahead has given out */
-    bool looked_last; /* nothing has arrived since it found no more */
+    bool looked_last; /* connection_look_ahead found no more, and nothing has arrived since */
     size_t foreseen;  /* bytes from `start` that the engine's lookahead has passed */
     Oid foreseen_map;
 } Inbox;

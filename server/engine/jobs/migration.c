@@ -12,7 +12,7 @@ typedef struct {
 } Migration;
 
 typedef struct {
-    bool blames_instance; /* for its failure; the next step skips that instance */
+    bool blames_instance; /* one instance made the step fail, and the next step skips that instance */
 } Step;
 
 static Progress handle_step(Request *request) {

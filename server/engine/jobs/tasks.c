@@ -9,7 +9,8 @@
 
 enum { WAITER_BUCKETS = 4096, LONGEST_SLEEP_MS = 1000 };
 
-/* How a request wants its result. Its task stores the sum, for a key that is sent again after a restart. */
+/* Flags for how a request wants its result. Its task stores them, for a key that is sent again after a
+ * restart. */
 enum { FORM_REFERENCES = 1, FORM_KINDS = 2, FORM_IN_ARRAY = 4, FORM_OMITTED = 8 };
 
 /* A request that has suspended, and waits for its task to end. */
@@ -117,7 +118,7 @@ Progress tasks_answer_later(Request *request, Object *task) {
     return add_waiter(request, id);
 }
 
-/* Makes the ended task's result or error the request's result. Gives which. */
+/* Makes the ended task's result or error the request's result. Gives true for a result. */
 static bool pack_outcome(Request *request, Object *task) {
     Vm *vm = request->vm;
     Failure failure = {0};
@@ -195,7 +196,8 @@ static Progress handle_step(Request *request) {
     Value outcome = VALUE_PENDING;
     if (!request_has_begun(request)) {
         request_begin(request);
-        /* Requests may have changed the agenda since. Then the step is tried again in its turn. */
+        /* The last step could not be committed, so its task now fails for that reason. If requests have put
+         * another task first meanwhile, the step is tried again in its turn instead. */
         if (tasks->refusal.status && task_next_id(vm) == tasks->refused) {
             *step = (Step){.kind = STEP_REFUSE, .task = tasks->refused};
             return conclude(request, task_step_refuse(vm, &tasks->refusal));
@@ -240,8 +242,8 @@ static void deliver_step(Request *request, bool committed) {
     tasks->refusal.status = STATUS_OK;
     Status status = request->error.status;
     if (step->kind == STEP_CANCEL && (committed || !status)) {
-        /* Without a status it is the task's record that is damaged, and trying again would hold up all
-         * others. */
+        /* A failure with no status means that the task's record is damaged. The cancellation is then given
+         * up, since no step runs while one is pending. */
         tasks->to_cancel.count--;
         if (!committed) answer_waiters(request, step);
         return;
@@ -285,7 +287,8 @@ static bool work(Engine *engine, void *tasks) {
     return false;
 }
 
-/* Also how a change of the clock, or of the agenda by hand, comes to be noticed. */
+/* Has the agenda read again each second, in case the wall clock has jumped or a script has edited the agenda.
+ */
 static void tick(Engine *engine, void *state) {
     Tasks *tasks = state;
     tasks->next_due_ns = 0;

@@ -61,7 +61,8 @@ static Value find_origin(Request *request) {
         request_rows[op->kind].name);
 }
 
-/* Finds a key of a Map by the request's own bytes, which leaves no garbage. VALUE_ABSENT settles nothing. */
+/* A shortcut: finds a key of a Map by the request's own bytes, without making a text. After VALUE_ABSENT the
+ * caller must still take the general path. */
 static Value try_key(Vm *vm, Value target, const msgpack_object *step) {
     Map *map = value_as(target, TAG_MAP);
     if (!map || map_is_sorted(map) || step->type != MSGPACK_OBJECT_STR ||
@@ -70,7 +71,8 @@ static Value try_key(Vm *vm, Value target, const msgpack_object *step) {
     return vm_spend(vm, 1) ? map_at_encoded(vm, map, param_text(step)) : VALUE_RAISED;
 }
 
-/* Asks for the next thing: the origin, a step, or the op itself. */
+/* Starts the op's next move: finding where its path begins, one step of the path, or the op itself. Returns
+ * as a primitive does. */
 static Value next_move(Request *request) {
     Op *op = &request->op;
     if (op->target == VALUE_ABSENT) return find_origin(request);

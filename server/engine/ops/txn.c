@@ -75,7 +75,8 @@ static Progress conflict(Request *request, const char *what) {
                         request->txn.op_index, what);
 }
 
-/* With VALUE_ABSENT, compares the reply of the op that has just run. */
+/* Compares `value` with what the check expects. For VALUE_ABSENT, compares the reply of the op that has just
+ * run. */
 static Progress compare(Request *request, Value value, msgpack_object_array check) {
     if (check.size == 2) return conflict(request, "there is a value where none was expected");
     bool matches = value == VALUE_ABSENT ? reply_matches_wire(request, &check.ptr[2])
