@@ -8,16 +8,16 @@
 /* ---- Which built-in a message reaches ---- */
 
 /* Whether the user's own method or variable may be what answers. */
-static bool may_be_users(const Outline *outline, const Site *site) {
+static bool may_be_users(const Outline *outline, const LintSite *site) {
     const Symbol *name = site->message->name;
     return outline_user_defines(outline, name) || (!site->receiver && outline_has_variable(outline, name));
 }
 
-typedef bool EntryTest(const Outline *outline, const Site *site, const LibraryEntry *entry);
+typedef bool EntryTest(const Outline *outline, const LintSite *site, const LibraryEntry *entry);
 
 /* Whether the message reaches a built-in for which the test holds. Where the code does not show the receiver,
  * the test must hold for every built-in of that name. */
-static bool reaches_builtin(const Outline *outline, const Site *site, EntryTest *holds) {
+static bool reaches_builtin(const Outline *outline, const LintSite *site, EntryTest *holds) {
     Vm *vm = outline->vm;
     Symbol *name = site->message->name;
     if (!name) return false;
@@ -38,7 +38,7 @@ static bool reaches_builtin(const Outline *outline, const Site *site, EntryTest 
 }
 
 /* Whether it is one of these messages, and may go to this built-in object or a clone of it. */
-static bool is_sent_to(const Outline *outline, const Site *site, Builtin builtin, const char *names) {
+static bool is_sent_to(const Outline *outline, const LintSite *site, Builtin builtin, const char *names) {
     if (!site_is(site, names)) return false;
     Value receiver = site_sample(outline, site->receiver);
     if (receiver != VALUE_ABSENT)
@@ -48,15 +48,15 @@ static bool is_sent_to(const Outline *outline, const Site *site, Builtin builtin
 
 /* ---- Arguments ---- */
 
-static bool takes_fewer(const Outline *outline, const Site *site, const LibraryEntry *entry) {
+static bool takes_fewer(const Outline *outline, const LintSite *site, const LibraryEntry *entry) {
     return site_argument_count(site) > entry->most_arguments;
 }
 
-static bool always(const Outline *outline, const Site *site, const LibraryEntry *entry) {
+static bool always(const Outline *outline, const LintSite *site, const LibraryEntry *entry) {
     return true;
 }
 
-const Site *check_extra_arguments(const Outline *outline, const Site *site) {
+const LintSite *check_extra_arguments(const Outline *outline, const LintSite *site) {
     if (site_argument_count(site) == 0 || site_literal(outline, site) != VALUE_ABSENT) return NULL;
     Value global = site_global(outline, site);
     bool names_builtin_object = value_is_object(global) && (((const Cell *)value_cell(global))->flags &
@@ -64,14 +64,14 @@ const Site *check_extra_arguments(const Outline *outline, const Site *site) {
     return names_builtin_object || reaches_builtin(outline, site, takes_fewer) ? site : NULL;
 }
 
-const Site *check_literal_arguments(const Outline *outline, const Site *site) {
+const LintSite *check_literal_arguments(const Outline *outline, const LintSite *site) {
     bool is_sent =
         site_argument_count(site) > 0 && message_constant(outline->vm, site->message) == VALUE_ABSENT;
     return is_sent && site_literal(outline, site) != VALUE_ABSENT ? site : NULL;
 }
 
 /* What a class's own methods send to their instance is among the class's findings. */
-const Site *check_slot_arguments(const Outline *outline, const Site *site) {
+const LintSite *check_slot_arguments(const Outline *outline, const LintSite *site) {
     if (site_argument_count(site) == 0 || !site->receiver || site_is(site->receiver, "self") ||
         !site->message->name || may_be_users(outline, site))
         return NULL;
@@ -82,14 +82,14 @@ const Site *check_slot_arguments(const Outline *outline, const Site *site) {
     return NULL;
 }
 
-static bool may_be_fraction(const Outline *outline, const Site *argument) {
+static bool may_be_fraction(const Outline *outline, const LintSite *argument) {
     Value literal = site_lone_literal(outline, argument);
     if (literal != VALUE_ABSENT)
         return value_is_number(literal) && double_of(literal) != trunc(double_of(literal));
     return site_is(site_last(argument), "/");
 }
 
-static bool is_given_fraction(const Outline *outline, const Site *site, const LibraryEntry *entry) {
+static bool is_given_fraction(const Outline *outline, const LintSite *site, const LibraryEntry *entry) {
     const char *parameter = entry->row->params ? entry->row->params : "";
     for (size_t i = 0; *parameter; i++) {
         size_t size = strcspn(parameter, ",");
@@ -101,11 +101,11 @@ static bool is_given_fraction(const Outline *outline, const Site *site, const Li
     return false;
 }
 
-const Site *check_fraction(const Outline *outline, const Site *site) {
+const LintSite *check_fraction(const Outline *outline, const LintSite *site) {
     if (site_is(site, "limit") && site_query_class(outline, site) &&
         may_be_fraction(outline, site_argument(site, 0)))
         return site;
-    for (const Site *inner = site + 1; inner < site->end; inner = site_last(inner)->end)
+    for (const LintSite *inner = site + 1; inner < site->end; inner = site_last(inner)->end)
         if (may_be_fraction(outline, inner))
             return reaches_builtin(outline, site, is_given_fraction) ? site : NULL;
     return NULL;
@@ -114,7 +114,7 @@ const Site *check_fraction(const Outline *outline, const Site *site) {
 /* ---- Text that is run ---- */
 
 /* Whether the chain that ends here can only give one of the code's literals. */
-static bool gives_literal(const Outline *outline, const Site *last) {
+static bool gives_literal(const Outline *outline, const LintSite *last) {
     for (;;) {
         if (site_is(last, "asMutable asSymbol clone"))
             last = last->receiver;
@@ -127,71 +127,71 @@ static bool gives_literal(const Outline *outline, const Site *last) {
     return !last->receiver && outline_variable_is_literal(outline, last->message->name);
 }
 
-const Site *check_interpolate(const Outline *outline, const Site *site) {
+const LintSite *check_interpolate(const Outline *outline, const LintSite *site) {
     bool is_sent = is_sent_to(outline, site, BUILTIN_SEQUENCE, "interpolate interpolateInPlace");
     return is_sent && !gives_literal(outline, site->receiver) ? site : NULL;
 }
 
-const Site *check_map_from_key(const Outline *outline, const Site *site) {
+const LintSite *check_map_from_key(const Outline *outline, const LintSite *site) {
     bool is_sent = is_sent_to(outline, site, BUILTIN_LIST, "mapFromKey");
     return is_sent && !gives_literal(outline, site_last(site_argument(site, 0))) ? site : NULL;
 }
 
 /* ---- Values ---- */
 
-const Site *check_date_parsing(const Outline *outline, const Site *site) {
+const LintSite *check_date_parsing(const Outline *outline, const LintSite *site) {
     return is_sent_to(outline, site, BUILTIN_DATE, "fromString") ? site : NULL;
 }
 
-static bool sets_day_of_every_month(const Outline *outline, const Site *site) {
+static bool sets_day_of_every_month(const Outline *outline, const LintSite *site) {
     enum { SHORTEST_MONTH_DAYS = 28 };
     Value day = site_is(site, "setDay") ? site_lone_literal(outline, site_argument(site, 0)) : VALUE_ABSENT;
     return value_is_fixnum(day) && fixnum_of(day) >= 1 && fixnum_of(day) <= SHORTEST_MONTH_DAYS;
 }
 
-const Site *check_date_setter(const Outline *outline, const Site *site) {
+const LintSite *check_date_setter(const Outline *outline, const LintSite *site) {
     if (!is_sent_to(outline, site, BUILTIN_DATE, "setMonth setYear")) return NULL;
-    const Site *before = site->receiver;
+    const LintSite *before = site->receiver;
     while (site_is(before, "setMonth setYear setHour setMinute setSecond")) before = before->receiver;
     return sets_day_of_every_month(outline, before) ? NULL : site;
 }
 
-const Site *check_date_text(const Outline *outline, const Site *site) {
+const LintSite *check_date_text(const Outline *outline, const LintSite *site) {
     if (site_is(site, "asJson"))
         return site_sample(outline, site->receiver) == BUILTIN(outline->vm, DATE) ? site : NULL;
     return is_sent_to(outline, site, BUILTIN_DATE, "asNumberString timeStampString") ? site : NULL;
 }
 
-const Site *check_rounding(const Outline *outline, const Site *site) {
+const LintSite *check_rounding(const Outline *outline, const LintSite *site) {
     if (!site_is(site, "asString") || site_is(site->receiver, "floor ceil round size count")) return NULL;
     Value decimals = site_lone_literal(outline, site_argument(site, 1));
     return value_is_fixnum(decimals) && fixnum_of(decimals) == 0 ? site : NULL;
 }
 
 /* Whether two chains, given by their last messages, are the same words. A leading `self` does not count. */
-static bool are_same_path(const Site *one, const Site *other) {
+static bool are_same_path(const LintSite *one, const LintSite *other) {
     for (; one && other; one = one->receiver, other = other->receiver)
         if (one->message->name != other->message->name || site_argument_count(one) ||
             site_argument_count(other))
             return false;
-    const Site *rest = one ? one : other;
+    const LintSite *rest = one ? one : other;
     return !rest || (site_is(rest, "self") && !rest->receiver);
 }
 
-const Site *check_changed_list(const Outline *outline, const Site *site) {
+const LintSite *check_changed_list(const Outline *outline, const LintSite *site) {
     if (!site->receiver ||
         !site_is(site, "remove removeAt removeFirst removeLast removeAll removeSeq pop prepend "
                        "atInsert insertAt insertBefore insertAfter"))
         return NULL;
     if (site_ends_statement(site) && site->next && site_is(site->next->next, "break return")) return NULL;
-    for (const Site *loop = site->parent; loop; loop = loop->parent)
+    for (const LintSite *loop = site->parent; loop; loop = loop->parent)
         if (site_is(loop, "foreach map select detect") && loop->receiver &&
             are_same_path(loop->receiver, site->receiver))
             return site;
     return NULL;
 }
 
-const Site *check_item_range(const Outline *outline, const Site *site) {
+const LintSite *check_item_range(const Outline *outline, const LintSite *site) {
     if (site_is(site, "setItemType")) {
         const Text *type = value_as(site_lone_literal(outline, site_argument(site, 0)), TAG_TEXT);
         return type && strstr(type->bytes, "float") ? NULL : site;
@@ -200,7 +200,7 @@ const Site *check_item_range(const Outline *outline, const Site *site) {
                                                                                                      : NULL;
 }
 
-const Site *check_removed_override(const Outline *outline, const Site *site) {
+const LintSite *check_removed_override(const Outline *outline, const LintSite *site) {
     if (!site_is(site, "removeSlot") || !site->receiver || site->receiver->receiver) return NULL;
     Value holder = site_sample(outline, site->receiver);
     const Symbol *name = symbol_of(outline->vm, site_lone_literal(outline, site_argument(site, 0)));

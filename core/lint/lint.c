@@ -30,7 +30,7 @@ void lint_deinit(Linter *linter) {
 
 /* ---- One tree ---- */
 
-static void report_rule(const Outline *outline, const Rule *rule, const Site *place) {
+static void report_rule(const Outline *outline, const Rule *rule, const LintSite *place) {
     TextBuilder text = {.vm = outline->vm};
     const char *change = rule->change, *gap = strstr(change, "%s");
     if (gap) {
@@ -62,10 +62,10 @@ static void examine(Linter *linter, Outline outline) {
     outline.linter = linter;
     outline.vm = linter->vm;
     bool is_open = outline_open(&outline);
-    for (const Site *site = outline.sites; is_open && site < outline.sites + outline.count; site++) {
+    for (const LintSite *site = outline.sites; is_open && site < outline.sites + outline.count; site++) {
         if (!claim(linter, site->message)) continue;
         for (const Rule *rule = lint_rules; rule->name; rule++) {
-            const Site *place = rule->check(&outline, site);
+            const LintSite *place = rule->check(&outline, site);
             if (place) report_rule(&outline, rule, place);
         }
     }

@@ -13,7 +13,7 @@ static char only_literals, any_value;
 
 /* ---- Sites ---- */
 
-bool site_is(const Site *site, const char *names) {
+bool site_is(const LintSite *site, const char *names) {
     const Symbol *name = site ? site->message->name : NULL;
     for (size_t size; name && *names; names += size + (names[size] == ' ')) {
         size = strcspn(names, " ");
@@ -22,31 +22,31 @@ bool site_is(const Site *site, const char *names) {
     return false;
 }
 
-bool site_ends_statement(const Site *site) {
+bool site_ends_statement(const LintSite *site) {
     return site && (!site->next || message_is_end_of_line(site->next->message));
 }
 
-const Site *site_argument(const Site *site, size_t index) {
+const LintSite *site_argument(const LintSite *site, size_t index) {
     if (!site) return NULL;
-    for (const Site *inner = site + 1; inner < site->end; inner = inner->end)
+    for (const LintSite *inner = site + 1; inner < site->end; inner = inner->end)
         if (inner->argument == index) return inner;
     return NULL;
 }
 
-const Site *site_last(const Site *site) {
+const LintSite *site_last(const LintSite *site) {
     while (site && site->next) site = site->next;
     return site;
 }
 
-Value site_literal(const Outline *outline, const Site *site) {
+Value site_literal(const Outline *outline, const LintSite *site) {
     return site ? message_cached(outline->vm, site->message) : VALUE_ABSENT;
 }
 
-Value site_lone_literal(const Outline *outline, const Site *site) {
+Value site_lone_literal(const Outline *outline, const LintSite *site) {
     return site && !site->next ? site_literal(outline, site) : VALUE_ABSENT;
 }
 
-size_t site_variable_count(const Site *site) {
+size_t site_variable_count(const LintSite *site) {
     size_t count = site_argument_count(site);
     if (count == 0) return 0;
     if (site_is(site, "reduce reverseReduce")) return count > 2 ? 2 : 1;
@@ -60,7 +60,7 @@ size_t site_variable_count(const Site *site) {
 
 /* ---- What a chain gives ---- */
 
-Value site_global(const Outline *outline, const Site *site) {
+Value site_global(const Outline *outline, const LintSite *site) {
     Symbol *name = site->message->name;
     if (site->receiver || !name || name->bytes[0] < 'A' || name->bytes[0] > 'Z' ||
         outline_has_variable(outline, name))
@@ -68,16 +68,16 @@ Value site_global(const Outline *outline, const Site *site) {
     return object_lookup(outline->vm, BUILTIN(outline->vm, LOBBY), name, LOOKUP_ALL, NULL);
 }
 
-static bool builds_query(const Site *site) {
+static bool builds_query(const LintSite *site) {
     return site_is(site, "instances where orderBy descending limit");
 }
 
-const Class *site_query_class(const Outline *outline, const Site *site) {
+const Class *site_query_class(const Outline *outline, const LintSite *site) {
     while (builds_query(site)) site = site->receiver;
     return site ? value_as(site_global(outline, site), TAG_CLASS) : NULL;
 }
 
-Value site_sample(const Outline *outline, const Site *site) {
+Value site_sample(const Outline *outline, const LintSite *site) {
     Vm *vm = outline->vm;
     if (builds_query(site))
         return outline_user_defines(outline, site->message->name) ? VALUE_ABSENT : BUILTIN(vm, QUERY);
@@ -121,10 +121,10 @@ static void add_variable(Outline *outline, const Symbol *name, bool is_literal) 
         outline->linter->is_out_of_memory = true;
 }
 
-static void add_assignment(Outline *outline, const Site *site) {
+static void add_assignment(Outline *outline, const LintSite *site) {
     Symbol *name = symbol_of(outline->vm, site_lone_literal(outline, site_argument(site, 0)));
     if (site_is(site, "updateSlot") && !outline_has_variable(outline, name)) return;
-    const Site *value = site_argument(site, 1);
+    const LintSite *value = site_argument(site, 1);
     bool is_plain = value && (!value->next || (site_is(value->next, "asMutable") && !value->next->next));
     add_variable(outline, name, is_plain && site_literal(outline, value) != VALUE_ABSENT);
 }
@@ -133,7 +133,7 @@ static void find_variables(Outline *outline) {
     const Block *block = outline->block;
     for (size_t i = 0; block && i < block_parameter_count(block); i++)
         add_variable(outline, value_cell(block->parameters->items[i]), false);
-    for (const Site *site = outline->sites; site < outline->sites + outline->count; site++) {
+    for (const LintSite *site = outline->sites; site < outline->sites + outline->count; site++) {
         if (!site->receiver && site_is(site, "setSlot setSlotWithType updateSlot"))
             add_assignment(outline, site);
         if (!site->receiver && site->parent && site->argument < site_variable_count(site->parent))
@@ -151,11 +151,11 @@ static bool count_sites(Outline *outline) {
 
 static bool fill_sites(Outline *outline) {
     MessageWalk walk = {.vm = outline->vm, .upcoming = outline->root};
-    Site *added = outline->sites, *open = NULL, *finished = NULL;
+    LintSite *added = outline->sites, *open = NULL, *finished = NULL;
     size_t argument = 0;
     while (walk_next(&walk)) {
         if (walk.event == WALK_MESSAGE) {
-            *added = (Site){.message = (Message *)walk.message, .parent = open, .argument = argument};
+            *added = (LintSite){.message = (Message *)walk.message, .parent = open, .argument = argument};
             if (finished) finished->next = added;
             if (finished && !message_is_end_of_line(finished->message)) added->receiver = finished;
             open = added++;
@@ -166,7 +166,7 @@ static bool fill_sites(Outline *outline) {
             finished = open;
             finished->end = added;
             argument = finished->argument;
-            open = (Site *)finished->parent;
+            open = (LintSite *)finished->parent;
         }
     }
     return walk_end(&walk);
@@ -175,7 +175,7 @@ static bool fill_sites(Outline *outline) {
 bool outline_open(Outline *outline) {
     operators_init(&outline->operators, outline->vm);
     if (!count_sites(outline)) return false;
-    outline->sites = vm_reallocate(NULL, (outline->count + 1) * sizeof(Site));
+    outline->sites = vm_reallocate(NULL, (outline->count + 1) * sizeof(LintSite));
     if (!fill_sites(outline)) return false;
     find_variables(outline);
     return true;

@@ -8,14 +8,14 @@
 #include "core/syntax/operators.h"
 #include "core/types/sequence.h"
 
-typedef struct Site Site;
-struct Site {
+typedef struct LintSite LintSite;
+struct LintSite {
     Message *message;
-    const Site *receiver; /* the message before it in its statement; NULL if it is sent to the context */
-    const Site *next;     /* the message after it, which may be an end of line */
-    const Site *parent;   /* NULL at the top */
-    size_t argument;      /* which of the parent's arguments it is in */
-    const Site *end;      /* the sites after this one and before `end` are inside its arguments */
+    const LintSite *receiver; /* the message before it in its statement; NULL if it is sent to the context */
+    const LintSite *next;     /* the message after it, which may be an end of line */
+    const LintSite *parent;   /* NULL at the top */
+    size_t argument;          /* which of the parent's arguments it is in */
+    const LintSite *end;      /* the sites after this one and before `end` are inside its arguments */
 };
 
 /* What a query does with an expression. */
@@ -31,7 +31,7 @@ typedef struct {
     const Class *query_class; /* likewise */
 
     /* Set by outline_open. */
-    Site *sites;
+    LintSite *sites;
     size_t count;
     HashTable variables;
     Operators operators;
@@ -49,30 +49,30 @@ bool outline_variable_is_literal(const Outline *outline, const Symbol *name);
 bool outline_user_defines(const Outline *outline, const Symbol *name);
 
 /* These take NULL as a site that matches nothing. `names` are divided by spaces. */
-bool site_is(const Site *site, const char *names);
-bool site_ends_statement(const Site *site);
+bool site_is(const LintSite *site, const char *names);
+bool site_ends_statement(const LintSite *site);
 /* The first site of an argument; NULL if there is no such argument. */
-const Site *site_argument(const Site *site, size_t index);
+const LintSite *site_argument(const LintSite *site, size_t index);
 /* The last site of the chain that goes on from this one. */
-const Site *site_last(const Site *site);
+const LintSite *site_last(const LintSite *site);
 /* The value of a literal; else VALUE_ABSENT. */
-Value site_literal(const Outline *outline, const Site *site);
+Value site_literal(const Outline *outline, const LintSite *site);
 /* The same if the literal is all of the expression that starts there. */
-Value site_lone_literal(const Outline *outline, const Site *site);
+Value site_lone_literal(const Outline *outline, const LintSite *site);
 /* How many of a loop's or a method's first arguments must be names of variables. */
-size_t site_variable_count(const Site *site);
+size_t site_variable_count(const LintSite *site);
 
-static inline size_t site_argument_count(const Site *site) {
+static inline size_t site_argument_count(const LintSite *site) {
     return message_argument_count(site->message);
 }
 
 /* What a capitalised name that starts a statement means in Lobby; else VALUE_ABSENT. */
-Value site_global(const Outline *outline, const Site *site);
+Value site_global(const Outline *outline, const LintSite *site);
 /* The class that the chain ending at `site` names, or queries. NULL if the code does not show one. */
-const Class *site_query_class(const Outline *outline, const Site *site);
+const Class *site_query_class(const Outline *outline, const LintSite *site);
 /* A value that answers messages as the result of the chain ending at `site` does; VALUE_ABSENT if the code
  * does not show one. */
-Value site_sample(const Outline *outline, const Site *site);
+Value site_sample(const Outline *outline, const LintSite *site);
 
 /* Gives the database's classes in turn. Start `*cursor` at VALUE_ABSENT. */
 const Class *next_class(Vm *vm, Value *cursor);

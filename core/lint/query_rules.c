@@ -8,11 +8,11 @@
 /* One expression that is given to a query. */
 typedef struct {
     ClauseKind kind;
-    const Class *class; /* NULL if the code does not show it */
-    const Site *call;   /* NULL in a stored Query */
+    const Class *class;   /* NULL if the code does not show it */
+    const LintSite *call; /* NULL in a stored Query */
 } Clause;
 
-static ClauseKind kind_of_call(const Outline *outline, const Site *call) {
+static ClauseKind kind_of_call(const Outline *outline, const LintSite *call) {
     if (site_is(call, "where orderBy")) {
         if (outline_user_defines(outline, call->message->name) && !site_query_class(outline, call))
             return CLAUSE_NONE;
@@ -25,20 +25,20 @@ static ClauseKind kind_of_call(const Outline *outline, const Site *call) {
 }
 
 /* The clause whose own chain the site is in. */
-static Clause clause_of(const Outline *outline, const Site *site) {
+static Clause clause_of(const Outline *outline, const LintSite *site) {
     if (!site->parent) return (Clause){outline->clause, outline->query_class, NULL};
     ClauseKind kind = kind_of_call(outline, site->parent);
     return (Clause){kind, kind ? site_query_class(outline, site->parent->receiver) : NULL, site->parent};
 }
 
 /* The innermost clause that the site is in, at any depth. */
-static Clause clause_around(const Outline *outline, const Site *site) {
+static Clause clause_around(const Outline *outline, const LintSite *site) {
     Clause clause = clause_of(outline, site);
     while (!clause.kind && clause.call) clause = clause_of(outline, clause.call);
     return clause;
 }
 
-static bool starts_clause(const Outline *outline, const Site *site) {
+static bool starts_clause(const Outline *outline, const LintSite *site) {
     return site->parent ? site == site_argument(site->parent, site->argument) : site == outline->sites;
 }
 
@@ -62,30 +62,30 @@ static bool holds_for_class(Vm *vm, const Class *class, Symbol *name, NameTest *
     return false;
 }
 
-static bool is_bare(const Outline *outline, const Site *site) {
+static bool is_bare(const Outline *outline, const LintSite *site) {
     return !site->receiver && site->message->name && site_literal(outline, site) == VALUE_ABSENT;
 }
 
-static bool names_row(const Outline *outline, Clause clause, const Site *site, NameTest *test) {
+static bool names_row(const Outline *outline, Clause clause, const LintSite *site, NameTest *test) {
     return is_bare(outline, site) && holds_for_class(outline->vm, clause.class, site->message->name, test);
 }
 
-static bool depends_on_row(const Outline *outline, Clause clause, const Site *first) {
-    for (const Site *site = first, *end = site_last(first)->end; site < end; site++)
+static bool depends_on_row(const Outline *outline, Clause clause, const LintSite *first) {
+    for (const LintSite *site = first, *end = site_last(first)->end; site < end; site++)
         if (site_is(site, "thisRow interpolate") || check_subject(outline, site) ||
             names_row(outline, clause, site, class_has_name))
             return true;
     return false;
 }
 
-const Site *check_row_method(const Outline *outline, const Site *site) {
+const LintSite *check_row_method(const Outline *outline, const LintSite *site) {
     if (!is_bare(outline, site) || !outline_user_defines(outline, site->message->name)) return NULL;
     Clause clause = clause_around(outline, site);
     bool is_test_or_key = clause.kind == CLAUSE_CONDITION || clause.kind == CLAUSE_KEY;
     return is_test_or_key && names_row(outline, clause, site, is_method) ? site : NULL;
 }
 
-const Site *check_row_name_in_body(const Outline *outline, const Site *site) {
+const LintSite *check_row_name_in_body(const Outline *outline, const LintSite *site) {
     if (!is_bare(outline, site) || !site->parent) return NULL;
     /* The start of any loop's lone body is sent to the item, as it always was. */
     if (site_is(site->parent, "map select detect") && site_argument_count(site->parent) == 1 &&
@@ -106,7 +106,7 @@ static bool code_names_row(Vm *vm, const Class *class, const char *at, const cha
     return false;
 }
 
-const Site *check_row_name_in_template(const Outline *outline, const Site *site) {
+const LintSite *check_row_name_in_template(const Outline *outline, const LintSite *site) {
     const Text *text =
         site_is(site->next, "interpolate") ? value_as(site_literal(outline, site), TAG_TEXT) : NULL;
     Clause clause = text ? clause_around(outline, site) : (Clause){0};
@@ -116,16 +116,16 @@ const Site *check_row_name_in_template(const Outline *outline, const Site *site)
     return NULL;
 }
 
-const Site *check_subject(const Outline *outline, const Site *site) {
+const LintSite *check_subject(const Outline *outline, const LintSite *site) {
     if (site->receiver || !site_is(site, "? slotBound slotRef slotExists hasSlot getSlot isKindOf"))
         return NULL;
-    const Site *test = site;
+    const LintSite *test = site;
     while (site_is(test->parent, "and or && || not") ||
            (test->parent && message_name(test->parent->message).size == 0))
         test = test->parent;
     Clause clause = clause_of(outline, test);
     if (clause.kind != CLAUSE_CONDITION && clause.kind != CLAUSE_KEY) return NULL;
-    const Site *asked = site_argument(site, 0);
+    const LintSite *asked = site_argument(site, 0);
     Symbol *name = !asked               ? NULL
                    : site_is(site, "?") ? asked->message->name
                                         : symbol_of(outline->vm, site_literal(outline, asked));
@@ -138,7 +138,7 @@ const Site *check_subject(const Outline *outline, const Site *site) {
 
 /* The comparison that has the slot, and nothing more, on one side. `*other` is the other side's first site.
  */
-static const Site *comparison_with(const Site *slot, const Site **other) {
+static const LintSite *comparison_with(const LintSite *slot, const LintSite **other) {
     static const char comparisons[] = "== != < <= > >=";
     if (site_is(slot->next, comparisons)) {
         *other = site_argument(slot->next, 0);
@@ -149,39 +149,39 @@ static const Site *comparison_with(const Site *slot, const Site **other) {
     return slot->parent;
 }
 
-static Value literal_operand(const Outline *outline, const Site *comparison, const Site *other) {
+static Value literal_operand(const Outline *outline, const LintSite *comparison, const LintSite *other) {
     return other == comparison->receiver ? site_literal(outline, other) : site_lone_literal(outline, other);
 }
 
 typedef enum { NIL_FAILS, NIL_PASSES, NIL_MAY_PASS } NilOutcome;
 
-static NilOutcome outcome_for_nil(const Outline *outline, const Site *slot) {
+static NilOutcome outcome_for_nil(const Outline *outline, const LintSite *slot) {
     if (site_is(slot->next, "isNil")) return NIL_PASSES;
     if (site_is(slot->next, "in")) {
-        for (const Site *item = slot->next + 1; item < slot->next->end; item++)
+        for (const LintSite *item = slot->next + 1; item < slot->next->end; item++)
             if (site_literal(outline, item) == VALUE_NIL) return NIL_PASSES;
     }
     if (site_is(slot->next, "ifNil ifNilEval ifNonNil ifNonNilEval asString type") ||
         (!slot->next && site_is(slot->parent, "if")))
         return NIL_MAY_PASS;
-    const Site *other = NULL, *comparison = comparison_with(slot, &other);
+    const LintSite *other = NULL, *comparison = comparison_with(slot, &other);
     if (!site_is(comparison, "== !=")) return NIL_FAILS;
     return (literal_operand(outline, comparison, other) == VALUE_NIL) == site_is(comparison, "==")
                ? NIL_PASSES
                : NIL_FAILS;
 }
 
-static bool is_negated(Clause clause, const Site *site) {
+static bool is_negated(Clause clause, const LintSite *site) {
     bool negated = false;
     for (; site != clause.call; site = site->parent) {
         negated ^= site_is(site->parent, "not");
-        for (const Site *after = site; !site_ends_statement(after); after = after->next)
+        for (const LintSite *after = site; !site_ends_statement(after); after = after->next)
             negated ^= site_is(after->next, "not");
     }
     return negated;
 }
 
-const Site *check_unbound_slot(const Outline *outline, const Site *site) {
+const LintSite *check_unbound_slot(const Outline *outline, const LintSite *site) {
     if (!is_bare(outline, site)) return NULL;
     Clause clause = clause_around(outline, site);
     if (clause.kind != CLAUSE_CONDITION || !names_row(outline, clause, site, may_be_unbound)) return NULL;
@@ -189,7 +189,7 @@ const Site *check_unbound_slot(const Outline *outline, const Site *site) {
     return outcome == NIL_MAY_PASS || (outcome == NIL_PASSES) != is_negated(clause, site) ? site : NULL;
 }
 
-const Site *check_nil_in_find(const Outline *outline, const Site *site) {
+const LintSite *check_nil_in_find(const Outline *outline, const LintSite *site) {
     if (!site_is(site, "setSlot") || !site_is(site->parent, "find") ||
         site_lone_literal(outline, site_argument(site, 1)) != VALUE_NIL)
         return NULL;
@@ -200,14 +200,14 @@ const Site *check_nil_in_find(const Outline *outline, const Site *site) {
 
 /* ---- What now raises ---- */
 
-const Site *check_late_order(const Outline *outline, const Site *site) {
+const LintSite *check_late_order(const Outline *outline, const LintSite *site) {
     if (!site_is(site, "orderBy")) return NULL;
-    const Site *before = site->receiver;
+    const LintSite *before = site->receiver;
     while (site_is(before, "where")) before = before->receiver;
     return site_is(before, "descending") ? site : NULL;
 }
 
-const Site *check_constant_condition(const Outline *outline, const Site *site) {
+const LintSite *check_constant_condition(const Outline *outline, const LintSite *site) {
     Clause clause = site->receiver ? (Clause){0} : clause_of(outline, site);
     if (clause.kind != CLAUSE_CONDITION || !starts_clause(outline, site) ||
         depends_on_row(outline, clause, site))
@@ -217,7 +217,7 @@ const Site *check_constant_condition(const Outline *outline, const Site *site) {
     return site_is(site_last(site), "== != < <= > >= and or not isNil") ? NULL : site;
 }
 
-const Site *check_condition_statements(const Outline *outline, const Site *site) {
+const LintSite *check_condition_statements(const Outline *outline, const LintSite *site) {
     if (!message_is_end_of_line(site->message) || clause_of(outline, site).kind != CLAUSE_CONDITION)
         return NULL;
     bool runs_alone =
@@ -225,8 +225,8 @@ const Site *check_condition_statements(const Outline *outline, const Site *site)
     return runs_alone || check_wrapped_line(outline, site) ? NULL : site->next;
 }
 
-const Site *check_self_comparison(const Outline *outline, const Site *site) {
-    const Site *other = NULL;
+const LintSite *check_self_comparison(const Outline *outline, const LintSite *site) {
+    const LintSite *other = NULL;
     if (!is_bare(outline, site) || !site->next || !comparison_with(site, &other) || !other || other->next ||
         other->message->name != site->message->name)
         return NULL;
@@ -234,9 +234,9 @@ const Site *check_self_comparison(const Outline *outline, const Site *site) {
     return clause.kind && names_row(outline, clause, site, class_has_name) ? site : NULL;
 }
 
-const Site *check_operand_kind(const Outline *outline, const Site *site) {
+const LintSite *check_operand_kind(const Outline *outline, const LintSite *site) {
     Vm *vm = outline->vm;
-    const Site *other = NULL, *comparison = is_bare(outline, site) ? comparison_with(site, &other) : NULL;
+    const LintSite *other = NULL, *comparison = is_bare(outline, site) ? comparison_with(site, &other) : NULL;
     Value operand = comparison ? literal_operand(outline, comparison, other) : VALUE_ABSENT;
     if (operand == VALUE_ABSENT || operand == VALUE_NIL) return NULL;
     Clause clause = clause_around(outline, site);
@@ -246,7 +246,7 @@ const Site *check_operand_kind(const Outline *outline, const Site *site) {
     return has_type && !value_is_kind_of(vm, operand, row_field(vm, row, SLOT_TYPE)) ? site : NULL;
 }
 
-const Site *check_constant_key(const Outline *outline, const Site *site) {
+const LintSite *check_constant_key(const Outline *outline, const LintSite *site) {
     Clause clause = site->receiver ? (Clause){0} : clause_of(outline, site);
     if (clause.kind != CLAUSE_KEY || !starts_clause(outline, site) || depends_on_row(outline, clause, site))
         return NULL;

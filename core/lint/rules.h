@@ -5,7 +5,7 @@
 #include "core/lint/outline.h"
 
 /* Asked about each site of a tree. Gives the site to show the user, or NULL if the rule is not touched. */
-typedef const Site *Check(const Outline *outline, const Site *site);
+typedef const LintSite *Check(const Outline *outline, const LintSite *site);
 
 typedef struct {
     const char *name; /* several rows may share one */

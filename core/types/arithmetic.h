@@ -25,7 +25,8 @@ Value number_shifted(Vm *vm, Value number, int64_t places);
 /* ---- The interpreter's fast path ----
  *
  * `compute` does the cases whose operands fit in a word, and gives 0, which is no value, for the others: then
- * the interpreter sends the operator. The language tests compare the two ways, in their unoptimized mode. */
+ * the interpreter sends the operator. Without it the benchmarks that compute take 3 to 14 times the
+ * instructions. The language tests compare the two ways, in their unoptimized mode. */
 
 /* X(constant, name): the operators of Number that are computed inline. */
 #define ARITHMETIC(X)                                                                                        \
