@@ -67,6 +67,7 @@ static int compare_address_with_page(const void *address, const void *entry) {
 
 /* Reads nothing at `address` unless a cell starts there, so any pointer is safe to ask about. */
 static bool is_allocated(const Checker *checker, const void *address) {
+    if (!address) return false;
     const Value *found = bsearch(address, checker->pages.items, checker->pages.count, sizeof(Value),
                                  compare_address_with_page);
     const Page *page = found ? value_cell(*found) : NULL;
