@@ -2,6 +2,7 @@
  * place. */
 #include "core/base/bytes.h"
 #include "store/snapshot.h"
+#include "store/space.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -48,6 +49,17 @@ static Status build_copy(Store *store, const StoreOptions *options, Error *error
     return failed ? error->status : STATUS_OK;
 }
 
+/* The copy may be smaller than the pages in use, so it is tried even if they would not fit. */
+static void explain_lack_of_room(const Store *store, Error *error) {
+    SpaceStats space = store_space_stats(store);
+    if (error->status != ERR_STORAGE || space.disk_free_bytes >= space.data_bytes) return;
+    error_set(
+        error, ERR_STORAGE,
+        "compacting needs up to %s free on the disk, which has %s; the database is unchanged. Make room, "
+        "or back up to another disk and restore from there",
+        size_text(space.data_bytes).text, size_text(space.disk_free_bytes).text);
+}
+
 Status store_compact(const StoreOptions *options, Error *error) {
     char scratch[PATH_MAX];
     if (snprintf(scratch, sizeof scratch, "%s/" SCRATCH_NAME, options->directory) >= (int)sizeof scratch)
@@ -57,8 +69,9 @@ Status store_compact(const StoreOptions *options, Error *error) {
     new_options.directory = scratch;
     Store *store;
     if (store_open(&old_options, &store, error)) return error->status;
-    bool failed = store_finish(store, error) || build_copy(store, &new_options, error) ||
-                  store_replace(store, SCRATCH_NAME, error);
+    bool failed = store_finish(store, error) || build_copy(store, &new_options, error);
+    if (failed) explain_lack_of_room(store, error);
+    failed = failed || store_replace(store, SCRATCH_NAME, error);
     (void)rmdir(scratch);
     store_close(store);
     return failed ? error->status : STATUS_OK;

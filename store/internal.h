@@ -4,6 +4,7 @@
 
 #include "store/log/log.h"
 #include "store/snapshot.h"
+#include "store/space.h"
 #include "store/view.h"
 
 /* sweep.c describes these states and their moves. */
@@ -63,7 +64,9 @@ struct Store {
     CommitTotals run; /* as of the last commit in memory */
     Log log;
     View view;
-    ByteBuffer draft; /* the next commit's record */
+    ByteBuffer draft;    /* the next commit's record */
+    CommitEffect effect; /* of `draft` */
+    StoreSpace space;
 
     IdSet dirty;            /* since the last sweep began */
     uint64_t unswept_bytes; /* of the commits since then */
@@ -98,7 +101,13 @@ void sweep_deinit(Store *store);
 /* Fails if sweeps fail and the log has outgrown what a start should replay. */
 MUST_USE Status sweep_admit(const Store *store, Error *error);
 
-/* snapshot.c: the lowest segment that a snapshot needs, or `segment` if that is lower. */
+/* Releases the log that neither recovery nor a snapshot needs, and has its next segment made. */
+void store_maintain_log(Store *store);
+
+/* snapshot.c: the read transaction of the oldest snapshot, or NULL. */
+TableRead *snapshots_oldest_read(const Store *store);
+
+/* The lowest segment that a snapshot needs, or `segment` if that is lower. */
 uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment);
 
 #endif

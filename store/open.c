@@ -10,6 +10,10 @@
 
 enum { SEGMENT_BYTES_MIN = 4 * DISK_BLOCK };
 
+/* Admission keeps data.mdb within its limit. The map is larger by this many sweeps, so that what was logged
+ * under another limit can still be swept. */
+enum { MAP_MARGIN_SWEEPS = 8 };
+
 StoreOptions store_default_options(const char *directory) {
     return (StoreOptions){.directory = directory,
                           .sweep_bytes = 32U << 20,
@@ -119,6 +123,7 @@ static Status recover(Store *store, Error *error) {
     Error failure;
     if (store_activate(store, &failure))
         store_notice(store, "serving reads only for now: %s", failure.message);
+    space_open(store);
     return STATUS_OK;
 }
 
@@ -129,6 +134,8 @@ static void forget(Store *store) {
     view_deinit(&store->view);
     id_set_deinit(&store->dirty);
     byte_buffer_deinit(&store->draft);
+    store->effect = (CommitEffect){0};
+    store->space.unswept = store->space.sweeping = (Demand){0};
     store->unswept_bytes = 0;
     store->is_active = false;
 }
@@ -159,6 +166,7 @@ static Status open_disk(Store *store, Error *error) {
     DiskOptions disk_options = {.directory = options->directory,
                                 .create = !options->must_exist && !options->read_only,
                                 .map_bytes = options->map_bytes,
+                                .map_margin_bytes = MAP_MARGIN_SWEEPS * options->sweep_bytes,
                                 .wake = options->wake,
                                 .context = options->context};
     store->owns_disk = true;

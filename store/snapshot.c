@@ -52,6 +52,12 @@ Status snapshot_adopt(Snapshot *snapshot, Error *error) {
     return disk_reopen(snapshot->view.disk, error);
 }
 
+TableRead *snapshots_oldest_read(const Store *store) {
+    const Snapshot *oldest = store->snapshots;
+    while (oldest && oldest->next) oldest = oldest->next;
+    return oldest ? oldest->view.table_read : NULL;
+}
+
 uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment) {
     for (const Snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
         if (!atomic_load(&snapshot->is_loaded) && snapshot->state.position.segment < segment)

@@ -69,6 +69,7 @@ static Status absorb_entry(Store *store, const Commit *commit, const CommitEntry
     if (origin == ORIGIN_HEAP && entry->kind == COMMIT_CREATE) assert(entry->oid < commit->next_oid);
     totals_add(&store->run, commit, entry);
     store->entries++;
+    if (UNLIKELY(origin != ORIGIN_HEAP)) space_note_logged(&store->space, entry);
     if (is_entity && id_set_add(&store->dirty, entry->oid, error)) return error->status;
     if (heap_has_it) return STATUS_OK;
     /* The heap comes first: if it loads the entity to apply a change, it must not find that change filed. */
@@ -113,6 +114,7 @@ static Status add_entry(Store *store, CommitEntryKind kind, uint64_t id, Bytes k
     draft->size = start + ENTRY_HEADER_SIZE;
     byte_buffer_put(draft, key);
     byte_buffer_put(draft, payload);
+    space_note_entry(&store->effect, kind, key, payload);
     return STATUS_OK;
 }
 
@@ -140,6 +142,7 @@ bool store_has_entries(const Store *store) {
 
 void store_abort(Store *store) {
     byte_buffer_recycle(&store->draft);
+    store->effect = (CommitEffect){0};
 }
 
 static Status check_writable(Store *store, Error *error) {
@@ -152,6 +155,7 @@ static Status check_writable(Store *store, Error *error) {
 
 static Status reserve(Store *store, const Commit *commit, Error *error) {
     Status status = log_reserve(&store->log, commit->record.size, error);
+    if (UNLIKELY(status == ERR_STORAGE) && store->log.is_short) return space_explain_full_log(store, error);
     return status == ERR_UNKNOWN_OUTCOME ? store_break(store, error) : status;
 }
 
@@ -169,14 +173,14 @@ static Status commit_draft(Store *store, Oid next_oid, Error *error) {
     save_le32(store->draft.data, (uint32_t)record.size);
     save_le64(store->draft.data + 4, commit.number);
     save_le64(store->draft.data + 12, next_oid);
-    if (check_writable(store, error)) return error->status;
+    if (check_writable(store, error) || space_admit(store, error)) return error->status;
     if (store->propose ? store->propose(store->propose_context, &commit, error)
                        : reserve(store, &commit, error))
         return error->status;
     /* Half a commit in memory cannot be undone, only forgotten. */
     if (store_absorb(store, &commit, ORIGIN_HEAP, error)) return store_break(store, error);
-    if (store->propose) return STATUS_OK;
-    append(store, &commit);
+    if (!store->propose) append(store, &commit);
+    space_count_commit(store);
     return STATUS_OK;
 }
 

@@ -104,6 +104,9 @@ typedef struct {
     Status (*apply)(void *context, const CommitEntry *entry, Error *error);
     /* The memory of `dirty` entities, as a multiple of what the heap allows them. 1 starts a sweep. */
     uint64_t (*pressure)(void *context, uint64_t dirty);
+    /* Whether the commit that is being made, with these entries, lets go of entities that take more than the
+     * `growth` that it adds. Asked only when room is short. May be NULL. */
+    bool (*lets_go)(void *context, Bytes entries, uint64_t growth);
 } StoreHeap;
 
 void store_set_heap(Store *store, const StoreHeap *heap);
@@ -121,6 +124,18 @@ MUST_USE Status store_add(Store *store, CommitEntryKind kind, Oid oid, Bytes pay
 /* Adds a write of the system space to the next commit. `value` is one msgpack value; empty removes the key.
  * Reads see it once it is committed. */
 MUST_USE Status store_system_put(Store *store, Bytes key, Bytes value, Error *error);
+
+/* What a COMMIT_CHANGE does to the size of its record, which the store cannot tell from the entry. */
+typedef struct {
+    int64_t growth;        /* in bytes; below 0 if the record shrinks */
+    uint64_t copied_bytes; /* the size of a large record that the next sweep must now write anew, or 0 */
+    bool clears_slot;
+} Resize;
+
+/* By these two the store judges the room that the next commit needs, and whether it may use the reserve. The
+ * second marks the commit as the collector's, which is never refused as growth. */
+void store_note_resize(Store *store, Oid oid, const Resize *resize);
+void store_note_collection(Store *store);
 
 /* Makes the added entries the next commit; with none it does nothing. `next_oid` is above every id in use.
  * On failure the entries are dropped and the transaction must be undone: ERR_STORAGE if there is no room. */
@@ -163,6 +178,24 @@ bool store_sweep_is_over(const Store *store, uint64_t ticket, Error *error);
 
 /* Syncs and sweeps every commit so far, and waits for it. */
 MUST_USE Status store_sweep_wait(Store *store, Error *error);
+
+/* ---- Space ---- */
+
+/* Whether only commits that drop data are admitted. That ends by itself once there is room. */
+bool store_is_full(const Store *store);
+
+/* Whether room is so short that store_work should come before another commit. */
+bool store_must_sweep(const Store *store);
+
+typedef struct {
+    uint64_t data_bytes,
+        data_file_bytes; /* in use in data.mdb as of the last sweep, and with its free pages */
+    uint64_t room_bytes; /* left for commits that add data */
+    uint64_t reserve_bytes, reserve_held_bytes;
+    uint64_t disk_free_bytes;
+} SpaceStats;
+
+SpaceStats store_space_stats(const Store *store);
 
 /* ---- For the collector of stored garbage ---- */
 

@@ -124,6 +124,7 @@ static Status sweep_begin(Store *store, Error *error) {
     sweep->cursor = sweep->last_expected = 0;
     sweep->system_cursor = 0;
     sweep->started++;
+    space_sweep_began(&store->space);
     sweep_move(sweep, system_entries > 0 ? SWEEP_SORTING : SWEEP_ENTITIES);
     if (sweep->state == SWEEP_SORTING) start_job(store, sort_system_items);
     return STATUS_OK;
@@ -148,6 +149,7 @@ static void sweep_end(Store *store) {
     sweep->bytes = 0;
     sweep->finished = sweep->started;
     store->sweeps++;
+    space_sweep_ended(store);
 }
 
 /* ---- Filling a slice ---- */
@@ -200,9 +202,15 @@ static void expect_from(Store *store, Oid oid) {
     store->heap.expect(store->heap.context, ids, count, true);
 }
 
+/* About how much of LMDB the slice writes. */
+static uint64_t slice_bytes(const Slice *slice) {
+    return slice->pages * DISK_BLOCK + slice->batch.size;
+}
+
 static bool slice_is_full(const Store *store, const Slice *slice) {
-    return slice->pages + slice->batch.size / DISK_BLOCK >= SLICE_PAGES ||
-           slice->batch.size > store->options.sweep_bytes / SLICE_SHARE;
+    return slice_bytes(slice) / DISK_BLOCK >= SLICE_PAGES ||
+           slice->batch.size > store->options.sweep_bytes / SLICE_SHARE ||
+           space_ends_slice(store, slice_bytes(slice), slice->entities);
 }
 
 /* Every slice records the newest commit that LMDB has part of. Only the last one moves the checkpoint. */
@@ -290,6 +298,11 @@ static void write_start(Store *store) {
         sweep->filling = (Slice){.batch = emptied.batch, .flushed = emptied.flushed};
     }
     if (sweep->writing.state != SLICE_SEALED) return;
+    Error error;
+    if (space_admit_slice(store, slice_bytes(&sweep->writing), &error)) {
+        note_failure(store, &error);
+        return;
+    }
     const TableState *next = &sweep->writing.table_state;
     assert(next->newest <= store->log.durable); /* nothing is swept before it is logged */
     assert(next->checkpoint.commit <= next->newest);
@@ -303,6 +316,7 @@ static void write_collect(Store *store) {
     Sweep *sweep = &store->sweep;
     Slice *slice = &sweep->writing;
     slice_move(slice, sweep->code ? SLICE_SEALED : SLICE_OPEN);
+    space_slice_written(store, sweep->code);
     if (sweep->code) {
         Error error;
         disk_error(store->disk, sweep->code, "write", TABLE_NAME, &error);
@@ -339,7 +353,7 @@ static bool is_swept(const Store *store) {
 static bool should_begin(const Store *store) {
     const Sweep *sweep = &store->sweep;
     return sweep->state == SWEEP_IDLE && !is_swept(store) &&
-           (sweep->wanted > sweep->started || unswept_exceeds(store, 1));
+           (sweep->wanted > sweep->started || store->space.wants_sweep || unswept_exceeds(store, 1));
 }
 
 static bool is_backing_off(const Store *store) {
@@ -396,6 +410,21 @@ static bool wait_for_progress(Store *store) {
     return !store_sync_wait(store, &error) && sweep->filling.newest <= store->log.durable;
 }
 
+void store_maintain_log(Store *store) {
+    if (store->is_active && !store_is_broken(store))
+        log_maintain(&store->log, snapshots_lowest_segment(store, store->state.position.segment));
+}
+
+/* When room is short, the loop waits until all is swept, so that the next commit is judged by what is
+ * really left. */
+static bool sweep_for_room(Store *store) {
+    uint64_t quota = UINT64_MAX;
+    bool has_more;
+    do has_more = sweep_step(store, &quota);
+    while (store->space.must_sweep && wait_for_progress(store));
+    return has_more;
+}
+
 bool store_work(Store *store) {
     if (store->options.read_only || store_is_broken(store)) return false;
     store_assert_invariants(store);
@@ -404,10 +433,11 @@ bool store_work(Store *store) {
     /* When sweeps are far behind, the loop waits here until the debt is encoded, which slows writers down. */
     while (debt > 0 && quota > 0 && unswept_exceeds(store, BEHIND_FACTOR) && wait_for_progress(store))
         has_more = sweep_step(store, &quota);
+    store_maintain_log(store);
+    if (!store_is_broken(store)) space_maintain(store);
+    if (UNLIKELY(store->space.must_sweep)) has_more = sweep_for_room(store);
     /* An open read transaction keeps LMDB from using its free pages again. */
     if (store->sweep.state != SWEEP_IDLE) view_refresh(&store->view);
-    if (store->is_active && !store_is_broken(store))
-        log_maintain(&store->log, snapshots_lowest_segment(store, store->state.position.segment));
     return has_more;
 }
 

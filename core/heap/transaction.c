@@ -101,7 +101,8 @@ void scope_suspend_rule(Vm *vm) {
 
 void scope_permit_writes(Vm *vm) {
     scope_suspend_rule(vm);
-    innermost(vm->transaction)->is_exempt = vm->transaction->scopes.count > 1;
+    Scope *scope = innermost(vm->transaction);
+    scope->is_in_exempt = scope->is_exempt = vm->transaction->scopes.count > 1;
 }
 
 uint32_t scope_first_stamp(const Vm *vm) {
@@ -119,7 +120,6 @@ static void seal(Vm *vm, const Scope *ended) {
     while (sealed->count > 0 && sealed->items[sealed->count - 2] >= ended->start) sealed->count -= 2;
     value_stack_push(sealed, ended->start);
     value_stack_push(sealed, vm->transaction->last_stamp);
-    transaction_renew_stamp(vm);
 }
 
 bool cell_is_sealed(const Vm *vm, const Cell *cell) {
@@ -156,6 +156,8 @@ void vm_begin(Vm *vm, bool read_only) {
     vm->heap->made_from = vm->heap->allocated;
     vm->heap->made_limit = vm->options.memory_bytes;
     transaction->read_only = read_only;
+    transaction->has_own_writes = false;
+    transaction->dropping_bytes = 0;
     transaction->deadline_ns = 0;
     scope_begin(vm);
     if (read_only) scope_forbid_writes(vm, NULL, ERR_BAD_REQUEST, "a read-only request tried to write");
@@ -210,6 +212,8 @@ void vm_write_slowly(Vm *vm, Cell *cell) {
         value_stack_push(&transaction->saved, cell_value(cell));
         value_stack_push(&transaction->saved, cell_value(shadow));
     }
+    if ((cell->flags & CELL_STORED) && vm->stamp != LOADING_STAMP && !innermost(transaction)->is_in_exempt)
+        transaction->has_own_writes = true;
     cell->stamp = vm->stamp;
     if (cell->tag > TAG_LAST_OBJECT) {
         cell->flags |= PART_CHANGED;
@@ -299,6 +303,9 @@ void scope_keep(Vm *vm) {
     transaction->scopes.count--;
     const Scope *ended = innermost(transaction) + 1;
     if (ended->is_exempt && innermost(transaction)->floor) seal(vm, ended);
+    /* What the exempt scope wrote must pass the barrier again, to be refused or counted as the outer scope's.
+     */
+    if (ended->is_exempt) transaction_renew_stamp(vm);
     uint32_t outer_start = innermost(transaction)->start;
     Value *saved = transaction->saved.items;
     for (size_t at = kept; at < transaction->saved.count; at += 2) {
@@ -373,6 +380,10 @@ void transaction_trace(Vm *vm, Tracer *tracer) {
     trace_stack(tracer, &vm->held);
     for (size_t i = 0; i < transaction->notes.count; i++)
         if (i % NOTE_FIELDS != NOTE_OPERATION) tracer->value(tracer, &transaction->notes.items[i]);
+}
+
+void vm_note_dropping(Vm *vm, size_t bytes) {
+    vm->transaction->dropping_bytes += bytes;
 }
 
 void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value) {

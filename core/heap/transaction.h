@@ -59,6 +59,10 @@ static inline void *vm_unshare(Vm *vm, void *owned) {
  * a string constant. It is undone with its scope. */
 void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value);
 
+/* Notes a step towards dropping data that first adds up to `bytes`, such as marking a task as cancelled. A
+ * full database admits that much growth for it. */
+void vm_note_dropping(Vm *vm, size_t bytes);
+
 Value vm_resolve_slowly(Vm *vm, Value value);
 
 /* The read path: turns what a slot or payload holds into a usable value, loading it if need be and

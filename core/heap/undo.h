@@ -13,7 +13,8 @@ typedef struct {
     const void *allowed;
     Status refusal;
     const char *refusal_message;
-    bool is_exempt; /* from the outer scope's ban on writes */
+    bool is_exempt;    /* from the outer scope's ban on writes */
+    bool is_in_exempt; /* it is exempt, or inside a scope that is */
     size_t saved_count, note_count;
     const struct Frame *frame; /* that was running when the scope began */
 } Scope;
@@ -31,6 +32,8 @@ typedef struct Transaction {
     ARRAY_OF(Scope) scopes; /* the first is the transaction's own */
     uint32_t last_stamp;
     bool read_only;
+    bool has_own_writes; /* it has written a stored cell outside every exempt scope */
+    size_t dropping_bytes;
     int64_t deadline_ns; /* 0 until the clock is first looked at */
     ValueStack saved;    /* pairs of a cell and its copy; each cell at most once in a scope */
     ValueStack notes;    /* NOTE_FIELDS each; the operation is a C string */

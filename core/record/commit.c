@@ -155,12 +155,12 @@ static void report_unlinked_slots(CommitSink *sink, const Object *now, const Obj
         report_unlinked_value(sink, protos->items[i]);
 }
 
-/* What a payload has lost is in the change that would undo this one. */
-static void report_unlinked(Vm *vm, CommitSink *sink, const Entity *now, const Entity *before) {
+/* What a payload has lost is in the change that would undo this one. Gives that change's size. */
+static size_t report_unlinked(Vm *vm, CommitSink *sink, const Entity *now, const Entity *before) {
     if (before->cell.tag <= TAG_LAST_OBJECT)
         report_unlinked_slots(sink, (const Object *)now, (const Object *)before);
     const CellType *type = vm->types[before->cell.tag];
-    if (!type->encode || type->tag == TAG_BUFFER) return;
+    if (!type->encode || type->tag == TAG_BUFFER) return 0;
     ByteBuffer *entry = &vm->transaction->entry;
     msgpack_packer packer = byte_buffer_packer(entry);
     if (type->encode_change && now->cell.tag == before->cell.tag)
@@ -168,8 +168,19 @@ static void report_unlinked(Vm *vm, CommitSink *sink, const Entity *now, const E
     else
         type->encode(vm, before, &packer);
     Bytes lost = packed_entry(entry);
+    size_t size = lost.size;
     for (Oid oid; record_next_reference(&lost, &oid);) sink->unlinked(sink, oid);
     byte_buffer_clear(entry);
+    return size;
+}
+
+static void hand_over_change(Vm *vm, CommitSink *sink, const Entity *now, const Entity *before) {
+    RecordResize resize = record_resize(vm, now, before, packed_entry(&vm->transaction->entry));
+    hand_over(vm->transaction, sink, ENTRY_CHANGE, now->oid);
+    if (!sink->unlinked) return;
+    size_t undo_bytes = report_unlinked(vm, sink, now, before);
+    if (resize.payload_bytes) resize.growth += (int64_t)resize.payload_bytes - (int64_t)undo_bytes;
+    sink->resized(sink, now->oid, &resize);
 }
 
 static void hand_over_all(Vm *vm, CommitSink *sink) {
@@ -187,8 +198,7 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
         store_weak_link(entity);
         const Entity *before = value_cell(transaction->saved.items[at + 1]);
         if (!record_encode_change(vm, entity, before, &packer)) continue;
-        hand_over(transaction, sink, ENTRY_CHANGE, entity->oid);
-        if (sink->unlinked) report_unlinked(vm, sink, entity, before);
+        hand_over_change(vm, sink, entity, before);
         value_stack_push(&transaction->changed, cell_value(entity));
     }
     for (size_t at = 0; at < transaction->notes.count; at += NOTE_FIELDS) {
@@ -205,6 +215,14 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
 
 bool vm_has_changes(const Vm *vm) {
     return vm->transaction->saved.count > 0 || vm->transaction->published.count > 0;
+}
+
+bool vm_has_only_read(const Vm *vm) {
+    return !vm->transaction->has_own_writes && vm->transaction->published.count == 0;
+}
+
+size_t vm_dropping_bytes(const Vm *vm) {
+    return vm->transaction->dropping_bytes;
 }
 
 Status vm_prepare_commit(Vm *vm, CommitSink *sink, Error *error) {

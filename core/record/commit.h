@@ -2,7 +2,7 @@
 #ifndef CORE_RECORD_COMMIT_H
 #define CORE_RECORD_COMMIT_H
 
-#include "core/record/record.h"
+#include "core/record/resize.h"
 
 typedef enum {
     ENTRY_CREATE, /* the whole record of a new entity */
@@ -18,10 +18,19 @@ struct CommitSink {
     void (*dirtied)(CommitSink *sink, Entity *entity);
     /* A stored entity may have lost a reference to this one. May be NULL. */
     void (*unlinked)(CommitSink *sink, Oid oid);
+    /* Follows each ENTRY_CHANGE. Needed if there is `unlinked`. */
+    void (*resized)(CommitSink *sink, Oid oid, const RecordResize *resize);
 };
 
 /* Whether the open transaction may have something to log. If not, vm_commit alone ends it. */
 bool vm_has_changes(const Vm *vm);
+
+/* Whether all that the open transaction changed is what a read may change too, such as instances that it
+ * brought up to date. Then its result holds also after a rollback. */
+bool vm_has_only_read(const Vm *vm);
+
+/* The total of the open transaction's vm_note_dropping. */
+size_t vm_dropping_bytes(const Vm *vm);
 
 /* A commit has two halves, so that a store can refuse between them with vm_rollback. The first gives
  * ids to all that became reachable and hands over the entries, possibly none; vm->next_oid belongs in the

@@ -3,4 +3,5 @@ core_sources += files(
   'decode.c',
   'encode.c',
   'references.c',
+  'resize.c',
 )

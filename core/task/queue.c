@@ -39,9 +39,11 @@ static Value queue_put(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value lease(Vm *vm, Object *queue, Object *item, Value seconds) {
+    enum { LEASE_BYTES = 128 };
     int64_t until_ns;
     if (!scheduler_deadline(vm, seconds, &until_ns)) return VALUE_RAISED;
     int64_t id = number_in(vm, item, SLOT_id);
+    vm_note_dropping(vm, LEASE_BYTES); /* an item can only be acknowledged under a lease */
     int64_t attempts = count_up(vm, item, SLOT_attempts);
     table_put(vm, task_table(vm, queue, SLOT_leases, true), id, cell_value(item));
     place_item(vm, queue, item, until_ns);

@@ -325,6 +325,9 @@ static Value cancellation(Vm *vm) {
     return cell_value(exception_new(vm, BUILTIN_CANCELLED, text_new(vm, bytes_of("the task was cancelled"))));
 }
 
+/* At most what a cancellation adds: its marks, its exception, and the reply that a request's key keeps. */
+enum { CANCELLATION_BYTES = 1024 };
+
 bool task_cancel(Vm *vm, Object *task) {
     TaskState state = task_state(vm, task);
     if (state == TASK_DONE || state == TASK_CANCELLED) return false;
@@ -333,6 +336,7 @@ bool task_cancel(Vm *vm, Object *task) {
     /* A message to an actor keeps its place in the actor's queue, or the next message would run beside the
      * previous one. */
     bool is_in_line = !has_begun && task_get(vm, task, SLOT_waitsFor) != VALUE_NIL;
+    vm_note_dropping(vm, CANCELLATION_BYTES);
     task_set(vm, task, SLOT_wasCancelled, VALUE_TRUE);
     if (task == task_current(vm, false)) return true;
     /* A request is answered by the step that ends its task, also after a `restart`. */
@@ -442,6 +446,7 @@ Value task_step_begin(Vm *vm) {
     task_allow_suspending(vm, true);
     Value outcome = VALUE_NIL;
     if (task_get(vm, task, SLOT_cancelling) != VALUE_NIL) {
+        vm_note_dropping(vm, CANCELLATION_BYTES);
         task_set(vm, task, SLOT_cancelling, VALUE_NIL);
         outcome = vm_stop(vm, STOP_RAISE, cancellation(vm));
     }

@@ -12,6 +12,7 @@ static Progress handle_ping(Request *request) {
 static Progress handle_stats(Request *request) {
     const Engine *engine = request->engine;
     StoreStats store = store_stats(engine->store);
+    SpaceStats space = store_space_stats(engine->store);
     const HeapStats *heap = &engine->vm->stats;
     const struct {
         const char *name;
@@ -25,6 +26,13 @@ static Progress handle_stats(Request *request) {
         {"dirty", store.dirty},
         {"log_bytes", store.log_bytes},
         {"log_file_bytes", store.log_file_bytes},
+        {"data_bytes", space.data_bytes},
+        {"data_file_bytes", space.data_file_bytes},
+        {"max_database_bytes", engine->options.store.map_bytes},
+        {"disk_free_bytes", space.disk_free_bytes},
+        {"room_bytes", space.room_bytes},
+        {"reserve_bytes", space.reserve_bytes},
+        {"reserve_held_bytes", space.reserve_held_bytes},
         {"commits", store.commits},
         {"syncs", store.syncs},
         {"sweeps", store.sweeps},
@@ -44,6 +52,8 @@ static Progress handle_stats(Request *request) {
                         (double)(engine->turn.now_ns - engine->stats.started_ns) / NS_PER_SECOND);
     (store.syncs_off_loop ? msgpack_pack_true
                           : msgpack_pack_false)(result_field(request, &map, "syncs_off_loop"));
+    (store_is_full(engine->store) ? msgpack_pack_true
+                                  : msgpack_pack_false)(result_field(request, &map, "full"));
     wire_pack_text(result_field(request, &map, "version"), SLOTDB_VERSION);
     FOR_EACH_SERVICE(service, engine, stats) service->hooks->stats(request, service->state, &map);
     byte_buffer_close(&request->result, map);

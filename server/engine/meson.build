@@ -5,6 +5,7 @@ engine_sources = files(
   'garbage/gc.c',
   'garbage/grace.c',
   'garbage/tombstones.c',
+  'garbage/unlinked.c',
   'help.c',
   'host.c',
   'jobs/blocked.c',

@@ -3,6 +3,7 @@
 
 #include "core/class/background.h"
 #include "core/lib/objects/access.h"
+#include "core/record/commit.h"
 #include "core/record/hooks.h"
 #include "server/engine/engine.h"
 #include "server/engine/jobs/blocked.h"
@@ -87,7 +88,8 @@ void request_begin(Request *request) {
     engine_begin(request->engine);
     bool is_silent = request->is_background || (request->run.is_dry && request->kind == REQUEST_TXN);
     vm->output = is_silent ? NULL : &request->memory.output;
-    classes_allow_waiting(vm, request->session && request->deliver == request_respond);
+    classes_allow_waiting(vm, request->session && request->deliver == request_respond &&
+                                  !store_is_full(request->engine->store));
     access_set_caller(vm, (Caller){request->login.user, role_name(request->login.role)});
 }
 
@@ -168,12 +170,20 @@ static Progress commit(Request *request, Progress progress) {
     if (!request_has_begun(request)) return progress;
     if (vm_faulted(request->vm)) return PROGRESS_FAILED;
     if (request->run.is_dry) return instances_may_commit(request->vm) ? progress : PROGRESS_FAILED;
-    return engine_commit(request->engine, &request->error) ? PROGRESS_FAILED : progress;
+    if (LIKELY(!engine_commit(request->engine, &request->error))) return progress;
+    /* A read is answered by a full database too, without its key and the updates of instances that it made.
+     */
+    if (progress != PROGRESS_DONE || request->is_background || request->error.status != ERR_STORAGE ||
+        !store_is_full(request->engine->store) || vm_faulted(request->vm) || !vm_has_only_read(request->vm))
+        return PROGRESS_FAILED;
+    request->error.status = STATUS_OK;
+    return PROGRESS_DONE;
 }
 
 static void give_back_vm(Request *request) {
     Engine *engine = request->engine;
     engine->current = NULL;
+    if (UNLIKELY(store_must_sweep(engine->store))) engine->turn.ends_ns = 0;
     if (LIKELY(!request->run.has_lasted)) return;
     /* Connections may have closed while the request was paused or polling, so the loop that started the
      * request cannot trust its pointers. Ending this part of the turn makes that loop return. */

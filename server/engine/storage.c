@@ -3,6 +3,7 @@
 #include "core/heap/tables.h"
 #include "core/record/commit.h"
 #include "server/engine/garbage/garbage.h"
+#include "server/engine/garbage/unlinked.h"
 
 #include <assert.h>
 
@@ -15,7 +16,8 @@ typedef struct Storage {
     RecordSource source;
     CommitSink sink;
     ByteBuffer record;
-    Error failure; /* of a callback that cannot return one */
+    Unlinked unlinked; /* by the commit that is being made */
+    Error failure;     /* of a callback that cannot return one */
 } Storage;
 
 /* ---- What the VM asks of the store ---- */
@@ -37,7 +39,14 @@ static void sink_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {
 }
 
 static void sink_unlinked(CommitSink *sink, Oid oid) {
-    garbage_touch(OWNER_OF(sink, Storage, sink)->engine->garbage, oid);
+    Storage *storage = OWNER_OF(sink, Storage, sink);
+    garbage_touch(storage->engine->garbage, oid);
+    unlinked_add(&storage->unlinked, oid);
+}
+
+static void sink_resized(CommitSink *sink, Oid oid, const RecordResize *resize) {
+    store_note_resize(OWNER_OF(sink, Storage, sink)->engine->store, oid,
+                      &(Resize){resize->growth, resize->copied_bytes, resize->clears_slot});
 }
 
 /* The store learns what is dirty from the entries. */
@@ -132,9 +141,18 @@ static uint64_t heap_pressure(void *context, uint64_t dirty) {
     return (dirty < vm->stats.resident ? bytes / vm->stats.resident * dirty : bytes) / allowance;
 }
 
+static bool heap_lets_go(void *context, Bytes entries, uint64_t growth) {
+    Engine *engine = context;
+    if (!engine->in_transaction) return false;
+    uint64_t excused = vm_dropping_bytes(engine->vm);
+    return growth < excused ||
+           unlinked_outweighs(&engine->storage->unlinked, engine->store, entries, growth - excused);
+}
+
 /* ---- Opening and closing ---- */
 
 static Status commit_garbage(void *engine, Error *error) {
+    store_note_collection(((Engine *)engine)->store);
     return engine_commit(engine, error);
 }
 
@@ -150,8 +168,9 @@ static StoreOptions fit_to_cache(const EngineOptions *options) {
 Status storage_open(Engine *engine, Error *error) {
     engine->storage = malloc(sizeof *engine->storage);
     if (!engine->storage) return error_set(error, ERR_STORAGE, "the server is out of memory");
-    *engine->storage = (Storage){
-        .engine = engine, .source = {find_record}, .sink = {sink_entry, sink_dirtied, sink_unlinked}};
+    *engine->storage = (Storage){.engine = engine,
+                                 .source = {find_record},
+                                 .sink = {sink_entry, sink_dirtied, sink_unlinked, sink_resized}};
     StoreOptions options = fit_to_cache(&engine->options);
     if (store_open(&options, &engine->store, error)) return error->status;
     engine->garbage = garbage_new(engine->store, &(GarbageHeap){engine, forget, commit_garbage});
@@ -162,7 +181,8 @@ Status storage_open(Engine *engine, Error *error) {
                                                .mark_clean = heap_mark_clean,
                                                .expect = heap_expect,
                                                .apply = heap_apply,
-                                               .pressure = heap_pressure});
+                                               .pressure = heap_pressure,
+                                               .lets_go = heap_lets_go});
     return STATUS_OK;
 }
 
@@ -171,6 +191,7 @@ void storage_close(Engine *engine) {
     store_close(engine->store);
     garbage_free(engine->garbage);
     byte_buffer_deinit(&engine->storage->record);
+    array_deinit(&engine->storage->unlinked);
     free(engine->storage);
 }
 
@@ -187,6 +208,7 @@ void engine_begin(Engine *engine) {
 }
 
 static Status add_changes(Storage *storage, Vm *vm, Error *error) {
+    storage->unlinked.count = 0;
     if (!vm_has_changes(vm) && !vm_faulted(vm)) return STATUS_OK;
     storage->failure.status = STATUS_OK;
     if (vm_prepare_commit(vm, &storage->sink, error)) return error->status;

@@ -8,7 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 static int directory_of(Disk *disk) {
@@ -74,6 +76,39 @@ static int file_sync(Disk *disk, int file) {
      * cache what the disk lacks. */
     if (code) (void)posix_fadvise(file, 0, 0, POSIX_FADV_DONTNEED);
     return code;
+}
+
+/* The count of blocks includes the file system's own for the file, so it is rounded down. */
+static uint64_t held_bytes(int file) {
+    struct stat status;
+    if (fstat(file, &status) < 0) return 0;
+    uint64_t allocated = (uint64_t)status.st_blocks * S_BLKSIZE;
+    return allocated - allocated % DISK_ALLOCATION_UNIT;
+}
+
+static int file_allocate(Disk *disk, const char *name, uint64_t size, uint64_t *held) {
+    *held = 0;
+    int file =
+        openat(directory_of(disk), name, O_WRONLY | O_CLOEXEC | (size ? O_CREAT : 0), PRIVATE_FILE_MODE);
+    if (file < 0) return errno;
+    uint64_t from = held_bytes(file);
+    int code = 0;
+    if (from < size)
+        code = code_of(
+            TEMP_FAILURE_RETRY(fallocate(file, FALLOC_FL_KEEP_SIZE, (off_t)from, (off_t)(size - from))));
+    /* A file system that sets nothing aside must not stop all writes. */
+    if (code == EOPNOTSUPP) code = 0;
+    *held = code ? held_bytes(file) : MAX(from, size);
+    close(file);
+    return code;
+}
+
+static uint64_t disk_room(Disk *disk) {
+    static const uint64_t plenty = (uint64_t)1 << 60;
+    struct statvfs figures;
+    /* A file system that has no size, such as ramfs, gives zeros. */
+    if (fstatvfs(directory_of(disk), &figures) < 0 || figures.f_blocks == 0) return plenty;
+    return MIN(figures.f_bavail * figures.f_frsize, plenty);
 }
 
 static int names_list(Disk *disk, NameVisitor *visit, void *context) {
@@ -154,6 +189,8 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
                  .read = file_read,
                  .write = file_write,
                  .sync = file_sync,
+                 .allocate = file_allocate,
+                 .room = disk_room,
                  .list = names_list,
                  .rename = names_rename,
                  .remove = names_remove,
@@ -165,6 +202,7 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
     };
     memcpy(real + 1, options->directory, path_size);
     disk_lmdb_init(real);
+    disk_lmdb_usage_init(real);
     if (open_directory(real, error) || lock_directory(real, error) || start_workers(real, error)) {
         disk_close(&real->disk);
         return error->status;
@@ -205,4 +243,8 @@ Status disk_error(const Disk *disk, int code, const char *verb, const char *name
 
 bool disk_code_is_fatal(int code) {
     return code == MDB_PANIC;
+}
+
+bool disk_code_is_lack_of_room(int code) {
+    return code == ENOSPC || code == EDQUOT || code == MDB_MAP_FULL;
 }

@@ -12,7 +12,7 @@
 
 /* Reads and writes bypass the page cache. So their offsets and sizes are multiples of DISK_BLOCK, and their
  * memory is a ByteBuffer that `is_direct`. */
-enum { DISK_BLOCK = 4096, DISK_NAME_SIZE = 32 };
+enum { DISK_BLOCK = 4096, DISK_NAME_SIZE = 32, DISK_ALLOCATION_UNIT = 64 << 10 };
 
 typedef enum { FILE_READ, FILE_WRITE, FILE_REPLACE } FileMode;
 
@@ -47,6 +47,14 @@ static inline bool batch_next(Bytes *batch, Space *space, Bytes *key, Bytes *val
     return true;
 }
 
+/* What the pages of LMDB's file are used for. */
+typedef struct {
+    uint64_t end_bytes;    /* up to the last page that was ever used */
+    uint64_t used_bytes;   /* by the newest commit */
+    uint64_t pinned_bytes; /* freed, but kept for a reader */
+    uint64_t run_bytes;    /* free, and in runs that take pieces of the size that was asked about */
+} TableUsage;
+
 typedef struct TableRead TableRead;
 typedef struct Disk Disk;
 typedef void NameVisitor(void *context, const char *name);
@@ -60,6 +68,12 @@ struct Disk {
     int (*write)(Disk *disk, int file, uint64_t offset, Bytes bytes);
     int (*sync)(Disk *disk, int file);
 
+    /* Has `size` bytes of the disk set aside for a file, which is made if need be, so that writing up to
+     * there cannot fail for lack of room. The file's length stays. `size` is a multiple of
+     * DISK_ALLOCATION_UNIT; 0 only asks. `*held` is what the file has then, also after a failure. */
+    int (*allocate)(Disk *disk, const char *name, uint64_t size, uint64_t *held);
+    uint64_t (*room)(Disk *disk); /* the bytes that are free */
+
     /* A change of names is durable only after sync_names. */
     int (*list)(Disk *disk, NameVisitor *visit, void *context);
     int (*rename)(Disk *disk, const char *from, const char *to);
@@ -72,6 +86,9 @@ struct Disk {
     void (*table_close)(Disk *disk);
     /* One atomic, synced transaction. After a failure it may or may not have happened. */
     int (*table_write)(Disk *disk, Bytes batch);
+    /* `oldest` is the oldest read transaction that will last, or NULL. With a `piece_bytes` other than 0 it
+     * reads the whole list of free pages. */
+    int (*table_usage)(Disk *disk, TableRead *oldest, uint64_t piece_bytes, TableUsage *out);
 
     /* What a read transaction gives out is valid until it ends. One thread uses it at a time. */
     int (*read_begin)(Disk *disk, TableRead **out);
@@ -92,6 +109,7 @@ typedef struct {
     const char *directory;
     bool create; /* the directory, if it is missing */
     uint64_t map_bytes;
+    uint64_t map_margin_bytes;   /* mapped beyond `map_bytes`, or beyond a file that is larger than that */
     void (*wake)(void *context); /* called after each job; may be NULL */
     void *context;
 } DiskOptions;
@@ -108,5 +126,6 @@ Status disk_error(const Disk *disk, int code, const char *verb, const char *name
 
 /* Whether nothing more can be read or written in LMDB until it is opened again. */
 bool disk_code_is_fatal(int code);
+bool disk_code_is_lack_of_room(int code);
 
 #endif

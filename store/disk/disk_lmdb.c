@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { READERS_MAX = 1024, FREE_LIST_DBI = 0, NEARLY_FULL_BYTES = 1 << 20 };
+enum { READERS_MAX = 1024, NEARLY_FULL_BYTES = 1 << 20 };
 
 static const char *const SPACE_NAMES[SPACE_COUNT] = {"meta", "entities", "system"};
 
@@ -95,12 +95,14 @@ static void table_close(Disk *disk) {
 }
 
 /* ThreadSanitizer leaves a process too little address space for maps of the default size. */
-static size_t map_size(const RealDisk *real) {
+static size_t map_size(const RealDisk *real, const char *path) {
 #ifdef __SANITIZE_THREAD__
     const uint64_t most = (uint64_t)16 << 30;
     if (real->options.map_bytes > most) return most;
 #endif
-    return real->options.map_bytes;
+    struct stat status;
+    bool is_larger = stat(path, &status) == 0 && (uint64_t)status.st_size > real->options.map_bytes;
+    return (is_larger ? (uint64_t)status.st_size : real->options.map_bytes) + real->options.map_margin_bytes;
 }
 
 static int open_environment(RealDisk *real, const char *path, FileMode mode) {
@@ -111,7 +113,7 @@ static int open_environment(RealDisk *real, const char *path, FileMode mode) {
     int code = mdb_env_create(&real->env);
     if (!code) code = mdb_env_set_userctx(real->env, real);
     if (!code) code = mdb_env_set_assert(real->env, explain_assertion);
-    if (!code) code = mdb_env_set_mapsize(real->env, map_size(real));
+    if (!code) code = mdb_env_set_mapsize(real->env, map_size(real, path));
     if (!code) code = mdb_env_set_maxdbs(real->env, SPACE_COUNT);
     if (!code) code = mdb_env_set_maxreaders(real->env, READERS_MAX);
     if (code) return code;

@@ -8,6 +8,7 @@
 #include <lmdb.h>
 #include <pthread.h>
 
+enum { FREE_LIST_DBI = 0 };
 enum { PRIVATE_FILE_MODE = 0600, PRIVATE_DIRECTORY_MODE = 0700 };
 
 typedef struct RealDisk RealDisk;
@@ -35,6 +36,7 @@ struct RealDisk {
 };
 
 /* Each fills in its part of the interface. */
+void disk_lmdb_usage_init(RealDisk *real);
 void disk_lmdb_init(RealDisk *real);
 int disk_workers_init(RealDisk *real);
 void disk_workers_deinit(RealDisk *real);

@@ -1,10 +1,14 @@
 /* The commit log: a run of segments, written at its tail and recycled at its head.
- * log.c writes it, log_segments.c keeps its files, and log_read.c recovers and reads it. */
+ * log.c writes it, log_segments.c keeps its files, log_reserve.c keeps it going on a full disk, and
+ * log_read.c recovers and reads it. */
 #ifndef STORE_LOG_LOG_H
 #define STORE_LOG_LOG_H
 
 #include "core/base/array.h"
 #include "store/log/segment.h"
+
+/* Segments start small and double, so that a new database is small and quick to make. */
+enum { FIRST_SEGMENT_BYTES = 256 << 10 };
 
 enum { SEGMENT_MARKS = 128, LOG_REPLAY_WINDOW = 1 << 20 };
 
@@ -47,11 +51,10 @@ typedef struct {
     Job job;
     enum { NEXT_NONE, NEXT_PREPARING, NEXT_READY } state;
     SegmentHeader header;
-    uint64_t recycled;           /* the released segment whose file it takes, or 0 */
+    SegmentName recycled;        /* the file that it takes over, or empty */
     uint64_t drop_from, drop_to; /* released segments to delete first */
     uint64_t retry_at_us;
-    int file;
-    Error error;
+    int file, code;
 } NextSegment;
 
 typedef struct {
@@ -63,6 +66,12 @@ typedef struct {
      * their files wait to be used again. */
     ARRAY_OF(Segment) segments;
     uint64_t first_kept;
+    uint64_t first_needed; /* by recovery or a snapshot; older ones give way when the disk is full */
+
+    uint64_t
+        reserve_bytes; /* that the file LOG_RESERVE_NAME holds, for a segment that the disk cannot give */
+    uint64_t reserve_wanted_bytes;
+    bool is_short; /* the disk had no room for the last segment that was wanted */
 
     int file;         /* of the tail's segment; -1 if the log cannot be written */
     LogPosition tail; /* past the frame being written */
@@ -112,6 +121,9 @@ MUST_USE Status log_need_next(Log *log, uint64_t span, Error *error);
 /* Waits for the next segment if it is being made, and closes it. Its file stays. */
 void log_discard_next(Log *log);
 
+/* The same, and its file goes to log_retire_file. */
+void log_retire_next(Log *log);
+
 /* Moves the tail to the ready next segment. */
 void log_enter_next(Log *log);
 
@@ -125,6 +137,26 @@ void log_trim(Log *log, uint64_t needed_segment);
 /* Log space from `position` to the tail. */
 uint64_t log_space_since(const Log *log, LogPosition position);
 uint64_t log_file_bytes(const Log *log);
+
+/* Forgets the oldest segments, whose files the caller has taken or deleted. */
+void log_forget_oldest(Log *log, size_t count);
+
+/* ---- log_reserve.c ---- */
+
+/* Has the reserve hold about `size` bytes, within bounds. Returns whether it does. */
+bool log_hold_reserve(Log *log, uint64_t size);
+
+/* Deletes one file that the log can go on without, to make room on the disk. False if there is none. */
+bool log_give_way(Log *log);
+void log_drop_reserve(Log *log);
+
+/* Finds blocks for a segment of at least `*size` bytes on a full disk: an old segment's, or the reserve's.
+ * The file is the caller's from then on, and `*size` is what it holds. False if there are none. */
+bool log_take_blocks(Log *log, uint64_t *size, SegmentName *file);
+
+/* Deletes a file of `size` bytes that the log no longer needs, unless the disk is full and the reserve
+ * lacks the blocks. */
+void log_retire_file(Log *log, const char *name, uint64_t size);
 
 /* ---- log_read.c ---- */
 

@@ -3,8 +3,7 @@
 #include <assert.h>
 #include <errno.h>
 
-/* Segments start small and double, so that a new database is small and quick to make. */
-enum { FIRST_SEGMENT_BYTES = 256 << 10, SEGMENT_OVERHEAD = 2 * DISK_BLOCK };
+enum { SEGMENT_OVERHEAD = 2 * DISK_BLOCK };
 
 static uint64_t smaller(uint64_t left, uint64_t right) {
     return left < right ? left : right;
@@ -21,10 +20,12 @@ static size_t released_count(const Log *log) {
     return log->first_kept - log->segments.items[0].header.number;
 }
 
-static void forget_oldest(Log *log, size_t count) {
+void log_forget_oldest(Log *log, size_t count) {
     assert(count < log->segments.count);
     log->segments.count -= count;
     memmove(log->segments.items, log->segments.items + count, log->segments.count * sizeof(Segment));
+    if (log->first_kept < log->segments.items[0].header.number)
+        log->first_kept = log->segments.items[0].header.number;
 }
 
 static void remove_segments(Disk *disk, uint64_t from, uint64_t to) {
@@ -36,19 +37,32 @@ static void next_run(void *context) {
     Log *log = context;
     NextSegment *next = &log->next;
     remove_segments(log->disk, next->drop_from, next->drop_to);
-    next->error.status =
-        segment_prepare(log->disk, &log->identity, &next->header, next->recycled, &next->file, &next->error);
+    next->code = segment_prepare(log->disk, &log->identity, &next->header,
+                                 next->recycled.text[0] ? next->recycled.text : NULL, &next->file);
 }
 
-/* Plans the segment after the tail's: the file of a released one if that has `size`, else a new one. Released
- * files of other sizes go, and so do those beyond what the time between two sweeps could use. */
-static void next_plan(Log *log, uint64_t size) {
+static void next_begin(Log *log, uint64_t size) {
     NextSegment *next = &log->next;
     assert(next->state == NEXT_NONE);
     *next = (NextSegment){.state = NEXT_PREPARING,
                           .job = {.run = next_run, .context = log},
                           .header = {.number = log->tail.segment + 1, .size = size}};
     environment_random(log->options->environment, &next->header.salt, sizeof next->header.salt);
+}
+
+/* Whether a segment of `size` can be had in the usual way, and leave as much again free for data.mdb. */
+static bool has_room_for(Log *log, uint64_t size) {
+    for (size_t i = 0; i < released_count(log); i++)
+        if (log->segments.items[i].header.size == size) return true;
+    return log->disk->room(log->disk) >= 2 * size;
+}
+
+/* Plans the segment after the tail's: the file of a released one if that has `size`, else a new one. Released
+ * files of other sizes go, and so do those beyond what the time between two sweeps could use. */
+static void next_plan(Log *log, uint64_t size) {
+    NextSegment *next = &log->next;
+    next_begin(log, size);
+    log->is_short = false;
     size_t released = released_count(log), dropped = 0;
     uint64_t spares_max = 2 + SWEEP_SPACE_FACTOR * log->options->sweep_bytes / log->options->segment_bytes;
     while (dropped < released &&
@@ -56,17 +70,21 @@ static void next_plan(Log *log, uint64_t size) {
         dropped++;
     next->drop_from = log->segments.items[0].header.number;
     next->drop_to = next->drop_from + dropped;
-    if (dropped < released) next->recycled = next->drop_to;
-    forget_oldest(log, dropped + (next->recycled != 0));
+    if (dropped < released) next->recycled = segment_name(next->drop_to);
+    log_forget_oldest(log, dropped + (dropped < released));
+}
+
+static void next_back_off(Log *log) {
+    log->next.retry_at_us =
+        environment_monotonic_us(log->options->environment) + (uint64_t)STORE_RETRY_MS * 1000;
 }
 
 static void next_collect(Log *log) {
     NextSegment *next = &log->next;
     assert(next->state == NEXT_PREPARING);
-    next->state = next->error.status ? NEXT_NONE : NEXT_READY;
-    if (next->error.status)
-        next->retry_at_us =
-            environment_monotonic_us(log->options->environment) + (uint64_t)STORE_RETRY_MS * 1000;
+    next->state = next->code ? NEXT_NONE : NEXT_READY;
+    if (next->code) next_back_off(log);
+    if (disk_code_is_lack_of_room(next->code)) log->is_short = true;
 }
 
 static void next_await(Log *log) {
@@ -85,26 +103,44 @@ static uint64_t usual_next_size(const Log *log) {
     return smaller(2 * log_tail_segment(log)->header.size, log->options->segment_bytes);
 }
 
-static bool next_make(Log *log, uint64_t size) {
-    next_plan(log, size);
+static int next_make(Log *log) {
     next_run(log);
     next_collect(log);
-    return log->next.state == NEXT_READY;
+    return log->next.code;
+}
+
+void log_retire_next(Log *log) {
+    next_await(log);
+    if (log->next.state != NEXT_READY) return;
+    log_discard_next(log);
+    log_retire_file(log, segment_name(log->next.header.number).text, log->next.header.size);
+}
+
+/* On a full disk the log goes round in the blocks that it has. A failure to find any changes nothing. */
+static int next_make_from_own_blocks(Log *log, uint64_t size) {
+    SegmentName file;
+    log->is_short = true;
+    if (!log_take_blocks(log, &size, &file)) return ENOSPC;
+    log_discard_next(log);
+    next_begin(log, size);
+    log->next.recycled = file;
+    return next_make(log);
 }
 
 Status log_need_next(Log *log, uint64_t span, Error *error) {
-    NextSegment *next = &log->next;
     next_await(log);
     uint64_t needed = span + SEGMENT_OVERHEAD, usual = usual_next_size(log);
-    if (next->state == NEXT_READY && next->header.size >= needed) return STATUS_OK;
-    log_discard_next(log);
-    /* A disk that is nearly full may still have room for a small one. */
-    uint64_t least = needed + smaller(FIRST_SEGMENT_BYTES, usual) - SEGMENT_OVERHEAD;
-    if ((usual > least && next_make(log, usual)) ||
-        next_make(log, needed <= usual ? smaller(least, usual) : least))
-        return STATUS_OK;
-    *error = next->error;
-    return error->status;
+    if (log->next.state == NEXT_READY && log->next.header.size >= needed) return STATUS_OK;
+    uint64_t size = needed <= usual ? usual : span + smaller(FIRST_SEGMENT_BYTES, usual);
+    int code = ENOSPC;
+    if (has_room_for(log, size)) {
+        log_retire_next(log);
+        next_plan(log, size);
+        code = next_make(log);
+    }
+    if (disk_code_is_lack_of_room(code)) code = next_make_from_own_blocks(log, needed);
+    return code ? disk_error(log->disk, code, "make", segment_name(log->tail.segment + 1).text, error)
+                : STATUS_OK;
 }
 
 void log_enter_next(Log *log) {
@@ -138,7 +174,11 @@ Status log_create(Log *log, uint64_t number, Error *error) {
     environment_random(log->options->environment, &header.salt, sizeof header.salt);
     int file;
     if (!array_reserve(&log->segments, 1)) return store_out_of_memory(error);
-    if (segment_prepare(log->disk, &log->identity, &header, 0, &file, error)) return error->status;
+    int code = segment_prepare(log->disk, &log->identity, &header, NULL, &file);
+    SegmentName reserve;
+    if (disk_code_is_lack_of_room(code) && log_take_blocks(log, &header.size, &reserve))
+        code = segment_prepare(log->disk, &log->identity, &header, reserve.text, &file);
+    if (code) return disk_error(log->disk, code, "make", segment_name(number).text, error);
     log->segments.count = 1;
     *log_tail_segment(log) = (Segment){.header = header};
     log->first_kept = number;
@@ -149,6 +189,7 @@ Status log_create(Log *log, uint64_t number, Error *error) {
 
 static void release_below(Log *log, uint64_t needed_segment) {
     assert(needed_segment <= log->tail.segment);
+    log->first_needed = needed_segment;
     while (log->first_kept < needed_segment &&
            log_space_since(log, (LogPosition){.segment = log->first_kept + 1}) >=
                log->options->retention_bytes)
@@ -164,6 +205,11 @@ void log_maintain(Log *log, uint64_t needed_segment) {
     /* Recovery counts on there being at most one segment beyond the last durable seal. */
     if (log->write.state == WRITE_RUNNING && log->write.sealed_file >= 0) return;
     if (next->retry_at_us && environment_monotonic_us(log->options->environment) < next->retry_at_us) return;
+    if (!has_room_for(log, usual_next_size(log))) {
+        log->is_short = true;
+        next_back_off(log);
+        return;
+    }
     next_plan(log, usual_next_size(log));
     log->disk->start(log->disk, WORKER_SEGMENTS, &next->job);
 }
@@ -172,10 +218,10 @@ void log_trim(Log *log, uint64_t needed_segment) {
     if (log->file < 0) return;
     assert(log->durable == log->logged);
     release_below(log, needed_segment);
-    log_discard_next(log);
+    log_retire_next(log);
     remove_segments(log->disk, log->tail.segment + 1, log->tail.segment + 2);
     remove_segments(log->disk, log->segments.items[0].header.number, log->first_kept);
-    forget_oldest(log, released_count(log));
+    log_forget_oldest(log, released_count(log));
 }
 
 uint64_t log_space_since(const Log *log, LogPosition position) {

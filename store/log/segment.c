@@ -68,22 +68,22 @@ static int write_contents(Disk *disk, int file, const Identity *identity, const 
     return code ? code : disk->sync(disk, file);
 }
 
-Status segment_prepare(Disk *disk, const Identity *identity, const SegmentHeader *header, uint64_t recycled,
-                       int *file, Error *error) {
+int segment_prepare(Disk *disk, const Identity *identity, const SegmentHeader *header, const char *recycled,
+                    int *file) {
     SegmentName name = segment_name(header->number);
-    bool reuse = recycled && disk->rename(disk, segment_name(recycled).text, SEGMENT_NEW_NAME) == 0;
+    bool reuse = recycled && disk->rename(disk, recycled, SEGMENT_NEW_NAME) == 0;
     uint64_t size = 0;
     /* A crash must not bring back an older name of the file that is about to be written. */
     int code = disk->sync_names(disk);
     if (!code) code = disk->open(disk, SEGMENT_NEW_NAME, reuse ? FILE_WRITE : FILE_REPLACE, file, &size);
-    if (code) return disk_error(disk, code, "make", name.text, error);
+    if (code) return code;
     code = write_contents(disk, *file, identity, header, size < header->size);
     if (!code) code = disk->rename(disk, SEGMENT_NEW_NAME, name.text);
     if (!code) code = disk->sync_names(disk);
-    if (!code) return STATUS_OK;
+    if (!code) return 0;
     disk->close(disk, *file);
     (void)disk->remove(disk, SEGMENT_NEW_NAME);
-    return disk_error(disk, code, "make", name.text, error);
+    return code;
 }
 
 /* Tells a frame's header from what an earlier use of the file, or a user's data, left at the same offset. */

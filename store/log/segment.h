@@ -10,6 +10,7 @@
 enum { FRAME_HEADER_SIZE = 48 };
 
 #define SEGMENT_NEW_NAME "log.new"
+#define LOG_RESERVE_NAME "reserve"
 
 typedef struct {
     uint8_t bytes[STORE_IDENTITY_SIZE];
@@ -45,10 +46,10 @@ SegmentName segment_name(uint64_t number);
 uint64_t segment_number_of(const char *name);
 
 /* Makes the segment `header` and leaves it open for writing. It appears whole and durable, or not at all.
- * `recycled` is a segment of the same size whose file to use, or 0 to fill a new one with zeros; it is gone
- * whatever the outcome. */
-MUST_USE Status segment_prepare(Disk *disk, const Identity *identity, const SegmentHeader *header,
-                                uint64_t recycled, int *file, Error *error);
+ * `recycled` names a file whose blocks to use, which is gone whatever the outcome; with NULL a new one is
+ * made. Returns a code of the disk's. */
+int segment_prepare(Disk *disk, const Identity *identity, const SegmentHeader *header, const char *recycled,
+                    int *file);
 
 /* Fills in the header and the padding of a frame, in frame_span bytes at `block` that hold its records after
  * FRAME_HEADER_SIZE. Sets `frame->checksum`. */

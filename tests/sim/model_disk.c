@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 enum { SECTOR = 512, NAMES_MAX = 512, FILES_MAX = 16, ROWS_MAX = 256 };
 
@@ -35,6 +36,7 @@ typedef struct Inode {
     Image seen, durable;
     Write *unsynced;
     TableRead *seen_table, *durable_table;
+    uint64_t held_bytes; /* set aside by `allocate` */
 } Inode;
 
 typedef struct {
@@ -250,9 +252,9 @@ static int file_write(Disk *disk, int file, uint64_t offset, Bytes bytes) {
     expect_aligned(offset, bytes.data, bytes.size);
     if (!is_alive(disk)) return EIO;
     Inode *inode = inode_of(disk, file);
-    int code = meets_fault(FAULT_WRITE)                                    ? EIO
-               : offset + bytes.size > inode->seen.size && finds_no_room() ? ENOSPC
-                                                                           : 0;
+    int code = meets_fault(FAULT_WRITE)                                                            ? EIO
+               : offset + bytes.size > MAX(inode->seen.size, inode->held_bytes) && finds_no_room() ? ENOSPC
+                                                                                                   : 0;
     size_t size = code ? below(bytes.size / SECTOR + 1) * SECTOR : bytes.size;
     if (size == 0) return code;
     Write *write = world_allocate(sizeof *write + size), **end = &inode->unsynced;
@@ -278,6 +280,23 @@ static int file_sync(Disk *disk, int file) {
         memcpy(image_at(&inode->durable, write->offset, write->size), write->bytes, write->size);
     inode->unsynced = NULL;
     return 0;
+}
+
+static int file_allocate(Disk *disk, const char *name, uint64_t size, uint64_t *held) {
+    ModelDisk *model = (ModelDisk *)disk;
+    *held = 0;
+    if (!is_alive(disk) || meets_fault(FAULT_NAME)) return EIO;
+    const DirectoryLink *link = link_of(&model->seen, name);
+    if (!link && size == 0) return ENOENT;
+    Inode *inode = link ? link->inode : create_inode(model, name);
+    *held = MAX(inode->seen.size, inode->held_bytes);
+    if (size > *held && finds_no_room()) return ENOSPC;
+    *held = inode->held_bytes = MAX(size, *held);
+    return 0;
+}
+
+static uint64_t disk_room(Disk *disk) {
+    return finds_no_room() ? 0 : (uint64_t)1 << 40;
 }
 
 /* ---- LMDB ---- */
@@ -347,6 +366,16 @@ static int table_write(Disk *disk, Bytes batch) {
     return is_alive(disk) && !fails ? 0 : EIO;
 }
 
+static int table_usage(Disk *disk, TableRead *oldest, uint64_t piece_bytes, TableUsage *out) {
+    if (!is_alive(disk) || meets_fault(FAULT_READ)) return EIO;
+    const TableRead *table = ((ModelDisk *)disk)->table->seen_table;
+    *out = (TableUsage){0};
+    for (size_t i = 0; i < table->count; i++)
+        out->used_bytes += table->rows[i]->key.size + table->rows[i]->value.size;
+    out->end_bytes = out->used_bytes;
+    return 0;
+}
+
 static int read_begin(Disk *disk, TableRead **out) {
     if (!is_alive(disk) || meets_fault(FAULT_READ)) return EIO;
     *out = ((ModelDisk *)disk)->table->seen_table;
@@ -379,6 +408,8 @@ Disk *model_disk_new(void) {
                          .read = file_read,
                          .write = file_write,
                          .sync = file_sync,
+                         .allocate = file_allocate,
+                         .room = disk_room,
                          .list = names_list,
                          .rename = names_rename,
                          .remove = names_remove,
@@ -386,6 +417,7 @@ Disk *model_disk_new(void) {
                          .table_open = table_open,
                          .table_close = table_close,
                          .table_write = table_write,
+                         .table_usage = table_usage,
                          .read_begin = read_begin,
                          .read_end = read_end,
                          .find = find,

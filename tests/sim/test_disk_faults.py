@@ -52,7 +52,7 @@ def test_a_full_disk_refuses_writes_serves_reads_and_recovers(make_server, tmp_p
             stored += 1
     assert raised.value.code == "storage"
     assert "disk is full" in raised.value.message
-    assert "disk is full" in error_of(db, "sweep").message
+    db.call("sweep")
     assert db.eval("rows size") == stored
     assert db.call("get", "rows", "0") == "x" * 5000
 
@@ -111,11 +111,9 @@ def test_a_damaged_log_that_a_clean_stop_left_can_be_given_up(server, db):
 def test_a_database_at_its_size_limit_names_the_flag_and_loses_nothing(make_server):
     server = make_server("--max-database", "1M")
     db = server.connect()
-    db.call("set", None, "text", "x" * 2_000_000)
-    assert "--max-database" in error_of(db, "sweep").message
-    server.process.terminate()
-    assert server.wait() == 1 and "keep the log" in server.log()
-    assert make_server(data=server.data).connect().eval("text size") == 2_000_000
+    assert "--max-database" in error_of(db, "set", None, "text", "x" * 2_000_000).message
+    db.call("set", None, "text", "x" * 200_000)
+    assert server.restart().eval("text size") == 200_000
 
 
 @pytest.mark.skipif(b"san_init" in SERVER.read_bytes(), reason="a sanitizer needs all the address space")

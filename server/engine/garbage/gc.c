@@ -73,7 +73,7 @@ static bool work(Engine *engine, void *gc) {
     uint64_t wait_ms;
     while ((wait_ms = garbage_work(engine->garbage, engine_now_ms(engine) + 1)) == 0) {
         answer_waiters(gc, garbage_stats(engine->garbage));
-        if (engine_read_clock(engine) >= ends_ns) return true;
+        if (engine_read_clock(engine) >= ends_ns || store_must_sweep(engine->store)) return true;
     }
     engine_wake_in(engine, wait_ms);
     return false;

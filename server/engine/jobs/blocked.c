@@ -28,6 +28,8 @@ static Request *first_due(const Engine *engine, const Link *waiters) {
     Oid behind = 0;
     FOR_EACH_LINK(link, waiters) {
         Oid class = REQUEST_DATA(WAITING_REQUEST(link), Waiter)->class;
+        /* A full database holds the migration up, so the request does the work itself. */
+        if (store_is_full(engine->store)) return WAITING_REQUEST(link);
         if (class != behind && !class_is_behind(engine->vm, class)) return WAITING_REQUEST(link);
         behind = class;
     }

@@ -31,7 +31,8 @@ static Progress handle_step(Request *request) {
 
 static void deliver_step(Request *request, bool succeeded) {
     if (succeeded || REQUEST_DATA(request, Step)->blames_instance) return;
-    engine_log(request->engine, "the updating of classes is held up: %s", request->error.message);
+    if (!store_is_full(request->engine->store))
+        engine_log(request->engine, "the updating of classes is held up: %s", request->error.message);
     ((Migration *)request->service)->is_resting = true;
 }
 

@@ -1,0 +1,75 @@
+/* How a change alters the size of an entity's record. The figures need only be close. */
+#include "core/record/resize.h"
+
+#include "core/base/msgpack_walk.h"
+#include "core/heap/shape.h"
+#include "core/types/sequence_items.h"
+
+static int64_t integer_size(int64_t number) {
+    if (number >= -32 && number <= INT8_MAX) return 1;
+    if (number >= INT8_MIN && number <= UINT8_MAX) return 2;
+    if (number >= INT16_MIN && number <= UINT16_MAX) return 3;
+    return number >= INT32_MIN && number <= UINT32_MAX ? 5 : 9;
+}
+
+static int64_t packed_size(Value value) {
+    enum { REFERENCE_SIZE = 10 };
+    if (value_is_fixnum(value)) return integer_size(fixnum_of(value));
+    if (value == VALUE_ABSENT || value == 0) return 0;
+    if (value == VALUE_NIL || value == VALUE_TRUE || value == VALUE_FALSE) return 1;
+    const Text *text = value_is_cell(value) ? value_as(value, TAG_TEXT) : NULL;
+    return text && text->size <= RECORD_INLINE_BYTES ? 2 + (int64_t)text->size : REFERENCE_SIZE;
+}
+
+static int64_t slots_size_from(const Object *object, size_t first) {
+    int64_t size = 0;
+    for (size_t i = first; i < object->shape->count; i++)
+        size += 1 + (int64_t)shape_name_at(object->shape, i)->size + packed_size(object->slots[i]);
+    return size;
+}
+
+static void compare_slots(const Object *now, const Object *before, RecordResize *resize) {
+    size_t shared = now->shape->count < before->shape->count ? now->shape->count : before->shape->count;
+    for (size_t i = 0; (i = object_next_to_compare(now, before, i)) < shared; i++) {
+        if (now->slots[i] == before->slots[i]) continue;
+        resize->growth += packed_size(now->slots[i]) - packed_size(before->slots[i]);
+        resize->clears_slot |= now->slots[i] == VALUE_NIL;
+    }
+    if (now->shape == before->shape) return;
+    resize->growth += slots_size_from(now, shared) - slots_size_from(before, shared);
+    resize->growth += packed_size(value_from_id(1)) *
+                      ((int64_t)now->shape->protos->count - (int64_t)before->shape->protos->count);
+}
+
+/* An object's payload is the last field of its change, and is left out if it stayed the same. */
+static Bytes payload_of(Bytes change) {
+    PackedToken fields;
+    if (!packed_token_read((const uint8_t *)change.data, change.size, &fields) ||
+        fields.length < CHANGE_FIELDS)
+        return (Bytes){0};
+    change = bytes_after(change, fields.header_bytes);
+    for (uint64_t left = fields.length - 1; left > 0; left--) {
+        PackedToken token;
+        if (!packed_token_read((const uint8_t *)change.data, change.size, &token)) return (Bytes){0};
+        change = bytes_after(change, packed_token_bytes(token));
+        left += packed_token_items(token);
+    }
+    return change;
+}
+
+RecordResize record_resize(const Vm *vm, const Entity *now, const Entity *before, Bytes change) {
+    RecordResize resize = {0};
+    if (now->cell.tag > TAG_LAST_OBJECT || now->cell.tag != before->cell.tag) {
+        resize.payload_bytes = change.size;
+        return resize;
+    }
+    compare_slots((const Object *)now, (const Object *)before, &resize);
+    if (now->cell.tag == TAG_BUFFER) {
+        size_t size = ((const Buffer *)now)->size;
+        resize.growth += (int64_t)size - (int64_t)((const Buffer *)before)->size;
+        resize.copied_bytes = now->cell.flags & CELL_DIRTY ? 0 : size;
+    } else if (vm->types[now->cell.tag]->encode) {
+        resize.payload_bytes = payload_of(change).size;
+    }
+    return resize;
+}

@@ -1,0 +1,88 @@
+/* The log needs two files to go round in: while it writes one, a sweep frees the other. So it keeps a reserve
+ * file to become the second, and on a full disk it recycles its old segments, whatever the retention. Blocks
+ * pass from one use to the next by renaming, so no other program can take them in between. */
+#include "store/log/log.h"
+
+#include <sys/param.h>
+
+enum { RESERVE_SEGMENTS_MAX = 4 };
+
+/* How many of the oldest segments neither recovery nor a snapshot needs. */
+static size_t spare_count(const Log *log) {
+    uint64_t oldest = log->segments.count ? log->segments.items[0].header.number : log->first_needed;
+    return log->first_needed > oldest ? log->first_needed - oldest : 0;
+}
+
+void log_retire_file(Log *log, const char *name, uint64_t size) {
+    Disk *disk = log->disk;
+    if (log->reserve_bytes < MIN(size, log->reserve_wanted_bytes) && log->is_short &&
+        disk->rename(disk, name, LOG_RESERVE_NAME) == 0)
+        log->reserve_bytes = size;
+    else
+        (void)disk->remove(disk, name); /* a file that stays behind wastes room until the next start */
+}
+
+static void retire_oldest(Log *log) {
+    SegmentHeader oldest = log->segments.items[0].header;
+    log_forget_oldest(log, 1);
+    log_retire_file(log, segment_name(oldest.number).text, oldest.size);
+}
+
+static bool grow_reserve(Log *log, uint64_t size) {
+    Disk *disk = log->disk;
+    if (size <= log->reserve_bytes) return true;
+    size = roundup(size, DISK_ALLOCATION_UNIT);
+    if (size - log->reserve_bytes > disk->room(disk)) return false;
+    uint64_t held;
+    int code = disk->allocate(disk, LOG_RESERVE_NAME, size, &held);
+    log->reserve_bytes = MAX(log->reserve_bytes, held);
+    return code == 0;
+}
+
+bool log_hold_reserve(Log *log, uint64_t size) {
+    size = MIN(MAX(size, FIRST_SEGMENT_BYTES), RESERVE_SEGMENTS_MAX * log->options->segment_bytes);
+    log->reserve_wanted_bytes = size;
+    if (grow_reserve(log, size)) return true;
+    log->is_short = true;
+    return false;
+}
+
+bool log_give_way(Log *log) {
+    if (log->file < 0) return false;
+    log->is_short = true;
+    if (spare_count(log) > 0) {
+        retire_oldest(log);
+        return true;
+    }
+    /* Records that await their sync may count on the next segment. */
+    if (log->next.state == NEXT_NONE || log->pending.size > 0) return false;
+    log_retire_next(log);
+    return true;
+}
+
+void log_drop_reserve(Log *log) {
+    if (log->disk->remove(log->disk, LOG_RESERVE_NAME) == 0) log->reserve_bytes = 0;
+}
+
+bool log_take_blocks(Log *log, uint64_t *size, SegmentName *file) {
+    uint64_t spare_bytes = 0;
+    for (size_t i = 0; i < spare_count(log); i++) {
+        SegmentHeader spare = log->segments.items[i].header;
+        spare_bytes += spare.size;
+        if (spare.size < *size) continue;
+        while (i-- > 0) retire_oldest(log);
+        log_forget_oldest(log, 1);
+        *size = spare.size;
+        *file = segment_name(spare.number);
+        return true;
+    }
+    if (*size > log->reserve_bytes + spare_bytes + log->disk->room(log->disk)) return false;
+    while (!grow_reserve(log, *size)) {
+        if (spare_count(log) == 0) return false;
+        retire_oldest(log);
+    }
+    *size = log->reserve_bytes;
+    *file = (SegmentName){LOG_RESERVE_NAME};
+    log->reserve_bytes = 0;
+    return true;
+}
