@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-enum { TICK_MS = 1000, STOP_PATIENCE_MS = 2000 };
+enum { TICK_MS = 1000, STOP_PATIENCE_MS = 2000, STOP_POLL_MS = 5 };
 
 static const Error stopping = {ERR_BUDGET, "the server is stopping"};
 
@@ -186,18 +186,24 @@ static Status finish(Server *server, Error *error) {
     return engine_finish(server->engine, error);
 }
 
+/* Closing a socket that still gets input resets it, and the system then drops the replies that it has yet to
+ * deliver. So a connection stays, with its input dropped, until its output has arrived or the time is up. */
 static void let_output_leave(Server *server) {
     Engine *engine = server->engine;
     uv_update_time(&server->loop);
     uint64_t deadline_ms = uv_now(&server->loop) + STOP_PATIENCE_MS;
-    uv_idle_stop(&server->hurry);
     while (!link_is_alone(&engine->sessions)) {
         sessions_flush(engine, engine->outboxes.durable);
         FOR_EACH_LINK(link, &server->network.connections) {
             Connection *connection = OWNER_OF(link, Connection, link);
-            if (connection->session.outbox.sending.size == 0 || uv_now(&server->loop) >= deadline_ms)
+            if (connection_has_undelivered(connection) && uv_now(&server->loop) < deadline_ms)
+                connection_dismiss(connection, NULL);
+            else
                 connection_close(connection);
         }
+        /* No event says that a peer has acknowledged all. */
+        uv_idle_stop(&server->hurry);
+        server_wake_in(server, STOP_POLL_MS);
         uv_run(&server->loop, UV_RUN_ONCE);
     }
 }

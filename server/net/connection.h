@@ -100,6 +100,9 @@ void connection_dismiss(Connection *connection, const Error *error);
 
 void connection_close(Connection *connection);
 
+/* Whether output is on its way that the peer's system has not acknowledged. */
+bool connection_has_undelivered(const Connection *connection);
+
 /* Writes the peer's address, for the log. */
 void connection_describe(const Connection *connection, char *text, size_t capacity);
 

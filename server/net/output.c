@@ -3,6 +3,9 @@
 
 #include "server/net/tls.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 enum { WRITE_MAX_BYTES = 1 << 30 };
 
 static void on_written(uv_write_t *write, int status) {
@@ -66,4 +69,14 @@ void connection_send(Session *session) {
     if (UNLIKELY(connection->is_stalled) && session->blocked != BLOCKS_ALL && !session_is_backed_up(session))
         connection_unblock(session);
     connection_close_if_done(connection);
+}
+
+bool connection_has_undelivered(const Connection *connection) {
+    if (connection->session.outbox.sending.size > 0) return true;
+    /* What is written to a Unix socket is with its peer at once. */
+    const uv_handle_t *handle = &connection->socket.handle;
+    uv_os_fd_t descriptor;
+    int bytes;
+    return handle->type == UV_TCP && uv_fileno(handle, &descriptor) == 0 &&
+           ioctl(descriptor, SIOCOUTQ, &bytes) == 0 && bytes > 0;
 }

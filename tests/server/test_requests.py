@@ -135,6 +135,19 @@ def test_the_reference_has_every_request_as_the_table_does(shop):
     assert all(isinstance(json.loads(row["example"]), list) for row in requests)
 
 
+def test_a_stop_delivers_the_answers_of_a_client_that_is_still_sending(server):
+    slow, idle = server.connect(), server.connect()
+    idle.exec("hasRun := Promise clone")
+    large = slow.start("eval", 'hasRun resolve(true); "x" repeated(500000)')
+    idle.eval("hasRun await")
+    server.process.terminate()
+    with pytest.raises(ConnectionError):
+        idle.receive()
+    slow.start("ping")
+    assert len(slow.finish(large)) == 500000
+    assert server.wait() == 0
+
+
 def test_stats_and_sweep(db):
     before = db.call("stats")
     db.call("set", None, "thing", db.call("new"))
