@@ -5,13 +5,14 @@ import subprocess
 
 from harness import SLOTDB, environment
 
-TINY = ["--accounts", 50, "--clients", 3, "--duration-ms", 30]
+TINY = ["--accounts", 50, "--clients", 3]
 
 
 def test_bench_does_the_work_it_reports_and_leaves_other_data_alone(server, db):
     db.exec('accounts := Map with("a:10000001", 5); bank := "mine"')
     names, before = db.eval("Lobby slotNames sort"), db.call("stats")["commit"]
-    read, write, transfer = json.loads(server.slotdb("--json", "bench", *TINY, "--depth", 200).stdout)
+    done = server.slotdb("--json", "bench", *TINY, "--depth", 200, "--duration-ms", 30)
+    read, write, transfer = json.loads(done.stdout)
     assert [row["work"] for row in (read, write, transfer)] == ["read", "write", "transfer"]
     for row in read, write, transfer:
         assert row["requests"] >= 3 * 200
