@@ -89,6 +89,8 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
         wire_pack_reference(packer, task);
     }
     request->result.limit = limit;
+    /* Memory ran out, and a part of a message would garble all that follow it. */
+    if (request->result.failed && request->session) request->session->transport->cut_off(request->session);
 }
 
 bool reply_hides_failure(const Request *request) {

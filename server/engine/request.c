@@ -163,10 +163,10 @@ void request_respond(Request *request, bool succeeded) {
 
 static Progress commit(Request *request, Progress progress) {
     if (request->result.failed)
-        return request_fail(
-            request, ERR_LIMIT,
-            "the reply is over %zu bytes (--max-reply); ask for less, or page it with inspect",
-            request->result.limit);
+        return request_fail(request, ERR_LIMIT,
+                            "the reply is over %zu bytes (--max-reply), or memory ran out; ask for less, or "
+                            "page it with inspect",
+                            request->result.limit);
     if (!request_has_begun(request)) return progress;
     if (vm_faulted(request->vm)) return PROGRESS_FAILED;
     if (request->run.is_dry) return instances_may_commit(request->vm) ? progress : PROGRESS_FAILED;

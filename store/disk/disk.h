@@ -1,5 +1,5 @@
 /* Everything that the store asks of the machine: the files of one directory, LMDB and threads.
- * The power-loss simulation (tests/sim) puts a model in its place.
+ * The simulation (tests/sim) puts a model in its place.
  *
  * Calls that give an int give 0, an errno value or an LMDB code. Any thread may make them. */
 #ifndef STORE_DISK_DISK_H

@@ -1,17 +1,20 @@
 #include "tests/sim/model_disk.h"
 
+#include "store/store.h"
 #include "tests/sim/world.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
-enum { SECTOR = 512, NAMES_MAX = 512, FILES_MAX = 16, ROWS_MAX = 256 };
+enum { SECTOR = 512, NAMES_MAX = 512, FILES_MAX = 16, FRAMES_KEPT = 16 };
 
 typedef struct Write {
     struct Write *next;
     uint64_t offset;
     size_t size;
+    bool is_whole;
     char bytes[];
 } Write;
 
@@ -28,6 +31,7 @@ typedef struct {
 /* One commit of LMDB: its rows in order. */
 struct TableRead {
     size_t count;
+    uint64_t bytes;
     const TableRow *rows[];
 };
 
@@ -36,8 +40,16 @@ typedef struct Inode {
     Image seen, durable;
     Write *unsynced;
     TableRead *seen_table, *durable_table;
-    uint64_t held_bytes; /* set aside by `allocate` */
+    uint64_t held_bytes;       /* set aside by `allocate` */
+    uint64_t table_file_bytes; /* which never shrinks */
 } Inode;
+
+/* A synced write to the log. */
+typedef struct {
+    Inode *inode; /* NULL once the file has another use */
+    uint64_t offset;
+    size_t size;
+} LogFrame;
 
 typedef struct {
     char name[DISK_NAME_SIZE];
@@ -62,7 +74,11 @@ typedef struct {
     NameChange *unsynced_names;
     Inode *inodes, *files[FILES_MAX], *table;
     Job *jobs[WORKER_COUNT];
+    bool has_woken;
     int handles;
+    uint64_t capacity;
+    LogFrame frames[FRAMES_KEPT]; /* the latest ones, in a ring */
+    size_t frame_count;
 } ModelDisk;
 
 /* ---- Jobs and faults ---- */
@@ -73,6 +89,7 @@ static void run_worker(ModelDisk *model, Worker worker) {
     model->jobs[worker] = NULL;
     job->run(job->context);
     atomic_store(&job->done, true);
+    model->has_woken = true;
 }
 
 void model_disk_run_job(Disk *disk) {
@@ -93,18 +110,47 @@ static void job_wait(Disk *disk, Job *job) {
     EXPECT(job_is_done(job), "waited for a job that was never started");
 }
 
-/* Every call starts here. Returns false if the process has crashed. */
-static bool is_alive(Disk *disk) {
-    if (one_in(8)) model_disk_run_job(disk);
-    world.now_us += below(1000);
-    if (meets_fault(FAULT_CRASH)) world.is_dead = true;
-    world.faults += world.is_dead;
-    return !world.is_dead;
+bool model_disk_wakes(Disk *disk) {
+    ModelDisk *model = (ModelDisk *)disk;
+    bool wakes = model->has_woken;
+    model->has_woken = false;
+    for (int worker = 0; worker < WORKER_COUNT; worker++) wakes |= model->jobs[worker] != NULL;
+    return wakes;
 }
 
-static bool finds_no_room(void) {
-    world.faults += world.is_full;
-    return world.is_full;
+/* Every call starts here, and the process may not live to make it. */
+static void begin_call(Disk *disk) {
+    if (one_in(8)) model_disk_run_job(disk);
+    world.now_ns += (int64_t)below(world.disk_call_ns);
+    if (meets_fault(FAULT_CRASH)) world_kill_process();
+}
+
+static bool call_fails(Disk *disk, Fault fault) {
+    begin_call(disk);
+    return meets_fault(fault);
+}
+
+static uint64_t space_of(const Inode *inode) {
+    return MAX(inode->seen.size + inode->table_file_bytes, inode->held_bytes);
+}
+
+uint64_t model_disk_used_bytes(const Disk *disk) {
+    const Directory *seen = &((const ModelDisk *)disk)->seen;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < seen->count; i++) bytes += space_of(seen->links[i].inode);
+    return bytes;
+}
+
+void model_disk_set_capacity(Disk *disk, uint64_t bytes) {
+    ((ModelDisk *)disk)->capacity = bytes;
+}
+
+static bool cannot_grow(Disk *disk, uint64_t from, uint64_t to) {
+    uint64_t capacity = ((ModelDisk *)disk)->capacity;
+    if (to <= from || capacity == UINT64_MAX || model_disk_used_bytes(disk) + (to - from) <= capacity)
+        return false;
+    world_note_fault("the disk is full");
+    return true;
 }
 
 /* ---- Names ---- */
@@ -113,6 +159,16 @@ static DirectoryLink *link_of(Directory *directory, const char *name) {
     for (size_t i = 0; i < directory->count; i++)
         if (strcmp(directory->links[i].name, name) == 0) return &directory->links[i];
     return NULL;
+}
+
+static bool is_segment(const DirectoryLink *link) {
+    return strncmp(link->name, "log-", 4) == 0;
+}
+
+static bool is_in_log(const ModelDisk *model, const Inode *inode) {
+    for (size_t i = 0; i < model->seen.count; i++)
+        if (model->seen.links[i].inode == inode) return is_segment(&model->seen.links[i]);
+    return false;
 }
 
 static void apply_name_change(Directory *directory, const NameChange *change) {
@@ -134,6 +190,8 @@ static void change_name(ModelDisk *model, const char *from, const char *to, Inod
     while (*end) end = &(*end)->next;
     *end = change;
     apply_name_change(&model->seen, change);
+    for (size_t i = 0; i < FRAMES_KEPT; i++)
+        if (model->frames[i].inode == inode) model->frames[i].inode = NULL;
 }
 
 static Inode *create_inode(ModelDisk *model, const char *name) {
@@ -145,7 +203,7 @@ static Inode *create_inode(ModelDisk *model, const char *name) {
 }
 
 static int names_rename(Disk *disk, const char *from, const char *to) {
-    if (!is_alive(disk) || meets_fault(FAULT_NAME)) return EIO;
+    if (call_fails(disk, FAULT_NAME)) return EIO;
     const DirectoryLink *link = link_of(&((ModelDisk *)disk)->seen, from);
     if (link) change_name((ModelDisk *)disk, from, to, link->inode);
     return link ? 0 : ENOENT;
@@ -156,7 +214,7 @@ static int names_remove(Disk *disk, const char *name) {
 }
 
 static int names_list(Disk *disk, NameVisitor *visit, void *context) {
-    if (!is_alive(disk) || meets_fault(FAULT_READ)) return EIO;
+    if (call_fails(disk, FAULT_READ)) return EIO;
     const Directory *seen = &((ModelDisk *)disk)->seen;
     for (size_t i = 0; i < seen->count; i++) visit(context, seen->links[i].name);
     return 0;
@@ -171,16 +229,24 @@ static void settle_names(ModelDisk *model, bool by_chance) {
 }
 
 static int names_sync(Disk *disk) {
-    if (!is_alive(disk) || meets_fault(FAULT_SYNC)) return EIO;
+    if (call_fails(disk, FAULT_SYNC)) return EIO;
     settle_names((ModelDisk *)disk, false);
     return 0;
 }
 
 /* ---- Files ---- */
 
+static void forget_unsynced(Inode *inode) {
+    while (inode->unsynced) {
+        Write *write = inode->unsynced;
+        inode->unsynced = write->next;
+        free(write);
+    }
+}
+
 static char *image_at(Image *image, uint64_t offset, size_t size) {
     if (offset + size > image->capacity) {
-        image->capacity = 2 * (offset + size);
+        image->capacity = 2 * image->capacity + offset + size;
         char *grown = world_allocate(image->capacity);
         if (image->size) memcpy(grown, image->bytes, image->size);
         image->bytes = grown;
@@ -206,12 +272,12 @@ static void settle_by_chance(Inode *inode) {
         if (inode->durable.size)
             memcpy(image_at(&inode->seen, 0, inode->durable.size), inode->durable.bytes, inode->durable.size);
     }
-    inode->unsynced = NULL;
+    forget_unsynced(inode);
 }
 
 static int file_open(Disk *disk, const char *name, FileMode mode, int *file, uint64_t *size) {
     ModelDisk *model = (ModelDisk *)disk;
-    if (!is_alive(disk) || meets_fault(FAULT_NAME)) return EIO;
+    if (call_fails(disk, FAULT_NAME)) return EIO;
     const DirectoryLink *link = link_of(&model->seen, name);
     if (!link && mode != FILE_REPLACE) return ENOENT;
     Inode *inode = link ? link->inode : create_inode(model, name);
@@ -241,7 +307,7 @@ static void expect_aligned(uint64_t offset, const char *memory, size_t size) {
 
 static int file_read(Disk *disk, int file, uint64_t offset, char *into, size_t size) {
     expect_aligned(offset, into, size);
-    if (!is_alive(disk) || meets_fault(FAULT_READ)) return EIO;
+    if (call_fails(disk, FAULT_READ)) return EIO;
     const Image *seen = &inode_of(disk, file)->seen;
     if (offset + size > seen->size) return ENODATA;
     memcpy(into, seen->bytes + offset, size);
@@ -250,15 +316,16 @@ static int file_read(Disk *disk, int file, uint64_t offset, char *into, size_t s
 
 static int file_write(Disk *disk, int file, uint64_t offset, Bytes bytes) {
     expect_aligned(offset, bytes.data, bytes.size);
-    if (!is_alive(disk)) return EIO;
+    begin_call(disk);
     Inode *inode = inode_of(disk, file);
-    int code = meets_fault(FAULT_WRITE)                                                            ? EIO
-               : offset + bytes.size > MAX(inode->seen.size, inode->held_bytes) && finds_no_room() ? ENOSPC
-                                                                                                   : 0;
+    int code = meets_fault(FAULT_WRITE)                                  ? EIO
+               : cannot_grow(disk, space_of(inode), offset + bytes.size) ? ENOSPC
+                                                                         : 0;
     size_t size = code ? below(bytes.size / SECTOR + 1) * SECTOR : bytes.size;
+    if (code == ENOSPC) size = 0;
     if (size == 0) return code;
     Write *write = world_allocate(sizeof *write + size), **end = &inode->unsynced;
-    *write = (Write){.offset = offset, .size = size};
+    *write = (Write){.offset = offset, .size = size, .is_whole = !code};
     memcpy(write->bytes, bytes.data, size);
     while (*end) end = &(*end)->next;
     *end = write;
@@ -267,36 +334,41 @@ static int file_write(Disk *disk, int file, uint64_t offset, Bytes bytes) {
 }
 
 static int file_sync(Disk *disk, int file) {
-    if (!is_alive(disk)) return EIO;
+    begin_call(disk);
     Inode *inode = inode_of(disk, file);
     if (meets_fault(FAULT_SYNC)) {
         /* The writes may be lost for good, so that a second sync would succeed without them. */
         if (one_in(2)) settle_by_chance(inode);
         return EIO;
     }
-    const DirectoryLink *being_made = link_of(&((ModelDisk *)disk)->seen, "log.new");
-    if (without_log_sync && !(being_made && being_made->inode == inode)) return 0;
-    for (const Write *write = inode->unsynced; write; write = write->next)
+    ModelDisk *model = (ModelDisk *)disk;
+    for (const Write *write = inode->unsynced; write; write = write->next) {
         memcpy(image_at(&inode->durable, write->offset, write->size), write->bytes, write->size);
-    inode->unsynced = NULL;
+        if (write->is_whole && is_in_log(model, inode))
+            model->frames[model->frame_count++ % FRAMES_KEPT] = (LogFrame){inode, write->offset, write->size};
+    }
+    forget_unsynced(inode);
     return 0;
 }
 
 static int file_allocate(Disk *disk, const char *name, uint64_t size, uint64_t *held) {
     ModelDisk *model = (ModelDisk *)disk;
     *held = 0;
-    if (!is_alive(disk) || meets_fault(FAULT_NAME)) return EIO;
+    if (call_fails(disk, FAULT_NAME)) return EIO;
     const DirectoryLink *link = link_of(&model->seen, name);
     if (!link && size == 0) return ENOENT;
     Inode *inode = link ? link->inode : create_inode(model, name);
-    *held = MAX(inode->seen.size, inode->held_bytes);
-    if (size > *held && finds_no_room()) return ENOSPC;
+    *held = space_of(inode);
+    if (cannot_grow(disk, *held, size)) return ENOSPC;
     *held = inode->held_bytes = MAX(size, *held);
     return 0;
 }
 
 static uint64_t disk_room(Disk *disk) {
-    return finds_no_room() ? 0 : (uint64_t)1 << 40;
+    uint64_t capacity = ((ModelDisk *)disk)->capacity, used = model_disk_used_bytes(disk);
+    if (capacity == UINT64_MAX) return UINT64_C(1) << 40;
+    world.faults++; /* a write may be refused on this answer alone */
+    return capacity - MIN(used, capacity);
 }
 
 /* ---- LMDB ---- */
@@ -304,7 +376,7 @@ static uint64_t disk_room(Disk *disk) {
 static int table_open(Disk *disk, const char *name, FileMode mode) {
     ModelDisk *model = (ModelDisk *)disk;
     EXPECT(!model->table, "LMDB was opened twice");
-    if (!is_alive(disk) || meets_fault(FAULT_NAME)) return EIO;
+    if (call_fails(disk, FAULT_NAME)) return EIO;
     const DirectoryLink *link = link_of(&model->seen, name);
     if (mode == FILE_REPLACE) {
         model->table = create_inode(model, name);
@@ -320,64 +392,76 @@ static void table_close(Disk *disk) {
     ((ModelDisk *)disk)->table = NULL;
 }
 
+static int row_order(const TableRow *row, Space space, Bytes key) {
+    return row->space != space ? (int)row->space - (int)space : bytes_compare(row->key, key);
+}
+
 /* The index of the first row at or above a key. */
-static size_t row_index(const TableRow *const *rows, size_t count, Space space, Bytes key, bool *is_equal) {
-    size_t index = 0;
-    int order = 1;
-    while (index < count && (order = rows[index]->space != space ? (int)rows[index]->space - (int)space
-                                                                 : bytes_compare(rows[index]->key, key)) < 0)
-        index++;
-    *is_equal = index < count && order == 0;
-    return index;
+static size_t row_index(const TableRead *table, Space space, Bytes key, bool *is_equal) {
+    size_t low = 0;
+    for (size_t high = table->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (row_order(table->rows[middle], space, key) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *is_equal = low < table->count && row_order(table->rows[low], space, key) == 0;
+    return low;
 }
 
 static TableRead *table_with(const TableRead *before, Bytes batch) {
     char *kept = world_allocate(batch.size);
     if (batch.size) memcpy(kept, batch.data, batch.size);
     batch.data = kept;
-    const TableRow *rows[ROWS_MAX];
-    size_t count = before->count;
-    memcpy(rows, before->rows, count * sizeof(TableRow *));
-    for (TableRow item; batch_next(&batch, &item.space, &item.key, &item.value);) {
+    TableRow item;
+    size_t most = before->count;
+    for (Bytes rest = batch; batch_next(&rest, &item.space, &item.key, &item.value);) most++;
+    TableRead *after = world_allocate(sizeof *after + most * sizeof(TableRow *));
+    memcpy(after, before, sizeof *before + before->count * sizeof(TableRow *));
+    while (batch_next(&batch, &item.space, &item.key, &item.value)) {
         bool exists;
-        size_t index = row_index(rows, count, item.space, item.key, &exists);
-        if (exists) memmove(&rows[index], &rows[index + 1], (--count - index) * sizeof(TableRow *));
+        size_t index = row_index(after, item.space, item.key, &exists);
+        const TableRow **at = &after->rows[index];
+        if (exists) {
+            after->bytes -= (*at)->key.size + (*at)->value.size;
+            memmove(at, at + 1, (--after->count - index) * sizeof(TableRow *));
+        }
         if (item.value.size == 0) continue;
-        EXPECT(count < ROWS_MAX, "freed entities pile up in LMDB");
-        memmove(&rows[index + 1], &rows[index], (count++ - index) * sizeof(TableRow *));
-        TableRow *row = world_allocate(sizeof *row);
-        *row = item;
-        rows[index] = row;
+        memmove(at + 1, at, (after->count++ - index) * sizeof(TableRow *));
+        *at = memcpy(world_allocate(sizeof item), &item, sizeof item);
+        after->bytes += item.key.size + item.value.size;
     }
-    TableRead *after = world_allocate(sizeof *after + count * sizeof(TableRow *));
-    after->count = count;
-    memcpy(after->rows, rows, count * sizeof(TableRow *));
     return after;
 }
 
 static int table_write(Disk *disk, Bytes batch) {
-    if (!is_alive(disk)) return EIO;
-    if (!one_in(4) && finds_no_room()) return ENOSPC;
+    begin_call(disk);
     Inode *table = ((ModelDisk *)disk)->table;
+    /* LMDB writes the new pages beside the old ones. */
+    uint64_t needed = table->seen_table->bytes + batch.size;
+    if (cannot_grow(disk, space_of(table), needed)) return ENOSPC;
+    if (needed > table->table_file_bytes) table->table_file_bytes = needed;
     bool fails = meets_fault(FAULT_WRITE) || meets_fault(FAULT_SYNC);
     if (fails && one_in(2)) return EIO;
     table->seen_table = table_with(table->seen_table, batch);
     if (!fails || one_in(2)) table->durable_table = table->seen_table;
-    return is_alive(disk) && !fails ? 0 : EIO;
+    begin_call(disk);
+    return fails ? EIO : 0;
 }
 
 static int table_usage(Disk *disk, TableRead *oldest, uint64_t piece_bytes, TableUsage *out) {
-    if (!is_alive(disk) || meets_fault(FAULT_READ)) return EIO;
-    const TableRead *table = ((ModelDisk *)disk)->table->seen_table;
-    *out = (TableUsage){0};
-    for (size_t i = 0; i < table->count; i++)
-        out->used_bytes += table->rows[i]->key.size + table->rows[i]->value.size;
-    out->end_bytes = out->used_bytes;
+    if (call_fails(disk, FAULT_READ)) return EIO;
+    const Inode *table = ((ModelDisk *)disk)->table;
+    uint64_t used = table->seen_table->bytes;
+    *out = (TableUsage){.end_bytes = table->table_file_bytes,
+                        .used_bytes = used,
+                        .run_bytes = table->table_file_bytes - used};
     return 0;
 }
 
 static int read_begin(Disk *disk, TableRead **out) {
-    if (!is_alive(disk) || meets_fault(FAULT_READ)) return EIO;
+    if (call_fails(disk, FAULT_READ)) return EIO;
     *out = ((ModelDisk *)disk)->table->seen_table;
     ((ModelDisk *)disk)->handles++;
     return 0;
@@ -390,7 +474,7 @@ static void read_end(Disk *disk, TableRead *table_read) {
 
 static int find(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key, Bytes *value) {
     bool is_equal;
-    size_t index = row_index(table_read->rows, table_read->count, space, *key, &is_equal);
+    size_t index = row_index(table_read, space, *key, &is_equal);
     if (!is_equal && !(or_next && index < table_read->count && table_read->rows[index]->space == space))
         return ENOENT;
     *key = table_read->rows[index]->key;
@@ -423,7 +507,16 @@ Disk *model_disk_new(void) {
                          .find = find,
                          .start = job_start,
                          .wait = job_wait};
+    model->capacity = UINT64_MAX;
     return &model->disk;
+}
+
+void model_disk_end_process(Disk *disk) {
+    ModelDisk *model = (ModelDisk *)disk;
+    memset(model->files, 0, sizeof model->files);
+    memset(model->jobs, 0, sizeof model->jobs);
+    model->table = NULL;
+    model->handles = 0;
 }
 
 void model_disk_lose_power(Disk *disk) {
@@ -433,10 +526,6 @@ void model_disk_lose_power(Disk *disk) {
         settle_by_chance(inode);
         inode->seen_table = inode->durable_table;
     }
-}
-
-static bool is_segment(const DirectoryLink *link) {
-    return strncmp(link->name, "log-", 4) == 0;
 }
 
 void model_disk_delete_log(Disk *disk) {
@@ -458,4 +547,29 @@ uint64_t model_disk_log_bytes(Disk *disk) {
     for (size_t i = 0; i < seen->count; i++)
         bytes += is_segment(&seen->links[i]) ? seen->links[i].inode->seen.size : 0;
     return bytes;
+}
+
+/* ---- Damage ---- */
+
+void damage_toggle(Damage damage) {
+    for (size_t i = 0; i < COUNT_OF(damage.bytes); i++)
+        if (damage.bytes[i]) *damage.bytes[i] = (char)(*damage.bytes[i] ^ damage.bit);
+}
+
+Damage model_disk_pick_in_log(Disk *disk) {
+    const ModelDisk *model = (ModelDisk *)disk;
+    if (model->frame_count < 2) return (Damage){0};
+    size_t older = model->frame_count < FRAMES_KEPT ? model->frame_count - 1 : FRAMES_KEPT - 1;
+    const LogFrame *frame = &model->frames[(model->frame_count - 2 - below(older)) % FRAMES_KEPT];
+    uint64_t at = frame->offset + below(one_in(2) ? 128 : frame->size);
+    if (!frame->inode || at >= frame->inode->durable.size) return (Damage){0};
+    return (Damage){{frame->inode->seen.bytes + at, frame->inode->durable.bytes + at}, 1 << below(8)};
+}
+
+Damage model_disk_pick_in_table(Disk *disk) {
+    const DirectoryLink *link = link_of(&((ModelDisk *)disk)->seen, TABLE_NAME);
+    const TableRead *table = link ? link->inode->seen_table : NULL;
+    if (!table || table->count == 0) return (Damage){0};
+    const TableRow *row = table->rows[below(table->count)];
+    return (Damage){{(char *)row->value.data + below(row->value.size)}, 1 << below(8)};
 }

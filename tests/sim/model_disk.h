@@ -12,6 +12,12 @@ Disk *model_disk_new(void);
 /* Runs one waiting background job, if there is any. */
 void model_disk_run_job(Disk *disk);
 
+/* Whether a job has ended since the last call, or has yet to. */
+bool model_disk_wakes(Disk *disk);
+
+/* The process has died: its files close, and its jobs never run. */
+void model_disk_end_process(Disk *disk);
+
 /* Settles every unsynced write by chance. */
 void model_disk_lose_power(Disk *disk);
 
@@ -21,5 +27,22 @@ void model_disk_delete_log(Disk *disk);
 /* Open files and read transactions. */
 int model_disk_handles(Disk *disk);
 uint64_t model_disk_log_bytes(Disk *disk);
+
+/* Files cannot grow once they would take more than the capacity, which is at first UINT64_MAX. */
+void model_disk_set_capacity(Disk *disk, uint64_t bytes);
+uint64_t model_disk_used_bytes(const Disk *disk);
+
+/* A bit of the disk, in each copy that the model has of it. All zeros is none. */
+typedef struct {
+    char *bytes[2];
+    int bit;
+} Damage;
+
+/* Never in the log's last frame, where damage cannot be told from a torn write. */
+Damage model_disk_pick_in_log(Disk *disk);
+Damage model_disk_pick_in_table(Disk *disk);
+
+/* Flips the bit. A second call mends the damage, if nothing has been written since. */
+void damage_toggle(Damage damage);
 
 #endif

@@ -1,89 +1,50 @@
 #include "tests/sim/world.h"
 
 #include <inttypes.h>
-#include <signal.h>
+#include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#define START_NS (INT64_C(1767225600) * NS_PER_SECOND) /* the start of 2026 */
+
 World world;
-bool without_log_sync;
 
-/* The linker's --wrap sends the store's allocations through these. */
-void *__real_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__real_realloc(void *memory, size_t size);
-void *__real_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset);
-void *__wrap_malloc(size_t size);
-void *__wrap_calloc(size_t count, size_t size);
-void *__wrap_realloc(void *memory, size_t size);
-void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset);
+static jmp_buf *death; /* set while the server's code runs */
+static bool was_refused_memory;
 
-void *__wrap_malloc(size_t size) {
-    return meets_fault(FAULT_ALLOCATION) ? NULL : __real_malloc(size);
+/* ---- The clocks ---- */
+
+int64_t world_wall_ns(void) {
+    return START_NS + world.now_ns + world.wall_step_ns;
 }
 
-void *__wrap_calloc(size_t count, size_t size) {
-    return meets_fault(FAULT_ALLOCATION) ? NULL : __real_calloc(count, size);
+int64_t world_highest_wall_ns(void) {
+    return START_NS + world.now_ns + world.highest_wall_step_ns;
 }
 
-void *__wrap_realloc(void *memory, size_t size) {
-    return meets_fault(FAULT_ALLOCATION) ? NULL : __real_realloc(memory, size);
+static int64_t wall_ns(Environment *environment) {
+    return world_wall_ns();
 }
 
-void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset) {
-    return meets_fault(FAULT_ALLOCATION) ? MAP_FAILED
-                                         : __real_mmap64(at, size, protection, flags, file, offset);
-}
-
-typedef struct Allocation {
-    struct Allocation *older;
-    max_align_t bytes[];
-} Allocation;
-
-static Allocation *allocations;
-
-void *world_allocate(size_t size) {
-    Allocation *allocation = __real_calloc(1, sizeof *allocation + size);
-    if (!allocation) abort();
-    allocation->older = allocations;
-    allocations = allocation;
-    return allocation->bytes;
-}
-
-/* A failed assertion or a bad address must name its seed too. */
-static void on_fatal_signal(int signal_number) {
-    world_fail("%s", strsignal(signal_number));
-}
-
-static int64_t now_ns(Environment *environment) {
-    return (int64_t)world.now_us * 1000;
+static int64_t monotonic_ns(Environment *environment) {
+    return world.now_ns += world.look_ns;
 }
 
 static void fill_random(Environment *environment, void *into, size_t size) {
     for (size_t i = 0; i < size; i++) ((unsigned char *)into)[i] = (unsigned char)below(256);
 }
 
-void world_begin(uint64_t seed) {
-    struct sigaction action = {.sa_handler = on_fatal_signal};
-    sigaction(SIGABRT, &action, NULL);
-    sigaction(SIGSEGV, &action, NULL);
-    world = (World){.environment = {now_ns, now_ns, fill_random},
-                    .seed = seed,
-                    .random = seed * 0xd1342543de82ef95U,
-                    .now_us = 1};
+void world_begin(uint64_t seed, bool is_verbose) {
+    real_environment = (Environment){.wall_ns = wall_ns, .monotonic_ns = monotonic_ns, .random = fill_random};
+    world =
+        (World){.seed = seed, .random = seed * 0xd1342543de82ef95U, .is_verbose = is_verbose, .now_ns = 1};
+    world.look_ns = INT64_C(8000) << below(7);
+    world.disk_call_ns = UINT64_C(20000) << below(8);
 }
 
-void world_end(void) {
-    while (allocations) {
-        Allocation *older = allocations->older;
-        free(allocations);
-        allocations = older;
-    }
-}
+/* ---- Chance ---- */
 
 /* SplitMix64. */
 uint64_t any_number(void) {
@@ -101,15 +62,77 @@ bool one_in(uint64_t count) {
     return below(count) == 0;
 }
 
-bool meets_fault(Fault fault) {
-    if (world.countdown[fault] == 0 || --world.countdown[fault] > 0) return false;
+int between(int least, int most) {
+    return least + (int)below((uint64_t)most - (uint64_t)least + 1);
+}
+
+/* ---- Faults ---- */
+
+void arm_fault(Fault fault) {
+    uint64_t most = one_in(2) ? 4 : fault == FAULT_ALLOCATION && one_in(2) ? 300 : 30;
+    world.countdown[fault] = 1 + below(most);
+}
+
+void disarm_faults(void) {
+    for (int fault = 0; fault < FAULT_KINDS; fault++) world.countdown[fault] = 0;
+}
+
+void world_note_fault(const char *what) {
     world.faults++;
+    world_trace("fault: %s", what);
+}
+
+bool meets_fault(Fault fault) {
+    static const char *const names[] = {[FAULT_WRITE] = "a write fails",
+                                        [FAULT_SYNC] = "a sync fails",
+                                        [FAULT_READ] = "a read fails",
+                                        [FAULT_NAME] = "a name fails",
+                                        [FAULT_ALLOCATION] = "memory is refused",
+                                        [FAULT_CRASH] = "a crash"};
+    if (!death || world.countdown[fault] == 0 || --world.countdown[fault] > 0) return false;
+    was_refused_memory |= fault == FAULT_ALLOCATION;
+    world_note_fault(names[fault]);
     return true;
 }
 
-void calm_down(void) {
-    memset(world.countdown, 0, sizeof world.countdown);
-    world.is_full = false;
+bool world_run_process(void (*run)(void *context), void *context) {
+    jmp_buf here;
+    EXPECT(!death, "the server was called from inside itself");
+    was_refused_memory = false;
+    if (setjmp(here)) return false;
+    death = &here;
+    run(context);
+    death = NULL;
+    return true;
+}
+
+void world_kill_process(void) {
+    jmp_buf *to = death;
+    death = NULL;
+    longjmp(*to, 1);
+}
+
+/* The linker's --wrap sends the server's calls through this. */
+_Noreturn void __real_abort(void);
+_Noreturn void __wrap_abort(void);
+
+/* The VM ends the process when it is refused memory. A failed assertion does not come this way. */
+void __wrap_abort(void) {
+    if (!death || !was_refused_memory) __real_abort();
+    world_kill_process();
+}
+
+/* ---- The verdict ---- */
+
+void world_trace(const char *format, ...) {
+    if (!world.is_verbose) return;
+    va_list arguments;
+    va_start(arguments, format);
+    printf("%11.6f  ", (double)world.now_ns / NS_PER_SECOND);
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+    (void)fflush(stdout);
 }
 
 void world_fail(const char *format, ...) {
@@ -118,8 +141,7 @@ void world_fail(const char *format, ...) {
     printf("seed %" PRIu64 " failed: ", world.seed);
     vprintf(format, arguments);
     va_end(arguments);
-    printf("\nreplay: slotdb-sim --first %" PRIu64 " --seeds 1%s\n", world.seed,
-           without_log_sync ? " --without-log-sync" : "");
+    putchar('\n');
     (void)fflush(stdout);
-    _exit(1);
+    _exit(EXIT_FAILURE);
 }

@@ -1,4 +1,8 @@
-/* What one run of the simulation draws from its seed: chance, faults, and the verdict. */
+/* The machine that one seed of the simulation runs on: chance, the clocks, faults, and the verdict.
+ *
+ * Each seed has a process of its own, so the simulation's state is in static variables, and its memory is
+ * never freed. The server is a "process" inside that one: world_run_process calls it, and it can die in any
+ * call. */
 #ifndef TESTS_SIM_WORLD_H
 #define TESTS_SIM_WORLD_H
 
@@ -17,34 +21,72 @@ typedef enum {
 } Fault;
 
 typedef struct {
-    Environment environment; /* reads `now_us` and draws from `random` */
+    uint64_t commits, requests, faults, crashes, recoveries;
+} Totals;
+
+typedef struct {
     uint64_t seed, random;
+    bool is_verbose;
+    Totals totals;
+
     uint64_t countdown[FAULT_KINDS]; /* the Nth operation from now meets the fault; 0 for none */
     uint64_t faults;                 /* met so far */
-    bool is_dead;                    /* crashed: nothing reaches the disk any more */
-    bool is_full;
-    uint64_t now_us;
+    bool is_damaged;                 /* the disk may hold a flipped bit */
+
+    int64_t now_ns;               /* the true time since the seed began, and the monotonic clock */
+    int64_t wall_step_ns;         /* how far the wall clock is from the truth */
+    int64_t highest_wall_step_ns; /* so far */
+    int64_t look_ns;              /* passes at each look at the monotonic clock */
+    uint64_t disk_call_ns;        /* the most that a call of the disk takes */
 } World;
 
-/* Global, because the allocator's wrappers have no other way to it. */
 extern World world;
-extern bool without_log_sync;
 
-void world_begin(uint64_t seed);
-void world_end(void);
+/* From here on `real_environment` is this world's, so that no code can reach the machine's clock. */
+void world_begin(uint64_t seed, bool is_verbose);
+
+int64_t world_wall_ns(void);
+/* No reading of the wall clock so far has been above this. */
+int64_t world_highest_wall_ns(void);
+
+/* ---- Chance ---- */
 
 uint64_t any_number(void);
 uint64_t below(uint64_t limit);
 bool one_in(uint64_t count);
+/* Both ends included. */
+int between(int least, int most);
 
-/* Counts an operation, and says whether it is to fail. */
+/* ---- Faults ---- */
+
+/* Has one of the next operations of this kind fail. */
+void arm_fault(Fault fault);
+void disarm_faults(void);
+
+/* Counts an operation of the server's, and says whether it is to fail. */
 bool meets_fault(Fault fault);
-void calm_down(void);
+void world_note_fault(const char *what);
 
-/* Zeroed memory that lasts until world_end, and never fails. */
+/* Calls the server's code. False if the server died in it, by a crash or for want of memory. */
+MUST_USE bool world_run_process(void (*run)(void *context), void *context);
+_Noreturn void world_kill_process(void);
+
+/* ---- Memory (memory.c) ---- */
+
+void memory_begin(void);
+
+/* Zeroed memory that never fails. */
 void *world_allocate(size_t size);
 
-/* Prints the failure and the command that replays it, and exits. */
+/* The server has died, and what it had mapped is free again. */
+void memory_end_process(void);
+
+/* ---- The verdict ---- */
+
+/* A line of the trace that --verbose prints. */
+PRINTF_LIKE(1) void world_trace(const char *format, ...);
+
+/* Prints the failure, and ends the seed's process. */
 PRINTF_LIKE(1) _Noreturn void world_fail(const char *format, ...);
 
 #define EXPECT(condition, ...) ((condition) ? (void)0 : world_fail(__VA_ARGS__))

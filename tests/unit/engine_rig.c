@@ -28,12 +28,17 @@ static void random_bytes(Environment *environment, void *into, size_t size) {
 
 /* ---- JSON to msgpack and back ---- */
 
+/* {"@ref": id} becomes a reference. */
 static void pack_json(msgpack_packer *packer, json_t *json) {
     const char *key;
     size_t index;
     json_t *item;
     switch (json_typeof(json)) {
     case JSON_OBJECT:
+        if ((item = json_object_get(json, "@ref")) != NULL) {
+            wire_pack_reference(packer, (uint64_t)json_integer_value(item));
+            break;
+        }
         msgpack_pack_map(packer, json_object_size(json));
         json_object_foreach(json, key, item) {
             wire_pack_text(packer, key);
@@ -63,7 +68,8 @@ static json_t *as_json(const msgpack_object *value) {
     if (wire_read_timestamp(value, &time)) return json_integer(time.tv_sec);
     if (value->type == MSGPACK_OBJECT_BOOLEAN) return json_boolean(value->via.boolean);
     if (value->type == MSGPACK_OBJECT_FLOAT64) return json_real(value->via.f64);
-    if (value->type == MSGPACK_OBJECT_STR) return json_stringn(value->via.str.ptr, value->via.str.size);
+    if (value->type == MSGPACK_OBJECT_STR)
+        return json_stringn_nocheck(value->via.str.ptr, value->via.str.size);
     if (value->type == MSGPACK_OBJECT_ARRAY) {
         json_t *array = json_array();
         for (uint32_t i = 0; i < value->via.array.size; i++)
@@ -74,24 +80,36 @@ static json_t *as_json(const msgpack_object *value) {
     json_t *object = json_object();
     for (uint32_t i = 0; i < value->via.map.size; i++) {
         const msgpack_object_kv *entry = &value->via.map.ptr[i];
-        json_object_setn_new(object, entry->key.via.str.ptr, entry->key.via.str.size, as_json(&entry->val));
+        json_t *key = as_json(&entry->key);
+        char *spelled = json_is_string(key) ? NULL : json_dumps(key, JSON_ENCODE_ANY);
+        json_object_set_new(object, spelled ? spelled : json_string_value(key), as_json(&entry->val));
+        free(spelled);
+        json_decref(key);
     }
     return object;
+}
+
+json_t *json_of_packed(Bytes packed, size_t *offset) {
+    msgpack_unpacked message;
+    msgpack_unpacked_init(&message);
+    msgpack_unpack_return outcome = msgpack_unpack_next(&message, packed.data, packed.size, offset);
+    assert(outcome == MSGPACK_UNPACK_SUCCESS);
+    json_t *json = as_json(&message.data);
+    msgpack_unpacked_destroy(&message);
+    return json;
+}
+
+void requote(char *text) {
+    while ((text = strchr(text, '\'')) != NULL) *text = '"';
 }
 
 /* ---- The transport ---- */
 
 static void receive(Session *session) {
     Outbox *outbox = &session->outbox;
-    msgpack_unpacked message;
-    msgpack_unpacked_init(&message);
-    for (size_t at = 0; at < outbox->released;) {
-        msgpack_unpack_return outcome =
-            msgpack_unpack_next(&message, outbox->bytes.data, outbox->released, &at);
-        assert(outcome == MSGPACK_UNPACK_SUCCESS);
-        json_array_append_new(OWNER_OF(session, Client, session)->received, as_json(&message.data));
-    }
-    msgpack_unpacked_destroy(&message);
+    Bytes released = {outbox->bytes.data, outbox->released};
+    for (size_t at = 0; at < released.size;)
+        json_array_append_new(OWNER_OF(session, Client, session)->received, json_of_packed(released, &at));
     outbox_consume(outbox, outbox->released);
 }
 
@@ -103,6 +121,10 @@ static ByteBuffer detach_input(Session *session) {
 }
 
 static bool withdraw(Session *session, uint32_t id) {
+    json_t *queued = OWNER_OF(session, Client, session)->queued;
+    for (size_t i = 0; i < json_array_size(queued); i++)
+        if (json_integer_value(json_array_get(json_array_get(queued, i), 1)) == id)
+            return json_array_remove(queued, i) == 0;
     return false;
 }
 
@@ -110,7 +132,7 @@ static void unblock(Session *session) {
 }
 
 static void cut_off(Session *session) {
-    abort();
+    session->state = SESSION_CUT_OFF;
 }
 
 static const Transport transport = {receive, detach_input, withdraw, unblock, cut_off};
@@ -119,11 +141,16 @@ static const Transport transport = {receive, detach_input, withdraw, unblock, cu
 
 static bool submit_next(Client *client, bool is_out_of_band_only) {
     Session *session = &client->session;
-    if (!client->is_open || json_array_size(client->queued) == 0 || session->blocked == BLOCKS_ALL)
+    if (!client->is_open || session->state != SESSION_OPEN || json_array_size(client->queued) == 0 ||
+        session->blocked == BLOCKS_ALL)
         return false;
     byte_buffer_clear(&client->submitted);
     msgpack_packer packer = byte_buffer_packer(&client->submitted);
     pack_json(&packer, json_array_get(client->queued, 0));
+    if (client->submitted.failed) {
+        cut_off(session);
+        return false;
+    }
     Bytes message = byte_buffer_bytes(&client->submitted);
     if ((is_out_of_band_only || session->blocked) &&
         request_peek_out_of_band(session, message) == REQUEST_COUNT)
@@ -137,8 +164,10 @@ static bool submit_next(Client *client, bool is_out_of_band_only) {
 
 static void submit(Driver *driver) {
     Rig *rig = OWNER_OF(driver, Rig, driver);
-    for (size_t i = 0; i < RIG_CLIENTS; i++)
-        while (!engine_is_busy(rig->engine) && submit_next(&rig->clients[i], false)) continue;
+    for (size_t i = 0; i < RIG_CLIENTS; i++) {
+        Client *client = &rig->clients[(rig->first_client + i) % RIG_CLIENTS];
+        while (!engine_is_busy(rig->engine) && submit_next(client, false)) continue;
+    }
 }
 
 static void submit_out_of_band(Driver *driver) {
@@ -152,21 +181,10 @@ static void require(Status status, const Error *error) {
     abort();
 }
 
-static void open_engine(Rig *rig) {
-    Error error;
-    EngineOptions options = engine_default_options(rig->directory);
-    options.store.environment = &rig->environment;
-    options.store.sync_mode = SYNC_ON_LOOP;
-    options.store.map_bytes = 1 << 30;
-    require(engine_open(&options, &rig->driver, &rig->engine, &error), &error);
-    require(engine_add_service(rig->engine, &watch_service, &(WatchOptions){.max_watches = 100}, &error),
-            &error);
-    for (size_t i = 0; i < RIG_CLIENTS; i++) {
-        Client *client = &rig->clients[i];
-        *client = (Client){.is_open = true, .queued = json_array(), .received = json_array()};
-        session_open(&client->session, rig->engine, &transport);
-        client->session.login.role = ROLE_ADMIN;
-    }
+void client_open(Client *client, Engine *engine) {
+    *client = (Client){.is_open = true, .queued = json_array(), .received = json_array()};
+    session_open(&client->session, engine, &transport);
+    client->session.login.role = ROLE_ADMIN;
 }
 
 void client_close(Client *client) {
@@ -178,20 +196,44 @@ void client_close(Client *client) {
     byte_buffer_deinit(&client->submitted);
 }
 
-static void close_engine(Rig *rig) {
+Status rig_open(Rig *rig, const EngineOptions *options, Error *error) {
+    extern const Service changes_service;
+    Engine *engine;
+    rig->driver = (Driver){.submit = submit, .submit_out_of_band = submit_out_of_band};
+    if (engine_open(options, &rig->driver, &engine, error)) return error->status;
+    if (engine_add_service(engine, &watch_service, &(WatchOptions){.max_watches = 100}, error) ||
+        engine_add_service(engine, &changes_service, NULL, error)) {
+        engine_close(engine);
+        return error->status;
+    }
+    rig->engine = engine;
+    for (size_t i = 0; i < RIG_CLIENTS; i++) client_open(&rig->clients[i], engine);
+    return STATUS_OK;
+}
+
+void rig_close(Rig *rig) {
     engine_abort_requests(rig->engine, &(Error){ERR_BUDGET, "the test is over"});
     for (size_t i = 0; i < RIG_CLIENTS; i++) client_close(&rig->clients[i]);
     engine_close(rig->engine);
+    rig->engine = NULL;
+}
+
+static void open_directory(Rig *rig) {
+    Error error;
+    EngineOptions options = engine_default_options(rig->directory);
+    options.store.environment = &rig->environment;
+    options.store.sync_mode = SYNC_ON_LOOP;
+    options.store.map_bytes = 1 << 30;
+    require(rig_open(rig, &options, &error), &error);
 }
 
 Rig *rig_new(uint64_t seed) {
     Rig *rig = malloc(sizeof *rig);
     *rig = (Rig){.environment = {wall_ns, monotonic_ns, random_bytes},
                  .random_state = seed,
-                 .driver = {.submit = submit, .submit_out_of_band = submit_out_of_band},
                  .directory = "/tmp/slotdb-engine-XXXXXX"};
     if (!mkdtemp(rig->directory)) abort();
-    open_engine(rig);
+    open_directory(rig);
     return rig;
 }
 
@@ -200,14 +242,14 @@ static int remove_file(const char *path, const struct stat *status, int kind, st
 }
 
 void rig_free(Rig *rig) {
-    close_engine(rig);
+    rig_close(rig);
     nftw(rig->directory, remove_file, 4, FTW_DEPTH | FTW_PHYS);
     free(rig);
 }
 
 void rig_crash(Rig *rig) {
-    close_engine(rig);
-    open_engine(rig);
+    rig_close(rig);
+    open_directory(rig);
 }
 
 void rig_pass_time(Rig *rig, int64_t seconds) {
@@ -224,14 +266,19 @@ void rig_turn(Rig *rig) {
     if (!engine_tidy(rig->engine, &wake_in_ms)) sched_yield();
 }
 
-uint32_t client_send(Client *client, const char *method, const char *params) {
-    char *text = strdup(params);
-    for (char *quote = text; (quote = strchr(quote, '\'')) != NULL;) *quote = '"';
-    json_t *request = json_pack("[iiso]", WIRE_REQUEST, ++client->last_id, method, json_loads(text, 0, NULL));
-    free(text);
+uint32_t client_send_json(Client *client, const char *method, json_t *params) {
+    json_t *request = json_pack("[iiso]", WIRE_REQUEST, ++client->last_id, method, params);
     assert(request);
     json_array_append_new(client->queued, request);
     return client->last_id;
+}
+
+uint32_t client_send(Client *client, const char *method, const char *params) {
+    char *text = strdup(params);
+    requote(text);
+    uint32_t id = client_send_json(client, method, json_loads(text, 0, NULL));
+    free(text);
+    return id;
 }
 
 json_t *client_response(const Client *client, uint32_t id) {

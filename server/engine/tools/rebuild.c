@@ -16,6 +16,7 @@ static bool counts_as_content(const char *name) {
 
 Status build_in_empty_directory(Status (*build)(FILE *in, const StoreOptions *options, Error *error),
                                 FILE *in, const StoreOptions *options, Error *error) {
+    if (options->disk) return build(in, options, error); /* it has no directory but what the Disk shows */
     DIR *directory = opendir(options->directory);
     bool was_missing = !directory, is_empty = true;
     if (was_missing && errno != ENOENT)

@@ -1,0 +1,111 @@
+/* Backup, dump and check read a snapshot while the server goes on. The operator then restores or loads the
+ * result on a new disk, and the seed goes on there, from the snapshot's commit. */
+#include "server/engine/keys.h"
+#include "server/engine/tools/tools.h"
+#include "tests/sim/feature.h"
+
+#include <inttypes.h>
+
+typedef enum { TOOL_CHECK, TOOL_BACKUP, TOOL_DUMP, TOOLS } Tool;
+
+typedef struct {
+    Tool tool;
+    char *data;
+    size_t size;
+    uint64_t commit;
+    Disk *disk; /* that it is restored or loaded on */
+    Error error;
+} ToolRun;
+
+static Snapshot *snapshot;
+
+static void take_snapshot(void *context) {
+    Error error;
+    if (snapshot_new(node.rig.engine->store, &snapshot, &error))
+        EXPECT(node_has_met_faults() || world.is_damaged, "no snapshot can be taken: %s", error.message);
+}
+
+static void on_stop(bool is_dead) {
+    if (!is_dead) snapshot_free(snapshot);
+    snapshot = NULL;
+}
+
+static Status run_tool(FullScan *scan, Tool tool, Error *error) {
+    static const char *const prefixes[] = {KEYS_PREFIX, NULL};
+    switch (tool) {
+    case TOOL_BACKUP: return backup_write(scan, error);
+    case TOOL_DUMP: return dump_write(scan, &(DumpOptions){.system_prefixes = prefixes}, error);
+    default: return check_write(scan, NULL, error);
+    }
+}
+
+static void read_snapshot(void *context) {
+    ToolRun *run = context;
+    FILE *out = open_memstream(&run->data, &run->size);
+    FullScanStatus status = {0};
+    FullScan scan;
+    run->error.status = full_scan_open(&scan, snapshot, &status, out, false, &run->error);
+    if (!run->error.status) run->error.status = run_tool(&scan, run->tool, &run->error);
+    run->commit = scan.info.commit;
+    (void)fclose(out);
+    on_stop(false);
+}
+
+static void expect_no_problems(const ToolRun *run) {
+    json_t *first = json_of_packed((Bytes){run->data, run->size}, &(size_t){0});
+    const char *problem = json_string_value(json_object_get(first, "problem"));
+    EXPECT(!problem, "check finds a problem at commit %" PRIu64 ": object %" PRId64 ": %s", run->commit,
+           integer_field(first, "object"), problem);
+}
+
+static void build(void *context) {
+    ToolRun *run = context;
+    StoreOptions options = node.options.store;
+    options.disk = run->disk;
+    FILE *in = fmemopen(run->data, run->size, "r");
+    run->error.status = (run->tool == TOOL_BACKUP ? backup_restore : dump_load)(in, &options, &run->error);
+    (void)fclose(in);
+}
+
+/* The power may go at any time, even just after the command has said that it is done. */
+static void move_to_copy(ToolRun *run) {
+    world_trace("the operator goes back to commit %" PRIu64, run->commit);
+    node_kill(false);
+    for (bool is_built = false; !is_built;) {
+        uint64_t faults = world.faults;
+        run->disk = model_disk_new();
+        is_built = world_run_process(build, run) && !run->error.status;
+        EXPECT(is_built || world.faults > faults, "the copy cannot be read back: %s", run->error.message);
+        model_disk_end_process(run->disk);
+        model_disk_lose_power(run->disk);
+    }
+    node.was_loaded |= run->tool == TOOL_DUMP;
+    node_move_to(run->disk, run->commit);
+    audit_all();
+}
+
+/* False if a fault or damage was in the way. */
+static bool use_snapshot(ToolRun *run) {
+    uint64_t faults = world.faults;
+    if (!snapshot || !node_call(read_snapshot, run)) return false;
+    bool is_excused = world.faults > faults || world.is_damaged;
+    EXPECT(!run->error.status || is_excused, "a snapshot cannot be read: %s", run->error.message);
+    if (run->tool == TOOL_CHECK && !is_excused) expect_no_problems(run);
+    return !run->error.status;
+}
+
+static void step(void) {
+    ToolRun run = {.tool = (Tool)below(TOOLS)};
+    if (!snapshot)
+        node_call(take_snapshot, NULL);
+    else if (use_snapshot(&run) && run.tool != TOOL_CHECK)
+        move_to_copy(&run);
+}
+
+static void finish(void) {
+    if (!snapshot) node_call(take_snapshot, NULL);
+    (void)use_snapshot(&(ToolRun){.tool = TOOL_CHECK});
+}
+
+const Feature backups_feature = {
+    .name = "backups", .weight = 3, .step = step, .finish = finish, .on_stop = on_stop};

@@ -1,0 +1,189 @@
+/* A class with indexes, its queries, and definitions that add steps and indexes. The model runs each step on
+ * every row at once, and answers each query by a scan. */
+#include "tests/sim/feature.h"
+
+#include <inttypes.h>
+
+enum { ROWS = 160, VALUES = 23, STEPS_MAX = 12 };
+
+typedef struct {
+    bool exists;
+    int16_t k, v;
+} Row;
+
+static struct {
+    int64_t steps;
+    Row rows[ROWS];
+} model;
+
+static void made(Call *call) {
+    Args args = call->args;
+    for (int64_t id = args.a; id < args.a + args.b; id++) {
+        if (!model.rows[id].exists) continue;
+        expect_error(call, "constraint");
+        return;
+    }
+    expect_success(call);
+    for (int64_t id = args.a; id < args.a + args.b; id++)
+        model.rows[id] = (Row){true, (int16_t)((args.c + id) % VALUES), (int16_t)(id % 5)};
+}
+
+static void updated(Call *call) {
+    Row *row = &model.rows[call->args.a];
+    if (call->args.d) {
+        expect_error(call, "exception");
+        return;
+    }
+    expect_text(call, "%d", row->exists);
+    if (row->exists) *row = (Row){true, (int16_t)call->args.c, (int16_t)((row->v + 1) % VALUES)};
+}
+
+static void deleted(Call *call) {
+    int count = 0;
+    for (Row *row = model.rows; row < model.rows + ROWS; row++) {
+        if (!row->exists || row->k != call->args.a) continue;
+        *row = (Row){0};
+        count++;
+    }
+    expect_text(call, "%d", count);
+}
+
+static void renumbered(Call *call) {
+    Row *from = &model.rows[call->args.a], *to = &model.rows[call->args.b];
+    if (from->exists && to->exists && from != to) {
+        expect_error(call, "constraint");
+        return;
+    }
+    expect_text(call, "%d", from->exists);
+    if (!from->exists || from == to) return;
+    *to = *from;
+    *from = (Row){0};
+}
+
+static void defined(Call *call) {
+    if (call->args.a < model.steps) {
+        expect_error(call, "exception");
+        return;
+    }
+    expect_success(call);
+    while (model.steps < call->args.a) {
+        model.steps++;
+        for (Row *row = model.rows; row < model.rows + ROWS; row++)
+            if (row->exists) row->k = (int16_t)((row->k * 3 + model.steps) % VALUES);
+    }
+}
+
+static void define(void) {
+    static const char *const indexes[] = {"", "index('k');", "index('k'); index('v');", "index('k', 'v');",
+                                          "index('v');"};
+    int64_t steps = model.steps + (model.steps < STEPS_MAX && !one_in(3));
+    char text[STEPS_MAX * 80] = "", *end = text;
+    for (int i = 1; i <= steps; i++)
+        end += sprintf(end, "; migrate(%d, method(old, k = (old k * 3 + %d) %% %d))", i, i, VALUES);
+    ask_io(defined, ARGS(steps), "exec",
+           "Class define('Row', %s slot('id'); slot('k'); slot('v'); uniqueIndex('id') %s); nil",
+           indexes[below(COUNT_OF(indexes))], text);
+}
+
+/* The ids of the rows whose k is from `a` to `b`, and whose v is at least `c`. */
+static json_t *scan(Args args) {
+    json_t *ids = json_array();
+    for (int id = 0; id < ROWS; id++) {
+        const Row *row = &model.rows[id];
+        if (row->exists && row->k >= args.a && row->k <= args.b && row->v >= args.c)
+            json_array_append_new(ids, json_integer(id));
+    }
+    return ids;
+}
+
+static void found(Call *call) {
+    expect_result(call, scan(call->args));
+}
+
+static void counted(Call *call) {
+    expect_text(call, "%zu", json_array_size(scan(call->args)));
+}
+
+static void queried(Call *call) {
+    expect_success(call);
+    json_t *ids = json_array(), *rows = json_object_get(call->result, "rows");
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        json_array_append(ids, json_object_get(json_array_get(rows, i), "id"));
+    EXPECT_OF(call, json_equal(ids, scan(call->args)), "the model has other rows");
+}
+
+static void step(void) {
+    int count = between(1, one_in(3) ? 40 : 2), id = between(0, ROWS - count), other = between(0, ROWS - 1);
+    int k = between(0, VALUES - 1), high = k + between(0, 8), v = between(0, 4);
+    bool fails = one_in(6);
+    switch (below(14)) {
+    case 0:
+    case 1:
+    case 2:
+        ask_io(made, ARGS(id, count, k), "eval",
+               "for(i, %d, %d, Row make(id := i, k := (%d + i) %% %d, v := i %% 5)); nil", id, id + count - 1,
+               k, VALUES);
+        break;
+    case 3:
+    case 4:
+    case 5:
+        ask_io(updated, ARGS(id, 0, k, fails), "eval",
+               "rows := rowsWith(%d); rows foreach(r, r k = %d; r v = (r v + 1) %% %d); %s %s rows size", id,
+               k, VALUES, perhaps_slow(), fails ? "Exception raise('undo');" : "");
+        break;
+    case 6: ask_io(deleted, ARGS(k), "eval", "Row where(k == %d) asList map(r, r delete) size", k); break;
+    case 7:
+        ask_io(renumbered, ARGS(id, other), "eval", "rowsWith(%d) map(r, r id = %d) size", id, other);
+        break;
+    case 8: define(); break;
+    case 9: ask_io(found, ARGS(k, k, 0), "eval", "Row where(k == %d) map(r, r id) sort", k); break;
+    case 10:
+        ask_io(found, ARGS(k, high, v), "eval",
+               "Row where(k >= %d and k <= %d and v >= %d) map(r, r id) sort", k, high, v);
+        break;
+    case 11: ask_io(counted, ARGS(0, VALUES, v), "eval", "Row where(v >= %d) count", v); break;
+    case 12: ask(expect_success, ARGS(0), "classes", "[]"); break;
+    default:
+        ask(queried, ARGS(k, high, 0), "query",
+            "['Row', {'where': [['k', '>=', %d], ['k', '<=', %d]], 'order': 'id', 'select': ['id']}]", k,
+            high);
+    }
+}
+
+static void audited(Call *call) {
+    json_t *rows = json_array();
+    for (int id = 0; id < ROWS; id++)
+        if (model.rows[id].exists)
+            json_array_append_new(rows, json_pack("[iii]", id, model.rows[id].k, model.rows[id].v));
+    expect_result(call, rows);
+}
+
+static void audit(void) {
+    ask_io(found, ARGS(0, VALUES, 0), "eval", "Row where(k >= 0) map(r, r id) sort");
+    ask_io(audited, ARGS(0), "eval", "Row where(id >= 0) orderBy(id) map(r, list(r id, r k, r v))");
+    ask_io(counted, ARGS(0, VALUES, 1), "eval", "Row where(v >= 1) count");
+}
+
+static void has_caught_up(Call *call) {
+    call->shows = 0;
+    EXPECT_OF(call,
+              world.is_damaged || (integer_field(call->result, "migration_pending") == 0 &&
+                                   integer_field(call->result, "migration_failed") == 0 &&
+                                   integer_field(call->result, "index_pending") == 0),
+              "the background pass has not finished");
+}
+
+static void finish(void) {
+    node_idle(2);
+    node_await(ask(has_caught_up, ARGS(0), "stats", "[]"));
+}
+
+const Feature classes_feature = {
+    .name = "classes",
+    .weight = 70,
+    MODEL(model),
+    .setup = "Class define('Row', slot('id'); slot('k'); slot('v'); uniqueIndex('id'); index('k'));"
+             "rowsWith := method(wanted, Row where(id == wanted) asList)",
+    .step = step,
+    .audit = audit,
+    .finish = finish};

@@ -1,0 +1,96 @@
+"""Plants each fault of faults/ in a copy of the tree, and runs the simulation until it is caught."""
+
+import argparse
+import filecmp
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PATCHES = sorted((ROOT / "tests/sim/faults").glob("*.patch"))
+WORK = ROOT / "build/faults"
+TREE, BUILD = WORK / "tree", WORK / "build"
+PROGRAM = "tests/sim/slotdb-sim"
+SOURCES = ["meson.build", "meson_options.txt", "core", "store", "protocol", "server", "clients", "tests"]
+
+
+def apply(patch: Path, tree: Path, *flags: str) -> "subprocess.CompletedProcess[str]":
+    command = ["patch", "-p1", "--fuzz=0", "--force", "--no-backup-if-mismatch", "-i", str(patch), *flags]
+    return subprocess.run(command, cwd=tree, capture_output=True, text=True)
+
+
+def copy_if_changed(source: str, copy: str) -> None:
+    """A file that keeps its time is not compiled again."""
+    if not os.path.exists(copy) or not filecmp.cmp(source, copy, shallow=False):
+        shutil.copy(source, copy)
+
+
+def copy_tree() -> None:
+    TREE.mkdir(parents=True, exist_ok=True)
+    ignored = shutil.ignore_patterns("node_modules", "__pycache__")
+    for name in SOURCES:
+        if (ROOT / name).is_dir():
+            shutil.copytree(ROOT / name, TREE / name, ignore=ignored, copy_function=copy_if_changed, dirs_exist_ok=True)
+        else:
+            copy_if_changed(str(ROOT / name), str(TREE / name))
+
+
+def run_or_exit(*command: object) -> None:
+    run = subprocess.run([str(word) for word in command], capture_output=True, text=True)
+    if run.returncode:
+        sys.exit(run.stdout + run.stderr)
+
+
+def build() -> None:
+    if not (BUILD / "build.ninja").exists():
+        # A patch may leave a variable unused.
+        run_or_exit("meson", "setup", BUILD, TREE, "-Doptimization=1", "-Dwerror=false", "-Dtests=enabled")
+    run_or_exit("ninja", "-C", BUILD, PROGRAM)
+
+
+def simulate(program: Path, *flags: object) -> str:
+    return subprocess.run([program, *map(str, flags)], capture_output=True, text=True).stdout
+
+
+def is_caught(patch: Path, sound: Path, seeds: int, jobs: int) -> bool:
+    planting = apply(patch, TREE)
+    if planting.returncode:
+        print(f"{patch.stem}: the patch no longer applies\n{planting.stdout}", flush=True)
+        copy_tree()
+        return False
+    build()
+    report = simulate(BUILD / PROGRAM, "--seeds", seeds, "--jobs", jobs)
+    copy_tree()
+    failure = re.search(r"^seed (\d+) failed: (.{,110})", report, re.MULTILINE)
+    if not failure:
+        print(f"{patch.stem}: NOT CAUGHT by {seeds} seeds", flush=True)
+        return False
+    if not simulate(sound, "--first", failure[1], "--seeds", 1).startswith("1 seeds passed"):
+        print(f"{patch.stem}: seed {failure[1]} fails without the fault too", flush=True)
+        return False
+    print(f"{patch.stem}: caught by seed {failure[1]}: {failure[2]}", flush=True)
+    return True
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev faults", description=__doc__)
+    parser.add_argument("names", nargs="*", help="only the faults whose names start so")
+    parser.add_argument("--seeds", type=int, default=5000, help="the most to try on one fault")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    flags = parser.parse_args()
+    patches = [patch for patch in PATCHES if patch.stem.startswith(tuple(flags.names or [""]))]
+    if not patches:
+        parser.error("no fault has such a name")
+    copy_tree()
+    build()
+    sound = Path(shutil.copy(BUILD / PROGRAM, WORK / "sound"))
+    caught = sum(is_caught(patch, sound, flags.seeds, flags.jobs) for patch in patches)
+    print(f"{caught} of {len(patches)} faults were caught")
+    return 0 if caught == len(patches) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

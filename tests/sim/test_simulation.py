@@ -1,0 +1,41 @@
+"""Runs a quick share of the simulation. SLOTDB_SIM_SEEDS asks for more."""
+
+import os
+import subprocess
+
+import pytest
+
+from harness import BUILD
+
+PROGRAM = BUILD / "tests/sim/slotdb-sim"
+PARTS = 4
+
+
+def simulate(*flags):
+    return subprocess.run([PROGRAM, *map(str, flags)], capture_output=True, text=True, errors="replace")
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_seeds_pass(part):
+    seeds = int(os.environ.get("SLOTDB_SIM_SEEDS", "200")) // PARTS
+    run = simulate("--first", 1 + part * seeds, "--seeds", seeds)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert run.stdout.startswith(f"{seeds} seeds passed")
+
+
+def test_a_seed_replays_exactly():
+    def trace():
+        *lines, _totals = simulate("--seeds", 10, "--verbose").stdout.splitlines()
+        return lines
+
+    first = trace()
+    assert len(first) > 1000
+    assert first == trace()
+
+
+def test_the_seeds_do_not_depend_on_the_processes_or_the_trace():
+    def totals(*flags):
+        return simulate("--seeds", 10, *flags).stdout.rpartition("of CPU: ")[2]
+
+    assert " commits, " in totals()
+    assert totals() == totals("--jobs", 3) == totals("--verbose")
