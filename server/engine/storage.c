@@ -173,7 +173,7 @@ Status storage_open(Engine *engine, Error *error) {
                                  .sink = {sink_entry, sink_dirtied, sink_unlinked, sink_resized}};
     StoreOptions options = fit_to_cache(&engine->options);
     if (store_open(&options, &engine->store, error)) return error->status;
-    engine->garbage = garbage_new(engine->store, &(GarbageHeap){engine, forget, commit_garbage});
+    engine->garbage = garbage_new(engine->store, &(GarbageHeap){engine, forget, commit_garbage, heap_merge});
     if (!engine->garbage) return error_set(error, ERR_STORAGE, "the server is out of memory");
     store_set_heap(engine->store, &(StoreHeap){.context = engine,
                                                .encode = heap_encode,

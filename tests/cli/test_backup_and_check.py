@@ -38,6 +38,15 @@ def test_a_restored_database_is_whole(make_server, server, db, tmp_path):
     every_record.assert_whole(make_server(data=tmp_path / "copy").connect())
 
 
+def test_a_restored_database_frees_what_was_unlinked_before_its_backup(make_server, server, db, tmp_path):
+    db.exec("holder := Object clone do(held := Object clone)")
+    db.call("sweep")
+    db.exec("holder held = nil")
+    server.slotdb("backup", tmp_path / "b")
+    slotdb("--data", tmp_path / "copy", "restore", tmp_path / "b")
+    assert make_server(data=tmp_path / "copy").connect().call("gc", {"grace": 0}) == {"freed": 1}
+
+
 def test_a_backup_under_load_is_of_one_commit(make_server, tmp_path):
     server = make_server("--sweep-after", "16K")
     db = server.connect()

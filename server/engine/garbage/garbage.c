@@ -225,6 +225,12 @@ static Status read_marked(Garbage *garbage, Oid oid, Error *error) {
     garbage->reads++;
     Status status = store_peek(garbage->store, oid, &entity, error);
     if (status) return status == ERR_NOT_FOUND ? STATUS_OK : status;
+    /* A restored record can have changes beside it for good, and what they replaced must not be kept. */
+    StoredEntity probe = entity, whole = entity;
+    Bytes merged;
+    if (UNLIKELY(stored_entity_next_change(&probe, &merged)) &&
+        !garbage->heap.merge(garbage->heap.context, oid, &whole, &merged, error))
+        entity = (StoredEntity){.record = merged};
     mark_references(garbage, entity.record);
     for (Bytes change; stored_entity_next_change(&entity, &change);) mark_references(garbage, change);
     return STATUS_OK;

@@ -22,6 +22,8 @@ typedef struct {
     void (*forget)(void *context, Oid oid);
     /* Commits the entries that the collector has added to the store. */
     Status (*commit)(void *context, Error *error);
+    /* Gives the entity as it is now, in one record, which is borrowed until the next call. */
+    Status (*merge)(void *context, Oid oid, StoredEntity *entity, Bytes *record, Error *error);
 } GarbageHeap;
 
 /* NULL if memory ran out. Nothing is collected before garbage_set_grace. */
