@@ -27,18 +27,21 @@ static char *grow_direct(const ByteBuffer *buffer, size_t capacity) {
 bool byte_buffer_grow(ByteBuffer *buffer, size_t extra) {
     size_t limit = buffer->limit ? buffer->limit : SIZE_MAX / 2;
     char *data = NULL;
-    if (extra <= limit - buffer->size) {
+    bool is_within_limit = extra <= limit - buffer->size;
+    if (is_within_limit) {
         size_t capacity = buffer->capacity ? 2 * buffer->capacity : FIRST_CAPACITY;
         if (capacity < buffer->size + extra) capacity = buffer->size + extra;
         if (capacity > limit) capacity = limit;
         data = buffer->is_direct ? grow_direct(buffer, capacity) : realloc(buffer->data, capacity);
         if (data) buffer->capacity = capacity;
     }
-    if (data)
+    if (data) {
         buffer->data = data;
-    else
-        buffer->failed = true;
-    return data != NULL;
+        return true;
+    }
+    buffer->failed = true;
+    buffer->was_refused = is_within_limit;
+    return false;
 }
 
 void byte_buffer_deinit(ByteBuffer *buffer) {

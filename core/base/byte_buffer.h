@@ -11,8 +11,9 @@
 typedef struct {
     char *data;
     size_t size, capacity;
-    size_t limit; /* of `size`; 0 for none */
-    bool failed;  /* something did not fit, so packing needs only one check at its end */
+    size_t limit;     /* of `size`; 0 for none */
+    bool failed;      /* something did not fit, so packing needs only one check at its end */
+    bool was_refused; /* if `failed`: it was for want of memory, and not for the limit */
     /* Set before first use, for a file opened with O_DIRECT: the memory is aligned to a page, and a forked
      * process does not inherit it. */
     bool is_direct;

@@ -162,9 +162,11 @@ void request_respond(Request *request, bool succeeded) {
 }
 
 static Progress commit(Request *request, Progress progress) {
+    if (request->result.failed && request->result.was_refused)
+        return request_fail(request, ERR_LIMIT, "the server is out of memory");
     if (request->result.failed)
         return request_fail(request, ERR_LIMIT,
-                            "the reply is over %zu bytes (--max-reply), or memory ran out; ask for less, or "
+                            "the reply is over %zu bytes (--max-reply); ask for less, or "
                             "page it with inspect",
                             request->result.limit);
     if (!request_has_begun(request)) return progress;

@@ -62,7 +62,9 @@ static bool read_commit(void *context, const Commit *commit) {
     uint32_t count = reading->rows.count;
     feed_pack_commit(request, commit, &reading->rows);
     if (!byte_buffer_reserve(result, CLOSING_BYTES) || result->failed) {
-        if (count == 0)
+        if (count == 0 && result->was_refused)
+            request_fail(request, ERR_LIMIT, "the server is out of memory");
+        else if (count == 0)
             request_fail(request, ERR_LIMIT,
                          "the changes of commit %" PRIu64
                          " are over %zu bytes (--max-reply); read the objects "

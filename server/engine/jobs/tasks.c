@@ -132,7 +132,10 @@ static bool pack_outcome(Request *request, Object *task) {
         pack_value(request, form & FORM_OMITTED ? VALUE_NIL : task_get(vm, task, SLOT_result));
         if (!request->result.failed) return true;
         failure = (Failure){.status = ERR_LIMIT,
-                            .message = bytes_of("the task is done, but its result is over --max-reply")};
+                            .message =
+                                bytes_of(request->result.was_refused
+                                             ? "the task is done, but the server has no memory for its result"
+                                             : "the task is done, but its result is over --max-reply")};
     } else {
         task_failure(vm, task, &failure);
     }
