@@ -173,7 +173,8 @@ void __wrap_session_send_error(Session *session, uint32_t id, const Error *error
 void __wrap_session_respond(Session *session, uint32_t id, bool succeeded, Bytes packed, uint64_t commit) {
     Call *call = call_of(OWNER_OF(session, Client, session), id);
     /* An error that found no memory is incomplete, and its connection is cut off. */
-    if (call && (succeeded || session->state != SESSION_CUT_OFF)) see_outcome(call, succeeded, json_of_packed(packed, &(size_t){0}));
+    if (call && (succeeded || session->state != SESSION_CUT_OFF))
+        see_outcome(call, succeeded, json_of_packed(packed, &(size_t){0}));
     __real_session_respond(session, id, succeeded, packed, commit);
 }
 

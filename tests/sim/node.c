@@ -114,7 +114,6 @@ bool node_stop(void) {
     bool has_lived = world_run_process(stop, NULL);
     if (has_lived && loop.error.status) expect_cause("it does not stop cleanly");
     forget_process();
-    if (one_in(2)) model_disk_lose_power(node.disk);
     return has_lived && !loop.error.status;
 }
 

@@ -12,12 +12,14 @@ typedef struct {
     Disk *disk;
     bool is_follower; /* the models then follow its commits, and not its requests */
     bool is_stopping;
-    bool wants_audit;    /* it has recovered since the last one */
-    bool was_loaded;     /* the database has been through a dump */
-    uint64_t set_up_at;  /* the commit that ends the features' setup */
-    uint64_t promised;   /* the last commit that a client was shown */
-    uint64_t possible;   /* the last that a recovery may find */
-    uint64_t old_faults; /* those from before this process started */
+    bool wants_audit; /* it has recovered since the last one */
+    bool was_loaded;  /* the database has been through a dump */
+    bool is_leader, has_snapshot;
+    bool has_shortened_grace; /* some `gc` had a grace of 0 */
+    uint64_t set_up_at;       /* the commit that ends the features' setup */
+    uint64_t promised;        /* the last commit that a client was shown */
+    uint64_t possible;        /* the last that a recovery may find */
+    uint64_t old_faults;      /* those from before this process started */
 } SimulatedNode;
 
 extern SimulatedNode node;

@@ -2,6 +2,8 @@
  * that all is well. */
 #include "tests/sim/feature.h"
 
+#include <inttypes.h>
+
 // clang-format off
 #define FEATURES(X) \
     /* What clients do */ \
@@ -60,6 +62,7 @@ void audit_all(void) {
 
 static void set_up(void) {
     node_calm();
+    if (world.faults) node_idle(RETRY_SECONDS);
     node.old_faults = world.faults;
     FOR_EACH_FEATURE(feature, name) {
         calling_feature = *feature;
@@ -101,7 +104,7 @@ static void end_calmly(void) {
     const StoreOptions *options = &node.options.store;
     EXPECT(model_disk_log_bytes(node.disk) <=
                options->retention_bytes + 2 * options->segment_bytes + (512 << 10),
-           "a clean stop leaves more of the log than its retention");
+           "a clean stop leaves %" PRIu64 " bytes of log", model_disk_log_bytes(node.disk));
 }
 
 void simulate(void) {

@@ -32,6 +32,7 @@ typedef struct {
     uint64_t countdown[FAULT_KINDS]; /* the Nth operation from now meets the fault; 0 for none */
     uint64_t faults;                 /* met so far */
     bool is_damaged;                 /* the disk may hold a flipped bit */
+    bool was_ever_damaged;
 
     int64_t now_ns;               /* the true time since the seed began, and the monotonic clock */
     int64_t wall_step_ns;         /* how far the wall clock is from the truth */

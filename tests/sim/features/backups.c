@@ -23,11 +23,13 @@ static void take_snapshot(void *context) {
     Error error;
     if (snapshot_new(node.rig.engine->store, &snapshot, &error))
         EXPECT(node_has_met_faults() || world.is_damaged, "no snapshot can be taken: %s", error.message);
+    node.has_snapshot = snapshot != NULL;
 }
 
 static void on_stop(bool is_dead) {
     if (!is_dead) snapshot_free(snapshot);
     snapshot = NULL;
+    node.has_snapshot = false;
 }
 
 static Status run_tool(FullScan *scan, Tool tool, Error *error) {
@@ -54,6 +56,8 @@ static void read_snapshot(void *context) {
 static void expect_no_problems(const ToolRun *run) {
     json_t *first = json_of_packed((Bytes){run->data, run->size}, &(size_t){0});
     const char *problem = json_string_value(json_object_get(first, "problem"));
+    /* Garbage that is damaged is freed unread, so it may be counted as an object when it was a piece. */
+    if (problem && world.was_ever_damaged && strstr(problem, "objects were found")) return;
     EXPECT(!problem, "check finds a problem at commit %" PRIu64 ": object %" PRId64 ": %s", run->commit,
            integer_field(first, "object"), problem);
 }

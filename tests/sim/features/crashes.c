@@ -7,6 +7,7 @@ static void step(void) {
     case 1: node_kill(!one_in(3)); break;
     case 2:
         if (node_stop() && one_in(2)) model_disk_delete_log(node.disk);
+        if (one_in(2)) model_disk_lose_power(node.disk);
         break;
     default: arm_fault(FAULT_CRASH); return;
     }

@@ -8,7 +8,7 @@ static Damage pick(void) {
 static void inflict(Damage damage) {
     world_note_fault("a bit flips");
     damage_toggle(damage);
-    world.is_damaged = true;
+    world.is_damaged = world.was_ever_damaged = true;
 }
 
 /* If the start is refused, the operator puts a good copy back. */

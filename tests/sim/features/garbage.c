@@ -18,7 +18,7 @@ typedef struct {
 static Vertex graph[VERTICES];
 
 static int vertex_count = 1;
-static bool shortens_grace, has_shortened_grace, is_all_collected;
+static bool shortens_grace, is_all_collected;
 
 static void mark(int64_t vertex, bool *marked) {
     if (marked[vertex]) return;
@@ -30,7 +30,7 @@ static void mark(int64_t vertex, bool *marked) {
 static bool is_kept(int64_t vertex) {
     bool marked[VERTICES] = {0};
     mark(0, marked);
-    int64_t grace_ns = has_shortened_grace ? 0 : (int64_t)node.options.gc_grace_seconds * NS_PER_SECOND;
+    int64_t grace_ns = node.has_shortened_grace ? 0 : (int64_t)node.options.gc_grace_seconds * NS_PER_SECOND;
     for (int i = 1; i < VERTICES; i++)
         if (graph[i].id && world.now_ns < graph[i].touched_ns + grace_ns) mark(i, marked);
     return marked[vertex];
@@ -119,7 +119,7 @@ static void ask_vertex(int vertex) {
 }
 
 static void collect(int grace_seconds) {
-    has_shortened_grace |= grace_seconds == 0;
+    node.has_shortened_grace |= grace_seconds == 0;
     ask(collected, ARGS(0), "gc", "[{'grace': %d}]", grace_seconds);
 }
 
@@ -162,7 +162,7 @@ static void audit(void) {
 }
 
 static void finish(void) {
-    has_shortened_grace = true;
+    node.has_shortened_grace = true;
     const Call *call = ask(collected, ARGS(0), "gc", "[{'grace': 0}]");
     node_await(call);
     is_all_collected = call->was_answered;

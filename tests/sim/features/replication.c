@@ -23,6 +23,7 @@ static Status propose(void *context, const Commit *commit, Error *error) {
 static void on_start(void) {
     Store *store = node.rig.engine->store;
     proposed = agreed = store_run_commit(store);
+    node.is_leader = !node.is_follower;
     store_set_proposer(store, propose, NULL);
 }
 
