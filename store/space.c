@@ -145,6 +145,14 @@ static uint64_t likely_bytes(const StoreSpace *space, Demand demand) {
     return demand.bytes + MIN(demand.split_bytes, space->usage.used_bytes / LIKELY_SPLIT_SHARE);
 }
 
+static uint64_t disk_free_bytes(const Store *store) {
+    return store->space.is_denied ? 0 : store->disk->room(store->disk);
+}
+
+static void measure_disk(Store *store) {
+    store->space.disk_free_bytes = disk_free_bytes(store);
+}
+
 /* If LMDB cannot be read, the old figures stand, and whoever needs a record reports the failure. */
 static void measure(Store *store) {
     StoreSpace *space = &store->space;
@@ -152,7 +160,7 @@ static void measure(Store *store) {
     TableUsage usage;
     if (!disk->table_usage(disk, snapshots_oldest_read(store), 0, &usage)) space->usage = usage;
     space->held_bytes = MAX(space->held_bytes, space->usage.end_bytes);
-    space->disk_free_bytes = disk->room(disk);
+    measure_disk(store);
     space->allowance_bytes = 0;
 }
 
@@ -163,13 +171,23 @@ static bool hold(Store *store, uint64_t size) {
     Disk *disk = store->disk;
     if (size <= space->held_bytes) return true;
     size = roundup(size, DISK_ALLOCATION_UNIT);
-    uint64_t held = 0;
-    if (size - space->held_bytes <= space->disk_free_bytes)
-        (void)disk->allocate(disk, TABLE_NAME, size, &held);
-    if (held <= space->held_bytes) return false;
-    space->disk_free_bytes -= MIN(held - space->held_bytes, space->disk_free_bytes);
-    space->held_bytes = held;
-    return size <= held;
+    if (size - space->held_bytes > space->disk_free_bytes) return false;
+    uint64_t held;
+    int code = disk->allocate(disk, TABLE_NAME, size, &held);
+    space->held_bytes = MAX(space->held_bytes, held);
+    space->is_denied = disk_code_is_lack_of_room(code);
+    measure_disk(store);
+    /* Any other failure says nothing about room. If it lasts, the sweep reports it. */
+    return !space->is_denied;
+}
+
+/* Holds a step more than `size` if it can, which spares the next commits the system calls. */
+static bool hold_ahead(Store *store, uint64_t size, uint64_t step, uint64_t limit) {
+    if (size <= store->space.held_bytes) return true;
+    if (hold(store, MIN(size + step, limit))) return true;
+    store->space.is_denied = false;
+    measure_disk(store);
+    return hold(store, size);
 }
 
 static bool hold_log_reserve(Store *store) {
@@ -180,7 +198,8 @@ static bool hold_log_reserve(Store *store) {
 static bool hold_at_any_cost(Store *store, uint64_t size) {
     while (!hold(store, size)) {
         if (!log_give_way(&store->log)) return false;
-        store->space.disk_free_bytes = store->disk->room(store->disk);
+        store->space.is_denied = false;
+        measure_disk(store);
     }
     return true;
 }
@@ -260,15 +279,20 @@ static void plan_sweeps(Store *store) {
 /* Measures, and makes the reserve whole as far as it can. */
 static void review(Store *store) {
     StoreSpace *space = &store->space;
+    bool was_denied = space->is_denied;
+    space->is_denied = false;
     measure(store);
     bool is_whole = hold_log_reserve(store);
-    space->disk_free_bytes = store->disk->room(store->disk);
+    measure_disk(store);
+    /* Only asking again shows whether a quota has room. */
+    if (was_denied) (void)hold(store, space->held_bytes + resume_bytes(space));
+    if (is_whole && space->disk_free_bytes >= 2 * store->options.segment_bytes) store->log.is_short = false;
     uint64_t wanted = taken_bytes(space) + reserve_bytes(space) + (space->is_full ? resume_bytes(space) : 0);
     is_whole &= hold_at_any_cost(store, MIN(wanted, limit_bytes(store, CLAIM_MIXED)));
     while (space->is_full && capacity_bytes(store, CLAIM_GROWING) < store->options.map_bytes &&
            headroom(store) < space->headroom_when_full + (int64_t)resume_bytes(space) &&
            log_give_way(&store->log))
-        space->disk_free_bytes = store->disk->room(store->disk);
+        measure_disk(store);
     if (headroom(store) >= -(int64_t)reserve_bytes(space) / EIGHTHS_WHOLE)
         space->mixed_bytes = space->keyed_bytes = 0;
     resume_if_there_is_room(store);
@@ -302,7 +326,8 @@ void space_maintain(Store *store) {
 static bool has_runs_for(Store *store, Demand demand, uint64_t limit) {
     StoreSpace *space = &store->space;
     uint64_t end = space->usage.end_bytes + demand.large_bytes;
-    if (demand.large_bytes == 0 || (end <= limit && hold(store, end))) return true;
+    if (demand.large_bytes == 0 || (end <= limit && hold_ahead(store, end, demand.large_bytes / 4, limit)))
+        return true;
     if (space->run_piece_bytes != demand.largest_bytes) {
         TableUsage usage;
         if (store->disk->table_usage(store->disk, snapshots_oldest_read(store), demand.largest_bytes, &usage))
@@ -321,10 +346,8 @@ static bool has_room_for(Store *store, Demand demand, Claim claim, uint64_t eigh
     uint64_t worst = base + worst_bytes(space, demand), likely = base + likely_bytes(space, demand);
     if (worst > limit_bytes(store, claim)) return false;
     if (worst > capacity_bytes(store, claim)) return hold_at_any_cost(store, worst);
-    /* A step ahead spares the next commits the system call. */
-    uint64_t ahead = likely + MAX(reserve_bytes(space), likely_bytes(space, demand)) / 4;
-    return likely <= space->held_bytes || hold(store, MIN(ahead, limit_bytes(store, claim))) ||
-           hold_at_any_cost(store, likely);
+    uint64_t step = MAX(reserve_bytes(space), likely_bytes(space, demand)) / 4;
+    return hold_ahead(store, likely, step, limit_bytes(store, claim)) || hold_at_any_cost(store, likely);
 }
 
 /* Until the allowance is spent, all that has_room_for and plan_sweeps have found stays true. */
@@ -356,7 +379,9 @@ static Status refuse(Store *store, Claim claim, Error *error) {
 
 static bool admits_growth(Store *store, Demand demand) {
     /* A snapshot keeps the log's segments from being used again, so what is left of them is for deleting. */
-    if (store->space.is_full || (store->snapshots && store->log.is_short)) return false;
+    bool log_is_finite = store->snapshots && store->log.is_short &&
+                         store->space.disk_free_bytes < store->log.reserve_wanted_bytes;
+    if (store->space.is_full || log_is_finite) return false;
     return has_room_for(store, demand, CLAIM_GROWING, EIGHTHS_WHOLE) &&
            has_runs_for(store, demand, store->options.map_bytes);
 }
@@ -423,7 +448,7 @@ bool store_is_full(const Store *store) {
 
 SpaceStats store_space_stats(const Store *store) {
     const StoreSpace *space = &store->space;
-    uint64_t disk_free = store->disk->room(store->disk), reserve = reserve_bytes(space);
+    uint64_t disk_free = disk_free_bytes(store), reserve = reserve_bytes(space);
     int64_t room =
         (int64_t)(MIN(store->options.map_bytes, space->held_bytes + disk_free) - taken_bytes(space) -
                   reserve - likely_bytes(space, demand_sum(space->unswept, space->sweeping)));

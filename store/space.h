@@ -29,6 +29,7 @@ typedef struct {
     TableUsage usage;
     uint64_t held_bytes; /* of the disk, allocated to data.mdb */
     uint64_t disk_free_bytes;
+    bool is_denied; /* the disk refused blocks that it shows as free, as under a quota */
     uint64_t used_at_open;
     uint64_t run_piece_bytes, run_bytes; /* the last answer about runs of free pages; 0 once out of date */
 

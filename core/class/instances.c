@@ -220,6 +220,8 @@ static Value delete_instance(Vm *vm, Value self, const Value *args, size_t count
         return vm_raise(vm, "%s cannot be deleted while it is being updated", instance_label(vm, instance));
     instance_move(vm, instance, (Place){place.layout, INSTANCE_DELETED});
     instance_leave(vm, instance, place.layout);
+    enum { UPDATE_BYTES = 4096 }; /* in a class that is migrating, the instance was first updated */
+    vm_note_dropping(vm, UPDATE_BYTES);
     return self;
 }
 

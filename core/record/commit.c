@@ -233,6 +233,7 @@ Status vm_prepare_commit(Vm *vm, CommitSink *sink, Error *error) {
     /* The work is done and within its budgets; writing it down is not held against it. */
     transaction->deadline_ns = INT64_MAX;
     transaction->scopes.items->floor = 0;
+    transaction->scopes.items->is_in_exempt = true;
     vm->heap->made_limit = SIZE_MAX / 4;
     if (may_commit) adopt_all(vm);
     if (vm_faulted(vm)) {

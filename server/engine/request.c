@@ -173,8 +173,7 @@ static Progress commit(Request *request, Progress progress) {
     if (vm_faulted(request->vm)) return PROGRESS_FAILED;
     if (request->run.is_dry) return instances_may_commit(request->vm) ? progress : PROGRESS_FAILED;
     if (LIKELY(!engine_commit(request->engine, &request->error))) return progress;
-    /* A read is answered by a full database too, without its key and the updates of instances that it made.
-     */
+    /* A full database still answers a read, and drops its key and the updates of instances that it made. */
     if (progress != PROGRESS_DONE || request->is_background || request->error.status != ERR_STORAGE ||
         !store_is_full(request->engine->store) || vm_faulted(request->vm) || !vm_has_only_read(request->vm))
         return PROGRESS_FAILED;

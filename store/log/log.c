@@ -39,7 +39,7 @@ void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions
                   .seal = {.is_direct = true}},
     };
     environment_random(log->options->environment, &log->start_salt, sizeof log->start_salt);
-    if (!options->read_only) (void)disk->allocate(disk, LOG_RESERVE_NAME, 0, &log->reserve_bytes);
+    if (!options->read_only) log_find_reserve(log);
 }
 
 void log_deinit(Log *log) {

@@ -143,6 +143,9 @@ void log_forget_oldest(Log *log, size_t count);
 
 /* ---- log_reserve.c ---- */
 
+/* Finds the reserve that an earlier start left. */
+void log_find_reserve(Log *log);
+
 /* Has the reserve hold about `size` bytes, within bounds. Returns whether it does. */
 bool log_hold_reserve(Log *log, uint64_t size);
 
@@ -154,9 +157,9 @@ void log_drop_reserve(Log *log);
  * The file is the caller's from then on, and `*size` is what it holds. False if there are none. */
 bool log_take_blocks(Log *log, uint64_t *size, SegmentName *file);
 
-/* Deletes a file of `size` bytes that the log no longer needs, unless the disk is full and the reserve
- * lacks the blocks. */
+/* Each deletes a file that the log no longer needs, unless the reserve lacks those blocks and takes them. */
 void log_retire_file(Log *log, const char *name, uint64_t size);
+void log_retire_oldest(Log *log);
 
 /* ---- log_read.c ---- */
 

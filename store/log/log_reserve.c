@@ -15,14 +15,24 @@ static size_t spare_count(const Log *log) {
 
 void log_retire_file(Log *log, const char *name, uint64_t size) {
     Disk *disk = log->disk;
-    if (log->reserve_bytes < MIN(size, log->reserve_wanted_bytes) && log->is_short &&
+    if (log->reserve_bytes < MIN(size, log->reserve_wanted_bytes) &&
         disk->rename(disk, name, LOG_RESERVE_NAME) == 0)
         log->reserve_bytes = size;
     else
         (void)disk->remove(disk, name); /* a file that stays behind wastes room until the next start */
 }
 
-static void retire_oldest(Log *log) {
+void log_find_reserve(Log *log) {
+    Disk *disk = log->disk;
+    uint64_t unfinished;
+    (void)disk->allocate(disk, LOG_RESERVE_NAME, 0, &log->reserve_bytes);
+    /* A crash may have come while the reserve was being made into a segment. */
+    (void)disk->allocate(disk, SEGMENT_NEW_NAME, 0, &unfinished);
+    if (unfinished > log->reserve_bytes && disk->rename(disk, SEGMENT_NEW_NAME, LOG_RESERVE_NAME) == 0)
+        log->reserve_bytes = unfinished;
+}
+
+void log_retire_oldest(Log *log) {
     SegmentHeader oldest = log->segments.items[0].header;
     log_forget_oldest(log, 1);
     log_retire_file(log, segment_name(oldest.number).text, oldest.size);
@@ -51,7 +61,7 @@ bool log_give_way(Log *log) {
     if (log->file < 0) return false;
     log->is_short = true;
     if (spare_count(log) > 0) {
-        retire_oldest(log);
+        log_retire_oldest(log);
         return true;
     }
     /* Records that await their sync may count on the next segment. */
@@ -70,7 +80,7 @@ bool log_take_blocks(Log *log, uint64_t *size, SegmentName *file) {
         SegmentHeader spare = log->segments.items[i].header;
         spare_bytes += spare.size;
         if (spare.size < *size) continue;
-        while (i-- > 0) retire_oldest(log);
+        while (i-- > 0) log_retire_oldest(log);
         log_forget_oldest(log, 1);
         *size = spare.size;
         *file = segment_name(spare.number);
@@ -79,7 +89,7 @@ bool log_take_blocks(Log *log, uint64_t *size, SegmentName *file) {
     if (*size > log->reserve_bytes + spare_bytes + log->disk->room(log->disk)) return false;
     while (!grow_reserve(log, *size)) {
         if (spare_count(log) == 0) return false;
-        retire_oldest(log);
+        log_retire_oldest(log);
     }
     *size = log->reserve_bytes;
     *file = (SegmentName){LOG_RESERVE_NAME};

@@ -220,8 +220,7 @@ void log_trim(Log *log, uint64_t needed_segment) {
     release_below(log, needed_segment);
     log_retire_next(log);
     remove_segments(log->disk, log->tail.segment + 1, log->tail.segment + 2);
-    remove_segments(log->disk, log->segments.items[0].header.number, log->first_kept);
-    log_forget_oldest(log, released_count(log));
+    while (released_count(log) > 0) log_retire_oldest(log);
 }
 
 uint64_t log_space_since(const Log *log, LogPosition position) {

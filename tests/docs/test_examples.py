@@ -4,6 +4,7 @@
                  it; one that ends in `// raises: TEXT` must fail with TEXT in its error.
 ```console       has commands after `$ `, which bash runs in the page's directory with SLOTDB_ADDRESS set. The lines
                  below each are what it prints, with `...` for anything. A command may fail only if it prints something.
+```sh flags      is a `slotdb-server --data DIR FLAGS` line; the page's server is started again with those flags.
 ```LANG file=F   is written to the file F.
 Any other block, and one marked `norun`, is left alone.
 """
@@ -33,7 +34,8 @@ def blocks_of(page):
     return [
         (language, attributes, body)
         for language, attributes, body in found
-        if "norun" not in attributes and (language in ("io", "console") or any("file=" in word for word in attributes))
+        if "norun" not in attributes
+        and (language in ("io", "console") or any("file=" in word or word == "flags" for word in attributes))
     ]
 
 
@@ -125,6 +127,9 @@ def test_examples(page, server, db, tmp_path):
         names = [word[len("file=") :] for word in attributes if word.startswith("file=")]
         if names:
             (directory / names[0]).write_text(body)
+        elif "flags" in attributes:
+            server.options = body.split()[3:]
+            db = server.restart()
         elif language == "io":
             run_io(server, db, body)
         else:

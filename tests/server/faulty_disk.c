@@ -2,7 +2,8 @@
  *
  *     slow   each takes 5 ms
  *     hold   each waits until the file is gone, and makes the file `held` meanwhile
- *     fail   the next one fails, and removes the file */
+ *     fail   the next one fails, and removes the file
+ *     quota  no more blocks can be allocated, though the disk shows them as free */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -22,5 +23,14 @@ int fdatasync(int fildes) {
     close(control);
     if (!fails) return (int)syscall(SYS_fdatasync, fildes);
     errno = EIO;
+    return -1;
+}
+
+int fallocate(int fd, int mode, off_t offset, off_t len) {
+    int control = open(getenv("FAULTY_DISK"), O_DIRECTORY | O_CLOEXEC);
+    int is_over_quota = faccessat(control, "quota", F_OK, 0) == 0;
+    close(control);
+    if (!is_over_quota) return (int)syscall(SYS_fallocate, fd, mode, offset, len);
+    errno = EDQUOT;
     return -1;
 }

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import RpcError, wait_until
+from harness import BUILD, RpcError, slotdb, wait_until
 
 LIMIT = 8 << 20
 ITEM = 'Class define("Item", slot("n"); slot("text"); index("n"))'
@@ -18,7 +18,8 @@ class SmallDisk:
     def __init__(self, place, size):
         mount = place / "mount"
         mount.mkdir()
-        script = f'mount -t tmpfs -o size={size} tmpfs "$0" && echo mounted && cat'
+        script = f'mount -t tmpfs -o size={size} tmpfs "$0" && echo mounted && ' \
+            'while read size; do mount -o remount,size=$size "$0" && echo resized; done'
         self.keeper = subprocess.Popen(["unshare", "-rm", "sh", "-c", script, mount],
                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         if not self.keeper.stdout.readline():
@@ -37,17 +38,22 @@ class SmallDisk:
                 file.write(bytes(1 << 16))
         assert raised.value.errno == errno.ENOSPC
 
+    def resize(self, size):
+        self.keeper.stdin.write(f"{size}\n".encode())
+        self.keeper.stdin.flush()
+        assert self.keeper.stdout.readline()
+
     def close(self):
         self.keeper.communicate()
 
 
 class Cramped:
-    """A server that is short of room in one of three ways."""
+    """A server that is short of room: by its "limit", a "disk" that it fills, or one that a "neighbour" fills."""
 
-    def __init__(self, way, make_server, disk):
+    def __init__(self, way, make_server, disk, *flags, **settings):
         self.way, self.disk = way, disk
-        flags = ["--max-database", LIMIT] if way == "limit" else []
-        self.server = make_server(*flags, data=disk and disk.data)
+        flags += ("--max-database", LIMIT) if way == "limit" else ()
+        self.server = make_server(*flags, data=disk and disk.data, **settings)
         self.db = self.server.connect()
         self.keys = (f"key-{n:032}" for n in itertools.count())
         self.db.exec("rows := Map clone")
@@ -94,6 +100,24 @@ class Cramped:
         self.db.exec('Lobby removeSlot("more")')
         stats = self.db.call("stats")
         assert stats["full"] is False and stats["reserve_held_bytes"] == stats["reserve_bytes"]
+
+    def make_room(self):
+        """As an operator would, without deleting."""
+        if self.way == "limit":
+            self.server.options = ["--max-database", str(4 * LIMIT)]
+            self.db = self.server.restart()
+        else:
+            self.disk.resize("64m")
+
+    def start_migration_that_cannot_end(self):
+        self.db.exec(ITEM + '; for(i, 1, 4000, Item make(n := i, text := "x" repeated(100)))')
+        self.db.call("set", None, "spare", "x" * 300_000)
+        self.fill()
+        self.db.exec("spare = nil")
+        self.collect_and_write()
+        self.db.exec(ITEM[:-1] + f'; slot("note") initValue("{"y" * 250}"))')
+        wait_until(lambda: self.db.call("stats")["full"])
+        assert self.db.call("stats")["migration_pending"] > 1000
 
     def restart(self, kill):
         self.server.kill() if kill else self.server.stop()
@@ -157,31 +181,43 @@ def test_each_way_to_drop_a_collection_is_admitted(cramped, source):
     cramped.collect_and_write()
 
 
-@pytest.mark.parametrize("migrating", [False, True])
-def test_instances_are_read_and_deleted_with_their_index_entries(cramped, migrating):
-    db = cramped.db
-    db.exec(ITEM)
-    db.eval('for(i, 1, 3000, Item make(n := i, text := "x" repeated(100))); nil')
-    change = ITEM[:-1] + '; slot("note") initValue("yyyyyyyyyyyyyyyyyyyy"))'
-    if migrating:
-        # Pipelined behind the definition, these leave no room for its migration.
-        for request in [db.start("exec", change),
-                        *(db.start("set", "rows", str(n), "x" * 50_000) for n in range(400))]:
-            with contextlib.suppress(RpcError):
-                db.finish(request)
+def test_instances_are_deleted_with_their_index_entries_and_their_class(cramped):
+    cramped.db.exec(ITEM + '; for(i, 1, 3000, Item make(n := i, text := "x" repeated(100))); nil')
     cramped.fill()
-    assert cramped.keyed("Item where(n == 2990) first text size") == 100
-    assert db.eval("Item where(n > 10) size") == 2990
-    cramped.keyed("Item where(n == 2999) first delete; nil")
-    for _ in range(6):
-        cramped.keyed("Item instances limit(500) foreach(delete); nil")
-    assert db.eval("Item instances size") == 0
+    cramped.keyed("Item find(n := 2999) delete; nil")
+    cramped.keyed("Item instances foreach(delete); nil")
     cramped.keyed("Item dropClass")
     cramped.collect_and_write()
-    assert cramped.server.slotdb("check").returncode == 0
+    cramped.server.slotdb("check")
 
 
-def test_jobs_are_acknowledged_tasks_cancelled_and_users_removed(cramped):
+def test_a_class_in_mid_migration_is_read_and_deleted_from(cramped):
+    cramped.start_migration_that_cannot_end()
+    assert cramped.keyed("Item find(n := 3990) note size") == 250
+    assert cramped.db.eval("Item where(note size == 250) size") == 4000
+    assert cramped.db.fails("eval", 'Item find(n := 3990) text = "x" repeated(200)').code == "storage"
+    for n in range(3990, 4000):
+        cramped.keyed("Item find(n := wanted) delete; nil", wanted=n)
+    assert cramped.db.eval("Item instances size") == 3990
+    cramped.server.slotdb("check")
+
+
+def test_migrations_and_tasks_go_on_once_there_is_room(cramped):
+    cramped.db.exec('go := false; got := list; worker := Object clone do(work := method('
+                    'while(go != nil, wait(0.01)); 20 repeat(got append("x" repeated(1000)); yield))) spawn(work)')
+    cramped.start_migration_that_cannot_end()
+    cramped.db.exec("go = nil")
+    assert cramped.db.eval("got size") == 0
+    cramped.make_room()
+    wait_until(lambda: cramped.db.eval("worker state") == "done")
+    wait_until(lambda: cramped.db.call("stats")["migration_pending"] == 0)
+    stats = cramped.db.call("stats")
+    assert (stats["full"], stats["migration_failed"], stats["task_failures"]) == (False, 0, 0)
+    assert cramped.db.eval("got size") == 20
+    assert "held up" not in cramped.server.log()
+
+
+def test_jobs_are_acknowledged_and_tasks_cancelled(cramped):
     db = cramped.db
     db.exec('jobs := Queue clone; 50 repeat(jobs put("x" repeated(1000))); '
             "sleeper := Object clone do(nap := method(wait(3600))) spawn(nap)")
@@ -192,3 +228,134 @@ def test_jobs_are_acknowledged_tasks_cancelled_and_users_removed(cramped):
     cramped.keyed("sleeper cancel")
     wait_until(lambda: db.eval("sleeper state") == "cancelled")
     assert db.eval("jobs size") == 0
+
+
+def test_a_user_is_removed_and_expired_keys_are_purged(make_server):
+    cramped = Cramped("limit", make_server, None, "--key-retention", 1)
+    db = cramped.db
+    db.call("user", "add", "root", {"password": "a long password", "role": "admin"})
+    db.call("auth", "root", "a long password")
+    db.call("user", "add", "guest", {"password": "a long password", "role": "read"})
+    cramped.fill()
+    db.call("user", "remove", "guest")
+    cramped.keyed("rows removeAt(rows keys first); nil")
+    commit = db.call("stats")["commit"]
+    wait_until(lambda: db.call("stats")["commit"] > commit)
+    assert [user["name"] for user in db.call("user", "list")] == ["root"]
+
+
+def test_no_stream_of_commits_takes_what_another_kind_needs(cramped):
+    db = cramped.db
+    db.exec('small := List clone; 20000 repeat(small append(1)); shared := "x" repeated(5000); slot := shared; '
+            "other := rows; sleeper := Object clone do(nap := method(wait(3600))) spawn(nap)")
+    cramped.fill()
+    for _ in range(20000):
+        try:
+            cramped.keyed('small pop; "a result that the key keeps" repeated(20)')
+        except RpcError as error:
+            assert "the reserve has no room" in error.message
+            break
+    assert 0 < db.eval("small size") < 19900
+    assert cramped.keyed("small size") == db.eval("small size")
+    db.exec("sleeper cancel; other = Map clone; nil")
+    cramped.squeeze()
+    db.exec("rows = nil")
+    cramped.collect_and_write()
+    assert "sweep failed" not in cramped.server.log()
+
+
+def test_the_whole_database_is_read_while_it_is_full(cramped, tmp_path):
+    count = cramped.fill()
+    cramped.server.slotdb("check")
+    assert cramped.server.slotdb("dump").stdout.count("\n") > count
+    cramped.server.slotdb("backup", tmp_path / "online")
+    cramped.server.kill()
+    cramped.squeeze()
+    slotdb("--data", cramped.server.data, "backup", tmp_path / "offline")
+    for backup in ("online", "offline"):
+        slotdb("--data", tmp_path / f"{backup}-copy", "restore", tmp_path / backup)
+        assert slotdb("--data", tmp_path / f"{backup}-copy", "eval", "rows size").stdout == f"{count}\n"
+
+
+def test_deleting_goes_on_under_a_backup_and_the_room_comes_when_that_ends(cramped):
+    db = cramped.db
+    cramped.fill()
+    reader = cramped.server.connect()
+    reader.call("backup")
+    for _ in range(20):
+        cramped.keyed("rows removeAt(rows keys first); nil")
+    cramped.keyed("rows = nil")
+    with contextlib.suppress(RpcError):
+        db.call("gc", {"grace": 0})
+    assert "backup" in db.fails("set", None, "more", "x" * 100).message
+    cramped.assert_full()
+    reader.close()
+    wait_until(lambda: db.call("stats")["connections"] == 1)
+    cramped.collect_and_write()
+
+
+def test_waiting_out_the_grace_ends_it_too(make_server):
+    cramped = Cramped("limit", make_server, None, "--gc-grace", 0)
+    cramped.fill()
+    cramped.keyed("rows = nil")
+    wait_until(lambda: not cramped.db.call("stats")["full"])
+    cramped.db.exec("rows = list(1)")
+
+
+def test_a_database_beyond_a_lowered_limit_can_delete(limited):
+    limited.fill()
+    limited.server.options = ["--max-database", "2M"]
+    limited.restart(kill=True)
+    assert limited.db.call("stats")["full"] is True
+    limited.keyed("rows = Map clone; nil")
+    limited.collect_and_write()
+
+
+def test_a_large_value_is_refused_if_the_free_pages_are_scattered(limited):
+    limited.fill(size=7000, batch=20)
+    limited.db.exec("rows keys foreach(i, key, if(i % 3 == 0, rows removeAt(key)))")
+    limited.collect_and_write()
+    with contextlib.suppress(RpcError):
+        limited.db.call("set", None, "large", "x" * 1_500_000)
+    limited.db.call("sweep")
+    assert (limited.server.data / "data.mdb").stat().st_size <= LIMIT
+    limited.db.call("set", None, "small", "x" * 3000)
+
+
+def test_a_quota_is_a_full_disk(make_server, tmp_path):
+    cramped = Cramped("disk", make_server, None, env={
+        "LD_PRELOAD": BUILD / "tests/server/faulty_disk.so", "FAULTY_DISK": tmp_path,
+        "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    cramped.db.call("set", "rows", "first", "x" * 1_000_000)
+    (tmp_path / "quota").touch()
+    cramped.fill()
+    cramped.keyed('rows removeAt("first"); nil')
+    (tmp_path / "quota").unlink()
+    wait_until(lambda: not cramped.db.call("stats")["full"])
+    cramped.db.call("set", None, "more", "x" * 1_000_000)
+
+
+def test_the_log_goes_round_in_its_own_blocks(make_server, disk):
+    cramped = Cramped("neighbour", make_server, disk)
+    cramped.db.exec('n := 1000; spare := "x" repeated(200000); nil')
+    cramped.db.exec("spare = nil")
+    cramped.collect_and_write()
+    for kill in (True, False, True):
+        cramped.squeeze()
+        for _ in range(300):
+            cramped.db.exec("n = n + 1")
+        cramped.restart(kill)
+    assert cramped.db.eval("n") == 1900
+
+
+def test_compact_says_how_much_room_it_needs(make_server, disk):
+    cramped = Cramped("disk", make_server, disk)
+    count = cramped.fill()
+    cramped.server.stop()
+    assert "compacting needs up to" in slotdb("--data", disk.data, "compact", check=False).stderr
+    assert cramped.server.start().connect().eval("rows size") == count
+
+
+def test_a_new_database_holds_little_of_the_disk(server, db):
+    db.exec("n := 1")
+    assert sum(file.stat().st_blocks * 512 for file in server.data.iterdir()) < 1.25 * (1 << 20)
