@@ -1,3 +1,4 @@
+/* The names of the error codes. */
 #include "protocol/codes.h"
 
 #include "protocol/wire.h"

@@ -1,3 +1,4 @@
+/* The table of requests: a row for each, with its params, role, help and example. */
 #include "protocol/requests.h"
 
 const RequestRow request_rows[REQUEST_COUNT] = {

@@ -1,3 +1,4 @@
+/* Looks up requests and roles by name, and checks params against a request's row. */
 #include "protocol/requests.h"
 
 #include <stdio.h>

@@ -65,9 +65,9 @@ enum { REQUEST_MAX_PARAMS = 3 };
 typedef struct {
     const char *name;
     Param params[REQUEST_MAX_PARAMS];
-    Role role;   /* the lowest that may send it */
+    Role role;   /* the lowest role that may send it */
     bool is_op;  /* may stand in a `txn`; one that does not write, in a `check` or a `watch` too */
-    bool writes; /* always does: `send`, `eval` and `exec` may or may not */
+    bool writes; /* it always writes; false for `send`, `eval` and `exec`, which only may */
     const char *help;
     const char *example; /* params, as JSON */
 } RequestRow;

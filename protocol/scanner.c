@@ -1,8 +1,9 @@
+/* Finds the end of a MessagePack message, and enforces the limits on its size and depth. */
 #include "protocol/scanner.h"
 
 #include "core/base/msgpack_walk.h"
 
-/* Counts a token in. Gives SCAN_MORE or the limit that it passes. */
+/* Adds a token to the counts. Gives SCAN_MORE, or the result for the limit that the token passes. */
 static inline ScanResult take_token(ScanCounts *counts, uint64_t *closes_at, ScanLimits limits,
                                     PackedToken token) {
     ScanResult result = SCAN_MORE;

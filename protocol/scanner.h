@@ -16,15 +16,15 @@ enum { SCAN_MAX_DEPTH = 32 };
 typedef struct {
     uint64_t bytes;
     uint64_t values; /* every array item, map key and map value; each unpacks to 24 bytes */
-    unsigned depth;  /* at most SCAN_MAX_DEPTH, for which 0 stands too */
+    unsigned depth;  /* at most SCAN_MAX_DEPTH; 0 means that maximum */
 } ScanLimits;
 
 typedef enum {
     SCAN_DONE,      /* the message ends here, and the scanner is ready for the next */
     SCAN_MORE,      /* call again when more has arrived */
     SCAN_MALFORMED, /* not MessagePack; the stream cannot be followed further */
-    /* A limit is passed, or a header announces that it will be. It is reported once: further calls look for
-     * the end of the message with no limits, so that the caller can drop it and go on. */
+    /* A limit is passed, or a header announces that it will be. This is reported once. Further calls look for
+     * the end of the message with no limits, so that the caller can drop the message and go on. */
     SCAN_TOO_LARGE,
     SCAN_TOO_MANY,
     SCAN_TOO_DEEP,

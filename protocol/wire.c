@@ -1,3 +1,4 @@
+/* Reads and packs the envelope and the values of the wire protocol. */
 #include "protocol/wire.h"
 
 #include <string.h>

@@ -1,3 +1,4 @@
+/* Buffers a transport's bytes in both directions, and cuts the input into messages. */
 #include "clients/c/channel.h"
 
 #include <poll.h>
@@ -6,7 +7,8 @@
 
 enum { READ_BYTES = 64 << 10, ZONE_CHUNK_BYTES = 1024 };
 
-/* The server has its own, configurable limit on replies; these only stop a peer that is no server. */
+/* The server enforces its own, configurable limit on replies. These limits only guard against a peer that is
+ * not a SlotDB server. */
 static const ScanLimits reply_limits = {.bytes = UINT32_MAX, .values = UINT32_MAX};
 
 void received_free(Received *received) {
@@ -106,7 +108,8 @@ SlotdbStatus channel_receive(Channel *channel, Received **received) {
         if (size <= 0) return size < 0 ? SLOTDB_CONNECTION : SLOTDB_OK;
         channel->input.size += (size_t)size;
         channel->active_at_ms = monotonic_ms();
-        /* A short read of a plain socket has emptied it, which saves a system call for each reply. */
+        /* A short read shows that a plain socket is empty. Not reading again saves a system call for each
+         * reply. */
         channel->input_drained = !channel->transport.tls && (size_t)size < room;
     }
 }

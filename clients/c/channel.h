@@ -26,7 +26,7 @@ typedef struct {
     size_t message_start, scanned; /* offsets into `input` */
     Scanner scanner;
     bool input_drained;
-    int64_t active_at_ms; /* when bytes last came, or a long message last moved on */
+    int64_t active_at_ms; /* when bytes last arrived, or part of a long message was last written */
 } Channel;
 
 static inline bool channel_is_open(const Channel *channel) {
@@ -44,8 +44,8 @@ void channel_close(Channel *channel);
  * that came before it. */
 void channel_flush(Channel *channel);
 
-/* Gives the next message, or NULL if none has come whole. Fails with CONNECTION or NO_MEMORY, and says why in
- * the transport's message. */
+/* Gives the next message, or NULL if no complete one has arrived. Fails with CONNECTION or NO_MEMORY, and
+ * says why in the transport's message. */
 SlotdbStatus channel_receive(Channel *channel, Received **received);
 
 /* Waits until there may be more to read or to write. */

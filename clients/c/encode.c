@@ -28,7 +28,7 @@ static Repeat repeat_of(RequestKind kind, const SlotdbValue *params) {
     }
     case REQUEST_SEND:
     case REQUEST_EVAL:
-    case REQUEST_UNWATCH: /* on another connection its id would name another watch */
+    case REQUEST_UNWATCH: /* on another connection, the id would name a different watch */
     case REQUEST_COUNT: return REPEAT_UNSAFE;
     default: return request_rows[kind].writes ? REPEAT_UNSAFE : REPEAT_HARMLESS;
     }

@@ -1,3 +1,4 @@
+/* A handle's life: its settings, its last error, and connecting and logging in. */
 #include "clients/c/handle.h"
 
 #include "protocol/codes.h"
@@ -153,7 +154,7 @@ void handle_note_leader(Slotdb *db, const SlotdbValue *error) {
     const char *leader;
     size_t size;
     if (!slotdb_read_text(slotdb_field(error, "leader"), &leader, &size) || !size) return;
-    /* A redirection must not take the password off TLS. */
+    /* A redirection from a TLS address stays on TLS, or the password would be sent in the clear. */
     bool add_tls = db->channel.transport.tls && (size < 4 || memcmp(leader, "tls:", 4) != 0);
     free(db->leader);
     if (asprintf(&db->leader, "%s%.*s", add_tls ? "tls:" : "", (int)size, leader) < 0) db->leader = NULL;
@@ -163,7 +164,7 @@ static SlotdbStatus fail_to_connect(Slotdb *db, SlotdbStatus status, const char 
     return handle_fail(db, status, "cannot connect to %s: %s", address, db->channel.transport.message);
 }
 
-/* One request on a new connection, which has no other. */
+/* Sends one request and waits for its reply. The connection is new, so no other request is open. */
 static SlotdbStatus greet(Slotdb *db, const char *method, SlotdbValue params, Deadline deadline) {
     Channel *channel = &db->channel;
     msgpack_packer packer = byte_buffer_packer(&channel->output);

@@ -16,12 +16,12 @@ typedef struct PendingRequest {
     uint32_t id;
     Stage stage;
     Repeat repeat;
-    bool wrapped;        /* in a txn of one op, which the caller does not see */
-    bool may_have_run;   /* on an earlier try */
-    Deadline give_up_at; /* 0 until a try fails */
+    bool wrapped;        /* sent inside a txn of one op, which the caller does not see */
+    bool may_have_run;   /* an earlier attempt may have taken effect */
+    Deadline give_up_at; /* when to stop retrying; 0 until an attempt fails */
     SlotdbStatus status; /* once done */
     Received *reply;     /* once done, unless the failure is the library's own */
-    char *failure;       /* then this says why */
+    char *failure;       /* the message, if the failure is the library's own */
     struct PendingRequest *next_in_bucket, *older, *newer;
     size_t size;
     char bytes[];
@@ -30,7 +30,7 @@ typedef struct PendingRequest {
 struct Slotdb {
     Channel channel;
 
-    char *address_text, **addresses; /* the second points into the first */
+    char *address_text, **addresses; /* `addresses` points into `address_text` */
     size_t address_count, next_address;
     char *leader;    /* named by `not_leader`, and not yet tried */
     char *connected; /* the address of the last connection */
@@ -46,8 +46,8 @@ struct Slotdb {
     uint32_t last_id;
     ByteBuffer scratch;
     bool leaving;       /* the server is not the leader: new requests wait for the next connection */
-    unsigned setbacks;  /* since the last good reply; the pause before a new try grows with it */
-    Deadline resume_at; /* no connection is tried before */
+    unsigned setbacks;  /* failures since the last good reply; each lengthens the pause before a retry */
+    Deadline resume_at; /* no connection is tried before this time */
     int64_t probed_at_ms;
     uint64_t events; /* replies and notifications so far */
 
@@ -58,7 +58,7 @@ struct Slotdb {
 /* Records a failure of the library's own, and returns `status`. */
 __attribute__((format(printf, 3, 4))) SlotdbStatus handle_fail(Slotdb *db, SlotdbStatus status,
                                                                const char *format, ...);
-/* Records an error reply, which it takes, and returns its status. */
+/* Records an error reply, taking ownership of it, and returns its status. */
 SlotdbStatus handle_fail_with(Slotdb *db, Received *error);
 SlotdbStatus status_of_error(const SlotdbValue *error);
 
@@ -68,13 +68,14 @@ Deadline handle_deadline(const Slotdb *db);
 /* Notes the `leader` of a `not_leader` error, as the next address to try. */
 void handle_note_leader(Slotdb *db, const SlotdbValue *error);
 
-/* Tries each address once, until one lets the handle in. */
+/* Tries each address once, until the handle is connected and logged in. */
 SlotdbStatus handle_open(Slotdb *db, Deadline deadline);
 
 /* Whether any part of the value was built with a size that MessagePack cannot state. */
 bool value_is_oversized(const SlotdbValue *value);
 
-/* Packs a request into `db->scratch`, under a key if it may be sent again, and gives a Request of it. */
+/* Packs a request, with an idempotency key if it writes and may be retried. The caller frees the result. NULL
+ * if it cannot be packed. */
 PendingRequest *request_new(Slotdb *db, const char *method, SlotdbValue params);
 
 #endif

@@ -7,9 +7,9 @@
 enum {
     FLUSH_BYTES = 64 << 10,
     FIRST_BUCKET_COUNT = 16,
-    IDLE_CHECK_MS = 1,      /* after this much quiet, look whether the server is still there before sending */
-    PROBE_AFTER_MS = 1000,  /* of silence from a node of a cluster */
-    PROBE_ANSWER_MS = 1500, /* after which the node counts as gone */
+    IDLE_CHECK_MS = 1,      /* after this long idle, check that the server is still there before sending */
+    PROBE_AFTER_MS = 1000,  /* a cluster's node that is silent for this long is probed */
+    PROBE_ANSWER_MS = 1500, /* and counts as gone if it does not answer within this */
     REDIRECT_MS = 5000,     /* how long `not_leader` is followed when retrying is off */
     MAX_PAUSE_MS = 200,
 };
@@ -70,7 +70,7 @@ static void settle(Slotdb *db, PendingRequest *request, SlotdbStatus status) {
     db->events++;
 }
 
-/* Ends a request with the handle's message. */
+/* Fails a request with `db->message`. */
 static void give_up(Slotdb *db, PendingRequest *request, SlotdbStatus status) {
     const char *doubt = request->may_have_run ? "; the request may or may not have taken effect" : "";
     if (asprintf(&request->failure, "%s%s", db->message, doubt) < 0) request->failure = NULL;
@@ -93,7 +93,8 @@ static void note_setback(Slotdb *db) {
     db->resume_at = monotonic_ms() + (pause_ms < MAX_PAUSE_MS ? pause_ms : MAX_PAUSE_MS);
 }
 
-/* Ends the connection for the reason in the handle's message, and queues again what can be sent again. */
+/* Closes the connection, for the reason in `db->message`. Requests that are safe to resend are queued again,
+ * and the others fail. */
 static void disconnect(Slotdb *db, SlotdbStatus status) {
     channel_close(&db->channel);
     for (PendingRequest *request = db->oldest; request; request = request->newer) {
@@ -129,7 +130,8 @@ static bool should_try_elsewhere(Slotdb *db, PendingRequest *request, SlotdbStat
         return request->repeat != REPEAT_UNSAFE && has_patience(request, db->retry_ms);
     }
     if (status != SLOTDB_NOT_LEADER) return false;
-    /* A request that suspended has done part of its work, and only its key keeps that from being redone. */
+    /* A request that suspended has committed part of its work. Without a key, resending would repeat that
+     * part. */
     if (slotdb_field(error, "committed") && request->repeat == REPEAT_UNSAFE) return false;
     handle_note_leader(db, error);
     return has_patience(request, db->retry_ms ? db->retry_ms : REDIRECT_MS);
@@ -212,8 +214,8 @@ static SlotdbStatus reconnect(Slotdb *db, Deadline deadline) {
     return status;
 }
 
-/* A node that hangs must be told from a request that takes long. `cancel` overtakes whatever runs, so one
- * that names no request gets an answer from any node that lives. Gives the time of the next look. */
+/* Tells a hung node from a slow request. `cancel` overtakes whatever is running, so a live node answers a
+ * `cancel` of no request at once. Gives the time at which to check again. */
 static Deadline probe(Slotdb *db) {
     if (db->address_count < 2 || !db->retry_ms) return NEVER;
     int64_t now_ms = monotonic_ms(), active_at_ms = db->channel.active_at_ms;
@@ -264,7 +266,8 @@ SlotdbStatus slotdb_connect(Slotdb *db) {
 SlotdbStatus slotdb_start(Slotdb *db, const char *method, SlotdbValue params, uint32_t *id) {
     if (params.type != MSGPACK_OBJECT_ARRAY && params.type != MSGPACK_OBJECT_NIL)
         return handle_fail(db, SLOTDB_BAD_REQUEST, "the params of %s must be a list", method);
-    /* A write sent to a server that has gone would have an unknown outcome, for no good reason. */
+    /* Notice a closed connection before sending. Otherwise a write would fail with an unknown outcome, though
+     * no server ever saw it. */
     if (!db->unanswered && monotonic_ms() - db->channel.active_at_ms > IDLE_CHECK_MS) {
         take_messages(db);
         db->channel.active_at_ms = monotonic_ms();
@@ -335,7 +338,7 @@ SlotdbStatus slotdb_cancel(Slotdb *db, uint32_t id, bool *stopped) {
 SlotdbStatus slotdb_poll(Slotdb *db, int timeout_ms) {
     if (!channel_is_open(&db->channel)) {
         if (!db->unanswered) return handle_fail(db, SLOTDB_CONNECTION, "there is no connection");
-        /* Connecting takes the time that it needs, or a poll that does not wait could never do it. */
+        /* Connecting ignores `timeout_ms`, or a poll with a timeout of 0 could never connect. */
         SlotdbStatus status = slotdb_connect(db);
         if (status) return status;
     }

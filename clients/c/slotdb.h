@@ -27,8 +27,8 @@ extern "C" {
 
 typedef enum {
     SLOTDB_OK,
-    /* The server's error codes. After any but the last, nothing was changed, unless the error has
-     * `committed`. */
+    /* The server's error codes. After any of them but SLOTDB_UNKNOWN_OUTCOME nothing was changed, unless the
+     * error has `committed`. */
     SLOTDB_BAD_REQUEST,
     SLOTDB_SYNTAX,
     SLOTDB_EXCEPTION,
@@ -42,7 +42,7 @@ typedef enum {
     SLOTDB_GAP,
     SLOTDB_NOT_LEADER,
     SLOTDB_UNKNOWN_OUTCOME, /* also when the connection broke under a request that may write */
-    /* The library's own. */
+    /* The library's own codes. */
     SLOTDB_OTHER = 64,  /* the server sent a code that is newer than this library */
     SLOTDB_CONNECTION,  /* no server could be reached, or it went away; nothing was changed */
     SLOTDB_TLS,         /* the handshake failed, or the certificate is not to be trusted */
@@ -51,7 +51,7 @@ typedef enum {
     SLOTDB_NO_MEMORY,
 } SlotdbStatus;
 
-/* The code's name on the wire, such as "not_found", or a like name for the library's own. */
+/* The code's name on the wire, such as "not_found". The library's own codes have names in the same style. */
 const char *slotdb_status_name(SlotdbStatus status);
 
 /* ---- Values ----
@@ -83,7 +83,8 @@ SlotdbValue slotdb_date(SlotdbRoom *room, int64_t unix_seconds, uint32_t nanosec
 SlotdbValue slotdb_result_of(SlotdbRoom *room, uint32_t op_index); /* inside a txn */
 
 #ifndef __cplusplus
-/* These last until the end of the enclosing block. For an empty one use slotdb_list(NULL, 0). */
+/* The values that these macros build last until the end of the enclosing block. For an empty list use
+ * slotdb_list(NULL, 0). */
 #define SLOTDB_LIST(...)                                                                                     \
     slotdb_list((const SlotdbValue[]){__VA_ARGS__},                                                          \
                 sizeof((const SlotdbValue[]){__VA_ARGS__}) / sizeof(SlotdbValue))
@@ -101,7 +102,8 @@ bool slotdb_read_bool(const SlotdbValue *value, bool *truth);
 bool slotdb_read_int(const SlotdbValue *value, int64_t *integer);
 bool slotdb_read_number(const SlotdbValue *value,
                         double *number); /* a float, or an int that a double holds */
-bool slotdb_read_text(const SlotdbValue *value, const char **text, size_t *size); /* no NUL ends it */
+/* The text is not NUL-terminated. */
+bool slotdb_read_text(const SlotdbValue *value, const char **text, size_t *size);
 bool slotdb_read_bytes(const SlotdbValue *value, const void **data, size_t *size);
 bool slotdb_read_ref(const SlotdbValue *value, uint64_t *id);
 bool slotdb_read_date(const SlotdbValue *value, int64_t *unix_seconds, uint32_t *nanoseconds);
@@ -129,12 +131,12 @@ Slotdb *slotdb_new(const char *addresses);
 /* Closes the connection. Requests that were started and not finished may or may not run. Takes NULL. */
 void slotdb_free(Slotdb *db);
 
-/* Connects and logs in now, to learn early that it cannot be done. */
+/* Connects and logs in now, so that a wrong address or password is reported early. */
 SlotdbStatus slotdb_connect(Slotdb *db);
 
-/* Why the last call failed, in a sentence that ends in … if it is cut, and the server's whole error map
- * (`code`, `message`, `type`, `stack`...), which is NULL for a failure of the library's own. Both last until
- * the next call on `db`. */
+/* slotdb_message says why the last call failed, in a sentence that ends in … if it was cut. slotdb_error
+ * gives the server's whole error map (`code`, `message`, `type`, `stack`...), or NULL for a failure of the
+ * library's own. Both results last until the next call on `db`. */
 const char *slotdb_message(const Slotdb *db);
 const SlotdbValue *slotdb_error(const Slotdb *db);
 
@@ -147,9 +149,10 @@ SlotdbStatus slotdb_set_tls_ca(Slotdb *db, const char *path);
 /* How long one call may wait. The default, 0, is for ever, since a method may suspend for days. */
 void slotdb_set_timeout(Slotdb *db, unsigned timeout_ms);
 
-/* For how long a request is sent again after a broken connection or `unknown_outcome`. The default is 10,000
- * with several addresses, and with one 0, which is never. While it is on, each request that may write goes
- * as a `txn` under a random `key` (or its own, if it has one), so that it takes effect once. */
+/* Sets for how long a request is retried after a broken connection or `unknown_outcome`. The default is
+ * 10,000 ms with several addresses. With one address it is 0, which turns retrying off. While retrying is on,
+ * each request that may write is sent as a `txn` with a random `key`, unless it has its own, so that it takes
+ * effect only once. */
 void slotdb_set_retry(Slotdb *db, unsigned retry_ms);
 
 /* Makes the call that is waiting, or else the next one to wait, give SLOTDB_INTERRUPTED. It is the one
@@ -169,7 +172,8 @@ SlotdbStatus slotdb_ping(Slotdb *db);
 SlotdbStatus slotdb_exec(Slotdb *db, const char *source, const char *label, SlotdbValue options,
                          SlotdbValue **result);
 SlotdbStatus slotdb_eval(Slotdb *db, const char *source, SlotdbValue vars, SlotdbValue **result);
-/* `new`. Asking for the id of what has none, as an overridden `make` may give, is SLOTDB_BAD_REQUEST. */
+/* The `new` request. An overridden `make` may give a value that has no id; asking for that value's id is
+ * SLOTDB_BAD_REQUEST. */
 SlotdbStatus slotdb_make(Slotdb *db, SlotdbValue proto, SlotdbValue slots, uint64_t *id);
 SlotdbStatus slotdb_get(Slotdb *db, SlotdbValue target, SlotdbValue step, SlotdbValue **result);
 SlotdbStatus slotdb_set(Slotdb *db, SlotdbValue target, SlotdbValue step, SlotdbValue value);
@@ -204,7 +208,7 @@ SlotdbStatus slotdb_chunk(Slotdb *db, int64_t stream, SlotdbValue **result);
 /* `node` and `address` are nil where the action takes none. */
 SlotdbStatus slotdb_cluster(Slotdb *db, const char *action, SlotdbValue node, SlotdbValue address,
                             SlotdbValue **result);
-/* These two hold for later connections as well. `*role` is the result of `auth`. */
+/* These two also apply to later connections. `*role` is the result of `auth`. */
 SlotdbStatus slotdb_auth(Slotdb *db, const char *user, const char *password, SlotdbValue **role);
 SlotdbStatus slotdb_stale(Slotdb *db, bool accept);
 
@@ -213,7 +217,7 @@ SlotdbStatus slotdb_stale(Slotdb *db, bool accept);
  * Start any number of requests, then finish them in any order. They run in the order started, and writes
  * that arrive together share one sync of the disk. */
 
-/* Queues a request, which leaves at the next call that waits, or when 64 KiB have gathered. */
+/* Queues a request. It is sent at the next call that waits, or once 64 KiB are queued. */
 SlotdbStatus slotdb_start(Slotdb *db, const char *method, SlotdbValue params, uint32_t *id);
 
 /* Waits for the reply. After SLOTDB_TIMEOUT or SLOTDB_INTERRUPTED the request is still open: finish it again,
@@ -232,9 +236,10 @@ SlotdbStatus slotdb_cancel(Slotdb *db, uint32_t id, bool *stopped);
 
 /* ---- Notifications ---- */
 
-/* Is given `output`, `update` and `watch_error` from the server, and `disconnected`, with no params, when a
- * connection has ended and taken its watches with it. It runs inside any call on the handle, and must make
- * none but slotdb_interrupt. `method` and the list `params` last until it returns. */
+/* A listener gets the server's `output`, `update` and `watch_error` notifications. It also gets
+ * `disconnected`, with no params, when a connection has ended and its watches with it. It may run inside any
+ * call on the handle, and must not call the library on that handle, except slotdb_interrupt. `method` and the
+ * list `params` last until it returns. */
 typedef void SlotdbListener(void *context, const char *method, const SlotdbValue *params);
 
 void slotdb_listen(Slotdb *db, SlotdbListener *listener, void *context);

@@ -1,3 +1,4 @@
+/* Connects to an address, makes the TLS handshake, and reads and writes without blocking. */
 #include "clients/c/transport.h"
 
 #include <arpa/inet.h>

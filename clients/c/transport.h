@@ -17,7 +17,7 @@ int64_t monotonic_ms(void);
 
 typedef struct {
     int socket;    /* -1 while closed */
-    int interrupt; /* an eventfd, which ends a wait */
+    int interrupt; /* an eventfd; writing to it interrupts a wait */
     char *ca_path; /* NULL for the system's certificates */
     SSL_CTX *tls_context;
     BIO_METHOD *tls_socket_method;
@@ -30,7 +30,7 @@ bool transport_init(ClientTransport *transport);
 void transport_deinit(ClientTransport *transport);
 bool transport_set_ca(ClientTransport *transport, const char *path);
 
-/* Fails with BAD_REQUEST for an address that is none, or with CONNECTION, TLS, TIMEOUT or INTERRUPTED. */
+/* Fails with BAD_REQUEST for a malformed address, or with CONNECTION, TLS, TIMEOUT or INTERRUPTED. */
 SlotdbStatus transport_open(ClientTransport *transport, const char *address, Deadline deadline);
 void transport_close(ClientTransport *transport);
 
@@ -38,7 +38,8 @@ void transport_close(ClientTransport *transport);
 ssize_t transport_read(ClientTransport *transport, char *data, size_t capacity);
 ssize_t transport_write(ClientTransport *transport, const char *data, size_t size);
 
-/* Waits for poll's `events`, or while closed just for the deadline. Fails with TIMEOUT or INTERRUPTED. */
+/* Waits for poll's `events`. A closed transport only waits for the deadline. Fails with TIMEOUT or
+ * INTERRUPTED. */
 SlotdbStatus transport_wait(ClientTransport *transport, short events, Deadline deadline);
 
 #endif

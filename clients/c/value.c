@@ -1,3 +1,4 @@
+/* Builds and reads the values of slotdb.h. */
 #include "clients/c/handle.h"
 
 #include "protocol/wire.h"

@@ -1,4 +1,6 @@
-/* Not getopt: that would take `slotdb eval -1` for an option, and its abbreviations would break scripts
+/* Parses the command line, and prints help.
+ *
+ * getopt is not used: it would take `slotdb eval -1` for an option, and its abbreviations would break scripts
  * whenever an option is added. */
 #include "clients/cli/arguments.h"
 
@@ -101,7 +103,7 @@ bool cli_number_option(Cli *cli, const char *name, int64_t least, int64_t most, 
     return true;
 }
 
-/* Goes on from `column`, and indents the later lines to it. */
+/* Prints wrapped text. The cursor is at `column`, and later lines are indented to that column. */
 static void print_wrapped(const char *text, int column) {
     for (int at = column; *text;) {
         int size = (int)strcspn(text, " \n");

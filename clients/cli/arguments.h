@@ -9,7 +9,7 @@ bool arguments_parse(Cli *cli, int count, char **words);
 
 const Command *command_named(const char *name);
 
-/* Of one command, or with NULL of the program. */
+/* Prints the help of a command, or with NULL that of the program. */
 void print_help(const Command *command);
 
 #endif

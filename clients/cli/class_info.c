@@ -1,3 +1,4 @@
+/* Asks the server about a class and its slots, for import and export. */
 #include "clients/cli/class_info.h"
 
 #include "protocol/wire.h"

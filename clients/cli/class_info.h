@@ -7,13 +7,13 @@
 typedef struct {
     bool exists;
     int64_t instance_count;
-    const char *subclass; /* the name of one that has instances, or NULL */
+    const char *subclass; /* the name of a subclass that has instances, or NULL */
     uint32_t slot_count;
-    SlotdbValue *names, *keywords; /* of the slots that each instance stores; texts with a NUL after them */
-    const char **types;            /* the name of each one's `ofType`, or "" */
+    SlotdbValue *names, *keywords; /* of the slots that each instance stores, as NUL-terminated texts */
+    const char **types;            /* for each slot, the name of its `ofType`, or "" */
 } ClassInfo;
 
-/* The arrays last as `zone` does. A class that does not exist is no failure. */
+/* The arrays are allocated in `zone`. If the class does not exist, this succeeds and `exists` is false. */
 bool class_info_read(Cli *cli, const char *name, msgpack_zone *zone, ClassInfo *info);
 
 #endif

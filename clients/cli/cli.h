@@ -36,7 +36,7 @@ typedef struct {
     const char *example;      /* whole command lines */
     const CliOption *options; /* may be NULL */
     int min_operands, max_operands;
-    bool makes_database; /* if --data names none; other commands refuse that, as does any --dry-run */
+    bool makes_database; /* it creates the database if --data names none, except under --dry-run */
     bool (*run)(Cli *cli);
 } Command;
 
@@ -101,7 +101,7 @@ Slotdb *cli_open_connection(Cli *cli);
 /* Connects if need be, sends a request and reports its failure. Ctrl-C cancels it. `result` may be NULL. */
 bool cli_call(Cli *cli, const char *method, SlotdbValue params, SlotdbValue **result);
 
-/* The same once connected, leaving a failure to the caller, who may pass it to `cli_report`. */
+/* Like cli_call, but needs a connection and does not report a failure. The caller may use `cli_report`. */
 SlotdbStatus cli_try(Cli *cli, const char *method, SlotdbValue params, SlotdbValue **result);
 
 /* Reports the last failure of `cli->db`, with its stack. Returns false. */
@@ -110,8 +110,7 @@ bool cli_report(Cli *cli);
 /* Set by Ctrl-C and SIGTERM once connected, for a command's long loops. */
 extern volatile sig_atomic_t cli_interrupted;
 
-/* Turns a PATH as users type it (accounts/a:17, @17, a JSON array) into a target, which lasts as `zone` does.
- */
+/* Turns a PATH as users type it (accounts/a:17, @17, a JSON array) into a target, allocated in `zone`. */
 bool cli_target(Cli *cli, const char *path, msgpack_zone *zone, SlotdbValue *target);
 
 /* Asks at the terminal without echo. The caller frees the answer. NULL on failure. */
@@ -120,8 +119,8 @@ char *cli_ask_password(const char *prompt);
 /* The path of slotdb-server, for its offline modes. The caller frees it. */
 char *cli_server_program(void);
 
-/* Closes the connection and stops the private server, which fails if it did not stop cleanly. A command
- * that `has_failed` before it stored anything leaves no new database behind. */
+/* Closes the connection and stops the private server. Fails if that server did not stop cleanly. If the
+ * command `has_failed` before it stored anything, a database that it created is removed. */
 bool cli_disconnect(Cli *cli, bool has_failed);
 
 /* ---- Memory ---- */

@@ -1,3 +1,4 @@
+/* A command's connection: opening it, sending requests, and cancelling them at Ctrl-C. */
 #include "clients/cli/cli.h"
 
 #include "clients/cli/print/print.h"
@@ -86,8 +87,8 @@ Slotdb *cli_open_connection(Cli *cli) {
     return NULL;
 }
 
-/* Nobody sees a private server's log. Asking first also lets the command's commit end a review that found
- * nothing. */
+/* Tells the user of lint findings after an upgrade, since nobody reads a private server's log. Asking before
+ * the command runs also lets the command's commit close a review that found nothing. */
 static void note_review(Cli *cli) {
     AUTO_RESULT SlotdbValue *answer = NULL;
     if (cli_try(cli, "lint", slotdb_nil(), &answer) != SLOTDB_OK) return;
@@ -107,8 +108,8 @@ bool cli_connect(Cli *cli) {
     struct sigaction action = {.sa_handler = on_interrupt};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
-    /* A closed pipe becomes an error of writing, so that the private server is still stopped in good order.
-     */
+    /* A closed pipe must give a write error and not a signal, so that the private server is still stopped
+     * cleanly. */
     if (cli->private_server) signal(SIGPIPE, SIG_IGN);
     if (!cli->private_server || cli->skips_review_note) return true;
     note_review(cli);
@@ -146,7 +147,8 @@ SlotdbStatus cli_try(Cli *cli, const char *method, SlotdbValue params, SlotdbVal
     /* An interrupt from before this request, at the shell's prompt, may still be pending in the library. */
     do status = slotdb_finish(cli->db, id, result);
     while (status == SLOTDB_INTERRUPTED && !cli_interrupted);
-    /* The reply still tells whether it ran. A second Ctrl-C gives up on that. */
+    /* The reply to a cancelled request tells whether it ran, so wait for it, unless Ctrl-C is pressed
+     * again. */
     if (status == SLOTDB_INTERRUPTED && slotdb_cancel(cli->db, id, NULL) != SLOTDB_INTERRUPTED)
         status = slotdb_finish(cli->db, id, result);
     slotdb_abandon(cli->db, id);

@@ -1,3 +1,4 @@
+/* Turns parsed JSON into values, tagged forms such as {"@date": ...} included. */
 #include "clients/cli/json_value.h"
 
 #include "clients/cli/import/cells.h"
@@ -51,7 +52,7 @@ static const char *convert_reference(const Reader *reader, json_t *id, int depth
     return json_integer_value(id) < 0 ? "\"@ref\" cannot be negative" : NULL;
 }
 
-/* "" for a string with a NUL in it, so that no part is passed over. */
+/* Gives "" for a string that contains a NUL, so that the part after the NUL is not silently dropped. */
 static const char *whole_string(json_t *string) {
     return strlen(json_string_value(string)) == json_string_length(string) ? json_string_value(string) : "";
 }
@@ -82,7 +83,8 @@ static const char *convert_bytes(const Reader *reader, json_t *text, int depth, 
     return NULL;
 }
 
-/* The objects of one key that stand for what JSON lacks. With other content, such an object is a map. */
+/* The tagged forms: objects of one key that stand for values which JSON lacks. If the key's value has another
+ * JSON type, the object is an ordinary map. */
 static const struct {
     const char *key;
     json_type content;

@@ -7,8 +7,9 @@
 #include <jansson.h>
 
 typedef enum {
-    JSON_OF_REQUEST, /* for the database at hand, as the wire carries it: a date is only its instant */
-    JSON_OF_FILE,    /* from any database, so it has no references; it may give rich values (rich_value.h) */
+    JSON_OF_REQUEST, /* for the connected database: references are allowed, and a date loses its offset */
+    /* From a file: references are refused, and the result may hold rich values (rich_value.h). */
+    JSON_OF_FILE,
 } JsonOrigin;
 
 /* Copies `json` into `zone`. Gives NULL, or what is wrong with it. */

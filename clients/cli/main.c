@@ -1,3 +1,4 @@
+/* The entry point of `slotdb`: checks the global options, runs the command and sets the exit status. */
 #include "clients/cli/arguments.h"
 #include "clients/cli/print/print.h"
 #include "protocol/wire.h"
@@ -36,7 +37,7 @@ static bool run(Cli *cli) {
     cli->may_make_database = command->makes_database && !cli_option(cli, "dry-run");
     if (!cli->address) cli->address = getenv("SLOTDB_ADDRESS");
     if (!cli->address || !*cli->address) cli->address = WIRE_DEFAULT_ADDRESS;
-    /* Whoever names an authority believes that the connection is protected. */
+    /* A user who gives --tls-ca believes that the connection is encrypted. */
     if (cli_option(cli, "tls-ca") && !strstr(cli->address, "tls:"))
         return cli_misuse(cli, "--tls-ca needs an address that begins with tls:, and %s does not",
                           cli->address);

@@ -1,3 +1,4 @@
+/* Allocation that ends the program when memory runs out, and small helpers for values. */
 #include "clients/cli/cli.h"
 
 #include <stdarg.h>

@@ -1,3 +1,4 @@
+/* Starts and stops the slotdb-server child that serves --data. */
 #include "clients/cli/private_server.h"
 
 #include "clients/cli/whole.h"
@@ -20,7 +21,7 @@ struct PrivateServer {
     int log;
     FILE *output;
     char *directory, *address;
-    const char *new_data; /* the data directory, if there was none before */
+    const char *new_data; /* the data directory, if this server created it */
     bool discards_data;
 };
 
@@ -28,7 +29,8 @@ char *cli_server_program(void) {
     const char *chosen = getenv("SLOTDB_SERVER");
     if (chosen && *chosen) return format_new("%s", chosen);
     AUTO_TEXT char *own = realpath("/proc/self/exe", NULL);
-    static const char *const places[] = {"slotdb-server", "../../server/slotdb-server" /* in a build */};
+    /* The second is its place in a build tree. */
+    static const char *const places[] = {"slotdb-server", "../../server/slotdb-server"};
     for (size_t i = 0; own && i < LENGTH_OF(places); i++) {
         char *path = format_new("%.*s/%s", (int)(strrchr(own, '/') - own), own, places[i]);
         if (access(path, X_OK) == 0) return path;
@@ -38,7 +40,7 @@ char *cli_server_program(void) {
 }
 
 static void become_server(const char *const *arguments, int output, int log, pid_t parent) {
-    /* In a session of its own, Ctrl-C reaches only the shell, which cancels the script. */
+    /* The server gets its own session, so that Ctrl-C reaches only the shell, which cancels the script. */
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     if (getppid() != parent) _exit(EXIT_NOT_RUN);
@@ -61,7 +63,8 @@ void private_server_discard_data(PrivateServer *server) {
     server->discards_data = server->new_data;
 }
 
-/* Under the lock that servers take, so that one which has opened the directory meanwhile keeps it. */
+/* Takes the directory's lock first, so as not to delete a database that another server has opened
+ * meanwhile. */
 static void remove_data(const char *path) {
     DIR *directory = opendir(path);
     if (!directory) return;
@@ -94,7 +97,7 @@ bool private_server_stop(PrivateServer *server) {
 
 static bool launch(PrivateServer *server, const char *data, const char *budget_ms) {
     AUTO_TEXT char *program = cli_server_program();
-    /* Whoever can start it can read its files, so it asks them for no login. */
+    /* --trust-owner: a user who can start the server can read its files anyway, so no login is asked for. */
     const char *arguments[] = {program,
                                "--data",
                                data,
@@ -133,7 +136,7 @@ PrivateServer *private_server_start(const char *data, const char *budget_ms) {
                               .new_data = access(data, F_OK) != 0 && errno == ENOENT ? data : NULL,
                               .address = format_new("unix:%s/socket", directory)};
     if (launch(server, data, budget_ms)) return server;
-    /* It has closed its output, so it is on its way out: let it say why. */
+    /* The server has closed its output, so it is exiting. Wait, so that its log holds the reason. */
     if (server->pid > 0) waitid(P_PID, (id_t)server->pid, &(siginfo_t){0}, WEXITED | WNOWAIT);
     private_server_stop(server);
     cli_fail("cannot open the database in %s; if a server runs on it, use --connect", data);

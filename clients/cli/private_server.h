@@ -11,10 +11,10 @@ typedef struct PrivateServer PrivateServer;
 PrivateServer *private_server_start(const char *data, const char *budget_ms);
 const char *private_server_address(const PrivateServer *server);
 
-/* Has the stop remove the database, and its directory, if the directory came with this server. */
+/* Makes private_server_stop remove the database and its directory, if this server created the directory. */
 void private_server_discard_data(PrivateServer *server);
 
-/* Frees it. If it did not stop cleanly, shows its log and gives false. */
+/* Stops and frees the server. If it did not stop cleanly, shows its log and gives false. */
 bool private_server_stop(PrivateServer *server);
 
 #endif

@@ -1,3 +1,4 @@
+/* Packs dates with offsets, and sorted maps, into private extension types. */
 #include "clients/cli/rich_value.h"
 
 #include <string.h>

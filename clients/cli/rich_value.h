@@ -22,7 +22,7 @@ bool rich_read_date(const SlotdbValue *value, RichDate *date);
 SlotdbValue rich_sorted_map(msgpack_zone *zone, SlotdbValue map);
 bool rich_read_sorted_map(const SlotdbValue *value, SlotdbValue *map);
 
-/* Whether there is such a value anywhere in `value`. */
+/* Whether `value` is or contains a rich value. */
 bool rich_is_inside(const SlotdbValue *value);
 
 #endif

@@ -1,3 +1,4 @@
+/* Copies a whole database: from a server's stream, or through `slotdb-server --offline`. */
 #include "clients/cli/whole.h"
 
 #include <errno.h>
@@ -30,7 +31,8 @@ bool stream_copy(Cli *cli, ReplyStream *stream, FILE *out) {
            cli_fail("cannot write the %s: %s", stream->request, strerror(errno));
 }
 
-/* A reader that stops early has its own reason to tell. */
+/* Copies `in` to the child's pipe. A failed write is no error here: a child that stops reading reports its
+ * own reason. */
 static bool feed(FILE *in, const char *name, FILE *pipe) {
     struct stat file;
     double total = fstat(fileno(in), &file) == 0 && S_ISREG(file.st_mode) ? (double)file.st_size : 0,
@@ -45,7 +47,7 @@ static bool feed(FILE *in, const char *name, FILE *pipe) {
     return !ferror(in) || cli_fail("cannot read %s: %s", name, strerror(errno));
 }
 
-/* Its messages pass through this program, which makes them safe for a terminal. */
+/* Waits for the child, and prints its messages with control characters escaped. */
 static bool await_offline(pid_t pid, FILE *log) {
     int status = -1;
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR) continue;

@@ -1,3 +1,4 @@
+/* Turns HTTP requests into database requests, over a pool of connections. */
 #include "clients/web/gateway.h"
 
 #include "core/base/array.h"
@@ -29,7 +30,7 @@ typedef struct {
     size_t output_size;
 } Exchange;
 
-/* These would change a connection that later requests borrow. */
+/* These requests would change the state of a pooled connection, which later requests reuse. */
 static const char *const refused_methods[] = {"auth", "stale", "watch"};
 
 static void give_back(Gateway *gateway, Slotdb *db) {

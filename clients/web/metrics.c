@@ -1,3 +1,4 @@
+/* Writes the server's counters as Prometheus metrics. */
 #include "clients/web/metrics.h"
 
 #include "clients/cli/print/print.h"

@@ -39,7 +39,7 @@ static const char *const response_headers[][2] = {
     {"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; "
                                 "frame-ancestors 'none'; require-trusted-types-for 'script'"},
     {"X-Content-Type-Options", "nosniff"},
-    {"Referrer-Policy", "same-origin"}, /* the address holds the token */
+    {"Referrer-Policy", "same-origin"}, /* the page's URL contains the token */
     {"Cache-Control", "no-store"},
 };
 
@@ -63,7 +63,8 @@ static const char *header(Browser *browser, const char *name) {
     return MHD_lookup_connection_value(browser, MHD_HEADER_KIND, name);
 }
 
-/* Any other name may be a stranger's, pointed at 127.0.0.1. Any port will do, for tunnels. */
+/* Guards against DNS rebinding: any other host name may be an attacker's that resolves to 127.0.0.1. Any port
+ * is allowed, for tunnels. */
 static bool is_local_host(const char *host) {
     static const char *const names[] = {"127.0.0.1", "localhost", "[::1]"};
     for (size_t i = 0; host && i < LENGTH_OF(names); i++) {
@@ -194,7 +195,7 @@ static void announce(const Cli *cli, struct MHD_Daemon *daemon, const char *toke
 }
 
 static bool serve(Cli *cli, WebSite *site, uint16_t port) {
-    /* The library's threads inherit the mask, so these signals wake this one alone. */
+    /* libmicrohttpd's threads inherit the signal mask, so only this thread receives these signals. */
     sigset_t stops, before;
     sigemptyset(&stops);
     sigaddset(&stops, SIGINT);

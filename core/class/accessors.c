@@ -5,7 +5,8 @@
 #include "core/eval/query_hooks.h"
 #include "core/types/sequence.h"
 
-/* A send of these names brings an instance up to date before the primitive runs (instance_access). */
+/* Looks up a slot with no regard to classes. An instance is already up to date here: sending any of these
+ * accessors updates it first (instance_access). */
 
 static Value plain_slot(Vm *vm, Value object, Symbol *name) {
     return object_lookup(vm, object, name, LOOKUP_NO_GLOBALS, NULL);
@@ -85,7 +86,8 @@ bool instance_answers_missing(Vm *vm, Object *instance) {
     return !runs_primitive(vm, cell_value(instance), SYMBOL(vm, slotMissing), default_missing);
 }
 
-/* On the wire, a slot that is not there is `not_found`, unless the object has its own answer. */
+/* The `get` request's read. A missing or unbound slot is `not_found`, unless the object overrides slotMissing
+ * or slotUnbound. */
 static Value step_get_now(Vm *vm, Value target, Symbol *name) {
     Object *instance = value_as(target, TAG_INSTANCE);
     Row row = instance ? layout_find(instance_place(vm, instance).layout, name) : (Row){0};
@@ -124,7 +126,8 @@ Value slot_step_set(Vm *vm, Value target, Symbol *name, Value value) {
     return write_any(vm, target, name, value);
 }
 
-/* The List may change in place only if nothing else is likely to share it and nothing guards the slot. */
+/* Whether slotPush and slotPop may change the List in place. They may not if it is inherited or is a default,
+ * and so may be shared, or if the slot has a validator. */
 static bool owns_list(Vm *vm, Value object, Symbol *name, Value list) {
     Object *holder = object_of(vm, object);
     if (!holder || object_get(vm, holder, name) != list) return false;
@@ -296,7 +299,8 @@ static Object *instance_of(Vm *vm, Value receiver, Value object) {
     return NULL;
 }
 
-/* The old version, in an update's `changeClass`, goes on showing what the instance was after the `resend`. */
+/* The instance whose slots to read. Inside an update's `changeClass`, reading through the old version gives
+ * the old values, even after the `resend`. */
 static Object *instance_to_read(Vm *vm, Value receiver, Value object) {
     Object *instance = instance_of(vm, receiver, object);
     Override override;

@@ -1,3 +1,4 @@
+/* The background pass: updates outdated instances and builds indexes, a slice of time in each transaction. */
 #include "core/class/background.h"
 
 #include "core/class/index.h"
@@ -98,7 +99,8 @@ static void skip_failed(Vm *vm, Layout *layout, int64_t tried_to, Value error) {
     if (!tuple_has(layout, LAYOUT_ERROR)) tuple_set(vm, layout, LAYOUT_ERROR, error);
 }
 
-/* A step that spends the whole budget would do so for every instance, and stall the server each time. */
+/* Marks the instance that failed the last transaction as tried. If it spent the whole budget, all instances
+ * of the layout are marked: each would do the same, and stall the server. */
 static void skip_doomed(Vm *vm, Layout *layout) {
     ClassState *state = class_state(vm);
     Value error = text_format(vm, "%s #%llu: %s", class_name(vm, layout_class(vm, layout)),
@@ -138,7 +140,8 @@ static Value work_once(Vm *vm, Frame *frame) {
     Layout *layout = next_outdated(vm, class, &held);
     if (layout && held_id(held) != state->doomed) return attempt(vm, frame, layout, held_id(held), held);
     if (layout) {
-        /* The skip must commit by itself, or another instance's fault would roll it back. */
+        /* End the step, so that the skip is committed. Otherwise the next instance's fault would roll it
+         * back. */
         skip_doomed(vm, layout);
         return VALUE_FALSE;
     }

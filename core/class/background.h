@@ -14,23 +14,24 @@ bool classes_have_work(Vm *vm);
 /* Works for about `slice_ns`. First it repeats any updates that were rolled back with the requests that made
  * them. Returns as a primitive does. */
 Value classes_work(Vm *vm, int64_t slice_ns);
-/* Call when a step has failed, so that the next step skips the instance to blame. False if none is. */
+/* Call this when a step has failed, so that the next step skips the instance that caused the failure. False
+ * if no instance was being updated. */
 bool classes_work_failed(Vm *vm, const Failure *failure);
 
-/* For the sake of an index, a transaction may have to update instances or scan those that a build has not
- * reached. A transaction that may wait for the pass fails rather than go past these limits. */
+/* To use an index, a transaction may have to update instances, or scan those that the index's build has not
+ * reached. Past these limits, a transaction that may wait for the background pass fails, and waits. */
 enum { MOST_UPDATED_IN_PLACE = 2000, MOST_SCANNED_IN_PLACE = 20000 };
 void classes_allow_waiting(Vm *vm, bool allowed);
-/* Faults, and gives VALUE_RAISED. */
+/* Fails the transaction so that it can wait for the background pass to finish `class`. Gives VALUE_RAISED. */
 Value classes_make_wait(Vm *vm, const Class *class);
-/* If the transaction failed at those limits, the id of the class to wait for; else 0. Clears the answer. */
+/* The id of the class that the failed transaction must wait for, or 0. Reading it resets it. */
 Oid classes_take_must_wait(Vm *vm);
-/* Whether the pass has yet to finish the class. Needs no transaction. */
+/* Whether the background pass still has work for the class. Needs no transaction. */
 bool class_is_behind(Vm *vm, Oid class);
 
 typedef struct {
     size_t outdated;  /* instances at an older version, the failed ones among them */
-    size_t failed;    /* that the pass has tried and left */
+    size_t failed;    /* instances that the pass failed to update */
     size_t unindexed; /* roughly how many entries the indexes still lack */
 } ClassProgress;
 
@@ -38,7 +39,8 @@ typedef struct {
 ClassProgress classes_progress(Vm *vm);
 ClassProgress class_progress(Vm *vm, const Class *class);
 
-/* After a class has changed: enlists it if it has work, and lets its failed instances be tried again. */
+/* Call this after a class has changed. It queues the class for the background pass if there is work, and lets
+ * failed instances be tried again. */
 void class_enlist(Vm *vm, Class *class);
 
 #endif

@@ -1,9 +1,11 @@
-/* The words of a class body: slot, index, migrate and the rest. They only take notes. */
+/* The methods of a class body: slot, index, migrate and the rest. They only record what was declared, and
+ * define.c installs it. */
 #include "core/class/definition.h"
 #include "core/class/library.h"
 #include "core/types/sequence.h"
 
-/* The slot's name has a space in it, so it cannot hide any of the caller's names. */
+/* The slot of the body's context that holds the definition. Its name has a space, so it cannot hide any of
+ * the caller's names. */
 static Symbol *definition_slot(Vm *vm) {
     return symbol_named(vm, "class definition");
 }

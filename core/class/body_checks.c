@@ -10,7 +10,8 @@ static bool is_method(Value value) {
     return value_is_object(value) && (((const Cell *)value_cell(value))->flags & CELL_ACTIVE);
 }
 
-/* A slot's definition is an object, so `slot("age") type(Number)` would read its `type` and say nothing. */
+/* Refuses a message after `slot(...)` that is no option. A slot's definition is an object, so `slot("age")
+ * type(Number)` would silently read its `type`. */
 static bool options_are_known(Vm *vm, const Message *slot) {
     for (Message *option = message_next(vm, slot); !ends_statement(option) && vm_spend(vm, 1);
          option = message_next(vm, option)) {

@@ -1,4 +1,4 @@
-/* `changeObjectClass`: what `changeClass` comes to, whether a user or an update sent it. */
+/* `changeObjectClass`, which does the work of `changeClass`, whether a user or an update sent that. */
 #include "core/class/index.h"
 #include "core/class/library.h"
 #include "core/class/slots.h"
@@ -12,8 +12,8 @@ static bool may_change_class(Vm *vm, Object *instance) {
     return false;
 }
 
-/* The instance keeps its identity, so it takes the values of the one that was allocated. The allocated one
- * then forwards to the instance, in case the override has kept a reference. */
+/* `made` is the new instance that an overridden `allocateInstance` gave. `instance` keeps its identity, and
+ * takes the values of `made`. Then `made` forwards to `instance`, in case the override kept a reference. */
 static Value convert_into(Vm *vm, Object *instance, Class *to, Value made) {
     Object *allocated = value_as(made, TAG_INSTANCE);
     Place place = allocated ? instance_place(vm, allocated) : (Place){0};
@@ -70,7 +70,7 @@ Value change_object_class(Vm *vm, Value self, const Value *args, size_t count) {
     if (!may_change_class(vm, instance)) return VALUE_RAISED;
     if (to == class) return self;
     if (!class_is_defined(vm, to)) return VALUE_RAISED;
-    /* The built-in method would give an instance with nothing in it. */
+    /* The built-in allocateInstance would give an empty instance, so there is no need to send it. */
     if (runs_primitive(vm, args[1], SYMBOL(vm, allocateInstance), allocate_instance))
         return instance_convert(vm, instance, to, NULL);
     return vm_start(vm, &change_class_native, (Value[]){self, args[1]}, CHANGE_OPERANDS);

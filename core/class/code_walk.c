@@ -1,3 +1,4 @@
+/* The walk of code_walk.h, and tests of a message's form. */
 #include "core/class/code_walk.h"
 
 #include "core/types/sequence.h"

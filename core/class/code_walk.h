@@ -27,9 +27,10 @@ bool code_walk_next(CodeWalk *walk);
 void code_walk_skip_arguments(CodeWalk *walk);
 
 Message *block_body(Vm *vm, const Block *block);
-/* What follows in the chain, or NULL if only ends of lines do. */
+/* The next message of the chain, or NULL if only line ends follow. */
 Message *message_following(Vm *vm, const Message *message);
-/* The name if the expression is just a word, or just a literal text. Otherwise, or for NULL, NULL. */
+/* The name, if the whole expression is one word (message_bare_name) or one literal text
+ * (message_literal_name). Otherwise NULL. `message` may be NULL. */
 Symbol *message_bare_name(Vm *vm, const Message *message);
 Symbol *message_literal_name(Vm *vm, const Message *message);
 

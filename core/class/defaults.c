@@ -1,10 +1,11 @@
+/* Copies slots' defaults for new instances, and recovers the defaults that instances of format 1 shared and
+ * may have changed. */
 #include "core/class/defaults.h"
 
 #include "core/class/definition.h"
 #include "core/eval/block.h"
 
-/* The most items that a List of format 1 is thought to have been defined with, before instances added more.
- */
+/* To recover a List's original default, prefixes of up to this many items are tried. */
 enum { LONGEST_RECOVERED = 64 };
 
 static bool can_change(Value value) {
@@ -23,7 +24,7 @@ typedef struct {
     Value root, root_copy;
     Tuple *nested;    /* original, copy, original, copy... */
     Map *copies;      /* by the original's address */
-    bool only_visits; /* each part stands for its own copy */
+    bool only_visits; /* nothing is copied: the walk only finds the parts */
     /* For default_new_object. */
     uint32_t first_stamp;
     const Object *context;
@@ -46,7 +47,8 @@ static bool is_new(const Copier *copier, Value value) {
     return cell && !(cell->flags & CELL_STORED) && cell->stamp >= copier->first_stamp;
 }
 
-/* A block stays as it is, but can change the variables that it closes over. */
+/* Notes a new mutable object for default_new_object. A block counts only if it closes over new variables,
+ * which it could change. */
 static void note_reference(Copier *copier, Value value) {
     if (!copier->context || !is_new(copier, value)) return;
     const Block *block = value_as(value, TAG_BLOCK);
@@ -160,8 +162,8 @@ void default_replace(Vm *vm, Tuple *slot, const Tuple *old, Value value) {
     set_default(vm, slot, old, value, SOURCE_DEFINITION);
 }
 
-/* The slot's signature was taken over the default's contents before any instance had it. So a guess at those
- * contents can be proved. */
+/* Whether `guess` is the slot's original default. The slot's signature was taken over the default before any
+ * instance could change it, so a guess can be verified. */
 static bool was_defined_as(Vm *vm, const Tuple *slot, Value guess) {
     return value_identical(options_signature(vm, slot, guess), tuple_held(slot, SLOT_SIGNATURE));
 }
@@ -171,8 +173,8 @@ static Value emptied(Vm *vm, Value collection) {
                                              : cell_value(map_new_like(vm, value_cell(collection)));
 }
 
-/* The collection as it is, or if it is a List, before items were appended. With `hollow`, also as it was
- * before anything was put into the collections inside it. */
+/* Tries the collection as it is now and, for a List, each prefix of it. With `hollow`, the collections inside
+ * it are emptied first. Gives the guess that matches the signature, or VALUE_ABSENT. */
 static Value recover_contents(Vm *vm, const Tuple *slot, Value shared, bool hollow) {
     Copier copier = {.vm = vm, .root = shared};
     Value guess = copy_deeply(&copier);
@@ -212,7 +214,8 @@ static bool has_name(Vm *vm, Value value) {
 Value default_recover(Vm *vm, const Tuple *slot) {
     Value shared = tuple_at(vm, slot, SLOT_VALUE);
     if (!value_is_collection(shared)) {
-        /* The signature has a plain object by its id only if the object was stored before the definition. */
+        /* A plain object is safe to share if the definition only referred to it. The signature shows that
+         * only if the object was already stored, so an object that has a name counts too. */
         bool is_reference = (tuple_int(slot, SLOT_FLAGS) & IS_SHARED) || was_defined_as(vm, slot, shared) ||
                             has_name(vm, shared);
         return is_reference ? shared : VALUE_ABSENT;
@@ -234,7 +237,8 @@ Value slot_default(Vm *vm, Row row) {
                 "the initValue of the slot '%s' of %s is one object that earlier instances share, and may "
                 "hold their data; run the definition that declares the slot again",
                 row.name->bytes, class_name(vm, layout_class(vm, row.layout)));
-        /* A step may be making the instance, and may not write to a class. */
+        /* A migrate step may be making the instance. A step may not write to a class, so this needs its own
+         * scope. */
         scope_begin(vm);
         scope_permit_writes(vm);
         set_default(vm, slot, slot, value, SOURCE_RECOVERED);

@@ -1,4 +1,4 @@
-/* Class define: runs the body, then makes the class say what the body said. */
+/* `Class define`: runs the body, then creates or changes the class to match it. */
 #include "core/class/code_walk.h"
 #include "core/class/defaults.h"
 #include "core/class/definition.h"
@@ -37,8 +37,8 @@ static Tuple *installed_slot(Vm *vm, const Class *class, const Tuple *declared) 
     return NULL;
 }
 
-/* An object in the options has another signature once it is stored, and a shared slot's default may read the
- * clock. Neither is a change to the slot. */
+/* Whether a redeclared slot is the same as before. Its signature can differ without a real change: an object
+ * in the options has been stored since, or a shared slot's default reads the clock. */
 static bool slot_is_unchanged(Vm *vm, const Tuple *old, const Tuple *declared, Value signature) {
     if (value_identical(tuple_held(old, SLOT_SIGNATURE), signature)) return true;
     Value value = tuple_at(vm, declared, SLOT_VALUE);
@@ -66,8 +66,9 @@ static void install_slots(Vm *vm, Class *class, const Tuple *definition) {
     tuple_set_part(vm, class, CLASS_SLOTS, slots);
 }
 
-/* The signature of a definition does not tell what has happened to its defaults, nor which objects they name.
- * The default of a slot that the whole family shares is its value too, and is meant to change. */
+/* Whether the class's defaults still match the definition's. The definition's signature shows neither changes
+ * to a default nor which objects it names. A slot with the allocation "class" is skipped: its default is also
+ * its value, which is meant to change. */
 static bool defaults_are_in_place(Vm *vm, const Class *class, const Tuple *definition) {
     FOR_EACH_PART(vm, declared, tuple_part(vm, definition, DEFINITION_SLOTS)) {
         Value value = tuple_at(vm, declared, SLOT_VALUE);
@@ -242,8 +243,8 @@ static bool add_superclass(Vm *vm, Tuple *definition, Value super) {
 }
 
 static Value finish_body(Vm *vm, Frame *frame, Tuple *definition, Value result) {
-    /* The body's blocks keep the body's context, which no longer needs `slot`, `index` and the other words.
-     */
+    /* Blocks in the body keep the body's context alive. Remove `slot`, `index` and the like from it, which
+     * are no longer needed. */
     Locals *body = value_as(tuple_at(vm, definition, DEFINITION_BODY), TAG_LOCALS);
     Locals *words = body ? value_as(vm_resolve(vm, body->outer), TAG_LOCALS) : NULL;
     if (words) object_remove_all(vm, &words->object);

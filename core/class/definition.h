@@ -18,7 +18,7 @@ enum {
 
 /* While its body runs, a slot has the fields of format 1 and then these. */
 enum {
-    DECLARED_IS_VOLATILE = SLOT_SIGNATURE,   /* its `initValue` read the time or randomness */
+    DECLARED_IS_VOLATILE = SLOT_SIGNATURE,   /* its `initValue` read the clock or a random number */
     DECLARED_OPTIONS = SLOT_FORMAT_1_FIELDS, /* the names of the options that the slot was given */
     DECLARED_NEW_OBJECT,                     /* nil, or a changeable object that its `initValue` made */
     DECLARED_FIELDS
@@ -27,18 +27,19 @@ enum {
 /* The name of a slot or keyword as a Symbol, or NULL having raised. */
 Symbol *checked_name(Vm *vm, Value value);
 
-/* A slot that takes options, until slot_close. */
+/* A new slot definition, which accepts options until slot_close. */
 Tuple *slot_open(Vm *vm, Symbol *name);
-/* Once the body has run. False, having raised, if an option would do nothing or do harm. */
+/* Call this once the body has run. False, having raised, if an option would be ignored or harmful. */
 MUST_USE bool slot_close(Vm *vm, Tuple *slot);
 
-/* Each raises and gives false for a part of a body that would be ignored: before the body runs, after it has
- * run and given `result`, and once the class is installed. */
+/* These refuse parts of a body that would be ignored: they raise and give false. The first is called before
+ * the body runs, the second after it has given `result`, and the third once the class is installed. */
 MUST_USE bool statements_have_effect(Vm *vm, Message *body, Value context);
 MUST_USE bool declarations_have_effect(Vm *vm, const Tuple *definition, Value result);
 MUST_USE bool exposures_have_effect(Vm *vm, const Class *class);
 
-/* Starts a definition, with the context in which its body runs: names that it lacks are the sender's. */
+/* Starts a definition, and makes the context in which its body runs. Names that this context lacks are looked
+ * up in `sender`. */
 Tuple *definition_new(Vm *vm, Symbol *name, Value sender);
 
 /* The object whose slots the body set. */
@@ -49,7 +50,8 @@ bool methods_are_in_place(Vm *vm, Class *class, const Tuple *definition);
 /* False, having raised, if the body set a name that is a slot. */
 MUST_USE bool members_are_not_slots(Vm *vm, const Class *class, const Tuple *definition);
 
-/* Makes the class or changes it. NULL, having raised, if the definition is wrong; the caller undoes. */
+/* Creates or changes the class. NULL, having raised, if the definition is wrong; the caller then undoes the
+ * changes. */
 Class *definition_install(Vm *vm, Tuple *definition, bool *changed);
 
 /* After a change to a class: gives it and its subclasses new precedence lists, layouts and indexes, as
@@ -62,17 +64,17 @@ int64_t highest_step(Vm *vm, Map *steps);
 
 /* Prints a warning for each local or parameter of the class's code that hides one of its slots. */
 void warn_of_hidden_slots(Vm *vm, const Class *class);
-/* Likewise for a method `init`, which only `clone` runs. */
+/* Prints a warning if the class has a method `init`, which `make` does not run. */
 void warn_of_init(Vm *vm, Class *class);
 PRINTF_LIKE(2) void class_warn(Vm *vm, const char *format, ...);
 
 typedef enum {
     SIGN_CODE,
     SIGN_CODE_AND_LINES,
-    SIGN_DEFAULT, /* stored or not, Lists and Maps count by their contents and plain objects by identity */
+    SIGN_DEFAULT, /* Lists and Maps count by contents, and plain objects by identity, stored or not */
 } Signing;
 
-/* A digest that is the same when the same source has made the value again. Objects that are already stored
+/* A digest that stays the same when the same source makes the value again. Objects that are already stored
  * count by identity, classes by name, and all others by their contents. */
 Value signature_of(Vm *vm, Value value, Signing signing);
 /* What SLOT_SIGNATURE would be if the slot had this SLOT_VALUE. */

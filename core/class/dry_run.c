@@ -9,7 +9,7 @@
 #include "core/record/hooks.h"
 #include "core/task/task.h"
 
-/* The instances that a dry run has updated stay in memory until it ends. */
+/* MOST_TRIED bounds memory: the instances that a dry run updates stay in memory until it ends. */
 enum { MOST_TRIED = 100000, MOST_FAILURES_SHOWN = 20 };
 
 enum {
@@ -213,7 +213,7 @@ static Value dry_run_step(Vm *vm, Frame *frame, Value result) {
         return frame_damaged(vm, frame);
     if (frame->state == START) {
         remember_state(vm, operands);
-        /* In a scope the file cannot suspend, which would commit. */
+        /* The scope keeps the file from suspending, which would commit. */
         scope_begin(vm);
         frame->state = RUN;
         return vm_exec(vm, text_bytes(value_cell(operands[SOURCE])), text_bytes(value_cell(operands[LABEL])));
@@ -232,7 +232,7 @@ static Value dry_run_step(Vm *vm, Frame *frame, Value result) {
     return scope_finish(vm, try_updates(vm, frame));
 }
 
-/* The name is stored in frames, so it keeps the word that the release used. */
+/* Native frames' names are stored, so this one keeps its old name. */
 const Native dry_run_native = {.name = "rehearse",
                                .states = {"start", "run", "update"},
                                .operands = DRY_RUN_OPERANDS,

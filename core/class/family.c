@@ -1,5 +1,6 @@
-/* What a class and its subclasses derive from their definitions: precedence, layout and indexes. None of it
- * depends on the number of instances, but for building the indexes of a small class at once. */
+/* Derives the precedence list, the layout and the indexes of a class and its subclasses from their
+ * definitions. The time does not grow with the number of instances, except that a small class's indexes are
+ * built at once. */
 #include "core/class/background.h"
 #include "core/class/definition.h"
 #include "core/class/index.h"
@@ -14,7 +15,8 @@ static bool is_in_a_tail(Vm *vm, Tuple *lists, Value class) {
     return false;
 }
 
-/* C3: again and again takes the first head of a list that is in no list's tail. NULL, having raised. */
+/* The C3 linearization: repeatedly takes the first head of a list that is in no list's tail. NULL, having
+ * raised, if there is no consistent order. */
 static Tuple *linearize(Vm *vm, Class *class) {
     Tuple *supers = tuple_part(vm, class, CLASS_SUPERS), *lists = tuple_new(vm, 0), *order = tuple_new(vm, 0);
     FOR_EACH_PART(vm, super, supers)
@@ -67,7 +69,8 @@ static bool is_stored(const Tuple *tuple) {
     return tuple && (tuple->object.cell.flags & CELL_STORED);
 }
 
-/* A shared slot takes its value along to its new cell, unless that cell was already in use. */
+/* The cell that holds a shared slot's value in the new layout. If the slot moves to another cell its value
+ * moves too, unless that cell is already in use. */
 static Tuple *shared_cell(Vm *vm, Class *class, Class *declarer, const Tuple *slot) {
     Symbol *name = tuple_name(vm, slot, SLOT_NAME);
     Row before = layout_find(class_layout(vm, class), name);
@@ -145,7 +148,8 @@ static bool keywords_are_distinct(Vm *vm, const Layout *layout) {
     return true;
 }
 
-/* Dropping an inherited slot was confirmed in the superclass, so only the class being defined is checked. */
+/* Refuses a new layout that loses a slot's values without dropSlot. A slot that is left out is checked only
+ * in the class being defined (`is_defined`), whose dropSlot covers its subclasses. */
 static bool loses_nothing_unawares(Vm *vm, const Layout *old, const Layout *new, bool is_defined,
                                    const Tuple *drops) {
     const char *class = class_name(vm, layout_class(vm, new));
@@ -195,8 +199,9 @@ static bool refresh_layout(Vm *vm, Class *class, bool is_defined, const Tuple *d
     tuple_set_part(vm, old, LAYOUT_NEXT, new);
     if (map_size(tuple_map(vm, old, LAYOUT_EXTENT)) > 0)
         tuple_append(vm, tuple_part(vm, class, CLASS_PENDING), cell_value(old));
-    /* A file that changes a class and then its subclass is one change: what the first definition takes from
-     * the subclass's instances, the second may need, and `changeClass` is sent to them once. */
+    /* A transaction that redefines a class and then its subclass counts as one change, so instances skip the
+     * version between the two. That version might drop a slot that the subclass then declares, and
+     * `changeClass` must be sent only once. */
     bool skips = tuple_int(old, LAYOUT_ORIGIN) == ORIGIN_INHERITED && !is_stored(old) &&
                  map_size(tuple_map(vm, old, LAYOUT_EXTENT)) == 0;
     if (skips) {
@@ -232,7 +237,8 @@ static bool columns_are_stored(Vm *vm, const Class *class, const Tuple *columns)
     return true;
 }
 
-/* An index is kept unless it must now be unique among more instances, which a new build checks. */
+/* Reuses the existing index on these columns, unless it must now be unique among more classes. Then it is
+ * rebuilt, which checks for duplicates. */
 static Tuple *index_for(Vm *vm, const Class *class, Tuple *old_indexes, Tuple *columns) {
     Tuple *owners = unique_owners(vm, class, columns), *index = NULL;
     FOR_EACH_PART(vm, old, old_indexes)

@@ -1,3 +1,7 @@
+/* Keeps extents and indexes current as instances are made, written, updated and deleted. Also checks
+ * uniqueness, and builds new indexes.
+ *
+ * A rival is another instance that has the same values in a unique index. */
 #include "core/class/index.h"
 
 #include "core/class/background.h"
@@ -94,8 +98,8 @@ Tuple *index_new(Vm *vm, const Class *class, Tuple *columns) {
 
 Tuple *class_index_on(Vm *vm, const Class *class, const Tuple *columns) {
     if (!columns) return NULL;
-    /* The columns are usually those of this very class's index, and then there is no need to load the
-     * others'. */
+    /* `columns` usually belongs to one of this class's own indexes. Comparing ids first avoids loading the
+     * columns of the others. */
     Value held = value_id_if_stored(cell_value(columns));
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
         if (value_id_if_stored(tuple_held(index, INDEX_COLUMNS)) == held) return index;
@@ -145,7 +149,7 @@ Tuple *uniqueness_find_outdated(Vm *vm, const Class *class, const Symbol *name) 
 /* An instance's entry in one index, as it is or as it would be. */
 typedef struct {
     Object *instance;
-    Object *source;  /* of the values */
+    Object *source;  /* the object that the values are read from */
     Symbol *changed; /* NULL, or the one slot whose value is `value` instead */
     Value value;
     Tuple *columns;
@@ -211,7 +215,7 @@ static void entry_remove(Vm *vm, const Tuple *index, const IndexEntry *entry) {
 typedef enum {
     RIVALS_ALL,
     RIVALS_WITH_FINAL_KEYS, /* leaves out instances whose update may change their key */
-    RIVALS_ENTERED,         /* as above, and only the instances that a build has reached */
+    RIVALS_ENTERED,         /* also leaves out instances that the build has not reached */
 } Rivals;
 
 static Object *rival_with_key(Vm *vm, const Tuple *index, const IndexEntry *entry, Bytes values,
@@ -227,7 +231,8 @@ static Object *rival_with_key(Vm *vm, const Tuple *index, const IndexEntry *entr
     return NULL;
 }
 
-/* Looks under every key that goes on from `key` with values equal to the entry's, from `column` on. */
+/* Searches for a rival whose values equal the entry's. `key` holds the columns before `column`. Text and
+ * bytes can be equal under different keys, so both forms of each column are tried. */
 static Object *rival_from_column(Vm *vm, const Tuple *index, const IndexEntry *entry, KeyBuilder *key,
                                  size_t column, Rivals rivals) {
     if (column == tuple_count(entry->columns))
@@ -251,7 +256,7 @@ static Object *rival_entered(Vm *vm, const Tuple *index, const IndexEntry *entry
     return rival_from_column(vm, index, entry, &key, 0, rivals);
 }
 
-/* The key of the entry's values, with bytes as their counterparts. */
+/* The key of the entry's values, with bytes encoded as text, so that equal values give equal keys. */
 static Bytes plain_values(Vm *vm, const IndexEntry *entry, KeyBuilder *key) {
     key_init(key, vm);
     for (size_t i = 0; i < tuple_count(entry->columns); i++)
@@ -314,8 +319,8 @@ static bool entry_is_free(Vm *vm, const Tuple *index, const IndexEntry *entry, R
     return false;
 }
 
-/* A step of a migration may write only what it makes, but making an instance writes its class's extent and
- * indexes. */
+/* Allows writes to extents and indexes inside a migrate step. A step may write only its instance and what it
+ * makes, but making an instance must update both. True if a scope was opened. */
 static bool bookkeeping_open(Vm *vm) {
     if (!scope_allowed_cell(vm)) return false;
     scope_begin(vm);
@@ -353,7 +358,8 @@ static void extent_remove(Vm *vm, const Layout *layout, const Object *instance) 
 
 bool instance_enter(Vm *vm, Object *instance, Layout *layout) {
     const Class *class = layout_class(vm, layout);
-    /* Only a class with no instances can be dropped, so the others are spared the lookup. */
+    /* Refuses a dropped class. Only a class with no instances can be dropped, so the lookup is skipped for
+     * the others. */
     if (map_size(tuple_map(vm, layout, LAYOUT_EXTENT)) == 0 && !class_is_defined(vm, class)) return false;
     Tuple *indexes = tuple_part(vm, class, CLASS_INDEXES);
     if (!keys_are_free(vm, instance, indexes)) return false;

@@ -8,18 +8,18 @@
 
 #include "core/class/model.h"
 
-enum { ID_KEY_BYTES = 9 /* that end every key */ };
+enum { ID_KEY_BYTES = 9 /* the size of the id that ends every key */ };
 
 /* Adds a slot's value as indexes order it: nil and unbound last, and a List by identity. */
 void column_add(KeyBuilder *key, Value value);
 
-/* Text and bytes can be equal, but their keys differ, in the first byte alone. Each is the other's
- * counterpart. This turns the value that starts at `start` of the key into its counterpart. */
+/* Text can equal bytes, but their keys differ in the first byte. Each such key is called the other's
+ * counterpart. This turns the value at offset `start` of the key into its counterpart. */
 static inline void column_swap_with_counterpart(KeyBuilder *key, size_t start) {
     if (start < key->size) key->data[start] ^= KEY_TEXT ^ KEY_BYTES;
 }
 
-/* As column_add, but bytes get the key of their counterpart, so that equal values have one key. */
+/* As column_add, but bytes get the key of the equal text, so that equal values have one key. */
 void column_add_as_text(KeyBuilder *key, Value value);
 
 /* Whether the value is a Sequence of numbers wider than a byte. */
@@ -36,7 +36,7 @@ enum {
     HOLDS_NUMBER = 1 << 5,
     HOLDS_DATE = 1 << 6,
     HOLDS_OBJECT = 1 << 7,
-    HOLDS_ANYTHING = (1 << 9) - 1 /* an index of format 1 has kept no such notes */
+    HOLDS_ANYTHING = (1 << 9) - 1 /* an index of format 1 did not record its kinds */
 };
 
 /* The value's HOLDS_ flag, or 0 for nil and VALUE_ABSENT. */
@@ -48,7 +48,7 @@ static inline unsigned column_contents(const Tuple *index, size_t column) {
 }
 
 bool column_may_hold_counterpart(const Tuple *index, size_t column, Value value);
-/* The instance of the first entry whose key starts so, not resolved; or VALUE_ABSENT. */
+/* The instance of the first entry whose key starts with `prefix`, not resolved; or VALUE_ABSENT. */
 Value index_first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix);
 
 static inline Oid held_id(Value held) {
@@ -60,7 +60,7 @@ size_t class_own_count(Vm *vm, const Class *class);
 Tuple *class_layouts(Vm *vm, const Class *class);
 /* The instance with the least id above `after` in this extent, or NULL. */
 Object *extent_next(Vm *vm, const Layout *layout, Oid after);
-/* The same without loading the instance, or VALUE_ABSENT. */
+/* As extent_next, but the instance is not loaded. VALUE_ABSENT if there is none. */
 Value extent_next_held(Vm *vm, const Layout *layout, Oid after);
 
 Tuple *index_new(Vm *vm, const Class *class, Tuple *columns);
@@ -80,10 +80,11 @@ static inline bool index_is_unique(Vm *vm, const Tuple *index) {
 
 /* Whether updating the instances of `layout` is sure to leave these columns as they are. */
 bool index_is_unaffected(Vm *vm, const Layout *layout, const Tuple *columns);
-/* Adds to `*layouts`, making it if need be, the family's layouts whose updates might change the columns. */
+/* Appends to `*layouts` the family's layouts whose pending updates might change these columns. Makes
+ * `*layouts` if it is NULL and there are any. */
 void index_find_outdated(Vm *vm, const Class *class, const Tuple *columns, Tuple **layouts);
-/* The layouts whose instances must be updated before uniqueness can be checked for a write of `name`, or
- * with NULL of every slot. NULL if there are none. */
+/* The layouts whose instances must be updated before uniqueness can be checked for a write of the slot
+ * `name`, or of every slot if `name` is NULL. Gives NULL if there are none. */
 Tuple *uniqueness_find_outdated(Vm *vm, const Class *class, const Symbol *name);
 
 /* Whether the instance is entered under the values that it holds. */
@@ -92,7 +93,8 @@ bool index_has_entry(Vm *vm, const Tuple *index, Object *instance);
 /* These raise Constraint and give false, having changed nothing, if a unique key is taken. */
 MUST_USE bool instance_enter(Vm *vm, Object *instance, Layout *layout);
 MUST_USE bool instance_store(Vm *vm, Object *instance, const Class *class, Symbol *name, Value value);
-/* After an update or a change of class. `before` is a copy of what the instance was. */
+/* Moves the instance's entries after an update or a change of class. `before` is a copy of the old
+ * instance. */
 MUST_USE bool instance_reenter(Vm *vm, Object *instance, Object *before, Layout *from, Layout *to);
 void instance_leave(Vm *vm, Object *instance, Layout *layout);
 

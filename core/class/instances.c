@@ -89,8 +89,8 @@ static Value initialize(Vm *vm, Value self, const Value *args, size_t count) {
                     INITIALIZE_OPERANDS);
 }
 
-/* Makes the instance whole before anything refers to it, with no frames and no scope. VALUE_ABSENT if some Io
- * code has to run. This fast path takes a third of the general one's instructions. */
+/* The fast path of `make`, with no frames and no scope: the instance is complete before anything refers to
+ * it. It takes a third of the general path's instructions. VALUE_ABSENT if Io code would have to run. */
 static Value make_at_once(Vm *vm, Class *class, const Tuple *pairs) {
     if (!runs_primitive(vm, cell_value(class), SYMBOL(vm, allocateInstance), allocate_instance) ||
         !runs_primitive(vm, cell_value(class), SYMBOL(vm, initialize), initialize) ||
@@ -123,7 +123,8 @@ enum {
 };
 enum { MAKE_START, MAKE_ARGUMENT, MAKE_ALLOCATE, MAKE_INITIALIZE, MAKE_BOUND };
 
-/* `is_bound` is what the getter of an allocation said of the row that the frame is at, or VALUE_ABSENT. */
+/* Checks that the required slots are bound. A slot with a custom allocation has to ask its getter; `is_bound`
+ * is that answer for the row MAKE_ROW, or VALUE_ABSENT at the start. */
 static Value check_required(Vm *vm, Frame *frame, Value is_bound) {
     Object *instance = value_as(frame->base[MAKE_INSTANCE], TAG_INSTANCE);
     Layout *layout = instance ? instance_place(vm, instance).layout : NULL;
@@ -228,7 +229,7 @@ static Value delete_instance(Vm *vm, Value self, const Value *args, size_t count
 void instance_retire(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
     if (place.state != INSTANCE_LIVE) return;
-    /* An update may have made the instance in a request that cannot write. */
+    /* An update may have made the instance during a read-only request, so writes must be permitted. */
     scope_begin(vm);
     scope_permit_writes(vm);
     instance_move(vm, instance, (Place){place.layout, INSTANCE_DELETED});

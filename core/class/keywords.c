@@ -1,3 +1,4 @@
+/* Evaluates the keyword arguments of `make` and `find`. */
 #include "core/class/keywords.h"
 
 #include "core/class/code_walk.h"

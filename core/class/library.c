@@ -1,3 +1,4 @@
+/* Gathers the methods, cell types and native frames of classes into one Library. */
 #include "core/class/library.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
-/* The methods and other values that a class body sets with `:=`.
+/* The members of a class: the methods and other values that its body sets with `:=`.
  *
- * CLASS_MEMBERS keeps two signatures in a row for each: of what the body said, and of the data that the value
- * then held. Format 1 has only the first. */
+ * CLASS_MEMBERS keeps two signatures for each member, one after the other: of the value as the body wrote it,
+ * and of the data that the value then held. Format 1 has only the first. */
 #include "core/class/defaults.h"
 #include "core/class/definition.h"
 #include "core/lib/objects/access.h"
@@ -43,7 +43,8 @@ static bool is_stored(Value value) {
     return ((const Cell *)value_cell(value))->flags & CELL_STORED;
 }
 
-/* An object that the body only named has another home, and loses nothing by being replaced here. */
+/* An object that is already stored gets no data signature. The body only refers to it, so replacing the
+ * member loses no data. */
 static Value member_signatures(Vm *vm, Value value) {
     TextBuilder both = {.vm = vm};
     builder_add(&both, source_signature(vm, value));
@@ -51,7 +52,8 @@ static Value member_signatures(Vm *vm, Value value) {
     return text_new_binary(vm, builder_bytes(&both));
 }
 
-/* A collection that names an object has another source signature once that object is stored. */
+/* Whether the body gives the member the same value as last time. A collection's source signature changes once
+ * an object in it is stored, so the data signature is tried too. */
 static bool says_the_same(Vm *vm, Value signatures, Value value, Value present) {
     return has_signature_at(signatures, 0, source_signature(vm, value)) ||
            (value_is_collection(value) && value_is_collection(present) && !is_stored(value) &&
@@ -65,7 +67,8 @@ static bool has_gathered_data(Vm *vm, Value signatures, Value present) {
     Bytes data = data_signature(vm, present);
     if (((const Text *)value_cell(signatures))->size > data.size)
         return !has_signature_at(signatures, 1, data);
-    /* Of format 1: a copy has the signature that the collection had while it was new. */
+    /* Format 1 has no data signature. But a fresh copy of an unchanged collection has the source signature
+     * that the collection had when it was new. */
     return value_is_collection(present) &&
            !has_signature_at(signatures, 0, source_signature(vm, default_copy(vm, present)));
 }
@@ -109,7 +112,7 @@ bool install_members(Vm *vm, Class *class, const Tuple *definition) {
     return true;
 }
 
-/* Somebody may have replaced or removed one since. */
+/* Whether the class still has the definition's members. A user may have replaced or removed one since. */
 bool methods_are_in_place(Vm *vm, Class *class, const Tuple *definition) {
     Symbol *name;
     Value held;

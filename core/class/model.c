@@ -1,3 +1,4 @@
+/* Accessors for the parts of a class that model.h lays out, and small helpers that core/class shares. */
 #include "core/class/model.h"
 
 #include "core/eval/orphans.h"

@@ -3,8 +3,10 @@
  *     instance --proto--> layout --proto--> class --protos--> its precedence list, then Class
  *
  * A layout is one version of a class: its slots, and the extent of the instances that are at that version.
- * An old layout leads to the next, so an instance finds its own way to the newest. The numbers of all the
- * fields below are stored: add to them at the end, and never renumber them. */
+ * An old layout leads to the next, so an instance finds its own way to the newest. A class's family is the
+ * class and all its subclasses. Format 1 is what the first release stored, and such classes still load.
+ *
+ * The numbers of all the fields below are stored: add to them at the end, and never renumber them. */
 #ifndef CORE_CLASS_MODEL_H
 #define CORE_CLASS_MODEL_H
 
@@ -27,12 +29,12 @@ enum {
     CLASS_NAME,
     CLASS_LAYOUT,     /* the newest */
     CLASS_PENDING,    /* the older layouts that still have instances */
-    CLASS_INDEXES,    /* of its own instances: those that it declares and those that it inherits */
+    CLASS_INDEXES,    /* the indexes of its own instances, declared or inherited */
     CLASS_FAMILY,     /* itself and all its subclasses */
-    CLASS_PRECEDENCE, /* itself first */
+    CLASS_PRECEDENCE, /* the precedence list, starting with the class itself */
     CLASS_SUPERS,
-    CLASS_SLOTS,          /* the definitions in its own body */
-    CLASS_INDEX_REQUESTS, /* likewise */
+    CLASS_SLOTS,          /* the slot definitions in its own body */
+    CLASS_INDEX_REQUESTS, /* the indexes that its own body asks for */
     CLASS_STEPS,          /* a SortedMap from number to method */
     CLASS_DROPPED,        /* every name that it has given to dropSlot */
     CLASS_MEMBERS, /* a Map from the names that its body set to signatures of their values; see members.c */
@@ -41,7 +43,8 @@ enum {
     CLASS_FIELDS
 };
 
-/* An instance that is not an ordinary one has a variant of its layout as its proto, and so another shape. */
+/* An instance in any state but INSTANCE_LIVE has a variant of its layout as its proto. It therefore has
+ * another shape, and misses the inline caches of live instances. */
 typedef enum {
     INSTANCE_LIVE,
     INSTANCE_DELETED,
@@ -52,9 +55,8 @@ typedef enum {
 
 enum {
     LAYOUT_INSTANCE_STATE,
-    LAYOUT_BASE, /* all that a variant has besides its state */
-    LAYOUT_TRANSITION =
-        LAYOUT_BASE, /* in any other layout: how instances come to it; nil in one of format 1 */
+    LAYOUT_BASE,                     /* in a variant: the layout that it is a variant of */
+    LAYOUT_TRANSITION = LAYOUT_BASE, /* in any other layout: the transition into it; nil in format 1 */
     LAYOUT_CLASS,
     LAYOUT_NEXT,
     LAYOUT_VERSION,
@@ -70,12 +72,13 @@ enum {
 
 enum {
     ORIGIN_ORDINARY,
-    ORIGIN_INHERITED, /* a superclass changed, and took a stored slot away or has `changeClass` sent */
-    ORIGIN_SKIPPED,   /* and the same transaction made a further version: updates pass this one by */
+    /* A change of a superclass dropped a stored slot, or makes updates send `changeClass`. */
+    ORIGIN_INHERITED,
+    ORIGIN_SKIPPED, /* as above, but the same transaction made a further version, so updates skip this one */
 };
 
 enum {
-    TRANSITION_DROPPED,  /* the virtual slots that are not handed the value which the instance had */
+    TRANSITION_DROPPED,  /* the virtual slots whose setter is not given the instance's old value */
     TRANSITION_OVERRIDE, /* once there is a newer version: the `changeClass` that this one had, or nil */
     TRANSITION_HOLDER,   /* and the class in which that method was found */
     TRANSITION_FIELDS
@@ -93,7 +96,7 @@ enum {
     SLOT_ALLOCATION,
     SLOT_THUNK,
     SLOT_VALIDATOR,
-    SLOT_SIGNATURE, /* of the fields before it */
+    SLOT_SIGNATURE, /* a digest of the fields before this one */
     SLOT_GETTER,
     SLOT_SETTER,
     SLOT_FORMAT_1_FIELDS,
@@ -105,7 +108,7 @@ enum {
 /* Where SLOT_VALUE came from. */
 typedef enum {
     SOURCE_FORMAT_1,  /* instances hold the same object, and may have changed it */
-    SOURCE_RECOVERED, /* it is again what a definition of format 1 said */
+    SOURCE_RECOVERED, /* restored to what the definition of format 1 said */
     SOURCE_DEFINITION,
 } ValueSource;
 
@@ -122,11 +125,11 @@ enum {
     HAS_VALIDATOR = 1 << 9,
     IS_SHARED = IS_CLASS_SLOT | IS_EACH_SUBCLASS,
     IS_COMPUTED = IS_VIRTUAL | IS_CUSTOM,
-    IS_ELSEWHERE = IS_SHARED | IS_COMPUTED, /* than in the instance */
+    IS_ELSEWHERE = IS_SHARED | IS_COMPUTED, /* not kept in the instance */
     HAS_DEFAULT = HAS_VALUE | HAS_THUNK,
 };
 
-/* Where a shared slot's value is. */
+/* The fields of the cell (ROW_CELL) that holds a shared slot's value. */
 enum { SHARED_VALUE, SHARED_BOUND, SHARED_OWNER, SHARED_FIELDS };
 
 enum { INDEX_SPEC_COLUMNS, INDEX_SPEC_UNIQUE, INDEX_SPEC_FIELDS };
@@ -198,7 +201,7 @@ Layout *layout_successor(Vm *vm, const Layout *layout);
 /* The highest step of `class` that the layout's instances have passed. */
 int64_t layout_step(Vm *vm, const Layout *layout, const Class *class);
 
-/* Where an instance stands. */
+/* An instance's version and state. */
 typedef struct {
     Layout *layout;
     InstanceState state;
@@ -213,9 +216,9 @@ static inline bool place_is_current(Place place) {
            (place.state != INSTANCE_LEAVING && !tuple_has(place.layout, LAYOUT_NEXT));
 }
 
-/* As "Person 1043". Valid until the next step. */
+/* Names an instance in a message, as in "Person #1043". Valid until the evaluator's next step. */
 const char *instance_label(Vm *vm, Object *instance);
-/* A short form of any value for a message, likewise. */
+/* A short form of any value for a message. Valid until the evaluator's next step. */
 const char *value_label(Vm *vm, Value value);
 
 /* The receiver if it is a class, or the class of an instance or a version. Otherwise NULL, having raised. */
@@ -229,22 +232,23 @@ Class *class_named(Vm *vm, Symbol *name);
 /* False, having raised, if the class was dropped. */
 MUST_USE bool class_is_defined(Vm *vm, const Class *class);
 
-/* A SortedMap that users who can name any id still cannot change. */
+/* A sealed SortedMap: no role below admin can change it, even by its id. */
 Map *hidden_map_new(Vm *vm);
 
 /* Makes methods look for this name in an instance before their Locals. */
 void declare_name(Vm *vm, Symbol *name);
 
-/* Whether the outcome of a function that returns as a primitive does must be returned at once. */
+/* Whether the caller must return `outcome` to the evaluator at once: Io code has to run, or something
+ * raised. */
 static inline bool must_return(Value outcome) {
     return outcome == VALUE_PENDING || outcome == VALUE_RAISED;
 }
 
 /* For a native frame that runs in a scope of its own: ends the scope unless `outcome` is pending. */
 Value scope_finish(Vm *vm, Value outcome);
-/* Whether an exception of this kind is on its way up. */
+/* Whether an exception of this kind is being raised. */
 bool raising(Vm *vm, Builtin kind);
-/* Stops the exception that is on its way up, and gives its message. */
+/* Catches the exception that is being raised, and gives its message. */
 Value catch_message(Vm *vm);
 
 enum { REDO_CAPACITY = 1024, NIL_RUN_CAPACITY = 64 };
@@ -256,12 +260,13 @@ typedef struct {
     char slot[MAX_NAME_BYTES];
 } NilRun;
 
-/* What is kept outside the heap, and so outlives a rollback. */
+/* State outside the heap, which a rollback therefore does not undo. */
 typedef struct {
-    Oid redo[REDO_CAPACITY]; /* instances whose updates the background pass makes sure of first */
+    /* Instances that requests updated; the background pass repeats an update that was rolled back. */
+    Oid redo[REDO_CAPACITY];
     size_t redo_count;
     Oid attempting; /* the instance that the background pass is updating */
-    Oid doomed;     /* the instance whose update failed the pass's last transaction, with `doom` */
+    Oid doomed;     /* the instance whose update failed the pass's last transaction; `doom` says why */
     Error doom;
     /* The last answer of index_is_unaffected, which holds for one step of the background pass. */
     Oid judged_layout, judged_columns;

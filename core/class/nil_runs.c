@@ -1,10 +1,12 @@
+/* A small cache of nil runs, and the checks that shorten a run when its slot is written. */
 #include "core/class/nil_runs.h"
 
 #include "core/class/index.h"
 #include "core/heap/undo.h"
 #include "core/record/hooks.h"
 
-/* Changes with any new version of a class of the family, since its update may fill the slot. */
+/* A number that changes whenever a class of the family gets a new version. An update may fill the slot, so
+ * that invalidates a run. */
 static Oid family_versions(Vm *vm, const Class *class) {
     Oid sum = 0;
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
@@ -89,7 +91,8 @@ void nil_runs_check_writes(Vm *vm) {
     }
 }
 
-/* Nothing may be loaded here, so an instance of any class counts. */
+/* Shortens the runs that a replayed change writes into. The instance's class cannot be loaded here, so an
+ * instance of any class counts. */
 void instances_note_replay(Vm *vm, const Entity *entity) {
     ClassState *state = class_state(vm);
     for (size_t i = 0; state && i < state->nil_run_count; i++) {

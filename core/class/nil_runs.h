@@ -1,6 +1,6 @@
-/* Remembers, outside the heap, up to which id a slot is nil in all instances of a class and its subclasses.
- * A query that must learn which kinds of value a slot has (core/query/kinds.c) thus passes over such a run of
- * instances once, and not each time. Forgetting a run costs only time. */
+/* A nil run records that a slot is nil in all instances of a class and its subclasses, up to some id. A query
+ * that must learn which kinds of value a slot has (core/query/kinds.c) then scans those instances only once.
+ * Runs are kept outside the heap, and forgetting one costs only time. */
 #ifndef CORE_CLASS_NIL_RUNS_H
 #define CORE_CLASS_NIL_RUNS_H
 

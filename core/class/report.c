@@ -1,3 +1,4 @@
+/* Builds the Map that `classInfo` gives. */
 #include "core/class/report.h"
 
 #include "core/class/background.h"

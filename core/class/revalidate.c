@@ -1,3 +1,4 @@
+/* Before a commit, runs the validators of the slots whose collections were changed in place. */
 #include "core/class/revalidate.h"
 
 #include <stdlib.h>
@@ -10,7 +11,7 @@
 
 enum { ID_DIGITS = 16 };
 
-/* A slot to look at before the commit. Those that this transaction validated wait in vm->held. */
+/* A slot to check before the commit. The slots that this transaction validated are listed in vm->held. */
 enum {
     DUE_INSTANCE,
     DUE_NAME,
@@ -39,7 +40,7 @@ static Bytes key_of(Vm *vm, void *part, Oid instance, const Symbol *name) {
                                ID_DIGITS, (unsigned long long)instance, name->bytes)));
 }
 
-/* Takes out the keys of the values that a stored instance has given up. */
+/* Removes the keys of the collections that a stored instance's slots no longer hold. */
 static void forget_replaced(Vm *vm, Map *keys, Object *now, Object *before) {
     const Layout *layout = instance_place(vm, before).layout;
     for (size_t i = 0; i < layout_row_count(layout); i++) {
@@ -54,7 +55,8 @@ static void forget_replaced(Vm *vm, Map *keys, Object *now, Object *before) {
     }
 }
 
-/* `seen` has the slots that are due already, by the rest of their keys. */
+/* Lists for checking each slot that holds `part`. `seen` has the "INSTANCE NAME" of the slots already
+ * listed. */
 static void find_holders(Vm *vm, Map *keys, Entity *part, Map *seen) {
     Bytes prefix = {key_of(vm, part, 0, SYMBOL(vm, self)).data, ID_DIGITS + 1};
     MapCursor entry;
@@ -80,7 +82,8 @@ static void review_changes(Vm *vm, Map *keys) {
         if (value_is_changeable_part(cell_value(now)))
             find_holders(vm, keys, now, seen = seen ? seen : map_new(vm));
     }
-    /* A change deep in a large collection need not touch its root, but it leaves a note. */
+    /* A change deep in a large collection need not write its root, but it is recorded in the transaction's
+     * notes. */
     Value last = VALUE_NIL;
     for (size_t at = NOTE_COLLECTION; at < transaction->notes.count; at += NOTE_FIELDS) {
         if (transaction->notes.items[at] == last) continue;
@@ -123,7 +126,8 @@ void validated_recheck(Vm *vm) {
     Map *keys = class_registry(vm, REGISTRY_VALIDATED, false);
     if (LIKELY(!keys && !class_state(vm)->has_validated) || vm_faulted(vm)) return;
     size_t result = vm_hold(vm, vm->result);
-    /* An update may have validated in a request that cannot write. In a scope, a validator cannot suspend. */
+    /* Writes are permitted since an update may have validated during a read-only request. The scope also
+     * keeps a validator from suspending. */
     scope_begin(vm);
     scope_permit_writes(vm);
     if (keys) review_changes(vm, keys);

@@ -1,7 +1,9 @@
 /* A List or Map in a slot can change without a write to the slot. If the slot has a validator, the commit
- * runs it again. To find the slot, Class's `classValidated` has a key "PART INSTANCE NAME", with ids in
- * hexadecimal, for the collection and each changeable part of it. Being only text, the keys keep nothing
- * alive. */
+ * runs the validator again.
+ *
+ * To lead from a collection to its slot, Class's `classValidated` has a key "PART INSTANCE NAME" for the
+ * collection and for each changeable part of it. The ids are in hexadecimal. The keys are only text, so they
+ * keep nothing alive. */
 #ifndef CORE_CLASS_REVALIDATE_H
 #define CORE_CLASS_REVALIDATE_H
 

@@ -1,3 +1,5 @@
+/* Digests of values and code, by which a redefinition tells what has changed. They are stored, so their input
+ * must stay the same. */
 #include <sodium.h>
 
 #include "core/class/code_walk.h"

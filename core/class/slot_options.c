@@ -22,7 +22,7 @@ static bool was_given(Vm *vm, const Tuple *slot, const char *option) {
     return tuple_contains(vm, tuple_part(vm, slot, DECLARED_OPTIONS), cell_value(symbol_named(vm, option)));
 }
 
-/* Notes the option and sets its flag. NULL, having raised, if the slot cannot take it. */
+/* Records an option and sets its flag. NULL, having raised, if the slot cannot take the option. */
 static Tuple *take_option(Vm *vm, Value self, const char *option, unsigned flag) {
     Tuple *slot = value_as(self, TAG_TUPLE);
     if (tuple_count(slot) != DECLARED_FIELDS || value_proto_at(vm, self, 0) != BUILTIN(vm, SLOT_DEFINITION)) {
@@ -61,8 +61,8 @@ static Value option_keyword(Vm *vm, Value self, const Value *args, size_t count)
 enum { INIT_FIRST_STAMP, INIT_VOLATILE_READS, INIT_OPERANDS };
 enum { INIT_START, INIT_EVALUATE };
 
-/* Watches what the expression reads and makes. A later option may make the slot shared, and then neither
- * matters, so slot_close decides. */
+/* Evaluates the argument of `initValue`, and notes whether it read the clock or made a mutable object. Both
+ * are errors unless a later option makes the slot shared, so slot_close decides. */
 static Value init_value_step(Vm *vm, Frame *frame, Value result) {
     Value *operands = frame->base;
     if (frame->state == INIT_START) {

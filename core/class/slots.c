@@ -1,3 +1,5 @@
+/* Reads and writes an instance's declared slots: checks constraints, calls getters and setters, and updates
+ * an outdated instance first. */
 #include "core/class/slots.h"
 
 #include "core/class/index.h"
@@ -113,7 +115,8 @@ Value slot_missing(Vm *vm, Value object, Symbol *name, Value value) {
     return vm_send(vm, object, SYMBOL(vm, slotMissing), args, value == VALUE_ABSENT ? 2 : 3);
 }
 
-/* Drafts and views also hold slots that their layout does not declare, or does not store. */
+/* A slot that a draft or a view holds although its layout does not declare or store it. Otherwise
+ * VALUE_ABSENT. */
 static Value extra_slot(Vm *vm, Object *instance, Place place, Row row, Symbol *name) {
     bool shown = place.state == INSTANCE_VIEW || (place.state == INSTANCE_DRAFT && !row.name);
     return shown ? object_get(vm, instance, name) : VALUE_ABSENT;
@@ -326,7 +329,8 @@ bool instance_is_current(Vm *vm, Object *instance) {
     return place_is_current(instance_place(vm, instance));
 }
 
-/* These look at an instance's slots or its class without naming a slot. */
+/* Whether a method of this name looks at an instance's slots or class, so that the instance must be updated
+ * first. */
 static bool name_reflects(const Symbol *name) {
     static const char *const names[] = {
         "class",      "isKindOf",           "hasProto",    "ancestors",         "slotRef",

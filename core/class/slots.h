@@ -11,7 +11,7 @@ Value slot_value_to_keep(Vm *vm, Value value);
 MUST_USE bool slot_may_hold(Vm *vm, Row row, Value value);
 /* The same for a value that is being stored, which also may not be a deleted instance of the slot's type. */
 MUST_USE bool slot_accepts(Vm *vm, Row row, Value value);
-/* Given what the slot's validator answered; likewise. */
+/* Takes the validator's answer. If that is false, raises Constraint and gives false. */
 MUST_USE bool slot_validated(Vm *vm, Row row, Value value, Value answer);
 
 /* The value of a slot that is not computed, or VALUE_ABSENT. */
@@ -20,7 +20,7 @@ Value slot_peek(Vm *vm, Object *instance, Row row);
 Value slot_call_getter(Vm *vm, Object *instance, Row row);
 Value slot_call_setter(Vm *vm, Object *instance, Row row, Value value);
 
-/* As instance_read and instance_write, and `slotBound`, but by the version that the instance is at. */
+/* As instance_read, instance_write and `slotBound`, but without updating the instance first. */
 Value slot_read(Vm *vm, Object *instance, Symbol *name);
 Value slot_write(Vm *vm, Object *instance, Symbol *name, Value value);
 Value slot_bound(Vm *vm, Object *instance, Symbol *name);

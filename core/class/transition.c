@@ -1,3 +1,4 @@
+/* What a layout records about the update from the version before it. */
 #include "core/class/transition.h"
 
 #include "core/class/library.h"
@@ -56,8 +57,8 @@ Value transition_override(Vm *vm, const Layout *layout, Object **holder) {
     Value method = tuple_at(vm, transition, TRANSITION_OVERRIDE);
     if (value_tag(method) != TAG_BLOCK) return VALUE_NIL;
     *holder = object_of(vm, tuple_at(vm, transition, TRANSITION_HOLDER));
-    /* A `resend` looks beyond the holder among today's ancestors. If the holder is no longer an ancestor,
-     * only the built-in method is sure to come after it. */
+    /* A `resend` searches the class's current ancestors after the holder. If the holder is no longer an
+     * ancestor, the last ancestor stands in for it, so that `resend` reaches the built-in method. */
     if (!*holder || !value_is_kind_of(vm, tuple_value(class), cell_value(*holder))) {
         Tuple *precedence = tuple_part(vm, class, CLASS_PRECEDENCE);
         *holder = object_of(vm, tuple_at(vm, precedence, tuple_count(precedence) - 1));

@@ -1,5 +1,5 @@
-/* What a version records about how instances come to it from the one before. A version of format 1 has no
- * such record: its updates send no `changeClass` and call no virtual slot's setter. */
+/* A transition is a layout's record of how instances are updated to it from the version before. A layout of
+ * format 1 has none: updates to it send no `changeClass` and call no virtual slot's setter. */
 #ifndef CORE_CLASS_TRANSITION_H
 #define CORE_CLASS_TRANSITION_H
 
@@ -7,7 +7,8 @@
 
 /* Gives a new layout its record. */
 void transition_new(Vm *vm, Layout *layout);
-/* Keeps updates from handing a value to those of these names that are virtual slots. */
+/* Marks the virtual slots among `names` as dropped, so that updates do not pass the old value to their
+ * setters. */
 void transition_drop(Vm *vm, Layout *layout, const Tuple *names);
 
 /* Whether an update hands the value of `before` to the setter of the virtual slot `after`. */
@@ -15,11 +16,11 @@ bool transition_calls_setter(Vm *vm, Row before, Row after);
 /* Whether an update loses what the slot `before` holds. `after` may be no slot. */
 bool transition_loses(Vm *vm, Row before, Row after);
 
-/* The class's `changeClass`, and where it was found, if that or `changeObjectClass` is overridden. Else nil.
- */
+/* The class's `changeClass` method, if the user has overridden that or `changeObjectClass`; otherwise nil.
+ * `*holder` is where the method was found. */
 Value class_override(Vm *vm, const Class *class, Object **holder);
-/* The same for an update to this layout. An older version keeps the override that it had last, so that an
- * instance ends the same however late it is updated. */
+/* As class_override, for an update to this layout. An older version keeps the override that it had last, so
+ * the result of an update does not depend on when it runs. */
 Value transition_override(Vm *vm, const Layout *layout, Object **holder);
 /* Call it before a definition changes the class's methods. */
 void transition_remember_override(Vm *vm, const Class *class);

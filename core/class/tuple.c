@@ -1,3 +1,4 @@
+/* Tuples, and the cell types of classes, layouts and their parts. */
 #include "core/class/model.h"
 #include "core/heap/undo.h"
 #include "core/record/record.h"
@@ -142,7 +143,8 @@ void declare_name(Vm *vm, Symbol *name) {
     caches_clear(vm);
 }
 
-/* The caches remember which shapes are current, and which of their slots are indexed. */
+/* Inline caches remember which shapes are current and which slots are indexed, so undoing a change to a class
+ * must clear them. */
 static void forget_shapes(Vm *vm, void *cell) {
     caches_clear(vm);
 }

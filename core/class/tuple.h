@@ -37,7 +37,7 @@ static inline size_t tuple_count(const Tuple *tuple) {
     return tuple ? tuple->count : 0;
 }
 
-/* Not resolved. */
+/* The field as it is held: a stored object may be just its id. */
 static inline Value tuple_held(const Tuple *tuple, size_t index) {
     return index < tuple_count(tuple) ? tuple->fields->items[index] : VALUE_NIL;
 }
@@ -71,7 +71,7 @@ static inline Symbol *tuple_name(Vm *vm, const Tuple *tuple, size_t index) {
     return LIKELY(name && (name->cell.flags & CELL_SYMBOL)) ? name : tuple_name_slowly(vm, tuple, index);
 }
 
-/* Passes the barrier. Not for an empty tuple. */
+/* Passes the write barrier, and gives the fields. The tuple must not be empty. */
 Value *tuple_writable_fields(Vm *vm, Tuple *tuple);
 void tuple_set_slowly(Vm *vm, Tuple *tuple, size_t index, Value value);
 /* Adds fields, all nil, and gives the first. NULL past the budget. */

@@ -1,6 +1,6 @@
-/* Which indexes an update leaves alone. Those serve queries and uniqueness checks all through a migration;
- * for the others, the instances have to be updated first. The answer errs towards "might change", and an
- * update that proves it wrong is refused (index.c). */
+/* Decides which indexes a pending update cannot change. Those indexes serve queries and uniqueness checks
+ * throughout a migration. For the others, the instances have to be updated first. In doubt the answer is
+ * "might change". An update that changes an index despite the answer is refused (index.c). */
 #include "core/class/code_walk.h"
 #include "core/class/index.h"
 #include "core/class/transition.h"
@@ -26,9 +26,9 @@ static bool runs_unseen_code(const Symbol *name) {
 }
 
 typedef struct {
-    const Layout *layout; /* that the instance has while the code runs */
+    const Layout *layout; /* the instance's layout while the code runs */
     const Tuple *columns;
-    Tuple *methods; /* to look through */
+    Tuple *methods; /* the methods still to search for writes */
 } Search;
 
 static void search_method(Vm *vm, Search *search, Value method) {

@@ -1,4 +1,5 @@
-/* The instances wait in vm->held, among other values, until the transaction ends. */
+/* Checks that instances from `allocateInstance` get their required slots. Until the transaction ends, those
+ * instances are kept in vm->held, among other values. */
 #include "core/class/unfinished.h"
 
 #include "core/class/index.h"
@@ -69,7 +70,7 @@ bool instances_are_finished(Vm *vm) {
 }
 
 bool instances_may_commit(Vm *vm) {
-    /* A dry run of a file asks from within its frame, where no validator can be run. */
+    /* A dry run of a file calls this from inside its own frame, where validators cannot be run. */
     if (!vm->frame->native) validated_recheck(vm);
     nil_runs_check_writes(vm);
     Row row = first_missing_slot(vm);

@@ -1,9 +1,19 @@
-/* An update takes an instance through each version in turn, so it ends the same however late it comes.
- * For one such transition it carries over the slots that were not in the instance, gives defaults, hands
- * values to setters, runs the steps that the transition brings and drops what is left over. If the version
- * overrides `changeClass`, that is sent, and a second frame under its `resend` does the first three.
- * Constraints are checked once, at the end. All of it is one scope, which is exempt from the rules of a
- * read-only request or a query. A change of class is a single transition without steps or that exemption. */
+/* Updates an instance to its class's newest version, or moves it to another class.
+ *
+ * An update passes through each version in turn, so the result does not depend on when it runs. Each such
+ * transition has these stages:
+ *
+ *     carry            copies in the values that the old layout kept outside the instance
+ *     give_defaults    fills the new slots
+ *     hand_over        writes the values that the new layout keeps outside the instance
+ *     migrate          runs the steps that the version brings
+ *     drop_leftovers   removes the slots that the new layout does not store
+ *
+ * If the version overrides `changeClass`, the override is sent, and its `resend` starts a second frame that
+ * does the first three stages. Constraints are checked once, after the last transition.
+ *
+ * The whole update is one scope, which may write even inside a read-only request or a query. A change of
+ * class is a single transition, with no steps and no such permission. */
 #include "core/class/update.h"
 
 #include "core/class/defaults.h"
@@ -76,7 +86,8 @@ static bool takes_value(const Transition *transition, Row before, Row after) {
     Vm *vm = transition->vm;
     if (!(after.flags & (IS_SHARED | IS_VIRTUAL))) return !same_custom_slot(vm, before, after);
     if (transition->is_update) return transition_calls_setter(vm, before, after);
-    /* What one class shares is not the instance's own, and must not overwrite what another class shares. */
+    /* A value that the old class shares is not the instance's own, so it must not overwrite what the new
+     * class shares. */
     if (after.flags & IS_SHARED) return before.name && !(before.flags & IS_SHARED);
     return before.name && row_field(vm, after, SLOT_SETTER) != VALUE_NIL &&
            tuple_at(vm, before.layout, before.at + ROW_DEFINITION) !=
@@ -120,8 +131,9 @@ static Value carry(const Transition *transition) {
     return STAGE_DONE;
 }
 
-/* A default of format 1 that cannot be recovered is mended by a definition, unless the slot has changed
- * since. Then the slot stays unbound, for the later version to fill. */
+/* The default for a slot in an update. If a default of format 1 cannot be recovered, this raises, and running
+ * the definition again mends it. That cannot help if a later version has changed the slot, so then the slot
+ * stays unbound for that version to fill. */
 static Value default_for(const Transition *transition, Row row) {
     Vm *vm = transition->vm;
     Value value = slot_default(vm, row);
@@ -156,7 +168,8 @@ static Value give_defaults(const Transition *transition) {
     return STAGE_DONE;
 }
 
-/* Writes the values that the new layout keeps elsewhere. It follows the defaults, which a setter may need. */
+/* Writes the values that the new layout keeps outside the instance. This comes after the defaults, which a
+ * setter may need. */
 static Value hand_over(const Transition *transition) {
     Vm *vm = transition->vm;
     for (size_t at = position(transition); at < layout_row_count(transition->to); at++) {
@@ -247,7 +260,8 @@ static bool slot_is_known(const Transition *transition, Symbol *name) {
     return false;
 }
 
-/* A step may pass a slot on to a later step of its class. What the last one writes must have a place. */
+/* Refuses a step that wrote an undeclared slot, whose value would be lost. That is allowed if the class has a
+ * later step, which may read the slot. */
 static bool step_lost_nothing(const Transition *transition) {
     Vm *vm = transition->vm;
     Value later = transition->operands[STEP], method;
@@ -267,7 +281,8 @@ static bool step_lost_nothing(const Transition *transition) {
     return true;
 }
 
-/* A corrected step may write a slot that was declared only with the correction, so that one is kept. */
+/* Removes the slots that the new layout does not store. A slot that only the newest layout declares is kept:
+ * a step that was corrected later may have written it. */
 static void drop_leftovers(const Transition *transition) {
     Vm *vm = transition->vm;
     Layout *newest = class_layout(vm, layout_class(vm, transition->to));
@@ -287,8 +302,8 @@ static void drop_leftovers(const Transition *transition) {
         object_remove(vm, transition->instance, tuple_name(vm, leftovers, i));
 }
 
-/* Whether the instance referred to `value` already, in which case `value` may be an instance that was deleted
- * since. A change of class is a write, unless the slot had a type before. */
+/* Whether the instance already referred to `value`, which may then stay although it has been deleted since.
+ * In a change of class this holds only if the slot already had a type. */
 static bool held_before(const Transition *transition, Row row, Value value) {
     if (!transition->is_update && !(layout_find(transition->from, row.name).flags & HAS_TYPE)) return false;
     Object *before = value_as(transition->operands[BEFORE], TAG_INSTANCE);
@@ -299,7 +314,8 @@ static bool held_before(const Transition *transition, Row row, Value value) {
     return false;
 }
 
-/* POSITION ends one past the rows once uniqueness has been settled. */
+/* Checks the constraints, and enters the instance in its new extent. POSITION passes the last row once the
+ * instances that a uniqueness check depends on have been updated. */
 static Value check(const Transition *transition) {
     Vm *vm = transition->vm;
     size_t rows = layout_row_count(transition->to);
@@ -320,9 +336,8 @@ static Value check(const Transition *transition) {
         Tuple *outdated = uniqueness_find_outdated(vm, layout_class(vm, transition->to), NULL);
         if (outdated) return layouts_update_all(vm, outdated, FAILED_UPDATE_IS_SKIPPED);
     }
-    /* Left to the commit, one bad thunk or override would fail the background pass's whole transaction, again
-     * and again.
-     */
+    /* Check required slots now. At the commit, one bad thunk or override would fail the background pass's
+     * whole transaction on every try. */
     if (transition->is_update && !unfinished_check_scope(vm)) return VALUE_RAISED;
     instance_move(vm, transition->instance,
                   (Place){transition->to, was_deleted ? INSTANCE_DELETED : INSTANCE_LIVE});
@@ -361,7 +376,8 @@ static bool receive(Transition *transition, Value result) {
                   : (Row){0};
     unsigned state = transition->frame->state;
     if (result == VALUE_RAISED) {
-        /* Nobody can correct the getters or thunks of a past version, so they cannot be allowed to fail. */
+        /* The getters and thunks of a past version can no longer be corrected, so their exceptions count as
+         * no value. */
         bool is_past = transition->is_update &&
                        (state == CARRY || (state == DEFAULT && tuple_has(transition->to, LAYOUT_NEXT)));
         if (!(is_past && raising(vm, BUILTIN_EXCEPTION)) &&
@@ -404,7 +420,8 @@ static Value advance(Transition *transition, unsigned stage) {
     return vm_faulted(vm) ? VALUE_RAISED : check(transition);
 }
 
-/* Nobody can correct the override of a past version, so if that fails the class's present one is tried. */
+/* Handles the result of `changeClass`. The override of a past version can no longer be corrected, so if it
+ * fails, the class's current override is tried. */
 static Value after_override(Transition *transition, Value result) {
     Vm *vm = transition->vm;
     if (result != VALUE_RAISED && instance_place(vm, transition->instance).layout != transition->to)

@@ -7,8 +7,8 @@
 /* A read-only copy of the instance, which is in no extent. */
 Object *instance_view(Vm *vm, Object *instance, Layout *layout);
 
-/* Moves a live, current instance to another class, and gives it. `allocated` is NULL, or holds values for the
- * slots into which nothing is carried. */
+/* Moves a live, current instance to another class, and gives the instance. `allocated` is NULL, or supplies
+ * values for the slots that the instance does not fill. */
 Value instance_convert(Vm *vm, Object *instance, Class *to, Object *allocated);
 
 /* An update that has sent `changeClass`, and is waiting for it. */
@@ -23,8 +23,8 @@ bool instance_in_override(Vm *vm, Object *instance, Override *override);
 Value instance_resend_update(Vm *vm, Object *instance, const Override *override);
 
 typedef enum {
-    FAILED_UPDATE_RAISES,     /* an update that raises ends it */
-    FAILED_UPDATE_IS_SKIPPED, /* such an instance stays as it was */
+    FAILED_UPDATE_RAISES,     /* the first update that raises ends the work */
+    FAILED_UPDATE_IS_SKIPPED, /* an instance whose update raises stays as it was */
 } OnFailedUpdate;
 
 /* Updates every instance of these layouts. Always pending or raised. */

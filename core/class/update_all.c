@@ -1,4 +1,4 @@
-/* Updating every instance of some versions, for the sake of an index. */
+/* Updates every instance of some layouts at once, so that an index can be used. */
 #include "core/class/background.h"
 #include "core/class/index.h"
 #include "core/class/update.h"
@@ -34,8 +34,9 @@ const Native update_all_native = {.name = "updateInstances",
                                   .catches = STOP_RAISE,
                                   .step = update_all_step};
 
-/* The background pass sees only versions that an earlier transaction replaced. Gives such a version whose
- * instances are worth waiting for, or NULL if there are few. */
+/* Gives a layout for which the request should wait on the background pass, or NULL if few instances are
+ * outdated. Only versions that an earlier transaction replaced count, since the pass cannot see the
+ * others. */
 static Layout *better_left_to_background(Vm *vm, Tuple *layouts) {
     size_t untried = 0;
     Layout *awaited = NULL;

@@ -1,3 +1,4 @@
+/* Writes the upgrade notes of a class that was stored in format 1. */
 #include "core/class/upgrade.h"
 
 #include <stdarg.h>
@@ -82,7 +83,8 @@ static bool is_slot_with_arguments(const Review *review, const Message *message)
            layout_find(class_layout(review->vm, review->class), message->name).name;
 }
 
-/* Only a send to the method's own instance can be told from the source. */
+/* Finds arguments that are sent to a slot. Only sends to `self` or the context are checked, since the source
+ * shows no other receiver's class. */
 static void review_method(const Review *review, const char *name, Value value) {
     Vm *vm = review->vm;
     const Block *method = value_as(value, TAG_BLOCK);

@@ -4,10 +4,10 @@
 
 #include "core/class/model.h"
 
-/* Appends a line of text for each thing in the class's own definition that now behaves differently, or whose
- * instances may have been harmed. Each line starts with the class's name and ends with the upgrade step.
- * Needs an open transaction, which may be read-only, and visits no instance. Methods whose code has an id
- * from `below` on were written for today's rules, and are passed over. */
+/* Appends a line of text for each thing in the class's own definition that now behaves differently, or may
+ * have harmed its instances. Each line starts with the class's name and ends with the upgrade step. Needs an
+ * open transaction, which may be read-only, and visits no instance. Methods whose code has an id of `below`
+ * or more were written for the current rules, and are skipped. */
 void class_upgrade_notes(Vm *vm, const Class *class, Oid below, List *lines);
 
 #endif

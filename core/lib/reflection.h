@@ -17,13 +17,14 @@ static inline Value builder_text(const TextBuilder *builder) {
     return text_new(builder->vm, builder_bytes(builder));
 }
 
-/* Where code runs "in" a value. One that has no slots of its own gets a scope around it. */
+/* The context for running code in `value`. A value that cannot have slots, such as a number, is wrapped in a
+ * Locals. */
 static inline Object *context_for(Vm *vm, Value value) {
     Object *object = object_of(vm, value);
     return object ? object : &locals_new(vm, value)->object;
 }
 
-/* Takes what a frame's operand holds; NULL, after a fault, if it has another tag. */
+/* The cell in a frame's operand. NULL, after a fault, if the cell has another tag. */
 static inline void *frame_operand(Vm *vm, const Frame *frame, size_t index, Tag tag) {
     void *cell = value_as(vm_resolve(vm, frame->base[index]), tag);
     if (!cell) frame_damaged(vm, frame);

@@ -7,7 +7,7 @@
 
 /* ---- Which built-in a message reaches ---- */
 
-/* Whether the user's own method or variable may be what answers. */
+/* Whether a method or a variable of the user's may answer the message, in place of a built-in. */
 static bool may_be_users(const Outline *outline, const LintSite *site) {
     const Symbol *name = site->message->name;
     return outline_user_defines(outline, name) || (!site->receiver && outline_has_variable(outline, name));
@@ -70,7 +70,8 @@ const LintSite *check_literal_arguments(const Outline *outline, const LintSite *
     return is_sent && site_literal(outline, site) != VALUE_ABSENT ? site : NULL;
 }
 
-/* What a class's own methods send to their instance is among the class's findings. */
+/* Sends to `self` or the context are skipped here, since core/class/upgrade.c reports those with their
+ * class. */
 const LintSite *check_slot_arguments(const Outline *outline, const LintSite *site) {
     if (site_argument_count(site) == 0 || !site->receiver || site_is(site->receiver, "self") ||
         !site->message->name || may_be_users(outline, site))

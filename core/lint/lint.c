@@ -5,7 +5,7 @@
 #include "core/lint/rules.h"
 #include "core/query/parts.h"
 
-/* False if the set had the key. */
+/* Adds the key to the set. False if it was there already. */
 static bool add_key(Linter *linter, HashTable *set, uint64_t key) {
     if (hash_table_get(set, key)) return false;
     if (!hash_table_put(set, key, linter)) linter->is_out_of_memory = true;
@@ -94,7 +94,8 @@ static bool is_method_frame(Vm *vm, const Value *fields) {
     return kind && strncmp(kind->bytes, "method", strlen("method")) == 0;
 }
 
-/* A frame runs a copy of its code, which is as old as the method that it was copied from. */
+/* A frame runs a copy of its method's code. The copy may have a new id, so the method's own age counts
+ * too. */
 static void examine_method_frame(Linter *linter, const Value *fields, Message *code, const Value *named) {
     const Block *block = value_as(vm_resolve(linter->vm, fields[FRAME_ACTIVATED]), TAG_BLOCK);
     if (!block || (block->object.cell.flags & CELL_BUILTIN)) return;
@@ -105,12 +106,13 @@ static void examine_method_frame(Linter *linter, const Value *fields, Message *c
 void lint_continuation(Linter *linter, const Continuation *continuation) {
     Vm *vm = linter->vm;
     HashTable labels = {0};
-    const Value *named = NULL; /* the innermost method so far; blocks go by its name */
+    const Value *named = NULL; /* the innermost method so far, whose name findings in blocks are given */
     for (size_t at = 0, next; (next = continuation_next_frame(continuation, at)) != 0; at = next) {
         const Value *fields = continuation->frames->items + at;
         Message *code = value_as(vm_resolve(vm, fields[FRAME_CODE]), TAG_MESSAGE);
         if (!code) continue;
-        /* Any frame but a method's runs a part of an earlier frame's code, unless it is of another source. */
+        /* A frame that is not a method's runs part of an earlier frame's code, which was examined already,
+         * unless it has another source label. */
         bool is_new_source = add_key(linter, &labels, (uintptr_t)code->label);
         if (is_method_frame(vm, fields)) {
             const Block *block = value_as(vm_resolve(vm, fields[FRAME_ACTIVATED]), TAG_BLOCK);

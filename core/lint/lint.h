@@ -14,7 +14,7 @@
 
 #define LINT_EVERYTHING UINT64_MAX
 
-/* It lasts for the call of `report`. */
+/* A finding is valid only during the call of `report`. */
 typedef struct {
     const char *rule;
     const Message *place; /* NULL if the finding is about a whole class or body */

@@ -28,7 +28,7 @@ typedef struct {
     const Block *block;       /* whose body it is; may be NULL */
     const Value *frame;       /* as in LintFinding */
     ClauseKind clause;        /* for an expression of a stored Query */
-    const Class *query_class; /* likewise */
+    const Class *query_class; /* the class of that Query */
 
     /* Set by outline_open. */
     LintSite *sites;
@@ -43,7 +43,7 @@ void outline_close(Outline *outline);
 
 /* Whether the code has a parameter or a variable of this name. */
 bool outline_has_variable(const Outline *outline, const Symbol *name);
-/* Whether it has one that is only ever given literals. */
+/* Whether the code has a variable of this name that is only ever assigned literals. */
 bool outline_variable_is_literal(const Outline *outline, const Symbol *name);
 /* Whether some object of the user's has a method of this name. */
 bool outline_user_defines(const Outline *outline, const Symbol *name);
@@ -57,7 +57,7 @@ const LintSite *site_argument(const LintSite *site, size_t index);
 const LintSite *site_last(const LintSite *site);
 /* The value of a literal; else VALUE_ABSENT. */
 Value site_literal(const Outline *outline, const LintSite *site);
-/* The same if the literal is all of the expression that starts there. */
+/* As site_literal, but only if the literal is the whole expression. */
 Value site_lone_literal(const Outline *outline, const LintSite *site);
 /* How many of a loop's or a method's first arguments must be names of variables. */
 size_t site_variable_count(const LintSite *site);

@@ -87,7 +87,7 @@ const LintSite *check_row_method(const Outline *outline, const LintSite *site) {
 
 const LintSite *check_row_name_in_body(const Outline *outline, const LintSite *site) {
     if (!is_bare(outline, site) || !site->parent) return NULL;
-    /* The start of any loop's lone body is sent to the item, as it always was. */
+    /* The first message of a loop's only argument is sent to the item. That rule has not changed. */
     if (site_is(site->parent, "map select detect") && site_argument_count(site->parent) == 1 &&
         starts_clause(outline, site))
         return NULL;

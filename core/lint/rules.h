@@ -10,7 +10,8 @@ typedef const LintSite *Check(const Outline *outline, const LintSite *site);
 typedef struct {
     const char *name; /* several rows may share one */
     Check *check;
-    const char *change; /* "%s" stands for the shown message's name; never for a literal, as this is logged */
+    /* "%s" stands for the name of the message shown, never for a literal, since findings are logged. */
+    const char *change;
     const char *remedy;
 } Rule;
 

@@ -25,7 +25,7 @@ static bool is_negation(const LintSite *site) {
            operand->message->column <= site->message->column + 1;
 }
 
-/* A tree does not say whether a separator was typed, so one that ends its line counts as a line break. */
+/* A tree does not tell `;` from a newline, so any separator that ends its line counts as a line break. */
 const LintSite *check_wrapped_line(const Outline *outline, const LintSite *site) {
     const LintSite *next = site->next;
     if (!message_is_end_of_line(site->message) || !next || next->message->line <= site->message->line)

@@ -73,7 +73,8 @@ bool slot_types_agree(Vm *vm, const Class *class, Tuple *test) {
     return false;
 }
 
-/* The operand of `in` becomes a SortedMap of keys if it can, or else stays the List. */
+/* The operand of `in` as a SortedMap of keys, for fast lookup. If some item has no exact key, the List
+ * itself. */
 static Value members_of(Vm *vm, List *list) {
     Map *keys = sorted_map_new(vm);
     for (size_t i = 0; i < list_size(list) && vm_spend(vm, 4); i++) {
@@ -87,7 +88,7 @@ static Value members_of(Vm *vm, List *list) {
     return cell_value(keys);
 }
 
-/* What is wrong with the operand, as the end of "can be tested", or NULL. */
+/* NULL if the operand suits the operator. Otherwise the words that complete "the slot can be tested ...". */
 static const char *operand_fault(Vm *vm, Operator op, Value operand) {
     if (op == OP_IN) return value_tag(operand) == TAG_LIST ? NULL : "with `in` only against a List";
     if (op == OP_PREFIX) return value_is_sequence(operand) ? NULL : "for a prefix only against text or bytes";

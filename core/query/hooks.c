@@ -1,3 +1,5 @@
+/* Changes how nil, unbound slots and comparisons behave while Io code runs for a query's row. The evaluator
+ * and the library call these hooks. */
 #include "core/eval/query_hooks.h"
 
 #include "core/query/parts.h"
@@ -23,8 +25,8 @@ static Span argument_span(Vm *vm, size_t index) {
     return (Span){vm_argument(vm, index), NULL};
 }
 
-/* Whether the span names the row, in the query's own expression or in a method of the row. A nil from
- * anywhere else, such as a variable of the caller, is an error as it always is. */
+/* Whether the span's value comes from the row, in the query's own expression or in a method of the row. Only
+ * then is nil tolerated. A nil from anywhere else, such as a variable of the caller, raises as usual. */
 static bool comes_from_row(Vm *vm, const Tuple *run, Span span) {
     Value row = tuple_at(vm, run, RUN_ROW), context = cell_value(vm_sender(vm));
     const Class *class = layout_class(vm, instance_place(vm, value_cell(row)).layout);
@@ -42,8 +44,8 @@ static bool stops_at(Vm *vm, const Tuple *run, Span span) {
     return true;
 }
 
-/* Io orders any two values, by kind first. So `born year > "1990"` would be false for every row, and
- * `1 < age < 9` true. */
+/* Refuses to order values of different kinds. Io orders any two values, by kind first, so `born year >
+ * "1990"` would silently be false for every row, and `1 < age < 9` true. */
 static Value refuse_mixed_order(Vm *vm, const Tuple *run, Value left, Value right) {
     if (!comes_from_row(vm, run, receiver_span(vm)) && !comes_from_row(vm, run, argument_span(vm, 0)))
         return VALUE_ABSENT;

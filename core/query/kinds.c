@@ -1,14 +1,16 @@
-/* A range on a slot with no declared type raises if the class has values there, but none of the operand's
- * kind: `cents > "150"` is a mistake, not a question whose answer is no rows.
+/* Detects a range test whose operand is of the wrong kind, on a slot with no declared type. `cents > "150"`
+ * raises if the class has values in `cents`, but no text: it is a mistake, and should not just give no rows.
  *
- * Such a test starts in doubt, and the first value of that kind ends the doubt, nearly always while the rows
- * are chosen. If some is left after that, an index is asked, and at last the instances are scanned (run.c).
- * A range between two slots is in doubt likewise, until a row has values of one kind in both. */
+ * Such a test starts "in doubt" (NODE_IN_DOUBT). The first value of the operand's kind ends the doubt, which
+ * nearly always happens while the rows are chosen. If a test is still in doubt after that, an index is
+ * consulted, and as a last resort the instances are scanned (run.c). A range between two slots is in doubt
+ * until some row has values of one kind in both. */
 #include "core/class/nil_runs.h"
 #include "core/heap/undo.h"
 #include "core/query/parts.h"
 
-/* Shows the test one row of an index, whose value is so known to be stored and up to date. */
+/* Lets the test note the kind of one row's value. The row comes from an index, so the value is stored and up
+ * to date. */
 static void show_row(Vm *vm, Tuple *test, Value held) {
     Object *row = value_as(vm_resolve(vm, held), TAG_INSTANCE);
     if (!row) return;
@@ -18,8 +20,8 @@ static void show_row(Vm *vm, Tuple *test, Value held) {
     tuple_set_int(vm, test, NODE_ROWS_SEEN, seen);
 }
 
-/* Looks at the column after `prefix`. False if its keys cannot tell whether it has the operand's kind: those
- * of vectors look like those of bytes, and those of Lists and Durations like those of any object. */
+/* Searches the column after `prefix` for a value of the operand's kind. False if the keys cannot settle that:
+ * a vector's key looks like that of bytes, and a List's or Duration's like that of any object. */
 static bool ask_index(Vm *vm, const Tuple *run, Tuple *test, const Tuple *columns, Bytes prefix) {
     Value operand = tuple_held(test, NODE_OPERAND);
     KeyKind kind = key_kind(operand);
@@ -51,7 +53,7 @@ static bool index_is_reliable(Vm *vm, const Tuple *run, const Tuple *columns) {
     return !outdated;
 }
 
-/* Whether the index tells the test of every kind of value that its slot has. */
+/* Consults one index about the test's slot. True if that settles whether the slot has the operand's kind. */
 static bool index_tells_all(Vm *vm, const Tuple *run, Tuple *test, const Tuple *columns) {
     size_t column = 0;
     while (column < tuple_count(columns) &&
@@ -61,7 +63,7 @@ static bool index_tells_all(Vm *vm, const Tuple *run, Tuple *test, const Tuple *
     unsigned own = contents_of(tuple_held(test, NODE_OPERAND)) & ~HOLDS_CHANGING;
     if (!(source_contents(vm, run, columns, column) & ~own)) return true;
     if (column == 0) return ask_index(vm, run, test, columns, bytes_of(""));
-    /* The query's own index can also be asked about the rows that have its equalities. */
+    /* The query's own index can also be searched in the column after its equalities. */
     bool is_next =
         columns == tuple_part(vm, run, RUN_COLUMNS) && column == (size_t)tuple_int(run, RUN_EQUALITIES);
     const Tuple *prefixes = is_next ? tuple_part(vm, run, RUN_PREFIXES) : NULL;
@@ -116,9 +118,10 @@ void kinds_note_progress(Vm *vm, const Tuple *run, Oid last) {
             nil_run_extend(vm, class_field(vm, run, RUN_CLASS), tuple_name(vm, test, NODE_SLOTS), last);
 }
 
-/* A slot that is nil nearly everywhere must not make every indexed query a scan, nor the request do a whole
- * migration or run out of time. Giving up costs only the message: the rows that the query read have nil there
- * too, so an operand of any kind gives the same answer. The next query goes on where this one stopped. */
+/* A slot that is nil nearly everywhere must not turn every indexed query into a scan, force a whole migration
+ * or use up the time budget. Giving up loses only the error message. The rows that the query read have nil
+ * there too, so the result is the same for an operand of any kind. The next query resumes the scan where this
+ * one stopped. */
 bool kinds_scan_is_affordable(Vm *vm, const Tuple *run) {
     const Class *class = class_field(vm, run, RUN_CLASS);
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {

@@ -142,8 +142,8 @@ static Value send_to_rows(Vm *vm, Value self, const Value *args, size_t count) {
                         context_for(vm, vm_resolve(vm, call->sender)));
 }
 
-/* Adds the value to the key. False if the index may have equal values under another key, or others under
- * this. */
+/* Adds the value to the key. False if one key is not enough for an exact match: equal values may have another
+ * key, or unequal values this one. */
 static bool add_only_key(Vm *vm, const Tuple *index, size_t column, KeyBuilder *key, Value value) {
     size_t start = key->size;
     if (!value_is_keyed(value) ||
@@ -157,8 +157,8 @@ static bool add_only_key(Vm *vm, const Tuple *index, size_t column, KeyBuilder *
     return !has_counterpart;
 }
 
-/* One look into the index, if the class has one on just these slots and nothing stands in the way.
- * Otherwise VALUE_ABSENT. This fast path takes a third of the instructions of a query. */
+/* The fast path of `find`: one index lookup, which takes a third of the instructions of a query. VALUE_ABSENT
+ * unless the class has an index on exactly these slots, no subclasses and no pending updates. */
 static Value find_at_once(Vm *vm, const Class *class, const Tuple *pairs) {
     if (tuple_count(tuple_part(vm, class, CLASS_FAMILY)) != 1 ||
         tuple_count(tuple_part(vm, class, CLASS_PENDING)) > 0)

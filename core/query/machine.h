@@ -7,9 +7,10 @@
 enum {
     RUN,
     PHASE,
-    POSITION, /* in the batch; while preparing, whether any way through the tests accepts a row */
-    NODE,     /* the test at hand: at first their count, and once the row is accepted, VERDICT_ACCEPT */
-    CHOSEN,   /* while doubting, from which RUN_ROWS_READ on it may give up */
+    /* The row's index in the batch; while preparing, whether any path through the tests accepts a row. */
+    POSITION,
+    NODE,   /* the current test; for a new row, the number of tests; for an accepted row, VERDICT_ACCEPT */
+    CHOSEN, /* rows chosen so far; while DOUBTING, the RUN_ROWS_READ from which the scan may give up */
     QUERY_OPERANDS
 };
 
@@ -23,7 +24,7 @@ typedef struct {
     Frame *frame;
     Tuple *run, *tests, *values, *term_values;
     Value answer;        /* of the expression at hand, or VALUE_ABSENT */
-    bool stopped_at_nil; /* so that the node at hand has no value for this row */
+    bool stopped_at_nil; /* code met a nil slot, so the current node has no value for this row */
 } Machine;
 
 static inline int64_t operand(const Machine *machine, size_t index) {

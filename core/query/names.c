@@ -102,7 +102,7 @@ Symbol *message_assigned_name(Vm *vm, const Message *message) {
 static bool no_variable_among(Vm *vm, const Class *class, const Tuple *names, Value context) {
     for (Locals *locals = value_as(context, TAG_LOCALS); locals && vm_spend(vm, 1);
          locals = value_as(vm_resolve(vm, locals->outer), TAG_LOCALS)) {
-        /* An outer query's row does not count as a variable of the caller. */
+        /* The scope of an outer query holds names of its row, which are not variables of the caller. */
         if (object_get(vm, &locals->object, SYMBOL(vm, thisRow)) != VALUE_ABSENT) continue;
         for (size_t i = 0; i < tuple_count(names); i++) {
             Symbol *name = tuple_name(vm, names, i);
@@ -134,7 +134,7 @@ static Span without_this_row(Vm *vm, Span span) {
 static bool spans_match(Vm *vm, Span left, Span right) {
     left = without_this_row(vm, left);
     right = without_this_row(vm, right);
-    /* Nearly always the first names tell, unless one is a parenthesis or the end of a line. */
+    /* A shortcut: different first names settle it, unless one is a parenthesis or a line end. */
     const Symbol *names[] = {left.first->name, right.first ? right.first->name : NULL};
     if (!names[0] || !names[1] ||
         (names[0] != names[1] && names[0]->size > 0 && names[1]->size > 0 &&
@@ -235,7 +235,7 @@ Value row_relay_run(Vm *vm, Value self, const Value *args, size_t count) {
     if (row == VALUE_ABSENT) row = object_get(vm, &scope->object, symbol_named(vm, ROW_VARIABLE));
     if (value_tag(row) != TAG_INSTANCE)
         return vm_raise(vm, "there is no row of a query here to send this to");
-    /* The name may be that of another subclass. */
+    /* The name may belong to another subclass than this row's. Then it goes to the caller. */
     const Class *class = layout_class(vm, instance_place(vm, value_cell(row)).layout);
     return vm_perform(vm, message,
                       class_has_name(vm, class, message->name) ? row : vm_resolve(vm, scope->outer),
@@ -248,8 +248,9 @@ static bool family_has_name(Vm *vm, const Class *class, Symbol *name) {
     return false;
 }
 
-/* Adds the names of the rows that a body sends to its context. Its first message goes to the row anyway.
- * False, having raised, if it assigns to one of them, which would change only the scope. */
+/* Adds to `names` the row's names that a body sends to its context. The body's first message is skipped,
+ * since it goes to the row anyway. False, having raised, if the body assigns to such a name, which would
+ * change only the scope. */
 static bool add_body_names(Vm *vm, const Class *class, Message *body, Tuple *names) {
     CodeWalk walk = code_walk_start(vm, body, NULL);
     while (code_walk_next(&walk)) {

@@ -28,7 +28,8 @@ static int sort_order(Vm *vm, Value left, Value right) {
     return bytes_compare(key_bytes(&first), key_bytes(&second));
 }
 
-/* Of equal values, such as 4 and 4.0, that of the least id wins, in whatever order an index gave the rows. */
+/* Among equal values, such as 4 and 4.0, the row with the least id wins, so the result does not depend on the
+ * index. */
 static void add_to_extreme(Vm *vm, Tuple *run, Value value, Value row) {
     Value best = tuple_at(vm, run, RUN_RESULT);
     if (best != VALUE_NIL) {

@@ -59,9 +59,9 @@ void page_select(Vm *vm, Page *page, Symbol *slot) {
     add_term(vm, page, RUN_TERMS, slot);
 }
 
-/* A cursor is a letter for the order (I by id, A ascending, D descending), then in Base64 a hash of the names
- * of the class and of the slot to order by, and the sort key. Those that users kept from format 1 have the
- * letter in lower case, and no hash. */
+/* A cursor starts with a letter for the order: I by id, A ascending, D descending. The rest is Base64 of a
+ * hash and the sort key. The hash covers the names of the class and of the slot to order by. A cursor that a
+ * user kept from format 1 has the letter in lower case, and no hash. */
 enum { BASE64 = sodium_base64_VARIANT_URLSAFE_NO_PADDING };
 
 static char order_letter(const Page *page) {

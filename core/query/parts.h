@@ -1,10 +1,11 @@
-/* What the files of core/query share. All of it is held in tuples, since a frame may be paused anywhere. */
+/* What the files of core/query share. All state is held in tuples, since a frame may be paused anywhere.
+ * A row is an instance that a query reads, and a run is one execution of a query. */
 #ifndef CORE_QUERY_PARTS_H
 #define CORE_QUERY_PARTS_H
 
 #include "core/class/index.h"
 
-/* A Query may be stored, so these numbers are too. */
+/* A Query can be stored, so these field numbers must not change. */
 enum {
     QUERY_CLASS,
     QUERY_FILTERS, /* expressions, all of which must hold */
@@ -27,7 +28,7 @@ typedef enum {
     OP_PREFIX,
     OP_SLOT,       /* the value of its one slot */
     OP_EXPRESSION, /* the value of its message, for each row */
-    OP_CONSTANT,   /* likewise, but it is the same for every row */
+    OP_CONSTANT,   /* the value of its message, which is the same for every row */
     OP_RAISE, /* evaluating its operand raised: NODE_OPERAND is the exception, for a row that gets here */
 } Operator;
 
@@ -35,25 +36,25 @@ static inline bool operator_orders(Operator op) {
     return op >= OP_LESS && op <= OP_AT_LEAST;
 }
 
-/* A test, or a term to order by or to give. A comparison has one slot and an operand, or two slots.
- * A method of the class that is named with no arguments counts as a slot. */
+/* A node is a test, or a term: a value to order by or to return. A comparison has one slot and an operand, or
+ * two slots. A method of the class that is named with no arguments counts as a slot. */
 enum {
     NODE_OPERATOR,
-    NODE_MESSAGE, /* of an operand, until that has been evaluated */
+    NODE_MESSAGE, /* the operand's expression, until it has been evaluated */
     NODE_CONTEXT,
     NODE_OPERAND,
     NODE_FLAGS,
     NODE_YES, /* the test to go on with, or one of the verdicts */
     NODE_NO,
     NODE_OTHER_KIND, /* while in doubt: a value of the slot that is not of the operand's kind */
-    NODE_ROWS_SEEN,  /* and at how many rows the test has looked */
+    NODE_ROWS_SEEN,  /* while in doubt: how many rows the test has seen */
     NODE_SLOTS       /* the names of the row's slots that it needs follow */
 };
 
 enum {
     NODE_NEGATED = 1 << 0,
     NODE_REQUIRED = 1 << 1, /* every row that is chosen must pass it */
-    NODE_COVERED = 1 << 2,  /* by the range of the index */
+    NODE_COVERED = 1 << 2,  /* the index range guarantees it */
     NODE_REACHED = 1 << 3,  /* the constant tests before it do not rule it out */
     NODE_EARLY = 1 << 4,    /* an index could serve it, so it is tried before the others even if none does */
     NODE_IN_DOUBT = 1 << 5, /* a range, for which no value of the operand's kind has turned up yet */
@@ -75,8 +76,8 @@ typedef enum {
 
 typedef enum {
     READ_FORWARD,  /* a range in the order of its keys */
-    READ_BACKWARD, /* its values from the greatest, but equal ones by id and nil last */
-    READ_GATHERED, /* ranges, sorted by id */
+    READ_BACKWARD, /* values from the greatest down, with ties by id and nil last */
+    READ_GATHERED, /* all the ranges, merged into the order of ids */
 } Reading;
 
 /* One run of a query. */
@@ -95,9 +96,9 @@ enum {
     RUN_PREFIXES,   /* those values as keys: several if text and bytes that are equal both occur */
     RUN_RANGES,     /* from, to, from, to... */
     RUN_READING,
-    RUN_SORTS, /* whether the rows come in another order than was asked for */
+    RUN_SORTS, /* whether the rows must be sorted, since they are read in another order */
     /* The source. */
-    RUN_LAST, /* key */
+    RUN_LAST, /* the key of the last row that was read */
     RUN_GROUP,
     RUN_PROBED,
     RUN_BATCH,
@@ -160,10 +161,11 @@ Symbol *message_assigned_name(Vm *vm, const Message *message);
  * context, or compares a part of the row with itself. */
 MUST_USE bool names_are_clear(Vm *vm, const Class *class, Message *code, Value context);
 MUST_USE bool comparisons_are_clear(Vm *vm, const Class *class, Message *code);
-/* Likewise if a test or key starts with a question about the row that would go to the caller, as `?age` does.
- */
+/* Raises and gives false if a test or key starts with a question that is meant for the row but would go to
+ * the caller, as `?age` would. */
 MUST_USE bool subject_is_clear(Vm *vm, const Class *class, const Message *first);
-/* What a row's scope holds under a name that is to be sent to the row, and the primitive behind that. */
+/* A row's scope holds row_relay under each name that must be sent on to the row. row_relay_run is its
+ * primitive. */
 Value row_relay(Vm *vm);
 Value row_relay_run(Vm *vm, Value self, const Value *args, size_t count);
 /* Sends `map`, `select` or `detect` to a List of rows. Returns as a primitive does. */
@@ -190,36 +192,38 @@ bool values_are_one_kind(Value left, Value right);
 /* Whether an index finds every equal value under this value's key, or under that key's counterpart (index.h).
  */
 bool value_is_keyed(Value value);
-/* False, having raised, if the slot declares a type of which `operand` is no kind. */
+/* False, having raised, if the slot has a declared type and `operand` is not of that type. */
 MUST_USE bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value operand);
-/* Likewise for a comparison of two slots. A range between slots that lack a type is put in doubt. */
+/* As operand_fits_type, for a comparison of two slots. A range between slots that lack a type is put in
+ * doubt. */
 MUST_USE bool slot_types_agree(Vm *vm, const Class *class, Tuple *test);
-/* False, having raised, if the operand suits neither the operator nor the slot. */
+/* False, having raised, if the operand does not suit the operator or the slot. */
 MUST_USE bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value operand);
 /* Leaves NODE_NEGATED to the caller. VALUE_ABSENT is nil. Notes the kind of `value` if it is in doubt. */
 bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand);
 
 /* kinds.c */
 
-/* Once the rows are chosen, resolves the doubts (kinds.c) that need no further scan. True if some are left.
- */
+/* Call this once the rows are chosen. It settles the tests in doubt that need no scan, and gives true if any
+ * are left. */
 bool kinds_need_scan(Vm *vm, Tuple *run, bool chose_rows);
 /* Gives the id after which the scan must start. */
 Oid kinds_start_scan(Vm *vm, const Tuple *run);
-/* The scan has shown the tests every row up to this id. */
+/* Records that the scan has covered every row up to this id. */
 void kinds_note_progress(Vm *vm, const Tuple *run, Oid last);
 /* Whether a scan that has found only nil in many rows should go on. */
 bool kinds_scan_is_affordable(Vm *vm, const Tuple *run);
 typedef enum { DOUBT_NONE, DOUBT_ONLY_NILS, DOUBT_OTHER_KINDS } Doubt;
-/* The worst that the tests in doubt have seen. */
+/* DOUBT_OTHER_KINDS if any test in doubt has seen a value of another kind, and DOUBT_NONE if no test is in
+ * doubt. */
 Doubt kinds_doubt(Vm *vm, const Tuple *run);
 /* After the scan. False, having raised, if a range has met values, but none of its operand's kind. */
 MUST_USE bool kinds_agree(Vm *vm, const Tuple *run);
 
 /* plan.c */
 
-/* Chooses how to read the rows, once the tests have their operands. If it gives layouts, their instances
- * must be updated before the index can be read: call it again after that. */
+/* Chooses how to read the rows, once the tests have their operands. Gives NULL, or layouts whose instances
+ * must be updated before the index can be read. In that case, update them and call this again. */
 Tuple *plan_choose(Vm *vm, Tuple *run);
 Value plan_describe(Vm *vm, const Tuple *run);
 bool index_is_built_throughout(Vm *vm, const Class *class, const Tuple *columns);
@@ -244,8 +248,9 @@ size_t source_family_count(Vm *vm, const Tuple *run);
 
 /* run.c */
 
-/* Opens the scope in which the run is set up and carried out, so run_start must follow. That returns as a
- * primitive does; unless `is_sound`, it only closes the scope and passes on what was raised. */
+/* run_new opens the scope in which the run is set up and carried out, so run_start must follow. run_start
+ * returns as a primitive does. If `is_sound` is false, it only closes the scope and passes on the
+ * exception. */
 Tuple *run_new(Vm *vm, Class *class, Goal goal);
 Value run_start(Vm *vm, Tuple *run, bool is_sound);
 extern const Native query_native;
@@ -257,7 +262,7 @@ RowWork run_row_work(Vm *vm, const Tuple **run);
 
 /* page.c */
 
-/* What Io code gets as an exception is, for a page, the fault of the request. */
+/* Turns the exception that is being raised into a `bad_request` fault, as the `query` request needs. */
 void page_blame_request(Vm *vm);
 /* The `next` of a page that ends at this sort key. */
 Value page_cursor(Vm *vm, const Tuple *run, Bytes sort_key);

@@ -1,5 +1,8 @@
-/* Choosing an index. It can serve equalities on its first columns, then on the next one either a list of
- * values or any ranges and prefixes; and it gives the order if that is by just the columns that are left. */
+/* Chooses an index, and the ranges of it to read.
+ *
+ * An index can serve equalities on its first columns. On the next column it can serve either a list of
+ * values, or ranges and prefixes. It also gives the order, if the query is ordered by exactly the columns
+ * after the equalities. */
 #include "core/class/report.h"
 #include "core/query/parts.h"
 #include "core/types/date.h"
@@ -134,7 +137,8 @@ static bool may_have_counterparts(Ranging *ranging, size_t column, KeyKind kind)
     return contents & (kind == KEY_TEXT ? HOLDS_BYTES : HOLDS_TEXT);
 }
 
-/* Turns the value at `start`, the last of the key, into its counterpart. False if no entry starts so. */
+/* Turns the key's last value, which is at `start`, into its counterpart. False if no entry starts with the
+ * result. */
 static bool find_counterpart(Ranging *ranging, KeyBuilder *key, size_t start, size_t column) {
     if (vm_faulted(ranging->vm) || !may_have_counterparts(ranging, column, (unsigned char)key->data[start]))
         return false;
@@ -162,7 +166,7 @@ static void add_bound(KeyBuilder *bound, Value operand, bool is_whole, bool as_c
         column_swap_with_counterpart(bound, start);
 }
 
-/* Narrows the last range by the test. A sequence is spelled as `spelling` says. */
+/* Narrows the last range by the test. `spelling` says whether a sequence is encoded as text or as bytes. */
 static void narrow(const Ranging *ranging, Bytes prefix, const Tuple *test, KeyKind spelling) {
     Vm *vm = ranging->vm;
     Operator op = node_operator(test);
@@ -181,7 +185,7 @@ static void narrow(const Ranging *ranging, Bytes prefix, const Tuple *test, KeyK
     if (value_is_nan(operand)) {
         key_add_raw(&to, (Bytes){&first_byte, 1});
     } else if (op == OP_GREATER || op == OP_AT_LEAST) {
-        /* NaN is in no range. Its key is the greatest of the numbers', and the only one that starts so. */
+        /* NaN is in no range. Its key is the greatest number key, and the only one with this prefix. */
         static const char below_nan[] = {KEY_NUMBER, (char)0xff, (char)0xff};
         key_add_raw(&to, kind == KEY_NUMBER ? (Bytes){below_nan, sizeof below_nan} : (Bytes){&first_byte, 1});
         if (kind != KEY_NUMBER) key_pass_prefix(&to);
@@ -274,10 +278,11 @@ static void set_ranges(Vm *vm, Tuple *run, const Choice *choice) {
     if (!ranging.may_read_vectors) cover_tests(vm, run, choice);
 }
 
-/* Lists and Durations sort by value. An index has them by id, since they can change without the index being
- * told. */
+/* Whether the index fails to give the order. Lists and Durations sort by value, but an index holds them by
+ * id, since they can change without a write to the slot. */
 static bool order_is_by_id(Vm *vm, const Tuple *run, const Choice *choice) {
-    /* Only the first of the columns can be looked at. Of the others, an index of format 1 is trusted. */
+    /* Only the first ordering column can be searched. For the later ones the recorded kinds decide, and an
+     * index of format 1, which has no record, is trusted. */
     for (size_t column = choice->equalities + 1; column < tuple_count(choice->columns); column++) {
         unsigned contents = source_contents(vm, run, choice->columns, column);
         if (contents != HOLDS_ANYTHING && (contents & HOLDS_CHANGING)) return true;
@@ -323,7 +328,7 @@ void sort_key_add(KeyBuilder *key, Value value, bool descending) {
     add_sort_value(key, value, descending, 0);
 }
 
-/* Turns the sort key at which the page before ended into a place in the index. */
+/* Turns the sort key at which the previous page ended into a position in the index. */
 static void resume(Vm *vm, Tuple *run, bool is_backward) {
     Bytes after = tuple_bytes(vm, run, RUN_AFTER),
           prefix = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0);
@@ -359,7 +364,7 @@ static void order_by_extreme(Vm *vm, Tuple *run, bool does) {
     tuple_set(vm, run, RUN_LIMIT, does ? value_fixnum(1) : VALUE_NIL);
 }
 
-/* The least or greatest is the first in an index's order, unless another index would narrow the rows. */
+/* `min` and `max` can take the first row in an index's order, unless another index would narrow the rows. */
 static Choice choice_for_extreme(Vm *vm, Tuple *run, Choice unordered) {
     order_by_extreme(vm, run, true);
     Choice ordered = best_choice(vm, run);

@@ -22,7 +22,8 @@ static void reach(const Machine *machine, int64_t target) {
         node_mark(machine->vm, as_tuple(tuple_held(machine->tests, (size_t)target)), NODE_REACHED, true);
 }
 
-/* For a test that has its operand. False if it raised. */
+/* Marks which tests can follow this one, and whether an index could serve it. The test must have its operand.
+ * False if it raised. */
 static bool review_test(const Machine *machine, Tuple *test) {
     Vm *vm = machine->vm;
     const Class *class = class_field(vm, machine->run, RUN_CLASS);

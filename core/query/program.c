@@ -68,7 +68,7 @@ static const struct {
     {"in", OP_IN, OP_EXPRESSION}, {"beginsWithSeq", OP_PREFIX, OP_EXPRESSION},
 };
 
-/* An index into `comparisons`, or their count. */
+/* The message's index in `comparisons`, or the size of that table if it is no comparison. */
 static size_t comparison_of(const Message *message) {
     size_t at = message && message->name && message_argument_count(message) == 1 ? 0 : COUNT_OF(comparisons);
     while (at < COUNT_OF(comparisons) && strcmp(message->name->bytes, comparisons[at].name) != 0) at++;
@@ -80,7 +80,8 @@ Operator message_operator(const Message *message) {
     return at < COUNT_OF(comparisons) ? comparisons[at].op : OP_EXPRESSION;
 }
 
-/* NULL unless `slot` is one and the operand is another or has nothing to do with the row. */
+/* A comparison of `slot` with another slot or with a constant. NULL if `slot` is NULL, or if the operand uses
+ * the row in any other way. */
 static Tuple *comparison_node(Vm *vm, const Class *class, Symbol *slot, Operator op, Span operand,
                               Value context) {
     if (!slot || op == OP_EXPRESSION) return NULL;
@@ -120,7 +121,8 @@ static bool is_worth_running_alone(Vm *vm, const Message *last) {
     return message_assigned_name(vm, last) != NULL;
 }
 
-/* Only the last statement of a test counts, so one before it is nearly always a test that lost its `and`. */
+/* Refuses a condition of several statements. Only the last would count, so an earlier one nearly always lacks
+ * an `and`. */
 static bool statements_are_clear(Vm *vm, Span span) {
     Message *last = NULL;
     for (Message *message = span.first; message && message != span.end && vm_spend(vm, 1);
@@ -180,7 +182,8 @@ static void add_test(Vm *vm, Tuple *tests, Tuple *node, Task task) {
     tuple_append(vm, tests, cell_value(node));
 }
 
-/* Under a `not`, `and` and `or` trade places. Gives the left and right of a task that joins two. */
+/* Splits the task for an `and` or an `or` into the tasks for its two sides. Under a `not`, `and` and `or`
+ * trade places. */
 static void split_task(Task task, bool is_and, Task *left, Task *right) {
     bool needs_both = is_and != !!(task.flags & NODE_NEGATED);
     if (!needs_both) task.flags &= ~NODE_REQUIRED;

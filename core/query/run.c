@@ -5,8 +5,8 @@
  *     DOUBTING     only if a range may have an operand of the wrong kind (kinds.c): scans for that kind
  *     PROJECTING   goes through the chosen rows again, to work out the terms of the goal
  *
- * Wherever Io code has to run it returns, and afterwards finds its way back to the same place, with the
- * answer noted. */
+ * When Io code has to run, the step returns to the evaluator. The next step resumes at the same place, with
+ * the code's result in the Machine. */
 #include "core/class/slots.h"
 #include "core/class/update.h"
 #include "core/eval/block.h"
@@ -27,7 +27,8 @@ static void begin_row_work(Machine *machine, Object *row, unsigned state) {
     tuple_set(vm, machine->run, RUN_NIL_STOP, cell_value(stop));
 }
 
-/* For an expression, a method of the row is not run: the expression does that, if and how it wants. */
+/* The value of one of the row's names. With `is_for_expression`, a method of the row is not run here, since
+ * the expression decides whether and how to call it. */
 static Value row_slot(Machine *machine, Object *row, Symbol *name, bool is_for_expression) {
     Vm *vm = machine->vm;
     Value value = object_get(vm, row, name);
@@ -73,8 +74,8 @@ static Value value_from_slots(Machine *machine, Tuple *node, Object *row) {
     }
 }
 
-/* The node's value for the row. VALUE_ABSENT if it is just a slot that is unbound, or stopped at a nil one.
- */
+/* The node's value for the row. VALUE_ABSENT if the node is an unbound slot, or if its code stopped at a nil
+ * slot. */
 static inline Value node_value(Machine *machine, Tuple *node, Object *row) {
     Value value = node_operator(node) == OP_SLOT
                       ? object_get(machine->vm, row, tuple_name(machine->vm, node, NODE_SLOTS))
@@ -86,8 +87,8 @@ static inline Value node_value(Machine *machine, Tuple *node, Object *row) {
     return value;
 }
 
-/* A test that makes a Map, a block, a message or a Query for each row is true of them all, which nobody
- * means. */
+/* Refuses a test that makes a Map, a block, a message or a Query for each row. It would be true of every row,
+ * which is surely a mistake. */
 static bool result_is_clear(Vm *vm, const Tuple *test, Value value) {
     Tag tag = value_tag(value);
     if ((tag != TAG_MAP && tag != TAG_BLOCK && tag != TAG_MESSAGE && tag != TAG_TUPLE) ||
@@ -113,8 +114,8 @@ static Value touch_row(Machine *machine, Value held) {
     return instance_update(vm, row);
 }
 
-/* The tests that an index could serve come first, so that the others meet the same rows, and raise alike,
- * with an index or without. `*row` is VALUE_ABSENT until a test has to look at it. */
+/* Runs the tests that an index could serve. They come first so that the other tests see the same rows, and
+ * raise the same errors, with or without an index. `*row` is VALUE_ABSENT until a test has to load it. */
 static Value pass_early_tests(Machine *machine, Value held, Value *row, bool is_covered) {
     Vm *vm = machine->vm;
     for (size_t at = machine->tests->count; at > 0; at--) {
@@ -253,7 +254,8 @@ static Value choose_rows(Machine *machine) {
     return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
 }
 
-/* The sort key of a row that came in order. An index gave that order, so any slot in it is a stored one. */
+/* The cursor for a row that was read in order. An index gave that order, so the slots to order by are stored
+ * ones. */
 static Value sort_key_of(Vm *vm, const Tuple *run, Value held) {
     KeyBuilder key;
     key_init(&key, vm);
@@ -386,7 +388,8 @@ static Value advance(Machine *machine) {
     return project_rows(machine);
 }
 
-/* Stops the exception that is on its way up if the query can go on, and notes what became of the code. */
+/* Catches the exception that is being raised if the query can go on without the code's result. False if the
+ * query must fail. */
 static bool recover(Machine *machine) {
     Vm *vm = machine->vm;
     unsigned state = machine->frame->state;
@@ -397,7 +400,7 @@ static bool recover(Machine *machine) {
     } else if (is_nil_stop) {
         machine->stopped_at_nil = true;
     } else if (operand(machine, PHASE) == DOUBTING) {
-        /* The query did not ask for this row, so its failure is not the query's. */
+        /* This row is read only to check a kind (kinds.c), so its failure must not fail the query. */
         tuple_truncate(vm, machine->values, 0);
         next_row(machine, operand(machine, POSITION) + 1);
     } else if (state != OPERAND || !prepare_postpone_exception(machine)) {
@@ -434,9 +437,9 @@ static Value query_step(Vm *vm, Frame *frame, Value result) {
 RowWork run_row_work(Vm *vm, const Tuple **run) {
     if (vm->transaction->scopes.count <= 1) return WORK_NONE;
     for (Frame *frame = vm->frame; frame; frame = frame_parent(vm, frame)) {
-        /* An update gives the same result, and a slot is as bound, whoever asks. */
+        /* Updates and `slotBound` must behave the same inside a query as outside it. */
         if (frame->native == &update_native || frame->native == &slot_bound_native) break;
-        /* An operand is a part of whatever code started its query. */
+        /* An operand belongs to the code that started its query, which may be an outer query's. */
         if (frame->native != &query_native || frame->state == OPERAND) continue;
         *run = value_as(frame->base[RUN], TAG_TUPLE);
         bool projects = fixnum_of(frame->base[PHASE]) == PROJECTING;

@@ -74,7 +74,7 @@ static void read_forward(Vm *vm, Tuple *run, const Tuple *maps, MapRange range, 
     }
 }
 
-/* Moves RUN_GROUP, the key of one value, down to the next; nil comes after them all. False after that. */
+/* Moves RUN_GROUP, the key of one value, to the next lower value, and finally to nil. False after nil. */
 static bool next_group(Vm *vm, Tuple *run, const Tuple *maps) {
     static const char nil_kind = (char)KEY_LAST;
     KeyBuilder nil_group;
@@ -116,7 +116,7 @@ static int compare_ids(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Leaves the `most` least, in order. */
+/* Sorts the batch by id, and keeps the first `most` rows. */
 static void keep_least(Vm *vm, Tuple *batch, size_t most) {
     if (batch->count < 2) return;
     qsort(tuple_writable_fields(vm, batch), batch->count, sizeof(Value), compare_ids);
@@ -162,8 +162,8 @@ static bool gather(Vm *vm, Tuple *run, const Tuple *maps, size_t most, size_t pa
     return true;
 }
 
-/* Gives how many rows it asked for. Each pass over the ranges takes more rows, so that there are few passes.
- */
+/* Gives the number of rows that it tried to read. Each pass over the ranges takes more rows than the last, so
+ * there are few passes. */
 static size_t read_gathered(Vm *vm, Tuple *run, const Tuple *maps, size_t wanted, size_t taken_before) {
     bool is_limited = wanted < SIZE_MAX / PROBE_RATIO / 2,
          may_probe = is_limited && !tuple_has(run, RUN_PROBED);
@@ -179,7 +179,7 @@ static size_t read_gathered(Vm *vm, Tuple *run, const Tuple *maps, size_t wanted
     return most;
 }
 
-/* Rows lie scattered, so their cache misses are made to overlap. */
+/* Rows are scattered in memory, so prefetching makes their cache misses overlap. */
 static void prefetch_rows(Vm *vm, const Tuple *run, const Tuple *batch) {
     Oid ids[MOST_IN_BATCH];
     size_t count = batch->count < MOST_IN_BATCH ? batch->count : MOST_IN_BATCH;

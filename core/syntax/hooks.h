@@ -4,8 +4,8 @@
 
 #include "core/syntax/message.h"
 
-/* Whoever changes a message that may have been run calls this after vm_write; so does the type's
- * `restored`. */
+/* Call this after vm_write when changing a message that may have been run. Undo calls it too, through the
+ * type's `restored`. */
 void code_message_edited(Vm *vm, Message *message);
 
 #endif

@@ -1,3 +1,4 @@
+/* Cuts Io source into tokens. */
 #include "core/syntax/lexer.h"
 
 #include "core/heap/bulk.h"
@@ -67,7 +68,8 @@ static Bytes without_crlf(Vm *vm, Bytes source) {
     TextBuilder builder = {.vm = vm};
     for (const char *found; vm_spend(vm, 1) && (found = memmem(source.data, source.size, "\r\n", 2));) {
         size_t before = (size_t)(found - source.data), kept = before;
-        /* All of them go, or a literal would be another each time that it is printed and read. */
+        /* Every CR before the LF is dropped. Otherwise a literal would change each time that it is printed
+         * and parsed again. */
         while (kept > 0 && source.data[kept - 1] == '\r') kept--;
         builder_add(&builder, (Bytes){source.data, kept});
         source = (Bytes){found + 1, source.size - before - 1};
@@ -155,7 +157,8 @@ static size_t operator_size(const Lexer *lexer) {
     return size;
 }
 
-/* What word processors and web pages put in place of a space or a quote. In a name it would be unseen. */
+/* Detects the characters that word processors and web pages put in place of a space or a quote. Inside a name
+ * they would go unnoticed. */
 static const char *lookalike(const Lexer *lexer, size_t ahead) {
     if (sees(lexer, ahead, "\xc2\xa0")) return "a no-break space; use a plain one";
     if (sees(lexer, ahead, "\xe2\x80\x9c") || sees(lexer, ahead, "\xe2\x80\x9d"))

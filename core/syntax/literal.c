@@ -1,3 +1,4 @@
+/* Turns number and text tokens into values, and decodes escapes. */
 #include "core/syntax/literal.h"
 
 #include <ctype.h>
@@ -23,7 +24,7 @@ static bool is_exactly(double real, const char *digits, bool is_hex) {
 }
 
 static bool number_value(Vm *vm, const Token *token, Value *value, SyntaxError *error) {
-    /* The source need not end in a NUL, and a symbol does. */
+    /* Interning gives a NUL-terminated copy, which the source need not be. */
     const char *digits = symbol_intern(vm, token->text)->bytes;
     bool is_hex = token->kind == TOKEN_HEX_NUMBER;
     char *end;
@@ -86,8 +87,8 @@ static bool add_code_point(TextBuilder *plain, int64_t point, SyntaxError *error
     return true;
 }
 
-/* The byte that a backslash and this letter stand for, or -1. A sign that means something in a regular
- * expression is not among them: dropping its backslash would change what the pattern matches. */
+/* The byte that a backslash and this letter stand for, or -1. Characters that are special in a regular
+ * expression give -1, since dropping their backslash would change what the pattern matches. */
 static int simple_escape(char letter) {
     static const char letters[] = "abefnrtv0", meanings[] = "\a\b\x1b\f\n\r\t\v";
     const char *found = memchr(letters, letter, sizeof letters - 1);
@@ -97,7 +98,7 @@ static int simple_escape(char letter) {
 
 /* `rest` starts after the backslash. */
 static bool add_escape(TextBuilder *plain, Bytes *rest, SyntaxError *error) {
-    /* Only `unescape` can meet a backslash at the very end. Nothing follows for it to change, so it stays. */
+    /* A backslash at the very end, which only `unescape` can meet, stays as it is. */
     if (rest->size == 0) *rest = bytes_of("\\");
     if (take_prefix(rest, "u")) return add_code_point(plain, take_code_point(rest), error);
     if (take_prefix(rest, "U")) return add_code_point(plain, take_hex(rest, 8), error);

@@ -1,4 +1,4 @@
-/* What the numbers and texts in source stand for. One that would lose a part of itself is refused. */
+/* The values of number and text literals. A literal that would lose digits or characters is refused. */
 #ifndef CORE_SYNTAX_LITERAL_H
 #define CORE_SYNTAX_LITERAL_H
 

@@ -1,3 +1,4 @@
+/* The Message cell type: making, copying, storing and loading messages. */
 #include "core/syntax/message.h"
 
 #include <ctype.h>
@@ -108,7 +109,7 @@ Message *message_copy_alone(Vm *vm, const Message *message) {
 Message *message_copy_tree(Vm *vm, const Message *message, unsigned flags) {
     MessageWalk walk = {.vm = vm, .upcoming = message};
     ValueStack unfinished = {0};
-    Value root = VALUE_NIL, *place = &root; /* of the next copy, unless it follows `finished` */
+    Value root = VALUE_NIL, *place = &root; /* where the next copy goes, unless it follows `finished` */
     Message *finished = NULL;
     while (walk_next(&walk)) {
         if (walk.event == WALK_MESSAGE) {
@@ -197,7 +198,8 @@ static bool message_decode(Vm *vm, void *cell, const msgpack_object *payload) {
          !record_unpack_value(vm, &fields[AT_CACHED], &message->cached)))
         return false;
     if (!message_argument_count(message)) message->arguments = NULL;
-    /* As from the parser, so that the compiler sees the names of slots. */
+    /* Short text becomes a Symbol again, as the parser made it, so that the compiler recognises slot
+     * names. */
     Symbol *symbol = value_tag(message->cached) == TAG_TEXT ? symbol_of(vm, message->cached) : NULL;
     if (symbol) message->cached = cell_value(symbol);
     return true;

@@ -11,7 +11,7 @@ typedef struct {
     Symbol *name;      /* NULL only in the proto, and in a clone of it that has no name yet */
     Values *arguments; /* Messages; NULL for none */
     Value next;        /* a Message or nil; 0 counts as nil */
-    Value previous;    /* the message whose `next` this last became; as `next` otherwise */
+    Value previous;    /* the message that this one was last linked after; held as `next` is */
     Value cached;      /* a literal's value; VALUE_ABSENT or 0 for none */
     Symbol *label;     /* may be NULL */
     uint32_t line, column;
@@ -34,8 +34,8 @@ Message *message_argument(Vm *vm, const Message *message, size_t index);
 Message *message_next(Vm *vm, const Message *message);
 /* VALUE_ABSENT if there is none. */
 Value message_cached(Vm *vm, const Message *message);
-/* What the message gives in place of being sent: its cached result. But a literal that was written
- * with arguments, as in `2 (a + b)`, is sent, and so raises. */
+/* The value that the message gives without being sent: its cached result. A literal that was written with
+ * arguments, as in `2 (a + b)`, has none, so it is sent and raises. */
 Value message_constant(Vm *vm, const Message *message);
 /* Whether its name starts as a number or a text does. */
 bool message_spells_literal(const Message *message);
@@ -48,7 +48,7 @@ bool message_is_end_of_line(const Message *message);
 Bytes message_name(const Message *message);
 Bytes message_label(const Message *message);
 
-/* These two skip the barrier: they are for new messages, or follow vm_write. `next` may be NULL. */
+/* These two skip the write barrier, so use them on new messages or after vm_write. `next` may be NULL. */
 void message_link(Message *message, Message *next);
 void message_append_argument(Vm *vm, Message *message, Message *argument);
 

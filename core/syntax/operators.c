@@ -1,3 +1,4 @@
+/* Rewrites a flat chain of messages by operator precedence. */
 #include "core/syntax/operators.h"
 
 #include <ctype.h>
@@ -71,7 +72,8 @@ void operators_deinit(Operators *operators) {
     array_deinit(&operators->operands);
 }
 
-/* An entry that makes no sense is passed over: refusing it would leave no way to send the repair. */
+/* An invalid entry in the table is ignored. Raising would make all source fail to parse, even source that
+ * repairs the entry. */
 int operators_level(const Operators *operators, Bytes name) {
     if (operators->levels) {
         Value entry = map_at_text(operators->vm, operators->levels, name);
@@ -170,7 +172,7 @@ static bool place_assignment(Operators *operators, Message *sign, Symbol *sent, 
     if (!innermost(operators)->last && innermost(operators)->level < LEVEL_ASSIGNMENT)
         operators->operands.count--;
     Message *target = innermost(operators)->last;
-    /* But `a + b + = c` is a slip, and no source could spell its tree. */
+    /* `a + b + = c` is refused: it is a typing error, and its tree could not be printed as source. */
     const Message *before = target ? value_as(target->previous, TAG_MESSAGE) : NULL;
     bool follows_operation = before && operators_level(operators, message_name(before)) != NOT_AN_OPERATOR;
     if (!target || !target->name || message_is_end_of_line(target) || follows_operation)

@@ -1,3 +1,4 @@
+/* Builds message trees from tokens. Open brackets are kept in an array, so deep nesting needs no C stack. */
 #include "core/syntax/parser.h"
 
 #include <ctype.h>
@@ -14,8 +15,8 @@ typedef struct {
     Token open;            /* the bracket */
     size_t first_argument; /* in Parser.arguments */
     Message *head, *last;  /* of the chain being read */
-    Token terminator;      /* since `last`, if its kind says so */
-    bool has_semicolon;    /* among those terminators, so that no operator joins across them */
+    Token terminator;      /* the terminator since `last`, if its kind is TOKEN_TERMINATOR */
+    bool has_semicolon;    /* a `;` came since `last`, so no operator joins the lines */
 } Group;
 
 typedef struct {
@@ -149,7 +150,8 @@ static void take_terminator(Parser *parser, const Token *token) {
 
 static bool take_message(Parser *parser, const Token *token) {
     Group *group = &parser->group;
-    /* The first would be dropped, as in `1 000`, `1.2.3` and `list("a" "b")`. */
+    /* Two literals in a row are an error, since the first would be dropped: `1 000`, `1.2.3`, `list("a"
+     * "b")`. */
     if (is_literal(token->kind) && is_literal(parser->previous))
         return syntax_fail(parser->error, token->line, token->column,
                            "two values stand side by side; put an operator or a comma between them");

@@ -1,3 +1,4 @@
+/* Prints message trees as source that parses to the same tree. */
 #include "core/syntax/printer.h"
 
 #include <ctype.h>
@@ -121,7 +122,8 @@ static void new_line(Layout *layout) {
 /* Whether the operand would stay in one piece without parentheses. */
 static bool binds_tighter(Layout *layout, const Message *operand, int level) {
     enum { MOST_LOOKED_AT = 64 };
-    /* Parentheses that are empty, or are all of it, would be read as the operator's own. */
+    /* An operand that is only a pair of parentheses, or starts with an empty pair, would be read as the
+     * operator's argument list. */
     if (operand && !message_name(operand).size &&
         (message_argument_count(operand) == 0 || !message_next(layout->builder->vm, operand)))
         return false;
@@ -157,7 +159,8 @@ static bool can_abut(const Message *operand, bool is_bare) {
     return !is_bare || !operand || isalnum((unsigned char)message_name(operand).data[0]);
 }
 
-/* Whether a line break before this statement would not end the one before it. */
+/* Whether a line break before this statement would join it to the previous one, because of a binary operator
+ * on either side. */
 static bool would_join_lines(Layout *layout, const Message *first) {
     const Operators *operators = &layout->operators;
     if (layout->last && !message_argument_count(layout->last) &&

@@ -1,5 +1,5 @@
-/* Message trees and values back to source. What gives false has raised or faulted, unless it says otherwise.
- */
+/* Prints message trees and values as source. A function that gives false has raised or faulted, unless it
+ * says otherwise. */
 #ifndef CORE_SYNTAX_PRINTER_H
 #define CORE_SYNTAX_PRINTER_H
 

@@ -1,3 +1,4 @@
+/* Walks a message tree without recursion, and detects cycles. */
 #include "core/syntax/walk.h"
 
 #include <stdlib.h>

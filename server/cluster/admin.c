@@ -1,4 +1,5 @@
-/* The `cluster` request. Its wait outlasts a change of leader. */
+/* The `cluster` request: reports the nodes' status, and adds, removes or hands over to a node. The request
+ * keeps waiting through a change of leader. */
 #include "server/cluster/node.h"
 #include "server/log.h"
 
@@ -19,13 +20,13 @@ typedef enum {
 typedef struct AdminJob {
     Link link;
     Cluster *cluster;
-    Request *request; /* NULL if its connection has closed, or if nobody asked */
+    Request *request; /* NULL if the client has gone, or if the node started the job itself */
     Error error;
 
     Member subject;
     Step step, next_step;
     uint64_t deadline_ms;
-    bool readmits; /* it removes the subject only to add it again */
+    bool readmits; /* the subject is removed and then added again */
 
     Membership membership;
     Greeting greetings[MAX_NODES]; /* a role of 0 is a node that did not answer */
@@ -159,7 +160,8 @@ static void go_on(void *context) {
     server_hurry(change->cluster->server);
 }
 
-/* A node that cannot answer must not count towards a majority, so it first has to have the database. */
+/* Waits until the new node has the database. Until then it cannot answer, and must not count towards a
+ * majority. */
 static void await_newcomer(void *context) {
     AdminJob *change = context;
     PeerThreads *threads = &change->cluster->threads;
@@ -177,8 +179,8 @@ static bool takes_part(AdminJob *change, const Member *member) {
            (!peers_ask(change->cluster, member, &answer, &error) && answer.role != NODE_JOINING);
 }
 
-/* A removal counts as soon as it is logged, so one that leaves no majority running could not be taken back.
- */
+/* Refuses a removal that would leave no majority running. A removal takes effect as soon as it is logged, so
+ * it could not be reversed. */
 static void check_remaining(void *context) {
     AdminJob *change = context;
     size_t running = 0, voters = change->membership.count;
@@ -200,7 +202,8 @@ static void begin_transfer(void *context) {
     go_on(change);
 }
 
-/* Nothing is served during a handover, so a hopeless one is not begun. */
+/* Checks that the successor is running. No request is served during a handover, so one that must fail is not
+ * begun. */
 static void check_successor(void *context) {
     AdminJob *change = context;
     for (size_t i = 0; i < change->membership.count; i++) {
@@ -250,7 +253,8 @@ static void on_transferred(struct raft_transfer *request) {
     server_hurry(cluster->server);
 }
 
-/* libraft stops waiting after one election timeout, when the successor may be just about to win. */
+/* Waits a little longer for the successor. libraft gives up after one election timeout, when the successor
+ * may be about to win. */
 static void see_leader(Cluster *cluster, AdminJob *change) {
     raft_id leader;
     const char *address;
@@ -294,7 +298,8 @@ static int take_step(Cluster *cluster, AdminJob *change, Step step) {
     return raft_remove(raft, request, subject->id, on_changed);
 }
 
-/* libraft takes a member never to lose what it once had, so one that came back empty joins anew. */
+/* Removes and adds again a member that has lost its log, since libraft assumes that a member never loses
+ * entries. */
 static void readmit_forgetful(Cluster *cluster) {
     for (size_t i = 0; i < MAX_NODES && !cluster->change; i++) {
         KnownPeer *known = &cluster->known_peers[i];

@@ -9,11 +9,11 @@
 /* In the data directory. Its presence makes the database a node's. */
 #define CLUSTER_DIRECTORY "cluster"
 
-/* Refuses to serve a node's database alone, which would part it from the others'. */
+/* Refuses to serve a node's database without --cluster, since it would diverge from the other nodes'. */
 MUST_USE Status cluster_check_data(const Options *options, Error *error);
 
-/* Sets `server->cluster`, as a follower, once the server listens. Whether or not it fails, cluster_close
- * follows. */
+/* Call this once the server listens. It sets `server->cluster`, as a follower. Call cluster_close even if it
+ * fails. */
 MUST_USE Status cluster_open(Server *server, Error *error);
 
 /* Follows a change of leader and applies what was agreed. False if no request may run in this turn. */
@@ -22,10 +22,10 @@ bool cluster_begin_turn(Server *server);
 /* Proposes the turn's commits and sends the replies that a majority has confirmed. */
 void cluster_end_turn(Server *server);
 
-/* Forgets what was not agreed, so that the store can finish. */
+/* Drops the commits that were not agreed, so that the store can be closed. */
 MUST_USE Status cluster_leave(Server *server, Error *error);
 
-/* Comes before the database is closed. */
+/* Call this before the database is closed. */
 void cluster_close(Server *server);
 
 /* The `cluster` request, and what the cluster adds to `stats`. */

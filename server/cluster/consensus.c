@@ -1,4 +1,6 @@
-/* Numbers are little-endian, and libraft wants sizes in multiples of 8.
+/* Runs libraft: submits rounds to its log, takes the agreed ones, and makes and restores Raft snapshots.
+ *
+ * These are the formats. Numbers are little-endian, and libraft wants sizes in multiples of 8.
  *
  *     round:     format u32 | size of the records u32 | commit records | zeros
  *     warning:   format u32 | 0 u32 | size of the round that follows u64
@@ -29,11 +31,12 @@ _Static_assert(RAFT_VERSION_NUMBER >= 2200, "before 0.22, libraft can lose what 
 typedef struct {
     struct raft_apply request;
     Cluster *cluster;
-    uint64_t number; /* 0 for a warning, which answers nobody */
+    uint64_t number; /* 0 for a warning, on which no reply waits */
 } Round;
 
-/* Sending and logging a large round holds up every node's loop, and so the heartbeats. Without more time the
- * leader would be deposed at each try. Nothing but the speed of a failover depends on the timeout. */
+/* Lengthens the election timeout for a large round. Sending and logging the round holds up every node's loop,
+ * and so the heartbeats. With the usual timeout the leader would be deposed at each try. A longer timeout is
+ * safe: it only slows a failover. */
 static void be_patient(Cluster *cluster, uint64_t round_bytes, bool is_agreed) {
     if (round_bytes < LARGE_ROUND_BYTES || round_bytes > UINT32_MAX) return;
     Server *server = cluster->server;
@@ -42,7 +45,7 @@ static void be_patient(Cluster *cluster, uint64_t round_bytes, bool is_agreed) {
     if (timeout_ms < cluster->raft.election_timeout) timeout_ms = cluster->raft.election_timeout;
     raft_set_election_timeout(&cluster->raft, (unsigned)timeout_ms);
     uv_update_time(&server->loop);
-    /* Once it is agreed, only the stores have yet to take it. */
+    /* An agreed round only has to be applied to the stores, which takes less time. */
     cluster->patient_until_ms = uv_now(&server->loop) + (is_agreed ? extra_ms : 2 * timeout_ms);
 }
 
@@ -77,7 +80,7 @@ static bool submit(Cluster *cluster, uint64_t number, Bytes body, size_t records
         if (code == 0) return true;
         if (code == RAFT_NOSPACE)
             node_complain(cluster, &(Error){ERR_STORAGE, "most nodes have no room ready for their log"});
-        /* After any other failure libraft has half taken the round, and cannot go on. */
+        /* After any other failure libraft has taken the round only in part, and cannot go on. */
         if (code != RAFT_NOTLEADER && code != RAFT_NOSPACE) {
             Error error;
             error_set(&error, ERR_STORAGE, "libraft cannot log a round: %s", raft_strerror(code));
@@ -112,7 +115,8 @@ static void refuse_format(Cluster *cluster) {
     node_fail(cluster, &(Error){ERR_STORAGE, "the cluster's log has a newer format; use a newer server"});
 }
 
-/* A transaction may be open, so the records only queue for the turn. libraft survives no failure here. */
+/* Queues an agreed round's records for the next turn, since a transaction may be open now. It always returns
+ * 0, since libraft cannot recover from a failure here. */
 static int take_round(struct raft_fsm *fsm, const struct raft_buffer *entry, void **result) {
     Cluster *cluster = fsm->data;
     const char *bytes = entry->base;
@@ -123,7 +127,8 @@ static int take_round(struct raft_fsm *fsm, const struct raft_buffer *entry, voi
     else if (!byte_buffer_append(&cluster->agreed, bytes + ROUND_HEADER_SIZE, load_le32(bytes + 4)))
         node_fail(cluster, &(Error){ERR_LIMIT, "out of memory"});
     be_patient(cluster, entry->len, true);
-    /* libraft keeps its log in memory too, and counts only entries. */
+    /* libraft keeps its log in memory too, and limits it only by entries. So a snapshot is also forced by
+     * size. */
     cluster->unsnapped_rounds++;
     cluster->unsnapped_bytes += entry->len;
     if (cluster->unsnapped_bytes >= SNAPSHOT_BYTES_MIN &&
@@ -133,7 +138,8 @@ static int take_round(struct raft_fsm *fsm, const struct raft_buffer *entry, voi
     return 0;
 }
 
-/* libraft then forgets the rounds, so the store must have them on disk. If it is refused, it asks again. */
+/* Makes a Raft snapshot. libraft then forgets the earlier rounds, so the store must have them on disk. After
+ * RAFT_BUSY, libraft asks again later. */
 static int take_snapshot(struct raft_fsm *fsm, struct raft_buffer *parts[], unsigned *count) {
     Cluster *cluster = fsm->data;
     Server *server = cluster->server;
@@ -173,9 +179,9 @@ static int restore_snapshot(struct raft_fsm *fsm, struct raft_buffer *snapshot) 
     return 0;
 }
 
-/* A follower in libraft 0.22.1 files a change of members under the index of the first entry that came with
- * it, and then never sees it committed. So a message ends before any change but its first entry; the leader
- * sends the rest once the follower has said that it lacks them. */
+/* Works around a bug in libraft 0.22.1. A follower records a membership change under the index of the first
+ * entry in the same message, and then never sees the change committed. So a message is cut before any change
+ * that is not its first entry. The leader sends the rest once the follower reports that it lacks them. */
 static int send_message(struct raft_io *io, struct raft_io_send *request, const struct raft_message *message,
                         raft_io_send_cb on_sent) {
     struct raft_message cut = *message;
@@ -185,7 +191,8 @@ static int send_message(struct raft_io *io, struct raft_io_send *request, const 
     return OWNER_OF(io, Cluster, io)->send_message(io, request, &cut, on_sent);
 }
 
-/* As they arrive: a follower would learn that one is agreed only from the round that it warns of. */
+/* Acts on warnings as they arrive. A follower cannot wait until a warning is agreed, since it would learn
+ * that only from the large round itself. */
 static void heed_warnings(Cluster *cluster, const struct raft_append_entries *append) {
     for (unsigned i = 0; i < append->n_entries; i++) {
         const struct raft_entry *entry = &append->entries[i];
@@ -237,7 +244,8 @@ Status consensus_start(Cluster *cluster, bool is_founder, Error *error) {
     cluster->has_io = raft_uv_init(&cluster->io, &server->loop, path, &cluster->transport) == 0;
     if (!cluster->has_io) return error_set(error, ERR_STORAGE, "cannot use %s: %s", path, cluster->io.errmsg);
     raft_uv_set_connect_retry_delay(&cluster->io, RECONNECT_MS);
-    raft_uv_set_auto_recovery(&cluster->io, false); /* it would drop a damaged part of the log unasked */
+    /* libraft would silently drop a damaged part of the log. */
+    raft_uv_set_auto_recovery(&cluster->io, false);
     cluster->send_message = cluster->io.send;
     cluster->io.send = send_message;
     cluster->start_io = cluster->io.start;

@@ -1,5 +1,5 @@
-/* A database goes from a snapshot on one node to a builder on another, a chunk at a time. Numbers are
- * little-endian.
+/* Copies a database, a chunk at a time, from a store snapshot on one node to a builder on another. Numbers
+ * are little-endian.
  *
  *     stream:  chunk... | an empty chunk
  *     chunk:   size of the items u64 | their XXH3 u64 | item...

@@ -1,6 +1,8 @@
-/* Only the node with the lowest id founds a cluster, of its own database, and only when a majority has told
- * it that there is none yet. Every other node fetches that database before it starts libraft. So empty nodes
- * can never outvote a full one, and a node that comes back empty joins instead of founding.
+/* Founds a cluster, or joins one by fetching its database.
+ *
+ * Only the node with the lowest id founds a cluster, from its own database, and only when a majority has told
+ * it that no cluster exists yet. Every other node fetches that database before it starts libraft. So empty
+ * nodes can never outvote a full one, and a node that comes back empty joins instead of founding.
  *
  * The file cluster/node holds the node's id and one of the words below. */
 #include "server/auth/users.h"
@@ -148,7 +150,7 @@ Status joining_start(Cluster *cluster, Error *error) {
 
 typedef struct {
     Cluster *cluster;
-    /* From the loop, before each try. */
+    /* Copied from the loop's state before each try. */
     Membership membership;
     bool is_wanted, is_member, may_found;
     uint64_t needed, founders;
@@ -218,8 +220,7 @@ static void found(void *context) {
     node_fail(cluster, &error);
 }
 
-/* Makes sure that a copy would replace nothing but an empty database, or this node's part of the cluster's.
- */
+/* Checks that a copy would replace only an empty database, or this node's replica of the cluster's. */
 static void permit_copy(void *context) {
     Fetch *fetch = context;
     Cluster *cluster = fetch->cluster;
@@ -290,7 +291,8 @@ static Status take_copy(Cluster *cluster, Error *error) {
     static const Error cause = {ERR_UNKNOWN_OUTCOME, "this node has taken a copy of the database"};
     Server *server = cluster->server;
     Status status = store_replace(server->engine->store, COPY_DIRECTORY, error);
-    if (status == ERR_CONFLICT) return STATUS_OK; /* a backup or a peer still reads the old one */
+    /* A backup or a peer still reads the old database; try again later. */
+    if (status == ERR_CONFLICT) return STATUS_OK;
     if (status || engine_recover(server->engine, &cause, error)) return error->status;
     cluster->has_copy = false;
     cluster->copies++;

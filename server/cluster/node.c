@@ -1,3 +1,5 @@
+/* A node's part in each turn of the loop: it leads or follows, submits rounds, and applies the agreed commits
+ * to the store. */
 #include "server/cluster/node.h"
 
 #include "server/auth/users.h"
@@ -9,9 +11,9 @@
 #include <openssl/ssl.h>
 
 enum {
-    ROUNDS_IN_FLIGHT = 2,  /* commits gather while these are on their way */
-    BATCH_BYTES = 4 << 20, /* with more gathered, requests wait */
-    RECORD_MAX_MIB = 256,  /* heartbeats queue behind a round */
+    ROUNDS_IN_FLIGHT = 2,  /* further commits gather in the batch while this many rounds await agreement */
+    BATCH_BYTES = 4 << 20, /* requests wait while the batch is this large */
+    RECORD_MAX_MIB = 256,  /* limited because heartbeats queue behind a round */
     LOCAL_SYNC_MS = 10,    /* only sweeps and `changes` wait for the store's own log */
     RETRY_MS = 50,
     YIELD_MS = 3000,
@@ -118,14 +120,15 @@ static bool start_afresh(Cluster *cluster, const char *why) {
     Server *server = cluster->server;
     Error cause, error;
     error_set(&cause, ERR_UNKNOWN_OUTCOME, "%s", why);
-    /* What a failed log loses puts the store below `floor`, and a copy makes up for it. */
+    /* If the store's log fails here, the lost commits leave the store behind `floor`, and the node fetches a
+     * copy. */
     if (store_sync_wait(server->engine->store, &error)) log_line("the log failed: %s", error.message);
     if (!engine_recover(server->engine, &cause, &error)) return true;
     node_fail(cluster, &error);
     return false;
 }
 
-/* A watch that is not to be stale goes on at the leader, where its client looks once it is cut off. */
+/* Disconnects clients whose watches may not be stale. They reconnect to the leader, and watch there. */
 static void dismiss_watchers(Server *server) {
     FOR_EACH_LINK(link, &server->network.connections) {
         Connection *connection = OWNER_OF(link, Connection, link);
@@ -167,7 +170,7 @@ static void lead(Cluster *cluster) {
     log_line("the leader, in term %llu, at commit %" PRIu64, cluster->term, cluster->floor);
     engine_tick(server->engine);
     if (cluster->floor > 0) return;
-    /* A reply that shows commit 0 waits for no round, so there must be a commit. This one changes nothing. */
+    /* A reply that shows commit 0 would wait for no round, so a new database gets an empty first commit. */
     Error error;
     if (store_system_put(server->engine->store, bytes_of(CLUSTER_DIRECTORY), bytes_of(""), &error) ||
         engine_commit(server->engine, &error))
@@ -181,7 +184,8 @@ void node_yield(Cluster *cluster, uint64_t successor) {
     cluster->server->engine->replica.is_follower = true;
 }
 
-/* libraft would tell a successor to take over before it has caught up, and so in vain. */
+/* Whether the successor has the whole log. libraft would otherwise tell it to take over too early, and the
+ * handover would fail. */
 static bool successor_is_level(Cluster *cluster) {
     raft_index matched = 0;
     return raft_match_index(&cluster->raft, cluster->successor, &matched) != 0 ||
@@ -200,7 +204,7 @@ static void on_passed_on(struct raft_transfer *request) {
     OWNER_OF(request, Cluster, transfer_request)->is_transferring = false;
 }
 
-/* An elected node that cannot serve asks another to. */
+/* Hands the leadership to another node, when this one was elected but cannot serve. */
 static void pass_on(Cluster *cluster) {
     if (!leads_raft(cluster) || cluster->is_transferring) return;
     cluster->is_transferring =
@@ -281,7 +285,8 @@ static void apply_agreed(Cluster *cluster, uint64_t until_ns) {
             if (runs_ahead(cluster)) step_down(cluster, error.message);
             break;
         }
-        /* The leader only logs what it ran, and may not fall behind itself. */
+        /* A follower applies for a limited time. The leader has already run these commits and only logs them,
+         * so it never stops early. */
         if (!runs_ahead(cluster) && count % COMMITS_PER_LOOK_AT_CLOCK == 0 && uv_hrtime() >= until_ns) {
             server_hurry(server);
             break;
@@ -355,8 +360,8 @@ void cluster_end_turn(Server *server) {
 
 /* ---- Opening and closing ---- */
 
-/* The first address of --listen that is not a Unix socket. A wildcard gives way to the host of the peer port.
- */
+/* The address to which clients are redirected: --advertise, or else the first address of --listen that is not
+ * a Unix socket. A wildcard host is replaced by the host of the peer address. */
 static void choose_client_address(Cluster *cluster) {
     const char *given = cluster->server->options.advertise;
     const char *address = given ? given : listeners_first_address(&cluster->server->network);

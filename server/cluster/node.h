@@ -8,13 +8,13 @@
  *     copy.c       the stream that carries a database
  *     admin.c      the `cluster` request
  *
- * The leader runs ahead of the cluster. All that a turn or a few commit goes into one entry of libraft's log,
- * a round, and every reply waits for the next round to be agreed, even an empty one. So a write is on a
- * majority's disks, and a read was made by a node that still led afterwards; no clock is trusted. Only agreed
- * commits enter the store's own log, and so LMDB.
+ * The leader runs transactions before the cluster has agreed to them. The commits of one or a few turns form
+ * a round, which is one entry of libraft's log. Every reply waits for the next round to be agreed, even an
+ * empty one. So a write is on a majority's disks, and a read was made by a node that still led afterwards. No
+ * clock is trusted. Only agreed commits enter the store's own log, and so LMDB.
  *
- * A snapshot holds just a commit number, which the store has on disk. A node that is sent one above its own
- * fetches a copy from a peer, and meanwhile keeps the rounds that follow. */
+ * A Raft snapshot holds just the number of a commit that the store has on disk. A node that is sent a higher
+ * number than its own fetches a copy from a peer, and meanwhile keeps the rounds that follow. */
 #ifndef SERVER_CLUSTER_NODE_H
 #define SERVER_CLUSTER_NODE_H
 
@@ -44,15 +44,15 @@ typedef struct {
     size_t count;
 } Membership;
 
-/* The numbers of these two go between nodes. */
+/* The values of these two enums are sent between nodes, so they must not change. */
 typedef enum { PURPOSE_STATUS = 1, PURPOSE_RAFT, PURPOSE_COPY } Purpose;
 typedef enum { NODE_JOINING = 1, NODE_COPYING, NODE_FOLLOWER, NODE_LEADER } NodeRole;
 
 /* What each end of a connection first says of itself. */
 typedef struct {
     uint64_t purpose, role;
-    uint64_t commit;     /* the last in its store's log */
-    uint64_t last_index; /* of libraft's log */
+    uint64_t commit;     /* the last commit in its store's log */
+    uint64_t last_index; /* the last index of libraft's log */
     uint64_t founders;   /* a hash of its --cluster until there has been a leader; then 0 */
     uint8_t identity[STORE_IDENTITY_SIZE];
     Member member;
@@ -67,12 +67,13 @@ typedef struct {
 
 typedef enum {
     PHASE_FOLLOWING,
-    PHASE_ELECTED, /* libraft's leader, waiting for its first round and for all that came before it */
+    PHASE_ELECTED, /* won the election, and waits until its first round and all earlier ones are agreed */
     PHASE_LEADING,
-    PHASE_YIELDING, /* it starts nothing new, and lets go once its rounds are agreed */
+    PHASE_YIELDING, /* starts nothing new, and steps down once its rounds are agreed */
 } Phase;
 
-/* Of a large round that is to come. */
+/* A warning is a log entry that announces a large round, so that followers lengthen their election timeout.
+ * This is the state of the leader's warning for `batch`. */
 typedef enum { WARNING_NONE, WARNING_SENT, WARNING_OVER } Warning;
 
 struct Cluster {
@@ -95,14 +96,14 @@ struct Cluster {
 
     /* node.c */
     Phase phase;
-    uint64_t successor; /* while it yields */
-    raft_term term;     /* in which it leads */
+    uint64_t successor; /* the node to hand over to, while yielding */
+    raft_term term;     /* the term in which this node leads */
     ByteBuffer batch;   /* commit records of the round that is open */
     uint64_t submitted; /* the number of the last round given to libraft */
-    uint64_t confirmed; /* and of the last that was agreed or given up */
+    uint64_t confirmed; /* the number of the last round that was agreed or given up */
     ByteBuffer agreed;  /* commit records that the store has yet to take, from `agreed_start` on */
     size_t agreed_start;
-    uint64_t floor; /* the last agreed commit before those: a store below it needs a copy */
+    uint64_t floor; /* the last agreed commit before `agreed`; a store that is behind it needs a copy */
     uint64_t synced_ms, retry_ms, yield_by_ms;
 
     /* consensus.c, transport.c */
@@ -124,7 +125,7 @@ struct Cluster {
 
     /* admin.c */
     Link admin_jobs;
-    struct AdminJob *change; /* the one that changes the members or the leader */
+    struct AdminJob *change; /* the job that is changing the members or the leader, if any */
     struct raft_change change_request;
     struct raft_transfer transfer_request;
     bool is_transferring;
@@ -135,11 +136,11 @@ struct Cluster {
 /* Stops the server, which exits with this error. */
 void node_fail(Cluster *cluster, const Error *error);
 
-/* Logs a trouble that may last, but not the same one again and again. */
+/* Logs a lasting problem, at a limited rate. */
 void node_complain(Cluster *cluster, const Error *error);
 
-/* Has the leader start nothing new, and follow once its rounds are agreed and `successor`, unless it
- * is 0, has them all. */
+/* Makes the leader stop taking work. It steps down once its rounds are agreed and `successor` has them all.
+ * `successor` may be 0, for none. */
 void node_yield(Cluster *cluster, uint64_t successor);
 
 NodeRole node_role(Cluster *cluster);
@@ -160,8 +161,8 @@ void consensus_stop(Cluster *cluster);
 /* Makes `batch` the next round. False if libraft refuses it. */
 MUST_USE bool consensus_submit(Cluster *cluster);
 
-/* If `batch` is large, has the nodes wait longer before an election. Submit it once `warning` is no longer
- * WARNING_SENT. False if libraft refuses. */
+/* If `batch` is large, tells the nodes to wait longer before an election. Submit the batch once `warning` is
+ * no longer WARNING_SENT. False if libraft refuses. */
 MUST_USE bool consensus_warn(Cluster *cluster);
 void consensus_review_patience(Cluster *cluster); /* each turn */
 
@@ -185,7 +186,7 @@ KnownPeer *peers_find(Cluster *cluster, uint64_t id);
 
 void peers_describe_self(Cluster *cluster, Greeting *greeting);
 
-/* The rest are for threads. Whether or not peers_dial fails, peer_connection_close follows. */
+/* The rest are called from peer threads. Call peer_connection_close even if peers_dial fails. */
 MUST_USE Status peers_dial(Cluster *cluster, const Member *member, Purpose purpose,
                            PeerConnection *connection, Greeting *answer, Error *error);
 MUST_USE Status peers_ask(Cluster *cluster, const Member *member, Greeting *answer, Error *error);
@@ -200,7 +201,8 @@ uint64_t joining_membership_hash(const Cluster *cluster);
 /* Starts libraft if the data directory is a member's. */
 MUST_USE Status joining_start(Cluster *cluster, Error *error);
 
-/* Between transactions, on a node that lacks the database: starts a fetch, or takes what it has brought. */
+/* Call this between transactions on a node that lacks the database. It starts a fetch, or installs the
+ * fetched copy. */
 void joining_advance(Cluster *cluster);
 
 /* ---- copy.c, for threads ---- */

@@ -1,3 +1,4 @@
+/* Listens, dials and makes the TLS handshake between nodes, and reads and writes the blocking socket. */
 #include "server/cluster/peer_connection.h"
 
 #include "server/net/listener.h"
@@ -84,7 +85,8 @@ static void set_timeout(int fd, int name, unsigned ms) {
 void peer_connection_set_patience(const PeerConnection *connection, unsigned read_ms, unsigned write_ms) {
     set_timeout(connection->socket.fd, SO_RCVTIMEO, read_ms);
     set_timeout(connection->socket.fd, SO_SNDTIMEO, write_ms);
-    /* Else TCP would retry over a cut network at ever longer intervals, and be late to see it heal. */
+    /* Without this, TCP would retry across a partition at ever longer intervals, and be slow to notice that
+     * it has healed. */
     set_option(connection->socket.fd, IPPROTO_TCP, TCP_USER_TIMEOUT, (int)write_ms);
 }
 

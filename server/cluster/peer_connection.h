@@ -28,8 +28,8 @@ MUST_USE Status peer_connection_tls_new(const Options *options, SSL_CTX **out, E
 
 MUST_USE Status peer_connection_listen(const char *address, int *fd, Error *error);
 
-/* Whether or not these fail, peer_connection_close follows. The connection then waits about a second for each
- * read or write. peer_connection_answer takes a socket that was accepted. */
+/* Call peer_connection_close even if these fail. Each read or write then times out after about a second.
+ * peer_connection_answer takes ownership of an accepted socket. */
 MUST_USE Status peer_connection_dial(PeerConnection *connection, PeerThreads *threads, SSL_CTX *tls,
                                      const char *address, Error *error);
 MUST_USE Status peer_connection_answer(PeerConnection *connection, PeerThreads *threads, SSL_CTX *tls, int fd,

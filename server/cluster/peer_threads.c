@@ -1,3 +1,4 @@
+/* Starts and stops the peer threads, and carries their calls to the loop. */
 #include "server/cluster/peer_threads.h"
 
 #include "core/base/environment.h"
@@ -60,7 +61,7 @@ static void *run_thread(void *context) {
     Errand errand = *(Errand *)context;
     free(context);
     errand.work(errand.context);
-    OPENSSL_thread_stop(); /* now, as the process may exit once the count is down */
+    OPENSSL_thread_stop(); /* now, since the process may exit as soon as `count` reaches 0 */
     pthread_mutex_lock(&errand.threads->mutex);
     errand.threads->count--;
     pthread_cond_broadcast(&errand.threads->changed);
@@ -69,7 +70,7 @@ static void *run_thread(void *context) {
 }
 
 static bool start_thread(Errand *errand) {
-    /* A signal would cut a socket's timed wait short, so the loop gets them all. */
+    /* The new thread blocks all signals, since a signal would cut a socket's timed wait short. */
     sigset_t all, before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);

@@ -1,5 +1,5 @@
-/* Threads that talk to peers over blocking sockets, so that a handshake or a copy reads from top to bottom
- * and never holds up the loop. They touch the server only through peer_threads_call. */
+/* Threads that talk to peers over blocking sockets, so that a handshake or a copy is straight-line code and
+ * never holds up the loop. They touch the server only through peer_threads_call. */
 #ifndef SERVER_CLUSTER_PEER_THREADS_H
 #define SERVER_CLUSTER_PEER_THREADS_H
 
@@ -40,8 +40,8 @@ void peer_threads_call(PeerThreads *threads, PeerWork *work, void *context);
 /* From a thread: sleeps. False if the thread pool is stopping. */
 bool peer_threads_rest(PeerThreads *threads, unsigned ms);
 
-/* Takes `fd`, which may be -1 from a failed call. False if it is, or if the thread pool is stopping. Either
- * way peer_threads_close_socket follows. */
+/* Takes ownership of `fd`, which may be -1 from a failed call. False if it is -1, or if the thread pool is
+ * stopping. Call peer_threads_close_socket in either case. */
 bool peer_threads_take_socket(PeerThreads *threads, PeerSocket *socket, int fd);
 void peer_threads_close_socket(PeerThreads *threads, PeerSocket *socket);
 

@@ -1,4 +1,6 @@
-/* Each connection between nodes opens with a greeting from the caller and one in answer. Numbers are
+/* Accepts and dials connections between nodes.
+ *
+ * Each connection opens with a greeting from the caller and one in answer. Numbers are
  * little-endian, and texts are padded with zeros.
  *
  *     "SlotDBp1" | purpose u64 | role u64 | commit u64 | last index u64 | founders u64 | node u64 |

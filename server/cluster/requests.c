@@ -1,4 +1,5 @@
-/* What every build knows of clusters, with or without libraft. */
+/* The parts of clustering that every build has, with or without libraft: the check of the data directory, and
+ * the service for `stale` and `cluster`. */
 #include "server/cluster/cluster.h"
 
 #include <errno.h>
@@ -9,7 +10,8 @@ Status cluster_check_data(const Options *options, Error *error) {
     struct stat found;
     (void)snprintf(path, sizeof path, "%s/" CLUSTER_DIRECTORY "/node", options->data);
     if (stat(path, &found) != 0) return STATUS_OK;
-    /* With its log gone too, the store would make a new database, which no peer knows. */
+    /* If a node's LMDB file and log are both gone, the store would silently make a new database, which no
+     * peer knows. */
     (void)snprintf(path, sizeof path, "%s/" TABLE_NAME, options->data);
     if (options->cluster && stat(path, &found) != 0 && errno == ENOENT)
         return error_set(error, ERR_STORAGE,

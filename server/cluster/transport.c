@@ -1,16 +1,18 @@
-/* libraft wants plain streams, and uses each in one direction. Without TLS it gets the connection's own
- * socket. With TLS it gets one of a pair, and the connection's thread stays to relay. */
+/* Gives libraft its connections. libraft wants plain streams, and uses each in one direction. Without TLS it
+ * gets the connection's own socket. With TLS it gets one end of a socket pair, and the connection's thread
+ * relays the bytes. */
 #include "server/cluster/node.h"
 
 #include <unistd.h>
 
-enum { UNDELIVERED_ELECTIONS = 4 }; /* then a stream is dropped, with all that is queued on it */
+/* A stream that delivers nothing for this many election timeouts is dropped, with its queue. */
+enum { UNDELIVERED_ELECTIONS = 4 };
 
 typedef struct {
     Cluster *cluster;
     Member peer;
     bool is_outgoing;
-    struct raft_uv_connect *request; /* of an outgoing one, until it is answered */
+    struct raft_uv_connect *request; /* of an outgoing stream, until it is answered */
     int fd;                          /* for libraft; -1 if the connection failed */
 } Stream;
 

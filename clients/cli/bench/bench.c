@@ -1,3 +1,4 @@
+/* `slotdb bench`: makes accounts, and measures reads, writes and method calls on them. */
 #include "clients/c/handle.h"
 #include "clients/cli/bench/load.h"
 #include "clients/cli/print/print.h"
@@ -49,7 +50,8 @@ static const char count_money[] = "bank := Lobby getSlot(name)\n"
                                   "for(number, first, last, sum = sum + bank at(\"a:\" .. number) balance)\n"
                                   "sum";
 
-/* Runs `source` on the accounts, a few at a time for the budget's sake, and adds up its values. */
+/* Runs `source` on the accounts and adds up its results. It takes a few accounts at a time, to stay within
+ * the server's budget. */
 static bool eval_in_parts(Bench *bench, const char *source, const char *label, int64_t *sum) {
     int64_t count = bench->accounts;
     ProgressLine progress = progress_start(label, "accounts");
@@ -73,7 +75,8 @@ static bool eval_in_parts(Bench *bench, const char *source, const char *label, i
     return !cli_interrupted || cli_fail("interrupted");
 }
 
-/* A number that MessagePack writes as these four bytes. */
+/* The number that MessagePack packs as the four bytes of `mark`, which the generator then finds in the
+ * template. */
 static SlotdbValue binary_hole(const char *mark) {
     int64_t number = 0;
     while (*mark) number = number << 8 | *mark++;
@@ -113,7 +116,7 @@ static bool measure(Bench *bench, Work work, ClientTransport *const *clients, Lo
     return succeeded && (!cli_interrupted || cli_fail("interrupted"));
 }
 
-/* The library connects and logs in; the generator then has the bare streams. */
+/* libslotdb connects and logs in. The load generator then uses the handles' transports directly. */
 static bool measure_all(Bench *bench, const Work *works, size_t count, LoadReport *reports) {
     Slotdb **handles = allocated(calloc((size_t)bench->clients, sizeof *handles));
     ClientTransport **clients = allocated(calloc((size_t)bench->clients, sizeof *clients));

@@ -1,3 +1,4 @@
+/* The load generator's event loop, and its histogram of latencies. */
 #include "clients/cli/bench/load.h"
 
 #include "clients/cli/print/print.h"
@@ -14,12 +15,12 @@
 #include <unistd.h>
 
 enum {
-    INPUT_BYTES = 64 << 10, /* and so the longest reply */
+    INPUT_BYTES = 64 << 10, /* also the limit on a reply's size */
     MAX_HOLES = 16,
     MAX_EVENTS = 256,
     PATIENCE_MS = 60000,
     SHOWN_REPLY_BYTES = 300,
-    /* Latencies are counted by their power of two and the bits that follow the first. */
+    /* A latency's bucket is its power of two and the next FRACTION_BITS bits. */
     FRACTION_BITS = 7,
     BUCKETS = 64 << FRACTION_BITS,
 };
@@ -153,7 +154,7 @@ static double percentile_ms(const LoadRun *run, double share) {
     return ldexp((double)(bucket - (dropped << FRACTION_BITS)), (int)dropped) / 1e6;
 }
 
-/* Every protocol here words its errors as plain text amid its framing. */
+/* Shows the printable part of the reply. Every protocol that is measured has its errors as plain text. */
 static bool report_failure(const char *reply, size_t size) {
     char shown[SHOWN_REPLY_BYTES + 1] = "";
     for (size_t i = 0; i < size && i < SHOWN_REPLY_BYTES; i++)

@@ -13,12 +13,12 @@ enum { LOAD_FIRST_NUMBER = 10000000, LOAD_NUMBERS = 90000000 };
 /* The holes of a template. Those of eight bytes take decimal digits, and those of four a big-endian number.
  */
 #define HOLE_KEY "<<key_>>"   /* drawn uniformly */
-#define HOLE_OTHER "<<key2>>" /* the same, but never equal to it */
+#define HOLE_OTHER "<<key2>>" /* drawn likewise, but never equal to HOLE_KEY */
 #define HOLE_VALUE "<<valu>>" /* one more than in the request before, so a write always changes its field */
 #define HOLE_KEY_BINARY "<ky>"
 #define HOLE_VALUE_BINARY "<vl>"
 #define HOLE_ODD_BINARY "<od>" /* odd and rising, as the streams of HTTP/2 are numbered */
-#define HOLE_ID_BINARY "<id>"  /* for a reply to name its request by */
+#define HOLE_ID_BINARY "<id>"  /* the request's id, which its reply repeats */
 
 typedef struct {
     size_t size; /* 0 if the reply is not yet whole */
@@ -32,14 +32,14 @@ typedef Reply ReplyReader(const char *data, size_t size);
 ReplyReader load_read_slotdb;
 
 typedef struct {
-    ClientTransport *const *clients; /* open, and with nothing on its way */
+    ClientTransport *const *clients; /* connected, with no request open */
     size_t client_count, depth;
     const char *request; /* the template */
     size_t request_size;
     ReplyReader *read_reply;
     uint32_t key_count;
-    uint64_t first_value; /* give a later run the sum of this and `requests`; it also seeds the keys */
-    double seconds;       /* after which nothing more is sent; the first requests always are */
+    uint64_t first_value; /* seeds the keys too; a later run should add the `requests` of this one */
+    double seconds;       /* nothing is sent after this time, except the first requests */
 } Load;
 
 typedef struct {

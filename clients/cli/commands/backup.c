@@ -30,7 +30,8 @@ bool may_write_to(const char *path) {
            cli_fail("%s is, or would pass for, a file of the database there; choose another name", path);
 }
 
-/* The file gets its name only once it is whole and on the disk, so an older backup is never lost. */
+/* The file is renamed into place only once it is complete and synced, so a failure never destroys an older
+ * backup. */
 static bool write_file(Cli *cli, ReplyStream *stream, const char *path) {
     AUTO_TEXT char *draft = format_new("%s.XXXXXX", path);
     int descriptor = mkostemp(draft, O_CLOEXEC);

@@ -1,3 +1,4 @@
+/* `slotdb cluster`: shows the nodes, and changes the members or the leader. */
 #include "clients/cli/print/print.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "clients/cli/cli.h"
 
-/* In the order that help lists them. */
+/* The list of commands, in the order that help shows them. */
 /* clang-format off */
 #define COMMANDS(row) \
     row(shell) \

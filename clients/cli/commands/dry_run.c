@@ -1,3 +1,4 @@
+/* Prints what `slotdb exec --dry-run` found. */
 #include "clients/cli/commands/dry_run.h"
 
 #include "clients/cli/print/print.h"

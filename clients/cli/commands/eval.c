@@ -14,7 +14,7 @@ static const char byte_order_mark[] = "\xef\xbb\xbf";
 /* Reads a file, or with "-" standard input, into a new string. */
 static char *script_text_new(const char *path, size_t *size) {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
-    /* The pages that a short file leaves untouched cost nothing. */
+    /* Allocating the maximum is cheap: pages that a short file does not touch take no memory. */
     char *text = allocated(malloc(WIRE_MAX_MESSAGE_BYTES + 1));
     *size = file ? fread(text, 1, WIRE_MAX_MESSAGE_BYTES + 1, file) : 0;
     bool was_read = file && !ferror(file);

@@ -1,3 +1,4 @@
+/* `slotdb inspect`: prints an object's slots and items, a page at a time. */
 #include "clients/cli/json_value.h"
 #include "clients/cli/print/print.h"
 #include "clients/cli/print/show.h"
@@ -87,7 +88,7 @@ static void print_members(Cli *cli, const SlotdbValue *page, const char **sectio
     }
 }
 
-/* --after takes the JSON of the server's cursor, alone or beside the number of items shown so far. */
+/* --after takes JSON: either the server's cursor, or {"next": cursor, "shown": items so far}. */
 static bool read_cursor(const char *text, msgpack_zone *zone, int64_t *index, SlotdbValue *after) {
     json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL);
     bool valid = json && !value_from_json(json, JSON_OF_REQUEST, zone, after);

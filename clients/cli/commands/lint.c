@@ -1,3 +1,4 @@
+/* `slotdb lint`: lists the code that changed rules affect. */
 #include "clients/cli/print/print.h"
 
 static void print_field(const SlotdbValue *row, const char *name) {

@@ -1,3 +1,4 @@
+/* `slotdb stats`: prints the server's counters and its slow requests. */
 #include "clients/cli/print/print.h"
 
 #include <string.h>
@@ -44,7 +45,8 @@ static bool run_stats(Cli *cli) {
     } else {
         print_counters(answer);
         fflush(stdout);
-        /* Only admins may see these, and unlike the counters they wait for a running script. */
+        /* Only admins may see the slow requests. Unlike the counters, they are not answered while a script
+         * runs. */
         AUTO_RESULT SlotdbValue *slow = NULL;
         slotdb_set_timeout(cli->db, 500);
         if (slotdb_slowlog(cli->db, &slow) || !slotdb_count(slow)) return true;

@@ -1,3 +1,4 @@
+/* `slotdb tasks`: lists, shows and steers durable tasks. */
 #include "clients/cli/print/print.h"
 
 #include <stdlib.h>
@@ -5,7 +6,7 @@
 
 static const char *const columns[] = {"ref", "state", "method", "waitsFor", "due", "error", NULL};
 
-/* Gathers pages until it has `limit` rows, as a page can be short though more follow. */
+/* Fetches pages until there are `limit` rows. A short page need not be the last. */
 static bool list_tasks(Cli *cli) {
     int64_t limit = 1000;
     if (!cli_number_option(cli, "limit", 1, 1000000, &limit)) return false;

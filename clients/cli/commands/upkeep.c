@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* As `Account @1043`. */
+/* Prints one object of a path, such as `Account @1043`. */
 static void print_hop(const SlotdbValue *hop) {
     AUTO_TEXT char *type = cell_new(slotdb_field(hop, "type"), NULL);
     printf("%s @%.0f", type, number_field(hop, "id"));

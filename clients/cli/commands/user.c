@@ -1,3 +1,4 @@
+/* `slotdb user`: manages logins and their roles. */
 #include "clients/cli/print/print.h"
 
 #include <string.h>
@@ -10,7 +11,7 @@ static void release_password(char **password) {
 
 #define AUTO_PASSWORD __attribute__((cleanup(release_password)))
 
-/* The first line, without what an editor may have put around it. */
+/* Reads the first line of the input, without what an editor may have added around it. */
 static char *read_password(void) {
     AUTO_PASSWORD char *line = NULL;
     size_t capacity = 0;

@@ -1,3 +1,4 @@
+/* `slotdb watch`: prints a value whenever it changes, or follows the change feed. */
 #include "clients/cli/print/print.h"
 
 #include <string.h>
@@ -37,7 +38,8 @@ static void on_notification(void *context, const char *method, const SlotdbValue
     if (strcmp(method, "disconnected") == 0) {
         watch->is_lost = true;
     } else if (strcmp(method, "update") == 0) {
-        /* It came with the first value, which is older and need no longer be shown. */
+        /* An update can arrive together with the watch's first value. That value is then outdated, and is not
+         * shown. */
         watch->is_started = true;
         print_value(watch, slotdb_item(params, 1), slotdb_item(params, 2));
     } else if (strcmp(method, "watch_error") == 0) {

@@ -1,3 +1,4 @@
+/* Fetches what the wire leaves out of exported values: a Date's offset, and a collection's exact type. */
 #include "clients/cli/export/export.h"
 
 #include "protocol/wire.h"
@@ -36,7 +37,7 @@ typedef struct {
 typedef struct {
     msgpack_zone *zone;
     const SlotdbValue *details;
-    uint32_t next; /* of `details` */
+    uint32_t next; /* the index of the next entry of `details` */
     int64_t cell, position;
     ExportColumn *column;
 } Walk;
@@ -54,7 +55,7 @@ static bool may_have_details(const SlotdbValue *value) {
            !holds_reference(value);
 }
 
-/* Whether the server makes a SortedMap of this map without being told to. */
+/* Whether the server would infer from the keys alone that this map is a SortedMap. */
 static bool keys_show_sorted(const SlotdbValue *map) {
     bool has_other_than_text = false;
     for (uint32_t i = 0; i < slotdb_count(map); i++) {
@@ -77,8 +78,8 @@ static const SlotdbValue *take_detail(Walk *walk) {
     return NULL;
 }
 
-/* A cell that was written since its page was read may have details that fit nothing, and they are passed
- * over. */
+/* A cell may have been written since its page was read. Details that no longer match its value are
+ * ignored. */
 static void apply_details(Walk *walk, SlotdbValue *value) {
     const SlotdbValue *detail = take_detail(walk);
     walk->position++;

@@ -1,3 +1,4 @@
+/* `slotdb export`: writes a class's instances as CSV, TSV, JSON or JSON Lines. */
 #include "clients/cli/export/export.h"
 
 #include "clients/cli/import/cells.h"
@@ -21,8 +22,8 @@ static void write_cell(const Export *export, const char *text, size_t size, bool
         fwrite_unlocked(text, 1, size, export->out);
 }
 
-/* Whether to put quotes around a text only to tell import that it is one: it looks like a number, a truth or
- * a date, and no earlier cell has shown that the column is text. */
+/* Whether to quote a text only so that import reads it as text. That is needed if it looks like a number, a
+ * boolean or a date, and no earlier cell has shown that the column is text. */
 static bool needs_marking(ExportColumn *column, const char *text, size_t size) {
     if (column->has_plain_text) return false;
     AUTO_TEXT char *copy = allocated(strndup(text, size));
@@ -134,7 +135,7 @@ static bool write_rows(Export *export) {
         const SlotdbValue *rows = slotdb_field(page, "rows");
         for (uint32_t i = 0; i < slotdb_count(rows); i++, export->row_count++)
             (export->format < FORMAT_JSON ? write_delimited : write_object)(export, slotdb_item(rows, i));
-        if (ferror(export->out)) return true; /* reported once the stream is flushed */
+        if (ferror(export->out)) return true; /* the error is reported when the stream is flushed */
         if (!export->is_terminal)
             progress_update(&progress, (double)export->row_count,
                             (double)export->row_count / (double)export->info.instance_count);
@@ -152,7 +153,7 @@ static bool write_all(Export *export) {
     return true;
 }
 
-/* A failed export leaves the file that was there as it was. */
+/* A failed export leaves an existing file unchanged. */
 static bool write_file(Export *export, const char *path) {
     struct stat status;
     bool exists = lstat(path, &status) == 0, in_place = exists && !S_ISREG(status.st_mode);

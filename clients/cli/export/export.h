@@ -12,9 +12,9 @@ typedef enum { FORMAT_CSV, FORMAT_TSV, FORMAT_JSON, FORMAT_JSONL, FORMAT_COUNT }
 typedef struct {
     unsigned kinds;       /* a bit for each CellKind of losses.c */
     unsigned losses;      /* a bit for each Loss */
-    bool has_plain_text;  /* that import can take for nothing else, so the whole column is text */
-    bool has_typed_text;  /* that looks like a number or a date, and whose quotes cannot say otherwise */
-    bool has_marked_text; /* that looks so, and is marked as text by quotes that it does not need */
+    bool has_plain_text;  /* a text that can only be text, so import will take the whole column as text */
+    bool has_typed_text;  /* a text that looks like a number or a date, and that quotes cannot mark as text */
+    bool has_marked_text; /* a text that looks so, and was put in quotes to mark it as text */
 } ExportColumn;
 
 typedef enum {
@@ -41,13 +41,13 @@ typedef struct {
     ExportColumn *columns;
     SlotdbEntry *entries; /* room for one row */
     int64_t row_count, empty_row_count;
-    bool lacks_details; /* the user's role may not ask for them */
+    bool lacks_details; /* the user's role may not ask for details (details.c) */
 } Export;
 
 /* ---- details.c ---- */
 
-/* The wire gives neither a Date's offset nor a collection's type. This asks for them, and turns the values of
- * `rows` that have one into rich values (rich_value.h), which last as `zone` does. */
+/* The wire gives neither a Date's offset nor a collection's type. This asks the server for these details, and
+ * turns the values of `rows` that have one into rich values (rich_value.h), allocated in `zone`. */
 SlotdbStatus details_add(Export *export, const SlotdbValue *rows, msgpack_zone *zone);
 
 /* ---- losses.c ---- */

@@ -1,4 +1,4 @@
-/* What an import of the file would not give back as it was. */
+/* Tracks and reports what would be lost if the exported file were imported again. */
 #include "clients/cli/export/export.h"
 
 #include "clients/cli/import/import.h"

@@ -1,4 +1,5 @@
-/* Sends rows as transactions of `new`, one after another, so that what is stored is always a prefix. */
+/* Sends rows to the server as transactions of `new` ops. They go one at a time, so the stored rows are always
+ * the first rows of the file. */
 #include "clients/cli/import/import.h"
 
 #include <string.h>
@@ -8,13 +9,13 @@ enum { BATCH_ROWS = 20000, BATCH_BYTES = 16 << 20, BATCH_SLOTS = 400000 };
 struct Batch {
     Import *import;
     msgpack_zone *zone;
-    SlotdbValue rows[BATCH_ROWS]; /* the slots of each */
+    SlotdbValue rows[BATCH_ROWS]; /* for each row, the map of its slots */
     int64_t lines[BATCH_ROWS];
     uint32_t count, limit; /* `limit` shrinks to what the server's budget allows */
     size_t bytes, slots;
-    char *definition;   /* NULL once the class exists */
+    char *definition;   /* the source that defines the class; NULL once the class exists */
     uint32_t doubtful;  /* rows of a transaction whose outcome is unknown */
-    bool drops_offsets; /* the user's role cannot make a Date that has one */
+    bool drops_offsets; /* the user's role may not make a Date with an offset */
 };
 
 /* The ops of one transaction. Rich values are made by ops that go before their row's. */
@@ -70,7 +71,7 @@ static SlotdbValue kept_list(msgpack_zone *zone, SlotdbValue list) {
     return slotdb_list(memcpy(zone_array(zone, 1, size), list.via.array.ptr, size), slotdb_count(&list));
 }
 
-/* Gives what stands for the op's result. */
+/* Adds an op, and gives the placeholder by which later ops refer to its result. */
 static SlotdbValue add_op(Ops *ops, SlotdbValue op) {
     must_append(&ops->list, kept_list(ops->zone, op));
     must_append(&ops->rows, ops->row);
@@ -82,12 +83,13 @@ static SlotdbValue add_send(Ops *ops, SlotdbValue target, const char *name, Slot
         ops, SLOTDB_LIST(slotdb_text("send"), target, slotdb_text(name), kept_list(ops->zone, arguments)));
 }
 
-/* By way of Core, since a user's own global may hide the built-in. */
+/* The path to a built-in object. It goes through Core, since a user's global may hide the name. */
 static SlotdbValue built_in(Ops *ops, const char *name) {
     return kept_list(ops->zone, SLOTDB_LIST(slotdb_text("Core"), slotdb_text(name)));
 }
 
-/* `value` as the wire takes it: with the result of an op in place of each rich value. */
+/* Gives `value` in a form that can be sent: each rich value is replaced by the result of an op that makes
+ * it. */
 static SlotdbValue for_wire(Ops *ops, SlotdbValue value) {
     if (!rich_is_inside(&value)) return value;
     RichDate date;

@@ -1,3 +1,4 @@
+/* Recognises numbers, booleans, dates and missing-value marks in the text of a cell. */
 #include "clients/cli/import/cells.h"
 
 #include <errno.h>
@@ -25,7 +26,7 @@ static size_t copy_digits(const char **text, char **out) {
     return count;
 }
 
-/* Copies the groups of three digits that follow a first group, all behind the same mark. */
+/* Copies the groups of three digits that follow the first group. All must have the same separator. */
 static bool copy_groups(const char **text, char decimal_mark, char **out) {
     const char *const marks[] = {decimal_mark == '.' ? "," : ".", "'", "’", " ", "\u00a0", "\u202f"};
     for (size_t i = 0; **text && i < LENGTH_OF(marks); i++) {
@@ -54,7 +55,7 @@ bool cell_as_number(const char *text, char decimal_mark, bool insisted, NumberCe
     *number = (NumberCell){0};
     char plain[LONGEST_NUMBER + 1], *out = plain;
     if (strnlen(text, sizeof plain) > LONGEST_NUMBER) return false;
-    /* Accounts write a debt as (17.75) or 17.75-. */
+    /* Accountants write a negative amount as (17.75) or 17.75-. */
     char last = strchr(text, decimal_mark) ? text[strlen(text) - 1] : '\0';
     const char *ending = last == ')' && skip(&text, "(") ? ")" : last == '-' ? "-" : "";
     bool has_plus = !*ending && skip(&text, "+");
@@ -177,7 +178,7 @@ static const char *read_named_month(const char *text, struct tm *date) {
     return NULL;
 }
 
-/* Gives what follows the day, or NULL. */
+/* Reads year, month and day. Gives the rest of the text, or NULL. */
 static const char *read_day(const char *start, DateOrder order, struct tm *date) {
     const char *text = start;
     int first, second, third;
@@ -208,7 +209,8 @@ static bool read_offset(const char *text, int32_t *seconds) {
     return !*text && hours < 24 && minutes < 60;
 }
 
-/* Gives the time as a moment of the first day of 1970, which an offset may take out of that day. */
+/* Reads a time of day as seconds from midnight UTC. With an offset, the result may be negative or exceed a
+ * day. */
 static bool read_time(const char *text, RichDate *time) {
     int hour, minute, second = 0, nanoseconds = 0;
     if (!skip(&text, "T") && !skip(&text, " ") && !skip(&text, ", ")) return false;

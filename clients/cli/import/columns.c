@@ -1,5 +1,7 @@
-/* A column's type is one that reads every cell of it. Each reading stays a candidate until a cell refutes it.
- */
+/* Infers each column's type, and converts its cells.
+ *
+ * A reading is one way to interpret a cell, such as a number with a decimal comma. Each reading stays a
+ * candidate for a column until some cell does not fit it. */
 #include "clients/cli/import/import.h"
 
 #include "clients/cli/json_value.h"
@@ -20,8 +22,8 @@ ColumnType column_type_of(const SlotdbValue *value) {
                                                    : TYPE_JSON;
 }
 
-/* The one type that the class's first instances have in a slot, so that a second file is read as the first
- * was. */
+/* The type that the class's sampled instances all have in a slot, or TYPE_UNKNOWN. With it, a second file is
+ * read as the first was. */
 static ColumnType type_in_class(const Import *import, const char *slot) {
     const SlotdbValue *rows = slotdb_field(import->samples, "rows");
     ColumnType type = TYPE_UNKNOWN;
@@ -48,7 +50,8 @@ static ColumnType declared_type(const char *name) {
     return TYPE_UNKNOWN;
 }
 
-/* By its name, else its keyword, else its name in another case if only one has that. -1 if there is none. */
+/* Finds a slot by its name, else by its keyword, else by its name in another letter case if just one slot
+ * matches. -1 if there is none. */
 static int64_t find_slot(const ClassInfo *info, const char *name) {
     for (uint32_t i = 0; i < 2 * info->slot_count; i++) {
         uint32_t slot = i % info->slot_count;
@@ -178,7 +181,7 @@ static bool read_date(const Import *import, const char *text, DateOrder order, b
             cell_as_date(full, order, date));
 }
 
-/* Any reading but as text gives its value in `read->value`. */
+/* Reads a cell in any way but AS_TEXT. The result is in `read->value`, even if it is no number. */
 static bool read_as(const Import *import, CellReading reading, const char *text, bool insisted,
                     msgpack_zone *zone, NumberCell *read) {
     if (reading == AS_JSON) return !read_json(text, zone, &read->value);
@@ -230,7 +233,7 @@ static void observe_number(const Import *import, Column *column, NumberEvidence 
         witness(import, &column->other_currency, text);
     if (number->is_padded) witness(import, &evidence->first_padded, text);
     evidence->has_finite |= is_whole || isfinite(number->value.via.f64);
-    /* A whole -1 may only stand for "unknown" among codes. */
+    /* A negative integer does not show a quantity: in a column of codes, -1 may mean "unknown". */
     evidence->is_quantity |= !is_whole && (number->value.via.f64 < 0 || number->group_mark);
     if (number->is_rounded) witness(import, &evidence->first_rounded, text);
     if (!is_whole) {
@@ -343,7 +346,7 @@ bool column_convert(const Import *import, const Column *column, InputCell cell, 
     NumberCell read;
     if (!read_as(import, column->reading, cell.text, true, zone, &read)) return false;
     *value = read.value;
-    /* Whole numbers among fractions become floats too, unless that would change them. */
+    /* In a column that has fractions, whole numbers become floats too, unless that would round them. */
     const int64_t exact_limit = (int64_t)1 << 53;
     int64_t whole;
     if (column->type == TYPE_NUMBER && column->numbers[column->reading].has_fraction &&

@@ -1,3 +1,4 @@
+/* One pass over a CSV file: skips the lines that are not data, and checks or stores each row. */
 #include "clients/cli/import/import.h"
 
 #include <string.h>
@@ -44,7 +45,8 @@ static bool is_decoration(const Import *import, const InputRow *row) {
     return strncmp(row->source, count, (size_t)size) == 0;
 }
 
-/* Two stray quotes make one cell of all that lies between them, and what is left may be as wide as a row. */
+/* Whether a quoted cell may have swallowed rows. Two stray quotes make one cell of all the lines between
+ * them, and the result can still have the right number of cells. */
 static bool has_swallowed_rows(const Import *import, const InputRow *row) {
     size_t lines = 0;
     for (const char *at = row->source; *(at += strspn(at, "\r\n")); lines++) {

@@ -1,3 +1,4 @@
+/* Splits a file into rows and cells with libcsv, keeping each cell's quoting and spaces. */
 #include "clients/cli/import/import.h"
 #include "core/base/array.h"
 #include "core/base/byte_buffer.h"
@@ -15,11 +16,12 @@ typedef struct {
     RowVisit outcome;
     ByteBuffer text; /* the cells of the row at hand, each with a NUL after it */
     size_t cell_count;
-    ARRAY_OF(InputCell) cells; /* only its room is used */
+    ARRAY_OF(InputCell) cells; /* a buffer for the row's cells; its count is not used */
     ByteBuffer source;         /* the lines of the row at hand */
-    msgpack_zone *zone;        /* for its cells that are tidied */
+    msgpack_zone *zone;        /* for the tidied copies of cells */
     Dialect dialect;
-    const char *line_end, *last_row_end; /* of the last line that was fed, and of the last row */
+    /* The line ends of the last line that was parsed, and of the last row. */
+    const char *line_end, *last_row_end;
     int64_t line, row_line;
 } Reader;
 
@@ -30,7 +32,8 @@ static void on_cell(void *text, size_t size, void *context) {
     reader->cell_count++;
 }
 
-/* A file whose rows end in CRLF or CR has that inside its cells too, where a clean one has LF. */
+/* Converts the file's line end to LF inside a cell, so that a file with CRLF or CR gives the same text as one
+ * with LF. */
 static const char *with_plain_line_ends(const Reader *reader, const char *text) {
     const char *end = reader->line_end;
     if (*end != '\r' || !strstr(text, end)) return text;
@@ -48,8 +51,8 @@ static bool is_padding(const Reader *reader, char c) {
     return (c == ' ' || c == '\t') && c != reader->dialect.delimiter;
 }
 
-/* libcsv tells neither whether a cell was quoted nor what spaces it dropped, so this finds the cell with the
- * parsed `text` at `*source`, and moves on to the next. */
+/* Finds the cell whose parsed form is `text` at `*source`, and advances `*source` to the next cell. This is
+ * needed since libcsv tells neither whether a cell was quoted nor which spaces it dropped. */
 static InputCell locate_cell(const Reader *reader, const char *text, const char **source) {
     const char *start = *source, *end = start;
     char quote = reader->dialect.quote;
@@ -96,7 +99,7 @@ static void on_row(int terminator, void *context) {
 
 static const unsigned char lenient = CSV_REPALL_NL, strict = CSV_REPALL_NL | CSV_STRICT | CSV_STRICT_FINI;
 
-/* Parses up to one line. Gives NULL or the fault. */
+/* Parses up to one line. Gives NULL, or what is wrong. */
 static const char *feed(Reader *reader, const char *text, size_t size) {
     /* A NUL follows the source, and is not counted. */
     if (!byte_buffer_append(&reader->source, text, size + 1)) allocated(NULL);
@@ -109,7 +112,7 @@ static const char *feed(Reader *reader, const char *text, size_t size) {
         if (reader->parser.quoted)
             return "a quoted cell has a lone quote in it, or is not closed; inside quotes, write \"\" for a "
                    "quote";
-        /* A quote in a cell that did not begin with one, as in 5" nail, can only be itself. */
+        /* A quote inside an unquoted cell, as in 5" nail, is an ordinary character. */
         csv_set_opts(&reader->parser, lenient);
         used += csv_parse(&reader->parser, text + used, 1, on_cell, on_row, reader);
         csv_set_opts(&reader->parser, strict);
@@ -143,7 +146,8 @@ static const char *read_rows(Reader *reader, FILE *file) {
         }
     }
     if (ferror(file)) return strerror(errno);
-    reader->line_end = reader->last_row_end; /* a last row with no end of its own is like the one before */
+    /* A last row without a line end counts as having that of the row before. */
+    reader->line_end = reader->last_row_end;
     return csv_fini(&reader->parser, on_cell, on_row, reader) == 0 ? NULL : "a quote is not closed";
 }
 

@@ -1,3 +1,4 @@
+/* `slotdb import`: reads the options, and runs the passes that import.h describes. */
 #include "clients/cli/import/import.h"
 
 #include <ctype.h>
@@ -37,7 +38,7 @@ const char *tidy_name(msgpack_zone *zone, const char *name) {
         utf8proc_category_t category = utf8proc_category(character);
         if (category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_CC) {
             follows_space = out > tidy;
-        } else if (character != 0xfeff && character != 0x200b) { /* marks of no width */
+        } else if (character != 0xfeff && character != 0x200b) { /* zero-width characters are dropped */
             if (follows_space) *out++ = ' ';
             follows_space = false;
             out = mempcpy(out, name, (size_t)used);
@@ -53,7 +54,8 @@ static bool is_class_name(const char *name) {
     return *name && !isdigit((unsigned char)*name);
 }
 
-/* Reads an option that is one of `choices`, which are between bars, as its number from 1. */
+/* Reads an option whose value is one of `choices`, such as "dmy|mdy". `*number` is its position from 1, or 0
+ * if the option was not given. */
 static bool choice_option(Cli *cli, const char *name, const char *choices, int *number) {
     const char *value = cli_option(cli, name), *at = choices;
     for (*number = 0; value && *at;) {
@@ -120,7 +122,8 @@ static bool looks_like_json(const Import *import) {
            (first == '[' && (second == '{' || second == ']'));
 }
 
-/* Built-in objects that scripts have no need to name, and whose names are good ones for a class. */
+/* Whether a new class may hide the built-in object of this name. Scripts have no need to name these objects,
+ * and their names are natural ones for a class. */
 static bool may_be_hidden(const char *name) {
     static const char *const names[] = {"Block", "Break", "Call", "Message", "Query", "Return", "Task"};
     for (size_t i = 0; i < LENGTH_OF(names); i++)
@@ -136,7 +139,7 @@ static bool study_class(Import *import) {
     if (info->exists) {
         SlotdbValue options = SLOTDB_MAP(FIELD("limit", slotdb_int(SAMPLED_INSTANCES)),
                                          FIELD("select", slotdb_list(info->names, info->slot_count)));
-        /* Instances too large to sample leave the types to the file. */
+        /* If the instances are too large to sample, the types are inferred from the file alone. */
         SlotdbStatus status = cli_try(cli, "query", SLOTDB_LIST(name, options), &import->samples);
         return !status || status == SLOTDB_LIMIT || cli_report(cli);
     }
@@ -154,7 +157,7 @@ static bool study_class(Import *import) {
     return true;
 }
 
-/* A --type that is misspelt must not be passed over. */
+/* Refuses a --type with an unknown type or column, which would otherwise be ignored. */
 static bool chosen_types_are_known(Import *import) {
     Cli *cli = import->cli;
     for (const GivenOption *given = cli->given; given < cli->given + cli->given_count; given++) {

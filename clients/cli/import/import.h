@@ -1,6 +1,8 @@
-/* An import reads its file up to three times. The analysis checks every row and learns each column's type, so
- * that a bad file stores nothing. Where a guess might make two different cells one value, a second pass
- * compares them. The last pass sends the rows, a transaction for each batch. */
+/* What the files of `slotdb import` share.
+ *
+ * An import reads its file up to three times. The analysis checks every row and infers each column's type, so
+ * that a bad file stores nothing. If an inferred type might turn two different cells into one value, a second
+ * pass compares the cells. The last pass sends the rows, with a transaction for each batch. */
 #ifndef CLIENTS_CLI_IMPORT_IMPORT_H
 #define CLIENTS_CLI_IMPORT_IMPORT_H
 
@@ -34,7 +36,7 @@ typedef struct {
 
 typedef struct {
     const char *text;  /* without the spaces around an unquoted cell, and with LF for the file's line ends */
-    const char *exact; /* with nothing changed; the same pointer as `text` if that is the same */
+    const char *exact; /* the cell unchanged; the same pointer as `text` if tidying changed nothing */
     bool is_quoted;
 } InputCell;
 
@@ -42,14 +44,14 @@ typedef struct {
     int64_t line; /* where it starts, from 1 */
     InputCell *cells;
     size_t count;
-    size_t extent, filled; /* the cells up to the last with anything in it, and those with anything in them */
+    size_t extent, filled; /* the cells up to the last non-empty one, and the non-empty cells */
     const char *source;    /* the row as it stands in the file */
 } InputRow;
 
 typedef enum { VISIT_GO_ON, VISIT_STOP, VISIT_FAILED } RowVisit;
 typedef RowVisit RowVisitor(void *context, const InputRow *row);
 
-/* Visits each row from the start, empty ones too. A `quiet` read just ends at a fault. */
+/* Visits every row from the start, empty ones too. A `quiet` read stops at an error without reporting it. */
 bool delimited_read(const Source *source, Dialect dialect, bool quiet, RowVisitor *visit, void *context);
 
 /* ---- columns.c: the type of each column ---- */
@@ -59,7 +61,7 @@ extern const char *const column_type_names[TYPE_COUNT];
 
 ColumnType column_type_of(const SlotdbValue *value);
 
-/* The ways to read a cell other than as text. */
+/* The ways to read a cell. AS_TEXT comes last, and fits every cell. */
 typedef enum {
     AS_POINT_NUMBER,
     AS_COMMA_NUMBER,
@@ -71,49 +73,50 @@ typedef enum {
 } CellReading;
 extern const ColumnType type_of_reading[AS_TEXT + 1];
 
+/* A cell that is kept as evidence, to be quoted in a message. */
 typedef struct {
     int64_t row, line; /* 0 if there is none */
     char text[SHOWN_CELL_BYTES + 8];
 } Witness;
 
-/* What the cells that one reading takes for numbers have shown. */
+/* What a column's cells show when they are read as numbers with one decimal mark. */
 typedef struct {
     bool has_fraction, has_finite;
-    bool is_quantity; /* a cell is negative or has grouped thousands and decimals, as no version or code is */
-    int64_t grouped_count;               /* with thousands grouped by a comma or a point */
-    bool has_short_group;                /* 12,345, where 123,456 could be a list of two ids */
-    bool has_small, has_ungrouped_large; /* whole numbers below 1000, and from there on */
+    bool is_quantity; /* a fraction is negative or has grouped thousands, so this is no version or code */
+    int64_t grouped_count;               /* whole numbers with thousands grouped by a comma or a point */
+    bool has_short_group;                /* one is like 12,345; 123,456 alone could be two ids */
+    bool has_small, has_ungrouped_large; /* ungrouped whole numbers below 1000, and from 1000 on */
     Witness first_grouped, first_rounded;
     Witness first_padded; /* with a last zero among several decimals, as in 1.10 */
 } NumberEvidence;
 
 typedef struct {
-    const char *name; /* "" for one that is left out */
+    const char *name; /* "" for a column that is left out */
     bool is_name_made_up;
     SlotdbValue keyword;
     ColumnType type;  /* UNKNOWN until the user, the class's instances or the analysis decide */
-    bool is_chosen;   /* by the user */
-    bool is_declared; /* the type is only the slot's `ofType`, and a Sequence may be bytes */
+    bool is_chosen;   /* the user gave the type with --type */
+    bool is_declared; /* the type comes only from the slot's `ofType`; a Sequence may also be bytes */
     bool is_exact;    /* text cells are taken as they stand */
     CellReading reading;
 
     int64_t value_count;
-    int64_t typed_count; /* of the first few values, those that are numbers or dates */
-    int64_t json_count;  /* of values that are a list or a map just as export writes it */
+    int64_t typed_count; /* how many of the first SAMPLED_VALUES values look typed */
+    int64_t json_count;  /* how many values are a list or a map just as export writes it */
     Witness first_value, first_json, first_mark, other_mark;
-    Witness first_bare_mark; /* of a missing value, without quotes */
+    Witness first_bare_mark; /* the first unquoted missing-value mark, such as NA */
     bool has_bare_value;     /* a cell without quotes that is neither empty nor that mark */
-    bool is_bare_mark_nil;   /* though the column is text */
+    bool is_bare_mark_nil;   /* that mark means nil, although the column is text */
     const char *currency;    /* the sign that its numbers have, or NULL */
     Witness other_currency;
-    const char *json_fault;      /* why the cell that refutes AS_JSON does */
-    Witness first_quoted;        /* that needed no quotes */
+    const char *json_fault;      /* why refutation[AS_JSON] cannot be read as JSON */
+    Witness first_quoted;        /* the first number, boolean or date in needless quotes */
     Witness refutation[AS_TEXT]; /* the first cell that each reading cannot take */
     Witness doubt;               /* the first cell that two readings take differently */
     NumberEvidence numbers[AS_COMMA_NUMBER + 1];
     bool has_bare_empty, has_tidied_text, has_merged_text;
-    uint32_t notations; /* those of spellings.c that every cell is in */
-    bool is_compared;   /* in the second pass */
+    uint32_t notations; /* the bits of cell_notations that all cells share */
+    bool is_compared;   /* the second pass compares its spellings */
 } Column;
 
 typedef enum { PASS_ANALYZE, PASS_COMPARE, PASS_STORE } Pass;
@@ -135,10 +138,10 @@ typedef struct {
     bool pads_rows;
     char decimal_mark; /* 0 if unknown */
     DateOrder date_order;
-    int64_t first_year; /* that a two-digit year may mean; 0 if unknown */
+    int64_t first_year; /* the earliest year that two digits may mean; 0 if unknown */
     bool has_null_texts;
-    bool has_read_strings;  /* of a JSON file, as another type */
-    bool has_quoted_header; /* with quotes that it did not need */
+    bool has_read_strings;  /* a string of a JSON file was read as another type */
+    bool has_quoted_header; /* a name in the header has quotes that it does not need */
     bool quotes_by_habit;   /* the header or ordinary words are in quotes, so quotes say nothing of a type */
 
     ARRAY_OF(Column) columns;
@@ -149,8 +152,8 @@ typedef struct {
     int64_t skipped, stored;
     int64_t last_row; /* the rest of the file is left unread */
     bool row_is_total;
-    Witness swallowing_row; /* the first with a quoted cell whose every line could be a row */
-    bool has_needed_quotes; /* in another row, so the file's writer does quote cells */
+    Witness swallowing_row; /* the first row with a quoted cell whose every line could be a row */
+    bool has_needed_quotes; /* another row needs its quotes, so the file's writer does quote cells */
     int64_t empty_row_count, first_empty_line; /* of rows with every cell there, and nothing in any */
     Pass pass;
     Spellings *spellings;
@@ -165,18 +168,19 @@ void column_observe(Import *import, Column *column, InputCell cell);
 /* Whether the options allow this reading, and no cell has refuted it. */
 bool is_candidate(const Import *import, const Column *column, CellReading reading);
 
-/* False for a cell that the type cannot take. One with nothing in it gives nil. */
+/* Converts a cell to the column's type. An empty cell gives nil. False if the cell does not fit the type. */
 bool column_convert(const Import *import, const Column *column, InputCell cell, msgpack_zone *zone,
                     SlotdbValue *value);
 
-/* Takes off what was put on a text for a spreadsheet's sake. What is left has `*size` bytes. */
+/* Removes a spreadsheet's guard from a text: the apostrophe before a formula, or the ="..." around digits.
+ * The result has `*size` bytes. */
 const char *unguarded(const char *text, size_t *size);
 
-/* Fills `place` from the row at hand, unless it is filled. */
+/* Records the current row and `text` in `place`, unless `place` already holds an earlier cell. */
 void witness(const Import *import, Witness *place, const char *text);
 
-/* Whether export puts this first cell of a row in quotes, lest the row pass for a total or a repeated header.
- */
+/* Whether this first cell has the quotes that export adds, so that the row is not taken for a total or a
+ * repeated header. */
 bool is_marked_as_row(const Import *import, InputCell first);
 
 /* ---- settle.c ---- */
@@ -189,14 +193,15 @@ bool columns_settle(Import *import);
 /* A bit for each notation that the cell is in. No two cells of one notation have the same value. */
 uint32_t cell_notations(const char *text);
 
-/* Whether the reading that was settled on might make two cells one value that were meant to differ. */
+/* Whether the column's reading might turn two cells that were meant to differ into one value. */
 bool spellings_may_merge(const Column *column);
 
 /* Makes room for the cells of the columns that are compared. NULL on failure. */
 Spellings *spellings_new(const Import *import);
 void spellings_free(Spellings *spellings);
 
-/* If an earlier cell has the same value and is written in another way, makes the column text, or asks. */
+/* Looks for an earlier cell with the same value in another spelling. If there is one, the column becomes
+ * text, or the import fails and names the option to give. */
 bool spellings_compare(Import *import, Column *column, InputCell cell);
 
 /* ---- layout.c, csv_file.c, json_file.c ---- */
@@ -214,7 +219,7 @@ Batch *batch_new(Import *import);
 void batch_free(Batch *batch);
 msgpack_zone *batch_zone(Batch *batch); /* for the next row's values */
 
-/* Takes the row at hand, of about `size` bytes, and sends the batch if it is full. */
+/* Adds the current row, of about `size` bytes, and sends the batch if it is full. */
 bool batch_add(Batch *batch, SlotdbValue slots, size_t size);
 bool batch_finish(Batch *batch);
 
@@ -229,7 +234,7 @@ bool import_next_row(Import *import, int64_t line);
 /* Reports a fault of the file, with its place. `row` may be 0. Returns false. */
 CLI_PRINTF(4) bool import_fail(const Import *import, int64_t row, int64_t line, const char *format, ...);
 
-/* Without the spaces around it, no-break ones too, and with one for each run of them inside. */
+/* Trims white space, no-break spaces included, and turns each run of it inside the name into one space. */
 const char *tidy_name(msgpack_zone *zone, const char *name);
 
 #endif

@@ -10,9 +10,9 @@ typedef struct {
     FILE *file;
     int64_t line;
     size_t record_bytes;
-    json_t *column_numbers; /* by key as it is written */
+    json_t *column_numbers; /* maps each key, as the file spells it, to its column */
     int64_t *last_rows;     /* for each column, the last row that had it */
-    char *wrapped_key;      /* of a list of objects in the first object */
+    char *wrapped_key;      /* a key of the first object that holds a list of objects */
 } Reader;
 
 static int next_token(Reader *reader) {
@@ -22,7 +22,7 @@ static int next_token(Reader *reader) {
     return c;
 }
 
-/* An object ends at a closing brace, so by pausing at each one jansson never reads into the next. */
+/* Feeds jansson, stopping after each closing brace, so that jansson never reads into the next object. */
 static size_t supply(void *buffer, size_t capacity, void *context) {
     Reader *reader = context;
     size_t size = 0;
@@ -52,8 +52,8 @@ static Column *column_of(Reader *reader, const char *key) {
     return &import->columns.items[number];
 }
 
-/* JSON says what each value is, so only a type that the user chose changes one; and dates, which it lacks.
- * Gives NULL, or what is wrong. */
+/* Converts a JSON value to the column's type. JSON values have types of their own, so this applies only to a
+ * type that the user chose, and to dates, which JSON lacks. Gives NULL, or what is wrong. */
 static const char *retype(Import *import, Column *column, msgpack_zone *zone, SlotdbValue *value) {
     if (slotdb_is_nil(value) || (!column->is_chosen && column->type != TYPE_DATE)) return NULL;
     if (value->type == MSGPACK_OBJECT_STR) {
@@ -68,7 +68,7 @@ static const char *retype(Import *import, Column *column, msgpack_zone *zone, Sl
     }
     ColumnType own = column_type_of(value);
     if (!column->is_chosen || column->type == own || column->type == TYPE_JSON) return NULL;
-    /* How a fraction was spelt is lost by now, and 1.10 must not become the text 1.1. */
+    /* A fraction cannot become text: jansson has lost its spelling, and 1.10 must not become "1.1". */
     if (column->type != TYPE_TEXT || (own != TYPE_BOOL && !slotdb_read_int(value, &(int64_t){0})))
         return "the value is not of the type that --type gives; put it in quotes to have it read as that";
     AUTO_TEXT char *text = cell_new(value, NULL);

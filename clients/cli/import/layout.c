@@ -17,7 +17,7 @@ typedef struct {
     size_t row_count;
     int64_t first_line;
     bool last_was_empty;
-    size_t width, votes; /* the commonest number of cells above one, and the rows that have it */
+    size_t width, votes; /* the commonest number of cells, if above one, and how many rows have it */
 } Sample;
 
 static RowVisit add_to_sample(void *context, const InputRow *row) {
@@ -89,15 +89,15 @@ static bool choose_delimiter(Import *import, int64_t first_line) {
                                  import->dialect.delimiter);
 }
 
-/* Whether the rows below `header` differ from it as values do from names. */
+/* Whether `header` looks like names: it has no numbers or dates, while most rows below it do. */
 static bool stands_out(const Sample *sample, size_t header) {
     size_t typed = 0;
     for (size_t i = header + 1; i < sample->row_count; i++) typed += sample->rows[i].has_typed_cell;
     return !sample->rows[header].has_typed_cell && 2 * typed > sample->row_count - header - 1;
 }
 
-/* A line of one cell right above rows of several is a title, or the header of one column whose cells hold the
- * delimiter. */
+/* Whether the file may be a single column. A line of one cell right above wider rows is either a title, or
+ * the header of one column whose cells contain the delimiter. */
 static bool may_be_one_column(const Sample *sample, size_t header) {
     for (size_t i = 0; i < header; i++)
         if (sample->rows[i].count > 1 || sample->rows[i].is_comment || sample->rows[i + 1].follows_empty_row)
@@ -108,7 +108,7 @@ static bool may_be_one_column(const Sample *sample, size_t header) {
 static bool take_as_one_column(Import *import, const Sample *sample, int64_t other_line) {
     char delimiter = import->dialect.delimiter;
     import->header_line = sample->rows[0].line;
-    /* A writer of one column has no reason to quote a semicolon or a bar. */
+    /* A program that writes one column would quote a comma or a tab, but not a semicolon or a bar. */
     if (!sample->rows[0].is_one_word || (delimiter != ';' && delimiter != '|'))
         return import_fail(import, 0, import->header_line,
                            "this is either a title or the header of a single column. For a title, give "
@@ -120,8 +120,8 @@ static bool take_as_one_column(Import *import, const Sample *sample, int64_t oth
     return true;
 }
 
-/* The header is the first row that is as wide as most are. Above it may stand titles: rows of one cell,
- * comments, and whatever an empty row sets off. */
+/* The header is the first row that is as wide as most rows. Titles may stand above it: rows of one cell,
+ * comments, and anything that an empty row separates from it. */
 static bool choose_header(Import *import, const Sample *sample, bool is_delimiter_guessed) {
     size_t narrower = 0, header = 0;
     for (; header < sample->row_count; header++) {
@@ -169,7 +169,8 @@ static RowVisit keep_header(void *context, const InputRow *row) {
     return VISIT_STOP;
 }
 
-/* Numbers and dates are no names, so the file may have no header. Years side by side are, though. */
+/* A number or a date in the header suggests that the file has no header. Several years side by side do count
+ * as names. */
 static bool header_looks_like_names(const Import *import) {
     const char *value = NULL;
     size_t years = 0, others = 0;
@@ -193,15 +194,15 @@ static bool header_looks_like_names(const Import *import) {
         value, (long long)import->header_line);
 }
 
-/* A name for a column that the header leaves without one, as pandas does its index: "" if the class has no
- * such slot. */
+/* Makes up a name for an unnamed column, such as the index that pandas writes. Gives "" if the class exists
+ * and has no slot of that name. */
 static const char *made_up_name(const Import *import, size_t column) {
     char *name = zone_array(import->zone, 32 + import->header.extent, 1);
     int size = snprintf(name, 32, "column%zu", column + 1);
     for (size_t i = 0; i < import->header.extent; i++) {
         if (strcmp(tidy_name(import->scratch, import->header.cells[i].text), name) != 0) continue;
         memcpy(name + size++, "_", 2);
-        i = SIZE_MAX; /* and compare with all of them again */
+        i = SIZE_MAX; /* start again, since the new name may be taken too */
     }
     bool has_slot = !import->class_info.exists;
     for (uint32_t i = 0; i < import->class_info.slot_count; i++)
@@ -245,7 +246,8 @@ bool layout_find(Import *import) {
     Sample sample;
     take_sample(import, import->dialect.delimiter, first_line, &sample);
     if (is_guessed && sample.row_count && !choose_header(import, &sample, is_delimiter_guessed)) return false;
-    if (!sample.row_count && is_guessed) import->header_line = INT64_MAX; /* read on, to meet any fault */
+    /* Read the whole file, to report any syntax error. */
+    if (!sample.row_count && is_guessed) import->header_line = INT64_MAX;
     if (!delimited_read(&import->source, import->dialect, false, keep_header, import)) return false;
     if (!import->header.filled || import->header.line != import->header_line)
         return is_guessed ? cli_fail("%s is empty", import->source.name)

@@ -11,7 +11,8 @@ static bool fail_at(const Import *import, const Column *column, const Witness *p
                        column->name, trouble, column->name);
 }
 
-/* With three decimals, 585 would have been written 585,000, and with fewer, some cell would show that. */
+/* Whether the marks group thousands. If they were decimal marks, 585 would have been written 585,000, or some
+ * cell would have fewer than three decimals. */
 static bool shows_thousands(const NumberEvidence *evidence) {
     return evidence->grouped_count >= TELLING_GROUPED_VALUES && evidence->has_short_group &&
            evidence->has_small && !evidence->has_ungrouped_large && !evidence->has_fraction;
@@ -30,13 +31,14 @@ static bool has_decimal_commas(const Import *import) {
     return false;
 }
 
-/* Only the column's own cells settle it: the one beside it may be a list, or come from another program, and
- * can be no more than a reason to ask. */
+/* Only the column's own cells decide its decimal mark. Another column may hold lists, or come from another
+ * program, so its decimal commas are only a reason to ask the user. */
 static bool settle_decimal_mark(const Import *import, Column *column) {
     const NumberEvidence *point = &column->numbers[AS_POINT_NUMBER],
                          *comma = &column->numbers[AS_COMMA_NUMBER];
     if (column->reading == AS_COMMA_NUMBER) {
-        /* Between commas "1,2" may be a list, and anywhere 192.168.100.200 may be an address. */
+        /* In a comma-separated file "1,2" may be a list, and in any file 192.168.100.200 may be an
+         * address. */
         bool is_sure =
             comma->has_fraction && (import->dialect.delimiter == ';' || import->dialect.delimiter == '\t');
         return is_sure || fail_at(import, column, &column->refutation[AS_POINT_NUMBER],
@@ -95,7 +97,8 @@ static bool settle_date(const Import *import, const Column *column) {
                    "may have the day or the month first. Give --dates dmy or --dates mdy");
 }
 
-/* For a column that an option would make numbers or dates, to judge by its first cell. */
+/* Suggests an option that would make the column numbers or dates, judging by its first cell. False if there
+ * is none. */
 static bool suggest_option(const Import *import, const Column *column) {
     const Witness *first = &column->first_value;
     char plain[RESPELLED_BYTES];
@@ -115,7 +118,8 @@ static bool suggest_option(const Import *import, const Column *column) {
     return true;
 }
 
-/* No reading takes every cell. */
+/* For a column that no reading fits. Fails if the column must have another type than text, and otherwise
+ * notes the cell that made it text. */
 static bool settle_text(const Import *import, const Column *column) {
     const Witness *last = &column->first_value;
     for (CellReading reading = 0; reading < AS_TEXT; reading++)
@@ -183,7 +187,8 @@ static bool settle_reading(const Import *import, Column *column) {
     }
 }
 
-/* R and SQL tools put every text in quotes, and so can tell NA from "NA". Elsewhere NA may be Namibia. */
+/* Decides whether an unquoted NA in a text column is a missing value. R and SQL tools quote every text, so
+ * there NA differs from "NA". In other files NA may be Namibia. */
 static void settle_mark_in_text(const Import *import, Column *column) {
     const char *mark = column->first_bare_mark.text;
     if (!*mark || column->is_chosen || column->is_exact) return;
@@ -196,7 +201,7 @@ static void settle_mark_in_text(const Import *import, Column *column) {
                  column->name, mark, mark);
 }
 
-/* Names the guesses that would be wrong for a column that was text where the file came from. */
+/* Warns of an inferred type that would be wrong if the column was text in the program that wrote the file. */
 static void note_guess(const Import *import, const Column *column) {
     const Witness *shown = NULL;
     if (column->is_compared && column->numbers[column->reading].first_padded.row)

@@ -1,3 +1,5 @@
+/* Opens the input as checked UTF-8. A pipe, or a file in another encoding, is first copied to a temporary
+ * file. */
 #include "clients/cli/import/import.h"
 
 #include <errno.h>

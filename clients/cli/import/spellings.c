@@ -37,7 +37,8 @@ uint32_t cell_notations(const char *text) {
     return 1U << decimals | (fraction[decimals - 1] != '0' ? SHORTEST_NUMBER : 0);
 }
 
-/* Whether the name's last word, as in "Unit Price" or "unit_price", is one that no column of codes has. */
+/* Whether the last word of a column's name, as in "Unit Price" or "unit_price", shows that it holds
+ * quantities. */
 static bool names_quantity(const char *name) {
     static const char *const words[] = {"price",   "amount", "cost",    "total",    "balance", "salary",
                                         "revenue", "fee",    "weight",  "quantity", "qty",     "preis",
@@ -51,7 +52,8 @@ static bool names_quantity(const char *name) {
 
 bool spellings_may_merge(const Column *column) {
     if (column->reading == AS_TEXT) return column->has_tidied_text && !column->is_exact;
-    /* A truth, a date or a quantity means the same however it is spelt. The versions 1.1 and 1.10 do not. */
+    /* A boolean, a date or a quantity means the same however it is spelt. The versions 1.1 and 1.10 do
+     * not. */
     return type_of_reading[column->reading] == TYPE_NUMBER && !column->type && !column->notations &&
            !column->numbers[column->reading].is_quantity && !names_quantity(column->name);
 }
@@ -91,8 +93,8 @@ static uint64_t hash_bytes(const Spellings *spellings, const void *data, size_t 
 static uint64_t hash_value(const Spellings *spellings, const SlotdbValue *value) {
     if (value->type == MSGPACK_OBJECT_STR)
         return hash_bytes(spellings, value->via.str.ptr, value->via.str.size);
-    /* A whole float equals its integer: 1e+18 beside 1000000000000000000, which is too large to become a
-     * float. */
+    /* A whole float must hash as its integer does. 1000000000000000000 stays an integer even among floats,
+     * and equals 1e+18. */
     double number = value->via.f64;
     bool is_whole = value->type == MSGPACK_OBJECT_FLOAT64 && number > -0x1p63 && number < 0x1p63 &&
                     number == (double)(int64_t)number && number != 0;
@@ -101,8 +103,9 @@ static uint64_t hash_value(const Spellings *spellings, const SlotdbValue *value)
     return hash_bytes(spellings, words, sizeof words);
 }
 
-/* Spaces and line ends are how a file is laid out, while a spreadsheet's marks are only guessed to be that.
- */
+/* Two texts became equal by tidying. If they differ in spaces or line ends, that is only layout, and they
+ * stay equal. If they differ in a spreadsheet's guard, that may be real data, so the column is no longer
+ * tidied. */
 static bool settle_text_clash(const Import *import, Column *column, bool differs_in_marks,
                               long long earlier_line) {
     if (differs_in_marks) {
@@ -147,7 +150,7 @@ bool spellings_compare(Import *import, Column *column, InputCell cell) {
         spellings->count + 1 == spellings->capacity)
         return import_fail(import, import->row, import->line, "the file has changed since it was checked");
     if (slotdb_is_nil(&value)) return true;
-    /* Spaces around a number only line it up. */
+    /* Spaces around a number only align it, and are no difference in spelling. */
     const char *text = column->reading == AS_TEXT ? cell.exact : cell.text + strspn(cell.text, " ");
     size_t size = strlen(text);
     while (column->reading != AS_TEXT && text[size - 1] == ' ') size--;

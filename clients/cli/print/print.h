@@ -9,7 +9,7 @@
 
 typedef enum {
     TEXT_LINES,    /* newlines and tabs pass */
-    TEXT_ONE_LINE, /* they are escaped too */
+    TEXT_ONE_LINE, /* newlines and tabs are escaped too */
     TEXT_QUOTED,   /* in double quotes, as Io and JSON both read it */
 } TextForm;
 
@@ -22,7 +22,7 @@ size_t text_fitting(const char *text, size_t size, size_t columns);
 /* Writes safe text, ending it with an ellipsis if it is wider than `columns`. Gives the columns used. */
 size_t print_cut(FILE *out, const char *text, size_t columns);
 
-/* The width of the terminal, or SIZE_MAX if `out` is none. */
+/* The width of the terminal, or SIZE_MAX if `out` is not a terminal. */
 size_t terminal_columns(FILE *out);
 
 typedef enum { STYLE_PLAIN, STYLE_BOLD, STYLE_DIM, STYLE_ERROR, STYLE_NAME } Style;
@@ -42,16 +42,17 @@ ShortText format_date(RichDate date);     /* RFC 3339 */
 
 /* ---- Values (values.c) ---- */
 
-/* On one line, as the shell writes it: list(1, "a"), {"k": nil}, @17. `types` is the map of that name from
- * `inspect`, or NULL. A NULL value is nil. */
+/* Prints a value on one line, as the shell does: list(1, "a"), {"k": nil}, @17. `types` is the `types` map of
+ * an `inspect` result, or NULL. A NULL value is nil. */
 void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types);
 
-/* The same in a new string, but with a text as it is and nothing for NULL: what a table's cell shows. */
+/* What a table's cell shows, as a new string. It is like print_literal, but a text has no quotes and NULL
+ * gives "". */
 char *cell_new(const SlotdbValue *value, const SlotdbValue *types);
 
-/* As JSON, with no newline. What JSON lacks is a map of one key: {"@ref": 17}, {"@date": "..."},
- * {"@bytes": "base64"}, {"@float": "nan"}, {"@map": [[key, value]]}, {"@sortedMap": [[key, value]]}. A map
- * that would pass for one of these is written as "@map". */
+/* Writes JSON, with no newline. A value that JSON lacks becomes a map of one key: {"@ref": 17}, {"@date":
+ * "..."}, {"@bytes": "base64"}, {"@float": "nan"}, {"@map": [[key, value]]}, {"@sortedMap": [[key, value]]}.
+ * A real map that looks like one of these is written as "@map". */
 void write_json(FILE *out, const SlotdbValue *value);
 char *json_new(const SlotdbValue *value);
 
@@ -92,7 +93,7 @@ typedef struct {
 ProgressLine progress_start(const char *label, const char *unit);
 /* `fraction` is from 0 to 1, or negative if the total is unknown. It redraws ten times a second at most. */
 void progress_update(ProgressLine *progress, double count, double fraction);
-/* Wipes the bar. Messages do so by themselves. */
+/* Erases the bar. cli_fail and cli_note do this themselves. */
 void progress_clear(void);
 
 double seconds_now(void); /* of a monotonic clock */

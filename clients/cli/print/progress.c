@@ -1,3 +1,4 @@
+/* The progress bar. */
 #include "clients/cli/print/print.h"
 
 #include <math.h>
@@ -6,7 +7,7 @@
 enum { BAR_COLUMNS = 24 };
 static const double redraw_seconds = 0.1;
 
-/* Like the terminal that it is on, there is one. */
+/* Global, since a process has only one terminal. */
 static bool bar_is_shown;
 
 double seconds_now(void) {

@@ -1,3 +1,4 @@
+/* Prints a failure: its message, its stack, and a caret under the source that failed. */
 #include "clients/cli/print/report.h"
 
 #include "clients/cli/print/print.h"
@@ -98,8 +99,8 @@ static const Script *script_of(const SlotdbValue *stack, uint32_t frame, const S
                                size_t count) {
     const SlotdbValue *label = slotdb_field(slotdb_item(stack, frame), "label");
     for (size_t i = 0; label && i < count; i++) {
-        /* Methods stored by earlier evals share the label, so only a frame outside them is surely this one.
-         */
+        /* Every eval has the label "eval", and so do the methods that earlier evals stored. Only a frame
+         * outside those methods is surely in this script. */
         const SlotdbValue *method = slotdb_field(slotdb_item(stack, frame), "method");
         bool is_outermost = !method || wire_is_text(method, "eval") || frame + 1 == slotdb_count(stack);
         if (!scripts[i].label && is_outermost && wire_is_text(label, "eval")) return &scripts[i];

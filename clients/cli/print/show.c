@@ -7,9 +7,9 @@
 #include <string.h>
 
 enum {
-    TOP_ITEMS = 40,    /* shown on a terminal, of the result itself */
-    NESTED_ITEMS = 6,  /* of what is inside it */
-    OPEN_DEPTH = 2,    /* levels of a tree on a terminal */
+    TOP_ITEMS = 40,    /* items of the result that are shown on a terminal */
+    NESTED_ITEMS = 6,  /* items of each collection inside the result */
+    OPEN_DEPTH = 2,    /* levels of a tree that are shown on a terminal */
     SHOWN_LINES = 200, /* of a long text */
     PAGE_ITEMS = 1000,
     TABLE_SLOTS = 64,
@@ -131,7 +131,8 @@ static void print_page_children(ShownTree *tree, const SlotdbValue *page, int64_
     }
 }
 
-/* A whole collection of plain values reads best as a literal. Gives NULL if it is none, or does not fit. */
+/* The page as a literal, which is how a complete collection of plain values reads best. NULL if the page is
+ * not such a collection, or does not fit in `columns`. */
 static char *short_collection_new(const SlotdbValue *page, size_t columns) {
     const SlotdbValue *items = slotdb_field(page, "items"), *type = slotdb_field(page, "type");
     if (!items || !type || !slotdb_is_nil(slotdb_field(page, "next")) ||

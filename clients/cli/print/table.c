@@ -1,3 +1,4 @@
+/* Tables that are fitted to the terminal's width. */
 #include "clients/cli/print/print.h"
 
 #include <string.h>

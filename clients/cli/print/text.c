@@ -1,3 +1,4 @@
+/* Text that is safe for a terminal, and the short forms of counts, sizes, times and dates. */
 #include "clients/cli/print/print.h"
 
 #include <float.h>
@@ -10,7 +11,7 @@
 
 enum { REPLACEMENT_CHARACTER = 0xfffd, DEFAULT_COLUMNS = 80 };
 
-/* Gives the size of the first character. A byte that begins none is -1. */
+/* Decodes the first character, and gives its size in bytes. `*character` is -1 for invalid UTF-8. */
 static size_t next_character(const char *text, size_t size, int32_t *character) {
     *character = (uint8_t)*text;
     if (*character < 0x80) return 1;
@@ -18,7 +19,8 @@ static size_t next_character(const char *text, size_t size, int32_t *character) 
     return used > 0 ? (size_t)used : 1;
 }
 
-/* Controls, and the marks that reorder a line so that it reads as something else. */
+/* Whether `c` is a control character, or a bidirectional mark that could make a line read as something
+ * else. */
 static bool steers_terminal(int32_t c) {
     return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x202a && c <= 0x202e) ||
            (c >= 0x2066 && c <= 0x2069);

@@ -20,7 +20,7 @@ static void print_reference(FILE *out, uint64_t id, const SlotdbValue *types) {
     fprintf(out, "@%s", key);
 }
 
-/* What both notations write alike. */
+/* Prints the values that Io and JSON write in the same way. */
 static bool print_common(FILE *out, const SlotdbValue *value) {
     switch (value->type) {
     case MSGPACK_OBJECT_BOOLEAN: fputs(value->via.boolean ? "true" : "false", out); return true;
@@ -120,7 +120,7 @@ static void write_json_pairs(FILE *out, const char *tag, msgpack_object_map map)
     fputs("]}", out);
 }
 
-/* Many readers of JSON, ours too, take no NUL in a key. */
+/* Many JSON parsers, jansson included, refuse a NUL in a key. */
 static bool reads_back_as_object(msgpack_object_map map) {
     for (const SlotdbEntry *entry = map.ptr; entry < map.ptr + map.size; entry++)
         if (entry->key.type != MSGPACK_OBJECT_STR ||

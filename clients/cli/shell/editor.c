@@ -1,3 +1,4 @@
+/* Line editing, history and Tab completion, on libedit. */
 #include "clients/cli/shell/editor.h"
 
 #include "clients/cli/print/print.h"
@@ -39,7 +40,8 @@ static const char *name_start(const char *line, const char *end) {
     return end;
 }
 
-/* Reads back over `name` or `at("key")` or `at(3)` before `*end`. Following these runs no stored method. */
+/* Parses one step of a path backwards from `*end`: `name`, `at("key")` or `at(3)`. Following such steps runs
+ * no stored method. */
 static bool step_before(const char *line, const char **end, SlotdbValue *step) {
     const char *start = name_start(line, *end);
     if (start < *end) {
@@ -107,7 +109,7 @@ static void add_slot_names(Cli *cli, const char *line, const char *word, size_t 
     uint32_t count = (uint32_t)(last - first);
     SlotdbValue prefix = slotdb_text_sized(word, (uint32_t)size);
     if (ask_for_slots(cli, count ? slotdb_list(first, count) : slotdb_nil(), prefix, names) && count) return;
-    /* A path does not fall through to the globals, so the built-ins are looked for where they are. */
+    /* A path does not find globals by inheritance, so built-in objects are looked up under Protos Core. */
     first[-2] = slotdb_text("Protos");
     first[-1] = slotdb_text("Core");
     ask_for_slots(cli, slotdb_list(first - 2, count + 2), prefix, names);
@@ -126,7 +128,8 @@ static void list_names(char *const *names, size_t count) {
     putchar('\n');
 }
 
-/* Types what all the names share beyond the `typed` bytes, or else lists them. */
+/* Inserts the prefix that all the names share, beyond the `typed` bytes. If there is none, lists the
+ * names. */
 static unsigned char offer(EditLine *line, char *const *names, size_t count, size_t typed) {
     if (!count) return CC_REFRESH_BEEP;
     size_t shared = strlen(names[0]);
@@ -221,7 +224,8 @@ void editor_remember(Editor *editor, const char *input) {
     HistEvent event;
     history(editor->history, &event, H_ENTER, input);
     if (!editor->history_path) return;
-    /* Added to the file as it is now, so that shells side by side keep each other's entries. */
+    /* The entry is added to the file's current contents, so that shells running side by side keep each
+     * other's entries. */
     History *saved = history_new(editor->history_path);
     history(saved, &event, H_ENTER, input);
     history(saved, &event, H_SAVE, editor->history_path);

@@ -6,7 +6,7 @@
 
 typedef struct Editor Editor;
 
-/* `commands` are the shell's own, for completion; NULL after the last. */
+/* `shell_commands` are the dot commands to complete; NULL after the last. */
 Editor *editor_new(Cli *cli, const char *const *shell_commands);
 void editor_free(Editor *editor);
 

@@ -1,3 +1,4 @@
+/* Reads the shell's input from a pipe or a file, with lookahead. */
 #include "clients/cli/shell/piped.h"
 
 #include <poll.h>

@@ -7,7 +7,7 @@
 /* All zeros is the start of the input. */
 typedef struct {
     ByteBuffer input;
-    size_t start; /* of the input that is not yet taken */
+    size_t start; /* the offset of the input that is not yet taken */
     char *line;
     bool has_started, has_ended;
 } Piped;

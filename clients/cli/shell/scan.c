@@ -1,3 +1,4 @@
+/* Follows brackets, texts and comments from line to line, to find where an input ends. */
 #include "clients/cli/shell/scan.h"
 
 #include <ctype.h>

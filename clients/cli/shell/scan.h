@@ -13,9 +13,9 @@ typedef struct {
     const char *closer; /* what ends the text or the comment that is open, or NULL */
     bool is_continued;  /* the last line ended in a backslash */
     size_t tokens;
-    /* The names that the input begins and ends with; empty for any other token. If one is a binary operator,
-     * it joins the input to its neighbour. `first` is also empty for `-a` and `+ := ...`, which join nothing.
-     */
+    /* The input's first and last tokens if they are names, and otherwise empty. A binary operator there joins
+     * the input to the line before or after it. `first` is also empty for `-a` and `+ := ...`, which start a
+     * new statement. */
     char first[SCAN_NAME_SIZE], last[SCAN_NAME_SIZE];
 } Scan;
 

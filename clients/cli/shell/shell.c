@@ -1,3 +1,4 @@
+/* `slotdb shell`: reads statements and dot commands, runs them and shows the results. */
 #include "clients/cli/print/print.h"
 #include "clients/cli/print/report.h"
 #include "clients/cli/print/show.h"
@@ -18,7 +19,7 @@ typedef struct {
     Editor *editor; /* NULL when the input is no terminal */
     Piped piped;
     SlotdbValue
-        *operators; /* the database's binary operators; NULL until they are needed, and after an input */
+        *operators; /* the database's binary operators; fetched on demand, and again after each input */
     Script inputs[KEPT_INPUTS]; /* a ring, so that an error in a method typed earlier shows its line */
     size_t input_count;
     bool shows_time, is_done;
@@ -46,7 +47,8 @@ static void print_help_row(const SlotdbValue *row, bool in_full) {
     putchar('\n');
 }
 
-/* The server's rows of that name, or else all whose name holds it, such as the methods of List. */
+/* Prints the help rows with this name. If there are none, prints all whose name contains it, such as the
+ * methods of List. */
 static bool describe(Cli *cli, const char *topic) {
     AUTO_RESULT SlotdbValue *named = NULL;
     AUTO_RESULT SlotdbValue *all = NULL;
@@ -140,8 +142,8 @@ static bool run_command(Shell *shell, const char *line) {
     return cli_fail("there is no command .%.*s; .help lists them", (int)size, line);
 }
 
-/* Stored methods keep their label, so it is made from the text: one of an earlier shell is never taken for
- * an input of this one. */
+/* Keeps an input for error messages, under a label that is a hash of its text. Stored methods keep their
+ * label, so a counter would confuse an earlier shell's inputs with this one's. */
 static const Script *keep_input(Shell *shell, const char *text) {
     Script *script = &shell->inputs[shell->input_count++ % KEPT_INPUTS];
     free((char *)script->label);
@@ -159,7 +161,8 @@ static bool is_one_name(const char *text) {
     return !*text;
 }
 
-/* Typing the name of a collection of millions should not fetch them. This gives its first page, or NULL. */
+/* If `name` is a large collection, gives its first page, and otherwise NULL. Typing the name of a collection
+ * should not fetch millions of items. */
 static SlotdbValue *large_collection_new(Cli *cli, const char *name) {
     enum { LARGE = 1000 };
     SlotdbValue *page = NULL;
@@ -206,7 +209,7 @@ static bool asks_for_help(const char *text) {
 static bool run_input(Shell *shell, const char *text) {
     if (shell->editor) editor_remember(shell->editor, text);
     if (is_command(text)) return run_command(shell, text + 1);
-    /* What newcomers try first. */
+    /* Newcomers try these before they learn of .quit. */
     if (strcmp(text, "exit") == 0 || strcmp(text, "quit") == 0) return do_quit(shell, "");
     if (strcmp(text, "help") == 0 || asks_for_help(text)) return run_command(shell, text);
     return run_source(shell, text);
@@ -218,7 +221,7 @@ static const char *read_line(Shell *shell, bool is_first) {
     return piped_take(&shell->piped);
 }
 
-/* Users can add operators, so the server is asked. If it does not say, running the input will tell why. */
+/* Users can add operators, so the server is asked. If that fails, running the input will report the error. */
 static bool is_binary_operator(Shell *shell, const char *name) {
     if (!*name || isdigit((unsigned char)*name)) return false;
     if (!shell->operators)
@@ -243,7 +246,8 @@ static bool next_line_goes_on(Shell *shell) {
     return is_binary_operator(shell, next.first);
 }
 
-/* `*awaited` is the count of tokens that the input had when a later line was seen to go on from it. */
+/* Whether the statement continues on another line. `*awaited` remembers the token count at which a
+ * continuation line was seen ahead, so that blank lines and comments before that line are read too. */
 static bool wants_line(Shell *shell, const Scan *scan, size_t *awaited) {
     if (!scan_is_closed(scan) || is_binary_operator(shell, scan->last)) return true;
     if (scan->tokens == 0 || shell->editor) return false;
@@ -305,7 +309,8 @@ static bool run_shell(Cli *cli) {
     while (!shell.is_done && !ferror(stdout)) {
         bool ran = read_and_run(&shell);
         if (shell.editor && cli_interrupted != SIGTERM) cli_interrupted = 0;
-        /* A script must not go on past a failure that its later lines do not know of. */
+        /* A piped script stops at its first failure, since its later lines assume that the earlier ones
+         * worked. */
         if (cli_interrupted || (!ran && !isatty(STDIN_FILENO))) succeeded = false;
         shell.is_done |= !succeeded;
     }

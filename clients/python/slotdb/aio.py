@@ -95,7 +95,7 @@ class AsyncProxy(Handle):
 
 
 class _AsyncCollection(AsyncProxy):
-    """A List or a Map. Python's questions about what it holds cannot wait for the server, so they raise."""
+    """A List or a Map. Python's synchronous protocols cannot wait for the server, so they raise."""
 
     __slots__ = ()
 
@@ -138,7 +138,7 @@ class AsyncWatch(Watcher):
 
 
 class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
-    """A connection that mends itself. It opens when it is awaited or entered; concurrent tasks share it."""
+    """A connection that reconnects by itself. It opens when it is awaited or entered; concurrent tasks share it."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -159,7 +159,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
                    idle: float | None = None) -> int:
         """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number acknowledged."""
         require_runnable(handler, "the handler", can_await=True)
-        # A plain function holds the event loop up, so its leases are renewed from a thread, which connects if it must.
+        # A plain function blocks the event loop, so its leases are renewed from a thread, which connects on first use.
         renewer = None if inspect.iscoroutinefunction(handler) else ThreadDriver(self._settings)
         try:
             worker = Worker(self._run, self._session, queue, lease, renewer)

@@ -43,7 +43,7 @@ class Watch(Watcher):
 
 
 class Database(Client[Any, Iterator[Any], Watch]):
-    """A connection that mends itself. Threads may share it, and a forked child gets its own."""
+    """A connection that reconnects by itself. Threads may share it, and a forked child gets its own."""
 
     def __init__(self, settings: Settings) -> None:
         self._driver = ThreadDriver(settings)

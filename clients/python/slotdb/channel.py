@@ -10,7 +10,7 @@ from .wire import Home, new_unpacker, pack
 OnReply = Callable[[dict[str, Any] | None, Any], None]
 
 _LAST_ID = 2**32 - 1
-_QUIET_TICKS = 3  # one before the probe, two for its answer
+_QUIET_TICKS = 3  # one silent tick before the probe is sent, and two more for its answer
 
 
 def request_body(method: str, *params: object, home: Home | None = None) -> bytes:
@@ -22,14 +22,14 @@ _PROBE = request_body("cancel", 0)  # cancels nothing, but unlike `ping` it over
 
 
 class Channel(asyncio.Protocol):
-    """Replies that are owed when it closes are never given; `closed` then holds the reason."""
+    """When the channel closes, open requests get no reply, and `closed` holds the reason."""
 
     def __init__(self, address: Address, dead_after: float, on_notification: Callable[[str, list[Any]], None]) -> None:
         self.address = address
         self._loop = asyncio.get_running_loop()
         self.closed: asyncio.Future[Error] = self._loop.create_future()
         self.watching = False
-        self.served = False  # it has done more than log in and redirect
+        self.served = False  # the server has answered something other than a login or a redirect
         self._on_notification = on_notification
         self._transport: asyncio.Transport | None = None
         self._unpacker = new_unpacker()
@@ -56,7 +56,7 @@ class Channel(asyncio.Protocol):
             if len(self._waiting) == 1:
                 self._flush()
             else:
-                self._loop.call_soon(self._flush)  # a burst shares one write
+                self._loop.call_soon(self._flush)  # requests made in one turn of the loop share one write
         return self._last_id
 
     async def ask(self, method: str, *params: object) -> Any:

@@ -20,7 +20,7 @@ _ABOUT_NO_DATA = frozenset({"ping", "stats", "help"})
 
 
 class Watcher:
-    """The half of a watch that does not depend on how one waits."""
+    """The part of a watch that the blocking and the asyncio client share."""
 
     def __init__(self, session: Session, op: Op) -> None:
         session.require_no_transaction("a watch")
@@ -82,13 +82,13 @@ class Client(Operations[R], Generic[R, Rows, W]):
         return ref.id
 
     def request(self, method: str, *params: Any) -> R:
-        """Any request of the protocol. One that writes travels under a key, like all writes."""
+        """Sends any request of the protocol. One that writes gets an idempotency key, like all writes."""
         match method, params:
             case "txn", (ops,) | (ops, None):
                 return self.txn(ops)
             case "txn", (ops, options):
                 return self.txn(ops, **options)
-            case "exec", (_, _, {"dryRun": True}):  # which cannot be an op
+            case "exec", (_, _, {"dryRun": True}):  # a dry run of `exec` cannot be an op of a `txn`
                 self._session.require_no_transaction("a dry run")
             case _ if writes([method]) or (reads([method]) and self._session.transaction is not None):
                 return self._perform([method, *params], Use.COPY)
@@ -151,12 +151,12 @@ class Client(Operations[R], Generic[R, Rows, W]):
         return self._watch(["get", target_of(target), step])
 
     def watch_call(self, target: Any, name: str, *args: Any) -> W:
-        """Likewise the result of a method that only reads."""
+        """Watches the result of a method that only reads."""
         return self._watch(["send", target_of(target), name, args])
 
     def watch_query(self, cls: Any, *, where: Where = (), order: str | None = None, descending: bool = False,
                     select: Collection[str] | None = None, limit: int | None = None) -> W:
-        """Likewise the rows of a query: all of them, or the first `limit`."""
+        """Watches the rows of a query: all of them, or the first `limit`."""
         options = query_options(where, order, descending, select, ALL_ROWS if limit is None else limit, None)
         return self._watch(["query", target_of(cls), options])
 

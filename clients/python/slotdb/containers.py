@@ -97,7 +97,7 @@ class ListProxy(_Collection, MutableSequence[Any]):
         return self._held(range(len(self)))
 
     def _keeping_dates(self, positions: range, values: list[Any]) -> list[Any]:
-        """`values`, with the stored Date in place of each that is only put back, as by `items[:] = items[1:]`."""
+        """Replaces each datetime that is only put back, as by `items[:] = items[1:]`, with the stored Date itself."""
         if not any(isinstance(value, datetime) for value in values):
             return values
         stored: dict[datetime, deque[int]] = defaultdict(deque)
@@ -123,10 +123,11 @@ class ListProxy(_Collection, MutableSequence[Any]):
         if positions.step != 1 and len(values) != len(positions):
             raise ValueError(f"attempt to assign sequence of size {len(values)} "
                              f"to extended slice of size {len(positions)}")
-        if positions.step == 1 and len(positions) + len(values) > PAGE_SIZE:  # too many for an op each
+        if positions.step == 1 and len(positions) + len(values) > PAGE_SIZE:  # too many items to send an op for each
             after = range(positions.start + len(positions), len(self))
             return self._change("copy", self._held(range(positions.start)) + values + self._held(after))
-        self._session.exchange.snapshot(values, self._session.transaction)  # raises before any item is changed
+        # Raises for a value that cannot be sent, before any item is changed.
+        self._session.exchange.snapshot(values, self._session.transaction)
         self._remove_all_at(positions[len(values):])
         for position, value in zip(positions, values):
             self._perform(Use.EFFECT, "set", position, value)
@@ -178,7 +179,7 @@ class ListProxy(_Collection, MutableSequence[Any]):
         self._change("append", value)
 
     def extend(self, values: Iterable[Any]) -> None:
-        if self._is_same(values):  # which appendSeq refuses
+        if self._is_same(values):  # appendSeq refuses to append a List to itself
             self._repeat(2)
         else:
             self._change("appendSeq", values if isinstance(values, ListProxy) else list(values))
@@ -326,13 +327,14 @@ class MapProxy(_Collection, MutableMapping[Any, Any]):
         def ensure() -> Any:
             if key not in self:
                 self[key] = default
-            return self[key]  # not `default`, which as a list would be a copy
+            return self[key]  # not `default`: if that is a list, the caller needs the stored one
 
         return self._atomically(ensure)
 
     def update(self, other: Any = (), /, **more: Any) -> None:
         def put_all() -> None:
-            self._session.exchange.snapshot(pairs, self._session.transaction)  # raises before any entry is changed
+            # Raises for a value that cannot be sent, before any entry is changed.
+            self._session.exchange.snapshot(pairs, self._session.transaction)
             if is_stored:
                 self._change("mergeInPlace", other)
             for key, value in pairs:

@@ -1,7 +1,7 @@
-"""The only difference between the asyncio and the blocking client: how one waits.
+"""Drivers wait for the server. They are the only difference between the asyncio and the blocking client.
 
-All that is above a driver is written once, as coroutines. The blocking driver's coroutines block instead of
-suspending, so `run_now` can take them to their end with no event loop in the caller's thread.
+The code above a driver is written once, as coroutines. The blocking driver's coroutines block instead of suspending,
+so `run_now` can run them to their end with no event loop in the caller's thread.
 """
 import asyncio
 import concurrent.futures
@@ -99,7 +99,7 @@ class _LoopThread:
     def __init__(self, link: Link) -> None:
         self.loop = asyncio.new_event_loop()
         self.pid = os.getpid()
-        self.lock = threading.RLock()  # nothing is handed to the loop once it has been told to stop
+        self.lock = threading.RLock()  # keeps work from being handed to a loop that was told to stop
         self.stopped = False
         self.thread = threading.Thread(target=self._run, args=(link,), name="slotdb", daemon=True)
         self.thread.start()

@@ -21,7 +21,7 @@ class Use(enum.Enum):
 
     LIVE = {"refs": True, "kinds": True}  # its result, with collections as references
     COPY: dict[str, Any] = {}  # its result, with collections copied
-    READ = {"readonly": True}  # likewise, and it may not write
+    READ = {"readonly": True}  # as COPY, and the op may not write
     EFFECT: dict[str, Any] = {"results": []}
 
 
@@ -40,11 +40,11 @@ class Exchange:
         self._timeout = timeout
 
     def snapshot(self, op: Op, owner: object = None) -> Any:
-        """A raw copy of an op that is sent later, by the transaction or pipeline `owner`."""
+        """A copy of an op in wire form, for the transaction or pipeline `owner` to send later."""
         return snapshot(op, self.home, owner)
 
     def call(self, method: str, *params: Any, waits: float = 0) -> Call:
-        """`waits` is how long the server was asked to hold the request, which is not the timeout's concern."""
+        """`waits` is how long the server was asked to hold the request. That time is added to the timeout."""
         timeout = None if self._timeout is None else self._timeout + waits
         return Call(request_body(method, *params, home=self.home), self.driver.new_outcome(),
                     method in _WRITING_WITHOUT_KEY, timeout=timeout)

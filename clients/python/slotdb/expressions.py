@@ -11,7 +11,8 @@ from .errors import NotFound
 from .exchange import Op
 from .wire import Ref, Remote
 
-_TAKE_SLOT_NAMES = frozenset({"orderBy", "groupBy", "sum", "min", "max"})  # of a Query; a List's take no names
+# A Query's methods of these names take slot names; a List's do not.
+_TAKE_SLOT_NAMES = frozenset({"orderBy", "groupBy", "sum", "min", "max"})
 _TAKE_EXPRESSIONS = _TAKE_SLOT_NAMES | {"where", "select", "selectInPlace", "detect", "map", "mapInPlace", "foreach",
                                         "reverseForeach", "reduce", "reverseReduce", "sortByKey", "sortInPlace",
                                         "sortKey"}
@@ -30,11 +31,12 @@ def is_suspect(op: Op) -> bool:
         return False
     if name == "where":
         return not all(isinstance(arg, Mapping | Remote | Ref) for arg in args)
-    return not (name in ("orderBy", "sum") and _are_slot_names(name, args))  # no List has these with arguments
+    # A List's orderBy and sum take no arguments, so the receiver is no List.
+    return not (name in ("orderBy", "sum") and _are_slot_names(name, args))
 
 
 async def refuse_if_built_in(op: Op, read: Callable[[Op], Awaitable[Any]]) -> None:
-    """`op` is a suspect, and `read` gives the result that an op would have in its place."""
+    """Raises if a suspect op would reach a built-in method. `read` runs another op in the suspect's place."""
     _, target, name, args = op
     path = [] if target is None else list(target) if isinstance(target, list | tuple) else [target]
     try:
@@ -42,11 +44,11 @@ async def refuse_if_built_in(op: Op, read: Callable[[Op], Awaitable[Any]]) -> No
         if "items" not in receiver:
             if "value" in receiver or _are_slot_names(name, args):
                 return
-            method = ["inspect", [*path, name], {"limit": 0}]  # some of a Query's are written in Io
+            method = ["inspect", [*path, name], {"limit": 0}]  # some methods of a Query are written in Io
             if receiver["type"] != "Query" and (await read(method))["type"] != "CFunction":
                 return
     except NotFound:
-        return  # the call itself will tell
+        return  # the call itself will report the error
     if name == "where":
         raise TypeError("where takes slots that must be equal, as keywords or a dict; for other conditions use "
                         "db.query(cls, where=[(slot, operator, value)])")

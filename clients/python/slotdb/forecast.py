@@ -1,7 +1,7 @@
-"""Results for a long transaction, in which a dry run of the whole list for each op would take quadratic time.
+"""Guesses the results of ops in a long transaction, where a dry run of all earlier ops for each would be quadratic.
 
-An op is tried without the ops before it, and its result is a guess. When a guess proves wrong, one dry run gives the
-true results of all that was asked, and the next attempt gets those for as long as it asks the same.
+An op is tried without the ops before it, so its result is a guess. When a guess proves wrong, one dry run finds the
+true results of all the ops. The next attempt uses those results for as long as it sends the same ops.
 """
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -21,7 +21,7 @@ def _map_results(raw: Any, convert: Callable[[int], Any]) -> Any:
 
 
 def _with_sources(ops: list[Op], op: Op, write: int | None) -> dict[int, Op]:
-    """The op that follows `ops`, the write, and those whose results they need, by index."""
+    """By index: `op`, which follows `ops`; the op at `write`; and every op whose result these two need."""
     found = {len(ops): op}
     waiting = [] if write is None else [write]
     _map_results(op, waiting.append)
@@ -34,14 +34,14 @@ def _with_sources(ops: list[Op], op: Op, write: int | None) -> dict[int, Op]:
 
 class Forecast:
     def __init__(self, exchange: Exchange) -> None:
-        self._horizon = 0  # the length of the list that the known results are from
+        self._horizon = 0  # how many ops the attempt had from which `_known` was learned
         self._misses = 0
         self._exchange = exchange
         self._known: dict[int, tuple[bytes, Any]] = {}
         self._asked: dict[int, tuple[Op, Use]] = {}
 
     async def guess(self, ops: list[Op], op: Op, use: Use, write: int | None) -> Any:
-        """What `op` may give after `ops`, of which the one at `write` last wrote what it names."""
+        """Guesses the result of `op` after `ops`. `write` is the index of the last write to what `op` reads."""
         index = len(ops)
         question, result = self._known.get(index, (None, None))
         if question != pack([op, use.name]):
@@ -50,7 +50,7 @@ class Forecast:
         return result
 
     def gives_up(self, wrong_guess: int) -> bool:
-        """Whether the function has too often asked other things than before, where the results were known."""
+        """Whether guesses have too often failed where results were known, because the function sent different ops."""
         self._misses += wrong_guess < self._horizon
         return self._misses > _MOST_MISSES
 

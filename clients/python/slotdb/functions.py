@@ -1,4 +1,4 @@
-"""Running a user's function to its end. Calling one is not enough: it may only give back a promise of its work."""
+"""Runs a user's function to its end. Calling it is not enough: it may return an awaitable or a generator."""
 import asyncio
 import concurrent.futures
 import inspect
@@ -9,7 +9,7 @@ _IS_LAZY = "a generator does its work only when it is iterated; use a plain loop
 
 
 def require_runnable(function: object, what: str, *, can_await: bool) -> None:
-    """Refuses what is known not to run when it is called."""
+    """Refuses a function whose body would not run when it is called."""
     if not callable(function):
         raise TypeError(f"{what} must be a function, not a {type(function).__name__}")
     for code in function, type(function).__call__:
@@ -20,7 +20,7 @@ def require_runnable(function: object, what: str, *, can_await: bool) -> None:
 
 
 class NotRun(TypeError):
-    """A function gave back work that nothing here can run."""
+    """A function returned unfinished work, such as a generator, that this client cannot run."""
 
 
 def require_done(result: Any) -> Any:
@@ -49,6 +49,6 @@ async def finish_async(result: Any) -> Any:
     while inspect.isawaitable(result) or isinstance(result, concurrent.futures.Future):
         promise = result
         result = await (asyncio.wrap_future(promise) if isinstance(promise, concurrent.futures.Future) else promise)
-        if result is promise:  # a proxy that has been read gives itself
+        if result is promise:  # awaiting a proxy that has been read gives the same proxy
             break
     return _require_eager(result)

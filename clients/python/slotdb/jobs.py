@@ -14,7 +14,7 @@ from .session import LONG_POLL_SECONDS, Session, job_calls, target_of
 
 _log = logging.getLogger("slotdb")
 
-Run = Callable[[Coroutine[Any, Any, Any]], R]  # makes a call of the blocking or the asyncio client
+Run = Callable[[Coroutine[Any, Any, Any]], R]  # runs a coroutine as the blocking or the asyncio client does
 
 
 class Job(Generic[R]):
@@ -32,7 +32,7 @@ class Job(Generic[R]):
 
     @property
     def settled(self) -> bool:
-        """It has been acknowledged or released. Inside `transact`, that happens at the commit."""
+        """Whether the job was acknowledged or released. Inside `transact`, that happens at the commit."""
         return self._outcome is not None
 
     @property
@@ -54,7 +54,7 @@ class Job(Generic[R]):
 
         transaction = self._session.transaction
         if transaction is None and name == "release":
-            record()  # even if this fails, the job is not done
+            record()  # even if the release fails, the job must not be acknowledged
         result = await self._send(name)
         if transaction is None:
             record()
@@ -94,7 +94,7 @@ class Worker(Generic[R]):
         renewal = self._renewer.start(self._renew(job))
         try:
             await self._run_handler(job, handle)
-        except NotRun:  # no later job would fare better
+        except NotRun:  # the handler would fail in the same way for every job
             if not job.settled:
                 await job._settle("release")
             raise
@@ -117,7 +117,7 @@ class Worker(Generic[R]):
         finally:
             job_calls.reset(token)
         if unstarted := list(calls):
-            await self._session.exchange.driver.sleep(0)  # a call that was made a task starts now
+            await self._session.exchange.driver.sleep(0)  # lets a call that was wrapped in a task start
         if any(inspect.getcoroutinestate(call) == inspect.CORO_CREATED for call in unstarted):
             raise NotRun("the handler made a call and never awaited it, so its job was not done")
 

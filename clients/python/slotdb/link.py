@@ -31,8 +31,8 @@ class Call:
     writes: bool = False  # without a key, such a request is never sent twice
     key: str | None = None
     timeout: float | None = None
-    request_id: int | None = None  # while it is on the present channel
-    in_doubt: bool = False  # an earlier sending may have taken effect
+    request_id: int | None = None  # set while the request is open on the current channel
+    in_doubt: bool = False  # an earlier attempt may have taken effect
     failing_since: float | None = None
     timer: asyncio.TimerHandle | None = None
 
@@ -53,7 +53,7 @@ class Subscription:
         return self.closed and not self._unseen
 
     def offer(self, latest: tuple[Any] | Error, only_if_new: bool = False) -> None:
-        # Packed, since to Python 1, 1.0 and True are equal.
+        # Values are compared packed, since to Python 1, 1.0 and True are equal.
         if not (only_if_new and isinstance(self._latest, tuple) and pack(latest) == pack(self._latest)):
             self._latest = latest
             self._unseen = True
@@ -236,7 +236,7 @@ class Link:
                 self._give_up(call, reason)
 
     def _expire(self, reason: Error) -> None:
-        """Fails what has been without a server for too long, or everything if trying again cannot help."""
+        """Fails the calls that have waited too long for a server, or all calls if retrying cannot help."""
         now = asyncio.get_running_loop().time()
         alone = len(self._settings.addresses) == 1
         hopeless = isinstance(reason, Denied | BadRequest) or (alone and reason.details.get("permanent"))
@@ -273,7 +273,7 @@ class Link:
     def _note_leader(self, error: Error, asked: Address) -> None:
         if error.details.get("leader"):
             leader = Address.parse(error.details["leader"])
-            self._leader = replace(leader, tls=asked.tls)  # a hint never switches TLS off
+            self._leader = replace(leader, tls=asked.tls)  # a redirect never switches TLS off
 
     def _finish(self, call: Call) -> bool:
         """Forgets a call, and tells whether anyone still waits for it."""

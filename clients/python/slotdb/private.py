@@ -59,7 +59,7 @@ class PrivateServer:
 
     def connect(self, **options: Any) -> Database:
         database = connect(self.address, **options)
-        weakref.finalize(database._session, id, self)  # the server lives as long as its clients
+        weakref.finalize(database._session, id, self)  # keeps the server alive for as long as the client is
         return database
 
     def connect_async(self, **options: Any) -> AsyncDatabase:

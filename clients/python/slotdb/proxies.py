@@ -25,7 +25,7 @@ def iterate(source: AsyncGenerator[T, None]) -> Iterator[T]:
 
 @contextlib.contextmanager
 def _missing_as(missing: type[NotFound]) -> Iterator[None]:
-    """Raises what Python expects of a missing step. That the object itself is gone must not pass for one."""
+    """Turns NotFound into the error that Python expects of a missing step, unless the object itself is gone."""
     try:
         yield
     except NotFound as error:
@@ -46,7 +46,7 @@ class BlockingHandle(Handle):
 
     def _remove(self, step: Any, missing: type[NotFound]) -> None:
         if self._session.transaction is not None:
-            self._get(step, missing)  # the removal itself is held back, and could not raise here
+            self._get(step, missing)  # raises if the step is missing; the removal itself runs only at the commit
         with _missing_as(missing):
             self._perform(Use.EFFECT, "remove", step)
 
@@ -102,7 +102,8 @@ class Proxy(BlockingHandle):
 
     def _read(self, name: Any, missing: type[NotFound]) -> Any:
         session = self._session
-        if session.exchange.driver.link.role == "call":  # may not read, so every name must lead to a method
+        # This role may not read slots, so every name is taken for a method.
+        if session.exchange.driver.link.role == "call":
             return Method(session, self._path_to(name))
         with _missing_as(missing):
             raw = run_now(session.raw(["get", self._as_target(), name], Use.LIVE))
@@ -111,7 +112,7 @@ class Proxy(BlockingHandle):
         return session.adopt(raw)
 
     def __getattr__(self, name: str) -> Any:
-        # Libraries probe any object for private names, and for the role `call` every name would seem to be there.
+        # Libraries probe objects for private names, and under the role `call` every name would seem to exist.
         if name.startswith("__") or (name.startswith("_") and self._session.exchange.driver.link.role == "call"):
             raise AttributeError(name)
         return self._read(name, MissingSlot)

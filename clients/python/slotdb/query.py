@@ -25,7 +25,7 @@ def cursor_text(cursor: Any) -> str | None:
 
 
 def _is_listing(given: object) -> bool:
-    """An iterator is none: once it is used up, as when a transaction runs again, it would stand for no filter."""
+    """An iterator does not count: when a transaction runs again it would be used up, and so mean no filter."""
     return isinstance(given, Collection) and not isinstance(given, str | bytes | bytearray | Mapping)
 
 

@@ -1,4 +1,4 @@
-"""Which transaction or atomic pipeline the running code is inside, and what was begun there.
+"""Tracks which transaction or atomic pipeline the running code is inside, and the work that was started there.
 
 A task inherits the scope in which it was made, and `follow_threads` does the same for threads. Both keep the scope
 after it has ended, so that work which comes too late raises, and never commits by itself.
@@ -37,7 +37,7 @@ class Scope:
     def __init__(self) -> None:
         self.ended = False
         self.in_pipeline = False
-        self.calls: list[Coroutine[Any, Any, Any]] = []  # those of the asyncio client, which run only when awaited
+        self.calls: list[Coroutine[Any, Any, Any]] = []  # the asyncio client's calls, which run only when awaited
         self._branches: set[Any] = set()
         self._outer: Scope | None = None
         self._opener = _current_branch()
@@ -55,7 +55,8 @@ class Scope:
 
     def join(self) -> None:
         """Makes the running task or thread one that must finish before the commit."""
-        self._branches.add(_current_branch())  # first, so that a thread is either seen or sees the end
+        # Register before checking `ended`, so that either the commit sees this thread, or this thread sees the end.
+        self._branches.add(_current_branch())
         if self.ended:
             raise TransactionError(f"the {self.name} in which this work began has ended; "
                                    "wait for it in there, or start it outside")
@@ -71,7 +72,7 @@ class Scope:
 
 
 def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, to be run by another thread in the scopes of this one."""
+    """Wraps `function` so that another thread runs it in the current thread's scopes."""
     scopes = _scopes.get()
 
     def run(*args: Any, **keywords: Any) -> Any:
@@ -89,8 +90,11 @@ def _carried(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def follow_threads() -> None:
-    """Python gives a thread nothing of its starter's context, and has no hook for it, so this wraps the two calls
-    that hand work to one. Outside a scope they do what they always did."""
+    """Makes threads inherit the scope of the code that gives them work.
+
+    Python does not pass a context on to a thread, and has no hook for that, so this wraps Thread.start and
+    ThreadPoolExecutor.submit. Outside a scope both behave as before.
+    """
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
     @functools.wraps(start)
@@ -103,7 +107,7 @@ def follow_threads() -> None:
     def submit_in_scope(pool: ThreadPoolExecutor, function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
         if _scopes.get():
             function = _carried(function)
-        token = _scopes.set({})  # a thread that the pool starts now will serve others too
+        token = _scopes.set({})  # a thread that the pool starts now is shared, so it must not inherit the scope
         try:
             return submit(pool, function, *args, **keywords)
         finally:

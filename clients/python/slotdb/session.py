@@ -23,7 +23,7 @@ LONG_POLL_SECONDS = 20
 TRANSACT_SECONDS = 10.0
 _FIRST_PAUSE_SECONDS = 0.001
 _LONGEST_PAUSE_SECONDS = 0.1
-_PAUSE_SECONDS_PER_RIVAL = 0.005  # many attempts at once would only spoil each other
+_PAUSE_SECONDS_PER_RIVAL = 0.005  # spreads out retries, which would otherwise conflict with each other
 
 # The calls that a job's handler has made and that have not started.
 job_calls: ContextVar[set[Coroutine[Any, Any, Any]] | None] = ContextVar("slotdb.job", default=None)
@@ -57,7 +57,7 @@ class Handle(Remote):
         return [*self._target, step] if isinstance(self._target, list) else [self._target, step]
 
     def _split(self) -> tuple[Any, Any]:
-        """A path's last step, and the target that it starts from."""
+        """Splits a path into the target before its last step, and that step."""
         if not isinstance(self._target, list):
             raise TypeError(f"{self!r} is an object, not the name of a method or a slot")
         *before, step = self._target
@@ -119,7 +119,7 @@ class Handle(Remote):
 
 
 class TransactionRoot(Handle):
-    """The root as a transaction's function is given it, which cannot be used to work outside that transaction."""
+    """The `root` that a transaction's function is given. It raises if it is used outside that transaction."""
 
     __slots__ = ()
     _owner: Transaction
@@ -150,7 +150,7 @@ class Session:
 
     @property
     def scope(self) -> Scope | None:
-        """What the running code began inside. Raises if that has ended."""
+        """The scope in which the running code was started. Raises if that scope has ended."""
         scope = current_scope(self)
         if scope is not None:
             scope.join()
@@ -179,7 +179,7 @@ class Session:
                                    "make it a call of the pipeline, or move it out of the block")
 
     def begin(self, work: Coroutine[Any, Any, T]) -> Coroutine[Any, Any, T]:
-        """Ties a call of the asyncio client, which runs only when it is awaited, to the place where it was made."""
+        """Ties a call of the asyncio client to the scope in which it was made, since it runs only when awaited."""
         scope, unstarted = current_scope(self), job_calls.get()
         if scope is None and unstarted is None:
             return work
@@ -246,12 +246,13 @@ class Session:
 
     async def perform(self, op: Op, use: Use, key: str | None = None) -> Any:
         raw = await self.raw(op, use, key)
-        if op[0] == "get" and isinstance(raw, Ref) and raw.kind is Kind.METHOD:  # which need not have its id
+        # A reference to a method may lack an id, so fetch a copy.
+        if op[0] == "get" and isinstance(raw, Ref) and raw.kind is Kind.METHOD:
             raw = await self.raw(op, Use.COPY)
         return self.adopt(raw)
 
     def _is_suspect(self, op: Op) -> bool:
-        return is_suspect(op) and self.exchange.driver.link.role != "call"  # which can send no built-in method
+        return is_suspect(op) and self.exchange.driver.link.role != "call"  # that role can send no built-in method
 
     async def vet(self, ops: Sequence[Op]) -> None:
         """Raises if one of the ops of a `txn` would pass a value in place of an expression."""
@@ -265,7 +266,8 @@ class Session:
                 try:
                     await refuse_if_built_in(op, read)
                 except Error as error:
-                    if error.details.get("op", index) >= len(before):  # else the `txn` itself will fail, and tell why
+                    # If an earlier op failed, the `txn` itself will report that.
+                    if error.details.get("op", index) >= len(before):
                         raise
 
     async def request(self, method: str, *params: Any, waits: float = 0) -> Any:
@@ -315,7 +317,7 @@ class Session:
             try:
                 result = await body()
             finally:
-                transaction.leave(self)  # before the commit, which a later write would miss
+                transaction.leave(self)  # leave before the commit, so that a late write raises and is not lost
         except Exception:
             await transaction.verify()
             raise
@@ -341,7 +343,8 @@ class Session:
         return [await self._item(target, position, item) for position, item in zip(positions, items)]
 
     async def _item(self, target: Any, step: Any, raw: Any) -> Any:
-        if isinstance(raw, Ref) and raw.id == 0:  # a method, or made by the transaction and not yet named
+        # A method, or an object that the transaction made, which has no id yet.
+        if isinstance(raw, Ref) and raw.id == 0:
             return await self.perform(["get", target_of(target), step], Use.LIVE)
         return self.adopt(raw)
 

@@ -19,11 +19,12 @@ from .forecast import Forecast
 from .scopes import Scope
 from .wire import Kind, Ref, Remote, ResultOf, pack
 
-_LASTING_FIELDS = ("type", "protos", "slots", "size", "items", "source", "value")  # of `inspect`
+# The fields of an `inspect` result that a check compares.
+_LASTING_FIELDS = ("type", "protos", "slots", "size", "items", "source", "value")
 _OUTDATED = (Conflict, NotFound, ScriptError, ConstraintViolated)
-# Errors of a read that held writes may mend, as when a path leads through a slot that they replace.
+# A read may fail with these only because it has not seen the held writes, as when one replaces a slot on its path.
 _MAY_BE_OF_OLD_VALUES = (BadRequest, ScriptError, ConstraintViolated)
-_LONG = 256  # ops
+_LONG = 256  # from this many ops on, results are guessed (forecast.py)
 
 
 class Unborn(Remote):
@@ -37,7 +38,7 @@ class Unborn(Remote):
         self.owner = owner
         self.ref: Ref | None = None
         self.proxy: Any = None
-        self.first: Unborn | None = None  # the earliest that stands for the same object, once that is known
+        self.first: Unborn | None = None  # the earliest Unborn for the same object, once that is known
         self.hash: int | None = None  # if its proxy was hashed before it had an id
 
     def _as_target(self) -> Any:
@@ -57,22 +58,23 @@ class Transaction(Scope):
         super().__init__()
         self.writes = 0
         self.half_done: BaseException | None = None  # what a nested transact raised after it had written
-        self.stale = False  # what it saw no longer holds
-        self.wrong_guess: int | None = None  # the check that showed it, if that was of a guess
+        self.stale = False  # a value that the function saw has changed, so it must run again
+        self.wrong_guess: int | None = None  # the index of the failed check, if it checked a guess
         self.born: list[Unborn] = []
         self.after_commit: list[Callable[[], None]] = []
         self._exchange = exchange
         self._exact = False
         self._forecast = Forecast(exchange)
         self._next_audit = 2 * _LONG
-        self._turn = exchange.driver.new_lock()  # ops of several tasks or threads still see each other's writes
-        self._behind: list[Op] | None = None  # while an op is being asked, the assignments that came after it
+        self._turn = exchange.driver.new_lock()  # makes the ops of several tasks or threads see each other's writes
+        self._behind: list[Op] | None = None  # assignments made while an op waits for the server
         self._ops: list[Op] = []
-        self._packed: list[bytes] = []  # the first of `_ops`, which every dry run sends again
+        self._packed: list[bytes] = []  # the start of `_ops`, packed once, since every dry run sends it again
         self._proven: set[int] = set()  # ops that have succeeded in this attempt
         self._guesses: set[int] = set()
         self._called = False
-        self._written: dict[bytes, int] = {}  # last write of a target's step, or of a target if any may have changed
+        # The index of the last write to each (target, step), or to a target if any of its steps may have changed.
+        self._written: dict[bytes, int] = {}
         self._failure: Error | None = None
 
     async def next_attempt(self) -> "Transaction":
@@ -90,7 +92,7 @@ class Transaction(Scope):
         return following
 
     def assign(self, op: Op) -> None:
-        """Holds a write for a statement of the asyncio client, which cannot wait for its turn."""
+        """Holds back the write of an assignment in the asyncio client, which cannot await the lock."""
         op = self._exchange.snapshot(op, self)
         if self._behind is None:
             self._hold(op)
@@ -101,7 +103,7 @@ class Transaction(Scope):
         op = self._exchange.snapshot(op, self)
         async with self._turn:
             self.join()
-            if op[0] == "new":  # whose result need not be asked for
+            if op[0] == "new":  # gives an Unborn, without asking the server
                 self._ops.append(op)
                 self.writes += 1
                 return self._new_unborn(Kind.OBJECT, len(self._ops) - 1, is_first=True)
@@ -120,7 +122,7 @@ class Transaction(Scope):
             return result
 
     async def first_of(self, unborn: Unborn) -> Unborn:
-        """A dry run does not tell new objects apart, so one that is read again gets a second Unborn."""
+        """Finds the earliest Unborn for the same object. An object that is read twice gets two, as it has no id."""
         async with self._turn:
             earlier = [other for other in self.born[:self.born.index(unborn)]
                        if other.kind is unborn.kind and other.first in (None, other)]
@@ -134,7 +136,7 @@ class Transaction(Scope):
             return unborn.first
 
     async def hold_items(self, items: Remote, positions: Iterable[int]) -> list[ResultOf]:
-        """Values that stand for the items which a List now has at these positions, wherever they are put later."""
+        """Placeholders for the items now at these positions of a List. They stay valid when the items move."""
         get = self._exchange.snapshot(["get", items], self)
         async with self._turn:
             start = len(self._ops)
@@ -142,7 +144,8 @@ class Transaction(Scope):
             return [ResultOf(index, self) for index in range(start, len(self._ops))]
 
     def _hold(self, op: Op) -> None:
-        one_step = op[0] == "set" or (op[0] == "remove" and not isinstance(op[2], int))  # a list's items move up
+        # Removing an index shifts a List's later items, so it counts as a write to the whole List.
+        one_step = op[0] == "set" or (op[0] == "remove" and not isinstance(op[2], int))
         self.writes += 1
         self._written[pack(op[1:3] if one_step else op[1:2])] = len(self._ops)
         self._ops.append(op)
@@ -159,7 +162,7 @@ class Transaction(Scope):
         direct = not changes and (not self.writes or self._seems_untouched(op))
         if direct or self._exact or len(self._ops) < _LONG:
             return self._take(op, await self._ask(op, use, changes, direct), changes, direct)
-        # The function must not run on for long on a wrong guess.
+        # Check the guesses from time to time, so that the function does not run for long on a wrong one.
         if len(self._ops) >= self._next_audit:
             self._next_audit = 2 * len(self._ops)
             await self._send({**Use.EFFECT.value, "dryRun": True})
@@ -191,7 +194,7 @@ class Transaction(Scope):
         if isinstance(result, Ref) and result.kind is Kind.METHOD and not changes:
             if alone and self.writes and len(self._ops) >= _LONG:
                 self._record(["check", op, result], alone)
-            return result  # a call of it is checked by its result
+            return result  # the method needs no check, since the result of calling it gets one
         if op[0] == "inspect":
             self._record(["check", op, {name: result[name] for name in _LASTING_FIELDS if name in result}], alone)
             return result
@@ -223,7 +226,7 @@ class Transaction(Scope):
             action()
 
     async def verify(self) -> None:
-        """After the user's function raised: finds out whether it had seen values that did not belong together."""
+        """After the user's function raised, finds out whether it had seen inconsistent values, and so should rerun."""
         if self._ops and self._failure is None:
             try:
                 await self._send({**Use.EFFECT.value, "dryRun": True})
@@ -238,7 +241,7 @@ class Transaction(Scope):
             raise
 
     def _fail(self, error: Error, blame: bool) -> None:
-        """No check can say that an op fails, so after an error the attempt cannot commit."""
+        """Dooms the attempt. No `check` can assert that an op fails, so after an error it cannot commit."""
         self._failure = error
         index = error.details.get("op", 0 if len(self._ops) == 1 else None) if blame else None
         if index in self._proven and isinstance(error, _OUTDATED):
@@ -259,7 +262,7 @@ class Transaction(Scope):
         return index
 
     def _name_unborn(self, raw: Any, whole: Callable[[], int], path: list[Any]) -> Any:
-        """A dry run gives new objects the id 0. Gives each an op whose result it is."""
+        """Replaces each new object in a result, which a dry run gives the id 0, with an Unborn and an op to find it."""
         if isinstance(raw, list):
             return [self._name_unborn(item, whole, [*path, index]) for index, item in enumerate(raw)]
         if isinstance(raw, dict):

@@ -30,7 +30,7 @@ class Ref:
 
     id: int
     kind: Kind = field(default=Kind.OBJECT, compare=False, repr=False)
-    home: Home | None = field(default=None, compare=False, repr=False)  # of a proxy's own Ref
+    home: Home | None = field(default=None, compare=False, repr=False)  # the database, if a proxy holds this Ref
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +38,12 @@ class ResultOf:
     """The result of an earlier op of the same `txn`."""
 
     index: int
-    owner: object = field(default=None, compare=False, repr=False)  # the transaction or pipeline that counts so
+    owner: object = field(default=None, compare=False, repr=False)  # the transaction or pipeline whose ops are counted
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _ClashingKey:
-    """A key of a SortedMap that a dict would take for another of its keys, as it takes True for 1."""
+    """Wraps a key of a SortedMap that a dict would confuse with another key, as it does True with 1."""
 
     key: Any
 
@@ -158,7 +158,7 @@ def unpack(packed: bytes) -> Any:
 
 
 def snapshot(value: object, home: Home | None = None, owner: object = None) -> Any:
-    """A raw copy, which later changes to `value` do not reach."""
+    """A copy of `value` in wire form, which later changes to `value` do not affect."""
     return unpack(pack(value, home, owner))
 
 

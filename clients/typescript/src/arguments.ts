@@ -53,7 +53,7 @@ export function checkOptions<Options extends object>(call: string, given: Option
   return set as Options;
 }
 
-/** For what a user's function returned: a generator is work that has not been done. */
+/** Throws if a user's function returned a generator, whose body has not run. */
 export function checkFinished(what: string, result: unknown): void {
   if (isGenerator(result)) throw new TypeError(`${what} returned a generator, whose body has not run; loop over it`);
 }
@@ -74,7 +74,7 @@ export function takes(most: number, least = 0) {
   };
 }
 
-/** A timer that is set for longer than it can count fires at once. */
+/** Clamps a delay, since a timer that is set beyond its maximum fires at once. */
 export function timerMs(wantedMs: number): number {
   return Math.min(wantedMs, LONGEST_TIMER_MS);
 }

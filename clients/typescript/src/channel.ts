@@ -11,8 +11,8 @@ import { pack, unpack } from "./wire.js";
 export type OnReply = (error: SlotDBError | undefined, result: unknown) => void;
 
 const LAST_ID = 2 ** 32 - 1;
-const QUIET_TICKS = 3; // one before the probe, two for its answer
-const SLICE_BYTES = 1 << 18; // a long request is written in slices, whose leaving shows that the peer lives
+const QUIET_TICKS = 3; // one silent tick before the probe is sent, and two more for its answer
+const SLICE_BYTES = 1 << 18; // a long request is written in slices; each that leaves shows that the peer is alive
 const PROBE = pack("cancel", [0]); // cancels nothing, but unlike `ping` it overtakes this connection's other requests
 
 function openSocket({ host, port, tls: secure }: Address, settings: Settings): net.Socket {
@@ -21,11 +21,11 @@ function openSocket({ host, port, tls: secure }: Address, settings: Settings): n
   return tls.connect({ host, port, servername: net.isIP(host) ? undefined : host, ...settings.tls }).setNoDelay();
 }
 
-/** Replies that are owed when it closes are never given; `closed` then gives the reason. */
+/** When the channel closes, open requests get no reply, and `closed` gives the reason. */
 export class Channel {
   readonly closed: Promise<SlotDBError>;
   watching = false;
-  /** It has done more than log in and redirect. */
+  /** The server has answered something other than a login or a redirect. */
   served = false;
   readonly #socket: net.Socket;
   readonly #framer = new Framer();
@@ -55,7 +55,8 @@ export class Channel {
     const id = this.#lastId = this.#lastId % LAST_ID + 1;
     const head = Buffer.from([0x94, 0, 0xce, id >>> 24, id >>> 16, id >>> 8, id]);
     this.#waiting.set(id, onReply);
-    if (this.#outgoing.push(head, body) === 2) process.nextTick(() => void this.#flush()); // a burst shares one write
+    // Requests of one tick share one write.
+    if (this.#outgoing.push(head, body) === 2) process.nextTick(() => void this.#flush());
     return id;
   }
 

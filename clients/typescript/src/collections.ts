@@ -29,7 +29,7 @@ const ONLY_METHODS: ProxyHandler<object> = {
 };
 
 function checkIndex(given: number | Float): number {
-  const index = given instanceof Float ? given.value : given; // the snapshot of -0
+  const index = given instanceof Float ? given.value : given; // `snapshot` turns -0 into a Float
   check("an index", index, Is.integer);
   return index + 0;
 }

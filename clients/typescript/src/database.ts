@@ -1,4 +1,4 @@
-/** A connection that mends itself. */
+/** A connection that reconnects by itself. */
 import { Is, check, checkCount, checkOptions, takes } from "./arguments.js";
 import type { Job } from "./job.js";
 import { Link, unlessAborted, type Sending } from "./link.js";
@@ -15,7 +15,7 @@ import { Watch } from "./watch.js";
 import { Ref } from "./wire.js";
 import { take, work, type TakeOptions, type WorkOptions } from "./worker.js";
 
-/** These neither read nor change what is stored, so a transaction has no need to hold them. */
+/** These requests neither read nor change stored data, so they may bypass an open transaction. */
 const ABOUT_THE_SERVER = ["ping", "stats", "help"];
 const TXN_RULES = {
   readonly: Is.boolean, refs: Is.boolean, kinds: Is.boolean, dryRun: Is.boolean, results: Is.array, key: Is.text,
@@ -64,7 +64,7 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     return ref.id;
   }
 
-  /** Any request of the protocol. One that writes travels under a key, like all writes. */
+  /** Sends any request of the protocol. One that writes gets an idempotency key, like all writes. */
   async request(method: string, ...params: unknown[]): Promise<Dynamic> {
     while (params.length > 0 && params.at(-1) === undefined) params.pop();
     if (method === "txn") return this.txn(...params as [Op[]]);
@@ -151,13 +151,13 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     return new Watch(this.#session, ["get", targetOf(target), step]);
   }
 
-  /** Likewise the result of a method that only reads. */
+  /** Watches the result of a method that only reads. */
   @takes(3)
   watchCall<T = Dynamic>(target: unknown, name: string, args: readonly unknown[] = []): Watch<T> {
     return new Watch(this.#session, ["send", targetOf(target), name, args]);
   }
 
-  /** Likewise the rows of a query: all of them, unless it has a `limit`. */
+  /** Watches the rows of a query: all of them, unless it has a `limit`. */
   @takes(2)
   watchQuery<Row = Dynamic>(cls: unknown, query: Query = {}): Watch<readonly Row[]> {
     return new Watch(this.#session, ["query", targetOf(cls), queryOptions(query, Infinity)]);

@@ -3,7 +3,7 @@
 export interface ErrorDetails {
   code?: string;
   message?: string;
-  /** Of the Io exception. */
+  /** The type of the Io exception. */
   type?: string;
   stack?: { label: string; line: number; column?: number; method?: string | null }[];
   /** The index of the op that failed. */

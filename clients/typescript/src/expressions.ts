@@ -14,7 +14,8 @@ interface Inspection {
   value?: unknown;
 }
 
-const TAKE_SLOT_NAMES = new Set<unknown>(["orderBy", "groupBy", "sum", "min", "max"]); // of a Query, not of a List
+// A Query's methods of these names take slot names; a List's do not.
+const TAKE_SLOT_NAMES = new Set<unknown>(["orderBy", "groupBy", "sum", "min", "max"]);
 const TAKE_EXPRESSIONS = new Set([...TAKE_SLOT_NAMES, "where", "select", "selectInPlace", "detect", "map", "mapInPlace",
   "foreach", "reverseForeach", "reduce", "reverseReduce", "sortByKey", "sortInPlace", "sortKey"]);
 
@@ -25,11 +26,13 @@ function areSlotNames(name: unknown, args: unknown[]): boolean {
 /** Whether the op would pass a value as an expression, if its method is a built-in one. */
 export function isSuspect([method, , name, args]: Op): boolean {
   if (method !== "send" || !TAKE_EXPRESSIONS.has(name) || !Array.isArray(args) || args.length === 0) return false;
-  if (name === "where") return args.some((arg) => arg == null || typeof arg === "boolean"); // the server refuses others
-  return !((name === "orderBy" || name === "sum") && areSlotNames(name, args)); // no List has these with arguments
+  // The server itself refuses other values.
+  if (name === "where") return args.some((arg) => arg == null || typeof arg === "boolean");
+  // A List's orderBy and sum take no arguments, so the receiver is no List.
+  return !((name === "orderBy" || name === "sum") && areSlotNames(name, args));
 }
 
-/** `op` is a suspect, and `read` gives the result that an op would have in its place. */
+/** Throws if a suspect op would reach a built-in method. `read` runs another op in the suspect's place. */
 export async function refuseIfBuiltIn(op: Op, read: (question: Op) => Promise<unknown>): Promise<void> {
   const [, target, name, args] = op as readonly [string, unknown, string, unknown[]];
   const inspect = (what: unknown) => read(["inspect", what, { limit: 0 }]) as Promise<Inspection>;
@@ -43,7 +46,7 @@ export async function refuseIfBuiltIn(op: Op, read: (question: Op) => Promise<un
       if (receiver.type !== "Query" && (await inspect(method)).type !== "CFunction") return;
     }
   } catch (error) {
-    if (error instanceof NotFound) return; // the call itself will tell
+    if (error instanceof NotFound) return; // the call itself will report the error
     throw error;
   }
   if (name === "where") {

@@ -1,8 +1,8 @@
 /**
- * Results for a long transaction, in which a dry run of the whole list for each op would take quadratic time.
+ * Guesses the results of ops in a long transaction, where a dry run of all earlier ops for each would be quadratic.
  *
- * An op is tried without the ops before it, and its result is a guess. When a guess proves wrong, one dry run gives the
- * true results of all that was asked, and the next attempt gets those for as long as it asks the same.
+ * An op is tried without the ops before it, so its result is a guess. When a guess proves wrong, one dry run finds the
+ * true results of all the ops. The next attempt uses those results for as long as it sends the same ops.
  */
 import type { Link } from "./link.js";
 import type { Op, Use } from "./ops.js";
@@ -15,14 +15,14 @@ function mapResults(op: Op, convert: (index: number) => unknown): Op {
 }
 
 export class Forecast {
-  #horizon = 0; // the length of the list that the known results are from
+  #horizon = 0; // how many ops the attempt had from which the known results were learned
   #misses = 0;
   readonly #known = new Map<number, { question: Buffer; result: unknown }>();
   #asked = new Map<number, { op: Op; use: Use }>();
 
   constructor(private readonly link: Link) {}
 
-  /** What `op` may give after `ops`, of which the one at `write` last wrote what it names. */
+  /** Guesses the result of `op` after `ops`. `write` is the index of the last write to what `op` reads. */
   async guess(ops: readonly Op[], op: Op, use: Use, write: number | undefined): Promise<unknown> {
     const index = ops.length;
     const known = this.#known.get(index);
@@ -37,7 +37,7 @@ export class Forecast {
     return result;
   }
 
-  /** Whether the function has too often asked other things than before, where the results were known. */
+  /** Whether guesses have too often failed where results were known, because the function sent different ops. */
   givesUp(wrongGuess: number): boolean {
     return wrongGuess < this.#horizon && ++this.#misses > MOST_MISSES;
   }

@@ -34,7 +34,7 @@ export class Job<T = Dynamic> {
     if (!job.settled) await job.ack();
   }
 
-  /** It has been acknowledged or released. Inside `transact`, that happens at the commit. */
+  /** Whether the job was acknowledged or released. Inside `transact`, that happens at the commit. */
   get settled(): boolean {
     return this.#outcome !== undefined;
   }
@@ -62,7 +62,8 @@ export class Job<T = Dynamic> {
   async #settle(name: "ack" | "release"): Promise<void> {
     const { transaction } = this.#session;
     const record = (): void => { this.#outcome ??= name; };
-    if (transaction === undefined && name === "release") record(); // even if this fails, the job is not done
+    // Even if the release fails, the job must not be acknowledged.
+    if (transaction === undefined && name === "release") record();
     const sent = this.#send(name).then(() => {
       if (transaction === undefined) record();
       else transaction.afterCommit.push(record);

@@ -17,7 +17,7 @@ const WRITING_WITHOUT_KEY = ["user", "task", "cluster"];
 
 export interface Sending {
   key?: string;
-  /** How long the server was asked to hold the request, which is not the timeout's concern. */
+  /** How long the server was asked to hold the request. This time is added to the timeout. */
   waitsMs?: number;
   signal?: AbortSignal;
 }
@@ -28,9 +28,9 @@ interface Call {
   writes: boolean;
   key?: string;
   settle: (error: SlotDBError | undefined, result?: unknown) => void;
-  /** While it is on the present channel. */
+  /** Set while the request is open on the current channel. */
   requestId?: number;
-  /** An earlier sending may have taken effect. */
+  /** An earlier attempt may have taken effect. */
   inDoubt?: boolean;
   failingSince?: number;
 }
@@ -223,7 +223,7 @@ export class Link {
     }
   }
 
-  /** Fails what has been without a server for too long, or everything if trying again cannot help. */
+  /** Fails the calls that have waited too long for a server, or all calls if retrying cannot help. */
   #expire(reason: SlotDBError): void {
     if (this.#closing.signal.aborted) return;
     const now = performance.now();
@@ -254,7 +254,8 @@ export class Link {
 
   #leave(channel: Channel, reason: SlotDBError): void {
     const { leader } = reason.details;
-    if (leader) this.#leader = { ...parseAddress(leader), tls: channel.address.tls }; // a hint never switches TLS off
+    // A redirect never switches TLS off.
+    if (leader) this.#leader = { ...parseAddress(leader), tls: channel.address.tls };
     channel.close(reason);
   }
 

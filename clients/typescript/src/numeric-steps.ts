@@ -39,7 +39,7 @@ export function numericPlaces(op: Op): number[] {
   return places;
 }
 
-/** Gives `op`, a snapshot, with a number at each of `places` where the collection there calls for one. */
+/** Gives `op`, which is in wire form, with a number at each of `places` where the collection calls for one. */
 export async function settleSteps(op: Op, places: readonly number[], ask: Ask): Promise<Op> {
   const [method, target] = op;
   const steps = stepsOf(op);
@@ -68,7 +68,8 @@ async function collectionType(target: unknown, ask: Ask, depth = 0): Promise<str
   if (found?.items === undefined) return undefined;
   if (COLLECTIONS.includes(found.type)) return found.type;
   const climbs = found.protos.length > 0 && depth < DEEPEST_PROTO;
-  return (climbs ? await collectionType(found.protos[0], ask, depth + 1) : undefined) ?? "SortedMap"; // the wariest
+  // If the type is unknown, assume the one that allows both kinds of key.
+  return (climbs ? await collectionType(found.protos[0], ask, depth + 1) : undefined) ?? "SortedMap";
 }
 
 async function settle(container: unknown, text: string, method: string, ask: Ask): Promise<unknown> {

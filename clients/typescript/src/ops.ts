@@ -6,11 +6,11 @@ export type Op = readonly [method: string, ...params: unknown[]];
 export const Use = {
   /** Its result, with collections as references. */
   live: { refs: true, kinds: true },
-  /** Of an `inspect`, only the type, so that a transaction depends on nothing else. */
+  /** Of an `inspect`, only the type, so that a transaction's check depends on nothing else. */
   type: { refs: true },
   /** Its result, with collections copied. */
   copy: {},
-  /** Likewise, and it may not write. */
+  /** As `copy`, and the op may not write. */
   read: { readonly: true },
   effect: { results: [] },
 } as const;

@@ -33,7 +33,7 @@ export class Placeholder {
   readonly toJSON = refuseAsValue;
 
   constructor(private readonly index: number, private readonly owner: Pipeline, hasResult: boolean) {
-    if (hasResult) this.then = refuseAsValue; // awaiting would pass this object off as the result
+    if (hasResult) this.then = refuseAsValue; // otherwise `await` would give the placeholder as if it were the result
   }
 
   [AS_VALUE](destination?: Destination): ResultOf {
@@ -62,11 +62,12 @@ export class Pipeline extends Operations<Placeholder> {
     const scope = new PipelineScope();
     const start = (): unknown => {
       const result = build(pipeline);
-      return isPending(result) ? Promise.resolve(result) : result; // a lazy thenable, too, runs in the scope
+      // Starts a lazy thenable while the scope is still current.
+      return isPending(result) ? Promise.resolve(result) : result;
     };
     try {
       const result = atomic ? session.collect(scope, start) : start();
-      // With nothing to wait for, the requests leave now, ahead of those that the caller makes next.
+      // If `build` was synchronous, nothing is awaited, so these requests are sent before the caller's next ones.
       checkFinished("the function of a pipeline", isPending(result) ? await result : result);
     } finally {
       pipeline.#ended = true;

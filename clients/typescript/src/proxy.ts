@@ -17,7 +17,7 @@ const COLLECTION_METHODS = new Set(["size", "toArray", "at", "set", "push", "ins
 const MAP_ITERATORS = new Set(["entries", "keys", "values"]);
 const NO_REFLECTION = refuseReflection("await a slot, or use db.inspect() or db.copy()");
 
-/** The prototype of a stored object's proxy, which must not pass for a plain object that is empty. */
+/** The prototype of a stored object's proxy, so that the proxy is not mistaken for an empty plain object. */
 const STORED_OBJECT = Object.freeze({});
 
 export function makeProxy(session: Session, ref: HeldRef | Unborn): object {
@@ -25,7 +25,7 @@ export function makeProxy(session: Session, ref: HeldRef | Unborn): object {
   return ref.kind === Kind.Map ? new StoredMap(session, ref) : proxyOf(session, ref);
 }
 
-/** A path's last step, and the target that it starts from. */
+/** Splits a path into the target before its last step, and that step. */
 function split(path: unknown[]): [Target, unknown] {
   const before = path.slice(0, -1);
   const [first] = before;
@@ -63,7 +63,7 @@ function call(session: Session, path: unknown[], args: unknown[]): Promise<unkno
   return Object.assign(result, { [Symbol.asyncIterator]: () => confine(iterate()) });
 }
 
-/** With a `scope`, all that is done through the proxy and its paths is part of that transaction, whoever does it. */
+/** With a `scope`, all use of the proxy and its paths is part of that transaction, whichever code uses them. */
 export function proxyOf(session: Session, target: Target, scope?: Scope): object {
   const isPath = Array.isArray(target);
   const show = (): string => `${isPath ? "Path" : "Stored"} ${describe(target)}`;

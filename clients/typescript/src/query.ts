@@ -48,7 +48,7 @@ function holdsUndefined(value: unknown, depth = 0): boolean {
   return parts.some((part) => holdsUndefined(part, depth + 1));
 }
 
-/** Elsewhere undefined is nil. In a filter it is more often a missing value, and would choose other rows. */
+/** Elsewhere undefined is sent as nil. In a filter it is more likely a mistake, and would select the wrong rows. */
 function refuseUndefined(filter: unknown): void {
   if (holdsUndefined(filter)) {
     throw new TypeError("a filter cannot hold undefined; leave that condition out, or use null to find nil");

@@ -1,4 +1,4 @@
-/** What is stored is in the server, so JavaScript's questions about properties have no true answer at hand. */
+/** A proxy's slots are on the server, so JavaScript's synchronous reflection cannot answer truthfully. */
 
 /** Traps that throw, where `in`, spreading and `Object.keys` would find an object to be empty. */
 export function refuseReflection(remedy: string): ProxyHandler<object> {

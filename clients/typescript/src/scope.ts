@@ -1,7 +1,7 @@
 /** What running code belongs to. A scope follows the code through its awaits, timers and floating promises. */
 import type { Transaction } from "./transaction.js";
 
-/** One call of a function that was given to `transact`, or one turn that such a function took. */
+/** One call of a function that was given to `transact`, or a group of its ops that run with no other between them. */
 export class Scope {
   #wrote = false;
   #failure: Error | undefined;
@@ -24,14 +24,14 @@ export class Scope {
     this.outer?.noteWrite();
   }
 
-  /** A nested function threw. Its writes cannot be told from those around them, so none may commit. */
+  /** Dooms the transaction after a nested function threw. Its writes cannot be separated from the others. */
   fail(cause: unknown): void {
     this.#failure = new TypeError("a nested transact() threw after it had written, so nothing was stored", { cause });
     if (this.#wrote) this.transaction.abandon(this.#failure);
   }
 }
 
-/** The call of an atomic pipeline's function, where a request that is not the pipeline's would commit by itself. */
+/** Marks the code inside an atomic pipeline's function, where a request outside the pipeline would commit by itself. */
 export class PipelineScope {
   refusal: TypeError | undefined;
 

@@ -15,7 +15,7 @@ import { Float, HeldRef, Kind, Ref, mapLeaves, snapshot } from "./wire.js";
 
 const TRANSACT_MS = 10_000;
 const LONGEST_PAUSE_MS = 100;
-const PAUSE_MS_PER_RIVAL = 5; // many attempts at once would only spoil each other
+const PAUSE_MS_PER_RIVAL = 5; // spreads out retries, which would otherwise conflict with each other
 
 /** The key under which a proxy holds what the protocol calls its target. */
 export const TARGET = Symbol("slotdb.target");
@@ -93,7 +93,7 @@ export class Session {
     return this.adopt(await this.raw(op, use, sending));
   }
 
-  /** A `set` or a `remove` that was written as a statement. Nobody can await it, so its failure is the commit's. */
+  /** A `set` or a `remove` that was written as a statement. It cannot be awaited, so the commit reports its failure. */
   assign(op: Op): void {
     const { transaction } = this;
     if (transaction === undefined) {
@@ -108,7 +108,7 @@ export class Session {
     return settleSteps(op, places, (question, use) => this.raw(question, use));
   }
 
-  /** Throws if one of the ops of a `txn`, which are snapshots, would pass a value in place of an expression. */
+  /** Throws if an op of a `txn` would pass a value in place of an expression. The ops are in wire form. */
   async vet(ops: readonly Op[]): Promise<void> {
     for (const [index, op] of ops.entries()) {
       if (!this.isSuspect(op)) continue;
@@ -116,7 +116,7 @@ export class Session {
       const read = (question: Op): Promise<unknown> => this.link.dryRun([...before, question], Use.copy);
       await refuseIfBuiltIn(op, read).catch((error: unknown) => {
         const failsEarlier = error instanceof SlotDBError && (error.details.op ?? Infinity) < before.length;
-        if (!failsEarlier) throw error; // else the `txn` itself will fail, and tell why
+        if (!failsEarlier) throw error; // otherwise the `txn` itself will report the error
       });
     }
   }
@@ -134,19 +134,19 @@ export class Session {
     return transaction.schedule(changes, () => this.#current.run(new Scope(transaction, scope, true), steps));
   }
 
-  /** Likewise, and outside a transaction as one of their own. */
+  /** As `inOneTurn`. Outside a transaction, the steps run as a transaction of their own. */
   async atomically<T>(steps: () => Promise<T>): Promise<T> {
     return this.#scope === undefined ? this.transact(steps) : this.inOneTurn(true, steps);
   }
 
-  /** Runs `action` as part of the scope's transaction, also where a callback has lost track of that. */
+  /** Runs `action` as part of the scope's transaction, even in a callback that has lost the async context. */
   enter<T>(scope: Scope, action: () => T): T {
     const current = this.#current.getStore();
     const isInside = current instanceof Scope && current.transaction === scope.transaction;
     return isInside ? action() : this.#current.run(scope, action);
   }
 
-  /** Gives a function that keeps an iteration in the present transaction, if any, whoever takes its steps. */
+  /** Gives a wrapper that keeps an iterator in the current transaction, if any, whichever code advances it. */
   confinement(): <T>(source: AsyncGenerator<T, void>) => AsyncGenerator<T, void> {
     const scope = this.#current.getStore();
     return (source) => scope instanceof Scope ? this.#confine(scope, source) : source;
@@ -230,7 +230,8 @@ export class Session {
       const { items, next } = await this.#page(target, options);
       for (const item of items) {
         const [step, given] = Array.isArray(item) ? item as unknown[] : [position++, item];
-        const unnamed = given instanceof Ref && given.id === 0; // the transaction has made it
+        // An object that the transaction made, which has no id yet.
+        const unnamed = given instanceof Ref && given.id === 0;
         const value = unnamed ? await this.raw(["get", target, step], Use.live) : given;
         yield this.adopt(Array.isArray(item) ? [step, value] : value);
       }
@@ -246,7 +247,8 @@ export class Session {
   }
 
   async #run<T>(scope: Scope, body: Body<T>): Promise<T> {
-    const result = await this.#current.run(scope, async () => await body(scope)); // a path is read inside
+    // Awaited inside the scope, since `body` may return a path that is yet to be read.
+    const result = await this.#current.run(scope, async () => await body(scope));
     checkFinished("the function of transact", result);
     return result;
   }

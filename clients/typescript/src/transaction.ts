@@ -15,11 +15,12 @@ import type { Link } from "./link.js";
 import { Use, writes, type Op } from "./ops.js";
 import { AS_VALUE, HeldRef, Kind, Packed, Ref, ResultOf, mapLeaves, pack, type Destination } from "./wire.js";
 
-const LASTING_FIELDS = ["type", "protos", "slots", "size", "items", "source", "value"]; // of `inspect`
+// The fields of an `inspect` result that a check compares.
+const LASTING_FIELDS = ["type", "protos", "slots", "size", "items", "source", "value"];
 const OUTDATED = [Conflict, NotFound, ScriptError, ConstraintViolated];
-/** Errors of a read that held writes may mend, as when a path leads through a slot that they replace. */
+/** A read may fail with these only because it has not seen the held writes, as when one replaces a slot on its path. */
 const MAY_BE_OF_OLD_VALUES = [BadRequest, ScriptError, ConstraintViolated];
-const LONG = 256; // ops
+const LONG = 256; // from this many ops on, results are guessed (forecast.ts)
 
 /** An object that the transaction makes: an op's result at first, and a reference after the commit. */
 export class Unborn {
@@ -41,11 +42,11 @@ function placeOf(...parts: unknown[]): string {
 }
 
 export class Transaction {
-  /** It takes no more ops. */
+  /** The attempt takes no more ops. */
   ended = false;
-  /** What it saw no longer holds. */
+  /** A value that the function saw has changed, so it must run again. */
   stale = false;
-  /** The check that showed it, if that was of a guess. */
+  /** The index of the failed check, if it checked a guess. */
   wrongGuess: number | undefined;
   readonly born: Unborn[] = [];
   readonly afterCommit: (() => void)[] = [];
@@ -54,15 +55,17 @@ export class Transaction {
   /** Calls of `transact` inside this one that have not returned. */
   nestedUnderWay = 0;
   readonly #ops: Op[] = [];
-  readonly #packed: Packed[] = []; // the first of the ops, which every dry run sends again
+  readonly #packed: Packed[] = []; // the start of the ops, packed once, since every dry run sends it again
   readonly #proven = new Set<number>(); // ops that have succeeded in this attempt
   readonly #guesses = new Set<number>();
-  readonly #written = new Map<string, number>(); // last write of a target's step, or of a target if any may change
+  // The index of the last write to each (target, step), or to a target if any of its steps may have changed.
+  readonly #written = new Map<string, number>();
   #wrote = false;
   #called = false;
   #failure: SlotDBError | undefined;
   #abandoned: { reason: unknown } | undefined;
-  #lastType: { place: string; result: unknown } | undefined; // saves a request for each index that a loop assigns
+  // Caches a collection's type, so that a loop of assignments asks once.
+  #lastType: { place: string; result: unknown } | undefined;
   #underWay: Promise<unknown> = Promise.resolve();
   #inTurns = false;
   #nextAudit = 2 * LONG;
@@ -91,7 +94,7 @@ export class Transaction {
     return result;
   }
 
-  /** Runs the snapshot of an op, within a scheduled action. */
+  /** Runs an op that is in wire form. Call it within a scheduled action. */
   async perform(op: Op, use: Use, signal?: AbortSignal): Promise<unknown> {
     if (this.#failure !== undefined) throw this.#failure;
     signal?.throwIfAborted();
@@ -123,7 +126,7 @@ export class Transaction {
     for (const action of this.afterCommit) action();
   }
 
-  /** After the user's function threw: finds out whether it had seen values that did not belong together. */
+  /** After the user's function threw, finds out whether it had seen inconsistent values, and so should rerun. */
   async verify(): Promise<void> {
     this.ended = true;
     await this.#underWay;
@@ -141,13 +144,14 @@ export class Transaction {
   }
 
   #hold(op: Op): void {
-    const oneStep = op[0] === "set" || (op[0] === "remove" && typeof op[2] !== "number"); // a list's items move up
+    // Removing an index shifts a List's later items, so it counts as a write to the whole List.
+    const oneStep = op[0] === "set" || (op[0] === "remove" && typeof op[2] !== "number");
     this.#wrote = true;
     this.#written.set(oneStep ? placeOf(op[1], op[2]) : placeOf(op[1]), this.#ops.length);
     this.#ops.push(op);
   }
 
-  /** Holds a `new`, whose result need not be asked for. */
+  /** Holds back a `new`, and gives an Unborn without asking the server. */
   #make(op: Op): Unborn {
     const unborn = new Unborn(Kind.Object, this.#ops.push(op) - 1, this);
     this.#wrote = true;
@@ -169,7 +173,7 @@ export class Transaction {
     if (direct || this.exact || this.#ops.length < LONG) {
       return this.#take(op, use, await this.#ask(op, use, changes, direct, signal), changes, direct);
     }
-    // The function must not run on for long on a wrong guess.
+    // Check the guesses from time to time, so that the function does not run for long on a wrong one.
     if (this.#ops.length >= this.#nextAudit) {
       this.#nextAudit = 2 * this.#ops.length;
       await this.#send({ ...Use.effect, dryRun: true });
@@ -201,7 +205,7 @@ export class Transaction {
   #take(op: Op, use: Use, result: unknown, changes: boolean, alone: boolean): unknown {
     if (result instanceof Ref && result.kind === Kind.Method && !changes) {
       if (alone && this.#wrote && this.#ops.length >= LONG) this.#record(["check", op, result], alone);
-      return result; // a call of it is checked by its result
+      return result; // the method needs no check, since the result of calling it gets one
     }
     if (op[0] === "inspect") {
       const fields = use === Use.type ? ["type"] : LASTING_FIELDS;
@@ -229,7 +233,7 @@ export class Transaction {
     }
   }
 
-  /** No check can say that an op fails, so after an error the attempt cannot commit. */
+  /** Dooms the attempt. No `check` can assert that an op fails, so after an error it cannot commit. */
   #fail(error: unknown, blame: boolean): void {
     if (!(error instanceof SlotDBError)) return;
     this.#failure = error;
@@ -253,7 +257,7 @@ export class Transaction {
     return index;
   }
 
-  /** A dry run gives new objects the id 0. Gives each an op whose result it is. */
+  /** Replaces each new object in a result, which a dry run gives the id 0, with an Unborn and an op to find it. */
   #nameUnborn(result: unknown, whole: () => number): unknown {
     return mapLeaves(result, (leaf, path) => {
       if (!(leaf instanceof Ref) || leaf.id !== 0) return leaf;

@@ -16,10 +16,10 @@ const EXT_TIMESTAMP = -1;
 export const DEEPEST = 100; // far beyond what a server takes; stops a value that holds itself
 const LONE_SURROGATE = /\p{Surrogate}/u;
 
-/** The key of a function by which a proxy or a placeholder tells what it is on the wire, given a Destination. */
+/** The key of the function that gives a proxy's or a placeholder's wire form, for a Destination. */
 export const AS_VALUE = Symbol("slotdb.value");
 
-/** Where a value is going, since an id or the index of an op means something else in another place. */
+/** Where a value is sent. An id is valid only in its database, and an op's index only in its batch. */
 export interface Destination {
   addresses: readonly string[];
   /** The transaction or the atomic pipeline. */
@@ -91,7 +91,7 @@ export function kindOf(value: unknown): string {
   return `${/^[AEIO]/.test(name) ? "an" : "a"} ${name}`;
 }
 
-/** Refuses an object with more properties than the `expected` ones, which alone would be sent. */
+/** Refuses an object with more than `expected` properties, since the extra ones would not be sent. */
 export function checkProperties(value: object, expected: number): void {
   for (const symbol of Object.getOwnPropertySymbols(value)) {
     if (Object.getOwnPropertyDescriptor(value, symbol)?.enumerable) throw new TypeError("a symbol cannot be a key");
@@ -228,7 +228,7 @@ export function pack(...values: unknown[]): Buffer {
   return packFor(undefined, ...values);
 }
 
-/** The raw form of a value as it is now, whatever the user later does to it. */
+/** A copy of `value` in wire form, which later changes to `value` do not affect. */
 export function snapshot<T>(value: T, destination: Destination): T {
   return unpack(packFor(destination, value)) as T;
 }

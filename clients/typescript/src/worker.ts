@@ -73,7 +73,8 @@ async function handle(job: Job, handler: (job: Job) => unknown,
   } finally {
     clearInterval(renewal);
   }
-  checkFinished("the handler of work", result); // ends the work, since every job would fare the same
+  // Throws and so ends the work, since every job would fail in the same way.
+  checkFinished("the handler of work", result);
   try {
     await Job.finish(job);
     return undefined;

@@ -49,7 +49,7 @@ export function idOf(value) {
   return typeof value?.["@ref"] === "number" ? value["@ref"] : undefined;
 }
 
-/** A few slots of each object, by id. An empty Map if one of them cannot be read. */
+/** Fetches a few slots of each object, as a Map by id. The Map is empty if any object cannot be read. */
 export async function glanceAt(values) {
   const ids = [...new Set(values.map(idOf).filter((id) => id !== undefined))];
   if (ids.length === 0) return new Map();
@@ -57,7 +57,7 @@ export async function glanceAt(values) {
   return new Map(found.map((description, index) => [ids[index], description]));
 }
 
-/** Runs `load` again and again until the signal ends it, and `show` or `fail` whenever its outcome changes. */
+/** Polls `load` until the signal aborts, and calls `show` or `fail` whenever the outcome changes. */
 export async function follow(signal, load, show, fail) {
   let shown;
   for (let first = true; !signal.aborted; first = false) {
@@ -68,7 +68,7 @@ export async function follow(signal, load, show, fail) {
       if (!signal.aborted && state !== shown) tell(outcome);
       shown = state;
     }
-    // A view that is slow to load takes no more than a fifth of the server's time.
+    // Polling a slow view must take no more than a fifth of the server's time.
     await new Promise((resolve) => setTimeout(resolve, Math.max(POLL_MS, 4 * (performance.now() - started))));
   }
 }

@@ -39,7 +39,7 @@ function list(state, signal) {
   ];
 }
 
-/** Frames within one call of a method share its locals, which the outermost of them shows. */
+/** Frames within one call of a method share its locals, so only the outermost of them shows the locals. */
 function frame({ method, label, line, message, locals }, outer, glances) {
   const shared = outer?.method === method && stringify(outer.locals) === stringify(locals);
   return h("div.frame",

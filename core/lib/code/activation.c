@@ -19,7 +19,8 @@ static Value make_block(Vm *vm, Value scope) {
         parameters->items[i] = cell_value(parameter->name);
     }
     if (!body) body = message_new_literal(vm, VALUE_NIL);
-    /* Resumed code is an immutable copy, but a method that it defines can be edited like any other. */
+    /* A resumed task runs an immutable copy of its code. A method that the task defines gets a mutable copy,
+     * so it can be edited like any other. */
     if (scope == VALUE_NIL && (body->object.cell.flags & (CELL_FROZEN | CELL_BUILTIN)) == CELL_FROZEN)
         body = message_copy_tree(vm, body, 0);
     if (!body) return VALUE_RAISED;
@@ -58,7 +59,7 @@ static void set_last_proto(Vm *vm, Object *object, Value proto, bool present) {
     object_set_protos(vm, object, protos->items, kept);
 }
 
-/* For as long as the code runs, its operand, the caller's context, is one more proto of the receiver. */
+/* While the code runs, the caller's context (the frame's operand) is an extra proto of the receiver. */
 static Value lexical_do_step(Vm *vm, Frame *frame, Value result) {
     if (!value_is_object(frame_self(frame))) return frame_damaged(vm, frame);
     if (value_tag(frame_self(frame)) != TAG_FORWARDER)
@@ -141,14 +142,15 @@ static bool lacks_next_slot(Object *object, void *data) {
 
 static NextSearch find_next(Vm *vm, Value target, Value found_in, Symbol *name) {
     NextSearch search = {vm, name, NULL, NULL};
-    /* Among classes the next one depends on the receiver's own order of ancestors. */
+    /* In a class, `resend` goes to the next class in the receiver's precedence list, not in the holder's. */
     if (value_tag(found_in) == TAG_CLASS) search.after = value_cell(found_in);
     object_walk(vm, search.after ? target : found_in, search.after ? LOOKUP_ALL : LOOKUP_SKIP_OWN,
                 lacks_next_slot, &search);
     return search;
 }
 
-/* `resend` passes on all that a user's method was given, which may be more than a built-in takes. */
+/* Drops the arguments that `callee` does not take. `resend` passes on all of a method's arguments, and a
+ * built-in would refuse the extra ones. */
 static Message *without_extra_arguments(Vm *vm, Message *message, Value callee) {
     size_t most = callee_most_arguments(vm, callee);
     if (message_argument_count(message) <= most) return message;

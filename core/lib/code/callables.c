@@ -117,7 +117,7 @@ static Value perform_on(Vm *vm, Value self, const Value *args, size_t count) {
     Object *holder = object_of(vm, args[3] == VALUE_NIL ? target : args[3]);
     Message *message = value_as(args[2], TAG_MESSAGE);
     Object *sender = args[1] == VALUE_NIL ? vm_sender(vm) : context_for(vm, args[1]);
-    /* As in Io, a user's block gets this very message if there is no other. */
+    /* As in Io, a user's block that is given no message gets the running one. */
     bool takes_any = callee_most_arguments(vm, self) == UINT32_MAX && value_tag(self) == TAG_BLOCK;
     if (!message) message = takes_any ? vm_message(vm) : message_new(vm, SYMBOL(vm, call));
     return vm_activate(vm, self, holder, message, target, sender);

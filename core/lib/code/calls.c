@@ -1,4 +1,4 @@
-/* Passing on the message, the arguments and the stops of a Call. */
+/* The methods of Call that pass on its message, its arguments and its stop status. */
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 

@@ -1,4 +1,4 @@
-/* Control flow. The compiler inlines the common ones; these run when they are reached some other way. */
+/* Control flow. The compiler inlines the common forms, so these primitives run only where it could not. */
 #include "core/eval/evaluator.h"
 #include "core/eval/orphans.h"
 #include "core/lib/reflection.h"
@@ -97,7 +97,8 @@ static bool starts_expression(Vm *vm, const Message *message) {
     return !previous || message_is_end_of_line(previous);
 }
 
-/* `not flag` would ask nil for `flag`, which finds a global of that name and gives it unchanged. */
+/* Whether `not` was written as a prefix. `not flag` would send `flag` to the result of `not`, and so find a
+ * global of that name and give it unchanged. */
 static bool is_bare_prefix(Vm *vm, const Message *message, Value self) {
     const Message *next = starts_expression(vm, message) ? message_next(vm, message) : NULL;
     return next && !message_is_end_of_line(next) && context_self(vm, cell_value(vm_sender(vm))) == self;

@@ -20,12 +20,14 @@ static Value with_handler(Vm *vm, Value self, const Value *args, size_t count) {
     return vm_start(vm, &handler_native, args, HANDLER_OPERANDS);
 }
 
-/* Once a handler runs, RAISING_RESUMABLE counts the `withHandler` frames up to and with its own. */
+/* Once a handler runs, RAISING_RESUMABLE is the number of `withHandler` frames up to and including that
+ * handler's. */
 enum { RAISING_ERROR, RAISING_NESTED, RAISING_CALL, RAISING_RESUMABLE, RAISING_OPERANDS };
 enum { RAISING_START, RAISING_CLONE, RAISING_HANDLE };
 static const Native raising_native;
 
-/* What a handler signals goes to those outside it, or it would call itself for ever. */
+/* Finds the nearest handler. A signal from inside a handler goes only to outer handlers, or the handler would
+ * call itself for ever. */
 static Value find_handler(Vm *vm, Value exception, int64_t *passed) {
     int64_t hidden_to = 0;
     for (Frame *frame = vm->frame; frame && vm_spend(vm, 1); frame = frame_parent(vm, frame)) {

@@ -35,7 +35,7 @@ static Value negate(Vm *vm, Value self, const Value *args, size_t count) {
     if (self == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
     if (value_is_integer(args[0]) && integer_of(args[0]) != INT64_MIN)
         return value_integer(vm, -integer_of(args[0]));
-    /* The least integer is written with a literal that only a double can hold. */
+    /* In -9223372036854775808 the literal is a double, but its negation is an integer. */
     if (double_of(args[0]) == 0x1p63) return value_integer(vm, INT64_MIN);
     return value_float(vm, -double_of(args[0]));
 }
@@ -80,7 +80,8 @@ static Map *names_seen_once(Vm *vm) {
     return names;
 }
 
-/* The name is taken before the code runs, as it may suspend, and given back if the code raises. */
+/* The name is recorded before the code runs, since the code may suspend. The record is removed if the code
+ * raises. */
 static Value once_step(Vm *vm, Frame *frame, Value result) {
     Text *name = frame_operand(vm, frame, 0, TAG_TEXT);
     if (!name) return VALUE_RAISED;

@@ -90,8 +90,8 @@ static Value is_end_of_line(Vm *vm, Value self, const Value *args, size_t count)
 
 typedef enum { UNTIL_END, UNTIL_END_OF_LINE, UNTIL_CODE } Until;
 
-/* The last message of the chain, or the one before the first that `until` names. NULL for a cycle, which
- * a second cursor at half the speed finds. */
+/* The last message of the chain, or the last before the one at which `until` says to stop. NULL for a cycle,
+ * which a second cursor at half the speed detects. */
 static Message *follow(Vm *vm, Message *message, Until until) {
     const Message *slow = message;
     for (size_t steps = 0; vm_spend(vm, 1); steps++) {

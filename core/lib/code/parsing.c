@@ -106,7 +106,8 @@ static const Primitive checked_message_rows[] = {
         "message(1) setNext(Message clone setName(\"+\") setNext(message(2))) opShuffle code", "\"1 +(2)\""),
 };
 
-/* A database has the standard operators, and no Map of them, until somebody could change one. */
+/* One of OperatorTable's Maps. A database stores no such Map until code asks for one that it could change.
+ * Until then the standard operators apply. */
 static Map *table_part(Vm *vm, Symbol *slot, bool keep) {
     Object *table = vm->builtins[BUILTIN_OPERATOR_TABLE];
     Map *map = value_as(object_get(vm, table, slot), TAG_MAP);

@@ -1,3 +1,4 @@
+/* The native frame that runs a loop's body for each item, and gathers the results. */
 #include "core/lib/collections/each.h"
 
 #include "core/eval/block.h"
@@ -109,7 +110,7 @@ static Value add_to_group(Vm *vm, Frame *frame, Value name) {
     return VALUE_ABSENT;
 }
 
-/* Takes in what the body gave for the current item. VALUE_ABSENT to go on; else what the step returns. */
+/* Collects the body's result for the current item. Gives VALUE_ABSENT to go on, or else the step's result. */
 static inline Value gather(Vm *vm, Frame *frame, EachMode mode, Value value) {
     Value *operands = frame->base;
     List *list = value_as(operands[RESULT], TAG_LIST);
@@ -145,7 +146,8 @@ static inline Value gather(Vm *vm, Frame *frame, EachMode mode, Value value) {
     return frame_damaged(vm, frame);
 }
 
-/* `judged` is how many items the body has dealt with. The rest stay: leaving early loses nothing. */
+/* `judged` is how many items the body has seen. The later items are kept, so leaving the loop early loses
+ * nothing. */
 static Value keep_selected(Vm *vm, Frame *frame, size_t judged) {
     List *list = value_as(frame_self(frame), TAG_LIST), *kept = value_as(frame->base[RESULT], TAG_LIST);
     if (!list || !kept || list == kept) return frame_damaged(vm, frame);

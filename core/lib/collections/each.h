@@ -44,7 +44,7 @@ enum { EACH_POSITION_VALUES = 3, EACH_OPERANDS = 8 + EACH_POSITION_VALUES };
 
 typedef struct {
     Value self;      /* the primitive's receiver */
-    Value *position; /* the source's own operands; a stored frame may bring back anything in them */
+    Value *position; /* the source's own operands; they may come from a damaged record, so check them */
     Value answer;    /* VALUE_ABSENT, or the result of what the source last asked to have run */
     Value key;       /* set by the source: the item's index or key */
     Value item;      /* the one that the source gave last */
@@ -71,8 +71,9 @@ Value each_step(Vm *vm, Frame *frame, Value result, EachNext next);
 /* Starts the loop with the running primitive's arguments. Position values beyond `count` are nil. */
 Value each_start(Vm *vm, const Native *native, EachMode mode, const Value *position, size_t count);
 
-/* Whether a lone body is only a block with parameters or, if it `is_test`, only text. People write these for
- * other languages' callbacks and filters, but here nothing would run them, and every item would pass. */
+/* Whether a loop's only argument would do nothing: it is just a block with parameters or, if `is_test`, just
+ * text. People write these out of habit from other languages, but nothing here would call them, and every
+ * item would pass. */
 bool each_body_is_inert(Vm *vm, const Message *body, bool is_test);
 
 /* For a frame's operand that names a variable: sets it in `context`. False if it is no name. */

@@ -1,4 +1,5 @@
-/* List's `sum`, `average`, `min` and `max`. Numbers are worked on here; other items are sent an operator. */
+/* List's `sum`, `average`, `min` and `max`. Numbers are handled in C, and other items are sent an
+ * operator. */
 #include "core/lib/collections/each.h"
 #include "core/lib/collections/sliced.h"
 #include "core/lib/rows.h"
@@ -81,8 +82,8 @@ enum {
 };
 enum { EXTREME_STATE_SCAN, EXTREME_STATE_MEASURE, EXTREME_STATE_COMPARE };
 
-/* Whether the item's key beats the best so far; VALUE_ABSENT if the key has to be asked. No operator holds
- * with NaN, so there the order of `compare` decides, as it does in a sort. */
+/* Whether the item's key beats the best so far; VALUE_ABSENT if Io code must compare them. NaN is neither
+ * less nor greater than anything, so for NaN the order of `compare` decides, as in a sort. */
 static Value beats_plainly(Vm *vm, const Value *operands, Symbol *name) {
     Value key = operands[EXTREME_KEY], best = operands[EXTREME_BEST_KEY];
     if (operands[EXTREME_INDEX] == value_fixnum(0)) return VALUE_TRUE;

@@ -17,8 +17,8 @@ Value list_items_moved(Vm *vm) {
                     "or repeat some; loop over a clone, or use selectInPlace");
 }
 
-/* The position of a forward loop. FORWARD_SEEN holds the size and, above SIZE_BITS, vm->shift_count, as they
- * were at the last step; it may be nil. */
+/* The position of a forward loop. FORWARD_SEEN is nil, or holds the List's size at the last step, with
+ * vm->shift_count of that time in the bits above SIZE_BITS. */
 enum { FORWARD_INDEX, FORWARD_END, FORWARD_SEEN };
 enum { SIZE_BITS = 44 };
 
@@ -45,7 +45,7 @@ static bool lost_place(Vm *vm, const EachCursor *cursor, size_t index, size_t si
     size_t before = seen % ((size_t)1 << SIZE_BITS);
     if (index == 0 || index > before) return false;
     const List *list = value_as(cursor->self, TAG_LIST);
-    /* The item is asked too, since `atomic` may have undone the shifts. */
+    /* The recorded shifts are not proof, since `atomic` may have undone them. So the item is checked too. */
     if (size == before)
         return list && list_follow_shifts(vm, list, index, (uint16_t)(seen >> SIZE_BITS)) != index &&
                !has_item_at(vm, cursor, index - 1);
@@ -54,7 +54,7 @@ static bool lost_place(Vm *vm, const EachCursor *cursor, size_t index, size_t si
     return !has_item_at(vm, cursor, index - 1) && has_item_at(vm, cursor, index - 1 + size - before);
 }
 
-/* Serves Sequences too, since stored frames of both have one name. */
+/* This also serves Sequences, since stored frames use one name for both loops. */
 static Value next_item(Vm *vm, EachCursor *cursor) {
     List *list = value_as(cursor->self, TAG_LIST);
     size_t index, end = FIXNUM_MAX;
@@ -73,8 +73,8 @@ static Value next_item(Vm *vm, EachCursor *cursor) {
     return item_at(vm, cursor->self, index);
 }
 
-/* The position of a backward loop: the index after the next item; and from the last step, if there was one,
- * the size and that next item. */
+/* The position of a backward loop. BACKWARD_END is the index after the next item. The other two are the
+ * List's size and that next item as the last step saw them, or nil at the start. */
 enum { BACKWARD_END, BACKWARD_SIZE, BACKWARD_NEXT };
 
 static Value previous_item(Vm *vm, EachCursor *cursor) {
@@ -86,7 +86,8 @@ static Value previous_item(Vm *vm, EachCursor *cursor) {
     if (end == 0 || size == 0) return VALUE_ABSENT;
     Value item = list_at(vm, list, index);
     if (operand_as_size(position[BACKWARD_SIZE], &before) && before != size) {
-        /* With the next item gone from the end, the one that is now last must not be the one just visited. */
+        /* The size has changed. Normally the expected item must still be next. If the List now ends before
+         * that item, its last item must not be the one just visited. */
         bool moved = end <= size ? !value_identical(item, position[BACKWARD_NEXT])
                                  : value_identical(item, cursor->item);
         if (moved) return list_items_moved(vm);
@@ -296,7 +297,8 @@ SHORT_PRIMITIVE(list_contains_identical, search(vm, self, SEARCH_IDENTICAL, args
 SHORT_PRIMITIVE(list_append_if_absent, search(vm, self, SEARCH_APPEND, args, count))
 SHORT_PRIMITIVE(list_remove_equal, search(vm, self, SEARCH_REMOVE, args, count))
 
-/* A name is only sent, as by `perform`. Any other text is code, and so must not be data. */
+/* The key is run as code. A single name is harmless, as with `perform`. Any other text must be a literal, so
+ * that data cannot inject code. */
 static Value list_map_from_key(Vm *vm, Value self, const Value *args, size_t count) {
     Bytes source = sequence_as_utf8(vm, args[0]);
     if (!lexer_reads_as_name(vm, source) && !sender_has_literal(vm, source))

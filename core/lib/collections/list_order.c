@@ -162,7 +162,8 @@ static Value keys_step(Vm *vm, Frame *frame, Value result) {
         frame->state = KEYS_STATE_KEYS;
         return list_each(vm, list, EACH_PAIRS);
     }
-    /* A `break` or `return` among the keys must not cost the List its other items. */
+    /* A `break` or `return` in the key leaves some items without one. Sorting in place would then lose those
+     * items. */
     List *pairs = value_as(result, TAG_LIST);
     if (!pairs || (purpose == KEYS_SORT_IN_PLACE && list_size(pairs) != 2 * list_size(list)))
         return vm_raise(vm,
@@ -228,7 +229,8 @@ static Value merge_step(Vm *vm, Frame *frame, Value result) {
             operands[MERGE_WIDTH] = value_fixnum(width *= 2);
             size = list_size(from);
         } else if (answered && value_is_number(result)) {
-            /* Every number is true, 0 and -1 too. */
+            /* A block that gives a number, as `compare` does, is a mistake: every number is true, even 0 and
+             * -1. */
             return vm_raise(
                 vm, "a sort's block must give true or false, not a Number; write a < b, or a compare(b) < 0");
         } else if (answered) {
@@ -239,8 +241,9 @@ static Value merge_step(Vm *vm, Frame *frame, Value result) {
             Value pair[] = {list_at(vm, from, middle + right), list_at(vm, from, start + left)};
             operands[MERGE_LEFT] = value_fixnum(left);
             operands[MERGE_RIGHT] = value_fixnum(right);
-            /* A block that uses `<` ranks NaN with everything, which would leave the other items unsorted
-             * too. So an earlier NaN stays first only if the block says so. */
+            /* A block that uses `<` is false for NaN against everything, which would leave the other items
+             * unsorted too. So the arguments are swapped, and an earlier NaN stays first only if the block
+             * says so. */
             bool turned = value_is_nan(pair[1]) && !value_is_nan(pair[0]);
             frame->state = turned ? MERGE_STATE_COMPARE_NAN : MERGE_STATE_COMPARE;
             return vm_call(vm, operands[MERGE_BLOCK], frame_self(frame),

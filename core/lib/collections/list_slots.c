@@ -206,7 +206,7 @@ SHORT_PRIMITIVE(list_copy, assign(vm, self, copy_from(vm, args[0], 0)))
 SHORT_PRIMITIVE(list_reverse_in_place, assign(vm, self, list_reverse(vm, self, args, count)))
 
 typedef struct {
-    List *list; /* has CELL_VISITED */
+    List *list; /* marked CELL_VISITED, to detect a cycle */
     size_t index;
 } Level;
 

@@ -7,8 +7,8 @@
 
 /* Suspended frames store these numbers. */
 typedef enum { STYLE_JOIN, STYLE_STRING, STYLE_SIMPLE } Style;
-/* PRINT_OUTER and PRINT_PIECES are nil or Lists: of each enclosing List and its index, and of what is done.
- */
+/* PRINT_OUTER is nil, or a List of each enclosing List and the index reached in it. PRINT_PIECES is nil, or a
+ * List of the text printed so far. */
 enum { PRINT_STYLE, PRINT_SEPARATOR, PRINT_LIST, PRINT_INDEX, PRINT_OUTER, PRINT_PIECES, PRINT_OPERANDS };
 enum { PRINT_STATE_SCAN, PRINT_STATE_ITEM };
 enum { SIMPLE_MAX_CHARACTERS = 40, SIMPLE_KEPT_CHARACTERS = 37, LEVELS_CHECKED_FOR_CYCLES = 32 };
@@ -58,7 +58,8 @@ static bool prints_as_list(const Printer *printer, Value item) {
            answers_with(printer->vm, item, method_of(printer->vm, printer->style), built_in);
 }
 
-/* Looks at the outermost levels, and at one deeper that doubles: any cycle is soon met there. */
+/* Detects a cycle. To stay cheap it checks only the outermost levels, and one deeper level that doubles with
+ * the depth. Any cycle soon repeats at that level. */
 static bool is_being_printed(const Printer *printer, Value item) {
     size_t depth = depth_of(printer), level = 0;
     for (; level < depth && level < LEVELS_CHECKED_FOR_CYCLES; level++)
@@ -133,8 +134,8 @@ static void save(Printer *printer) {
     printer->operands[PRINT_PIECES] = cell_value(printer->pieces);
 }
 
-/* Prints a slice, and gives the result or else VALUE_ABSENT. Then `*unprinted` is VALUE_ABSENT too, or the
- * next item, which has to be asked for its text. */
+/* Prints a slice of the items. Gives the finished text, or VALUE_ABSENT if there is more to do. In that case
+ * `*unprinted` is the next item if Io code must give its text, and otherwise VALUE_ABSENT. */
 static Value print_slice(Printer *printer, Value *unprinted) {
     Vm *vm = printer->vm;
     bool simple = printer->style == STYLE_SIMPLE, plain_numbers = !simple && number_prints_plainly(vm);
@@ -223,7 +224,7 @@ static void add_header(TextBuilder *bytes, EncodedKind kind, int encoding, Form 
     builder_add(bytes, (Bytes){(char[]){kind, encoding, form - FORM_UINT8}, HEADER_BYTES});
 }
 
-/* False if only the caller can say how the item is to be known. */
+/* False if the item has no encoding of its own, so that the caller must supply a reference for it. */
 static bool encode_item(Vm *vm, TextBuilder *bytes, Value item) {
     if (item == VALUE_NIL) {
         add_header(bytes, ENCODED_NIL, 0, FORM_UINT8);
@@ -279,7 +280,8 @@ static Value encode_step(Vm *vm, Frame *frame, Value result) {
     return ask_sender(vm, frame, "referenceIdForObject", list_at(vm, list, index));
 }
 
-/* Decodes the item at `*offset`, for a reference its number, and moves past it. False if it is not whole. */
+/* Decodes the item at `*offset` and moves past it. For a reference, `*item` is its number. False if the item
+ * is cut short. */
 static bool decode_item(Vm *vm, Bytes bytes, size_t *offset, Value *item) {
     if (bytes.size - *offset < HEADER_BYTES) return false;
     const uint8_t *header = (const uint8_t *)bytes.data + *offset;

@@ -87,7 +87,7 @@ static bool seek_after(Vm *vm, Map *map, MapRange range, Value last, MapCursor *
     return map_seek(vm, map, range, after.data ? &after : NULL, cursor);
 }
 
-/* The position is the last key, so the body may change the Map; and whether to go backward. */
+/* The position holds the last key and the direction. Resuming by key lets the body change the Map. */
 static Value next_entry(Vm *vm, EachCursor *each) {
     Map *map = value_as(each->self, TAG_MAP);
     if (!map) return each_damaged(vm);
@@ -192,7 +192,7 @@ static Value map_range(Vm *vm, Value self, const Value *args, size_t count) {
         if (args[i] != VALUE_NIL && !map_encode_key(value_cell(self), args[i], &bounds[i]))
             return VALUE_RAISED;
     }
-    /* Nothing comes before a Map's empty key, but as a bound it would mean no end. */
+    /* An empty upper bound selects nothing, but copy_range would take it for no bound. */
     bool empty = args[1] != VALUE_NIL && bounds[1].size == 0;
     return copy_range(vm, self, &bounds[0], &bounds[1], empty ? value_fixnum(0) : args[2]);
 }

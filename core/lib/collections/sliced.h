@@ -7,7 +7,8 @@
 
 enum { SLICE_ITEMS = 2048 };
 
-/* Keeps its progress in `operands`, which it does not trust. Gives VALUE_ABSENT if there is more to do. */
+/* Does one slice of the work. Progress is kept in `operands`, which may come from a damaged record and must
+ * be checked. Gives VALUE_ABSENT if there is more to do. */
 typedef Value (*Slice)(Vm *vm, Value self, Value *operands);
 
 #define SLICED_NATIVE(variable, stored_name, operand_count, slice)                                           \

@@ -71,7 +71,8 @@ static Value date_move(Vm *vm, Value self, Value duration, int direction) {
     return date_set_instant(vm, as_date(self), date_nanoseconds(as_date(self)) + direction * span);
 }
 
-/* A sum is made from the receiver's protos, not from the receiver, which it would keep stored. */
+/* A copy of the date for a result. It inherits from the receiver's proto: inheriting from the receiver would
+ * keep that stored for as long as the result. */
 static Value date_sibling(Vm *vm, Value self) {
     Date *date = as_date(self);
     bool inherits = value_proto_count(vm, self) == 0 || (date->object.cell.flags & CELL_BUILTIN);

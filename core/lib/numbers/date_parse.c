@@ -72,7 +72,7 @@ static Value fill_from_parts(Vm *vm, Value self, struct tm parts, uint32_t nanos
     struct tm normal = parts;
     normal.tm_sec = 0;
     time_t local = timegm(&normal);
-    /* A leap second ends a day of UTC. It is read as the second after it. */
+    /* A leap second is allowed only at the end of a UTC day, and is read as the following second. */
     int last_second = (local + 60 - parts.tm_gmtoff) % SECONDS_PER_DAY == 0 ? 60 : 59;
     if (normal.tm_mon != parts.tm_mon || normal.tm_mday != parts.tm_mday || normal.tm_min != parts.tm_min ||
         parts.tm_sec > last_second || labs(parts.tm_gmtoff) >= SECONDS_PER_DAY || parts.tm_gmtoff % 60 != 0)
@@ -86,7 +86,7 @@ static Value fill_from_parts(Vm *vm, Value self, struct tm parts, uint32_t nanos
     return cell_value(date);
 }
 
-/* With a NUL after it. */
+/* The sequence's bytes, followed by a NUL. */
 static Bytes terminated(Vm *vm, Value sequence) {
     return sequence_bytes(text_new(vm, sequence_as_utf8(vm, sequence)));
 }
@@ -105,7 +105,7 @@ static Value date_from_iso(Vm *vm, Value self, const Value *args, size_t count) 
     return fill_from_parts(vm, self, parts, nanoseconds);
 }
 
-/* The fields up to HOUR tell the day. */
+/* The fields before HOUR determine the day. */
 typedef enum {
     YEAR,
     CENTURY,
@@ -290,7 +290,7 @@ static bool read_format(DateReading *reading, const char *format) {
         if (skip(&format, WHITE_SPACE)) {
             skip_space(reading);
         } else if (skip(&format, "%")) {
-            format += strspn(format, "_-0^#EO"); /* these only say how a field is written */
+            format += strspn(format, "_-0^#EO"); /* these flags affect only how a field is printed */
             if (!read_directive(reading, (unsigned char)*format++)) return false;
         } else {
             size_t size = 1;
@@ -385,7 +385,8 @@ static Value date_from_string(Vm *vm, Value self, const Value *args, size_t coun
                            : !find_day(&reading, &parts) || !find_time(&reading, &parts))
         return VALUE_RAISED;
     parts.tm_gmtoff = instant.offset_seconds;
-    /* timegm works out the weekday. A day that it carries over is for fill_from_parts to refuse. */
+    /* timegm works out the weekday. It also normalises an invalid day, so it gets a copy, and fill_from_parts
+     * refuses that day. */
     struct tm whole = parts;
     whole.tm_sec = 0;
     timegm(&whole);

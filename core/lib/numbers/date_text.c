@@ -17,7 +17,8 @@ static void format_offset(char zone[ZONE_SIZE], const Date *date, const char *se
              minutes % 60);
 }
 
-/* One directive at a time, so that the text between may be anything and no width can ask for much. */
+/* Formats one directive at a time. The text between directives may then hold any bytes, and a huge field
+ * width cannot exhaust memory. */
 static Value formatted(Vm *vm, Value self, Bytes format) {
     const Date *date = value_cell(self);
     struct tm parts;

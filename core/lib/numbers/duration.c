@@ -105,7 +105,7 @@ static Value duration_as_string(Vm *vm, Value self, const Value *args, size_t co
         }
         size_t field = letter - letters;
         double part = part_of(self, fields[field].unit);
-        /* Six decimals must not round up to a minute that the other parts lack. */
+        /* Seconds print with six decimals, and must not round up to 60. */
         if (fields[field].unit == SECONDS) part = fmax(-59.999999, fmin(part, 59.999999));
         builder_format(&text, "%0*.*f", fields[field].width, fields[field].decimals, part == 0 ? 0 : part);
         i++;

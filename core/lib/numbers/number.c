@@ -44,7 +44,7 @@ SHORT_PRIMITIVE(number_sqrt, value_float(vm, sqrt(double_of(self))))
 SHORT_PRIMITIVE(number_exp, value_float(vm, exp(double_of(self))))
 SHORT_PRIMITIVE(number_log2, value_float(vm, log2(double_of(self))))
 SHORT_PRIMITIVE(number_log10, value_float(vm, log10(double_of(self))))
-/* The wider type keeps the quotient of two rounded logarithms from missing a whole result. */
+/* In long double, since the quotient of two doubles' logarithms can just miss a whole result. */
 SHORT_PRIMITIVE(number_log, value_float(vm, args[0] == VALUE_NIL
                                                 ? log(double_of(self))
                                                 : (double)(logl(item_of(self)) / logl(item_of(args[0])))))
@@ -95,7 +95,8 @@ SHORT_PRIMITIVE(number_is_nan, value_bool(isnan(double_of(self))))
 SHORT_PRIMITIVE(number_toggle, value_fixnum(double_of(self) == 0))
 SHORT_PRIMITIVE(number_as_number, self)
 
-/* The ways to take `taken` of `total` things. Both products grow so fast that few rounds reach infinity. */
+/* The number of ways to choose `chosen` of `things`. The products overflow to infinity within few rounds,
+ * which bounds the loop. */
 static Value selections(Vm *vm, Value things, Value chosen, bool ordered) {
     int64_t total, taken;
     if (!number_as_integer(things, &total) || !number_as_integer(chosen, &taken))

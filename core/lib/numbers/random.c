@@ -26,7 +26,7 @@ static uint64_t random_bits(Vm *vm, Value self) {
     return bits ^ bits >> 31;
 }
 
-/* From 0 up to, but without, 1. */
+/* A number from 0 up to but not including 1. */
 static double random_fraction(Vm *vm, Value self) {
     return (double)(random_bits(vm, self) >> 11) * 0x1p-53;
 }
@@ -61,7 +61,7 @@ static Value random_integer(Vm *vm, Value self, const Value *args, size_t count)
     if (high <= low)
         return vm_raise(vm, "there is no integer from %lld up to %lld", (long long)low, (long long)high);
     uint64_t range = (uint64_t)high - (uint64_t)low, bits;
-    /* The lowest draws would make some results likelier than others. */
+    /* Rejects the lowest draws, to avoid modulo bias. */
     do bits = random_bits(vm, self);
     while (bits < -range % range && vm_spend(vm, 1));
     return value_integer(vm, (int64_t)((uint64_t)low + bits % range));

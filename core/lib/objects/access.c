@@ -1,6 +1,8 @@
-/* An object's exposures are the name of a Message in its slot `exposedMethods`, a line of "ROLE NAME" for
- * each. No role below admin can make, change or store a Message, so none can forge one; as plain text it
- * could be planted through any method that sets slots by name. */
+/* `System caller`, `expose`, and the marks that protect protos and the library's own collections.
+ *
+ * An object's exposures are stored as the name of a Message in its slot `exposedMethods`, with a line "ROLE
+ * NAME" for each. No role below admin can make, change or store a Message, so none can forge exposures. Plain
+ * text could be planted through any method that sets slots by name. */
 #include "core/lib/objects/access.h"
 
 #include "core/eval/class_hooks.h"
@@ -18,7 +20,8 @@ static Symbol *seal_slot(Vm *vm) {
     return symbol_intern(vm, bytes_of("isSealed"));
 }
 
-/* Copied, since a task's are text in the heap, which the next transaction may outlive. */
+/* A task's caller is text in the heap, which may be collected before the next transaction, so it is
+ * copied. */
 static void keep_copy(const char **kept, const char *text) {
     if (*kept && strcmp(*kept, text) == 0) return;
     size_t size = strlen(text) + 1;
@@ -50,7 +53,8 @@ bool access_is_proto(Vm *vm, Value value) {
     Object *object = value_cell(value);
     if (object->cell.tag == TAG_CLASS || (object->cell.flags & CELL_BUILTIN)) return true;
     if (object->cell.tag == TAG_OBJECT) return object->cell.flags & OBJECT_IS_PROTO;
-    /* The clones of any other kind copy its contents, and only code can give it a slot. */
+    /* Other kinds of object have no such flag, and count as protos if they have their own `type`. Their
+     * clones copy their contents, and only code can give them a slot. */
     return object_get(vm, object, SYMBOL(vm, type)) != VALUE_ABSENT;
 }
 

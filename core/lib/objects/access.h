@@ -10,7 +10,7 @@ typedef struct {
     const char *role;
 } Caller;
 
-/* Says whom `System caller` gives from now on. The strings are copied. */
+/* Sets the user that `System caller` gives from now on. The strings are copied. */
 void access_set_caller(Vm *vm, Caller caller);
 Caller access_caller(const Vm *vm);
 
@@ -24,15 +24,15 @@ void access_withdraw(Vm *vm, Object *object, const Symbol *withdrawn);
 void access_seal(Vm *vm, void *collection);
 bool access_is_sealed(Vm *vm, Object *object);
 
-/* A proto is an object that was given a capitalised name, or that a stored object inherits from. Nothing
- * lists an object's heirs, so a plain object keeps that fact in its flags. */
+/* Whether the value is a proto: an object that was given a capitalised name, or that a stored object inherits
+ * from. Nothing lists an object's clones, so a plain object records this in its flags. */
 bool access_is_proto(Vm *vm, Value value);
-/* Marks it, and what it inherits from. */
+/* Marks the object and its ancestors as protos. */
 void access_make_proto(Vm *vm, Value proto);
 
-/* Whether it is a method, or a part of one that is written or running. */
+/* Whether the value is a method, or a part of a method's source or of its running state. */
 bool access_is_code(Value value);
-/* Whether one of the object's own slots holds such a thing. */
+/* Whether access_is_code holds for one of the object's own slots. */
 bool access_holds_code(Vm *vm, const Object *object);
 
 #endif

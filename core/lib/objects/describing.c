@@ -31,7 +31,8 @@ static Value write_line(Vm *vm, Value self, const Value *args, size_t count) {
     return write_items(vm, items);
 }
 
-/* The sources send everything to `self`, a local or a global proto: the receiver may have any slots. */
+/* These sources send every message to `self`, a local or a global proto, since the receiver's slots could
+ * hide any other name. */
 static const Primitive object_rows[] = {
     ROW("write", write_all, "values...",
         "Sends `print` to each value. What is printed reaches the caller of the request.",

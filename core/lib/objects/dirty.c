@@ -33,8 +33,8 @@ static bool visit_parts(Vm *vm, Object *object, bool clean) {
     return has_changed;
 }
 
-/* The library's methods are made at start-up and never stored. Io knows nil, true and false by their values.
- */
+/* Whether users can see the object as dirty. The library's methods are made at start-up and never stored, and
+ * nil, true and false are values to Io code. */
 static bool is_users(Vm *vm, const Object *object) {
     return (!(object->cell.flags & CELL_BUILTIN) || object->oid - 1 < BUILTIN_COUNT) &&
            object != vm->builtins[BUILTIN_NIL] && object != vm->builtins[BUILTIN_TRUE] &&
@@ -66,7 +66,7 @@ static bool clean_page(char *start, char *end, size_t stride, void *data) {
     return vm_spend(vm, (size_t)(end - start) / stride);
 }
 
-/* The new stamp has the next write to each cell pass the barrier again, and so mark it. */
+/* Renewing the stamp makes the next write to each cell pass the barrier again, and so mark the cell dirty. */
 static Value clean_all_objects(Vm *vm, Value self, const Value *args, size_t count) {
     heap_walk(vm, clean_page, vm);
     transaction_renew_stamp(vm);

@@ -6,7 +6,7 @@
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 
-/* Io counts allocations where this collector counts bytes. */
+/* Io's settings count allocations, while this collector counts bytes. This converts between them. */
 enum { TYPICAL_CELL_BYTES = 64 };
 
 typedef struct {
@@ -34,7 +34,7 @@ bool heap_gather(Vm *vm, bool (*wanted)(Vm *vm, Object *object, const void *data
     return !vm_faulted(vm);
 }
 
-/* Io knows nil, true and false by their values, not by the objects that hold their slots. */
+/* To Io code nil, true and false are values, so the objects that hold their slots are hidden. */
 static bool is_visible(Vm *vm, Object *object, const void *data) {
     return object != vm->builtins[BUILTIN_NIL] && object != vm->builtins[BUILTIN_TRUE] &&
            object != vm->builtins[BUILTIN_FALSE];
@@ -64,7 +64,7 @@ static Value object_with_id(Vm *vm, Value self, const Value *args, size_t count)
     return found;
 }
 
-/* The collector runs between steps, so this takes two. */
+/* The collector runs only between steps, so `collect` takes two steps. */
 static Value collect_step(Vm *vm, Frame *frame, Value result) {
     int64_t bytes = (int64_t)vm->stats.bytes;
     if (frame->state++) {

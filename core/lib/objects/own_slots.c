@@ -9,7 +9,7 @@
 #include "core/types/map.h"
 #include "core/types/sequence.h"
 
-/* In Io these are slots of every Locals. Here they are worked out when asked for. */
+/* In Io, `call`, `self` and `updateSlot` are slots of every Locals. Here they are computed on demand. */
 static Value implied_local(Vm *vm, Value locals, const Symbol *name) {
     if (name == SYMBOL(vm, call)) return value_or_nil(context_call(vm, locals));
     if (name == SYMBOL(vm, self)) return context_self(vm, locals);

@@ -153,7 +153,7 @@ static Value become(Vm *vm, Value self, const Value *args, size_t count) {
     return args[0];
 }
 
-/* Numbers and immutable text have no identity but their value, so theirs is a hash of it, above every id. */
+/* A number or an immutable text has no id, so its identity is a hash of its value, above every real id. */
 static int64_t identity_of(Vm *vm, Value self) {
     Object *object = object_of(vm, self);
     if (object) return (int64_t)entity_id(vm, object);

@@ -3,7 +3,7 @@
 #include "core/lib/rows.h"
 #include "core/record/record.h"
 
-/* A number or a text has no identity to lose, so it is held as in any slot. */
+/* A link to a number or a text is strong, since such a value has no identity that could be collected. */
 static void weak_link_trace(void *cell, Tracer *tracer) {
     WeakLink *weak = cell;
     if (weak->link && value_is_cell(weak->link) && value_tag(weak->link) > TAG_LAST_ENTITY)

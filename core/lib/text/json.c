@@ -9,7 +9,7 @@
 
 enum {
     JSON_MAX_DEPTH = 512,
-    JANSSON_BYTES_PER_VALUE = 128, /* about what it allocates, which the heap does not see */
+    JANSSON_BYTES_PER_VALUE = 128, /* roughly what jansson allocates for a value, outside the heap's budget */
 };
 
 static Value too_deep(Vm *vm) {
@@ -20,7 +20,8 @@ static Value too_deep(Vm *vm) {
 typedef struct {
     Vm *vm;
     TextBuilder text; /* since the last piece */
-    List *pieces; /* text, and between it the values that must be asked for their JSON; NULL if none must */
+    /* Texts, and the values between them that must be sent `asJson`; NULL if there are no such values. */
+    List *pieces;
 } Writer;
 
 static void write_text(Writer *writer, const char *text) {

@@ -1,3 +1,4 @@
+/* Searches the running code's message trees for a literal text. */
 #include "core/lib/text/literals.h"
 
 #include "core/eval/evaluator.h"
@@ -68,7 +69,7 @@ bool sender_has_literal(Vm *vm, Bytes text) {
            scope_has(vm, cell_value(frame_context(vm, frame)), text);
 }
 
-/* Whether it is a literal that contains `opening` and is not interpolated on the spot. */
+/* Whether the message is a literal that contains `opening`, and is not directly followed by `interpolate`. */
 static bool is_loose_template(Vm *vm, const Message *message, Bytes opening) {
     const Text *literal = literal_of(vm, message);
     if (!literal || !memmem(literal->bytes, literal->size, opening.data, opening.size)) return false;
@@ -85,6 +86,6 @@ void literals_keep_for_block(Vm *vm, Value scope) {
         code->has_templates = tree_has(vm, code->root, is_loose_template, bytes_of(TEMPLATE_OPENING));
         code->knows_templates = !vm_faulted(vm);
     }
-    /* Locals keep their Call, which names the method. */
+    /* Making the Call stores it in the Locals, and the Call leads to the method. */
     if (code->has_templates) context_call(vm, scope);
 }

@@ -13,8 +13,9 @@
  * as a part of the method around it. */
 bool sender_has_literal(Vm *vm, Bytes text);
 
-/* Called when a block is made in `scope`. The block may outlive the method around it, whose Locals alone do
- * not say which method that was. If the method has a template that the block could get, they now do. */
+/* Call this when a block is made in `scope`. The block may outlive its method, and the method's Locals alone
+ * do not lead to its literals. So if the method has a template that the block might interpolate, the Locals
+ * are made to keep their Call. */
 void literals_keep_for_block(Vm *vm, Value scope);
 
 #endif

@@ -161,7 +161,8 @@ static Value match_object(const Matcher *matcher) {
     for (size_t group = 0; group < matcher->groups; group++)
         list_append(vm, captures, group_value(matcher, group));
     size_t start = sequence_index(vm, matcher->subject, matcher->spans[0]);
-    sequence_offset(vm, matcher->subject, start); /* so that the next match is counted from this one */
+    /* Caches this position, so that the next match's index is counted from here. */
+    sequence_offset(vm, matcher->subject, start);
     Object *match = object_new(vm, BUILTIN(vm, REGEX_MATCH));
     object_set(vm, match, name_of(vm, "captures"), cell_value(captures));
     object_set(vm, match, name_of(vm, "named"), named_groups(matcher));

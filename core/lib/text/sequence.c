@@ -98,7 +98,8 @@ static Value match_index(Vm *vm, Value self, size_t offset) {
     return offset == NO_MATCH ? VALUE_NIL : value_fixnum(sequence_index(vm, self, offset));
 }
 
-/* Where a search from an optional index starts; past the end for an index that is. */
+/* The offset at which a search from an optional index starts. An index past the end gives an offset past the
+ * end. */
 static size_t search_start(Vm *vm, Value self, Value index) {
     int64_t from = optional_index(index, 0);
     if (from > (int64_t)sequence_length(self)) return NO_MATCH;

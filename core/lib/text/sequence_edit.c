@@ -44,7 +44,8 @@ static Value sequence_preallocate(Vm *vm, Value self, const Value *args, size_t 
     int64_t size = number_as_index(args[0]);
     if (size < 0) return negative(vm, "size");
     if (!sequence_is_mutable(self)) return vm_raise(vm, "an immutable Sequence cannot grow; use asMutable");
-    /* Spare room is not stored, so it is not worth a write to an older buffer. */
+    /* Capacity is not stored, so reserving it is not worth logging a write to a buffer from an earlier
+     * transaction. */
     if (((Cell *)value_cell(self))->stamp != vm->stamp) return self;
     return buffer_reserve(vm, self, size) ? self : VALUE_RAISED;
 }

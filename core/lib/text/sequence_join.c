@@ -123,7 +123,7 @@ static Value insert_values(Vm *vm, Value self, Value place, const Value *values,
         return insert_items(vm, self, place, items);
     if (form_is_text(sequence_items(self).form) || !value_is_sequence(values[0]))
         return join_start(vm, &insert_native, list_from(vm, values, count), place);
-    /* Numbers take the items of other sequences, not their text. */
+    /* A sequence of numbers appends the items of other sequences, not their text. */
     Value joined = buffer_from(vm, items_between(items, 0, 0));
     for (size_t i = 0; i < count; i++) {
         if (!value_is_sequence(values[i]))

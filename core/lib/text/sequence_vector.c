@@ -6,7 +6,7 @@
 
 typedef enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, GREATER, LESSER, EITHER } Operation;
 
-/* Floating items are worked on as doubles, which a wider type would round twice. */
+/* Floating items are computed as doubles, since a wider type would round twice. */
 static Item operate(Operation operation, Item left, Item right, bool floating) {
     switch (operation) {
     case ADD: return floating ? (double)left + (double)right : left + right;
@@ -28,7 +28,7 @@ typedef struct {
     Value operand;
 } Change;
 
-/* Works out each new item and stores it in `numbers`; or with NULL, checks that it fits. */
+/* Computes each new item and stores it in `numbers`. If `numbers` is NULL, only checks that each fits. */
 static bool change_items(Vm *vm, Items items, Change change, char *numbers) {
     bool paired = value_is_sequence(change.operand);
     Items others = paired ? sequence_items(change.operand) : items;
