@@ -1,7 +1,7 @@
 /* What a command of `slotdb` is, and how it reaches its database. print.h has the ways to show things.
  *
- * A command is a `const Command command_NAME` in a file of its own, with a row in commands.c. Its `--help`
- * and its section of the man page are made from that one description.
+ * A command is a `const Command command_NAME` in a file of its own, with a row in commands.c. Its `--help`,
+ * its section of the man page and that of docs/reference/cli.md are made from that one description.
  *
  * Whatever returns false here has already told the user why, so a command just passes the failure on. */
 #ifndef CLIENTS_CLI_CLI_H

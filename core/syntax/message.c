@@ -198,7 +198,7 @@ static bool message_decode(Vm *vm, void *cell, const msgpack_object *payload) {
          !record_unpack_value(vm, &fields[AT_CACHED], &message->cached)))
         return false;
     if (!message_argument_count(message)) message->arguments = NULL;
-    /* Short text becomes a Symbol again, as the parser made it, so that the compiler recognises slot
+    /* Text becomes a Symbol again, as the parser made it, so that the compiler recognises slot
      * names. */
     Symbol *symbol = value_tag(message->cached) == TAG_TEXT ? symbol_of(vm, message->cached) : NULL;
     if (symbol) message->cached = cell_value(symbol);

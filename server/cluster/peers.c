@@ -1,7 +1,7 @@
 /* Accepts and dials connections between nodes.
  *
- * Each connection opens with a greeting from the caller and one in answer. Numbers are
- * little-endian, and texts are padded with zeros.
+ * Each connection opens with a greeting from the caller and one in answer. Numbers are little-endian, and
+ * texts are padded with zeros.
  *
  *     "SlotDBp1" | purpose u64 | role u64 | commit u64 | last index u64 | founders u64 | node u64 |
  *     identity, 16 bytes | peer address, 256 bytes | client address, 256 bytes */

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import BUILD, SERVER, SLOTDB, environment, ref_id, slotdb
+from harness import BUILD, ROOT, SERVER, SLOTDB, environment, ref_id, slotdb
 from stand_ins import refusing_address
 
 STEERING = "\x1b]0;title\x07\x1b[2J\r\x9b31m\u202e"
@@ -46,6 +46,21 @@ def test_each_command_has_help_with_an_example_and_a_place_in_the_manual():
         assert re.search(r"Examples:\n  .*slotdb", text)
         assert f"slotdb {command}" in page
         assert [option for option in re.findall(r"^  (--\S+)", text, re.M) if option not in page] == []
+
+
+def test_the_reference_is_current(tmp_path):
+    tool, page, copy = BUILD / "clients/cli/manual", (ROOT / "docs/reference/cli.md").read_text(), tmp_path / "cli.md"
+    copy.write_text(page + "a stale line\n")
+    subprocess.run([tool, "--reference", copy], check=True)
+    assert copy.read_text() == page, f"run: {tool} --reference docs/reference/cli.md"
+
+
+def test_the_reference_has_every_option():
+    shared, *sections = (ROOT / "docs/reference/cli.md").read_text().split("\n### slotdb ")
+    texts = {(): shared} | {(section.split()[0],): section for section in sections}
+    for command in [(), *((name,) for name in command_names())]:
+        options = re.findall(r"^  (--\S+)", slotdb(*command, "--help").stdout, re.M)
+        assert [option for option in options if not re.search(f"`{option}[` ]", texts[command])] == []
 
 
 def test_each_option_of_the_server_is_in_its_manual():

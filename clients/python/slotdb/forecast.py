@@ -34,7 +34,7 @@ def _with_sources(ops: list[Op], op: Op, write: int | None) -> dict[int, Op]:
 
 class Forecast:
     def __init__(self, exchange: Exchange) -> None:
-        self._horizon = 0  # how many ops the attempt had from which `_known` was learned
+        self._horizon = 0  # the number of ops in the attempt that `_known` came from
         self._misses = 0
         self._exchange = exchange
         self._known: dict[int, tuple[bytes, Any]] = {}

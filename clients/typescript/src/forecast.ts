@@ -15,7 +15,7 @@ function mapResults(op: Op, convert: (index: number) => unknown): Op {
 }
 
 export class Forecast {
-  #horizon = 0; // how many ops the attempt had from which the known results were learned
+  #horizon = 0; // the number of ops in the attempt that the known results came from
   #misses = 0;
   readonly #known = new Map<number, { question: Buffer; result: unknown }>();
   #asked = new Map<number, { op: Op; use: Use }>();
