@@ -202,7 +202,7 @@ def test_compact_gives_space_back(server, db):
     every_record.assert_whole(server.start().connect())
 
 
-@pytest.mark.parametrize("name", ["data.mdb", "lock.mdb", "log-000000000001"])
+@pytest.mark.parametrize("name", ["data.mdb", "lock.mdb", "log-000000000001", "reserve", "log.new"])
 def test_no_output_replaces_a_file_of_the_database(server, db, name):
     db.exec('Class define("Row", slot("n")) make(n := 1); nil')
     for command in ["backup"], ["export", "--class", "Row", "--format", "csv", "--output"]:
