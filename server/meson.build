@@ -12,6 +12,7 @@ server_sources = files(
   'net/run_queue.c',
   'net/tls.c',
   'offline.c',
+  'old_copy.c',
   'options.c',
   'server.c',
   'streams.c',

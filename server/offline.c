@@ -2,6 +2,7 @@
 
 #include "server/cluster/cluster.h"
 #include "server/engine/tools/tools.h"
+#include "server/old_copy.h"
 
 #include <unistd.h>
 
@@ -9,18 +10,31 @@ static bool pass_commit(void *context, const Commit *commit) {
     return true;
 }
 
-static Status check(void *context, FullScanStatus *status, FILE *out, Error *error) {
-    StoreOptions *options = context;
-    options->read_only = true;
-    Store *store;
+static Status check_store(Store *store, FullScanStatus *status, FILE *out, Error *error) {
     Snapshot *snapshot;
     FullScan scan;
-    if (store_open(options, &store, error) || snapshot_new(store, &snapshot, error) ||
-        full_scan_open(&scan, snapshot, status, out, true, error))
+    if (snapshot_new(store, &snapshot, error) || full_scan_open(&scan, snapshot, status, out, true, error))
         return error->status;
     Error log;
     bool is_log_damaged = store_read_commits(store, store_stats(store).feed_floor, pass_commit, NULL, &log);
     return check_write(&scan, is_log_damaged ? log.message : NULL, error);
+}
+
+static Status check(void *context, FullScanStatus *status, FILE *out, Error *error) {
+    StoreOptions options = *(StoreOptions *)context;
+    char copy[PATH_MAX] = "";
+    Store *store;
+    options.read_only = true;
+    Status outcome = store_open(&options, &store, error);
+    if (outcome == ERR_DENIED) {
+        outcome = old_copy_make(options.directory, copy, error);
+        options.directory = copy;
+        options.read_only = false;
+        if (!outcome) outcome = store_open(&options, &store, error);
+    }
+    if (!outcome) outcome = check_store(store, status, out, error);
+    old_copy_remove(copy);
+    return outcome;
 }
 
 static Status compact(void *options, FullScanStatus *status, FILE *out, Error *error) {

@@ -10,7 +10,7 @@ struct StoreBuilder {
     Disk *disk;
     bool owns_disk, has_file;
     SnapshotInfo info;
-    ByteBuffer batch;
+    ByteBuffer edits;
 };
 
 static void note_database_file(void *context, const char *name) {
@@ -46,27 +46,28 @@ Status store_builder_new(const StoreOptions *options, const SnapshotInfo *info, 
 }
 
 static Status flush(StoreBuilder *builder, Error *error) {
-    int code = batch_write(builder->disk, &builder->batch);
-    builder->batch.size = 0;
+    int code = table_write(builder->disk, byte_buffer_bytes(&builder->edits),
+                           &(TableState){.phase = TABLE_BUILDING}, (Bytes){0});
+    builder->edits.size = 0;
     return code ? disk_error(builder->disk, code, "write", TABLE_NAME, error) : STATUS_OK;
 }
 
-static Status put(StoreBuilder *builder, Space space, Bytes key, StoredEntity *value, Error *error) {
-    if (batch_put(&builder->batch, space, key, builder->info.commit, value, error)) return error->status;
-    return builder->batch.size >= BUILD_BATCH_BYTES ? flush(builder, error) : STATUS_OK;
+static Status flush_if_full(StoreBuilder *builder, Error *error) {
+    return builder->edits.size >= BUILD_BATCH_BYTES ? flush(builder, error) : STATUS_OK;
 }
 
 Status store_builder_put(StoreBuilder *builder, Oid oid, StoredEntity *entity, Error *error) {
     if (oid == 0 || oid >> ENTRY_KIND_SHIFT != 0 || !table_changes_are_sound(entity->folded))
         return error_set(error, ERR_STORAGE, "entity %" PRIu64 " is malformed", oid);
-    EntityKey key = entity_key(oid);
-    return put(builder, SPACE_ENTITIES, entity_key_bytes(&key), entity, error);
+    if (edits_put_entity(&builder->edits, oid, builder->info.commit, entity, error)) return error->status;
+    return flush_if_full(builder, error);
 }
 
 Status store_builder_put_system(StoreBuilder *builder, Bytes key, Bytes value, Error *error) {
     if (key.size == 0 || key.size > STORE_SYSTEM_KEY_MAX || value.size == 0)
         return error_set(error, ERR_STORAGE, "a system record is malformed");
-    return put(builder, SPACE_SYSTEM, key, &(StoredEntity){.record = value}, error);
+    if (edits_put_system(&builder->edits, key, builder->info.commit, value, error)) return error->status;
+    return flush_if_full(builder, error);
 }
 
 void store_builder_set_info(StoreBuilder *builder, const SnapshotInfo *info) {
@@ -89,6 +90,6 @@ void store_builder_free(StoreBuilder *builder) {
         (void)disk->remove(disk, TABLE_NEW_NAME);
     }
     if (disk && builder->owns_disk) disk_close(disk);
-    byte_buffer_deinit(&builder->batch);
+    byte_buffer_deinit(&builder->edits);
     free(builder);
 }

@@ -11,6 +11,12 @@ typedef struct MemtableItem MemtableItem;
 
 enum { MEMTABLE_COUNT = 2 };
 
+/* One entity or, if `last` is above `first`, ids that damage hides: each may or may not have been an entity.
+ */
+typedef struct {
+    Oid first, last;
+} IdSpan;
+
 typedef struct {
     Bytes record; /* empty if there are only changes, as of a built-in */
     Bytes folded; /* changes that LMDB has beside the record, each after its size in 4 bytes, big-endian */

@@ -14,12 +14,12 @@ typedef enum { SLICE_OPEN, SLICE_SEALED, SLICE_WRITING } SliceState;
 /* A slice of a sweep: one LMDB transaction. */
 typedef struct {
     SliceState state;
-    ByteBuffer batch;
+    ByteBuffer edits;
     ARRAY_OF(Oid) flushed; /* the ids that the heap encoded, to be marked clean once the slice is written */
-    size_t pages;          /* about how many pages of LMDB the batch dirties */
+    size_t pages;          /* about how many pages of LMDB the edits dirty */
     uint64_t entities;
     uint64_t newest;        /* the slice may be written once this commit is durable */
-    TableState table_state; /* which the batch writes last */
+    TableState table_state; /* which is written with the edits */
 } Slice;
 
 typedef struct {
@@ -94,6 +94,9 @@ void totals_add(CommitTotals *totals, const Commit *commit, const CommitEntry *e
 /* open.c: records durably in LMDB that the log is needed, and makes a log if there is none. It comes before
  * anything is logged or any segment released. Cheap once it has succeeded. */
 MUST_USE Status store_activate(Store *store, Error *error);
+
+/* upgrade.c: brings an open table of an older format to FORMAT_VERSION. Fails as store_open does. */
+MUST_USE Status store_upgrade(Store *store, Error *error);
 
 /* sweep.c */
 void sweep_deinit(Store *store);

@@ -6,6 +6,7 @@ store_sources = files(
   'disk/disk_lmdb.c',
   'disk/disk_lmdb_usage.c',
   'disk/disk_workers.c',
+  'disk/lmdb_pages.c',
   'id_set.c',
   'log/log.c',
   'log/log_read.c',
@@ -18,7 +19,14 @@ store_sources = files(
   'space.c',
   'store.c',
   'sweep.c',
-  'table.c',
+  'table_read.c',
+  'table_state.c',
+  'table_write.c',
+  'tree/node.c',
+  'tree/reader.c',
+  'tree/template.c',
+  'tree/writer.c',
+  'upgrade.c',
   'view.c',
 )
 

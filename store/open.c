@@ -65,6 +65,7 @@ static Status restart_log(Store *store, Error *error) {
 
 Status store_activate(Store *store, Error *error) {
     if (store->is_active) return STATUS_OK;
+    if (store->disk->has_broken_page) return disk_error(store->disk, EBADMSG, "write", TABLE_NAME, error);
     if (store->log.file < 0 && restart_log(store, error)) return error->status;
     store->state.stopped = false; /* before the write, which may happen even if it fails */
     if (table_write_state(store->disk, &store->state, error)) return error->status;
@@ -106,9 +107,10 @@ static Status recover(Store *store, Error *error) {
     /* A killed process may have renamed files without syncing the directory. */
     int code = store->options.read_only ? 0 : disk->sync_names(disk);
     if (code) return disk_error(disk, code, "sync", "", error);
-    if (view_begin_read(&store->view, error) ||
-        table_read_state(disk, store->view.table_read, &store->state, error))
-        return error->status;
+    if (store_upgrade(store, error) || table_begin_read(&store->view.table, error)) return error->status;
+    store->state = store->view.table.state;
+    /* Only damage to LMDB's meta pages leads back to the time when the file was being built. */
+    if (store->state.phase != TABLE_READY) return table_state_error(disk, EBADMSG, error);
     view_refresh(&store->view);
     store->run = store->state.checkpoint;
     store->replayed = 0;
@@ -123,7 +125,7 @@ static Status recover(Store *store, Error *error) {
     Error failure;
     if (store_activate(store, &failure))
         store_notice(store, "serving reads only for now: %s", failure.message);
-    space_open(store);
+    if (!disk->has_broken_page) space_open(store);
     return STATUS_OK;
 }
 
@@ -183,7 +185,7 @@ Status store_open(const StoreOptions *options, Store **out, Error *error) {
         free(store);
         return error->status;
     }
-    store->view.disk = store->disk;
+    store->view.table.nodes.disk = store->disk;
     if (open_table(store, error) || recover(store, error)) {
         store_close(store);
         return error->status;

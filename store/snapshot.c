@@ -1,12 +1,12 @@
 #include "store/internal.h"
 
 #include <assert.h>
+#include <inttypes.h>
 #include <stdlib.h>
 
 struct Snapshot {
     Store *store;
     Snapshot *next;
-    TableState state; /* of the read transaction */
     uint64_t commit;
     View view;
     IdSet logged; /* the ids in the memtable */
@@ -21,14 +21,13 @@ Status snapshot_new(Store *store, Snapshot **out, Error *error) {
     *snapshot = (Snapshot){.store = store,
                            .next = store->snapshots,
                            .commit = store->log.durable,
-                           .view = {.disk = store->disk}};
+                           .view = {.table.nodes.disk = store->disk}};
     store->snapshots = snapshot;
-    if (view_begin_read(&snapshot->view, error) ||
-        table_read_state(store->disk, snapshot->view.table_read, &snapshot->state, error)) {
+    if (table_begin_read(&snapshot->view.table, error)) {
         snapshot_free(snapshot);
         return error->status;
     }
-    if (snapshot->state.newest > snapshot->commit) {
+    if (snapshot->view.table.state.newest > snapshot->commit) {
         snapshot_free(snapshot);
         return error_set(error, ERR_STORAGE,
                          "%s/" TABLE_NAME " is ahead of its log; was it changed while in use?",
@@ -49,19 +48,19 @@ void snapshot_free(Snapshot *snapshot) {
 }
 
 Status snapshot_adopt(Snapshot *snapshot, Error *error) {
-    return disk_reopen(snapshot->view.disk, error);
+    return disk_reopen(snapshot->view.table.nodes.disk, error);
 }
 
 TableRead *snapshots_oldest_read(const Store *store) {
     const Snapshot *oldest = store->snapshots;
     while (oldest && oldest->next) oldest = oldest->next;
-    return oldest ? oldest->view.table_read : NULL;
+    return oldest ? oldest->view.table.nodes.table_read : NULL;
 }
 
 uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment) {
     for (const Snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
-        if (!atomic_load(&snapshot->is_loaded) && snapshot->state.position.segment < segment)
-            segment = snapshot->state.position.segment;
+        if (!atomic_load(&snapshot->is_loaded) && snapshot->view.table.state.position.segment < segment)
+            segment = snapshot->view.table.state.position.segment;
     return segment;
 }
 
@@ -80,11 +79,12 @@ static Status file_commit(void *context, const Commit *commit, Error *error) {
 }
 
 static Status read_log(Snapshot *snapshot, Error *error) {
-    SegmentReader reader = {
-        .disk = snapshot->view.disk, .identity = snapshot->state.identity, .window_bytes = LOG_REPLAY_WINDOW};
-    snapshot->totals = snapshot->state.checkpoint;
-    Status status = log_replay(&reader, snapshot->state.position, snapshot->totals.commit, snapshot->commit,
-                               file_commit, snapshot, error);
+    SegmentReader reader = {.disk = snapshot->view.table.nodes.disk,
+                            .identity = snapshot->view.table.state.identity,
+                            .window_bytes = LOG_REPLAY_WINDOW};
+    snapshot->totals = snapshot->view.table.state.checkpoint;
+    Status status = log_replay(&reader, snapshot->view.table.state.position, snapshot->totals.commit,
+                               snapshot->commit, file_commit, snapshot, error);
     segment_reader_deinit(&reader);
     if (!status) status = id_set_freeze(&snapshot->logged, error);
     if (status) {
@@ -100,7 +100,7 @@ Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *error) {
     *out = (SnapshotInfo){.commit = snapshot->commit,
                           .next_oid = snapshot->totals.next_oid,
                           .entities = snapshot->totals.entities};
-    memcpy(out->identity, snapshot->state.identity.bytes, sizeof out->identity);
+    memcpy(out->identity, snapshot->view.table.state.identity.bytes, sizeof out->identity);
     return STATUS_OK;
 }
 
@@ -109,14 +109,34 @@ Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error
     return view_get(&snapshot->view, oid, out, NULL, error);
 }
 
-Status snapshot_next(Snapshot *snapshot, Oid *oid, Error *error) {
+Status snapshot_next_span(Snapshot *snapshot, Oid after, IdSpan *out, Error *error) {
     assert(snapshot->is_loaded);
     do {
-        Oid logged = id_set_next(&snapshot->logged, *oid), stored;
-        if (view_next_in_table(&snapshot->view, *oid, &stored, error)) return error->status;
-        *oid = logged && (!stored || logged < stored) ? logged : stored;
-    } while (*oid && view_is_freed(&snapshot->view, *oid));
+        Oid logged = id_set_next(&snapshot->logged, after);
+        if (table_next(&snapshot->view.table, after, out, error)) return error->status;
+        if (logged && (!out->first || logged <= out->first))
+            *out = (IdSpan){logged, logged};
+        else if (logged && logged <= out->last)
+            out->last = logged - 1;
+        after = out->first;
+    } while (after && view_is_freed(&snapshot->view, after));
     return STATUS_OK;
+}
+
+Status snapshot_next(Snapshot *snapshot, Oid *oid, Error *error) {
+    IdSpan span;
+    if (snapshot_next_span(snapshot, *oid, &span, error)) return error->status;
+    *oid = span.last;
+    if (span.first == span.last) return STATUS_OK;
+    return error_set(error, ERR_STORAGE,
+                     "the records of objects %" PRIu64 " to %" PRIu64
+                     " are damaged; run `slotdb check`, and restore a backup",
+                     span.first, span.last);
+}
+
+SnapshotHealth snapshot_health(const Snapshot *snapshot) {
+    const TreeReader *nodes = &snapshot->view.table.nodes;
+    return (SnapshotHealth){nodes->disk->has_broken_page, nodes->corrections > 0};
 }
 
 Status snapshot_system_scan(Snapshot *snapshot, Bytes prefix, Bytes after, SystemVisitor *visit,

@@ -27,7 +27,8 @@ void snapshot_free(Snapshot *snapshot);
  */
 MUST_USE Status snapshot_adopt(Snapshot *snapshot, Error *error);
 
-/* The calls below may come from any one thread at a time. What they give out lives as long as the snapshot.
+/* The calls below may come from any one thread at a time. What they give out lives as long as the snapshot,
+ * but an object's record only until the next snapshot_get of an object.
  */
 
 /* Reads the log from the checkpoint on into memory, which takes little if a sweep has just ended. Call it
@@ -38,8 +39,20 @@ MUST_USE Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *erro
 MUST_USE Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error);
 
 /* Moves `*oid` to the next entity above it, or to 0 after the last; start with 0. A damaged record is not a
- * failure here, but of snapshot_get. */
+ * failure here, but of snapshot_get. Where damage hides several ids it fails, and moves `*oid` to the last of
+ * them. */
 MUST_USE Status snapshot_next(Snapshot *snapshot, Oid *oid, Error *error);
+
+/* The same, giving such ids as a span. After the last it gives zeros. */
+MUST_USE Status snapshot_next_span(Snapshot *snapshot, Oid after, IdSpan *out, Error *error);
+
+/* Damage that costs no record. */
+typedef struct {
+    bool has_broken_page; /* in LMDB's own structure, so that nothing can be written */
+    bool has_corrections; /* a read so far has corrected a bit, or used a directory's copy */
+} SnapshotHealth;
+
+SnapshotHealth snapshot_health(const Snapshot *snapshot);
 
 /* As store_system_scan. */
 MUST_USE Status snapshot_system_scan(Snapshot *snapshot, Bytes prefix, Bytes after, SystemVisitor *visit,

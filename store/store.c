@@ -31,6 +31,10 @@ bool store_is_broken(const Store *store) {
     return store->broken.status != STATUS_OK;
 }
 
+bool store_is_frozen(const Store *store) {
+    return store->disk->has_broken_page;
+}
+
 static Status check_unbroken(const Store *store, Error *error) {
     if (UNLIKELY(store_is_broken(store))) *error = store->broken;
     return store->broken.status;
@@ -244,7 +248,13 @@ Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error) {
 }
 
 Status store_next_swept(Store *store, Oid after, Oid *out, Error *error) {
-    return view_next_in_table(&store->view, after, out, error);
+    enum { LISTED_SPAN_MAX = 1 << 20 };
+    IdSpan span = {after, after};
+    do {
+        if (table_next(&store->view.table, span.last, &span, error)) return error->status;
+    } while (span.last - span.first > LISTED_SPAN_MAX);
+    *out = span.first;
+    return STATUS_OK;
 }
 
 /* Until it is swept a free takes far more memory than log, so the log's size is too weak a limit. This one

@@ -28,7 +28,7 @@ typedef struct Store Store;
 typedef struct Disk Disk;
 
 /* Of the database's files, and of backups (docs/internals/format.md). */
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 2 };
 
 enum { STORE_IDENTITY_SIZE = 16, STORE_SYSTEM_KEY_MAX = 511, STORE_RETRY_MS = 1000 };
 
@@ -57,8 +57,9 @@ StoreOptions store_default_options(const char *directory);
 /* Describes a failed allocation. Returns ERR_STORAGE. */
 Status store_out_of_memory(Error *error);
 
-/* Opens or creates the database, locks it against other processes and recovers. Loads no entity.
- * Fails with ERR_CONFLICT if another process has it, else with ERR_STORAGE. */
+/* Opens or creates the database, locks it against other processes, upgrades its format and recovers. Loads no
+ * entity. Fails with ERR_CONFLICT if another process has it, with ERR_DENIED if it is `read_only` and needs
+ * an upgrade, else with ERR_STORAGE. */
 MUST_USE Status store_open(const StoreOptions *options, Store **out, Error *error);
 
 /* Syncs and sweeps everything, so that LMDB alone holds the database. After a failure, all that was durable
@@ -70,6 +71,10 @@ void store_close(Store *store);
 
 /* Whether the log failed, so that nothing can commit before store_recover. */
 bool store_is_broken(const Store *store);
+
+/* Whether damage to data.mdb rules out all writes, so that its log must stay and there is nothing to finish.
+ */
+bool store_is_frozen(const Store *store);
 
 /* Forgets what is not in the log and reads the database again. The caller drops its heap too. Commit numbers
  * above the new store_run_commit will be used again. After a failure only this call and store_close work. */
@@ -111,8 +116,9 @@ typedef struct {
 
 void store_set_heap(Store *store, const StoreHeap *heap);
 
-/* Finds an entity that is not resident. `*out` is borrowed until the next store_work, store_commit or
- * store_apply. Fails with ERR_NOT_FOUND, or ERR_STORAGE if its record is damaged. */
+/* Finds an entity that is not resident. Its changes are borrowed until the next store_work, store_commit or
+ * store_apply, and its record also only until another object is loaded or peeked at. Fails with
+ * ERR_NOT_FOUND, or ERR_STORAGE if its record is damaged. */
 MUST_USE Status store_load(Store *store, Oid oid, StoredEntity *out, Error *error);
 
 /* ---- Committing ---- */
@@ -203,7 +209,8 @@ SpaceStats store_space_stats(const Store *store);
  * the heap has made since the entity was last swept. */
 MUST_USE Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error);
 
-/* Gives the lowest id above `after` that a sweep has written into LMDB, or 0. Fails with ERR_STORAGE. */
+/* Gives the lowest id above `after` that a sweep has written into LMDB, or 0. That includes the ids of a
+ * short stretch that damage hides, so that they can be freed. Fails with ERR_STORAGE. */
 MUST_USE Status store_next_swept(Store *store, Oid after, Oid *out, Error *error);
 
 /* Whether so many frees await a sweep that no more should be committed until one has begun. */
@@ -217,7 +224,8 @@ MUST_USE Status store_system_get(Store *store, Bytes key, Bytes *value, Error *e
 /* Returns false to stop. It may add entries, but not commit. */
 typedef bool SystemVisitor(void *context, Bytes key, Bytes value);
 
-/* Visits the keys that start with `prefix` and are above `after` (empty for all), in byte order. */
+/* Visits the keys that start with `prefix` and are above `after` (empty for all), in byte order. It goes on
+ * past damage, and then fails with ERR_STORAGE. */
 MUST_USE Status store_system_scan(Store *store, Bytes prefix, Bytes after, SystemVisitor *visit,
                                   void *context, Error *error);
 

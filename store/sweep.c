@@ -24,7 +24,7 @@ enum {
     STEP_BYTES = 1 << 20, /* and at most, give or take a record */
     SLICE_PAGES = 1024,   /* more would hold up the log's syncs, on the same disk */
     SLICE_SHARE = 8,      /* nor is a slice more than this part of `sweep_bytes` */
-    IDS_PER_PAGE = 32,
+    IDS_PER_PAGE = 64,
     EXPECTED_AT_ONCE = 32,
     BEHIND_FACTOR = 2, /* this many sweeps' worth of log makes the loop wait for slices */
     REFUSE_FACTOR = 4, /* and this many, while sweeps fail, refuses commits */
@@ -133,9 +133,9 @@ static Status sweep_begin(Store *store, Error *error) {
 static void free_work(Sweep *sweep) {
     id_set_deinit(&sweep->ids);
     array_deinit(&sweep->system_items);
-    byte_buffer_deinit(&sweep->filling.batch);
+    byte_buffer_deinit(&sweep->filling.edits);
     array_deinit(&sweep->filling.flushed);
-    byte_buffer_deinit(&sweep->writing.batch);
+    byte_buffer_deinit(&sweep->writing.edits);
     array_deinit(&sweep->writing.flushed);
 }
 
@@ -145,6 +145,7 @@ static void sweep_end(Store *store) {
     assert(store->state.checkpoint.commit == sweep->goal.commit);
     sweep_move(sweep, SWEEP_IDLE);
     memtable_deinit(&store->view.memtables[MEMTABLE_FROZEN]);
+    store->view.swept_to = 0;
     free_work(sweep);
     sweep->bytes = 0;
     sweep->finished = sweep->started;
@@ -155,39 +156,38 @@ static void sweep_end(Store *store) {
 /* ---- Filling a slice ---- */
 
 /* Adds an entity that is not dirty in the heap: its record in LMDB, with its changes from the memtable. */
-static Status put_from_memtable(Store *store, Oid oid, Bytes key, Error *error) {
-    ByteBuffer *batch = &store->sweep.filling.batch;
+static Status put_from_memtable(Store *store, Oid oid, Error *error) {
+    ByteBuffer *edits = &store->sweep.filling.edits;
     StoredEntity entity;
     bool is_damaged = false;
     Status status = view_get(&store->view, oid, &entity, &is_damaged, error);
     if (status == ERR_NOT_FOUND) return STATUS_OK;
     if (is_damaged) {
-        store_notice(store, "dropping later changes to a damaged record: %s", error->message);
-        return STATUS_OK;
+        store_notice(store, "later changes to a damaged record cannot be applied: %s", error->message);
+        return edits_put_damaged(edits, oid, store->run.commit, &entity, error);
     }
     if (status) return status;
-    StoredEntity probe = entity, input = entity;
+    StoredEntity probe = entity;
     Bytes change, merged;
     Error ignored;
-    if (stored_entity_next_change(&probe, &change) && store->heap.merge &&
-        !store->heap.merge(store->heap.context, oid, &input, &merged, &ignored))
-        entity = (StoredEntity){.record = merged};
-    return batch_put(batch, SPACE_ENTITIES, key, store->run.commit, &entity, error);
+    if (stored_entity_next_change(&probe, &change) && store->heap.merge) {
+        if (!store->heap.merge(store->heap.context, oid, &entity, &merged, &ignored))
+            entity = (StoredEntity){.record = merged};
+        else if (view_get(&store->view, oid, &entity, NULL, error)) /* the attempt may have loaded others */
+            return error->status;
+    }
+    return edits_put_entity(edits, oid, store->run.commit, &entity, error);
 }
 
 static Status put_entity(Store *store, Oid oid, Error *error) {
     Slice *slice = &store->sweep.filling;
-    EntityKey key = entity_key(oid);
-    if (view_is_freed(&store->view, oid))
-        return batch_put(&slice->batch, SPACE_ENTITIES, entity_key_bytes(&key), 0, NULL, error);
+    if (view_is_freed(&store->view, oid)) return edits_put_entity(&slice->edits, oid, 0, NULL, error);
     StoredEntity entity = {0};
     Status status = store->heap.encode ? store->heap.encode(store->heap.context, oid, &entity.record, error)
                                        : ERR_NOT_FOUND;
-    if (status == ERR_NOT_FOUND) return put_from_memtable(store, oid, entity_key_bytes(&key), error);
+    if (status == ERR_NOT_FOUND) return put_from_memtable(store, oid, error);
     /* The heap now takes this record for swept, so only a recovery can mend a failure to add it. */
-    if (!status)
-        status = batch_put(&slice->batch, SPACE_ENTITIES, entity_key_bytes(&key), store->run.commit, &entity,
-                           error);
+    if (!status) status = edits_put_entity(&slice->edits, oid, store->run.commit, &entity, error);
     if (!status && !array_append(&slice->flushed, oid)) status = store_out_of_memory(error);
     return status ? store_break(store, error) : STATUS_OK;
 }
@@ -204,17 +204,17 @@ static void expect_from(Store *store, Oid oid) {
 
 /* About how much of LMDB the slice writes. */
 static uint64_t slice_bytes(const Slice *slice) {
-    return slice->pages * DISK_BLOCK + slice->batch.size;
+    return slice->pages * DISK_BLOCK + slice->edits.size;
 }
 
 static bool slice_is_full(const Store *store, const Slice *slice) {
     return slice_bytes(slice) / DISK_BLOCK >= SLICE_PAGES ||
-           slice->batch.size > store->options.sweep_bytes / SLICE_SHARE ||
+           slice->edits.size > store->options.sweep_bytes / SLICE_SHARE ||
            space_ends_slice(store, slice_bytes(slice), slice->entities);
 }
 
 /* Every slice records the newest commit that LMDB has part of. Only the last one moves the checkpoint. */
-static Status slice_seal(Store *store, bool is_last, Error *error) {
+static void slice_seal(Store *store, bool is_last) {
     Sweep *sweep = &store->sweep;
     Slice *slice = &sweep->filling;
     slice->table_state = store->state;
@@ -223,10 +223,8 @@ static Status slice_seal(Store *store, bool is_last, Error *error) {
         slice->table_state.checkpoint = sweep->goal;
         slice->table_state.position = sweep->position;
     }
-    if (batch_put_state(&slice->batch, &slice->table_state, error)) return error->status;
     slice_move(slice, SLICE_SEALED);
     if (is_last) sweep_move(sweep, SWEEP_FINISHING);
-    return STATUS_OK;
 }
 
 static Status put_next_entity(Store *store, Error *error) {
@@ -250,13 +248,14 @@ static Status put_next_entity(Store *store, Error *error) {
 
 static Status put_next_system_key(Store *store, Error *error) {
     Sweep *sweep = &store->sweep;
-    if (sweep->system_cursor == sweep->system_items.count) return slice_seal(store, true, error);
+    if (sweep->system_cursor == sweep->system_items.count) {
+        slice_seal(store, true);
+        return STATUS_OK;
+    }
     const MemtableItem *const *item = &sweep->system_items.items[sweep->system_cursor];
     Bytes key = memtable_item_key(*item);
     assert(sweep->system_cursor == 0 || bytes_compare(memtable_item_key(item[-1]), key) < 0);
-    StoredEntity value = {.record = memtable_item_payload(*item)};
-    if (batch_put(&sweep->filling.batch, SPACE_SYSTEM, key, (*item)->commit,
-                  value.record.size ? &value : NULL, error))
+    if (edits_put_system(&sweep->filling.edits, key, (*item)->commit, memtable_item_payload(*item), error))
         return error->status;
     sweep->filling.pages++;
     sweep->system_cursor++;
@@ -271,9 +270,12 @@ static bool can_fill(const Sweep *sweep) {
 static Status fill_step(Store *store, uint64_t *quota, Error *error) {
     Sweep *sweep = &store->sweep;
     Slice *slice = &sweep->filling;
-    size_t size_limit = slice->batch.size + STEP_BYTES;
-    for (; *quota > 0 && can_fill(sweep) && slice->batch.size < size_limit; --*quota) {
-        if (slice_is_full(store, slice)) return slice_seal(store, false, error);
+    size_t size_limit = slice->edits.size + STEP_BYTES;
+    for (; *quota > 0 && can_fill(sweep) && slice->edits.size < size_limit; --*quota) {
+        if (slice_is_full(store, slice)) {
+            slice_seal(store, false);
+            return STATUS_OK;
+        }
         slice->newest = store->run.commit;
         if (sweep->state == SWEEP_ENTITIES ? put_next_entity(store, error)
                                            : put_next_system_key(store, error))
@@ -286,7 +288,9 @@ static Status fill_step(Store *store, uint64_t *quota, Error *error) {
 
 static void write_run(void *context) {
     Store *store = context;
-    store->sweep.code = batch_write(store->disk, &store->sweep.writing.batch);
+    const Slice *slice = &store->sweep.writing;
+    store->sweep.code =
+        table_write(store->disk, byte_buffer_bytes(&slice->edits), &slice->table_state, (Bytes){0});
 }
 
 static void write_start(Store *store) {
@@ -295,7 +299,7 @@ static void write_start(Store *store) {
         sweep->filling.newest <= store->log.durable) {
         Slice emptied = sweep->writing;
         sweep->writing = sweep->filling;
-        sweep->filling = (Slice){.batch = emptied.batch, .flushed = emptied.flushed};
+        sweep->filling = (Slice){.edits = emptied.edits, .flushed = emptied.flushed};
     }
     if (sweep->writing.state != SLICE_SEALED) return;
     Error error;
@@ -328,6 +332,7 @@ static void write_collect(Store *store) {
     sweep->failure.status = STATUS_OK;
     view_refresh(&store->view); /* whatever is evicted from here on must load as this slice wrote it */
     store->state = slice->table_state;
+    if (slice->flushed.count > 0) store->view.swept_to = slice->flushed.items[slice->flushed.count - 1];
     const Oid *flushed = slice->flushed.items;
     size_t count = slice->flushed.count;
     for (size_t i = 0; i < count; i++) {
@@ -336,7 +341,7 @@ static void write_collect(Store *store) {
                                count - i < EXPECTED_AT_ONCE ? count - i : EXPECTED_AT_ONCE, false);
         store->heap.mark_clean(store->heap.context, flushed[i]);
     }
-    byte_buffer_recycle(&slice->batch);
+    byte_buffer_recycle(&slice->edits);
     slice->flushed.count = 0;
     assert(slice->entities <= sweep->remaining);
     sweep->remaining -= slice->entities;

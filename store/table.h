@@ -1,22 +1,10 @@
-/* What LMDB holds (docs/internals/format.md): checksummed values, and the state that ties them to the log. */
+/* What LMDB holds (docs/internals/format.md): a checksum tree of entities, another of the system space, and
+ * the state that has their roots and ties them to the log. */
 #ifndef STORE_TABLE_H
 #define STORE_TABLE_H
 
 #include "store/log/segment.h"
-
-typedef struct {
-    char bytes[sizeof(Oid)];
-} EntityKey;
-
-static inline EntityKey entity_key(Oid oid) {
-    EntityKey key;
-    save_be64(key.bytes, oid);
-    return key;
-}
-
-static inline Bytes entity_key_bytes(const EntityKey *key) {
-    return (Bytes){key->bytes, sizeof key->bytes};
-}
+#include "store/tree/tree.h"
 
 /* What the commits up to some commit add up to. */
 typedef struct {
@@ -25,29 +13,92 @@ typedef struct {
     uint64_t entities;
 } CommitTotals;
 
+/* The numbers are stored. Only a table that is ready may be served. */
+typedef enum { TABLE_READY, TABLE_BUILDING, TABLE_UPGRADING } TablePhase;
+
 typedef struct {
     Identity identity;
     CommitTotals checkpoint; /* LMDB includes every commit up to this one */
     LogPosition position;    /* all later ones are logged at or after this */
-    uint64_t newest;         /* no value includes a commit above this */
+    uint64_t newest;         /* no row includes a commit above this */
     bool stopped;            /* nothing was logged after the checkpoint, so the log may be missing */
+    TablePhase phase;
 } TableState;
 
-/* Each adds to a batch, and leaves it as it was on failure. A NULL `value` removes the key; otherwise its
- * changes are used up, and stored beside its record. */
-MUST_USE Status batch_put(ByteBuffer *batch, Space space, Bytes key, uint64_t commit, StoredEntity *value,
-                          Error *error);
-MUST_USE Status batch_put_state(ByteBuffer *batch, const TableState *state, Error *error);
+typedef struct {
+    Tree entities, system;
+    uint64_t last_number; /* of their nodes */
+} TableTrees;
 
-/* Fills in the checksums and commits the batch. Returns a code of the disk's. */
-int batch_write(Disk *disk, ByteBuffer *batch);
+/* ---- The state (table_state.c) ---- */
 
-/* Checks a value that LMDB gave and takes it apart; false if it is damaged. */
-bool table_value_decode(Bytes key, Bytes value, StoredEntity *out);
+/* Fails with ERR_STORAGE if the format is damaged or newer than FORMAT_VERSION. */
+MUST_USE Status table_read_format(Disk *disk, TableRead *table_read, uint64_t *format, Error *error);
+
+/* Returns a code of the disk's: EBADMSG if the state is damaged. */
+int table_read_state(Disk *disk, TableRead *table_read, TableState *state, TableTrees *trees);
+
+/* Describes a code of table_read_state's. Returns ERR_STORAGE. */
+Status table_state_error(const Disk *disk, int code, Error *error);
+
+/* Adds the format and the state to a batch of the disk's. False if memory ran out. */
+bool table_put_state(ByteBuffer *batch, const TableState *state, const TableTrees *trees);
+
+/* Gives the open file a state with empty trees. */
+MUST_USE Status table_start(Disk *disk, const TableState *state, Error *error);
+
+/* ---- Reading (table_read.c) ---- */
+
+/* All zeros but `nodes.disk` is a reader with no transaction. */
+typedef struct {
+    TreeReader nodes;
+    TableState state;
+    TableTrees trees;
+    ByteBuffer record; /* the last that was joined with its template */
+} TableReader;
+
+/* Takes LMDB's latest commit, unless the reader has one. The calls below do so too. */
+MUST_USE Status table_begin_read(TableReader *reader, Error *error);
+void table_end_read(TableReader *reader);
+void table_reader_deinit(TableReader *reader);
+
+/* Fails with ERR_NOT_FOUND, and no message, or with ERR_STORAGE. A damaged record sets `*is_damaged`, and
+ * gives in `*out` the changes that came after the damage. The record lasts until the next table_get, and the
+ * changes until the read ends. */
+MUST_USE Status table_get(TableReader *reader, Oid oid, StoredEntity *out, bool *is_damaged, Error *error);
+
+/* The first entity above `after`, or the first ids above it that damage hides. */
+MUST_USE Status table_next(TableReader *reader, Oid after, IdSpan *out, Error *error);
+
+/* Fails as table_get does. */
+MUST_USE Status table_system_get(TableReader *reader, Bytes key, Bytes *value, Error *error);
+
+/* As tree_seek. Fails with ERR_NOT_FOUND, and no message, or with ERR_STORAGE. */
+MUST_USE Status table_system_seek(TableReader *reader, Bytes from, TreeEntry *out, Error *error);
+
+/* Returns ERR_STORAGE. */
+Status table_system_damage(Error *error);
+
 bool table_changes_are_sound(Bytes folded);
 
-/* Fails with ERR_STORAGE if the state is damaged or of a newer format. */
-MUST_USE Status table_read_state(Disk *disk, TableRead *table_read, TableState *out, Error *error);
+/* ---- Writing (table_write.c) ---- */
+
+/* Each adds to a list of edits, and leaves it as it was on failure. Of two edits of a key, the later holds.
+ */
+
+/* NULL removes the entity; otherwise its changes are used up, and stored beside its record. */
+MUST_USE Status edits_put_entity(ByteBuffer *edits, Oid oid, uint64_t commit, StoredEntity *entity,
+                                 Error *error);
+/* Marks the entity as damaged, and keeps the changes that it has had since. */
+MUST_USE Status edits_put_damaged(ByteBuffer *edits, Oid oid, uint64_t commit, StoredEntity *changes,
+                                  Error *error);
+/* An empty value removes the key. */
+MUST_USE Status edits_put_system(ByteBuffer *edits, Bytes key, uint64_t commit, Bytes value, Error *error);
+MUST_USE Status edits_put_damaged_system(ByteBuffer *edits, Bytes key, Error *error);
+
+/* Commits the edits and the state in one transaction of LMDB, with `batch` of the disk's, which is mostly
+ * empty. Returns a code of the disk's. After a failure the same edits may be written again. */
+int table_write(Disk *disk, Bytes edits, const TableState *state, Bytes batch);
 MUST_USE Status table_write_state(Disk *disk, const TableState *state, Error *error);
 
 /* A new database is built under another name, and only table_publish closes it and makes it data.mdb. So an

@@ -1,29 +1,15 @@
 #include "store/view.h"
 
-#include <errno.h>
 #include <inttypes.h>
 
-Status view_begin_read(View *view, Error *error) {
-    int code = view->table_read ? 0 : view->disk->read_begin(view->disk, &view->table_read);
-    return code ? disk_error(view->disk, code, "read", TABLE_NAME, error) : STATUS_OK;
-}
-
 void view_refresh(View *view) {
-    if (view->table_read) view->disk->read_end(view->disk, view->table_read);
-    view->table_read = NULL;
+    table_end_read(&view->table);
 }
 
 void view_deinit(View *view) {
-    view_refresh(view);
+    table_reader_deinit(&view->table);
+    view->swept_to = 0;
     for (int i = 0; i < MEMTABLE_COUNT; i++) memtable_deinit(&view->memtables[i]);
-}
-
-/* Fails with ERR_NOT_FOUND, and no message, if there is no such key. */
-static Status find(View *view, Space space, bool or_next, Bytes *key, Bytes *value, Error *error) {
-    if (view_begin_read(view, error)) return error->status;
-    int code = view->disk->find(view->disk, view->table_read, space, or_next, key, value);
-    if (code == ENOENT) return ERR_NOT_FOUND;
-    return code ? disk_error(view->disk, code, "read", TABLE_NAME, error) : STATUS_OK;
 }
 
 bool view_is_freed(const View *view, Oid oid) {
@@ -46,50 +32,23 @@ Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error 
     }
     if (whole && whole->kind == COMMIT_FREE) return no_such_object(oid, error);
 
-    EntityKey key = entity_key(oid);
-    Bytes key_bytes = entity_key_bytes(&key), value;
-    Status status = find(view, SPACE_ENTITIES, false, &key_bytes, &value, error);
-    if (status && status != ERR_NOT_FOUND) return status;
-    bool is_sound = !status && table_value_decode(key_bytes, value, out);
-    if (whole && (!is_sound || out->commit < whole->commit)) {
+    bool is_lost = false;
+    Status status = table_get(&view->table, oid, out, &is_lost, error);
+    if (status && status != ERR_NOT_FOUND && !is_lost) return status;
+    if (whole && (status ? !is_lost || oid > view->swept_to : out->commit < whole->commit)) {
         /* Items of the same commit that follow it are still to be applied. */
         *out = (StoredEntity){.record = memtable_item_payload(whole), .commit = whole->commit - 1};
-    } else if (status) {
+        is_lost = false;
+    } else if (status == ERR_NOT_FOUND) {
         if (!last[MEMTABLE_FROZEN] && !last[MEMTABLE_ACTIVE]) return no_such_object(oid, error);
         *out = (StoredEntity){0};
-    } else if (!is_sound) {
-        if (is_damaged) *is_damaged = true;
-        return error_set(error, ERR_STORAGE,
-                         "the record of object %" PRIu64
-                         " is damaged; run `slotdb check`, and restore it from a backup",
-                         oid);
     }
     for (int i = 0; i < MEMTABLE_COUNT; i++) {
         out->last[i] = last[i];
         out->next[i] = last[i] ? last[i]->next : NULL;
     }
-    return STATUS_OK;
-}
-
-Status view_next_in_table(View *view, Oid after, Oid *out, Error *error) {
-    EntityKey from = entity_key(after + 1);
-    Bytes key = entity_key_bytes(&from), value;
-    Status status = find(view, SPACE_ENTITIES, true, &key, &value, error);
-    *out = 0;
-    if (status) return status == ERR_NOT_FOUND ? STATUS_OK : status;
-    if (key.size == sizeof(Oid)) *out = load_be64(key.data);
-    if (*out > after && *out >> ENTRY_KIND_SHIFT == 0) return STATUS_OK;
-    return error_set(error, ERR_STORAGE, "%s/" TABLE_NAME " has a damaged key; restore a backup",
-                     view->disk->path);
-}
-
-static Status decode_system(Bytes key, Bytes stored, Bytes *value, Error *error) {
-    StoredEntity decoded;
-    if (!table_value_decode(key, stored, &decoded))
-        return error_set(error, ERR_STORAGE,
-                         "a system record is damaged; run `slotdb check`, and restore a backup");
-    *value = decoded.record;
-    return STATUS_OK;
+    if (is_damaged) *is_damaged = is_lost;
+    return is_lost ? ERR_STORAGE : STATUS_OK;
 }
 
 Status view_system_get(View *view, Bytes key, Bytes *value, Error *error) {
@@ -99,58 +58,73 @@ Status view_system_get(View *view, Bytes key, Bytes *value, Error *error) {
         *value = memtable_item_payload(item);
         return STATUS_OK;
     }
-    Bytes stored;
-    Status status = ERR_NOT_FOUND;
-    if (!item && key.size > 0 && key.size <= STORE_SYSTEM_KEY_MAX)
-        status = find(view, SPACE_SYSTEM, false, &key, &stored, error);
-    if (status == ERR_NOT_FOUND) return error_set(error, ERR_NOT_FOUND, "there is no such system record");
-    return status ? status : decode_system(key, stored, value, error);
+    Status status = item || key.size == 0 || key.size > STORE_SYSTEM_KEY_MAX
+                        ? ERR_NOT_FOUND
+                        : table_system_get(&view->table, key, value, error);
+    return status == ERR_NOT_FOUND ? error_set(error, ERR_NOT_FOUND, "there is no such system record")
+                                   : status;
 }
 
-/* The first key in LMDB's system space that is above `after` and has `prefix`; an empty one if there is none.
- */
-static Status next_stored(View *view, Bytes prefix, Bytes after, Bytes *key, Bytes *value, Error *error) {
-    char from[STORE_SYSTEM_KEY_MAX] = {0};
-    *key = prefix;
-    if (after.size > 0 && bytes_compare(after, prefix) >= 0) {
-        /* The least key above `after`: one zero longer, or failing that with its last byte below 0xff raised.
-         */
-        size_t size = after.size < sizeof from ? after.size : sizeof from;
-        memcpy(from, after.data, size);
-        if (size < sizeof from) {
-            size++;
-        } else {
-            while (size > 0 && from[size - 1] == '\xff') size--;
-            if (size > 0) from[size - 1] = (char)((unsigned char)from[size - 1] + 1);
-        }
-        *key = (Bytes){from, size};
-        if (size == 0) return STATUS_OK;
-    }
-    Status status =
-        key->size > sizeof from ? ERR_NOT_FOUND : find(view, SPACE_SYSTEM, true, key, value, error);
-    if (status || !bytes_have_prefix(*key, prefix)) *key = (Bytes){0};
+/* Goes through LMDB's system keys that have a prefix. */
+typedef struct {
+    TableReader *table;
+    Bytes prefix;
+    TreeEntry entry;
+    bool has_entry;
+} StoredKeys;
+
+static Status seek_stored(StoredKeys *keys, Bytes from, Error *error) {
+    Status status = table_system_seek(keys->table, from, &keys->entry, error);
+    keys->has_entry = !status && bytes_have_prefix(keys->entry.row.key, keys->prefix);
     return status == ERR_NOT_FOUND ? STATUS_OK : status;
+}
+
+static Status seek_stored_after(StoredKeys *keys, Bytes key, Error *error) {
+    TreeKey from = tree_key_after(&keys->table->trees.system, key);
+    return seek_stored(keys, tree_key_bytes(&from), error);
+}
+
+static Status pass_stored(StoredKeys *keys, Error *error) {
+    const Row *row = &keys->entry.row;
+    if (row->form != ROW_LOST) return seek_stored_after(keys, row->key, error);
+    keys->has_entry = false;
+    return row->shared.size ? seek_stored(keys, row->shared, error) : STATUS_OK;
+}
+
+/* Whether the stored entry stands for this key and no other, so that a newer item of the key replaces it. */
+static bool is_only(const StoredKeys *keys, Bytes key) {
+    const Row *row = &keys->entry.row;
+    return bytes_compare(row->key, key) == 0 &&
+           (row->form != ROW_LOST ||
+            (row->shared.size == key.size + 1 && bytes_have_prefix(row->shared, key) &&
+             row->shared.data[key.size] == 0));
 }
 
 static Status merge_system(View *view, const MemtableItems *sorted, Bytes prefix, Bytes after,
                            SystemVisitor *visit, void *context, Error *error) {
-    const MemtableItem *const *items = sorted->items;
-    size_t count = sorted->count;
-    for (size_t i = 0;;) {
-        Bytes key, value = {0};
-        if (next_stored(view, prefix, after, &key, &value, error)) return error->status;
-        while (i < count && bytes_compare(memtable_item_key(items[i]), after) <= 0) i++;
-        if (i < count && (key.size == 0 || bytes_compare(memtable_item_key(items[i]), key) <= 0)) {
-            key = memtable_item_key(items[i]);
-            value = memtable_item_payload(items[i]);
-        } else if (key.size == 0) {
-            return STATUS_OK;
-        } else if (decode_system(key, value, &value, error)) {
-            return error->status;
+    StoredKeys stored = {.table = &view->table, .prefix = prefix};
+    if (prefix.size > STORE_SYSTEM_KEY_MAX) return STATUS_OK;
+    if (after.size > STORE_SYSTEM_KEY_MAX) after.size = STORE_SYSTEM_KEY_MAX;
+    Status status = after.size > 0 && bytes_compare(after, prefix) >= 0
+                        ? seek_stored_after(&stored, after, error)
+                        : seek_stored(&stored, prefix, error);
+    bool met_damage = false, goes_on = true;
+    for (size_t i = 0; !status && goes_on && (stored.has_entry || i < sorted->count);) {
+        const Row *row = &stored.entry.row;
+        Bytes key = i < sorted->count ? memtable_item_key(sorted->items[i]) : (Bytes){0};
+        if (i < sorted->count && (!stored.has_entry || bytes_compare(key, row->key) <= 0)) {
+            Bytes value = memtable_item_payload(sorted->items[i]);
+            goes_on = value.size == 0 || visit(context, key, value);
+            while (i < sorted->count && bytes_compare(memtable_item_key(sorted->items[i]), key) == 0) i++;
+            if (!stored.has_entry || !is_only(&stored, key)) continue;
+        } else if (row->form == ROW_LOST) {
+            met_damage = true;
+        } else {
+            goes_on = visit(context, row->key, row->body);
         }
-        if (value.size > 0 && !visit(context, key, value)) return STATUS_OK;
-        after = key;
+        if (goes_on) status = pass_stored(&stored, error);
     }
+    return !status && met_damage ? table_system_damage(error) : status;
 }
 
 Status view_system_scan(View *view, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,

@@ -11,12 +11,10 @@
 enum { MEMTABLE_FROZEN, MEMTABLE_ACTIVE };
 
 typedef struct {
-    Disk *disk;
-    TableRead *table_read; /* taken on first use */
+    TableReader table; /* whose transaction is taken on first use */
+    Oid swept_to; /* up to this id, LMDB may be ahead of the memtables by changes that only the heap had */
     Memtable memtables[MEMTABLE_COUNT];
 } View;
-
-MUST_USE Status view_begin_read(View *view, Error *error);
 
 /* Lets the read transaction go, so that the next read sees LMDB's latest commit. */
 void view_refresh(View *view);
@@ -25,11 +23,8 @@ void view_deinit(View *view);
 bool view_is_freed(const View *view, Oid oid);
 
 /* Each fails with ERR_NOT_FOUND or ERR_STORAGE. `*is_damaged`, unless NULL, tells a bad record from a failure
- * to read it. */
+ * to read it; `*out` then has the changes that came after the damage. */
 MUST_USE Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error *error);
-/* The lowest id above `after` that LMDB itself holds, or 0. */
-MUST_USE Status view_next_in_table(View *view, Oid after, Oid *out, Error *error);
-
 MUST_USE Status view_system_get(View *view, Bytes key, Bytes *value, Error *error);
 
 MUST_USE Status view_system_scan(View *view, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,

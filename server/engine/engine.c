@@ -122,7 +122,7 @@ Status engine_finish(Engine *engine, Error *error) {
     Status status = store_sync_wait(engine->store, error);
     sessions_flush(engine, engine_releasable(engine));
     if (status) sessions_fail_held(engine, error);
-    return status ? status : store_finish(engine->store, error);
+    return status || store_is_frozen(engine->store) ? status : store_finish(engine->store, error);
 }
 
 Status engine_recover(Engine *engine, const Error *cause, Error *error) {

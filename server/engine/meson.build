@@ -45,7 +45,6 @@ engine_sources = files(
   'tools/lint_names.c',
   'tools/load.c',
   'tools/load_tree.c',
-  'tools/lost.c',
   'tools/reach.c',
   'tools/rebuild.c',
   'tools/why.c',

@@ -5,7 +5,7 @@
 #ifndef STORE_DISK_DISK_H
 #define STORE_DISK_DISK_H
 
-#include "core/base/bytes.h"
+#include "core/base/byte_buffer.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -16,8 +16,15 @@ enum { DISK_BLOCK = 4096, DISK_NAME_SIZE = 32, DISK_ALLOCATION_UNIT = 64 << 10 }
 
 typedef enum { FILE_READ, FILE_WRITE, FILE_REPLACE } FileMode;
 
-/* The named databases inside LMDB. */
-typedef enum { SPACE_META, SPACE_ENTITIES, SPACE_SYSTEM, SPACE_COUNT } Space;
+/* The named databases inside LMDB. The two old ones held format 1's data. */
+typedef enum {
+    SPACE_META,
+    SPACE_OLD_ENTITIES,
+    SPACE_OLD_SYSTEM,
+    SPACE_NODES,
+    SPACE_COPIES,
+    SPACE_COUNT
+} Space;
 
 /* Each worker is a thread that runs one job at a time. */
 typedef enum { WORKER_LOG, WORKER_SEGMENTS, WORKER_SWEEP, WORKER_COUNT } Worker;
@@ -34,6 +41,15 @@ typedef struct {
     uint16_t key_size;
     uint16_t space;
 } BatchItem;
+
+/* Adds an item and its key, and reserves room for the value, which is to follow. False if memory ran out. */
+static inline bool batch_begin_item(ByteBuffer *batch, Space space, Bytes key, size_t value_size) {
+    BatchItem item = {(uint32_t)value_size, (uint16_t)key.size, (uint16_t)space};
+    if (!byte_buffer_reserve(batch, sizeof item + key.size + value_size)) return false;
+    byte_buffer_put(batch, (Bytes){(const char *)&item, sizeof item});
+    byte_buffer_put(batch, key);
+    return true;
+}
 
 /* Takes one item off the front of `*batch`; false at the end. */
 static inline bool batch_next(Bytes *batch, Space *space, Bytes *key, Bytes *value) {
@@ -60,7 +76,9 @@ typedef struct Disk Disk;
 typedef void NameVisitor(void *context, const char *name);
 
 struct Disk {
-    const char *path; /* of the directory, for messages */
+    const char *path;     /* of the directory, for messages */
+    bool has_broken_page; /* LMDB's own structure is damaged, so the open table can only be read, by exact
+                             keys */
 
     int (*open)(Disk *disk, const char *name, FileMode mode, int *file, uint64_t *size);
     void (*close)(Disk *disk, int file);

@@ -4,16 +4,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { READERS_MAX = 1024, NEARLY_FULL_BYTES = 1 << 20 };
 
-static const char *const SPACE_NAMES[SPACE_COUNT] = {"meta", "entities", "system"};
+static const char *const SPACE_NAMES[SPACE_COUNT] = {"meta", "entities", "system", "nodes", "copies"};
 
 static MDB_val value_of(Bytes bytes) {
     return (MDB_val){bytes.size, (void *)bytes.data};
@@ -30,55 +28,36 @@ static void explain_assertion(MDB_env *env, const char *message) {
                   disk->path);
 }
 
-static void leave_probe(int signal_number) {
-    _exit(1);
-}
-
-static size_t count_free_pages_from(MDB_env *env, size_t first) {
-    MDB_txn *txn;
-    MDB_cursor *cursor;
-    if (mdb_txn_begin(env, NULL, MDB_RDONLY, &txn) || mdb_cursor_open(txn, FREE_LIST_DBI, &cursor)) return 0;
-    size_t count = 0;
-    for (MDB_val key, pages; mdb_cursor_get(cursor, &key, &pages, MDB_NEXT) == 0;) {
-        for (size_t at = sizeof(size_t); at < pages.mv_size; at += sizeof(size_t)) { /* a count comes first */
-            size_t page;
-            memcpy(&page, (char *)pages.mv_data + at, sizeof page);
-            count += page >= first;
-        }
+/* A file of format 1 lacks some, until its first write. */
+static int open_spaces(RealDisk *real, MDB_txn *txn, unsigned flags, MDB_dbi spaces[SPACE_COUNT]) {
+    for (int i = 0; i < SPACE_COUNT; i++) {
+        spaces[i] = real->spaces[i];
+        int code = spaces[i] ? 0 : mdb_dbi_open(txn, SPACE_NAMES[i], flags, &spaces[i]);
+        if (code && (code != MDB_NOTFOUND || i < SPACE_NODES)) return code;
     }
-    return count;
+    return 0;
 }
 
-/* LMDB opens a file that was cut short, and reading a missing page then raises SIGBUS. But a whole file may
- * end early too, as LMDB does not write a page that one transaction took and freed. So a file is whole if its
- * missing pages are all on the free list. A child process reads that list, whose own pages may be missing. */
-static bool is_whole(MDB_env *env, const char *path, size_t file_size) {
-    MDB_envinfo info;
-    MDB_stat figures;
-    if (mdb_env_info(env, &info) || mdb_env_stat(env, &figures)) return false;
-    size_t present = file_size / figures.ms_psize;
-    if (present > info.me_last_pgno) return true;
-    pid_t child = fork();
-    if (child == 0) {
-        (void)signal(SIGBUS, leave_probe);
-        MDB_env *own;
-        if (mdb_env_create(&own) || mdb_env_open(own, path, MDB_NOSUBDIR | MDB_RDONLY | MDB_NOLOCK, 0))
-            _exit(1);
-        _exit(count_free_pages_from(own, present) == info.me_last_pgno + 1 - present ? 0 : 1);
-    }
-    int status = 1;
-    return child > 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && status == 0;
-}
-
-static int open_spaces(RealDisk *real, bool create) {
-    MDB_txn *txn;
-    int code = mdb_txn_begin(real->env, NULL, create ? 0 : MDB_RDONLY, &txn);
-    if (code) return code;
+/* Commits unless `code` is a failure. Handles that the transaction opened last only if it commits. */
+static int end_transaction(RealDisk *real, MDB_txn *txn, int code, const MDB_dbi spaces[SPACE_COUNT]) {
+    if (code)
+        mdb_txn_abort(txn);
+    else
+        code = mdb_txn_commit(txn);
     for (int i = 0; i < SPACE_COUNT && !code; i++)
-        code = mdb_dbi_open(txn, SPACE_NAMES[i], create ? MDB_CREATE : 0, &real->spaces[i]);
-    if (!code) return mdb_txn_commit(txn);
-    mdb_txn_abort(txn);
+        if (!real->spaces[i]) real->spaces[i] = spaces[i];
     return code;
+}
+
+static int begin_using(RealDisk *real, bool create) {
+    MDB_stat figures;
+    MDB_txn *txn;
+    MDB_dbi spaces[SPACE_COUNT];
+    int code = mdb_env_stat(real->env, &figures);
+    if (!code) code = mdb_txn_begin(real->env, NULL, create ? 0 : MDB_RDONLY, &txn);
+    if (code) return code;
+    real->page_size = figures.ms_psize;
+    return end_transaction(real, txn, open_spaces(real, txn, create ? MDB_CREATE : 0, spaces), spaces);
 }
 
 /* LMDB reports a short write as EIO. */
@@ -92,6 +71,8 @@ static void table_close(Disk *disk) {
     RealDisk *real = (RealDisk *)disk;
     if (real->env) mdb_env_close(real->env);
     real->env = NULL;
+    memset(real->spaces, 0, sizeof real->spaces);
+    lmdb_pages_close(&real->broken);
 }
 
 /* ThreadSanitizer leaves a process too little address space for maps of the default size. */
@@ -136,86 +117,79 @@ static int table_open(Disk *disk, const char *name, FileMode mode) {
     RealDisk *real = (RealDisk *)disk;
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%s/%s", disk->path, name) >= (int)sizeof path) return ENAMETOOLONG;
-    struct stat status = {0};
     int code = 0;
+    disk->has_broken_page = false;
     if (mode == FILE_REPLACE) {
         if (unlink(path) < 0 && errno != ENOENT) return errno;
     } else {
-        if (stat(path, &status) < 0) return errno;
-        if (status.st_size == 0) return ENODATA; /* LMDB would take it for a new database */
+        code = lmdb_pages_audit(path, &real->broken);
+        disk->has_broken_page = real->broken.is_broken;
+        if (code || disk->has_broken_page) return code;
+        lmdb_pages_close(&real->broken);
         code = allocate_lock_file(real);
     }
     if (!code) code = open_environment(real, path, mode);
-    if (!code && mode != FILE_REPLACE && !is_whole(real->env, path, (size_t)status.st_size)) code = ENODATA;
-    if (!code) code = open_spaces(real, mode == FILE_REPLACE);
+    if (!code) code = begin_using(real, mode == FILE_REPLACE);
     if (code) table_close(disk);
     return explain_write_failure(real, code);
 }
 
-/* Puts through one cursor, which spares most of the search when keys come in order. */
-typedef struct {
-    MDB_cursor *cursor;
-    char last_key[sizeof(Oid)]; /* the highest id so far */
-} EntityWriter;
-
-static int entity_writer_init(EntityWriter *writer, MDB_txn *txn, MDB_dbi dbi) {
-    MDB_val key = {0}, value;
-    int code = mdb_cursor_open(txn, dbi, &writer->cursor);
-    if (!code) code = mdb_cursor_get(writer->cursor, &key, &value, MDB_LAST);
-    if (!code && key.mv_size == sizeof writer->last_key) memcpy(writer->last_key, key.mv_data, key.mv_size);
-    return code == MDB_NOTFOUND ? 0 : code;
+static int write_item(const RealDisk *real, MDB_cursor *cursor, MDB_val key, MDB_val value) {
+    MDB_val old_key = key, old_value;
+    int code = mdb_cursor_get(cursor, &old_key, &old_value, MDB_SET_RANGE);
+    if (code && code != MDB_NOTFOUND) return code;
+    bool exists = !code && bytes_compare(bytes_of_value(old_key), bytes_of_value(key)) == 0;
+    /* LMDB would free as many pages as a damaged header says. A value that nothing needs can stay instead. */
+    if (exists && !lmdb_pages_can_free(real->page_size, bytes_of_value(old_key), bytes_of_value(old_value)))
+        return value.mv_size ? EBADMSG : 0;
+    if (value.mv_size == 0) return exists ? mdb_cursor_del(cursor, 0) : 0;
+    return mdb_cursor_put(cursor, &key, &value, code ? MDB_APPEND : 0); /* appending fills pages */
 }
 
-static int entity_writer_put(EntityWriter *writer, MDB_val key, MDB_val value) {
-    bool is_last = memcmp(key.mv_data, writer->last_key, sizeof writer->last_key) > 0;
-    if (is_last) memcpy(writer->last_key, key.mv_data, sizeof writer->last_key);
-    return mdb_cursor_put(writer->cursor, &key, &value, is_last ? MDB_APPEND : 0); /* appending fills pages */
-}
-
-static int write_items(RealDisk *real, MDB_txn *txn, Bytes batch) {
-    EntityWriter entities = {0};
-    int code = entity_writer_init(&entities, txn, real->spaces[SPACE_ENTITIES]);
+/* A cursor for each space spares most of the search, as keys mostly come in order. */
+static int write_items(const RealDisk *real, MDB_txn *txn, const MDB_dbi spaces[SPACE_COUNT], Bytes batch) {
+    MDB_cursor *cursors[SPACE_COUNT];
+    int code = 0;
+    for (int i = 0; i < SPACE_COUNT && !code; i++) code = mdb_cursor_open(txn, spaces[i], &cursors[i]);
     Space space;
-    for (Bytes key_bytes, value_bytes; !code && batch_next(&batch, &space, &key_bytes, &value_bytes);) {
-        MDB_val key = value_of(key_bytes), value = value_of(value_bytes);
-        if (value.mv_size == 0) {
-            code = mdb_del(txn, real->spaces[space], &key, NULL);
-            if (code == MDB_NOTFOUND) code = 0;
-        } else if (space == SPACE_ENTITIES) {
-            code = entity_writer_put(&entities, key, value);
-        } else {
-            code = mdb_put(txn, real->spaces[space], &key, &value, 0);
-        }
-    }
+    for (Bytes key, value; !code && batch_next(&batch, &space, &key, &value);)
+        code = write_item(real, cursors[space], value_of(key), value_of(value));
     return code;
 }
 
 static int table_write(Disk *disk, Bytes batch) {
     RealDisk *real = (RealDisk *)disk;
+    if (disk->has_broken_page) return EBADMSG;
     int dead_readers; /* of a killed tool, which would keep free pages from being used again */
     (void)mdb_reader_check(real->env, &dead_readers);
     MDB_txn *txn;
+    MDB_dbi spaces[SPACE_COUNT];
     int code = mdb_txn_begin(real->env, NULL, 0, &txn);
     if (code) return code;
-    code = write_items(real, txn, batch);
-    if (code)
-        mdb_txn_abort(txn);
-    else
-        code = mdb_txn_commit(txn);
-    return explain_write_failure(real, code);
+    code = open_spaces(real, txn, MDB_CREATE, spaces);
+    if (!code) code = write_items(real, txn, spaces, batch);
+    return explain_write_failure(real, end_transaction(real, txn, code, spaces));
 }
 
+/* A broken file does not change, so all its readers are one. */
 static int read_begin(Disk *disk, TableRead **out) {
-    return mdb_txn_begin(((RealDisk *)disk)->env, NULL, MDB_RDONLY, (MDB_txn **)out);
+    RealDisk *real = (RealDisk *)disk;
+    if (!disk->has_broken_page) return mdb_txn_begin(real->env, NULL, MDB_RDONLY, (MDB_txn **)out);
+    *out = (TableRead *)&real->broken;
+    return 0;
 }
 
 static void read_end(Disk *disk, TableRead *table_read) {
-    mdb_txn_abort((MDB_txn *)table_read);
+    if (!disk->has_broken_page) mdb_txn_abort((MDB_txn *)table_read);
 }
 
 static int find(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key, Bytes *value) {
+    const RealDisk *real = (RealDisk *)disk;
+    if (UNLIKELY(disk->has_broken_page))
+        return !or_next && lmdb_pages_find(&real->broken, SPACE_NAMES[space], *key, value) ? 0 : EBADMSG;
     MDB_txn *txn = (MDB_txn *)table_read;
-    MDB_dbi dbi = ((RealDisk *)disk)->spaces[space];
+    MDB_dbi dbi = real->spaces[space];
+    if (!dbi) return ENOENT;
     MDB_val found_key = value_of(*key), found_value = {0};
     MDB_cursor *cursor = NULL;
     int code = or_next ? mdb_cursor_open(txn, dbi, &cursor) : mdb_get(txn, dbi, &found_key, &found_value);

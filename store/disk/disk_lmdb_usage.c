@@ -64,7 +64,8 @@ static int read_usage(RealDisk *real, MDB_txn *txn, MDB_txn *oldest, uint64_t pi
     if (!code) code = mdb_env_stat(real->env, &figures);
     if (!code) code = add_tree_pages(txn, FREE_LIST_DBI, &used);
     if (!code) code = add_tree_pages(txn, MAIN_DBI, &used);
-    for (int i = 0; i < SPACE_COUNT && !code; i++) code = add_tree_pages(txn, real->spaces[i], &used);
+    for (int i = 0; i < SPACE_COUNT && !code; i++)
+        if (real->spaces[i]) code = add_tree_pages(txn, real->spaces[i], &used);
     if (code) return code;
     size_t page_size = figures.ms_psize;
     PageSet reusable = {.pages = info.me_last_pgno + 1};
@@ -82,6 +83,7 @@ static int read_usage(RealDisk *real, MDB_txn *txn, MDB_txn *oldest, uint64_t pi
 
 static int table_usage(Disk *disk, TableRead *oldest, uint64_t piece_bytes, TableUsage *out) {
     RealDisk *real = (RealDisk *)disk;
+    if (disk->has_broken_page) return EBADMSG;
     MDB_txn *txn;
     int code = mdb_txn_begin(real->env, NULL, MDB_RDONLY, &txn);
     if (code) return code;

@@ -3,6 +3,7 @@
 #define STORE_DISK_REAL_DISK_H
 
 #include "store/disk/disk.h"
+#include "store/disk/lmdb_pages.h"
 #include "store/store.h"
 
 #include <lmdb.h>
@@ -26,7 +27,9 @@ struct RealDisk {
     int directory;
 
     MDB_env *env;
-    MDB_dbi spaces[SPACE_COUNT];
+    MDB_dbi spaces[SPACE_COUNT]; /* 0 for one that the file lacks so far */
+    size_t page_size;
+    LmdbPages broken; /* in place of `env`, if the disk `has_broken_page` */
 
     pthread_mutex_t mutex; /* guards each worker's `job`, and `stopping` */
     pthread_cond_t job_done;

@@ -1,12 +1,18 @@
 """`backup`, `restore`, `check` and `compact`."""
+import ctypes
 import json
 import random
+import shutil
+import struct
 import threading
 
 import every_record
-import lmdb
 import pytest
+import table_file
 from harness import ref_id, slotdb
+
+XXH3 = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p, ctypes.c_size_t, ctypes.c_uint64)(
+    ("XXH3_64bits_withSeed", ctypes.CDLL("libxxhash.so.0")))
 
 
 def findings(*arguments):
@@ -16,16 +22,24 @@ def findings(*arguments):
     return report["problems"]
 
 
-def delete_record(data, object_id):
-    with lmdb.open(str(data), max_dbs=3) as env, env.begin(env.open_db(b"entities"), write=True) as txn:
-        assert txn.delete(object_id.to_bytes(8, "big"))
+def restore_altered(backup, data, object_id, item):
+    """Restores a backup with the item of one entity replaced, under good checksums."""
+    start, items = backup_items(backup)
+    altered, checksum = start, XXH3(start, len(start), 0)
+    for kept in filter(None, (item if other[:8] == object_id.to_bytes(8, "little") else other for other in items)):
+        checksum = XXH3(kept, len(kept), checksum)
+        altered += kept + checksum.to_bytes(8, "little")
+    shutil.rmtree(data)
+    slotdb("--data", data, "restore", "-", input=altered)
 
 
-def swap_record(data, object_id, value=None):
-    """Gives the stored value, after replacing it if there is a new one."""
-    with lmdb.open(str(data), max_dbs=3) as env, env.begin(env.open_db(b"entities"), write=True) as txn:
-        key = object_id.to_bytes(8, "big")
-        return txn.replace(key, value) if value else txn.get(key)
+def backup_items(backup):
+    items, at = [], 16
+    while at < len(backup):
+        size = 16 + sum(struct.unpack_from("<II", backup, at + 8))
+        items.append(backup[at:at + size])
+        at += size + 8
+    return backup[:16], items
 
 
 def test_a_restored_database_is_whole(make_server, server, db, tmp_path):
@@ -111,9 +125,9 @@ def test_check_names_damaged_objects_and_who_refers_to_them(make_server, server,
     assert server.slotdb("backup", tmp_path / "b").returncode == 0
     good_backup = (tmp_path / "b").read_bytes()
     server.stop()
+    restore_altered(good_backup, server.data, gone, None)
     table = server.data / "data.mdb"
     table.write_bytes(table.read_bytes().replace(b"victim", b"Victim"))
-    delete_record(server.data, gone)
 
     offline = findings("--data", server.data)
     assert {found["object"]: found["referrers"] for found in offline} == {
@@ -136,11 +150,12 @@ def test_check_names_damaged_objects_and_who_refers_to_them(make_server, server,
 def test_check_finds_an_instance_that_its_index_lacks(server, db):
     db.exec('Class define("Person", slot("age"); index("age")); ada := Person make(age := 36); nil')
     ada = ref_id(db.eval("ada"))
+    _, items = backup_items(server.slotdb("backup", "-", input=b"").stdout)
+    younger = next(item for item in items if item[:8] == ada.to_bytes(8, "little"))
+    db.exec("ada age = 37")
+    backup = server.slotdb("backup", "-", input=b"").stdout
     server.stop()
-    younger = swap_record(server.data, ada)
-    server.start().connect().exec("ada age = 37")
-    server.stop()
-    swap_record(server.data, ada, younger)
+    restore_altered(backup, server.data, ada, younger)
     assert [(found["object"], found["problem"]) for found in findings("--data", server.data)] == [
         (ada, "the index of Person on age lacks it")]
 
@@ -158,7 +173,7 @@ def test_check_survives_any_damaged_page(server, db, filling):
         assert (done.returncode, done.stdout) == (0, "No problems in 601 objects.\n") or done.returncode == 1
         assert done.returncode == 0 or "restore a backup" in done.stderr
         failures += done.returncode
-    assert failures >= 8
+    assert failures >= 6
 
 
 @pytest.mark.parametrize("filler", [b"\0", b"\xee"])
@@ -171,14 +186,15 @@ def test_the_objects_of_a_damaged_page_are_named_and_the_rest_are_saved(make_ser
     table = server.data / "data.mdb"
     whole = table.read_bytes()
     at = whole.index(b"victim") // 4096 * 4096
-    lost = {n for n, object_id in enumerate(ids) if object_id.to_bytes(8, "big") + b"\x95" in whole[at:at + 4096]}
+    rows = table_file.rows(server.data)
+    leaves = [rows[object_id.to_bytes(8, "big")].leaf for object_id in ids]
+    lost = {n for n, leaf in enumerate(leaves) if leaf == leaves[300]}
     assert 300 in lost
     table.write_bytes(whole[:at] + filler * 4096 + whole[at + 4096:])
 
     problems = findings("--data", server.data)
     assert {found["object"] for found in problems} - {None} == {ids[n] for n in lost}
-    if filler == b"\0":  # LMDB passes over the other page in silence
-        assert f"from @{min(ids[n] for n in lost)} to @{max(ids[n] for n in lost)} " in problems[0]["problem"]
+    assert f"from @{min(ids[n] for n in lost)} to @{max(ids[n] for n in lost)} " in problems[0]["problem"]
     server.start()
     assert findings("--connect", server.address) == problems
     for command in ["backup", tmp_path / "b"], ["dump"]:

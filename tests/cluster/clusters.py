@@ -8,14 +8,13 @@ import subprocess
 import threading
 import time
 
-import lmdb
 import pytest
+import table_file
 from harness import PATIENCE_SECONDS, SERVER, Client, RpcError, Server
 
 needs_libraft = pytest.mark.skipif(
     b"built without libraft" in SERVER.read_bytes(), reason="the server was built without libraft 0.22")
 
-NO_CHANGES = b"\xc0"
 QUICK = ("--election-ms", 500)
 
 
@@ -119,16 +118,13 @@ class Cluster:
         for node in self.nodes.values():
             node.stop()
         for node in self.nodes.values():
-            with lmdb.open(str(node.data), readonly=True, max_dbs=4, lock=False) as files:
-                tables = [files.open_db(name, create=False) for name in (b"entities", b"system")]
-                with files.begin() as reading:
-                    contents.append([{key: value[20:] for key, value in reading.cursor(table)} for table in tables])
+            contents.append([table_file.rows(node.data, tree) for tree in ("entities", "system")])
         assert contents[0][0]
         for tables in zip(*contents):
             assert all(table.keys() == tables[0].keys() for table in tables)
             for key in tables[0]:
                 # A copy may keep changes beside a record, which the view has covered.
-                assert len({table[key] for table in tables if table[key].startswith(NO_CHANGES)}) <= 1, key
+                assert len({table_file.record(table[key]) for table in tables} - {None}) <= 1, key
 
     def close(self):
         with contextlib.ExitStack() as stack:

@@ -146,7 +146,7 @@ def limited(make_server):
 def test_deleting_and_collecting_end_it_time_after_time(cramped, size, batch):
     for _ in range(3):
         count = cramped.fill(size, batch)
-        doomed = [key for n, key in enumerate(cramped.db.eval("rows keys")) if n * size // 20_000 % 2]
+        doomed = [key for n, key in enumerate(cramped.db.eval("rows keys")) if n * size // max(size, 20_000) % 2]
         for at in range(0, len(doomed), batch):
             cramped.keyed("keys foreach(key, rows removeAt(key)); nil", keys=doomed[at:at + batch])
             cramped.squeeze()

@@ -4,10 +4,10 @@ import random
 import subprocess
 from pathlib import Path
 
-import lmdb
 import msgpack
 import pytest
-from harness import BUILD, SERVER, RpcError, ref_id
+import table_file
+from harness import BUILD, SERVER, RpcError, ref_id, slotdb
 
 
 def error_of(db, *request):
@@ -84,6 +84,68 @@ def test_a_changed_record_is_a_storage_error_for_that_object_alone(server, db):
     assert db.call("get", "good", "name") == "sound"
 
 
+@pytest.mark.parametrize("fate", ["missing", "stale"])
+def test_a_lost_lobby_does_not_look_like_a_new_or_an_older_database(server, db, fate):
+    db.exec("n := 1")
+    server.stop()
+    leaf = table_file.rows(server.data)[(1).to_bytes(8, "big")].leaf
+    older = table_file.swap_node(server.data, leaf)
+    server.start().connect().exec("n = 2")
+    server.stop()
+    table_file.swap_node(server.data, leaf, older if fate == "stale" else b"")
+    assert "object 1 is damaged" in server.start_fails()
+
+
+def test_hidden_system_records_are_damage(server, db):
+    db.call("user", "add", "root", {"password": "a long password", "role": "admin"})
+    server.stop()
+    table_file.swap_node(server.data, table_file.rows(server.data, "system")[b"user/root"].leaf, b"")
+    assert "a system record is damaged" in server.start_fails()
+
+
+def test_overwriting_what_refers_to_a_lost_leaf_heals_the_database(server, db):
+    db.exec("kept := List clone; lost := List clone; 500 repeat(i, kept append(Object clone lexicalDo(n := i))); nil")
+    db.exec("2000 repeat(lost append(Object clone)); nil")
+    victim = db.eval("lost at(1000)")
+    server.stop()
+    table_file.swap_node(server.data, table_file.rows(server.data)[victim.data].leaf, b"")
+    assert "damaged" in slotdb("--data", server.data, "compact", check=False).stderr
+    db = server.start().connect()
+    assert error_of(db, "gc", {"grace": 0}).code == "storage"
+    db.exec("lost = nil")
+    db.call("gc", {"grace": 0})
+    server.slotdb("check")
+    server.stop()
+    slotdb("--data", server.data, "compact")
+    assert server.start().connect().eval("kept map(n)") == list(range(500))
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_a_broken_page_of_lmdb_stops_writes_and_the_data_can_be_moved(make_server, server, db, tmp_path, is_stopped):
+    db.exec("things := List clone; 2000 repeat(i, things append(Object clone lexicalDo(n := i))); nil")
+    db.call("sweep")
+    db.exec("late := 1")
+    (server.stop if is_stopped else server.kill)()
+    table = server.data / "data.mdb"
+    whole = bytearray(table.read_bytes())
+    for page in range(2 * table_file.PAGE, len(whole), table_file.PAGE):
+        if whole[page + 10:page + 12] == b"\2\0" and whole[page + 12] > 40:
+            whole[page + 14] ^= 0x40  # where a leaf's nodes begin, which only a write goes by
+    table.write_bytes(whole)
+    db = server.start().connect()
+    assert db.eval("things map(n) sum + late") == 1999001
+    assert "damaged page" in error_of(db, "set", None, "late", 2).message
+    assert "nothing can be written" in server.slotdb("check", check=False).stdout
+    server.slotdb("backup", tmp_path / "backup")
+    server.kill()
+    slotdb("--data", tmp_path / "loaded", "load", "-", input=slotdb("--data", server.data, "dump", "--salvage").stdout)
+    assert table.read_bytes() == whole
+    slotdb("--data", tmp_path / "restored", "restore", tmp_path / "backup")
+    assert slotdb("--data", server.data, "compact", check=False).returncode == (0 if is_stopped else 1)
+    for data in [tmp_path / "loaded", tmp_path / "restored"] + [server.data] * is_stopped:
+        assert make_server(data=data).connect().eval("late = 2; things map(n) sum + late") == 1999002
+
+
 def test_damage_stops_the_start_with_advice(server, db):
     for n in range(3):
         db.call("set", None, "n", f"value {n}")
@@ -131,12 +193,8 @@ def test_lmdb_alone_holds_a_stopped_database_as_plain_msgpack(server, db):
     server.stop()
     for segment in server.data.glob("log-*"):
         segment.unlink()
-    with lmdb.open(str(server.data), readonly=True, max_dbs=3) as table:
-        entities = table.open_db(b"entities", create=False)
-        with table.begin(db=entities) as snapshot:
-            values = {key: msgpack.unpackb(value, strict_map_key=False) for key, value in snapshot.cursor()}
-    _checksum, version, _commit, changes, record = values[thing.data]
-    assert (version, changes, record[1]) == (1, None, {"name": "plain"})
+    record = msgpack.unpackb(table_file.record(table_file.rows(server.data)[thing.data]))
+    assert record[1] == {"name": "plain"}
     assert server.start().connect().call("get", "thing", "name") == "plain"
 
 

@@ -8,6 +8,7 @@ unit_tests = {
   'scanner': [protocol_dep],
   'status': [base_dep],
   'store': [store_dep],
+  'table': [store_dep],
   'tree': [core_dep, declare_dependency(sources: files('../lang/runner/sandbox.c'))],
 }
 

@@ -337,14 +337,17 @@ static TableState swap_state(Fixture *fixture, const TableState *next) {
     Disk *disk;
     TableRead *table_read;
     TableState old;
+    TableTrees trees;
     OK(disk_open(&(DiskOptions){.directory = fixture->directory, .map_bytes = 64 << 20}, &disk,
                  &fixture->error));
     assert_int_equal(disk->table_open(disk, TABLE_NAME, FILE_WRITE), 0);
     assert_int_equal(disk->read_begin(disk, &table_read), 0);
-    Status ignored = table_read_state(disk, table_read, &old, &fixture->error); /* it may be a forged one */
-    (void)ignored;
+    (void)table_read_state(disk, table_read, &old, &trees); /* it may be a forged one */
     disk->read_end(disk, table_read);
-    if (next) OK(table_write_state(disk, next, &fixture->error));
+    ByteBuffer batch = {0};
+    if (next) assert_true(table_put_state(&batch, next, &trees));
+    assert_int_equal(disk->table_write(disk, byte_buffer_bytes(&batch)), 0);
+    byte_buffer_deinit(&batch);
     disk_close(disk);
     return old;
 }

@@ -39,6 +39,7 @@ typedef enum {
  * earlier `spilled`. So a few bits for each id bound the memory, whatever the graph's shape. */
 typedef struct {
     IdSet marked, spilled, draining, unmarked;
+    IdSet expected; /* first marked through a stored record, so stored too */
     Oid drained_to, listed_to;
     size_t depth;
     char system_key[STORE_SYSTEM_KEY_MAX];
@@ -77,6 +78,7 @@ static void end_marking(Garbage *garbage, Stage next) {
     id_set_deinit(&marking->spilled);
     id_set_deinit(&marking->draining);
     id_set_deinit(&marking->unmarked);
+    id_set_deinit(&marking->expected);
     *marking = (Marking){0};
     garbage->stage = next;
 }
@@ -98,8 +100,13 @@ static void mark(Garbage *garbage, Oid oid) {
         return;
 }
 
-static void mark_references(Garbage *garbage, Bytes packed) {
-    for (Oid oid; record_next_reference(&packed, &oid);) mark(garbage, oid);
+static void mark_references(Garbage *garbage, Bytes stored) {
+    Marking *marking = &garbage->marking;
+    for (Oid oid; record_next_reference(&stored, &oid);) {
+        uint64_t count = marking->marked.count;
+        mark(garbage, oid);
+        if (marking->marked.count > count && id_set_add(&marking->expected, oid, &marking->failure)) return;
+    }
 }
 
 /* ---- The barrier ---- */
@@ -219,11 +226,14 @@ static Oid take_marked(Garbage *garbage) {
     return marking->drained_to;
 }
 
-/* What a damaged record refers to is unknown, so then nothing may be freed. */
+/* What a damaged or missing record refers to is unknown, so then nothing may be freed. */
 static Status read_marked(Garbage *garbage, Oid oid, Error *error) {
     StoredEntity entity;
     garbage->reads++;
     Status status = store_peek(garbage->store, oid, &entity, error);
+    if (status == ERR_NOT_FOUND && id_set_has(&garbage->marking.expected, oid))
+        return error_set(error, ERR_STORAGE,
+                         "the record of object %" PRIu64 " is missing; run `slotdb check`", oid);
     if (status) return status == ERR_NOT_FOUND ? STATUS_OK : status;
     /* A restored record can have changes beside it for good, and what they replaced must not be kept. */
     StoredEntity probe = entity, whole = entity;

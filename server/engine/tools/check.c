@@ -253,7 +253,13 @@ Status check_write(FullScan *scan, const char *log_problem, Error *error) {
     if (!is_whole) report(&check, 0, "%s", error->message);
     if (snapshot_system_scan(scan->snapshot, bytes_of(""), bytes_of(""), check_system_entry, &check, error))
         report(&check, 0, "the record of a user or of a txn's key is damaged");
-    if (check.problem_count == 0 && scan->tombstones.count == 0 && check.objects != scan->info.entities)
+    SnapshotHealth health = snapshot_health(scan->snapshot);
+    if (health.has_broken_page)
+        report(&check, 0, "data.mdb has a damaged page of LMDB's own, so nothing can be written to it");
+    else if (health.has_corrections)
+        report(&check, 0, "data.mdb has damage that reads can correct; `slotdb compact` writes it anew");
+    /* The stored count can be too low, as freeing a damaged record counts as freeing an object. */
+    if (check.problem_count == 0 && scan->tombstones.count == 0 && check.objects < scan->info.entities)
         report(&check, 0, "%" PRIu64 " objects were found, but %" PRIu64 " were stored", check.objects,
                scan->info.entities);
     if (check.failure.status) return store_out_of_memory(error);

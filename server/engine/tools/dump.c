@@ -282,11 +282,7 @@ static Status put_entity(Dump *dump, Oid oid, Error *error) {
     Entity *entity = full_scan_unpack(dump->scan, oid, dump->zone, &record, error)
                          ? NULL
                          : full_scan_load(dump->scan, oid, error);
-    if (!entity && !dump->options->salvages) {
-        size_t size = strlen(error->message);
-        (void)snprintf(error->message + size, sizeof error->message - size, "; or dump with --salvage");
-        return error->status;
-    }
+    if (!entity && !dump->options->salvages) return error->status;
     if (!entity && oid >= FIRST_USER_OID) {
         put_format(dump, "{\"id\":%" PRIu64 ",\"kind\":\"object\",\"slots\":{\"type\":\"Damaged\"},", oid);
         put_format(dump, "\"protos\":[{\"@ref\":%d}]", BUILTIN_OBJECT + 1);
@@ -323,6 +319,12 @@ static bool put_system_entry(void *context, Bytes key, Bytes value) {
     return true;
 }
 
+static Status offer_salvage(Error *error) {
+    size_t size = strlen(error->message);
+    (void)snprintf(error->message + size, sizeof error->message - size, "; or dump with --salvage");
+    return error->status;
+}
+
 Status dump_write(FullScan *scan, const DumpOptions *options, Error *error) {
     Dump dump = {.scan = scan,
                  .options = options,
@@ -335,7 +337,8 @@ Status dump_write(FullScan *scan, const DumpOptions *options, Error *error) {
     end_line(&dump);
     Oid oid = 0;
     do {
-        if (full_scan_next(scan, &oid, error) || (oid && put_entity(&dump, oid, error))) return error->status;
+        if (full_scan_next(scan, &oid, error) || (oid && put_entity(&dump, oid, error)))
+            return error->status == ERR_STORAGE && !options->salvages ? offer_salvage(error) : error->status;
     } while (oid);
     if (!options->salvages && full_scan_confirm_count(scan, dump.objects, error)) return error->status;
     for (const char *const *prefix = options->system_prefixes; *prefix; prefix++)

@@ -69,6 +69,34 @@ Status full_scan_reap(FullScanProcess *process, bool stop, Error *error) {
     return error->status;
 }
 
+/* ---- Ids that damage hides ---- */
+
+static Status find_lost(FullScan *scan, Error *error) {
+    IdSpan span = {0};
+    do {
+        if (snapshot_next_span(scan->snapshot, span.last, &span, error)) return error->status;
+        if (span.first == span.last) continue;
+        IdSpan *previous = scan->lost.count ? &scan->lost.items[scan->lost.count - 1] : NULL;
+        if (previous && previous->last + 1 == span.first)
+            previous->last = span.last;
+        else if (!array_append(&scan->lost, span))
+            return store_out_of_memory(error);
+    } while (span.last);
+    return STATUS_OK;
+}
+
+const IdSpan *full_scan_lost_with(const FullScan *scan, Oid oid) {
+    size_t low = 0;
+    for (size_t high = scan->lost.count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (scan->lost.items[middle].last < oid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < scan->lost.count && scan->lost.items[low].first <= oid ? &scan->lost.items[low] : NULL;
+}
+
 /* ---- The VM ---- */
 
 static Status get(FullScan *scan, Oid oid, StoredEntity *entity, Error *error) {
@@ -100,13 +128,15 @@ Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status
                       bool passes_damage, Error *error) {
     *scan = (FullScan){.snapshot = snapshot, .out = out, .packer = {out, write_out}, .status = status};
     TombstoneReader reader = {.ids = &scan->tombstones};
-    if (snapshot_load(snapshot, &scan->info, error) ||
-        snapshot_system_scan(snapshot, bytes_of(TOMBSTONE_PREFIX), bytes_of(""), tombstones_read, &reader,
-                             error))
+    if (snapshot_load(snapshot, &scan->info, error)) return error->status;
+    /* Without its tombstone, garbage is merely kept. */
+    if (snapshot_system_scan(snapshot, bytes_of(TOMBSTONE_PREFIX), bytes_of(""), tombstones_read, &reader,
+                             error) &&
+        !passes_damage)
         return error->status;
     if (reader.error.status) return store_out_of_memory(error);
     status->next_oid = scan->info.next_oid;
-    if (passes_damage && full_scan_find_lost(scan, error)) return error->status;
+    if (passes_damage && find_lost(scan, error)) return error->status;
     scan->source.find = find_record;
     if (tool_engine_open(&scan->source, scan->info.next_oid, &scan->engine, error)) return error->status;
     scan->vm = scan->engine->vm;
@@ -123,13 +153,10 @@ void full_scan_safepoint(FullScan *scan) {
 Status full_scan_next(FullScan *scan, Oid *oid, Error *error) {
     full_scan_safepoint(scan);
     do {
-        const LostIds *lost = full_scan_lost_with(scan, *oid + 1);
-        if (lost) *oid = lost->last;
-        if (lost && lost->last >= scan->info.next_oid)
-            *oid = 0;
-        else if (snapshot_next(scan->snapshot, oid, error))
-            return error->status;
-    } while (id_set_has(&scan->tombstones, *oid));
+        Oid after = *oid;
+        Status status = snapshot_next(scan->snapshot, oid, error);
+        if (status && (*oid == after || !full_scan_lost_with(scan, *oid))) return status;
+    } while (id_set_has(&scan->tombstones, *oid) || full_scan_lost_with(scan, *oid));
     if (*oid) atomic_store_explicit(&scan->status->at, *oid, memory_order_relaxed);
     return STATUS_OK;
 }
@@ -165,10 +192,10 @@ Status full_scan_unpack(FullScan *scan, Oid oid, msgpack_zone *zone, msgpack_obj
                         Error *error) {
     Bytes bytes = {0};
     if (full_scan_record(scan, oid, &bytes, error)) return error->status;
-    if (bytes.data == scan->merged.data) {
-        char *copy = msgpack_zone_malloc(zone, bytes.size);
+    if (record_kind(bytes) <= TAG_LAST_OBJECT || bytes.data == scan->merged.data) {
+        char *copy = msgpack_zone_malloc(zone, bytes.size + 1);
         if (!copy) return store_out_of_memory(error);
-        bytes.data = memcpy(copy, bytes.data, bytes.size);
+        if (bytes.size > 0) bytes.data = memcpy(copy, bytes.data, bytes.size);
     }
     msgpack_object whole;
     if (msgpack_unpack(bytes.data, bytes.size, NULL, zone, &whole) != MSGPACK_UNPACK_SUCCESS ||

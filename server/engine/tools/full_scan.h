@@ -17,11 +17,6 @@
 
 typedef struct Engine Engine;
 
-/* Ids that a damaged page of LMDB hides. */
-typedef struct {
-    Oid first, last;
-} LostIds;
-
 /* What the process shares with its parent. */
 typedef struct {
     _Atomic Oid at, next_oid; /* the id that the scan has reached, and where the ids end */
@@ -31,8 +26,8 @@ typedef struct {
 typedef struct {
     Snapshot *snapshot;
     SnapshotInfo info;
-    IdSet tombstones;       /* these count as gone */
-    ARRAY_OF(LostIds) lost; /* in order; these count as gone too */
+    IdSet tombstones;      /* these count as gone */
+    ARRAY_OF(IdSpan) lost; /* ids that damage hides, in order; these count as gone too */
     RecordSource source;
     Engine *engine; /* on the snapshot, with a transaction open */
     Vm *vm;         /* the engine's */
@@ -58,7 +53,7 @@ MUST_USE Status full_scan_spawn(FullScanProcess *process, FullScanMain *run, voi
 Status full_scan_reap(FullScanProcess *process, bool stop, Error *error);
 
 /* Call it in the forked process. There is no closing call: the process ends instead. With `passes_damage` the
- * scan first tries every page of LMDB, to know which to avoid. */
+ * scan first finds the ids that damage hides, to pass over them. */
 MUST_USE Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status, FILE *out,
                                bool passes_damage, Error *error);
 
@@ -72,15 +67,13 @@ void full_scan_safepoint(FullScan *scan);
  * parent the progress. */
 MUST_USE Status full_scan_next(FullScan *scan, Oid *oid, Error *error);
 
-/* Fails if a whole pass met fewer `objects` than are stored, as a damaged page can hide some without an
- * error.
- */
+/* Fails if a whole pass met fewer `objects` than were stored. */
 MUST_USE Status full_scan_confirm_count(const FullScan *scan, uint64_t objects, Error *error);
 
 /* The entity in the VM, as it is stored: `become` is not followed. NULL on failure. */
 Entity *full_scan_load(FullScan *scan, Oid oid, Error *error);
 
-/* An entity's record with its changes applied. It lasts until the next call. */
+/* An entity's record with its changes applied. It lasts until the next call, or the next load. */
 MUST_USE Status full_scan_record(FullScan *scan, Oid oid, Bytes *record, Error *error);
 
 /* The same, unpacked into `zone`: an array of at least two, whose first item is a kind. */
@@ -96,12 +89,8 @@ void full_scan_pack_text(FullScan *scan, const char *text);
 /* The places in an object's unpacked record. */
 enum { RECORD_KIND, RECORD_SLOTS, RECORD_PROTOS, RECORD_FLAGS, RECORD_PAYLOAD };
 
-/* ---- Damaged pages (lost.c) ---- */
-
-/* Fills `scan->lost`. */
-MUST_USE Status full_scan_find_lost(FullScan *scan, Error *error);
-/* The lost ids that include `oid`; NULL if it is not lost. */
-const LostIds *full_scan_lost_with(const FullScan *scan, Oid oid);
+/* The span of `scan->lost` that includes `oid`; NULL if there is none. */
+const IdSpan *full_scan_lost_with(const FullScan *scan, Oid oid);
 
 /* ---- Collections (entries.c) ---- */
 

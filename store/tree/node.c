@@ -1,0 +1,329 @@
+/* A node is a msgpack array of twelve:
+ *
+ *     9c | cd count | cf least stamp | nine bins of the head, each c5 | c6 bodies
+ *
+ * The bins are in the order of the fields of `Bins`. */
+#include "store/tree/node.h"
+
+#include "core/base/byte_order.h"
+
+#include <xxhash.h>
+
+typedef enum {
+    BIN_PREFIX,
+    BIN_SUFFIXES,
+    BIN_SUFFIX_ENDS,
+    BIN_STAMPS,
+    BIN_FORMS,
+    BIN_CHECKSUMS,
+    BIN_BODY_ENDS,
+    BIN_SHARED_ENDS,
+    BIN_SHARED,
+    BIN_COUNT
+} Bins;
+
+enum { COUNT_AT = 2, LEAST_STAMP_AT = 5, BINS_AT = 13, BIN16_SIZE = 3, BIN32_SIZE = 5 };
+enum { HEAD_FIXED_SIZE = BINS_AT + BIN_COUNT * BIN16_SIZE + BIN32_SIZE, SHARED_END_WIDTH = 2 };
+
+/* So that a row's form, and its place among the shared bytes, fit one byte together. */
+enum { SHARED_COUNT_MAX = 256 / ROW_FORMS };
+
+uint32_t row_checksum(Bytes body) {
+    return (uint32_t)XXH3_64bits(body.data, body.size);
+}
+
+/* The number is covered too, so that a node that turns up under another key is damage. */
+uint64_t tree_node_checksum(uint64_t number, Bytes covered) {
+    return XXH3_64bits(covered.data, covered.size) ^ number;
+}
+
+static inline uint64_t column_at(Column column, size_t index) {
+    const unsigned char *at = column.data + index * column.width;
+    switch (column.width) {
+    case 0: return 0;
+    case 1: return at[0];
+    case 2: return (uint64_t)at[0] << 8 | at[1];
+    case 4: return load_be32((const char *)at);
+    default: break;
+    }
+    uint64_t number = 0;
+    for (size_t i = 0; i < column.width; i++) number = number << 8 | at[i];
+    return number;
+}
+
+static inline char *put_number(char *at, uint64_t number, size_t width) {
+    if (width == sizeof(uint32_t))
+        save_be32(at, (uint32_t)number);
+    else
+        for (size_t i = width; i-- > 0; number >>= 8) at[i] = (char)number;
+    return at + width;
+}
+
+static size_t load_be16(const char *at) {
+    return column_at((Column){(const unsigned char *)at, 2}, 0);
+}
+
+/* A link is the array [covered, checksum]: 92 | cd covered | cf checksum. */
+enum { LINK_COVERED_AT = 2, LINK_CHECKSUM_AT = 5 };
+
+void node_link_encode(NodeLink link, char body[LINK_BODY_SIZE]) {
+    assert(link.covered <= UINT16_MAX);
+    body[0] = '\x92';
+    body[1] = '\xcd';
+    *put_number(body + LINK_COVERED_AT, link.covered, 2) = '\xcf';
+    save_be64(body + LINK_CHECKSUM_AT, link.checksum);
+}
+
+NodeLink node_link_decode(const Row *row) {
+    if (row->body.size != LINK_BODY_SIZE) return (NodeLink){0};
+    const char *body = row->body.data;
+    return (NodeLink){row->stamp, load_be16(body + LINK_COVERED_AT), load_be64(body + LINK_CHECKSUM_AT)};
+}
+
+/* ---- Reading ---- */
+
+static Column column_of(Bytes bin, size_t count) {
+    return (Column){(const unsigned char *)bin.data, (uint32_t)bin.size / (uint32_t)count};
+}
+
+bool tree_node_decode(Bytes covered, Bytes value, Node *out) {
+    if (covered.size < HEAD_FIXED_SIZE) return false;
+    Bytes bins[BIN_COUNT];
+    size_t at = BINS_AT, count = load_be16(covered.data + COUNT_AT);
+    for (size_t i = 0; i < BIN_COUNT; i++) {
+        bins[i] = (Bytes){covered.data + at + BIN16_SIZE, load_be16(covered.data + at + 1)};
+        at += BIN16_SIZE + bins[i].size;
+        if (at + BIN32_SIZE > covered.size) return false;
+    }
+    Bytes bodies = {value.data + at + BIN32_SIZE, load_be32(covered.data + at + 1)};
+    if (count == 0 || at + BIN32_SIZE + bodies.size > value.size) return false;
+    *out = (Node){.count = count,
+                  .least_stamp = load_be64(covered.data + LEAST_STAMP_AT),
+                  .prefix = bins[BIN_PREFIX],
+                  .suffixes = bins[BIN_SUFFIXES],
+                  .shared = bins[BIN_SHARED],
+                  .bodies = bodies,
+                  .suffix_size = column_of(bins[BIN_SUFFIXES], count).width,
+                  .suffix_ends = column_of(bins[BIN_SUFFIX_ENDS], count),
+                  .stamps = column_of(bins[BIN_STAMPS], count),
+                  .forms = column_of(bins[BIN_FORMS], count),
+                  .checksums = column_of(bins[BIN_CHECKSUMS], count),
+                  .body_ends = column_of(bins[BIN_BODY_ENDS], count),
+                  .shared_ends = {(const unsigned char *)bins[BIN_SHARED_ENDS].data, SHARED_END_WIDTH}};
+    return true;
+}
+
+static inline Bytes piece_of(Bytes all, Column ends, size_t index) {
+    size_t start = index ? column_at(ends, index - 1) : 0;
+    return (Bytes){all.data + start, column_at(ends, index) - start};
+}
+
+Bytes tree_node_suffix(const Node *node, size_t index) {
+    if (node->suffix_ends.width) return piece_of(node->suffixes, node->suffix_ends, index);
+    return (Bytes){node->suffixes.data + index * node->suffix_size, node->suffix_size};
+}
+
+static inline size_t common_prefix(Bytes left, Bytes right, size_t most) {
+    if (left.size < most) most = left.size;
+    if (right.size < most) most = right.size;
+    size_t size = 0;
+    while (size < most && left.data[size] == right.data[size]) size++;
+    return size;
+}
+
+/* As bytes_compare, and quicker for keys that differ within a few bytes. */
+static inline int compare_short(Bytes left, Bytes right) {
+    size_t same = common_prefix(left, right, SIZE_MAX);
+    if (same == left.size || same == right.size) return (left.size > same) - (right.size > same);
+    return (unsigned char)left.data[same] - (unsigned char)right.data[same];
+}
+
+size_t tree_node_rank(const Node *node, Bytes key, bool *is_equal) {
+    *is_equal = false;
+    if (common_prefix(key, node->prefix, SIZE_MAX) < node->prefix.size)
+        return compare_short(key, node->prefix) < 0 ? 0 : node->count;
+    Bytes suffix = bytes_after(key, node->prefix.size);
+    size_t low = 0;
+    for (size_t high = node->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        int order = compare_short(tree_node_suffix(node, middle), suffix);
+        if (order == 0) {
+            *is_equal = true;
+            return middle + 1;
+        }
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static bool has_shared(RowForm form) {
+    return form == ROW_TEMPLATED || form == ROW_LOST;
+}
+
+Row tree_node_row(const Node *node, size_t index) {
+    uint64_t form = column_at(node->forms, index);
+    Row row = {.body = piece_of(node->bodies, node->body_ends, index),
+               .stamp = node->least_stamp + column_at(node->stamps, index),
+               .checksum = (uint32_t)column_at(node->checksums, index),
+               .form = (RowForm)(form % ROW_FORMS)};
+    if (has_shared(row.form)) row.shared = piece_of(node->shared, node->shared_ends, form / ROW_FORMS);
+    return row;
+}
+
+/* ---- Writing ---- */
+
+/* What decides the size of a node. */
+typedef struct {
+    size_t count, prefix_size, key_bytes, body_bytes, shared_bytes, shared_count, last_shared;
+    uint64_t least_stamp, greatest_stamp;
+    bool keys_differ_in_size, has_forms, has_checksums;
+    Bytes shared[SHARED_COUNT_MAX];
+} Layout;
+
+static void layout_init(Layout *layout, const Row *first) {
+    memset(layout, 0, offsetof(Layout, shared));
+    layout->prefix_size = first->key.size;
+    layout->least_stamp = layout->greatest_stamp = first->stamp;
+}
+
+static inline bool is_same(Bytes left, Bytes right) {
+    return left.size == right.size &&
+           (left.data == right.data || left.size == 0 || memcmp(left.data, right.data, left.size) == 0);
+}
+
+/* The place of these bytes among the shared ones, where they are added if new. SHARED_COUNT_MAX if full. */
+static inline size_t shared_place(Layout *layout, Bytes shared) {
+    if (layout->shared_count == 0 || !is_same(layout->shared[layout->last_shared], shared)) {
+        size_t place = 0;
+        while (place < layout->shared_count && !is_same(layout->shared[place], shared)) place++;
+        if (place == SHARED_COUNT_MAX) return place;
+        if (place == layout->shared_count) layout->shared_bytes += shared.size;
+        if (place == layout->shared_count) layout->shared_count++;
+        layout->last_shared = place;
+    }
+    layout->shared[layout->last_shared] = shared; /* the next row likely has the very same pointer */
+    return layout->last_shared;
+}
+
+static inline bool layout_add(Layout *layout, const Row *first, const Row *row) {
+    if (has_shared(row->form) && shared_place(layout, row->shared) == SHARED_COUNT_MAX) return false;
+    layout->count++;
+    layout->key_bytes += row->key.size;
+    layout->body_bytes += row->body.size;
+    layout->keys_differ_in_size |= row->key.size != first->key.size;
+    layout->has_forms |= row->form != ROW_WHOLE;
+    layout->has_checksums |= row->checksum != 0;
+    if (row->stamp < layout->least_stamp) layout->least_stamp = row->stamp;
+    if (row->stamp > layout->greatest_stamp) layout->greatest_stamp = row->stamp;
+    return true;
+}
+
+static inline size_t width_of(uint64_t greatest) {
+    return greatest ? (size_t)(71 - __builtin_clzll(greatest)) / 8 : 0;
+}
+
+/* Fills in the size of each bin, and gives that of the head. */
+static inline size_t layout_measure(const Layout *layout, size_t sizes[BIN_COUNT]) {
+    size_t count = layout->count, head_size = HEAD_FIXED_SIZE;
+    sizes[BIN_PREFIX] = layout->prefix_size;
+    sizes[BIN_SUFFIXES] = layout->key_bytes - count * layout->prefix_size;
+    sizes[BIN_SUFFIX_ENDS] = layout->keys_differ_in_size ? count * width_of(sizes[BIN_SUFFIXES]) : 0;
+    sizes[BIN_STAMPS] = count * width_of(layout->greatest_stamp - layout->least_stamp);
+    sizes[BIN_FORMS] = layout->has_forms ? count : 0;
+    sizes[BIN_CHECKSUMS] = layout->has_checksums ? count * sizeof(uint32_t) : 0;
+    sizes[BIN_BODY_ENDS] = count * width_of(layout->body_bytes);
+    sizes[BIN_SHARED_ENDS] = layout->shared_count * SHARED_END_WIDTH;
+    sizes[BIN_SHARED] = layout->shared_bytes;
+    for (size_t i = 0; i < BIN_COUNT; i++) head_size += sizes[i];
+    return head_size;
+}
+
+size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes) {
+    enum { ROW_HEAD_MAX = 2 + 8 + 1 + 4 + 2 + SHARED_END_WIDTH }; /* without its key and its shared bytes */
+    Layout layout;
+    layout_init(&layout, rows);
+    size_t filled = 0, sizes[BIN_COUNT];
+    for (size_t i = 0; i < count; i++) {
+        if (!layout_add(&layout, rows, &rows[i])) return filled ? filled : i;
+        size_t most = HEAD_FIXED_SIZE + layout.count * ROW_HEAD_MAX + layout.key_bytes + layout.shared_bytes;
+        if (most + layout.body_bytes < fill_bytes) continue; /* spares the exact measure */
+        layout.prefix_size = common_prefix(rows[0].key, rows[i].key, layout.prefix_size);
+        size_t size = layout_measure(&layout, sizes) + layout.body_bytes;
+        if (size > NODE_BYTES && i > 0) return filled ? filled : i;
+        if (size >= fill_bytes && !filled) filled = i + 1;
+    }
+    return count;
+}
+
+static inline char *put_bytes(char *at, Bytes bytes) {
+    if (bytes.size > 0) memcpy(at, bytes.data, bytes.size);
+    return at + bytes.size;
+}
+
+/* Bodies that lie side by side, as those of an old node do, are copied at once. */
+static void put_bodies(char *at, const Row *rows, size_t count) {
+    Bytes run = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (run.size > 0 && run.data + run.size == rows[i].body.data) {
+            run.size += rows[i].body.size;
+        } else {
+            at = put_bytes(at, run);
+            run = rows[i].body;
+        }
+    }
+    put_bytes(at, run);
+}
+
+static void put_columns(Layout *layout, const Row *rows, char *bins[BIN_COUNT],
+                        const size_t sizes[BIN_COUNT]) {
+    size_t widths[BIN_COUNT], suffix_end = 0, body_end = 0, shared_end = 0;
+    for (size_t i = 0; i < BIN_COUNT; i++) widths[i] = (uint32_t)sizes[i] / (uint32_t)layout->count;
+    put_bytes(bins[BIN_PREFIX], (Bytes){rows->key.data, layout->prefix_size});
+    for (const Row *row = rows; row < rows + layout->count; row++) {
+        for (size_t i = layout->prefix_size; i < row->key.size; i++)
+            bins[BIN_SUFFIXES][suffix_end++] = row->key.data[i];
+        body_end += row->body.size;
+        size_t place = has_shared(row->form) ? shared_place(layout, row->shared) : 0;
+        bins[BIN_SUFFIX_ENDS] = put_number(bins[BIN_SUFFIX_ENDS], suffix_end, widths[BIN_SUFFIX_ENDS]);
+        bins[BIN_STAMPS] = put_number(bins[BIN_STAMPS], row->stamp - layout->least_stamp, widths[BIN_STAMPS]);
+        bins[BIN_FORMS] = put_number(bins[BIN_FORMS], place * ROW_FORMS + row->form, widths[BIN_FORMS]);
+        bins[BIN_CHECKSUMS] = put_number(bins[BIN_CHECKSUMS], row->checksum, widths[BIN_CHECKSUMS]);
+        bins[BIN_BODY_ENDS] = put_number(bins[BIN_BODY_ENDS], body_end, widths[BIN_BODY_ENDS]);
+    }
+    for (size_t i = 0; i < layout->shared_count; i++) {
+        bins[BIN_SHARED] = put_bytes(bins[BIN_SHARED], layout->shared[i]);
+        shared_end += layout->shared[i].size;
+        bins[BIN_SHARED_ENDS] = put_number(bins[BIN_SHARED_ENDS], shared_end, SHARED_END_WIDTH);
+    }
+}
+
+size_t tree_node_encode(const Row *rows, size_t count, ByteBuffer *out) {
+    Layout layout;
+    layout_init(&layout, rows);
+    for (size_t i = 0; i < count; i++) (void)layout_add(&layout, rows, &rows[i]);
+    assert(layout.count == count);
+    layout.prefix_size = common_prefix(rows[0].key, rows[count - 1].key, SIZE_MAX);
+    size_t sizes[BIN_COUNT], head_size = layout_measure(&layout, sizes);
+    assert(head_size <= NODE_BYTES);
+    if (!byte_buffer_reserve(out, head_size + layout.body_bytes)) return 0;
+
+    char *at = out->data + out->size, *bins[BIN_COUNT];
+    *at++ = '\x9c';
+    *at++ = '\xcd';
+    at = put_number(at, count, 2);
+    *at++ = '\xcf';
+    at = put_number(at, layout.least_stamp, sizeof(uint64_t));
+    for (size_t i = 0; i < BIN_COUNT; i++) {
+        *at++ = '\xc5';
+        bins[i] = put_number(at, sizes[i], 2);
+        at = bins[i] + sizes[i];
+    }
+    *at++ = '\xc6';
+    put_bodies(put_number(at, layout.body_bytes, sizeof(uint32_t)), rows, count);
+    put_columns(&layout, rows, bins, sizes);
+    out->size += head_size + layout.body_bytes;
+    return head_size;
+}

@@ -1,0 +1,85 @@
+/* A checksum tree: an ordered map whose nodes are values in LMDB. Each directory holds the checksums of its
+ * children, each leaf those of its rows, and the state that of the root. LMDB's own pages have no checksums,
+ * so nothing that LMDB says is trusted: a lookup proves a row, proves that there is none, or finds damage.
+ *
+ * Calls that give an int give 0 or a code of the disk's. */
+#ifndef STORE_TREE_TREE_H
+#define STORE_TREE_TREE_H
+
+#include "store/disk/disk.h"
+#include "store/tree/node.h"
+
+typedef struct {
+    NodeLink root;
+    uint64_t height;   /* how many directories lie above a leaf */
+    uint64_t id_limit; /* where keys are ids, it is above all that were ever written; else 0 */
+} Tree;
+
+typedef struct {
+    size_t size;
+    char bytes[TREE_KEY_MAX];
+} TreeKey;
+
+static inline Bytes tree_key_bytes(const TreeKey *key) {
+    return (Bytes){key->bytes, key->size};
+}
+
+/* The end of a range of keys is not part of it. An empty end lies above every key. */
+static inline bool key_is_below(Bytes key, Bytes end) {
+    return end.size == 0 || bytes_compare(key, end) < 0;
+}
+
+/* The least key above `key`. */
+TreeKey tree_key_after(const Tree *tree, Bytes key);
+
+/* ---- Reading (reader.c) ---- */
+
+typedef struct CachedNode CachedNode;
+typedef struct CorrectedHead CorrectedHead;
+
+/* All zeros but `disk` is a reader with no transaction. What it gives out lasts until tree_reader_end. */
+typedef struct {
+    Disk *disk;
+    TableRead *table_read;
+    CachedNode *cache; /* nodes that have been verified */
+    uint64_t turn;     /* counts transactions, so that ending one empties the cache */
+    CorrectedHead *corrected;
+    uint64_t corrections; /* how often a node was read in spite of damage */
+} TreeReader;
+
+void tree_reader_end(TreeReader *reader);
+void tree_reader_deinit(TreeReader *reader);
+
+/* Reads and verifies a node at some height. EBADMSG if it is missing, stale or damaged. */
+int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, Node *out);
+
+/* Gives the row of a key, without the key; else ENOENT. Damage gives a row of the form ROW_LOST. */
+int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out);
+
+typedef struct {
+    Row row;
+    TreeKey key, end; /* which the row's `key`, and the `shared` of a lost one, point to */
+} TreeEntry;
+
+/* Gives the first row at or above a key; else ENOENT. Damage gives a row of the form ROW_LOST. */
+int tree_seek(TreeReader *reader, const Tree *tree, Bytes from, TreeEntry *out);
+
+/* ---- Writing (writer.c) ---- */
+
+typedef struct {
+    Row row; /* one of the form ROW_LOST stands for its key alone */
+    bool removes;
+} TreeEdit;
+
+typedef struct {
+    TreeReader *reader;   /* on LMDB's latest commit */
+    msgpack_zone *zone;   /* for memory that lasts as long as the update */
+    ByteBuffer *batch;    /* takes the writes for LMDB */
+    uint64_t last_number; /* of any node so far; numbers are never used again */
+} TreeWriter;
+
+/* Applies edits, whose keys rise, and changes `*tree` to match. Damage stays damage: a damaged row keeps its
+ * old checksum, and a damaged leaf becomes a lost range around the edits. EBADMSG if a directory is lost. */
+int tree_update(TreeWriter *writer, Tree *tree, const TreeEdit *edits, size_t count);
+
+#endif

@@ -1,0 +1,279 @@
+/* The checksum trees on the real LMDB, against a model, with enough rows for several levels of directories.
+ */
+#include "tests/unit/unit.h"
+
+#include "store/table.h"
+
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define OK(call) assert_int_equal((call), STATUS_OK)
+
+enum { IDS = 30000, KEYS = 3000, RECORD_MAX = 9000, DAMAGED = -1 };
+
+typedef struct {
+    char directory[64];
+    Disk *disk;
+    TableReader reader;
+    ByteBuffer edits;
+    Error error;
+    uint64_t random;
+    int entities[IDS], system[KEYS]; /* the version of each, which is also its stamp; 0 for none */
+} Fixture;
+
+static uint64_t below(Fixture *fixture, uint64_t limit) {
+    fixture->random = fixture->random * 6364136223846793005U + 1442695040888963407U;
+    return (fixture->random >> 33) % limit;
+}
+
+static int set_up(void **state) {
+    Fixture *fixture = *state = calloc(1, sizeof *fixture);
+    strcpy(fixture->directory, "/tmp/slotdb-table-XXXXXX");
+    assert_non_null(mkdtemp(fixture->directory));
+    OK(disk_open(&(DiskOptions){.directory = fixture->directory, .map_bytes = 1 << 30}, &fixture->disk,
+                 &fixture->error));
+    OK(table_create(fixture->disk, &fixture->error));
+    OK(table_publish(fixture->disk, (Identity){0}, (CommitTotals){0}, &fixture->error));
+    assert_int_equal(fixture->disk->table_open(fixture->disk, TABLE_NAME, FILE_WRITE), 0);
+    fixture->reader.nodes.disk = fixture->disk;
+    return 0;
+}
+
+static int remove_one(const char *path, const struct stat *status, int type, struct FTW *place) {
+    return remove(path);
+}
+
+static int tear_down(void **state) {
+    Fixture *fixture = *state;
+    table_reader_deinit(&fixture->reader);
+    byte_buffer_deinit(&fixture->edits);
+    disk_close(fixture->disk);
+    int result = nftw(fixture->directory, remove_one, 4, FTW_DEPTH | FTW_PHYS);
+    free(fixture);
+    return result;
+}
+
+/* Objects of a few shapes or of very many, and other records, some of them larger than a node. */
+static Bytes record_of(size_t id, int version) {
+    static char record[RECORD_MAX];
+    size_t mixed = id * 7919 + (size_t)version * 104729, shape = id / 1000 % 5 == 0 ? id : mixed % 3;
+    if (mixed % 4)
+        return (Bytes){record, (size_t)snprintf(record, sizeof record,
+                                                "\x94\x01\x82\xa1n\xa8%08zx\xa4%04zx\xc3\x91\x01\x07",
+                                                mixed % 0xffffffffU, shape)};
+    size_t size = mixed % 1000 == 0 ? RECORD_MAX : mixed % 20 == 0 ? 2500 : 1 + mixed % 60;
+    return (Bytes){memset(record, (int)(mixed % 251), size), size};
+}
+
+/* Keys of every size up to the limit, which rise with the index. */
+static Bytes key_of(size_t index) {
+    static char key[STORE_SYSTEM_KEY_MAX + 1];
+    memset(key, 0, sizeof key);
+    size_t size = (size_t)snprintf(key, sizeof key, "key/%04zu", index);
+    return (Bytes){key, index % 3 ? size + index % 7 : STORE_SYSTEM_KEY_MAX};
+}
+
+static void put_entity(Fixture *fixture, Oid oid, int version) {
+    fixture->entities[oid] = version;
+    StoredEntity entity = {.record = record_of(oid, version)};
+    OK(edits_put_entity(&fixture->edits, oid, (uint64_t)version, version ? &entity : NULL, &fixture->error));
+}
+
+static void put_system(Fixture *fixture, size_t index, int version) {
+    fixture->system[index] = version;
+    OK(edits_put_system(&fixture->edits, key_of(index), 1, version ? record_of(index, version) : (Bytes){0},
+                        &fixture->error));
+}
+
+/* The audit at each opening must pass whatever LMDB has written. */
+static void write_edits(Fixture *fixture) {
+    Disk *disk = fixture->disk;
+    table_end_read(&fixture->reader);
+    assert_int_equal(table_write(disk, byte_buffer_bytes(&fixture->edits), &(TableState){0}, (Bytes){0}), 0);
+    fixture->edits.size = 0;
+    disk->table_close(disk);
+    assert_int_equal(disk->table_open(disk, TABLE_NAME, FILE_WRITE), 0);
+    assert_false(disk->has_broken_page);
+}
+
+static Status status_for(int version) {
+    return version == DAMAGED ? ERR_STORAGE : version ? STATUS_OK : ERR_NOT_FOUND;
+}
+
+static void expect_entities(Fixture *fixture) {
+    IdSpan span = {0};
+    for (Oid oid = 1; oid < IDS; oid++) {
+        int version = fixture->entities[oid];
+        StoredEntity entity;
+        bool is_damaged = false;
+        assert_int_equal(table_get(&fixture->reader, oid, &entity, &is_damaged, &fixture->error),
+                         status_for(version));
+        if (version > 0) assert_int_equal(bytes_compare(entity.record, record_of(oid, version)), 0);
+        if (version > 0) assert_int_equal(entity.commit, version);
+        if (version == 0 || oid <= span.last) continue;
+        OK(table_next(&fixture->reader, span.last, &span, &fixture->error));
+        assert_int_equal(span.first, oid);
+        for (Oid hidden = oid + 1; hidden <= span.last; hidden++)
+            assert_int_equal(fixture->entities[hidden], DAMAGED);
+    }
+    OK(table_next(&fixture->reader, span.last, &span, &fixture->error));
+    assert_int_equal(span.first, 0);
+}
+
+static void expect_system(Fixture *fixture) {
+    for (size_t index = 0; index < KEYS; index++) {
+        int version = fixture->system[index];
+        Bytes value;
+        assert_int_equal(table_system_get(&fixture->reader, key_of(index), &value, &fixture->error),
+                         status_for(version));
+        if (version <= 0) continue;
+        assert_int_equal(bytes_compare(value, record_of(index, version)), 0);
+        TreeEntry entry;
+        OK(table_system_seek(&fixture->reader, key_of(index), &entry, &fixture->error));
+        assert_int_equal(bytes_compare(entry.row.key, key_of(index)), 0);
+    }
+}
+
+static void fill(Fixture *fixture) {
+    for (Oid oid = 1; oid < IDS; oid++) put_entity(fixture, oid, 1);
+    for (size_t index = 0; index < KEYS; index++) put_system(fixture, index, 1);
+    write_edits(fixture);
+}
+
+/* Scattered edits in any order, and whole stretches that come or go. */
+static void edit_by_chance(Fixture *fixture, int version) {
+    for (uint64_t left = below(fixture, 600); left > 0; left--) {
+        put_entity(fixture, 1 + below(fixture, IDS - 1), below(fixture, 3) ? version : 0);
+        put_system(fixture, below(fixture, KEYS), below(fixture, 3) ? version : 0);
+    }
+    size_t from = 1 + below(fixture, IDS - 1), to = from + below(fixture, IDS / 4);
+    if (below(fixture, 2)) version = 0;
+    for (size_t at = from; at < to && at < IDS; at++) put_entity(fixture, at, version);
+    for (size_t at = from * KEYS / IDS; at < to * KEYS / IDS && at < KEYS; at++)
+        put_system(fixture, at, version);
+    write_edits(fixture);
+}
+
+static size_t count_nodes(Fixture *fixture, Space space) {
+    char from[sizeof(uint64_t)] = {0};
+    OK(table_begin_read(&fixture->reader, &fixture->error));
+    for (size_t count = 0;; count++) {
+        Bytes key = {from, sizeof from}, value;
+        if (fixture->disk->find(fixture->disk, fixture->reader.nodes.table_read, space, true, &key, &value))
+            return count;
+        save_be64(from, load_be64(key.data) + 1);
+    }
+}
+
+static void the_trees_match_a_model_and_leak_no_node(void **state) {
+    Fixture *fixture = *state;
+    fill(fixture);
+    for (int round = 2; round < 30; round++) {
+        expect_entities(fixture);
+        expect_system(fixture);
+        assert_true(fixture->reader.trees.entities.height >= 2 && fixture->reader.trees.system.height >= 2);
+        edit_by_chance(fixture, round * round * round * round);
+    }
+    for (Oid oid = 1; oid < IDS; oid++) put_entity(fixture, oid, 0);
+    for (size_t index = 0; index < KEYS; index++) put_system(fixture, index, 0);
+    write_edits(fixture);
+    expect_entities(fixture);
+    assert_int_equal(count_nodes(fixture, SPACE_NODES) + count_nodes(fixture, SPACE_COPIES), 0);
+}
+
+/* Flips bits in one byte of a node, or with no bits removes the node. False if there is no such node. */
+static bool damage_node(Fixture *fixture, Space space, uint64_t number, size_t at, unsigned char bits) {
+    char name[sizeof number];
+    save_be64(name, number);
+    Bytes key = {name, sizeof name}, value;
+    Disk *disk = fixture->disk;
+    OK(table_begin_read(&fixture->reader, &fixture->error));
+    if (disk->find(disk, fixture->reader.nodes.table_read, space, false, &key, &value)) return false;
+    ByteBuffer batch = {0};
+    if (!bits) value.size = 0;
+    assert_true(batch_begin_item(&batch, space, key, value.size));
+    byte_buffer_put(&batch, value);
+    if (bits) ((unsigned char *)batch.data)[batch.size - value.size + at % value.size] ^= bits;
+    table_end_read(&fixture->reader);
+    assert_int_equal(disk->table_write(disk, byte_buffer_bytes(&batch)), 0);
+    byte_buffer_deinit(&batch);
+    return true;
+}
+
+/* Takes into the model the damage that reads find, of keys whose version is at most `newest`. */
+static size_t note_damage(Fixture *fixture, int newest) {
+    size_t count = 0;
+    for (Oid oid = 1; oid < IDS; oid++) {
+        bool is_damaged = false;
+        if (table_get(&fixture->reader, oid, &(StoredEntity){0}, &is_damaged, &fixture->error) &&
+            is_damaged && fixture->entities[oid] <= newest)
+            fixture->entities[oid] = DAMAGED;
+        count += is_damaged;
+    }
+    for (size_t index = 0; index < KEYS; index++)
+        if (table_system_get(&fixture->reader, key_of(index), &(Bytes){0}, &fixture->error) == ERR_STORAGE &&
+            fixture->system[index] <= newest)
+            fixture->system[index] = DAMAGED;
+    return count;
+}
+
+/* The model keeps each damaged key as damaged until that very key is written or removed. */
+static void writes_around_damage_neither_hide_it_nor_spread_it(void **state) {
+    Fixture *fixture = *state;
+    fill(fixture);
+    OK(table_begin_read(&fixture->reader, &fixture->error));
+    for (uint64_t number = fixture->reader.trees.last_number; number > 0; number--)
+        if (number % 3 == 0 || number == 1)
+            (void)damage_node(fixture, SPACE_NODES, number, below(fixture, NODE_BYTES),
+                              number % 2 ? 0 : 0x81);
+    assert_in_range(note_damage(fixture, 1), IDS / 10, IDS / 3);
+    for (int round = 2; round < 12; round++) {
+        expect_entities(fixture);
+        edit_by_chance(fixture, round);
+        (void)note_damage(fixture, 0); /* a damaged leaf's range grows as the rows after it go */
+        expect_system(fixture);
+    }
+    fill(fixture);
+    expect_entities(fixture);
+}
+
+static void one_flipped_bit_in_each_node_costs_at_most_its_row(void **state) {
+    Fixture *fixture = *state;
+    for (Oid oid = 1; oid < IDS / 10; oid++) put_entity(fixture, oid, 1);
+    write_edits(fixture);
+    size_t nodes = count_nodes(fixture, SPACE_NODES);
+    for (uint64_t number = 1; number <= nodes; number++)
+        assert_true(damage_node(fixture, SPACE_NODES, number, below(fixture, number % 2 ? 40 : NODE_BYTES),
+                                1U << number % 8));
+    assert_in_range(note_damage(fixture, 1), 1, nodes / 2);
+    expect_entities(fixture);
+}
+
+static void a_directory_that_is_lost_with_its_copy_stops_writes_below_it(void **state) {
+    Fixture *fixture = *state;
+    for (Oid oid = 1; oid < 1000; oid++) put_entity(fixture, oid, 1);
+    write_edits(fixture);
+    OK(table_begin_read(&fixture->reader, &fixture->error));
+    uint64_t root = fixture->reader.trees.entities.root.number;
+    assert_true(damage_node(fixture, SPACE_NODES, root, 0, 0));
+    expect_entities(fixture);
+    assert_true(damage_node(fixture, SPACE_COPIES, root, 0, 0));
+    assert_int_equal(note_damage(fixture, 1), 999);
+    expect_entities(fixture);
+    put_entity(fixture, 5, 2);
+    assert_int_not_equal(
+        table_write(fixture->disk, byte_buffer_bytes(&fixture->edits), &(TableState){0}, (Bytes){0}), 0);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(the_trees_match_a_model_and_leak_no_node),
+        TEST(writes_around_damage_neither_hide_it_nor_spread_it),
+        TEST(one_flipped_bit_in_each_node_costs_at_most_its_row),
+        TEST(a_directory_that_is_lost_with_its_copy_stops_writes_below_it),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
