@@ -11,7 +11,7 @@ enum { LOOK_NS = 50000 };
 /* ---- The environment ---- */
 
 static int64_t monotonic_ns(Environment *environment) {
-    return OWNER_OF(environment, Rig, environment)->elapsed_ns += LOOK_NS;
+    return atomic_fetch_add(&OWNER_OF(environment, Rig, environment)->elapsed_ns, LOOK_NS) + LOOK_NS;
 }
 
 static int64_t wall_ns(Environment *environment) {
@@ -21,7 +21,7 @@ static int64_t wall_ns(Environment *environment) {
 static void random_bytes(Environment *environment, void *into, size_t size) {
     Rig *rig = OWNER_OF(environment, Rig, environment);
     for (size_t i = 0; i < size; i++) {
-        uint64_t state = rig->random_state += UINT64_C(0x9e3779b97f4a7c15);
+        uint64_t state = atomic_fetch_add(&rig->random_state, UINT64_C(0x9e3779b97f4a7c15));
         ((char *)into)[i] = (char)((state ^ state >> 31) * UINT64_C(0xbf58476d1ce4e5b9) >> 56);
     }
 }
