@@ -435,6 +435,7 @@ static void a_full_map_fails_the_sweep_and_loses_nothing(void **state) {
     Fixture *fixture = *state;
     static char large[400000] = "\xc6";
     fixture->options.map_bytes = 256 << 10;
+    fixture->options.sweep_bytes = DISK_BLOCK; /* the map has a margin of several sweeps */
     reopen(fixture);
     commit(fixture, COMMIT_CREATE, 1, (Bytes){large, sizeof large});
     assert_int_equal(store_finish(fixture->store, &fixture->error), ERR_STORAGE);
