@@ -25,7 +25,7 @@ enum {
 typedef enum {
     CLAIM_GROWING, /* nothing */
     CLAIM_MIXED,   /* it lets go of more than it adds, as `rows = Map clone` does */
-    CLAIM_KEYED,   /* it only drops data, but adds a system key, such as that of a txn */
+    CLAIM_KEYED,   /* it only drops data, but stores the key of its txn */
     CLAIM_FREEING, /* it adds nothing, or is the collector's, and is always admitted */
 } Claim;
 
@@ -69,7 +69,6 @@ static void demand_entry(Demand *demand, CommitEntryKind kind, Bytes key, Bytes 
 void space_note_entry(CommitEffect *effect, CommitEntryKind kind, Bytes key, Bytes payload) {
     demand_entry(&effect->demand, kind, key, payload);
     if (kind == COMMIT_CREATE || kind == COMMIT_WHOLE) effect->growth += (int64_t)payload.size;
-    if (kind == COMMIT_SYSTEM && payload.size > 0) effect->adds_system_key = true;
     if (kind == COMMIT_FREE || (kind == COMMIT_SYSTEM && payload.size == 0)) effect->drops_something = true;
 }
 
@@ -95,11 +94,15 @@ void store_note_collection(Store *store) {
     store->effect.is_collection = true;
 }
 
+void store_note_keyed(Store *store) {
+    store->effect.is_keyed = true;
+}
+
 static Claim claim_of(Store *store) {
     const CommitEffect *effect = &store->effect;
     if (effect->is_collection) return CLAIM_FREEING;
     if (effect->growth < 0 || (effect->growth == 0 && effect->drops_something)) {
-        if (effect->adds_system_key) return CLAIM_KEYED;
+        if (effect->is_keyed) return CLAIM_KEYED;
         return effect->demand.large_bytes > 0 ? CLAIM_MIXED : CLAIM_FREEING;
     }
     Bytes entries = bytes_after(byte_buffer_bytes(&store->draft), COMMIT_HEADER_SIZE);
@@ -310,9 +313,32 @@ void space_open(Store *store) {
     if (headroom(store) < (int64_t)resume_bytes(space)) become_full(store);
 }
 
+/* On a full disk, has the log leave its one large file, so that the file is empty for the next large commit.
+ */
+static void free_large_segment(Store *store) {
+    Log *log = &store->log;
+    Error error;
+    if (!store->is_active || store->snapshots) return;
+    if (log_tail_is_in_the_way(log) && log_leave_tail(log, &error) == ERR_UNKNOWN_OUTCOME) {
+        store_break(store, &error);
+        return;
+    }
+    /* With nothing to sweep, no sweep would move the checkpoint's position out of the old file. */
+    TableState state = store->state;
+    if (store->sweep.state != SWEEP_IDLE || state.checkpoint.commit < store->run.commit ||
+        state.position.segment == log->tail.segment)
+        return;
+    state.position = log->tail;
+    if (table_write_state(store->disk, &state, &error)) return;
+    store->state = state;
+    store_maintain_log(store);
+}
+
 void space_maintain(Store *store) {
     StoreSpace *space = &store->space;
     if (LIKELY(!space->look_at_us && !store->log.is_short)) return;
+    if (store->log.is_short) free_large_segment(store);
+    if (store_is_broken(store)) return;
     if (environment_monotonic_us(store->options.environment) >= space->look_at_us)
         review(store);
     else
@@ -321,13 +347,23 @@ void space_maintain(Store *store) {
 
 /* ---- Admitting ---- */
 
+/* LMDB uses the pages that a transaction freed only after one more has committed. */
+static void age_free_pages(Store *store) {
+    Error ignored; /* the state is the same, whether or not the write happens */
+    if (store->space.has_aged) return;
+    store->space.has_aged = !table_write_state(store->disk, &store->state, &ignored);
+    store->space.run_piece_bytes = 0;
+    view_refresh(&store->view);
+}
+
 /* LMDB puts a large record into consecutive pages. If the file cannot grow by that much, runs of free pages
  * must take the rest. */
 static bool has_runs_for(Store *store, Demand demand, uint64_t limit) {
     StoreSpace *space = &store->space;
-    uint64_t end = space->usage.end_bytes + demand.large_bytes;
+    uint64_t end = space->usage.end_bytes + demand.bytes + reserve_bytes(space) / 4;
     if (demand.large_bytes == 0 || (end <= limit && hold_ahead(store, end, demand.large_bytes / 4, limit)))
         return true;
+    if (store->sweep.state == SWEEP_IDLE) age_free_pages(store);
     if (space->run_piece_bytes != demand.largest_bytes) {
         TableUsage usage;
         if (store->disk->table_usage(store->disk, snapshots_oldest_read(store), demand.largest_bytes, &usage))
@@ -336,7 +372,9 @@ static bool has_runs_for(Store *store, Demand demand, uint64_t limit) {
         space->run_bytes = usage.run_bytes;
     }
     uint64_t held = MIN(space->held_bytes, limit), beyond = held - MIN(space->usage.end_bytes, held);
-    return demand.bytes <= space->run_bytes + beyond - beyond % demand.largest_bytes ||
+    /* The pages that the sweep copies are taken from the runs too. */
+    uint64_t wanted = demand.bytes + reserve_bytes(space) / 2;
+    return wanted <= space->run_bytes + beyond - beyond % demand.largest_bytes ||
            (end <= limit && hold_at_any_cost(store, end));
 }
 
@@ -371,6 +409,10 @@ static Status refuse(Store *store, Claim claim, Error *error) {
         become_full(store);
     plan_sweeps(store);
     if (claim == CLAIM_GROWING && space->is_full) return describe_full(store, error);
+    if (claim == CLAIM_GROWING && headroom(store) > 2 * (int64_t)store->effect.demand.bytes &&
+        store->effect.demand.large_bytes > 0)
+        return describe(store, "the free pages are too scattered for a value of this size",
+                        "Delete more, stop the server and run `slotdb compact`", error);
     return describe(store,
                     claim == CLAIM_GROWING ? "there is no room for this write"
                                            : "the reserve has no room for this write",
@@ -479,19 +521,25 @@ void space_slice_written(Store *store, int code) {
     StoreSpace *space = &store->space;
     uint64_t before = space->usage.used_bytes;
     space->run_piece_bytes = 0;
+    space->has_aged = false;
     measure(store);
     /* What the slice added is no longer to come. */
     Demand *left = &space->sweeping;
     left->bytes -= MIN(left->bytes, space->usage.used_bytes - MIN(before, space->usage.used_bytes));
     left->large_bytes = MIN(left->large_bytes, left->bytes);
     if (!disk_code_is_lack_of_room(code)) return;
-    /* The estimates were too low, or the room was never held. The slice gets all that the log can spare. */
-    if (!log_give_way(&store->log) && !store->snapshots) log_drop_reserve(&store->log);
+    /* The estimates were too low, or the room was never held. Each failure gives the slice more: first the
+     * pages that were freed last, then the log's spare files, and at last its reserve. */
+    if (!store->sweep.failure.status)
+        age_free_pages(store);
+    else if (!log_give_way(&store->log) && !store->snapshots)
+        log_drop_reserve(&store->log);
     become_full(store);
 }
 
 void space_sweep_ended(Store *store) {
     store->space.sweeping = (Demand){0};
+    if (store->sweeps == 1 && store->replayed > 0) store->space.used_at_open = store->space.usage.used_bytes;
     store_maintain_log(store);
     review(store);
 }

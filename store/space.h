@@ -22,16 +22,17 @@ typedef struct {
     Demand demand;
     int64_t growth; /* of the entities' records, in bytes */
     Oid last_grown;
-    bool adds_system_key, drops_something, is_collection;
+    bool is_keyed, drops_something, is_collection;
 } CommitEffect;
 
 typedef struct {
     TableUsage usage;
     uint64_t held_bytes; /* of the disk, allocated to data.mdb */
     uint64_t disk_free_bytes;
-    bool is_denied; /* the disk refused blocks that it shows as free, as under a quota */
-    uint64_t used_at_open;
+    bool is_denied;                      /* the disk refused blocks that it shows as free, as under a quota */
+    uint64_t used_at_open;               /* with what recovery found in the log */
     uint64_t run_piece_bytes, run_bytes; /* the last answer about runs of free pages; 0 once out of date */
+    bool has_aged; /* LMDB has committed since the last slice, so the pages that it freed can be used */
 
     Demand unswept, sweeping; /* of the commits since the last sweep began, and of those in that sweep */
     uint64_t allowance_bytes; /* this much more demand is admitted without another look */

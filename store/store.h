@@ -138,10 +138,12 @@ typedef struct {
     bool clears_slot;
 } Resize;
 
-/* By these two the store judges the room that the next commit needs, and whether it may use the reserve. The
- * second marks the commit as the collector's, which is never refused as growth. */
+/* By these the store judges the room that the next commit needs, and whether it may use the reserve. A
+ * collection is never refused as growth. A keyed commit leaves its request's key in the system space, so
+ * there is a limit to how many of them may draw on the reserve. */
 void store_note_resize(Store *store, Oid oid, const Resize *resize);
 void store_note_collection(Store *store);
+void store_note_keyed(Store *store);
 
 /* Makes the added entries the next commit; with none it does nothing. `next_oid` is above every id in use.
  * On failure the entries are dropped and the transaction must be undone: ERR_STORAGE if there is no room. */

@@ -7,6 +7,9 @@
 
 enum { MAIN_DBI = 1, META_PAGES = 2 };
 
+/* LMDB gives up its search for a run after this many records of the free list, for each page of the run. */
+enum { RECORDS_SEARCHED_PER_PAGE = 60 };
+
 static int add_tree_pages(MDB_txn *txn, MDB_dbi dbi, uint64_t *pages) {
     MDB_stat tree;
     int code = mdb_stat(txn, dbi, &tree);
@@ -18,10 +21,11 @@ static int add_tree_pages(MDB_txn *txn, MDB_dbi dbi, uint64_t *pages) {
 typedef struct {
     unsigned char *bits;
     size_t pages;
+    size_t records_max; /* of the free list, that are read into it */
 } PageSet;
 
 /* The free list maps a transaction to the pages that it freed, after their count. Counts those from the
- * transaction `first_pinned` on, and puts the others into `reusable` if that has bits. */
+ * transaction `first_pinned` on, and puts those that the next transaction can use into `reusable`. */
 static int read_free_list(MDB_txn *txn, size_t first_pinned, PageSet reusable, uint64_t *pinned_pages) {
     MDB_cursor *cursor;
     int code = mdb_cursor_open(txn, FREE_LIST_DBI, &cursor);
@@ -35,7 +39,9 @@ static int read_free_list(MDB_txn *txn, size_t first_pinned, PageSet reusable, u
         memcpy(&count, pages.mv_data, sizeof count);
         if (count >= pages.mv_size / sizeof page) continue;
         if (freed_by >= first_pinned) *pinned_pages += count;
-        for (size_t i = 1; reusable.bits && freed_by < first_pinned && i <= count; i++) {
+        if (freed_by >= first_pinned || freed_by >= mdb_txn_id(txn) || reusable.records_max == 0) continue;
+        reusable.records_max--;
+        for (size_t i = 1; i <= count; i++) {
             memcpy(&page, (char *)pages.mv_data + i * sizeof page, sizeof page);
             if (page < reusable.pages) reusable.bits[page / CHAR_BIT] |= 1U << page % CHAR_BIT;
         }
@@ -68,7 +74,8 @@ static int read_usage(RealDisk *real, MDB_txn *txn, MDB_txn *oldest, uint64_t pi
         if (real->spaces[i]) code = add_tree_pages(txn, real->spaces[i], &used);
     if (code) return code;
     size_t page_size = figures.ms_psize;
-    PageSet reusable = {.pages = info.me_last_pgno + 1};
+    PageSet reusable = {.pages = info.me_last_pgno + 1,
+                        .records_max = piece_bytes / page_size * RECORDS_SEARCHED_PER_PAGE};
     if (piece_bytes) reusable.bits = calloc(reusable.pages / CHAR_BIT + 1, 1);
     if (piece_bytes && !reusable.bits) return ENOMEM;
     if (oldest || piece_bytes)

@@ -6,19 +6,21 @@
  * thread is the better choice. */
 enum { SLOW_SYNC_US = 1500, SYNC_STEP_US = 50 };
 
+static int write_seal(Disk *disk, const LogWrite *write) {
+    int code =
+        disk->write(disk, write->sealed_file, write->seal_offset, (Bytes){write->seal.data, DISK_BLOCK});
+    if (!code) code = disk->sync(disk, write->sealed_file);
+    disk->close(disk, write->sealed_file);
+    return code;
+}
+
 static void write_run(void *context) {
     Log *log = context;
     Disk *disk = log->disk;
     LogWrite *write = &log->write;
     uint64_t started_us = environment_monotonic_us(log->options->environment);
-    int code = 0;
-    if (write->sealed_file >= 0) {
-        /* The seal is durable first, so that only the very last frame can ever be torn. */
-        code =
-            disk->write(disk, write->sealed_file, write->seal_offset, (Bytes){write->seal.data, DISK_BLOCK});
-        if (!code) code = disk->sync(disk, write->sealed_file);
-        disk->close(disk, write->sealed_file);
-    }
+    /* The seal is durable first, so that only the very last frame can ever be torn. */
+    int code = write->sealed_file >= 0 ? write_seal(disk, write) : 0;
     if (!code) code = disk->write(disk, write->file, write->offset, byte_buffer_bytes(&write->frame));
     if (!code) code = disk->sync(disk, write->file);
     write->code = code;
@@ -69,6 +71,12 @@ static bool fits_in_next(const Log *log, uint64_t span) {
     return log->next.state == NEXT_READY && DISK_BLOCK + span + DISK_BLOCK <= log->next.header.size;
 }
 
+static Status reserve_next(Log *log, uint64_t span, Error *error) {
+    if (!byte_buffer_reserve(&log->write.seal, DISK_BLOCK)) return store_out_of_memory(error);
+    if (!array_reserve(&log->segments, 1)) return store_out_of_memory(error);
+    return log_need_next(log, span, error);
+}
+
 Status log_reserve(Log *log, size_t record_size, Error *error) {
     uint64_t span = frame_span(pending_records_size(log) + record_size);
     if (UNLIKELY(!fits_in_tail(log, span)) && !fits_in_next(log, span)) {
@@ -77,10 +85,7 @@ Status log_reserve(Log *log, size_t record_size, Error *error) {
         span = frame_span(record_size);
     }
     if (!byte_buffer_reserve(&log->pending, span - log->pending.size)) return store_out_of_memory(error);
-    if (LIKELY(fits_in_tail(log, span))) return STATUS_OK;
-    if (!byte_buffer_reserve(&log->write.seal, DISK_BLOCK)) return store_out_of_memory(error);
-    if (!array_reserve(&log->segments, 1)) return store_out_of_memory(error);
-    return log_need_next(log, span, error);
+    return LIKELY(fits_in_tail(log, span)) ? STATUS_OK : reserve_next(log, span, error);
 }
 
 void log_append(Log *log, Bytes record) {
@@ -108,17 +113,19 @@ static uint64_t place_frame(Log *log, char *block, size_t records_size) {
     return offset;
 }
 
+static void place_seal(Log *log) {
+    log->write.sealed_file = log->file;
+    log->write.seal_offset = place_frame(log, log->write.seal.data, 0);
+    log_enter_next(log);
+}
+
 static void write_prepare(Log *log) {
     LogWrite *write = &log->write;
     size_t records_size = pending_records_size(log);
     assert(write->state == WRITE_IDLE);
     write->state = WRITE_RUNNING;
     write->sealed_file = -1;
-    if (!fits_in_tail(log, frame_span(records_size))) {
-        write->sealed_file = log->file;
-        write->seal_offset = place_frame(log, write->seal.data, 0);
-        log_enter_next(log);
-    }
+    if (!fits_in_tail(log, frame_span(records_size))) place_seal(log);
     ByteBuffer emptied = write->frame;
     write->frame = log->pending;
     log->pending = emptied;
@@ -171,4 +178,14 @@ Status log_sync(Log *log, bool wait, Error *error) {
     }
     log->disk->start(log->disk, WORKER_LOG, &write->job);
     return STATUS_OK;
+}
+
+Status log_leave_tail(Log *log, Error *error) {
+    if (log_sync(log, true, error) || reserve_next(log, DISK_BLOCK, error)) return error->status;
+    place_seal(log);
+    int code = write_seal(log->disk, &log->write);
+    if (!code) return STATUS_OK;
+    log->write.state = WRITE_FAILED;
+    disk_error(log->disk, code, "write", segment_name(log->tail.segment - 1).text, error);
+    return error->status = ERR_UNKNOWN_OUTCOME;
 }

@@ -100,6 +100,9 @@ void log_append(Log *log, Bytes record);
 MUST_USE Status log_sync(Log *log, bool wait, Error *error);
 bool log_syncs_off_loop(const Log *log);
 
+/* Seals the tail's segment before it is full, and moves into the next. Fails as log_reserve does. */
+MUST_USE Status log_leave_tail(Log *log, Error *error);
+
 /* ---- log_segments.c ---- */
 
 static inline Segment *log_tail_segment(const Log *log) {
@@ -148,6 +151,9 @@ void log_find_reserve(Log *log);
 
 /* Has the reserve hold about `size` bytes, within bounds. Returns whether it does. */
 bool log_hold_reserve(Log *log, uint64_t size);
+
+/* Whether the log's only large file is the tail's, and so far used that a large commit would fit nowhere. */
+bool log_tail_is_in_the_way(const Log *log);
 
 /* Deletes one file that the log can go on without, to make room on the disk. False if there is none. */
 bool log_give_way(Log *log);

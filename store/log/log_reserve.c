@@ -57,6 +57,13 @@ bool log_hold_reserve(Log *log, uint64_t size) {
     return false;
 }
 
+bool log_tail_is_in_the_way(const Log *log) {
+    uint64_t size = log_tail_segment(log)->header.size, wanted = MIN(size / 2, log->reserve_wanted_bytes);
+    uint64_t best = MAX(log->reserve_bytes, log->next.state == NEXT_NONE ? 0 : log->next.header.size);
+    for (size_t i = 0; i < spare_count(log); i++) best = MAX(best, log->segments.items[i].header.size);
+    return best > 0 && MAX(best, size - log->tail.offset) < wanted;
+}
+
 bool log_give_way(Log *log) {
     if (log->file < 0) return false;
     log->is_short = true;

@@ -8,7 +8,7 @@ import time
 
 import pytest
 from clusters import QUICK, Authority, Cluster, Load, ask, free_address, needs_libraft, until
-from harness import ROOT, Server, slotdb
+from harness import ROOT, RpcError, Server, slotdb
 
 pytestmark = needs_libraft
 
@@ -55,6 +55,20 @@ def test_a_follower_refers_to_the_leader_or_serves_stale_reads(make_cluster):
     assert cluster.stale_reader(follower).eval("Item where(price > 5) first label") == "9kg"
     client.call("stale", False)
     assert client.fails("get", None, "count").code == "not_leader"
+
+
+def test_a_cluster_at_its_size_limit_deletes_and_writes_again(make_cluster):
+    cluster = make_cluster("--max-database", "4M").start()
+    cluster.call("exec", "rows := List clone; nil")
+    client = cluster.leader().connect()
+    with pytest.raises(RpcError, match="--max-database"):
+        for _ in range(100):
+            client.exec('rows append("x" repeated(100000)); nil')
+    client.exec("rows empty; nil")
+    client.call("gc", {"grace": 0})
+    until(lambda: not cluster.call("stats")["full"], "room")
+    client.exec("rows append(1); nil")
+    until(lambda: cluster.stale_reader(cluster.follower()).eval("rows") == [1], "the follower")
 
 
 def test_a_backup_of_a_cluster_founds_another(make_cluster, tmp_path):

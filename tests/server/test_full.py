@@ -322,6 +322,15 @@ def test_a_large_value_is_refused_if_the_free_pages_are_scattered(limited):
     limited.db.call("set", None, "small", "x" * 3000)
 
 
+def test_the_pages_of_one_large_value_take_another(cramped):
+    cramped.db.call("set", None, "large", "x" * 2_000_000)
+    cramped.fill()
+    cramped.keyed("large = nil")
+    cramped.collect_and_write()
+    cramped.db.eval('large = "y" repeated(200000); nil')
+    cramped.db.call("sweep")
+
+
 def test_a_quota_is_a_full_disk(make_server, tmp_path):
     cramped = Cramped("disk", make_server, None, env={
         "LD_PRELOAD": BUILD / "tests/server/faulty_disk.so", "FAULTY_DISK": tmp_path,
@@ -346,6 +355,21 @@ def test_the_log_goes_round_in_its_own_blocks(make_server, disk):
             cramped.db.exec("n = n + 1")
         cramped.restart(kill)
     assert cramped.db.eval("n") == 1900
+
+
+def test_the_one_large_file_of_the_log_is_kept_free_for_large_commits(make_server, disk):
+    cramped = Cramped("neighbour", make_server, disk)
+    cramped.db.exec('3000 repeat(rows atPut(rows size asString, "x" repeated(1200))); nil')
+    cramped.db.call("sweep")
+    cramped.db.exec("rows keys foreach(i, key, if(i < 2000, rows removeAt(key)))")
+    cramped.squeeze()
+    cramped.collect_and_write()
+    for n in range(60):
+        cramped.db.call("set", None, "large", str(n % 10) * 400_000)
+        cramped.db.call("gc", {"grace": 0})
+        cramped.squeeze()
+    cramped.restart(kill=True)
+    assert cramped.db.eval("large") == "9" * 400_000
 
 
 def test_compact_says_how_much_room_it_needs(make_server, disk):
