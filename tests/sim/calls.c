@@ -153,7 +153,7 @@ static void see_outcome(Call *call, bool succeeded, json_t *outcome) {
     call->has_run = true;
     *(succeeded ? &call->result : &call->error) = outcome;
     if (world.is_verbose)
-        world_trace("at %" PRIu64 ", %td/%" PRIu32 " %s %.200s -> %.200s", commit,
+        world_trace("at %" PRIu64 ", %td/%" PRIu32 " %s %.200s -> %.400s", commit,
                     call->client - node.rig.clients, call->id, call->method, shown(call->params),
                     shown(outcome));
     bool was_cut_short = call_failed_with(call, "budget") && (call->was_cancelled || node.is_stopping);

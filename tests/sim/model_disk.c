@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     Space space;
     Bytes key, value;
+    Bytes older_value; /* that it replaced, if any */
 } TableRow;
 
 /* One commit of LMDB: its rows in order. */
@@ -423,8 +424,9 @@ static TableRead *table_with(const TableRead *before, Bytes batch) {
         bool exists;
         size_t index = row_index(after, item.space, item.key, &exists);
         const TableRow **at = &after->rows[index];
+        item.older_value = exists ? (*at)->value : (Bytes){0};
         if (exists) {
-            after->bytes -= (*at)->key.size + (*at)->value.size;
+            after->bytes -= MIN(after->bytes, (*at)->key.size + (*at)->value.size);
             memmove(at, at + 1, (--after->count - index) * sizeof(TableRow *));
         }
         if (item.value.size == 0) continue;
@@ -554,6 +556,10 @@ uint64_t model_disk_log_bytes(Disk *disk) {
 void damage_toggle(Damage damage) {
     for (size_t i = 0; i < COUNT_OF(damage.bytes); i++)
         if (damage.bytes[i]) *damage.bytes[i] = (char)(*damage.bytes[i] ^ damage.bit);
+    if (!damage.value) return;
+    Bytes value = *damage.value;
+    *damage.value = *damage.older_value;
+    *damage.older_value = value;
 }
 
 Damage model_disk_pick_in_log(Disk *disk) {
@@ -563,13 +569,17 @@ Damage model_disk_pick_in_log(Disk *disk) {
     const LogFrame *frame = &model->frames[(model->frame_count - 2 - below(older)) % FRAMES_KEPT];
     uint64_t at = frame->offset + below(one_in(2) ? 128 : frame->size);
     if (!frame->inode || at >= frame->inode->durable.size) return (Damage){0};
-    return (Damage){{frame->inode->seen.bytes + at, frame->inode->durable.bytes + at}, 1 << below(8)};
+    return (Damage){.bytes = {frame->inode->seen.bytes + at, frame->inode->durable.bytes + at},
+                    .bit = 1 << below(8)};
 }
 
 Damage model_disk_pick_in_table(Disk *disk) {
     const DirectoryLink *link = link_of(&((ModelDisk *)disk)->seen, TABLE_NAME);
     const TableRead *table = link ? link->inode->seen_table : NULL;
     if (!table || table->count == 0) return (Damage){0};
-    const TableRow *row = table->rows[below(table->count)];
-    return (Damage){{(char *)row->value.data + below(row->value.size)}, 1 << below(8)};
+    TableRow *row = (TableRow *)table->rows[below(table->count)];
+    if (row->older_value.size && one_in(3))
+        return (Damage){.value = &row->value, .older_value = &row->older_value};
+    Bytes victim = one_in(4) ? row->key : row->value;
+    return (Damage){.bytes = {(char *)victim.data + below(victim.size)}, .bit = 1 << below(8)};
 }

@@ -32,17 +32,19 @@ uint64_t model_disk_log_bytes(Disk *disk);
 void model_disk_set_capacity(Disk *disk, uint64_t bytes);
 uint64_t model_disk_used_bytes(const Disk *disk);
 
-/* A bit of the disk, in each copy that the model has of it. All zeros is none. */
+/* A bit of the disk, in each copy that the model has of it; or a value of LMDB, and the older one that a lost
+ * write would leave in its place. All zeros is none. */
 typedef struct {
     char *bytes[2];
     int bit;
+    Bytes *value, *older_value;
 } Damage;
 
 /* Never in the log's last frame, where damage cannot be told from a torn write. */
 Damage model_disk_pick_in_log(Disk *disk);
 Damage model_disk_pick_in_table(Disk *disk);
 
-/* Flips the bit. A second call mends the damage, if nothing has been written since. */
+/* Does the damage. A second call mends the damage, if nothing has been written since. */
 void damage_toggle(Damage damage);
 
 #endif

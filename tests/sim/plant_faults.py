@@ -56,14 +56,14 @@ def simulate(program: Path, *flags: object) -> str:
 
 
 def is_caught(patch: Path, sound: Path, seeds: int, jobs: int) -> bool:
-    planting = apply(patch, TREE)
+    planting = apply(patch, TREE, "--dry-run")
     if planting.returncode:
         print(f"{patch.stem}: the patch no longer applies\n{planting.stdout}", flush=True)
-        copy_tree()
         return False
+    apply(patch, TREE).check_returncode()
     build()
     report = simulate(BUILD / PROGRAM, "--seeds", seeds, "--jobs", jobs)
-    copy_tree()
+    apply(patch, TREE, "--reverse").check_returncode()
     failure = re.search(r"^seed (\d+) failed: (.{,110})", report, re.MULTILINE)
     if not failure:
         print(f"{patch.stem}: NOT CAUGHT by {seeds} seeds", flush=True)

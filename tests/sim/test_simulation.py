@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+import plant_faults
 from harness import BUILD
 
 PROGRAM = BUILD / "tests/sim/slotdb-sim"
@@ -39,3 +40,9 @@ def test_the_seeds_do_not_depend_on_the_processes_or_the_trace():
 
     assert " commits, " in totals()
     assert totals() == totals("--jobs", 3) == totals("--verbose")
+
+
+@pytest.mark.parametrize("patch", plant_faults.PATCHES, ids=lambda patch: patch.stem)
+def test_a_planted_fault_still_applies(patch):
+    run = plant_faults.apply(patch, plant_faults.ROOT, "--dry-run")
+    assert run.returncode == 0, f"write the same fault into today's code:\n{run.stdout}"

@@ -71,6 +71,7 @@ int between(int least, int most) {
 void arm_fault(Fault fault) {
     uint64_t most = one_in(2) ? 4 : fault == FAULT_ALLOCATION && one_in(2) ? 300 : 30;
     world.countdown[fault] = 1 + below(most);
+    world.repeats[fault] = one_in(3) ? below(5) : 0;
 }
 
 void disarm_faults(void) {
@@ -90,6 +91,10 @@ bool meets_fault(Fault fault) {
                                         [FAULT_ALLOCATION] = "memory is refused",
                                         [FAULT_CRASH] = "a crash"};
     if (!death || world.countdown[fault] == 0 || --world.countdown[fault] > 0) return false;
+    if (world.repeats[fault] > 0) {
+        world.repeats[fault]--;
+        world.countdown[fault] = 1;
+    }
     was_refused_memory |= fault == FAULT_ALLOCATION;
     world_note_fault(names[fault]);
     return true;

@@ -30,6 +30,7 @@ typedef struct {
     Totals totals;
 
     uint64_t countdown[FAULT_KINDS]; /* the Nth operation from now meets the fault; 0 for none */
+    uint64_t repeats[FAULT_KINDS];   /* and so do this many after it */
     uint64_t faults;                 /* met so far */
     bool is_damaged;                 /* the disk may hold a flipped bit */
     bool was_ever_damaged;
@@ -60,7 +61,7 @@ int between(int least, int most);
 
 /* ---- Faults ---- */
 
-/* Has one of the next operations of this kind fail. */
+/* Has one of the next operations of this kind fail, or a few in a row. */
 void arm_fault(Fault fault);
 void disarm_faults(void);
 

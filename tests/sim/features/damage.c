@@ -1,4 +1,5 @@
-/* Flipped bits. Damage may give `storage` or stop a start, but never a wrong answer, and never a deletion. */
+/* Flipped bits and lost writes. Damage may give `storage` or stop a start, but never a wrong answer, and
+ * never a deletion. */
 #include "tests/sim/feature.h"
 
 static Damage pick(void) {
@@ -6,7 +7,7 @@ static Damage pick(void) {
 }
 
 static void inflict(Damage damage) {
-    world_note_fault("a bit flips");
+    world_note_fault("the disk is damaged");
     damage_toggle(damage);
     world.is_damaged = world.was_ever_damaged = true;
 }

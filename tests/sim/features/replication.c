@@ -43,10 +43,19 @@ static bool agree(uint64_t last) {
     return true;
 }
 
+/* A leader that cannot log steps down, and so drops its memory. So does any node whose store is broken. */
+static void agree_or_recover(uint64_t last) {
+    Engine *engine = node.rig.engine;
+    if (agree(last) || (node.is_follower && !store_is_broken(engine->store))) return;
+    Error error;
+    if (engine_recover(engine, &(Error){ERR_STORAGE, "a commit cannot be logged"}, &error))
+        world_kill_process();
+}
+
 static void on_turn(void) {
     if (node.is_follower) return;
-    if (agree(one_in(2) ? proposed : agreed + below(proposed - agreed + 1)) && agreed < proposed)
-        node_hurry();
+    agree_or_recover(one_in(2) ? proposed : agreed + below(proposed - agreed + 1));
+    if (agreed < proposed) node_hurry();
 }
 
 static void on_stop(bool is_dead) {
@@ -54,7 +63,7 @@ static void on_stop(bool is_dead) {
 }
 
 static void follow(void *last) {
-    if (!node.rig.engine->current) agree(*(uint64_t *)last);
+    if (!node.rig.engine->current) agree_or_recover(*(uint64_t *)last);
 }
 
 static void step(void) {

@@ -178,6 +178,7 @@ static void retry_failures(void) {
 static void finish(void) {
     retry_failures();
     node_idle(STEPS * NAP_SECONDS);
+    node_await(ask(expect_success, ARGS(0), "tasks", "[]")); /* for the trace of a failure */
     node_await(ask_io(audited, ARGS(true), "eval", "list(stepsMade, trails)"));
 }
 
