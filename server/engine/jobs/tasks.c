@@ -25,6 +25,7 @@ typedef struct {
     ValueStack to_cancel;
     int64_t next_due_ns; /* no step is due before it */
     bool is_resting;     /* the disk is full or failing, so nothing is tried until the next tick */
+    bool is_held_up;     /* the operator has been told, and no step has been committed since */
     uint64_t steps, failures;
     Error refusal; /* why the step of `refused` could not be committed, if the task is to fail for it */
     Oid refused;
@@ -158,13 +159,20 @@ Progress tasks_answer_again(Request *request, Oid id) {
     return PROGRESS_DONE;
 }
 
+/* The task's requests would otherwise wait for ever. */
+static void lose_task(Request *request, Step *step) {
+    static const char why[] =
+        "a task was taken off the agenda, as its record cannot be read; run slotdb check";
+    engine_log(request->engine, "%s", why);
+    reply_pack_failure(request, &(Failure){.status = ERR_STORAGE, .message = bytes_of(why)}, step->task);
+    step->has_ended = true;
+}
+
 static Progress conclude(Request *request, Object *task) {
     Tasks *tasks = request->service;
     Step *step = REQUEST_DATA(request, Step);
     Vm *vm = request->vm;
-    if (!task)
-        engine_log(request->engine,
-                   "a task was taken off the agenda, as its record cannot be read; run slotdb check");
+    if (!task) lose_task(request, step);
     if (!task || task_state(vm, task) <= TASK_WAITING) return PROGRESS_DONE;
     tasks->failures += task_state(vm, task) == TASK_FAILED;
     const Text *key = value_as(task_get(vm, task, SLOT_requestKey), TAG_TEXT);
@@ -252,6 +260,7 @@ static void deliver_step(Request *request, bool committed) {
         return;
     }
     if (committed) {
+        if (step->kind != STEP_NONE) tasks->is_held_up = false;
         tasks->steps += step->kind == STEP_RUN;
         if (step->kind != STEP_NONE) answer_waiters(request, step);
         return;
@@ -260,6 +269,10 @@ static void deliver_step(Request *request, bool committed) {
     if (request->run.was_interrupted) return;
     bool is_tasks_fault = step->kind == STEP_RUN && status != STATUS_OK && status < ERR_STORAGE;
     tasks->is_resting = !is_tasks_fault;
+    if (tasks->is_resting && !tasks->is_held_up)
+        engine_log(request->engine, "tasks are held up: %s",
+                   status ? request->error.message : "their agenda cannot be read; run slotdb check");
+    tasks->is_held_up |= tasks->is_resting;
     if (!is_tasks_fault) return;
     tasks->refusal = request->error;
     tasks->refused = step->task;
