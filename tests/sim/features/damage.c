@@ -21,7 +21,8 @@ static void damage_while_down(void) {
     inflict(damage);
     if (node_try_start()) return;
     damage_toggle(damage);
-    world.is_damaged = was_damaged;
+    /* The refused start may have written to LMDB, on the strength of an older value. */
+    if (!damage.value) world.is_damaged = was_damaged;
     node_start();
 }
 
