@@ -7,6 +7,7 @@ store_sources = files(
   'disk/disk_lmdb_usage.c',
   'disk/disk_workers.c',
   'disk/lmdb_pages.c',
+  'disk/map_guard.c',
   'id_set.c',
   'log/log.c',
   'log/log_read.c',

@@ -54,6 +54,7 @@ typedef struct {
     TreeReader nodes;
     TableState state;
     TableTrees trees;
+    bool has_failed;   /* after some errors LMDB fails every later read of that transaction */
     ByteBuffer record; /* the last that was joined with its template */
 } TableReader;
 

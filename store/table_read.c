@@ -19,6 +19,7 @@ Status table_begin_read(TableReader *reader, Error *error) {
 
 void table_end_read(TableReader *reader) {
     tree_reader_end(&reader->nodes);
+    reader->has_failed = false;
     byte_buffer_recycle(&reader->record);
 }
 
@@ -27,8 +28,9 @@ void table_reader_deinit(TableReader *reader) {
     byte_buffer_deinit(&reader->record);
 }
 
-static Status status_of(const TableReader *reader, int code, Error *error) {
+static Status status_of(TableReader *reader, int code, Error *error) {
     if (code == 0 || code == ENOENT) return code ? ERR_NOT_FOUND : STATUS_OK;
+    reader->has_failed = true;
     return disk_error(reader->nodes.disk, code, "read", TABLE_NAME, error);
 }
 

@@ -233,11 +233,11 @@ Status disk_error(const Disk *disk, int code, const char *verb, const char *name
     } else if (code == EADDRNOTAVAIL) {
         cause = "there is no room in the address space to map it at its largest size";
         remedy = "; give slotdb-server a smaller --max-database, or lift the limit (ulimit -v, valgrind)";
-    } else if (code == EBADMSG && disk->has_broken_page && strcmp(verb, "write") == 0) {
+    } else if (code == EBADMSG && strcmp(verb, "write") == 0) {
         cause = "it has a damaged page";
         remedy = "; run `slotdb check`, and restore a backup or move the data with `slotdb dump --salvage`";
-    } else if (code == EBADMSG || code == MDB_INVALID || code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND ||
-               code == MDB_NOTFOUND) {
+    } else if (code == EBADMSG || code == MDB_BAD_TXN || code == MDB_INVALID || code == MDB_CORRUPTED ||
+               code == MDB_PAGE_NOTFOUND || code == MDB_NOTFOUND) {
         cause = "it is damaged, or is not a SlotDB file";
         remedy = "; restore a backup into an empty directory";
     }

@@ -49,6 +49,21 @@ static int end_transaction(RealDisk *real, MDB_txn *txn, int code, const MDB_dbi
     return code;
 }
 
+static void guard_map(RealDisk *real, MDB_txn *txn) {
+    MDB_envinfo info;
+    MDB_dbi main;
+    MDB_cursor *cursor;
+    MDB_val key, value;
+    if (mdb_env_info(real->env, &info) || mdb_dbi_open(txn, NULL, 0, &main) ||
+        mdb_cursor_open(txn, main, &cursor))
+        return;
+    const char *start = mdb_cursor_get(cursor, &key, &value, MDB_FIRST)
+                            ? NULL
+                            : lmdb_pages_map_start(real->page_size, bytes_of_value(key));
+    if (start) real->guard = map_guard_new((Bytes){start, info.me_mapsize});
+    mdb_cursor_close(cursor);
+}
+
 static int begin_using(RealDisk *real, bool create) {
     MDB_stat figures;
     MDB_txn *txn;
@@ -57,6 +72,7 @@ static int begin_using(RealDisk *real, bool create) {
     if (!code) code = mdb_txn_begin(real->env, NULL, create ? 0 : MDB_RDONLY, &txn);
     if (code) return code;
     real->page_size = figures.ms_psize;
+    if (!create) guard_map(real, txn);
     return end_transaction(real, txn, open_spaces(real, txn, create ? MDB_CREATE : 0, spaces), spaces);
 }
 
@@ -69,6 +85,8 @@ static int explain_write_failure(RealDisk *real, int code) {
 
 static void table_close(Disk *disk) {
     RealDisk *real = (RealDisk *)disk;
+    map_guard_free(real->guard);
+    real->guard = NULL;
     if (real->env) mdb_env_close(real->env);
     real->env = NULL;
     memset(real->spaces, 0, sizeof real->spaces);
@@ -159,7 +177,8 @@ static int write_items(const RealDisk *real, MDB_txn *txn, const MDB_dbi spaces[
 
 static int table_write(Disk *disk, Bytes batch) {
     RealDisk *real = (RealDisk *)disk;
-    if (disk->has_broken_page) return EBADMSG;
+    /* A page that could not be read looks damaged, but may be whole. Nothing must be built on that. */
+    if (disk->has_broken_page || map_guard_has_faulted(real->guard)) return EBADMSG;
     int dead_readers; /* of a killed tool, which would keep free pages from being used again */
     (void)mdb_reader_check(real->env, &dead_readers);
     MDB_txn *txn;
@@ -168,6 +187,7 @@ static int table_write(Disk *disk, Bytes batch) {
     if (code) return code;
     code = open_spaces(real, txn, MDB_CREATE, spaces);
     if (!code) code = write_items(real, txn, spaces, batch);
+    if (!code && map_guard_has_faulted(real->guard)) code = EBADMSG;
     return explain_write_failure(real, end_transaction(real, txn, code, spaces));
 }
 

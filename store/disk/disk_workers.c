@@ -50,6 +50,7 @@ int disk_workers_init(RealDisk *real) {
     /* Signals belong to the program's own thread; a new thread inherits the mask. */
     sigset_t all, before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS); /* a blocked one would end the process, past map_guard.c */
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int code = 0;
     while (!code && real->workers_started < WORKER_COUNT) {

@@ -127,6 +127,15 @@ static size_t pages_for(size_t page_size, size_t value_size) {
     return (sizeof(PageHeader) - 1 + value_size) / page_size + 1;
 }
 
+const char *lmdb_pages_map_start(size_t page_size, Bytes key) {
+    if (page_size > (size_t)sysconf(_SC_PAGESIZE))
+        return NULL; /* the map need not be aligned to such pages */
+    const char *page = key.data - (uintptr_t)key.data % page_size;
+    PageHeader header;
+    memcpy(&header, page, sizeof header);
+    return page - header.number * page_size;
+}
+
 bool lmdb_pages_can_free(size_t page_size, Bytes key, Bytes value) {
     if (value.data == key.data + key.size) return true;
     PageHeader header;
@@ -261,6 +270,9 @@ static bool audit_database(Audit *audit, const Database *database, DatabaseKind 
     enum { FLAGS_OF_ORDER = 0x7e, INTEGER_KEYS = 0x08 }; /* the free list's record has the file's flags too */
     if (kind == KIND_FREE_LIST ? (database->flags & FLAGS_OF_ORDER) != INTEGER_KEYS : database->flags != 0)
         return false;
+    /* The room for commits is reckoned from these counts. */
+    if ((database->branch_pages | database->leaf_pages | database->overflow_pages) / 2 > audit->page_count)
+        return false;
     if (database->root == NO_PAGE) return database->depth == 0 && database->entries == 0;
     Walk walk = {.audit = audit, .kind = kind};
     return database->depth > 0 && database->depth <= DEPTH_MAX &&
@@ -319,6 +331,7 @@ int lmdb_pages_audit(const char *path, LmdbPages *out) {
     close(file);
     if (code) return code;
     out->file = (Bytes){map, (size_t)status.st_size};
+    out->guard = map_guard_new(out->file);
     (void)madvise(map, out->file.size, MADV_RANDOM); /* or reading ahead would fetch the whole file */
     code = audit_file(out);
     if (code) lmdb_pages_close(out);
@@ -326,6 +339,7 @@ int lmdb_pages_audit(const char *path, LmdbPages *out) {
 }
 
 void lmdb_pages_close(LmdbPages *pages) {
+    map_guard_free(pages->guard);
     if (pages->file.data) munmap((void *)pages->file.data, pages->file.size);
     *pages = (LmdbPages){0};
 }

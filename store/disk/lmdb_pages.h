@@ -6,11 +6,12 @@
 #ifndef STORE_DISK_LMDB_PAGES_H
 #define STORE_DISK_LMDB_PAGES_H
 
-#include "core/base/bytes.h"
+#include "store/disk/map_guard.h"
 
 /* A file, mapped for reading. All zeros is none. */
 typedef struct {
     Bytes file;
+    MapGuard *guard;
     size_t page_size, main_root;
     bool is_broken;
 } LmdbPages;
@@ -21,6 +22,9 @@ void lmdb_pages_close(LmdbPages *pages);
 
 /* Finds a key in a named database, as far as the pages allow. */
 bool lmdb_pages_find(const LmdbPages *pages, const char *name, Bytes key, Bytes *value);
+
+/* Where LMDB's own map starts, given any key that LMDB has found in it. */
+const char *lmdb_pages_map_start(size_t page_size, Bytes key);
 
 /* Whether LMDB can free this value, which it has just given out: the header of its overflow pages is sound.
  */

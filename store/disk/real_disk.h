@@ -29,6 +29,7 @@ struct RealDisk {
     MDB_env *env;
     MDB_dbi spaces[SPACE_COUNT]; /* 0 for one that the file lacks so far */
     size_t page_size;
+    MapGuard *guard;  /* of LMDB's map */
     LmdbPages broken; /* in place of `env`, if the disk `has_broken_page` */
 
     pthread_mutex_t mutex; /* guards each worker's `job`, and `stopping` */

@@ -146,6 +146,25 @@ def test_a_broken_page_of_lmdb_stops_writes_and_the_data_can_be_moved(make_serve
         assert make_server(data=data).connect().eval("late = 2; things map(n) sum + late") == 1999002
 
 
+def test_a_page_that_cannot_be_read_is_a_storage_error_and_is_not_taken_for_lost(server, db):
+    db.exec('n := 1; texts := list("a" repeated(200000), "b" repeated(200000)); nil')
+    server.stop()
+    slotdb("--data", server.data, "compact")  # so that the file ends with the last text
+    db = server.start().connect()
+    table = server.data / "data.mdb"
+    with table.open("r+b") as file:
+        whole = file.read()
+        cut = (whole.rindex(b"b" * 100000) // table_file.PAGE + 1) * table_file.PAGE
+        assert db.eval("n") == 1
+        file.truncate(cut)  # reading past the end raises SIGBUS, as a bad sector does
+        assert error_of(db, "eval", "texts last size").code == "storage"
+        assert db.eval("n = 2") == 2
+        assert "damaged" in error_of(db, "sweep").message
+        file.seek(cut)
+        file.write(whole[cut:])
+    assert server.restart(kill=True).eval("list(n, texts last size)") == [2, 200000]
+
+
 def test_damage_stops_the_start_with_advice(server, db):
     for n in range(3):
         db.call("set", None, "n", f"value {n}")

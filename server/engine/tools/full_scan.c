@@ -19,7 +19,7 @@ enum { CACHE_BYTES = 16 << 20, OUT_BUFFER_BYTES = 1 << 18, OUT_DESCRIPTOR = 3 };
 
 static _Noreturn void run_child(FullScanMain *run, void *context, FullScanStatus *status, int out,
                                 pid_t parent) {
-    static const int signals[] = {SIGTERM, SIGINT, SIGPIPE, SIGSEGV, SIGBUS, SIGABRT};
+    static const int signals[] = {SIGTERM, SIGINT, SIGPIPE, SIGSEGV, SIGABRT};
     static char buffer[OUT_BUFFER_BYTES];
     for (size_t i = 0; i < COUNT_OF(signals); i++) (void)signal(signals[i], SIG_DFL);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
