@@ -18,6 +18,7 @@ store_sources = files(
   'open.c',
   'snapshot.c',
   'space.c',
+  'space_demand.c',
   'store.c',
   'sweep.c',
   'table_read.c',

@@ -9,10 +9,7 @@ enum {
     RESERVE_BYTES_MAX = 256 << 20,
     LOG_RESERVE_SHARE = 4, /* a commit that deletes rows logs about this part of their size */
 
-    RECORD_OVERHEAD_BYTES = 48, /* the key, the checksum and LMDB's node */
-    PAGE_FILL_FACTOR = 2,       /* a page may be only half full */
-    NEIGHBOUR_IDS = 8,          /* that are taken to share a page */
-    LIKELY_SPLIT_SHARE = 8,     /* room is held for splitting this part of the pages */
+    LIKELY_SPLIT_SHARE = 8, /* room is held for splitting this part of the pages */
 
     SLICES_AT_ONCE = 6, /* copies of pages: in two slices and a reader's view, and all half full */
     SLICE_BYTES_MIN = 4 * DISK_BLOCK,
@@ -20,14 +17,6 @@ enum {
     TIGHT_BYTES = 64 << 20,
     RESUME_BYTES_MAX = 1 << 20,
 };
-
-/* What a commit may claim of the reserve. */
-typedef enum {
-    CLAIM_GROWING, /* nothing */
-    CLAIM_MIXED,   /* it lets go of more than it adds, as `rows = Map clone` does */
-    CLAIM_KEYED,   /* it only drops data, but stores the key of its txn */
-    CLAIM_FREEING, /* it adds nothing, or is the collector's, and is always admitted */
-} Claim;
 
 /* The reserve in eighths. Mixed and keyed commits share three, and then have one each, so that neither kind
  * can shut the other out. The last three are for the collector, and for the pages that a sweep copies. */
@@ -41,74 +30,6 @@ SizeText size_text(uint64_t bytes) {
     SizeText result;
     (void)snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, size, units[unit]);
     return result;
-}
-
-/* ---- What a commit asks for ---- */
-
-static void demand_bytes(Demand *demand, uint64_t size) {
-    if (LIKELY(size <= DISK_BLOCK)) {
-        demand->bytes += PAGE_FILL_FACTOR * size;
-        return;
-    }
-    size += DISK_BLOCK;
-    demand->bytes += size;
-    demand->large_bytes += size;
-    demand->largest_bytes = MAX(demand->largest_bytes, size);
-}
-
-static Demand demand_sum(Demand left, Demand right) {
-    return (Demand){left.bytes + right.bytes, left.split_bytes + right.split_bytes,
-                    left.large_bytes + right.large_bytes, MAX(left.largest_bytes, right.largest_bytes)};
-}
-
-static void demand_entry(Demand *demand, CommitEntryKind kind, Bytes key, Bytes payload) {
-    if (payload.size > 0 && (kind == COMMIT_CREATE || kind == COMMIT_WHOLE || kind == COMMIT_SYSTEM))
-        demand_bytes(demand, RECORD_OVERHEAD_BYTES + key.size + payload.size);
-}
-
-void space_note_entry(CommitEffect *effect, CommitEntryKind kind, Bytes key, Bytes payload) {
-    demand_entry(&effect->demand, kind, key, payload);
-    if (kind == COMMIT_CREATE || kind == COMMIT_WHOLE) effect->growth += (int64_t)payload.size;
-    if (kind == COMMIT_FREE || (kind == COMMIT_SYSTEM && payload.size == 0)) effect->drops_something = true;
-}
-
-void space_note_logged(StoreSpace *space, const CommitEntry *entry) {
-    demand_entry(&space->unswept, entry->kind, entry->key, entry->payload);
-    if (entry->kind == COMMIT_CHANGE) space->unswept.split_bytes += entry->payload.size;
-    space->allowance_bytes = 0;
-}
-
-void store_note_resize(Store *store, Oid oid, const Resize *resize) {
-    CommitEffect *effect = &store->effect;
-    effect->growth += resize->growth;
-    effect->drops_something |= resize->clears_slot;
-    if (UNLIKELY(resize->copied_bytes > DISK_BLOCK)) demand_bytes(&effect->demand, resize->copied_bytes);
-    if (resize->growth <= 0) return;
-    demand_bytes(&effect->demand, (uint64_t)resize->growth);
-    if (oid / NEIGHBOUR_IDS != effect->last_grown / NEIGHBOUR_IDS && !id_set_has(&store->dirty, oid))
-        effect->demand.split_bytes += DISK_BLOCK;
-    effect->last_grown = oid;
-}
-
-void store_note_collection(Store *store) {
-    store->effect.is_collection = true;
-}
-
-void store_note_keyed(Store *store) {
-    store->effect.is_keyed = true;
-}
-
-static Claim claim_of(Store *store) {
-    const CommitEffect *effect = &store->effect;
-    if (effect->is_collection) return CLAIM_FREEING;
-    if (effect->growth < 0 || (effect->growth == 0 && effect->drops_something)) {
-        if (effect->is_keyed) return CLAIM_KEYED;
-        return effect->demand.large_bytes > 0 ? CLAIM_MIXED : CLAIM_FREEING;
-    }
-    Bytes entries = bytes_after(byte_buffer_bytes(&store->draft), COMMIT_HEADER_SIZE);
-    if (!store->heap.lets_go || !store->heap.lets_go(store->heap.context, entries, (uint64_t)effect->growth))
-        return CLAIM_GROWING;
-    return CLAIM_MIXED;
 }
 
 /* ---- What there is ---- */
@@ -447,7 +368,7 @@ static __attribute__((noinline)) Status admit_slowly(Store *store, Error *error)
     if (!admits_growth(store, demand)) {
         review(store);
         if (!admits_growth(store, demand)) {
-            Claim claim = claim_of(store);
+            Claim claim = demand_claim(store);
             space->allowance_bytes = 0;
             if (!reserve_admits(store, demand, claim)) return refuse(store, claim, error);
             if (headroom(store) < 0) become_full(store);
@@ -470,7 +391,7 @@ Status space_admit(Store *store, Error *error) {
 
 void space_count_commit(Store *store) {
     StoreSpace *space = &store->space;
-    space->unswept = demand_sum(space->unswept, store->effect.demand);
+    if (store->effect.demand.bytes > 0) space->unswept = demand_sum(space->unswept, store->effect.demand);
     if (UNLIKELY(space->allowance_bytes == 0)) plan_sweeps(store);
 }
 

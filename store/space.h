@@ -47,11 +47,28 @@ typedef struct {
     uint64_t look_at_us; /* when to see again whether there is room; 0 if nothing is lacking */
 } StoreSpace;
 
+/* What a commit may claim of the reserve. */
+typedef enum {
+    CLAIM_GROWING, /* nothing */
+    CLAIM_MIXED,   /* it lets go of more than it adds, as `rows = Map clone` does */
+    CLAIM_KEYED,   /* it only drops data, but stores the key of its txn */
+    CLAIM_FREEING, /* it adds nothing, or is the collector's, and is always admitted */
+} Claim;
+
+/* ---- space_demand.c ---- */
+
+Demand demand_sum(Demand left, Demand right);
+
+/* Of the next commit. */
+Claim demand_claim(Store *store);
+
 /* Counts an entry for the next commit. */
 void space_note_entry(CommitEffect *effect, CommitEntryKind kind, Bytes key, Bytes payload);
 
 /* Counts an entry that needs no admission, as it was logged earlier or agreed elsewhere. */
 void space_note_logged(StoreSpace *space, const CommitEntry *entry);
+
+/* ---- space.c ---- */
 
 /* Admits the next commit, or fails with ERR_STORAGE. space_count_commit follows once the commit is made. */
 MUST_USE Status space_admit(Store *store, Error *error);

@@ -118,7 +118,7 @@ static Status add_entry(Store *store, CommitEntryKind kind, uint64_t id, Bytes k
     draft->size = start + ENTRY_HEADER_SIZE;
     byte_buffer_put(draft, key);
     byte_buffer_put(draft, payload);
-    space_note_entry(&store->effect, kind, key, payload);
+    if (kind != COMMIT_CHANGE && kind != COMMIT_NOTE) space_note_entry(&store->effect, kind, key, payload);
     return STATUS_OK;
 }
 

@@ -180,7 +180,7 @@ static void hand_over_change(Vm *vm, CommitSink *sink, const Entity *now, const 
     if (!sink->unlinked) return;
     size_t undo_bytes = report_unlinked(vm, sink, now, before);
     if (resize.payload_bytes) resize.growth += (int64_t)resize.payload_bytes - (int64_t)undo_bytes;
-    sink->resized(sink, now->oid, &resize);
+    if (resize.growth || resize.copied_bytes || resize.clears_slot) sink->resized(sink, now->oid, &resize);
 }
 
 static void hand_over_all(Vm *vm, CommitSink *sink) {

@@ -18,7 +18,7 @@ struct CommitSink {
     void (*dirtied)(CommitSink *sink, Entity *entity);
     /* A stored entity may have lost a reference to this one. May be NULL. */
     void (*unlinked)(CommitSink *sink, Oid oid);
-    /* Follows each ENTRY_CHANGE. Needed if there is `unlinked`. */
+    /* Follows an ENTRY_CHANGE that matters to the room. Needed if there is `unlinked`. */
     void (*resized)(CommitSink *sink, Oid oid, const RecordResize *resize);
 };
 

@@ -269,7 +269,7 @@ static void deliver_step(Request *request, bool committed) {
     if (request->run.was_interrupted) return;
     bool is_tasks_fault = step->kind == STEP_RUN && status != STATUS_OK && status < ERR_STORAGE;
     tasks->is_resting = !is_tasks_fault;
-    if (tasks->is_resting && !tasks->is_held_up)
+    if (tasks->is_resting && !tasks->is_held_up && !store_is_full(request->engine->store))
         engine_log(request->engine, "tasks are held up: %s",
                    status ? request->error.message : "their agenda cannot be read; run slotdb check");
     tasks->is_held_up |= tasks->is_resting;
