@@ -60,10 +60,13 @@ def is_caught(patch: Path, sound: Path, seeds: int, jobs: int) -> bool:
     if planting.returncode:
         print(f"{patch.stem}: the patch no longer applies\n{planting.stdout}", flush=True)
         return False
+    files = [TREE / name for name in re.findall(r"^\+\+\+ b/(\S+)", patch.read_text(), re.MULTILINE)]
+    originals = {file: file.read_bytes() for file in files}
     apply(patch, TREE).check_returncode()
     build()
     report = simulate(BUILD / PROGRAM, "--seeds", seeds, "--jobs", jobs)
-    apply(patch, TREE, "--reverse").check_returncode()
+    for file, original in originals.items():
+        file.write_bytes(original)
     failure = re.search(r"^seed (\d+) failed: (.{,110})", report, re.MULTILINE)
     if not failure:
         print(f"{patch.stem}: NOT CAUGHT by {seeds} seeds", flush=True)
