@@ -36,7 +36,7 @@ typedef struct {
     Session *session;
     uint64_t id;
     Link link;       /* among its watcher's */
-    Link stale_link; /* among the stale, or its watcher's `behind` */
+    Link stale_link; /* among the stale or the unreadable, or its watcher's `behind` */
     Subscription by_id;
     Subscription *subscriptions; /* in the order of their keys */
     size_t subscription_count;
@@ -50,6 +50,7 @@ typedef struct {
     WatchOptions options;
     Topics topics, ids;
     Link stale;
+    Link unreadable; /* their last run failed with `storage`, which may pass without a write */
     bool all_are_stale;
     bool were_cut_off; /* a recovery dropped updates, so even an unchanged value is sent */
     size_t count;
@@ -286,8 +287,24 @@ static void deliver_update(Request *request, bool succeeded) {
     session_post(session, commit);
 }
 
+static Progress run_update(Request *request) {
+    Watches *watches = request->service;
+    Progress progress = run_op(request);
+    bool is_unreadable = request->error.status == ERR_STORAGE || request->vm->fault.status == ERR_STORAGE;
+    if (is_unreadable && watches->running) link_append(&watches->unreadable, &watches->running->stale_link);
+    return progress;
+}
+
+static void retry_unreadable(Engine *engine, void *state) {
+    Watches *watches = state;
+    FOR_EACH_LINK(link, &watches->unreadable) {
+        link_remove(link);
+        link_append(&watches->stale, link);
+    }
+}
+
 static Progress handle_update(Request *request) {
-    if (request_has_begun(request)) return run_op(request);
+    if (request_has_begun(request)) return run_update(request);
     /* The op is copied, since the watch goes with its session, which may close while the run is paused. */
     const Watch *watch = ((Watches *)request->service)->running;
     msgpack_zone *zone = &request->memory.zone;
@@ -299,7 +316,7 @@ static Progress handle_update(Request *request) {
         return request_fail(request, ERR_LIMIT, "the server is out of memory");
     }
     request->params = (msgpack_object_array){1, op};
-    return run_op(request);
+    return run_update(request);
 }
 
 static void run_again(Watches *watches, Watch *watch) {
@@ -381,6 +398,7 @@ static Status start(Engine *engine, void *state, void *options, Error *error) {
     watches->engine = engine;
     watches->options = *(const WatchOptions *)options;
     link_init(&watches->stale);
+    link_init(&watches->unreadable);
     environment_random(engine_environment(engine), &watches->seed, sizeof watches->seed);
     watches->on_read.saw = saw_read;
     watches->on_write.saw = saw_write;
@@ -401,6 +419,7 @@ const Service watch_service = {.routes = ROUTES({.kind = REQUEST_WATCH, .run = h
                                .stop = stop,
                                .work = run_stale,
                                .is_due = has_stale,
+                               .tick = retry_unreadable,
                                .recovered = recovered,
                                .on_drain = on_drain,
                                .on_close = on_close,

@@ -23,9 +23,10 @@ typedef struct {
     Link waiters[WAITER_BUCKETS];
     /* Ids of tasks whose requests were cancelled, until that is committed. No step starts before then. */
     ValueStack to_cancel;
-    int64_t next_due_ns; /* no step is due before it */
-    bool is_resting;     /* the disk is full or failing, so nothing is tried until the next tick */
-    bool is_held_up;     /* the operator has been told, and no step has been committed since */
+    int64_t next_due_ns;       /* no step is due before it */
+    bool is_resting;           /* the disk is full or failing, so nothing is tried until the next tick */
+    bool is_held_up;           /* the operator has been told, and no step has been committed since */
+    uint64_t unreadable_tries; /* in a row */
     uint64_t steps, failures;
     Error refusal; /* why the step of `refused` could not be committed, if the task is to fail for it */
     Oid refused;
@@ -159,21 +160,28 @@ Progress tasks_answer_again(Request *request, Oid id) {
     return PROGRESS_DONE;
 }
 
-/* The task's requests would otherwise wait for ever. */
-static void lose_task(Request *request, Step *step) {
+/* A read that fails may work a moment later, so the task stays on the agenda for a few ticks. After that its
+ * requests are answered, or they would wait for ever. */
+static Progress lose_task(Request *request, Step *step) {
+    enum { TRIES = 3 };
+    Tasks *tasks = request->service;
+    if (tasks->unreadable_tries++ < TRIES)
+        return request_fail(request, ERR_STORAGE, "a task's record cannot be read");
     static const char why[] =
         "a task was taken off the agenda, as its record cannot be read; run slotdb check";
     engine_log(request->engine, "%s", why);
     reply_pack_failure(request, &(Failure){.status = ERR_STORAGE, .message = bytes_of(why)}, step->task);
     step->has_ended = true;
+    return PROGRESS_DONE;
 }
 
 static Progress conclude(Request *request, Object *task) {
     Tasks *tasks = request->service;
     Step *step = REQUEST_DATA(request, Step);
     Vm *vm = request->vm;
-    if (!task) lose_task(request, step);
-    if (!task || task_state(vm, task) <= TASK_WAITING) return PROGRESS_DONE;
+    if (!task) return lose_task(request, step);
+    tasks->unreadable_tries = 0;
+    if (task_state(vm, task) <= TASK_WAITING) return PROGRESS_DONE;
     tasks->failures += task_state(vm, task) == TASK_FAILED;
     const Text *key = value_as(task_get(vm, task, SLOT_requestKey), TAG_TEXT);
     if (!key && !first_waiter(tasks, task->oid)) return PROGRESS_DONE;
