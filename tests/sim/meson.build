@@ -7,6 +7,7 @@ executable(
     '../unit/engine_rig.c',
     'calls.c',
     'features/backups.c',
+    'features/budgets.c',
     'features/classes.c',
     'features/clock.c',
     'features/collections.c',

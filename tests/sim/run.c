@@ -16,6 +16,7 @@
     X(watches) \
     X(feed) \
     X(garbage) \
+    X(budgets) \
     X(sessions) \
     /* What operators do */ \
     X(backups) \

@@ -159,20 +159,17 @@ static void audit(void) {
     ask_io(audited, ARGS(false), "eval", "list(stepsMade, trails)");
 }
 
-static void listed_failures(Call *call) {
-    expect_success(call);
-    EXPECT_OF(call, world.faults > 0 || json_array_size(json_object_get(call->result, "rows")) == 0,
-              "a task failed, and no fault explains that");
-}
-
 /* A step that met a fault may have failed its task, which must then go on from where it was. */
 static void retry_failures(void) {
-    const Call *call = ask(listed_failures, ARGS(0), "tasks", "[{'state': 'failed'}]");
+    const Call *call = ask(expect_success, ARGS(0), "tasks", "[{'state': 'failed'}]");
     node_await(call);
     size_t index;
     json_t *row;
-    json_array_foreach(json_object_get(call->result, "rows"), index, row)
+    json_array_foreach(json_object_get(call->result, "rows"), index, row) {
+        if (json_equal(json_object_get(row, "method"), json_string("hog"))) continue; /* see budgets.c */
+        EXPECT_OF(call, world.faults > 0, "a task failed, and no fault explains that");
         ask(expect_success, ARGS(0), "task", "[{'@ref': %" PRId64 "}, 'retry']", integer_field(row, "ref"));
+    }
 }
 
 static void finish(void) {
