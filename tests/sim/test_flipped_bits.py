@@ -110,6 +110,7 @@ def outcome(server):
     return "all is read, writes give storage" if not is_writable else "corrected" if is_reported else "harmless"
 
 
+@pytest.mark.timeout(300 + 2 * FLIPS)
 @pytest.mark.parametrize("seed", [1, 2])
 def test_no_flip_gives_a_wrong_value_or_frees_a_live_object(make_server, server, tmp_path, seed):
     fill(server)
