@@ -1,3 +1,4 @@
+#include "server/memory.h"
 #include "server/offline.h"
 #include "server/server.h"
 
@@ -9,7 +10,8 @@ enum { EXIT_USAGE = 2 };
 int main(int count, char **arguments) {
     Options options;
     Error error;
-    if (options_parse(&options, count, arguments, &error)) {
+    if (options_parse(&options, count, arguments, &error) ||
+        (!options.help && !options.version && !options.offline && memory_fit(&options, &error))) {
         (void)fprintf(stderr, "slotdb-server: %s\n", error.message);
         return EXIT_USAGE;
     }

@@ -5,6 +5,7 @@ server_sources = files(
   'auth/login.c',
   'auth/users.c',
   'log.c',
+  'memory.c',
   'net/connection.c',
   'net/input.c',
   'net/listener.c',

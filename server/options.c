@@ -31,7 +31,8 @@ static const Flag flags[] = {
     {"data", "DIR", FLAG_TEXT, AT(data), "slotdb-data", "the database, made if it is not there", 0, 0},
     {"listen", "ADDRESS", FLAG_TEXT, AT(listen), WIRE_DEFAULT_ADDRESS,
      "HOST:PORT, tls:HOST:PORT or unix:PATH; several with commas", 0, 0},
-    {"cache", "SIZE", FLAG_SIZE, AT(cache_bytes), "1G", "memory for resident objects", KIB, HUGE_SIZE},
+    {"cache", "SIZE", FLAG_SIZE, AT(cache_bytes), "1G",
+     "memory for resident objects; less under a memory limit", KIB, HUGE_SIZE},
     {"gc-grace", "SECONDS", FLAG_NUMBER, AT(gc_grace_seconds), "3600",
      "how long an unreachable object is kept", 0, UINT32_MAX},
     {"retention", "SIZE", FLAG_SIZE, AT(retention_bytes), "64M", "log kept for the `changes` feed", 0,
@@ -45,8 +46,8 @@ static const Flag flags[] = {
     {"slow-ms", "N", FLAG_NUMBER, AT(slow_ms), "10", "a request that runs this long enters the slow log", 0,
      UINT32_MAX},
     {"budget-ms", "N", FLAG_NUMBER, AT(budget_ms), "2000", "time of one transaction", 1, UINT32_MAX},
-    {"budget-memory", "SIZE", FLAG_SIZE, AT(budget_bytes), "256M", "memory of one transaction", KIB *KIB,
-     MAX_BUDGET_BYTES},
+    {"budget-memory", "SIZE", FLAG_SIZE, AT(budget_bytes), "256M",
+     "memory of one transaction; less under a memory limit", KIB *KIB, MAX_BUDGET_BYTES},
     {"max-message", "SIZE", FLAG_SIZE, AT(max_message_bytes), "64M", "one request", KIB, GIB},
     {"max-before-login", "SIZE", FLAG_SIZE, AT(max_login_bytes), "4K", "one request before a login", 2 * KIB,
      KIB *KIB},
@@ -148,6 +149,9 @@ Status options_parse(Options *options, int count, char **arguments, Error *error
             return error_set(error, ERR_BAD_REQUEST, "unknown option %s; see --help", arguments[at]);
         else if (set_flag(options, &flags[found - FIRST_FLAG], optarg, error))
             return error->status;
+        size_t given = found < FIRST_FLAG ? SIZE_MAX : flags[found - FIRST_FLAG].offset;
+        options->gives_cache |= given == AT(cache_bytes);
+        options->gives_budget |= given == AT(budget_bytes);
     }
     if (optind < count)
         return error_set(error, ERR_BAD_REQUEST, "unexpected argument '%s'; name a database with --data",

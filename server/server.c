@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "core/base/reserve.h"
 #include "server/auth/users.h"
 #include "server/cluster/cluster.h"
 #include "server/live/watch.h"
@@ -181,6 +182,7 @@ static Status start(Server *server, Error *error) {
 static Status finish(Server *server, Error *error) {
     listeners_close(&server->network);
     engine_abort_requests(server->engine, &stopping);
+    reserve_set_size(0); /* the last sweep may need the memory */
     *error = server->failure;
     if (error->status || (server->cluster && cluster_leave(server, error))) return error->status;
     return engine_finish(server->engine, error);

@@ -61,7 +61,8 @@ static Status run_scan(void *context, FullScanStatus *status, FILE *out, Error *
         full_scan_open(&scan, stream->snapshot, status, out, passes_damage, error))
         return error->status;
     if (stream->job) return stream->job->write(stream->job, &scan, error);
-    const char *prefixes[] = {KEYS_PREFIX, WATERMARK_KEY, stream->with_users ? USERS_PREFIX : NULL, NULL};
+    const char *prefixes[] = {CLOCK_KEY, KEYS_PREFIX, WATERMARK_KEY, stream->with_users ? USERS_PREFIX : NULL,
+                              NULL};
     switch (stream->kind) {
     case REQUEST_CENSUS: return census_write(&scan, engine->vm, error);
     case REQUEST_WHY: return why_write(&scan, stream->target, error);

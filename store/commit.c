@@ -16,9 +16,10 @@ static bool entries_are_sound(Bytes entries) {
         uint64_t kind = load_le64(entries.data) >> ENTRY_KIND_SHIFT;
         uint64_t id = load_le64(entries.data) & ID_MASK;
         size_t size = load_le32(entries.data + 8);
-        if (kind < COMMIT_CREATE || kind > COMMIT_SYSTEM || size > entries.size - ENTRY_HEADER_SIZE)
+        if (kind < COMMIT_CREATE || kind > COMMIT_STAMP || size > entries.size - ENTRY_HEADER_SIZE)
             return false;
         if (kind == COMMIT_SYSTEM && (id > size || id > STORE_SYSTEM_KEY_MAX)) return false;
+        if (kind == COMMIT_STAMP) return size == entries.size - ENTRY_HEADER_SIZE && id <= INT64_MAX / 2000;
         if (id == 0 && kind != COMMIT_NOTE) return false;
         /* The table writes nil where there is no record, so neither could be told from that after a sweep. */
         bool is_record = kind == COMMIT_CREATE || kind == COMMIT_WHOLE;
@@ -45,6 +46,7 @@ Status commit_parse(Bytes *records, Commit *out, Error *error) {
 bool commit_next_entry(Bytes *entries, CommitEntry *out) {
     if (entries->size == 0) return false;
     uint64_t head = load_le64(entries->data);
+    if (head >> ENTRY_KIND_SHIFT == COMMIT_STAMP) return false;
     Bytes payload = {entries->data + ENTRY_HEADER_SIZE, load_le32(entries->data + 8)};
     *entries = bytes_after(*entries, ENTRY_HEADER_SIZE + payload.size);
     *out = (CommitEntry){
@@ -54,5 +56,13 @@ bool commit_next_entry(Bytes *entries, CommitEntry *out) {
         out->payload = bytes_after(payload, out->key.size);
         out->oid = 0;
     }
+    return true;
+}
+
+bool commit_stamp(const Commit *commit, CommitStamp *out) {
+    Bytes rest = commit->entries;
+    for (CommitEntry entry; commit_next_entry(&rest, &entry);) continue;
+    if (rest.size == 0) return false;
+    *out = (CommitStamp){load_le64(rest.data) & ID_MASK, bytes_after(rest, ENTRY_HEADER_SIZE)};
     return true;
 }

@@ -1,9 +1,10 @@
 /* Commit records, which feed recovery, the change feed and replication alike. Numbers are little-endian.
  *
- *     record:  size u32 (of the whole record) | commit u64 | next id u64 | entry...
+ *     record:  size u32 (of the whole record) | commit u64 | next id u64 | entry... | stamp entry, if any
  *     entry:   kind << 60 | id, u64 | payload size u32 | payload
  *
- * In a system entry the id is the size of the key, and the payload is the key and then the value. */
+ * In a system entry the id is the size of the key, and the payload is the key and then the value.
+ * In a stamp the id is the time, and the payload is the user and the label (server/engine/stamps.h). */
 #ifndef STORE_COMMIT_H
 #define STORE_COMMIT_H
 
@@ -21,6 +22,7 @@ typedef enum {
     COMMIT_NOTE = 4,   /* for the change feed alone */
     COMMIT_FREE = 5,   /* the entity is gone; the payload is the head of its record, or empty */
     COMMIT_SYSTEM = 6, /* a write of the system space, which the feed never shows */
+    COMMIT_STAMP = 7,  /* when, by whom and why; a commit of format 1 has none */
 } CommitEntryKind;
 
 typedef struct {
@@ -41,7 +43,16 @@ typedef struct {
  * Fails with ERR_STORAGE. */
 MUST_USE Status commit_parse(Bytes *records, Commit *out, Error *error);
 
-/* Takes one entry off the front of a copy of a parsed commit's `entries`; false at the end. */
+/* Takes one entry off the front of a copy of a parsed commit's `entries`; false at the end. It never gives
+ * the stamp, which changes no data. */
 bool commit_next_entry(Bytes *entries, CommitEntry *out);
+
+typedef struct {
+    uint64_t time_us; /* since 1970 */
+    Bytes names;
+} CommitStamp;
+
+/* False if the commit has none. */
+bool commit_stamp(const Commit *commit, CommitStamp *out);
 
 #endif

@@ -7,8 +7,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+static const char OUT_OF_MEMORY[] = "the server is out of memory";
+
 Status store_out_of_memory(Error *error) {
-    return error_set(error, ERR_STORAGE, "the server is out of memory");
+    return error_set(error, ERR_STORAGE, "%s", OUT_OF_MEMORY);
+}
+
+bool store_lacked_memory(const Error *error) {
+    return error->status == ERR_STORAGE && strcmp(error->message, OUT_OF_MEMORY) == 0;
 }
 
 void store_notice(const Store *store, const char *format, ...) {
@@ -25,6 +31,10 @@ Status store_break(Store *store, Error *error) {
     error->status = ERR_UNKNOWN_OUTCOME;
     if (!store->broken.status) store->broken = *error;
     return ERR_UNKNOWN_OUTCOME;
+}
+
+Disk *store_disk(const Store *store) {
+    return store->disk;
 }
 
 bool store_is_broken(const Store *store) {
@@ -124,7 +134,7 @@ static Status add_entry(Store *store, CommitEntryKind kind, uint64_t id, Bytes k
 
 Status store_add(Store *store, CommitEntryKind kind, Oid oid, Bytes payload, Error *error) {
     assert(kind != COMMIT_SYSTEM);
-    assert(oid != 0 || kind == COMMIT_NOTE);
+    assert(oid != 0 || kind == COMMIT_NOTE || kind == COMMIT_STAMP);
     assert(oid >> ENTRY_KIND_SHIFT == 0);
     return add_entry(store, kind, oid, (Bytes){0}, payload, error);
 }

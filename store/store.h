@@ -56,6 +56,8 @@ StoreOptions store_default_options(const char *directory);
 
 /* Describes a failed allocation. Returns ERR_STORAGE. */
 Status store_out_of_memory(Error *error);
+/* Whether that is the failure. */
+bool store_lacked_memory(const Error *error);
 
 /* Opens or creates the database, locks it against other processes, upgrades its format and recovers. Loads no
  * entity. Fails with ERR_CONFLICT if another process has it, with ERR_DENIED if it is `read_only` and needs
@@ -87,6 +89,9 @@ MUST_USE Status store_replace(Store *store, const char *name, Error *error);
 
 /* Writes a stopped database anew, without its free pages and its log. A crash leaves the old or the new. */
 MUST_USE Status store_compact(const StoreOptions *options, Error *error);
+
+/* For files that the server keeps beside the store's. */
+Disk *store_disk(const Store *store);
 
 /* Gives the operator a line, through the options' `notice`. */
 PRINTF_LIKE(2) void store_notice(const Store *store, const char *format, ...);

@@ -14,9 +14,11 @@
  *     WRITING      -> OPEN         written, and empty again; or after a failed write -> SEALED
  *
  * A failure leaves the sweep in its state, and the step is tried again after STORE_RETRY_MS. */
+#include "core/base/reserve.h"
 #include "store/internal.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <inttypes.h>
 
 enum {
@@ -325,6 +327,7 @@ static void write_collect(Store *store) {
         Error error;
         disk_error(store->disk, sweep->code, "write", TABLE_NAME, &error);
         note_failure(store, &error);
+        if (sweep->code == ENOMEM) (void)reserve_release(); /* which also has the heap give memory back */
         if (disk_code_is_fatal(sweep->code)) store_break(store, &error);
         return;
     }

@@ -5,7 +5,7 @@
 #include <arpa/inet.h>
 #include <sys/mman.h>
 
-enum { FIRST_CAPACITY = 256, ARRAY_32 = 0xdd, MAP_32 = 0xdf };
+enum { FIRST_CAPACITY = 256, MODEST_STEP = 1 << 20, ARRAY_32 = 0xdd, MAP_32 = 0xdf };
 
 /* open(2) warns that a fork during O_DIRECT I/O can corrupt data in both processes, as copy-on-write takes
  * the pages from under the device. Memory that is advised MADV_DONTFORK is exempt, so any thread may fork at
@@ -24,6 +24,10 @@ static char *grow_direct(const ByteBuffer *buffer, size_t capacity) {
     return data;
 }
 
+static char *grow_to(const ByteBuffer *buffer, size_t capacity) {
+    return buffer->is_direct ? grow_direct(buffer, capacity) : realloc(buffer->data, capacity);
+}
+
 bool byte_buffer_grow(ByteBuffer *buffer, size_t extra) {
     size_t limit = buffer->limit ? buffer->limit : SIZE_MAX / 2;
     char *data = NULL;
@@ -32,7 +36,12 @@ bool byte_buffer_grow(ByteBuffer *buffer, size_t extra) {
         size_t capacity = buffer->capacity ? 2 * buffer->capacity : FIRST_CAPACITY;
         if (capacity < buffer->size + extra) capacity = buffer->size + extra;
         if (capacity > limit) capacity = limit;
-        data = buffer->is_direct ? grow_direct(buffer, capacity) : realloc(buffer->data, capacity);
+        data = grow_to(buffer, capacity);
+        /* Near a limit on memory, a large buffer that cannot double may still grow. */
+        if (!data && capacity > buffer->size + extra + MODEST_STEP) {
+            capacity = buffer->size + extra + MODEST_STEP;
+            data = grow_to(buffer, capacity);
+        }
         if (data) buffer->capacity = capacity;
     }
     if (data) {

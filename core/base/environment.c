@@ -14,7 +14,7 @@ static int64_t wall_ns(Environment *environment) {
 }
 
 static int64_t monotonic_ns(Environment *environment) {
-    return read_clock(CLOCK_MONOTONIC);
+    return read_clock(CLOCK_BOOTTIME);
 }
 
 static void random_bytes(Environment *environment, void *into, size_t size) {

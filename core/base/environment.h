@@ -13,7 +13,7 @@ typedef struct Environment Environment;
 struct Environment {
     /* Since 1970, in UTC. It may step either way. */
     int64_t (*wall_ns)(Environment *environment);
-    /* Above 0, and never runs backwards. */
+    /* Above 0, and never runs backwards. It counts the time for which the machine is suspended. */
     int64_t (*monotonic_ns)(Environment *environment);
     /* The real environment's bytes are fit for secrets. */
     void (*random)(Environment *environment, void *into, size_t size);

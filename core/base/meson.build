@@ -11,5 +11,5 @@ base_library = static_library(
 base_dep = declare_dependency(link_with: base_library, include_directories: top_include, dependencies: msgpack_dep)
 
 # Kept apart, so that a client needs no libsodium.
-environment_library = static_library('environment', 'environment.c', dependencies: [base_dep, sodium_dep])
+environment_library = static_library('environment', 'environment.c', 'reserve.c', dependencies: [base_dep, sodium_dep])
 environment_dep = declare_dependency(link_with: environment_library, dependencies: [base_dep, sodium_dep])

@@ -92,6 +92,15 @@ bool classes_work_failed(Vm *vm, const Failure *failure) {
     return state->doomed != 0;
 }
 
+void classes_doom(Vm *vm, Oid instance, const Error *cause) {
+    class_state(vm)->doomed = instance;
+    class_state(vm)->doom = *cause;
+}
+
+void classes_set_witness(Vm *vm, volatile Oid *witness) {
+    class_state(vm)->witness = witness;
+}
+
 static void skip_failed(Vm *vm, Layout *layout, int64_t tried_to, Value error) {
     tuple_set_int(vm, layout, LAYOUT_TRIED_TO, tried_to);
     tuple_set_int(vm, layout, LAYOUT_FAILED,
@@ -115,6 +124,7 @@ static Value attempt(Vm *vm, Frame *frame, Layout *layout, Oid oid, Value held) 
     frame->base[WORK_LAYOUT] = tuple_value(layout);
     frame->base[WORK_ID] = value_fixnum((int64_t)oid);
     if (frame->base[WORK_DEADLINE] != VALUE_NIL) class_state(vm)->attempting = oid;
+    if (class_state(vm)->witness) *class_state(vm)->witness = oid;
     Object *instance = value_as(vm_resolve(vm, held), TAG_INSTANCE);
     if (instance && !instance_is_current(vm, instance)) return instance_update(vm, instance);
     if (layout)

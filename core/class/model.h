@@ -268,6 +268,7 @@ typedef struct {
     Oid attempting; /* the instance that the background pass is updating */
     Oid doomed;     /* the instance whose update failed the pass's last transaction; `doom` says why */
     Error doom;
+    volatile Oid *witness; /* see classes_set_witness */
     /* The last answer of index_is_unaffected, which holds for one step of the background pass. */
     Oid judged_layout, judged_columns;
     bool is_unaffected;

@@ -19,7 +19,11 @@ static void *reserve_addresses(size_t size) {
     if (memory != MAP_FAILED) return memory;
     (void)fprintf(stderr, "slotdb: the system refused %zu bytes of address space; lower --budget-memory\n",
                   size);
-    abort();
+    quick_exit(EXIT_FAILURE);
+}
+
+static size_t most_stack_bytes(const Vm *vm) {
+    return vm->options.stack_bytes ? vm->options.stack_bytes : vm->options.memory_bytes;
 }
 
 static void reset_invocation(Evaluator *evaluator) {
@@ -33,8 +37,8 @@ void evaluator_new(Vm *vm) {
     Evaluator *evaluator = vm->evaluator = vm_reallocate(NULL, sizeof *evaluator);
     *evaluator = (Evaluator){.epoch = 1, .lookup_epoch = 1};
     /* A frame takes at least two values, and the budget is looked at once in STACK_STEP of them. */
-    evaluator->stack_bytes = vm->options.memory_bytes + (size_t)4 * STACK_STEP * sizeof(Value);
-    evaluator->frames_bytes = vm->options.memory_bytes + (size_t)2 * STACK_STEP * sizeof(Frame);
+    evaluator->stack_bytes = most_stack_bytes(vm) + (size_t)4 * STACK_STEP * sizeof(Value);
+    evaluator->frames_bytes = most_stack_bytes(vm) + (size_t)2 * STACK_STEP * sizeof(Frame);
     evaluator->stack = reserve_addresses(evaluator->stack_bytes);
     evaluator->frames = reserve_addresses(evaluator->frames_bytes);
     evaluator->frames->base = evaluator->stack;
@@ -75,10 +79,10 @@ bool stack_grow(Vm *vm, const Value *end) {
     Evaluator *evaluator = vm->evaluator;
     size_t values = (size_t)(end - evaluator->stack);
     size_t frames = (size_t)(vm->frame - evaluator->frames);
-    if (values * sizeof(Value) + frames * sizeof(Frame) > vm->options.memory_bytes) {
+    if (values * sizeof(Value) + frames * sizeof(Frame) > most_stack_bytes(vm)) {
         vm_fault(vm, ERR_BUDGET,
                  "calls are nested %zu deep, which needs more than the transaction's %zu MiB of memory",
-                 frames, vm->options.memory_bytes >> 20);
+                 frames, most_stack_bytes(vm) >> 20);
         return false;
     }
     evaluator->limit = evaluator->stack + values + STACK_STEP;

@@ -1,5 +1,6 @@
 #include "core/heap/undo.h"
 
+#include "core/heap/budget.h"
 #include "core/heap/bulk.h"
 
 enum { SHARE_ALL = 256, SHARE_EVEN_USED = 257, MOST_HASTE = 4, MOST_TRIMS = 3, TRIM_WORK = 512 << 10 };
@@ -209,7 +210,7 @@ static size_t sweep_page(Vm *vm, Page *page) {
             finalize(vm, cell);
             heap_release(vm, page, cell);
         } else if (cell->stamp >= made_since || (cell->flags & CELL_SHADOW)) {
-            heap->surviving_made += page->stride;
+            heap->surviving_made += page->stride + budget_table_share(cell);
         }
     }
     heap_release_page_if_empty(vm, page);
@@ -290,27 +291,17 @@ void collector_request(Vm *vm) {
     if (vm->fuel > 0) vm->fuel = 0;
 }
 
-/* What a transaction has allocated is mostly garbage, so only a collection can tell whether the transaction
- * holds too much. */
-static void enforce_memory_budget(Vm *vm) {
-    Heap *heap = vm->heap;
-    size_t budget = vm->options.memory_bytes;
-    collector_collect(vm, false);
-    heap->made_limit = larger(budget, heap->surviving_made + budget / 8);
-    heap_can_allocate(vm, heap->surviving_made + evaluator_stack_bytes(vm), 1);
-}
-
 void collector_step(Vm *vm) {
     Heap *heap = vm->heap;
     size_t debt = heap->allocated - heap->paid_until;
     heap->paid_until = heap->allocated;
-    bool over_budget = heap_made_bytes(heap) > heap->made_limit;
+    bool over_budget = budget_may_be_spent(vm);
     bool whole = heap->wants_whole_collection || vm->options.stress;
     if (heap->phase == PHASE_IDLE && vm->stats.bytes < heap->next_cycle_at && !over_budget && !whole) return;
 
     int64_t started_ns = vm_monotonic_ns(vm);
     if (over_budget) {
-        enforce_memory_budget(vm);
+        budget_enforce(vm);
     } else if (whole) {
         collector_collect(vm, vm->options.stress && vm->host.load);
     } else {
@@ -322,6 +313,7 @@ void collector_step(Vm *vm) {
 
 bool collector_trim(Vm *vm) {
     Heap *heap = vm->heap;
+    budget_recover_if_refused(vm);
     if (LIKELY(vm->stats.bytes <= vm->options.cache_bytes) && !heap->is_trimming) return false;
     if (heap->phase == PHASE_IDLE) {
         /* An object that was used lately survives one cycle, so trimming takes a few. What survives them all

@@ -56,6 +56,9 @@ typedef struct {
 void *heap_allocate(Vm *vm, Tag tag, size_t size);
 /* False, with a `budget` fault, if the transaction may not have `count` more items of `size` bytes. */
 bool heap_can_allocate(Vm *vm, size_t count, size_t size);
+/* The system has refused memory outside the heap. Before the next transaction the heap gives back all it can.
+ */
+void heap_note_shortage(Vm *vm);
 /* A new cell with the same bytes, but for the header. */
 void *heap_copy(Vm *vm, const void *cell);
 size_t cell_size(const void *cell);

@@ -1,4 +1,5 @@
 core_sources += files(
+  'budget.c',
   'bulk.c',
   'check.c',
   'collector.c',

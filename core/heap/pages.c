@@ -1,11 +1,11 @@
 #include "core/heap/pages.h"
 
 #include <assert.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "core/base/huge_pages.h"
+#include "core/heap/budget.h"
 #include "core/heap/bulk.h"
 
 #if HAS_ADDRESS_SANITIZER
@@ -23,24 +23,14 @@ enum {
     SPARE_IS_BACKED = 1, /* added to a spare page's address while it holds memory */
 };
 
-_Noreturn void vm_out_of_memory(size_t size) {
-    (void)fprintf(stderr, "slotdb: the system refused %zu bytes of memory; lower --cache\n", size);
-    abort();
-}
-
-void *vm_reallocate(void *memory, size_t size) {
-    void *grown = realloc(memory, size ? size : 1);
-    if (!grown) vm_out_of_memory(size);
-    return grown;
-}
-
 void value_stack_push(ValueStack *stack, Value value) {
     vm_array_append(stack, value);
 }
 
 Heap *heap_new(void) {
     Heap *heap = vm_reallocate(NULL, sizeof *heap);
-    *heap = (Heap){.next_look_at = STEP_BYTES, .made_limit = SIZE_MAX / 4};
+    *heap = (Heap){.next_look_at = STEP_BYTES, .reserve_releases = reserve_releases};
+    budget_lift(heap);
     uint8_t size_class = 0;
     for (size_t size = 0; size <= LARGEST_PAGED_CELL; size += 8) {
         size_class += size > class_stride(size_class);
@@ -76,13 +66,22 @@ static void register_page(Heap *heap, Page *page) {
     heap->pages.items[page->index] = page;
 }
 
+/* Aligned for huge pages. The excess is unmapped, as it would count against a limit on memory. */
+static char *map_chunk(void) {
+    char *mapped;
+    while ((mapped = mmap(NULL, CHUNK_BYTES + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
+                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) == MAP_FAILED)
+        vm_out_of_memory(CHUNK_BYTES);
+    size_t before = -(uintptr_t)mapped % HUGE_PAGE_BYTES;
+    if (before > 0) (void)munmap(mapped, before);
+    (void)munmap(mapped + before + CHUNK_BYTES, HUGE_PAGE_BYTES - before);
+    return mapped + before;
+}
+
 static void add_page(Heap *heap, unsigned size_class) {
     if (heap->spare_pages.count == 0) {
-        char *chunk = mmap(NULL, CHUNK_BYTES + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
-                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (chunk == MAP_FAILED) vm_out_of_memory(CHUNK_BYTES);
-        value_stack_push(&heap->chunks, cell_value(chunk));
-        Value first = (cell_value(chunk) + HUGE_PAGE_BYTES - 1) & -(Value)HUGE_PAGE_BYTES;
+        Value first = cell_value(map_chunk());
+        value_stack_push(&heap->chunks, first);
         if (heap->chunks.count > SMALL_HEAP_CHUNKS) prefer_huge_pages(value_cell(first), CHUNK_BYTES);
         for (size_t offset = CHUNK_BYTES; offset > 0; offset -= PAGE_BYTES)
             value_stack_push(&heap->spare_pages, first + offset - PAGE_BYTES);
@@ -96,8 +95,8 @@ static void add_page(Heap *heap, unsigned size_class) {
 }
 
 static Cell *allocate_large(Heap *heap, size_t stride) {
-    Page *page = calloc(1, sizeof(Page) + stride);
-    if (!page) vm_out_of_memory(stride);
+    Page *page;
+    while ((page = calloc(1, sizeof(Page) + stride)) == NULL) vm_out_of_memory(stride);
     page->stride = stride;
     page->live = 1;
     page->end = page->limit = page->cells + stride;
@@ -105,19 +104,12 @@ static Cell *allocate_large(Heap *heap, size_t stride) {
     return (Cell *)page->cells;
 }
 
-static void fault_for_memory(Vm *vm) {
-    vm_fault(vm, ERR_BUDGET, "the transaction needs more than its %zu MiB of memory; split the work",
-             vm->options.memory_bytes >> 20);
-}
-
-/* The collector cannot run inside a primitive, so garbage may take a primitive past the memory budget. At
- * twice the budget the transaction faults. */
 static __attribute__((noinline)) void ask_for_collector(Vm *vm) {
     Heap *heap = vm->heap;
     heap->next_look_at = heap->allocated + STEP_BYTES;
     if (vm->fuel > 0) vm->fuel = 0;
     if (vm->stats.bytes > vm->stats.peak_bytes) vm->stats.peak_bytes = vm->stats.bytes;
-    if (heap_made_bytes(heap) / 2 > heap->made_limit) fault_for_memory(vm);
+    budget_check_overshoot(vm);
 }
 
 static inline Cell *take_cell(Heap *heap, Page *page) {
@@ -165,12 +157,6 @@ void *heap_allocate(Vm *vm, Tag tag, size_t size) {
     size_t stride = page->stride;
     Cell *cell = memset(take_cell(heap, page), 0, stride);
     return enter_cell(vm, cell, (Cell){.tag = (uint8_t)tag, .size_class = size_class}, stride);
-}
-
-bool heap_can_allocate(Vm *vm, size_t count, size_t size) {
-    size_t bytes;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > vm->options.memory_bytes) fault_for_memory(vm);
-    return !vm_faulted(vm);
 }
 
 size_t cell_size(const void *cell) {
@@ -245,7 +231,32 @@ void heap_release_page_if_empty(Vm *vm, Page *page) {
         return_spare_page(heap, heap->spare_pages.count - WARM_SPARE_PAGES - 1);
 }
 
+static int highest_first(const void *left, const void *right) {
+    Value a = *(const Value *)left, b = *(const Value *)right;
+    return (a < b) - (a > b);
+}
+
+/* Unmaps each chunk whose pages are all spare, so that other allocations can have its share of a limit. */
+static void unmap_spare_chunks(Heap *heap) {
+    enum { CHUNK_PAGES = CHUNK_BYTES / PAGE_BYTES };
+    ValueStack *spare = &heap->spare_pages, *chunks = &heap->chunks;
+    if (spare->count < CHUNK_PAGES) return;
+    qsort(spare->items, spare->count, sizeof(Value), highest_first);
+    qsort(chunks->items, chunks->count, sizeof(Value), highest_first);
+    size_t at = 0, kept_pages = 0, kept_chunks = 0;
+    for (size_t i = 0; i < chunks->count; i++) {
+        size_t from = at;
+        while (at < spare->count && spare->items[at] >= chunks->items[i]) at++;
+        if (at - from == CHUNK_PAGES && munmap(value_cell(chunks->items[i]), CHUNK_BYTES) == 0) continue;
+        while (from < at) spare->items[kept_pages++] = spare->items[from++];
+        chunks->items[kept_chunks++] = chunks->items[i];
+    }
+    spare->count = kept_pages;
+    chunks->count = kept_chunks;
+}
+
 void heap_return_spare_pages(Heap *heap) {
+    unmap_spare_chunks(heap);
     for (size_t i = 0; i < heap->spare_pages.count; i++) return_spare_page(heap, i);
 }
 
@@ -295,8 +306,8 @@ void heap_free(Vm *vm) {
         if (heap->pages.items[index] && heap->pages.items[index]->stride > LARGEST_PAGED_CELL)
             free(heap->pages.items[index]);
     for (size_t i = 0; i < heap->chunks.count; i++) {
-        ASAN_UNPOISON_MEMORY_REGION(value_cell(heap->chunks.items[i]), CHUNK_BYTES + HUGE_PAGE_BYTES);
-        (void)munmap(value_cell(heap->chunks.items[i]), CHUNK_BYTES + HUGE_PAGE_BYTES);
+        ASAN_UNPOISON_MEMORY_REGION(value_cell(heap->chunks.items[i]), CHUNK_BYTES);
+        (void)munmap(value_cell(heap->chunks.items[i]), CHUNK_BYTES);
     }
     free(heap->pages.items);
     free(heap->holes.items);

@@ -52,11 +52,15 @@ typedef struct Heap {
     Page *roomy[SIZE_CLASSES];
     uint8_t black;
     Phase phase;
-    size_t allocated;    /* bytes, since the heap was made */
-    size_t next_look_at; /* the value of `allocated` at which the collector next wants a turn */
-    size_t paid_until;   /* the value of `allocated` up to which the collector has done its work */
-    size_t made_from;    /* `allocated`, less what the transaction holds */
-    size_t made_limit;   /* what the transaction may hold before a collection measures it */
+    size_t allocated;          /* bytes, since the heap was made */
+    size_t next_look_at;       /* the value of `allocated` at which the collector next wants a turn */
+    size_t paid_until;         /* the value of `allocated` up to which the collector has done its work */
+    size_t made_from;          /* `allocated`, less what the transaction holds */
+    size_t made_limit;         /* what the transaction may hold before a collection measures it */
+    size_t ceiling;            /* the heap's size that the transaction may not keep it above; see budget.h */
+    size_t measure_at;         /* the heap's size at which a collection checks that */
+    unsigned reserve_releases; /* as last seen */
+    bool was_refused;          /* by the system, and has yet to give memory back */
     bool wants_whole_collection;
 
     ARRAY_OF(Page *) pages; /* with NULL holes, so that an index outlasts changes */

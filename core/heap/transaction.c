@@ -2,15 +2,15 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "core/heap/budget.h"
 #include "core/heap/check.h"
-#include "core/heap/undo.h"
 
 enum { UNITS_BETWEEN_CLOCK_READS = 20000, KEPT_STACK_ITEMS = 1 << 16, ZONE_BYTES = 64 * 1024 };
 
 Transaction *transaction_new(void) {
     Transaction *transaction = vm_reallocate(NULL, sizeof *transaction);
     *transaction = (Transaction){.last_stamp = LOADING_STAMP};
-    if (!msgpack_zone_init(&transaction->zone, ZONE_BYTES)) abort();
+    while (!msgpack_zone_init(&transaction->zone, ZONE_BYTES)) vm_out_of_memory(ZONE_BYTES);
     return transaction;
 }
 
@@ -45,6 +45,7 @@ bool vm_check_deadline(Vm *vm, int64_t now_ns) {
         vm_fault(vm, ERR_BUDGET,
                  "the transaction ran for more than its %lld ms; split the work or raise --budget-ms",
                  (long long)vm->options.budget_ms);
+    budget_check_refusal(vm);
     return !vm_faulted(vm);
 }
 
@@ -141,6 +142,7 @@ void vm_begin(Vm *vm, bool read_only) {
     assert(transaction->adopted.count == 0);
     assert(transaction->scopes.count == 0);
     if (vm->heap->young_count > 0) young_release(vm);
+    budget_recover_if_refused(vm);
     if (UNLIKELY(collector_is_due(vm))) {
         if (vm->options.checks_heap) heap_check_if_due(vm);
         collector_step(vm);
@@ -153,8 +155,7 @@ void vm_begin(Vm *vm, bool read_only) {
     }
     vm->fault.status = STATUS_OK;
     vm->fuel = UNITS_BETWEEN_CLOCK_READS / 16;
-    vm->heap->made_from = vm->heap->allocated;
-    vm->heap->made_limit = vm->options.memory_bytes;
+    budget_start(vm);
     transaction->read_only = read_only;
     transaction->has_own_writes = false;
     transaction->dropping_bytes = 0;
@@ -341,7 +342,7 @@ void transaction_end(Vm *vm) {
     empty_stack(&vm->held);
     transaction->scopes.count = 0;
     vm->stamp = LOADING_STAMP;
-    vm->heap->made_limit = SIZE_MAX / 4;
+    budget_lift(vm->heap);
     vm->fault.status = STATUS_OK;
     vm->reads = NULL;
     evaluator_reset(vm);
@@ -365,7 +366,8 @@ void transaction_start_over(Vm *vm) {
     transaction->published.count = 0;
     transaction->deadline_ns = 0;
     transaction_renew_stamp(vm);
-    vm->heap->made_from = vm->heap->allocated;
+    budget_check_refusal(vm);
+    budget_start(vm);
     vm->fault.status = STATUS_OK;
 }
 

@@ -40,9 +40,10 @@ typedef struct Transaction {
     ValueStack
         sealed; /* pairs of the first and last stamp of exempt scopes that ended under a ban on writes */
     ValueStack published;
-    ValueStack adopted; /* what the commit in progress stores for the first time; each has CELL_VISITED */
-    ValueStack changed; /* the stored entities whose changes that commit logs */
-    ByteBuffer entry;   /* the log entry that the commit is packing */
+    ValueStack adopted;  /* what the commit in progress stores for the first time; each has CELL_VISITED */
+    ValueStack changed;  /* the stored entities whose changes that commit logs */
+    ByteBuffer entry;    /* the log entry that the commit is packing */
+    size_t record_bytes; /* of the entries that the commit has handed over */
     msgpack_zone zone;
 } Transaction;
 

@@ -45,7 +45,8 @@ struct Observer {
 
 typedef struct {
     size_t cache_bytes;  /* the heap's size beyond which clean stored objects are evicted */
-    size_t memory_bytes; /* of one transaction */
+    size_t memory_bytes; /* of one transaction, and again of its commit record */
+    size_t stack_bytes;  /* the most of `memory_bytes` that frames may take; 0 for all */
     int64_t budget_ms;   /* of one transaction */
     size_t source_depth; /* of brackets in source; 0 for no limit */
     bool unoptimized;    /* for tests: no inlining, fused instructions or caches */
@@ -105,6 +106,14 @@ typedef struct {
 
 enum { RECENT_SHIFTS = 16 };
 
+/* The clock of timers and leases, which the host keeps steady when the wall clock is set. All zeros makes it
+ * the wall clock. */
+typedef struct {
+    bool is_steady;
+    int64_t epoch_ns;     /* added to the monotonic clock */
+    int64_t wall_lead_ns; /* added to a timer's time, to show it by the wall clock */
+} TimerClock;
+
 struct Vm {
     uint32_t stamp;
     int32_t fuel; /* steps until the evaluator next looks at the clock, the collector and `fault` */
@@ -128,6 +137,7 @@ struct Vm {
     Host host;
     VmOptions options;
     HeapStats stats;
+    TimerClock timer_clock;
     Oid next_oid;
     uint32_t volatile_reads; /* counts readings of the time and of randomness; it may wrap */
 
@@ -164,6 +174,12 @@ static inline int64_t vm_monotonic_ns(const Vm *vm) {
     return environment_monotonic_ns(vm->host.environment);
 }
 
+static inline int64_t vm_timer_ns(Vm *vm) {
+    if (!vm->timer_clock.is_steady) return vm_wall_ns(vm);
+    vm->volatile_reads++;
+    return vm_monotonic_ns(vm) + vm->timer_clock.epoch_ns;
+}
+
 static inline void vm_random(Vm *vm, void *into, size_t size) {
     vm->volatile_reads++;
     environment_random(vm->host.environment, into, size);
@@ -178,15 +194,20 @@ static inline bool vm_spend(Vm *vm, size_t units) {
     return LIKELY(vm->fuel > 0) || vm_check_budget(vm);
 }
 
-/* Ends the process, which cannot go on if the system refuses memory for the heap or for core's own tables.
- * Every commit is in the log, so nothing is lost. */
-_Noreturn void vm_out_of_memory(size_t size);
+/* Call it when the system has refused memory that core cannot do without, and then ask again. It releases the
+ * reserve (core/base/reserve.h), which fails the running transaction at its next look at its budget. With no
+ * reserve left it ends the process; every commit is in the log, so nothing is lost. */
+void vm_out_of_memory(size_t size);
 
 /* realloc and array_append for core's own tables. Neither returns a failure: see vm_out_of_memory. */
 void *vm_reallocate(void *memory, size_t size);
 #define vm_array_append(array, ...)                                                                          \
-    (array_append(array, __VA_ARGS__) ? (void)0                                                              \
-                                      : vm_out_of_memory(2 * (array)->count * sizeof *(array)->items))
+    ({                                                                                                       \
+        while (UNLIKELY(!array_reserve(array, 1)))                                                           \
+            vm_out_of_memory(2 * (array)->count * sizeof *(array)->items);                                   \
+        (array)->items[(array)->count] = (__VA_ARGS__);                                                      \
+        (void)(array)->count++;                                                                              \
+    })
 
 void value_stack_push(ValueStack *stack, Value value);
 

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "core/heap/undo.h"
+#include "core/heap/budget.h"
 #include "core/record/hooks.h"
 #include "core/record/references.h"
 
@@ -129,15 +129,16 @@ static void store_weak_link(Entity *entity) {
     weak->link = lasts ? value_from_id(target->oid) : VALUE_NIL;
 }
 
-static Bytes packed_entry(const ByteBuffer *entry) {
-    if (UNLIKELY(entry->failed)) vm_out_of_memory(2 * entry->size);
-    return byte_buffer_bytes(entry);
-}
-
-static void hand_over(Transaction *transaction, CommitSink *sink, EntryKind kind, Oid oid) {
+/* Many objects can share one text in memory, so the record may be far larger than what the transaction made.
+ */
+static void hand_over(Vm *vm, CommitSink *sink, EntryKind kind, Oid oid) {
+    Transaction *transaction = vm->transaction;
     assert(oid != 0);
     assert(transaction->entry.size > 0 || transaction->entry.failed);
-    sink->entry(sink, kind, oid, packed_entry(&transaction->entry));
+    transaction->record_bytes += transaction->entry.size;
+    if (UNLIKELY(transaction->record_bytes > vm->options.memory_bytes || transaction->entry.failed))
+        budget_fault_for_record(vm);
+    if (LIKELY(!vm_faulted(vm))) sink->entry(sink, kind, oid, byte_buffer_bytes(&transaction->entry));
     byte_buffer_clear(&transaction->entry);
 }
 
@@ -167,7 +168,8 @@ static size_t report_unlinked(Vm *vm, CommitSink *sink, const Entity *now, const
         type->encode_change(vm, before, now, &packer);
     else
         type->encode(vm, before, &packer);
-    Bytes lost = packed_entry(entry);
+    if (UNLIKELY(entry->failed)) budget_fault_for_record(vm);
+    Bytes lost = entry->failed ? (Bytes){0} : byte_buffer_bytes(entry);
     size_t size = lost.size;
     for (Oid oid; record_next_reference(&lost, &oid);) sink->unlinked(sink, oid);
     byte_buffer_clear(entry);
@@ -175,9 +177,11 @@ static size_t report_unlinked(Vm *vm, CommitSink *sink, const Entity *now, const
 }
 
 static void hand_over_change(Vm *vm, CommitSink *sink, const Entity *now, const Entity *before) {
-    RecordResize resize = record_resize(vm, now, before, packed_entry(&vm->transaction->entry));
-    hand_over(vm->transaction, sink, ENTRY_CHANGE, now->oid);
-    if (!sink->unlinked) return;
+    const ByteBuffer *entry = &vm->transaction->entry;
+    RecordResize resize =
+        entry->failed ? (RecordResize){0} : record_resize(vm, now, before, byte_buffer_bytes(entry));
+    hand_over(vm, sink, ENTRY_CHANGE, now->oid);
+    if (!sink->unlinked || vm_faulted(vm)) return;
     size_t undo_bytes = report_unlinked(vm, sink, now, before);
     if (resize.payload_bytes) resize.growth += (int64_t)resize.payload_bytes - (int64_t)undo_bytes;
     if (resize.growth || resize.copied_bytes || resize.clears_slot) sink->resized(sink, now->oid, &resize);
@@ -186,13 +190,15 @@ static void hand_over_change(Vm *vm, CommitSink *sink, const Entity *now, const 
 static void hand_over_all(Vm *vm, CommitSink *sink) {
     Transaction *transaction = vm->transaction;
     msgpack_packer packer = byte_buffer_packer(&transaction->entry);
-    for (size_t i = 0; i < transaction->adopted.count; i++) {
+    transaction->record_bytes = 0;
+    transaction->entry.limit = vm->options.memory_bytes;
+    for (size_t i = 0; i < transaction->adopted.count && !vm_faulted(vm); i++) {
         Entity *entity = value_cell(transaction->adopted.items[i]);
         store_weak_link(entity);
         record_encode(vm, entity, &packer);
-        hand_over(transaction, sink, ENTRY_CREATE, entity->oid);
+        hand_over(vm, sink, ENTRY_CREATE, entity->oid);
     }
-    for (size_t at = 0; at < transaction->saved.count; at += 2) {
+    for (size_t at = 0; at < transaction->saved.count && !vm_faulted(vm); at += 2) {
         Entity *entity = value_cell(transaction->saved.items[at]);
         if (!(entity->cell.flags & CELL_STORED)) continue;
         store_weak_link(entity);
@@ -201,14 +207,14 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
         hand_over_change(vm, sink, entity, before);
         value_stack_push(&transaction->changed, cell_value(entity));
     }
-    for (size_t at = 0; at < transaction->notes.count; at += NOTE_FIELDS) {
+    for (size_t at = 0; at < transaction->notes.count && !vm_faulted(vm); at += NOTE_FIELDS) {
         const Value *note = &transaction->notes.items[at];
         const char *operation = value_cell(note[NOTE_OPERATION]);
         msgpack_pack_array(&packer, 3);
         msgpack_pack_str_with_body(&packer, operation, strlen(operation));
         record_pack_value(vm, note[NOTE_KEY], &packer);
         record_pack_value(vm, note[NOTE_VALUE], &packer);
-        hand_over(transaction, sink, ENTRY_NOTE, ((Entity *)value_cell(note[NOTE_COLLECTION]))->oid);
+        hand_over(vm, sink, ENTRY_NOTE, ((Entity *)value_cell(note[NOTE_COLLECTION]))->oid);
     }
     if (transaction->entry.capacity > KEPT_ENTRY_BYTES) byte_buffer_deinit(&transaction->entry);
 }
@@ -230,18 +236,17 @@ Status vm_prepare_commit(Vm *vm, CommitSink *sink, Error *error) {
     assert(transaction->scopes.count > 0);
     while (transaction->scopes.count > 1) scope_keep(vm);
     bool may_commit = instances_may_commit(vm);
-    /* The work is done and within its budgets; writing it down is not held against it. */
+    /* The work is done and within its budgets. Writing it down has no deadline, and only the record a limit.
+     */
     transaction->deadline_ns = INT64_MAX;
     transaction->scopes.items->floor = 0;
     transaction->scopes.items->is_in_exempt = true;
-    vm->heap->made_limit = SIZE_MAX / 4;
+    budget_lift(vm->heap);
     if (may_commit) adopt_all(vm);
-    if (vm_faulted(vm)) {
-        *error = vm->fault;
-        return error->status;
-    }
     hand_over_all(vm, sink);
-    return STATUS_OK;
+    budget_check_refusal(vm);
+    if (vm_faulted(vm)) *error = vm->fault;
+    return vm->fault.status;
 }
 
 void record_mark_dirty(Entity *entity, CommitSink *sink) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "core/base/msgpack_walk.h"
+#include "core/base/reserve.h"
 #include "core/heap/undo.h"
 #include "core/record/commit.h"
 #include "core/record/hooks.h"
@@ -11,9 +12,14 @@
 static bool parse(Vm *vm, Bytes bytes, msgpack_object *parsed) {
     msgpack_zone *zone = &vm->transaction->zone;
     msgpack_zone_clear(zone);
-    size_t offset = 0;
-    return packed_is_one_value(bytes) &&
-           msgpack_unpack(bytes.data, bytes.size, &offset, zone, parsed) == MSGPACK_UNPACK_SUCCESS;
+    if (!packed_is_one_value(bytes)) return false;
+    msgpack_unpack_return outcome;
+    /* A lack of memory must not pass for damage. */
+    while ((outcome = msgpack_unpack(bytes.data, bytes.size, &(size_t){0}, zone, parsed)) ==
+               MSGPACK_UNPACK_NOMEM_ERROR &&
+           reserve_release())
+        msgpack_zone_clear(zone);
+    return outcome == MSGPACK_UNPACK_SUCCESS;
 }
 
 static bool unpack_protos(Vm *vm, const msgpack_object *packed, Values **protos) {

@@ -87,10 +87,11 @@ Map *task_describe(Vm *vm, Object *task, bool whole) {
     put(vm, row, "state", text_new(vm, bytes_of(task_state_names[state])));
     put(vm, row, "method", task_get(vm, task, SLOT_methodName));
     put(vm, row, "waitsFor", task_get(vm, task, SLOT_waitsFor));
+    int64_t due_ns = value_is_fixnum(due) ? fixnum_of(due) + vm->timer_clock.wall_lead_ns : 0;
     put(vm, row, "due",
-        value_is_fixnum(due) ? cell_value(date_new(vm, fixnum_of(due) / NS_PER_SECOND,
-                                                   (uint64_t)fixnum_of(due) % NS_PER_SECOND))
-                             : VALUE_NIL);
+        value_is_fixnum(due)
+            ? cell_value(date_new(vm, due_ns / NS_PER_SECOND, (uint64_t)due_ns % NS_PER_SECOND))
+            : VALUE_NIL);
     put(vm, row, "error", state == TASK_FAILED ? text_new(vm, failure.message) : VALUE_NIL);
     if (!whole) return row;
     put(vm, row, "receiver", task_get(vm, task, SLOT_runTarget));

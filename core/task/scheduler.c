@@ -64,7 +64,7 @@ static Map *scheduler_table(Vm *vm, TaskSlot slot, bool create) {
 
 int64_t scheduler_now_ns(Vm *vm) {
     Scheduler *scheduler = vm->states[STATE_TASKS];
-    int64_t now_ns = vm_wall_ns(vm);
+    int64_t now_ns = vm_timer_ns(vm);
     /* A clock that was set back is believed, or every timer would be late by as much. */
     bool has_stalled = now_ns <= scheduler->last_now_ns && scheduler->last_now_ns - now_ns < NS_PER_SECOND;
     return scheduler->last_now_ns = has_stalled ? scheduler->last_now_ns + 1 : now_ns;
@@ -386,10 +386,9 @@ int64_t task_next_due_ns(Vm *vm) {
     return value_is_object(task) && settled_state(vm, value_cell(task)) == TASK_WAITING ? due_ns : 0;
 }
 
-Oid task_next_id(Vm *vm) {
-    int64_t due_ns;
+Oid task_next_id(Vm *vm, int64_t *due_ns) {
     Value held;
-    if (!table_first(vm, scheduler_table(vm, SLOT_agenda, false), &due_ns, &held)) return 0;
+    if (!table_first(vm, scheduler_table(vm, SLOT_agenda, false), due_ns, &held)) return 0;
     held = value_id_if_stored(held);
     return value_is_id(held) ? value_id(held) : 0;
 }

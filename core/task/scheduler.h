@@ -4,7 +4,7 @@
 
 #include "core/task/task.h"
 
-/* The wall clock, made to move on at each call, so that it can order arrivals. */
+/* The timers' clock, made to move on at each call, so that it can order arrivals. */
 int64_t scheduler_now_ns(Vm *vm);
 /* That many seconds from now; false, having raised, for NaN. */
 MUST_USE bool scheduler_deadline(Vm *vm, Value seconds, int64_t *deadline_ns);

@@ -55,7 +55,7 @@ void task_allow_suspending(Vm *vm, bool allowed);
 
 #define TASK_NEVER INT64_MAX
 
-/* When the next step is due, by the wall clock; 0 if it is ready, or TASK_NEVER. In an open transaction. */
+/* When the next step is due, by vm_timer_ns; 0 if it is ready, or TASK_NEVER. In an open transaction. */
 int64_t task_next_due_ns(Vm *vm);
 /* Whether task_next_due_ns may have become sooner since the last call. It needs no transaction. */
 bool task_agenda_changed(Vm *vm);
@@ -64,8 +64,8 @@ bool task_agenda_changed(Vm *vm);
 Value task_step_begin(Vm *vm);
 /* Records how the step ended; one that failed is undone first. Gives its task, or NULL if that is damaged. */
 Object *task_step_end(Vm *vm, RunState state);
-/* The id of the task whose step comes next; 0 if the agenda is empty. */
-Oid task_next_id(Vm *vm);
+/* The id of the task whose step comes next; 0 if the agenda is empty. `*due_ns` tells its steps apart. */
+Oid task_next_id(Vm *vm, int64_t *due_ns);
 /* Fails the task that is first on the agenda, whose step could not be committed. */
 Object *task_step_refuse(Vm *vm, const Error *cause);
 

@@ -54,6 +54,7 @@ static Status start_live_vm(Engine *engine, Error *error) {
     engine->on_write.saw = saw_write;
     engine->vm->writes = &engine->on_write;
     engine->watermark = (Watermark){0};
+    stamp_names_deinit(&engine->stamp_names);
     settled_reset(&engine->settled, engine->vm);
     engine->outboxes.durable = engine_releasable(engine);
     return STATUS_OK;
@@ -106,6 +107,7 @@ void engine_close(Engine *engine) {
     assert(link_is_alone(&engine->sessions));
     services_stop(engine);
     requests_free_spares(engine);
+    stamp_names_deinit(&engine->stamp_names);
     if (engine->vm) vm_free(engine->vm);
     storage_close(engine);
     free(engine);
@@ -119,6 +121,8 @@ void engine_abort_requests(Engine *engine, const Error *error) {
 
 Status engine_finish(Engine *engine, Error *error) {
     assert(!engine->current);
+    engine->has_finished = true;
+    clock_finish(engine);
     Status status = store_sync_wait(engine->store, error);
     sessions_flush(engine, engine_releasable(engine));
     if (status) sessions_fail_held(engine, error);

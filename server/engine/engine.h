@@ -12,10 +12,12 @@
 #ifndef SERVER_ENGINE_ENGINE_H
 #define SERVER_ENGINE_ENGINE_H
 
+#include "server/engine/clock.h"
 #include "server/engine/host.h"
 #include "server/engine/lookahead.h"
 #include "server/engine/service.h"
 #include "server/engine/settled.h"
+#include "server/engine/stamps.h"
 #include "server/engine/watermark.h"
 
 #define SLICE_NS (2 * NS_PER_MS)
@@ -73,6 +75,7 @@ struct Engine {
     struct Storage *storage;
     HostAdapter host;
     bool in_transaction;
+    bool has_finished; /* the stop is a clean one */
 
     Request *current; /* the request that has the VM, or NULL */
     Link spare_requests;
@@ -89,6 +92,8 @@ struct Engine {
     Settled settled;
     Lookahead lookahead;
     Watermark watermark;
+    Clock clock;
+    StampNames stamp_names;
 };
 
 /* ---- Opening and closing (engine.c) ---- */
@@ -128,6 +133,9 @@ void engine_begin(Engine *engine);
  * caller has added to the store. On failure the entries are dropped, and the transaction is left for
  * engine_rollback. */
 MUST_USE Status engine_commit(Engine *engine, Error *error);
+
+/* The same for work that is no request. engine_commit names the current request in the stamp. */
+MUST_USE Status engine_commit_as(Engine *engine, const Author *author, Error *error);
 
 /* Undoes the open transaction, if there is one, and drops the added entries. */
 void engine_rollback(Engine *engine);

@@ -41,7 +41,7 @@ static Keys *keys_of(const Request *request) {
 }
 
 static uint64_t now_seconds(const Engine *engine) {
-    return (uint64_t)(environment_wall_ns(engine_environment(engine)) / NS_PER_SECOND);
+    return (uint64_t)(clock_age_ns(engine) / NS_PER_SECOND);
 }
 
 static Bytes name_of(const Request *request, KeyName *name) {
@@ -188,7 +188,7 @@ static bool purge(Engine *engine, void *state) {
     if (status)
         engine_rollback(engine);
     else if (keys->expired > 0)
-        status = engine_commit(engine, &error);
+        status = engine_commit_as(engine, &(Author){.verb = bytes_of("keys")}, &error);
     if (keys->seen < PURGE_BATCH) keys->purged_to_size = 0;
     keys->purge_is_due = !status && keys->expired > PURGE_BATCH / PURGE_HURRY_FRACTION;
     return keys->purge_is_due;

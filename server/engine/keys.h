@@ -2,7 +2,8 @@
  * request's own commit:
  *
  *     key:    "key/" user "/" key
- *     value:  [expiry in seconds since 1970, fingerprint of the ops, result], the first two as uint 64
+ *     value:  [expiry in seconds on the age clock (clock.h), fingerprint of the ops, result], the first two
+ * as uint 64
  *
  * If the request suspended, a reference to its task stands for the result, until the task has one.
  * The references in a kept result are roots of the stored objects. */

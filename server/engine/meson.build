@@ -1,4 +1,6 @@
 engine_sources = files(
+  'author.c',
+  'clock.c',
   'control.c',
   'engine.c',
   'garbage/garbage.c',
@@ -9,6 +11,7 @@ engine_sources = files(
   'help.c',
   'host.c',
   'jobs/blocked.c',
+  'jobs/crashes.c',
   'jobs/migration.c',
   'jobs/slowlog.c',
   'jobs/sweep.c',
@@ -34,6 +37,7 @@ engine_sources = files(
   'services.c',
   'session.c',
   'settled.c',
+  'stamps.c',
   'storage.c',
   'tools/backup.c',
   'tools/census.c',

@@ -13,6 +13,14 @@ void outbox_deinit(Outbox *outbox) {
     byte_buffer_deinit(&outbox->sending);
 }
 
+bool outbox_make_room(Outbox *outbox, size_t size) {
+    enum { ENVELOPE_BYTES = 64 };
+    ByteBuffer trial = outbox->bytes;
+    if (!byte_buffer_reserve(&trial, size + ENVELOPE_BYTES)) return false;
+    outbox->bytes = trial;
+    return true;
+}
+
 void outbox_hold(Outbox *outbox, Outboxes *outboxes, uint64_t commit) {
     link_append(&outboxes->unsent, &outbox->link);
     if (UNLIKELY(outboxes->round != 0) && commit > 0) {
@@ -49,6 +57,19 @@ void outbox_consume(Outbox *outbox, size_t size) {
     if (bytes->size > 0) memmove(bytes->data, bytes->data + size, bytes->size);
     outbox->released -= size;
     for (size_t i = 0; i < outbox->hold_count; i++) outbox->holds[i].end -= size;
+}
+
+bool outbox_start_sending(Outbox *outbox) {
+    size_t size = outbox->released;
+    ByteBuffer held = {0};
+    if (!byte_buffer_append(&held, outbox->bytes.data + size, outbox->bytes.size - size)) return false;
+    byte_buffer_deinit(&outbox->sending);
+    outbox->sending = outbox->bytes;
+    outbox->sending.size = size;
+    outbox->bytes = held;
+    outbox->released = 0;
+    for (size_t i = 0; i < outbox->hold_count; i++) outbox->holds[i].end -= size;
+    return true;
 }
 
 ByteBuffer outbox_take_held(Outbox *outbox) {

@@ -38,6 +38,9 @@ typedef struct {
 void outbox_init(Outbox *outbox);
 void outbox_deinit(Outbox *outbox);
 
+/* Reserves room for a message with a body of this size. False, and no harm done, if there is no memory. */
+bool outbox_make_room(Outbox *outbox, size_t size);
+
 /* Lets all bytes so far leave once `commit` is durable. */
 void outbox_hold(Outbox *outbox, Outboxes *outboxes, uint64_t commit);
 
@@ -46,6 +49,9 @@ void outbox_release(Outbox *outbox, uint64_t durable);
 
 /* Removes the first `size` bytes, which are released and have been sent. */
 void outbox_consume(Outbox *outbox, size_t size);
+
+/* Makes the released bytes `sending`, and copies only the held ones. False if there is no memory for that. */
+MUST_USE bool outbox_start_sending(Outbox *outbox);
 
 /* Removes the bytes that are still held, and hands them to the caller. */
 ByteBuffer outbox_take_held(Outbox *outbox);

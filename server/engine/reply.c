@@ -115,7 +115,8 @@ void reply_send_printed(Request *request) {
     if (session && !request->run.dropped_output) {
         Outbox *outbox = &session->outbox;
         uint64_t most_unread = request->engine->options.max_unread_bytes + printed->limit;
-        request->run.dropped_output = printed->failed || outbox_unread_bytes(outbox) > most_unread;
+        request->run.dropped_output = printed->failed || outbox_unread_bytes(outbox) > most_unread ||
+                                      !outbox_make_room(outbox, printed->size);
         wire_pack_notification(&outbox->packer, "output", 2);
         msgpack_pack_uint32(&outbox->packer, request->id);
         pack_mended_text(&outbox->packer, request->run.dropped_output

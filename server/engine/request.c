@@ -15,6 +15,8 @@
 
 enum { LEAST_SLICE_NS = 200000 };
 
+enum { LARGE_REPLY_BYTES = 64 << 10 };
+
 const Error request_cancelled = {ERR_BUDGET, "the request was cancelled"};
 
 #define STATE(name) (1U << REQUEST_STATE_##name)
@@ -161,9 +163,19 @@ void request_respond(Request *request, bool succeeded) {
                     request_shown_commit(request));
 }
 
+/* After the commit, an outbox that cannot grow could only close the connection, so it grows before. */
+static bool lacks_memory_for_reply(Request *request) {
+    const ByteBuffer *result = &request->result;
+    if (result->failed) return result->was_refused;
+    return result->size > LARGE_REPLY_BYTES && request->session &&
+           !outbox_make_room(&request->session->outbox, result->size);
+}
+
 static Progress commit(Request *request, Progress progress) {
-    if (request->result.failed && request->result.was_refused)
+    if (UNLIKELY(lacks_memory_for_reply(request))) {
+        heap_note_shortage(request->vm);
         return request_fail(request, ERR_LIMIT, "the server is out of memory");
+    }
     if (request->result.failed)
         return request_fail(request, ERR_LIMIT,
                             "the reply is over %zu bytes (--max-reply); ask for less, or "

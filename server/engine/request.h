@@ -79,6 +79,7 @@ typedef struct {
     Value target;              /* as far as its path has been followed; then its result */
     msgpack_object_array path; /* the steps that are left */
     const msgpack_object *cue; /* the name or reference that led to `target`; see lookahead.h */
+    Oid receiver;              /* of a `send` or a `new`, if it is an object with an id */
 } Op;
 
 typedef enum { TXN_NEW, TXN_BETWEEN_OPS, TXN_IN_OP, TXN_PAST_OPS } TxnStage;
@@ -96,6 +97,7 @@ typedef struct {
 typedef struct {
     int64_t started_ns, slice_ends_ns;
     uint64_t shows_commit; /* the reply waits for this commit; at first UINT64_MAX, for the newest */
+    Object *task;          /* if this is a task's step, once that has run */
     bool is_dry;           /* it is undone even if it succeeds */
     bool may_poll;         /* the handler is in code from which REQUEST_STATE_POLLING is safe */
     bool is_in_vm;         /* it was paused inside Io code */

@@ -39,7 +39,14 @@ static Request *decode(Session *session, Bytes bytes) {
     msgpack_object object;
     WireMessage message;
     size_t offset = 0;
-    bool is_unpacked = msgpack_unpack(bytes.data, bytes.size, &offset, &request->memory.zone, &object) > 0;
+    msgpack_unpack_return outcome =
+        msgpack_unpack(bytes.data, bytes.size, &offset, &request->memory.zone, &object);
+    if (UNLIKELY(outcome == MSGPACK_UNPACK_NOMEM_ERROR)) {
+        error_set(&request->error, ERR_LIMIT,
+                  "the server has no memory to unpack the request; send less at a time");
+        return request;
+    }
+    bool is_unpacked = outcome > 0;
     const char *flaw = is_unpacked ? wire_read_message(&object, &message) : "it cannot be unpacked";
     if (UNLIKELY(flaw != NULL)) {
         error_set(&request->error, ERR_BAD_REQUEST, "malformed message: %s", flaw);

@@ -6,6 +6,8 @@
  * before what reports writes. */
 // clang-format off
 #define ENGINE_SERVICES(X) \
+    X(clock) \
+    X(crashes) \
     X(sweep) \
     X(slowlog) \
     X(keys) \

@@ -2,6 +2,7 @@
 
 #include "core/heap/tables.h"
 #include "core/record/commit.h"
+#include "server/engine/author.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/garbage/unlinked.h"
 
@@ -153,7 +154,7 @@ static bool heap_lets_go(void *context, Bytes entries, uint64_t growth) {
 
 static Status commit_garbage(void *engine, Error *error) {
     store_note_collection(((Engine *)engine)->store);
-    return engine_commit(engine, error);
+    return engine_commit_as(engine, &(Author){.verb = bytes_of("gc")}, error);
 }
 
 /* What is unswept cannot be evicted, so a small cache lowers `sweep_bytes`. */
@@ -216,18 +217,29 @@ static Status add_changes(Storage *storage, Vm *vm, Error *error) {
     return storage->failure.status;
 }
 
-Status engine_commit(Engine *engine, Error *error) {
+Status engine_commit_as(Engine *engine, const Author *author, Error *error) {
     Vm *vm = engine->vm;
     assert(engine->store);
     if ((engine->in_transaction && add_changes(engine->storage, vm, error)) ||
-        (UNLIKELY(!engine->watermark.is_stored) && watermark_join_commit(engine, error))) {
+        (UNLIKELY(!engine->watermark.is_stored) && watermark_join_commit(engine, error)) ||
+        (store_has_entries(engine->store) && stamps_commit(engine, author, error))) {
         store_abort(engine->store);
-        return error->status;
+        /* A task waits for a disk to have room, but would wait in vain for memory. */
+        if (!store_lacked_memory(error)) return error->status;
+        heap_note_shortage(vm);
+        return error_set(error, ERR_BUDGET, "the system has no memory for the commit; split the work");
     }
-    if (store_commit(engine->store, vm->next_oid, error)) return error->status;
     if (engine->in_transaction) vm_commit(vm, &engine->storage->sink);
     engine->in_transaction = false;
     return STATUS_OK;
+}
+
+Status engine_commit(Engine *engine, Error *error) {
+    static const Author nobody;
+    bool may_log = (engine->in_transaction && vm_has_changes(engine->vm)) || store_has_entries(engine->store);
+    if (!may_log || !engine->current) return engine_commit_as(engine, &nobody, error);
+    Author author = request_author(engine->current);
+    return engine_commit_as(engine, &author, error);
 }
 
 void engine_rollback(Engine *engine) {

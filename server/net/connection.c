@@ -1,6 +1,7 @@
 /* The life of a connection. input.c and output.c move its bytes. */
 #include "server/net/connection.h"
 
+#include "core/base/reserve.h"
 #include "server/engine/reply.h"
 #include "server/log.h"
 #include "server/net/tls.h"
@@ -138,6 +139,7 @@ static const Transport transport = {.send = connection_send,
 
 void network_accept(Network *network, uv_stream_t *listener, bool uses_tls) {
     Connection *connection = calloc(1, sizeof *connection);
+    if (!connection && reserve_release()) connection = calloc(1, sizeof *connection);
     if (!connection) {
         /* A connection that is not accepted stops the listener for good, and accepting takes this memory. */
         log_line("out of memory");

@@ -34,12 +34,9 @@ static bool write_plain(Connection *connection) {
     size_t size = outbox->released;
     if (size == 0) return true;
     size_t written = write_now(connection, (Bytes){outbox->bytes.data, size});
-    if (written < size && size == outbox->bytes.size) {
-        outbox->sending = outbox->bytes;
-        outbox->bytes = (ByteBuffer){0};
-        outbox->released = 0;
-        return write_later(connection, written);
-    }
+    /* The smaller part is copied, as there may be no memory for the larger. */
+    if (size - written > outbox->bytes.size - size)
+        return outbox_start_sending(outbox) && write_later(connection, written);
     if (written < size && !byte_buffer_append(&outbox->sending, outbox->bytes.data + written, size - written))
         return false;
     outbox_consume(outbox, size);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -103,6 +104,23 @@ static int file_allocate(Disk *disk, const char *name, uint64_t size, uint64_t *
     return code;
 }
 
+static int file_map(Disk *disk, const char *name, FileMode mode, void **block) {
+    int file = -1;
+    uint64_t size;
+    int code = file_open(disk, name, mode, &file, &size);
+    if (code) return code;
+    /* A write to a sparse file's mapping on a full disk is SIGBUS. */
+    code = posix_fallocate(file, 0, DISK_BLOCK);
+    if (!code) *block = mmap(NULL, DISK_BLOCK, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (!code && *block == MAP_FAILED) code = errno;
+    close(file);
+    return code;
+}
+
+static void file_unmap(Disk *disk, void *block) {
+    (void)munmap(block, DISK_BLOCK);
+}
+
 static uint64_t disk_room(Disk *disk) {
     static const uint64_t plenty = (uint64_t)1 << 60;
     struct statvfs figures;
@@ -191,6 +209,8 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
                  .sync = file_sync,
                  .allocate = file_allocate,
                  .room = disk_room,
+                 .map = file_map,
+                 .unmap = file_unmap,
                  .list = names_list,
                  .rename = names_rename,
                  .remove = names_remove,

@@ -92,6 +92,11 @@ struct Disk {
     int (*allocate)(Disk *disk, const char *name, uint64_t size, uint64_t *held);
     uint64_t (*room)(Disk *disk); /* the bytes that are free */
 
+    /* Maps a file of one block, which FILE_REPLACE makes zeroed. What is stored in the block outlasts the
+     * process, and perhaps not a power cut. A model may leave these two NULL. */
+    int (*map)(Disk *disk, const char *name, FileMode mode, void **block);
+    void (*unmap)(Disk *disk, void *block);
+
     /* A change of names is durable only after sync_names. */
     int (*list)(Disk *disk, NameVisitor *visit, void *context);
     int (*rename)(Disk *disk, const char *from, const char *to);

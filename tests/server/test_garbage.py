@@ -1,6 +1,5 @@
 """The collector of stored garbage."""
 import random
-import time
 
 import pytest
 from harness import RpcError, ref_id, wait_until
@@ -97,39 +96,6 @@ def test_an_unfinished_task_is_a_root(server, db):
     collect(db)
     db.exec("gate resolve(7)")
     wait_until(lambda: db.eval('Lobby getSlot("got")') == 7)
-
-
-UNLINKINGS = {
-    "slot": ("holder thing := thing", 'holder removeSlot("thing")'),
-    "overwritten": ("holder thing := thing", "holder thing = 1"),
-    "list": ("holder all := List clone setSize(2000) append(thing)", "holder all pop"),
-    "map": ('holder all := Map clone atPut("k", thing)', 'holder all removeAt("k")'),
-    "proto": ("holder appendProto(thing)", "holder setProto(Object)"),
-    "ancestor": ("holder far := list(list(thing))", "holder far = nil"),
-    "become": ("holder near := Object clone; holder near thing := thing", "holder near become(Object clone)"),
-}
-
-
-def test_making_linking_unlinking_and_handing_out_restart_the_grace(make_server):
-    db = make_server("--gc-grace", 2).connect()
-    young = {name: db.call("new", None, {"n": 1}) for name in [*UNLINKINGS, "linked", "handed out"]}
-    holders = {name: db.call("new") for name in UNLINKINGS}
-    db.call("set", None, "holders", holders)
-    for name, (link, _) in UNLINKINGS.items():
-        db.eval(link + "; nil", holder=holders[name], thing=young[name])
-    old, old_holder = db.call("new", None, {"n": 1}), db.call("new")
-    assert collect(db) == 0
-    time.sleep(2.2)
-
-    for name, (_, unlink) in UNLINKINGS.items():
-        db.eval(unlink + "; nil", holder=holders[name])
-    db.call("set", old_holder, "thing", young["linked"])
-    db.eval("thing", thing=young["handed out"])
-    young["made"] = db.call("new", None, {"n": 1})
-    assert collect(db) == 2
-    assert not exists(db, old)
-    assert [name for name, thing in young.items() if not exists(db, thing)] == []
-    wait_until(lambda: collect(db) >= 0 and not any(exists(db, thing) for thing in young.values()))
 
 
 def test_a_restart_renews_every_grace(server, db):

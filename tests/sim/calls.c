@@ -44,8 +44,7 @@ static Call *send_call(Client *client, Check *check, Args args, const char *meth
                    .id = client_send_json(client, method, json_incref(params)),
                    .method = method,
                    .params = params,
-                   .sent_ns = world.now_ns,
-                   .sent_wall_ns = world_wall_ns()};
+                   .sent_ns = world.now_ns};
     while (*end) end = &(*end)->next;
     *end = call;
     world.totals.requests++;
@@ -132,7 +131,12 @@ int64_t integer_field(const json_t *object, const char *name) {
 }
 
 bool error_is_excused(const json_t *error) {
-    if (has_code(error, "storage")) return node_has_met_faults() || world.is_damaged;
+    /* A task keeps the error that it failed with, also on a node that has no damage. */
+    bool is_from_old_damage = world.was_ever_damaged && json_object_get(error, "task");
+    if (has_code(error, "storage")) return node_has_met_faults() || world.is_damaged || is_from_old_damage;
+    if (has_code(error, "budget"))
+        return world.faults > 0 &&
+               strstr(json_string_value(json_object_get(error, "message")), "the system has no");
     if (has_code(error, "unknown_outcome")) return node_has_met_faults() || node.is_stopping;
     if (has_code(error, "not_leader")) return node.is_follower;
     return has_code(error, "limit") && node_has_met_faults() &&

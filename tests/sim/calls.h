@@ -32,7 +32,7 @@ struct Call {
     uint32_t id;
     const char *method;
     json_t *params;
-    int64_t sent_ns, sent_wall_ns;
+    int64_t sent_ns;
     bool was_cancelled;
 
     bool has_run;

@@ -18,8 +18,7 @@ enum {
 
 typedef struct {
     char *start;
-    size_t size;
-    bool is_used;
+    size_t size, used_bytes; /* a mapping may be unmapped in parts */
 } Mapping;
 
 static Mapping mappings[MAPPINGS_MAX];
@@ -67,17 +66,21 @@ void *__wrap_realloc(void *memory, size_t size) {
     return meets_fault(FAULT_ALLOCATION) ? NULL : __real_realloc(memory, size);
 }
 
+static size_t whole_pages(size_t size) {
+    return (size + SMALL_PAGE_BYTES - 1) / SMALL_PAGE_BYTES * SMALL_PAGE_BYTES;
+}
+
 /* NULL if the pool has run out. */
 static void *map_from_pool(size_t size) {
-    size = (size + SMALL_PAGE_BYTES - 1) / SMALL_PAGE_BYTES * SMALL_PAGE_BYTES;
+    size = whole_pages(size);
     for (Mapping *mapping = mappings; mapping < mappings + mapping_count; mapping++) {
-        if (mapping->is_used || mapping->size != size) continue;
-        mapping->is_used = true;
+        if (mapping->used_bytes > 0 || mapping->size != size) continue;
+        mapping->used_bytes = size;
         /* Clearing the large ones would take a sixth of a seed, and the heap and the log clear their own. */
         return size < LARGE_BYTES ? memset(mapping->start, 0, size) : mapping->start;
     }
     if (mapping_count == MAPPINGS_MAX || size > (size_t)(pool_end - pool)) return NULL;
-    mappings[mapping_count++] = (Mapping){pool, size, true};
+    mappings[mapping_count++] = (Mapping){pool, size, size};
     pool += size;
     return pool - size;
 }
@@ -90,13 +93,13 @@ void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, 
 
 int __wrap_munmap(void *start, size_t size) {
     for (Mapping *mapping = mappings; mapping < mappings + mapping_count; mapping++) {
-        if (mapping->start != start) continue;
-        mapping->is_used = false;
+        if ((uintptr_t)start - (uintptr_t)mapping->start >= mapping->size) continue;
+        mapping->used_bytes -= whole_pages(size);
         return 0;
     }
     return __real_munmap(start, size);
 }
 
 void memory_end_process(void) {
-    for (size_t i = 0; i < mapping_count; i++) mappings[i].is_used = false;
+    for (size_t i = 0; i < mapping_count; i++) mappings[i].used_bytes = 0;
 }

@@ -1,5 +1,5 @@
 # The simulation stands between the server and these, to refuse memory and to see commits and replies as they are made.
-wrapped = ['malloc', 'calloc', 'realloc', 'mmap64', 'munmap', 'abort', 'session_respond', 'session_send_error', 'store_commit']
+wrapped = ['malloc', 'calloc', 'realloc', 'mmap64', 'munmap', 'abort', 'quick_exit', 'session_respond', 'session_send_error', 'store_commit']
 
 executable(
   'slotdb-sim',

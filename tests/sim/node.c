@@ -299,5 +299,4 @@ bool node_is_quiet(void) {
 void node_calm(void) {
     disarm_faults();
     model_disk_set_capacity(node.disk, UINT64_MAX);
-    world.wall_step_ns = world.highest_wall_step_ns;
 }

@@ -47,8 +47,7 @@ void node_idle(int64_t seconds);
 /* Whether no request is running or about to, so that none can see the time jump. */
 bool node_is_quiet(void);
 
-/* Ends the faults, empties the disk of others' files, and sets the wall clock to the latest that it has
- * shown. */
+/* Ends the faults, and empties the disk of others' files. */
 void node_calm(void);
 
 /* Closes the client's connection, and opens another. */

@@ -16,16 +16,8 @@ static bool was_refused_memory;
 
 /* ---- The clocks ---- */
 
-int64_t world_wall_ns(void) {
-    return START_NS + world.now_ns + world.wall_step_ns;
-}
-
-int64_t world_highest_wall_ns(void) {
-    return START_NS + world.now_ns + world.highest_wall_step_ns;
-}
-
 static int64_t wall_ns(Environment *environment) {
-    return world_wall_ns();
+    return START_NS + world.now_ns + world.wall_step_ns;
 }
 
 static int64_t monotonic_ns(Environment *environment) {
@@ -120,8 +112,16 @@ void world_kill_process(void) {
 /* The linker's --wrap sends the server's calls through this. */
 _Noreturn void __real_abort(void);
 _Noreturn void __wrap_abort(void);
+_Noreturn void __real_quick_exit(int status);
+_Noreturn void __wrap_quick_exit(int status);
 
-/* The VM ends the process when it is refused memory. A failed assertion does not come this way. */
+/* The VM ends the process when it is refused memory. */
+void __wrap_quick_exit(int status) {
+    if (!death || !was_refused_memory) __real_quick_exit(status);
+    world_kill_process();
+}
+
+/* So does the library's start-up. A failed assertion does not come this way. */
 void __wrap_abort(void) {
     if (!death || !was_refused_memory) __real_abort();
     world_kill_process();

@@ -35,21 +35,17 @@ typedef struct {
     bool is_damaged;                 /* the disk may hold a flipped bit */
     bool was_ever_damaged;
 
-    int64_t now_ns;               /* the true time since the seed began, and the monotonic clock */
-    int64_t wall_step_ns;         /* how far the wall clock is from the truth */
-    int64_t highest_wall_step_ns; /* so far */
-    int64_t look_ns;              /* passes at each look at the monotonic clock */
-    uint64_t disk_call_ns;        /* the most that a call of the disk takes */
+    int64_t now_ns;        /* the true time since the seed began, and the monotonic clock */
+    int64_t wall_step_ns;  /* how far the wall clock is from the truth */
+    bool was_wall_set;     /* ever */
+    int64_t look_ns;       /* passes at each look at the monotonic clock */
+    uint64_t disk_call_ns; /* the most that a call of the disk takes */
 } World;
 
 extern World world;
 
 /* From here on `real_environment` is this world's, so that no code can reach the machine's clock. */
 void world_begin(uint64_t seed, bool is_verbose);
-
-int64_t world_wall_ns(void);
-/* No reading of the wall clock so far has been above this. */
-int64_t world_highest_wall_ns(void);
 
 /* ---- Chance ---- */
 

@@ -1,12 +1,16 @@
 /* The background pass that updates instances to their class's newest version, and builds indexes. */
 #include "core/class/background.h"
 #include "server/engine/engine.h"
+#include "server/engine/jobs/crashes.h"
 #include "server/engine/reply.h"
+
+#include <inttypes.h>
 
 /* Well past the slice, so that a step commits within its turn unless one instance is very slow. */
 #define PAUSE_AFTER_NS (25 * NS_PER_MS)
 
 typedef struct {
+    Crashes *crashes;
     ClassProgress progress; /* as `stats` last saw it */
     bool is_resting;        /* after a failure that is no instance's, until the next tick */
 } Migration;
@@ -18,7 +22,11 @@ typedef struct {
 static Progress handle_step(Request *request) {
     Vm *vm = request->vm;
     bool resumes = request_has_begun(request);
-    if (!resumes) request_begin(request);
+    if (!resumes) {
+        request_begin(request);
+        classes_set_witness(
+            vm, &crashes_begin(((Migration *)request->service)->crashes, WORK_MIGRATION)->subject);
+    }
     RunState state =
         resumes ? vm_continue(vm, SLICE_NS) : vm_run(vm, classes_work(vm, SLICE_NS), PAUSE_AFTER_NS);
     if (state == RUN_PAUSED) return PROGRESS_PAUSED;
@@ -30,6 +38,8 @@ static Progress handle_step(Request *request) {
 }
 
 static void deliver_step(Request *request, bool succeeded) {
+    classes_set_witness(request->vm, NULL);
+    crashes_end(((Migration *)request->service)->crashes, WORK_MIGRATION, !request->run.was_interrupted);
     if (succeeded || REQUEST_DATA(request, Step)->blames_instance) return;
     if (!store_is_full(request->engine->store))
         engine_log(request->engine, "the updating of classes is held up: %s", request->error.message);
@@ -48,6 +58,24 @@ static bool work(Engine *engine, void *migration) {
     return false;
 }
 
+/* The verdict is for the VM of the moment, so a recovery passes it on again. */
+static Status skip_culprit(Engine *engine, void *migration, Error *error) {
+    const Work *culprit = crashes_culprit(((Migration *)migration)->crashes, WORK_MIGRATION);
+    if (!culprit) return STATUS_OK;
+    classes_doom(engine->vm, culprit->subject, &crashes_verdict);
+    engine_log(engine,
+               "the migration of the instance #%" PRIu64
+               " and of the rest of its version is set aside as failed; "
+               "correct the class's definition and run it again",
+               culprit->subject);
+    return STATUS_OK;
+}
+
+static Status start(Engine *engine, void *migration, void *context, Error *error) {
+    ((Migration *)migration)->crashes = engine_service(engine, &crashes_service);
+    return skip_culprit(engine, migration, error);
+}
+
 static void tick(Engine *engine, void *migration) {
     ((Migration *)migration)->is_resting = false;
 }
@@ -64,6 +92,8 @@ static void add_stats(Request *request, void *migration, OpenContainer *map) {
 }
 
 const Service migration_service = {.state_size = sizeof(Migration),
+                                   .start = start,
+                                   .recovered = skip_culprit,
                                    .work = work,
                                    .is_due = is_due,
                                    .tick = tick,

@@ -1,11 +1,15 @@
 #include "server/engine/jobs/tasks.h"
 
 #include "core/task/task.h"
+#include "server/engine/author.h"
 #include "server/engine/engine.h"
+#include "server/engine/jobs/crashes.h"
 #include "server/engine/keys.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/params.h"
 #include "server/engine/reply.h"
+
+#include <inttypes.h>
 
 enum { WAITER_BUCKETS = 4096, LONGEST_SLEEP_MS = 1000 };
 
@@ -20,6 +24,7 @@ typedef struct {
 } Waiter;
 
 typedef struct {
+    Crashes *crashes;
     Link waiters[WAITER_BUCKETS];
     /* Ids of tasks whose requests were cancelled, until that is committed. No step starts before then. */
     ValueStack to_cancel;
@@ -179,6 +184,7 @@ static Progress conclude(Request *request, Object *task) {
     Tasks *tasks = request->service;
     Step *step = REQUEST_DATA(request, Step);
     Vm *vm = request->vm;
+    request->run.task = task;
     if (!task) return lose_task(request, step);
     tasks->unreadable_tries = 0;
     if (task_state(vm, task) <= TASK_WAITING) return PROGRESS_DONE;
@@ -208,6 +214,21 @@ static Progress cancel_task(Request *request, Oid id) {
     return PROGRESS_DONE;
 }
 
+static bool is_culprit(const Tasks *tasks, Work next) {
+    const Work *culprit = crashes_culprit(tasks->crashes, WORK_TASK);
+    return culprit && culprit->subject == next.subject && culprit->step == next.step;
+}
+
+static Progress set_aside(Request *request, Oid id) {
+    Progress progress = conclude(request, task_step_refuse(request->vm, &crashes_verdict));
+    Bytes method = request_author(request).subject;
+    engine_log(request->engine,
+               "the task #%" PRIu64
+               " (%.*s) is set aside as failed; `slotdb tasks` shows it, and can retry it",
+               id, SHOWN(method));
+    return progress;
+}
+
 static Progress handle_step(Request *request) {
     Tasks *tasks = request->service;
     Step *step = REQUEST_DATA(request, Step);
@@ -217,7 +238,7 @@ static Progress handle_step(Request *request) {
         request_begin(request);
         /* The last step could not be committed, so its task now fails for that reason. If requests have put
          * another task first meanwhile, the step is tried again in its turn instead. */
-        if (tasks->refusal.status && task_next_id(vm) == tasks->refused) {
+        if (tasks->refusal.status && task_next_id(vm, &(int64_t){0}) == tasks->refused) {
             *step = (Step){.kind = STEP_REFUSE, .task = tasks->refused};
             return conclude(request, task_step_refuse(vm, &tasks->refusal));
         }
@@ -225,7 +246,11 @@ static Progress handle_step(Request *request) {
             return cancel_task(request, tasks->to_cancel.items[tasks->to_cancel.count - 1]);
         tasks->next_due_ns = task_next_due_ns(vm);
         if (tasks->next_due_ns != 0) return PROGRESS_DONE;
-        *step = (Step){.kind = STEP_RUN, .task = task_next_id(vm)};
+        Work next = {0};
+        next.subject = task_next_id(vm, &next.step);
+        *step = (Step){.kind = is_culprit(tasks, next) ? STEP_REFUSE : STEP_RUN, .task = next.subject};
+        *crashes_begin(tasks->crashes, WORK_TASK) = next;
+        if (step->kind == STEP_REFUSE) return set_aside(request, step->task);
         outcome = task_step_begin(vm);
         direct_output(request, step->task);
     }
@@ -258,6 +283,8 @@ static void answer_waiters(Request *request, const Step *step) {
 static void deliver_step(Request *request, bool committed) {
     Tasks *tasks = request->service;
     const Step *step = REQUEST_DATA(request, Step);
+    crashes_end(tasks->crashes, WORK_TASK,
+                committed || (step->kind == STEP_RUN && !request->run.was_interrupted));
     tasks->refusal.status = STATUS_OK;
     Status status = request->error.status;
     if (step->kind == STEP_CANCEL && (committed || !status)) {
@@ -295,7 +322,7 @@ static bool is_due(Engine *engine, void *state) {
     if (tasks->is_resting) return false;
     if (tasks->next_due_ns == 0 || tasks->to_cancel.count > 0) return true;
     if (tasks->next_due_ns == TASK_NEVER) return false;
-    int64_t delay_ns = tasks->next_due_ns - vm_wall_ns(engine->vm);
+    int64_t delay_ns = tasks->next_due_ns - vm_timer_ns(engine->vm);
     if (delay_ns > 0 && delay_ns < LONGEST_SLEEP_MS * NS_PER_MS)
         engine_wake_in(engine, (uint64_t)(delay_ns / NS_PER_MS) + 1);
     return delay_ns <= 0;
@@ -311,8 +338,7 @@ static bool work(Engine *engine, void *tasks) {
     return false;
 }
 
-/* Has the agenda read again each second, in case the wall clock has jumped or a script has edited the agenda.
- */
+/* Has the agenda read again each second, in case a script has edited it. */
 static void tick(Engine *engine, void *state) {
     Tasks *tasks = state;
     tasks->next_due_ns = 0;
@@ -320,6 +346,7 @@ static void tick(Engine *engine, void *state) {
 }
 
 static Status start(Engine *engine, void *state, void *context, Error *error) {
+    ((Tasks *)state)->crashes = engine_service(engine, &crashes_service);
     for (size_t i = 0; i < WAITER_BUCKETS; i++) link_init(&((Tasks *)state)->waiters[i]);
     return STATUS_OK;
 }

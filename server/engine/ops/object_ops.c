@@ -42,7 +42,12 @@ static Value names_from_wire(Request *request, const msgpack_object *map, const 
     return value_from_wire(request, map);
 }
 
+static void note_receiver(Request *request, Value receiver) {
+    if (value_is_object(receiver)) request->op.receiver = ((const Entity *)value_cell(receiver))->oid;
+}
+
 static Value start_new(Request *request, Value proto, msgpack_object_array params) {
+    note_receiver(request, proto);
     Value slots = names_from_wire(request, param_at(params, 1), "slots");
     if (slots == VALUE_RAISED || !access_allows_new(request, proto, slots)) return VALUE_RAISED;
     return vm_instantiate(request->vm, proto, slots);
@@ -67,6 +72,7 @@ static Value start_send(Request *request, Value receiver, msgpack_object_array p
         args[i] = value_from_wire(request, &given.ptr[i]);
         if (args[i] == VALUE_RAISED) return VALUE_RAISED;
     }
+    note_receiver(request, receiver);
     Symbol *name = symbol_intern(vm, param_text(&params.ptr[1]));
     if (!access_allows_send(request, receiver, name, args, given.size)) return VALUE_RAISED;
     return vm_send(vm, receiver, name, args, given.size);

@@ -1,5 +1,6 @@
 #include "server/engine/tools/full_scan.h"
 
+#include "core/base/reserve.h"
 #include "core/heap/undo.h"
 #include "core/record/record.h"
 #include "server/engine/engine.h"
@@ -41,7 +42,11 @@ Status full_scan_spawn(FullScanProcess *process, FullScanMain *run, void *contex
         mmap(NULL, sizeof *status, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (status == MAP_FAILED) return store_out_of_memory(error);
     pid_t parent = getpid(), pid = fork();
-    if (pid == 0) run_child(run, context, status, out, parent);
+    if (pid == 0) {
+        (void)reserve_release(); /* the child's share of a limit on memory */
+        reserve_set_size(0);
+        run_child(run, context, status, out, parent);
+    }
     if (pid < 0) {
         error_set(error, ERR_LIMIT, "cannot start a process: %s", strerror(errno));
         munmap(status, sizeof *status);
@@ -116,6 +121,7 @@ Status tool_engine_open(RecordSource *source, Oid next_oid, Engine **out, Error 
     VmOptions options = VM_DEFAULT_OPTIONS;
     options.budget_ms = INT32_MAX;
     options.cache_bytes = CACHE_BYTES;
+    options.stack_bytes = CACHE_BYTES / 8; /* its addresses count against a limit on memory */
     options.memory_bytes = (size_t)2 * COMMIT_SIZE_MAX;
     return engine_open_reader(source, next_oid, &options, out, error);
 }

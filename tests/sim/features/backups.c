@@ -33,7 +33,7 @@ static void on_stop(bool is_dead) {
 }
 
 static Status run_tool(FullScan *scan, Tool tool, Error *error) {
-    static const char *const prefixes[] = {KEYS_PREFIX, NULL};
+    static const char *const prefixes[] = {CLOCK_KEY, KEYS_PREFIX, NULL};
     switch (tool) {
     case TOOL_BACKUP: return backup_write(scan, error);
     case TOOL_DUMP: return dump_write(scan, &(DumpOptions){.system_prefixes = prefixes}, error);

@@ -18,7 +18,7 @@ static void step(void) {
         int64_t seconds = steps[below(COUNT_OF(steps))];
         world_trace("the wall clock is set %" PRId64 " s from the truth", seconds);
         world.wall_step_ns = seconds * NS_PER_SECOND;
-        if (world.wall_step_ns > world.highest_wall_step_ns) world.highest_wall_step_ns = world.wall_step_ns;
+        world.was_wall_set = true;
     } else if (one_in(2)) {
         node_idle(between(1, 5));
     } else {

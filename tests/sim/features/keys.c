@@ -7,7 +7,7 @@ enum { KEYS = 48 };
 
 typedef struct {
     int64_t result; /* 0 until it is used */
-    int64_t used_wall_ns;
+    int64_t used_ns;
 } Key;
 
 static struct {
@@ -18,8 +18,7 @@ static struct {
 static int newest;
 
 static bool may_have_expired(const Key *key) {
-    return world_highest_wall_ns() - key->used_wall_ns >=
-           (int64_t)(node.options.key_retention_seconds - 1) * NS_PER_SECOND;
+    return world.now_ns - key->used_ns >= (int64_t)(node.options.key_retention_seconds - 1) * NS_PER_SECOND;
 }
 
 static void counted(Call *call) {
@@ -28,7 +27,7 @@ static void counted(Call *call) {
         expect_text(call, "[%" PRId64 "]", key->result);
         return;
     }
-    *key = (Key){++model.count, call->sent_wall_ns};
+    *key = (Key){++model.count, call->sent_ns};
     expect_text(call, "[%" PRId64 "]", model.count);
 }
 

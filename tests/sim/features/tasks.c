@@ -87,12 +87,10 @@ static void start_job(void) {
 
 static void resend(int job) {
     enum { MARGIN_SECONDS = 900 };
-    static int64_t first_wall_ns[JOBS];
-    if (!first_wall_ns[job]) first_wall_ns[job] = jobs[job].call->sent_wall_ns;
+    static int64_t first_ns[JOBS];
+    if (!first_ns[job]) first_ns[job] = jobs[job].call->sent_ns;
     int64_t kept_ns = (int64_t)(node.options.key_retention_seconds - MARGIN_SECONDS) * NS_PER_SECOND;
-    if (jobs[job].call->is_over && world_highest_wall_ns() - first_wall_ns[job] < kept_ns &&
-        world.wall_step_ns == world.highest_wall_step_ns)
-        jobs[job].call = ask_with_key(job);
+    if (jobs[job].call->is_over && world.now_ns - first_ns[job] < kept_ns) jobs[job].call = ask_with_key(job);
 }
 
 static void resolved(Call *call) {

@@ -1,0 +1,46 @@
+#include "server/engine/author.h"
+
+#include "core/class/model.h"
+#include "core/task/task.h"
+#include "server/engine/params.h"
+
+/* Only a class gives a name. The `type` slot of a plain object may hold a user's data. */
+static Bytes class_name_of(Vm *vm, Oid oid) {
+    Value value = oid ? vm_find(vm, oid) : VALUE_NIL;
+    const Object *instance = value_as(value, TAG_INSTANCE);
+    const Layout *layout = instance ? instance_place(vm, instance).layout : NULL;
+    const Class *class = layout ? layout_class(vm, layout) : value_as(value, TAG_CLASS);
+    return class && !vm_faulted(vm) ? text_bytes(tuple_name(vm, class, CLASS_NAME)) : (Bytes){0};
+}
+
+static Bytes task_text(Vm *vm, Object *task, TaskSlot slot, size_t most) {
+    const Text *text = value_as(task_get(vm, task, slot), TAG_TEXT);
+    return text && text->size <= most ? text_bytes(text) : (Bytes){0};
+}
+
+/* A task's step is the work of the user who started the task. */
+static Author task_author(Vm *vm, Object *task) {
+    const Object *target = value_as(task_get(vm, task, SLOT_runTarget), TAG_INSTANCE);
+    return (Author){.user = task_text(vm, task, SLOT_callerName, USER_NAME_MAX),
+                    .verb = bytes_of("task"),
+                    .owner = class_name_of(vm, target ? target->oid : 0),
+                    .subject = task_text(vm, task, SLOT_methodName, SIZE_MAX)};
+}
+
+Author request_author(Request *request) {
+    const Op *op = &request->op;
+    RequestKind kind = request->kind;
+    if (request->run.task) return task_author(request->vm, request->run.task);
+    if (request->is_background && kind == REQUEST_CLASSES) return (Author){.verb = bytes_of("migration")};
+    /* A client wraps a request in a `txn` to give it a key. */
+    if (kind == REQUEST_TXN && request->params.ptr[0].via.array.size == 1 && op->stage == OP_RUNNING)
+        kind = op->kind;
+    Author author = {.user = {request->login.user, request->login.user[0] ? strlen(request->login.user) : 0}};
+    if (kind == REQUEST_COUNT) return author;
+    author.verb = bytes_of(request_rows[kind].name);
+    if (kind != op->kind || op->stage != OP_RUNNING) return author;
+    if (kind == REQUEST_SEND || kind == REQUEST_NEW) author.owner = class_name_of(request->vm, op->receiver);
+    if ((kind == REQUEST_SEND || kind == REQUEST_EXEC) && param_at(op->params, 1))
+        author.subject = param_text(&op->params.ptr[1]);
+    return author;
+}

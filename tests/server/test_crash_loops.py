@@ -1,0 +1,68 @@
+"""Background work that is running at several crashes in a row is set aside, and other work is not."""
+import pytest
+from harness import wait_until
+
+# The step runs until the server is killed, unless `stuck` is cleared.
+STUCK_TASK = "stuck := true; done := 0; job := method(while(stuck, nil); Lobby done = done + 1); task := spawn(job)"
+
+
+@pytest.fixture
+def server(make_server):
+    return make_server("--budget-ms", 600000)
+
+
+def crash(server, times):
+    """A step that is due starts before the server answers a ping."""
+    for _ in range(times):
+        server.connect().call("ping")
+        db = server.restart(kill=True)
+    return db
+
+
+def test_a_task_is_set_aside_and_can_be_retried(server, db):
+    db.exec(STUCK_TASK + "; other := spawn(yield); nil")
+    db = crash(server, 3)
+    [row] = db.call("tasks", {"state": "failed"})["rows"]
+    assert (row["method"], "crashed 3 times in a row" in row["error"]) == ("job", True)
+    assert f"the task #{db.eval('task uniqueId')} (job) is set aside" in server.log()
+    wait_until(lambda: db.eval("other status") == "done")
+
+    db = server.restart(kill=True)
+    db.exec("stuck = false")
+    db.call("task", row["ref"], "retry")
+    wait_until(lambda: db.eval("done") == 1)
+
+
+def test_a_clean_stop_ends_the_row(server, db):
+    db.exec(STUCK_TASK + "; nil")
+    crash(server, 2).call("ping")
+    server.restart()
+    crash(server, 2).call("ping")
+    server.stop()
+    assert "set aside" not in server.log()
+    assert not (server.data / "running").exists()
+
+
+def test_a_task_that_is_always_running_but_gets_on_is_not_blamed(server, db):
+    db.exec("n := 0; spin := method(loop(for(i, 1, 300000, nil); Lobby n = n + 1; yield)); spawn(spin); nil")
+    for _ in range(8):
+        before = db.eval("n")
+        wait_until(lambda: db.eval("n") > before)
+        db = crash(server, 1)
+    assert db.call("tasks", {"state": "failed"})["rows"] == []
+    assert "crashes" not in server.log()
+
+
+def test_a_migration_is_set_aside_and_can_be_retried(server, db):
+    db.exec('Class define("Row", slot("n")); 10 repeat(i, Row make(n := i)); nil')
+    redefine = 'Class define("Row", slot("n"); slot("twice") initThunk(block(%s; 2))); nil'
+    db.exec(redefine % "while(stuck, nil)" + "; stuck := true")
+    db = crash(server, 3)
+    wait_until(lambda: db.call("stats")["migration_failed"] == 10)
+    assert "the migration of the instance #" in server.log()
+    assert "crashed 3 times in a row" in str(db.call("classes"))
+
+    db.exec("stuck = false; " + redefine % "nil")
+    wait_until(lambda: db.call("stats")["migration_pending"] == 0)
+    assert db.call("stats")["migration_failed"] == 0
+    assert db.eval("Row where(twice == 2) count") == 10
