@@ -109,6 +109,7 @@ static Status recover(Store *store, Error *error) {
     if (code) return disk_error(disk, code, "sync", "", error);
     if (store_upgrade(store, error) || table_begin_read(&store->view.table, error)) return error->status;
     store->state = store->view.table.state;
+    store->view.table.least_generation = store->state.generation;
     /* Only damage to LMDB's meta pages leads back to the time when the file was being built. */
     if (store->state.phase != TABLE_READY) return table_state_error(disk, EBADMSG, error);
     view_refresh(&store->view);

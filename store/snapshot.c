@@ -18,10 +18,11 @@ Status snapshot_new(Store *store, Snapshot **out, Error *error) {
     if (store_is_broken(store)) return error_set(error, ERR_STORAGE, "%s", store->broken.message);
     Snapshot *snapshot = malloc(sizeof *snapshot);
     if (!snapshot) return store_out_of_memory(error);
-    *snapshot = (Snapshot){.store = store,
-                           .next = store->snapshots,
-                           .commit = store->log.durable,
-                           .view = {.table.nodes.disk = store->disk}};
+    *snapshot = (Snapshot){
+        .store = store,
+        .next = store->snapshots,
+        .commit = store->log.durable,
+        .view = {.table = {.nodes.disk = store->disk, .least_generation = store->state.generation}}};
     store->snapshots = snapshot;
     if (table_begin_read(&snapshot->view.table, error)) {
         snapshot_free(snapshot);

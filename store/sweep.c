@@ -290,7 +290,7 @@ static Status fill_step(Store *store, uint64_t *quota, Error *error) {
 
 static void write_run(void *context) {
     Store *store = context;
-    const Slice *slice = &store->sweep.writing;
+    Slice *slice = &store->sweep.writing;
     store->sweep.code =
         table_write(store->disk, byte_buffer_bytes(&slice->edits), &slice->table_state, (Bytes){0});
 }
@@ -314,6 +314,7 @@ static void write_start(Store *store) {
     assert(next->checkpoint.commit <= next->newest);
     assert(next->newest >= store->state.newest);
     assert(next->checkpoint.commit >= store->state.checkpoint.commit);
+    sweep->writing.table_state.generation = store->state.generation;
     slice_move(&sweep->writing, SLICE_WRITING);
     start_job(store, write_run);
 }
@@ -335,6 +336,7 @@ static void write_collect(Store *store) {
     sweep->failure.status = STATUS_OK;
     view_refresh(&store->view); /* whatever is evicted from here on must load as this slice wrote it */
     store->state = slice->table_state;
+    store->view.table.least_generation = store->state.generation;
     if (slice->flushed.count > 0) store->view.swept_to = slice->flushed.items[slice->flushed.count - 1];
     const Oid *flushed = slice->flushed.items;
     size_t count = slice->flushed.count;

@@ -23,6 +23,7 @@ typedef struct {
     uint64_t newest;         /* no row includes a commit above this */
     bool stopped;            /* nothing was logged after the checkpoint, so the log may be missing */
     TablePhase phase;
+    uint64_t generation; /* counts the writes, so that a state that has gone back in time is noticed */
 } TableState;
 
 typedef struct {
@@ -54,8 +55,9 @@ typedef struct {
     TreeReader nodes;
     TableState state;
     TableTrees trees;
-    bool has_failed;   /* after some errors LMDB fails every later read of that transaction */
-    ByteBuffer record; /* the last that was joined with its template */
+    uint64_t least_generation; /* an older state is damage */
+    bool has_failed;           /* after some errors LMDB fails every later read of that transaction */
+    ByteBuffer record;         /* the last that was joined with its template */
 } TableReader;
 
 /* Takes LMDB's latest commit, unless the reader has one. The calls below do so too. */
@@ -98,9 +100,10 @@ MUST_USE Status edits_put_system(ByteBuffer *edits, Bytes key, uint64_t commit, 
 MUST_USE Status edits_put_damaged_system(ByteBuffer *edits, Bytes key, Error *error);
 
 /* Commits the edits and the state in one transaction of LMDB, with `batch` of the disk's, which is mostly
- * empty. Returns a code of the disk's. After a failure the same edits may be written again. */
-int table_write(Disk *disk, Bytes edits, const TableState *state, Bytes batch);
-MUST_USE Status table_write_state(Disk *disk, const TableState *state, Error *error);
+ * empty. Returns a code of the disk's. After a failure the same edits may be written again. The state's
+ * generation is the last that the caller knows of, and then the new one. */
+int table_write(Disk *disk, Bytes edits, TableState *state, Bytes batch);
+MUST_USE Status table_write_state(Disk *disk, TableState *state, Error *error);
 
 /* A new database is built under another name, and only table_publish closes it and makes it data.mdb. So an
  * empty data.mdb is always damage. */

@@ -12,6 +12,7 @@ Status table_begin_read(TableReader *reader, Error *error) {
     if (LIKELY(nodes->table_read)) return STATUS_OK;
     int code = nodes->disk->read_begin(nodes->disk, &nodes->table_read);
     if (!code) code = table_read_state(nodes->disk, nodes->table_read, &reader->state, &reader->trees);
+    if (!code && reader->state.generation < reader->least_generation) code = EBADMSG;
     if (!code) return STATUS_OK;
     tree_reader_end(nodes);
     return table_state_error(nodes->disk, code, error);

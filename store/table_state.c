@@ -33,6 +33,7 @@ static const size_t NUMBERS[] = {
     offsetof(Whole, trees.system.root.number),
     offsetof(Whole, trees.system.root.covered),
     offsetof(Whole, trees.system.root.checksum),
+    offsetof(Whole, state.generation),
 };
 
 enum { CHECKSUM_AT = 4, COVERED_AT = 12, IDENTITY_AT = 14, STOPPED_AT = 30, PHASE_AT = 31, NUMBERS_AT = 32 };

@@ -158,25 +158,28 @@ static int update_trees(TreeReader *reader, Bytes edits, TableTrees *trees, Byte
     return code;
 }
 
-int table_write(Disk *disk, Bytes edits, const TableState *state, Bytes batch) {
+int table_write(Disk *disk, Bytes edits, TableState *state, Bytes batch) {
     ByteBuffer writes = {0};
     TreeReader reader = {.disk = disk};
-    TableState old;
+    TableState old = {0}, next = *state;
     TableTrees trees;
     int code = byte_buffer_append(&writes, batch.data, batch.size)
                    ? disk->read_begin(disk, &reader.table_read)
                    : ENOMEM;
     if (!code) code = table_read_state(disk, reader.table_read, &old, &trees);
+    if (!code && old.generation < state->generation) code = EBADMSG;
+    next.generation = old.generation + 1;
     if (!code && edits.size > 0) code = update_trees(&reader, edits, &trees, &writes);
     tree_reader_deinit(&reader);
     if (!code)
-        code = table_put_state(&writes, state, &trees) ? disk->table_write(disk, byte_buffer_bytes(&writes))
+        code = table_put_state(&writes, &next, &trees) ? disk->table_write(disk, byte_buffer_bytes(&writes))
                                                        : ENOMEM;
     byte_buffer_deinit(&writes);
+    if (!code) *state = next;
     return code;
 }
 
-Status table_write_state(Disk *disk, const TableState *state, Error *error) {
+Status table_write_state(Disk *disk, TableState *state, Error *error) {
     int code = table_write(disk, (Bytes){0}, state, (Bytes){0});
     return code ? disk_error(disk, code, "write", TABLE_NAME, error) : STATUS_OK;
 }

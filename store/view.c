@@ -8,7 +8,7 @@ void view_refresh(View *view) {
 
 void view_deinit(View *view) {
     table_reader_deinit(&view->table);
-    view->swept_to = 0;
+    view->swept_to = view->table.least_generation = 0;
     for (int i = 0; i < MEMTABLE_COUNT; i++) memtable_deinit(&view->memtables[i]);
 }
 

@@ -266,10 +266,20 @@ static void a_directory_that_is_lost_with_its_copy_stops_writes_below_it(void **
         table_write(fixture->disk, byte_buffer_bytes(&fixture->edits), &(TableState){0}, (Bytes){0}), 0);
 }
 
+static void a_state_that_went_back_in_time_is_neither_read_nor_built_on(void **state) {
+    Fixture *fixture = *state;
+    TableState known = {0};
+    OK(table_write_state(fixture->disk, &known, &fixture->error));
+    fixture->reader.least_generation = ++known.generation; /* as if one more write had been lost */
+    assert_int_equal(table_begin_read(&fixture->reader, &fixture->error), ERR_STORAGE);
+    assert_int_equal(table_write_state(fixture->disk, &known, &fixture->error), ERR_STORAGE);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        TEST(a_state_that_went_back_in_time_is_neither_read_nor_built_on),
         TEST(the_trees_match_a_model_and_leak_no_node),
         TEST(writes_around_damage_neither_hide_it_nor_spread_it),
         TEST(one_flipped_bit_in_each_node_costs_at_most_its_row),
