@@ -12,6 +12,7 @@ struct CachedNode {
     uint64_t number, turn;
     int code;
     Node node;
+    char *verified; /* a copy, as the kernel may drop the mapped page and read it again, with new damage */
 };
 
 struct CorrectedHead {
@@ -33,6 +34,8 @@ void tree_reader_end(TreeReader *reader) {
 
 void tree_reader_deinit(TreeReader *reader) {
     tree_reader_end(reader);
+    for (size_t i = 0; reader->cache && i < CACHED_DIRECTORIES + CACHED_LEAVES; i++)
+        free(reader->cache[i].verified);
     free(reader->cache);
     reader->cache = NULL;
 }
@@ -71,25 +74,31 @@ static int correct_head(TreeReader *reader, NodeLink link, Bytes *covered) {
     return 0;
 }
 
-static int read_from(TreeReader *reader, Space space, NodeLink link, bool is_leaf, Node *out) {
+/* `copy`, unless NULL, takes the bytes that the checksum covers. */
+static int read_from(TreeReader *reader, Space space, NodeLink link, bool is_leaf, char *copy, Node *out) {
     char number[sizeof link.number];
     save_be64(number, link.number);
     Bytes key = {number, sizeof number}, value;
     int code = reader->disk->find(reader->disk, reader->table_read, space, false, &key, &value);
     if (code) return code == ENOENT ? EBADMSG : code;
-    if (value.size < link.covered) return EBADMSG;
-    Bytes covered = {value.data, link.covered};
+    if (value.size < link.covered || link.covered > NODE_BYTES) return EBADMSG;
+    Bytes covered = {copy ? memcpy(copy, value.data, link.covered) : value.data, link.covered};
+    if (!is_leaf) value = covered;
     if (tree_node_checksum(link.number, covered) != link.checksum)
         code = is_leaf ? correct_head(reader, link, &covered) : EBADMSG;
     return code || tree_node_decode(covered, value, out) ? code : EBADMSG;
 }
 
-int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, Node *out) {
-    int code = read_from(reader, SPACE_NODES, link, height == 0, out);
+static int read_node(TreeReader *reader, NodeLink link, uint64_t height, char *copy, Node *out) {
+    int code = read_from(reader, SPACE_NODES, link, height == 0, copy, out);
     if (code != EBADMSG || height == 0) return code;
-    code = read_from(reader, SPACE_COPIES, link, false, out);
+    code = read_from(reader, SPACE_COPIES, link, false, copy, out);
     reader->corrections += code == 0;
     return code;
+}
+
+int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, Node *out) {
+    return read_node(reader, link, height, NULL, out);
 }
 
 /* `*out` lasts until the next call for the same kind of node. */
@@ -101,7 +110,8 @@ static int cached_node(TreeReader *reader, NodeLink link, uint64_t height, const
     CachedNode *slot =
         &reader->cache[height ? CACHED_LEAVES + hash % CACHED_DIRECTORIES : hash % CACHED_LEAVES];
     if (slot->number != link.number || slot->turn != reader->turn || link.number == 0) {
-        slot->code = tree_read_node(reader, link, height, &slot->node);
+        if (!slot->verified) slot->verified = malloc(NODE_BYTES);
+        slot->code = slot->verified ? read_node(reader, link, height, slot->verified, &slot->node) : ENOMEM;
         slot->number = slot->code == 0 || slot->code == EBADMSG ? link.number : 0;
         slot->turn = reader->turn;
     }

@@ -37,7 +37,8 @@ TreeKey tree_key_after(const Tree *tree, Bytes key);
 typedef struct CachedNode CachedNode;
 typedef struct CorrectedHead CorrectedHead;
 
-/* All zeros but `disk` is a reader with no transaction. What it gives out lasts until tree_reader_end. */
+/* All zeros but `disk` is a reader with no transaction. A row's body lasts until tree_reader_end, and its
+ * shared bytes until the next lookup. */
 typedef struct {
     Disk *disk;
     TableRead *table_read;
