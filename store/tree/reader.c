@@ -142,12 +142,13 @@ static Row verified(Row row) {
     return (Row){.form = ROW_LOST, .shared = row.form == ROW_LOST ? row.shared : (Bytes){0}};
 }
 
-int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out) {
-    if (is_past_the_end(tree, key)) return ENOENT;
+static int descend(TreeReader *reader, const Tree *tree, Bytes key, bool trusts_cache, Row *out) {
     NodeLink link = tree->root;
     for (uint64_t height = tree->height;; height--) {
-        const Node *node;
-        int code = cached_node(reader, link, height, &node);
+        Node fresh;
+        const Node *node = &fresh;
+        int code = trusts_cache ? cached_node(reader, link, height, &node)
+                                : tree_read_node(reader, link, height, &fresh);
         *out = (Row){.form = ROW_LOST};
         if (code) return code == EBADMSG ? 0 : code;
         bool is_equal;
@@ -161,6 +162,13 @@ int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out) {
         if (is_equal) *out = verified(row);
         return is_equal || (row.form == ROW_LOST && key_is_below(key, row.shared)) ? 0 : ENOENT;
     }
+}
+
+int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out) {
+    if (is_past_the_end(tree, key)) return ENOENT;
+    int code = descend(reader, tree, key, true, out);
+    /* A cached node's keys lie in LMDB's map, where they may have been damaged since they were verified. */
+    return code == ENOENT ? descend(reader, tree, key, false, out) : code;
 }
 
 static int lost_entry(TreeEntry *entry) {
