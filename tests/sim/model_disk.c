@@ -578,6 +578,7 @@ Damage model_disk_pick_in_table(Disk *disk) {
     const TableRead *table = link ? link->inode->seen_table : NULL;
     if (!table || table->count == 0) return (Damage){0};
     TableRow *row = (TableRow *)table->rows[below(table->count)];
+    world_trace("the victim is a row of space %d, with %zu bytes", row->space, row->value.size);
     if (row->older_value.size && one_in(3))
         return (Damage){.value = &row->value, .older_value = &row->older_value};
     Bytes victim = one_in(4) ? row->key : row->value;

@@ -7,7 +7,7 @@ static Damage pick(void) {
 }
 
 static void inflict(Damage damage) {
-    world_note_fault("the disk is damaged");
+    world_note_fault(damage.value ? "an older value comes back" : "a bit flips");
     damage_toggle(damage);
     world.is_damaged = world.was_ever_damaged = true;
 }
