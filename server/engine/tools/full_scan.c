@@ -43,7 +43,7 @@ Status full_scan_spawn(FullScanProcess *process, FullScanMain *run, void *contex
     if (status == MAP_FAILED) return store_out_of_memory(error);
     pid_t parent = getpid(), pid = fork();
     if (pid == 0) {
-        (void)reserve_release(); /* the child's share of a limit on memory */
+        reserve_set_size(0); /* the child's share of a limit on memory; a release would count as a refusal */
         reserve_set_size(0);
         run_child(run, context, status, out, parent);
     }
