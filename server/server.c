@@ -233,7 +233,7 @@ static void close_server(Server *server) {
 
 Status server_serve(const Options *options, Error *error) {
     Server *server = calloc(1, sizeof *server);
-    if (!server) return error_set(error, ERR_LIMIT, "out of memory");
+    if (!server) return store_out_of_memory(error);
     server->options = *options;
     Status status = open_loop(server, error);
     if (!status) {

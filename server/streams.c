@@ -109,7 +109,7 @@ static void answer_chunk(Stream *stream) {
     wire_pack_text(packer, "progress");
     msgpack_pack_double(packer, at < next_oid ? (double)at / (double)next_oid : 0);
     if (request->result.failed) {
-        request_abandon(request, &(Error){ERR_LIMIT, "the server is out of memory"});
+        request_abandon(request, &out_of_memory);
         return;
     }
     request_answer_result(request, true);
@@ -132,7 +132,7 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
     Stream *stream = OWNER_OF(poll, Stream, poll);
     ByteBuffer *output = &stream->output;
     if (!byte_buffer_reserve(output, CHUNK_BYTES)) {
-        finish_stream(stream, &(Error){ERR_LIMIT, "the server is out of memory"});
+        finish_stream(stream, &out_of_memory);
         return;
     }
     ssize_t size = read(stream->pipe, output->data + output->size, CHUNK_BYTES);
@@ -194,7 +194,7 @@ static Stream *stream_new(Engine *engine, Stream settings, Error *error) {
     }
     Stream *stream = malloc(sizeof *stream);
     if (!stream) {
-        error_set(error, ERR_LIMIT, "the server is out of memory");
+        store_out_of_memory(error);
         return NULL;
     }
     *stream = settings;

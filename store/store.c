@@ -7,14 +7,15 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static const char OUT_OF_MEMORY[] = "the server is out of memory";
+const Error out_of_memory = {ERR_LIMIT, "the server is out of memory"};
 
 Status store_out_of_memory(Error *error) {
-    return error_set(error, ERR_STORAGE, "%s", OUT_OF_MEMORY);
+    *error = out_of_memory;
+    return error->status;
 }
 
 bool store_lacked_memory(const Error *error) {
-    return error->status == ERR_STORAGE && strcmp(error->message, OUT_OF_MEMORY) == 0;
+    return error->status == out_of_memory.status && strcmp(error->message, out_of_memory.message) == 0;
 }
 
 void store_notice(const Store *store, const char *format, ...) {

@@ -54,7 +54,9 @@ typedef struct {
 
 StoreOptions store_default_options(const char *directory);
 
-/* Describes a failed allocation. Returns ERR_STORAGE. */
+/* A failed allocation, anywhere in the store or the server. Its status is ERR_LIMIT. */
+extern const Error out_of_memory;
+/* Sets that failure, and returns its status. */
 Status store_out_of_memory(Error *error);
 /* Whether that is the failure. */
 bool store_lacked_memory(const Error *error);

@@ -79,7 +79,7 @@ static PasswordJob *enqueue(Request *request, Bytes name, Bytes password) {
     static const WaitType for_hash = {.blocks = BLOCKS_ALL, .is_brief = true, .abandon = abandon};
     Logins *logins = engine_service(request->engine, &login_service);
     PasswordJob *job = calloc(1, sizeof *job + password.size);
-    if (!job) request_fail(request, ERR_LIMIT, "the server is out of memory");
+    if (!job) request_out_of_memory(request);
     if (!job || request_wait(request, &for_hash, NULL) != PROGRESS_WAITING) {
         free(job);
         return NULL;

@@ -155,7 +155,7 @@ Status users_put(Engine *engine, const char *name, Role role, const char *hash, 
     msgpack_pack_array(&packer, 2);
     wire_pack_text(&packer, role_name(role != ROLE_NONE ? role : users_find(engine, bytes_of(name))->role));
     wire_pack_text(&packer, hash);
-    Status status = value.failed ? error_set(error, ERR_LIMIT, "the server is out of memory")
+    Status status = value.failed ? store_out_of_memory(error)
                                  : commit_user(engine, bytes_of(name), byte_buffer_bytes(&value), error);
     byte_buffer_deinit(&value);
     if (!status && role != ROLE_NONE)

@@ -125,7 +125,7 @@ static int take_round(struct raft_fsm *fsm, const struct raft_buffer *entry, voi
         load_le32(bytes + 4) > entry->len - ROUND_HEADER_SIZE)
         refuse_format(cluster);
     else if (!byte_buffer_append(&cluster->agreed, bytes + ROUND_HEADER_SIZE, load_le32(bytes + 4)))
-        node_fail(cluster, &(Error){ERR_LIMIT, "out of memory"});
+        node_fail(cluster, &out_of_memory);
     be_patient(cluster, entry->len, true);
     /* libraft keeps its log in memory too, and limits it only by entries. So a snapshot is also forced by
      * size. */

@@ -102,7 +102,7 @@ static Status propose(void *context, const Commit *commit, Error *error) {
         return error_set(error, ERR_LIMIT, "in a cluster a transaction may log at most %d MiB; split it",
                          RECORD_MAX_MIB);
     if (byte_buffer_append(&cluster->batch, commit->record.data, commit->record.size)) return STATUS_OK;
-    return error_set(error, ERR_LIMIT, "the server is out of memory");
+    return store_out_of_memory(error);
 }
 
 /* ---- Changing roles ---- */
@@ -378,7 +378,7 @@ Status cluster_open(Server *server, Error *error) {
     Cluster *cluster = calloc(1, sizeof *cluster);
     if (!cluster || !peer_threads_init(&cluster->threads, &server->loop)) {
         free(cluster);
-        return error_set(error, ERR_LIMIT, "out of memory");
+        return store_out_of_memory(error);
     }
     cluster->server = server;
     cluster->listener.fd = -1;

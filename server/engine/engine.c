@@ -63,7 +63,7 @@ static Status start_live_vm(Engine *engine, Error *error) {
 static Engine *engine_new(const EngineOptions *options, Error *error) {
     Engine *engine = calloc(1, sizeof *engine);
     if (!engine) {
-        error_set(error, ERR_LIMIT, "the server is out of memory");
+        store_out_of_memory(error);
         return NULL;
     }
     engine->options = *options;

@@ -133,7 +133,7 @@ static Status put_entry(Request *request, Bytes name, uint64_t expiry, uint64_t 
     msgpack_pack_fix_uint64(&packer, expiry);
     msgpack_pack_fix_uint64(&packer, ops);
     byte_buffer_append(value, result.data, result.size);
-    if (value->failed) return error_set(&request->error, ERR_LIMIT, "the server is out of memory");
+    if (value->failed) return store_out_of_memory(&request->error);
     store_note_keyed(keys->store);
     return store_system_put(keys->store, name, byte_buffer_bytes(value), &request->error);
 }

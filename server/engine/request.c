@@ -107,6 +107,11 @@ Progress request_fail(Request *request, Status status, const char *format, ...) 
     return PROGRESS_FAILED;
 }
 
+Progress request_out_of_memory(Request *request) {
+    request->error = out_of_memory;
+    return PROGRESS_FAILED;
+}
+
 RunState request_run_io(Request *request, Value outcome) {
     int64_t slice_ns = request->run.slice_ends_ns - request->engine->turn.now_ns;
     if (slice_ns < LEAST_SLICE_NS) slice_ns = LEAST_SLICE_NS;
@@ -174,7 +179,7 @@ static bool lacks_memory_for_reply(Request *request) {
 static Progress commit(Request *request, Progress progress) {
     if (UNLIKELY(lacks_memory_for_reply(request))) {
         heap_note_shortage(request->vm);
-        return request_fail(request, ERR_LIMIT, "the server is out of memory");
+        return request_out_of_memory(request);
     }
     if (request->result.failed)
         return request_fail(request, ERR_LIMIT,

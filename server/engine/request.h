@@ -188,6 +188,7 @@ void request_begin(Request *request);
 bool request_has_begun(const Request *request);
 
 PRINTF_LIKE(3) Progress request_fail(Request *request, Status status, const char *format, ...);
+Progress request_out_of_memory(Request *request);
 
 /* Runs what a primitive gave, or goes on with what was paused, for the rest of the request's slice. */
 RunState request_run_io(Request *request, Value outcome);

@@ -33,7 +33,7 @@ Status engine_add_service(Engine *engine, const Service *service, void *context,
     Services *services = &engine->services;
     assert(services->count < SERVICES_MAX);
     void *state = service->state_size ? calloc(1, service->state_size) : NULL;
-    if (service->state_size && !state) return error_set(error, ERR_LIMIT, "the server is out of memory");
+    if (service->state_size && !state) return store_out_of_memory(error);
     services->all[services->count++] = (RunningService){service, state};
     for (const Route *route = service->routes; route && route->run; route++) {
         assert(!services->by_request[route->kind].route);

@@ -64,7 +64,7 @@ static msgpack_packer record_begin(Storage *storage) {
 
 static Status record_end(Storage *storage, Bytes *record, Error *error) {
     *record = byte_buffer_bytes(&storage->record);
-    return storage->record.failed ? error_set(error, ERR_STORAGE, "the server is out of memory") : STATUS_OK;
+    return storage->record.failed ? store_out_of_memory(error) : STATUS_OK;
 }
 
 static Status heap_encode(void *context, Oid oid, Bytes *record, Error *error) {
@@ -168,14 +168,14 @@ static StoreOptions fit_to_cache(const EngineOptions *options) {
 
 Status storage_open(Engine *engine, Error *error) {
     engine->storage = malloc(sizeof *engine->storage);
-    if (!engine->storage) return error_set(error, ERR_STORAGE, "the server is out of memory");
+    if (!engine->storage) return store_out_of_memory(error);
     *engine->storage = (Storage){.engine = engine,
                                  .source = {find_record},
                                  .sink = {sink_entry, sink_dirtied, sink_unlinked, sink_resized}};
     StoreOptions options = fit_to_cache(&engine->options);
     if (store_open(&options, &engine->store, error)) return error->status;
     engine->garbage = garbage_new(engine->store, &(GarbageHeap){engine, forget, commit_garbage, heap_merge});
-    if (!engine->garbage) return error_set(error, ERR_STORAGE, "the server is out of memory");
+    if (!engine->garbage) return store_out_of_memory(error);
     store_set_heap(engine->store, &(StoreHeap){.context = engine,
                                                .encode = heap_encode,
                                                .merge = heap_merge,

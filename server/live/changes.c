@@ -63,7 +63,7 @@ static bool read_commit(void *context, const Commit *commit) {
     feed_pack_commit(request, commit, &reading->rows);
     if (!byte_buffer_reserve(result, CLOSING_BYTES) || result->failed) {
         if (count == 0 && result->was_refused)
-            request_fail(request, ERR_LIMIT, "the server is out of memory");
+            request_out_of_memory(request);
         else if (count == 0)
             request_fail(request, ERR_LIMIT,
                          "the changes of commit %" PRIu64

@@ -218,7 +218,7 @@ void feed_pack_commit(Request *request, const Commit *commit, OpenContainer *row
     Feed feed = {.request = request, .commit = commit, .rows = rows};
     ByteBuffer made = {0};
     if (!index_creations(&feed, &made) || !msgpack_zone_init(&feed.zone, MSGPACK_ZONE_CHUNK_SIZE)) {
-        request_fail(request, ERR_LIMIT, "the server is out of memory");
+        request_out_of_memory(request);
         byte_buffer_deinit(&made);
         return;
     }

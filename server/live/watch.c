@@ -245,7 +245,7 @@ static Progress handle_watch(Request *request) {
     if (!request_has_begun(request)) {
         Watcher *watcher = watcher_of(request->session);
         uint64_t most = ((Watches *)request->service)->options.max_watches;
-        if (!watcher) return request_fail(request, ERR_LIMIT, "the server is out of memory");
+        if (!watcher) return request_out_of_memory(request);
         if (watcher->count >= most)
             return request_fail(request, ERR_LIMIT,
                                 "this connection has its limit of %" PRIu64 " watches (--max-watches)", most);
@@ -313,7 +313,7 @@ static Progress handle_update(Request *request) {
     if (!op ||
         msgpack_unpack(memcpy(op + 1, watch->op, watch->op_size), watch->op_size, &offset, zone, op) <= 0) {
         watch->session->transport->cut_off(watch->session);
-        return request_fail(request, ERR_LIMIT, "the server is out of memory");
+        return request_out_of_memory(request);
     }
     request->params = (msgpack_object_array){1, op};
     return run_update(request);

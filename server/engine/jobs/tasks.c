@@ -302,7 +302,8 @@ static void deliver_step(Request *request, bool committed) {
     }
     task_agenda_changed(request->vm);
     if (request->run.was_interrupted) return;
-    bool is_tasks_fault = step->kind == STEP_RUN && status != STATUS_OK && status < ERR_STORAGE;
+    bool is_tasks_fault = step->kind == STEP_RUN && status != STATUS_OK && status < ERR_STORAGE &&
+                          !store_lacked_memory(&request->error);
     tasks->is_resting = !is_tasks_fault;
     if (tasks->is_resting && !tasks->is_held_up && !store_is_full(request->engine->store))
         engine_log(request->engine, "tasks are held up: %s",

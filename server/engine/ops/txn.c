@@ -128,7 +128,7 @@ static Progress advance_op(Request *request, const msgpack_object *op) {
     }
     size_t held = vm_hold(request->vm, value_id_if_stored(request->op.target));
     if (!byte_buffer_append(&request->memory.op_results, &held, sizeof held))
-        return request_fail(request, ERR_LIMIT, "the server is out of memory");
+        return request_out_of_memory(request);
     return vm_spend(request->vm, WORK_PER_OP) ? PROGRESS_DONE : PROGRESS_FAILED;
 }
 
