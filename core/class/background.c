@@ -37,7 +37,7 @@ void class_enlist(Vm *vm, Class *class) {
 
 static bool none_is_migrating(Vm *vm) {
     Map *migrating = class_registry(vm, REGISTRY_MIGRATING, false);
-    return !migrating || map_size(migrating) == 0;
+    return !migrating || map_size(vm, migrating) == 0;
 }
 
 bool classes_have_work(Vm *vm) {
@@ -213,14 +213,14 @@ Value catch_up(Vm *vm, Value self, const Value *args, size_t count) {
 ClassProgress class_progress(Vm *vm, const Class *class) {
     ClassProgress progress = {0};
     FOR_EACH_PART(vm, layout, tuple_part(vm, class, CLASS_PENDING)) {
-        size_t size = map_size(tuple_map(vm, layout, LAYOUT_EXTENT)),
+        size_t size = map_size(vm, tuple_map(vm, layout, LAYOUT_EXTENT)),
                failed = (size_t)tuple_int(layout, LAYOUT_FAILED);
         progress.outdated += size;
         progress.failed += failed < size ? failed : size;
     }
     size_t count = class_own_count(vm, class);
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
-        size_t entered = map_size(tuple_map(vm, index, INDEX_ENTRIES));
+        size_t entered = map_size(vm, tuple_map(vm, index, INDEX_ENTRIES));
         if (!index_is_built(index) && entered < count) progress.unindexed += count - entered;
     }
     return progress;

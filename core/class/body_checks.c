@@ -64,7 +64,7 @@ static bool declares_nothing(Vm *vm, const Tuple *definition) {
     Object *body = value_as(tuple_at(vm, definition, DEFINITION_BODY), TAG_LOCALS);
     Symbol *name;
     Value held;
-    return map_size(tuple_map(vm, definition, DEFINITION_STEPS)) == 0 &&
+    return map_size(vm, tuple_map(vm, definition, DEFINITION_STEPS)) == 0 &&
            !(body && object_next_slot(vm, body, &(size_t){0}, &name, &held));
 }
 

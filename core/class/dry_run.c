@@ -132,7 +132,7 @@ static void report_duplicates(Vm *vm, Value *operands, const Class *class, Map *
         while (!index_is_built(index) && may_go_on(vm, operands))
             if (!index_build(vm, class, index, 1, false)) break;
         duplicates += (size_t)tuple_int(index, INDEX_DUPLICATES);
-        size_t entered = map_size(tuple_map(vm, index, INDEX_ENTRIES));
+        size_t entered = map_size(vm, tuple_map(vm, index, INDEX_ENTRIES));
         if (entered < least_entered) least_entered = entered;
     }
     report_put_count(vm, report, "duplicates", duplicates);

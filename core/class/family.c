@@ -197,13 +197,13 @@ static bool refresh_layout(Vm *vm, Class *class, bool is_defined, const Tuple *d
     tuple_set_part(vm, class, CLASS_LAYOUT, new);
     if (!old) return true;
     tuple_set_part(vm, old, LAYOUT_NEXT, new);
-    if (map_size(tuple_map(vm, old, LAYOUT_EXTENT)) > 0)
+    if (map_size(vm, tuple_map(vm, old, LAYOUT_EXTENT)) > 0)
         tuple_append(vm, tuple_part(vm, class, CLASS_PENDING), cell_value(old));
     /* A transaction that redefines a class and then its subclass counts as one change, so instances skip the
      * version between the two. That version might drop a slot that the subclass then declares, and
      * `changeClass` must be sent only once. */
     bool skips = tuple_int(old, LAYOUT_ORIGIN) == ORIGIN_INHERITED && !is_stored(old) &&
-                 map_size(tuple_map(vm, old, LAYOUT_EXTENT)) == 0;
+                 map_size(vm, tuple_map(vm, old, LAYOUT_EXTENT)) == 0;
     if (skips) {
         tuple_set_int(vm, old, LAYOUT_ORIGIN, ORIGIN_SKIPPED);
         transition_drop(vm, new, tuple_part(vm, tuple_part(vm, old, LAYOUT_TRANSITION), TRANSITION_DROPPED));

@@ -62,9 +62,9 @@ Tuple *class_layouts(Vm *vm, const Class *class) {
 }
 
 size_t class_own_count(Vm *vm, const Class *class) {
-    size_t count = map_size(tuple_map(vm, class_layout(vm, class), LAYOUT_EXTENT));
+    size_t count = map_size(vm, tuple_map(vm, class_layout(vm, class), LAYOUT_EXTENT));
     FOR_EACH_PART(vm, layout, tuple_part(vm, class, CLASS_PENDING))
-        count += map_size(tuple_map(vm, layout, LAYOUT_EXTENT));
+        count += map_size(vm, tuple_map(vm, layout, LAYOUT_EXTENT));
     return count;
 }
 
@@ -91,7 +91,7 @@ Tuple *index_new(Vm *vm, const Class *class, Tuple *columns) {
     tuple_set_part(vm, index, INDEX_COLUMNS, columns);
     tuple_set_part(vm, index, INDEX_ENTRIES, hidden_map_new(vm));
     FOR_EACH_PART(vm, layout, class_layouts(vm, class))
-        if (map_size(tuple_map(vm, layout, LAYOUT_EXTENT)) > 0)
+        if (map_size(vm, tuple_map(vm, layout, LAYOUT_EXTENT)) > 0)
             tuple_set(vm, index, INDEX_UNBUILT, tuple_held(layout, LAYOUT_VERSION));
     return index;
 }
@@ -271,7 +271,8 @@ static bool build_covers(const Tuple *index, const Layout *layout) {
 static Object *rival_unentered(Vm *vm, const Class *class, const Tuple *index, const IndexEntry *entry,
                                Rivals rivals) {
     if (rivals == RIVALS_ALL && class_state(vm)->may_wait && (index->object.cell.flags & CELL_STORED) &&
-        class_own_count(vm, class) > map_size(tuple_map(vm, index, INDEX_ENTRIES)) + MOST_SCANNED_IN_PLACE) {
+        class_own_count(vm, class) >
+            map_size(vm, tuple_map(vm, index, INDEX_ENTRIES)) + MOST_SCANNED_IN_PLACE) {
         classes_make_wait(vm, class);
         return NULL;
     }
@@ -352,7 +353,7 @@ static void extent_remove(Vm *vm, const Layout *layout, const Object *instance) 
     KeyBuilder key;
     Map *extent = tuple_map(vm, layout, LAYOUT_EXTENT);
     map_remove_encoded(vm, extent, id_key(&key, vm, instance->oid));
-    if (map_size(extent) == 0 && tuple_has(layout, LAYOUT_NEXT))
+    if (map_size(vm, extent) == 0 && tuple_has(layout, LAYOUT_NEXT))
         tuple_remove(vm, tuple_part(vm, layout_class(vm, layout), CLASS_PENDING), cell_value(layout));
 }
 
@@ -360,7 +361,7 @@ bool instance_enter(Vm *vm, Object *instance, Layout *layout) {
     const Class *class = layout_class(vm, layout);
     /* Refuses a dropped class. Only a class with no instances can be dropped, so the lookup is skipped for
      * the others. */
-    if (map_size(tuple_map(vm, layout, LAYOUT_EXTENT)) == 0 && !class_is_defined(vm, class)) return false;
+    if (map_size(vm, tuple_map(vm, layout, LAYOUT_EXTENT)) == 0 && !class_is_defined(vm, class)) return false;
     Tuple *indexes = tuple_part(vm, class, CLASS_INDEXES);
     if (!keys_are_free(vm, instance, indexes)) return false;
     bool opened = bookkeeping_open(vm);

@@ -43,7 +43,7 @@ static Layout *better_left_to_background(Vm *vm, Tuple *layouts) {
     FOR_EACH_PART(vm, layout, layouts) {
         Layout *next = layout_successor(vm, layout);
         if (!next || !(next->object.cell.flags & CELL_STORED)) continue;
-        size_t size = map_size(tuple_map(vm, layout, LAYOUT_EXTENT)),
+        size_t size = map_size(vm, tuple_map(vm, layout, LAYOUT_EXTENT)),
                failed = (size_t)tuple_int(layout, LAYOUT_FAILED);
         if (size <= failed) continue;
         untried += size - failed;

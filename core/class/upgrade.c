@@ -152,7 +152,7 @@ static void review_pending(const Review *review) {
     size_t waiting = 0;
     Layout *from = layout_field(vm, pending, 0);
     for (Layout *to; from && (to = layout_successor(vm, from)) && vm_spend(vm, 10); from = to) {
-        waiting += map_size(tuple_map(vm, from, LAYOUT_EXTENT));
+        waiting += map_size(vm, tuple_map(vm, from, LAYOUT_EXTENT));
         if (!tuple_has(to, LAYOUT_TRANSITION)) review_transition(review, from, to, waiting);
     }
 }

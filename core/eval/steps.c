@@ -33,7 +33,7 @@ Value vm_exec_method(Vm *vm, Bytes source, Bytes label, Value variables) {
     Message *body = parse_request(vm, source, label);
     if (!body) return VALUE_RAISED;
     Map *map = value_as(variables, TAG_MAP);
-    size_t count = map ? map_size(map) : 0;
+    size_t count = map ? map_size(vm, map) : 0;
     Values *names = values_new(vm, count);
     Values *values = values_new(vm, count);
     Value key = VALUE_ABSENT;

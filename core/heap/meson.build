@@ -4,6 +4,7 @@ core_sources += files(
   'check.c',
   'collector.c',
   'object.c',
+  'observe.c',
   'packing.c',
   'pages.c',
   'resolve.c',

@@ -98,9 +98,3 @@ Oid vm_publish(Vm *vm, Value object) {
     value_stack_push(&vm->transaction->published, cell_value(entity));
     return entity_id(vm, entity);
 }
-
-void vm_observe_reads(Vm *vm, Observer *observer) {
-    /* A cache hit would hide the objects that the lookup passed through. */
-    caches_clear(vm);
-    vm->reads = observer;
-}

@@ -6,7 +6,7 @@
 #ifndef CORE_HEAP_TRANSACTION_H
 #define CORE_HEAP_TRANSACTION_H
 
-#include "core/heap/vm.h"
+#include "core/heap/observe.h"
 
 /* Opens a transaction; one is open at a time. In a read-only one, changing anything that was there
  * before is a fault. May collect. */
@@ -81,15 +81,5 @@ Oid entity_id(Vm *vm, void *entity);
 /* The id under which a client may hold the object: the commit will store it. If it is not yet stored
  * and the transaction is read-only, this faults. */
 Oid vm_publish(Vm *vm, Value object);
-
-/* Tells a watch that the slot `name` of the entity was read, or with NULL any part of it. Slot lookups and
- * vm_resolve do this themselves; code that lists an object's slots or protos must. */
-static inline void vm_observe(Vm *vm, const void *entity, const Symbol *name) {
-    const Entity *read = entity;
-    if (UNLIKELY(vm->reads != NULL) && (read->cell.flags & CELL_STORED))
-        vm->reads->saw(vm->reads, read->oid, name);
-}
-/* Reports the open transaction's reads to `observer`, until it ends. */
-void vm_observe_reads(Vm *vm, Observer *observer);
 
 #endif

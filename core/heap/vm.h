@@ -37,10 +37,12 @@ struct PollHook {
     void (*run)(PollHook *hook, int64_t now_ns);
 };
 
-/* Hears of reads or writes: of one slot or, when `name` is NULL, of any part of the entity. */
+/* Hears of reads or writes: see observe.h. */
 typedef struct Observer Observer;
+struct Access;
 struct Observer {
-    void (*saw)(Observer *observer, Oid oid, const Symbol *name);
+    void (*saw)(Observer *observer, const struct Access *access);
+    bool is_precise; /* it also wants groups, and the keys and sizes of Maps */
 };
 
 typedef struct {

@@ -72,13 +72,32 @@ static bool index_tells_all(Vm *vm, const Tuple *run, Tuple *test, const Tuple *
     return false;
 }
 
+/* Only a yes depends on the number of rows: after a no, the scan reports to a watch what it reads. */
+static bool has_seen_all_rows(Vm *vm, const Tuple *run, const Tuple *test) {
+    size_t seen = (size_t)tuple_int(test, NODE_ROWS_SEEN);
+    Observer *reads = vm->reads;
+    vm->reads = NULL;
+    bool has_seen_all = seen == source_family_count(vm, run);
+    vm->reads = reads;
+    return has_seen_all && (!reads || seen == source_family_count(vm, run));
+}
+
+/* A watch depends on the rows that a run of nils lets the scan skip. */
+static void observe_skipped_rows(Vm *vm, const Class *class, const Symbol *slot) {
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+        FOR_EACH_PART(vm, layout, class_layouts(vm, member)) {
+            vm_observe_row(vm, EVERY_ROW, layout->object.oid, slot);
+            map_observe_keys(vm, tuple_map(vm, layout, LAYOUT_EXTENT), (KeySpan){0});
+        }
+}
+
 static bool knows_all_kinds(Vm *vm, const Tuple *run, Tuple *test) {
     const Class *class = class_field(vm, run, RUN_CLASS);
     FOR_EACH_PART(vm, index, node_slot_count(test) == 1 ? tuple_part(vm, class, CLASS_INDEXES) : NULL)
         if (index_tells_all(vm, run, test, tuple_part(vm, index, INDEX_COLUMNS)) ||
             !node_is(test, NODE_IN_DOUBT))
             return true;
-    return (size_t)tuple_int(test, NODE_ROWS_SEEN) == source_family_count(vm, run);
+    return has_seen_all_rows(vm, run, test);
 }
 
 bool kinds_need_scan(Vm *vm, Tuple *run, bool chose_rows) {
@@ -106,6 +125,7 @@ Oid kinds_start_scan(Vm *vm, const Tuple *run) {
         bool notes_nils = node_slot_count(test) == 1 && nil_run_is_usable(vm, class, slot);
         node_mark(vm, test, NODE_NOTES_NILS, notes_nils);
         Oid end = notes_nils ? nil_run_end(vm, class, slot) : 0;
+        if (end > 0 && vm->reads) observe_skipped_rows(vm, class, slot);
         if (end < after) after = end;
     }
     return after;

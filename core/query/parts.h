@@ -235,6 +235,9 @@ void sort_key_add(KeyBuilder *key, Value value, bool descending);
 /* Refills RUN_BATCH with rows, not resolved, of which about `wanted` are needed. False if there are no more.
  */
 bool source_next_batch(Vm *vm, Tuple *run, size_t wanted);
+/* The same for one row of which only the existence matters. A watch then depends on that row's key, and not
+ * on the gap before it. */
+bool source_next_witness(Vm *vm, Tuple *run);
 /* From now on the batches are all the instances whose ids are above `after`. */
 void source_rewind_to_extents(Vm *vm, Tuple *run, Oid after);
 /* Some row, not resolved, in this range of the family's indexes on `columns`; or VALUE_ABSENT. */

@@ -187,7 +187,7 @@ static void sort_row(const Machine *machine, Value row) {
     if (bytes_compare(key_bytes(&key), tuple_bytes(vm, run, RUN_AFTER)) <= 0) return;
     Map *sorted = tuple_map(vm, run, RUN_SORTED);
     MapCursor worst;
-    if (map_size(sorted) >= rows_needed(run) &&
+    if (map_size(vm, sorted) >= rows_needed(run) &&
         map_seek(vm, sorted, (MapRange){.backward = true}, NULL, &worst)) {
         if (bytes_compare(key_bytes(&key), worst.key) > 0) return;
         map_remove_encoded(vm, sorted, text_bytes(value_cell(text_new_binary(vm, worst.key))));
@@ -220,11 +220,13 @@ static Value choose_rows(Machine *machine) {
     Tuple *run = machine->run, *batch = tuple_part(vm, run, RUN_BATCH), *rows = tuple_part(vm, run, RUN_ROWS);
     bool sorts = tuple_has(run, RUN_SORTS), only_counts = tuple_int(run, RUN_GOAL) == GOAL_COUNT;
     bool range_decides = !sorts && all_tests_are_covered(machine);
+    bool ends_with_witness = vm->reads && range_decides && tuple_int(run, RUN_GOAL) == GOAL_PAGE;
     size_t needed = rows_needed(run);
     for (size_t chosen; (chosen = (size_t)operand(machine, CHOSEN)) < needed && vm_spend(vm, 4);) {
         size_t at = (size_t)operand(machine, POSITION);
         if (at >= tuple_count(batch)) {
-            if (!source_next_batch(vm, run, sorts || needed == SIZE_MAX ? SIZE_MAX : needed - chosen)) break;
+            size_t wanted = sorts || needed == SIZE_MAX ? SIZE_MAX : needed - chosen - ends_with_witness;
+            if (!(wanted ? source_next_batch(vm, run, wanted) : source_next_witness(vm, run))) break;
             next_row(machine, 0);
             if (at > 0 && vm->fuel <= 0) return let_collector_run(machine);
             continue;
@@ -277,7 +279,7 @@ static void finish_choosing(const Machine *machine) {
     for (bool more = sorted && map_seek(vm, sorted, (MapRange){0}, NULL, &cursor); more;
          more = map_advance(&cursor)) {
         tuple_append(vm, rows, cursor.held);
-        if (tuple_count(rows) == limit && map_size(sorted) > limit)
+        if (tuple_count(rows) == limit && map_size(vm, sorted) > limit)
             tuple_set(vm, run, RUN_NEXT, page_cursor(vm, run, cursor.key));
     }
     if (!sorted && tuple_count(rows) > limit && limit > 0)

@@ -49,6 +49,11 @@ static MapRange intersect(MapRange left, MapRange right) {
     return left;
 }
 
+/* The cursors here read ahead of the rows that are taken, so what a watch depends on is reported apart. */
+static void observe_maps(Vm *vm, const Tuple *maps, KeySpan span) {
+    for (size_t i = 0; vm->reads && i < maps->count; i++) map_observe_keys(vm, map_of(maps, i), span);
+}
+
 /* Adds to the batch, until it has `most`, the rows after RUN_LAST in the order of their keys. */
 static void read_forward(Vm *vm, Tuple *run, const Tuple *maps, MapRange range, size_t most) {
     if (range_is_empty(range)) return;
@@ -60,7 +65,7 @@ static void read_forward(Vm *vm, Tuple *run, const Tuple *maps, MapRange range, 
     bool resumes = last.size > 0 && bytes_compare(last, range.from) >= 0;
     size_t open = 0;
     for (size_t i = 0; i < maps->count; i++)
-        open += map_seek(vm, map_of(maps, i), range, resumes ? &last : NULL, &cursors[open]);
+        open += map_seek_unobserved(vm, map_of(maps, i), range, resumes ? &last : NULL, &cursors[open]);
     while (open > 0 && tuple_count(batch) < most) {
         MapCursor *least = cursors;
         for (size_t i = 1; i < open; i++)
@@ -72,6 +77,11 @@ static void read_forward(Vm *vm, Tuple *run, const Tuple *maps, MapRange range, 
             *least = cursors[--open];
         }
     }
+    if (LIKELY(!vm->reads)) return;
+    bool is_cut = tuple_count(batch) >= most;
+    observe_maps(
+        vm, maps,
+        (KeySpan){resumes ? last : range.from, is_cut ? tuple_bytes(vm, run, RUN_LAST) : range.to, is_cut});
 }
 
 /* Moves RUN_GROUP, the key of one value, to the next lower value, and finally to nil. False after nil. */
@@ -89,9 +99,18 @@ static bool next_group(Vm *vm, Tuple *run, const Tuple *maps) {
     below.backward = true;
     for (size_t i = 0; i < maps->count && !range_is_empty(below); i++) {
         MapCursor cursor;
-        if (!map_seek(vm, map_of(maps, i), below, NULL, &cursor) || cursor.key.size <= ID_KEY_BYTES) continue;
+        if (!map_seek_unobserved(vm, map_of(maps, i), below, NULL, &cursor) ||
+            cursor.key.size <= ID_KEY_BYTES)
+            continue;
         Bytes value = {cursor.key.data, cursor.key.size - ID_KEY_BYTES};
         if (bytes_compare(value, greatest) > 0) greatest = text_bytes(value_cell(text_new_binary(vm, value)));
+    }
+    if (vm->reads) {
+        KeyBuilder above;
+        key_init(&above, vm);
+        key_add_raw(&above, greatest);
+        key_pass_prefix(&above);
+        observe_maps(vm, maps, (KeySpan){greatest.size ? key_bytes(&above) : below.from, below.to, false});
     }
     tuple_set(vm, run, RUN_GROUP, text_new_binary(vm, greatest.size ? greatest : key_bytes(&nil_group)));
     tuple_set(vm, run, RUN_LAST, VALUE_NIL);
@@ -191,6 +210,8 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
     Tuple *batch = tuple_part(vm, run, RUN_BATCH);
     if (!batch || tuple_has(run, RUN_EXHAUSTED)) return false;
     size_t taken_before = batch->count, most = wanted > 2 * taken_before ? wanted : 2 * taken_before;
+    /* A watch would also depend on the rows that were read past its limit. */
+    if (vm->reads && tuple_int(run, RUN_ROWS_READ) < LEAST_GATHERED) most = wanted;
     if (most > MOST_IN_BATCH) most = MOST_IN_BATCH;
     tuple_truncate(vm, batch, 0);
     tuple_set(vm, run, RUN_BATCH_IS_COVERED, VALUE_TRUE);
@@ -204,6 +225,21 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
     tuple_set_int(vm, run, RUN_ROWS_READ, tuple_int(run, RUN_ROWS_READ) + (int64_t)batch->count);
     if (tuple_int(run, RUN_GOAL) != GOAL_COUNT) prefetch_rows(vm, run, batch);
     return batch->count > 0 && !vm_faulted(vm);
+}
+
+bool source_next_witness(Vm *vm, Tuple *run) {
+    if (tuple_has(run, RUN_EXHAUSTED) || tuple_int(run, RUN_READING) == READ_GATHERED)
+        return source_next_batch(vm, run, 1);
+    Tuple *maps = family_maps(vm, run, tuple_part(vm, run, RUN_COLUMNS));
+    Observer *reads = vm->reads;
+    vm->reads = NULL;
+    tuple_truncate(vm, tuple_part(vm, run, RUN_BATCH), 0);
+    bool found = source_next_batch(vm, run, 1);
+    vm->reads = reads;
+    MapRange range = range_at(vm, run, 0);
+    Bytes key = tuple_bytes(vm, run, RUN_LAST);
+    observe_maps(vm, maps, found ? (KeySpan){key, key, true} : (KeySpan){range.from, range.to, false});
+    return found;
 }
 
 void source_rewind_to_extents(Vm *vm, Tuple *run, Oid after) {

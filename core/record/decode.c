@@ -65,7 +65,7 @@ static bool apply_fields(Vm *vm, Object *object, const msgpack_object *fields, s
             !record_unpack_value(vm, &slots->ptr[i].val, &value))
             return false;
         object_set(vm, object, name, value);
-        if (vm->writes && object->cell.flags & CELL_STORED) vm->writes->saw(vm->writes, object->oid, name);
+        observer_tell(vm->writes, ASPECT_SLOT, object, name);
     }
     if (count > CHANGE_PROTOS && fields[CHANGE_PROTOS].type != MSGPACK_OBJECT_NIL) {
         Values *protos;
@@ -123,7 +123,9 @@ static bool apply_change(Vm *vm, Entity *entity, Bytes bytes) {
     if (!parse(vm, bytes, &change)) return false;
     entity->cell.stamp = 0; /* so that the barrier has the collector scan it */
     vm_write(vm, entity);
-    bool whole = true;
+    Oid group = entity_group(entity);
+    unsigned flags = entity->cell.flags;
+    bool whole = true, is_node = entity->cell.tag == TAG_MAP_PART;
     bool applied = false;
     if (entity->cell.tag > TAG_LAST_OBJECT) {
         applied = apply_payload(vm, entity, &change, true);
@@ -134,10 +136,13 @@ static bool apply_change(Vm *vm, Entity *entity, Bytes bytes) {
     } else if (change.type == MSGPACK_OBJECT_ARRAY) {
         applied = apply_fields(vm, (Object *)entity, change.via.array.ptr, change.via.array.size, true);
         whole = change.via.array.size > CHANGE_SLOTS + 1;
+        is_node = whole && entity->cell.tag == TAG_MAP &&
+                  !((flags ^ entity->cell.flags) & CELL_UNDONE_FLAGS) &&
+                  change.via.array.ptr[CHANGE_PROTOS].type == MSGPACK_OBJECT_NIL;
     }
     if (!applied || !whole || !(entity->cell.flags & CELL_STORED)) return applied;
     cell_replaced(vm, &entity->cell);
-    if (vm->writes) vm->writes->saw(vm->writes, entity->oid, NULL);
+    record_report_change(vm, entity, group, is_node);
     return true;
 }
 

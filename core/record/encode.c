@@ -34,7 +34,7 @@ static void pack_slot(Vm *vm, const Difference *difference, Symbol *name, Value 
     if (!packer) return;
     msgpack_pack_str_with_body(packer, name->bytes, name->size);
     record_pack_value(vm, value, packer);
-    if (difference->is_change && vm->writes) vm->writes->saw(vm->writes, difference->now->oid, name);
+    if (difference->is_change) observer_tell(vm->writes, ASPECT_SLOT, difference->now, name);
 }
 
 /* With no packer, it only counts them. */
@@ -126,6 +126,7 @@ void record_encode(Vm *vm, const Entity *entity, msgpack_packer *packer) {
 }
 
 bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, msgpack_packer *packer) {
+    bool is_node = entity->cell.tag == TAG_MAP_PART;
     if (entity->cell.tag != before->cell.tag) {
         record_encode(vm, entity, packer);
     } else if (entity->cell.tag > TAG_LAST_OBJECT) {
@@ -137,7 +138,15 @@ bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, ms
         msgpack_pack_array(packer, field_count(&difference));
         pack_fields(vm, &difference, packer);
         if (field_count(&difference) == 1) return true;
+        is_node = entity->cell.tag == TAG_MAP && !difference.protos && !difference.flags;
     }
-    if (vm->writes) vm->writes->saw(vm->writes, entity->oid, NULL);
+    record_report_change(vm, entity, entity_group(before), is_node);
     return true;
+}
+
+void record_report_change(Vm *vm, const Entity *entity, Oid old_group, bool is_node) {
+    if (!vm->writes) return;
+    vm->writes->saw(vm->writes,
+                    &(Access){is_node ? ASPECT_NODE : ASPECT_WHOLE, entity->oid, .group = old_group});
+    if (!is_node && entity_group(entity) != old_group) observer_tell(vm->writes, ASPECT_WHOLE, entity, NULL);
 }

@@ -17,4 +17,7 @@ bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, ms
  * before replay. */
 MUST_USE Status record_load_builtins(Vm *vm, Error *error);
 
+/* Tells vm->writes of a change to more than slots. With `is_node`, only a Map's entries changed. */
+void record_report_change(Vm *vm, const Entity *entity, Oid old_group, bool is_node);
+
 #endif

@@ -137,6 +137,6 @@ List *tasks_in_replaced_methods(Vm *vm, size_t *unexamined) {
             break;
         }
     }
-    *unexamined = tasks ? map_size(tasks) - examined : 0;
+    *unexamined = tasks ? map_size(vm, tasks) - examined : 0;
     return rows;
 }

@@ -153,7 +153,7 @@ static Value queue_extend(Vm *vm, Value self, const Value *args, size_t count) {
 
 static Value queue_size(Vm *vm, Value self, const Value *args, size_t count) {
     const Map *items = task_table(vm, object_of(vm, self), SLOT_items, false);
-    return value_fixnum(items ? (int64_t)map_size(items) : 0);
+    return value_fixnum(items ? (int64_t)map_size(vm, items) : 0);
 }
 
 #define FILLED "Queue clone do(put(\"mail\"))"

@@ -263,7 +263,7 @@ static void wake_all(Vm *vm, Object *awaited) {
     enum { MOST_WOKEN_AT_ONCE = 1000 };
     wake_waiters(vm, awaited, MOST_WOKEN_AT_ONCE);
     const Map *rest = task_table(vm, awaited, SLOT_waiters, false);
-    if (!rest || map_size(rest) == 0) {
+    if (!rest || map_size(vm, rest) == 0) {
         task_set(vm, awaited, SLOT_waiters, VALUE_NIL);
         return;
     }
@@ -363,7 +363,7 @@ void task_retire(Vm *vm, Object *object) {
 
 bool task_depends_on(Vm *vm, Object *object) {
     const Map *waiters = task_table(vm, object, SLOT_waiters, false);
-    return (waiters && map_size(waiters) > 0) || object == task_current(vm, false) ||
+    return (waiters && map_size(vm, waiters) > 0) || object == task_current(vm, false) ||
            (object->oid && table_at(vm, scheduler_table(vm, SLOT_unfinished, false), (int64_t)object->oid) ==
                                cell_value(object));
 }

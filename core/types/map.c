@@ -41,13 +41,19 @@ bool map_is_sorted(const Map *map) {
     return map->sorted;
 }
 
-size_t map_size(const Map *map) {
+size_t map_size(Vm *vm, const Map *map) {
+    if (observer_wants_keys(vm->reads, map)) observer_tell(vm->reads, ASPECT_SIZE, map, NULL);
     return map->size;
+}
+
+static inline void report_key(Observer *observer, const Map *map, Bytes key) {
+    if (observer_wants_keys(observer, map)) observer_tell_keys(observer, map, (KeySpan){key, key, true});
 }
 
 Value map_at_encoded(Vm *vm, Map *map, Bytes key) {
     Path path;
     bool found;
+    report_key(vm->reads, map, key);
     const Node *leaf = tree_find_key(vm, (Tree *)map, key, &path, &found);
     return found ? vm_resolve(vm, leaf->values->items[path.indexes[path.leaf]]) : VALUE_ABSENT;
 }
@@ -55,7 +61,9 @@ Value map_at_encoded(Vm *vm, Map *map, Bytes key) {
 Value map_put_encoded(Vm *vm, Map *map, Bytes key, Value value) {
     Path path;
     bool found;
+    report_key(vm->reads, map, key);
     const Node *leaf = tree_find_key(vm, (Tree *)map, key, &path, &found);
+    report_key(vm->writes, map, key);
     if (found) {
         Value old = leaf->values->items[path.indexes[path.leaf]];
         tree_set_value(vm, &path, value);
@@ -76,8 +84,10 @@ Value map_put_encoded(Vm *vm, Map *map, Bytes key, Value value) {
 Value map_remove_encoded(Vm *vm, Map *map, Bytes key) {
     Path path;
     bool found;
+    report_key(vm->reads, map, key);
     const Node *leaf = tree_find_key(vm, (Tree *)map, key, &path, &found);
     if (!found) return VALUE_ABSENT;
+    report_key(vm->writes, map, key);
     Value old = leaf->values->items[path.indexes[path.leaf]];
     vm_write(vm, map);
     map->size -= map->size > 0;
@@ -187,6 +197,7 @@ void map_put_text(Vm *vm, Map *map, Bytes key, Value value) {
 
 void map_clear(Vm *vm, Map *map) {
     if (map->root.count == 0) return;
+    observer_tell_keys(vm->writes, map, (KeySpan){0});
     vm_write(vm, map);
     map->root = (Node){0};
     map->size = 0;
@@ -203,7 +214,7 @@ static bool arrive(MapCursor *cursor) {
     return range.to.size == 0 || bytes_compare(cursor->key, range.to) < 0;
 }
 
-bool map_seek(Vm *vm, Map *map, MapRange range, const Bytes *after, MapCursor *cursor) {
+bool map_seek_unobserved(Vm *vm, Map *map, MapRange range, const Bytes *after, MapCursor *cursor) {
     Bytes start = range.backward ? range.to : range.from;
     if (after && start.size &&
         (range.backward ? bytes_compare(*after, start) > 0 : bytes_compare(*after, start) < 0))
@@ -235,11 +246,39 @@ bool map_seek(Vm *vm, Map *map, MapRange range, const Bytes *after, MapCursor *c
     return false;
 }
 
-bool map_advance(MapCursor *cursor) {
+/* Reports a move in `range` from `after`, or from its start, to `reached`, or to its end. */
+static void observe_move(Vm *vm, const Map *map, MapRange range, const Bytes *after, const Bytes *reached) {
+    KeySpan span = {range.from, range.to, false};
+    const Bytes *low = range.backward ? reached : after, *high = range.backward ? after : reached;
+    if (low && bytes_compare(*low, span.from) > 0) span.from = *low;
+    if (high && (span.to.size == 0 || bytes_compare(*high, span.to) < 0))
+        span = (KeySpan){span.from, *high, true};
+    map_observe_keys(vm, map, span);
+}
+
+bool map_seek(Vm *vm, Map *map, MapRange range, const Bytes *after, MapCursor *cursor) {
+    if (!observer_wants_keys(vm->reads, map)) return map_seek_unobserved(vm, map, range, after, cursor);
+    const Bytes start = after ? *after : (Bytes){0}; /* which may be the cursor's own key */
+    bool found = map_seek_unobserved(vm, map, range, after, cursor);
+    observe_move(vm, map, range, after ? &start : NULL, found ? &cursor->key : NULL);
+    cursor->is_observed = true;
+    return found;
+}
+
+static inline bool step(MapCursor *cursor) {
     cursor->index += cursor->range.backward ? -1 : 1;
     if (cursor->index < cursor->leaf->count) return arrive(cursor);
     Bytes last = cursor->key;
-    return map_seek(cursor->vm, cursor->map, cursor->range, &last, cursor);
+    return map_seek_unobserved(cursor->vm, cursor->map, cursor->range, &last, cursor);
+}
+
+bool map_advance(MapCursor *cursor) {
+    if (LIKELY(!cursor->is_observed)) return step(cursor);
+    Bytes last = cursor->key;
+    bool found = step(cursor);
+    observe_move(cursor->vm, cursor->map, cursor->range, &last, found ? &cursor->key : NULL);
+    cursor->is_observed = true;
+    return found;
 }
 
 bool map_next(Vm *vm, Map *map, Value *key, Value *value) {
@@ -258,6 +297,7 @@ static void map_clone(Vm *vm, void *cell, const void *model) {
     Map *copy = cell, *original = (Map *)model;
     copy->sorted = original->sorted;
     if (original->root.height == 0) {
+        map_observe_keys(vm, original, (KeySpan){0});
         if (original->root.count) node_copy(vm, copy, 0, original, 0, original->root.count);
         copy->size = original->size;
         return;
@@ -277,7 +317,13 @@ static void map_encode(Vm *vm, const void *cell, msgpack_packer *packer) {
     pack_extras(cell, packer);
 }
 
+static void report_size(Vm *vm, const Map *map, uint64_t old_size) {
+    if (observer_wants_keys(vm->writes, map) && map->size != old_size)
+        observer_tell(vm->writes, ASPECT_SIZE, map, NULL);
+}
+
 static void map_encode_change(Vm *vm, const void *cell, const void *before, msgpack_packer *packer) {
+    report_size(vm, cell, ((const Map *)before)->size);
     node_pack_change(vm, cell, before, MAP_EXTRA_ITEMS, packer);
     pack_extras(cell, packer);
 }
@@ -297,8 +343,11 @@ static bool map_decode(Vm *vm, void *cell, const msgpack_object *payload) {
 }
 
 static bool map_apply_change(Vm *vm, void *cell, const msgpack_object *change) {
-    return node_unpack_change(vm, cell, change, MAP_EXTRA_ITEMS) &&
-           unpack_extras(cell, change->via.array.ptr + NODE_CHANGE_ITEMS);
+    uint64_t old_size = ((Map *)cell)->size;
+    bool applied = node_unpack_change(vm, cell, change, MAP_EXTRA_ITEMS) &&
+                   unpack_extras(cell, change->via.array.ptr + NODE_CHANGE_ITEMS);
+    report_size(vm, cell, old_size);
+    return applied;
 }
 
 const CellType map_type = {

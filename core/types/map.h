@@ -16,7 +16,7 @@ Map *map_new_like(Vm *vm, Map *model);
 /* For start-up, which makes the SortedMap proto of an empty Map. */
 void map_make_sorted(Map *map);
 bool map_is_sorted(const Map *map);
-size_t map_size(const Map *map);
+size_t map_size(Vm *vm, const Map *map);
 
 /* A key that this kind of map cannot have raises: these give VALUE_RAISED or false. A missing key
  * gives VALUE_ABSENT. */
@@ -70,11 +70,20 @@ typedef struct {
     MapRange range;
     const struct Node *leaf;
     size_t index;
+    bool is_observed;
 } MapCursor;
 
 /* Goes to the first entry of the range in its direction or, if `after` is not NULL, the first beyond that
  * key. False if there is none. */
 bool map_seek(Vm *vm, Map *map, MapRange range, const Bytes *after, MapCursor *cursor);
 bool map_advance(MapCursor *cursor);
+
+/* A cursor tells vm->reads of the keys that it passes, and of the gaps between them. This one does not: it is
+ * for a caller that reads ahead, and then reports with map_observe_keys what its answer depends on. */
+bool map_seek_unobserved(Vm *vm, Map *map, MapRange range, const Bytes *after, MapCursor *cursor);
+
+static inline void map_observe_keys(Vm *vm, const Map *map, KeySpan span) {
+    observer_tell_keys(vm->reads, map, span);
+}
 
 #endif

@@ -14,5 +14,6 @@ core_sources += files(
   'tree/key.c',
   'tree/node.c',
   'tree/prefetch.c',
+  'tree/spans.c',
   'tree/tree.c',
 )

@@ -32,10 +32,16 @@ void engine_log(const Engine *engine, const char *format, ...) {
     options->notice(options->context, message);
 }
 
-static void saw_write(Observer *observer, Oid oid, const Symbol *name) {
+static void saw_write(Observer *observer, const Access *access) {
     Engine *engine = OWNER_OF(observer, Engine, on_write);
-    settled_note_write(&engine->settled, oid, store_run_commit(engine->store) + 1);
-    if (engine->watcher) engine->watcher->saw(engine->watcher, oid, name);
+    if (access->aspect != ASPECT_KEYS)
+        settled_note_write(&engine->settled, access->oid, store_run_commit(engine->store) + 1);
+    if (engine->listener) engine->listener->saw(engine->listener, access);
+}
+
+void engine_set_listener(Engine *engine, WriteListener *listener) {
+    engine->listener = listener;
+    engine->on_write.is_precise = listener != NULL;
 }
 
 static Status start_vm(Engine *engine, RecordSource *source, Oid next_oid, Error *error) {

@@ -65,6 +65,14 @@ typedef struct {
     int64_t request_ns, request_ns_at_tick; /* spent running them */
 } EngineStats;
 
+/* Hears of each write, as a precise Observer does, and of each transaction's end. A write outside a
+ * transaction is final at once. */
+typedef struct WriteListener WriteListener;
+struct WriteListener {
+    void (*saw)(WriteListener *listener, const Access *access);
+    void (*ended)(WriteListener *listener, bool has_committed);
+};
+
 struct Engine {
     EngineOptions options;
     Driver *driver;
@@ -88,7 +96,7 @@ struct Engine {
 
     PollHook poll;
     Observer on_write;
-    Observer *watcher; /* also hears of each write; may be NULL */
+    WriteListener *listener; /* may be NULL */
     Settled settled;
     Lookahead lookahead;
     Watermark watermark;
@@ -124,6 +132,9 @@ MUST_USE Status engine_recover(Engine *engine, const Error *cause, Error *error)
 
 /* A line for the operator. */
 PRINTF_LIKE(2) void engine_log(const Engine *engine, const char *format, ...);
+
+/* Takes NULL. */
+void engine_set_listener(Engine *engine, WriteListener *listener);
 
 /* ---- Transactions (storage.c) ---- */
 

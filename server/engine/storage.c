@@ -101,15 +101,11 @@ static void heap_expect(void *context, const Oid *ids, size_t count, bool to_enc
     residents_prefetch(((Engine *)context)->vm, ids, count, to_encode);
 }
 
-static void tell_watches(Vm *vm, Oid oid) {
-    if (vm->writes) vm->writes->saw(vm->writes, oid, NULL);
-}
-
 static void forget(void *engine, Oid oid) {
     Vm *vm = ((Engine *)engine)->vm;
     Entity *entity = resident_find(vm, oid);
     if (!entity) {
-        tell_watches(vm, oid); /* a watch may have read it before it was evicted */
+        vm_report_replaced(vm, oid); /* a watch may have read it before it was evicted */
         return;
     }
     record_forget(vm, oid);
@@ -129,7 +125,7 @@ static Status heap_apply(void *context, const CommitEntry *entry, Error *error) 
     if (entry->kind == COMMIT_FREE)
         forget(engine, entry->oid);
     else
-        tell_watches(vm, entry->oid);
+        vm_report_replaced(vm, entry->oid);
     return STATUS_OK;
 }
 
@@ -231,6 +227,7 @@ Status engine_commit_as(Engine *engine, const Author *author, Error *error) {
     }
     if (engine->in_transaction) vm_commit(vm, &engine->storage->sink);
     engine->in_transaction = false;
+    if (engine->listener) engine->listener->ended(engine->listener, true);
     return STATUS_OK;
 }
 
@@ -246,4 +243,5 @@ void engine_rollback(Engine *engine) {
     if (engine->store) store_abort(engine->store);
     if (engine->in_transaction) vm_rollback(engine->vm);
     engine->in_transaction = false;
+    if (engine->listener) engine->listener->ended(engine->listener, false);
 }

@@ -55,7 +55,8 @@ typedef struct {
     bool were_cut_off; /* a recovery dropped updates, so even an unchanged value is sent */
     size_t count;
     uint64_t seed, runs;
-    Observer on_read, on_write;
+    Observer on_read;
+    WriteListener on_write;
     /* Of the run in progress. */
     Watch *running;   /* NULL for a first run, and once the watch has gone */
     ByteBuffer reads; /* of keys */
@@ -84,8 +85,11 @@ static void note_read(Watches *watches, uint64_t key) {
     byte_buffer_append(&watches->reads, &key, sizeof key);
 }
 
-static void saw_read(Observer *observer, Oid oid, const Symbol *name) {
+static void saw_read(Observer *observer, const Access *access) {
+    Oid oid = access->oid;
+    const Symbol *name = access->name;
     Watches *watches = OWNER_OF(observer, Watches, on_read);
+    if (oid == EVERY_ROW) note_read(watches, any_commit_key(watches));
     note_read(watches, key_of(watches, oid, TOPIC_SOMETHING));
     note_read(watches, slot_key(watches, oid, name));
 }
@@ -105,7 +109,13 @@ static bool changes_compiled_code(const Vm *vm, Oid oid, const Symbol *name) {
     return entity && entity->cell.tag == TAG_MESSAGE;
 }
 
-static void saw_write(Observer *observer, Oid oid, const Symbol *name) {
+static void ended(WriteListener *listener, bool has_committed) {
+}
+
+static void saw_write(WriteListener *observer, const Access *access) {
+    Oid oid = access->oid;
+    const Symbol *name = access->name;
+    if (access->aspect > ASPECT_NODE) return;
     Watches *watches = OWNER_OF(observer, Watches, on_write);
     if (watches->count == 0) return;
     watches->all_are_stale |= changes_compiled_code(watches->engine->vm, oid, name);
@@ -401,14 +411,14 @@ static Status start(Engine *engine, void *state, void *options, Error *error) {
     link_init(&watches->unreadable);
     environment_random(engine_environment(engine), &watches->seed, sizeof watches->seed);
     watches->on_read.saw = saw_read;
-    watches->on_write.saw = saw_write;
+    watches->on_write = (WriteListener){saw_write, ended};
     watches->reads.limit = MAX_READS * sizeof(uint64_t);
-    engine->watcher = &watches->on_write;
+    engine_set_listener(engine, &watches->on_write);
     return STATUS_OK;
 }
 
 static void stop(Engine *engine, void *watches) {
-    engine->watcher = NULL;
+    engine_set_listener(engine, NULL);
     byte_buffer_deinit(&((Watches *)watches)->reads);
 }
 

@@ -116,7 +116,7 @@ static void check(Trial *trial) {
     void *kept = collection(trial->sandbox);
     size_t leaves = 0;
     check_node(vm, kept, &leaves);
-    assert_int_equal(trial->keyed ? map_size(kept) : list_size(kept), trial->model.size);
+    assert_int_equal(trial->keyed ? map_size(vm, kept) : list_size(kept), trial->model.size);
     if (trial->keyed) {
         check_range(trial, kept, 0, MOST_ENTRIES, below(trial, 2));
         check_range(trial, kept, below(trial, MOST_ENTRIES), below(trial, MOST_ENTRIES), below(trial, 2));

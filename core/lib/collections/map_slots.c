@@ -8,9 +8,9 @@
 #include "core/types/sequence.h"
 #include "core/types/tree/codec.h"
 
-SHORT_PRIMITIVE(map_count, value_fixnum(map_size(value_cell(self))))
-SHORT_PRIMITIVE(map_is_empty, value_bool(map_size(value_cell(self)) == 0))
-SHORT_PRIMITIVE(map_is_not_empty, value_bool(map_size(value_cell(self)) > 0))
+SHORT_PRIMITIVE(map_count, value_fixnum(map_size(vm, value_cell(self))))
+SHORT_PRIMITIVE(map_is_empty, value_bool(map_size(vm, value_cell(self)) == 0))
+SHORT_PRIMITIVE(map_is_not_empty, value_bool(map_size(vm, value_cell(self)) > 0))
 SHORT_PRIMITIVE(map_at_put, map_put(vm, value_cell(self), args[0], args[1]) ? self : VALUE_RAISED)
 SHORT_PRIMITIVE(map_remove_at, map_remove(vm, value_cell(self), args[0]) ? self : VALUE_RAISED)
 

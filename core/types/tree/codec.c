@@ -1,6 +1,7 @@
 #include "core/types/tree/codec.h"
 
 #include "core/types/tree/check.h"
+#include "core/types/tree/spans.h"
 
 /* Far beyond what is written, and within what a Node's fields can count. */
 enum { ACCEPTED_WEIGHT = 16384 };
@@ -194,8 +195,15 @@ bool node_unpack_change(Vm *vm, void *holder, const msgpack_object *packed, size
     if (!packed_is_array_of(packed, NODE_CHANGE_ITEMS + extra)) return false;
     const msgpack_object *items = packed->via.array.ptr;
     uint64_t count = node_of(holder)->count, at, removed;
-    return unpack_count(&items[3], count, &at) && unpack_count(&items[4], count - at, &removed) &&
-           splice_safely(vm, holder, items, at, removed);
+    const Node before = *node_of(holder), *now = node_of(holder);
+    if (!unpack_count(&items[3], count, &at) || !unpack_count(&items[4], count - at, &removed) ||
+        !splice_safely(vm, holder, items, at, removed))
+        return false;
+    if (holder_is_keyed(holder) && observer_wants_keys(vm->writes, holder)) {
+        node_report_entries(vm, holder, &before, at, at + removed);
+        node_report_entries(vm, holder, now, at, at + removed + now->count - count);
+    }
+    return true;
 }
 
 void node_encode(Vm *vm, const void *holder, msgpack_packer *packer) {

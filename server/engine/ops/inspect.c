@@ -130,7 +130,8 @@ static void show_contents(InspectedPage *page, Value target) {
     Tag tag = value_tag(target);
     if (tag == TAG_LIST || tag == TAG_MAP) {
         msgpack_pack_uint64(result_field(request, &page->fields, "size"),
-                            tag == TAG_LIST ? list_size(value_cell(target)) : map_size(value_cell(target)));
+                            tag == TAG_LIST ? list_size(value_cell(target))
+                                            : map_size(request->vm, value_cell(target)));
         result_field(request, &page->fields, "items");
         OpenContainer items = byte_buffer_open_array(&request->result);
         if (tag == TAG_LIST)

@@ -81,7 +81,7 @@ static Value map_from_wire(Request *request, msgpack_object_map entries) {
         Value key = value_from_wire(request, &entries.ptr[i].key);
         Value value = key == VALUE_RAISED ? key : value_from_wire(request, &entries.ptr[i].val);
         if (value == VALUE_RAISED || !vm_spend(vm, 4) || !map_put(vm, map, key, value)) return VALUE_RAISED;
-        if (map_size(map) <= i)
+        if (map_size(request->vm, map) <= i)
             return vm_fault(vm, ERR_BAD_REQUEST,
                             "entry %u of a map repeats an earlier key; 4 and 4.0 are one key", i);
     }
@@ -235,7 +235,7 @@ static void pack_nested(Request *request, Value value, Nesting *nesting) {
             pack_nested(request, list_at(vm, list, i), nesting);
     } else {
         Map *map = value_cell(value);
-        msgpack_pack_map(&request->packer, map_size(map));
+        msgpack_pack_map(&request->packer, map_size(request->vm, map));
         Value key = VALUE_ABSENT, item;
         while (!request->result.failed && vm_spend(vm, 4) && map_next(vm, map, &key, &item)) {
             pack_nested(request, key, nesting);
@@ -273,7 +273,7 @@ static bool is_key_of_sorted_map(const msgpack_object *wire) {
 }
 
 static bool map_matches(Request *request, Map *map, msgpack_object_map entries) {
-    if (map_size(map) != entries.size) return false;
+    if (map_size(request->vm, map) != entries.size) return false;
     for (uint32_t i = 0; i < entries.size; i++) {
         const msgpack_object_kv *entry = &entries.ptr[i];
         if (!map_is_sorted(map) && entry->key.type != MSGPACK_OBJECT_STR) return false;

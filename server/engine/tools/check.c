@@ -126,7 +126,7 @@ static void check_class(Check *check, Oid oid) {
     Vm *vm = scan->vm;
     Class *class = load_tuple(scan, oid);
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
-        size_t entries = map_size(tuple_map(vm, index, INDEX_ENTRIES)),
+        size_t entries = map_size(vm, tuple_map(vm, index, INDEX_ENTRIES)),
                instances = class_own_count(vm, class);
         if (index_is_built(index) && entries != instances && !vm_faulted(vm))
             report(check, index->object.oid, "the index of %s on %s has %zu entries for %zu instances",
