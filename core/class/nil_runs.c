@@ -26,15 +26,17 @@ static NilRun *find_run(Vm *vm, const Class *class, const Symbol *slot) {
     return NULL;
 }
 
-static bool has_value(const Cell *cell, const Symbol *slot) {
+static bool has_value(const Vm *vm, const Cell *cell, const Symbol *slot) {
     if (cell->tag != TAG_INSTANCE) return false;
     const Object *instance = (const Object *)cell;
     int32_t at = shape_find(instance->shape, slot);
-    return at != NO_SLOT && instance->slots[at] != VALUE_ABSENT && instance->slots[at] != VALUE_NIL;
+    if (at == NO_SLOT) return false;
+    Value held = cell->flags & CELL_SHADOW ? slot_held_before(vm, instance, (size_t)at) : instance->slots[at];
+    return held != VALUE_ABSENT && held != VALUE_NIL;
 }
 
 static bool has_value_in_family(Vm *vm, Value saved, Oid class, const Symbol *slot) {
-    if (!has_value(value_cell(saved), slot)) return false;
+    if (!has_value(vm, value_cell(saved), slot)) return false;
     const Class *own = layout_class(vm, instance_place(vm, value_cell(saved)).layout);
     const Tuple *ancestors = tuple_part(vm, own, CLASS_PRECEDENCE);
     for (size_t i = 0; i < tuple_count(ancestors); i++)
@@ -97,7 +99,7 @@ void instances_note_replay(Vm *vm, const Entity *entity) {
     ClassState *state = class_state(vm);
     for (size_t i = 0; state && i < state->nil_run_count; i++) {
         NilRun *run = &state->nil_runs[i];
-        if (run_spans(run, &entity->cell) && has_value(&entity->cell, symbol_intern(vm, run_slot(run))))
+        if (run_spans(run, &entity->cell) && has_value(vm, &entity->cell, symbol_intern(vm, run_slot(run))))
             run->end = entity->oid - 1;
     }
 }

@@ -45,7 +45,9 @@ static void forget_replaced(Vm *vm, Map *keys, Object *now, Object *before) {
     const Layout *layout = instance_place(vm, before).layout;
     for (size_t i = 0; i < layout_row_count(layout); i++) {
         Row row = layout_row(layout, i);
-        Value old = row.flags & HAS_VALIDATOR ? object_get(vm, before, row.name) : VALUE_ABSENT;
+        int32_t index = row.flags & HAS_VALIDATOR ? shape_find(before->shape, row.name) : NO_SLOT;
+        if (index == NO_SLOT) continue;
+        Value old = vm_resolve(vm, slot_held_before(vm, before, (size_t)index));
         if (!value_is_collection(old) ||
             (now->shape->protos == before->shape->protos && object_get(vm, now, row.name) == old))
             continue;

@@ -220,7 +220,7 @@ bool site_assign(Vm *vm, Site *site, Value *target, Value value) {
         if (object->cell.tag == TAG_INSTANCE && !instance_stores_as_is(value)) return false;
         if (object->shape == site->shape && !site->grown && object->slots[site->index] != VALUE_ABSENT) {
             vm_write(vm, object);
-            object_store_at(object, site->index, value);
+            object_store_at(vm, object, site->index, value);
             return true;
         }
         if (!inherits_inlined(vm, NULL, *target, site->name, updates ? INLINE_UPDATE_SLOT : INLINE_SET_SLOT))

@@ -40,7 +40,8 @@ static size_t side_bytes(const Vm *vm) {
     const Transaction *transaction = vm->transaction;
     size_t values = transaction->saved.count + transaction->notes.count + transaction->sealed.count +
                     transaction->published.count + vm->held.count;
-    return values * sizeof(Value) + transaction->scopes.count * sizeof(Scope) + evaluator_stack_bytes(vm);
+    return values * sizeof(Value) + transaction->scopes.count * sizeof(Scope) +
+           transaction->slot_log.groups.count * sizeof(SavedGroup) + evaluator_stack_bytes(vm);
 }
 
 bool budget_may_be_spent(const Vm *vm) {

@@ -9,6 +9,7 @@ core_sources += files(
   'pages.c',
   'resolve.c',
   'shape.c',
+  'slot_log.c',
   'tables.c',
   'text.c',
   'transaction.c',

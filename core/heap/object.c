@@ -1,6 +1,9 @@
 #include "core/heap/object.h"
 
+#include "core/heap/bulk.h"
 #include "core/heap/undo.h"
+
+enum { SLOTS_BETWEEN_POLLS = 4096 };
 
 Object *object_with_shape(Vm *vm, Tag tag, Shape *shape, size_t capacity) {
     size_t size = vm->types[tag]->size;
@@ -48,23 +51,8 @@ Object *object_of(Vm *vm, Value value) {
     return value == VALUE_FALSE ? vm->builtins[BUILTIN_FALSE] : NULL;
 }
 
-static size_t mark_words(size_t capacity) {
-    return capacity ? (capacity - 1) / INLINE_MARKS : 0;
-}
-
-bool object_mark_at(const Object *object, size_t index) {
-    if (index < INLINE_MARKS) return object->marks >> index & 1;
-    return fixnum_of(object->slots[object->capacity + index / INLINE_MARKS - 1]) >> index % INLINE_MARKS & 1;
-}
-
-size_t object_skip_unchanged(const Object *now, const Object *before, size_t from) {
-    size_t count = now->shape->count < before->shape->count ? now->shape->count : before->shape->count;
-    while (from + INLINE_MARKS < count &&
-           now->slots[now->capacity + from / INLINE_MARKS - 1] ==
-               before->slots[before->capacity + from / INLINE_MARKS - 1] &&
-           memcmp(now->slots + from, before->slots + from, INLINE_MARKS * sizeof(Value)) == 0)
-        from += INLINE_MARKS;
-    return from;
+static bool object_mark_at(const Object *object, size_t index) {
+    return object_group_marks(object, index / INLINE_MARKS) >> index % INLINE_MARKS & 1;
 }
 
 static void set_mark(Object *object, size_t index) {
@@ -75,14 +63,15 @@ static void set_mark(Object *object, size_t index) {
             value_fixnum(1LL << index % INLINE_MARKS);
 }
 
-void object_store_at(Object *object, size_t index, Value value) {
+void object_store_at(Vm *vm, Object *object, size_t index, Value value) {
+    if (UNLIKELY(object_is_wide(object))) slot_log_save(vm, object, index);
     object->slots[index] = value;
     set_mark(object, index);
 }
 
 static void clear_marks(Object *object) {
     object->marks = 0;
-    for (size_t i = 0; i < mark_words(object->capacity); i++)
+    for (size_t i = 0; i < slot_mark_words(object->capacity); i++)
         object->slots[object->capacity + i] = value_fixnum(0);
 }
 
@@ -102,14 +91,17 @@ bool object_slot_is_dirty(const Object *object, const Symbol *name) {
 }
 
 static void give_slot_array(Vm *vm, Object *object, size_t capacity) {
-    object->slots = values_new(vm, capacity + mark_words(capacity))->items;
+    size_t groups = capacity > WIDE_CAPACITY ? slot_mark_words(capacity) + 1 : 0;
+    object->slots = values_new(vm, capacity + slot_mark_words(capacity) + groups)->items;
     object->capacity = (uint32_t)capacity;
     object->has_slot_array = true;
     clear_marks(object);
 }
 
 void object_reshape(Vm *vm, Object *object, Shape *shape, const Value *values) {
-    if (object->has_slot_array || shape->count > object->capacity) give_slot_array(vm, object, shape->count);
+    size_t spare = shape->count > WIDE_CAPACITY ? shape->count / 16 : 0;
+    if (object->has_slot_array || shape->count > object->capacity)
+        give_slot_array(vm, object, shape->count + spare);
     object->shape = shape;
     object->marks = 0;
     for (size_t i = 0; i < shape->count; i++) object->slots[i] = values[i];
@@ -121,6 +113,7 @@ static void rebuild(Vm *vm, Object *object, Shape *root, size_t capacity) {
     give_slot_array(vm, object, capacity);
     object->shape = root;
     for (size_t i = 0; i < old.shape->count; i++) {
+        if ((i + 1) % SLOTS_BETWEEN_POLLS == 0) bulk_give_way(vm);
         if (old.slots[i] == VALUE_ABSENT) continue;
         size_t index = object->shape->count;
         object->shape = shape_with_slot(vm, object->shape, shape_name_at(old.shape, i));
@@ -143,7 +136,7 @@ static void make_room(Vm *vm, Object *object) {
     give_slot_array(vm, object, capacity);
     object->marks = old.marks;
     for (size_t i = 0; i < count; i++) object->slots[i] = old.slots[i];
-    for (size_t i = 0; i < mark_words(old.capacity); i++)
+    for (size_t i = 0; i < slot_mark_words(old.capacity); i++)
         object->slots[capacity + i] = old.slots[old.capacity + i];
 }
 
@@ -161,9 +154,10 @@ static bool has_become_another(Vm *vm, const Object *object) {
 
 static int32_t add_slot(Vm *vm, Object *object, Symbol *name) {
     if (object->shape->count == object->capacity) make_room(vm, object);
-    Shape *shape = object->shape = shape_with_slot(vm, object->shape, name);
+    Shape *shape = object->shape = shape_grow(vm, object->shape, name);
     if (shape->count > shape->root->expected_count && shape->count <= MOST_INLINE_SLOTS)
         shape->root->expected_count = shape->count;
+    if (UNLIKELY(object_is_wide(object))) slot_log_save(vm, object, shape->count - 1);
     object->slots[shape->count - 1] = VALUE_ABSENT;
     return (int32_t)shape->count - 1;
 }
@@ -180,7 +174,7 @@ void object_set(Vm *vm, Object *object, Symbol *name, Value value) {
         index = add_slot(vm, object, name);
     }
     if (object->slots[index] == VALUE_ABSENT || value == VALUE_ABSENT) slot_set_changed(vm, object, name);
-    object_store_at(object, (size_t)index, value);
+    object_store_at(vm, object, (size_t)index, value);
     if (UNLIKELY(name->cell.flags & CELL_GUARDED)) guards_review(vm, object, name);
 }
 

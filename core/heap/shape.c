@@ -2,6 +2,9 @@
 
 enum { LONGEST_SCANNED_TABLE = 8 };
 
+/* Of a wide shape: only the object for which it was made has ever had it. */
+enum { SHAPE_UNSHARED = CELL_OWN_1 };
+
 static uint32_t *table_index(const SlotTable *table) {
     return (uint32_t *)(table->names + table->capacity);
 }
@@ -16,8 +19,18 @@ static void table_append(SlotTable *table, Symbol *name) {
     index[at] = table->count;
 }
 
+/* No later name can have probed past the last one's place, so emptying that place is enough. */
+static void table_remove_last(SlotTable *table) {
+    uint32_t *index = table_index(table);
+    size_t mask = 2 * table->capacity - 1;
+    size_t at = hash_word(cell_value(table->names[table->count - 1])) & mask;
+    while (index[at] != table->count) at = (at + 1) & mask;
+    index[at] = 0;
+    table->count--;
+}
+
 /* The shape's own table if one more name can go at its end, else a copy of its part of it. */
-static SlotTable *table_with_room(Vm *vm, const Shape *shape) {
+static SlotTable *table_with_room(Vm *vm, Shape *shape) {
     SlotTable *old = shape->table;
     if (old && old->count == shape->count && old->count < old->capacity) return old;
     uint32_t capacity = 4;
@@ -27,6 +40,8 @@ static SlotTable *table_with_room(Vm *vm, const Shape *shape) {
         heap_allocate(vm, TAG_SLOT_TABLE, sizeof *table + capacity * sizeof(Symbol *) + index_bytes);
     table->capacity = capacity;
     for (size_t i = 0; old && i < shape->count; i++) table_append(table, old->names[i]);
+    /* If the new slot is undone, the copy will serve the next one. */
+    if (shape->count >= WIDE_CAPACITY && !(shape->cell.flags & CELL_BUILTIN)) shape->table = table;
     return table;
 }
 
@@ -75,14 +90,18 @@ Shape *shape_root(Vm *vm, const Value *protos, size_t count) {
     return shape;
 }
 
-Shape *shape_with_slot(Vm *vm, Shape *parent, Symbol *name) {
+static inline Shape *child_shape(Vm *vm, Shape *parent, Symbol *name, uint16_t flags_if_new) {
     uint64_t hash = hash_word(hash_word(cell_value(parent)) + cell_value(name));
     WeakTable *shapes = &vm->tables->shapes;
     Shape *shape;
-    for (size_t probe = 0; (shape = (Shape *)weak_table_next(shapes, hash, &probe));)
-        if (shape->parent == parent && shape->name == name && collector_revive(vm->heap, &shape->cell))
-            return shape;
+    for (size_t probe = 0; (shape = (Shape *)weak_table_next(shapes, hash, &probe));) {
+        if (shape->parent != parent || shape->name != name || !collector_revive(vm->heap, &shape->cell))
+            continue;
+        shape->cell.flags &= ~SHAPE_UNSHARED;
+        return shape;
+    }
     shape = heap_allocate(vm, TAG_SHAPE, sizeof *shape);
+    shape->cell.flags |= flags_if_new;
     shape->parent = parent;
     shape->root = parent->root;
     shape->name = name;
@@ -93,4 +112,20 @@ Shape *shape_with_slot(Vm *vm, Shape *parent, Symbol *name) {
     shape->count = parent->count + 1;
     weak_table_add(shapes, hash, &shape->cell);
     return shape;
+}
+
+Shape *shape_with_slot(Vm *vm, Shape *parent, Symbol *name) {
+    return child_shape(vm, parent, name, 0);
+}
+
+Shape *shape_grow(Vm *vm, Shape *parent, Symbol *name) {
+    return child_shape(vm, parent, name, parent->count >= WIDE_CAPACITY ? SHAPE_UNSHARED : 0);
+}
+
+void shape_retract(Vm *vm, Shape *shape, size_t count) {
+    for (; shape->count > count && (shape->cell.flags & (SHAPE_UNSHARED | CELL_BUILTIN)) == SHAPE_UNSHARED;
+         shape = shape->parent) {
+        weak_table_remove(&vm->tables->shapes, shape->hash, &shape->cell);
+        if (shape->table->count == shape->count) table_remove_last(shape->table);
+    }
 }

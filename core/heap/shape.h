@@ -26,12 +26,17 @@ struct Shape {
     uint32_t expected_count; /* in a root: how much room for slots new objects get in their own cell */
 };
 
-enum { NO_SLOT = -1, MOST_INLINE_SLOTS = 16, INLINE_MARKS = 32 };
+enum { NO_SLOT = -1, MOST_INLINE_SLOTS = 16, INLINE_MARKS = 32, WIDE_CAPACITY = 64 };
 
 Shape *shape_root(Vm *vm, const Value *protos, size_t count);
 /* A root that is shared with nothing else, so that no cache takes its cells for plain clones. */
 Shape *shape_private_root(Vm *vm, Value proto);
 Shape *shape_with_slot(Vm *vm, Shape *parent, Symbol *name);
+/* As shape_with_slot, for a slot that one object gains. */
+Shape *shape_grow(Vm *vm, Shape *parent, Symbol *name);
+/* An object is going back from `shape` to one of `count` slots. Forgets the wide shapes that shape_grow made
+ * for that object alone, so that its next slot can follow in the same table. */
+void shape_retract(Vm *vm, Shape *shape, size_t count);
 /* NO_SLOT if it has none of that name. */
 int32_t shape_find(const Shape *shape, const Symbol *name);
 
@@ -49,9 +54,23 @@ static inline Shape *shape_of(const Vm *vm, Value value) {
 }
 
 /* The array that holds the object's slots, or NULL if they are in its own cell or it has none. After the
- * slots it has the marks of those past INLINE_MARKS, 32 to a fixnum. */
+ * slots it has the marks of those past INLINE_MARKS, 32 to a fixnum. A wide object's array then has a word
+ * for each 32 slots, which belongs to slot_log.c. */
 static inline Values *object_slot_array(const Object *object) {
     return object->has_slot_array ? (Values *)((char *)object->slots - offsetof(Values, items)) : NULL;
+}
+
+static inline bool object_is_wide(const Object *object) {
+    return object->capacity > WIDE_CAPACITY;
+}
+
+static inline size_t slot_mark_words(size_t capacity) {
+    return capacity ? (capacity - 1) / INLINE_MARKS : 0;
+}
+
+/* The marks of the 32 slots from 32 * `number` on. */
+static inline uint32_t object_group_marks(const Object *object, size_t number) {
+    return number == 0 ? object->marks : (uint32_t)fixnum_of(object->slots[object->capacity + number - 1]);
 }
 
 /* A new object of this shape, with room for `capacity` slots, which the caller fills. */
@@ -59,16 +78,6 @@ Object *object_with_shape(Vm *vm, Tag tag, Shape *shape, size_t capacity);
 /* Gives the object this shape and these slot values, with no marks; it does not pass the barrier. */
 void object_reshape(Vm *vm, Object *object, Shape *shape, const Value *values);
 /* Overwrites a slot that is there, after vm_write. */
-void object_store_at(Object *object, size_t index, Value value);
-bool object_mark_at(const Object *object, size_t index);
-/* For a wide object and undo's copy of it: the first index from `from` on, a multiple of INLINE_MARKS, whose
- * group of that many slots is the last of either, or differs in its values or its marks. */
-size_t object_skip_unchanged(const Object *now, const Object *before, size_t from);
-
-/* The next slot that may differ from undo's copy: `index`, or a later one. */
-static inline size_t object_next_to_compare(const Object *now, const Object *before, size_t index) {
-    return UNLIKELY(index % INLINE_MARKS == 0 && index > 0) ? object_skip_unchanged(now, before, index)
-                                                            : index;
-}
+void object_store_at(Vm *vm, Object *object, size_t index, Value value);
 
 #endif

@@ -17,6 +17,7 @@ Transaction *transaction_new(void) {
 void transaction_free(Transaction *transaction) {
     free(transaction->scopes.items);
     free(transaction->saved.items);
+    free(transaction->slot_log.groups.items);
     free(transaction->notes.items);
     free(transaction->sealed.items);
     free(transaction->published.items);
@@ -80,6 +81,7 @@ void scope_begin(Vm *vm) {
     scope.start = vm->stamp = ++transaction->last_stamp;
     scope.saved_count = transaction->saved.count;
     scope.note_count = transaction->notes.count;
+    scope.group_count = transaction->slot_log.groups.count;
     scope.frame = vm->frame;
     scope.is_exempt = false;
     vm_array_append(&transaction->scopes, scope);
@@ -198,6 +200,16 @@ static void check_unsealed(Vm *vm, const Cell *cell) {
         vm_fault(vm, scope->refusal, "%s", scope->refusal_message);
 }
 
+static void prepare_slot_array(Vm *vm, Object *object) {
+    Values *array = object_slot_array(object);
+    if (!object_is_wide(object) || (array->cell.flags & CELL_BUILTIN)) {
+        object->slots = ((Values *)vm_unshare(vm, array))->items;
+        return;
+    }
+    collector_scan(vm, &array->cell);
+    slot_log_save(vm, object, 0);
+}
+
 void vm_write_slowly(Vm *vm, Cell *cell) {
     Transaction *transaction = vm->transaction;
     collector_scan(vm, cell);
@@ -222,7 +234,7 @@ void vm_write_slowly(Vm *vm, Cell *cell) {
     }
     Object *object = (Object *)cell;
     object->is_clean = false;
-    if (object->has_slot_array) object->slots = ((Values *)vm_unshare(vm, object_slot_array(object)))->items;
+    if (object->has_slot_array) prepare_slot_array(vm, object);
 }
 
 void *vm_unshare_slowly(Vm *vm, Cell *owned) {
@@ -253,6 +265,8 @@ static void restore(Vm *vm, Cell *cell, Cell *shadow) {
     assert(cell_size(shadow) == cell_size(cell));
     collector_scan(vm, cell);
     collector_scan(vm, shadow);
+    if (cell->tag <= TAG_LAST_OBJECT && object_is_wide((Object *)cell))
+        shape_retract(vm, ((Object *)cell)->shape, ((Object *)shadow)->shape->count);
     Oid oid = ((Entity *)cell)->oid;
     memcpy(cell + 1, shadow + 1, cell_size(cell) - sizeof(Cell));
     ((Entity *)cell)->oid = oid;
@@ -268,6 +282,7 @@ static void undo_to(Vm *vm, const Scope *scope) {
     assert(scope->note_count <= vm->transaction->notes.count);
     for (size_t at = saved->count; at > scope->saved_count; at -= 2)
         restore(vm, value_cell(saved->items[at - 2]), value_cell(saved->items[at - 1]));
+    slot_log_undo(vm, scope->group_count);
     /* The caches read other cells, so they are told only once every cell is restored. */
     for (size_t at = scope->saved_count; at < saved->count; at += 2) {
         cell_replaced(vm, value_cell(saved->items[at]));
@@ -308,6 +323,8 @@ void scope_keep(Vm *vm) {
      */
     if (ended->is_exempt) transaction_renew_stamp(vm);
     uint32_t outer_start = innermost(transaction)->start;
+    if (UNLIKELY(transaction->slot_log.groups.count > ended->group_count))
+        slot_log_keep(vm, ended->group_count, innermost(transaction)->group_count, outer_start);
     Value *saved = transaction->saved.items;
     for (size_t at = kept; at < transaction->saved.count; at += 2) {
         Cell *shadow = value_cell(saved[at + 1]);
@@ -334,6 +351,7 @@ void transaction_end(Vm *vm) {
     for (size_t i = 0; i < transaction->adopted.count; i++)
         ((Cell *)value_cell(transaction->adopted.items[i]))->flags &= ~CELL_VISITED;
     empty_stack(&transaction->saved);
+    if (UNLIKELY(transaction->slot_log.groups.capacity > 0)) slot_log_clear(&transaction->slot_log);
     empty_stack(&transaction->notes);
     empty_stack(&transaction->sealed);
     empty_stack(&transaction->published);
@@ -378,6 +396,7 @@ static void trace_stack(Tracer *tracer, const ValueStack *stack) {
 void transaction_trace(Vm *vm, Tracer *tracer) {
     Transaction *transaction = vm->transaction;
     trace_stack(tracer, &transaction->saved);
+    slot_log_trace(&transaction->slot_log, tracer);
     trace_stack(tracer, &transaction->published);
     trace_stack(tracer, &vm->held);
     for (size_t i = 0; i < transaction->notes.count; i++)

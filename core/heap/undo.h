@@ -4,7 +4,7 @@
 
 #include "core/base/byte_buffer.h"
 #include "core/heap/hooks.h"
-#include "core/heap/shape.h"
+#include "core/heap/slot_log.h"
 #include "core/heap/transaction.h"
 
 typedef struct {
@@ -15,7 +15,7 @@ typedef struct {
     const char *refusal_message;
     bool is_exempt;    /* from the outer scope's ban on writes */
     bool is_in_exempt; /* it is exempt, or inside a scope that is */
-    size_t saved_count, note_count;
+    size_t saved_count, note_count, group_count;
     const struct Frame *frame; /* that was running when the scope began */
 } Scope;
 
@@ -36,7 +36,8 @@ typedef struct Transaction {
     size_t dropping_bytes;
     int64_t deadline_ns; /* 0 until the clock is first looked at */
     ValueStack saved;    /* pairs of a cell and its copy; each cell at most once in a scope */
-    ValueStack notes;    /* NOTE_FIELDS each; the operation is a C string */
+    SlotLog slot_log;
+    ValueStack notes; /* NOTE_FIELDS each; the operation is a C string */
     ValueStack
         sealed; /* pairs of the first and last stamp of exempt scopes that ended under a ban on writes */
     ValueStack published;

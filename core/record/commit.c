@@ -82,17 +82,23 @@ static void adopt_contents(Adopter *adopter, Entity *entity) {
 
 /* What a stored object held before was adopted then, and to look at each such cell again is a cache miss. */
 static void adopt_changes(Adopter *adopter, Entity *entity, const Entity *before) {
-    const CellType *type = adopter->vm->types[entity->cell.tag];
-    if (entity->cell.tag > TAG_LAST_OBJECT || entity->cell.tag != before->cell.tag || type->trace ||
-        type->before_commit || entity->shape->protos != before->shape->protos) {
+    Vm *vm = adopter->vm;
+    if (entity->cell.tag > TAG_LAST_OBJECT || entity->cell.tag != before->cell.tag ||
+        entity->shape->protos != before->shape->protos) {
         adopt_contents(adopter, entity);
         return;
     }
+    const CellType *type = vm->types[entity->cell.tag];
+    if (type->before_commit) type->before_commit(vm, entity);
     Object *now = (Object *)entity;
-    const Object *then = (const Object *)before;
-    for (size_t i = 0; (i = object_next_to_compare(now, then, i)) < now->shape->count; i++)
-        if (i >= then->shape->count || now->slots[i] != then->slots[i])
-            adopt_value(&adopter->tracer, &now->slots[i]);
+    size_t count = now->shape->count;
+    for (SlotGroup group = slot_group_first(vm, now, (const Object *)before); group.count;
+         slot_group_next(&group))
+        for (size_t i = 0; i < group.count && group.first + i < count; i++)
+            if (now->slots[group.first + i] != group.held[i])
+                adopt_value(&adopter->tracer, &now->slots[group.first + i]);
+    for (size_t i = before->shape->count; i < count; i++) adopt_value(&adopter->tracer, &now->slots[i]);
+    if (type->trace) type->trace(entity, &adopter->tracer);
 }
 
 static void adopt_all(Vm *vm) {
@@ -147,10 +153,11 @@ static void report_unlinked_value(CommitSink *sink, Value held) {
     if (value_is_id(held) && held != VALUE_ABSENT) sink->unlinked(sink, value_id(held));
 }
 
-static void report_unlinked_slots(CommitSink *sink, const Object *now, const Object *before) {
-    for (size_t i = 0; (i = object_next_to_compare(now, before, i)) < before->shape->count; i++)
-        if (i >= now->shape->count || now->slots[i] != before->slots[i])
-            report_unlinked_value(sink, before->slots[i]);
+static void report_unlinked_slots(Vm *vm, CommitSink *sink, const Object *now, const Object *before) {
+    for (SlotGroup group = slot_group_first(vm, now, before); group.count; slot_group_next(&group))
+        for (size_t i = 0; i < group.count; i++)
+            if (group.first + i >= now->shape->count || now->slots[group.first + i] != group.held[i])
+                report_unlinked_value(sink, group.held[i]);
     const Values *protos = before->shape->protos;
     for (size_t i = 0; protos != now->shape->protos && i < protos->count; i++)
         report_unlinked_value(sink, protos->items[i]);
@@ -159,7 +166,7 @@ static void report_unlinked_slots(CommitSink *sink, const Object *now, const Obj
 /* What a payload has lost is in the change that would undo this one. Gives that change's size. */
 static size_t report_unlinked(Vm *vm, CommitSink *sink, const Entity *now, const Entity *before) {
     if (before->cell.tag <= TAG_LAST_OBJECT)
-        report_unlinked_slots(sink, (const Object *)now, (const Object *)before);
+        report_unlinked_slots(vm, sink, (const Object *)now, (const Object *)before);
     const CellType *type = vm->types[before->cell.tag];
     if (!type->encode || type->tag == TAG_BUFFER) return 0;
     ByteBuffer *entry = &vm->transaction->entry;

@@ -1,4 +1,5 @@
 /* An entity as a record, and the difference of two states of one as a change. */
+#include "core/heap/object.h"
 #include "core/heap/undo.h"
 #include "core/record/hooks.h"
 #include "core/record/record.h"
@@ -18,17 +19,6 @@ static bool shape_extends(const Shape *shape, const Shape *base) {
     return shape == base;
 }
 
-static bool slot_differs(const Difference *difference, size_t index) {
-    const Object *now = difference->now;
-    const Object *before = difference->before;
-    int32_t old = NO_SLOT;
-    if (before && !difference->extends) old = shape_find(before->shape, shape_name_at(now->shape, index));
-    if (difference->extends && index < before->shape->count) old = (int32_t)index;
-    if (old == NO_SLOT) return now->slots[index] != VALUE_ABSENT;
-    if (!held_same(now->slots[index], before->slots[old])) return true;
-    return difference->is_change && object_mark_at(now, index) && !object_mark_at(before, (size_t)old);
-}
-
 static void pack_slot(Vm *vm, const Difference *difference, Symbol *name, Value value,
                       msgpack_packer *packer) {
     if (!packer) return;
@@ -37,26 +27,54 @@ static void pack_slot(Vm *vm, const Difference *difference, Symbol *name, Value 
     if (difference->is_change) observer_tell(vm->writes, ASPECT_SLOT, difference->now, name);
 }
 
-/* With no packer, it only counts them. */
+/* These three give how many slots differ. With no packer, they only count them. */
+static size_t pack_kept_slots(Vm *vm, const Difference *difference, msgpack_packer *packer) {
+    const Object *now = difference->now;
+    size_t count = 0;
+    for (SlotGroup group = slot_group_first(vm, now, difference->before); group.count;
+         slot_group_next(&group)) {
+        const Value *held = now->slots + group.first;
+        uint32_t written =
+            difference->is_change ? object_group_marks(now, group.first / INLINE_MARKS) & ~group.marks : 0;
+        for (size_t i = 0; i < group.count; i++) {
+            if (!(written >> i & 1) && held_same(held[i], group.held[i])) continue;
+            pack_slot(vm, difference, shape_name_at(now->shape, group.first + i), held[i], packer);
+            count++;
+        }
+    }
+    return count;
+}
+
+/* For an object whose slots have other places than before. */
+static size_t pack_moved_slots(Vm *vm, const Difference *difference, msgpack_packer *packer) {
+    const Object *now = difference->now;
+    size_t count = 0;
+    for (SlotGroup group = slot_group_first(vm, now, difference->before); group.count;
+         slot_group_next(&group)) {
+        for (size_t i = 0; i < group.count; i++) {
+            Symbol *name = shape_name_at(difference->before->shape, group.first + i);
+            int32_t index = shape_find(now->shape, name);
+            Value held = index == NO_SLOT ? VALUE_ABSENT : now->slots[index];
+            bool is_written = difference->is_change && index != NO_SLOT && !(group.marks >> i & 1) &&
+                              object_slot_is_dirty(now, name);
+            if (!is_written && held_same(held, group.held[i])) continue;
+            pack_slot(vm, difference, name, held, packer);
+            count++;
+        }
+    }
+    return count;
+}
+
 static size_t pack_slots(Vm *vm, const Difference *difference, msgpack_packer *packer) {
     const Object *now = difference->now;
     const Object *before = difference->before;
-    size_t count = 0;
-    size_t comparable = difference->extends ? before->shape->count : 0;
-    if (comparable > INLINE_MARKS) comparable = INLINE_MARKS;
-    uint32_t newly_marked = comparable ? now->marks & ~before->marks : 0;
-    for (size_t i = 0; i < now->shape->count; i++) {
-        if (difference->extends) i = object_next_to_compare(now, before, i);
-        /* Most slots are untouched, which shows at a glance. */
-        if (i < comparable && now->slots[i] == before->slots[i] && !(newly_marked >> i & 1)) continue;
-        if (!slot_differs(difference, i)) continue;
-        pack_slot(vm, difference, shape_name_at(now->shape, i), now->slots[i], packer);
-        count++;
-    }
-    for (size_t i = 0; before && !difference->extends && i < before->shape->count; i++) {
-        Symbol *name = shape_name_at(before->shape, i);
-        if (before->slots[i] == VALUE_ABSENT || shape_find(now->shape, name) != NO_SLOT) continue;
-        pack_slot(vm, difference, name, VALUE_ABSENT, packer);
+    bool has_moved = before && !difference->extends;
+    size_t count = !before ? 0 : (has_moved ? pack_moved_slots : pack_kept_slots)(vm, difference, packer);
+    for (size_t i = difference->extends ? before->shape->count : 0; i < now->shape->count; i++) {
+        Symbol *name = shape_name_at(now->shape, i);
+        if (now->slots[i] == VALUE_ABSENT || (has_moved && shape_find(before->shape, name) != NO_SLOT))
+            continue;
+        pack_slot(vm, difference, name, now->slots[i], packer);
         count++;
     }
     return count;

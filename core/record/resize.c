@@ -2,7 +2,7 @@
 #include "core/record/resize.h"
 
 #include "core/base/msgpack_walk.h"
-#include "core/heap/shape.h"
+#include "core/heap/slot_log.h"
 #include "core/types/sequence_items.h"
 
 static int64_t integer_size(int64_t number) {
@@ -28,12 +28,15 @@ static int64_t slots_size_from(const Object *object, size_t first) {
     return size;
 }
 
-static void compare_slots(const Object *now, const Object *before, RecordResize *resize) {
+static void compare_slots(Vm *vm, const Object *now, const Object *before, RecordResize *resize) {
     size_t shared = now->shape->count < before->shape->count ? now->shape->count : before->shape->count;
-    for (size_t i = 0; (i = object_next_to_compare(now, before, i)) < shared; i++) {
-        if (now->slots[i] == before->slots[i]) continue;
-        resize->growth += packed_size(now->slots[i]) - packed_size(before->slots[i]);
-        resize->clears_slot |= now->slots[i] == VALUE_NIL;
+    for (SlotGroup group = slot_group_first(vm, now, before); group.count; slot_group_next(&group)) {
+        for (size_t i = 0; i < group.count && group.first + i < shared; i++) {
+            Value held = now->slots[group.first + i];
+            if (held == group.held[i]) continue;
+            resize->growth += packed_size(held) - packed_size(group.held[i]);
+            resize->clears_slot |= held == VALUE_NIL;
+        }
     }
     if (now->shape == before->shape) return;
     resize->growth += slots_size_from(now, shared) - slots_size_from(before, shared);
@@ -57,13 +60,13 @@ static Bytes payload_of(Bytes change) {
     return change;
 }
 
-RecordResize record_resize(const Vm *vm, const Entity *now, const Entity *before, Bytes change) {
+RecordResize record_resize(Vm *vm, const Entity *now, const Entity *before, Bytes change) {
     RecordResize resize = {0};
     if (now->cell.tag > TAG_LAST_OBJECT || now->cell.tag != before->cell.tag) {
         resize.payload_bytes = change.size;
         return resize;
     }
-    compare_slots((const Object *)now, (const Object *)before, &resize);
+    compare_slots(vm, (const Object *)now, (const Object *)before, &resize);
     if (now->cell.tag == TAG_BUFFER) {
         size_t size = ((const Buffer *)now)->size;
         resize.growth += (int64_t)size - (int64_t)((const Buffer *)before)->size;

@@ -12,6 +12,6 @@ typedef struct {
 } RecordResize;
 
 /* `change` is what record_encode_change gave. `growth` does not yet count `payload_bytes`. */
-RecordResize record_resize(const Vm *vm, const Entity *now, const Entity *before, Bytes change);
+RecordResize record_resize(Vm *vm, const Entity *now, const Entity *before, Bytes change);
 
 #endif

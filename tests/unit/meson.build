@@ -11,6 +11,7 @@ unit_tests = {
   'store': [store_dep],
   'table': [store_dep],
   'tree': [core_dep, declare_dependency(sources: files('../lang/runner/sandbox.c'))],
+  'wide': [core_dep, declare_dependency(sources: files('../lang/runner/sandbox.c'))],
 }
 
 foreach name, dependencies : unit_tests
