@@ -324,6 +324,7 @@ void guards_settle(Vm *vm) {
     if (plain != evaluator->plain || (evaluator->arithmetic_overridden && !arithmetic_overridden))
         evaluator->overridden_at = ++evaluator->epoch;
     if (arithmetic_overridden && !evaluator->arithmetic_overridden) heap_walk(vm, unfuse_page, vm);
+    evaluator->has_stale_frames |= plain && !evaluator->plain;
     evaluator->plain = plain;
     evaluator->arithmetic_overridden = arithmetic_overridden;
     /* These lookups flag the objects that they pass with CELL_CACHED, so that a change to one is noticed. */

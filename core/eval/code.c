@@ -67,7 +67,8 @@ static bool is_current(const Vm *vm, Code *code) {
 }
 
 static bool same_key(const CodeKey *left, const CodeKey *right) {
-    if (left->kind != right->kind || left->control != right->control || left->plain != right->plain)
+    if (left->kind != right->kind || left->control != right->control || left->plain != right->plain ||
+        left->sends_inlined != right->sends_inlined)
         return false;
     if (left->parameters == right->parameters) return true;
     size_t count = left->parameters ? left->parameters->count : 0;
@@ -125,8 +126,9 @@ void code_refresh_frames(Vm *vm) {
     Code *fresh = NULL;
     for (Frame *frame = vm->frame; frame > evaluator->frames && vm_spend(vm, 1); frame--) {
         if (!frame->code || !frame->pc[-1].has_site || is_current(vm, frame->code)) continue;
-        if (frame->code != stale)
-            fresh = compile(vm, frame->code->root, frame->code->key, frame->code->locals);
+        CodeKey key = frame->code->key;
+        key.sends_inlined = evaluator->plain && !key.plain;
+        if (frame->code != stale) fresh = compile(vm, frame->code->root, key, frame->code->locals);
         stale = frame->code;
         const Site *old = frame->pc[-1].site;
         const Site *site = fresh && old->resume == frame->pc

@@ -137,7 +137,10 @@ typedef enum {
 typedef struct {
     CodeKind kind;
     Inlined control;
-    bool plain;         /* nothing is inlined, since a script has overridden an inlined slot */
+    bool plain; /* nothing is inlined, since a script has overridden an inlined slot */
+    /* For frames that began before such an override. The inlined code is there, so that a frame can finish
+     * what it is in the middle of, but every way into that code is a send instead. */
+    bool sends_inlined;
     Values *parameters; /* NULL for none */
 } CodeKey;
 
@@ -171,7 +174,7 @@ Code *code_for(Vm *vm, Message *root, CodeKey key);
 Code *block_code(Vm *vm, Block *block);
 /* The site where `message` waits in `state` with its result in register `result`, or NULL. */
 Site *code_find_site(const Code *code, const Message *message, SiteState state, size_t result);
-/* Moves running frames whose trees were edited on to new code. */
+/* Moves running frames on to new code, after an edit of their trees or an override of what they inline. */
 void code_refresh_frames(Vm *vm);
 
 extern const CellType code_type;

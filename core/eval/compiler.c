@@ -319,7 +319,7 @@ static bool compile_inline(Compiler *compiler, const PlacedMessage *node, const 
     }
     bool is_logic = construct == INLINE_AND || construct == INLINE_OR;
     /* With wrong arguments the message is sent, and so raises. A stored frame may still wait in its code. */
-    bool always_sends = is_misused(compiler->vm, node, construct);
+    bool always_sends = compiler->key.sends_inlined || is_misused(compiler->vm, node, construct);
     if (!is_logic && !always_sends &&
         (compiler->key.kind == CODE_METHOD || construct == INLINE_PARENTHESES)) {
         compile_construct(compiler, node, construct, slot);

@@ -200,12 +200,20 @@ static const char *resume_code(Vm *vm, CodeKey key, const Value *fields, const V
         if (!name) return "has a parameter that is not a name";
         key.parameters->items[i] = cell_value(name);
     }
+    key.sends_inlined = vm->evaluator->plain && !key.plain;
     Code *code = code_for(vm, root, key);
     if (!code) return "cannot be compiled";
     SiteState state = site_state_named(fields[FRAME_STATE]);
     if (state == STATE_NONE) return "names an unknown state";
     size_t result = code->local_count + (size_t)fixnum_of(fields[FRAME_OPERAND_COUNT]);
-    const Site *site = code_find_site(code, value_as(fields[FRAME_NODE], TAG_MESSAGE), state, result);
+    const Message *node = value_as(fields[FRAME_NODE], TAG_MESSAGE);
+    const Site *site = code_find_site(code, node, state, result);
+    if (!site && !key.plain && !key.sends_inlined) {
+        /* The frame may wait in an override that has been removed since. */
+        key.sends_inlined = true;
+        code = code_for(vm, root, key);
+        site = code ? code_find_site(code, node, state, result) : NULL;
+    }
     Frame *frame = site ? frame_push(vm, code, context) : NULL;
     if (!frame) return "does not fit its code";
     frame->pc = site->resume;
@@ -221,7 +229,8 @@ static const char *resume_native(Vm *vm, const Value *fields) {
     const Native *native = native_in_state(vm, fields[FRAME_KIND], fields[FRAME_STATE], &index);
     if (!native) return "names an unknown state";
     size_t operands = (size_t)fixnum_of(fields[FRAME_OPERAND_COUNT]);
-    if (native != &arguments_native && operands != native->operands)
+    if (native != &arguments_native && operands != native->operands &&
+        operands != native->operands - native->later_operands)
         return "has the wrong number of operands";
     if (!stack_reserve(vm, vm->evaluator->invocation.place + operands) ||
         vm_start(vm, native, NULL, 0) == VALUE_RAISED)
@@ -254,7 +263,7 @@ static const char *resume_frame(Vm *vm, const Value *stored) {
     if (fault) return fault;
     size_t count = (size_t)fixnum_of(fields[FRAME_OPERAND_COUNT]);
     const Value *held = stored + FRAME_FIELDS + fixnum_of(fields[FRAME_PARAMETER_COUNT]);
-    Value *operands = frame_result_place(vm->frame) - count;
+    Value *operands = vm->frame->base + (vm->frame->code ? vm->frame->code->local_count : 0);
     for (size_t i = 0; i < count; i++)
         operands[i] = vm->frame->code || vm->frame->native == &arguments_native ? resolve_or_nil(vm, held[i])
                                                                                 : vm_resolve(vm, held[i]);

@@ -62,7 +62,9 @@ typedef struct {
     const char *name;
     const char *states[NATIVE_MAX_STATES];
     size_t operands;
-    unsigned catches; /* the Stops for which `step` gets VALUE_RAISED; returning that passes them on */
+    size_t
+        later_operands; /* the last of them, which a frame from an earlier release lacks: they are then nil */
+    unsigned catches;   /* the Stops for which `step` gets VALUE_RAISED; returning that passes them on */
     /* Called first in state 0 with VALUE_ABSENT, then with the result of each thing that it asked to have
      * run. It returns as a primitive does; any value ends the frame. */
     Value (*step)(Vm *vm, Frame *frame, Value result);

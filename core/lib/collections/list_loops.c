@@ -22,6 +22,10 @@ Value list_items_moved(Vm *vm) {
 enum { FORWARD_INDEX, FORWARD_END, FORWARD_SEEN };
 enum { SIZE_BITS = 44 };
 
+static inline Value seen_now(const Vm *vm, size_t size) {
+    return value_fixnum((int64_t)(size | (size_t)vm->shift_count << SIZE_BITS));
+}
+
 static inline Value item_at(Vm *vm, Value items, size_t index) {
     List *list = value_as(items, TAG_LIST);
     return LIKELY(list != NULL) ? list_at(vm, list, index) : sequence_item_at(vm, items, index);
@@ -62,7 +66,7 @@ static Value next_item(Vm *vm, EachCursor *cursor) {
         !(list ? operand_as_size(cursor->position[FORWARD_END], &end) : value_is_sequence(cursor->self)))
         return each_damaged(vm);
     size_t size = list ? list_size(list) : sequence_length(cursor->self);
-    Value seen = value_fixnum((int64_t)(size | (size_t)vm->shift_count << SIZE_BITS));
+    Value seen = seen_now(vm, size);
     if (UNLIKELY(cursor->position[FORWARD_SEEN] != seen)) {
         if (lost_place(vm, cursor, index, size, end == FIXNUM_MAX)) return list_items_moved(vm);
         cursor->position[FORWARD_SEEN] = seen;
@@ -73,27 +77,34 @@ static Value next_item(Vm *vm, EachCursor *cursor) {
     return item_at(vm, cursor->self, index);
 }
 
-/* The position of a backward loop. BACKWARD_END is the index after the next item. The other two are the
- * List's size and that next item as the last step saw them, or nil at the start. */
-enum { BACKWARD_END, BACKWARD_SIZE, BACKWARD_NEXT };
+/* The position of a backward loop. BACKWARD_END is the index after the next item. BACKWARD_SEEN is as
+ * FORWARD_SEEN, and BACKWARD_NEXT is that next item as the last step saw it. Both are nil at the start. */
+enum { BACKWARD_END, BACKWARD_SEEN, BACKWARD_NEXT };
+
+/* Whether a backward loop that is about to give `item` has lost its place, now that some List has changed. */
+static bool lost_place_backward(Vm *vm, const EachCursor *cursor, size_t end, Value item) {
+    const List *list = value_cell(cursor->self);
+    size_t seen, size = list_size(list);
+    if (!operand_as_size(cursor->position[BACKWARD_SEEN], &seen)) return false;
+    /* If the List now ends before the expected item, its last item must not be the one just visited. */
+    if (end > size) return value_identical(item, cursor->item);
+    bool may_have_moved = size != seen % ((size_t)1 << SIZE_BITS) ||
+                          list_follow_shifts(vm, list, end, (uint16_t)(seen >> SIZE_BITS)) != end;
+    return may_have_moved && !value_identical(item, cursor->position[BACKWARD_NEXT]);
+}
 
 static Value previous_item(Vm *vm, EachCursor *cursor) {
     List *list = value_as(cursor->self, TAG_LIST);
     Value *position = cursor->position;
-    size_t end, before;
+    size_t end;
     if (!list || !operand_as_size(position[BACKWARD_END], &end)) return each_damaged(vm);
     size_t size = list_size(list), index = (end < size ? end : size) - 1;
     if (end == 0 || size == 0) return VALUE_ABSENT;
-    Value item = list_at(vm, list, index);
-    if (operand_as_size(position[BACKWARD_SIZE], &before) && before != size) {
-        /* The size has changed. Normally the expected item must still be next. If the List now ends before
-         * that item, its last item must not be the one just visited. */
-        bool moved = end <= size ? !value_identical(item, position[BACKWARD_NEXT])
-                                 : value_identical(item, cursor->item);
-        if (moved) return list_items_moved(vm);
-    }
+    Value item = list_at(vm, list, index), seen = seen_now(vm, size);
+    if (UNLIKELY(position[BACKWARD_SEEN] != seen) && lost_place_backward(vm, cursor, end, item))
+        return list_items_moved(vm);
     cursor->key = position[BACKWARD_END] = value_fixnum(index);
-    position[BACKWARD_SIZE] = value_fixnum(size);
+    position[BACKWARD_SEEN] = seen;
     position[BACKWARD_NEXT] = index > 0 ? list_at(vm, list, index - 1) : VALUE_NIL;
     return item;
 }
@@ -132,6 +143,9 @@ enum {
     FOLD_BODY,
     FOLD_CONTEXT,
     FOLD_INITIAL,
+    FOLD_SEEN, /* these two are as in a backward loop's position */
+    FOLD_NEXT,
+    FOLD_ITEM, /* the last that was combined */
     FOLD_OPERANDS
 };
 enum { FOLD_STATE_START, FOLD_STATE_COMBINE };
@@ -149,6 +163,22 @@ static Value fold_combine(Vm *vm, Frame *frame, Value item) {
         !each_bind(vm, context, operands[FOLD_ITEM_NAME], item))
         return frame_damaged(vm, frame);
     return vm_eval(vm, body, context);
+}
+
+/* Steps as the other loops do, and so notices the same changes to the List. */
+static Value fold_next_item(Vm *vm, Frame *frame, size_t done, size_t end, bool backward) {
+    Value *operands = frame->base;
+    Value forward_position[] = {value_fixnum(done), value_fixnum(end), operands[FOLD_SEEN]};
+    Value backward_position[] = {value_fixnum(end - done), operands[FOLD_SEEN], operands[FOLD_NEXT]};
+    EachCursor cursor = {.self = frame_self(frame),
+                         .position = backward ? backward_position : forward_position,
+                         .item = operands[FOLD_ITEM]};
+    Value item = backward ? previous_item(vm, &cursor) : next_item(vm, &cursor);
+    if (item == VALUE_RAISED) return item;
+    operands[FOLD_SEEN] = backward ? backward_position[BACKWARD_SEEN] : forward_position[FORWARD_SEEN];
+    operands[FOLD_NEXT] = backward_position[BACKWARD_NEXT];
+    operands[FOLD_DONE] = value_fixnum(done + 1);
+    return operands[FOLD_ITEM] = item;
 }
 
 static Value fold_step(Vm *vm, Frame *frame, Value result) {
@@ -173,16 +203,16 @@ static Value fold_step(Vm *vm, Frame *frame, Value result) {
     } else {
         operands[FOLD_TOTAL] = result;
     }
-    size_t index = backward ? end - 1 - done : done;
     if (done >= end) return operands[FOLD_TOTAL];
-    if (list_size(list) < (backward ? index + 1 : end)) return list_items_moved(vm);
-    operands[FOLD_DONE] = value_fixnum(done + 1);
-    return fold_combine(vm, frame, list_at(vm, list, index));
+    if (list_size(list) < (backward ? end - done : end)) return list_items_moved(vm);
+    Value item = fold_next_item(vm, frame, done, end, backward);
+    return item == VALUE_RAISED ? item : fold_combine(vm, frame, item);
 }
 
 static const Native fold_native = {.name = "reduce",
                                    .states = {"start", "combine"},
                                    .operands = FOLD_OPERANDS,
+                                   .later_operands = FOLD_OPERANDS - FOLD_SEEN,
                                    .catches = STOP_BREAK | STOP_CONTINUE | STOP_RETURN,
                                    .step = fold_step};
 
@@ -208,7 +238,7 @@ static Value start_fold(Vm *vm, Value self, bool backward) {
         [FOLD_INITIAL] = argument_or_nil(vm, count % 2 == 0, count - 1),
     };
     if (operands[FOLD_NAME] == VALUE_RAISED || operands[FOLD_ITEM_NAME] == VALUE_RAISED) return VALUE_RAISED;
-    return vm_start(vm, &fold_native, operands, FOLD_OPERANDS);
+    return vm_start(vm, &fold_native, operands, FOLD_SEEN);
 }
 
 SHORT_PRIMITIVE(list_reduce, start_fold(vm, self, false))
