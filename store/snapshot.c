@@ -110,6 +110,11 @@ Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error
     return view_get(&snapshot->view, oid, out, NULL, error);
 }
 
+size_t snapshot_read_in_place(Snapshot *snapshot, const Oid *ids, size_t count, RawRecord *records) {
+    assert(snapshot->is_loaded);
+    return view_read_in_place(&snapshot->view, ids, count, records);
+}
+
 Status snapshot_next_span(Snapshot *snapshot, Oid after, IdSpan *out, Error *error) {
     assert(snapshot->is_loaded);
     do {

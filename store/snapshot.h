@@ -38,6 +38,9 @@ MUST_USE Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *erro
 /* As store_load. */
 MUST_USE Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error);
 
+/* As store_read_in_place. */
+size_t snapshot_read_in_place(Snapshot *snapshot, const Oid *ids, size_t count, RawRecord *records);
+
 /* Moves `*oid` to the next entity above it, or to 0 after the last; start with 0. A damaged record is not a
  * failure here, but of snapshot_get. Where damage hides several ids it fails, and moves `*oid` to the last of
  * them. */

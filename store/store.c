@@ -254,6 +254,14 @@ Status store_load(Store *store, Oid oid, StoredEntity *out, Error *error) {
     return view_get(&store->view, oid, out, NULL, error);
 }
 
+size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord *records) {
+    count = table_read_in_place(&store->view.table, ids, count, records);
+    for (size_t i = 0; i < count && (store->dirty.count > 0 || store->sweep.ids.count > 0); i++)
+        if (id_set_has(&store->dirty, ids[i]) || id_set_has(&store->sweep.ids, ids[i]))
+            records[i] = (RawRecord){0};
+    return count;
+}
+
 Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error) {
     return view_get(&store->view, oid, out, NULL, error);
 }

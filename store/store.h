@@ -15,6 +15,7 @@
 #define STORE_STORE_H
 
 #include "core/base/environment.h"
+#include "core/base/raw_record.h"
 #include "core/base/status.h"
 #include "store/commit.h"
 #include "store/entity.h"
@@ -127,6 +128,9 @@ void store_set_heap(Store *store, const StoreHeap *heap);
  * store_apply, and its record also only until another object is loaded or peeked at. Fails with
  * ERR_NOT_FOUND, or ERR_STORAGE if its record is damaged. */
 MUST_USE Status store_load(Store *store, Oid oid, StoredEntity *out, Error *error);
+
+/* As table_read_in_place. It also leaves out each entity that has a commit since it was last swept. */
+size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord *records);
 
 /* ---- Committing ---- */
 

@@ -70,6 +70,11 @@ void table_reader_deinit(TableReader *reader);
  * changes until the read ends. */
 MUST_USE Status table_get(TableReader *reader, Oid oid, StoredEntity *out, bool *is_damaged, Error *error);
 
+/* Gives the verified records of the first few ids, at least one, and says how many: those that one leaf would
+ * hold. A record that is missing, damaged or has changes is left out, and table_get tells why. The templates
+ * last until the next call, and the bodies until the read ends. */
+size_t table_read_in_place(TableReader *reader, const Oid *ids, size_t count, RawRecord *records);
+
 /* The first entity above `after`, or the first ids above it that damage hides. */
 MUST_USE Status table_next(TableReader *reader, Oid after, IdSpan *out, Error *error);
 

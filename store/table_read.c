@@ -99,6 +99,20 @@ Status table_get(TableReader *reader, Oid oid, StoredEntity *out, bool *is_damag
         "the record of object %" PRIu64 " is damaged; run `slotdb check`, and restore it from a backup", oid);
 }
 
+size_t table_read_in_place(TableReader *reader, const Oid *ids, size_t count, RawRecord *records) {
+    Error ignored;
+    size_t taken = 0;
+    if (!table_begin_read(reader, &ignored)) {
+        const Tree *tree = &reader->trees.entities;
+        for (; taken < count && ids[taken] >= tree->id_limit; taken++) records[taken] = (RawRecord){0};
+        const Node *leaf;
+        if (taken == 0 && !status_of(reader, tree_scan_leaf(&reader->nodes, tree, ids[0], &leaf), &ignored))
+            taken = tree_node_pick(leaf, ids, count, records);
+    }
+    if (taken == 0) records[taken++] = (RawRecord){0};
+    return taken;
+}
+
 Status table_next(TableReader *reader, Oid after, IdSpan *out, Error *error) {
     char from[sizeof after];
     save_be64(from, after + 1);

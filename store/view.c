@@ -51,6 +51,14 @@ Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error 
     return is_lost ? ERR_STORAGE : STATUS_OK;
 }
 
+size_t view_read_in_place(View *view, const Oid *ids, size_t count, RawRecord *records) {
+    count = table_read_in_place(&view->table, ids, count, records);
+    for (int layer = 0; layer < MEMTABLE_COUNT; layer++)
+        for (size_t i = 0; i < count; i++)
+            if (memtable_find(&view->memtables[layer], ids[i])) records[i] = (RawRecord){0};
+    return count;
+}
+
 Status view_system_get(View *view, Bytes key, Bytes *value, Error *error) {
     const MemtableItem *item = memtable_find_system(&view->memtables[MEMTABLE_ACTIVE], key);
     if (!item) item = memtable_find_system(&view->memtables[MEMTABLE_FROZEN], key);

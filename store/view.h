@@ -27,6 +27,9 @@ bool view_is_freed(const View *view, Oid oid);
 MUST_USE Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error *error);
 MUST_USE Status view_system_get(View *view, Bytes key, Bytes *value, Error *error);
 
+/* As table_read_in_place. It also leaves out each entity that a memtable has. */
+size_t view_read_in_place(View *view, const Oid *ids, size_t count, RawRecord *records);
+
 MUST_USE Status view_system_scan(View *view, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
                                  Error *error);
 

@@ -8,8 +8,6 @@
 
 #include "core/class/model.h"
 
-enum { ID_KEY_BYTES = 9 /* the size of the id that ends every key */ };
-
 /* Adds a slot's value as indexes order it: nil and unbound last, and a List by identity. */
 void column_add(KeyBuilder *key, Value value);
 
@@ -50,10 +48,6 @@ static inline unsigned column_contents(const Tuple *index, size_t column) {
 bool column_may_hold_counterpart(const Tuple *index, size_t column, Value value);
 /* The instance of the first entry whose key starts with `prefix`, not resolved; or VALUE_ABSENT. */
 Value index_first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix);
-
-static inline Oid held_id(Value held) {
-    return value_is_id(held) ? value_id(held) : value_is_entity(held) ? ((Entity *)value_cell(held))->oid : 0;
-}
 
 size_t class_own_count(Vm *vm, const Class *class);
 /* The class's layouts that may have instances, the newest last. */

@@ -8,6 +8,7 @@
 #define CORE_CLASS_TUPLE_H
 
 #include "core/eval/primitive.h"
+#include "core/heap/packing.h"
 #include "core/types/map.h"
 
 typedef struct {

@@ -27,6 +27,10 @@ static inline bool held_same(Value left, Value right) {
     return left == right || value_id_if_stored(left) == value_id_if_stored(right);
 }
 
+static inline Oid held_id(Value held) {
+    return value_is_id(held) ? value_id(held) : value_is_entity(held) ? ((Entity *)value_cell(held))->oid : 0;
+}
+
 static inline bool packed_is_array_of(const msgpack_object *packed, size_t size) {
     return packed->type == MSGPACK_OBJECT_ARRAY && packed->via.array.size == size;
 }

@@ -8,6 +8,7 @@
 
 #include "core/base/array.h"
 #include "core/base/environment.h"
+#include "core/base/raw_record.h"
 #include "core/heap/builtins.h"
 #include "core/heap/heap.h"
 #include "core/heap/text.h"
@@ -21,6 +22,10 @@ typedef struct {
     /* For a store that replays lazily: the ENTRY_CHANGE bodies that the record lacks, by `index` from 0, and
      * then an empty one. Also asked for a built-in that has no record. May be NULL. */
     Status (*load_change)(void *context, Oid oid, size_t index, Bytes *change, Error *error);
+    /* Gives the records of the first few ids, at least one, and says how many. Rising ids are the quickest.
+     * A record that `load` would not give just so, as when it is damaged or has changes, is left out. The
+     * templates last until the next call, and the bodies until the evaluator's next step. May be NULL. */
+    size_t (*read_in_place)(void *context, const Oid *ids, size_t count, RawRecord *records);
     Environment *environment;
 } Host;
 
@@ -35,6 +40,16 @@ struct Output {
 typedef struct PollHook PollHook;
 struct PollHook {
     void (*run)(PollHook *hook, int64_t now_ns);
+};
+
+/* Hears of the rows that queries scan, which are not loaded. Either function may be NULL. They may call
+ * vm_fault, and nothing else that touches the heap. */
+typedef struct ScanHook ScanHook;
+struct ScanHook {
+    /* A query is about to go through so many instances, and no limit will stop it early. */
+    void (*expect)(ScanHook *hook, size_t rows);
+    /* It has come to these stored rows. */
+    void (*reach)(ScanHook *hook, const Oid *ids, size_t count);
 };
 
 /* Hears of reads or writes: see observe.h. */
@@ -53,6 +68,7 @@ typedef struct {
     size_t source_depth; /* of brackets in source; 0 for no limit */
     bool unoptimized;    /* for tests: no inlining, fused instructions or caches */
     bool stress;         /* for tests: collect and evict at every step */
+    bool loads_rows;     /* for tests: queries load each row, and scan no records */
     bool checks_heap;    /* for tests: run heap_check once in each phase of the collector, or with `stress`
                             always */
 } VmOptions;
@@ -75,6 +91,7 @@ typedef struct {
     size_t resident;        /* stored entities in memory */
     size_t resident_pieces; /* those of them that users do not count (kind_is_piece) */
     uint64_t loads;
+    uint64_t scanned; /* rows that queries read in their records, with no object made */
     uint64_t evictions;
     uint64_t collections;
     int64_t collector_ns;
@@ -124,6 +141,7 @@ struct Vm {
     Observer *writes; /* hears, during each commit or replay, of what it changed; may be NULL */
     Output *output;   /* NULL drops it */
     PollHook *poll;   /* may be NULL */
+    ScanHook *scans;  /* may be NULL */
 
     Stop stop;
     Value stop_value; /* the exception, or the value of `return` or `break` */

@@ -31,7 +31,16 @@ static Status load_change(void *context, Oid oid, size_t index, Bytes *change, E
     return STATUS_OK;
 }
 
+static size_t read_in_place(void *context, const Oid *ids, size_t count, RawRecord *records) {
+    RecordSource *source = ((HostAdapter *)context)->source;
+    return source->read_in_place(source, ids, count, records);
+}
+
 Host host_adapt(HostAdapter *adapter, RecordSource *source, Environment *environment) {
     *adapter = (HostAdapter){.source = source};
-    return (Host){.context = adapter, .load = load, .load_change = load_change, .environment = environment};
+    return (Host){.context = adapter,
+                  .load = load,
+                  .load_change = load_change,
+                  .read_in_place = source->read_in_place ? read_in_place : NULL,
+                  .environment = environment};
 }

@@ -10,6 +10,8 @@ typedef struct RecordSource RecordSource;
 struct RecordSource {
     /* `*entity` is borrowed until the next call. Fails with ERR_NOT_FOUND, or with ERR_STORAGE for damage. */
     Status (*find)(RecordSource *source, Oid oid, StoredEntity *entity, Error *error);
+    /* As a Host's. May be NULL. */
+    size_t (*read_in_place)(RecordSource *source, const Oid *ids, size_t count, RawRecord *records);
 };
 
 typedef struct {

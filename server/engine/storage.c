@@ -29,6 +29,11 @@ static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, E
                                                        : store_load(engine->store, oid, entity, error);
 }
 
+/* Rows come from extents and indexes, so none has a tombstone. */
+static size_t read_in_place(RecordSource *source, const Oid *ids, size_t count, RawRecord *records) {
+    return store_read_in_place(OWNER_OF(source, Storage, source)->engine->store, ids, count, records);
+}
+
 static void sink_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {
     static const CommitEntryKind kinds[] = {
         [ENTRY_CREATE] = COMMIT_CREATE, [ENTRY_CHANGE] = COMMIT_CHANGE, [ENTRY_NOTE] = COMMIT_NOTE};
@@ -166,7 +171,7 @@ Status storage_open(Engine *engine, Error *error) {
     engine->storage = malloc(sizeof *engine->storage);
     if (!engine->storage) return store_out_of_memory(error);
     *engine->storage = (Storage){.engine = engine,
-                                 .source = {find_record},
+                                 .source = {find_record, read_in_place},
                                  .sink = {sink_entry, sink_dirtied, sink_unlinked, sink_resized}};
     StoreOptions options = fit_to_cache(&engine->options);
     if (store_open(&options, &engine->store, error)) return error->status;

@@ -144,7 +144,14 @@ static void pack_node(Feed *feed, const msgpack_object *node, uint64_t above, co
             continue;
         }
         contents->count++;
-        if (sorted)
+        char id_key[ID_KEY_BYTES];
+        Bytes key;
+        if (sorted && item(node, NODE_KEYS)->type == MSGPACK_OBJECT_NIL &&
+            node_unpack_id_key(item(values, i), id_key, &key))
+            pack_key(feed,
+                     &(msgpack_object){.type = MSGPACK_OBJECT_BIN, .via.bin = {(uint32_t)key.size, key.data}},
+                     true);
+        else if (sorted)
             pack_key(feed, item(item(node, NODE_KEYS), i),
                      sorted->type == MSGPACK_OBJECT_BOOLEAN && sorted->via.boolean);
         pack_held(feed, item(values, i));

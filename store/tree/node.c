@@ -173,6 +173,67 @@ Row tree_node_row(const Node *node, size_t index) {
     return row;
 }
 
+/* The ids of a leaf are one base and a column. */
+typedef struct {
+    Oid base;
+    Column rests;
+} LeafIds;
+
+static LeafIds leaf_ids(const Node *leaf) {
+    char base[sizeof(Oid)] = {0};
+    memcpy(base, leaf->prefix.data, leaf->prefix.size < sizeof base ? leaf->prefix.size : sizeof base);
+    return (LeafIds){load_be64(base), {(const unsigned char *)leaf->suffixes.data, leaf->suffix_size}};
+}
+
+static inline Oid leaf_id(LeafIds ids, size_t index) {
+    return ids.base | column_at(ids.rests, index);
+}
+
+bool tree_node_spans(const Node *leaf, Oid oid) {
+    LeafIds ids = leaf_ids(leaf);
+    return oid >= leaf_id(ids, 0) && oid <= leaf_id(ids, leaf->count - 1);
+}
+
+/* The first index from `low` on whose id is not below `oid`, which the last id is not. */
+static inline size_t leaf_search(LeafIds ids, size_t low, size_t count, Oid oid) {
+    if (LIKELY(leaf_id(ids, low) >= oid)) return low;
+    for (size_t high = count - 1; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (leaf_id(ids, middle) < oid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+size_t tree_node_pick(const Node *leaf, const Oid *ids, size_t count, RawRecord *records) {
+    const Node node = *leaf; /* a copy, which the writes to `records` cannot alias */
+    LeafIds held = leaf_ids(&node);
+    Oid least = leaf_id(held, 0), greatest = leaf_id(held, node.count - 1);
+    uint64_t last_form = ROW_WHOLE;
+    Bytes template = {0};
+    size_t taken = 0;
+    for (size_t index = 0; taken < count && ids[taken] >= least && ids[taken] <= greatest; taken++) {
+        least = ids[taken] + 1;
+        records[taken] = (RawRecord){0};
+        index = leaf_search(held, index, node.count, ids[taken]);
+        if (UNLIKELY(leaf_id(held, index) != ids[taken])) continue;
+        size_t at = index++;
+        uint64_t form = column_at(node.forms, at);
+        if (UNLIKELY(form != last_form)) {
+            if (form % ROW_FORMS > ROW_TEMPLATED) continue;
+            template =
+                form == ROW_WHOLE ? (Bytes){0} : piece_of(node.shared, node.shared_ends, form / ROW_FORMS);
+            last_form = form;
+        }
+        Bytes body = piece_of(node.bodies, node.body_ends, at);
+        if (LIKELY(row_checksum(body) == column_at(node.checksums, at)))
+            records[taken] = (RawRecord){template, body};
+    }
+    return taken;
+}
+
 /* ---- Writing ---- */
 
 /* What decides the size of a node. */

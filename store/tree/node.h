@@ -4,6 +4,7 @@
 #define STORE_TREE_NODE_H
 
 #include "core/base/byte_buffer.h"
+#include "core/base/raw_record.h"
 
 enum {
     NODE_BYTES = 4080,  /* what one overflow page of LMDB holds; only a node of one row is larger */
@@ -66,6 +67,13 @@ Bytes tree_node_suffix(const Node *node, size_t index);
 
 /* All of a row but its key. The body is not verified. */
 Row tree_node_row(const Node *node, size_t index);
+
+/* For a leaf whose keys are ids: whether the id lies between its first and its last, those included. */
+bool tree_node_spans(const Node *leaf, Oid oid);
+
+/* Gives the records of the ids for as long as they rise and the leaf spans them, and says how many. A row
+ * that is missing, fails its checksum or is not a plain record is left out. */
+size_t tree_node_pick(const Node *leaf, const Oid *ids, size_t count, RawRecord *records);
 
 /* How many of the rows the next node takes: all if they fit, else enough to fill `fill_bytes`. */
 size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes);

@@ -5,8 +5,14 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Leaves have slots of their own, so that a scan pushes out no directory. */
-enum { CACHED_DIRECTORIES = 2048, CACHED_LEAVES = 64 };
+/* Leaves have slots of their own, so that they push out no directory, and so has the leaf that a scan reads.
+ */
+enum {
+    CACHED_DIRECTORIES = 2048,
+    CACHED_LEAVES = 64,
+    SCAN_SLOT = CACHED_LEAVES + CACHED_DIRECTORIES,
+    SLOT_COUNT
+};
 
 struct CachedNode {
     uint64_t number, turn;
@@ -34,8 +40,7 @@ void tree_reader_end(TreeReader *reader) {
 
 void tree_reader_deinit(TreeReader *reader) {
     tree_reader_end(reader);
-    for (size_t i = 0; reader->cache && i < CACHED_DIRECTORIES + CACHED_LEAVES; i++)
-        free(reader->cache[i].verified);
+    for (size_t i = 0; reader->cache && i < SLOT_COUNT; i++) free(reader->cache[i].verified);
     free(reader->cache);
     reader->cache = NULL;
 }
@@ -101,14 +106,11 @@ int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, Node *out
     return read_node(reader, link, height, NULL, out);
 }
 
-/* `*out` lasts until the next call for the same kind of node. */
-static int cached_node(TreeReader *reader, NodeLink link, uint64_t height, const Node **out) {
-    if (!reader->cache) reader->cache = calloc(CACHED_DIRECTORIES + CACHED_LEAVES, sizeof *reader->cache);
+static int read_into_slot(TreeReader *reader, size_t index, NodeLink link, uint64_t height,
+                          const Node **out) {
+    if (!reader->cache) reader->cache = calloc(SLOT_COUNT, sizeof *reader->cache);
     if (!reader->cache) return ENOMEM;
-    /* Fibonacci hashing, as directories are numbered at even steps. */
-    size_t hash = link.number * 0x9e3779b97f4a7c15U >> 32;
-    CachedNode *slot =
-        &reader->cache[height ? CACHED_LEAVES + hash % CACHED_DIRECTORIES : hash % CACHED_LEAVES];
+    CachedNode *slot = &reader->cache[index];
     if (slot->number != link.number || slot->turn != reader->turn || link.number == 0) {
         if (!slot->verified) slot->verified = malloc(NODE_BYTES);
         slot->code = slot->verified ? read_node(reader, link, height, slot->verified, &slot->node) : ENOMEM;
@@ -117,6 +119,14 @@ static int cached_node(TreeReader *reader, NodeLink link, uint64_t height, const
     }
     *out = &slot->node;
     return slot->code;
+}
+
+/* `*out` lasts until the next call for the same kind of node. */
+static int cached_node(TreeReader *reader, NodeLink link, uint64_t height, const Node **out) {
+    /* Fibonacci hashing, as directories are numbered at even steps. */
+    size_t hash = link.number * 0x9e3779b97f4a7c15U >> 32;
+    return read_into_slot(reader, height ? CACHED_LEAVES + hash % CACHED_DIRECTORIES : hash % CACHED_LEAVES,
+                          link, height, out);
 }
 
 /* ---- Lookups ---- */
@@ -169,6 +179,24 @@ int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out) {
     int code = descend(reader, tree, key, true, out);
     /* A cached node's keys lie in LMDB's map, where they may have been damaged since they were verified. */
     return code == ENOENT ? descend(reader, tree, key, false, out) : code;
+}
+
+int tree_scan_leaf(TreeReader *reader, const Tree *tree, Oid oid, const Node **out) {
+    char key[sizeof oid];
+    save_be64(key, oid);
+    if (is_past_the_end(tree, (Bytes){key, sizeof key})) return ENOENT;
+    NodeLink link = tree->root;
+    for (uint64_t height = tree->height; height > 0; height--) {
+        int code = cached_node(reader, link, height, out);
+        if (code) return code == EBADMSG ? ENOENT : code;
+        bool is_equal;
+        size_t rank = tree_node_rank(*out, (Bytes){key, sizeof key}, &is_equal);
+        if (rank == 0) return ENOENT;
+        Row row = tree_node_row(*out, rank - 1);
+        link = node_link_decode(&row);
+    }
+    int code = read_into_slot(reader, SCAN_SLOT, link, 0, out);
+    return code == EBADMSG ? ENOENT : code;
 }
 
 static int lost_entry(TreeEntry *entry) {

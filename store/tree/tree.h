@@ -57,6 +57,10 @@ int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, Node *out
 /* Gives the row of a key, without the key; else ENOENT. Damage gives a row of the form ROW_LOST. */
 int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out);
 
+/* In a tree whose keys are ids, gives the leaf that would hold this one; ENOENT if there is none, or if
+ * damage hides it. The leaf lasts until the next call, whatever is looked up meanwhile. */
+int tree_scan_leaf(TreeReader *reader, const Tree *tree, Oid oid, const Node **out);
+
 typedef struct {
     Row row;
     TreeKey key, end; /* which the row's `key`, and the `shared` of a lost one, point to */

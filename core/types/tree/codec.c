@@ -1,5 +1,6 @@
 #include "core/types/tree/codec.h"
 
+#include "core/base/byte_order.h"
 #include "core/types/tree/check.h"
 #include "core/types/tree/spans.h"
 
@@ -14,11 +15,28 @@ void node_trace(void *holder, Tracer *tracer) {
     tracer->owned(tracer, node->long_keys);
 }
 
+/* Whether the key of each of these entries is the id of its value, as in a class's extent. */
+static bool keys_are_ids(const Node *node, size_t from, size_t to) {
+    for (size_t i = from; i < to; i++) {
+        Value held = node_values(node)[i];
+        Bytes key = node_key(node, i);
+        if (key.size != ID_KEY_BYTES || key.data[0] != KEY_REFERENCE) return false;
+        bool is_stored_by_id = value_is_id(held) || value_tag(held) == TAG_INSTANCE;
+        if (!is_stored_by_id || held_id(held) < FIRST_USER_OID || held_id(held) != load_be64(key.data + 1))
+            return false;
+    }
+    return from < to;
+}
+
 static void pack_entries(Vm *vm, const void *holder, size_t from, size_t to, msgpack_packer *packer) {
     const Node *node = node_of(holder);
     bool keyed = holder_is_keyed(holder);
     msgpack_pack_uint8(packer, node->height);
     record_pack_values(vm, from < to ? node_values(node) + from : NULL, to - from, packer);
+    if (keyed && node->height == 0 && keys_are_ids(node, from, to)) {
+        msgpack_pack_nil(packer);
+        return;
+    }
     if (!keyed && node->height == 0) from = to;
     msgpack_pack_array(packer, to - from);
     for (size_t i = from; i < to; i++) {
@@ -117,16 +135,27 @@ static bool unpack_key(const msgpack_object *packed, Bytes *key) {
     return is_long ? key->size == NODE_LONG_KEY : key->size < NODE_LONG_KEY;
 }
 
+bool node_unpack_id_key(const msgpack_object *value, char buffer[ID_KEY_BYTES], Bytes *key) {
+    Oid oid;
+    if (!record_unpack_id(value, RECORD_EXT_REFERENCE, &oid)) return false;
+    buffer[0] = KEY_REFERENCE;
+    save_be64(buffer + 1, oid);
+    *key = (Bytes){buffer, ID_KEY_BYTES};
+    return true;
+}
+
 static bool unpack_held(Vm *vm, const msgpack_object *packed, Value *held) {
     return record_unpack_value(vm, packed, held) && *held != VALUE_ABSENT;
 }
 
 static bool unpack_entry(Vm *vm, const void *holder, const msgpack_object *items, size_t index,
-                         Entry *entry) {
+                         char id_key[ID_KEY_BYTES], Entry *entry) {
     if (!unpack_held(vm, items[1].via.array.ptr + index, &entry->value)) return false;
     if (!holder_is_keyed(holder))
         return node_of(holder)->height == 0 ||
                (unpack_count(items[2].via.array.ptr + index, ACCEPTED_SIZE, &entry->size) && entry->size > 0);
+    if (items[2].type == MSGPACK_OBJECT_NIL)
+        return node_unpack_id_key(items[1].via.array.ptr + index, id_key, &entry->key);
     const msgpack_object *key = items[2].via.array.ptr + index;
     return unpack_key(key, &entry->key) &&
            (entry->key.size < NODE_LONG_KEY || unpack_held(vm, key->via.array.ptr + 1, &entry->long_key));
@@ -147,13 +176,14 @@ static bool splice(Vm *vm, void *holder, const msgpack_object *items, size_t at,
     uint64_t height;
     if (!unpack_count(&items[0], TREE_MAX_LEVELS - 1, &height) || items[1].type != MSGPACK_OBJECT_ARRAY)
         return false;
-    size_t added = items[1].via.array.size, key_bytes = 0;
-    if (!packed_is_array_of(&items[2], keyed || height ? added : 0)) return false;
+    bool has_id_keys = keyed && items[2].type == MSGPACK_OBJECT_NIL;
+    size_t added = items[1].via.array.size, key_bytes = has_id_keys ? added * ID_KEY_BYTES : 0;
+    if (!has_id_keys && !packed_is_array_of(&items[2], keyed || height ? added : 0)) return false;
     if (removed == node->count) {
         *node = (Node){.height = height};
         removed = 0;
     }
-    for (size_t i = 0; keyed && i < added; i++) {
+    for (size_t i = 0; keyed && !has_id_keys && i < added; i++) {
         Bytes key;
         if (!unpack_key(items[2].via.array.ptr + i, &key)) return false;
         key_bytes += key.size;
@@ -162,7 +192,8 @@ static bool splice(Vm *vm, void *holder, const msgpack_object *items, size_t at,
     if (!node_open(vm, holder, at, removed, added, key_bytes)) return false;
     for (size_t i = 0; i < added; i++) {
         Entry entry = {0};
-        if (!unpack_entry(vm, holder, items, i, &entry)) return false;
+        char id_key[ID_KEY_BYTES];
+        if (!unpack_entry(vm, holder, items, i, id_key, &entry)) return false;
         node_fill(vm, holder, at + i, entry);
     }
     size_t weight = node_weigh(holder, 0, node->count);

@@ -28,6 +28,7 @@ typedef enum {
     KEY_LAST = 0xf0, /* in no value's encoding: free for keys that must sort after all values */
 } KeyKind;
 
+enum { ID_KEY_BYTES = 9 /* the size of an encoded id */ };
 enum { KEY_MAX_DEPTH = 32 /* of lists in lists */ };
 
 /* Needs no freeing, and is valid until the primitive returns. Past the memory budget it faults. */

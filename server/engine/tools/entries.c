@@ -3,8 +3,7 @@
 #include "core/record/record.h"
 #include "core/types/date.h"
 #include "core/types/list.h"
-#include "core/types/tree/key.h"
-#include "core/types/tree/node.h"
+#include "core/types/tree/codec.h"
 #include "server/engine/tools/full_scan.h"
 
 #include <inttypes.h>
@@ -39,7 +38,7 @@ static const msgpack_object *node_in(const msgpack_object *payload, size_t field
     bool is_node = node[AT_HEIGHT].type == MSGPACK_OBJECT_POSITIVE_INTEGER &&
                    node[AT_HEIGHT].via.u64 < TREE_MAX_LEVELS &&
                    node[AT_VALUES].type == MSGPACK_OBJECT_ARRAY &&
-                   node[AT_INDEX].type == MSGPACK_OBJECT_ARRAY;
+                   (node[AT_INDEX].type == MSGPACK_OBJECT_ARRAY || node[AT_INDEX].type == MSGPACK_OBJECT_NIL);
     return is_node ? node : NULL;
 }
 
@@ -108,8 +107,12 @@ static Status walk_entry(Walker *walker, Oid oid, const msgpack_object *node, si
     uint64_t height = node[AT_HEIGHT].via.u64;
     const msgpack_object *index = node[AT_INDEX].via.array.ptr;
     CollectionEntry entry = {.index = walker->count, .value = &node[AT_VALUES].via.array.ptr[at]};
+    char id_key[ID_KEY_BYTES];
+    bool has_id_keys = node[AT_INDEX].type == MSGPACK_OBJECT_NIL;
+    if (has_id_keys && !node_unpack_id_key(entry.value, id_key, &entry.key))
+        return misfit(walker, oid, "has a malformed key");
     if (walker->is_map && (height == 0 || at > 0) &&
-        (read_key(walker, oid, &index[at], zone, &entry.key) ||
+        ((!has_id_keys && read_key(walker, oid, &index[at], zone, &entry.key)) ||
          pass_key(walker, oid, entry.key, height == 0)))
         return walker->error->status;
     if (height == 0) {
@@ -126,7 +129,10 @@ static Status walk_entry(Walker *walker, Oid oid, const msgpack_object *node, si
 
 static Status walk_node(Walker *walker, Oid oid, const msgpack_object *node, msgpack_zone *zone) {
     size_t count = node[AT_VALUES].via.array.size;
-    if ((walker->is_map || node[AT_HEIGHT].via.u64 > 0) && node[AT_INDEX].via.array.size != count)
+    bool is_branch = node[AT_HEIGHT].via.u64 > 0;
+    if (node[AT_INDEX].type == MSGPACK_OBJECT_NIL
+            ? !walker->is_map || is_branch
+            : (walker->is_map || is_branch) && node[AT_INDEX].via.array.size != count)
         return misfit(walker, oid, "has an index of the wrong size");
     for (size_t at = 0; at < count && !walker->is_stopped; at++)
         if (walk_entry(walker, oid, node, at, zone) && !walker->walk->skips_damage)

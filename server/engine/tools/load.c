@@ -355,7 +355,7 @@ static Status finish(Loader *loader, Error *error) {
 }
 
 static Status load(FILE *in, const StoreOptions *options, Error *error) {
-    Loader loader = {.source = {find_record}, .error = error};
+    Loader loader = {.source = {.find = find_record}, .error = error};
     if (tool_engine_open(&loader.source, FIRST_USER_OID, &loader.engine, error)) return error->status;
     char *text = NULL;
     size_t capacity = 0;
