@@ -60,18 +60,20 @@ static int compare_addresses(const void *left, const void *right) {
     return (one > other) - (one < other);
 }
 
-static int compare_address_with_page(const void *address, const void *entry) {
-    const Page *page = value_cell(*(const Value *)entry);
-    return ((uintptr_t)address >= (uintptr_t)page->end) - ((uintptr_t)address < (uintptr_t)page->cells);
+/* The last page that begins at or before `address`, or else the first. */
+static const Page *page_before(const ValueStack *pages, const void *address) {
+    const Value *first = pages->items;
+    for (size_t count = pages->count; count > 1; count -= count / 2)
+        first += first[count / 2] <= (uintptr_t)address ? count / 2 : 0;
+    return value_cell(*first);
 }
 
 /* Reads nothing at `address` unless a cell starts there, so any pointer is safe to ask about. */
 static bool is_allocated(const Checker *checker, const void *address) {
-    if (!address) return false;
-    const Value *found = bsearch(address, checker->pages.items, checker->pages.count, sizeof(Value),
-                                 compare_address_with_page);
-    const Page *page = found ? value_cell(*found) : NULL;
-    return page && (size_t)((const char *)address - page->cells) % page->stride == 0 &&
+    if (checker->pages.count == 0) return false;
+    const Page *page = page_before(&checker->pages, address);
+    size_t offset = (uintptr_t)address - (uintptr_t)page->cells;
+    return offset < (size_t)(page->end - page->cells) && offset % page->stride == 0 &&
            ((const Cell *)address)->tag != TAG_FREE;
 }
 

@@ -29,9 +29,15 @@ bool bytes_are_utf8(Bytes bytes) {
 }
 
 size_t utf8_length(Bytes text) {
-    size_t length = 0;
-    for (size_t i = 0; i < text.size; i++) length += (text.data[i] & 0xc0) != 0x80;
-    return length;
+    const uint64_t low_bits = 0x0101010101010101U;
+    size_t continuations = 0, i = 0;
+    /* Eight bytes at a time: each that begins with the bits 10 becomes a 1, and the product adds those up. */
+    for (uint64_t word; i + sizeof word <= text.size; i += sizeof word) {
+        memcpy(&word, text.data + i, sizeof word);
+        continuations += (word >> 7 & ~(word >> 6) & low_bits) * low_bits >> 56;
+    }
+    for (; i < text.size; i++) continuations += (text.data[i] & 0xc0) == 0x80;
+    return text.size - continuations;
 }
 
 static Text *text_allocate(Vm *vm, Bytes bytes) {

@@ -82,9 +82,10 @@ int operators_level(const Operators *operators, Bytes name) {
                      level < OPERATOR_LEVELS;
         return valid ? (int)level : NOT_AN_OPERATOR;
     }
-    if (name.size >= sizeof standard_levels[0].name) return NOT_AN_OPERATOR;
+    if (name.size == 0 || name.size >= sizeof standard_levels[0].name) return NOT_AN_OPERATOR;
     for (size_t i = 0; i < COUNT_OF(standard_levels); i++)
-        if (is_named(name, standard_levels[i].name)) return standard_levels[i].level;
+        if (standard_levels[i].name[0] == name.data[0] && is_named(name, standard_levels[i].name))
+            return standard_levels[i].level;
     return NOT_AN_OPERATOR;
 }
 

@@ -7,11 +7,13 @@
 #include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
     LARGE_BYTES = 1 << 20,
     MALLOC_BYTES = 512 << 20,
     POOL_BYTES = 256 << 20,
+    PINNED_BYTES = 16 << 20,
     MAPPINGS_MAX = 512,
     SMALL_PAGE_BYTES = 4096
 };
@@ -19,22 +21,38 @@ enum {
 typedef struct {
     char *start;
     size_t size, used_bytes; /* a mapping may be unmapped in parts */
+    bool is_pinned;
 } Mapping;
 
 static Mapping mappings[MAPPINGS_MAX];
 static size_t mapping_count;
 static char *pool, *pool_end;
 
+/* An allocation that is pinned. */
+typedef struct {
+    size_t size;
+    max_align_t bytes[];
+} PinnedBlock;
+
+static struct {
+    char *start, *next;
+    char *began_at; /* NULL unless allocations are being pinned */
+} pinned;
+
 void *__real_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size);
 void *__real_realloc(void *memory, size_t size);
 void *__real_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset);
+void __real_free(void *memory);
 int __real_munmap(void *start, size_t size);
+int __real_madvise(void *start, size_t size, int advice);
 void *__wrap_malloc(size_t size);
 void *__wrap_calloc(size_t count, size_t size);
 void *__wrap_realloc(void *memory, size_t size);
 void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset);
+void __wrap_free(void *memory);
 int __wrap_munmap(void *start, size_t size);
+int __wrap_madvise(void *start, size_t size, int advice);
 
 void memory_begin(void) {
     mallopt(M_MMAP_MAX, 0);
@@ -46,6 +64,8 @@ void memory_begin(void) {
     EXPECT(pool != MAP_FAILED, "the simulation is out of memory");
     pool_end = pool + POOL_BYTES;
     prefer_huge_pages(pool, POOL_BYTES);
+    pinned.start = pinned.next = pool + -(uintptr_t)pool % HUGE_PAGE_BYTES;
+    pool = pinned.start + PINNED_BYTES;
 }
 
 void *world_allocate(size_t size) {
@@ -54,16 +74,64 @@ void *world_allocate(size_t size) {
     return memory;
 }
 
+void *world_copy(const void *bytes, size_t size) {
+    void *copy = __real_malloc(size ? size : 1);
+    EXPECT(copy, "the simulation is out of memory");
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
+void memory_begin_pinning(void) {
+    pinned.began_at = pinned.next;
+}
+
+Bytes memory_end_pinning(void) {
+    Bytes range = {pinned.began_at, (size_t)(pinned.next - pinned.began_at)};
+    pinned.began_at = NULL;
+    return range;
+}
+
+static bool is_pinned(const void *memory) {
+    return (uintptr_t)memory - (uintptr_t)pinned.start < (size_t)(pinned.next - pinned.start);
+}
+
+static size_t pinned_span(size_t size) {
+    return sizeof(PinnedBlock) + roundup(size + 1, _Alignof(max_align_t));
+}
+
+static void *allocate_pinned(size_t size) {
+    PinnedBlock *block = (PinnedBlock *)pinned.next;
+    pinned.next += pinned_span(size);
+    EXPECT(pinned.next <= pinned.start + PINNED_BYTES, "raise PINNED_BYTES");
+    block->size = size;
+    return memset(block->bytes, 0, size);
+}
+
 void *__wrap_malloc(size_t size) {
+    if (pinned.began_at) return allocate_pinned(size);
     return meets_fault(FAULT_ALLOCATION) ? NULL : __real_malloc(size);
 }
 
 void *__wrap_calloc(size_t count, size_t size) {
+    if (pinned.began_at) return allocate_pinned(count * size);
     return meets_fault(FAULT_ALLOCATION) ? NULL : __real_calloc(count, size);
 }
 
 void *__wrap_realloc(void *memory, size_t size) {
-    return meets_fault(FAULT_ALLOCATION) ? NULL : __real_realloc(memory, size);
+    if (!memory) return __wrap_malloc(size);
+    if (!is_pinned(memory)) return meets_fault(FAULT_ALLOCATION) ? NULL : __real_realloc(memory, size);
+    void *moved = __wrap_malloc(size);
+    return moved ? memcpy(moved, memory, MIN(size, OWNER_OF(memory, PinnedBlock, bytes)->size)) : NULL;
+}
+
+void __wrap_free(void *memory) {
+    if (!is_pinned(memory)) {
+        __real_free(memory);
+        return;
+    }
+    /* Taking back the last block keeps most of start-up's scratch memory out of its image. */
+    PinnedBlock *block = OWNER_OF(memory, PinnedBlock, bytes);
+    if (pinned.began_at && (char *)block + pinned_span(block->size) == pinned.next)
+        pinned.next = (char *)block;
 }
 
 static size_t whole_pages(size_t size) {
@@ -74,13 +142,13 @@ static size_t whole_pages(size_t size) {
 static void *map_from_pool(size_t size) {
     size = whole_pages(size);
     for (Mapping *mapping = mappings; mapping < mappings + mapping_count; mapping++) {
-        if (mapping->used_bytes > 0 || mapping->size != size) continue;
-        mapping->used_bytes = size;
+        if (mapping->used_bytes > 0 || mapping->is_pinned || mapping->size != size) continue;
+        *mapping = (Mapping){mapping->start, size, size, pinned.began_at != NULL};
         /* Clearing the large ones would take a sixth of a seed, and the heap and the log clear their own. */
         return size < LARGE_BYTES ? memset(mapping->start, 0, size) : mapping->start;
     }
     if (mapping_count == MAPPINGS_MAX || size > (size_t)(pool_end - pool)) return NULL;
-    mappings[mapping_count++] = (Mapping){pool, size, size};
+    mappings[mapping_count++] = (Mapping){pool, size, size, pinned.began_at != NULL};
     pool += size;
     return pool - size;
 }
@@ -88,7 +156,12 @@ static void *map_from_pool(size_t size) {
 void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset) {
     if (meets_fault(FAULT_ALLOCATION)) return MAP_FAILED;
     void *memory = flags == (MAP_PRIVATE | MAP_ANONYMOUS) ? map_from_pool(size) : NULL;
-    return memory ? memory : __real_mmap64(at, size, protection, flags, file, offset);
+    if (memory) return memory;
+    memory = __real_mmap64(at, size, protection, flags, file, offset);
+    if (!pinned.began_at) return memory;
+    EXPECT(mapping_count < MAPPINGS_MAX, "raise MAPPINGS_MAX");
+    mappings[mapping_count++] = (Mapping){memory, size, size, true};
+    return memory;
 }
 
 int __wrap_munmap(void *start, size_t size) {
@@ -98,6 +171,12 @@ int __wrap_munmap(void *start, size_t size) {
         return 0;
     }
     return __real_munmap(start, size);
+}
+
+/* Advice about a part of the pool would break up its huge pages. */
+int __wrap_madvise(void *start, size_t size, int advice) {
+    bool is_in_pool = pinned.start && (char *)start >= pinned.start && (char *)start < pool_end;
+    return is_in_pool ? 0 : __real_madvise(start, size, advice);
 }
 
 void memory_end_process(void) {

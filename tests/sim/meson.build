@@ -1,5 +1,6 @@
 # The simulation stands between the server and these, to refuse memory and to see commits and replies as they are made.
-wrapped = ['malloc', 'calloc', 'realloc', 'mmap64', 'munmap', 'abort', 'quick_exit', 'session_respond', 'session_send_error', 'store_commit']
+wrapped = ['malloc', 'calloc', 'realloc', 'free', 'mmap64', 'munmap', 'madvise', 'abort', 'quick_exit', 'vm_new', 'vm_free']
+wrapped += ['session_respond', 'session_send_error', 'store_commit']
 
 executable(
   'slotdb-sim',
@@ -30,6 +31,7 @@ executable(
     'node.c',
     'run.c',
     'timeline.c',
+    'vm_images.c',
     'world.c',
   ),
   dependencies: live_dep,

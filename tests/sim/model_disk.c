@@ -15,7 +15,7 @@ typedef struct Write {
     uint64_t offset;
     size_t size;
     bool is_whole;
-    char bytes[];
+    char *bytes;
 } Write;
 
 typedef struct {
@@ -241,6 +241,7 @@ static void forget_unsynced(Inode *inode) {
     while (inode->unsynced) {
         Write *write = inode->unsynced;
         inode->unsynced = write->next;
+        free(write->bytes);
         free(write);
     }
 }
@@ -325,9 +326,9 @@ static int file_write(Disk *disk, int file, uint64_t offset, Bytes bytes) {
     size_t size = code ? below(bytes.size / SECTOR + 1) * SECTOR : bytes.size;
     if (code == ENOSPC) size = 0;
     if (size == 0) return code;
-    Write *write = world_allocate(sizeof *write + size), **end = &inode->unsynced;
-    *write = (Write){.offset = offset, .size = size, .is_whole = !code};
-    memcpy(write->bytes, bytes.data, size);
+    Write *write = world_allocate(sizeof *write), **end = &inode->unsynced;
+    *write =
+        (Write){.offset = offset, .size = size, .is_whole = !code, .bytes = world_copy(bytes.data, size)};
     while (*end) end = &(*end)->next;
     *end = write;
     memcpy(image_at(&inode->seen, offset, size), bytes.data, size);
@@ -412,9 +413,7 @@ static size_t row_index(const TableRead *table, Space space, Bytes key, bool *is
 }
 
 static TableRead *table_with(const TableRead *before, Bytes batch) {
-    char *kept = world_allocate(batch.size);
-    if (batch.size) memcpy(kept, batch.data, batch.size);
-    batch.data = kept;
+    batch.data = world_copy(batch.data, batch.size);
     TableRow item;
     size_t most = before->count;
     for (Bytes rest = batch; batch_next(&rest, &item.space, &item.key, &item.value);) most++;
@@ -431,7 +430,7 @@ static TableRead *table_with(const TableRead *before, Bytes batch) {
         }
         if (item.value.size == 0) continue;
         memmove(at + 1, at, (after->count++ - index) * sizeof(TableRow *));
-        *at = memcpy(world_allocate(sizeof item), &item, sizeof item);
+        *at = world_copy(&item, sizeof item);
         after->bytes += item.key.size + item.value.size;
     }
     return after;

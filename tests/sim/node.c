@@ -82,6 +82,7 @@ static void forget_process(void) {
     FOR_EACH_FEATURE(feature, on_stop)(*feature)->on_stop(true);
     model_disk_end_process(node.disk);
     memory_end_process();
+    vm_images_end_process();
     node.is_stopping = false;
 }
 

@@ -6,6 +6,7 @@
 #ifndef TESTS_SIM_WORLD_H
 #define TESTS_SIM_WORLD_H
 
+#include "core/base/bytes.h"
 #include "core/base/environment.h"
 
 #include <stdbool.h>
@@ -75,9 +76,16 @@ void memory_begin(void);
 
 /* Zeroed memory that never fails. */
 void *world_allocate(size_t size);
+void *world_copy(const void *bytes, size_t size);
+
+/* What the server allocates or maps between these two calls keeps its place for good, whoever frees it. The
+ * second gives the range of the allocations. */
+void memory_begin_pinning(void);
+Bytes memory_end_pinning(void);
 
 /* The server has died, and what it had mapped is free again. */
 void memory_end_process(void);
+void vm_images_end_process(void);
 
 /* ---- The verdict ---- */
 
