@@ -9,6 +9,7 @@ enum {
     RESERVE_BYTES_MAX = 256 << 20,
     LOG_RESERVE_SHARE = 4, /* a commit that deletes rows logs about this part of their size */
 
+    LEAF_ID_BITS_MAX = 6,
     LIKELY_SPLIT_SHARE = 8, /* room is held for splitting this part of the pages */
 
     SLICES_AT_ONCE = 6, /* copies of pages: in two slices and a reader's view, and all half full */
@@ -85,6 +86,11 @@ static void measure(Store *store) {
     if (!disk->table_usage(disk, snapshots_oldest_read(store), 0, &usage)) space->usage = usage;
     space->held_bytes = MAX(space->held_bytes, space->usage.end_bytes);
     measure_disk(store);
+    space->leaf_id_bits = 0;
+    while (space->leaf_id_bits < LEAF_ID_BITS_MAX && space->usage.used_bytes / DISK_BLOCK
+                                                             << (space->leaf_id_bits + 1) <=
+                                                         store->state.checkpoint.entities)
+        space->leaf_id_bits++;
     space->allowance_bytes = 0;
 }
 
@@ -139,15 +145,20 @@ static void look_again_soon(Store *store) {
         environment_monotonic_us(store->options.environment) + (uint64_t)STORE_RETRY_MS * 1000;
 }
 
+static const char SNAPSHOT_NOTE[] =
+    ". A backup or other long read is running, and no room comes back until it ends";
+
+bool store_lacked_room_for_snapshot(const Error *error) {
+    return error->status == ERR_STORAGE && strstr(error->message, SNAPSHOT_NOTE);
+}
+
 /* Says how full the database is, and the way out. */
 static Status describe(const Store *store, const char *what, const char *advice, Error *error) {
     const StoreSpace *space = &store->space;
     SizeText used = size_text(space->usage.used_bytes), reserve = size_text(reserve_bytes(space));
     bool is_at_limit =
         capacity_bytes(store, CLAIM_GROWING) == store->options.map_bytes && !store->log.is_short;
-    const char *snapshot =
-        store->snapshots ? ". A backup or other long read is running, and no room comes back until it ends"
-                         : "";
+    const char *snapshot = store->snapshots ? SNAPSHOT_NOTE : "";
     if (is_at_limit)
         return error_set(error, ERR_STORAGE,
                          "%s: the data takes %s of the %s that --max-database allows, and %s is kept for "

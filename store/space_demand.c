@@ -4,9 +4,8 @@
 #include <sys/param.h>
 
 enum {
-    RECORD_OVERHEAD_BYTES = 48, /* the key, the checksum and LMDB's node */
-    PAGE_FILL_FACTOR = 2,       /* a page may be only half full */
-    NEIGHBOUR_IDS = 8,          /* that are taken to share a page */
+    RECORD_OVERHEAD_BYTES = 16, /* a row's id, stamp, size and checksum, and its share of the leaf's head */
+    PAGE_FILL_FACTOR = 2,       /* a leaf may be only half full */
 };
 
 static void demand_bytes(Demand *demand, uint64_t size) {
@@ -49,8 +48,8 @@ void store_note_resize(Store *store, Oid oid, const Resize *resize) {
     if (UNLIKELY(resize->copied_bytes > DISK_BLOCK)) demand_bytes(&effect->demand, resize->copied_bytes);
     if (resize->growth <= 0) return;
     demand_bytes(&effect->demand, (uint64_t)resize->growth);
-    if (oid / NEIGHBOUR_IDS != effect->last_grown / NEIGHBOUR_IDS && !id_set_has(&store->dirty, oid))
-        effect->demand.split_bytes += DISK_BLOCK;
+    bool is_in_other_leaf = (oid ^ effect->last_grown) >> store->space.leaf_id_bits != 0;
+    if (is_in_other_leaf && !id_set_has(&store->dirty, oid)) effect->demand.split_bytes += DISK_BLOCK;
     effect->last_grown = oid;
 }
 

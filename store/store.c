@@ -266,6 +266,13 @@ Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error) {
     return view_get(&store->view, oid, out, NULL, error);
 }
 
+bool store_is_damaged(Store *store, Oid oid) {
+    StoredEntity entity;
+    Error error;
+    bool is_damaged = false;
+    return view_get(&store->view, oid, &entity, &is_damaged, &error) && is_damaged;
+}
+
 Status store_next_swept(Store *store, Oid after, Oid *out, Error *error) {
     enum { LISTED_SPAN_MAX = 1 << 20 };
     IdSpan span = {after, after};

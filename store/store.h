@@ -203,6 +203,9 @@ MUST_USE Status store_sweep_wait(Store *store, Error *error);
 /* Whether only commits that drop data are admitted. That ends by itself once there is room. */
 bool store_is_full(const Store *store);
 
+/* Whether this failure was for want of room that only the end of a snapshot can bring back. */
+bool store_lacked_room_for_snapshot(const Error *error);
+
 /* Whether room is so short that store_work should come before another commit. */
 bool store_must_sweep(const Store *store);
 
@@ -221,6 +224,9 @@ SpaceStats store_space_stats(const Store *store);
 /* As store_load, for an entity that may be resident, and without counting a load. It lacks the changes that
  * the heap has made since the entity was last swept. */
 MUST_USE Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error);
+
+/* Whether the entity's record is damaged, as opposed to sound, absent or only unreadable for now. */
+bool store_is_damaged(Store *store, Oid oid);
 
 /* Gives the lowest id above `after` that a sweep has written into LMDB, or 0. That includes the ids of a
  * short stretch that damage hides, so that they can be freed. Fails with ERR_STORAGE. */

@@ -49,6 +49,10 @@ void classes_allow_waiting(Vm *vm, bool allowed) {
     class_state(vm)->must_wait = 0;
 }
 
+void classes_leave_outdated(Vm *vm, bool leaves) {
+    class_state(vm)->leaves_outdated = leaves;
+}
+
 /* The class with this id, or NULL if it has no work left. */
 static Class *enlisted(Vm *vm, Oid oid) {
     Class *class = oid ? value_as(vm_find(vm, oid), TAG_CLASS) : NULL;

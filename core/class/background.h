@@ -26,6 +26,9 @@ void classes_set_witness(Vm *vm, volatile Oid *witness);
  * reached. Past these limits, a transaction that may wait for the background pass fails, and waits. */
 enum { MOST_UPDATED_IN_PLACE = 2000, MOST_SCANNED_IN_PLACE = 20000 };
 void classes_allow_waiting(Vm *vm, bool allowed);
+/* Whether the open transaction's queries undo the updates that they make to choose their rows. That repeats
+ * work, but keeps the commit small. */
+void classes_leave_outdated(Vm *vm, bool leaves);
 /* Fails the transaction so that it can wait for the background pass to finish `class`. Gives VALUE_RAISED. */
 Value classes_make_wait(Vm *vm, const Class *class);
 /* The id of the class that the failed transaction must wait for, or 0. Reading it resets it. */

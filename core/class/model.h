@@ -275,8 +275,9 @@ typedef struct {
     bool has_allocated; /* vm->held may have instances that lack a required slot */
     bool has_validated; /* vm->held may have slots whose validators accepted a collection */
     bool may_wait;
-    Oid must_wait; /* the class whose migration the open transaction must wait for */
-    Oid urgent;    /* of the classes that requests wait for, the one with the least work */
+    bool leaves_outdated; /* see classes_leave_outdated */
+    Oid must_wait;        /* the class whose migration the open transaction must wait for */
+    Oid urgent;           /* of the classes that requests wait for, the one with the least work */
     NilRun nil_runs[NIL_RUN_CAPACITY];
     size_t nil_run_count, nil_runs_replaced;
 } ClassState;

@@ -413,6 +413,15 @@ static bool recover(Machine *machine) {
     return true;
 }
 
+/* Whether the outcome holds nothing that an update in the query's scope could have made. */
+static bool outlasts_updates(Vm *vm, const Tuple *run) {
+    Goal goal = (Goal)tuple_int(run, RUN_GOAL);
+    const Tuple *rows = tuple_part(vm, run, RUN_ROWS);
+    for (size_t i = 0; i < tuple_count(rows); i++)
+        if (!value_is_id(tuple_held(rows, i))) return false;
+    return goal == GOAL_LIST || goal == GOAL_FIRST || goal == GOAL_COUNT || goal == GOAL_SUM;
+}
+
 static Value query_step(Vm *vm, Frame *frame, Value result) {
     Tuple *run = value_as(frame->base[RUN], TAG_TUPLE);
     Machine machine = {.vm = vm,
@@ -433,7 +442,11 @@ static Value query_step(Vm *vm, Frame *frame, Value result) {
     } else if (frame->state == OPERAND || frame->state == EXPRESSION) {
         machine.answer = result;
     }
-    return scope_finish(vm, advance(&machine));
+    Value outcome = advance(&machine);
+    if (LIKELY(!class_state(vm)->leaves_outdated) || must_return(outcome) || !outlasts_updates(vm, run))
+        return scope_finish(vm, outcome);
+    scope_undo(vm);
+    return outcome;
 }
 
 RowWork run_row_work(Vm *vm, const Tuple **run) {

@@ -37,14 +37,20 @@ int64_t table_insert(Vm *vm, Map *table, int64_t key, Value value) {
     }
 }
 
-bool table_first(Vm *vm, Map *table, int64_t *key, Value *held) {
+bool table_first_after(Vm *vm, Map *table, const int64_t *after, int64_t *key, Value *held) {
     MapCursor cursor;
-    if (!table || !map_seek(vm, table, (MapRange){0}, NULL, &cursor)) return false;
+    KeyBuilder builder;
+    Bytes passed = after ? encode_key(vm, &builder, *after) : (Bytes){0};
+    if (!table || !map_seek(vm, table, (MapRange){0}, after ? &passed : NULL, &cursor)) return false;
     *held = cursor.held;
     Value decoded = key_take(vm, &cursor.key);
     if (!value_is_fixnum(decoded)) vm_fault(vm, ERR_EXCEPTION, "a table of tasks has a key that is no time");
     *key = fixnum_of(decoded);
     return !vm_faulted(vm);
+}
+
+bool table_first(Vm *vm, Map *table, int64_t *key, Value *held) {
+    return table_first_after(vm, table, NULL, key, held);
 }
 
 int64_t table_front(Vm *vm, Map *table) {

@@ -17,6 +17,8 @@ typedef struct {
     Symbol *slots[TASK_SLOT_COUNT], *states[TASK_STATES];
     int64_t last_now_ns;
     bool agenda_changed;
+    bool passes_over; /* the agenda's entries up to `passed_ns` */
+    int64_t passed_ns;
 
     /* The fields below are valid only in the transaction with this stamp. */
     uint32_t transaction;
@@ -62,6 +64,12 @@ static Map *scheduler_table(Vm *vm, TaskSlot slot, bool create) {
     return task_table(vm, vm->builtins[BUILTIN_SCHEDULER], slot, create);
 }
 
+static bool first_on_agenda(Vm *vm, int64_t *due_ns, Value *held) {
+    const Scheduler *scheduler = vm->states[STATE_TASKS];
+    return table_first_after(vm, scheduler_table(vm, SLOT_agenda, false),
+                             scheduler->passes_over ? &scheduler->passed_ns : NULL, due_ns, held);
+}
+
 int64_t scheduler_now_ns(Vm *vm) {
     Scheduler *scheduler = vm->states[STATE_TASKS];
     int64_t now_ns = vm_timer_ns(vm);
@@ -90,8 +98,7 @@ bool scheduler_is_behind(Vm *vm) {
     enum { PATIENCE_NS = 250000000 };
     int64_t due_ns;
     Value held;
-    return table_first(vm, scheduler_table(vm, SLOT_agenda, false), &due_ns, &held) &&
-           due_ns < scheduler_now_ns(vm) - PATIENCE_NS;
+    return first_on_agenda(vm, &due_ns, &held) && due_ns < scheduler_now_ns(vm) - PATIENCE_NS;
 }
 
 TaskState settled_state(Vm *vm, Object *awaitable) {
@@ -163,7 +170,9 @@ static void stop_waiting(Vm *vm, Object *task) {
 static void put_on_agenda(Vm *vm, Object *task, int64_t due_ns) {
     due_ns = table_insert(vm, scheduler_table(vm, SLOT_agenda, true), due_ns, cell_value(task));
     task_set(vm, task, SLOT_dueAt, value_fixnum(due_ns));
-    ((Scheduler *)vm->states[STATE_TASKS])->agenda_changed = true;
+    Scheduler *scheduler = vm->states[STATE_TASKS];
+    scheduler->agenda_changed = true;
+    scheduler->passes_over &= due_ns > scheduler->passed_ns;
 }
 
 void task_make_ready(Vm *vm, Object *task, bool first) {
@@ -378,8 +387,7 @@ bool task_retry(Vm *vm, Object *task) {
 int64_t task_next_due_ns(Vm *vm) {
     int64_t due_ns;
     Value held;
-    if (!table_first(vm, scheduler_table(vm, SLOT_agenda, false), &due_ns, &held) || due_ns >= LAST_NS)
-        return TASK_NEVER;
+    if (!first_on_agenda(vm, &due_ns, &held) || due_ns >= LAST_NS) return TASK_NEVER;
     if (due_ns <= scheduler_now_ns(vm)) return 0;
     /* A ready task does not wait for a clock that was set back. */
     Value task = vm_resolve(vm, held);
@@ -388,9 +396,19 @@ int64_t task_next_due_ns(Vm *vm) {
 
 Oid task_next_id(Vm *vm, int64_t *due_ns) {
     Value held;
-    if (!table_first(vm, scheduler_table(vm, SLOT_agenda, false), due_ns, &held)) return 0;
+    if (!first_on_agenda(vm, due_ns, &held)) return 0;
     held = value_id_if_stored(held);
     return value_is_id(held) ? value_id(held) : 0;
+}
+
+void task_pass_over(Vm *vm, int64_t due_ns) {
+    Scheduler *scheduler = vm->states[STATE_TASKS];
+    scheduler->passes_over = true;
+    scheduler->passed_ns = due_ns;
+}
+
+void task_stop_passing_over(Vm *vm) {
+    ((Scheduler *)vm->states[STATE_TASKS])->passes_over = false;
 }
 
 bool task_agenda_changed(Vm *vm) {
@@ -407,11 +425,10 @@ static const char *text_or(Vm *vm, Value text, const char *otherwise) {
 
 /* Takes the first task off the agenda, and makes it the running one. NULL if there is none. */
 static Object *take_first(Vm *vm) {
-    Map *agenda = scheduler_table(vm, SLOT_agenda, false);
     int64_t due_ns;
     Value held;
-    if (!table_first(vm, agenda, &due_ns, &held)) return NULL;
-    table_remove(vm, agenda, due_ns);
+    if (!first_on_agenda(vm, &due_ns, &held)) return NULL;
+    table_remove(vm, scheduler_table(vm, SLOT_agenda, false), due_ns);
     Object *task = value_as(vm_resolve(vm, held), TAG_OBJECT);
     if (!task) return NULL;
     vm_hold(vm, cell_value(task));
@@ -461,10 +478,8 @@ static Value exception_for_fault(Vm *vm, Status status, const char *message, Val
     return cell_value(exception);
 }
 
-/* A task whose own record is damaged can only be taken off the agenda. */
 static Object *fail_first(Vm *vm, Value exception) {
     Object *task = take_first(vm);
-    vm->fault.status = STATUS_OK;
     scheduler_of(vm)->current = NULL;
     if (task) finish(vm, task, TASK_FAILED, exception);
     return task;

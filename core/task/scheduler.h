@@ -17,6 +17,8 @@ void table_remove(Vm *vm, Map *table, int64_t key);
 int64_t table_insert(Vm *vm, Map *table, int64_t key, Value value);
 /* False if the table, which may be NULL, is empty. `*held` is not resolved. */
 bool table_first(Vm *vm, Map *table, int64_t *key, Value *held);
+/* The same, among the keys above `*after` unless that is NULL. */
+bool table_first_after(Vm *vm, Map *table, const int64_t *after, int64_t *key, Value *held);
 /* A key that comes before all in the table and is not in the future. */
 int64_t table_front(Vm *vm, Map *table);
 

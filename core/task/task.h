@@ -62,12 +62,17 @@ bool task_agenda_changed(Vm *vm);
 
 /* Starts the step that is first on the agenda, due or not. Returns as a primitive does. */
 Value task_step_begin(Vm *vm);
-/* Records how the step ended; one that failed is undone first. Gives its task, or NULL if that is damaged. */
+/* Records how the step ended; one that failed is undone first. Gives its task, or NULL if the
+ * agenda's entry was none. If the VM has faulted after this, not even the failure could be recorded. */
 Object *task_step_end(Vm *vm, RunState state);
 /* The id of the task whose step comes next; 0 if the agenda is empty. `*due_ns` tells its steps apart. */
 Oid task_next_id(Vm *vm, int64_t *due_ns);
 /* Fails the task that is first on the agenda, whose step could not be committed. */
 Object *task_step_refuse(Vm *vm, const Error *cause);
+/* The functions above go on as if the agenda had no entries up to `due_ns`, until task_stop_passing_over. So
+ * a task that cannot make its step keeps its place, and holds up no other. Neither needs a transaction. */
+void task_pass_over(Vm *vm, int64_t due_ns);
+void task_stop_passing_over(Vm *vm);
 
 /* The task that is running. A request has none until `create` makes one, so without `create` this may be
  * NULL. */

@@ -63,6 +63,8 @@ static Status start_live_vm(Engine *engine, Error *error) {
     stamp_names_deinit(&engine->stamp_names);
     settled_reset(&engine->settled, engine->vm);
     engine->outboxes.durable = engine_releasable(engine);
+    /* On a full disk the replayed commits hold the log's last blocks, which the first deletion may need. */
+    if (store_must_sweep(engine->store)) (void)store_work(engine->store);
     return STATUS_OK;
 }
 

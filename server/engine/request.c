@@ -92,6 +92,7 @@ void request_begin(Request *request) {
     vm->output = is_silent ? NULL : &request->memory.output;
     classes_allow_waiting(vm, request->session && request->deliver == request_respond &&
                                   !store_is_full(request->engine->store));
+    classes_leave_outdated(vm, request->run.leaves_outdated);
     access_set_caller(vm, (Caller){request->login.user, role_name(request->login.role)});
 }
 

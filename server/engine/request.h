@@ -103,6 +103,7 @@ typedef struct {
     bool is_in_vm;         /* it was paused inside Io code */
     bool has_lasted;       /* it has paused or polled */
     bool was_interrupted;
+    bool leaves_outdated; /* see classes_leave_outdated */
     bool dropped_output;
     bool gives_references; /* for lists and maps too */
     bool gives_kinds;      /* a reference's ext type tells lists, maps and methods apart */

@@ -199,6 +199,8 @@ def test_a_class_in_mid_migration_is_read_and_deleted_from(cramped):
     for n in range(3990, 4000):
         cramped.keyed("Item find(n := wanted) delete; nil", wanted=n)
     assert cramped.db.eval("Item instances size") == 3990
+    assert cramped.keyed("Item where(note size == 250 and n % 1000 == 989) map(item, item delete) size") == 4
+    assert cramped.db.eval("Item where(note size == 250) size") == 3986
     cramped.server.slotdb("check")
 
 
@@ -215,6 +217,22 @@ def test_migrations_and_tasks_go_on_once_there_is_room(cramped):
     assert (stats["full"], stats["migration_failed"], stats["task_failures"]) == (False, 0, 0)
     assert cramped.db.eval("got size") == 20
     assert "held up" not in cramped.server.log()
+
+
+def test_a_task_that_cannot_grow_holds_up_no_task_that_deletes(cramped):
+    db = cramped.db
+    db.exec('go := Promise clone; big := "x" repeated(1000); got := list; worker := Object clone do('
+            'grow := method(go await; 200 repeat(got append("y" repeated(1000)))); '
+            "drop := method(go await; Lobby rows = nil; nil)); grower := worker spawn(grow)")
+    wait_until(lambda: db.eval("grower state") == "waiting")
+    db.exec("dropper := worker spawn(drop)")
+    wait_until(lambda: db.eval("dropper state") == "waiting")
+    cramped.fill()
+    db.exec("big = nil; go resolve(1); nil")
+    wait_until(lambda: db.eval("dropper state") == "done")
+    assert db.eval("list(grower state, got size)") == ["ready", 0]
+    db.call("gc", {"grace": 0})
+    wait_until(lambda: db.eval("got size") == 200)
 
 
 def test_jobs_are_acknowledged_and_tasks_cancelled(cramped):
@@ -285,11 +303,12 @@ def test_deleting_goes_on_under_a_backup_and_the_room_comes_when_that_ends(cramp
     for _ in range(20):
         cramped.keyed("rows removeAt(rows keys first); nil")
     cramped.keyed("rows = nil")
-    with contextlib.suppress(RpcError):
-        db.call("gc", {"grace": 0})
+    collection = db.start("gc", {"grace": 0})
+    wait_until(lambda: "there is no room to sweep" in cramped.server.log() or db.call("stats")["gc_freed"] > 0)
     assert "backup" in db.fails("set", None, "more", "x" * 100).message
     cramped.assert_full()
     reader.close()
+    assert db.finish(collection)["freed"] > 0
     wait_until(lambda: db.call("stats")["connections"] == 1)
     cramped.collect_and_write()
 

@@ -12,7 +12,7 @@ static struct {
     uint64_t connections[RIG_CLIENTS];
     int64_t tick_at_ns;
     bool has_more;
-    bool has_lost_tasks; /* and has said so */
+    bool has_held_tasks; /* and has said so */
     uint64_t wake_in_ms;
     Error error; /* of the last start, turn or stop */
 } loop;
@@ -163,7 +163,7 @@ void node_move_to(Disk *disk, uint64_t commit) {
 
 static void notice(void *context, const char *message) {
     world_trace("log: %s", message);
-    loop.has_lost_tasks |= strstr(message, "tasks are held up") || strstr(message, "taken off the agenda");
+    loop.has_held_tasks |= strstr(message, "tasks are held up") != NULL;
 }
 
 void node_begin(void) {
@@ -268,7 +268,7 @@ void node_await(const Call *call) {
     int64_t deadline_ns = world.now_ns + PATIENCE_SECONDS * NS_PER_SECOND;
     for (int turns = 0; !call->is_over; turns++) {
         /* A request may await a task that damage has stopped. */
-        if (world.is_damaged && loop.has_lost_tasks && !call->has_run && world.now_ns >= deadline_ns) {
+        if (world.is_damaged && loop.has_held_tasks && !call->has_run && world.now_ns >= deadline_ns) {
             node_reconnect(call->client);
             return;
         }

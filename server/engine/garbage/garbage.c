@@ -23,11 +23,12 @@ enum {
      * churn would outrun the collector.
      */
     READS_PER_PAUSE_MS = 250,
+    PAUSE_FOR_ROOM_MS = 1000,
     PAUSE_AFTER_FAILURE_MS = 60000,
 };
 
 /* A collection goes through these in order. A failure, or a renewal before STAGE_DELETE, returns it to
- * STAGE_IDLE. In any stage it may have to wait for a sweep. */
+ * STAGE_IDLE. In any stage it may have to wait for a sweep, or for the room that a snapshot keeps. */
 typedef enum {
     STAGE_IDLE,   /* deletes what an earlier collection left, and then begins if there is reason to */
     STAGE_SYSTEM, /* marks the roots in the system space */
@@ -59,6 +60,7 @@ struct Garbage {
 
     Stage stage;
     bool awaits_sweep;
+    bool lacks_room; /* for a sweep or a commit, so it pauses and then awaits a sweep, until one succeeds */
     uint64_t sweep_ticket;
     bool is_requested, serves_request;
     bool may_find_garbage; /* some grace has run out since the last collection began */
@@ -306,7 +308,12 @@ static Status add_frees(Garbage *garbage, const HashSlot *run, uint64_t *objects
     for (Oid oid = id_run_next(run->key, run->value, run->key * ID_RUN_SIZE); oid;
          oid = id_run_next(run->key, run->value, oid + 1)) {
         StoredEntity entity = {0};
-        if (store_peek(garbage->store, oid, &entity, error) == ERR_NOT_FOUND) continue;
+        Status status = store_peek(garbage->store, oid, &entity, error);
+        if (status == ERR_NOT_FOUND) continue;
+        /* The count of objects leaves out pieces, so a failed read must be repeated. Only a damaged record's
+         * kind is lost. It counts as an object, since `check` allows for a count that is too low. */
+        if (status && !store_is_damaged(garbage->store, oid)) return status;
+        if (status) entity = (StoredEntity){0};
         Bytes head = {entity.record.data, record_kind(entity.record) ? RECORD_HEAD_SIZE : 0};
         *objects += !kind_is_piece(record_kind(head));
         if (store_add(garbage->store, COMMIT_FREE, oid, head, error)) return error->status;
@@ -348,6 +355,18 @@ static void end_collection(Garbage *garbage, uint64_t now_ms, const Error *outco
     garbage->paused_until_ms = now_ms + pause_ms;
 }
 
+/* A step that lacked room has changed nothing, and the room comes back with the end of the snapshot. */
+static void fail(Garbage *garbage, uint64_t now_ms, const Error *error) {
+    garbage->lacks_room = store_lacked_room_for_snapshot(error);
+    if (garbage->lacks_room) {
+        garbage->paused_until_ms = now_ms + PAUSE_FOR_ROOM_MS;
+        return;
+    }
+    /* An idle collector fails while it deletes what was left, and that is the outcome of a request too. */
+    if (garbage->stage == STAGE_IDLE) garbage->is_requested = false;
+    end_collection(garbage, now_ms, error);
+}
+
 static bool should_begin(const Garbage *garbage, uint64_t now_ms) {
     bool has_work =
         garbage->tombstones.count > 0 || (garbage->may_find_garbage && !garbage->grace.is_renewed);
@@ -371,7 +390,7 @@ static Status step_idle(Garbage *garbage, uint64_t now_ms, Error *error) {
 /* Marking waits until its sweep has ended. Deleting waits only until the sweep has begun. */
 static bool wait_is_over(const Garbage *garbage, Error *outcome) {
     return store_sweep_is_over(garbage->store, garbage->sweep_ticket, outcome) ||
-           (!is_marking(garbage) && !store_has_many_frees(garbage->store));
+           (!is_marking(garbage) && !garbage->lacks_room && !store_has_many_frees(garbage->store));
 }
 
 bool garbage_is_due(const Garbage *garbage) {
@@ -384,11 +403,15 @@ uint64_t garbage_work(Garbage *garbage, uint64_t now_ms) {
     uint64_t wait_ms = grace_advance(&garbage->grace, now_ms);
     garbage->may_find_garbage |=
         grace_expire(&garbage->grace, now_ms, garbage->grace_ms + BACKGROUND_MARGIN_MS);
+    if (garbage->lacks_room && !garbage->awaits_sweep) {
+        if (now_ms < garbage->paused_until_ms) return garbage->paused_until_ms - now_ms;
+        await_sweep(garbage);
+    }
     Error error;
     if (garbage->awaits_sweep) {
         if (!wait_is_over(garbage, &error)) return wait_ms;
-        garbage->awaits_sweep = false;
-        if (error.status) end_collection(garbage, now_ms, &error);
+        garbage->awaits_sweep = garbage->lacks_room = false;
+        if (error.status) fail(garbage, now_ms, &error);
         return 0;
     }
     Status status = STATUS_OK;
@@ -396,7 +419,6 @@ uint64_t garbage_work(Garbage *garbage, uint64_t now_ms) {
     case STAGE_IDLE:
         if (!should_begin(garbage, now_ms)) return wait_ms;
         status = step_idle(garbage, now_ms, &error);
-        if (status) garbage->is_requested = false;
         break;
     case STAGE_SYSTEM: status = mark_system(garbage, &error); break;
     case STAGE_LIST: status = mark_and_list(garbage, &error); break;
@@ -407,7 +429,7 @@ uint64_t garbage_work(Garbage *garbage, uint64_t now_ms) {
             end_collection(garbage, now_ms, &(Error){0});
         break;
     }
-    if (status) end_collection(garbage, now_ms, &error);
+    if (status) fail(garbage, now_ms, &error);
     return 0;
 }
 
@@ -443,7 +465,7 @@ static void clear(Garbage *garbage) {
     end_marking(garbage, STAGE_IDLE);
     grace_deinit(&garbage->grace);
     id_set_deinit(&garbage->tombstones);
-    garbage->is_requested = garbage->awaits_sweep = false;
+    garbage->is_requested = garbage->awaits_sweep = garbage->lacks_room = false;
 }
 
 Status garbage_reset(Garbage *garbage, Error *error) {

@@ -2,18 +2,27 @@
 #include "server/engine/jobs/blocked.h"
 
 #include "core/class/background.h"
+#include "core/record/commit.h"
 #include "server/engine/engine.h"
 
 typedef struct {
-    Oid class; /* whose migration or index the request waits for */
+    Oid class; /* whose migration or index the request waits for; 0 for a deletion that was refused */
 } Waiter;
 
 extern const Service blocked_service;
 
+static bool is_refused_deletion(const Request *request) {
+    return request->error.status == ERR_STORAGE && !request->run.leaves_outdated &&
+           !vm_faulted(request->vm) && vm_dropping_bytes(request->vm) > 0 &&
+           store_is_full(request->engine->store) && classes_have_work(request->vm);
+}
+
 Progress request_block_if_migrating(Request *request) {
     static const WaitType for_migration = {.blocks = BLOCKS_IN_BAND, .is_brief = true, .keeps_params = true};
-    Oid class = request_has_begun(request) ? classes_take_must_wait(request->vm) : 0;
-    if (!class || !request->session || request->deliver != request_respond || request->wait.type)
+    if (!request_has_begun(request)) return PROGRESS_FAILED;
+    Oid class = classes_take_must_wait(request->vm);
+    if ((!class && !is_refused_deletion(request)) || !request->session ||
+        request->deliver != request_respond || request->wait.type)
         return PROGRESS_FAILED;
     if (request->run.was_interrupted) return PROGRESS_FAILED; /* a cancelled request must not run again */
     if (request->engine->replica.is_follower)
@@ -29,7 +38,7 @@ static Request *first_due(const Engine *engine, const Link *waiters) {
     FOR_EACH_LINK(link, waiters) {
         Oid class = REQUEST_DATA(WAITING_REQUEST(link), Waiter)->class;
         /* A full database holds the migration up, so the request does the work itself. */
-        if (store_is_full(engine->store)) return WAITING_REQUEST(link);
+        if (!class || store_is_full(engine->store)) return WAITING_REQUEST(link);
         if (class != behind && !class_is_behind(engine->vm, class)) return WAITING_REQUEST(link);
         behind = class;
     }
@@ -48,9 +57,14 @@ static Progress start_again(Request *request) {
     return request->handler(request);
 }
 
+static Progress start_deletion_again(Request *request) {
+    request->run.leaves_outdated = true;
+    return start_again(request);
+}
+
 static bool work(Engine *engine, void *waiters) {
     for (Request *request; !engine_is_busy(engine) && (request = first_due(engine, waiters)) != NULL;)
-        request_resume(request, start_again);
+        request_resume(request, REQUEST_DATA(request, Waiter)->class ? start_again : start_deletion_again);
     return false;
 }
 

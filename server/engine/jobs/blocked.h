@@ -1,6 +1,9 @@
 /* A request that needs an index which a large migration is still changing, or a large build still filling, is
  * undone, waits until the background pass is nearly through, and runs again. Its session's later requests
- * wait behind it, but for the out-of-band ones. */
+ * wait behind it, but for the out-of-band ones.
+ *
+ * A deletion that a full database refuses runs again too, at once, and without keeping the updates that its
+ * queries make to the instances that stay. */
 #ifndef SERVER_ENGINE_JOBS_BLOCKED_H
 #define SERVER_ENGINE_JOBS_BLOCKED_H
 

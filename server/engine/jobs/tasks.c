@@ -13,6 +13,16 @@
 
 enum { WAITER_BUCKETS = 4096, LONGEST_SLEEP_MS = 1000 };
 
+/* A step that cannot be read or committed is passed over, and is tried again in the next round. A round
+ * begins with a tick, but not before the last one has rested for some times as long as such steps took. */
+enum { REST_PER_FUTILE_WORK = 4, ROUNDS_UNTIL_LOGGED = 1, ROUNDS_UNTIL_ANSWERED = 3 };
+
+typedef struct {
+    int64_t futile_ns, last_futile_at_ns;
+    bool is_held_up;      /* some step has failed for another cause than a full database */
+    uint64_t held_before; /* so many rounds in a row */
+} Round;
+
 /* Flags for how a request wants its result. Its task stores them, for a key that is sent again after a
  * restart. */
 enum { FORM_REFERENCES = 1, FORM_KINDS = 2, FORM_IN_ARRAY = 4, FORM_OMITTED = 8 };
@@ -28,10 +38,9 @@ typedef struct {
     Link waiters[WAITER_BUCKETS];
     /* Ids of tasks whose requests were cancelled, until that is committed. No step starts before then. */
     ValueStack to_cancel;
-    int64_t next_due_ns;       /* no step is due before it */
-    bool is_resting;           /* the disk is full or failing, so nothing is tried until the next tick */
-    bool is_held_up;           /* the operator has been told, and no step has been committed since */
-    uint64_t unreadable_tries; /* in a row */
+    int64_t next_due_ns; /* no step is due before it */
+    bool is_resting;     /* no step can be made, so nothing is tried until the next tick */
+    Round round;
     uint64_t steps, failures;
     Error refusal; /* why the step of `refused` could not be committed, if the task is to fail for it */
     Oid refused;
@@ -48,6 +57,8 @@ typedef enum {
 typedef struct {
     StepKind kind;
     Oid task;
+    int64_t due_ns; /* the task's place on the agenda */
+    bool is_unreadable;
     bool has_ended; /* the task has, and its outcome is the request's result */
     bool succeeded;
 } Step;
@@ -165,29 +176,16 @@ Progress tasks_answer_again(Request *request, Oid id) {
     return PROGRESS_DONE;
 }
 
-/* A read that fails may work a moment later, so the task stays on the agenda for a few ticks. After that its
- * requests are answered, or they would wait for ever. */
-static Progress lose_task(Request *request, Step *step) {
-    enum { TRIES = 3 };
-    Tasks *tasks = request->service;
-    if (tasks->unreadable_tries++ < TRIES)
-        return request_fail(request, ERR_STORAGE, "a task's record cannot be read");
-    static const char why[] =
-        "a task was taken off the agenda, as its record cannot be read; run slotdb check";
-    engine_log(request->engine, "%s", why);
-    reply_pack_failure(request, &(Failure){.status = ERR_STORAGE, .message = bytes_of(why)}, step->task);
-    step->has_ended = true;
-    return PROGRESS_DONE;
-}
-
 static Progress conclude(Request *request, Object *task) {
     Tasks *tasks = request->service;
     Step *step = REQUEST_DATA(request, Step);
     Vm *vm = request->vm;
     request->run.task = task;
-    if (!task) return lose_task(request, step);
-    tasks->unreadable_tries = 0;
-    if (task_state(vm, task) <= TASK_WAITING) return PROGRESS_DONE;
+    if (vm_faulted(vm)) {
+        step->is_unreadable = !task || vm->fault.status == ERR_STORAGE;
+        return request_fail(request, vm->fault.status, "%s", vm->fault.message);
+    }
+    if (!task || task_state(vm, task) <= TASK_WAITING) return PROGRESS_DONE;
     tasks->failures += task_state(vm, task) == TASK_FAILED;
     const Text *key = value_as(task_get(vm, task, SLOT_requestKey), TAG_TEXT);
     if (!key && !first_waiter(tasks, task->oid)) return PROGRESS_DONE;
@@ -236,19 +234,21 @@ static Progress handle_step(Request *request) {
     Value outcome = VALUE_PENDING;
     if (!request_has_begun(request)) {
         request_begin(request);
+        Work next = {0};
         /* The last step could not be committed, so its task now fails for that reason. If requests have put
          * another task first meanwhile, the step is tried again in its turn instead. */
-        if (tasks->refusal.status && task_next_id(vm, &(int64_t){0}) == tasks->refused) {
-            *step = (Step){.kind = STEP_REFUSE, .task = tasks->refused};
+        if (tasks->refusal.status && task_next_id(vm, &next.step) == tasks->refused) {
+            *step = (Step){.kind = STEP_REFUSE, .task = tasks->refused, .due_ns = next.step};
             return conclude(request, task_step_refuse(vm, &tasks->refusal));
         }
         if (tasks->to_cancel.count > 0)
             return cancel_task(request, tasks->to_cancel.items[tasks->to_cancel.count - 1]);
         tasks->next_due_ns = task_next_due_ns(vm);
         if (tasks->next_due_ns != 0) return PROGRESS_DONE;
-        Work next = {0};
         next.subject = task_next_id(vm, &next.step);
-        *step = (Step){.kind = is_culprit(tasks, next) ? STEP_REFUSE : STEP_RUN, .task = next.subject};
+        *step = (Step){.kind = is_culprit(tasks, next) ? STEP_REFUSE : STEP_RUN,
+                       .task = next.subject,
+                       .due_ns = next.step};
         *crashes_begin(tasks->crashes, WORK_TASK) = next;
         if (step->kind == STEP_REFUSE) return set_aside(request, step->task);
         outcome = task_step_begin(vm);
@@ -280,6 +280,36 @@ static void answer_waiters(Request *request, const Step *step) {
     }
 }
 
+/* The task goes on once its record can be read again, which may be never. */
+static void give_up_waiters(Request *request, Oid task) {
+    Error error;
+    error_set(&error, ERR_STORAGE, "the request's task is stored, but cannot go on for now: %.300s",
+              request->error.message);
+    for (Request *waiting; (waiting = first_waiter(request->service, task)) != NULL;)
+        fail_waiter(waiting, &error);
+}
+
+static void hold_up(Request *request, const Step *step) {
+    Tasks *tasks = request->service;
+    Round *round = &tasks->round;
+    Engine *engine = request->engine;
+    Status status = request->error.status;
+    if (step->task && step->kind != STEP_CANCEL && status <= ERR_STORAGE)
+        task_pass_over(request->vm, step->due_ns);
+    else
+        tasks->is_resting = true;
+    round->last_futile_at_ns = engine_read_clock(engine);
+    round->futile_ns += round->last_futile_at_ns - request->run.started_ns;
+    if (step->is_unreadable && round->held_before >= ROUNDS_UNTIL_ANSWERED)
+        give_up_waiters(request, step->task);
+    /* The store has logged that it is full. */
+    if (round->is_held_up || (!step->is_unreadable && store_is_full(engine->store))) return;
+    round->is_held_up = true;
+    if (round->held_before == ROUNDS_UNTIL_LOGGED)
+        engine_log(engine, "tasks are held up: %s",
+                   status ? request->error.message : "their agenda cannot be read; run slotdb check");
+}
+
 static void deliver_step(Request *request, bool committed) {
     Tasks *tasks = request->service;
     const Step *step = REQUEST_DATA(request, Step);
@@ -295,21 +325,18 @@ static void deliver_step(Request *request, bool committed) {
         return;
     }
     if (committed) {
-        if (step->kind != STEP_NONE) tasks->is_held_up = false;
         tasks->steps += step->kind == STEP_RUN;
         if (step->kind != STEP_NONE) answer_waiters(request, step);
         return;
     }
     task_agenda_changed(request->vm);
     if (request->run.was_interrupted) return;
-    bool is_tasks_fault = step->kind == STEP_RUN && status != STATUS_OK && status < ERR_STORAGE &&
-                          !store_lacked_memory(&request->error);
-    tasks->is_resting = !is_tasks_fault;
-    if (tasks->is_resting && !tasks->is_held_up && !store_is_full(request->engine->store))
-        engine_log(request->engine, "tasks are held up: %s",
-                   status ? request->error.message : "their agenda cannot be read; run slotdb check");
-    tasks->is_held_up |= tasks->is_resting;
-    if (!is_tasks_fault) return;
+    bool is_tasks_fault = step->kind == STEP_RUN && !step->is_unreadable && status != STATUS_OK &&
+                          status < ERR_STORAGE && !store_lacked_memory(&request->error);
+    if (!is_tasks_fault) {
+        hold_up(request, step);
+        return;
+    }
     tasks->refusal = request->error;
     tasks->refused = step->task;
 }
@@ -344,6 +371,10 @@ static void tick(Engine *engine, void *state) {
     Tasks *tasks = state;
     tasks->next_due_ns = 0;
     tasks->is_resting = false;
+    Round *round = &tasks->round;
+    if (engine->turn.now_ns - round->last_futile_at_ns < REST_PER_FUTILE_WORK * round->futile_ns) return;
+    *round = (Round){.held_before = round->is_held_up ? round->held_before + 1 : 0};
+    task_stop_passing_over(engine->vm);
 }
 
 static Status start(Engine *engine, void *state, void *context, Error *error) {

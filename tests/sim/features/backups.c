@@ -56,8 +56,6 @@ static void read_snapshot(void *context) {
 static void expect_no_problems(const ToolRun *run) {
     json_t *first = json_of_packed((Bytes){run->data, run->size}, &(size_t){0});
     const char *problem = json_string_value(json_object_get(first, "problem"));
-    /* Garbage that is damaged is freed unread, so it may be counted as an object when it was a piece. */
-    if (problem && world.was_ever_damaged && strstr(problem, "objects were found")) return;
     EXPECT(!problem, "check finds a problem at commit %" PRIu64 ": object %" PRId64 ": %s", run->commit,
            integer_field(first, "object"), problem);
 }
