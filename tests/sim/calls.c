@@ -44,6 +44,7 @@ static Call *send_call(Client *client, Check *check, Args args, const char *meth
                    .id = client_send_json(client, method, json_incref(params)),
                    .method = method,
                    .params = params,
+                   .role = ROLE_ADMIN,
                    .sent_ns = world.now_ns};
     while (*end) end = &(*end)->next;
     *end = call;
@@ -134,6 +135,9 @@ bool error_is_excused(const json_t *error) {
     /* A task keeps the error that it failed with, also on a node that has no damage. */
     bool is_from_old_damage = world.was_ever_damaged && json_object_get(error, "task");
     if (has_code(error, "storage")) return node_has_met_faults() || world.is_damaged || is_from_old_damage;
+    if (has_code(error, "budget") &&
+        strstr(json_string_value(json_object_get(error, "message")), "set aside"))
+        return node_may_blame_innocent_work();
     if (has_code(error, "budget"))
         return world.faults > 0 &&
                strstr(json_string_value(json_object_get(error, "message")), "the system has no");
@@ -166,6 +170,21 @@ static void see_outcome(Call *call, bool succeeded, json_t *outcome) {
     call->check(call);
     uint64_t changed = node.is_follower ? 0 : timeline_record(call->feature, commit);
     if (call->shows == SHOWS_MODEL) call->shows = changed;
+}
+
+/* The linker's --wrap sends each request through this, which logs its connection in with the call's role. */
+Status __real_request_submit(Session *session, Bytes message, Error *error);
+Status __wrap_request_submit(Session *session, Bytes message, Error *error);
+
+Status __wrap_request_submit(Session *session, Bytes message, Error *error) {
+    enum { BYTES_BEFORE_ID = 2 };
+    json_t *id = json_of_packed(message, &(size_t){BYTES_BEFORE_ID});
+    const Call *call = call_of(OWNER_OF(session, Client, session), (uint32_t)json_integer_value(id));
+    json_decref(id);
+    if (call) session->login.role = call->role;
+    Status status = __real_request_submit(session, message, error);
+    session->login.role = ROLE_ADMIN;
+    return status;
 }
 
 /* The linker's --wrap sends the engine's replies through these, as they are packed. */

@@ -33,6 +33,7 @@ struct Call {
     const char *method;
     json_t *params;
     int64_t sent_ns;
+    Role role; /* an admin's, unless the feature changes it before the next turn */
     bool was_cancelled;
 
     bool has_run;

@@ -14,6 +14,7 @@ enum {
     MALLOC_BYTES = 512 << 20,
     POOL_BYTES = 256 << 20,
     PINNED_BYTES = 16 << 20,
+    HEADERS_BYTES_MAX = 256, /* of a large cell and its page */
     MAPPINGS_MAX = 512,
     SMALL_PAGE_BYTES = 4096
 };
@@ -113,6 +114,8 @@ void *__wrap_malloc(size_t size) {
 
 void *__wrap_calloc(size_t count, size_t size) {
     if (pinned.began_at) return allocate_pinned(count * size);
+    if (world.on_lethal_allocation && count * size - strtoul(LETHAL_TEXT_BYTES, NULL, 10) < HEADERS_BYTES_MAX)
+        world.on_lethal_allocation();
     return meets_fault(FAULT_ALLOCATION) ? NULL : __real_calloc(count, size);
 }
 

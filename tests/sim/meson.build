@@ -1,6 +1,6 @@
 # The simulation stands between the server and these, to refuse memory and to see commits and replies as they are made.
 wrapped = ['malloc', 'calloc', 'realloc', 'free', 'mmap64', 'munmap', 'madvise', 'abort', 'quick_exit', 'vm_new', 'vm_free']
-wrapped += ['session_respond', 'session_send_error', 'store_commit']
+wrapped += ['session_respond', 'session_send_error', 'store_commit', 'store_builder_new', 'request_submit']
 
 executable(
   'slotdb-sim',
@@ -12,6 +12,7 @@ executable(
     'features/classes.c',
     'features/clock.c',
     'features/collections.c',
+    'features/compaction.c',
     'features/crashes.c',
     'features/damage.c',
     'features/failures.c',
@@ -22,7 +23,9 @@ executable(
     'features/objects.c',
     'features/queues.c',
     'features/replication.c',
+    'features/roles.c',
     'features/sessions.c',
+    'features/set_aside.c',
     'features/tasks.c',
     'features/watches.c',
     'main.c',

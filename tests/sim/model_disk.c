@@ -41,6 +41,7 @@ typedef struct Inode {
     Image seen, durable;
     Write *unsynced;
     TableRead *seen_table, *durable_table;
+    char *mapped;              /* its one block, if `map` made the file */
     uint64_t held_bytes;       /* set aside by `allocate` */
     uint64_t table_file_bytes; /* which never shrinks */
 } Inode;
@@ -69,8 +70,9 @@ typedef struct NameChange {
     Inode *inode;
 } NameChange;
 
-typedef struct {
+typedef struct ModelDisk {
     Disk disk;
+    struct ModelDisk *subdirectory;
     Directory seen, durable;
     NameChange *unsynced_names;
     Inode *inodes, *files[FILES_MAX], *table;
@@ -203,8 +205,19 @@ static Inode *create_inode(ModelDisk *model, const char *name) {
     return inode;
 }
 
+/* Only what the subdirectory has made durable is sure to arrive. */
+static int move_up(ModelDisk *model, const char *from, const char *to) {
+    const DirectoryLink *link = link_of(&model->subdirectory->seen, from);
+    if (!link) return ENOENT;
+    Inode *moved = create_inode(model, to), *older = moved->older;
+    *moved = *link->inode;
+    moved->older = older;
+    return 0;
+}
+
 static int names_rename(Disk *disk, const char *from, const char *to) {
     if (call_fails(disk, FAULT_NAME)) return EIO;
+    if (strchr(from, '/')) return move_up((ModelDisk *)disk, strchr(from, '/') + 1, to);
     const DirectoryLink *link = link_of(&((ModelDisk *)disk)->seen, from);
     if (link) change_name((ModelDisk *)disk, from, to, link->inode);
     return link ? 0 : ENOENT;
@@ -366,6 +379,24 @@ static int file_allocate(Disk *disk, const char *name, uint64_t size, uint64_t *
     return 0;
 }
 
+static int file_map(Disk *disk, const char *name, FileMode mode, void **block) {
+    ModelDisk *model = (ModelDisk *)disk;
+    if (call_fails(disk, FAULT_NAME)) return EIO;
+    const DirectoryLink *link = link_of(&model->seen, name);
+    if (!link && mode != FILE_REPLACE) return ENOENT;
+    if (cannot_grow(disk, link ? DISK_BLOCK : 0, DISK_BLOCK)) return ENOSPC;
+    Inode *inode = link ? link->inode : create_inode(model, name);
+    if (mode == FILE_REPLACE) inode->mapped = world_allocate(DISK_BLOCK);
+    inode->held_bytes = DISK_BLOCK;
+    model->handles++;
+    *block = inode->mapped;
+    return 0;
+}
+
+static void file_unmap(Disk *disk, void *block) {
+    ((ModelDisk *)disk)->handles--;
+}
+
 static uint64_t disk_room(Disk *disk) {
     uint64_t capacity = ((ModelDisk *)disk)->capacity, used = model_disk_used_bytes(disk);
     if (capacity == UINT64_MAX) return UINT64_C(1) << 40;
@@ -495,6 +526,8 @@ Disk *model_disk_new(void) {
                          .sync = file_sync,
                          .allocate = file_allocate,
                          .room = disk_room,
+                         .map = file_map,
+                         .unmap = file_unmap,
                          .list = names_list,
                          .rename = names_rename,
                          .remove = names_remove,
@@ -512,6 +545,13 @@ Disk *model_disk_new(void) {
     return &model->disk;
 }
 
+Disk *model_disk_new_subdirectory(Disk *disk) {
+    ModelDisk *model = (ModelDisk *)disk;
+    model->subdirectory = (ModelDisk *)model_disk_new();
+    if (model->capacity != UINT64_MAX) model->subdirectory->capacity = disk_room(disk);
+    return &model->subdirectory->disk;
+}
+
 void model_disk_end_process(Disk *disk) {
     ModelDisk *model = (ModelDisk *)disk;
     memset(model->files, 0, sizeof model->files);
@@ -520,9 +560,20 @@ void model_disk_end_process(Disk *disk) {
     model->handles = 0;
 }
 
+static char *mapped_block(const ModelDisk *model) {
+    for (size_t i = 0; i < model->seen.count; i++)
+        if (model->seen.links[i].inode->mapped) return model->seen.links[i].inode->mapped;
+    return NULL;
+}
+
 void model_disk_lose_power(Disk *disk) {
     ModelDisk *model = (ModelDisk *)disk;
+    char *block = mapped_block(model);
     settle_names(model, true);
+    if (block && (mapped_block(model) != block || one_in(8))) {
+        memset(block, 0, DISK_BLOCK);
+        world.mapped_blocks_lost++;
+    }
     for (Inode *inode = model->inodes; inode; inode = inode->older) {
         settle_by_chance(inode);
         inode->seen_table = inode->durable_table;

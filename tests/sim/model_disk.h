@@ -9,6 +9,10 @@
 
 Disk *model_disk_new(void);
 
+/* Replaces the disk's one subdirectory, which gets the room that is free now. `rename` takes files out of it.
+ */
+Disk *model_disk_new_subdirectory(Disk *disk);
+
 /* Runs one waiting background job, if there is any. */
 void model_disk_run_job(Disk *disk);
 

@@ -1,4 +1,5 @@
 #include "core/heap/heap.h"
+#include "server/engine/jobs/crashes.h"
 #include "tests/sim/feature.h"
 
 #include <inttypes.h>
@@ -23,6 +24,10 @@ static Store *store(void) {
 
 bool node_has_met_faults(void) {
     return world.faults > node.old_faults;
+}
+
+bool node_may_blame_innocent_work(void) {
+    return world.totals.crashes - world.deaths_by_work >= CRASHES_MAX;
 }
 
 bool node_promise(uint64_t commit) {
@@ -193,7 +198,7 @@ void node_begin(void) {
 
 static void restart_after_death(void) {
     node_kill(!one_in(3));
-    if (one_in(4)) arm_fault((Fault)below(FAULT_KINDS));
+    if (!node.spares_faults && one_in(4)) arm_fault((Fault)below(FAULT_KINDS));
     node_start();
 }
 

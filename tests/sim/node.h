@@ -12,8 +12,9 @@ typedef struct {
     Disk *disk;
     bool is_follower; /* the models then follow its commits, and not its requests */
     bool is_stopping;
-    bool wants_audit; /* it has recovered since the last one */
-    bool was_loaded;  /* the database has been through a dump */
+    bool wants_audit;   /* it has recovered since the last one */
+    bool spares_faults; /* a restart after a death arms none */
+    bool was_loaded;    /* the database has been through a dump */
     bool is_leader, has_snapshot;
     bool has_shortened_grace; /* some `gc` had a grace of 0 */
     uint64_t set_up_at;       /* the commit that ends the features' setup */
@@ -72,6 +73,9 @@ void node_move_to(Disk *disk, uint64_t commit);
 /* ---- For checks ---- */
 
 bool node_has_met_faults(void);
+
+/* Whether the server has crashed often enough by chance to have set sound work aside. */
+bool node_may_blame_innocent_work(void);
 
 /* Notes that a client was shown this commit. False if the store does not take it for durable. */
 MUST_USE bool node_promise(uint64_t commit);

@@ -18,8 +18,11 @@
     X(garbage) \
     X(budgets) \
     X(sessions) \
+    X(roles) \
+    X(set_aside) \
     /* What operators do */ \
     X(backups) \
+    X(compaction) \
     X(replication) \
     /* What the machine does */ \
     X(crashes) \

@@ -35,6 +35,10 @@ typedef struct {
     uint64_t faults;                 /* met so far */
     bool is_damaged;                 /* the disk may hold a flipped bit */
     bool was_ever_damaged;
+    uint64_t mapped_blocks_lost; /* with the power */
+
+    void (*on_lethal_allocation)(void); /* may be NULL; see LETHAL_TEXT_BYTES */
+    uint64_t deaths_by_work;            /* that came of it */
 
     int64_t now_ns;        /* the true time since the seed began, and the monotonic clock */
     int64_t wall_step_ns;  /* how far the wall clock is from the truth */
@@ -73,6 +77,9 @@ _Noreturn void world_kill_process(void);
 /* ---- Memory (memory.c) ---- */
 
 void memory_begin(void);
+
+/* Making a text of this size calls world.on_lethal_allocation, so that Io code can crash the server. */
+#define LETHAL_TEXT_BYTES "77700"
 
 /* Zeroed memory that never fails. */
 void *world_allocate(size_t size);

@@ -1,4 +1,5 @@
 /* Others fill the disk, and make room again. And a database that has filled it gets out by deleting. */
+#include "store/snapshot.h"
 #include "tests/sim/feature.h"
 
 #include <inttypes.h>
@@ -8,6 +9,7 @@ enum { LOAD_ITEMS = 12, ITEM_BYTES = 2000, FIRST_LOADS = 12, LOADS_MAX = 200, RE
 static int64_t ballast; /* its items */
 
 static bool has_escaped;
+static Snapshot *backup; /* that is running while the database gets out */
 
 static void loaded(Call *call) {
     ballast += call->args.a;
@@ -38,6 +40,17 @@ static void expect_to_work(const Call *call) {
     EXPECT_OF(call, succeeds(call), "a full database has no way out");
 }
 
+static void begin_backup(void *context) {
+    Error error;
+    EXPECT(!snapshot_new(node.rig.engine->store, &backup, &error), "a full database cannot be backed up: %s",
+           error.message);
+}
+
+static void end_backup(void *context) {
+    snapshot_free(backup);
+    backup = NULL;
+}
+
 static void fill_and_escape(void) {
     has_escaped = true;
     node_calm();
@@ -50,15 +63,20 @@ static void fill_and_escape(void) {
         node_kill(true);
         if (!node_try_start()) end_seed();
     }
+    if (one_in(2)) node_call(begin_backup, NULL);
     expect_to_work(ask_io(dropped, ARGS(0), "eval", "ballast empty; nil"));
     node.has_shortened_grace = true;
-    expect_to_work(ask(collected, ARGS(0), "gc", "[{'grace': 0}]"));
+    const Call *collection = ask(collected, ARGS(0), "gc", "[{'grace': 0}]");
+    if (backup) node_idle(between(0, 3));
+    node_call(end_backup, NULL);
+    expect_to_work(collection);
     node_idle(RESUME_SECONDS);
     expect_to_work(load(1));
 }
 
 static void step(void) {
-    /* A snapshot holds on to the room, and a leader's commits take theirs only once they are agreed. */
+    /* Another feature's snapshot would never give the room back, and a leader's commits take theirs only once
+     * they are agreed. */
     if (one_in(12) && !has_escaped && !node.has_snapshot && !node.is_leader && !world.is_damaged) {
         fill_and_escape();
         return;

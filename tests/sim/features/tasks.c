@@ -165,7 +165,8 @@ static void retry_failures(void) {
     json_t *row;
     json_array_foreach(json_object_get(call->result, "rows"), index, row) {
         if (json_equal(json_object_get(row, "method"), json_string("hog"))) continue; /* see budgets.c */
-        EXPECT_OF(call, world.faults > 0, "a task failed, and no fault explains that");
+        EXPECT_OF(call, world.faults > 0 || node_may_blame_innocent_work(),
+                  "a task failed, and no fault explains that");
         ask(expect_success, ARGS(0), "task", "[{'@ref': %" PRId64 "}, 'retry']", integer_field(row, "ref"));
     }
 }

@@ -1,0 +1,139 @@
+/* The engine on a disk that is full, or cannot be read for a while. */
+#include "server/engine/garbage/garbage.h"
+#include "store/disk/disk.h"
+#include "tests/unit/engine_rig.h"
+#include "tests/unit/unit.h"
+
+#include <errno.h>
+#include <sodium.h>
+
+static int set_up(void **state) {
+    *state = rig_new(1);
+    return 0;
+}
+
+static int tear_down(void **state) {
+    rig_free(*state);
+    return 0;
+}
+
+static json_t *eval(Rig *rig, const char *source) {
+    char params[512];
+    (void)snprintf(params, sizeof params, "['%s']", source);
+    return rig_call(rig, "eval", params);
+}
+
+static json_int_t stat_of(Rig *rig, const char *name) {
+    return json_integer_value(json_object_get(rig_call(rig, "stats", "[]"), name));
+}
+
+static uint64_t no_room(Disk *disk) {
+    return 0;
+}
+
+/* As a busy server would run it, with no time to sweep. */
+static bool succeeds_without_tidying(Rig *rig, const char *params) {
+    Error error;
+    uint32_t id = client_send(rig->clients, "set", params);
+    while (!client_response(rig->clients, id)) {
+        engine_run(rig->engine);
+        assert_int_equal(engine_sync(rig->engine, &error), STATUS_OK);
+    }
+    return json_is_null(json_array_get(client_response(rig->clients, id), 2));
+}
+
+static void the_first_request_after_a_crash_on_a_full_disk_can_delete(void **state) {
+    Rig *rig = *state;
+    Error error;
+    eval(rig, "n := 0; rows := list(1)");
+    EngineOptions options = rig->engine->options;
+    rig_close(rig);
+    DiskOptions disk_options = {.directory = rig->directory, .map_bytes = options.store.map_bytes};
+    assert_int_equal(disk_open(&disk_options, &options.store.disk, &error), STATUS_OK);
+    options.store.disk->room = no_room;
+    assert_int_equal(rig_open(rig, &options, &error), STATUS_OK);
+    int commits = 0;
+    while (succeeds_without_tidying(rig, commits % 2 ? "[null, 'n', 2]" : "[null, 'n', 3]"))
+        assert_true(++commits < 1000);
+    assert_true(commits > 0);
+    rig_close(rig);
+    assert_int_equal(rig_open(rig, &options, &error), STATUS_OK);
+    assert_true(succeeds_without_tidying(rig, "[null, 'rows', null]"));
+    rig_close(rig);
+    disk_close(options.store.disk);
+    options.store.disk = NULL;
+    assert_int_equal(rig_open(rig, &options, &error), STATUS_OK);
+}
+
+static Oid unreadable;
+static Host sound_host;
+
+static Status load_unless_unreadable(void *context, Oid oid, Bytes *record, Error *error) {
+    if (oid == unreadable) return error_set(error, ERR_STORAGE, "a bad sector");
+    return sound_host.load(context, oid, record, error);
+}
+
+static void pass_seconds(Rig *rig, int seconds) {
+    while (seconds-- > 0) {
+        rig_pass_time(rig, 1);
+        rig_turn(rig);
+    }
+}
+
+static void a_task_that_cannot_be_read_for_long_holds_up_no_other_and_goes_on_later(void **state) {
+    Rig *rig = *state;
+    eval(rig, "ran := list; nap := method(n, wait(n); ran append(n)); nil");
+    unreadable = (Oid)json_integer_value(eval(rig, "Lobby spawn(nap(5))"));
+    eval(rig, "Lobby spawn(nap(6)); nil");
+    pass_seconds(rig, 1);
+    rig_crash(rig);
+    sound_host = rig->engine->vm->host;
+    rig->engine->vm->host.load = load_unless_unreadable;
+    pass_seconds(rig, 60);
+    assert_true(json_is_true(eval(rig, "ran == list(6)")));
+    unreadable = 0;
+    pass_seconds(rig, 2);
+    assert_true(json_is_true(eval(rig, "ran == list(6, 5)")));
+}
+
+static int fail_to_read(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key,
+                        Bytes *value) {
+    return EIO;
+}
+
+static void a_failed_read_does_not_make_the_collector_count_pieces_as_objects(void **state) {
+    Rig *rig = *state;
+    Engine *engine = rig->engine;
+    eval(rig, "kept := list; 50 repeat(kept append(Object clone)); big := nil");
+    json_int_t objects = stat_of(rig, "objects");
+    eval(rig, "big = list; 20000 repeat(big append(1)); nil");
+    eval(rig, "big = nil");
+    pass_seconds(rig, 1);
+    (void)garbage_request(engine->garbage, 0);
+    while (garbage_stats(engine->garbage)->tombstones == 0) {
+        Error error;
+        (void)garbage_work(engine->garbage, engine_now_ms(engine) + 1);
+        assert_int_equal(store_sync_wait(engine->store, &error), STATUS_OK);
+        (void)store_work(engine->store);
+    }
+    Disk *disk = store_disk(engine->store), sound = *disk;
+    Error error;
+    assert_int_equal(store_sweep_wait(engine->store, &error), STATUS_OK);
+    disk->find = fail_to_read;
+    (void)garbage_work(engine->garbage, engine_now_ms(engine) + 1);
+    disk->find = sound.find;
+    assert_int_equal(garbage_stats(engine->garbage)->outcome.status, ERR_STORAGE);
+    rig_call(rig, "gc", "[{'grace': 0}]");
+    assert_int_equal(stat_of(rig, "objects"), objects);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(the_first_request_after_a_crash_on_a_full_disk_can_delete),
+        TEST(a_task_that_cannot_be_read_for_long_holds_up_no_other_and_goes_on_later),
+        TEST(a_failed_read_does_not_make_the_collector_count_pieces_as_objects),
+    };
+    return sodium_init() < 0 ? EXIT_FAILURE : cmocka_run_group_tests(tests, NULL, NULL);
+}
