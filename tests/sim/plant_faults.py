@@ -2,18 +2,22 @@
 
 import argparse
 import filecmp
+import json
 import os
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import Optional
 
 ROOT = Path(__file__).resolve().parents[2]
 PATCHES = sorted((ROOT / "tests/sim/faults").glob("*.patch"))
 WORK = ROOT / "build/faults"
 TREE, BUILD = WORK / "tree", WORK / "build"
+CATCHERS = WORK / "catchers.json"  # the seed that last caught each fault
 PROGRAM = "tests/sim/slotdb-sim"
+FAILURE = r"^seed (\d+) failed: (.{,110})"
 SOURCES = ["meson.build", "meson_options.txt", "core", "store", "protocol", "server", "clients", "tests"]
 
 
@@ -55,6 +59,22 @@ def simulate(program: Path, *flags: object) -> str:
     return subprocess.run([program, *map(str, flags)], capture_output=True, text=True).stdout
 
 
+def first_failure(sound: Path, ranges: list[tuple[int, int]], jobs: int) -> Optional[tuple[int, str]]:
+    """The first seed, and its message, that fails with the planted fault and passes without it."""
+    for first, last in ranges:
+        while first <= last:
+            report = simulate(BUILD / PROGRAM, "--first", first, "--seeds", last + 1 - first, "--jobs", jobs)
+            failures = sorted((int(seed), why) for seed, why in re.findall(FAILURE, report, re.MULTILINE))
+            if not failures:
+                break
+            seed, why = failures[0]
+            if simulate(sound, "--first", seed, "--seeds", 1).startswith("1 seeds passed"):
+                return seed, why
+            print(f"seed {seed} fails without any fault", flush=True)
+            first = seed + 1
+    return None
+
+
 def is_caught(patch: Path, sound: Path, seeds: int, jobs: int) -> bool:
     planting = apply(patch, TREE, "--dry-run")
     if planting.returncode:
@@ -64,17 +84,16 @@ def is_caught(patch: Path, sound: Path, seeds: int, jobs: int) -> bool:
     originals = {file: file.read_bytes() for file in files}
     apply(patch, TREE).check_returncode()
     build()
-    report = simulate(BUILD / PROGRAM, "--seeds", seeds, "--jobs", jobs)
+    catchers = json.loads(CATCHERS.read_text()) if CATCHERS.exists() else {}
+    last_time = [(catchers[patch.stem],) * 2] if patch.stem in catchers else []
+    failure = first_failure(sound, [*last_time, (1, seeds)], jobs)
     for file, original in originals.items():
         file.write_bytes(original)
-    failure = re.search(r"^seed (\d+) failed: (.{,110})", report, re.MULTILINE)
     if not failure:
         print(f"{patch.stem}: NOT CAUGHT by {seeds} seeds", flush=True)
         return False
-    if not simulate(sound, "--first", failure[1], "--seeds", 1).startswith("1 seeds passed"):
-        print(f"{patch.stem}: seed {failure[1]} fails without the fault too", flush=True)
-        return False
-    print(f"{patch.stem}: caught by seed {failure[1]}: {failure[2]}", flush=True)
+    print(f"{patch.stem}: caught by seed {failure[0]}: {failure[1]}", flush=True)
+    CATCHERS.write_text(json.dumps({**catchers, patch.stem: failure[0]}))
     return True
 
 

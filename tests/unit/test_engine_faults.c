@@ -17,10 +17,10 @@ static int tear_down(void **state) {
     return 0;
 }
 
-static json_t *eval(Rig *rig, const char *source) {
+static json_t *exec(Rig *rig, const char *source) {
     char params[512];
     (void)snprintf(params, sizeof params, "['%s']", source);
-    return rig_call(rig, "eval", params);
+    return rig_call(rig, "exec", params);
 }
 
 static json_int_t stat_of(Rig *rig, const char *name) {
@@ -32,9 +32,9 @@ static uint64_t no_room(Disk *disk) {
 }
 
 /* As a busy server would run it, with no time to sweep. */
-static bool succeeds_without_tidying(Rig *rig, const char *params) {
+static bool pops_without_tidying(Rig *rig) {
     Error error;
-    uint32_t id = client_send(rig->clients, "set", params);
+    uint32_t id = client_send(rig->clients, "send", "['rows', 'pop', []]");
     while (!client_response(rig->clients, id)) {
         engine_run(rig->engine);
         assert_int_equal(engine_sync(rig->engine, &error), STATUS_OK);
@@ -45,7 +45,7 @@ static bool succeeds_without_tidying(Rig *rig, const char *params) {
 static void the_first_request_after_a_crash_on_a_full_disk_can_delete(void **state) {
     Rig *rig = *state;
     Error error;
-    eval(rig, "n := 0; rows := list(1)");
+    exec(rig, "rows := list; 1000 repeat(rows append(1)); nil");
     EngineOptions options = rig->engine->options;
     rig_close(rig);
     DiskOptions disk_options = {.directory = rig->directory, .map_bytes = options.store.map_bytes};
@@ -53,12 +53,11 @@ static void the_first_request_after_a_crash_on_a_full_disk_can_delete(void **sta
     options.store.disk->room = no_room;
     assert_int_equal(rig_open(rig, &options, &error), STATUS_OK);
     int commits = 0;
-    while (succeeds_without_tidying(rig, commits % 2 ? "[null, 'n', 2]" : "[null, 'n', 3]"))
-        assert_true(++commits < 1000);
+    while (pops_without_tidying(rig)) assert_true(++commits < 1000);
     assert_true(commits > 0);
     rig_close(rig);
     assert_int_equal(rig_open(rig, &options, &error), STATUS_OK);
-    assert_true(succeeds_without_tidying(rig, "[null, 'rows', null]"));
+    assert_true(pops_without_tidying(rig));
     rig_close(rig);
     disk_close(options.store.disk);
     options.store.disk = NULL;
@@ -82,18 +81,18 @@ static void pass_seconds(Rig *rig, int seconds) {
 
 static void a_task_that_cannot_be_read_for_long_holds_up_no_other_and_goes_on_later(void **state) {
     Rig *rig = *state;
-    eval(rig, "ran := list; nap := method(n, wait(n); ran append(n)); nil");
-    unreadable = (Oid)json_integer_value(eval(rig, "Lobby spawn(nap(5))"));
-    eval(rig, "Lobby spawn(nap(6)); nil");
+    exec(rig, "ran := list; nap := method(n, wait(n); ran append(n)); nil");
+    unreadable = (Oid)json_integer_value(exec(rig, "Lobby spawn(nap(5))"));
+    exec(rig, "Lobby spawn(nap(6)); nil");
     pass_seconds(rig, 1);
     rig_crash(rig);
     sound_host = rig->engine->vm->host;
     rig->engine->vm->host.load = load_unless_unreadable;
     pass_seconds(rig, 60);
-    assert_true(json_is_true(eval(rig, "ran == list(6)")));
+    assert_true(json_is_true(exec(rig, "ran == list(6)")));
     unreadable = 0;
     pass_seconds(rig, 2);
-    assert_true(json_is_true(eval(rig, "ran == list(6, 5)")));
+    assert_true(json_is_true(exec(rig, "ran == list(6, 5)")));
 }
 
 static int fail_to_read(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key,
@@ -104,14 +103,16 @@ static int fail_to_read(Disk *disk, TableRead *table_read, Space space, bool or_
 static void a_failed_read_does_not_make_the_collector_count_pieces_as_objects(void **state) {
     Rig *rig = *state;
     Engine *engine = rig->engine;
-    eval(rig, "kept := list; 50 repeat(kept append(Object clone)); big := nil");
+    exec(rig, "kept := list; 50 repeat(kept append(Object clone)); big := nil");
     json_int_t objects = stat_of(rig, "objects");
-    eval(rig, "big = list; 20000 repeat(big append(1)); nil");
-    eval(rig, "big = nil");
+    exec(rig, "big = list; 20000 repeat(big append(1)); nil");
+    exec(rig, "big = nil");
     pass_seconds(rig, 1);
+    uint64_t collections = garbage_stats(engine->garbage)->collections;
     (void)garbage_request(engine->garbage, 0);
     while (garbage_stats(engine->garbage)->tombstones == 0) {
         Error error;
+        assert_int_equal(garbage_stats(engine->garbage)->collections, collections);
         (void)garbage_work(engine->garbage, engine_now_ms(engine) + 1);
         assert_int_equal(store_sync_wait(engine->store, &error), STATUS_OK);
         (void)store_work(engine->store);

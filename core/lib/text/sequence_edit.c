@@ -231,6 +231,15 @@ SHORT_PRIMITIVE(sequence_reverse_in_place, buffer_assign(vm, self, reversed(vm, 
 
 static void add_copies(TextBuilder *builder, Items items, size_t copies) {
     if (items.size == 0 || !heap_can_allocate(builder->vm, copies, items.size)) return;
+    /* Short items are added many at a time. */
+    char run[256];
+    size_t per_run = sizeof run / items.size;
+    if (per_run > 1 && copies > per_run) {
+        for (size_t i = 0; i < per_run; i++)
+            memcpy(run + i * items.size, items_bytes(items).data, items.size);
+        for (; copies >= per_run && vm_spend(builder->vm, sizeof run / 16); copies -= per_run)
+            builder_add(builder, (Bytes){run, per_run * items.size});
+    }
     for (; copies > 0 && vm_spend(builder->vm, 1 + items.size / 16); copies--)
         builder_add(builder, items_bytes(items));
 }

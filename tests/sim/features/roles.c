@@ -8,18 +8,26 @@ static struct {
     int64_t exposed_to;
 } model = {.exposed_to = ROLE_ADMIN};
 
+/* Most denials depend on no commit, and so may leave before a sync. */
+static void expect_denial(Call *call) {
+    expect_error(call, "denied");
+    call->shows = 0;
+}
+
 static bool is_allowed(Call *call, int64_t needed) {
-    if (call->role < needed) expect_error(call, "denied");
-    return call->role >= needed;
+    if (call->role >= needed) return true;
+    expect_denial(call);
+    return false;
 }
 
 static void exposed(Call *call) {
+    if (!is_allowed(call, ROLE_ADMIN)) return;
     if (call->args.b) {
-        expect_error(call, call->role == ROLE_ADMIN ? "exception" : "denied");
-    } else if (is_allowed(call, ROLE_ADMIN)) {
-        expect_success(call);
-        model.exposed_to = call->args.a;
+        expect_error(call, "exception");
+        return;
     }
+    expect_success(call);
+    model.exposed_to = call->args.a;
 }
 
 static void counted(Call *call) {
@@ -37,10 +45,6 @@ static void was_read(Call *call) {
     if (is_allowed(call, ROLE_READ)) expect_text(call, "%" PRId64, model.count);
 }
 
-static void replaced_code(Call *call) {
-    expect_error(call, "denied");
-}
-
 static void step(void) {
     Role role = (Role)between(ROLE_CALL, ROLE_ADMIN), other = (Role)between(ROLE_CALL, ROLE_ADMIN);
     int number = between(0, 1000);
@@ -53,7 +57,7 @@ static void step(void) {
         break;
     case 1: ask(was_set, ARGS(number), "set", "['turnstile', 'count', %d]", number)->role = role; break;
     case 2: ask(was_read, ARGS(0), "get", "['turnstile', 'count']")->role = role; break;
-    case 3: ask(replaced_code, ARGS(0), "set", "['turnstile', 'pass', 1]")->role = ROLE_WRITE; break;
+    case 3: ask(expect_denial, ARGS(0), "set", "['turnstile', 'pass', 1]")->role = ROLE_WRITE; break;
     default: ask(counted, ARGS(0), "send", "['turnstile', 'pass', []]")->role = role;
     }
 }

@@ -54,7 +54,8 @@ static void crash_in_migration(void) {
         EXPECT_OF(call, integer_field(call->result, "migration_failed") > 0,
                   "the migration should have failed");
     }
-    node_await(ask_io(expect_success, ARGS(0), "exec", "Doomed dropClass; nil"));
+    node_await(
+        ask_io(expect_success, ARGS(0), "exec", "Doomed instances foreach(delete); Doomed dropClass; nil"));
 }
 
 static void step(void) {
