@@ -15,6 +15,8 @@ static void strike(void) {
     if (world.mapped_blocks_lost > blocks_lost) strikes = 0;
     blocks_lost = world.mapped_blocks_lost;
     EXPECT(++strikes <= CRASHES_MAX, "work that crashes the server is not set aside");
+    /* A migration begins in the turn of its definition, which the crash would otherwise take with it. */
+    EXPECT(!store_sync_wait(node.rig.engine->store, &(Error){0}), "a sync fails without a fault");
     world.deaths_by_work++;
     world_kill_process();
 }
@@ -25,7 +27,7 @@ static void expect_to_hold(const char *condition) {
     EXPECT_OF(call, json_is_true(call->result), "the work should have failed, and changed nothing");
 }
 
-/* Gives whether the work ran. Its start is lost if the first crash comes before that is durable. */
+/* Gives whether the work ran. A leader loses its start, if the first crash comes before that is agreed. */
 static bool let_crash(const char *source) {
     strikes = 0;
     world.on_lethal_allocation = strike;
