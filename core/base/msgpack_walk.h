@@ -91,21 +91,49 @@ static inline size_t packed_token_size(const uint8_t *at, size_t available) {
     return packed_token_read(at, available, &token) ? packed_token_bytes(token) : available + 1;
 }
 
-/* Whether `bytes` are exactly one whole value. Ask before msgpack_unpack, which allocates for a container's
- * count before it sees whether the items are there. */
-static inline bool packed_is_one_value(Bytes bytes) {
+/* The size of the first value in `bytes`, or 0 if that is not whole. */
+static inline size_t packed_value_size(Bytes bytes) {
     uint64_t at = 0;
     for (uint64_t awaited = 1; awaited > 0; awaited--) {
         /* Each awaited value takes a byte at least. */
-        if (at >= bytes.size || awaited > bytes.size - at) return false;
+        if (at >= bytes.size || awaited > bytes.size - at) return 0;
         PackedToken token;
         if (!packed_token_read((const uint8_t *)bytes.data + at, bytes.size - at, &token) ||
             token.kind == PACKED_INVALID)
-            return false;
+            return 0;
         at += packed_token_bytes(token);
         awaited += packed_token_items(token);
     }
-    return at == bytes.size;
+    return at <= bytes.size ? at : 0;
+}
+
+/* Whether `bytes` are exactly one whole value. Ask before msgpack_unpack, which allocates for a container's
+ * count before it sees whether the items are there. */
+static inline bool packed_is_one_value(Bytes bytes) {
+    return bytes.size > 0 && packed_value_size(bytes) == bytes.size;
+}
+
+/* These take a token, or a whole value, off the front of `*packed`. False if it is not all there. */
+static inline bool packed_take_token(Bytes *packed, PackedToken *token) {
+    if (packed->size == 0 || !packed_token_read((const uint8_t *)packed->data, packed->size, token) ||
+        packed_token_bytes(*token) > packed->size)
+        return false;
+    *packed = (Bytes){packed->data + packed_token_bytes(*token), packed->size - packed_token_bytes(*token)};
+    return true;
+}
+
+static inline bool packed_take_value(Bytes *packed, Bytes *value) {
+    *value = (Bytes){packed->data, packed_value_size(*packed)};
+    if (value->size > 0) *packed = (Bytes){packed->data + value->size, packed->size - value->size};
+    return value->size > 0;
+}
+
+/* What follows the header of a whole scalar, such as the text of a str. */
+static inline Bytes packed_scalar_body(Bytes scalar) {
+    PackedToken token;
+    Bytes rest = scalar;
+    if (!packed_take_token(&rest, &token) || token.kind != PACKED_SCALAR) return (Bytes){"", 0};
+    return (Bytes){scalar.data + token.header_bytes, token.length};
 }
 
 #endif

@@ -136,7 +136,7 @@ static Value definition_signature(Vm *vm, const Tuple *definition) {
     return signature_of(vm, cell_value(all), SIGN_CODE_AND_LINES);
 }
 
-static bool supers_are_sound(Vm *vm, const Class *class, Tuple *supers) {
+bool supers_are_sound(Vm *vm, const Class *class, Tuple *supers) {
     FOR_EACH_PART(vm, super, supers) {
         if (!tuple_contains(vm, tuple_part(vm, class, CLASS_FAMILY), cell_value(super))) continue;
         vm_raise(vm, "%s cannot inherit from %s, which is itself or one of its subclasses",
@@ -346,6 +346,11 @@ static Value define_allocation(Vm *vm, Value self, const Value *args, size_t cou
     return args[0];
 }
 
+bool class_unregister(Vm *vm, Class *class) {
+    family_leave(vm, class);
+    return map_remove(vm, class_registry(vm, REGISTRY_CLASSES, true), tuple_at(vm, class, CLASS_NAME));
+}
+
 static Value drop_class(Vm *vm, Value self, const Value *args, size_t count) {
     Class *class = value_as(self, TAG_CLASS);
     if (!class) return vm_raise(vm, "dropClass needs a class that Class define made");
@@ -353,8 +358,7 @@ static Value drop_class(Vm *vm, Value self, const Value *args, size_t count) {
     if (class_named(vm, name) != class) return VALUE_NIL;
     if (tuple_count(tuple_part(vm, class, CLASS_FAMILY)) > 1 || class_own_count(vm, class) > 0)
         return vm_raise(vm, "%s still has instances or subclasses; delete or drop those first", name->bytes);
-    family_leave(vm, class);
-    if (!map_remove(vm, class_registry(vm, REGISTRY_CLASSES, true), cell_value(name))) return VALUE_RAISED;
+    if (!class_unregister(vm, class)) return VALUE_RAISED;
     if (object_get(vm, vm->builtins[BUILTIN_LOBBY], name) == self)
         object_remove(vm, vm->builtins[BUILTIN_LOBBY], name);
     return VALUE_NIL;

@@ -60,6 +60,11 @@ MUST_USE bool family_refresh(Vm *vm, Class *class, const Tuple *drops);
 /* Takes the class out of its superclasses' families. */
 void family_leave(Vm *vm, Class *class);
 
+/* Does that, and takes it out of the registry. */
+MUST_USE bool class_unregister(Vm *vm, Class *class);
+/* False, having raised, if the class would inherit from itself. */
+MUST_USE bool supers_are_sound(Vm *vm, const Class *class, Tuple *supers);
+
 int64_t highest_step(Vm *vm, Map *steps);
 
 /* Prints a warning for each local or parameter of the class's code that hides one of its slots. */

@@ -17,6 +17,8 @@ core_sources += files(
   'model.c',
   'nil_runs.c',
   'report.c',
+  'restore_class.c',
+  'restore_instance.c',
   'revalidate.c',
   'signature.c',
   'slot_options.c',

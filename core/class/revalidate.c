@@ -94,16 +94,13 @@ static void review_changes(Vm *vm, Map *keys) {
     }
 }
 
-static bool run_to_end(Vm *vm, Value outcome) {
-    return vm_run(vm, outcome, 0) == RUN_DONE;
-}
-
 /* False if something raised. */
 static bool recheck(Vm *vm, const Tuple *due) {
     Object *instance = value_as(tuple_at(vm, due, DUE_INSTANCE), TAG_INSTANCE);
     if (!instance || !instance_is_in_extent(vm, instance)) return true;
     bool has_changed = tuple_int(due, DUE_STAMP) == 0;
-    if (has_changed && !instance_is_current(vm, instance) && !run_to_end(vm, instance_update(vm, instance)))
+    if (has_changed && !instance_is_current(vm, instance) &&
+        !vm_run_to_end(vm, instance_update(vm, instance)))
         return false;
     Row row = layout_find(instance_place(vm, instance).layout, tuple_name(vm, due, DUE_NAME));
     Value value = row.flags & HAS_VALIDATOR ? object_get(vm, instance, row.name) : VALUE_ABSENT;
@@ -120,7 +117,8 @@ static bool recheck(Vm *vm, const Tuple *due) {
     if (!has_changed) return true;
     vm_hold(vm, value);
     vm_hold(vm, cell_value(row.layout));
-    return run_to_end(vm, vm_call(vm, row_field(vm, row, SLOT_VALIDATOR), cell_value(instance), &value, 1)) &&
+    return vm_run_to_end(vm,
+                         vm_call(vm, row_field(vm, row, SLOT_VALIDATOR), cell_value(instance), &value, 1)) &&
            slot_validated(vm, row, value, vm->result);
 }
 

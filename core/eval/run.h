@@ -24,6 +24,11 @@ typedef enum {
 RunState vm_run(Vm *vm, Value outcome, int64_t slice_ns);
 RunState vm_continue(Vm *vm, int64_t slice_ns);
 
+/* For C code outside the evaluator, which cannot pause. False if the run failed. */
+static inline bool vm_run_to_end(Vm *vm, Value outcome) {
+    return vm_run(vm, outcome, 0) == RUN_DONE;
+}
+
 /* Source as a file in Lobby. Source that does not parse is a `syntax` fault. */
 Value vm_exec(Vm *vm, Bytes source, Bytes label);
 /* Source as the body of a method of Lobby, whose locals are the Map `variables` (or nil). */

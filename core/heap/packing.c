@@ -1,6 +1,7 @@
 #include "core/heap/packing.h"
 
-#include "core/heap/hooks.h"
+#include "core/base/msgpack_walk.h"
+#include "core/heap/undo.h"
 
 #include <endian.h>
 
@@ -86,6 +87,24 @@ bool record_unpack_value(Vm *vm, const msgpack_object *packed, Value *value) {
     case MSGPACK_OBJECT_EXT: return unpack_ext(vm, packed, value);
     default: return false;
     }
+}
+
+Value record_value(Vm *vm, Bytes packed) {
+    msgpack_object scalar;
+    Value value = VALUE_ABSENT;
+    PackedToken token;
+    if (packed.size > 0 &&
+        !(packed_take_token(&(Bytes){packed.data, packed.size}, &token) && token.kind == PACKED_SCALAR &&
+          msgpack_unpack(packed.data, packed.size, NULL, &vm->transaction->zone, &scalar) ==
+              MSGPACK_UNPACK_SUCCESS &&
+          record_unpack_value(vm, &scalar, &value)))
+        vm_fault(vm, ERR_STORAGE, "a value of the past cannot be read");
+    return value;
+}
+
+bool record_value_is_absent(Bytes packed) {
+    static const char absent[] = {(char)0xc7, 0, RECORD_EXT_ABSENT};
+    return bytes_compare(packed, (Bytes){absent, sizeof absent}) == 0;
 }
 
 bool record_unpack_values(Vm *vm, const msgpack_object *packed, Values **values) {

@@ -15,6 +15,9 @@ enum {
 void record_pack_value(Vm *vm, Value value, msgpack_packer *packer);
 /* Gives a value that is not resolved; false if the input is not one. */
 MUST_USE bool record_unpack_value(Vm *vm, const msgpack_object *packed, Value *value);
+/* The same from bytes that record_pack_value gave, or from none for VALUE_ABSENT. Anything else faults. */
+Value record_value(Vm *vm, Bytes packed);
+bool record_value_is_absent(Bytes packed);
 void record_pack_id(Oid oid, int8_t ext, msgpack_packer *packer);
 MUST_USE bool record_unpack_id(const msgpack_object *packed, int8_t ext, Oid *oid);
 MUST_USE bool record_unpack_symbol(Vm *vm, const msgpack_object *packed, Symbol **symbol);

@@ -21,6 +21,7 @@ void transaction_free(Transaction *transaction) {
     free(transaction->notes.items);
     free(transaction->sealed.items);
     free(transaction->published.items);
+    free(transaction->revived.items);
     free(transaction->adopted.items);
     free(transaction->changed.items);
     byte_buffer_deinit(&transaction->entry);
@@ -48,6 +49,10 @@ bool vm_check_deadline(Vm *vm, int64_t now_ns) {
                  (long long)vm->options.budget_ms);
     budget_check_refusal(vm);
     return !vm_faulted(vm);
+}
+
+void vm_renew_deadline(Vm *vm) {
+    vm->transaction->deadline_ns = 0;
 }
 
 bool vm_check_budget(Vm *vm) {
@@ -355,6 +360,7 @@ void transaction_end(Vm *vm) {
     empty_stack(&transaction->notes);
     empty_stack(&transaction->sealed);
     empty_stack(&transaction->published);
+    empty_stack(&transaction->revived);
     empty_stack(&transaction->adopted);
     empty_stack(&transaction->changed);
     empty_stack(&vm->held);
@@ -373,6 +379,9 @@ void vm_rollback(Vm *vm) {
         ((Cell *)value_cell(transaction->adopted.items[i]))->flags &= ~CELL_VISITED;
     vm->reads = NULL;
     undo_to(vm, transaction->scopes.items);
+    for (size_t i = 0; i < transaction->revived.count; i++)
+        resident_remove(vm, value_cell(transaction->revived.items[i]));
+    if (transaction->revived.count > 0) caches_clear(vm);
     transaction_end(vm);
 }
 
@@ -398,6 +407,7 @@ void transaction_trace(Vm *vm, Tracer *tracer) {
     trace_stack(tracer, &transaction->saved);
     slot_log_trace(&transaction->slot_log, tracer);
     trace_stack(tracer, &transaction->published);
+    trace_stack(tracer, &transaction->revived);
     trace_stack(tracer, &vm->held);
     for (size_t i = 0; i < transaction->notes.count; i++)
         if (i % NOTE_FIELDS != NOTE_OPERATION) tracer->value(tracer, &transaction->notes.items[i]);
@@ -407,12 +417,13 @@ void vm_note_dropping(Vm *vm, size_t bytes) {
     vm->transaction->dropping_bytes += bytes;
 }
 
-void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value) {
+void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value, Value old) {
     if (!(collection->cell.flags & CELL_STORED) || vm->stamp == LOADING_STAMP) return;
     ValueStack *notes = &vm->transaction->notes;
     value_stack_push(notes, cell_value(collection));
     value_stack_push(notes, cell_value(operation));
     value_stack_push(notes, key);
     value_stack_push(notes, value);
-    if (notes->count == notes->capacity) heap_can_allocate(vm, notes->count, sizeof(Value));
+    value_stack_push(notes, old);
+    if (notes->capacity - notes->count < NOTE_FIELDS) heap_can_allocate(vm, notes->count, sizeof(Value));
 }

@@ -16,6 +16,9 @@ void vm_rollback(Vm *vm);
 /* Keeps a value from the collector until the transaction ends. Gives its index in vm->held. */
 size_t vm_hold(Vm *vm, Value value);
 
+/* Gives the open transaction its whole time budget again, for work whose size something else bounds. */
+void vm_renew_deadline(Vm *vm);
+
 /* A nested scope, as `atomic` opens. Scopes end in the reverse of the order in which they began. */
 void scope_begin(Vm *vm);
 void scope_keep(Vm *vm);
@@ -56,8 +59,9 @@ static inline void *vm_unshare(Vm *vm, void *owned) {
 }
 
 /* Records an operation on a collection for the change feed, if the collection is stored. `operation` is
- * a string constant. It is undone with its scope. */
-void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value);
+ * a string constant, and `old` is what the operation replaced or removed, or VALUE_ABSENT. The note is undone
+ * with its scope. */
+void vm_note(Vm *vm, Object *collection, const char *operation, Value key, Value value, Value old);
 
 /* Notes a step towards dropping data that first adds up to `bytes`, such as marking a task as cancelled. A
  * full database admits that much growth for it. */

@@ -19,7 +19,7 @@ typedef struct {
     const struct Frame *frame; /* that was running when the scope began */
 } Scope;
 
-enum { NOTE_COLLECTION, NOTE_OPERATION, NOTE_KEY, NOTE_VALUE, NOTE_FIELDS };
+enum { NOTE_COLLECTION, NOTE_OPERATION, NOTE_KEY, NOTE_VALUE, NOTE_OLD, NOTE_FIELDS };
 
 /* A transaction's states:
  *
@@ -41,6 +41,8 @@ typedef struct Transaction {
     ValueStack
         sealed; /* pairs of the first and last stamp of exempt scopes that ended under a ban on writes */
     ValueStack published;
+    ValueStack
+        revived; /* freed entities that are resident again, for the commit to store; see record_revive */
     ValueStack adopted;  /* what the commit in progress stores for the first time; each has CELL_VISITED */
     ValueStack changed;  /* the stored entities whose changes that commit logs */
     ByteBuffer entry;    /* the log entry that the commit is packing */

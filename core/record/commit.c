@@ -107,7 +107,7 @@ static void adopt_all(Vm *vm) {
     for (size_t i = 0; i < transaction->published.count; i++)
         adopt_in_place(&adopter, transaction->published.items[i]);
     for (size_t at = 0; at < transaction->notes.count; at += NOTE_FIELDS) {
-        for (size_t field = NOTE_KEY; field <= NOTE_VALUE; field++)
+        for (size_t field = NOTE_KEY; field <= NOTE_OLD; field++)
             if (value_is_entity(transaction->notes.items[at + field]))
                 adopt_value(&adopter.tracer, &transaction->notes.items[at + field]);
     }
@@ -123,6 +123,10 @@ static void adopt_all(Vm *vm) {
         } else {
             adopt_contents(&adopter, value_cell(transaction->adopted.items[adopted++]));
         }
+    }
+    for (size_t i = 0; i < transaction->revived.count; i++) {
+        ((Cell *)value_cell(transaction->revived.items[i]))->flags |= CELL_VISITED;
+        value_stack_push(&transaction->adopted, transaction->revived.items[i]);
     }
 }
 
@@ -194,6 +198,11 @@ static void hand_over_change(Vm *vm, CommitSink *sink, const Entity *now, const 
     if (resize.growth || resize.copied_bytes || resize.clears_slot) sink->resized(sink, now->oid, &resize);
 }
 
+/* False for what this commit creates, whose record includes its changes. */
+static bool was_stored_before(const Entity *entity) {
+    return (entity->cell.flags & (CELL_STORED | CELL_VISITED)) == CELL_STORED;
+}
+
 static void hand_over_all(Vm *vm, CommitSink *sink) {
     Transaction *transaction = vm->transaction;
     msgpack_packer packer = byte_buffer_packer(&transaction->entry);
@@ -207,7 +216,7 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
     }
     for (size_t at = 0; at < transaction->saved.count && !vm_faulted(vm); at += 2) {
         Entity *entity = value_cell(transaction->saved.items[at]);
-        if (!(entity->cell.flags & CELL_STORED)) continue;
+        if (!was_stored_before(entity)) continue;
         store_weak_link(entity);
         const Entity *before = value_cell(transaction->saved.items[at + 1]);
         if (!record_encode_change(vm, entity, before, &packer)) continue;
@@ -217,10 +226,12 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
     for (size_t at = 0; at < transaction->notes.count && !vm_faulted(vm); at += NOTE_FIELDS) {
         const Value *note = &transaction->notes.items[at];
         const char *operation = value_cell(note[NOTE_OPERATION]);
-        msgpack_pack_array(&packer, 3);
+        if (!was_stored_before(value_cell(note[NOTE_COLLECTION]))) continue;
+        msgpack_pack_array(&packer, note[NOTE_OLD] == VALUE_ABSENT ? 3 : 4);
         msgpack_pack_str_with_body(&packer, operation, strlen(operation));
         record_pack_value(vm, note[NOTE_KEY], &packer);
         record_pack_value(vm, note[NOTE_VALUE], &packer);
+        if (note[NOTE_OLD] != VALUE_ABSENT) record_pack_value(vm, note[NOTE_OLD], &packer);
         hand_over(vm, sink, ENTRY_NOTE, ((Entity *)value_cell(note[NOTE_COLLECTION]))->oid);
     }
     if (transaction->entry.capacity > KEPT_ENTRY_BYTES) byte_buffer_deinit(&transaction->entry);
@@ -277,7 +288,7 @@ void vm_commit(Vm *vm, CommitSink *sink) {
         /* Stored objects are many, so the next ones get the room that this one needed and no more. */
         if (entity->cell.tag <= TAG_INSTANCE && entity->shape->count <= MOST_INLINE_SLOTS)
             entity->shape->root->expected_count = entity->shape->count;
-        resident_add(vm, entity);
+        if (!(entity->cell.flags & CELL_STORED)) resident_add(vm, entity);
         record_mark_dirty(entity, sink);
     }
     for (size_t i = 0; i < transaction->changed.count; i++)

@@ -7,7 +7,7 @@
 typedef enum {
     ENTRY_CREATE, /* the whole record of a new entity */
     ENTRY_CHANGE, /* turns its state before this commit into that after; apply it exactly once */
-    ENTRY_NOTE,   /* `[operation, key, value]` on a List or Map, for the change feed; replay ignores it */
+    ENTRY_NOTE,   /* `[operation, key, value, old?]` on a List or Map; replay ignores it */
 } EntryKind;
 
 typedef struct CommitSink CommitSink;
@@ -41,6 +41,10 @@ void vm_commit(Vm *vm, CommitSink *sink);
 /* Applies a logged entry, between transactions, loading the entity if need be. The caller skips entries
  * that the entity's stored record already includes. Fails with ERR_STORAGE. It may collect. */
 MUST_USE Status record_apply(Vm *vm, EntryKind kind, Oid oid, Bytes body, CommitSink *sink, Error *error);
+
+/* Brings a freed entity back under its id, for the open transaction to use and its commit to store. Revive
+ * all that the record refers to before using any of it. Faults if the record is damaged. */
+void record_revive(Vm *vm, Oid oid, Bytes record);
 
 /* Tells `sink`, unless the entity is dirty already. */
 void record_mark_dirty(Entity *entity, CommitSink *sink);

@@ -199,6 +199,32 @@ Entity *record_load(Vm *vm, Oid oid, Error *error) {
     return entity;
 }
 
+void record_revive(Vm *vm, Oid oid, Bytes record) {
+    uint32_t stamp = vm->stamp;
+    vm->stamp = LOADING_STAMP;
+    Entity *entity;
+    Error error;
+    Status status = create(vm, oid, record, &entity, &error);
+    vm->stamp = stamp;
+    if (status != STATUS_OK) {
+        vm_fault(vm, status, "%s", error.message);
+        return;
+    }
+    resident_add(vm, entity);
+    value_stack_push(&vm->transaction->revived, cell_value(entity));
+    young_leave_to_collector(vm->heap);
+}
+
+void record_restore_state(Vm *vm, Object *object, Bytes state) {
+    msgpack_object fields;
+    Error error;
+    vm_write(vm, object);
+    if (!parse(vm, state, &fields) || fields.type != MSGPACK_OBJECT_ARRAY ||
+        !apply_fields(vm, object, fields.via.array.ptr, fields.via.array.size, false))
+        vm_fault(vm, damaged(object->oid, &error), "%s", error.message);
+    cell_replaced(vm, &object->cell);
+}
+
 static Status load_builtin(Vm *vm, Object *builtin, Error *error) {
     Bytes bytes;
     Status status = vm->host.load(vm->host.context, builtin->oid, &bytes, error);

@@ -143,6 +143,14 @@ void record_encode(Vm *vm, const Entity *entity, msgpack_packer *packer) {
     pack_fields(vm, &difference, packer);
 }
 
+void record_encode_state(Vm *vm, const Object *object, bool with_payload, msgpack_packer *packer) {
+    msgpack_pack_array(packer, with_payload ? CHANGE_FIELDS : CHANGE_PAYLOAD);
+    msgpack_pack_map(packer, 0);
+    record_pack_values(vm, object->shape->protos->items, object->shape->protos->count, packer);
+    msgpack_pack_unsigned_int(packer, object->cell.flags & CELL_UNDONE_FLAGS);
+    if (with_payload) pack_payload(vm, (const Entity *)object, NULL, packer);
+}
+
 bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, msgpack_packer *packer) {
     bool is_node = entity->cell.tag == TAG_MAP_PART;
     if (entity->cell.tag != before->cell.tag) {

@@ -13,6 +13,11 @@ enum { CHANGE_SLOTS, CHANGE_PROTOS, CHANGE_FLAGS, CHANGE_PAYLOAD, CHANGE_FIELDS 
 /* Packs what turns `before`, undo's copy, into `entity`. False, with nothing packed, if they are the same. */
 bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, msgpack_packer *packer);
 
+/* An object's state apart from its slots, in the form of a change: its protos, its flags and, if asked for,
+ * its payload. The second puts such a state in place, behind the barrier, and faults if it is damaged. */
+void record_encode_state(Vm *vm, const Object *object, bool with_payload, msgpack_packer *packer);
+void record_restore_state(Vm *vm, Object *object, Bytes state);
+
 /* Applies what users changed in the built-in objects, Lobby among them. Call once, after vm_new and
  * before replay. */
 MUST_USE Status record_load_builtins(Vm *vm, Error *error);

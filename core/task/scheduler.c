@@ -37,6 +37,13 @@ static Scheduler *scheduler_of(Vm *vm) {
     return scheduler;
 }
 
+bool task_is_slot_name(Vm *vm, const Symbol *name) {
+    const Scheduler *scheduler = vm->states[STATE_TASKS];
+    for (TaskSlot slot = 0; slot < TASK_SLOT_COUNT; slot++)
+        if (scheduler->slots[slot] == name) return true;
+    return false;
+}
+
 Value task_get(Vm *vm, Object *object, TaskSlot slot) {
     Value value = object_get(vm, object, ((Scheduler *)vm->states[STATE_TASKS])->slots[slot]);
     return value == VALUE_ABSENT ? VALUE_NIL : value;

@@ -44,6 +44,7 @@ typedef enum { TASK_SLOTS(X) TASK_SLOT_COUNT } TaskSlot;
 #undef X
 // clang-format on
 
+bool task_is_slot_name(Vm *vm, const Symbol *name);
 /* The object's own slot; nil if it has none. Setting nil removes it. */
 Value task_get(Vm *vm, Object *object, TaskSlot slot);
 void task_set(Vm *vm, Object *object, TaskSlot slot, Value value);

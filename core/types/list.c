@@ -32,8 +32,14 @@ const Value *list_run(Vm *vm, List *list, size_t index, size_t *count) {
     return leaf ? node_values(leaf) + path.indexes[path.leaf] : &nil;
 }
 
-static void note(Vm *vm, List *list, const char *operation, Value index, Value item) {
-    if (list->object.cell.flags & CELL_STORED) vm_note(vm, &list->object, operation, index, item);
+static void note(Vm *vm, List *list, const char *operation, Value index, Value item, Value old) {
+    if (list->object.cell.flags & CELL_STORED) vm_note(vm, &list->object, operation, index, item, old);
+}
+
+/* The item, not resolved, if a change to it leaves a note. */
+static Value item_to_note(Vm *vm, List *list, size_t index) {
+    size_t count;
+    return list->object.cell.flags & CELL_STORED ? *list_run(vm, list, index, &count) : VALUE_ABSENT;
 }
 
 /* If the List is one array, passes it through the barrier and gives true. */
@@ -55,11 +61,12 @@ void list_put(Vm *vm, List *list, size_t index, Value item) {
         return;
     }
     Path path;
+    Value old = item_to_note(vm, list, index);
     if (write_array(vm, list))
         node_set_value(vm, &list->root, index, item);
     else if (tree_find_index(vm, (Tree *)list, index, &path))
         tree_set_value(vm, &path, item);
-    note(vm, list, "atPut", value_fixnum(index), item);
+    note(vm, list, "atPut", value_fixnum(index), item, old);
 }
 
 static void note_shift(Vm *vm, const List *list, size_t index, bool is_removal) {
@@ -89,7 +96,7 @@ void list_insert(Vm *vm, List *list, size_t index, Value item) {
         node_put(vm, list, index, 0, (Entry){.value = item});
     else if (tree_find_index(vm, (Tree *)list, index, &path))
         tree_insert(vm, &path, (Entry){.value = item});
-    note(vm, list, "atInsert", value_fixnum(index), item);
+    note(vm, list, "atInsert", value_fixnum(index), item, VALUE_ABSENT);
 }
 
 void list_remove_at(Vm *vm, List *list, size_t index) {
@@ -100,12 +107,13 @@ void list_remove_at(Vm *vm, List *list, size_t index) {
         return;
     }
     note_shift(vm, list, index, true);
+    Value old = item_to_note(vm, list, index);
     Path path;
     if (write_array(vm, list))
         node_remove(vm, list, index, 1);
     else if (tree_find_index(vm, (Tree *)list, index, &path))
         tree_remove(vm, &path);
-    note(vm, list, "removeAt", value_fixnum(index), VALUE_NIL);
+    note(vm, list, "removeAt", value_fixnum(index), VALUE_NIL, old);
 }
 
 void list_reserve(Vm *vm, List *list, size_t capacity) {
@@ -135,14 +143,14 @@ void list_take_items(Vm *vm, List *list, List *donor) {
     vm_write(vm, donor);
     list->root = donor->root;
     donor->root = (Node){0};
-    note(vm, list, "rewrite", VALUE_NIL, VALUE_NIL);
+    note(vm, list, "rewrite", VALUE_NIL, VALUE_NIL, VALUE_ABSENT);
 }
 
 void list_clear(Vm *vm, List *list) {
     if (list_size(list) == 0) return;
     vm_write(vm, list);
     list->root = (Node){0};
-    note(vm, list, "empty", VALUE_NIL, VALUE_NIL);
+    note(vm, list, "empty", VALUE_NIL, VALUE_NIL, VALUE_ABSENT);
 }
 
 static void list_clone(Vm *vm, void *copy, const void *original) {

@@ -148,10 +148,10 @@ Value map_decode_key(Vm *vm, const Map *map, Bytes encoded) {
 }
 
 /* `key` is VALUE_ABSENT if there is no value for it yet. The note keeps a key that cannot change. */
-static void note(Vm *vm, Map *map, const char *operation, Value key, Bytes encoded, Value value) {
+static void note(Vm *vm, Map *map, const char *operation, Value key, Bytes encoded, Value value, Value old) {
     if (!(map->object.cell.flags & CELL_STORED)) return;
     if (key == VALUE_ABSENT || value_is_object(key)) key = map_decode_key(vm, map, encoded);
-    vm_note(vm, &map->object, operation, key, value);
+    vm_note(vm, &map->object, operation, key, value, old);
 }
 
 Value map_at(Vm *vm, Map *map, Value key) {
@@ -166,8 +166,7 @@ bool map_put(Vm *vm, Map *map, Value key, Value value) {
     key_init(&builder, vm);
     Bytes encoded;
     if (!encode(map, key, &builder, &encoded)) return false;
-    map_put_encoded(vm, map, encoded, value);
-    note(vm, map, "atPut", key, encoded, value);
+    note(vm, map, "atPut", key, encoded, value, map_put_encoded(vm, map, encoded, value));
     return true;
 }
 
@@ -176,8 +175,8 @@ bool map_remove(Vm *vm, Map *map, Value key) {
     key_init(&builder, vm);
     Bytes encoded;
     if (!encode(map, key, &builder, &encoded)) return false;
-    if (map_remove_encoded(vm, map, encoded) != VALUE_ABSENT)
-        note(vm, map, "removeAt", key, encoded, VALUE_NIL);
+    Value old = map_remove_encoded(vm, map, encoded);
+    if (old != VALUE_ABSENT) note(vm, map, "removeAt", key, encoded, VALUE_NIL, old);
     return true;
 }
 
@@ -191,8 +190,7 @@ void map_put_text(Vm *vm, Map *map, Bytes key, Value value) {
     KeyBuilder builder;
     key_init(&builder, vm);
     if (map->sorted && !encode(map, text_new(vm, key), &builder, &key)) return;
-    map_put_encoded(vm, map, key, value);
-    note(vm, map, "atPut", VALUE_ABSENT, key, value);
+    note(vm, map, "atPut", VALUE_ABSENT, key, value, map_put_encoded(vm, map, key, value));
 }
 
 void map_clear(Vm *vm, Map *map) {
@@ -201,7 +199,8 @@ void map_clear(Vm *vm, Map *map) {
     vm_write(vm, map);
     map->root = (Node){0};
     map->size = 0;
-    if (map->object.cell.flags & CELL_STORED) vm_note(vm, &map->object, "empty", VALUE_NIL, VALUE_NIL);
+    if (map->object.cell.flags & CELL_STORED)
+        vm_note(vm, &map->object, "empty", VALUE_NIL, VALUE_NIL, VALUE_ABSENT);
 }
 
 /* Shows the entry that the cursor has come to, if it is within the range. */

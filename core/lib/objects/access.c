@@ -46,8 +46,6 @@ bool access_is_sealed(Vm *vm, Object *object) {
     return object_get(vm, object, seal_slot(vm)) == VALUE_TRUE;
 }
 
-enum { OBJECT_IS_PROTO = CELL_OWN_1 };
-
 bool access_is_proto(Vm *vm, Value value) {
     if (!value_is_object(value) || value_tag(value) == TAG_INSTANCE) return false;
     Object *object = value_cell(value);

@@ -24,6 +24,8 @@ void access_withdraw(Vm *vm, Object *object, const Symbol *withdrawn);
 void access_seal(Vm *vm, void *collection);
 bool access_is_sealed(Vm *vm, Object *object);
 
+enum { OBJECT_IS_PROTO = CELL_OWN_1 };
+
 /* Whether the value is a proto: an object that was given a capitalised name, or that a stored object inherits
  * from. Nothing lists an object's clones, so a plain object records this in its flags. */
 bool access_is_proto(Vm *vm, Value value);
