@@ -39,4 +39,14 @@ static inline void link_append(Link *head, Link *link) {
     head->previous = link;
 }
 
+/* Moves all links of the list `from` to the end of the list `head`. */
+static inline void link_append_all(Link *head, Link *from) {
+    if (link_is_alone(from)) return;
+    from->next->previous = head->previous;
+    from->previous->next = head;
+    head->previous->next = from->next;
+    head->previous = from->previous;
+    link_init(from);
+}
+
 #endif

@@ -35,13 +35,13 @@ void class_enlist(Vm *vm, Class *class) {
                         cell_value(class));
 }
 
-static bool none_is_migrating(Vm *vm) {
+bool classes_are_migrating(Vm *vm) {
     Map *migrating = class_registry(vm, REGISTRY_MIGRATING, false);
-    return !migrating || map_size(vm, migrating) == 0;
+    return migrating && map_size(vm, migrating) > 0;
 }
 
 bool classes_have_work(Vm *vm) {
-    return class_state(vm)->redo_count > 0 || !none_is_migrating(vm);
+    return class_state(vm)->redo_count > 0 || classes_are_migrating(vm);
 }
 
 void classes_allow_waiting(Vm *vm, bool allowed) {
@@ -192,7 +192,7 @@ static Value work_step(Vm *vm, Frame *frame, Value result) {
         outcome = work_once(vm, frame);
         if (must_return(outcome)) return outcome;
     }
-    return value_bool(none_is_migrating(vm));
+    return value_bool(!classes_are_migrating(vm));
 }
 
 const Native catch_up_native = {.name = "catchUp",

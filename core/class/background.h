@@ -33,6 +33,8 @@ void classes_leave_outdated(Vm *vm, bool leaves);
 Value classes_make_wait(Vm *vm, const Class *class);
 /* The id of the class that the failed transaction must wait for, or 0. Reading it resets it. */
 Oid classes_take_must_wait(Vm *vm);
+/* Whether the background pass still has work for any class. Needs no transaction. */
+bool classes_are_migrating(Vm *vm);
 /* Whether the background pass still has work for the class. Needs no transaction. */
 bool class_is_behind(Vm *vm, Oid class);
 

@@ -53,8 +53,9 @@ static inline bool observer_wants_keys(const Observer *observer, const void *hol
 }
 
 static inline void observer_tell_keys(Observer *observer, const void *holder, KeySpan span) {
-    if (observer_wants_keys(observer, holder))
-        observer->saw(observer, &(Access){ASPECT_KEYS, ((const Entity *)holder)->oid, .span = &span});
+    if (!observer_wants_keys(observer, holder)) return;
+    observer->saw(observer,
+                  &(Access){ASPECT_KEYS, ((const Entity *)holder)->oid, entity_group(holder), NULL, &span});
 }
 
 void vm_observe_slowly(Vm *vm, const void *entity, const Symbol *name);

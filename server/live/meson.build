@@ -1,7 +1,13 @@
 live_library = static_library('live', files(
   'changes.c',
+  'dependents.c',
   'feed.c',
+  'footprint.c',
+  'intervals.c',
+  'reading.c',
   'topics.c',
   'watch.c',
+  'watch_runs.c',
+  'watch_subscribers.c',
 ), dependencies: engine_dep)
 live_dep = declare_dependency(link_with: live_library, dependencies: engine_dep)
