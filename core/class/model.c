@@ -3,6 +3,7 @@
 
 #include "core/eval/orphans.h"
 #include "core/lib/objects/access.h"
+#include "core/record/hooks.h"
 #include "core/types/number.h"
 #include "core/types/sequence.h"
 
@@ -77,6 +78,15 @@ Value place_proto(Vm *vm, Place place) {
     tuple_set_part(vm, variant, LAYOUT_BASE, place.layout);
     tuple_set_part(vm, place.layout, field, variant);
     return cell_value(variant);
+}
+
+bool layout_only_gained_variants(const Entity *layout, const Entity *before) {
+    const Layout *now = (const Layout *)layout, *then = (const Layout *)before;
+    for (size_t i = 0; i < now->count; i++) {
+        bool is_new_variant = i >= LAYOUT_VARIANTS && i < LAYOUT_ROWS && tuple_held(then, i) == VALUE_NIL;
+        if (!is_new_variant && !held_same(tuple_held(now, i), tuple_held(then, i))) return false;
+    }
+    return now->count == then->count;
 }
 
 void instance_move(Vm *vm, Object *instance, Place place) {

@@ -14,7 +14,7 @@ Oid entity_group(const void *entity) {
 
 void vm_observe_slowly(Vm *vm, const void *entity, const Symbol *name) {
     bool is_node = ((const Cell *)entity)->tag == TAG_MAP_PART;
-    observer_tell(vm->reads, name ? ASPECT_SLOT : is_node ? ASPECT_NODE : ASPECT_WHOLE, entity, name);
+    observer_tell(vm->reads, name ? ASPECT_SLOT : is_node ? ASPECT_INTERNAL : ASPECT_WHOLE, entity, name);
 }
 
 void vm_observe_reads(Vm *vm, Observer *observer) {

@@ -14,8 +14,9 @@ typedef struct {
 typedef enum {
     ASPECT_SLOT,  /* the slot `name` */
     ASPECT_WHOLE, /* anything of the entity but a Map's entries */
-    /* A node of a Map's tree. The two aspects below tell the same in terms of what a script can see. */
-    ASPECT_NODE,
+    /* What no script can see, such as a node of a Map's tree. The two aspects below tell what a script can.
+     */
+    ASPECT_INTERNAL,
     ASPECT_SIZE, /* of a Map */
     /* The keys of `span`, present or absent, and their values. A transaction reports a key of the Map `oid`
      * as it writes the key, and so also if it is undone. A replayed change does not know its Map: it reports

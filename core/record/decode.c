@@ -125,7 +125,7 @@ static bool apply_change(Vm *vm, Entity *entity, Bytes bytes) {
     vm_write(vm, entity);
     Oid group = entity_group(entity);
     unsigned flags = entity->cell.flags;
-    bool whole = true, is_node = entity->cell.tag == TAG_MAP_PART;
+    bool whole = true, is_internal = entity->cell.tag == TAG_MAP_PART;
     bool applied = false;
     if (entity->cell.tag > TAG_LAST_OBJECT) {
         applied = apply_payload(vm, entity, &change, true);
@@ -136,13 +136,13 @@ static bool apply_change(Vm *vm, Entity *entity, Bytes bytes) {
     } else if (change.type == MSGPACK_OBJECT_ARRAY) {
         applied = apply_fields(vm, (Object *)entity, change.via.array.ptr, change.via.array.size, true);
         whole = change.via.array.size > CHANGE_SLOTS + 1;
-        is_node = whole && entity->cell.tag == TAG_MAP &&
-                  !((flags ^ entity->cell.flags) & CELL_UNDONE_FLAGS) &&
-                  change.via.array.ptr[CHANGE_PROTOS].type == MSGPACK_OBJECT_NIL;
+        is_internal = whole && entity->cell.tag == TAG_MAP &&
+                      !((flags ^ entity->cell.flags) & CELL_UNDONE_FLAGS) &&
+                      change.via.array.ptr[CHANGE_PROTOS].type == MSGPACK_OBJECT_NIL;
     }
     if (!applied || !whole || !(entity->cell.flags & CELL_STORED)) return applied;
     cell_replaced(vm, &entity->cell);
-    record_report_change(vm, entity, group, is_node);
+    record_report_change(vm, entity, group, is_internal);
     return true;
 }
 

@@ -152,7 +152,7 @@ void record_encode_state(Vm *vm, const Object *object, bool with_payload, msgpac
 }
 
 bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, msgpack_packer *packer) {
-    bool is_node = entity->cell.tag == TAG_MAP_PART;
+    bool is_internal = entity->cell.tag == TAG_MAP_PART;
     if (entity->cell.tag != before->cell.tag) {
         record_encode(vm, entity, packer);
     } else if (entity->cell.tag > TAG_LAST_OBJECT) {
@@ -164,15 +164,18 @@ bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, ms
         msgpack_pack_array(packer, field_count(&difference));
         pack_fields(vm, &difference, packer);
         if (field_count(&difference) == 1) return true;
-        is_node = entity->cell.tag == TAG_MAP && !difference.protos && !difference.flags;
+        is_internal = !difference.protos && !difference.flags &&
+                      (entity->cell.tag == TAG_MAP ||
+                       (entity->cell.tag == TAG_LAYOUT && layout_only_gained_variants(entity, before)));
     }
-    record_report_change(vm, entity, entity_group(before), is_node);
+    record_report_change(vm, entity, entity_group(before), is_internal);
     return true;
 }
 
-void record_report_change(Vm *vm, const Entity *entity, Oid old_group, bool is_node) {
+void record_report_change(Vm *vm, const Entity *entity, Oid old_group, bool is_internal) {
     if (!vm->writes) return;
     vm->writes->saw(vm->writes,
-                    &(Access){is_node ? ASPECT_NODE : ASPECT_WHOLE, entity->oid, .group = old_group});
-    if (!is_node && entity_group(entity) != old_group) observer_tell(vm->writes, ASPECT_WHOLE, entity, NULL);
+                    &(Access){is_internal ? ASPECT_INTERNAL : ASPECT_WHOLE, entity->oid, .group = old_group});
+    if (!is_internal && entity_group(entity) != old_group)
+        observer_tell(vm->writes, ASPECT_WHOLE, entity, NULL);
 }

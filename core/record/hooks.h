@@ -25,4 +25,8 @@ MUST_USE bool instances_may_commit(Vm *vm);
 /* A change from the log was applied to the entity. */
 void instances_note_replay(Vm *vm, const Entity *entity);
 
+/* Whether all that a layout has changed of its payload is that it has made variants (core/class/model.h),
+ * which no script can tell. The first delete from a class would otherwise run all its watches. */
+bool layout_only_gained_variants(const Entity *layout, const Entity *before);
+
 #endif

@@ -22,7 +22,7 @@ void record_restore_state(Vm *vm, Object *object, Bytes state);
  * before replay. */
 MUST_USE Status record_load_builtins(Vm *vm, Error *error);
 
-/* Tells vm->writes of a change to more than slots. With `is_node`, only a Map's entries changed. */
-void record_report_change(Vm *vm, const Entity *entity, Oid old_group, bool is_node);
+/* Tells vm->writes of a change to more than slots. With `is_internal`, it is an ASPECT_INTERNAL one. */
+void record_report_change(Vm *vm, const Entity *entity, Oid old_group, bool is_internal);
 
 #endif

@@ -224,7 +224,7 @@ void footprint_descend(Footprint *reads, Vm *vm) {
 /* ---- Both ---- */
 
 void footprint_add_read(Footprint *footprint, const Access *read) {
-    if (read->aspect == ASPECT_NODE) return;
+    if (read->aspect == ASPECT_INTERNAL) return;
     add_topic(footprint, read->oid, read->group, FACET_SOMETHING);
     if (read->aspect == ASPECT_KEYS)
         add_range(footprint, read->oid, read->span);

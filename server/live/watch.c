@@ -103,6 +103,9 @@ static void stats(Request *request, void *state, OpenContainer *map) {
     const Watches *watches = state;
     msgpack_pack_uint64(result_field(request, map, "watches"), watches->subscriber_count);
     msgpack_pack_uint64(result_field(request, map, "distinct_watches"), watches->watch_count);
+    size_t pending = watches->all_are_stale ? watches->watch_count : watches->pending_count;
+    msgpack_pack_uint64(result_field(request, map, "pending_watches"),
+                        pending ? pending : !link_is_alone(&watches->sending));
     msgpack_pack_uint64(result_field(request, map, "watch_runs"), watches->runs);
     msgpack_pack_uint64(result_field(request, map, "watch_runs_shared"), watches->shared_runs);
     msgpack_pack_uint64(result_field(request, map, "watch_runs_on_readers"), watches->runs_on_readers);

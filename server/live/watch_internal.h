@@ -117,6 +117,7 @@ typedef struct {
     size_t value_offset;
 
     size_t subscriber_count, watch_count, kept_bytes;
+    size_t pending_count; /* of watches that have a run coming or going on */
     uint64_t runs, runs_on_readers, shared_runs;
 } Watches;
 

@@ -13,8 +13,13 @@ static Watch *first_in(const Link *queue) {
     return link_is_alone(queue) ? NULL : OWNER_OF(queue->next, Watch, queue_link);
 }
 
+static bool is_pending(WatchState state) {
+    return state != WATCH_CURRENT && state != WATCH_UNREADABLE && state != WATCH_PARKED;
+}
+
 /* `queue` may be NULL. */
-static void move(Watch *watch, WatchState state, Link *queue) {
+static void move(Watches *watches, Watch *watch, WatchState state, Link *queue) {
+    watches->pending_count += (size_t)is_pending(state) - (size_t)is_pending(watch->state);
     watch->state = state;
     link_remove(&watch->queue_link);
     if (queue) link_append(queue, &watch->queue_link);
@@ -23,16 +28,15 @@ static void move(Watch *watch, WatchState state, Link *queue) {
 /* For a watch that will not run soon. Until it does, no write need find it. */
 static void shelve(Watches *watches, Watch *watch, WatchState state, Link *queue) {
     dependents_remove(&watches->dependents, &watch->dependent);
-    move(watch, state, queue);
+    move(watches, watch, state, queue);
 }
 
 void watch_mark_stale(Watches *watches, Watch *watch) {
-    if (watch->state == WATCH_CURRENT || watch->state == WATCH_UNREADABLE || watch->state == WATCH_PARKED)
-        move(watch, WATCH_STALE, &watches->stale);
+    if (!is_pending(watch->state)) move(watches, watch, WATCH_STALE, &watches->stale);
 }
 
 void watch_retry(Watches *watches, Watch *watch) {
-    move(watch, WATCH_STALE, &watches->stale);
+    move(watches, watch, WATCH_STALE, &watches->stale);
 }
 
 void watch_stop(Watches *watches, Watch *watch) {
@@ -61,16 +65,19 @@ static void end_writes(WriteListener *listener, bool has_committed) {
     }
 }
 
-/* Compiled code reads neither the messages that it came from nor the slots that it has inlined. */
+/* Compiled code reads neither the messages that it came from nor the slots that it has inlined. Those slots
+ * are looked up through the protos of built-in objects, and never in an instance. */
 static bool changes_compiled_code(const Vm *vm, const Access *write) {
-    if (write->aspect != ASPECT_WHOLE) return write->name && (write->name->cell.flags & CELL_GUARDED);
+    bool is_whole = write->aspect == ASPECT_WHOLE;
+    if (LIKELY(!is_whole && !(write->name && (write->name->cell.flags & CELL_GUARDED)))) return false;
     const Entity *entity = resident_peek(vm->tables, write->oid);
-    return entity && entity->cell.tag == TAG_MESSAGE;
+    if (!is_whole) return !entity || entity->cell.tag != TAG_INSTANCE;
+    return write->oid < FIRST_USER_OID || (entity && entity->cell.tag == TAG_MESSAGE);
 }
 
 static void saw_write(WriteListener *listener, const Access *write) {
     Watches *watches = OWNER_OF(listener, Watches, listener);
-    if (write->aspect == ASPECT_NODE) return;
+    if (write->aspect == ASPECT_INTERNAL) return;
     watches->all_are_touched |= changes_compiled_code(watches->engine->vm, write);
     dependents_touch(&watches->dependents, write);
     if (UNLIKELY(!watches->engine->in_transaction)) end_writes(listener, true);
@@ -136,7 +143,7 @@ void watch_conclude(Watches *watches, Watch *watch, const Reading *reading, bool
         watch_retry(watches, watch);
     } else {
         has_memory = dependents_set(&watches->dependents, &watch->dependent, &reading->reads);
-        move(watch, reading->is_unreadable ? WATCH_UNREADABLE : WATCH_CURRENT,
+        move(watches, watch, reading->is_unreadable ? WATCH_UNREADABLE : WATCH_CURRENT,
              reading->is_unreadable ? &watches->unreadable : NULL);
     }
     if (has_memory) return;
@@ -159,7 +166,9 @@ static void deliver_run(Request *request, bool succeeded) {
     Reading *reading = &watches->reading;
     bool is_first = !request->is_background && request->session;
     footprint_settle(&reading->reads);
-    if (request->run.was_interrupted && !succeeded) {
+    reading->is_unreadable |= request->error.status == ERR_STORAGE;
+    bool lacks_room = reading->has_updated && store_is_full(watches->engine->store);
+    if (!succeeded && (request->run.was_interrupted || lacks_room)) {
         watch_retry(watches, watch);
     } else {
         /* What the updates made was not stored when it was read, so the footprint lacks it. */
@@ -206,7 +215,7 @@ static Progress continue_run(Request *request) {
 }
 
 static void prepare_run(Watches *watches, Watch *watch, Request *request) {
-    move(watch, WATCH_RUNNING, NULL);
+    move(watches, watch, WATCH_RUNNING, NULL);
     watch->runs_begun++;
     watches->runs++;
     watches->running = watch;

@@ -52,10 +52,21 @@ for(number, first, last,
 )
 nil"""
 
+ORDER = 'Class define("Order", slot("org"); slot("n"); index("org", "n")); orders := Map clone; nil'
+
+# Each watched tenant has more orders than its page shows. As many other tenants lie between them in the index.
+ADD_TENANTS = """
+for(number, first, last,
+    for(n, 1, 22, Order make(org := 2 * number, n := n))
+    orders atPut("o:" .. number, Order make(org := 2 * number + 1, n := 0))
+)
+nil"""
+
 REQUESTS: dict[str, tuple[str, list[object]]] = {
     "read": ("get", [["accounts", f"a:{KEY}"], "balance"]),
     "write": ("set", [["accounts", f"a:{KEY}"], "visits", VALUE_BINARY]),
     "transfer": ("send", ["bank", "transfer", [f"a:{KEY}", f"a:{OTHER}", 1]]),
+    "reorder": ("set", [["orders", f"o:{KEY}"], "n", VALUE_BINARY]),
     "lookup": ("query", ["Person", {"where": [["email", "==", f"{KEY}@example.org"]], "select": ["name", "score"]}]),
     "top10": ("query", ["Person", {"where": [["score", ">=", KEY_BINARY]], "order": "score", "limit": 10,
                                    "select": ["name", "score"]}]),
@@ -99,6 +110,12 @@ class SlotDB(System):
     def add_people(self, count: int) -> None:
         self.call("exec", PERSON)
         self.in_batches(ADD_PEOPLE, 0, count)
+        self.call("sweep")
+
+    def add_tenants(self, count: int) -> None:
+        self.call("exec", ORDER)
+        for first, last in spans(0, count, BATCH // 25):
+            self.call("eval", ADD_TENANTS, {"first": first, "last": last})
         self.call("sweep")
 
     def rows(self, kind: str, number: int) -> list[str]:

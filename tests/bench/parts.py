@@ -2,10 +2,9 @@
 import concurrent.futures
 import contextlib
 import functools
-import select
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ours import SlotDB
@@ -185,35 +184,70 @@ def steps_per_second(ours: SlotDB, seconds: float) -> float:
     return steps / elapsed
 
 
-def watched_writes_per_second(ours: SlotDB, work: Work, watched: range, seconds: float) -> float:
-    with ours.awake(), ours.connect() as stream:
-        stream.sendall(packed(*([0, 1, "watch", [["get", ["accounts", f"a:{FIRST_NUMBER + key}"], "visits"]]]
-                                for key in watched)))
-        require(all(reply[2] is None for _, reply in zip(watched, messages_from(stream))), "a watch failed")
-        rate = ours.drive(work, seconds).per_second
-        require(not select.select([stream], [], [], 0)[0], "a watch was not idle")
-    return rate
-
-
 def tasks(session: Session) -> str:
-    """task steps beside transfers, and writes with 10,000 idle watches beside none"""
+    """task steps beside transfers"""
     ours = session.start(SlotDB)
-    say("  Watches")
-    watched = range(session.accounts - 10_000, session.accounts)
-    writes = Work("write", 50, 16, keys=watched.start)
-    with_watches, without = session.interleave(
-        [functools.partial(watched_writes_per_second, ours, writes, keys, session.seconds)
-         for keys in (watched, range(0))], 2 * session.rounds + 1)
-    say("  Task steps")
     steps, transfers = session.interleave([lambda: steps_per_second(ours, session.seconds),
                                            lambda: ours.measure(Work("transfer", 50, 16), session.seconds).per_second])
-    ours.check_accounts("write", "transfer")
+    ours.check_accounts("transfer")
     return table(["Work", "A second", "Beside", "A second", "Ratio (goal)"], [
-        [name, figure(statistics.median(rates)), other, figure(statistics.median(other_rates)),
-         against(median_ratio(rates, other_rates), least=goal)]
-        for name, rates, other, other_rates, goal in [
-            ("Steps of 500 tasks", steps, "transfers, 50 × 16", transfers, 0.5),
-            ("Durable writes, 50 × 16, with 10,000 idle watches", with_watches, "the same with none", without, 0.9)]])
+        ["Steps of 500 tasks", figure(statistics.median(steps)), "transfers, 50 × 16",
+         figure(statistics.median(transfers)), against(median_ratio(steps, transfers), least=0.5)]])
+
+
+@contextlib.contextmanager
+def idle_watches(ours: SlotDB, ops: Sequence[object]) -> Iterator[None]:
+    """Keeps these ops watched, and requires that none of them is run again."""
+    with ours.connect() as stream:
+        replies = messages_from(stream)
+        for start in range(0, len(ops), 100):
+            batch = ops[start:start + 100]
+            stream.sendall(packed(*([0, 1, "watch", [op]] for op in batch)))
+            require(all(next(replies)[2] is None for _ in batch), "a watch failed")
+        runs = ours.call("stats")["watch_runs"]
+        yield
+        require(ours.call("stats")["watch_runs"] == runs, "a watch was not idle")
+
+
+def watched_writes_per_second(ours: SlotDB, work: Work, ops: Sequence[object], seconds: float) -> float:
+    with ours.awake(), idle_watches(ours, ops):
+        return ours.drive(work, seconds).per_second
+
+
+def bytes_of_a_watch(ours: SlotDB, ops: Sequence[object]) -> float:
+    """By a new process, which has no freed memory to use again. The objects that the ops read are left out."""
+    ours.kill()
+    ours.start()
+    with ours.awake():
+        before, heap_before = ours.anonymous_bytes(), ours.call("stats")["heap_bytes"]
+        with idle_watches(ours, ops):
+            heap_growth: int = ours.call("stats")["heap_bytes"] - heap_before
+            return (ours.anonymous_bytes() - before - heap_growth) / len(ops)
+
+
+def watches(session: Session) -> str:
+    """durable writes beside 10,000 watches that they do not touch, and beside none"""
+    ours = session.start(SlotDB)
+    count = min(10_000, session.accounts // 2)
+    with ours.awake():
+        ours.add_tenants(count)
+    unwatched = session.accounts - count
+    slots = [["get", ["accounts", f"a:{FIRST_NUMBER + unwatched + key}"], "visits"] for key in range(count)]
+    pages = [["query", "Order", {"where": [["org", "==", 2 * (FIRST_NUMBER + key)]], "order": "n", "limit": 20,
+                                 "select": ["n"]}] for key in range(count)]
+    rows = []
+    for name, work, ops in [("Slots; the writes are to other accounts", Work("write", 50, 16, keys=unwatched), slots),
+                            ("Queries; the writes move other tenants' rows in the same index",
+                             Work("reorder", 50, 16, keys=count), pages)]:
+        say(f"  {name}")
+        beside, alone = session.interleave([functools.partial(watched_writes_per_second, ours, work, watched,
+                                                              session.seconds) for watched in (ops, [])],
+                                           2 * session.rounds + 1)
+        rows.append([name, figure(statistics.median(beside)), figure(statistics.median(alone)),
+                     against(median_ratio(beside, alone), least=0.9), figure(bytes_of_a_watch(ours, ops) / 1024)])
+    ours.check_accounts("write")
+    return table([f"{count:,} watches of", "Durable writes a second, 50 × 16", "With no watches", "Ratio (goal)",
+                  "KiB a watch"], rows)
 
 
 def cluster(session: Session) -> str:
@@ -271,5 +305,5 @@ def large(session: Session) -> str:
 
 
 USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "tasks": tasks,
-         "cluster": cluster}
+         "watches": watches, "cluster": cluster}
 LONG = {"sustained": sustained, "large": large}

@@ -9,6 +9,7 @@ import time
 import pytest
 from clusters import QUICK, Authority, Cluster, Load, ask, free_address, needs_libraft, until
 from harness import ROOT, RpcError, Server, slotdb
+from watched_world import WatchedWorld
 
 pytestmark = needs_libraft
 
@@ -55,6 +56,24 @@ def test_a_follower_refers_to_the_leader_or_serves_stale_reads(make_cluster):
     assert cluster.stale_reader(follower).eval("Item where(price > 5) first label") == "9kg"
     client.call("stale", False)
     assert client.fails("get", None, "count").code == "not_leader"
+
+
+@pytest.mark.parametrize("cache", ["1G", "1K"])
+def test_a_follower_runs_the_watches_that_a_commit_touches_and_few_others(make_cluster, cache):
+    cluster = make_cluster("--cache", cache).start()
+    world = WatchedWorld(cluster.write, seed=cache)
+    follower = cluster.follower()
+    world.watch(cluster.stale_reader(follower), lambda: cluster.stale_reader(follower).close())
+    for _ in range(60):
+        world.step()
+    if cache == "1G":
+        world.define()
+        world.check()
+        runs = world.runs()
+        for n in range(100):
+            cluster.write("Row make(org := 'stranger', n := n, v := 0); nil".replace("'", '"'), n=n)
+        world.check()
+        assert world.runs() - runs < 100 * world.watches_of(None) + len(world.ops)
 
 
 def test_a_cluster_at_its_size_limit_deletes_and_writes_again(make_cluster):

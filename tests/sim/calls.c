@@ -263,7 +263,8 @@ void calls_receive(void) {
 
 void calls_drop(const Client *client) {
     Request *current = node.rig.engine ? node.rig.engine->current : NULL;
-    if (current && current->session == &client->session && !current->is_background) {
+    if (current && current->session == &client->session && !current->is_background &&
+        current->kind != REQUEST_WATCH) {
         orphan = call_of(client, current->id);
         current->deliver = deliver_to_orphan;
     }

@@ -1,20 +1,38 @@
 /* Each update of a watch has the value of the commit that it names, and the last one has the value of the
- * last commit. */
+ * last commit. A write that no watch depends on runs none. */
 #include "tests/sim/feature.h"
 
 #include <inttypes.h>
 
-enum { DIALS = 4, WATCHES = 24 };
+/* An organization's name is long, so that few tickets fill a node of their index. */
+enum { DIALS = 4, ORGS = 2, TICKETS = 60, RANKS = 16, PAGE = 3, WATCHES = 48, WATCHES_AS_LEADER = 32 };
 
-/* A watch reads one dial, the sum of all, or how many are odd, by an index. */
-enum { READS_SUM = DIALS, READS_ODD, READINGS };
+typedef enum {
+    READS_DIAL,
+    READS_SUM,
+    READS_ODD,     /* how many dials are, by an index */
+    READS_FIRST,   /* a page of an organization's tickets, by `query` */
+    READS_LAST,    /* the same from the end, in Io */
+    READS_BETWEEN, /* how many of them have a middle rank */
+    READS_KEY,     /* of a SortedMap that has each ticket's rank */
+    READS_SIZE,    /* of that */
+    READS_SLOWLY,  /* the first page again, and for too long to stay on the loop */
+    READINGS
+} Reads;
+
+typedef struct {
+    bool exists;
+    int64_t org, rank; /* no two tickets have one rank */
+} Ticket;
 
 typedef struct {
     int64_t values[DIALS];
+    Ticket tickets[TICKETS];
 } Model;
 
 static Model model;
 
+/* The call's args are what it reads, the watch's index, and a dial, an organization or a ticket. */
 typedef struct {
     const Call *call;
     uint64_t connection;
@@ -27,13 +45,55 @@ static int watch_count;
 
 extern const Feature watches_feature;
 
-static int64_t reading(const Model *dials, int64_t what) {
+static int64_t fold(int64_t digest, int64_t rank) {
+    return digest * (RANKS * TICKETS + 1) + rank + 1;
+}
+
+/* A page as one number. `*has_more` may be NULL. */
+static int64_t page_of(const Model *state, int64_t org, bool is_backward, bool *has_more) {
+    int64_t digest = 0, count = 0;
+    for (int64_t i = 0; i < RANKS * TICKETS; i++) {
+        int64_t rank = is_backward ? RANKS * TICKETS - 1 - i : i;
+        const Ticket *ticket = &state->tickets[rank % TICKETS];
+        if (ticket->exists && ticket->org == org && ticket->rank == rank && count++ < PAGE)
+            digest = fold(digest, rank);
+    }
+    if (has_more) *has_more = count > PAGE;
+    return digest;
+}
+
+static int64_t reading(const Model *state, int64_t what, int64_t which) {
     int64_t total = 0;
-    for (int i = 0; i < DIALS; i++)
-        total += what == READS_ODD                ? dials->values[i] % 2
-                 : what == READS_SUM || what == i ? dials->values[i]
-                                                  : 0;
-    return total;
+    bool has_more;
+    switch ((Reads)what) {
+    case READS_DIAL: return state->values[which];
+    case READS_KEY: return state->tickets[which].exists ? state->tickets[which].rank : -1;
+    case READS_FIRST: total = page_of(state, which, false, &has_more); return 2 * total + has_more;
+    case READS_LAST:
+    case READS_SLOWLY: return page_of(state, which, what == READS_LAST, NULL);
+    case READS_SUM:
+    case READS_ODD:
+        for (int i = 0; i < DIALS; i++) total += what == READS_ODD ? state->values[i] % 2 : state->values[i];
+        return total;
+    default:
+        for (const Ticket *ticket = state->tickets; ticket < state->tickets + TICKETS; ticket++)
+            total += ticket->exists && (what == READS_SIZE ||
+                                        (ticket->org == which && ticket->rank >= 300 && ticket->rank < 600));
+        return total;
+    }
+}
+
+static int64_t expected(const Model *state, const Call *call) {
+    return reading(state, call->args.a, call->args.c);
+}
+
+static int64_t number_of(const json_t *value) {
+    const json_t *rows = json_object_get(value, "rows");
+    if (!rows) return json_integer_value(value);
+    int64_t digest = 0;
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        digest = fold(digest, integer_field(json_array_get(rows, i), "rank"));
+    return 2 * digest + !json_is_null(json_object_get(value, "next"));
 }
 
 static bool is_live(const Watch *watch) {
@@ -45,20 +105,51 @@ static void turned(Call *call) {
     model.values[call->args.a] = call->args.b;
 }
 
+static void filed(Call *call) {
+    expect_success(call);
+    model.tickets[call->args.a] = (Ticket){call->args.b >= 0, call->args.b, call->args.c};
+}
+
+/* A first value from a reader may be that of any commit since the request was sent. */
 static void began(Call *call) {
     expect_success(call);
-    watches[call->args.b].value = reading(&model, call->args.a);
-    EXPECT_OF(call, integer_at(call->result, 1) == watches[call->args.b].value,
-              "the model has another value");
+    int64_t value = watches[call->args.b].value = number_of(json_array_get(call->result, 1));
+    uint64_t commit = store_run_commit(node.rig.engine->store);
+    bool is_right = value == expected(&model, call);
+    for (; !is_right && commit > (uint64_t)call->args.d; commit--)
+        is_right = value == expected(timeline_model_at(&watches_feature, commit - 1), call);
+    EXPECT_OF(call, is_right, "the model has another value");
+    if (commit < store_run_commit(node.rig.engine->store)) call->shows = commit;
+}
+
+static const Call *ask_watch(Args args) {
+    int which = (int)args.c;
+    switch ((Reads)args.a) {
+    case READS_DIAL: return ask(began, args, "watch", "[['get', ['dials', %d], 'value']]", which);
+    case READS_SUM: return ask(began, args, "watch", "[['send', null, 'dialSum']]");
+    case READS_ODD: return ask(began, args, "watch", "[['eval', 'Dial where(odd == 1) count']]");
+    case READS_FIRST:
+        return ask(began, args, "watch",
+                   "[['query', 'Ticket', {'where': [['org', '==', '%090d']], 'order': 'rank', 'limit': %d, "
+                   "'select': ['rank']}]]",
+                   which, PAGE);
+    case READS_LAST:
+        return ask(began, args, "watch", "[['eval', 'ticketPage(ticketsOf(%d) descending)']]", which);
+    case READS_BETWEEN:
+        return ask(began, args, "watch",
+                   "[['eval', 'ticketsOf(%d) where(rank >= 300 and rank < 600) count']]", which);
+    case READS_KEY: return ask(began, args, "watch", "[['eval', 'ranks at(orgName(%d), -1)']]", which);
+    case READS_SIZE: return ask(began, args, "watch", "[['eval', 'ranks size']]");
+    default:
+        return ask(began, args, "watch",
+                   "[['eval', 'page := ticketPage(ticketsOf(%d)); 30000 repeat(page + 1); page']]", which);
+    }
 }
 
 static void begin_watch(void) {
     int what = between(0, READINGS - 1);
-    Args args = ARGS(what, watch_count);
-    const Call *call = what == READS_SUM ? ask(began, args, "watch", "[['send', null, 'dialSum']]")
-                       : what == READS_ODD
-                           ? ask(began, args, "watch", "[['eval', 'Dial where(odd == 1) count']]")
-                           : ask(began, args, "watch", "[['get', ['dials', %d], 'value']]", what);
+    int which = between(0, (what == READS_DIAL ? DIALS : what == READS_KEY ? TICKETS : ORGS) - 1);
+    const Call *call = ask_watch(ARGS(what, watch_count, which, (int64_t)node.promised));
     watches[watch_count++] = (Watch){.call = call, .connection = node_connection(call->client)};
 }
 
@@ -70,12 +161,20 @@ static void unwatched(Call *call) {
 static void step(void) {
     int dial = between(0, DIALS - 1), value = between(0, 9);
     Watch *watch = &watches[below(WATCHES)];
-    if (one_in(6) && watch_count < WATCHES) {
+    if (one_in(6) && watch_count < WATCHES_AS_LEADER) {
         begin_watch();
     } else if (one_in(6) && watch->call && is_live(watch) && !watch->is_ended) {
         watch->is_ended = true;
         ask_as(watch->call->client, unwatched, ARGS(0), "unwatch", "[%" PRId64 "]",
                integer_at(watch->call->result, 0));
+    } else if (one_in(40)) {
+        ask_io(expect_success, ARGS(0), "eval", "defineTickets(%d, %s); nil", between(0, 2),
+               one_in(4) ? "false" : "true");
+    } else if (!one_in(3)) {
+        int ticket = between(0, TICKETS - 1), org = one_in(4) ? -1 : between(0, ORGS - 1),
+            rank = between(0, RANKS - 1) * TICKETS + ticket;
+        ask_io(filed, ARGS(ticket, org, rank), "eval", "fileTicket(%d, %d, %d, %s); %s nil", ticket, org,
+               rank, one_in(3) ? "Urgent" : "Ticket", perhaps_slow());
     } else {
         ask_io(turned, ARGS(dial, value), "eval", "d := dials at(%d); d value = %d; %s d odd = %d", dial,
                value, perhaps_slow(), value % 2);
@@ -94,36 +193,97 @@ static void on_notification(const Client *client, const char *method, json_t *pa
             continue;
         }
         uint64_t commit = (uint64_t)integer_at(params, 1);
-        watch->value = integer_at(params, 2);
+        watch->value = number_of(json_array_get(params, 2));
         EXPECT_OF(call, node_promise(commit), "an update left before commit %" PRIu64 " was durable", commit);
-        EXPECT_OF(call, watch->value == reading(timeline_model_at(&watches_feature, commit), call->args.a),
+        EXPECT_OF(call, watch->value == expected(timeline_model_at(&watches_feature, commit), call),
                   "an update gave %" PRId64 " for commit %" PRIu64, watch->value, commit);
     }
 }
 
 static void audited(Call *call) {
-    expect_text(call, "[%" PRId64 ", %" PRId64 "]", reading(&model, READS_SUM), reading(&model, READS_ODD));
+    expect_text(call, "[%" PRId64 ", %" PRId64 ", %" PRId64 "]", reading(&model, READS_SUM, 0),
+                reading(&model, READS_ODD, 0), reading(&model, READS_LAST, 0));
+}
+
+static int64_t pending, runs;
+
+static void counted(Call *call) {
+    expect_success(call);
+    pending = integer_field(call->result, "pending_watches");
+    runs = integer_field(call->result, "watch_runs");
+    call->shows = 0;
+}
+
+static void count_runs(void) {
+    pending = -1;
+    node_await(ask(counted, ARGS(0), "stats", "[]"));
+}
+
+/* Gives whether any watch has failed. */
+static bool expect_all_current(bool may_have_failed) {
+    bool has_failed = false;
+    for (const Watch *watch = watches; watch < watches + watch_count; watch++) {
+        if (!is_live(watch) || watch->is_ended) continue;
+        has_failed |= watch->has_failed;
+        EXPECT_OF(watch->call,
+                  watch->has_failed ? may_have_failed : watch->value == expected(&model, watch->call),
+                  "the watch ends at %s", watch->has_failed ? "an error" : "an old value");
+    }
+    return has_failed;
 }
 
 static void audit(void) {
-    ask_io(audited, ARGS(0), "eval", "list(dialSum, Dial where(odd == 1) count)");
+    ask_io(audited, ARGS(0), "eval",
+           "list(dialSum, Dial where(odd == 1) count, ticketPage(ticketsOf(0) descending))");
+    if (!node.is_follower) return;
+    /* A follower is sent nothing but audits. */
+    count_runs();
+    if (pending == 0 &&
+        store_durable_commit(node.rig.engine->store) == store_run_commit(node.rig.engine->store)) {
+        node_turn();
+        expect_all_current(true);
+    }
+    for (int i = 0; i < 6 && watch_count < WATCHES; i++) begin_watch();
 }
 
 static void finish(void) {
-    for (const Watch *watch = watches; watch < watches + watch_count; watch++) {
-        if (!is_live(watch) || watch->is_ended || (watch->has_failed && world.is_damaged)) continue;
-        EXPECT_OF(watch->call, !watch->has_failed && watch->value == reading(&model, watch->call->args.a),
-                  "the watch ends at %s", watch->has_failed ? "an error" : "an old value");
-    }
+    if (expect_all_current(world.is_damaged) || world.is_damaged) return;
+    node_await(ask_io(expect_success, ARGS(0), "eval", "defineTickets(0, true); addStrangers(1)"));
+    node_idle(1);
+    count_runs();
+    int64_t before = runs;
+    node_await(ask_io(expect_success, ARGS(0), "eval", "addStrangers(30)"));
+    node_idle(1);
+    count_runs();
+    EXPECT(runs == before, "tickets that nobody watches caused %" PRId64 " runs", runs - before);
 }
+
+static const char setup[] =
+    "Class define('Dial', slot('value'); slot('odd'); index('odd'));"
+    "dials := list; 4 repeat(dials append(Dial make(value := 0, odd := 0)));"
+    "dialSum := method(dials map(d, d value) sum);"
+    "defineTickets := method(version, hasIndex,"
+    "  Lobby doString('Class define(\\'Ticket\\', slot(\\'org\\'); slot(\\'rank\\'); slot(\\'note\\') "
+    "initValue(' .. version .. ');' .."
+    "    if(hasIndex, 'index(\\'org\\', \\'rank\\'))', 'nil)')));"
+    "defineTickets(0, true); Class define('Urgent', Ticket);"
+    "tickets := list setSize(60); ranks := SortedMap clone;"
+    "orgName := method(number, number asString alignRight(90, '0'));"
+    "ticketsOf := method(number, name := orgName(number); Ticket where(org == name) orderBy(rank));"
+    "ticketPage := method(rows, digest := 0; rows limit(3) foreach(row, digest = digest * 961 + row rank + "
+    "1); digest);"
+    "fileTicket := method(at, number, newRank, class, ticket := tickets at(at);"
+    "  if(number < 0, if(ticket, ticket delete); tickets atPut(at, nil); ranks removeAt(orgName(at)); "
+    "return);"
+    "  if(ticket, ticket changeClass(class), tickets atPut(at, ticket = class make));"
+    "  ticket org = orgName(number); ticket rank = newRank; ranks atPut(orgName(at), newRank));"
+    "addStrangers := method(count, count repeat(list(Ticket, Urgent) foreach(make(org := orgName(0) .. '+', "
+    "rank := 1))); nil)";
 
 const Feature watches_feature = {.name = "watches",
                                  .weight = 50,
                                  MODEL(model),
-                                 .setup =
-                                     "Class define('Dial', slot('value'); slot('odd'); index('odd'));"
-                                     "dials := list; 4 repeat(dials append(Dial make(value := 0, odd := 0)));"
-                                     "dialSum := method(dials map(d, d value) sum)",
+                                 .setup = setup,
                                  .step = step,
                                  .audit = audit,
                                  .finish = finish,
