@@ -8,6 +8,7 @@ core_sources += files(
   'defaults.c',
   'define.c',
   'dry_run.c',
+  'extent.c',
   'family.c',
   'index.c',
   'instances.c',

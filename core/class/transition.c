@@ -1,6 +1,7 @@
 /* What a layout records about the update from the version before it. */
 #include "core/class/transition.h"
 
+#include "core/class/index.h"
 #include "core/class/library.h"
 
 static Tuple *transition_of(Vm *vm, const Layout *layout) {
@@ -73,4 +74,55 @@ void transition_remember_override(Vm *vm, const Class *class) {
     Value method = class_override(vm, class, &holder);
     tuple_set(vm, transition, TRANSITION_OVERRIDE, method);
     tuple_set(vm, transition, TRANSITION_HOLDER, method == VALUE_NIL ? VALUE_NIL : cell_value(holder));
+}
+
+/* Whether a value that the slot accepted once is sure to be accepted again. An instance can change its class.
+ */
+static bool constraint_is_settled(Vm *vm, Row before, Row after) {
+    if (!before.name ||
+        !value_identical(row_field(vm, before, SLOT_SIGNATURE), row_field(vm, after, SLOT_SIGNATURE)))
+        return false;
+    Value type = row_field(vm, after, SLOT_TYPE);
+    return !(after.flags & HAS_TYPE) ||
+           (value_is_object(type) && (((const Cell *)value_cell(type))->flags & CELL_BUILTIN));
+}
+
+static bool slot_passes_plainly(Vm *vm, Row before, Row after) {
+    if ((after.flags & (IS_CUSTOM | HAS_VALIDATOR)) ||
+        (before.name && ((before.flags ^ after.flags) & IS_ELSEWHERE)))
+        return false;
+    if (after.flags & IS_SHARED) return true;
+    if ((after.flags & (IS_REQUIRED | HAS_TYPE)) && !constraint_is_settled(vm, before, after)) return false;
+    if (!row_brings_default(vm, before, after)) return true;
+    return row_is_stored(after) && (after.flags & HAS_VALUE) &&
+           row_field(vm, after, SLOT_VALUE_SOURCE) == value_fixnum(SOURCE_DEFINITION) &&
+           !class_indexes_slot(vm, layout_class(vm, after.layout), after.name);
+}
+
+static bool transition_is_plain(Vm *vm, const Layout *from, const Layout *to) {
+    const Tuple *steps = tuple_part(vm, to, LAYOUT_STEPS);
+    for (size_t at = 0; at < tuple_count(steps); at += 2)
+        if (layout_step(vm, from, class_field(vm, steps, at)) < tuple_int(steps, at + 1)) return false;
+    Object *holder;
+    if (transition_override(vm, to, &holder) != VALUE_NIL) return false;
+    for (size_t i = 0; i < layout_row_count(to); i++) {
+        Row after = layout_row(to, i);
+        if (!vm_spend(vm, 4 + layout_row_count(from) / 8) ||
+            !slot_passes_plainly(vm, layout_find(from, after.name), after))
+            return false;
+    }
+    return true;
+}
+
+bool update_keeps_slots(Vm *vm, const Layout *layout, const Tuple *names) {
+    for (const Layout *next; (next = layout_successor(vm, layout)) != NULL; layout = next) {
+        if (!vm_spend(vm, 10) || !transition_is_plain(vm, layout, next)) return false;
+        for (size_t i = 0; i < tuple_count(names); i++) {
+            Row before = layout_find(layout, tuple_name(vm, names, i)),
+                after = layout_find(next, tuple_name(vm, names, i));
+            if (!row_is_stored(before) || !row_is_stored(after) || row_brings_default(vm, before, after))
+                return false;
+        }
+    }
+    return true;
 }

@@ -16,6 +16,10 @@ bool transition_calls_setter(Vm *vm, Row before, Row after);
 /* Whether an update loses what the slot `before` holds. `after` may be no slot. */
 bool transition_loses(Vm *vm, Row before, Row after);
 
+/* Whether updating an instance of `layout` to the newest version runs no Io code, cannot fail, and leaves the
+ * stored slots `names` as they are. A scan can then read those slots without the update. */
+bool update_keeps_slots(Vm *vm, const Layout *layout, const Tuple *names);
+
 /* The class's `changeClass` method, if the user has overridden that or `changeObjectClass`; otherwise nil.
  * `*holder` is where the method was found. */
 Value class_override(Vm *vm, const Class *class, Object **holder);

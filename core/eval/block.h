@@ -38,6 +38,10 @@ typedef struct {
     bool lazy, mutates, profiled;
 } CFunction;
 
+/* Checks the receiver, `place[0]`, and the arguments from `place[2]` on, and runs the primitive with no frame
+ * and no message. It must be one that runs no Io. `place` needs room for all its parameters. */
+Value cfunction_run(Vm *vm, const CFunction *function, Value *place, size_t count);
+
 /* A method's or block's variables, as slots. What they lack is looked up in `outer`. */
 typedef struct {
     Object object;

@@ -188,3 +188,9 @@ bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t cou
     }
     return true;
 }
+
+Value cfunction_run(Vm *vm, const CFunction *function, Value *place, size_t count) {
+    if (!cfunction_accepts(function, place, count) && !cfunction_check(vm, function, place, count))
+        return VALUE_RAISED;
+    return function->run(vm, place[0], place + 2, count);
+}

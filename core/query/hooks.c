@@ -25,17 +25,31 @@ static Span argument_span(Vm *vm, size_t index) {
     return (Span){vm_argument(vm, index), NULL};
 }
 
+/* For a summary of a collection: whether the span names something that this scope, or else the item, has. */
+static bool names_item(Vm *vm, Span span, Locals *scope, Value item) {
+    Tuple *names = tuple_new(vm, 0);
+    span_row_names(vm, NULL, span, names);
+    for (size_t i = 0; i < names->count; i++) {
+        Symbol *name = tuple_name(vm, names, i);
+        if (scope ? object_get(vm, &scope->object, name) != VALUE_ABSENT : item_has_name(vm, item, name))
+            return true;
+    }
+    return false;
+}
+
 /* Whether the span's value comes from the row, in the query's own expression or in a method of the row. Only
  * then is nil tolerated. A nil from anywhere else, such as a variable of the caller, raises as usual. */
 static bool comes_from_row(Vm *vm, const Tuple *run, Span span) {
     Value row = tuple_at(vm, run, RUN_ROW), context = cell_value(vm_sender(vm));
-    const Class *class = layout_class(vm, instance_place(vm, value_cell(row)).layout);
+    const Class *class =
+        tuple_has(run, RUN_ITEMS) ? NULL : layout_class(vm, instance_place(vm, value_cell(row)).layout);
     for (Locals *locals; (locals = value_as(context, TAG_LOCALS)) != NULL && vm_spend(vm, 1);
          context = vm_resolve(vm, locals->outer))
         if (object_get(vm, &locals->object, SYMBOL(vm, thisRow)) == row)
-            return span_row_names(vm, class, span, NULL) > 0;
+            return class ? span_row_names(vm, class, span, NULL) > 0 : names_item(vm, span, locals, row);
     if (context != row || !span.first) return false;
-    return span.first->name == SYMBOL(vm, self) || span_row_names(vm, class, span, NULL) > 0;
+    if (span.first->name == SYMBOL(vm, self)) return true;
+    return class ? span_row_names(vm, class, span, NULL) > 0 : names_item(vm, span, NULL, row);
 }
 
 static bool stops_at(Vm *vm, const Tuple *run, Span span) {

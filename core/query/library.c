@@ -87,11 +87,24 @@ static Value limit(Vm *vm, Value self, const Value *args, size_t count) {
     return cell_value(query);
 }
 
+static Aggregate goal_aggregate(Goal goal) {
+    switch (goal) {
+    case GOAL_SUM: return AGGREGATE_SUM;
+    case GOAL_AVERAGE: return AGGREGATE_AVERAGE;
+    case GOAL_MIN: return AGGREGATE_MIN;
+    case GOAL_MAX: return AGGREGATE_MAX;
+    default: return AGGREGATE_KEY;
+    }
+}
+
 static bool set_terms(Vm *vm, Tuple *run, size_t field, Tuple *expressions) {
     if (expressions) tuple_set_part(vm, run, field, tuple_new(vm, 0));
     FOR_EACH_PART(vm, expression, expressions) {
-        Tuple *term = term_of_expression(vm, class_field(vm, run, RUN_CLASS), expression);
+        Tuple *term = term_of_code(vm, class_field(vm, run, RUN_CLASS),
+                                   value_as(tuple_at(vm, expression, EXPRESSION_MESSAGE), TAG_MESSAGE),
+                                   tuple_at(vm, expression, EXPRESSION_CONTEXT));
         if (!term) return false;
+        tuple_set_int(vm, term, NODE_AGGREGATE, goal_aggregate((Goal)tuple_int(run, RUN_GOAL)));
         tuple_append(vm, tuple_part(vm, run, field), cell_value(term));
     }
     return true;
@@ -100,7 +113,8 @@ static bool set_terms(Vm *vm, Tuple *run, size_t field, Tuple *expressions) {
 static Value run_query(Vm *vm, Value self, Goal goal) {
     Tuple *query = query_from(vm, self), *terms = NULL;
     if (!query) return VALUE_RAISED;
-    if (goal >= GOAL_SUM) {
+    Object *sender = goal == GOAL_SUMMARY ? vm_sender(vm) : NULL;
+    if (goal >= GOAL_SUM && !sender) {
         Tuple *expression = argument_expression(vm, query, 0);
         if (!expression) return VALUE_RAISED;
         tuple_append(vm, terms = tuple_new(vm, 0), cell_value(expression));
@@ -115,7 +129,8 @@ static Value run_query(Vm *vm, Value self, Goal goal) {
     if (goal == GOAL_FIRST) lower_limit(vm, run, RUN_LIMIT, 1);
     return run_start(vm, run,
                      is_sound && set_terms(vm, run, RUN_ORDER, tuple_part(vm, query, QUERY_ORDER)) &&
-                         set_terms(vm, run, RUN_TERMS, terms));
+                         (sender ? summary_read_arguments(vm, run, cell_value(sender))
+                                 : set_terms(vm, run, RUN_TERMS, terms)));
 }
 
 #define GOAL_PRIMITIVE(function, goal)                                                                       \
@@ -130,7 +145,16 @@ GOAL_PRIMITIVE(query_explain, GOAL_EXPLAIN)
 GOAL_PRIMITIVE(query_sum, GOAL_SUM)
 GOAL_PRIMITIVE(query_min, GOAL_MIN)
 GOAL_PRIMITIVE(query_max, GOAL_MAX)
+GOAL_PRIMITIVE(query_average, GOAL_AVERAGE)
 GOAL_PRIMITIVE(query_group_by, GOAL_GROUP)
+GOAL_PRIMITIVE(query_summarize, GOAL_SUMMARY)
+
+static Value collection_summarize(Vm *vm, Value self, const Value *args, size_t count) {
+    Value context = cell_value(vm_sender(vm));
+    Tuple *run = run_new(vm, NULL, GOAL_SUMMARY);
+    tuple_set(vm, run, RUN_ITEMS, self);
+    return run_start(vm, run, summary_read_arguments(vm, run, context));
+}
 
 static Value send_to_rows(Vm *vm, Value self, const Value *args, size_t count) {
     const Tuple *query = query_from(vm, self);
@@ -312,8 +336,8 @@ static const Primitive query_rows[] = {
     {.name = "explain",
      .run = query_explain,
      .params = "",
-     .help = "A Map: the `index` that would be used or nil, how many `filters` look at rows, and whether it "
-             "`sorts`.",
+     .help = "A Map: the `index` that would be used or nil, how many `filters` look at rows, whether it "
+             "`sorts`, and whether a `scan` reads \"records\" or \"objects\".",
      .example = PETS "Cat where(age > 3) explain at(\"index\")",
      .answer = "\"age\""},
     {.name = "sum",
@@ -334,6 +358,20 @@ static const Primitive query_rows[] = {
      .help = "The greatest value of a slot or expression, or nil if there is none.",
      .example = PETS "Cat instances max(age * 12)",
      .answer = "108"},
+    {.name = "average",
+     .run = query_average,
+     .params = "~term",
+     .help = "The mean of a slot or expression, leaving out nil and unbound; nil if there is no value.",
+     .example = PETS "Cat where(age > 3) average(age)",
+     .answer = "7"},
+    {.name = "summarize",
+     .run = query_summarize,
+     .params = "~parts...",
+     .help = "A List with a Map for each group of rows, in the order of the keys in `by(...)`. The other "
+             "parts name a `count`, `sum`, `min`, `max` or `average`.",
+     .example =
+         PETS "Cat instances summarize(by(odd := age % 2), n := count, years := sum(age)) map(at(\"years\"))",
+     .answer = "list(2, 14)"},
     {.name = "groupBy",
      .run = query_group_by,
      .params = "~term",
@@ -366,8 +404,23 @@ static const Primitive query_rows[] = {
      .answer = "list(6, 3, 10)"},
 };
 
-static const PrimitiveTable tables[] = {
-    PRIMITIVE_TABLE(CLASS, NULL, class_rows), PRIMITIVE_TABLE(QUERY, NULL, query_rows), {0}};
+#define SUMMARIZE_ROW(rows, collection)                                                                      \
+    {                                                                                                        \
+        .name = "summarize", .run = collection_summarize, .params = "~parts...",                             \
+        .help = "As a Query's, with its " rows                                                               \
+                " as the rows. A row's names are its slots or, for a Map, its keys.",                        \
+        .example = collection " summarize(by(size), n := count) map(at(\"n\"))", .answer = "list(2, 1)"      \
+    }
+
+static const Primitive list_rows[] = {SUMMARIZE_ROW("items", "list(\"a\", \"bc\", \"d\")")};
+static const Primitive map_rows[] = {
+    SUMMARIZE_ROW("values", "Map with(\"x\", \"a\", \"y\", \"bc\", \"z\", \"d\")")};
+
+static const PrimitiveTable tables[] = {PRIMITIVE_TABLE(CLASS, NULL, class_rows),
+                                        PRIMITIVE_TABLE(QUERY, NULL, query_rows),
+                                        PRIMITIVE_TABLE(LIST, "list", list_rows),
+                                        PRIMITIVE_TABLE(MAP, "map", map_rows),
+                                        {0}};
 static const Native *const natives[] = {&query_native, &find_native, NULL};
 
 const Library queries_library = {.tables = tables, .natives = natives};

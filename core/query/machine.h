@@ -1,4 +1,4 @@
-/* The state of the frame that runs a query. Private to run.c, which lists its phases, and prepare.c. */
+/* The state of the frame that runs a query. run.c lists its phases. */
 #ifndef CORE_QUERY_MACHINE_H
 #define CORE_QUERY_MACHINE_H
 
@@ -50,6 +50,49 @@ static inline Value take_answer(Machine *machine) {
     machine->answer = VALUE_ABSENT;
     return answer;
 }
+
+static inline void next_row(const Machine *machine, int64_t position) {
+    set_operand(machine, POSITION, position);
+    set_operand(machine, NODE, (int64_t)machine->tests->count);
+    tuple_truncate(machine->vm, machine->term_values, 0);
+}
+
+/* Returns to the evaluator, so that the collector can evict the rows that the query has finished with. */
+static inline Value let_collector_run(const Machine *machine) {
+    machine->frame->state = UPDATE;
+    return frame_again(machine->vm);
+}
+
+/* ---- row.c: the general path. What gives a Value returns as a primitive does. ---- */
+
+/* Lets the hooks (hooks.c) find the row for which Io code is about to run in this state. */
+void begin_row_work(Machine *machine, Value row, unsigned state);
+/* The value of one of the row's names. With `is_for_expression`, a method of the row is not run here, since
+ * the expression decides whether and how to call it. */
+Value row_slot(Machine *machine, Object *row, Symbol *name, bool is_for_expression);
+/* Loads the row and brings it up to date. Gives nil if it has been deleted or is no instance. */
+Value touch_row(Machine *machine, Value held);
+/* Gives whether the row is accepted. It is loaded only if a test has to look at it. */
+Value row_test(Machine *machine, Value held);
+/* Fills RUN_TERM_VALUES, and gives what touch_row does. */
+Value row_work_out(Machine *machine, const Tuple *terms, Value held);
+/* Lets each test that is in doubt note the kind of the row's value. */
+Value row_show_to_doubters(Machine *machine, Value held);
+
+/* ---- scan.c: the same on records, for the rows of the batch from POSITION on ----
+ *
+ * Each gives true once it has come far enough, VALUE_RAISED, or false if the general path must go on with the
+ * row at POSITION, from NODE. */
+
+Value scan_choose(Machine *machine);
+Value scan_doubt(Machine *machine);
+
+/* ---- items.c ---- */
+
+/* Does all of a run that has RUN_ITEMS. Returns as a primitive does. */
+Value items_summarize(Machine *machine);
+
+/* ---- prepare.c ---- */
 
 /* Gives every test that a row can reach, and every constant key, its value. Returns as a primitive does: nil
  * once all are there. */

@@ -1,6 +1,11 @@
 core_sources += files(
+  'columns.c',
   'compare.c',
+  'formula.c',
+  'formula_compile.c',
+  'formula_send.c',
   'hooks.c',
+  'items.c',
   'kinds.c',
   'library.c',
   'names.c',
@@ -9,6 +14,10 @@ core_sources += files(
   'plan.c',
   'prepare.c',
   'program.c',
+  'ranking.c',
+  'row.c',
   'run.c',
+  'scan.c',
   'source.c',
+  'summary.c',
 )

@@ -11,9 +11,13 @@
 #define ROW_VARIABLE "the row"
 #define RUN_BODY "for the row"
 
+/* At the start of an expression, `-` is negation, whatever the row has. */
+static bool is_punctuation(const Symbol *name) {
+    return name->size == 0 || (name->size == 1 && name->bytes[0] == '-');
+}
+
 static bool class_has_method(Vm *vm, const Class *class, Symbol *name) {
-    /* At the start of an expression, `-` is negation, whatever the class defines. */
-    if (name->size == 0 || (name->size == 1 && name->bytes[0] == '-')) return false;
+    if (is_punctuation(name)) return false;
     FOR_EACH_PART(vm, ancestor, tuple_part(vm, class, CLASS_PRECEDENCE)) {
         Value member = object_get(vm, &ancestor->object, name);
         if (member == VALUE_ABSENT) continue;
@@ -24,6 +28,7 @@ static bool class_has_method(Vm *vm, const Class *class, Symbol *name) {
 
 bool class_has_name(Vm *vm, const Class *class, Symbol *name) {
     if (!name || name == SYMBOL(vm, self)) return false;
+    if (!class) return !is_punctuation(name);
     return layout_find(class_layout(vm, class), name).name || class_has_method(vm, class, name);
 }
 
@@ -64,8 +69,7 @@ size_t span_row_names(Vm *vm, const Class *class, Span span, Tuple *names) {
     return count;
 }
 
-/* Cuts ends of lines off the span, and gives its last message; NULL if it has none, or several statements. */
-static Message *span_trim(Vm *vm, Span *span) {
+Message *span_trim(Vm *vm, Span *span) {
     while (span->first && span->first != span->end && message_is_end_of_line(span->first) && vm_spend(vm, 1))
         span->first = message_next(vm, span->first);
     Message *last = NULL;
@@ -99,20 +103,25 @@ Symbol *message_assigned_name(Vm *vm, const Message *message) {
     return message_literal_name(vm, message_argument(vm, message, 0));
 }
 
-static bool no_variable_among(Vm *vm, const Class *class, const Tuple *names, Value context) {
+bool name_is_variable(Vm *vm, Symbol *name, Value context) {
     for (Locals *locals = value_as(context, TAG_LOCALS); locals && vm_spend(vm, 1);
          locals = value_as(vm_resolve(vm, locals->outer), TAG_LOCALS)) {
+        Value variable = object_get(vm, &locals->object, name);
         /* The scope of an outer query holds names of its row, which are not variables of the caller. */
-        if (object_get(vm, &locals->object, SYMBOL(vm, thisRow)) != VALUE_ABSENT) continue;
-        for (size_t i = 0; i < tuple_count(names); i++) {
-            Symbol *name = tuple_name(vm, names, i);
-            Value variable = object_get(vm, &locals->object, name);
-            if (variable == VALUE_ABSENT || variable == row_relay(vm)) continue;
-            vm_raise(vm, "in this query '%s' is both a %s of %s and a local variable; rename the variable",
-                     name->bytes, class_has_method(vm, class, name) ? "method" : "slot",
-                     class_name(vm, class));
-            return false;
-        }
+        if (variable != VALUE_ABSENT && variable != row_relay(vm) &&
+            object_get(vm, &locals->object, SYMBOL(vm, thisRow)) == VALUE_ABSENT)
+            return true;
+    }
+    return false;
+}
+
+static bool no_variable_among(Vm *vm, const Class *class, const Tuple *names, Value context) {
+    for (size_t i = 0; i < tuple_count(names); i++) {
+        Symbol *name = tuple_name(vm, names, i);
+        if (!name_is_variable(vm, name, context)) continue;
+        vm_raise(vm, "in this query '%s' is both a %s of %s and a local variable; rename the variable",
+                 name->bytes, class_has_method(vm, class, name) ? "method" : "slot", class_name(vm, class));
+        return false;
     }
     return true;
 }
@@ -231,6 +240,9 @@ Value row_relay_run(Vm *vm, Value self, const Value *args, size_t count) {
     Message *message = vm_message(vm);
     if (scope && message_is(message, RUN_BODY, 1))
         return run_body(vm, scope, message_argument(vm, message, 0));
+    Value item = scope ? item_relay_target(vm, scope, message->name) : VALUE_PENDING;
+    if (item != VALUE_PENDING)
+        return item == VALUE_ABSENT ? VALUE_NIL : vm_perform(vm, message, item, vm_sender(vm));
     Value row = scope ? object_get(vm, &scope->object, SYMBOL(vm, thisRow)) : VALUE_NIL;
     if (row == VALUE_ABSENT) row = object_get(vm, &scope->object, symbol_named(vm, ROW_VARIABLE));
     if (value_tag(row) != TAG_INSTANCE)

@@ -1,45 +1,5 @@
 /* What a query gives for its chosen rows. */
 #include "core/query/parts.h"
-#include "core/types/number.h"
-
-static NumberSum sum_so_far(const Tuple *run) {
-    NumberSum sum;
-    return number_sum_load(tuple_held(run, RUN_TALLY), &sum) ? sum : (NumberSum){0};
-}
-
-static bool add_to_sum(Vm *vm, Tuple *run, Value value, Value row) {
-    if (!value_is_number(value)) {
-        vm_raise(vm, "sum needs numbers, but %s gives %s", value_label(vm, row), value_label(vm, value));
-        return false;
-    }
-    NumberSum sum = sum_so_far(run);
-    number_sum_add(&sum, value);
-    tuple_set(vm, run, RUN_TALLY, number_sum_save(vm, &sum));
-    return true;
-}
-
-static int sort_order(Vm *vm, Value left, Value right) {
-    if (value_is_number(left) && value_is_number(right)) return number_compare(left, right);
-    KeyBuilder first, second;
-    key_init(&first, vm);
-    key_init(&second, vm);
-    sort_key_add(&first, left, false);
-    sort_key_add(&second, right, false);
-    return bytes_compare(key_bytes(&first), key_bytes(&second));
-}
-
-/* Among equal values, such as 4 and 4.0, the row with the least id wins, so the result does not depend on the
- * index. */
-static void add_to_extreme(Vm *vm, Tuple *run, Value value, Value row) {
-    Value best = tuple_at(vm, run, RUN_RESULT);
-    if (best != VALUE_NIL) {
-        int order = sort_order(vm, value, best);
-        if (tuple_int(run, RUN_GOAL) == GOAL_MAX) order = -order;
-        if (order > 0 || (order == 0 && held_id(row) > (Oid)tuple_int(run, RUN_TALLY))) return;
-    }
-    tuple_set(vm, run, RUN_RESULT, value);
-    tuple_set_int(vm, run, RUN_TALLY, (int64_t)held_id(row));
-}
 
 static bool add_to_group(Vm *vm, Map *groups, Value key, Value row) {
     Value group = map_at(vm, groups, key);
@@ -59,24 +19,25 @@ static Value outcome_so_far(Vm *vm, Tuple *run) {
     return tuple_at(vm, run, RUN_RESULT);
 }
 
-static void add_to_page(Vm *vm, Tuple *run, Value row, const Tuple *values) {
-    Value *cells = tuple_extend(vm, as_tuple(outcome_so_far(vm, run)), 1 + tuple_count(values));
+static void add_to_page(Vm *vm, Tuple *run, const Value *values, Value row) {
+    size_t count = tuple_count(tuple_part(vm, run, RUN_TERMS));
+    Value *cells = tuple_extend(vm, as_tuple(outcome_so_far(vm, run)), 1 + count);
     if (!cells) return;
     cells[0] = value_id_if_stored(row);
-    for (size_t i = 0; i < tuple_count(values); i++) cells[1 + i] = tuple_held(values, i);
+    for (size_t i = 0; i < count; i++) cells[1 + i] = values[i];
 }
 
-bool outcome_add(Vm *vm, Tuple *run, Value row) {
+static bool is_summary(Goal goal) {
+    return goal >= GOAL_SUM && goal != GOAL_GROUP;
+}
+
+bool outcome_add(Vm *vm, Tuple *run, const Value *values, Value row) {
     Goal goal = (Goal)tuple_int(run, RUN_GOAL);
-    const Tuple *values = value_cell(tuple_held(run, RUN_TERM_VALUES));
-    if (goal == GOAL_PAGE) {
-        add_to_page(vm, run, row, values);
-        return true;
-    }
-    Value value = tuple_held(values, 0) == VALUE_ABSENT ? VALUE_NIL : tuple_held(values, 0);
-    if (goal == GOAL_GROUP) return add_to_group(vm, value_cell(outcome_so_far(vm, run)), value, row);
-    if (goal == GOAL_SUM) return value == VALUE_NIL || add_to_sum(vm, run, value, row);
-    if (value != VALUE_NIL) add_to_extreme(vm, run, value, row);
+    if (is_summary(goal)) return summary_add(vm, run, values, row, held_id(row));
+    if (goal == GOAL_GROUP)
+        return add_to_group(vm, value_cell(outcome_so_far(vm, run)),
+                            values[0] == VALUE_ABSENT ? VALUE_NIL : values[0], row);
+    add_to_page(vm, run, values, row);
     return true;
 }
 
@@ -85,9 +46,6 @@ Value outcome_finish(Vm *vm, Tuple *run) {
     Goal goal = (Goal)tuple_int(run, RUN_GOAL);
     if (goal == GOAL_LIST) return tuple_as_list(vm, rows);
     if (goal == GOAL_FIRST) return tuple_at(vm, rows, 0);
-    if (goal == GOAL_SUM) {
-        NumberSum sum = sum_so_far(run);
-        return number_sum_result(vm, &sum);
-    }
+    if (is_summary(goal)) return summary_finish(vm, run);
     return goal == GOAL_PAGE ? cell_value(run) : outcome_so_far(vm, run);
 }

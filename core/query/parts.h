@@ -4,6 +4,7 @@
 #define CORE_QUERY_PARTS_H
 
 #include "core/class/index.h"
+#include "core/eval/block.h"
 
 /* A Query can be stored, so these field numbers must not change. */
 enum {
@@ -48,6 +49,9 @@ enum {
     NODE_NO,
     NODE_OTHER_KIND, /* while in doubt: a value of the slot that is not of the operand's kind */
     NODE_ROWS_SEEN,  /* while in doubt: how many rows the test has seen */
+    NODE_FORMULA,    /* nil, or how to work it out on a record (formula.h) */
+    NODE_AGGREGATE,  /* of a term of a summary */
+    NODE_NAME,       /* and its key in the result, if it was given one */
     NODE_SLOTS       /* the names of the row's slots that it needs follow */
 };
 
@@ -59,6 +63,7 @@ enum {
     NODE_EARLY = 1 << 4,    /* an index could serve it, so it is tried before the others even if none does */
     NODE_IN_DOUBT = 1 << 5, /* a range, for which no value of the operand's kind has turned up yet */
     NODE_NOTES_NILS = 1 << 6, /* the scan for such a value uses and extends the slot's run of nils */
+    NODE_DECIDES = 1 << 7,    /* from this test on, formulas alone can reject or take in some row */
 };
 enum { VERDICT_ACCEPT = -1, VERDICT_REJECT = -2 };
 
@@ -71,8 +76,21 @@ typedef enum {
     GOAL_SUM,
     GOAL_MIN,
     GOAL_MAX,
-    GOAL_GROUP
+    GOAL_AVERAGE,
+    GOAL_GROUP,
+    GOAL_SUMMARY
 } Goal;
+
+typedef enum {
+    AGGREGATE_KEY,
+    AGGREGATE_SUM,
+    AGGREGATE_AVERAGE,
+    AGGREGATE_MIN,
+    AGGREGATE_MAX,
+    AGGREGATE_COUNT
+} Aggregate;
+
+enum { MOST_IN_BATCH = 256, MOST_SCANNED_AT_ONCE = 2048 };
 
 typedef enum {
     READ_FORWARD,  /* a range in the order of its keys */
@@ -82,12 +100,14 @@ typedef enum {
 
 /* One run of a query. */
 enum {
-    RUN_CLASS,
+    RUN_CLASS, /* nil if RUN_ITEMS has the rows */
+    RUN_ITEMS, /* the List or Map to summarize */
     RUN_GOAL,
     RUN_TESTS, /* the program, which starts at its last test */
     RUN_ORDER,
     RUN_DESCENDING,
-    RUN_TERMS, /* to work out for each row that is chosen */
+    RUN_TERMS,    /* to work out for each row that is chosen */
+    RUN_HAS_KEYS, /* whether some of those are keys of a summary */
     RUN_LIMIT,
     RUN_AFTER, /* the sort key of the last row of the page before */
     /* The plan. */
@@ -97,6 +117,11 @@ enum {
     RUN_RANGES,     /* from, to, from, to... */
     RUN_READING,
     RUN_SORTS, /* whether the rows must be sorted, since they are read in another order */
+    /* The scan. */
+    RUN_SCANS,        /* whether rows are read in their records; nil until that is settled */
+    RUN_SCAN_COLUMNS, /* the names of the slots that the formulas read */
+    RUN_SCAN_CELLS,   /* keeps their constants from the collector */
+    RUN_SCAN_LAYOUTS, /* older versions whose instances need no update to be read */
     /* The source. */
     RUN_LAST, /* the key of the last row that was read */
     RUN_GROUP,
@@ -115,9 +140,24 @@ enum {
     RUN_SORTED,
     RUN_NEXT,
     RUN_RESULT,
-    RUN_TALLY, /* the running sum, or the id of the row that has the extreme */
     RUN_FIELDS
 };
+
+/* A page looks one row further, to know whether it is the last. */
+static inline size_t run_rows_needed(const Tuple *run) {
+    if (!tuple_has(run, RUN_LIMIT)) return SIZE_MAX;
+    return (size_t)tuple_int(run, RUN_LIMIT) + (tuple_int(run, RUN_GOAL) == GOAL_PAGE);
+}
+
+/* Whether each row goes into the outcome as it is chosen, so that no list of the rows is kept. */
+static inline bool run_folds(const Tuple *run) {
+    return tuple_int(run, RUN_GOAL) >= GOAL_SUM && !tuple_has(run, RUN_SORTS);
+}
+
+/* Whether neither an index nor a limit spares the run any instance. */
+static inline bool run_reads_every_row(const Tuple *run) {
+    return !tuple_has(run, RUN_COLUMNS) && (!tuple_has(run, RUN_LIMIT) || tuple_has(run, RUN_SORTS));
+}
 
 static inline Operator node_operator(const Tuple *node) {
     return (Operator)tuple_int(node, NODE_OPERATOR);
@@ -148,15 +188,20 @@ typedef struct {
 
 /* names.c */
 
-/* Whether the class declares a slot of this name, or it or a superclass has such a method. */
+/* Whether the class declares a slot of this name, or it or a superclass has such a method. A NULL class
+ * stands for the items of a collection, which may have any name. */
 bool class_has_name(Vm *vm, const Class *class, Symbol *name);
 /* Appends the names by which the span refers to the row, and gives how many. `names` may be NULL. */
 size_t span_row_names(Vm *vm, const Class *class, Span span, Tuple *names);
+/* Cuts ends of lines off the span, and gives its last message; NULL if it has none, or several statements. */
+Message *span_trim(Vm *vm, Span *span);
 /* Cuts ends of lines, and parentheses around all of it, off the span. Gives its last message; NULL if it has
  * none, or several statements. */
 Message *span_unwrap(Vm *vm, Span *span);
 /* The slot that the message assigns to, if it is `name = value` or `name := value`. */
 Symbol *message_assigned_name(Vm *vm, const Message *message);
+/* Whether the name is a local variable of the context, or of a scope around it. */
+bool name_is_variable(Vm *vm, Symbol *name, Value context);
 /* These raise and give false if the code names a slot or method of the row that is also a variable of its
  * context, or compares a part of the row with itself. */
 MUST_USE bool names_are_clear(Vm *vm, const Class *class, Message *code, Value context);
@@ -173,6 +218,9 @@ Value rows_perform(Vm *vm, const Class *class, Message *message, Value rows, Obj
 
 /* program.c. What gives false or NULL has raised. */
 
+Tuple *node_new(Vm *vm, Operator op);
+/* The span as a chain that can be evaluated. A copy shares the arguments. */
+Value span_message(Vm *vm, Span span);
 /* The operator that a message stands for, with the slot as its receiver; OP_EXPRESSION if none. */
 Operator message_operator(const Message *message);
 /* These two add tests that run before those already there. */
@@ -181,7 +229,9 @@ MUST_USE bool program_add_condition(Vm *vm, Tuple *run, Symbol *slot, Operator o
 /* Gives the test at `*at` the value of its message. A Map becomes several tests, and `*at` the first. */
 MUST_USE bool program_set_operand(Vm *vm, Tuple *run, size_t *at, Value operand);
 Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot);
-Tuple *term_of_expression(Vm *vm, const Class *class, const Tuple *expression);
+Tuple *term_of_code(Vm *vm, const Class *class, Message *code, Value context);
+/* Raises for a key that has this value for every row. */
+Value refuse_constant_key(Vm *vm, Value value);
 /* Gives a constant term its value. Text names a slot. */
 MUST_USE bool term_set_constant(Vm *vm, const Class *class, Tuple *term, Value value, bool is_order);
 
@@ -225,7 +275,7 @@ MUST_USE bool kinds_agree(Vm *vm, const Tuple *run);
 /* Chooses how to read the rows, once the tests have their operands. Gives NULL, or layouts whose instances
  * must be updated before the index can be read. In that case, update them and call this again. */
 Tuple *plan_choose(Vm *vm, Tuple *run);
-Value plan_describe(Vm *vm, const Tuple *run);
+Value plan_describe(Vm *vm, Tuple *run);
 bool index_is_built_throughout(Vm *vm, const Class *class, const Tuple *columns);
 /* Adds a value to a sort key, which ends with the row's id. */
 void sort_key_add(KeyBuilder *key, Value value, bool descending);
@@ -248,6 +298,29 @@ Value source_any_of_kinds(Vm *vm, const Tuple *run, const Tuple *columns, Bytes 
 /* What that column of the family's indexes has held: see column_contents. */
 unsigned source_contents(Vm *vm, const Tuple *run, const Tuple *columns, size_t column);
 size_t source_family_count(Vm *vm, const Tuple *run);
+
+/* scan.c */
+
+/* Whether the rows that are read from now on should go through formulas. The first yes or no is final, but a
+ * run that uses an index starts with neither, and says no until it has read many rows. */
+bool scan_is_possible(Vm *vm, Tuple *run);
+
+/* items.c */
+
+/* A term for the items of a collection. NULL, having raised. */
+Tuple *items_term(Vm *vm, Message *code, Value context);
+bool item_has_name(Vm *vm, Value item, Symbol *name);
+/* Where a name that the scope relays must go: to the item, or nowhere (VALUE_ABSENT) as the name is nil.
+ * VALUE_PENDING if the scope is not that of an item. */
+Value item_relay_target(Vm *vm, Locals *scope, Symbol *name);
+
+/* summary.c */
+
+/* Makes RUN_TERMS of the arguments of the running `summarize`. False if it raised. */
+MUST_USE bool summary_read_arguments(Vm *vm, Tuple *run, Value context);
+/* As outcome_add. Of two rows with equal extremes, that of the lesser `rank` counts. */
+MUST_USE bool summary_add(Vm *vm, Tuple *run, const Value *values, Value row, uint64_t rank);
+Value summary_finish(Vm *vm, Tuple *run);
 
 /* run.c */
 
@@ -272,8 +345,9 @@ Value page_cursor(Vm *vm, const Tuple *run, Bytes sort_key);
 
 /* outcome.c */
 
-/* Takes in a chosen row, whose RUN_TERM_VALUES are ready. False if it raised. */
-MUST_USE bool outcome_add(Vm *vm, Tuple *run, Value row);
+/* Takes in a chosen row, which need not be resolved, with the value of each of RUN_TERMS. Those may be
+ * stand-ins (core/record/peek.h). False if it raised. */
+MUST_USE bool outcome_add(Vm *vm, Tuple *run, const Value *values, Value row);
 Value outcome_finish(Vm *vm, Tuple *run);
 
 #endif

@@ -412,7 +412,7 @@ Tuple *plan_choose(Vm *vm, Tuple *run) {
     return NULL;
 }
 
-Value plan_describe(Vm *vm, const Tuple *run) {
+Value plan_describe(Vm *vm, Tuple *run) {
     Tuple *index = class_index_on(vm, class_field(vm, run, RUN_CLASS), tuple_part(vm, run, RUN_COLUMNS));
     size_t filters = 0;
     FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS)) filters += !node_is(test, NODE_COVERED);
@@ -420,5 +420,7 @@ Value plan_describe(Vm *vm, const Tuple *run) {
     report_put(vm, plan, "index", index ? index_name(vm, index) : VALUE_NIL);
     report_put_count(vm, plan, "filters", filters);
     report_put(vm, plan, "sorts", tuple_held(run, RUN_SORTS));
+    report_put(vm, plan, "scan",
+               index ? VALUE_NIL : text_new(vm, bytes_of(scan_is_possible(vm, run) ? "records" : "objects")));
     return cell_value(plan);
 }

@@ -5,7 +5,7 @@
 #include "core/query/parts.h"
 #include "core/types/sequence.h"
 
-static Tuple *node_new(Vm *vm, Operator op) {
+Tuple *node_new(Vm *vm, Operator op) {
     Tuple *node = tuple_new(vm, NODE_SLOTS + 1);
     tuple_truncate(vm, node, NODE_SLOTS);
     tuple_set_int(vm, node, NODE_OPERATOR, op);
@@ -30,8 +30,7 @@ static Symbol *span_slot(Vm *vm, const Class *class, Span span) {
     return class_has_name(vm, class, last->name) ? last->name : NULL;
 }
 
-/* The span as a chain that can be evaluated. A copy shares the arguments. */
-static Value span_message(Vm *vm, Span span) {
+Value span_message(Vm *vm, Span span) {
     if (!span.first || span.first == span.end) return cell_value(message_new_literal(vm, VALUE_NIL));
     if (!span.end) return cell_value(span.first);
     Message *first = message_copy_alone(vm, span.first), *last = first;
@@ -247,18 +246,23 @@ Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot) {
     return node;
 }
 
-Tuple *term_of_expression(Vm *vm, const Class *class, const Tuple *expression) {
-    Span span = whole(vm, expression);
+Tuple *term_of_code(Vm *vm, const Class *class, Message *code, Value context) {
+    Span span = {code, NULL};
     if (!comparisons_are_clear(vm, class, span.first) || !subject_is_clear(vm, class, span.first))
         return NULL;
-    return expression_node(vm, class, span, tuple_at(vm, expression, EXPRESSION_CONTEXT));
+    return expression_node(vm, class, span, context);
+}
+
+Value refuse_constant_key(Vm *vm, Value value) {
+    return vm_raise(vm,
+                    "this key is %s for every row; give a slot, its name, or an expression that names slots",
+                    value_label(vm, value));
 }
 
 bool term_set_constant(Vm *vm, const Class *class, Tuple *term, Value value, bool is_order) {
     Symbol *slot = symbol_of(vm, value);
     if (!slot && (is_order || !value_is_number(value))) {
-        vm_raise(vm, "this key is %s for every row; give a slot, its name, or an expression that names slots",
-                 value_label(vm, value));
+        refuse_constant_key(vm, value);
         return false;
     }
     if (slot && !class_declares(vm, class, slot)) return false;

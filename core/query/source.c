@@ -2,11 +2,11 @@
  * is kept, so the maps may change meanwhile, as they do when a row is updated. */
 #include <stdlib.h>
 
+#include "core/class/extent.h"
 #include "core/heap/tables.h"
 #include "core/query/parts.h"
 
 enum {
-    MOST_IN_BATCH = 256,
     FEW_ROWS = 32,
     LEAST_GATHERED = 4096,
     /* When ranges hold this many times the rows that are wanted, reading the extent probably finds the wanted
@@ -157,6 +157,34 @@ static void set_last_id(Vm *vm, Tuple *run, Oid oid) {
     tuple_set(vm, run, RUN_LAST, text_new_binary(vm, key_bytes(&key)));
 }
 
+/* Adds to the batch, which is in the order of ids, as many of these rows as are among the first `most`. */
+static void merge_rows(Vm *vm, Tuple *batch, const Value *added, size_t count, size_t most) {
+    size_t old = batch->count;
+    if (count == 0 || !tuple_extend(vm, batch, count)) return;
+    Value *rows = tuple_writable_fields(vm, batch);
+    while (old > 0 && count > 0) {
+        size_t place = old + count - 1;
+        rows[place] = held_id(rows[old - 1]) > held_id(added[count - 1]) ? rows[--old] : added[--count];
+    }
+    memcpy(rows, added, count * sizeof *rows);
+    tuple_truncate(vm, batch, most);
+}
+
+/* As read_forward over the extents, for a long scan: their leaves are not loaded. */
+static void read_extents(Vm *vm, Tuple *run, const Tuple *maps, size_t most) {
+    Tuple *batch = tuple_part(vm, run, RUN_BATCH);
+    Bytes last = tuple_bytes(vm, run, RUN_LAST);
+    Oid after = last_id(vm, run);
+    Value held[MOST_SCANNED_AT_ONCE];
+    for (size_t i = 0; i < maps->count; i++) {
+        Oid last_wanted = batch->count == most ? held_id(tuple_held(batch, most - 1)) : UINT64_MAX;
+        merge_rows(vm, batch, held, extent_read(vm, map_of(maps, i), after, last_wanted, held, most), most);
+    }
+    bool is_cut = batch->count == most;
+    if (is_cut) set_last_id(vm, run, held_id(tuple_held(batch, most - 1)));
+    observe_maps(vm, maps, (KeySpan){last, is_cut ? tuple_bytes(vm, run, RUN_LAST) : (Bytes){0}, is_cut});
+}
+
 /* Puts into the batch the `most` rows of the ranges with the least ids after RUN_LAST. Gives up, with
  * false, once it has looked at `patience` entries. */
 static bool gather(Vm *vm, Tuple *run, const Tuple *maps, size_t most, size_t patience) {
@@ -206,24 +234,43 @@ static void prefetch_rows(Vm *vm, const Tuple *run, const Tuple *batch) {
     if (count > 0) residents_prefetch(vm, ids, count, tuple_has(run, RUN_TERMS) && count <= FEW_ROWS);
 }
 
+static void report_reached(Vm *vm, const Tuple *batch) {
+    Oid ids[MOST_IN_BATCH];
+    for (size_t at = 0; at < batch->count;) {
+        size_t count = 0;
+        for (; at < batch->count && count < COUNT_OF(ids); at++)
+            if (value_is_id(tuple_held(batch, at))) ids[count++] = value_id(tuple_held(batch, at));
+        vm->scans->reach(vm->scans, ids, count);
+    }
+}
+
 bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
     Tuple *batch = tuple_part(vm, run, RUN_BATCH);
     if (!batch || tuple_has(run, RUN_EXHAUSTED)) return false;
     size_t taken_before = batch->count, most = wanted > 2 * taken_before ? wanted : 2 * taken_before;
     /* A watch would also depend on the rows that were read past its limit. */
     if (vm->reads && tuple_int(run, RUN_ROWS_READ) < LEAST_GATHERED) most = wanted;
-    if (most > MOST_IN_BATCH) most = MOST_IN_BATCH;
+    bool is_long_scan =
+        most >= MOST_IN_BATCH && !tuple_has(run, RUN_COLUMNS) && tuple_int(run, RUN_READING) == READ_FORWARD;
+    size_t room = is_long_scan ? MOST_SCANNED_AT_ONCE : MOST_IN_BATCH;
+    if (most > room) most = room;
     tuple_truncate(vm, batch, 0);
     tuple_set(vm, run, RUN_BATCH_IS_COVERED, VALUE_TRUE);
     Tuple *maps = family_maps(vm, run, tuple_part(vm, run, RUN_COLUMNS));
     switch ((Reading)tuple_int(run, RUN_READING)) {
-    case READ_FORWARD: read_forward(vm, run, maps, range_at(vm, run, 0), most); break;
+    case READ_FORWARD:
+        if (is_long_scan)
+            read_extents(vm, run, maps, most);
+        else
+            read_forward(vm, run, maps, range_at(vm, run, 0), most);
+        break;
     case READ_BACKWARD: read_backward(vm, run, maps, most); break;
     case READ_GATHERED: most = read_gathered(vm, run, maps, wanted, taken_before); break;
     }
     if (batch->count < most) tuple_set(vm, run, RUN_EXHAUSTED, VALUE_TRUE);
     tuple_set_int(vm, run, RUN_ROWS_READ, tuple_int(run, RUN_ROWS_READ) + (int64_t)batch->count);
-    if (tuple_int(run, RUN_GOAL) != GOAL_COUNT) prefetch_rows(vm, run, batch);
+    if (tuple_int(run, RUN_GOAL) != GOAL_COUNT && !is_long_scan) prefetch_rows(vm, run, batch);
+    if (UNLIKELY(vm->scans && vm->scans->reach)) report_reached(vm, batch);
     return batch->count > 0 && !vm_faulted(vm);
 }
 

@@ -8,8 +8,7 @@
 #include "core/record/commit.h"
 #include "core/record/hooks.h"
 
-/* `*parsed` is valid until the next call. */
-static bool parse(Vm *vm, Bytes bytes, msgpack_object *parsed) {
+bool record_parse(Vm *vm, Bytes bytes, msgpack_object *parsed) {
     msgpack_zone *zone = &vm->transaction->zone;
     msgpack_zone_clear(zone);
     if (!packed_is_one_value(bytes)) return false;
@@ -120,7 +119,7 @@ static Entity *decode_entity(Vm *vm, const msgpack_object *record) {
 
 static bool apply_change(Vm *vm, Entity *entity, Bytes bytes) {
     msgpack_object change;
-    if (!parse(vm, bytes, &change)) return false;
+    if (!record_parse(vm, bytes, &change)) return false;
     entity->cell.stamp = 0; /* so that the barrier has the collector scan it */
     vm_write(vm, entity);
     Oid group = entity_group(entity);
@@ -165,7 +164,7 @@ static Status catch_up(Vm *vm, Entity *entity, Error *error) {
 
 static Status create(Vm *vm, Oid oid, Bytes bytes, Entity **entity, Error *error) {
     msgpack_object record;
-    *entity = oid >= FIRST_USER_OID && parse(vm, bytes, &record) ? decode_entity(vm, &record) : NULL;
+    *entity = oid >= FIRST_USER_OID && record_parse(vm, bytes, &record) ? decode_entity(vm, &record) : NULL;
     if (!*entity) return damaged(oid, error);
     (*entity)->oid = oid;
     return STATUS_OK;
@@ -219,7 +218,7 @@ void record_restore_state(Vm *vm, Object *object, Bytes state) {
     msgpack_object fields;
     Error error;
     vm_write(vm, object);
-    if (!parse(vm, state, &fields) || fields.type != MSGPACK_OBJECT_ARRAY ||
+    if (!record_parse(vm, state, &fields) || fields.type != MSGPACK_OBJECT_ARRAY ||
         !apply_fields(vm, object, fields.via.array.ptr, fields.via.array.size, false))
         vm_fault(vm, damaged(object->oid, &error), "%s", error.message);
     cell_replaced(vm, &object->cell);
@@ -231,7 +230,7 @@ static Status load_builtin(Vm *vm, Object *builtin, Error *error) {
     if (status == STATUS_OK) {
         msgpack_object record;
         vm_write(vm, builtin);
-        if (!parse(vm, bytes, &record) || kind_of(vm, &record) != builtin->cell.tag ||
+        if (!record_parse(vm, bytes, &record) || kind_of(vm, &record) != builtin->cell.tag ||
             !apply_fields(vm, builtin, record.via.array.ptr + 1, record.via.array.size - 1, false))
             return damaged(builtin->oid, error);
     } else if (status != ERR_NOT_FOUND) {

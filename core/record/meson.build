@@ -2,6 +2,7 @@ core_sources += files(
   'commit.c',
   'decode.c',
   'encode.c',
+  'peek.c',
   'references.c',
   'resize.c',
 )

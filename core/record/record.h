@@ -10,6 +10,9 @@ void record_encode(Vm *vm, const Entity *entity, msgpack_packer *packer);
 /* The places in an object's change; its record is its kind followed by the same. */
 enum { CHANGE_SLOTS, CHANGE_PROTOS, CHANGE_FLAGS, CHANGE_PAYLOAD, CHANGE_FIELDS };
 
+/* Unpacks one msgpack value, which lasts until the next call or load. False if it is malformed. */
+MUST_USE bool record_parse(Vm *vm, Bytes bytes, msgpack_object *parsed);
+
 /* Packs what turns `before`, undo's copy, into `entity`. False, with nothing packed, if they are the same. */
 bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, msgpack_packer *packer);
 

@@ -7,6 +7,7 @@ unit_tests = {
   'engine_faults': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
   'heap': [core_dep, declare_dependency(sources: files('../lang/runner/sandbox.c'))],
   'parser': [core_dep],
+  'scans': [live_dep, declare_dependency(sources: files('engine_rig.c', 'query_maker.c'))],
   'scanner': [protocol_dep],
   'status': [base_dep],
   'store': [store_dep],

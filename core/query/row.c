@@ -1,0 +1,163 @@
+/* The general path of a query: the tests and terms of one row, worked out on its object. */
+#include "core/class/slots.h"
+#include "core/class/update.h"
+#include "core/query/machine.h"
+
+void begin_row_work(Machine *machine, Value row, unsigned state) {
+    Vm *vm = machine->vm;
+    machine->frame->state = state;
+    tuple_set(vm, machine->run, RUN_ROW, row);
+    /* One exception serves for all rows, so that stopping at a nil costs nothing. */
+    if (tuple_has(machine->run, RUN_NIL_STOP)) return;
+    Object *stop = object_new(vm, BUILTIN(vm, EXCEPTION));
+    object_set(vm, stop, SYMBOL(vm, error), text_format(vm, "a slot of the query's row is nil"));
+    tuple_set(vm, machine->run, RUN_NIL_STOP, cell_value(stop));
+}
+
+Value row_slot(Machine *machine, Object *row, Symbol *name, bool is_for_expression) {
+    Vm *vm = machine->vm;
+    Value value = object_get(vm, row, name);
+    if (LIKELY(value != VALUE_ABSENT)) return value;
+    Row slot = layout_find(instance_place(vm, row).layout, name);
+    if (slot.name && !(slot.flags & IS_COMPUTED)) return slot_peek(vm, row, slot);
+    if (!slot.name && name == SYMBOL(vm, thisRow)) return cell_value(row);
+    if (!slot.name && is_for_expression) return row_relay(vm);
+    begin_row_work(machine, cell_value(row), slot.name ? GETTER : METHOD);
+    return slot.name ? slot_call_getter(vm, row, slot) : vm_send(vm, cell_value(row), name, NULL, 0);
+}
+
+static Value evaluate_for_row(Machine *machine, const Tuple *node, Object *row) {
+    Vm *vm = machine->vm;
+    Object *scope = &locals_new(vm, tuple_at(vm, node, NODE_CONTEXT))->object;
+    object_set(vm, scope, SYMBOL(vm, thisRow), cell_value(row));
+    for (size_t i = 0; i < node_slot_count(node); i++) {
+        Value value = tuple_held(machine->values, i);
+        object_set(vm, scope, tuple_name(vm, node, NODE_SLOTS + i),
+                   value == VALUE_ABSENT ? VALUE_NIL : value);
+    }
+    begin_row_work(machine, cell_value(row), EXPRESSION);
+    return evaluate(machine, node, cell_value(scope), EXPRESSION);
+}
+
+static Value value_from_slots(Machine *machine, Tuple *node, Object *row) {
+    Vm *vm = machine->vm;
+    Operator op = node_operator(node);
+    Tuple *values = machine->values;
+    for (size_t i = values->count; i < node_slot_count(node); i++) {
+        Value value = row_slot(machine, row, tuple_name(vm, node, NODE_SLOTS + i), op == OP_EXPRESSION);
+        if (must_return(value)) return value;
+        tuple_append(vm, values, value);
+    }
+    Value other = node_slot_count(node) > 1 ? tuple_held(values, 1) : tuple_held(node, NODE_OPERAND);
+    switch (op) {
+    case OP_SLOT: return tuple_held(values, 0);
+    case OP_CONSTANT: return other;
+    case OP_RAISE: return vm_stop(vm, STOP_RAISE, other);
+    case OP_EXPRESSION:
+        return machine->answer != VALUE_ABSENT ? take_answer(machine) : evaluate_for_row(machine, node, row);
+    default: return value_bool(comparison_holds(vm, node, tuple_held(values, 0), other));
+    }
+}
+
+/* The node's value for the row. VALUE_ABSENT if the node is an unbound slot, or if its code stopped at a nil
+ * slot. */
+static inline Value node_value(Machine *machine, Tuple *node, Object *row) {
+    Value value = node_operator(node) == OP_SLOT
+                      ? object_get(machine->vm, row, tuple_name(machine->vm, node, NODE_SLOTS))
+                      : VALUE_ABSENT;
+    if (LIKELY(value != VALUE_ABSENT)) return value;
+    if (!machine->stopped_at_nil) value = value_from_slots(machine, node, row);
+    machine->stopped_at_nil = false;
+    if (!must_return(value) && machine->values->count > 0) tuple_truncate(machine->vm, machine->values, 0);
+    return value;
+}
+
+/* Refuses a test that makes a Map, a block, a message or a Query for each row. It would be true of every row,
+ * which is surely a mistake. */
+static bool result_is_clear(Vm *vm, const Tuple *test, Value value) {
+    Tag tag = value_tag(value);
+    if ((tag != TAG_MAP && tag != TAG_BLOCK && tag != TAG_MESSAGE && tag != TAG_TUPLE) ||
+        node_operator(test) != OP_EXPRESSION)
+        return true;
+    const Message *first = value_as(tuple_at(vm, test, NODE_MESSAGE), TAG_MESSAGE);
+    if (first && first->name && tag != TAG_TUPLE && tuple_contains(vm, test, cell_value(first->name)))
+        return true;
+    vm_raise(vm, "this condition names the row and gives %s, so it would hold for every row",
+             value_label(vm, value));
+    return false;
+}
+
+Value touch_row(Machine *machine, Value held) {
+    Vm *vm = machine->vm;
+    Object *row = value_as(vm_resolve(vm, held), TAG_INSTANCE);
+    if (!row) return VALUE_NIL;
+    Place place = instance_place(vm, row);
+    if (place.state == INSTANCE_DELETED || place.state == INSTANCE_LEAVING) return VALUE_NIL;
+    if (place_is_current(place)) return cell_value(row);
+    machine->frame->state = UPDATE;
+    return instance_update(vm, row);
+}
+
+/* Runs the tests that an index could serve. They come first so that the other tests see the same rows, and
+ * raise the same errors, with or without an index. `*row` is VALUE_ABSENT until a test has to load it. */
+static Value pass_early_tests(Machine *machine, Value held, Value *row, bool is_covered) {
+    Vm *vm = machine->vm;
+    for (size_t at = machine->tests->count; at > 0; at--) {
+        Tuple *test = value_cell(tuple_held(machine->tests, at - 1));
+        if (!node_is(test, NODE_EARLY) || (is_covered && node_is(test, NODE_COVERED))) continue;
+        if (*row == VALUE_ABSENT) *row = touch_row(machine, held);
+        if (must_return(*row) || *row == VALUE_NIL) return *row;
+        Value value = object_get(vm, value_cell(*row), tuple_name(vm, test, NODE_SLOTS));
+        if (!comparison_holds(vm, test, value, tuple_held(test, NODE_OPERAND))) return VALUE_FALSE;
+    }
+    set_operand(machine, NODE, (int64_t)machine->tests->count - 1);
+    return VALUE_TRUE;
+}
+
+Value row_test(Machine *machine, Value held) {
+    Vm *vm = machine->vm;
+    Value row = VALUE_ABSENT;
+    if (operand(machine, NODE) == (int64_t)machine->tests->count) {
+        Value passed = pass_early_tests(machine, held, &row, tuple_has(machine->run, RUN_BATCH_IS_COVERED));
+        if (passed != VALUE_TRUE) return passed;
+    }
+    for (int64_t at; (at = operand(machine, NODE)) >= 0;) {
+        Tuple *test = as_tuple(tuple_held(machine->tests, (size_t)at));
+        bool passed = node_is(test, NODE_EARLY);
+        if (!passed && node_operator(test) == OP_CONSTANT) {
+            passed = test_passes(test, tuple_held(test, NODE_OPERAND));
+        } else if (!passed) {
+            if (row == VALUE_ABSENT) row = touch_row(machine, held);
+            if (must_return(row) || row == VALUE_NIL) return row;
+            Value value = node_value(machine, test, value_cell(row));
+            if (must_return(value)) return value;
+            if (!result_is_clear(vm, test, value)) return VALUE_RAISED;
+            passed = test_passes(test, value);
+        }
+        int64_t next = tuple_int(test, passed ? NODE_YES : NODE_NO);
+        set_operand(machine, NODE, next < at ? next : VERDICT_REJECT);
+    }
+    return value_bool(operand(machine, NODE) == VERDICT_ACCEPT);
+}
+
+Value row_work_out(Machine *machine, const Tuple *terms, Value held) {
+    Value row = touch_row(machine, held);
+    if (must_return(row) || row == VALUE_NIL) return row;
+    for (size_t i = machine->term_values->count; i < tuple_count(terms); i++) {
+        Value value = node_value(machine, value_cell(tuple_held(terms, i)), value_cell(row));
+        if (must_return(value)) return value;
+        tuple_append(machine->vm, machine->term_values, value);
+    }
+    return row;
+}
+
+Value row_show_to_doubters(Machine *machine, Value held) {
+    Value row = touch_row(machine, held);
+    if (must_return(row) || row == VALUE_NIL) return row;
+    for (int64_t at; (at = operand(machine, NODE)) > 0; set_operand(machine, NODE, at - 1)) {
+        Tuple *test = as_tuple(tuple_held(machine->tests, (size_t)at - 1));
+        Value value = node_is(test, NODE_IN_DOUBT) ? node_value(machine, test, value_cell(row)) : VALUE_NIL;
+        if (must_return(value)) return value;
+    }
+    return VALUE_NIL;
+}

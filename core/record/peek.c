@@ -1,0 +1,113 @@
+#include "core/record/peek.h"
+
+#include "core/heap/shape.h"
+#include "core/record/record.h"
+
+/* No value that Io can reach is one of undo's copies, so their flag is free to mark a stand-in. */
+enum { CELL_STANDS_IN = CELL_SHADOW };
+
+Value value_to_keep(Vm *vm, Value value) {
+    if (!value_is_cell(value) || !(((const Cell *)value_cell(value))->flags & CELL_STANDS_IN)) return value;
+    const Text *text = value_as(value, TAG_TEXT);
+    if (!text) return value_id_if_stored(value);
+    return text->cell.flags & TEXT_BINARY ? text_new_binary(vm, text_bytes(text))
+                                          : text_new(vm, text_bytes(text));
+}
+
+bool record_peek(Vm *vm, Oid oid, Bytes *record) {
+    const Host *host = &vm->host;
+    Error ignored;
+    Bytes change = {0};
+    return host->load && oid >= FIRST_USER_OID && !resident_peek(vm->tables, oid) &&
+           !host->load(host->context, oid, record, &ignored) &&
+           !(host->load_change && host->load_change(host->context, oid, 0, &change, &ignored)) &&
+           change.size == 0;
+}
+
+bool peek_container(Bytes *rest, PackedKind kind, size_t *count) {
+    PackedToken token;
+    if (rest->size == 0 || !packed_token_read((const uint8_t *)rest->data, rest->size, &token) ||
+        token.kind != kind)
+        return false;
+    *count = token.length;
+    *rest = bytes_after(*rest, token.header_bytes);
+    return true;
+}
+
+Bytes scalar_contents(Bytes scalar) {
+    PackedToken token;
+    return packed_token_read((const uint8_t *)scalar.data, scalar.size, &token)
+               ? bytes_after(scalar, token.header_bytes)
+               : (Bytes){0};
+}
+
+static Value text_stand_in(Vm *vm, Bytes bytes, StandIn *stand_in) {
+    Text *text = &stand_in->text;
+    *text = (Text){.cell = {.tag = TAG_TEXT, .flags = CELL_STANDS_IN},
+                   .shape = vm->tables->text_shape,
+                   .size = (uint32_t)bytes.size,
+                   .length = (uint32_t)bytes.size};
+    char *copy = stand_in->room + offsetof(Text, bytes);
+    unsigned char any_bits = 0;
+    for (size_t i = 0; i < bytes.size; i++) any_bits |= (unsigned char)(copy[i] = bytes.data[i]);
+    copy[bytes.size] = '\0';
+    if (LIKELY(any_bits < 0x80)) return cell_value(text);
+    text->length = (uint32_t)utf8_length(bytes);
+    return bytes_are_utf8(bytes) ? cell_value(text) : VALUE_RAISED;
+}
+
+/* VALUE_RAISED unless the record is that of a plain Date: one with no slots, whose proto is `Date`. */
+static Value date_stand_in(Vm *vm, Oid oid, msgpack_object_array record, StandIn *stand_in) {
+    Value proto = BUILTIN(vm, DATE), held;
+    if (record.size != 1 + CHANGE_FIELDS) return VALUE_RAISED;
+    const msgpack_object *slots = &record.ptr[1 + CHANGE_SLOTS], *protos = &record.ptr[1 + CHANGE_PROTOS];
+    if (slots->type != MSGPACK_OBJECT_MAP || slots->via.map.size > 0 || !packed_is_array_of(protos, 1) ||
+        !record_unpack_value(vm, protos->via.array.ptr, &held) || held != proto)
+        return VALUE_RAISED;
+    Date *date = &stand_in->date;
+    *date = (Date){.object = {.cell = {.tag = TAG_DATE, .flags = CELL_STANDS_IN | CELL_STORED},
+                              .shape = shape_root(vm, &proto, 1),
+                              .oid = oid}};
+    if (!vm->types[TAG_DATE]->decode(vm, date, &record.ptr[1 + CHANGE_PAYLOAD])) return VALUE_RAISED;
+    vm_observe(vm, date, NULL);
+    return cell_value(date);
+}
+
+Value peek_held(Vm *vm, Value held, StandIn *stand_in) {
+    Bytes bytes;
+    msgpack_object record;
+    Value value = VALUE_RAISED;
+    bool is_at_hand = value_is_id(held) && record_peek(vm, value_id(held), &bytes);
+    Tag kind = is_at_hand ? record_kind(bytes) : TAG_FREE;
+    if (kind == TAG_DATE && record_parse(vm, bytes, &record))
+        value = date_stand_in(vm, value_id(held), record.via.array, stand_in);
+    /* The copy of a long text is garbage at once, so it takes no stored object's place in the cache. */
+    if (kind == TAG_BOX && record_parse(vm, bytes, &record) && packed_is_array_of(&record, 2) &&
+        (!record_unpack_value(vm, &record.via.array.ptr[1], &value) || value_tag(value) != TAG_TEXT))
+        value = VALUE_RAISED;
+    if (kind != TAG_FREE) vm_spend(vm, 40 + bytes.size / 16);
+    return value == VALUE_RAISED ? vm_resolve(vm, held) : value;
+}
+
+Value peek_field_slowly(Vm *vm, Bytes field, StandIn *stand_in) {
+    enum { FIXSTR = 0xa0, FIXSTR_END = 0xc0, NIL = 0xc0, FALSE = 0xc2, TRUE, FLOAT64 = 0xcb, STR8 = 0xd9 };
+    uint8_t first = (uint8_t)field.data[0];
+    if (first >= FIXSTR && first < FIXSTR_END) return text_stand_in(vm, bytes_after(field, 1), stand_in);
+    switch (first) {
+    case STR8: return text_stand_in(vm, bytes_after(field, 2), stand_in);
+    case NIL: return VALUE_NIL;
+    case FALSE: return VALUE_FALSE;
+    case TRUE: return VALUE_TRUE;
+    case FLOAT64: {
+        uint64_t bits = load_be64(field.data + 1);
+        double real;
+        memcpy(&real, &bits, sizeof real);
+        return value_float(vm, real);
+    }
+    default: break;
+    }
+    msgpack_object packed;
+    Value held;
+    if (!record_parse(vm, field, &packed) || !record_unpack_value(vm, &packed, &held)) return VALUE_RAISED;
+    return peek_held(vm, held, stand_in);
+}
