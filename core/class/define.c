@@ -133,6 +133,9 @@ static Value definition_signature(Vm *vm, const Tuple *definition) {
         tuple_append(vm, all, cell_value(name));
         tuple_append(vm, all, held);
     }
+    /* So that no definition of format 1 counts as unchanged: running it again takes its code off `lint`'s
+     * list. */
+    tuple_append(vm, all, VALUE_TRUE);
     return signature_of(vm, cell_value(all), SIGN_CODE_AND_LINES);
 }
 
