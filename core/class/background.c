@@ -161,7 +161,11 @@ static Value work_once(Vm *vm, Frame *frame) {
     }
     Tuple *index = next_unbuilt(vm, class);
     size_t most = frame->base[WORK_DEADLINE] == VALUE_NIL ? 1 : INDEXED_AT_A_TIME;
-    if (index) return index_build(vm, class, index, most, false) ? VALUE_NIL : VALUE_RAISED;
+    /* A class whose index is doomed leaves the backlog, and queries go on scanning what the index lacks. */
+    if (index && (!state->doomed || index->object.oid != state->doomed)) {
+        if (state->witness) *state->witness = index->object.oid;
+        return index_build(vm, class, index, most, false) ? VALUE_NIL : VALUE_RAISED;
+    }
     Bytes name = urgent ? tuple_bytes(vm, urgent, CLASS_NAME) : first.key;
     map_remove_encoded(vm, migrating, text_bytes(value_cell(text_new_binary(vm, name))));
     return VALUE_NIL;

@@ -17,9 +17,11 @@ Value classes_work(Vm *vm, int64_t slice_ns);
 /* Call this when a step has failed, so that the next step skips the instance that caused the failure. False
  * if no instance was being updated. */
 bool classes_work_failed(Vm *vm, const Failure *failure);
-/* Has the next step that comes to this instance skip it, as if its update had failed for this cause. */
+/* Has the next step that comes to this instance skip it, as if its update had failed for this cause.
+ * Given an index, the pass leaves the indexes of that class unbuilt until the class changes. */
 void classes_doom(Vm *vm, Oid instance, const Error *cause);
-/* From now on the pass writes there the id of each instance that it starts to update. NULL ends that. */
+/* From now on the pass writes there the id of each instance that it starts to update, and of each
+ * index that it builds. NULL ends that. */
 void classes_set_witness(Vm *vm, volatile Oid *witness);
 
 /* To use an index, a transaction may have to update instances, or scan those that the index's build has not

@@ -1,4 +1,6 @@
 """Background work that is running at several crashes in a row is set aside, and other work is not."""
+import struct
+
 import pytest
 from harness import wait_until
 
@@ -66,3 +68,30 @@ def test_a_migration_is_set_aside_and_can_be_retried(server, db):
     wait_until(lambda: db.call("stats")["migration_pending"] == 0)
     assert db.call("stats")["migration_failed"] == 0
     assert db.eval("Row where(twice == 2) count") == 10
+
+
+def test_an_index_build_is_set_aside_and_can_be_retried(server, db):
+    define = 'Class define("Row", slot("n"); %s); nil'
+    db.exec(define % "nil" + "; 40000 repeat(i, Row make(n := i)); nil")
+    docket = struct.Struct("48x Qq Qq Q")  # the migration's: what runs, the suspect, and its strikes
+    running = server.data / "running"
+
+    def is_killed_in_a_build():
+        db = server.connect()
+        db.exec(define % "nil")
+        db.exec(define % 'index("n")')
+        db.call("ping")
+        server.kill()
+        is_caught = running.exists() and docket.unpack_from(running.read_bytes())[0]
+        return is_caught or not server.start()
+
+    # No build crashes at will, so the first two strikes are written in.
+    wait_until(is_killed_in_a_build)
+    noted = running.read_bytes()
+    running.write_bytes(noted[:docket.size - 8] + struct.pack("Q", 2) + noted[docket.size:])
+    db = server.start().connect()
+    assert "the build of the index #" in server.log()
+    assert db.eval("Class catchUp; Row where(n >= 39990) count") == 10
+    assert db.call("stats")["index_pending"] > 0
+    db.exec(define % 'index("n"); twice := method(2 * n)')
+    wait_until(lambda: db.call("stats")["index_pending"] == 0)

@@ -16,7 +16,7 @@ enum { CRASHES_MAX = 3 };
 typedef enum { WORK_TASK, WORK_MIGRATION, WORK_KINDS } WorkKind;
 
 typedef struct {
-    Oid subject;  /* the task, or the instance that is being updated; 0 for none */
+    Oid subject;  /* the task, the instance that is being updated or the index being built; 0 for none */
     int64_t step; /* tells a task's steps apart */
 } Work;
 
