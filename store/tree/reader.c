@@ -18,7 +18,7 @@ struct CachedNode {
     uint64_t number, turn;
     int code;
     Node node;
-    char *verified; /* a copy, as the kernel may drop the mapped page and read it again, with new damage */
+    char *verified;
 };
 
 struct CorrectedHead {
@@ -79,7 +79,7 @@ static int correct_head(TreeReader *reader, NodeLink link, Bytes *covered) {
     return 0;
 }
 
-/* `copy`, unless NULL, takes the bytes that the checksum covers. */
+/* `copy` takes the bytes that the checksum covers. */
 static int read_from(TreeReader *reader, Space space, NodeLink link, bool is_leaf, char *copy, Node *out) {
     char number[sizeof link.number];
     save_be64(number, link.number);
@@ -87,23 +87,19 @@ static int read_from(TreeReader *reader, Space space, NodeLink link, bool is_lea
     int code = reader->disk->find(reader->disk, reader->table_read, space, false, &key, &value);
     if (code) return code == ENOENT ? EBADMSG : code;
     if (value.size < link.covered || link.covered > NODE_BYTES) return EBADMSG;
-    Bytes covered = {copy ? memcpy(copy, value.data, link.covered) : value.data, link.covered};
+    Bytes covered = {memcpy(copy, value.data, link.covered), link.covered};
     if (!is_leaf) value = covered;
     if (tree_node_checksum(link.number, covered) != link.checksum)
         code = is_leaf ? correct_head(reader, link, &covered) : EBADMSG;
     return code || tree_node_decode(covered, value, out) ? code : EBADMSG;
 }
 
-static int read_node(TreeReader *reader, NodeLink link, uint64_t height, char *copy, Node *out) {
+int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, char *copy, Node *out) {
     int code = read_from(reader, SPACE_NODES, link, height == 0, copy, out);
     if (code != EBADMSG || height == 0) return code;
     code = read_from(reader, SPACE_COPIES, link, false, copy, out);
     reader->corrections += code == 0;
     return code;
-}
-
-int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, Node *out) {
-    return read_node(reader, link, height, NULL, out);
 }
 
 static int read_into_slot(TreeReader *reader, size_t index, NodeLink link, uint64_t height,
@@ -113,7 +109,8 @@ static int read_into_slot(TreeReader *reader, size_t index, NodeLink link, uint6
     CachedNode *slot = &reader->cache[index];
     if (slot->number != link.number || slot->turn != reader->turn || link.number == 0) {
         if (!slot->verified) slot->verified = malloc(NODE_BYTES);
-        slot->code = slot->verified ? read_node(reader, link, height, slot->verified, &slot->node) : ENOMEM;
+        slot->code =
+            slot->verified ? tree_read_node(reader, link, height, slot->verified, &slot->node) : ENOMEM;
         slot->number = slot->code == 0 || slot->code == EBADMSG ? link.number : 0;
         slot->turn = reader->turn;
     }
@@ -152,13 +149,12 @@ static Row verified(Row row) {
     return (Row){.form = ROW_LOST, .shared = row.form == ROW_LOST ? row.shared : (Bytes){0}};
 }
 
-static int descend(TreeReader *reader, const Tree *tree, Bytes key, bool trusts_cache, Row *out) {
+int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out) {
+    if (is_past_the_end(tree, key)) return ENOENT;
     NodeLink link = tree->root;
     for (uint64_t height = tree->height;; height--) {
-        Node fresh;
-        const Node *node = &fresh;
-        int code = trusts_cache ? cached_node(reader, link, height, &node)
-                                : tree_read_node(reader, link, height, &fresh);
+        const Node *node;
+        int code = cached_node(reader, link, height, &node);
         *out = (Row){.form = ROW_LOST};
         if (code) return code == EBADMSG ? 0 : code;
         bool is_equal;
@@ -172,13 +168,6 @@ static int descend(TreeReader *reader, const Tree *tree, Bytes key, bool trusts_
         if (is_equal) *out = verified(row);
         return is_equal || (row.form == ROW_LOST && key_is_below(key, row.shared)) ? 0 : ENOENT;
     }
-}
-
-int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out) {
-    if (is_past_the_end(tree, key)) return ENOENT;
-    int code = descend(reader, tree, key, true, out);
-    /* A cached node's keys lie in LMDB's map, where they may have been damaged since they were verified. */
-    return code == ENOENT ? descend(reader, tree, key, false, out) : code;
 }
 
 int tree_scan_leaf(TreeReader *reader, const Tree *tree, Oid oid, const Node **out) {

@@ -51,8 +51,10 @@ typedef struct {
 void tree_reader_end(TreeReader *reader);
 void tree_reader_deinit(TreeReader *reader);
 
-/* Reads and verifies a node at some height. EBADMSG if it is missing, stale or damaged. */
-int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, Node *out);
+/* Reads and verifies a node at some height. EBADMSG if it is missing, stale or damaged. The bytes that the
+ * link covers are verified in `copy`, as the kernel may drop a mapped page and read it again, with new
+ * damage. */
+int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, char *copy, Node *out);
 
 /* Gives the row of a key, without the key; else ENOENT. Damage gives a row of the form ROW_LOST. */
 int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out);

@@ -52,6 +52,11 @@ static char *allocate(Update *update, size_t size) {
     return memory;
 }
 
+static int read_node(Update *update, NodeLink link, uint64_t height, Node *out) {
+    char *copy = allocate(update, link.covered + 1);
+    return copy ? tree_read_node(update->writer->reader, link, height, copy, out) : ENOMEM;
+}
+
 static Bytes key_after(Update *update, Bytes key) {
     TreeKey next = tree_key_after(update->tree, key);
     char *kept = allocate(update, next.size);
@@ -200,8 +205,7 @@ static bool removes_any(Edits edits) {
  * rows gives back pages also when each update reaches only one leaf. */
 static void join_if_sparse(Update *update, const Row *link, Run *run) {
     Node node;
-    if (update->code || run->height > 0 ||
-        tree_read_node(update->writer->reader, node_link_decode(link), 0, &node) ||
+    if (update->code || run->height > 0 || read_node(update, node_link_decode(link), 0, &node) ||
         node_link_decode(link).covered + node.bodies.size > SPARSE_BYTES ||
         !array_append(&run->numbers, link->stamp))
         return;
@@ -244,7 +248,7 @@ static void merge_directory(Update *update, const Node *node, Bytes end, Edits e
 // NOLINTNEXTLINE(misc-no-recursion)
 static void merge_node(Update *update, NodeLink link, Bytes first, Bytes end, Edits edits, Run *run) {
     Node node;
-    int code = tree_read_node(update->writer->reader, link, run->height, &node);
+    int code = read_node(update, link, run->height, &node);
     update->leaf.count = 0;
     if (code == EBADMSG && run->height == 0) {
         /* The damaged bytes stay in LMDB under their number, as LMDB may not be able to free their page. */
