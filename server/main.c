@@ -7,11 +7,19 @@
 
 enum { EXIT_USAGE = 2 };
 
+/* Each message about damage advises a backup. */
+static bool salvage_could_help(const Options *options, const Error *error) {
+    bool opens = !options->offline || strcmp(options->offline, "check") == 0 ||
+                 strcmp(options->offline, "compact") == 0;
+    return opens && error->status == ERR_STORAGE && strstr(error->message, "a backup") &&
+           !strstr(error->message, "salvage");
+}
+
 int main(int count, char **arguments) {
     Options options;
     Error error;
     if (options_parse(&options, count, arguments, &error) ||
-        (!options.help && !options.version && !options.offline && memory_fit(&options, &error))) {
+        (!options.help && !options.version && memory_fit(&options, &error))) {
         (void)fprintf(stderr, "slotdb-server: %s\n", error.message);
         return EXIT_USAGE;
     }
@@ -30,5 +38,9 @@ int main(int count, char **arguments) {
     else if (!(options.offline ? offline_run : server_serve)(&options, &error))
         return EXIT_SUCCESS;
     (void)fprintf(stderr, "slotdb-server: %s\n", error.message);
+    if (salvage_could_help(&options, &error))
+        (void)fprintf(stderr,
+                      "With no backup, `slotdb --data %s dump --salvage --users` saves what can be read.\n",
+                      options.data);
     return EXIT_FAILURE;
 }

@@ -2,12 +2,14 @@
 
 #include "core/base/reserve.h"
 #include "server/log.h"
+#include "store/store.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <uv.h>
 
 #define MIB (UINT64_C(1) << 20)
@@ -121,6 +123,21 @@ static void lower_defaults(const Limit *limit, Options *options) {
                LEAST_BUDGET_BYTES);
 }
 
+/* The map of data.mdb gets half of the addresses, or what the file needs to grow by an eighth. Offline it
+ * gets a third, as compacting maps two files. */
+static void lower_max_database(uint64_t addresses, Options *options) {
+    char path[PATH_MAX];
+    struct stat file;
+    (void)snprintf(path, sizeof path, "%s/" TABLE_NAME, options->data);
+    uint64_t needed = stat(path, &file) == 0 ? (uint64_t)file.st_size / 8 * 9 : 0;
+    uint64_t share = addresses / (options->offline ? 3 : 2);
+    options->max_database_bytes = (needed > share ? needed : share) / MIB * MIB;
+    if (!options->offline)
+        log_line("the address space (ulimit -v) is %" PRIu64
+                 " MiB, so the server runs with --max-database %" PRIu64 "M",
+                 addresses / MIB, options->max_database_bytes / MIB);
+}
+
 static Status check_fit(const Limit *limit, const Options *options, Error *error) {
     uint64_t need = least_need(limit, options->cache_bytes, options->budget_bytes);
     if (need <= limit->bytes) return STATUS_OK;
@@ -178,7 +195,10 @@ static bool is_sanitized(void) {
 
 Status memory_fit(Options *options, Error *error) {
     const char *root = secure_getenv("SLOTDB_SYSTEM_ROOT");
-    uint64_t addresses = process_limit(RLIMIT_AS), map = options->max_database_bytes;
+    uint64_t addresses = process_limit(RLIMIT_AS);
+    if (!options->gives_max_database && addresses / 2 < options->max_database_bytes)
+        lower_max_database(addresses, options);
+    uint64_t map = options->max_database_bytes;
     if (addresses < NO_LIMIT && addresses <= map)
         return error_set(error, ERR_BAD_REQUEST,
                          "the address space is limited to %" PRIu64
@@ -193,6 +213,11 @@ Status memory_fit(Options *options, Error *error) {
          addresses < NO_LIMIT ? addresses - map : NO_LIMIT, 2 * FIXED_BYTES + POOL_STACKS_BYTES,
          UNTOUCHED_BUDGETS},
     };
+    /* An offline mode has a small cache of its own, no transactions and no use for a reserve. */
+    if (options->offline) {
+        if (!is_sanitized()) make_threads_small();
+        return STATUS_OK;
+    }
     const Limit *binding = NULL;
     bool is_limited = false;
     for (const Limit *limit = limits; limit < limits + COUNT_OF(limits); limit++) {

@@ -4,6 +4,7 @@ subdir('live')
 server_sources = files(
   'auth/login.c',
   'auth/users.c',
+  'files.c',
   'log.c',
   'memory.c',
   'net/connection.c',

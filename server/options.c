@@ -73,7 +73,7 @@ static const Flag flags[] = {
     {"trust-owner", NULL, FLAG_SWITCH, AT(trust_owner), NULL,
      "on a Unix socket, the server's own system user is admin with no login", 0, 0},
     {"offline", "MODE", FLAG_TEXT, AT(offline), NULL,
-     "serve nothing, but check, compact, load or restore for `slotdb`", 0, 0},
+     "serve nothing, but check, compact, load, restore or salvage for `slotdb`", 0, 0},
     {"node", "ID", FLAG_NUMBER, AT(node), NULL, "this server's id in --cluster", 1, UINT32_MAX},
     {"cluster", "NODES", FLAG_TEXT, AT(cluster), NULL, "where the nodes reach each other: ID=HOST:PORT,...",
      0, 0},
@@ -151,6 +151,7 @@ Status options_parse(Options *options, int count, char **arguments, Error *error
             return error->status;
         size_t given = found < FIRST_FLAG ? SIZE_MAX : flags[found - FIRST_FLAG].offset;
         options->gives_cache |= given == AT(cache_bytes);
+        options->gives_max_database |= given == AT(max_database_bytes);
         options->gives_budget |= given == AT(budget_bytes);
     }
     if (optind < count)

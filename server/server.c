@@ -3,6 +3,7 @@
 #include "core/base/reserve.h"
 #include "server/auth/users.h"
 #include "server/cluster/cluster.h"
+#include "server/files.h"
 #include "server/live/watch.h"
 #include "server/log.h"
 #include "server/net/listener.h"
@@ -134,6 +135,7 @@ static Status add_services(Server *server, Error *error) {
         {&cluster_service, server},
         {&users_service, &server->network},
         {&login_service, &server->loop},
+        {&files_service, NULL},
         {&upgrade_service, NULL}, /* before streams, so that it outlasts its scans */
         {&streams_service, &server->loop},
         {&watch_service, &watch_options},

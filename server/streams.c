@@ -50,6 +50,12 @@ static bool is_pulled(const Stream *stream) {
     return stream->kind == REQUEST_BACKUP || stream->kind == REQUEST_DUMP || stream->kind == REQUEST_VERIFY;
 }
 
+const char *const *streams_dumped_prefixes(bool with_users) {
+    static const char *const without[] = {CLOCK_KEY, KEYS_PREFIX, WATERMARK_KEY, NULL};
+    static const char *const with[] = {CLOCK_KEY, KEYS_PREFIX, WATERMARK_KEY, USERS_PREFIX, NULL};
+    return with_users ? with : without;
+}
+
 static Status run_scan(void *context, FullScanStatus *status, FILE *out, Error *error) {
     const Stream *stream = context;
     const Engine *engine = stream->engine;
@@ -61,13 +67,15 @@ static Status run_scan(void *context, FullScanStatus *status, FILE *out, Error *
         full_scan_open(&scan, stream->snapshot, status, out, passes_damage, error))
         return error->status;
     if (stream->job) return stream->job->write(stream->job, &scan, error);
-    const char *prefixes[] = {CLOCK_KEY, KEYS_PREFIX, WATERMARK_KEY, stream->with_users ? USERS_PREFIX : NULL,
-                              NULL};
     switch (stream->kind) {
     case REQUEST_CENSUS: return census_write(&scan, engine->vm, error);
     case REQUEST_WHY: return why_write(&scan, stream->target, error);
     case REQUEST_BACKUP: return backup_write(&scan, error);
-    case REQUEST_DUMP: return dump_write(&scan, &(DumpOptions){prefixes, stream->salvages}, error);
+    case REQUEST_DUMP:
+        return dump_write(&scan,
+                          &(DumpOptions){.system_prefixes = streams_dumped_prefixes(stream->with_users),
+                                         .salvages = stream->salvages},
+                          error);
     default: return check_write(&scan, NULL, error);
     }
 }

@@ -24,4 +24,7 @@ Progress streams_answer(Request *request, ScanJob *job);
 /* Starts a scan that no client waits for. No request may have the VM. */
 MUST_USE Status streams_run(Engine *engine, ScanJob *job, Error *error);
 
+/* The system entries that a dump has, as DumpOptions wants them. */
+const char *const *streams_dumped_prefixes(bool with_users);
+
 #endif

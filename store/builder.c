@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { BUILD_BATCH_BYTES = 8 << 20 };
+enum { BUILD_BATCH_BYTES = 4 << 20 };
 
 struct StoreBuilder {
     Disk *disk;

@@ -16,6 +16,7 @@ store_sources = files(
   'log/segment.c',
   'memtable.c',
   'open.c',
+  'scavenge.c',
   'snapshot.c',
   'space.c',
   'space_demand.c',

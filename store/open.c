@@ -79,6 +79,14 @@ static Status replay_commit(void *context, const Commit *commit, Error *error) {
     return store_absorb(store, commit, ORIGIN_RECOVERY, error);
 }
 
+static Status salvage_log(const Store *store, const Error *cause) {
+    if (cause->status != ERR_STORAGE) return cause->status;
+    store_notice(store, "any commits after %" PRIu64 " are lost%s: %.*s", store->run.commit,
+                 store->run.commit < store->state.newest ? ", but for parts of them that had been swept" : "",
+                 (int)strcspn(cause->message, ";"), cause->message);
+    return STATUS_OK;
+}
+
 static Status recover_log(Store *store, Error *error) {
     const TableState *state = &store->state;
     SegmentRange files;
@@ -116,7 +124,7 @@ static Status recover(Store *store, Error *error) {
     store->run = store->state.checkpoint;
     store->replayed = 0;
     log_init(&store->log, disk, &store->state.identity, &store->options, store->run.commit);
-    if (recover_log(store, error)) return error->status;
+    if (recover_log(store, error)) return store->options.salvages ? salvage_log(store, error) : error->status;
     store_assert_invariants(store);
     store->sweep.entries_seen = store->entries; /* what was replayed is no debt that slows writers */
     if (store->options.read_only) return STATUS_OK;
@@ -214,6 +222,25 @@ Status store_finish(Store *store, Error *error) {
     store->state = state;
     log_trim(&store->log, snapshots_lowest_segment(store, state.position.segment));
     return STATUS_OK;
+}
+
+typedef struct {
+    uint64_t first, last, count; /* of the segments that are needed, and how many were seen */
+    bool has_table;
+} NeededFiles;
+
+static void count_needed(void *context, const char *name) {
+    NeededFiles *files = context;
+    uint64_t number = segment_number_of(name);
+    files->count += number >= files->first && number <= files->last;
+    files->has_table |= strcmp(name, TABLE_NAME) == 0;
+}
+
+bool store_lacks_files(const Store *store) {
+    NeededFiles files = {.first = store->state.position.segment, .last = store->log.tail.segment};
+    if (!store->is_active || store_is_broken(store)) return false;
+    int code = store->disk->list(store->disk, count_needed, &files);
+    return code ? code == ENOENT : !files.has_table || files.count <= files.last - files.first;
 }
 
 Status store_replace(Store *store, const char *name, Error *error) {

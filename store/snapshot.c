@@ -28,7 +28,7 @@ Status snapshot_new(Store *store, Snapshot **out, Error *error) {
         snapshot_free(snapshot);
         return error->status;
     }
-    if (snapshot->view.table.state.newest > snapshot->commit) {
+    if (snapshot->view.table.state.newest > snapshot->commit && !store->options.salvages) {
         snapshot_free(snapshot);
         return error_set(error, ERR_STORAGE,
                          "%s/" TABLE_NAME " is ahead of its log; was it changed while in use?",
@@ -142,7 +142,10 @@ Status snapshot_next(Snapshot *snapshot, Oid *oid, Error *error) {
 
 SnapshotHealth snapshot_health(const Snapshot *snapshot) {
     const TreeReader *nodes = &snapshot->view.table.nodes;
-    return (SnapshotHealth){nodes->disk->has_broken_page, nodes->corrections > 0};
+    Disk *disk = nodes->disk;
+    return (SnapshotHealth){disk->has_broken_page, nodes->corrections > 0,
+                            disk->has_bad_header && nodes->table_read &&
+                                disk->has_bad_header(disk, nodes->table_read)};
 }
 
 Status snapshot_system_scan(Snapshot *snapshot, Bytes prefix, Bytes after, SystemVisitor *visit,

@@ -53,6 +53,7 @@ MUST_USE Status snapshot_next_span(Snapshot *snapshot, Oid after, IdSpan *out, E
 typedef struct {
     bool has_broken_page; /* in LMDB's own structure, so that nothing can be written */
     bool has_corrections; /* a read so far has corrected a bit, or used a directory's copy */
+    bool has_bad_header;  /* of a page, so that its rows cannot be written again */
 } SnapshotHealth;
 
 SnapshotHealth snapshot_health(const Snapshot *snapshot);

@@ -39,6 +39,7 @@ typedef struct {
     const char *directory;
     bool must_exist;      /* refuse to make a new database */
     bool read_only;       /* for offline tools: writes nothing and refuses commits */
+    bool salvages;        /* with `read_only`: a damaged log is read up to the damage, with a notice */
     uint64_t sweep_bytes; /* this much in unswept commits, or four times it in log space, starts a sweep */
     uint64_t retention_bytes; /* at least this much of the newest log stays for store_read_commits */
     uint64_t segment_bytes;   /* the size that log files grow to */
@@ -92,6 +93,9 @@ MUST_USE Status store_replace(Store *store, const char *name, Error *error);
 
 /* Writes a stopped database anew, without its free pages and its log. A crash leaves the old or the new. */
 MUST_USE Status store_compact(const StoreOptions *options, Error *error);
+
+/* Whether data.mdb, or a file of the log that a recovery would need, has been deleted since it was opened. */
+bool store_lacks_files(const Store *store);
 
 /* For files that the server keeps beside the store's. */
 Disk *store_disk(const Store *store);

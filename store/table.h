@@ -36,6 +36,9 @@ typedef struct {
 /* Fails with ERR_STORAGE if the format is damaged or newer than FORMAT_VERSION. */
 MUST_USE Status table_read_format(Disk *disk, TableRead *table_read, uint64_t *format, Error *error);
 
+/* False unless the value is a state whose checksum is right. */
+bool table_decode_state(Bytes value, TableState *state, TableTrees *trees);
+
 /* Returns a code of the disk's: EBADMSG if the state is damaged. */
 int table_read_state(Disk *disk, TableRead *table_read, TableState *state, TableTrees *trees);
 

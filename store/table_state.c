@@ -75,12 +75,9 @@ bool table_put_state(ByteBuffer *batch, const TableState *state, const TableTree
            put_meta(batch, STATE_KEY, (Bytes){value, sizeof value});
 }
 
-int table_read_state(Disk *disk, TableRead *table_read, TableState *state, TableTrees *trees) {
-    Bytes key = STATE_KEY, value;
-    int code = disk->find(disk, table_read, SPACE_META, false, &key, &value);
-    if (code) return code == ENOENT ? EBADMSG : code;
+bool table_decode_state(Bytes value, TableState *state, TableTrees *trees) {
     if (value.size != STATE_SIZE || load_be64(value.data + CHECKSUM_AT) != state_checksum(value.data))
-        return EBADMSG;
+        return false;
     Whole whole = {
         .state = {.stopped = value.data[STOPPED_AT] == '\xc3', .phase = (TablePhase)value.data[PHASE_AT]}};
     memcpy(whole.state.identity.bytes, value.data + IDENTITY_AT, STORE_IDENTITY_SIZE);
@@ -88,8 +85,14 @@ int table_read_state(Disk *disk, TableRead *table_read, TableState *state, Table
         *(uint64_t *)((char *)&whole + NUMBERS[i]) = load_be64(value.data + NUMBERS_AT + i * NUMBER_SIZE + 1);
     *state = whole.state;
     *trees = whole.trees;
-    bool can_be_true = state->checkpoint.commit <= state->newest && state->position.offset % DISK_BLOCK == 0;
-    return can_be_true ? 0 : EBADMSG;
+    return state->checkpoint.commit <= state->newest && state->position.offset % DISK_BLOCK == 0;
+}
+
+int table_read_state(Disk *disk, TableRead *table_read, TableState *state, TableTrees *trees) {
+    Bytes key = STATE_KEY, value;
+    int code = disk->find(disk, table_read, SPACE_META, false, &key, &value);
+    if (code) return code == ENOENT ? EBADMSG : code;
+    return table_decode_state(value, state, trees) ? 0 : EBADMSG;
 }
 
 Status table_state_error(const Disk *disk, int code, Error *error) {

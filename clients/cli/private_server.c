@@ -120,6 +120,14 @@ static bool launch(PrivateServer *server, const char *data, const char *budget_m
     return fgets(line, sizeof line, server->output) && strncmp(line, "ready ", strlen("ready ")) == 0;
 }
 
+static bool is_locked(const char *data) {
+    int directory = open(data, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0) return false;
+    bool is_taken = flock(directory, LOCK_SH | LOCK_NB) != 0;
+    close(directory);
+    return is_taken;
+}
+
 PrivateServer *private_server_start(const char *data, const char *budget_ms) {
     const char *temporary = getenv("TMPDIR");
     if (!temporary || !*temporary || strlen(temporary) > LONGEST_TEMPORARY_PATH || strchr(temporary, ','))
@@ -139,7 +147,8 @@ PrivateServer *private_server_start(const char *data, const char *budget_ms) {
     /* The server has closed its output, so it is exiting. Wait, so that its log holds the reason. */
     if (server->pid > 0) waitid(P_PID, (id_t)server->pid, &(siginfo_t){0}, WEXITED | WNOWAIT);
     private_server_stop(server);
-    cli_fail("cannot open the database in %s; if a server runs on it, use --connect", data);
+    cli_fail("cannot open the database in %s%s", data,
+             is_locked(data) ? "; if a server runs on it, use --connect" : "");
     return NULL;
 }
 

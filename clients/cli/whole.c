@@ -51,12 +51,16 @@ static bool feed(FILE *in, const char *name, FILE *pipe) {
 static bool await_offline(pid_t pid, FILE *log) {
     int status = -1;
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR) continue;
-    if (status == 0) return true;
     static const char prefix[] = "slotdb-server: ";
     char said[4096] = "";
     rewind(log);
     size_t size = fread(said, 1, sizeof said - 1, log);
     if (size > 0 && said[size - 1] == '\n') said[size - 1] = '\0';
+    if (status == 0) {
+        for (char *rest = said, *line; size > 0 && (line = strsep(&rest, "\n")) != NULL;)
+            cli_note("%s", line);
+        return true;
+    }
     if (WIFSIGNALED(status)) return cli_fail("slotdb-server ended: %s", strsignal(WTERMSIG(status)));
     const char *last = strstr(said, prefix);
     return cli_fail("%s", last ? last + strlen(prefix) : said);

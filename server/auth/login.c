@@ -6,6 +6,9 @@
 #include "server/engine/reply.h"
 #include "server/log.h"
 
+#include <sys/mman.h>
+#include <sys/resource.h>
+
 enum {
     MAX_HASHING = 2,
     PEER_BUCKETS = 1024,
@@ -34,7 +37,7 @@ typedef struct {
     Request *request; /* NULL once nobody waits for the outcome */
     JobState state;
     uv_work_t work;
-    bool is_login, succeeded;
+    bool is_login, succeeded, lacked_memory;
     Role new_role;
     Gate *gate;
     uint64_t started_ms, refuse_at_ms;
@@ -53,7 +56,7 @@ struct Logins {
     Engine *engine;
     uv_loop_t *loop;
     Link jobs;
-    size_t hashing;
+    size_t hashing, most_hashing;
     uint64_t due_ms; /* when a job next needs attention */
     uint64_t failures;
     unsigned char key[crypto_generichash_KEYBYTES];
@@ -61,6 +64,9 @@ struct Logins {
 };
 
 extern const Service login_service;
+
+static const Error no_memory = {ERR_LIMIT, "hashing a password takes 64 MiB, which the system refused; "
+                                           "raise the server's memory limit, or lower --cache"};
 
 static void free_job(PasswordJob *job) {
     link_remove(&job->link);
@@ -128,17 +134,26 @@ static Progress handle_auth(Request *request) {
     return PROGRESS_WAITING;
 }
 
+/* libsodium reports memory that was refused as a wrong password, so this asks for as much again. */
+static bool has_memory_to_hash(void) {
+    size_t size = crypto_pwhash_MEMLIMIT_INTERACTIVE;
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return memory != MAP_FAILED && munmap(memory, size) == 0;
+}
+
 /* On a worker thread. */
 static void hash_password(uv_work_t *work) {
     PasswordJob *job = work->data;
     if (job->hash[0]) {
         job->succeeded = crypto_pwhash_str_verify(job->hash, job->password, job->password_size) == 0;
+        job->lacked_memory = !job->succeeded && !has_memory_to_hash();
         return;
     }
     bool is_made =
         crypto_pwhash_str(job->hash, job->password, job->password_size, crypto_pwhash_OPSLIMIT_INTERACTIVE,
                           crypto_pwhash_MEMLIMIT_INTERACTIVE) == 0;
     job->succeeded = is_made && !job->is_login;
+    job->lacked_memory = !is_made;
 }
 
 static void on_hashed(uv_work_t *work, int status) {
@@ -150,7 +165,7 @@ static void on_hashed(uv_work_t *work, int status) {
 
 static Progress store_password(Request *request) {
     const PasswordJob *job = REQUEST_DATA(request, Waiter)->job;
-    if (!job->succeeded) return request_fail(request, ERR_LIMIT, "there is no memory to hash the password");
+    if (!job->succeeded) return request_fail(request, no_memory.status, "%s", no_memory.message);
     if (users_put(request->engine, job->name, job->new_role, job->hash, &request->error))
         return PROGRESS_FAILED;
     msgpack_pack_nil(&request->packer);
@@ -197,7 +212,7 @@ static void start_job(Logins *logins, PasswordJob *job, uint64_t now_ms) {
         digest(logins, (Bytes){job->password, job->password_size}, given);
         job->succeeded = sodium_memcmp(given, user->digest, sizeof given) == 0;
         job->state = JOB_HASHED;
-    } else if (logins->hashing < MAX_HASHING) {
+    } else if (logins->hashing < logins->most_hashing) {
         logins->hashing++;
         job->state = JOB_HASHING;
         uv_queue_work(logins->loop, &job->work, hash_password, on_hashed);
@@ -210,6 +225,12 @@ static uint64_t advance(Logins *logins, PasswordJob *job, uint64_t now_ms) {
     if (job->state == JOB_QUEUED) {
         if (job->is_login && now_ms < job->gate->open_at_ms) return job->gate->open_at_ms;
         start_job(logins, job, now_ms);
+    }
+    if (job->state == JOB_HASHED && job->lacked_memory) {
+        log_line("%s", no_memory.message);
+        if (job->request) request_refuse(job->request, &no_memory);
+        free_job(job);
+        return 0;
     }
     if (job->state == JOB_HASHED) {
         User *user = users_find(logins->engine, bytes_of(job->name));
@@ -255,10 +276,16 @@ static void stats(Request *request, void *logins, OpenContainer *map) {
     msgpack_pack_uint64(result_field(request, map, "failed_logins"), ((Logins *)logins)->failures);
 }
 
+static bool is_limited(int resource) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
 static Status start(Engine *engine, void *state, void *loop, Error *error) {
     Logins *logins = state;
     logins->engine = engine;
     logins->loop = loop;
+    logins->most_hashing = is_limited(RLIMIT_DATA) || is_limited(RLIMIT_AS) ? 1 : MAX_HASHING;
     link_init(&logins->jobs);
     environment_random(engine_environment(engine), logins->key, sizeof logins->key);
     return STATUS_OK;

@@ -118,6 +118,9 @@ struct Disk {
     void (*read_end)(Disk *disk, TableRead *table_read);
     /* Finds `*key`, or with `or_next` the first key at or above it, and puts it in `*key`; else ENOENT. */
     int (*find)(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key, Bytes *value);
+    /* Whether a damaged header of a page would make the next write of some value fail. It reads a page of
+     * each value. A model may leave it NULL. */
+    bool (*has_bad_header)(Disk *disk, TableRead *table_read);
 
     /* The worker must be free. The job must stay in place until it is done. */
     void (*start)(Disk *disk, Worker worker, Job *job);

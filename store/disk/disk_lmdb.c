@@ -223,7 +223,23 @@ static int find(Disk *disk, TableRead *table_read, Space space, bool or_next, By
     return 0;
 }
 
+static bool has_bad_header(Disk *disk, TableRead *table_read) {
+    const RealDisk *real = (RealDisk *)disk;
+    bool is_bad = false;
+    for (Space space = SPACE_NODES; space <= SPACE_COPIES && !disk->has_broken_page; space++) {
+        MDB_cursor *cursor;
+        MDB_val key, value;
+        if (!real->spaces[space] || mdb_cursor_open((MDB_txn *)table_read, real->spaces[space], &cursor))
+            continue;
+        while (!is_bad && !mdb_cursor_get(cursor, &key, &value, MDB_NEXT))
+            is_bad = !lmdb_pages_can_free(real->page_size, bytes_of_value(key), bytes_of_value(value));
+        mdb_cursor_close(cursor);
+    }
+    return is_bad;
+}
+
 void disk_lmdb_init(RealDisk *real) {
+    real->disk.has_bad_header = has_bad_header;
     real->disk.table_open = table_open;
     real->disk.table_close = table_close;
     real->disk.table_write = table_write;

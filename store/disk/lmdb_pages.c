@@ -123,6 +123,22 @@ bool lmdb_pages_find(const LmdbPages *pages, const char *name, Bytes key, Bytes 
     return find_database(pages, name, &database) && find_from(pages, database.root, key, value);
 }
 
+void lmdb_pages_search(const LmdbPages *pages, PageValueVisitor *visit, void *context) {
+    PageHeader header;
+    const char *page;
+    for (size_t number = META_PAGES; (page = page_at(pages, number, &header)) != NULL; number++) {
+        visit(context, (Bytes){0}, bytes_after(pages->file, number * pages->page_size + sizeof header));
+        size_t count = header.number == number && header.flags == PAGE_LEAF ? node_count(pages, &header) : 0;
+        for (size_t i = 0; i < count; i++) {
+            PageNode node;
+            Bytes value;
+            if (node_at(pages, page, false, i, &node) && node.header.flags == 0 &&
+                value_of(pages, &node, &value))
+                visit(context, node.key, value);
+        }
+    }
+}
+
 static size_t pages_for(size_t page_size, size_t value_size) {
     return (sizeof(PageHeader) - 1 + value_size) / page_size + 1;
 }
@@ -139,8 +155,11 @@ const char *lmdb_pages_map_start(size_t page_size, Bytes key) {
 bool lmdb_pages_can_free(size_t page_size, Bytes key, Bytes value) {
     if (value.data == key.data + key.size) return true;
     PageHeader header;
+    size_t number;
     memcpy(&header, value.data - sizeof header, sizeof header);
-    return header.flags == PAGE_OVERFLOW && header.overflow_pages == pages_for(page_size, value.size);
+    memcpy(&number, key.data + key.size, sizeof number);
+    return header.number == number && header.flags == PAGE_OVERFLOW &&
+           header.overflow_pages == pages_for(page_size, value.size);
 }
 
 /* ---- The audit ---- */
@@ -320,7 +339,7 @@ static int audit_file(LmdbPages *pages) {
     return code;
 }
 
-int lmdb_pages_audit(const char *path, LmdbPages *out) {
+static int map_file(const char *path, LmdbPages *out) {
     *out = (LmdbPages){0};
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0) return errno;
@@ -332,7 +351,21 @@ int lmdb_pages_audit(const char *path, LmdbPages *out) {
     if (code) return code;
     out->file = (Bytes){map, (size_t)status.st_size};
     out->guard = map_guard_new(out->file);
-    (void)madvise(map, out->file.size, MADV_RANDOM); /* or reading ahead would fetch the whole file */
+    return 0;
+}
+
+int lmdb_pages_open(const char *path, LmdbPages *out) {
+    Meta meta;
+    int code = map_file(path, out);
+    if (!code && read_meta(out, &meta)) out->page_size = (size_t)sysconf(_SC_PAGESIZE); /* as LMDB chooses */
+    return code;
+}
+
+int lmdb_pages_audit(const char *path, LmdbPages *out) {
+    int code = map_file(path, out);
+    if (code) return code;
+    (void)madvise((void *)out->file.data, out->file.size,
+                  MADV_RANDOM); /* or reading ahead would fetch it all */
     code = audit_file(out);
     if (code) lmdb_pages_close(out);
     return code;

@@ -18,10 +18,17 @@ typedef struct {
 
 /* Fails with an errno value: ENODATA if the file is cut short, EBADMSG if nothing in it can be trusted. */
 int lmdb_pages_audit(const char *path, LmdbPages *out);
+/* The same with no audit, for a file in any state but empty. */
+int lmdb_pages_open(const char *path, LmdbPages *out);
 void lmdb_pages_close(LmdbPages *pages);
 
 /* Finds a key in a named database, as far as the pages allow. */
 bool lmdb_pages_find(const LmdbPages *pages, const char *name, Bytes key, Bytes *value);
+
+/* Visits all that may be a value, in free pages too. What follows a page's header is visited as if the page
+ * began an overflow: with no key, and up to the end of the file. */
+typedef void PageValueVisitor(void *context, Bytes key, Bytes value);
+void lmdb_pages_search(const LmdbPages *pages, PageValueVisitor *visit, void *context);
 
 /* Where LMDB's own map starts, given any key that LMDB has found in it. */
 const char *lmdb_pages_map_start(size_t page_size, Bytes key);

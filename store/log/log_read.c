@@ -91,12 +91,21 @@ static Status check_tail(Log *log, SegmentReader *reader, SegmentRange files, Er
     if (log->tail.offset < DISK_BLOCK || log->tail.offset >= log_tail_segment(log)->header.size)
         return damaged_at(log->disk, log->tail, log->logged, error);
     bool found = files.highest > log->tail.segment + 1;
+    bool is_begun = segment_reader_sees_frame_start(reader, log->tail.offset);
     if (has_frame_from(reader, log->tail.offset, &found, error)) return error->status;
     if (!found && files.highest > log->tail.segment &&
         (segment_reader_open(reader, files.highest, error) ||
          has_frame_from(reader, DISK_BLOCK, &found, error)))
         return error->status;
-    return found ? damaged_at(log->disk, log->tail, log->logged, error) : STATUS_OK;
+    if (found) return damaged_at(log->disk, log->tail, log->logged, error);
+    if (is_begun && log->options->notice) {
+        Error said;
+        error_set(&said, ERR_STORAGE,
+                  "the log's last write, after commit %" PRIu64 ", is torn or damaged, and is dropped",
+                  log->logged);
+        log->options->notice(log->options->context, said.message);
+    }
+    return STATUS_OK;
 }
 
 /* What a killed process wrote may still be in a cache, and be lost with the power. So a segment is synced

@@ -206,6 +206,13 @@ Status segment_reader_frame(SegmentReader *reader, uint64_t offset, LogFrame *ou
     return STATUS_OK;
 }
 
+bool segment_reader_sees_frame_start(SegmentReader *reader, uint64_t offset) {
+    const char *block = "";
+    Error ignored;
+    return !window_at(reader, offset, DISK_BLOCK, reader->window_bytes, &block, &ignored) &&
+           load_le64(block + FRAME_PLACE) == frame_place(&reader->segment, offset);
+}
+
 Status segment_reader_next(SegmentReader *reader, LogPosition *position, LogFrame *out, Error *error) {
     if (segment_reader_open(reader, position->segment, error)) return error->status;
     Status status = segment_reader_frame(reader, position->offset, out, error);

@@ -79,6 +79,9 @@ MUST_USE Status segment_reader_open(SegmentReader *reader, uint64_t number, Erro
  * at `offset`. */
 MUST_USE Status segment_reader_frame(SegmentReader *reader, uint64_t offset, LogFrame *out, Error *error);
 
+/* Whether a frame of this use of the file was at least begun at `offset`. */
+bool segment_reader_sees_frame_start(SegmentReader *reader, uint64_t offset);
+
 /* Reads the frame at `*position`, which must chain from the one before, and moves past it, into the next
  * segment after a seal. Fails as segment_reader_frame does; a missing segment is ERR_STORAGE. */
 MUST_USE Status segment_reader_next(SegmentReader *reader, LogPosition *position, LogFrame *out,

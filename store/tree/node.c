@@ -234,6 +234,25 @@ size_t tree_node_pick(const Node *leaf, const Oid *ids, size_t count, RawRecord 
     return taken;
 }
 
+static bool has_piece(Bytes all, Column ends, size_t index, size_t most) {
+    uint64_t start = index ? column_at(ends, index - 1) : 0, end = column_at(ends, index);
+    return start <= end && end <= all.size && end - start <= most;
+}
+
+bool tree_node_is_well_formed(const Node *node) {
+    size_t shared_count =
+        (size_t)(node->shared.data - BIN16_SIZE - (const char *)node->shared_ends.data) / SHARED_END_WIDTH;
+    for (size_t i = 0; i < node->count; i++) {
+        uint64_t form = column_at(node->forms, i), place = form / ROW_FORMS;
+        if (!has_piece(node->bodies, node->body_ends, i, SIZE_MAX) ||
+            (node->suffix_ends.width && !has_piece(node->suffixes, node->suffix_ends, i, TREE_KEY_MAX)) ||
+            (has_shared((RowForm)(form % ROW_FORMS)) &&
+             (place >= shared_count || !has_piece(node->shared, node->shared_ends, place, ROW_SHARED_MAX))))
+            return false;
+    }
+    return true;
+}
+
 /* ---- Writing ---- */
 
 /* What decides the size of a node. */

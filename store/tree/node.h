@@ -12,6 +12,8 @@ enum {
     ROW_SHARED_MAX = 512,
 };
 
+#define NODE_START "\x9c\xcd" /* the first bytes of every node */
+
 typedef enum {
     ROW_WHOLE,     /* the body is a record; in a directory, the link to a child */
     ROW_TEMPLATED, /* the body is what a record has beyond the template in `shared` */
@@ -58,6 +60,9 @@ typedef struct {
 
 /* `covered` has passed its checksum, and is the start of `value` or a corrected copy of that. */
 bool tree_node_decode(Bytes covered, Bytes value, Node *out);
+
+/* For a node that no checksum has proven: whether all its rows lie within it. */
+bool tree_node_is_well_formed(const Node *node);
 
 /* How many of the node's keys are at or below `key`. `*is_equal` tells whether the last of them is `key`. */
 size_t tree_node_rank(const Node *node, Bytes key, bool *is_equal);

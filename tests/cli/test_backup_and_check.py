@@ -144,7 +144,7 @@ def test_check_names_damaged_objects_and_who_refers_to_them(make_server, server,
 
     slotdb("--data", tmp_path / "saved", "load", "-", input=server.slotdb("dump", "--salvage").stdout)
     saved = make_server(data=tmp_path / "saved").connect()
-    assert saved.eval('list(bad type, all size, byName at("g"))') == ["Damaged", 5001, None]
+    assert saved.eval('list(bad type, all size, byName at("g") type)') == ["Damaged", 5001, "Damaged"]
 
 
 def test_check_finds_an_instance_that_its_index_lacks(server, db):

@@ -1,9 +1,10 @@
 """Under a limit on memory, work that needs too much fails with `budget`, and the server lives."""
 import re
 import resource
+import subprocess
 
 import pytest
-from harness import SERVER, wait_until
+from harness import SERVER, SLOTDB, environment, wait_until
 
 pytestmark = pytest.mark.skipif(b"san_init" in SERVER.read_bytes(), reason="a sanitizer needs all the address space")
 
@@ -194,3 +195,55 @@ def test_under_a_cgroup_the_server_is_refused_before_it_would_be_killed(limited)
         reader.close()
     wait_until(lambda: db.call("stats")["connections"] == 1)
     assert_healthy(server, db)
+
+
+# ---- Logins and offline work ----
+
+def add_users(server, count):
+    db = server.connect()
+    server.slotdb("user", "add", "u0", "--role", "admin", input="a password\n")
+    for n in range(1, count):
+        server.slotdb("--user", "u0", "user", "add", f"u{n}", "--role", "admin", input="a password\n",
+                      env={"SLOTDB_PASSWORD": "a password"})
+    db.close()
+    server.stop()
+
+
+def test_users_log_in_together_with_the_cache_full(limited, server):
+    add_users(server, 3)
+    small = limited("cgroup", limit=256 * MIB, data=server.data)
+    db = small.connect()
+    db.call("auth", "u0", "a password")
+    db.exec("rows := List clone")
+    while db.call("stats")["evictions"] == 0:
+        db.exec('200 repeat(i, rows append(list("x" repeated(20000) .. i))); nil')
+    clients = [small.connect() for _ in range(2)]
+    logins = [client.start("auth", f"u{n}", "a password") for n, client in enumerate(clients, 1)]
+    assert [client.finish(login) for client, login in zip(clients, logins)] == ["admin"] * 2
+
+
+def test_a_login_that_lacks_memory_is_not_called_wrong(limited, server):
+    add_users(server, 1)
+    small = limited("data", limit=100 * MIB, data=server.data)
+    for name in "u0", "nobody":
+        error = small.connect().fails("auth", name, "a password")
+        assert (error.code, "64 MiB" in error.message) == ("limit", True)
+    assert "failed login" not in small.log()
+
+
+@pytest.mark.parametrize("limit", [f"--data={64 * MIB}", f"--as={1024 * MIB}"])
+def test_the_offline_commands_fit_the_limit(server, db, tmp_path, limit):
+    def run(data, *arguments):
+        done = subprocess.run(["prlimit", limit, SLOTDB, "--data", data, *arguments], capture_output=True,
+                              env=environment())
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    db.exec('rows := List clone; 6000 repeat(i, rows append(list("x" repeated(2000) .. i))); nil')
+    server.slotdb("backup", tmp_path / "backup")
+    server.stop()
+    run(server.data, "compact")
+    (tmp_path / "dump").write_bytes(run(server.data, "dump", "--salvage"))
+    for command, file in ("restore", "backup"), ("load", "dump"):
+        run(tmp_path / command, command, tmp_path / file)
+        assert b"No problems in 6,001 objects" in run(tmp_path / command, "check")

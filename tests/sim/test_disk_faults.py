@@ -7,7 +7,7 @@ from pathlib import Path
 import msgpack
 import pytest
 import table_file
-from harness import BUILD, SERVER, RpcError, ref_id, slotdb
+from harness import BUILD, SERVER, RpcError, ref_id, slotdb, wait_until
 
 
 def error_of(db, *request):
@@ -198,12 +198,12 @@ def test_a_database_at_its_size_limit_names_the_flag_and_loses_nothing(make_serv
 
 
 @pytest.mark.skipif(b"san_init" in SERVER.read_bytes(), reason="a sanitizer needs all the address space")
-def test_too_little_address_space_names_the_flag(make_server):
+def test_the_map_fits_the_address_space_unless_its_size_is_given(make_server):
     limited = ["prlimit", f"--as={8 << 30}"]
-    server = make_server(wrapper=limited, start=False)
-    assert "smaller --max-database" in server.start_fails()
-    make_server("--max-database", "1G", data=server.data, wrapper=limited).stop()
-    assert "smaller --max-database" in server.start_fails()
+    server = make_server(wrapper=limited)
+    assert server.connect().call("stats")["max_database_bytes"] == 4 << 30
+    assert "runs with --max-database 4096M" in server.log()
+    assert "smaller --max-database" in make_server("--max-database", "8G", wrapper=limited, start=False).start_fails()
 
 
 def test_lmdb_alone_holds_a_stopped_database_as_plain_msgpack(server, db):
@@ -247,3 +247,40 @@ def test_a_small_cache_and_kills_in_sweeps_lose_no_change(make_server):
         db = server.restart(kill=True)
     assert db.eval("all := List clone; for(i, 0, 1999, all append(rows at(i asString) n)); all") == totals
     assert db.eval("log") == log
+
+
+@pytest.mark.parametrize("field_at", [0, 10, 12], ids=["number", "flags", "count"])
+def test_check_names_a_damaged_header_of_an_overflow_page(server, db, field_at):
+    db.exec('kept := list("victim" repeated(600)); nil')
+    server.stop()
+    table = server.data / "data.mdb"
+    whole = bytearray(table.read_bytes())
+    whole[whole.index(b"victim") // table_file.PAGE * table_file.PAGE + field_at] ^= 2
+    table.write_bytes(whole)
+    assert "damaged header" in slotdb("--data", server.data, "check", check=False).stdout
+    slotdb("--data", server.data, "compact")
+    slotdb("--data", server.data, "check")
+    assert server.start().connect().eval("kept first size") == 3600
+
+
+def test_a_dropped_last_write_is_logged(server, db):
+    db.exec('last := "first"')
+    db = server.restart(kill=True)
+    assert "dropped" not in server.log()
+    db.exec('last = "victim"')
+    server.kill()
+    for log in server.data.glob("log-*"):
+        log.write_bytes(log.read_bytes().replace(b"victim", b"Victim"))
+    assert server.start().connect().eval("last") == "first"
+    assert "after commit 1, is torn or damaged, and is dropped" in server.log()
+
+
+def test_a_log_that_is_deleted_under_the_server_is_noticed_and_swept(server, db, tmp_path):
+    db.exec("n := 1")
+    for log in server.data.glob("log-*"):
+        log.unlink()
+    db.exec("n = 2")
+    wait_until(lambda: db.call("stats")["checkpoint"] == 2)
+    assert server.log().count("has been deleted") == 1
+    server.slotdb("backup", tmp_path / "backup")
+    assert server.restart().eval("n") == 2

@@ -72,12 +72,17 @@ static bool run_rebuild(Cli *cli) {
 }
 
 static bool run_dump(Cli *cli) {
+    /* No server is needed, as the damage may keep one from starting. */
+    if (cli->data && cli_option(cli, "salvage"))
+        return run_offline(cli, cli_option(cli, "users") ? "salvage-users" : "salvage", NULL, stdout);
     SlotdbValue options = SLOTDB_MAP(FIELD("users", slotdb_bool(cli_option(cli, "users"))),
                                      FIELD("salvage", slotdb_bool(cli_option(cli, "salvage"))));
     ReplyStream stream = {.request = "dump",
                           .params = slotdb_list(&options, 1),
                           .label = isatty(STDOUT_FILENO) ? NULL : "dumping"};
-    return stream_copy(cli, &stream, stdout);
+    if (!stream_copy(cli, &stream, stdout)) return false;
+    if (cli_option(cli, "salvage")) cli_note("The dump's last line lists the losses.");
+    return true;
 }
 
 const Command command_backup = {
@@ -111,10 +116,9 @@ const Command command_dump = {
     .description = "A dump is of one commit, and keeps ids, cycles, methods, classes and tasks. Any program "
                    "that reads JSON can read it.",
     .example = "slotdb dump > shop.jsonl",
-    .options =
-        (const CliOption[]){{"users", NULL, "include the users and the hashes of their passwords"},
-                            {"salvage", NULL, "go on past damage: write such an object as an empty one"},
-                            {0}},
+    .options = (const CliOption[]){{"users", NULL, "include the users and the hashes of their passwords"},
+                                   {"salvage", NULL, "go on past damage, and save all that can be read"},
+                                   {0}},
     .run = run_dump,
 };
 

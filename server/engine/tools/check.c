@@ -256,6 +256,10 @@ Status check_write(FullScan *scan, const char *log_problem, Error *error) {
     SnapshotHealth health = snapshot_health(scan->snapshot);
     if (health.has_broken_page)
         report(&check, 0, "data.mdb has a damaged page of LMDB's own, so nothing can be written to it");
+    else if (health.has_bad_header && check.problem_count == 0)
+        report(&check, 0,
+               "a page of data.mdb has a damaged header, which will stop the sweeps; "
+               "`slotdb compact` writes it anew");
     else if (health.has_corrections)
         report(&check, 0, "data.mdb has damage that reads can correct; `slotdb compact` writes it anew");
     /* The stored count can be too low, as freeing a damaged record counts as freeing an object. */

@@ -5,6 +5,7 @@
 #include "core/record/references.h"
 #include "core/syntax/printer.h"
 #include "server/engine/tools/dump_format.h"
+#include "server/engine/tools/salvage.h"
 #include "server/engine/tools/tools.h"
 
 #include <inttypes.h>
@@ -42,10 +43,13 @@ typedef struct {
     FILE *out;
     msgpack_zone *zone, *value_zone;
     ByteBuffer key;
+    Salvage *salvage; /* NULL unless there is damage to go past */
+    IdSet stand_ins;  /* the lost ids that the lines so far refer to */
+    Error failure;
 
     /* Of the collection that is being written. */
     Oid collection;
-    bool is_map, is_sorted;
+    bool is_map, is_sorted, drops_lost;
     size_t line_entries, line_text_bytes;
     uint64_t objects;
 } Dump;
@@ -112,18 +116,30 @@ static void put_float(Dump *dump, double real) {
 
 static void put_value(Dump *dump, const msgpack_object *value);
 
+static bool is_lost(const Dump *dump, Oid oid) {
+    return dump->salvage && salvage_is_lost(dump->salvage, oid);
+}
+
+static bool is_lost_value(const Dump *dump, const msgpack_object *value) {
+    Oid oid;
+    return record_unpack_id(value, RECORD_EXT_REFERENCE, &oid) && is_lost(dump, oid);
+}
+
+static void note_reference(Dump *dump, Oid oid) {
+    if (is_lost(dump, oid) && id_set_add(&dump->stand_ins, oid, &dump->failure)) return;
+}
+
 /* Long text has a record of its own, but no identity. */
 static void put_reference(Dump *dump, Oid oid) {
     Bytes record;
-    Error error = {0};
+    Error error;
     msgpack_object text;
+    note_reference(dump, oid);
     if (oid >= FIRST_USER_OID && !full_scan_record(dump->scan, oid, &record, &error) &&
         record_kind(record) == TAG_BOX &&
         msgpack_unpack(record.data + RECORD_HEAD_SIZE, record.size - RECORD_HEAD_SIZE, NULL, dump->value_zone,
                        &text) == MSGPACK_UNPACK_SUCCESS)
         put_value(dump, &text);
-    else if (oid >= FIRST_USER_OID && error.status == ERR_NOT_FOUND && dump->options->salvages)
-        put(dump, "null");
     else
         put_format(dump, "{\"@ref\":%" PRIu64 "}", oid);
 }
@@ -175,21 +191,58 @@ static void put_field(Dump *dump, const char *name, const msgpack_object *value)
     put_value(dump, value);
 }
 
-/* Many readers refuse a NUL in a key, so slots with such a name are pairs. */
-static void put_slots(Dump *dump, msgpack_object_map slots) {
-    bool as_pairs = false;
-    for (size_t i = 0; i < slots.size; i++)
-        as_pairs |= memchr(slots.ptr[i].key.via.str.ptr, 0, slots.ptr[i].key.via.str.size) != NULL;
-    put(dump, as_pairs ? ",\"slots\":[" : ",\"slots\":{");
-    for (size_t i = 0; i < slots.size; i++) {
-        if (i > 0) put(dump, ",");
-        if (as_pairs) put(dump, "[");
-        put_value(dump, &slots.ptr[i].key);
-        put(dump, as_pairs ? "," : ":");
-        put_value(dump, &slots.ptr[i].val);
-        if (as_pairs) put(dump, "]");
+static bool is_added(const Dump *dump, Oid holder, Bytes name) {
+    for (size_t i = 0; i < dump->salvage->slots.count; i++) {
+        const AddedSlot *slot = &dump->salvage->slots.items[i];
+        if (slot->holder == holder && bytes_compare(bytes_of(slot->name), name) == 0) return true;
     }
-    put(dump, as_pairs ? "]" : "}");
+    return false;
+}
+
+/* Class and Scheduler make a table anew if they have no slot for it. */
+static bool keeps_slot(const Dump *dump, Oid holder, const msgpack_object_kv *slot) {
+    if (!dump->salvage || holder >= FIRST_USER_OID) return true;
+    bool has_tables = holder == BUILTIN_CLASS + 1 || holder == BUILTIN_SCHEDULER + 1;
+    return !(has_tables && is_lost_value(dump, &slot->val)) &&
+           !is_added(dump, holder, (Bytes){slot->key.via.str.ptr, slot->key.via.str.size});
+}
+
+typedef struct {
+    bool as_pairs; /* many readers refuse a NUL in a key, so slots with such a name are pairs */
+    size_t count;
+} SlotList;
+
+static void put_slot_name(Dump *dump, SlotList *list, Bytes name) {
+    if (list->count++ > 0) put(dump, list->as_pairs ? "]," : ",");
+    if (list->as_pairs) put(dump, "[");
+    put_text(dump, name);
+    put(dump, list->as_pairs ? "," : ":");
+}
+
+/* `former_class` is NULL, but for an instance whose class is lost. */
+static void put_slots(Dump *dump, Oid oid, msgpack_object_map slots, const char *former_class) {
+    SlotList list = {0};
+    for (size_t i = 0; i < slots.size; i++)
+        list.as_pairs |= memchr(slots.ptr[i].key.via.str.ptr, 0, slots.ptr[i].key.via.str.size) != NULL;
+    put(dump, list.as_pairs ? ",\"slots\":[" : ",\"slots\":{");
+    for (size_t i = 0; i < slots.size; i++) {
+        Bytes name = {slots.ptr[i].key.via.str.ptr, slots.ptr[i].key.via.str.size};
+        if (!keeps_slot(dump, oid, &slots.ptr[i])) continue;
+        if (former_class && bytes_compare(name, bytes_of("formerClass")) == 0) former_class = NULL;
+        put_slot_name(dump, &list, name);
+        put_value(dump, &slots.ptr[i].val);
+    }
+    if (former_class) {
+        put_slot_name(dump, &list, bytes_of("formerClass"));
+        put_text(dump, bytes_of(former_class));
+    }
+    for (size_t i = 0; oid < FIRST_USER_OID && dump->salvage && i < dump->salvage->slots.count; i++) {
+        const AddedSlot *slot = &dump->salvage->slots.items[i];
+        if (slot->holder != oid) continue;
+        put_slot_name(dump, &list, bytes_of(slot->name));
+        put_reference(dump, slot->value);
+    }
+    put(dump, !list.as_pairs ? "}" : list.count ? "]]" : "]");
 }
 
 static void open_entries(Dump *dump) {
@@ -210,8 +263,7 @@ static void put_key(Dump *dump, Bytes key) {
     msgpack_zone_clear(dump->value_zone);
 }
 
-static bool put_entry(void *context, const CollectionEntry *entry) {
-    Dump *dump = context;
+static void begin_entry(Dump *dump, Bytes key) {
     if (dump->line_entries == ENTRIES_PER_LINE || dump->line_text_bytes > LINE_TEXT_BYTES) {
         put(dump, "],\"more\":true");
         end_line(dump);
@@ -221,25 +273,43 @@ static bool put_entry(void *context, const CollectionEntry *entry) {
     if (dump->line_entries++ > 0) put(dump, ",");
     if (dump->is_map) {
         put(dump, "[");
-        put_key(dump, entry->key);
+        put_key(dump, key);
         put(dump, ",");
     }
     full_scan_safepoint(dump->scan);
+}
+
+static bool put_entry(void *context, const CollectionEntry *entry) {
+    Dump *dump = context;
+    if (dump->drops_lost && is_lost_value(dump, entry->value)) return true;
+    begin_entry(dump, entry->key);
     put_value(dump, entry->value);
     if (dump->is_map) put(dump, "]");
     return true;
 }
 
-static Status put_collection(Dump *dump, Oid oid, msgpack_object_array record, Error *error) {
+static void open_collection(Dump *dump, Oid oid, bool is_map, bool is_sorted) {
     dump->collection = oid;
-    dump->is_map = record.ptr[RECORD_KIND].via.u64 == TAG_MAP;
-    dump->is_sorted = record_is_sorted_map(record);
-    if (dump->is_sorted) put(dump, ",\"sorted\":true");
+    dump->is_map = is_map;
+    dump->is_sorted = is_sorted;
+    dump->drops_lost = false;
+    if (is_sorted) put(dump, ",\"sorted\":true");
     open_entries(dump);
+}
+
+static Status put_stored_entries(Dump *dump, Error *error) {
     CollectionWalk walk = {.visit = put_entry, .context = dump, .skips_damage = dump->options->salvages};
-    Status status = full_scan_walk(dump->scan, oid, &walk, error);
+    Status status = full_scan_walk(dump->scan, dump->collection, &walk, error);
+    return dump->options->salvages && status == ERR_STORAGE ? STATUS_OK : status;
+}
+
+/* The server's own Maps, such as an extent or the agenda, must not list a stand-in. */
+static Status put_collection(Dump *dump, Oid oid, msgpack_object_array record, Error *error) {
+    open_collection(dump, oid, record.ptr[RECORD_KIND].via.u64 == TAG_MAP, record_is_sorted_map(record));
+    dump->drops_lost = dump->salvage && dump->is_map && slots_are_sealed(record.ptr[RECORD_SLOTS].via.map);
+    Status status = put_stored_entries(dump, error);
     put(dump, "]");
-    return dump->options->salvages ? STATUS_OK : status;
+    return status;
 }
 
 static void put_payload(Dump *dump, Tag kind, const msgpack_object *payload) {
@@ -276,24 +346,45 @@ static void put_description(Dump *dump, Entity *entity) {
     }
 }
 
+static void put_proto(Dump *dump, Builtin proto) {
+    put_format(dump, ",\"protos\":[{\"@ref\":%d}]", (int)proto + 1);
+}
+
+static void put_classless(Dump *dump, Entity *instance, msgpack_object_array record) {
+    Vm *vm = dump->scan->vm;
+    Oid oid = instance->oid, layout = 0;
+    Error ignored;
+    Entity *former = record_unpack_id(record.ptr[RECORD_PROTOS].via.array.ptr, RECORD_EXT_REFERENCE, &layout)
+                         ? full_scan_load(dump->scan, layout, &ignored)
+                         : NULL;
+    const char *name =
+        former && former->cell.tag == TAG_LAYOUT ? value_type_name(vm, cell_value(former)) : "";
+    put_format(dump, "{\"id\":%" PRIu64 ",\"kind\":\"object\"", oid);
+    put_slots(dump, oid, record.ptr[RECORD_SLOTS].via.map, strcmp(name, "Object") == 0 ? "" : name);
+    put_proto(dump, BUILTIN_OBJECT);
+    end_line(dump);
+}
+
 static Status put_entity(Dump *dump, Oid oid, Error *error) {
+    const Salvage *salvage = dump->salvage;
+    if (salvage && (!id_set_has(&salvage->whole, oid) || hash_table_get(&salvage->mended, oid)))
+        return STATUS_OK;
     msgpack_zone_clear(dump->zone);
     msgpack_object_array record;
     Entity *entity = full_scan_unpack(dump->scan, oid, dump->zone, &record, error)
                          ? NULL
                          : full_scan_load(dump->scan, oid, error);
-    if (!entity && !dump->options->salvages) return error->status;
-    if (!entity && oid >= FIRST_USER_OID) {
-        put_format(dump, "{\"id\":%" PRIu64 ",\"kind\":\"object\",\"slots\":{\"type\":\"Damaged\"},", oid);
-        put_format(dump, "\"protos\":[{\"@ref\":%d}]", BUILTIN_OBJECT + 1);
-        end_line(dump);
+    if (!entity) return error->status;
+    dump->objects += oid >= FIRST_USER_OID && !kind_is_piece(entity->cell.tag);
+    if (entity->cell.tag > TAG_LAST_OBJECT) return STATUS_OK;
+    if (salvage && id_set_has(&salvage->classless, oid)) {
+        put_classless(dump, entity, record);
+        return STATUS_OK;
     }
-    dump->objects += entity && oid >= FIRST_USER_OID && !kind_is_piece(entity->cell.tag);
-    if (!entity || entity->cell.tag > TAG_LAST_OBJECT) return STATUS_OK;
     Tag kind = entity->cell.tag;
     put_format(dump, "{\"id\":%" PRIu64 ",\"kind\":\"%s\"", oid, dump_kinds[kind].name);
     put_description(dump, entity);
-    put_slots(dump, record.ptr[RECORD_SLOTS].via.map);
+    put_slots(dump, oid, record.ptr[RECORD_SLOTS].via.map, NULL);
     if (record.size > RECORD_PROTOS && record.ptr[RECORD_PROTOS].type != MSGPACK_OBJECT_NIL)
         put_field(dump, "protos", &record.ptr[RECORD_PROTOS]);
     if (record.size > RECORD_FLAGS && (record.ptr[RECORD_FLAGS].via.u64 != 0 || oid < FIRST_USER_OID))
@@ -308,6 +399,8 @@ static Status put_entity(Dump *dump, Oid oid, Error *error) {
 
 static bool put_system_entry(void *context, Bytes key, Bytes value) {
     Dump *dump = context;
+    Bytes rest = value;
+    for (Oid oid; dump->salvage && record_next_reference(&rest, &oid);) note_reference(dump, oid);
     put(dump, "{\"system\":");
     if (bytes_are_utf8(key))
         put_text(dump, key);
@@ -318,6 +411,85 @@ static bool put_system_entry(void *context, Bytes key, Bytes value) {
     end_line(dump);
     return true;
 }
+
+/* ---- What a salvage adds ---- */
+
+static Status put_mended(Dump *dump, Oid oid, const MendedCollection *mended, Error *error) {
+    static const Builtin protos[] = {BUILTIN_LIST, BUILTIN_MAP, BUILTIN_SORTED_MAP};
+    bool is_map = mended->kind != MENDED_LIST;
+    put_format(dump, "{\"id\":%" PRIu64 ",\"kind\":\"%s\",\"slots\":{%s}", oid, is_map ? "map" : "list",
+               is_map && !mended->is_part ? "\"isSealed\":true" : "");
+    put_proto(dump, protos[mended->kind]);
+    open_collection(dump, oid, is_map, mended->kind == MENDED_SORTED_MAP);
+    if (mended->is_part && put_stored_entries(dump, error)) return error->status;
+    for (size_t i = 0; i < mended->entries.count; i++) {
+        begin_entry(dump, mended->entries.items[i].key);
+        put_reference(dump, mended->entries.items[i].value);
+        if (is_map) put(dump, "]");
+    }
+    put(dump, "]");
+    end_line(dump);
+    return STATUS_OK;
+}
+
+static Status put_additions(Dump *dump, Error *error) {
+    const Salvage *salvage = dump->salvage;
+    static const Oid holders[] = {BUILTIN_LOBBY + 1, BUILTIN_CLASS + 1};
+    for (size_t i = 0; i < COUNT_OF(holders); i++) {
+        if (id_set_has(&salvage->whole, holders[i])) continue;
+        put_format(dump, "{\"id\":%" PRIu64 ",\"kind\":\"object\",\"flags\":0", holders[i]);
+        put_slots(dump, holders[i], (msgpack_object_map){0}, NULL);
+        end_line(dump);
+    }
+    for (size_t i = 0; i < salvage->mended.capacity; i++) {
+        const HashSlot *slot = &salvage->mended.slots[i];
+        if (slot->value && put_mended(dump, slot->key, slot->value, error)) return error->status;
+    }
+    if (dump->failure.status || id_set_freeze(&dump->stand_ins, error)) return store_out_of_memory(error);
+    for (Oid oid = 0; (oid = id_set_next(&dump->stand_ins, oid)) != 0;) {
+        put_format(dump, "{\"id\":%" PRIu64 ",\"kind\":\"object\",\"slots\":{\"type\":\"Damaged\"}", oid);
+        put_proto(dump, BUILTIN_OBJECT);
+        end_line(dump);
+    }
+    return STATUS_OK;
+}
+
+static PRINTF_LIKE(2) void put_loss(Dump *dump, const char *format, ...) {
+    Error loss;
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(&loss, ERR_STORAGE, format, arguments);
+    va_end(arguments);
+    if (dump->line_entries++ > 0) put(dump, ",");
+    put_text(dump, bytes_of(bytes_are_utf8(bytes_of(loss.message)) ? loss.message : "the log is damaged"));
+    if (dump->options->report) (void)fprintf(dump->options->report, "%s\n", loss.message);
+}
+
+static void put_losses(Dump *dump, bool lacks_system_entries) {
+    const Salvage *salvage = dump->salvage;
+    put(dump, ",\"losses\":[");
+    dump->line_entries = 0;
+    for (Bytes rest = dump->options->known_losses; rest.size > 0;) {
+        size_t size = (size_t)((const char *)memchr(rest.data, '\n', rest.size) - rest.data);
+        put_loss(dump, "%.*s", (int)size, rest.data);
+        rest = bytes_after(rest, size + 1);
+    }
+    if (lacks_system_entries)
+        put_loss(dump, "some users or `txn` keys may be lost; look at `slotdb user list` before you serve");
+    if (salvage && salvage->missing > 0)
+        put_loss(dump,
+                 "lost records: at least %" PRIu64 "; objects of the type Damaged in their place: %" PRIu64,
+                 salvage->missing, dump->stand_ins.count);
+    if (salvage && !id_set_has(&salvage->whole, BUILTIN_LOBBY + 1)) put_loss(dump, "Lobby's slots are lost");
+    if (salvage && salvage->classless.count > 0)
+        put_loss(dump, "instances that lost their class, and are plain objects now: %" PRIu64,
+                 salvage->classless.count);
+    if (salvage && salvage->found > 0)
+        put_loss(dump, "objects in the List `" LOST_AND_FOUND "`: %" PRIu64, salvage->found);
+    put(dump, "]");
+}
+
+/* ---- The whole ---- */
 
 static Status offer_salvage(Error *error) {
     size_t size = strlen(error->message);
@@ -332,8 +504,11 @@ Status dump_write(FullScan *scan, const DumpOptions *options, Error *error) {
                  .zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE),
                  .value_zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)};
     if (!dump.zone || !dump.value_zone) return store_out_of_memory(error);
+    Salvage salvage = {.scan = scan, .has_damage = options->known_losses.size > 0};
+    if (options->salvages && salvage_plan(&salvage, error)) return error->status;
+    if (salvage.has_damage) dump.salvage = &salvage;
     put_format(&dump, "{\"slotdb\":\"dump\",\"format\":%d,\"commit\":%" PRIu64 ",\"nextId\":%" PRIu64,
-               DUMP_FORMAT, scan->info.commit, scan->vm->next_oid);
+               DUMP_FORMAT, scan->info.commit, dump.salvage ? salvage.next_oid : scan->vm->next_oid);
     end_line(&dump);
     Oid oid = 0;
     do {
@@ -341,12 +516,16 @@ Status dump_write(FullScan *scan, const DumpOptions *options, Error *error) {
             return error->status == ERR_STORAGE && !options->salvages ? offer_salvage(error) : error->status;
     } while (oid);
     if (!options->salvages && full_scan_confirm_count(scan, dump.objects, error)) return error->status;
-    for (const char *const *prefix = options->system_prefixes; *prefix; prefix++)
-        if (snapshot_system_scan(scan->snapshot, bytes_of(*prefix), bytes_of(""), put_system_entry, &dump,
-                                 error) &&
-            !options->salvages)
-            return error->status;
+    bool lacks_system_entries = false;
+    for (const char *const *prefix = options->system_prefixes; *prefix; prefix++) {
+        Status status = snapshot_system_scan(scan->snapshot, bytes_of(*prefix), bytes_of(""),
+                                             put_system_entry, &dump, error);
+        if (status && (status != ERR_STORAGE || !options->salvages)) return status;
+        lacks_system_entries |= status != STATUS_OK;
+    }
+    if (dump.salvage && put_additions(&dump, error)) return error->status;
     put(&dump, "{\"end\":true");
+    if (options->salvages) put_losses(&dump, lacks_system_entries);
     end_line(&dump);
     return STATUS_OK;
 }

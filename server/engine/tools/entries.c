@@ -143,6 +143,11 @@ static Status walk_node(Walker *walker, Oid oid, const msgpack_object *node, msg
 static Status walk_root(Walker *walker, Oid oid, msgpack_zone *zone) {
     msgpack_object_array record;
     if (full_scan_unpack(walker->scan, oid, zone, &record, walker->error)) return unreadable(walker, oid);
+    walker->is_map = record.ptr[RECORD_KIND].via.u64 == TAG_MAP_PART;
+    if (walker->is_map || record.ptr[RECORD_KIND].via.u64 == TAG_LIST_PART) {
+        const msgpack_object *part = node_in(&record.ptr[1], NODE_FIELDS);
+        return part ? walk_node(walker, oid, part, zone) : misfit(walker, oid, "is malformed");
+    }
     if (record.size <= RECORD_PAYLOAD) return STATUS_OK; /* a built-in whose contents are unchanged */
     walker->is_map = record.ptr[RECORD_KIND].via.u64 == TAG_MAP;
     const msgpack_object *node =

@@ -44,7 +44,6 @@ Status full_scan_spawn(FullScanProcess *process, FullScanMain *run, void *contex
     pid_t parent = getpid(), pid = fork();
     if (pid == 0) {
         reserve_set_size(0); /* the child's share of a limit on memory; a release would count as a refusal */
-        reserve_set_size(0);
         run_child(run, context, status, out, parent);
     }
     if (pid < 0) {
@@ -113,8 +112,13 @@ static Status get(FullScan *scan, Oid oid, StoredEntity *entity, Error *error) {
 
 /* A damaged built-in reads as unchanged, so that the others can be loaded. */
 static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
-    Status status = get(OWNER_OF(source, FullScan, source), oid, entity, error);
-    return status && oid < FIRST_USER_OID ? ERR_NOT_FOUND : status;
+    static const char empty_object[] = {'\x93', TAG_OBJECT, '\x80', '\x90'};
+    FullScan *scan = OWNER_OF(source, FullScan, source);
+    Status status = get(scan, oid, entity, error);
+    if (status && oid < FIRST_USER_OID) return ERR_NOT_FOUND;
+    if (!scan->has_stand_ins || (status != ERR_STORAGE && status != ERR_NOT_FOUND)) return status;
+    *entity = (StoredEntity){.record = {empty_object, sizeof empty_object}};
+    return STATUS_OK;
 }
 
 Status tool_engine_open(RecordSource *source, Oid next_oid, Engine **out, Error *error) {

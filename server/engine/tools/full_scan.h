@@ -28,6 +28,7 @@ typedef struct {
     SnapshotInfo info;
     IdSet tombstones;      /* these count as gone */
     ARRAY_OF(IdSpan) lost; /* ids that damage hides, in order; these count as gone too */
+    bool has_stand_ins;    /* the VM gets an empty object for an entity that cannot be read */
     RecordSource source;
     Engine *engine; /* on the snapshot, with a transaction open */
     Vm *vm;         /* the engine's */
@@ -108,7 +109,8 @@ typedef struct {
     Oid unreadable;    /* set to such a part, if that is why the walk failed */
 } CollectionWalk;
 
-/* Visits the entries of a List or a Map in order. Fails with ERR_STORAGE if its parts do not fit together. */
+/* Visits the entries of a List, a Map or a part in order. Fails with ERR_STORAGE if its parts do not fit
+ * together. */
 MUST_USE Status full_scan_walk(FullScan *scan, Oid collection, CollectionWalk *walk, Error *error);
 
 /* Packs a Map's key as the wire has it. False, perhaps with something packed, for a key of an index. */

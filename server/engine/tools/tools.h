@@ -12,7 +12,9 @@ MUST_USE Status backup_write(FullScan *scan, Error *error);
 
 typedef struct {
     const char *const *system_prefixes; /* of the system entries to write; NULL after the last */
-    bool salvages;                      /* writes what is damaged as empty, instead of failing */
+    bool salvages;                      /* goes on past damage, and lists the losses in the last line */
+    Bytes known_losses;                 /* to list too, each ended by a newline */
+    FILE *report;                       /* is given that list as well, unless it is NULL */
 } DumpOptions;
 
 MUST_USE Status dump_write(FullScan *scan, const DumpOptions *options, Error *error);
