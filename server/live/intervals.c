@@ -2,17 +2,31 @@
  * subtree, so a search skips the subtrees that end before its key. */
 #include "server/live/intervals.h"
 
+#include "core/base/byte_order.h"
+
 #include <xxhash.h>
 
+/* The first bytes of a key as a number. Two that differ have the order of their keys, so most steps of a
+ * search compare no bytes and touch one node. */
+typedef unsigned __int128 Head;
+
 struct Interval {
+    Head start_head;
+    Head reach_head; /* of the last end among the node and its left subtree */
     Interval *left, *right;
-    const Interval *ends_last;
+    const Interval *ends_last; /* in the whole subtree */
     void *subscriber;
     Oid holder;
     uint64_t priority; /* also orders intervals with the same start */
     uint8_t from_size, to_size;
     char bounds[];
 };
+
+static Head head_of(Bytes key) {
+    char bytes[sizeof(Head)] = {0};
+    if (key.size > 0) memcpy(bytes, key.data, key.size < sizeof bytes ? key.size : sizeof bytes);
+    return (Head)load_be64(bytes) << 64 | load_be64(bytes + sizeof(uint64_t));
+}
 
 static Bytes start_of(const Interval *interval) {
     return (Bytes){interval->bounds, interval->from_size};
@@ -35,13 +49,16 @@ static bool precedes(const Interval *one, const Interval *other) {
     return order ? order < 0 : (uintptr_t)one < (uintptr_t)other;
 }
 
+static const Interval *later_end(const Interval *interval, const Interval *subtree) {
+    bool is_later = subtree && interval->to_size > 0 && ends_after(subtree->ends_last, end_of(interval));
+    return is_later ? subtree->ends_last : interval;
+}
+
 /* For a node whose children have changed. */
 static Interval *refresh(Interval *node) {
-    const Interval *const children[] = {node->left, node->right};
-    node->ends_last = node;
-    for (size_t i = 0; i < COUNT_OF(children) && node->ends_last->to_size > 0; i++)
-        if (children[i] && ends_after(children[i]->ends_last, end_of(node->ends_last)))
-            node->ends_last = children[i]->ends_last;
+    const Interval *reach = later_end(node, node->left);
+    node->reach_head = reach->to_size > 0 ? head_of(end_of(reach)) : ~(Head)0;
+    node->ends_last = later_end(reach, node->right);
     return node;
 }
 
@@ -94,6 +111,7 @@ Interval *intervals_add(Intervals *intervals, const KeyRange *range, void *subsc
     }
     intervals->added++;
     *interval = (Interval){
+        .start_head = head_of(bound_bytes(&range->from)),
         .subscriber = subscriber,
         .holder = range->holder,
         .priority = XXH3_64bits_withSeed(&intervals->added, sizeof intervals->added, intervals->seed),
@@ -122,24 +140,42 @@ bool interval_equals(const Interval *interval, const KeyRange *range) {
            bytes_compare(end_of(interval), bound_bytes(&range->to)) == 0;
 }
 
-static bool starts_past(const Interval *interval, const KeySpan *span) {
-    if (span->to.size == 0 && !span->includes_to) return false;
-    return bytes_compare(start_of(interval), span->to) >= (int)span->includes_to;
+typedef struct {
+    KeySpan span;
+    Head from_head, to_head;
+    void (*visit)(void *context, void *subscriber);
+    void *context;
+} Search;
+
+static bool has_end(const KeySpan *span) {
+    return span->to.size > 0 || span->includes_to;
 }
 
-static void search(const Interval *tree, const KeySpan *span, void (*visit)(void *, void *), void *context) {
-    while (tree && ends_after(tree->ends_last, span->from)) {
-        if (starts_past(tree, span)) {
+static bool starts_past(const Interval *interval, const Search *search) {
+    if (LIKELY(interval->start_head != search->to_head)) return interval->start_head > search->to_head;
+    const KeySpan *span = &search->span;
+    return has_end(span) && bytes_compare(start_of(interval), span->to) >= (int)span->includes_to;
+}
+
+static void find_in(const Interval *tree, const Search *search) {
+    Bytes from = search->span.from;
+    while (tree) {
+        if (starts_past(tree, search)) {
             tree = tree->left;
             continue;
         }
-        search(tree->left, span, visit, context);
-        if (ends_after(tree, span->from)) visit(context, tree->subscriber);
+        if (UNLIKELY(tree->reach_head >= search->from_head)) {
+            if (tree->left && ends_after(tree->left->ends_last, from)) find_in(tree->left, search);
+            if (ends_after(tree, from)) search->visit(search->context, tree->subscriber);
+        }
         tree = tree->right;
     }
 }
 
 void intervals_find(const Intervals *intervals, Oid holder, const KeySpan *span,
                     void (*visit)(void *context, void *subscriber), void *context) {
-    search(hash_table_get(&intervals->roots, holder), span, visit, context);
+    const Interval *tree = hash_table_get(&intervals->roots, holder);
+    if (!tree) return;
+    find_in(tree, &(Search){*span, head_of(span->from), has_end(span) ? head_of(span->to) : ~(Head)0, visit,
+                            context});
 }

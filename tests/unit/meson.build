@@ -5,6 +5,7 @@ unit_tests = {
   'clock': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
   'engine': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
   'engine_faults': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
+  'footprint': [live_dep],
   'heap': [core_dep, declare_dependency(sources: files('../lang/runner/sandbox.c'))],
   'parser': [core_dep],
   'scans': [live_dep, declare_dependency(sources: files('engine_rig.c', 'query_maker.c'))],
