@@ -131,6 +131,17 @@ def test_the_entries_of_a_lost_map_are_found(data, make_server):
     assert db.eval("lostAndFound detect(hasKey(9)) at(9)") == 81
 
 
+def test_a_collection_that_lacks_a_part_is_named(data, make_server):
+    names = id_of(data, "byName")
+    [part] = [key for key, row in table_file.rows(data).items() if b"\xc4\x04k303" in row.body]
+    lose_record(data, int.from_bytes(part, "big"))
+    lines, saved = salvage(data)
+    assert f"the collection @{names} has lost entries" in lines[-1]["losses"]
+    db = make_server(data=saved).connect()
+    assert db.eval('list(byName hasKey("k303"), byName at("k0") no, Lobby hasSlot("lostAndFound"))') == [
+        False, 0, False]
+
+
 def test_a_lost_instance_leaves_its_class(data, make_server):
     lose_record(data, id_of(data, "Order find(no := 77)"))
     db = make_server(data=salvage(data)[1]).connect()

@@ -12,7 +12,7 @@
 #include <math.h>
 #include <sodium.h>
 
-enum { ENTRIES_PER_LINE = 500, LINE_TEXT_BYTES = 1 << 20 };
+enum { ENTRIES_PER_LINE = 500, LINE_TEXT_BYTES = 1 << 20, SHORTENED_NAMED_MAX = 20 };
 
 const DumpKind dump_kinds[TAG_LAST_OBJECT + 1] = {
     [TAG_OBJECT] = {"object", {0}},
@@ -43,8 +43,10 @@ typedef struct {
     FILE *out;
     msgpack_zone *zone, *value_zone;
     ByteBuffer key;
-    Salvage *salvage; /* NULL unless there is damage to go past */
-    IdSet stand_ins;  /* the lost ids that the lines so far refer to */
+    Salvage *salvage;                   /* NULL unless there is damage to go past */
+    IdSet stand_ins;                    /* the lost ids that the lines so far refer to */
+    Oid shortened[SHORTENED_NAMED_MAX]; /* the first collections that lack a part */
+    size_t shortened_count;
     Error failure;
 
     /* Of the collection that is being written. */
@@ -300,6 +302,8 @@ static void open_collection(Dump *dump, Oid oid, bool is_map, bool is_sorted) {
 static Status put_stored_entries(Dump *dump, Error *error) {
     CollectionWalk walk = {.visit = put_entry, .context = dump, .skips_damage = dump->options->salvages};
     Status status = full_scan_walk(dump->scan, dump->collection, &walk, error);
+    if (walk.unreadable && dump->shortened_count++ < SHORTENED_NAMED_MAX)
+        dump->shortened[dump->shortened_count - 1] = dump->collection;
     return dump->options->salvages && status == ERR_STORAGE ? STATUS_OK : status;
 }
 
@@ -481,6 +485,11 @@ static void put_losses(Dump *dump, bool lacks_system_entries) {
                  "lost records: at least %" PRIu64 "; objects of the type Damaged in their place: %" PRIu64,
                  salvage->missing, dump->stand_ins.count);
     if (salvage && !id_set_has(&salvage->whole, BUILTIN_LOBBY + 1)) put_loss(dump, "Lobby's slots are lost");
+    for (size_t i = 0; i < dump->shortened_count && i < SHORTENED_NAMED_MAX; i++)
+        put_loss(dump, "the collection @%" PRIu64 " has lost entries", dump->shortened[i]);
+    if (dump->shortened_count > SHORTENED_NAMED_MAX)
+        put_loss(dump, "other collections that have lost entries: %zu",
+                 dump->shortened_count - SHORTENED_NAMED_MAX);
     if (salvage && salvage->classless.count > 0)
         put_loss(dump, "instances that lost their class, and are plain objects now: %" PRIu64,
                  salvage->classless.count);

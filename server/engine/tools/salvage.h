@@ -63,7 +63,7 @@ MendedCollection *salvage_mend(Salvage *salvage, Oid oid, MendedKind kind);
 void salvage_append(Salvage *salvage, MendedCollection *collection, Bytes key, Oid value);
 
 /* Adds to `spared` what the class can lose and still be whole, and gives the id of its Map of steps. */
-Oid salvage_survey_class(Salvage *salvage, Oid class, IdSet *spared);
+Oid salvage_survey_class(Salvage *salvage, Oid oid, IdSet *spared);
 /* Makes the extents, the indexes and the registry agree with the instances and the classes that are left. */
 void salvage_mend_classes(Salvage *salvage);
 /* Puts in `lostAndFound` what no root leads to any more, since a collection would free that. */

@@ -9,7 +9,7 @@ typedef struct {
     IdSet held; /* by orphans */
     ARRAY_OF(Oid) stack;
     msgpack_zone *zone;
-    bool are_text, are_ordered; /* the keys of the part that is being judged */
+    bool is_map, has_entries, are_text, are_ordered; /* the part that is being judged, and its keys */
 } Search;
 
 static bool is_part(Tag kind) {
@@ -58,25 +58,28 @@ static int discard(void *context, const char *data, size_t size) {
 
 static bool judge_key(void *context, const CollectionEntry *entry) {
     Search *search = context;
+    search->has_entries = true;
+    if (!search->is_map) return false;
     search->are_text &= bytes_are_utf8(entry->key);
     search->are_ordered &=
         full_scan_pack_key(search->salvage->scan, entry->key, true, &(msgpack_packer){NULL, discard});
     return search->are_text || search->are_ordered;
 }
 
-/* A part becomes a collection of its own, unless its keys are those of an index. Only its keys tell whether
- * a Map was sorted. */
+/* A part becomes a collection of its own, unless it is empty or its keys are those of an index. Only its keys
+ * tell whether a Map was sorted. */
 static bool adopt_part(Search *search, Oid oid, Tag kind) {
-    MendedKind mended_kind = MENDED_LIST;
-    if (kind == TAG_MAP_PART) {
-        search->are_text = search->are_ordered = true;
-        CollectionWalk walk = {.visit = judge_key, .context = search, .skips_damage = true};
-        Error ignored;
-        if (full_scan_walk(search->salvage->scan, oid, &walk, &ignored) ||
-            (!search->are_text && !search->are_ordered))
-            return false;
-        mended_kind = search->are_ordered ? MENDED_SORTED_MAP : MENDED_MAP;
-    }
+    search->is_map = kind == TAG_MAP_PART;
+    search->has_entries = false;
+    search->are_text = search->are_ordered = true;
+    CollectionWalk walk = {.visit = judge_key, .context = search, .skips_damage = true};
+    Error ignored;
+    if (full_scan_walk(search->salvage->scan, oid, &walk, &ignored) || !search->has_entries ||
+        (!search->are_text && !search->are_ordered))
+        return false;
+    MendedKind mended_kind = !search->is_map       ? MENDED_LIST
+                             : search->are_ordered ? MENDED_SORTED_MAP
+                                                   : MENDED_MAP;
     MendedCollection *mended = salvage_mend(search->salvage, oid, mended_kind);
     if (mended) mended->is_part = true;
     return mended;
