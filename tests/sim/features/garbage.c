@@ -123,6 +123,26 @@ static void collect(int grace_seconds) {
     ask(collected, ARGS(0), "gc", "[{'grace': %d}]", grace_seconds);
 }
 
+static Call *link_vertices(int from, int edge, int to) {
+    return ask(linked, ARGS(from, edge, to), "send", "['graph', 'link', [%s, %d, %s]]", name_of(from).json,
+               edge, name_of(to).json);
+}
+
+/* Random steps seldom leave a vertex alone for a whole grace, so that only its unlinking keeps it. */
+static void unlink_an_old_vertex(int edge) {
+    enum { GRACE_SECONDS_MAX = 4 };
+    int grace_seconds = (int)node.options.gc_grace_seconds;
+    if (grace_seconds > GRACE_SECONDS_MAX || node.has_shortened_grace) return;
+    node_await_all();
+    node_idle(grace_seconds + 1);
+    int8_t vertex = graph[0].edges[edge];
+    link_vertices(0, edge, 0);
+    node_await_all();
+    collect(grace_seconds);
+    node_await_all();
+    if (can_name(vertex)) ask_vertex(vertex);
+}
+
 static void step(void) {
     int from = any_vertex(), to = any_vertex(), edge = between(0, EDGES - 1),
         other_edge = between(0, EDGES - 1);
@@ -137,10 +157,7 @@ static void step(void) {
     case 2:
     case 3:
     case 4:
-    case 5:
-        ask(linked, ARGS(from, edge, to), "send", "['graph', 'link', [%s, %d, %s]]", name_of(from).json, edge,
-            name_of(to).json);
-        break;
+    case 5: link_vertices(from, edge, to); break;
     case 6:
     case 7:
     case 8:
@@ -148,7 +165,9 @@ static void step(void) {
             name_of(from).json, edge, name_of(to).json, other_edge);
         break;
     case 9: collect(shortens_grace ? 0 : (int)node.options.gc_grace_seconds); break;
-    default: ask_vertex(from);
+    default:
+        if (one_in(8)) unlink_an_old_vertex(edge);
+        if (can_name(from)) ask_vertex(from);
     }
 }
 
