@@ -33,6 +33,7 @@ typedef struct {
 struct TableRead {
     size_t count;
     uint64_t bytes;
+    uint64_t freed_bytes; /* by all commits up to this one */
     const TableRow *rows[];
 };
 
@@ -456,6 +457,7 @@ static TableRead *table_with(const TableRead *before, Bytes batch) {
         const TableRow **at = &after->rows[index];
         item.older_value = exists ? (*at)->value : (Bytes){0};
         if (exists) {
+            after->freed_bytes += (*at)->key.size + (*at)->value.size;
             after->bytes -= MIN(after->bytes, (*at)->key.size + (*at)->value.size);
             memmove(at, at + 1, (--after->count - index) * sizeof(TableRow *));
         }
@@ -488,6 +490,7 @@ static int table_usage(Disk *disk, TableRead *oldest, uint64_t piece_bytes, Tabl
     uint64_t used = table->seen_table->bytes;
     *out = (TableUsage){.end_bytes = table->table_file_bytes,
                         .used_bytes = used,
+                        .pinned_bytes = oldest ? table->seen_table->freed_bytes - oldest->freed_bytes : 0,
                         .run_bytes = table->table_file_bytes - used};
     return 0;
 }

@@ -4,7 +4,14 @@
 
 #include <inttypes.h>
 
-enum { LOAD_ITEMS = 12, ITEM_BYTES = 2000, FIRST_LOADS = 12, LOADS_MAX = 200, RESUME_SECONDS = 2 };
+enum {
+    LOAD_ITEMS = 12,
+    ITEM_BYTES = 2000,
+    FIRST_LOADS = 12,
+    LOADS_MAX = 200,
+    RESUME_SECONDS = 2,
+    SCRAPS = 150
+};
 
 static int64_t ballast; /* its items */
 
@@ -21,7 +28,7 @@ static void dropped(Call *call) {
     ballast = 0;
 }
 
-static void collected(Call *call) {
+static void succeeded(Call *call) {
     expect_success(call);
     call->shows = 0;
 }
@@ -51,6 +58,11 @@ static void end_backup(void *context) {
     backup = NULL;
 }
 
+/* A backup keeps the log from going round, so small deletions use up its last blocks. */
+static void use_up_the_log(void) {
+    for (int i = 0; i < SCRAPS && succeeds(ask_io(succeeded, ARGS(0), "eval", "scraps pop")); i++) continue;
+}
+
 static void fill_and_escape(void) {
     has_escaped = true;
     node_calm();
@@ -65,8 +77,9 @@ static void fill_and_escape(void) {
     }
     if (one_in(2)) node_call(begin_backup, NULL);
     expect_to_work(ask_io(dropped, ARGS(0), "eval", "ballast empty; nil"));
+    if (backup && one_in(2)) use_up_the_log();
     node.has_shortened_grace = true;
-    const Call *collection = ask(collected, ARGS(0), "gc", "[{'grace': 0}]");
+    const Call *collection = ask(succeeded, ARGS(0), "gc", "[{'grace': 0}]");
     if (backup) node_idle(between(0, 3));
     node_call(end_backup, NULL);
     expect_to_work(collection);
@@ -93,6 +106,6 @@ static void audit(void) {
 const Feature full_disk_feature = {.name = "full disk",
                                    .weight = 5,
                                    MODEL(ballast),
-                                   .setup = "ballast := list",
+                                   .setup = "ballast := list; scraps := list; 150 repeat(scraps append(1))",
                                    .step = step,
                                    .audit = audit};
