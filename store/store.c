@@ -169,6 +169,8 @@ static Status check_writable(Store *store, Error *error) {
 }
 
 static Status reserve(Store *store, const Commit *commit, Error *error) {
+    /* A snapshot may have let go of its segments since the last store_work. */
+    if (UNLIKELY(store->log.is_short)) store_maintain_log(store);
     Status status = log_reserve(&store->log, commit->record.size, error);
     if (UNLIKELY(status == ERR_STORAGE) && store->log.is_short) return space_explain_full_log(store, error);
     return status == ERR_UNKNOWN_OUTCOME ? store_break(store, error) : status;

@@ -268,7 +268,10 @@ bool garbage_is_deleting(const Garbage *garbage) {
 /* Commits the entries, if adding them went well. */
 static Status commit(Garbage *garbage, Status status, Error *error) {
     garbage->is_committing = true;
-    if (!status) status = garbage->heap.commit(garbage->heap.context, error);
+    if (!status) {
+        status = garbage->heap.commit(garbage->heap.context, error);
+        garbage->lacks_room = status == ERR_STORAGE && store_must_sweep(garbage->store);
+    }
     garbage->is_committing = false;
     store_abort(garbage->store);
     return status;
@@ -355,9 +358,10 @@ static void end_collection(Garbage *garbage, uint64_t now_ms, const Error *outco
     garbage->paused_until_ms = now_ms + pause_ms;
 }
 
-/* A step that lacked room has changed nothing, and the room comes back with the end of the snapshot. */
+/* A step that lacked room has changed nothing, and the room comes back with a sweep or the end of a snapshot.
+ */
 static void fail(Garbage *garbage, uint64_t now_ms, const Error *error) {
-    garbage->lacks_room = store_lacked_room_for_snapshot(error);
+    garbage->lacks_room |= store_lacked_room_for_snapshot(error);
     if (garbage->lacks_room) {
         garbage->paused_until_ms = now_ms + PAUSE_FOR_ROOM_MS;
         return;
