@@ -2,12 +2,14 @@
 
 #include "protocol/scanner.h"
 #include "protocol/wire.h"
+#include "store/disk/disk.h"
 
 #include <ctype.h>
 #include <getopt.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <uv.h>
 
 typedef enum { FLAG_SWITCH, FLAG_TEXT, FLAG_NUMBER, FLAG_OCTAL, FLAG_SIZE } FlagKind;
 
@@ -48,6 +50,10 @@ static const Flag flags[] = {
     {"budget-ms", "N", FLAG_NUMBER, AT(budget_ms), "2000", "time of one transaction", 1, UINT32_MAX},
     {"budget-memory", "SIZE", FLAG_SIZE, AT(budget_bytes), "256M",
      "memory of one transaction; less under a memory limit", KIB *KIB, MAX_BUDGET_BYTES},
+    {"readers", "N", FLAG_NUMBER, AT(readers), NULL, "long reads that run at once (one for each core)", 1,
+     READ_WORKERS_MAX},
+    {"snapshot-growth", "SIZE", FLAG_SIZE, AT(snapshot_growth_bytes), NULL,
+     "how far the files may grow for a snapshot (the data's size, or 256M)", KIB, HUGE_SIZE},
     {"max-message", "SIZE", FLAG_SIZE, AT(max_message_bytes), "64M", "one request", KIB, GIB},
     {"max-before-login", "SIZE", FLAG_SIZE, AT(max_login_bytes), "4K", "one request before a login", 2 * KIB,
      KIB *KIB},
@@ -62,6 +68,8 @@ static const Flag flags[] = {
      "unread output at which a connection's requests are held back", KIB, HUGE_SIZE},
     {"max-connections", "N", FLAG_NUMBER, AT(max_connections), "10000", "open connections", 1, INT32_MAX},
     {"max-watches", "N", FLAG_NUMBER, AT(max_watches), "100000", "watches of one connection", 0, INT32_MAX},
+    {"max-snapshots", "N", FLAG_NUMBER, AT(max_snapshots), "64", "snapshots that one connection holds", 0,
+     INT32_MAX},
     {"max-waiting", "N", FLAG_NUMBER, AT(max_waiting), "100000",
      "suspended or waiting requests of one connection", 0, INT32_MAX},
     {"tls-cert", "FILE", FLAG_TEXT, AT(tls_cert), NULL, "the certificate chain, as PEM", 0, 0},
@@ -184,12 +192,22 @@ void options_print_help(FILE *stream) {
     (void)fputs("\nExample: slotdb-server --data shop --listen unix:shop.sock --cache 4G\n", stream);
 }
 
+uint64_t options_reader_count(const Options *options) {
+    uint64_t count = options->readers ? options->readers : uv_available_parallelism();
+    return count < READ_WORKERS_MAX ? count : READ_WORKERS_MAX;
+}
+
 EngineOptions options_for_engine(const Options *options) {
     EngineOptions engine = {.store = store_default_options(options->data),
                             .vm = {.cache_bytes = options->cache_bytes,
                                    .memory_bytes = options->budget_bytes,
                                    .budget_ms = (int64_t)options->budget_ms,
                                    .source_depth = options->max_source_depth},
+                            .readers = {.count = options_reader_count(options),
+                                        .leave_after_ms = READER_LEAVE_AFTER_MS,
+                                        .memory_bytes = options->reader_budget_bytes,
+                                        .growth_bytes = options->snapshot_growth_bytes,
+                                        .max_snapshots = options->max_snapshots},
                             .gc_grace_seconds = options->gc_grace_seconds,
                             .key_retention_seconds = options->key_retention_seconds,
                             .slow_ms = options->slow_ms,

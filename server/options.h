@@ -20,6 +20,10 @@ typedef struct {
 
     uint64_t budget_ms;
     uint64_t budget_bytes;
+    uint64_t readers;             /* 0 for as many as there are cores */
+    uint64_t reader_budget_bytes; /* 0, unless memory_fit gives a reader less than `budget_bytes` */
+    uint64_t snapshot_growth_bytes;
+    uint64_t max_snapshots;
     uint64_t max_message_bytes;
     uint64_t max_login_bytes;
     uint64_t max_nesting;
@@ -47,6 +51,8 @@ typedef struct {
 
 /* Fills in the defaults, then the arguments, from which `options` borrows. Fails with ERR_BAD_REQUEST. */
 MUST_USE Status options_parse(Options *options, int count, char **arguments, Error *error);
+
+uint64_t options_reader_count(const Options *options);
 
 /* The engine's share of them. */
 EngineOptions options_for_engine(const Options *options);

@@ -25,6 +25,10 @@ static void submit_out_of_band(Driver *driver) {
     network_submit_out_of_band(&OWNER_OF(driver, Server, driver)->network);
 }
 
+static bool has_waiting(Driver *driver, const Session *except) {
+    return network_has_waiting(&OWNER_OF(driver, Server, driver)->network, except);
+}
+
 static void poll_sockets(Driver *driver) {
     Server *server = OWNER_OF(driver, Server, driver);
     uv_run(&server->loop, UV_RUN_NOWAIT);
@@ -152,7 +156,7 @@ static Status open_engine(Server *server, Error *error) {
     options.store.context = server;
     options.store.wake = wake;
     options.store.notice = notice;
-    server->driver = (Driver){submit, submit_out_of_band, poll_sockets};
+    server->driver = (Driver){submit, submit_out_of_band, poll_sockets, has_waiting};
     if (engine_open(&options, &server->driver, &server->engine, error)) return error->status;
     server->network.engine = server->engine;
     return add_services(server, error);

@@ -30,6 +30,21 @@ Status id_set_add_run(IdSet *set, uint64_t run, const uint64_t *added, Error *er
     return STATUS_OK;
 }
 
+Status id_set_add_many(IdSet *set, const Oid *ids, size_t count, Error *error) {
+    uint64_t *words = NULL;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t run = ids[i] / ID_RUN_SIZE;
+        if (i == 0 || run != ids[i - 1] / ID_RUN_SIZE) {
+            words = hash_table_get(&set->runs, run);
+            if (!words && (words = add_run(set, run)) == NULL) return store_out_of_memory(error);
+        }
+        uint64_t *word = &words[ids[i] % ID_RUN_SIZE / WORD_BITS];
+        set->count += !(*word & bit_of(ids[i]));
+        *word |= bit_of(ids[i]);
+    }
+    return STATUS_OK;
+}
+
 Status id_set_add_all(IdSet *set, const IdSet *added, Error *error) {
     for (size_t i = 0; i < added->runs.capacity; i++) {
         const HashSlot *slot = &added->runs.slots[i];

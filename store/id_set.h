@@ -14,6 +14,9 @@ typedef struct {
 
 MUST_USE Status id_set_add(IdSet *set, Oid oid, Error *error);
 
+/* The same for several, which is quicker where they are neighbours. */
+MUST_USE Status id_set_add_many(IdSet *set, const Oid *ids, size_t count, Error *error);
+
 /* Prefetches the bits of these ids, so that the cache misses of adding them overlap. */
 void id_set_prefetch(const IdSet *set, const Oid *ids, size_t count);
 

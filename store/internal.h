@@ -57,6 +57,7 @@ struct Store {
     CommitProposer *propose;
     void *propose_context;
     Snapshot *snapshots;
+    struct LogIndex *log_index; /* the one that the next snapshot_of_run shares, or NULL */
 
     Error broken;     /* why the store needs store_recover; STATUS_OK if it does not */
     TableState state; /* as last written into LMDB */

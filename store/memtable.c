@@ -16,9 +16,9 @@ struct MemtableChunk {
     alignas(MemtableItem) char bytes[];
 };
 
-static MemtableItem *item_new(Memtable *memtable, size_t bytes) {
+static MemtableItem *allocate(MemtableChunk **chunks, size_t bytes) {
     size_t size = (sizeof(MemtableItem) + bytes + alignof(MemtableItem) - 1) & ~(alignof(MemtableItem) - 1);
-    MemtableChunk *chunk = memtable->chunks;
+    MemtableChunk *chunk = *chunks;
     if (!chunk || size > chunk->capacity - chunk->used) {
         size_t capacity = chunk ? 2 * chunk->capacity : FIRST_CHUNK_BYTES;
         if (capacity > CHUNK_BYTES_MAX) capacity = CHUNK_BYTES_MAX;
@@ -26,11 +26,32 @@ static MemtableItem *item_new(Memtable *memtable, size_t bytes) {
         chunk = malloc(sizeof *chunk + capacity);
         if (!chunk) return NULL;
         prefer_huge_pages(chunk, sizeof *chunk + capacity);
-        *chunk = (MemtableChunk){.older = memtable->chunks, .capacity = capacity};
-        memtable->chunks = chunk;
+        *chunk = (MemtableChunk){.older = *chunks, .capacity = capacity};
+        *chunks = chunk;
     }
     chunk->used += size;
     return (MemtableItem *)(chunk->bytes + chunk->used - size);
+}
+
+MemtableItem *memtable_item_new(MemtableChunk **chunks, uint64_t commit, const CommitEntry *entry) {
+    MemtableItem *item = allocate(chunks, entry->key.size + entry->payload.size);
+    if (!item) return NULL;
+    *item = (MemtableItem){.next = item,
+                           .commit = commit,
+                           .size = (uint32_t)entry->payload.size,
+                           .key_size = (uint16_t)entry->key.size,
+                           .kind = (uint16_t)entry->kind};
+    if (entry->kind == COMMIT_SYSTEM) memcpy(item->bytes, entry->key.data, entry->key.size);
+    memcpy(item->bytes + entry->key.size, entry->payload.data, entry->payload.size);
+    return item;
+}
+
+void memtable_chunks_free(MemtableChunk **chunks) {
+    while (*chunks) {
+        MemtableChunk *chunk = *chunks;
+        *chunks = chunk->older;
+        free(chunk);
+    }
 }
 
 /* Clients choose keys, so the seed is an address that they cannot know. */
@@ -55,18 +76,11 @@ static MemtableItem *ring_without(MemtableItem *newest, Bytes key) {
 
 Status memtable_add(Memtable *memtable, uint64_t commit, const CommitEntry *entry, Error *error) {
     bool is_system = entry->kind == COMMIT_SYSTEM;
-    MemtableItem *item = item_new(memtable, entry->key.size + entry->payload.size);
+    MemtableItem *item = memtable_item_new(&memtable->chunks, commit, entry);
     if (!item) return store_out_of_memory(error);
     HashSlot *slot = is_system ? hash_table_claim(&memtable->system, key_hash(entry->key))
                                : hash_table_claim(&memtable->entities, entry->oid);
     if (!slot) return store_out_of_memory(error);
-    *item = (MemtableItem){.next = item,
-                           .commit = commit,
-                           .size = (uint32_t)entry->payload.size,
-                           .key_size = (uint16_t)entry->key.size,
-                           .kind = (uint16_t)entry->kind};
-    if (is_system) memcpy(item->bytes, entry->key.data, entry->key.size);
-    memcpy(item->bytes + entry->key.size, entry->payload.data, entry->payload.size);
 
     MemtableItem *newest = slot->value;
     if (newest && entry->kind != COMMIT_CHANGE) newest = is_system ? ring_without(newest, entry->key) : NULL;
@@ -111,11 +125,7 @@ void memtable_sort(MemtableItems *items) {
 }
 
 void memtable_deinit(Memtable *memtable) {
-    while (memtable->chunks) {
-        MemtableChunk *chunk = memtable->chunks;
-        memtable->chunks = chunk->older;
-        free(chunk);
-    }
+    memtable_chunks_free(&memtable->chunks);
     hash_table_deinit(&memtable->entities);
     hash_table_deinit(&memtable->system);
 }

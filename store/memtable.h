@@ -39,6 +39,10 @@ static inline Bytes memtable_item_payload(const MemtableItem *item) {
     return (Bytes){item->bytes + item->key_size, item->size};
 }
 
+/* Copies an entry into `*chunks`, as a ring of one. NULL without memory. */
+MemtableItem *memtable_item_new(MemtableChunk **chunks, uint64_t commit, const CommitEntry *entry);
+void memtable_chunks_free(MemtableChunk **chunks);
+
 /* Files a copy of any entry but a note. */
 MUST_USE Status memtable_add(Memtable *memtable, uint64_t commit, const CommitEntry *entry, Error *error);
 

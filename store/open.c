@@ -143,6 +143,7 @@ static void forget(Store *store) {
     sweep_deinit(store);
     log_deinit(&store->log);
     view_deinit(&store->view);
+    store_drop_log_index(store);
     id_set_deinit(&store->dirty);
     byte_buffer_deinit(&store->draft);
     store->effect = (CommitEffect){0};

@@ -1,40 +1,113 @@
 #include "store/internal.h"
+#include "store/log_index.h"
 
 #include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
+/* LMDB has 1,024 places for readers, and the store and the tools need some. */
+enum { PINS_MAX = 512 };
+
+/* A read transaction of LMDB and the log that follows its checkpoint, for all the snapshots that use them. */
+typedef struct {
+    size_t users;
+    TableReader table; /* which only owns the transaction: each snapshot reads through its own */
+    pthread_mutex_t sharing;
+    LogIndex *index;
+    bool is_private;                          /* to a snapshot from snapshot_new */
+    uint64_t pinned_bytes, pinned_generation; /* as last measured */
+} Pin;
+
 struct Snapshot {
     Store *store;
     Snapshot *next;
-    uint64_t commit;
-    View view;
-    IdSet logged; /* the ids in the memtable */
-    CommitTotals totals;
-    atomic_bool is_loaded; /* once the log is read into `view`, its segments may be released */
+    Pin *pin;
+    CommitTotals totals; /* on a private pin, only the commit until it is loaded */
+    View view;           /* whose memtable has only the system keys that were scanned */
+    bool is_loaded;
+    bool has_listed;
+    IdSet logged; /* the ids in the index, once `has_listed` */
 };
 
-Status snapshot_new(Store *store, Snapshot **out, Error *error) {
-    if (store_is_broken(store)) return error_set(error, ERR_STORAGE, "%s", store->broken.message);
-    Snapshot *snapshot = malloc(sizeof *snapshot);
-    if (!snapshot) return store_out_of_memory(error);
-    *snapshot = (Snapshot){
-        .store = store,
-        .next = store->snapshots,
-        .commit = store->log.durable,
-        .view = {.table = {.nodes.disk = store->disk, .least_generation = store->state.generation}}};
-    store->snapshots = snapshot;
-    if (table_begin_read(&snapshot->view.table, error)) {
-        snapshot_free(snapshot);
-        return error->status;
-    }
-    if (snapshot->view.table.state.newest > snapshot->commit && !store->options.salvages) {
-        snapshot_free(snapshot);
+/* ---- Taking and freeing ---- */
+
+static void pin_release(Pin *pin) {
+    if (--pin->users > 0) return;
+    table_reader_deinit(&pin->table);
+    log_index_release(pin->index);
+    pthread_mutex_destroy(&pin->sharing);
+    free(pin);
+}
+
+static Status pin_open(Store *store, Pin *pin, Error *error) {
+    if (table_begin_read(&pin->table, error)) return error->status;
+    const TableState *state = &pin->table.state;
+    if (state->newest > store->log.durable && !store->options.salvages)
         return error_set(error, ERR_STORAGE,
                          "%s/" TABLE_NAME " is ahead of its log; was it changed while in use?",
                          store->disk->path);
+    if (pin->is_private) {
+        pin->index = log_index_new(store->disk, state);
+    } else {
+        if (store->log_index && !log_index_follows(store->log_index, state)) store_drop_log_index(store);
+        if (!store->log_index) store->log_index = log_index_new(store->disk, state);
+        if (store->log_index) pin->index = log_index_retain(store->log_index);
     }
-    *out = snapshot;
+    return pin->index ? STATUS_OK : store_out_of_memory(error);
+}
+
+static Status snapshot_on(Store *store, Pin *pin, CommitTotals totals, Snapshot **out, Error *error) {
+    Snapshot *snapshot = malloc(sizeof *snapshot);
+    if (!snapshot) return store_out_of_memory(error);
+    *snapshot = (Snapshot){.store = store, .next = store->snapshots, .pin = pin, .totals = totals};
+    snapshot->view.table = pin->table;
+    snapshot->view.table.nodes.sharing = &pin->sharing;
+    pin->users++;
+    *out = store->snapshots = snapshot;
+    return STATUS_OK;
+}
+
+static Status snapshot_on_new_pin(Store *store, bool is_private, CommitTotals totals, Snapshot **out,
+                                  Error *error) {
+    if (store_is_broken(store)) return error_set(error, ERR_STORAGE, "%s", store->broken.message);
+    Pin *pin = malloc(sizeof *pin);
+    if (!pin) return store_out_of_memory(error);
+    *pin = (Pin){.users = 1,
+                 .table = {.nodes.disk = store->disk, .least_generation = store->state.generation},
+                 .sharing = PTHREAD_MUTEX_INITIALIZER,
+                 .is_private = is_private};
+    Status status = pin_open(store, pin, error);
+    if (!status) status = snapshot_on(store, pin, totals, out, error);
+    pin_release(pin);
+    return status;
+}
+
+Status snapshot_new(Store *store, Snapshot **out, Error *error) {
+    return snapshot_on_new_pin(store, true, (CommitTotals){.commit = store->log.durable}, out, error);
+}
+
+Status snapshot_of_run(Store *store, Snapshot **out, Error *error) {
+    size_t pins = 0;
+    for (const Snapshot *other = store->snapshots; other && !store_is_broken(store); other = other->next) {
+        Pin *pin = other->pin;
+        if (!pin->is_private && pin->table.state.generation >= store->state.generation)
+            return snapshot_on(store, pin, store->run, out, error);
+        pins += !other->next || other->next->pin != pin;
+    }
+    if (pins >= PINS_MAX)
+        return error_set(error, ERR_LIMIT, "snapshots from %d sweeps are held already; release some",
+                         PINS_MAX);
+    return snapshot_on_new_pin(store, false, store->run, out, error);
+}
+
+Status snapshot_share(Snapshot *snapshot, Snapshot **out, Error *error) {
+    Store *store = snapshot->store;
+    assert(!snapshot->pin->is_private);
+    if (snapshot_on(store, snapshot->pin, snapshot->totals, out, error)) return error->status;
+    /* The list stays in the order of the pins' age. */
+    store->snapshots = (*out)->next;
+    (*out)->next = snapshot->next;
+    snapshot->next = *out;
     return STATUS_OK;
 }
 
@@ -43,80 +116,120 @@ void snapshot_free(Snapshot *snapshot) {
     Snapshot **link = &snapshot->store->snapshots;
     while (*link != snapshot) link = &(*link)->next;
     *link = snapshot->next;
+    snapshot->view.table.nodes.table_read = NULL;
     view_deinit(&snapshot->view);
     id_set_deinit(&snapshot->logged);
+    pin_release(snapshot->pin);
     free(snapshot);
 }
 
-Status snapshot_adopt(Snapshot *snapshot, Error *error) {
-    return disk_reopen(snapshot->view.table.nodes.disk, error);
+void store_drop_log_index(Store *store) {
+    log_index_release(store->log_index);
+    store->log_index = NULL;
+}
+
+/* ---- What they keep ---- */
+
+uint64_t snapshot_commit(const Snapshot *snapshot) {
+    return snapshot->totals.commit;
+}
+
+bool snapshot_is_ready(const Snapshot *snapshot) {
+    return snapshot->totals.commit <= snapshot->store->log.durable;
+}
+
+static bool needs_log(const Snapshot *snapshot) {
+    return log_index_commit(snapshot->pin->index) < snapshot->totals.commit;
 }
 
 TableRead *snapshots_oldest_read(const Store *store) {
-    const Snapshot *oldest = store->snapshots;
-    while (oldest && oldest->next) oldest = oldest->next;
-    return oldest ? oldest->view.table.nodes.table_read : NULL;
+    const TableReader *oldest = NULL;
+    for (const Snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
+        if (!oldest || snapshot->pin->table.state.generation < oldest->state.generation)
+            oldest = &snapshot->pin->table;
+    return oldest ? oldest->nodes.table_read : NULL;
 }
 
 uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment) {
     for (const Snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
-        if (!atomic_load(&snapshot->is_loaded) && snapshot->view.table.state.position.segment < segment)
-            segment = snapshot->view.table.state.position.segment;
+        if (snapshot->pin->table.state.position.segment < segment && needs_log(snapshot))
+            segment = snapshot->pin->table.state.position.segment;
     return segment;
 }
 
-static Status file_commit(void *context, const Commit *commit, Error *error) {
-    Snapshot *snapshot = context;
-    CommitEntry entry;
-    totals_add(&snapshot->totals, commit, NULL);
-    for (Bytes rest = commit->entries; commit_next_entry(&rest, &entry);) {
-        totals_add(&snapshot->totals, commit, &entry);
-        if (entry.kind == COMMIT_NOTE) continue;
-        if (memtable_add(&snapshot->view.memtables[MEMTABLE_ACTIVE], commit->number, &entry, error) ||
-            (entry.oid && id_set_add(&snapshot->logged, entry.oid, error)))
-            return error->status;
+SnapshotCost snapshot_cost(Snapshot *snapshot) {
+    const Store *store = snapshot->store;
+    Pin *pin = snapshot->pin;
+    const TableState *state = &pin->table.state;
+    SnapshotCost cost = {.checkpoint = state->checkpoint.commit};
+    if (state->generation >= store->state.generation || store_is_broken(store)) return cost;
+    TableUsage usage;
+    if (pin->pinned_generation != store->state.generation &&
+        !store->disk->table_usage(store->disk, pin->table.nodes.table_read, 0, &usage)) {
+        pin->pinned_bytes = usage.pinned_bytes;
+        pin->pinned_generation = store->state.generation;
     }
-    return STATUS_OK;
+    cost.file_bytes = pin->pinned_bytes;
+    if (state->checkpoint.commit >= store->state.checkpoint.commit) return cost;
+    cost.memory_bytes = log_index_bytes(pin->index);
+    cost.keeps_log = needs_log(snapshot);
+    if (cost.keeps_log)
+        cost.file_bytes += log_space_since(&store->log, state->position) -
+                           log_space_since(&store->log, store->state.position);
+    return cost;
 }
 
-static Status read_log(Snapshot *snapshot, Error *error) {
-    SegmentReader reader = {.disk = snapshot->view.table.nodes.disk,
-                            .identity = snapshot->view.table.state.identity,
-                            .window_bytes = LOG_REPLAY_WINDOW};
-    snapshot->totals = snapshot->view.table.state.checkpoint;
-    Status status = log_replay(&reader, snapshot->view.table.state.position, snapshot->totals.commit,
-                               snapshot->commit, file_commit, snapshot, error);
-    segment_reader_deinit(&reader);
-    if (!status) status = id_set_freeze(&snapshot->logged, error);
-    if (status) {
-        memtable_deinit(&snapshot->view.memtables[MEMTABLE_ACTIVE]);
-        id_set_deinit(&snapshot->logged);
-    }
-    return status;
+/* ---- Reading ---- */
+
+Status snapshot_adopt(Snapshot *snapshot, Error *error) {
+    assert(snapshot->pin->is_private); /* the fork may have caught another thread inside a shared one */
+    return disk_reopen(snapshot->view.table.nodes.disk, error);
 }
 
 Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *error) {
-    if (!atomic_load(&snapshot->is_loaded) && read_log(snapshot, error)) return error->status;
-    atomic_store(&snapshot->is_loaded, true);
-    *out = (SnapshotInfo){.commit = snapshot->commit,
-                          .next_oid = snapshot->totals.next_oid,
-                          .entities = snapshot->totals.entities};
-    memcpy(out->identity, snapshot->view.table.state.identity.bytes, sizeof out->identity);
+    const Pin *pin = snapshot->pin;
+    if (log_index_extend(pin->index, snapshot->totals.commit, error)) return error->status;
+    CommitTotals totals = pin->is_private ? log_index_totals(pin->index) : snapshot->totals;
+    snapshot->is_loaded = true;
+    *out = (SnapshotInfo){.commit = totals.commit, .next_oid = totals.next_oid, .entities = totals.entities};
+    memcpy(out->identity, pin->table.state.identity.bytes, sizeof out->identity);
     return STATUS_OK;
 }
 
-Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error) {
+static EntityItems logged_items(const Snapshot *snapshot, Oid oid) {
     assert(snapshot->is_loaded);
-    return view_get(&snapshot->view, oid, out, NULL, error);
+    return log_index_find(snapshot->pin->index, oid, snapshot->totals.commit);
+}
+
+Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error) {
+    EntityItems items = logged_items(snapshot, oid);
+    return entity_assemble(&snapshot->view.table, oid, &items, 0, out, NULL, error);
+}
+
+static bool is_freed(const Snapshot *snapshot, Oid oid) {
+    const MemtableItem *whole = logged_items(snapshot, oid).whole;
+    return whole && whole->kind == COMMIT_FREE;
+}
+
+static Status list_logged(Snapshot *snapshot, Error *error) {
+    assert(snapshot->is_loaded);
+    snapshot->has_listed =
+        !log_index_collect_ids(snapshot->pin->index, snapshot->totals.commit, &snapshot->logged, error) &&
+        !id_set_freeze(&snapshot->logged, error);
+    if (snapshot->has_listed) return STATUS_OK;
+    id_set_deinit(&snapshot->logged);
+    return error->status;
 }
 
 size_t snapshot_read_in_place(Snapshot *snapshot, const Oid *ids, size_t count, RawRecord *records) {
     assert(snapshot->is_loaded);
-    return view_read_in_place(&snapshot->view, ids, count, records);
+    count = table_read_in_place(&snapshot->view.table, ids, count, records);
+    log_index_overlay(snapshot->pin->index, snapshot->totals.commit, ids, count, records);
+    return count;
 }
 
 Status snapshot_next_span(Snapshot *snapshot, Oid after, IdSpan *out, Error *error) {
-    assert(snapshot->is_loaded);
+    if (!snapshot->has_listed && list_logged(snapshot, error)) return error->status;
     do {
         Oid logged = id_set_next(&snapshot->logged, after);
         if (table_next(&snapshot->view.table, after, out, error)) return error->status;
@@ -125,7 +238,7 @@ Status snapshot_next_span(Snapshot *snapshot, Oid after, IdSpan *out, Error *err
         else if (logged && logged <= out->last)
             out->last = logged - 1;
         after = out->first;
-    } while (after && view_is_freed(&snapshot->view, after));
+    } while (after && is_freed(snapshot, after));
     return STATUS_OK;
 }
 
@@ -151,5 +264,8 @@ SnapshotHealth snapshot_health(const Snapshot *snapshot) {
 Status snapshot_system_scan(Snapshot *snapshot, Bytes prefix, Bytes after, SystemVisitor *visit,
                             void *context, Error *error) {
     assert(snapshot->is_loaded);
+    if (log_index_collect_system(snapshot->pin->index, snapshot->totals.commit, prefix, after,
+                                 &snapshot->view.memtables[MEMTABLE_ACTIVE], error))
+        return error->status;
     return view_system_scan(&snapshot->view, prefix, after, visit, context, error);
 }

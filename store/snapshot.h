@@ -1,5 +1,5 @@
 /* A snapshot holds the database as of one commit while the store goes on: a read transaction of LMDB, plus
- * the log from its checkpoint. Backup, check, collection and catch-up read through snapshots, and a builder
+ * the log from its checkpoint. Long reads, backup, check and catch-up read through snapshots, and a builder
  * makes a new database of what they read.
  *
  * While a snapshot lives, LMDB cannot use its freed pages again and data.mdb grows, so keep it short. */
@@ -17,22 +17,51 @@ typedef struct {
     uint64_t entities;
 } SnapshotInfo;
 
-/* Takes the last durable commit, and reads nothing yet. Only the store's thread may call snapshot_new and
- * snapshot_free. A snapshot outlasts store_recover. */
+/* ---- On the store's thread ---- */
+
+/* Takes the last durable commit, and reads nothing yet. It shares nothing with other snapshots, and outlasts
+ * store_recover. */
 MUST_USE Status snapshot_new(Store *store, Snapshot **out, Error *error);
+
+/* Takes the last commit that has run, and reads nothing yet. Such snapshots share their read transactions and
+ * what they have read of the log. It must be freed before store_recover, which may undo its commit. */
+MUST_USE Status snapshot_of_run(Store *store, Snapshot **out, Error *error);
+
+/* Another snapshot of the same commit, so that two threads can read it at once. */
+MUST_USE Status snapshot_share(Snapshot *snapshot, Snapshot **out, Error *error);
+
 void snapshot_free(Snapshot *snapshot);
 
-/* Lets a forked process that has closed its descriptors read the snapshot. The parent must keep the snapshot
- * until that process has ended.
- */
+uint64_t snapshot_commit(const Snapshot *snapshot);
+
+/* Whether its commit is durable, so that it may be loaded. */
+bool snapshot_is_ready(const Snapshot *snapshot);
+
+/* What keeping the snapshot costs, beyond what the store would use without it. */
+typedef struct {
+    uint64_t file_bytes;   /* pages of data.mdb and parts of the log that cannot be used again */
+    uint64_t memory_bytes; /* shared by the snapshots of its checkpoint */
+    uint64_t checkpoint;
+    bool keeps_log; /* which loading it would let go */
+} SnapshotCost;
+
+SnapshotCost snapshot_cost(Snapshot *snapshot);
+
+/* Frees the memory that is kept to make the next snapshot_of_run quick to load. */
+void store_drop_log_index(Store *store);
+
+/* ---- Reading ---- */
+
+/* Lets a forked process that has closed its descriptors read a snapshot from snapshot_new. The parent must
+ * keep the snapshot until that process has ended. */
 MUST_USE Status snapshot_adopt(Snapshot *snapshot, Error *error);
 
 /* The calls below may come from any one thread at a time. What they give out lives as long as the snapshot,
  * but an object's record only until the next snapshot_get of an object.
  */
 
-/* Reads the log from the checkpoint on into memory, which takes little if a sweep has just ended. Call it
- * before the others. Fails with ERR_STORAGE. */
+/* Reads into memory the part of the log that no snapshot of its checkpoint has read yet. Call it before the
+ * others, once the snapshot is ready. Fails with ERR_STORAGE. */
 MUST_USE Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *error);
 
 /* As store_load. */

@@ -147,6 +147,7 @@ static void sweep_end(Store *store) {
     assert(store->state.checkpoint.commit == sweep->goal.commit);
     sweep_move(sweep, SWEEP_IDLE);
     memtable_deinit(&store->view.memtables[MEMTABLE_FROZEN]);
+    store_drop_log_index(store);
     store->view.swept_to = 0;
     free_work(sweep);
     sweep->bytes = 0;

@@ -23,29 +23,25 @@ static Status no_such_object(Oid oid, Error *error) {
                      oid);
 }
 
-Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error *error) {
-    /* The newest whole record in the memtable, and the items from there on. */
-    const MemtableItem *whole = NULL, *last[MEMTABLE_COUNT] = {0};
-    for (int i = MEMTABLE_COUNT - 1; i >= 0 && !whole; i--) {
-        last[i] = memtable_find(&view->memtables[i], oid);
-        if (last[i] && last[i]->next->kind != COMMIT_CHANGE) whole = last[i]->next;
-    }
+Status entity_assemble(TableReader *table, Oid oid, const EntityItems *items, Oid swept_to, StoredEntity *out,
+                       bool *is_damaged, Error *error) {
+    const MemtableItem *whole = items->whole;
     if (whole && whole->kind == COMMIT_FREE) return no_such_object(oid, error);
 
     bool is_lost = false;
-    Status status = table_get(&view->table, oid, out, &is_lost, error);
+    Status status = table_get(table, oid, out, &is_lost, error);
     if (status && status != ERR_NOT_FOUND && !is_lost) return status;
-    if (whole && (status ? !is_lost || oid > view->swept_to : out->commit < whole->commit)) {
+    if (whole && (status ? !is_lost || oid > swept_to : out->commit < whole->commit)) {
         /* Items of the same commit that follow it are still to be applied. */
         *out = (StoredEntity){.record = memtable_item_payload(whole), .commit = whole->commit - 1};
         is_lost = false;
     } else if (status == ERR_NOT_FOUND) {
-        if (!last[MEMTABLE_FROZEN] && !last[MEMTABLE_ACTIVE]) return no_such_object(oid, error);
+        if (!items->last[MEMTABLE_FROZEN] && !items->last[MEMTABLE_ACTIVE]) return no_such_object(oid, error);
         *out = (StoredEntity){0};
     }
     for (int i = 0; i < MEMTABLE_COUNT; i++) {
-        out->last[i] = last[i];
-        out->next[i] = last[i] ? last[i]->next : NULL;
+        out->next[i] = items->first[i];
+        out->last[i] = items->last[i];
     }
     if (is_damaged) *is_damaged = is_lost;
     return is_lost ? ERR_STORAGE : STATUS_OK;
@@ -57,6 +53,17 @@ size_t view_read_in_place(View *view, const Oid *ids, size_t count, RawRecord *r
         for (size_t i = 0; i < count; i++)
             if (memtable_find(&view->memtables[layer], ids[i])) records[i] = (RawRecord){0};
     return count;
+}
+
+Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error *error) {
+    EntityItems items = {0};
+    for (int i = MEMTABLE_COUNT - 1; i >= 0 && !items.whole; i--) {
+        items.last[i] = memtable_find(&view->memtables[i], oid);
+        if (!items.last[i]) continue;
+        items.first[i] = items.last[i]->next;
+        if (items.first[i]->kind != COMMIT_CHANGE) items.whole = items.first[i];
+    }
+    return entity_assemble(&view->table, oid, &items, view->swept_to, out, is_damaged, error);
 }
 
 Status view_system_get(View *view, Bytes key, Bytes *value, Error *error) {

@@ -1,5 +1,5 @@
 /* The database as one reader sees it: a read transaction of LMDB, overlaid by the newer entries in the
- * memtables. The store has a view, and so has each snapshot. */
+ * memtables. */
 #ifndef STORE_VIEW_H
 #define STORE_VIEW_H
 
@@ -32,5 +32,17 @@ size_t view_read_in_place(View *view, const Oid *ids, size_t count, RawRecord *r
 
 MUST_USE Status view_system_scan(View *view, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
                                  Error *error);
+
+/* ---- For snapshots, whose items are in a LogIndex ---- */
+
+/* What memory holds of one entity: up to two runs of items, of which the older comes first. */
+typedef struct {
+    const MemtableItem *whole; /* the newest record or free, at which the runs begin; or NULL */
+    const MemtableItem *first[MEMTABLE_COUNT], *last[MEMTABLE_COUNT];
+} EntityItems;
+
+/* Lays the items over the entity's row. Fails as view_get does. */
+MUST_USE Status entity_assemble(TableReader *table, Oid oid, const EntityItems *items, Oid swept_to,
+                                StoredEntity *out, bool *is_damaged, Error *error);
 
 #endif

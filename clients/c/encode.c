@@ -17,7 +17,9 @@ static bool is_set(const SlotdbValue *options, const char *name) {
 static Repeat repeat_of(RequestKind kind, const SlotdbValue *params) {
     switch (kind) {
     case REQUEST_TXN:
-        if (is_set(slotdb_item(params, 1), "readonly")) return REPEAT_HARMLESS;
+        if (is_set(slotdb_item(params, 1), "readonly") ||
+            !slotdb_is_nil(slotdb_field(slotdb_item(params, 1), "asOf")))
+            return REPEAT_HARMLESS;
         return slotdb_is_nil(slotdb_field(slotdb_item(params, 1), "key")) ? REPEAT_UNSAFE : REPEAT_KEYED;
     case REQUEST_EXEC: return is_set(slotdb_item(params, 2), "dryRun") ? REPEAT_HARMLESS : REPEAT_UNSAFE;
     case REQUEST_USER:

@@ -67,6 +67,14 @@ SlotdbStatus slotdb_txn(Slotdb *db, SlotdbValue ops, SlotdbValue options, Slotdb
     return slotdb_call(db, "txn", SLOTDB_LIST(ops, options), result);
 }
 
+SlotdbStatus slotdb_snapshot(Slotdb *db, SlotdbValue **result) {
+    return slotdb_call(db, "snapshot", slotdb_nil(), result);
+}
+
+SlotdbStatus slotdb_release(Slotdb *db, int64_t commit) {
+    return slotdb_call(db, "release", SLOTDB_LIST(slotdb_int(commit)), NULL);
+}
+
 SlotdbStatus slotdb_watch(Slotdb *db, SlotdbValue op, SlotdbValue **result) {
     return slotdb_call(db, "watch", SLOTDB_LIST(op), result);
 }

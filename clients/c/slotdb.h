@@ -184,6 +184,10 @@ SlotdbStatus slotdb_inspect(Slotdb *db, SlotdbValue target, SlotdbValue options,
 SlotdbStatus slotdb_complete(Slotdb *db, SlotdbValue target, const char *prefix, SlotdbValue **result);
 SlotdbStatus slotdb_query(Slotdb *db, SlotdbValue target, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_txn(Slotdb *db, SlotdbValue ops, SlotdbValue options, SlotdbValue **result);
+/* Gives a commit for slotdb_txn's option "asOf". It is held until slotdb_release, or until the connection is
+ * lost. */
+SlotdbStatus slotdb_snapshot(Slotdb *db, SlotdbValue **result);
+SlotdbStatus slotdb_release(Slotdb *db, int64_t commit);
 SlotdbStatus slotdb_watch(Slotdb *db, SlotdbValue op, SlotdbValue **result); /* [watch_id, value] */
 SlotdbStatus slotdb_unwatch(Slotdb *db, int64_t watch_id);
 SlotdbStatus slotdb_changes(Slotdb *db, int64_t after_commit, SlotdbValue options, SlotdbValue **result);

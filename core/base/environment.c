@@ -21,4 +21,8 @@ static void random_bytes(Environment *environment, void *into, size_t size) {
     randombytes_buf(into, size);
 }
 
-Environment real_environment = {wall_ns, monotonic_ns, random_bytes};
+static int64_t processor_ns(Environment *environment) {
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}
+
+Environment real_environment = {wall_ns, monotonic_ns, random_bytes, processor_ns};

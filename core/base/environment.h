@@ -17,6 +17,8 @@ struct Environment {
     int64_t (*monotonic_ns)(Environment *environment);
     /* The real environment's bytes are fit for secrets. */
     void (*random)(Environment *environment, void *into, size_t size);
+    /* The processor time of the calling thread. If NULL, the monotonic clock stands in. */
+    int64_t (*processor_ns)(Environment *environment);
 };
 
 /* The machine's own. Call sodium_init before threads share it. */
@@ -28,6 +30,10 @@ static inline int64_t environment_wall_ns(Environment *environment) {
 
 static inline int64_t environment_monotonic_ns(Environment *environment) {
     return environment->monotonic_ns(environment);
+}
+
+static inline int64_t environment_processor_ns(Environment *environment) {
+    return (environment->processor_ns ? environment->processor_ns : environment->monotonic_ns)(environment);
 }
 
 static inline uint64_t environment_monotonic_us(Environment *environment) {

@@ -37,7 +37,9 @@ Value classes_make_wait(Vm *vm, const Class *class);
 Oid classes_take_must_wait(Vm *vm);
 /* Whether the background pass still has work for any class. Needs no transaction. */
 bool classes_are_migrating(Vm *vm);
-/* Whether the background pass still has work for the class. Needs no transaction. */
+/* Whether the background pass still has work for the class, or with EVERY_CLASS for any. Needs no
+ * transaction. */
+#define EVERY_CLASS UINT64_MAX
 bool class_is_behind(Vm *vm, Oid class);
 
 typedef struct {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "core/base/reserve.h"
 #include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
 #include "core/eval/registry.h"
@@ -14,9 +15,11 @@ enum {
 
 /* Addresses only: memory is taken as the stack grows, and nothing ever moves. */
 static void *reserve_addresses(size_t size) {
-    void *memory =
-        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory != MAP_FAILED) return memory;
+    do {
+        void *memory =
+            mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        if (memory != MAP_FAILED) return memory;
+    } while (reserve_release());
     (void)fprintf(stderr, "slotdb: the system refused %zu bytes of address space; lower --budget-memory\n",
                   size);
     quick_exit(EXIT_FAILURE);

@@ -89,6 +89,7 @@ void scope_begin(Vm *vm) {
     scope.group_count = transaction->slot_log.groups.count;
     scope.frame = vm->frame;
     scope.is_exempt = false;
+    scope.volatile_reads = vm->volatile_reads;
     vm_array_append(&transaction->scopes, scope);
 }
 
@@ -164,7 +165,7 @@ void vm_begin(Vm *vm, bool read_only) {
     vm->fuel = UNITS_BETWEEN_CLOCK_READS / 16;
     budget_start(vm);
     transaction->read_only = read_only;
-    transaction->has_own_writes = false;
+    transaction->has_own_writes = transaction->has_volatile_updates = false;
     transaction->dropping_bytes = 0;
     transaction->deadline_ns = 0;
     scope_begin(vm);
@@ -323,6 +324,7 @@ void scope_keep(Vm *vm) {
     size_t kept = innermost(transaction)->saved_count;
     transaction->scopes.count--;
     const Scope *ended = innermost(transaction) + 1;
+    transaction->has_volatile_updates |= ended->is_exempt && ended->volatile_reads != vm->volatile_reads;
     if (ended->is_exempt && innermost(transaction)->floor) seal(vm, ended);
     /* What the exempt scope wrote must pass the barrier again, to be refused or counted as the outer scope's.
      */

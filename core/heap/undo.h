@@ -13,8 +13,9 @@ typedef struct {
     const void *allowed;
     Status refusal;
     const char *refusal_message;
-    bool is_exempt;    /* from the outer scope's ban on writes */
-    bool is_in_exempt; /* it is exempt, or inside a scope that is */
+    bool is_exempt;          /* from the outer scope's ban on writes */
+    bool is_in_exempt;       /* it is exempt, or inside a scope that is */
+    uint32_t volatile_reads; /* the VM's count when the scope began */
     size_t saved_count, note_count, group_count;
     const struct Frame *frame; /* that was running when the scope began */
 } Scope;
@@ -32,7 +33,8 @@ typedef struct Transaction {
     ARRAY_OF(Scope) scopes; /* the first is the transaction's own */
     uint32_t last_stamp;
     bool read_only;
-    bool has_own_writes; /* it has written a stored cell outside every exempt scope */
+    bool has_own_writes;       /* it has written a stored cell outside every exempt scope */
+    bool has_volatile_updates; /* an exempt scope has read the clock or randomness */
     size_t dropping_bytes;
     int64_t deadline_ns; /* 0 until the clock is first looked at */
     ValueStack saved;    /* pairs of a cell and its copy; each cell at most once in a scope */

@@ -245,6 +245,10 @@ bool vm_has_only_read(const Vm *vm) {
     return !vm->transaction->has_own_writes && vm->transaction->published.count == 0;
 }
 
+bool vm_has_volatile_updates(const Vm *vm) {
+    return vm->transaction->has_volatile_updates;
+}
+
 size_t vm_dropping_bytes(const Vm *vm) {
     return vm->transaction->dropping_bytes;
 }

@@ -29,6 +29,10 @@ bool vm_has_changes(const Vm *vm);
  * brought up to date. Then its result holds also after a rollback. */
 bool vm_has_only_read(const Vm *vm);
 
+/* Whether such an update drew on the clock or on randomness, so that it would come out otherwise next time.
+ */
+bool vm_has_volatile_updates(const Vm *vm);
+
 /* The total of the open transaction's vm_note_dropping. */
 size_t vm_dropping_bytes(const Vm *vm);
 

@@ -7,6 +7,7 @@
  * The file cluster/node holds the node's id and one of the words below. */
 #include "server/auth/users.h"
 #include "server/cluster/node.h"
+#include "server/engine/readers/readers.h"
 #include "server/log.h"
 #include "server/net/listener.h"
 
@@ -290,6 +291,7 @@ static void run_fetch(void *context) {
 static Status take_copy(Cluster *cluster, Error *error) {
     static const Error cause = {ERR_UNKNOWN_OUTCOME, "this node has taken a copy of the database"};
     Server *server = cluster->server;
+    readers_drop_all(server->engine, &cause);
     Status status = store_replace(server->engine->store, COPY_DIRECTORY, error);
     /* A backup or a peer still reads the old database; try again later. */
     if (status == ERR_CONFLICT) return STATUS_OK;

@@ -80,6 +80,7 @@ static bool admits(void *context, Request *request, RequestKind kind) {
     case REQUEST_STATS:
     case REQUEST_STALE:
     case REQUEST_CLUSTER:
+    case REQUEST_RELEASE:
     case REQUEST_UNWATCH: return true;
     case REQUEST_AUTH:
         if (cluster->is_member && users_exist(request->engine)) return true;

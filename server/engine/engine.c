@@ -3,6 +3,9 @@
 #include "core/core.h"
 #include "core/record/record.h"
 #include "server/engine/garbage/garbage.h"
+#include "server/engine/readers/held.h"
+#include "server/engine/readers/long_reads.h"
+#include "server/engine/readers/readers.h"
 #include "server/engine/storage.h"
 
 #include <assert.h>
@@ -10,15 +13,17 @@
 EngineOptions engine_default_options(const char *directory) {
     VmOptions vm = VM_DEFAULT_OPTIONS;
     vm.checks_heap = HAS_ADDRESS_SANITIZER;
-    return (EngineOptions){.store = store_default_options(directory),
-                           .vm = vm,
-                           .gc_grace_seconds = 3600,
-                           .key_retention_seconds = 86400,
-                           .slow_ms = 10,
-                           .max_reply_bytes = WIRE_MAX_MESSAGE_BYTES,
-                           .max_source_bytes = 16 << 20,
-                           .max_unread_bytes = 16 << 20,
-                           .max_waiting = 100000};
+    return (EngineOptions){
+        .store = store_default_options(directory),
+        .vm = vm,
+        .readers = {.count = 1, .leave_after_ms = READER_LEAVE_AFTER_MS, .max_snapshots = 64},
+        .gc_grace_seconds = 3600,
+        .key_retention_seconds = 86400,
+        .slow_ms = 10,
+        .max_reply_bytes = WIRE_MAX_MESSAGE_BYTES,
+        .max_source_bytes = 16 << 20,
+        .max_unread_bytes = 16 << 20,
+        .max_waiting = 100000};
 }
 
 void engine_log(const Engine *engine, const char *format, ...) {
@@ -57,6 +62,7 @@ static Status start_live_vm(Engine *engine, Error *error) {
         start_vm(engine, storage_source(engine), store_next_oid(engine->store), error))
         return error->status;
     engine_install_poll(engine);
+    long_reads_install(engine);
     engine->on_write.saw = saw_write;
     engine->vm->writes = &engine->on_write;
     engine->watermark = (Watermark){0};
@@ -91,15 +97,14 @@ Status engine_open(const EngineOptions *options, Driver *driver, Engine **out, E
         engine_close(engine);
         return error->status;
     }
+    engine->is_open = true;
     *out = engine;
     return STATUS_OK;
 }
 
-Status engine_open_reader(RecordSource *source, Oid next_oid, const VmOptions *options, Engine **out,
-                          Error *error) {
-    EngineOptions all = engine_default_options(NULL);
-    all.vm = *options;
-    Engine *engine = engine_new(&all, error);
+static Status open_without_store(RecordSource *source, Oid next_oid, const EngineOptions *options,
+                                 Engine **out, Error *error) {
+    Engine *engine = engine_new(options, error);
     if (!engine) return error->status;
     if (start_vm(engine, source, next_oid, error)) {
         engine_close(engine);
@@ -109,10 +114,36 @@ Status engine_open_reader(RecordSource *source, Oid next_oid, const VmOptions *o
     return STATUS_OK;
 }
 
+Status engine_open_reader(RecordSource *source, Oid next_oid, const VmOptions *options, Engine **out,
+                          Error *error) {
+    EngineOptions all = engine_default_options(NULL);
+    all.vm = *options;
+    return open_without_store(source, next_oid, &all, out, error);
+}
+
+uint64_t engine_reader_cache_bytes(uint64_t cache_bytes) {
+    enum { SHARE = 16, LEAST_BYTES = 2 << 20, MOST_BYTES = 64 << 20 };
+    uint64_t share = cache_bytes / SHARE;
+    if (share < LEAST_BYTES) return cache_bytes < LEAST_BYTES ? cache_bytes : LEAST_BYTES;
+    return share < MOST_BYTES ? share : MOST_BYTES;
+}
+
+Status engine_open_beside(const Engine *loop, RecordSource *source, Engine **out, Error *error) {
+    EngineOptions options = loop->options;
+    options.vm.cache_bytes = engine_reader_cache_bytes(options.vm.cache_bytes);
+    if (options.readers.memory_bytes) options.vm.memory_bytes = options.readers.memory_bytes;
+    options.vm.budget_ms = INT32_MAX; /* the reader keeps the time */
+    if (open_without_store(source, 0, &options, out, error)) return error->status;
+    for (RequestKind kind = 0; kind < REQUEST_COUNT; kind++)
+        (*out)->services.by_request[kind].route = loop->services.by_request[kind].route;
+    return STATUS_OK;
+}
+
 void engine_close(Engine *engine) {
     if (!engine) return;
     assert(!engine->current);
     assert(link_is_alone(&engine->sessions));
+    if (engine->is_open) readers_drop_all(engine, &request_cancelled);
     services_stop(engine);
     requests_free_spares(engine);
     stamp_names_deinit(&engine->stamp_names);
@@ -125,6 +156,7 @@ void engine_abort_requests(Engine *engine, const Error *error) {
     if (engine->current) request_interrupt(engine->current, error);
     while (engine->current) request_run(engine->current);
     FOR_EACH_LINK(link, &engine->sessions) session_abort_waiting(OWNER_OF(link, Session, link), error);
+    readers_drop_all(engine, error);
 }
 
 Status engine_finish(Engine *engine, Error *error) {
@@ -142,6 +174,7 @@ Status engine_recover(Engine *engine, const Error *cause, Error *error) {
     error_set(&unknown, ERR_UNKNOWN_OUTCOME,
               "the commit may or may not have happened (%.300s); check, or resend with the same key",
               cause->message);
+    held_snapshots_lose_all(engine, cause);
     engine_abort_requests(engine, &unknown);
     sessions_flush(engine, engine_releasable(engine));
     sessions_fail_held(engine, &unknown);

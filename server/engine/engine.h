@@ -32,11 +32,26 @@ struct Driver {
     void (*submit_out_of_band)(Driver *driver);
     /* Takes in what has arrived, without sleeping. It is called from inside a long primitive. May be NULL. */
     void (*poll)(Driver *driver);
+    /* Whether a client other than `except`, which may be NULL, has a request to submit. If this is NULL, one
+     * is taken to have. */
+    bool (*has_waiting)(Driver *driver, const Session *except);
 };
+
+/* See readers/readers.h. */
+typedef struct {
+    uint64_t count;          /* of the long reads that run at once */
+    uint64_t leave_after_ms; /* on the loop, for a read that holds others up; with 0 none leaves */
+    uint64_t memory_bytes;   /* of a transaction on a reader; 0 for as much as on the loop */
+    uint64_t growth_bytes;   /* of the files, for a snapshot; 0 for the default (readers/growth.c) */
+    uint64_t max_snapshots;  /* that one connection holds */
+} ReaderOptions;
+
+enum { READER_LEAVE_AFTER_MS = 10 };
 
 typedef struct {
     StoreOptions store; /* its `environment` and `notice` serve the whole engine */
     VmOptions vm;
+    ReaderOptions readers;
     uint64_t gc_grace_seconds, key_retention_seconds, slow_ms;
     uint64_t max_reply_bytes, max_source_bytes, max_unread_bytes, max_waiting;
 } EngineOptions;
@@ -82,6 +97,8 @@ struct Engine {
     struct Garbage *garbage;
     struct Storage *storage;
     HostAdapter host;
+    struct ReadJob *reading; /* the job, in a reader's engine; else NULL */
+    bool is_open;            /* all its own services have started */
     bool in_transaction;
     bool has_finished; /* the stop is a clean one */
 
@@ -95,6 +112,7 @@ struct Engine {
     EngineStats stats;
 
     PollHook poll;
+    ScanHook scans;
     Observer on_write;
     WriteListener *listener; /* may be NULL */
     Settled settled;
@@ -117,13 +135,19 @@ MUST_USE Status engine_open(const EngineOptions *options, Driver *driver, Engine
 MUST_USE Status engine_open_reader(RecordSource *source, Oid next_oid, const VmOptions *options, Engine **out,
                                    Error *error);
 
+/* The same for a reader, which also runs the ops of `loop`. Its thread may make this call. */
+MUST_USE Status engine_open_beside(const Engine *loop, RecordSource *source, Engine **out, Error *error);
+
+/* The cache of each reader's VM. */
+uint64_t engine_reader_cache_bytes(uint64_t cache_bytes);
+
 /* Writes nothing: for a clean stop, engine_finish comes first. Every session must be closed. Takes NULL. */
 void engine_close(Engine *engine);
 
 /* Answers the commits so far and sweeps them, so that LMDB alone holds the database. */
 MUST_USE Status engine_finish(Engine *engine, Error *error);
 
-/* Fails the paused request and the waiting ones with this error. */
+/* Fails the paused request and the waiting ones with this error, and stops the readers. */
 void engine_abort_requests(Engine *engine, const Error *error);
 
 /* Fails all that is unanswered with `unknown_outcome`, for this cause, and reads the database again into a

@@ -98,7 +98,7 @@ bool reply_hides_failure(const Request *request) {
            !request->error.status && !vm_faulted(request->vm);
 }
 
-void reply_pack_own_failure(Request *request) {
+Status reply_pack_own_failure(Request *request) {
     Failure failure = {.status = request->error.status};
     if (failure.status)
         failure.message = bytes_of(request->error.message);
@@ -107,22 +107,49 @@ void reply_pack_own_failure(Request *request) {
     if (reply_hides_failure(request))
         failure = (Failure){.status = ERR_DENIED, .message = bytes_of(ACCESS_NO_SUCH_METHOD)};
     reply_pack_failure(request, &failure, 0);
+    return failure.status;
+}
+
+void reply_send_output(Request *request, Bytes text) {
+    msgpack_packer *packer = &request->session->outbox.packer;
+    wire_pack_notification(packer, "output", 2);
+    msgpack_pack_uint32(packer, request->id);
+    pack_mended_text(packer, text);
+    session_post(request->session, store_run_commit(request->engine->store));
+}
+
+static bool is_before(TextPosition left, TextPosition right) {
+    return left.line != right.line ? left.line < right.line : left.column < right.column;
+}
+
+/* Leaves out what an earlier run has sent. That goes by lines and characters, so that a line which now has
+ * another length, such as one with a time, shifts nothing after it. */
+static Bytes take_unsent(Request *request, Bytes text) {
+    TextPosition *at = &request->run.printed_to;
+    size_t skipped = 0;
+    for (size_t i = 0; i < text.size; i++) {
+        bool is_line_end = text.data[i] == '\n';
+        if (((unsigned char)text.data[i] & 0xc0) == 0x80) {
+            skipped += i > 0 && skipped == i;
+            continue;
+        }
+        skipped += is_line_end ? at->line < request->sent_to.line : is_before(*at, request->sent_to);
+        *at = is_line_end ? (TextPosition){at->line + 1, 0} : (TextPosition){at->line, at->column + 1};
+    }
+    if (is_before(request->sent_to, *at)) request->sent_to = *at;
+    return bytes_after(text, skipped);
 }
 
 void reply_send_printed(Request *request) {
-    Session *session = request->session;
     ByteBuffer *printed = &request->memory.printed;
-    if (session && !request->run.dropped_output) {
-        Outbox *outbox = &session->outbox;
+    if (request->session && !request->has_dropped_output) {
+        Outbox *outbox = &request->session->outbox;
+        Bytes text = take_unsent(request, byte_buffer_bytes(printed));
         uint64_t most_unread = request->engine->options.max_unread_bytes + printed->limit;
-        request->run.dropped_output = printed->failed || outbox_unread_bytes(outbox) > most_unread ||
-                                      !outbox_make_room(outbox, printed->size);
-        wire_pack_notification(&outbox->packer, "output", 2);
-        msgpack_pack_uint32(&outbox->packer, request->id);
-        pack_mended_text(&outbox->packer, request->run.dropped_output
-                                              ? bytes_of("\n[too much output; the rest is dropped]\n")
-                                              : byte_buffer_bytes(printed));
-        session_post(session, store_run_commit(request->engine->store));
+        request->has_dropped_output = printed->failed || outbox_unread_bytes(outbox) > most_unread ||
+                                      !outbox_make_room(outbox, text.size);
+        if (request->has_dropped_output) text = bytes_of("\n[too much output; the rest is dropped]\n");
+        if (text.size > 0) reply_send_output(request, text);
     }
     byte_buffer_deinit(printed);
 }

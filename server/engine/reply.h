@@ -20,13 +20,16 @@ void pack_error(msgpack_packer *packer, const Engine *engine, Status status, Byt
 /* Replaces the result by the error. `task` is 0, or the id of the task as which the request has committed. */
 void reply_pack_failure(Request *request, const Failure *failure, Oid task);
 
-/* The same for why the request itself has failed, while its transaction is still open. */
-void reply_pack_own_failure(Request *request);
+/* The same for why the request itself has failed, while its transaction is still open. Gives the code. */
+Status reply_pack_own_failure(Request *request);
 
 /* Whether the op failed on its way to a target, of which the role `call` may learn nothing. */
 bool reply_hides_failure(const Request *request);
 
-/* Sends what the request has printed so far, as an `output` notification. */
+/* Sends what the request has printed so far, but for what an earlier run of it has sent. */
 void reply_send_printed(Request *request);
+
+/* An `output` notification to the request's session. */
+void reply_send_output(Request *request, Bytes text);
 
 #endif

@@ -8,6 +8,8 @@
 #include "server/engine/engine.h"
 #include "server/engine/jobs/blocked.h"
 #include "server/engine/jobs/slowlog.h"
+#include "server/engine/readers/long_reads.h"
+#include "server/engine/readers/readers.h"
 #include "server/engine/reply.h"
 #include "server/engine/request_internal.h"
 
@@ -40,7 +42,9 @@ void request_start_run(Request *request, Handler *handler) {
     request->vm = request->engine->vm;
     request->handler = handler;
     request->error.status = STATUS_OK;
-    request->run = (Run){.started_ns = request->engine->turn.now_ns, .shows_commit = UINT64_MAX};
+    request->run = (Run){.started_ns = request->engine->turn.now_ns,
+                         .shows_commit = UINT64_MAX,
+                         .loads_before = request->vm->stats.loads};
     request->op = (Op){0};
     request->txn = (Txn){0};
 }
@@ -57,7 +61,9 @@ Request *request_new(Engine *engine, Session *session, Handler *handler) {
     request->id = 0;
     request->kind = REQUEST_COUNT;
     request->params = (msgpack_object_array){0};
-    request->borrows_input = request->is_background = false;
+    request->borrows_input = request->is_background = request->stays_on_loop = false;
+    request->has_dropped_output = false;
+    request->sent_to = (TextPosition){0};
     request->deliver = request_respond;
     memset(request->data, 0, sizeof request->data);
     request_start_run(request, handler);
@@ -84,14 +90,19 @@ void request_end(Request *request) {
 
 /* ---- Running ---- */
 
+static bool may_wait_for_migration(const Request *request) {
+    const Engine *engine = request->engine;
+    if (UNLIKELY(engine->reading != NULL)) return engine->reading->may_wait;
+    return request->session && request->deliver == request_respond && !store_is_full(engine->store);
+}
+
 void request_begin(Request *request) {
     Vm *vm = request->vm;
     assert(request->engine->current == request);
     engine_begin(request->engine);
     bool is_silent = request->is_background || (request->run.is_dry && request->kind == REQUEST_TXN);
     vm->output = is_silent ? NULL : &request->memory.output;
-    classes_allow_waiting(vm, request->session && request->deliver == request_respond &&
-                                  !store_is_full(request->engine->store));
+    classes_allow_waiting(vm, may_wait_for_migration(request));
     classes_leave_outdated(vm, request->run.leaves_outdated);
     access_set_caller(vm, (Caller){request->login.user, role_name(request->login.role)});
 }
@@ -177,7 +188,7 @@ static bool lacks_memory_for_reply(Request *request) {
            !outbox_make_room(&request->session->outbox, result->size);
 }
 
-static Progress commit(Request *request, Progress progress) {
+inline Progress request_check_outcome(Request *request, Progress progress) {
     if (UNLIKELY(lacks_memory_for_reply(request))) {
         heap_note_shortage(request->vm);
         return request_out_of_memory(request);
@@ -189,7 +200,12 @@ static Progress commit(Request *request, Progress progress) {
                             request->result.limit);
     if (!request_has_begun(request)) return progress;
     if (vm_faulted(request->vm)) return PROGRESS_FAILED;
-    if (request->run.is_dry) return instances_may_commit(request->vm) ? progress : PROGRESS_FAILED;
+    return !request->run.is_dry || instances_may_commit(request->vm) ? progress : PROGRESS_FAILED;
+}
+
+static Progress commit(Request *request, Progress progress) {
+    if (UNLIKELY(request_check_outcome(request, progress) == PROGRESS_FAILED)) return PROGRESS_FAILED;
+    if (!request_has_begun(request) || request->run.is_dry) return progress;
     if (LIKELY(!engine_commit(request->engine, &request->error))) return progress;
     /* A full database still answers a read, and drops its key and the updates of instances that it made. */
     if (progress != PROGRESS_DONE || request->is_background || request->error.status != ERR_STORAGE ||
@@ -215,8 +231,7 @@ static void account(Request *request) {
     Engine *engine = request->engine;
     int64_t elapsed_ns = engine_read_clock(engine) - request->run.started_ns;
     engine->stats.request_ns += elapsed_ns;
-    if (UNLIKELY((uint64_t)elapsed_ns >= engine->options.slow_ms * NS_PER_MS))
-        slowlog_add(request, elapsed_ns);
+    if (LIKELY(!request->run.has_left)) slowlog_add_if_slow(request, elapsed_ns);
 }
 
 static void start_waiting(Request *request) {
@@ -238,6 +253,8 @@ void request_call_handler(Request *request) {
     if (progress == PROGRESS_DONE || progress == PROGRESS_WAITING) progress = commit(request, progress);
     if (UNLIKELY(request->memory.printed.size > 0 || request->memory.printed.failed))
         reply_send_printed(request);
+    if (UNLIKELY(progress == PROGRESS_PAUSED || progress == PROGRESS_FAILED))
+        progress = request_leave_if_long(request, progress);
     if (UNLIKELY(progress == PROGRESS_PAUSED)) {
         outlast(request, REQUEST_STATE_PAUSED);
         return;

@@ -9,6 +9,8 @@
  *     WAITING   it has no transaction; a service answers or resumes it    RUNNING, ENDED
  *     ENDED     its answer, if any, is in the session's outbox            NEW, when its memory is used again
  *
+ * A long read waits while a reader runs it (readers/long_reads.h).
+ *
  * Before NEW, a request is only bytes in its transport's queue. From RUNNING until it waits or ends, it is
  * the engine's current request, unless it is out of band.
  *
@@ -89,24 +91,32 @@ typedef struct {
     TxnStage stage;
     uint32_t op_index;
     bool reads_only;
+    int64_t budget_ms;                    /* on a reader; 0 for the default */
     const msgpack_object *wanted_results; /* the indexes of the ops whose results are given; NULL for all */
     Bytes key;                            /* empty for none */
 } Txn;
+
+/* A place in what a request prints. */
+typedef struct {
+    size_t line, column;
+} TextPosition;
 
 /* One run of the handler, from its first call until it waits or ends. */
 typedef struct {
     int64_t started_ns, slice_ends_ns;
     uint64_t shows_commit; /* the reply waits for this commit; at first UINT64_MAX, for the newest */
-    Object *task;          /* if this is a task's step, once that has run */
-    bool is_dry;           /* it is undone even if it succeeds */
-    bool may_poll;         /* the handler is in code from which REQUEST_STATE_POLLING is safe */
-    bool is_in_vm;         /* it was paused inside Io code */
-    bool has_lasted;       /* it has paused or polled */
+    uint64_t loads_before; /* the VM's count at the start */
+    TextPosition printed_to;
+    Object *task;    /* if this is a task's step, once that has run */
+    bool is_dry;     /* it is undone even if it succeeds */
+    bool may_poll;   /* the handler is in code from which REQUEST_STATE_POLLING is safe */
+    bool is_in_vm;   /* it was paused inside Io code */
+    bool has_lasted; /* it has paused or polled */
     bool was_interrupted;
-    bool leaves_outdated; /* see classes_leave_outdated */
-    bool dropped_output;
-    bool gives_references; /* for lists and maps too */
-    bool gives_kinds;      /* a reference's ext type tells lists, maps and methods apart */
+    bool leaves_outdated;      /* see classes_leave_outdated */
+    bool is_leaving, has_left; /* the loop, for a reader */
+    bool gives_references;     /* for lists and maps too */
+    bool gives_kinds;          /* a reference's ext type tells lists, maps and methods apart */
 } Run;
 
 /* Memory that an ended request passes on to the next. */
@@ -135,6 +145,9 @@ struct Request {
     msgpack_object_array params; /* checked against the table of requests */
     bool borrows_input;          /* `params` point into the transport's buffer */
     bool is_background;          /* no client asked for it, though it may act for a session */
+    bool stays_on_loop;          /* a reader has sent it back */
+    bool has_dropped_output;
+    TextPosition sent_to; /* what it has printed, which a later run does not send again */
 
     Handler *handler;
     Delivery *deliver;
@@ -205,6 +218,9 @@ void request_respond(Request *request, bool succeeded);
  * --max-waiting, or without a session. */
 Progress request_wait(Request *request, const WaitType *type, Link *list);
 
+/* Whether request_wait would succeed. If not, `request->error` is set. */
+MUST_USE bool request_may_wait(Request *request);
+
 #define WAITING_REQUEST(list_link) OWNER_OF(list_link, Request, wait.link)
 
 /* Each of these ends a waiting request. The answer leaves once `run.shows_commit` is durable. */
@@ -217,6 +233,9 @@ void request_abandon(Request *request, const Error *error);
 
 /* Gives a waiting request a new run, with this handler. No other request may have the VM. */
 void request_resume(Request *request, Handler *handler);
+
+/* The handler with which request_resume runs a request from its start. */
+Progress request_start_again(Request *request);
 
 /* ---- From outside ---- */
 

@@ -18,6 +18,9 @@ void request_call_handler(Request *request);
 /* The one place where a request ends. */
 void request_end(Request *request);
 
+/* Fails a request whose handler has succeeded, if its result is too large or its VM has faulted. */
+Progress request_check_outcome(Request *request, Progress progress);
+
 /* The handler of a request whose `error` is set already. */
 Progress request_give_up(Request *request);
 

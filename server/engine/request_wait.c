@@ -5,16 +5,23 @@
 #include <assert.h>
 #include <inttypes.h>
 
+bool request_may_wait(Request *request) {
+    uint64_t most = request->engine->options.max_waiting;
+    if (!request->session)
+        request_fail(request, ERR_BUDGET, "the connection has closed");
+    else if (request->session->waiting_count >= most)
+        request_fail(request, ERR_LIMIT,
+                     "this connection has its limit of %" PRIu64 " waiting requests (--max-waiting)", most);
+    else
+        return true;
+    return false;
+}
+
 Progress request_wait(Request *request, const WaitType *type, Link *list) {
     Session *session = request->session;
     assert(request->state == REQUEST_STATE_RUNNING);
     assert(!request->wait.type);
-    uint64_t most = request->engine->options.max_waiting;
-    if (!session) return request_fail(request, ERR_BUDGET, "the connection has closed");
-    if (session->waiting_count >= most)
-        return request_fail(request, ERR_LIMIT,
-                            "this connection has its limit of %" PRIu64 " waiting requests (--max-waiting)",
-                            most);
+    if (!request_may_wait(request)) return PROGRESS_FAILED;
     request->wait.type = type;
     if (list) link_append(list, &request->wait.link);
     link_append(&session->waiting, &request->wait.session_link);
@@ -71,4 +78,12 @@ void request_resume(Request *request, Handler *handler) {
     request_leave_wait(request);
     request_start_run(request, handler);
     request_run(request);
+}
+
+/* The request is admitted again, since its node may have stopped leading meanwhile. */
+Progress request_start_again(Request *request) {
+    if (request_admit(request, bytes_of(request_rows[request->kind].name), request->params) == REQUEST_COUNT)
+        return PROGRESS_FAILED;
+    request->handler = request->engine->services.by_request[request->kind].route->run;
+    return request->handler(request);
 }

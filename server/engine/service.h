@@ -47,7 +47,7 @@ typedef struct {
     bool needs_leader;
 } Service;
 
-enum { SERVICES_MAX = 32 };
+enum { SERVICES_MAX = 48 };
 
 typedef struct {
     const Service *hooks;

@@ -14,6 +14,9 @@
     X(tasks) \
     X(migration) \
     X(blocked) \
+    X(snapshots) \
+    X(readers) \
+    X(long_reads) \
     X(gc) \
     X(control) \
     X(help) \

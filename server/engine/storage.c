@@ -205,7 +205,7 @@ RecordSource *storage_source(const Engine *engine) {
 
 void engine_begin(Engine *engine) {
     assert(!engine->in_transaction);
-    vm_begin(engine->vm, !engine->store);
+    vm_begin(engine->vm, !engine->store && !engine->reading);
     engine->in_transaction = true;
 }
 

@@ -1,5 +1,6 @@
 /* One turn of the engine: who gets the VM, for how long, and when replies leave. */
 #include "server/engine/engine.h"
+#include "server/engine/readers/long_reads.h"
 
 enum {
     POLL_AFTER_MS = 10,
@@ -111,6 +112,7 @@ static void poll_in_primitive(PollHook *hook, int64_t now_ns) {
         request_interrupt(request, &error);
     }
     sessions_flush(engine, engine_releasable(engine));
+    request_unwind_if_long(request);
     request_end_poll(request);
 }
 

@@ -94,6 +94,7 @@ void network_tick(Network *network);
 /* run_queue.c: the engine's Driver, from the connections that have whole messages. */
 void network_submit(Network *network);
 void network_submit_out_of_band(Network *network);
+bool network_has_waiting(Network *network, const Session *except);
 
 /* Starts no more of its requests, sends `error` if it is not NULL, and closes it when its output has left. */
 void connection_dismiss(Connection *connection, const Error *error);

@@ -83,3 +83,11 @@ void network_submit(Network *network) {
 void network_submit_out_of_band(Network *network) {
     FOR_EACH_LINK(link, &network->runnable) visit_out_of_band(OWNER_OF(link, Connection, run_link));
 }
+
+bool network_has_waiting(Network *network, const Session *except) {
+    FOR_EACH_LINK(link, &network->runnable) {
+        const Session *session = &OWNER_OF(link, Connection, run_link)->session;
+        if (session != except && session->blocked == BLOCKS_NONE) return true;
+    }
+    return false;
+}

@@ -26,8 +26,18 @@ typedef enum {
     SPACE_COUNT
 } Space;
 
-/* Each worker is a thread that runs one job at a time. */
-typedef enum { WORKER_LOG, WORKER_SEGMENTS, WORKER_SWEEP, WORKER_COUNT } Worker;
+/* Each worker is a thread that runs one job at a time. The store's own come first. The rest are for reads of
+ * snapshots, and exist only once they are hired: the quick ones, and the patient ones, which have the lowest
+ * priority. */
+enum { READ_WORKERS_MAX = 64 };
+typedef enum {
+    WORKER_LOG,
+    WORKER_SEGMENTS,
+    WORKER_SWEEP,
+    WORKER_FIRST_QUICK,
+    WORKER_FIRST_PATIENT = WORKER_FIRST_QUICK + READ_WORKERS_MAX,
+    WORKER_COUNT = WORKER_FIRST_PATIENT + READ_WORKERS_MAX
+} Worker;
 
 typedef struct Job {
     void (*run)(void *context);
@@ -122,6 +132,8 @@ struct Disk {
      * each value. A model may leave it NULL. */
     bool (*has_bad_header)(Disk *disk, TableRead *table_read);
 
+    /* Makes sure that the worker exists. Only the thread that starts jobs may call it. */
+    int (*hire)(Disk *disk, Worker worker);
     /* The worker must be free. The job must stay in place until it is done. */
     void (*start)(Disk *disk, Worker worker, Job *job);
     void (*wait)(Disk *disk, Job *job);

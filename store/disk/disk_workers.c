@@ -3,10 +3,15 @@
 
 #include <assert.h>
 #include <signal.h>
+#include <sys/resource.h>
+
+enum { LOWEST_PRIORITY = 19 };
 
 static void *worker_run(void *argument) {
     WorkerThread *worker = argument;
     RealDisk *real = worker->disk;
+    /* On Linux this is a setting of the thread, and lowering it needs no privilege. */
+    if (worker >= real->workers + WORKER_FIRST_PATIENT) (void)setpriority(PRIO_PROCESS, 0, LOWEST_PRIORITY);
     for (;;) {
         pthread_mutex_lock(&real->mutex);
         while (!worker->job && !real->stopping) pthread_cond_wait(&worker->has_job, &real->mutex);
@@ -42,24 +47,33 @@ static void job_wait(Disk *disk, Job *job) {
     pthread_mutex_unlock(&real->mutex);
 }
 
-int disk_workers_init(RealDisk *real) {
-    static const char *const names[WORKER_COUNT] = {"slotdb-log", "slotdb-segments", "slotdb-sweep"};
-    real->disk.start = job_start;
-    real->disk.wait = job_wait;
+static int hire(Disk *disk, Worker which) {
+    static const char *const names[WORKER_FIRST_QUICK] = {"slotdb-log", "slotdb-segments", "slotdb-sweep"};
+    RealDisk *real = (RealDisk *)disk;
+    WorkerThread *worker = &real->workers[which];
+    if (worker->disk) return 0;
+    *worker = (WorkerThread){.disk = real, .has_job = PTHREAD_COND_INITIALIZER};
 
     /* Signals belong to the program's own thread; a new thread inherits the mask. */
     sigset_t all, before;
     sigfillset(&all);
     sigdelset(&all, SIGBUS); /* a blocked one would end the process, past map_guard.c */
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int code = 0;
-    while (!code && real->workers_started < WORKER_COUNT) {
-        WorkerThread *worker = &real->workers[real->workers_started];
-        *worker = (WorkerThread){.disk = real, .has_job = PTHREAD_COND_INITIALIZER};
-        code = pthread_create(&worker->thread, NULL, worker_run, worker);
-        if (!code) pthread_setname_np(worker->thread, names[real->workers_started++]);
-    }
+    int code = pthread_create(&worker->thread, NULL, worker_run, worker);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (code)
+        worker->disk = NULL;
+    else
+        pthread_setname_np(worker->thread, which < WORKER_FIRST_QUICK ? names[which] : "slotdb-reader");
+    return code;
+}
+
+int disk_workers_init(RealDisk *real) {
+    real->disk.hire = hire;
+    real->disk.start = job_start;
+    real->disk.wait = job_wait;
+    int code = 0;
+    for (Worker worker = 0; !code && worker < WORKER_FIRST_QUICK; worker++) code = hire(&real->disk, worker);
     return code;
 }
 
@@ -67,7 +81,8 @@ void disk_workers_deinit(RealDisk *real) {
     pthread_mutex_lock(&real->mutex);
     real->stopping = true;
     pthread_mutex_unlock(&real->mutex);
-    for (int i = 0; i < real->workers_started; i++) {
+    for (int i = 0; i < WORKER_COUNT; i++) {
+        if (!real->workers[i].disk) continue;
         pthread_cond_signal(&real->workers[i].has_job);
         pthread_join(real->workers[i].thread, NULL);
     }

@@ -15,7 +15,7 @@ enum { PRIVATE_FILE_MODE = 0600, PRIVATE_DIRECTORY_MODE = 0700 };
 typedef struct RealDisk RealDisk;
 
 typedef struct {
-    RealDisk *disk;
+    RealDisk *disk; /* NULL until the worker is hired */
     pthread_t thread;
     pthread_cond_t has_job;
     Job *job;
@@ -35,7 +35,6 @@ struct RealDisk {
     pthread_mutex_t mutex; /* guards each worker's `job`, and `stopping` */
     pthread_cond_t job_done;
     WorkerThread workers[WORKER_COUNT];
-    int workers_started;
     bool stopping;
 };
 

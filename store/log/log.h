@@ -183,9 +183,9 @@ typedef Status CommitReplayer(void *context, const Commit *commit, Error *error)
 MUST_USE Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplayer *replay,
                             void *context, Error *error);
 
-/* Replays the commits above `after` and up to `last`, from `start` on. It uses no Log, so any thread may.
- * A replayer's failure ends it and is returned. */
-MUST_USE Status log_replay(SegmentReader *reader, LogPosition start, uint64_t after, uint64_t last,
+/* Replays the commits above `after` and up to `last`, from `*start` on, and moves that to where a later call
+ * can go on. It uses no Log, so any thread may. A replayer's failure ends it and is returned. */
+MUST_USE Status log_replay(SegmentReader *reader, LogPosition *start, uint64_t after, uint64_t last,
                            CommitReplayer *replay, void *context, Error *error);
 
 /* As store_read_commits. */

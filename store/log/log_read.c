@@ -43,14 +43,16 @@ static Status replay_frame(Bytes records, uint64_t *reached, uint64_t last, Comm
     return STATUS_OK;
 }
 
-Status log_replay(SegmentReader *reader, LogPosition start, uint64_t after, uint64_t last,
+Status log_replay(SegmentReader *reader, LogPosition *start, uint64_t after, uint64_t last,
                   CommitReplayer *replay, void *context, Error *error) {
     Status status = STATUS_OK;
     while (!status && after < last) {
         LogFrame frame;
-        status = segment_reader_next(reader, &start, &frame, error);
-        if (status == ERR_NOT_FOUND) return damaged_at(reader->disk, start, after, error);
+        LogPosition next = *start;
+        status = segment_reader_next(reader, &next, &frame, error);
+        if (status == ERR_NOT_FOUND) return damaged_at(reader->disk, next, after, error);
         if (!status) status = replay_frame(frame.records, &after, last, replay, context, error);
+        if (!status && after < last) *start = next;
     }
     return status;
 }

@@ -84,7 +84,9 @@ static int read_from(TreeReader *reader, Space space, NodeLink link, bool is_lea
     char number[sizeof link.number];
     save_be64(number, link.number);
     Bytes key = {number, sizeof number}, value;
+    if (reader->sharing) pthread_mutex_lock(reader->sharing);
     int code = reader->disk->find(reader->disk, reader->table_read, space, false, &key, &value);
+    if (reader->sharing) pthread_mutex_unlock(reader->sharing);
     if (code) return code == ENOENT ? EBADMSG : code;
     if (value.size < link.covered || link.covered > NODE_BYTES) return EBADMSG;
     Bytes covered = {memcpy(copy, value.data, link.covered), link.covered};

@@ -9,6 +9,8 @@
 #include "store/disk/disk.h"
 #include "store/tree/node.h"
 
+#include <pthread.h>
+
 typedef struct {
     NodeLink root;
     uint64_t height;   /* how many directories lie above a leaf */
@@ -42,6 +44,8 @@ typedef struct CorrectedHead CorrectedHead;
 typedef struct {
     Disk *disk;
     TableRead *table_read;
+    pthread_mutex_t
+        *sharing;      /* held for each use of `table_read`, if other threads use that too; else NULL */
     CachedNode *cache; /* nodes that have been verified */
     uint64_t turn;     /* counts transactions, so that ending one empties the cache */
     CorrectedHead *corrected;

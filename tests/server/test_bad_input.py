@@ -173,10 +173,10 @@ def test_a_single_endless_primitive_holds_up_no_ping(make_server, ending):
     assert server.restart().eval("n") == 1
 
 
-def test_a_script_outlives_its_client(make_server):
+def test_a_script_that_has_written_outlives_its_client(make_server):
     server = make_server("--budget-ms", 60_000)
     db, leaver = server.connect(), server.connect()
-    leaver.start("exec", '"running" println; 1000000 repeat(nil); "unheard" println; done := true')
+    leaver.start("exec", 'done := false; "running" println; 1000000 repeat(nil); "unheard" println; done = true')
     leaver.notification()
     leaver.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, b"\1\0\0\0\0\0\0\0")
     leaver.close()

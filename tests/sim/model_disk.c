@@ -78,7 +78,9 @@ typedef struct ModelDisk {
     NameChange *unsynced_names;
     Inode *inodes, *files[FILES_MAX], *table;
     Job *jobs[WORKER_COUNT];
-    bool has_woken;
+    Worker readers[WORKER_COUNT]; /* those that are hired */
+    size_t reader_count;
+    bool is_in_reader, has_woken;
     int handles;
     uint64_t capacity;
     LogFrame frames[FRAMES_KEPT]; /* the latest ones, in a ring */
@@ -91,13 +93,28 @@ static void run_worker(ModelDisk *model, Worker worker) {
     Job *job = model->jobs[worker];
     if (!job) return;
     model->jobs[worker] = NULL;
+    model->is_in_reader |= worker >= WORKER_FIRST_QUICK;
     job->run(job->context);
+    model->is_in_reader &= worker < WORKER_FIRST_QUICK;
     atomic_store(&job->done, true);
     model->has_woken = true;
 }
 
 void model_disk_run_job(Disk *disk) {
-    run_worker((ModelDisk *)disk, (Worker)below(WORKER_COUNT));
+    ModelDisk *model = (ModelDisk *)disk;
+    run_worker(model, (Worker)below(WORKER_FIRST_QUICK));
+    /* One reader cannot run inside a call of another, which may hold a lock that it needs. */
+    if (model->is_in_reader || model->reader_count == 0) return;
+    run_worker(model, model->readers[below(model->reader_count)]);
+}
+
+static int hire(Disk *disk, Worker worker) {
+    ModelDisk *model = (ModelDisk *)disk;
+    for (size_t i = 0; i < model->reader_count; i++)
+        if (model->readers[i] == worker) return 0;
+    if (meets_fault(FAULT_ALLOCATION)) return EAGAIN;
+    model->readers[model->reader_count++] = worker;
+    return 0;
 }
 
 static void job_start(Disk *disk, Worker worker, Job *job) {
@@ -542,6 +559,7 @@ Disk *model_disk_new(void) {
                          .read_begin = read_begin,
                          .read_end = read_end,
                          .find = find,
+                         .hire = hire,
                          .start = job_start,
                          .wait = job_wait};
     model->capacity = UINT64_MAX;
@@ -559,6 +577,8 @@ void model_disk_end_process(Disk *disk) {
     ModelDisk *model = (ModelDisk *)disk;
     memset(model->files, 0, sizeof model->files);
     memset(model->jobs, 0, sizeof model->jobs);
+    model->reader_count = 0;
+    model->is_in_reader = false;
     model->table = NULL;
     model->handles = 0;
 }

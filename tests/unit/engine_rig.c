@@ -224,12 +224,13 @@ static void open_directory(Rig *rig) {
     options.store.environment = &rig->environment;
     options.store.sync_mode = SYNC_ON_LOOP;
     options.store.map_bytes = 1 << 30;
+    options.readers.leave_after_ms = 0; /* real threads would move the clock at their own pace */
     require(rig_open(rig, &options, &error), &error);
 }
 
 Rig *rig_new(uint64_t seed) {
     Rig *rig = malloc(sizeof *rig);
-    *rig = (Rig){.environment = {wall_ns, monotonic_ns, random_bytes},
+    *rig = (Rig){.environment = {wall_ns, monotonic_ns, random_bytes, NULL},
                  .random_state = seed,
                  .directory = "/tmp/slotdb-engine-XXXXXX"};
     if (!mkdtemp(rig->directory)) abort();

@@ -17,19 +17,26 @@ static bool is_refused_deletion(const Request *request) {
            store_is_full(request->engine->store) && classes_have_work(request->vm);
 }
 
+Progress request_wait_for_migration(Request *request, Oid class) {
+    static const WaitType in_order = {.blocks = BLOCKS_IN_BAND, .is_brief = true, .keeps_params = true};
+    /* For a read that comes back from a reader while a later request already holds the session up. */
+    static const WaitType aside = {.is_brief = true, .keeps_params = true};
+    if (request->engine->replica.is_follower)
+        return request_fail(request, ERR_NOT_LEADER,
+                            "only the leader can answer this while the class is migrating");
+    REQUEST_DATA(request, Waiter)->class = class;
+    return request_wait(request, request->session->blocked == BLOCKS_NONE ? &in_order : &aside,
+                        engine_service(request->engine, &blocked_service));
+}
+
 Progress request_block_if_migrating(Request *request) {
-    static const WaitType for_migration = {.blocks = BLOCKS_IN_BAND, .is_brief = true, .keeps_params = true};
     if (!request_has_begun(request)) return PROGRESS_FAILED;
     Oid class = classes_take_must_wait(request->vm);
     if ((!class && !is_refused_deletion(request)) || !request->session ||
         request->deliver != request_respond || request->wait.type)
         return PROGRESS_FAILED;
     if (request->run.was_interrupted) return PROGRESS_FAILED; /* a cancelled request must not run again */
-    if (request->engine->replica.is_follower)
-        return request_fail(request, ERR_NOT_LEADER,
-                            "only the leader can answer this while the class is migrating");
-    REQUEST_DATA(request, Waiter)->class = class;
-    return request_wait(request, &for_migration, engine_service(request->engine, &blocked_service));
+    return request_wait_for_migration(request, class);
 }
 
 static Request *first_due(const Engine *engine, const Link *waiters) {
@@ -49,22 +56,15 @@ static bool is_due(Engine *engine, void *waiters) {
     return first_due(engine, waiters) != NULL;
 }
 
-/* The request is admitted again, since its node may have stopped leading meanwhile. */
-static Progress start_again(Request *request) {
-    if (request_admit(request, bytes_of(request_rows[request->kind].name), request->params) == REQUEST_COUNT)
-        return PROGRESS_FAILED;
-    request->handler = request->engine->services.by_request[request->kind].route->run;
-    return request->handler(request);
-}
-
 static Progress start_deletion_again(Request *request) {
     request->run.leaves_outdated = true;
-    return start_again(request);
+    return request_start_again(request);
 }
 
 static bool work(Engine *engine, void *waiters) {
     for (Request *request; !engine_is_busy(engine) && (request = first_due(engine, waiters)) != NULL;)
-        request_resume(request, REQUEST_DATA(request, Waiter)->class ? start_again : start_deletion_again);
+        request_resume(request,
+                       REQUEST_DATA(request, Waiter)->class ? request_start_again : start_deletion_again);
     return false;
 }
 

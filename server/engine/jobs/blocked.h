@@ -12,4 +12,7 @@
 /* For a request that has failed: PROGRESS_WAITING if that was the reason, and otherwise PROGRESS_FAILED. */
 Progress request_block_if_migrating(Request *request);
 
+/* For a handler to return: the request of a session runs again once the class is no longer behind. */
+Progress request_wait_for_migration(Request *request, Oid class);
+
 #endif

@@ -129,7 +129,9 @@ Progress op_advance(Request *request) {
             RunState state = request_run_io(request, outcome);
             if (state == RUN_PAUSED) return PROGRESS_PAUSED;
             if (state == RUN_FAILED) return PROGRESS_FAILED;
-            if (state == RUN_SUSPENDED) return tasks_answer_later(request, value_cell(vm->result));
+            if (state == RUN_SUSPENDED)
+                return request->engine->reading ? PROGRESS_WAITING
+                                                : tasks_answer_later(request, value_cell(vm->result));
             outcome = vm->result;
         }
         op->target = outcome;
@@ -178,7 +180,7 @@ Progress handle_op(Request *request) {
 Progress handle_get(Request *request) {
     Engine *engine = request->engine;
     bool is_replicated = engine->outboxes.round != 0;
-    if (request_has_begun(request) || is_replicated ||
+    if (request_has_begun(request) || is_replicated || engine->reading ||
         store_run_commit(engine->store) == engine->outboxes.durable)
         return handle_op(request);
     begin_op(request);

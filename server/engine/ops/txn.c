@@ -1,10 +1,13 @@
-/* `txn`: several ops and checks as one transaction. */
+#include "server/engine/ops/txn.h"
+
 #include "core/task/task.h"
+#include "server/engine/engine.h"
 #include "server/engine/jobs/tasks.h"
 #include "server/engine/keys.h"
 #include "server/engine/ops/op.h"
 #include "server/engine/ops/reply_match.h"
 #include "server/engine/ops/values.h"
+#include "server/engine/readers/long_reads.h"
 
 #include <stdlib.h>
 
@@ -35,15 +38,54 @@ static bool is_result_wanted(const Request *request) {
            bsearch(&request->txn.op_index, indexes.ptr, indexes.size, sizeof *indexes.ptr, compare_index);
 }
 
+/* PROGRESS_PAUSED means that the key is unused. */
+static Progress recall(Request *request, Bytes key) {
+    request->txn.key = key;
+    Oid task;
+    KeyState state = keys_recall(request, &task);
+    if (state == KEY_SUSPENDED) return tasks_answer_again(request, task);
+    if (state == KEY_UNUSED) return PROGRESS_PAUSED;
+    return state == KEY_ANSWERED ? PROGRESS_DONE : PROGRESS_FAILED;
+}
+
+Progress txn_conclude_read(Request *request, Bytes key, Bytes result) {
+    Progress progress = recall(request, key);
+    if (progress != PROGRESS_PAUSED) return progress;
+    request_begin(request);
+    bool fits = byte_buffer_append(&request->result, result.data, result.size);
+    return fits && keys_record(request) ? PROGRESS_FAILED : PROGRESS_DONE;
+}
+
+static bool read_budget(Request *request, const msgpack_object *budget_ms) {
+    if (request->login.role < ROLE_ADMIN)
+        request_fail(request, ERR_DENIED, "the option 'budgetMs' needs the role admin, and this user has %s",
+                     role_name(request->login.role));
+    else if (budget_ms->via.u64 == 0 || budget_ms->via.u64 > UINT32_MAX)
+        request_fail(request, ERR_BAD_REQUEST, "the option 'budgetMs' must be from 1 to %u", UINT32_MAX);
+    else
+        request->txn.budget_ms = (int64_t)budget_ms->via.u64;
+    return !request->error.status;
+}
+
+static Progress run_as_of(Request *request, const msgpack_object *as_of) {
+    if (request->login.role < ROLE_READ)
+        return request_fail(request, ERR_DENIED,
+                            "the option 'asOf' needs the role read, and this user has %s",
+                            role_name(request->login.role));
+    return request_run_as_of(request, as_of);
+}
+
 /* PROGRESS_PAUSED means that the ops are to be run. */
 static Progress begin(Request *request) {
-    const msgpack_object *read_only, *references, *kinds, *dry_run, *key;
+    const msgpack_object *read_only, *references, *kinds, *dry_run, *key, *as_of, *budget_ms;
     const Option options[] = {{"readonly", PARAM_BOOL, &read_only},
                               {"refs", PARAM_BOOL, &references},
                               {"kinds", PARAM_BOOL, &kinds},
                               {"dryRun", PARAM_BOOL, &dry_run},
                               {"results", PARAM_ARRAY, &request->txn.wanted_results},
-                              {"key", PARAM_TEXT, &key}};
+                              {"key", PARAM_TEXT, &key},
+                              {"asOf", PARAM_ANY, &as_of},
+                              {"budgetMs", PARAM_COUNT, &budget_ms}};
     if (!request_read_options(request, param_at(request->params, 1), options, COUNT_OF(options)))
         return PROGRESS_FAILED;
     uint32_t count = request->params.ptr[0].via.array.size;
@@ -52,14 +94,13 @@ static Progress begin(Request *request) {
                             "the option 'results' must list indexes of ops, ascending");
     if (key && option_is_true(dry_run))
         return request_fail(request, ERR_BAD_REQUEST, "a dry run cannot record a key");
-    if (key) {
-        request->txn.key = param_text(key);
-        Oid task;
-        KeyState state = keys_recall(request, &task);
-        if (state == KEY_SUSPENDED) return tasks_answer_again(request, task);
-        if (state != KEY_UNUSED) return state == KEY_ANSWERED ? PROGRESS_DONE : PROGRESS_FAILED;
-    }
-    request->txn.reads_only = option_is_true(read_only);
+    if (budget_ms && !read_budget(request, budget_ms)) return PROGRESS_FAILED;
+    /* The loop looks after the key and the moment, also for a request that a reader runs. */
+    bool is_on_loop = !request->engine->reading;
+    Progress progress = key && is_on_loop ? recall(request, param_text(key)) : PROGRESS_PAUSED;
+    if (progress != PROGRESS_PAUSED) return progress;
+    request->txn.reads_only = option_is_true(read_only) || as_of;
+    if (as_of && is_on_loop) return run_as_of(request, as_of);
     request->run.gives_references = option_is_true(references);
     request->run.gives_kinds = option_is_true(kinds);
     request->run.is_dry = option_is_true(dry_run);

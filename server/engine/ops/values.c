@@ -10,6 +10,7 @@
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/ops/access.h"
 #include "server/engine/params.h"
+#include "server/engine/readers/readers.h"
 
 #include <inttypes.h>
 
@@ -155,7 +156,13 @@ static Oid stored_id(Value object) {
 
 Oid give_out(Request *request, Value object) {
     const Entity *entity = value_cell(object);
-    garbage_touch(request->engine->garbage, entity->cell.flags & CELL_STORED ? entity->oid : 0);
+    Engine *engine = request->engine;
+    if (entity->cell.flags & CELL_STORED) {
+        if (engine->reading)
+            read_job_gives(engine->reading, entity->oid);
+        else
+            garbage_touch(engine->garbage, entity->oid);
+    }
     if (request->run.is_dry) return stored_id(object);
     if (request->op.reads_only && !(entity->cell.flags & (CELL_STORED | CELL_BUILTIN)) &&
         !cell_is_sealed(request->vm, &entity->cell))

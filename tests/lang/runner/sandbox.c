@@ -93,7 +93,7 @@ static void clear_log(Sandbox *sandbox) {
 void sandbox_restart(Sandbox *sandbox) {
     if (sandbox->vm) vm_free(sandbox->vm);
     sandbox->dirty.count = 0;
-    sandbox->environment = (Environment){wall_ns, monotonic_ns, real_environment.random};
+    sandbox->environment = (Environment){wall_ns, monotonic_ns, real_environment.random, NULL};
     Host host = {.context = sandbox, .load = load, .environment = &sandbox->environment};
     Vm *vm = sandbox->vm = vm_new(&host, &sandbox->options);
     if (sandbox->next_oid) vm->next_oid = sandbox->next_oid;
