@@ -64,7 +64,7 @@ static Class *enlisted(Vm *vm, Oid oid) {
 }
 
 bool class_is_behind(Vm *vm, Oid class) {
-    return class == EVERY_CLASS ? !none_is_migrating(vm) : enlisted(vm, class) != NULL;
+    return class == EVERY_CLASS ? classes_are_migrating(vm) : enlisted(vm, class) != NULL;
 }
 
 static size_t work_left(Vm *vm, const Class *class) {

@@ -152,12 +152,12 @@ def test_the_budget_grows_with_what_a_read_reaches(make_server):
     server.connect().exec(ROWS % 20000 + "; numbers := List clone; for(i, 1, 100000, numbers append(i % 7)); nil")
     server.options = ["--budget-ms", "5", "--cache", "1M"]
     db = server.restart()
-    assert db.eval("sum := 0; Row foreach(row, sum = sum + row n); sum") == 200010000
+    assert db.eval("sum := 0; Row instances foreach(row, sum = sum + row n); sum") == 200010000
     assert db.eval("count := 0; numbers foreach(n, count = count + 1); count") == 100000
     for runaway in ["loop(nil)", "loop(Row where(n < 50) foreach(row, row n))"]:
         error = db.fails("eval", runaway)
         assert error.code == "budget" and "its 5 ms" in error.message
-    assert db.fails("eval", "Row foreach(row, row n); Lobby x := 1; Row foreach(row, row n)").code == "budget"
+    assert db.fails("eval", "Row instances foreach(row, row n); Lobby x := 1; Row instances foreach(row, row n)").code == "budget"
 
 
 def test_an_admin_may_give_a_read_more_time(make_server):
@@ -190,7 +190,7 @@ def test_a_read_in_the_middle_of_a_migration(make_server, step, memory):
     server.options = ["--budget-ms", "40", "--budget-memory", memory]
     db = server.restart()
     db.start("exec", f'Class define("Row", slot("n"); slot("m"); index("n"); migrate(1, method(old, {step}))); nil')
-    assert db.eval("sum := 0; Row foreach(row, sum = sum + row m); sum") == 10000 * 10001
+    assert db.eval("sum := 0; Row instances foreach(row, sum = sum + row m); sum") == 10000 * 10001
 
 
 def test_pages_of_a_snapshot_show_one_moment(make_server):
@@ -199,7 +199,7 @@ def test_pages_of_a_snapshot_show_one_moment(make_server):
     commit = db.call("snapshot")
     seen, after = [], None
     while not seen or after:
-        db.exec('Row foreach(row, row n = row n + 100); name = method("new"); nil')
+        db.exec('Row instances foreach(row, row n = row n + 100); name = method("new"); nil')
         page = as_of(db, commit, "query", "Row", {"order": "n", "limit": 40, "select": ["n"], "after": after})
         seen, after = seen + [row["n"] for row in page["rows"]], page["next"]
     assert seen == list(range(1, 251))
