@@ -37,7 +37,8 @@
 
 FEATURES(DECLARE)
 
-enum { STEPS = 400, OUTSTANDING_MAX = 40, RETRY_SECONDS = 2 };
+/* What failed is tried again at the first tick after a second, and may then take a few turns. */
+enum { STEPS = 400, OUTSTANDING_MAX = 40, RETRY_SECONDS = 3 };
 
 const Feature *features[FEATURES_MAX];
 size_t feature_count;

@@ -9,7 +9,7 @@ enum {
     ITEM_BYTES = 2000,
     FIRST_LOADS = 12,
     LOADS_MAX = 200,
-    RESUME_SECONDS = 2,
+    RESUME_SECONDS = 3,
     SCRAPS = 150
 };
 
