@@ -1,3 +1,4 @@
+#include "server/engine/readers/readers.h"
 #include "server/engine/reply.h"
 #include "tests/sim/feature.h"
 
@@ -141,6 +142,9 @@ bool error_is_excused(const json_t *error) {
     if (has_code(error, "budget"))
         return world.faults > 0 &&
                strstr(json_string_value(json_object_get(error, "message")), "the system has no");
+    const char *message = json_string_value(json_object_get(error, "message"));
+    if (has_code(error, "gap") && strstr(message, "was given up"))
+        return !strstr(message, "--snapshot-growth") || node.options.readers.growth_bytes > 0;
     if (has_code(error, "unknown_outcome")) return node_has_met_faults() || node.is_stopping;
     if (has_code(error, "not_leader")) return node.is_follower;
     return has_code(error, "limit") && node_has_met_faults() &&
@@ -149,10 +153,21 @@ bool error_is_excused(const json_t *error) {
 
 /* ---- Outcomes ---- */
 
-static Call *call_of(const Client *client, uint32_t id) {
+Call *call_of(const Client *client, uint32_t id) {
     Call *call = outstanding;
     while (call && (call->client != client || call->id != id)) call = call->next;
     return call;
+}
+
+/* A reader's answer is held against the model as it was when the request left the loop. */
+static void check_in_the_past(Call *call) {
+    const Feature *feature = call->feature;
+    size_t size = feature->model_size;
+    void *present = size ? memcpy(world_allocate(size), feature->model, size) : NULL;
+    if (size) memcpy(feature->model, timeline_model_at(feature, call->left_at), size);
+    call->check(call);
+    if (size) memcpy(feature->model, present, size);
+    if (call->shows == SHOWS_MODEL) call->shows = size ? timeline_changed_at(feature, call->left_at) : 0;
 }
 
 static void see_outcome(Call *call, bool succeeded, json_t *outcome) {
@@ -167,6 +182,10 @@ static void see_outcome(Call *call, bool succeeded, json_t *outcome) {
     bool was_cut_short = call_failed_with(call, "budget") && (call->was_cancelled || node.is_stopping);
     if (call->error && (was_cut_short || error_is_excused(call->error))) return;
     call->shows = SHOWS_MODEL;
+    if (call->is_at_reader) {
+        check_in_the_past(call);
+        return;
+    }
     call->check(call);
     uint64_t changed = node.is_follower ? 0 : timeline_record(call->feature, commit);
     if (call->shows == SHOWS_MODEL) call->shows = changed;
@@ -185,6 +204,33 @@ Status __wrap_request_submit(Session *session, Bytes message, Error *error) {
     Status status = __real_request_submit(session, message, error);
     session->login.role = ROLE_ADMIN;
     return status;
+}
+
+/* It also shows when a request leaves for a reader, and when one comes back to run again. */
+Status __real_readers_submit(Engine *engine, ReadJob *job, Error *error);
+Progress __real_request_start_again(Request *request);
+Status __wrap_readers_submit(Engine *engine, ReadJob *job, Error *error);
+Progress __wrap_request_start_again(Request *request);
+
+static Call *call_behind(const Request *request) {
+    bool is_clients = request && request->session && !request->is_background;
+    return is_clients ? call_of(OWNER_OF(request->session, Client, session), request->id) : NULL;
+}
+
+Status __wrap_readers_submit(Engine *engine, ReadJob *job, Error *error) {
+    Call *call = job->print ? call_behind(engine->current) : NULL;
+    if (call) {
+        call->is_at_reader = true;
+        call->left_at = store_run_commit(engine->store);
+        world_trace("%td/%" PRIu32 " leaves for a reader", call->client - node.rig.clients, call->id);
+    }
+    return __real_readers_submit(engine, job, error);
+}
+
+Progress __wrap_request_start_again(Request *request) {
+    Call *call = call_behind(request);
+    if (call) call->is_at_reader = false;
+    return __real_request_start_again(request);
 }
 
 /* The linker's --wrap sends the engine's replies through these, as they are packed. */
@@ -266,6 +312,7 @@ void calls_drop(const Client *client) {
     if (current && current->session == &client->session && !current->is_background &&
         current->kind != REQUEST_WATCH) {
         orphan = call_of(client, current->id);
+        orphan->was_cancelled = true; /* if it runs long without writing */
         current->deliver = deliver_to_orphan;
     }
     for (Call *call = outstanding; call; call = call->next)

@@ -28,6 +28,7 @@ struct Call {
     const Feature *feature;
     Check *check;
     Args args;
+    const void *data; /* what its Check needs beyond that */
     Client *client;
     uint32_t id;
     const char *method;
@@ -35,6 +36,10 @@ struct Call {
     int64_t sent_ns;
     Role role; /* an admin's, unless the feature changes it before the next turn */
     bool was_cancelled;
+
+    bool is_at_reader;
+    uint64_t left_at; /* the last commit that had run when it went there */
+    size_t printed_bytes;
 
     bool has_run;
     json_t *result, *error; /* one is NULL */
@@ -80,6 +85,9 @@ bool error_is_excused(const json_t *error);
 
 size_t calls_outstanding(void);
 const Call *calls_oldest(void);
+
+/* NULL if it is over. */
+Call *call_of(const Client *client, uint32_t id);
 
 /* Takes in what the clients have received. */
 void calls_receive(void);

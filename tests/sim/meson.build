@@ -1,6 +1,7 @@
 # The simulation stands between the server and these, to refuse memory and to see commits and replies as they are made.
 wrapped = ['malloc', 'calloc', 'realloc', 'free', 'mmap64', 'munmap', 'madvise', 'abort', 'quick_exit', 'vm_new', 'vm_free']
 wrapped += ['session_respond', 'session_send_error', 'store_commit', 'store_builder_new', 'request_submit']
+wrapped += ['readers_submit', 'request_start_again']
 
 executable(
   'slotdb-sim',
@@ -22,6 +23,7 @@ executable(
     'features/keys.c',
     'features/objects.c',
     'features/queues.c',
+    'features/readers.c',
     'features/replication.c',
     'features/roles.c',
     'features/sessions.c',

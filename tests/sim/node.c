@@ -181,7 +181,9 @@ void node_begin(void) {
     options->store.sync_mode = (SyncMode)below(SYNC_OFF_LOOP + 1);
     options->vm.budget_ms = 1000 * PATIENCE_SECONDS;
     options->vm.memory_bytes = 4 << 20;
-    options->readers.leave_after_ms = 0;
+    options->readers.count = 1 + below(2);
+    options->readers.leave_after_ms = UINT64_C(1) << below(4);
+    if (one_in(4)) options->readers.growth_bytes = UINT64_C(1024) << below(6);
     options->vm.unoptimized = one_in(10);
     if (!one_in(4)) options->vm.cache_bytes = (size_t)16384 << below(7);
     options->gc_grace_seconds = UINT64_C(1) << 2 * below(5);

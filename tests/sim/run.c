@@ -17,6 +17,7 @@
     X(feed) \
     X(garbage) \
     X(budgets) \
+    X(readers) \
     X(sessions) \
     X(roles) \
     X(set_aside) \

@@ -35,6 +35,10 @@ const void *timeline_model_at(const Feature *feature, uint64_t commit) {
     return version_at(feature, commit)->model;
 }
 
+uint64_t timeline_changed_at(const Feature *feature, uint64_t commit) {
+    return version_at(feature, commit)->commit;
+}
+
 void timeline_show(uint64_t commit) {
     FOR_EACH_FEATURE(feature, model) {
         if (*versions_of(*feature))

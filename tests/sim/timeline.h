@@ -11,6 +11,9 @@ uint64_t timeline_record(const Feature *feature, uint64_t commit);
 
 const void *timeline_model_at(const Feature *feature, uint64_t commit);
 
+/* The last commit up to this one that changed the model. */
+uint64_t timeline_changed_at(const Feature *feature, uint64_t commit);
+
 /* Sets every model to what it was at this commit. */
 void timeline_show(uint64_t commit);
 
