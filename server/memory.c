@@ -23,6 +23,8 @@
  * A limit of the process also counts what is mapped but untouched: 2 B for the evaluator's two stacks, and
  * the stacks of libuv's threads. */
 enum { LEAST_BUDGETS = 3, EASY_BUDGETS = 6, UNTOUCHED_BUDGETS = 2 };
+enum { READER_BUDGETS = 2, READER_BUDGET_SHARE = 4 };
+#define READER_FIXED_BYTES (4 * MIB)
 #define FIXED_BYTES (40 * MIB)
 #define POOL_STACKS_BYTES (32 * MIB)
 #define THREAD_STACK_BYTES MIB
@@ -138,6 +140,29 @@ static void lower_max_database(uint64_t addresses, Options *options) {
                  addresses / MIB, options->max_database_bytes / MIB);
 }
 
+/* What two readers' VMs take when they are as full as they may be, with their threads. */
+static uint64_t reader_pair_bytes(const Limit *limit, uint64_t cache, uint64_t budget) {
+    return 2 * (READER_FIXED_BYTES + engine_reader_cache_bytes(cache) / 4 * 5 +
+                (READER_BUDGETS + limit->untouched_budgets) * budget);
+}
+
+/* The readers share what the loop does not need at the least. A smaller budget comes before fewer readers,
+ * since a read that lacks memory can still run on the loop. */
+static void lower_readers(const Limit *limit, Options *options) {
+    uint64_t cache = options->cache_bytes,
+             room = limit->bytes - least_need(limit, cache, options->budget_bytes);
+    uint64_t budget = options->reader_budget_bytes ? options->reader_budget_bytes : options->budget_bytes;
+    uint64_t count = options_reader_count(options),
+             least_budget = options->budget_bytes / READER_BUDGET_SHARE;
+    while (count * reader_pair_bytes(limit, cache, budget) > room && budget / 2 >= least_budget &&
+           budget / 2 >= LEAST_BUDGET_BYTES)
+        budget /= 2;
+    while (!options->gives_readers && count > 1 && count * reader_pair_bytes(limit, cache, budget) > room)
+        count--;
+    options->readers = count;
+    options->reader_budget_bytes = budget;
+}
+
 static Status check_fit(const Limit *limit, const Options *options, Error *error) {
     uint64_t need = least_need(limit, options->cache_bytes, options->budget_bytes);
     if (need <= limit->bytes) return STATUS_OK;
@@ -228,6 +253,8 @@ Status memory_fit(Options *options, Error *error) {
         if (options->cache_bytes + options->budget_bytes < before) binding = limit;
         is_limited = true;
     }
+    for (const Limit *limit = limits; limit < limits + COUNT_OF(limits); limit++)
+        if (limit->bytes != NO_LIMIT) lower_readers(limit, options);
     if (binding)
         log_line("%s is %" PRIu64 " MiB, so the server runs with --cache %" PRIu64
                  "M and --budget-memory %" PRIu64 "M",

@@ -160,6 +160,7 @@ Status options_parse(Options *options, int count, char **arguments, Error *error
         size_t given = found < FIRST_FLAG ? SIZE_MAX : flags[found - FIRST_FLAG].offset;
         options->gives_cache |= given == AT(cache_bytes);
         options->gives_max_database |= given == AT(max_database_bytes);
+        options->gives_readers |= given == AT(readers);
         options->gives_budget |= given == AT(budget_bytes);
     }
     if (optind < count)

@@ -27,15 +27,16 @@ typedef enum {
 } Space;
 
 /* Each worker is a thread that runs one job at a time. The store's own come first. The rest are for reads of
- * snapshots, and exist only once they are hired: the quick ones, and the patient ones, which have the lowest
- * priority. */
+ * snapshots (server/engine/readers/pool.c), and exist only once they are hired. The patient ones have the
+ * lowest priority. */
 enum { READ_WORKERS_MAX = 64 };
 typedef enum {
     WORKER_LOG,
     WORKER_SEGMENTS,
     WORKER_SWEEP,
     WORKER_FIRST_QUICK,
-    WORKER_FIRST_PATIENT = WORKER_FIRST_QUICK + READ_WORKERS_MAX,
+    WORKER_FIRST_RELIEF = WORKER_FIRST_QUICK + READ_WORKERS_MAX,
+    WORKER_FIRST_PATIENT = WORKER_FIRST_RELIEF + READ_WORKERS_MAX,
     WORKER_COUNT = WORKER_FIRST_PATIENT + READ_WORKERS_MAX
 } Worker;
 

@@ -6,7 +6,11 @@
  *     finished  -> its owner's `done`
  *
  * There are as many quick threads as patient ones, and a reader for each. A job keeps its reader when it
- * changes threads. */
+ * changes threads.
+ *
+ * The lowest priority is meant to give way to the loop. But it also gives way to every other program, and on
+ * a busy machine a read would never end. So when a patient thread starves and the loop is not the cause,
+ * relief threads of normal priority stand in for the patient ones for a while. */
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/readers/growth.h"
 #include "server/engine/readers/held.h"
@@ -17,6 +21,11 @@
 
 enum { KEPT_IDLE_SECONDS = 10, KEPT_INDEX_SECONDS = 60 };
 
+/* A slice has starved if it took this many times its processor time. The relief then lasts this many times as
+ * long as the slice took. */
+enum { STARVED_FACTOR = 4, RELIEF_FACTOR = 20 };
+#define STARVED_AFTER_NS (20 * SLICE_NS)
+
 /* The ids of a read's scratch objects. They are far above those of stored objects, differ from one job to the
  * next, and are exact as doubles. */
 enum { SCRATCH_SHIFT = 52, SCRATCH_RUN_SHIFT = 32 };
@@ -26,6 +35,8 @@ typedef struct {
     Worker worker;      /* while it has a job */
     bool served_a_hold; /* its last job was bound, so that another at that commit is likely */
     unsigned idle_seconds;
+    /* When its slice was started: the time, and how much the loop's requests had taken. */
+    int64_t started_ns, loop_before_ns;
 } Seat;
 
 typedef struct {
@@ -35,6 +46,7 @@ typedef struct {
     bool is_taken[WORKER_COUNT];
     Link queued, finished;
     GrowthReview review;
+    int64_t relief_until_ns;
     uint64_t submitted, lost;
     unsigned idle_seconds;
 } Pool;
@@ -122,7 +134,11 @@ static void vacate(Pool *pool, Seat *seat, Link *list) {
 
 static void run_on(Pool *pool, Seat *seat, Worker worker) {
     Disk *disk = store_disk(pool->engine->store);
-    int code = disk->hire(disk, worker);
+    seat->started_ns = engine_read_clock(pool->engine);
+    seat->loop_before_ns = pool->engine->stats.request_ns;
+    bool is_relieved = worker >= WORKER_FIRST_PATIENT && seat->started_ns < pool->relief_until_ns;
+    Worker thread = is_relieved ? worker - WORKER_FIRST_PATIENT + WORKER_FIRST_RELIEF : worker;
+    int code = disk->hire(disk, thread);
     if (code) {
         ReadJob *job = seat->reader.job;
         job->outcome = READ_STOPPED;
@@ -133,7 +149,7 @@ static void run_on(Pool *pool, Seat *seat, Worker worker) {
     }
     seat->worker = worker;
     pool->is_taken[worker] = true;
-    disk->start(disk, worker, &seat->reader.slice);
+    disk->start(disk, thread, &seat->reader.slice);
 }
 
 static void start_job(Pool *pool, ReadJob *job, Worker worker) {
@@ -174,10 +190,21 @@ static void end_slice(Pool *pool, Seat *seat) {
     byte_buffer_deinit(&reader->printed);
 }
 
+static void note_starving(Pool *pool, const Seat *seat) {
+    const Reader *reader = &seat->reader;
+    int64_t took_ns = reader->slice_ended_ns - seat->started_ns;
+    int64_t loop_ns = pool->engine->stats.request_ns - seat->loop_before_ns;
+    bool was_patient = seat->worker >= WORKER_FIRST_PATIENT && seat->started_ns >= pool->relief_until_ns;
+    if (was_patient && took_ns > STARVED_AFTER_NS && took_ns > STARVED_FACTOR * reader->slice_used_ns &&
+        2 * loop_ns < took_ns)
+        pool->relief_until_ns = pool->engine->turn.now_ns + RELIEF_FACTOR * took_ns;
+}
+
 static void collect(Pool *pool, Seat *seat) {
     Reader *reader = &seat->reader;
     ReadJob *job = reader->job;
     end_slice(pool, seat);
+    note_starving(pool, seat);
     if (reader->slice_end == SLICE_IS_LAST) {
         vacate(pool, seat, &pool->finished);
         return;

@@ -16,6 +16,7 @@ enum {
     /* A primitive cannot be paused to change threads, so after this many times QUICK_NS its job starts over.
      */
     OVERSTAY_FACTOR = 10,
+    WARM_SPEEDUP = 4, /* about how much quicker the loop may be, with its cache */
 };
 
 /* How often the loop hears from a job, and so sends what it has printed. */
@@ -194,6 +195,8 @@ void reader_drop_engine(Reader *reader) {
 static bool loop_has_more_memory(const Reader *reader) {
     const Vm *vm = reader->engine->vm;
     const VmOptions *loop = &reader->loop->options.vm;
+    /* A read that has taken this long would only run out of time there. */
+    if (reader->budget.used_ns > WARM_SPEEDUP * loop->budget_ms * NS_PER_MS) return false;
     return vm->options.memory_bytes < loop->memory_bytes ||
            vm->stats.bytes > vm->options.cache_bytes + vm->options.memory_bytes;
 }
@@ -271,7 +274,11 @@ static SliceEnd take_slice(Reader *reader) {
 
 static void run_slice(void *context) {
     Reader *reader = context;
+    Environment *environment = engine_environment(reader->loop);
+    int64_t before_ns = environment_processor_ns(environment);
     reader->slice_end = take_slice(reader);
+    reader->slice_used_ns = environment_processor_ns(environment) - before_ns;
+    reader->slice_ended_ns = environment_monotonic_ns(environment);
     if (reader->slice_end == SLICE_GOES_ON) return;
     reader_undo(reader);
     /* What one large transaction left is not worth keeping. */

@@ -31,6 +31,7 @@ typedef struct {
     const Engine *loop; /* of which the reader's thread uses only the options and the routes */
     Job slice;
     SliceEnd slice_end;
+    int64_t slice_ended_ns, slice_used_ns; /* by the monotonic clock, and of processor time */
 
     Engine *engine; /* kept between jobs, for the next one at the same commit; or NULL */
     uint64_t commit;
