@@ -140,10 +140,11 @@ static void lower_max_database(uint64_t addresses, Options *options) {
                  addresses / MIB, options->max_database_bytes / MIB);
 }
 
-/* What two readers' VMs take when they are as full as they may be, with their threads. */
-static uint64_t reader_pair_bytes(const Limit *limit, uint64_t cache, uint64_t budget) {
+/* What two readers' VMs take when they are as full as they may be, with their threads. Under a cgroup too
+ * their untouched stacks count, against the limit that the server sets itself. */
+static uint64_t reader_pair_bytes(uint64_t cache, uint64_t budget) {
     return 2 * (READER_FIXED_BYTES + engine_reader_cache_bytes(cache) / 4 * 5 +
-                (READER_BUDGETS + limit->untouched_budgets) * budget);
+                (READER_BUDGETS + UNTOUCHED_BUDGETS) * budget);
 }
 
 /* The readers share what the loop does not need at the least. A smaller budget comes before fewer readers,
@@ -154,11 +155,10 @@ static void lower_readers(const Limit *limit, Options *options) {
     uint64_t budget = options->reader_budget_bytes ? options->reader_budget_bytes : options->budget_bytes;
     uint64_t count = options_reader_count(options),
              least_budget = options->budget_bytes / READER_BUDGET_SHARE;
-    while (count * reader_pair_bytes(limit, cache, budget) > room && budget / 2 >= least_budget &&
+    while (count * reader_pair_bytes(cache, budget) > room && budget / 2 >= least_budget &&
            budget / 2 >= LEAST_BUDGET_BYTES)
         budget /= 2;
-    while (!options->gives_readers && count > 1 && count * reader_pair_bytes(limit, cache, budget) > room)
-        count--;
+    while (!options->gives_readers && count > 1 && count * reader_pair_bytes(cache, budget) > room) count--;
     options->readers = count;
     options->reader_budget_bytes = budget;
 }

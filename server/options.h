@@ -46,7 +46,8 @@ typedef struct {
     const char *advertise, *peer_cert, *peer_key, *peer_ca;
 
     bool help, version;
-    bool gives_cache, gives_budget, gives_max_database; /* otherwise memory_fit may lower them */
+    bool gives_cache, gives_budget, gives_max_database,
+        gives_readers; /* otherwise memory_fit may lower them */
 } Options;
 
 /* Fills in the defaults, then the arguments, from which `options` borrows. Fails with ERR_BAD_REQUEST. */
