@@ -1,6 +1,6 @@
 protocol_library = static_library(
   'protocol',
-  files('codes.c', 'request_rows.c', 'requests.c', 'scanner.c', 'wire.c'),
+  files('codes.c', 'request_rows.c', 'requests.c', 'scanner.c', 'unpacker.c', 'wire.c'),
   include_directories: top_include,
   dependencies: msgpack_dep,
   # It is linked into libslotdb, which exports only its own header.

@@ -1,11 +1,18 @@
 #include "core/base/byte_buffer.h"
 
+#include "core/base/huge_pages.h"
 #include "core/base/short_copy.h"
 
 #include <arpa/inet.h>
 #include <sys/mman.h>
 
-enum { FIRST_CAPACITY = 256, MODEST_STEP = 1 << 20, ARRAY_32 = 0xdd, MAP_32 = 0xdf };
+enum {
+    FIRST_CAPACITY = 256,
+    MODEST_STEP = 1 << 20,
+    HUGE_CAPACITY = 16 << 20,
+    ARRAY_32 = 0xdd,
+    MAP_32 = 0xdf
+};
 
 /* open(2) warns that a fork during O_DIRECT I/O can corrupt data in both processes, as copy-on-write takes
  * the pages from under the device. Memory that is advised MADV_DONTFORK is exempt, so any thread may fork at
@@ -17,6 +24,7 @@ static char *grow_direct(const ByteBuffer *buffer, size_t capacity) {
         munmap(data, capacity);
         return NULL;
     }
+    if (capacity >= HUGE_CAPACITY) prefer_huge_pages(data, capacity);
     if (buffer->data) {
         memcpy(data, buffer->data, buffer->size);
         munmap(buffer->data, buffer->capacity);
@@ -25,7 +33,10 @@ static char *grow_direct(const ByteBuffer *buffer, size_t capacity) {
 }
 
 static char *grow_to(const ByteBuffer *buffer, size_t capacity) {
-    return buffer->is_direct ? grow_direct(buffer, capacity) : realloc(buffer->data, capacity);
+    if (buffer->is_direct) return grow_direct(buffer, capacity);
+    char *data = realloc(buffer->data, capacity);
+    if (data && capacity >= HUGE_CAPACITY) prefer_huge_pages(data, capacity);
+    return data;
 }
 
 bool byte_buffer_grow(ByteBuffer *buffer, size_t extra) {

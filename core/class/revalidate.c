@@ -6,6 +6,7 @@
 #include "core/class/defaults.h"
 #include "core/class/slots.h"
 #include "core/class/unfinished.h"
+#include "core/eval/evaluator.h"
 #include "core/eval/run.h"
 #include "core/heap/undo.h"
 
@@ -123,7 +124,9 @@ static bool recheck(Vm *vm, const Tuple *due) {
 }
 
 void validated_recheck(Vm *vm) {
-    Map *keys = class_registry(vm, REGISTRY_VALIDATED, false);
+    /* Every commit comes here, and the lookup cache knows at a glance that a slot is missing. */
+    bool has_registry = lookup_held(vm, BUILTIN(vm, CLASS), SYMBOL(vm, classValidated), NULL) != VALUE_ABSENT;
+    Map *keys = has_registry ? class_registry(vm, REGISTRY_VALIDATED, false) : NULL;
     if (LIKELY(!keys && !class_state(vm)->has_validated) || vm_faulted(vm)) return;
     size_t result = vm_hold(vm, vm->result);
     /* Writes are permitted since an update may have validated during a read-only request. The scope also

@@ -32,7 +32,7 @@ size_t bulk_utf8_length_slowly(Vm *vm, Bytes text) {
     return length;
 }
 
-bool bulk_is_utf8(Vm *vm, Bytes bytes) {
+bool bulk_is_utf8_slowly(Vm *vm, Bytes bytes) {
     enum { MOST_CONTINUATION_BYTES = 3 };
     for (size_t done = 0, piece; done < bytes.size; done += piece) {
         piece = next_piece(vm, bytes.size - done);

@@ -32,7 +32,12 @@ static inline void bulk_fill_with_nil(Vm *vm, Value *items, size_t count) {
     for (size_t i = 0; i < count; i++) items[i] = VALUE_NIL;
 }
 
-bool bulk_is_utf8(Vm *vm, Bytes bytes);
+bool bulk_is_utf8_slowly(Vm *vm, Bytes bytes);
+
+static inline bool bulk_is_utf8(Vm *vm, Bytes bytes) {
+    return LIKELY(bytes.size <= BULK_PIECE_BYTES) ? bytes_are_utf8(bytes) : bulk_is_utf8_slowly(vm, bytes);
+}
+
 void bulk_zero(Vm *vm, char *to, size_t size);
 
 #endif

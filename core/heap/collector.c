@@ -353,6 +353,9 @@ bool heap_claim(Vm *vm, void *cell) {
     if (found->tag <= TAG_LAST_ENTITY && !(found->flags & (CELL_STORED | CELL_BUILTIN)) &&
         transaction->scopes.count > 0 && found->stamp < transaction->scopes.items[0].start)
         return false;
+    if (UNLIKELY(vm->freed != NULL) && (found->flags & CELL_STORED) &&
+        vm->freed->has(vm->freed, ((Entity *)found)->oid))
+        return false;
     return found->tag != TAG_FREE && !(found->flags & CELL_SHADOW) && collector_revive(vm->heap, found);
 }
 

@@ -97,6 +97,7 @@ static void add_page(Heap *heap, unsigned size_class) {
 static Cell *allocate_large(Heap *heap, size_t stride) {
     Page *page;
     while ((page = calloc(1, sizeof(Page) + stride)) == NULL) vm_out_of_memory(stride);
+    if (stride >= 2 * (size_t)CHUNK_BYTES) prefer_huge_pages(page, sizeof(Page) + stride);
     page->stride = stride;
     page->live = 1;
     page->end = page->limit = page->cells + stride;

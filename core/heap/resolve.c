@@ -67,6 +67,7 @@ Value vm_resolve_slowly(Vm *vm, Value value) {
 
 static __attribute__((noinline)) Value find_anything(Vm *vm, Oid oid) {
     if (oid == 0 || value_id(value_from_id(oid)) != oid) return VALUE_ABSENT;
+    if (UNLIKELY(vm->freed != NULL) && vm->freed->has(vm->freed, oid)) return VALUE_ABSENT;
     Error error;
     Entity *entity = find_or_load(vm, oid, &error);
     if (entity) return is_part(entity) ? cell_value(entity) : vm_resolve_slowly(vm, value_from_id(oid));

@@ -4,9 +4,10 @@
 #include <stdlib.h>
 
 #include "core/base/huge_pages.h"
+#include "core/heap/bulk.h"
 #include "core/heap/shape.h"
 
-enum { FIRST_TABLE_BITS = 12 };
+enum { FIRST_TABLE_BITS = 12, PLACES_BETWEEN_POLLS = 1 << 16 };
 
 static void *zeroed(size_t count, size_t size) {
     void *memory = vm_reallocate(NULL, count * size);
@@ -20,13 +21,15 @@ static void place_resident(Tables *tables, Entity *entity) {
     tables->residents[at] = entity;
 }
 
-static void resize_residents(Tables *tables, unsigned bits) {
+/* `vm` is NULL at start-up. */
+static void resize_residents(Vm *vm, Tables *tables, unsigned bits) {
     Entity **old = tables->residents;
     size_t old_size = old ? tables->resident_mask + 1 : 0;
     tables->residents = zeroed((size_t)1 << bits, sizeof(Entity *));
     tables->resident_mask = ((size_t)1 << bits) - 1;
     tables->resident_shift = 64 - bits;
     for (size_t i = 0; i < old_size; i++) {
+        if ((i + 1) % PLACES_BETWEEN_POLLS == 0) bulk_give_way(vm);
         if (i + 16 < old_size) __builtin_prefetch(old[i + 16]);
         if (old[i]) place_resident(tables, old[i]);
     }
@@ -44,7 +47,7 @@ static void resize_weak_table(WeakTable *table, size_t size) {
 Tables *tables_new(Environment *environment) {
     Tables *tables = zeroed(1, sizeof *tables);
     environment_random(environment, tables->hash_key, sizeof tables->hash_key);
-    resize_residents(tables, FIRST_TABLE_BITS);
+    resize_residents(NULL, tables, FIRST_TABLE_BITS);
     resize_weak_table(&tables->symbols, 1 << FIRST_TABLE_BITS);
     resize_weak_table(&tables->shapes, 1 << FIRST_TABLE_BITS);
     return tables;
@@ -121,7 +124,7 @@ void residents_prefetch(const Vm *vm, const Oid *ids, size_t count, bool deep) {
 void resident_add_builtin(Vm *vm, Entity *entity) {
     Tables *tables = vm->tables;
     if (++tables->resident_count > tables->resident_mask / 8 * 5)
-        resize_residents(tables, 65 - tables->resident_shift);
+        resize_residents(vm, tables, 65 - tables->resident_shift);
     place_resident(tables, entity);
 }
 

@@ -35,6 +35,12 @@ struct Output {
     void (*write)(Output *output, Bytes text);
 };
 
+/* Tells which stored entities in memory the store has freed, until record_forget has reached them all. */
+typedef struct FreedHook FreedHook;
+struct FreedHook {
+    bool (*has)(FreedHook *hook, Oid oid);
+};
+
 /* Runs whenever a long primitive, which cannot be paused, checks its budget. The hook may
  * call vm_fault, and nothing else that touches the heap. */
 typedef struct PollHook PollHook;
@@ -142,6 +148,7 @@ struct Vm {
     Output *output;   /* NULL drops it */
     PollHook *poll;   /* may be NULL */
     ScanHook *scans;  /* may be NULL */
+    FreedHook *freed; /* may be NULL */
 
     Stop stop;
     Value stop_value; /* the exception, or the value of `return` or `break` */

@@ -8,6 +8,9 @@
 
 enum { KEPT_ENTRY_BYTES = 1 << 20 };
 
+/* A commit has no deadline. It spends this for each entity only so that the host can poll. */
+enum { WORK_PER_ENTITY = 16 };
+
 /* Follows what the changed entities hold, to find all that must be stored with them. */
 typedef struct {
     Tracer tracer;
@@ -115,6 +118,7 @@ static void adopt_all(Vm *vm) {
     size_t saved = 0;
     size_t adopted = 0;
     while (saved < transaction->saved.count || adopted < transaction->adopted.count) {
+        vm_spend(vm, WORK_PER_ENTITY);
         if (saved < transaction->saved.count) {
             Entity *entity = value_cell(transaction->saved.items[saved]);
             const Entity *before = value_cell(transaction->saved.items[saved + 1]);
@@ -148,7 +152,9 @@ static void hand_over(Vm *vm, CommitSink *sink, EntryKind kind, Oid oid) {
     transaction->record_bytes += transaction->entry.size;
     if (UNLIKELY(transaction->record_bytes > vm->options.memory_bytes || transaction->entry.failed))
         budget_fault_for_record(vm);
-    if (LIKELY(!vm_faulted(vm))) sink->entry(sink, kind, oid, byte_buffer_bytes(&transaction->entry));
+    size_t work = WORK_PER_ENTITY + transaction->entry.size / 16;
+    if (LIKELY(!vm_faulted(vm) && vm_spend(vm, work)))
+        sink->entry(sink, kind, oid, byte_buffer_bytes(&transaction->entry));
     byte_buffer_clear(&transaction->entry);
 }
 
@@ -293,6 +299,7 @@ void vm_commit(Vm *vm, CommitSink *sink) {
         if (entity->cell.tag <= TAG_INSTANCE && entity->shape->count <= MOST_INLINE_SLOTS)
             entity->shape->root->expected_count = entity->shape->count;
         if (!(entity->cell.flags & CELL_STORED)) resident_add(vm, entity);
+        vm_spend(vm, WORK_PER_ENTITY);
         record_mark_dirty(entity, sink);
     }
     for (size_t i = 0; i < transaction->changed.count; i++)
@@ -304,6 +311,7 @@ void vm_commit(Vm *vm, CommitSink *sink) {
         /* The cell passed the barrier but did not change, so no sweep will come to mark it clean. */
         if ((cell->flags & (CELL_STORED | CELL_DIRTY | CELL_FLUSHING)) == CELL_STORED)
             entity_mark_clean(cell);
+        vm_spend(vm, WORK_PER_ENTITY);
         if (type && type->committed) type->committed(vm, cell, before);
         if (before->tag <= TAG_LAST_OBJECT)
             discard_replaced_slots(vm, (const Object *)cell, (const Object *)before);

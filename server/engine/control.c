@@ -64,7 +64,7 @@ static bool cancel(Session *session, uint32_t id) {
     Request *current = session->engine->current;
     if (current && current->session == session && current->id == id && !current->is_background) {
         request_interrupt(current, &request_cancelled);
-        return true;
+        return !current->run.is_committing;
     }
     FOR_EACH_LINK(link, &session->waiting) {
         Request *request = OWNER_OF(link, Request, wait.session_link);

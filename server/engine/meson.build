@@ -38,6 +38,7 @@ engine_sources = files(
   'request.c',
   'request_memory.c',
   'request_submit.c',
+  'request_unpack.c',
   'request_wait.c',
   'services.c',
   'session.c',

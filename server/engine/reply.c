@@ -1,5 +1,6 @@
 #include "server/engine/reply.h"
 
+#include "core/heap/bulk.h"
 #include "protocol/codes.h"
 #include "server/engine/engine.h"
 #include "server/engine/ops/access.h"
@@ -32,17 +33,29 @@ void pack_mended_text(msgpack_packer *packer, Bytes text) {
     if (packed < text.size) msgpack_pack_str_body(packer, text.data + packed, text.size - packed);
 }
 
-void pack_error(msgpack_packer *packer, const Engine *engine, Status status, Bytes message,
-                size_t more_fields) {
+static void pack_text(msgpack_packer *packer, Bytes text, bool is_utf8) {
+    if (is_utf8)
+        msgpack_pack_str_with_body(packer, text.data, text.size);
+    else
+        pack_mended_text(packer, text);
+}
+
+static void pack_error_fields(msgpack_packer *packer, const Engine *engine, Status status, Bytes message,
+                              bool is_utf8, size_t more_fields) {
     const char *leader = status == ERR_NOT_LEADER ? engine->replica.leader : NULL;
     msgpack_pack_map(packer, 2 + (leader != NULL) + more_fields);
     wire_pack_text(packer, "code");
     wire_pack_text(packer, error_code_name((ErrorCode)status));
     wire_pack_text(packer, "message");
-    pack_mended_text(packer, message);
+    pack_text(packer, message, is_utf8);
     if (!leader) return;
     wire_pack_text(packer, "leader");
     pack_mended_text(packer, bytes_of(leader));
+}
+
+void pack_error(msgpack_packer *packer, const Engine *engine, Status status, Bytes message,
+                size_t more_fields) {
+    pack_error_fields(packer, engine, status, message, false, more_fields);
 }
 
 static void pack_stack(msgpack_packer *packer, const Failure *failure) {
@@ -71,8 +84,10 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
     Bytes message = {failure->message.data,
                      failure->message.size < limit / 2 ? failure->message.size : limit / 2};
     bool names_op = request->txn.stage == TXN_BETWEEN_OPS || request->txn.stage == TXN_IN_OP;
-    pack_error(packer, request->engine, failure->status, message,
-               (size_t)(failure->type.size > 0) + (failure->depth > 0) + names_op + (task ? 2 : 0));
+    /* A script's message can be long, and this check lets the driver poll. */
+    bool is_utf8 = bulk_is_utf8(request->engine->vm, message);
+    pack_error_fields(packer, request->engine, failure->status, message, is_utf8,
+                      (size_t)(failure->type.size > 0) + (failure->depth > 0) + names_op + (task ? 2 : 0));
     if (failure->type.size > 0) {
         wire_pack_text(packer, "type");
         pack_mended_text(packer, failure->type);
@@ -110,12 +125,16 @@ Status reply_pack_own_failure(Request *request) {
     return failure.status;
 }
 
-void reply_send_output(Request *request, Bytes text) {
+static void send_output(Request *request, Bytes text, bool is_utf8) {
     msgpack_packer *packer = &request->session->outbox.packer;
     wire_pack_notification(packer, "output", 2);
     msgpack_pack_uint32(packer, request->id);
-    pack_mended_text(packer, text);
+    pack_text(packer, text, is_utf8);
     session_post(request->session, store_run_commit(request->engine->store));
+}
+
+void reply_send_output(Request *request, Bytes text) {
+    send_output(request, text, false);
 }
 
 static bool is_before(TextPosition left, TextPosition right) {
@@ -126,8 +145,8 @@ static bool is_before(TextPosition left, TextPosition right) {
  * another length, such as one with a time, shifts nothing after it. */
 static Bytes take_unsent(Request *request, Bytes text) {
     TextPosition *at = &request->run.printed_to;
-    size_t skipped = 0;
-    for (size_t i = 0; i < text.size; i++) {
+    size_t skipped = 0, i = 0;
+    for (; i < text.size && (skipped == i || is_before(*at, request->sent_to)); i++) {
         bool is_line_end = text.data[i] == '\n';
         if (((unsigned char)text.data[i] & 0xc0) == 0x80) {
             skipped += i > 0 && skipped == i;
@@ -136,6 +155,12 @@ static Bytes take_unsent(Request *request, Bytes text) {
         skipped += is_line_end ? at->line < request->sent_to.line : is_before(*at, request->sent_to);
         *at = is_line_end ? (TextPosition){at->line + 1, 0} : (TextPosition){at->line, at->column + 1};
     }
+    Bytes line = bytes_after(text, i);
+    for (const char *end; line.size > 0 && (end = memchr(line.data, '\n', line.size)) != NULL;) {
+        *at = (TextPosition){at->line + 1, 0};
+        line = bytes_after(line, (size_t)(end + 1 - line.data));
+    }
+    at->column += utf8_length(line);
     if (is_before(request->sent_to, *at)) request->sent_to = *at;
     return bytes_after(text, skipped);
 }
@@ -149,7 +174,8 @@ void reply_send_printed(Request *request) {
         request->has_dropped_output = printed->failed || outbox_unread_bytes(outbox) > most_unread ||
                                       !outbox_make_room(outbox, text.size);
         if (request->has_dropped_output) text = bytes_of("\n[too much output; the rest is dropped]\n");
-        if (text.size > 0) reply_send_output(request, text);
+        if (text.size > 0) send_output(request, text, request->memory.printed_utf8_bytes == printed->size);
     }
+    request->memory.printed_utf8_bytes = 0;
     byte_buffer_deinit(printed);
 }

@@ -143,6 +143,7 @@ Progress request_give_up(Request *request) {
 
 void request_interrupt(Request *request, const Error *error) {
     assert(request->state == REQUEST_STATE_PAUSED || request->state == REQUEST_STATE_POLLING);
+    if (request->run.is_committing) return;
     request->run.was_interrupted = true;
     /* A fault unwinds through the VM, so the error shows where the script was. */
     if (request_has_begun(request)) vm_fault(request->vm, error->status, "%s", error->message);
@@ -206,6 +207,7 @@ inline Progress request_check_outcome(Request *request, Progress progress) {
 static Progress commit(Request *request, Progress progress) {
     if (UNLIKELY(request_check_outcome(request, progress) == PROGRESS_FAILED)) return PROGRESS_FAILED;
     if (!request_has_begun(request) || request->run.is_dry) return progress;
+    request->run.is_committing = true;
     if (LIKELY(!engine_commit(request->engine, &request->error))) return progress;
     /* A full database still answers a read, and drops its key and the updates of instances that it made. */
     if (progress != PROGRESS_DONE || request->is_background || request->error.status != ERR_STORAGE ||
@@ -249,19 +251,23 @@ void request_call_handler(Request *request) {
     move(request, REQUEST_STATE_RUNNING);
     request->run.slice_ends_ns = engine->turn.now_ns + SLICE_NS;
     Progress progress = request->handler(request);
-    request->run.may_poll = false;
+    /* A poll can close the session, which would end the wait or the watch before the request has. */
+    if (UNLIKELY(progress == PROGRESS_WAITING || request->kind == REQUEST_WATCH))
+        request->run.may_poll = false;
     if (progress == PROGRESS_DONE || progress == PROGRESS_WAITING) progress = commit(request, progress);
     if (UNLIKELY(request->memory.printed.size > 0 || request->memory.printed.failed))
         reply_send_printed(request);
     if (UNLIKELY(progress == PROGRESS_PAUSED || progress == PROGRESS_FAILED))
         progress = request_leave_if_long(request, progress);
     if (UNLIKELY(progress == PROGRESS_PAUSED)) {
+        request->run.may_poll = false;
         outlast(request, REQUEST_STATE_PAUSED);
         return;
     }
 
     if (UNLIKELY(progress == PROGRESS_FAILED)) progress = request_block_if_migrating(request);
     if (UNLIKELY(progress == PROGRESS_FAILED)) reply_pack_own_failure(request);
+    request->run.may_poll = false;
     if (UNLIKELY(request_has_begun(request))) engine_rollback(engine);
     if (progress != PROGRESS_WAITING) request->deliver(request, progress == PROGRESS_DONE);
     if (engine->current == request) give_back_vm(request);

@@ -113,6 +113,7 @@ typedef struct {
     bool is_in_vm;   /* it was paused inside Io code */
     bool has_lasted; /* it has paused or polled */
     bool was_interrupted;
+    bool is_committing;        /* or has committed: it may poll, but nothing interrupts it */
     bool leaves_outdated;      /* see classes_leave_outdated */
     bool is_leaving, has_left; /* the loop, for a reader */
     bool gives_references;     /* for lists and maps too */
@@ -121,10 +122,11 @@ typedef struct {
 
 /* Memory that an ended request passes on to the next. */
 typedef struct {
-    msgpack_zone zone;     /* holds `params` */
-    ByteBuffer input;      /* what `params` point into, once that is no longer the transport's */
-    ByteBuffer printed;    /* what the script has printed, until that is sent */
-    ByteBuffer op_results; /* for each finished op of a `txn`, a size_t: its result's index in vm->held */
+    msgpack_zone zone;         /* holds `params` */
+    ByteBuffer input;          /* what `params` point into, once that is no longer the transport's */
+    ByteBuffer printed;        /* what the script has printed, until that is sent */
+    ByteBuffer op_results;     /* for each finished op of a `txn`, a size_t: its result's index in vm->held */
+    size_t printed_utf8_bytes; /* how many of `printed` are known to need no mending */
     Output output;
 } RequestMemory;
 

@@ -2,6 +2,7 @@
 #ifndef SERVER_ENGINE_REQUEST_INTERNAL_H
 #define SERVER_ENGINE_REQUEST_INTERNAL_H
 
+#include "protocol/unpacker.h"
 #include "server/engine/request.h"
 
 /* ---- request.c ---- */
@@ -26,6 +27,18 @@ Progress request_give_up(Request *request);
 
 /* The commit that must be durable before the request's answer leaves. */
 uint64_t request_shown_commit(const Request *request);
+
+/* ---- request_submit.c ---- */
+
+/* Admits the unpacked message, and gives the request its handler, or else its error. False if the message
+ * asks for no answer. */
+bool request_take_message(Request *request, UnpackResult result, const msgpack_object *message);
+
+/* ---- request_unpack.c ---- */
+
+/* Gives the request a handler that finishes the unpacking in later turns. False if the request cannot wait.
+ */
+bool request_unpack_later(Request *request, const Unpacker *unpacker);
 
 /* ---- request_wait.c ---- */
 

@@ -1,13 +1,17 @@
 /* The memory of requests. An ended request is kept for the next one, so the usual request allocates nothing.
  */
+#include "core/heap/bulk.h"
 #include "server/engine/engine.h"
 #include "server/engine/request_internal.h"
 
 enum { KEPT_BUFFER_BYTES = 1 << 20 };
 
 static void collect_output(Output *output, Bytes text) {
-    ByteBuffer *printed = &OWNER_OF(output, RequestMemory, output)->printed;
-    if (!printed->failed) byte_buffer_append(printed, text.data, text.size);
+    Request *request = OWNER_OF(output, Request, memory.output);
+    RequestMemory *memory = &request->memory;
+    if (memory->printed.failed || !byte_buffer_append(&memory->printed, text.data, text.size)) return;
+    /* Here, unlike when it is sent, checking a long text lets the driver poll. */
+    if (bulk_is_utf8(request->vm, text)) memory->printed_utf8_bytes += text.size;
 }
 
 Request *request_allocate(Engine *engine) {

@@ -28,41 +28,49 @@ RequestKind request_admit(Request *request, Bytes name, msgpack_object_array par
     return error->status ? REQUEST_COUNT : kind;
 }
 
-/* NULL if the message asks for no answer. A request that cannot be admitted has the kind REQUEST_COUNT. */
+inline bool request_take_message(Request *request, UnpackResult result, const msgpack_object *message) {
+    if (UNLIKELY(result == UNPACK_NO_MEMORY)) {
+        error_set(&request->error, ERR_LIMIT,
+                  "the server has no memory to unpack the request; send less at a time");
+        return true;
+    }
+    WireMessage call;
+    const char *flaw = result == UNPACK_DONE ? wire_read_message(message, &call) : "it cannot be unpacked";
+    if (UNLIKELY(flaw != NULL)) {
+        error_set(&request->error, ERR_BAD_REQUEST, "malformed message: %s", flaw);
+        return true;
+    }
+    if (UNLIKELY(call.kind != WIRE_REQUEST)) return false;
+    request->id = call.id;
+    request->params = call.params;
+    request->kind = request_admit(request, (Bytes){call.method.ptr, call.method.size}, call.params);
+    if (UNLIKELY(request->kind == REQUEST_COUNT)) return true;
+    request->handler = request->engine->services.by_request[request->kind].route->run;
+    request->service = request->engine->services.by_request[request->kind].state;
+    return true;
+}
+
+/* NULL if the message asks for no answer. A request that is not admitted, or not yet, has the kind
+ * REQUEST_COUNT. */
 static Request *decode(Session *session, Bytes bytes) {
-    Engine *engine = session->engine;
-    Request *request = request_new(engine, session, request_give_up);
+    enum { VALUES_AT_ONCE = 1 << 16 };
+    Request *request = request_new(session->engine, session, request_give_up);
     if (UNLIKELY(!request)) {
         session->transport->cut_off(session);
         return NULL;
     }
-    msgpack_object object;
-    WireMessage message;
-    size_t offset = 0;
-    msgpack_unpack_return outcome =
-        msgpack_unpack(bytes.data, bytes.size, &offset, &request->memory.zone, &object);
-    if (UNLIKELY(outcome == MSGPACK_UNPACK_NOMEM_ERROR)) {
-        error_set(&request->error, ERR_LIMIT,
-                  "the server has no memory to unpack the request; send less at a time");
-        return request;
+    Unpacker unpacker;
+    unpacker_init(&unpacker, bytes);
+    UnpackResult result = unpacker_run(&unpacker, &request->memory.zone, VALUES_AT_ONCE);
+    if (UNLIKELY(result == UNPACK_MORE)) {
+        if (wire_peek_request_id(bytes.data, bytes.size, &request->id) &&
+            request_unpack_later(request, &unpacker))
+            return request;
+        result = unpacker_run(&unpacker, &request->memory.zone, SIZE_MAX);
     }
-    bool is_unpacked = outcome > 0;
-    const char *flaw = is_unpacked ? wire_read_message(&object, &message) : "it cannot be unpacked";
-    if (UNLIKELY(flaw != NULL)) {
-        error_set(&request->error, ERR_BAD_REQUEST, "malformed message: %s", flaw);
-        return request;
-    }
-    if (UNLIKELY(message.kind != WIRE_REQUEST)) {
-        request_end(request);
-        return NULL;
-    }
-    request->id = message.id;
-    request->params = message.params;
-    request->kind = request_admit(request, (Bytes){message.method.ptr, message.method.size}, message.params);
-    if (UNLIKELY(request->kind == REQUEST_COUNT)) return request;
-    request->handler = engine->services.by_request[request->kind].route->run;
-    request->service = engine->services.by_request[request->kind].state;
-    return request;
+    if (LIKELY(request_take_message(request, result, &unpacker.root))) return request;
+    request_end(request);
+    return NULL;
 }
 
 static bool is_out_of_band(const Request *request) {

@@ -8,6 +8,7 @@
 #define ENGINE_SERVICES(X) \
     X(clock) \
     X(crashes) \
+    X(unpacking) \
     X(sweep) \
     X(slowlog) \
     X(keys) \

@@ -1,12 +1,13 @@
 #include "server/engine/storage.h"
 
-#include "core/heap/tables.h"
+#include "core/heap/shape.h"
 #include "core/record/commit.h"
 #include "server/engine/author.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/garbage/unlinked.h"
 
 #include <assert.h>
+#include <sys/param.h>
 
 enum { CACHE_PER_SWEEP_BYTE = 8, ALLOWANCE_BYTES_MIN = 2 << 20 };
 
@@ -16,17 +17,25 @@ typedef struct Storage {
     Engine *engine;
     RecordSource source;
     CommitSink sink;
+    FreedHook freed;
+    uint64_t rewrite_bytes; /* see heap_pressure */
     ByteBuffer record;
     Unlinked unlinked; /* by the commit that is being made */
     Error failure;     /* of a callback that cannot return one */
 } Storage;
 
+static void earn_rewrite(Storage *storage, size_t bytes) {
+    if (UNLIKELY(storage->rewrite_bytes > 0)) storage->rewrite_bytes -= MIN(storage->rewrite_bytes, bytes);
+}
+
 /* ---- What the VM asks of the store ---- */
 
 static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
-    const Engine *engine = OWNER_OF(source, Storage, source)->engine;
-    return garbage_has_tombstone(engine->garbage, oid) ? ERR_NOT_FOUND
-                                                       : store_load(engine->store, oid, entity, error);
+    Storage *storage = OWNER_OF(source, Storage, source);
+    if (garbage_has_tombstone(storage->engine->garbage, oid)) return ERR_NOT_FOUND;
+    Status status = store_load(storage->engine->store, oid, entity, error);
+    if (!status) earn_rewrite(storage, entity->record.size);
+    return status;
 }
 
 /* Rows come from extents and indexes, so none has a tombstone. */
@@ -40,6 +49,7 @@ static void sink_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {
     Storage *storage = OWNER_OF(sink, Storage, sink);
     const Engine *engine = storage->engine;
     Error *failure = &storage->failure;
+    earn_rewrite(storage, body.size);
     if (!failure->status && !garbage_see_entry(engine->garbage, kinds[kind], oid, body, failure))
         failure->status = store_add(engine->store, kinds[kind], oid, body, failure);
 }
@@ -78,6 +88,8 @@ static Status heap_encode(void *context, Oid oid, Bytes *record, Error *error) {
     if (!entity || !(entity->cell.flags & CELL_DIRTY)) return ERR_NOT_FOUND;
     msgpack_packer packer = record_begin(engine->storage);
     record_flush(engine->vm, entity, &packer);
+    if (UNLIKELY(entity->cell.tag <= TAG_LAST_OBJECT && object_is_wide((Object *)entity)))
+        engine->storage->rewrite_bytes = MAX(engine->storage->rewrite_bytes, engine->storage->record.size);
     return record_end(engine->storage, record, error);
 }
 
@@ -117,12 +129,22 @@ static void forget(void *engine, Oid oid) {
     record_flushed(vm, entity); /* no sweep will come for it */
 }
 
+static bool has_tombstone(FreedHook *hook, Oid oid) {
+    return garbage_has_tombstone(OWNER_OF(hook, Storage, freed)->engine->garbage, oid);
+}
+
+static void hide_freed(void *context, bool hides) {
+    Engine *engine = context;
+    engine->vm->freed = hides ? &engine->storage->freed : NULL;
+}
+
 static Status heap_apply(void *context, const CommitEntry *entry, Error *error) {
     Engine *engine = context;
     Vm *vm = engine->vm;
     if (store_next_oid(engine->store) > vm->next_oid) vm->next_oid = store_next_oid(engine->store);
     /* An entity that this node's collector deletes has left the heap already, when it got its tombstone. */
     if (entry->kind == COMMIT_FREE && garbage_is_deleting(engine->garbage)) return STATUS_OK;
+    earn_rewrite(engine->storage, entry->payload.size);
     if (garbage_apply_entry(engine->garbage, entry, error)) return error->status;
     if (entry->kind != COMMIT_CHANGE && entry->kind != COMMIT_FREE) return STATUS_OK;
     if (entry->kind == COMMIT_CHANGE && resident_find(vm, entry->oid))
@@ -134,12 +156,16 @@ static Status heap_apply(void *context, const CommitEntry *entry, Error *error) 
     return STATUS_OK;
 }
 
-/* Dirty entities, taken to be of the heap's average size, may fill half the cache. */
+/* Dirty entities, taken to be of the heap's average size, may fill half the cache.
+ *
+ * One wide object can do that alone, and each write to it would then start a sweep of its whole record. So
+ * after such a sweep there is no pressure until as many bytes have been logged or loaded. */
 static uint64_t heap_pressure(void *context, uint64_t dirty) {
     const Vm *vm = ((Engine *)context)->vm;
     size_t allowance = vm->options.cache_bytes / 2, bytes = vm->stats.bytes;
     if (allowance < ALLOWANCE_BYTES_MIN) allowance = ALLOWANCE_BYTES_MIN;
-    if (bytes < allowance || vm->stats.resident == 0) return 0;
+    if (bytes < allowance || vm->stats.resident == 0 || ((Engine *)context)->storage->rewrite_bytes > 0)
+        return 0;
     return (dirty < vm->stats.resident ? bytes / vm->stats.resident * dirty : bytes) / allowance;
 }
 
@@ -172,10 +198,12 @@ Status storage_open(Engine *engine, Error *error) {
     if (!engine->storage) return store_out_of_memory(error);
     *engine->storage = (Storage){.engine = engine,
                                  .source = {find_record, read_in_place},
+                                 .freed = {has_tombstone},
                                  .sink = {sink_entry, sink_dirtied, sink_unlinked, sink_resized}};
     StoreOptions options = fit_to_cache(&engine->options);
     if (store_open(&options, &engine->store, error)) return error->status;
-    engine->garbage = garbage_new(engine->store, &(GarbageHeap){engine, forget, commit_garbage, heap_merge});
+    engine->garbage =
+        garbage_new(engine->store, &(GarbageHeap){engine, forget, hide_freed, commit_garbage, heap_merge});
     if (!engine->garbage) return store_out_of_memory(error);
     store_set_heap(engine->store, &(StoreHeap){.context = engine,
                                                .encode = heap_encode,

@@ -4,7 +4,7 @@
 
 /* A sync on the loop holds up reads, and one on a thread makes writes a little slower. Past SLOW_SYNC_US the
  * thread is the better choice. */
-enum { SLOW_SYNC_US = 1500, SYNC_STEP_US = 50 };
+enum { SLOW_SYNC_US = 1500, SYNC_STEP_US = 50, LARGE_FRAME_BYTES = 4 << 20 };
 
 static int write_seal(Disk *disk, const LogWrite *write) {
     int code =
@@ -162,6 +162,10 @@ bool log_syncs_off_loop(const Log *log) {
     return mode == SYNC_ADAPTIVE ? log->typical_sync_us > SLOW_SYNC_US : mode == SYNC_OFF_LOOP;
 }
 
+static bool is_slow_to_write(const Log *log) {
+    return log->options->sync_mode == SYNC_ADAPTIVE && log->write.frame.size > LARGE_FRAME_BYTES;
+}
+
 Status log_sync(Log *log, bool wait, Error *error) {
     LogWrite *write = &log->write;
     assert(write->state != WRITE_FAILED);
@@ -172,7 +176,7 @@ Status log_sync(Log *log, bool wait, Error *error) {
     }
     if (log->pending.size == 0) return STATUS_OK;
     write_prepare(log);
-    if (wait || !log_syncs_off_loop(log)) {
+    if (wait || (!log_syncs_off_loop(log) && !is_slow_to_write(log))) {
         write_run(log);
         return write_collect(log, error);
     }

@@ -1,6 +1,8 @@
 #include "core/base/byte_buffer.h"
+#include "core/base/msgpack_walk.h"
 #include "core/base/status.h"
 #include "protocol/scanner.h"
+#include "protocol/unpacker.h"
 #include "protocol/wire.h"
 #include "tests/unit/unit.h"
 
@@ -120,6 +122,51 @@ static void the_id_of_a_request_is_read_from_its_start(void **state) {
     }
 }
 
+/* Gives how many runs it took. The unpacker must agree with msgpack-c, also on what is malformed. */
+static size_t assert_unpacks_alike(Bytes message, size_t values_a_run) {
+    msgpack_zone *zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
+    Unpacker unpacker;
+    unpacker_init(&unpacker, message);
+    UnpackResult result;
+    size_t runs = 1;
+    while ((result = unpacker_run(&unpacker, zone, values_a_run)) == UNPACK_MORE) runs++;
+    msgpack_object expected;
+    bool is_sound = packed_is_one_value(message) && msgpack_unpack(message.data, message.size, NULL, zone,
+                                                                   &expected) == MSGPACK_UNPACK_SUCCESS;
+    assert_int_equal(result, is_sound ? UNPACK_DONE : UNPACK_MALFORMED);
+    if (is_sound) assert_true(msgpack_object_equal(unpacker.root, expected));
+    msgpack_zone_free(zone);
+    return runs;
+}
+
+static void the_unpacker_agrees_with_the_library_however_it_is_paused(void **state) {
+    ByteBuffer stream = {0};
+    msgpack_packer packer = byte_buffer_packer(&stream);
+    pack_every_format(&packer);
+    assert_int_equal(assert_unpacks_alike(byte_buffer_bytes(&stream), SIZE_MAX), 1);
+    assert_true(assert_unpacks_alike(byte_buffer_bytes(&stream), 1) > 65536);
+    for (size_t size = 0; size < 1000; size++) assert_unpacks_alike((Bytes){stream.data, size}, 7);
+    byte_buffer_deinit(&stream);
+}
+
+static void the_unpacker_reads_every_scalar_and_nests_to_the_limit(void **state) {
+    static const uint8_t fills[] = {0x00, 0x01, 0x7f, 0x80, 0xfe};
+    uint8_t bytes[SCAN_MAX_DEPTH + 2];
+    for (unsigned first = 0; first <= UINT8_MAX; first++) {
+        for (size_t i = 0; i < COUNT_OF(fills); i++) {
+            memset(bytes, fills[i], sizeof bytes);
+            bytes[0] = (uint8_t)first;
+            size_t size = packed_token_size(bytes, sizeof bytes);
+            if (size <= sizeof bytes) assert_unpacks_alike((Bytes){(char *)bytes, size}, 1);
+        }
+    }
+    for (size_t size = SCAN_MAX_DEPTH - 1; size <= sizeof bytes; size++) {
+        memset(bytes, 0x91, size);
+        bytes[size - 1] = 0x90;
+        assert_unpacks_alike((Bytes){(char *)bytes, size}, 3);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_end_is_found_however_the_stream_is_cut),
@@ -128,6 +175,8 @@ int main(void) {
         cmocka_unit_test(depth_counts_only_the_containers_that_are_open),
         cmocka_unit_test(the_stream_goes_on_after_a_refused_message),
         cmocka_unit_test(the_unused_format_is_malformed),
+        cmocka_unit_test(the_unpacker_agrees_with_the_library_however_it_is_paused),
+        cmocka_unit_test(the_unpacker_reads_every_scalar_and_nests_to_the_limit),
         cmocka_unit_test(the_id_of_a_request_is_read_from_its_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

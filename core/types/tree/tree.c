@@ -296,6 +296,7 @@ void tree_cut_root(Vm *vm, Tree *list) {
             Part *part = part_new(vm, &below);
             node_copy(vm, part, 0, &below, from, to);
             node_fill(vm, list, i, (Entry){.value = cell_value(part), .size = node_total(&part->node)});
+            vm_spend(vm, to - from); /* so that the host can poll: the cut cannot stop half way */
             from = to;
         }
         node_close(list, 0, parts);

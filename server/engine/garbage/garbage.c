@@ -56,7 +56,8 @@ struct Garbage {
     uint64_t grace_ms, requested_grace_ms;
     Grace grace;
     IdSet tombstones;
-    size_t deleted_to; /* the slot of `tombstones.runs` that deletion has reached */
+    size_t slots_to_forget; /* of `tombstones.runs`, whose entities may still be in the heap */
+    size_t deleted_to;      /* the slot of `tombstones.runs` that deletion has reached */
 
     Stage stage;
     bool awaits_sweep;
@@ -284,10 +285,15 @@ static Status write_tombstones(Garbage *garbage, Error *error) {
     garbage->tombstones = *unmarked;
     *unmarked = (IdSet){0};
     end_marking(garbage, STAGE_DELETE);
-    const HashTable *runs = &garbage->tombstones.runs;
-    for (size_t i = 0; i < runs->capacity; i++)
-        if (runs->slots[i].value) forget_run(garbage, runs->slots[i].key, runs->slots[i].value);
+    garbage->slots_to_forget = garbage->tombstones.runs.capacity;
+    garbage->heap.hide(garbage->heap.context, garbage->slots_to_forget > 0);
     return STATUS_OK;
+}
+
+static void forget_next_run(Garbage *garbage) {
+    const HashSlot *run = &garbage->tombstones.runs.slots[--garbage->slots_to_forget];
+    if (run->value) forget_run(garbage, run->key, run->value);
+    if (garbage->slots_to_forget == 0) garbage->heap.hide(garbage->heap.context, false);
 }
 
 /* Reading comes first, so that nothing is left to read when the tombstones are written. */
@@ -404,6 +410,10 @@ bool garbage_is_due(const Garbage *garbage) {
 
 uint64_t garbage_work(Garbage *garbage, uint64_t now_ms) {
     if (!garbage->is_enabled) return UINT64_MAX;
+    if (garbage->slots_to_forget > 0) {
+        forget_next_run(garbage);
+        return 0;
+    }
     uint64_t wait_ms = grace_advance(&garbage->grace, now_ms);
     garbage->may_find_garbage |=
         grace_expire(&garbage->grace, now_ms, garbage->grace_ms + BACKGROUND_MARGIN_MS);
@@ -470,6 +480,7 @@ static void clear(Garbage *garbage) {
     grace_deinit(&garbage->grace);
     id_set_deinit(&garbage->tombstones);
     garbage->is_requested = garbage->awaits_sweep = garbage->lacks_room = false;
+    garbage->slots_to_forget = 0;
 }
 
 Status garbage_reset(Garbage *garbage, Error *error) {

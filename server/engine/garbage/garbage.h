@@ -4,6 +4,7 @@
  *     mark      from the roots and all that is within its grace, through LMDB's records
  *     list      the stored ids that are not marked
  *     tombstone one commit gives those ids tombstones, after which they cannot be loaded (tombstones.h)
+ *     forget    those that are in the heap leave it, a run of ids at a time
  *     delete    a run of ids in each commit
  *
  * From the first step to the fourth, whatever a commit links or changes and whatever a client is handed is
@@ -20,6 +21,8 @@ typedef struct {
     void *context;
     /* Drops an entity from the heap, if it is there. */
     void (*forget)(void *context, Oid oid);
+    /* While it hides them, the heap does not find the entities that have tombstones, though it has them. */
+    void (*hide)(void *context, bool hides);
     /* Commits the entries that the collector has added to the store. */
     Status (*commit)(void *context, Error *error);
     /* Gives the entity as it is now, in one record, which is borrowed until the next call. */

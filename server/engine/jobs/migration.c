@@ -27,6 +27,7 @@ static Progress handle_step(Request *request) {
         classes_set_witness(
             vm, &crashes_begin(((Migration *)request->service)->crashes, WORK_MIGRATION)->subject);
     }
+    request->run.may_poll = true;
     RunState state =
         resumes ? vm_continue(vm, SLICE_NS) : vm_run(vm, classes_work(vm, SLICE_NS), PAUSE_AFTER_NS);
     if (state == RUN_PAUSED) return PROGRESS_PAUSED;

@@ -5,7 +5,7 @@
 #include "server/engine/service.h"
 
 /* A page ends after looking at so many, so that a rare state among millions holds nobody up. */
-enum { DEFAULT_ROWS = 100, MOST_EXAMINED = 20000 };
+enum { DEFAULT_ROWS = 100, MOST_EXAMINED = 20000, WORK_PER_TASK = 64 };
 
 static TaskState state_named(const msgpack_object *name) {
     TaskState state = 0;
@@ -27,6 +27,7 @@ static Progress handle_tasks(Request *request) {
     if (limit && limit->via.u64 == 0)
         return request_fail(request, ERR_BAD_REQUEST, "the limit must be at least 1");
     request_begin(request);
+    request->run.may_poll = true;
     Vm *vm = request->vm;
     Map *unfinished = task_table(vm, vm->builtins[BUILTIN_SCHEDULER], SLOT_unfinished, false);
     uint64_t most = limit ? limit->via.u64 : DEFAULT_ROWS;
@@ -36,7 +37,7 @@ static Progress handle_tasks(Request *request) {
     Value task;
     for (size_t examined = 0; unfinished; examined++) {
         Value last = id;
-        if (!map_next(vm, unfinished, &id, &task)) break;
+        if (!vm_spend(vm, WORK_PER_TASK) || !map_next(vm, unfinished, &id, &task)) break;
         if (list_size(rows) == most || examined == MOST_EXAMINED) {
             next = last;
             break;

@@ -205,7 +205,8 @@ static bool gather_names(Object *object, void *data) {
     Symbol *name;
     Value held;
     vm_observe(completion->vm, object, NULL);
-    for (size_t cursor = 0; object_next_slot(completion->vm, object, &cursor, &name, &held);)
+    for (size_t cursor = 0;
+         object_next_slot(completion->vm, object, &cursor, &name, &held) && vm_spend(completion->vm, 4);)
         if (name->size >= prefix.size && memcmp(name->bytes, prefix.data, prefix.size) == 0)
             map_put_text(completion->vm, completion->names, text_bytes(name), VALUE_NIL);
     return !vm_faulted(completion->vm);
@@ -216,7 +217,8 @@ static Value start_complete(Request *request, Value target, msgpack_object_array
     Completion completion = {vm, param_text(&params.ptr[1]), map_new(vm)};
     object_walk(vm, target, LOOKUP_NO_GLOBALS, gather_names, &completion);
     List *names = list_new(vm);
-    for (Value name = VALUE_ABSENT, unused; map_next(vm, completion.names, &name, &unused);)
+    for (Value name = VALUE_ABSENT, unused;
+         vm_spend(vm, 4) && map_next(vm, completion.names, &name, &unused);)
         list_append(vm, names, name);
     return cell_value(names);
 }

@@ -1,6 +1,7 @@
 /* Recursion here is bounded: by the scanner on the way in, and by WIRE_MAX_VALUE_DEPTH on the way out. */
 #include "server/engine/ops/values.h"
 
+#include "core/heap/bulk.h"
 #include "core/types/date.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
@@ -102,7 +103,7 @@ Value value_from_wire(Request *request, const msgpack_object *wire) {
     case MSGPACK_OBJECT_FLOAT32:
     case MSGPACK_OBJECT_FLOAT64: return value_float(vm, wire->via.f64);
     case MSGPACK_OBJECT_STR:
-        if (bytes_are_utf8(param_text(wire))) return text_new(vm, param_text(wire));
+        if (bulk_is_utf8(vm, param_text(wire))) return text_new(vm, param_text(wire));
         return vm_fault(vm, ERR_BAD_REQUEST, "a string is not UTF-8; send bytes as bin");
     case MSGPACK_OBJECT_BIN: return text_new_binary(vm, (Bytes){wire->via.bin.ptr, wire->via.bin.size});
     case MSGPACK_OBJECT_ARRAY: return list_from_wire(request, wire->via.array);
@@ -129,7 +130,7 @@ Value step_from_wire(Request *request, Value target, const msgpack_object *wire)
     int64_t position;
     if (wire->type == MSGPACK_OBJECT_STR && tag == TAG_LIST && read_decimal(param_text(wire), &position))
         return value_integer(request->vm, position);
-    if (wire->type == MSGPACK_OBJECT_STR && tag != TAG_MAP && bytes_are_utf8(param_text(wire)))
+    if (wire->type == MSGPACK_OBJECT_STR && tag != TAG_MAP && bulk_is_utf8(request->vm, param_text(wire)))
         return cell_value(symbol_intern(request->vm, param_text(wire)));
     uint32_t index;
     if (!is_key(wire) && !wire_read_result_index(wire, &index))

@@ -156,7 +156,7 @@ Progress request_run_as_of(Request *request, const msgpack_object *as_of) {
 static bool may_leave(const Request *request) {
     const Engine *engine = request->engine;
     if (request->is_background || request->stays_on_loop || request->run.was_interrupted ||
-        !request_has_begun(request) || !engine->options.readers.leave_after_ms)
+        request->run.is_committing || !request_has_begun(request) || !engine->options.readers.leave_after_ms)
         return false;
     const RequestRow *row = &request_rows[request->kind];
     bool is_read = request->kind == REQUEST_TXN || (row->is_op && !row->writes && !request->run.is_dry);
