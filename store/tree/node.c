@@ -407,3 +407,52 @@ size_t tree_node_encode(const Row *rows, size_t count, ByteBuffer *out) {
     out->size += head_size + layout.body_bytes;
     return head_size;
 }
+
+/* ---- Patching ---- */
+
+static Bytes head_of(const Node *node) {
+    const char *start = node->prefix.data - BIN16_SIZE - BINS_AT;
+    return (Bytes){start, (size_t)(node->shared.data + node->shared.size + BIN32_SIZE - start)};
+}
+
+size_t tree_node_patched_size(const Node *node, const RowPatch *patches, size_t count) {
+    size_t body_bytes = node->bodies.size;
+    for (const RowPatch *patch = patches; patch < patches + count; patch++) {
+        Row old = tree_node_row(node, patch->index);
+        const Row *row = patch->row;
+        if (row->form != old.form || row->form == ROW_LOST || !is_same(row->shared, old.shared) ||
+            row->stamp < node->least_stamp || width_of(row->stamp - node->least_stamp) > node->stamps.width)
+            return 0;
+        body_bytes += row->body.size - old.body.size;
+    }
+    size_t size = head_of(node).size + body_bytes;
+    bool fits = node->checksums.width == sizeof(uint32_t) && width_of(body_bytes) <= node->body_ends.width;
+    return fits && size <= NODE_BYTES ? size : 0;
+}
+
+/* Sets one number of a column, in a copy of the head. */
+static inline void put_in_copy(char *copy, Bytes head, Column column, size_t index, uint64_t number) {
+    put_number(copy + ((const char *)column.data - head.data) + index * column.width, number, column.width);
+}
+
+size_t tree_node_patch(const Node *node, const RowPatch *patches, size_t count, ByteBuffer *out) {
+    if (!byte_buffer_reserve(out, NODE_BYTES)) return 0;
+    Bytes head = head_of(node);
+    char *copy = out->data + out->size, *bodies = put_bytes(copy, head), *at = bodies;
+    size_t copied = 0; /* of the old bodies */
+    for (size_t i = 0; i < count; i++) {
+        size_t index = patches[i].index, next = i + 1 < count ? patches[i + 1].index : node->count;
+        const Row *row = patches[i].row;
+        size_t start = index ? column_at(node->body_ends, index - 1) : 0;
+        at = put_bytes(put_bytes(at, (Bytes){node->bodies.data + copied, start - copied}), row->body);
+        copied = column_at(node->body_ends, index);
+        put_in_copy(copy, head, node->stamps, index, row->stamp - node->least_stamp);
+        put_in_copy(copy, head, node->checksums, index, row->checksum);
+        for (size_t end = (size_t)(at - bodies); end != copied && index < next; index++)
+            put_in_copy(copy, head, node->body_ends, index, column_at(node->body_ends, index) + end - copied);
+    }
+    at = put_bytes(at, bytes_after(node->bodies, copied));
+    save_be32(bodies - sizeof(uint32_t), (uint32_t)(at - bodies));
+    out->size += (size_t)(at - copy);
+    return head.size;
+}

@@ -86,4 +86,17 @@ size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes);
 /* Appends a node of rows that tree_node_fit allowed, and gives the size of its head; 0 if memory ran out. */
 size_t tree_node_encode(const Row *rows, size_t count, ByteBuffer *out);
 
+/* A new body, stamp and checksum for one row of a node. */
+typedef struct {
+    size_t index;
+    const Row *row;
+} RowPatch;
+
+/* The size that the node has with these patches, which are in order. 0 if a patch changes a row's form or
+ * shared bytes, or does not fit the node or its columns. */
+size_t tree_node_patched_size(const Node *node, const RowPatch *patches, size_t count);
+
+/* Appends the node with patches that fit, as tree_node_encode does. It copies the rest without reading it. */
+size_t tree_node_patch(const Node *node, const RowPatch *patches, size_t count, ByteBuffer *out);
+
 #endif

@@ -1,11 +1,13 @@
 /* An update goes down to the leaves that its edits touch, and writes them and their directories anew.
- * Neighbours that are both touched are joined and cut afresh, which keeps nodes full as rows grow and go. */
+ * Neighbours that are both touched are joined and cut afresh, which keeps nodes full as rows grow and go. A leaf
+ * whose edits only replace rows, and still fit, is copied and patched instead. */
 #include "store/tree/tree.h"
 
 #include "core/base/array.h"
 #include "core/base/byte_order.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 /* A node is cut at this size, which leaves its rows some room to grow. */
 enum { FILL_BYTES = NODE_BYTES * 15 / 16, SPARSE_BYTES = NODE_BYTES * 3 / 4 };
@@ -29,6 +31,7 @@ typedef struct {
     TreeWriter *writer;
     const Tree *tree;
     Rows leaf; /* the old rows of the leaf that is being merged */
+    ARRAY_OF(RowPatch) patches;
     int code;  /* the first failure */
 } Update;
 
@@ -95,21 +98,37 @@ static void add_link(Update *update, const Run *run, Bytes key, NodeLink link) {
              1);
 }
 
-/* Writes one node. A directory is written twice, as its loss would lose all below it. */
-static void put_node(Update *update, const Run *run, uint64_t number, const Row *rows, size_t count) {
-    ByteBuffer *batch = update->writer->batch;
-    size_t item_at = batch->size;
+/* A node that is being added to the batch. */
+typedef struct {
+    uint64_t number;
+    size_t item_at, node_at;
+} OpenNode;
+
+static OpenNode begin_node(Update *update, uint64_t number) {
+    size_t item_at = update->writer->batch->size;
     begin_item(update, SPACE_NODES, number, 0);
-    size_t node_at = batch->size, head_size = update->code ? 0 : tree_node_encode(rows, count, batch);
+    return (OpenNode){number, item_at, update->writer->batch->size};
+}
+
+/* A directory is written twice, as its loss would lose all below it. */
+static void end_node(Update *update, const Run *run, OpenNode open, Bytes first_key, size_t head_size) {
+    ByteBuffer *batch = update->writer->batch;
+    uint64_t number = open.number;
+    size_t node_at = open.node_at;
     if (head_size == 0) fail(update, ENOMEM);
     if (update->code) return;
     uint32_t size = (uint32_t)(batch->size - node_at);
-    memcpy(batch->data + item_at + offsetof(BatchItem, value_size), &size, sizeof size);
+    memcpy(batch->data + open.item_at + offsetof(BatchItem, value_size), &size, sizeof size);
     Bytes covered = {batch->data + node_at, run->height ? size : head_size};
-    add_link(update, run, rows->key, (NodeLink){number, covered.size, tree_node_checksum(number, covered)});
+    add_link(update, run, first_key, (NodeLink){number, covered.size, tree_node_checksum(number, covered)});
     if (run->height == 0) return;
     begin_item(update, SPACE_COPIES, number, size);
     if (!update->code) byte_buffer_put(batch, (Bytes){batch->data + node_at, size});
+}
+
+static void put_node(Update *update, const Run *run, uint64_t number, const Row *rows, size_t count) {
+    OpenNode open = begin_node(update, number);
+    end_node(update, run, open, rows->key, update->code ? 0 : tree_node_encode(rows, count, update->writer->batch));
 }
 
 /* Cuts a run into nodes, which take over its numbers, and leaves it empty. */
@@ -195,6 +214,30 @@ static bool pass_large_leaf(Update *update, NodeLink link, Edits edits, Run *run
     return true;
 }
 
+/* Writes the leaf with its edits patched in. False if it must be cut afresh: it is to be joined to the leaf
+ * before it, its rows come or go, or it would be too large or grow sparse. */
+static bool patch_leaf(Update *update, const Node *node, NodeLink link, Edits edits, Run *run) {
+    update->patches.count = 0;
+    if (run->rows.count > 0 || run->numbers.count > 1 || !array_reserve(&update->patches, edits.count)) return false;
+    for (const TreeEdit *edit = edits.items; edit < edits.items + edits.count; edit++) {
+        bool is_there;
+        size_t rank = tree_node_rank(node, edit->row.key, &is_there);
+        if (!is_there || edit->removes) return false;
+        update->patches.items[update->patches.count++] = (RowPatch){rank - 1, &edit->row};
+    }
+    size_t size = tree_node_patched_size(node, update->patches.items, edits.count);
+    if (size < MIN(link.covered + node->bodies.size, SPARSE_BYTES)) return false;
+    Bytes suffix = tree_node_suffix(node, 0);
+    char *key = allocate(update, node->prefix.size + suffix.size);
+    OpenNode open = begin_node(update, link.number);
+    if (update->code) return true;
+    memcpy(mempcpy(key, node->prefix.data, node->prefix.size), suffix.data, suffix.size);
+    end_node(update, run, open, (Bytes){key, node->prefix.size + suffix.size},
+             tree_node_patch(node, update->patches.items, edits.count, update->writer->batch));
+    run->numbers.count = 0;
+    return true;
+}
+
 static bool removes_any(Edits edits) {
     for (size_t i = 0; i < edits.count; i++)
         if (edits.items[i].removes) return true;
@@ -259,7 +302,7 @@ static void merge_node(Update *update, NodeLink link, Bytes first, Bytes end, Ed
         fail(update, code ? code : ENOMEM);
     } else if (run->height > 0) {
         merge_directory(update, &node, end, edits, run);
-    } else {
+    } else if (!patch_leaf(update, &node, link, edits, run)) {
         unpack_rows(update, &node, &update->leaf);
         bool is_large = !update->code && node.bodies.size > NODE_BYTES;
         if (!is_large || !pass_large_leaf(update, link, edits, run)) merge_leaf(update, edits, run);
@@ -299,5 +342,6 @@ int tree_update(TreeWriter *writer, Tree *tree, const TreeEdit *edits, size_t co
     run_deinit(&run);
     array_deinit(&links);
     array_deinit(&update.leaf);
+    array_deinit(&update.patches);
     return update.code;
 }

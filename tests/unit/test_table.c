@@ -182,6 +182,34 @@ static void the_trees_match_a_model_and_leak_no_node(void **state) {
     assert_int_equal(count_nodes(fixture, SPACE_NODES) + count_nodes(fixture, SPACE_COPIES), 0);
 }
 
+static void put_text(Fixture *fixture, Oid oid, uint64_t stamp, size_t size) {
+    char text[64];
+    StoredEntity entity = {.record = {memset(text, 'a' + (int)(stamp % 26), size), size}};
+    fixture->entities[oid] = (int)(stamp * sizeof text + size);
+    OK(edits_put_entity(&fixture->edits, oid, stamp, &entity, &fixture->error));
+}
+
+/* Such edits are patched into their leaves, until a stamp outgrows its column or the rows their leaf. */
+static void replaced_rows_of_other_sizes_leave_their_neighbours_whole(void **state) {
+    enum { ROWS = 5000 };
+    Fixture *fixture = *state;
+    for (Oid oid = 1; oid <= ROWS; oid++) put_text(fixture, oid, 1 + oid % 2, 20);
+    for (uint64_t stamp = 3; stamp < 400; stamp += 20) {
+        for (Oid oid = 1; oid <= ROWS; oid += 1 + below(fixture, stamp % 3 ? 300 : 6))
+            put_text(fixture, oid, stamp, 1 + below(fixture, stamp < 200 ? 63 : 10));
+        write_edits(fixture);
+        for (Oid oid = 1; oid <= ROWS; oid++) {
+            StoredEntity entity;
+            char text[64];
+            size_t written_at = (size_t)fixture->entities[oid] / sizeof text;
+            OK(table_get(&fixture->reader, oid, &entity, NULL, &fixture->error));
+            assert_int_equal(entity.commit, written_at);
+            assert_int_equal(entity.record.size, (size_t)fixture->entities[oid] % sizeof text);
+            assert_memory_equal(entity.record.data, memset(text, 'a' + (int)(written_at % 26), sizeof text), entity.record.size);
+        }
+    }
+}
+
 /* Flips bits in one byte of a node, or with no bits removes the node. False if there is no such node. */
 static bool damage_node(Fixture *fixture, Space space, uint64_t number, size_t at, unsigned char bits) {
     char name[sizeof number];
@@ -281,6 +309,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_state_that_went_back_in_time_is_neither_read_nor_built_on),
         TEST(the_trees_match_a_model_and_leak_no_node),
+        TEST(replaced_rows_of_other_sizes_leave_their_neighbours_whole),
         TEST(writes_around_damage_neither_hide_it_nor_spread_it),
         TEST(one_flipped_bit_in_each_node_costs_at_most_its_row),
         TEST(a_directory_that_is_lost_with_its_copy_stops_writes_below_it),
