@@ -44,10 +44,20 @@ static void set_float(msgpack_object *object, uint64_t bits, size_t size) {
     object->type = size == sizeof narrow ? MSGPACK_OBJECT_FLOAT32 : MSGPACK_OBJECT_FLOAT64;
 }
 
+/* For a token that packed_short_size knows. */
+static inline void set_short(msgpack_object *object, const uint8_t *token) {
+    if (*token < FIXMAP) {
+        set_integer(object, *token, false);
+        return;
+    }
+    object->type = MSGPACK_OBJECT_STR;
+    object->via.str = (msgpack_object_str){(uint32_t)packed_short_size(*token) - 1, (const char *)token + 1};
+}
+
 static inline void set_scalar(msgpack_object *object, uint8_t first, const uint8_t *body, uint32_t size) {
-    if (first < FIXMAP || first >= NEGATIVE_FIXINT) {
-        set_integer(object, (uint64_t)(int8_t)first, first >= NEGATIVE_FIXINT);
-    } else if (first < NIL || (first >= STR_8 && first <= STR_32)) {
+    if (first >= NEGATIVE_FIXINT) {
+        set_integer(object, (uint64_t)(int8_t)first, true);
+    } else if (first >= STR_8 && first <= STR_32) {
         object->type = MSGPACK_OBJECT_STR;
         object->via.str = (msgpack_object_str){size, (const char *)body};
     } else if (first >= UINT_8 && first <= UINT_64) {
@@ -88,16 +98,23 @@ UnpackResult unpacker_run(Unpacker *unpacker, msgpack_zone *zone, size_t most) {
     size_t depth = unpacker->depth;
     Unfilled places = unpacker->open[depth];
     for (; most > 0; most--) {
-        PackedToken token;
-        if (at == end || !packed_token_read(at, (size_t)(end - at), &token)) return UNPACK_MALFORMED;
+        if (at == end) return UNPACK_MALFORMED;
         uint8_t first = *at;
-        at += token.header_bytes;
         msgpack_object *object = places.next++;
-        if (token.kind == PACKED_SCALAR) {
+        size_t short_size = packed_short_size(first);
+        PackedToken token;
+        if (short_size > 0 && short_size <= (size_t)(end - at)) {
+            set_short(object, at);
+            at += short_size;
+        } else if (!packed_token_read(at, (size_t)(end - at), &token)) {
+            return UNPACK_MALFORMED;
+        } else if (token.kind == PACKED_SCALAR) {
+            at += token.header_bytes;
             if (token.length > (size_t)(end - at)) return UNPACK_MALFORMED;
             set_scalar(object, first, at, (uint32_t)token.length);
             at += token.length;
         } else {
+            at += token.header_bytes;
             uint64_t count = packed_token_items(token);
             if (token.kind == PACKED_INVALID || count > (size_t)(end - at) || depth == SCAN_MAX_DEPTH)
                 return UNPACK_MALFORMED;

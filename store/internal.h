@@ -47,6 +47,7 @@ typedef struct {
     Job job;                           /* sorts `system_items`, or writes `writing` */
     int code;                          /* the disk's, from the last write */
     uint64_t entries_seen, bytes_seen; /* the store's counts at the last store_work */
+    uint64_t owed; /* entities to encode before the next commit, while sweeps are far behind */
 } Sweep;
 
 struct Store {

@@ -16,6 +16,7 @@ enum {
     SLICE_BYTES_MIN = 4 * DISK_BLOCK,
     SLICE_ROOM_BYTES = 24 << 20, /* with this much, slices have their full size */
     TIGHT_BYTES = 64 << 20,
+    ROOMY_BYTES = 1 << 30,
     RESUME_BYTES_MAX = 1 << 20,
 };
 
@@ -224,6 +225,10 @@ static void review(Store *store) {
     if (is_whole && space->disk_free_bytes >= 2 * store->options.segment_bytes) store->log.is_short = false;
     uint64_t wanted = taken_bytes(space) + reserve_bytes(space) + (space->is_full ? resume_bytes(space) : 0);
     is_whole &= hold_at_any_cost(store, MIN(wanted, limit_bytes(store, CLAIM_MIXED)));
+    /* Slices are sized by what is held. With only the reserve, a sweep of a small database would take fifty.
+     */
+    if (headroom(store) > ROOMY_BYTES)
+        (void)hold(store, taken_bytes(space) + MIN(space->usage.used_bytes, SLICE_ROOM_BYTES));
     while (space->is_full && capacity_bytes(store, CLAIM_GROWING) < store->options.map_bytes &&
            headroom(store) < space->headroom_when_full + (int64_t)resume_bytes(space) &&
            log_give_way(&store->log))

@@ -129,7 +129,8 @@ static Status add_entry(Store *store, CommitEntryKind kind, uint64_t id, Bytes k
     draft->size = start + ENTRY_HEADER_SIZE;
     byte_buffer_put(draft, key);
     byte_buffer_put(draft, payload);
-    if (kind != COMMIT_CHANGE && kind != COMMIT_NOTE) space_note_entry(&store->effect, kind, key, payload);
+    if (kind != COMMIT_CHANGE && kind != COMMIT_NOTE && kind != COMMIT_STAMP)
+        space_note_entry(&store->effect, kind, key, payload);
     return STATUS_OK;
 }
 
@@ -149,6 +150,10 @@ Status store_system_put(Store *store, Bytes key, Bytes value, Error *error) {
 
 void store_expect_changes(const Store *store, const Oid *ids, size_t count) {
     id_set_prefetch(&store->dirty, ids, count);
+}
+
+bool store_is_gathering(const Store *store) {
+    return store->log.pending.size > 0 && store->log.write.state == WRITE_IDLE;
 }
 
 bool store_has_entries(const Store *store) {

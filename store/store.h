@@ -175,6 +175,9 @@ void store_abort(Store *store);
  * ERR_UNKNOWN_OUTCOME. */
 MUST_USE Status store_sync(Store *store, Error *error);
 
+/* Whether store_sync is holding commits back for others to join them. Call it again within a millisecond. */
+bool store_is_gathering(const Store *store);
+
 /* As store_sync, but returns only once every commit is durable. */
 MUST_USE Status store_sync_wait(Store *store, Error *error);
 
@@ -191,6 +194,11 @@ void store_expect_changes(const Store *store, const Oid *ids, size_t count);
  * every STORE_RETRY_MS. It holds up the caller only when sweeps have fallen far behind. Returns whether it
  * has more to do at once. */
 bool store_work(Store *store);
+
+/* When sweeps are far behind, store_work does not return until they have made up for the last commits, which
+ * slows writers down. This takes one step of that. Its caller makes no commit while store_is_behind. */
+bool store_work_a_step(Store *store);
+bool store_is_behind(const Store *store);
 
 /* Asks for a sweep of every commit so far. Returns a ticket for store_sweep_is_over. */
 uint64_t store_sweep_request(Store *store);

@@ -436,20 +436,32 @@ static bool sweep_for_room(Store *store) {
     return has_more;
 }
 
+bool store_is_behind(const Store *store) {
+    return store->sweep.owed > 0 && !store_is_broken(store);
+}
+
 bool store_work(Store *store) {
+    bool has_more;
+    do has_more = store_work_a_step(store);
+    while (store_is_behind(store));
+    return has_more;
+}
+
+bool store_work_a_step(Store *store) {
     if (store->options.read_only || store_is_broken(store)) return false;
     store_assert_invariants(store);
-    uint64_t debt = take_debt(store), quota = STEP_ENTITIES + debt;
+    uint64_t debt = store->sweep.owed + take_debt(store),
+             quota = debt + (store->sweep.owed ? 0 : STEP_ENTITIES);
     bool has_more = sweep_step(store, &quota);
-    /* When sweeps are far behind, the loop waits here until the debt is encoded, which slows writers down. */
-    while (debt > 0 && quota > 0 && unswept_exceeds(store, BEHIND_FACTOR) && wait_for_progress(store))
-        has_more = sweep_step(store, &quota);
+    bool is_behind =
+        debt > 0 && quota > 0 && unswept_exceeds(store, BEHIND_FACTOR) && wait_for_progress(store);
+    store->sweep.owed = is_behind ? quota : 0;
     store_maintain_log(store);
     if (!store_is_broken(store)) space_maintain(store);
     if (UNLIKELY(store->space.must_sweep)) has_more = sweep_for_room(store);
     /* An open read transaction keeps LMDB from using its free pages again. */
     if (store->sweep.state != SWEEP_IDLE || store->view.table.has_failed) view_refresh(&store->view);
-    return has_more;
+    return has_more || is_behind;
 }
 
 uint64_t store_sweep_request(Store *store) {

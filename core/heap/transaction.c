@@ -24,6 +24,7 @@ void transaction_free(Transaction *transaction) {
     free(transaction->revived.items);
     free(transaction->adopted.items);
     free(transaction->changed.items);
+    free(transaction->slot_changes.items);
     byte_buffer_deinit(&transaction->entry);
     msgpack_zone_destroy(&transaction->zone);
     free(transaction);

@@ -22,6 +22,12 @@ typedef struct {
 
 enum { NOTE_COLLECTION, NOTE_OPERATION, NOTE_KEY, NOTE_VALUE, NOTE_OLD, NOTE_FIELDS };
 
+typedef struct {
+    const Symbol *name;
+    Value now, before; /* either may be VALUE_ABSENT */
+} SlotChange;
+typedef ARRAY_OF(SlotChange) SlotChanges;
+
 /* A transaction's states:
  *
  *   closed    no scopes. vm_begin opens it.
@@ -45,10 +51,11 @@ typedef struct Transaction {
     ValueStack published;
     ValueStack
         revived; /* freed entities that are resident again, for the commit to store; see record_revive */
-    ValueStack adopted;  /* what the commit in progress stores for the first time; each has CELL_VISITED */
-    ValueStack changed;  /* the stored entities whose changes that commit logs */
-    ByteBuffer entry;    /* the log entry that the commit is packing */
-    size_t record_bytes; /* of the entries that the commit has handed over */
+    ValueStack adopted; /* what the commit in progress stores for the first time; each has CELL_VISITED */
+    ValueStack changed; /* the stored entities whose changes that commit logs */
+    SlotChanges slot_changes; /* of the entity that the commit is packing */
+    ByteBuffer entry;         /* the log entry that the commit is packing */
+    size_t record_bytes;      /* of the entries that the commit has handed over */
     msgpack_zone zone;
 } Transaction;
 

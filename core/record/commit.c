@@ -5,6 +5,7 @@
 #include "core/heap/budget.h"
 #include "core/record/hooks.h"
 #include "core/record/references.h"
+#include "core/record/slot_changes.h"
 
 enum { KEPT_ENTRY_BYTES = 1 << 20 };
 
@@ -98,7 +99,7 @@ static void adopt_changes(Adopter *adopter, Entity *entity, const Entity *before
     for (SlotGroup group = slot_group_first(vm, now, (const Object *)before); group.count;
          slot_group_next(&group))
         for (size_t i = 0; i < group.count && group.first + i < count; i++)
-            if (now->slots[group.first + i] != group.held[i])
+            if (now->slots[group.first + i] != group.held[i] && value_is_cell(now->slots[group.first + i]))
                 adopt_value(&adopter->tracer, &now->slots[group.first + i]);
     for (size_t i = before->shape->count; i < count; i++) adopt_value(&adopter->tracer, &now->slots[i]);
     if (type->trace) type->trace(entity, &adopter->tracer);
@@ -164,10 +165,10 @@ static void report_unlinked_value(CommitSink *sink, Value held) {
 }
 
 static void report_unlinked_slots(Vm *vm, CommitSink *sink, const Object *now, const Object *before) {
-    for (SlotGroup group = slot_group_first(vm, now, before); group.count; slot_group_next(&group))
-        for (size_t i = 0; i < group.count; i++)
-            if (group.first + i >= now->shape->count || now->slots[group.first + i] != group.held[i])
-                report_unlinked_value(sink, group.held[i]);
+    const SlotChanges *slots = &vm->transaction->slot_changes;
+    for (size_t i = 0; i < slots->count; i++)
+        if (slots->items[i].now != slots->items[i].before)
+            report_unlinked_value(sink, slots->items[i].before);
     const Values *protos = before->shape->protos;
     for (size_t i = 0; protos != now->shape->protos && i < protos->count; i++)
         report_unlinked_value(sink, protos->items[i]);
@@ -225,7 +226,11 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
         if (!was_stored_before(entity)) continue;
         store_weak_link(entity);
         const Entity *before = value_cell(transaction->saved.items[at + 1]);
-        if (!record_encode_change(vm, entity, before, &packer)) continue;
+        SlotChanges *slots = &transaction->slot_changes;
+        slots->count = 0;
+        if (entity->cell.tag <= TAG_LAST_OBJECT)
+            slot_changes_list(vm, (const Object *)entity, (const Object *)before, true, slots);
+        if (!record_encode_change(vm, entity, before, slots, &packer)) continue;
         hand_over_change(vm, sink, entity, before);
         value_stack_push(&transaction->changed, cell_value(entity));
     }
@@ -241,6 +246,8 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
         hand_over(vm, sink, ENTRY_NOTE, ((Entity *)value_cell(note[NOTE_COLLECTION]))->oid);
     }
     if (transaction->entry.capacity > KEPT_ENTRY_BYTES) byte_buffer_deinit(&transaction->entry);
+    if (transaction->slot_changes.capacity > KEPT_ENTRY_BYTES / sizeof(SlotChange))
+        array_deinit(&transaction->slot_changes);
 }
 
 bool vm_has_changes(const Vm *vm) {

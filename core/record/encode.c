@@ -1,83 +1,41 @@
 /* An entity as a record, and the difference of two states of one as a change. */
-#include "core/heap/object.h"
-#include "core/heap/undo.h"
 #include "core/record/hooks.h"
 #include "core/record/record.h"
+#include "core/record/slot_changes.h"
+
+#include <stdlib.h>
 
 /* What of an object is to be packed. A whole record is its difference from nothing, or from a pristine
  * built-in. */
 typedef struct {
     const Object *now, *before;
-    bool is_change; /* for the log: a slot that was written counts even if its value is the same */
-    bool extends;   /* `now` has each slot of `before` in the same place */
+    const SlotChanges *slots; /* NULL for all */
+    bool is_change;           /* for the log */
     bool protos, flags, payload;
-    size_t slots;
 } Difference;
 
-static bool shape_extends(const Shape *shape, const Shape *base) {
-    while (shape->count > base->count) shape = shape->parent;
-    return shape == base;
-}
-
-static void pack_slot(Vm *vm, const Difference *difference, Symbol *name, Value value,
-                      msgpack_packer *packer) {
-    if (!packer) return;
+static inline void pack_slot(Vm *vm, const Symbol *name, Value value, msgpack_packer *packer) {
     msgpack_pack_str_with_body(packer, name->bytes, name->size);
     record_pack_value(vm, value, packer);
-    if (difference->is_change) observer_tell(vm->writes, ASPECT_SLOT, difference->now, name);
 }
 
-/* These three give how many slots differ. With no packer, they only count them. */
-static size_t pack_kept_slots(Vm *vm, const Difference *difference, msgpack_packer *packer) {
-    const Object *now = difference->now;
+static void pack_all_slots(Vm *vm, const Object *object, msgpack_packer *packer) {
     size_t count = 0;
-    for (SlotGroup group = slot_group_first(vm, now, difference->before); group.count;
-         slot_group_next(&group)) {
-        const Value *held = now->slots + group.first;
-        uint32_t written =
-            difference->is_change ? object_group_marks(now, group.first / INLINE_MARKS) & ~group.marks : 0;
-        for (size_t i = 0; i < group.count; i++) {
-            if (!(written >> i & 1) && held_same(held[i], group.held[i])) continue;
-            pack_slot(vm, difference, shape_name_at(now->shape, group.first + i), held[i], packer);
-            count++;
-        }
-    }
-    return count;
+    for (size_t i = 0; i < object->shape->count; i++) count += object->slots[i] != VALUE_ABSENT;
+    msgpack_pack_map(packer, count);
+    for (size_t i = 0; i < object->shape->count; i++)
+        if (object->slots[i] != VALUE_ABSENT)
+            pack_slot(vm, shape_name_at(object->shape, i), object->slots[i], packer);
 }
 
-/* For an object whose slots have other places than before. */
-static size_t pack_moved_slots(Vm *vm, const Difference *difference, msgpack_packer *packer) {
-    const Object *now = difference->now;
-    size_t count = 0;
-    for (SlotGroup group = slot_group_first(vm, now, difference->before); group.count;
-         slot_group_next(&group)) {
-        for (size_t i = 0; i < group.count; i++) {
-            Symbol *name = shape_name_at(difference->before->shape, group.first + i);
-            int32_t index = shape_find(now->shape, name);
-            Value held = index == NO_SLOT ? VALUE_ABSENT : now->slots[index];
-            bool is_written = difference->is_change && index != NO_SLOT && !(group.marks >> i & 1) &&
-                              object_slot_is_dirty(now, name);
-            if (!is_written && held_same(held, group.held[i])) continue;
-            pack_slot(vm, difference, name, held, packer);
-            count++;
-        }
+static void pack_changed_slots(Vm *vm, const Difference *difference, msgpack_packer *packer) {
+    const SlotChanges *slots = difference->slots;
+    msgpack_pack_map(packer, slots->count);
+    for (size_t i = 0; i < slots->count; i++) {
+        pack_slot(vm, slots->items[i].name, slots->items[i].now, packer);
+        if (difference->is_change)
+            observer_tell(vm->writes, ASPECT_SLOT, difference->now, slots->items[i].name);
     }
-    return count;
-}
-
-static size_t pack_slots(Vm *vm, const Difference *difference, msgpack_packer *packer) {
-    const Object *now = difference->now;
-    const Object *before = difference->before;
-    bool has_moved = before && !difference->extends;
-    size_t count = !before ? 0 : (has_moved ? pack_moved_slots : pack_kept_slots)(vm, difference, packer);
-    for (size_t i = difference->extends ? before->shape->count : 0; i < now->shape->count; i++) {
-        Symbol *name = shape_name_at(now->shape, i);
-        if (now->slots[i] == VALUE_ABSENT || (has_moved && shape_find(before->shape, name) != NO_SLOT))
-            continue;
-        pack_slot(vm, difference, name, now->slots[i], packer);
-        count++;
-    }
-    return count;
 }
 
 static bool same_protos(const Values *left, const Values *right) {
@@ -88,15 +46,14 @@ static bool same_protos(const Values *left, const Values *right) {
     return true;
 }
 
-static Difference compare(Vm *vm, const Object *now, const Object *before, bool is_change) {
+static inline Difference compare(Vm *vm, const Object *now, const Object *before, const SlotChanges *slots,
+                                 bool is_change) {
     const CellType *type = vm->types[now->cell.tag];
-    Difference difference = {.now = now, .before = before, .is_change = is_change};
-    difference.extends = before && shape_extends(now->shape, before->shape);
+    Difference difference = {.now = now, .before = before, .slots = slots, .is_change = is_change};
     difference.protos = !before || !same_protos(now->shape->protos, before->shape->protos);
     difference.flags = (now->cell.flags ^ (before ? before->cell.flags : 0)) & CELL_UNDONE_FLAGS;
     difference.payload =
         type->encode && (!before || memcmp(now + 1, before + 1, type->size - sizeof *now) != 0);
-    difference.slots = pack_slots(vm, &difference, NULL);
     return difference;
 }
 
@@ -117,8 +74,10 @@ static void pack_payload(Vm *vm, const Entity *entity, const Entity *before, msg
 static void pack_fields(Vm *vm, const Difference *difference, msgpack_packer *packer) {
     const Object *now = difference->now;
     size_t fields = field_count(difference);
-    msgpack_pack_map(packer, difference->slots);
-    pack_slots(vm, difference, packer);
+    if (difference->slots)
+        pack_changed_slots(vm, difference, packer);
+    else
+        pack_all_slots(vm, now, packer);
     if (difference->protos)
         record_pack_values(vm, now->shape->protos->items, now->shape->protos->count, packer);
     else if (fields > CHANGE_PROTOS)
@@ -137,10 +96,13 @@ void record_encode(Vm *vm, const Entity *entity, msgpack_packer *packer) {
         return;
     }
     const Object *pristine = builtin_at_start(vm, entity->oid);
-    Difference difference = compare(vm, (const Object *)entity, pristine, false);
+    SlotChanges slots = {0};
+    if (pristine) slot_changes_list(vm, (const Object *)entity, pristine, false, &slots);
+    Difference difference = compare(vm, (const Object *)entity, pristine, pristine ? &slots : NULL, false);
     msgpack_pack_array(packer, 1 + field_count(&difference));
     msgpack_pack_unsigned_int(packer, entity->cell.tag);
     pack_fields(vm, &difference, packer);
+    free(slots.items);
 }
 
 void record_encode_state(Vm *vm, const Object *object, bool with_payload, msgpack_packer *packer) {
@@ -151,7 +113,8 @@ void record_encode_state(Vm *vm, const Object *object, bool with_payload, msgpac
     if (with_payload) pack_payload(vm, (const Entity *)object, NULL, packer);
 }
 
-bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, msgpack_packer *packer) {
+bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, const SlotChanges *slots,
+                          msgpack_packer *packer) {
     bool is_internal = entity->cell.tag == TAG_MAP_PART;
     if (entity->cell.tag != before->cell.tag) {
         record_encode(vm, entity, packer);
@@ -159,8 +122,8 @@ bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, ms
         if (memcmp(entity + 1, before + 1, cell_size(entity) - sizeof *entity) == 0) return false;
         pack_payload(vm, entity, before, packer);
     } else {
-        Difference difference = compare(vm, (const Object *)entity, (const Object *)before, true);
-        if (difference.slots == 0 && field_count(&difference) == 1) return false;
+        Difference difference = compare(vm, (const Object *)entity, (const Object *)before, slots, true);
+        if (slots->count == 0 && field_count(&difference) == 1) return false;
         msgpack_pack_array(packer, field_count(&difference));
         pack_fields(vm, &difference, packer);
         if (field_count(&difference) == 1) return true;

@@ -5,4 +5,5 @@ core_sources += files(
   'peek.c',
   'references.c',
   'resize.c',
+  'slot_changes.c',
 )

@@ -13,9 +13,6 @@ enum { CHANGE_SLOTS, CHANGE_PROTOS, CHANGE_FLAGS, CHANGE_PAYLOAD, CHANGE_FIELDS 
 /* Unpacks one msgpack value, which lasts until the next call or load. False if it is malformed. */
 MUST_USE bool record_parse(Vm *vm, Bytes bytes, msgpack_object *parsed);
 
-/* Packs what turns `before`, undo's copy, into `entity`. False, with nothing packed, if they are the same. */
-bool record_encode_change(Vm *vm, const Entity *entity, const Entity *before, msgpack_packer *packer);
-
 /* An object's state apart from its slots, in the form of a change: its protos, its flags and, if asked for,
  * its payload. The second puts such a state in place, behind the barrier, and faults if it is damaged. */
 void record_encode_state(Vm *vm, const Object *object, bool with_payload, msgpack_packer *packer);

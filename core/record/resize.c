@@ -2,7 +2,7 @@
 #include "core/record/resize.h"
 
 #include "core/base/msgpack_walk.h"
-#include "core/heap/slot_log.h"
+#include "core/heap/undo.h"
 #include "core/types/sequence_items.h"
 
 static int64_t integer_size(int64_t number) {
@@ -21,25 +21,17 @@ static int64_t packed_size(Value value) {
     return text && text->size <= RECORD_INLINE_BYTES ? 2 + (int64_t)text->size : REFERENCE_SIZE;
 }
 
-static int64_t slots_size_from(const Object *object, size_t first) {
-    int64_t size = 0;
-    for (size_t i = first; i < object->shape->count; i++)
-        size += 1 + (int64_t)shape_name_at(object->shape, i)->size + packed_size(object->slots[i]);
-    return size;
-}
-
-static void compare_slots(Vm *vm, const Object *now, const Object *before, RecordResize *resize) {
-    size_t shared = now->shape->count < before->shape->count ? now->shape->count : before->shape->count;
-    for (SlotGroup group = slot_group_first(vm, now, before); group.count; slot_group_next(&group)) {
-        for (size_t i = 0; i < group.count && group.first + i < shared; i++) {
-            Value held = now->slots[group.first + i];
-            if (held == group.held[i]) continue;
-            resize->growth += packed_size(held) - packed_size(group.held[i]);
-            resize->clears_slot |= held == VALUE_NIL;
-        }
+static void compare_slots(const Vm *vm, const Object *now, const Object *before, RecordResize *resize) {
+    const SlotChanges *slots = &vm->transaction->slot_changes;
+    for (size_t i = 0; i < slots->count; i++) {
+        SlotChange slot = slots->items[i];
+        if (slot.now == slot.before) continue;
+        resize->growth += packed_size(slot.now) - packed_size(slot.before);
+        if (UNLIKELY(slot.before == VALUE_ABSENT)) resize->growth += 1 + (int64_t)slot.name->size;
+        if (UNLIKELY(slot.now == VALUE_ABSENT)) resize->growth -= 1 + (int64_t)slot.name->size;
+        resize->clears_slot |= slot.now == VALUE_NIL;
     }
     if (now->shape == before->shape) return;
-    resize->growth += slots_size_from(now, shared) - slots_size_from(before, shared);
     resize->growth += packed_size(value_from_id(1)) *
                       ((int64_t)now->shape->protos->count - (int64_t)before->shape->protos->count);
 }
@@ -60,7 +52,7 @@ static Bytes payload_of(Bytes change) {
     return change;
 }
 
-RecordResize record_resize(Vm *vm, const Entity *now, const Entity *before, Bytes change) {
+RecordResize record_resize(const Vm *vm, const Entity *now, const Entity *before, Bytes change) {
     RecordResize resize = {0};
     if (now->cell.tag > TAG_LAST_OBJECT || now->cell.tag != before->cell.tag) {
         resize.payload_bytes = change.size;

@@ -11,7 +11,8 @@ typedef struct {
     bool clears_slot;
 } RecordResize;
 
-/* `change` is what record_encode_change gave. `growth` does not yet count `payload_bytes`. */
-RecordResize record_resize(Vm *vm, const Entity *now, const Entity *before, Bytes change);
+/* `change` is what record_encode_change gave, for the transaction's `slot_changes`. `growth` does not yet
+ * count `payload_bytes`. */
+RecordResize record_resize(const Vm *vm, const Entity *now, const Entity *before, Bytes change);
 
 #endif

@@ -85,10 +85,10 @@ size_t lookahead_add(LookaheadBatch *batch, Bytes queued, Oid *map) {
     for (size_t size; at < end && lookahead_has_room(batch); at += size, batch->tokens++) {
         size = packed_token_size((const uint8_t *)input + at, end - at);
         if (size > end - at) break;
-        bool starts_request =
-            (uint8_t)input[at] == ARRAY_OF_4 && at + 1 < end && input[at + 1] == WIRE_REQUEST;
-        if (starts_request) *map = 0;
-        see_token(batch, input + at, size, map);
+        if (size > 1)
+            see_token(batch, input + at, size, map);
+        else if ((uint8_t)input[at] == ARRAY_OF_4 && at + 1 < end && input[at + 1] == WIRE_REQUEST)
+            *map = 0;
     }
     return at;
 }

@@ -51,6 +51,10 @@ static bool run_services(Engine *engine) {
 
 bool engine_run(Engine *engine) {
     engine->turn.ends_ns = engine_read_clock(engine) + SLICE_NS;
+    if (UNLIKELY(store_is_behind(engine->store)) && !engine->current) {
+        engine->driver->submit_out_of_band(engine->driver);
+        return true;
+    }
     if (!engine->current) {
         engine->driver->submit(engine->driver);
         return engine->current || run_services(engine);
@@ -83,12 +87,14 @@ bool engine_tidy(Engine *engine, uint64_t *wake_in_ms) {
     if (!engine->current) {
         settled_advance(&engine->settled, engine->vm->next_oid, store_run_commit(engine->store),
                         engine->outboxes.durable);
-        has_more |= store_work(engine->store);
+        /* A follower cannot hold back its leader's commits, except by not returning. */
+        has_more |= (engine->replica.is_follower ? store_work : store_work_a_step)(engine->store);
         has_more |= collector_trim(engine->vm);
     }
     FOR_EACH_SERVICE(service, engine, is_due) {
         has_more |= may_work(engine, service) && service->hooks->is_due(engine, service->state);
     }
+    if (UNLIKELY(store_is_gathering(engine->store))) engine_wake_in(engine, 1);
     *wake_in_ms = turn->wake_in_ms;
     turn->wake_in_ms = WAKE_NEVER;
     return has_more || store_is_broken(engine->store) ||

@@ -1,10 +1,13 @@
 #include "store/log/log.h"
 
 #include <assert.h>
+#include <sys/param.h>
 
 /* A sync on the loop holds up reads, and one on a thread makes writes a little slower. Past SLOW_SYNC_US the
  * thread is the better choice. */
 enum { SLOW_SYNC_US = 1500, SYNC_STEP_US = 50, LARGE_FRAME_BYTES = 4 << 20 };
+
+enum { GATHER_SHARE = 4, GATHER_US_MAX = 2000 };
 
 static int write_seal(Disk *disk, const LogWrite *write) {
     int code =
@@ -24,7 +27,8 @@ static void write_run(void *context) {
     if (!code) code = disk->write(disk, write->file, write->offset, byte_buffer_bytes(&write->frame));
     if (!code) code = disk->sync(disk, write->file);
     write->code = code;
-    write->took_us = environment_monotonic_us(log->options->environment) - started_us;
+    write->ended_us = environment_monotonic_us(log->options->environment);
+    write->took_us = write->ended_us - started_us;
 }
 
 void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions *options, uint64_t commit) {
@@ -146,6 +150,8 @@ static Status write_collect(Log *log, Error *error) {
         return error->status = ERR_UNKNOWN_OUTCOME;
     }
     assert(write->last_commit > log->durable);
+    log->awaited_commit = log->logged + (write->last_commit - log->durable);
+    log->gather_until_us = write->ended_us + MIN(write->took_us / GATHER_SHARE, GATHER_US_MAX);
     log->durable = write->last_commit;
     log->syncs++;
     /* A fixed step towards each sync's time tracks the median, which one long sync does not disturb. */
@@ -166,6 +172,14 @@ static bool is_slow_to_write(const Log *log) {
     return log->options->sync_mode == SYNC_ADAPTIVE && log->write.frame.size > LARGE_FRAME_BYTES;
 }
 
+/* Writers that a slow sync has just answered will likely write again at once. If the next sync began without
+ * them, each writer would get only every other sync. So it waits for them, for a part of a sync's time. */
+static bool should_gather(const Log *log) {
+    return log->options->sync_mode == SYNC_ADAPTIVE && log_syncs_off_loop(log) &&
+           log->logged < log->awaited_commit &&
+           environment_monotonic_us(log->options->environment) < log->gather_until_us;
+}
+
 Status log_sync(Log *log, bool wait, Error *error) {
     LogWrite *write = &log->write;
     assert(write->state != WRITE_FAILED);
@@ -174,7 +188,7 @@ Status log_sync(Log *log, bool wait, Error *error) {
         if (!job_is_done(&write->job)) return STATUS_OK;
         if (write_collect(log, error)) return error->status;
     }
-    if (log->pending.size == 0) return STATUS_OK;
+    if (log->pending.size == 0 || (!wait && should_gather(log))) return STATUS_OK;
     write_prepare(log);
     if (wait || (!log_syncs_off_loop(log) && !is_slow_to_write(log))) {
         write_run(log);

@@ -37,7 +37,7 @@ typedef struct {
     ByteBuffer seal;
     int file, sealed_file; /* the second is -1 if there is no seal */
     uint64_t offset, seal_offset;
-    uint64_t segment, last_commit, took_us;
+    uint64_t segment, last_commit, took_us, ended_us;
     int code;
 } LogWrite;
 
@@ -82,6 +82,7 @@ typedef struct {
     NextSegment next;
     ByteBuffer feed_window; /* kept between reads of the feed, as direct memory is slow to make */
     uint64_t syncs, typical_sync_us;
+    uint64_t awaited_commit, gather_until_us; /* the next slow sync waits for one or the other */
 } Log;
 
 /* ---- log.c ---- */

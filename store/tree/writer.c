@@ -1,6 +1,6 @@
 /* An update goes down to the leaves that its edits touch, and writes them and their directories anew.
- * Neighbours that are both touched are joined and cut afresh, which keeps nodes full as rows grow and go. A leaf
- * whose edits only replace rows, and still fit, is copied and patched instead. */
+ * Neighbours that are both touched are joined and cut afresh, which keeps nodes full as rows grow and go. A
+ * leaf whose edits only replace rows, and still fit, is copied and patched instead. */
 #include "store/tree/tree.h"
 
 #include "core/base/array.h"
@@ -32,7 +32,7 @@ typedef struct {
     const Tree *tree;
     Rows leaf; /* the old rows of the leaf that is being merged */
     ARRAY_OF(RowPatch) patches;
-    int code;  /* the first failure */
+    int code; /* the first failure */
 } Update;
 
 static void fail(Update *update, int code) {
@@ -128,7 +128,8 @@ static void end_node(Update *update, const Run *run, OpenNode open, Bytes first_
 
 static void put_node(Update *update, const Run *run, uint64_t number, const Row *rows, size_t count) {
     OpenNode open = begin_node(update, number);
-    end_node(update, run, open, rows->key, update->code ? 0 : tree_node_encode(rows, count, update->writer->batch));
+    end_node(update, run, open, rows->key,
+             update->code ? 0 : tree_node_encode(rows, count, update->writer->batch));
 }
 
 /* Cuts a run into nodes, which take over its numbers, and leaves it empty. */
@@ -218,7 +219,8 @@ static bool pass_large_leaf(Update *update, NodeLink link, Edits edits, Run *run
  * before it, its rows come or go, or it would be too large or grow sparse. */
 static bool patch_leaf(Update *update, const Node *node, NodeLink link, Edits edits, Run *run) {
     update->patches.count = 0;
-    if (run->rows.count > 0 || run->numbers.count > 1 || !array_reserve(&update->patches, edits.count)) return false;
+    if (run->rows.count > 0 || run->numbers.count > 1 || !array_reserve(&update->patches, edits.count))
+        return false;
     for (const TreeEdit *edit = edits.items; edit < edits.items + edits.count; edit++) {
         bool is_there;
         size_t rank = tree_node_rank(node, edit->row.key, &is_there);

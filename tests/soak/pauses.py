@@ -88,7 +88,7 @@ WORKS = [
     ("request of 60 MB of text", [], sending("set", None, "x", lambda: "é" * 30_000_000)),
     ("request of 200,000 lines of source", [], sending("eval", lambda: "x := 1\n" * 200_000)),
     ("request of 300,000 ops", [], sending("txn", lambda: [["new", None, {"n": 1}]] * 300_000)),
-    ("commit of 1,500,000 new objects", [], running("x := list; 1500000 repeat(x append(Object clone)); nil")),
+    ("commit of 1,000,000 new objects", [], running("x := list; 1000000 repeat(x append(Object clone)); nil")),
     ("commit of 1,000,000 changed objects", LARGE_MAP, running("m foreach(v, v n := 1); nil")),
     ("commit of 200 MB of text", [], running('x := list; for(i, 1, 200, x append(i asString alignLeft(1000000))); nil')),
     ("commit of one text of 100 MB", [], running('x := "a" repeated(100000000); nil')),

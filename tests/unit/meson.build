@@ -8,6 +8,7 @@ unit_tests = {
   'footprint': [live_dep],
   'heap': [core_dep, declare_dependency(sources: files('../lang/runner/sandbox.c'))],
   'parser': [core_dep],
+  'pauses': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
   'scans': [live_dep, declare_dependency(sources: files('engine_rig.c', 'query_maker.c'))],
   'scanner': [protocol_dep],
   'status': [base_dep],

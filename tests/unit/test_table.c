@@ -205,7 +205,8 @@ static void replaced_rows_of_other_sizes_leave_their_neighbours_whole(void **sta
             OK(table_get(&fixture->reader, oid, &entity, NULL, &fixture->error));
             assert_int_equal(entity.commit, written_at);
             assert_int_equal(entity.record.size, (size_t)fixture->entities[oid] % sizeof text);
-            assert_memory_equal(entity.record.data, memset(text, 'a' + (int)(written_at % 26), sizeof text), entity.record.size);
+            assert_memory_equal(entity.record.data, memset(text, 'a' + (int)(written_at % 26), sizeof text),
+                                entity.record.size);
         }
     }
 }

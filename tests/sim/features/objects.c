@@ -145,6 +145,10 @@ const Feature objects_feature = {
              "    other := accounts at(index); other balance = other balance + amount;"
              "    balance = balance - amount;"
              "    if(balance < 0, Exception raise('overdrawn')); balance));"
-             "accounts := list; 12 repeat(accounts append(Account clone do(balance := 0; note := '')))",
+             "accounts := list;"
+             /* Every other account is wide, with its own slots past the first group. */
+             "12 repeat(i, a := Account clone; (i % 2 * 70) repeat(n, a setSlot('pad' .. n, n));"
+             "  accounts append(a do(balance := 0; note := ''))); removeSlot('a'); removeSlot('i'); "
+             "removeSlot('n')",
     .step = step,
     .audit = audit};
