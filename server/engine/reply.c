@@ -176,6 +176,5 @@ void reply_send_printed(Request *request) {
         if (request->has_dropped_output) text = bytes_of("\n[too much output; the rest is dropped]\n");
         if (text.size > 0) send_output(request, text, request->memory.printed_utf8_bytes == printed->size);
     }
-    request->memory.printed_utf8_bytes = 0;
     byte_buffer_deinit(printed);
 }

@@ -9,6 +9,7 @@ enum { KEPT_BUFFER_BYTES = 1 << 20 };
 static void collect_output(Output *output, Bytes text) {
     Request *request = OWNER_OF(output, Request, memory.output);
     RequestMemory *memory = &request->memory;
+    if (memory->printed.size == 0) memory->printed_utf8_bytes = 0;
     if (memory->printed.failed || !byte_buffer_append(&memory->printed, text.data, text.size)) return;
     /* Here, unlike when it is sent, checking a long text lets the driver poll. */
     if (bulk_is_utf8(request->vm, text)) memory->printed_utf8_bytes += text.size;

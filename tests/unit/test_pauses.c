@@ -203,10 +203,10 @@ static void ping_is_answered_while_writers_wait_for_the_sweep(void **state) {
 static void a_wide_object_that_fills_the_cache_is_not_swept_for_each_write(void **state) {
     Rig *rig = *state;
     rig->engine->vm->options.cache_bytes = 1 << 20;
-    run(rig, "w := Object clone; for(i, 1, 50000, w setSlot(\"s\" .. i, i)); nil");
+    run(rig, "w := Lobby; other := Object clone; for(i, 1, 50000, w setSlot(\"s\" .. i, i)); nil");
     rig_call(rig, "sweep", "[]");
     uint64_t sweeps = store_stats(rig->engine->store).sweeps;
-    for (size_t i = 0; i < 50; i++) run(rig, "w s7 = w s7 + 1");
+    for (size_t i = 0; i < 50; i++) run(rig, "w s7 = w s7 + 1; other n := 1");
     assert_int_equal(store_stats(rig->engine->store).sweeps, sweeps);
     assert_false(store_stats(rig->engine->store).sweeping);
 }

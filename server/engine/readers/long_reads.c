@@ -45,6 +45,7 @@ static void print(ReadJob *job, ByteBuffer *text) {
     if (read->printing_start != job->starts) request->run.printed_to = (TextPosition){0};
     read->printing_start = job->starts;
     request->memory.printed = *text;
+    request->memory.printed_utf8_bytes = job->printed_utf8_bytes;
     *text = (ByteBuffer){0};
     reply_send_printed(request);
 }

@@ -251,6 +251,7 @@ static Progress advance(Reader *reader) {
     } while (progress == PROGRESS_PAUSED &&
              (engine_read_clock(reader->engine) < ends_ns || vm_faulted(request->vm)));
     reader->printed = request->memory.printed;
+    reader->job->printed_utf8_bytes = request->memory.printed_utf8_bytes;
     request->memory.printed = (ByteBuffer){.limit = reader->printed.limit};
     return progress;
 }

@@ -38,6 +38,7 @@ struct ReadJob {
     bool may_write; /* privately: all is undone at its end */
     /* Takes over what the script has printed, and leaves the buffer empty. If NULL, output is dropped. */
     void (*print)(ReadJob *job, ByteBuffer *text);
+    size_t printed_utf8_bytes; /* of the text that `print` gets; see RequestMemory */
     /* Called exactly once, when no request has the VM. It may free the job, or submit it again. The
      * references in the result have had their grace renewed. The result may be shown once `commit` is
      * releasable (session_post). */
