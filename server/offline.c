@@ -22,7 +22,9 @@ static Status check_store(Store *store, FullScanStatus *status, FILE *out, Error
         return error->status;
     Error log;
     bool is_log_damaged = store_read_commits(store, store_stats(store).feed_floor, pass_commit, NULL, &log);
-    return check_write(&scan, is_log_damaged ? log.message : NULL, error);
+    HistoryReader *history;
+    if (history_reader_new(store, &history, error)) return error->status;
+    return check_write(&scan, history, is_log_damaged ? log.message : NULL, error);
 }
 
 static Status check(void *context, FullScanStatus *status, FILE *out, Error *error) {

@@ -39,6 +39,12 @@ static const Flag flags[] = {
      "how long an unreachable object is kept", 0, UINT32_MAX},
     {"retention", "SIZE", FLAG_SIZE, AT(retention_bytes), "64M", "log kept for the `changes` feed", 0,
      HUGE_SIZE},
+    {"history-days", "N", FLAG_NUMBER, AT(history_days), "7", "how long the past is kept; 0 keeps none", 0,
+     36500},
+    {"history-size", "SIZE", FLAG_SIZE, AT(history_bytes), "4G",
+     "disk for the past; less on a small disk; 0 keeps none", 0, HUGE_SIZE},
+    {"history-as-before", NULL, FLAG_SWITCH, AT(history_as_before), NULL,
+     "take both limits from the database's last server", 0, 0},
     {"key-retention", "SECONDS", FLAG_NUMBER, AT(key_retention_seconds), "86400",
      "how long the outcome of a `txn` with a key is kept", 0, UINT32_MAX},
     {"sweep-after", "SIZE", FLAG_SIZE, AT(sweep_bytes), "32M", "unswept commits that start a sweep", KIB,
@@ -161,11 +167,16 @@ Status options_parse(Options *options, int count, char **arguments, Error *error
         options->gives_cache |= given == AT(cache_bytes);
         options->gives_max_database |= given == AT(max_database_bytes);
         options->gives_readers |= given == AT(readers);
+        options->gives_history_days |= given == AT(history_days);
+        options->gives_history_size |= given == AT(history_bytes);
         options->gives_budget |= given == AT(budget_bytes);
     }
     if (optind < count)
         return error_set(error, ERR_BAD_REQUEST, "unexpected argument '%s'; name a database with --data",
                          arguments[optind]);
+    if (options->history_as_before && (options->gives_history_days || options->gives_history_size))
+        return error_set(error, ERR_BAD_REQUEST,
+                         "--history-as-before goes with neither --history-days nor --history-size");
     if (!options->tls_cert != !options->tls_key)
         return error_set(error, ERR_BAD_REQUEST, "--tls-cert and --tls-key go together");
     if (!options->node != !options->cluster)
@@ -218,6 +229,9 @@ EngineOptions options_for_engine(const Options *options) {
                             .max_waiting = options->max_waiting};
     engine.store.sweep_bytes = options->sweep_bytes;
     engine.store.retention_bytes = options->retention_bytes;
+    engine.store.history_seconds = options->history_days * 86400;
+    if (options->gives_history_size) engine.store.history_bytes = options->history_bytes;
+    engine.store.history_as_before = options->history_as_before;
     engine.store.map_bytes = options->max_database_bytes;
     if (options->cluster) engine.store.sync_mode = SYNC_OFF_LOOP; /* no reply waits for it */
     return engine;

@@ -13,6 +13,8 @@ typedef struct {
     uint64_t cache_bytes;
     uint64_t gc_grace_seconds;
     uint64_t retention_bytes;
+    uint64_t history_days, history_bytes;
+    bool history_as_before;
     uint64_t key_retention_seconds;
     uint64_t sweep_bytes;
     uint64_t max_database_bytes;
@@ -48,6 +50,7 @@ typedef struct {
     bool help, version;
     bool gives_cache, gives_budget, gives_max_database,
         gives_readers; /* otherwise memory_fit may lower them */
+    bool gives_history_days, gives_history_size;
 } Options;
 
 /* Fills in the defaults, then the arguments, from which `options` borrows. Fails with ERR_BAD_REQUEST. */

@@ -35,6 +35,7 @@ typedef struct {
     bool with_users, salvages;
     ScanJob *job; /* of another service, until it has been told of the end; else NULL */
     Snapshot *snapshot;
+    HistoryReader *history; /* for `verify` */
     FullScanProcess process;
     int pipe;
     ByteBuffer output;
@@ -76,7 +77,7 @@ static Status run_scan(void *context, FullScanStatus *status, FILE *out, Error *
                           &(DumpOptions){.system_prefixes = streams_dumped_prefixes(stream->with_users),
                                          .salvages = stream->salvages},
                           error);
-    default: return check_write(&scan, NULL, error);
+    default: return check_write(&scan, stream->history, NULL, error);
     }
 }
 
@@ -96,6 +97,7 @@ static void end_stream(Stream *stream) {
     end_job(stream, NULL);
     if (stream->process.pid) full_scan_reap(&stream->process, true, &ignored);
     snapshot_free(stream->snapshot);
+    history_reader_free(stream->history);
     link_remove(&stream->link);
     uv_close((uv_handle_t *)&stream->poll, free_stream);
     close(stream->pipe);
@@ -175,10 +177,12 @@ static Status launch(Stream *stream, uv_loop_t *loop, Error *error) {
         return error_set(error, ERR_LIMIT, "cannot make a pipe: %s", strerror(errno));
     (void)fcntl(ends[0], F_SETPIPE_SZ, CHUNK_BYTES);
     stream->pipe = ends[0];
-    bool failed = store_sync_wait(engine->store, error) ||
-                  snapshot_new(engine->store, &stream->snapshot, error) ||
-                  full_scan_spawn(&stream->process, run_scan, stream, ends[1], error);
+    bool failed =
+        store_sync_wait(engine->store, error) || snapshot_new(engine->store, &stream->snapshot, error) ||
+        (stream->kind == REQUEST_VERIFY && history_reader_new(engine->store, &stream->history, error)) ||
+        full_scan_spawn(&stream->process, run_scan, stream, ends[1], error);
     close(ends[1]);
+    if (stream->history) history_reader_drop_log(stream->history);
     int code = failed ? 0 : uv_poll_init(loop, &stream->poll, stream->pipe);
     if (!failed && !code) return STATUS_OK;
     if (code) {
@@ -186,6 +190,7 @@ static Status launch(Stream *stream, uv_loop_t *loop, Error *error) {
         error_set(error, ERR_LIMIT, "cannot watch a pipe: %s", uv_strerror(code));
     }
     snapshot_free(stream->snapshot);
+    history_reader_free(stream->history);
     close(stream->pipe);
     return error->status;
 }

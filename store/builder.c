@@ -10,6 +10,7 @@ struct StoreBuilder {
     Disk *disk;
     bool owns_disk, has_file;
     SnapshotInfo info;
+    HistoryMark history;
     ByteBuffer edits;
 };
 
@@ -74,12 +75,16 @@ void store_builder_set_info(StoreBuilder *builder, const SnapshotInfo *info) {
     builder->info = *info;
 }
 
+void builder_keep_history(StoreBuilder *builder, const HistoryMark *history) {
+    builder->history = *history;
+}
+
 Status store_builder_finish(StoreBuilder *builder, Error *error) {
     Identity identity;
     memcpy(identity.bytes, builder->info.identity, sizeof identity.bytes);
     CommitTotals totals = {builder->info.commit, builder->info.next_oid, builder->info.entities};
     if (flush(builder, error) || log_remove_all(builder->disk, error)) return error->status;
-    return table_publish(builder->disk, identity, totals, error);
+    return table_publish(builder->disk, identity, totals, builder->history, error);
 }
 
 void store_builder_free(StoreBuilder *builder) {

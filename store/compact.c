@@ -1,8 +1,7 @@
 /* Compaction: copies a stopped database into a new file in a subdirectory, which then takes the old one's
  * place. */
 #include "core/base/bytes.h"
-#include "store/snapshot.h"
-#include "store/space.h"
+#include "store/internal.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -42,8 +41,10 @@ static Status build_copy(Store *store, const StoreOptions *options, Error *error
     StoreBuilder *builder = NULL;
     SnapshotInfo info;
     bool failed = snapshot_new(store, &snapshot, error) || snapshot_load(snapshot, &info, error) ||
-                  store_builder_new(options, &info, true, &builder, error) ||
-                  copy_all(snapshot, builder, error);
+                  store_builder_new(options, &info, true, &builder, error);
+    /* The rows stay the same but for their stamps, so history still fits them. */
+    if (!failed) builder_keep_history(builder, &store->state.history);
+    failed = failed || copy_all(snapshot, builder, error);
     store_builder_free(builder);
     snapshot_free(snapshot);
     return failed ? error->status : STATUS_OK;
@@ -66,6 +67,7 @@ Status store_compact(const StoreOptions *options, Error *error) {
         return error_set(error, ERR_BAD_REQUEST, "the directory's path is too long");
     StoreOptions old_options = *options, new_options = *options;
     old_options.must_exist = true;
+    old_options.history_as_before = true;
     new_options.directory = scratch;
     Store *store;
     if (store_open(&old_options, &store, error)) return error->status;

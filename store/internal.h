@@ -2,6 +2,7 @@
 #ifndef STORE_INTERNAL_H
 #define STORE_INTERNAL_H
 
+#include "store/history/keep.h"
 #include "store/log/log.h"
 #include "store/snapshot.h"
 #include "store/space.h"
@@ -18,7 +19,8 @@ typedef struct {
     ARRAY_OF(Oid) flushed; /* the ids that the heap encoded, to be marked clean once the slice is written */
     size_t pages;          /* about how many pages of LMDB the edits dirty */
     uint64_t entities;
-    uint64_t newest;        /* the slice may be written once this commit is durable */
+    uint64_t newest; /* the slice may be written once this commit is durable */
+    uint64_t newest_time_us;
     TableState table_state; /* which is written with the edits */
 } Slice;
 
@@ -73,6 +75,7 @@ struct Store {
     IdSet dirty;            /* since the last sweep began */
     uint64_t unswept_bytes; /* of the commits since then */
     Sweep sweep;
+    History history;
 
     uint64_t entries, log_bytes, commits, sweeps, loads, replayed;
 };
@@ -90,8 +93,14 @@ MUST_USE Status store_absorb(Store *store, const Commit *commit, Origin origin, 
 /* Asserts the order of the commit numbers, in a store that is not broken. */
 void store_assert_invariants(const Store *store);
 
-/* Counts an entry of `commit`, or with NULL only the commit. */
-void totals_add(CommitTotals *totals, const Commit *commit, const CommitEntry *entry);
+/* Whether there is a snapshot or a HistoryReader; the oldest read transaction among them, or NULL; and the
+ * lowest segment that any of them needs, or `segment` if that is lower. */
+bool store_is_being_read(const Store *store);
+TableRead *store_oldest_read(const Store *store);
+uint64_t store_lowest_segment(const Store *store, uint64_t segment);
+
+/* builder.c: for a copy of the very same rows. */
+void builder_keep_history(StoreBuilder *builder, const HistoryMark *history);
 
 /* open.c: records durably in LMDB that the log is needed, and makes a log if there is none. It comes before
  * anything is logged or any segment released. Cheap once it has succeeded. */
@@ -106,11 +115,14 @@ void sweep_deinit(Store *store);
 /* Fails if sweeps fail and the log has outgrown what a start should replay. */
 MUST_USE Status sweep_admit(const Store *store, Error *error);
 
+/* With nothing to sweep, no sweep would move the checkpoint's position out of an old segment. This does. */
+MUST_USE Status store_sweep_move_position(Store *store, Error *error);
+
 /* Releases the log that neither recovery nor a snapshot needs, and has its next segment made. */
 void store_maintain_log(Store *store);
 
-/* snapshot.c: the read transaction of the oldest snapshot, or NULL. */
-TableRead *snapshots_oldest_read(const Store *store);
+/* snapshot.c: what the oldest snapshot reads, or NULL. */
+const TableReader *snapshots_oldest_table(const Store *store);
 
 /* The lowest segment that a snapshot needs, or `segment` if that is lower. */
 uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment);

@@ -8,6 +8,19 @@ store_sources = files(
   'disk/disk_workers.c',
   'disk/lmdb_pages.c',
   'disk/map_guard.c',
+  'history/append.c',
+  'history/blocks.c',
+  'history/commits.c',
+  'history/forget.c',
+  'history/id_index.c',
+  'history/keep.c',
+  'history/past.c',
+  'history/reader.c',
+  'history/system.c',
+  'history/tail.c',
+  'history/volume.c',
+  'history/volume_read.c',
+  'history/volume_write.c',
   'id_set.c',
   'log/log.c',
   'log/log_read.c',
@@ -34,6 +47,6 @@ store_sources = files(
   'view.c',
 )
 
-store_dependencies = [base_dep, environment_dep, dependency('lmdb'), dependency('libxxhash'), threads_dep]
+store_dependencies = [base_dep, environment_dep, dependency('lmdb'), dependency('libxxhash'), dependency('libzstd'), threads_dep]
 store_library = static_library('store', store_sources, dependencies: store_dependencies)
 store_dep = declare_dependency(link_with: store_library, dependencies: store_dependencies)

@@ -18,6 +18,9 @@ StoreOptions store_default_options(const char *directory) {
     return (StoreOptions){.directory = directory,
                           .sweep_bytes = 32U << 20,
                           .retention_bytes = 64U << 20,
+                          .history_seconds = UINT64_C(7) * 86400,
+                          .history_bytes = HISTORY_BYTES_DEFAULT,
+                          .history_volume_bytes = 48U << 20,
                           .segment_bytes = 8U << 20,
                           .map_bytes = (uint64_t)1 << 40,
                           .environment = &real_environment};
@@ -38,7 +41,7 @@ static Status create_database(Store *store, Error *error) {
     Identity identity;
     environment_random(store->options.environment, &identity, sizeof identity);
     if (table_create(disk, error)) return error->status;
-    return table_publish(disk, identity, (CommitTotals){0}, error);
+    return table_publish(disk, identity, (CommitTotals){0}, (HistoryMark){0}, error);
 }
 
 static Status open_table(Store *store, Error *error) {
@@ -124,6 +127,7 @@ static Status recover(Store *store, Error *error) {
     store->run = store->state.checkpoint;
     store->replayed = 0;
     log_init(&store->log, disk, &store->state.identity, &store->options, store->run.commit);
+    if (history_open(store, error)) return error->status;
     if (recover_log(store, error)) return store->options.salvages ? salvage_log(store, error) : error->status;
     store_assert_invariants(store);
     store->sweep.entries_seen = store->entries; /* what was replayed is no debt that slows writers */
@@ -141,6 +145,7 @@ static Status recover(Store *store, Error *error) {
 /* Drops all that the store has in memory, and writes nothing. */
 static void forget(Store *store) {
     sweep_deinit(store);
+    history_close(store);
     log_deinit(&store->log);
     view_deinit(&store->view);
     store_drop_log_index(store);
@@ -157,7 +162,7 @@ Status store_recover(Store *store, Error *error) {
     store->broken.status = STATUS_OK;
     Status status = STATUS_OK;
     /* After some failures LMDB works only once it is opened again. Snapshots keep it open. */
-    if (!store->snapshots) {
+    if (!store_is_being_read(store)) {
         store->disk->table_close(store->disk);
         store->options.must_exist = true;
         status = open_table(store, error);
@@ -191,6 +196,7 @@ Status store_open(const StoreOptions *options, Store **out, Error *error) {
     Store *store = calloc(1, sizeof *store);
     if (!store) return store_out_of_memory(error);
     store->options = *options;
+    link_init(&store->history.readers);
     if (open_disk(store, error)) {
         free(store);
         return error->status;
@@ -213,6 +219,8 @@ Status store_finish(Store *store, Error *error) {
                          "the last sweep failed, so keep the log, which has every commit: %s", cause.message);
     }
     assert(store->state.checkpoint.commit == store->run.commit);
+    history_maintain(store);
+    (void)history_delete_now(store); /* or else the next start does */
     if (store->state.stopped) return STATUS_OK;
     TableState state = store->state;
     state.position = store->log.tail;
@@ -221,7 +229,7 @@ Status store_finish(Store *store, Error *error) {
     store->is_active = false;
     if (table_write_state(store->disk, &state, error)) return error->status;
     store->state = state;
-    log_trim(&store->log, snapshots_lowest_segment(store, state.position.segment));
+    log_trim(&store->log, store_lowest_segment(store, state.position.segment));
     return STATUS_OK;
 }
 
@@ -246,7 +254,7 @@ bool store_lacks_files(const Store *store) {
 
 Status store_replace(Store *store, const char *name, Error *error) {
     Disk *disk = store->disk;
-    if (store->snapshots) return error_set(error, ERR_CONFLICT, "%s is being read", disk->path);
+    if (store_is_being_read(store)) return error_set(error, ERR_CONFLICT, "%s is being read", disk->path);
     if (store_finish(store, error)) return error->status;
     forget(store);
     disk->table_close(disk);
@@ -263,7 +271,7 @@ Status store_replace(Store *store, const char *name, Error *error) {
 
 void store_close(Store *store) {
     if (!store) return;
-    assert(!store->snapshots);
+    assert(!store_is_being_read(store));
     forget(store);
     store->disk->table_close(store->disk);
     if (store->owns_disk) disk_close(store->disk);

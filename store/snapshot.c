@@ -1,3 +1,4 @@
+#include "store/history/past.h"
 #include "store/internal.h"
 #include "store/log_index.h"
 
@@ -19,6 +20,7 @@ typedef struct {
 } Pin;
 
 struct Snapshot {
+    Past *past; /* if set, history serves the snapshot, and only `totals.commit` of the rest is used */
     Store *store;
     Snapshot *next;
     Pin *pin;
@@ -102,6 +104,7 @@ Status snapshot_of_run(Store *store, Snapshot **out, Error *error) {
 
 Status snapshot_share(Snapshot *snapshot, Snapshot **out, Error *error) {
     Store *store = snapshot->store;
+    assert(!snapshot->past);
     assert(!snapshot->pin->is_private);
     if (snapshot_on(store, snapshot->pin, snapshot->totals, out, error)) return error->status;
     /* The list stays in the order of the pins' age. */
@@ -111,8 +114,20 @@ Status snapshot_share(Snapshot *snapshot, Snapshot **out, Error *error) {
     return STATUS_OK;
 }
 
+Status snapshot_of_past(Past *past, Snapshot **out, Error *error) {
+    *out = malloc(sizeof **out);
+    if (!*out) return store_out_of_memory(error);
+    **out = (Snapshot){.past = past, .totals.commit = past_commit(past)};
+    return STATUS_OK;
+}
+
 void snapshot_free(Snapshot *snapshot) {
     if (!snapshot) return;
+    if (snapshot->past) {
+        past_free(snapshot->past);
+        free(snapshot);
+        return;
+    }
     Snapshot **link = &snapshot->store->snapshots;
     while (*link != snapshot) link = &(*link)->next;
     *link = snapshot->next;
@@ -135,19 +150,19 @@ uint64_t snapshot_commit(const Snapshot *snapshot) {
 }
 
 bool snapshot_is_ready(const Snapshot *snapshot) {
-    return snapshot->totals.commit <= snapshot->store->log.durable;
+    return snapshot->past || snapshot->totals.commit <= snapshot->store->log.durable;
 }
 
 static bool needs_log(const Snapshot *snapshot) {
     return log_index_commit(snapshot->pin->index) < snapshot->totals.commit;
 }
 
-TableRead *snapshots_oldest_read(const Store *store) {
+const TableReader *snapshots_oldest_table(const Store *store) {
     const TableReader *oldest = NULL;
     for (const Snapshot *snapshot = store->snapshots; snapshot; snapshot = snapshot->next)
         if (!oldest || snapshot->pin->table.state.generation < oldest->state.generation)
             oldest = &snapshot->pin->table;
-    return oldest ? oldest->nodes.table_read : NULL;
+    return oldest;
 }
 
 uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment) {
@@ -158,6 +173,7 @@ uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment) {
 }
 
 SnapshotCost snapshot_cost(Snapshot *snapshot) {
+    if (snapshot->past) return past_cost(snapshot->past);
     const Store *store = snapshot->store;
     Pin *pin = snapshot->pin;
     const TableState *state = &pin->table.state;
@@ -182,11 +198,13 @@ SnapshotCost snapshot_cost(Snapshot *snapshot) {
 /* ---- Reading ---- */
 
 Status snapshot_adopt(Snapshot *snapshot, Error *error) {
+    if (snapshot->past) return disk_reopen(past_table(snapshot->past)->nodes.disk, error);
     assert(snapshot->pin->is_private); /* the fork may have caught another thread inside a shared one */
     return disk_reopen(snapshot->view.table.nodes.disk, error);
 }
 
 Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *error) {
+    if (snapshot->past) return past_load(snapshot->past, out, error);
     const Pin *pin = snapshot->pin;
     if (log_index_extend(pin->index, snapshot->totals.commit, error)) return error->status;
     CommitTotals totals = pin->is_private ? log_index_totals(pin->index) : snapshot->totals;
@@ -202,8 +220,13 @@ static EntityItems logged_items(const Snapshot *snapshot, Oid oid) {
 }
 
 Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error) {
+    if (snapshot->past) return past_get(snapshot->past, oid, out, error);
     EntityItems items = logged_items(snapshot, oid);
     return entity_assemble(&snapshot->view.table, oid, &items, 0, out, NULL, error);
+}
+
+void snapshot_let_go(Snapshot *snapshot) {
+    if (snapshot->past) past_let_go(snapshot->past);
 }
 
 static bool is_freed(const Snapshot *snapshot, Oid oid) {
@@ -222,6 +245,7 @@ static Status list_logged(Snapshot *snapshot, Error *error) {
 }
 
 size_t snapshot_read_in_place(Snapshot *snapshot, const Oid *ids, size_t count, RawRecord *records) {
+    if (snapshot->past) return past_read_in_place(snapshot->past, ids, count, records);
     assert(snapshot->is_loaded);
     count = table_read_in_place(&snapshot->view.table, ids, count, records);
     log_index_overlay(snapshot->pin->index, snapshot->totals.commit, ids, count, records);
@@ -229,6 +253,7 @@ size_t snapshot_read_in_place(Snapshot *snapshot, const Oid *ids, size_t count, 
 }
 
 Status snapshot_next_span(Snapshot *snapshot, Oid after, IdSpan *out, Error *error) {
+    if (snapshot->past) return past_next_span(snapshot->past, after, out, error);
     if (!snapshot->has_listed && list_logged(snapshot, error)) return error->status;
     do {
         Oid logged = id_set_next(&snapshot->logged, after);
@@ -254,7 +279,7 @@ Status snapshot_next(Snapshot *snapshot, Oid *oid, Error *error) {
 }
 
 SnapshotHealth snapshot_health(const Snapshot *snapshot) {
-    const TreeReader *nodes = &snapshot->view.table.nodes;
+    const TreeReader *nodes = &(snapshot->past ? past_table(snapshot->past) : &snapshot->view.table)->nodes;
     Disk *disk = nodes->disk;
     return (SnapshotHealth){disk->has_broken_page, nodes->corrections > 0,
                             disk->has_bad_header && nodes->table_read &&
@@ -263,6 +288,7 @@ SnapshotHealth snapshot_health(const Snapshot *snapshot) {
 
 Status snapshot_system_scan(Snapshot *snapshot, Bytes prefix, Bytes after, SystemVisitor *visit,
                             void *context, Error *error) {
+    if (snapshot->past) return past_system_scan(snapshot->past, prefix, after, visit, context, error);
     assert(snapshot->is_loaded);
     if (log_index_collect_system(snapshot->pin->index, snapshot->totals.commit, prefix, after,
                                  &snapshot->view.memtables[MEMTABLE_ACTIVE], error))

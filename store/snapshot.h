@@ -70,6 +70,10 @@ MUST_USE Status snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Err
 /* As store_read_in_place. */
 size_t snapshot_read_in_place(Snapshot *snapshot, const Oid *ids, size_t count, RawRecord *records);
 
+/* Says that nothing which snapshot_get has given is in use. A snapshot of the past gives copies, and so grows
+ * until this is called. */
+void snapshot_let_go(Snapshot *snapshot);
+
 /* Moves `*oid` to the next entity above it, or to 0 after the last; start with 0. A damaged record is not a
  * failure here, but of snapshot_get. Where damage hides several ids it fails, and moves `*oid` to the last of
  * them. */

@@ -84,7 +84,7 @@ static void measure(Store *store) {
     StoreSpace *space = &store->space;
     Disk *disk = store->disk;
     TableUsage usage;
-    if (!disk->table_usage(disk, snapshots_oldest_read(store), 0, &usage)) space->usage = usage;
+    if (!disk->table_usage(disk, store_oldest_read(store), 0, &usage)) space->usage = usage;
     space->held_bytes = MAX(space->held_bytes, space->usage.end_bytes);
     measure_disk(store);
     space->leaf_id_bits = 0;
@@ -125,10 +125,17 @@ static bool hold_log_reserve(Store *store) {
     return log_hold_reserve(&store->log, store->space.usage.used_bytes / LOG_RESERVE_SHARE);
 }
 
-/* As `hold`, but the log gives up its old segments for it. */
+/* Deletes a spare file of the log, or else of history. History stays if all of it would not be enough. */
+static bool give_way(Store *store, uint64_t lacking_bytes) {
+    return log_give_way(&store->log) ||
+           (lacking_bytes <= history_stats(store).bytes && history_give_way(store));
+}
+
+/* As `hold`, but the log and history give up their old files for it. */
 static bool hold_at_any_cost(Store *store, uint64_t size) {
     while (!hold(store, size)) {
-        if (!log_give_way(&store->log)) return false;
+        if (!give_way(store, size - MIN(size, store->space.held_bytes + store->space.disk_free_bytes)))
+            return false;
         store->space.is_denied = false;
         measure_disk(store);
     }
@@ -159,7 +166,7 @@ static Status describe(const Store *store, const char *what, const char *advice,
     SizeText used = size_text(space->usage.used_bytes), reserve = size_text(reserve_bytes(space));
     bool is_at_limit =
         capacity_bytes(store, CLAIM_GROWING) == store->options.map_bytes && !store->log.is_short;
-    const char *snapshot = store->snapshots ? SNAPSHOT_NOTE : "";
+    const char *snapshot = store_is_being_read(store) ? SNAPSHOT_NOTE : "";
     if (is_at_limit)
         return error_set(error, ERR_STORAGE,
                          "%s: the data takes %s of the %s that --max-database allows, and %s is kept for "
@@ -204,7 +211,7 @@ static void plan_sweeps(Store *store) {
     int64_t demand = (int64_t)worst_bytes(space, demand_sum(space->unswept, space->sweeping));
     int64_t room = headroom(store);
     /* Under a snapshot a sweep frees nothing, and its copies use up the reserve. */
-    bool helps = !store->snapshots && store->run.commit > store->state.checkpoint.commit;
+    bool helps = !store_is_being_read(store) && store->run.commit > store->state.checkpoint.commit;
     bool log_waits = store->log.is_short && store->state.position.segment < store->log.tail.segment;
     space->must_sweep = helps && (space->is_full || log_waits || 2 * demand > room);
     space->wants_sweep = space->must_sweep || (helps && 4 * demand > room) ||
@@ -217,6 +224,7 @@ static void review(Store *store) {
     StoreSpace *space = &store->space;
     bool was_denied = space->is_denied;
     space->is_denied = false;
+    if (history_stats(store).files > 0) (void)history_leave_room(store);
     measure(store);
     bool is_whole = hold_log_reserve(store);
     measure_disk(store);
@@ -230,8 +238,7 @@ static void review(Store *store) {
     if (headroom(store) > ROOMY_BYTES)
         (void)hold(store, taken_bytes(space) + MIN(space->usage.used_bytes, SLICE_ROOM_BYTES));
     while (space->is_full && capacity_bytes(store, CLAIM_GROWING) < store->options.map_bytes &&
-           headroom(store) < space->headroom_when_full + (int64_t)resume_bytes(space) &&
-           log_give_way(&store->log))
+           headroom(store) < space->headroom_when_full + (int64_t)resume_bytes(space) && give_way(store, 0))
         measure_disk(store);
     if (headroom(store) >= -(int64_t)reserve_bytes(space) / EIGHTHS_WHOLE)
         space->mixed_bytes = space->keyed_bytes = 0;
@@ -255,20 +262,12 @@ void space_open(Store *store) {
 static void free_large_segment(Store *store) {
     Log *log = &store->log;
     Error error;
-    if (!store->is_active || store->snapshots) return;
+    if (!store->is_active || store_is_being_read(store)) return;
     if (log_tail_is_in_the_way(log) && log_leave_tail(log, &error) == ERR_UNKNOWN_OUTCOME) {
         store_break(store, &error);
         return;
     }
-    /* With nothing to sweep, no sweep would move the checkpoint's position out of the old file. */
-    TableState state = store->state;
-    if (store->sweep.state != SWEEP_IDLE || state.checkpoint.commit < store->run.commit ||
-        state.position.segment == log->tail.segment)
-        return;
-    state.position = log->tail;
-    if (table_write_state(store->disk, &state, &error)) return;
-    store->state = state;
-    store_maintain_log(store);
+    if (!store_sweep_move_position(store, &error)) store_maintain_log(store);
 }
 
 void space_maintain(Store *store) {
@@ -286,9 +285,8 @@ void space_maintain(Store *store) {
 
 /* LMDB uses the pages that a transaction freed only after one more has committed. */
 static void age_free_pages(Store *store) {
-    Error ignored; /* the state is the same, whether or not the write happens */
     if (store->space.has_aged) return;
-    store->space.has_aged = !table_write_state(store->disk, &store->state, &ignored);
+    store->space.has_aged = !table_write_again(store->disk, &store->state.generation);
     store->space.run_piece_bytes = 0;
     view_refresh(&store->view);
 }
@@ -303,7 +301,7 @@ static bool has_runs_for(Store *store, Demand demand, uint64_t limit) {
     if (store->sweep.state == SWEEP_IDLE) age_free_pages(store);
     if (space->run_piece_bytes != demand.largest_bytes) {
         TableUsage usage;
-        if (store->disk->table_usage(store->disk, snapshots_oldest_read(store), demand.largest_bytes, &usage))
+        if (store->disk->table_usage(store->disk, store_oldest_read(store), demand.largest_bytes, &usage))
             return false;
         space->run_piece_bytes = demand.largest_bytes;
         space->run_bytes = usage.run_bytes;
@@ -358,7 +356,7 @@ static Status refuse(Store *store, Claim claim, Error *error) {
 
 static bool admits_growth(Store *store, Demand demand) {
     /* A snapshot keeps the log's segments from being used again, so what is left of them is for deleting. */
-    bool log_is_finite = store->snapshots && store->log.is_short &&
+    bool log_is_finite = store_is_being_read(store) && store->log.is_short &&
                          store->space.disk_free_bytes < store->log.reserve_wanted_bytes;
     if (store->space.is_full || log_is_finite) return false;
     return has_room_for(store, demand, CLAIM_GROWING, EIGHTHS_WHOLE) &&
@@ -469,7 +467,7 @@ void space_slice_written(Store *store, int code) {
      * pages that were freed last, then the log's spare files, and at last its reserve. */
     if (!store->sweep.failure.status)
         age_free_pages(store);
-    else if (!log_give_way(&store->log) && !store->snapshots)
+    else if (!give_way(store, 0) && !store_is_being_read(store))
         log_drop_reserve(&store->log);
     become_full(store);
 }
@@ -490,7 +488,7 @@ bool space_ends_slice(const Store *store, uint64_t slice_bytes, uint64_t entitie
 }
 
 Status space_admit_slice(Store *store, uint64_t slice_bytes, Error *error) {
-    if (LIKELY(!store->snapshots)) return STATUS_OK;
+    if (LIKELY(!store_is_being_read(store))) return STATUS_OK;
     StoreSpace *space = &store->space;
     uint64_t size = taken_bytes(space) + slice_bytes + reserve_bytes(space) / 4;
     if (size <= limit_bytes(store, CLAIM_MIXED) && hold_at_any_cost(store, size)) return STATUS_OK;

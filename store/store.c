@@ -67,6 +67,21 @@ void store_set_proposer(Store *store, CommitProposer *propose, void *context) {
     store->propose_context = context;
 }
 
+bool store_is_being_read(const Store *store) {
+    return store->snapshots || !link_is_alone(&store->history.readers);
+}
+
+TableRead *store_oldest_read(const Store *store) {
+    const TableReader *snapshot = snapshots_oldest_table(store), *past = history_oldest_table(store);
+    const TableReader *oldest =
+        !past || (snapshot && snapshot->state.generation < past->state.generation) ? snapshot : past;
+    return oldest ? oldest->nodes.table_read : NULL;
+}
+
+uint64_t store_lowest_segment(const Store *store, uint64_t segment) {
+    return history_lowest_segment(store, snapshots_lowest_segment(store, segment));
+}
+
 /* ---- Into memory ---- */
 
 void totals_add(CommitTotals *totals, const Commit *commit, const CommitEntry *entry) {
@@ -86,7 +101,11 @@ static Status absorb_entry(Store *store, const Commit *commit, const CommitEntry
     store->entries++;
     if (UNLIKELY(origin != ORIGIN_HEAP)) space_note_logged(&store->space, entry);
     if (is_entity && id_set_add(&store->dirty, entry->oid, error)) return error->status;
-    if (heap_has_it) return STATUS_OK;
+    if (entry->oid) tail_note_id(&store->history.tail, entry->oid);
+    if (entry->kind == COMMIT_SYSTEM) history_note_system(store, commit->number, entry);
+    /* An entity that comes back under its old id must replace its free in the memtable. */
+    if (heap_has_it && (entry->kind != COMMIT_CREATE || LIKELY(!view_is_freed(&store->view, entry->oid))))
+        return STATUS_OK;
     /* The heap comes first: if it loads the entity to apply a change, it must not find that change filed. */
     bool tell_heap = origin == ORIGIN_LEADER || (origin == ORIGIN_HEAP && entry->kind == COMMIT_FREE);
     if (tell_heap && store->heap.apply && store->heap.apply(store->heap.context, entry, error))
@@ -97,6 +116,7 @@ static Status absorb_entry(Store *store, const Commit *commit, const CommitEntry
 
 Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *error) {
     assert(commit->number == store->run.commit + 1);
+    tail_note_commit(&store->history.tail, &store->run, log_next_position(&store->log));
     /* A follower files new entities first, as applying a change may load one that comes later in the record.
      */
     bool creates_first = origin == ORIGIN_LEADER;
@@ -104,10 +124,13 @@ Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *er
     for (Bytes rest = commit->entries; creates_first && commit_next_entry(&rest, &entry);)
         if (entry.kind == COMMIT_CREATE && absorb_entry(store, commit, &entry, origin, error))
             return error->status;
-    for (Bytes rest = commit->entries; commit_next_entry(&rest, &entry);) {
+    Bytes rest = commit->entries;
+    while (commit_next_entry(&rest, &entry)) {
         if (creates_first && entry.kind == COMMIT_CREATE) continue;
         if (absorb_entry(store, commit, &entry, origin, error)) return error->status;
     }
+    CommitStamp stamp;
+    store->history.time_us = commit_stamp(&(Commit){.entries = rest}, &stamp) ? stamp.time_us : 0;
     totals_add(&store->run, commit, NULL);
     store->unswept_bytes += commit->record.size;
     return STATUS_OK;
@@ -177,6 +200,10 @@ static Status reserve(Store *store, const Commit *commit, Error *error) {
     /* A snapshot may have let go of its segments since the last store_work. */
     if (UNLIKELY(store->log.is_short)) store_maintain_log(store);
     Status status = log_reserve(&store->log, commit->record.size, error);
+    while (UNLIKELY(status == ERR_STORAGE) && store->log.is_short &&
+           commit->record.size <= store->disk->room(store->disk) + history_stats(store).bytes &&
+           history_give_way(store))
+        status = log_reserve(&store->log, commit->record.size, error);
     if (UNLIKELY(status == ERR_STORAGE) && store->log.is_short) return space_explain_full_log(store, error);
     return status == ERR_UNKNOWN_OUTCOME ? store_break(store, error) : status;
 }
@@ -310,6 +337,11 @@ Status store_system_scan(Store *store, Bytes prefix, Bytes after, SystemVisitor 
 Status store_read_commits(Store *store, uint64_t after, CommitVisitor *visit, void *context, Error *error) {
     if (store_is_broken(store)) return error_set(error, ERR_STORAGE, "%s", store->broken.message);
     return log_read_commits(&store->log, after, visit, context, error);
+}
+
+uint64_t store_oldest_commit(const Store *store) {
+    uint64_t logged = log_floor(&store->log), kept = history_floor(store);
+    return logged < kept ? logged : kept;
 }
 
 StoreStats store_stats(const Store *store) {

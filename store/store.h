@@ -35,6 +35,9 @@ enum { STORE_IDENTITY_SIZE = 16, STORE_SYSTEM_KEY_MAX = 511, STORE_RETRY_MS = 10
 
 typedef enum { SYNC_ADAPTIVE, SYNC_ON_LOOP, SYNC_OFF_LOOP } SyncMode;
 
+/* For `history_bytes`: 4 GiB, or a tenth of the disk if that is less. */
+#define HISTORY_BYTES_DEFAULT UINT64_MAX
+
 typedef struct {
     const char *directory;
     bool must_exist;      /* refuse to make a new database */
@@ -42,9 +45,12 @@ typedef struct {
     bool salvages;        /* with `read_only`: a damaged log is read up to the damage, with a notice */
     uint64_t sweep_bytes; /* this much in unswept commits, or four times it in log space, starts a sweep */
     uint64_t retention_bytes; /* at least this much of the newest log stays for store_read_commits */
-    uint64_t segment_bytes;   /* the size that log files grow to */
-    uint64_t map_bytes;       /* the most that data.mdb may grow to; it takes only address space */
-    SyncMode sync_mode;       /* adaptive syncs on the loop until the disk proves slow */
+    uint64_t history_seconds, history_bytes; /* the limits of store/history; 0 in either keeps none */
+    uint64_t history_volume_bytes;           /* a history file is closed once it has this much of the log */
+    bool history_as_before; /* for a tool: the limits that the database last ran with hold instead */
+    uint64_t segment_bytes; /* the size that log files grow to */
+    uint64_t map_bytes;     /* the most that data.mdb may grow to; it takes only address space */
+    SyncMode sync_mode;     /* adaptive syncs on the loop until the disk proves slow */
     void *context;
     /* Called from any thread when store_sync or store_work has something new to do. May be NULL. */
     void (*wake)(void *context);
@@ -269,6 +275,9 @@ typedef bool CommitVisitor(void *context, const Commit *commit);
  * of them, or with ERR_STORAGE. */
 MUST_USE Status store_read_commits(Store *store, uint64_t after, CommitVisitor *visit, void *context,
                                    Error *error);
+
+/* The lowest `after` that either store_read_commits or history_commits takes. */
+uint64_t store_oldest_commit(const Store *store);
 
 /* While `propose` is set, store_commit hands it each record instead of logging it, and fails if it fails. The
  * record is logged, and so can be swept, only when it comes back through store_apply. */

@@ -13,6 +13,8 @@
  *     SEALED       -> WRITING      once its commits are durable and the thread is free
  *     WRITING      -> OPEN         written, and empty again; or after a failed write -> SEALED
  *
+ * Before the thread writes a slice, it gives history the rows that the slice overwrites (history/append.c).
+ *
  * A failure leaves the sweep in its state, and the step is tried again after STORE_RETRY_MS. */
 #include "core/base/reserve.h"
 #include "store/internal.h"
@@ -119,7 +121,7 @@ static Status sweep_begin(Store *store, Error *error) {
     sweep->ids = store->dirty;
     store->dirty = (IdSet){0};
     sweep->bytes = store->unswept_bytes;
-    store->unswept_bytes = 0;
+    store->unswept_bytes = store->history.unswept_since_ns = 0;
     sweep->goal = store->run;
     sweep->position = store->log.tail;
     sweep->remaining = sweep->ids.count;
@@ -153,6 +155,7 @@ static void sweep_end(Store *store) {
     sweep->bytes = 0;
     sweep->finished = sweep->started;
     store->sweeps++;
+    tail_release(&store->history.tail, sweep->goal.commit);
     space_sweep_ended(store);
 }
 
@@ -280,6 +283,7 @@ static Status fill_step(Store *store, uint64_t *quota, Error *error) {
             return STATUS_OK;
         }
         slice->newest = store->run.commit;
+        slice->newest_time_us = store->history.time_us;
         if (sweep->state == SWEEP_ENTITIES ? put_next_entity(store, error)
                                            : put_next_system_key(store, error))
             return error->status;
@@ -292,8 +296,10 @@ static Status fill_step(Store *store, uint64_t *quota, Error *error) {
 static void write_run(void *context) {
     Store *store = context;
     Slice *slice = &store->sweep.writing;
-    store->sweep.code =
-        table_write(store->disk, byte_buffer_bytes(&slice->edits), &slice->table_state, (Bytes){0});
+    Bytes edits = byte_buffer_bytes(&slice->edits);
+    store->sweep.code = history_write_slice(store, edits, &slice->table_state, slice->newest_time_us)
+                            ? table_write(store->disk, edits, &slice->table_state, (Bytes){0})
+                            : ECANCELED;
 }
 
 static void write_start(Store *store) {
@@ -316,6 +322,7 @@ static void write_start(Store *store) {
     assert(next->newest >= store->state.newest);
     assert(next->checkpoint.commit >= store->state.checkpoint.commit);
     sweep->writing.table_state.generation = store->state.generation;
+    history_plan_slice(store);
     slice_move(&sweep->writing, SLICE_WRITING);
     start_job(store, write_run);
 }
@@ -324,9 +331,12 @@ static void write_collect(Store *store) {
     Sweep *sweep = &store->sweep;
     Slice *slice = &sweep->writing;
     slice_move(slice, sweep->code ? SLICE_SEALED : SLICE_OPEN);
+    Error error;
+    Status status = history_collect_slice(store, sweep->code == 0, &error);
+    if (status == ERR_STORAGE) note_failure(store, &error);
+    if (status) return;
     space_slice_written(store, sweep->code);
     if (sweep->code) {
-        Error error;
         disk_error(store->disk, sweep->code, "write", TABLE_NAME, &error);
         note_failure(store, &error);
         if (sweep->code == ENOMEM) (void)reserve_release(); /* which also has the heap give memory back */
@@ -421,9 +431,18 @@ static bool wait_for_progress(Store *store) {
     return !store_sync_wait(store, &error) && sweep->filling.newest <= store->log.durable;
 }
 
+Status store_sweep_move_position(Store *store, Error *error) {
+    TableState state = store->state;
+    if (!is_swept(store) || state.position.segment == store->log.tail.segment) return STATUS_OK;
+    state.position = store->log.tail;
+    if (table_write_state(store->disk, &state, error)) return error->status;
+    store->state = state;
+    return STATUS_OK;
+}
+
 void store_maintain_log(Store *store) {
     if (store->is_active && !store_is_broken(store))
-        log_maintain(&store->log, snapshots_lowest_segment(store, store->state.position.segment));
+        log_maintain(&store->log, store_lowest_segment(store, store->state.position.segment));
 }
 
 /* When room is short, the loop waits until all is swept, so that the next commit is judged by what is
@@ -457,6 +476,7 @@ bool store_work_a_step(Store *store) {
         debt > 0 && quota > 0 && unswept_exceeds(store, BEHIND_FACTOR) && wait_for_progress(store);
     store->sweep.owed = is_behind ? quota : 0;
     store_maintain_log(store);
+    if (!store_is_broken(store)) history_maintain(store);
     if (!store_is_broken(store)) space_maintain(store);
     if (UNLIKELY(store->space.must_sweep)) has_more = sweep_for_room(store);
     /* An open read transaction keeps LMDB from using its free pages again. */

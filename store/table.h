@@ -13,6 +13,29 @@ typedef struct {
     uint64_t entities;
 } CommitTotals;
 
+/* Counts an entry of `commit`, or with NULL only the commit. */
+void totals_add(CommitTotals *totals, const Commit *commit, const CommitEntry *entry);
+
+/* The link to a part of a history file (store/history/volume.h). Every member is a uint64_t, and their order
+ * is stored. */
+typedef struct {
+    uint64_t offset, size, checksum; /* of the part's index; no size if there is no part */
+    uint64_t age_ns;                 /* when it was written, on the age clock; 0 if that was unknown */
+} VolumeEnd;
+
+typedef struct {
+    uint64_t are_known;      /* 0 in a database that no server has opened */
+    uint64_t seconds, bytes; /* as in the StoreOptions */
+} HistoryLimits;
+
+/* Which history goes with the table. It changes in the same transaction as the rows. */
+typedef struct {
+    uint64_t first, number; /* no volumes but these and those between; none if `first` is the higher */
+    VolumeEnd end;          /* of the volume `number` */
+    uint64_t time_us;       /* in the stamp of the state's newest commit; 0 if that is unknown */
+    HistoryLimits limits;
+} HistoryMark;
+
 /* The numbers are stored. Only a table that is ready may be served. */
 typedef enum { TABLE_READY, TABLE_BUILDING, TABLE_UPGRADING } TablePhase;
 
@@ -24,6 +47,7 @@ typedef struct {
     bool stopped;            /* nothing was logged after the checkpoint, so the log may be missing */
     TablePhase phase;
     uint64_t generation; /* counts the writes, so that a state that has gone back in time is noticed */
+    HistoryMark history;
 } TableState;
 
 typedef struct {
@@ -107,15 +131,23 @@ MUST_USE Status edits_put_damaged(ByteBuffer *edits, Oid oid, uint64_t commit, S
 MUST_USE Status edits_put_system(ByteBuffer *edits, Bytes key, uint64_t commit, Bytes value, Error *error);
 MUST_USE Status edits_put_damaged_system(ByteBuffer *edits, Bytes key, Error *error);
 
+/* Takes one edit off the front of a list, and gives its key; false at the end. */
+bool edits_next_key(Bytes *edits, Bytes *key, bool *is_system);
+
 /* Commits the edits and the state in one transaction of LMDB, with `batch` of the disk's, which is mostly
  * empty. Returns a code of the disk's. After a failure the same edits may be written again. The state's
  * generation is the last that the caller knows of, and then the new one. */
 int table_write(Disk *disk, Bytes edits, TableState *state, Bytes batch);
 MUST_USE Status table_write_state(Disk *disk, TableState *state, Error *error);
 
+/* Commits the state that LMDB has, which after a failed write may be newer than the caller's, and raises
+ * `*generation`. Returns a code of the disk's. */
+int table_write_again(Disk *disk, uint64_t *generation);
+
 /* A new database is built under another name, and only table_publish closes it and makes it data.mdb. So an
  * empty data.mdb is always damage. */
 MUST_USE Status table_create(Disk *disk, Error *error);
-MUST_USE Status table_publish(Disk *disk, Identity identity, CommitTotals totals, Error *error);
+MUST_USE Status table_publish(Disk *disk, Identity identity, CommitTotals totals, HistoryMark history,
+                              Error *error);
 
 #endif

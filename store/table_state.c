@@ -34,6 +34,16 @@ static const size_t NUMBERS[] = {
     offsetof(Whole, trees.system.root.covered),
     offsetof(Whole, trees.system.root.checksum),
     offsetof(Whole, state.generation),
+    offsetof(Whole, state.history.first),
+    offsetof(Whole, state.history.number),
+    offsetof(Whole, state.history.end.offset),
+    offsetof(Whole, state.history.end.size),
+    offsetof(Whole, state.history.end.checksum),
+    offsetof(Whole, state.history.end.age_ns),
+    offsetof(Whole, state.history.time_us),
+    offsetof(Whole, state.history.limits.are_known),
+    offsetof(Whole, state.history.limits.seconds),
+    offsetof(Whole, state.history.limits.bytes),
 };
 
 enum { CHECKSUM_AT = 4, COVERED_AT = 12, IDENTITY_AT = 14, STOPPED_AT = 30, PHASE_AT = 31, NUMBERS_AT = 32 };

@@ -80,6 +80,16 @@ Status edits_put_damaged_system(ByteBuffer *edits, Bytes key, Error *error) {
     return begin_edit(edits, (EditHeader){.form = ROW_LOST, .is_system = true}, key, 0, error);
 }
 
+bool edits_next_key(Bytes *edits, Bytes *key, bool *is_system) {
+    if (edits->size == 0) return false;
+    EditHeader header;
+    memcpy(&header, edits->data, sizeof header);
+    *key = (Bytes){edits->data + sizeof header, header.key_size};
+    *is_system = header.is_system;
+    *edits = bytes_after(*edits, sizeof header + header.key_size + header.body_size);
+    return true;
+}
+
 /* ---- From edits to rows ---- */
 
 typedef ARRAY_OF(TreeEdit) TreeEdits;
@@ -184,6 +194,20 @@ Status table_write_state(Disk *disk, TableState *state, Error *error) {
     return code ? disk_error(disk, code, "write", TABLE_NAME, error) : STATUS_OK;
 }
 
+int table_write_again(Disk *disk, uint64_t *generation) {
+    TableRead *table_read;
+    TableState state;
+    TableTrees trees;
+    int code = disk->read_begin(disk, &table_read);
+    if (code) return code;
+    code = table_read_state(disk, table_read, &state, &trees);
+    disk->read_end(disk, table_read);
+    if (!code && state.generation < *generation) code = EBADMSG;
+    if (!code) code = table_write(disk, (Bytes){0}, &state, (Bytes){0});
+    if (!code) *generation = state.generation;
+    return code;
+}
+
 /* ---- A new table ---- */
 
 Status table_create(Disk *disk, Error *error) {
@@ -192,8 +216,12 @@ Status table_create(Disk *disk, Error *error) {
     return table_start(disk, &(TableState){.phase = TABLE_BUILDING}, error);
 }
 
-Status table_publish(Disk *disk, Identity identity, CommitTotals totals, Error *error) {
-    TableState state = {.identity = identity, .checkpoint = totals, .newest = totals.commit, .stopped = true};
+Status table_publish(Disk *disk, Identity identity, CommitTotals totals, HistoryMark history, Error *error) {
+    TableState state = {.identity = identity,
+                        .checkpoint = totals,
+                        .newest = totals.commit,
+                        .stopped = true,
+                        .history = history};
     Status status = table_write_state(disk, &state, error);
     disk->table_close(disk);
     if (status) return status;

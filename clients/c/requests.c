@@ -107,6 +107,10 @@ SlotdbStatus slotdb_gc(Slotdb *db, SlotdbValue **result) {
     return slotdb_call(db, "gc", slotdb_nil(), result);
 }
 
+SlotdbStatus slotdb_forget(Slotdb *db, SlotdbValue before, SlotdbValue **result) {
+    return slotdb_call(db, "forget", SLOTDB_LIST(before), result);
+}
+
 SlotdbStatus slotdb_census(Slotdb *db, SlotdbValue **result) {
     return slotdb_call(db, "census", slotdb_nil(), result);
 }

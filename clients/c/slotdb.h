@@ -196,6 +196,7 @@ SlotdbStatus slotdb_stats(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_slowlog(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_sweep(Slotdb *db);
 SlotdbStatus slotdb_gc(Slotdb *db, SlotdbValue **result);
+SlotdbStatus slotdb_forget(Slotdb *db, SlotdbValue before, SlotdbValue **result);
 SlotdbStatus slotdb_census(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_why(Slotdb *db, SlotdbValue target, SlotdbValue **result);
 SlotdbStatus slotdb_lint(Slotdb *db, SlotdbValue options, SlotdbValue **result);

@@ -45,6 +45,7 @@ cli_sources = files(
   'shell/scan.c',
   'shell/shell.c',
   'target.c',
+  'when.c',
   'whole.c',
 )
 

@@ -104,6 +104,7 @@ static bool launch(PrivateServer *server, const char *data, const char *budget_m
                                "--listen",
                                server->address,
                                "--trust-owner",
+                               "--history-as-before",
                                budget_ms ? "--budget-ms" : NULL,
                                budget_ms,
                                NULL};

@@ -81,6 +81,7 @@ static bool admits(void *context, Request *request, RequestKind kind) {
     case REQUEST_STALE:
     case REQUEST_CLUSTER:
     case REQUEST_RELEASE:
+    case REQUEST_FORGET: /* each node has files of its own */
     case REQUEST_UNWATCH: return true;
     case REQUEST_AUTH:
         if (cluster->is_member && users_exist(request->engine)) return true;

@@ -6,6 +6,7 @@
 #include "server/engine/clock.h"
 
 #include "server/engine/engine.h"
+#include "store/history/history.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -107,12 +108,25 @@ static bool apply_retraction(void *context, Bytes key, Bytes value) {
     return true;
 }
 
-Status clock_correct_time(Store *store, uint64_t commit, int64_t *time_ns, Error *error) {
+static Status get_stored(void *store, Bytes key, Bytes *value, Error *error) {
+    return store_system_get(store, key, value, error);
+}
+
+static Status scan_stored(void *store, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
+                          Error *error) {
+    return store_system_scan(store, prefix, after, visit, context, error);
+}
+
+SystemSpace system_space_of(Store *store) {
+    return (SystemSpace){store, get_stored, scan_stored};
+}
+
+Status clock_correct_time(SystemSpace system, uint64_t commit, int64_t *time_ns, Error *error) {
     char after[sizeof RETRACTION_PREFIX + 16];
     (void)snprintf(after, sizeof after, RETRACTION_PREFIX "%016" PRIx64, commit);
     Correction correction = {commit, *time_ns, false};
-    if (store_system_scan(store, bytes_of(RETRACTION_PREFIX), bytes_of(after), apply_retraction, &correction,
-                          error))
+    if (system.scan(system.context, bytes_of(RETRACTION_PREFIX), bytes_of(after), apply_retraction,
+                    &correction, error))
         return error->status;
     if (correction.is_damaged)
         return error_set(error, ERR_STORAGE, "a correction of the commits' times is damaged");
@@ -211,19 +225,11 @@ static void check_wall_clock(Engine *engine) {
 
 /* ---- Starting ---- */
 
-static bool note_time(void *time_ns, const Commit *commit) {
-    CommitStamp stamp;
-    if (commit_stamp(commit, &stamp)) *(int64_t *)time_ns = (int64_t)stamp.time_us * 1000 + 999;
-    return false;
-}
-
-/* How long after the readings the last commit was made; -1 without a log, as after a restore. */
+/* How long after the readings the last commit was made; -1 if that is unknown, as after a restore. */
 static int64_t run_since(Store *store, const Readings *then) {
-    int64_t last_ns = 0;
-    Error ignored;
-    uint64_t last = store_durable_commit(store);
-    if (last == 0 || store_read_commits(store, last - 1, note_time, &last_ns, &ignored) || last_ns == 0)
-        return -1;
+    uint64_t last_us = history_stats(store).last_time_us;
+    if (last_us == 0) return -1;
+    int64_t last_ns = (int64_t)last_us * 1000 + 999;
     return last_ns > then->commit_ns ? last_ns - then->commit_ns : 0;
 }
 

@@ -59,8 +59,18 @@ void clock_saved(Engine *engine);
 
 /* ---- For readers of commits ---- */
 
+/* The system space of a Store, or of a HistoryReader. The calls are as store_system_get and _scan. */
+typedef struct {
+    void *context;
+    Status (*get)(void *context, Bytes key, Bytes *value, Error *error);
+    Status (*scan)(void *context, Bytes prefix, Bytes after, SystemVisitor *visit, void *visit_context,
+                   Error *error);
+} SystemSpace;
+
+SystemSpace system_space_of(Store *store);
+
 /* Corrects the time in a commit's stamp, if the leap that led to it was taken back. Fails with ERR_STORAGE.
  */
-MUST_USE Status clock_correct_time(Store *store, uint64_t commit, int64_t *time_ns, Error *error);
+MUST_USE Status clock_correct_time(SystemSpace system, uint64_t commit, int64_t *time_ns, Error *error);
 
 #endif

@@ -20,7 +20,7 @@ static Progress handle_stats(Request *request) {
     } counts[] = {
         {"commit", store.run},
         {"checkpoint", store.checkpoint},
-        {"oldest_commit", store.feed_floor},
+        {"oldest_commit", store_oldest_commit(engine->store)},
         {"objects", store.entities},
         {"resident", heap->resident > heap->resident_pieces ? heap->resident - heap->resident_pieces : 0},
         {"dirty", store.dirty},

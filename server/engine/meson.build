@@ -9,6 +9,8 @@ engine_sources = files(
   'garbage/tombstones.c',
   'garbage/unlinked.c',
   'help.c',
+  'history/keeping.c',
+  'history/times.c',
   'host.c',
   'jobs/blocked.c',
   'jobs/crashes.c',

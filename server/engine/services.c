@@ -10,6 +10,7 @@
     X(crashes) \
     X(unpacking) \
     X(sweep) \
+    X(keeping) \
     X(slowlog) \
     X(keys) \
     X(tasks) \

@@ -65,29 +65,30 @@ static bool unpack_name(Bytes *packed, char *text, int64_t *number) {
     return is_text || is_number;
 }
 
-static Status read_stored_name(Store *store, uint64_t number, char *text, Error *error) {
+static Status read_stored_name(SystemSpace system, uint64_t number, char *text, Error *error) {
     Bytes value;
-    Status status = store_system_get(store, bytes_of(name_key(number).text), &value, error);
+    Status status = system.get(system.context, bytes_of(name_key(number).text), &value, error);
     if (status) return status;
     return unpack_name(&value, text, NULL) ? STATUS_OK : damaged(error);
 }
 
-static Status read_name(Store *store, Bytes *packed, char *text, Error *error) {
+static Status read_name(SystemSpace system, Bytes *packed, char *text, Error *error) {
     int64_t number = -1;
     if (!unpack_name(packed, text, &number)) return damaged(error);
-    Status status = number < 0 ? STATUS_OK : read_stored_name(store, (uint64_t)number, text, error);
+    Status status = number < 0 ? STATUS_OK : read_stored_name(system, (uint64_t)number, text, error);
     return status == ERR_NOT_FOUND ? damaged(error) : status;
 }
 
-Status stamp_read(Store *store, const Commit *commit, Stamp *out, Error *error) {
+Status stamp_read(SystemSpace system, const Commit *commit, Stamp *out, Error *error) {
     CommitStamp stamp;
     if (!commit_stamp(commit, &stamp))
         return error_set(error, ERR_NOT_FOUND, "commit %" PRIu64 " is from before commits had times",
                          commit->number);
     out->time_ns = (int64_t)stamp.time_us * 1000;
-    if (read_name(store, &stamp.names, out->user, error) || read_name(store, &stamp.names, out->label, error))
+    if (read_name(system, &stamp.names, out->user, error) ||
+        read_name(system, &stamp.names, out->label, error))
         return error->status;
-    return clock_correct_time(store, commit->number, &out->time_ns, error);
+    return clock_correct_time(system, commit->number, &out->time_ns, error);
 }
 
 /* ---- The names in memory ---- */
@@ -114,7 +115,8 @@ static void load_names(StampNames *names, Store *store) {
     char text[STAMP_NAME_MAX_BYTES + 1];
     Error error;
     Status status = STATUS_OK;
-    while (names->count < STAMP_NAMES_MAX && !(status = read_stored_name(store, names->count, text, &error)))
+    while (names->count < STAMP_NAMES_MAX &&
+           !(status = read_stored_name(system_space_of(store), names->count, text, &error)))
         remember(names, bytes_of(text));
     if (status != ERR_NOT_FOUND) names->count = STAMP_NAMES_MAX;
     names->is_loaded = true;

@@ -7,11 +7,9 @@
 #define SERVER_ENGINE_STAMPS_H
 
 #include "core/base/hash_table.h"
-#include "store/store.h"
+#include "server/engine/clock.h"
 
 enum { STAMP_NAMES_MAX = 4096, STAMP_NAME_MAX_BYTES = 96 };
-
-typedef struct Engine Engine;
 
 /* Who commits. The label is `verb owner.subject`, as far as those are given, and is cut at
  * STAMP_NAME_MAX_BYTES. They are names from code or of files: never a value, a key or source. */
@@ -43,6 +41,6 @@ typedef struct {
 
 /* Reads the stamp of a commit that the store has. Fails with ERR_NOT_FOUND for a commit of format 1, which
  * has none, and with ERR_STORAGE. */
-MUST_USE Status stamp_read(Store *store, const Commit *commit, Stamp *out, Error *error);
+MUST_USE Status stamp_read(SystemSpace system, const Commit *commit, Stamp *out, Error *error);
 
 #endif

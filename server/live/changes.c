@@ -1,13 +1,23 @@
 /* `changes`. Every such request waits at least until the commits before it are durable, since the feed is
- * read from the log; with `wait_ms` it waits on until one of the later ones has a change to show. */
+ * read from the log; with `wait_ms` it waits on until one of the later ones has a change to show. For a
+ * reader that is further behind than the log reaches, history's thread fetches the commits from history's
+ * files. */
 #include "server/engine/engine.h"
 #include "server/engine/params.h"
 #include "server/engine/reply.h"
 #include "server/live/feed.h"
+#include "store/disk/disk.h"
+#include "store/history/history.h"
 
 #include <inttypes.h>
 
-enum { DEFAULT_LIMIT = 1000, BACKED_UP_RETRY_MS = 50, CLOSING_BYTES = 16 };
+enum {
+    DEFAULT_LIMIT = 1000,
+    BACKED_UP_RETRY_MS = 50,
+    CLOSING_BYTES = 16,
+    FETCH_BYTES = 4 << 20,
+    FETCH_SPARE_COMMITS = 256
+};
 
 typedef struct {
     uint64_t after, limit;
@@ -15,8 +25,19 @@ typedef struct {
     uint64_t deadline_ms;
 } Reader;
 
+/* Commits on their way from history, for one request at a time. */
 typedef struct {
-    Link waiting, ready;
+    Job job;
+    HistoryReader *history; /* set from the job's start until its commits have been used */
+    Request *request;       /* NULL if that has been abandoned */
+    uint64_t after, commits_left;
+    ByteBuffer records;
+    Error failure;
+} Fetch;
+
+typedef struct {
+    Link waiting, ready, behind;
+    Fetch fetch;
     uint64_t seen;   /* the durable commit when `waiting` was last gone through */
     uint64_t due_ms; /* when it must be, even with no new commit */
 } Changes;
@@ -83,8 +104,67 @@ static void wake_by(Changes *changes, uint64_t due_ms) {
     if (due_ms < changes->due_ms) changes->due_ms = due_ms;
 }
 
+/* ---- From history ---- */
+
+static bool keep_commit(void *context, const Commit *commit) {
+    Fetch *fetch = context;
+    return byte_buffer_append(&fetch->records, commit->record.data, commit->record.size) &&
+           fetch->records.size < FETCH_BYTES && --fetch->commits_left > 0;
+}
+
+/* On history's thread. A failure after the first commit is met again by the next request. */
+static void fetch_commits(void *context) {
+    Fetch *fetch = context;
+    CommitRange range = {.after = fetch->after, .last = UINT64_MAX};
+    Status status = history_commits(fetch->history, &range, keep_commit, fetch, &fetch->failure);
+    if (!status && fetch->records.failed) status = store_out_of_memory(&fetch->failure);
+    fetch->failure.status = fetch->records.size > 0 || status == ERR_CONFLICT ? STATUS_OK : status;
+}
+
+static void begin_fetch(Engine *engine, Fetch *fetch, Request *request) {
+    const Reader *reader = REQUEST_DATA(request, Reader);
+    link_remove(&request->wait.link);
+    /* Some commits have no change to show. */
+    *fetch = (Fetch){.job = {.run = fetch_commits, .context = fetch},
+                     .after = reader->after,
+                     .commits_left =
+                         (reader->limit < FETCH_BYTES ? reader->limit : FETCH_BYTES) + FETCH_SPARE_COMMITS};
+    if (history_reader_new(engine->store, &fetch->history, &fetch->failure)) {
+        request_refuse(request, &fetch->failure);
+        return;
+    }
+    fetch->request = request;
+    history_start_job(engine->store, &fetch->job);
+}
+
+static void end_fetch(Engine *engine, Fetch *fetch) {
+    history_end_job(engine->store, &fetch->job);
+    history_reader_free(fetch->history);
+    byte_buffer_deinit(&fetch->records);
+    *fetch = (Fetch){0};
+}
+
+static void abandon_fetch(Request *request) {
+    Fetch *fetch = &((Changes *)request->service)->fetch;
+    if (fetch->request == request) fetch->request = NULL;
+}
+
+/* Gives whether the reading wants more commits. */
+static bool read_fetched(const Fetch *fetch, ChangeReading *reading) {
+    Error *error = &reading->request->error;
+    if (fetch->failure.status) *error = fetch->failure;
+    Commit commit;
+    for (Bytes rest = byte_buffer_bytes(&fetch->records); rest.size > 0;)
+        if (commit_parse(&rest, &commit, error) || !read_commit(reading, &commit)) return false;
+    return !error->status;
+}
+
+/* ---- Answering ---- */
+
 static Progress read_feed(Request *request) {
+    static const WaitType for_history = {.is_brief = true, .abandon = abandon_fetch};
     Changes *changes = request->service;
+    Store *store = request->engine->store;
     Reader *reader = REQUEST_DATA(request, Reader);
     request->run.is_dry = true; /* its transaction only holds scratch values */
     request_begin(request);
@@ -92,9 +172,17 @@ static Progress read_feed(Request *request) {
     wire_pack_text(&request->packer, "changes");
     ChangeReading reading = {request, reader, byte_buffer_open_array(&request->result)};
     Error error;
-    if (store_read_commits(request->engine->store, reader->after, read_commit, &reading, &error))
+    bool wants_more = changes->fetch.request != request || read_fetched(&changes->fetch, &reading);
+    bool is_behind = wants_more && reader->after < store_stats(store).feed_floor;
+    if (is_behind && reading.rows.count == 0 && reader->after < store_oldest_commit(store))
+        return request_fail(request, ERR_GAP,
+                            "the server no longer holds commit %" PRIu64 "; it holds those after %" PRIu64
+                            ", so read the data afresh and follow from there",
+                            reader->after + 1, store_oldest_commit(store));
+    if (wants_more && !is_behind && store_read_commits(store, reader->after, read_commit, &reading, &error))
         request->error = error;
     if (request->error.status) return PROGRESS_FAILED;
+    if (reading.rows.count == 0 && is_behind) return request_wait(request, &for_history, &changes->behind);
     if (reading.rows.count == 0 && engine_now_ms(request->engine) < reader->deadline_ms &&
         !vm_faulted(request->vm)) {
         wake_by(changes, reader->deadline_ms);
@@ -124,9 +212,24 @@ static bool has_news(const Engine *engine, const Changes *changes) {
            (changes->seen != store_durable_commit(engine->store) || engine_now_ms(engine) >= changes->due_ms);
 }
 
+static bool fetch_is_due(const Engine *engine, Changes *changes) {
+    if (changes->fetch.history) return job_is_done(&changes->fetch.job);
+    return !link_is_alone(&changes->behind) && !history_is_busy(engine->store);
+}
+
+static void advance_fetch(Engine *engine, Changes *changes) {
+    Fetch *fetch = &changes->fetch;
+    if (!fetch->history) {
+        begin_fetch(engine, fetch, WAITING_REQUEST(changes->behind.next));
+        return;
+    }
+    if (fetch->request) request_resume(fetch->request, read_feed);
+    end_fetch(engine, fetch);
+}
+
 static bool is_due(Engine *engine, void *state) {
-    const Changes *changes = state;
-    return !link_is_alone(&changes->ready) || has_news(engine, changes);
+    Changes *changes = state;
+    return !link_is_alone(&changes->ready) || has_news(engine, changes) || fetch_is_due(engine, changes);
 }
 
 static bool work(Engine *engine, void *state) {
@@ -142,6 +245,7 @@ static bool work(Engine *engine, void *state) {
     changes->seen = store_durable_commit(engine->store);
     while (!link_is_alone(&changes->ready) && !engine_is_busy(engine))
         serve(changes, WAITING_REQUEST(changes->ready.next), now_ms);
+    while (fetch_is_due(engine, changes) && !engine_is_busy(engine)) advance_fetch(engine, changes);
     if (changes->due_ms != UINT64_MAX) engine_wake_in(engine, changes->due_ms - now_ms);
     return false;
 }
@@ -150,11 +254,17 @@ static Status start(Engine *engine, void *state, void *context, Error *error) {
     Changes *changes = state;
     link_init(&changes->waiting);
     link_init(&changes->ready);
+    link_init(&changes->behind);
     return STATUS_OK;
+}
+
+static void stop(Engine *engine, void *state) {
+    end_fetch(engine, &((Changes *)state)->fetch);
 }
 
 const Service changes_service = {.routes = ROUTES({.kind = REQUEST_CHANGES, .run = handle_changes}),
                                  .state_size = sizeof(Changes),
                                  .start = start,
+                                 .stop = stop,
                                  .work = work,
                                  .is_due = is_due};

@@ -40,6 +40,10 @@ static int file_open(Disk *disk, const char *name, FileMode mode, int *file, uin
     return 0;
 }
 
+static void file_use_cache(Disk *disk, int file) {
+    (void)fcntl(file, F_SETFL, 0);
+}
+
 static void file_close(Disk *disk, int file) {
     close(file);
 }
@@ -121,12 +125,20 @@ static void file_unmap(Disk *disk, void *block) {
     (void)munmap(block, DISK_BLOCK);
 }
 
-static uint64_t disk_room(Disk *disk) {
+static uint64_t disk_bytes(Disk *disk, bool free_only) {
     static const uint64_t plenty = (uint64_t)1 << 60;
     struct statvfs figures;
     /* A file system that has no size, such as ramfs, gives zeros. */
     if (fstatvfs(directory_of(disk), &figures) < 0 || figures.f_blocks == 0) return plenty;
-    return MIN(figures.f_bavail * figures.f_frsize, plenty);
+    return MIN((free_only ? figures.f_bavail : figures.f_blocks) * figures.f_frsize, plenty);
+}
+
+static uint64_t disk_room(Disk *disk) {
+    return disk_bytes(disk, true);
+}
+
+static uint64_t disk_size(Disk *disk) {
+    return disk_bytes(disk, false);
 }
 
 static int names_list(Disk *disk, NameVisitor *visit, void *context) {
@@ -208,7 +220,9 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
                  .write = file_write,
                  .sync = file_sync,
                  .allocate = file_allocate,
+                 .use_cache = file_use_cache,
                  .room = disk_room,
+                 .size = disk_size,
                  .map = file_map,
                  .unmap = file_unmap,
                  .list = names_list,

@@ -34,6 +34,7 @@ typedef enum {
     WORKER_LOG,
     WORKER_SEGMENTS,
     WORKER_SWEEP,
+    WORKER_HISTORY,
     WORKER_FIRST_QUICK,
     WORKER_FIRST_RELIEF = WORKER_FIRST_QUICK + READ_WORKERS_MAX,
     WORKER_FIRST_PATIENT = WORKER_FIRST_RELIEF + READ_WORKERS_MAX,
@@ -96,12 +97,14 @@ struct Disk {
     int (*read)(Disk *disk, int file, uint64_t offset, char *into, size_t size); /* ENODATA past the end */
     int (*write)(Disk *disk, int file, uint64_t offset, Bytes bytes);
     int (*sync)(Disk *disk, int file);
+    void (*use_cache)(Disk *disk, int file); /* the page cache, after all; a model may leave it NULL */
 
     /* Has `size` bytes of the disk set aside for a file, which is made if need be, so that writing up to
      * there cannot fail for lack of room. The file's length stays. `size` is a multiple of
      * DISK_ALLOCATION_UNIT; 0 only asks. `*held` is what the file has then, also after a failure. */
     int (*allocate)(Disk *disk, const char *name, uint64_t size, uint64_t *held);
     uint64_t (*room)(Disk *disk); /* the bytes that are free */
+    uint64_t (*size)(Disk *disk); /* of the whole file system; a model may leave it NULL */
 
     /* Maps a file of one block, which FILE_REPLACE makes zeroed. What is stored in the block outlasts the
      * process, and perhaps not a power cut. A model may leave these two NULL. */

@@ -48,7 +48,8 @@ static void job_wait(Disk *disk, Job *job) {
 }
 
 static int hire(Disk *disk, Worker which) {
-    static const char *const names[WORKER_FIRST_QUICK] = {"slotdb-log", "slotdb-segments", "slotdb-sweep"};
+    static const char *const names[WORKER_FIRST_QUICK] = {"slotdb-log", "slotdb-segments", "slotdb-sweep",
+                                                          "slotdb-history"};
     RealDisk *real = (RealDisk *)disk;
     WorkerThread *worker = &real->workers[which];
     if (worker->disk) return 0;

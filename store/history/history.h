@@ -38,6 +38,12 @@ MUST_USE Status history_snapshot(HistoryReader *reader, uint64_t commit, Snapsho
 /* The same with a reader of its own, for the store's thread to make and free like any snapshot. */
 MUST_USE Status snapshot_new_at(Store *store, uint64_t commit, Snapshot **out, Error *error);
 
+/* The same for a time, which snapshot_load has `find` turn into a commit. snapshot_commit gives the newest.
+ */
+typedef Status CommitFinder(HistoryReader *reader, int64_t time_ns, uint64_t *commit, Error *error);
+MUST_USE Status snapshot_new_when(Store *store, CommitFinder *find, int64_t time_ns, Snapshot **out,
+                                  Error *error);
+
 /* One entity as of a commit; for the state before commit N, ask for N - 1. `*out` borrows from `memory`,
  * which is cleared first. Fails with ERR_NOT_FOUND if there was no such entity. It ignores tombstones.
  *
@@ -45,6 +51,11 @@ MUST_USE Status snapshot_new_at(Store *store, uint64_t commit, Snapshot **out, E
  * ask once for the state before the oldest, and apply the page's own changes to that. */
 MUST_USE Status history_entity(HistoryReader *reader, Oid oid, uint64_t commit, ByteBuffer *memory,
                                StoredEntity *out, Error *error);
+
+/* The same for the last state that an entity had: the one before it was freed, or else the newest. Fails
+ * with ERR_NOT_FOUND also if it was freed before the oldest commit. */
+MUST_USE Status history_last_entity(HistoryReader *reader, Oid oid, ByteBuffer *memory, StoredEntity *out,
+                                    Error *error);
 
 /* ---- Commits ---- */
 
@@ -79,6 +90,9 @@ MUST_USE Status history_system_get(HistoryReader *reader, Bytes key, Bytes *valu
 MUST_USE Status history_system_scan(HistoryReader *reader, Bytes prefix, Bytes after, SystemVisitor *visit,
                                     void *context, Error *error);
 
+/* For a reader that only history_check will use, on the store's thread: lets the log go on without it. */
+void history_reader_drop_log(HistoryReader *reader);
+
 /* Reads and verifies all of history's files. Fails with ERR_STORAGE, and names the first that is damaged. */
 MUST_USE Status history_check(HistoryReader *reader, Error *error);
 
@@ -92,5 +106,27 @@ MUST_USE Status history_pin(Store *store, uint64_t commit, Error *error);
 
 /* The pinned commit, or 0. Fails with ERR_STORAGE. */
 MUST_USE Status history_pinned(Store *store, uint64_t *commit, Error *error);
+
+/* ---- Upkeep, also on the store's thread ---- */
+
+/* Tells history the age clock (docs/internals/clocks.md), at the start and then about once a second. Until
+ * then nothing expires. */
+void history_tick(Store *store, uint64_t age_ns);
+
+typedef struct {
+    uint64_t oldest;
+    uint64_t oldest_time_us, last_time_us; /* in the stamps of the oldest and the last commit; 0 if unknown */
+    uint64_t bytes, limit_bytes, files;
+    bool is_damaged; /* so nothing is deleted for its age or size */
+} HistoryStats;
+
+HistoryStats history_stats(const Store *store);
+
+/* Runs a job on history's thread, which must not be busy. The store's `wake` follows each job. Before the job
+ * is freed, history_end_job waits for it. */
+typedef struct Job Job;
+bool history_is_busy(const Store *store);
+void history_start_job(Store *store, Job *job);
+void history_end_job(Store *store, Job *job);
 
 #endif

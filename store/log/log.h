@@ -66,6 +66,7 @@ typedef struct {
      * their files wait to be used again. */
     ARRAY_OF(Segment) segments;
     uint64_t first_kept;
+    uint64_t first_fresh;  /* the files of those below are deleted, and never used again */
     uint64_t first_needed; /* by recovery or a snapshot; older ones give way when the disk is full */
 
     uint64_t
@@ -73,8 +74,9 @@ typedef struct {
     uint64_t reserve_wanted_bytes;
     bool is_short; /* the disk had no room for the last segment that was wanted */
 
-    int file;         /* of the tail's segment; -1 if the log cannot be written */
-    LogPosition tail; /* past the frame being written */
+    int file;             /* of the tail's segment; -1 if the log cannot be written */
+    LogPosition tail;     /* past the frame being written */
+    LogPosition replayed; /* during recovery, of the frame that is being replayed; else zeros */
     uint64_t start_salt;
     ByteBuffer pending;       /* room for a frame's header, then the records that await a write */
     uint64_t logged, durable; /* the last commit appended, and the last synced */
@@ -103,6 +105,11 @@ bool log_syncs_off_loop(const Log *log);
 
 /* Seals the tail's segment before it is full, and moves into the next. Fails as log_reserve does. */
 MUST_USE Status log_leave_tail(Log *log, Error *error);
+
+/* The commit that the store takes in next is logged here or later. */
+static inline const LogPosition *log_next_position(const Log *log) {
+    return UNLIKELY(log->replayed.segment) ? &log->replayed : &log->tail;
+}
 
 /* ---- log_segments.c ---- */
 
@@ -137,6 +144,14 @@ void log_maintain(Log *log, uint64_t needed_segment);
 
 /* Deletes the released and the next segments, to leave no more on disk than a stopped database needs. */
 void log_trim(Log *log, uint64_t needed_segment);
+
+/* For forgetting. The first moves the tail into a file that has never held a commit, and fails as log_reserve
+ * does. Once nothing needs the segments before that one, the second deletes them, durably. */
+MUST_USE Status log_start_afresh(Log *log, Error *error);
+MUST_USE Status log_remove_old(Log *log, Error *error);
+
+/* With less than this free on the disk, the log is short of room. */
+uint64_t log_usual_room_bytes(const Log *log);
 
 /* Log space from `position` to the tail. */
 uint64_t log_space_since(const Log *log, LogPosition position);

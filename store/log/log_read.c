@@ -134,6 +134,7 @@ static Status replay_to_tail(Log *log, SegmentReader *reader, CommitReplayer *re
                 return error->status;
         }
         uint64_t offset = log->tail.offset;
+        log->replayed = log->tail;
         LogFrame frame;
         Status status = segment_reader_next(reader, &log->tail, &frame, error);
         if (status) return status == ERR_NOT_FOUND ? STATUS_OK : status;
@@ -182,6 +183,7 @@ Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplay
     if (!status && files.highest > log->tail.segment && log->file >= 0) adopt_next(log, &reader.segment);
     segment_reader_deinit(&reader);
     log->durable = log->logged;
+    log->replayed = (LogPosition){0};
     return status;
 }
 

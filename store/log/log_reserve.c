@@ -35,7 +35,8 @@ void log_find_reserve(Log *log) {
 void log_retire_oldest(Log *log) {
     SegmentHeader oldest = log->segments.items[0].header;
     log_forget_oldest(log, 1);
-    log_retire_file(log, segment_name(oldest.number).text, oldest.size);
+    log_retire_file(log, segment_name(oldest.number).text,
+                    oldest.number < log->first_fresh ? 0 : oldest.size);
 }
 
 static bool grow_reserve(Log *log, uint64_t size) {
@@ -86,7 +87,7 @@ bool log_take_blocks(Log *log, uint64_t *size, SegmentName *file) {
     for (size_t i = 0; i < spare_count(log); i++) {
         SegmentHeader spare = log->segments.items[i].header;
         spare_bytes += spare.size;
-        if (spare.size < *size) continue;
+        if (spare.size < *size || spare.number < log->first_fresh) continue;
         while (i-- > 0) log_retire_oldest(log);
         log_forget_oldest(log, 1);
         *size = spare.size;

@@ -50,10 +50,15 @@ static void next_begin(Log *log, uint64_t size) {
     environment_random(log->options->environment, &next->header.salt, sizeof next->header.salt);
 }
 
+static bool can_be_recycled(const Log *log, size_t index, uint64_t size) {
+    const SegmentHeader *header = &log->segments.items[index].header;
+    return header->size == size && header->number >= log->first_fresh;
+}
+
 /* Whether a segment of `size` can be had in the usual way, and leave as much again free for data.mdb. */
 static bool has_room_for(Log *log, uint64_t size) {
     for (size_t i = 0; i < released_count(log); i++)
-        if (log->segments.items[i].header.size == size) return true;
+        if (can_be_recycled(log, i, size)) return true;
     return log->disk->room(log->disk) >= 2 * size;
 }
 
@@ -65,8 +70,7 @@ static void next_plan(Log *log, uint64_t size) {
     log->is_short = false;
     size_t released = released_count(log), dropped = 0;
     uint64_t spares_max = 2 + SWEEP_SPACE_FACTOR * log->options->sweep_bytes / log->options->segment_bytes;
-    while (dropped < released &&
-           (log->segments.items[dropped].header.size != size || released - dropped > spares_max))
+    while (dropped < released && (!can_be_recycled(log, dropped, size) || released - dropped > spares_max))
         dropped++;
     next->drop_from = log->segments.items[0].header.number;
     next->drop_to = next->drop_from + dropped;
@@ -101,6 +105,12 @@ void log_discard_next(Log *log) {
 
 static uint64_t usual_next_size(const Log *log) {
     return smaller(2 * log_tail_segment(log)->header.size, log->options->segment_bytes);
+}
+
+uint64_t log_usual_room_bytes(const Log *log) {
+    return log->segments.count ? 2 * usual_next_size(log) + log->reserve_wanted_bytes -
+                                     smaller(log->reserve_bytes, log->reserve_wanted_bytes)
+                               : 0;
 }
 
 static int next_make(Log *log) {
@@ -191,8 +201,9 @@ static void release_below(Log *log, uint64_t needed_segment) {
     assert(needed_segment <= log->tail.segment);
     log->first_needed = needed_segment;
     while (log->first_kept < needed_segment &&
-           log_space_since(log, (LogPosition){.segment = log->first_kept + 1}) >=
-               log->options->retention_bytes)
+           (log->first_kept < log->first_fresh ||
+            log_space_since(log, (LogPosition){.segment = log->first_kept + 1}) >=
+                log->options->retention_bytes))
         log->first_kept++;
 }
 
@@ -221,6 +232,40 @@ void log_trim(Log *log, uint64_t needed_segment) {
     log_retire_next(log);
     remove_segments(log->disk, log->tail.segment + 1, log->tail.segment + 2);
     while (released_count(log) > 0) log_retire_oldest(log);
+}
+
+static Status remove_if_there(Disk *disk, const char *name, Error *error) {
+    int code = disk->remove(disk, name);
+    if (!code || code == ENOENT) code = disk->sync_names(disk);
+    return code ? disk_error(disk, code, "remove", name, error) : STATUS_OK;
+}
+
+/* The next segment and the reserve may each be an old segment under a new name. */
+Status log_start_afresh(Log *log, Error *error) {
+    Disk *disk = log->disk;
+    if (log_sync(log, true, error)) return error->status;
+    log_discard_next(log);
+    log->first_fresh = log->tail.segment + 1;
+    if (remove_if_there(disk, segment_name(log->first_fresh).text, error) ||
+        remove_if_there(disk, SEGMENT_NEW_NAME, error))
+        return error->status;
+    Status status = remove_if_there(disk, LOG_RESERVE_NAME, error);
+    log_find_reserve(log);
+    (void)log_hold_reserve(log, log->reserve_wanted_bytes);
+    return status ? status : log_leave_tail(log, error);
+}
+
+Status log_remove_old(Log *log, Error *error) {
+    assert(log->first_kept >= log->first_fresh);
+    next_await(log);
+    uint64_t oldest = log->segments.items[0].header.number;
+    if (oldest < log->first_fresh) log_forget_oldest(log, log->first_fresh - oldest);
+    SegmentRange files;
+    if (log_list(log->disk, &files, error)) return error->status;
+    for (uint64_t number = files.lowest; number < log->first_fresh; number++)
+        if (remove_if_there(log->disk, segment_name(number).text, error)) return error->status;
+    int code = log->disk->sync_names(log->disk);
+    return code ? disk_error(log->disk, code, "sync", "", error) : STATUS_OK;
 }
 
 uint64_t log_space_since(const Log *log, LogPosition position) {

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from history import history
 from ours import SlotDB
 from peers import PostgreSQL, Redis, Tarantool, need
 from replicated import Etcd, SlotDBCluster
@@ -306,4 +307,4 @@ def large(session: Session) -> str:
 
 USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "tasks": tasks,
          "watches": watches, "cluster": cluster}
-LONG = {"sustained": sustained, "large": large}
+LONG = {"sustained": sustained, "large": large, "history": history}

@@ -23,6 +23,7 @@ class Session:
     accounts: int
     rounds: int
     seconds: float  # of one system in one round
+    commits: int = 0  # for the part `history`; 0 for its default
     versions: list[str] = field(default_factory=list)
     chart: str | None = None
 

@@ -202,7 +202,7 @@ def test_the_feed_waits_for_a_change_and_holds_up_nothing(shared_db):
 
 
 def test_a_commit_beyond_the_retention_is_a_gap(make_server):
-    db = make_server("--retention", "0").connect()
+    db = make_server("--retention", "0", "--history-size", "0").connect()
     assert db.fails("changes", 5).code == "gap"
     for i in range(200):
         db.call("set", None, "big", bytes([i]) * 1_000_000)

@@ -1,5 +1,6 @@
 #include "server/engine/readers/readers.h"
 #include "server/engine/reply.h"
+#include "store/history/history.h"
 #include "tests/sim/feature.h"
 
 #include <inttypes.h>
@@ -7,6 +8,7 @@
 enum { TEXT_MAX = 16384, SHOWN_MAX = 600 };
 
 const Feature *calling_feature;
+uint64_t calling_as_of;
 
 static Call *outstanding; /* oldest first */
 static Call *orphan;      /* it has the VM, and its connection has closed */
@@ -38,7 +40,13 @@ static Client *any_client(void) {
 
 static Call *send_call(Client *client, Check *check, Args args, const char *method, json_t *params) {
     Call *call = world_allocate(sizeof *call), **end = &outstanding;
+    if (calling_as_of) {
+        json_array_insert_new(params, 0, json_string(method));
+        params = json_pack("[[o]{sI}]", params, "asOf", (json_int_t)calling_as_of);
+        method = "txn";
+    }
     *call = (Call){.feature = calling_feature,
+                   .as_of = calling_as_of,
                    .check = check,
                    .args = args,
                    .client = client,
@@ -159,15 +167,31 @@ Call *call_of(const Client *client, uint32_t id) {
     return call;
 }
 
-/* A reader's answer is held against the model as it was when the request left the loop. */
-static void check_in_the_past(Call *call) {
+/* Holds an answer against the model as it was at a commit. */
+static void check_at(Call *call, uint64_t commit) {
     const Feature *feature = call->feature;
     size_t size = feature->model_size;
     void *present = size ? memcpy(world_allocate(size), feature->model, size) : NULL;
-    if (size) memcpy(feature->model, timeline_model_at(feature, call->left_at), size);
+    if (size) memcpy(feature->model, timeline_model_at(feature, commit), size);
     call->check(call);
     if (size) memcpy(feature->model, present, size);
-    if (call->shows == SHOWS_MODEL) call->shows = size ? timeline_changed_at(feature, call->left_at) : 0;
+    if (call->shows == SHOWS_MODEL) call->shows = size ? timeline_changed_at(feature, commit) : 0;
+}
+
+/* features/history.c checks that history has what it should. */
+static bool past_may_be_gone(const Call *call) {
+    if (!call_failed_with(call, "gap")) return call_failed_with(call, "conflict"); /* with `forget` */
+    HistoryStats history = history_stats(node.rig.engine->store);
+    /* With no files, the slice that is being written takes the past with it. */
+    return call->as_of < history.oldest || history.files == 0 || history.limit_bytes == 0 ||
+           strstr(json_string_value(json_object_get(call->error, "message")), "writes need the room");
+}
+
+static void check_as_of(Call *call) {
+    Call op = *call;
+    op.result = json_array_get(call->result, 0);
+    if (!past_may_be_gone(call)) check_at(&op, call->as_of);
+    call->shows = 0;
 }
 
 static void see_outcome(Call *call, bool succeeded, json_t *outcome) {
@@ -181,9 +205,13 @@ static void see_outcome(Call *call, bool succeeded, json_t *outcome) {
                     shown(outcome));
     bool was_cut_short = call_failed_with(call, "budget") && (call->was_cancelled || node.is_stopping);
     if (call->error && (was_cut_short || error_is_excused(call->error))) return;
+    if (call->as_of) {
+        check_as_of(call);
+        return;
+    }
     call->shows = SHOWS_MODEL;
     if (call->is_at_reader) {
-        check_in_the_past(call);
+        check_at(call, call->left_at);
         return;
     }
     call->check(call);

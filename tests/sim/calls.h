@@ -35,6 +35,7 @@ struct Call {
     json_t *params;
     int64_t sent_ns;
     Role role; /* an admin's, unless the feature changes it before the next turn */
+    uint64_t as_of;
     bool was_cancelled;
 
     bool is_at_reader;
@@ -52,6 +53,10 @@ struct Call {
 
 /* The feature whose calls are being made. */
 extern const Feature *calling_feature;
+
+/* Unless this is 0, each call is sent as the one op of a `txn` with this `asOf`. Its Check sees the op's
+ * result, and the model as of that commit. */
+extern uint64_t calling_as_of;
 
 /* Has some client send a request. The params are JSON, with ' in place of ". */
 PRINTF_LIKE(4) Call *ask(Check *check, Args args, const char *method, const char *format, ...);

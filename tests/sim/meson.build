@@ -20,6 +20,7 @@ executable(
     'features/feed.c',
     'features/full_disk.c',
     'features/garbage.c',
+    'features/history.c',
     'features/keys.c',
     'features/objects.c',
     'features/queues.c',

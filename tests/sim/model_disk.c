@@ -657,3 +657,17 @@ Damage model_disk_pick_in_table(Disk *disk) {
     Bytes victim = one_in(4) ? row->key : row->value;
     return (Damage){.bytes = {(char *)victim.data + below(victim.size)}, .bit = 1 << below(8)};
 }
+
+Damage model_disk_pick_in_history(Disk *disk) {
+    const Directory *seen = &((ModelDisk *)disk)->seen;
+    for (size_t i = 0, from = below(seen->count + 1); i < seen->count; i++) {
+        const DirectoryLink *link = &seen->links[(from + i) % seen->count];
+        const Inode *inode = link->inode;
+        size_t size = MIN(inode->seen.size, inode->durable.size);
+        if (strncmp(link->name, "history-", 8) != 0 || size < DISK_BLOCK) continue;
+        /* Most of a small part's block is padding. */
+        size_t at = below(size / DISK_BLOCK) * DISK_BLOCK + below(one_in(2) ? 256 : DISK_BLOCK);
+        return (Damage){.bytes = {inode->seen.bytes + at, inode->durable.bytes + at}, .bit = 1 << below(8)};
+    }
+    return (Damage){0};
+}

@@ -47,6 +47,7 @@ typedef struct {
 /* Never in the log's last frame, where damage cannot be told from a torn write. */
 Damage model_disk_pick_in_log(Disk *disk);
 Damage model_disk_pick_in_table(Disk *disk);
+Damage model_disk_pick_in_history(Disk *disk);
 
 /* Does the damage. A second call mends the damage, if nothing has been written since. */
 void damage_toggle(Damage damage);

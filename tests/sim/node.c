@@ -178,6 +178,9 @@ void node_begin(void) {
     options->store.segment_bytes = (4 + below(24)) * DISK_BLOCK;
     options->store.sweep_bytes = UINT64_C(1000) << below(9);
     options->store.retention_bytes = below(3) * options->store.segment_bytes;
+    options->store.history_volume_bytes = UINT64_C(2000) << below(7);
+    options->store.history_seconds = one_in(6) ? UINT64_C(8) << below(10) : UINT32_MAX;
+    if (one_in(4)) options->store.history_bytes = below(5) * (96 << 10);
     options->store.sync_mode = (SyncMode)below(SYNC_OFF_LOOP + 1);
     options->vm.budget_ms = 1000 * PATIENCE_SECONDS;
     options->vm.memory_bytes = 4 << 20;

@@ -15,6 +15,7 @@
     X(queues) \
     X(watches) \
     X(feed) \
+    X(history) \
     X(garbage) \
     X(budgets) \
     X(readers) \

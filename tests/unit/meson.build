@@ -7,6 +7,7 @@ unit_tests = {
   'engine_faults': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
   'footprint': [live_dep],
   'heap': [core_dep, declare_dependency(sources: files('../lang/runner/sandbox.c'))],
+  'history': [store_dep],
   'parser': [core_dep],
   'pauses': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
   'scans': [live_dep, declare_dependency(sources: files('engine_rig.c', 'query_maker.c'))],

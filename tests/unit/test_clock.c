@@ -271,7 +271,7 @@ static bool read_stamp(void *context, const Commit *commit) {
     int64_t before_ns = reading->last.time_ns;
     Error error;
     CommitStamp raw;
-    assert_int_equal(stamp_read(reading->store, commit, &reading->last, &error), STATUS_OK);
+    assert_int_equal(stamp_read(system_space_of(reading->store), commit, &reading->last, &error), STATUS_OK);
     assert_true(reading->last.time_ns >= before_ns);
     assert_true(commit_stamp(commit, &raw));
     reading->stamp_bytes = ENTRY_HEADER_SIZE + raw.names.size;

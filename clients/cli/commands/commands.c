@@ -21,6 +21,7 @@
     row(check) \
     row(lint) \
     row(gc) \
+    row(forget) \
     row(compact) \
     row(bench) \
     row(web) \

@@ -1,4 +1,5 @@
-/* `check`, `gc`, `compact`, `census` and `why`. */
+/* `check`, `gc`, `forget`, `compact`, `census` and `why`. */
+#include "clients/cli/when.h"
 #include "clients/cli/whole.h"
 
 #include <dirent.h>
@@ -92,6 +93,22 @@ static bool run_gc(Cli *cli) {
     return true;
 }
 
+static bool run_forget(Cli *cli) {
+    const char *before = cli_option(cli, "before");
+    if (!before) return cli_misuse(cli, "say what to forget with --before WHEN");
+    SlotdbRoom room;
+    SlotdbValue when;
+    AUTO_RESULT SlotdbValue *answer = NULL;
+    if (!cli_when(cli, "before", before, &room, &when) ||
+        !cli_call(cli, "forget", slotdb_list(&when, 1), &answer))
+        return false;
+    if (cli->json)
+        print_json(answer);
+    else
+        printf("History now begins at commit %.0f.\n", number_field(answer, "oldest"));
+    return true;
+}
+
 static int64_t size_of_files(const char *path) {
     DIR *directory = path ? opendir(path) : NULL;
     if (!directory) return 0;
@@ -168,7 +185,8 @@ const Command command_check = {
     .summary = "Verify every checksum, reference and index",
     .description =
         "Names each damaged object and who refers to it, and then exits with 1. It changes nothing. "
-        "With --data it also reads the log that is kept for the change feed.",
+        "It verifies history's files too. With --data it also reads the log that is kept for the change "
+        "feed.",
     .example = "slotdb check\nslotdb --data shop check --json",
     .run = run_check,
 };
@@ -183,11 +201,25 @@ const Command command_gc = {
     .run = run_gc,
 };
 
+const Command command_forget = {
+    .name = "forget",
+    .usage = "--before WHEN",
+    .summary = "Remove the history before a commit or a time, for good",
+    .description =
+        "That moment itself can still be read. The values that were gone by then leave history's "
+        "files and the log's. They may stay in free pages of data.mdb until `slotdb compact`, and in "
+        "backups. In a cluster, run it on each node.",
+    .example = "slotdb forget --before 3d\nslotdb --data shop forget --before now",
+    .options =
+        (const CliOption[]){{"before", "WHEN", "a commit, a time in RFC 3339, now, or 10m, 2h, 3d ago"}, {0}},
+    .run = run_forget,
+};
+
 const Command command_compact = {
     .name = "compact",
     .usage = "--data DIR",
     .summary = "Give a stopped database's free space back to the file system",
-    .description = "It needs room for a second copy of what is in use. The change feed starts anew.",
+    .description = "It needs room for a second copy of what is in use. History is kept.",
     .example = "slotdb --data shop compact",
     .run = run_compact,
 };

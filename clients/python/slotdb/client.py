@@ -1,6 +1,7 @@
 """The methods that Database and AsyncDatabase share."""
 import weakref
 from collections.abc import AsyncGenerator, Collection, Coroutine, Sequence
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from .channel import request_body
@@ -101,6 +102,10 @@ class Client(Operations[R], Generic[R, Rows, W]):
 
     def stats(self) -> R:
         return self.request("stats")
+
+    def forget(self, before: int | datetime) -> R:
+        """Removes the history before a commit or a time from the server's files, for good."""
+        return self.request("forget", before)
 
     def txn(self, ops: Sequence[Op], *, key: str | None = None, **options: Any) -> R:
         """Runs ops and checks, in the protocol's own form, as one transaction."""

@@ -88,6 +88,12 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     return this.request("stats") as Promise<Record<string, Dynamic>>;
   }
 
+  /** Removes the history before a commit or a time from the server's files, for good. */
+  @takes(1)
+  forget(before: number | Date): Promise<{ oldest: number }> {
+    return this.request("forget", before) as Promise<{ oldest: number }>;
+  }
+
   /** Runs ops and checks, in the protocol's own form, as one transaction. */
   @takes(2)
   async txn(ops: readonly Op[], given: Record<string, unknown> = {}): Promise<Dynamic[]> {

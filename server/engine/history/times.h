@@ -15,4 +15,20 @@ MUST_USE Status history_commit_at(HistoryReader *reader, int64_t time_ns, uint64
 /* The time of a kept commit, such as history_oldest; 0 if it is unknown. */
 MUST_USE Status history_time_of(HistoryReader *reader, uint64_t commit, int64_t *time_ns, Error *error);
 
+/* ---- For the loop ---- */
+
+/* A moment as a client gives it. */
+typedef struct {
+    bool is_time;
+    uint64_t commit;
+    int64_t time_ns;
+} When;
+
+/* Reads a commit's number or a timestamp. Fails with ERR_BAD_REQUEST, and a message that starts with `what`.
+ */
+MUST_USE Status when_read(const msgpack_object *value, const char *what, When *out, Error *error);
+
+/* The database as of that moment. A time that is not kept fails only in snapshot_load. */
+MUST_USE Status snapshot_of_when(Engine *engine, When when, Snapshot **out, Error *error);
+
 #endif

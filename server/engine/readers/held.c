@@ -1,5 +1,6 @@
 #include "server/engine/readers/held.h"
 
+#include "server/engine/history/times.h"
 #include "server/engine/params.h"
 #include "server/engine/readers/growth.h"
 #include "server/engine/readers/readers.h"
@@ -21,7 +22,7 @@ typedef struct {
     Session *session;
     uint64_t commit;
     Snapshot *snapshot; /* NULL once it is lost */
-    bool is_loading;
+    bool is_loading, was_durable;
     Error loss;
     uint64_t read_at_ms; /* 0 until it has been read */
 } SnapshotHold;
@@ -46,6 +47,7 @@ static void release(Holds *holds, SnapshotHold *hold) {
 
 /* The hold stays, so that its client can be told why, and can release it as usual. */
 static void lose(Holds *holds, SnapshotHold *hold) {
+    hold->was_durable = snapshot_is_ready(hold->snapshot);
     snapshot_free(hold->snapshot);
     hold->snapshot = NULL;
     holds->lost++;
@@ -53,29 +55,24 @@ static void lose(Holds *holds, SnapshotHold *hold) {
 
 /* ---- Reading as of a commit ---- */
 
-/* The one place for a moment of which nobody holds a snapshot. `lost` is a hold that had one, or NULL. */
-static Status snapshot_of_unheld(Request *request, const msgpack_object *as_of, const SnapshotHold *lost,
-                                 Snapshot **out) {
-    Error *error = &request->error;
-    if (lost) return (*error = lost->loss).status;
-    if (as_of->type != MSGPACK_OBJECT_POSITIVE_INTEGER)
-        return error_set(error, ERR_BAD_REQUEST, "the option 'asOf' must be the number of a commit");
-    return error_set(error, ERR_GAP,
-                     "no snapshot of commit %" PRIu64 " is held; take one with the request `snapshot`",
-                     as_of->via.u64);
-}
-
+/* A held snapshot comes first, as history may be off. One that was lost may still be in history. */
 Status snapshot_as_of(Request *request, const msgpack_object *as_of, Snapshot **out) {
     Holds *holds = engine_service(request->engine, &snapshots_service);
+    Error *error = &request->error;
+    When when;
+    if (when_read(as_of, "the option 'asOf'", &when, error)) return error->status;
     SnapshotHold *found = NULL, *lost = NULL;
     FOR_EACH_LINK(link, &holds->all) {
         SnapshotHold *hold = HOLD_OF(link);
-        if (as_of->type != MSGPACK_OBJECT_POSITIVE_INTEGER || hold->commit != as_of->via.u64) continue;
+        if (when.is_time || hold->commit != when.commit) continue;
         hold->read_at_ms = engine_now_ms(request->engine);
         *(hold->snapshot ? &found : &lost) = hold;
     }
-    return found ? snapshot_share(found->snapshot, out, &request->error)
-                 : snapshot_of_unheld(request, as_of, lost, out);
+    if (found) return snapshot_share(found->snapshot, out, error);
+    /* After a recovery the number of a commit that was not durable may name another. */
+    if (lost && !lost->was_durable) return (*error = lost->loss).status;
+    Status status = snapshot_of_when(request->engine, when, out, error);
+    return lost && status == ERR_GAP ? (*error = lost->loss).status : status;
 }
 
 /* ---- Requests ---- */

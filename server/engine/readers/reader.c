@@ -34,6 +34,7 @@ static void reach(ReadBudget *budget, Oid oid, int64_t worth_ns) {
 static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
     Reader *reader = OWNER_OF(source, Reader, source);
     if (UNLIKELY(reader->tombstones.count > 0) && id_set_has(&reader->tombstones, oid)) return ERR_NOT_FOUND;
+    snapshot_let_go(reader->job->snapshot); /* the VM decodes each record before it asks for the next */
     if (snapshot_get(reader->job->snapshot, oid, entity, error)) return error->status;
     size_t part_bytes = kind_is_piece(record_kind(entity->record)) ? entity->record.size : 0;
     reach(&reader->budget, oid, NS_PER_OBJECT + (int64_t)part_bytes * NS_PER_BYTE_OF_PART);

@@ -58,6 +58,7 @@ static Status write_entities(FullScan *scan, Stream *stream, ByteBuffer *changes
     uint64_t objects = 0;
     for (Oid oid = 0;;) {
         StoredEntity entity;
+        snapshot_let_go(scan->snapshot);
         if (snapshot_next(scan->snapshot, &oid, error)) return error->status;
         if (oid == 0) return full_scan_confirm_count(scan, objects, error);
         atomic_store_explicit(&scan->status->at, oid, memory_order_relaxed);

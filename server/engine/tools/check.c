@@ -241,10 +241,11 @@ static Status check_all(Check *check, Error *error) {
     return STATUS_OK;
 }
 
-Status check_write(FullScan *scan, const char *log_problem, Error *error) {
+Status check_write(FullScan *scan, HistoryReader *history, const char *log_problem, Error *error) {
     enum { PROBLEMS_WITH_STEPS = 100 };
     Check check = {.scan = scan};
     if (log_problem) report(&check, 0, "%s", log_problem);
+    if (history && history_check(history, error)) report(&check, 0, "%s", error->message);
     for (size_t i = 0; i < scan->lost.count; i++)
         report(&check, 0,
                "data.mdb has a damaged page: no object from @%" PRIu64 " to @%" PRIu64 " can be read",

@@ -115,6 +115,7 @@ static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, E
     static const char empty_object[] = {'\x93', TAG_OBJECT, '\x80', '\x90'};
     FullScan *scan = OWNER_OF(source, FullScan, source);
     Status status = get(scan, oid, entity, error);
+    if (status && status != ERR_NOT_FOUND && oid < FIRST_USER_OID) scan->failure = *error;
     if (status && oid < FIRST_USER_OID) return ERR_NOT_FOUND;
     if (!scan->has_stand_ins || (status != ERR_STORAGE && status != ERR_NOT_FOUND)) return status;
     *entity = (StoredEntity){.record = {empty_object, sizeof empty_object}};
@@ -154,6 +155,14 @@ Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status
     return STATUS_OK;
 }
 
+void full_scan_close(FullScan *scan) {
+    if (scan->engine) engine_rollback(scan->engine);
+    engine_close(scan->engine);
+    id_set_deinit(&scan->tombstones);
+    array_deinit(&scan->lost);
+    byte_buffer_deinit(&scan->merged);
+}
+
 void full_scan_safepoint(FullScan *scan) {
     if (!collector_is_due(scan->vm) && !vm_faulted(scan->vm)) return;
     engine_rollback(scan->engine);
@@ -162,6 +171,7 @@ void full_scan_safepoint(FullScan *scan) {
 
 Status full_scan_next(FullScan *scan, Oid *oid, Error *error) {
     full_scan_safepoint(scan);
+    snapshot_let_go(scan->snapshot);
     do {
         Oid after = *oid;
         Status status = snapshot_next(scan->snapshot, oid, error);

@@ -35,6 +35,7 @@ typedef struct {
     FILE *out;
     msgpack_packer packer; /* onto `out` */
     FullScanStatus *status;
+    Error failure; /* to read a built-in */
 
     ByteBuffer merged;
 } FullScan;
@@ -53,10 +54,11 @@ MUST_USE Status full_scan_spawn(FullScanProcess *process, FullScanMain *run, voi
 /* Waits for the process, after killing it if it is to `stop`, and gives its outcome. */
 Status full_scan_reap(FullScanProcess *process, bool stop, Error *error);
 
-/* Call it in the forked process. There is no closing call: the process ends instead. With `passes_damage` the
- * scan first finds the ids that damage hides, to pass over them. */
+/* A forked process need not close the scan, and otherwise that follows a failure too. With `passes_damage`
+ * the scan first finds the ids that damage hides, to pass over them. */
 MUST_USE Status full_scan_open(FullScan *scan, Snapshot *snapshot, FullScanStatus *status, FILE *out,
                                bool passes_damage, Error *error);
+void full_scan_close(FullScan *scan);
 
 /* An engine that reads from `source` with no budget, for one long job. */
 MUST_USE Status tool_engine_open(RecordSource *source, Oid next_oid, Engine **out, Error *error);

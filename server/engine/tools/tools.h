@@ -5,6 +5,7 @@
 #define SERVER_ENGINE_TOOLS_TOOLS_H
 
 #include "server/engine/tools/full_scan.h"
+#include "store/history/history.h"
 
 /* ---- Full scans ---- */
 
@@ -20,8 +21,8 @@ typedef struct {
 MUST_USE Status dump_write(FullScan *scan, const DumpOptions *options, Error *error);
 
 /* Writes a msgpack map for each problem, and last one of totals. Problems are no failure. `log_problem` is
- * one more to report, or NULL. */
-MUST_USE Status check_write(FullScan *scan, const char *log_problem, Error *error);
+ * one more to report, or NULL. It checks the files of `history` too, unless that is NULL. */
+MUST_USE Status check_write(FullScan *scan, HistoryReader *history, const char *log_problem, Error *error);
 
 /* These write one msgpack value, the request's result. `served` is this process's copy of the server's VM. */
 MUST_USE Status census_write(FullScan *scan, Vm *served, Error *error);

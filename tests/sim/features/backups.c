@@ -37,7 +37,7 @@ static Status run_tool(FullScan *scan, Tool tool, Error *error) {
     switch (tool) {
     case TOOL_BACKUP: return backup_write(scan, error);
     case TOOL_DUMP: return dump_write(scan, &(DumpOptions){.system_prefixes = prefixes}, error);
-    default: return check_write(scan, NULL, error);
+    default: return check_write(scan, NULL, NULL, error);
     }
 }
 

@@ -19,8 +19,7 @@ static void ticked(Call *call) {
 
 static void fed(Call *call) {
     call->shows = 0;
-    if (call_failed_with(call, "gap") &&
-        (uint64_t)call->args.a < store_stats(node.rig.engine->store).feed_floor)
+    if (call_failed_with(call, "gap") && (uint64_t)call->args.a < store_oldest_commit(node.rig.engine->store))
         return;
     expect_success(call);
     int64_t last = integer_field(call->result, "commit"), next = 0;

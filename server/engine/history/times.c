@@ -1,0 +1,70 @@
+#include "server/engine/history/times.h"
+
+#include "server/engine/engine.h"
+
+/* No commit waits this long for its sync, so an earlier time is that of a durable one. */
+#define SYNC_WAIT_NS (60 * NS_PER_SECOND)
+
+static Status get_present(void *reader, Bytes key, Bytes *value, Error *error) {
+    return history_system_get(reader, key, value, error);
+}
+
+static Status scan_present(void *reader, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
+                           Error *error) {
+    return history_system_scan(reader, prefix, after, visit, context, error);
+}
+
+static SystemSpace present_of(HistoryReader *reader) {
+    return (SystemSpace){reader, get_present, scan_present};
+}
+
+Status history_stamp(HistoryReader *reader, const Commit *commit, Stamp *out, Error *error) {
+    return stamp_read(present_of(reader), commit, out, error);
+}
+
+typedef struct {
+    HistoryReader *reader;
+    int64_t time_ns;
+} Sought;
+
+static Status is_past_it(void *context, uint64_t commit, uint64_t time_us, bool *is_later, Error *error) {
+    const Sought *sought = context;
+    int64_t time_ns = (int64_t)time_us * 1000;
+    if (clock_correct_time(present_of(sought->reader), commit, &time_ns, error)) return error->status;
+    *is_later = time_ns > sought->time_ns;
+    return STATUS_OK;
+}
+
+Status history_commit_at(HistoryReader *reader, int64_t time_ns, uint64_t *commit, Error *error) {
+    return history_search(reader, is_past_it, &(Sought){reader, time_ns}, commit, error);
+}
+
+Status history_time_of(HistoryReader *reader, uint64_t commit, int64_t *time_ns, Error *error) {
+    uint64_t time_us;
+    if (history_time_us(reader, commit, &time_us, error)) return error->status;
+    *time_ns = (int64_t)time_us * 1000;
+    return time_us ? clock_correct_time(present_of(reader), commit, time_ns, error) : STATUS_OK;
+}
+
+Status when_read(const msgpack_object *value, const char *what, When *out, Error *error) {
+    static const int64_t seconds_max = INT64_MAX / NS_PER_SECOND - 1;
+    msgpack_timestamp time;
+    *out = (When){.is_time = value->type != MSGPACK_OBJECT_POSITIVE_INTEGER};
+    if (!out->is_time)
+        out->commit = value->via.u64;
+    else if (!wire_read_timestamp(value, &time))
+        return error_set(error, ERR_BAD_REQUEST, "%s must be the number of a commit, or a timestamp", what);
+    else if (time.tv_sec >= 0)
+        out->time_ns = (time.tv_sec < seconds_max ? time.tv_sec : seconds_max) * NS_PER_SECOND + time.tv_nsec;
+    return STATUS_OK;
+}
+
+Status snapshot_of_when(Engine *engine, When when, Snapshot **out, Error *error) {
+    Store *store = engine->store;
+    /* History has only the durable commits. */
+    bool is_recent = when.is_time ? when.time_ns > engine->clock.last_commit_ns - SYNC_WAIT_NS
+                                  : when.commit > store_durable_commit(store);
+    if (is_recent && store_sync_wait(store, error)) return error->status;
+    return when.is_time ? snapshot_new_when(store, history_commit_at, when.time_ns, out, error)
+                        : snapshot_new_at(store, when.commit, out, error);
+}

@@ -1,0 +1,53 @@
+#include "store/history/volume_format.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+#define NAME_PREFIX "history-"
+
+SegmentName volume_name(uint64_t number) {
+    SegmentName name;
+    (void)snprintf(name.text, sizeof name.text, NAME_PREFIX "%012" PRIu64, number);
+    return name;
+}
+
+uint64_t volume_number_of(const char *name) {
+    if (!bytes_have_prefix(bytes_of(name), bytes_of(NAME_PREFIX))) return 0;
+    uint64_t number = strtoull(name + strlen(NAME_PREFIX), NULL, 10);
+    return strcmp(name, volume_name(number).text) == 0 ? number : 0;
+}
+
+/* A key that is not listed has no past, so that a new kind of secret is safe from the start. */
+KeyRule system_key_rule(Bytes key) {
+    static const char *const with_past[] = {"condemned/", "name/", "retraction/", "upgrade"};
+    if (bytes_have_prefix(key, bytes_of("key/"))) return KEY_IS_HIDDEN;
+    for (size_t i = 0; i < COUNT_OF(with_past); i++)
+        if (bytes_have_prefix(key, bytes_of(with_past[i]))) return KEY_HAS_PAST;
+    return KEY_IS_PRESENT;
+}
+
+void volume_header_encode(char *block, const Identity *identity, const VolumeHeader *header) {
+    static const char magic[VOLUME_VERSION_AT] = {'S', 'l', 'o', 't', 'D', 'B', 'h', 'i'};
+    memcpy(block, magic, sizeof magic);
+    save_le64(block + VOLUME_VERSION_AT, FORMAT_VERSION);
+    memcpy(block + VOLUME_IDENTITY_AT, identity->bytes, sizeof identity->bytes);
+    copy_fields(block + VOLUME_FIELDS_AT, header, sizeof *header);
+    save_le64(block + VOLUME_CHECKSUM_AT, XXH3_64bits(block, VOLUME_CHECKSUM_AT));
+}
+
+/* The first part's link cannot cover the volume's own end, which depends on that link. */
+uint64_t volume_header_checksum(const Identity *identity, const VolumeHeader *header) {
+    char block[VOLUME_CHECKSUM_AT + sizeof(uint64_t)];
+    VolumeHeader endless = *header;
+    endless.own_end = (VolumeEnd){0};
+    volume_header_encode(block, identity, &endless);
+    return load_le64(block + VOLUME_CHECKSUM_AT);
+}
+
+int volume_open(Disk *disk, const char *name, FileMode mode, int *file) {
+    uint64_t size;
+    int code = disk->open(disk, name, mode, file, &size);
+    if (!code && disk->use_cache) disk->use_cache(disk, *file);
+    return code;
+}
