@@ -14,6 +14,7 @@ typedef struct {
 typedef enum {
     ASPECT_SLOT,  /* the slot `name` */
     ASPECT_WHOLE, /* anything of the entity but a Map's entries */
+    ASPECT_FREED, /* a write only: as ASPECT_WHOLE, but nothing reachable has changed */
     /* What no script can see, such as a node of a Map's tree. The two aspects below tell what a script can.
      */
     ASPECT_INTERNAL,

@@ -341,7 +341,7 @@ void record_flushed(Vm *vm, Entity *entity) {
 void record_forget(Vm *vm, Oid oid) {
     Entity *entity = resident_peek(vm->tables, oid);
     if (!entity || (entity->cell.flags & CELL_BUILTIN)) return;
-    observer_tell(vm->writes, ASPECT_WHOLE, entity, NULL);
+    observer_tell(vm->writes, ASPECT_FREED, entity, NULL);
     if (entity->cell.flags & CELL_CACHED) caches_clear(vm);
     resident_remove(vm, entity);
     entity->cell.flags |= CELL_FROZEN;

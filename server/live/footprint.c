@@ -41,7 +41,8 @@ size_t facets_of_write(uint64_t seed, const Access *write, uint64_t facets[2]) {
         facets[0] = slot_facet(seed, write->name);
         facets[1] = FACET_WHOLE;
         return 2;
-    case ASPECT_WHOLE: facets[0] = FACET_SOMETHING; return 1;
+    case ASPECT_WHOLE:
+    case ASPECT_FREED: facets[0] = FACET_SOMETHING; return 1;
     case ASPECT_SIZE: facets[0] = FACET_SIZE; return 1;
     default: return 0;
     }

@@ -92,6 +92,17 @@ def test_a_slot_with_the_name_of_an_inlined_method_runs_no_other_watch(db):
     assert runs_of(db, 'shift setSlot("loop", 2)') == 0
 
 
+def test_freeing_old_code_runs_no_watch_but_freeing_its_target_does(db):
+    db.exec("n := 0; old := method(1); old")
+    db.call("watch", ["get", None, "n"])
+    watch, _ = db.call("watch", ["get", db.call("new", None, {"n": 1}), "n"])
+    db.exec("old := nil")
+    before = settle(db)["watch_runs"]
+    db.call("gc", {"grace": 0})
+    assert last_values(db)[watch]["code"] == "not_found"
+    assert settle(db)["watch_runs"] == before + 1
+
+
 def test_a_watch_of_very_many_objects_depends_on_their_slots(db):
     db.exec(ROW.format("") + '; Class define("Other", slot("v")); other := Other make(v := 0)')
     db.exec("Thing := Object clone; things := list; table := Map clone; nil")
