@@ -116,6 +116,7 @@ typedef struct {
     bool is_committing;        /* or has committed: it may poll, but nothing interrupts it */
     bool leaves_outdated;      /* see classes_leave_outdated */
     bool is_leaving, has_left; /* the loop, for a reader */
+    bool leaves_by_itself;     /* its service moves it, and only needs it unwound from a long primitive */
     bool gives_references;     /* for lists and maps too */
     bool gives_kinds;          /* a reference's ext type tells lists, maps and methods apart */
 } Run;

@@ -7,6 +7,7 @@ live_library = static_library('live', files(
   'reading.c',
   'topics.c',
   'watch.c',
+  'watch_readers.c',
   'watch_runs.c',
   'watch_subscribers.c',
 ), dependencies: engine_dep)

@@ -14,11 +14,12 @@ static bool begin(Reading *reading, Request *request) {
     *reading = (Reading){.is_follower = reading->is_follower,
                          .is_full = reading->is_full,
                          .reads = {.seed = reading->reads.seed},
+                         .awaited_class = EVERY_CLASS,
                          .observer = {saw_read, .is_precise = true}};
     if (!op_parse(request, request->params.ptr, "a watch")) return false;
     request_begin(request);
     classes_allow_waiting(vm, !reading->is_full);
-    reading->is_migrating = classes_are_migrating(vm);
+    reading->is_migrating = class_is_behind(vm, EVERY_CLASS);
     reading->volatile_reads = vm->volatile_reads;
     vm_observe_reads(vm, &reading->observer);
     return true;
@@ -30,9 +31,9 @@ static Progress heed_migration(Reading *reading, Request *request, Progress prog
     Vm *vm = request->vm;
     bool may_commit = !reading->is_follower && !reading->is_full;
     if (progress == PROGRESS_FAILED) {
-        reading->awaited_class = classes_take_must_wait(vm);
-        reading->must_wait =
-            reading->awaited_class || (reading->is_migrating && vm->fault.status == ERR_BUDGET);
+        Oid class = classes_take_must_wait(vm);
+        if (class) reading->awaited_class = class;
+        reading->must_wait = class || (reading->is_migrating && vm->fault.status == ERR_BUDGET);
     } else if (!may_commit && vm_has_changes(vm)) {
         request->run.is_dry = true;
         reading->must_wait = !vm_has_only_read(vm);

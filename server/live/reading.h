@@ -15,7 +15,7 @@ typedef struct {
     bool is_unreadable; /* it failed with `storage`, which may pass without a write */
     bool has_updated;   /* it brought instances up to date, and commits that */
     bool must_wait;     /* it failed for want of a migration, and that is no result */
-    Oid awaited_class;  /* with `must_wait`; 0 for every class */
+    Oid awaited_class;  /* with `must_wait`: a class, or EVERY_CLASS */
 
     /* Private. */
     Observer observer;

@@ -42,6 +42,20 @@ typedef enum {
     WATCH_MIGRATING,
 } WatchState;
 
+/* Where a watch's next run goes, by how long its last one took. */
+typedef enum {
+    COST_CHEAP, /* the loop */
+    COST_QUICK, /* a reader, for no longer than the readers' quick threads allow */
+    COST_SLOW,
+} Cost;
+
+/* The watches of one cost that wait for a reader. The quick ones have a lane of their own, so that they never
+ * wait for a slow one. */
+typedef struct {
+    Link queue;
+    size_t running_count;
+} Lane;
+
 /* What a run gave. */
 typedef struct {
     char *packed; /* the value or the error; NULL once it is no longer kept */
@@ -53,7 +67,10 @@ typedef struct {
 
 typedef struct {
     WatchState state;
-    bool is_expensive; /* its last run was too long for the loop */
+    Cost cost;
+    bool needs_loop;   /* a reader has sent it back, for one run */
+    bool was_stopped;  /* its last run on a reader was */
+    bool has_moved;    /* its next run goes on from one that was given up, and is not counted again */
     Link link;         /* among all */
     Link queue_link;   /* in the list of its state, if that has one */
     Link touched_link; /* among those that the open transaction has touched */
@@ -106,15 +123,16 @@ typedef struct {
     Link touched;
     bool all_are_touched, all_are_stale;
 
-    Link stale, unreadable, for_reader, sending;
+    Link stale, unreadable, sending;
+    Lane quick, slow;
     Link migrations;  /* each has the watches that wait for it */
     Link reader_runs; /* that have not ended */
-    size_t reader_run_count;
 
     /* Of the run on the loop. */
     Watch *running;
     Reading reading;
     size_t value_offset;
+    int64_t paused_at_ns; /* the processor time of its first pause, or 0 */
 
     size_t subscriber_count, watch_count, kept_bytes;
     size_t pending_count; /* of watches that have a run coming or going on */
@@ -188,6 +206,18 @@ void watches_start_over(Watches *watches);
 void watch_conclude(Watches *watches, Watch *watch, const Reading *reading, bool is_overtaken);
 /* Puts a watch whose run gave no outcome back in the queue. */
 void watch_retry(Watches *watches, Watch *watch);
+/* For a run that was given up as too long: queues the watch in the lane of its cost. */
+void watch_move_to_reader(Watches *watches, Watch *watch);
 Reading watches_new_reading(const Watches *watches);
+
+/* ---- watch_readers.c: runs on readers ---- */
+
+/* For a watch that has just become ON_READER. */
+void watch_start_reader(Watches *watches, Watch *watch, Lane *lane);
+/* Each does nothing unless the watch is ON_READER. The first makes it stale once the run ends. */
+void watch_overtake_reader(Watch *watch);
+void watch_cancel_reader(Watch *watch);
+/* Tells the runs on readers of a write that their snapshots lack. */
+void watches_note_write(Watches *watches, const Access *write);
 
 #endif

@@ -6,7 +6,7 @@
 /* The watches that wait for one class's migration. */
 typedef struct {
     Link link, watches;
-    Oid class; /* 0 for every class */
+    Oid class; /* or EVERY_CLASS */
 } Migration;
 
 static Watch *first_in(const Link *queue) {
@@ -39,7 +39,18 @@ void watch_retry(Watches *watches, Watch *watch) {
     move(watches, watch, WATCH_STALE, &watches->stale);
 }
 
+static void queue_for_reader(Watches *watches, Watch *watch) {
+    Lane *lane = watch->cost == COST_SLOW ? &watches->slow : &watches->quick;
+    shelve(watches, watch, WATCH_FOR_READER, &lane->queue);
+}
+
+void watch_move_to_reader(Watches *watches, Watch *watch) {
+    watch->has_moved = true;
+    queue_for_reader(watches, watch);
+}
+
 void watch_stop(Watches *watches, Watch *watch) {
+    watch_cancel_reader(watch);
     shelve(watches, watch, WATCH_PARKED, NULL);
     link_remove(&watch->touched_link);
 }
@@ -80,13 +91,17 @@ static void saw_write(WriteListener *listener, const Access *write) {
     if (write->aspect == ASPECT_INTERNAL) return;
     watches->all_are_touched |= changes_compiled_code(watches->engine->vm, write);
     dependents_touch(&watches->dependents, write);
+    if (UNLIKELY(!link_is_alone(&watches->reader_runs))) watches_note_write(watches, write);
     if (UNLIKELY(!watches->engine->in_transaction)) end_writes(listener, true);
 }
 
 void watches_spread_staleness(Watches *watches) {
     if (!watches->all_are_stale) return;
     watches->all_are_stale = false;
-    FOR_EACH_LINK(link, &watches->all) watch_mark_stale(watches, OWNER_OF(link, Watch, link));
+    FOR_EACH_LINK(link, &watches->all) {
+        watch_mark_stale(watches, OWNER_OF(link, Watch, link));
+        watch_overtake_reader(OWNER_OF(link, Watch, link));
+    }
 }
 
 /* ---- Migrations ---- */
@@ -113,8 +128,8 @@ static bool await_migration(Watches *watches, Watch *watch, Oid class) {
  */
 static bool is_over(const Engine *engine, const Migration *migration) {
     if (link_is_alone(&migration->watches)) return true;
-    if (!migration->class) return !classes_are_migrating(engine->vm);
-    return store_is_full(engine->store) || !class_is_behind(engine->vm, migration->class);
+    return (store_is_full(engine->store) && migration->class != EVERY_CLASS) ||
+           !class_is_behind(engine->vm, migration->class);
 }
 
 static void end_migration(Watches *watches, Migration *migration) {
@@ -152,7 +167,7 @@ void watch_conclude(Watches *watches, Watch *watch, const Reading *reading, bool
 }
 
 bool watch_may_run_on_loop(const Watch *watch) {
-    return !watch->is_expensive && watch->state != WATCH_MIGRATING;
+    return watch->cost == COST_CHEAP && watch->state != WATCH_MIGRATING;
 }
 
 static void end_run(Watches *watches) {
@@ -202,11 +217,32 @@ static Progress leave_loop(Watches *watches, Watch *watch, Request *request) {
     return PROGRESS_DONE;
 }
 
+/* By processor time, so that a cheap run does not leave just because the process was held up. The wall clock
+ * is for a run that waits for the disk. */
+static bool is_too_long(Watches *watches, const Request *request, Progress progress) {
+    enum { WALL_CLOCK_FACTOR = 10 };
+    Engine *engine = watches->engine;
+    if (!request->run.leaves_by_itself || progress == PROGRESS_DONE) return false;
+    int64_t most_ns = (int64_t)engine->options.readers.leave_after_ms * NS_PER_MS;
+    int64_t ran_ns = engine_read_clock(engine) - request->run.started_ns;
+    if (progress == PROGRESS_FAILED)
+        return request->run.is_leaving || (request->vm->fault.status == ERR_BUDGET &&
+                                           ran_ns >= engine->options.vm.budget_ms * NS_PER_MS);
+    int64_t now_ns = environment_processor_ns(engine_environment(engine));
+    if (!watches->paused_at_ns) watches->paused_at_ns = now_ns;
+    return now_ns - watches->paused_at_ns + SLICE_NS >= most_ns || ran_ns >= WALL_CLOCK_FACTOR * most_ns;
+}
+
 static Progress continue_run(Request *request) {
     Watches *watches = request->service;
     Watch *watch = watches->running;
     Progress progress = reading_advance(&watches->reading, request);
     if (request->run.was_interrupted) return progress;
+    if (is_too_long(watches, request, progress)) {
+        watch->cost = COST_QUICK;
+        watch_move_to_reader(watches, watch);
+        return leave_loop(watches, watch, request);
+    }
     if (watches->reading.must_wait) {
         watch_conclude(watches, watch, &watches->reading, false);
         return leave_loop(watches, watch, request);
@@ -218,7 +254,10 @@ static void prepare_run(Watches *watches, Watch *watch, Request *request) {
     move(watches, watch, WATCH_RUNNING, NULL);
     watch->runs_begun++;
     watches->runs++;
+    request->run.leaves_by_itself = !watch->needs_loop && watches->engine->options.readers.leave_after_ms > 0;
+    watch->needs_loop = watch->has_moved = false;
     watches->running = watch;
+    watches->paused_at_ns = 0;
     watches->reading = watches_new_reading(watches);
     watches->value_offset = request->result.size;
     request->handler = continue_run;
@@ -258,7 +297,30 @@ Session *watch_ready_session(const Watch *watch) {
     return NULL;
 }
 
+static bool has_room(const Watches *watches, const Lane *lane) {
+    uint64_t half = watches->engine->options.readers.count / 2;
+    return first_in(&lane->queue) && lane->running_count < (half > 0 ? half : 1);
+}
+
+static void fill_lane(Watches *watches, Lane *lane) {
+    while (has_room(watches, lane)) {
+        Watch *watch = first_in(&lane->queue);
+        bool is_wanted = watch_ready_session(watch) != NULL;
+        move(watches, watch, is_wanted ? WATCH_ON_READER : WATCH_PARKED, NULL);
+        if (!is_wanted) continue;
+        watch->runs_begun++;
+        watches->runs += !watch->has_moved;
+        watches->runs_on_readers += !watch->has_moved || lane == &watches->quick;
+        watch->has_moved = false;
+        watch_start_reader(watches, watch, lane);
+    }
+}
+
 static void run_again(Watches *watches, Watch *watch) {
+    if (watch->cost != COST_CHEAP && !watch->needs_loop) {
+        queue_for_reader(watches, watch);
+        return;
+    }
     Session *session = watch_ready_session(watch);
     if (!session) {
         shelve(watches, watch, WATCH_PARKED, NULL);
@@ -289,10 +351,14 @@ void watches_run(Watches *watches) {
      */
     for (watches_send(watches); first_in(&watches->stale) && !engine_is_busy(engine); watches_send(watches))
         run_again(watches, first_in(&watches->stale));
+    if (engine->current) return;
+    fill_lane(watches, &watches->quick);
+    fill_lane(watches, &watches->slow);
 }
 
 bool watches_are_due(Watches *watches) {
     if (first_in(&watches->stale) || !link_is_alone(&watches->sending) || watches->all_are_stale) return true;
+    if (has_room(watches, &watches->quick) || has_room(watches, &watches->slow)) return true;
     if (watches->engine->current) return false;
     FOR_EACH_LINK(link, &watches->migrations) {
         if (is_over(watches->engine, OWNER_OF(link, Migration, link))) return true;
@@ -305,13 +371,15 @@ void watches_start_over(Watches *watches) {
         Watch *watch = OWNER_OF(link, Watch, link);
         watch_stop(watches, watch);
         watch_forget_outcome(watches, watch);
+        watch->was_stopped = false;
         watch_retry(watches, watch);
     }
 }
 
 void watches_init_runs(Watches *watches) {
-    Link *const lists[] = {&watches->touched,    &watches->stale,      &watches->unreadable,
-                           &watches->for_reader, &watches->migrations, &watches->reader_runs};
+    Link *const lists[] = {&watches->touched,     &watches->stale,      &watches->unreadable,
+                           &watches->quick.queue, &watches->slow.queue, &watches->migrations,
+                           &watches->reader_runs};
     for (size_t i = 0; i < COUNT_OF(lists); i++) link_init(lists[i]);
     watches->listener = (WriteListener){saw_write, end_writes};
     watches->dependents = (Dependents){.seed = watches->seed, .touch = touch};

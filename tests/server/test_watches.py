@@ -1,6 +1,6 @@
 """Which watches a write runs, sharing them, and where and when they run. test_live_data.py has what they send."""
 import pytest
-from harness import wait_until
+from harness import RpcError, wait_until
 from watched_world import WatchedWorld, settle
 
 ROW = 'Class define("Row", slot("org"); slot("n"); slot("v"); index("org", "n"); {}); nil'
@@ -209,3 +209,65 @@ def test_a_watch_hears_of_what_its_own_update_of_an_instance_made(db):
     watch, tags = db.call("watch", ["get", "row", "tags"])
     db.exec("row tags append(1); nil")
     assert (db.finish(redefine), tags, last_values(db)) == (None, [], {watch: [1]})
+
+
+SLOWLY = "600000 repeat(1 + 1)"
+
+
+def test_an_expensive_watch_leaves_the_loop_and_returns_once_it_is_cheap(db):
+    db.exec("n := 0; rounds := 600000")
+    watch, _ = db.call("watch", ["eval", "rounds repeat(1 + 1); n"])
+    assert db.call("stats")["watch_runs_on_readers"] == 1
+    assert runs_of(db, "unrelated := 1") == 0
+    assert (runs_of(db, "n = 1; rounds = 0"), last_values(db)) == (1, {watch: 1})
+    assert (runs_of(db, "n = 2"), last_values(db)) == (1, {watch: 2})
+    assert db.call("stats")["watch_runs_on_readers"] == 2
+
+
+def test_an_expensive_watch_is_not_held_to_the_budget_of_the_loop(make_server):
+    db = make_server("--budget-ms", 50).connect()
+    db.exec(ROW.format(""))
+    for _ in range(100):
+        db.exec("100 repeat(Row make(org := 1, n := 1, v := 1)); nil")
+    watch, total = db.call("watch", ["eval", "Row instances sum(100 repeat(1 + 1); v)"])
+    db.exec("Row instances first v = 2")
+    assert (total, last_values(db)) == (10000, {watch: 10001})
+
+
+@pytest.mark.parametrize("write", ['table atPut("b", 1)', 'Row make(org := 1, n := 1)', "box n = 1"])
+def test_a_write_to_what_a_run_on_a_reader_has_newly_read_is_not_missed(db, write):
+    db.exec(ROW.format("") + "; table := Map clone; box := Object clone do(n := 0); isOn := false")
+    reads = f'if(isOn, table at("b", 0) + box n + Row where(org == 1) count, -1) + ({SLOWLY}; 0)'
+    watch, _ = db.call("watch", ["eval", reads])
+    db.exec("isOn = true")
+    wait_until(lambda: db.call("stats")["watch_runs_on_readers"] == 2)
+    db.exec(write + "; nil")
+    assert last_values(db) == {watch: 1}
+
+
+def test_expensive_watches_deliver_under_constant_writes_and_leave_readers_for_clients(make_server):
+    server = make_server("--readers", 1)
+    db, watcher, late, reporter = (server.connect() for _ in range(4))
+    db.exec("n := 0")
+    ops = [["eval", f"{SLOWLY}; n + {extra}"] for extra in (0, 0.5)]
+    watches = [watcher.call("watch", op)[0] for op in ops]
+    commits = {}
+    while min(sum(params[0] == watch for _, params in watcher.notifications) for watch in watches) < 2:
+        n = db.eval("Lobby n = n + 1")
+        commits[db.call("stats")["commit"]] = n
+        if n == 2:
+            first, report = late.start("watch", ops[0]), reporter.start("eval", f"{SLOWLY}; 7")
+        watcher.call("ping")
+    assert all(int(value) == commits[commit] for _, (_, commit, value) in watcher.notifications)
+    assert late.finish(first)[1] >= 2 and reporter.finish(report) == 7
+    assert last_values(watcher) == {watches[0]: n, watches[1]: n + 0.5}
+
+
+def test_a_first_value_that_is_cancelled_or_fails_on_a_reader_leaves_no_watch(db):
+    endless = db.start("watch", ["eval", "loop(nil)"])
+    wait_until(lambda: db.call("stats")["watch_runs_on_readers"] == 1)
+    assert db.call("cancel", endless) is True
+    with pytest.raises(RpcError, match="cancelled"):
+        db.finish(endless)
+    assert db.fails("watch", ["eval", f"{SLOWLY}; nothing"]).code == "exception"
+    assert db.call("stats")["distinct_watches"] == 0

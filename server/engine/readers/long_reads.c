@@ -192,8 +192,12 @@ static void unwind(Request *request) {
     vm_fault(request->vm, ERR_BUDGET, "the request goes on at a reader");
 }
 
+static bool may_unwind(const Request *request) {
+    return may_leave(request) || (request->run.leaves_by_itself && request_has_begun(request));
+}
+
 void request_unwind_if_long(Request *request) {
-    if (may_leave(request) && is_long(request)) unwind(request);
+    if (may_unwind(request) && is_long(request)) unwind(request);
 }
 
 /* The time can run out between two looks, as when the whole process was held up. */
@@ -215,7 +219,7 @@ Progress request_leave_if_long(Request *request, Progress progress) {
 
 static void expect_scan(ScanHook *hook, size_t rows) {
     Request *request = OWNER_OF(hook, Engine, scans)->current;
-    if (rows >= MANY_ROWS && request && may_leave(request)) unwind(request);
+    if (rows >= MANY_ROWS && request && may_unwind(request)) unwind(request);
 }
 
 void long_reads_install(Engine *engine) {

@@ -9,9 +9,6 @@
 #include "store/disk/disk.h"
 #include "store/id_set.h"
 
-/* The processor time that a job gets on a quick thread. */
-#define QUICK_NS (50 * SLICE_NS)
-
 typedef enum {
     SLICE_GOES_ON,
     SLICE_IS_LAST,     /* the job has its outcome */

@@ -13,6 +13,9 @@
 
 #include <stdatomic.h>
 
+/* The processor time that a job gets on a quick thread. */
+#define QUICK_NS (50 * SLICE_NS)
+
 typedef enum {
     READ_SUCCEEDED,       /* `result` is what the handler packed */
     READ_FAILED,          /* `result` is the packed error, and `error.status` its code */
@@ -67,6 +70,11 @@ MUST_USE Status readers_submit(Engine *engine, ReadJob *job, Error *error);
  * later.
  */
 void readers_cancel(ReadJob *job, const Error *cause);
+
+/* For `done`: why the job was stopped, also if it then failed. NULL if it ran its course. */
+static inline const Error *read_job_stop_cause(const ReadJob *job) {
+    return job->outcome == READ_STOPPED ? &job->error : job->is_stopped ? &job->stop_cause : NULL;
+}
 
 /* Stops every job, waits for the threads and lets every snapshot go, so that the store can recover, close or
  * be replaced. */
