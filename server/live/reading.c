@@ -19,7 +19,7 @@ static bool begin(Reading *reading, Request *request) {
     if (!op_parse(request, request->params.ptr, "a watch")) return false;
     request_begin(request);
     classes_allow_waiting(vm, !reading->is_full);
-    reading->is_migrating = class_is_behind(vm, EVERY_CLASS);
+    reading->is_migrating = classes_are_migrating(vm);
     reading->volatile_reads = vm->volatile_reads;
     vm_observe_reads(vm, &reading->observer);
     return true;
@@ -51,11 +51,10 @@ Progress reading_advance(Reading *reading, Request *request) {
     if (progress == PROGRESS_DONE && !op_pack(request)) progress = PROGRESS_FAILED;
     if (progress == PROGRESS_PAUSED) return progress;
 
-    /* Reading goes on after a failure, to pack the exception. */
     if (reading->is_follower) {
         vm->reads = NULL;
         footprint_descend(&reading->reads, vm);
-        vm->reads = &reading->observer;
+        vm->reads = &reading->observer; /* packing an exception reads more */
     }
     reading->is_volatile = vm->volatile_reads != reading->volatile_reads;
     reading->is_unreadable = request->error.status == ERR_STORAGE || vm->fault.status == ERR_STORAGE;

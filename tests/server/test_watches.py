@@ -191,13 +191,13 @@ def test_a_slow_subscriber_does_not_hold_up_the_others(server, db):
 
 @pytest.mark.parametrize("source", ["Row where(org == 1) orderBy(n) first n", "Row instances min(n)"])
 def test_a_watch_waits_for_a_migration(make_server, source):
-    server = make_server("--budget-ms", 60)
+    server = make_server("--budget-memory", "4M")
     db, late = server.connect(), server.connect()
     db.exec(ROW.format(""))
     for first in range(0, 4000, 100):
         db.eval("for(n, first + 1, first + 100, Row make(org := 1, n := n)); nil", first=first)
     watch, _ = db.call("watch", ["eval", source])
-    db.exec(ROW.format("migrate(1, method(old, 700 repeat(n + 1); n = n * 10))"))
+    db.exec(ROW.format('migrate(1, method(old, v = "x" repeated(2000); n = n * 10))'))
     assert late.call("watch", ["eval", source + " + 1"])[1] == 11
     assert db.notification()[1][::2] == [watch, 10]
     assert last_values(db) == {}
@@ -224,14 +224,13 @@ def test_an_expensive_watch_leaves_the_loop_and_returns_once_it_is_cheap(db):
     assert db.call("stats")["watch_runs_on_readers"] == 2
 
 
-def test_an_expensive_watch_is_not_held_to_the_budget_of_the_loop(make_server):
-    db = make_server("--budget-ms", 50).connect()
-    db.exec(ROW.format(""))
-    for _ in range(100):
-        db.exec("100 repeat(Row make(org := 1, n := 1, v := 1)); nil")
-    watch, total = db.call("watch", ["eval", "Row instances sum(100 repeat(1 + 1); v)"])
-    db.exec("Row instances first v = 2")
-    assert (total, last_values(db)) == (10000, {watch: 10001})
+def test_an_expensive_watch_is_not_held_to_the_budget_of_the_loop(server, db):
+    db.exec(ROW.format("") + "; 10000 repeat(row := Row make(org := 1, n := 1, v := 1)); nil")
+    server.options += ["--budget-ms", "1"]
+    db = server.restart()
+    watch, total = db.call("watch", ["eval", "Row instances map(row, row v) sum"])
+    db.call("set", "row", "v", 2)
+    assert (total, db.notification()[1][::2]) == (10000, [watch, 10001])
 
 
 @pytest.mark.parametrize("write", ['table atPut("b", 1)', 'Row make(org := 1, n := 1)', "box n = 1"])
