@@ -210,10 +210,12 @@ static void plan_sweeps(Store *store) {
     StoreSpace *space = &store->space;
     int64_t demand = (int64_t)worst_bytes(space, demand_sum(space->unswept, space->sweeping));
     int64_t room = headroom(store);
-    /* Under a snapshot a sweep frees nothing, and its copies use up the reserve. */
-    bool helps = !store_is_being_read(store) && store->run.commit > store->state.checkpoint.commit;
-    bool log_waits = store->log.is_short && store->state.position.segment < store->log.tail.segment;
-    space->must_sweep = helps && (space->is_full || log_waits || 2 * demand > room);
+    bool is_unswept = store->run.commit > store->state.checkpoint.commit;
+    /* Under a snapshot a sweep frees no pages, and its copies use up the reserve. But it may free the log. */
+    bool helps = is_unswept && !store_is_being_read(store);
+    bool log_waits = is_unswept && store->log.is_short &&
+                     store->state.position.segment < snapshots_lowest_segment(store, store->log.tail.segment);
+    space->must_sweep = log_waits || (helps && (space->is_full || 2 * demand > room));
     space->wants_sweep = space->must_sweep || (helps && 4 * demand > room) ||
                          (helps && store->state.position.segment < store->log.tail.segment &&
                           log_space_since(&store->log, store->state.position) > space->disk_free_bytes);

@@ -68,6 +68,7 @@ void arm_fault(Fault fault) {
 
 void disarm_faults(void) {
     for (int fault = 0; fault < FAULT_KINDS; fault++) world.countdown[fault] = 0;
+    world.loads_to_fail = 0;
 }
 
 void world_note_fault(const char *what) {

@@ -77,10 +77,10 @@ static void fill_and_escape(void) {
     }
     if (one_in(2)) node_call(begin_backup, NULL);
     expect_to_work(ask_io(dropped, ARGS(0), "eval", "ballast empty; nil"));
-    if (backup && one_in(2)) use_up_the_log();
+    if (backup && !one_in(4)) use_up_the_log();
     node.has_shortened_grace = true;
     const Call *collection = ask(succeeded, ARGS(0), "gc", "[{'grace': 0}]");
-    if (backup) node_idle(between(0, 3));
+    if (backup) node_idle(between(1, 3));
     node_call(end_backup, NULL);
     expect_to_work(collection);
     node_idle(RESUME_SECONDS);
