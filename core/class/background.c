@@ -1,4 +1,5 @@
-/* The background pass: updates outdated instances and builds indexes, a slice of time in each transaction. */
+/* The background pass: updates outdated instances, and builds and surveys indexes, a slice of time in each
+ * transaction. */
 #include "core/class/background.h"
 
 #include "core/class/index.h"
@@ -18,10 +19,29 @@ static Layout *next_outdated(Vm *vm, const Class *class, Value *held) {
     return NULL;
 }
 
-static Tuple *next_unbuilt(Vm *vm, const Class *class) {
-    FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
+/* An index to build or, failing that, one to survey. */
+static Tuple *next_unfinished(Vm *vm, const Class *class) {
+    Tuple *unsurveyed = NULL;
+    FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
         if (!index_is_built(index)) return index;
-    return NULL;
+        if (!unsurveyed && !index_is_surveyed(index)) unsurveyed = index;
+    }
+    return unsurveyed;
+}
+
+static void add_to_backlog(Vm *vm, Class *class) {
+    map_put_encoded(vm, class_registry(vm, REGISTRY_MIGRATING, true), tuple_bytes(vm, class, CLASS_NAME),
+                    cell_value(class));
+}
+
+void classes_enlist_old_indexes(Vm *vm) {
+    Map *classes = class_registry(vm, REGISTRY_CLASSES, false);
+    MapCursor cursor;
+    for (bool more = classes && map_seek(vm, classes, (MapRange){0}, NULL, &cursor); more;
+         more = map_advance(&cursor)) {
+        Class *class = value_as(vm_resolve(vm, cursor.held), TAG_CLASS);
+        if (next_unfinished(vm, class)) add_to_backlog(vm, class);
+    }
 }
 
 void class_enlist(Vm *vm, Class *class) {
@@ -30,9 +50,7 @@ void class_enlist(Vm *vm, Class *class) {
         for (size_t field = LAYOUT_TRIED_TO; field <= LAYOUT_ERROR; field++)
             tuple_set(vm, layout, field, VALUE_NIL);
     class_state(vm)->doomed = 0;
-    if (tuple_count(pending) > 0 || next_unbuilt(vm, class))
-        map_put_encoded(vm, class_registry(vm, REGISTRY_MIGRATING, true), tuple_bytes(vm, class, CLASS_NAME),
-                        cell_value(class));
+    if (tuple_count(pending) > 0 || next_unfinished(vm, class)) add_to_backlog(vm, class);
 }
 
 bool classes_are_migrating(Vm *vm) {
@@ -159,12 +177,16 @@ static Value work_once(Vm *vm, Frame *frame) {
         skip_doomed(vm, layout);
         return VALUE_FALSE;
     }
-    Tuple *index = next_unbuilt(vm, class);
+    Tuple *index = next_unfinished(vm, class);
     size_t most = frame->base[WORK_DEADLINE] == VALUE_NIL ? 1 : INDEXED_AT_A_TIME;
     /* A class whose index is doomed leaves the backlog, and queries go on scanning what the index lacks. */
     if (index && (!state->doomed || index->object.oid != state->doomed)) {
         if (state->witness) *state->witness = index->object.oid;
-        return index_build(vm, class, index, most, false) ? VALUE_NIL : VALUE_RAISED;
+        if (!index_is_built(index)) return index_build(vm, class, index, most, false) ? VALUE_NIL : VALUE_RAISED;
+        /* A survey that meets damage is given up in the same way, so that it holds up no other work. */
+        if (frame->base[WORK_DEADLINE] != VALUE_NIL) state->attempting = index->object.oid;
+        index_survey(vm, index, most);
+        return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
     }
     Bytes name = urgent ? tuple_bytes(vm, urgent, CLASS_NAME) : first.key;
     map_remove_encoded(vm, migrating, text_bytes(value_cell(text_new_binary(vm, name))));
@@ -230,6 +252,7 @@ ClassProgress class_progress(Vm *vm, const Class *class) {
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
         size_t entered = map_size(vm, tuple_map(vm, index, INDEX_ENTRIES));
         if (!index_is_built(index) && entered < count) progress.unindexed += count - entered;
+        if (!index_is_surveyed(index)) progress.unindexed += entered;
     }
     return progress;
 }

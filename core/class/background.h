@@ -55,5 +55,7 @@ ClassProgress class_progress(Vm *vm, const Class *class);
 /* Call this after a class has changed. It queues the class for the background pass if there is work, and lets
  * failed instances be tried again. */
 void class_enlist(Vm *vm, Class *class);
+/* Queues each class that has an index of format 1, which the pass then surveys. */
+void classes_enlist_old_indexes(Vm *vm);
 
 #endif

@@ -5,7 +5,6 @@
 #include "core/class/index.h"
 
 #include "core/class/background.h"
-#include "core/types/sequence_items.h"
 
 void column_add(KeyBuilder *key, Value value) {
     static const char last = (char)KEY_LAST;
@@ -21,30 +20,6 @@ void column_add_as_text(KeyBuilder *key, Value value) {
     size_t start = key->size;
     column_add(key, value);
     if (contents_of(value) == HOLDS_BYTES) column_swap_with_counterpart(key, start);
-}
-
-bool value_is_vector(Value value) {
-    return value_tag(value) == TAG_BUFFER && form_is_vector(sequence_items(value).form);
-}
-
-unsigned contents_of(Value value) {
-    if (value == VALUE_ABSENT) return 0;
-    switch (key_kind(value)) {
-    case KEY_NIL: return 0;
-    case KEY_FALSE:
-    case KEY_TRUE: return HOLDS_BOOLEAN;
-    case KEY_NUMBER: return HOLDS_NUMBER;
-    case KEY_DATE: return HOLDS_DATE;
-    case KEY_TEXT: return HOLDS_TEXT;
-    case KEY_BYTES: return value_is_vector(value) ? HOLDS_VECTOR : HOLDS_BYTES;
-    case KEY_LIST: return HOLDS_CHANGING;
-    default: return value_tag(value) == TAG_DURATION ? HOLDS_CHANGING : HOLDS_OBJECT;
-    }
-}
-
-bool column_may_hold_counterpart(const Tuple *index, size_t column, Value value) {
-    unsigned held = column_contents(index, column), own = value_is_sequence(value) ? contents_of(value) : 0;
-    return (own == HOLDS_TEXT && (held & HOLDS_BYTES)) || (own == HOLDS_BYTES && (held & HOLDS_TEXT));
 }
 
 Value index_first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix) {
@@ -200,10 +175,8 @@ static bool entries_match(const IndexEntry *left, const IndexEntry *right) {
 }
 
 static void entry_put(Vm *vm, Tuple *index, const IndexEntry *entry) {
-    for (size_t i = 0; i < tuple_count(entry->columns); i++) {
-        unsigned known = column_contents(index, i), added = contents_of(entry_value(vm, entry, i));
-        if (added & ~known) tuple_set_int(vm, index, INDEX_CONTENTS + i, known | added);
-    }
+    for (size_t i = 0; i < tuple_count(entry->columns); i++)
+        column_note_value(vm, index, i, entry_value(vm, entry, i));
     map_put_encoded(vm, tuple_map(vm, index, INDEX_ENTRIES), key_bytes(&entry->key),
                     cell_value(entry->instance));
 }

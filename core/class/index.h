@@ -34,16 +34,27 @@ enum {
     HOLDS_NUMBER = 1 << 5,
     HOLDS_DATE = 1 << 6,
     HOLDS_OBJECT = 1 << 7,
-    HOLDS_ANYTHING = (1 << 9) - 1 /* an index of format 1 did not record its kinds */
+    HOLDS_UNSURVEYED = 1 << 8, /* the background pass has yet to add the kinds of some entries */
+    HOLDS_ANYTHING = (1 << 9) - 1
 };
 
 /* The value's HOLDS_ flag, or 0 for nil and VALUE_ABSENT. */
 unsigned contents_of(Value value);
 
-static inline unsigned column_contents(const Tuple *index, size_t column) {
-    return tuple_count(index) > INDEX_CONTENTS ? (unsigned)tuple_int(index, INDEX_CONTENTS + column)
-                                               : HOLDS_ANYTHING;
+/* An index of format 1 did not record its kinds, so it may hold any until index_survey has been through it.
+ */
+static inline bool index_is_surveyed(const Tuple *index) {
+    return tuple_count(index) > INDEX_CONTENTS && !(tuple_int(index, INDEX_CONTENTS) & HOLDS_UNSURVEYED);
 }
+
+static inline unsigned column_contents(const Tuple *index, size_t column) {
+    return index_is_surveyed(index) ? (unsigned)tuple_int(index, INDEX_CONTENTS + column) : HOLDS_ANYTHING;
+}
+
+/* Records that the column holds this kind of value, if the index has begun to record its kinds. */
+void column_note_value(Vm *vm, Tuple *index, size_t column, Value value);
+/* Records the kinds of up to `most` more entries of a built index that is not yet surveyed. */
+void index_survey(Vm *vm, Tuple *index, size_t most);
 
 bool column_may_hold_counterpart(const Tuple *index, size_t column, Value value);
 /* The instance of the first entry whose key starts with `prefix`, not resolved; or VALUE_ABSENT. */

@@ -11,6 +11,7 @@ core_sources += files(
   'extent.c',
   'family.c',
   'index.c',
+  'index_contents.c',
   'instances.c',
   'keywords.c',
   'library.c',

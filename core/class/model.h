@@ -136,10 +136,11 @@ enum { INDEX_SPEC_COLUMNS, INDEX_SPEC_UNIQUE, INDEX_SPEC_FIELDS };
 
 enum {
     INDEX_COLUMNS,
-    INDEX_OWNERS,   /* the classes within whose families its keys are unique */
-    INDEX_ENTRIES,  /* a SortedMap from the columns' values and the id to the instance */
-    INDEX_UNBUILT,  /* nil, or the highest version whose instances may lack entries */
-    INDEX_BUILT_TO, /* the id of the last instance that the build has reached */
+    INDEX_OWNERS,                       /* the classes within whose families its keys are unique */
+    INDEX_ENTRIES,                      /* a SortedMap from the columns' values and the id to the instance */
+    INDEX_UNBUILT,                      /* nil, or the highest version whose instances may lack entries */
+    INDEX_BUILT_TO,                     /* the id of the last instance that the build has reached */
+    INDEX_SURVEYED_TO = INDEX_BUILT_TO, /* once it is built: the last key that index_survey has reached */
     INDEX_DUPLICATES,
     INDEX_CONTENTS /* a field for each column follows: see index.h */
 };

@@ -281,12 +281,9 @@ static void set_ranges(Vm *vm, Tuple *run, const Choice *choice) {
 /* Whether the index fails to give the order. Lists and Durations sort by value, but an index holds them by
  * id, since they can change without a write to the slot. */
 static bool order_is_by_id(Vm *vm, const Tuple *run, const Choice *choice) {
-    /* Only the first ordering column can be searched. For the later ones the recorded kinds decide, and an
-     * index of format 1, which has no record, is trusted. */
-    for (size_t column = choice->equalities + 1; column < tuple_count(choice->columns); column++) {
-        unsigned contents = source_contents(vm, run, choice->columns, column);
-        if (contents != HOLDS_ANYTHING && (contents & HOLDS_CHANGING)) return true;
-    }
+    /* Only the first ordering column can be searched. For the later ones the recorded kinds decide. */
+    for (size_t column = choice->equalities + 1; column < tuple_count(choice->columns); column++)
+        if (source_contents(vm, run, choice->columns, column) & HOLDS_CHANGING) return true;
     return (source_contents(vm, run, choice->columns, choice->equalities) & HOLDS_CHANGING) &&
            source_any_of_kinds(vm, run, choice->columns,
                                tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0), KEY_REFERENCE,

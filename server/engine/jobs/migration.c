@@ -13,6 +13,7 @@ typedef struct {
     Crashes *crashes;
     ClassProgress progress; /* as `stats` last saw it */
     bool is_resting;        /* after a failure that is no instance's, until the next tick */
+    bool seeks_old_indexes; /* in a database of format 1, until a step has queued them */
 } Migration;
 
 typedef struct {
@@ -26,6 +27,7 @@ static Progress handle_step(Request *request) {
         request_begin(request);
         classes_set_witness(
             vm, &crashes_begin(((Migration *)request->service)->crashes, WORK_MIGRATION)->subject);
+        if (((Migration *)request->service)->seeks_old_indexes) classes_enlist_old_indexes(vm);
     }
     request->run.may_poll = true;
     RunState state =
@@ -41,6 +43,9 @@ static Progress handle_step(Request *request) {
 static void deliver_step(Request *request, bool succeeded) {
     classes_set_witness(request->vm, NULL);
     crashes_end(((Migration *)request->service)->crashes, WORK_MIGRATION, !request->run.was_interrupted);
+    /* Damage would fail each later step too, and an old index is only slower. */
+    if (succeeded || !store_is_full(request->engine->store))
+        ((Migration *)request->service)->seeks_old_indexes = false;
     if (succeeded || REQUEST_DATA(request, Step)->blames_instance) return;
     if (!store_is_full(request->engine->store))
         engine_log(request->engine, "the updating of classes is held up: %s", request->error.message);
@@ -48,7 +53,9 @@ static void deliver_step(Request *request, bool succeeded) {
 }
 
 static bool is_due(Engine *engine, void *migration) {
-    return !engine->current && !((Migration *)migration)->is_resting && classes_have_work(engine->vm);
+    const Migration *state = migration;
+    return !engine->current && !state->is_resting &&
+           (state->seeks_old_indexes || classes_have_work(engine->vm));
 }
 
 static bool work(Engine *engine, void *migration) {
@@ -81,6 +88,7 @@ static Status skip_culprit(Engine *engine, void *migration, Error *error) {
 
 static Status start(Engine *engine, void *migration, void *context, Error *error) {
     ((Migration *)migration)->crashes = engine_service(engine, &crashes_service);
+    ((Migration *)migration)->seeks_old_indexes = watermark_get(engine) != 0;
     return skip_culprit(engine, migration, error);
 }
 
