@@ -34,6 +34,7 @@ void columns_open(Columns *columns, Vm *vm, Tuple *run, size_t position) {
     columns->records_read = columns->start = columns->end = columns->binding_count = 0;
     columns->next_size = position == 0 ? MOST_IN_CHUNK : FIRST_CHUNK;
     columns->record = (ByteBuffer){0};
+    columns->template = NULL;
 }
 
 void columns_close(Columns *columns) {
@@ -129,23 +130,9 @@ static bool take_object(Columns *columns, const Object *object) {
     return binding->layout != NULL;
 }
 
-static inline bool take_fields(Columns *columns, const Binding *binding, Bytes rest) {
-    size_t position = 0;
-    for (size_t i = 0; i < binding->count; i++) {
-        Bytes field = {0};
-        for (; position <= binding->places[i].position; position++)
-            if (!peek_scalar(&rest, &field)) return false;
-        columns->fields[binding->places[i].column] = field;
-    }
-    columns->binding = binding;
-    columns->is_object = false;
-    columns->records_read += binding->layout != NULL;
-    return binding->layout != NULL;
-}
-
 static bool take_whole_record(Columns *columns, Bytes record) {
     Bytes slots = bind_record(columns, &columns->unshared, record, true);
-    return take_fields(columns, &columns->unshared, slots);
+    return columns_take_fields(columns, &columns->unshared, slots);
 }
 
 static inline bool take_record(Columns *columns, const RawRecord *record) {
@@ -153,15 +140,16 @@ static inline bool take_record(Columns *columns, const RawRecord *record) {
     bool is_new;
     Binding *binding = find_binding(columns, record->template.data, &is_new);
     if (UNLIKELY(is_new)) bind_record(columns, binding, record->template, false);
-    return take_fields(columns, binding, record->body);
+    columns->template = binding->layout && !columns->prefers_objects ? binding->key : NULL;
+    return columns_take_fields(columns, binding, record->body);
 }
 
 /* For a row that is neither in memory nor in place, such as one that is only in the log. */
-static bool take_stray_record(Columns *columns) {
+static bool take_stray_record(Columns *columns, Oid oid) {
     Bytes record;
     byte_buffer_clear(&columns->record);
     /* The record is copied, since reading a column may load something. */
-    return record_peek(columns->vm, columns->oid, &record) &&
+    return record_peek(columns->vm, oid, &record) &&
            byte_buffer_append(&columns->record, record.data, record.size) &&
            take_whole_record(columns, byte_buffer_bytes(&columns->record));
 }
@@ -172,7 +160,7 @@ static void read_chunk(Columns *columns, size_t position) {
     size_t most = columns->batch->count - position < columns->next_size ? columns->batch->count - position
                                                                         : columns->next_size;
     Oid ids[MOST_IN_CHUNK];
-    ids[0] = columns->oid;
+    ids[0] = held_id(held[0]);
     for (size_t i = 1; i < most; i++) ids[i] = held_id(held[i]);
     size_t count = host->read_in_place(host->context, ids, most, columns->records);
     columns->start = position;
@@ -182,24 +170,29 @@ static void read_chunk(Columns *columns, size_t position) {
     if (!columns->records[0].body.data) residents_prefetch(columns->vm, ids, count, false);
 }
 
-static inline const Object *resident_row(const Columns *columns) {
-    return (const Object *)resident_find(columns->vm, columns->oid);
+static bool take_row(Columns *columns, size_t position) {
+    Vm *vm = columns->vm;
+    Value held = columns->batch->fields->items[position];
+    if (UNLIKELY(!value_is_id(held))) return value_is_object(held) && take_object(columns, value_cell(held));
+    const Entity *entity = columns->prefers_objects ? resident_find(vm, value_id(held)) : NULL;
+    if (!entity && vm->host.read_in_place) {
+        if (position >= columns->end) read_chunk(columns, position);
+        const RawRecord *record = &columns->records[position - columns->start];
+        if (record->body.data) return take_record(columns, record);
+    }
+    if (!columns->prefers_objects) entity = resident_find(vm, value_id(held));
+    return entity ? take_object(columns, (const Object *)entity) : take_stray_record(columns, value_id(held));
 }
 
-bool columns_go_to(Columns *columns, size_t position) {
-    Value held = columns->batch->fields->items[position];
+bool columns_go_to_slowly(Columns *columns, size_t position) {
     columns->known = 0;
-    columns->oid = held_id(held);
-    if (UNLIKELY(!value_is_id(held))) return value_is_object(held) && take_object(columns, value_cell(held));
-    const Object *object = columns->prefers_objects ? resident_row(columns) : NULL;
-    if (object) return take_object(columns, object);
-    if (LIKELY(columns->vm->host.read_in_place != NULL)) {
-        if (UNLIKELY(position >= columns->end)) read_chunk(columns, position);
-        const RawRecord *record = &columns->records[position - columns->start];
-        if (LIKELY(record->body.data != NULL)) return take_record(columns, record);
-    }
-    object = resident_row(columns);
-    return object ? take_object(columns, object) : take_stray_record(columns);
+    columns->template = NULL;
+    if (!take_row(columns, position)) return false;
+    if (LIKELY(!columns->observes_each_row)) return true;
+    columns->template = NULL;
+    for (size_t column = 0; column < columns->names->count; column++)
+        vm_observe_row(columns->vm, held_id(tuple_held(columns->batch, position)), columns->binding->layout->object.oid, tuple_name(columns->vm, columns->names, column));
+    return true;
 }
 
 bool columns_read_slowly(Columns *columns, ColumnSet missing) {
@@ -215,9 +208,6 @@ bool columns_read_slowly(Columns *columns, ColumnSet missing) {
         else if (binding->shared >> column & 1)
             value = shared_get(vm, layout_find(binding->layout, tuple_name(vm, columns->names, column)));
         if (UNLIKELY(value == VALUE_RAISED)) return false;
-        if (UNLIKELY(columns->observes_each_row))
-            vm_observe_row(vm, columns->oid, binding->layout->object.oid,
-                           tuple_name(vm, columns->names, column));
         columns->values[column] = value;
     }
     columns->known |= missing;

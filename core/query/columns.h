@@ -36,8 +36,8 @@ typedef struct {
     Binding bindings[CACHED_BINDINGS], unshared;
 
     /* The row at hand. */
-    Oid oid;
     const Binding *binding;
+    const char *template; /* of that binding, if the next row that has it can go straight to its fields */
     bool is_object;
     ColumnSet known;
     Bytes fields[MOST_COLUMNS]; /* in a record */
@@ -50,8 +50,39 @@ typedef struct {
 void columns_open(Columns *columns, Vm *vm, Tuple *run, size_t position);
 void columns_close(Columns *columns);
 
+/* Finds the columns among the fields of a record, and reads the small integers while they are at hand. */
+static inline bool columns_take_fields(Columns *columns, const Binding *binding, Bytes rest) {
+    ColumnSet known = 0;
+    for (size_t i = 0, position = 0, size = 0; i < binding->count; i++) {
+        for (; position <= binding->places[i].position; position++) {
+            rest = bytes_after(rest, size);
+            size = scalar_size(rest);
+            if (UNLIKELY(size == 0)) return false;
+        }
+        size_t column = binding->places[i].column;
+        columns->values[column] = peek_small_integer(rest.data);
+        if (columns->values[column])
+            known |= (ColumnSet)1 << column;
+        else
+            columns->fields[column] = (Bytes){rest.data, size};
+    }
+    columns->known = known & ~binding->computed;
+    columns->binding = binding;
+    columns->is_object = false;
+    columns->records_read += binding->layout != NULL;
+    return binding->layout != NULL;
+}
+
+bool columns_go_to_slowly(Columns *columns, size_t position);
+
 /* Goes to a later row of the batch. False if that row is for the general path. */
-bool columns_go_to(Columns *columns, size_t position);
+static inline bool columns_go_to(Columns *columns, size_t position) {
+    if (LIKELY(position < columns->end && columns->template)) {
+        const RawRecord *record = &columns->records[position - columns->start];
+        if (LIKELY(record->template.data == columns->template)) return columns_take_fields(columns, columns->binding, record->body);
+    }
+    return columns_go_to_slowly(columns, position);
+}
 
 bool columns_read_slowly(Columns *columns, ColumnSet missing);
 

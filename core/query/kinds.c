@@ -182,7 +182,7 @@ bool kinds_agree(Vm *vm, const Tuple *run) {
             vm_raise(vm,
                      "the slot '%s' of %s is compared with a %s, but no instance has one there: one has a %s",
                      slot, class, kind, other);
-        if (tuple_int(run, RUN_GOAL) == GOAL_PAGE) page_blame_request(vm);
+        if (tuple_has(run, RUN_IS_REQUEST)) page_blame_request(vm);
         return false;
     }
     return true;

@@ -1,6 +1,7 @@
 /* Queries in Io: `where`, `orderBy` and `limit` each give a new Query, and the other methods run one. */
 #include "core/class/keywords.h"
 #include "core/eval/primitive.h"
+#include "core/lib/collections/each.h"
 #include "core/query/parts.h"
 #include "core/types/number.h"
 
@@ -139,6 +140,7 @@ static Value run_query(Vm *vm, Value self, Goal goal) {
     }
 
 GOAL_PRIMITIVE(query_as_list, GOAL_LIST)
+GOAL_PRIMITIVE(query_rows_to_visit, GOAL_VISIT)
 GOAL_PRIMITIVE(query_first, GOAL_FIRST)
 GOAL_PRIMITIVE(query_count, GOAL_COUNT)
 GOAL_PRIMITIVE(query_explain, GOAL_EXPLAIN)
@@ -162,8 +164,13 @@ static Value send_to_rows(Vm *vm, Value self, const Value *args, size_t count) {
     const Call *call = value_cell(args[0]);
     Message *message = value_as(vm_resolve(vm, call->message), TAG_MESSAGE);
     if (!message) return vm_raise(vm, "this call has no message to send");
-    return rows_perform(vm, class_field(vm, query, QUERY_CLASS), message, args[1],
-                        context_for(vm, vm_resolve(vm, call->sender)));
+    if (value_tag(args[1]) != TAG_LIST && value_tag(args[1]) != TAG_TUPLE)
+        return vm_raise(vm, "sendToRows needs a List, or what rowsToVisit gives, not %s",
+                        value_label(vm, args[1]));
+    Object *sender = context_for(vm, vm_resolve(vm, call->sender));
+    if (message_is(message, "foreach", message_argument_count(message)))
+        return rows_send(vm, message, args[1], sender);
+    return rows_perform(vm, class_field(vm, query, QUERY_CLASS), message, args[1], sender);
 }
 
 /* Adds the value to the key. False if one key is not enough for an exact match: equal values may have another
@@ -281,7 +288,7 @@ static const Primitive class_rows[] = {
 
 #define ON_ROWS(method, use, result)                                                                         \
     {                                                                                                        \
-        .name = #method, .source = "method(call relayStopStatus(self sendToRows(call, self asList)))",       \
+        .name = #method, .source = "method(call relayStopStatus(self sendToRows(call, self rowsToVisit)))",  \
         .params = "~index?, row?, body?",                                                                    \
         .help = "As a List's. A lone expression is sent to each row, and in its arguments too the names of " \
                 "slots and methods are the row's.",                                                          \
@@ -379,7 +386,7 @@ static const Primitive query_rows[] = {
      .example = PETS "Cat instances groupBy(age % 2) at(1) size",
      .answer = "2"},
     {.name = "foreach",
-     .source = "method(call relayStopStatus(call delegateTo(self asList)))",
+     .source = "method(call relayStopStatus(self sendToRows(call, self rowsToVisit)))",
      .params = "~index?, row?, body?",
      .help = "As a List's, over the rows that there were when it began.",
      .example = PETS "n := 0; Cat instances foreach(cat, n = n + cat age); n",
@@ -389,12 +396,24 @@ static const Primitive query_rows[] = {
     ON_ROWS(detect, "Cat instances detect(age isEven) age", "2"),
     {.name = "sendToRows",
      .run = send_to_rows,
-     .params = "call: call, rows: list",
-     .help = "Behind map, select and detect: sends the call's message to the List, with the rows' names in "
-             "scope.",
+     .params = "call: call, rows",
+     .help = "Behind foreach, map, select and detect: sends the call's message to the rows. For the last "
+             "three, the rows' names are in scope.",
      .example = PETS
      "Object clone do(map := method(Cat instances sendToRows(call, Cat instances asList))) map(1 + age)",
      .answer = "list(6, 3, 10)"},
+    {.name = "rowsToVisit",
+     .run = query_rows_to_visit,
+     .params = "",
+     .help = "For sendToRows: the rows as a List or, if there are very many, in a packed form.",
+     .example = PETS "Cat instances rowsToVisit size",
+     .answer = "3"},
+    {.name = "visitRows",
+     .run = row_set_visit,
+     .params = EACH_PARAMS,
+     .help = "Behind sendToRows: the loop over rows in the packed form.",
+     .example = PETS "try(Cat instances visitRows(age)) error containsSeq(\"no rows here\")",
+     .answer = "true"},
     {.name = "relayToRow",
      .run = row_relay_run,
      .params = "~arguments...",
@@ -421,6 +440,6 @@ static const PrimitiveTable tables[] = {PRIMITIVE_TABLE(CLASS, NULL, class_rows)
                                         PRIMITIVE_TABLE(LIST, "list", list_rows),
                                         PRIMITIVE_TABLE(MAP, "map", map_rows),
                                         {0}};
-static const Native *const natives[] = {&query_native, &find_native, NULL};
+static const Native *const natives[] = {&query_native, &find_native, &row_set_native, NULL};
 
 const Library queries_library = {.tables = tables, .natives = natives};

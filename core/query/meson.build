@@ -16,6 +16,7 @@ core_sources += files(
   'program.c',
   'ranking.c',
   'row.c',
+  'row_set.c',
   'run.c',
   'scan.c',
   'source.c',

@@ -285,8 +285,7 @@ Value rows_perform(Vm *vm, const Class *class, Message *message, Value rows, Obj
     Message *body = message_argument_count(message) == 1 ? message_argument(vm, message, 0) : NULL;
     Tuple *names = tuple_new(vm, 0);
     if (!add_body_names(vm, class, body, names)) return VALUE_RAISED;
-    if (names->count == 0 || each_body_is_inert(vm, body, false))
-        return vm_perform(vm, message, rows, sender);
+    if (names->count == 0 || each_body_is_inert(vm, body, false)) return rows_send(vm, message, rows, sender);
     if (!no_variable_among(vm, class, names, cell_value(sender)) || !comparisons_are_clear(vm, class, body))
         return VALUE_RAISED;
     Object *scope = &locals_new(vm, cell_value(sender))->object;
@@ -299,5 +298,5 @@ Value rows_perform(Vm *vm, const Class *class, Message *message, Value rows, Obj
     loop->arguments = NULL;
     message_append_argument(vm, loop, message_new(vm, symbol_named(vm, ROW_VARIABLE)));
     message_append_argument(vm, loop, step);
-    return vm_perform(vm, loop, rows, scope);
+    return rows_send(vm, loop, rows, scope);
 }

@@ -44,7 +44,9 @@ bool outcome_add(Vm *vm, Tuple *run, const Value *values, Value row) {
 Value outcome_finish(Vm *vm, Tuple *run) {
     Tuple *rows = tuple_part(vm, run, RUN_ROWS);
     Goal goal = (Goal)tuple_int(run, RUN_GOAL);
-    if (goal == GOAL_LIST) return tuple_as_list(vm, rows);
+    if (goal == GOAL_VISIT) row_set_absorb(vm, run);
+    if (goal == GOAL_VISIT && tuple_has(run, RUN_RESULT)) return tuple_held(run, RUN_RESULT);
+    if (goal == GOAL_LIST || goal == GOAL_VISIT) return tuple_as_list(vm, rows);
     if (goal == GOAL_FIRST) return tuple_at(vm, rows, 0);
     if (is_summary(goal)) return summary_finish(vm, run);
     return goal == GOAL_PAGE ? cell_value(run) : outcome_so_far(vm, run);

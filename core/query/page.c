@@ -59,6 +59,35 @@ void page_select(Vm *vm, Page *page, Symbol *slot) {
     add_term(vm, page, RUN_TERMS, slot);
 }
 
+void page_summarize(Vm *vm, Page *page) {
+    tuple_set_int(vm, page, RUN_GOAL, GOAL_SUMMARY);
+    tuple_set(vm, page, RUN_LIMIT, VALUE_NIL);
+    tuple_set_part(vm, page, RUN_TERMS, tuple_new(vm, 0));
+}
+
+static void add_to_summary(Vm *vm, Page *page, Aggregate aggregate, Symbol *name, Symbol *slot) {
+    Tuple *term = slot ? term_of_slot(vm, class_field(vm, page, RUN_CLASS), slot) : node_new(vm, OP_CONSTANT);
+    if (term)
+        summary_add_term(vm, page, term, aggregate, name);
+    else
+        page_blame_request(vm);
+}
+
+void page_group_by(Vm *vm, Page *page, Symbol *slot) {
+    add_to_summary(vm, page, AGGREGATE_KEY, NULL, slot);
+}
+
+void page_aggregate(Vm *vm, Page *page, Symbol *name, Bytes function, Symbol *slot) {
+    Aggregate aggregate = aggregate_named(function);
+    if (aggregate == AGGREGATE_KEY || (aggregate == AGGREGATE_COUNT) != (slot == NULL))
+        vm_fault(vm, ERR_BAD_REQUEST,
+                 "query: in `summarize`, '%s' must be \"count\", or a list of \"sum\", \"min\", \"max\" or "
+                 "\"average\" and a slot",
+                 name->bytes);
+    else
+        add_to_summary(vm, page, aggregate, name, slot);
+}
+
 /* A cursor starts with a letter for the order: I by id, A ascending, D descending. The rest is Base64 of a
  * hash and the sort key. The hash covers the names of the class and of the slot to order by. A cursor that a
  * user kept from format 1 has the letter in lower case, and no hash. */
@@ -127,6 +156,13 @@ void page_after(Vm *vm, Page *page, Bytes cursor) {
 }
 
 Value page_run(Vm *vm, Page *page) {
+    tuple_set(vm, page, RUN_IS_REQUEST, VALUE_TRUE);
+    if (tuple_int(page, RUN_GOAL) == GOAL_SUMMARY && !vm_faulted(vm)) {
+        if (tuple_count(tuple_part(vm, page, RUN_TERMS)) == 0)
+            vm_fault(vm, ERR_BAD_REQUEST, "query: `summarize` needs `by` or an aggregate");
+        else if (!summary_names(vm, page))
+            page_blame_request(vm);
+    }
     return run_start(vm, page, !vm_faulted(vm) && vm->stop == STOP_NONE);
 }
 

@@ -69,6 +69,7 @@ enum { VERDICT_ACCEPT = -1, VERDICT_REJECT = -2 };
 
 typedef enum {
     GOAL_LIST,
+    GOAL_VISIT, /* the same or, for many rows, a row set */
     GOAL_FIRST,
     GOAL_COUNT,
     GOAL_EXPLAIN,
@@ -103,7 +104,8 @@ enum {
     RUN_CLASS, /* nil if RUN_ITEMS has the rows */
     RUN_ITEMS, /* the List or Map to summarize */
     RUN_GOAL,
-    RUN_TESTS, /* the program, which starts at its last test */
+    RUN_IS_REQUEST, /* whether it is the `query` request, whose mistakes are `bad_request` */
+    RUN_TESTS,      /* the program, which starts at its last test */
     RUN_ORDER,
     RUN_DESCENDING,
     RUN_TERMS,    /* to work out for each row that is chosen */
@@ -213,7 +215,8 @@ MUST_USE bool subject_is_clear(Vm *vm, const Class *class, const Message *first)
  * primitive. */
 Value row_relay(Vm *vm);
 Value row_relay_run(Vm *vm, Value self, const Value *args, size_t count);
-/* Sends `map`, `select` or `detect` to a List of rows. Returns as a primitive does. */
+/* Sends `map`, `select` or `detect` as rows_send does, with the rows' names in scope. Returns as a primitive
+ * does. */
 Value rows_perform(Vm *vm, const Class *class, Message *message, Value rows, Object *sender);
 
 /* program.c. What gives false or NULL has raised. */
@@ -314,10 +317,26 @@ bool item_has_name(Vm *vm, Value item, Symbol *name);
  * VALUE_PENDING if the scope is not that of an item. */
 Value item_relay_target(Vm *vm, Locals *scope, Symbol *name);
 
+/* row_set.c */
+
+/* Once there are many, moves the RUN_ROWS of a run with GOAL_VISIT into a row set in RUN_RESULT. */
+void row_set_absorb(Vm *vm, Tuple *run);
+/* Sends a loop's message to a List or a row set. Returns as a primitive does. */
+Value rows_send(Vm *vm, Message *message, Value rows, Object *sender);
+/* The primitive that runs such a loop over a row set. */
+Value row_set_visit(Vm *vm, Value self, const Value *args, size_t count);
+extern const Native row_set_native;
+
 /* summary.c */
 
 /* Makes RUN_TERMS of the arguments of the running `summarize`. False if it raised. */
 MUST_USE bool summary_read_arguments(Vm *vm, Tuple *run, Value context);
+/* AGGREGATE_KEY if it is the name of no aggregate. */
+Aggregate aggregate_named(Bytes name);
+/* Adds a key or an aggregate to RUN_TERMS. `name` may be NULL for a key. */
+void summary_add_term(Vm *vm, Tuple *run, Tuple *term, Aggregate aggregate, Symbol *name);
+/* The key of each term in the result. NULL, having raised, if two terms have the same. */
+Tuple *summary_names(Vm *vm, const Tuple *run);
 /* As outcome_add. Of two rows with equal extremes, that of the lesser `rank` counts. */
 MUST_USE bool summary_add(Vm *vm, Tuple *run, const Value *values, Value row, uint64_t rank);
 Value summary_finish(Vm *vm, Tuple *run);

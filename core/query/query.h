@@ -29,6 +29,11 @@ void page_order(Vm *vm, Page *page, Symbol *slot, bool descending);
 void page_select(Vm *vm, Page *page, Symbol *slot);
 /* After page_order. */
 void page_after(Vm *vm, Page *page, Bytes cursor);
+/* Makes the answer a summary of all the rows: a List of Maps in place of the page. Its parts follow. */
+void page_summarize(Vm *vm, Page *page);
+void page_group_by(Vm *vm, Page *page, Symbol *slot);
+/* `slot` is NULL for "count". */
+void page_aggregate(Vm *vm, Page *page, Symbol *name, Bytes function, Symbol *slot);
 Value page_run(Vm *vm, Page *page);
 
 typedef struct {

@@ -70,6 +70,7 @@ static Value choose_rows(Machine *machine) {
     for (size_t chosen; (chosen = (size_t)operand(machine, CHOSEN)) < needed && vm_spend(vm, 4);) {
         size_t at = (size_t)operand(machine, POSITION);
         if (at >= tuple_count(batch)) {
+            if (tuple_int(run, RUN_GOAL) == GOAL_VISIT) row_set_absorb(vm, run);
             size_t wanted = sorts || needed == SIZE_MAX ? SIZE_MAX : needed - chosen - ends_with_witness;
             if (!(wanted ? source_next_batch(vm, run, wanted) : source_next_witness(vm, run))) break;
             next_row(machine, 0);

@@ -9,7 +9,7 @@
 enum {
     /* The few rows that an index finds are likely to be wanted again, so those are loaded. */
     LEAST_SCANNED_BY_INDEX = 256,
-    MOST_TERMS = 64,
+    MOST_NODES = 64,
     ROW_FUEL = 4,
 };
 
@@ -25,7 +25,7 @@ static Tuple *terms_at_once(Vm *vm, const Tuple *run) {
 static bool all_have_formulas(Vm *vm, Tuple *terms) {
     FOR_EACH_PART(vm, term, terms)
         if (!node_formula(term)) return false;
-    return tuple_count(terms) <= MOST_TERMS;
+    return tuple_count(terms) <= MOST_NODES;
 }
 
 /* Whether formulas can deal with some rows wholly. A test jumps only to those before it. */
@@ -66,7 +66,7 @@ static bool compile(Vm *vm, Tuple *run) {
         if (node_is(test, NODE_REACHED)) formula_compile(vm, run, test);
     FOR_EACH_PART(vm, term, terms_at_once(vm, run)) formula_compile(vm, run, term);
     find_plain_layouts(vm, run);
-    return formulas_can_decide(vm, run);
+    return tuple_count(tuple_part(vm, run, RUN_TESTS)) <= MOST_NODES && formulas_can_decide(vm, run);
 }
 
 bool scan_is_possible(Vm *vm, Tuple *run) {
@@ -81,38 +81,38 @@ bool scan_is_possible(Vm *vm, Tuple *run) {
 /* ---- Running ---- */
 
 typedef struct {
+    Tuple *node;
+    Formula *formula;
+} Work;
+
+typedef struct {
     Vm *vm;
-    Tuple *run;
-    const Tuple *tests, *terms;
-    bool is_covered, has_term_formulas;
+    const Tuple *tests;
+    bool has_terms, has_term_formulas;
+    bool all_tests_are_early;
+    size_t early_count, term_count;
+    Work early[MOST_NODES], terms[MOST_NODES]; /* the early tests are those that the index does not cover */
     int64_t node; /* as the frame's NODE */
     Columns columns;
 } Scan;
 
-static bool order_holds(Operator op, int order) {
-    /* For each operator, a bit for less, for equal and for greater. */
-    static const uint8_t outcomes[] = {[OP_EQUAL] = 2,   [OP_NOT_EQUAL] = 5, [OP_LESS] = 1,
-                                       [OP_AT_MOST] = 3, [OP_GREATER] = 4,   [OP_AT_LEAST] = 6};
-    return outcomes[op] >> (order + 1) & 1;
+static inline bool order_holds(const Step *comparison, int order) {
+    return comparison->orders >> (order + 1) & 1;
 }
 
 /* The commonest steps are done here, which halves the time of a filtered count. */
-static inline Value node_value(Scan *scan, Tuple *node, bool is_test) {
-    Formula *formula = node_formula(node);
+__attribute__((always_inline)) static inline Value node_value(Scan *scan, Tuple *node, Formula *formula, bool is_test) {
     if (!formula || !columns_read(&scan->columns, formula->columns)) return FORMULA_UNSURE;
     const Step *step = &formula->steps[formula->count - 1];
     const Value *values = scan->columns.values;
     if (step->kind == STEP_COLUMN) return values[step->operands[0]];
     if (step->kind == STEP_COMPARISON && step->count == 1 && !node_is(node, NODE_IN_DOUBT)) {
         Value value = values[step->operands[0]], operand = step->value;
-        Operator op = node_operator(node);
-        if (value_is_fixnum(value & operand) && op < OP_IN)
-            return value_bool(order_holds(op, (fixnum_of(value) > fixnum_of(operand)) -
-                                                  (fixnum_of(value) < fixnum_of(operand))));
+        if (value_is_fixnum(value & operand) && step->orders)
+            return value_bool(order_holds(step, (fixnum_of(value) > fixnum_of(operand)) - (fixnum_of(value) < fixnum_of(operand))));
         if (value_tag(value) == TAG_TEXT && value_tag(operand) == TAG_TEXT) {
             Bytes left = text_bytes(value_cell(value)), right = text_bytes(value_cell(operand));
-            return value_bool(op == OP_PREFIX ? bytes_have_prefix(left, right)
-                                              : order_holds(op, bytes_compare(left, right)));
+            return value_bool(step->orders ? order_holds(step, bytes_compare(left, right)) : bytes_have_prefix(left, right));
         }
     }
     return formula_value(&(Evaluation){scan->vm, node, formula, values, is_test});
@@ -125,17 +125,17 @@ static inline Tuple *node_at(const Tuple *nodes, size_t index) {
 /* Gives true, false or FORMULA_UNSURE, and keeps `scan->node` as row_test keeps NODE. */
 static inline Value test_row(Scan *scan) {
     const Tuple *tests = scan->tests;
-    for (size_t at = tests->count; at > 0; at--) {
-        Tuple *test = node_at(tests, at - 1);
-        if (!node_is(test, NODE_EARLY) || (scan->is_covered && node_is(test, NODE_COVERED))) continue;
-        Value holds = node_value(scan, test, true);
+    for (const Work *test = scan->early; test < scan->early + scan->early_count; test++) {
+        Value holds = node_value(scan, test->node, test->formula, true);
         if (holds != VALUE_TRUE) return holds;
     }
+    scan->node = VERDICT_ACCEPT;
+    if (scan->all_tests_are_early) return VALUE_TRUE;
     for (scan->node = (int64_t)tests->count - 1; scan->node >= 0;) {
         Tuple *test = node_at(tests, (size_t)scan->node);
         bool passed = node_is(test, NODE_EARLY);
         if (!passed) {
-            Value value = node_value(scan, test, true);
+            Value value = node_value(scan, test, node_formula(test), true);
             if (value == FORMULA_UNSURE || value_is_object(value)) return FORMULA_UNSURE;
             passed = test_passes(test, value);
         }
@@ -147,18 +147,26 @@ static inline Value test_row(Scan *scan) {
 
 static inline bool work_out(Scan *scan, Value *values) {
     if (!scan->has_term_formulas) return false;
-    for (size_t i = 0; i < scan->terms->count; i++)
-        if ((values[i] = node_value(scan, node_at(scan->terms, i), false)) == FORMULA_UNSURE) return false;
+    for (size_t i = 0; i < scan->term_count; i++)
+        if ((values[i] = node_value(scan, scan->terms[i].node, scan->terms[i].formula, false)) == FORMULA_UNSURE) return false;
     return true;
 }
 
 static void scan_open(Scan *scan, const Machine *machine) {
     Vm *vm = scan->vm = machine->vm;
-    Tuple *run = scan->run = machine->run, *terms = terms_at_once(vm, run);
+    Tuple *run = machine->run, *terms = terms_at_once(vm, run);
     scan->tests = machine->tests;
-    scan->terms = terms;
-    scan->is_covered = tuple_has(run, RUN_BATCH_IS_COVERED);
+    scan->early_count = scan->term_count = 0;
+    scan->all_tests_are_early = true;
+    for (size_t at = scan->tests->count; at > 0; at--) {
+        Tuple *test = node_at(scan->tests, at - 1);
+        scan->all_tests_are_early &= node_is(test, NODE_EARLY);
+        if (node_is(test, NODE_EARLY) && !(tuple_has(run, RUN_BATCH_IS_COVERED) && node_is(test, NODE_COVERED)))
+            scan->early[scan->early_count++] = (Work){test, node_formula(test)};
+    }
+    scan->has_terms = terms != NULL;
     scan->has_term_formulas = all_have_formulas(vm, terms);
+    FOR_EACH_PART(vm, term, scan->has_term_formulas ? terms : NULL) scan->terms[scan->term_count++] = (Work){term, node_formula(term)};
     columns_open(&scan->columns, vm, run, (size_t)operand(machine, POSITION));
     machine->frame->state = UPDATE; /* no Io code is running for a row, should the hooks ask */
 }
@@ -193,17 +201,17 @@ Value scan_choose(Machine *machine) {
         scan.node = (int64_t)scan.tests->count;
         Value accepted = columns_go_to(&scan.columns, position) ? test_row(&scan) : FORMULA_UNSURE;
         if (accepted == VALUE_FALSE) continue;
-        Value values[MOST_TERMS], held = scan.columns.batch->fields->items[position];
-        hands_over = accepted == FORMULA_UNSURE || (scan.terms && !work_out(&scan, values));
+        Value values[MOST_NODES], held = scan.columns.batch->fields->items[position];
+        hands_over = accepted == FORMULA_UNSURE || (scan.has_terms && !work_out(&scan, values));
         if (hands_over) break;
         if (sorts) {
             ranking_offer(&ranking, values, held);
             continue;
         }
         chosen++;
-        has_raised = scan.terms && !outcome_add(vm, run, values, held);
+        has_raised = scan.has_terms && !outcome_add(vm, run, values, held);
         if (has_raised) break;
-        if (!scan.terms && rows) tuple_append(vm, rows, value_id_if_stored(held));
+        if (!scan.has_terms && rows) tuple_append(vm, rows, value_id_if_stored(held));
     }
     if (sorts) ranking_close(&ranking);
     set_operand(machine, CHOSEN, (int64_t)chosen);
@@ -214,7 +222,7 @@ Value scan_choose(Machine *machine) {
 static bool show_to_doubters(Scan *scan, bool *is_in_doubt) {
     for (*is_in_doubt = false; scan->node > 0; scan->node--) {
         Tuple *test = node_at(scan->tests, (size_t)scan->node - 1);
-        if (node_is(test, NODE_IN_DOUBT) && node_value(scan, test, true) == FORMULA_UNSURE) return false;
+        if (node_is(test, NODE_IN_DOUBT) && node_value(scan, test, node_formula(test), true) == FORMULA_UNSURE) return false;
         *is_in_doubt |= node_is(test, NODE_IN_DOUBT);
     }
     return true;

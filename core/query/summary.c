@@ -47,11 +47,22 @@ static Message *lone_message(Vm *vm, Message *argument) {
     return last && last == span.first && last->name && message_cached(vm, last) == VALUE_ABSENT ? last : NULL;
 }
 
-static Aggregate aggregate_named(const Message *message) {
-    Aggregate aggregate = message ? AGGREGATE_COUNT : AGGREGATE_KEY;
-    while (aggregate != AGGREGATE_KEY && strcmp(message->name->bytes, aggregate_names[aggregate]) != 0)
+Aggregate aggregate_named(Bytes name) {
+    Aggregate aggregate = AGGREGATE_COUNT;
+    while (aggregate != AGGREGATE_KEY && bytes_compare(name, bytes_of(aggregate_names[aggregate])) != 0)
         aggregate--;
     return aggregate;
+}
+
+static Aggregate aggregate_called(const Message *message) {
+    return message ? aggregate_named(text_bytes(message->name)) : AGGREGATE_KEY;
+}
+
+void summary_add_term(Vm *vm, Tuple *run, Tuple *term, Aggregate aggregate, Symbol *name) {
+    tuple_set_int(vm, term, NODE_AGGREGATE, aggregate);
+    tuple_set(vm, term, NODE_NAME, name ? cell_value(name) : VALUE_NIL);
+    tuple_append(vm, tuple_part(vm, run, RUN_TERMS), cell_value(term));
+    if (aggregate == AGGREGATE_KEY) tuple_set(vm, run, RUN_HAS_KEYS, VALUE_TRUE);
 }
 
 static bool add_term(Vm *vm, Tuple *run, Aggregate aggregate, Symbol *name, Message *code, Value context) {
@@ -63,12 +74,8 @@ static bool add_term(Vm *vm, Tuple *run, Aggregate aggregate, Symbol *name, Mess
         term = items_term(vm, code, context);
     else if (names_are_clear(vm, class, code, context))
         term = term_of_code(vm, class, code, context);
-    if (!term) return false;
-    tuple_set_int(vm, term, NODE_AGGREGATE, aggregate);
-    tuple_set(vm, term, NODE_NAME, name ? cell_value(name) : VALUE_NIL);
-    tuple_append(vm, tuple_part(vm, run, RUN_TERMS), cell_value(term));
-    if (aggregate == AGGREGATE_KEY) tuple_set(vm, run, RUN_HAS_KEYS, VALUE_TRUE);
-    return true;
+    if (term) summary_add_term(vm, run, term, aggregate, name);
+    return term != NULL;
 }
 
 static bool add_keys(Vm *vm, Tuple *run, const Message *by, Value context) {
@@ -93,7 +100,7 @@ static bool add_keys(Vm *vm, Tuple *run, const Message *by, Value context) {
 
 static bool add_aggregate(Vm *vm, Tuple *run, Symbol *name, Message *code, Value context) {
     Message *call = lone_message(vm, code);
-    Aggregate aggregate = aggregate_named(call);
+    Aggregate aggregate = aggregate_called(call);
     if (aggregate == AGGREGATE_KEY)
         vm_raise(
             vm,
@@ -117,7 +124,7 @@ static bool add_argument(Vm *vm, Tuple *run, Message *argument, Value context) {
     if (name) return add_aggregate(vm, run, name, message_argument(vm, lone, 1), context);
     if (lone && message_is(lone, "by", message_argument_count(lone))) return add_keys(vm, run, lone, context);
     const char *source = source_of(vm, (Span){argument, NULL});
-    if (aggregate_named(lone) != AGGREGATE_KEY)
+    if (aggregate_called(lone) != AGGREGATE_KEY)
         vm_raise(vm, "in summarize, `%s` needs a name, as in result := %s", source, source);
     else
         vm_raise(vm, "`%s` is neither by(...) nor a named aggregate; write it " USAGE, source);
@@ -135,8 +142,7 @@ static Symbol *term_name(Vm *vm, const Tuple *term) {
                                            : value_label(vm, tuple_held(term, NODE_OPERAND)));
 }
 
-/* NULL, having raised, if two terms have one name. */
-static Tuple *term_names(Vm *vm, const Tuple *run) {
+Tuple *summary_names(Vm *vm, const Tuple *run) {
     Tuple *names = tuple_new(vm, 0);
     FOR_EACH_PART(vm, term, tuple_part(vm, run, RUN_TERMS)) {
         Symbol *name = term_name(vm, term);
@@ -158,7 +164,7 @@ bool summary_read_arguments(Vm *vm, Tuple *run, Value context) {
     }
     for (size_t i = 0; i < vm_argument_count(vm); i++)
         if (!vm_spend(vm, 10) || !add_argument(vm, run, vm_argument(vm, i), context)) return false;
-    return term_names(vm, run) != NULL;
+    return summary_names(vm, run) != NULL;
 }
 
 /* ---- Taking in rows ---- */
@@ -218,9 +224,10 @@ static void add_to_extreme(Vm *vm, Tuple *group, size_t term, Tally *tally, Aggr
     tally->rank = rank;
 }
 
-static bool refuse_to_add(Vm *vm, Aggregate aggregate, Value value, Value row) {
+static bool refuse_to_add(Vm *vm, const Tuple *run, Aggregate aggregate, Value value, Value row) {
     vm_raise(vm, "%s needs numbers, but %s gives %s", aggregate_names[aggregate],
              value_label(vm, vm_resolve(vm, row)), value_label(vm, vm_resolve(vm, value_to_keep(vm, value))));
+    if (tuple_has(run, RUN_IS_REQUEST)) page_blame_request(vm);
     return false;
 }
 
@@ -246,7 +253,7 @@ bool summary_add(Vm *vm, Tuple *run, const Value *values, Value row, uint64_t ra
         else if (value_is_number(value))
             number_sum_add(&tally->sum, value);
         else
-            return refuse_to_add(vm, aggregate, value, row);
+            return refuse_to_add(vm, run, aggregate, value, row);
         tally->count++;
     }
     return true;
@@ -276,7 +283,7 @@ Value summary_finish(Vm *vm, Tuple *run) {
     const Tuple *terms = tuple_part(vm, run, RUN_TERMS);
     Value groups = groups_so_far(vm, run, terms);
     if (tuple_int(run, RUN_GOAL) != GOAL_SUMMARY) return group_result(vm, value_cell(groups), terms, 0);
-    const Tuple *names = term_names(vm, run);
+    const Tuple *names = summary_names(vm, run);
     if (!names) return VALUE_RAISED;
     List *maps = list_new(vm);
     MapCursor cursor;

@@ -24,6 +24,27 @@ bool record_peek(Vm *vm, Oid oid, Bytes *record) {
            change.size == 0;
 }
 
+/* Stepping over a field by this table takes no branch that depends on the field. */
+#define FOUR_FROM(size) (size), (size) + 1, (size) + 2, (size) + 3
+#define SIXTEEN_FROM(size) FOUR_FROM(size), FOUR_FROM((size) + 4), FOUR_FROM((size) + 8), FOUR_FROM((size) + 12)
+// clang-format off
+const uint8_t scalar_sizes[256] = {
+    [0x00 ... 0x7f] = 1, [0xe0 ... 0xff] = 1,   /* fixint */
+    [0xa0] = SIXTEEN_FROM(1), SIXTEEN_FROM(17), /* fixstr */
+    [0xc0] = 1, [0xc2] = 1, 1,                  /* nil, false, true */
+    [0xcb] = 9,                                 /* float 64 */
+    [0xcc] = 2, 3, 5, 9, 2, 3, 5, 9,            /* uint and int */
+    [0xd7] = REFERENCE_BYTES,
+};
+// clang-format on
+
+size_t scalar_size_slowly(Bytes rest) {
+    PackedToken token;
+    bool is_whole = rest.size > 0 && packed_token_read((const uint8_t *)rest.data, rest.size, &token) &&
+                    token.kind == PACKED_SCALAR && packed_token_bytes(token) <= rest.size;
+    return is_whole ? packed_token_bytes(token) : 0;
+}
+
 bool peek_container(Bytes *rest, PackedKind kind, size_t *count) {
     PackedToken token;
     if (rest->size == 0 || !packed_token_read((const uint8_t *)rest->data, rest->size, &token) ||
@@ -89,8 +110,8 @@ Value peek_held(Vm *vm, Value held, StandIn *stand_in) {
     return value == VALUE_RAISED ? vm_resolve(vm, held) : value;
 }
 
-Value peek_field_slowly(Vm *vm, Bytes field, StandIn *stand_in) {
-    enum { FIXSTR = 0xa0, FIXSTR_END = 0xc0, NIL = 0xc0, FALSE = 0xc2, TRUE, FLOAT64 = 0xcb, STR8 = 0xd9 };
+Value peek_field(Vm *vm, Bytes field, StandIn *stand_in) {
+    enum { FIXSTR = 0xa0, FIXSTR_END = 0xc0, NIL = 0xc0, FALSE = 0xc2, TRUE, FLOAT64 = 0xcb, STR8 = 0xd9, NEGATIVE_FIXINT = 0xe0 };
     uint8_t first = (uint8_t)field.data[0];
     if (first >= FIXSTR && first < FIXSTR_END) return text_stand_in(vm, bytes_after(field, 1), stand_in);
     switch (first) {
@@ -106,6 +127,10 @@ Value peek_field_slowly(Vm *vm, Bytes field, StandIn *stand_in) {
     }
     default: break;
     }
+    Oid oid = scalar_reference(field);
+    if (oid >= FIRST_USER_OID) return peek_held(vm, value_from_id(oid), stand_in);
+    if (first >= NEGATIVE_FIXINT) return value_fixnum((int8_t)first);
+    if (peek_small_integer(field.data)) return peek_small_integer(field.data);
     msgpack_object packed;
     Value held;
     if (!record_parse(vm, field, &packed) || !record_unpack_value(vm, &packed, &held)) return VALUE_RAISED;

@@ -25,28 +25,35 @@ MUST_USE bool record_peek(Vm *vm, Oid oid, Bytes *record);
 /* As vm_resolve, but a Date or a long text that is not in memory stays so. */
 Value peek_held(Vm *vm, Value held, StandIn *stand_in);
 
-Value peek_field_slowly(Vm *vm, Bytes field, StandIn *stand_in);
-
 /* The value of a whole msgpack scalar, as peek_held gives it; VALUE_RAISED, with nothing raised, if it is no
  * value. */
-static inline Value peek_field(Vm *vm, Bytes field, StandIn *stand_in) {
+Value peek_field(Vm *vm, Bytes field, StandIn *stand_in);
+
+/* The same for the commonest numbers, and 0, which is no value, for all else. */
+static inline Value peek_small_integer(const char *field) {
     enum { FIXINT_END = 0x80, UINT8 = 0xcc, UINT16, UINT32 };
-    const uint8_t *at = (const uint8_t *)field.data;
+    const uint8_t *at = (const uint8_t *)field;
     if (at[0] < FIXINT_END) return value_fixnum(at[0]);
     if (at[0] == UINT16) return value_fixnum(at[1] << 8 | at[2]);
-    if (at[0] == UINT32) return value_fixnum(load_be32(field.data + 1));
-    return at[0] == UINT8 ? value_fixnum(at[1]) : peek_field_slowly(vm, field, stand_in);
+    if (at[0] == UINT32) return value_fixnum(load_be32(field + 1));
+    return at[0] == UINT8 ? value_fixnum(at[1]) : 0;
 }
 
-/* Takes a scalar off the front of `*rest`. False if none is there whole. */
+/* By a scalar's first byte: its size, or 0 if the byte alone does not tell. */
+extern const uint8_t scalar_sizes[256];
+size_t scalar_size_slowly(Bytes rest);
+
+/* The size of the scalar at the front of `rest`; 0 if none is there whole. */
+static inline size_t scalar_size(Bytes rest) {
+    size_t size = LIKELY(rest.size > 0) ? scalar_sizes[(uint8_t)rest.data[0]] : 0;
+    return LIKELY(size - 1 < rest.size) ? size : scalar_size_slowly(rest);
+}
+
+/* Takes that scalar off. False if there is none. */
 static inline bool peek_scalar(Bytes *rest, Bytes *scalar) {
-    PackedToken token;
-    if (UNLIKELY(rest->size == 0 || !packed_token_read((const uint8_t *)rest->data, rest->size, &token) ||
-                 token.kind != PACKED_SCALAR || packed_token_bytes(token) > rest->size))
-        return false;
-    *scalar = (Bytes){rest->data, packed_token_bytes(token)};
+    *scalar = (Bytes){rest->data, scalar_size(*rest)};
     *rest = bytes_after(*rest, scalar->size);
-    return true;
+    return scalar->size > 0;
 }
 
 /* The same for the header of an array or a map. */

@@ -180,9 +180,10 @@ typedef struct {
 } LeafIds;
 
 static LeafIds leaf_ids(const Node *leaf) {
-    char base[sizeof(Oid)] = {0};
-    memcpy(base, leaf->prefix.data, leaf->prefix.size < sizeof base ? leaf->prefix.size : sizeof base);
-    return (LeafIds){load_be64(base), {(const unsigned char *)leaf->suffixes.data, leaf->suffix_size}};
+    Oid base = 0;
+    for (size_t i = 0; i < sizeof base; i++)
+        base = base << 8 | (i < leaf->prefix.size ? (unsigned char)leaf->prefix.data[i] : 0);
+    return (LeafIds){base, {(const unsigned char *)leaf->suffixes.data, leaf->suffix_size}};
 }
 
 static inline Oid leaf_id(LeafIds ids, size_t index) {
@@ -214,6 +215,10 @@ size_t tree_node_pick(const Node *leaf, const Oid *ids, size_t count, RawRecord 
     uint64_t last_form = ROW_WHOLE;
     Bytes template = {0};
     size_t taken = 0;
+    /* The processor does not fetch ahead across pages, so a leaf that is read whole would start with misses.
+     */
+    for (size_t at = 0; count > node.count / 2 && at < node.bodies.size && at < NODE_BYTES; at += 64)
+        __builtin_prefetch(node.bodies.data + at);
     for (size_t index = 0; taken < count && ids[taken] >= least && ids[taken] <= greatest; taken++) {
         least = ids[taken] + 1;
         records[taken] = (RawRecord){0};

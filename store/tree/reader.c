@@ -1,6 +1,7 @@
 #include "store/tree/tree.h"
 
 #include "core/base/byte_order.h"
+#include "core/base/list.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -31,6 +32,7 @@ void tree_reader_end(TreeReader *reader) {
     if (reader->table_read) reader->disk->read_end(reader->disk, reader->table_read);
     reader->table_read = NULL;
     reader->turn++;
+    reader->last_leaf = NULL;
     while (reader->corrected) {
         CorrectedHead *head = reader->corrected;
         reader->corrected = head->next;
@@ -110,6 +112,7 @@ static int read_into_slot(TreeReader *reader, size_t index, NodeLink link, uint6
     if (!reader->cache) return ENOMEM;
     CachedNode *slot = &reader->cache[index];
     if (slot->number != link.number || slot->turn != reader->turn || link.number == 0) {
+        if (slot == reader->last_leaf) reader->last_leaf = NULL;
         if (!slot->verified) slot->verified = malloc(NODE_BYTES);
         slot->code =
             slot->verified ? tree_read_node(reader, link, height, slot->verified, &slot->node) : ENOMEM;
@@ -153,12 +156,15 @@ static Row verified(Row row) {
 
 int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out) {
     if (is_past_the_end(tree, key)) return ENOENT;
+    /* A loop over cold objects asks for neighbours, and so need not pass the directories again. */
+    const Node *node = tree->id_limit && reader->last_leaf ? &reader->last_leaf->node : NULL;
+    bool is_near = node && tree_node_spans(node, load_be64(key.data));
     NodeLink link = tree->root;
-    for (uint64_t height = tree->height;; height--) {
-        const Node *node;
-        int code = cached_node(reader, link, height, &node);
+    for (uint64_t height = is_near ? 0 : tree->height;; height--) {
+        int code = is_near ? 0 : cached_node(reader, link, height, &node);
         *out = (Row){.form = ROW_LOST};
         if (code) return code == EBADMSG ? 0 : code;
+        if (height == 0 && tree->id_limit) reader->last_leaf = OWNER_OF((Node *)node, CachedNode, node);
         bool is_equal;
         size_t rank = tree_node_rank(node, key, &is_equal);
         if (rank == 0) return ENOENT; /* a directory has the very first key of each child */

@@ -45,9 +45,10 @@ typedef struct {
     Disk *disk;
     TableRead *table_read;
     pthread_mutex_t
-        *sharing;      /* held for each use of `table_read`, if other threads use that too; else NULL */
-    CachedNode *cache; /* nodes that have been verified */
-    uint64_t turn;     /* counts transactions, so that ending one empties the cache */
+        *sharing;          /* held for each use of `table_read`, if other threads use that too; else NULL */
+    CachedNode *cache;     /* nodes that have been verified */
+    CachedNode *last_leaf; /* of those, the leaf that the last lookup of an id came to */
+    uint64_t turn;         /* counts transactions, so that ending one empties the cache */
     CorrectedHead *corrected;
     uint64_t corrections; /* how often a node was read in spite of damage */
 } TreeReader;

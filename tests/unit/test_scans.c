@@ -228,6 +228,52 @@ static void a_scan_pauses_and_can_be_cancelled(void **state) {
     assert_scans(rig, "Sale where(total > 1) count", SALES - 1);
 }
 
+/* ---- Long loops ---- */
+
+static int make_many(void **state) {
+    Rig *rig = *state = rig_new(1);
+    run(rig, "Class define(\"Many\", slot(\"n\")); nil");
+    for (int i = 0; i < 5; i++)
+        run(rig, "start := Many instances count; 5000 repeat(i, Many make(n := start + i)); nil");
+    return 0;
+}
+
+static void assert_gives(Rig *rig, const char *source, const char *answer) {
+    assert_string_equal(json_string_value(run(rig, source)), answer);
+}
+
+static void a_long_loop_visits_the_rows_that_there_were(void **state) {
+    assert_gives(*state, "Many instances rowsToVisit isKindOf(List) asString", "false");
+    assert_gives(
+        *state, "(Many where(n % 7 > 0) map(n + n) == Many where(n % 7 > 0) asList map(m, m n * 2)) asString",
+        "true");
+    assert_gives(
+        *state,
+        "list(Many instances detect(n > 24000) n, Many instances select(i, m, i != m n) size) join(\" \")",
+        "24001 0");
+    assert_gives(*state,
+                 "method(Many instances foreach(m, if(m n == 21000, return \"left\")); \"ended\") call",
+                 "left");
+    assert_gives(*state,
+                 "Many make(n := 25000); seen := 0\n"
+                 "Many instances foreach(i, m, if(i == 0, Many make(n := -1); Many find(n := 9) delete); "
+                 "seen = seen + 1; last := m)\n"
+                 "list(seen, last n) join(\" \")",
+                 "25001 25000");
+}
+
+static void a_task_that_waits_in_a_long_loop_goes_on_after_a_crash(void **state) {
+    Rig *rig = *state;
+    run(rig, "gate := Promise clone; total := 0\n"
+             "addUp := method(Many instances foreach(m, if(m n == 100, gate await); total = total + m n); "
+             "total asString)\n"
+             "job := spawn(addUp); nil");
+    assert_gives(rig, "while(total == 0, yield); Many find(n := 200) delete; total asString", "4950");
+    rig_call(rig, "gc", "[{'grace': 0}]");
+    rig_crash(rig);
+    assert_gives(rig, "gate resolve(nil); job await", "312487300");
+}
+
 #define SALES_TEST(test) cmocka_unit_test_setup_teardown(test, make_sales, free_rig)
 
 int main(void) {
@@ -236,6 +282,9 @@ int main(void) {
         SALES_TEST(a_row_that_needs_its_object_costs_only_itself),
         SALES_TEST(rows_that_await_a_plain_update_are_scanned),
         SALES_TEST(a_scan_pauses_and_can_be_cancelled),
+        cmocka_unit_test_setup_teardown(a_long_loop_visits_the_rows_that_there_were, make_many, free_rig),
+        cmocka_unit_test_setup_teardown(a_task_that_waits_in_a_long_loop_goes_on_after_a_crash, make_many,
+                                        free_rig),
         cmocka_unit_test(both_paths_give_the_same),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

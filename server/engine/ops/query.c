@@ -27,13 +27,34 @@ static void add_condition(Request *request, Page *page, const msgpack_object *co
     if (slot && value != VALUE_RAISED) page_where(vm, page, slot, param_text(&parts[1]), value);
 }
 
+static void add_summary_part(Vm *vm, Page *page, const msgpack_object_kv *part) {
+    const msgpack_object *value = &part->val, *items = value->via.array.ptr;
+    bool is_list = value->type == MSGPACK_OBJECT_ARRAY;
+    Symbol *name = slot_named(vm, &part->key, "summarize");
+    if (!name) return;
+    if (!wire_is_text(&part->key, "by")) {
+        bool has_slot = is_list && value->via.array.size == 2;
+        const msgpack_object *function = has_slot ? &items[0] : value;
+        page_aggregate(vm, page, name,
+                       function->type == MSGPACK_OBJECT_STR ? param_text(function) : bytes_of(""),
+                       has_slot ? slot_named(vm, &items[1], "summarize") : NULL);
+        return;
+    }
+    if (!is_list) vm_fault(vm, ERR_BAD_REQUEST, "query: in `summarize`, `by` must be a list of slots");
+    for (uint32_t i = 0; is_list && i < value->via.array.size && vm_spend(vm, 10); i++) {
+        Symbol *slot = slot_named(vm, &items[i], "by");
+        if (slot) page_group_by(vm, page, slot);
+    }
+}
+
 static Value start_query(Request *request, Value class, msgpack_object_array params) {
     Vm *vm = request->vm;
-    const msgpack_object *where, *order, *descending, *limit, *after, *select;
+    const msgpack_object *where, *order, *descending, *limit, *after, *select, *summarize;
     const Option options[] = {
         {"where", PARAM_ARRAY, &where},          {"order", PARAM_TEXT, &order},
         {"descending", PARAM_BOOL, &descending}, {"limit", PARAM_COUNT, &limit},
         {"after", PARAM_TEXT, &after},           {"select", PARAM_ARRAY, &select},
+        {"summarize", PARAM_MAP, &summarize},
     };
     if (!request_read_options(request, param_at(params, 1), options, COUNT_OF(options))) return VALUE_RAISED;
     Page *page = page_new(vm, class, limit ? limit->via.u64 : PAGE_DEFAULT_ROWS);
@@ -47,6 +68,12 @@ static Value start_query(Request *request, Value class, msgpack_object_array par
     if (select) page_select(vm, page, NULL);
     for (uint32_t i = 0; select && i < select->via.array.size && vm_spend(vm, 10); i++)
         page_select(vm, page, slot_named(vm, &select->via.array.ptr[i], "select"));
+    if (summarize && (order || limit || after || select))
+        vm_fault(vm, ERR_BAD_REQUEST,
+                 "query: `summarize` covers all the rows, so it takes no other option but `where`");
+    if (summarize) page_summarize(vm, page);
+    for (uint32_t i = 0; summarize && i < summarize->via.map.size && vm_spend(vm, 10); i++)
+        add_summary_part(vm, page, &summarize->via.map.ptr[i]);
     return page_run(vm, page);
 }
 
@@ -67,7 +94,29 @@ static void pack_selection(Request *request, const Page *page, PageRows rows, si
     }
 }
 
+/* The Maps are new, so they are sent as data. What they hold is sent as a selected slot would be. */
+static void pack_summary(Request *request, List *groups) {
+    Vm *vm = request->vm;
+    msgpack_pack_map(&request->packer, 2);
+    wire_pack_text(&request->packer, "rows");
+    msgpack_pack_array(&request->packer, list_size(groups));
+    for (size_t i = 0; i < list_size(groups) && !request->result.failed && vm_spend(vm, 1); i++) {
+        Map *group = value_cell(list_at(vm, groups, i));
+        msgpack_pack_map(&request->packer, map_size(vm, group));
+        for (Value name = VALUE_ABSENT, value; map_next(vm, group, &name, &value);) {
+            pack_value(request, name);
+            pack_value(request, value);
+        }
+    }
+    wire_pack_text(&request->packer, "next");
+    msgpack_pack_nil(&request->packer);
+}
+
 static void pack_page(Request *request, Value result, msgpack_object_array params) {
+    if (value_tag(result) == TAG_LIST) {
+        pack_summary(request, value_cell(result));
+        return;
+    }
     Vm *vm = request->vm;
     const Page *page = as_tuple(result);
     PageRows rows = page_rows(vm, page);
@@ -98,8 +147,8 @@ static Value row_as_value(Vm *vm, const Page *page, PageRows rows, size_t at) {
 
 static Value page_as_value(Vm *vm, Value result) {
     const Page *page = as_tuple(result);
-    PageRows rows = page_rows(vm, page);
-    List *list = list_new(vm);
+    PageRows rows = page ? page_rows(vm, page) : (PageRows){.next = VALUE_NIL};
+    List *list = page ? list_new(vm) : value_cell(result);
     for (size_t at = 0; at < tuple_count(rows.cells) && vm_spend(vm, rows.width); at += rows.width)
         list_append(vm, list, row_as_value(vm, page, rows, at));
     Map *map = map_new(vm);
