@@ -12,6 +12,7 @@ from ours import SlotDB
 from peers import PostgreSQL, Redis, Tarantool, need
 from replicated import Etcd, SlotDBCluster
 from report import against, chart, figure, median_ratio, table
+from scans import scans
 from session import Session, say
 from systems import (BUILD, FIRST_NUMBER, BenchError, Figures, System, Work, messages_from, output_of, packed, require)
 
@@ -305,6 +306,7 @@ def large(session: Session) -> str:
     return table([f"{ours.size:,} accounts", f"SlotDB, `--cache` {cache_bytes // MIB} MiB", "Redis", "Ratio"], rows)
 
 
-USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "tasks": tasks,
+USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "scans": scans,
+         "tasks": tasks,
          "watches": watches, "cluster": cluster}
 LONG = {"sustained": sustained, "large": large, "history": history}

@@ -112,11 +112,56 @@ static void queried(Call *call) {
     EXPECT_OF(call, json_equal(ids, scan(call->args)), "the model has other rows");
 }
 
+/* ---- Scans: no index serves these ---- */
+
+/* For each v: how many rows have it and a k of at least `a`, and the sum of their ids and the greatest k.
+ * With `d`, the transaction first raised the k of the row `b` by 100, and afterwards lowered it again. */
+static json_t *summary(Args args) {
+    json_t *groups = json_array();
+    for (int v = 0; v < VALUES; v++) {
+        int count = 0, ids = 0, greatest = 0;
+        for (int id = 0; id < ROWS; id++) {
+            const Row *row = &model.rows[id];
+            int k = row->k + (args.d && id == args.b ? 100 : 0);
+            if (!row->exists || row->v != v || k < args.a) continue;
+            count++;
+            ids += id;
+            if (k > greatest) greatest = k;
+        }
+        if (count > 0) json_array_append_new(groups, json_pack("[iiii]", v, count, ids, greatest));
+    }
+    return groups;
+}
+
+static void summarized(Call *call) {
+    expect_result(call, summary(call->args));
+}
+
+static void summarize(int least, int raised, bool writes) {
+    ask_io(summarized, ARGS(least, raised, 0, writes), "eval",
+           "rows := rowsWith(%d); rows foreach(r, r k = r k + 100);"
+           "groups := Row where(k + 0 >= %d) summarize(by(v), n := count, ids := sum(id), top := max(k));"
+           "rows foreach(r, r k = r k - 100); groups map(g, list(g at('v'), g at('n'), g at('ids'), g "
+           "at('top')))",
+           writes ? raised : -1, least);
+}
+
+/* The ids of the three rows with the greatest k, and among equals the greatest id. */
+static void ranked(Call *call) {
+    json_t *ids = json_array();
+    for (int place = VALUES * ROWS - 1; place >= 0 && json_array_size(ids) < 3; place--)
+        if (model.rows[place % ROWS].exists && model.rows[place % ROWS].k == place / ROWS)
+            json_array_append_new(ids, json_integer(place % ROWS));
+    expect_result(call, ids);
+}
+
+/* ---- Steps ---- */
+
 static void step(void) {
     int count = between(1, one_in(3) ? 40 : 2), id = between(0, ROWS - count), other = between(0, ROWS - 1);
     int k = between(0, VALUES - 1), high = k + between(0, 8), v = between(0, 4);
     bool fails = one_in(6);
-    switch (below(14)) {
+    switch (below(17)) {
     case 0:
     case 1:
     case 2:
@@ -143,6 +188,11 @@ static void step(void) {
         break;
     case 11: ask_io(counted, ARGS(0, VALUES, v), "eval", "Row where(v >= %d) count", v); break;
     case 12: ask(expect_success, ARGS(0), "classes", "[]"); break;
+    case 13: summarize(k, id, false); break;
+    case 14: summarize(k, id, true); break;
+    case 15:
+        ask_io(ranked, ARGS(0), "eval", "Row orderBy(k * 1000 + id) descending limit(3) map(r, r id)");
+        break;
     default:
         ask(queried, ARGS(k, high, 0), "query",
             "['Row', {'where': [['k', '>=', %d], ['k', '<=', %d]], 'order': 'id', 'select': ['id']}]", k,
@@ -159,6 +209,7 @@ static void audited(Call *call) {
 }
 
 static void audit(void) {
+    summarize(0, 0, false);
     ask_io(found, ARGS(0, VALUES, 0), "eval", "Row where(k >= 0) map(r, r id) sort");
     ask_io(audited, ARGS(0), "eval", "Row where(id >= 0) orderBy(id) map(r, list(r id, r k, r v))");
     ask_io(counted, ARGS(0, VALUES, 1), "eval", "Row where(v >= 1) count");
