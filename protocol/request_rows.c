@@ -167,6 +167,7 @@ const RequestRow request_rows[REQUEST_COUNT] = {
                       .help = "The code and classes from before an upgrade that a changed rule touches.",
                       .example = "[]"},
     [REQUEST_BACKUP] = {.name = "backup",
+                        .params = {{"options", PARAM_MAP, true}},
                         .role = ROLE_ADMIN,
                         .help = "Opens a stream that is a backup file.",
                         .example = "[]"},

@@ -6,6 +6,7 @@
 #include "core/core.h"
 #include "server/auth/users.h"
 #include "server/engine/engine.h"
+#include "server/engine/history/times.h"
 #include "server/engine/keys.h"
 #include "server/engine/ops/op.h"
 #include "server/engine/reply.h"
@@ -34,6 +35,8 @@ typedef struct {
     Oid target;
     bool with_users, salvages;
     ScanJob *job; /* of another service, until it has been told of the end; else NULL */
+    bool is_of_past;
+    When as_of;
     Snapshot *snapshot;
     HistoryReader *history; /* for `verify` */
     FullScanProcess process;
@@ -170,6 +173,14 @@ static Progress await_output(Request *request, Stream *stream) {
     return PROGRESS_WAITING;
 }
 
+static Status take_snapshot(Stream *stream, Error *error) {
+    Engine *engine = stream->engine;
+    if (store_sync_wait(engine->store, error)) return error->status;
+    if (!stream->is_of_past) return snapshot_new(engine->store, &stream->snapshot, error);
+    if (when_resolve(engine, &stream->as_of, error)) return error->status;
+    return snapshot_new_at(engine->store, stream->as_of.commit, &stream->snapshot, error);
+}
+
 static Status launch(Stream *stream, uv_loop_t *loop, Error *error) {
     const Engine *engine = stream->engine;
     int ends[2];
@@ -178,7 +189,7 @@ static Status launch(Stream *stream, uv_loop_t *loop, Error *error) {
     (void)fcntl(ends[0], F_SETPIPE_SZ, CHUNK_BYTES);
     stream->pipe = ends[0];
     bool failed =
-        store_sync_wait(engine->store, error) || snapshot_new(engine->store, &stream->snapshot, error) ||
+        take_snapshot(stream, error) ||
         (stream->kind == REQUEST_VERIFY && history_reader_new(engine->store, &stream->history, error)) ||
         full_scan_spawn(&stream->process, run_scan, stream, ends[1], error);
     close(ends[1]);
@@ -234,7 +245,7 @@ static Progress begin_stream(Request *request, Stream settings) {
     wire_pack_text(&request->packer, "stream");
     msgpack_pack_uint64(&request->packer, stream->id);
     wire_pack_text(&request->packer, "commit");
-    msgpack_pack_uint64(&request->packer, store_durable_commit(engine->store));
+    msgpack_pack_uint64(&request->packer, snapshot_commit(stream->snapshot));
     return PROGRESS_DONE;
 }
 
@@ -250,12 +261,18 @@ Status streams_run(Engine *engine, ScanJob *job, Error *error) {
 }
 
 static Progress handle_scan(Request *request) {
-    const msgpack_object *users, *salvage;
-    const Option options[] = {{"users", PARAM_BOOL, &users}, {"salvage", PARAM_BOOL, &salvage}};
-    if (!request_read_options(request, param_at(request->params, 0), options, COUNT_OF(options)))
+    const msgpack_object *as_of, *users = NULL, *salvage = NULL;
+    const Option options[] = {
+        {"asOf", PARAM_ANY, &as_of}, {"users", PARAM_BOOL, &users}, {"salvage", PARAM_BOOL, &salvage}};
+    if (!request_read_options(request, param_at(request->params, 0), options,
+                              request->kind == REQUEST_DUMP ? COUNT_OF(options) : 1))
         return PROGRESS_FAILED;
-    return begin_stream(request,
-                        (Stream){.with_users = option_is_true(users), .salvages = option_is_true(salvage)});
+    Stream settings = {.with_users = option_is_true(users),
+                       .salvages = option_is_true(salvage),
+                       .is_of_past = as_of != NULL};
+    if (as_of && when_read(as_of, "the option 'asOf'", &settings.as_of, &request->error))
+        return PROGRESS_FAILED;
+    return begin_stream(request, settings);
 }
 
 static Value give_target(Request *request, Value target, msgpack_object_array params) {

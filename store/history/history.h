@@ -31,8 +31,8 @@ uint64_t history_newest(const HistoryReader *reader);
 /* The database as of a commit. snapshot_load comes next, and is cheap: an entity's past is looked up when it
  * is asked for. The snapshot belongs to the reader's thread, which also calls snapshot_free.
  *
- * Its system space has the tombstones, names, retractions and watermark of that commit, no `txn` keys, and
- * the present value of every other entry. So users and secrets are never those of the past. */
+ * Its system space has the tombstones, names, retractions, pin and watermark of that commit, no `txn` keys,
+ * and the present value of every other entry. So users and secrets are never those of the past. */
 MUST_USE Status history_snapshot(HistoryReader *reader, uint64_t commit, Snapshot **out, Error *error);
 
 /* The same with a reader of its own, for the store's thread to make and free like any snapshot. */
@@ -52,10 +52,10 @@ MUST_USE Status snapshot_new_when(Store *store, CommitFinder *find, int64_t time
 MUST_USE Status history_entity(HistoryReader *reader, Oid oid, uint64_t commit, ByteBuffer *memory,
                                StoredEntity *out, Error *error);
 
-/* The same for the last state that an entity had: the one before it was freed, or else the newest. Fails
- * with ERR_NOT_FOUND also if it was freed before the oldest commit. */
-MUST_USE Status history_last_entity(HistoryReader *reader, Oid oid, ByteBuffer *memory, StoredEntity *out,
-                                    Error *error);
+/* The same, but an entity that was freed by then is given as it last was. ERR_NOT_FOUND if it was freed
+ * before the oldest commit. */
+MUST_USE Status history_last_entity(HistoryReader *reader, Oid oid, uint64_t commit, ByteBuffer *memory,
+                                    StoredEntity *out, Error *error);
 
 /* ---- Commits ---- */
 

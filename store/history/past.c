@@ -164,17 +164,17 @@ static bool note_entry(void *last, uint64_t commit, const CommitEntry *entry) {
     return true;
 }
 
-Status history_last_entity(HistoryReader *reader, Oid oid, ByteBuffer *memory, StoredEntity *out,
-                           Error *error) {
-    if (reader_prepare(reader, error)) return error->status;
+Status history_last_entity(HistoryReader *reader, Oid oid, uint64_t commit, ByteBuffer *memory,
+                           StoredEntity *out, Error *error) {
+    if (reader_admit(reader, commit, error)) return error->status;
     LastEntry last = {0};
     for (size_t i = reader->volumes.count; i-- > 0 && oid && !last.commit;) {
         const Volume *volume = &reader->volumes.items[i];
         if (past_visit_entries(reader, oid, MAX(volume->info.header.base.commit, reader->oldest),
-                               volume->last, note_entry, &last, error))
+                               MIN(volume->last, commit), note_entry, &last, error))
             return error->status;
     }
-    return history_entity(reader, oid, last.is_free ? last.commit - 1 : reader->newest, memory, out, error);
+    return history_entity(reader, oid, last.is_free ? last.commit - 1 : commit, memory, out, error);
 }
 
 /* ---- The whole database ---- */

@@ -133,7 +133,7 @@ Status reader_failure(HistoryReader *reader, uint64_t volume, int code, Error *e
     History *history = &reader->store->history;
     if (code == ENOMEM) return store_out_of_memory(error);
     if (volume < history->first)
-        return error_set(error, ERR_GAP, "that part of history was deleted while it was being read");
+        return error_set(error, ERR_GAP, "that part of history was given up while it was being read");
     if (history->rewrites != reader->rewrites)
         return error_set(error, ERR_CONFLICT, "`forget` changed history while it was being read; ask again");
     if (code != EBADMSG && code != ENOENT)

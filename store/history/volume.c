@@ -20,7 +20,7 @@ uint64_t volume_number_of(const char *name) {
 
 /* A key that is not listed has no past, so that a new kind of secret is safe from the start. */
 KeyRule system_key_rule(Bytes key) {
-    static const char *const with_past[] = {"condemned/", "name/", "retraction/", "upgrade"};
+    static const char *const with_past[] = {"condemned/", "history/pin", "name/", "retraction/", "upgrade"};
     if (bytes_have_prefix(key, bytes_of("key/"))) return KEY_IS_HIDDEN;
     for (size_t i = 0; i < COUNT_OF(with_past); i++)
         if (bytes_have_prefix(key, bytes_of(with_past[i]))) return KEY_HAS_PAST;

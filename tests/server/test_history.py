@@ -119,8 +119,39 @@ def test_a_time_names_the_last_commit_up_to_it(server, db):
     assert [as_of(db, when, "n") for when in times[1:]] == [0, 1, 2, 3]
     assert refusal(db, msgpack.Timestamp(times[0].seconds - 5)).code == "gap"
     assert refusal(db, msgpack.Timestamp(-2**40)).code == "gap"
+    assert "in the future" in refusal(db, msgpack.Timestamp(2**40)).message
+    soon = msgpack.Timestamp.from_unix_nano(time.time_ns() + 500_000_000)
     db.start("set", None, "n", 4)
-    assert as_of(db, msgpack.Timestamp(2**40), "n") == 4
+    assert as_of(db, soon, "n") == 4
+    db.call("set", None, "n", 5)
+    assert as_of(db, soon, "n") == 4
+
+
+def pull(db, request, options):
+    opened, data = db.call(request, options), b""
+    while chunk := db.call("chunk", opened["stream"]):
+        data += chunk["data"]
+    return opened["commit"], data
+
+
+def test_a_backup_or_a_dump_can_be_of_the_past(make_server, db, tmp_path):
+    db.exec('Class define("Row", slot("n"); index("n")); for(i, 1, 2000, Row make(n := i)); text := "t" repeated(999)')
+    db.call("sweep")
+    db.exec("Row where(n > 1000) foreach(row, row n = 0)")
+    then, dump = pull(db, "dump", {})
+    time.sleep(0.03)
+    time_then = now()
+    time.sleep(0.03)
+    db.exec("Row instances foreach(delete); text = nil")
+    db.call("gc", {"grace": 0})
+    db.call("sweep")
+    assert pull(db, "dump", {"asOf": then}) == (then, dump)
+    assert db.fails("backup", {"asOf": commit(db) + 1}).code == "gap"
+    backed_up, backup = pull(db, "backup", {"asOf": time_then})
+    slotdb("--data", tmp_path / "copy", "restore", "-", input=backup)
+    copy = make_server(data=tmp_path / "copy")
+    assert backed_up == then and pull(copy.connect(), "dump", {}) == (then, dump)
+    copy.slotdb("check")
 
 
 def test_secrets_never_reach_history_and_a_login_is_not_checked_against_the_past(server, db):

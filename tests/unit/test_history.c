@@ -161,7 +161,7 @@ static bool note_system_entry(void *tombstone, Bytes key, Bytes value) {
     Bytes present;
     if (bytes_have_prefix(key, bytes_of("condemned/"))) {
         *(uint32_t *)tombstone = load_be32(value.data + 1);
-    } else {
+    } else if (bytes_have_prefix(key, bytes_of("user/"))) {
         OK(store_system_get(world.store, key, &present, &world.error));
         assert_int_equal(bytes_compare(value, present), 0);
     }
@@ -284,9 +284,9 @@ static void an_entity_is_known_before_each_commit_and_as_it_last_was(void **stat
             Status status = history_entity(reader, FIRST_ID + i, commit, &memory, &entity, &world.error);
             assert_int_equal(value_or_zero(status, &entity), world.states[commit].values[i]);
             if (!status) last = value_of(entity);
+            status = history_last_entity(reader, FIRST_ID + i, commit, &memory, &entity, &world.error);
+            assert_int_equal(value_or_zero(status, &entity), last);
         }
-        Status status = history_last_entity(reader, FIRST_ID + i, &memory, &entity, &world.error);
-        assert_int_equal(value_or_zero(status, &entity), last);
     }
     byte_buffer_deinit(&memory);
     history_reader_free(reader);

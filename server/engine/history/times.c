@@ -5,6 +5,11 @@
 /* No commit waits this long for its sync, so an earlier time is that of a durable one. */
 #define SYNC_WAIT_NS (60 * NS_PER_SECOND)
 
+/* A client's "now" may be this far ahead of the commit clock. */
+#define CLIENT_LEAD_NS NS_PER_SECOND
+
+#define NS_PER_US 1000
+
 static Status get_present(void *reader, Bytes key, Bytes *value, Error *error) {
     return history_system_get(reader, key, value, error);
 }
@@ -47,7 +52,7 @@ Status history_time_of(HistoryReader *reader, uint64_t commit, int64_t *time_ns,
 }
 
 Status when_read(const msgpack_object *value, const char *what, When *out, Error *error) {
-    static const int64_t seconds_max = INT64_MAX / NS_PER_SECOND - 1;
+    static const int64_t seconds_max = INT64_MAX / NS_PER_SECOND - 2;
     msgpack_timestamp time;
     *out = (When){.is_time = value->type != MSGPACK_OBJECT_POSITIVE_INTEGER};
     if (!out->is_time)
@@ -59,12 +64,38 @@ Status when_read(const msgpack_object *value, const char *what, When *out, Error
     return STATUS_OK;
 }
 
-Status snapshot_of_when(Engine *engine, When when, Snapshot **out, Error *error) {
-    Store *store = engine->store;
-    /* History has only the durable commits. */
+/* A time must name the same commit whenever it is asked for, so no commit may still come at or before it. */
+static Status close_time(Engine *engine, int64_t time_ns, Error *error) {
+    Clock *clock = &engine->clock;
+    int64_t lead_ns = time_ns - (engine_read_clock(engine) + clock->commit_epoch_ns);
+    if (time_ns + NS_PER_US <= clock->last_commit_ns) return STATUS_OK;
+    if (lead_ns > CLIENT_LEAD_NS)
+        return error_set(error, ERR_GAP, "that time is still %.0f s in the future, by the server's clock",
+                         (double)lead_ns / NS_PER_SECOND);
+    clock->last_commit_ns = time_ns + NS_PER_US;
+    return STATUS_OK;
+}
+
+/* History has only the durable commits. */
+static Status make_readable(Engine *engine, When when, Error *error) {
+    if (when.is_time && close_time(engine, when.time_ns, error)) return error->status;
     bool is_recent = when.is_time ? when.time_ns > engine->clock.last_commit_ns - SYNC_WAIT_NS
-                                  : when.commit > store_durable_commit(store);
-    if (is_recent && store_sync_wait(store, error)) return error->status;
-    return when.is_time ? snapshot_new_when(store, history_commit_at, when.time_ns, out, error)
-                        : snapshot_new_at(store, when.commit, out, error);
+                                  : when.commit > store_durable_commit(engine->store);
+    return is_recent ? store_sync_wait(engine->store, error) : STATUS_OK;
+}
+
+Status snapshot_of_when(Engine *engine, When when, Snapshot **out, Error *error) {
+    if (make_readable(engine, when, error)) return error->status;
+    return when.is_time ? snapshot_new_when(engine->store, history_commit_at, when.time_ns, out, error)
+                        : snapshot_new_at(engine->store, when.commit, out, error);
+}
+
+Status when_resolve(Engine *engine, When *when, Error *error) {
+    if (!when->is_time) return STATUS_OK;
+    HistoryReader *reader = NULL;
+    bool failed = make_readable(engine, *when, error) || history_reader_new(engine->store, &reader, error) ||
+                  history_commit_at(reader, when->time_ns, &when->commit, error);
+    history_reader_free(reader);
+    when->is_time = failed;
+    return failed ? error->status : STATUS_OK;
 }

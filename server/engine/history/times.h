@@ -28,7 +28,11 @@ typedef struct {
  */
 MUST_USE Status when_read(const msgpack_object *value, const char *what, When *out, Error *error);
 
-/* The database as of that moment. A time that is not kept fails only in snapshot_load. */
+/* The database as of that moment. A time in the future is ERR_GAP; one that is not kept fails only in
+ * snapshot_load. */
 MUST_USE Status snapshot_of_when(Engine *engine, When when, Snapshot **out, Error *error);
+
+/* Turns a time into its commit at once, which reads a few blocks of history. */
+MUST_USE Status when_resolve(Engine *engine, When *when, Error *error);
 
 #endif
