@@ -301,6 +301,28 @@ def test_wrong_flags_are_refused(make_server, options, message):
     assert message in make_server(*options, start=False).start_fails()
 
 
+def test_readers_and_snapshots_on_a_leader_and_a_follower(make_cluster):
+    cluster = make_cluster().start()
+    cluster.write("Lobby count := 1")
+    leader, follower = cluster.leader(), cluster.follower()
+    clients = [leader.connect(), cluster.stale_reader(follower)]
+    commits = [client.call("snapshot") for client in clients]
+    cluster.write("count = 2")
+    for client, commit in zip(clients, commits):
+        assert client.call("txn", [["eval", "count"]], {"asOf": commit}) == [1]
+    long_write = "t := Date now; while(Date now secondsSince(t) < 0.05, nil); count = 3"
+    assert clients[1].fails("eval", long_write).code == "not_leader"
+    assert clients[1].call("stats")["reader_runs"] == 2
+
+    running = clients[0].start("txn", [["eval", "loop(nil)"]], {"readonly": True, "budgetMs": 600000})
+    assert clients[0].eval("count") == 2
+    command(cluster, "cluster", "transfer", follower.number)
+    with pytest.raises(RpcError, match="unknown_outcome|not_leader"):
+        clients[0].finish(running)
+    assert clients[0].call("stats")["snapshots"] == 0
+    assert clients[0].call("release", commits[0]) is None
+
+
 def test_a_single_node_has_no_cluster_and_no_stale_reads(db):
     assert "not in a cluster" in db.fails("cluster").message
     assert db.call("stale", True) is None
