@@ -9,6 +9,7 @@
 #include "server/engine/history/times.h"
 #include "server/engine/keys.h"
 #include "server/engine/ops/op.h"
+#include "server/engine/readers/growth.h"
 #include "server/engine/reply.h"
 #include "server/engine/tools/tools.h"
 
@@ -305,18 +306,29 @@ static Progress handle_chunk(Request *request) {
         if (!stream->request) return await_output(request, stream);
         return request_fail(request, ERR_BAD_REQUEST, "ask for one chunk of a stream at a time");
     }
-    return request_fail(request, ERR_NOT_FOUND,
-                        "this connection has no stream %" PRIu64
-                        "; it has ended, or was not read for %d minutes",
-                        id, IDLE_SECONDS_MAX / 60);
+    return request_fail(
+        request, ERR_NOT_FOUND,
+        "this connection has no stream %" PRIu64
+        "; it has ended, was not read for %d minutes, or made the files grow too far (--snapshot-growth)",
+        id, IDLE_SECONDS_MAX / 60);
 }
 
-/* A snapshot keeps LMDB from using its free pages again. */
+/* A snapshot keeps LMDB from using its free pages again. So a stream ends if its client stops reading, or is
+ * so slow that the files grow too far. */
 static void tick(Engine *engine, void *streams) {
+    GrowthReview review = {0};
+    if (link_is_alone(&((Streams *)streams)->all) || !growth_review_begin(&review, engine)) return;
     FOR_EACH_LINK(link, &((Streams *)streams)->all) {
         Stream *stream = OWNER_OF(link, Stream, link);
-        if (is_pulled(stream) && !stream->request && ++stream->idle_seconds > IDLE_SECONDS_MAX)
+        Error error;
+        if (!is_pulled(stream)) continue;
+        if (!stream->request && ++stream->idle_seconds > IDLE_SECONDS_MAX) {
             end_stream(stream);
+        } else if (growth_judge_size(&review, stream->snapshot, stream->idle_seconds <= BEING_READ_SECONDS,
+                                     &error)) {
+            engine_log(engine, "a %s has ended early: %s", request_rows[stream->kind].name, error.message);
+            finish_stream(stream, &error);
+        }
     }
 }
 

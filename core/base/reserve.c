@@ -47,9 +47,12 @@ bool reserve_release(void) {
     return was_held;
 }
 
-bool reserve_covers(size_t bytes) {
-    if (held_bytes == wanted_bytes || bytes <= held_bytes / 2) return true;
+bool reserve_is_spared_by(size_t bytes) {
     void *trial = map(bytes);
     if (trial) (void)munmap(trial, bytes);
     return trial != NULL;
+}
+
+bool reserve_covers(size_t bytes) {
+    return held_bytes == wanted_bytes || bytes <= held_bytes / 2 || reserve_is_spared_by(bytes);
 }

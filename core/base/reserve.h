@@ -22,4 +22,7 @@ extern atomic_uint reserve_releases;
 /* Whether an allocation of this size is sure to succeed, if need be by releasing the reserve. */
 bool reserve_covers(size_t bytes);
 
+/* Whether the system would give this much now, with no need of the reserve. */
+bool reserve_is_spared_by(size_t bytes);
+
 #endif

@@ -1,5 +1,6 @@
 #include "server/engine/engine.h"
 
+#include "core/base/reserve.h"
 #include "core/core.h"
 #include "core/record/record.h"
 #include "server/engine/garbage/garbage.h"
@@ -9,6 +10,8 @@
 #include "server/engine/storage.h"
 
 #include <assert.h>
+
+enum { NEW_VM_BYTES = 8 << 20 };
 
 EngineOptions engine_default_options(const char *directory) {
     VmOptions vm = VM_DEFAULT_OPTIONS;
@@ -133,6 +136,8 @@ Status engine_open_beside(const Engine *loop, RecordSource *source, Engine **out
     options.vm.cache_bytes = engine_reader_cache_bytes(options.vm.cache_bytes);
     if (options.readers.memory_bytes) options.vm.memory_bytes = options.readers.memory_bytes;
     options.vm.budget_ms = INT32_MAX; /* the reader keeps the time */
+    /* A VM that cannot start ends the process. It maps a budget for each of the evaluator's two stacks. */
+    if (!reserve_is_spared_by(2 * options.vm.memory_bytes + NEW_VM_BYTES)) return store_out_of_memory(error);
     if (open_without_store(source, 0, &options, out, error)) return error->status;
     for (RequestKind kind = 0; kind < REQUEST_COUNT; kind++)
         (*out)->services.by_request[kind].route = loop->services.by_request[kind].route;

@@ -135,7 +135,8 @@ MUST_USE Status engine_open(const EngineOptions *options, Driver *driver, Engine
 MUST_USE Status engine_open_reader(RecordSource *source, Oid next_oid, const VmOptions *options, Engine **out,
                                    Error *error);
 
-/* The same for a reader, which also runs the ops of `loop`. Its thread may make this call. */
+/* The same for a reader, which also runs the ops of `loop`. Its thread may make this call. Fails with
+ * ERR_LIMIT if memory is short. */
 MUST_USE Status engine_open_beside(const Engine *loop, RecordSource *source, Engine **out, Error *error);
 
 /* The cache of each reader's VM. */

@@ -255,6 +255,14 @@ def test_a_read_that_makes_the_files_grow_is_stopped(patient):
         db.finish(request)
 
 
+def test_a_backup_that_makes_the_files_grow_is_ended(make_server):
+    server = make_server("--snapshot-growth", "64K")
+    db = server.connect()
+    stream = db.call("backup")["stream"]
+    wait_until(lambda: churn(db) or "a backup has ended early" in server.log())
+    assert "--snapshot-growth" in db.fails("chunk", stream).message
+
+
 def test_a_snapshot_gives_way_before_writes_run_out_of_room(make_server):
     db = make_server("--max-database", "8M").connect()
     db.call("snapshot")

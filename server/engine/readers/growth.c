@@ -20,7 +20,7 @@ bool growth_review_begin(GrowthReview *review, Engine *engine) {
     return true;
 }
 
-Status growth_judge(const GrowthReview *review, Snapshot *snapshot, bool is_being_read, Error *error) {
+Status growth_judge_size(const GrowthReview *review, Snapshot *snapshot, bool is_being_read, Error *error) {
     uint64_t commit = snapshot_commit(snapshot), cost = snapshot_cost(snapshot).file_bytes;
     uint64_t limit = review->limit_bytes * (is_being_read ? BEING_READ_FACTOR : 1);
     if (cost > limit)
@@ -29,6 +29,12 @@ Status growth_judge(const GrowthReview *review, Snapshot *snapshot, bool is_bein
                          " was given up, because later writes made the files grow by over %s for it; read "
                          "afresh, or raise --snapshot-growth",
                          commit, size_text(limit).text);
+    return STATUS_OK;
+}
+
+Status growth_judge(const GrowthReview *review, Snapshot *snapshot, bool is_being_read, Error *error) {
+    if (growth_judge_size(review, snapshot, is_being_read, error)) return error->status;
+    uint64_t commit = snapshot_commit(snapshot), cost = snapshot_cost(snapshot).file_bytes;
     /* In a full database, what later commits delete gives no room back until the snapshot has gone. */
     if (review->is_full ? review->commit > commit : cost > review->room_bytes)
         return error_set(error, ERR_GAP,

@@ -6,6 +6,9 @@
 #include "server/engine/engine.h"
 #include "store/snapshot.h"
 
+/* A snapshot counts as being read for this long after it last was. */
+enum { BEING_READ_SECONDS = 5 };
+
 /* All zeros is one whose first review is due. */
 typedef struct {
     int64_t due_ns;
@@ -20,5 +23,9 @@ bool growth_review_begin(GrowthReview *review, Engine *engine);
 /* Fails with ERR_GAP if the snapshot must go. One that `is_being_read` may cost more. */
 MUST_USE Status growth_judge(const GrowthReview *review, Snapshot *snapshot, bool is_being_read,
                              Error *error);
+
+/* The same by --snapshot-growth alone, for a snapshot that a full database must keep, as a backup's. */
+MUST_USE Status growth_judge_size(const GrowthReview *review, Snapshot *snapshot, bool is_being_read,
+                                  Error *error);
 
 #endif

@@ -10,7 +10,7 @@
 
 enum {
     HOLDS_MAX = 4096,
-    BEING_READ_MS = 5000,
+    BEING_READ_MS = 1000 * BEING_READ_SECONDS,
     /* Each checkpoint's log is in memory once. Beyond the newest few, they share a part of the cache's size.
      */
     FREE_CHECKPOINTS = 2,

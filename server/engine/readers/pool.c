@@ -11,6 +11,7 @@
  * The lowest priority is meant to give way to the loop. But it also gives way to every other program, and on
  * a busy machine a read would never end. So when a patient thread starves and the loop is not the cause,
  * relief threads of normal priority stand in for the patient ones for a while. */
+#include "core/base/reserve.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/readers/growth.h"
 #include "server/engine/readers/held.h"
@@ -47,8 +48,8 @@ typedef struct {
     Link queued, finished;
     GrowthReview review;
     int64_t relief_until_ns;
-    uint64_t submitted, lost;
-    unsigned idle_seconds;
+    uint64_t submitted, starts, lost;
+    unsigned idle_seconds, reserve_releases;
 } Pool;
 
 extern const Service readers_service;
@@ -141,8 +142,9 @@ static void run_on(Pool *pool, Seat *seat, Worker worker) {
     int code = disk->hire(disk, thread);
     if (code) {
         ReadJob *job = seat->reader.job;
-        job->outcome = READ_STOPPED;
-        error_set(&job->error, ERR_LIMIT, "cannot start a thread for a reader: %s", strerror(code));
+        error_set(&job->error, ERR_LIMIT,
+                  "cannot start a thread for a reader, perhaps for want of memory: %s", strerror(code));
+        read_job_cannot_start(job);
         reader_undo(&seat->reader);
         vacate(pool, seat, &pool->finished);
         return;
@@ -162,7 +164,7 @@ static void start_job(Pool *pool, ReadJob *job, Worker worker) {
     reader->job = job;
     reader->timer_clock = pool->engine->vm->timer_clock;
     Oid first = (Oid)1 << SCRATCH_SHIFT;
-    reader->first_scratch_id = first + (pool->submitted << SCRATCH_RUN_SHIFT) % first;
+    reader->first_scratch_id = first + (pool->starts++ << SCRATCH_RUN_SHIFT) % first;
     run_on(pool, seat, worker);
 }
 
@@ -297,8 +299,16 @@ static void hurry_sync(Engine *engine, const Pool *pool) {
         return;
 }
 
+/* When the system refuses memory, what is kept only for speed goes first. */
+static void give_memory_back(Pool *pool) {
+    pool->reserve_releases = reserve_releases;
+    FOR_EACH_SEAT(seat, pool) reader_drop_engine(&seat->reader);
+    store_drop_log_index(pool->engine->store);
+}
+
 static bool work(Engine *engine, void *state) {
     Pool *pool = state;
+    if (UNLIKELY(pool->reserve_releases != reserve_releases) && is_idle(pool)) give_memory_back(pool);
     if (LIKELY(is_idle(pool))) return false;
     if (growth_review_begin(&pool->review, engine)) for_each_job(pool, stop_if_outgrown, NULL);
     FOR_EACH_SEAT(seat, pool) {

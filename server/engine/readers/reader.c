@@ -170,6 +170,10 @@ static Status start(Reader *reader, Error *error) {
     return reader->job->handler ? make_request(reader, error) : STATUS_OK;
 }
 
+void read_job_cannot_start(ReadJob *job) {
+    job->outcome = job->error.status == ERR_LIMIT && !job->is_bound ? READ_NEEDS_LOOP : READ_STOPPED;
+}
+
 void reader_undo(Reader *reader) {
     if (reader->request) {
         engine_rollback(reader->engine);
@@ -260,7 +264,7 @@ static Progress advance(Reader *reader) {
 static SliceEnd take_slice(Reader *reader) {
     ReadJob *job = reader->job;
     if (!reader->request && start(reader, &job->error)) {
-        job->outcome = READ_STOPPED;
+        read_job_cannot_start(job);
         return SLICE_IS_LAST;
     }
     if (!job->handler) return SLICE_IS_LAST;

@@ -49,6 +49,10 @@ typedef struct {
 
 void reader_init(Reader *reader, const Engine *loop);
 
+/* Sets the outcome of a job whose `error` has kept it from starting. With no memory or thread for a reader,
+ * the loop may still do the work. */
+void read_job_cannot_start(ReadJob *job);
+
 /* Gives up the run of its job, if that has started. */
 void reader_undo(Reader *reader);
 
