@@ -18,7 +18,7 @@ typedef struct {
     const char *argument;
     FlagKind kind;
     size_t offset;
-    const char *preset; /* as it would be typed */
+    const char *preset; /* as it would be typed; see also `engine_flags` */
     const char *help;
     uint64_t least, most; /* of a number or a size */
 } Flag;
@@ -33,11 +33,11 @@ static const Flag flags[] = {
     {"data", "DIR", FLAG_TEXT, AT(data), "slotdb-data", "the database, made if it is not there", 0, 0},
     {"listen", "ADDRESS", FLAG_TEXT, AT(listen), WIRE_DEFAULT_ADDRESS,
      "HOST:PORT, tls:HOST:PORT or unix:PATH; several with commas", 0, 0},
-    {"cache", "SIZE", FLAG_SIZE, AT(cache_bytes), "1G",
+    {"cache", "SIZE", FLAG_SIZE, AT(cache_bytes), NULL,
      "memory for resident objects; less under a memory limit", KIB, HUGE_SIZE},
-    {"gc-grace", "SECONDS", FLAG_NUMBER, AT(gc_grace_seconds), "3600",
-     "how long an unreachable object is kept", 0, UINT32_MAX},
-    {"retention", "SIZE", FLAG_SIZE, AT(retention_bytes), "64M", "log kept for the `changes` feed", 0,
+    {"gc-grace", "SECONDS", FLAG_NUMBER, AT(gc_grace_seconds), NULL, "how long an unreachable object is kept",
+     0, UINT32_MAX},
+    {"retention", "SIZE", FLAG_SIZE, AT(retention_bytes), NULL, "log kept for the `changes` feed", 0,
      HUGE_SIZE},
     {"history-days", "N", FLAG_NUMBER, AT(history_days), "7", "how long the past is kept; 0 keeps none", 0,
      36500},
@@ -45,16 +45,16 @@ static const Flag flags[] = {
      "disk for the past; less on a small disk; 0 keeps none", 0, HUGE_SIZE},
     {"history-as-before", NULL, FLAG_SWITCH, AT(history_as_before), NULL,
      "take both limits from the database's last server", 0, 0},
-    {"key-retention", "SECONDS", FLAG_NUMBER, AT(key_retention_seconds), "86400",
+    {"key-retention", "SECONDS", FLAG_NUMBER, AT(key_retention_seconds), NULL,
      "how long the outcome of a `txn` with a key is kept", 0, UINT32_MAX},
-    {"sweep-after", "SIZE", FLAG_SIZE, AT(sweep_bytes), "32M", "unswept commits that start a sweep", KIB,
+    {"sweep-after", "SIZE", FLAG_SIZE, AT(sweep_bytes), NULL, "unswept commits that start a sweep", KIB,
      HUGE_SIZE},
-    {"max-database", "SIZE", FLAG_SIZE, AT(max_database_bytes), "1T", "the most that data.mdb may grow to",
+    {"max-database", "SIZE", FLAG_SIZE, AT(max_database_bytes), NULL, "the most that data.mdb may grow to",
      KIB *KIB, HUGE_SIZE},
-    {"slow-ms", "N", FLAG_NUMBER, AT(slow_ms), "10", "a request that runs this long enters the slow log", 0,
+    {"slow-ms", "N", FLAG_NUMBER, AT(slow_ms), NULL, "a request that runs this long enters the slow log", 0,
      UINT32_MAX},
-    {"budget-ms", "N", FLAG_NUMBER, AT(budget_ms), "2000", "time of one transaction", 1, UINT32_MAX},
-    {"budget-memory", "SIZE", FLAG_SIZE, AT(budget_bytes), "256M",
+    {"budget-ms", "N", FLAG_NUMBER, AT(budget_ms), NULL, "time of one transaction", 1, UINT32_MAX},
+    {"budget-memory", "SIZE", FLAG_SIZE, AT(budget_bytes), NULL,
      "memory of one transaction; less under a memory limit", KIB *KIB, MAX_BUDGET_BYTES},
     {"readers", "N", FLAG_NUMBER, AT(readers), NULL, "long reads that run at once (one for each core)", 1,
      READ_WORKERS_MAX},
@@ -65,18 +65,18 @@ static const Flag flags[] = {
      KIB *KIB},
     {"max-nesting", "N", FLAG_NUMBER, AT(max_nesting), "32", "arrays and maps inside each other in a request",
      10, SCAN_MAX_DEPTH},
-    {"max-reply", "SIZE", FLAG_SIZE, AT(max_reply_bytes), "64M", "one reply", KIB, GIB},
-    {"max-source", "SIZE", FLAG_SIZE, AT(max_source_bytes), "16M", "the source of one `exec` or `eval`", 1,
+    {"max-reply", "SIZE", FLAG_SIZE, AT(max_reply_bytes), NULL, "one reply", KIB, GIB},
+    {"max-source", "SIZE", FLAG_SIZE, AT(max_source_bytes), NULL, "the source of one `exec` or `eval`", 1,
      GIB},
-    {"max-source-depth", "N", FLAG_NUMBER, AT(max_source_depth), "100000",
-     "brackets inside each other in source", 16, INT32_MAX},
-    {"max-unread", "SIZE", FLAG_SIZE, AT(max_unread_bytes), "16M",
+    {"max-source-depth", "N", FLAG_NUMBER, AT(max_source_depth), NULL, "brackets inside each other in source",
+     16, INT32_MAX},
+    {"max-unread", "SIZE", FLAG_SIZE, AT(max_unread_bytes), NULL,
      "unread output at which a connection's requests are held back", KIB, HUGE_SIZE},
     {"max-connections", "N", FLAG_NUMBER, AT(max_connections), "10000", "open connections", 1, INT32_MAX},
     {"max-watches", "N", FLAG_NUMBER, AT(max_watches), "100000", "watches of one connection", 0, INT32_MAX},
-    {"max-snapshots", "N", FLAG_NUMBER, AT(max_snapshots), "64", "snapshots that one connection holds", 0,
+    {"max-snapshots", "N", FLAG_NUMBER, AT(max_snapshots), NULL, "snapshots that one connection holds", 0,
      INT32_MAX},
-    {"max-waiting", "N", FLAG_NUMBER, AT(max_waiting), "100000",
+    {"max-waiting", "N", FLAG_NUMBER, AT(max_waiting), NULL,
      "suspended or waiting requests of one connection", 0, INT32_MAX},
     {"tls-cert", "FILE", FLAG_TEXT, AT(tls_cert), NULL, "the certificate chain, as PEM", 0, 0},
     {"tls-key", "FILE", FLAG_TEXT, AT(tls_key), NULL, "its private key, as PEM", 0, 0},
@@ -103,6 +103,50 @@ static const Flag flags[] = {
     {"help", NULL, FLAG_SWITCH, AT(help), NULL, "show this and exit", 0, 0},
     {"version", NULL, FLAG_SWITCH, AT(version), NULL, "show the version and exit", 0, 0},
 };
+
+/* The flags that set one of the engine's options, a word of 64 bits. Their defaults are the engine's. */
+#define SETS(field, engine_field)                                                                            \
+    { AT(field), offsetof(EngineOptions, engine_field) }
+static const struct {
+    size_t offset, engine_offset;
+} engine_flags[] = {
+    SETS(cache_bytes, vm.cache_bytes),
+    SETS(budget_bytes, vm.memory_bytes),
+    SETS(budget_ms, vm.budget_ms),
+    SETS(max_source_depth, vm.source_depth),
+    SETS(sweep_bytes, store.sweep_bytes),
+    SETS(retention_bytes, store.retention_bytes),
+    SETS(max_database_bytes, store.map_bytes),
+    SETS(max_snapshots, readers.max_snapshots),
+    SETS(gc_grace_seconds, gc_grace_seconds),
+    SETS(key_retention_seconds, key_retention_seconds),
+    SETS(slow_ms, slow_ms),
+    SETS(max_reply_bytes, max_reply_bytes),
+    SETS(max_source_bytes, max_source_bytes),
+    SETS(max_unread_bytes, max_unread_bytes),
+    SETS(max_waiting, max_waiting),
+};
+_Static_assert(sizeof(size_t) == sizeof(uint64_t), "some of the engine's options are sizes");
+
+/* False if the flag is not among `engine_flags`. */
+static bool engine_default(const Flag *flag, uint64_t *number) {
+    EngineOptions defaults = engine_default_options(NULL);
+    size_t i = 0;
+    while (i < COUNT_OF(engine_flags) && engine_flags[i].offset != flag->offset) i++;
+    if (i < COUNT_OF(engine_flags))
+        memcpy(number, (char *)&defaults + engine_flags[i].engine_offset, sizeof *number);
+    return i < COUNT_OF(engine_flags);
+}
+
+/* As it would be typed. */
+static void print_default(FILE *stream, const Flag *flag, uint64_t number) {
+    static const char *const units[] = {"", "K", "M", "G", "T"};
+    size_t unit = 0;
+    for (; flag->kind == FLAG_SIZE && number >= KIB && number % KIB == 0 && unit + 1 < COUNT_OF(units);
+         unit++)
+        number /= KIB;
+    (void)fprintf(stream, " (%" PRIu64 "%s)", number, units[unit]);
+}
 
 /* Takes "512", "32M", "32mb" and "32MiB" alike. */
 static bool apply_size_unit(const char *unit, uint64_t *number) {
@@ -152,6 +196,7 @@ Status options_parse(Options *options, int count, char **arguments, Error *error
         known[i] = (struct option){flags[i].name, flags[i].argument ? required_argument : no_argument, NULL,
                                    FIRST_FLAG + (int)i};
         if (flags[i].preset && set_flag(options, &flags[i], flags[i].preset, error)) return error->status;
+        (void)engine_default(&flags[i], (uint64_t *)((char *)options + flags[i].offset));
     }
     for (int at = optind, found; (found = getopt_long(count, arguments, "+:h", known, NULL)) != -1;
          at = optind) {
@@ -199,6 +244,8 @@ void options_print_help(FILE *stream) {
         (void)snprintf(usage, sizeof usage, "--%s %s", flag->name, flag->argument ? flag->argument : "");
         (void)fprintf(stream, "  %-26s%s", usage, flag->help);
         if (flag->preset) (void)fprintf(stream, " (%s)", flag->preset);
+        uint64_t number;
+        if (engine_default(flag, &number)) print_default(stream, flag, number);
         (void)fputc('\n', stream);
     }
     (void)fputs("\nExample: slotdb-server --data shop --listen unix:shop.sock --cache 4G\n", stream);
@@ -210,29 +257,17 @@ uint64_t options_reader_count(const Options *options) {
 }
 
 EngineOptions options_for_engine(const Options *options) {
-    EngineOptions engine = {.store = store_default_options(options->data),
-                            .vm = {.cache_bytes = options->cache_bytes,
-                                   .memory_bytes = options->budget_bytes,
-                                   .budget_ms = (int64_t)options->budget_ms,
-                                   .source_depth = options->max_source_depth},
-                            .readers = {.count = options_reader_count(options),
-                                        .leave_after_ms = READER_LEAVE_AFTER_MS,
-                                        .memory_bytes = options->reader_budget_bytes,
-                                        .growth_bytes = options->snapshot_growth_bytes,
-                                        .max_snapshots = options->max_snapshots},
-                            .gc_grace_seconds = options->gc_grace_seconds,
-                            .key_retention_seconds = options->key_retention_seconds,
-                            .slow_ms = options->slow_ms,
-                            .max_reply_bytes = options->max_reply_bytes,
-                            .max_source_bytes = options->max_source_bytes,
-                            .max_unread_bytes = options->max_unread_bytes,
-                            .max_waiting = options->max_waiting};
-    engine.store.sweep_bytes = options->sweep_bytes;
-    engine.store.retention_bytes = options->retention_bytes;
+    EngineOptions engine = engine_default_options(options->data);
+    for (size_t i = 0; i < COUNT_OF(engine_flags); i++)
+        memcpy((char *)&engine + engine_flags[i].engine_offset,
+               (const char *)options + engine_flags[i].offset, sizeof(uint64_t));
+    engine.vm.checks_heap = false;
+    engine.readers.count = options_reader_count(options);
+    engine.readers.memory_bytes = options->reader_budget_bytes;
+    engine.readers.growth_bytes = options->snapshot_growth_bytes;
     engine.store.history_seconds = options->history_days * 86400;
     if (options->gives_history_size) engine.store.history_bytes = options->history_bytes;
     engine.store.history_as_before = options->history_as_before;
-    engine.store.map_bytes = options->max_database_bytes;
     if (options->cluster) engine.store.sync_mode = SYNC_OFF_LOOP; /* no reply waits for it */
     return engine;
 }

@@ -48,6 +48,7 @@ typedef struct {
 } Service;
 
 enum { SERVICES_MAX = 48 };
+_Static_assert(SERVICES_MAX < 64, "a word has a bit for each service");
 
 typedef struct {
     const Service *hooks;
@@ -57,17 +58,28 @@ typedef struct {
 typedef struct {
     RunningService all[SERVICES_MAX]; /* in the order in which they work in a turn */
     size_t count;
+    /* For each hook, a bit for each service of `all` that has it. */
+    struct {
+        uint64_t work, is_due, tick, recovered, on_drain, on_close, stats;
+    } having;
+    const RunningService *by_address[2 * SERVICES_MAX]; /* a hash table, for engine_service */
     struct {
         const Route *route; /* NULL if no service has the request */
         void *state;
     } by_request[REQUEST_COUNT];
 } Services;
 
+/* The first service from index `from` on whose bit is set in `having`, or NULL. */
+static inline const RunningService *services_next(const Services *services, uint64_t having, size_t from) {
+    return having >> from ? &services->all[from + (size_t)__builtin_ctzll(having >> from)] : NULL;
+}
+
 /* Goes through the services that have this hook. */
 #define FOR_EACH_SERVICE(service, engine, hook)                                                              \
-    for (const RunningService *(service) = (engine)->services.all;                                           \
-         (service) < (engine)->services.all + (engine)->services.count; (service)++)                         \
-        if ((service)->hooks->hook)
+    for (const RunningService *(service) =                                                                   \
+             services_next(&(engine)->services, (engine)->services.having.hook, 0);                          \
+         (service); (service) = services_next(&(engine)->services, (engine)->services.having.hook,           \
+                                              (size_t)((service) - (engine)->services.all) + 1))
 
 /* Starts the service, and routes its requests to it. */
 MUST_USE Status engine_add_service(Engine *engine, const Service *service, void *context, Error *error);

@@ -34,11 +34,31 @@
 
 ENGINE_SERVICES(DECLARE)
 
+static void note_hooks(Services *services, const Service *service, uint64_t bit) {
+    if (service->work) services->having.work |= bit;
+    if (service->is_due) services->having.is_due |= bit;
+    if (service->tick) services->having.tick |= bit;
+    if (service->recovered) services->having.recovered |= bit;
+    if (service->on_drain) services->having.on_drain |= bit;
+    if (service->on_close) services->having.on_close |= bit;
+    if (service->stats) services->having.stats |= bit;
+}
+
+/* Where `by_address` has the service, or else room for it. */
+static size_t place_of(const Services *services, const Service *service) {
+    size_t at = (uintptr_t)service / sizeof *service % COUNT_OF(services->by_address);
+    while (services->by_address[at] && services->by_address[at]->hooks != service)
+        at = (at + 1) % COUNT_OF(services->by_address);
+    return at;
+}
+
 Status engine_add_service(Engine *engine, const Service *service, void *context, Error *error) {
     Services *services = &engine->services;
     assert(services->count < SERVICES_MAX);
     void *state = service->state_size ? calloc(1, service->state_size) : NULL;
     if (service->state_size && !state) return store_out_of_memory(error);
+    note_hooks(services, service, (uint64_t)1 << services->count);
+    services->by_address[place_of(services, service)] = &services->all[services->count];
     services->all[services->count++] = (RunningService){service, state};
     for (const Route *route = service->routes; route && route->run; route++) {
         assert(!services->by_request[route->kind].route);
@@ -49,10 +69,9 @@ Status engine_add_service(Engine *engine, const Service *service, void *context,
 }
 
 void *engine_service(const Engine *engine, const Service *service) {
-    size_t index = 0;
-    while (index < engine->services.count && engine->services.all[index].hooks != service) index++;
-    assert(index < engine->services.count);
-    return engine->services.all[index].state;
+    const RunningService *found = engine->services.by_address[place_of(&engine->services, service)];
+    assert(found);
+    return found->state;
 }
 
 Status services_start(Engine *engine, Error *error) {
@@ -63,6 +82,7 @@ Status services_start(Engine *engine, Error *error) {
 }
 
 void services_stop(Engine *engine) {
+    memset(&engine->services.having, 0, sizeof engine->services.having);
     for (Services *services = &engine->services; services->count > 0; services->count--) {
         const RunningService *last = &services->all[services->count - 1];
         if (last->hooks->stop) last->hooks->stop(engine, last->state);

@@ -37,13 +37,13 @@ static bool run_services(Engine *engine) {
     size_t first = turn->first_service;
     turn->first_service = 0;
     bool has_more = first > 0;
-    for (size_t i = first; i < engine->services.count; i++) {
-        const RunningService *service = &engine->services.all[i];
-        if (!service->hooks->work || !may_work(engine, service)) continue;
+    FOR_EACH_SERVICE(service, engine, work) {
+        size_t index = (size_t)(service - engine->services.all);
+        if (index < first || !may_work(engine, service)) continue;
         turn->ends_ns = turn->now_ns + SLICE_NS;
         has_more |= service->hooks->work(engine, service->state);
         if (!engine->current) continue;
-        turn->first_service = i + 1;
+        turn->first_service = index + 1;
         return true;
     }
     return has_more;
