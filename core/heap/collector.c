@@ -4,7 +4,7 @@
 #include "core/heap/bulk.h"
 
 enum { SHARE_ALL = 256, SHARE_EVEN_USED = 257, MOST_HASTE = 4, MOST_TRIMS = 3, TRIM_WORK = 512 << 10 };
-enum { WORK_BETWEEN_POLLS = 1 << 20 };
+enum { WORK_BETWEEN_POLLS = 1 << 20, MOST_DEBT_WITHOUT_POLLS = 512 << 10 };
 
 static void trace_values(Value *values, size_t count, Tracer *tracer) {
     for (size_t i = 0; i < count; i++)
@@ -298,6 +298,11 @@ void collector_step(Vm *vm) {
     bool over_budget = budget_may_be_spent(vm);
     bool whole = heap->wants_whole_collection || vm->options.stress;
     if (heap->phase == PHASE_IDLE && vm->stats.bytes < heap->next_cycle_at && !over_budget && !whole) return;
+    /* Between transactions the host cannot poll, so a large debt is paid over several turns. */
+    if (UNLIKELY(debt > MOST_DEBT_WITHOUT_POLLS) && vm->transaction->scopes.count == 0) {
+        heap->paid_until -= debt - MOST_DEBT_WITHOUT_POLLS;
+        debt = MOST_DEBT_WITHOUT_POLLS;
+    }
 
     int64_t started_ns = vm_monotonic_ns(vm);
     if (over_budget) {
@@ -314,6 +319,10 @@ void collector_step(Vm *vm) {
 bool collector_trim(Vm *vm) {
     Heap *heap = vm->heap;
     budget_recover_if_refused(vm);
+    if (UNLIKELY(heap->allocated - heap->paid_until > MOST_DEBT_WITHOUT_POLLS)) {
+        collector_step(vm);
+        return true;
+    }
     if (LIKELY(vm->stats.bytes <= vm->options.cache_bytes) && !heap->is_trimming) return false;
     if (heap->phase == PHASE_IDLE) {
         /* An object that was used lately survives one cycle, so trimming takes a few. What survives them all

@@ -66,8 +66,8 @@ def migrating(definition):
 
 
 def after_runaway(db):
-    db.fails("exec", "method(x := list; loop(x append(Object clone))) call")
-    for _ in range(1000):
+    db.fails("exec", 'x := ("[" .. "{}," repeated(8000000) .. "1]") parseJson')
+    for _ in range(100):
         db.eval("1000 repeat(Object clone); nil")
 
 

@@ -198,6 +198,20 @@ static void the_marker_is_checked_at_each_step(void **state) {
     vm_rollback(vm);
 }
 
+static void the_garbage_of_one_long_method_is_freed_in_steps(void **state) {
+    enum { GARBAGE_BYTES = 64 << 20 };
+    Vm *vm = fixture.vm;
+    vm_begin(vm, false);
+    while (vm->stats.bytes < GARBAGE_BYTES) blob_new(vm, 1000);
+    vm_rollback(vm);
+    vm_begin(vm, false);
+    vm_rollback(vm);
+    assert_true(vm->stats.bytes > GARBAGE_BYTES / 4);
+    while (collector_trim(vm)) continue;
+    assert_true(vm->stats.bytes < GARBAGE_BYTES / 4);
+    assert_sound();
+}
+
 #define HEAP_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -211,6 +225,7 @@ int main(void) {
         HEAP_TEST(the_undo_log_is_checked),
         HEAP_TEST(trees_are_checked),
         HEAP_TEST(the_marker_is_checked_at_each_step),
+        HEAP_TEST(the_garbage_of_one_long_method_is_freed_in_steps),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
