@@ -13,6 +13,8 @@ enum { DIGESTS_MAX = 64 };
 typedef struct {
     uint64_t commit, hash;
     Error error;
+    Bytes dump;
+    uint64_t objects;
 } Digest;
 
 /* All this belongs to one copy of the database. */
@@ -91,6 +93,8 @@ static void hash_state(Snapshot *snapshot, Digest *digest) {
     (void)fclose(out);
     digest->commit = scan.info.commit;
     digest->hash = XXH3_64bits_withSeed(data, size, scan.info.entities);
+    digest->dump = (Bytes){world_copy(data, size), size};
+    digest->objects = scan.info.entities;
     full_scan_close(&scan);
     snapshot_free(snapshot);
 }
@@ -115,6 +119,22 @@ static void remember_state(void) {
         copy.digests[copy.digest_count++] = digest;
 }
 
+static json_t *take_line(Bytes *dump) {
+    json_error_t end;
+    json_t *line = json_loadb(dump->data, dump->size, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &end);
+    *dump = bytes_after(*dump, line ? (size_t)end.position : 0);
+    return line;
+}
+
+/* Slots have no order, and one that a commit removes and sets again keeps its place only in a replay. */
+static bool differ_only_in_order_of_slots(const Digest *one, const Digest *other) {
+    Bytes left = one->dump, right = other->dump;
+    if (one->objects != other->objects || left.size != right.size) return false;
+    while (left.size > 1)
+        if (!json_equal(take_line(&left), take_line(&right))) return false;
+    return true;
+}
+
 static void compare_state(const Digest *then) {
     Digest now = {.commit = then->commit};
     uint64_t faults = world.faults;
@@ -123,7 +143,8 @@ static void compare_state(const Digest *then) {
     /* A dump goes on without a built-in that it cannot read, so only the audits are exact about damage. */
     if (world.was_ever_damaged && (now.error.status || now.hash != then->hash)) return;
     EXPECT(!now.error.status, "commit %" PRIu64 " cannot be read: %s", then->commit, now.error.message);
-    EXPECT(now.hash == then->hash, "commit %" PRIu64 " is not as it was", then->commit);
+    EXPECT(now.hash == then->hash || differ_only_in_order_of_slots(&now, then),
+           "commit %" PRIu64 " is not as it was", then->commit);
 }
 
 /* ---- What operators and the machine do ---- */
@@ -190,6 +211,12 @@ static void verify_files(void *context) {
 }
 
 static void finish(void) {
+    /* A file that a start could not read counts as damaged until the next. */
+    if (history_stats(store()).is_damaged && !world.was_ever_damaged) {
+        node_await_all();
+        (void)node_stop();
+        node_start();
+    }
     for (size_t i = 0; i < copy.digest_count; i += 1 + below(3)) compare_state(&copy.digests[i]);
     Error error;
     /* A log that could not be read leaves a hole. */
