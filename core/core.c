@@ -57,6 +57,7 @@
     X(queue) \
     X(coroutine) \
     X(frames) \
+    X(spawn_each) \
     /* Users */ \
     X(access)
 // clang-format on

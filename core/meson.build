@@ -12,6 +12,7 @@ subdir('lib')
 subdir('class')
 subdir('query')
 subdir('task')
+subdir('each')
 subdir('lint')
 
 core_library = static_library('core', core_sources, include_directories: top_include, dependencies: core_dependencies)

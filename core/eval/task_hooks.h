@@ -6,7 +6,7 @@
 
 /* If the object is a task whose start was undone, marks it as cancelled. */
 void task_retire(Vm *vm, Object *object);
-/* Whether it is a task that has yet to end, or something that tasks wait for. */
+/* Whether it is a task that has yet to end, or something that tasks wait for or go through. */
 bool task_depends_on(Vm *vm, Object *object);
 
 #endif

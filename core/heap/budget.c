@@ -7,7 +7,9 @@
 enum { WORTH_ASKING_BYTES = 1 << 20 };
 
 static void fault_for_memory(Vm *vm) {
-    vm_fault(vm, ERR_BUDGET, "the transaction needs more than its %zu MiB of memory; split the work",
+    vm_fault(vm, ERR_BUDGET,
+             "the transaction needs more than its %zu MiB of memory; change many rows with spawnEach, or "
+             "split the work",
              vm->options.memory_bytes >> 20);
 }
 
@@ -22,7 +24,8 @@ void budget_fault_for_record(Vm *vm) {
         fault_for_refusal(vm);
     }
     vm_fault(vm, ERR_BUDGET,
-             "the transaction's changes need more than its %zu MiB of memory to be logged; split the work",
+             "the transaction's changes need more than its %zu MiB of memory to be logged; change many rows "
+             "with spawnEach, or split the work",
              vm->options.memory_bytes >> 20);
 }
 

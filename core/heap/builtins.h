@@ -87,6 +87,8 @@ enum { FIRST_USER_OID = 1024 };
     X(assignOperators)                                                                                       \
     X(call)                                                                                                  \
     X(caughtMessage)                                                                                         \
+    X(choosing)                                                                                              \
+    X(followed)                                                                                              \
     X(contains)                                                                                              \
     X(error)                                                                                                 \
     X(forward)                                                                                               \

@@ -8,8 +8,10 @@ static Entity *find_or_load(Vm *vm, Oid oid, Error *error) {
         entity->cell.flags |= CELL_USED;
     else
         entity = record_load(vm, oid, error);
-    /* A plain object is nothing but slots and protos, whose reading is reported by name. */
-    if (UNLIKELY(vm->reads != NULL) && entity && entity->cell.tag > TAG_LOCALS) vm_observe(vm, entity, NULL);
+    /* A plain object is nothing but slots and protos, whose reading is reported by name to a precise
+     * observer. Any other hears of each object that is reached. */
+    if (UNLIKELY(vm->reads != NULL) && entity && (entity->cell.tag > TAG_LOCALS || !vm->reads->is_precise))
+        vm_observe(vm, entity, NULL);
     return entity;
 }
 

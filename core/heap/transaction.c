@@ -4,6 +4,7 @@
 
 #include "core/heap/budget.h"
 #include "core/heap/check.h"
+#include "core/heap/image_hooks.h"
 
 enum { UNITS_BETWEEN_CLOCK_READS = 20000, KEPT_STACK_ITEMS = 1 << 16, ZONE_BYTES = 64 * 1024 };
 
@@ -46,7 +47,8 @@ bool vm_check_deadline(Vm *vm, int64_t now_ns) {
     if (!transaction->deadline_ns) transaction->deadline_ns = now_ns + vm->options.budget_ms * NS_PER_MS;
     if (now_ns > transaction->deadline_ns && transaction->scopes.count > 0)
         vm_fault(vm, ERR_BUDGET,
-                 "the transaction ran for more than its %lld ms; split the work or raise --budget-ms",
+                 "the transaction ran for more than its %lld ms; change many rows with spawnEach, split the "
+                 "work or raise --budget-ms",
                  (long long)vm->options.budget_ms);
     budget_check_refusal(vm);
     return !vm_faulted(vm);
@@ -219,6 +221,7 @@ static void prepare_slot_array(Vm *vm, Object *object) {
 
 void vm_write_slowly(Vm *vm, Cell *cell) {
     Transaction *transaction = vm->transaction;
+    if (cell->tag <= TAG_LAST_OBJECT && images_are_wanted(vm, cell)) images_keep(vm, (Object *)cell);
     collector_scan(vm, cell);
     if (UNLIKELY(transaction->sealed.count > 0) && vm->stamp != LOADING_STAMP) check_unsealed(vm, cell);
     if (vm->stamp != LOADING_STAMP && cell->stamp < innermost(transaction)->start) {
@@ -372,6 +375,7 @@ void transaction_end(Vm *vm) {
     budget_lift(vm->heap);
     vm->fault.status = STATUS_OK;
     vm->reads = NULL;
+    vm->images = (ImageState){0};
     evaluator_reset(vm);
 }
 
@@ -394,6 +398,8 @@ void transaction_start_over(Vm *vm) {
     undo_to(vm, transaction->scopes.items);
     transaction->scopes.count = 1;
     transaction->published.count = 0;
+    vm->reads = NULL;
+    vm->images = (ImageState){0};
     transaction->deadline_ns = 0;
     transaction_renew_stamp(vm);
     budget_check_refusal(vm);

@@ -72,6 +72,7 @@ typedef struct {
     size_t stack_bytes;  /* the most of `memory_bytes` that frames may take; 0 for all */
     int64_t budget_ms;   /* of one transaction */
     size_t source_depth; /* of brackets in source; 0 for no limit */
+    size_t rows_at_once; /* for tests: unless 0, the most that one transaction of `spawnEach` takes on */
     bool unoptimized;    /* for tests: no inlining, fused instructions or caches */
     bool stress;         /* for tests: collect and evict at every step */
     bool loads_rows;     /* for tests: queries load each row, and scan no records */
@@ -118,6 +119,7 @@ typedef enum {
     STATE_REGEX,
     STATE_CLASSES,
     STATE_TASKS,
+    STATE_EACH,
     STATE_CALLER,
     STATE_COUNT
 } LibraryState;
@@ -138,6 +140,13 @@ typedef struct {
     int64_t epoch_ns;     /* added to the monotonic clock */
     int64_t wall_lead_ns; /* added to a timer's time, to show it by the wall clock */
 } TimerClock;
+
+/* For the images that `spawnEach` keeps (core/each/images.c). A transaction begins with all zeros. */
+typedef struct {
+    uint32_t wanted_before; /* cells with an earlier stamp leave images even if they are not stored */
+    bool are_off;
+    int64_t wall_ns; /* unless 0, what the wall clock shows */
+} ImageState;
 
 struct Vm {
     uint32_t stamp;
@@ -165,6 +174,7 @@ struct Vm {
     VmOptions options;
     HeapStats stats;
     TimerClock timer_clock;
+    ImageState images;
     Oid next_oid;
     uint32_t volatile_reads; /* counts readings of the time and of randomness; it may wrap */
 
@@ -194,7 +204,7 @@ static inline bool vm_faulted(const Vm *vm) {
 
 static inline int64_t vm_wall_ns(Vm *vm) {
     vm->volatile_reads++;
-    return environment_wall_ns(vm->host.environment);
+    return UNLIKELY(vm->images.wall_ns) ? vm->images.wall_ns : environment_wall_ns(vm->host.environment);
 }
 
 static inline int64_t vm_monotonic_ns(const Vm *vm) {

@@ -3,6 +3,7 @@
 #include "core/eval/primitive.h"
 #include "core/lib/collections/each.h"
 #include "core/query/parts.h"
+#include "core/query/sieve.h"
 #include "core/types/number.h"
 
 /* A copy of the receiver if it is a Query, or else a query for all of its class. NULL, having raised. */
@@ -132,6 +133,10 @@ static Value run_query(Vm *vm, Value self, Goal goal) {
                      is_sound && set_terms(vm, run, RUN_ORDER, tuple_part(vm, query, QUERY_ORDER)) &&
                          (sender ? summary_read_arguments(vm, run, cell_value(sender))
                                  : set_terms(vm, run, RUN_TERMS, terms)));
+}
+
+Value query_plan(Vm *vm, Value query) {
+    return run_query(vm, query, GOAL_PLAN);
 }
 
 #define GOAL_PRIMITIVE(function, goal)                                                                       \

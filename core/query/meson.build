@@ -19,6 +19,7 @@ core_sources += files(
   'row_set.c',
   'run.c',
   'scan.c',
+  'sieve.c',
   'source.c',
   'summary.c',
 )

@@ -74,6 +74,8 @@ typedef enum {
     GOAL_COUNT,
     GOAL_EXPLAIN,
     GOAL_PAGE,
+    GOAL_PLAN, /* these two give the run itself: see sieve.h */
+    GOAL_SIFT,
     GOAL_SUM,
     GOAL_MIN,
     GOAL_MAX,
@@ -361,6 +363,11 @@ RowWork run_row_work(Vm *vm, const Tuple **run);
 void page_blame_request(Vm *vm);
 /* The `next` of a page that ends at this sort key. */
 Value page_cursor(Vm *vm, const Tuple *run, Bytes sort_key);
+
+/* sieve.c */
+
+/* Ends a run whose goal is GOAL_PLAN, once its tests have their operands. */
+void sieve_plan(Vm *vm, Tuple *run, bool can_accept);
 
 /* outcome.c */
 

@@ -189,10 +189,19 @@ static void announce_scan(Vm *vm, const Tuple *run) {
 static Value prepare(Machine *machine) {
     Vm *vm = machine->vm;
     Tuple *run = machine->run;
+    Goal goal = (Goal)tuple_int(run, RUN_GOAL);
+    if (goal == GOAL_SIFT) {
+        set_operand(machine, PHASE, CHOOSING);
+        next_row(machine, 0);
+        return VALUE_ABSENT;
+    }
     Value outcome = prepare_operands(machine);
     if (must_return(outcome)) return outcome;
 
-    Goal goal = (Goal)tuple_int(run, RUN_GOAL);
+    if (goal == GOAL_PLAN) {
+        sieve_plan(vm, run, operand(machine, POSITION));
+        return cell_value(run);
+    }
     if (goal == GOAL_COUNT && machine->tests->count == 0) {
         size_t count = source_family_count(vm, run), most = run_rows_needed(run);
         return value_fixnum((int64_t)(count < most ? count : most));
@@ -224,6 +233,7 @@ static Value advance(Machine *machine) {
     if (operand(machine, PHASE) == CHOOSING) {
         Value outcome = choose_rows(machine);
         if (must_return(outcome)) return outcome;
+        if (tuple_int(machine->run, RUN_GOAL) == GOAL_SIFT) return cell_value(machine->run);
         finish_choosing(machine);
         bool chose_rows =
             operand(machine, CHOSEN) > 0 || tuple_count(tuple_part(vm, machine->run, RUN_ROWS)) > 0;

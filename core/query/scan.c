@@ -71,7 +71,8 @@ static bool compile(Vm *vm, Tuple *run) {
 
 bool scan_is_possible(Vm *vm, Tuple *run) {
     if (LIKELY(tuple_held(run, RUN_SCANS) != VALUE_NIL)) return tuple_has(run, RUN_SCANS);
-    if (vm->options.unoptimized || vm->options.loads_rows ||
+    /* A scan reports its reads by group, which only a precise observer understands. */
+    if (vm->options.unoptimized || vm->options.loads_rows || (vm->reads && !vm->reads->is_precise) ||
         (tuple_has(run, RUN_COLUMNS) && tuple_int(run, RUN_ROWS_READ) < LEAST_SCANNED_BY_INDEX))
         return false;
     tuple_set(vm, run, RUN_SCANS, value_bool(compile(vm, run)));

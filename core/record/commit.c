@@ -276,6 +276,7 @@ Status vm_prepare_commit(Vm *vm, CommitSink *sink, Error *error) {
     transaction->deadline_ns = INT64_MAX;
     transaction->scopes.items->floor = 0;
     transaction->scopes.items->is_in_exempt = true;
+    vm->images.are_off = true;
     budget_lift(vm->heap);
     if (may_commit) adopt_all(vm);
     hand_over_all(vm, sink);

@@ -77,6 +77,14 @@ static List *error_stack(Vm *vm, const Failure *failure) {
     return stack;
 }
 
+Value task_progress(Vm *vm, Object *task) {
+    if (task_get(vm, task, SLOT_rowsTotal) == VALUE_NIL) return VALUE_NIL;
+    Map *progress = map_new(vm);
+    put(vm, progress, "done", task_get(vm, task, SLOT_rowsDone));
+    put(vm, progress, "total", task_get(vm, task, SLOT_rowsTotal));
+    return cell_value(progress);
+}
+
 Map *task_describe(Vm *vm, Object *task, bool whole) {
     TaskState state = task_state(vm, task);
     Value due = state == TASK_WAITING ? task_get(vm, task, SLOT_dueAt) : VALUE_NIL;
@@ -93,6 +101,7 @@ Map *task_describe(Vm *vm, Object *task, bool whole) {
             ? cell_value(date_new(vm, due_ns / NS_PER_SECOND, (uint64_t)due_ns % NS_PER_SECOND))
             : VALUE_NIL);
     put(vm, row, "error", state == TASK_FAILED ? text_new(vm, failure.message) : VALUE_NIL);
+    put(vm, row, "progress", task_progress(vm, task));
     if (!whole) return row;
     put(vm, row, "receiver", task_get(vm, task, SLOT_runTarget));
     put(vm, row, "result", task_get(vm, task, SLOT_result));

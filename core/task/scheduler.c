@@ -9,6 +9,8 @@
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
+#include "core/task/hooks.h"
+#include "core/types/hooks.h"
 #include "core/types/sequence.h"
 
 const char *const task_state_names[TASK_STATES] = {"ready", "waiting", "done", "failed", "cancelled"};
@@ -332,6 +334,7 @@ static void finish(Vm *vm, Object *task, TaskState state, Value outcome) {
         return;
     }
     table_remove(vm, scheduler_table(vm, SLOT_unfinished, false), (int64_t)entity_id(vm, task));
+    job_end(vm, task);
     static const TaskSlot spent[] = {SLOT_frames, SLOT_arguments, SLOT_runLocals, SLOT_failureCall,
                                      SLOT_cancelling};
     for (size_t i = 0; i < COUNT_OF(spent); i++) task_set(vm, task, spent[i], VALUE_NIL);
@@ -380,6 +383,7 @@ void task_retire(Vm *vm, Object *object) {
 bool task_depends_on(Vm *vm, Object *object) {
     const Map *waiters = task_table(vm, object, SLOT_waiters, false);
     return (waiters && map_size(vm, waiters) > 0) || object == task_current(vm, false) ||
+           collection_is_followed(vm, object) ||
            (object->oid && table_at(vm, scheduler_table(vm, SLOT_unfinished, false), (int64_t)object->oid) ==
                                cell_value(object));
 }
@@ -447,6 +451,7 @@ static Object *take_first(Vm *vm) {
 }
 
 static Value begin_call(Vm *vm, Object *task) {
+    if (task_get(vm, task, SLOT_job) != VALUE_NIL) return job_begin_step(vm, task);
     Object *settled = value_as(task_get(vm, task, SLOT_wakes), TAG_OBJECT);
     if (settled && settled_state(vm, settled) > TASK_WAITING) wake_all(vm, settled);
     Value target = task_get(vm, task, SLOT_runTarget);
@@ -488,7 +493,12 @@ static Value exception_for_fault(Vm *vm, Status status, const char *message, Val
 static Object *fail_first(Vm *vm, Value exception) {
     Object *task = take_first(vm);
     scheduler_of(vm)->current = NULL;
-    if (task) finish(vm, task, TASK_FAILED, exception);
+    if (!task) return NULL;
+    exception = job_fail_step(vm, task, exception);
+    if (exception == VALUE_ABSENT)
+        task_make_ready(vm, task, false);
+    else
+        finish(vm, task, TASK_FAILED, exception);
     return task;
 }
 

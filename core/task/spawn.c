@@ -2,6 +2,7 @@
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/task/hooks.h"
 #include "core/task/scheduler.h"
 
 /* What is to become of a call once its receiver and arguments are known. Suspended frames store these. */
@@ -25,7 +26,9 @@ static Value send_to_actor(Vm *vm, Object *task, Value actor, CallUse use) {
 
 static Value restart(Vm *vm, Object *task, Value target, Value name, Value arguments) {
     if (task == task_current(vm, false)) return vm_raise(vm, "a task cannot restart itself");
-    static const TaskSlot outdated[] = {SLOT_exception, SLOT_result, SLOT_cancelling, SLOT_wasCancelled};
+    static const TaskSlot outdated[] = {SLOT_exception,    SLOT_result,   SLOT_cancelling,
+                                        SLOT_wasCancelled, SLOT_rowsDone, SLOT_rowsTotal};
+    job_end(vm, task);
     for (size_t i = 0; i < COUNT_OF(outdated); i++) task_set(vm, task, outdated[i], VALUE_NIL);
     /* The task leaves the queue's takers first, so that another taker is the one woken. */
     task_make_ready(vm, task, false);
@@ -137,6 +140,11 @@ static Value state_of(Vm *vm, Value self, const Value *args, size_t count) {
     return task ? cell_value(symbol_named(vm, task_state_names[task_state(vm, task)])) : VALUE_RAISED;
 }
 
+static Value progress(Vm *vm, Value self, const Value *args, size_t count) {
+    Object *task = task_receiver(vm, self);
+    return task ? task_progress(vm, task) : VALUE_RAISED;
+}
+
 static Value cancel(Vm *vm, Value self, const Value *args, size_t count) {
     Object *task = task_receiver(vm, self);
     if (!task) return VALUE_RAISED;
@@ -180,6 +188,9 @@ static const Primitive object_rows[] = {
 static const Primitive task_rows[] = {
     ROW("state", state_of, "", "\"ready\", \"waiting\", \"done\", \"failed\" or \"cancelled\".",
         "spawn(list) state", "\"ready\""),
+    ROW("progress", progress, "",
+        "For a task of `spawnEach`, a Map of how many rows are `done`, and their `total`. Otherwise nil.",
+        "list(4, 5) spawnEach(x, x) progress at(\"total\")", "2"),
     ROW("await", promise_await, "timeoutSeconds?: number",
         "Suspends until the task ends, and gives its result or raises its exception. Raises Timeout when the "
         "time is up.",

@@ -37,7 +37,8 @@ extern const char *const task_state_names[TASK_STATES];
     X(frames) X(dueAt) X(waitsFor) X(waitsSince) X(cancelling) X(wasCancelled) X(failureCall) X(actor) \
     X(runTarget) X(runMessage) X(runLocals) X(methodName) X(arguments) X(parentCoroutine) X(wakes) X(switches) \
     X(callerName) X(callerRole) X(requestKey) X(replyForm) X(faultStatus) \
-    X(agenda) X(unfinished) X(actors) \
+    X(job) X(rowsDone) X(rowsTotal) \
+    X(agenda) X(unfinished) X(actors) X(choosing) X(followed) \
     X(items) X(leases) X(lastId) X(id) X(value) X(attempts)
 #define X(name) SLOT_##name,
 typedef enum { TASK_SLOTS(X) TASK_SLOT_COUNT } TaskSlot;
@@ -86,6 +87,9 @@ void task_failure(Vm *vm, Object *task, Failure *failure);
 /* These two give whether they had anything to do. */
 bool task_cancel(Vm *vm, Object *task);
 bool task_retry(Vm *vm, Object *task);
+
+/* For a task of `spawnEach`, a Map of `done` and `total`; otherwise nil. */
+Value task_progress(Vm *vm, Object *task);
 
 /* For tools (describe.c). Each gives a Map: a task's row, and with `whole` its frames too. */
 Map *task_describe(Vm *vm, Object *task, bool whole);

@@ -1,5 +1,6 @@
 #include "core/types/list.h"
 
+#include "core/types/hooks.h"
 #include "core/types/order.h"
 #include "core/types/tree/check.h"
 #include "core/types/tree/codec.h"
@@ -42,6 +43,17 @@ static Value item_to_note(Vm *vm, List *list, size_t index) {
     return list->object.cell.flags & CELL_STORED ? *list_run(vm, list, index, &count) : VALUE_ABSENT;
 }
 
+static void announce(Vm *vm, List *list, ListEdit kind, size_t index) {
+    if (UNLIKELY(collection_will_change(vm, &list->object))) followers_note_edit(vm, list, kind, index);
+}
+
+static void announce_emptying(Vm *vm, List *list) {
+    if (LIKELY(!collection_will_change(vm, &list->object))) return;
+    List *heir = list_new(vm);
+    heir->root = list->root;
+    followers_hand_over(vm, &list->object, &heir->object);
+}
+
 /* If the List is one array, passes it through the barrier and gives true. */
 static bool write_array(Vm *vm, List *list) {
     Node *root = &list->root;
@@ -60,6 +72,7 @@ void list_put(Vm *vm, List *list, size_t index, Value item) {
         node_values(&list->root)[index] = value_id_if_stored(item);
         return;
     }
+    announce(vm, list, LIST_PUT, index);
     Path path;
     Value old = item_to_note(vm, list, index);
     if (write_array(vm, list))
@@ -90,6 +103,7 @@ size_t list_follow_shifts(const Vm *vm, const List *list, size_t index, uint16_t
 }
 
 void list_insert(Vm *vm, List *list, size_t index, Value item) {
+    announce(vm, list, LIST_INSERT, index);
     note_shift(vm, list, index, false);
     Path path;
     if (write_array(vm, list))
@@ -106,6 +120,7 @@ void list_remove_at(Vm *vm, List *list, size_t index) {
         node_values(root)[--root->count] = VALUE_NIL;
         return;
     }
+    announce(vm, list, LIST_REMOVE, index);
     note_shift(vm, list, index, true);
     Value old = item_to_note(vm, list, index);
     Path path;
@@ -139,6 +154,7 @@ void list_append_range(Vm *vm, List *list, List *source, size_t from, size_t to)
 }
 
 void list_take_items(Vm *vm, List *list, List *donor) {
+    announce_emptying(vm, list);
     vm_write(vm, list);
     vm_write(vm, donor);
     list->root = donor->root;
@@ -148,6 +164,7 @@ void list_take_items(Vm *vm, List *list, List *donor) {
 
 void list_clear(Vm *vm, List *list) {
     if (list_size(list) == 0) return;
+    announce_emptying(vm, list);
     vm_write(vm, list);
     list->root = (Node){0};
     note(vm, list, "empty", VALUE_NIL, VALUE_NIL, VALUE_ABSENT);

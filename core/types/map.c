@@ -1,6 +1,7 @@
 #include "core/types/map.h"
 
 #include "core/heap/hooks.h"
+#include "core/types/hooks.h"
 #include "core/types/list.h"
 #include "core/types/sequence.h"
 #include "core/types/tree/check.h"
@@ -58,7 +59,12 @@ Value map_at_encoded(Vm *vm, Map *map, Bytes key) {
     return found ? vm_resolve(vm, leaf->values->items[path.indexes[path.leaf]]) : VALUE_ABSENT;
 }
 
+static void announce(Vm *vm, Map *map, Bytes key) {
+    if (UNLIKELY(collection_will_change(vm, &map->object))) followers_note_key(vm, map, key);
+}
+
 Value map_put_encoded(Vm *vm, Map *map, Bytes key, Value value) {
+    announce(vm, map, key);
     Path path;
     bool found;
     report_key(vm->reads, map, key);
@@ -87,6 +93,7 @@ Value map_remove_encoded(Vm *vm, Map *map, Bytes key) {
     report_key(vm->reads, map, key);
     const Node *leaf = tree_find_key(vm, (Tree *)map, key, &path, &found);
     if (!found) return VALUE_ABSENT;
+    announce(vm, map, key);
     report_key(vm->writes, map, key);
     Value old = leaf->values->items[path.indexes[path.leaf]];
     vm_write(vm, map);
@@ -195,6 +202,12 @@ void map_put_text(Vm *vm, Map *map, Bytes key, Value value) {
 
 void map_clear(Vm *vm, Map *map) {
     if (map->root.count == 0) return;
+    if (UNLIKELY(collection_will_change(vm, &map->object))) {
+        Map *heir = map->sorted ? sorted_map_new(vm) : map_new(vm);
+        heir->root = map->root;
+        heir->size = map->size;
+        followers_hand_over(vm, &map->object, &heir->object);
+    }
     observer_tell_keys(vm->writes, map, (KeySpan){0});
     vm_write(vm, map);
     map->root = (Node){0};

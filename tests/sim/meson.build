@@ -29,6 +29,7 @@ executable(
     'features/roles.c',
     'features/sessions.c',
     'features/set_aside.c',
+    'features/spawn_each.c',
     'features/tasks.c',
     'features/watches.c',
     'main.c',

@@ -187,6 +187,7 @@ void node_begin(void) {
     options->readers.count = 1 + below(2);
     options->readers.leave_after_ms = UINT64_C(1) << below(4);
     if (one_in(4)) options->readers.growth_bytes = UINT64_C(1024) << below(6);
+    options->vm.rows_at_once = (size_t)between(1, 8);
     options->vm.unoptimized = one_in(10);
     if (!one_in(4)) options->vm.cache_bytes = (size_t)16384 << below(7);
     options->gc_grace_seconds = UINT64_C(1) << 2 * below(5);

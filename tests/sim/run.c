@@ -12,6 +12,7 @@
     X(collections) \
     X(classes) \
     X(tasks) \
+    X(spawn_each) \
     X(queues) \
     X(watches) \
     X(feed) \

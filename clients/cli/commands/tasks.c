@@ -3,8 +3,20 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-static const char *const columns[] = {"ref", "state", "method", "waitsFor", "due", "error", NULL};
+static const char *const columns[] = {"ref", "state", "method", "waitsFor", "due", "progress", "error", NULL};
+
+enum { FOLLOW_POLL_US = 100000 };
+
+/* Replaces a task's `progress` by text such as "1,200 of 5,000". */
+static void spell_progress(SlotdbValue *task, msgpack_zone *zone) {
+    SlotdbValue *progress = (SlotdbValue *)slotdb_field(task, "progress");
+    if (!progress || progress->type != MSGPACK_OBJECT_MAP) return;
+    AUTO_TEXT char *text = format_new("%s of %s", format_count(number_field(progress, "done")).text,
+                                      format_count(number_field(progress, "total")).text);
+    *progress = zone_text(zone, text, strlen(text));
+}
 
 /* Fetches pages until there are `limit` rows. A short page need not be the last. */
 static bool list_tasks(Cli *cli) {
@@ -29,6 +41,8 @@ static bool list_tasks(Cli *cli) {
     } while (after.type != MSGPACK_OBJECT_NIL && (int64_t)rows.count < limit);
 
     SlotdbValue all = slotdb_list(rows.items, (uint32_t)rows.count);
+    AUTO_ZONE msgpack_zone *zone = zone_new();
+    for (size_t i = 0; !cli->json && i < rows.count; i++) spell_progress(&rows.items[i], zone);
     if (ok && cli->json) print_json(&all);
     if (ok && !cli->json && rows.count > 0) print_rows(&all, columns);
     if (ok && !cli->json && rows.count == 0) cli_note("no tasks");
@@ -59,7 +73,7 @@ static void print_stack(const char *heading, const SlotdbValue *stack) {
 }
 
 static void print_task(const SlotdbValue *task) {
-    static const char *const fields[] = {"ref",      "state", "method", "receiver",
+    static const char *const fields[] = {"ref",      "state", "method", "receiver", "progress",
                                          "waitsFor", "due",   "error",  "result"};
     for (size_t i = 0; i < LENGTH_OF(fields); i++) {
         const SlotdbValue *value = slotdb_field(task, fields[i]);
@@ -70,12 +84,36 @@ static void print_task(const SlotdbValue *task) {
     print_stack("It is suspended at:", slotdb_field(task, "stack"));
 }
 
+static bool is_in_state(const SlotdbValue *task, const char *state) {
+    AUTO_TEXT char *text = cell_new(slotdb_field(task, "state"), NULL);
+    return strcmp(text, state) == 0;
+}
+
+/* Asks again, with a progress bar, until the task has ended or failed. Ctrl-C leaves the task running. */
+static bool follow_task(Cli *cli, SlotdbValue id, SlotdbValue **task) {
+    ProgressLine line = progress_start("running", "rows");
+    while (is_in_state(*task, "ready") || is_in_state(*task, "waiting")) {
+        const SlotdbValue *progress = slotdb_field(*task, "progress");
+        double done = number_field(progress, "done"), total = number_field(progress, "total");
+        if (total > 0) progress_update(&line, done, done / total);
+        usleep(FOLLOW_POLL_US);
+        if (cli_interrupted) return cli_fail("stopped following; the task goes on");
+        slotdb_value_free(*task);
+        *task = NULL;
+        if (!cli_call(cli, "task", SLOTDB_LIST(id, slotdb_text("show")), task)) return false;
+    }
+    progress_clear();
+    return true;
+}
+
 static bool run_tasks(Cli *cli) {
     if (cli->operand_count == 0) return list_tasks(cli);
     const char *action = cli->operand_count == 1 ? "show" : cli->operands[0];
     const char *id = cli->operands[cli->operand_count - 1];
-    if (strcmp(action, "show") != 0 && strcmp(action, "retry") != 0 && strcmp(action, "cancel") != 0)
-        return cli_misuse(cli, "the action must be show, retry or cancel, not '%s'", action);
+    bool follows = strcmp(action, "follow") == 0;
+    if (!follows && strcmp(action, "show") != 0 && strcmp(action, "retry") != 0 &&
+        strcmp(action, "cancel") != 0)
+        return cli_misuse(cli, "the action must be show, follow, retry or cancel, not '%s'", action);
     if (!cli_refuse_options(cli, "is for the list of tasks, not for one",
                             (const char *const[]){"state", "limit", NULL}))
         return false;
@@ -83,20 +121,25 @@ static bool run_tasks(Cli *cli) {
     if (!read_integer(id + (*id == '@'), &number) || number <= 0)
         return cli_misuse(cli, "name a task by its id, such as @1031, not '%s'", id);
     AUTO_RESULT SlotdbValue *task = NULL;
-    if (!cli_call(cli, "task", SLOTDB_LIST(SLOTDB_REF((uint64_t)number), slotdb_text(action)), &task))
+    SlotdbValue reference = SLOTDB_REF((uint64_t)number);
+    if (!cli_call(cli, "task", SLOTDB_LIST(reference, slotdb_text(follows ? "show" : action)), &task) ||
+        (follows && !follow_task(cli, reference, &task)))
         return false;
+    AUTO_ZONE msgpack_zone *zone = zone_new();
+    if (!cli->json) spell_progress(task, zone);
     (cli->json ? print_json : print_task)(task);
-    return true;
+    return !follows || is_in_state(task, "done") || cli_fail("the task did not finish its work");
 }
 
 const Command command_tasks = {
     .name = "tasks",
-    .usage = "[[show | retry | cancel] ID]",
-    .summary = "List the unfinished tasks, or show, retry or cancel one",
-    .description =
-        "`show` gives a task's stack, its variables and what it waits for. `retry` repeats the step of a "
-        "failed task. `cancel` raises Cancelled where the task waits.",
-    .example = "slotdb tasks --state failed\nslotdb tasks show @1031\nslotdb tasks retry @1031",
+    .usage = "[[show | follow | retry | cancel] ID]",
+    .summary = "List the unfinished tasks, or show, follow, retry or cancel one",
+    .description = "`show` gives a task's stack, its variables and what it waits for. `follow` shows its "
+                   "progress until it ends, and fails unless it is then done. `retry` repeats the step of a "
+                   "failed task. `cancel` raises Cancelled where the task waits.",
+    .example = "slotdb tasks --state failed\nslotdb tasks show @1031\nslotdb tasks follow @1031\nslotdb "
+               "tasks retry @1031",
     .options = (const CliOption[]){{"state", "STATE", "only those that are ready, waiting or failed"},
                                    {"limit", "N", "at most this many (1000)"},
                                    {0}},

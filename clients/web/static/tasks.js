@@ -15,6 +15,12 @@ function plain(value, glances) {
   return typeof value === "string" ? value : show(value, { glances });
 }
 
+function progressOf({ progress }) {
+  if (!progress) return null;
+  const [done, total] = [Number(progress.done), Number(progress.total)];
+  return [h("progress", { value: done, max: total || 1 }), ` ${done.toLocaleString()} of ${total.toLocaleString()}`];
+}
+
 async function withGlances(request) {
   const data = await request;
   return { data, glances: await glanceAt(referencesIn(data)) };
@@ -28,11 +34,12 @@ function list(state, signal) {
     h("div.heading", h("h1", "Tasks"), h("nav.tabs", { "aria-label": "States" }, [undefined, ...UNFINISHED].map(tab))),
     live(signal, load, ({ data: { rows, next }, glances }) => [
       card(null, rows.length === 0 ? empty(`There are no ${state.state ?? "unfinished"} tasks.`)
-        : table(["Task", "State", "Method", "Waits for", "Due", "Error"], rows.map((row) => h("tr",
+        : table(["Task", "State", "Method", "Waits for", "Due", "Progress", "Error"], rows.map((row) => h("tr",
           h("td.value",
             h("a.ref", { href: link("tasks", { id: idOf(row.ref) }) }, "Task ", h("small", `@${idOf(row.ref)}`))),
           h("td", badge(row.state)),
           [row.method, row.waitsFor, row.due].map((value) => h("td.value", plain(value, glances))),
+          h("td", progressOf(row)),
           h("td.failure", plain(row.error)))))),
       pager("tasks", state, next),
     ]),
@@ -63,6 +70,7 @@ function one({ id }, signal) {
         UNFINISHED.includes(task.state) && h("button", { onclick: cancel }, "Cancel task")),
       trouble,
       task.error && problem({ message: task.error, details: { stack: task.errorStack } }),
+      task.progress && card("Progress", h("p", progressOf(task))),
       card(null, table(null, facts.map(([name, value]) =>
         h("tr", h("th.name", name), h("td.value", plain(value, glances)))))),
       task.stack.length > 0 && card("Stack, innermost first",

@@ -1,0 +1,28 @@
+/* What Lists and Maps tell the tasks of `spawnEach` before they change. core/each fills these in. */
+#ifndef CORE_TYPES_HOOKS_H
+#define CORE_TYPES_HOOKS_H
+
+#include "core/heap/image_hooks.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
+
+/* Stored numbers. */
+typedef enum { LIST_PUT, LIST_INSERT, LIST_REMOVE } ListEdit;
+
+/* Whether some task is going through the collection. */
+bool collection_is_followed(Vm *vm, const Object *collection);
+
+/* Call it before any change, as a change deep in a tree need not pass the collection through the barrier. If
+ * it gives true, call one of the functions below too. */
+static inline bool collection_will_change(Vm *vm, Object *collection) {
+    if (!images_are_wanted(vm, &collection->cell)) return false;
+    images_keep(vm, collection);
+    return collection_is_followed(vm, collection);
+}
+
+void followers_note_edit(Vm *vm, List *list, ListEdit kind, size_t index);
+void followers_note_key(Vm *vm, Map *map, Bytes key);
+/* The collection is about to drop all its items at once. `heir` is a new one that has taken them over. */
+void followers_hand_over(Vm *vm, const Object *collection, Object *heir);
+
+#endif
