@@ -6,14 +6,7 @@ from datetime import datetime, timezone
 import pytest
 
 import slotdb
-from client_helpers import COUNTER, Relay
-
-
-@pytest.fixture
-def db(shared_server):
-    with slotdb.connect(shared_server.address) as database:
-        database.exec(COUNTER)
-        yield database
+from client_helpers import Relay
 
 
 @pytest.fixture

@@ -8,17 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import slotdb
-from client_helpers import COUNTER
 from slotdb import TransactionError
 
 pytestmark = pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
-
-
-@pytest.fixture
-def db(shared_server):
-    with slotdb.connect(shared_server.address) as database:
-        database.exec(COUNTER)
-        yield database
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
 """The asyncio client."""
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Generator, Sequence
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Any, Self, TypeVar
 
-from .client import Client, Watcher
+from . import paging
+from .client import Client, Past, Watcher
 from .drivers import LoopDriver, ThreadDriver
 from .exchange import Exchange, Op, Use
 from .functions import finish_async, require_runnable
@@ -44,7 +46,7 @@ class AsyncProxy(Handle):
         return self._session.begin(self._session.perform(self._call_op(args, keywords), Use.COPY))
 
     def __aiter__(self) -> AsyncIterator[Any]:
-        return self._session.tied(self._session.items(self))
+        return self._session.tied(paging.items(self._session, self))
 
     __iter__ = None
 
@@ -159,6 +161,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
                    idle: float | None = None) -> int:
         """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number acknowledged."""
         require_runnable(handler, "the handler", can_await=True)
+        self._session.require_present("work()")
         # A plain function blocks the event loop, so its leases are renewed from a thread, which connects on first use.
         renewer = None if inspect.iscoroutinefunction(handler) else ThreadDriver(self._settings)
         try:
@@ -168,10 +171,18 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
             if renewer is not None:
                 renewer.close()
 
+    def snapshot(self) -> "_Taking":
+        """A view of the database as it is now, for `async with` or `await`. Closing or dropping it releases it."""
+        return _Taking(self._run(self._session_of_snapshot()))
+
+    def as_of(self, when: int | datetime) -> "AsyncView":
+        """A view of the database as it was at that commit or time."""
+        return AsyncView(self._session_as_of(when))
+
     async def close(self) -> None:
         await self._link.close()
 
-    async def __aenter__(self) -> "AsyncDatabase":
+    async def __aenter__(self) -> Self:
         if not self._opened:
             await self._link.open()
             self._opened = True
@@ -180,7 +191,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    def __await__(self) -> Generator[Any, None, "AsyncDatabase"]:
+    def __await__(self) -> Generator[Any, None, Self]:
         return self.__aenter__().__await__()
 
     def _run(self, work: Pending) -> Pending:
@@ -191,6 +202,35 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
 
     def _watch(self, op: Op) -> AsyncWatch:
         return AsyncWatch(self._session, op)
+
+
+class AsyncView(Past, AsyncDatabase):
+    """One moment of a database, over the same connection. Its proxies, queries and calls all read that moment."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._opened = True
+        self.root = AsyncProxy(session, None)
+
+    async def close(self) -> None:
+        self._release()
+
+
+class _Taking:
+    """A snapshot that is taken when it is awaited or entered."""
+
+    def __init__(self, session: Awaitable[Session]) -> None:
+        self._session = session
+
+    async def __aenter__(self) -> AsyncView:
+        self._view = AsyncView(await self._session)
+        return self._view
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._view.close()
+
+    def __await__(self) -> Generator[Any, None, AsyncView]:
+        return self.__aenter__().__await__()
 
 
 def connect_async(address: str | Sequence[str] | None = None, **options: Any) -> AsyncDatabase:

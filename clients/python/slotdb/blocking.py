@@ -1,8 +1,9 @@
 """The blocking client."""
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Sequence
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Any, Self, TypeVar
 
-from .client import Client, Watcher
+from .client import Client, Past, Watcher
 from .containers import make_proxy
 from .drivers import ThreadDriver, run_now
 from .exchange import Exchange, Op
@@ -69,10 +70,18 @@ class Database(Client[Any, Iterator[Any], Watch]):
         worker = Worker(self._run, self._session, queue, lease)
         return run_now(worker.work(lambda job: finish_blocking(handler(job)), idle))
 
+    def snapshot(self) -> "View":
+        """A view of the database as it is now. The server holds that moment until the view is closed or dropped."""
+        return View(run_now(self._session_of_snapshot()))
+
+    def as_of(self, when: int | datetime) -> "View":
+        """A view of the database as it was at that commit or time."""
+        return View(self._session_as_of(when))
+
     def close(self) -> None:
         self._driver.close()
 
-    def __enter__(self) -> "Database":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -86,6 +95,17 @@ class Database(Client[Any, Iterator[Any], Watch]):
 
     def _watch(self, op: Op) -> Watch:
         return Watch(self._session, op)
+
+
+class View(Past, Database):
+    """One moment of a database, over the same connection. Its proxies, queries and calls all read that moment."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.root = Proxy(session, None)
+
+    def close(self) -> None:
+        self._release()
 
 
 def connect(address: str | Sequence[str] | None = None, **options: Any) -> Database:

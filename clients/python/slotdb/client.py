@@ -1,16 +1,19 @@
 """The methods that Database and AsyncDatabase share."""
+import contextlib
+import math
 import weakref
-from collections.abc import AsyncGenerator, Collection, Coroutine, Sequence
+from collections.abc import AsyncGenerator, Collection, Coroutine, Iterator, Sequence
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
+from . import paging
 from .channel import request_body
-from .exchange import Op, Use, reads, writes
+from .exchange import Moment, Op, Use, budgets, reads, writes
 from .jobs import Worker
 from .link import Subscription
 from .operations import Operations, R
 from .pipeline import Pipeline
-from .query import ALL_ROWS, Page, Where, cursor_text, query_options
+from .query import ALL_ROWS, Page, Where, cursor_text, query_options, summary_options
 from .session import LONG_POLL_SECONDS, Handle, Session, target_of
 from .wire import Ref
 
@@ -25,6 +28,7 @@ class Watcher:
 
     def __init__(self, session: Session, op: Op) -> None:
         session.require_no_transaction("a watch")
+        session.require_present("a watch")
         self._session = session
         self._rows_only = op[0] == "query"
         self._unvetted = [session.exchange.snapshot(op)]
@@ -71,8 +75,33 @@ class Client(Operations[R], Generic[R, Rows, W]):
         """The role of the user who logged in."""
         return self._session.exchange.driver.link.role
 
-    def proxy(self, ref: Ref | int) -> Any:
-        """The object with this id."""
+    def _session_as_of(self, when: int | datetime) -> Session:
+        if isinstance(when, bool) or not isinstance(when, int | datetime):
+            raise TypeError(f"as_of takes a commit's number or a datetime, not {when!r}")
+        self._session.exchange.snapshot([when])  # raises for a datetime that has no zone
+        return self._session.at(Moment(when))
+
+    async def _session_of_snapshot(self) -> Session:
+        self._session.require_no_transaction("a snapshot")
+        self._session.require_present("a new snapshot")
+        return self._session.at(await self._session.exchange.hold())
+
+    @contextlib.contextmanager
+    def budget(self, seconds: float) -> Iterator[None]:
+        """Gives each long read inside the `with` block this much time. It needs the role admin."""
+        if not 0 < seconds < math.inf:
+            raise ValueError(f"a budget must be a number of seconds above 0, not {seconds!r}")
+        token = budgets.set({**budgets.get(), self._session.exchange.driver: math.ceil(seconds * 1000)})
+        try:
+            yield
+        finally:
+            budgets.reset(token)
+
+    def proxy(self, ref: Any) -> Any:
+        """The object with this id or Ref. Given a proxy of another moment, the same object at this one."""
+        if isinstance(ref, Handle):
+            self._session.exchange.snapshot([ref])  # raises for an object of another database
+            ref = Ref(self.id(ref), ref._identity().kind)
         return self._session.proxy(ref if isinstance(ref, Ref) else Ref(ref))
 
     def id(self, proxy: Any) -> int:
@@ -91,10 +120,14 @@ class Client(Operations[R], Generic[R, Rows, W]):
                 return self.txn(ops, **options)
             case "exec", (_, _, {"dryRun": True}):  # a dry run of `exec` cannot be an op of a `txn`
                 self._session.require_no_transaction("a dry run")
-            case _ if writes([method]) or (reads([method]) and self._session.transaction is not None):
+                self._session.require_present("a dry run")
+            case _ if reads([method]) and self._session.transaction is None:
+                return self._run(self._session.read(method, *params))
+            case _ if writes([method]) or reads([method]):
                 return self._perform([method, *params], Use.COPY)
-            case _ if method not in _ABOUT_NO_DATA and not reads([method]):
+            case _ if method not in _ABOUT_NO_DATA:
                 self._session.require_no_scope(f"the request {method!r}")
+                self._session.require_present(f"the request {method!r}")
         return self._run(self._session.request(method, *params))
 
     def ping(self) -> R:
@@ -124,9 +157,9 @@ class Client(Operations[R], Generic[R, Rows, W]):
 
     def query(self, cls: Any, *, where: Where = (), order: str | None = None, descending: bool = False,
               select: Collection[str] | None = None, limit: int | None = None, after: str | None = None) -> Rows:
-        """The matching instances of a class, fetched a page at a time."""
+        """The matching instances of a class, as they were when the loop began."""
         options = query_options(where, order, descending, select, limit, after)
-        return self._iterate(self._session.tied(self._session.rows(cls, options)))
+        return self._iterate(self._session.tied(paging.rows(self._session, cls, options)))
 
     def page(self, cls: Any, *, where: Where = (), order: str | None = None, descending: bool = False,
              select: Collection[str] | None = None, limit: int | None = None, after: str | None = None) -> R:
@@ -136,6 +169,15 @@ class Client(Operations[R], Generic[R, Rows, W]):
             return Page(self._session.adopt(page["rows"]), cursor_text(page["next"]))
 
         options = query_options(where, order, descending, select, limit, after)
+        return self._run(fetch())
+
+    def summarize(self, cls: Any, /, *, where: Where = (), by: Collection[str] = (),
+                  **totals: str | tuple[str, str]) -> R:
+        """A dict for each group of the matching instances. A total is "count", or a pair such as ("sum", "price")."""
+        async def fetch() -> Any:
+            return self._session.adopt((await self._session.raw(["query", target_of(cls), options], Use.COPY))["rows"])
+
+        options = summary_options(where, by, totals)
         return self._run(fetch())
 
     def changes(self, after_commit: int) -> Rows:
@@ -149,6 +191,7 @@ class Client(Operations[R], Generic[R, Rows, W]):
                     yield batch
 
         self._session.require_no_transaction("the change feed")
+        self._session.require_present("the change feed")
         return self._iterate(self._session.tied(batches(after_commit)))
 
     def watch(self, target: Any, step: Any) -> W:
@@ -168,3 +211,19 @@ class Client(Operations[R], Generic[R, Rows, W]):
     def take(self, queue: Any, *, lease: float = 30, wait: float = 0) -> R:
         """A Job from a Queue, or None if it stays empty for `wait` seconds."""
         return self._run(Worker(self._run, self._session, queue, lease).take(wait))
+
+
+class Past:
+    """What a view of one moment adds to a client."""
+
+    _session: Session
+
+    @property
+    def moment(self) -> int | datetime:
+        """The commit's number, or the time that `as_of` was given."""
+        assert self._session.exchange.moment is not None
+        return self._session.exchange.moment.when
+
+    def _release(self) -> None:
+        assert self._session.exchange.moment is not None
+        self._session.exchange.moment.release()

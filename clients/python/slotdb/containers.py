@@ -12,6 +12,7 @@ from collections.abc import (Callable, ItemsView, Iterable, Iterator, Mapping, M
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
+from . import paging
 from .drivers import run_now
 from .errors import Error, MissingIndex, MissingKey
 from .exchange import Use
@@ -28,7 +29,7 @@ class _Collection(BlockingHandle):
     __slots__ = ()
 
     def __len__(self) -> int:
-        return run_now(self._session.size(self))
+        return run_now(paging.size(self._session, self))
 
     def __getattr__(self, name: str) -> Method:
         """The collection's Io methods, where Python has none of that name."""
@@ -45,8 +46,8 @@ class _Collection(BlockingHandle):
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return copy.deepcopy(self.copy(), memo)
 
-    def _items(self) -> Iterator[Any]:
-        return iterate(self._session.tied(self._session.items(self)))
+    def _items(self, most: int | None = None) -> Iterator[Any]:
+        return iterate(self._session.tied(paging.items(self._session, self, most)))
 
     def _atomically(self, function: Callable[[], T]) -> T:
         async def body() -> T:
@@ -59,7 +60,7 @@ class _Collection(BlockingHandle):
 
     def _show(self, brackets: str, show: Callable[[Any], str]) -> str:
         try:
-            shown = [show(item) for item in itertools.islice(self._items(), _SHOWN_ITEMS + 1)]
+            shown = [show(item) for item in self._items(_SHOWN_ITEMS + 1)]
         except Error:
             return Handle.__repr__(self)
         shown[_SHOWN_ITEMS:] = ["..."] if len(shown) > _SHOWN_ITEMS else []
@@ -71,7 +72,7 @@ def _brief(value: Any) -> str:
 
 
 class ListProxy(_Collection, MutableSequence[Any]):
-    """A stored List. Each change is one transaction; iteration fetches a page at a time."""
+    """A stored List. Each change is one transaction; a loop sees the moment at which it began."""
 
     __slots__ = ()
 
@@ -145,7 +146,7 @@ class ListProxy(_Collection, MutableSequence[Any]):
             return self._get(position, MissingIndex)
 
         if isinstance(index, slice):
-            return run_now(self._session.at_each(self, self._positions(index)))
+            return run_now(paging.items_in(self._session, self, index))
         return self._at(index, read)
 
     def __setitem__(self, index: Any, value: Any) -> None:
@@ -288,7 +289,7 @@ def _as_dict(mapping: Mapping[Any, Any]) -> dict[Any, Any]:
 
 
 class MapProxy(_Collection, MutableMapping[Any, Any]):
-    """A stored Map or SortedMap. Each change is one transaction; iteration fetches a page at a time."""
+    """A stored Map or SortedMap. Each change is one transaction; a loop sees the moment at which it began."""
 
     __slots__ = ()
 

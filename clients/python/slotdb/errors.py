@@ -73,7 +73,7 @@ class StorageError(Error, code="storage"):
 
 
 class Gap(Error, code="gap"):
-    """The change feed no longer holds that commit."""
+    """The server no longer holds that commit or snapshot."""
 
 
 class NotLeader(Error, code="not_leader"):

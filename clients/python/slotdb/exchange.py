@@ -1,19 +1,25 @@
 """Requests with raw values: which are safe to send again, and how an op travels."""
 import enum
 import secrets
-from collections.abc import Sequence
+import weakref
+from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
+from datetime import datetime
 from typing import Any
 
 from .channel import request_body
 from .drivers import Driver
 from .link import Call
-from .wire import pack, pack_list, snapshot
+from .wire import Remote, ResultOf, pack, pack_list, snapshot
 
 Op = Sequence[Any]
 
 _READING_OPS = frozenset({"get", "query", "inspect", "complete"})
 _WRITING_OPS = frozenset({"set", "remove", "new", "send", "eval", "exec"})
 _WRITING_WITHOUT_KEY = frozenset({"user", "task", "cluster"})
+
+# The `budgetMs` of the running code's requests, by connection.
+budgets: ContextVar[Mapping[object, int]] = ContextVar("slotdb.budget", default={})
 
 
 class Use(enum.Enum):
@@ -33,11 +39,68 @@ def writes(op: Op) -> bool:
     return op[0] in _WRITING_OPS
 
 
+class Moment:
+    """A commit or a time at which to read. If it is a snapshot, that is released when the Moment is dropped."""
+
+    def __init__(self, when: int | datetime) -> None:
+        self.when = when
+        self._hold: weakref.finalize | None = None
+
+    def release(self) -> None:
+        if self._hold is not None:
+            self._hold()
+
+
+class Derived(Remote):
+    """A Query of a past moment. Nothing can be stored there, so each request that uses it makes it again."""
+
+    __slots__ = ("op",)
+
+    def __init__(self, op: Op) -> None:
+        self.op = op
+
+    def _as_target(self) -> "Derived":
+        return self
+
+    def _as_value(self) -> Any:
+        raise TypeError("a Query of a past moment is not stored, so it cannot be passed as a value")
+
+
+def with_origins(op: Op) -> list[Op]:
+    """The op, after those that make its target if that is Derived."""
+    target = op[1] if len(op) > 1 else None
+    path = target if isinstance(target, list) and target else [target]
+    if not isinstance(path[0], Derived):
+        return [op]
+    before = with_origins(path[0].op)
+    return [*before, [op[0], [ResultOf(len(before) - 1), *path[1:]], *op[2:]]]
+
+
 class Exchange:
-    def __init__(self, driver: Driver, timeout: float | None) -> None:
+    def __init__(self, driver: Driver, timeout: float | None, moment: Moment | None = None) -> None:
         self.driver = driver
+        self.moment = moment  # None for the present
         self.home = driver.link.home
         self._timeout = timeout
+
+    def at(self, moment: Moment) -> "Exchange":
+        return Exchange(self.driver, self._timeout, moment)
+
+    async def hold(self) -> Moment:
+        """Takes a snapshot."""
+        call = self.call("snapshot")
+        moment = Moment(await self.result(call))
+        moment._hold = weakref.finalize(moment, self.driver.soon, self.driver.link.release, call)
+        moment._hold.atexit = False
+        return moment
+
+    def _completed(self, options: dict[str, Any]) -> dict[str, Any]:
+        if (budget_ms := budgets.get().get(self.driver)) is not None:
+            options = {"budgetMs": budget_ms, **options}
+        return options if self.moment is None else {**options, "asOf": self.moment.when, "readonly": True}
+
+    def has_options(self) -> bool:
+        return bool(self._completed({}))
 
     def snapshot(self, op: Op, owner: object = None) -> Any:
         """A copy of an op in wire form, for the transaction or pipeline `owner` to send later."""
@@ -50,7 +113,9 @@ class Exchange:
                     method in _WRITING_WITHOUT_KEY, timeout=timeout)
 
     def txn(self, ops: Sequence[Op], options: dict[str, Any], key: str | None = None, waits: float = 0) -> Call:
-        changes = any(map(writes, ops)) and not options.get("dryRun") and not options.get("readonly")
+        options = self._completed(options)
+        only_reads = options.get("dryRun") or options.get("readonly") or options.get("asOf") is not None
+        changes = any(map(writes, ops)) and not only_reads
         if changes and key is None:
             key = secrets.token_urlsafe(16)
         call = self.call("txn", ops, options if key is None else {**options, "key": key}, waits=waits)
@@ -60,7 +125,7 @@ class Exchange:
     def dry_run(self, packed_ops: Sequence[bytes], use: Use) -> Call:
         """A `txn` that stores nothing, for the result of its last op."""
         options = {**use.value, "readonly": False, "dryRun": True, "results": [len(packed_ops) - 1]}
-        body = pack("txn") + pack_list([pack_list(packed_ops), pack(options)])
+        body = pack("txn") + pack_list([pack_list(packed_ops), pack(self._completed(options))])
         return Call(body, self.driver.new_outcome(), False, timeout=self._timeout)
 
     async def result(self, call: Call) -> Any:

@@ -8,18 +8,27 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from .errors import NotFound
-from .exchange import Op
+from .exchange import Derived, Op
+from .query import is_comparison
 from .wire import Ref, Remote
 
 # A Query's methods of these names take slot names; a List's do not.
 _TAKE_SLOT_NAMES = frozenset({"orderBy", "groupBy", "sum", "min", "max"})
 _TAKE_EXPRESSIONS = _TAKE_SLOT_NAMES | {"where", "select", "selectInPlace", "detect", "map", "mapInPlace", "foreach",
                                         "reverseForeach", "reduce", "reverseReduce", "sortByKey", "sortInPlace",
-                                        "sortKey"}
+                                        "sortKey", "spawnEach"}
+
+MAKE_QUERIES = frozenset({"instances", "where", "orderBy", "descending", "limit"})
 
 
 def _are_slot_names(name: str, args: Any) -> bool:
     return name in _TAKE_SLOT_NAMES and all(isinstance(arg, str) for arg in args)
+
+
+def _compares(name: str, args: Any) -> bool:
+    """Whether a value in the slots of `where` or `find` is meant as a comparison, as in `age={">": 5}`."""
+    return name in ("where", "find") and any(isinstance(arg, dict) and any(map(is_comparison, arg.values()))
+                                             for arg in args)
 
 
 def is_suspect(op: Op) -> bool:
@@ -27,7 +36,11 @@ def is_suspect(op: Op) -> bool:
     if not isinstance(op, (list, tuple)) or len(op) != 4 or op[0] != "send":
         return False
     _, _, name, args = op
-    if not isinstance(name, str) or name not in _TAKE_EXPRESSIONS or not isinstance(args, list | tuple) or not args:
+    if not isinstance(name, str) or not isinstance(args, list | tuple) or not args:
+        return False
+    if _compares(name, args):
+        return True
+    if name not in _TAKE_EXPRESSIONS:
         return False
     if name == "where":
         return not all(isinstance(arg, Mapping | Remote | Ref) for arg in args)
@@ -40,7 +53,7 @@ async def refuse_if_built_in(op: Op, read: Callable[[Op], Awaitable[Any]]) -> No
     _, target, name, args = op
     path = [] if target is None else list(target) if isinstance(target, list | tuple) else [target]
     try:
-        receiver = await read(["inspect", target, {"limit": 0}])
+        receiver = {"type": "Query"} if isinstance(target, Derived) else await read(["inspect", target, {"limit": 0}])
         if "items" not in receiver:
             if "value" in receiver or _are_slot_names(name, args):
                 return
@@ -49,8 +62,8 @@ async def refuse_if_built_in(op: Op, read: Callable[[Op], Awaitable[Any]]) -> No
                 return
     except NotFound:
         return  # the call itself will report the error
-    if name == "where":
-        raise TypeError("where takes slots that must be equal, as keywords or a dict; for other conditions use "
+    if name in ("where", "find"):
+        raise TypeError(f"{name} takes slots that must be equal, as keywords or a dict; for other conditions use "
                         "db.query(cls, where=[(slot, operator, value)])")
     if name in _TAKE_SLOT_NAMES and "items" not in receiver:
         raise TypeError(f"{name} takes only the names of slots")

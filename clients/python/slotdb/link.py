@@ -19,6 +19,7 @@ from .wire import Home, pack
 
 Outcome = asyncio.Future[Any] | concurrent.futures.Future[Any]
 
+_SNAPSHOT = request_body("snapshot")
 _FIRST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 1.0
 _log = logging.getLogger("slotdb")
@@ -32,6 +33,7 @@ class Call:
     key: str | None = None
     timeout: float | None = None
     request_id: int | None = None  # set while the request is open on the current channel
+    answered_on: Channel | None = None
     in_doubt: bool = False  # an earlier attempt may have taken effect
     failing_since: float | None = None
     timer: asyncio.TimerHandle | None = None
@@ -164,6 +166,11 @@ class Link:
             self._channel.watching = bool(self._watches)
         subscription.watch_id = None
 
+    def release(self, taking: Call) -> None:
+        """Lets go of the snapshot that this call took, unless it has ended with its connection."""
+        if self._channel is not None and self._channel is taking.answered_on:
+            self._channel.send(request_body("release", taking.outcome.result()))
+
     def _wake(self) -> None:
         if not self._closed and (self._keeper is None or self._keeper.done()):
             self._keeper = asyncio.create_task(self._keep_connected())
@@ -259,12 +266,14 @@ class Link:
             call.in_doubt |= isinstance(error, UnknownOutcome)
             self._leave(channel, error)
             return
-        channel.served = True
+        channel.served, call.answered_on = True, channel
         if self._finish(call):
             if error is None:
                 call.outcome.set_result(result)
             else:
                 call.outcome.set_exception(error)
+        elif error is None and call.body == _SNAPSHOT:  # nobody waits for it any more
+            channel.send(request_body("release", result))
 
     def _leave(self, channel: Channel, reason: Error) -> None:
         self._note_leader(reason, channel.address)

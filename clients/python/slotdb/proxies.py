@@ -19,8 +19,14 @@ def iterate(source: AsyncGenerator[T, None]) -> Iterator[T]:
     async def step() -> Any:
         return await anext(source, ABSENT)
 
-    while (item := run_now(step())) is not ABSENT:
-        yield item
+    async def close() -> None:
+        await source.aclose()
+
+    try:
+        while (item := run_now(step())) is not ABSENT:
+            yield item
+    finally:
+        run_now(close())
 
 
 @contextlib.contextmanager

@@ -29,8 +29,12 @@ def _is_listing(given: object) -> bool:
     return isinstance(given, Collection) and not isinstance(given, str | bytes | bytearray | Mapping)
 
 
+def is_comparison(value: Any) -> bool:
+    return isinstance(value, dict) and bool(value) and all(_OPERATOR.fullmatch(str(key)) for key in value)
+
+
 def _equality(slot: str, value: Any) -> tuple[str, str, Any]:
-    if isinstance(value, dict) and value and all(_OPERATOR.fullmatch(str(key)) for key in value):
+    if is_comparison(value):
         raise TypeError(f"this `where` would find the rows whose {slot} equals a Map; to compare, or if that is meant, "
                         "write [(slot, operator, value)]")
     return slot, "==", value
@@ -49,12 +53,17 @@ def _conditions(where: Where) -> list[Any]:
                     f"not {where!r}")
 
 
-def _slot_names(select: Collection[str]) -> list[str]:
+def _slot_names(option: str, select: Collection[str]) -> list[str]:
     if isinstance(select, str):
         return [select]
     if _is_listing(select):
         return list(select)
-    raise TypeError(f"`select` must be a list of the names of slots, not {select!r}; to filter, use `where`")
+    raise TypeError(f"`{option}` must be a list of the names of slots, not {select!r}; to filter, use `where`")
+
+
+def summary_options(where: Where, by: Collection[str], totals: Mapping[str, Any]) -> dict[str, Any]:
+    keys = _slot_names("by", by)
+    return {"where": _conditions(where), "summarize": {"by": keys, **totals} if keys else dict(totals)}
 
 
 def query_options(where: Where, order: str | None, descending: bool, select: Collection[str] | None,
@@ -65,7 +74,7 @@ def query_options(where: Where, order: str | None, descending: bool, select: Col
     elif descending:
         raise ValueError("`descending` needs an `order`")
     if select is not None:
-        options["select"] = _slot_names(select)
+        options["select"] = _slot_names("select", select)
     if limit is not None:
         if not isinstance(limit, int) or isinstance(limit, bool) or limit < 0:
             raise ValueError(f"`limit` must be a whole number from 0 up, not {limit!r}")

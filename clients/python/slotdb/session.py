@@ -1,6 +1,5 @@
-"""What the blocking and the asyncio client share: ops in and out of transactions, identity, and paging."""
+"""What the blocking and the asyncio client share: ops in and out of transactions, and identity."""
 import contextlib
-import itertools
 import random
 import threading
 import time
@@ -9,12 +8,12 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Sequ
 from contextvars import ContextVar
 from typing import Any, NoReturn, TypeVar, cast
 
-from .errors import Conflict, Error, TransactionError
-from .exchange import Exchange, Op, Use, writes
-from .expressions import is_suspect, refuse_if_built_in
+from .errors import Conflict, Denied, Error, TransactionError
+from .exchange import Derived, Exchange, Moment, Op, Use, with_origins, writes
+from .expressions import MAKE_QUERIES, is_suspect, refuse_if_built_in
 from .scopes import Scope, current_scope
 from .transaction import Transaction, Unborn
-from .wire import Kind, Ref, Remote, adopt, as_key
+from .wire import Kind, Ref, Remote, adopt
 
 T = TypeVar("T")
 
@@ -49,7 +48,7 @@ class Handle(Remote):
             raise TypeError("the root cannot be passed as a value; read its slot Lobby and pass that")
         if isinstance(target, list):
             raise TypeError(f"{self!r} has not been read, so it cannot be passed as a value; await it first")
-        return target
+        return target._as_value() if isinstance(target, Derived) else target
 
     def _path_to(self, step: Any) -> list[Any]:
         if self._target is None:
@@ -61,7 +60,7 @@ class Handle(Remote):
         if not isinstance(self._target, list):
             raise TypeError(f"{self!r} is an object, not the name of a method or a slot")
         *before, step = self._target
-        if len(before) == 1 and isinstance(before[0], Ref | Unborn):
+        if len(before) == 1 and isinstance(before[0], Ref | Unborn | Derived):
             return target_of(before[0]), step
         return before or None, step
 
@@ -111,7 +110,7 @@ class Handle(Remote):
 
     def __repr__(self) -> str:
         def show(part: Any) -> str:
-            return f"#{part.id}" if isinstance(part, Ref) else "new" if isinstance(part, Unborn) else repr(part)
+            return f"#{part.id}" if isinstance(part, Ref) else "new" if isinstance(part, Remote) else repr(part)
 
         identity = self._identity()
         parts = ["Lobby"] if identity is None else map(show, identity if isinstance(identity, list) else [identity])
@@ -147,6 +146,14 @@ class Session:
         self._proxies: weakref.WeakValueDictionary[tuple[int, Kind], Handle] = weakref.WeakValueDictionary()
         self._proxies_lock = threading.Lock()
         self._pausing: set[Transaction] = set()  # attempts that wait to begin, after a conflict
+
+    def at(self, moment: Moment) -> "Session":
+        """A session on the same connection that reads that moment. It is no part of this one's transactions."""
+        return Session(self.exchange.at(moment), self._make_proxy)
+
+    def require_present(self, what: str) -> None:
+        if self.exchange.moment is not None:
+            raise TypeError(f"{what} cannot read a past moment; use the connection itself")
 
     @property
     def scope(self) -> Scope | None:
@@ -239,17 +246,30 @@ class Session:
         if transaction is not None and transaction.in_pipeline and writes(op) and use is not Use.READ:
             self.admit_write()
         if not isinstance(transaction, Transaction):
-            return (await self.exchange.result(self.exchange.txn([op], use.value, key, waits)))[0]
+            ops = with_origins(op)
+            options: dict[str, Any] = {} if len(ops) == 1 else {"results": [len(ops) - 1]}
+            options.update(use.value)
+            return (await self.exchange.result(self.exchange.txn(ops, options, key, waits)))[-1]
         if key is not None:
             raise TypeError("a request inside transact() cannot have a key of its own")
         return await transaction.perform(op, use)
 
-    async def perform(self, op: Op, use: Use, key: str | None = None) -> Any:
+    async def value(self, op: Op, use: Use, key: str | None = None) -> Any:
         raw = await self.raw(op, use, key)
         # A reference to a method may lack an id, so fetch a copy.
         if op[0] == "get" and isinstance(raw, Ref) and raw.kind is Kind.METHOD:
             raw = await self.raw(op, Use.COPY)
-        return self.adopt(raw)
+        return raw
+
+    async def perform(self, op: Op, use: Use, key: str | None = None) -> Any:
+        try:
+            return self.adopt(await self.value(op, use, key))
+        except Denied:
+            if self.exchange.moment is None or op[0] != "send" or op[2] not in MAKE_QUERIES or self.transaction:
+                raise
+        query = Derived([*op[:3], *self.exchange.snapshot(op[3:])])
+        await self.raw(query.op, Use.EFFECT)  # raises if the call itself was at fault, and not its new result
+        return self._make_proxy(self, query, Kind.OBJECT)
 
     def _is_suspect(self, op: Op) -> bool:
         return is_suspect(op) and self.exchange.driver.link.role != "call"  # that role can send no built-in method
@@ -273,6 +293,12 @@ class Session:
     async def request(self, method: str, *params: Any, waits: float = 0) -> Any:
         raw = await self.exchange.result(self.exchange.call(method, *params, waits=waits))
         return self.adopt(raw, frozen=False)
+
+    async def read(self, method: str, *params: Any) -> Any:
+        """As `request`, for an op that reads. Only a `txn` can carry a moment or a budget."""
+        if self.exchange.has_options():
+            return self.adopt(await self.raw([method, *params], Use.COPY), frozen=False)
+        return await self.request(method, *params)
 
     async def transact(self, body: Callable[[], Awaitable[T]], seconds: float = TRANSACT_SECONDS) -> T:
         if (outer := self.transaction) is not None:
@@ -327,56 +353,3 @@ class Session:
                 if unborn.ref is not None and unborn.proxy is not None:
                     self._proxies.setdefault((unborn.ref.id, unborn.kind), unborn.proxy)
         return result
-
-    async def size(self, target: Any) -> int:
-        size: int = (await self._collection_page(target, {"limit": 0}))["size"]
-        return size
-
-    async def at_each(self, target: Any, positions: range) -> list[Any]:
-        """The items of a List at these positions."""
-        ops = [["get", target_of(target), position] for position in positions]
-        if self.transaction is not None:
-            return [await self.perform(op, Use.LIVE) for op in ops]
-        items: list[Any] = []
-        for start in range(0, len(ops), PAGE_SIZE):
-            items += await self.exchange.result(self.exchange.txn(ops[start:start + PAGE_SIZE], Use.LIVE.value))
-        return [await self._item(target, position, item) for position, item in zip(positions, items)]
-
-    async def _item(self, target: Any, step: Any, raw: Any) -> Any:
-        # A method, or an object that the transaction made, which has no id yet.
-        if isinstance(raw, Ref) and raw.id == 0:
-            return await self.perform(["get", target_of(target), step], Use.LIVE)
-        return self.adopt(raw)
-
-    async def items(self, target: Any) -> AsyncGenerator[Any, None]:
-        """A List's values, or a Map's keys and values as tuples."""
-        options: dict[str, Any] = {"limit": PAGE_SIZE}
-        positions = itertools.count()
-        while True:
-            page = await self._collection_page(target, options)
-            for item in page["items"]:
-                step, value = item if isinstance(item, list) else (next(positions), item)
-                value = await self._item(target, step, value)
-                yield (self.adopt(as_key(step)), value) if isinstance(item, list) else value
-            if page["next"] is None:
-                return
-            options = {**options, "after": page["next"]}
-
-    async def _collection_page(self, target: Any, options: dict[str, Any]) -> Any:
-        page = await self.raw(["inspect", target_of(target), options], Use.LIVE)
-        if "items" not in page:
-            raise TypeError(f"this is a {page['type']}, not a List or a Map")
-        return page
-
-    async def rows(self, cls: Any, options: dict[str, Any]) -> AsyncGenerator[Any, None]:
-        limit = options.get("limit")
-        while limit is None or limit > 0:
-            size = PAGE_SIZE if limit is None else min(limit, PAGE_SIZE)
-            page = await self.raw(["query", target_of(cls), {**options, "limit": size}], Use.COPY)
-            for row in page["rows"]:
-                yield self.adopt(row)
-            if page["next"] is None:
-                return
-            options = {**options, "after": page["next"]}
-            if limit is not None:
-                limit -= len(page["rows"])

@@ -51,6 +51,10 @@ def _is_unborn(target: Any) -> bool:
     return isinstance(target[0] if isinstance(target, list) and target else target, ResultOf)
 
 
+def _lasting(inspection: dict[str, Any]) -> dict[str, Any]:
+    return {name: inspection[name] for name in _LASTING_FIELDS if name in inspection}
+
+
 class Transaction(Scope):
     name = "transaction"
 
@@ -143,6 +147,29 @@ class Transaction(Scope):
             self._ops += ([*get, position] for position in positions)
             return [ResultOf(index, self) for index in range(start, len(self._ops))]
 
+    def latest_check(self, read: Op) -> int:
+        """The index of the check of a read that has just been made."""
+        packed = pack(self._exchange.snapshot(read, self))
+        return next(index for index in reversed(range(len(self._ops)))
+                    if self._ops[index][0] == "check" and pack(self._ops[index][1]) == packed)
+
+    async def widen(self, index: int, op: Op, use: Use) -> Any:
+        """Reads a longer page at the place of a page's check, where it does not show the later writes."""
+        op = self._exchange.snapshot(op, self)
+        async with self._turn:
+            self.join()
+            if self._failure is not None:
+                raise self._failure
+            call = self._exchange.dry_run([*map(pack, self._ops[:index + 1]), pack(op)], use)
+            try:
+                result = (await self._exchange.result(call))[-1]
+            except Error as error:
+                self._fail(error, blame=error.details.get("op", index + 1) <= index)
+                raise
+            self._ops[index] = ["check", op, _lasting(result) if op[0] == "inspect" else result]
+            del self._packed[index:]
+            return result
+
     def _hold(self, op: Op) -> None:
         # Removing an index shifts a List's later items, so it counts as a write to the whole List.
         one_step = op[0] == "set" or (op[0] == "remove" and not isinstance(op[2], int))
@@ -196,7 +223,7 @@ class Transaction(Scope):
                 self._record(["check", op, result], alone)
             return result  # the method needs no check, since the result of calling it gets one
         if op[0] == "inspect":
-            self._record(["check", op, {name: result[name] for name in _LASTING_FIELDS if name in result}], alone)
+            self._record(["check", op, _lasting(result)], alone)
             return result
         if not changes:
             self._record(["check", op, result], alone)

@@ -1,4 +1,5 @@
 /** Checks of what callers pass, since JavaScript would drop a surplus argument or a misspelt option in silence. */
+import { JobCalls } from "./job-calls.js";
 import { isPlainObject, kindOf } from "./wire.js";
 
 export interface Rule {
@@ -64,13 +65,13 @@ export function checkCount(call: string, args: readonly unknown[], most: number)
   }
 }
 
-/** Decorates a method so that it throws when given more than `most` arguments, or fewer than `least`. */
+/** Decorates a public method, which then throws when given more than `most` arguments, or fewer than `least`. */
 export function takes(most: number, least = 0) {
   return <This, Args extends unknown[], Result>(method: (this: This, ...args: Args) => Result,
     { name }: { name: string | symbol }) => function (this: This, ...args: Args): Result {
     checkCount(name as string, args, most);
     if (args.length < least) throw new TypeError(`${name as string} lacks an argument; it takes ${least}`);
-    return method.apply(this, args);
+    return JobCalls.track(method.apply(this, args));
   };
 }
 

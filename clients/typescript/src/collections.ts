@@ -1,9 +1,11 @@
-/** Stored lists and maps. They hold no data: each call is one transaction, and iteration fetches pages. */
+/** Stored lists and maps. They hold no data: each call is one transaction, and a loop sees one moment. */
 import { inspect } from "node:util";
 
 import { Is, check, takes } from "./arguments.js";
 import { NotFound } from "./errors.js";
+import { JobCalls } from "./job-calls.js";
 import { Use } from "./ops.js";
+import { itemsOf, sizeOf } from "./paging.js";
 import { refuseReflection } from "./reflection.js";
 import { TARGET, describe, type Session } from "./session.js";
 import type { Unborn } from "./transaction.js";
@@ -46,11 +48,11 @@ abstract class Collection<Item> implements AsyncIterable<Item> {
 
   @takes(0)
   size(): Promise<number> {
-    return this[SESSION].size(this[TARGET]);
+    return sizeOf(this[SESSION], this[TARGET]);
   }
 
   [Symbol.asyncIterator](): AsyncGenerator<Item, void> {
-    return this[SESSION].items(this[TARGET]) as AsyncGenerator<Item, void>;
+    return itemsOf(this[SESSION], this[TARGET]) as AsyncGenerator<Item, void>;
   }
 
   @takes(0)
@@ -107,7 +109,7 @@ export class StoredList<T = Dynamic> extends Collection<T> {
   }
 
   push(...values: T[]): Promise<void> {
-    return this.change("send", "appendSeq", [values]);
+    return JobCalls.track(this.change("send", "appendSeq", [values]));
   }
 
   @takes(2, 2)

@@ -1,12 +1,15 @@
 /** A connection that reconnects by itself. */
-import { Is, check, checkCount, checkOptions, takes } from "./arguments.js";
+import { Is, check, checkCount, checkFinished, checkOptions, takes } from "./arguments.js";
+import { Exchange, Moment } from "./exchange.js";
+import { JobCalls } from "./job-calls.js";
 import type { Job } from "./job.js";
 import { Link, unlessAborted, type Sending } from "./link.js";
 import { Operations } from "./operations.js";
 import { LONG_POLL_MS, PAGE_SIZE, Use, reads, writes, type Op } from "./ops.js";
+import { queryRows } from "./paging.js";
 import { Pipeline, type PipelineOptions } from "./pipeline.js";
 import { makeProxy, proxyOf } from "./proxy.js";
-import { checkFilter, cursorAsText, queryOptions, type Query, type QueryOptions } from "./query.js";
+import { checkFilter, cursorAsText, queryOptions, summaryOptions, type Query, type Summary } from "./query.js";
 import { Session, targetOf } from "./session.js";
 import { settingsFrom, type Options } from "./settings.js";
 import { Unborn } from "./transaction.js";
@@ -19,6 +22,7 @@ import { take, work, type TakeOptions, type WorkOptions } from "./worker.js";
 const ABOUT_THE_SERVER = ["ping", "stats", "help"];
 const TXN_RULES = {
   readonly: Is.boolean, refs: Is.boolean, kinds: Is.boolean, dryRun: Is.boolean, results: Is.array, key: Is.text,
+  asOf: Is.anything, budgetMs: Is.count,
 };
 
 export interface Page<Row = Dynamic> {
@@ -37,9 +41,9 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   readonly #session: Session;
 
   /** Use `connect`. */
-  constructor(link: Link) {
+  constructor(session: Session) {
     super();
-    this.#session = new Session(link, makeProxy);
+    this.#session = session;
     this.root = proxyOf(this.#session, null) as Stored<Root>;
   }
 
@@ -48,11 +52,51 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     return this.#session.link.role;
   }
 
-  /** The object with this id. */
+  /** The object with this id. Given a proxy of another moment, the same object at this one. */
   @takes(1)
-  proxy(id: number | Ref): Dynamic {
-    if (!(id instanceof Ref)) check("an id", id, Is.integer);
-    return this.#session.proxy(id instanceof Ref ? id : new Ref(id));
+  proxy(id: number | Ref | object): Dynamic {
+    const target = id === undefined ? id : targetOf(id);
+    const ref = target instanceof Unborn ? target.ref : target;
+    if (!(ref instanceof Ref)) check("an id", id, Is.integer);
+    this.#session.snapshot(ref); // throws for an object of another database
+    return this.#session.proxy(ref instanceof Ref ? ref : new Ref(id as number));
+  }
+
+  /**
+   * A view of the database as it is now, which the server holds until the view is closed. Given a function, it runs
+   * that with the view, closes the view, and gives the function's result.
+   */
+  snapshot(): Promise<View<Root>>;
+  snapshot<T>(body: (view: View<Root>) => T | PromiseLike<T>): Promise<T>;
+  @takes(1)
+  async snapshot<T>(body?: (view: View<Root>) => T | PromiseLike<T>): Promise<T | View<Root>> {
+    if (body !== undefined) check("the argument of snapshot", body, Is.function);
+    this.#session.checkOutsideTransaction("a snapshot");
+    this.#session.checkPresent("a new snapshot");
+    const view = new View<Root>(this.#session, await this.#session.exchange.hold());
+    if (body === undefined) return view;
+    try {
+      const result = await body(view);
+      checkFinished("the function of snapshot", result);
+      return result;
+    } finally {
+      await view.close();
+    }
+  }
+
+  /** A view of the database as it was at that commit or time. */
+  @takes(1)
+  asOf(when: number | Date): View<Root> {
+    if (!(when instanceof Date)) check("a commit's number", when, Is.integer);
+    return new View(this.#session, new Moment(this.#session.snapshot(when)));
+  }
+
+  /** Runs `body`, giving each long read that it begins this much time. It needs the role admin. */
+  @takes(2)
+  async withBudget<T>(budgetMs: number, body: () => T | PromiseLike<T>): Promise<T> {
+    check("a budget", budgetMs, Is.period);
+    check("the second argument of withBudget", body, Is.function);
+    return this.#session.exchange.withBudget(Math.ceil(budgetMs), async () => await body());
   }
 
   /** A stored object's id, which stays the same for ever. */
@@ -65,16 +109,23 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   }
 
   /** Sends any request of the protocol. One that writes gets an idempotency key, like all writes. */
-  async request(method: string, ...params: unknown[]): Promise<Dynamic> {
+  request(method: string, ...params: unknown[]): Promise<Dynamic> {
+    return JobCalls.track(this.#request(method, params));
+  }
+
+  async #request(method: string, params: unknown[]): Promise<Dynamic> {
     while (params.length > 0 && params.at(-1) === undefined) params.pop();
     if (method === "txn") return this.txn(...params as [Op[]]);
     const op: Op = [method, ...params];
     checkFilter(op);
     const isDryRun = method === "exec" && (params[2] as { dryRun?: unknown } | null | undefined)?.dryRun === true;
-    if (writes(op) ? !isDryRun : reads(op) && this.#session.transaction !== undefined) {
+    if (writes(op) ? !isDryRun : reads(op) && (this.#session.transaction ?? this.#session.exchange.hasOptions)) {
       return this.#session.perform(op, Use.copy);
     }
-    if (!ABOUT_THE_SERVER.includes(method)) this.#session.checkOutsideTransaction(`this ${method} request`);
+    if (!ABOUT_THE_SERVER.includes(method)) {
+      this.#session.checkOutsideTransaction(`this ${method} request`);
+      this.#session.checkPresent(`this ${method} request`);
+    }
     return this.#session.adopt(await this.#session.link.request(method, params));
   }
 
@@ -104,7 +155,7 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     const hasSuspect = ops.some((op) => this.#session.isSuspect(op));
     const sent = hasSuspect ? this.#session.snapshot(ops) : ops;
     if (hasSuspect) await this.#session.vet(sent);
-    const results = await this.#session.link.txn(sent, options, { key: key as string | undefined });
+    const results = await this.#session.exchange.txn(sent, options, { key: key as string | undefined });
     return results.map((raw) => this.#session.adopt(raw));
   }
 
@@ -126,14 +177,23 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   /** One page of a query. Pass its `next` as `after` for the following one. */
   @takes(2)
   async page<Row = Dynamic>(cls: unknown, query: Query = {}): Promise<Page<Row>> {
-    const { rows, next } = await this.#page(cls, queryOptions(query, PAGE_SIZE));
-    return { rows: rows as Row[], next: next === null ? null : cursorAsText(next) };
+    const op: Op = ["query", targetOf(cls), queryOptions(query, PAGE_SIZE)];
+    const { rows, next } = await this.#session.raw(op, Use.copy) as { rows: unknown; next: unknown };
+    return { rows: this.#session.adopt(rows) as Row[], next: next === null ? null : cursorAsText(next) };
   }
 
-  /** The matching instances of a class, fetched a page at a time. */
+  /** The matching instances of a class, as they were when the loop began. */
   @takes(2)
   query<Row = Dynamic>(cls: unknown, query: Query = {}): AsyncGenerator<Row, void> {
-    return this.#session.confinement()(this.#rows<Row>(cls, this.#session.snapshot(queryOptions(query, Infinity))));
+    const options = this.#session.snapshot(queryOptions(query, Infinity));
+    return queryRows(this.#session, targetOf(cls), options) as AsyncGenerator<Row, void>;
+  }
+
+  /** A row for each group of the matching instances, as for `{ by: ["org"], n: "count", sum: ["sum", "price"] }`. */
+  @takes(3)
+  async summarize<Row = Dynamic>(cls: unknown, summary: Summary, filter: Pick<Query, "where"> = {}): Promise<Row[]> {
+    const page = await this.#session.perform(["query", targetOf(cls), summaryOptions(summary, filter)], Use.copy);
+    return (page as { rows: Row[] }).rows;
   }
 
   /** Batches of the change feed, without end. */
@@ -142,6 +202,7 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     const { signal } = checkOptions("changes", options, { signal: Is.signal });
     for (let commit = afterCommit; ;) {
       this.#session.checkOutsideTransaction("changes()");
+      this.#session.checkPresent("changes()");
       const request = this.#session.link.request("changes", [commit, { wait_ms: LONG_POLL_MS }],
         { waitsMs: LONG_POLL_MS, signal });
       const batch = this.#session.adopt(await unlessAborted(request, signal)) as ChangeBatch | undefined;
@@ -190,21 +251,27 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   protected perform(op: Op, use: Use, sending?: Sending): Promise<unknown> {
     return this.#session.perform(op, use, sending);
   }
+}
 
-  async #page(cls: unknown, options: QueryOptions): Promise<{ rows: unknown[]; next: unknown }> {
-    const { rows, next } = await this.#session.raw(["query", targetOf(cls), options], Use.copy) as
-      { rows: unknown; next: unknown };
-    return { rows: this.#session.adopt(rows) as unknown[], next };
+/** One moment of a database, over the same connection. Its proxies, queries and calls all read that moment. */
+export class View<Root = Dynamic> extends Database<Root> {
+  readonly #moment: Moment;
+
+  /** Use `snapshot` or `asOf`. */
+  constructor(present: Session, moment: Moment) {
+    super(present.at(moment));
+    this.#moment = moment;
   }
 
-  async *#rows<Row>(cls: unknown, options: QueryOptions): AsyncGenerator<Row, void> {
-    let { after, limit } = options;
-    do {
-      const { rows, next } = await this.#page(cls, { ...options, after, limit: Math.min(limit, PAGE_SIZE) });
-      yield* rows as Row[];
-      after = next;
-      limit -= rows.length;
-    } while (after !== null && limit > 0);
+  /** The commit's number, or the time that `asOf` was given. */
+  get moment(): number | Date {
+    return this.#moment.when;
+  }
+
+  /** Releases the snapshot, and leaves the connection open. */
+  override close(): Promise<void> {
+    this.#moment.release();
+    return Promise.resolve();
   }
 }
 
@@ -214,5 +281,5 @@ export async function connect<Root = Dynamic>(address?: string | readonly string
   checkCount("connect", [address, options, ...surplus], 2);
   const link = new Link(settingsFrom(address, options));
   await link.open();
-  return new Database(link);
+  return new Database(new Session(new Exchange(link), makeProxy));
 }

@@ -4,7 +4,7 @@
  * An op is tried without the ops before it, so its result is a guess. When a guess proves wrong, one dry run finds the
  * true results of all the ops. The next attempt uses those results for as long as it sends the same ops.
  */
-import type { Link } from "./link.js";
+import type { Exchange } from "./exchange.js";
 import type { Op, Use } from "./ops.js";
 import { ResultOf, mapLeaves, pack } from "./wire.js";
 
@@ -20,7 +20,7 @@ export class Forecast {
   readonly #known = new Map<number, { question: Buffer; result: unknown }>();
   #asked = new Map<number, { op: Op; use: Use }>();
 
-  constructor(private readonly link: Link) {}
+  constructor(private readonly exchange: Exchange) {}
 
   /** Guesses the result of `op` after `ops`. `write` is the index of the last write to what `op` reads. */
   async guess(ops: readonly Op[], op: Op, use: Use, write: number | undefined): Promise<unknown> {
@@ -65,7 +65,7 @@ export class Forecast {
     const placeOf = (index: number): number => places.get(index) as number;
     const ops = ordered.map(([, op]) => mapResults(op, (index) => new ResultOf(placeOf(index))));
     const shown = wanted.map(placeOf);
-    const results = await this.link.txn(ops, { ...use, readonly: false, dryRun: true, results: shown });
+    const results = await this.exchange.txn(ops, { ...use, readonly: false, dryRun: true, results: shown });
     return shown.map((place) => results[place]);
   }
 }

@@ -1,11 +1,11 @@
 /** The client of SlotDB, a persistent object database. Start with `connect`. */
 export { StoredList, StoredMap } from "./collections.js";
-export { Database, connect, type ChangeBatch, type Page } from "./database.js";
+export { Database, View, connect, type ChangeBatch, type Page } from "./database.js";
 export * from "./errors.js";
 export { Job } from "./job.js";
 export { Pipeline, type PipelineOptions, type Placeholder } from "./pipeline.js";
 export { PrivateServer } from "./private-server.js";
-export type { Query } from "./query.js";
+export type { Query, Summary } from "./query.js";
 export type { Options } from "./settings.js";
 export type { Dynamic, Path, Stored } from "./types.js";
 export { Watch } from "./watch.js";

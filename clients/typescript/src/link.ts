@@ -7,9 +7,9 @@ import { Channel } from "./channel.js";
 import {
   BadRequest, ConnectionFailed, Denied, NotLeader, SlotDBError, Timeout, UnknownOutcome, type ErrorDetails,
 } from "./errors.js";
-import { writes, type Op, type Use } from "./ops.js";
+import { writes, type Op } from "./ops.js";
 import { parseAddress, showAddress, type Address, type Settings } from "./settings.js";
-import { pack, packFor, type Packed } from "./wire.js";
+import { pack, packFor } from "./wire.js";
 
 const FIRST_PAUSE_MS = 20;
 const LONGEST_PAUSE_MS = 1000;
@@ -106,16 +106,17 @@ export class Link {
   }
 
   async txn(ops: readonly Op[], options: Record<string, unknown>, sending: Sending = {}): Promise<unknown[]> {
-    const changes = ops.some(writes) && options.dryRun !== true && options.readonly !== true;
+    const changes = ops.some(writes) && options.dryRun !== true && options.readonly !== true && options.asOf == null;
     const key = sending.key ?? (changes ? randomBytes(16).toString("base64url") : undefined);
     const body = packFor(this, "txn", [ops, key === undefined ? options : { ...options, key }]);
     return await this.#submit(body, changes, { ...sending, key }) as unknown[];
   }
 
-  /** A `txn` that stores nothing, for the result of its last op. */
-  async dryRun(ops: readonly (Op | Packed)[], use: Use, signal?: AbortSignal): Promise<unknown> {
-    const options = { ...use, readonly: false, dryRun: true, results: [ops.length - 1] };
-    return (await this.request("txn", [ops, options], { signal }) as unknown[]).at(-1);
+  /** Takes a snapshot. Gives its commit, and a function that releases it unless it has ended with its connection. */
+  async snapshot(): Promise<[number, () => void]> {
+    const commit = await this.request("snapshot", []) as number;
+    const holder = this.#channel;
+    return [commit, () => { if (holder === this.#channel) holder?.send(pack("release", [commit])); }];
   }
 
   subscribe(subscription: Subscription): void {

@@ -101,7 +101,7 @@ function isPending(result: unknown): boolean {
 
 /** Rejects with the first error, once every request has been answered. */
 async function sendEach(session: Session, requests: readonly Request[]): Promise<unknown[]> {
-  const replies = requests.map(({ op, use, sending }) => session.link.txn([op], use, sending));
+  const replies = requests.map(({ op, use, sending }) => session.exchange.txn([op], use, sending));
   const outcomes = await Promise.allSettled(replies);
   return outcomes.map((outcome) => {
     if (outcome.status === "rejected") throw outcome.reason;
@@ -119,6 +119,6 @@ async function sendAsOne(session: Session, requests: readonly Request[], key: st
   if (signals.size > 1) throw new TypeError("an atomic pipeline is one request, so it can have only one signal");
   const [signal] = signals;
   const results = requests.flatMap(({ use }, index) => use === Use.effect ? [] : [index]);
-  const replies = await session.link.txn(requests.map(({ op }) => op), { results, readonly }, { key, signal });
+  const replies = await session.exchange.txn(requests.map(({ op }) => op), { results, readonly }, { key, signal });
   return replies.map((raw) => session.adopt(raw));
 }

@@ -2,15 +2,18 @@
 import { inspect } from "node:util";
 
 import { StoredList, StoredMap } from "./collections.js";
+import { Derived } from "./exchange.js";
+import { JobCalls } from "./job-calls.js";
 import { stepFrom } from "./numeric-steps.js";
 import { Use } from "./ops.js";
+import { itemsOf } from "./paging.js";
 import { refuseReflection } from "./reflection.js";
 import type { Scope } from "./scope.js";
 import { TARGET, describe, type Session } from "./session.js";
 import { Unborn } from "./transaction.js";
 import { AS_VALUE, HeldRef, Kind, type Destination } from "./wire.js";
 
-type Target = HeldRef | Unborn | null | unknown[];
+type Target = HeldRef | Unborn | Derived | null | unknown[];
 
 const COLLECTION_METHODS = new Set(["size", "toArray", "at", "set", "push", "insert", "pop", "shift", "delete", "clear",
   "get", "has", "toMap"]);
@@ -20,7 +23,8 @@ const NO_REFLECTION = refuseReflection("await a slot, or use db.inspect() or db.
 /** The prototype of a stored object's proxy, so that the proxy is not mistaken for an empty plain object. */
 const STORED_OBJECT = Object.freeze({});
 
-export function makeProxy(session: Session, ref: HeldRef | Unborn): object {
+export function makeProxy(session: Session, ref: HeldRef | Unborn | Derived): object {
+  if (ref instanceof Derived) return proxyOf(session, ref);
   if (ref.kind === Kind.List) return new StoredList(session, ref);
   return ref.kind === Kind.Map ? new StoredMap(session, ref) : proxyOf(session, ref);
 }
@@ -29,7 +33,7 @@ export function makeProxy(session: Session, ref: HeldRef | Unborn): object {
 function split(path: unknown[]): [Target, unknown] {
   const before = path.slice(0, -1);
   const [first] = before;
-  const alone = before.length === 1 && (first instanceof HeldRef || first instanceof Unborn);
+  const alone = before.length === 1 && (first instanceof HeldRef || first instanceof Unborn || first instanceof Derived);
   return [alone ? first : before.length === 0 ? null : before, path.at(-1)];
 }
 
@@ -54,7 +58,7 @@ async function callOrSend(session: Session, receiver: Target, name: string, give
 function call(session: Session, path: unknown[], args: unknown[]): Promise<unknown> {
   const [receiver, step] = split(path);
   const name = String(step);
-  const result = callOrSend(session, receiver, name, args);
+  const result = JobCalls.track(callOrSend(session, receiver, name, args));
   if (!MAP_ITERATORS.has(name)) return result;
   async function* iterate(): AsyncGenerator<unknown, void> {
     yield* await result as AsyncIterable<unknown>;
@@ -83,7 +87,7 @@ export function proxyOf(session: Session, target: Target, scope?: Scope): object
     switch (name) {
       case TARGET: return target;
       case AS_VALUE: return asValue;
-      case Symbol.asyncIterator: return () => within(() => session.items(target));
+      case Symbol.asyncIterator: return () => within(() => itemsOf(session, target));
       case Symbol.toPrimitive: case "toJSON": return isPath ? asValue : show;
       case "then": return isPath ? then : undefined;
       default: return undefined;

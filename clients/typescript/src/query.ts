@@ -1,5 +1,5 @@
 /** A query as users write it, and as the protocol takes it. */
-import { Is, checkOptions } from "./arguments.js";
+import { Is, check, checkOptions } from "./arguments.js";
 import { BadRequest } from "./errors.js";
 import type { Op } from "./ops.js";
 import { DEEPEST, checkProperties, entriesOf, isPlainObject, kindOf, pack, unpack } from "./wire.js";
@@ -17,6 +17,9 @@ export interface Query {
   /** The `next` of an earlier page. */
   after?: string | null;
 }
+
+/** The slots to group `by`, and under any other name a total. */
+export type Summary = Readonly<Record<string, "count" | readonly string[]>> & { by?: readonly string[] };
 
 export type QueryOptions = Record<string, unknown> & { limit: number };
 
@@ -68,9 +71,13 @@ export function checkFilter(op: unknown): void {
   }
 }
 
-function equality(slot: unknown, value: unknown): unknown[] {
+export function isComparison(value: unknown): boolean {
   const keys = isPlainObject(value) ? Object.keys(value) : [];
-  if (keys.length > 0 && keys.every((key) => OPERATOR.test(key))) {
+  return keys.length > 0 && keys.every((key) => OPERATOR.test(key));
+}
+
+function equality(slot: unknown, value: unknown): unknown[] {
+  if (isComparison(value)) {
     throw new TypeError(`this \`where\` would find the rows whose ${String(slot)} equals a Map; ` +
       "to compare, or if that is meant, write [[slot, operator, value]]");
   }
@@ -106,4 +113,10 @@ export function queryOptions(query: Query, defaultLimit: number): QueryOptions {
     limit: Math.min(limit, Number.MAX_SAFE_INTEGER),
     after: after == null ? null : cursorFrom(after),
   };
+}
+
+export function summaryOptions(summarize: Summary, filter: Pick<Query, "where">): Record<string, unknown> {
+  check("a summary", summarize, Is.object);
+  checkOptions("summarize", filter, { where: Is.anything });
+  return { where: queryOptions(filter, 0).where, summarize };
 }

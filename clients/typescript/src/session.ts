@@ -1,13 +1,14 @@
-/** Ops in and out of transactions, the identity of proxies, and paging. */
+/** Ops in and out of transactions, and the identity of proxies. */
 import { AsyncLocalStorage } from "node:async_hooks";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import { checkFinished } from "./arguments.js";
-import { Conflict, SlotDBError } from "./errors.js";
-import { isSuspect, refuseIfBuiltIn } from "./expressions.js";
+import { Conflict, Denied, SlotDBError } from "./errors.js";
+import { Derived, Exchange, withOrigins, type Moment } from "./exchange.js";
+import { isSuspect, makesQuery, refuseIfBuiltIn } from "./expressions.js";
 import type { Link, Sending } from "./link.js";
 import { numericPlaces, settleSteps } from "./numeric-steps.js";
-import { PAGE_SIZE, Use, writes, type Op } from "./ops.js";
+import { Use, writes, type Op } from "./ops.js";
 import { checkFilter } from "./query.js";
 import { PipelineScope, Scope } from "./scope.js";
 import { Transaction, Unborn } from "./transaction.js";
@@ -28,15 +29,8 @@ export function targetOf(given: unknown): unknown {
 
 export function describe(target: unknown): string {
   if (Array.isArray(target)) return target.map(describe).join(" ");
-  const ref = target instanceof Unborn ? target.ref ?? "new" : target ?? "Lobby";
+  const ref = target instanceof Unborn ? target.ref ?? "new" : target instanceof Derived ? "new" : target ?? "Lobby";
   return ref instanceof Ref ? `#${ref.id}` : String(ref as unknown);
-}
-
-interface CollectionPage {
-  type: string;
-  size: number;
-  items?: unknown[];
-  next: unknown;
 }
 
 type Body<T> = (scope: Scope) => T | PromiseLike<T>;
@@ -49,7 +43,22 @@ export class Session {
   });
   #pausing = 0; // attempts that wait to begin, after a conflict
 
-  constructor(readonly link: Link, private readonly makeProxy: (session: Session, ref: HeldRef | Unborn) => object) {}
+  constructor(readonly exchange: Exchange,
+    private readonly makeProxy: (session: Session, ref: HeldRef | Unborn | Derived) => object) {}
+
+  get link(): Link {
+    return this.exchange.link;
+  }
+
+  /** A session on the same connection that reads that moment. It is no part of this one's transactions. */
+  at(moment: Moment): Session {
+    return new Session(new Exchange(this.link, moment), this.makeProxy);
+  }
+
+  checkPresent(what: string): void {
+    if (this.exchange.moment === undefined) return;
+    throw new TypeError(`${what} cannot read a past moment; use the connection itself`);
+  }
 
   /** Throws, as every request does, if the running code has outlived its transaction. */
   get transaction(): Transaction | undefined {
@@ -90,7 +99,17 @@ export class Session {
   }
 
   async perform(op: Op, use: Use, sending?: Sending): Promise<unknown> {
-    return this.adopt(await this.raw(op, use, sending));
+    if (this.exchange.moment === undefined || !makesQuery(op) || this.transaction !== undefined) {
+      return this.adopt(await this.raw(op, use, sending));
+    }
+    const query = new Derived([op[0], op[1], ...this.snapshot(op.slice(2))]);
+    try {
+      return this.adopt(await this.raw(query.op, use, sending));
+    } catch (error) {
+      if (!(error instanceof Denied)) throw error;
+    }
+    await this.raw(query.op, Use.effect, sending); // throws if the call itself was at fault, and not its new result
+    return this.makeProxy(this, query);
   }
 
   /** A `set` or a `remove` that was written as a statement. It cannot be awaited, so the commit reports its failure. */
@@ -113,7 +132,7 @@ export class Session {
     for (const [index, op] of ops.entries()) {
       if (!this.isSuspect(op)) continue;
       const before = op[1] instanceof Ref ? [] : ops.slice(0, index); // earlier ops may make the receiver
-      const read = (question: Op): Promise<unknown> => this.link.dryRun([...before, question], Use.copy);
+      const read = (question: Op): Promise<unknown> => this.exchange.dryRun([...before, question], Use.copy);
       await refuseIfBuiltIn(op, read).catch((error: unknown) => {
         const failsEarlier = error instanceof SlotDBError && (error.details.op ?? Infinity) < before.length;
         if (!failsEarlier) throw error; // otherwise the `txn` itself will report the error
@@ -131,6 +150,7 @@ export class Session {
     const scope = this.#scope;
     if (scope === undefined || scope.holdsTurn) return steps();
     const { transaction } = scope;
+    if (changes) transaction.writesBegun++;
     return transaction.schedule(changes, () => this.#current.run(new Scope(transaction, scope, true), steps));
   }
 
@@ -161,7 +181,7 @@ export class Session {
     const outer = this.#scope;
     if (outer !== undefined) return this.#nest(outer, body, deadlineMs);
     const started = performance.now();
-    for (let attempts = 1, transaction = new Transaction(this.link); ; attempts++) {
+    for (let attempts = 1, transaction = new Transaction(this.exchange); ; attempts++) {
       try {
         return await this.#attempt(transaction, body);
       } catch (error) {
@@ -180,15 +200,6 @@ export class Session {
     }
   }
 
-  async size(target: unknown): Promise<number> {
-    return (await this.#page(target, { limit: 0 })).size;
-  }
-
-  /** A List's values, or a Map's `[key, value]` pairs. */
-  items(target: unknown): AsyncGenerator<unknown, void> {
-    return this.confinement()(this.#items(target));
-  }
-
   /** Throws at once if the op cannot be sent. */
   #start(given: Op, use: Use, sending: Sending): Promise<unknown> {
     const scope = this.#scope;
@@ -196,9 +207,12 @@ export class Session {
       throw new TypeError("a request inside transact() cannot have a key of its own");
     }
     checkFilter(given);
+    if (scope !== undefined && writes(given) && use !== Use.read) scope.transaction.writesBegun++;
     const places = numericPlaces(given);
     if (places.length === 0 && !this.isSuspect(given)) return this.#send(given, use, sending);
-    const unsettled = this.snapshot(given);
+    const [method, target, ...params] = given;
+    const unsettled: Op = withOrigins(given).length > 1 ? [method, target, ...this.snapshot(params)]
+      : this.snapshot(given);
     return this.inOneTurn(writes(unsettled), async () => {
       const op = await this.settleSteps(unsettled, places);
       if (this.isSuspect(op)) await refuseIfBuiltIn(op, (question) => this.raw(question, Use.live));
@@ -208,7 +222,11 @@ export class Session {
 
   #send(given: Op, use: Use, sending: Sending): Promise<unknown> {
     const scope = this.#scope;
-    if (scope === undefined) return this.link.txn([given], use, sending).then(([raw]) => raw);
+    if (scope === undefined) {
+      const ops = withOrigins(given);
+      const options = ops.length === 1 ? use : { results: [ops.length - 1], ...use };
+      return this.exchange.txn(ops, options, sending).then((results) => results.at(-1));
+    }
     const op = this.snapshot(given);
     if (writes(op) && use !== Use.read) scope.noteWrite();
     const perform = (): Promise<unknown> => scope.transaction.perform(op, use, sending.signal);
@@ -222,28 +240,6 @@ export class Session {
       if (step.done === true) return;
       yield step.value;
     }
-  }
-
-  async *#items(target: unknown): AsyncGenerator<unknown, void> {
-    let options: Record<string, unknown> = { limit: PAGE_SIZE };
-    for (let position = 0; ;) {
-      const { items, next } = await this.#page(target, options);
-      for (const item of items) {
-        const [step, given] = Array.isArray(item) ? item as unknown[] : [position++, item];
-        // An object that the transaction made, which has no id yet.
-        const unnamed = given instanceof Ref && given.id === 0;
-        const value = unnamed ? await this.raw(["get", target, step], Use.live) : given;
-        yield this.adopt(Array.isArray(item) ? [step, value] : value);
-      }
-      if (next === null) return;
-      options = { ...options, after: next };
-    }
-  }
-
-  async #page(target: unknown, options: Record<string, unknown>): Promise<Required<CollectionPage>> {
-    const { items, ...page } = await this.raw(["inspect", target, options], Use.live) as CollectionPage;
-    if (items === undefined) throw new TypeError(`this is a ${page.type}, not a List or a Map`);
-    return { ...page, items };
   }
 
   async #run<T>(scope: Scope, body: Body<T>): Promise<T> {

@@ -10,8 +10,8 @@
  *   is a guess too: see forecast.ts.
  */
 import { BadRequest, Conflict, ConstraintViolated, NotFound, ScriptError, SlotDBError } from "./errors.js";
+import type { Exchange } from "./exchange.js";
 import { Forecast } from "./forecast.js";
-import type { Link } from "./link.js";
 import { Use, writes, type Op } from "./ops.js";
 import { AS_VALUE, HeldRef, Kind, Packed, Ref, ResultOf, mapLeaves, pack, type Destination } from "./wire.js";
 
@@ -41,6 +41,10 @@ function placeOf(...parts: unknown[]): string {
   return pack(...parts).toString("latin1");
 }
 
+function fieldsOf(inspection: unknown, names: readonly string[]): object {
+  return Object.fromEntries(Object.entries(inspection as object).filter(([name]) => names.includes(name)));
+}
+
 export class Transaction {
   /** The attempt takes no more ops. */
   ended = false;
@@ -54,6 +58,8 @@ export class Transaction {
   deadlineMs = Infinity;
   /** Calls of `transact` inside this one that have not returned. */
   nestedUnderWay = 0;
+  /** Counts the ops that may write, as they are asked for. */
+  writesBegun = 0;
   readonly #ops: Op[] = [];
   readonly #packed: Packed[] = []; // the start of the ops, packed once, since every dry run sends it again
   readonly #proven = new Set<number>(); // ops that have succeeded in this attempt
@@ -71,19 +77,20 @@ export class Transaction {
   #nextAudit = 2 * LONG;
 
   constructor(
-    private readonly link: Link, private readonly exact = false, private readonly forecast = new Forecast(link),
+    private readonly exchange: Exchange, private readonly exact = false,
+    private readonly forecast = new Forecast(exchange),
   ) {}
 
   async nextAttempt(): Promise<Transaction> {
-    if (this.wrongGuess === undefined) return new Transaction(this.link, this.exact);
-    if (this.wrongGuess < LONG || this.forecast.givesUp(this.wrongGuess)) return new Transaction(this.link, true);
+    if (this.wrongGuess === undefined) return new Transaction(this.exchange, this.exact);
+    if (this.wrongGuess < LONG || this.forecast.givesUp(this.wrongGuess)) return new Transaction(this.exchange, true);
     try {
       await this.forecast.learn(this.#ops, this.#guesses);
     } catch (error) {
-      if (OUTDATED.some((kind) => error instanceof kind)) return new Transaction(this.link, true);
+      if (OUTDATED.some((kind) => error instanceof kind)) return new Transaction(this.exchange, true);
       throw error;
     }
-    return new Transaction(this.link, false, this.forecast);
+    return new Transaction(this.exchange, false, this.forecast);
   }
 
   /** Reads run side by side until the first action that `changes`. From then on each waits for those before it. */
@@ -106,6 +113,26 @@ export class Transaction {
     return null;
   }
 
+  /** The index of the check of a read, in wire form, that has just been made. */
+  latestCheck(read: Op): number {
+    const place = placeOf(read);
+    let index = this.#ops.length - 1;
+    while (this.#ops[index][0] !== "check" || placeOf(this.#ops[index][1]) !== place) index--;
+    return index;
+  }
+
+  /** Reads a longer page at the place of a page's check, where it does not show the later writes. */
+  async widen(index: number, op: Op, use: Use): Promise<unknown> {
+    if (this.#failure !== undefined) throw this.#failure;
+    const result = await this.exchange.dryRun([...this.#ops.slice(0, index + 1), op], use).catch((error: unknown) => {
+      this.#fail(error, error instanceof SlotDBError && (error.details.op ?? Infinity) <= index);
+      throw error;
+    });
+    this.#ops[index] = ["check", op, op[0] === "inspect" ? fieldsOf(result, LASTING_FIELDS) : result];
+    this.#packed.splice(index);
+    return result;
+  }
+
   /** Makes the commit throw, for a part of the work that is missing or half done. */
   abandon(reason: unknown): void {
     this.#abandoned ??= { reason };
@@ -122,7 +149,8 @@ export class Transaction {
     if (this.#ops.length === 0) return;
     const wanted = this.born.map(({ index }) => index).sort((a, b) => a - b);
     const results = await this.#send({ ...Use.live, results: wanted });
-    for (const unborn of this.born) unborn.ref = new HeldRef(results[unborn.index] as Ref, this.link.addresses);
+    const { addresses } = this.exchange.link;
+    for (const unborn of this.born) unborn.ref = new HeldRef(results[unborn.index] as Ref, addresses);
     for (const action of this.afterCommit) action();
   }
 
@@ -187,8 +215,8 @@ export class Transaction {
     const last = direct ? 0 : this.#ops.length;
     while (this.#packed.length < last) this.#packed.push(new Packed(this.#ops[this.#packed.length]));
     try {
-      if (direct) return (await this.link.txn([op], use, { signal }))[0];
-      return await this.link.dryRun([...this.#packed, op], use, signal);
+      if (direct) return (await this.exchange.txn([op], use, { signal }))[0];
+      return await this.exchange.dryRun([...this.#packed, op], use, signal);
     } catch (error) {
       if (error instanceof NotFound && !changes && (error.details.op ?? last) === last) {
         this.#record(["check", op], direct);
@@ -208,9 +236,7 @@ export class Transaction {
       return result; // the method needs no check, since the result of calling it gets one
     }
     if (op[0] === "inspect") {
-      const fields = use === Use.type ? ["type"] : LASTING_FIELDS;
-      const lasting = Object.entries(result as object).filter(([name]) => fields.includes(name));
-      this.#record(["check", op, Object.fromEntries(lasting)], alone);
+      this.#record(["check", op, fieldsOf(result, use === Use.type ? ["type"] : LASTING_FIELDS)], alone);
       return result;
     }
     let index: number | undefined;
@@ -226,7 +252,7 @@ export class Transaction {
 
   async #send(options: Record<string, unknown>): Promise<unknown[]> {
     try {
-      return await this.link.txn(this.#ops, options);
+      return await this.exchange.txn(this.#ops, options);
     } catch (error) {
       this.#fail(error, true);
       throw error;

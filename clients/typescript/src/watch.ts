@@ -20,6 +20,7 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
 
   constructor(session: Session, given: Op) {
     session.checkOutsideTransaction("a watch");
+    session.checkPresent("a watch");
     checkFilter(given);
     const op = session.snapshot(given);
     this.#session = session;

@@ -1,6 +1,7 @@
 /** Takes a Queue's jobs, and acknowledges each when its handler has run to its end. */
 import { Is, check, checkFinished, checkOptions, timerMs } from "./arguments.js";
 import { Conflict } from "./errors.js";
+import { JobCalls } from "./job-calls.js";
 import { Job, type Taken } from "./job.js";
 import { unlessAborted } from "./link.js";
 import { LONG_POLL_MS, Use } from "./ops.js";
@@ -20,7 +21,7 @@ export interface WorkOptions {
   idleMs?: number;
   /** Ends the work after the job in hand. */
   signal?: AbortSignal;
-  /** Hears of a handler that threw, and of a lease that was lost. By default they go to standard error. */
+  /** Hears of a handler or call that failed, and of a lost lease. By default they go to standard error. */
   onError?: (error: unknown, job: Job) => unknown;
 }
 
@@ -43,6 +44,7 @@ export async function work(session: Session, queue: unknown, handler: (job: Job)
   const { leaseMs = LEASE_MS, idleMs, signal, onError = reportJobError } = checkOptions("work", options,
     { leaseMs: Is.period, idleMs: Is.duration, signal: Is.signal, onError: Is.function });
   session.checkOutsideTransaction("work()");
+  session.checkPresent("work()");
   let done = 0;
   while (signal?.aborted !== true) {
     const job = await take(session, queue, { leaseMs, waitMs: idleMs ?? LONG_POLL_MS, signal });
@@ -67,7 +69,7 @@ async function handle(job: Job, handler: (job: Job) => unknown,
   }, timerMs(leaseMs / 3));
   let result: unknown;
   try {
-    result = await handler(job);
+    result = await JobCalls.run(() => handler(job));
   } catch (error) {
     return { error };
   } finally {
