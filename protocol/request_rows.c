@@ -188,6 +188,7 @@ const RequestRow request_rows[REQUEST_COUNT] = {
                        .example = "[1]"},
     [REQUEST_CLASSES] = {.name = "classes",
                          .role = ROLE_READ,
+                         .is_op = true,
                          .help = "The classes, with their slots, indexes and numbers of instances.",
                          .example = "[]"},
     [REQUEST_TASKS] = {.name = "tasks",

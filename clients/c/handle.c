@@ -131,6 +131,22 @@ void slotdb_set_retry(Slotdb *db, unsigned retry_ms) {
     db->retry_ms = retry_ms;
 }
 
+SlotdbStatus slotdb_set_moment(Slotdb *db, SlotdbValue when) {
+    int64_t seconds;
+    uint32_t nanoseconds;
+    if (slotdb_read_date(&when, &seconds, &nanoseconds))
+        db->moment = slotdb_date(&db->moment_room, seconds, nanoseconds);
+    else if (slotdb_is_nil(&when) || when.type == MSGPACK_OBJECT_POSITIVE_INTEGER)
+        db->moment = when;
+    else
+        return handle_fail(db, SLOTDB_BAD_REQUEST, "a moment is a commit's number, a date or nil");
+    return SLOTDB_OK;
+}
+
+void slotdb_set_read_budget(Slotdb *db, unsigned budget_ms) {
+    db->read_budget_ms = budget_ms;
+}
+
 void slotdb_listen(Slotdb *db, SlotdbListener *listener, void *context) {
     db->listener = listener;
     db->listener_context = context;

@@ -36,7 +36,9 @@ struct Slotdb {
     char *connected; /* the address of the last connection */
     char *user, *password;
     bool stale;
-    unsigned timeout_ms, retry_ms;
+    unsigned timeout_ms, retry_ms, read_budget_ms;
+    SlotdbValue moment; /* nil for the present; a date points into `moment_room` */
+    SlotdbRoom moment_room;
     SlotdbListener *listener;
     void *listener_context;
 
@@ -73,6 +75,9 @@ SlotdbStatus handle_open(Slotdb *db, Deadline deadline);
 
 /* Whether any part of the value was built with a size that MessagePack cannot state. */
 bool value_is_oversized(const SlotdbValue *value);
+
+/* Whether the request would not read the handle's moment, if that is in the past. */
+bool request_misses_moment(const Slotdb *db, const char *method);
 
 /* Packs a request, with an idempotency key if it writes and may be retried. The caller frees the result. NULL
  * if it cannot be packed. */

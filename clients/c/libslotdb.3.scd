@@ -40,6 +40,14 @@ one apart, and all accept NULL.
 *slotdb_start* queues a request and gives its id, and *slotdb_finish* waits for
 that reply. Any number of requests may be open. *slotdb_cancel* stops one.
 
+## One moment
+
+Pages of *slotdb_query* or *slotdb_inspect* may each see another state. To read
+them all at one moment, pass the result of *slotdb_snapshot* to
+*slotdb_set_moment*. Afterwards set the moment to nil, and call
+*slotdb_release*. A moment may also be an earlier commit, or a date.
+*slotdb_set_read_budget* gives long reads more time.
+
 ## Waiting
 
 A call waits for ever unless *slotdb_set_timeout* says otherwise.

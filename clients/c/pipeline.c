@@ -266,6 +266,8 @@ SlotdbStatus slotdb_connect(Slotdb *db) {
 SlotdbStatus slotdb_start(Slotdb *db, const char *method, SlotdbValue params, uint32_t *id) {
     if (params.type != MSGPACK_OBJECT_ARRAY && params.type != MSGPACK_OBJECT_NIL)
         return handle_fail(db, SLOTDB_BAD_REQUEST, "the params of %s must be a list", method);
+    if (request_misses_moment(db, method))
+        return handle_fail(db, SLOTDB_BAD_REQUEST, "%s cannot read a past moment", method);
     /* Notice a closed connection before sending. Otherwise a write would fail with an unknown outcome, though
      * no server ever saw it. */
     if (!db->unanswered && monotonic_ms() - db->channel.active_at_ms > IDLE_CHECK_MS) {

@@ -155,6 +155,15 @@ void slotdb_set_timeout(Slotdb *db, unsigned timeout_ms);
  * effect only once. */
 void slotdb_set_retry(Slotdb *db, unsigned retry_ms);
 
+/* Makes the requests that are started from now on read one moment: a commit's number, such as that of a
+ * snapshot, or a date. They cannot write, and a request that is no op of a `txn` is refused if it is about
+ * the data. Nil goes back to the present. */
+SlotdbStatus slotdb_set_moment(Slotdb *db, SlotdbValue when);
+
+/* Gives each long read from now on this much time, which needs the role admin. With 0, the server's default.
+ */
+void slotdb_set_read_budget(Slotdb *db, unsigned budget_ms);
+
 /* Makes the call that is waiting, or else the next one to wait, give SLOTDB_INTERRUPTED. It is the one
  * function that a signal handler or another thread may call. */
 void slotdb_interrupt(Slotdb *db);

@@ -59,6 +59,12 @@ struct Cli {
     const char *data;    /* --data, or NULL */
     const char *address; /* --connect or its default; with --data, the private server's once it runs */
 
+    SlotdbValue as_of; /* --as-of, or nil */
+    SlotdbRoom as_of_room;
+    int64_t read_budget_ms; /* --read-budget-ms, or 0 */
+    bool holds_snapshot;
+    int64_t snapshot;
+
     bool may_make_database, has_made_database;
     bool skips_review_note; /* set before connecting, by a command that shows the findings itself */
 
@@ -106,6 +112,13 @@ SlotdbStatus cli_try(Cli *cli, const char *method, SlotdbValue params, SlotdbVal
 
 /* Reports the last failure of `cli->db`, with its stack. Returns false. */
 bool cli_report(Cli *cli);
+
+/* Reads --as-of and --read-budget-ms, which every connection then follows. */
+bool cli_read_moment_options(Cli *cli);
+
+/* Makes the requests from now until cli_release_moment read one moment, as the pages of a loop must. */
+bool cli_hold_moment(Cli *cli);
+void cli_release_moment(Cli *cli);
 
 /* Set by Ctrl-C and SIGTERM once connected, for a command's long loops. */
 extern volatile sig_atomic_t cli_interrupted;

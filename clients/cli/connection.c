@@ -76,6 +76,8 @@ Slotdb *cli_open_connection(Cli *cli) {
     if (!status && cli->password) status = slotdb_set_login(db, user, cli->password);
     if (!status) status = slotdb_connect(db);
     if (!status && cli_option(cli, "stale")) status = slotdb_stale(db, true);
+    if (!status) status = slotdb_set_moment(db, cli->as_of);
+    slotdb_set_read_budget(db, (unsigned)cli->read_budget_ms);
     if (!status) return db;
     cli_fail("%s", slotdb_message(db));
     if (status == SLOTDB_CONNECTION && !cli->data)

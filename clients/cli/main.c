@@ -29,12 +29,15 @@ static bool run(Cli *cli) {
     if ((cli->data && !*cli->data) || (cli->address && !*cli->address))
         return cli_misuse(cli, "--%s is empty", cli->data ? "data" : "connect");
     if (!cli->data && cli_option(cli, "budget-ms"))
-        return cli_misuse(cli, "--budget-ms goes with --data; a running server has its own");
+        return cli_misuse(cli, "--budget-ms goes with --data; a running server has its own, which "
+                               "--read-budget-ms raises for reads");
     if (!cli_number_option(cli, "budget-ms", 0, INT64_MAX, &(int64_t){0}) ||
         (cli->data && !cli_refuse_options(cli, "is for a running server, not for --data",
                                           (const char *const[]){"tls-ca", "stale", NULL})))
         return false;
-    cli->may_make_database = command->makes_database && !cli_option(cli, "dry-run");
+    if (!cli_read_moment_options(cli)) return false;
+    cli->may_make_database =
+        command->makes_database && !cli_option(cli, "as-of") && !cli_option(cli, "dry-run");
     if (!cli->address) cli->address = getenv("SLOTDB_ADDRESS");
     if (!cli->address || !*cli->address) cli->address = WIRE_DEFAULT_ADDRESS;
     /* A user who gives --tls-ca believes that the connection is encrypted. */

@@ -32,6 +32,7 @@ cli_sources = files(
   'import/spellings.c',
   'json_value.c',
   'memory.c',
+  'moment.c',
   'print/progress.c',
   'print/report.c',
   'print/show.c',

@@ -31,7 +31,7 @@ typedef struct {
 } Exchange;
 
 /* These requests would change the state of a pooled connection, which later requests reuse. */
-static const char *const refused_methods[] = {"auth", "stale", "watch"};
+static const char *const refused_methods[] = {"auth", "snapshot", "stale", "watch"};
 
 static void give_back(Gateway *gateway, Slotdb *db) {
     pthread_mutex_lock(&gateway->lock);

@@ -106,7 +106,7 @@ static void print_continuation(const SlotdbValue *next, int64_t index) {
     puts("'");
 }
 
-bool inspect_path(Cli *cli, const char *path, int64_t limit, const char *after, bool all_pages) {
+static bool print_pages(Cli *cli, const char *path, int64_t limit, const char *after, bool all_pages) {
     AUTO_ZONE msgpack_zone *zone = zone_new();
     SlotdbValue target, cursor = slotdb_nil();
     int64_t index = 0;
@@ -133,6 +133,12 @@ bool inspect_path(Cli *cli, const char *path, int64_t limit, const char *after, 
     return true;
 }
 
+bool inspect_path(Cli *cli, const char *path, int64_t limit, const char *after, bool all_pages) {
+    bool printed = (!all_pages || cli_hold_moment(cli)) && print_pages(cli, path, limit, after, all_pages);
+    cli_release_moment(cli);
+    return printed;
+}
+
 static bool run_inspect(Cli *cli) {
     int64_t limit = 0;
     return cli_number_option(cli, "limit", 1, INT32_MAX, &limit) &&
@@ -150,7 +156,7 @@ const Command command_inspect = {
     .example = "slotdb inspect accounts/a:17\nslotdb inspect @42 --limit 10",
     .options = (const CliOption[]){{"limit", "N", "slots or items on a page (100)"},
                                    {"after", "CURSOR", "go on where a page ended; with --json, its `next`"},
-                                   {"all", NULL, "every page"},
+                                   {"all", NULL, "every page, all of one moment"},
                                    {0}},
     .max_operands = 1,
     .run = run_inspect,

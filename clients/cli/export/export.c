@@ -200,7 +200,7 @@ static bool run_export(Cli *cli) {
         return cli_misuse(cli, "--raw is for CSV and TSV; JSON has no apostrophes to leave out");
 
     AUTO_ZONE msgpack_zone *zone = zone_new();
-    if (!class_info_read(cli, export.class_name, zone, &export.info)) return false;
+    if (!cli_hold_moment(cli) || !class_info_read(cli, export.class_name, zone, &export.info)) return false;
     if (!export.info.exists) return cli_fail("there is no class %s", export.class_name);
     export.entries = zone_array(zone, export.info.slot_count, sizeof *export.entries);
     export.columns = zone_array(zone, export.info.slot_count, sizeof *export.columns);
@@ -225,8 +225,7 @@ const Command command_export = {
         "Instances of subclasses are included, with the slots of this class. In CSV and TSV, text that a "
         "spreadsheet would run as a formula gets an apostrophe before it, which import takes off. Whatever "
         "import would not give back as it was is named on standard error, with the format that keeps it.\n\n"
-        "The rows are read a page at a time, so they may show writes made meanwhile. For one moment of "
-        "the whole database, use backup or dump.",
+        "All the rows are of one moment, whatever is written meanwhile.",
     .example = "slotdb export --class Person > people.csv\nslotdb export --class Order --output orders.jsonl",
     .options = (const CliOption[]){{"class", "NAME", "the class to export"},
                                    {"format", "FORMAT", "csv (the default), tsv, json or jsonl"},

@@ -221,6 +221,12 @@ static void print_node(ShownTree *tree, const SlotdbValue *value, const SlotdbVa
     tree->ancestors[depth] = id;
     int64_t limit = depth ? NESTED_ITEMS : tree->is_terminal ? TOP_ITEMS : PAGE_ITEMS;
     AUTO_RESULT SlotdbValue *page = looks_inside ? inspect_new(tree->cli, value, NULL, limit) : NULL;
+    /* The pages of a long collection must all show one moment, so the first is read again. */
+    if (!depth && !tree->is_terminal && !slotdb_is_nil(slotdb_field(page, "next"))) {
+        slotdb_value_free(page);
+        page = cli_hold_moment(tree->cli) ? inspect_new(tree->cli, value, NULL, limit) : NULL;
+        tree->cli->has_cut_results |= !page;
+    }
     if (page) {
         print_object(tree, value, page, depth, used);
         return;
@@ -341,4 +347,5 @@ void show_value(Cli *cli, const SlotdbValue *value) {
     if (rows) value = rows;
     if (!print_list_as_table(&tree, value, slotdb_count(rows) > TOP_ITEMS))
         print_node(&tree, value, NULL, 0, 0);
+    cli_release_moment(cli);
 }
