@@ -277,7 +277,12 @@ static bool outlasts_updates(Vm *vm, const Tuple *run) {
     const Tuple *rows = tuple_part(vm, run, RUN_ROWS);
     for (size_t i = 0; i < tuple_count(rows); i++)
         if (!value_is_id(tuple_held(rows, i))) return false;
-    return goal == GOAL_LIST || goal == GOAL_FIRST || goal == GOAL_COUNT || goal == GOAL_SUM;
+    Tuple *row_set = goal == GOAL_VISIT ? tuple_part(vm, run, RUN_RESULT) : NULL;
+    List *pairs = row_set ? value_cell(tuple_held(row_set, 0)) : NULL;
+    for (size_t i = 0; pairs && i < list_size(pairs); i += 2)
+        if (!value_is_fixnum(list_at(vm, pairs, i))) return false;
+    return goal == GOAL_LIST || goal == GOAL_VISIT || goal == GOAL_FIRST || goal == GOAL_COUNT ||
+           goal == GOAL_SUM || goal == GOAL_AVERAGE;
 }
 
 static Value query_step(Vm *vm, Frame *frame, Value result) {

@@ -200,7 +200,8 @@ def test_a_class_in_mid_migration_is_read_and_deleted_from(cramped):
         cramped.keyed("Item find(n := wanted) delete; nil", wanted=n)
     assert cramped.db.eval("Item instances size") == 3990
     assert cramped.keyed("Item where(note size == 250 and n % 1000 == 989) map(item, item delete) size") == 4
-    assert cramped.db.eval("Item where(note size == 250) size") == 3986
+    cramped.keyed("Item where(note size == 250 and n % 1000 == 988) foreach(delete); nil")
+    assert cramped.db.eval("Item where(note size == 250) size") == 3982
     cramped.server.slotdb("check")
 
 

@@ -121,7 +121,8 @@ static void a_failed_read_does_not_make_the_collector_count_pieces_as_objects(vo
     Error error;
     assert_int_equal(store_sweep_wait(engine->store, &error), STATUS_OK);
     disk->find = fail_to_read;
-    (void)garbage_work(engine->garbage, engine_now_ms(engine) + 1);
+    while (garbage_stats(engine->garbage)->collections == collections)
+        (void)garbage_work(engine->garbage, engine_now_ms(engine) + 1);
     disk->find = sound.find;
     assert_int_equal(garbage_stats(engine->garbage)->outcome.status, ERR_STORAGE);
     rig_call(rig, "gc", "[{'grace': 0}]");
