@@ -56,6 +56,7 @@ Progress reading_advance(Reading *reading, Request *request) {
         footprint_descend(&reading->reads, vm);
         vm->reads = &reading->observer; /* packing an exception reads more */
     }
+    if (vm_faulted(vm)) progress = PROGRESS_FAILED;
     reading->is_volatile = vm->volatile_reads != reading->volatile_reads;
     reading->is_unreadable = request->error.status == ERR_STORAGE || vm->fault.status == ERR_STORAGE;
     return heed_migration(reading, request, progress);

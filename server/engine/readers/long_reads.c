@@ -193,7 +193,8 @@ static void unwind(Request *request) {
 }
 
 static bool may_unwind(const Request *request) {
-    return may_leave(request) || (request->run.leaves_by_itself && request_has_begun(request));
+    return may_leave(request) ||
+           (request->run.leaves_by_itself && !request->run.is_committing && request_has_begun(request));
 }
 
 void request_unwind_if_long(Request *request) {
