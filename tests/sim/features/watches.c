@@ -283,7 +283,8 @@ static const char setup[] =
     "  if(ticket, ticket changeClass(class), tickets atPut(at, ticket = class make));"
     "  ticket org = orgName(number); ticket rank = newRank; ranks atPut(orgName(at), newRank));"
     "addStrangers := method(count, count repeat(list(Ticket, Urgent) foreach(make(org := orgName(0) .. '+', "
-    "rank := 1))); nil)";
+    "rank := 1))); nil);"
+    "addStrangers(24)";
 
 const Feature watches_feature = {.name = "watches",
                                  .weight = 50,
