@@ -160,7 +160,8 @@ def scans(session: Session) -> str:
 
     say("  Writes beside a report")
     reports: list[float] = []
-    beside, alone = session.interleave([lambda: sales.write_beside_reports(reports), sales.write], min(session.rounds, 3))
+    beside, alone = session.interleave([lambda: sales.write_beside_reports(reports), sales.write],
+                                       min(session.rounds, 3))
     rates, rates_alone = ([figures.per_second for figures in rounds] for rounds in (beside, alone))
     worst_ms = max(figures.worst_ms for figures in beside)
 
@@ -169,7 +170,8 @@ def scans(session: Session) -> str:
                 against(median_ratio(ours, theirs), most=1.5)]
 
     return "\n".join([
-        table([f"{sales.count:,} rows", "Warm, ms", "SQLite", "Ratio (goal)", "After a start, ms", "SQLite", "Ratio (goal)"],
+        table([f"{sales.count:,} rows", "Warm, ms", "SQLite", "Ratio (goal)",
+               "After a start, ms", "SQLite", "Ratio (goal)"],
               [[question.name, *cells(*times), *cells(*first_times)]
                for question, times, first_times in zip(QUESTIONS, warm, cold)]),
         table(["", "Measured", "Beside", "", "Ratio (goal)"], [

@@ -75,7 +75,8 @@ def test_damage_fails_a_scan(server, sales, loses_page):
     whole = table.read_bytes()
     assert whole.count(b"\xa6victim") == 1
     at = whole.index(b"\xa6victim") // 4096 * 4096 + 16
-    table.write_bytes(whole[:at] + bytes(4080) + whole[at + 4080:] if loses_page else whole.replace(b"victim", b"Victim"))
+    zeroed = whole[:at] + bytes(4080) + whole[at + 4080:]
+    table.write_bytes(zeroed if loses_page else whole.replace(b"victim", b"Victim"))
     db = server.start().connect()
     assert db.fails("eval", SUM).code == "storage"
     assert db.fails("txn", [["eval", SUM]], {"asOf": db.call("snapshot")}).code == "storage"
