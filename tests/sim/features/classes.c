@@ -60,6 +60,52 @@ static void renumbered(Call *call) {
     *from = (Row){0};
 }
 
+/* No index serves this scan. */
+#define SUMMARY                                                                                              \
+    "Row where(k + 0 >= %d) summarize(by(v), n := count, ids := sum(id), top := max(k)) map(g, list(g "      \
+    "at('v'), g at('n'), g at('ids'), g at('top')))"
+
+enum { RAISED_EVERY = 7 };
+
+/* What SUMMARY gives for a k of at least `a`. With `d`, the transaction has raised k by 100 in the rows whose
+ * id leaves the remainder `b`. */
+static json_t *summary(Args args) {
+    json_t *groups = json_array();
+    for (int v = 0; v < VALUES; v++) {
+        int count = 0, ids = 0, greatest = 0;
+        for (int id = 0; id < ROWS; id++) {
+            const Row *row = &model.rows[id];
+            int k = row->k + (args.d && id % RAISED_EVERY == args.b ? 100 : 0);
+            if (!row->exists || row->v != v || k < args.a) continue;
+            count++;
+            ids += id;
+            if (k > greatest) greatest = k;
+        }
+        if (count > 0) json_array_append_new(groups, json_pack("[iiii]", v, count, ids, greatest));
+    }
+    return groups;
+}
+
+static void summarized(Call *call) {
+    expect_result(call, summary(call->args));
+}
+
+static void summarize(int least, int raised, bool writes) {
+    ask_io(summarized, ARGS(least, raised, 0, writes), "eval",
+           "rows := Row where(id %% %d == %d) asList; rows foreach(r, r k = r k + 100);"
+           "groups := " SUMMARY "; rows foreach(r, r k = r k - 100); groups",
+           RAISED_EVERY, writes ? raised : -1, least);
+}
+
+/* The ids of the three rows with the greatest k, and among equals the greatest id. */
+static void ranked(Call *call) {
+    json_t *ids = json_array();
+    for (int place = VALUES * ROWS - 1; place >= 0 && json_array_size(ids) < 3; place--)
+        if (model.rows[place % ROWS].exists && model.rows[place % ROWS].k == place / ROWS)
+            json_array_append_new(ids, json_integer(place % ROWS));
+    expect_result(call, ids);
+}
+
 static void defined(Call *call) {
     if (call->args.a < model.steps) {
         expect_error(call, "exception");
@@ -71,6 +117,7 @@ static void defined(Call *call) {
         for (Row *row = model.rows; row < model.rows + ROWS; row++)
             if (row->exists) row->k = (int16_t)((row->k * 3 + model.steps) % VALUES);
     }
+    if (call->args.b) expect_result(call, summary(ARGS(0)));
 }
 
 static void define(void) {
@@ -80,9 +127,13 @@ static void define(void) {
     char text[STEPS_MAX * 80] = "", *end = text;
     for (int i = 1; i <= steps; i++)
         end += sprintf(end, "; migrate(%d, method(old, k = (old k * 3 + %d) %% %d))", i, i, VALUES);
-    ask_io(defined, ARGS(steps), "exec",
-           "Class define('Row', %s slot('id'); slot('k'); slot('v'); uniqueIndex('id') %s); nil",
-           indexes[below(COUNT_OF(indexes))], text);
+    /* The background pass is quick, so only the definition's own transaction is sure to meet old rows. */
+    bool scans = one_in(3);
+    char result[sizeof SUMMARY] = "nil";
+    if (scans) (void)sprintf(result, SUMMARY, 0);
+    ask_io(defined, ARGS(steps, scans), "exec",
+           "Class define('Row', %s slot('id'); slot('k'); slot('v'); uniqueIndex('id') %s); %s",
+           indexes[below(COUNT_OF(indexes))], text, result);
 }
 
 /* The ids of the rows whose k is from `a` to `b`, and whose v is at least `c`. */
@@ -111,51 +162,6 @@ static void queried(Call *call) {
         json_array_append(ids, json_object_get(json_array_get(rows, i), "id"));
     EXPECT_OF(call, json_equal(ids, scan(call->args)), "the model has other rows");
 }
-
-/* ---- Scans: no index serves these ---- */
-
-/* For each v: how many rows have it and a k of at least `a`, and the sum of their ids and the greatest k.
- * With `d`, the transaction first raised the k of the row `b` by 100, and afterwards lowered it again. */
-static json_t *summary(Args args) {
-    json_t *groups = json_array();
-    for (int v = 0; v < VALUES; v++) {
-        int count = 0, ids = 0, greatest = 0;
-        for (int id = 0; id < ROWS; id++) {
-            const Row *row = &model.rows[id];
-            int k = row->k + (args.d && id == args.b ? 100 : 0);
-            if (!row->exists || row->v != v || k < args.a) continue;
-            count++;
-            ids += id;
-            if (k > greatest) greatest = k;
-        }
-        if (count > 0) json_array_append_new(groups, json_pack("[iiii]", v, count, ids, greatest));
-    }
-    return groups;
-}
-
-static void summarized(Call *call) {
-    expect_result(call, summary(call->args));
-}
-
-static void summarize(int least, int raised, bool writes) {
-    ask_io(summarized, ARGS(least, raised, 0, writes), "eval",
-           "rows := rowsWith(%d); rows foreach(r, r k = r k + 100);"
-           "groups := Row where(k + 0 >= %d) summarize(by(v), n := count, ids := sum(id), top := max(k));"
-           "rows foreach(r, r k = r k - 100); groups map(g, list(g at('v'), g at('n'), g at('ids'), g "
-           "at('top')))",
-           writes ? raised : -1, least);
-}
-
-/* The ids of the three rows with the greatest k, and among equals the greatest id. */
-static void ranked(Call *call) {
-    json_t *ids = json_array();
-    for (int place = VALUES * ROWS - 1; place >= 0 && json_array_size(ids) < 3; place--)
-        if (model.rows[place % ROWS].exists && model.rows[place % ROWS].k == place / ROWS)
-            json_array_append_new(ids, json_integer(place % ROWS));
-    expect_result(call, ids);
-}
-
-/* ---- Steps ---- */
 
 static void step(void) {
     int count = between(1, one_in(3) ? 40 : 2), id = between(0, ROWS - count), other = between(0, ROWS - 1);
@@ -188,8 +194,8 @@ static void step(void) {
         break;
     case 11: ask_io(counted, ARGS(0, VALUES, v), "eval", "Row where(v >= %d) count", v); break;
     case 12: ask(expect_success, ARGS(0), "classes", "[]"); break;
-    case 13: summarize(k, id, false); break;
-    case 14: summarize(k, id, true); break;
+    case 13: summarize(k, 0, false); break;
+    case 14: summarize(k, id % RAISED_EVERY, true); break;
     case 15:
         ask_io(ranked, ARGS(0), "eval", "Row orderBy(k * 1000 + id) descending limit(3) map(r, r id)");
         break;
