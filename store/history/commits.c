@@ -119,7 +119,7 @@ typedef struct {
 } Search;
 
 static Status probe(Search *search, uint64_t commit, Error *error) {
-    uint64_t time_us;
+    uint64_t time_us = 0;
     bool is_later = false;
     if (history_time_us(search->reader, commit, &time_us, error) ||
         (time_us && search->test(search->context, commit, time_us, &is_later, error)))
