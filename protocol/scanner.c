@@ -28,21 +28,6 @@ static inline ScanResult take_token(ScanCounts *counts, uint64_t *closes_at, Sca
     return counts->bytes + counts->awaited > limits.bytes ? SCAN_TOO_LARGE : result;
 }
 
-/* Far from the limit on bytes, passes the awaited values that are short and whole. Gives their bytes. */
-static inline size_t pass_short_values(ScanCounts *counts, uint64_t most_bytes, const uint8_t *data,
-                                       size_t size) {
-    /* Each awaited value takes a byte at least, so the limit holds for any of these bytes. */
-    uint64_t promised = counts->bytes + counts->awaited;
-    if (promised > most_bytes || size > most_bytes - promised) return 0;
-    size_t at = 0;
-    for (size_t length; counts->awaited > 0 && at < size && (length = packed_short_size(data[at])) > 0 &&
-                        length <= size - at;
-         at += length)
-        counts->awaited--;
-    counts->bytes += at;
-    return at;
-}
-
 ScanResult scanner_scan(Scanner *scanner, const ScanLimits *limits, const char *data, size_t size,
                         size_t *used) {
     ScanCounts counts = scanner->counts;
@@ -57,7 +42,6 @@ ScanResult scanner_scan(Scanner *scanner, const ScanLimits *limits, const char *
         }
         at += counts.payload;
         counts.payload = 0;
-        at += pass_short_values(&counts, most.bytes, (const uint8_t *)data + at, size - at);
         if (counts.awaited == 0 && counts.bytes > 0) {
             counts = (ScanCounts){0};
             scanner->refused = false;

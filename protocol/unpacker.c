@@ -1,5 +1,6 @@
 #include "protocol/unpacker.h"
 
+#include "core/base/byte_order.h"
 #include "core/base/huge_pages.h"
 #include "core/base/msgpack_walk.h"
 
@@ -7,6 +8,9 @@
 
 enum {
     FIXMAP = 0x80,
+    FIXARRAY = 0x90,
+    FIXARRAY_MOST = 15,
+    FIXSTR = 0xa0,
     NIL = 0xc0,
     BOOL_TRUE = 0xc3,
     BIN_8 = 0xc4,
@@ -26,6 +30,7 @@ _Static_assert(sizeof(msgpack_object_kv) == 2 * sizeof(msgpack_object),
                "a map's entries fill as an array's items do");
 
 static inline uint64_t read_number(const uint8_t *body, size_t size) {
+    if (size == sizeof(uint32_t)) return load_be32((const char *)body);
     uint64_t number = 0;
     for (size_t i = 0; i < size; i++) number = number << 8 | body[i];
     return number;
@@ -42,16 +47,6 @@ static void set_float(msgpack_object *object, uint64_t bits, size_t size) {
     memcpy(&object->via.f64, &bits, sizeof bits);
     if (size == sizeof narrow) object->via.f64 = narrow;
     object->type = size == sizeof narrow ? MSGPACK_OBJECT_FLOAT32 : MSGPACK_OBJECT_FLOAT64;
-}
-
-/* For a token that packed_short_size knows. */
-static inline void set_short(msgpack_object *object, const uint8_t *token) {
-    if (*token < FIXMAP) {
-        set_integer(object, *token, false);
-        return;
-    }
-    object->type = MSGPACK_OBJECT_STR;
-    object->via.str = (msgpack_object_str){(uint32_t)packed_short_size(*token) - 1, (const char *)token + 1};
 }
 
 static inline void set_scalar(msgpack_object *object, uint8_t first, const uint8_t *body, uint32_t size) {
@@ -95,40 +90,50 @@ static inline msgpack_object *set_container(msgpack_object *object, PackedToken 
 
 UnpackResult unpacker_run(Unpacker *unpacker, msgpack_zone *zone, size_t most) {
     const uint8_t *at = (const uint8_t *)unpacker->rest.data, *end = at + unpacker->rest.size;
-    size_t depth = unpacker->depth;
-    Unfilled places = unpacker->open[depth];
+    Unfilled *open = &unpacker->open[unpacker->depth];
+    msgpack_object *next = open->next;
     for (; most > 0; most--) {
-        if (at == end) return UNPACK_MALFORMED;
+        if (UNLIKELY(at == end)) return UNPACK_MALFORMED;
         uint8_t first = *at;
-        msgpack_object *object = places.next++;
-        size_t short_size = packed_short_size(first);
-        PackedToken token;
-        if (short_size > 0 && short_size <= (size_t)(end - at)) {
-            set_short(object, at);
-            at += short_size;
-        } else if (!packed_token_read(at, (size_t)(end - at), &token)) {
+        msgpack_object *object = next++;
+        /* Short texts, small integers and short arrays are most tokens, and skip the general reading. */
+        PackedToken token = {PACKED_ARRAY, 1, (uint8_t)(first - FIXARRAY)};
+        if (first >= FIXSTR && first < NIL) {
+            size_t size = (size_t)first - FIXSTR;
+            if (UNLIKELY(size >= (size_t)(end - at))) return UNPACK_MALFORMED;
+            object->type = MSGPACK_OBJECT_STR;
+            object->via.str.size = (uint32_t)size;
+            object->via.str.ptr = (const char *)at + 1;
+            at += 1 + size;
+        } else if (first < FIXMAP) {
+            set_integer(object, *at++, false);
+        } else if (token.length > FIXARRAY_MOST && !packed_token_read(at, (size_t)(end - at), &token)) {
             return UNPACK_MALFORMED;
         } else if (token.kind == PACKED_SCALAR) {
             at += token.header_bytes;
-            if (token.length > (size_t)(end - at)) return UNPACK_MALFORMED;
+            if (UNLIKELY(token.length > (size_t)(end - at))) return UNPACK_MALFORMED;
             set_scalar(object, first, at, (uint32_t)token.length);
             at += token.length;
         } else {
             at += token.header_bytes;
             uint64_t count = packed_token_items(token);
-            if (token.kind == PACKED_INVALID || count > (size_t)(end - at) || depth == SCAN_MAX_DEPTH)
+            if (UNLIKELY(token.kind == PACKED_INVALID || count > (size_t)(end - at) ||
+                         open == &unpacker->open[SCAN_MAX_DEPTH]))
                 return UNPACK_MALFORMED;
             msgpack_object *items = set_container(object, token, zone);
-            if (count > 0 && !items) return UNPACK_NO_MEMORY;
             if (count > 0) {
-                unpacker->open[depth++] = places;
-                places = (Unfilled){items, items + count};
+                if (UNLIKELY(!items)) return UNPACK_NO_MEMORY;
+                open->next = next;
+                (++open)->end = items + count;
+                next = items;
+                continue;
             }
         }
-        for (; places.next == places.end; places = unpacker->open[--depth])
-            if (depth == 0) return UNPACK_DONE;
+        for (; next == open->end; next = (--open)->next)
+            if (open == unpacker->open) return UNPACK_DONE;
     }
+    open->next = next;
+    unpacker->depth = (size_t)(open - unpacker->open);
     unpacker->rest = (Bytes){(const char *)at, (size_t)(end - at)};
-    unpacker->open[unpacker->depth = depth] = places;
     return UNPACK_MORE;
 }

@@ -76,11 +76,6 @@ static inline bool packed_token_read(const uint8_t *at, size_t available, Packed
     return true;
 }
 
-/* A shortcut for the commonest tokens: the size of a small integer from 0 or of a short text, else 0. */
-static inline size_t packed_short_size(uint8_t first) {
-    return first >> 5 == 0xa0 >> 5 ? 1 + (first & 0x1fU) : first < 0x80;
-}
-
 static inline uint64_t packed_token_bytes(PackedToken token) {
     return token.header_bytes + (token.kind == PACKED_SCALAR ? token.length : 0);
 }
@@ -92,7 +87,6 @@ static inline uint64_t packed_token_items(PackedToken token) {
 
 /* The size of the token at `at`, which is above `available` if the token is cut short. */
 static inline size_t packed_token_size(const uint8_t *at, size_t available) {
-    if (packed_short_size(*at)) return packed_short_size(*at);
     PackedToken token;
     return packed_token_read(at, available, &token) ? packed_token_bytes(token) : available + 1;
 }
