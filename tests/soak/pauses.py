@@ -1,4 +1,4 @@
-"""Measures how long `ping` waits behind large requests, and behind each built-in method of a large text, vector, list or map.
+"""Measures how long `ping` waits behind large requests, and behind each built-in method of a large collection or text.
 
     PYTHONPATH=tests python3 tests/soak/pauses.py [PATTERN]
 
@@ -43,8 +43,10 @@ SCRIPTS = [
 ]
 
 ROW = 'Class define("Row", slot("n"); slot("text"); %s); nil'
-ROWS = [ROW % 'index("n")'] + [f"for(i, 1, 50000, Row make(n := i * 7 + {part}, text := i asString)); nil" for part in range(8)]
-LARGE_MAP = ["m := Map clone; nil"] + [f'for(i, 1, 200000, m atPut("{part}-" .. i, Object clone)); nil' for part in range(5)]
+ROWS = [ROW % 'index("n")']
+ROWS += [f"for(i, 1, 50000, Row make(n := i * 7 + {part}, text := i asString)); nil" for part in range(8)]
+LARGE_MAP = ["m := Map clone; nil"]
+LARGE_MAP += [f'for(i, 1, 200000, m atPut("{part}-" .. i, Object clone)); nil' for part in range(5)]
 WIDE = ["w := Object clone; nil"] + [f'for(i, 1, 250000, w setSlot("s{part}-" .. i, i)); nil' for part in range(4)]
 MANY_TASKS = ["gate := Promise clone; job := method(gate await); nil"] + 4 * ["25000 repeat(spawn(job)); nil"]
 
@@ -90,10 +92,12 @@ WORKS = [
     ("request of 300,000 ops", [], sending("txn", lambda: [["new", None, {"n": 1}]] * 300_000)),
     ("commit of 1,000,000 new objects", [], running("x := list; 1000000 repeat(x append(Object clone)); nil")),
     ("commit of 1,000,000 changed objects", LARGE_MAP, running("m foreach(v, v n := 1); nil")),
-    ("commit of 200 MB of text", [], running('x := list; for(i, 1, 200, x append(i asString alignLeft(1000000))); nil')),
+    ("commit of 200 MB of text", [],
+     running('x := list; for(i, 1, 200, x append(i asString alignLeft(1000000))); nil')),
     ("commit of one text of 100 MB", [], running('x := "a" repeated(100000000); nil')),
     ("commit of a list of 8,000,000", [], running("x := Vector clone setSize(8000000) rangeFill asList; nil")),
-    ("rollback of 1,000,000 changed objects", LARGE_MAP, running('try(atomic(m foreach(v, v n := 1); Exception raise("x"))); nil')),
+    ("rollback of 1,000,000 changed objects", LARGE_MAP,
+     running('try(atomic(m foreach(v, v n := 1); Exception raise("x"))); nil')),
     ("reply of 60 MB of text", [], sending("eval", '"é" repeated(30000000)')),
     ("reply of 6,000,000 numbers", [], sending("eval", "Vector clone setSize(6000000) rangeFill asList")),
     ("print of 60 MB of text", [], sending("eval", '"é" repeated(30000000) print; nil')),
@@ -175,7 +179,8 @@ def measure_works(pattern):
             notes = []
             during = longest_wait_ms(server, other, lambda: notes.append(unless_refused(work, db)))
             sweep = longest_wait_ms(server, other, lambda: db.call("sweep"))
-            yield max(during, sweep), f"{name}{notes[0]}" + (f", in its sweep ({during:.0f} before)" if sweep > during else "")
+            where = f", in its sweep ({during:.0f} before)" if sweep > during else ""
+            yield max(during, sweep), name + notes[0] + where
 
 
 def measure_scripts(pattern):
