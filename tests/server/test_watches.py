@@ -110,7 +110,7 @@ def test_a_watch_of_very_many_objects_depends_on_their_slots(db):
         db.eval("for(n, first, first + 4999, Row make(org := 1, n := n, v := 1); table atPut(n asString, 1)\n"
                 "things append(Thing clone do(v := 1))); nil", first=first)
     rows, things, keys = (db.call("watch", ["eval", source])[0] for source in [
-        "Row instances sum(v)", "things map(v) sum", "sum := 0; for(n, 0, 9999, sum = sum + table at(n asString)); sum"])
+        "Row instances sum(v)", "things map(v) sum", 'all := 0; for(n, 0, 9999, all = all + table at("" .. n)); all'])
     assert runs_of(db, "other v = 1; Row instances first n = -1; things last w := 1") == 0
     db.exec('Row where(n == 9999) first v = 3; things last v = 4; table atPut("9998", 5); nil')
     assert last_values(db) == {rows: 10002, things: 10003, keys: 10004}

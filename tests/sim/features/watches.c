@@ -142,7 +142,7 @@ static const Call *ask_watch(Args args) {
     case READS_SIZE: return ask(began, args, "watch", "[['eval', 'ranks size']]");
     default:
         return ask(began, args, "watch",
-                   "[['eval', 'page := ticketPage(ticketsOf(%d)); 30000 repeat(page + 1); page']]", which);
+                   "[['eval', 'page := ticketPage(ticketsOf(%d)); for(i, 1, 600000, nil); page']]", which);
     }
 }
 
@@ -249,8 +249,24 @@ static void audit(void) {
     for (int i = 0; i < 6 && watch_count < WATCHES; i++) begin_watch();
 }
 
+/* Each write changes the page, and may come while a reader runs the watch for the write before. */
+static void overtake_a_reader(void) {
+    if (watch_count == WATCHES) return;
+    const Call *call = ask_watch(ARGS(READS_SLOWLY, watch_count, 0, (int64_t)node.promised));
+    watches[watch_count++] = (Watch){.call = call, .connection = node_connection(call->client)};
+    node_await(call);
+    for (int ticket = PAGE - 1; ticket >= 0; ticket--) {
+        ask_io(filed, ARGS(ticket, 0, ticket), "eval", "fileTicket(%d, 0, %d, Ticket); nil", ticket, ticket);
+        for (int turns = between(1, 4); turns > 0; turns--) node_turn();
+    }
+    node_await_all();
+    node_idle(1);
+    expect_all_current(false);
+}
+
 static void finish(void) {
     if (expect_all_current(world.is_damaged) || world.is_damaged) return;
+    overtake_a_reader();
     node_await(ask_io(expect_success, ARGS(0), "eval", "defineTickets(0, true); addStrangers(1)"));
     node_idle(1);
     count_runs();
