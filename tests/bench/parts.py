@@ -234,9 +234,10 @@ def watches(session: Session) -> str:
     with ours.awake():
         ours.add_tenants(count)
     unwatched = session.accounts - count
-    slots = [["get", ["accounts", f"a:{FIRST_NUMBER + unwatched + key}"], "visits"] for key in range(count)]
-    pages = [["query", "Order", {"where": [["org", "==", 2 * (FIRST_NUMBER + key)]], "order": "n", "limit": 20,
-                                 "select": ["n"]}] for key in range(count)]
+    slots: list[object] = [["get", ["accounts", f"a:{FIRST_NUMBER + unwatched + key}"], "visits"]
+                           for key in range(count)]
+    pages: list[object] = [["query", "Order", {"where": [["org", "==", 2 * (FIRST_NUMBER + key)]], "order": "n",
+                                               "limit": 20, "select": ["n"]}] for key in range(count)]
     rows = []
     for name, work, ops in [("Slots; the writes are to other accounts", Work("write", 50, 16, keys=unwatched), slots),
                             ("Queries; the writes move other tenants' rows in the same index",
