@@ -110,7 +110,7 @@ static Value run_step(Vm *vm, Frame *frame, Value result) {
     return next_row(vm, frame, task, job);
 }
 
-const Native run_native = {.name = "eachRow",
+const Native run_native = {.name = "spawnEachBody",
                            .states = {"start", "choose", "body"},
                            .operands = RUN_OPERANDS,
                            .catches = STOP_RETURN | STOP_BREAK | STOP_CONTINUE,

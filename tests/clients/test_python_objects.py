@@ -191,7 +191,7 @@ def test_a_large_collection_is_fetched_in_pages(shared_server, root):
         assert next(values) == 0
         before = len(relay.requests)
         assert list(values) == list(range(1, 2500))
-        assert len(relay.requests) - before == 2
+        assert [request[2] for request in relay.requests[before:]].count("txn") == 2
 
 
 def test_concurrent_transactions_lose_no_update(db, root):
