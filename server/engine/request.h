@@ -149,6 +149,7 @@ struct Request {
     bool borrows_input;          /* `params` point into the transport's buffer */
     bool is_background;          /* no client asked for it, though it may act for a session */
     bool stays_on_loop;          /* a reader has sent it back */
+    bool commits_updates;        /* the same, but only for the updates of instances that it makes */
     bool has_dropped_output;
     TextPosition sent_to; /* what it has printed, which a later run does not send again */
 

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-enum { LOWEST_PRIORITY = 19 };
+enum { LOWEST_PRIORITY = 19, STACK_BYTES = 1 << 20 };
 
 static void *worker_run(void *argument) {
     WorkerThread *worker = argument;
@@ -60,7 +60,14 @@ static int hire(Disk *disk, Worker which) {
     sigfillset(&all);
     sigdelset(&all, SIGBUS); /* a blocked one would end the process, past map_guard.c */
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int code = pthread_create(&worker->thread, NULL, worker_run, worker);
+    pthread_attr_t attributes;
+    int code = pthread_attr_init(&attributes);
+    if (!code) {
+        /* A stack counts against a limit on memory, used or not. */
+        (void)pthread_attr_setstacksize(&attributes, STACK_BYTES);
+        code = pthread_create(&worker->thread, &attributes, worker_run, worker);
+        (void)pthread_attr_destroy(&attributes);
+    }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (code)
         worker->disk = NULL;

@@ -15,6 +15,9 @@ enum {
     /* A read that loads this many entities gains little from the loop's cache, and would empty it. */
     MANY_LOADS = 100000,
     MANY_ROWS = 250000,
+    /* The time on the loop for a read that has come back to commit its updates. Then it waits for the
+       migration. */
+    UPDATING_MS = 50,
     /* A connection's later requests wait behind this many reads, whose replies it may not be taking. */
     READS_AT_ONCE = 8,
 };
@@ -77,7 +80,8 @@ static void come_back(ReadJob *job) {
     LongRead *read = OWNER_OF(job, LongRead, job);
     Request *request = read->request;
     if (request && job->outcome == READ_NEEDS_LOOP) {
-        request->stays_on_loop = true;
+        request->commits_updates = job->has_only_updated;
+        request->stays_on_loop = !job->has_only_updated;
         request_resume(request, request_start_again);
     } else if (request && job->outcome == READ_NEEDS_MIGRATION) {
         request_resume(request, await_migration);
@@ -182,6 +186,7 @@ static bool is_long(Request *request) {
     Engine *engine = request->engine;
     int64_t ran_ns = engine_read_clock(engine) - request->run.started_ns;
     if (ran_ns >= engine->options.vm.budget_ms * NS_PER_MS / 2) return true;
+    if (request->commits_updates) return ran_ns >= UPDATING_MS * NS_PER_MS;
     return ran_ns >= (int64_t)engine->options.readers.leave_after_ms * NS_PER_MS &&
            (request->vm->stats.loads - request->run.loads_before >= MANY_LOADS || holds_others_up(request));
 }
@@ -215,7 +220,9 @@ Progress request_leave_if_long(Request *request, Progress progress) {
     if (!wants_to) return progress;
     engine_rollback(request->engine);
     request->error.status = STATUS_OK;
-    return leave(request, NULL);
+    bool waits = request->commits_updates && request->session && classes_are_migrating(request->vm);
+    request->commits_updates = false;
+    return waits ? request_wait_for_migration(request, EVERY_CLASS) : leave(request, NULL);
 }
 
 static void expect_scan(ScanHook *hook, size_t rows) {

@@ -216,9 +216,9 @@ static ReadOutcome judge_failure(Reader *reader) {
     bool lacked_memory = !wrote && vm->fault.status == ERR_BUDGET;
     /* Updates of instances are too many to keep, or would have to be committed by a read that is too long for
      * the loop. The background pass makes them in steps. */
-    bool is_for_updates = lacked_memory || (wrote && reader->budget.used_ns > QUICK_NS);
-    if (is_for_updates && job->may_wait && reader->is_migrating && vm_has_only_read(vm) &&
-        vm_has_changes(vm)) {
+    job->has_only_updated =
+        job->may_wait && reader->is_migrating && vm_has_only_read(vm) && vm_has_changes(vm);
+    if (job->has_only_updated && (lacked_memory || (wrote && reader->budget.used_ns > QUICK_NS))) {
         job->awaited_class = EVERY_CLASS;
         return READ_NEEDS_MIGRATION;
     }

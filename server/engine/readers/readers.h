@@ -53,7 +53,8 @@ struct ReadJob {
     Error error;
     uint64_t commit; /* set by the submit */
     Oid awaited_class;
-    unsigned starts; /* how often its handler has started; each start prints from the beginning */
+    bool has_only_updated; /* it needs the loop only to commit updates of instances, in a migration */
+    unsigned starts;       /* how often its handler has started; each start prints from the beginning */
 
     /* Private. */
     Link link;
