@@ -11,6 +11,8 @@
 
 bool stream_copy(Cli *cli, ReplyStream *stream, FILE *out) {
     AUTO_RESULT SlotdbValue *opened = NULL;
+    /* A stream's own options name its moment. */
+    if (!cli_connect(cli) || (slotdb_set_moment(cli->db, slotdb_nil()) && !cli_report(cli))) return false;
     if (!cli_call(cli, stream->request, stream->params, &opened)) return false;
     slotdb_read_int(slotdb_field(opened, "commit"), &stream->commit);
     SlotdbValue id = slotdb_int((int64_t)number_field(opened, "stream"));

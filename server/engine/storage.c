@@ -190,6 +190,8 @@ static StoreOptions fit_to_cache(const EngineOptions *options) {
     uint64_t share = options->vm.cache_bytes / CACHE_PER_SWEEP_BYTE;
     if (share < ALLOWANCE_BYTES_MIN) share = ALLOWANCE_BYTES_MIN;
     if (share < fitted.sweep_bytes) fitted.sweep_bytes = share;
+    /* A read of the past may hold the commits of a whole history file. */
+    if (2 * share < fitted.history_volume_bytes) fitted.history_volume_bytes = 2 * share;
     return fitted;
 }
 

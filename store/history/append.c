@@ -10,6 +10,7 @@
 enum {
     VOLUME_PARTS_MAX = 256, /* a lookup searches each part */
     PATIENCE = 2,           /* failures in a row, after which the sweep goes on at the cost of history */
+    MEMORY_PATIENCE = 30,   /* the same for a lack of memory, which usually passes */
     LOG_FAILED = -1,
     TABLE_FAILED = -2, /* so would the slice itself */
 };
@@ -109,6 +110,8 @@ static void add_commits(Appending *appending, uint64_t last) {
     Status status =
         log_replay(&reader, &position, old->checkpoint.commit, last, add_commit, appending, &append->failure);
     segment_reader_deinit(&reader);
+    if (status && !appending->writer.code && store_lacked_memory(&append->failure))
+        appending->writer.code = ENOMEM;
     append->has_hole = status && !appending->writer.code && append->is_impatient;
     if (append->has_hole)
         part_add_hole(&appending->writer, appending->last_commit + 1, last);
@@ -177,8 +180,8 @@ static void append_part(Store *store, Bytes edits, const TableState *next) {
 }
 
 /* Whether the slice might well be written without history. */
-static bool is_own_failure(int code) {
-    return code != TABLE_FAILED && code != ENOMEM;
+static bool is_own_failure(const HistoryAppend *append) {
+    return append->code != TABLE_FAILED && (append->code != ENOMEM || append->shortages >= MEMORY_PATIENCE);
 }
 
 bool history_write_slice(Store *store, Bytes edits, TableState *state, uint64_t newest_time_us) {
@@ -186,7 +189,7 @@ bool history_write_slice(Store *store, Bytes edits, TableState *state, uint64_t 
     if (append->state == APPEND_PLANNED && !append->code) append_part(store, edits, state);
     bool has_failed = append->state == APPEND_PLANNED;
     append->goes_without =
-        has_failed && (append->code == ECANCELED || (append->may_give_up && is_own_failure(append->code)));
+        has_failed && (append->code == ECANCELED || (append->may_give_up && is_own_failure(append)));
     append->gave_up |= append->goes_without;
     HistoryLimits limits = state->history.limits;
     state->history = append->goes_without ? mark_without_history(&store->history) : append->mark;
@@ -201,7 +204,7 @@ static void list_part(Store *store) {
     History *history = &store->history;
     HistoryAppend *append = &history->append;
     append->state = APPEND_WRITTEN;
-    append->failures = 0;
+    append->failures = append->shortages = 0;
     history->last_number = append->mark.number;
     history->last_end = append->mark.end;
     if (append->has_hole) store_notice(store, "history lacks some commits: %s", append->failure.message);
@@ -223,7 +226,8 @@ static bool mend(Store *store) {
     History *history = &store->history;
     HistoryAppend *append = &history->append;
     if (append->code == ENOMEM) (void)reserve_release();
-    append->failures += is_own_failure(append->code);
+    append->shortages += append->code == ENOMEM;
+    append->failures += is_own_failure(append);
     if (append->code == ENOENT && !append->is_new_volume) {
         /* A file that was deleted by hand takes the earlier history with it, and no more. */
         history_drop_below(history, history->last_number + 1);

@@ -109,10 +109,11 @@ void history_drop_below(History *history, uint64_t number) {
 
 /* Oldest first, and each durably, since a volume that is missing between two others is damage. */
 static int delete_volumes(Disk *disk, uint64_t *from, uint64_t to) {
-    for (; *from < to; ++*from) {
+    for (uint64_t first = *from; *from < to; ++*from) {
         int code = disk->remove(disk, volume_name(*from).text);
-        if (!code || code == ENOENT) code = disk->sync_names(disk);
-        if (code) return code;
+        /* An earlier call may have removed the first, and then failed to sync. */
+        if (!code || (code == ENOENT && *from == first)) code = disk->sync_names(disk);
+        if (code && code != ENOENT) return code;
     }
     return 0;
 }

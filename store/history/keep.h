@@ -36,7 +36,7 @@ typedef struct {
     IdSet imaged; /* the ids that have an image in the volume, as far as this process knows */
     int code;     /* the disk's, or one of append.c's with `failure` */
     Error failure;
-    unsigned failures; /* in a row */
+    unsigned failures, shortages; /* in a row; the second are of memory */
 } HistoryAppend;
 
 typedef struct Forgetting Forgetting;

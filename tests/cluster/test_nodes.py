@@ -156,6 +156,33 @@ def test_a_node_far_behind_takes_a_copy(make_cluster):
     load.check()
 
 
+def test_each_node_keeps_and_forgets_its_own_history(make_cluster):
+    cluster = make_cluster("--retention", "256K", "--sweep-after", "64K", "--budget-ms", 60000).start()
+    late = cluster.follower()
+
+    def write(n):
+        cluster.write("Lobby n := value; Lobby text := text .. value; nil", value=n, text="x" * 50_000)
+        return cluster.call("stats")["commit"]
+
+    def read(db, commit):
+        return db.call("txn", [["get", None, "n"]], {"asOf": commit})[0]
+
+    commits = [write(n) for n in range(3)]
+    late.stop()
+    commits += [write(n) for n in range(3, 40)]
+    copied = cluster.stale_reader(late.start())
+    until(lambda: copied.call("stats")["copies"] > 0, "the node to take a copy")
+    commits += [write(n) for n in range(40, 45)]
+    for node in cluster.nodes.values():
+        db = cluster.stale_reader(node)
+        if node is late:
+            assert db.fails("txn", [], {"asOf": commits[1]}).code == "gap"
+        else:
+            assert [read(db, commit) for commit in commits[:40:13]] == [0, 13, 26, 39]
+        assert db.call("forget", commits[41]) == {"oldest": commits[41]}
+        assert [read(db, commit) for commit in commits[41:]] == [41, 42, 43, 44]
+
+
 def test_a_node_that_lost_its_disk_joins_again(make_cluster):
     cluster = make_cluster().start()
     with Load(cluster, writers=2) as load:

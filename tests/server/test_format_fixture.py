@@ -19,9 +19,14 @@ def test_format_1_opens_whole(make_server, tmp_path, command, file):
     assert ("recovered" in server.log()) == (command is None)
     db = server.connect()
     assert db.call("auth", "root", "a long password") == "admin"
+    first = db.call("stats")["commit"]
     db.call("gc", {"grace": 0})
     assert db.eval("list(tail note, ring laps)") == ["only in the log", 2]
     assert db.eval("summit resolve(10); climber await") == 13
+    db.exec('tail note = "changed"')
+    db.call("sweep")
+    assert db.call("txn", [["eval", "tail note"]], {"asOf": first}) == ["only in the log"]
+    db.exec('tail note = "only in the log"')
     db.call("user", "remove", "root")
     every_record.assert_whole(server.connect())
     server.slotdb("check")

@@ -2,6 +2,7 @@
 import contextlib
 import errno
 import itertools
+import os
 import subprocess
 from pathlib import Path
 
@@ -403,3 +404,30 @@ def test_compact_says_how_much_room_it_needs(make_server, disk):
 def test_a_new_database_holds_little_of_the_disk(server, db):
     db.exec("n := 1")
     assert sum(file.stat().st_blocks * 512 for file in server.data.iterdir()) < 1.25 * (1 << 20)
+
+
+def test_history_gives_way_before_a_write_is_refused(make_server, disk):
+    cramped = Cramped("disk", make_server, disk, "--history-size", "1G", "--gc-grace", 0, "--retention", 0)
+    db = cramped.db
+    for _ in range(150):  # over twice the disk, and nothing that compresses
+        db.call("set", None, "noise", os.urandom(250_000))
+        db.call("gc")
+    stats = db.call("stats")
+    assert stats["history_oldest_commit"] > 0 and "so history now begins at" in cramped.server.log()
+    cramped.fill()
+    assert db.call("stats")["history_bytes"] == 0
+    cramped.make_room()
+    wait_until(lambda: not db.call("stats")["full"])
+    db.call("set", None, "noise", 1)
+    then = db.call("stats")["commit"]
+    db.call("set", None, "noise", 2)
+    db.call("sweep")
+    assert db.call("txn", [["get", None, "noise"]], {"asOf": then}) == [1]
+
+
+def test_a_write_that_could_never_fit_costs_no_history(make_server, disk):
+    db = make_server(data=disk.data).connect()
+    db.call("set", None, "n", 1)
+    db.call("sweep")
+    assert db.fails("set", None, "huge", bytes(30_000_000)).code == "storage"
+    assert db.call("stats")["history_oldest_commit"] == 0

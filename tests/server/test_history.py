@@ -127,30 +127,23 @@ def test_a_time_names_the_last_commit_up_to_it(server, db):
     assert as_of(db, soon, "n") == 4
 
 
-def pull(db, request, options):
-    opened, data = db.call(request, options), b""
-    while chunk := db.call("chunk", opened["stream"]):
-        data += chunk["data"]
-    return opened["commit"], data
-
-
-def test_a_backup_or_a_dump_can_be_of_the_past(make_server, db, tmp_path):
+def test_a_backup_or_a_dump_can_be_of_the_past(make_server, server, db, tmp_path):
     db.exec('Class define("Row", slot("n"); index("n")); for(i, 1, 2000, Row make(n := i)); text := "t" repeated(999)')
     db.call("sweep")
     db.exec("Row where(n > 1000) foreach(row, row n = 0)")
-    then, dump = pull(db, "dump", {})
+    then, dump = commit(db), server.slotdb("dump").stdout
     time.sleep(0.03)
-    time_then = now()
+    time_then = now().to_datetime().isoformat()
     time.sleep(0.03)
     db.exec("Row instances foreach(delete); text = nil")
     db.call("gc", {"grace": 0})
     db.call("sweep")
-    assert pull(db, "dump", {"asOf": then}) == (then, dump)
+    assert server.slotdb("--as-of", then, "dump").stdout == dump
     assert db.fails("backup", {"asOf": commit(db) + 1}).code == "gap"
-    backed_up, backup = pull(db, "backup", {"asOf": time_then})
-    slotdb("--data", tmp_path / "copy", "restore", "-", input=backup)
+    assert f"commit {then}:" in server.slotdb("--as-of", time_then, "backup", tmp_path / "backup").stdout
+    slotdb("--data", tmp_path / "copy", "restore", tmp_path / "backup")
     copy = make_server(data=tmp_path / "copy")
-    assert backed_up == then and pull(copy.connect(), "dump", {}) == (then, dump)
+    assert copy.slotdb("dump").stdout == dump
     copy.slotdb("check")
 
 

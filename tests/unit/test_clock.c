@@ -1,4 +1,5 @@
 /* Keys, graces, timers, leases and the stamps of commits, while the wall clock is set to wrong times. */
+#include "server/engine/history/times.h"
 #include "tests/unit/engine_rig.h"
 #include "tests/unit/unit.h"
 
@@ -340,6 +341,33 @@ static void a_believed_wrong_year_is_taken_back(void **state) {
     }
 }
 
+static void history_outlasts_a_wrong_year_and_is_found_by_the_corrected_time(void **state) {
+    Rig *rig = *state;
+    int64_t true_ns[3];
+    uint64_t commits[3];
+    for (int i = 0; i < 3; i++) {
+        set_wall_error(rig, i == 1 ? YEAR : 0);
+        pass(rig, 2 * HOUR);
+        pass(rig, 2 * HOUR);
+        assert_commit_lead(rig, i == 1 ? YEAR : 0);
+        commits[i] = store_run_commit(rig->engine->store);
+        true_ns[i] = wall_ns(&rig->environment) - wall_error_seconds * NS_PER_SECOND;
+        call(rig, "sweep", "[]");
+        pass(rig, MINUTE);
+    }
+    HistoryReader *reader;
+    Error error;
+    assert_int_equal(history_reader_new(rig->engine->store, &reader, &error), STATUS_OK);
+    assert_int_equal(history_oldest(reader), 0);
+    for (int i = 0; i < 3; i++) {
+        uint64_t found;
+        assert_int_equal(history_commit_at(reader, true_ns[i] + 5 * NS_PER_SECOND, &found, &error),
+                         STATUS_OK);
+        assert_int_equal(found, commits[i]);
+    }
+    history_reader_free(reader);
+}
+
 static void a_clock_that_was_never_set_is_never_believed(void **state) {
     Rig *rig = *state;
     assert_commit_lead(rig, 0);
@@ -424,6 +452,7 @@ int main(void) {
         TEST(commits_ignore_a_wrong_year_for_an_hour),
         TEST(commits_slow_down_to_meet_a_clock_that_was_set_back),
         TEST(a_believed_wrong_year_is_taken_back),
+        TEST(history_outlasts_a_wrong_year_and_is_found_by_the_corrected_time),
         TEST(a_clock_that_was_never_set_is_never_believed),
         TEST(a_stamp_names_the_user_and_the_work_but_no_value),
         TEST(the_stored_names_are_bounded_and_no_label_is_lost),

@@ -48,7 +48,10 @@ static bool write_file(Cli *cli, ReplyStream *stream, const char *path) {
 
 static bool run_backup(Cli *cli) {
     const char *path = cli->operands[0];
-    ReplyStream stream = {.request = "backup", .params = slotdb_nil(), .label = "backing up"};
+    SlotdbValue options = SLOTDB_MAP(FIELD("asOf", cli->as_of));
+    ReplyStream stream = {.request = "backup",
+                          .params = slotdb_list(&options, !slotdb_is_nil(&cli->as_of)),
+                          .label = "backing up"};
     if (strcmp(path, "-") == 0 && cli->json)
         return cli_misuse(cli, "a backup is not JSON; name a file, or leave out --json");
     if (strcmp(path, "-") == 0)
@@ -72,11 +75,16 @@ static bool run_rebuild(Cli *cli) {
 }
 
 static bool run_dump(Cli *cli) {
+    if (cli_option(cli, "salvage") &&
+        !cli_refuse_options(cli, "does not go with --salvage", (const char *const[]){"as-of", NULL}))
+        return false;
     /* No server is needed, as the damage may keep one from starting. */
     if (cli->data && cli_option(cli, "salvage"))
         return run_offline(cli, cli_option(cli, "users") ? "salvage-users" : "salvage", NULL, stdout);
-    SlotdbValue options = SLOTDB_MAP(FIELD("users", slotdb_bool(cli_option(cli, "users"))),
-                                     FIELD("salvage", slotdb_bool(cli_option(cli, "salvage"))));
+    SlotdbValue options =
+        SLOTDB_MAP(FIELD("users", slotdb_bool(cli_option(cli, "users"))),
+                   FIELD("salvage", slotdb_bool(cli_option(cli, "salvage"))), FIELD("asOf", cli->as_of));
+    options.via.map.size -= slotdb_is_nil(&cli->as_of);
     ReplyStream stream = {.request = "dump",
                           .params = slotdb_list(&options, 1),
                           .label = isatty(STDOUT_FILENO) ? NULL : "dumping"};
