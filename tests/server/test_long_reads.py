@@ -30,7 +30,8 @@ def start_on_reader(db, other, source, **options):
 
 
 def pause(seconds):
-    return f"t := Date now; while(Date now secondsSince(t) < {seconds}, nil); "
+    """In many parts, so that a server that is held up once does not find it over before its next look."""
+    return f"25 repeat(t := Date now; while(Date now secondsSince(t) < {seconds / 25}, nil)); "
 
 
 @pytest.fixture
@@ -79,14 +80,14 @@ def test_a_request_that_writes_after_all_takes_effect_and_prints_once(patient):
 @pytest.mark.parametrize("source", ["Object clone", "wait(0); list(1)"])
 def test_a_new_object_or_a_wait_sends_a_read_back_to_the_loop(patient, source):
     db, other = patient.connect(), patient.connect()
-    [result] = db.finish(start_on_reader(db, other, pause(0.05) + source))
+    [result] = db.finish(start_on_reader(db, other, pause(0.1) + source))
     assert result == [1] or db.call("inspect", result)["id"] == ref_id(result)
 
 
 def test_a_key_is_recorded_with_the_result_of_a_reader(patient):
     db, other = patient.connect(), patient.connect()
     db.exec("n := 1")
-    source = pause(0.05) + "n"
+    source = pause(0.1) + "n"
     assert db.finish(start_on_reader(db, other, source, key="k")) == [1]
     db.exec("n = 2")
     assert db.call("txn", [["eval", source]], {"key": "k"}) == [1]
@@ -154,6 +155,8 @@ def test_the_budget_grows_with_what_a_read_reaches(make_server):
     db = server.restart()
     assert db.eval("sum := 0; Row instances foreach(row, sum = sum + row n); sum") == 200010000
     assert db.eval("count := 0; numbers foreach(n, count = count + 1); count") == 100000
+    heavy = "t := Date now; while(Date now secondsSince(t) < 0.0003, nil)"
+    assert db.eval(f"Row where(n > 19000) map(row, {heavy}; 1) sum") == 1000
     for runaway in ["loop(nil)", "loop(Row where(n < 50) foreach(row, row n))"]:
         error = db.fails("eval", runaway)
         assert error.code == "budget" and "its 5 ms" in error.message
@@ -162,9 +165,9 @@ def test_the_budget_grows_with_what_a_read_reaches(make_server):
 
 def test_an_admin_may_give_a_read_more_time(make_server):
     db = make_server("--budget-ms", 2).connect()
-    ops = [["eval", "n := 0; 3000000 repeat(n = n + 1); n"]]
+    ops = [["eval", "n := 0; 500000 repeat(n = n + 1); n"]]
     assert db.fails("txn", ops).code == "budget"
-    assert db.call("txn", ops, {"budgetMs": 600000}) == [3000000]
+    assert db.call("txn", ops, {"budgetMs": 600000}) == [500000]
     assert db.fails("txn", [["eval", "Lobby x := 1; loop(nil)"]], {"budgetMs": 600000}).code == "budget"
     assert db.fails("txn", ops, {"budgetMs": 0}).code == "bad_request"
 

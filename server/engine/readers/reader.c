@@ -13,6 +13,9 @@ enum {
      * its items, which may be a byte each. */
     NS_PER_OBJECT = 30000,
     NS_PER_BYTE_OF_PART = 2000,
+    /* It may spend this many times as much right away, on heavy work for each row, but cannot save that up
+     * for a loop that reaches nothing new. */
+    EXCUSED_FACTOR = 32,
     /* A primitive cannot be paused to change threads, so after this many times QUICK_NS its job starts over.
      */
     OVERSTAY_FACTOR = 10,
@@ -25,9 +28,9 @@ enum {
 /* ---- Records ---- */
 
 static void reach(ReadBudget *budget, Oid oid, int64_t worth_ns) {
-    uint64_t count = budget->reached.count;
+    uint64_t count = budget->loaded.count;
     Error ignored; /* without memory to tell whether the entity is new, it earns nothing */
-    if (!id_set_add(&budget->reached, oid, &ignored) && budget->reached.count > count)
+    if (!id_set_add(&budget->loaded, oid, &ignored) && budget->loaded.count > count)
         budget->earned_ns += worth_ns;
 }
 
@@ -47,10 +50,10 @@ static size_t read_in_place(RecordSource *source, const Oid *ids, size_t count, 
 
 static void reach_scanned(ScanHook *hook, const Oid *ids, size_t count) {
     ReadBudget *budget = &OWNER_OF(hook, Reader, scans)->budget;
-    uint64_t before = budget->reached.count;
+    uint64_t before = budget->scanned.count;
     Error ignored;
-    if (!id_set_add_many(&budget->reached, ids, count, &ignored))
-        budget->earned_ns += (int64_t)(budget->reached.count - before) * NS_PER_OBJECT;
+    if (!id_set_add_many(&budget->scanned, ids, count, &ignored))
+        budget->earned_ns += (int64_t)(budget->scanned.count - before) * NS_PER_OBJECT;
 }
 
 void read_job_gives(ReadJob *job, Oid oid) {
@@ -75,17 +78,21 @@ static void end_run(Reader *reader, int verdict, const Error *error) {
 }
 
 static void enforce_budget(Reader *reader) {
-    const ReadBudget *budget = &reader->budget;
-    int64_t given_ms = reader->job->budget_ms, earned_ms = budget->earned_ns / NS_PER_MS;
-    if (budget->used_ns <= given_ms * NS_PER_MS + budget->earned_ns) return;
+    ReadBudget *budget = &reader->budget;
+    budget->excused_ns += EXCUSED_FACTOR * (budget->earned_ns - budget->earned_before_ns);
+    budget->earned_before_ns = budget->earned_ns;
+    if (budget->excused_ns > budget->used_ns) budget->excused_ns = budget->used_ns;
+    int64_t given_ms = reader->job->budget_ms, extra_ns = budget->earned_ns + budget->excused_ns;
+    if (budget->used_ns <= given_ms * NS_PER_MS + extra_ns) return;
     Error error;
     error_set(&error, ERR_BUDGET,
               "the transaction ran for more than its %" PRId64 " ms, and %" PRId64
               " ms for the stored objects that it reached; split the work, or raise --budget-ms or the txn's "
               "budgetMs",
-              given_ms, earned_ms);
+              given_ms, extra_ns / NS_PER_MS);
     /* A read must not fail on a warm VM if a cold one would have earned it the time. */
-    bool may_be_owed = (int64_t)budget->warm_count * NS_PER_OBJECT > given_ms * NS_PER_MS / 16;
+    bool may_be_owed =
+        (int64_t)budget->warm_count * NS_PER_OBJECT * EXCUSED_FACTOR > given_ms * NS_PER_MS / 4;
     end_run(reader, may_be_owed ? VERDICT_START_COLD : VERDICT_FINAL, &error);
 }
 
@@ -162,11 +169,11 @@ static Status start(Reader *reader, Error *error) {
     SnapshotInfo info;
     if (snapshot_load(reader->job->snapshot, &info, error)) return error->status;
     if (reader->commit != info.commit) reader_drop_engine(reader);
+    reader->budget.warm_count = reader->engine ? reader->engine->vm->stats.resident : 0;
     if (!reader->engine && open_engine(reader, &info, error)) {
         reader_drop_engine(reader);
         return error->status;
     }
-    reader->budget.warm_count = reader->engine->vm->stats.resident;
     return reader->job->handler ? make_request(reader, error) : STATUS_OK;
 }
 
@@ -181,7 +188,8 @@ void reader_undo(Reader *reader) {
         byte_buffer_deinit(&reader->request->memory.printed);
         request_end(reader->request);
     }
-    id_set_deinit(&reader->budget.reached);
+    id_set_deinit(&reader->budget.loaded);
+    id_set_deinit(&reader->budget.scanned);
     reader->budget = (ReadBudget){0};
     reader->request = NULL;
     reader->verdict = VERDICT_NONE;

@@ -18,10 +18,12 @@ typedef enum {
 /* What lets a read go on: the time that it has used, against what it was given and has earned. */
 typedef struct {
     int64_t used_ns, earned_ns;
-    int64_t read_at_ns;   /* the thread's processor time when `used_ns` was brought up to date */
-    int64_t looked_at_ns; /* the monotonic time then */
-    IdSet reached;
-    size_t warm_count; /* of the entities that the VM had at the start, which earn nothing */
+    int64_t excused_ns;       /* of `used_ns`, which it spent while it was still reaching new entities */
+    int64_t earned_before_ns; /* when `excused_ns` was last brought up to date */
+    int64_t read_at_ns;       /* the thread's processor time when `used_ns` was brought up to date */
+    int64_t looked_at_ns;     /* the monotonic time then */
+    IdSet loaded, scanned;    /* a report first scans its rows, and then loads each to work on it */
+    size_t warm_count;        /* of the entities that earlier jobs left in the VM, which earn nothing */
 } ReadBudget;
 
 typedef struct {
