@@ -160,7 +160,8 @@ def test_the_budget_grows_with_what_a_read_reaches(make_server):
     for runaway in ["loop(nil)", "loop(Row where(n < 50) foreach(row, row n))"]:
         error = db.fails("eval", runaway)
         assert error.code == "budget" and "its 5 ms" in error.message
-    assert db.fails("eval", "Row instances foreach(row, row n); Lobby x := 1; Row instances foreach(row, row n)").code == "budget"
+    scan = "Row instances foreach(row, row n); "
+    assert db.fails("eval", scan + "Lobby x := 1; " + scan).code == "budget"
 
 
 def test_an_admin_may_give_a_read_more_time(make_server):
@@ -215,6 +216,12 @@ def test_pages_of_a_snapshot_show_one_moment(make_server):
     assert as_of(db, commit, "send", None, "name") == "old"
     assert db.fails("txn", [["eval", "items pop"]], {"asOf": commit}).code == "denied"
     assert db.fails("txn", [["set", None, "x", 1]], {"asOf": commit}).code == "denied"
+
+
+def test_the_slow_log_names_a_read_of_a_snapshot(make_server):
+    db = make_server("--slow-ms", 0).connect()
+    as_of(db, db.call("snapshot"), "eval", "6 * 7")
+    assert [row["summary"] for row in db.call("slowlog") if row["method"] == "txn"] == ["eval 6 * 7"]
 
 
 def test_holds_are_counted_limited_and_end_with_their_connection(make_server):

@@ -131,6 +131,17 @@ def test_a_migration_and_a_watch(limited):
     assert_healthy(server, db)
 
 
+def test_readers_work_under_a_limit(limited):
+    server = limited("cgroup")
+    clients = [server.connect() for _ in range(4)]
+    clients[0].exec('Class define("Row", slot("n")); 10000 repeat(Row make(n := 1)); nil')
+    commit = clients[0].call("snapshot")
+    report = [["eval", "sum := 0; Row instances foreach(row, sum = sum + row n); sum"]]
+    requests = [db.start("txn", report, {"asOf": commit}) for db in clients]
+    assert [db.finish(request) for db, request in zip(clients, requests)] == [[10000]] * 4
+    assert_healthy(server, clients[0])
+
+
 def test_huge_requests_replies_and_prints(limited):
     server = limited("data", limit=200 * MIB)
     db = server.connect()

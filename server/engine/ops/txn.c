@@ -72,6 +72,9 @@ static Progress run_as_of(Request *request, const msgpack_object *as_of) {
         return request_fail(request, ERR_DENIED,
                             "the option 'asOf' needs the role read, and this user has %s",
                             role_name(request->login.role));
+    /* The slow log names the request by its first op. The reader reports what is wrong with that op. */
+    msgpack_object_array ops = request->params.ptr[0].via.array;
+    if (ops.size > 0 && !op_parse(request, ops.ptr, NULL)) request->error.status = STATUS_OK;
     return request_run_as_of(request, as_of);
 }
 

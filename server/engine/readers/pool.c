@@ -85,7 +85,8 @@ Status readers_submit(Engine *engine, ReadJob *job, Error *error) {
     if (!job->budget_ms) job->budget_ms = engine->options.vm.budget_ms;
     job->may_wait = !job->is_bound && !store_is_full(engine->store);
     job->outcome = READ_SUCCEEDED;
-    job->is_long = job->has_only_updated = job->is_stopped = false;
+    job->is_long = job->has_only_updated = false;
+    job->is_stopped = false;
     job->starts = 0;
     link_init(&job->link);
     link_append(&pool->queued, &job->link);
