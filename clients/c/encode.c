@@ -22,6 +22,7 @@ static Repeat repeat_of(RequestKind kind, const SlotdbValue *params) {
             return REPEAT_HARMLESS;
         return slotdb_is_nil(slotdb_field(slotdb_item(params, 1), "key")) ? REPEAT_UNSAFE : REPEAT_KEYED;
     case REQUEST_EXEC: return is_set(slotdb_item(params, 2), "dryRun") ? REPEAT_HARMLESS : REPEAT_UNSAFE;
+    case REQUEST_REVERT: return is_set(slotdb_item(params, 1), "dryRun") ? REPEAT_HARMLESS : REPEAT_UNSAFE;
     case REQUEST_USER:
     case REQUEST_TASK: {
         const SlotdbValue *action = slotdb_item(params, kind == REQUEST_USER ? 0 : 1);

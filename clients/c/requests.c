@@ -87,6 +87,18 @@ SlotdbStatus slotdb_changes(Slotdb *db, int64_t after_commit, SlotdbValue option
     return slotdb_call(db, "changes", SLOTDB_LIST(slotdb_int(after_commit), options), result);
 }
 
+SlotdbStatus slotdb_history(Slotdb *db, SlotdbValue target, SlotdbValue options, SlotdbValue **result) {
+    return slotdb_call(db, "history", SLOTDB_LIST(target, options), result);
+}
+
+SlotdbStatus slotdb_log(Slotdb *db, SlotdbValue options, SlotdbValue **result) {
+    return slotdb_call(db, "log", SLOTDB_LIST(options), result);
+}
+
+SlotdbStatus slotdb_revert(Slotdb *db, int64_t commit, SlotdbValue options, SlotdbValue **result) {
+    return slotdb_call(db, "revert", SLOTDB_LIST(slotdb_int(commit), options), result);
+}
+
 SlotdbStatus slotdb_help(Slotdb *db, const char *name, SlotdbValue **result) {
     return slotdb_call(db, "help", SLOTDB_LIST(slotdb_text(name)), result);
 }

@@ -200,6 +200,9 @@ SlotdbStatus slotdb_release(Slotdb *db, int64_t commit);
 SlotdbStatus slotdb_watch(Slotdb *db, SlotdbValue op, SlotdbValue **result); /* [watch_id, value] */
 SlotdbStatus slotdb_unwatch(Slotdb *db, int64_t watch_id);
 SlotdbStatus slotdb_changes(Slotdb *db, int64_t after_commit, SlotdbValue options, SlotdbValue **result);
+SlotdbStatus slotdb_history(Slotdb *db, SlotdbValue target, SlotdbValue options, SlotdbValue **result);
+SlotdbStatus slotdb_log(Slotdb *db, SlotdbValue options, SlotdbValue **result);
+SlotdbStatus slotdb_revert(Slotdb *db, int64_t commit, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_help(Slotdb *db, const char *name, SlotdbValue **result);
 SlotdbStatus slotdb_stats(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_slowlog(Slotdb *db, SlotdbValue **result);

@@ -133,16 +133,16 @@ static bool is_stricter(Vm *vm, const Layout *old, const Layout *new) {
     return false;
 }
 
+/* Indexes come first: a build checks only the instances that no update has entered yet. */
 static bool holds_for_instances(Vm *vm, Class *class) {
-    Tuple *outdated = tuple_new(vm, 0);
-    FOR_EACH_PART(vm, layout, tuple_part(vm, class, CLASS_PENDING))
-        if (is_stricter(vm, layout, class_layout(vm, class))) tuple_append(vm, outdated, cell_value(layout));
-    if (!vm_run_to_end(vm, layouts_update_all(vm, outdated, FAILED_UPDATE_RAISES))) return false;
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
         if (!index_is_built(index) && index_is_unique(vm, index) &&
             !index_build(vm, class, index, SIZE_MAX, true))
             return false;
-    return true;
+    Tuple *outdated = tuple_new(vm, 0);
+    FOR_EACH_PART(vm, layout, tuple_part(vm, class, CLASS_PENDING))
+        if (is_stricter(vm, layout, class_layout(vm, class))) tuple_append(vm, outdated, cell_value(layout));
+    return vm_run_to_end(vm, layouts_update_all(vm, outdated, FAILED_UPDATE_RAISES));
 }
 
 bool definition_restore(Vm *vm, Class *class, Bytes packed, Tuple *kept) {

@@ -88,6 +88,12 @@ struct WriteListener {
     void (*ended)(WriteListener *listener, bool has_committed);
 };
 
+/* The head of a note in the engine's `note_tap`, whose `size` bytes follow it. */
+typedef struct {
+    Oid oid;
+    size_t size;
+} TappedNote;
+
 struct Engine {
     EngineOptions options;
     Driver *driver;
@@ -115,6 +121,7 @@ struct Engine {
     ScanHook scans;
     Observer on_write;
     WriteListener *listener; /* may be NULL */
+    ByteBuffer *note_tap;    /* gets the notes of each commit; may be NULL */
     Settled settled;
     Lookahead lookahead;
     Watermark watermark;

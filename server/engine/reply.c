@@ -87,7 +87,12 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
     /* A script's message can be long, and this check lets the driver poll. */
     bool is_utf8 = bulk_is_utf8(request->engine->vm, message);
     pack_error_fields(packer, request->engine, failure->status, message, is_utf8,
-                      (size_t)(failure->type.size > 0) + (failure->depth > 0) + names_op + (task ? 2 : 0));
+                      (size_t)(failure->type.size > 0) + (failure->depth > 0) + names_op + (task ? 2 : 0) +
+                          (request->run.error_field != NULL));
+    if (request->run.error_field) {
+        wire_pack_text(packer, request->run.error_field);
+        byte_buffer_append(&request->result, request->run.error_value.data, request->run.error_value.size);
+    }
     if (failure->type.size > 0) {
         wire_pack_text(packer, "type");
         pack_mended_text(packer, failure->type);

@@ -119,6 +119,8 @@ typedef struct {
     bool leaves_by_itself;     /* its service moves it, and only needs it unwound from a long primitive */
     bool gives_references;     /* for lists and maps too */
     bool gives_kinds;          /* a reference's ext type tells lists, maps and methods apart */
+    const char *error_field;   /* NULL, or a further field of its error, with this packed value */
+    Bytes error_value;
 } Run;
 
 /* Memory that an ended request passes on to the next. */

@@ -19,6 +19,8 @@
     X(snapshots) \
     X(readers) \
     X(long_reads) \
+    X(past_jobs) \
+    X(revert) \
     X(gc) \
     X(control) \
     X(help) \

@@ -211,6 +211,15 @@ static inline Status pack_name(Engine *engine, Draft *draft, const StoredName **
     return STATUS_OK;
 }
 
+/* A label with a commit's number is used once, so it is not stored as a name. */
+static Status pack_numbered_label(Draft *draft, const Author *author) {
+    char label[STAMP_NAME_MAX_BYTES];
+    int size = snprintf(label, sizeof label, "%.*s %" PRIu64, (int)author->verb.size, author->verb.data,
+                        author->reverted);
+    msgpack_pack_str_with_body(&(msgpack_packer){&draft->packed, append_packed}, label, (size_t)size);
+    return STATUS_OK;
+}
+
 Status stamps_commit(Engine *engine, const Author *author, Error *error) {
     StampNames *names = &engine->stamp_names;
     Store *store = engine->store;
@@ -226,7 +235,9 @@ Status stamps_commit(Engine *engine, const Author *author, Error *error) {
     bool saves_clock = engine->turn.now_ns >= engine->clock.save_at_ns;
     uint64_t time_us = (uint64_t)clock_commit_ns(&engine->clock, engine->turn.now_ns) / 1000;
     if (pack_name(engine, &draft, &names->last_user, author->user, error) ||
-        pack_name(engine, &draft, &names->last_label, (Bytes){label.data, label.size}, error) ||
+        (UNLIKELY(author->reverted)
+             ? pack_numbered_label(&draft, author)
+             : pack_name(engine, &draft, &names->last_label, (Bytes){label.data, label.size}, error)) ||
         (UNLIKELY(saves_clock) && clock_join_commit(engine, error)) ||
         store_add(store, COMMIT_STAMP, time_us, (Bytes){draft.packed.data, draft.packed.size}, error) ||
         store_commit(store, engine->vm->next_oid, error))

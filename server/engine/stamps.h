@@ -16,6 +16,7 @@ enum { STAMP_NAMES_MAX = 4096, STAMP_NAME_MAX_BYTES = 96 };
 typedef struct {
     Bytes user; /* empty without a login, and for the server's own work */
     Bytes verb, owner, subject;
+    uint64_t reverted; /* a commit whose number ends the label, or 0 */
 } Author;
 
 typedef struct StoredName StoredName;

@@ -49,6 +49,10 @@ static void sink_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {
     Storage *storage = OWNER_OF(sink, Storage, sink);
     const Engine *engine = storage->engine;
     Error *failure = &storage->failure;
+    if (UNLIKELY(engine->note_tap != NULL) && kind == ENTRY_NOTE) {
+        byte_buffer_append(engine->note_tap, &(TappedNote){oid, body.size}, sizeof(TappedNote));
+        byte_buffer_append(engine->note_tap, body.data, body.size);
+    }
     earn_rewrite(storage, body.size);
     if (!failure->status && !garbage_see_entry(engine->garbage, kinds[kind], oid, body, failure))
         failure->status = store_add(engine->store, kinds[kind], oid, body, failure);
@@ -251,10 +255,12 @@ static Status add_changes(Storage *storage, Vm *vm, Error *error) {
 Status engine_commit_as(Engine *engine, const Author *author, Error *error) {
     Vm *vm = engine->vm;
     assert(engine->store);
+    size_t tapped = engine->note_tap ? engine->note_tap->size : 0;
     if ((engine->in_transaction && add_changes(engine->storage, vm, error)) ||
         (UNLIKELY(!engine->watermark.is_stored) && watermark_join_commit(engine, error)) ||
         (store_has_entries(engine->store) && stamps_commit(engine, author, error))) {
         store_abort(engine->store);
+        if (engine->note_tap) engine->note_tap->size = tapped;
         /* A task waits for a disk to have room, but would wait in vain for memory. */
         if (!store_lacked_memory(error)) return error->status;
         heap_note_shortage(vm);

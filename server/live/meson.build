@@ -1,9 +1,11 @@
 live_library = static_library('live', files(
+  'audit.c',
   'changes.c',
   'dependents.c',
   'feed.c',
   'footprint.c',
   'intervals.c',
+  'lens.c',
   'reading.c',
   'topics.c',
   'watch.c',

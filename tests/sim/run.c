@@ -21,6 +21,7 @@
     X(budgets) \
     X(readers) \
     X(sessions) \
+    X(reverts) \
     X(roles) \
     X(set_aside) \
     /* What operators do */ \

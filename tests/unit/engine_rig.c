@@ -197,12 +197,13 @@ void client_close(Client *client) {
 }
 
 Status rig_open(Rig *rig, const EngineOptions *options, Error *error) {
-    extern const Service changes_service;
+    extern const Service changes_service, audit_service;
     Engine *engine;
     rig->driver = (Driver){.submit = submit, .submit_out_of_band = submit_out_of_band};
     if (engine_open(options, &rig->driver, &engine, error)) return error->status;
     if (engine_add_service(engine, &watch_service, &(WatchOptions){.max_watches = 100}, error) ||
-        engine_add_service(engine, &changes_service, NULL, error)) {
+        engine_add_service(engine, &changes_service, NULL, error) ||
+        engine_add_service(engine, &audit_service, NULL, error)) {
         engine_close(engine);
         return error->status;
     }

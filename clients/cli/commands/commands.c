@@ -8,6 +8,9 @@
     row(exec) \
     row(inspect) \
     row(watch) \
+    row(history) \
+    row(log) \
+    row(revert) \
     row(stats) \
     row(tasks) \
     row(census) \

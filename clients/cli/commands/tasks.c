@@ -1,4 +1,5 @@
 /* `slotdb tasks`: lists, shows and steers durable tasks. */
+#include "clients/cli/paged.h"
 #include "clients/cli/print/print.h"
 
 #include <stdlib.h>
@@ -23,33 +24,26 @@ static bool list_tasks(Cli *cli) {
     int64_t limit = 1000;
     if (!cli_number_option(cli, "limit", 1, 1000000, &limit)) return false;
     const char *state = cli_option(cli, "state");
-    ARRAY_OF(SlotdbValue *) pages = {0};
-    ARRAY_OF(SlotdbValue) rows = {0};
+    PagedRows paged = {0};
     SlotdbValue after = slotdb_nil();
     bool ok;
     do {
         SlotdbValue options =
             SLOTDB_MAP(FIELD("state", state ? slotdb_text(state) : slotdb_nil()), FIELD("after", after),
-                       FIELD("limit", slotdb_int(limit - (int64_t)rows.count)));
+                       FIELD("limit", slotdb_int(limit - (int64_t)paged.rows.count)));
         SlotdbValue *reply;
         ok = cli_call(cli, "tasks", SLOTDB_LIST(options), &reply);
-        if (!ok) break;
-        must_append(&pages, reply);
-        const SlotdbValue *page = slotdb_field(reply, "rows");
-        for (uint32_t i = 0; i < slotdb_count(page); i++) must_append(&rows, page->via.array.ptr[i]);
-        after = *slotdb_field(reply, "next");
-    } while (after.type != MSGPACK_OBJECT_NIL && (int64_t)rows.count < limit);
+        if (ok) after = paged_rows_take(&paged, reply);
+    } while (ok && after.type != MSGPACK_OBJECT_NIL && (int64_t)paged.rows.count < limit);
 
-    SlotdbValue all = slotdb_list(rows.items, (uint32_t)rows.count);
+    SlotdbValue all = slotdb_list(paged.rows.items, (uint32_t)paged.rows.count);
     AUTO_ZONE msgpack_zone *zone = zone_new();
-    for (size_t i = 0; !cli->json && i < rows.count; i++) spell_progress(&rows.items[i], zone);
+    for (size_t i = 0; !cli->json && i < paged.rows.count; i++) spell_progress(&paged.rows.items[i], zone);
     if (ok && cli->json) print_json(&all);
-    if (ok && !cli->json && rows.count > 0) print_rows(&all, columns);
-    if (ok && !cli->json && rows.count == 0) cli_note("no tasks");
+    if (ok && !cli->json && paged.rows.count > 0) print_rows(&all, columns);
+    if (ok && !cli->json && paged.rows.count == 0) cli_note("no tasks");
     if (ok && after.type != MSGPACK_OBJECT_NIL) cli_note("there are more; raise --limit");
-    while (pages.count > 0) slotdb_value_free(pages.items[--pages.count]);
-    array_deinit(&pages);
-    array_deinit(&rows);
+    paged_rows_deinit(&paged);
     return ok;
 }
 

@@ -194,6 +194,42 @@ class Client(Operations[R], Generic[R, Rows, W]):
         self._session.require_present("the change feed")
         return self._iterate(self._session.tied(batches(after_commit)))
 
+    def history(self, target: Any, *, slot: Any = None, user: str | None = None, label: str | None = None,
+                since: int | datetime | None = None, until: int | datetime | None = None,
+                limit: int | None = None) -> Rows:
+        """The commits that changed an object, newest first, each with its changes and their old values."""
+        options = {"slot": slot, "user": user, "label": label, "since": since, "until": until}
+        return self._commits("history", [target_of(target)], options, limit)
+
+    def log(self, *, user: str | None = None, label: str | None = None, since: int | datetime | None = None,
+            until: int | datetime | None = None, limit: int | None = None) -> Rows:
+        """The database's commits, newest first."""
+        return self._commits("log", [], {"user": user, "label": label, "since": since, "until": until}, limit)
+
+    def _commits(self, method: str, params: list[Any], options: dict[str, Any], limit: int | None) -> Rows:
+        async def rows(left: int) -> AsyncGenerator[Any, None]:
+            await session.vet([[method, *params]])
+            after = None
+            while left > 0:
+                page = await session.request(method, *params, {**options, "after": after, "limit": min(left, 100)})
+                for row in page["rows"]:
+                    yield row
+                after, left = page["next"], left - len(page["rows"])
+                if after is None:
+                    return
+
+        session = self._session
+        session.require_no_transaction(f"{method}()")
+        session.require_present(f"{method}()")
+        if limit is not None and limit < 0:
+            raise ValueError(f"a limit must be 0 or more, not {limit!r}")
+        params = session.exchange.snapshot(params)
+        return self._iterate(session.tied(rows(ALL_ROWS if limit is None else limit)))
+
+    def revert(self, commit: int, *, dry_run: bool = False, skip_conflicts: bool = False) -> R:
+        """Undoes a commit, and gives a report. A `Conflict` lists the later changes in `details["conflicts"]`."""
+        return self.request("revert", commit, {"dryRun": dry_run, "skipConflicts": skip_conflicts})
+
     def watch(self, target: Any, step: Any) -> W:
         """A slot's value now, and again whenever a commit changes it."""
         return self._watch(["get", target_of(target), step])

@@ -16,7 +16,7 @@ Op = Sequence[Any]
 
 _READING_OPS = frozenset({"get", "query", "inspect", "complete"})
 _WRITING_OPS = frozenset({"set", "remove", "new", "send", "eval", "exec"})
-_WRITING_WITHOUT_KEY = frozenset({"user", "task", "cluster"})
+_WRITING_WITHOUT_KEY = frozenset({"user", "task", "cluster", "revert"})
 
 # The `budgetMs` of the running code's requests, by connection.
 budgets: ContextVar[Mapping[object, int]] = ContextVar("slotdb.budget", default={})

@@ -2,6 +2,9 @@
 import { Is, check, checkCount, checkFinished, checkOptions, takes } from "./arguments.js";
 import { Exchange, Moment } from "./exchange.js";
 import { JobCalls } from "./job-calls.js";
+import {
+  commits, type HistoryOptions, type HistoryRow, type LogOptions, type LogRow, type RevertReport,
+} from "./history.js";
 import type { Job } from "./job.js";
 import { Link, unlessAborted, type Sending } from "./link.js";
 import { Operations } from "./operations.js";
@@ -210,6 +213,26 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
       commit = batch.commit;
       if (batch.changes.length > 0) yield batch;
     }
+  }
+
+  /** The commits that changed an object, newest first, each with its changes and their old values. */
+  @takes(2)
+  history(target: unknown, options: HistoryOptions = {}): AsyncGenerator<HistoryRow, void> {
+    return commits(this.#session, "history", [targetOf(target)], options);
+  }
+
+  /** The database's commits, newest first. */
+  @takes(1)
+  log(options: LogOptions = {}): AsyncGenerator<LogRow, void> {
+    return commits(this.#session, "log", [], options);
+  }
+
+  /** Undoes a commit. A `Conflict` lists the later changes in `details.conflicts`. */
+  @takes(2)
+  async revert(commit: number, options: { dryRun?: boolean; skipConflicts?: boolean } = {}): Promise<RevertReport> {
+    check("a commit's number", commit, Is.integer);
+    const checked = checkOptions("revert", options, { dryRun: Is.boolean, skipConflicts: Is.boolean });
+    return await this.request("revert", commit, checked) as RevertReport;
   }
 
   /** A slot's value now, and again whenever a commit changes it. */

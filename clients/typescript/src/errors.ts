@@ -13,6 +13,8 @@ export interface ErrorDetails {
   committed?: boolean;
   task?: unknown;
   key?: string;
+  /** Of a revert: what has been changed since. */
+  conflicts?: readonly Record<string, unknown>[];
   /** Trying again cannot help. */
   permanent?: boolean;
 }

@@ -11,3 +11,4 @@ export type { Dynamic, Path, Stored } from "./types.js";
 export { Watch } from "./watch.js";
 export { Float, NanoDate, Ref } from "./wire.js";
 export type { TakeOptions, WorkOptions } from "./worker.js";
+export type { HistoryOptions, HistoryRow, LogOptions, LogRow, RevertReport } from "./history.js";

@@ -13,7 +13,7 @@ import { pack, packFor } from "./wire.js";
 
 const FIRST_PAUSE_MS = 20;
 const LONGEST_PAUSE_MS = 1000;
-const WRITING_WITHOUT_KEY = ["user", "task", "cluster"];
+const WRITING_WITHOUT_KEY = ["user", "task", "cluster", "revert"];
 
 export interface Sending {
   key?: string;

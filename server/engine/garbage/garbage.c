@@ -52,7 +52,7 @@ typedef struct {
 struct Garbage {
     Store *store;
     GarbageHeap heap;
-    bool is_enabled, is_committing;
+    bool is_enabled, is_held, is_committing;
     uint64_t grace_ms, requested_grace_ms;
     Grace grace;
     IdSet tombstones;
@@ -380,7 +380,8 @@ static void fail(Garbage *garbage, uint64_t now_ms, const Error *error) {
 static bool should_begin(const Garbage *garbage, uint64_t now_ms) {
     bool has_work =
         garbage->tombstones.count > 0 || (garbage->may_find_garbage && !garbage->grace.is_renewed);
-    return garbage->is_requested || (has_work && now_ms >= garbage->paused_until_ms);
+    return garbage->is_requested || (garbage->is_held && garbage->tombstones.count > 0) ||
+           (has_work && now_ms >= garbage->paused_until_ms);
 }
 
 /* What an earlier collection left is deleted first. */
@@ -403,8 +404,17 @@ static bool wait_is_over(const Garbage *garbage, Error *outcome) {
            (!is_marking(garbage) && !garbage->lacks_room && !store_has_many_frees(garbage->store));
 }
 
+void garbage_hold(Garbage *garbage, bool is_held) {
+    garbage->is_held = is_held;
+}
+
+bool garbage_is_held(const Garbage *garbage) {
+    return garbage->is_held;
+}
+
 bool garbage_is_due(const Garbage *garbage) {
     Error outcome;
+    if (garbage->is_held && garbage->tombstones.count == 0) return false;
     return garbage->awaits_sweep && wait_is_over(garbage, &outcome);
 }
 
@@ -417,6 +427,7 @@ uint64_t garbage_work(Garbage *garbage, uint64_t now_ms) {
     uint64_t wait_ms = grace_advance(&garbage->grace, now_ms);
     garbage->may_find_garbage |=
         grace_expire(&garbage->grace, now_ms, garbage->grace_ms + BACKGROUND_MARGIN_MS);
+    if (garbage->is_held && garbage->tombstones.count == 0) return wait_ms;
     if (garbage->lacks_room && !garbage->awaits_sweep) {
         if (now_ms < garbage->paused_until_ms) return garbage->paused_until_ms - now_ms;
         await_sweep(garbage);

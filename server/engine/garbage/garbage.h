@@ -65,6 +65,10 @@ bool garbage_next_root(Bytes *value, Oid *oid);
  * Gives the milliseconds until the next call: 0 for at once, UINT64_MAX for after the store's next work. */
 uint64_t garbage_work(Garbage *garbage, uint64_t now_ms);
 
+/* While it is held, the collector deletes what has a tombstone, and does nothing else. */
+void garbage_hold(Garbage *garbage, bool is_held);
+bool garbage_is_held(const Garbage *garbage);
+
 /* Whether the collector waits for a sweep that has now ended. */
 bool garbage_is_due(const Garbage *garbage);
 

@@ -1,0 +1,34 @@
+/* A lens narrows the feed's rows to one object, or to one slot or key of it, and remembers what the object's
+ * slots held so that rows can show their old values. It runs on a reader. Failures go into `request->error`.
+ */
+#ifndef SERVER_LIVE_LENS_H
+#define SERVER_LIVE_LENS_H
+
+#include "core/base/hash_table.h"
+#include "server/engine/request.h"
+#include "store/history/history.h"
+
+typedef struct {
+    Oid oid;
+    Oid shown_as; /* if `oid` is the cell of a shared slot: the object that was asked for */
+    Bytes place;  /* the packed slot or key; empty for all */
+    HistoryReader *reader;
+
+    HashTable slots; /* from a name's hash to what the slot holds */
+    ByteBuffer protos, memory;
+} Lens;
+
+void lens_deinit(Lens *lens);
+
+/* Remembers the object as it was after this commit. */
+void lens_rewind(Lens *lens, Request *request, uint64_t commit);
+/* Remembers what the next commit did to it. */
+void lens_advance(Lens *lens, Request *request, const Commit *commit);
+
+/* What is remembered of a slot, packed as a record holds it. Empty if there is no such slot. */
+Bytes lens_slot(const Lens *lens, Bytes name);
+
+/* Another entity as of a commit, borrowed until the next call. False if there was none, or on failure. */
+bool lens_look_up(Lens *lens, Request *request, Oid oid, uint64_t commit, StoredEntity *entity);
+
+#endif

@@ -1,0 +1,39 @@
+"""`history`, `log` and `revert` in the Python client."""
+import asyncio
+from datetime import datetime, timedelta, timezone
+
+import pytest
+
+import slotdb
+
+
+def test_history_and_log_iterate_over_all_pages(db):
+    db.root.gauge = 0
+    for number in range(1, 130):
+        db.root.gauge = number
+    assert [row["changes"][0]["old"] for row in db.history("gauge")] == [*range(128, -1, -1), None]
+    recent = list(db.log(label="set", since=datetime.now(timezone.utc) - timedelta(hours=1), limit=105))
+    assert len(recent) == 105 and recent[0]["at"] >= recent[-1]["at"]
+
+
+def test_a_conflict_lists_the_later_changes(db):
+    db.root.level = 1
+    db.root.level = 2
+    bad = next(db.history(db.root, slot="level"))["commit"]
+    db.root.level = 3
+    with pytest.raises(slotdb.Conflict) as refusal:
+        db.revert(bad)
+    assert [row["now"] for row in refusal.value.details["conflicts"]] == [3]
+    assert db.revert(bad, skip_conflicts=True)["commit"] is None
+
+
+def test_the_asyncio_client_reverts_too(shared_server):
+    async def run():
+        async with slotdb.connect_async(shared_server.address) as db:
+            await db.set(None, "depth", 1)
+            await db.set(None, "depth", 2)
+            async for row in db.history("depth", limit=1):
+                await db.revert(row["commit"])
+            return await db.get(None, "depth")
+
+    assert asyncio.run(run()) == 1
