@@ -180,7 +180,8 @@ def scans(session: Session) -> str:
             ["All five questions, ns a row", figure(large_ns), "with a tenth of the rows", figure(small_ns),
              against(large_ns / small_ns, most=1.25)],
             ["Anonymous memory after them, MiB", figure(large_mib), "with a tenth of the rows", figure(small_mib),
-             against(large_mib / small_mib, most=2)],
+             f"{large_mib - small_mib:+.0f} MiB"
+             + (" (≤ 64)" if large_mib - small_mib <= 64 else " (≤ 64, **missed**)")],
             ["One client's durable writes a second, during a report", figure(statistics.median(rates)), "alone",
              figure(statistics.median(rates_alone)), against(median_ratio(rates, rates_alone), least=0.7)],
             ["Their longest wait, ms", figure(worst_ms), "the goal", "100", against(worst_ms / 100, most=1)],
