@@ -4,9 +4,9 @@ import { Conflict } from "../dist/index.js";
 import { collect, range, scenario } from "./support.js";
 
 scenario("history and log iterate over all pages", async ({ db }) => {
-  await Promise.all(range(130).map((number) => db.set(null, "gauge", number)));
+  await Promise.all(range(0, 130).map((number) => db.set(null, "gauge", number)));
   const rows = await collect(db.history(db.root, { slot: "gauge" }));
-  assert.deepEqual(rows.map((row) => row.changes[0].value), range(130).reverse());
+  assert.deepEqual(rows.map((row) => row.changes[0].value), range(0, 130).reverse());
   const recent = await collect(db.log({ label: "set", since: new Date(Date.now() - 3600e3), limit: 105 }));
   assert.equal(recent.length, 105);
 });
