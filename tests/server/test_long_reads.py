@@ -6,6 +6,7 @@ import pytest
 from harness import RpcError, ref_id, wait_until
 
 FOREVER = '"started" println; loop(nil)'
+TICK = "tick := method(loop(wait(0.005))); spawn(tick); nil"
 ROWS = 'Class define("Row", slot("n"); index("n")); for(i, 1, %d, Row make(n := i)); nil'
 
 
@@ -38,7 +39,7 @@ def pause(seconds):
 def patient(make_server):
     """A server whose budget never ends a read, and on which a task is always waiting for the loop."""
     server = make_server("--budget-ms", 600000, "--readers", 1, "--snapshot-growth", "256K")
-    server.connect().exec("tick := method(loop(wait(0.005))); spawn(tick); nil")
+    server.connect().exec(TICK)
     return server
 
 
@@ -191,10 +192,12 @@ def test_the_options_need_their_roles(server):
 def test_a_read_in_the_middle_of_a_migration(make_server, step, memory):
     server = make_server("--budget-ms", 60000)
     server.connect().exec(ROWS % 10000)
-    server.options = ["--budget-ms", "40", "--budget-memory", memory]
+    server.options += ["--budget-memory", memory]
     db = server.restart()
+    db.exec(TICK)
     db.start("exec", f'Class define("Row", slot("n"); slot("m"); index("n"); migrate(1, method(old, {step}))); nil')
-    assert db.eval("sum := 0; Row instances foreach(row, sum = sum + row m); sum") == 10000 * 10001
+    assert db.eval(pause(0.03) + "sum := 0; Row instances foreach(row, sum = sum + row m); sum") == 10000 * 10001
+    assert stat(db, "reader_runs") > 0
 
 
 def test_pages_of_a_snapshot_show_one_moment(make_server):
