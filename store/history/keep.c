@@ -57,8 +57,15 @@ static uint64_t oldest_on_disk(const Store *store) {
     return history->volumes.count ? history->volumes.items[0].header.oldest : store->state.newest;
 }
 
+static uint64_t first_listed(const History *history) {
+    return history->volumes.count ? history->volumes.items[0].header.number : history->last_number + 1;
+}
+
+/* Files that are out of reach may have any commit. */
 uint64_t history_held_commit(const Store *store) {
-    uint64_t oldest = oldest_on_disk(store), pin = store->history.pin, older = older_pin(store);
+    bool is_cut_off = store->history.first < first_listed(&store->history);
+    uint64_t oldest = is_cut_off ? 0 : oldest_on_disk(store), pin = store->history.pin,
+             older = older_pin(store);
     return lower_pin(pin >= oldest ? pin : 0, older >= oldest ? older : 0);
 }
 
@@ -83,10 +90,6 @@ void history_list(History *history, const VolumeInfo *volume) {
     assert(*count < history->volumes.capacity);
     history->volumes.items[(*count)++] = *volume;
     history->bytes += volume_file_bytes(&volume->end);
-}
-
-static uint64_t first_listed(const History *history) {
-    return history->volumes.count ? history->volumes.items[0].header.number : history->last_number + 1;
 }
 
 void history_drop_below(History *history, uint64_t number) {
@@ -183,6 +186,7 @@ bool history_give_way(Store *store) {
         store_notice(store, "the disk is nearly full, so history now begins at commit %" PRIu64,
                      history_floor(store));
     } else if (history->undeleted >= history->first) {
+        if (history_held_commit(store)) return false;
         history_drop_below(history, number);
     }
     return history_delete_now(store) == 0;
@@ -217,7 +221,7 @@ static bool waits_for_reader(const Store *store) {
 static bool may_trim(Store *store) {
     History *history = &store->history;
     uint64_t damaged = history->damaged;
-    if (damaged < history->first || !has_limits(store)) return !history->forgetting;
+    if (damaged < history->first || !history_is_on(store)) return !history->forgetting;
     if (!history->has_told_damage)
         store_notice(store,
                      "%s/%s is damaged or missing, so no history is deleted for its age or size; put back a "
@@ -319,7 +323,13 @@ static int read_chain(Store *store, uint64_t lowest) {
     }
     volume_reader_deinit(&reader);
     history->first = code ? lowest : number + 1;
+    history->cut_off_code = code;
     if (code) history->damaged = number;
+    Error cause;
+    if (code && code != EBADMSG && code != ENOENT &&
+        disk_error(store->disk, code, "read", volume_name(number).text, &cause))
+        store_notice(store, "%s; the history up to that file is out of reach until the next start",
+                     cause.message);
     for (size_t low = 0, high = history->volumes.count; low + 1 < high; low++, high--) {
         VolumeInfo volume = history->volumes.items[low];
         history->volumes.items[low] = history->volumes.items[high - 1];
@@ -358,7 +368,7 @@ static void read_pin(Store *store) {
     Error error;
     Status status = ERR_STORAGE;
     for (int i = 0; i < OPEN_TRIES && status; i++) status = history_pinned(store, &history->pin, &error);
-    if (status) history->pin = oldest_on_disk(store); /* it may have been any commit */
+    if (status) history->pin = MAX(oldest_on_disk(store), 1); /* it may have been any commit */
 }
 
 /* The state remembers the limits, so that a tool does not cut history down to the default ones. */

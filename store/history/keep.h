@@ -57,6 +57,7 @@ typedef struct {
 
     _Atomic uint64_t damaged; /* the number of a volume in which damage was met, or 0 */
     _Atomic uint64_t rewrites;
+    int cut_off_code; /* why the volume below the listed ones could not be read at the start */
     bool has_told_damage;
 
     uint64_t pin, pin_commit; /* and the commit that set it */

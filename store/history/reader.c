@@ -25,6 +25,7 @@ static bool list_volumes(HistoryReader *reader) {
     }
     uint64_t first_listed = history->last_number + 1 - history->volumes.count;
     if (history->first < first_listed) reader->cut_off_by = first_listed - 1;
+    reader->cut_off_code = history->cut_off_code;
     reader->lacks_last_header = mark->number > history->last_number;
     /* That volume began with the state that the store still knows. */
     VolumeHeader begun = {.number = mark->number, .oldest = reader->store->state.newest};
@@ -121,7 +122,13 @@ uint64_t history_newest(const HistoryReader *reader) {
     return reader->newest;
 }
 
-static Status describe_damage(const HistoryReader *reader, uint64_t volume, int code, Error *error) {
+static bool is_damage(int code) {
+    return code == EBADMSG || code == ENOENT;
+}
+
+static Status describe_failure(const HistoryReader *reader, uint64_t volume, int code, Error *error) {
+    if (!is_damage(code))
+        return disk_error(reader->files.disk, code, "read", volume_name(volume).text, error);
     return error_set(
         error, ERR_STORAGE,
         "the history file %s/%s is %s, so that part of the past cannot be read; the present is not "
@@ -136,11 +143,9 @@ Status reader_failure(HistoryReader *reader, uint64_t volume, int code, Error *e
         return error_set(error, ERR_GAP, "that part of history was given up while it was being read");
     if (history->rewrites != reader->rewrites)
         return error_set(error, ERR_CONFLICT, "`forget` changed history while it was being read; ask again");
-    if (code != EBADMSG && code != ENOENT)
-        return disk_error(reader->files.disk, code, "read", volume_name(volume).text, error);
-    for (uint64_t known = history->damaged; known < volume;)
+    for (uint64_t known = history->damaged; is_damage(code) && known < volume;)
         if (atomic_compare_exchange_weak(&history->damaged, &known, volume)) break;
-    return describe_damage(reader, volume, code, error);
+    return describe_failure(reader, volume, code, error);
 }
 
 Status reader_prepare(HistoryReader *reader, Error *error) {
@@ -295,7 +300,7 @@ static Status check_volume(HistoryReader *reader, Volume *volume, Error *error) 
 }
 
 Status history_check(HistoryReader *reader, Error *error) {
-    if (reader->cut_off_by) return describe_damage(reader, reader->cut_off_by, EBADMSG, error);
+    if (reader->cut_off_by) return describe_failure(reader, reader->cut_off_by, reader->cut_off_code, error);
     Status status = reader_prepare(reader, error);
     for (size_t i = 0; i < reader_tail(reader) && !status; i++) {
         status = check_volume(reader, &reader->volumes.items[i], error);

@@ -60,6 +60,7 @@ struct HistoryReader {
 
     ARRAY_OF(Volume) volumes;
     uint64_t cut_off_by; /* a damaged volume below these, or 0 */
+    int cut_off_code;
     bool is_prepared, needs_no_log;
     bool lacks_last_header; /* of a volume that the sweep's thread had only just begun */
     IdPairs tail_ids;       /* made once searching the spans' filters has cost as much */

@@ -51,6 +51,8 @@ static void on_turn(void) {
         options->history_bytes != HISTORY_BYTES_DEFAULT || options->history_seconds < UINT32_MAX;
     uint64_t oldest = history_stats(store()).oldest;
     if (world.was_ever_damaged || has_feature("failures") || store_is_broken(store())) return;
+    /* A file that could not be opened at the start is out of reach until the next. */
+    if (history_stats(store()).is_damaged && world.faults > 0) return;
     EXPECT(!copy.pin || oldest <= copy.pin, "the pinned commit %" PRIu64 " is not kept", copy.pin);
     EXPECT(has_limits || has_feature("full disk") || oldest <= copy.may_begin_at,
            "history begins at commit %" PRIu64 ", and nothing explains that", oldest);
