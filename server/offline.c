@@ -11,6 +11,8 @@
 
 enum { SWEEP_BYTES = 2 << 20 }; /* small, so that an offline mode fits a limit on memory */
 
+enum { REPLAY_SWEEP_BYTES = 8 << 20 };
+
 static bool pass_commit(void *context, const Commit *commit) {
     return true;
 }
@@ -106,6 +108,23 @@ static Status compact(void *options, FullScanStatus *status, FILE *out, Error *e
     return store_compact(options, error);
 }
 
+/* The directory stays locked from the start, so that no other restore takes the scratch for a leftover. */
+static Status replay(FILE *in, const StoreOptions *options, Error *error) {
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/" REPLAY_SCRATCH_NAME, options->directory) >= (int)sizeof path)
+        return error_set(error, ERR_BAD_REQUEST, "the directory's path is too long");
+    StoreOptions scratch = *options, target = *options;
+    scratch.directory = path;
+    scratch.sweep_bytes = REPLAY_SWEEP_BYTES;
+    DiskOptions disk = {.directory = options->directory, .create = true, .map_bytes = options->map_bytes};
+    if (disk_open(&disk, &target.disk, error)) return error->status;
+    old_copy_remove(path);
+    Status status = backup_replay(in, &scratch, &target, error);
+    old_copy_remove(path);
+    disk_close(target.disk);
+    return status;
+}
+
 static Status run_forked(FullScanMain *run, void *context, Error *error) {
     FullScanProcess process;
     if (full_scan_spawn(&process, run, context, STDOUT_FILENO, error)) return error->status;
@@ -116,9 +135,12 @@ Status offline_run(const Options *options, Error *error) {
     StoreOptions store_options = store_default_options(options->data);
     store_options.map_bytes = options->max_database_bytes;
     store_options.sweep_bytes = SWEEP_BYTES;
-    bool replaces = strcmp(options->offline, "restore") == 0 || strcmp(options->offline, "load") == 0;
+    bool replays = strcmp(options->offline, "replay") == 0;
+    bool replaces =
+        replays || strcmp(options->offline, "restore") == 0 || strcmp(options->offline, "load") == 0;
     if (replaces && cluster_check_data(options, error)) return error->status;
     if (strcmp(options->offline, "restore") == 0) return backup_restore(stdin, &store_options, error);
+    if (replays) return build_in_empty_directory(replay, stdin, &store_options, error);
     if (strcmp(options->offline, "load") == 0) return dump_load(stdin, &store_options, error);
     Rescue rescue = {.store = store_options, .with_users = strcmp(options->offline, "salvage-users") == 0};
     if (strcmp(options->offline, "check") == 0) return run_forked(check, &store_options, error);
@@ -126,5 +148,5 @@ Status offline_run(const Options *options, Error *error) {
     if (rescue.with_users || strcmp(options->offline, "salvage") == 0)
         return run_forked(salvage, &rescue, error);
     return error_set(error, ERR_BAD_REQUEST,
-                     "--offline takes check, compact, load, restore, salvage or salvage-users");
+                     "--offline takes check, compact, load, replay, restore, salvage or salvage-users");
 }

@@ -126,7 +126,7 @@ static Status open_loop(Server *server, Error *error) {
 }
 
 extern const Service network_service, cluster_service, users_service, login_service, changes_service,
-    audit_service, upgrade_service;
+    audit_service, follow_service, upgrade_service;
 
 /* Adds the server's services to the engine's own, in the order in which they work. */
 static Status add_services(Server *server, Error *error) {
@@ -145,6 +145,7 @@ static Status add_services(Server *server, Error *error) {
         {&watch_service, &watch_options},
         {&changes_service, NULL},
         {&audit_service, NULL},
+        {&follow_service, NULL},
     };
     for (size_t i = 0; i < COUNT_OF(services); i++)
         if (engine_add_service(server->engine, services[i].service, services[i].context, error))

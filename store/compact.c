@@ -1,6 +1,7 @@
 /* Compaction: copies a stopped database into a new file in a subdirectory, which then takes the old one's
  * place. */
 #include "core/base/bytes.h"
+#include "store/copy.h"
 #include "store/internal.h"
 
 #include <limits.h>
@@ -11,17 +12,19 @@
 
 typedef struct {
     StoreBuilder *builder;
+    const char *left_out;
     Error *error;
     Status status;
 } Copying;
 
 static bool copy_system_entry(void *context, Bytes key, Bytes value) {
     Copying *copying = context;
+    if (copying->left_out && bytes_have_prefix(key, bytes_of(copying->left_out))) return true;
     copying->status = store_builder_put_system(copying->builder, key, value, copying->error);
     return !copying->status;
 }
 
-static Status copy_all(Snapshot *snapshot, StoreBuilder *builder, Error *error) {
+static Status copy_all(Snapshot *snapshot, StoreBuilder *builder, const char *left_out, Error *error) {
     for (Oid oid = 0;;) {
         StoredEntity entity;
         if (snapshot_next(snapshot, &oid, error)) return error->status;
@@ -29,25 +32,30 @@ static Status copy_all(Snapshot *snapshot, StoreBuilder *builder, Error *error) 
         if (snapshot_get(snapshot, oid, &entity, error) || store_builder_put(builder, oid, &entity, error))
             return error->status;
     }
-    Copying copying = {builder, error, STATUS_OK};
+    Copying copying = {builder, left_out, error, STATUS_OK};
     if (snapshot_system_scan(snapshot, bytes_of(""), bytes_of(""), copy_system_entry, &copying, error) ||
         copying.status)
         return error->status;
     return store_builder_finish(builder, error);
 }
 
-static Status build_copy(Store *store, const StoreOptions *options, Error *error) {
+static Status build_copy(Store *store, const StoreOptions *options, bool replaces, const char *left_out,
+                         Error *error) {
     Snapshot *snapshot = NULL;
     StoreBuilder *builder = NULL;
     SnapshotInfo info;
     bool failed = snapshot_new(store, &snapshot, error) || snapshot_load(snapshot, &info, error) ||
-                  store_builder_new(options, &info, true, &builder, error);
+                  store_builder_new(options, &info, replaces, &builder, error);
     /* The rows stay the same but for their stamps, so history still fits them. */
-    if (!failed) builder_keep_history(builder, &store->state.history);
-    failed = failed || copy_all(snapshot, builder, error);
+    if (!failed && replaces) builder_keep_history(builder, &store->state.history);
+    failed = failed || copy_all(snapshot, builder, left_out, error);
     store_builder_free(builder);
     snapshot_free(snapshot);
     return failed ? error->status : STATUS_OK;
+}
+
+Status store_copy(Store *store, const StoreOptions *options, const char *left_out, Error *error) {
+    return build_copy(store, options, false, left_out, error);
 }
 
 /* The copy may be smaller than the pages in use, so it is tried even if they would not fit. */
@@ -71,7 +79,7 @@ Status store_compact(const StoreOptions *options, Error *error) {
     new_options.directory = scratch;
     Store *store;
     if (store_open(&old_options, &store, error)) return error->status;
-    bool failed = store_finish(store, error) || build_copy(store, &new_options, error);
+    bool failed = store_finish(store, error) || build_copy(store, &new_options, true, NULL, error);
     if (failed) explain_lack_of_room(store, error);
     failed = failed || store_replace(store, SCRATCH_NAME, error);
     (void)rmdir(scratch);

@@ -27,6 +27,7 @@ store_sources = files(
   'log/log_reserve.c',
   'log/log_segments.c',
   'log/segment.c',
+  'log_cursor.c',
   'log_index.c',
   'memtable.c',
   'open.c',

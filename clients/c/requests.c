@@ -99,6 +99,10 @@ SlotdbStatus slotdb_revert(Slotdb *db, int64_t commit, SlotdbValue options, Slot
     return slotdb_call(db, "revert", SLOTDB_LIST(slotdb_int(commit), options), result);
 }
 
+SlotdbStatus slotdb_follow(Slotdb *db, int64_t after_commit, SlotdbValue options, SlotdbValue **result) {
+    return slotdb_call(db, "follow", SLOTDB_LIST(slotdb_int(after_commit), options), result);
+}
+
 SlotdbStatus slotdb_help(Slotdb *db, const char *name, SlotdbValue **result) {
     return slotdb_call(db, "help", SLOTDB_LIST(slotdb_text(name)), result);
 }

@@ -222,6 +222,7 @@ SlotdbStatus slotdb_backup(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_verify(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_dump(Slotdb *db, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_chunk(Slotdb *db, int64_t stream, SlotdbValue **result);
+SlotdbStatus slotdb_follow(Slotdb *db, int64_t after_commit, SlotdbValue options, SlotdbValue **result);
 /* `node` and `address` are nil where the action takes none. */
 SlotdbStatus slotdb_cluster(Slotdb *db, const char *action, SlotdbValue node, SlotdbValue address,
                             SlotdbValue **result);

@@ -1,4 +1,10 @@
 cli_sources = files(
+  'archive/archive.c',
+  'archive/follow.c',
+  'archive/list.c',
+  'archive/piece.c',
+  'archive/restore.c',
+  'archive/writer.c',
   'arguments.c',
   'bench/bench.c',
   'bench/load.c',
@@ -62,6 +68,8 @@ cli_dependencies = [
   math_dep,
   dependency('libedit'),
   dependency('libutf8proc'),
+  dependency('libxxhash'),
+  dependency('libzstd'),
   cc.find_library('csv', has_headers: 'csv.h'),
 ]
 

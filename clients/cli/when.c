@@ -5,7 +5,7 @@
 #include <string.h>
 #include <time.h>
 
-static bool read_seconds_ago(const char *text, int64_t *seconds) {
+bool read_seconds_ago(const char *text, int64_t *seconds) {
     static const char units[] = "smhdw";
     static const int64_t unit_seconds[] = {1, 60, 3600, 86400, 604800};
     enum { DIGITS_MAX = 9 };

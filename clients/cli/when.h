@@ -8,4 +8,7 @@
  * 10m, 2h or 3d. `*when` is a number or a date, which points into `room`. */
 bool cli_when(Cli *cli, const char *option, const char *text, SlotdbRoom *room, SlotdbValue *when);
 
+/* Reads only a length of time, such as 10m. */
+bool read_seconds_ago(const char *text, int64_t *seconds);
+
 #endif

@@ -33,9 +33,10 @@ bool stream_copy(Cli *cli, ReplyStream *stream, FILE *out) {
            cli_fail("cannot write the %s: %s", stream->request, strerror(errno));
 }
 
-/* Copies `in` to the child's pipe. A failed write is no error here: a child that stops reading reports its
- * own reason. */
-static bool feed(FILE *in, const char *name, FILE *pipe) {
+static bool feed_file(void *path, FILE *pipe) {
+    const char *name = path;
+    FILE *in = strcmp(name, "-") == 0 ? stdin : fopen(name, "re");
+    if (!in) return cli_fail("cannot open %s: %s", name, strerror(errno));
     struct stat file;
     double total = fstat(fileno(in), &file) == 0 && S_ISREG(file.st_mode) ? (double)file.st_size : 0,
            done = 0;
@@ -45,14 +46,18 @@ static bool feed(FILE *in, const char *name, FILE *pipe) {
         done += (double)size;
         progress_update(&progress, done, total > 0 ? done / total : -1);
     }
-    progress_clear();
-    return !ferror(in) || cli_fail("cannot read %s: %s", name, strerror(errno));
+    bool is_read = !ferror(in) || cli_fail("cannot read %s: %s", name, strerror(errno));
+    if (in != stdin) fclose(in);
+    return is_read;
 }
 
-/* Waits for the child, and prints its messages with control characters escaped. */
-static bool await_offline(pid_t pid, FILE *log) {
+/* Waits for the child, and prints its messages with control characters escaped. A child that was not fed can
+ * only say that its input is cut short, so that is left out. */
+static bool await_offline(pid_t pid, FILE *log, bool was_fed) {
     int status = -1;
     while (waitpid(pid, &status, 0) < 0 && errno == EINTR) continue;
+    progress_clear();
+    if (!was_fed) return false;
     static const char prefix[] = "slotdb-server: ";
     char said[4096] = "";
     rewind(log);
@@ -79,14 +84,14 @@ static bool spawn_offline(Cli *cli, const char *mode, const int descriptors[3], 
     return code == 0 || cli_fail("cannot run %s: %s", program, strerror(code));
 }
 
-bool run_offline(Cli *cli, const char *mode, const char *input, FILE *out) {
-    if (!cli->data) return cli_misuse(cli, "%s works on a directory, not on a server; give --data DIR", mode);
+bool feed_offline(Cli *cli, const char *mode, OfflineFeeder *feed, void *context, FILE *out) {
+    if (!cli->data)
+        return cli_misuse(cli, "%s works on a directory, not on a server; give --data DIR",
+                          cli->command->name);
     if (!cli_refuse_options(cli, "does nothing here, since no server runs",
                             (const char *const[]){"user", "budget-ms", NULL}) ||
-        (!input && !cli_database_exists(cli)))
+        (!feed && !cli_database_exists(cli)))
         return false;
-    FILE *in = !input ? NULL : strcmp(input, "-") == 0 ? stdin : fopen(input, "re");
-    if (input && !in) return cli_fail("cannot open %s: %s", input, strerror(errno));
     FILE *log = tmpfile();
     int ends[2];
     pid_t pid = 0;
@@ -98,11 +103,14 @@ bool run_offline(Cli *cli, const char *mode, const char *input, FILE *out) {
         close(ends[0]);
         signal(SIGPIPE, SIG_IGN);
         FILE *pipe = allocated(fdopen(ends[1], "w"));
-        bool is_fed = succeeded && (!in || feed(in, input, pipe));
+        bool is_fed = succeeded && (!feed || feed(context, pipe));
         fclose(pipe);
-        succeeded = succeeded && await_offline(pid, log) && is_fed;
+        succeeded = succeeded && await_offline(pid, log, is_fed);
     }
     if (log) fclose(log);
-    if (in && in != stdin) fclose(in);
     return succeeded;
+}
+
+bool run_offline(Cli *cli, const char *mode, const char *input, FILE *out) {
+    return feed_offline(cli, mode, input ? feed_file : NULL, (void *)input, out);
 }

@@ -74,6 +74,7 @@ engine_sources = files(
   'tools/load_tree.c',
   'tools/reach.c',
   'tools/rebuild.c',
+  'tools/replay.c',
   'tools/salvage.c',
   'tools/salvage_classes.c',
   'tools/salvage_orphans.c',

@@ -1,8 +1,10 @@
 live_library = static_library('live', files(
   'audit.c',
+  'batch.c',
   'changes.c',
   'dependents.c',
   'feed.c',
+  'follow.c',
   'footprint.c',
   'intervals.c',
   'lens.c',

@@ -204,8 +204,15 @@ MUST_USE Status log_recover(Log *log, SegmentRange files, LogPosition start, Com
 MUST_USE Status log_replay(SegmentReader *reader, LogPosition *start, uint64_t after, uint64_t last,
                            CommitReplayer *replay, void *context, Error *error);
 
+/* The same for a visitor, which may stop it. */
+MUST_USE Status log_visit(SegmentReader *reader, LogPosition start, uint64_t after, uint64_t last,
+                          CommitVisitor *visit, void *context, Error *error);
+
 /* As store_read_commits. */
 MUST_USE Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *context, Error *error);
+
+/* The last known frame that starts at or before `commit`, which is above the floor. */
+LogPosition log_seek(const Log *log, uint64_t commit);
 
 /* The lowest `after` that log_read_commits takes. */
 uint64_t log_floor(const Log *log);

@@ -200,8 +200,7 @@ uint64_t log_floor(const Log *log) {
     return log->durable;
 }
 
-/* The last known frame that starts at or before `commit`, which is above the floor. */
-static LogPosition feed_seek(const Log *log, uint64_t commit) {
+LogPosition log_seek(const Log *log, uint64_t commit) {
     for (const Segment *segment = log_tail_segment(log);; segment--) {
         for (int i = SEGMENT_MARKS - 1; i >= 0; i--) {
             const FrameMark *mark = &segment->marks[i];
@@ -223,6 +222,13 @@ static Status feed_commit(void *context, const Commit *commit, Error *error) {
     return feed->stopped ? ERR_LIMIT : STATUS_OK;
 }
 
+Status log_visit(SegmentReader *reader, LogPosition start, uint64_t after, uint64_t last,
+                 CommitVisitor *visit, void *context, Error *error) {
+    FeedReader feed = {visit, context, false};
+    Status status = log_replay(reader, &start, after, last, feed_commit, &feed, error);
+    return feed.stopped ? STATUS_OK : status;
+}
+
 Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *context, Error *error) {
     uint64_t last = log->durable;
     if (after >= last) return STATUS_OK;
@@ -237,7 +243,7 @@ Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *co
                             .window_bytes = FEED_WINDOW,
                             .window = log->feed_window};
     log->feed_window = (ByteBuffer){0};
-    LogPosition position = feed_seek(log, after + 1);
+    LogPosition position = log_seek(log, after + 1);
     Status status = STATUS_OK;
     while (!status && after < last) {
         LogPosition here = position;

@@ -1,4 +1,5 @@
 /* `backup` and `restore`, `dump` and `load`. */
+#include "clients/cli/archive/archive.h"
 #include "clients/cli/whole.h"
 
 #include <errno.h>
@@ -10,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool sync_directory_of(const char *path) {
+bool sync_directory_of(const char *path) {
     AUTO_TEXT char *copy = format_new("%s", path);
     int directory = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     bool is_synced = directory >= 0 && fsync(directory) == 0;
@@ -46,8 +47,7 @@ static bool write_file(Cli *cli, ReplyStream *stream, const char *path) {
     return is_written;
 }
 
-static bool run_backup(Cli *cli) {
-    const char *path = cli->operands[0];
+static bool back_up_to_file(Cli *cli, const char *path) {
     SlotdbValue options = SLOTDB_MAP(FIELD("asOf", cli->as_of));
     ReplyStream stream = {.request = "backup",
                           .params = slotdb_list(&options, !slotdb_is_nil(&cli->as_of)),
@@ -68,10 +68,36 @@ static bool run_backup(Cli *cli) {
     return true;
 }
 
+static bool run_backup(Cli *cli) {
+    const char *path = cli->operands[0];
+    bool follows = cli_option(cli, "follow"), lists = cli_option(cli, "list"),
+         verifies = cli_option(cli, "verify");
+    if (follows + lists + verifies > 1)
+        return cli_misuse(cli, "give only one of --follow, --list and --verify");
+    if (!follows &&
+        !cli_refuse_options(cli, "goes with --follow", (const char *const[]){"keep", "base-every", NULL}))
+        return false;
+    if (!follows && !lists && !verifies) return back_up_to_file(cli, path);
+    return cli_refuse_options(cli, "is for a backup file; an archive has each moment",
+                              (const char *const[]){"as-of", NULL}) &&
+           (follows ? archive_follow(cli, path) : archive_list(cli, path, verifies));
+}
+
 static bool run_rebuild(Cli *cli) {
     if (!run_offline(cli, cli->command->name, cli->operands[0], NULL)) return false;
     puts(cli->json ? "{\"ready\":true}" : "The database is ready.");
     return true;
+}
+
+static bool run_restore(Cli *cli) {
+    const char *path = cli->operands[0];
+    struct stat file;
+    if (strcmp(path, "-") != 0 && stat(path, &file) != 0)
+        return cli_fail("cannot open %s: %s", path, strerror(errno));
+    if (strcmp(path, "-") != 0 && S_ISDIR(file.st_mode)) return archive_restore(cli, path);
+    return cli_refuse_options(cli, "is for the archive of `backup --follow`; a backup file has one moment",
+                              (const char *const[]){"until", "base", NULL}) &&
+           run_rebuild(cli);
 }
 
 static bool run_dump(Cli *cli) {
@@ -95,12 +121,23 @@ static bool run_dump(Cli *cli) {
 
 const Command command_backup = {
     .name = "backup",
-    .usage = "FILE",
-    .summary = "Copy the database, as of one commit, into a checksummed file",
+    .usage = "FILE | --follow ARCHIVE | --list ARCHIVE | --verify ARCHIVE",
+    .summary = "Copy the database into a checksummed file, or keep an archive of each commit",
     .description =
         "The server goes on serving. FILE is replaced only once the new backup is whole and on the "
-        "disk; - is standard output. A backup holds the users and the hashes of their passwords.",
-    .example = "slotdb backup shop.backup\nslotdb backup - | zstd > shop.backup.zst",
+        "disk; - is standard output. A backup holds the users and the hashes of their passwords.\n\n"
+        "With --follow, keeps the directory ARCHIVE within about a second of the server, until Ctrl-C. It "
+        "goes on "
+        "where it was after either side restarts, and `restore` gives any moment out of it.",
+    .example = "slotdb backup shop.backup\nslotdb backup - | zstd > shop.backup.zst\n"
+               "slotdb backup --follow shop.archive --keep 30d\nslotdb backup --verify shop.archive",
+    .options =
+        (const CliOption[]){{"follow", NULL, "save a base, and then each commit"},
+                            {"keep", "AGE", "with --follow, delete what only moments older than this need"},
+                            {"base-every", "AGE", "with --follow, take a new base this often; 1d by default"},
+                            {"list", NULL, "show an archive's moments and pieces"},
+                            {"verify", NULL, "the same, and read each piece for damage"},
+                            {0}},
     .min_operands = 1,
     .max_operands = 1,
     .run = run_backup,
@@ -108,14 +145,21 @@ const Command command_backup = {
 
 const Command command_restore = {
     .name = "restore",
-    .usage = "FILE --data DIR",
-    .summary = "Make a database from a backup",
-    .description = "DIR must be new or empty. A file that was cut or altered is refused, and DIR stays as it "
-                   "was. - is standard input.",
-    .example = "slotdb --data shop restore shop.backup",
+    .usage = "FILE|ARCHIVE --data DIR",
+    .summary = "Make a database from a backup, or from any moment of an archive",
+    .description =
+        "DIR must be new or empty. A file that was cut or altered is refused, and DIR stays as it "
+        "was. - is standard input.\n\n"
+        "Of an archive, which `backup --follow` may still be writing, it gives the newest moment or that of "
+        "--until.",
+    .example = "slotdb --data shop restore shop.backup\nslotdb --data shop restore shop.archive --until 10m",
+    .options =
+        (const CliOption[]){{"until", "WHEN", "a commit, a time in RFC 3339, or how long ago, such as 2h"},
+                            {"base", "NAME", "start from this base of the archive"},
+                            {0}},
     .min_operands = 1,
     .max_operands = 1,
-    .run = run_rebuild,
+    .run = run_restore,
 };
 
 const Command command_dump = {

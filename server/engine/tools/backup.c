@@ -23,7 +23,8 @@ typedef struct {
     uint64_t checksum, offset;
     ByteBuffer buffer;
     Error *error;
-    Status status; /* of a visitor */
+    Status status;  /* of a visitor */
+    bool may_go_on; /* the file, past the backup's end */
 } Stream;
 
 typedef struct {
@@ -158,7 +159,8 @@ static Status read_start(Stream *stream, SnapshotInfo *info) {
 static Status read_items(Stream *stream, StoreBuilder *builder, Error *error) {
     for (Item item = {0}; !read_item(stream, &item);) {
         if (item.oid == 0 && item.first.size == 0)
-            return fgetc(stream->file) == EOF ? store_builder_finish(builder, error) : altered(stream);
+            return stream->may_go_on || fgetc(stream->file) == EOF ? store_builder_finish(builder, error)
+                                                                   : altered(stream);
         StoredEntity entity = {.record = item.first, .folded = item.second};
         if (item.oid ? store_builder_put(builder, item.oid, &entity, error)
                      : store_builder_put_system(builder, item.first, item.second, error))
@@ -167,8 +169,8 @@ static Status read_items(Stream *stream, StoreBuilder *builder, Error *error) {
     return error->status;
 }
 
-static Status restore(FILE *in, const StoreOptions *options, Error *error) {
-    Stream stream = {.file = in, .error = error};
+static Status build(FILE *in, bool may_go_on, const StoreOptions *options, Error *error) {
+    Stream stream = {.file = in, .error = error, .may_go_on = may_go_on};
     SnapshotInfo info = {0};
     StoreBuilder *builder = NULL;
     bool failed = read_start(&stream, &info) || store_builder_new(options, &info, false, &builder, error) ||
@@ -176,6 +178,14 @@ static Status restore(FILE *in, const StoreOptions *options, Error *error) {
     store_builder_free(builder);
     byte_buffer_deinit(&stream.buffer);
     return failed ? error->status : STATUS_OK;
+}
+
+Status backup_restore_start(FILE *in, const StoreOptions *options, Error *error) {
+    return build(in, true, options, error);
+}
+
+static Status restore(FILE *in, const StoreOptions *options, Error *error) {
+    return build(in, false, options, error);
 }
 
 Status backup_restore(FILE *in, const StoreOptions *options, Error *error) {

@@ -5,10 +5,11 @@
 #include <errno.h>
 #include <unistd.h>
 
-/* A file system's root is as empty as it can be, and a build that was killed leaves only its unfinished file.
+/* A file system's root is as empty as it can be, and a build that was killed leaves only its unfinished
+ * files.
  */
 static bool counts_as_content(const char *name) {
-    static const char *const harmless[] = {".", "..", "lost+found", TABLE_NEW_NAME};
+    static const char *const harmless[] = {".", "..", "lost+found", TABLE_NEW_NAME, REPLAY_SCRATCH_NAME};
     for (size_t i = 0; i < COUNT_OF(harmless); i++)
         if (strcmp(name, harmless[i]) == 0) return false;
     return true;

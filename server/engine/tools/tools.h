@@ -39,6 +39,17 @@ void full_scan_pack_step(FullScan *scan, Oid holder, Oid held);
 MUST_USE Status backup_restore(FILE *in, const StoreOptions *options, Error *error);
 MUST_USE Status dump_load(FILE *in, const StoreOptions *options, Error *error);
 
+/* The same for a backup that commits follow (docs/internals/format.md). They are replayed in the database
+ * that `scratch` names, which is the caller's to remove. It does not look at what the directory holds. */
+MUST_USE Status backup_replay(FILE *in, const StoreOptions *scratch, const StoreOptions *options,
+                              Error *error);
+
+/* Builds the backup that `in` starts with, and leaves `in` just past it. */
+MUST_USE Status backup_restore_start(FILE *in, const StoreOptions *options, Error *error);
+
+/* The subdirectory in which a restore replays commits. */
+#define REPLAY_SCRATCH_NAME "restore.new"
+
 /* Runs `build` if the directory is missing or empty, and removes it again if it was missing and that fails.
  */
 MUST_USE Status build_in_empty_directory(Status (*build)(FILE *in, const StoreOptions *options, Error *error),

@@ -1,7 +1,10 @@
 /* Backup, dump and check read a snapshot while the server goes on. The operator then restores or loads the
- * result on a new disk, and the seed goes on there, from the snapshot's commit. */
+ * result on a new disk, and the seed goes on there, from the snapshot's commit. A backup may be rolled
+ * forward by the commits that `follow` would give. */
+#include "core/base/byte_order.h"
 #include "server/engine/keys.h"
 #include "server/engine/tools/tools.h"
+#include "server/live/batch.h"
 #include "tests/sim/feature.h"
 
 #include <inttypes.h>
@@ -13,6 +16,8 @@ typedef struct {
     char *data;
     size_t size;
     uint64_t commit;
+    bool has_commits; /* after the backup, in `data` */
+    Disk *scratch;
     Disk *disk; /* that it is restored or loaded on */
     Error error;
 } ToolRun;
@@ -60,24 +65,66 @@ static void expect_no_problems(const ToolRun *run) {
            integer_field(first, "object"), problem);
 }
 
+/* A batch that fails gives no commits. */
+static void read_batch(void *context) {
+    Batch *batch = context;
+    Store *store = node.rig.engine->store;
+    if (batch->after >= store_durable_commit(store) || batch_prepare(batch, store, &batch->failure)) return;
+    batch_read(batch);
+    bool is_final = batch_finish(batch, store);
+    EXPECT(!batch->failure.status || !is_final || batch->failure.status == ERR_GAP || node_has_met_faults() ||
+               world.was_ever_damaged,
+           "the commits after %" PRIu64 " cannot be read: %s", batch->after, batch->failure.message);
+}
+
+/* Commits from history lack the keys that the models expect, so those are only read. */
+static void roll_forward(ToolRun *run) {
+    Batch batch = {.after = run->commit};
+    if (!node_call(read_batch, &batch) || batch.data.size == 0 || batch.is_partial) return;
+    char *input = world_allocate(run->size + batch.data.size + 2 * sizeof(uint32_t));
+    memcpy(input, run->data, run->size);
+    uint64_t last = run->commit + 1 + below(batch.last - run->commit);
+    for (Bytes rest = byte_buffer_bytes(&batch.data); run->commit < last; run->commit++) {
+        Commit commit;
+        rest = bytes_after(rest, sizeof(uint64_t));
+        EXPECT(!commit_parse(&rest, &commit, &run->error), "a batch is malformed: %s", run->error.message);
+        memcpy(input + run->size, commit.record.data, commit.record.size);
+        run->size += commit.record.size;
+    }
+    save_le32(input + run->size + sizeof(uint32_t), true);
+    run->size += 2 * sizeof(uint32_t);
+    run->data = input;
+    run->has_commits = true;
+}
+
 static void build(void *context) {
     ToolRun *run = context;
     StoreOptions options = node.options.store;
     options.disk = run->disk;
     FILE *in = fmemopen(run->data, run->size, "r");
-    run->error.status = (run->tool == TOOL_BACKUP ? backup_restore : dump_load)(in, &options, &run->error);
+    StoreOptions scratch = options;
+    scratch.disk = run->scratch;
+    scratch.wake = NULL;
+    if (run->has_commits)
+        run->error.status = backup_replay(in, &scratch, &options, &run->error);
+    else
+        run->error.status =
+            (run->tool == TOOL_BACKUP ? backup_restore : dump_load)(in, &options, &run->error);
     (void)fclose(in);
 }
 
 /* The power may go at any time, even just after the command has said that it is done. */
 static void move_to_copy(ToolRun *run) {
+    if (run->tool == TOOL_BACKUP && !one_in(3)) roll_forward(run);
     world_trace("the operator goes back to commit %" PRIu64, run->commit);
     node_kill(false);
     for (bool is_built = false; !is_built;) {
         uint64_t faults = world.faults;
         run->disk = model_disk_new();
+        run->scratch = run->has_commits ? model_disk_new() : NULL;
         is_built = world_run_process(build, run) && !run->error.status;
         EXPECT(is_built || world.faults > faults, "the copy cannot be read back: %s", run->error.message);
+        if (run->scratch) model_disk_end_process(run->scratch);
         model_disk_end_process(run->disk);
         model_disk_lose_power(run->disk);
     }
