@@ -119,6 +119,13 @@ const Native *native_named(const Vm *vm, Bytes name) {
     return NULL;
 }
 
+/* A stored frame names its native, so two of one name would resume as each other. */
+static void check_native_names(const Vm *vm) {
+    for (const Library *const *library = vm->registry->libraries; *library; library++)
+        for (const Native *const *native = (*library)->natives; native && *native; native++)
+            assert(native_named(vm, bytes_of((*native)->name)) == *native);
+}
+
 static _Noreturn void refuse_row(Builtin owner, const char *name, Bytes cause) {
     (void)fprintf(stderr, "slotdb: the library's %s.%s: %.*s\n", builtin_name(owner), name, (int)cause.size,
                   cause.data);
@@ -249,6 +256,7 @@ static void start_library(Vm *vm) {
     install_rows(vm, true);
     for (const Library *const *library = vm->registry->libraries; *library; library++)
         if ((*library)->start) (*library)->start(vm);
+    check_native_names(vm);
     share_slots(vm);
     guards_capture(vm);
     assert(!vm_faulted(vm));

@@ -58,7 +58,7 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   /** The object with this id. Given a proxy of another moment, the same object at this one. */
   @takes(1)
   proxy(id: number | Ref | object): Dynamic {
-    const target = id === undefined ? id : targetOf(id);
+    const target = typeof id === "object" ? targetOf(id) : id;
     const ref = target instanceof Unborn ? target.ref : target;
     if (!(ref instanceof Ref)) check("an id", id, Is.integer);
     this.#session.snapshot(ref); // throws for an object of another database

@@ -33,8 +33,8 @@ export function makeProxy(session: Session, ref: HeldRef | Unborn | Derived): ob
 function split(path: unknown[]): [Target, unknown] {
   const before = path.slice(0, -1);
   const [first] = before;
-  const alone = before.length === 1 && (first instanceof HeldRef || first instanceof Unborn || first instanceof Derived);
-  return [alone ? first : before.length === 0 ? null : before, path.at(-1)];
+  const isObject = first instanceof HeldRef || first instanceof Unborn || first instanceof Derived;
+  return [isObject && before.length === 1 ? first : before.length === 0 ? null : before, path.at(-1)];
 }
 
 function read(session: Session, path: unknown[]): Promise<unknown> {

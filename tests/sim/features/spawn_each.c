@@ -76,6 +76,7 @@ static void start_job(void) {
         "Sheep orderBy(age) descending limit(7)",
         "Sheep where(age < 8) orderBy(weight, -age)",
         "sheepLine",
+        "sheepLine",
         "sheepByName",
     };
     const char *source = sources[below(COUNT_OF(sources))];
