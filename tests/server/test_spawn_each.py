@@ -155,17 +155,17 @@ def test_a_collection_that_a_task_goes_through_cannot_become_another(db):
 
 
 @pytest.mark.parametrize("rows, name", [("T instances", "T #"), ("rows", "item 1234 (T #")])
-@pytest.mark.parametrize("fault, code", [('Constraint raise("too odd")', "constraint"),
-                                         ("T allocateInstance; Must allocateInstance", "constraint"),
-                                         ("f := method(1 + f); f", "budget")])
-def test_a_row_that_fails_is_undone_and_named_and_retry_goes_on_from_it(make_server, rows, name, fault, code):
+@pytest.mark.parametrize("fault, cause", [('Constraint raise("too odd")', "too odd"),
+                                          ("Must allocateInstance", "'x'"),
+                                          ("f := method(1 + f); f", "nested")])
+def test_a_row_that_fails_is_undone_and_named_and_retry_goes_on_from_it(make_server, rows, name, fault, cause):
     db = make_server(*PATIENT, "--budget-memory", "8m").connect()
     fill(db, 2000)
     db.exec(f'Class define("Must", slot("x") required); broken := true; '
             f"t := {rows} spawnEach(r, r hits = r hits + 1; if(r n == 1234 and broken, {fault}))")
     error = db.fails("eval", "t await")
     assert error.message.startswith(f'{name}{ref_id(db.call("get", "rows", 1234))}'), error.message
-    assert error.code == code or code == "budget"
+    assert cause in error.message
     assert db.eval("t exception row n") == 1234
     assert db.eval("T instances sum(hits)") == db.eval("T where(hits == 1 and n < 1234) count") == 1234
     assert db.call("tasks")["rows"][0]["progress"] == {"done": 1234, "total": 2000}
