@@ -40,6 +40,7 @@ void history_plan_slice(Store *store) {
     if (!history_is_on(store) || (!history_leave_room(store) && !history_held_commit(store))) {
         append->mark = mark_without_history(history);
         history_drop_below(history, append->mark.first);
+        history->unkept = store->sweep.writing.newest;
         append->state = APPEND_WRITTEN;
         return;
     }

@@ -54,7 +54,8 @@ void history_note_system(Store *store, uint64_t commit, const CommitEntry *entry
 
 static uint64_t oldest_on_disk(const Store *store) {
     const History *history = &store->history;
-    return history->volumes.count ? history->volumes.items[0].header.oldest : store->state.newest;
+    return history->volumes.count ? history->volumes.items[0].header.oldest
+                                  : MAX(store->state.newest, history->unkept);
 }
 
 static uint64_t first_listed(const History *history) {
@@ -418,5 +419,5 @@ void history_close(Store *store) {
     history->undeleted = history->deleting_to = history->deleted_to = 0;
     history->bytes = history->cut_off_bytes = history->pin = history->pin_commit = 0;
     history->has_told_damage = false;
-    history->damaged = 0;
+    history->damaged = history->unkept = 0;
 }

@@ -184,8 +184,7 @@ static void check_at(Call *call, uint64_t commit) {
 static bool past_may_be_gone(const Call *call) {
     if (!call_failed_with(call, "gap")) return call_failed_with(call, "conflict"); /* with `forget` */
     HistoryStats history = history_stats(node.rig.engine->store);
-    /* With no files, the slice that is being written takes the past with it. */
-    return call->as_of < history.oldest || history.files == 0 || history.limit_bytes == 0 ||
+    return call->as_of < history.oldest || history.limit_bytes == 0 ||
            strstr(json_string_value(json_object_get(call->error, "message")), "writes need the room");
 }
 
