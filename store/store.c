@@ -131,6 +131,7 @@ Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *er
     }
     CommitStamp stamp;
     store->history.time_us = commit_stamp(&(Commit){.entries = rest}, &stamp) ? stamp.time_us : 0;
+    if (UNLIKELY(!store->history.first_time_us)) store->history.first_time_us = store->history.time_us;
     totals_add(&store->run, commit, NULL);
     store->unswept_bytes += commit->record.size;
     return STATUS_OK;

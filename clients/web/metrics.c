@@ -28,7 +28,7 @@ static const Metric known_metrics[] = {
     {"snapshots", false, "Snapshots that connections hold."},
     {"snapshot_bytes", false, "Room in the files that the oldest held snapshot keeps from being used again."},
     {"history_oldest_commit", false, "The oldest commit that can be read."},
-    {"history_seconds", false, "How long ago that commit was made; 0 if that is unknown."},
+    {"history_seconds", false, "How long ago that commit was made."},
     {"history_bytes", false, "Disk that history's files take."},
     {"history_limit_bytes", false, "The most that they may take; 0 if history is off."},
     {"history_files", false, "History's files."},

@@ -55,7 +55,7 @@ void history_plan_slice(Store *store) {
     if (!append->is_new_volume) return;
     history->closed_number = history->last_number;
     id_set_deinit(&append->imaged);
-    append->header = (VolumeHeader){.number = append->mark.number};
+    append->header = (VolumeHeader){.number = append->mark.number, .reach_us = history->first_time_us};
     if (history->first <= history->last_number) append->header.previous = history->last_end;
 }
 
@@ -131,6 +131,7 @@ static void begin_part(Appending *appending, Disk *disk) {
     header->base = old->checkpoint;
     header->oldest = old->newest;
     header->time_us = old->history.time_us;
+    if (header->time_us) header->reach_us = header->time_us;
     header->id_limit = MAX(appending->table.trees.entities.id_limit, old->checkpoint.next_oid);
     part_begin_volume(&appending->writer, disk, volume_name(header->number).text, &old->identity, header);
 }

@@ -102,6 +102,7 @@ static Status write_volume(Forgetting *forgetting, Snapshot *snapshot, Error *er
                        .base = {info.commit, info.next_oid, info.entities},
                        .oldest = info.commit,
                        .time_us = time_us,
+                       .reach_us = time_us ? time_us : old_header->reach_us,
                        .id_limit = info.next_oid,
                        .replaced = old_header->own_end.size ? old_header->replaced : old->info.end.checksum};
     part_begin_volume(writer, reader->files.disk, VOLUME_NEW_NAME, &reader->files.identity, header);

@@ -115,7 +115,8 @@ void history_tick(Store *store, uint64_t age_ns);
 
 typedef struct {
     uint64_t oldest;
-    uint64_t oldest_time_us, last_time_us; /* in the stamps of the oldest and the last commit; 0 if unknown */
+    uint64_t oldest_time_us; /* in its stamp or, if it has none, in the next; 0 if no commit has one */
+    uint64_t last_time_us;   /* in the last commit's stamp; 0 if that is unknown */
     uint64_t bytes, limit_bytes, files;
     bool is_damaged; /* so nothing is deleted for its age or size */
 } HistoryStats;

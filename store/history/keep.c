@@ -266,8 +266,8 @@ void history_tick(Store *store, uint64_t age_ns) {
 HistoryStats history_stats(const Store *store) {
     const History *history = &store->history;
     uint64_t oldest = history_floor(store);
-    uint64_t time_us =
-        history->volumes.count ? history->volumes.items[0].header.time_us : store->state.history.time_us;
+    uint64_t time_us = store->state.history.time_us ? store->state.history.time_us : history->first_time_us;
+    if (history->volumes.count) time_us = history->volumes.items[0].header.reach_us;
     return (HistoryStats){.oldest = oldest,
                           .oldest_time_us = history_is_on(store) ? time_us : history->time_us,
                           .last_time_us = history->time_us,
@@ -394,6 +394,7 @@ Status history_open(Store *store, Error *error) {
     history->closed_number = history->last_number = mark->number;
     history->last_end = mark->end;
     history->time_us = mark->time_us;
+    history->first_time_us = 0;
     history->tail.open = (TailSpan){.before = store->state.checkpoint, .position = store->state.position};
     Listing listing = {0};
     int code = disk->list(disk, note_name, &listing);

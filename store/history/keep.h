@@ -65,7 +65,7 @@ typedef struct {
     uint64_t older_pin;       /* the lowest that a crash could bring back, until `pin_commit` is durable */
 
     Tail tail;
-    uint64_t time_us; /* of the last commit */
+    uint64_t first_time_us, time_us; /* of the first commit with a stamp since the start, and of the last */
     HistoryAppend append;
     Forgetting *forgetting;
 

@@ -30,6 +30,7 @@ typedef struct {
      * it has replaced. */
     VolumeEnd own_end;
     uint64_t replaced;
+    uint64_t reach_us; /* `time_us` or, if that is unknown, the first time that a later commit has */
 } VolumeHeader;
 
 typedef enum { BLOCK_IMAGES, BLOCK_COMMITS, BLOCK_IMAGE_IDS, BLOCK_COMMIT_IDS, BLOCK_KINDS } BlockKind;

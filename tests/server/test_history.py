@@ -116,6 +116,7 @@ def test_a_time_names_the_last_commit_up_to_it(server, db):
         time.sleep(0.03)
         if n == 1:
             db = server.restart()
+    assert 0.2 < db.call("stats")["history_seconds"] < 600
     assert [as_of(db, when, "n") for when in times[1:]] == [0, 1, 2, 3]
     assert refusal(db, msgpack.Timestamp(times[0].seconds - 5)).code == "gap"
     assert refusal(db, msgpack.Timestamp(-2**40)).code == "gap"

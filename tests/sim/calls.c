@@ -153,6 +153,7 @@ bool error_is_excused(const json_t *error) {
     const char *message = json_string_value(json_object_get(error, "message"));
     if (has_code(error, "gap") && strstr(message, "was given up"))
         return !strstr(message, "--snapshot-growth") || node.options.readers.growth_bytes > 0;
+    if (has_code(error, "conflict")) return strstr(message, "`forget` changed history") != NULL;
     if (has_code(error, "unknown_outcome")) return node_has_met_faults() || node.is_stopping;
     if (has_code(error, "not_leader")) return node.is_follower;
     return has_code(error, "limit") && node_has_met_faults() &&
@@ -182,7 +183,7 @@ static void check_at(Call *call, uint64_t commit) {
 
 /* features/history.c checks that history has what it should. */
 static bool past_may_be_gone(const Call *call) {
-    if (!call_failed_with(call, "gap")) return call_failed_with(call, "conflict"); /* with `forget` */
+    if (!call_failed_with(call, "gap")) return false;
     HistoryStats history = history_stats(node.rig.engine->store);
     return call->as_of < history.oldest || history.limit_bytes == 0 ||
            strstr(json_string_value(json_object_get(call->error, "message")), "writes need the room");
