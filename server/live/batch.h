@@ -35,8 +35,8 @@ typedef struct {
 /* `after` is durable and, unless only its mark is wanted, not the last that is. */
 MUST_USE Status batch_prepare(Batch *batch, Store *store, Error *error);
 
-/* A Job's `run`. */
-void batch_read(void *batch);
+/* A Job's `run`, whose context is the batch. */
+void batch_read(void *context);
 
 /* On the loop again. Lets go of the store, and leaves `data` to the caller. Gives false if the files changed
  * under the read, so that another should be made. */

@@ -208,7 +208,7 @@ def test_commits_that_the_server_has_lost_are_a_named_gap(make_server, archive, 
 
 
 @pytest.mark.parametrize("writes, cause", [(0, "earlier point"), (2, "is another one"), (5, "is another one")])
-def test_a_database_that_went_back_is_never_spliced(make_server, server, db, archive, tmp_path, value_at, writes, cause):
+def test_a_restored_database_is_never_spliced(make_server, server, db, archive, tmp_path, value_at, writes, cause):
     write(db, 'marks := list("start")')
     server.slotdb("backup", tmp_path / "early")
     with Follower(server.address, archive) as follower:
