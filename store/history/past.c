@@ -244,8 +244,9 @@ SnapshotCost past_cost(const Past *past) {
     if (table->state.generation >= store->state.generation || store_is_broken(store)) return cost;
     if (!store->disk->table_usage(store->disk, table->nodes.table_read, 0, &usage))
         cost.file_bytes = usage.pinned_bytes;
-    cost.file_bytes += log_space_since(&store->log, table->state.position) -
-                       log_space_since(&store->log, store->state.position);
+    /* After a write that failed and still happened, the reader may be ahead of the store. */
+    uint64_t kept = log_space_since(&store->log, table->state.position);
+    cost.file_bytes += kept - MIN(kept, log_space_since(&store->log, store->state.position));
     return cost;
 }
 
