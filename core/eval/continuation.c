@@ -21,12 +21,18 @@ static Value cell_or_nil(const void *cell) {
     return cell ? cell_value(cell) : VALUE_NIL;
 }
 
+/* Once no task waits in a stored copy, the store frees the copy, and the heap hears of that a little later.
+ */
+static bool is_still_stored(Vm *vm, const Entity *root) {
+    return (root->cell.flags & CELL_STORED) && !(vm->freed && vm->freed->has(vm->freed, root->oid));
+}
+
 /* The code's messages in a copy of its tree that no edit can reach. NULL if it raised. */
 static const Values *frozen_nodes(Vm *vm, Code *code) {
     uint32_t transaction = vm->transaction->scopes.items->start;
     if ((code->root->object.cell.flags & (CELL_FROZEN | CELL_BUILTIN)) == CELL_FROZEN) return code->nodes;
-    const Cell *root = code->frozen_nodes ? value_cell(code->frozen_nodes->items[0]) : NULL;
-    if (root && ((root->flags & CELL_STORED) || code->frozen_at == transaction)) return code->frozen_nodes;
+    const Entity *root = code->frozen_nodes ? value_cell(code->frozen_nodes->items[0]) : NULL;
+    if (root && (is_still_stored(vm, root) || code->frozen_at == transaction)) return code->frozen_nodes;
 
     Message *copy = message_copy_tree(vm, code->root, CELL_FROZEN);
     const Code *frozen_code = copy ? code_for(vm, copy, code->key) : NULL;

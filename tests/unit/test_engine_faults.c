@@ -100,14 +100,7 @@ static int fail_to_read(Disk *disk, TableRead *table_read, Space space, bool or_
     return EIO;
 }
 
-static void a_failed_read_does_not_make_the_collector_count_pieces_as_objects(void **state) {
-    Rig *rig = *state;
-    Engine *engine = rig->engine;
-    exec(rig, "kept := list; 50 repeat(kept append(Object clone)); big := nil");
-    json_int_t objects = stat_of(rig, "objects");
-    exec(rig, "big = list; 20000 repeat(big append(1)); nil");
-    exec(rig, "big = nil");
-    pass_seconds(rig, 1);
+static void collect_until_tombstones(Engine *engine) {
     uint64_t collections = garbage_stats(engine->garbage)->collections;
     (void)garbage_request(engine->garbage, 0);
     while (garbage_stats(engine->garbage)->tombstones == 0) {
@@ -117,6 +110,27 @@ static void a_failed_read_does_not_make_the_collector_count_pieces_as_objects(vo
         assert_int_equal(store_sync_wait(engine->store, &error), STATUS_OK);
         (void)store_work(engine->store);
     }
+}
+
+static void a_method_can_suspend_while_the_code_of_its_last_task_is_being_freed(void **state) {
+    Rig *rig = *state;
+    exec(rig, "nap := method(yield; 7); nil");
+    assert_int_equal(json_integer_value(rig_call(rig, "send", "[null, 'nap', []]")), 7);
+    pass_seconds(rig, 1);
+    collect_until_tombstones(rig->engine);
+    assert_int_equal(json_integer_value(rig_call(rig, "send", "[null, 'nap', []]")), 7);
+}
+
+static void a_failed_read_does_not_make_the_collector_count_pieces_as_objects(void **state) {
+    Rig *rig = *state;
+    Engine *engine = rig->engine;
+    exec(rig, "kept := list; 50 repeat(kept append(Object clone)); big := nil");
+    json_int_t objects = stat_of(rig, "objects");
+    exec(rig, "big = list; 20000 repeat(big append(1)); nil");
+    exec(rig, "big = nil");
+    pass_seconds(rig, 1);
+    uint64_t collections = garbage_stats(engine->garbage)->collections;
+    collect_until_tombstones(engine);
     Disk *disk = store_disk(engine->store), sound = *disk;
     Error error;
     assert_int_equal(store_sweep_wait(engine->store, &error), STATUS_OK);
@@ -135,6 +149,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(the_first_request_after_a_crash_on_a_full_disk_can_delete),
         TEST(a_task_that_cannot_be_read_for_long_holds_up_no_other_and_goes_on_later),
+        TEST(a_method_can_suspend_while_the_code_of_its_last_task_is_being_freed),
         TEST(a_failed_read_does_not_make_the_collector_count_pieces_as_objects),
     };
     return sodium_init() < 0 ? EXIT_FAILURE : cmocka_run_group_tests(tests, NULL, NULL);
