@@ -61,6 +61,10 @@ static Status add_images(Forgetting *forgetting, Snapshot *snapshot, Error *erro
     for (size_t i = reader_anchor(reader, forgetting->commit); i <= forgetting->last && !failed; i++)
         failed = past_collect_ids(reader, &reader->volumes.items[i], BLOCK_IMAGE_IDS, &ids, error) ||
                  past_collect_ids(reader, &reader->volumes.items[i], BLOCK_COMMIT_IDS, &ids, error);
+    /* An old volume has no image of a row that it saw being made, though the commit may be in a later one. */
+    for (size_t i = forgetting->last + 1; i < reader->volumes.count && !failed; i++)
+        if (reader->volumes.items[i].info.header.base.commit < forgetting->whole_at)
+            failed = past_collect_ids(reader, &reader->volumes.items[i], BLOCK_COMMIT_IDS, &ids, error);
     failed = failed || id_set_freeze(&ids, error) || add_entities(forgetting, &ids, error);
     merger->close(merger->context);
     id_set_deinit(&ids);

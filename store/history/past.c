@@ -190,6 +190,7 @@ struct Past {
     msgpack_zone *zone;         /* has all else that was given out */
     SystemOverlay system;
     IdSet changed; /* the ids with images or entries from the anchor on */
+    Oid id_limit;  /* a row from this id on may be newer than the commit, and yet have no image */
     bool has_listed;
     size_t lookups;
 };
@@ -317,7 +318,9 @@ Status past_collect_ids(HistoryReader *reader, Volume *volume, BlockKind kind, I
 
 static Status list_changed(Past *past, Error *error) {
     HistoryReader *reader = past->reader;
-    for (size_t i = reader_anchor(reader, past->totals.commit); i < reader->volumes.count; i++) {
+    size_t anchor = reader_anchor(reader, past->totals.commit);
+    past->id_limit = MIN(past->totals.next_oid, reader->volumes.items[anchor].info.header.id_limit);
+    for (size_t i = anchor; i < reader->volumes.count; i++) {
         Volume *volume = &reader->volumes.items[i];
         if (past_collect_ids(reader, volume, BLOCK_IMAGE_IDS, &past->changed, error)) return error->status;
         if (volume->info.header.base.commit >= past->totals.commit) continue;
@@ -335,7 +338,7 @@ static bool is_unchanged(Past *past, Oid oid) {
     Error ignored; /* the lookups then go on one by one */
     if (!past->has_listed && ++past->lookups == LOOKUPS_BEFORE_LISTING && list_changed(past, &ignored))
         id_set_deinit(&past->changed);
-    return past->has_listed && oid < past->totals.next_oid && !id_set_has(&past->changed, oid);
+    return past->has_listed && oid < past->id_limit && !id_set_has(&past->changed, oid);
 }
 
 static Status look_up(Past *past, Oid oid, Assembly *assembly, Error *error) {

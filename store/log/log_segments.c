@@ -271,9 +271,11 @@ Status log_remove_old(Log *log, Error *error) {
 uint64_t log_space_since(const Log *log, LogPosition position) {
     if (log->segments.count == 0) return 0;
     uint64_t space = log->tail.offset;
-    for (const Segment *segment = log_tail_segment(log); segment->header.number > position.segment;)
+    const Segment *segment = log_tail_segment(log);
+    while (segment->header.number > position.segment && segment > log->segments.items)
         space += (--segment)->header.size;
-    return space - position.offset;
+    /* The position's segment is gone if a stopped database was given a new log. */
+    return segment->header.number > position.segment ? space : space - position.offset;
 }
 
 uint64_t log_file_bytes(const Log *log) {

@@ -4,6 +4,7 @@
 
 #include "core/base/byte_order.h"
 #include "store/history/forget.h"
+#include "store/internal.h"
 
 #include <ftw.h>
 #include <stdio.h>
@@ -230,6 +231,28 @@ static void every_state_is_kept_across_sweeps_restarts_and_compaction(void **sta
     assert_true(history_stats(world.store).files > 3);
 }
 
+/* Most ids are given out by the first commit, and stored only by later ones. */
+static void a_state_lacks_the_rows_that_an_unfinished_sweep_has_added(void **state) {
+    commit_many(1);
+    sweep();
+    for (int i = 0; i < 20; i++) commit_at_random();
+    OK(store_sync_wait(world.store, &world.error));
+    uint64_t ticket = store_sweep_request(world.store);
+    while (!store_sweep_is_over(world.store, ticket, &world.error)) {
+        (void)store_work_a_step(world.store);
+        HistoryReader *reader = new_reader();
+        expect_state(reader, 1);
+        history_reader_free(reader);
+    }
+}
+
+static void no_log_is_counted_from_before_its_first_segment(void **state) {
+    commit_many(10);
+    const Log *log = &world.store->log;
+    LogPosition gone = {.segment = log->segments.items[0].header.number - 1, .offset = 2 * DISK_BLOCK};
+    assert_int_equal(log_space_since(log, gone), log->tail.offset);
+}
+
 typedef struct {
     const CommitRange *range;
     uint64_t at;
@@ -423,6 +446,8 @@ static void forgetting_keeps_exactly_the_later_states(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(every_state_is_kept_across_sweeps_restarts_and_compaction),
+        TEST(a_state_lacks_the_rows_that_an_unfinished_sweep_has_added),
+        TEST(no_log_is_counted_from_before_its_first_segment),
         TEST(commits_come_by_range_and_by_id_in_both_directions),
         TEST(an_entity_is_known_before_each_commit_and_as_it_last_was),
         TEST(a_time_gives_the_last_commit_up_to_it),
