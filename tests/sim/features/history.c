@@ -137,16 +137,27 @@ static bool differ_only_in_order_of_slots(const Digest *one, const Digest *other
     return true;
 }
 
+static const char *first_other_line(Bytes dump, Bytes other) {
+    size_t line = 0;
+    for (size_t i = 0; i < dump.size && i < other.size && dump.data[i] == other.data[i]; i++)
+        if (dump.data[i] == '\n') line = i + 1;
+    json_t *json = take_line(&(Bytes){dump.data + line, dump.size - line});
+    return json ? json_dumps(json, JSON_COMPACT) : "nothing";
+}
+
 static void compare_state(const Digest *then) {
     Digest now = {.commit = then->commit};
     uint64_t faults = world.faults;
     if (!node_call(hash_past, &now) || world.faults > faults) return;
-    if (now.error.status == ERR_GAP && then->commit < history_stats(store()).oldest) return;
+    HistoryStats history = history_stats(store());
+    /* With no files, the slice that is being written takes the past with it. */
+    if (now.error.status == ERR_GAP && (then->commit < history.oldest || history.files == 0)) return;
     /* A dump goes on without a built-in that it cannot read, so only the audits are exact about damage. */
     if (world.was_ever_damaged && (now.error.status || now.hash != then->hash)) return;
     EXPECT(!now.error.status, "commit %" PRIu64 " cannot be read: %s", then->commit, now.error.message);
     EXPECT(now.hash == then->hash || differ_only_in_order_of_slots(&now, then),
-           "commit %" PRIu64 " is not as it was", then->commit);
+           "commit %" PRIu64 " is not as it was\n  then: %.300s\n  now:  %.300s", then->commit,
+           first_other_line(then->dump, now.dump), first_other_line(now.dump, then->dump));
 }
 
 /* ---- What operators and the machine do ---- */
