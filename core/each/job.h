@@ -5,6 +5,7 @@
  * committed, undone and replicated together.
  *
  *     spawn_each.c   the call that makes the job
+ *     scope.c        the variables that the body sees
  *     choose.c       a Query's rows: chosen in steps, before any body runs
  *     images.c       what objects held at the start, for as long as the rows are being chosen
  *     items.c        the items of a List or Map, read in place while the collection may change
@@ -122,6 +123,11 @@ Value bare_copy(Vm *vm, const Object *object);
 size_t items_start(Vm *vm, Job *job);
 void items_stop(Vm *vm, Job *job);
 Take items_take(Vm *vm, Job *job, JobRow *row);
+
+/* scope.c */
+
+/* The context for the body of the running `spawnEach`: its caller's, or a scope inside that. */
+Object *body_scope(Vm *vm, Message *body);
 
 /* run.c */
 

@@ -3,5 +3,6 @@ core_sources += files(
   'images.c',
   'items.c',
   'run.c',
+  'scope.c',
   'spawn_each.c',
 )

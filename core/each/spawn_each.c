@@ -49,7 +49,7 @@ static Job *job_new(Vm *vm, Value source, JobKind kind) {
     tuple_set_int(vm, job, JOB_KIND, kind);
     tuple_set(vm, job, JOB_SOURCE, source);
     tuple_set_part(vm, job, JOB_BODY, body);
-    tuple_set_part(vm, job, JOB_CONTEXT, vm_sender(vm));
+    tuple_set_part(vm, job, JOB_CONTEXT, body_scope(vm, body));
     return job;
 }
 
