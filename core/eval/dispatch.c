@@ -198,12 +198,18 @@ static const Primitive *row_of(const Vm *vm, Value callee) {
     return function ? function->row : library_entry_of(vm, callee, &entry) ? entry.row : NULL;
 }
 
+/* A nil of a query's row lacks a Date's `asString(format)`, though it has a method of that name. */
+static Value refuse_arguments(Vm *vm, const Primitive *row, size_t most, size_t given) {
+    if (*vm->evaluator->invocation.place == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
+    return refuse_extra_arguments(vm, row, most, given);
+}
+
 Value dispatch_invoke(Vm *vm) {
     Invocation *invocation = &vm->evaluator->invocation;
     Value *place = invocation->place;
     size_t given = invocation->count == NOT_EVALUATED ? vm_argument_count(vm) : (size_t)invocation->count;
     size_t most = given > 0 ? callee_most_arguments(vm, place[1]) : 0;
-    if (UNLIKELY(given > most)) return refuse_extra_arguments(vm, row_of(vm, place[1]), most, given);
+    if (UNLIKELY(given > most)) return refuse_arguments(vm, row_of(vm, place[1]), most, given);
     if (invocation->count == NOT_EVALUATED) {
         invocation->count = 0;
         if (wanted_by(place[1]) > 0 && vm_argument_count(vm) > 0)
@@ -281,7 +287,7 @@ Value dispatch_send(Vm *vm, Symbol *name) {
     Value slot = vm_lookup(vm, invocation->place, name, &invocation->holder);
     if (slot != VALUE_ABSENT && is_library_constant(vm, invocation->holder, name, slot) &&
         vm_argument_count(vm) > 0)
-        return refuse_extra_arguments(vm, NULL, 0, vm_argument_count(vm));
+        return refuse_arguments(vm, NULL, 0, vm_argument_count(vm));
     if (LIKELY(slot != VALUE_ABSENT)) {
         bool is_own = cell_value(invocation->holder) == *invocation->place;
         Object *owner = is_own && vm_argument_count(vm) > 0 ? slot_owner(vm, *invocation->place, name) : NULL;
@@ -297,7 +303,12 @@ Value dispatch_send(Vm *vm, Symbol *name) {
     if (instance && vm_argument_count(vm) == 0 && instance_answers_missing(vm, instance))
         return instance_read(vm, instance, name);
     if (*invocation->place == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
-    return vm_raise(vm, "%s does not respond to '%s'", value_type_name(vm, *invocation->place), name->bytes);
+    const char *type = value_type_name(vm, *invocation->place);
+    if (value_tag(*invocation->place) == TAG_CLASS &&
+        object_get(vm, vm->builtins[BUILTIN_QUERY], name) != VALUE_ABSENT)
+        return vm_raise(vm, "%s does not respond to '%s'; a Query does, as in %s instances %s", type,
+                        name->bytes, type, name->bytes);
+    return vm_raise(vm, "%s does not respond to '%s'", type, name->bytes);
 }
 
 static Value request_call(Vm *vm, Pending pending, Value receiver, Value callee, const Value *args,

@@ -176,6 +176,7 @@ bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t cou
         bool left_off = i >= function->required && i < function->eager && args[i] == VALUE_NIL;
         if (left_off || conforms(vm, type, &args[i])) continue;
         if (args[i] == VALUE_NIL && query_stops_at_nil_argument(vm, i)) return false;
+        if (*place == VALUE_NIL && query_stops_at_nil_receiver(vm)) return false;
         Bytes parameter = parameter_name(function, i);
         bool is_bad_number = value_is_number(args[i]) && (type == TYPE_INT || type == TYPE_POSITION);
         bool is_nan = is_bad_number && isnan(double_of(args[i]));

@@ -138,6 +138,17 @@ static bool has_used_items(const Tuple *term) {
     return false;
 }
 
+/* False, having raised, if a name that no item has had so far asked the caller about itself. */
+static bool subjects_were_clear(Vm *vm, const Tuple *term) {
+    Message *code = value_as(tuple_at(vm, term, NODE_MESSAGE), TAG_MESSAGE);
+    for (size_t i = 0; i < node_slot_count(term); i++)
+        if ((meanings_of(term)[i] & (MEANS_CALLERS | MEANS_ITEMS)) == MEANS_CALLERS &&
+            !subjects_are_clear(vm, NULL, code, tuple_at(vm, term, NODE_CONTEXT),
+                                tuple_name(vm, term, NODE_SLOTS + i)))
+            return false;
+    return true;
+}
+
 static Value term_value(Machine *machine, Tuple *term, Value item) {
     Vm *vm = machine->vm;
     Tuple *values = machine->values;
@@ -151,6 +162,7 @@ static Value term_value(Machine *machine, Tuple *term, Value item) {
     Value value =
         machine->answer != VALUE_ABSENT ? take_answer(machine) : evaluate_for_item(machine, term, item);
     if (must_return(value) || has_used_items(term) || value_is_number(value)) return value;
+    if (!subjects_were_clear(vm, term)) return VALUE_RAISED;
     /* As in a query, a key that does not depend on the row names a slot. */
     Symbol *name = symbol_of(vm, value);
     if (!name) return refuse_constant_key(vm, value);
@@ -171,7 +183,8 @@ static Value touch_item(Machine *machine, Value held) {
 }
 
 static bool names_were_clear(Vm *vm, const Tuple *run) {
-    FOR_EACH_PART(vm, term, tuple_part(vm, run, RUN_TERMS))
+    FOR_EACH_PART(vm, term, tuple_part(vm, run, RUN_TERMS)) {
+        if (!subjects_were_clear(vm, term)) return false;
         for (size_t i = 0; i < node_slot_count(term); i++) {
             unsigned meant = meanings_of(term)[i];
             const char *name = tuple_name(vm, term, NODE_SLOTS + i)->bytes;
@@ -191,6 +204,7 @@ static bool names_were_clear(Vm *vm, const Tuple *run) {
                 continue;
             return false;
         }
+    }
     return true;
 }
 

@@ -203,19 +203,56 @@ bool comparisons_are_clear(Vm *vm, const Class *class, Message *code) {
     return true;
 }
 
-bool subject_is_clear(Vm *vm, const Class *class, const Message *first) {
-    static const char *const askers[] = {"slotBound", "slotRef", "slotExists", "hasSlot", "getSlot"};
-    const Message *argument = first && first->arguments ? message_argument(vm, first, 0) : NULL;
-    if (!argument) return true;
-    Symbol *named = message_is(first, "?", 1) ? argument->name : NULL;
-    for (size_t i = 0; i < COUNT_OF(askers); i++)
-        if (message_is(first, askers[i], 1)) named = message_literal_name(vm, argument);
-    if (!(class_has_name(vm, class, named) || message_is(first, "isKindOf", 1)) ||
-        class_has_name(vm, class, first->name))
-        return true;
-    vm_raise(vm, "in this query '%s' would ask the caller, not the row; put thisRow or self before it",
-             first->name->bytes);
+static bool family_has_name(Vm *vm, const Class *class, Symbol *name) {
+    FOR_EACH_PART(vm, member, name ? tuple_part(vm, class, CLASS_FAMILY) : NULL)
+        if (class_has_name(vm, member, name)) return true;
     return false;
+}
+
+static bool is_named_among(const Message *message, const char *const *names) {
+    while (*names && !message_is(message, *names, message_argument_count(message))) names++;
+    return *names != NULL;
+}
+
+/* Whether the message's arguments surely go to the context. Those of another, such as `select`, may go to
+ * items. */
+static bool evaluates_in_context(const Message *message) {
+    static const char *const names[] = {"",        "if",  "then",    "else", "elseif",    "ifTrue",
+                                        "ifFalse", "and", "or",      "not",  "ifNilEval", "list",
+                                        "between", "in",  "setSlot", NULL};
+    return is_named_among(message, names) ||
+           (message->name && strchr("+-*/%<>=!&|.", message->name->bytes[0]));
+}
+
+/* Whether a message to the context asks what only the row could usefully answer. */
+static bool is_meant_for_row(Vm *vm, const Class *class, const Message *message, Value context) {
+    static const char *const about_slot[] = {"slotBound", "slotRef",      "slotExists", "hasSlot",
+                                             "getSlot",   "hasLocalSlot", NULL};
+    static const char *const about_itself[] = {"isKindOf", "hasProto", "type", "proto", "uniqueId", NULL};
+    const Message *argument = message->arguments ? message_argument(vm, message, 0) : NULL;
+    Symbol *named = argument && is_named_among(message, about_slot)    ? message_literal_name(vm, argument)
+                    : argument && class && message_is(message, "?", 1) ? argument->name
+                                                                       : NULL;
+    if (named) return !class || family_has_name(vm, class, named);
+    if (!is_named_among(message, about_itself)) return false;
+    /* The caller may well have a variable or a slot called `type`. */
+    Object *holder = NULL;
+    vm_lookup(vm, &context, message->name, &holder);
+    return holder == vm->builtins[BUILTIN_OBJECT] || holder == vm->builtins[BUILTIN_LOCALS];
+}
+
+bool subjects_are_clear(Vm *vm, const Class *class, Message *code, Value context, const Symbol *only) {
+    for (CodeWalk walk = code_walk_start(vm, code, NULL); code_walk_next(&walk);) {
+        if (!evaluates_in_context(walk.message)) code_walk_skip_arguments(&walk);
+        Symbol *name = name_sent_to_context(vm, &walk);
+        if (!name || (class ? class_has_name(vm, class, name) : name != only) ||
+            !is_meant_for_row(vm, class, walk.message, context))
+            continue;
+        vm_raise(vm, "in this query '%s' would ask the caller, not the row; put thisRow or self before it",
+                 name->bytes);
+        return false;
+    }
+    return true;
 }
 
 Value row_relay(Vm *vm) {
@@ -252,12 +289,6 @@ Value row_relay_run(Vm *vm, Value self, const Value *args, size_t count) {
     return vm_perform(vm, message,
                       class_has_name(vm, class, message->name) ? row : vm_resolve(vm, scope->outer),
                       vm_sender(vm));
-}
-
-static bool family_has_name(Vm *vm, const Class *class, Symbol *name) {
-    FOR_EACH_PART(vm, member, name ? tuple_part(vm, class, CLASS_FAMILY) : NULL)
-        if (class_has_name(vm, member, name)) return true;
-    return false;
 }
 
 /* Adds to `names` the row's names that a body sends to its context. The body's first message is skipped,

@@ -210,9 +210,11 @@ bool name_is_variable(Vm *vm, Symbol *name, Value context);
  * context, or compares a part of the row with itself. */
 MUST_USE bool names_are_clear(Vm *vm, const Class *class, Message *code, Value context);
 MUST_USE bool comparisons_are_clear(Vm *vm, const Class *class, Message *code);
-/* Raises and gives false if a test or key starts with a question that is meant for the row but would go to
- * the caller, as `?age` would. */
-MUST_USE bool subject_is_clear(Vm *vm, const Class *class, const Message *first);
+/* Raises and gives false if a test or key has a question that is meant for the row but would go to the
+ * caller, as `?age` and `isKindOf(Refund)` would. Items have no class, so for them it checks `only` that
+ * name. */
+MUST_USE bool subjects_are_clear(Vm *vm, const Class *class, Message *code, Value context,
+                                 const Symbol *only);
 /* A row's scope holds row_relay under each name that must be sent on to the row. row_relay_run is its
  * primitive. */
 Value row_relay(Vm *vm);

@@ -207,7 +207,9 @@ bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
     const Class *class = class_field(vm, run, RUN_CLASS);
     Value context = tuple_at(vm, expression, EXPRESSION_CONTEXT);
     Span all = whole(vm, expression);
-    if (!comparisons_are_clear(vm, class, all.first)) return false;
+    if (!comparisons_are_clear(vm, class, all.first) ||
+        !subjects_are_clear(vm, class, all.first, context, NULL))
+        return false;
     Tuple *tests = tuple_part(vm, run, RUN_TESTS), *stack = tuple_new_with_room(vm, (size_t)3 * TASK_VALUES);
     push_task(vm, stack, (Task){all, NODE_REQUIRED, TO_LAST_ADDED, VERDICT_REJECT});
     while (stack->count > 0 && !vm_faulted(vm) && vm_spend(vm, 10)) {
@@ -224,9 +226,7 @@ bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
             Span negated = joint ? (Span){task.span.first, joint} : argument_span(vm, last, 0);
             push_task(vm, stack, (Task){negated, task.flags ^ NODE_NEGATED, task.yes, task.no});
         } else if (!message_is(joint, "between", 2) || !add_between(vm, tests, class, task, joint, context)) {
-            if (!subject_is_clear(vm, class, task.span.first) ||
-                (!joint && !statements_are_clear(vm, task.span)))
-                return false;
+            if (!joint && !statements_are_clear(vm, task.span)) return false;
             add_test(vm, tests, test_node(vm, class, task.span, joint, context), task);
         }
     }
@@ -248,7 +248,7 @@ Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot) {
 
 Tuple *term_of_code(Vm *vm, const Class *class, Message *code, Value context) {
     Span span = {code, NULL};
-    if (!comparisons_are_clear(vm, class, span.first) || !subject_is_clear(vm, class, span.first))
+    if (!comparisons_are_clear(vm, class, span.first) || !subjects_are_clear(vm, class, code, context, NULL))
         return NULL;
     return expression_node(vm, class, span, context);
 }

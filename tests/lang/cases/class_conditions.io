@@ -60,11 +60,15 @@ list(split(org size > 0), split(org size != 7), split(owner name == "ann"), spli
 list(split(cents + 1 > 3), split(1 + cents > 3), split(cents - 1 < 0), split(-cents < 0), split((cents) * 2 > 0)) // => list("ab", "ab", "", "ab", "ab")
 list(split(tags contains("p")), split(tags first size == 1), split("xyz" containsSeq(org))) // => list("a", "a", "ab")
 split(Date fromNumber(9) - paidAt != nil) // => "a"
+list(split(paidAt - day != nil), split(paidAt asString("%Y") == "1970")) // => list("a", "a")
+list(both(instances sum((paidAt - Date fromNumber(1)) totalSeconds)), both(instances groupBy(paidAt asString("%Y")) keys)) // => list(4, list(nil, "1970"))
 list(split(cents > 100 or org isNil), split(org size > 0 and qty > 2), split(not(cents > 100) and org)) // => list("anu", "b", "b")
 
 // A nil that is not the row's is still an error, and so is any other.
 nothing := nil
 both(where(org size > nothing size)) // raises: nil does not respond to 'size'
+both(where(org == nothing asString("%Y") .. org)) // raises: takes no arguments
+both(where(cents - day > 0)) // raises: must be a Number
 both(where(cents + nothing > 0)) // raises: must be a Number
 both(where(org ifNilEval(misspelt) == "x")) // raises: does not respond to 'misspelt'
 both(where(org sizee > 0)) // raises: does not respond to 'sizee'
@@ -121,6 +125,16 @@ both(instances sum(if(org == org, 1, 0))) // raises: with itself
 both(where(?org == "x")) // raises: would ask the caller
 both(where(qty > 0 or slotBound("org") not)) // raises: would ask the caller
 both(instances groupBy(isKindOf(Quick))) // raises: would ask the caller
+both(instances sum(if(isKindOf(Quick), cents, 0))) // raises: 'isKindOf' would ask the caller
+both(where(if(qty > 0 and hasProto(Quick), true, false))) // raises: 'hasProto' would ask the caller
+both(where(type == "Quick")) // raises: 'type' would ask the caller
+Slow where(org == type) count // raises: 'type' would ask the caller
+both(where(Quick == proto)) // raises: 'proto' would ask the caller
+both(instances max(uniqueId)) // raises: 'uniqueId' would ask the caller
+Plain instances sum(if(hasSlot("extra"), 1, 0)) // raises: 'hasSlot' would ask the caller
+list(Plain where(thisRow type == "Odd") count, Plain instances sum(if(thisRow isKindOf(Quick), cents, 0))) // => list(1, 290)
+list(both(where(tags detect(isKindOf(Sequence)))), method(type, Slow where(org == type) count) call("y")) // => list("a", 1)
+Class define("Filter", slot("type"); ask := method(Slow where(org == type) count)) make(type := "y") ask // => 1
 both(where("#{org}-#{qty}" interpolate == "y-5")) // => "b"
 Object clone do(org := "y"; ask := method(Quick where(org == self org) count)) ask // => 1
 

@@ -77,3 +77,10 @@ list(Map with("size", 7), Map clone) summarize(s := sum(size))   // raises: only
 weight := 1; list(Map with("weight", 7), Map clone) summarize(s := sum(weight))   // raises: it would mean the caller's
 list(Map with("weight", 7), Map clone) summarize(s := sum("weight")) first at("s")   // => 7
 bills first delete; bills summarize(n := count)   // raises: is deleted
+
+// A question about the item needs thisRow.
+bills summarize(n := sum(if(isKindOf(Credit), 1, 0)))   // raises: 'isKindOf' would ask the caller
+bills summarize(by(type), n := count)   // raises: 'type' would ask the caller
+pick(list(1, "a", 2) summarize(by(kind := thisRow type), n := count), "kind n")   // => list(list("Number", 2), list("Sequence", 1))
+pick(list(Map with("type", "a")) summarize(by(type), n := count), "type n")   // => list(list("a", 1))
+Bill summarize(n := count)   // raises: as in Bill instances summarize
