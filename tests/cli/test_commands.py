@@ -228,6 +228,11 @@ def test_login_and_the_owner_of_the_files(server, db):
     assert slotdb("--data", server.data, "eval", "1").stdout == "1\n"
 
 
+def test_no_login_is_suggested_where_none_would_help(shared_server):
+    refusal = shared_server.slotdb("watch", "--eval", "Lobby n := 1", check=False).stderr
+    assert "may not write" in refusal and "--user" not in refusal
+
+
 def test_inspect(server, db):
     ada = db.exec(
         'Account := Object clone; ada := Account clone do(name := "Ada"; add := method(n, n + 1))\n'

@@ -155,7 +155,9 @@ bool report_failure(Cli *cli, const Script *scripts, size_t script_count) {
     fputc('\n', stderr);
     print_stack(slotdb_field(error, "stack"), scripts, script_count);
     if (slotdb_field(error, "committed")) cli_note("What it did before it last suspended stays stored.");
-    if (strcmp(code, "denied") == 0 && !cli->password) cli_note("Log in with --user NAME.");
+    static const char no_login[] = "not logged in";
+    if (strcmp(code, "denied") == 0 && memmem(message, size, no_login, strlen(no_login)))
+        cli_note("Log in with --user NAME.");
     return false;
 }
 

@@ -116,8 +116,9 @@ Progress op_advance(Request *request) {
     if (op->reads_only && !op->in_scope) {
         scope_begin(vm);
         scope_forbid_writes(vm, NULL, ERR_DENIED,
-                            op->is_in_reader ? "a check, a watch or a read-only txn may not write"
-                                             : "this user may only read");
+                            op->is_in_reader
+                                ? "a check, a watch, a read-only txn or a read of the past may not write"
+                                : "this user may only read");
         op->in_scope = true;
     }
     do {
