@@ -214,7 +214,7 @@ static void plan_sweeps(Store *store) {
     /* Under a snapshot a sweep frees no pages, and its copies use up the reserve. But it may free the log. */
     bool helps = is_unswept && !store_is_being_read(store);
     bool log_waits = is_unswept && store->log.is_short &&
-                     store->state.position.segment < snapshots_lowest_segment(store, store->log.tail.segment);
+                     store->state.position.segment < store_lowest_segment(store, store->log.tail.segment);
     space->must_sweep = log_waits || (helps && (space->is_full || 2 * demand > room));
     space->wants_sweep = space->must_sweep || (helps && 4 * demand > room) ||
                          (helps && store->state.position.segment < store->log.tail.segment &&

@@ -270,6 +270,9 @@ Status log_remove_old(Log *log, Error *error) {
 
 uint64_t log_space_since(const Log *log, LogPosition position) {
     if (log->segments.count == 0) return 0;
+    /* A reader may be from before the log was begun anew. */
+    uint64_t oldest = log->segments.items[0].header.number;
+    if (position.segment < oldest) position = (LogPosition){.segment = oldest};
     uint64_t space = log->tail.offset;
     const Segment *segment = log_tail_segment(log);
     while (segment->header.number > position.segment && segment > log->segments.items)
