@@ -58,6 +58,9 @@
     X(coroutine) \
     X(frames) \
     X(spawn_each) \
+    /* Tools */ \
+    X(testing) \
+    X(lint) \
     /* Users */ \
     X(access)
 // clang-format on

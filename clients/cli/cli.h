@@ -36,7 +36,8 @@ typedef struct {
     const char *example;      /* whole command lines */
     const CliOption *options; /* may be NULL */
     int min_operands, max_operands;
-    bool makes_database; /* it creates the database if --data names none, except under --dry-run */
+    bool makes_database;   /* it creates the database if --data names none, except under --dry-run */
+    bool has_own_database; /* it works in a temporary one, to which --budget-ms applies */
     bool (*run)(Cli *cli);
 } Command;
 

@@ -28,7 +28,7 @@ static bool run(Cli *cli) {
     if (cli->data && cli->address) return cli_misuse(cli, "give --connect or --data, not both");
     if ((cli->data && !*cli->data) || (cli->address && !*cli->address))
         return cli_misuse(cli, "--%s is empty", cli->data ? "data" : "connect");
-    if (!cli->data && cli_option(cli, "budget-ms"))
+    if (!cli->data && !command->has_own_database && cli_option(cli, "budget-ms"))
         return cli_misuse(cli, "--budget-ms goes with --data; a running server has its own, which "
                                "--read-budget-ms raises for reads");
     if (!cli_number_option(cli, "budget-ms", 0, INT64_MAX, &(int64_t){0}) ||

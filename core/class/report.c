@@ -2,6 +2,7 @@
 #include "core/class/report.h"
 
 #include "core/class/background.h"
+#include "core/class/code_walk.h"
 #include "core/class/index.h"
 
 void report_put(Vm *vm, Map *report, const char *key, Value value) {
@@ -28,9 +29,37 @@ static Value describe_slot(Vm *vm, Row row) {
     report_put(vm, slot, "allocation", allocation);
     report_put(vm, slot, "stored", value_bool(row_is_stored(row)));
     report_put(vm, slot, "required", value_bool(row.flags & IS_REQUIRED));
+    report_put(vm, slot, "hasDefault", value_bool(row.flags & HAS_DEFAULT));
     report_put(vm, slot, "readOnly", value_bool(row.flags & IS_READ_ONLY));
     report_put(vm, slot, "ofType", describe_type(vm, row));
     return cell_value(slot);
+}
+
+static bool reads_call(Vm *vm, const Block *method) {
+    for (CodeWalk walk = code_walk_start(vm, block_body(vm, method), NULL); code_walk_next(&walk);)
+        if (walk.is_first && walk.message->name == SYMBOL(vm, call)) return true;
+    return false;
+}
+
+/* The class's own methods and constants. A constant has nil for its parameters. */
+static Value describe_members(Vm *vm, const Class *class) {
+    List *members = list_new(vm);
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0; vm_spend(vm, 8) && object_next_slot(vm, &class->object, &cursor, &name, &held);) {
+        if (name == SYMBOL(vm, type)) continue;
+        const Block *method = value_as(vm_resolve(vm, held), TAG_BLOCK);
+        if (method && !(method->object.cell.flags & CELL_ACTIVE)) method = NULL;
+        List *parameters = list_new(vm);
+        for (size_t i = 0; method && i < block_parameter_count(method); i++)
+            list_append(vm, parameters, method->parameters->items[i]);
+        Map *member = map_new(vm);
+        report_put(vm, member, "name", cell_value(name));
+        report_put(vm, member, "parameters", method ? cell_value(parameters) : VALUE_NIL);
+        report_put(vm, member, "takesMore", value_bool(method && reads_call(vm, method)));
+        list_append(vm, members, cell_value(member));
+    }
+    return cell_value(members);
 }
 
 static Value describe_index(Vm *vm, const Tuple *index) {
@@ -48,6 +77,9 @@ Value class_describe(Vm *vm, Class *class) {
     List *supers = list_new(vm), *slots = list_new(vm), *indexes = list_new(vm);
     FOR_EACH_PART(vm, super, tuple_part(vm, class, CLASS_SUPERS))
         list_append(vm, supers, tuple_at(vm, super, CLASS_NAME));
+    List *precedence = list_new(vm);
+    FOR_EACH_PART(vm, ancestor, tuple_part(vm, class, CLASS_PRECEDENCE))
+        list_append(vm, precedence, tuple_at(vm, ancestor, CLASS_NAME));
     for (size_t i = 0; i < layout_row_count(layout); i++)
         list_append(vm, slots, describe_slot(vm, layout_row(layout, i)));
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
@@ -66,7 +98,9 @@ Value class_describe(Vm *vm, Class *class) {
     report_put(vm, described, "version", tuple_held(layout, LAYOUT_VERSION));
     report_put_count(vm, described, "step", (size_t)layout_step(vm, layout, class));
     report_put(vm, described, "superclasses", cell_value(supers));
+    report_put(vm, described, "precedence", cell_value(precedence));
     report_put(vm, described, "slots", cell_value(slots));
+    report_put(vm, described, "members", describe_members(vm, class));
     report_put(vm, described, "indexes", cell_value(indexes));
     report_put_count(vm, described, "outdated", progress.outdated);
     report_put_count(vm, described, "failed", progress.failed);

@@ -7,6 +7,7 @@ core_sources += files(
   'code/flow.c',
   'code/messages.c',
   'code/parsing.c',
+  'code/testing.c',
   'collections/each.c',
   'collections/list_aggregates.c',
   'collections/list_loops.c',

@@ -1,1 +1,16 @@
-core_sources += files('call_rules.c', 'lint.c', 'outline.c', 'query_rules.c', 'rules.c', 'syntax_rules.c')
+core_sources += files(
+  'call_rules.c',
+  'lint.c',
+  'outline.c',
+  'query_rules.c',
+  'rules.c',
+  'source/database.c',
+  'source/definitions.c',
+  'source/files.c',
+  'source/name_rules.c',
+  'source/program.c',
+  'source/scopes.c',
+  'source/state_rules.c',
+  'source/trap_rules.c',
+  'syntax_rules.c',
+)

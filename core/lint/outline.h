@@ -8,6 +8,15 @@
 #include "core/syntax/operators.h"
 #include "core/types/sequence.h"
 
+/* What surrounds a site of a source file. core/lint/source fills it in. */
+typedef struct {
+    struct Scope *scope;
+    struct Scope *opened; /* the scope of the site's own body, if it is a method, a block or a `do` */
+    struct Holder *row;   /* in an expression of a query, its class */
+    bool is_loose;        /* a bare name may go to an object that the code does not show */
+    bool is_quoted;       /* it is data, or the name of a variable, and is not sent where it stands */
+} Surroundings;
+
 typedef struct LintSite LintSite;
 struct LintSite {
     Message *message;
@@ -16,6 +25,7 @@ struct LintSite {
     const LintSite *parent;   /* NULL at the top */
     size_t argument;          /* which of the parent's arguments it is in */
     const LintSite *end;      /* the sites after this one and before `end` are inside its arguments */
+    Surroundings around;
 };
 
 /* What a query does with an expression. */

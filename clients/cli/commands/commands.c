@@ -6,6 +6,9 @@
     row(shell) \
     row(eval) \
     row(exec) \
+    row(lint) \
+    row(test) \
+    row(types) \
     row(inspect) \
     row(watch) \
     row(history) \
@@ -22,7 +25,6 @@
     row(backup) \
     row(restore) \
     row(check) \
-    row(lint) \
     row(gc) \
     row(forget) \
     row(compact) \

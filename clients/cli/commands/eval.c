@@ -3,48 +3,10 @@
 #include "clients/cli/json_value.h"
 #include "clients/cli/print/print.h"
 #include "clients/cli/print/report.h"
-#include "protocol/wire.h"
+#include "clients/cli/scripts.h"
+#include "clients/cli/tools/findings.h"
 
-#include <errno.h>
 #include <string.h>
-#include <utf8proc.h>
-
-static const char byte_order_mark[] = "\xef\xbb\xbf";
-
-/* Reads a file, or with "-" standard input, into a new string. */
-static char *script_text_new(const char *path, size_t *size) {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "rbe");
-    /* Allocating the maximum is cheap: pages that a short file does not touch take no memory. */
-    char *text = allocated(malloc(WIRE_MAX_MESSAGE_BYTES + 1));
-    *size = file ? fread(text, 1, WIRE_MAX_MESSAGE_BYTES + 1, file) : 0;
-    bool was_read = file && !ferror(file);
-    if (!was_read) cli_fail("cannot read %s: %s", path, strerror(errno));
-    if (*size > WIRE_MAX_MESSAGE_BYTES)
-        was_read = cli_fail("%s is larger than 64 MiB, the limit of a request", path);
-    if (file && file != stdin) fclose(file);
-    if (was_read) return text;
-    free(text);
-    return NULL;
-}
-
-/* Drops a byte order mark, and checks that the rest is text. */
-static bool tidy_script(Script *script, const char *name) {
-    size_t mark_size = strlen(byte_order_mark), line = 1;
-    if (script->size >= mark_size && memcmp(script->text, byte_order_mark, mark_size) == 0) {
-        script->text += mark_size;
-        script->size -= mark_size;
-    }
-    for (size_t at = 0; at < script->size;) {
-        int32_t character;
-        utf8proc_ssize_t used = utf8proc_iterate((const uint8_t *)script->text + at,
-                                                 (utf8proc_ssize_t)(script->size - at), &character);
-        if (used < 0 || character == 0)
-            return cli_fail("%s, line %zu: this is not UTF-8; save it as that", name, line);
-        line += character == '\n';
-        at += (size_t)used;
-    }
-    return true;
-}
 
 static void print_result(Cli *cli, const SlotdbValue *result) {
     const char *text;
@@ -115,6 +77,7 @@ static bool run_exec(Cli *cli) {
     AUTO_RESULT SlotdbValue *result = NULL;
     if (cli_try(cli, "exec", params, &result)) return report_failure(cli, &script, 1);
     end_output_line(cli);
+    warn_of_findings(cli, &script);
     if (is_dry && !cli->json)
         print_dry_run(result);
     else if (cli->json || !slotdb_is_nil(result))

@@ -8,7 +8,7 @@ void check_script(const char *path);
 /* `prefix` selects cases by their name, or rows by their unique name, such as "List." or "List.at". */
 void check_cases(const char *path, const char *prefix);
 void check_examples(const char *prefix);
-void check_extra_arguments(const char *prefix);
+void check_surplus_arguments(const char *prefix);
 void check_misuse(const char *prefix);
 void check_mutations(const char *prefix);
 void check_slots(const char *path, const char *prefix);

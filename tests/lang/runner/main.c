@@ -58,7 +58,7 @@ int main(int count, char **words) {
     } else if (strcmp(command, "misuse") == 0) {
         check_misuse(first);
     } else if (strcmp(command, "arguments") == 0) {
-        check_extra_arguments(first);
+        check_surplus_arguments(first);
     } else if (strcmp(command, "mutations") == 0) {
         check_mutations(first);
     } else if (strcmp(command, "slots") == 0) {

@@ -336,7 +336,7 @@ static void check_params_match_method(Sandbox *sandbox, const char *name, Librar
     vm_rollback(sandbox->vm);
 }
 
-void check_extra_arguments(const char *prefix) {
+void check_surplus_arguments(const char *prefix) {
     Sandbox *sandbox = sandbox_new(MODE_PLAIN);
     char name[NAME_SIZE];
     for (size_t index = SIZE_MAX; next_row(sandbox->vm, &index, prefix, name);) {

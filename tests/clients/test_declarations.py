@@ -1,0 +1,124 @@
+"""`slotdb types`, judged by mypy and tsc with the real clients. Each line that ends in WRONG must be refused."""
+import os
+import re
+import subprocess
+import sys
+
+from harness import ROOT, slotdb
+
+SCHEMA = r'''
+Class define("Party", slot("name") required ofType(Sequence); slot("note") ofType(Number); greet := method(to, to))
+Class define("Tagged", slot("tags") required ofType(List) initValue(list); slot("facts") ofType(Map); most := 3)
+Class define("Person", Party, Tagged,
+    slot("age") ofType(Number) initKeyword("years")
+    slot("note") ofType(Sequence)
+    slot("email") readOnly ofType(Sequence)
+    slot("boss") ofType("Person")
+    slot("born") ofType(Date)
+    log := method(call evalArgs size)
+)
+Class define("Odd",
+    slot("class"); slot("from") required; slot("first name"); slot("then"); slot("new"); slot("é"); slot("_x")
+    slot("str") ofType(Sequence); slot("property") readOnly; slot("Person") ofType(Person); slot("self")
+    slot("a\"\n*/ \\ \e \u2028 \u{1F600} \"\"\"")
+    import := method(in, function, in, self, nil)
+)
+Class define("Root"); Class define("RootClass"); Class define("Date"); Class define("my class"); Class define("None")
+Class define("Own", slot("a") required; initialize := method(args, resend))
+total := 0
+writeln("not a declaration")
+'''
+
+PYTHON = """
+import slotdb
+from shop import Odd, Party, Person, Root
+
+db = slotdb.connect()
+root: Root = db.root
+ada = root.Person.make(name="Ada", years=36)
+bob: Person = root.Person.make(name="Bob", boss=ada)
+party: Party = bob
+bob.age = 3
+bob.tags.append(ada.name.upper())
+assert bob.boss and bob.boss.greet("x") == "x" and bob.log(1, 2) == 2 and bob.most == 3 and root.total == 0
+assert root.Person.find(age=3) == bob
+odd: Odd = root.Odd.make({"from": 1})
+odd["first name"] = odd["from"]
+odd.Person = ada
+print("ran")
+def mistakes() -> None:
+    ada.nmae  # WRONG
+    ada.nmae = 1  # WRONG
+    ada.age = "old"  # WRONG
+    ada.name = None  # WRONG
+    ada.email = "a"  # WRONG
+    ada.boss.name  # WRONG
+    ada.greet()  # WRONG
+    party.nope  # WRONG
+    root.Persn  # WRONG
+    root.Person.make(years=1)  # WRONG
+    root.Person.make(name="a", age=1)  # WRONG
+    odd["frist name"]  # WRONG
+"""
+
+TYPESCRIPT = """
+import { connect, type Stored } from "slotdb";
+import type { Root, Tagged } from "./shop.js";
+
+const db = await connect<Root>();
+const ada = await db.root.Person.make({ name: "Ada", years: 36 });
+const bob = await db.root.Person.make({ name: "Bob", boss: ada, facts: { a: 1 }, tags: ["a"] });
+const tagged: Stored<Tagged> = bob;
+const name: string = await bob.boss.name;
+await tagged.tags.push(name);
+await bob.greet("x");
+await bob.log(1, 2);
+const odd = await db.root.Odd.make({ from: 1, "first name": 2 });
+console.log(await odd["first name"], await odd.class, await db.root.total);
+await ada.nmae; // WRONG
+export const age: number = await ada.age; // WRONG
+await ada.greet(); // WRONG
+await db.root.Persn; // WRONG
+await db.root.Person.make({ years: 1 }); // WRONG
+await db.root.Person.make({ name: "a", age: 1 }); // WRONG
+await db.root.Person.make({ name: "a", boss: odd }); // WRONG
+"""
+
+
+def wrong_lines(program):
+    return {("use", number) for number, line in enumerate(program.split("\n"), 1) if line.endswith("WRONG")}
+
+
+def test_mypy_accepts_what_runs_and_refuses_mistakes(tmp_path, server):
+    server.connect().exec(SCHEMA)
+    module = server.slotdb("types", "--python").stdout
+    assert slotdb("types", "--python", "-", input=SCHEMA).stdout == module
+    (tmp_path / "shop.py").write_text(module)
+    (tmp_path / "use.py").write_text(PYTHON)
+    client = str(ROOT / "clients/python")
+    env = {**os.environ, "MYPYPATH": client, "PYTHONPATH": client, "SLOTDB_ADDRESS": server.address}
+    checked = subprocess.run([sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "use.py", "shop.py"],
+                             cwd=tmp_path, env=env, capture_output=True, text=True)
+    found = {(name, int(line)) for name, line in re.findall(r"(?m)^(\w+)\.py:(\d+): error", checked.stdout)}
+    assert found == wrong_lines(PYTHON), checked.stdout + checked.stderr
+    assert subprocess.check_output([sys.executable, "use.py"], cwd=tmp_path, env=env, text=True) == "ran\n"
+
+
+def test_tsc_accepts_the_declarations_and_refuses_mistakes(tmp_path):
+    client = ROOT / "clients/typescript"
+    (tmp_path / "shop.ts").write_text(slotdb("types", "--typescript", "-", input=SCHEMA).stdout)
+    (tmp_path / "use.ts").write_text(TYPESCRIPT)
+    (tmp_path / "package.json").write_text('{"type": "module"}')
+    (tmp_path / "node_modules").mkdir()
+    (tmp_path / "node_modules/slotdb").symlink_to(client)
+    checked = subprocess.run([client / "node_modules/.bin/tsc", "--strict", "--noEmit", "--skipLibCheck",
+                              "--noUnusedLocals", "--module", "nodenext", "--target", "esnext", "--types", "node",
+                              "--typeRoots", client / "node_modules/@types", "use.ts"],
+                             cwd=tmp_path, capture_output=True, text=True)
+    found = {(name, int(line)) for name, line in re.findall(r"(?m)^(\w+)\.ts\((\d+),", checked.stdout)}
+    assert found == wrong_lines(TYPESCRIPT), checked.stdout
+
+
+def test_one_language_must_be_chosen(server):
+    assert server.slotdb("types", check=False).returncode == 2
+    assert "class Root" in server.slotdb("types", "--python").stdout
