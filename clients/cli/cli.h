@@ -126,6 +126,8 @@ extern volatile sig_atomic_t cli_interrupted;
 
 /* Turns a PATH as users type it (accounts/a:17, @17, a JSON array) into a target, allocated in `zone`. */
 bool cli_target(Cli *cli, const char *path, msgpack_zone *zone, SlotdbValue *target);
+/* The slot, key or index of `container` that a typed word names. The word must end in a NUL. */
+SlotdbValue cli_step(Cli *cli, SlotdbValue container, SlotdbValue word);
 
 /* Asks at the terminal without echo. The caller frees the answer. NULL on failure. */
 char *cli_ask_password(const char *prompt);

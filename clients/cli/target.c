@@ -34,11 +34,16 @@ static bool takes_numbers(Cli *cli, SlotdbValue container) {
     return type && slotdb_field(page, "items") && !wire_is_text(type, "Map");
 }
 
+SlotdbValue cli_step(Cli *cli, SlotdbValue container, SlotdbValue word) {
+    int64_t number;
+    return read_integer(word.via.str.ptr, &number) && takes_numbers(cli, container) ? slotdb_int(number)
+                                                                                    : word;
+}
+
 static SlotdbValue step_from_word(Cli *cli, SlotdbValue word, SlotdbValue before, msgpack_zone *zone) {
     const char *text = word.via.str.ptr;
     int64_t number;
-    if (slotdb_count(&before))
-        return read_integer(text, &number) && takes_numbers(cli, before) ? slotdb_int(number) : word;
+    if (slotdb_count(&before)) return cli_step(cli, before, word);
     if (!read_integer(text + (*text == '@' || *text == '#'), &number) || number < 0) return word;
     return slotdb_ref(zone_array(zone, 1, sizeof(SlotdbRoom)), (uint64_t)number);
 }

@@ -4,6 +4,8 @@
 #include "core/class/model.h"
 #include "core/lib/objects/access.h"
 #include "core/record/record.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
 #include "core/types/sequence.h"
 #include "server/engine/engine.h"
 #include "server/engine/history/past_job.h"
@@ -19,6 +21,7 @@ enum { DEFAULT_LIMIT = 100, MOST_ROWS = 10000 };
 
 typedef struct {
     uint64_t commit;
+    uint64_t index;      /* of the item that the lens follows, after this commit */
     size_t offset, size; /* of the packed row in `packed` */
 } PageRow;
 
@@ -28,6 +31,7 @@ typedef struct {
     PastJob past;
     Lens lens;        /* its `oid` is 0 for `log` */
     ByteBuffer place; /* what the lens's `place` points to */
+    uint64_t index;   /* where the item that the lens follows is now */
     Error missing;    /* why the target was not found, in case it has no history either */
 
     Request *request; /* the reader's, as is all below */
@@ -35,6 +39,8 @@ typedef struct {
     Stage stage;
     uint64_t limit;
     CommitRange range; /* what is left to go through */
+    uint64_t until;    /* the last commit that may be a row */
+    Oid ids[2];        /* of `range` */
     ARRAY_OF(PageRow) rows;
     size_t undescribed; /* of `rows` */
     ByteBuffer packed;
@@ -84,16 +90,22 @@ static bool set_range(Audit *audit, const Options *options) {
     CommitRange *range = &audit->range;
     Error *error = &audit->request->error;
     uint64_t oldest = history_oldest(audit->past.reader), until = UINT64_MAX;
-    *range = (CommitRange){oldest, audit->past.commit, true, &audit->lens.oid, audit->lens.oid != 0};
+    const Lens *lens = &audit->lens;
+    audit->ids[0] = lens->oid;
+    audit->ids[1] = lens->held;
+    *range =
+        (CommitRange){oldest, audit->past.commit, true, audit->ids, (lens->oid != 0) + (lens->held != 0)};
     if ((options->since && commit_of(audit, options->first, true, &range->after, error)) ||
         (options->until && commit_of(audit, options->last, false, &until, error)))
         return false;
     error->status = STATUS_OK; /* a search may have passed a gap */
     if (options->after && options->after->via.u64 <= until)
         until = options->after->via.u64 - (options->after->via.u64 > 0);
-    if (until < range->last) range->last = until;
+    audit->until = until;
+    /* An item is followed back from the present, through the later commits too. */
+    if (until < range->last && !lens->follows_item) range->last = until;
     if (range->after >= oldest && until >= oldest) return true;
-    error_set(error, ERR_GAP, "history reaches back only to commit %" PRIu64, oldest + 1);
+    error_set(error, ERR_GAP, "history has only the commits after %" PRIu64, oldest);
     return false;
 }
 
@@ -146,7 +158,8 @@ static void describe(Audit *audit, const Commit *commit, const Stamp *stamp, Pag
         msgpack_pack_uint64(result_field(request, &map, "writes"), feed_count_writes(commit));
     }
     byte_buffer_close(result, map);
-    *row = (PageRow){commit->number, audit->packed.size, result->size};
+    row->offset = audit->packed.size;
+    row->size = result->size;
     if (result->failed || !byte_buffer_append(&audit->packed, result->data, result->size))
         request_fail(request, ERR_LIMIT,
                      "the page is over %zu bytes (--max-reply); lower its limit, or name a slot",
@@ -158,18 +171,27 @@ static bool goes_on(Audit *audit) {
     return !audit->request->error.status && !(audit->is_paused = past_job_should_pause(audit->request));
 }
 
-static bool choose(void *context, const Commit *commit) {
-    Audit *audit = context;
+static void add_row_if_it_matches(Audit *audit, const Commit *commit) {
     Stamp stamp;
-    audit->range.last = commit->number - 1;
-    if (audit->lens.oid && !lens_sees(&audit->lens, audit->request, commit)) return goes_on(audit);
-    if (!read_stamp(audit, commit, &stamp) || !passes_filters(audit, &stamp)) return goes_on(audit);
+    if (audit->lens.oid && !lens_sees(&audit->lens, audit->request, commit)) return;
+    if (!read_stamp(audit, commit, &stamp) || !passes_filters(audit, &stamp)) return;
     audit->has_more = audit->rows.count == audit->limit;
-    if (audit->has_more) return false;
-    PageRow row = {.commit = commit->number};
+    if (audit->has_more) return;
+    PageRow row = {.commit = commit->number, .index = audit->lens.index};
     if (!audit->lens.oid) describe(audit, commit, &stamp, &row);
     if (!array_append(&audit->rows, row)) request_out_of_memory(audit->request);
-    return goes_on(audit);
+}
+
+static bool choose(void *context, const Commit *commit) {
+    Audit *audit = context;
+    Lens *lens = &audit->lens;
+    audit->range.last = commit->number - 1;
+    if (commit->number <= audit->until) add_row_if_it_matches(audit, commit);
+    if (audit->has_more) return false;
+    if (!lens->follows_item) return goes_on(audit);
+    ItemOrigin origin = lens_trace_item(lens, audit->request, commit);
+    lens->index = origin.index;
+    return !origin.note && goes_on(audit);
 }
 
 static bool describe_next(void *context, const Commit *commit) {
@@ -178,6 +200,7 @@ static bool describe_next(void *context, const Commit *commit) {
     Stamp stamp;
     audit->range.after = commit->number;
     if (commit->number == row->commit && read_stamp(audit, commit, &stamp)) {
+        audit->lens.index = row->index;
         describe(audit, commit, &stamp, row);
         audit->undescribed--;
     }
@@ -215,6 +238,7 @@ static bool begin(Audit *audit, Request *request) {
     request_begin(request);
     audit->request = request;
     audit->lens.reader = audit->past.reader;
+    audit->lens.index = audit->index;
     audit->rows.count = audit->packed.size = 0;
     audit->packed.limit = request->result.limit;
     audit->has_more = false;
@@ -283,6 +307,31 @@ static void follow_shared_slot(Vm *vm, Lens *lens, Value object, Value name) {
     lens->oid = cell->object.oid;
 }
 
+/* An index names the item that is there now. One past the end names only the place. */
+static void follow_item(Audit *audit, Value object, Value step) {
+    const List *list = value_as(object, TAG_LIST);
+    if (!list || !value_is_fixnum(step)) return;
+    int64_t size = (int64_t)list_size(list), index = fixnum_of(step);
+    audit->lens.follows_item = index >= -size && index < size;
+    audit->index = (uint64_t)(index < 0 ? index + size : index);
+}
+
+/* A Date or a Sequence can be edited in place, which does not write the slot that holds it. */
+static Oid id_if_editable(Value value) {
+    const Entity *held = value_as(value, value_tag(value) == TAG_DATE ? TAG_DATE : TAG_BUFFER);
+    return held && (held->cell.flags & (CELL_STORED | CELL_FROZEN)) == CELL_STORED ? held->oid : 0;
+}
+
+/* What is in the place now, without running any code. VALUE_ABSENT if that cannot be told. */
+static Value held_in_place(Vm *vm, const Audit *audit, Value object, Value step) {
+    if (audit->lens.follows_item) return list_at(vm, value_cell(object), audit->index);
+    Map *map = value_as(object, TAG_MAP);
+    if (map && (value_tag(step) == TAG_TEXT || (map_is_sorted(map) && value_is_fixnum(step))))
+        return map_at(vm, map, step);
+    if (!value_is_object(object) || value_tag(step) != TAG_TEXT) return VALUE_ABSENT;
+    return vm_resolve(vm, object_get(vm, value_cell(object), symbol_of(vm, step)));
+}
+
 static Progress start_history(Request *request, Oid oid, const msgpack_object *place, const Error *missing) {
     Vm *vm = request->vm;
     Value object = vm_find(vm, oid), step = place ? step_from_wire(request, object, place) : VALUE_NIL;
@@ -293,6 +342,8 @@ static Progress start_history(Request *request, Oid oid, const msgpack_object *p
     if (missing) audit->missing = *missing;
     if (place) {
         follow_shared_slot(vm, &audit->lens, object, step);
+        follow_item(audit, object, step);
+        audit->lens.held = id_if_editable(held_in_place(vm, audit, object, step));
         msgpack_packer packer = byte_buffer_packer(&audit->place);
         if (value_is_number(step))
             record_pack_value(vm, step, &packer);

@@ -7,6 +7,7 @@
 #include "core/record/references.h"
 #include "core/types/tree/codec.h"
 #include "core/types/tree/key.h"
+#include "server/engine/history/note.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/params.h"
 #include "server/engine/reply.h"
@@ -26,6 +27,7 @@ typedef struct {
     uint64_t room, left_out; /* in rows */
     CommitEntry *made;       /* the commit's new entities, by id */
     size_t made_count;
+    ItemOrigin item; /* for a lens that follows one; its `note` is cleared once passed, and `index` kept up */
     msgpack_zone zone; /* of the entry in hand */
 } Feed;
 
@@ -248,9 +250,11 @@ static void pack_entry(Feed *feed, Contents *contents, const msgpack_object *lea
         return;
     }
     if (!contents->sorted) msgpack_pack_uint64(&feed->request->packer, index);
-    if (!take_back_key(feed, start) || !begin_row(feed, contents->oid, "atPut", 2 + old_fields(feed, NULL)))
-        return;
-    pack_field(feed, "key", unpack(feed, feed->lens->place));
+    bool matches = take_back_key(feed, start);
+    if (feed->lens->follows_item) matches = index == feed->lens->index;
+    if (!matches || !begin_row(feed, contents->oid, "atPut", 2 + old_fields(feed, NULL))) return;
+    const msgpack_object position = {MSGPACK_OBJECT_POSITIVE_INTEGER, .via.u64 = index};
+    pack_field(feed, "key", contents->sorted ? unpack(feed, feed->lens->place) : &position);
     pack_field(feed, "value", held);
     pack_old(feed, NULL);
 }
@@ -332,7 +336,8 @@ static void pack_rewrite(Feed *feed, Oid oid) {
     bool has_values = feed->lens && feed->room > 0 &&
                       lens_look_up(feed->lens, feed->request, oid, commit, &entity) &&
                       is_shown_by_value(record_kind(entity.record));
-    if (is_narrowed(feed) || !begin_row(feed, oid, "rewrite", has_values ? 2 : 0) || !has_values) return;
+    if (is_narrowed(feed) && oid != feed->lens->held) return;
+    if (!begin_row(feed, oid, "rewrite", has_values ? 2 : 0) || !has_values) return;
     wire_pack_text(&feed->request->packer, "value");
     pack_shallow(feed->request, decode_value(feed, &entity));
     wire_pack_text(&feed->request->packer, "old");
@@ -372,6 +377,19 @@ static void pack_noted_key(Feed *feed, const msgpack_object *key) {
         pack_held(feed, key);
 }
 
+/* Takes a List's notes in order, and gives whether this one wrote the followed item. */
+static bool writes_item(ItemOrigin *item, Bytes packed) {
+    if (item->note) {
+        if (item->note == packed.data) item->note = NULL;
+        return !item->note;
+    }
+    Note note = note_parse(packed);
+    uint64_t edited = note_index(&note);
+    if (note.edit == EDIT_INSERT && edited <= item->index) item->index++;
+    if (note.edit == EDIT_REMOVE && edited < item->index) item->index--;
+    return note.edit == EDIT_PUT && edited == item->index;
+}
+
 static void pack_note(Feed *feed, const CommitEntry *entry) {
     enum { NOTE_OP, NOTE_KEY, NOTE_VALUE, NOTE_OLD };
     const msgpack_object *note = unpack(feed, entry->payload), *op = item(note, NOTE_OP),
@@ -379,7 +397,9 @@ static void pack_note(Feed *feed, const CommitEntry *entry) {
     const msgpack_object *old = item(note, NOTE_OLD) == &nothing ? NULL : item(note, NOTE_OLD);
     bool has_key = !wire_is_text(op, "empty") && !wire_is_text(op, "rewrite");
     bool has_value = has_key && !wire_is_text(op, "removeAt");
-    if (has_key && is_narrowed(feed)) {
+    if (feed->lens && feed->lens->follows_item) {
+        if (!writes_item(&feed->item, entry->payload)) return;
+    } else if (has_key && is_narrowed(feed)) {
         size_t start = feed->request->result.size;
         pack_noted_key(feed, key);
         if (!take_back_key(feed, start)) return;
@@ -415,10 +435,13 @@ static uint64_t pack_commit(Feed feed) {
         byte_buffer_deinit(&made);
         return 0;
     }
+    if (feed.lens && feed.lens->follows_item) feed.item = lens_trace_item(feed.lens, request, commit);
     CommitEntry entry;
     for (Bytes entries = commit->entries; !request->result.failed && commit_next_entry(&entries, &entry);) {
-        if (feed.lens && entry.oid != feed.lens->oid) continue;
-        if (entry.kind == COMMIT_CREATE)
+        if (feed.lens && entry.oid != feed.lens->oid) {
+            bool is_edit = entry.kind == COMMIT_CHANGE || entry.kind == COMMIT_WHOLE;
+            if (is_edit && entry.oid == feed.lens->held) pack_rewrite(&feed, entry.oid);
+        } else if (entry.kind == COMMIT_CREATE)
             pack_creation(&feed, &entry);
         else if (entry.kind == COMMIT_CHANGE)
             pack_change(&feed, &entry);

@@ -3,6 +3,7 @@
 #include "core/base/msgpack_walk.h"
 #include "core/class/model.h"
 #include "core/record/record.h"
+#include "server/engine/history/note.h"
 
 #include <xxhash.h>
 
@@ -104,6 +105,27 @@ void lens_rewind(Lens *lens, Request *request, uint64_t commit) {
     for (Bytes change; has_memory && stored_entity_next_change(&entity, &change);)
         has_memory = remember(lens, change);
     if (!has_memory) request_out_of_memory(request);
+}
+
+ItemOrigin lens_trace_item(const Lens *lens, Request *request, const Commit *commit) {
+    ARRAY_OF(Bytes) notes = {0};
+    CommitEntry entry;
+    for (Bytes entries = commit->entries; commit_next_entry(&entries, &entry);)
+        if (entry.oid == lens->oid && entry.kind == COMMIT_NOTE && !array_append(&notes, entry.payload))
+            request_out_of_memory(request);
+    ItemOrigin origin = {.index = lens->index};
+    for (size_t at = notes.count; at > 0 && !origin.note; at--) {
+        Note note = note_parse(notes.items[at - 1]);
+        uint64_t edited = note_index(&note);
+        if (note.edit == EDIT_ALL || (note.edit == EDIT_INSERT && edited == origin.index))
+            origin.note = notes.items[at - 1].data;
+        else if (note.edit == EDIT_INSERT && edited < origin.index)
+            origin.index--;
+        else if (note.edit == EDIT_REMOVE && edited <= origin.index)
+            origin.index++;
+    }
+    array_deinit(&notes);
+    return origin;
 }
 
 void lens_advance(Lens *lens, Request *request, const Commit *commit) {

@@ -126,14 +126,22 @@ static bool is_damage(int code) {
     return code == EBADMSG || code == ENOENT;
 }
 
+/* The first commit that can be read without this volume and the older ones. */
+static uint64_t oldest_without(const HistoryReader *reader, uint64_t volume) {
+    size_t index = 0;
+    while (index < reader_tail(reader) && reader->volumes.items[index].info.header.number <= volume) index++;
+    return reader->volumes.items[index].info.header.oldest;
+}
+
 static Status describe_failure(const HistoryReader *reader, uint64_t volume, int code, Error *error) {
     if (!is_damage(code))
         return disk_error(reader->files.disk, code, "read", volume_name(volume).text, error);
     return error_set(
         error, ERR_STORAGE,
         "the history file %s/%s is %s, so that part of the past cannot be read; the present is not "
-        "affected. Put back a good copy, or run `slotdb forget`",
-        reader->files.disk->path, volume_name(volume).text, code == ENOENT ? "missing" : "damaged");
+        "affected. Put back a good copy, or run `slotdb forget --before %" PRIu64 "`",
+        reader->files.disk->path, volume_name(volume).text, code == ENOENT ? "missing" : "damaged",
+        oldest_without(reader, volume));
 }
 
 Status reader_failure(HistoryReader *reader, uint64_t volume, int code, Error *error) {
@@ -170,9 +178,10 @@ Status reader_check_range(const HistoryReader *reader, uint64_t commit, Error *e
                          reader->newest);
     if (commit < reader->oldest)
         return error_set(error, ERR_GAP,
-                         "commit %" PRIu64 " is not kept: history begins at commit %" PRIu64
-                         " (see --history-days and --history-size)",
-                         commit, reader->oldest);
+                         "commit %" PRIu64 " is not kept: history begins at commit %" PRIu64 " (%s)", commit,
+                         reader->oldest,
+                         reader->cut_off_by ? "an older file is damaged or missing; run `slotdb check`"
+                                            : "see --history-days and --history-size");
     return STATUS_OK;
 }
 

@@ -1,4 +1,5 @@
 """`history` and `log`."""
+import random
 import time
 
 import msgpack
@@ -80,6 +81,48 @@ def test_entries_of_large_collections_have_their_old_values(db):
     db.exec("l size repeat(i, l atPut(i, 0)); nil")
     row = db.call("history", "l", {"limit": 1})["rows"][0]
     assert (len(row["changes"]), row["more"]) == (1000, 1001)
+
+
+def test_a_slot_shows_the_edits_of_the_value_that_it_holds(db):
+    db.exec('day := Date clone fromNumber(5); m := Map with("k", "a" asMutable); l := list("x" asMutable); nil')
+    db.exec('day fromNumber(9); m at("k") appendSeq("b"); l first appendSeq("y"); nil')
+    assert values(db, "day") == [(msgpack.Timestamp(5), msgpack.Timestamp(9)), (None, msgpack.Timestamp(5))]
+    assert values(db, ["m", "k"]) == [("a", "ab"), (None, "a")]
+    assert values(db, ["l", 0]) == [("x", "xy"), (None, "x")]
+
+
+def test_an_index_follows_its_item_as_others_come_and_go(db):
+    chance = random.Random(1)
+    first = commit_of(db, "l := list(0, 1, 2, 3, 4, 5); nil")
+    items = [[(first, None, value)] for value in range(6)]  # each item's writes, as (commit, old, value)
+    fresh = iter(range(100, 1000))
+    for commit in range(first + 1, first + 30):
+        edits = []
+        for _ in range(chance.randint(1, 4)):
+            at, value = chance.randrange(len(items)), next(fresh)
+            op = chance.choice(["atPut", "atPut", "atInsert", "removeAt"][:4 if len(items) > 4 else 3])
+            edits.append(f"l {op}({at})" if op == "removeAt" else f"l {op}({at}, {value})")
+            if op == "atPut":
+                items[at].append((commit, items[at][-1][2], value))
+            elif op == "atInsert":
+                items.insert(at, [(commit, None, value)])
+            else:
+                del items[at]
+        assert commit_of(db, "; ".join(edits) + "; nil") == commit
+
+    def writes(index, **options):
+        seen, page = [], {"next": None}
+        while not seen or page["next"]:
+            page = db.call("history", ["l", index], {"limit": 2, "after": page["next"], **options})
+            seen += [(row["commit"], change["old"], change["value"]) for row in page["rows"] for change in row["changes"]]
+            assert seen
+        return sorted(seen, key=lambda write: write[0])
+
+    for index, expected in enumerate(items):
+        assert writes(index) == writes(index - len(items)) == expected
+        assert writes(index, until=expected[0][0]) == [write for write in expected if write[0] == expected[0][0]]
+    db.exec("l reverseInPlace; l atPut(0, 7); nil")
+    assert [change["op"] for change in changes(db, ["l", 0])] == ["rewrite", "atPut"]
 
 
 def test_a_deleted_and_collected_instance_has_its_history(db):

@@ -2,6 +2,7 @@
 import ctypes
 import json
 import random
+import re
 import shutil
 import time
 
@@ -282,13 +283,17 @@ def test_damage_costs_only_the_past_that_needs_it_and_stops_trimming(make_server
     assert [as_of(db, when, "n") for when in commits] == list(range(10))
 
 
-def test_forgetting_clears_damage_away(make_server):
+@pytest.mark.parametrize("kind", DAMAGE)
+def test_the_forget_that_check_advises_clears_damage_away(make_server, kind):
     server = make_server("--history-size", "400K")
     commits = fill(server.connect(), 8, 15_000)
     server.stop()
-    flip(volumes(server)[1], 70)
+    DAMAGE[kind](volumes(server)[1])
     db = server.start().connect()
-    assert db.call("forget", commits[-2]) == {"oldest": commits[-2]}
+    found = server.slotdb("check", check=False)
+    assert "the present data is sound" in found.stderr
+    advised = int(re.search(r"forget --before (\d+)", found.stdout)[1])
+    assert db.call("forget", advised) == {"oldest": advised} and as_of(db, commits[-2], "n") == 6
     assert not db.call("stats")["history_damaged"]
     server.slotdb("check")
 
@@ -336,7 +341,9 @@ def test_the_command_forgets_by_commit_or_by_time(server, db):
         return json.loads(server.slotdb("--json", "forget", "--before", when).stdout)["oldest"]
 
     assert forget("2h") == forget("2001-02-03T04:05:06+01:00") == 0
+    assert "in the future" in server.slotdb("forget", "--before", "2201-02-03T04:05:06Z", check=False).stderr
     assert forget(commits[1]) == forget(commits[0]) == commits[1]
+    assert f"only the commits after {commits[1]}" in db.fails("revert", commits[1]).message
     assert as_of(db, commits[1], "n") == 1
     assert forget("now") == commits[-1] and not volumes(server)
     for wrong in ("2030-01-31", "2030-01-31T10:00:00", "soon", "5x", ""):

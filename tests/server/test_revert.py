@@ -220,3 +220,15 @@ def test_a_revival_past_the_memory_budget_is_refused_with_advice(make_server):
     error = db.fails("revert", bad)
     assert error.code == "limit" and "restore --until" in error.message
     assert db.eval("Collector objectWithUniqueId(id)", id=every) is None
+
+
+def test_a_changed_object_that_has_been_freed_since_is_listed(db):
+    db.exec('n := 1; m := Map with("a", 1, "b", 2); l := list(1); o := Object clone do(x := 1)')
+    gone = db.call("get", None, "o")
+    bad = commit_of(db, 'n = 0; m removeAt("a"); m removeAt("b"); l pop; o x = 0')
+    db.exec("m = Map clone; l = list; o = nil")
+    collect(db)
+    report = db.call("revert", bad)
+    assert places(report["changes"]) == ["n"]
+    assert ["freed since" in row["reason"] for row in report["kept"]] == [True] * 3
+    assert gone in [row["object"] for row in report["kept"]]

@@ -61,17 +61,19 @@ static bool list_commits(Cli *cli) {
         !moment_option(cli, "since", &rooms[0], &since) || !moment_option(cli, "until", &rooms[1], &until) ||
         (has_target && !cli_target(cli, cli->operands[0], zone, params)))
         return false;
+    SlotdbValue slot = has_target ? text_option(cli, "slot") : slotdb_nil();
+    if (slot.type == MSGPACK_OBJECT_STR) slot = cli_step(cli, params[0], slot);
     PagedRows paged = {0};
     SlotdbValue *reply;
     bool ok;
     do {
-        SlotdbEntry options[] = {FIELD("user", text_option(cli, "user")),
+        SlotdbEntry options[] = {FIELD("user", text_option(cli, "by")),
                                  FIELD("label", text_option(cli, "label")),
                                  FIELD("since", since),
                                  FIELD("until", until),
                                  FIELD("after", after),
                                  FIELD("limit", slotdb_int(limit - (int64_t)paged.rows.count)),
-                                 FIELD("slot", has_target ? text_option(cli, "slot") : slotdb_nil())};
+                                 FIELD("slot", slot)};
         params[has_target] = slotdb_map(options, LENGTH_OF(options) - !has_target);
         ok = cli_call(cli, cli->command->name, slotdb_list(params, 1 + has_target), &reply);
         if (ok) after = paged_rows_take(&paged, reply);
@@ -84,13 +86,13 @@ static bool list_commits(Cli *cli) {
     bool has_more = after.type != MSGPACK_OBJECT_NIL;
     if (ok && has_more && !cli_option(cli, "limit")) cli_note("there are more; raise --limit");
     if (ok && !has_more && since.type == MSGPACK_OBJECT_NIL && number_field(reply, "oldest") > 0)
-        cli_note("history reaches back to commit %.0f", number_field(reply, "oldest") + 1);
+        cli_note("history has only the commits after %.0f", number_field(reply, "oldest"));
     paged_rows_deinit(&paged);
     return ok;
 }
 
 #define FILTERS                                                                                              \
-    {"user", "NAME", "only this user's commits"}, {"label", "TEXT", "only those whose label starts so"},     \
+    {"by", "USER", "only this user's commits"}, {"label", "TEXT", "only those whose label starts so"},       \
         {"since", "WHEN", "from this commit or time on"}, {"until", "WHEN", "up to this commit or time"}, {  \
         "limit", "N", "at most this many commits (50)"                                                       \
     }
@@ -116,7 +118,7 @@ const Command command_log = {
     .summary = "List the database's commits, newest first",
     .description = "`writes` counts a commit's new objects, written slots and edited entries. "
                    "`slotdb revert --dry-run` shows them.",
-    .example = "slotdb log --since 2h --user ada\nslotdb log --label exec",
+    .example = "slotdb log --since 2h --by ada\nslotdb log --label exec",
     .options = (const CliOption[]){FILTERS, {0}},
     .run = list_commits,
 };

@@ -45,7 +45,7 @@ static bool revert_one(Cli *cli, int64_t commit, uint32_t most) {
     if (conflicts && cli->json) print_json(slotdb_error(cli->db));
     if (conflicts && !cli->json) print_report_rows("conflict", conflicts, slotdb_count(conflicts), most);
     cli_report(cli);
-    if (conflicts) cli_note("nothing was changed; --skip-conflicts reverts the rest of the commit");
+    if (conflicts) cli_note("nothing of that commit was reverted; --skip-conflicts reverts the rest of it");
     return false;
 }
 
@@ -59,9 +59,13 @@ static bool run_revert(Cli *cli) {
                               cli->operands[i]);
     qsort(commits, (size_t)cli->operand_count, sizeof *commits, newest_first);
     if (!cli_number_option(cli, "limit", 0, MOST_LISTED, &most) || !cli_connect(cli)) return false;
-    for (int i = 0; i < cli->operand_count; i++)
-        if ((i == 0 || commits[i] != commits[i - 1]) && !revert_one(cli, commits[i], (uint32_t)most))
-            return false;
+    for (int i = 0; i < cli->operand_count; i++) {
+        if ((i > 0 && commits[i] == commits[i - 1]) || revert_one(cli, commits[i], (uint32_t)most)) continue;
+        if (i > 0 && !cli_option(cli, "dry-run"))
+            cli_note("the commits above %" PRId64 " stay reverted; to go on, name only the others",
+                     commits[i]);
+        return false;
+    }
     return true;
 }
 

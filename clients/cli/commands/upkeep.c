@@ -54,6 +54,8 @@ static bool show_findings(Cli *cli, const char *findings, size_t size) {
     array_deinit(&problems);
     fflush(stdout);
     if (!slotdb_field(&totals, "problems")) return cli_fail("the check ended early");
+    if (count == 1 && slotdb_field(&totals, "history_damaged"))
+        return cli_fail("found 1 problem, in history; the present data is sound");
     if (count > 0)
         return cli_fail("found %s problem%s; restore a backup, or save the rest with `slotdb dump --salvage`",
                         format_count(count).text, count == 1 ? "" : "s");

@@ -43,6 +43,13 @@ void conflict(Application *application, const Undo *step, const char *reason) {
     report_conflict(&application->report, application->request, (ReportRow){step->oid, .reason = reason});
 }
 
+bool report_freed(Application *application, const Undo *step) {
+    if (step == application->plan->steps.items || step[-1].oid != step->oid)
+        report_kept(&application->report, application->request,
+                    (ReportRow){step->oid, .reason = "it has been dropped and freed since"});
+    return true;
+}
+
 static void slot_conflict(Application *application, Oid oid, Symbol *name, Value now, Bytes written) {
     Request *request = application->request;
     report_conflict(&application->report, request,
@@ -107,7 +114,7 @@ static bool undo_slot(Application *application, Undo *step) {
     if (step->layout) return undo_instance_slot(application, step);
     Vm *vm = application->request->vm;
     Object *object = stored_object(vm, step->oid);
-    if (!object) return true; /* nothing can reach it any more */
+    if (!object) return report_freed(application, step);
     Symbol *name = symbol_intern(vm, step->key);
     Value now = object_get(vm, object, name), old = present_value(vm, step->before);
     if (!is_still(vm, now, step->after)) {
@@ -124,7 +131,7 @@ static bool undo_slot(Application *application, Undo *step) {
 static bool undo_state(Application *application, Undo *step) {
     Vm *vm = application->request->vm;
     Object *object = stored_object(vm, step->oid);
-    if (!object) return true;
+    if (!object) return report_freed(application, step);
     ByteBuffer now = {0};
     msgpack_packer packer = byte_buffer_packer(&now);
     pack_state(vm, object, &packer);

@@ -33,6 +33,8 @@ bool drops_later_work(Application *application, Bytes after);
 /* Compares the object's slots with a packed map. Reports the differences as conflicts, and gives false if
  * there are any. */
 bool slots_are_still(Application *application, const Undo *step, Object *object);
+/* For a step whose object has been freed since, and so has nothing to undo. Gives true. */
+bool report_freed(Application *application, const Undo *step);
 void conflict(Application *application, const Undo *step, const char *reason);
 
 /* apply_instances.c */

@@ -7,7 +7,7 @@
 bool undo_entry(Application *application, Undo *step) {
     Vm *vm = application->request->vm;
     Map *map = (Map *)stored_object(vm, step->oid);
-    if (!map) return true;
+    if (!map) return report_freed(application, step);
     Value key = map_decode_key(vm, map, step->key), now = map_at_encoded(vm, map, step->key);
     if (!is_still(vm, now, step->after)) {
         report_conflict(&application->report, application->request,
@@ -66,7 +66,7 @@ static bool is_put_back(Vm *vm, List *list, const TrailChange *gap, size_t count
 bool undo_items(Application *application, Undo *step) {
     Vm *vm = application->request->vm;
     List *list = (List *)stored_object(vm, step->oid);
-    if (!list) return true;
+    if (!list) return report_freed(application, step);
     TrailChanges changes = {0};
     if (!list_trail_changes(step->trail, &changes))
         vm_fault(vm, out_of_memory.status, "%s", out_of_memory.message);
@@ -89,7 +89,7 @@ bool undo_items(Application *application, Undo *step) {
 bool undo_contents(Application *application, Undo *step) {
     Vm *vm = application->request->vm;
     Object *collection = stored_object(vm, step->oid);
-    if (!collection) return true;
+    if (!collection) return report_freed(application, step);
     if (step->is_overtaken) {
         conflict(application, step, "it was changed while the revert was prepared; try again");
         return true;

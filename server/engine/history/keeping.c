@@ -11,6 +11,10 @@
 
 #include <inttypes.h>
 
+/* A client's "now" may be this far ahead of the server's clock. A later time is a mistake, which would cost
+ * all of history. */
+#define CLIENT_LEAD_NS (60 * NS_PER_SECOND)
+
 typedef struct {
     enum { IDLE, FINDING, FORGETTING } state;
     Request *request; /* NULL once it has been abandoned */
@@ -71,6 +75,11 @@ static Progress handle_forget(Request *request) {
     if (!before.is_time && before.commit > last)
         return request_fail(request, ERR_GAP, "there is no commit %" PRIu64 "; the last is %" PRIu64,
                             before.commit, last);
+    Engine *engine = request->engine;
+    if (before.is_time && before.time_ns > engine->clock.last_commit_ns &&
+        before.time_ns - CLIENT_LEAD_NS > engine_read_clock(engine) + engine->clock.commit_epoch_ns)
+        return request_fail(request, ERR_GAP,
+                            "that time is still in the future, by the server's clock; nothing was forgotten");
     if (keeping->state != IDLE) return request_fail(request, ERR_CONFLICT, "another `forget` is running");
     Progress progress = request_wait(request, &for_files, NULL);
     if (progress == PROGRESS_WAITING)

@@ -11,7 +11,7 @@
 #include "server/engine/history/moment.h"
 
 #define MIGRATION_IS_FINAL                                                                                   \
-    "a migration cannot be undone; get the data as it was with `slotdb restore --until`"
+    "a migration cannot be undone; get the data as it was with `slotdb --as-of` or `slotdb restore --until`"
 
 typedef enum {
     UNDO_SLOT,       /* of the object, named by `key` */

@@ -190,6 +190,12 @@ static Progress handle_revert(Request *request) {
     if (commit == 0 || commit > last)
         return request_fail(request, ERR_GAP, "there is no commit %" PRIu64 "; the last is %" PRIu64, commit,
                             last);
+    uint64_t oldest = history_stats(request->engine->store).oldest;
+    if (commit <= oldest)
+        return request_fail(request, ERR_GAP,
+                            "commit %" PRIu64
+                            " cannot be reverted: history has only the commits after %" PRIu64,
+                            commit, oldest);
     *REQUEST_DATA(request, Order) = (Order){commit, option_is_true(skips), option_is_true(dry_run)};
     return request_wait(request, &for_turn, &((Reverts *)request->service)->queued);
 }

@@ -244,8 +244,10 @@ static Status check_all(Check *check, Error *error) {
 Status check_write(FullScan *scan, HistoryReader *history, const char *log_problem, Error *error) {
     enum { PROBLEMS_WITH_STEPS = 100 };
     Check check = {.scan = scan};
+    /* Damage to history is reported last, since some problems are looked for only if there is no other. */
+    Error history_damage = {0};
+    if (history && history_check(history, error)) history_damage = *error;
     if (log_problem) report(&check, 0, "%s", log_problem);
-    if (history && history_check(history, error)) report(&check, 0, "%s", error->message);
     for (size_t i = 0; i < scan->lost.count; i++)
         report(&check, 0,
                "data.mdb has a damaged page: no object from @%" PRIu64 " to @%" PRIu64 " can be read",
@@ -267,15 +269,17 @@ Status check_write(FullScan *scan, HistoryReader *history, const char *log_probl
     if (check.problem_count == 0 && scan->tombstones.count == 0 && check.objects < scan->info.entities)
         report(&check, 0, "%" PRIu64 " objects were found, but %" PRIu64 " were stored", check.objects,
                scan->info.entities);
+    if (history_damage.status) report(&check, 0, "%s", history_damage.message);
     if (check.failure.status) return store_out_of_memory(error);
     if (is_whole && check.faulty.count > 0 && find_all_referrers(&check, error)) return error->status;
     for (size_t i = 0; i < check.problems.count; i++)
         pack_problem(scan, check.problems.items[i], i < PROBLEMS_WITH_STEPS);
 
-    const uint64_t totals[] = {scan->info.commit, check.objects, check.problem_count};
-    static const char *const names[] = {"commit", "objects", "problems"};
-    msgpack_pack_map(&scan->packer, COUNT_OF(totals));
-    for (size_t i = 0; i < COUNT_OF(totals); i++) {
+    const uint64_t totals[] = {scan->info.commit, check.objects, check.problem_count, 1};
+    static const char *const names[] = {"commit", "objects", "problems", "history_damaged"};
+    size_t count = COUNT_OF(totals) - !history_damage.status;
+    msgpack_pack_map(&scan->packer, count);
+    for (size_t i = 0; i < count; i++) {
         full_scan_pack_text(scan, names[i]);
         msgpack_pack_uint64(&scan->packer, totals[i]);
     }
