@@ -70,7 +70,8 @@ def test_long_texts_and_dates_are_shown_by_value(db):
 def test_entries_of_large_collections_have_their_old_values(db):
     db.exec("m := Map clone; l := list; s := SortedMap clone; s atPut(list(1, 2), 0); s atPut(4, 0)\n"
             "for(i, 0, 2000, m atPut(i asString, i); l append(i)); nil")
-    db.exec('m atPut("7", 70); m atPut("7", 71); m removeAt("8"); l atPut(9, 90); s atPut(list(1, 2), 1); s atPut(4.0, 2); nil')
+    db.exec('m atPut("7", 70); m atPut("7", 71); m removeAt("8"); l atPut(9, 90); '
+            's atPut(list(1, 2), 1); s atPut(4.0, 2); nil')
     assert changes(db, "m") == [
         {"op": "atPut", "key": "7", "value": 70, "old": 7}, {"op": "atPut", "key": "7", "value": 71, "old": 70},
         {"op": "removeAt", "key": "8", "old": 8}, {"op": "create"}]
@@ -114,7 +115,8 @@ def test_an_index_follows_its_item_as_others_come_and_go(db):
         seen, page = [], {"next": None}
         while not seen or page["next"]:
             page = db.call("history", ["l", index], {"limit": 2, "after": page["next"], **options})
-            seen += [(row["commit"], change["old"], change["value"]) for row in page["rows"] for change in row["changes"]]
+            seen += [(row["commit"], change["old"], change["value"])
+                     for row in page["rows"] for change in row["changes"]]
             assert seen
         return sorted(seen, key=lambda write: write[0])
 

@@ -85,7 +85,8 @@ def test_a_revert_does_not_drop_a_new_object_that_holds_later_work(db):
     made = commit_of(db, "orders := list; tidy := list(1)")
     db.exec("orders append(1)")
     error = db.fails("revert", made)
-    assert [row["object"] for row in error.error["conflicts"]] == db.call("txn", [["get", None, "orders"]], {"refs": True})
+    assert [row["object"] for row in error.error["conflicts"]] == db.call(
+        "txn", [["get", None, "orders"]], {"refs": True})
     db.call("revert", made, {"skipConflicts": True})
     assert db.eval('list(orders, Lobby hasLocalSlot("tidy"))') == [[1], False]
 
@@ -145,7 +146,8 @@ def test_protos_dates_texts_and_odd_keys_are_restored(db):
     state = 'list(x proto type, day asNumber, text, sorted values)'
     before = db.eval(state)
     bad = commit_of(db, 'x setProto(B); sorted atPut(day, 0); day setYear(2001); text appendSeq("d")\n'
-                        'sorted removeAt(list(1, "a")); sorted atPut(4.0, 0); sorted atPut(4, 9); sorted atPut(nil, 0)\n'
+                        'sorted removeAt(list(1, "a")); sorted atPut(4.0, 0); sorted atPut(4, 9); '
+                        'sorted atPut(nil, 0)\n'
                         'sorted atPut("k" repeated(900), 0)')
     collect(db)
     db.call("revert", bad)
@@ -153,7 +155,8 @@ def test_protos_dates_texts_and_odd_keys_are_restored(db):
 
 
 def test_tasks_promises_and_queues_are_left_as_they_are(db):
-    db.exec("n := 0; jobs := Queue clone; p := Promise clone; w := Object clone do(go := method(p await; Lobby done := 1))")
+    db.exec("n := 0; jobs := Queue clone; p := Promise clone; "
+            "w := Object clone do(go := method(p await; Lobby done := 1))")
     bad = commit_of(db, 'n = 1; jobs put("a"); p resolve(1); t := w @@go')
     db.eval("wait(0.01)")
     report = db.call("revert", bad)
@@ -193,14 +196,16 @@ def test_reverting_each_commit_in_turn_leads_back_through_every_state(server, db
     def edit():
         value = rng.choice([str(rng.randrange(5)), "Object clone do(n := 1)", '"t" repeated(400)', "list(1)"])
         at, key = f"{rng.randrange(1000)} % l size", f'"k{rng.randrange(6)}"'
-        return rng.choice([f"l atInsert({at}, {value})", f"l atPut({at}, {value})", f"l removeAt({at})", "l removeFirst",
+        return rng.choice([f"l atInsert({at}, {value})", f"l atPut({at}, {value})", f"l removeAt({at})",
+                           "l removeFirst",
                            f"l append({value})", f"m atPut({key}, {value})", f"m removeAt({key})", "l reverseInPlace",
                            f"o setSlot({key}, {value})", f"o removeSlot({key})", "m empty"])
 
     past = []
     for step in range(40):
         before = db.eval(state)
-        past.append((commit_of(db, f"o step := {step}; " + "; ".join(edit() for _ in range(rng.randint(1, 6)))), before))
+        edits = "; ".join(edit() for _ in range(rng.randint(1, 6)))
+        past.append((commit_of(db, f"o step := {step}; {edits}"), before))
         if step % 15 == 14:
             collect(db)
     for commit, before in reversed(past):

@@ -52,7 +52,8 @@ def test_new_instances_are_deleted_unless_they_have_been_changed(shop):
 
 
 def test_unique_keys_can_swap_back_but_not_collide(server, shop):
-    swap = commit_of(shop, "all := Product instances asList; all at(0) sku = 0; all at(1) sku = 1; all at(0) sku = 2; all at(0) price = 0")
+    swap = commit_of(shop, "all := Product instances asList; all at(0) sku = 0; all at(1) sku = 1; "
+                           "all at(0) sku = 2; all at(0) price = 0")
     shop.call("revert", swap)
     assert shop.eval(ROWS) == [[1, 10], [2, 20], [3, 30]]
     gone = commit_of(shop, "Product find(sku := 3) delete")
@@ -123,10 +124,12 @@ def test_reverting_a_deploy_brings_its_methods_back(server, shop, collects):
         collect(shop)
     undo = shop.call("revert", deploy)["commit"]
     db = server.restart(kill=True)
-    assert db.eval('list(Product instances first cost, helper, Product hasSlot("extra"), Product instances count)') == [20, 1, False, 3]
+    assert db.eval('list(Product instances first cost, helper, Product hasSlot("extra"), Product instances count)') == [
+        20, 1, False, 3]
     assert len(db.call("classes")[0]["indexes"]) == 2
     db.call("revert", undo)
-    assert db.eval('list(Product instances first cost, helper, Product instances count, once("seed", 1))') == [0, 2, 4, None]
+    assert db.eval('list(Product instances first cost, helper, Product instances count, once("seed", 1))') == [
+        0, 2, 4, None]
     assert_sound(server)
 
 
@@ -182,3 +185,56 @@ def test_classes_are_dropped_and_brought_back(server, db):
     db.call("revert", dropped)
     assert db.eval("list(Z instances count, A make(m := 2) m)") == [1, 2]
     assert_sound(server)
+
+
+def test_later_rows_in_a_new_index_do_not_keep_its_deploy_from_being_reverted(server, shop):
+    deploy = commit_of(shop, PRODUCT % 'slot("tag") initValue(0); index("tag")' + "Product make(sku := 4); nil")
+    settle(shop)
+    shop.eval("Product make(sku := 5, price := 50); nil")
+    shop.call("revert", deploy)
+    assert shop.eval(ROWS) == [[1, 10], [2, 20], [3, 30], [5, 50]]
+    assert shop.eval("Product find(sku := 5) cost") == 100
+    assert_sound(server)
+
+
+def test_a_new_queue_that_has_got_items_is_not_dropped(shop):
+    made = commit_of(shop, "mail := Queue clone; mail put(Product make(sku := 4)); nil")
+    shop.exec("mail put(1)")
+    assert shop.fails("revert", made).code == "conflict"
+
+
+def test_undoing_a_change_of_class_does_not_drop_later_work_in_a_new_slot(db):
+    db.exec('Class define("Trial", slot("n")); Class define("Customer", slot("n"); slot("orders") initValue(list))\n'
+            "acme := Trial make(n := 1); nil")
+    changed = commit_of(db, "acme changeClass(Customer); nil")
+    ordered = commit_of(db, 'acme orders append("tea"); nil')
+    assert db.fails("revert", changed).code == "conflict"
+    db.call("revert", changed, {"skipConflicts": True})
+    assert db.eval("acme orders") == ["tea"]
+    db.call("revert", ordered)
+    db.call("revert", changed)
+    assert db.eval("acme type") == "Trial"
+
+
+@pytest.mark.parametrize("collects", [False, True])
+def test_an_older_deletion_does_not_bring_back_values_that_were_overwritten_since(shop, collects):
+    first = commit_of(shop, "Product find(sku := 1) do(price = 0) delete")
+    shop.call("revert", shop.call("revert", first)["commit"])
+    shop.call("revert", first)
+    shop.eval("Product find(sku := 1) price = 99")
+    second = commit_of(shop, "Product find(sku := 1) delete")
+    if collects:
+        collect(shop)
+    assert [(row["slot"], row["now"]) for row in shop.fails("revert", first).error["conflicts"]] == [("price", 99)]
+    shop.call("revert", second)
+    assert shop.eval(ROWS)[0] == [1, 99]
+
+
+def test_a_deleted_instance_that_a_read_has_updated_can_be_restored(db):
+    db.exec('Class define("T", slot("n"); slot("gone")); t := T make(n := 1, gone := 2); nil')
+    deleted = commit_of(db, "t delete")
+    db.exec('Class define("T", slot("n"); slot("m") initValue(list); dropSlot("gone")\n'
+            "migrate(1, method(old, n = old n * 100)))")
+    db.exec("seen := t n")
+    db.call("revert", deleted)
+    assert db.eval("T instances map(list(n, m))") == [[100, []]]

@@ -5,6 +5,7 @@
 #include "core/class/restore.h"
 #include "core/record/commit.h"
 #include "core/record/record.h"
+#include "core/record/references.h"
 #include "core/types/date.h"
 #include "server/engine/history/compare.h"
 
@@ -35,8 +36,11 @@ bool is_still(Vm *vm, Value now, Bytes packed) {
 }
 
 bool drops_later_work(Application *application, Bytes after) {
-    const Creation *group = plan_group_of_value(application->plan, after);
-    return group && group->is_changed;
+    for (Oid oid; record_next_reference(&after, &oid);) {
+        const Creation *group = plan_group(application->plan, oid);
+        if (group && group->is_changed) return true;
+    }
+    return false;
 }
 
 void conflict(Application *application, const Undo *step, const char *reason) {
@@ -57,13 +61,14 @@ static void slot_conflict(Application *application, Oid oid, Symbol *name, Value
                                 .value = present_value(request->vm, written)});
 }
 
-static bool map_has_name(Bytes slots, const Symbol *name) {
+/* Empty if the packed map has no such slot. */
+static Bytes packed_slot(Bytes slots, const Symbol *name) {
     PackedToken map;
     Bytes key, value;
-    if (!packed_take_token(&slots, &map)) return false;
+    if (!packed_take_token(&slots, &map)) return (Bytes){0};
     while (packed_take_value(&slots, &key) && packed_take_value(&slots, &value))
-        if (bytes_compare(packed_scalar_body(key), text_bytes(name)) == 0) return true;
-    return false;
+        if (bytes_compare(packed_scalar_body(key), text_bytes(name)) == 0) return value;
+    return (Bytes){0};
 }
 
 bool slots_are_still(Application *application, const Undo *step, Object *object) {
@@ -86,9 +91,27 @@ bool slots_are_still(Application *application, const Undo *step, Object *object)
     Value held;
     for (size_t cursor = 0; object_next_slot(vm, object, &cursor, &name, &held);) count++;
     for (size_t cursor = 0; count > present && object_next_slot(vm, object, &cursor, &name, &held);)
-        if (!(layout && update_may_change(vm, layout, name)) && !map_has_name(step->after, name))
+        if (!(layout && update_may_change(vm, layout, name)) && packed_slot(step->after, name).size == 0)
             slot_conflict(application, step->oid, name, vm_resolve(vm, held), (Bytes){0});
     return application->report.conflicts.count == conflicts;
+}
+
+bool has_later_values(Application *application, const Undo *step, Object *instance, const Layout *layout) {
+    Vm *vm = application->request->vm;
+    uint64_t conflicts = application->report.conflicts.count;
+    bool was_updated = instance_place(vm, instance).layout != layout;
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0; object_next_slot(vm, instance, &cursor, &name, &held);) {
+        Bytes left = packed_slot(step->after, name);
+        /* Comparing the ids first spares loading what the slots hold. */
+        if (value_id_if_stored(held) == record_value(vm, left)) continue;
+        Value now = vm_resolve(vm, held);
+        if (!is_still(vm, now, left) && !is_still(vm, now, packed_slot(step->before, name)) &&
+            !(was_updated && update_may_change(vm, layout, name)))
+            slot_conflict(application, step->oid, name, now, left);
+    }
+    return application->report.conflicts.count > conflicts;
 }
 
 /* ---- Steps ---- */

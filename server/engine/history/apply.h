@@ -3,6 +3,7 @@
 #ifndef SERVER_ENGINE_HISTORY_APPLY_H
 #define SERVER_ENGINE_HISTORY_APPLY_H
 
+#include "core/class/model.h"
 #include "server/engine/history/plan.h"
 #include "server/engine/history/report.h"
 
@@ -33,6 +34,9 @@ bool drops_later_work(Application *application, Bytes after);
 /* Compares the object's slots with a packed map. Reports the differences as conflicts, and gives false if
  * there are any. */
 bool slots_are_still(Application *application, const Undo *step, Object *object);
+/* Whether a deleted instance holds values that are neither those before the commit nor those after it, nor
+ * come from updating `layout`. It was then restored, changed and deleted again. Reports them as conflicts. */
+bool has_later_values(Application *application, const Undo *step, Object *instance, const Layout *layout);
 /* For a step whose object has been freed since, and so has nothing to undo. Gives true. */
 bool report_freed(Application *application, const Undo *step);
 void conflict(Application *application, const Undo *step, const char *reason);

@@ -85,6 +85,9 @@ bool undo_deletion(Application *application, Undo *step) {
         return true;
     }
     Layout *layout = value_as(present_value(vm, step->key), TAG_LAYOUT);
+    if (step->layout ? drops_later_work(application, step->after)
+                     : has_later_values(application, step, instance, layout))
+        return true;
     instance_detach(vm, instance);
     object_remove_all(vm, instance);
     instance_move(vm, instance, (Place){layout, INSTANCE_DELETED});

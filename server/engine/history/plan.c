@@ -1,6 +1,7 @@
 /* Makes a plan: goes through the commit's entries, groups the objects that it made, and gathers what must be
  * brought back because it was freed. */
 #include "core/heap/hooks.h"
+#include "core/lib/objects/access.h"
 #include "core/record/record.h"
 #include "core/record/references.h"
 #include "server/engine/history/planner.h"
@@ -68,8 +69,10 @@ void planner_add(Planner *planner, Undo step) {
 }
 
 void planner_drop(Planner *planner, Bytes value) {
-    Creation *group = plan_group_of_value(planner->plan, value);
-    if (group) group->is_dropped = true;
+    for (Oid oid; record_next_reference(&value, &oid);) {
+        Creation *group = plan_group(planner->plan, oid);
+        if (group) group->is_dropped = true;
+    }
 }
 
 void planner_add_difference(Planner *planner, Undo step) {
@@ -121,6 +124,15 @@ static bool joins_groups(Planner *planner, const Creation *creation) {
     return kind != TAG_LAYOUT && kind != TAG_TUPLE && kind != TAG_CONTINUATION && kind != TAG_CALL;
 }
 
+/* The library's own Maps of instances are extents and indexes. They follow from the instances, and later
+ * commits change them without touching those. */
+static bool lists_instance(Planner *planner, Oid holder, Tag held) {
+    if (held != TAG_INSTANCE || record_kind(find_creation(planner->plan, holder)->record) != TAG_MAP)
+        return false;
+    Object *map = stored_object(planner->after.vm, holder);
+    return map && access_is_sealed(planner->after.vm, map);
+}
+
 /* A collection's parts form a tree, which bounds the recursion. */
 static void join_references(Planner *planner, Oid holder, Bytes record) {
     for (Oid oid; record_next_reference(&record, &oid);) {
@@ -131,7 +143,7 @@ static void join_references(Planner *planner, Oid holder, Bytes record) {
             join_references(planner, holder, held->record);
         else if (kind == TAG_LAYOUT && record_next_reference(&layout, &oid))
             join(planner->plan, holder, oid); /* the layout's proto is its class */
-        else if (held && joins_groups(planner, held))
+        else if (held && joins_groups(planner, held) && !lists_instance(planner, holder, kind))
             join(planner->plan, holder, oid);
     }
 }

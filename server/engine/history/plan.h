@@ -21,7 +21,7 @@ typedef enum {
     UNDO_STATE,      /* `before` and `after` are from pack_state */
     UNDO_CONTENTS,   /* a large collection was emptied; `before` is a state with its old root */
     UNDO_CREATION,   /* `after` has the new object's slots; an instance is deleted again */
-    UNDO_DELETION,   /* `before` has the instance's slots and `key` its layout; `after` those in another class
+    UNDO_DELETION,   /* `before` has the instance's slots and `key` its layout; `after` those that were left
                       */
     UNDO_NEW_CLASS,  /* `after` is its definition_mark */
     UNDO_DEFINITION, /* the same; `before` is from definition_pack */

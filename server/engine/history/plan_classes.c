@@ -105,16 +105,19 @@ void plan_instance_change(Planner *planner, Object *before, Object *after, Bytes
         return;
     }
     Undo step = {was.state == INSTANCE_LIVE ? UNDO_DELETION : UNDO_CREATION, .oid = after->oid};
-    if (is_live) {
-        step.layout = id_of(is.layout);
-        pack_own_slots(vm, after, &planner->packer);
-        step.after = planner_take(planner);
-    }
+    if (is_live) step.layout = id_of(is.layout);
     if (step.kind == UNDO_DELETION) {
         step.key = planner_value(planner, then, tuple_value(was.layout));
         pack_own_slots(then, before, &planner->packer);
         step.before = planner_take(planner);
     }
+    /* Deleting leaves the slots as they are, so most such steps need only one copy of them. */
+    pack_own_slots(vm, after, &planner->packer);
+    bool is_same =
+        !planner->scratch.failed && bytes_compare(byte_buffer_bytes(&planner->scratch), step.before) == 0;
+    step.after = is_same ? step.before : planner_take(planner);
+    byte_buffer_clear(&planner->scratch);
+    if (is_live && step.kind == UNDO_DELETION) planner_drop(planner, step.after);
     planner_add(planner, step);
 }
 

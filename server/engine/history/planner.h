@@ -33,7 +33,7 @@ void planner_add(Planner *planner, Undo step);
 /* As planner_add, unless `before` and `after` are the same. */
 void planner_add_difference(Planner *planner, Undo step);
 void planner_add_reason(Planner *planner, UndoKind kind, Oid oid, Bytes key, const char *reason);
-/* Notes that a step takes this value out of its place. */
+/* Notes that a step takes this value, or this map of slots, out of its place. */
 void planner_drop(Planner *planner, Bytes value);
 
 /* Whether the object belongs to the machinery of tasks, which a revert never rewinds. */
