@@ -5,7 +5,8 @@
  * every task its last rate. So the task gets a copy of each variable that such a loop sets. */
 #include "core/class/code_walk.h"
 #include "core/each/job.h"
-#include "core/eval/evaluator.h"
+#include "core/eval/block.h"
+#include "core/eval/code.h"
 
 /* How many of the first arguments name variables, if the message is a loop. Otherwise -1. */
 static int loop_variable_count(const Message *message) {
@@ -28,9 +29,15 @@ static CodeWalk walk_message(Vm *vm, Message *message) {
     return code_walk_start(vm, message, message_next(vm, message));
 }
 
+/* The frames of a task that has waited may each run their own copy of the code. */
+static bool is_same_place(const Message *one, const Message *other) {
+    return one->name == other->name && one->label == other->label && one->line == other->line &&
+           one->column == other->column;
+}
+
 static bool encloses(Vm *vm, Message *outer, const Message *inner) {
     for (CodeWalk walk = walk_message(vm, outer); code_walk_next(&walk);)
-        if (walk.message == inner) return true;
+        if (is_same_place(walk.message, inner)) return true;
     return false;
 }
 
@@ -48,7 +55,7 @@ static void add_name(Vm *vm, Tuple *names, Symbol *name) {
 /* Adds the variables that the loop sets, but not one that is yet to get the result of `call`. */
 static void add_loop_variables(Vm *vm, Tuple *names, Message *loop, const Message *call) {
     for (CodeWalk walk = walk_message(vm, loop); code_walk_next(&walk);) {
-        if (walk.message == call) code_walk_skip_arguments(&walk);
+        if (is_same_place(walk.message, call)) code_walk_skip_arguments(&walk);
         for (int i = loop_variable_count(walk.message); i > 0; i--)
             add_name(vm, names, message_bare_name(vm, message_argument(vm, walk.message, (size_t)i - 1)));
         Symbol *assigned = variable_assigned(vm, &walk);
@@ -56,13 +63,17 @@ static void add_loop_variables(Vm *vm, Tuple *names, Message *loop, const Messag
     }
 }
 
+/* Whether `scope` is the context, or one around it. */
+static bool is_in_scope(Vm *vm, const Object *scope, Value context) {
+    for (const Locals *locals; context != cell_value(scope); context = vm_resolve(vm, locals->outer))
+        if (!(locals = value_as(context, TAG_LOCALS)) || !vm_spend(vm, 1)) return false;
+    return true;
+}
+
 static Tuple *variables_of_loops_around(Vm *vm, const Message *call, Value context) {
     Tuple *names = tuple_new(vm, 0);
-    const Locals *activation = context_activation(vm, context);
     for (Frame *frame = vm->frame; frame && vm_spend(vm, 1); frame = frame_parent(vm, frame)) {
-        if (!frame->code || !frame->context ||
-            context_activation(vm, cell_value(frame->context)) != activation)
-            continue;
+        if (!frame->code || !is_in_scope(vm, frame->context, context)) continue;
         for (CodeWalk walk = code_walk_start(vm, frame->code->root, NULL); code_walk_next(&walk);) {
             if (loop_variable_count(walk.message) < 0) continue;
             code_walk_skip_arguments(&walk);

@@ -204,16 +204,19 @@ def test_cancel_restart_and_break_stop_it(db):
 @pytest.mark.parametrize("loop", [
     "for(k, 1, 3, START)",
     "list(1, 2, 3) foreach(k, START)",
-    "list(1, 2, 3) map(k, if(k > 0, START; yield))",
+    "list(1, 2, 3) map(k, if(k > 0, yield; START))",
+    "for(k, 1, 3, yield; block(START) call)",
+    "T where(n > 0) foreach(row, k := row n; yield; START)",
     'Map with("a", 1, "b", 2, "c", 3) foreach(name, value, k := value; START)',
     "k := 1; while(k < 4, START; k = k + 1)",
     "T where(n > 0) foreach(row, k := row n; 1 repeat(START))",
 ])
 def test_a_call_in_a_loop_keeps_the_variables_of_its_round(db, method, loop):
     fill(db, 4)
-    start = "t := T where(n == k) spawnEach(r, wait(0.01); r hits = k * factor; sum = sum + k); tasks append(t)"
-    source = f"tasks := list; sum := 0; factor := 1; {loop.replace('START', start)}; factor = 10"
-    assert getattr(db, method)(f"{source}; tasks foreach(await); list(rows map(hits), sum)") == [[0, 10, 20, 30], 6]
+    start = "t := T where(n == k) spawnEach(r, go await; r hits = k * factor; sum = sum + k); tasks append(t)"
+    source = "tasks := list; go := Promise clone; sum := 0; factor := 1; " + loop.replace("START", start)
+    source += "; factor = 10; go resolve(true); tasks foreach(await); list(rows map(hits), sum)"
+    assert getattr(db, method)(source) == [[0, 10, 20, 30], 6]
 
 
 def test_the_body_has_the_locals_and_the_rights_of_its_caller(server, db):
