@@ -43,7 +43,10 @@ static void listed(Call *call) {
 
 static void reverted(Call *call) {
     Args args = call->args;
-    if (call_failed_with(call, "gap")) return;
+    if (call_failed_with(call, "gap")) {
+        call->shows = 0;
+        return;
+    }
     if (model.versions[args.b] != args.d) {
         expect_error(call, "conflict");
         return;

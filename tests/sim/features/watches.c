@@ -240,11 +240,13 @@ static void audit(void) {
            "list(dialSum, Dial where(odd == 1) count, ticketPage(ticketsOf(0) descending))");
     if (!node.is_follower) return;
     /* A follower is sent nothing but audits. */
+    uint64_t recoveries = world.totals.recoveries;
     count_runs();
     if (pending == 0 &&
         store_durable_commit(node.rig.engine->store) == store_run_commit(node.rig.engine->store)) {
         node_turn();
-        expect_all_current(true);
+        /* A recovery drops the updates that waited for their sync, and every watch runs again. */
+        if (world.totals.recoveries == recoveries) expect_all_current(true);
     }
     for (int i = 0; i < 6 && watch_count < WATCHES; i++) begin_watch();
 }
