@@ -175,8 +175,8 @@ static void check_at(Call *call, uint64_t commit) {
     void *present = size ? memcpy(world_allocate(size), feature->model, size) : NULL;
     if (size) memcpy(feature->model, timeline_model_at(feature, commit), size);
     call->check(call);
-    EXPECT_OF(call, !size || memcmp(feature->model, timeline_model_at(feature, commit), size) == 0,
-              "a reader has answered a request that writes");
+    bool is_changed = size && memcmp(feature->model, timeline_model_at(feature, commit), size) != 0;
+    EXPECT_OF(call, !is_changed || call->shows_progress, "a reader has answered a request that writes");
     if (size) memcpy(feature->model, present, size);
     if (call->shows == SHOWS_MODEL) call->shows = size ? timeline_changed_at(feature, commit) : 0;
 }

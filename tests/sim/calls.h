@@ -39,7 +39,8 @@ struct Call {
     bool was_cancelled;
 
     bool is_at_reader;
-    uint64_t left_at; /* the last commit that had run when it went there */
+    uint64_t left_at;    /* the last commit that had run when it went there */
+    bool shows_progress; /* of background work, so its check changes the model although it only reads */
     size_t printed_bytes;
 
     bool has_run;

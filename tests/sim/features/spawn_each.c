@@ -30,6 +30,7 @@ static void check_job(Call *call, int job, const json_t *report, const json_t *d
     EXPECT_OF(call, (int64_t)done >= model.done_seen[job] && done <= count, "job %d has done %zu rows", job,
               done);
     model.done_seen[job] = (int64_t)done;
+    call->shows_progress = true;
     for (size_t i = 0; i < done; i++) {
         int64_t key = integer_at(expected, i);
         bool was_run = followed < json_array_size(trail) && integer_at(trail, followed) == key;

@@ -32,6 +32,7 @@ static void see_trail(Call *call, int64_t job, const json_t *trail) {
     EXPECT_OF(call, steps >= model.steps_seen[job], "job %" PRId64 " had made %" PRId64 " steps", job,
               model.steps_seen[job]);
     model.steps_seen[job] = steps;
+    call->shows_progress = true;
     model.is_started[job] |= steps > 0;
 }
 
@@ -164,7 +165,7 @@ static void retry_failures(void) {
     size_t index;
     json_t *row;
     json_array_foreach(json_object_get(call->result, "rows"), index, row) {
-        if (json_is_object(json_object_get(row, "progress"))) continue; /* see spawn_each.c */
+        if (json_is_object(json_object_get(row, "progress"))) continue;               /* see spawn_each.c */
         if (json_equal(json_object_get(row, "method"), json_string("hog"))) continue; /* see budgets.c */
         EXPECT_OF(call, world.faults > 0 || node_may_blame_innocent_work(),
                   "a task failed, and no fault explains that");
