@@ -166,10 +166,12 @@ void log_enter_next(Log *log) {
 }
 
 Status log_remove_all(Disk *disk, Error *error) {
+    /* Newest first: a stopped database opens with its older segments alone, but not with a later one alone.
+     * So a later one that log_trim has removed must stay away after a loss of power. */
+    int failure = disk->sync_names(disk);
+    if (failure) return disk_error(disk, failure, "sync", "", error);
     SegmentRange files;
     if (log_list(disk, &files, error)) return error->status;
-    /* Newest first: a stopped database opens with its older segments alone, but not with a later one alone.
-     */
     for (uint64_t number = files.highest; number && number >= files.lowest; number--) {
         int code = disk->remove(disk, segment_name(number).text);
         if (!code) code = disk->sync_names(disk);

@@ -1,6 +1,7 @@
 /* The engine on a disk that is full, or cannot be read for a while. */
 #include "server/engine/garbage/garbage.h"
 #include "store/disk/disk.h"
+#include "store/log/log.h"
 #include "tests/unit/engine_rig.h"
 #include "tests/unit/unit.h"
 
@@ -62,6 +63,23 @@ static void the_first_request_after_a_crash_on_a_full_disk_can_delete(void **sta
     disk_close(options.store.disk);
     options.store.disk = NULL;
     assert_int_equal(rig_open(rig, &options, &error), STATUS_OK);
+}
+
+static int fail_to_sync_names(Disk *disk) {
+    return EIO;
+}
+
+static void no_log_file_goes_until_earlier_removals_are_durable(void **state) {
+    Rig *rig = *state;
+    Error error;
+    SegmentRange before, after;
+    Disk *disk = store_disk(rig->engine->store), sound = *disk;
+    assert_int_equal(log_list(disk, &before, &error), STATUS_OK);
+    disk->sync_names = fail_to_sync_names;
+    assert_int_equal(log_remove_all(disk, &error), ERR_STORAGE);
+    disk->sync_names = sound.sync_names;
+    assert_int_equal(log_list(disk, &after, &error), STATUS_OK);
+    assert_true(before.highest > 0 && after.highest >= before.highest);
 }
 
 static Oid unreadable;
@@ -148,6 +166,7 @@ static void a_failed_read_does_not_make_the_collector_count_pieces_as_objects(vo
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(the_first_request_after_a_crash_on_a_full_disk_can_delete),
+        TEST(no_log_file_goes_until_earlier_removals_are_durable),
         TEST(a_task_that_cannot_be_read_for_long_holds_up_no_other_and_goes_on_later),
         TEST(a_method_can_suspend_while_the_code_of_its_last_task_is_being_freed),
         TEST(a_failed_read_does_not_make_the_collector_count_pieces_as_objects),
