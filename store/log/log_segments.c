@@ -276,11 +276,9 @@ uint64_t log_space_since(const Log *log, LogPosition position) {
     uint64_t oldest = log->segments.items[0].header.number;
     if (position.segment < oldest) position = (LogPosition){.segment = oldest};
     uint64_t space = log->tail.offset;
-    const Segment *segment = log_tail_segment(log);
-    while (segment->header.number > position.segment && segment > log->segments.items)
+    for (const Segment *segment = log_tail_segment(log); segment->header.number > position.segment;)
         space += (--segment)->header.size;
-    /* The position's segment is gone if a stopped database was given a new log. */
-    return segment->header.number > position.segment ? space : space - position.offset;
+    return space - position.offset;
 }
 
 uint64_t log_file_bytes(const Log *log) {
