@@ -133,6 +133,7 @@ static void unlink_an_old_vertex(int edge) {
     enum { GRACE_SECONDS_MAX = 4 };
     int grace_seconds = (int)node.options.gc_grace_seconds;
     if (grace_seconds > GRACE_SECONDS_MAX || node.has_shortened_grace) return;
+    model_disk_set_capacity(node.disk, UINT64_MAX); /* a request that has suspended waits for room */
     node_await_all();
     node_idle(grace_seconds + 1);
     int8_t vertex = graph[0].edges[edge];

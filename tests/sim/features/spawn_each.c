@@ -110,11 +110,21 @@ static void step(void) {
     }
 }
 
+/* With a tiny cache, the jobs may need many seconds. */
+static void await_jobs(void) {
+    enum { PATIENCE_SECONDS = 60 };
+    uint64_t commits = 0;
+    for (int i = 0; i < PATIENCE_SECONDS && (i < 2 || world.totals.commits > commits); i++) {
+        commits = world.totals.commits;
+        node_idle(1);
+    }
+}
+
 static void finish(void) {
     for (int round = 0; round < 2; round++) {
         node_await(
             ask_io(expect_success, ARGS(0), "eval", "eachJobs foreach(j, if(j, j broken = -1)); eachMend"));
-        node_idle(2);
+        await_jobs();
     }
     node_await(ask_io(audited, ARGS(!world.is_damaged), "eval", "eachReport"));
 }
