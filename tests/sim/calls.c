@@ -1,7 +1,7 @@
 #include "server/engine/readers/readers.h"
 #include "server/engine/reply.h"
-#include "store/history/history.h"
 #include "tests/sim/feature.h"
+#include "tests/sim/past.h"
 
 #include <inttypes.h>
 
@@ -181,12 +181,10 @@ static void check_at(Call *call, uint64_t commit) {
     if (call->shows == SHOWS_MODEL) call->shows = size ? timeline_changed_at(feature, commit) : 0;
 }
 
-/* features/history.c checks that history has what it should. */
 static bool past_may_be_gone(const Call *call) {
-    if (!call_failed_with(call, "gap")) return false;
-    HistoryStats history = history_stats(node.rig.engine->store);
-    return call->as_of < history.oldest || history.limit_bytes == 0 ||
-           strstr(json_string_value(json_object_get(call->error, "message")), "writes need the room");
+    return call_failed_with(call, "gap") &&
+           (past_may_lack(node.rig.engine->store, call->as_of) ||
+            strstr(json_string_value(json_object_get(call->error, "message")), "writes need the room"));
 }
 
 static void check_as_of(Call *call) {

@@ -37,6 +37,7 @@ executable(
     'memory.c',
     'model_disk.c',
     'node.c',
+    'past.c',
     'run.c',
     'timeline.c',
     'vm_images.c',

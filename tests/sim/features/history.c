@@ -4,6 +4,7 @@
 #include "store/history/history.h"
 #include "server/engine/tools/tools.h"
 #include "tests/sim/feature.h"
+#include "tests/sim/past.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
@@ -149,9 +150,7 @@ static void compare_state(const Digest *then) {
     Digest now = {.commit = then->commit};
     uint64_t faults = world.faults;
     if (!node_call(hash_past, &now) || world.faults > faults) return;
-    HistoryStats history = history_stats(store());
-    /* With no files, the slice that is being written takes the past with it. */
-    if (now.error.status == ERR_GAP && (then->commit < history.oldest || history.files == 0)) return;
+    if (now.error.status == ERR_GAP && past_may_lack(store(), then->commit)) return;
     /* A dump goes on without a built-in that it cannot read, so only the audits are exact about damage. */
     if (world.was_ever_damaged && (now.error.status || now.hash != then->hash)) return;
     EXPECT(!now.error.status, "commit %" PRIu64 " cannot be read: %s", then->commit, now.error.message);
