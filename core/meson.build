@@ -13,6 +13,7 @@ subdir('class')
 subdir('query')
 subdir('task')
 subdir('each')
+subdir('deploy')
 subdir('lint')
 
 core_library = static_library('core', core_sources, include_directories: top_include, dependencies: core_dependencies)

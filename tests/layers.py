@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 # Each of these may include itself and those before it.
-CORE = ["base", "heap", "types", "record", "syntax", "eval", "lib", "task", "class", "query", "each", "lint"]
+CORE = ["base", "heap", "types", "record", "syntax", "eval", "lib", "task", "class", "query", "each", "deploy", "lint"]
 SERVER = ["live", "net", "auth"]
 ENGINE = ["core/", "store/", "protocol/", "server/engine/"]
 SHARED = ["server/log.h", "server/options.h"]  # by all of the server but the engine

@@ -1,5 +1,11 @@
 /* A function for each request. */
 #include "clients/c/handle.h"
+#include "protocol/wire.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 SlotdbStatus slotdb_call(Slotdb *db, const char *method, SlotdbValue params, SlotdbValue **result) {
     if (result) *result = NULL;
@@ -18,6 +24,31 @@ SlotdbStatus slotdb_ping(Slotdb *db) {
 SlotdbStatus slotdb_exec(Slotdb *db, const char *source, const char *label, SlotdbValue options,
                          SlotdbValue **result) {
     return slotdb_call(db, "exec", SLOTDB_LIST(slotdb_text(source), slotdb_text(label), options), result);
+}
+
+SlotdbStatus slotdb_deploy(Slotdb *db, const char *path, bool force, SlotdbValue **result) {
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (result) *result = NULL;
+    FILE *file = fopen(path, "rbe");
+    /* Pages that a short file does not touch take no memory. A longer one than this is refused as a request.
+     */
+    char *text = file ? malloc(WIRE_MAX_MESSAGE_BYTES + 1) : NULL;
+    size_t size = text ? fread(text, 1, WIRE_MAX_MESSAGE_BYTES + 1, file) : 0, mark = strlen(byte_order_mark);
+    SlotdbStatus status;
+    if (!text || ferror(file)) {
+        status = handle_fail(db, SLOTDB_BAD_REQUEST, "cannot read %s: %s", path, strerror(errno));
+    } else {
+        if (size < mark || memcmp(text, byte_order_mark, mark) != 0) mark = 0;
+        SlotdbValue options = SLOTDB_MAP({slotdb_text("deploy"), slotdb_bool(true)},
+                                         {slotdb_text("force"), slotdb_bool(force)});
+        status = slotdb_call(
+            db, "exec",
+            SLOTDB_LIST(slotdb_text_sized(text + mark, (uint32_t)(size - mark)), slotdb_text(path), options),
+            result);
+    }
+    free(text);
+    if (file) (void)fclose(file);
+    return status;
 }
 
 SlotdbStatus slotdb_eval(Slotdb *db, const char *source, SlotdbValue vars, SlotdbValue **result) {

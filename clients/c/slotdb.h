@@ -180,6 +180,9 @@ SlotdbStatus slotdb_call(Slotdb *db, const char *method, SlotdbValue params, Slo
 SlotdbStatus slotdb_ping(Slotdb *db);
 SlotdbStatus slotdb_exec(Slotdb *db, const char *source, const char *label, SlotdbValue options,
                          SlotdbValue **result);
+/* Runs an Io file as `slotdb exec` does. Without `force`, one that would lose data is SLOTDB_CONSTRAINT, and
+ * slotdb_error has a `report`. A file that cannot be read is SLOTDB_BAD_REQUEST. */
+SlotdbStatus slotdb_deploy(Slotdb *db, const char *path, bool force, SlotdbValue **result);
 SlotdbStatus slotdb_eval(Slotdb *db, const char *source, SlotdbValue vars, SlotdbValue **result);
 /* The `new` request. An overridden `make` may give a value that has no id; asking for that value's id is
  * SLOTDB_BAD_REQUEST. */

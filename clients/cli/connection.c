@@ -29,10 +29,20 @@ char *cli_ask_password(const char *prompt) {
     return password;
 }
 
+static void show_progress(const SlotdbValue *params) {
+    static ProgressLine line;
+    int64_t done, total;
+    if (!slotdb_read_int(slotdb_item(params, 1), &done) || !slotdb_read_int(slotdb_item(params, 2), &total))
+        return;
+    if (!line.label) line = progress_start("checking", "rows");
+    progress_update(&line, (double)done, done < total ? (double)done / (double)total : 1);
+}
+
 static void show_output(void *context, const char *method, const SlotdbValue *params) {
     Cli *cli = context;
     const char *text;
     size_t size;
+    if (strcmp(method, "progress") == 0) show_progress(params);
     if (strcmp(method, "output") != 0 || !slotdb_read_text(slotdb_item(params, 1), &text, &size) || !size)
         return;
     FILE *out = cli->json ? stderr : stdout;

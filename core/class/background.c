@@ -2,10 +2,11 @@
  * transaction. */
 #include "core/class/background.h"
 
+#include "core/class/guards.h"
 #include "core/class/index.h"
 #include "core/class/library.h"
 
-enum { INDEXED_AT_A_TIME = 64, MOST_IN_ONE_STEP = 10000 };
+enum { INDEXED_AT_A_TIME = 64, MOST_IN_ONE_STEP = 10000, MOST_LISTED = 10000 };
 
 /* The greatest id there can be. */
 #define ALL_TRIED (((int64_t)1 << 60) - 1)
@@ -65,6 +66,7 @@ bool classes_have_work(Vm *vm) {
 void classes_allow_waiting(Vm *vm, bool allowed) {
     class_state(vm)->may_wait = allowed;
     class_state(vm)->must_wait = 0;
+    class_state(vm)->has_caught_up = false;
 }
 
 void classes_leave_outdated(Vm *vm, bool leaves) {
@@ -100,6 +102,13 @@ Value classes_make_wait(Vm *vm, const Class *class) {
                     class_name(vm, class));
 }
 
+bool classes_are_waited_for(Vm *vm) {
+    ClassState *state = class_state(vm);
+    if (state->may_wait && !state->must_wait && state->has_caught_up && vm->fault.status == ERR_BUDGET)
+        state->must_wait = EVERY_CLASS;
+    return state->must_wait != 0;
+}
+
 Oid classes_take_must_wait(Vm *vm) {
     Oid must_wait = class_state(vm)->must_wait;
     class_state(vm)->must_wait = 0;
@@ -108,8 +117,18 @@ Oid classes_take_must_wait(Vm *vm) {
 
 bool classes_work_failed(Vm *vm, const Failure *failure) {
     ClassState *state = class_state(vm);
-    state->doomed = state->attempting;
+    Oid culprit = state->attempting;
     state->attempting = 0;
+    /* The time also runs out when the whole process is held up, and a fault of the disk may pass. So an
+     * instance gets a second try, which for the disk comes after a rest, unless the last failure was damage
+     * too. */
+    if (culprit && culprit != state->suspect &&
+        (failure->status == ERR_BUDGET || failure->status == ERR_STORAGE)) {
+        state->suspect = culprit;
+        return failure->status == ERR_BUDGET || state->doom.status == ERR_STORAGE;
+    }
+    state->doomed = culprit;
+    state->suspect = 0;
     error_set(&state->doom, failure->status, "%.*s", (int)failure->message.size, failure->message.data);
     return state->doomed != 0;
 }
@@ -130,8 +149,8 @@ static void skip_failed(Vm *vm, Layout *layout, int64_t tried_to, Value error) {
     if (!tuple_has(layout, LAYOUT_ERROR)) tuple_set(vm, layout, LAYOUT_ERROR, error);
 }
 
-/* Marks the instance that failed the last transaction as tried. If it spent the whole budget, all instances
- * of the layout are marked: each would do the same, and stall the server. */
+/* Marks the instance that failed the last transaction as tried. If it spent the whole budget twice, all
+ * instances of the layout are marked: each would do the same, and stall the server. */
 static void skip_doomed(Vm *vm, Layout *layout) {
     ClassState *state = class_state(vm);
     Value error = text_format(vm, "%s #%llu: %s", class_name(vm, layout_class(vm, layout)),
@@ -182,12 +201,14 @@ static Value work_once(Vm *vm, Frame *frame) {
     /* A class whose index is doomed leaves the backlog, and queries go on scanning what the index lacks. */
     if (index && (!state->doomed || index->object.oid != state->doomed)) {
         if (state->witness) *state->witness = index->object.oid;
-        if (!index_is_built(index)) return index_build(vm, class, index, most, false) ? VALUE_NIL : VALUE_RAISED;
+        if (!index_is_built(index))
+            return index_build(vm, class, index, most, false) ? VALUE_NIL : VALUE_RAISED;
         /* A survey that meets damage is given up in the same way, so that it holds up no other work. */
         if (frame->base[WORK_DEADLINE] != VALUE_NIL) state->attempting = index->object.oid;
         index_survey(vm, index, most);
         return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
     }
+    guard_remove(vm, class);
     Bytes name = urgent ? tuple_bytes(vm, urgent, CLASS_NAME) : first.key;
     map_remove_encoded(vm, migrating, text_bytes(value_cell(text_new_binary(vm, name))));
     return VALUE_NIL;
@@ -238,6 +259,20 @@ Value catch_up(Vm *vm, Value self, const Value *args, size_t count) {
         return vm_raise(vm, "catchUp needs a number of instances that is not negative");
     Value most = args[0] == VALUE_NIL ? value_fixnum(FIXNUM_MAX) : args[0];
     return vm_start(vm, &catch_up_native, &most, 1);
+}
+
+Value failed_instances(Vm *vm, Value self, const Value *args, size_t count) {
+    Class *class = receiver_class(vm, self);
+    if (!class) return VALUE_RAISED;
+    List *failed = list_new(vm);
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+        FOR_EACH_PART(vm, layout, tuple_part(vm, member, CLASS_PENDING))
+            for (Object *next = extent_next(vm, layout, 0);
+                 next && next->oid <= (Oid)tuple_int(layout, LAYOUT_TRIED_TO) &&
+                 list_size(failed) < MOST_LISTED;
+                 next = extent_next(vm, layout, next->oid))
+                list_append(vm, failed, cell_value(next));
+    return unless_faulted(vm, cell_value(failed));
 }
 
 ClassProgress class_progress(Vm *vm, const Class *class) {

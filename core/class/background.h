@@ -33,6 +33,9 @@ void classes_allow_waiting(Vm *vm, bool allowed);
 void classes_leave_outdated(Vm *vm, bool leaves);
 /* Fails the transaction so that it can wait for the background pass to finish `class`. Gives VALUE_RAISED. */
 Value classes_make_wait(Vm *vm, const Class *class);
+/* For a transaction that has failed: whether it must wait. It also must if it spent its budget, and some of
+ * that on the pass's work. */
+bool classes_are_waited_for(Vm *vm);
 /* The id of the class that the failed transaction must wait for, or 0. Reading it resets it. */
 Oid classes_take_must_wait(Vm *vm);
 /* Whether the background pass still has work for any class. Needs no transaction. */

@@ -77,7 +77,13 @@ typedef enum {
     SIGN_CODE,
     SIGN_CODE_AND_LINES,
     SIGN_DEFAULT, /* Lists and Maps count by contents, and plain objects by identity, stored or not */
+    /* The value, and the Lists, Maps and plain objects in it, count by contents, less their methods and
+     * protos. The signature is nil if that is very much. */
+    SIGN_DATA,
 } Signing;
+
+/* The items of a List or Map; 0 for anything else. */
+size_t collection_size(Vm *vm, Value value);
 
 /* A digest that stays the same when the same source makes the value again. Objects that are already stored
  * count by identity, classes by name, and all others by their contents. */

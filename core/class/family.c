@@ -270,7 +270,8 @@ static bool start_work(Vm *vm, Class *class, size_t *allowance) {
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
         if (index_is_built(index)) continue;
         builds = true;
-        if (is_small && !index_build(vm, class, index, SIZE_MAX, true)) return false;
+        if (is_small && !index_build(vm, class, index, SIZE_MAX, !class_state(vm)->review.is_expected))
+            return false;
     }
     if (is_small && builds) *allowance -= count;
     class_enlist(vm, class);
@@ -295,6 +296,7 @@ bool family_refresh(Vm *vm, Class *class, const Tuple *drops) {
         if (!refresh_precedence(vm, member) || !refresh_layout(vm, member, member == class, drops) ||
             !refresh_indexes(vm, member))
             return false;
+    class_state(vm)->review.is_due = true;
     size_t allowance = MOST_INDEXED_AT_ONCE;
     FOR_EACH_PART(vm, member, family)
         if (!start_work(vm, member, &allowance)) return false;

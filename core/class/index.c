@@ -280,14 +280,38 @@ static Object *find_rival(Vm *vm, const Tuple *index, const IndexEntry *entry, R
     return NULL;
 }
 
-static bool entry_is_free(Vm *vm, const Tuple *index, const IndexEntry *entry, Rivals rivals) {
-    Object *rival = find_rival(vm, index, entry, rivals);
-    if (!rival) return !vm_faulted(vm);
+bool index_unique_key(Vm *vm, const Tuple *index, Object *instance, KeyBuilder *key) {
+    IndexEntry entry = {.source = instance, .columns = tuple_part(vm, index, INDEX_COLUMNS)};
+    for (size_t i = 0; i < tuple_count(entry.columns); i++)
+        if (!contents_of(entry_value(vm, &entry, i))) return false;
+    plain_values(vm, &entry, key);
+    return true;
+}
+
+static Bytes entry_label(Vm *vm, const IndexEntry *entry) {
     TextBuilder values = {.vm = vm};
     for (size_t i = 0; i < tuple_count(entry->columns); i++)
         builder_format(&values, "%s%s %s", i ? " and " : "", tuple_name(vm, entry->columns, i)->bytes,
                        value_label(vm, entry_value(vm, entry, i)));
-    Bytes shown = builder_bytes(&values);
+    return text_bytes(value_cell(text_new(vm, builder_bytes(&values))));
+}
+
+Bytes index_key_label(Vm *vm, const Tuple *index, Object *instance) {
+    return entry_label(vm,
+                       &(IndexEntry){.source = instance, .columns = tuple_part(vm, index, INDEX_COLUMNS)});
+}
+
+static void count_if_duplicate(Vm *vm, Tuple *index, const IndexEntry *entry) {
+    bool is_entered =
+        map_at_encoded(vm, tuple_map(vm, index, INDEX_ENTRIES), key_bytes(&entry->key)) != VALUE_ABSENT;
+    if (!is_entered && find_rival(vm, index, entry, RIVALS_ENTERED))
+        tuple_set_int(vm, index, INDEX_DUPLICATES, tuple_int(index, INDEX_DUPLICATES) + 1);
+}
+
+static bool entry_is_free(Vm *vm, const Tuple *index, const IndexEntry *entry, Rivals rivals) {
+    Object *rival = find_rival(vm, index, entry, rivals);
+    if (!rival) return !vm_faulted(vm);
+    Bytes shown = entry_label(vm, entry);
     vm_raise_as(vm, BUILTIN_CONSTRAINT, "%s already has %.*s, which must be unique",
                 instance_label(vm, rival), (int)shown.size, shown.data);
     return false;
@@ -403,6 +427,8 @@ static bool reindex_updated(Vm *vm, Tuple *index, Object *instance, Object *befo
         return false;
     }
     if (unique && !is_unaffected && !entry_is_free(vm, index, &new, RIVALS_WITH_FINAL_KEYS)) return false;
+    /* The build will not come to the instance in its new extent. */
+    if (unique && is_unaffected && !index_is_built(index)) count_if_duplicate(vm, index, &new);
     if (moved) entry_remove(vm, index, &old);
     if (moved || !index_is_built(index)) entry_put(vm, index, &new);
     return true;
@@ -444,8 +470,7 @@ bool index_build(Vm *vm, const Class *class, Tuple *index, size_t most, bool str
         entry_init(vm, &entry, index, instance, instance);
         if (unique && index_is_unaffected(vm, instance_place(vm, instance).layout, entry.columns)) {
             if (strict && !entry_is_free(vm, index, &entry, RIVALS_ENTERED)) return false;
-            if (!strict && find_rival(vm, index, &entry, RIVALS_ENTERED))
-                tuple_set_int(vm, index, INDEX_DUPLICATES, tuple_int(index, INDEX_DUPLICATES) + 1);
+            if (!strict) count_if_duplicate(vm, index, &entry);
         }
         entry_put(vm, index, &entry);
         built_to = instance->oid;

@@ -92,6 +92,12 @@ void index_find_outdated(Vm *vm, const Class *class, const Tuple *columns, Tuple
  * `name`, or of every slot if `name` is NULL. Gives NULL if there are none. */
 Tuple *uniqueness_find_outdated(Vm *vm, const Class *class, const Symbol *name);
 
+/* Starts `key` with bytes that are equal for just those instances that may not be in a unique index together.
+ * False if a column is nil or unbound, so that the instance has no rival. */
+MUST_USE bool index_unique_key(Vm *vm, const Tuple *index, Object *instance, KeyBuilder *key);
+/* For a message, as in `city "Rome" and age 3`. Valid until the evaluator's next step. */
+Bytes index_key_label(Vm *vm, const Tuple *index, Object *instance);
+
 /* Whether the instance is entered under the values that it holds. */
 bool index_has_entry(Vm *vm, const Tuple *index, Object *instance);
 

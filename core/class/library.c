@@ -46,6 +46,12 @@ static const Primitive reflection_rows[] = {
      .help = "For a class stored in format 1: what now behaves differently in it, with the steps to take.",
      .example = "Class define(\"Pet\", slot(\"name\")) upgradeNotes",
      .answer = "list()"},
+    {.name = "failedInstances",
+     .run = failed_instances,
+     .params = "",
+     .help = "A List of the first 10,000 instances that the background pass has failed to update.",
+     .example = "Class define(\"Pet\", slot(\"name\")) failedInstances",
+     .answer = "list()"},
     {.name = "catchUp",
      .run = catch_up,
      .params = "most?: int",
@@ -73,7 +79,7 @@ static const CellType *const types[] = {&instance_type, &class_type, &layout_typ
 static const Native *const natives[] = {
     &slot_write_native,      &slot_bound_native, &after_update_native, &step_get_native,
     &slot_stack_native,      &make_native,       &initialize_native,   &define_native,
-    &update_native,          &update_all_native, &catch_up_native,     &dry_run_native,
+    &update_native,          &update_all_native, &catch_up_native,     &mend_native,
     &update_and_send_native, &init_value_native, &change_class_native, NULL,
 };
 

@@ -19,10 +19,11 @@ extern const Primitive accessor_rows[ACCESSOR_ROWS], class_accessor_rows[CLASS_A
     definition_rows[DEFINITION_ROWS];
 
 extern const Native step_get_native, slot_stack_native, make_native, initialize_native, define_native,
-    catch_up_native, dry_run_native, init_value_native, change_class_native;
+    catch_up_native, init_value_native, change_class_native;
 
 Value allocate_instance(Vm *vm, Value self, const Value *args, size_t count);
 Value change_object_class(Vm *vm, Value self, const Value *args, size_t count);
+Value failed_instances(Vm *vm, Value self, const Value *args, size_t count);
 Value catch_up(Vm *vm, Value self, const Value *args, size_t count);
 
 /* Whether a send of `name` to the object would run this primitive, and so is not overridden. */

@@ -1,4 +1,4 @@
-/* What a class is made of. Private to core/class and core/query; docs/internals/records.md draws it.
+/* What a class is made of. Private to core/class and the layers above it; docs/internals/records.md draws it.
  *
  *     instance --proto--> layout --proto--> class --protos--> its precedence list, then Class
  *
@@ -261,6 +261,14 @@ typedef struct {
     char slot[MAX_NAME_BYTES];
 } NilRun;
 
+/* What the server must know to review the open transaction before it commits (core/deploy/trial.h). */
+typedef struct {
+    bool is_expected; /* so a definition leaves duplicates for the review to report */
+    bool is_due;
+    bool is_deploy, is_forced;
+    size_t changed_onces; /* 0, or one more than the index in vm->held of a List of their names */
+} Review;
+
 /* State outside the heap, which a rollback therefore does not undo. */
 typedef struct {
     /* Instances that requests updated; the background pass repeats an update that was rolled back. */
@@ -269,6 +277,7 @@ typedef struct {
     Oid attempting; /* the instance that the background pass is updating */
     Oid doomed;     /* the instance whose update failed the pass's last transaction; `doom` says why */
     Error doom;
+    Oid suspect;           /* the instance in whose update the pass last ran out of its budget */
     volatile Oid *witness; /* see classes_set_witness */
     /* The last answer of index_is_unaffected, which holds for one step of the background pass. */
     Oid judged_layout, judged_columns;
@@ -276,9 +285,13 @@ typedef struct {
     bool has_allocated; /* vm->held may have instances that lack a required slot */
     bool has_validated; /* vm->held may have slots whose validators accepted a collection */
     bool may_wait;
-    bool leaves_outdated; /* see classes_leave_outdated */
-    Oid must_wait;        /* the class whose migration the open transaction must wait for */
-    Oid urgent;           /* of the classes that requests wait for, the one with the least work */
+    bool leaves_outdated;        /* see classes_leave_outdated */
+    Oid must_wait;               /* the class whose migration the open transaction must wait for */
+    Oid urgent;                  /* of the classes that requests wait for, the one with the least work */
+    bool has_caught_up;          /* the open transaction has made an update that the pass could have made */
+    bool has_no_guards;          /* see guards.h */
+    const Symbol *slot_at_fault; /* whose constraint the last update broke, or NULL; only compared */
+    Review review;
     NilRun nil_runs[NIL_RUN_CAPACITY];
     size_t nil_run_count, nil_runs_replaced;
 } ClassState;

@@ -4,17 +4,19 @@
 
 #include "core/class/code_walk.h"
 #include "core/class/definition.h"
+#include "core/lib/once_hooks.h"
 #include "core/types/date.h"
 #include "core/types/sequence.h"
 
-enum { SIGNATURE_BYTES = 16 };
+enum { SIGNATURE_BYTES = 16, MOST_DATA_VALUES = 100000 };
 
 typedef struct {
     Vm *vm;
     crypto_generichash_state hash;
     Signing signing;
     Tuple *queue; /* of every value met, in order */
-    Map *opened;  /* the objects whose contents are queued, by address */
+    bool is_too_large;
+    Map *opened; /* the objects whose contents are queued, by address */
 } Signer;
 
 static void sign_integer(Signer *signer, uint64_t integer) {
@@ -32,13 +34,9 @@ static void enqueue(Signer *signer, Value value) {
     tuple_append(signer->vm, signer->queue, value);
 }
 
-static void sign_block(Signer *signer, const Block *block) {
+static void sign_code(Signer *signer, Message *code) {
     Vm *vm = signer->vm;
-    size_t parameters = block->parameters ? block->parameters->count : 0;
-    sign_integer(signer, parameters << 2 | (block->scope == VALUE_NIL) << 1 |
-                             !(block->object.cell.flags & CELL_ACTIVE));
-    for (size_t i = 0; i < parameters; i++) enqueue(signer, block->parameters->items[i]);
-    CodeWalk walk = code_walk_start(vm, block_body(vm, block), NULL);
+    CodeWalk walk = code_walk_start(vm, code, NULL);
     while (code_walk_next(&walk)) {
         if (message_is_end_of_line(walk.message)) continue;
         sign_bytes(signer, walk.message->name ? text_bytes(walk.message->name) : bytes_of(""));
@@ -48,10 +46,26 @@ static void sign_block(Signer *signer, const Block *block) {
     }
 }
 
+static void sign_block(Signer *signer, const Block *block) {
+    size_t parameters = block->parameters ? block->parameters->count : 0;
+    sign_integer(signer, parameters << 2 | (block->scope == VALUE_NIL) << 1 |
+                             !(block->object.cell.flags & CELL_ACTIVE));
+    for (size_t i = 0; i < parameters; i++) enqueue(signer, block->parameters->items[i]);
+    sign_code(signer, block_body(signer->vm, block));
+}
+
+size_t collection_size(Vm *vm, Value value) {
+    if (value_tag(value) == TAG_LIST) return list_size(value_cell(value));
+    return value_tag(value) == TAG_MAP ? map_size(vm, value_cell(value)) : 0;
+}
+
 static void sign_contents(Signer *signer, Object *object) {
     Vm *vm = signer->vm;
     Value value = cell_value(object), key = VALUE_ABSENT, held;
     size_t queued = tuple_count(signer->queue);
+    bool is_data = signer->signing == SIGN_DATA;
+    signer->is_too_large = is_data && queued + collection_size(vm, value) > MOST_DATA_VALUES;
+    if (signer->is_too_large) return;
     if (object->cell.tag == TAG_LIST)
         for (size_t i = 0; i < list_size(value_cell(value)) && vm_spend(vm, 1); i++)
             enqueue(signer, list_at(vm, value_cell(value), i));
@@ -60,9 +74,11 @@ static void sign_contents(Signer *signer, Object *object) {
         enqueue(signer, held);
     }
     for (size_t i = 0; i < tuple_count(as_tuple(value)); i++) enqueue(signer, tuple_held(as_tuple(value), i));
-    for (size_t i = 0; i < value_proto_count(vm, value); i++) enqueue(signer, value_proto_at(vm, value, i));
+    for (size_t i = 0; !is_data && i < value_proto_count(vm, value); i++)
+        enqueue(signer, value_proto_at(vm, value, i));
     Symbol *name;
     for (size_t cursor = 0; object_next_slot(vm, object, &cursor, &name, &held);) {
+        if (is_data && value_tag(vm_resolve(vm, held)) == TAG_BLOCK) continue;
         enqueue(signer, cell_value(name));
         enqueue(signer, held);
     }
@@ -73,6 +89,8 @@ static bool counts_by_contents(const Signer *signer, const Cell *cell) {
     if (cell->flags & CELL_BUILTIN) return false;
     bool is_collection = cell->tag == TAG_LIST || cell->tag == TAG_MAP;
     if (signer->signing == SIGN_DEFAULT) return is_collection;
+    if (signer->signing == SIGN_DATA)
+        return is_collection || cell->tag == TAG_OBJECT || tuple_held(signer->queue, 0) == cell_value(cell);
     return !(cell->flags & CELL_STORED) &&
            (is_collection || cell->tag == TAG_OBJECT || cell->tag == TAG_TUPLE);
 }
@@ -105,15 +123,41 @@ static void sign_value(Signer *signer, Value value) {
     }
 }
 
-Value signature_of(Vm *vm, Value value, Signing signing) {
-    Signer signer = {.vm = vm, .signing = signing, .queue = tuple_new(vm, 0), .opened = sorted_map_new(vm)};
-    crypto_generichash_init(&signer.hash, NULL, 0, SIGNATURE_BYTES);
-    enqueue(&signer, value);
-    for (size_t i = 0; i < tuple_count(signer.queue) && vm_spend(vm, 10); i++)
-        sign_value(&signer, tuple_at(vm, signer.queue, i));
+static void signer_init(Signer *signer, Vm *vm, Signing signing) {
+    *signer = (Signer){.vm = vm, .signing = signing, .queue = tuple_new(vm, 0), .opened = sorted_map_new(vm)};
+    crypto_generichash_init(&signer->hash, NULL, 0, SIGNATURE_BYTES);
+}
+
+static Value signer_finish(Signer *signer) {
+    Vm *vm = signer->vm;
+    for (size_t i = 0; i < tuple_count(signer->queue) && !signer->is_too_large && vm_spend(vm, 10); i++)
+        sign_value(signer, tuple_at(vm, signer->queue, i));
     unsigned char digest[SIGNATURE_BYTES];
-    crypto_generichash_final(&signer.hash, digest, sizeof digest);
-    return text_new_binary(vm, (Bytes){(const char *)digest, sizeof digest});
+    crypto_generichash_final(&signer->hash, digest, sizeof digest);
+    return signer->is_too_large ? VALUE_NIL
+                                : text_new_binary(vm, (Bytes){(const char *)digest, sizeof digest});
+}
+
+Value signature_of(Vm *vm, Value value, Signing signing) {
+    Signer signer;
+    signer_init(&signer, vm, signing);
+    enqueue(&signer, value);
+    return signer_finish(&signer);
+}
+
+Value once_review(Vm *vm, Text *name, Value known, Message *code) {
+    Review *review = &class_state(vm)->review;
+    bool is_signed = value_tag(known) == TAG_TEXT;
+    if (is_signed && !review->is_deploy && !review->is_forced) return known;
+    Signer signer;
+    signer_init(&signer, vm, SIGN_CODE);
+    sign_code(&signer, code);
+    Value signature = signer_finish(&signer);
+    if (is_signed && value_identical(known, signature)) return known;
+    if (!is_signed || review->is_forced) return signature;
+    if (!review->changed_onces) review->changed_onces = vm_hold(vm, cell_value(list_new(vm))) + 1;
+    list_append(vm, value_cell(vm->held.items[review->changed_onces - 1]), cell_value(name));
+    return known;
 }
 
 Value options_signature(Vm *vm, const Tuple *slot, Value default_value) {

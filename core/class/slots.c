@@ -318,11 +318,13 @@ bool instance_may_answer(Vm *vm, Object *instance, Symbol *name) {
 }
 
 Value instance_write(Vm *vm, Object *instance, Symbol *name, Value value) {
-    return touch(vm, instance, TOUCH_WRITE, name, value);
+    if (instance_is_current(vm, instance)) return slot_write(vm, instance, name, value);
+    return instance_write_outdated(vm, instance, name, value);
 }
 
 Value instance_unbind(Vm *vm, Object *instance, Symbol *name) {
-    return touch(vm, instance, TOUCH_UNBIND, name, VALUE_NIL);
+    if (instance_is_current(vm, instance)) return slot_unbind(vm, instance, name);
+    return instance_write_outdated(vm, instance, name, VALUE_ABSENT);
 }
 
 bool instance_is_current(Vm *vm, Object *instance) {

@@ -70,8 +70,7 @@ bool instances_are_finished(Vm *vm) {
 }
 
 bool instances_may_commit(Vm *vm) {
-    /* A dry run of a file calls this from inside its own frame, where validators cannot be run. */
-    if (!vm->frame->native) validated_recheck(vm);
+    validated_recheck(vm);
     nil_runs_check_writes(vm);
     Row row = first_missing_slot(vm);
     if (row.name)

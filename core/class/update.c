@@ -16,6 +16,7 @@
  * class is a single transition, with no steps and no such permission. */
 #include "core/class/update.h"
 
+#include "core/class/background.h"
 #include "core/class/defaults.h"
 #include "core/class/index.h"
 #include "core/class/revalidate.h"
@@ -326,7 +327,10 @@ static Value check(const Transition *transition) {
         if (!row_is_stored(row) || !(row.flags & (IS_REQUIRED | HAS_TYPE | HAS_VALIDATOR))) continue;
         Value value = object_get(vm, transition->instance, row.name);
         bool is_kept = value_tag(value) == TAG_INSTANCE && held_before(transition, row, value);
-        if (!(is_kept ? slot_may_hold(vm, row, value) : slot_accepts(vm, row, value))) return VALUE_RAISED;
+        if (!(is_kept ? slot_may_hold(vm, row, value) : slot_accepts(vm, row, value))) {
+            class_state(vm)->slot_at_fault = row.name;
+            return VALUE_RAISED;
+        }
         if (!(row.flags & HAS_VALIDATOR) || value == VALUE_ABSENT || value == VALUE_NIL) continue;
         set_position(transition, at);
         return vm_call(vm, row_field(vm, row, SLOT_VALIDATOR), cell_value(transition->instance), &value, 1);
@@ -390,7 +394,10 @@ static bool receive(Transition *transition, Value result) {
     if (row.name && (state == CARRY || state == DEFAULT)) keep(transition, row, result);
     if (row.name && state == VALIDATE) {
         Value value = object_get(vm, transition->instance, row.name);
-        if (!slot_validated(vm, row, value, result)) return false;
+        if (!slot_validated(vm, row, value, result)) {
+            class_state(vm)->slot_at_fault = row.name;
+            return false;
+        }
         validated_note(vm, transition->instance, row, value);
     }
     set_position(transition, position(transition) + 1);
@@ -455,7 +462,7 @@ static Value explain_failure(const Transition *transition, unsigned state) {
         builder_format(&message, "step %lld of %s failed: ", (long long)fixnum_of(transition->operands[STEP]),
                        class_name(vm, stepping_class(transition)));
     builder_format(&message, "%.*s%s", shown, cause->bytes,
-                   state == MIGRATE ? "" : "; mend it with a default or a migrate step");
+                   state == MIGRATE ? "" : "; mend it with a default or a migrate step, or write the slot");
     scope_undo(vm);
     Object *exception = object_new(vm, cell_value(vm->builtins[kind]));
     object_set(vm, exception, SYMBOL(vm, error), text_new(vm, builder_bytes(&message)));
@@ -499,6 +506,9 @@ static Value update_step(Vm *vm, Frame *frame, Value result) {
         return scope_finish(vm, outcome);
     if (outcome == VALUE_RAISED) return explain_failure(&transition, frame->state);
     remember_to_redo(vm, transition.instance);
+    ClassState *classes = class_state(vm);
+    if (classes->may_wait && !classes->has_caught_up && !classes->review.is_due)
+        classes->has_caught_up = class_is_behind(vm, layout_class(vm, transition.to)->object.oid);
     return scope_finish(vm, outcome);
 }
 

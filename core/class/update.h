@@ -30,6 +30,10 @@ typedef enum {
 /* Updates every instance of these layouts. Always pending or raised. */
 Value layouts_update_all(Vm *vm, Tuple *layouts, OnFailedUpdate on_failure);
 
-extern const Native update_native, update_all_native;
+/* Updates an outdated instance and then writes the slot, or with VALUE_ABSENT makes it unbound. If the update
+ * fails, the write may mend the instance (mend.c). */
+Value instance_write_outdated(Vm *vm, Object *instance, Symbol *name, Value value);
+
+extern const Native update_native, update_all_native, mend_native;
 
 #endif

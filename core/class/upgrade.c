@@ -12,9 +12,9 @@ typedef struct {
     const Class *class;
     Oid below;
     List *lines;
-} Review;
+} UpgradeReview;
 
-PRINTF_LIKE(2) static void note(const Review *review, const char *format, ...) {
+PRINTF_LIKE(2) static void note(const UpgradeReview *review, const char *format, ...) {
     TextBuilder line = {.vm = review->vm};
     builder_format(&line, "%s: ", class_name(review->vm, review->class));
     va_list arguments;
@@ -24,7 +24,7 @@ PRINTF_LIKE(2) static void note(const Review *review, const char *format, ...) {
     list_append(review->vm, review->lines, text_new(review->vm, builder_bytes(&line)));
 }
 
-static void review_default(const Review *review, const Tuple *slot) {
+static void review_default(const UpgradeReview *review, const Tuple *slot) {
     Vm *vm = review->vm;
     int64_t flags = tuple_int(slot, SLOT_FLAGS), source = tuple_int(slot, SLOT_VALUE_SOURCE);
     if (source == SOURCE_DEFINITION || (flags & IS_CLASS_SLOT)) return;
@@ -55,13 +55,13 @@ static void review_default(const Review *review, const Tuple *slot) {
              name, value_type_name(vm, value), is_refused ? refusal : "New ones refer to it too.");
 }
 
-static bool is_old_code(const Review *review, Value value) {
+static bool is_old_code(const UpgradeReview *review, Value value) {
     const Block *block = value_as(value, TAG_BLOCK);
     const Entity *body = block ? (const Entity *)block_body(review->vm, block) : NULL;
     return body && body->oid < review->below;
 }
 
-static void review_overrides(const Review *review) {
+static void review_overrides(const UpgradeReview *review) {
     Vm *vm = review->vm;
     Object *class = (Object *)&review->class->object;
     Symbol *const senders[] = {SYMBOL(vm, changeClass), SYMBOL(vm, changeObjectClass)};
@@ -78,14 +78,14 @@ static void review_overrides(const Review *review) {
              "class, with an empty Map. Move what only `make` should do into initialize.");
 }
 
-static bool is_slot_with_arguments(const Review *review, const Message *message) {
+static bool is_slot_with_arguments(const UpgradeReview *review, const Message *message) {
     return message && message->name && message_argument_count(message) > 0 &&
            layout_find(class_layout(review->vm, review->class), message->name).name;
 }
 
 /* Finds arguments that are sent to a slot. Only sends to `self` or the context are checked, since the source
  * shows no other receiver's class. */
-static void review_method(const Review *review, const char *name, Value value) {
+static void review_method(const UpgradeReview *review, const char *name, Value value) {
     Vm *vm = review->vm;
     const Block *method = value_as(value, TAG_BLOCK);
     if (!is_old_code(review, value) || method->scope != VALUE_NIL) return;
@@ -102,7 +102,7 @@ static void review_method(const Review *review, const char *name, Value value) {
     }
 }
 
-static void review_methods(const Review *review) {
+static void review_methods(const UpgradeReview *review) {
     Vm *vm = review->vm;
     Symbol *name;
     Value held, number = VALUE_ABSENT;
@@ -126,7 +126,8 @@ static bool gave_one_collection(Vm *vm, Row before, Row after) {
     return !(after.flags & (IS_SHARED | IS_VIRTUAL)) && value_is_collection(value);
 }
 
-static void review_transition(const Review *review, const Layout *from, const Layout *to, size_t waiting) {
+static void review_transition(const UpgradeReview *review, const Layout *from, const Layout *to,
+                              size_t waiting) {
     Vm *vm = review->vm;
     long long version = tuple_int(to, LAYOUT_VERSION);
     for (size_t i = 0; i < layout_row_count(to) && vm_spend(vm, 4); i++) {
@@ -146,7 +147,7 @@ static void review_transition(const Review *review, const Layout *from, const La
     }
 }
 
-static void review_pending(const Review *review) {
+static void review_pending(const UpgradeReview *review) {
     Vm *vm = review->vm;
     Tuple *pending = tuple_part(vm, review->class, CLASS_PENDING);
     size_t waiting = 0;
@@ -158,7 +159,7 @@ static void review_pending(const Review *review) {
 }
 
 void class_upgrade_notes(Vm *vm, const Class *class, Oid below, List *lines) {
-    Review review = {vm, class, below, lines};
+    UpgradeReview review = {vm, class, below, lines};
     FOR_EACH_PART(vm, slot, tuple_part(vm, class, CLASS_SLOTS)) review_default(&review, slot);
     review_overrides(&review);
     review_methods(&review);

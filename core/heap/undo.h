@@ -59,6 +59,11 @@ typedef struct Transaction {
     msgpack_zone zone;
 } Transaction;
 
+/* Whether a ban of scope_forbid_writes is in force. */
+static inline bool scope_forbids_writes(const Vm *vm) {
+    return vm->transaction->scopes.items[vm->transaction->scopes.count - 1].floor != 0;
+}
+
 Transaction *transaction_new(void);
 void transaction_free(Transaction *transaction);
 /* Ends the transaction and keeps its changes. */

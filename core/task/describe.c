@@ -6,7 +6,7 @@
 #include "core/types/date.h"
 #include "core/types/sequence.h"
 
-enum { MOST_SHOWN_FRAMES = 100, MOST_SHOWN_TASKS = 1000, MOST_EXAMINED_TASKS = 50000 };
+enum { MOST_SHOWN_FRAMES = 100 };
 
 static void put(Vm *vm, Map *map, const char *key, Value value) {
     map_put_text(vm, map, bytes_of(key), value);
@@ -126,26 +126,11 @@ static bool was_replaced(Vm *vm, const StoredFrame *frame, Symbol *name) {
     return !(now->object.cell.flags & (CELL_STORED | CELL_BUILTIN)) && !same_code(vm, now, running);
 }
 
-List *tasks_in_replaced_methods(Vm *vm, size_t *unexamined) {
-    List *rows = list_new(vm);
-    Map *tasks = task_table(vm, vm->builtins[BUILTIN_SCHEDULER], SLOT_unfinished, false);
-    MapCursor cursor;
-    size_t examined = 0;
-    for (bool more = tasks && map_seek(vm, tasks, (MapRange){0}, NULL, &cursor);
-         more && list_size(rows) < MOST_SHOWN_TASKS && examined < MOST_EXAMINED_TASKS;
-         more = map_advance(&cursor)) {
-        examined++;
-        Object *task = value_as(vm_resolve(vm, cursor.held), TAG_OBJECT);
-        StoredFrame frame;
-        for (size_t at = 0; task && next_frame(vm, task, &at, &frame);) {
-            Symbol *name = method_of(vm, &frame);
-            if (!name || !was_replaced(vm, &frame, name)) continue;
-            Map *row = task_describe(vm, task, false);
-            put(vm, row, "method", cell_value(name));
-            list_append(vm, rows, cell_value(row));
-            break;
-        }
+Symbol *task_replaced_method(Vm *vm, Object *task) {
+    StoredFrame frame;
+    for (size_t at = 0; next_frame(vm, task, &at, &frame);) {
+        Symbol *name = method_of(vm, &frame);
+        if (name && was_replaced(vm, &frame, name)) return name;
     }
-    *unexamined = tasks ? map_size(vm, tasks) - examined : 0;
-    return rows;
+    return NULL;
 }

@@ -93,8 +93,8 @@ Value task_progress(Vm *vm, Object *task);
 
 /* For tools (describe.c). Each gives a Map: a task's row, and with `whole` its frames too. */
 Map *task_describe(Vm *vm, Object *task, bool whole);
-/* The rows of the tasks that are suspended in methods which the open transaction has replaced.
- * It looks at the oldest tasks only, and counts the others in `*unexamined`. */
-List *tasks_in_replaced_methods(Vm *vm, size_t *unexamined);
+/* The name of a method in which the task is suspended and which the open transaction has replaced, or NULL.
+ */
+Symbol *task_replaced_method(Vm *vm, Object *task);
 
 #endif

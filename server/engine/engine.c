@@ -3,6 +3,7 @@
 #include "core/base/reserve.h"
 #include "core/core.h"
 #include "core/record/record.h"
+#include "server/engine/deploy/review.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/readers/held.h"
 #include "server/engine/readers/long_reads.h"
@@ -44,6 +45,7 @@ static void saw_write(Observer *observer, const Access *access) {
     Engine *engine = OWNER_OF(observer, Engine, on_write);
     if (access->aspect != ASPECT_KEYS)
         settled_note_write(&engine->settled, access->oid, store_run_commit(engine->store) + 1);
+    if (UNLIKELY(!link_is_alone(&engine->deploys))) deploys_note_write(engine, access->oid);
     if (engine->listener) engine->listener->saw(engine->listener, access);
 }
 
@@ -88,6 +90,7 @@ static Engine *engine_new(const EngineOptions *options, Error *error) {
     engine->stats.started_ns = engine_read_clock(engine);
     link_init(&engine->spare_requests);
     link_init(&engine->sessions);
+    link_init(&engine->deploys);
     link_init(&engine->outboxes.unsent);
     return engine;
 }

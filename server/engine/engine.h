@@ -122,6 +122,7 @@ struct Engine {
     Observer on_write;
     WriteListener *listener; /* may be NULL */
     ByteBuffer *note_tap;    /* gets the notes of each commit; may be NULL */
+    Link deploys;            /* those that need to hear of writes (deploy/review.h) */
     Settled settled;
     Lookahead lookahead;
     Watermark watermark;

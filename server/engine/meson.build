@@ -2,6 +2,8 @@ engine_sources = files(
   'author.c',
   'clock.c',
   'control.c',
+  'deploy/key_table.c',
+  'deploy/review.c',
   'engine.c',
   'garbage/garbage.c',
   'garbage/gc.c',

@@ -5,6 +5,7 @@
 #include "core/lib/objects/access.h"
 #include "core/record/commit.h"
 #include "core/record/hooks.h"
+#include "server/engine/deploy/review.h"
 #include "server/engine/engine.h"
 #include "server/engine/jobs/blocked.h"
 #include "server/engine/jobs/slowlog.h"
@@ -85,6 +86,7 @@ void request_end(Request *request) {
     assert(request->engine->current != request);
     move(request, REQUEST_STATE_ENDED);
     if (UNLIKELY(request->wait.type != NULL)) request_leave_wait(request);
+    if (UNLIKELY(request->deploy != NULL)) request_drop_deploy(request);
     request_recycle(request);
 }
 
@@ -93,7 +95,9 @@ void request_end(Request *request) {
 static bool may_wait_for_migration(const Request *request) {
     const Engine *engine = request->engine;
     if (UNLIKELY(engine->reading != NULL)) return engine->reading->may_wait;
-    return request->session && request->deliver == request_respond && !store_is_full(engine->store);
+    bool can_wait = request->is_background ? request->kind == REQUEST_TASK
+                                           : request->session && request->deliver == request_respond;
+    return can_wait && !store_is_full(engine->store);
 }
 
 void request_begin(Request *request) {
@@ -103,6 +107,9 @@ void request_begin(Request *request) {
     bool is_silent = request->is_background || (request->run.is_dry && request->kind == REQUEST_TXN);
     vm->output = is_silent ? NULL : &request->memory.output;
     classes_allow_waiting(vm, may_wait_for_migration(request));
+    /* A revert checks the instances itself, and the dry run of a `txn` is not reviewed. */
+    class_state(vm)->review =
+        (Review){.is_expected = request->kind != REQUEST_REVERT && !request->run.is_dry};
     classes_leave_outdated(vm, request->run.leaves_outdated);
     access_set_caller(vm, (Caller){request->login.user, role_name(request->login.role)});
 }
@@ -206,7 +213,12 @@ inline Progress request_check_outcome(Request *request, Progress progress) {
 
 static Progress commit(Request *request, Progress progress) {
     if (UNLIKELY(request_check_outcome(request, progress) == PROGRESS_FAILED)) return PROGRESS_FAILED;
-    if (!request_has_begun(request) || request->run.is_dry) return progress;
+    if (!request_has_begun(request)) return progress;
+    if (UNLIKELY(review_is_due(request->vm))) {
+        progress = request_review(request, progress);
+        if (progress == PROGRESS_FAILED || !request_has_begun(request)) return progress;
+    }
+    if (request->run.is_dry) return progress;
     request->run.is_committing = true;
     if (LIKELY(!engine_commit(request->engine, &request->error))) return progress;
     /* A full database still answers a read, and drops its key and the updates of instances that it made. */

@@ -121,6 +121,8 @@ typedef struct {
     bool gives_kinds;          /* a reference's ext type tells lists, maps and methods apart */
     const char *error_field;   /* NULL, or a further field of its error, with this packed value */
     Bytes error_value;
+    bool shows_progress; /* of its trial */
+    Oid awaited_class;   /* it has failed only because this class is behind (class_is_behind) */
 } Run;
 
 /* Memory that an ended request passes on to the next. */
@@ -164,6 +166,7 @@ struct Request {
     Op op;
     Txn txn;
     Wait wait;
+    struct Deploy *deploy; /* what its review keeps between runs (deploy/review.h), or NULL */
 
     ByteBuffer result; /* limited to --max-reply */
     msgpack_packer packer;

@@ -19,6 +19,7 @@
     X(snapshots) \
     X(readers) \
     X(long_reads) \
+    X(deploys) \
     X(past_jobs) \
     X(revert) \
     X(gc) \

@@ -252,6 +252,16 @@ static void lines(Slotdb *db, const char *retry_ms) {
     for (char line[256]; fgets(line, sizeof line, stdin);) report(db, line);
 }
 
+/* The file makes a List called `names`. */
+static void deploys(Slotdb *db, const char *path) {
+    EXPECT_OK(slotdb_deploy(db, path, false, NULL));
+    EXPECT_OK(slotdb_eval(db, "names append(1)", slotdb_nil(), NULL));
+    EXPECT(slotdb_deploy(db, path, false, NULL) == SLOTDB_CONSTRAINT &&
+           slotdb_field(slotdb_error(db), "report"));
+    EXPECT_OK(slotdb_deploy(db, path, true, NULL));
+    EXPECT(slotdb_deploy(db, "", false, NULL) == SLOTDB_BAD_REQUEST);
+}
+
 int main(int count, char **words) {
     static const struct {
         const char *name;
@@ -264,6 +274,7 @@ int main(int count, char **words) {
                      {"waiting", waiting},
                      {"notifications", notifications},
                      {"lines", lines},
+                     {"deploys", deploys},
                      {"conversions", conversions}};
     for (size_t i = 0; count > 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(scenarios[i].name, words[1]) != 0) continue;

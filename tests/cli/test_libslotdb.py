@@ -34,6 +34,12 @@ def test_requests_give_the_same_results_when_they_go_under_keys(server, name):
     scenario(name, f"{server.address},{server.address}")
 
 
+def test_a_deploy_keeps_data_unless_it_is_forced(server, db, tmp_path):
+    (tmp_path / "app.io").write_text("names := list", encoding="utf-8-sig")
+    scenario("deploys", server.address, tmp_path / "app.io")
+    assert db.eval("names") == []
+
+
 def test_notifications_reach_an_event_loop(make_server, tmp_path):
     server = make_server(listen=f"unix:{tmp_path}/s")
     assert scenario("notifications", server.address) == 'output "hello"\nupdate 2\n'

@@ -24,6 +24,10 @@ def item(body=""):
     return f'Class define("Item", slot("n"); {body}); nil'
 
 
+def force(db, source):
+    return db.call("exec", source, None, {"force": True})
+
+
 def fill(db, count, body=""):
     db.exec(item(body))
     for start in range(0, count, 5000):
@@ -260,7 +264,7 @@ def test_an_unchanged_definition_commits_nothing(server, db):
 def test_defining_again_logs_the_same_for_any_number_of_instances(db):
     fill(db, 5000)
     redefine = item('slot("m") initValue(1); index("m")')
-    requests = [db.start("stats"), db.start("exec", redefine), db.start("stats")]
+    requests = [db.start("stats"), db.start("exec", redefine, None, {"force": True}), db.start("stats")]
     before, _, after = [db.finish(request) for request in requests]
     assert after["migration_pending"] > 2500
     assert after["log_bytes"] - before["log_bytes"] < 3000 + 400 * (5000 - after["migration_pending"])
@@ -272,7 +276,7 @@ def left_outdated(make_server, slot):
     db = server.connect()
     fill(db, 2)
     last = db.eval("Item find(n := 1)")
-    db.exec(item(f"{slot}; migrate(1, method(old, while(n == 0, nil)))"))
+    force(db, item(f"{slot}; migrate(1, method(old, while(n == 0, nil)))"))
     assert settled(db)["migration_failed"] == 2
     return server, db, last
 
@@ -316,7 +320,7 @@ def test_an_index_builds_in_the_background_and_is_unique_meanwhile(server, db):
     during = """
     list(Item where(n == 1) explain at("index"), Item where(n > 11990) count, try(Item make(n := 11999)) type)
     """
-    assert db.exec(item('uniqueIndex("n")') + during) == [None, 9, "Constraint"]
+    assert force(db, item('uniqueIndex("n")') + during) == [None, 9, "Constraint"]
     db = server.restart(kill=True)
     settled(db)
     until(db, lambda _: info(db, "Item")["indexes"][0]["ready"])
@@ -343,8 +347,8 @@ def test_a_request_does_not_wait_for_the_migration_of_another_class(make_server)
     define = 'Class define("{}", slot("n"); index("n"); {})'.format
     for name, count in ("Heavy", 6000), ("Light", 3000):
         db.exec(define(name, "") + f"; for(i, 1, {count}, {name} make(n := i)); nil")
-    db.exec(define("Heavy", "migrate(1, method(old, 1000000 repeat(nil); n = -n))") + "; "
-            + define("Light", "migrate(1, method(old, n = -n))"))
+    force(db, define("Heavy", "migrate(1, method(old, 1000000 repeat(nil); n = -n))") + "; "
+          + define("Light", "migrate(1, method(old, n = -n))"))
     other.start("eval", "Heavy find(n := -1)")
     assert db.eval("Light find(n := -3000) n") == -3000
     assert db.call("stats")["migration_pending"] > 3000
@@ -352,7 +356,8 @@ def test_a_request_does_not_wait_for_the_migration_of_another_class(make_server)
 
 def test_a_write_waits_for_a_large_build_of_its_unique_index(db):
     fill(db, 30000)
-    requests = [db.start("exec", item('uniqueIndex("n")')), db.start("new", "Item", {"n": -1}), db.start("classes")]
+    requests = [db.start("exec", item('uniqueIndex("n")'), None, {"force": True}),
+                db.start("new", "Item", {"n": -1}), db.start("classes")]
     entered = [db.finish(request) for request in requests][2][0]
     assert entered["count"] == 30001 and db.call("stats")["index_pending"] <= 20000
     assert db.fails("new", "Item", {"n": 29999}).code == "constraint"
@@ -366,7 +371,7 @@ def test_a_write_waits_for_a_large_build_of_its_unique_index(db):
 def test_the_pass_skips_failures_until_the_step_is_corrected(make_server, flaw, failed, cause):
     db = make_server("--budget-ms", "300").connect()
     fill(db, 30)
-    db.exec(item(f'slot("m"); migrate(1, method(old, {flaw}; m = n))'))
+    force(db, item(f'slot("m"); migrate(1, method(old, {flaw}; m = n))'))
     assert settled(db)["migration_failed"] == failed
     assert cause in info(db, "Item")["error"] and "Item #" in info(db, "Item")["error"]
     db.exec(item('slot("m"); migrate(1, method(old, m = -n))'))
@@ -391,7 +396,7 @@ def test_a_dry_run_reports_and_stores_nothing(server, db, tmp_path):
     assert rows["Item"]["failures"][0]["id"] == odd and "step 1 of Item" in rows["Item"]["failures"][0]["error"]
 
     (tmp_path / "schema.io").write_text(source)
-    printed = server.slotdb("exec", "--dry-run", str(tmp_path / "schema.io")).stdout
+    printed = server.slotdb("exec", "--dry-run", str(tmp_path / "schema.io"), check=False).stdout
     assert all(part in printed for part in ("3 instances", "old", f"#{odd}", "step 1 of Item", "stock"))
     assert db.call("stats")["commit"] == before
     assert db.eval('list(Item classVersion, Lobby hasSlot("added"))') == [1, False]

@@ -58,7 +58,7 @@ def test_a_task_that_is_always_running_but_gets_on_is_not_blamed(server, db):
 def test_a_migration_is_set_aside_and_can_be_retried(server, db):
     db.exec('Class define("Row", slot("n")); 10 repeat(i, Row make(n := i)); nil')
     redefine = 'Class define("Row", slot("n"); slot("twice") initThunk(block(%s; 2))); nil'
-    db.exec(redefine % "while(stuck, nil)" + "; stuck := true")
+    db.call("exec", redefine % "while(stuck, nil)" + "; stuck := true", None, {"force": True})
     db = crash(server, 3)
     wait_until(lambda: db.call("stats")["migration_failed"] == 10)
     assert "the migration of the instance #" in server.log()

@@ -126,7 +126,7 @@ def test_a_migration_and_a_watch(limited):
     db.call("watch", ["send", None, "hog"])
     db.exec("3 repeat(Row make); greedy = true")
     assert "budget" in str(db.notification())
-    db.exec('Class define("Row", slot("n"); slot("m") initThunk(block(hog))); nil')
+    db.call("exec", 'Class define("Row", slot("n"); slot("m") initThunk(block(hog))); nil', None, {"force": True})
     wait_until(lambda: db.call("stats")["migration_failed"] == 3)
     assert_healthy(server, db)
 

@@ -105,8 +105,9 @@ def test_the_update_that_a_commit_made_in_passing_stays(db):
     define = 'Class define("T", slot("n"); slot("m"); %s)\n'
     db.exec(define % "" + "ok := true; t := T make(n := 1, m := 1); nil")
     # The step fails in the background, so that the next write is what updates the instance.
-    db.exec("ok = false\n" + define % 'slot("tags") initValue(list); slot("id") initThunk(block(UUID uuid))\n'
-            'migrate(1, method(old, if(Lobby ok not, Exception raise("not yet")); n = old n * 100; m = old m * 100))')
+    steps = define % ('slot("tags") initValue(list); slot("id") initThunk(block(UUID uuid))\nmigrate(1, method(old, '
+                      'if(Lobby ok not, Exception raise("not yet")); n = old n * 100; m = old m * 100))')
+    db.call("exec", "ok = false\n" + steps, None, {"force": True})
     settle(db)
     db.exec("ok = true")
     bad = commit_of(db, "t n = 0")

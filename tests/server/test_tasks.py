@@ -187,14 +187,14 @@ def spawn_many(db, call, count):
         db.eval(f"500 repeat(spawn({call})); yield")
 
 
-def test_a_dry_run_says_how_many_tasks_it_did_not_reach(server, db):
+def test_a_dry_run_says_how_many_tasks_it_does_not_list(server, db):
     db.exec("flow := method(wait(1000))")
     spawn_many(db, "flow", 1500)
     report = db.call("exec", "flow := method(2)", "deploy.io", {"dryRun": True})
-    assert (len(report["tasks"]), report["tasksNotExamined"]) == (1000, 500)
+    assert (len(report["tasks"]), report["tasksNotListed"]) == (1000, 500)
     shown = server.slotdb("exec", "-", "--dry-run", input="flow := method(2)").stdout
     assert f"@{ref_id(report['tasks'][0]['ref'])} waiting in flow\n" in shown
-    assert shown.endswith("not examined, and may be suspended in a method that changes: 500\n")
+    assert shown.endswith("  and 500 more\n")
 
 
 @pytest.mark.parametrize("hog", ["loop(coroDo(1))", "coroDoLater(hog)", "Object clone @@hog",

@@ -21,6 +21,7 @@
     X(budgets) \
     X(readers) \
     X(sessions) \
+    X(deploys) \
     X(reverts) \
     X(roles) \
     X(set_aside) \

@@ -4,6 +4,7 @@
 #include "clients/cli/cli.h"
 
 /* Prints the report of `exec` with `dryRun` in words. */
-void print_dry_run(const SlotdbValue *report);
+void print_dry_run(FILE *out, const SlotdbValue *report);
+void print_refusals(FILE *out, const SlotdbValue *refusals);
 
 #endif

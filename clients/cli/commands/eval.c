@@ -71,19 +71,31 @@ static bool run_exec(Cli *cli) {
     script.text = text;
     if (!text || !tidy_script(&script, script.label) || !cli_connect(cli)) return false;
     bool is_dry = cli_option(cli, "dry-run");
-    SlotdbValue options = SLOTDB_MAP(FIELD("dryRun", slotdb_bool(true)));
+    SlotdbValue options = SLOTDB_MAP(FIELD("deploy", slotdb_bool(true)), FIELD("dryRun", slotdb_bool(is_dry)),
+                                     FIELD("force", slotdb_bool(cli_option(cli, "force"))),
+                                     FIELD("progress", slotdb_bool(true)));
     SlotdbValue params = SLOTDB_LIST(slotdb_text_sized(script.text, (uint32_t)script.size),
-                                     slotdb_text(script.label), is_dry ? options : slotdb_nil());
+                                     slotdb_text(script.label), options);
     AUTO_RESULT SlotdbValue *result = NULL;
-    if (cli_try(cli, "exec", params, &result)) return report_failure(cli, &script, 1);
+    if (cli_try(cli, "exec", params, &result)) {
+        progress_clear();
+        const SlotdbValue *report = slotdb_field(slotdb_error(cli->db), "report");
+        if (report && !cli->json) print_dry_run(stderr, report);
+        return report_failure(cli, &script, 1);
+    }
+    progress_clear();
     end_output_line(cli);
     warn_of_findings(cli, &script);
     if (is_dry && !cli->json)
-        print_dry_run(result);
+        print_dry_run(stdout, result);
     else if (cli->json || !slotdb_is_nil(result))
         print_result(cli, result);
-    if (is_dry && !cli->json) cli_note("This was a dry run: nothing was stored.");
-    return true;
+    if (!is_dry) return true;
+    const SlotdbValue *refusals = slotdb_field(result, "refusals");
+    if (cli->json) return slotdb_count(refusals) == 0;
+    print_refusals(stdout, refusals);
+    cli_note("This was a dry run: nothing was stored.");
+    return slotdb_count(refusals) == 0;
 }
 
 const Command command_eval = {
@@ -111,9 +123,13 @@ const Command command_exec = {
     .summary = "Run an Io file as one transaction, storing what it defines",
     .description =
         "FILE runs in Lobby, so `x := 1` is stored. If it raises, nothing is. Its last value is printed, "
-        "unless that is nil. A FILE of - is standard input.",
+        "unless that is nil. A FILE of - is standard input. The file is refused if an instance would not "
+        "survive its definitions, if it would replace data in Lobby or remove a slot that a waiting task "
+        "needs, or if it changes a once that has run. A dry run exits with 1 if the file would be refused.",
     .example = "slotdb exec schema.io --dry-run\nslotdb exec schema.io",
-    .options = (const CliOption[]){{"dry-run", NULL, "report what it would change, and store nothing"}, {0}},
+    .options = (const CliOption[]){{"dry-run", NULL, "report what it would change, and store nothing"},
+                                   {"force", NULL, "skip those checks"},
+                                   {0}},
     .min_operands = 1,
     .max_operands = 1,
     .makes_database = true,

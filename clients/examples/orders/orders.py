@@ -8,7 +8,7 @@ THREE_DAYS = 3 * 86400
 
 
 def deploy(db: slotdb.Database, name: str) -> None:
-    db.exec(Path(__file__).with_name(name).read_text(), name)
+    db.deploy(Path(__file__).with_name(name))
 
 
 def wait_until(db: slotdb.Database, order: Any, state: str) -> None:

@@ -1,5 +1,7 @@
 """The ops of the protocol, for a database and for a pipeline alike."""
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from .exchange import Op, Use
@@ -51,6 +53,11 @@ class Operations(Generic[R]):
     def exec(self, source: str, label: str | None = None) -> R:
         """Runs Io source as a file in the root, so that what it defines is stored."""
         return self._perform(["exec", source, label], Use.COPY)
+
+    def deploy(self, path: str | os.PathLike[str], *, force: bool = False) -> R:
+        """Runs an Io file as `slotdb exec` does. Unless it is forced, a file that would lose data is refused."""
+        source = Path(path).read_bytes().decode("utf-8-sig")
+        return self._perform(["exec", source, os.fspath(path), {"deploy": True, "force": force}], Use.COPY)
 
     def inspect(self, target: Any, *, after: Any = None, limit: int | None = None) -> R:
         """An object's id, type, protos and slots."""

@@ -1,4 +1,5 @@
 /** The ops of the protocol, for a database and for a pipeline alike. */
+import { readFileSync } from "node:fs";
 import { Is, checkOptions, takes } from "./arguments.js";
 import type { Sending } from "./link.js";
 import { Use, type Op } from "./ops.js";
@@ -58,6 +59,14 @@ export abstract class Operations<Result> {
   @takes(2)
   exec(source: string, label?: string): Result {
     return this.perform(["exec", source, label ?? null], Use.copy);
+  }
+
+  /** Runs an Io file as `slotdb exec` does. Unless it is forced, a file that would lose data is refused. */
+  @takes(2)
+  deploy(path: string, options: { force?: boolean } = {}): Result {
+    const checked = checkOptions("deploy", options, { force: Is.boolean });
+    const source = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
+    return this.perform(["exec", source, path, { ...checked, deploy: true }], Use.copy);
   }
 
   /** An object's id, type and protos, and a page of its slots and items, whose `next` is null if it is the last. */

@@ -1,6 +1,8 @@
 /* Control flow that the compiler does not know: `switch`, `once`, Error values and stop statuses. */
 #include "core/eval/query_hooks.h"
+#include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
+#include "core/lib/once_hooks.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/types/map.h"
@@ -92,9 +94,11 @@ static Value once_step(Vm *vm, Frame *frame, Value result) {
     }
     Message *code = vm_argument(vm, 1);
     if (!code) return vm_raise(vm, "once needs a name and the code to run");
-    if (map_at_text(vm, names, text_bytes(name)) != VALUE_ABSENT) return VALUE_NIL;
-    map_put_text(vm, names, text_bytes(name), VALUE_TRUE);
-    return vm_eval(vm, code, vm_sender(vm));
+    Value known = map_at_text(vm, names, text_bytes(name));
+    if (known != VALUE_ABSENT && scope_forbids_writes(vm)) return VALUE_NIL;
+    Value signature = once_review(vm, name, known, code);
+    if (signature != known) map_put_text(vm, names, text_bytes(name), signature);
+    return known == VALUE_ABSENT ? vm_eval(vm, code, vm_sender(vm)) : VALUE_NIL;
 }
 
 static const Native once_native = {

@@ -31,7 +31,7 @@ Progress request_wait_for_migration(Request *request, Oid class) {
 
 Progress request_block_if_migrating(Request *request) {
     if (!request_has_begun(request)) return PROGRESS_FAILED;
-    Oid class = classes_take_must_wait(request->vm);
+    Oid class = request->run.awaited_class = classes_take_must_wait(request->vm);
     if ((!class && !is_refused_deletion(request)) || !request->session ||
         request->deliver != request_respond || request->wait.type)
         return PROGRESS_FAILED;

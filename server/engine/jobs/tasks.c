@@ -1,5 +1,6 @@
 #include "server/engine/jobs/tasks.h"
 
+#include "core/class/background.h"
 #include "core/task/task.h"
 #include "server/engine/author.h"
 #include "server/engine/engine.h"
@@ -44,6 +45,7 @@ typedef struct {
     uint64_t steps, failures;
     Error refusal; /* why the step of `refused` could not be committed, if the task is to fail for it */
     Oid refused;
+    Oid awaited_class; /* for whose migration steps have been passed over, or 0 */
 } Tasks;
 
 typedef enum {
@@ -260,6 +262,7 @@ static Progress handle_step(Request *request) {
     if (state == RUN_PAUSED) return PROGRESS_PAUSED;
     /* A step that was cut short from outside is undone, and is no fault of its task's. */
     if (request->run.was_interrupted) return PROGRESS_FAILED;
+    if (state == RUN_FAILED && classes_are_waited_for(vm)) return PROGRESS_FAILED;
     return conclude(request, task_step_end(vm, state));
 }
 
@@ -310,6 +313,15 @@ static void hold_up(Request *request, const Step *step) {
                    status ? request->error.message : "their agenda cannot be read; run slotdb check");
 }
 
+/* The task keeps its place on the agenda, while the later ones go on. */
+static void wait_for_migration(Request *request, const Step *step) {
+    Tasks *tasks = request->service;
+    task_pass_over(request->vm, step->due_ns);
+    tasks->awaited_class = request->run.awaited_class;
+    tasks->round.last_futile_at_ns = engine_read_clock(request->engine);
+    tasks->round.futile_ns += tasks->round.last_futile_at_ns - request->run.started_ns;
+}
+
 static void deliver_step(Request *request, bool committed) {
     Tasks *tasks = request->service;
     const Step *step = REQUEST_DATA(request, Step);
@@ -331,6 +343,10 @@ static void deliver_step(Request *request, bool committed) {
     }
     task_agenda_changed(request->vm);
     if (request->run.was_interrupted) return;
+    if (step->kind == STEP_RUN && request->run.awaited_class) {
+        wait_for_migration(request, step);
+        return;
+    }
     bool is_tasks_fault = step->kind == STEP_RUN && !step->is_unreadable && status != STATUS_OK &&
                           status < ERR_STORAGE && !store_lacked_memory(&request->error);
     if (!is_tasks_fault) {
@@ -343,7 +359,13 @@ static void deliver_step(Request *request, bool committed) {
 
 static bool is_due(Engine *engine, void *state) {
     Tasks *tasks = state;
-    if (task_agenda_changed(engine->vm)) {
+    bool has_waited = UNLIKELY(tasks->awaited_class) && !engine->current &&
+                      !class_is_behind(engine->vm, tasks->awaited_class);
+    if (has_waited) {
+        tasks->awaited_class = 0;
+        task_stop_passing_over(engine->vm);
+    }
+    if (task_agenda_changed(engine->vm) || has_waited) {
         tasks->next_due_ns = 0;
         tasks->is_resting = false;
     }

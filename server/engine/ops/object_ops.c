@@ -1,5 +1,5 @@
 /* The ops that read and write objects and run code. */
-#include "core/class/report.h"
+#include "core/class/model.h"
 #include "core/task/task.h"
 #include "server/engine/engine.h"
 #include "server/engine/ops/access.h"
@@ -97,17 +97,26 @@ static Value start_eval(Request *request, Value lobby, msgpack_object_array para
 static Value start_exec(Request *request, Value lobby, msgpack_object_array params) {
     Bytes source = param_text(&params.ptr[0]);
     Bytes label = param_at(params, 1) ? param_text(&params.ptr[1]) : bytes_of("exec");
-    const msgpack_object *dry_run;
-    const Option options[] = {{"dryRun", PARAM_BOOL, &dry_run}};
+    const msgpack_object *dry_run, *deploy, *force, *progress;
+    const Option options[] = {{"dryRun", PARAM_BOOL, &dry_run},
+                              {"deploy", PARAM_BOOL, &deploy},
+                              {"force", PARAM_BOOL, &force},
+                              {"progress", PARAM_BOOL, &progress}};
     if (!source_fits(request, source) ||
         !request_read_options(request, param_at(params, 2), options, COUNT_OF(options)))
         return VALUE_RAISED;
-    if (!option_is_true(dry_run)) return vm_exec(request->vm, source, label);
-    if (request->kind != REQUEST_EXEC)
-        return vm_fault(request->vm, ERR_BAD_REQUEST, "exec with dryRun cannot be an op; send it alone");
-    request->run.is_dry = true;
-    task_allow_suspending(request->vm, false);
-    return dry_run_start(request->vm, source, label);
+    Review *review = &class_state(request->vm)->review;
+    review->is_deploy |= option_is_true(deploy);
+    review->is_forced |= option_is_true(force);
+    review->is_due |= review->is_deploy || option_is_true(dry_run);
+    request->run.shows_progress |= option_is_true(progress);
+    if (option_is_true(dry_run)) {
+        if (request->kind != REQUEST_EXEC)
+            return vm_fault(request->vm, ERR_BAD_REQUEST, "exec with dryRun cannot be an op; send it alone");
+        request->run.is_dry = true;
+        task_allow_suspending(request->vm, false);
+    }
+    return vm_exec(request->vm, source, label);
 }
 
 static const OpHandler get_op = {.has_target = true, .start = start_get};

@@ -175,6 +175,7 @@ static void begin_op(Request *request) {
 Progress handle_op(Request *request) {
     if (!request_has_begun(request)) begin_op(request);
     Progress progress = op_advance(request);
+    if (UNLIKELY(request->run.is_dry)) return progress; /* its review packs a report */
     return progress == PROGRESS_DONE && !op_pack(request) ? PROGRESS_FAILED : progress;
 }
 

@@ -32,7 +32,7 @@ static bool let_crash(const char *source) {
     strikes = 0;
     world.on_lethal_allocation = strike;
     node.spares_faults = true;
-    node_await(ask_io(expect_success, ARGS(0), "exec", "%s; nil", source));
+    node_await(ask(expect_success, ARGS(0), "exec", "['%s; nil', null, {'force': true}]", source));
     node_idle(SETTLE_SECONDS);
     node.spares_faults = false;
     world.on_lethal_allocation = NULL;
@@ -49,7 +49,7 @@ static void crash_in_task(void) {
 static void crash_in_migration(void) {
     node_await(ask_io(expect_success, ARGS(0), "exec",
                       "Class define('Doomed', slot('n')); Doomed make(n := 1); nil"));
-    if (let_crash("Class define('Doomed', slot('n'); migrate(1, method(old, crash)))") &&
+    if (let_crash("Class define(\\\"Doomed\\\", slot(\\\"n\\\"); migrate(1, method(old, crash)))") &&
         strikes == CRASHES_MAX) {
         const Call *call = ask(expect_success, ARGS(0), "stats", "[]");
         node_await(call);

@@ -1,0 +1,8 @@
+core_sources += files(
+  'changes.c',
+  'lobby.c',
+  'plan.c',
+  'remaining_code.c',
+  'trial.c',
+  'trial_report.c',
+)
