@@ -3,12 +3,19 @@
 #include "core/class/background.h"
 #include "core/class/defaults.h"
 #include "core/class/index.h"
+#include "core/class/transition.h"
 #include "core/lib/objects/access.h"
 
 Tuple *subject_layouts(Vm *vm, const Tuple *subject) {
     const Class *class = subject_class(vm, subject);
     if (tuple_count(tuple_part(vm, subject, SUBJECT_KEYS)) > 0) return class_layouts(vm, class);
     return tuple_has(subject, SUBJECT_IS_UPDATED) ? tuple_part(vm, class, CLASS_PENDING) : NULL;
+}
+
+static bool updates_may_fail(Vm *vm, const Class *class) {
+    FOR_EACH_PART(vm, layout, tuple_part(vm, class, CLASS_PENDING))
+        if (!update_keeps_slots(vm, layout, tuple_new(vm, 0))) return true;
+    return false;
 }
 
 static Tuple *subject_new(Vm *vm, Class *class, bool is_dry) {
@@ -21,7 +28,7 @@ static Tuple *subject_new(Vm *vm, Class *class, bool is_dry) {
     bool is_updated =
         subject_has_new_version(vm, subject) || (is_dry && class_progress(vm, class).outdated > 0);
     bool is_redefined = tuple_part(vm, before, CLASS_INDEXES) != tuple_part(vm, class, CLASS_INDEXES);
-    tuple_set(vm, subject, SUBJECT_IS_UPDATED, value_bool(is_updated));
+    tuple_set(vm, subject, SUBJECT_IS_UPDATED, value_bool(is_updated && updates_may_fail(vm, class)));
     tuple_set(vm, subject, SUBJECT_IS_REPORTED, value_bool(is_updated || is_redefined));
     return subject;
 }

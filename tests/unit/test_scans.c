@@ -120,7 +120,7 @@ static void change_state(Trial *trial) {
     maker_add(maker, "nil");
     bool failed;
     const char *source = maker_take(maker);
-    json_t *outcome = call(trial->rig, "exec", json_pack("[s]", source), &failed);
+    json_t *outcome = call(trial->rig, "exec", json_pack("[sn{sb}]", source, "force", true), &failed);
     if (failed) fail_msg("seed %" PRIu64 ": %s\nfailed: %s", trial->seed, source, json_dumps(outcome, 0));
     switch (maker_below(maker, 5)) {
     case 0: rig_crash(trial->rig); break;                               /* the changes are only in the log */
