@@ -266,18 +266,28 @@ static Progress make_trial(Request *request, Progress progress) {
     return state == RUN_DONE ? give_verdict(request, deploy, progress) : PROGRESS_FAILED;
 }
 
+static Progress wait_for_guard(Request *request, const Class *class) {
+    if (store_is_full(request->engine->store))
+        return request_fail(
+            request, ERR_STORAGE,
+            "the database is full, which holds up the migration of %s, and its steps read what this "
+            "would change; make room first, or use slotdb exec --force",
+            class_name(request->vm, class));
+    forget_suspension(request);
+    classes_make_wait(request->vm, class);
+    return PROGRESS_FAILED;
+}
+
 Progress request_review(Request *request, Progress progress) {
     Vm *vm = request->vm;
     const ClassState *state = class_state(vm);
     if (!state->review.is_expected) return progress;
     if (!state->review.is_due && vm_has_only_read(vm)) return progress;
-    bool may_breach = state->may_wait && !state->review.is_forced && !request->run.is_dry;
-    const Class *guarded = may_breach && !state->has_no_guards ? guards_find_breach(vm) : NULL;
-    if (guarded) {
-        forget_suspension(request);
-        classes_make_wait(vm, guarded);
-        return PROGRESS_FAILED;
-    }
+    bool is_the_pass = request->is_background && request->kind != REQUEST_TASK;
+    bool heeds_guards =
+        !is_the_pass && !state->review.is_forced && !request->run.is_dry && !vm_has_only_read(vm);
+    const Class *guarded = heeds_guards && !state->has_no_guards ? guards_find_breach(vm) : NULL;
+    if (guarded) return wait_for_guard(request, guarded);
     return state->review.is_due ? make_trial(request, progress) : progress;
 }
 
