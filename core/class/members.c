@@ -4,6 +4,7 @@
  * and of the data that the value then held. Format 1 has only the first. */
 #include "core/class/defaults.h"
 #include "core/class/definition.h"
+#include "core/eval/block_source.h"
 #include "core/lib/objects/access.h"
 #include "core/types/sequence.h"
 
@@ -121,6 +122,10 @@ bool methods_are_in_place(Vm *vm, Class *class, const Tuple *definition) {
         if (present == VALUE_ABSENT) return false;
         if (is_code(value) &&
             !value_identical(signature_of(vm, value, SIGN_CODE), signature_of(vm, present, SIGN_CODE)))
+            return false;
+        /* No signature covers comments and layout. */
+        SourceText written = block_source(vm, value);
+        if (written.text.size && bytes_compare(written.text, block_source(vm, present).text) != 0)
             return false;
     }
     return true;

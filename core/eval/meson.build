@@ -1,4 +1,5 @@
 core_sources += files(
+  'block_source.c',
   'caches.c',
   'code.c',
   'compiler.c',

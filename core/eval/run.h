@@ -47,6 +47,8 @@ enum { FAILURE_MAX_FRAMES = 32 };
 typedef struct {
     Bytes label, method;
     int64_t line, column;
+    Value code;   /* the stored method that the frame was in, not resolved; 0 or nil if there is none */
+    Bytes source; /* the text of that line, once failure_find_sources has found it */
 } StackEntry;
 
 /* Its text is borrowed until the transaction ends. */

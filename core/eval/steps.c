@@ -12,10 +12,11 @@ static Message *parse_request(Vm *vm, Bytes source, Bytes label) {
     Symbol *name = symbol_intern(vm, label);
     SyntaxError error;
     if (vm->evaluator->guards_are_unsure) guards_settle(vm);
-    Message *message = parse_source(vm, source, name, &error);
+    Message *message = parse_keeping_text(vm, source, name, &error);
     if (message || vm_faulted(vm)) return message;
     vm_fault(vm, error.status, "%s:%u:%u: %s", name->bytes, error.line, error.column, error.message);
-    vm->evaluator->syntax_place = (StackEntry){text_bytes(name), bytes_of(""), error.line, error.column};
+    vm->evaluator->syntax_place = (StackEntry){
+        .label = text_bytes(name), .method = bytes_of(""), .line = error.line, .column = error.column};
     return NULL;
 }
 

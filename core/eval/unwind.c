@@ -1,17 +1,27 @@
 /* Raising, and what travels up the stack: exceptions, `return`, `break` and `continue`. */
+#include "core/eval/block_source.h"
 #include "core/eval/evaluator.h"
 #include "core/syntax/printer.h"
 #include "core/types/list.h"
 #include "core/types/sequence.h"
 
-/* An exception's `stack` is a List of Lists of these. */
+/* An exception's `stack` is a List of Lists of these. Its slot `methods` may list the method of each. */
 enum { ENTRY_LABEL, ENTRY_LINE, ENTRY_COLUMN, ENTRY_METHOD, ENTRY_FIELDS };
 
-static Bytes method_name(Vm *vm, const Frame *frame) {
-    if (frame->code->key.kind != CODE_METHOD) {
-        const Locals *locals = context_activation(vm, cell_value(frame->context));
-        frame = locals ? locals_frame(vm, locals) : NULL;
-    }
+/* The frame of the method or block whose code the frame runs a part of, or NULL. */
+static const Frame *activation_frame(Vm *vm, const Frame *frame) {
+    if (frame->code->key.kind == CODE_METHOD) return frame;
+    const Locals *locals = context_activation(vm, cell_value(frame->context));
+    return locals ? locals_frame(vm, locals) : NULL;
+}
+
+/* A method that the open transaction made may be undone while its exception lives on. */
+static Value stored_method(const Frame *frame) {
+    const Cell *block = frame ? value_as(frame->base[-1], TAG_BLOCK) : NULL;
+    return block && (block->flags & CELL_STORED) ? frame->base[-1] : VALUE_NIL;
+}
+
+static Bytes method_name(const Frame *frame) {
     if (frame && value_tag(frame->message) == TAG_MESSAGE) return message_name(value_cell(frame->message));
     return frame && value_tag(frame->message) == TAG_TEXT ? text_bytes(value_cell(frame->message))
                                                           : bytes_of("");
@@ -26,8 +36,12 @@ static size_t describe_stack(Vm *vm, StackEntry *entries) {
         const Instruction *at = frame->pc - 1;
         while (!at->has_site) at--;
         const Message *message = at->site->message;
-        entries[depth++] =
-            (StackEntry){message_label(message), method_name(vm, frame), message->line, message->column};
+        const Frame *activation = activation_frame(vm, frame);
+        entries[depth++] = (StackEntry){.label = message_label(message),
+                                        .method = method_name(activation),
+                                        .line = message->line,
+                                        .column = message->column,
+                                        .code = stored_method(activation)};
     }
     return depth;
 }
@@ -36,11 +50,18 @@ Value vm_stack_trace(Vm *vm) {
     StackEntry entries[FAILURE_MAX_FRAMES];
     size_t depth = describe_stack(vm, entries);
     List *stack = list_new(vm);
+    Value methods[FAILURE_MAX_FRAMES];
+    bool has_methods = false;
     for (size_t i = 0; i < depth; i++) {
         Value fields[ENTRY_FIELDS] = {text_new(vm, entries[i].label), value_fixnum(entries[i].line),
                                       value_fixnum(entries[i].column), text_new(vm, entries[i].method)};
         list_append(vm, stack, cell_value(list_from(vm, fields, ENTRY_FIELDS)));
+        methods[i] = entries[i].code;
+        has_methods |= methods[i] != VALUE_NIL;
     }
+    if (has_methods)
+        object_set(vm, &stack->object, symbol_intern(vm, bytes_of("methods")),
+                   cell_value(list_from(vm, methods, depth)));
     return cell_value(stack);
 }
 
@@ -143,15 +164,21 @@ static Bytes text_or_empty(Value value) {
 
 static void read_stack(Vm *vm, Value held, Failure *failure) {
     List *stack = value_as(held, TAG_LIST);
+    List *methods =
+        stack ? value_as(object_get(vm, &stack->object, symbol_intern(vm, bytes_of("methods"))), TAG_LIST)
+              : NULL;
     for (size_t i = 0; stack && i < list_size(stack) && failure->depth < FAILURE_MAX_FRAMES; i++) {
         List *entry = value_as(list_at(vm, stack, i), TAG_LIST);
         if (!entry || list_size(entry) != ENTRY_FIELDS) return;
         Value line = list_at(vm, entry, ENTRY_LINE);
         Value column = list_at(vm, entry, ENTRY_COLUMN);
         if (!value_is_fixnum(line & column)) return;
-        failure->stack[failure->depth++] =
-            (StackEntry){text_or_empty(list_at(vm, entry, ENTRY_LABEL)),
-                         text_or_empty(list_at(vm, entry, ENTRY_METHOD)), fixnum_of(line), fixnum_of(column)};
+        failure->stack[failure->depth++] = (StackEntry){
+            .label = text_or_empty(list_at(vm, entry, ENTRY_LABEL)),
+            .method = text_or_empty(list_at(vm, entry, ENTRY_METHOD)),
+            .line = fixnum_of(line),
+            .column = fixnum_of(column),
+            .code = methods && i < list_size(methods) ? *list_run(vm, methods, i, &(size_t){0}) : VALUE_NIL};
     }
 }
 

@@ -5,5 +5,6 @@ core_sources += files(
   'operators.c',
   'parser.c',
   'printer.c',
+  'source_text.c',
   'walk.c',
 )

@@ -8,6 +8,7 @@
 #include "core/heap/hooks.h"
 #include "core/syntax/literal.h"
 #include "core/syntax/operators.h"
+#include "core/syntax/source_text.h"
 
 /* The whole source, or the inside of a pair of brackets. */
 typedef struct {
@@ -17,6 +18,8 @@ typedef struct {
     Message *head, *last;  /* of the chain being read */
     Token terminator;      /* the terminator since `last`, if its kind is TOKEN_TERMINATOR */
     bool has_semicolon;    /* a `;` came since `last`, so no operator joins the lines */
+    bool keeps_text;       /* a method in it keeps its text, as it is inside no other */
+    const char *text;      /* where the owner starts, if that is a method that keeps its text */
 } Group;
 
 typedef struct {
@@ -27,9 +30,10 @@ typedef struct {
     Lexer lexer;
     Group group;
     ARRAY_OF(Group) outer;
-    ValueStack arguments; /* of every open group */
-    TokenKind previous;   /* the kind of the last token */
-    bool after_operator;  /* the last token, line ends aside, was a binary operator */
+    ValueStack arguments;  /* of every open group */
+    TokenKind previous;    /* the kind of the last token */
+    const char *last_name; /* where the last message starts */
+    bool after_operator;   /* the last token, line ends aside, was a binary operator */
 } Parser;
 
 static bool is_literal(TokenKind kind) {
@@ -77,8 +81,14 @@ static bool open_group(Parser *parser, const Token *token) {
     if (bracket != '(' || !is_message(parser->previous))
         add_message(parser, bytes_of(bracket_name(bracket)), token);
     vm_array_append(&parser->outer, parser->group);
-    parser->group =
-        (Group){.owner = parser->group.last, .open = *token, .first_argument = parser->arguments.count};
+    Message *owner = parser->group.last;
+    bool keeps_text = parser->group.keeps_text;
+    bool is_definition = keeps_text && (message_is(owner, "method", 0) || message_is(owner, "block", 0));
+    parser->group = (Group){.owner = owner,
+                            .open = *token,
+                            .first_argument = parser->arguments.count,
+                            .keeps_text = keeps_text && !is_definition,
+                            .text = is_definition ? parser->last_name : NULL};
     return true;
 }
 
@@ -114,6 +124,9 @@ static bool close_group(Parser *parser, const Token *token) {
         memcpy(group->owner->arguments->items, parser->arguments.items + group->first_argument,
                count * sizeof(Value));
         parser->arguments.count = group->first_argument;
+        if (group->text)
+            source_text_keep(parser->vm, group->owner,
+                             (Bytes){group->text, (size_t)(token->text.data + 1 - group->text)});
     }
     *group = parser->outer.items[--parser->outer.count];
     return true;
@@ -160,6 +173,7 @@ static bool take_message(Parser *parser, const Token *token) {
     if (parser->after_operator && group->terminator.kind == TOKEN_TERMINATOR && !group->has_semicolon &&
         !starts_statement(parser, token))
         group->terminator.kind = TOKEN_END;
+    parser->last_name = token->text.data;
     return token_value(parser->vm, token, &add_message(parser, token->text, token)->cached, parser->error);
 }
 
@@ -182,8 +196,8 @@ static bool take(Parser *parser, const Token *token) {
     return taken;
 }
 
-Message *parse_source(Vm *vm, Bytes source, Symbol *label, SyntaxError *error) {
-    Parser parser = {.vm = vm, .label = label, .error = error};
+static Message *parse(Vm *vm, Bytes source, Symbol *label, bool keeps_text, SyntaxError *error) {
+    Parser parser = {.vm = vm, .label = label, .error = error, .group = {.keeps_text = keeps_text}};
     operators_init(&parser.operators, vm);
     Token token = {.kind = TOKEN_NAME};
     bool parsed = lexer_init(&parser.lexer, vm, source, error);
@@ -198,6 +212,14 @@ Message *parse_source(Vm *vm, Bytes source, Symbol *label, SyntaxError *error) {
     array_deinit(&parser.outer);
     operators_deinit(&parser.operators);
     return parsed ? parser.group.head : NULL;
+}
+
+Message *parse_source(Vm *vm, Bytes source, Symbol *label, SyntaxError *error) {
+    return parse(vm, source, label, false, error);
+}
+
+Message *parse_keeping_text(Vm *vm, Bytes source, Symbol *label, SyntaxError *error) {
+    return parse(vm, source, label, true, error);
 }
 
 Value syntax_raise(Vm *vm, const SyntaxError *error, const Symbol *label) {

@@ -15,7 +15,11 @@ typedef struct {
  * The name that an assignment passes to `setSlot` is a literal whose value is a Symbol. NULL on failure. */
 Message *parse_source(Vm *vm, Bytes source, Symbol *label, SyntaxError *error);
 
-/* For primitives: the same, but source that does not parse raises. Gives the Message or VALUE_RAISED. */
+/* The same, and the methods in it keep their text: see source_text.h. */
+Message *parse_keeping_text(Vm *vm, Bytes source, Symbol *label, SyntaxError *error);
+
+/* For primitives: as parse_source, but source that does not parse raises. Gives the Message or VALUE_RAISED.
+ */
 Value parse_or_raise(Vm *vm, Bytes source, Symbol *label);
 Value syntax_raise(Vm *vm, const SyntaxError *error, const Symbol *label);
 

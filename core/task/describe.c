@@ -1,5 +1,6 @@
 /* Tasks as tools show them. */
 #include "core/eval/block.h"
+#include "core/eval/block_source.h"
 #include "core/lib/reflection.h"
 #include "core/syntax/printer.h"
 #include "core/task/scheduler.h"
@@ -44,15 +45,26 @@ static Map *locals_of(Vm *vm, Value context) {
     return locals;
 }
 
+static void put_source(Vm *vm, Map *entry, Bytes line) {
+    if (line.size) put(vm, entry, "source", text_new(vm, line));
+}
+
 static List *stack_of(Vm *vm, Object *task) {
     List *stack = list_new(vm);
     StoredFrame frame;
     Value method = text_new(vm, bytes_of(""));
+    Value block = VALUE_NIL, block_context = VALUE_NIL;
     for (size_t at = 0; next_frame(vm, task, &at, &frame);) {
         const Message *node = value_as(frame.fields[FRAME_NODE], TAG_MESSAGE);
         if (!node) continue;
         if (method_of(vm, &frame)) method = cell_value(method_of(vm, &frame));
+        if (method_of(vm, &frame)) {
+            block = frame.fields[FRAME_ACTIVATED];
+            block_context = frame.fields[FRAME_CONTEXT];
+        }
         Map *entry = map_new(vm);
+        if (frame.fields[FRAME_CONTEXT] == block_context)
+            put_source(vm, entry, source_text_line(block_source(vm, block), message_label(node), node->line));
         put(vm, entry, "label", text_new(vm, message_label(node)));
         put(vm, entry, "line", value_fixnum(node->line));
         put(vm, entry, "method", method);
@@ -72,6 +84,7 @@ static List *error_stack(Vm *vm, const Failure *failure) {
         put(vm, entry, "label", text_new(vm, failure->stack[i].label));
         put(vm, entry, "line", value_fixnum(failure->stack[i].line));
         put(vm, entry, "method", text_new(vm, failure->stack[i].method));
+        put_source(vm, entry, failure->stack[i].source);
         list_append(vm, stack, cell_value(entry));
     }
     return stack;
@@ -106,6 +119,7 @@ Map *task_describe(Vm *vm, Object *task, bool whole) {
     put(vm, row, "receiver", task_get(vm, task, SLOT_runTarget));
     put(vm, row, "result", task_get(vm, task, SLOT_result));
     put(vm, row, "stack", cell_value(stack_of(vm, task)));
+    failure_find_sources(vm, &failure);
     put(vm, row, "errorStack", cell_value(error_stack(vm, &failure)));
     return row;
 }

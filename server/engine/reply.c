@@ -1,5 +1,6 @@
 #include "server/engine/reply.h"
 
+#include "core/eval/block_source.h"
 #include "core/heap/bulk.h"
 #include "protocol/codes.h"
 #include "server/engine/engine.h"
@@ -63,7 +64,7 @@ static void pack_stack(msgpack_packer *packer, const Failure *failure) {
     msgpack_pack_array(packer, failure->depth);
     for (size_t i = 0; i < failure->depth; i++) {
         const StackEntry *entry = &failure->stack[i];
-        msgpack_pack_map(packer, 4);
+        msgpack_pack_map(packer, entry->source.size ? 5 : 4);
         wire_pack_text(packer, "label");
         pack_mended_text(packer, entry->label);
         wire_pack_text(packer, "line");
@@ -72,6 +73,9 @@ static void pack_stack(msgpack_packer *packer, const Failure *failure) {
         msgpack_pack_int64(packer, entry->column);
         wire_pack_text(packer, "method");
         pack_mended_text(packer, entry->method);
+        if (!entry->source.size) continue;
+        wire_pack_text(packer, "source");
+        pack_mended_text(packer, entry->source);
     }
 }
 
@@ -124,6 +128,8 @@ Status reply_pack_own_failure(Request *request) {
         failure.message = bytes_of(request->error.message);
     else
         vm_failure(request->vm, &failure);
+    /* The role `call` may not read code. */
+    if (request->login.role != ROLE_CALL) failure_find_sources(request->vm, &failure);
     if (reply_hides_failure(request))
         failure = (Failure){.status = ERR_DENIED, .message = bytes_of(ACCESS_NO_SUCH_METHOD)};
     reply_pack_failure(request, &failure, 0);

@@ -69,6 +69,8 @@ static void print_heading(const SlotdbValue *page) {
         print_literal(stdout, slotdb_field(page, "value"), NULL);
     }
     putchar('\n');
+    AUTO_TEXT char *label = cell_new(slotdb_field(page, "label"), NULL);
+    if (*label) printf("file: %s:%.0f\n", label, number_field(page, "line"));
     if (slotdb_field(page, "source")) puts("source:");
     print_source(page, 2);
 }

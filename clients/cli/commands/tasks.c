@@ -56,6 +56,8 @@ static void print_stack(const char *heading, const SlotdbValue *stack) {
         AUTO_TEXT char *message = cell_new(slotdb_field(frame, "message"), NULL);
         printf("  %s:%.0f%s%s%s%s\n", label, number_field(frame, "line"), *method ? " in " : "", method,
                *message ? ", at " : "", message);
+        AUTO_TEXT char *source = cell_new(slotdb_field(frame, "source"), NULL);
+        if (*source) printf("    | %s\n", source);
         const SlotdbValue *locals = slotdb_field(frame, "locals");
         for (uint32_t local = 0; local < slotdb_count(locals); local++) {
             AUTO_TEXT char *name = cell_new(&locals->via.map.ptr[local].key, NULL);

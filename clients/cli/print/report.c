@@ -126,6 +126,8 @@ static void print_stack(const SlotdbValue *stack, const Script *scripts, size_t 
         const Script *script = has_caret || line < 1 ? NULL : script_of(stack, i, scripts, script_count);
         if (script) print_caret(script, line, column);
         has_caret |= script != NULL;
+        AUTO_TEXT char *source = cell_new(slotdb_field(frame, "source"), NULL);
+        if (!script && *source) fprintf(stderr, "%5d | %s\n", line, source);
     }
 }
 

@@ -158,6 +158,8 @@ static void print_object(ShownTree *tree, const SlotdbValue *reference, const Sl
     const char *source;
     size_t size;
     if (slotdb_read_text(slotdb_field(page, "source"), &source, &size)) {
+        /* Comments would not survive on one line. */
+        if (depth) slotdb_read_text(slotdb_field(page, "code"), &source, &size);
         AUTO_TEXT char *line = depth ? squeezed_new(source, size) : NULL;
         if (!line) print_text(stdout, source, size, TEXT_LINES);
         end_line(tree, line ? line : "", used);

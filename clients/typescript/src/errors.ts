@@ -5,7 +5,7 @@ export interface ErrorDetails {
   message?: string;
   /** The type of the Io exception. */
   type?: string;
-  stack?: { label: string; line: number; column?: number; method?: string | null }[];
+  stack?: { label: string; line: number; column?: number; method?: string | null; source?: string }[];
   /** The index of the op that failed. */
   op?: number;
   leader?: string | null;

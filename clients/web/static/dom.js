@@ -60,7 +60,8 @@ export function empty(...parts) {
 export function problem(error) {
   const { code = "error", stack = [] } = error.details ?? {};
   return h("div.problem", { role: "alert" }, h("b", code), " ", error.message,
-    stack.map(({ label, line, method }) => h("div.place", `at ${label}:${line} ${method ?? ""}`)));
+    stack.map(({ label, line, method, source }) =>
+      h("div.place", `at ${label}:${line} ${method ?? ""}${source ? `: ${source}` : ""}`)));
 }
 
 /** Links to the first and the next page of a view whose state has `after`. `onward` adds to the next's state. */

@@ -98,7 +98,8 @@ class Drawing {
     const start = (state.start ?? 0) + this.items.length;
     return [
       object.value !== undefined && card("Value", h("div.body.value", show(object.value))),
-      object.source !== undefined && card("Source", source(object.source)),
+      object.source !== undefined && card(
+        ["Source", object.label !== undefined && h("small", `${object.label}:${object.line}`)], source(object.source)),
       object.items !== undefined && card(["Items", h("small", count(object.size))],
         object.size ? table(null, this.items.map((item) => this.row("item", ...item))) : empty("It is empty.")),
       data.length > 0 && card("Slots", table(null, data.map((slot) => this.row("slot", ...slot)))),

@@ -1,6 +1,7 @@
 #include "server/engine/jobs/tasks.h"
 
 #include "core/class/background.h"
+#include "core/eval/block_source.h"
 #include "core/task/task.h"
 #include "server/engine/author.h"
 #include "server/engine/engine.h"
@@ -158,6 +159,7 @@ static bool pack_outcome(Request *request, Object *task) {
                                              : "the task is done, but its result is over --max-reply")};
     } else {
         task_failure(vm, task, &failure);
+        if (request->login.role != ROLE_CALL) failure_find_sources(vm, &failure);
     }
     reply_pack_failure(request, &failure, task->oid);
     return false;

@@ -1,5 +1,6 @@
 /* Looking at objects and at the library without running their code: `inspect`, `complete` and `help`. */
 #include "core/eval/block.h"
+#include "core/eval/block_source.h"
 #include "core/eval/class_hooks.h"
 #include "core/syntax/printer.h"
 #include "core/types/list.h"
@@ -125,6 +126,21 @@ static void show_map(InspectedPage *page, Map *map, OpenContainer *items) {
     }
 }
 
+static void show_code(InspectedPage *page, Value target) {
+    Request *request = page->request;
+    TextBuilder printed = {.vm = request->vm};
+    if (!(value_tag(target) == TAG_BLOCK ? print_block(&printed, value_cell(target), PRINT_READABLE)
+                                         : print_tree(&printed, value_cell(target), PRINT_READABLE)))
+        return;
+    SourceText written = block_source(request->vm, target);
+    pack_mended_text(result_field(request, &page->fields, "source"),
+                     written.text.size ? written.text : builder_bytes(&printed));
+    if (!written.text.size) return;
+    pack_mended_text(result_field(request, &page->fields, "code"), builder_bytes(&printed));
+    pack_mended_text(result_field(request, &page->fields, "label"), written.label);
+    msgpack_pack_int64(result_field(request, &page->fields, "line"), written.line);
+}
+
 static void show_contents(InspectedPage *page, Value target) {
     Request *request = page->request;
     Tag tag = value_tag(target);
@@ -140,10 +156,7 @@ static void show_contents(InspectedPage *page, Value target) {
             show_map(page, value_cell(target), &items);
         byte_buffer_close(&request->result, items);
     } else if (tag == TAG_BLOCK || tag == TAG_MESSAGE) {
-        TextBuilder source = {.vm = request->vm};
-        if (tag == TAG_BLOCK ? print_block(&source, value_cell(target), PRINT_READABLE)
-                             : print_tree(&source, value_cell(target), PRINT_READABLE))
-            pack_mended_text(result_field(request, &page->fields, "source"), builder_bytes(&source));
+        show_code(page, target);
     } else if (!value_is_given_by_reference(target)) {
         result_field(request, &page->fields, "value");
         pack_shallow(request, target);
