@@ -107,6 +107,8 @@ SOUND = [
     '"a" findRegex("a") start; System caller role; try(1) ?error',
     "List second2 := method(at(1)); list(1) second2",
     "Order make spawn(describe) onFailure(describe); 3 @negate",
+    'Class define("Heir", Order); Heir make(item := 1) describe',
+    "f := method(m, m foreach(k, v, m removeAt(k)))",
     "nope // lint: ignore",
     "// lint: ignore arguments, undefined-name\nnope",
 ]

@@ -68,7 +68,11 @@ static void add_class(Program *program, const LintSite *site) {
     Holder *class = site->around.opened->self;
     program_add_slot(program, program->lobby, class->name, NAME_DATA);
     program->is_dynamic |= !class->name;
-    for (size_t i = 1; i + 1 < site_argument_count(site); i++)
+    /* A class may have no body, and then its last argument is a superclass. */
+    size_t count = site_argument_count(site);
+    const LintSite *last = count > 1 ? site_argument(site, count - 1) : NULL;
+    bool has_body = last && !message_is_variable(program->vm, last->message);
+    for (size_t i = 1; i + has_body < count; i++)
         holder_inherit(class, site_holder(program, site_last(site_argument(site, i))));
 }
 

@@ -1,76 +1,7 @@
-/* Checks that each name is defined where it is sent, and gets the arguments that it takes. */
-#include "core/lint/source/program.h"
+/* Checks that each name is defined where it is sent. */
+#include "core/lint/source/spelling.h"
 
 #include <ctype.h>
-
-/* ---- Misspellings ---- */
-
-enum { SPELLING_MAX = 48 };
-
-/* The letters to add, drop, change or swap. Both names have at most SPELLING_MAX bytes. */
-static size_t edit_distance(Bytes one, Bytes other) {
-    uint8_t cost[SPELLING_MAX + 1][SPELLING_MAX + 1];
-    for (size_t i = 0; i <= one.size; i++) {
-        for (size_t j = 0; j <= other.size; j++) {
-            int best = (int)(i + j);
-            if (i > 0 && j > 0) {
-                best = cost[i - 1][j - 1] + (one.data[i - 1] != other.data[j - 1]);
-                if (cost[i - 1][j] < best) best = cost[i - 1][j] + 1;
-                if (cost[i][j - 1] < best) best = cost[i][j - 1] + 1;
-            }
-            if (i > 1 && j > 1 && one.data[i - 1] == other.data[j - 2] &&
-                one.data[i - 2] == other.data[j - 1] && cost[i - 2][j - 2] < best)
-                best = cost[i - 2][j - 2] + 1;
-            cost[i][j] = (uint8_t)best;
-        }
-    }
-    return cost[one.size][other.size];
-}
-
-typedef struct {
-    Vm *vm;
-    const Symbol *written, *nearest;
-    size_t distance; /* that a better guess must be below */
-} Guess;
-
-static Guess guess_start(Vm *vm, const Symbol *written) {
-    enum { ONE_SLIP_SIZE = 4, TWO_SLIPS_SIZE = 8 };
-    size_t size = written->size;
-    return (Guess){vm, written, NULL,
-                   size > SPELLING_MAX ? 0 : 1U + (size >= ONE_SLIP_SIZE) + (size >= TWO_SLIPS_SIZE)};
-}
-
-/* Of equally near names, the one from the earlier table wins, and then the first in the alphabet. */
-static void guess_among(Guess *guess, const Names *names, unsigned wanted) {
-    const Symbol *earlier = guess->nearest;
-    for (size_t i = 0; i < names->capacity && vm_spend(guess->vm, 1); i++) {
-        const Name *name = names->slots[i].value;
-        if (!name || !(name->flags & wanted) || name->symbol == guess->written) continue;
-        size_t size = name->symbol->size;
-        if (!guess->distance || size > SPELLING_MAX || size + guess->distance < guess->written->size ||
-            size > guess->written->size + guess->distance)
-            continue;
-        size_t distance = edit_distance(text_bytes(guess->written), text_bytes(name->symbol));
-        bool wins_tie = distance == guess->distance && guess->nearest != earlier &&
-                        strcmp(name->symbol->bytes, guess->nearest->bytes) < 0;
-        if (distance >= guess->distance && !wins_tie) continue;
-        guess->nearest = name->symbol;
-        guess->distance = distance;
-    }
-}
-
-static void guess_in_family(Guess *guess, Program *program, Holder *holder, unsigned wanted) {
-    if (!holder) return;
-    program_gather(program, holder, WITH_FAMILY);
-    for (size_t i = 0; i < program->relatives.count; i++)
-        guess_among(guess, &program->relatives.items[i]->slots, wanted);
-}
-
-static const char *hint_of(const Guess *guess) {
-    if (!guess->nearest) return "";
-    return ((const Text *)value_cell(text_format(guess->vm, " Did you mean '%s'?", guess->nearest->bytes)))
-        ->bytes;
-}
 
 /* ---- Names ---- */
 
@@ -140,11 +71,11 @@ static void report_undefined(Program *program, const Unit *unit, const LintSite 
                   "'%s' is read as one name. Put spaces around operators.", name->bytes);
     else if (is_class && holder->name && (site->receiver || site->around.row))
         report_at(program, unit, site, "unknown-slot", "%s has no slot or method '%s'.%s",
-                  holder->name->bytes, name->bytes, hint_of(&guess));
+                  holder->name->bytes, name->bytes, guess_hint(&guess));
     /* Where code computes names, only a near miss of a known name is likely to be a mistake. */
     else if (!program->is_dynamic || guess.nearest || (is_class && !program->lobby->is_unknown))
         report_at(program, unit, site, "undefined-name", "Nothing defines '%s'%s.%s", name->bytes,
-                  anything_has(program, name) ? " here" : "", hint_of(&guess));
+                  anything_has(program, name) ? " here" : "", guess_hint(&guess));
 }
 
 /* The name that the site sends or updates, or NULL if there is none to look for. */
@@ -185,7 +116,7 @@ static void require_slot(Program *program, const Unit *unit, const LintSite *sit
     guess_in_family(&guess, program, class, wanted);
     const char *noun = wanted == NAME_KEYWORD ? "keyword" : wanted & NAME_DECLARED ? "slot" : "method";
     report_at(program, unit, site, "unknown-slot", "%s has no %s '%s'.%s", class->name->bytes, noun,
-              name->bytes, hint_of(&guess));
+              name->bytes, guess_hint(&guess));
 }
 
 static bool overrides(Program *program, Holder *class, Symbol *name) {
@@ -223,45 +154,4 @@ void check_slot_names(Program *program, const Unit *unit, const LintSite *site) 
     }
     for (size_t i = 0; class && i < count; i++)
         require_slot(program, unit, site_argument(site, i), class, site_text(program, site, i), wanted);
-}
-
-/* ---- Arguments ---- */
-
-static void report_count(Program *program, const Unit *unit, const LintSite *site, uint32_t least,
-                         uint32_t most) {
-    size_t given = site_argument_count(site);
-    /* A lone name in code that is passed, as in `reduce(+)`, gets its arguments later. */
-    bool is_passed = site->around.is_loose && given == 0 && !site->receiver;
-    if (given <= most && (given >= least || is_passed)) return;
-    uint32_t bound = given > most ? most : least;
-    const char *side = least == most ? "" : given > most ? "at most " : "at least ";
-    report_at(program, unit, site, "arguments", "'%s' takes %s%u argument%s, but is given %zu.",
-              site->message->name->bytes, side, bound, bound == 1 ? "" : "s", given);
-}
-
-void check_arguments(Program *program, const Unit *unit, const LintSite *site) {
-    Vm *vm = program->vm;
-    Symbol *name = site->message->name;
-    if (!name || name->size == 0 || site_is(site, "method block") ||
-        (!site->receiver && scope_variable(site->around.scope, name)))
-        return;
-    Holder *holder = site->receiver          ? site_holder(program, site->receiver)
-                     : site->around.is_loose ? NULL
-                                             : site->around.scope->self;
-    unsigned flags = program_slot(program, holder, name, WITH_ANCESTORS);
-    if ((flags & (NAME_DECLARED | NAME_METHOD)) == NAME_DECLARED && site_argument_count(site) > 0) {
-        report_at(program, unit, site, "arguments", "The slot '%s' takes no arguments. Write it with =.",
-                  name->bytes);
-        return;
-    }
-    if ((flags & (NAME_DATA | NAME_METHOD | NAME_DECLARED | NAME_FORWARDED)) ||
-        (names_flags(&program->lobby->slots, name) & NAME_IS_SLOT))
-        return;
-    LibraryEntry entry;
-    const Name *builtin = names_find(&program->builtins, name);
-    bool is_plain = site->receiver && holder && !holder->is_defined && !(flags & NAME_MAYBE);
-    if (is_plain && library_entry_of(vm, object_lookup(vm, holder->stored, name, LOOKUP_ALL, NULL), &entry))
-        report_count(program, unit, site, entry_least_arguments(&entry), entry.most_arguments);
-    else if (builtin && !names_find(&program->members, name))
-        report_count(program, unit, site, builtin->least, builtin->most);
 }

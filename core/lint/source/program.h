@@ -179,8 +179,10 @@ bool site_follows_bracket(const Unit *unit, const LintSite *site);
 
 typedef void SourceCheck(Program *program, const Unit *unit, const LintSite *site);
 
+/* argument_rules.c */
+SourceCheck check_arguments;
 /* name_rules.c */
-SourceCheck check_defined, check_arguments, check_keyword, check_slot_names;
+SourceCheck check_defined, check_keyword, check_slot_names;
 /* state_rules.c */
 SourceCheck check_hiding, check_global_update, check_shared_collection;
 /* trap_rules.c */

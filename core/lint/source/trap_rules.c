@@ -128,6 +128,11 @@ void check_what_raises(Program *program, const Unit *unit, const LintSite *site)
         {check_changed_list, "changed-list",
          "This changes the List that the loop is over. Loop over a clone, or use selectInPlace."},
     };
+    /* A Map has removeAt too, and may change inside a loop over it. */
+    if (site_is(site, "removeAt") && !(program_slot(program, site_holder(program, site->receiver),
+                                                    symbol_named(program->vm, "append"), WITH_ANCESTORS) &
+                                       NAME_STORED))
+        return;
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         const LintSite *place = checks[i].check(&unit->outline, site);
         if (place) report_at(program, unit, place, checks[i].rule, "%s", checks[i].message);
