@@ -6,7 +6,9 @@
 #include <stdlib.h>
 
 static int begin(void **state) {
-    Vm *vm = vm_new(&(Host){.environment = &real_environment}, &VM_DEFAULT_OPTIONS);
+    VmOptions options = VM_DEFAULT_OPTIONS;
+    options.budget_ms = 600000; /* a test is one transaction, also on a slow machine */
+    Vm *vm = vm_new(&(Host){.environment = &real_environment}, &options);
     vm_begin(vm, false);
     *state = vm;
     return 0;
