@@ -191,7 +191,8 @@ bool columns_go_to_slowly(Columns *columns, size_t position) {
     if (LIKELY(!columns->observes_each_row)) return true;
     columns->template = NULL;
     for (size_t column = 0; column < columns->names->count; column++)
-        vm_observe_row(columns->vm, held_id(tuple_held(columns->batch, position)), columns->binding->layout->object.oid, tuple_name(columns->vm, columns->names, column));
+        vm_observe_row(columns->vm, held_id(tuple_held(columns->batch, position)),
+                       columns->binding->layout->object.oid, tuple_name(columns->vm, columns->names, column));
     return true;
 }
 

@@ -79,7 +79,8 @@ bool columns_go_to_slowly(Columns *columns, size_t position);
 static inline bool columns_go_to(Columns *columns, size_t position) {
     if (LIKELY(position < columns->end && columns->template)) {
         const RawRecord *record = &columns->records[position - columns->start];
-        if (LIKELY(record->template.data == columns->template)) return columns_take_fields(columns, columns->binding, record->body);
+        if (LIKELY(record->template.data == columns->template))
+            return columns_take_fields(columns, columns->binding, record->body);
     }
     return columns_go_to_slowly(columns, position);
 }

@@ -38,7 +38,7 @@ typedef struct {
     uint8_t operands[MOST_OPERANDS]; /* earlier steps, unless the kind says otherwise */
     uint8_t pure_method;             /* for a send, its row of `pure_methods` */
     uint8_t orders; /* for a comparison by order: bits 0, 1 and 2 if it holds for less, equal and greater */
-    bool is_of_row;                  /* whether it uses a column */
+    bool is_of_row; /* whether it uses a column */
     Value value;
     Value built_in; /* the last method that a lookup of the name found, and that proved to be the built-in */
 } Step;

@@ -93,7 +93,7 @@ typedef struct {
     bool all_tests_are_early;
     size_t early_count, term_count;
     Work early[MOST_NODES], terms[MOST_NODES]; /* the early tests are those that the index does not cover */
-    int64_t node; /* as the frame's NODE */
+    int64_t node;                              /* as the frame's NODE */
     Columns columns;
 } Scan;
 
@@ -102,7 +102,8 @@ static inline bool order_holds(const Step *comparison, int order) {
 }
 
 /* The commonest steps are done here, which halves the time of a filtered count. */
-__attribute__((always_inline)) static inline Value node_value(Scan *scan, Tuple *node, Formula *formula, bool is_test) {
+__attribute__((always_inline)) static inline Value node_value(Scan *scan, Tuple *node, Formula *formula,
+                                                              bool is_test) {
     if (!formula || !columns_read(&scan->columns, formula->columns)) return FORMULA_UNSURE;
     const Step *step = &formula->steps[formula->count - 1];
     const Value *values = scan->columns.values;
@@ -110,10 +111,12 @@ __attribute__((always_inline)) static inline Value node_value(Scan *scan, Tuple 
     if (step->kind == STEP_COMPARISON && step->count == 1 && !node_is(node, NODE_IN_DOUBT)) {
         Value value = values[step->operands[0]], operand = step->value;
         if (value_is_fixnum(value & operand) && step->orders)
-            return value_bool(order_holds(step, (fixnum_of(value) > fixnum_of(operand)) - (fixnum_of(value) < fixnum_of(operand))));
+            return value_bool(order_holds(step, (fixnum_of(value) > fixnum_of(operand)) -
+                                                    (fixnum_of(value) < fixnum_of(operand))));
         if (value_tag(value) == TAG_TEXT && value_tag(operand) == TAG_TEXT) {
             Bytes left = text_bytes(value_cell(value)), right = text_bytes(value_cell(operand));
-            return value_bool(step->orders ? order_holds(step, bytes_compare(left, right)) : bytes_have_prefix(left, right));
+            return value_bool(step->orders ? order_holds(step, bytes_compare(left, right))
+                                           : bytes_have_prefix(left, right));
         }
     }
     return formula_value(&(Evaluation){scan->vm, node, formula, values, is_test});
@@ -149,7 +152,9 @@ static inline Value test_row(Scan *scan) {
 static inline bool work_out(Scan *scan, Value *values) {
     if (!scan->has_term_formulas) return false;
     for (size_t i = 0; i < scan->term_count; i++)
-        if ((values[i] = node_value(scan, scan->terms[i].node, scan->terms[i].formula, false)) == FORMULA_UNSURE) return false;
+        if ((values[i] = node_value(scan, scan->terms[i].node, scan->terms[i].formula, false)) ==
+            FORMULA_UNSURE)
+            return false;
     return true;
 }
 
@@ -162,12 +167,14 @@ static void scan_open(Scan *scan, const Machine *machine) {
     for (size_t at = scan->tests->count; at > 0; at--) {
         Tuple *test = node_at(scan->tests, at - 1);
         scan->all_tests_are_early &= node_is(test, NODE_EARLY);
-        if (node_is(test, NODE_EARLY) && !(tuple_has(run, RUN_BATCH_IS_COVERED) && node_is(test, NODE_COVERED)))
+        if (node_is(test, NODE_EARLY) &&
+            !(tuple_has(run, RUN_BATCH_IS_COVERED) && node_is(test, NODE_COVERED)))
             scan->early[scan->early_count++] = (Work){test, node_formula(test)};
     }
     scan->has_terms = terms != NULL;
     scan->has_term_formulas = all_have_formulas(vm, terms);
-    FOR_EACH_PART(vm, term, scan->has_term_formulas ? terms : NULL) scan->terms[scan->term_count++] = (Work){term, node_formula(term)};
+    FOR_EACH_PART(vm, term, scan->has_term_formulas ? terms : NULL)
+        scan->terms[scan->term_count++] = (Work){term, node_formula(term)};
     columns_open(&scan->columns, vm, run, (size_t)operand(machine, POSITION));
     machine->frame->state = UPDATE; /* no Io code is running for a row, should the hooks ask */
 }
@@ -223,7 +230,9 @@ Value scan_choose(Machine *machine) {
 static bool show_to_doubters(Scan *scan, bool *is_in_doubt) {
     for (*is_in_doubt = false; scan->node > 0; scan->node--) {
         Tuple *test = node_at(scan->tests, (size_t)scan->node - 1);
-        if (node_is(test, NODE_IN_DOUBT) && node_value(scan, test, node_formula(test), true) == FORMULA_UNSURE) return false;
+        if (node_is(test, NODE_IN_DOUBT) &&
+            node_value(scan, test, node_formula(test), true) == FORMULA_UNSURE)
+            return false;
         *is_in_doubt |= node_is(test, NODE_IN_DOUBT);
     }
     return true;

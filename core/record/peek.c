@@ -26,7 +26,8 @@ bool record_peek(Vm *vm, Oid oid, Bytes *record) {
 
 /* Stepping over a field by this table takes no branch that depends on the field. */
 #define FOUR_FROM(size) (size), (size) + 1, (size) + 2, (size) + 3
-#define SIXTEEN_FROM(size) FOUR_FROM(size), FOUR_FROM((size) + 4), FOUR_FROM((size) + 8), FOUR_FROM((size) + 12)
+#define SIXTEEN_FROM(size)                                                                                   \
+    FOUR_FROM(size), FOUR_FROM((size) + 4), FOUR_FROM((size) + 8), FOUR_FROM((size) + 12)
 // clang-format off
 const uint8_t scalar_sizes[256] = {
     [0x00 ... 0x7f] = 1, [0xe0 ... 0xff] = 1,   /* fixint */
@@ -111,7 +112,16 @@ Value peek_held(Vm *vm, Value held, StandIn *stand_in) {
 }
 
 Value peek_field(Vm *vm, Bytes field, StandIn *stand_in) {
-    enum { FIXSTR = 0xa0, FIXSTR_END = 0xc0, NIL = 0xc0, FALSE = 0xc2, TRUE, FLOAT64 = 0xcb, STR8 = 0xd9, NEGATIVE_FIXINT = 0xe0 };
+    enum {
+        FIXSTR = 0xa0,
+        FIXSTR_END = 0xc0,
+        NIL = 0xc0,
+        FALSE = 0xc2,
+        TRUE,
+        FLOAT64 = 0xcb,
+        STR8 = 0xd9,
+        NEGATIVE_FIXINT = 0xe0
+    };
     uint8_t first = (uint8_t)field.data[0];
     if (first >= FIXSTR && first < FIXSTR_END) return text_stand_in(vm, bytes_after(field, 1), stand_in);
     switch (first) {
