@@ -1,6 +1,7 @@
 """Runs a quick share of the simulation. SLOTDB_SIM_SEEDS asks for more."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -46,3 +47,14 @@ def test_the_seeds_do_not_depend_on_the_processes_or_the_trace():
 def test_a_planted_fault_still_applies(patch):
     run = plant_faults.apply(patch, plant_faults.ROOT, "--dry-run")
     assert run.returncode == 0, f"write the same fault into today's code:\n{run.stdout}"
+
+
+@pytest.mark.parametrize("patch", plant_faults.PATCHES, ids=lambda patch: patch.stem)
+def test_a_planted_fault_has_only_one_place(patch):
+    """Otherwise it still applies once the code has moved, but somewhere else."""
+    for section in patch.read_text().split("\n+++ b/")[1:]:
+        name, *hunks = re.split(r"\n@@ .*", section)
+        source = (plant_faults.ROOT / name).read_text()
+        for hunk in hunks:
+            old = re.findall(r"^(?:-(?!-- a/)| )(.*\n)", hunk + "\n", re.MULTILINE)
+            assert old and source.count("\n" + "".join(old)) == 1, "replace lines that the file has only once"
