@@ -38,6 +38,11 @@ static bool has_feature(const char *name) {
     return false;
 }
 
+static bool has_limits(void) {
+    const StoreOptions *options = &node.options.store;
+    return options->history_bytes != HISTORY_BYTES_DEFAULT || options->history_seconds < UINT32_MAX;
+}
+
 static void on_start(void) {
     if (copy.disk == node.disk) return;
     copy.disk = node.disk;
@@ -47,15 +52,12 @@ static void on_start(void) {
 
 /* Without this check, a history that is always lost would pass all the others. */
 static void on_turn(void) {
-    const StoreOptions *options = &node.options.store;
-    bool has_limits =
-        options->history_bytes != HISTORY_BYTES_DEFAULT || options->history_seconds < UINT32_MAX;
     uint64_t oldest = history_stats(store()).oldest;
     if (world.was_ever_damaged || has_feature("failures") || store_is_broken(store())) return;
     /* A file that could not be opened at the start is out of reach until the next. */
     if (history_stats(store()).is_damaged && world.faults > 0) return;
     EXPECT(!copy.pin || oldest <= copy.pin, "the pinned commit %" PRIu64 " is not kept", copy.pin);
-    EXPECT(has_limits || has_feature("full disk") || oldest <= copy.may_begin_at,
+    EXPECT(has_limits() || has_feature("full disk") || oldest <= copy.may_begin_at,
            "history begins at commit %" PRIu64 ", and nothing explains that", oldest);
 }
 
@@ -200,6 +202,8 @@ static void flip_bit(void) {
 }
 
 static void step(void) {
+    /* Only a limit puts a pin to the test. */
+    if (!copy.pin && has_limits() && one_in(4)) change_pin();
     switch (below(40)) {
     case 0: forget(); break;
     case 1: change_pin(); break;
