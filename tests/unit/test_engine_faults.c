@@ -113,6 +113,32 @@ static void a_task_that_cannot_be_read_for_long_holds_up_no_other_and_goes_on_la
     assert_true(json_is_true(exec(rig, "ran == list(6, 5)")));
 }
 
+static int fail_to_write_table(Disk *disk, Bytes batch) {
+    return EIO;
+}
+
+static void a_write_does_not_wait_for_ever_for_a_migration_that_the_disk_holds_up(void **state) {
+    Rig *rig = *state;
+    Error error;
+    exec(rig, "tariff := 1; Class define(\\'Bill\\', slot(\\'price\\')); 3000 repeat(Bill make); nil");
+    exec(rig, "Class define(\\'Bill\\', slot(\\'price\\'); migrate(1, method(old, price = tariff))); nil");
+    EngineOptions options = rig->engine->options;
+    rig_close(rig);
+    DiskOptions disk_options = {.directory = rig->directory, .map_bytes = options.store.map_bytes};
+    assert_int_equal(disk_open(&disk_options, &options.store.disk, &error), STATUS_OK);
+    options.store.disk->table_write = fail_to_write_table;
+    assert_int_equal(rig_open(rig, &options, &error), STATUS_OK);
+    uint32_t id = client_send(rig->clients, "exec", "['tariff = 2']");
+    pass_seconds(rig, 6);
+    json_t *refusal = json_array_get(client_response(rig->clients, id), 2);
+    assert_true(json_is_object(refusal));
+    assert_non_null(strstr(json_string_value(json_object_get(refusal, "message")), "held up"));
+    rig_close(rig);
+    disk_close(options.store.disk);
+    options.store.disk = NULL;
+    assert_int_equal(rig_open(rig, &options, &error), STATUS_OK);
+}
+
 static int fail_to_read(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key,
                         Bytes *value) {
     return EIO;
@@ -168,6 +194,7 @@ int main(void) {
         TEST(the_first_request_after_a_crash_on_a_full_disk_can_delete),
         TEST(no_log_file_goes_until_earlier_removals_are_durable),
         TEST(a_task_that_cannot_be_read_for_long_holds_up_no_other_and_goes_on_later),
+        TEST(a_write_does_not_wait_for_ever_for_a_migration_that_the_disk_holds_up),
         TEST(a_method_can_suspend_while_the_code_of_its_last_task_is_being_freed),
         TEST(a_failed_read_does_not_make_the_collector_count_pieces_as_objects),
     };

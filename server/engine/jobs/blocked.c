@@ -39,6 +39,14 @@ Progress request_block_if_migrating(Request *request) {
     return request_wait_for_migration(request, class);
 }
 
+void blocked_requests_refuse(Engine *engine, const Error *cause) {
+    Error error;
+    error_set(&error, ERR_STORAGE, "nothing was stored, as this needs a migration that is held up: %.300s",
+              cause->message);
+    Link *waiters = engine_service(engine, &blocked_service);
+    while (!link_is_alone(waiters)) request_refuse(WAITING_REQUEST(waiters->next), &error);
+}
+
 static Request *first_due(const Engine *engine, const Link *waiters) {
     if (engine->current) return NULL;
     Oid behind = 0;

@@ -15,4 +15,7 @@ Progress request_block_if_migrating(Request *request);
 /* For a handler to return: the request of a session runs again once the class is no longer behind. */
 Progress request_wait_for_migration(Request *request, Oid class);
 
+/* The background pass cannot go on, perhaps ever: fails the requests that wait for it. */
+void blocked_requests_refuse(Engine *engine, const Error *cause);
+
 #endif

@@ -1,6 +1,7 @@
 /* The background pass that updates instances to their class's newest version, and builds indexes. */
 #include "core/class/background.h"
 #include "server/engine/engine.h"
+#include "server/engine/jobs/blocked.h"
 #include "server/engine/jobs/crashes.h"
 #include "server/engine/reply.h"
 
@@ -9,9 +10,12 @@
 /* Well past the slice, so that a step commits within its turn unless one instance is very slow. */
 #define PAUSE_AFTER_NS (25 * NS_PER_MS)
 
+enum { FAILURES_UNTIL_ANSWERED = 3 };
+
 typedef struct {
     Crashes *crashes;
     ClassProgress progress; /* as `stats` last saw it */
+    uint64_t failures;      /* in a row, of those that are no instance's and no full database's */
     bool is_resting;        /* after a failure that is no instance's, until the next tick */
     bool seeks_old_indexes; /* in a database of format 1, until a step has queued them */
 } Migration;
@@ -46,10 +50,15 @@ static void deliver_step(Request *request, bool succeeded) {
     /* Damage would fail each later step too, and an old index is only slower. */
     if (succeeded || !store_is_full(request->engine->store))
         ((Migration *)request->service)->seeks_old_indexes = false;
+    Migration *migration = request->service;
+    if (succeeded) migration->failures = 0;
     if (succeeded || REQUEST_DATA(request, Step)->blames_instance) return;
-    if (!store_is_full(request->engine->store))
+    migration->is_resting = true;
+    if (store_is_full(request->engine->store) || request->run.was_interrupted) return;
+    if (++migration->failures == 1)
         engine_log(request->engine, "the updating of classes is held up: %s", request->error.message);
-    ((Migration *)request->service)->is_resting = true;
+    if (migration->failures >= FAILURES_UNTIL_ANSWERED)
+        blocked_requests_refuse(request->engine, &request->error);
 }
 
 static bool is_due(Engine *engine, void *migration) {
