@@ -17,10 +17,10 @@ bool is_task_machinery(Vm *vm, Object *object) {
 }
 
 bool change_next_name(Bytes *change, uint64_t *left, Bytes *name) {
-    PackedToken token;
     if (*left == UINT64_MAX) {
-        if (!packed_take_token(change, &token) || !packed_take_token(change, &token)) return false;
-        *left = token.kind == PACKED_MAP ? token.length : 0;
+        PackedToken fields, slots;
+        if (!packed_take_token(change, &fields) || !packed_take_token(change, &slots)) return false;
+        *left = slots.kind == PACKED_MAP ? slots.length : 0;
     }
     Bytes key;
     if (*left == 0 || !packed_take_value(change, &key) || !packed_take_value(change, &(Bytes){0}))
