@@ -32,7 +32,8 @@ ANSWERS = {
 
 
 def fill(db):
-    db.call("exec", (FIXTURE / "contents.io").read_text(), "contents.io")
+    # The file leaves a migration that fails, which only `force` lets through.
+    db.call("exec", (FIXTURE / "contents.io").read_text(), "contents.io", {"force": True})
     while db.eval("task state") != "waiting":
         pass
     db.call("txn", [["new", None, {"kept": b"\x00\xff"}]], {"key": "once"})
