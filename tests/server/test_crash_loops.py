@@ -1,5 +1,9 @@
 """Background work that is running at several crashes in a row is set aside, and other work is not."""
+import os
+import random
+import signal
 import struct
+import time
 
 import pytest
 from harness import wait_until
@@ -76,17 +80,20 @@ def test_an_index_build_is_set_aside_and_can_be_retried(server, db):
     docket = struct.Struct("48x Qq Qq Q")  # the migration's: what runs, the suspect, and its strikes
     running = server.data / "running"
 
-    def is_killed_in_a_build():
-        db = server.connect()
-        db.exec(define % "nil")
-        db.exec(define % 'index("n")')
-        db.call("ping")
-        server.kill()
+    def is_stopped_in_a_build():
+        if db.call("stats")["index_pending"] == 0:
+            db.exec(define % "nil")
+            db.exec(define % 'index("n")')
+        time.sleep(random.uniform(0, 0.01))  # so that the stop does not always follow a request
+        server.process.send_signal(signal.SIGSTOP)
+        os.waitpid(server.process.pid, os.WUNTRACED)
         is_caught = running.exists() and docket.unpack_from(running.read_bytes())[0]
-        return is_caught or not server.start()
+        server.process.send_signal(signal.SIGKILL if is_caught else signal.SIGCONT)
+        return is_caught
 
     # No build crashes at will, so the first two strikes are written in.
-    wait_until(is_killed_in_a_build)
+    wait_until(is_stopped_in_a_build)
+    server.kill()
     noted = running.read_bytes()
     running.write_bytes(noted[:docket.size - 8] + struct.pack("Q", 2) + noted[docket.size:])
     db = server.start().connect()
