@@ -257,6 +257,10 @@ Value classes_work(Vm *vm, int64_t slice_ns) {
 Value catch_up(Vm *vm, Value self, const Value *args, size_t count) {
     if (args[0] != VALUE_NIL && fixnum_of(args[0]) < 0)
         return vm_raise(vm, "catchUp needs a number of instances that is not negative");
+    /* Catching up removes the guards, before the commit could find that this transaction has broken one. */
+    const Review *review = &class_state(vm)->review;
+    const Class *guarded = review->is_expected && !review->is_forced ? guards_find_breach(vm) : NULL;
+    if (guarded) return classes_make_wait(vm, guarded);
     Value most = args[0] == VALUE_NIL ? value_fixnum(FIXNUM_MAX) : args[0];
     return vm_start(vm, &catch_up_native, &most, 1);
 }

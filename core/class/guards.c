@@ -4,7 +4,6 @@
 
 #include "core/base/byte_order.h"
 #include "core/class/background.h"
-#include "core/class/code_walk.h"
 #include "core/class/defaults.h"
 #include "core/class/index.h"
 #include "core/heap/tables.h"
@@ -113,31 +112,14 @@ void guard_note_read(Vm *vm, Guard *guard, const Object *instance, const Access 
     if (access->name || !is_bookkeeping(entity)) add(guard, entity, access->name);
 }
 
-static void note_name(Vm *vm, Guard *guard, const Class *class, Symbol *name) {
-    if (layout_find(class_layout(vm, class), name).name) return;
+void guard_note_slots(Guard *guard, const Symbol *name) {
     add_key(guard, key_of_kind(TAG_OBJECT, name));
     add_key(guard, key_of_kind(TAG_INSTANCE, name));
-    Value global = object_get(vm, vm->builtins[BUILTIN_LOBBY], name);
-    if (value_tag(global) != TAG_OBJECT && value_tag(global) != TAG_INSTANCE && !value_is_collection(global))
-        return;
-    entity_id(vm, value_cell(global));
-    add(guard, value_cell(global), NULL);
 }
 
-void guard_note_names(Vm *vm, Guard *guard, const Class *class) {
-    FOR_EACH_PART(vm, ancestor, tuple_part(vm, class, CLASS_PRECEDENCE)) {
-        int64_t passed = FIXNUM_MAX;
-        FOR_EACH_PART(vm, layout, tuple_part(vm, class, CLASS_PENDING))
-            if (layout_step(vm, layout, ancestor) < passed) passed = layout_step(vm, layout, ancestor);
-        Value number = value_fixnum(passed), step;
-        while (map_next(vm, tuple_map(vm, ancestor, CLASS_STEPS), &number, &step)) {
-            const Block *block = value_as(step, TAG_BLOCK);
-            CodeWalk walk = code_walk_start(vm, block ? block_body(vm, block) : NULL, NULL);
-            while (code_walk_next(&walk))
-                if (walk.message->name && message_cached(vm, walk.message) == VALUE_ABSENT)
-                    note_name(vm, guard, class, walk.message->name);
-        }
-    }
+void guard_note_entity(Vm *vm, Guard *guard, Entity *entity) {
+    entity_id(vm, entity);
+    add(guard, entity, NULL);
 }
 
 /* ---- What the open transaction has changed ---- */

@@ -25,7 +25,11 @@ typedef struct {
 /* Adds a read that a step of `instance` has made. */
 void guard_note_read(Vm *vm, Guard *guard, const Object *instance, const Access *access);
 
-/* For steps that have not been tried: adds the slots and globals that their code names. */
+/* Adds every object's slot of this name, or all of one entity. */
+void guard_note_slots(Guard *guard, const Symbol *name);
+void guard_note_entity(Vm *vm, Guard *guard, Entity *entity);
+
+/* For steps that have not been tried: adds the slots and objects that their code can name (guard_names.c). */
 void guard_note_names(Vm *vm, Guard *guard, const Class *class);
 
 /* Stores the guard, which first gains the new objects that the open transaction has put within its reach. */

@@ -9,6 +9,7 @@ core_sources += files(
   'define.c',
   'extent.c',
   'family.c',
+  'guard_names.c',
   'guards.c',
   'index.c',
   'index_contents.c',

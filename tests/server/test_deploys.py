@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import RpcError, ref
+from harness import RpcError, ref, slotdb
 from test_classes import fill, info, item, settled, until
 
 MANY = 3000  # more than the loop tries itself
@@ -154,6 +154,8 @@ def test_a_definition_is_tried_before_and_after_a_suspension(db, count):
     ("ages := Map clone", 'ages atPut("a", 1)', "a Map with 1 item"),
     ("till := Object clone do(sum := 0; f := method(1))", "till sum = 5", "data has changed"),
     ("till := Object clone do(log := list)", "till log append(1)", "data has changed"),
+    ("nextNumber := 1", "nextNumber = nextNumber + 1", "'nextNumber' in Lobby, which holds a value that has changed"),
+    ("lastRun := nil", "lastRun = Date now", "a value that has changed"),
     ("Pet := Object clone do(legs := 4); Dog := Pet clone", "Lobby rex := Dog clone", "the proto Dog"),
 ])
 def test_a_deploy_does_not_replace_data(db, source, use, loss):
@@ -171,6 +173,9 @@ def test_a_deploy_may_change_what_only_deploys_have_set(db):
     db.eval('mail put(1); mail ack(mail take(9) at("receipt")); nil')
     deploy(db, "limits := Object clone do(most := 6); mail := Queue clone; rate := 2")
     assert db.eval("list(limits most, rate)") == [6, 2]
+    db.eval("rate = 3")
+    deploy(db, "rate := 4")
+    assert db.eval("rate") == 4
 
 
 @pytest.mark.parametrize("body, is_refused", [
@@ -270,6 +275,9 @@ def test_a_task_waits_for_a_migration(make_server, body):
 @pytest.mark.parametrize("setup, reads, change", [
     ("tariff := Object clone do(cents := 5)", "tariff cents", "tariff cents = 9"),
     ('rates := Map with("a", 5)', 'rates at("a")', 'rates atPut("a", 9)'),
+    ('tariff := Object clone do(n := Map with("a", 5); now := method(n at("a"))); lookUp := method(tariff now)', "lookUp",
+     'tariff n atPut("a", 9)'),
+    ("tariff := Object clone do(cents := 5)", "tariff cents", "tariff cents = 9; Class catchUp"),
     ('Class define("Rate", slot("cents")) make(cents := 5)', "Rate instances first cents",
      "Rate instances first cents = 9"),
 ])
@@ -286,10 +294,42 @@ def test_a_step_sees_other_objects_as_they_were_at_the_deploy(db, force, setup, 
     assert db.eval(f"list(Item where(price == 5) count, {reads})") == [3001, 9]
 
 
+PRICING = item('slot("price"); migrate(1, method(old, 400 repeat(nil); price = cents))')
+
+
+def test_a_revert_waits_for_the_steps_that_read_what_it_changes(db):
+    fill(db, MANY)
+    db.exec("cents := 9")
+    db.eval("cents = 5")
+    commit = db.call("stats")["commit"]
+    requests = [db.start("exec", PRICING.replace("400", "4000"), None, {"force": True}), db.start("revert", commit)]
+    assert [db.finish(request) for request in requests][1]["commit"] > commit
+    assert db.eval("list(Item where(price == 5) count, cents)") == [MANY, 9]
+
+
 def test_what_a_step_reads_is_guarded_after_a_crash(server, db):
     fill(db, MANY)
     db.exec("cents := 5")
-    deploy(db, item('slot("price"); migrate(1, method(old, 400 repeat(nil); price = cents))'))
+    deploy(db, PRICING)
     db = server.restart(kill=True)
     db.exec("setter := method(Lobby cents = 9); spawn(setter) await")
+    assert db.eval("Item where(price == 5) count") == MANY
+
+
+@pytest.mark.parametrize("save, bring_back", [("backup", "restore"), ("dump", "load")])
+def test_what_a_step_reads_is_guarded_in_a_copy_made_in_mid_migration(make_server, tmp_path, save, bring_back):
+    server = make_server()
+    db = server.connect()
+    fill(db, MANY)
+    db.exec("cents := 5")
+    requests = [db.start("exec", PRICING.replace("400", "4000"), None, {"force": True}), db.start("snapshot")]
+    at_the_deploy = [db.finish(request) for request in requests][1]
+    if save == "dump":
+        (tmp_path / "copy").write_text(server.slotdb("--as-of", at_the_deploy, save).stdout)
+    else:
+        server.slotdb("--as-of", at_the_deploy, save, tmp_path / "copy")
+    slotdb(bring_back, tmp_path / "copy", "--data", tmp_path / "second")
+    db = make_server(data=tmp_path / "second").connect()
+    requests = [db.start("eval", 'Item classInfo at("outdated")'), db.start("eval", "cents = 9")]
+    assert [db.finish(request) for request in requests][0] > 0
     assert db.eval("Item where(price == 5) count") == MANY

@@ -266,7 +266,7 @@ static Progress make_trial(Request *request, Progress progress) {
     return state == RUN_DONE ? give_verdict(request, deploy, progress) : PROGRESS_FAILED;
 }
 
-static Progress wait_for_guard(Request *request, const Class *class) {
+Progress request_wait_for_guard(Request *request, const Class *class) {
     if (store_is_full(request->engine->store))
         return request_fail(
             request, ERR_STORAGE,
@@ -287,7 +287,7 @@ Progress request_review(Request *request, Progress progress) {
     bool heeds_guards =
         !is_the_pass && !state->review.is_forced && !request->run.is_dry && !vm_has_only_read(vm);
     const Class *guarded = heeds_guards && !state->has_no_guards ? guards_find_breach(vm) : NULL;
-    if (guarded) return wait_for_guard(request, guarded);
+    if (guarded) return request_wait_for_guard(request, guarded);
     return state->review.is_due ? make_trial(request, progress) : progress;
 }
 

@@ -17,6 +17,9 @@ static inline bool review_is_due(Vm *vm) {
  * request has failed, or waits with no transaction. */
 Progress request_review(Request *request, Progress progress);
 
+/* Fails the run of a request that has broken the class's guard, so that it runs again after the migration. */
+Progress request_wait_for_guard(Request *request, const Class *class);
+
 /* For a request that ends, and has a `deploy`. */
 void request_drop_deploy(Request *request);
 

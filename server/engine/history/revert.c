@@ -5,6 +5,7 @@
  *     applied    on the loop, as one transaction
  *
  * From the first step to the last, nothing is freed, so the plan's list of objects to revive stays right. */
+#include "server/engine/deploy/review.h"
 #include "server/engine/engine.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/history/apply.h"
@@ -13,6 +14,7 @@
 #include "server/engine/reply.h"
 
 #include "core/class/background.h"
+#include "core/class/guards.h"
 
 #include <inttypes.h>
 
@@ -84,6 +86,13 @@ static Progress refuse_for_no_effect(Request *request, const Revert *revert) {
                         revert->commit);
 }
 
+/* A plan holds up the collector, so it is dropped, and made again after the wait. */
+static Progress wait_for_guard(Request *request, Revert *revert, const Class *guarded) {
+    request->deliver = request_respond;
+    past_job_free(&revert->past);
+    return request_wait_for_guard(request, guarded);
+}
+
 static Progress apply(Request *request) {
     Revert *revert = ((Reverts *)request->service)->running;
     Engine *engine = request->engine;
@@ -103,6 +112,8 @@ static Progress apply(Request *request) {
         (revert->plan.is_migration || report->kept.count == 0))
         return refuse_for_no_effect(request, revert);
     request->run.is_dry |= report->changes.count == 0;
+    const Class *guarded = request->run.is_dry ? NULL : guards_find_breach(request->vm);
+    if (guarded) return wait_for_guard(request, revert, guarded);
     OpenContainer map = byte_buffer_open_map(&request->result);
     msgpack_packer *packer = result_field(request, &map, "commit");
     if (request->run.is_dry)
