@@ -22,6 +22,15 @@ export default typescript.config(
     rules: { "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }] },
   },
   {
+    // What a browser loads too.
+    files: ["typescript/src/**/*.ts"],
+    ignores: ["typescript/src/node/*"],
+    rules: {
+      "no-restricted-globals": ["error", "Buffer", "process", "setImmediate"],
+      "no-restricted-imports": ["error", { patterns: ["node:*"] }],
+    },
+  },
+  {
     files: ["**/test/*.js"],
     languageOptions: { globals: globals("AbortController", "AbortSignal", "Buffer", "URL", "process", "setTimeout") },
   },

@@ -63,7 +63,6 @@ def test_the_npm_package(server, tmp_path):
     archive = run(["npm", "pack", "--silent", "--ignore-scripts"], source)
     shutil.unpack_archive(source / archive, modules)
     os.rename(modules / "package", modules / "slotdb")
-    (modules / "@msgpack").symlink_to(client / "node_modules/@msgpack")
     program = """import { connect } from "slotdb";
         const db = await connect();
         await db.set(db.root, "a", await db.new(null, { n: 7 }));

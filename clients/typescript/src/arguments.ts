@@ -67,11 +67,13 @@ export function checkCount(call: string, args: readonly unknown[], most: number)
 
 /** Decorates a public method, which then throws when given more than `most` arguments, or fewer than `least`. */
 export function takes(most: number, least = 0) {
-  return <This, Args extends unknown[], Result>(method: (this: This, ...args: Args) => Result,
-    { name }: { name: string | symbol }) => function (this: This, ...args: Args): Result {
-    checkCount(name as string, args, most);
-    if (args.length < least) throw new TypeError(`${name as string} lacks an argument; it takes ${least}`);
-    return JobCalls.track(method.apply(this, args));
+  return (_: object, name: string, property: PropertyDescriptor): void => {
+    const method = property.value as (...args: unknown[]) => unknown;
+    property.value = function (this: unknown, ...args: unknown[]): unknown {
+      checkCount(name, args, most);
+      if (args.length < least) throw new TypeError(`${name} lacks an argument; it takes ${least}`);
+      return JobCalls.track(method.apply(this, args));
+    };
   };
 }
 

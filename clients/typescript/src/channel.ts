@@ -1,10 +1,9 @@
 /** One socket that speaks MessagePack-RPC, and notices when its peer has gone silent. */
-import net from "node:net";
-import tls from "node:tls";
-
 import { timerMs } from "./arguments.js";
+import { concat } from "./bytes.js";
 import { ConnectionFailed, SlotDBError, type ErrorDetails } from "./errors.js";
 import { Framer } from "./frames.js";
+import { platform, type Socket } from "./platform.js";
 import { showAddress, type Address, type Settings } from "./settings.js";
 import { pack, unpack } from "./wire.js";
 
@@ -15,48 +14,41 @@ const QUIET_TICKS = 3; // one silent tick before the probe is sent, and two more
 const SLICE_BYTES = 1 << 18; // a long request is written in slices; each that leaves shows that the peer is alive
 const PROBE = pack("cancel", [0]); // cancels nothing, but unlike `ping` it overtakes this connection's other requests
 
-function openSocket({ host, port, tls: secure }: Address, settings: Settings): net.Socket {
-  if (port === undefined) return net.connect(host);
-  if (!secure) return net.connect(port, host).setNoDelay();
-  return tls.connect({ host, port, servername: net.isIP(host) ? undefined : host, ...settings.tls }).setNoDelay();
-}
-
 /** When the channel closes, open requests get no reply, and `closed` gives the reason. */
 export class Channel {
   readonly closed: Promise<SlotDBError>;
   watching = false;
   /** The server has answered something other than a login or a redirect. */
   served = false;
-  readonly #socket: net.Socket;
+  readonly #socket: Socket;
   readonly #framer = new Framer();
   readonly #waiting = new Map<number, OnReply>();
-  readonly #timer: NodeJS.Timeout;
+  readonly #timer: ReturnType<typeof setInterval>;
   #announceClosed: (reason: SlotDBError) => void = () => undefined;
-  #outgoing: Buffer[] = [];
+  #outgoing: Uint8Array[] = [];
   #writing = false;
+  #isClosed = false;
   #lastId = 0;
   #quietTicks = 0;
 
   constructor(readonly address: Address, settings: Settings,
     private readonly onNotification: (method: unknown, params: unknown[]) => void) {
     this.closed = new Promise((resolve) => { this.#announceClosed = resolve; });
-    const socket = this.#socket = openSocket(address, settings);
-    socket.on("data", (chunk) => { this.#receive(chunk); });
-    socket.on("close", () => { this.close("the server closed the connection"); });
-    socket.on("error", (error: NodeJS.ErrnoException) => {
-      const permanent = Boolean((socket as Partial<tls.TLSSocket>).authorizationError);
-      const cause = error.message || String(error.code);
-      this.close(new ConnectionFailed(`${showAddress(address)}: ${cause}`, { permanent }));
+    this.#socket = platform.openSocket(address, settings, {
+      onData: (chunk) => { this.#receive(chunk); },
+      onClose: (cause, permanent) => {
+        this.close(new ConnectionFailed(`${showAddress(address)}: ${cause}`, permanent ? { permanent } : {}));
+      },
     });
     this.#timer = setInterval(() => { this.#tick(); }, timerMs(settings.deadAfterMs / QUIET_TICKS));
   }
 
-  send(body: Buffer, onReply: OnReply = () => undefined): number {
+  send(body: Uint8Array, onReply: OnReply = () => undefined): number {
     const id = this.#lastId = this.#lastId % LAST_ID + 1;
-    const head = Buffer.from([0x94, 0, 0xce, id >>> 24, id >>> 16, id >>> 8, id]);
+    const head = Uint8Array.of(0x94, 0, 0xce, id >>> 24, id >>> 16, id >>> 8, id);
     this.#waiting.set(id, onReply);
     // Requests of one tick share one write.
-    if (this.#outgoing.push(head, body) === 2) process.nextTick(() => void this.#flush());
+    if (this.#outgoing.push(head, body) === 2) queueMicrotask(() => void this.#flush());
     return id;
   }
 
@@ -74,28 +66,30 @@ export class Channel {
     this.#announceClosed(typeof reason === "string" ? new ConnectionFailed(`${showAddress(this.address)}: ${reason}`)
       : reason);
     clearInterval(this.#timer);
-    this.#socket.destroy();
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.#socket.close();
   }
 
   async #flush(): Promise<void> {
     if (this.#writing) return;
     this.#writing = true;
     while (this.#outgoing.length > 0) {
-      const bytes = Buffer.concat(this.#outgoing);
+      const bytes = concat(this.#outgoing);
       this.#outgoing = [];
-      for (let start = 0; start < bytes.length && !this.#socket.destroyed; start += SLICE_BYTES) {
+      for (let start = 0; start < bytes.length && !this.#isClosed; start += SLICE_BYTES) {
         if (start > 0) this.#quietTicks = 0;
-        await new Promise((resolve) => this.#socket.write(bytes.subarray(start, start + SLICE_BYTES), resolve));
+        await this.#socket.write(bytes.subarray(start, start + SLICE_BYTES));
       }
     }
     this.#writing = false;
   }
 
-  #receive(chunk: Buffer): void {
+  #receive(chunk: Uint8Array): void {
     this.#quietTicks = 0;
     try {
       for (const frame of this.#framer.feed(chunk)) {
-        if (this.#socket.destroyed) return;
+        if (this.#isClosed) return;
         this.#dispatch(unpack(frame));
       }
     } catch (error) {

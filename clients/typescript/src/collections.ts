@@ -1,12 +1,10 @@
 /** Stored lists and maps. They hold no data: each call is one transaction, and a loop sees one moment. */
-import { inspect } from "node:util";
-
 import { Is, check, takes } from "./arguments.js";
 import { NotFound } from "./errors.js";
 import { JobCalls } from "./job-calls.js";
 import { Use } from "./ops.js";
 import { itemsOf, sizeOf } from "./paging.js";
-import { refuseReflection } from "./reflection.js";
+import { INSPECT, refuseReflection } from "./reflection.js";
 import { TARGET, describe, type Session } from "./session.js";
 import type { Unborn } from "./transaction.js";
 import type { Dynamic } from "./types.js";
@@ -66,7 +64,7 @@ abstract class Collection<Item> implements AsyncIterable<Item> {
     return this[TARGET][AS_VALUE](destination);
   }
 
-  [inspect.custom](): string {
+  [INSPECT](): string {
     return `${this.constructor.name} ${describe(this[TARGET])}`;
   }
 

@@ -15,6 +15,8 @@ export interface ErrorDetails {
   key?: string;
   /** Of a revert: what has been changed since. */
   conflicts?: readonly Record<string, unknown>[];
+  /** The login's token has expired, and the request did not run. */
+  expired?: boolean;
   /** Trying again cannot help. */
   permanent?: boolean;
 }

@@ -1,12 +1,11 @@
 /** Requests with raw values, for the present or for one moment of the past. */
-import { AsyncLocalStorage } from "node:async_hooks";
-
+import { Variable } from "./context.js";
 import type { Link, Sending } from "./link.js";
 import type { Op, Use } from "./ops.js";
 import { AS_VALUE, ResultOf, type Packed } from "./wire.js";
 
 /** The `budgetMs` of the running code's requests, by connection. */
-const budgets = new AsyncLocalStorage<ReadonlyMap<Link, number>>();
+const budgets = new Variable<ReadonlyMap<Link, number>>();
 const dropped = new FinalizationRegistry<() => void>((release) => { release(); });
 
 /** A commit or a time at which to read. If it is a snapshot, that is released when the Moment is collected. */
@@ -57,8 +56,8 @@ export class Exchange {
     return new Moment(...await this.link.snapshot());
   }
 
-  withBudget<T>(budgetMs: number, action: () => T): T {
-    return budgets.run(new Map(budgets.getStore()).set(this.link, budgetMs), action);
+  withBudget<T>(budgetMs: number, action: () => Promise<T>): Promise<T> {
+    return budgets.runAsync(new Map(budgets.get()).set(this.link, budgetMs), action);
   }
 
   txn(ops: readonly Op[], options: Record<string, unknown>, sending?: Sending): Promise<unknown[]> {
@@ -72,7 +71,7 @@ export class Exchange {
   }
 
   #completed(given: Record<string, unknown>): Record<string, unknown> {
-    const budgetMs = budgets.getStore()?.get(this.link);
+    const budgetMs = budgets.get()?.get(this.link);
     const options = budgetMs === undefined ? given : { budgetMs, ...given };
     return this.moment === undefined ? options : { ...options, asOf: this.moment.when, readonly: true };
   }

@@ -4,6 +4,7 @@
  * An op is tried without the ops before it, so its result is a guess. When a guess proves wrong, one dry run finds the
  * true results of all the ops. The next attempt uses those results for as long as it sends the same ops.
  */
+import { equalBytes } from "./bytes.js";
 import type { Exchange } from "./exchange.js";
 import type { Op, Use } from "./ops.js";
 import { ResultOf, mapLeaves, pack } from "./wire.js";
@@ -17,7 +18,7 @@ function mapResults(op: Op, convert: (index: number) => unknown): Op {
 export class Forecast {
   #horizon = 0; // the number of ops in the attempt that the known results came from
   #misses = 0;
-  readonly #known = new Map<number, { question: Buffer; result: unknown }>();
+  readonly #known = new Map<number, { question: Uint8Array; result: unknown }>();
   #asked = new Map<number, { op: Op; use: Use }>();
 
   constructor(private readonly exchange: Exchange) {}
@@ -27,7 +28,7 @@ export class Forecast {
     const index = ops.length;
     const known = this.#known.get(index);
     let result = known?.result;
-    if (!known?.question.equals(pack(op, use))) {
+    if (known === undefined || !equalBytes(known.question, pack(op, use))) {
       const needed = new Map([[index, op]]);
       if (write !== undefined) needed.set(write, ops[write]);
       for (const each of needed.values()) mapResults(each, (source) => needed.set(source, ops[source]));

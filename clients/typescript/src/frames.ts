@@ -24,7 +24,7 @@ const SHAPES: (Shape | undefined)[] = [
 ];
 
 /** The header at `offset`, or undefined if it does not fit before `end`. */
-export function readHeader(bytes: Buffer, offset: number, end: number): Header | undefined {
+export function readHeader(bytes: Uint8Array, offset: number, end: number): Header | undefined {
   if (offset >= end) return undefined;
   const type = bytes[offset];
   if (type < 0x80 || type >= 0xe0) return { kind: "other", size: 1, length: 0 };
@@ -35,19 +35,20 @@ export function readHeader(bytes: Buffer, offset: number, end: number): Header |
   if (shape === undefined) throw new RangeError("the byte 0xc1 starts no MessagePack value");
   const [kind, lengthBytes, fixedBytes] = shape;
   if (offset + lengthBytes >= end) return undefined;
-  const declared = lengthBytes === 0 ? 0 : bytes.readUIntBE(offset + 1, lengthBytes);
+  let declared = 0;
+  for (let index = 1; index <= lengthBytes; index++) declared = 256 * declared + bytes[offset + index];
   return { kind, size: 1 + lengthBytes, length: declared + fixedBytes };
 }
 
 export class Framer {
-  #buffer: Buffer = Buffer.alloc(0);
+  #buffer = new Uint8Array(0);
   #start = 0;
   #scanned = 0; // may lie beyond #end, inside a payload that is still arriving
   #end = 0;
   #valuesLeft = 1;
 
   /** Takes a chunk, and gives the values that it completes. */
-  *feed(chunk: Buffer): Generator<Buffer> {
+  *feed(chunk: Uint8Array): Generator<Uint8Array> {
     this.#append(chunk);
     for (;;) {
       while (this.#valuesLeft > 0) {
@@ -65,14 +66,16 @@ export class Framer {
     }
   }
 
-  #append(chunk: Buffer): void {
+  #append(chunk: Uint8Array): void {
     if (this.#end + chunk.length > this.#buffer.length) {
       const kept = this.#buffer.subarray(this.#start, this.#end);
-      this.#buffer = Buffer.allocUnsafe(2 * kept.length + chunk.length);
-      this.#end = kept.copy(this.#buffer);
+      this.#buffer = new Uint8Array(2 * kept.length + chunk.length);
+      this.#buffer.set(kept);
+      this.#end = kept.length;
       this.#scanned -= this.#start;
       this.#start = 0;
     }
-    this.#end += chunk.copy(this.#buffer, this.#end);
+    this.#buffer.set(chunk, this.#end);
+    this.#end += chunk.length;
   }
 }

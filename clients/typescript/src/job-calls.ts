@@ -1,5 +1,6 @@
 /** The calls that a job's handler makes. The job is done only if none failed behind the handler's back. */
-import { AsyncLocalStorage } from "node:async_hooks";
+import { Variable } from "./context.js";
+import { platform } from "./platform.js";
 
 /** A promise that knows whether anyone has asked for its outcome. `await` calls `then` on a subclass. */
 class Call<T> extends Promise<T> {
@@ -16,7 +17,7 @@ class Call<T> extends Promise<T> {
   }
 }
 
-const current = new AsyncLocalStorage<JobCalls>();
+const current = new Variable<JobCalls>();
 
 export class JobCalls {
   readonly #pending = new Set<Promise<void>>();
@@ -26,7 +27,7 @@ export class JobCalls {
 
   /** Gives the result of a call of the library's, which a job's handler may be making. */
   static track<T>(result: T): T {
-    const calls = current.getStore();
+    const calls = current.get();
     const isTracked = calls !== undefined && !calls.#hasEnded && result instanceof Promise && !(result instanceof Call);
     return isTracked ? calls.#add(result) as T : result;
   }
@@ -35,11 +36,11 @@ export class JobCalls {
   static async run(handler: () => unknown): Promise<unknown> {
     const calls = new JobCalls();
     try {
-      const result = await current.run(calls, async () => await handler());
+      const result = await current.runAsync(calls, async () => await handler());
       calls.#hasReturned = true;
       while (calls.#pending.size > 0) {
-        await Promise.all(calls.#pending);
-        await new Promise(setImmediate); // lets the code that waited for them make its next calls
+        await platform.carrier.after(Promise.all(calls.#pending));
+        await platform.nextTask(); // lets the code that waited for them make its next calls
       }
       const unseen = calls.#failed.find(({ call, isLate }) => isLate || !call.isObserved);
       if (unseen !== undefined) throw unseen.error;

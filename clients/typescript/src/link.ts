@@ -1,13 +1,14 @@
 /** Keeps a connection to the leader: reconnects, logs in, resends what was not answered and resumes watches. */
-import { randomBytes } from "node:crypto";
-import { setTimeout as sleep } from "node:timers/promises";
-
 import { timerMs } from "./arguments.js";
+import { toBase64Url } from "./bytes.js";
 import { Channel } from "./channel.js";
+import { sleep } from "./context.js";
 import {
   BadRequest, ConnectionFailed, Denied, NotLeader, SlotDBError, Timeout, UnknownOutcome, type ErrorDetails,
 } from "./errors.js";
+import { Login } from "./login.js";
 import { writes, type Op } from "./ops.js";
+import { platform } from "./platform.js";
 import { parseAddress, showAddress, type Address, type Settings } from "./settings.js";
 import { pack, packFor } from "./wire.js";
 
@@ -23,7 +24,7 @@ export interface Sending {
 }
 
 interface Call {
-  body: Buffer;
+  body: Uint8Array;
   /** Without a key, such a request is never sent twice. */
   writes: boolean;
   key?: string;
@@ -37,14 +38,10 @@ interface Call {
 
 /** A watch, across connections. */
 export interface Subscription {
-  body: Buffer;
+  body: Uint8Array;
   watchId?: number;
   offer: (latest: { value: unknown } | Error, onlyIfNew?: boolean) => void;
   end: () => void;
-}
-
-function redirects(error: SlotDBError | undefined): error is NotLeader | UnknownOutcome {
-  return error instanceof NotLeader || error instanceof UnknownOutcome;
 }
 
 /** The request's result, or undefined if `signal` ended it. */
@@ -59,7 +56,7 @@ export async function unlessAborted(request: Promise<unknown>, signal: AbortSign
 
 export class Link {
   readonly addresses: readonly string[];
-  role: string | undefined;
+  readonly #login: Login;
   #channel: Channel | undefined;
   #connecting: Channel | undefined;
   #keeping = false;
@@ -73,6 +70,11 @@ export class Link {
 
   constructor(private readonly settings: Settings) {
     this.addresses = settings.addresses.map(showAddress);
+    this.#login = new Login(settings);
+  }
+
+  get role(): string | undefined {
+    return this.#login.role;
   }
 
   /** Tries each address once, so that a wrong address or password is reported at once. */
@@ -107,7 +109,7 @@ export class Link {
 
   async txn(ops: readonly Op[], options: Record<string, unknown>, sending: Sending = {}): Promise<unknown[]> {
     const changes = ops.some(writes) && options.dryRun !== true && options.readonly !== true && options.asOf == null;
-    const key = sending.key ?? (changes ? randomBytes(16).toString("base64url") : undefined);
+    const key = sending.key ?? (changes ? toBase64Url(platform.randomBytes(16)) : undefined);
     const body = packFor(this, "txn", [ops, key === undefined ? options : { ...options, key }]);
     return await this.#submit(body, changes, { ...sending, key }) as unknown[];
   }
@@ -136,8 +138,8 @@ export class Link {
     subscription.watchId = undefined;
   }
 
-  #submit(body: Buffer, changes: boolean, { key, waitsMs = 0, signal }: Sending): Promise<unknown> {
-    return new Promise((resolve, reject) => {
+  #submit(body: Uint8Array, changes: boolean, { key, waitsMs = 0, signal }: Sending): Promise<unknown> {
+    return platform.carrier.after(new Promise((resolve, reject) => {
       if (this.#closing.signal.aborted) throw new ConnectionFailed("the connection is closed");
       signal?.throwIfAborted();
       const { timeoutMs } = this.settings;
@@ -161,7 +163,7 @@ export class Link {
       this.#calls.add(call);
       if (this.#channel !== undefined) this.#send(this.#channel, call);
       if (!this.#keeping) void this.#keepConnected();
-    });
+    }));
   }
 
   /** Runs while there is a connection, or anything that needs one. */
@@ -177,7 +179,7 @@ export class Link {
         continue;
       }
       try {
-        await sleep(this.#pauseMs * (1 + Math.random()) / 2, undefined, { signal: this.#closing.signal });
+        await sleep(this.#pauseMs * (1 + Math.random()) / 2, this.#closing.signal);
         this.#pauseMs = Math.min(Math.max(2 * this.#pauseMs, FIRST_PAUSE_MS), LONGEST_PAUSE_MS);
         this.#adopt(await this.#connect());
       } catch (error) {
@@ -188,15 +190,18 @@ export class Link {
   }
 
   async #connect(): Promise<Channel> {
-    const { addresses, user, password, stale } = this.settings;
+    const { addresses, stale } = this.settings;
+    this.#closing.signal.throwIfAborted();
+    const token = await this.#login.fetchToken(this.#closing.signal);
+    this.#closing.signal.throwIfAborted();
     const address = this.#leader ?? addresses[this.#turn++ % addresses.length];
     this.#leader = undefined;
-    const channel = this.#connecting = new Channel(address, this.settings, (method, params) => {
-      this.#onNotification(method, params);
+    const channel: Channel = this.#connecting = new Channel(address, this.settings, (method, params) => {
+      if (method === "expiring") void this.#login.renew(channel);
+      else this.#onNotification(method, params);
     });
     try {
-      if (user === undefined) await channel.ask("ping");
-      else this.role = await channel.ask("auth", user, password) as string;
+      await this.#login.greet(channel, token);
       if (stale) await channel.ask("stale", true);
       return channel;
     } catch (error) {
@@ -243,7 +248,7 @@ export class Link {
   #send(channel: Channel, call: Call): void {
     call.requestId = channel.send(call.body, (error, result) => {
       call.requestId = undefined;
-      if (redirects(error)) {
+      if (this.#needsNewChannel(error)) {
         call.inDoubt ||= error instanceof UnknownOutcome;
         this.#leave(channel, error);
       } else {
@@ -253,11 +258,16 @@ export class Link {
     });
   }
 
+  #needsNewChannel(error: SlotDBError | undefined): error is SlotDBError {
+    return error instanceof NotLeader || error instanceof UnknownOutcome || this.#login.curesWithFreshToken(error);
+  }
+
   #leave(channel: Channel, reason: SlotDBError): void {
     const { leader } = reason.details;
-    // A redirect never switches TLS off.
-    if (leader) this.#leader = { ...parseAddress(leader), tls: channel.address.tls };
-    channel.close(reason);
+    const { address } = channel;
+    // A redirect never switches TLS off. A gateway follows the leader itself.
+    if (leader && !(address instanceof URL)) this.#leader = { ...parseAddress(leader), tls: address.tls };
+    channel.close(this.#login.curesWithFreshToken(reason) ? reason.message : reason);
   }
 
   #giveUp(call: Call, reason: SlotDBError): void {
@@ -283,9 +293,9 @@ export class Link {
     });
   }
 
-  /** Passes a watch's error on, unless it only means that another server must be asked. */
+  /** Passes a watch's error on, unless it only means that another server must be asked, or another token shown. */
   #tell(channel: Channel, subscription: Subscription, error: SlotDBError): boolean {
-    const elsewhere: boolean = redirects(error);
+    const elsewhere: boolean = this.#needsNewChannel(error);
     if (elsewhere) this.#leave(channel, error);
     else subscription.offer(error);
     return !elsewhere;

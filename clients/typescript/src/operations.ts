@@ -1,8 +1,8 @@
 /** The ops of the protocol, for a database and for a pipeline alike. */
-import { readFileSync } from "node:fs";
 import { Is, checkOptions, takes } from "./arguments.js";
 import type { Sending } from "./link.js";
 import { Use, type Op } from "./ops.js";
+import { platform } from "./platform.js";
 import { targetOf } from "./session.js";
 
 /** A target is a proxy or a path, null for the root, the name of a slot of the root, or an array of steps. */
@@ -65,7 +65,7 @@ export abstract class Operations<Result> {
   @takes(2)
   deploy(path: string, options: { force?: boolean } = {}): Result {
     const checked = checkOptions("deploy", options, { force: Is.boolean });
-    const source = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(path));
+    const source = new TextDecoder("utf-8", { fatal: true }).decode(platform.readFile(path));
     return this.perform(["exec", source, path, { ...checked, deploy: true }], Use.copy);
   }
 

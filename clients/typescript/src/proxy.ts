@@ -1,13 +1,11 @@
 /** Stored objects, and paths from them. A property extends the path; awaiting reads it, and calling sends. */
-import { inspect } from "node:util";
-
 import { StoredList, StoredMap } from "./collections.js";
 import { Derived } from "./exchange.js";
 import { JobCalls } from "./job-calls.js";
 import { stepFrom } from "./numeric-steps.js";
 import { Use } from "./ops.js";
 import { itemsOf } from "./paging.js";
-import { refuseReflection } from "./reflection.js";
+import { INSPECT, refuseReflection } from "./reflection.js";
 import type { Scope } from "./scope.js";
 import { TARGET, describe, type Session } from "./session.js";
 import { Unborn } from "./transaction.js";
@@ -94,7 +92,7 @@ export function proxyOf(session: Session, target: Target, scope?: Scope): object
     }
   };
   const blank = isPath ? () => undefined : Object.create(STORED_OBJECT) as object;
-  return new Proxy(Object.assign(blank, { [inspect.custom]: show }), {
+  return new Proxy(Object.assign(blank, { [INSPECT]: show }), {
     ...NO_REFLECTION,
     get: (_, name) => {
       if (typeof name === "symbol" || name === "then" || name === "toJSON") return special(name);

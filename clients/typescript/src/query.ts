@@ -1,5 +1,6 @@
 /** A query as users write it, and as the protocol takes it. */
 import { Is, check, checkOptions } from "./arguments.js";
+import { fromBase64Url, toBase64Url } from "./bytes.js";
 import { BadRequest } from "./errors.js";
 import type { Op } from "./ops.js";
 import { DEEPEST, checkProperties, entriesOf, isPlainObject, kindOf, pack, unpack } from "./wire.js";
@@ -31,12 +32,12 @@ const RULES = {
 const OPERATOR = /^(\$\w+|[<>!=]=?|gte?|lte?|eq|ne|in|prefix)$/;
 
 export function cursorAsText(cursor: unknown): string {
-  return pack(cursor).toString("base64url");
+  return toBase64Url(pack(cursor));
 }
 
 function cursorFrom(text: string): unknown {
   try {
-    const cursor = unpack(Buffer.from(text, "base64url"));
+    const cursor = unpack(fromBase64Url(text));
     if (cursor !== null) return cursor;
   } catch {
     // Refused below.

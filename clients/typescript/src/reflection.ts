@@ -16,3 +16,6 @@ export function refuseReflection(remedy: string): ProxyHandler<object> {
     preventExtensions: refuse("freezing"),
   };
 }
+
+/** The key of the method by which Node's console shows an object. */
+export const INSPECT = Symbol.for("nodejs.util.inspect.custom");

@@ -1,8 +1,6 @@
 /** Ops in and out of transactions, and the identity of proxies. */
-import { AsyncLocalStorage } from "node:async_hooks";
-import { setTimeout as sleep } from "node:timers/promises";
-
 import { checkFinished } from "./arguments.js";
+import { Variable, sleep } from "./context.js";
 import { Conflict, Denied, SlotDBError } from "./errors.js";
 import { Derived, Exchange, withOrigins, type Moment } from "./exchange.js";
 import { isSuspect, makesQuery, refuseIfBuiltIn } from "./expressions.js";
@@ -11,6 +9,7 @@ import { numericPlaces, settleSteps } from "./numeric-steps.js";
 import { Use, writes, type Op } from "./ops.js";
 import { checkFilter } from "./query.js";
 import { PipelineScope, Scope } from "./scope.js";
+import { Strays } from "./strays.js";
 import { Transaction, Unborn } from "./transaction.js";
 import { Float, HeldRef, Kind, Ref, mapLeaves, snapshot } from "./wire.js";
 
@@ -36,11 +35,12 @@ export function describe(target: unknown): string {
 type Body<T> = (scope: Scope) => T | PromiseLike<T>;
 
 export class Session {
-  readonly #current = new AsyncLocalStorage<Scope | PipelineScope>();
+  readonly #current = new Variable<Scope | PipelineScope>();
   readonly #proxies = new Map<string, WeakRef<object>>();
   readonly #forget = new FinalizationRegistry<string>((name) => {
     if (this.#proxies.get(name)?.deref() === undefined) this.#proxies.delete(name);
   });
+  readonly #strays = new Strays();
   #pausing = 0; // attempts that wait to begin, after a conflict
 
   constructor(readonly exchange: Exchange,
@@ -66,7 +66,7 @@ export class Session {
   }
 
   get #scope(): Scope | undefined {
-    const scope = this.#current.getStore();
+    const scope = this.#current.get();
     if (scope instanceof PipelineScope) return scope.refuse();
     scope?.checkOpen();
     return scope;
@@ -151,7 +151,7 @@ export class Session {
     if (scope === undefined || scope.holdsTurn) return steps();
     const { transaction } = scope;
     if (changes) transaction.writesBegun++;
-    return transaction.schedule(changes, () => this.#current.run(new Scope(transaction, scope, true), steps));
+    return transaction.schedule(changes, () => this.#current.runAsync(new Scope(transaction, scope, true), steps));
   }
 
   /** As `inOneTurn`. Outside a transaction, the steps run as a transaction of their own. */
@@ -161,14 +161,19 @@ export class Session {
 
   /** Runs `action` as part of the scope's transaction, even in a callback that has lost the async context. */
   enter<T>(scope: Scope, action: () => T): T {
-    const current = this.#current.getStore();
-    const isInside = current instanceof Scope && current.transaction === scope.transaction;
-    return isInside ? action() : this.#current.run(scope, action);
+    if (this.#isInside(scope)) return action();
+    this.#strays.claim();
+    return this.#current.run(scope, action);
+  }
+
+  #isInside(scope: Scope): boolean {
+    const current = this.#current.get();
+    return current instanceof Scope && current.transaction === scope.transaction;
   }
 
   /** Gives a wrapper that keeps an iterator in the current transaction, if any, whichever code advances it. */
   confinement(): <T>(source: AsyncGenerator<T, void>) => AsyncGenerator<T, void> {
-    const scope = this.#current.getStore();
+    const scope = this.#current.get();
     return (source) => scope instanceof Scope ? this.#confine(scope, source) : source;
   }
 
@@ -180,6 +185,8 @@ export class Session {
   async transact<T>(body: Body<T>, deadlineMs?: number): Promise<T> {
     const outer = this.#scope;
     if (outer !== undefined) return this.#nest(outer, body, deadlineMs);
+    const turn = this.#strays.turn();
+    if (turn !== undefined) await turn;
     const started = performance.now();
     for (let attempts = 1, transaction = new Transaction(this.exchange); ; attempts++) {
       try {
@@ -225,7 +232,10 @@ export class Session {
     if (scope === undefined) {
       const ops = withOrigins(given);
       const options = ops.length === 1 ? use : { results: [ops.length - 1], ...use };
-      return this.exchange.txn(ops, options, sending).then((results) => results.at(-1));
+      const turn = this.#strays.turn();
+      const sent = turn === undefined ? ops : this.snapshot(ops);
+      const send = (): Promise<unknown[]> => this.exchange.txn(sent, options, sending);
+      return (turn?.then(send) ?? send()).then((results) => results.at(-1));
     }
     const op = this.snapshot(given);
     if (writes(op) && use !== Use.read) scope.noteWrite();
@@ -243,8 +253,15 @@ export class Session {
   }
 
   async #run<T>(scope: Scope, body: Body<T>): Promise<T> {
-    // Awaited inside the scope, since `body` may return a path that is yet to be read.
-    const result = await this.#current.run(scope, async () => await body(scope));
+    const start = async (): Promise<T> => {
+      try {
+        return await body(scope); // inside the scope, since `body` may return a path that is yet to be read
+      } finally {
+        if (!this.#isInside(scope)) this.#strays.claim();
+      }
+    };
+    const result = await this.#current.runAsync(scope,
+      scope.outer === undefined ? () => this.#strays.during(scope.transaction, start) : start);
     checkFinished("the function of transact", result);
     return result;
   }

@@ -9,10 +9,12 @@
  * - Any other read, and every call, is the last op of a dry run of the list so far. Once that is long, the result
  *   is a guess too: see forecast.ts.
  */
+import { bytesAsKey } from "./bytes.js";
 import { BadRequest, Conflict, ConstraintViolated, NotFound, ScriptError, SlotDBError } from "./errors.js";
 import type { Exchange } from "./exchange.js";
 import { Forecast } from "./forecast.js";
 import { Use, writes, type Op } from "./ops.js";
+import { platform } from "./platform.js";
 import { AS_VALUE, HeldRef, Kind, Packed, Ref, ResultOf, mapLeaves, pack, type Destination } from "./wire.js";
 
 // The fields of an `inspect` result that a check compares.
@@ -38,7 +40,7 @@ export class Unborn {
 }
 
 function placeOf(...parts: unknown[]): string {
-  return pack(...parts).toString("latin1");
+  return bytesAsKey(pack(...parts));
 }
 
 function fieldsOf(inspection: unknown, names: readonly string[]): object {
@@ -73,6 +75,7 @@ export class Transaction {
   // Caches a collection's type, so that a loop of assignments asks once.
   #lastType: { place: string; result: unknown } | undefined;
   #underWay: Promise<unknown> = Promise.resolve();
+  #actionsUnderWay = 0;
   #inTurns = false;
   #nextAudit = 2 * LONG;
 
@@ -80,6 +83,10 @@ export class Transaction {
     private readonly exchange: Exchange, private readonly exact = false,
     private readonly forecast = new Forecast(exchange),
   ) {}
+
+  get isBusy(): boolean {
+    return this.#actionsUnderWay > 0;
+  }
 
   async nextAttempt(): Promise<Transaction> {
     if (this.wrongGuess === undefined) return new Transaction(this.exchange, this.exact);
@@ -96,8 +103,9 @@ export class Transaction {
   /** Reads run side by side until the first action that `changes`. From then on each waits for those before it. */
   schedule<T>(changes: boolean, action: () => Promise<T>): Promise<T> {
     this.#inTurns ||= changes;
-    const result = this.#inTurns ? this.#underWay.then(action) : action();
-    this.#underWay = Promise.allSettled([this.#underWay, result]).then(() => undefined);
+    const result = this.#inTurns ? platform.carrier.after(this.#underWay, action) : action();
+    this.#actionsUnderWay++;
+    this.#underWay = Promise.allSettled([this.#underWay, result]).then(() => { this.#actionsUnderWay--; });
     return result;
   }
 
@@ -157,7 +165,7 @@ export class Transaction {
   /** After the user's function threw, finds out whether it had seen inconsistent values, and so should rerun. */
   async verify(): Promise<void> {
     this.ended = true;
-    await this.#underWay;
+    await platform.carrier.after(this.#underWay);
     if (this.#ops.length === 0 || this.#failure !== undefined) return;
     await this.#send({ ...Use.effect, dryRun: true }).catch(() => undefined);
   }
@@ -165,8 +173,8 @@ export class Transaction {
   /** Waits for ops that were started and not awaited, and for those that they start in turn. */
   async #quiet(): Promise<void> {
     for (let awaited; awaited !== this.#underWay;) {
-      await (awaited = this.#underWay);
-      await new Promise(setImmediate);
+      await platform.carrier.after(awaited = this.#underWay);
+      await platform.nextTask();
     }
     this.ended = true;
   }

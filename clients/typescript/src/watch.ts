@@ -1,8 +1,10 @@
 /** A value and its changes. */
 import { takes } from "./arguments.js";
+import { equalBytes } from "./bytes.js";
 import type { Subscription } from "./link.js";
 import { numericPlaces } from "./numeric-steps.js";
 import type { Op } from "./ops.js";
+import { platform } from "./platform.js";
 import { checkFilter } from "./query.js";
 import type { Session } from "./session.js";
 import type { Dynamic } from "./types.js";
@@ -46,7 +48,9 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
   /** Rejects if the watched read failed. After a failure of any but the first read, the watch goes on. */
   @takes(0)
   async next(): Promise<IteratorResult<T, undefined>> {
-    while (!this.#unseen && !this.#ended) await new Promise<void>((resolve) => this.#readers.push(resolve));
+    while (!this.#unseen && !this.#ended) {
+      await platform.carrier.after(new Promise<void>((resolve) => this.#readers.push(resolve)));
+    }
     if (!this.#unseen || this.#latest === undefined) return { done: true, value: undefined };
     this.#unseen = false;
     if (this.#latest instanceof Error) throw this.#latest;
@@ -84,7 +88,7 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
   #isLatest(other: { value: unknown } | Error): boolean {
     const latest = this.#latest;
     if (latest === undefined || latest instanceof Error || other instanceof Error) return false;
-    return pack(latest.value).equals(pack(other.value));
+    return equalBytes(pack(latest.value), pack(other.value));
   }
 
   #wake(): void {

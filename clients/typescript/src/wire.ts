@@ -1,18 +1,12 @@
-/**
- * JavaScript values to MessagePack and back.
- *
- * The library does the scalars. Containers and text are done here, because it cannot hold a key that is not a
- * string or is `__proto__`, and it drops a byte order mark at the start of a long text.
- */
-import { Decoder, Encoder, ExtData, decodeTimestampToTimeSpec, encodeTimeSpecToTimestamp } from "@msgpack/msgpack";
-
+/** JavaScript values to MessagePack and back. */
+import { bytesAsKey, viewOf } from "./bytes.js";
 import { BadRequest } from "./errors.js";
 import { readHeader } from "./frames.js";
+import { EXT_TIMESTAMP, Extension, Packer, readScalar, readTimestamp, timestamp, type Scalar } from "./scalars.js";
 
 /** What a reference leads to, by its extension type. */
 export enum Kind { Object = 1, List = 3, Map = 4, Method = 5 }
 const EXT_RESULT = 2;
-const EXT_TIMESTAMP = -1;
 export const DEEPEST = 100; // far beyond what a server takes; stops a value that holds itself
 const LONE_SURROGATE = /\p{Surrogate}/u;
 
@@ -51,7 +45,7 @@ export class ResultOf {
 
 /** A value that is sent many times, and packed once. */
 export class Packed {
-  readonly bytes: Buffer;
+  readonly bytes: Uint8Array;
 
   constructor(raw: unknown) {
     this.bytes = pack(raw);
@@ -103,11 +97,11 @@ export function checkProperties(value: object, expected: number): void {
 
 /** A key's bytes, in a form that is the same for the keys that the database takes to be equal. */
 function identityOf(key: unknown): string {
-  return pack(mapLeaves(key, (leaf) => {
+  return bytesAsKey(pack(mapLeaves(key, (leaf) => {
     const value = leaf instanceof Float ? leaf.value : leaf;
     return Number.isInteger(value) && (value as number) >= -(2 ** 63) && (value as number) < 2 ** 63
       ? BigInt(value as number) : value;
-  })).toString("latin1");
+  })));
 }
 
 /** Every entry, or an error. */
@@ -124,107 +118,86 @@ export function entriesOf(map: Map<unknown, unknown> | Record<string, unknown>):
 /** For each copy that holds whole floats, their positions: JavaScript cannot tell 2.0 from 2 when it is sent back. */
 const wholeFloats = new WeakMap<object, Set<number>>();
 
-const scalars = new Encoder();
-const bigIntegers = new Encoder({ useBigInt64: true });
-const floats = new Encoder({ forceIntegerToFloat: true });
-
-function extension(type: number, number: number, bytes: 4 | 8): ExtData {
-  const data = Buffer.alloc(8);
-  data.writeBigUInt64BE(BigInt(number));
-  return new ExtData(type, data.subarray(8 - bytes));
+function extension(type: number, number: number, bytes: 4 | 8): Extension {
+  const data = new Uint8Array(8);
+  viewOf(data).setBigUint64(0, BigInt(number));
+  return new Extension(type, data.subarray(8 - bytes));
 }
 
-function timestamp(date: Date): ExtData {
+function timestampOf(date: Date): Extension {
   const milliseconds = date.getTime();
   if (Number.isNaN(milliseconds)) throw new TypeError("an invalid Date cannot be stored");
   checkProperties(date, date instanceof NanoDate ? 1 : 0);
-  const sec = Math.floor(milliseconds / 1000);
-  const nsec = (milliseconds - sec * 1000) * 1e6 + (date instanceof NanoDate ? date.nanoseconds : 0);
-  return new ExtData(EXT_TIMESTAMP, encodeTimeSpecToTimestamp({ sec, nsec }));
+  const seconds = Math.floor(milliseconds / 1000);
+  return timestamp(seconds, (milliseconds - seconds * 1000) * 1e6 + (date instanceof NanoDate ? date.nanoseconds : 0));
 }
 
-/** The bytes are valid until the next call. */
-function packScalar(value: unknown): Uint8Array {
+function scalarOf(value: unknown): Scalar {
   if (typeof value === "string" && LONE_SURROGATE.test(value)) {
     throw new TypeError("a string with half of a surrogate pair is not Unicode text, and cannot be stored");
   }
-  if (typeof value === "string" || typeof value === "boolean") return scalars.encodeSharedRef(value);
-  if (typeof value === "number") return (Object.is(value, -0) ? floats : scalars).encodeSharedRef(value);
-  if (value instanceof Float) return floats.encodeSharedRef(value.value);
+  if (typeof value === "string" || typeof value === "boolean" || typeof value === "number") return value;
   if (typeof value === "bigint") {
     if (BigInt.asIntN(64, value) !== value) throw new BadRequest(`${value} does not fit in 64 bits; store it as text`);
-    return Number.isSafeInteger(Number(value)) ? packScalar(Number(value)) : bigIntegers.encodeSharedRef(value);
+    return value;
   }
-  if (value instanceof Ref) return scalars.encodeSharedRef(extension(Kind.Object, value.id, 8));
-  if (value instanceof ResultOf) return scalars.encodeSharedRef(extension(EXT_RESULT, value.index, 4));
-  if (value instanceof Date) return scalars.encodeSharedRef(timestamp(value));
-  if (value == null || value instanceof Uint8Array || value instanceof ExtData) return scalars.encodeSharedRef(value);
+  if (value instanceof Ref) return extension(Kind.Object, value.id, 8);
+  if (value instanceof ResultOf) return extension(EXT_RESULT, value.index, 4);
+  if (value instanceof Date) return timestampOf(value);
+  if (value == null || value instanceof Uint8Array || value instanceof Extension) return value ?? null;
   throw new TypeError(`${kindOf(value)} cannot be stored; use null, a boolean, number, bigint, ` +
     "string, Uint8Array, Date, array, plain object or Map, or an object from db.new()");
 }
 
-class Writer {
-  buffer = Buffer.allocUnsafe(128);
-  size = 0;
-
-  constructor(private readonly destination: Destination | undefined) {}
+class Writer extends Packer {
+  constructor(private readonly destination: Destination | undefined) {
+    super();
+  }
 
   value(given: unknown, depth: number): void {
     if (depth > DEEPEST) throw new BadRequest("a value is nested too deeply, or holds itself; use db.new() for cycles");
     if (typeof given !== "object" && typeof given !== "function") {
-      this.#bytes(packScalar(given));
+      this.scalar(scalarOf(given));
       return;
     }
     const asValue = (given as { [AS_VALUE]?: (destination?: Destination) => unknown } | null)?.[AS_VALUE];
     const value = asValue === undefined ? given : asValue.call(given, this.destination);
     if (Array.isArray(value)) {
       checkProperties(value, value.length);
-      this.#header(0x90, 0xdc, value.length);
+      this.container("array", value.length);
       const floats = wholeFloats.get(value);
       for (let index = 0; index < value.length; index++) this.#item(value[index], floats?.has(index), depth);
     } else if (value instanceof Packed) {
-      this.#bytes(value.bytes);
+      this.raw(value.bytes);
     } else if (value instanceof Map || isPlainObject(value)) {
       const entries = entriesOf(value);
-      this.#header(0x80, 0xde, entries.length);
+      this.container("map", entries.length);
       const floats = wholeFloats.get(value);
       entries.forEach(([key, item], index) => {
         if (key === undefined) throw new TypeError("undefined cannot be a key");
         this.value(key, depth + 1);
         this.#item(item, floats?.has(index), depth);
       });
+    } else if (value instanceof Float) {
+      this.float(value.value);
     } else {
-      this.#bytes(packScalar(value));
+      this.scalar(scalarOf(value));
     }
   }
 
   #item(item: unknown, wasFloat: boolean | undefined, depth: number): void {
     this.value(wasFloat && typeof item === "number" ? new Float(item) : item, depth + 1);
   }
-
-  #header(short: number, long: number, count: number): void {
-    if (count < 16 && this.size < this.buffer.length) this.buffer[this.size++] = short | count; // the common case
-    else if (count < 16) this.#bytes([short | count]);
-    else if (count < 65536) this.#bytes([long, count >>> 8, count]);
-    else this.#bytes([long + 1, count >>> 24, count >>> 16, count >>> 8, count]);
-  }
-
-  #bytes(bytes: ArrayLike<number>): void {
-    const size = this.size + bytes.length;
-    if (size > this.buffer.length) this.buffer = Buffer.concat([this.buffer], Math.max(size, 2 * this.size));
-    this.buffer.set(bytes, this.size);
-    this.size = size;
-  }
 }
 
 /** Packs what a user gave. */
-export function packFor(destination: Destination | undefined, ...values: unknown[]): Buffer {
+export function packFor(destination: Destination | undefined, ...values: unknown[]): Uint8Array {
   const writer = new Writer(destination);
   for (const value of values) writer.value(value, 0);
-  return writer.buffer.subarray(0, writer.size);
+  return writer.packed;
 }
 
-export function pack(...values: unknown[]): Buffer {
+export function pack(...values: unknown[]): Uint8Array {
   return packFor(undefined, ...values);
 }
 
@@ -233,20 +206,19 @@ export function snapshot<T>(value: T, destination: Destination): T {
   return unpack(packFor(destination, value)) as T;
 }
 
-function fromExtension(data: Uint8Array, type: number): unknown {
+function fromExtension(extension: Extension): unknown {
+  const { type, data } = extension;
   if (type === EXT_TIMESTAMP) {
-    const { sec, nsec } = decodeTimestampToTimeSpec(data);
-    if (nsec >= 1e9) throw new RangeError("a timestamp has a billion nanoseconds or more");
-    const milliseconds = sec * 1000 + Math.floor(nsec / 1e6);
-    const date = nsec % 1e6 === 0 ? new Date(milliseconds) : new NanoDate(milliseconds, nsec % 1e6);
-    return Number.isNaN(date.getTime()) ? new ExtData(type, Uint8Array.from(data)) : date;
+    const [seconds, nanoseconds] = readTimestamp(data);
+    if (nanoseconds >= 1e9) throw new RangeError("a timestamp has a billion nanoseconds or more");
+    const milliseconds = seconds * 1000 + Math.floor(nanoseconds / 1e6);
+    const date = nanoseconds % 1e6 === 0 ? new Date(milliseconds) : new NanoDate(milliseconds, nanoseconds % 1e6);
+    return Number.isNaN(date.getTime()) ? extension : date;
   }
-  if (type === EXT_RESULT && data.length === 4) return new ResultOf(Buffer.from(data).readUInt32BE());
-  if (type in Kind && data.length === 8) return new Ref(Number(Buffer.from(data).readBigUInt64BE()), type);
+  if (type === EXT_RESULT && data.length === 4) return new ResultOf(viewOf(data).getUint32(0));
+  if (type in Kind && data.length === 8) return new Ref(Number(viewOf(data).getBigUint64(0)), type);
   throw new RangeError(`there is no extension type ${type} of ${data.length} bytes`);
 }
-
-const decoder = new Decoder({ useBigInt64: true, extensionCodec: { tryToEncode: () => null, decode: fromExtension } });
 
 function mapOf(pairs: [unknown, unknown][]): Record<string, unknown> | Map<unknown, unknown> {
   return pairs.every(([key]) => typeof key === "string") ? Object.fromEntries(pairs as [string, unknown][])
@@ -254,7 +226,7 @@ function mapOf(pairs: [unknown, unknown][]): Record<string, unknown> | Map<unkno
 }
 
 /** Gives a raw value, which can be sent back as it came: a reference is a Ref, and a whole float a Float. */
-export function unpack(bytes: Buffer): unknown {
+export function unpack(bytes: Uint8Array): unknown {
   let offset = 0;
   const next = (): unknown => {
     const start = offset;
@@ -264,11 +236,10 @@ export function unpack(bytes: Buffer): unknown {
     if (header.kind === "array") return Array.from({ length: header.length }, next);
     if (header.kind === "map") return mapOf(Array.from({ length: header.length }, () => [next(), next()]));
     offset += header.length;
-    if (header.kind === "text") return bytes.toString("utf8", start + header.size, offset);
-    const value = decoder.decode(bytes.subarray(start, offset));
+    if (offset > bytes.length) throw new RangeError("a value ends early");
+    const value = readScalar(bytes[start], bytes.subarray(start + header.size, offset));
     if (header.kind === "float" && Number.isSafeInteger(value)) return new Float(value as number);
-    if (typeof value === "bigint" && Number.isSafeInteger(Number(value))) return Number(value);
-    return value instanceof Uint8Array ? new Uint8Array(value) : value;
+    return value instanceof Extension ? fromExtension(value) : value;
   };
   return next();
 }

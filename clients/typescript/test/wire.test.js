@@ -8,6 +8,8 @@ import { ResultOf, pack, unpack } from "../dist/wire.js";
 
 const vectors = JSON.parse(readFileSync(new URL("../../../tests/clients/wire-vectors.json", import.meta.url)));
 
+const hexOf = (bytes) => Buffer.from(bytes).toString("hex");
+
 const builders = {
   int: (text) => Number.isSafeInteger(Number(text)) ? Number(text) : BigInt(text),
   float: (text) => Number.isSafeInteger(Number(text)) ? new Float(Number(text)) : Number(text),
@@ -32,7 +34,7 @@ function build(description) {
 
 for (const { name, hex, value } of vectors.values) {
   test(`vector: ${name}`, () => {
-    assert.equal(pack(build(value)).toString("hex"), hex);
+    assert.equal(hexOf(pack(build(value))), hex);
     assert.deepEqual(unpack(Buffer.from(hex, "hex")), build(value));
   });
 }
@@ -43,12 +45,12 @@ for (const { name, hex } of vectors.malformed) {
 
 test("frames are found however the stream is cut", () => {
   const long = ["x".repeat(70_000), new Array(70_000).fill(1), new Uint8Array(300)].map((value) => pack(value));
-  const expected = [...vectors.values.map(({ hex }) => hex), ...long.map((bytes) => bytes.toString("hex"))];
+  const expected = [...vectors.values.map(({ hex }) => hex), ...long.map(hexOf)];
   const stream = Buffer.from(expected.join(""), "hex");
   for (const size of [1, 7, 4096, stream.length]) {
     const [framer, found] = [new Framer(), []];
     for (let start = 0; start < stream.length; start += size) {
-      for (const frame of framer.feed(stream.subarray(start, start + size))) found.push(frame.toString("hex"));
+      for (const frame of framer.feed(stream.subarray(start, start + size))) found.push(hexOf(frame));
     }
     assert.deepEqual(found, expected);
   }

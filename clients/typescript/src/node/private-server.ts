@@ -5,11 +5,11 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
-import { Is, check, checkOptions, takes } from "./arguments.js";
-import { connect, type Database } from "./database.js";
-import { ConnectionFailed } from "./errors.js";
-import type { Options } from "./settings.js";
-import type { Dynamic } from "./types.js";
+import { Is, check, checkOptions, takes } from "../arguments.js";
+import { connect, type Database } from "../database.js";
+import { ConnectionFailed } from "../errors.js";
+import type { Options } from "../settings.js";
+import type { Dynamic } from "../types.js";
 
 const KEPT_LOG_CHARACTERS = 4096;
 

@@ -1,0 +1,13 @@
+/** What the package offers on every platform. */
+export { StoredList, StoredMap } from "./collections.js";
+export { Database, View, connect, type ChangeBatch, type Page } from "./database.js";
+export * from "./errors.js";
+export { Job } from "./job.js";
+export { Pipeline, type PipelineOptions, type Placeholder } from "./pipeline.js";
+export type { Query, Summary } from "./query.js";
+export type { Options } from "./settings.js";
+export type { Dynamic, Path, Stored } from "./types.js";
+export { Watch } from "./watch.js";
+export { Float, NanoDate, Ref } from "./wire.js";
+export type { TakeOptions, WorkOptions } from "./worker.js";
+export type { HistoryOptions, HistoryRow, LogOptions, LogRow, RevertReport } from "./history.js";
