@@ -24,13 +24,13 @@ static Layout *next_outdated(Vm *vm, const Class *class, Value *held) {
 static Tuple *next_unfinished(Vm *vm, const Class *class) {
     Tuple *unsurveyed = NULL;
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
-        if (!index_is_built(index)) return index;
+        if (!index_is_built(vm, index)) return index;
         if (!unsurveyed && !index_is_surveyed(index)) unsurveyed = index;
     }
     return unsurveyed;
 }
 
-static void add_to_backlog(Vm *vm, Class *class) {
+void class_add_to_backlog(Vm *vm, const Class *class) {
     map_put_encoded(vm, class_registry(vm, REGISTRY_MIGRATING, true), tuple_bytes(vm, class, CLASS_NAME),
                     cell_value(class));
 }
@@ -41,8 +41,10 @@ void classes_enlist_old_indexes(Vm *vm) {
     for (bool more = classes && map_seek(vm, classes, (MapRange){0}, NULL, &cursor); more;
          more = map_advance(&cursor)) {
         Class *class = value_as(vm_resolve(vm, cursor.held), TAG_CLASS);
-        if (next_unfinished(vm, class)) add_to_backlog(vm, class);
+        FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) index_renew_if_stale(vm, class, index);
+        if (next_unfinished(vm, class)) class_add_to_backlog(vm, class);
     }
+    class_state(vm)->has_met_stale_index = false;
 }
 
 void class_enlist(Vm *vm, Class *class) {
@@ -51,7 +53,7 @@ void class_enlist(Vm *vm, Class *class) {
         for (size_t field = LAYOUT_TRIED_TO; field <= LAYOUT_ERROR; field++)
             tuple_set(vm, layout, field, VALUE_NIL);
     class_state(vm)->doomed = 0;
-    if (tuple_count(pending) > 0 || next_unfinished(vm, class)) add_to_backlog(vm, class);
+    if (tuple_count(pending) > 0 || next_unfinished(vm, class)) class_add_to_backlog(vm, class);
 }
 
 bool classes_are_migrating(Vm *vm) {
@@ -60,7 +62,8 @@ bool classes_are_migrating(Vm *vm) {
 }
 
 bool classes_have_work(Vm *vm) {
-    return class_state(vm)->redo_count > 0 || classes_are_migrating(vm);
+    return class_state(vm)->redo_count > 0 || class_state(vm)->has_met_stale_index ||
+           classes_are_migrating(vm);
 }
 
 void classes_allow_waiting(Vm *vm, bool allowed) {
@@ -177,6 +180,7 @@ static Value attempt(Vm *vm, Frame *frame, Layout *layout, Oid oid, Value held) 
 /* Gives nil to go on, or false to end the step. */
 static Value work_once(Vm *vm, Frame *frame) {
     ClassState *state = class_state(vm);
+    if (state->has_met_stale_index) classes_enlist_old_indexes(vm);
     if (state->redo_count > 0 && frame->base[WORK_DEADLINE] != VALUE_NIL) {
         Oid oid = state->redo[--state->redo_count];
         return attempt(vm, frame, NULL, oid, vm_find(vm, oid));
@@ -201,7 +205,7 @@ static Value work_once(Vm *vm, Frame *frame) {
     /* A class whose index is doomed leaves the backlog, and queries go on scanning what the index lacks. */
     if (index && (!state->doomed || index->object.oid != state->doomed)) {
         if (state->witness) *state->witness = index->object.oid;
-        if (!index_is_built(index))
+        if (!index_is_built(vm, index))
             return index_build(vm, class, index, most, false) ? VALUE_NIL : VALUE_RAISED;
         /* A survey that meets damage is given up in the same way, so that it holds up no other work. */
         if (frame->base[WORK_DEADLINE] != VALUE_NIL) state->attempting = index->object.oid;
@@ -287,11 +291,10 @@ ClassProgress class_progress(Vm *vm, const Class *class) {
         progress.outdated += size;
         progress.failed += failed < size ? failed : size;
     }
-    size_t count = class_own_count(vm, class);
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
-        size_t entered = map_size(vm, tuple_map(vm, index, INDEX_ENTRIES));
-        if (!index_is_built(index) && entered < count) progress.unindexed += count - entered;
-        if (!index_is_surveyed(index)) progress.unindexed += entered;
+        progress.unindexed += index_unbuilt_count(vm, class, index);
+        if (!index_is_surveyed(index))
+            progress.unindexed += map_size(vm, tuple_map(vm, index, INDEX_ENTRIES));
     }
     return progress;
 }

@@ -58,7 +58,11 @@ ClassProgress class_progress(Vm *vm, const Class *class);
 /* Call this after a class has changed. It queues the class for the background pass if there is work, and lets
  * failed instances be tried again. */
 void class_enlist(Vm *vm, Class *class);
-/* Queues each class that has an index of format 1, which the pass then surveys. */
+/* Queues each class that has an index of format 1, which the pass then surveys, or a stale one, which
+ * it builds again. */
 void classes_enlist_old_indexes(Vm *vm);
+
+/* As class_enlist, but what has failed before is not tried again. */
+void class_add_to_backlog(Vm *vm, const Class *class);
 
 #endif

@@ -1,5 +1,5 @@
-/* The methods of a class body: slot, index, migrate and the rest. They only record what was declared, and
- * define.c installs it. */
+/* The methods of a class body: slot, migrate and the rest; index_body.c has those for indexes. They only
+ * record what was declared, and define.c installs it. */
 #include "core/class/definition.h"
 #include "core/class/library.h"
 #include "core/types/sequence.h"
@@ -10,6 +10,14 @@ static Symbol *definition_slot(Vm *vm) {
     return symbol_named(vm, "class definition");
 }
 
+static void add_words(Vm *vm, Object *words, const Primitive *rows, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        Symbol *word = symbol_named(vm, rows[i].name);
+        Value meaning = object_get(vm, vm->builtins[BUILTIN_CLASS_BODY], word);
+        if (meaning != VALUE_ABSENT) object_set(vm, words, word, meaning);
+    }
+}
+
 Tuple *definition_new(Vm *vm, Symbol *name, Value sender) {
     Tuple *definition = tuple_new(vm, DEFINITION_FIELDS);
     for (size_t i = 0; i < DEFINITION_FIELDS; i++) tuple_set_part(vm, definition, i, tuple_new(vm, 0));
@@ -18,16 +26,13 @@ Tuple *definition_new(Vm *vm, Symbol *name, Value sender) {
 
     Object *words = &locals_new(vm, sender)->object;
     object_set(vm, words, definition_slot(vm), cell_value(definition));
-    for (size_t i = 0; i < BODY_ROWS; i++) {
-        Symbol *word = symbol_named(vm, body_rows[i].name);
-        Value meaning = object_get(vm, vm->builtins[BUILTIN_CLASS_BODY], word);
-        if (meaning != VALUE_ABSENT) object_set(vm, words, word, meaning);
-    }
+    add_words(vm, words, body_rows, BODY_ROWS);
+    add_words(vm, words, index_body_rows, INDEX_BODY_ROWS);
     tuple_set_part(vm, definition, DEFINITION_BODY, locals_new(vm, cell_value(words)));
     return definition;
 }
 
-static Tuple *open_definition(Vm *vm, Value self) {
+Tuple *open_definition(Vm *vm, Value self) {
     Object *words = value_as(self, TAG_LOCALS);
     Tuple *definition = words ? as_tuple(object_get(vm, words, definition_slot(vm))) : NULL;
     if (!definition) vm_raise(vm, "this word belongs in the body of a Class define");
@@ -64,33 +69,6 @@ static Value body_slot(Vm *vm, Value self, const Value *args, size_t count) {
     Tuple *slot = slot_open(vm, name);
     tuple_append(vm, slots, cell_value(slot));
     return cell_value(slot);
-}
-
-static Value request_index(Vm *vm, Value self, const Value *args, size_t count, bool unique) {
-    Tuple *definition = open_definition(vm, self), *columns = tuple_new(vm, 0);
-    if (!definition) return VALUE_RAISED;
-    if (count == 0 || count > MAX_INDEX_COLUMNS)
-        return vm_raise(vm, "an index is on 1 to %d slots", MAX_INDEX_COLUMNS);
-    for (size_t i = 0; i < count; i++) {
-        Symbol *name = checked_name(vm, args[i]);
-        if (!name) return VALUE_RAISED;
-        if (tuple_contains(vm, columns, cell_value(name)))
-            return vm_raise(vm, "an index names '%s' twice", name->bytes);
-        tuple_append(vm, columns, cell_value(name));
-    }
-    Tuple *spec = tuple_new(vm, INDEX_SPEC_FIELDS);
-    tuple_set_part(vm, spec, INDEX_SPEC_COLUMNS, columns);
-    tuple_set(vm, spec, INDEX_SPEC_UNIQUE, value_bool(unique));
-    tuple_append(vm, tuple_part(vm, definition, DEFINITION_INDEXES), cell_value(spec));
-    return VALUE_NIL;
-}
-
-static Value body_index(Vm *vm, Value self, const Value *args, size_t count) {
-    return request_index(vm, self, args, count, false);
-}
-
-static Value body_unique_index(Vm *vm, Value self, const Value *args, size_t count) {
-    return request_index(vm, self, args, count, true);
 }
 
 static Value body_migrate(Vm *vm, Value self, const Value *args, size_t count) {
@@ -141,19 +119,6 @@ const Primitive body_rows[BODY_ROWS] = {
      .help = "In a class body: declares a slot, and gives its SlotDefinition for options.",
      .example = PET("slot(\"name\")") "Pet make(name := \"Rex\") name",
      .answer = "\"Rex\""},
-    {.name = "index",
-     .run = body_index,
-     .params = "names...",
-     .help = "In a class body: keeps the instances in the order of these slots, for queries.",
-     .example = PET("slot(\"age\"); index(\"age\")") "Pet where(age > 3) explain at(\"index\")",
-     .answer = "\"age\""},
-    {.name = "uniqueIndex",
-     .run = body_unique_index,
-     .params = "names...",
-     .help = "In a class body: an index in which no two instances have the same values.",
-     .example =
-         PET("slot(\"tag\"); uniqueIndex(\"tag\")") "try(2 repeat(Pet make(tag := 7))) isKindOf(Constraint)",
-     .answer = "true"},
     {.name = "migrate",
      .run = body_migrate,
      .params = "number: int, step: block",

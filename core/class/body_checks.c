@@ -44,6 +44,11 @@ bool statements_have_effect(Vm *vm, Message *body, Value context) {
         is_first = message_is_end_of_line(message);
         if (!starts || is_first) continue;
         if (message_is(message, "slot", 1) && !options_are_known(vm, message)) return false;
+        if (message_is(message, "caseless", 1)) {
+            vm_raise(vm, "caseless, in line %u, belongs in an index, as in uniqueIndex(caseless(\"email\"))",
+                     (unsigned)message->line);
+            return false;
+        }
         if (!ends_statement(message_next(vm, message)) || !only_gives_value(vm, message, context)) continue;
         Bytes name = message_name(message);
         vm_raise(vm,

@@ -350,6 +350,8 @@ static Value define_allocation(Vm *vm, Value self, const Value *args, size_t cou
 }
 
 bool class_unregister(Vm *vm, Class *class) {
+    Map *with_lists = class_registry(vm, REGISTRY_LIST_INDEXES, false);
+    if (with_lists) map_remove_encoded(vm, with_lists, tuple_bytes(vm, class, CLASS_NAME));
     family_leave(vm, class);
     return map_remove(vm, class_registry(vm, REGISTRY_CLASSES, true), tuple_at(vm, class, CLASS_NAME));
 }

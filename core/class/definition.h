@@ -42,6 +42,9 @@ MUST_USE bool exposures_have_effect(Vm *vm, const Class *class);
  * up in `sender`. */
 Tuple *definition_new(Vm *vm, Symbol *name, Value sender);
 
+/* The definition whose body has `self` as its context. NULL, having raised, outside a body. */
+Tuple *open_definition(Vm *vm, Value self);
+
 /* The object whose slots the body set. */
 Object *definition_body(Vm *vm, const Tuple *definition);
 /* Gives the class the methods and values that the body set. False, having raised, if that would lose data. */

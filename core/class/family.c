@@ -227,7 +227,7 @@ static Tuple *unique_owners(Vm *vm, const Class *class, const Tuple *columns) {
 
 static bool columns_are_stored(Vm *vm, const Class *class, const Tuple *columns) {
     for (size_t i = 0; i < tuple_count(columns); i++) {
-        Symbol *name = tuple_name(vm, columns, i);
+        Symbol *name = column_slot(vm, columns, i);
         Row row = layout_find(class_layout(vm, class), name);
         if (row_is_stored(row)) continue;
         vm_raise(vm, "%s cannot have an index on '%s', which is %s", class_name(vm, class), name->bytes,
@@ -246,6 +246,7 @@ static Tuple *index_for(Vm *vm, const Class *class, Tuple *old_indexes, Tuple *c
     FOR_EACH_PART(vm, owner, owners)
         if (!tuple_contains(vm, tuple_part(vm, index, INDEX_OWNERS), cell_value(owner))) index = NULL;
     if (!index) index = index_new(vm, class, columns);
+    index_enlist_for_lists(vm, class, index);
     if (!tuples_match(vm, tuple_part(vm, index, INDEX_OWNERS), owners))
         tuple_set_part(vm, index, INDEX_OWNERS, owners);
     return index;
@@ -268,7 +269,7 @@ static bool start_work(Vm *vm, Class *class, size_t *allowance) {
     size_t count = class_own_count(vm, class);
     bool is_small = count <= *allowance, builds = false;
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
-        if (index_is_built(index)) continue;
+        if (index_is_built(vm, index)) continue;
         builds = true;
         if (is_small && !index_build(vm, class, index, SIZE_MAX, !class_state(vm)->review.is_expected))
             return false;

@@ -5,22 +5,11 @@
 #include "core/class/index.h"
 
 #include "core/class/background.h"
+#include "core/class/index_each.h"
+#include "core/heap/tables.h"
 
-void column_add(KeyBuilder *key, Value value) {
-    static const char last = (char)KEY_LAST;
-    if (value == VALUE_ABSENT || value == VALUE_NIL)
-        key_add_raw(key, (Bytes){&last, 1});
-    else if (value_tag(value) == TAG_LIST)
-        key_add_id(key, entity_id(key->vm, value_cell(value)));
-    else if (!key_add(key, value))
-        vm_fault(key->vm, ERR_LIMIT, "a value is too large for an index");
-}
-
-void column_add_as_text(KeyBuilder *key, Value value) {
-    size_t start = key->size;
-    column_add(key, value);
-    if (contents_of(value) == HOLDS_BYTES) column_swap_with_counterpart(key, start);
-}
+/* A build stops after so many items or words, however few instances had them. */
+enum { MOST_ENTRIES_AT_ONCE = 20000 };
 
 Value index_first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix) {
     MapCursor cursor;
@@ -64,10 +53,7 @@ Object *extent_next(Vm *vm, const Layout *layout, Oid after) {
 Tuple *index_new(Vm *vm, const Class *class, Tuple *columns) {
     Tuple *index = tuple_new(vm, INDEX_CONTENTS + tuple_count(columns));
     tuple_set_part(vm, index, INDEX_COLUMNS, columns);
-    tuple_set_part(vm, index, INDEX_ENTRIES, hidden_map_new(vm));
-    FOR_EACH_PART(vm, layout, class_layouts(vm, class))
-        if (map_size(vm, tuple_map(vm, layout, LAYOUT_EXTENT)) > 0)
-            tuple_set(vm, index, INDEX_UNBUILT, tuple_held(layout, LAYOUT_VERSION));
+    index_start_over(vm, class, index);
     return index;
 }
 
@@ -84,7 +70,7 @@ Tuple *class_index_on(Vm *vm, const Class *class, const Tuple *columns) {
 }
 
 static bool index_has_column(Vm *vm, const Tuple *index, const Symbol *name) {
-    return tuple_contains(vm, tuple_part(vm, index, INDEX_COLUMNS), cell_value(name));
+    return columns_have_slot(vm, tuple_part(vm, index, INDEX_COLUMNS), name);
 }
 
 bool class_indexes_slot(Vm *vm, const Class *class, const Symbol *name) {
@@ -94,11 +80,7 @@ bool class_indexes_slot(Vm *vm, const Class *class, const Symbol *name) {
 }
 
 Value index_name(Vm *vm, const Tuple *index) {
-    Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS);
-    TextBuilder name = {.vm = vm};
-    for (size_t i = 0; i < tuple_count(columns); i++)
-        builder_format(&name, "%s%s", i ? "," : "", tuple_name(vm, columns, i)->bytes);
-    return text_new(vm, builder_bytes(&name));
+    return columns_name(vm, tuple_part(vm, index, INDEX_COLUMNS));
 }
 
 void index_find_outdated(Vm *vm, const Class *class, const Tuple *columns, Tuple **layouts) {
@@ -121,32 +103,55 @@ Tuple *uniqueness_find_outdated(Vm *vm, const Class *class, const Symbol *name) 
     return layouts;
 }
 
-/* An instance's entry in one index, as it is or as it would be. */
+Value value_unless_become(Vm *vm, Value held) {
+    Value value = vm_resolve(vm, held);
+    const Entity *stored =
+        value_is_id(held) && held != VALUE_ABSENT ? resident_peek(vm->tables, value_id(held)) : NULL;
+    return value_tag(stored ? cell_value(stored) : held) == TAG_FORWARDER ? BUILTIN(vm, OBJECT) : value;
+}
+
+/* An instance's entry in one index, as it is or as it would be. For items or words it stands for all the
+ * instance's entries, and has no key. */
 typedef struct {
     Object *instance;
     Object *source;  /* the object that the values are read from */
     Symbol *changed; /* NULL, or the one slot whose value is `value` instead */
     Value value;
+    const Value *values; /* with no source: one for each column */
     Tuple *columns;
+    ColumnForm form; /* of the first column */
     KeyBuilder key;
     bool has_gap; /* a column is nil or unbound */
     bool has_vector;
 } IndexEntry;
 
+static bool entry_has_many_keys(const IndexEntry *entry) {
+    return entry->form == COLUMN_EACH || entry->form == COLUMN_WORDS;
+}
+
 static Value entry_value(Vm *vm, const IndexEntry *entry, size_t column) {
-    Symbol *name = tuple_name(vm, entry->columns, column);
+    if (!entry->source) return entry->values[column];
+    Symbol *name = column_slot(vm, entry->columns, column);
     return name == entry->changed ? entry->value : object_get(vm, entry->source, name);
+}
+
+/* As entry_value, but not resolved. */
+static Value entry_held(Vm *vm, const IndexEntry *entry, size_t column) {
+    Symbol *name = column_slot(vm, entry->columns, column);
+    return name == entry->changed ? entry->value : instance_held(entry->source, name);
 }
 
 static void entry_encode(Vm *vm, IndexEntry *entry, const Tuple *index) {
     entry->columns = tuple_part(vm, index, INDEX_COLUMNS);
+    entry->form = column_form(vm, entry->columns, 0);
     entry->has_gap = entry->has_vector = false;
+    if (entry_has_many_keys(entry)) return;
     key_init(&entry->key, vm);
     for (size_t i = 0; i < tuple_count(entry->columns); i++) {
         Value value = entry_value(vm, entry, i);
         entry->has_gap |= value == VALUE_ABSENT || value == VALUE_NIL;
         entry->has_vector |= value_is_vector(value);
-        column_add(&entry->key, value);
+        column_add_in_form(&entry->key, column_form(vm, entry->columns, i), value);
     }
     key_add_id(&entry->key, entity_id(vm, entry->instance));
 }
@@ -158,31 +163,54 @@ static void entry_init(Vm *vm, IndexEntry *entry, const Tuple *index, Object *in
     entry_encode(vm, entry, index);
 }
 
-bool index_has_entry(Vm *vm, const Tuple *index, Object *instance) {
+bool index_has_entry(Vm *vm, const Tuple *index, Object *instance, uint64_t *weight) {
     IndexEntry entry;
     entry_init(vm, &entry, index, instance, instance);
-    return held_id(map_at_encoded(vm, tuple_map(vm, index, INDEX_ENTRIES), key_bytes(&entry.key))) ==
-           instance->oid;
+    Map *entries = tuple_map(vm, index, INDEX_ENTRIES);
+    if (entry.form == COLUMN_EACH)
+        return each_index_has(vm, entries, instance, entry_held(vm, &entry, 0), weight);
+    ++*weight;
+    return held_id(map_at_encoded(vm, entries, key_bytes(&entry.key))) == instance->oid;
+}
+
+uint64_t index_entry_weight(Vm *vm, const Tuple *index, Bytes key, Value held) {
+    ColumnForm form = index_form(vm, index);
+    if (form != COLUMN_PLAIN && key.size <= 1) return 0;
+    return form == COLUMN_EACH ? each_entry_weight(key, held) : 1;
 }
 
 static Bytes without_id(Bytes key) {
     return (Bytes){key.data, key.size < ID_KEY_BYTES ? 0 : key.size - ID_KEY_BYTES};
 }
 
-static bool entries_match(const IndexEntry *left, const IndexEntry *right) {
-    return left->has_vector == right->has_vector &&
-           bytes_compare(key_bytes(&left->key), key_bytes(&right->key)) == 0;
+static bool entries_match(Vm *vm, const IndexEntry *left, const IndexEntry *right) {
+    if (!entry_has_many_keys(left))
+        return left->has_vector == right->has_vector &&
+               bytes_compare(key_bytes(&left->key), key_bytes(&right->key)) == 0;
+    for (size_t i = 0; i < tuple_count(left->columns); i++)
+        if (!value_identical(value_unless_become(vm, entry_held(vm, left, i)),
+                             value_unless_become(vm, entry_held(vm, right, i))))
+            return false;
+    return true;
 }
 
-static void entry_put(Vm *vm, Tuple *index, const IndexEntry *entry) {
+/* Gives the number of entries that it has made. */
+static size_t entry_put(Vm *vm, Tuple *index, const IndexEntry *entry) {
+    Map *entries = tuple_map(vm, index, INDEX_ENTRIES);
+    if (entry->form == COLUMN_EACH)
+        return each_index_enter(vm, entries, entry->instance, entry_held(vm, entry, 0));
     for (size_t i = 0; i < tuple_count(entry->columns); i++)
         column_note_value(vm, index, i, entry_value(vm, entry, i));
-    map_put_encoded(vm, tuple_map(vm, index, INDEX_ENTRIES), key_bytes(&entry->key),
-                    cell_value(entry->instance));
+    map_put_encoded(vm, entries, key_bytes(&entry->key), cell_value(entry->instance));
+    return 1;
 }
 
 static void entry_remove(Vm *vm, const Tuple *index, const IndexEntry *entry) {
-    map_remove_encoded(vm, tuple_map(vm, index, INDEX_ENTRIES), key_bytes(&entry->key));
+    Map *entries = tuple_map(vm, index, INDEX_ENTRIES);
+    if (entry->form == COLUMN_EACH)
+        each_index_leave(vm, entries, entry->instance, entry_held(vm, entry, 0));
+    else
+        map_remove_encoded(vm, entries, key_bytes(&entry->key));
 }
 
 typedef enum {
@@ -196,7 +224,7 @@ static Object *rival_with_key(Vm *vm, const Tuple *index, const IndexEntry *entr
     MapCursor cursor;
     bool more = map_seek(vm, tuple_map(vm, index, INDEX_ENTRIES), (MapRange){.from = values}, NULL, &cursor);
     for (; more && bytes_compare(without_id(cursor.key), values) == 0; more = map_advance(&cursor)) {
-        if (held_id(cursor.held) == entry->instance->oid) continue;
+        if (entry->instance && held_id(cursor.held) == entry->instance->oid) continue;
         Object *rival = value_as(vm_resolve(vm, cursor.held), TAG_INSTANCE);
         if (!rival || rivals == RIVALS_ALL) return rival;
         if (index_is_unaffected(vm, instance_place(vm, rival).layout, entry->columns)) return rival;
@@ -212,9 +240,10 @@ static Object *rival_from_column(Vm *vm, const Tuple *index, const IndexEntry *e
         return rival_with_key(vm, index, entry, key_bytes(key), rivals);
     size_t start = key->size;
     Value value = entry_value(vm, entry, column);
-    column_add(key, value);
+    ColumnForm form = column_form(vm, entry->columns, column);
+    column_add_in_form(key, form, value);
     Object *rival = rival_from_column(vm, index, entry, key, column + 1, rivals);
-    if (!rival && column_may_hold_counterpart(index, column, value)) {
+    if (!rival && form == COLUMN_PLAIN && column_may_hold_counterpart(index, column, value)) {
         column_swap_with_counterpart(key, start);
         if (index_first_with_prefix(vm, index, key_bytes(key)) != VALUE_ABSENT)
             rival = rival_from_column(vm, index, entry, key, column + 1, rivals);
@@ -233,7 +262,10 @@ static Object *rival_entered(Vm *vm, const Tuple *index, const IndexEntry *entry
 static Bytes plain_values(Vm *vm, const IndexEntry *entry, KeyBuilder *key) {
     key_init(key, vm);
     for (size_t i = 0; i < tuple_count(entry->columns); i++)
-        column_add_as_text(key, entry_value(vm, entry, i));
+        if (column_form(vm, entry->columns, i) == COLUMN_CASELESS)
+            column_add_in_form(key, COLUMN_CASELESS, entry_value(vm, entry, i));
+        else
+            column_add_as_text(key, entry_value(vm, entry, i));
     return key_bytes(key);
 }
 
@@ -272,12 +304,19 @@ static Object *find_rival(Vm *vm, const Tuple *index, const IndexEntry *entry, R
     FOR_EACH_PART(vm, owner, tuple_part(vm, index, INDEX_OWNERS))
         FOR_EACH_PART(vm, member, tuple_part(vm, owner, CLASS_FAMILY)) {
             Tuple *theirs = class_index_on(vm, member, entry->columns);
+            index_renew_if_stale(vm, member, theirs);
             Object *rival = rival_entered(vm, theirs, entry, rivals);
-            if (!rival && rivals != RIVALS_ENTERED && !index_is_built(theirs))
+            if (!rival && rivals != RIVALS_ENTERED && !index_is_built(vm, theirs))
                 rival = rival_unentered(vm, member, theirs, entry, rivals);
             if (rival) return rival;
         }
     return NULL;
+}
+
+Object *index_find_equal(Vm *vm, const Tuple *index, const Value *values) {
+    IndexEntry entry = {.values = values, .columns = tuple_part(vm, index, INDEX_COLUMNS)};
+    for (size_t i = 0; i < tuple_count(entry.columns); i++) entry.has_gap |= !contents_of(values[i]);
+    return find_rival(vm, index, &entry, RIVALS_ALL);
 }
 
 bool index_unique_key(Vm *vm, const Tuple *index, Object *instance, KeyBuilder *key) {
@@ -291,8 +330,9 @@ bool index_unique_key(Vm *vm, const Tuple *index, Object *instance, KeyBuilder *
 static Bytes entry_label(Vm *vm, const IndexEntry *entry) {
     TextBuilder values = {.vm = vm};
     for (size_t i = 0; i < tuple_count(entry->columns); i++)
-        builder_format(&values, "%s%s %s", i ? " and " : "", tuple_name(vm, entry->columns, i)->bytes,
-                       value_label(vm, entry_value(vm, entry, i)));
+        builder_format(&values, "%s%s %s%s", i ? " and " : "", column_slot(vm, entry->columns, i)->bytes,
+                       value_label(vm, entry_value(vm, entry, i)),
+                       column_form(vm, entry->columns, i) == COLUMN_CASELESS ? " in any case" : "");
     return text_bytes(value_cell(text_new(vm, builder_bytes(&values))));
 }
 
@@ -317,16 +357,14 @@ static bool entry_is_free(Vm *vm, const Tuple *index, const IndexEntry *entry, R
     return false;
 }
 
-/* Allows writes to extents and indexes inside a migrate step. A step may write only its instance and what it
- * makes, but making an instance must update both. True if a scope was opened. */
-static bool bookkeeping_open(Vm *vm) {
+bool bookkeeping_open(Vm *vm) {
     if (!scope_allowed_cell(vm)) return false;
     scope_begin(vm);
     scope_permit_writes(vm);
     return true;
 }
 
-static void bookkeeping_close(Vm *vm, bool opened) {
+void bookkeeping_close(Vm *vm, bool opened) {
     if (opened) scope_keep(vm);
 }
 
@@ -364,6 +402,7 @@ bool instance_enter(Vm *vm, Object *instance, Layout *layout) {
     bool opened = bookkeeping_open(vm);
     extent_put(vm, layout, instance);
     FOR_EACH_PART(vm, index, indexes) {
+        index_renew_if_stale(vm, class, index);
         IndexEntry entry;
         entry_init(vm, &entry, index, instance, instance);
         entry_put(vm, index, &entry);
@@ -376,6 +415,7 @@ static void leave_books(Vm *vm, Object *instance, Object *source, Layout *layout
     bool opened = bookkeeping_open(vm);
     extent_remove(vm, layout, instance);
     FOR_EACH_PART(vm, index, tuple_part(vm, layout_class(vm, layout), CLASS_INDEXES)) {
+        index_renew_if_stale(vm, layout_class(vm, layout), index);
         IndexEntry entry;
         entry_init(vm, &entry, index, instance, source);
         entry_remove(vm, index, &entry);
@@ -395,13 +435,15 @@ bool instance_store(Vm *vm, Object *instance, const Class *class, Symbol *name, 
         if (!index_is_unique(vm, index) || !index_has_column(vm, index, name)) continue;
         entry_init(vm, &before, index, instance, instance);
         entry_encode(vm, &after, index);
-        if (!entries_match(&before, &after) && !entry_is_free(vm, index, &after, RIVALS_ALL)) return false;
+        if (!entries_match(vm, &before, &after) && !entry_is_free(vm, index, &after, RIVALS_ALL))
+            return false;
     }
     FOR_EACH_PART(vm, index, indexes) {
         if (!index_has_column(vm, index, name)) continue;
         entry_init(vm, &before, index, instance, instance);
         entry_encode(vm, &after, index);
-        if (entries_match(&before, &after)) continue;
+        if (entries_match(vm, &before, &after)) continue;
+        index_renew_if_stale(vm, class, index);
         bool opened = bookkeeping_open(vm);
         entry_remove(vm, index, &before);
         entry_put(vm, index, &after);
@@ -415,10 +457,11 @@ bool instance_store(Vm *vm, Object *instance, const Class *class, Symbol *name, 
 }
 
 static bool reindex_updated(Vm *vm, Tuple *index, Object *instance, Object *before, const Layout *from) {
+    index_renew_if_stale(vm, layout_class(vm, from), index);
     IndexEntry old, new;
     entry_init(vm, &old, index, instance, before);
     entry_init(vm, &new, index, instance, instance);
-    bool moved = !entries_match(&old, &new), unique = index_is_unique(vm, index);
+    bool moved = !entries_match(vm, &old, &new), unique = index_is_unique(vm, index);
     bool is_unaffected = (moved || unique) && index_is_unaffected(vm, from, new.columns);
     if (moved && is_unaffected) {
         vm_raise(vm,
@@ -428,9 +471,9 @@ static bool reindex_updated(Vm *vm, Tuple *index, Object *instance, Object *befo
     }
     if (unique && !is_unaffected && !entry_is_free(vm, index, &new, RIVALS_WITH_FINAL_KEYS)) return false;
     /* The build will not come to the instance in its new extent. */
-    if (unique && is_unaffected && !index_is_built(index)) count_if_duplicate(vm, index, &new);
+    if (unique && is_unaffected && !index_is_built(vm, index)) count_if_duplicate(vm, index, &new);
     if (moved) entry_remove(vm, index, &old);
-    if (moved || !index_is_built(index)) entry_put(vm, index, &new);
+    if (moved || !index_is_built(vm, index)) entry_put(vm, index, &new);
     return true;
 }
 
@@ -457,10 +500,12 @@ static Object *next_unbuilt(Vm *vm, const Tuple *index, Tuple *layouts, Oid afte
 }
 
 bool index_build(Vm *vm, const Class *class, Tuple *index, size_t most, bool strict) {
+    index_renew_if_stale(vm, class, index);
     Tuple *layouts = class_layouts(vm, class);
     bool unique = index_is_unique(vm, index);
     Oid built_to = (Oid)tuple_int(index, INDEX_BUILT_TO);
-    for (; most > 0 && !vm_faulted(vm); most--) {
+    size_t reached = 0;
+    for (size_t entries = 0; reached < most && entries < MOST_ENTRIES_AT_ONCE && !vm_faulted(vm); reached++) {
         Object *instance = next_unbuilt(vm, index, layouts, built_to);
         if (!instance) {
             tuple_set(vm, index, INDEX_UNBUILT, VALUE_NIL);
@@ -472,9 +517,22 @@ bool index_build(Vm *vm, const Class *class, Tuple *index, size_t most, bool str
             if (strict && !entry_is_free(vm, index, &entry, RIVALS_ENTERED)) return false;
             if (!strict) count_if_duplicate(vm, index, &entry);
         }
-        entry_put(vm, index, &entry);
+        size_t made = entry_put(vm, index, &entry);
+        if (entry_has_many_keys(&entry)) entries += made;
         built_to = instance->oid;
     }
     tuple_set_int(vm, index, INDEX_BUILT_TO, (int64_t)built_to);
+    if (index_has_many_keys(vm, index))
+        tuple_set_int(vm, index, INDEX_REACHED, tuple_int(index, INDEX_REACHED) + (int64_t)reached);
     return !vm_faulted(vm);
+}
+
+size_t index_unbuilt_count(Vm *vm, const Class *class, const Tuple *index) {
+    if (index_is_built(vm, index)) return 0;
+    size_t count = class_own_count(vm, class);
+    if (index_is_stale(vm, index)) return count;
+    size_t entered = index_has_many_keys(vm, index) ? (size_t)tuple_int(index, INDEX_REACHED)
+                                                    : map_size(vm, tuple_map(vm, index, INDEX_ENTRIES)) -
+                                                          (index_form(vm, index) != COLUMN_PLAIN);
+    return entered < count ? count - entered : index_has_many_keys(vm, index);
 }

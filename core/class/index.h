@@ -1,24 +1,13 @@
 /* Extents and indexes. Each holds the instances of exactly one class; those of a family are merged as
  * they are read.
  *
- * A built index has one entry for every instance, under the values that the instance holds now. A pending
+ * A built index has every instance, under the values that the instance holds now: in one entry or, for items
+ * and words, in many. An index with a derived column also has keys of its own, below KEY_NIL. A pending
  * update may be about to change those values: see index_is_unaffected. */
 #ifndef CORE_CLASS_INDEX_H
 #define CORE_CLASS_INDEX_H
 
-#include "core/class/model.h"
-
-/* Adds a slot's value as indexes order it: nil and unbound last, and a List by identity. */
-void column_add(KeyBuilder *key, Value value);
-
-/* Text can equal bytes, but their keys differ in the first byte. Each such key is called the other's
- * counterpart. This turns the value at offset `start` of the key into its counterpart. */
-static inline void column_swap_with_counterpart(KeyBuilder *key, size_t start) {
-    if (start < key->size) key->data[start] ^= KEY_TEXT ^ KEY_BYTES;
-}
-
-/* As column_add, but bytes get the key of the equal text, so that equal values have one key. */
-void column_add_as_text(KeyBuilder *key, Value value);
+#include "core/class/index_columns.h"
 
 /* Whether the value is a Sequence of numbers wider than a byte. */
 bool value_is_vector(Value value);
@@ -72,12 +61,32 @@ Tuple *index_new(Vm *vm, const Class *class, Tuple *columns);
 /* The class's index on just these columns, or NULL. */
 Tuple *class_index_on(Vm *vm, const Class *class, const Tuple *columns);
 bool class_indexes_slot(Vm *vm, const Class *class, const Symbol *name);
-/* As "age" or "city,age". */
+/* See columns_name. */
 Value index_name(Vm *vm, const Tuple *index);
 
-static inline bool index_is_built(const Tuple *index) {
-    return !tuple_has(index, INDEX_UNBUILT);
+/* The form of its derived columns, or COLUMN_PLAIN if it has none. */
+ColumnForm index_form(Vm *vm, const Tuple *index);
+
+static inline bool index_has_many_keys(Vm *vm, const Tuple *index) {
+    ColumnForm form = index_form(vm, index);
+    return form == COLUMN_EACH || form == COLUMN_WORDS;
 }
+
+/* Whether its keys were made by other rules than this server's. A yes alerts the background pass. */
+bool index_is_stale(Vm *vm, const Tuple *index);
+/* Empties the index, to be built by this server's rules. */
+void index_start_over(Vm *vm, const Class *class, Tuple *index);
+/* If the index is on items, notes its class among those that hear of changes to Lists. */
+void index_enlist_for_lists(Vm *vm, const Class *class, const Tuple *index);
+/* Call it before changing an index. */
+void index_renew_if_stale(Vm *vm, const Class *class, Tuple *index);
+
+static inline bool index_is_built(Vm *vm, const Tuple *index) {
+    return !tuple_has(index, INDEX_UNBUILT) && !index_is_stale(vm, index);
+}
+
+/* About how many instances the build has yet to enter. */
+size_t index_unbuilt_count(Vm *vm, const Class *class, const Tuple *index);
 
 static inline bool index_is_unique(Vm *vm, const Tuple *index) {
     return tuple_count(tuple_part(vm, index, INDEX_OWNERS)) > 0;
@@ -98,8 +107,29 @@ MUST_USE bool index_unique_key(Vm *vm, const Tuple *index, Object *instance, Key
 /* For a message, as in `city "Rome" and age 3`. Valid until the evaluator's next step. */
 Bytes index_key_label(Vm *vm, const Tuple *index, Object *instance);
 
-/* Whether the instance is entered under the values that it holds. */
-bool index_has_entry(Vm *vm, const Tuple *index, Object *instance);
+/* The instance, among those within which the index is unique, that has these values in its columns; or NULL.
+ * The instances of uniqueness_find_outdated must have been updated. */
+Object *index_find_equal(Vm *vm, const Tuple *index, const Value *values);
+
+/* Whether the instance is entered under the values that it holds. Adds its share to `*weight`. */
+bool index_has_entry(Vm *vm, const Tuple *index, Object *instance, uint64_t *weight);
+/* In a sound index, the weights of the entries add up to those of the instances. */
+uint64_t index_entry_weight(Vm *vm, const Tuple *index, Bytes key, Value held);
+
+/* Resolves `held`, but gives Object for an object that has become another, as a future does. No index hears
+ * of that, so such an object must count as the same before and after. */
+Value value_unless_become(Vm *vm, Value held);
+
+/* What the instance's own slot holds, not resolved; VALUE_ABSENT if it is unbound. */
+static inline Value instance_held(const Object *instance, const Symbol *name) {
+    int32_t at = shape_find(instance->shape, name);
+    return at == NO_SLOT ? VALUE_ABSENT : instance->slots[at];
+}
+
+/* Allows writes to extents and indexes inside a migrate step. A step may write only its instance and what it
+ * makes, but making an instance must update both. True if a scope was opened. */
+bool bookkeeping_open(Vm *vm);
+void bookkeeping_close(Vm *vm, bool opened);
 
 /* These raise Constraint and give false, having changed nothing, if a unique key is taken. */
 MUST_USE bool instance_enter(Vm *vm, Object *instance, Layout *layout);

@@ -69,6 +69,7 @@ static const PrimitiveTable tables[] = {
     PRIMITIVE_TABLE(CLASS, NULL, class_accessor_rows),
     PRIMITIVE_TABLE(CLASS, NULL, reflection_rows),
     PRIMITIVE_TABLE(CLASS_BODY, NULL, body_rows),
+    PRIMITIVE_TABLE(CLASS_BODY, NULL, index_body_rows),
     PRIMITIVE_TABLE(SLOT_DEFINITION, NULL, slot_definition_rows),
     {0},
 };

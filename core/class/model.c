@@ -169,7 +169,8 @@ Map *hidden_map_new(Vm *vm) {
 
 Map *class_registry(Vm *vm, RegistryKind kind, bool create) {
     Symbol *const names[] = {SYMBOL(vm, classRegistry), SYMBOL(vm, classBacklog),
-                             SYMBOL(vm, classAllocations), SYMBOL(vm, classValidated)};
+                             SYMBOL(vm, classAllocations), SYMBOL(vm, classValidated),
+                             SYMBOL(vm, classListIndexes)};
     Map *map = value_as(object_get(vm, vm->builtins[BUILTIN_CLASS], names[kind]), TAG_MAP);
     if (map || !create) return map;
     map = map_new(vm);

@@ -142,7 +142,8 @@ enum {
     INDEX_BUILT_TO,                     /* the id of the last instance that the build has reached */
     INDEX_SURVEYED_TO = INDEX_BUILT_TO, /* once it is built: the last key that index_survey has reached */
     INDEX_DUPLICATES,
-    INDEX_CONTENTS /* a field for each column follows: see index.h */
+    INDEX_REACHED = INDEX_DUPLICATES, /* for items or words: how many instances the build has reached */
+    INDEX_CONTENTS                    /* a field for each column follows: see index.h */
 };
 
 /* One slot of one layout. `name` is NULL if there is no such slot. */
@@ -227,7 +228,13 @@ Class *receiver_class(Vm *vm, Value receiver);
 Object *receiver_instance(Vm *vm, Value receiver);
 
 /* The Maps in Class's own slots, made on first use. Without `create` they may be NULL. */
-typedef enum { REGISTRY_CLASSES, REGISTRY_MIGRATING, REGISTRY_ALLOCATIONS, REGISTRY_VALIDATED } RegistryKind;
+typedef enum {
+    REGISTRY_CLASSES,
+    REGISTRY_MIGRATING,
+    REGISTRY_ALLOCATIONS,
+    REGISTRY_VALIDATED,
+    REGISTRY_LIST_INDEXES
+} RegistryKind;
 Map *class_registry(Vm *vm, RegistryKind kind, bool create);
 Class *class_named(Vm *vm, Symbol *name);
 /* False, having raised, if the class was dropped. */
@@ -282,8 +289,9 @@ typedef struct {
     /* The last answer of index_is_unaffected, which holds for one step of the background pass. */
     Oid judged_layout, judged_columns;
     bool is_unaffected;
-    bool has_allocated; /* vm->held may have instances that lack a required slot */
-    bool has_validated; /* vm->held may have slots whose validators accepted a collection */
+    bool has_allocated;       /* vm->held may have instances that lack a required slot */
+    bool has_validated;       /* vm->held may have slots whose validators accepted a collection */
+    bool has_met_stale_index; /* see index_is_stale */
     bool may_wait;
     bool leaves_outdated;        /* see classes_leave_outdated */
     Oid must_wait;               /* the class whose migration the open transaction must wait for */

@@ -65,10 +65,15 @@ static Value describe_members(Vm *vm, const Class *class) {
 static Value describe_index(Vm *vm, const Tuple *index) {
     Map *described = map_new(vm);
     report_put(vm, described, "name", index_name(vm, index));
-    report_put(vm, described, "slots", tuple_as_list(vm, tuple_part(vm, index, INDEX_COLUMNS)));
+    const Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS);
+    List *slots = list_new(vm);
+    for (size_t i = 0; i < tuple_count(columns); i++)
+        list_append(vm, slots, cell_value(column_slot(vm, columns, i)));
+    report_put(vm, described, "slots", cell_value(slots));
     report_put(vm, described, "unique", value_bool(index_is_unique(vm, index)));
-    report_put(vm, described, "ready", value_bool(index_is_built(index)));
-    report_put_count(vm, described, "duplicates", (size_t)tuple_int(index, INDEX_DUPLICATES));
+    report_put(vm, described, "ready", value_bool(index_is_built(vm, index)));
+    report_put_count(vm, described, "duplicates",
+                     index_has_many_keys(vm, index) ? 0 : (size_t)tuple_int(index, INDEX_DUPLICATES));
     return cell_value(described);
 }
 

@@ -136,7 +136,7 @@ static bool is_stricter(Vm *vm, const Layout *old, const Layout *new) {
 /* Indexes come first: a build checks only the instances that no update has entered yet. */
 static bool holds_for_instances(Vm *vm, Class *class) {
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
-        if (!index_is_built(index) && index_is_unique(vm, index) &&
+        if (!index_is_built(vm, index) && index_is_unique(vm, index) &&
             !index_build(vm, class, index, SIZE_MAX, true))
             return false;
     Tuple *outdated = tuple_new(vm, 0);

@@ -20,8 +20,7 @@ bool update_may_change(Vm *vm, const Layout *layout, Symbol *name) {
 
 bool slot_is_in_unique_index(Vm *vm, const Class *class, const Symbol *name) {
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
-        if (index_is_unique(vm, index) &&
-            tuple_contains(vm, tuple_part(vm, index, INDEX_COLUMNS), cell_value(name)))
+        if (index_is_unique(vm, index) && columns_have_slot(vm, tuple_part(vm, index, INDEX_COLUMNS), name))
             return true;
     return false;
 }

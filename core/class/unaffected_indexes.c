@@ -53,7 +53,7 @@ static bool message_may_write(Vm *vm, Search *search, const Message *message) {
     search_slot(vm, search, message->name);
     if (!writes_by_name(message->name)) return false;
     Symbol *written = message_literal_name(vm, message_argument(vm, message, 0));
-    if (!written || tuple_contains(vm, search->columns, cell_value(written))) return true;
+    if (!written || columns_have_slot(vm, search->columns, written)) return true;
     search_slot(vm, search, written);
     return false;
 }
@@ -110,7 +110,7 @@ static bool column_is_unaffected(Vm *vm, Row before, Row after) {
 static bool is_unaffected_by_every_transition(Vm *vm, const Layout *layout, const Tuple *columns) {
     for (Layout *next; (next = layout_successor(vm, layout)) != NULL; layout = next) {
         for (size_t i = 0; i < tuple_count(columns); i++) {
-            Symbol *name = tuple_name(vm, columns, i);
+            Symbol *name = column_slot(vm, columns, i);
             if (!column_is_unaffected(vm, layout_find(layout, name), layout_find(next, name))) return false;
         }
         if (!vm_spend(vm, 10) || steps_may_write(vm, layout, next, columns)) return false;

@@ -36,7 +36,7 @@ static Tuple *subject_new(Vm *vm, Class *class, bool is_dry) {
 /* Whether the index is new and unproven, or updates may change its keys. */
 static bool may_have_duplicates(Vm *vm, const Tuple *subject, const Tuple *index) {
     bool is_new = !(index->object.cell.flags & CELL_STORED);
-    if (is_new && (!index_is_built(index) || tuple_int(index, INDEX_DUPLICATES) > 0)) return true;
+    if (is_new && (!index_is_built(vm, index) || tuple_int(index, INDEX_DUPLICATES) > 0)) return true;
     if (!is_new && !subject_has_new_version(vm, subject)) return false;
     FOR_EACH_PART(vm, layout, tuple_part(vm, subject_class(vm, subject), CLASS_PENDING))
         if (!index_is_unaffected(vm, layout, tuple_part(vm, index, INDEX_COLUMNS))) return true;

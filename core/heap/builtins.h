@@ -105,6 +105,7 @@ enum { FIRST_USER_OID = 1024 };
     X(changeObjectClass)                                                                                     \
     X(classAllocations)                                                                                      \
     X(classBacklog)                                                                                          \
+    X(classListIndexes)                                                                                      \
     X(classRegistry)                                                                                         \
     X(classValidated)                                                                                        \
     X(initialize)                                                                                            \

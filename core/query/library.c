@@ -201,7 +201,7 @@ static Value find_at_once(Vm *vm, const Class *class, const Tuple *pairs) {
         return VALUE_ABSENT;
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
         Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS);
-        bool suits = index_is_built(index) && 2 * tuple_count(columns) == pairs->count;
+        bool suits = index_is_built(vm, index) && 2 * tuple_count(columns) == pairs->count;
         KeyBuilder key;
         key_init(&key, vm);
         for (size_t i = 0; suits && i < tuple_count(columns); i++) {

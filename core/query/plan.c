@@ -103,7 +103,7 @@ static Choice weigh(Vm *vm, const Tuple *run, const Tuple *index) {
 bool index_is_built_throughout(Vm *vm, const Class *class, const Tuple *columns) {
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
         Tuple *index = class_index_on(vm, member, columns);
-        if (!index || !index_is_built(index)) return false;
+        if (!index || !index_is_built(vm, index)) return false;
     }
     return true;
 }

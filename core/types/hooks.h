@@ -1,10 +1,18 @@
-/* What Lists and Maps tell the tasks of `spawnEach` before they change. core/each fills these in. */
+/* What Lists and Maps tell indexes and the tasks of `spawnEach` before they change. */
 #ifndef CORE_TYPES_HOOKS_H
 #define CORE_TYPES_HOOKS_H
 
 #include "core/heap/image_hooks.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
+
+/* ---- core/class ---- */
+
+/* A List with LIST_IS_INDEXED is about to lose one item and gain another. Either may be VALUE_ABSENT, and
+ * neither need be resolved. */
+void indexes_note_item(Vm *vm, List *list, Value removed, Value added);
+
+/* ---- core/each ---- */
 
 /* Stored numbers. */
 typedef enum { LIST_PUT, LIST_INSERT, LIST_REMOVE } ListEdit;

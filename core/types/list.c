@@ -43,8 +43,18 @@ static Value item_to_note(Vm *vm, List *list, size_t index) {
     return list->object.cell.flags & CELL_STORED ? *list_run(vm, list, index, &count) : VALUE_ABSENT;
 }
 
-static void announce(Vm *vm, List *list, ListEdit kind, size_t index) {
+static void announce(Vm *vm, List *list, ListEdit kind, size_t index, Value added) {
     if (UNLIKELY(collection_will_change(vm, &list->object))) followers_note_edit(vm, list, kind, index);
+    if (UNLIKELY(list_is_indexed(list)))
+        indexes_note_item(vm, list, kind == LIST_INSERT ? VALUE_ABSENT : list_held(vm, list, index), added);
+}
+
+/* `successor` has the List's next items, or is NULL. */
+static void reindex_all(Vm *vm, List *list, List *successor) {
+    size_t old_size = list_size(list), new_size = successor ? list_size(successor) : 0;
+    for (size_t i = 0; list_is_indexed(list) && (i < old_size || i < new_size) && vm_spend(vm, 1); i++)
+        indexes_note_item(vm, list, i < old_size ? list_held(vm, list, i) : VALUE_ABSENT,
+                          i < new_size ? list_held(vm, successor, i) : VALUE_ABSENT);
 }
 
 static void announce_emptying(Vm *vm, List *list) {
@@ -72,7 +82,7 @@ void list_put(Vm *vm, List *list, size_t index, Value item) {
         node_values(&list->root)[index] = value_id_if_stored(item);
         return;
     }
-    announce(vm, list, LIST_PUT, index);
+    announce(vm, list, LIST_PUT, index, item);
     Path path;
     Value old = item_to_note(vm, list, index);
     if (write_array(vm, list))
@@ -103,7 +113,7 @@ size_t list_follow_shifts(const Vm *vm, const List *list, size_t index, uint16_t
 }
 
 void list_insert(Vm *vm, List *list, size_t index, Value item) {
-    announce(vm, list, LIST_INSERT, index);
+    announce(vm, list, LIST_INSERT, index, item);
     note_shift(vm, list, index, false);
     Path path;
     if (write_array(vm, list))
@@ -120,7 +130,7 @@ void list_remove_at(Vm *vm, List *list, size_t index) {
         node_values(root)[--root->count] = VALUE_NIL;
         return;
     }
-    announce(vm, list, LIST_REMOVE, index);
+    announce(vm, list, LIST_REMOVE, index, VALUE_ABSENT);
     note_shift(vm, list, index, true);
     Value old = item_to_note(vm, list, index);
     Path path;
@@ -155,6 +165,8 @@ void list_append_range(Vm *vm, List *list, List *source, size_t from, size_t to)
 
 void list_take_items(Vm *vm, List *list, List *donor) {
     announce_emptying(vm, list);
+    reindex_all(vm, list, donor);
+    reindex_all(vm, donor, NULL);
     vm_write(vm, list);
     vm_write(vm, donor);
     list->root = donor->root;
@@ -165,12 +177,14 @@ void list_take_items(Vm *vm, List *list, List *donor) {
 void list_clear(Vm *vm, List *list) {
     if (list_size(list) == 0) return;
     announce_emptying(vm, list);
+    reindex_all(vm, list, NULL);
     vm_write(vm, list);
     list->root = (Node){0};
     note(vm, list, "empty", VALUE_NIL, VALUE_NIL, VALUE_ABSENT);
 }
 
 static void list_clone(Vm *vm, void *copy, const void *original) {
+    ((List *)copy)->object.cell.flags &= ~LIST_IS_INDEXED;
     list_append_range(vm, copy, (List *)original, 0, list_size(original));
 }
 

@@ -14,6 +14,13 @@ typedef struct List {
 
 extern const CellType list_type;
 
+/* An index may have entries for its items (core/class/index_each.h), and must hear of each change. */
+enum { LIST_IS_INDEXED = CELL_OWN_2 };
+
+static inline bool list_is_indexed(const List *list) {
+    return list->object.cell.flags & LIST_IS_INDEXED;
+}
+
 List *list_new(Vm *vm);
 List *list_from(Vm *vm, const Value *items, size_t count);
 /* An empty List that inherits what a clone of `model` would. */
@@ -36,6 +43,12 @@ size_t list_follow_shifts(const Vm *vm, const List *list, size_t index, uint16_t
  * changes or the primitive returns. After a fault it is one nil. */
 const Value *list_run(Vm *vm, List *list, size_t index, size_t *count);
 
+/* The item, not resolved. */
+static inline Value list_held(Vm *vm, List *list, size_t index) {
+    size_t count;
+    return *list_run(vm, list, index, &count);
+}
+
 static inline Value list_at(Vm *vm, List *list, size_t index) {
     size_t count;
     return vm_resolve(vm, LIKELY(list->root.height == 0) ? node_values(&list->root)[index]
@@ -44,8 +57,9 @@ static inline Value list_at(Vm *vm, List *list, size_t index) {
 
 /* Whether its array may be written with no barrier and no note. */
 static inline bool list_is_scratch(const Vm *vm, const List *list) {
-    return list->object.cell.stamp == vm->stamp && !(list->object.cell.flags & CELL_STORED) &&
-           list->root.height == 0 && list->root.values && list->root.values->cell.stamp == vm->stamp;
+    return list->object.cell.stamp == vm->stamp &&
+           !(list->object.cell.flags & (CELL_STORED | LIST_IS_INDEXED)) && list->root.height == 0 &&
+           list->root.values && list->root.values->cell.stamp == vm->stamp;
 }
 
 /* `item` need not be resolved. */

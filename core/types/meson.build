@@ -1,6 +1,7 @@
 core_sources += files(
   'arithmetic.c',
   'date.c',
+  'fold.c',
   'list.c',
   'map.c',
   'number_sum.c',

@@ -2,6 +2,7 @@
 #include <utf8proc.h>
 
 #include "core/lib/rows.h"
+#include "core/types/fold.h"
 #include "core/types/sequence_items.h"
 
 typedef int32_t (*CaseChange)(int32_t character);
@@ -53,7 +54,12 @@ static Value contains_folded(Vm *vm, Value sequence, Value other, bool as_a_whol
     return value_bool((!as_a_whole || items.size == part.size) && items_find(vm, items, part, 0) != NO_MATCH);
 }
 
-SHORT_PRIMITIVE(sequence_equals_any_case, contains_folded(vm, self, args[0], true))
+static Value sequence_equals_any_case(Vm *vm, Value self, const Value *args, size_t count) {
+    if (form_is_vector(sequence_items(self).form) || form_is_vector(sequence_items(args[0]).form))
+        return contains_folded(vm, self, args[0], true);
+    return value_bool(texts_equal_any_case(vm, self, args[0]));
+}
+
 SHORT_PRIMITIVE(sequence_contains_any_case, contains_folded(vm, self, args[0], false))
 
 // clang-format off
@@ -72,7 +78,7 @@ static const Primitive cases[] = {
                  "\"AB\" asMutable makeFirstCharacterLowercase", "\"aB\""),
     ROW("isLowercase", sequence_is_lowercase, "", "Whether it has no capital.", "\"a1\" isLowercase", "true"),
     ROW("isUppercase", sequence_is_uppercase, "", "Whether it has no small letter.", "\"Ab\" isUppercase", "false"),
-    ROW("isEqualAnyCase", sequence_equals_any_case, "other: text", "Whether the two are equal once case is folded.",
+    ROW("isEqualAnyCase", sequence_equals_any_case, "other: text", "Whether the two are equal once case is folded and accents are normalized.",
         "\"Maß\" isEqualAnyCase(\"MASS\")", "true"),
     ROW("containsAnyCaseSeq", sequence_contains_any_case, "part: text", "Whether the part occurs once case is folded.",
         "\"Stone\" containsAnyCaseSeq(\"sT\")", "true"),

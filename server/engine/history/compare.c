@@ -2,7 +2,7 @@
 
 #include "core/lib/objects/access.h"
 #include "core/record/record.h"
-#include "core/types/list.h"
+#include "core/types/hooks.h"
 #include "core/types/map.h"
 
 #define XXH_STATIC_LINKING_ONLY
@@ -26,23 +26,36 @@ void pack_own_slots(Vm *vm, const Object *object, msgpack_packer *packer) {
     }
 }
 
-static uint16_t proto_mark(const Object *object) {
+/* The flag that the server keeps for itself, and that a revert leaves as it is. */
+static uint16_t own_mark(const Object *object) {
+    if (object->cell.tag == TAG_LIST) return object->cell.flags & LIST_IS_INDEXED;
     return object->cell.tag == TAG_OBJECT ? object->cell.flags & OBJECT_IS_PROTO : 0;
 }
 
 void pack_state(Vm *vm, Object *object, msgpack_packer *packer) {
     Tag tag = object->cell.tag;
-    uint16_t mark = proto_mark(object);
+    uint16_t mark = own_mark(object);
     object->cell.flags ^= mark;
     record_encode_state(
         vm, object, vm->types[tag]->encode && tag != TAG_LIST && tag != TAG_MAP && tag != TAG_LOCALS, packer);
     object->cell.flags ^= mark;
 }
 
+/* A List gets its old root back as a whole, so its indexes must be told apart. */
+static void reindex_items(Vm *vm, Object *object, bool are_added) {
+    List *list = value_as(cell_value(object), TAG_LIST);
+    for (size_t i = 0; list && list_is_indexed(list) && i < list_size(list) && vm_spend(vm, 1); i++) {
+        Value item = list_held(vm, list, i);
+        indexes_note_item(vm, list, are_added ? VALUE_ABSENT : item, are_added ? item : VALUE_ABSENT);
+    }
+}
+
 void restore_state(Vm *vm, Object *object, Bytes state) {
-    uint16_t mark = proto_mark(object);
+    reindex_items(vm, object, false);
+    uint16_t mark = own_mark(object);
     record_restore_state(vm, object, state);
     object->cell.flags |= mark;
+    reindex_items(vm, object, true);
 }
 
 static int add_to_digest(void *state, const char *data, size_t size) {

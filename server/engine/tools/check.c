@@ -88,6 +88,8 @@ static bool check_system_entry(void *check, Bytes key, Bytes value) {
 typedef struct {
     Check *check;
     Oid class, layout;
+    uint64_t *weights;  /* of the instances so far, in each of the class's indexes */
+    bool is_incomplete; /* some instance could not be weighed */
 } Extent;
 
 static Tuple *load_tuple(FullScan *scan, Oid oid) {
@@ -107,41 +109,98 @@ static bool check_instance(void *context, const CollectionEntry *entry) {
     Entity *entity = record_unpack_id(entry->value, RECORD_EXT_REFERENCE, &oid)
                          ? full_scan_load(scan, oid, &ignored)
                          : NULL;
+    extent->is_incomplete |= !entity;
     if (!entity) return true;
     Class *class = load_tuple(scan, extent->class);
     Object *instance = value_as(cell_value(entity), TAG_INSTANCE);
     const Layout *layout = instance ? instance_place(vm, instance).layout : NULL;
     if ((!layout || layout->object.oid != extent->layout) && !vm_faulted(vm))
         report(extent->check, oid, "it is among the instances of %s, but is not one", class_name(vm, class));
+    if (!layout) extent->is_incomplete = true;
     FOR_EACH_PART(vm, index, layout ? tuple_part(vm, class, CLASS_INDEXES) : NULL) {
-        if (!index_is_built(index) || index_has_entry(vm, index, instance) || vm_faulted(vm)) continue;
+        if (!index_is_built(vm, index) || index_has_entry(vm, index, instance, &extent->weights[index_at]) ||
+            vm_faulted(vm))
+            continue;
         report(extent->check, oid, "the index of %s on %s lacks it", class_name(vm, class),
                ((const Text *)value_cell(index_name(vm, index)))->bytes);
     }
+    extent->is_incomplete |= vm_faulted(vm);
     return true;
+}
+
+static Tuple *load_index(FullScan *scan, Oid class, size_t at) {
+    return tuple_part(scan->vm, tuple_part(scan->vm, load_tuple(scan, class), CLASS_INDEXES), at);
+}
+
+/* The total weight of the entries of a class's index. False if it is not built, or cannot be read. */
+static bool weigh_index(FullScan *scan, Oid class, size_t at, uint64_t *weight) {
+    enum { ENTRIES_AT_A_TIME = 4096 };
+    Vm *vm = scan->vm;
+    ByteBuffer last = {0};
+    bool is_whole = true;
+    for (bool more = true; more && is_whole;) {
+        full_scan_safepoint(scan);
+        const Tuple *index = load_index(scan, class, at);
+        Bytes after = byte_buffer_bytes(&last);
+        MapCursor entry;
+        more = map_seek(vm, tuple_map(vm, index, INDEX_ENTRIES), (MapRange){0}, after.size ? &after : NULL,
+                        &entry);
+        for (size_t left = ENTRIES_AT_A_TIME; more; more = map_advance(&entry)) {
+            *weight += index_entry_weight(vm, index, entry.key, entry.held);
+            if (--left == 0) break;
+        }
+        byte_buffer_clear(&last);
+        if (more) byte_buffer_append(&last, entry.key.data, entry.key.size);
+        is_whole = index_is_built(vm, index) && !vm_faulted(vm) && !last.failed;
+    }
+    byte_buffer_deinit(&last);
+    return is_whole;
+}
+
+/* Each instance has been found in the index, so whatever else it weighs does not belong there. */
+static void check_index_totals(const Extent *extent, size_t at) {
+    FullScan *scan = extent->check->scan;
+    Vm *vm = scan->vm;
+    uint64_t weight = 0;
+    if (!weigh_index(scan, extent->class, at, &weight)) return;
+    const Class *class = load_tuple(scan, extent->class);
+    const Tuple *index = load_index(scan, extent->class, at);
+    const char *name = ((const Text *)value_cell(index_name(vm, index)))->bytes;
+    size_t instances = class_own_count(vm, class);
+    if (vm_faulted(vm)) return;
+    if (!index_has_many_keys(vm, index) && weight != instances)
+        report(extent->check, index->object.oid,
+               "the index of %s on %s has %" PRIu64 " entries for %zu instances", class_name(vm, class), name,
+               weight, instances);
+    else if (!extent->is_incomplete && weight != extent->weights[at])
+        report(extent->check, index->object.oid,
+               "the index of %s on %s has entries that no instance calls for", class_name(vm, class), name);
 }
 
 static void check_class(Check *check, Oid oid) {
     FullScan *scan = check->scan;
     Vm *vm = scan->vm;
-    Class *class = load_tuple(scan, oid);
-    FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
-        size_t entries = map_size(vm, tuple_map(vm, index, INDEX_ENTRIES)),
-               instances = class_own_count(vm, class);
-        if (index_is_built(index) && entries != instances && !vm_faulted(vm))
-            report(check, index->object.oid, "the index of %s on %s has %zu entries for %zu instances",
-                   class_name(vm, class), ((const Text *)value_cell(index_name(vm, index)))->bytes, entries,
-                   instances);
+    size_t index_count = tuple_count(tuple_part(vm, load_tuple(scan, oid), CLASS_INDEXES));
+    Extent extent = {.check = check, .class = oid, .weights = calloc(index_count + 1, sizeof(uint64_t))};
+    if (!extent.weights) {
+        store_out_of_memory(&check->failure);
+        return;
     }
+    uint64_t earlier_problems = check->problem_count;
     for (size_t i = 0;; i++) {
         full_scan_safepoint(scan);
         const Layout *layout = tuple_part(vm, class_layouts(vm, load_tuple(scan, oid)), i);
-        if (!layout) return;
-        Extent extent = {check, oid, layout->object.oid};
+        if (!layout) break;
+        extent.layout = layout->object.oid;
         CollectionWalk walk = {.visit = check_instance, .context = &extent, .skips_damage = true};
         Error ignored;
-        if (full_scan_walk(scan, held_id(tuple_held(layout, LAYOUT_EXTENT)), &walk, &ignored)) continue;
+        if (full_scan_walk(scan, held_id(tuple_held(layout, LAYOUT_EXTENT)), &walk, &ignored) ||
+            walk.unreadable)
+            extent.is_incomplete = true;
     }
+    extent.is_incomplete |= check->problem_count > earlier_problems;
+    for (size_t i = 0; i < index_count; i++) check_index_totals(&extent, i);
+    free(extent.weights);
 }
 
 /* ---- Who refers to what is damaged ---- */

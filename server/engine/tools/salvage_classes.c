@@ -105,6 +105,11 @@ static void mend_class(Salvage *salvage, Oid class) {
     }
     for (size_t i = 0;
          (part = tuple_part(vm, tuple_part(vm, load_tuple(salvage, class), CLASS_INDEXES), i)) != NULL; i++) {
+        /* With no entries a derived index is stale, so the background pass will build it. */
+        if (index_form(vm, part) != COLUMN_PLAIN) {
+            salvage_mend(salvage, id_in(part, INDEX_ENTRIES), MENDED_SORTED_MAP);
+            continue;
+        }
         Listing index = {.salvage = salvage, .index = part->object.oid};
         FOR_EACH_PART(vm, layout, class_layouts(vm, load_tuple(salvage, class)))
             add_members(&index, layout->object.oid);
