@@ -6,6 +6,7 @@
 
 #include "core/class/background.h"
 #include "core/class/index_each.h"
+#include "core/heap/shape.h"
 #include "core/heap/tables.h"
 
 /* A build stops after so many items or words, however few instances had them. */
@@ -101,6 +102,11 @@ Tuple *uniqueness_find_outdated(Vm *vm, const Class *class, const Symbol *name) 
             index_find_outdated(vm, owner, tuple_part(vm, index, INDEX_COLUMNS), &layouts);
     }
     return layouts;
+}
+
+Value instance_held(const Object *instance, const Symbol *name) {
+    int32_t at = shape_find(instance->shape, name);
+    return at == NO_SLOT ? VALUE_ABSENT : instance->slots[at];
 }
 
 Value value_unless_become(Vm *vm, Value held) {

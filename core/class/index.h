@@ -121,10 +121,7 @@ uint64_t index_entry_weight(Vm *vm, const Tuple *index, Bytes key, Value held);
 Value value_unless_become(Vm *vm, Value held);
 
 /* What the instance's own slot holds, not resolved; VALUE_ABSENT if it is unbound. */
-static inline Value instance_held(const Object *instance, const Symbol *name) {
-    int32_t at = shape_find(instance->shape, name);
-    return at == NO_SLOT ? VALUE_ABSENT : instance->slots[at];
-}
+Value instance_held(const Object *instance, const Symbol *name);
 
 /* Allows writes to extents and indexes inside a migrate step. A step may write only its instance and what it
  * makes, but making an instance must update both. True if a scope was opened. */
