@@ -3,6 +3,9 @@ subdir('live')
 
 server_sources = files(
   'auth/login.c',
+  'auth/token.c',
+  'auth/token_keys.c',
+  'auth/tokens.c',
   'auth/users.c',
   'files.c',
   'log.c',
@@ -43,6 +46,8 @@ endif
 server_dependencies = [
   raft_dep,
   live_dep,
+  jansson_dep,
+  dependency('libjwt'),
   dependency('libuv'),
   dependency('openssl'),
 ]

@@ -80,6 +80,12 @@ static const Flag flags[] = {
      "suspended or waiting requests of one connection", 0, INT32_MAX},
     {"tls-cert", "FILE", FLAG_TEXT, AT(tls_cert), NULL, "the certificate chain, as PEM", 0, 0},
     {"tls-key", "FILE", FLAG_TEXT, AT(tls_key), NULL, "its private key, as PEM", 0, 0},
+    {"token-secret", "FILE", FLAG_TEXT, AT(token_secret), NULL,
+     "take tokens signed with these bytes, by HS256", 0, 0},
+    {"token-keys", "FILE", FLAG_TEXT, AT(token_keys), NULL,
+     "take tokens signed for these public keys, as PEM or JWKS", 0, 0},
+    {"token-issuer", "TEXT", FLAG_TEXT, AT(token_issuer), NULL, "the `iss` that a token must have", 0, 0},
+    {"token-audience", "TEXT", FLAG_TEXT, AT(token_audience), NULL, "the `aud` that a token must have", 0, 0},
     {"allow-plain-passwords", NULL, FLAG_SWITCH, AT(allow_plain_passwords), NULL,
      "listen beyond loopback without TLS", 0, 0},
     {"socket-mode", "MODE", FLAG_OCTAL, AT(socket_mode), "600", "permissions of a Unix socket, in octal", 0,
@@ -224,6 +230,9 @@ Status options_parse(Options *options, int count, char **arguments, Error *error
                          "--history-as-before goes with neither --history-days nor --history-size");
     if (!options->tls_cert != !options->tls_key)
         return error_set(error, ERR_BAD_REQUEST, "--tls-cert and --tls-key go together");
+    if ((options->token_issuer || options->token_audience) && !options->token_secret && !options->token_keys)
+        return error_set(error, ERR_BAD_REQUEST,
+                         "--token-issuer and --token-audience need --token-secret or --token-keys");
     if (!options->node != !options->cluster)
         return error_set(error, ERR_BAD_REQUEST, "--node and --cluster go together");
     if (!options->cluster && (options->advertise || options->peer_cert))

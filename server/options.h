@@ -38,6 +38,7 @@ typedef struct {
     uint64_t max_waiting;
 
     const char *tls_cert, *tls_key;
+    const char *token_secret, *token_keys, *token_issuer, *token_audience;
     uint64_t socket_mode;
     bool allow_plain_passwords;
     bool trust_owner;

@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "core/base/reserve.h"
+#include "server/auth/tokens.h"
 #include "server/auth/users.h"
 #include "server/cluster/cluster.h"
 #include "server/files.h"
@@ -85,12 +86,18 @@ void server_wake_in(Server *server, uint64_t delay_ms) {
         uv_timer_start(&server->alarm, on_alarm, delay_ms, 0);
 }
 
+static bool reloads_at_hangup(const Options *options) {
+    return options->tls_cert || options->token_secret || options->token_keys;
+}
+
 static void on_signal(uv_signal_t *handle, int number) {
     Server *server = handle->data;
-    if (number == SIGHUP && server->options.tls_cert)
-        listeners_reload_certificate(&server->network);
-    else
+    if (number != SIGHUP || !reloads_at_hangup(&server->options)) {
         server->is_stopping = true;
+        return;
+    }
+    if (server->options.tls_cert) listeners_reload_certificate(&server->network);
+    tokens_reload(server->engine);
 }
 
 static void wake(void *server) {
@@ -110,7 +117,9 @@ static Status open_loop(Server *server, Error *error) {
     static const int numbers[] = {SIGTERM, SIGINT, SIGHUP};
     for (size_t i = 0; !result && i < COUNT_OF(numbers); i++) {
         /* Under nohup, a hangup is to be ignored. */
-        if (numbers[i] == SIGHUP && signal(SIGHUP, SIG_IGN) == SIG_IGN && !server->options.tls_cert) continue;
+        if (numbers[i] == SIGHUP && signal(SIGHUP, SIG_IGN) == SIG_IGN &&
+            !reloads_at_hangup(&server->options))
+            continue;
         server->signals[i].data = server;
         result = uv_signal_init(loop, &server->signals[i]);
         if (!result) result = uv_signal_start(&server->signals[i], on_signal, numbers[i]);
@@ -139,6 +148,7 @@ static Status add_services(Server *server, Error *error) {
         {&cluster_service, server},
         {&users_service, &server->network},
         {&login_service, &server->loop},
+        {&tokens_service, &server->options},
         {&files_service, NULL},
         {&upgrade_service, NULL}, /* before streams, so that it outlasts its scans */
         {&streams_service, &server->loop},

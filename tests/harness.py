@@ -22,7 +22,7 @@ _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING): \w+Sanitizer|: runtime error: 
 
 def environment(**extra):
     """The environment of a program under test: none of the user's own SlotDB settings, and strict sanitizers."""
-    personal = {"SLOTDB_ADDRESS", "SLOTDB_USER", "SLOTDB_PASSWORD", "SLOTDB_SERVER", "NO_COLOR"}
+    personal = {"SLOTDB_ADDRESS", "SLOTDB_USER", "SLOTDB_PASSWORD", "SLOTDB_TOKEN", "SLOTDB_SERVER", "NO_COLOR"}
     inherited = {name: value for name, value in os.environ.items() if name not in personal}
     fixed = {"UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1", "LC_ALL": "C.UTF-8", "SLOTDB_HISTORY": "",
              "TSAN_OPTIONS": f"suppressions={ROOT}/tests/tsan-suppressions.txt"}

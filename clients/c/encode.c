@@ -78,9 +78,9 @@ static int pack_options(const Slotdb *db, msgpack_packer *packer, const SlotdbVa
 }
 
 static bool is_about_no_data(RequestKind kind) {
-    return kind == REQUEST_PING || kind == REQUEST_AUTH || kind == REQUEST_STALE || kind == REQUEST_CANCEL ||
-           kind == REQUEST_HELP || kind == REQUEST_STATS || kind == REQUEST_UNWATCH ||
-           kind == REQUEST_RELEASE;
+    return kind == REQUEST_PING || kind == REQUEST_AUTH || kind == REQUEST_LOGIN || kind == REQUEST_STALE ||
+           kind == REQUEST_CANCEL || kind == REQUEST_HELP || kind == REQUEST_STATS ||
+           kind == REQUEST_UNWATCH || kind == REQUEST_RELEASE;
 }
 
 bool request_misses_moment(const Slotdb *db, const char *method) {

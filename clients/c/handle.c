@@ -89,7 +89,10 @@ static void forget_login(Slotdb *db) {
     if (db->password) explicit_bzero(db->password, strlen(db->password));
     free(db->password);
     free(db->user);
-    db->user = db->password = NULL;
+    if (db->token) explicit_bzero(db->token, strlen(db->token));
+    free(db->token);
+    db->user = db->password = db->token = NULL;
+    db->token_source = NULL;
 }
 
 void slotdb_free(Slotdb *db) {
@@ -116,6 +119,18 @@ SlotdbStatus slotdb_set_login(Slotdb *db, const char *user, const char *password
     if (db->user && db->password) return SLOTDB_OK;
     forget_login(db);
     return handle_fail(db, SLOTDB_NO_MEMORY, "out of memory");
+}
+
+SlotdbStatus slotdb_set_token(Slotdb *db, const char *token) {
+    forget_login(db);
+    db->token = token ? strdup(token) : NULL;
+    return db->token || !token ? SLOTDB_OK : handle_fail(db, SLOTDB_NO_MEMORY, "out of memory");
+}
+
+void slotdb_set_token_source(Slotdb *db, SlotdbTokenSource *source, void *context) {
+    forget_login(db);
+    db->token_source = source;
+    db->token_context = context;
 }
 
 SlotdbStatus slotdb_set_tls_ca(Slotdb *db, const char *path) {
@@ -180,14 +195,19 @@ static SlotdbStatus fail_to_connect(Slotdb *db, SlotdbStatus status, const char 
     return handle_fail(db, status, "cannot connect to %s: %s", address, db->channel.transport.message);
 }
 
-/* Sends one request and waits for its reply. The connection is new, so no other request is open. */
-static SlotdbStatus greet(Slotdb *db, const char *method, SlotdbValue params, Deadline deadline) {
-    Channel *channel = &db->channel;
-    msgpack_packer packer = byte_buffer_packer(&channel->output);
+/* For a request of the library's own, which is not among the open ones. False without memory. */
+static bool put_request(Slotdb *db, const char *method, SlotdbValue params) {
+    msgpack_packer packer = byte_buffer_packer(&db->channel.output);
     int failed = wire_pack_request(&packer, handle_next_id(db), method, slotdb_count(&params));
     for (uint32_t i = 0; i < slotdb_count(&params); i++)
         failed |= msgpack_pack_object(&packer, *slotdb_item(&params, i));
-    if (failed) return handle_fail(db, SLOTDB_NO_MEMORY, "out of memory");
+    return !failed;
+}
+
+/* Sends one request and waits for its reply. The connection is new, so no other request is open. */
+static SlotdbStatus greet(Slotdb *db, const char *method, SlotdbValue params, Deadline deadline) {
+    Channel *channel = &db->channel;
+    if (!put_request(db, method, params)) return handle_fail(db, SLOTDB_NO_MEMORY, "out of memory");
     for (;;) {
         Received *reply;
         channel_flush(channel);
@@ -205,6 +225,20 @@ static SlotdbStatus greet(Slotdb *db, const char *method, SlotdbValue params, De
     }
 }
 
+#define LOGIN_PARAMS(token, reminds)                                                                         \
+    SLOTDB_LIST(slotdb_text(token), SLOTDB_MAP({slotdb_text("remind"), slotdb_bool(reminds)}))
+
+void handle_renew_token(Slotdb *db) {
+    const char *token = db->token_source(db->token_context);
+    if (token && put_request(db, "login", LOGIN_PARAMS(token, true))) channel_flush(&db->channel);
+}
+
+static SlotdbStatus greet_with_token(Slotdb *db, Deadline deadline) {
+    const char *token = db->token_source ? db->token_source(db->token_context) : db->token;
+    if (!token) return handle_fail(db, SLOTDB_DENIED, "the source of tokens gave none");
+    return greet(db, "login", LOGIN_PARAMS(token, db->token_source != NULL), deadline);
+}
+
 static SlotdbStatus open_address(Slotdb *db, const char *address, Deadline deadline) {
     Deadline own = monotonic_ms() + (db->address_count > 1 ? CLUSTER_CONNECT_MS : CONNECT_MS);
     Deadline sooner = own < deadline ? own : deadline;
@@ -215,6 +249,7 @@ static SlotdbStatus open_address(Slotdb *db, const char *address, Deadline deadl
     if (status) fail_to_connect(db, status, address);
     if (!status && db->user)
         status = greet(db, "auth", SLOTDB_LIST(slotdb_text(db->user), slotdb_text(db->password)), sooner);
+    if (!status && (db->token || db->token_source)) status = greet_with_token(db, sooner);
     if (!status && db->stale) status = greet(db, "stale", SLOTDB_LIST(slotdb_bool(true)), sooner);
     if (status) channel_close(&db->channel);
     db->channel.active_at_ms = monotonic_ms();

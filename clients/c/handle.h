@@ -34,7 +34,9 @@ struct Slotdb {
     size_t address_count, next_address;
     char *leader;    /* named by `not_leader`, and not yet tried */
     char *connected; /* the address of the last connection */
-    char *user, *password;
+    char *user, *password, *token;
+    SlotdbTokenSource *token_source;
+    void *token_context;
     bool stale;
     unsigned timeout_ms, retry_ms, read_budget_ms;
     SlotdbValue moment; /* nil for the present; a date points into `moment_room` */
@@ -69,6 +71,10 @@ Deadline handle_deadline(const Slotdb *db);
 
 /* Notes the `leader` of a `not_leader` error, as the next address to try. */
 void handle_note_leader(Slotdb *db, const SlotdbValue *error);
+
+/* Sends `login` with a token from the handle's source. Nothing waits for the reply: if the login fails, the
+ * old token expires, and the next request then reconnects and learns why. */
+void handle_renew_token(Slotdb *db);
 
 /* Tries each address once, until the handle is connected and logged in. */
 SlotdbStatus handle_open(Slotdb *db, Deadline deadline);

@@ -129,6 +129,9 @@ static bool should_try_elsewhere(Slotdb *db, PendingRequest *request, SlotdbStat
         request->may_have_run = true;
         return request->repeat != REPEAT_UNSAFE && has_patience(request, db->retry_ms);
     }
+    /* The request did not run, and a new connection gets a fresh token. */
+    if (status == SLOTDB_DENIED && db->token_source && slotdb_field(error, "expired"))
+        return has_patience(request, REDIRECT_MS);
     if (status != SLOTDB_NOT_LEADER) return false;
     /* A request that suspended has committed part of its work. Without a key, resending would repeat that
      * part. */
@@ -159,7 +162,10 @@ static void take_message(Slotdb *db, Received *received) {
     if (parts->kind == WIRE_NOTIFICATION) {
         char method[64];
         snprintf(method, sizeof method, "%.*s", (int)parts->method.size, parts->method.ptr);
-        notify(db, method, &received->value);
+        if (db->token_source && strcmp(method, "expiring") == 0)
+            handle_renew_token(db);
+        else
+            notify(db, method, &received->value);
     } else if (parts->id == 0 && parts->error) {
         disconnect(db, handle_fail_with(db, received));
         return;

@@ -208,16 +208,24 @@ SlotdbStatus slotdb_user(Slotdb *db, const char *action, const char *name, Slotd
     return slotdb_call(db, "user", SLOTDB_LIST(slotdb_text(action), slotdb_text(name), options), result);
 }
 
-SlotdbStatus slotdb_auth(Slotdb *db, const char *user, const char *password, SlotdbValue **role) {
-    SlotdbStatus status =
-        slotdb_call(db, "auth", SLOTDB_LIST(slotdb_text(user), slotdb_text(password)), role);
-    if (status) return status;
-    status = slotdb_set_login(db, user, password);
+/* A login that could not be kept for later connections has failed. */
+static SlotdbStatus drop_role_on_failure(SlotdbStatus status, SlotdbValue **role) {
     if (status && role) {
         slotdb_value_free(*role);
         *role = NULL;
     }
     return status;
+}
+
+SlotdbStatus slotdb_auth(Slotdb *db, const char *user, const char *password, SlotdbValue **role) {
+    SlotdbStatus status =
+        slotdb_call(db, "auth", SLOTDB_LIST(slotdb_text(user), slotdb_text(password)), role);
+    return status ? status : drop_role_on_failure(slotdb_set_login(db, user, password), role);
+}
+
+SlotdbStatus slotdb_login(Slotdb *db, const char *token, SlotdbValue **role) {
+    SlotdbStatus status = slotdb_call(db, "login", SLOTDB_LIST(slotdb_text(token)), role);
+    return status ? status : drop_role_on_failure(slotdb_set_token(db, token), role);
 }
 
 SlotdbStatus slotdb_stale(Slotdb *db, bool accept) {

@@ -142,6 +142,13 @@ const SlotdbValue *slotdb_error(const Slotdb *db);
 
 /* Settings for the connections made from now on. The texts are copied. */
 SlotdbStatus slotdb_set_login(Slotdb *db, const char *user, const char *password);
+/* Logs in with a JSON Web Token, in place of a user and a password. */
+SlotdbStatus slotdb_set_token(Slotdb *db, const char *token);
+/* The same with a function that gives a fresh token, or NULL if it has none. It is called for each connection
+ * and shortly before a token expires, from inside a call on `db`, which it must not use. Its result must last
+ * until that call returns. */
+typedef const char *SlotdbTokenSource(void *context);
+void slotdb_set_token_source(Slotdb *db, SlotdbTokenSource *source, void *context);
 /* Trusts the certificates in this PEM file in place of the system's. The server's certificate and its host
  * name are always verified. */
 SlotdbStatus slotdb_set_tls_ca(Slotdb *db, const char *path);
@@ -229,8 +236,9 @@ SlotdbStatus slotdb_follow(Slotdb *db, int64_t after_commit, SlotdbValue options
 /* `node` and `address` are nil where the action takes none. */
 SlotdbStatus slotdb_cluster(Slotdb *db, const char *action, SlotdbValue node, SlotdbValue address,
                             SlotdbValue **result);
-/* These two also apply to later connections. `*role` is the result of `auth`. */
+/* These three also apply to later connections. `*role` is the result of `auth` or `login`. */
 SlotdbStatus slotdb_auth(Slotdb *db, const char *user, const char *password, SlotdbValue **role);
+SlotdbStatus slotdb_login(Slotdb *db, const char *token, SlotdbValue **role);
 SlotdbStatus slotdb_stale(Slotdb *db, bool accept);
 
 /* ---- Pipelining ----

@@ -16,6 +16,7 @@ const CliOption global_options[] = {
     {"data", "DIR", "work on this directory, with no server running"},
     {"json", NULL, "print results as JSON"},
     {"user", "NAME", "log in, with the password from SLOTDB_PASSWORD or the terminal"},
+    {"token-file", "FILE", "log in with the token in this file, in place of SLOTDB_TOKEN"},
     {"tls-ca", "FILE", "trust these certificates in place of the system's"},
     {"stale", NULL, "accept stale reads from a follower"},
     {"budget-ms", "N", "with --data, the time that a transaction may take"},

@@ -71,9 +71,33 @@ static bool start_private_server(Cli *cli) {
     return true;
 }
 
+/* Reads the file each time, so that a long command follows whatever keeps the token in it fresh. */
+static const char *read_token(void *path) {
+    static _Thread_local char token[32 << 10];
+    FILE *file = fopen(path, "re");
+    if (!file) {
+        cli_fail("cannot read %s: %s", (const char *)path, strerror(errno));
+        return NULL;
+    }
+    token[fread(token, 1, sizeof token - 1, file)] = '\0';
+    fclose(file);
+    char *start = strncmp(token, "\xef\xbb\xbf", 3) == 0 ? token + 3 : token, *end = strchr(start, '\0');
+    while (end > start && strchr(" \t\r\n", end[-1])) *--end = '\0';
+    return start + strspn(start, " \t\r\n");
+}
+
 Slotdb *cli_open_connection(Cli *cli) {
-    const char *user = cli_option(cli, "user");
-    if (!user && !cli->data) user = getenv("SLOTDB_USER");
+    const char *user = cli_option(cli, "user"), *token_file = cli_option(cli, "token-file"), *token = NULL;
+    if (!user && !token_file && !cli->data) {
+        user = getenv("SLOTDB_USER");
+        token = getenv("SLOTDB_TOKEN");
+    }
+    if (token && !*token) token = NULL;
+    if (user && *user && (token || token_file)) {
+        cli_misuse(cli, token ? "SLOTDB_USER and SLOTDB_TOKEN are both set; unset one"
+                              : "give --user or --token-file, not both");
+        return NULL;
+    }
     if (user && *user && !cli->password) {
         const char *known = getenv("SLOTDB_PASSWORD");
         cli->password = known ? format_new("%s", known) : cli_ask_password("Password: ");
@@ -84,6 +108,8 @@ Slotdb *cli_open_connection(Cli *cli) {
     Slotdb *db = allocated(slotdb_new(cli->address));
     SlotdbStatus status = slotdb_set_tls_ca(db, cli_option(cli, "tls-ca"));
     if (!status && cli->password) status = slotdb_set_login(db, user, cli->password);
+    if (!status && token) status = slotdb_set_token(db, token);
+    if (token_file) slotdb_set_token_source(db, read_token, (char *)token_file);
     if (!status) status = slotdb_connect(db);
     if (!status && cli_option(cli, "stale")) status = slotdb_stale(db, true);
     if (!status) status = slotdb_set_moment(db, cli->as_of);

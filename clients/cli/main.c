@@ -33,7 +33,7 @@ static bool run(Cli *cli) {
                                "--read-budget-ms raises for reads");
     if (!cli_number_option(cli, "budget-ms", 0, INT64_MAX, &(int64_t){0}) ||
         (cli->data && !cli_refuse_options(cli, "is for a running server, not for --data",
-                                          (const char *const[]){"tls-ca", "stale", NULL})))
+                                          (const char *const[]){"tls-ca", "stale", "token-file", NULL})))
         return false;
     if (!cli_read_moment_options(cli)) return false;
     cli->may_make_database =

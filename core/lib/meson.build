@@ -23,6 +23,7 @@ core_sources += files(
   'numbers/number_digits.c',
   'numbers/random.c',
   'objects/access.c',
+  'objects/claims.c',
   'objects/describing.c',
   'objects/dirty.c',
   'objects/memory.c',

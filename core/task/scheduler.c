@@ -136,6 +136,7 @@ static void remember_caller(Vm *vm, Object *task) {
     Caller caller = access_caller(vm);
     if (caller.name[0]) task_set(vm, task, SLOT_callerName, text_new(vm, bytes_of(caller.name)));
     task_set(vm, task, SLOT_callerRole, text_new(vm, bytes_of(caller.role)));
+    if (caller.claims.size > 0) task_set(vm, task, SLOT_callerClaims, text_new_binary(vm, caller.claims));
 }
 
 Object *task_new(Vm *vm, Builtin proto) {
@@ -445,8 +446,10 @@ static Object *take_first(Vm *vm) {
     vm_hold(vm, cell_value(task));
     task_set(vm, task, SLOT_dueAt, VALUE_NIL);
     stop_waiting(vm, task);
+    const Text *claims = value_as(task_get(vm, task, SLOT_callerClaims), TAG_TEXT);
     access_set_caller(vm, (Caller){text_or(vm, task_get(vm, task, SLOT_callerName), ""),
-                                   text_or(vm, task_get(vm, task, SLOT_callerRole), "call")});
+                                   text_or(vm, task_get(vm, task, SLOT_callerRole), "call"),
+                                   claims ? text_bytes(claims) : (Bytes){0}});
     return scheduler_of(vm)->current = task;
 }
 

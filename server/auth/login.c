@@ -190,11 +190,13 @@ static void admit(Logins *logins, PasswordJob *job, User *user) {
     digest(logins, (Bytes){job->password, job->password_size}, user->digest);
     user->has_digest = true;
     if (job->request) {
-        Login *login = &job->request->session->login;
-        login->role = user->role;
-        memcpy(login->user, user->name, sizeof login->user);
+        Session *session = job->request->session;
+        Login login = {.role = user->role};
+        memcpy(login.user, user->name, sizeof login.user);
         wire_pack_text(&job->request->packer, role_name(user->role));
+        /* The answer comes first, since the login may end the session's waiting requests. */
         request_answer_result(job->request, true);
+        session_log_in(session, &login);
     }
     free_job(job);
 }

@@ -121,7 +121,7 @@ Status users_reload(Engine *engine, Error *error) {
     advance_to(users, NULL);
     FOR_EACH_LINK(link, &users->network->connections) {
         Connection *connection = OWNER_OF(link, Connection, link);
-        if (connection->state > CONNECTION_ENDING) continue;
+        if (connection->state > CONNECTION_ENDING || connection->session.login.claims) continue;
         Login *login = &connection->session.login;
         Role before = login->role;
         login->role =

@@ -80,6 +80,7 @@ static bool admits(void *context, Request *request, RequestKind kind) {
     case REQUEST_STATS:
     case REQUEST_STALE:
     case REQUEST_CLUSTER:
+    case REQUEST_LOGIN:
     case REQUEST_RELEASE:
     case REQUEST_FORGET: /* each node has files of its own */
     case REQUEST_UNWATCH: return true;

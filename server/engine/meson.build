@@ -37,6 +37,7 @@ engine_sources = files(
   'jobs/task_requests.c',
   'jobs/tasks.c',
   'keys.c',
+  'login.c',
   'lookahead.c',
   'ops/access.c',
   'ops/inspect.c',

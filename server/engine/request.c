@@ -58,7 +58,8 @@ Request *request_new(Engine *engine, Session *session, Handler *handler) {
     link_remove(&request->wait.link);
     move(request, REQUEST_STATE_NEW);
     request->session = session;
-    request->login = session ? session->login : (Login){.role = ROLE_ADMIN};
+    if (session) session_check_expiry(session);
+    request->login = session ? login_copy(&session->login) : (Login){.role = ROLE_ADMIN};
     request->id = 0;
     request->kind = REQUEST_COUNT;
     request->params = (msgpack_object_array){0};
@@ -87,6 +88,7 @@ void request_end(Request *request) {
     move(request, REQUEST_STATE_ENDED);
     if (UNLIKELY(request->wait.type != NULL)) request_leave_wait(request);
     if (UNLIKELY(request->deploy != NULL)) request_drop_deploy(request);
+    login_clear(&request->login);
     request_recycle(request);
 }
 
@@ -111,7 +113,8 @@ void request_begin(Request *request) {
     class_state(vm)->review =
         (Review){.is_expected = request->kind != REQUEST_REVERT && !request->run.is_dry};
     classes_leave_outdated(vm, request->run.leaves_outdated);
-    access_set_caller(vm, (Caller){request->login.user, role_name(request->login.role)});
+    access_set_caller(
+        vm, (Caller){request->login.user, role_name(request->login.role), login_claims(&request->login)});
 }
 
 bool request_has_begun(const Request *request) {

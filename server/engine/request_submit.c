@@ -3,14 +3,24 @@
 #include "server/engine/params.h"
 #include "server/engine/request_internal.h"
 
+/* The field tells a client that the request did not run, and will with a fresh token. */
+static void refuse_expired(Request *request) {
+    request->error = token_expired;
+    request->run.error_field = "expired";
+    request->run.error_value = bytes_of("\xc3"); /* true */
+}
+
 RequestKind request_admit(Request *request, Bytes name, msgpack_object_array params) {
     const Engine *engine = request->engine;
     RequestKind kind = request_named(name.data, name.size);
     const RequestRow *row = request_rows + kind;
     Role role = request->login.role, needed = kind == REQUEST_COUNT ? ROLE_CALL : row->role;
     Error *error = &request->error;
-    if (role == ROLE_NONE && needed > ROLE_NONE)
-        error_set(error, ERR_DENIED, "not logged in; send auth with a user's name and password");
+    if (UNLIKELY(login_has_expired(&request->login)) && needed > ROLE_NONE)
+        refuse_expired(request);
+    else if (role == ROLE_NONE && needed > ROLE_NONE)
+        error_set(error, ERR_DENIED,
+                  "not logged in; send auth with a user's name and password, or login with a token");
     else if (role < needed)
         error_set(error, ERR_DENIED, "%s needs the role %s, and this user has %s", row->name,
                   role_name(needed), role_name(role));

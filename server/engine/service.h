@@ -19,8 +19,8 @@ typedef struct {
 
 #define ROUTES(...) ((const Route[]){__VA_ARGS__, {0}})
 
-/* Any member may be left out. Only `is_due`, `stats`, `on_drain` and `on_close` are called while a request
- * has the VM. */
+/* Any member may be left out. Only `is_due`, `stats`, `on_drain`, `on_login` and `on_close` are called while
+ * a request has the VM. */
 typedef struct {
     const Route *routes;
     size_t state_size; /* the engine makes the state, zeroed, and frees it after `stop` */
@@ -39,6 +39,9 @@ typedef struct {
     Status (*recovered)(Engine *engine, void *state, Error *error);
     /* The session's output has left, and it had `wants_drain`. */
     void (*on_drain)(Engine *engine, void *state, Session *session);
+    /* The session has logged in. With `ending`, what it holds for its former user must end, for that cause.
+     */
+    void (*on_login)(Engine *engine, void *state, Session *session, const Error *ending);
     void (*on_close)(Engine *engine, void *state, Session *session);
     /* Adds to the result of `stats`, with result_field. */
     void (*stats)(Request *request, void *state, OpenContainer *map);
@@ -60,7 +63,7 @@ typedef struct {
     size_t count;
     /* For each hook, a bit for each service of `all` that has it. */
     struct {
-        uint64_t work, is_due, tick, recovered, on_drain, on_close, stats;
+        uint64_t work, is_due, tick, recovered, on_drain, on_login, on_close, stats;
     } having;
     const RunningService *by_address[2 * SERVICES_MAX]; /* a hash table, for engine_service */
     struct {

@@ -43,6 +43,7 @@ static void note_hooks(Services *services, const Service *service, uint64_t bit)
     if (service->tick) services->having.tick |= bit;
     if (service->recovered) services->having.recovered |= bit;
     if (service->on_drain) services->having.on_drain |= bit;
+    if (service->on_login) services->having.on_login |= bit;
     if (service->on_close) services->having.on_close |= bit;
     if (service->stats) services->having.stats |= bit;
 }

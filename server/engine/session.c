@@ -32,7 +32,27 @@ void session_close(Session *session) {
     assert(session->waiting_count == 0);
     FOR_EACH_SERVICE(service, engine, on_close) service->hooks->on_close(engine, service->state, session);
     outbox_deinit(&session->outbox);
+    login_clear(&session->login);
     link_remove(&session->link);
+}
+
+void session_log_in(Session *session, const Login *login) {
+    static const Error replaced = {ERR_DENIED, "the connection has logged in as another user"};
+    Engine *engine = session->engine;
+    bool is_another =
+        (login->claims || session->login.claims) && strcmp(login->user, session->login.user) != 0;
+    login_assign(&session->login, login);
+    session->token_due_ns = 0;
+    if (is_another) session_abort_waiting(session, &replaced);
+    FOR_EACH_SERVICE(service, engine, on_login)
+    service->hooks->on_login(engine, service->state, session, is_another ? &replaced : NULL);
+}
+
+const Error token_expired = {ERR_DENIED, "the token has expired; send login with a fresh one"};
+
+void session_check_expiry_slowly(Session *session) {
+    if (environment_wall_ns(engine_environment(session->engine)) >= session->login.claims->expires_ns)
+        session->login.role = ROLE_NONE;
 }
 
 bool session_is_owed_answers(const Session *session) {

@@ -3,18 +3,11 @@
 #ifndef SERVER_ENGINE_SESSION_H
 #define SERVER_ENGINE_SESSION_H
 
-#include "protocol/requests.h"
+#include "server/engine/login.h"
 #include "server/engine/outbox.h"
 
 typedef struct Engine Engine;
 typedef struct Session Session;
-
-enum { USER_NAME_MAX = 64 };
-
-typedef struct {
-    Role role;
-    char user[USER_NAME_MAX + 1]; /* empty without a login */
-} Login;
 
 typedef struct {
     /* Sends the outbox's released bytes, as far as it can. It may not close the session before it returns. */
@@ -46,6 +39,7 @@ struct Session {
     Link link;
     SessionState state;
     Login login;
+    int64_t token_due_ns; /* when its token next needs attention (server/auth/tokens.c), or 0 */
     bool accepts_stale;
 
     Link waiting; /* its requests in REQUEST_STATE_WAITING */
@@ -63,6 +57,19 @@ void session_open(Session *session, Engine *engine, const Transport *transport);
 /* Drops its waiting requests. One that has the VM goes on, unanswered. Call it between turns, or from `poll`.
  */
 void session_close(Session *session);
+
+/* Makes it act for a copy of `login`. If a token is involved and the user is another, what the former user
+ * began ends: the waiting requests and the watches. */
+void session_log_in(Session *session, const Login *login);
+
+extern const Error token_expired;
+
+void session_check_expiry_slowly(Session *session);
+
+/* Takes the role away if the session's token has expired. Call it before acting on the session's login. */
+static inline void session_check_expiry(Session *session) {
+    if (UNLIKELY(session->login.claims != NULL)) session_check_expiry_slowly(session);
+}
 
 /* Fails its waiting requests, but for those whose wait `is_steadfast`. */
 void session_abort_waiting(Session *session, const Error *error);

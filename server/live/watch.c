@@ -12,6 +12,10 @@ bool session_has_watches(const Session *session) {
     return session->watcher && session->watcher->count > 0;
 }
 
+void session_renew_watches(Session *session) {
+    watcher_follow_identity(engine_service(session->engine, &watch_service), session);
+}
+
 /* NULL without memory. */
 static Watch *watch_for(Watches *watches, Request *request) {
     ByteBuffer op = {0};
@@ -90,6 +94,11 @@ static void on_drain(Engine *engine, void *watches, Session *session) {
     if (session->watcher) watcher_drained(watches, session->watcher);
 }
 
+static void on_login(Engine *engine, void *watches, Session *session, const Error *ending) {
+    if (ending && session->watcher) watcher_end_watches(watches, session->watcher, ending);
+    watcher_follow_identity(watches, session);
+}
+
 static void on_close(Engine *engine, void *watches, Session *session) {
     if (session->watcher) watcher_free(watches, session->watcher);
 }
@@ -136,5 +145,6 @@ const Service watch_service = {.routes = ROUTES({.kind = REQUEST_WATCH, .run = h
                                .tick = tick,
                                .recovered = recovered,
                                .on_drain = on_drain,
+                               .on_login = on_login,
                                .on_close = on_close,
                                .stats = stats};

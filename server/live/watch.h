@@ -13,4 +13,7 @@ typedef struct {
 
 bool session_has_watches(const Session *session);
 
+/* Runs the session's watches again if its rights have changed. */
+void session_renew_watches(Session *session);
+
 #endif

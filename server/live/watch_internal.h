@@ -25,7 +25,7 @@
 #include <xxhash.h>
 
 /* All of a session that the result of an op may depend on. Watches are shared only within one identity, so
- * whatever else comes to matter belongs here. It is compared as bytes. */
+ * whatever else comes to matter belongs here. */
 typedef struct {
     Login login;
     bool accepts_stale;
@@ -147,6 +147,8 @@ MUST_USE bool watcher_prepare(Watches *watches, Session *session);
  * free their old watches. */
 bool watcher_follow_identity(Watches *watches, Session *session);
 void watcher_drained(Watches *watches, Watcher *watcher);
+/* Ends all its watches, each with a `watch_error`. */
+void watcher_end_watches(Watches *watches, Watcher *watcher, const Error *cause);
 void watcher_free(Watches *watches, Watcher *watcher);
 
 /* A new one is PARKED. NULL without memory. */

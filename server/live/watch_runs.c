@@ -335,7 +335,7 @@ static void run_again(Watches *watches, Watch *watch) {
         watch_release(watches, watch);
         return;
     }
-    request->login = watch->identity.login;
+    login_assign(&request->login, &watch->identity.login);
     *REQUEST_DATA(request, Watch *) = watch;
     request_run(request);
 }

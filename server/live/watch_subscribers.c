@@ -1,6 +1,7 @@
 /* Who has which watch, and sending them its outcomes. */
 #include "core/record/references.h"
 #include "server/engine/garbage/garbage.h"
+#include "server/engine/reply.h"
 #include "server/live/watch_internal.h"
 
 enum {
@@ -12,15 +13,23 @@ enum {
 
 /* ---- Watches ---- */
 
-static void identify(Identity *identity, const Session *session) {
-    memset(identity, 0, sizeof *identity);
-    identity->login.role = session->login.role;
-    memcpy(identity->login.user, session->login.user, strlen(session->login.user));
-    identity->accepts_stale = session->accepts_stale;
+/* It borrows the session's claims. */
+static Identity identity_of(const Session *session) {
+    return (Identity){session->login, session->accepts_stale};
 }
 
-static Bytes identity_bytes(const Identity *identity) {
-    return (Bytes){(const char *)identity, sizeof *identity};
+static void identity_assign(Identity *owner, const Identity *identity) {
+    login_assign(&owner->login, &identity->login);
+    owner->accepts_stale = identity->accepts_stale;
+}
+
+static bool identity_equal(const Identity *left, const Identity *right) {
+    return left->accepts_stale == right->accepts_stale && login_equal(&left->login, &right->login);
+}
+
+static uint64_t identity_hash(const Identity *identity, uint64_t seed) {
+    Bytes claims = login_claims(&identity->login), user = bytes_of(identity->login.user);
+    return XXH3_64bits_withSeed(claims.data, claims.size, XXH3_64bits_withSeed(user.data, user.size, seed));
 }
 
 static Bytes op_of(const Watch *watch) {
@@ -37,7 +46,7 @@ static Watch *add_watch(Watches *watches, uint64_t key, const Identity *identity
                            &watch->served, &watch->unserved,   &watch->behind,       &watch->newcomers};
     for (size_t i = 0; i < COUNT_OF(links); i++) link_init(links[i]);
     watch->state = WATCH_PARKED;
-    memcpy(&watch->identity, identity, sizeof *identity);
+    identity_assign(&watch->identity, identity);
     watch->op_size = op.size;
     memcpy(watch->op, op.data, op.size);
     link_append(&watches->all, &watch->link);
@@ -46,15 +55,12 @@ static Watch *add_watch(Watches *watches, uint64_t key, const Identity *identity
 }
 
 Watch *watch_find_or_add(Watches *watches, const Identity *identity, Bytes op) {
-    uint64_t key = XXH3_64bits_withSeed(op.data, op.size,
-                                        XXH3_64bits_withSeed(identity, sizeof *identity, watches->seed));
+    uint64_t key = XXH3_64bits_withSeed(op.data, op.size, identity_hash(identity, watches->seed));
     const Topic *topic = topics_find(&watches->by_key, key);
     if (!topic) return add_watch(watches, key, identity, op);
     FOR_EACH_LINK(link, &topic->subscriptions) {
         Watch *watch = OWNER_OF(link, Watch, by_key.link);
-        if (bytes_compare(identity_bytes(&watch->identity), identity_bytes(identity)) == 0 &&
-            bytes_compare(op_of(watch), op) == 0)
-            return watch;
+        if (identity_equal(&watch->identity, identity) && bytes_compare(op_of(watch), op) == 0) return watch;
     }
     return add_watch(watches, key, identity, op);
 }
@@ -74,6 +80,7 @@ void watch_release(Watches *watches, Watch *watch) {
     topics_cancel(&watches->by_key, &watch->by_key);
     link_remove(&watch->link);
     link_remove(&watch->sending_link);
+    login_clear(&watch->identity.login);
     free(watch);
     if (--watches->watch_count == 0) engine_set_listener(watches->engine, NULL);
 }
@@ -157,7 +164,7 @@ bool watcher_prepare(Watches *watches, Session *session) {
     if (session->watcher) return true;
     Watcher *watcher = calloc(1, sizeof *watcher);
     if (!watcher) return false;
-    identify(&watcher->identity, session);
+    watcher->identity = (Identity){login_copy(&session->login), session->accepts_stale};
     link_init(&watcher->subscribers);
     link_init(&watcher->behind);
     session->watcher = watcher;
@@ -166,11 +173,11 @@ bool watcher_prepare(Watches *watches, Session *session) {
 
 bool watcher_follow_identity(Watches *watches, Session *session) {
     Watcher *watcher = session->watcher;
-    Identity identity;
-    identify(&identity, session);
-    if (!watcher || bytes_compare(identity_bytes(&identity), identity_bytes(&watcher->identity)) == 0)
-        return false;
-    memcpy(&watcher->identity, &identity, sizeof identity);
+    if (!watcher) return false;
+    session_check_expiry(session);
+    Identity identity = identity_of(session);
+    if (identity_equal(&identity, &watcher->identity)) return false;
+    identity_assign(&watcher->identity, &identity);
     FOR_EACH_LINK(link, &watcher->subscribers) {
         Subscriber *subscriber = OWNER_OF(link, Subscriber, watcher_link);
         Watch *old = subscriber->watch, *watch = watch_find_or_add(watches, &identity, op_of(old));
@@ -191,9 +198,22 @@ void watcher_drained(Watches *watches, Watcher *watcher) {
     FOR_EACH_LINK(link, &watcher->behind) bring_up_to_date(watches, OWNER_OF(link, Subscriber, behind_link));
 }
 
+void watcher_end_watches(Watches *watches, Watcher *watcher, const Error *cause) {
+    FOR_EACH_LINK(link, &watcher->subscribers) {
+        Subscriber *subscriber = OWNER_OF(link, Subscriber, watcher_link);
+        msgpack_packer *packer = &subscriber->session->outbox.packer;
+        wire_pack_notification(packer, "watch_error", 2);
+        msgpack_pack_uint64(packer, subscriber->id);
+        pack_error(packer, watches->engine, cause->status, bytes_of(cause->message), 0);
+        session_post(subscriber->session, 0);
+        subscriber_free(watches, subscriber);
+    }
+}
+
 void watcher_free(Watches *watches, Watcher *watcher) {
     FOR_EACH_LINK(link, &watcher->subscribers)
     subscriber_free(watches, OWNER_OF(link, Subscriber, watcher_link));
+    login_clear(&watcher->identity.login);
     free(watcher);
 }
 

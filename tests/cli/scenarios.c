@@ -262,6 +262,36 @@ static void deploys(Slotdb *db, const char *path) {
     EXPECT(slotdb_deploy(db, "", false, NULL) == SLOTDB_BAD_REQUEST);
 }
 
+typedef struct {
+    char *rest;
+    int calls;
+} TokenList;
+
+static const char *next_token(void *context) {
+    TokenList *list = context;
+    list->calls++;
+    const char *token = strsep(&list->rest, ",");
+    return token && *token ? token : NULL;
+}
+
+/* `tokens` are between commas: one that soon expires, an empty one for each renewal that is to fail, and a
+ * lasting one. The method `renewed` tells whether it is called with the last. */
+static void tokens(Slotdb *db, const char *tokens) {
+    char *copy = strdup(tokens);
+    TokenList list = {copy, 0};
+    slotdb_set_token_source(db, next_token, &list);
+    for (bool is_renewed = false; !is_renewed; (void)slotdb_poll(db, 20)) {
+        SlotdbValue *result;
+        EXPECT_OK(slotdb_call(db, "send", SLOTDB_LIST(slotdb_text("app"), slotdb_text("renewed")), &result));
+        EXPECT(slotdb_read_bool(result, &is_renewed));
+        slotdb_value_free(result);
+    }
+    printf("%d\n", list.calls);
+    EXPECT(slotdb_login(db, "a.b.c", NULL) == SLOTDB_DENIED);
+    EXPECT_OK(slotdb_login(db, strrchr(tokens, ',') + 1, NULL));
+    free(copy);
+}
+
 int main(int count, char **words) {
     static const struct {
         const char *name;
@@ -273,6 +303,7 @@ int main(int count, char **words) {
                      {"pipeline", pipeline},
                      {"waiting", waiting},
                      {"notifications", notifications},
+                     {"tokens", tokens},
                      {"lines", lines},
                      {"deploys", deploys},
                      {"conversions", conversions}};

@@ -1,9 +1,11 @@
 """The C client, through the programs of scenarios.c."""
 import subprocess
+import time
 
 import pytest
 
 from harness import BUILD, PATIENCE_SECONDS, ROOT, environment
+from tokens import secret_options, token
 from stand_ins import HANG_UP, SILENCE, refusing_address, relay, stand_in
 
 SCENARIOS = BUILD / "tests/cli/scenarios"
@@ -122,6 +124,15 @@ def test_login(server, db):
     db.call("user", "add", "ada", {"password": "a long password", "role": "admin"})
     assert scenario("lines", server.address, input="1", PASSWORD="a long password") == "1\n"
     assert scenario("lines", server.address, input="1", PASSWORD="another").startswith("denied: ")
+
+
+@pytest.mark.parametrize("failed_renewals", [0, 1])
+def test_a_source_gives_fresh_tokens(make_server, tmp_path, failed_renewals):
+    server = make_server(*secret_options(tmp_path))
+    server.connect().exec("""app := Object clone do(renewed := method(System caller name == "ada" and
+        System caller claims hasKey("fresh")); expose("renewed", "call"))""")
+    tokens = [token(exp=time.time() + 2), *[""] * failed_renewals, token(fresh=True)]
+    assert scenario("tokens", server.address, ",".join(tokens)) == f"{len(tokens)}\n"
 
 
 def test_tls_verifies_the_certificate_and_the_host_name(make_server, tmp_path):

@@ -31,6 +31,7 @@
     row(bench) \
     row(web) \
     row(user) \
+    row(token) \
     row(cluster) \
     row(help)
 /* clang-format on */

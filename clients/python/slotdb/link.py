@@ -4,6 +4,7 @@ Everything here runs on one event loop: the user's, or the blocking client's own
 """
 import asyncio
 import concurrent.futures
+import inspect
 import logging
 import random
 import ssl
@@ -90,6 +91,7 @@ class Link:
         self._settings = settings
         self._channel: Channel | None = None
         self._keeper: asyncio.Task[None] | None = None
+        self._renewal: asyncio.Task[None] | None = None
         self._calls: dict[Call, None] = {}  # in the order of submission
         self._subscriptions: dict[Subscription, None] = {}
         self._watches: dict[int, Subscription] = {}
@@ -115,9 +117,10 @@ class Link:
 
     async def close(self) -> None:
         self._closed = True
-        if self._keeper is not None:
-            self._keeper.cancel()
-            await asyncio.wait([self._keeper])
+        for task in self._keeper, self._renewal:
+            if task is not None:
+                task.cancel()
+                await asyncio.wait([task])
         reason = ConnectionFailed("the connection is closed")
         if self._channel is not None:
             self._channel.close(reason)
@@ -199,11 +202,14 @@ class Link:
             address = settings.addresses[self._turn % len(settings.addresses)]
             self._turn += 1
         dead_after = settings.dead_after or (20.0 if len(settings.addresses) == 1 else 2.0)
+        token = await self._fresh_token()
         channel = Channel(address, dead_after, self._on_notification)
         try:
             async with asyncio.timeout(dead_after):
                 await channel.open(settings)
-            if settings.user is None:
+            if token is not None:
+                self.role = await channel.ask("login", token, {"remind": callable(settings.token)})
+            elif settings.user is None:
                 await channel.ask("ping")
             else:
                 self.role = await channel.ask("auth", settings.user, settings.password)
@@ -219,6 +225,33 @@ class Link:
             details = {"permanent": isinstance(error, ssl.SSLCertVerificationError)}
             raise ConnectionFailed(f"cannot connect to {address}: {cause}", details) from error
         return channel
+
+    async def _fresh_token(self) -> str | None:
+        source = self._settings.token
+        if not callable(source):
+            return source
+        try:
+            # A plain function may fetch its token over the network, so it stays off the event loop.
+            token = await asyncio.to_thread(source)
+            token = await token if inspect.isawaitable(token) else token
+        except Exception as error:
+            raise ConnectionFailed(f"the function that gives tokens failed: {error!r}") from error
+        if not isinstance(token, str):
+            raise BadRequest(f"the function that gives tokens must give a str, not a {type(token).__name__}")
+        return token
+
+    async def _renew_token(self) -> None:
+        """If this fails the old token expires, and the next request reconnects and learns why."""
+        try:
+            token = await self._fresh_token()
+            if self._channel is not None:
+                await self._channel.ask("login", token, {"remind": True})
+        except Error as error:
+            _log.info("the token was not renewed: %s", error)
+
+    def _needs_new_connection(self, error: Error) -> bool:
+        has_expired = bool(error.details.get("expired")) and callable(self._settings.token)
+        return has_expired or isinstance(error, NotLeader)
 
     def _adopt(self, channel: Channel) -> None:
         self._channel = channel
@@ -246,7 +279,8 @@ class Link:
         """Fails the calls that have waited too long for a server, or all calls if retrying cannot help."""
         now = asyncio.get_running_loop().time()
         alone = len(self._settings.addresses) == 1
-        hopeless = isinstance(reason, Denied | BadRequest) or (alone and reason.details.get("permanent"))
+        refused = isinstance(reason, Denied | BadRequest) and not self._needs_new_connection(reason)
+        hopeless = refused or (alone and reason.details.get("permanent"))
         for call in list(self._calls):
             if call.failing_since is None:
                 call.failing_since = now
@@ -262,7 +296,7 @@ class Link:
     def _on_reply(self, channel: Channel, call: Call, details: dict[str, Any] | None, result: Any) -> None:
         call.request_id = None
         error = None if details is None else error_from(details)
-        if isinstance(error, NotLeader | UnknownOutcome):
+        if error is not None and (isinstance(error, UnknownOutcome) or self._needs_new_connection(error)):
             call.in_doubt |= isinstance(error, UnknownOutcome)
             self._leave(channel, error)
             return
@@ -302,7 +336,7 @@ class Link:
     def _start_watch(self, channel: Channel, subscription: Subscription) -> None:
         def on_reply(details: dict[str, Any] | None, result: Any) -> None:
             error = None if details is None else error_from(details)
-            if isinstance(error, NotLeader | UnknownOutcome):
+            if error is not None and (isinstance(error, UnknownOutcome) or self._needs_new_connection(error)):
                 self._leave(channel, error)
             elif error is not None:
                 subscription.offer(error)
@@ -323,11 +357,13 @@ class Link:
                 require_done(self._settings.on_output(params[1]))
             except Exception:
                 _log.exception("on_output failed")
+        elif method == "expiring" and not self._closed and (self._renewal is None or self._renewal.done()):
+            self._renewal = asyncio.create_task(self._renew_token())
         elif method == "update" and params[0] in self._watches:
             self._watches[params[0]].offer((params[2],))
         elif method == "watch_error" and params[0] in self._watches:
             error = error_from(params[1])
-            if isinstance(error, NotLeader) and self._channel is not None:
+            if self._needs_new_connection(error) and self._channel is not None:
                 self._leave(self._channel, error)
             else:
                 self._watches[params[0]].offer(error)

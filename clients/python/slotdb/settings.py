@@ -2,7 +2,7 @@
 import os
 import ssl
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +43,8 @@ class Settings:
     addresses: list[Address]
     user: str | None = field(default_factory=lambda: os.environ.get("SLOTDB_USER") or None)
     password: str | None = field(default_factory=lambda: os.environ.get("SLOTDB_PASSWORD"), repr=False)
+    # A JSON Web Token, or a function that gives a fresh one; in place of `user` and `password`.
+    token: str | Callable[[], str | Awaitable[str]] | None = field(default=None, repr=False)
     tls_ca: str | os.PathLike[str] | None = None  # certificates to trust in place of the system's
     tls: ssl.SSLContext | None = None
     stale: bool = False  # accept reads from a follower
@@ -54,6 +56,10 @@ class Settings:
     def __post_init__(self) -> None:
         if not self.addresses:
             raise ValueError("no address was given")
+        if self.token is not None and self.user is not None:
+            raise ValueError("log in with a user or with a token, not both; see also SLOTDB_USER and SLOTDB_TOKEN")
+        if self.token is not None and not isinstance(self.token, str):
+            require_runnable(self.token, "token", can_await=True)
         if self.user is not None and self.password is None:
             raise ValueError(f"the user {self.user} needs a password; pass one, or set SLOTDB_PASSWORD")
         if self.tls is not None and self.tls_ca is not None:
@@ -72,6 +78,10 @@ def settings_from(address: str | Sequence[str] | None, options: dict[str, Any]) 
     if address is None:
         address = os.environ.get("SLOTDB_ADDRESS") or DEFAULT_ADDRESS
     texts = address.split(",") if isinstance(address, str) else address
+    if options.get("token") is not None:
+        options = {"user": None, **options}
+    elif options.get("user") is None:
+        options = {"token": os.environ.get("SLOTDB_TOKEN") or None, **options}
     settings = Settings([Address.parse(text) for text in texts], **options)
     if options.get("password") and settings.user is None:
         raise ValueError("a password needs a user; pass one, or set SLOTDB_USER")

@@ -7,6 +7,7 @@
 
 #include "core/eval/class_hooks.h"
 #include "core/eval/primitive.h"
+#include "core/lib/objects/claims.h"
 #include "core/record/hooks.h"
 #include "core/types/sequence.h"
 
@@ -32,10 +33,22 @@ void access_set_caller(Vm *vm, Caller caller) {
     Caller *kept = vm->states[STATE_CALLER];
     keep_copy(&kept->name, caller.name);
     keep_copy(&kept->role, caller.role);
+    if (caller.claims.size > 0)
+        kept->claims.data = memcpy(vm_reallocate((char *)kept->claims.data, caller.claims.size),
+                                   caller.claims.data, caller.claims.size);
+    kept->claims.size = caller.claims.size;
 }
 
 Caller access_caller(const Vm *vm) {
     return *(const Caller *)vm->states[STATE_CALLER];
+}
+
+Value access_caller_name(Vm *vm) {
+    Caller caller = access_caller(vm);
+    Value subject = claims_at(vm, caller.claims, bytes_of("sub"));
+    return subject != VALUE_ABSENT ? subject
+           : caller.name[0]        ? text_new(vm, bytes_of(caller.name))
+                                   : VALUE_NIL;
 }
 
 void access_seal(Vm *vm, void *collection) {
@@ -182,8 +195,8 @@ static Value object_expose(Vm *vm, Value self, const Value *args, size_t count) 
 static Value system_caller(Vm *vm, Value self, const Value *args, size_t count) {
     Caller caller = access_caller(vm);
     Object *user = object_new(vm, BUILTIN(vm, OBJECT));
-    object_set(vm, user, symbol_intern(vm, bytes_of("name")),
-               caller.name[0] ? text_new(vm, bytes_of(caller.name)) : VALUE_NIL);
+    object_set(vm, user, symbol_intern(vm, bytes_of("name")), access_caller_name(vm));
+    object_set(vm, user, symbol_intern(vm, bytes_of("claims")), claims_as_map(vm, caller.claims));
     object_set(vm, user, symbol_intern(vm, bytes_of("role")), text_new(vm, bytes_of(caller.role)));
     return cell_value(user);
 }
@@ -202,20 +215,22 @@ static const Primitive system_rows[] = {
     {.name = "caller",
      .run = system_caller,
      .params = "",
-     .help = "The user whose request this is: an object with `name` (nil without a login) and `role`.",
+     .help = "The user whose request this is: an object with `name` (nil without a login), `role`, and "
+             "`claims`, a Map that is empty without a token.",
      .example = "System caller role",
      .answer = "\"admin\""},
 };
 
 static void start(Vm *vm) {
     vm->states[STATE_CALLER] = memset(vm_reallocate(NULL, sizeof(Caller)), 0, sizeof(Caller));
-    access_set_caller(vm, (Caller){"", "admin"});
+    access_set_caller(vm, (Caller){.name = "", .role = "admin"});
 }
 
 static void stop(Vm *vm) {
     Caller *kept = vm->states[STATE_CALLER];
     free((char *)kept->name);
     free((char *)kept->role);
+    free((char *)kept->claims.data);
     free(kept);
 }
 

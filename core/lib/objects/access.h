@@ -6,13 +6,16 @@
 #include "core/heap/object.h"
 
 typedef struct {
-    const char *name; /* empty without a login */
+    const char *name; /* empty without a login; for a token, the server's own name for its subject */
     const char *role;
+    Bytes claims; /* of a token (claims.h), or empty */
 } Caller;
 
 /* Sets the user that `System caller` gives from now on. The strings are copied. */
 void access_set_caller(Vm *vm, Caller caller);
 Caller access_caller(const Vm *vm);
+/* What `System caller name` gives. */
+Value access_caller_name(Vm *vm);
 
 /* The lowest role that may send `name` to the receiver, by the nearest `expose`. Empty if there is none. */
 Bytes access_exposed_role(Vm *vm, Value receiver, const Symbol *name);

@@ -81,6 +81,7 @@ Status readers_submit(Engine *engine, ReadJob *job, Error *error) {
         free_inputs(job);
         return status;
     }
+    job->login = login_copy(&job->login);
     job->commit = snapshot_commit(job->snapshot);
     if (!job->budget_ms) job->budget_ms = engine->options.vm.budget_ms;
     job->may_wait = !job->is_bound && !store_is_full(engine->store);
@@ -240,7 +241,9 @@ static void deliver(Pool *pool, ReadJob *job) {
         garbage_touch(pool->engine->garbage, oid);
     }
     free_inputs(job);
+    Login login = job->login;
     job->done(job);
+    login_clear(&login);
 }
 
 static void for_each_job(Pool *pool, void (*visit)(Pool *pool, ReadJob *job, const Error *cause),

@@ -150,7 +150,7 @@ static Status make_request(Reader *reader, Error *error) {
     reader->request = engine->current = request;
     engine->reading = job;
     request->kind = job->kind;
-    request->login = job->login;
+    login_assign(&request->login, &job->login);
     request->service = job;
     request->is_background = !job->print;
     engine->vm->timer_clock = reader->timer_clock;

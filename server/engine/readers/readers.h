@@ -32,7 +32,7 @@ struct ReadJob {
      * handler resets what it keeps whenever its request has not begun. NULL only loads the snapshot. */
     Handler *handler;
     RequestKind kind;
-    Login login;
+    Login login;       /* borrowed; the job holds the claims from the submit until `done` returns */
     ByteBuffer params; /* a packed array that becomes the request's params, or empty; the job takes it over */
     Snapshot *snapshot; /* which the job takes over; NULL for the last commit that has run at the submit */
     int64_t

@@ -1,0 +1,66 @@
+#include "core/lib/objects/claims.h"
+
+#include "core/base/msgpack_walk.h"
+#include "core/types/list.h"
+#include "core/types/map.h"
+
+#include <msgpack.h>
+
+/* The recursion is bounded, since msgpack_unpack refuses deep nesting. */
+static Value value_of(Vm *vm, const msgpack_object *claim) {
+    switch (claim->type) {
+    case MSGPACK_OBJECT_BOOLEAN: return value_bool(claim->via.boolean);
+    case MSGPACK_OBJECT_POSITIVE_INTEGER:
+    case MSGPACK_OBJECT_NEGATIVE_INTEGER: return value_integer(vm, claim->via.i64);
+    case MSGPACK_OBJECT_FLOAT64: return value_float(vm, claim->via.f64);
+    case MSGPACK_OBJECT_STR: return text_new(vm, (Bytes){claim->via.str.ptr, claim->via.str.size});
+    case MSGPACK_OBJECT_ARRAY: {
+        List *list = list_new(vm);
+        for (uint32_t i = 0; i < claim->via.array.size; i++)
+            list_append(vm, list, value_of(vm, &claim->via.array.ptr[i]));
+        return cell_value(list);
+    }
+    case MSGPACK_OBJECT_MAP: {
+        Map *map = map_new(vm);
+        for (uint32_t i = 0; i < claim->via.map.size; i++) {
+            const msgpack_object_kv *entry = &claim->via.map.ptr[i];
+            if (entry->key.type != MSGPACK_OBJECT_STR) continue;
+            map_put_text(vm, map, (Bytes){entry->key.via.str.ptr, entry->key.via.str.size},
+                         value_of(vm, &entry->val));
+        }
+        return cell_value(map);
+    }
+    default: return VALUE_NIL;
+    }
+}
+
+static bool is_text(Bytes packed) {
+    enum { FIXSTR = 0xa0, FIXSTR_END = 0xc0, STR_8 = 0xd9, STR_32 = 0xdb };
+    uint8_t first = (uint8_t)packed.data[0];
+    return (first >= FIXSTR && first < FIXSTR_END) || (first >= STR_8 && first <= STR_32);
+}
+
+/* VALUE_ABSENT unless the bytes are one value. A task's claims are stored, and so may have been altered. */
+static Value unpack(Vm *vm, Bytes packed) {
+    if (!packed_is_one_value(packed)) return VALUE_ABSENT;
+    if (is_text(packed)) return text_new(vm, packed_scalar_body(packed));
+    msgpack_unpacked unpacked;
+    msgpack_unpacked_init(&unpacked);
+    bool is_read = msgpack_unpack_next(&unpacked, packed.data, packed.size, NULL) == MSGPACK_UNPACK_SUCCESS;
+    Value value = is_read ? value_of(vm, &unpacked.data) : VALUE_ABSENT;
+    msgpack_unpacked_destroy(&unpacked);
+    return value;
+}
+
+Value claims_at(Vm *vm, Bytes claims, Bytes name) {
+    PackedToken map;
+    if (!packed_take_token(&claims, &map) || map.kind != PACKED_MAP) return VALUE_ABSENT;
+    for (Bytes key, value; packed_take_value(&claims, &key) && packed_take_value(&claims, &value);)
+        if (bytes_compare(packed_scalar_body(key), name) == 0) return unpack(vm, value);
+    return VALUE_ABSENT;
+}
+
+Value claims_as_map(Vm *vm, Bytes claims) {
+    Value map = unpack(vm, claims);
+    return value_tag(map) == TAG_MAP ? map : cell_value(map_new(vm));
+}
