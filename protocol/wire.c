@@ -1,9 +1,14 @@
 /* Reads and packs the envelope and the values of the wire protocol. */
 #include "protocol/wire.h"
 
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "core/base/byte_order.h"
 #include "core/base/environment.h"
+#include "core/base/msgpack_walk.h"
 
 enum { REFERENCE_BYTES = 8, RESULT_INDEX_BYTES = 4 };
 
@@ -128,6 +133,63 @@ bool wire_read_reference(const msgpack_object *value, uint64_t *id) {
     if (!is_ext(value, WIRE_EXT_REFERENCE, REFERENCE_BYTES)) return false;
     *id = read_big_endian(value->via.ext.ptr, REFERENCE_BYTES);
     return true;
+}
+
+bool wire_read_signed(const msgpack_object *value, uint64_t *id, const uint8_t **mac) {
+    if (!is_ext(value, WIRE_EXT_SIGNED, WIRE_SIGNED_BYTES)) return false;
+    *id = load_be64(value->via.ext.ptr);
+    *mac = (const uint8_t *)value->via.ext.ptr + REFERENCE_BYTES;
+    return true;
+}
+
+int wire_pack_signed(msgpack_packer *packer, uint64_t id, const uint8_t mac[WIRE_MAC_BYTES]) {
+    char body[WIRE_SIGNED_BYTES];
+    save_be64(body, id);
+    memcpy(body + REFERENCE_BYTES, mac, WIRE_MAC_BYTES);
+    return msgpack_pack_ext_with_body(packer, body, sizeof body, WIRE_EXT_SIGNED);
+}
+
+bool wire_signed_to_text(const msgpack_object *value, char text[WIRE_SIGNED_TEXT_SIZE]) {
+    if (!is_ext(value, WIRE_EXT_SIGNED, WIRE_SIGNED_BYTES)) return false;
+    const char *body = value->via.ext.ptr;
+    (void)snprintf(text, WIRE_SIGNED_TEXT_SIZE, "%" PRIu64 "-%016" PRIx64 "%016" PRIx64, load_be64(body),
+                   load_be64(body + 8), load_be64(body + 16));
+    return true;
+}
+
+bool wire_signed_from_text(const char *text, char body[WIRE_SIGNED_BYTES]) {
+    enum { MAC_DIGITS = 2 * WIRE_MAC_BYTES };
+    size_t digits = strspn(text, "0123456789");
+    if (digits == 0 || text[digits] != '-') return false;
+    const char *mac = text + digits + 1;
+    errno = 0;
+    uint64_t id = strtoull(text, NULL, 10);
+    if (errno || strspn(mac, "0123456789abcdef") != MAC_DIGITS || mac[MAC_DIGITS]) return false;
+    save_be64(body, id);
+    for (size_t i = 0; i < WIRE_MAC_BYTES; i++)
+        body[REFERENCE_BYTES + i] = (char)strtoul((char[]){mac[2 * i], mac[2 * i + 1], '\0'}, NULL, 16);
+    return true;
+}
+
+/* Where the id of a packed reference starts, or 0 for any other token. */
+static size_t id_offset(const uint8_t *token) {
+    enum { EXT_8 = 0xc7, FIXEXT_8 = 0xd7 };
+    if (token[0] == EXT_8) return token[1] == WIRE_SIGNED_BYTES && token[2] == WIRE_EXT_SIGNED ? 3 : 0;
+    if (token[0] != FIXEXT_8) return 0;
+    return token[1] == WIRE_EXT_REFERENCE || (token[1] >= WIRE_EXT_LIST && token[1] <= WIRE_EXT_METHOD) ? 2
+                                                                                                        : 0;
+}
+
+bool wire_next_reference(Bytes *packed, uint64_t *id) {
+    while (packed->size > 0) {
+        const char *token = packed->data;
+        size_t size = packed_token_size((const uint8_t *)token, packed->size);
+        if (size > packed->size) break;
+        *packed = (Bytes){token + size, packed->size - size};
+        size_t offset = id_offset((const uint8_t *)token);
+        if (offset > 0 && (*id = load_be64(token + offset)) != 0) return true;
+    }
+    return false;
 }
 
 bool wire_read_result_index(const msgpack_object *value, uint32_t *index) {

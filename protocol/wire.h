@@ -3,6 +3,8 @@
 #ifndef PROTOCOL_WIRE_H
 #define PROTOCOL_WIRE_H
 
+#include "core/base/bytes.h"
+
 #include <msgpack.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -22,7 +24,12 @@ enum {
     WIRE_EXT_LIST = 3,
     WIRE_EXT_MAP = 4,
     WIRE_EXT_METHOD = 5,
+    WIRE_EXT_SIGNED = 7, /* a reference of the role `call` */
 };
+
+/* A signed reference is the object's id, big-endian, and then a MAC that binds the id to one user. Its text
+ * is the id in decimal, "-", and the MAC in hex. */
+enum { WIRE_MAC_BYTES = 16, WIRE_SIGNED_BYTES = 8 + WIRE_MAC_BYTES, WIRE_SIGNED_TEXT_SIZE = 54 };
 
 typedef enum { WIRE_REQUEST, WIRE_RESPONSE, WIRE_NOTIFICATION } WireKind;
 
@@ -58,6 +65,15 @@ bool wire_read_integer(const msgpack_object *value, int64_t *integer);
 bool wire_read_reference(const msgpack_object *value, uint64_t *id);
 bool wire_read_result_index(const msgpack_object *value, uint32_t *index);
 bool wire_read_timestamp(const msgpack_object *value, msgpack_timestamp *timestamp);
+
+/* `*mac` points into the value. */
+bool wire_read_signed(const msgpack_object *value, uint64_t *id, const uint8_t **mac);
+int wire_pack_signed(msgpack_packer *packer, uint64_t id, const uint8_t mac[WIRE_MAC_BYTES]);
+bool wire_signed_to_text(const msgpack_object *value, char text[WIRE_SIGNED_TEXT_SIZE]);
+bool wire_signed_from_text(const char *text, char body[WIRE_SIGNED_BYTES]);
+
+/* Finds the next reference of any kind in packed values, and moves past it. */
+bool wire_next_reference(Bytes *packed, uint64_t *id);
 
 /* Whether `value` is this str. */
 bool wire_is_text(const msgpack_object *value, const char *text);

@@ -57,7 +57,8 @@ static bool is_pulled(const Stream *stream) {
 
 const char *const *streams_dumped_prefixes(bool with_users) {
     static const char *const without[] = {CLOCK_KEY, KEYS_PREFIX, WATERMARK_KEY, NULL};
-    static const char *const with[] = {CLOCK_KEY, KEYS_PREFIX, WATERMARK_KEY, USERS_PREFIX, NULL};
+    static const char *const with[] = {CLOCK_KEY,     KEYS_PREFIX,  WATERMARK_KEY,
+                                       SECRET_PREFIX, USERS_PREFIX, NULL};
     return with_users ? with : without;
 }
 

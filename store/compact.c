@@ -24,7 +24,7 @@ static bool copy_system_entry(void *context, Bytes key, Bytes value) {
     return !copying->status;
 }
 
-static Status copy_all(Snapshot *snapshot, StoreBuilder *builder, const char *left_out, Error *error) {
+static Status copy_all(Snapshot *snapshot, StoreBuilder *builder, CopyChanges changes, Error *error) {
     for (Oid oid = 0;;) {
         StoredEntity entity;
         if (snapshot_next(snapshot, &oid, error)) return error->status;
@@ -32,14 +32,17 @@ static Status copy_all(Snapshot *snapshot, StoreBuilder *builder, const char *le
         if (snapshot_get(snapshot, oid, &entity, error) || store_builder_put(builder, oid, &entity, error))
             return error->status;
     }
-    Copying copying = {builder, left_out, error, STATUS_OK};
+    Copying copying = {builder, changes.left_out, error, STATUS_OK};
     if (snapshot_system_scan(snapshot, bytes_of(""), bytes_of(""), copy_system_entry, &copying, error) ||
         copying.status)
+        return error->status;
+    if (changes.added_key.size &&
+        store_builder_put_system(builder, changes.added_key, changes.added_value, error))
         return error->status;
     return store_builder_finish(builder, error);
 }
 
-static Status build_copy(Store *store, const StoreOptions *options, bool replaces, const char *left_out,
+static Status build_copy(Store *store, const StoreOptions *options, bool replaces, CopyChanges changes,
                          Error *error) {
     Snapshot *snapshot = NULL;
     StoreBuilder *builder = NULL;
@@ -48,14 +51,14 @@ static Status build_copy(Store *store, const StoreOptions *options, bool replace
                   store_builder_new(options, &info, replaces, &builder, error);
     /* The rows stay the same but for their stamps, so history still fits them. */
     if (!failed && replaces) builder_keep_history(builder, &store->state.history);
-    failed = failed || copy_all(snapshot, builder, left_out, error);
+    failed = failed || copy_all(snapshot, builder, changes, error);
     store_builder_free(builder);
     snapshot_free(snapshot);
     return failed ? error->status : STATUS_OK;
 }
 
-Status store_copy(Store *store, const StoreOptions *options, const char *left_out, Error *error) {
-    return build_copy(store, options, false, left_out, error);
+Status store_copy(Store *store, const StoreOptions *options, CopyChanges changes, Error *error) {
+    return build_copy(store, options, false, changes, error);
 }
 
 /* The copy may be smaller than the pages in use, so it is tried even if they would not fit. */
@@ -79,7 +82,8 @@ Status store_compact(const StoreOptions *options, Error *error) {
     new_options.directory = scratch;
     Store *store;
     if (store_open(&old_options, &store, error)) return error->status;
-    bool failed = store_finish(store, error) || build_copy(store, &new_options, true, NULL, error);
+    bool failed =
+        store_finish(store, error) || build_copy(store, &new_options, true, (CopyChanges){0}, error);
     if (failed) explain_lack_of_room(store, error);
     failed = failed || store_replace(store, SCRATCH_NAME, error);
     (void)rmdir(scratch);

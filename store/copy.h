@@ -4,8 +4,13 @@
 
 #include "store/store.h"
 
-/* Makes a stopped database of the last durable commit, without history. The system keys that start with
- * `left_out` are not copied, unless that is NULL. Fails as a StoreBuilder does. */
-MUST_USE Status store_copy(Store *store, const StoreOptions *options, const char *left_out, Error *error);
+/* How a copy's system space differs from its original's. All zeros changes nothing. */
+typedef struct {
+    const char *left_out; /* the keys that start with this are not copied */
+    Bytes added_key, added_value;
+} CopyChanges;
+
+/* Makes a stopped database of the last durable commit, without history. Fails as a StoreBuilder does. */
+MUST_USE Status store_copy(Store *store, const StoreOptions *options, CopyChanges changes, Error *error);
 
 #endif

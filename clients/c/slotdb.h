@@ -82,6 +82,15 @@ SlotdbValue slotdb_ref(SlotdbRoom *room, uint64_t id);
 SlotdbValue slotdb_date(SlotdbRoom *room, int64_t unix_seconds, uint32_t nanoseconds);
 SlotdbValue slotdb_result_of(SlotdbRoom *room, uint32_t op_index); /* inside a txn */
 
+/* The role `call` cannot name an object by its id, so its references are signed for its user. Pass one back
+ * as the value that it came as, or keep its text. Each is false for any other value or text. */
+typedef struct {
+    char bytes[24];
+} SlotdbSignedRoom;
+enum { SLOTDB_REF_TEXT_SIZE = 54 };
+bool slotdb_ref_to_text(const SlotdbValue *value, char text[SLOTDB_REF_TEXT_SIZE]);
+bool slotdb_ref_from_text(SlotdbSignedRoom *room, const char *text, SlotdbValue *value);
+
 #ifndef __cplusplus
 /* The values that these macros build last until the end of the enclosing block. For an empty list use
  * slotdb_list(NULL, 0). */
@@ -105,7 +114,7 @@ bool slotdb_read_number(const SlotdbValue *value,
 /* The text is not NUL-terminated. */
 bool slotdb_read_text(const SlotdbValue *value, const char **text, size_t *size);
 bool slotdb_read_bytes(const SlotdbValue *value, const void **data, size_t *size);
-bool slotdb_read_ref(const SlotdbValue *value, uint64_t *id);
+bool slotdb_read_ref(const SlotdbValue *value, uint64_t *id); /* a signed one too */
 bool slotdb_read_date(const SlotdbValue *value, int64_t *unix_seconds, uint32_t *nanoseconds);
 
 /* These take NULL and values of any kind, so they chain. */

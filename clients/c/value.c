@@ -132,7 +132,22 @@ bool slotdb_read_bytes(const SlotdbValue *value, const void **data, size_t *size
 }
 
 bool slotdb_read_ref(const SlotdbValue *value, uint64_t *id) {
-    return value && wire_read_reference(value, id);
+    const uint8_t *mac;
+    return value && (wire_read_reference(value, id) || wire_read_signed(value, id, &mac));
+}
+
+_Static_assert((int)SLOTDB_REF_TEXT_SIZE == (int)WIRE_SIGNED_TEXT_SIZE, "the text fits");
+_Static_assert(sizeof(SlotdbSignedRoom) == WIRE_SIGNED_BYTES, "the reference fits");
+
+bool slotdb_ref_to_text(const SlotdbValue *value, char text[SLOTDB_REF_TEXT_SIZE]) {
+    return value && wire_signed_to_text(value, text);
+}
+
+bool slotdb_ref_from_text(SlotdbSignedRoom *room, const char *text, SlotdbValue *value) {
+    if (!text || !wire_signed_from_text(text, room->bytes)) return false;
+    *value = (SlotdbValue){.type = MSGPACK_OBJECT_EXT,
+                           .via.ext = {WIRE_EXT_SIGNED, sizeof room->bytes, room->bytes}};
+    return true;
 }
 
 bool slotdb_read_date(const SlotdbValue *value, int64_t *unix_seconds, uint32_t *nanoseconds) {

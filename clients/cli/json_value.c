@@ -57,6 +57,14 @@ static const char *whole_string(json_t *string) {
     return strlen(json_string_value(string)) == json_string_length(string) ? json_string_value(string) : "";
 }
 
+static const char *convert_signed(const Reader *reader, json_t *text, int depth, SlotdbValue *value) {
+    if (reader->origin == JSON_OF_FILE) return convert_reference(reader, text, depth, value);
+    SlotdbSignedRoom *room = zone_array(reader->zone, 1, sizeof *room);
+    return slotdb_ref_from_text(room, whole_string(text), value)
+               ? NULL
+               : "\"@ref\" must be an id, or the whole text of a reference that the server gave";
+}
+
 static const char *convert_date(const Reader *reader, json_t *text, int depth, SlotdbValue *value) {
     RichDate date;
     if (!cell_as_date(whole_string(text), ORDER_UNKNOWN, &date))
@@ -90,9 +98,10 @@ static const struct {
     json_type content;
     Converter *convert;
 } tags[] = {
-    {"@ref", JSON_INTEGER, convert_reference}, {"@date", JSON_STRING, convert_date},
-    {"@float", JSON_STRING, convert_float},    {"@bytes", JSON_STRING, convert_bytes},
-    {"@map", JSON_ARRAY, convert_pairs},       {"@sortedMap", JSON_ARRAY, convert_sorted_map},
+    {"@ref", JSON_INTEGER, convert_reference},      {"@ref", JSON_STRING, convert_signed},
+    {"@date", JSON_STRING, convert_date},           {"@float", JSON_STRING, convert_float},
+    {"@bytes", JSON_STRING, convert_bytes},         {"@map", JSON_ARRAY, convert_pairs},
+    {"@sortedMap", JSON_ARRAY, convert_sorted_map},
 };
 
 bool passes_for_json_tag(const SlotdbEntry *entry) {

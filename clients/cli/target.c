@@ -44,6 +44,9 @@ static SlotdbValue step_from_word(Cli *cli, SlotdbValue word, SlotdbValue before
     const char *text = word.via.str.ptr;
     int64_t number;
     if (slotdb_count(&before)) return cli_step(cli, before, word);
+    SlotdbValue given;
+    if (*text == '@' && slotdb_ref_from_text(zone_array(zone, 1, sizeof(SlotdbSignedRoom)), text + 1, &given))
+        return given;
     if (!read_integer(text + (*text == '@' || *text == '#'), &number) || number < 0) return word;
     return slotdb_ref(zone_array(zone, 1, sizeof(SlotdbRoom)), (uint64_t)number);
 }

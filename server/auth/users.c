@@ -155,8 +155,10 @@ Status users_put(Engine *engine, const char *name, Role role, const char *hash, 
     msgpack_pack_array(&packer, 2);
     wire_pack_text(&packer, role_name(role != ROLE_NONE ? role : users_find(engine, bytes_of(name))->role));
     wire_pack_text(&packer, hash);
-    Status status = value.failed ? store_out_of_memory(error)
-                                 : commit_user(engine, bytes_of(name), byte_buffer_bytes(&value), error);
+    Status status = value.failed ? store_out_of_memory(error) : STATUS_OK;
+    /* Later, a follower or a full database could not store the secret. */
+    if (!status && role == ROLE_CALL) status = secret_join_commit(engine, error);
+    if (!status) status = commit_user(engine, bytes_of(name), byte_buffer_bytes(&value), error);
     byte_buffer_deinit(&value);
     if (!status && role != ROLE_NONE)
         log_line("added the user %s with the role %s", name, role_name(role));

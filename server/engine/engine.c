@@ -71,6 +71,7 @@ static Status start_live_vm(Engine *engine, Error *error) {
     engine->on_write.saw = saw_write;
     engine->vm->writes = &engine->on_write;
     engine->watermark = (Watermark){0};
+    secret_load(engine);
     stamp_names_deinit(&engine->stamp_names);
     settled_reset(&engine->settled, engine->vm);
     engine->outboxes.durable = engine_releasable(engine);

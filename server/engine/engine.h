@@ -15,6 +15,7 @@
 #include "server/engine/clock.h"
 #include "server/engine/host.h"
 #include "server/engine/lookahead.h"
+#include "server/engine/secret.h"
 #include "server/engine/service.h"
 #include "server/engine/settled.h"
 #include "server/engine/stamps.h"
@@ -126,6 +127,7 @@ struct Engine {
     Settled settled;
     Lookahead lookahead;
     Watermark watermark;
+    Secret secret;
     Clock clock;
     StampNames stamp_names;
 };

@@ -46,6 +46,9 @@ static uint64_t now_seconds(const Engine *engine) {
 
 static Bytes name_of(const Request *request, KeyName *name) {
     size_t size = (size_t)snprintf(name->data, sizeof name->data, KEYS_PREFIX "%s/", request->login.user);
+    /* A token's subject may hold a slash, which would make its keys another's. No name holds this byte. */
+    for (size_t i = strlen(KEYS_PREFIX); i + 1 < size; i++)
+        if (name->data[i] == '/') name->data[i] = (char)0xff;
     memcpy(name->data + size, request->txn.key.data, request->txn.key.size);
     return (Bytes){name->data, size + request->txn.key.size};
 }
@@ -116,7 +119,7 @@ KeyState keys_recall(Request *request, Oid *task) {
         return KEY_SUSPENDED;
     }
     byte_buffer_append(&request->result, result.data, result.size);
-    for (Oid oid; garbage_next_root(&result, &oid);) garbage_touch(request->engine->garbage, oid);
+    for (Oid oid; wire_next_reference(&result, &oid);) garbage_touch(request->engine->garbage, oid);
     return KEY_ANSWERED;
 }
 

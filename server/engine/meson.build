@@ -44,6 +44,7 @@ engine_sources = files(
   'ops/object_ops.c',
   'ops/op.c',
   'ops/query.c',
+  'ops/references.c',
   'ops/reply_match.c',
   'ops/txn.c',
   'ops/values.c',
@@ -60,6 +61,7 @@ engine_sources = files(
   'request_submit.c',
   'request_unpack.c',
   'request_wait.c',
+  'secret.c',
   'services.c',
   'session.c',
   'settled.c',
@@ -87,6 +89,6 @@ engine_sources = files(
 )
 
 # It links without libuv and OpenSSL, which keeps sockets out of it.
-engine_dependencies = [store_dep, core_dep, protocol_dep, dependency('libutf8proc')]
+engine_dependencies = [store_dep, core_dep, protocol_dep, sodium_dep, dependency('libutf8proc')]
 engine_library = static_library('engine', engine_sources, dependencies: engine_dependencies)
 engine_dep = declare_dependency(link_with: engine_library, dependencies: engine_dependencies)

@@ -5,6 +5,7 @@
 #include "protocol/codes.h"
 #include "server/engine/engine.h"
 #include "server/engine/ops/access.h"
+#include "server/engine/ops/references.h"
 
 #include <utf8proc.h>
 
@@ -88,10 +89,12 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
     Bytes message = {failure->message.data,
                      failure->message.size < limit / 2 ? failure->message.size : limit / 2};
     bool names_op = request->txn.stage == TXN_BETWEEN_OPS || request->txn.stage == TXN_IN_OP;
+    bool has_stack = failure->depth > 0 && request->login.role != ROLE_CALL;
+    bool names_task = task && reference_can_be_packed(request);
     /* A script's message can be long, and this check lets the driver poll. */
     bool is_utf8 = bulk_is_utf8(request->engine->vm, message);
     pack_error_fields(packer, request->engine, failure->status, message, is_utf8,
-                      (size_t)(failure->type.size > 0) + (failure->depth > 0) + names_op + (task ? 2 : 0) +
+                      (size_t)(failure->type.size > 0) + has_stack + names_op + (task != 0) + names_task +
                           (request->run.error_field != NULL));
     if (request->run.error_field) {
         wire_pack_text(packer, request->run.error_field);
@@ -101,7 +104,7 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
         wire_pack_text(packer, "type");
         pack_mended_text(packer, failure->type);
     }
-    if (failure->depth > 0) pack_stack(packer, failure);
+    if (has_stack) pack_stack(packer, failure);
     if (names_op) {
         wire_pack_text(packer, "op");
         msgpack_pack_uint32(packer, request->txn.op_index);
@@ -109,8 +112,10 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
     if (task) {
         wire_pack_text(packer, "committed");
         msgpack_pack_true(packer);
+    }
+    if (names_task) {
         wire_pack_text(packer, "task");
-        wire_pack_reference(packer, task);
+        reference_pack(request, WIRE_EXT_REFERENCE, task);
     }
     request->result.limit = limit;
     /* Memory ran out, and a part of a message would garble all that follow it. */
@@ -128,7 +133,6 @@ Status reply_pack_own_failure(Request *request) {
         failure.message = bytes_of(request->error.message);
     else
         vm_failure(request->vm, &failure);
-    /* The role `call` may not read code. */
     if (request->login.role != ROLE_CALL) failure_find_sources(request->vm, &failure);
     if (reply_hides_failure(request))
         failure = (Failure){.status = ERR_DENIED, .message = bytes_of(ACCESS_NO_SUCH_METHOD)};

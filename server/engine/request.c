@@ -105,8 +105,12 @@ static bool may_wait_for_migration(const Request *request) {
 void request_begin(Request *request) {
     Vm *vm = request->vm;
     assert(request->engine->current == request);
+    bool is_untrusted = request->login.role == ROLE_CALL;
+    if (UNLIKELY(is_untrusted && request->engine->secret.count == 0) && request->engine->store)
+        secret_prepare(request->engine);
     engine_begin(request->engine);
-    bool is_silent = request->is_background || (request->run.is_dry && request->kind == REQUEST_TXN);
+    bool is_silent =
+        is_untrusted || request->is_background || (request->run.is_dry && request->kind == REQUEST_TXN);
     vm->output = is_silent ? NULL : &request->memory.output;
     classes_allow_waiting(vm, may_wait_for_migration(request));
     /* A revert checks the instances itself, and the dry run of a `txn` is not reviewed. */

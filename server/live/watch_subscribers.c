@@ -1,5 +1,4 @@
 /* Who has which watch, and sending them its outcomes. */
-#include "core/record/references.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/reply.h"
 #include "server/live/watch_internal.h"
@@ -288,9 +287,7 @@ void watch_forget_outcome(Watches *watches, Watch *watch) {
 
 void watch_renew_references(Watches *watches, const Watch *watch) {
     Bytes rest = {watch->outcome.packed, watch->outcome.size};
-    int8_t ext;
-    for (Oid oid; record_next_id(&rest, &ext, &oid);)
-        if (ext == WIRE_EXT_REFERENCE) garbage_touch(watches->engine->garbage, oid);
+    for (Oid oid; wire_next_reference(&rest, &oid);) garbage_touch(watches->engine->garbage, oid);
 }
 
 void watch_publish(Watches *watches, Watch *watch, Outcome outcome, Bytes packed) {

@@ -217,9 +217,9 @@ def test_nothing_that_the_library_keeps_for_itself_can_be_written(make_server):
 
 
 def test_an_exposure_cannot_be_planted_through_a_careless_method(users):
-    victim = users["admin"].call("new", "Account")
-    users["call"].call("send", victim, "configure", ["exposedMethods", "call doString\n"])
-    assert outcome(users["call"], "send", victim, "doString", ["1"]) == "denied"
+    users["admin"].exec("victim := Account clone; nil")
+    users["call"].call("send", "victim", "configure", ["exposedMethods", "call doString\n"])
+    assert outcome(users["call"], "send", "victim", "doString", ["1"]) == "denied"
 
 
 @pytest.mark.parametrize("message, lowest", [
@@ -258,9 +258,9 @@ def test_a_method_knows_its_caller(users):
 
 
 def test_an_exposure_can_be_taken_back_for_a_clone(users):
-    locked = users["admin"].eval('Account clone expose("peek", "admin")')
-    assert outcome(users["write"], "send", locked, "peek") == "denied"
-    assert outcome(users["call"], "send", locked, "whoami") == "done"
+    users["admin"].exec('locked := Account clone expose("peek", "admin")')
+    assert outcome(users["write"], "send", "locked", "peek") == "denied"
+    assert outcome(users["call"], "send", "locked", "whoami") == "done"
 
 
 def test_a_key_belongs_to_its_user(users):

@@ -35,6 +35,7 @@ static bool print_common(FILE *out, const SlotdbValue *value) {
 
 void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types) {
     uint64_t id;
+    char signed_text[SLOTDB_REF_TEXT_SIZE];
     RichDate date;
     double number;
     if (slotdb_is_nil(value)) {
@@ -43,6 +44,8 @@ void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types
         return;
     } else if (slotdb_read_number(value, &number)) {
         fputs(format_float(number).text, out);
+    } else if (slotdb_ref_to_text(value, signed_text)) {
+        fprintf(out, "@%s", signed_text);
     } else if (slotdb_read_ref(value, &id)) {
         print_reference(out, id, types);
     } else if (rich_read_date(value, &date)) {
@@ -131,12 +134,15 @@ static bool reads_back_as_object(msgpack_object_map map) {
 
 void write_json(FILE *out, const SlotdbValue *value) {
     uint64_t id;
+    char signed_text[SLOTDB_REF_TEXT_SIZE];
     RichDate date;
     SlotdbValue sorted;
     double number;
     if (value && print_common(out, value)) return;
     if (slotdb_read_number(value, &number)) {
         write_json_float(out, number);
+    } else if (slotdb_ref_to_text(value, signed_text)) {
+        fprintf(out, "{\"@ref\": \"%s\"}", signed_text);
     } else if (slotdb_read_ref(value, &id)) {
         fprintf(out, "{\"@ref\": %" PRIu64 "}", id);
     } else if (rich_read_date(value, &date)) {

@@ -98,18 +98,28 @@ class Client(Operations[R], Generic[R, Rows, W]):
             budgets.reset(token)
 
     def proxy(self, ref: Any) -> Any:
-        """The object with this id or Ref. Given a proxy of another moment, the same object at this one."""
+        """The object with this id, Ref or text. Given a proxy of another moment, the same object at this one."""
         if isinstance(ref, Handle):
             self._session.exchange.snapshot([ref])  # raises for an object of another database
-            ref = Ref(self.id(ref), ref._identity().kind)
+            ref = self._ref_of(ref)
+        elif isinstance(ref, str):
+            ref = Ref.from_text(ref)
         return self._session.proxy(ref if isinstance(ref, Ref) else Ref(ref))
 
     def id(self, proxy: Any) -> int:
         """A stored object's id, which stays the same for ever."""
+        return self._ref_of(proxy).id
+
+    def ref(self, proxy: Any) -> int | str:
+        """What `proxy()` takes: the id or, for the role `call`, a text that serves only this user."""
+        return self._ref_of(proxy).portable
+
+    @staticmethod
+    def _ref_of(proxy: Any) -> Ref:
         ref = proxy._identity() if isinstance(proxy, Handle) else None
         if not isinstance(ref, Ref):
             raise TypeError(f"{proxy!r} has no id: it is not an object that has been read or committed")
-        return ref.id
+        return ref
 
     def request(self, method: str, *params: Any) -> R:
         """Sends any request of the protocol. One that writes gets an idempotency key, like all writes."""

@@ -100,7 +100,7 @@ class Handle(Remote):
         return hash(self._identity())
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("a proxy belongs to its connection; pass db.id(proxy), and use db.proxy(id) at the other end")
+        raise TypeError("a proxy belongs to its connection; pass db.ref(proxy), and use db.proxy(ref) at the other end")
 
     def __copy__(self) -> Any:
         return self
@@ -143,7 +143,8 @@ class Session:
     def __init__(self, exchange: Exchange, make_proxy: Callable[["Session", Any, Kind], Handle]) -> None:
         self.exchange = exchange
         self._make_proxy = make_proxy
-        self._proxies: weakref.WeakValueDictionary[tuple[int, Kind], Handle] = weakref.WeakValueDictionary()
+        self._proxies: weakref.WeakValueDictionary[tuple[int, Kind, bytes | None], Handle]
+        self._proxies = weakref.WeakValueDictionary()
         self._proxies_lock = threading.Lock()
         self._pausing: set[Transaction] = set()  # attempts that wait to begin, after a conflict
 
@@ -230,10 +231,10 @@ class Session:
                 ref.proxy = self._make_proxy(self, ref, ref.kind)
             return cast(Handle, ref.proxy)
         with self._proxies_lock:
-            proxy = self._proxies.get((ref.id, ref.kind))
+            proxy = self._proxies.get((ref.id, ref.kind, ref.mac))
             if proxy is None:
-                own = Ref(ref.id, ref.kind, self.exchange.home)
-                proxy = self._proxies[ref.id, ref.kind] = self._make_proxy(self, own, ref.kind)
+                own = Ref(ref.id, ref.kind, self.exchange.home, ref.mac)
+                proxy = self._proxies[ref.id, ref.kind, ref.mac] = self._make_proxy(self, own, ref.kind)
             return proxy
 
     def adopt(self, raw: Any, frozen: bool = True) -> Any:
@@ -351,5 +352,5 @@ class Session:
         with self._proxies_lock:
             for unborn in transaction.born:
                 if unborn.ref is not None and unborn.proxy is not None:
-                    self._proxies.setdefault((unborn.ref.id, unborn.kind), unborn.proxy)
+                    self._proxies.setdefault((unborn.ref.id, unborn.kind, unborn.ref.mac), unborn.proxy)
         return result

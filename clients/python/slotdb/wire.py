@@ -1,5 +1,6 @@
 """Python values to MessagePack and back."""
 import enum
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,6 +14,7 @@ from .errors import BadRequest, TransactionError
 Home = frozenset[object]  # a database, known by the addresses of its servers
 
 _EXT_RESULT = 2
+_EXT_SIGNED = 7
 
 
 class Kind(enum.IntEnum):
@@ -31,6 +33,19 @@ class Ref:
     id: int
     kind: Kind = field(default=Kind.OBJECT, compare=False, repr=False)
     home: Home | None = field(default=None, compare=False, repr=False)  # the database, if a proxy holds this Ref
+    mac: bytes | None = field(default=None, compare=False, repr=False)  # the role `call` needs it beside the id
+
+    @property
+    def portable(self) -> int | str:
+        """The form that JSON has in "@ref", and that `db.proxy` takes."""
+        return self.id if self.mac is None else f"{self.id}-{self.mac.hex()}"
+
+    @staticmethod
+    def from_text(text: str) -> "Ref":
+        match = re.fullmatch(r"([0-9]{1,18})-([0-9a-f]{32})", text)
+        if match is None:
+            raise ValueError(f"{text!r} is not the text of a reference")
+        return Ref(int(match[1]), mac=bytes.fromhex(match[2]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +109,8 @@ def _to_msgpack(value: object, home: Home | None, owner: object) -> Any:
         if home is not None and value.home is not None and home.isdisjoint(value.home):
             raise TypeError(f"object {value.id} was read from another address, and its id means nothing here; "
                             "if the database is the same, pass db.proxy(other.id(proxy))")
+        if value.mac is not None:
+            return msgpack.ExtType(_EXT_SIGNED, value.id.to_bytes(8, "big") + value.mac)
         return msgpack.ExtType(Kind.OBJECT.value, value.id.to_bytes(8, "big"))
     if isinstance(value, ResultOf):
         if value.owner not in (None, owner):
@@ -124,6 +141,8 @@ def pack_list(packed_items: Sequence[bytes]) -> bytes:
 
 
 def _from_extension(code: int, data: bytes) -> Ref | ResultOf:
+    if code == _EXT_SIGNED and len(data) == 24:
+        return Ref(int.from_bytes(data[:8], "big"), mac=data[8:])
     if len(data) != (4 if code == _EXT_RESULT else 8):
         raise ValueError(f"extension type {code} cannot be {len(data)} bytes long")
     number = int.from_bytes(data, "big")

@@ -55,10 +55,10 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     return this.#session.link.role;
   }
 
-  /** The object with this id. Given a proxy of another moment, the same object at this one. */
+  /** The object with this id, or this text of `ref`. Given a proxy of another moment, the same object at this one. */
   @takes(1)
-  proxy(id: number | Ref | object): Dynamic {
-    const target = typeof id === "object" ? targetOf(id) : id;
+  proxy(id: number | string | Ref | object): Dynamic {
+    const target = typeof id === "object" ? targetOf(id) : typeof id === "string" ? Ref.fromText(id) : id;
     const ref = target instanceof Unborn ? target.ref : target;
     if (!(ref instanceof Ref)) check("an id", id, Is.integer);
     this.#session.snapshot(ref); // throws for an object of another database
@@ -105,10 +105,13 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   /** A stored object's id, which stays the same for ever. */
   @takes(1)
   id(proxy: unknown): number {
-    const target = targetOf(proxy);
-    const ref = target instanceof Unborn ? target.ref : target;
-    if (!(ref instanceof Ref)) throw new TypeError("only an object that has been read or committed has an id");
-    return ref.id;
+    return refOf(proxy).id;
+  }
+
+  /** What `proxy` takes: the id or, for the role `call`, a text that serves only this user. */
+  @takes(1)
+  ref(proxy: unknown): number | string {
+    return refOf(proxy).portable;
   }
 
   /** Sends any request of the protocol. One that writes gets an idempotency key, like all writes. */
@@ -305,4 +308,11 @@ export async function connect<Root = Dynamic>(address?: string | readonly string
   const link = new Link(settingsFrom(address, options));
   await link.open();
   return new Database(new Session(new Exchange(link), makeProxy));
+}
+
+function refOf(proxy: unknown): Ref {
+  const target = targetOf(proxy);
+  const ref = target instanceof Unborn ? target.ref : target;
+  if (!(ref instanceof Ref)) throw new TypeError("only an object that has been read or committed has an id");
+  return ref;
 }

@@ -303,6 +303,6 @@ export class Session {
   }
 }
 
-function nameOf({ id, kind }: Ref): string {
-  return `${Kind[kind]} ${id}`;
+function nameOf({ portable, kind }: Ref): string {
+  return `${Kind[kind]} ${portable}`;
 }

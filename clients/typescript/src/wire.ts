@@ -7,6 +7,7 @@ import { EXT_TIMESTAMP, Extension, Packer, readScalar, readTimestamp, timestamp,
 /** What a reference leads to, by its extension type. */
 export enum Kind { Object = 1, List = 3, Map = 4, Method = 5 }
 const EXT_RESULT = 2;
+const EXT_SIGNED = 7;
 export const DEEPEST = 100; // far beyond what a server takes; stops a value that holds itself
 const LONE_SURROGATE = /\p{Surrogate}/u;
 
@@ -22,13 +23,39 @@ export interface Destination {
 
 /** A stored object's id, which is never reused. */
 export class Ref {
-  constructor(readonly id: number, readonly kind = Kind.Object) {}
+  /** `mac`, 32 hex digits, is what the role `call` needs beside the id. */
+  constructor(readonly id: number, readonly kind = Kind.Object, readonly mac?: string) {}
+
+  /** The form that JSON has in "@ref", and that `db.proxy` takes. */
+  get portable(): number | string {
+    return this.mac === undefined ? this.id : `${this.id}-${this.mac}`;
+  }
+
+  static fromText(text: string): Ref {
+    const match = /^(\d{1,15})-([\da-f]{32})$/.exec(text);
+    if (match === null) throw new TypeError(`${JSON.stringify(text)} is not the text of a reference`);
+    return new Ref(Number(match[1]), Kind.Object, match[2]);
+  }
+}
+
+function signedToExtension(id: number, mac: string): Extension {
+  const view = new DataView(new ArrayBuffer(24));
+  view.setBigUint64(0, BigInt(id));
+  view.setBigUint64(8, BigInt(`0x${mac.slice(0, 16)}`));
+  view.setBigUint64(16, BigInt(`0x${mac.slice(16)}`));
+  return new Extension(EXT_SIGNED, new Uint8Array(view.buffer));
+}
+
+function signedFromExtension(data: Uint8Array): Ref {
+  const view = viewOf(data);
+  const hex = (offset: number): string => view.getBigUint64(offset).toString(16).padStart(16, "0");
+  return new Ref(Number(view.getBigUint64(0)), Kind.Object, hex(8) + hex(16));
 }
 
 /** A proxy's reference, which knows the servers that it came from. */
 export class HeldRef extends Ref {
-  constructor({ id, kind }: Ref, private readonly addresses: readonly string[]) {
-    super(id, kind);
+  constructor({ id, kind, mac }: Ref, private readonly addresses: readonly string[]) {
+    super(id, kind, mac);
   }
 
   [AS_VALUE](destination?: Destination): this {
@@ -141,6 +168,7 @@ function scalarOf(value: unknown): Scalar {
     if (BigInt.asIntN(64, value) !== value) throw new BadRequest(`${value} does not fit in 64 bits; store it as text`);
     return value;
   }
+  if (value instanceof Ref && value.mac !== undefined) return signedToExtension(value.id, value.mac);
   if (value instanceof Ref) return extension(Kind.Object, value.id, 8);
   if (value instanceof ResultOf) return extension(EXT_RESULT, value.index, 4);
   if (value instanceof Date) return timestampOf(value);
@@ -216,6 +244,7 @@ function fromExtension(extension: Extension): unknown {
     return Number.isNaN(date.getTime()) ? extension : date;
   }
   if (type === EXT_RESULT && data.length === 4) return new ResultOf(viewOf(data).getUint32(0));
+  if (type === EXT_SIGNED && data.length === 24) return signedFromExtension(data);
   if (type in Kind && data.length === 8) return new Ref(Number(viewOf(data).getBigUint64(0)), type);
   throw new RangeError(`there is no extension type ${type} of ${data.length} bytes`);
 }

@@ -3,6 +3,7 @@
 #include "core/heap/builtins.h"
 #include "core/record/record.h"
 #include "core/record/references.h"
+#include "protocol/wire.h"
 #include "server/engine/garbage/grace.h"
 #include "server/engine/garbage/tombstones.h"
 
@@ -185,17 +186,10 @@ static Status begin(Garbage *garbage, Error *error) {
     return STATUS_OK;
 }
 
-/* The stored result of a txn with a key is in the wire's form, where ext 3 to 5 are references too. */
-bool garbage_next_root(Bytes *value, Oid *oid) {
-    for (int8_t ext; record_next_id(value, &ext, oid);)
-        if (ext >= RECORD_EXT_REFERENCE && *oid != 0) return true;
-    return false;
-}
-
 static bool mark_system_entry(void *context, Bytes key, Bytes value) {
     Garbage *garbage = context;
     Marking *marking = &garbage->marking;
-    for (Oid oid; garbage_next_root(&value, &oid);) mark(garbage, oid);
+    for (Oid oid; wire_next_reference(&value, &oid);) mark(garbage, oid);
     memcpy(marking->system_key, key.data, key.size);
     marking->system_key_size = key.size;
     return ++marking->system_seen < STEP_SYSTEM_ENTRIES;

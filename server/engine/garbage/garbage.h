@@ -57,10 +57,6 @@ bool garbage_has_tombstone(const Garbage *garbage, Oid oid);
 /* Whether the commit in progress is the collector's own. */
 bool garbage_is_deleting(const Garbage *garbage);
 
-/* Gives the next id that a value of the system space keeps alive, and moves `*value` past the id; false at
- * the end. */
-bool garbage_next_root(Bytes *value, Oid *oid);
-
 /* Does a little work, between transactions; it may commit. `now_ms` is of a monotonic clock, and above 0.
  * Gives the milliseconds until the next call: 0 for at once, UINT64_MAX for after the store's next work. */
 uint64_t garbage_work(Garbage *garbage, uint64_t now_ms);

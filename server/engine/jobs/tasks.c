@@ -147,8 +147,8 @@ static bool pack_outcome(Request *request, Object *task) {
     if (task_state(vm, task) == TASK_DONE) {
         Value stored = task_get(vm, task, SLOT_replyForm);
         int64_t form = value_is_fixnum(stored) ? fixnum_of(stored) : 0;
-        request->run.gives_references = form & FORM_REFERENCES;
-        request->run.gives_kinds = form & FORM_KINDS;
+        request->run.gives_references = (form & FORM_REFERENCES) && request->login.role != ROLE_CALL;
+        request->run.gives_kinds = (form & FORM_KINDS) && request->login.role != ROLE_CALL;
         if (form & FORM_IN_ARRAY) msgpack_pack_array(&request->packer, 1);
         pack_value(request, form & FORM_OMITTED ? VALUE_NIL : task_get(vm, task, SLOT_result));
         if (!request->result.failed) return true;
@@ -180,6 +180,16 @@ Progress tasks_answer_again(Request *request, Oid id) {
     return PROGRESS_DONE;
 }
 
+/* The outcome goes to the user who started the task, and so takes that user's form. */
+static void act_as_owner(Request *request, Object *task) {
+    const Text *name = value_as(task_get(request->vm, task, SLOT_callerName), TAG_TEXT);
+    const Text *role = value_as(task_get(request->vm, task, SLOT_callerRole), TAG_TEXT);
+    Login *login = &request->login;
+    (void)snprintf(login->user, sizeof login->user, "%s", name ? name->bytes : "");
+    login->role = role ? role_named(role->bytes, role->size) : ROLE_NONE;
+    if (login->role == ROLE_NONE) login->role = ROLE_CALL;
+}
+
 static Progress conclude(Request *request, Object *task) {
     Tasks *tasks = request->service;
     Step *step = REQUEST_DATA(request, Step);
@@ -194,6 +204,7 @@ static Progress conclude(Request *request, Object *task) {
     const Text *key = value_as(task_get(vm, task, SLOT_requestKey), TAG_TEXT);
     if (!key && !first_waiter(tasks, task->oid)) return PROGRESS_DONE;
     step->has_ended = true;
+    act_as_owner(request, task);
     step->succeeded = pack_outcome(request, task);
     if (!key) return PROGRESS_DONE;
     task_set(vm, task, SLOT_requestKey, VALUE_NIL);
@@ -203,7 +214,7 @@ static Progress conclude(Request *request, Object *task) {
 /* What the step prints goes to a client that waits for its task. */
 static void direct_output(Request *request, Oid task) {
     const Request *waiter = first_waiter(request->service, task);
-    if (!waiter) return;
+    if (!waiter || waiter->login.role == ROLE_CALL) return;
     request->session = waiter->session;
     request->id = waiter->id;
     request->vm->output = &request->memory.output;

@@ -183,7 +183,7 @@ Progress handle_get(Request *request) {
     Engine *engine = request->engine;
     bool is_replicated = engine->outboxes.round != 0;
     if (request_has_begun(request) || is_replicated || engine->reading ||
-        store_run_commit(engine->store) == engine->outboxes.durable)
+        store_run_commit(engine->store) == engine->outboxes.durable || request->login.role == ROLE_CALL)
         return handle_op(request);
     begin_op(request);
     settled_observe(&engine->settled, request->vm);

@@ -2,6 +2,7 @@
 #include "server/engine/ops/reply_match.h"
 
 #include "server/engine/ops/op.h"
+#include "server/engine/ops/references.h"
 #include "server/engine/ops/values.h"
 
 static bool wires_match(Request *request, const msgpack_object *actual, const msgpack_object *expected);
@@ -34,7 +35,7 @@ static bool wires_match(Request *request, const msgpack_object *actual, const ms
     }
     if (msgpack_object_equal(*actual, *expected)) return true;
     uint64_t id;
-    if (wire_read_reference(actual, &id) || actual->type == MSGPACK_OBJECT_STR) return false;
+    if (reference_read(request, actual, &id) || actual->type == MSGPACK_OBJECT_STR) return false;
     Value value = value_from_wire(request, actual); /* 4 and 4.0, or one date in two encodings */
     return value != VALUE_RAISED && value_matches_wire(request, value, expected);
 }

@@ -104,8 +104,9 @@ static Progress begin(Request *request) {
     if (progress != PROGRESS_PAUSED) return progress;
     request->txn.reads_only = option_is_true(read_only) || as_of;
     if (as_of && is_on_loop) return run_as_of(request, as_of);
-    request->run.gives_references = option_is_true(references);
-    request->run.gives_kinds = option_is_true(kinds);
+    /* A reference to a collection would let the role `call` pass it on, and see what it gains later. */
+    request->run.gives_references = option_is_true(references) && request->login.role != ROLE_CALL;
+    request->run.gives_kinds = option_is_true(kinds) && request->login.role != ROLE_CALL;
     request->run.is_dry = option_is_true(dry_run);
     request_begin(request);
     if (count == 1 && !request->run.is_dry && !request->txn.reads_only)

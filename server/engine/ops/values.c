@@ -10,6 +10,7 @@
 #include "server/engine/engine.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/ops/access.h"
+#include "server/engine/ops/references.h"
 #include "server/engine/params.h"
 #include "server/engine/readers/readers.h"
 
@@ -28,7 +29,9 @@ static Value find_reference(Vm *vm, uint64_t id) {
 Value object_from_wire(Request *request, const msgpack_object *wire) {
     uint64_t id;
     uint32_t index;
-    if (wire_read_reference(wire, &id)) return find_reference(request->vm, id);
+    if (wire->type != MSGPACK_OBJECT_EXT) return VALUE_ABSENT;
+    if (reference_read(request, wire, &id))
+        return vm_faulted(request->vm) ? VALUE_RAISED : find_reference(request->vm, id);
     if (!wire_read_result_index(wire, &index)) return VALUE_ABSENT;
     if (index >= request->memory.op_results.size / sizeof(size_t))
         return vm_fault(request->vm, ERR_BAD_REQUEST,
@@ -47,7 +50,7 @@ static Value ext_from_wire(Request *request, const msgpack_object *wire) {
     if (object == VALUE_ABSENT)
         return vm_fault(
             vm, ERR_BAD_REQUEST,
-            "ext %d of %u bytes is not a valid timestamp (-1), reference (1) or result of an op (2)",
+            "ext %d of %u bytes is not a valid timestamp (-1), reference (1 or 7) or result of an op (2)",
             wire->via.ext.type, wire->via.ext.size);
     return object == VALUE_RAISED || access_allows_value(request, object) ? object : VALUE_RAISED;
 }
@@ -184,8 +187,7 @@ void pack_reference(Request *request, Value object) {
             type = WIRE_EXT_METHOD;
     }
     /* A client that only wants to know whether to call a slot has no use for the method's id. */
-    wire_pack_id(&request->packer, type,
-                 type == WIRE_EXT_METHOD ? stored_id(object) : give_out(request, object));
+    reference_pack(request, type, type == WIRE_EXT_METHOD ? stored_id(object) : give_out(request, object));
 }
 
 void pack_shallow(Request *request, Value value) {
@@ -301,8 +303,8 @@ bool value_matches_wire(Request *request, Value value, const msgpack_object *wir
     if (wire->type == MSGPACK_OBJECT_MAP)
         return value_tag(value) == TAG_MAP && map_matches(request, value_cell(value), wire->via.map);
     uint64_t id;
-    if (wire_read_reference(wire, &id))
-        return value_is_object(value) &&
+    if (reference_read(request, wire, &id))
+        return !vm_faulted(request->vm) && value_is_object(value) &&
                (id == stored_id(value) || (id != 0 && id == ((const Entity *)value_cell(value))->oid));
     Value expected = value_from_wire(request, wire);
     if (expected == VALUE_RAISED) return false;

@@ -89,6 +89,7 @@ Status readers_submit(Engine *engine, ReadJob *job, Error *error) {
     job->is_long = job->has_only_updated = false;
     job->is_stopped = false;
     job->starts = 0;
+    job->secret = engine->secret;
     link_init(&job->link);
     link_append(&pool->queued, &job->link);
     pool->submitted += job->handler != NULL;

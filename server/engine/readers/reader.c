@@ -149,6 +149,7 @@ static Status make_request(Reader *reader, Error *error) {
     if (!request) return store_out_of_memory(error);
     reader->request = engine->current = request;
     engine->reading = job;
+    engine->secret = job->secret;
     request->kind = job->kind;
     login_assign(&request->login, &job->login);
     request->service = job;

@@ -9,6 +9,7 @@
 #define SERVER_ENGINE_READERS_READERS_H
 
 #include "server/engine/request.h"
+#include "server/engine/secret.h"
 #include "store/snapshot.h"
 
 #include <stdatomic.h>
@@ -58,6 +59,7 @@ struct ReadJob {
 
     /* Private. */
     Link link;
+    Secret secret;
     bool may_wait, is_long;
     atomic_bool is_stopped;
     Error stop_cause;

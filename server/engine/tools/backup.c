@@ -8,6 +8,7 @@
  * 0, a system key and its value; and the last, nothing. */
 #include "core/base/byte_order.h"
 #include "core/record/references.h"
+#include "server/engine/secret.h"
 #include "server/engine/tools/tools.h"
 
 #include <errno.h>
@@ -25,6 +26,7 @@ typedef struct {
     Error *error;
     Status status;  /* of a visitor */
     bool may_go_on; /* the file, past the backup's end */
+    bool has_secret;
 } Stream;
 
 typedef struct {
@@ -159,8 +161,8 @@ static Status read_start(Stream *stream, SnapshotInfo *info) {
 static Status read_items(Stream *stream, StoreBuilder *builder, Error *error) {
     for (Item item = {0}; !read_item(stream, &item);) {
         if (item.oid == 0 && item.first.size == 0)
-            return stream->may_go_on || fgetc(stream->file) == EOF ? store_builder_finish(builder, error)
-                                                                   : altered(stream);
+            return stream->may_go_on || fgetc(stream->file) == EOF ? STATUS_OK : altered(stream);
+        stream->has_secret |= item.oid == 0 && secret_read_key(item.first, &(Oid){0});
         StoredEntity entity = {.record = item.first, .folded = item.second};
         if (item.oid ? store_builder_put(builder, item.oid, &entity, error)
                      : store_builder_put_system(builder, item.first, item.second, error))
@@ -175,6 +177,9 @@ static Status build(FILE *in, bool may_go_on, const StoreOptions *options, Error
     StoreBuilder *builder = NULL;
     bool failed = read_start(&stream, &info) || store_builder_new(options, &info, false, &builder, error) ||
                   read_items(&stream, builder, error);
+    if (!failed && stream.has_secret && !may_go_on)
+        failed = secret_begin_era(builder, options->environment, info.next_oid, error);
+    failed = failed || store_builder_finish(builder, error);
     store_builder_free(builder);
     byte_buffer_deinit(&stream.buffer);
     return failed ? error->status : STATUS_OK;

@@ -4,6 +4,7 @@
 #include "core/record/record.h"
 #include "core/record/references.h"
 #include "core/syntax/printer.h"
+#include "server/engine/secret.h"
 #include "server/engine/tools/dump_format.h"
 #include "server/engine/tools/salvage.h"
 #include "server/engine/tools/tools.h"
@@ -403,6 +404,9 @@ static Status put_entity(Dump *dump, Oid oid, Error *error) {
 
 static bool put_system_entry(void *context, Bytes key, Bytes value) {
     Dump *dump = context;
+    Oid first;
+    /* This entry has signed nothing, and a load makes its own. */
+    if (secret_read_key(key, &first) && first >= dump->scan->info.next_oid) return true;
     Bytes rest = value;
     for (Oid oid; dump->salvage && record_next_reference(&rest, &oid);) note_reference(dump, oid);
     put(dump, "{\"system\":");

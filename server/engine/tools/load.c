@@ -290,6 +290,7 @@ static bool load_object(Loader *loader, const json_t *line) {
 static bool load_system_entry(Loader *loader, const json_t *line) {
     const json_t *name = json_object_get(line, "system");
     Bytes key = text_of(name), value;
+    loader->has_secret |= secret_read_key(key, &(Oid){0});
     return (key.data || read_base64(loader, tagged(name, "@bytes"), &key)) &&
            read_base64(loader, tagged(json_object_get(line, "msgpack"), "@bytes"), &value) &&
            !store_builder_put_system(loader->builder, key, value, loader->error);
@@ -351,6 +352,9 @@ static Status finish(Loader *loader, Error *error) {
             return error_set(error, ERR_BAD_REQUEST, "the dump refers to object %" PRIu64 ", which it lacks",
                              oid);
     store_builder_set_info(loader->builder, &loader->info);
+    if (loader->has_secret &&
+        secret_begin_era(loader->builder, engine_environment(loader->engine), loader->info.next_oid, error))
+        return error->status;
     return store_builder_finish(loader->builder, error);
 }
 

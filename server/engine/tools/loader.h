@@ -32,7 +32,7 @@ typedef struct {
     Oid stored_oid;
     Bytes stored_record;
     uint64_t line;
-    bool has_ended;
+    bool has_ended, has_secret;
     Error *error;
 
     Oid open_oid; /* of a collection that the next line continues */

@@ -1,6 +1,7 @@
 #include "server/engine/tools/reach.h"
 
 #include "core/record/references.h"
+#include "protocol/wire.h"
 #include "server/engine/garbage/garbage.h"
 
 static bool is_over(const Reach *reach) {
@@ -30,7 +31,7 @@ static void search_queued(Reach *reach) {
 }
 
 static bool enqueue_kept_result(void *reach, Bytes key, Bytes value) {
-    for (Oid oid; garbage_next_root(&value, &oid);) enqueue(reach, oid, FROM_KEPT_RESULT);
+    for (Oid oid; wire_next_reference(&value, &oid);) enqueue(reach, oid, FROM_KEPT_RESULT);
     return !is_over(reach);
 }
 

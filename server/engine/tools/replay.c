@@ -60,7 +60,14 @@ static Status replay(FILE *in, Engine *engine, const StoreOptions *options, Erro
     char keeps_keys[sizeof(uint32_t)];
     if (fread(keeps_keys, sizeof keeps_keys, 1, in) != 1 || fgetc(in) != EOF)
         return cut_short(engine->store, error);
-    return store_copy(engine->store, options, load_le32(keeps_keys) ? NULL : KEYS_PREFIX, error);
+    CopyChanges changes = {.left_out = load_le32(keeps_keys) ? NULL : KEYS_PREFIX};
+    SecretEntry era = secret_entry_new(engine_environment(engine), store_next_oid(engine->store));
+    secret_load(engine);
+    if (engine->secret.count > 0) {
+        changes.added_key = bytes_of(era.key);
+        changes.added_value = (Bytes){era.value, sizeof era.value};
+    }
+    return store_copy(engine->store, options, changes, error);
 }
 
 Status backup_replay(FILE *in, const StoreOptions *scratch, const StoreOptions *options, Error *error) {
