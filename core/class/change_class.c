@@ -1,6 +1,7 @@
 /* `changeObjectClass`, which does the work of `changeClass`, whether a user or an update sent that. */
 #include "core/class/index.h"
 #include "core/class/library.h"
+#include "core/class/references.h"
 #include "core/class/slots.h"
 #include "core/class/update.h"
 
@@ -22,7 +23,7 @@ static Value convert_into(Vm *vm, Object *instance, Class *to, Value made) {
         !value_is_kind_of(vm, made, cell_value(to)))
         return vm_raise(vm, "changeClass needs a new instance from the allocateInstance of %s, not %s",
                         class_name(vm, to), value_label(vm, made));
-    if (!may_change_class(vm, instance)) return VALUE_RAISED;
+    if (!may_change_class(vm, instance) || !references_redirect(vm, allocated, instance)) return VALUE_RAISED;
     Object *values = instance_view(vm, allocated, place.layout);
     instance_leave(vm, allocated, place.layout);
     vm_write(vm, allocated);

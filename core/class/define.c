@@ -4,6 +4,7 @@
 #include "core/class/definition.h"
 #include "core/class/index.h"
 #include "core/class/library.h"
+#include "core/class/references.h"
 #include "core/class/slots.h"
 #include "core/class/transition.h"
 #include "core/heap/undo.h"
@@ -353,6 +354,7 @@ bool class_unregister(Vm *vm, Class *class) {
     Map *with_lists = class_registry(vm, REGISTRY_LIST_INDEXES, false);
     if (with_lists) map_remove_encoded(vm, with_lists, tuple_bytes(vm, class, CLASS_NAME));
     family_leave(vm, class);
+    references_register(vm, class, class_layout(vm, class), NULL);
     return map_remove(vm, class_registry(vm, REGISTRY_CLASSES, true), tuple_at(vm, class, CLASS_NAME));
 }
 

@@ -4,6 +4,7 @@
 #include "core/class/background.h"
 #include "core/class/definition.h"
 #include "core/class/index.h"
+#include "core/class/references.h"
 #include "core/class/transition.h"
 
 enum { MOST_INDEXED_AT_ONCE = 1000 };
@@ -184,6 +185,7 @@ static bool loses_stored_slot(const Layout *old, const Layout *new) {
 static bool refresh_layout(Vm *vm, Class *class, bool is_defined, const Tuple *drops) {
     Layout *old = class_layout(vm, class), *new = layout_new(vm, class);
     if (vm_faulted(vm)) return false;
+    references_register(vm, class, old, new);
     if (layouts_match(vm, old, new)) {
         transition_drop(vm, old, drops);
         return true;
@@ -252,6 +254,21 @@ static Tuple *index_for(Vm *vm, const Class *class, Tuple *old_indexes, Tuple *c
     return index;
 }
 
+/* A subclass that declares the slot anew keeps the index, since a query needs it in the whole family. */
+static bool add_reference_indexes(Vm *vm, Class *class, Tuple *old_indexes) {
+    FOR_EACH_PART(vm, ancestor, tuple_part(vm, class, CLASS_PRECEDENCE))
+        FOR_EACH_PART(vm, slot, tuple_part(vm, ancestor, CLASS_SLOTS)) {
+            if (!(tuple_int(slot, SLOT_FLAGS) & IS_REFERENCE)) continue;
+            Tuple *columns = tuple_new(vm, 1);
+            tuple_set_part(vm, columns, 0, tuple_name(vm, slot, SLOT_NAME));
+            if (!columns_are_stored(vm, class, columns)) return false;
+            if (!class_index_on(vm, class, columns))
+                tuple_append(vm, tuple_part(vm, class, CLASS_INDEXES),
+                             cell_value(index_for(vm, class, old_indexes, columns)));
+        }
+    return true;
+}
+
 static bool refresh_indexes(Vm *vm, Class *class) {
     Tuple *old = tuple_part(vm, class, CLASS_INDEXES), *indexes = tuple_new(vm, 0);
     tuple_set_part(vm, class, CLASS_INDEXES, indexes);
@@ -262,7 +279,7 @@ static bool refresh_indexes(Vm *vm, Class *class) {
             if (!class_index_on(vm, class, columns))
                 tuple_append(vm, indexes, cell_value(index_for(vm, class, old, columns)));
         }
-    return true;
+    return add_reference_indexes(vm, class, old);
 }
 
 static bool start_work(Vm *vm, Class *class, size_t *allowance) {
@@ -293,6 +310,8 @@ static Tuple *superclasses_first(Vm *vm, Tuple *family) {
 
 bool family_refresh(Vm *vm, Class *class, const Tuple *drops) {
     Tuple *family = superclasses_first(vm, tuple_part(vm, class, CLASS_FAMILY));
+    Tuple *old_precedences = tuple_new(vm, 0);
+    FOR_EACH_PART(vm, member, family) tuple_append(vm, old_precedences, tuple_held(member, CLASS_PRECEDENCE));
     FOR_EACH_PART(vm, member, family)
         if (!refresh_precedence(vm, member) || !refresh_layout(vm, member, member == class, drops) ||
             !refresh_indexes(vm, member))
@@ -301,5 +320,8 @@ bool family_refresh(Vm *vm, Class *class, const Tuple *drops) {
     size_t allowance = MOST_INDEXED_AT_ONCE;
     FOR_EACH_PART(vm, member, family)
         if (!start_work(vm, member, &allowance)) return false;
+    for (size_t i = 0; i < family->count; i++)
+        if (!references_allow_ancestors(vm, tuple_part(vm, family, i), tuple_part(vm, old_precedences, i)))
+            return false;
     return !vm_faulted(vm);
 }

@@ -279,11 +279,15 @@ static bool build_covers(const Tuple *index, const Layout *layout) {
     return tuple_int(layout, LAYOUT_VERSION) <= tuple_int(index, INDEX_UNBUILT);
 }
 
+bool index_is_worth_waiting_for(Vm *vm, const Class *class, const Tuple *index) {
+    return class_state(vm)->may_wait && (index->object.cell.flags & CELL_STORED) &&
+           class_own_count(vm, class) >
+               map_size(vm, tuple_map(vm, index, INDEX_ENTRIES)) + MOST_SCANNED_IN_PLACE;
+}
+
 static Object *rival_unentered(Vm *vm, const Class *class, const Tuple *index, const IndexEntry *entry,
                                Rivals rivals) {
-    if (rivals == RIVALS_ALL && class_state(vm)->may_wait && (index->object.cell.flags & CELL_STORED) &&
-        class_own_count(vm, class) >
-            map_size(vm, tuple_map(vm, index, INDEX_ENTRIES)) + MOST_SCANNED_IN_PLACE) {
+    if (rivals == RIVALS_ALL && index_is_worth_waiting_for(vm, class, index)) {
         classes_make_wait(vm, class);
         return NULL;
     }
@@ -319,8 +323,9 @@ static Object *find_rival(Vm *vm, const Tuple *index, const IndexEntry *entry, R
     return NULL;
 }
 
-Object *index_find_equal(Vm *vm, const Tuple *index, const Value *values) {
-    IndexEntry entry = {.values = values, .columns = tuple_part(vm, index, INDEX_COLUMNS)};
+Object *index_find_equal(Vm *vm, const Tuple *index, const Value *values, Object *except) {
+    IndexEntry entry = {
+        .instance = except, .values = values, .columns = tuple_part(vm, index, INDEX_COLUMNS)};
     for (size_t i = 0; i < tuple_count(entry.columns); i++) entry.has_gap |= !contents_of(values[i]);
     return find_rival(vm, index, &entry, RIVALS_ALL);
 }

@@ -92,6 +92,10 @@ static inline bool index_is_unique(Vm *vm, const Tuple *index) {
     return tuple_count(tuple_part(vm, index, INDEX_OWNERS)) > 0;
 }
 
+/* Whether the transaction should wait for the background pass, rather than go through the instances that an
+ * unbuilt index lacks. */
+bool index_is_worth_waiting_for(Vm *vm, const Class *class, const Tuple *index);
+
 /* Whether updating the instances of `layout` is sure to leave these columns as they are. */
 bool index_is_unaffected(Vm *vm, const Layout *layout, const Tuple *columns);
 /* Appends to `*layouts` the family's layouts whose pending updates might change these columns. Makes
@@ -107,9 +111,9 @@ MUST_USE bool index_unique_key(Vm *vm, const Tuple *index, Object *instance, Key
 /* For a message, as in `city "Rome" and age 3`. Valid until the evaluator's next step. */
 Bytes index_key_label(Vm *vm, const Tuple *index, Object *instance);
 
-/* The instance, among those within which the index is unique, that has these values in its columns; or NULL.
- * The instances of uniqueness_find_outdated must have been updated. */
-Object *index_find_equal(Vm *vm, const Tuple *index, const Value *values);
+/* An instance, among those within which the index is unique, that has these values in its columns; or NULL.
+ * `except` may be NULL. The instances of uniqueness_find_outdated must have been updated. */
+Object *index_find_equal(Vm *vm, const Tuple *index, const Value *values, Object *except);
 
 /* Whether the instance is entered under the values that it holds. Adds its share to `*weight`. */
 bool index_has_entry(Vm *vm, const Tuple *index, Object *instance, uint64_t *weight);

@@ -1,5 +1,6 @@
 /* An instance's life: `make` and `delete`, and the library's rows for them and for `changeClass`. */
 #include "core/class/defaults.h"
+#include "core/class/delete.h"
 #include "core/class/index.h"
 #include "core/class/keywords.h"
 #include "core/class/library.h"
@@ -213,19 +214,6 @@ static Value class_version(Vm *vm, Value self, const Value *args, size_t count) 
     return tuple_held(layout ? layout : class_layout(vm, class), LAYOUT_VERSION);
 }
 
-static Value delete_instance(Vm *vm, Value self, const Value *args, size_t count) {
-    Object *instance = receiver_instance(vm, self);
-    if (!instance || !instance_is_writable(vm, instance)) return VALUE_RAISED;
-    Place place = instance_place(vm, instance);
-    if (place.state != INSTANCE_LIVE)
-        return vm_raise(vm, "%s cannot be deleted while it is being updated", instance_label(vm, instance));
-    instance_move(vm, instance, (Place){place.layout, INSTANCE_DELETED});
-    instance_leave(vm, instance, place.layout);
-    enum { UPDATE_BYTES = 4096 }; /* in a class that is migrating, the instance was first updated */
-    vm_note_dropping(vm, UPDATE_BYTES);
-    return self;
-}
-
 void instance_retire(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
     if (place.state != INSTANCE_LIVE) return;
@@ -302,8 +290,17 @@ const Primitive instance_rows[INSTANCE_ROWS] = {
     {.name = "delete",
      .run = delete_instance,
      .params = "",
-     .help = "Takes the instance out of its class and indexes. It can still be read.",
+     .help = "Takes the instance out of its class and indexes, and does what the references to it ask for. "
+             "It can still be read.",
      .example = PET "Pet make delete isDeleted",
+     .answer = "true"},
+    {.name = "explainDelete",
+     .run = explain_delete,
+     .params = "",
+     .help =
+         "A Map of what delete would do: whether it is `allowed` or `tooLarge`, what it also `deletes` and "
+         "`clears`, and what `restricts` it.",
+     .example = PET "Pet make explainDelete at(\"allowed\")",
      .answer = "true"},
     {.name = "isDeleted",
      .run = is_deleted,

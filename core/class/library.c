@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/class/delete.h"
 #include "core/class/report.h"
 #include "core/class/slots.h"
 #include "core/class/update.h"
@@ -78,10 +79,23 @@ static const CellType instance_type = {.tag = TAG_INSTANCE, .name = "Instance", 
 static const CellType *const types[] = {&instance_type, &class_type, &layout_type, &tuple_type, NULL};
 
 static const Native *const natives[] = {
-    &slot_write_native,      &slot_bound_native, &after_update_native, &step_get_native,
-    &slot_stack_native,      &make_native,       &initialize_native,   &define_native,
-    &update_native,          &update_all_native, &catch_up_native,     &mend_native,
-    &update_and_send_native, &init_value_native, &change_class_native, NULL,
+    &slot_write_native,
+    &slot_bound_native,
+    &after_update_native,
+    &step_get_native,
+    &slot_stack_native,
+    &make_native,
+    &initialize_native,
+    &define_native,
+    &update_native,
+    &update_all_native,
+    &catch_up_native,
+    &mend_native,
+    &update_and_send_native,
+    &init_value_native,
+    &change_class_native,
+    &delete_native,
+    NULL,
 };
 
 static void start(Vm *vm) {

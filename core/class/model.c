@@ -168,9 +168,9 @@ Map *hidden_map_new(Vm *vm) {
 }
 
 Map *class_registry(Vm *vm, RegistryKind kind, bool create) {
-    Symbol *const names[] = {SYMBOL(vm, classRegistry), SYMBOL(vm, classBacklog),
+    Symbol *const names[] = {SYMBOL(vm, classRegistry),    SYMBOL(vm, classBacklog),
                              SYMBOL(vm, classAllocations), SYMBOL(vm, classValidated),
-                             SYMBOL(vm, classListIndexes)};
+                             SYMBOL(vm, classListIndexes), SYMBOL(vm, classReferrers)};
     Map *map = value_as(object_get(vm, vm->builtins[BUILTIN_CLASS], names[kind]), TAG_MAP);
     if (map || !create) return map;
     map = map_new(vm);

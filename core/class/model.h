@@ -92,9 +92,10 @@ enum {
     SLOT_KEYWORD,
     SLOT_FLAGS,
     SLOT_VALUE,
-    SLOT_TYPE,
+    SLOT_TYPE, /* in a reference or an inverse, the name of the other class */
     SLOT_ALLOCATION,
     SLOT_THUNK,
+    SLOT_INVERSE_OF = SLOT_THUNK, /* in an inverse: the name of the other class's reference */
     SLOT_VALIDATOR,
     SLOT_SIGNATURE, /* a digest of the fields before this one */
     SLOT_GETTER,
@@ -123,6 +124,10 @@ enum {
     HAS_THUNK = 1 << 7,
     HAS_TYPE = 1 << 8,
     HAS_VALIDATOR = 1 << 9,
+    IS_REFERENCE = 1 << 10, /* with HAS_TYPE; see references.h */
+    DELETE_CASCADES = 1 << 11,
+    DELETE_CLEARS = 1 << 12,
+    IS_INVERSE = 1 << 13, /* with IS_VIRTUAL */
     IS_SHARED = IS_CLASS_SLOT | IS_EACH_SUBCLASS,
     IS_COMPUTED = IS_VIRTUAL | IS_CUSTOM,
     IS_ELSEWHERE = IS_SHARED | IS_COMPUTED, /* not kept in the instance */
@@ -177,6 +182,11 @@ static inline bool row_is_stored(Row row) {
 
 /* A field of the slot's definition. */
 Value row_field(Vm *vm, Row row, size_t field);
+
+static inline Symbol *row_name_in(Vm *vm, Row row, size_t field) {
+    return tuple_name(vm, tuple_part(vm, row.layout, row.at + ROW_DEFINITION), field);
+}
+
 /* VALUE_ABSENT if it is unbound. */
 Value shared_get(Vm *vm, Row row);
 void shared_set(Vm *vm, Row row, Value value);
@@ -233,7 +243,8 @@ typedef enum {
     REGISTRY_MIGRATING,
     REGISTRY_ALLOCATIONS,
     REGISTRY_VALIDATED,
-    REGISTRY_LIST_INDEXES
+    REGISTRY_LIST_INDEXES,
+    REGISTRY_REFERRERS
 } RegistryKind;
 Map *class_registry(Vm *vm, RegistryKind kind, bool create);
 Class *class_named(Vm *vm, Symbol *name);
@@ -276,6 +287,12 @@ typedef struct {
     size_t changed_onces; /* 0, or one more than the index in vm->held of a List of their names */
 } Review;
 
+/* Tells which deleted instances a revert is about to bring back. References may hold those. */
+typedef struct Returning Returning;
+struct Returning {
+    bool (*has)(const Returning *returning, Oid instance);
+};
+
 /* State outside the heap, which a rollback therefore does not undo. */
 typedef struct {
     /* Instances that requests updated; the background pass repeats an update that was rolled back. */
@@ -299,6 +316,7 @@ typedef struct {
     bool has_caught_up;          /* the open transaction has made an update that the pass could have made */
     bool has_no_guards;          /* see guards.h */
     const Symbol *slot_at_fault; /* whose constraint the last update broke, or NULL; only compared */
+    const Returning *returning;  /* NULL outside a revert */
     Review review;
     NilRun nil_runs[NIL_RUN_CAPACITY];
     size_t nil_run_count, nil_runs_replaced;
@@ -306,6 +324,11 @@ typedef struct {
 
 static inline ClassState *class_state(Vm *vm) {
     return vm->states[STATE_CLASSES];
+}
+
+static inline bool instance_is_returning(Vm *vm, const Object *instance) {
+    const Returning *returning = class_state(vm)->returning;
+    return returning && returning->has(returning, instance->oid);
 }
 
 #endif

@@ -4,6 +4,7 @@
 #include "core/class/background.h"
 #include "core/class/code_walk.h"
 #include "core/class/index.h"
+#include "core/class/references.h"
 
 void report_put(Vm *vm, Map *report, const char *key, Value value) {
     map_put_text(vm, report, bytes_of(key), value);
@@ -19,6 +20,13 @@ static Value describe_type(Vm *vm, Row row) {
     return value_tag(type) == TAG_TEXT ? type : cell_value(symbol_named(vm, value_type_name(vm, type)));
 }
 
+static Value describe_inverse(Vm *vm, Row row) {
+    Map *inverse = map_new(vm);
+    report_put(vm, inverse, "class", row_field(vm, row, SLOT_TYPE));
+    report_put(vm, inverse, "slot", row_field(vm, row, SLOT_INVERSE_OF));
+    return cell_value(inverse);
+}
+
 static Value describe_slot(Vm *vm, Row row) {
     Map *slot = map_new(vm);
     Value allocation = row_field(vm, row, SLOT_ALLOCATION);
@@ -32,6 +40,11 @@ static Value describe_slot(Vm *vm, Row row) {
     report_put(vm, slot, "hasDefault", value_bool(row.flags & HAS_DEFAULT));
     report_put(vm, slot, "readOnly", value_bool(row.flags & IS_READ_ONLY));
     report_put(vm, slot, "ofType", describe_type(vm, row));
+    if (row.flags & IS_REFERENCE) {
+        report_put(vm, slot, "references", row_field(vm, row, SLOT_TYPE));
+        report_put(vm, slot, "onDelete", cell_value(symbol_named(vm, reference_on_delete(row))));
+    }
+    if (row.flags & IS_INVERSE) report_put(vm, slot, "inverse", describe_inverse(vm, row));
     return cell_value(slot);
 }
 

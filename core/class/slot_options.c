@@ -95,11 +95,62 @@ static Value option_thunk(Vm *vm, Value self, const Value *args, size_t count) {
     return set_option(vm, self, "initThunk", HAS_THUNK, SLOT_THUNK, args[0]);
 }
 
+/* The name of a class, or else the value itself. */
+static Value name_if_class(Vm *vm, Value value) {
+    return value_tag(value) == TAG_CLASS ? tuple_at(vm, value_cell(value), CLASS_NAME) : value;
+}
+
+static Symbol *named_class(Vm *vm, const char *option, Value value) {
+    value = name_if_class(vm, value);
+    if (symbol_of(vm, value)) return checked_name(vm, value);
+    vm_raise(vm, "%s needs the name of a class, not %s", option, value_label(vm, value));
+    return NULL;
+}
+
+/* `ofType` and `references` both give the type, so they must agree. */
+static Value set_type(Vm *vm, Value self, const char *option, unsigned flag, Value type) {
+    Tuple *slot = take_option(vm, self, option, flag);
+    if (!slot) return VALUE_RAISED;
+    if (was_given(vm, slot, "ofType") && was_given(vm, slot, "references")) {
+        type = name_if_class(vm, type);
+        if (!value_identical(name_if_class(vm, tuple_at(vm, slot, SLOT_TYPE)), type))
+            return vm_raise(vm, "the slot '%s' references one class, but its ofType is another",
+                            slot_name(vm, slot));
+    }
+    tuple_set(vm, slot, SLOT_TYPE, type);
+    return self;
+}
+
 static Value option_type(Vm *vm, Value self, const Value *args, size_t count) {
     if (!value_is_object(args[0]) && !symbol_of(vm, args[0]))
         return vm_raise(vm, "ofType needs a proto, a class or the name of one, not %s",
                         value_label(vm, args[0]));
-    return set_option(vm, self, "ofType", HAS_TYPE, SLOT_TYPE, args[0]);
+    return set_type(vm, self, "ofType", HAS_TYPE, args[0]);
+}
+
+static Value option_references(Vm *vm, Value self, const Value *args, size_t count) {
+    Symbol *name = named_class(vm, "references", args[0]);
+    return name ? set_type(vm, self, "references", IS_REFERENCE | HAS_TYPE, cell_value(name)) : VALUE_RAISED;
+}
+
+static Value option_on_delete(Vm *vm, Value self, const Value *args, size_t count) {
+    const Symbol *action = args[0] == VALUE_NIL ? symbol_named(vm, "nil") : symbol_of(vm, args[0]);
+    unsigned flag = action == symbol_named(vm, "cascade") ? DELETE_CASCADES
+                    : action == symbol_named(vm, "nil")   ? DELETE_CLEARS
+                                                          : 0;
+    if (!flag && action != symbol_named(vm, "restrict"))
+        return vm_raise(vm, "onDelete takes \"restrict\", \"cascade\" or \"nil\", not %s",
+                        value_label(vm, args[0]));
+    return take_option(vm, self, "onDelete", flag) ? self : VALUE_RAISED;
+}
+
+static Value option_inverse(Vm *vm, Value self, const Value *args, size_t count) {
+    Symbol *class = named_class(vm, "inverse", args[0]), *slot = class ? checked_name(vm, args[1]) : NULL;
+    if (!slot || set_option(vm, self, "inverse", IS_INVERSE | IS_VIRTUAL, SLOT_TYPE, cell_value(class)) ==
+                     VALUE_RAISED)
+        return VALUE_RAISED;
+    tuple_set_part(vm, value_cell(self), SLOT_INVERSE_OF, slot);
+    return self;
 }
 
 static Value option_validate(Vm *vm, Value self, const Value *args, size_t count) {
@@ -137,6 +188,20 @@ static Value option_allocation(Vm *vm, Value self, const Value *args, size_t cou
                          tuple_at(vm, accessors, 0), tuple_at(vm, accessors, 1));
 }
 
+static const char *idle_relation_option(Vm *vm, const Tuple *slot) {
+    int64_t flags = tuple_int(slot, SLOT_FLAGS);
+    if ((flags & IS_INVERSE) &&
+        ((flags & (HAS_DEFAULT | IS_REQUIRED | HAS_TYPE | HAS_VALIDATOR)) || was_given(vm, slot, "virtual")))
+        return "is an inverse, which follows from the other class's reference, so it takes no default, "
+               "constraint or getter";
+    if (!(flags & IS_REFERENCE))
+        return was_given(vm, slot, "onDelete") ? "has onDelete, but no references(\"Class\")" : NULL;
+    if (flags & IS_ELSEWHERE) return "is not kept in the instance, so it cannot have `references`";
+    if ((flags & IS_REQUIRED) && (flags & DELETE_CLEARS))
+        return "is required, so onDelete(\"nil\") could never clear it";
+    return NULL;
+}
+
 /* Why an option of the slot would be ignored, or NULL. */
 static const char *idle_option(Vm *vm, const Tuple *slot) {
     int64_t flags = tuple_int(slot, SLOT_FLAGS);
@@ -144,6 +209,8 @@ static const char *idle_option(Vm *vm, const Tuple *slot) {
     Value held;
     if (object_next_slot(vm, &slot->object, &(size_t){0}, &name, &held))
         return "is followed by an assignment; put ; or a new line between them";
+    const char *idle = idle_relation_option(vm, slot);
+    if (idle) return idle;
     if ((flags & (IS_SHARED | IS_VIRTUAL)) && was_given(vm, slot, "initKeyword"))
         return "is shared or virtual, so make takes no keyword for it";
     if (!(flags & IS_VIRTUAL)) return NULL;
@@ -189,6 +256,10 @@ bool slot_close(Vm *vm, Tuple *slot) {
 }
 
 #define PET(body) "Class define(\"Pet\", " body "); "
+#define OWNED(options)                                                                                       \
+    "Class define(\"Owner\", slot(\"toys\") inverse(\"Toy\", \"owner\")); "                                  \
+    "Class define(\"Toy\", slot(\"owner\") references(\"Owner\") " options "); "                             \
+    "ann := Owner make; toy := Toy make(owner := ann); "
 
 const Primitive slot_definition_rows[SLOT_DEFINITION_ROWS] = {
     {.name = "required",
@@ -240,6 +311,28 @@ const Primitive slot_definition_rows[SLOT_DEFINITION_ROWS] = {
      .help = "Values other than nil must be of this kind: a proto, a class, or the name of one in Lobby.",
      .example = PET("slot(\"age\") ofType(Number)") "try(Pet make(age := \"old\")) isKindOf(Constraint)",
      .answer = "true"},
+    {.name = "references",
+     .run = option_references,
+     .params = "class",
+     .help = "Values other than nil must be instances of the class of this name, and not deleted. The slot "
+             "gets an index.",
+     .example = OWNED("") "try(ann delete) isKindOf(Constraint)",
+     .answer = "true"},
+    {.name = "onDelete",
+     .run = option_on_delete,
+     .params = "action",
+     .help = "What deleting the instance that a reference holds does: \"restrict\" refuses, \"cascade\" "
+             "deletes this instance too, and \"nil\" clears the slot.",
+     .example = OWNED("onDelete(\"cascade\")") "ann delete; toy isDeleted",
+     .answer = "true"},
+    {.name = "inverse",
+     .run = option_inverse,
+     .params = "class, slot",
+     .help =
+         "The slot keeps nothing, and gives a Query for the instances of that class whose reference holds "
+         "this instance.",
+     .example = OWNED("") "ann toys count",
+     .answer = "1"},
     {.name = "validate",
      .run = option_validate,
      .params = "test: block",

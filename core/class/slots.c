@@ -3,6 +3,8 @@
 #include "core/class/slots.h"
 
 #include "core/class/index.h"
+#include "core/class/inverse_hooks.h"
+#include "core/class/references.h"
 #include "core/class/revalidate.h"
 #include "core/class/update.h"
 #include "core/types/date.h"
@@ -38,6 +40,7 @@ bool slot_may_hold(Vm *vm, Row row, Value value) {
         return false;
     }
     if (!(row.flags & HAS_TYPE)) return true;
+    if (row.flags & IS_REFERENCE) return reference_accepts(vm, row, value);
     Symbol *name;
     Value type = slot_type(vm, row, &name);
     if (type != VALUE_ABSENT && value_is_kind_of(vm, value, type)) return true;
@@ -49,7 +52,8 @@ bool slot_may_hold(Vm *vm, Row row, Value value) {
 
 bool slot_accepts(Vm *vm, Row row, Value value) {
     if (!slot_may_hold(vm, row, value)) return false;
-    Object *instance = row.flags & HAS_TYPE ? value_as(value, TAG_INSTANCE) : NULL;
+    Object *instance =
+        (row.flags & (HAS_TYPE | IS_REFERENCE)) == HAS_TYPE ? value_as(value, TAG_INSTANCE) : NULL;
     Symbol *name;
     if (!instance || instance_place(vm, instance).state != INSTANCE_DELETED ||
         value_tag(slot_type(vm, row, &name)) != TAG_CLASS)
@@ -84,6 +88,7 @@ Value slot_peek(Vm *vm, Object *instance, Row row) {
 }
 
 Value slot_call_getter(Vm *vm, Object *instance, Row row) {
+    if (row.flags & IS_INVERSE) return inverse_read(vm, instance, row);
     Value name = cell_value(row.name);
     return vm_call(vm, row_field(vm, row, SLOT_GETTER), cell_value(instance), &name,
                    row.flags & IS_CUSTOM ? 1 : 0);
@@ -91,6 +96,10 @@ Value slot_call_getter(Vm *vm, Object *instance, Row row) {
 
 Value slot_call_setter(Vm *vm, Object *instance, Row row, Value value) {
     Value setter = row_field(vm, row, SLOT_SETTER), args[] = {cell_value(row.name), value};
+    if (row.flags & IS_INVERSE)
+        return vm_raise(vm, "the slot '%s' of %s is an inverse; write the slot '%s' of %s instead",
+                        row.name->bytes, row_class_name(vm, row),
+                        row_name_in(vm, row, SLOT_INVERSE_OF)->bytes, row_name_in(vm, row, SLOT_TYPE)->bytes);
     if (setter == VALUE_NIL)
         return vm_raise(vm, "the virtual slot '%s' of %s has no setter", row.name->bytes,
                         row_class_name(vm, row));
@@ -213,6 +222,8 @@ static Value write_step(Vm *vm, Frame *frame, Value result) {
         frame->state = WRITE_SET;
         return slot_call_setter(vm, instance, row, value);
     }
+    /* The validator may have deleted the target. */
+    if ((row.flags & IS_REFERENCE) && !reference_accepts(vm, row, value)) return VALUE_RAISED;
     Tuple *outdated = frame->state == WRITE_UPDATE_RIVALS
                           ? NULL
                           : uniqueness_find_outdated(vm, layout_class(vm, layout), row.name);

@@ -76,14 +76,14 @@ void transition_remember_override(Vm *vm, const Class *class) {
     tuple_set(vm, transition, TRANSITION_HOLDER, method == VALUE_NIL ? VALUE_NIL : cell_value(holder));
 }
 
-/* Whether a value that the slot accepted once is sure to be accepted again. An instance can change its class.
- */
+/* Whether a value that the slot accepted once is sure to be accepted again. An instance can change its class,
+ * unless a reference holds it. */
 static bool constraint_is_settled(Vm *vm, Row before, Row after) {
     if (!before.name ||
         !value_identical(row_field(vm, before, SLOT_SIGNATURE), row_field(vm, after, SLOT_SIGNATURE)))
         return false;
     Value type = row_field(vm, after, SLOT_TYPE);
-    return !(after.flags & HAS_TYPE) ||
+    return !(after.flags & HAS_TYPE) || (after.flags & IS_REFERENCE) ||
            (value_is_object(type) && (((const Cell *)value_cell(type))->flags & CELL_BUILTIN));
 }
 

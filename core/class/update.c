@@ -18,7 +18,9 @@
 
 #include "core/class/background.h"
 #include "core/class/defaults.h"
+#include "core/class/delete.h"
 #include "core/class/index.h"
+#include "core/class/references.h"
 #include "core/class/revalidate.h"
 #include "core/class/slots.h"
 #include "core/class/transition.h"
@@ -114,7 +116,9 @@ static Value carry(const Transition *transition) {
     Vm *vm = transition->vm;
     for (size_t at = position(transition); at < layout_row_count(transition->to); at++) {
         Row after = layout_row(transition->to, at), before = layout_find(transition->from, after.name);
-        if (!(before.flags & IS_ELSEWHERE) || !takes_value(transition, before, after)) continue;
+        if (!(before.flags & IS_ELSEWHERE) || (before.flags & IS_INVERSE) ||
+            !takes_value(transition, before, after))
+            continue;
         if (before.flags & IS_SHARED) {
             keep(transition, after, default_copy(vm, shared_get(vm, before)));
             continue;
@@ -315,8 +319,20 @@ static bool held_before(const Transition *transition, Row row, Value value) {
     return false;
 }
 
+/* The last part of `check`, which runs no Io code. */
+static bool settle_in(const Transition *transition, Object *before, bool was_deleted) {
+    Vm *vm = transition->vm;
+    Object *instance = transition->instance;
+    Layout *from = instance_place(vm, before).layout;
+    if (was_deleted) return delete_follow_update(vm, instance);
+    /* A validator may have deleted the target of a slot that had passed. */
+    return references_are_sound(vm, instance, transition->to) &&
+           instance_reenter(vm, instance, before, from, transition->to) &&
+           (transition->is_update || references_allow_departure(vm, instance, layout_class(vm, from)));
+}
+
 /* Checks the constraints, and enters the instance in its new extent. POSITION passes the last row once the
- * instances that a uniqueness check depends on have been updated. */
+ * instances that the checks of unique keys and referrers depend on have been updated. */
 static Value check(const Transition *transition) {
     Vm *vm = transition->vm;
     size_t rows = layout_row_count(transition->to);
@@ -338,6 +354,7 @@ static Value check(const Transition *transition) {
     if (!transition->is_update && position(transition) <= rows) {
         set_position(transition, rows);
         Tuple *outdated = uniqueness_find_outdated(vm, layout_class(vm, transition->to), NULL);
+        references_find_outdated(vm, layout_class(vm, transition->from), &outdated);
         if (outdated) return layouts_update_all(vm, outdated, FAILED_UPDATE_IS_SKIPPED);
     }
     /* Check required slots now. At the commit, one bad thunk or override would fail the background pass's
@@ -347,10 +364,7 @@ static Value check(const Transition *transition) {
                   (Place){transition->to, was_deleted ? INSTANCE_DELETED : INSTANCE_LIVE});
     Object *before = value_as(transition->operands[BEFORE], TAG_INSTANCE);
     if (!before) return frame_damaged(vm, transition->frame);
-    if (!was_deleted && !instance_reenter(vm, transition->instance, before, instance_place(vm, before).layout,
-                                          transition->to))
-        return VALUE_RAISED;
-    return cell_value(transition->instance);
+    return settle_in(transition, before, was_deleted) ? cell_value(transition->instance) : VALUE_RAISED;
 }
 
 static void begin_transition(Transition *transition, Layout *from, Layout *to, Value old) {

@@ -106,6 +106,7 @@ enum { FIRST_USER_OID = 1024 };
     X(classAllocations)                                                                                      \
     X(classBacklog)                                                                                          \
     X(classListIndexes)                                                                                      \
+    X(classReferrers)                                                                                        \
     X(classRegistry)                                                                                         \
     X(classValidated)                                                                                        \
     X(initialize)                                                                                            \

@@ -1,4 +1,5 @@
 /* What it means to compare a slot with a value, and which values a slot can be compared with. */
+#include "core/class/references.h"
 #include "core/query/parts.h"
 #include "core/types/number.h"
 #include "core/types/order.h"
@@ -26,6 +27,10 @@ bool value_is_keyed(Value value) {
 static Value declared_type(Vm *vm, const Class *class, const Symbol *slot) {
     Row row = layout_find(class_layout(vm, class), slot);
     if (!(row.flags & HAS_TYPE)) return VALUE_ABSENT;
+    if (row.flags & IS_REFERENCE) {
+        const Class *target = reference_target(vm, row);
+        return target ? cell_value(target) : VALUE_ABSENT;
+    }
     Value type = row_field(vm, row, SLOT_TYPE);
     Symbol *name = value_tag(type) == TAG_TEXT ? symbol_of(vm, type) : NULL;
     return name ? object_lookup(vm, BUILTIN(vm, LOBBY), name, LOOKUP_ALL, NULL) : type;

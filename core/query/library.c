@@ -445,6 +445,6 @@ static const PrimitiveTable tables[] = {PRIMITIVE_TABLE(CLASS, NULL, class_rows)
                                         PRIMITIVE_TABLE(LIST, "list", list_rows),
                                         PRIMITIVE_TABLE(MAP, "map", map_rows),
                                         {0}};
-static const Native *const natives[] = {&query_native, &find_native, &row_set_native, NULL};
+static const Native *const natives[] = {&query_native, &find_native, &row_set_native, &inverse_native, NULL};
 
 const Library queries_library = {.tables = tables, .natives = natives};

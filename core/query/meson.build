@@ -5,6 +5,7 @@ core_sources += files(
   'formula_compile.c',
   'formula_send.c',
   'hooks.c',
+  'inverse.c',
   'items.c',
   'kinds.c',
   'library.c',

@@ -312,6 +312,10 @@ size_t source_family_count(Vm *vm, const Tuple *run);
  * run that uses an index starts with neither, and says no until it has read many rows. */
 bool scan_is_possible(Vm *vm, Tuple *run);
 
+/* inverse.c */
+
+extern const Native inverse_native;
+
 /* items.c */
 
 /* A term for the items of a collection. NULL, having raised. */

@@ -30,6 +30,7 @@ static void plan_entry(Planner *planner, Object *map, Bytes key, Bytes before, B
     if ((Map *)map == class_registry(vm, REGISTRY_CLASSES, false))
         plan_registry_entry(planner, before, after);
     else if ((Map *)map != class_registry(vm, REGISTRY_MIGRATING, false) &&
+             (Map *)map != class_registry(vm, REGISTRY_REFERRERS, false) &&
              (Map *)map != class_registry(vm, REGISTRY_VALIDATED, false))
         planner_add_difference(
             planner, (Undo){UNDO_ENTRY, .oid = map->oid, .key = key, .before = before, .after = after});
