@@ -32,6 +32,7 @@
     /* Numbers, text and time */ \
     X(number) \
     X(number_digits) \
+    X(decimal) \
     X(sequence) \
     X(sequence_join) \
     X(interpolate) \

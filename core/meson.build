@@ -2,6 +2,8 @@ subdir('base')
 
 core_sources = files('core.c')
 core_dependencies = [base_dep, environment_dep, jansson_dep, math_dep, dependency('libutf8proc')]
+# Of this library's builds, 000 takes values, the rounding and the flags as plain arguments.
+core_dependencies += cc.find_library('bidgcc000', has_headers: 'bid_conf.h')
 
 subdir('heap')
 subdir('record')

@@ -111,6 +111,12 @@ int wire_pack_reference(msgpack_packer *packer, uint64_t id) {
     return wire_pack_id(packer, WIRE_EXT_REFERENCE, id);
 }
 
+int wire_pack_decimal(msgpack_packer *packer, Decimal decimal) {
+    char buffer[DECIMAL_TEXT_SIZE];
+    Bytes digits = decimal_format(decimal, buffer);
+    return msgpack_pack_ext_with_body(packer, digits.data, digits.size, WIRE_EXT_DECIMAL);
+}
+
 int wire_pack_result_index(msgpack_packer *packer, uint32_t index) {
     return pack_ext_number(packer, WIRE_EXT_RESULT, index, RESULT_INDEX_BYTES);
 }
@@ -196,6 +202,11 @@ bool wire_read_result_index(const msgpack_object *value, uint32_t *index) {
     if (!is_ext(value, WIRE_EXT_RESULT, RESULT_INDEX_BYTES)) return false;
     *index = (uint32_t)read_big_endian(value->via.ext.ptr, RESULT_INDEX_BYTES);
     return true;
+}
+
+bool wire_read_decimal(const msgpack_object *value, Decimal *decimal) {
+    return value->type == MSGPACK_OBJECT_EXT && value->via.ext.type == WIRE_EXT_DECIMAL &&
+           !decimal_parse((Bytes){value->via.ext.ptr, value->via.ext.size}, decimal);
 }
 
 bool wire_read_timestamp(const msgpack_object *value, msgpack_timestamp *timestamp) {

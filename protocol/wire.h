@@ -9,6 +9,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "core/base/decimal.h"
+
 #define WIRE_DEFAULT_ADDRESS "127.0.0.1:7568"
 
 enum {
@@ -24,7 +26,8 @@ enum {
     WIRE_EXT_LIST = 3,
     WIRE_EXT_MAP = 4,
     WIRE_EXT_METHOD = 5,
-    WIRE_EXT_SIGNED = 7, /* a reference of the role `call` */
+    WIRE_EXT_DECIMAL = 6, /* its digits, in ASCII */
+    WIRE_EXT_SIGNED = 7,  /* a reference of the role `call` */
 };
 
 /* A signed reference is the object's id, big-endian, and then a MAC that binds the id to one user. Its text
@@ -58,12 +61,14 @@ int wire_pack_response(msgpack_packer *packer, uint32_t id);
 int wire_pack_text(msgpack_packer *packer, const char *text);
 int wire_pack_reference(msgpack_packer *packer, uint64_t id);
 int wire_pack_id(msgpack_packer *packer, int8_t ext_type, uint64_t id);
+int wire_pack_decimal(msgpack_packer *packer, Decimal decimal);
 int wire_pack_result_index(msgpack_packer *packer, uint32_t index);
 
 /* Each is false if the value is of another kind, or is not well formed. */
 bool wire_read_integer(const msgpack_object *value, int64_t *integer);
 bool wire_read_reference(const msgpack_object *value, uint64_t *id);
 bool wire_read_result_index(const msgpack_object *value, uint32_t *index);
+bool wire_read_decimal(const msgpack_object *value, Decimal *decimal);
 bool wire_read_timestamp(const msgpack_object *value, msgpack_timestamp *timestamp);
 
 /* `*mac` points into the value. */

@@ -91,6 +91,18 @@ enum { SLOTDB_REF_TEXT_SIZE = 54 };
 bool slotdb_ref_to_text(const SlotdbValue *value, char text[SLOTDB_REF_TEXT_SIZE]);
 bool slotdb_ref_from_text(SlotdbSignedRoom *room, const char *text, SlotdbValue *value);
 
+/* An exact decimal number, as its digits with a NUL after them: "-1234.50". */
+typedef struct {
+    char digits[104];
+} SlotdbDecimal;
+
+/* From a text such as "19.90"; NULL gives nil. The server refuses what is no number, or has over 34 digits.
+ */
+SlotdbValue slotdb_decimal(const char *digits);
+/* From a count of small units: 1990 with 2 places is 19.90. The value points into `room`. A request fails
+ * with SLOTDB_BAD_REQUEST if `places` was above 100. */
+SlotdbValue slotdb_decimal_units(SlotdbDecimal *room, int64_t units, unsigned places);
+
 #ifndef __cplusplus
 /* The values that these macros build last until the end of the enclosing block. For an empty list use
  * slotdb_list(NULL, 0). */
@@ -114,6 +126,9 @@ bool slotdb_read_number(const SlotdbValue *value,
 /* The text is not NUL-terminated. */
 bool slotdb_read_text(const SlotdbValue *value, const char **text, size_t *size);
 bool slotdb_read_bytes(const SlotdbValue *value, const void **data, size_t *size);
+bool slotdb_read_decimal(const SlotdbValue *value, SlotdbDecimal *decimal);
+/* A decimal or an int as a count of small units: 19.9 with 2 places is 1990. False if that is not exact. */
+bool slotdb_read_decimal_units(const SlotdbValue *value, unsigned places, int64_t *units);
 bool slotdb_read_ref(const SlotdbValue *value, uint64_t *id); /* a signed one too */
 bool slotdb_read_date(const SlotdbValue *value, int64_t *unix_seconds, uint32_t *nanoseconds);
 

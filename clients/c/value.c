@@ -50,6 +50,20 @@ SlotdbValue slotdb_bytes(const void *data, size_t size) {
     return (SlotdbValue){.type = MSGPACK_OBJECT_BIN, .via.bin = {(uint32_t)size, size ? data : ""}};
 }
 
+SlotdbValue slotdb_decimal(const char *digits) {
+    if (!digits) return slotdb_nil();
+    size_t size = strlen(digits);
+    if (size > UINT32_MAX) return oversized;
+    return (SlotdbValue){.type = MSGPACK_OBJECT_EXT, .via.ext = {WIRE_EXT_DECIMAL, (uint32_t)size, digits}};
+}
+
+_Static_assert(sizeof(SlotdbDecimal) == DECIMAL_TEXT_SIZE, "slotdb.h has room for any decimal");
+
+SlotdbValue slotdb_decimal_units(SlotdbDecimal *room, int64_t units, unsigned places) {
+    if (places > DECIMAL_MOST_PLACES) return slotdb_decimal("");
+    return slotdb_decimal(decimal_format((Decimal){units, -(int)places}, room->digits).data);
+}
+
 SlotdbValue slotdb_list(const SlotdbValue *items, size_t count) {
     if (count > UINT32_MAX) return oversized;
     return (SlotdbValue){.type = MSGPACK_OBJECT_ARRAY, .via.array = {(uint32_t)count, (SlotdbValue *)items}};
@@ -128,6 +142,27 @@ bool slotdb_read_bytes(const SlotdbValue *value, const void **data, size_t *size
     if (!is(value, MSGPACK_OBJECT_BIN)) return false;
     *data = value->via.bin.ptr;
     *size = value->via.bin.size;
+    return true;
+}
+
+bool slotdb_read_decimal(const SlotdbValue *value, SlotdbDecimal *decimal) {
+    Decimal read;
+    if (!value || !wire_read_decimal(value, &read)) return false;
+    decimal_format(read, decimal->digits);
+    return true;
+}
+
+bool slotdb_read_decimal_units(const SlotdbValue *value, unsigned places, int64_t *units) {
+    Decimal read;
+    int64_t whole;
+    if (slotdb_read_int(value, &whole))
+        read = (Decimal){whole, 0};
+    else if (!value || !wire_read_decimal(value, &read))
+        return false;
+    if (places > DECIMAL_MOST_PLACES) return false;
+    read.exponent += (int)places;
+    if (decimal_fit(&read) || !decimal_as_integer(read, &whole)) return false;
+    *units = whole;
     return true;
 }
 

@@ -167,6 +167,10 @@ SlotdbValue zone_text(msgpack_zone *zone, const char *text, size_t size); /* a c
 SlotdbValue *member_at(const SlotdbValue *collection, uint32_t index);
 
 bool is_number(const SlotdbValue *value); /* an integer of any size, or a float */
+bool is_decimal(const SlotdbValue *value);
+
+/* A decimal that is kept in the zone. Gives NULL, or what is wrong with the digits. */
+const char *zone_decimal(msgpack_zone *zone, const char *digits, SlotdbValue *value);
 
 /* The number in a map's field, or 0. */
 double number_field(const SlotdbValue *map, const char *key);

@@ -81,6 +81,12 @@ static const char *convert_float(const Reader *reader, json_t *text, int depth, 
     return is_known ? NULL : "\"@float\" must be nan, inf or -inf";
 }
 
+static const char *convert_decimal(const Reader *reader, json_t *text, int depth, SlotdbValue *value) {
+    return zone_decimal(reader->zone, whole_string(text), value)
+               ? "\"@decimal\" must be a number such as \"-1234.50\", of at most 34 digits and 100 places"
+               : NULL;
+}
+
 static const char *convert_bytes(const Reader *reader, json_t *text, int depth, SlotdbValue *value) {
     size_t size = json_string_length(text);
     uint8_t *bytes = zone_array(reader->zone, size, 1);
@@ -101,7 +107,7 @@ static const struct {
     {"@ref", JSON_INTEGER, convert_reference},      {"@ref", JSON_STRING, convert_signed},
     {"@date", JSON_STRING, convert_date},           {"@float", JSON_STRING, convert_float},
     {"@bytes", JSON_STRING, convert_bytes},         {"@map", JSON_ARRAY, convert_pairs},
-    {"@sortedMap", JSON_ARRAY, convert_sorted_map},
+    {"@sortedMap", JSON_ARRAY, convert_sorted_map}, {"@decimal", JSON_STRING, convert_decimal},
 };
 
 bool passes_for_json_tag(const SlotdbEntry *entry) {

@@ -1,6 +1,8 @@
 /* Allocation that ends the program when memory runs out, and small helpers for values. */
 #include "clients/cli/cli.h"
 
+#include "protocol/wire.h"
+
 #include <stdarg.h>
 #include <string.h>
 
@@ -56,6 +58,20 @@ SlotdbValue *member_at(const SlotdbValue *collection, uint32_t index) {
 
 bool is_number(const SlotdbValue *value) {
     return slotdb_read_int(value, &(int64_t){0}) || slotdb_read_number(value, &(double){0});
+}
+
+bool is_decimal(const SlotdbValue *value) {
+    return value && wire_read_decimal(value, &(Decimal){0});
+}
+
+const char *zone_decimal(msgpack_zone *zone, const char *digits, SlotdbValue *value) {
+    Decimal decimal;
+    DecimalFault fault = decimal_parse(bytes_of(digits), &decimal);
+    if (fault) return decimal_fault_text(fault);
+    char buffer[DECIMAL_TEXT_SIZE];
+    Bytes plain = decimal_format(decimal, buffer);
+    *value = slotdb_decimal(zone_text(zone, plain.data, plain.size).via.str.ptr);
+    return NULL;
 }
 
 double number_field(const SlotdbValue *map, const char *key) {

@@ -1,7 +1,7 @@
 # Any folder may use these, the clients too, so they need no VM.
 base_library = static_library(
   'base',
-  files('array.c', 'byte_buffer.c', 'hash_table.c', 'status.c'),
+  files('array.c', 'byte_buffer.c', 'decimal.c', 'hash_table.c', 'status.c'),
   include_directories: top_include,
   dependencies: msgpack_dep,
   # It may be linked into libslotdb, which exports only its own header.

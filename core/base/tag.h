@@ -40,6 +40,7 @@ typedef enum {
     TAG_TEXT,
     TAG_INTEGER,
     TAG_FLOAT,
+    TAG_DECIMAL,
     /* Memory that another cell owns. */
     TAG_VALUES,
     TAG_BLOB,

@@ -16,7 +16,7 @@ Value index_first_with_prefix(Vm *vm, const Tuple *index, Bytes prefix) {
     MapCursor cursor;
     bool found =
         map_seek(vm, tuple_map(vm, index, INDEX_ENTRIES), (MapRange){.from = prefix}, NULL, &cursor) &&
-        cursor.key.size > prefix.size && memcmp(cursor.key.data, prefix.data, prefix.size) == 0;
+        cursor.key.size > prefix.size && key_starts_with(cursor.key, prefix);
     return found ? cursor.held : VALUE_ABSENT;
 }
 

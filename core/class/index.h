@@ -24,10 +24,12 @@ enum {
     HOLDS_DATE = 1 << 6,
     HOLDS_OBJECT = 1 << 7,
     HOLDS_UNSURVEYED = 1 << 8, /* the background pass has yet to add the kinds of some entries */
-    HOLDS_ANYTHING = (1 << 9) - 1
+    HOLDS_FLOAT = 1 << 9,      /* these two come with HOLDS_NUMBER */
+    HOLDS_DECIMAL = 1 << 10,
+    HOLDS_ANYTHING = (1 << 11) - 1
 };
 
-/* The value's HOLDS_ flag, or 0 for nil and VALUE_ABSENT. */
+/* The value's HOLDS_ flags, or 0 for nil and VALUE_ABSENT. */
 unsigned contents_of(Value value);
 
 /* An index of format 1 did not record its kinds, so it may hold any until index_survey has been through it.

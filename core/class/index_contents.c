@@ -13,7 +13,10 @@ unsigned contents_of(Value value) {
     case KEY_NIL: return 0;
     case KEY_FALSE:
     case KEY_TRUE: return HOLDS_BOOLEAN;
-    case KEY_NUMBER: return HOLDS_NUMBER;
+    case KEY_NUMBER:
+        return HOLDS_NUMBER | (value_is_float(value)     ? HOLDS_FLOAT
+                               : value_is_decimal(value) ? HOLDS_DECIMAL
+                                                         : 0);
     case KEY_DATE: return HOLDS_DATE;
     case KEY_TEXT: return HOLDS_TEXT;
     case KEY_BYTES: return value_is_vector(value) ? HOLDS_VECTOR : HOLDS_BYTES;

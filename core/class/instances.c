@@ -107,6 +107,7 @@ static Value make_at_once(Vm *vm, Class *class, const Tuple *pairs) {
         if (value == VALUE_ABSENT && (row.flags & HAS_VALUE)) value = slot_default(vm, row);
         if (value == VALUE_RAISED) return value;
         if (row.flags & (value == VALUE_ABSENT ? HAS_THUNK : HAS_VALIDATOR | IS_CUSTOM)) return VALUE_ABSENT;
+        value = slot_number_to_keep(vm, row, value);
         if (!slot_accepts(vm, row, value)) return VALUE_RAISED;
         if (value != VALUE_ABSENT) object_set(vm, instance, row.name, slot_value_to_keep(vm, value));
     }

@@ -111,9 +111,9 @@ const char *value_label(Vm *vm, Value value) {
     if (value == VALUE_TRUE) return "true";
     if (value == VALUE_FALSE) return "false";
     if (value_tag(value) == TAG_INSTANCE) return instance_label(vm, value_cell(value));
-    if (value_is_number(value)) {
-        char digits[NUMBER_TEXT_SIZE];
-        return text_string(text_new(vm, number_format(value, digits)));
+    if (value_is_numeric(value)) {
+        char digits[DECIMAL_TEXT_SIZE];
+        return text_string(text_new(vm, numeric_format(value, digits)));
     }
     const Text *text = value_as(value, TAG_TEXT);
     if (!text || (text->cell.flags & TEXT_BINARY))

@@ -4,6 +4,7 @@
 
 #include "core/class/code_walk.h"
 #include "core/class/definition.h"
+#include "core/heap/decimal_value.h"
 #include "core/lib/once_hooks.h"
 #include "core/types/date.h"
 #include "core/types/sequence.h"
@@ -104,6 +105,7 @@ static void sign_value(Signer *signer, Value value) {
         KeyBuilder key;
         key_init(&key, vm);
         if (key_add(&key, value)) sign_bytes(signer, key_bytes(&key));
+        if (tag == TAG_DECIMAL) sign_integer(signer, (uint64_t)decimal_places(decimal_of(value)));
         if (tag == TAG_DATE && signer->signing == SIGN_DEFAULT)
             sign_integer(signer, (uint64_t)((const Date *)value_cell(value))->offset_seconds);
         return;

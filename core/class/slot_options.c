@@ -249,6 +249,8 @@ bool slot_close(Vm *vm, Tuple *slot) {
     if ((flags & HAS_DEFAULT) == HAS_DEFAULT)
         class_warn(vm, "the initThunk of the slot '%s' never runs, since its initValue comes first",
                    slot_name(vm, slot));
+    tuple_set(vm, slot, SLOT_VALUE,
+              number_in_type(vm, tuple_at(vm, slot, SLOT_VALUE), tuple_at(vm, slot, SLOT_TYPE)));
     if (!(flags & IS_CLASS_SLOT))
         tuple_set(vm, slot, SLOT_VALUE, default_copy(vm, tuple_at(vm, slot, SLOT_VALUE)));
     tuple_truncate(vm, slot, SLOT_FORMAT_1_FIELDS);
@@ -308,7 +310,8 @@ const Primitive slot_definition_rows[SLOT_DEFINITION_ROWS] = {
     {.name = "ofType",
      .run = option_type,
      .params = "type",
-     .help = "Values other than nil must be of this kind: a proto, a class, or the name of one in Lobby.",
+     .help = "Values other than nil must be of this kind: a proto, a class, or the name of one in Lobby. "
+             "`Integer` refuses a fraction, and `Decimal` a float.",
      .example = PET("slot(\"age\") ofType(Number)") "try(Pet make(age := \"old\")) isKindOf(Constraint)",
      .answer = "true"},
     {.name = "references",

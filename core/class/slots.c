@@ -8,6 +8,7 @@
 #include "core/class/revalidate.h"
 #include "core/class/update.h"
 #include "core/types/date.h"
+#include "core/types/number.h"
 #include "core/types/sequence.h"
 
 Value slot_value_to_keep(Vm *vm, Value value) {
@@ -32,6 +33,36 @@ static Value slot_type(Vm *vm, Row row, Symbol **name) {
     return *name ? object_lookup(vm, BUILTIN(vm, LOBBY), *name, LOOKUP_ALL, NULL) : type;
 }
 
+Value number_in_type(Vm *vm, Value value, Value type) {
+    if (value_is_integer(value))
+        return type == BUILTIN(vm, DECIMAL) ? value_decimal(vm, decimal_of(value)) : value;
+    if (type != BUILTIN(vm, INTEGER) || !value_is_numeric(value)) return value;
+    int64_t whole;
+    /* From 2^53 on a float is whole only because it was rounded. */
+    bool is_whole = value_is_decimal(value)
+                        ? decimal_as_integer(decimal_of(value), &whole)
+                        : fabs(double_of(value)) < 0x1p53 && number_as_integer(value, &whole);
+    return is_whole ? value_integer(vm, whole) : value;
+}
+
+Value slot_number_to_keep(Vm *vm, Row row, Value value) {
+    Symbol *name;
+    return (row.flags & HAS_TYPE) && value_is_numeric(value)
+               ? number_in_type(vm, value, slot_type(vm, row, &name))
+               : value;
+}
+
+/* What to do about a number of the wrong kind; "" for any other mismatch. */
+static const char *number_remedy(Vm *vm, Value value, Value type) {
+    if (type == BUILTIN(vm, DECIMAL) && value_is_float(value))
+        return ", a float, which is not exact; give a Decimal, as asDecimal does";
+    if (type == BUILTIN(vm, NUMBER) && value_is_decimal(value))
+        return ", a Decimal; convert it with asNumber, or declare the slot ofType(Decimal)";
+    if (type == BUILTIN(vm, INTEGER) && value_is_float(value) && fabs(double_of(value)) >= 0x1p53)
+        return ", a float that may have been rounded";
+    return "";
+}
+
 bool slot_may_hold(Vm *vm, Row row, Value value) {
     if (value == VALUE_ABSENT || value == VALUE_NIL) {
         if (!(row.flags & IS_REQUIRED)) return true;
@@ -43,10 +74,12 @@ bool slot_may_hold(Vm *vm, Row row, Value value) {
     if (row.flags & IS_REFERENCE) return reference_accepts(vm, row, value);
     Symbol *name;
     Value type = slot_type(vm, row, &name);
+    if (type == BUILTIN(vm, NUMBER) && value_is_number(value)) return true;
     if (type != VALUE_ABSENT && value_is_kind_of(vm, value, type)) return true;
-    vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s takes a %s, not %s", row.name->bytes,
-                row_class_name(vm, row), name ? name->bytes : value_type_name(vm, type),
-                value_label(vm, value));
+    vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s takes %s %s, not %s%s", row.name->bytes,
+                row_class_name(vm, row), type == BUILTIN(vm, INTEGER) ? "an" : "a",
+                name ? name->bytes : value_type_name(vm, type), value_label(vm, value),
+                number_remedy(vm, value, type));
     return false;
 }
 
@@ -238,6 +271,7 @@ const Native slot_write_native = {.name = "slotSet",
                                   .step = write_step};
 
 static Value write_checked(Vm *vm, Value target, Row row, Value value) {
+    value = slot_number_to_keep(vm, row, value);
     if (!slot_accepts(vm, row, value)) return VALUE_RAISED;
     if ((row.flags & (HAS_VALIDATOR | IS_COMPUTED)) ||
         uniqueness_find_outdated(vm, layout_class(vm, row.layout), row.name))

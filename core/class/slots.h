@@ -7,6 +7,11 @@
 
 /* What a declared slot keeps for `value`: an immutable copy of a Date or Sequence, else itself. */
 Value slot_value_to_keep(Vm *vm, Value value);
+/* An integer as a Decimal if the type is Decimal, and a whole number as an integer if it is Integer. Any
+ * other value stays as it is. */
+Value number_in_type(Vm *vm, Value value, Value type);
+/* The same for the slot's declared type. */
+Value slot_number_to_keep(Vm *vm, Row row, Value value);
 /* Checks `required` and the type of a value, or of VALUE_ABSENT. Raises Constraint and gives false. */
 MUST_USE bool slot_may_hold(Vm *vm, Row row, Value value);
 /* The same for a value that is being stored, which also may not be a deleted instance of the slot's type. */

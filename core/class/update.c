@@ -341,7 +341,9 @@ static Value check(const Transition *transition) {
     for (size_t at = position(transition); at < rows && !was_deleted; at++) {
         Row row = layout_row(transition->to, at);
         if (!row_is_stored(row) || !(row.flags & (IS_REQUIRED | HAS_TYPE | HAS_VALIDATOR))) continue;
-        Value value = object_get(vm, transition->instance, row.name);
+        Value given = object_get(vm, transition->instance, row.name),
+              value = slot_number_to_keep(vm, row, given);
+        if (value != given) keep(transition, row, value);
         bool is_kept = value_tag(value) == TAG_INSTANCE && held_before(transition, row, value);
         if (!(is_kept ? slot_may_hold(vm, row, value) : slot_accepts(vm, row, value))) {
             class_state(vm)->slot_at_fault = row.name;

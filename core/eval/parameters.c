@@ -9,6 +9,7 @@
 typedef enum {
     TYPE_ANY,
     TYPE_NUMBER,
+    TYPE_NUMERIC,
     TYPE_INT,
     TYPE_POSITION,
     TYPE_TEXT,
@@ -22,6 +23,7 @@ static const struct {
 } types[] = {
     [TYPE_ANY] = {"any", "anything", TAG_FREE},
     [TYPE_NUMBER] = {"number", "a Number", TAG_FREE},
+    [TYPE_NUMERIC] = {"numeric", "a Number", TAG_FREE},
     [TYPE_INT] = {"int", "a Number", TAG_FREE},
     [TYPE_POSITION] = {"position", "a Number", TAG_FREE},
     [TYPE_TEXT] = {"text", "a Sequence", TAG_FREE},
@@ -32,6 +34,7 @@ static const struct {
     {"block", "a Block", TAG_BLOCK},
     {"message", "a Message", TAG_MESSAGE},
     {"date", "a Date", TAG_DATE},
+    {"decimal", "a Decimal", TAG_DECIMAL},
     {"duration", "a Duration", TAG_DURATION},
     {"call", "a Call", TAG_CALL},
     {"cfunction", "a CFunction", TAG_CFUNCTION},
@@ -59,7 +62,7 @@ static void declare_parameter(CFunction *function, const char *parameter, size_t
         function->checks |= type != TYPE_ANY;
         return;
     }
-    if (type == TYPE_INT || type == TYPE_POSITION || type == TYPE_NUMBER)
+    if (type == TYPE_INT || type == TYPE_POSITION || type == TYPE_NUMBER || type == TYPE_NUMERIC)
         function->fixnums |= 1U << function->eager;
     else
         function->checks |= type != TYPE_ANY;
@@ -122,6 +125,7 @@ static inline bool conforms(Vm *vm, uint8_t type, Value *value) {
     switch (type) {
     case TYPE_ANY: return true;
     case TYPE_NUMBER: return value_is_number(*value);
+    case TYPE_NUMERIC: return value_is_numeric(*value);
     case TYPE_INT:
     case TYPE_POSITION: return convert_to_fixnum(value, type == TYPE_POSITION);
     case TYPE_TEXT: return value_is_sequence(*value);

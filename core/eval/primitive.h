@@ -24,9 +24,9 @@ typedef Value (*PrimitiveFunction)(Vm *vm, Value self, const Value *args, size_t
  *     "items..."                any number more
  *     "key: text, ~default?"    from the first `~` on, arguments are not evaluated: see vm_argument
  * A call with more arguments than `params` names raises, whether the row is written in C or in Io.
- * The types are number, int (a whole number, given as a fixnum, clamped), position (the same, but a fraction
- * is dropped, as in Io's `at(size / 2)`), text (any Sequence), name (text, given as a Symbol), list, map,
- * block, message, date, duration and object (what can have slots).
+ * The types are number, numeric (a Number or a Decimal), decimal, int (a whole number, given as a fixnum,
+ * clamped), position (the same, but a fraction is dropped, as in Io's `at(size / 2)`), text (any Sequence),
+ * name (text, given as a Symbol), list, map, block, message, date, duration and object (what can have slots).
  * `receiver` is one of them too; left out, it is the table's.
  *
  * A row without `run` has `source`: an Io expression, evaluated in the owner at start-up, that gives a

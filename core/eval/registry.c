@@ -150,6 +150,7 @@ static void create_builtins(Vm *vm) {
         vm->builtins[i]->shape = tables->clone_shapes[builtin_rows[i].proto];
     tables->text_shape = shape_private_root(vm, BUILTIN(vm, SEQUENCE));
     tables->number_shape = shape_private_root(vm, BUILTIN(vm, NUMBER));
+    tables->decimal_shape = shape_private_root(vm, BUILTIN(vm, DECIMAL));
     tables->zero = value_cell(value_boxed_float(vm, 0));
 #define X(name) SYMBOL(vm, name) = intern(vm, #name);
     SYMBOLS(X)

@@ -65,7 +65,9 @@
     X(TASK, "Task", COROUTINE, TAG_OBJECT)                                                                   \
     X(PROMISE, "Promise", OBJECT, TAG_OBJECT)                                                                \
     X(FUTURE, "Future", PROMISE, TAG_OBJECT)                                                                 \
-    X(QUEUE, "Queue", OBJECT, TAG_OBJECT)
+    X(QUEUE, "Queue", OBJECT, TAG_OBJECT)                                                                    \
+    X(DECIMAL, "Decimal", OBJECT, TAG_OBJECT)                                                                \
+    X(INTEGER, "Integer", NUMBER, TAG_OBJECT)
 
 typedef enum {
 #define X(constant, name, proto, tag) BUILTIN_##constant,

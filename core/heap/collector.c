@@ -91,6 +91,7 @@ void collector_trace_roots(Vm *vm, Tracer *tracer) {
     for (size_t i = 0; i < SYMBOL_COUNT; i++) tracer->cache(tracer, vm->symbols[i]);
     tracer->cache(tracer, vm->tables->text_shape);
     tracer->cache(tracer, vm->tables->number_shape);
+    tracer->cache(tracer, vm->tables->decimal_shape);
     tracer->cache(tracer, vm->tables->zero);
     transaction_trace(vm, tracer);
     evaluator_trace(vm, tracer);

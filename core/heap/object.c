@@ -319,6 +319,8 @@ static bool differs_from_holder(Object *object, void *data) {
 bool value_is_kind_of(Vm *vm, Value value, Value proto) {
     Search search = {vm, NULL, object_of(vm, proto), VALUE_FALSE};
     if (!search.holder) return value_identical(value, proto);
+    /* Integers and floats have one proto, Number. */
+    if (value_is_integer(value) && proto == BUILTIN(vm, INTEGER)) return true;
     object_walk(vm, value, LOOKUP_ALL, differs_from_holder, &search);
     return search.held == VALUE_TRUE;
 }

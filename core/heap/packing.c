@@ -1,6 +1,7 @@
 #include "core/heap/packing.h"
 
 #include "core/base/msgpack_walk.h"
+#include "core/heap/decimal_value.h"
 #include "core/heap/undo.h"
 
 #include <endian.h>
@@ -25,6 +26,10 @@ void record_pack_value(Vm *vm, Value value, msgpack_packer *packer) {
             msgpack_pack_bin_with_body(packer, text->bytes, text->size);
         else
             msgpack_pack_str_with_body(packer, text->bytes, text->size);
+    } else if (value_is_decimal(value)) {
+        char buffer[DECIMAL_TEXT_SIZE];
+        Bytes digits = decimal_format(decimal_of(value), buffer);
+        msgpack_pack_ext_with_body(packer, digits.data, digits.size, RECORD_EXT_DECIMAL);
     } else if (value_is_cell(value)) {
         if (!library_pack_name(vm, value, packer))
             record_pack_id(((Entity *)value_cell(value))->oid, RECORD_EXT_REFERENCE, packer);
@@ -58,6 +63,11 @@ static bool unpack_ext(Vm *vm, const msgpack_object *packed, Value *value) {
         /* Not resolved: a frame that runs in nil's object, or in true's or false's, needs that object back.
          */
         *value = oid <= BUILTIN_COUNT ? cell_value(vm->builtins[oid - 1]) : value_from_id(oid);
+        return true;
+    }
+    Decimal decimal;
+    if (ext->type == RECORD_EXT_DECIMAL && !decimal_parse((Bytes){ext->ptr, ext->size}, &decimal)) {
+        *value = value_decimal(vm, decimal);
         return true;
     }
     *value = VALUE_ABSENT;

@@ -9,6 +9,7 @@ enum {
     RECORD_EXT_WEAK = 3,       /* the same, for a WeakLink */
     RECORD_EXT_LIBRARY = 4,    /* the unique name of a built-in method */
     RECORD_EXT_ABSENT = 5,     /* no bytes: a removed slot */
+    RECORD_EXT_DECIMAL = 6,    /* its digits, as decimal_format writes them */
     RECORD_INLINE_BYTES = 256, /* longer text gets a record of its own */
 };
 

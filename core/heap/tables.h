@@ -24,7 +24,7 @@ typedef struct Tables {
     unsigned char hash_key[16];  /* random, so that nobody can choose names that collide */
 
     Shape *clone_shapes[BUILTIN_COUNT]; /* of an empty clone of each built-in */
-    Shape *text_shape, *number_shape;
+    Shape *text_shape, *number_shape, *decimal_shape;
     BoxedNumber *zero;
     ValueStack to_visit, visited; /* object_walk's */
 } Tables;

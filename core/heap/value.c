@@ -1,6 +1,7 @@
 /* Boxed numbers, their order, and the identity of values. */
 #include <math.h>
 
+#include "core/heap/decimal_value.h"
 #include "core/heap/object.h"
 #include "core/heap/tables.h"
 
@@ -34,7 +35,7 @@ bool number_as_integer(Value number, int64_t *integer) {
     return true;
 }
 
-static int compare_integer_with_double(int64_t integer, double real) {
+int integer_compare_with_double(int64_t integer, double real) {
     if (isnan(real) || real >= 0x1p63) return -1;
     if (real < -0x1p63) return 1;
     int64_t whole = (int64_t)real;
@@ -47,8 +48,8 @@ int number_compare(Value left, Value right) {
     bool right_is_integer = value_is_integer(right);
     if (left_is_integer && right_is_integer)
         return (integer_of(left) > integer_of(right)) - (integer_of(left) < integer_of(right));
-    if (left_is_integer) return compare_integer_with_double(integer_of(left), double_of(right));
-    if (right_is_integer) return -compare_integer_with_double(integer_of(right), double_of(left));
+    if (left_is_integer) return integer_compare_with_double(integer_of(left), double_of(right));
+    if (right_is_integer) return -integer_compare_with_double(integer_of(right), double_of(left));
     double a = double_of(left);
     double b = double_of(right);
     if (isnan(a) || isnan(b)) return (isnan(a) != 0) - (isnan(b) != 0);
@@ -57,7 +58,7 @@ int number_compare(Value left, Value right) {
 
 bool value_identical(Value left, Value right) {
     if (left == right) return true;
-    if (value_is_number(left)) return value_is_number(right) && number_compare(left, right) == 0;
+    if (value_is_numeric(left)) return value_is_numeric(right) && numeric_compare(left, right) == 0;
     const Text *a = value_as(left, TAG_TEXT);
     const Text *b = value_as(right, TAG_TEXT);
     return a && b && a->size == b->size && !((a->cell.flags ^ b->cell.flags) & TEXT_BINARY) &&

@@ -2,7 +2,7 @@
  *
  *   ...xx1  an integer of 63 bits
  *   ...x10  a double between about 1e-77 and 1e77 in size
- *   ...000  a pointer to a Cell (larger integers and other doubles are cells too)
+ *   ...000  a pointer to a Cell (larger integers, other doubles and Decimals are cells too)
  *   ..0100  nil, false, true, or a signal from a primitive
  *   ..1100  the id of a stored object that may not be in memory; id 0 is VALUE_ABSENT
  *
@@ -216,6 +216,15 @@ static inline bool value_is_number(Value value) {
     return (value & 3) || value_tag(value) == TAG_INTEGER || value_tag(value) == TAG_FLOAT;
 }
 
+/* A Decimal is no Number: see decimal_value.h. */
+static inline bool value_is_decimal(Value value) {
+    return value_tag(value) == TAG_DECIMAL;
+}
+
+static inline bool value_is_numeric(Value value) {
+    return value_is_number(value) || value_is_decimal(value);
+}
+
 /* Of a value that value_is_integer. */
 static inline int64_t integer_of(Value value) {
     return value_is_fixnum(value) ? fixnum_of(value) : ((BoxedNumber *)value_cell(value))->integer;
@@ -249,5 +258,6 @@ bool number_as_integer(Value number, int64_t *integer);
 
 /* Exact, also between an integer and a double. NaN equals itself and comes last. */
 int number_compare(Value left, Value right);
+int integer_compare_with_double(int64_t integer, double real);
 
 #endif

@@ -18,6 +18,7 @@ core_sources += files(
   'numbers/date.c',
   'numbers/date_parse.c',
   'numbers/date_text.c',
+  'numbers/decimal.c',
   'numbers/duration.c',
   'numbers/number.c',
   'numbers/number_digits.c',

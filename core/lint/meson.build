@@ -6,6 +6,7 @@ core_sources += files(
   'rules.c',
   'source/argument_rules.c',
   'source/database.c',
+  'source/decimal_rules.c',
   'source/definitions.c',
   'source/files.c',
   'source/name_rules.c',

@@ -243,7 +243,7 @@ const LintSite *check_operand_kind(const Outline *outline, const LintSite *site)
     if (clause.kind != CLAUSE_CONDITION || !clause.class) return NULL;
     Row row = layout_find(class_layout(vm, clause.class), site->message->name);
     bool has_type = row.name && (row.flags & HAS_TYPE);
-    return has_type && !value_is_kind_of(vm, operand, row_field(vm, row, SLOT_TYPE)) ? site : NULL;
+    return has_type && !type_compares_with(vm, row_field(vm, row, SLOT_TYPE), operand) ? site : NULL;
 }
 
 const LintSite *check_constant_key(const Outline *outline, const LintSite *site) {

@@ -43,20 +43,41 @@ static bool is_typed_throughout(Vm *vm, const Class *class, const Symbol *slot) 
     return true;
 }
 
+bool slot_is_decimal(Vm *vm, const Class *class, const Symbol *slot) {
+    return declared_type(vm, class, slot) == BUILTIN(vm, DECIMAL);
+}
+
+static bool is_numeric_type(Vm *vm, Value type) {
+    return type == BUILTIN(vm, NUMBER) || type == BUILTIN(vm, INTEGER) || type == BUILTIN(vm, DECIMAL);
+}
+
+bool type_compares_with(Vm *vm, Value type, Value operand) {
+    if (!value_is_numeric(operand) || !is_numeric_type(vm, type)) return value_is_kind_of(vm, operand, type);
+    return type != BUILTIN(vm, DECIMAL) || !value_is_float(operand);
+}
+
 bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value operand) {
     Value type = operand == VALUE_NIL ? VALUE_ABSENT : declared_type(vm, class, slot);
-    if (type == VALUE_ABSENT || value_is_kind_of(vm, operand, type)) return true;
+    if (type == VALUE_ABSENT || type_compares_with(vm, type, operand)) return true;
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
         Value theirs = declared_type(vm, member, slot);
-        if (theirs == VALUE_ABSENT || value_is_kind_of(vm, operand, theirs)) return true;
+        if (theirs == VALUE_ABSENT || type_compares_with(vm, theirs, operand)) return true;
     }
-    vm_raise(vm, "the slot '%s' of %s holds a %s, and cannot be compared with a %s", slot->bytes,
-             class_name(vm, class), value_type_name(vm, type), value_type_name(vm, operand));
+    if (type == BUILTIN(vm, DECIMAL) && value_is_float(operand))
+        vm_raise(vm,
+                 "the slot '%s' of %s holds a Decimal, and cannot be compared with the float %s, which is "
+                 "not exact; "
+                 "give a Decimal, as in \"%s\" asDecimal",
+                 slot->bytes, class_name(vm, class), value_label(vm, operand), value_label(vm, operand));
+    else
+        vm_raise(vm, "the slot '%s' of %s holds a %s, and cannot be compared with a %s", slot->bytes,
+                 class_name(vm, class), value_type_name(vm, type), value_type_name(vm, operand));
     return false;
 }
 
 /* Whether something can be a kind of both. Two classes may have a subclass in common. */
 static bool types_overlap(Vm *vm, Value one, Value other) {
+    if (is_numeric_type(vm, one) && is_numeric_type(vm, other)) return true;
     if (value_is_kind_of(vm, one, other) || value_is_kind_of(vm, other, one)) return true;
     FOR_EACH_PART(vm, member, tuple_part(vm, value_as(one, TAG_CLASS), CLASS_FAMILY))
         if (value_is_kind_of(vm, cell_value(member), other)) return true;
@@ -101,6 +122,37 @@ static const char *operand_fault(Vm *vm, Operator op, Value operand) {
     return !operator_orders(op) || has_order ? NULL : "for a range only against a value that has an order";
 }
 
+bool column_may_mix(const Tuple *index, size_t column, Value value) {
+    unsigned other = value_is_float(value) ? HOLDS_DECIMAL : value_is_decimal(value) ? HOLDS_FLOAT : 0;
+    return other && (column_contents(index, column) & other);
+}
+
+/* An index would pass over a float that is next to a Decimal operand, where a scan raises. A declared type
+ * other than Number rules that out, whatever the index held before a migration. */
+static bool indexes_may_mix(Vm *vm, const Class *class, const Symbol *slot, Value operand) {
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
+        Value type = declared_type(vm, member, slot);
+        if (type == BUILTIN(vm, INTEGER) || (type == BUILTIN(vm, DECIMAL) && value_is_decimal(operand)))
+            continue;
+        FOR_EACH_PART(vm, index, tuple_part(vm, member, CLASS_INDEXES)) {
+            const Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS);
+            for (size_t i = 0; i < tuple_count(columns); i++)
+                if (tuple_name(vm, columns, i) == slot && column_may_mix(index, i, operand)) return true;
+        }
+    }
+    return false;
+}
+
+static void note_number(Vm *vm, const Class *class, Tuple *test, Value operand) {
+    unsigned flag = value_is_float(operand)     ? NODE_HAS_FLOAT
+                    : value_is_decimal(operand) ? NODE_HAS_DECIMAL
+                                                : 0;
+    if (!flag || node_is(test, flag)) return;
+    node_mark(vm, test, flag, true);
+    if (indexes_may_mix(vm, class, tuple_name(vm, test, NODE_SLOTS), operand))
+        node_mark(vm, test, NODE_MAY_MIX, true);
+}
+
 bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value operand) {
     Operator op = node_operator(test);
     Symbol *slot = tuple_name(vm, test, NODE_SLOTS);
@@ -115,6 +167,9 @@ bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value opera
          is_typed = (items || is_range) && is_typed_throughout(vm, class, slot);
     for (size_t i = 0; items && is_typed && i < list_size(items) && vm_spend(vm, 4); i++)
         if (!operand_fits_type(vm, class, slot, list_at(vm, items, i))) return false;
+    note_number(vm, class, test, operand);
+    for (size_t i = 0; items && i < list_size(items) && vm_spend(vm, 1); i++)
+        note_number(vm, class, test, list_at(vm, items, i));
     if (is_range && !is_typed) node_mark(vm, test, NODE_IN_DOUBT, true);
     tuple_set(vm, test, NODE_OPERAND, items ? members_of(vm, items) : operand);
     tuple_set(vm, test, NODE_MESSAGE, VALUE_NIL);
@@ -156,7 +211,13 @@ bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand) {
     Operator op = node_operator(test);
     if (value == VALUE_ABSENT) value = VALUE_NIL;
     if (operand == VALUE_ABSENT) operand = VALUE_NIL;
-    if (op == OP_IN) return is_member(vm, value, operand);
+    if (op == OP_IN) {
+        if (node_is(test, value_is_float(value)     ? NODE_HAS_DECIMAL
+                          : value_is_decimal(value) ? NODE_HAS_FLOAT
+                                                    : 0))
+            node_mark(vm, test, NODE_HAS_MIXED, true);
+        return is_member(vm, value, operand);
+    }
     bool are_small = value_is_fixnum(value & operand),
          are_one_kind = are_small || values_are_one_kind(value, operand);
     if (UNLIKELY(node_is(test, NODE_IN_DOUBT))) note_kind(vm, test, value, operand);
@@ -165,6 +226,7 @@ bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand) {
     if (!are_small && operator_orders(op) &&
         (value == VALUE_NIL || value_is_nan(value) || value_is_nan(operand)))
         return false;
+    if (UNLIKELY(mixes_decimal_and_float(value, operand))) node_mark(vm, test, NODE_HAS_MIXED, true);
     int order = are_small ? ((int64_t)value > (int64_t)operand) - ((int64_t)value < (int64_t)operand)
                           : value_compare(vm, value, operand);
     switch (op) {

@@ -3,7 +3,7 @@
 #include "core/query/formula.h"
 
 enum {
-    NUMBER = 1 << 0,
+    NUMBER = 1 << 0, /* a Decimal too */
     TEXT = 1 << 1,
     DATE = 1 << 2,
     NIL = 1 << 3,
@@ -41,7 +41,8 @@ static const struct {
     PURE("negate", NUMBER, 0),
     PURE("floor", NUMBER, 0),
     PURE("ceil", NUMBER, 0),
-    PURE("round", NUMBER, 0),
+    PURE("round", NUMBER, NUMBER | TEXT | NIL),
+    PURE("asDecimal", NUMBER | TEXT, 0),
     PURE("isOdd", NUMBER, 0),
     PURE("isEven", NUMBER, 0),
     PURE("size", TEXT, 0),
@@ -66,7 +67,7 @@ int pure_method_named(const Symbol *name) {
 }
 
 static unsigned kind_of(Value value) {
-    if (value_is_number(value)) return NUMBER;
+    if (value_is_numeric(value)) return NUMBER;
     return value_tag(value) == TAG_TEXT   ? TEXT
            : value_tag(value) == TAG_DATE ? DATE
            : value == VALUE_NIL           ? NIL

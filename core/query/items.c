@@ -161,7 +161,7 @@ static Value term_value(Machine *machine, Tuple *term, Value item) {
     if (node_operator(term) == OP_SLOT) return tuple_held(values, 0);
     Value value =
         machine->answer != VALUE_ABSENT ? take_answer(machine) : evaluate_for_item(machine, term, item);
-    if (must_return(value) || has_used_items(term) || value_is_number(value)) return value;
+    if (must_return(value) || has_used_items(term) || value_is_numeric(value)) return value;
     if (!subjects_were_clear(vm, term)) return VALUE_RAISED;
     /* As in a query, a key that does not depend on the row names a slot. */
     Symbol *name = symbol_of(vm, value);

@@ -61,6 +61,7 @@ static bool index_tells_all(Vm *vm, const Tuple *run, Tuple *test, const Tuple *
         column++;
     if (column == tuple_count(columns) || !index_is_reliable(vm, run, columns)) return false;
     unsigned own = contents_of(tuple_held(test, NODE_OPERAND)) & ~HOLDS_CHANGING;
+    if (own & HOLDS_NUMBER) own |= HOLDS_FLOAT | HOLDS_DECIMAL;
     if (!(source_contents(vm, run, columns, column) & ~own)) return true;
     if (column == 0) return ask_index(vm, run, test, columns, bytes_of(""));
     /* The query's own index can also be searched in the column after its equalities. */
@@ -166,8 +167,18 @@ Doubt kinds_doubt(Vm *vm, const Tuple *run) {
     return doubt;
 }
 
+static bool refuse_mixed_numbers(Vm *vm, const Tuple *run, const Tuple *test) {
+    vm_raise(vm, "the test of the slot '%s' of %s compares a Decimal with a float, which is not exact; %s",
+             tuple_name(vm, test, NODE_SLOTS)->bytes, class_name(vm, class_field(vm, run, RUN_CLASS)),
+             node_is(test, NODE_HAS_FLOAT) ? "give a Decimal, such as \"19.99\" asDecimal"
+                                           : "convert the stored floats with asDecimal");
+    if (tuple_has(run, RUN_IS_REQUEST)) page_blame_request(vm);
+    return false;
+}
+
 bool kinds_agree(Vm *vm, const Tuple *run) {
     FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS)) {
+        if (UNLIKELY(node_is(test, NODE_HAS_MIXED))) return refuse_mixed_numbers(vm, run, test);
         if (!node_is(test, NODE_IN_DOUBT) || tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL) continue;
         const char *slot = tuple_name(vm, test, NODE_SLOTS)->bytes,
                    *class = class_name(vm, class_field(vm, run, RUN_CLASS)),

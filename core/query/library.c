@@ -182,7 +182,7 @@ static Value send_to_rows(Vm *vm, Value self, const Value *args, size_t count) {
  * key, or unequal values this one. */
 static bool add_only_key(Vm *vm, const Tuple *index, size_t column, KeyBuilder *key, Value value) {
     size_t start = key->size;
-    if (!value_is_keyed(value) ||
+    if (!value_is_keyed(value) || column_may_mix(index, column, value) ||
         ((column_contents(index, column) & HOLDS_VECTOR) && key_kind(value) == KEY_BYTES))
         return false;
     column_add(key, value);

@@ -62,8 +62,12 @@ enum {
     NODE_REACHED = 1 << 3,  /* the constant tests before it do not rule it out */
     NODE_EARLY = 1 << 4,    /* an index could serve it, so it is tried before the others even if none does */
     NODE_IN_DOUBT = 1 << 5, /* a range, for which no value of the operand's kind has turned up yet */
-    NODE_NOTES_NILS = 1 << 6, /* the scan for such a value uses and extends the slot's run of nils */
-    NODE_DECIDES = 1 << 7,    /* from this test on, formulas alone can reject or take in some row */
+    NODE_NOTES_NILS = 1 << 6,   /* the scan for such a value uses and extends the slot's run of nils */
+    NODE_DECIDES = 1 << 7,      /* from this test on, formulas alone can reject or take in some row */
+    NODE_HAS_FLOAT = 1 << 16,   /* its operand is one, or is a List with one */
+    NODE_HAS_DECIMAL = 1 << 17, /* likewise */
+    NODE_MAY_MIX = 1 << 18,     /* an index has held the other of the two, so the test must see the rows */
+    NODE_HAS_MIXED = 1 << 19,   /* it has compared a Decimal with a float, so the query raises */
 };
 enum { VERDICT_ACCEPT = -1, VERDICT_REJECT = -2 };
 
@@ -256,6 +260,13 @@ MUST_USE bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value 
 MUST_USE bool slot_types_agree(Vm *vm, const Class *class, Tuple *test);
 /* False, having raised, if the operand does not suit the operator or the slot. */
 MUST_USE bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value operand);
+/* Whether a slot of this type may be compared with the operand. All numbers are one kind, but a Decimal and a
+ * float do not mix. */
+bool type_compares_with(Vm *vm, Value type, Value operand);
+/* Whether the slot is declared `ofType(Decimal)`. */
+bool slot_is_decimal(Vm *vm, const Class *class, const Symbol *slot);
+/* Whether the value is a float and the index's column has held a Decimal, or the other way round. */
+bool column_may_mix(const Tuple *index, size_t column, Value value);
 /* Leaves NODE_NEGATED to the caller. VALUE_ABSENT is nil. Notes the kind of `value` if it is in doubt. */
 bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand);
 

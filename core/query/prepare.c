@@ -38,7 +38,7 @@ static bool review_test(const Machine *machine, Tuple *test) {
     reach(machine, tuple_int(test, NODE_NO));
     if (op > OP_PREFIX) return true;
     if (node_slot_count(test) > 1) return slot_types_agree(vm, class, test);
-    if (node_is(test, NODE_REQUIRED) && !node_is(test, NODE_NEGATED) &&
+    if (node_is(test, NODE_REQUIRED) && !node_is(test, NODE_NEGATED | NODE_MAY_MIX) &&
         is_stored_throughout(vm, class, tuple_name(vm, test, NODE_SLOTS)))
         node_mark(vm, test, NODE_EARLY, true);
     return true;

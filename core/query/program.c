@@ -261,7 +261,7 @@ Value refuse_constant_key(Vm *vm, Value value) {
 
 bool term_set_constant(Vm *vm, const Class *class, Tuple *term, Value value, bool is_order) {
     Symbol *slot = symbol_of(vm, value);
-    if (!slot && (is_order || !value_is_number(value))) {
+    if (!slot && (is_order || !value_is_numeric(value))) {
         refuse_constant_key(vm, value);
         return false;
     }

@@ -1,4 +1,5 @@
 #include "core/query/ranking.h"
+#include "core/heap/decimal_value.h"
 
 /* False if the row belongs to an earlier page. */
 static bool make_key(KeyBuilder *key, Vm *vm, const Tuple *run, const Value *keys, Value row) {
@@ -86,10 +87,10 @@ void ranking_close(Ranking *ranking) {
 
 void ranking_offer(Ranking *ranking, const Value *keys, Value row) {
     Value first = keys[0], worst = ranking->worst_number;
-    if (value_is_number(first) && value_is_number(worst)) {
+    if (value_is_numeric(first) && value_is_numeric(worst)) {
         int order = value_is_fixnum(first & worst)
                         ? (fixnum_of(first) > fixnum_of(worst)) - (fixnum_of(first) < fixnum_of(worst))
-                        : number_compare(first, worst);
+                        : numeric_compare(first, worst);
         if (ranking->is_descending ? order < 0 : order > 0) return;
     }
     KeyBuilder key;

@@ -1,12 +1,14 @@
 /* `summarize`, and the aggregates `sum`, `min`, `max` and `average`, each of which is a summary of one term.
  *
- * A group is a tuple: its Tallies, and then for each term the key's value or the extreme so far. With keys,
- * RUN_RESULT is a SortedMap of groups by their sort keys. Without, it is the one group. */
+ * A group is a tuple: its Tallies, and then for each term the key's value, the extreme so far or, once a sum
+ * has met a Decimal, a DecimalSum. With keys, RUN_RESULT is a SortedMap of groups by their sort keys.
+ * Without, it is the one group. */
 #include "core/class/code_walk.h"
 #include "core/query/parts.h"
 #include "core/query/scratch.h"
 #include "core/record/peek.h"
 #include "core/syntax/printer.h"
+#include "core/types/decimal_arithmetic.h"
 #include "core/types/number.h"
 
 enum { GROUP_TALLIES, GROUP_VALUES };
@@ -198,7 +200,7 @@ static Value groups_so_far(Vm *vm, Tuple *run, const Tuple *terms) {
 }
 
 static int sort_order(Vm *vm, Value left, Value right) {
-    if (value_is_number(left) && value_is_number(right)) return number_compare(left, right);
+    if (value_is_numeric(left) && value_is_numeric(right)) return numeric_compare(left, right);
     const Text *one = value_as(left, TAG_TEXT), *other = value_as(right, TAG_TEXT);
     if (one && other && !((one->cell.flags ^ other->cell.flags) & TEXT_BINARY))
         return bytes_compare(text_bytes(one), text_bytes(other));
@@ -225,10 +227,24 @@ static void add_to_extreme(Vm *vm, Tuple *group, size_t term, Tally *tally, Aggr
 }
 
 static bool refuse_to_add(Vm *vm, const Tuple *run, Aggregate aggregate, Value value, Value row) {
-    vm_raise(vm, "%s needs numbers, but %s gives %s", aggregate_names[aggregate],
-             value_label(vm, vm_resolve(vm, row)), value_label(vm, vm_resolve(vm, value_to_keep(vm, value))));
+    if (value_is_numeric(value))
+        vm_raise(vm,
+                 "%s cannot mix Decimals with floats, which are not exact, but %s gives the %s %s; use "
+                 "asDecimal on each",
+                 aggregate_names[aggregate], value_label(vm, vm_resolve(vm, row)),
+                 value_is_float(value) ? "float" : "Decimal", value_label(vm, value));
+    else
+        vm_raise(vm, "%s needs numbers, but %s gives %s", aggregate_names[aggregate],
+                 value_label(vm, vm_resolve(vm, row)),
+                 value_label(vm, vm_resolve(vm, value_to_keep(vm, value))));
     if (tuple_has(run, RUN_IS_REQUEST)) page_blame_request(vm);
     return false;
+}
+
+static DecimalSum *decimals_of(Vm *vm, Tuple *group, size_t term) {
+    if (UNLIKELY(!tuple_has(group, GROUP_VALUES + term)))
+        tuple_set(vm, group, GROUP_VALUES + term, scratch_new(vm, sizeof(DecimalSum)));
+    return scratch_memory(tuple_held(group, GROUP_VALUES + term));
 }
 
 bool summary_add(Vm *vm, Tuple *run, const Value *values, Value row, uint64_t rank) {
@@ -250,8 +266,11 @@ bool summary_add(Vm *vm, Tuple *run, const Value *values, Value row, uint64_t ra
         }
         if (LIKELY(value_is_fixnum(value)))
             tally->sum.integers += fixnum_of(value);
-        else if (value_is_number(value))
+        else if (value_is_number(value) &&
+                 (tuple_held(group, GROUP_VALUES + i) == VALUE_NIL || value_is_integer(value)))
             number_sum_add(&tally->sum, value);
+        else if (value_is_decimal(value) && tally->sum.double_count == 0)
+            decimal_sum_add(decimals_of(vm, group, i), decimal_of(value));
         else
             return refuse_to_add(vm, run, aggregate, value, row);
         tally->count++;
@@ -261,37 +280,63 @@ bool summary_add(Vm *vm, Tuple *run, const Value *values, Value row, uint64_t ra
 
 /* ---- The result ---- */
 
-static Value group_result(Vm *vm, const Tuple *group, const Tuple *terms, size_t term) {
-    const Tally *tally = (const Tally *)scratch_memory(tuple_held(group, GROUP_TALLIES)) + term;
-    switch (aggregate_of(value_cell(tuple_held(terms, term)))) {
-    case AGGREGATE_COUNT: return value_fixnum(tally->count);
-    case AGGREGATE_SUM: return number_sum_result(vm, &tally->sum);
-    case AGGREGATE_AVERAGE:
-        return tally->count > 0 ? number_sum_average(vm, &tally->sum, tally->count) : VALUE_NIL;
-    default: return tuple_at(vm, group, GROUP_VALUES + term);
-    }
+static Value decimal_result(Vm *vm, DecimalSum sum, const Tally *tally, Aggregate aggregate) {
+    decimal_sum_add(&sum, (Decimal){tally->sum.integers, 0});
+    Decimal result;
+    DecimalFault fault = decimal_sum_result(&sum, &result);
+    if (!fault && aggregate == AGGREGATE_AVERAGE)
+        fault = decimal_divide(result, (Decimal){tally->count, 0}, &result);
+    return fault ? vm_raise(vm, "the sum %s; round what is added, as in %s((total / 3) round(10))",
+                            decimal_fault_text(fault), aggregate_names[aggregate])
+                 : value_decimal(vm, result);
 }
 
-static Value group_as_map(Vm *vm, const Tuple *group, const Tuple *terms, const Tuple *names) {
+/* The sum of no Decimals is a Decimal too, where the slot's type tells. */
+static Value empty_sum(Vm *vm, const Tuple *run, const Tuple *term) {
+    const Class *class = class_field(vm, run, RUN_CLASS);
+    bool is_decimal = class && node_operator(term) == OP_SLOT &&
+                      slot_is_decimal(vm, class, tuple_name(vm, term, NODE_SLOTS));
+    return is_decimal ? value_decimal(vm, (Decimal){0}) : value_fixnum(0);
+}
+
+static Value group_result(Vm *vm, const Tuple *run, const Tuple *group, size_t at) {
+    const Tally *tally = (const Tally *)scratch_memory(tuple_held(group, GROUP_TALLIES)) + at;
+    const Tuple *term = tuple_part(vm, tuple_part(vm, run, RUN_TERMS), at);
+    Aggregate aggregate = aggregate_of(term);
+    Value held = tuple_at(vm, group, GROUP_VALUES + at);
+    if (aggregate == AGGREGATE_COUNT) return value_fixnum(tally->count);
+    if (aggregate != AGGREGATE_SUM && aggregate != AGGREGATE_AVERAGE) return held;
+    if (tally->count == 0) return aggregate == AGGREGATE_SUM ? empty_sum(vm, run, term) : VALUE_NIL;
+    if (held != VALUE_NIL)
+        return decimal_result(vm, *(const DecimalSum *)scratch_memory(held), tally, aggregate);
+    return aggregate == AGGREGATE_SUM ? number_sum_result(vm, &tally->sum)
+                                      : number_sum_average(vm, &tally->sum, tally->count);
+}
+
+/* False if it raised. */
+static bool append_group(Vm *vm, List *maps, const Tuple *run, const Tuple *group, const Tuple *names) {
     Map *map = map_new(vm);
-    for (size_t i = 0; i < terms->count; i++)
-        map_put_text(vm, map, tuple_bytes(vm, names, i), group_result(vm, group, terms, i));
-    return cell_value(map);
+    for (size_t i = 0; i < names->count; i++) {
+        Value result = group_result(vm, run, group, i);
+        if (result == VALUE_RAISED) return false;
+        map_put_text(vm, map, tuple_bytes(vm, names, i), result);
+    }
+    list_append(vm, maps, cell_value(map));
+    return true;
 }
 
 Value summary_finish(Vm *vm, Tuple *run) {
     const Tuple *terms = tuple_part(vm, run, RUN_TERMS);
     Value groups = groups_so_far(vm, run, terms);
-    if (tuple_int(run, RUN_GOAL) != GOAL_SUMMARY) return group_result(vm, value_cell(groups), terms, 0);
+    if (tuple_int(run, RUN_GOAL) != GOAL_SUMMARY) return group_result(vm, run, value_cell(groups), 0);
     const Tuple *names = summary_names(vm, run);
     if (!names) return VALUE_RAISED;
     List *maps = list_new(vm);
     MapCursor cursor;
     if (!tuple_has(run, RUN_HAS_KEYS))
-        list_append(vm, maps, group_as_map(vm, value_cell(groups), terms, names));
-    else
-        for (bool more = map_seek(vm, value_cell(groups), (MapRange){0}, NULL, &cursor);
-             more && vm_spend(vm, 20 * terms->count); more = map_advance(&cursor))
-            list_append(vm, maps, group_as_map(vm, value_cell(cursor.held), terms, names));
+        return append_group(vm, maps, run, value_cell(groups), names) ? cell_value(maps) : VALUE_RAISED;
+    for (bool more = map_seek(vm, value_cell(groups), (MapRange){0}, NULL, &cursor);
+         more && vm_spend(vm, 20 * terms->count); more = map_advance(&cursor))
+        if (!append_group(vm, maps, run, value_cell(cursor.held), names)) return VALUE_RAISED;
     return cell_value(maps);
 }

@@ -8,6 +8,7 @@ enum { CELL_STANDS_IN = CELL_SHADOW };
 
 Value value_to_keep(Vm *vm, Value value) {
     if (!value_is_cell(value) || !(((const Cell *)value_cell(value))->flags & CELL_STANDS_IN)) return value;
+    if (value_is_decimal(value)) return value_decimal(vm, decimal_of(value));
     const Text *text = value_as(value, TAG_TEXT);
     if (!text) return value_id_if_stored(value);
     return text->cell.flags & TEXT_BINARY ? text_new_binary(vm, text_bytes(text))
@@ -35,7 +36,7 @@ const uint8_t scalar_sizes[256] = {
     [0xc0] = 1, [0xc2] = 1, 1,                  /* nil, false, true */
     [0xcb] = 9,                                 /* float 64 */
     [0xcc] = 2, 3, 5, 9, 2, 3, 5, 9,            /* uint and int */
-    [0xd7] = REFERENCE_BYTES,
+    [0xd4] = 3, 4, 6, REFERENCE_BYTES, 18,      /* fixext */
 };
 // clang-format on
 
@@ -78,6 +79,13 @@ static Value text_stand_in(Vm *vm, Bytes bytes, StandIn *stand_in) {
     return bytes_are_utf8(bytes) ? cell_value(text) : VALUE_RAISED;
 }
 
+static Value decimal_stand_in(Vm *vm, Bytes digits, StandIn *stand_in) {
+    BoxedDecimal *box = &stand_in->decimal;
+    box->cell = (Cell){.tag = TAG_DECIMAL, .flags = CELL_STANDS_IN};
+    box->shape = vm->tables->decimal_shape;
+    return decimal_parse(digits, &box->decimal) ? VALUE_RAISED : cell_value(box);
+}
+
 /* VALUE_RAISED unless the record is that of a plain Date: one with no slots, whose proto is `Date`. */
 static Value date_stand_in(Vm *vm, Oid oid, msgpack_object_array record, StandIn *stand_in) {
     Value proto = BUILTIN(vm, DATE), held;
@@ -118,7 +126,10 @@ Value peek_field(Vm *vm, Bytes field, StandIn *stand_in) {
         NIL = 0xc0,
         FALSE = 0xc2,
         TRUE,
+        EXT8 = 0xc7,
         FLOAT64 = 0xcb,
+        FIXEXT1 = 0xd4,
+        FIXEXT16 = 0xd8,
         STR8 = 0xd9,
         NEGATIVE_FIXINT = 0xe0
     };
@@ -139,6 +150,9 @@ Value peek_field(Vm *vm, Bytes field, StandIn *stand_in) {
     }
     Oid oid = scalar_reference(field);
     if (oid >= FIRST_USER_OID) return peek_held(vm, value_from_id(oid), stand_in);
+    size_t ext_at = first == EXT8 ? 2 : first >= FIXEXT1 && first <= FIXEXT16;
+    if (ext_at > 0 && field.data[ext_at] == RECORD_EXT_DECIMAL)
+        return decimal_stand_in(vm, bytes_after(field, ext_at + 1), stand_in);
     if (first >= NEGATIVE_FIXINT) return value_fixnum((int8_t)first);
     if (peek_small_integer(field.data)) return peek_small_integer(field.data);
     msgpack_object packed;

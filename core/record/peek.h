@@ -5,18 +5,20 @@
 
 #include "core/base/byte_order.h"
 #include "core/base/msgpack_walk.h"
+#include "core/heap/decimal_value.h"
 #include "core/heap/packing.h"
 #include "core/types/date.h"
 
-/* Room outside the heap for a cell that stands in for a short Text or a stored Date. Code that only reads a
- * value cannot tell the two apart. Whatever keeps one must keep what value_to_keep gives. */
+/* Room outside the heap for a cell that stands in for a short Text, a Decimal or a stored Date. Code that
+ * only reads a value cannot tell the two apart. Whatever keeps one must keep what value_to_keep gives. */
 typedef union {
     Text text;
     Date date;
+    BoxedDecimal decimal;
     char room[sizeof(Text) + RECORD_INLINE_BYTES + 1];
 } StandIn;
 
-/* The value itself or, for a stand-in, a new Text or the Date's id. */
+/* The value itself or, for a stand-in, a new Text or Decimal, or the Date's id. */
 Value value_to_keep(Vm *vm, Value value);
 
 /* The record of an entity that is not in memory and has no changes to apply. It lasts until the next load. */

@@ -11,7 +11,8 @@ bool record_next_id(Bytes *packed, int8_t *ext, Oid *oid) {
     for (size_t left = packed->size; left > 0;) {
         size_t size = packed_token_size(at, left);
         if (size > left) break;
-        if (at[0] == FIXEXT_8) {
+        /* A Decimal's digits may be as long as an id. */
+        if (at[0] == FIXEXT_8 && at[1] != RECORD_EXT_DECIMAL) {
             *ext = (int8_t)at[1];
             *oid = load_be64((const char *)at + 2);
             *packed = (Bytes){(const char *)at + ID_TOKEN_SIZE, left - ID_TOKEN_SIZE};

@@ -2,6 +2,7 @@
 #include "core/record/resize.h"
 
 #include "core/base/msgpack_walk.h"
+#include "core/heap/decimal_value.h"
 #include "core/heap/undo.h"
 #include "core/types/sequence_items.h"
 
@@ -17,6 +18,8 @@ static int64_t packed_size(Value value) {
     if (value_is_fixnum(value)) return integer_size(fixnum_of(value));
     if (value == VALUE_ABSENT || value == 0) return 0;
     if (value == VALUE_NIL || value == VALUE_TRUE || value == VALUE_FALSE) return 1;
+    char digits[DECIMAL_TEXT_SIZE];
+    if (value_is_decimal(value)) return 3 + (int64_t)decimal_format(decimal_of(value), digits).size;
     const Text *text = value_is_cell(value) ? value_as(value, TAG_TEXT) : NULL;
     return text && text->size <= RECORD_INLINE_BYTES ? 2 + (int64_t)text->size : REFERENCE_SIZE;
 }

@@ -37,11 +37,13 @@ void print_quoted(TextBuilder *builder, Bytes text) {
 }
 
 bool print_literal(TextBuilder *builder, Value value) {
-    char digits[NUMBER_TEXT_SIZE];
+    char digits[DECIMAL_TEXT_SIZE];
     if (value_is_float(value) && !isfinite(double_of(value)))
         add(builder, isnan(double_of(value)) ? "(0 / 0)" : double_of(value) > 0 ? "(1 / 0)" : "(-1 / 0)");
     else if (value_is_number(value))
         builder_add(builder, number_format(value, digits));
+    else if (value_is_decimal(value))
+        builder_format(builder, "(\"%s\" asDecimal)", numeric_format(value, digits).data);
     else if (value_is_sequence(value) && sequence_is_text(value))
         print_quoted(builder, sequence_bytes(value));
     else if (value == VALUE_NIL || value == VALUE_TRUE || value == VALUE_FALSE)

@@ -1,5 +1,6 @@
 #include "core/syntax/source_text.h"
 
+#include "core/heap/decimal_value.h"
 #include "core/heap/text.h"
 #include "core/types/number.h"
 
@@ -30,6 +31,8 @@ static void mix_cached(uint64_t *digest, Value cached) {
     while (kind < COUNT_OF(constants) && constants[kind] != cached) kind++;
     mix_number(digest, kind);
     if (value_tag(cached) == TAG_TEXT) mix_bytes(digest, text_bytes(value_cell(cached)));
+    char digits[DECIMAL_TEXT_SIZE];
+    if (value_is_decimal(cached)) mix_bytes(digest, decimal_format(decimal_of(cached), digits));
     if (!value_is_number(cached)) return;
     double number = double_of(cached);
     uint64_t bits;

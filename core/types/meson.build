@@ -1,6 +1,8 @@
 core_sources += files(
   'arithmetic.c',
   'date.c',
+  'decimal_arithmetic.c',
+  'decimal_sum.c',
   'fold.c',
   'list.c',
   'map.c',
@@ -14,6 +16,7 @@ core_sources += files(
   'tree/codec.c',
   'tree/key.c',
   'tree/node.c',
+  'tree/number_key.c',
   'tree/prefetch.c',
   'tree/spans.c',
   'tree/tree.c',

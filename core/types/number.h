@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-#include "core/heap/value.h"
+#include "core/heap/decimal_value.h"
 
 enum { NUMBER_TEXT_SIZE = 32, GREATEST_BASE = 36 };
 
@@ -12,6 +12,8 @@ enum { NUMBER_TEXT_SIZE = 32, GREATEST_BASE = 36 };
  * digits that read back the same and no ".0", with an exponent from 1e16 up and below 1e-7; or it is
  * "nan", "inf" or "-inf". */
 Bytes number_format(Value number, char buffer[NUMBER_TEXT_SIZE]);
+/* The same for a Number or a Decimal. */
+Bytes numeric_format(Value number, char buffer[DECIMAL_TEXT_SIZE]);
 Bytes integer_format(int64_t integer, char buffer[NUMBER_TEXT_SIZE]);
 Bytes double_format(double real, char buffer[NUMBER_TEXT_SIZE]);
 

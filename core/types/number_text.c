@@ -58,6 +58,11 @@ Bytes number_format(Value number, char buffer[NUMBER_TEXT_SIZE]) {
                                     : double_format(double_of(number), buffer);
 }
 
+Bytes numeric_format(Value number, char buffer[DECIMAL_TEXT_SIZE]) {
+    return value_is_decimal(number) ? decimal_format(decimal_of(number), buffer)
+                                    : number_format(number, buffer);
+}
+
 int64_t double_truncated(double real) {
     if (isnan(real)) return 0;
     if (real >= 0x1p63) return INT64_MAX;

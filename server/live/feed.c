@@ -190,20 +190,21 @@ static void pack_slots(Feed *feed, Oid oid, const msgpack_object *slots) {
     }
 }
 
-static bool keys_match(const msgpack_object *left, const msgpack_object *right) {
-    int64_t integer;
-    if (left->type == MSGPACK_OBJECT_FLOAT64 && wire_read_integer(right, &integer))
-        return left->via.f64 == (double)integer;
-    if (right->type == MSGPACK_OBJECT_FLOAT64 && wire_read_integer(left, &integer))
-        return keys_match(right, left);
+/* Equal numbers are one key, however they are written. */
+static bool keys_match(Vm *vm, const msgpack_object *left, const msgpack_object *right) {
+    Value one, other;
+    if (record_unpack_value(vm, left, &one) && value_is_numeric(one) &&
+        record_unpack_value(vm, right, &other))
+        return value_identical(one, other);
     return msgpack_object_equal(*left, *right);
 }
 
 /* Takes back the key that was packed from `start` on, and gives whether it is the lens's. */
 static bool take_back_key(Feed *feed, size_t start) {
     ByteBuffer *result = &feed->request->result;
-    bool matches = !result->failed && keys_match(unpack(feed, bytes_after(byte_buffer_bytes(result), start)),
-                                                 unpack(feed, feed->lens->place));
+    bool matches = !result->failed &&
+                   keys_match(feed->request->vm, unpack(feed, bytes_after(byte_buffer_bytes(result), start)),
+                              unpack(feed, feed->lens->place));
     result->size = start;
     return matches;
 }

@@ -153,7 +153,7 @@ def test_a_change_that_raises_changes_nothing(db):
 
 
 @pytest.mark.parametrize("value", [
-    datetime(2024, 1, 1), date(2024, 1, 1), time(1), timedelta(1), Decimal("0.1"), Fraction(1, 3), 1j, {1}, range(2),
+    datetime(2024, 1, 1), date(2024, 1, 1), time(1), timedelta(1), Decimal("NaN"), Decimal("1e999999999"), Decimal(0.1), Fraction(1, 3), 1j, {1}, range(2),
     2**63, -2**63 - 1, 2**70, "\ud800", enum.Enum("Colour", "RED").RED, {True: 1}, {None: 1}, {frozenset(): 1},
 ], ids=ascii)
 def test_a_value_with_no_exact_form_is_refused(db, value):

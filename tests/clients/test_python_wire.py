@@ -3,6 +3,7 @@ import copy
 import json
 import pickle
 from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 from pathlib import Path
 
 import msgpack
@@ -18,7 +19,7 @@ VECTORS = json.loads(Path(__file__).with_name("wire-vectors.json").read_text())
 def build(description):
     (kind, value), = description.items()
     return {
-        "int": int, "float": float, "bytes": bytes.fromhex, "result": wire.ResultOf,
+        "int": int, "float": float, "decimal": Decimal, "bytes": bytes.fromhex, "result": wire.ResultOf,
         "ref": lambda number: slotdb.Ref(int(number)),
         "list": lambda items: [build(item) for item in items],
         "map": lambda pairs: {wire.as_key(build(key)): build(item) for key, item in pairs},

@@ -18,7 +18,8 @@ enum { INPUTS_PER_SERVER = 100, WAIT_MS = 100, PATIENCE_MS = 60000 };
 static const char fixture[] =
     "[['exec', 'Class define(`Person`, slot(`name`) required; slot(`age`) initValue(0); index(`age`); "
     "uniqueIndex(`name`); older := method(n, age = age + n)); ada := Person make(name := `Ada`, age := 36); "
-    "Person make(name := `Bo`); items := list(1, 2.5, `x`, list(nil)); table := Map with(`a`, 1, `b`, ada); "
+    "Person make(name := `Bo`); items := list(1, 2.5, `19.90` asDecimal, `x`, list(nil)); table := Map "
+    "with(`a`, 1, `b`, ada); "
     "thing := Object clone do(n := 1; add := method(k, n = n + k); nap := method(k, wait(k); n)); "
     "queue := Queue clone; queue put(1); promise := Promise clone; job := promise spawn(await); nil']]";
 
@@ -27,6 +28,7 @@ static const char *const conversations[] = {
     "[['get', 'ada', 'age'], ['get', ['table', 'b'], 'name'], ['get', [{'#': [1, 8, 1]}, 'items'], 3]]",
     "[['set', 'thing', 'n', {'a': [1, -2.5, null, true], 'b': {'#': [-1, 8, 1000]}}], ['get', 'thing', 'n']]",
     "[['set', 'items', 0, {'#': [1, 8, 1030]}], ['remove', 'table', 'a'], ['get', null, 'items']]",
+    "[['set', 'items', 1, {'#': [6, 5, 211228899641]}], ['send', 'items', 'sum']]", /* 1.999 in ASCII */
     "[['new', 'Person', {'name': 'Cy', 'age': 3}], ['new', null, {'a': 1}], ['new', 'items']]",
     "[['send', 'thing', 'add', [2]], ['send', 'items', 'atInsert', [1, 'y']], ['send', 'ada', 'older', [1]]]",
     "[['send', 'thing', 'nap', [0.001]], ['send', 'promise', 'await'], ['cancel', 2]]",

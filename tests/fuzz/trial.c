@@ -77,6 +77,7 @@ bool trial_encode(Sandbox *sandbox, Oid oid, ByteBuffer *out) {
 }
 
 static const char *const fixture[] = {
+    "amounts := SortedMap with(\"-9007199254740993.5\" asDecimal, \"12345.60\" asDecimal, 0.5 asDecimal, 1)",
     "numbers := list(1, -2.5, 9223372036854775807, nil, true, \"text\"); long := \"ab\" repeated(150)",
     "wide := list; for(i, 1, 600, wide append(i)); table := Map with(\"a\", 1, \"b\", numbers)",
     "sorted := SortedMap clone; for(i, 1, 300, sorted atPut(i, i)); sorted atPut(list(1, \"x\"), 2)",

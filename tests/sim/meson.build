@@ -26,6 +26,7 @@ executable(
     'features/queues.c',
     'features/readers.c',
     'features/replication.c',
+    'features/decimals.c',
     'features/deploys.c',
     'features/reverts.c',
     'features/roles.c',

@@ -9,6 +9,7 @@
     /* What clients do */ \
     X(objects) \
     X(keys) \
+    X(decimals) \
     X(collections) \
     X(classes) \
     X(tasks) \

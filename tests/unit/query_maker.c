@@ -28,6 +28,7 @@ void maker_init(QueryMaker *maker, uint64_t seed) {
         maker->flavours[i] = i < FLAVOURS ? i : maker_below(maker, FLAVOURS);
     maker->oddness = (unsigned[]){0, 0, 400, 20}[maker_below(maker, 4)];
     maker->is_wide = one_in(maker, 5);
+    maker->has_decimals = one_in(maker, 3);
 }
 
 void maker_deinit(QueryMaker *maker) {
@@ -68,7 +69,10 @@ void maker_add_globals(QueryMaker *maker) {
 
 static void add_value_of(QueryMaker *maker, unsigned flavour) {
     int small = (int)maker_below(maker, 12) - 3;
-    if (flavour == INTEGERS)
+    if (flavour == NUMBERS && maker->has_decimals && !one_in(maker, 30))
+        maker_add(maker, "(\"%d%s\" asDecimal)", small,
+                  PICK(maker, "", ".00", ".5", ".50", "007199254740993.5", "e33"));
+    else if (flavour == INTEGERS)
         maker_add(maker, "(%d)", small * (int[]){1, 1, 1, 50, 9000, 100000000}[maker_below(maker, 6)]);
     else if (flavour == NUMBERS && !one_in(maker, 12))
         maker_add(maker, "(%d%s)", small, PICK(maker, "", ".0", ".5", ".1"));

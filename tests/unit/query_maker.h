@@ -14,6 +14,7 @@ typedef struct {
     unsigned flavours[MAKER_SLOTS]; /* what each slot mostly holds */
     unsigned oddness;               /* one value in so many is of another flavour; 0 for none */
     unsigned rows, version, steps;
+    bool has_decimals; /* in place of most floats */
     bool is_wide;
 } QueryMaker;
 

@@ -27,6 +27,7 @@ static SlotdbValue built(json_t *description, msgpack_zone *zone) {
     if (strcmp(kind, "nil") == 0) return slotdb_nil();
     if (strcmp(kind, "bool") == 0) return slotdb_bool(json_is_true(content));
     if (strcmp(kind, "int") == 0) return slotdb_int(integer_of(content));
+    if (strcmp(kind, "decimal") == 0) return slotdb_decimal(text);
     if (strcmp(kind, "float") == 0) return slotdb_float(strtod(text, NULL));
     if (strcmp(kind, "text") == 0) return slotdb_text_sized(text, (uint32_t)json_string_length(content));
     if (strcmp(kind, "bytes") == 0) return unhexed(text, zone);
@@ -50,6 +51,7 @@ static SlotdbValue built(json_t *description, msgpack_zone *zone) {
 
 /* Takes a value apart with the readers and builds it again. False if no reader takes it. */
 static bool reread(const SlotdbValue *value, SlotdbRoom *room, SlotdbValue *copy) {
+    static SlotdbDecimal decimal; /* the copy points into it */
     bool truth;
     int64_t integer;
     double number;
@@ -64,6 +66,8 @@ static bool reread(const SlotdbValue *value, SlotdbRoom *room, SlotdbValue *copy
         *copy = slotdb_int(integer);
     else if (slotdb_read_number(value, &number))
         *copy = slotdb_float(number);
+    else if (slotdb_read_decimal(value, &decimal))
+        *copy = slotdb_decimal(decimal.digits);
     else if (slotdb_read_text(value, &text, &size))
         *copy = slotdb_text_sized(text, (uint32_t)size);
     else if (slotdb_read_bytes(value, &data, &size))
@@ -124,6 +128,19 @@ static int load_vectors(void **state) {
     return *state ? 0 : -1;
 }
 
+static void decimals_convert_to_units_exactly_or_not_at_all(void **state) {
+    SlotdbDecimal room, read;
+    SlotdbValue price = slotdb_decimal_units(&room, -1990, 2), huge = slotdb_decimal("92233720368547758.08");
+    assert_true(slotdb_read_decimal(&price, &read));
+    assert_string_equal(read.digits, "-19.90");
+    int64_t units = 0;
+    assert_true(slotdb_read_decimal_units(&price, 1, &units) && units == -199);
+    assert_true(slotdb_read_decimal_units(&price, 4, &units) && units == -199000);
+    assert_false(slotdb_read_decimal_units(&price, 0, &units));
+    assert_false(slotdb_read_decimal_units(&huge, 2, &units));
+    assert_false(slotdb_read_number(&price, &(double){0}));
+}
+
 static int free_vectors(void **state) {
     json_decref(*state);
     return 0;
@@ -132,6 +149,7 @@ static int free_vectors(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_are_written_and_read_as_the_vectors_say),
+        cmocka_unit_test(decimals_convert_to_units_exactly_or_not_at_all),
         cmocka_unit_test(no_reader_takes_a_malformed_value),
     };
     return cmocka_run_group_tests(tests, load_vectors, free_vectors);

@@ -49,7 +49,7 @@ static bool holds_reference(const SlotdbValue *value) {
 }
 
 static bool may_have_details(const SlotdbValue *value) {
-    return value &&
+    return value && !is_decimal(value) &&
            (value->type == MSGPACK_OBJECT_EXT || value->type == MSGPACK_OBJECT_BIN ||
             value->type == MSGPACK_OBJECT_ARRAY || value->type == MSGPACK_OBJECT_MAP) &&
            !holds_reference(value);

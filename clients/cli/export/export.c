@@ -66,8 +66,11 @@ static void write_text(const Export *export, ExportColumn *column, msgpack_objec
 
 static void write_value(const Export *export, ExportColumn *column, const SlotdbValue *value) {
     RichDate date;
+    SlotdbDecimal decimal;
     if (value->type == MSGPACK_OBJECT_STR) {
         write_text(export, column, value->via.str);
+    } else if (slotdb_read_decimal(value, &decimal)) {
+        fputs(decimal.digits, export->out);
     } else if (rich_read_date(value, &date)) {
         ShortText shown = format_date(date);
         bool has_time = date.unix_seconds % 86400 || date.nanoseconds || date.offset_seconds;

@@ -26,6 +26,7 @@ typedef enum {
     LOSS_UNBOUND,
     LOSS_MIXED,
     LOSS_WHOLE_NUMBERS,
+    LOSS_DECIMAL,
     LOSS_JSON,
     LOSS_TEXT,
     LOSS_COUNT

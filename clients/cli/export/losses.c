@@ -12,7 +12,8 @@ typedef enum {
     KIND_FLOAT = 4,
     KIND_BOOL = 8,
     KIND_DATE = 16,
-    KIND_JSON = 32
+    KIND_JSON = 32,
+    KIND_DECIMAL = 64
 } CellKind;
 
 static const char *const descriptions[LOSS_COUNT] = {
@@ -23,6 +24,7 @@ static const char *const descriptions[LOSS_COUNT] = {
     [LOSS_UNBOUND] = "is unbound in some rows, which import cannot tell from nil",
     [LOSS_MIXED] = "has values of several types, and import gives a column one",
     [LOSS_WHOLE_NUMBERS] = "has both integers and floats, and import makes them all floats",
+    [LOSS_DECIMAL] = "has Decimals, which import reads as such only into a Decimal slot or with --type",
     [LOSS_JSON] = "has lists, maps, bytes, NaN or infinities as JSON, which import reads only with --type",
     [LOSS_TEXT] = "has text that import would read as something else",
 };
@@ -32,6 +34,7 @@ static CellKind kind_of(const SlotdbValue *value) {
     case TYPE_TEXT: return KIND_TEXT;
     case TYPE_BOOL: return KIND_BOOL;
     case TYPE_DATE: return KIND_DATE;
+    case TYPE_DECIMAL: return KIND_DECIMAL;
     case TYPE_NUMBER:
         return slotdb_read_int(value, &(int64_t){0}) ? KIND_INTEGER
                : isfinite(value->via.f64)            ? KIND_FLOAT
@@ -77,6 +80,8 @@ static unsigned losses_of(const ExportColumn *column, const char *name) {
         losses |= 1U << LOSS_WHOLE_NUMBERS;
     else if (kinds & (kinds - 1))
         losses |= 1U << LOSS_MIXED;
+    else if (kinds == KIND_DECIMAL)
+        losses |= 1U << LOSS_DECIMAL;
     else if (kinds == KIND_JSON && !(losses & 1U << LOSS_REFERENCE))
         losses |= 1U << LOSS_JSON;
     if (column->has_typed_text && !column->has_plain_text && !column->has_marked_text)

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { LONGEST_NUMBER = 80, LONGEST_DATE = 48 };
+enum { LONGEST_DATE = 48 };
 
 static bool is_digit(char c) {
     return c >= '0' && c <= '9';
@@ -53,10 +53,10 @@ static bool keeps_digits(const char *plain, double number) {
 
 bool cell_as_number(const char *text, char decimal_mark, bool insisted, NumberCell *number) {
     *number = (NumberCell){0};
-    char plain[LONGEST_NUMBER + 1], *out = plain;
-    if (strnlen(text, sizeof plain) > LONGEST_NUMBER) return false;
+    char *plain = number->digits, *out = plain;
+    if (strnlen(text, sizeof number->digits) > LONGEST_NUMBER) return false;
     /* Accountants write a negative amount as (17.75) or 17.75-. */
-    char last = strchr(text, decimal_mark) ? text[strlen(text) - 1] : '\0';
+    char last = strchr(text, decimal_mark) || (insisted && *text) ? text[strlen(text) - 1] : '\0';
     const char *ending = last == ')' && skip(&text, "(") ? ")" : last == '-' ? "-" : "";
     bool has_plus = !*ending && skip(&text, "+");
     if (*ending || (!has_plus && (skip(&text, "-") || skip(&text, "−")))) *out++ = '-';
@@ -69,7 +69,10 @@ bool cell_as_number(const char *text, char decimal_mark, bool insisted, NumberCe
     if (whole_digits >= 1 && whole_digits <= 3 && !starts_with_zero &&
         !copy_groups(&text, decimal_mark, &out))
         return false;
-    if (text > groups) *number = (NumberCell){.first_group = whole_digits, .group_mark = *groups};
+    if (text > groups) {
+        number->first_group = whole_digits;
+        number->group_mark = *groups;
+    }
     bool is_float = *text == decimal_mark;
     if (is_float) {
         text++;

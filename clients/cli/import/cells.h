@@ -6,8 +6,11 @@
 
 typedef enum { ORDER_UNKNOWN, ORDER_DAY_FIRST, ORDER_MONTH_FIRST } DateOrder;
 
+enum { LONGEST_NUMBER = 120 };
+
 typedef struct {
     SlotdbValue value;
+    char digits[LONGEST_NUMBER + 1]; /* with a point and no other marks, as a decimal needs them */
     size_t first_group;   /* the digits before the first mark that groups thousands; 0 if there is none */
     char group_mark;      /* the first byte of that mark */
     bool is_rounded;      /* the cell has more digits than a float holds */
@@ -27,7 +30,7 @@ bool cell_as_bool(const char *text, bool insisted, SlotdbValue *value);
  * needs an `order`. */
 bool cell_as_date(const char *text, DateOrder order, RichDate *date);
 
-enum { RESPELLED_BYTES = 96 };
+enum { RESPELLED_BYTES = 128 };
 
 /* Rewrites a date so that cell_as_date can read it: 20240131 as 2024-01-31, or 31.01.24 with a four-digit
  * year. That year is the first match from `first_year` on; with 0, two-digit years are refused. False if the

@@ -5,17 +5,20 @@
 #include "clients/cli/import/import.h"
 
 #include "clients/cli/json_value.h"
+#include "core/base/decimal.h"
 
 #include <math.h>
 #include <string.h>
 
-const char *const column_type_names[TYPE_COUNT] = {"unknown", "text", "number", "bool", "date", "json"};
+const char *const column_type_names[TYPE_COUNT] = {"unknown", "text", "number", "decimal",
+                                                   "bool",    "date", "json"};
 
 const ColumnType type_of_reading[] = {TYPE_NUMBER, TYPE_NUMBER, TYPE_BOOL, TYPE_DATE,
                                       TYPE_DATE,   TYPE_JSON,   TYPE_TEXT};
 
 ColumnType column_type_of(const SlotdbValue *value) {
     if (is_number(value)) return TYPE_NUMBER;
+    if (is_decimal(value)) return TYPE_DECIMAL;
     if (rich_read_date(value, &(RichDate){0})) return TYPE_DATE;
     return value->type == MSGPACK_OBJECT_STR       ? TYPE_TEXT
            : value->type == MSGPACK_OBJECT_BOOLEAN ? TYPE_BOOL
@@ -27,23 +30,25 @@ ColumnType column_type_of(const SlotdbValue *value) {
 static ColumnType type_in_class(const Import *import, const char *slot) {
     const SlotdbValue *rows = slotdb_field(import->samples, "rows");
     ColumnType type = TYPE_UNKNOWN;
+    bool has_decimal = false;
     for (uint32_t i = 0; i < slotdb_count(rows); i++) {
         const SlotdbValue *value = slotdb_field(slotdb_item(rows, i), slot);
         if (slotdb_is_nil(value)) continue;
-        if (type && type != column_type_of(value)) return TYPE_UNKNOWN;
-        type = column_type_of(value);
+        /* Amounts often stand beside a plain 0. */
+        has_decimal |= is_decimal(value);
+        ColumnType own = is_decimal(value) ? TYPE_NUMBER : column_type_of(value);
+        if (type && type != own) return TYPE_UNKNOWN;
+        type = own;
     }
-    return type;
+    return has_decimal ? TYPE_DECIMAL : type;
 }
 
 static ColumnType declared_type(const char *name) {
     static const struct {
         const char *name;
         ColumnType type;
-    } types[] = {{"Sequence", TYPE_TEXT},
-                 {"Number", TYPE_NUMBER},
-                 {"Date", TYPE_DATE},
-                 {"List", TYPE_JSON},
+    } types[] = {{"Sequence", TYPE_TEXT},   {"Number", TYPE_NUMBER}, {"Integer", TYPE_NUMBER},
+                 {"Decimal", TYPE_DECIMAL}, {"Date", TYPE_DATE},     {"List", TYPE_JSON},
                  {"Map", TYPE_JSON}};
     for (size_t i = 0; i < LENGTH_OF(types); i++)
         if (strcmp(types[i].name, name) == 0) return types[i].type;
@@ -145,7 +150,8 @@ static bool is_null_text(const Import *import, const char *text) {
 
 bool is_candidate(const Import *import, const Column *column, CellReading reading) {
     if (column->refutation[reading].row) return false;
-    if (column->type ? column->type != type_of_reading[reading] : reading == AS_JSON) return false;
+    ColumnType type = column->type == TYPE_DECIMAL ? TYPE_NUMBER : column->type;
+    if (type ? type != type_of_reading[reading] : reading == AS_JSON) return false;
     if (reading == AS_POINT_NUMBER || reading == AS_COMMA_NUMBER)
         return import->decimal_mark != (reading == AS_POINT_NUMBER ? ',' : '.');
     if (reading == AS_DAY_FIRST) return import->date_order != ORDER_MONTH_FIRST;
@@ -235,7 +241,7 @@ static void observe_number(const Import *import, Column *column, NumberEvidence 
     evidence->has_finite |= is_whole || isfinite(number->value.via.f64);
     /* A negative integer does not show a quantity: in a column of codes, -1 may mean "unknown". */
     evidence->is_quantity |= !is_whole && (number->value.via.f64 < 0 || number->group_mark);
-    if (number->is_rounded) witness(import, &evidence->first_rounded, text);
+    if (number->is_rounded && column->type != TYPE_DECIMAL) witness(import, &evidence->first_rounded, text);
     if (!is_whole) {
         evidence->has_fraction = true;
     } else if (number->group_mark == ',' || number->group_mark == '.') {
@@ -253,6 +259,8 @@ static void observe_readings(const Import *import, Column *column, const char *t
     for (CellReading reading = 0; reading < AS_TEXT; reading++) {
         if (!is_candidate(import, column, reading)) continue;
         reads[reading] = read_as(import, reading, text, column->type, import->scratch, &values[reading]);
+        if (reads[reading] && column->type == TYPE_DECIMAL)
+            reads[reading] = !decimal_parse(bytes_of(values[reading].digits), &(Decimal){0});
         if (!reads[reading])
             witness(import, &column->refutation[reading], text);
         else if (type_of_reading[reading] == TYPE_NUMBER)
@@ -345,6 +353,7 @@ bool column_convert(const Import *import, const Column *column, InputCell cell, 
     if (is_blank(cell.text) || cell_is_missing_mark(cell.text)) return true;
     NumberCell read;
     if (!read_as(import, column->reading, cell.text, true, zone, &read)) return false;
+    if (column->type == TYPE_DECIMAL) return !zone_decimal(zone, read.digits, value);
     *value = read.value;
     /* In a column that has fractions, whole numbers become floats too, unless that would round them. */
     const int64_t exact_limit = (int64_t)1 << 53;

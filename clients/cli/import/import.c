@@ -167,7 +167,7 @@ static bool chosen_types_are_known(Import *import) {
         for (ColumnType type = TYPE_TEXT; type < TYPE_COUNT; type++)
             has_type |= strcmp(equals ? equals + 1 : given->value, column_type_names[type]) == 0;
         if (!has_type)
-            return cli_misuse(cli, "--type %s: the types are text, number, bool, date and json",
+            return cli_misuse(cli, "--type %s: the types are text, number, decimal, bool, date and json",
                               given->value);
         AUTO_TEXT char *name = format_new("%.*s", equals ? (int)(equals - given->value) : 0, given->value);
         for (size_t i = 0; i < import->columns.count; i++)
@@ -307,7 +307,7 @@ const Command command_import = {
             {"short-rows", NULL, "take cells that a row lacks at its end as empty"},
             {"exact", NULL, "keep the outer spaces, apostrophes and line ends of text cells"},
             {"type", "COLUMN=TYPE...",
-             "text, number, bool, date or json; may be repeated. A TYPE alone is for every column"},
+             "text, number, decimal, bool, date or json; may be repeated. A TYPE alone is for every column"},
             {"decimal", "MARK", "the decimal mark, a point or a comma"},
             {"dates", "ORDER", "dmy or mdy, for 01/02/2024"},
             {"first-year", "YEAR", "the earliest year that 31.01.24 may mean; needs --dates"},

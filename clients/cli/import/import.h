@@ -56,7 +56,16 @@ bool delimited_read(const Source *source, Dialect dialect, bool quiet, RowVisito
 
 /* ---- columns.c: the type of each column ---- */
 
-typedef enum { TYPE_UNKNOWN, TYPE_TEXT, TYPE_NUMBER, TYPE_BOOL, TYPE_DATE, TYPE_JSON, TYPE_COUNT } ColumnType;
+typedef enum {
+    TYPE_UNKNOWN,
+    TYPE_TEXT,
+    TYPE_NUMBER,
+    TYPE_DECIMAL,
+    TYPE_BOOL,
+    TYPE_DATE,
+    TYPE_JSON,
+    TYPE_COUNT
+} ColumnType;
 extern const char *const column_type_names[TYPE_COUNT];
 
 ColumnType column_type_of(const SlotdbValue *value);
@@ -71,6 +80,7 @@ typedef enum {
     AS_JSON,
     AS_TEXT
 } CellReading;
+/* A column of decimals has the readings of numbers. */
 extern const ColumnType type_of_reading[AS_TEXT + 1];
 
 /* A cell that is kept as evidence, to be quoted in a message. */

@@ -2,6 +2,7 @@
 #include "clients/cli/import/import.h"
 
 #include "clients/cli/json_value.h"
+#include "core/base/byte_buffer.h"
 
 #include <string.h>
 
@@ -10,6 +11,8 @@ typedef struct {
     FILE *file;
     int64_t line;
     size_t record_bytes;
+    ByteBuffer source;      /* of the object at hand */
+    json_t *spellings;      /* NULL, or that object with its numbers as strings */
     json_t *column_numbers; /* maps each key, as the file spells it, to its column */
     int64_t *last_rows;     /* for each column, the last row that had it */
     char *wrapped_key;      /* a key of the first object that holds a list of objects */
@@ -31,6 +34,7 @@ static size_t supply(void *buffer, size_t capacity, void *context) {
         ((char *)buffer)[size++] = (char)c;
     }
     reader->record_bytes += size;
+    byte_buffer_append(&reader->source, buffer, size);
     return reader->record_bytes > MAX_ROW_BYTES ? (size_t)-1 : size;
 }
 
@@ -52,10 +56,33 @@ static Column *column_of(Reader *reader, const char *key) {
     return &import->columns.items[number];
 }
 
+/* A member's number as the file spells it. jansson keeps only the nearest double, so the object is read again
+ * with its numbers in quotes. */
+static const char *spelling_of(Reader *reader, const char *key) {
+    if (!reader->spellings) {
+        ByteBuffer quoted = {0};
+        bool in_string = false, is_escaped = false, in_number = false;
+        for (size_t i = 0; i < reader->source.size; i++) {
+            char byte = reader->source.data[i];
+            bool is_number = !in_string && strchr(in_number ? "0123456789+-.eE" : "0123456789-", byte);
+            if (is_number != in_number) byte_buffer_append(&quoted, "\"", 1);
+            byte_buffer_append(&quoted, &byte, 1);
+            in_number = is_number;
+            in_string ^= byte == '"' && !is_escaped;
+            is_escaped = byte == '\\' && !is_escaped;
+        }
+        reader->spellings = allocated(json_loadb(quoted.data, quoted.size, JSON_ALLOW_NUL, NULL));
+        byte_buffer_deinit(&quoted);
+    }
+    return json_string_value(json_object_get(reader->spellings, key));
+}
+
 /* Converts a JSON value to the column's type. JSON values have types of their own, so this applies only to a
- * type that the user chose, and to dates, which JSON lacks. Gives NULL, or what is wrong. */
+ * type that the user chose, and to dates and decimals, which JSON lacks. Gives NULL, or what is wrong. */
 static const char *retype(Import *import, Column *column, msgpack_zone *zone, SlotdbValue *value) {
-    if (slotdb_is_nil(value) || (!column->is_chosen && column->type != TYPE_DATE)) return NULL;
+    if (slotdb_is_nil(value) ||
+        (!column->is_chosen && column->type != TYPE_DATE && column->type != TYPE_DECIMAL))
+        return NULL;
     if (value->type == MSGPACK_OBJECT_STR) {
         if (column->type == TYPE_TEXT) return NULL;
         InputCell cell = {value->via.str.ptr, value->via.str.ptr, false};
@@ -89,6 +116,9 @@ static bool take_record(Reader *reader, json_t *record) {
         int64_t *last_row = &reader->last_rows[column - import->columns.items];
         if (*last_row == import->row) fault = "the key is there twice, but for spaces";
         *last_row = import->row;
+        if (!fault && column->type == TYPE_DECIMAL && json_is_number(member) &&
+            zone_decimal(zone, spelling_of(reader, key), &entry->val))
+            fault = "the number has more than the 34 digits or the 100 places that a decimal holds";
         if (!fault) fault = retype(import, column, zone, &entry->val);
         if (fault) return import_fail(import, import->row, import->line, "in '%s', %s", column->name, fault);
         entry++->key = column->keyword;
@@ -108,6 +138,7 @@ static bool read_record(Reader *reader, int first) {
                                         : "expected a JSON object, {...}");
     ungetc(first, reader->file);
     reader->record_bytes = 0;
+    byte_buffer_clear(&reader->source);
     json_error_t error;
     json_t *record = json_load_callback(supply, reader, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &error);
     if (!record && reader->record_bytes > MAX_ROW_BYTES)
@@ -119,6 +150,8 @@ static bool read_record(Reader *reader, int first) {
                                : "");
     bool taken = (import->batch && import->row <= import->skipped) || take_record(reader, record);
     json_decref(record);
+    json_decref(reader->spellings);
+    reader->spellings = NULL;
     return taken;
 }
 
@@ -164,6 +197,7 @@ bool json_file_read(Import *import) {
     int token = next_token(&reader);
     bool was_read = token == '[' ? read_array(&reader) : read_sequence(&reader, token);
     if (ferror(reader.file)) was_read = cli_fail("cannot read %s to its end", import->source.name);
+    byte_buffer_deinit(&reader.source);
     free(reader.wrapped_key);
     free(reader.last_rows);
     json_decref(reader.column_numbers);

@@ -75,8 +75,8 @@ static bool settle_number(const Import *import, Column *column) {
     }
     if (column->currency && !column->is_chosen)
         return import_fail(import, 0, column->first_value.line,
-                           "column '%s' has amounts in %s. To leave the sign out, give --type '%s=number'",
-                           column->name, column->currency, column->name);
+                           "column '%s' has amounts in %s. To leave the sign out, give --type '%s=%s'",
+                           column->name, column->currency, column->name, column_type_names[column->type]);
     if (column->currency)
         cli_note("Leaving out the %s of the numbers in column '%s'.", column->currency, column->name);
     const Witness *rounded = &column->numbers[column->reading].first_rounded;
@@ -104,9 +104,9 @@ static bool suggest_option(const Import *import, const Column *column) {
     char plain[RESPELLED_BYTES];
     RichDate date;
     if (cell_without_currency(first->text, plain) && cell_looks_typed(plain))
-        cli_note(
-            "Column '%s' is text, because line %lld has '%s'. --type '%s=number' leaves the currency out.",
-            column->name, (long long)first->line, first->text, column->name);
+        cli_note("Column '%s' is text, because line %lld has '%s'. --type '%s=number' leaves the currency "
+                 "out, and --type '%s=decimal' also keeps each amount exact.",
+                 column->name, (long long)first->line, first->text, column->name, column->name);
     else if (!import->first_year && !cell_looks_typed(first->text) &&
              cell_respell_date(first->text, 2000, plain) &&
              (cell_as_date(plain, ORDER_DAY_FIRST, &date) || cell_as_date(plain, ORDER_MONTH_FIRST, &date)))
@@ -131,7 +131,8 @@ static bool settle_text(const Import *import, const Column *column) {
                        column->json_fault ? ": " : "", column->json_fault ? column->json_fault : "",
                        column->type == TYPE_DATE && !import->first_year
                            ? ", give --first-year if its year has two digits"
-                           : "");
+                       : column->type == TYPE_DECIMAL ? " (a decimal has at most 34 digits)"
+                                                      : "");
         return fail_at(import, column, last, trouble);
     }
     if (column->json_count && column->json_count == column->value_count) {
@@ -238,7 +239,7 @@ bool columns_settle(Import *import) {
         if (import->is_json) continue;
         column->is_compared = spellings_may_merge(column);
         if (column->reading != AS_TEXT && !column->type) note_guess(import, column);
-        column->type = type_of_reading[column->reading];
+        if (column->type != TYPE_DECIMAL) column->type = type_of_reading[column->reading];
         has_empty |= column->has_bare_empty;
     }
     if (has_empty && import->class_info.exists)

@@ -37,7 +37,7 @@ static void take_cell(Table *table, char *text, bool is_number, bool is_blank) {
 }
 
 void table_add(Table *table, const SlotdbValue *value, const SlotdbValue *types) {
-    take_cell(table, cell_new(value, types), is_number(value), slotdb_is_nil(value));
+    take_cell(table, cell_new(value, types), is_number(value) || is_decimal(value), slotdb_is_nil(value));
 }
 
 void table_add_text(Table *table, const char *text) {

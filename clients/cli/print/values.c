@@ -38,6 +38,7 @@ void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types
     char signed_text[SLOTDB_REF_TEXT_SIZE];
     RichDate date;
     double number;
+    SlotdbDecimal decimal;
     if (slotdb_is_nil(value)) {
         fputs("nil", out);
     } else if (print_common(out, value)) {
@@ -46,6 +47,8 @@ void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types
         fputs(format_float(number).text, out);
     } else if (slotdb_ref_to_text(value, signed_text)) {
         fprintf(out, "@%s", signed_text);
+    } else if (slotdb_read_decimal(value, &decimal)) {
+        fputs(decimal.digits, out);
     } else if (slotdb_read_ref(value, &id)) {
         print_reference(out, id, types);
     } else if (rich_read_date(value, &date)) {
@@ -138,11 +141,14 @@ void write_json(FILE *out, const SlotdbValue *value) {
     RichDate date;
     SlotdbValue sorted;
     double number;
+    SlotdbDecimal decimal;
     if (value && print_common(out, value)) return;
     if (slotdb_read_number(value, &number)) {
         write_json_float(out, number);
     } else if (slotdb_ref_to_text(value, signed_text)) {
         fprintf(out, "{\"@ref\": \"%s\"}", signed_text);
+    } else if (slotdb_read_decimal(value, &decimal)) {
+        fprintf(out, "{\"@decimal\": \"%s\"}", decimal.digits);
     } else if (slotdb_read_ref(value, &id)) {
         fprintf(out, "{\"@ref\": %" PRIu64 "}", id);
     } else if (rich_read_date(value, &date)) {

@@ -21,6 +21,7 @@ static const struct {
 } builtin_types[] = {
     {"Number", "number"},
     {"Integer", "number"},
+    {"Decimal", "$.Decimal"},
     {"Sequence", "string"},
     {"Date", "Date"},
     {"List", "$.Dynamic[]"},
@@ -38,7 +39,7 @@ static void print_type(const Member *slot, bool is_argument) {
         return;
     }
     if (!is_argument || !slot->class) fputs(written, stdout);
-    if (is_argument && (slot->class || strstr(written, "$.")))
+    if (is_argument && (slot->class || strstr(written, "$.Dynamic")))
         printf("%s$.Stored<%s>", slot->class ? "" : " | ", written);
     if (is_argument && strstr(slot->type, "Map")) fputs(" | { [key: string]: $.Dynamic }", stdout);
     if (!slot->is_required) fputs(" | null", stdout);

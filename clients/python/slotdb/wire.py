@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, NoReturn
 
 import msgpack
@@ -14,6 +15,8 @@ from .errors import BadRequest, TransactionError
 Home = frozenset[object]  # a database, known by the addresses of its servers
 
 _EXT_RESULT = 2
+_EXT_DECIMAL = 6
+_DECIMAL_DIGITS = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _EXT_SIGNED = 7
 
 
@@ -100,10 +103,15 @@ class FrozenDict(dict[Any, Any]):
         return dict, (dict(self),)
 
 
+def _decimal_digits(value: Decimal) -> bytes:
+    """Plain digits. A number far beyond the server's limits keeps its exponent, so that it stays short."""
+    return format(value, "f" if abs(value.adjusted()) <= 100 else "e").encode()
+
+
 def _to_msgpack(value: object, home: Home | None, owner: object) -> Any:
     if isinstance(value, Remote):
         value = value._as_value()
-        if not isinstance(value, Ref | ResultOf | datetime):
+        if not isinstance(value, Ref | ResultOf | datetime | Decimal):
             return value  # of a pipeline that has been sent
     if isinstance(value, Ref):
         if home is not None and value.home is not None and home.isdisjoint(value.home):
@@ -119,14 +127,18 @@ def _to_msgpack(value: object, home: Home | None, owner: object) -> Any:
         return msgpack.ExtType(_EXT_RESULT, value.index.to_bytes(4, "big"))
     if isinstance(value, datetime):
         return to_timestamp(value)
+    if isinstance(value, Decimal):
+        if not value.is_finite():
+            raise BadRequest(f"a stored Decimal is a finite number, not {value}; use None")
+        return msgpack.ExtType(_EXT_DECIMAL, _decimal_digits(value))
     if isinstance(value, _ClashingKey):
         return value.key
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, int):
-        raise BadRequest(f"{value} does not fit in 64 bits; store it as text or as a float")
-    raise TypeError(f"a {type(value).__name__} cannot be stored; use None, bool, int, float, str, bytes, datetime, "
-                    "list, dict, or an object from db.new()")
+        raise BadRequest(f"{value} does not fit in 64 bits; store it as a Decimal, as text or as a float")
+    raise TypeError(f"a {type(value).__name__} cannot be stored; use None, bool, int, float, Decimal, str, bytes, "
+                    "datetime, list, dict, or an object from db.new()")
 
 
 def pack(value: object, home: Home | None = None, owner: object = None) -> bytes:
@@ -140,7 +152,11 @@ def pack_list(packed_items: Sequence[bytes]) -> bytes:
     return header + b"".join(packed_items)
 
 
-def _from_extension(code: int, data: bytes) -> Ref | ResultOf:
+def _from_extension(code: int, data: bytes) -> Ref | ResultOf | Decimal:
+    if code == _EXT_DECIMAL:
+        if not _DECIMAL_DIGITS.fullmatch(data):
+            raise ValueError(f"{data!r} is not a decimal number")
+        return Decimal(data.decode())
     if code == _EXT_SIGNED and len(data) == 24:
         return Ref(int.from_bytes(data[:8], "big"), mac=data[8:])
     if len(data) != (4 if code == _EXT_RESULT else 8):

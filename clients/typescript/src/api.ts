@@ -8,6 +8,7 @@ export type { Query, Summary } from "./query.js";
 export type { Options } from "./settings.js";
 export type { Dynamic, Path, Stored } from "./types.js";
 export { Watch } from "./watch.js";
+export { Decimal, type DecimalLike, type Rounding } from "./decimal.js";
 export { Float, NanoDate, Ref } from "./wire.js";
 export type { TakeOptions, WorkOptions } from "./worker.js";
 export type { HistoryOptions, HistoryRow, LogOptions, LogRow, RevertReport } from "./history.js";

@@ -1,11 +1,12 @@
 /** The types by which a description of the stored objects checks the code that uses them. */
 import type { StoredList, StoredMap } from "./collections.js";
+import type { Decimal } from "./decimal.js";
 
 /** What the database holds is not known to the compiler, unless `connect<Root>` is told. */
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
 export type Dynamic = any;
 
-type Scalar = null | boolean | number | bigint | string | Uint8Array | Date;
+type Scalar = null | boolean | number | bigint | string | Uint8Array | Date | Decimal;
 
 type Returned<T> = T extends Scalar ? T
   : T extends readonly (infer Item)[] ? readonly Returned<Item>[]

@@ -1,5 +1,6 @@
 /** JavaScript values to MessagePack and back. */
 import { bytesAsKey, viewOf } from "./bytes.js";
+import { Decimal } from "./decimal.js";
 import { BadRequest } from "./errors.js";
 import { readHeader } from "./frames.js";
 import { EXT_TIMESTAMP, Extension, Packer, readScalar, readTimestamp, timestamp, type Scalar } from "./scalars.js";
@@ -7,6 +8,7 @@ import { EXT_TIMESTAMP, Extension, Packer, readScalar, readTimestamp, timestamp,
 /** What a reference leads to, by its extension type. */
 export enum Kind { Object = 1, List = 3, Map = 4, Method = 5 }
 const EXT_RESULT = 2;
+const EXT_DECIMAL = 6;
 const EXT_SIGNED = 7;
 export const DEEPEST = 100; // far beyond what a server takes; stops a value that holds itself
 const LONE_SURROGATE = /\p{Surrogate}/u;
@@ -125,6 +127,10 @@ export function checkProperties(value: object, expected: number): void {
 /** A key's bytes, in a form that is the same for the keys that the database takes to be equal. */
 function identityOf(key: unknown): string {
   return bytesAsKey(pack(mapLeaves(key, (leaf) => {
+    if (leaf instanceof Decimal) {
+      const shortest = leaf.trimmed();
+      return shortest.places === 0 && BigInt.asIntN(64, shortest.units) === shortest.units ? shortest.units : shortest;
+    }
     const value = leaf instanceof Float ? leaf.value : leaf;
     return Number.isInteger(value) && (value as number) >= -(2 ** 63) && (value as number) < 2 ** 63
       ? BigInt(value as number) : value;
@@ -172,9 +178,10 @@ function scalarOf(value: unknown): Scalar {
   if (value instanceof Ref) return extension(Kind.Object, value.id, 8);
   if (value instanceof ResultOf) return extension(EXT_RESULT, value.index, 4);
   if (value instanceof Date) return timestampOf(value);
+  if (value instanceof Decimal) return new Extension(EXT_DECIMAL, new TextEncoder().encode(value.toString()));
   if (value == null || value instanceof Uint8Array || value instanceof Extension) return value ?? null;
   throw new TypeError(`${kindOf(value)} cannot be stored; use null, a boolean, number, bigint, ` +
-    "string, Uint8Array, Date, array, plain object or Map, or an object from db.new()");
+    "Decimal, string, Uint8Array, Date, array, plain object or Map, or an object from db.new()");
 }
 
 class Writer extends Packer {
@@ -243,6 +250,7 @@ function fromExtension(extension: Extension): unknown {
     const date = nanoseconds % 1e6 === 0 ? new Date(milliseconds) : new NanoDate(milliseconds, nanoseconds % 1e6);
     return Number.isNaN(date.getTime()) ? extension : date;
   }
+  if (type === EXT_DECIMAL) return new Decimal(String.fromCharCode(...data));
   if (type === EXT_RESULT && data.length === 4) return new ResultOf(viewOf(data).getUint32(0));
   if (type === EXT_SIGNED && data.length === 24) return signedFromExtension(data);
   if (type in Kind && data.length === 8) return new Ref(Number(viewOf(data).getBigUint64(0)), type);

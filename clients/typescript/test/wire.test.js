@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { Framer } from "../dist/frames.js";
-import { BadRequest, Float, NanoDate, Ref, connect } from "../dist/index.js";
+import { BadRequest, Decimal, Float, NanoDate, Ref, connect } from "../dist/index.js";
 import { ResultOf, pack, unpack } from "../dist/wire.js";
 
 const vectors = JSON.parse(readFileSync(new URL("../../../tests/clients/wire-vectors.json", import.meta.url)));
@@ -13,6 +13,7 @@ const hexOf = (bytes) => Buffer.from(bytes).toString("hex");
 const builders = {
   int: (text) => Number.isSafeInteger(Number(text)) ? Number(text) : BigInt(text),
   float: (text) => Number.isSafeInteger(Number(text)) ? new Float(Number(text)) : Number(text),
+  decimal: (digits) => new Decimal(digits),
   bytes: (hex) => new Uint8Array(Buffer.from(hex, "hex")),
   list: (items) => items.map(build),
   map: (pairs) => {

@@ -15,10 +15,14 @@ function indexNames({ indexes }) {
   return indexes.map((index) => index.slots.join(" + ") + (index.unique ? " (unique)" : ""));
 }
 
-/** What was typed into a filter. Quotes make anything text. */
-function valueOf(typed, operator) {
+/** What was typed into a filter. Quotes make anything text. `type` is the slot's declared one. */
+function valueOf(typed, operator, type) {
   const text = typed.trim();
-  if (operator === "in") return (text.match(/\s*"(?:\\.|[^"\\])*"\s*|[^,]+/g) ?? []).map((part) => valueOf(part));
+  if (operator === "in") {
+    return (text.match(/\s*"(?:\\.|[^"\\])*"\s*|[^,]+/g) ?? []).map((part) => valueOf(part, "==", type));
+  }
+  const [, digits, isMarked] = /^(-?\d+(?:\.\d+)?)( asDecimal)?$/.exec(text) ?? [];
+  if (digits && (isMarked || type === "Decimal")) return { "@decimal": digits };
   if (/^".*"$/.test(text)) return parse(text);
   if (operator === "prefix") return text;
   if (text === "nil") return null;
@@ -29,17 +33,18 @@ function valueOf(typed, operator) {
   return /^(true|false|-?(0|[1-9]\d*)(\.\d+)?)$/.test(text) ? parse(text) : text;
 }
 
-function filterBar(state, slots) {
+function filterBar(state, found) {
   const go = (where) => link("classes", { ...state, where, after: undefined });
   const where = state.where ?? [];
   const choice = (label, options) =>
     h("select", { "aria-label": label }, options.map((value) => h("option", { value }, value)));
-  const [slot, operator] = [choice("Slot", slots), choice("Operator", OPERATORS)];
+  const [slot, operator] = [choice("Slot", slotNames(found)), choice("Operator", OPERATORS)];
   const value = h("input", { "aria-label": "Value", "placeholder": "text, 42, \"42\", nil, @17 or 2025-01-31" });
   const add = (event) => {
     event.preventDefault();
     try {
-      location.hash = go([...where, [slot.value, operator.value, valueOf(value.value, operator.value)]]);
+      const type = found.slots.find(({ name }) => name === slot.value)?.ofType;
+      location.hash = go([...where, [slot.value, operator.value, valueOf(value.value, operator.value, type)]]);
     } catch {
       value.setCustomValidity("Inside quotes, write \\\" for a quote and \\\\ for a backslash.");
       value.reportValidity();
@@ -81,7 +86,7 @@ async function fillClass(element, state, signal) {
       h("span.quiet", `${count(found.count)} instances · version ${found.version}`,
         indexes.length > 0 && ` · indexed by ${indexes.join(", ")}`),
       h("a.button", { href: link("objects", { id: idOf(found.ref) }) }, "Methods")),
-    filterBar(state, slotNames(found)),
+    filterBar(state, found),
     instances(state, found.ref, slotNames(found), signal));
 }
 

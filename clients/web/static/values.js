@@ -50,9 +50,10 @@ export function scalar(value, length = LONGEST_TEXT) {
   if (value === null || typeof value === "boolean") return ["keyword", String(value ?? "nil")];
   if (typeof value === "string") return ["text", JSON.stringify(cut(value, length))];
   if (typeof value !== "object") return ["number", String(value)];
-  const [date, float, base64] = ["@date", "@float", "@bytes"].map((tag) => tagged(value, tag));
+  const [date, float, decimal, base64] = ["@date", "@float", "@decimal", "@bytes"].map((tag) => tagged(value, tag));
   if (typeof date === "string") return ["date", date.replace("T", " ").replace(/(\.\d+)?Z$/, " UTC")];
   if (typeof float === "string") return ["number", float];
+  if (typeof decimal === "string") return ["number", decimal];
   if (typeof base64 !== "string") return undefined;
   return ["date", `bytes (${bytes(Math.floor(base64.replace(/=+$/, "").length * 0.75))})`];
 }
@@ -102,7 +103,7 @@ export function show(value, context = {}) {
 }
 
 function showScalar(value, kind, text) {
-  const element = h(`span.${kind}`, { title: value?.["@date"] }, text);
+  const element = h(`span.${kind}`, { title: value?.["@date"] ?? (value?.["@decimal"] && "Decimal") }, text);
   if (typeof value === "string" && value.length > LONGEST_TEXT) {
     element.append(h("button.more", { onclick: () => element.replaceChildren(value) },
       `all ${count(value.length)} characters`));

@@ -1,5 +1,6 @@
 /* Control flow that the compiler does not know: `switch`, `once`, Error values and stop statuses. */
 #include "core/eval/query_hooks.h"
+#include "core/heap/decimal_value.h"
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/once_hooks.h"
@@ -35,6 +36,7 @@ static Value give_nil(Vm *vm, Value self, const Value *args, size_t count) {
 
 static Value negate(Vm *vm, Value self, const Value *args, size_t count) {
     if (self == VALUE_NIL && query_stops_at_nil_receiver(vm)) return VALUE_RAISED;
+    if (value_is_decimal(args[0])) return value_decimal(vm, decimal_negated(decimal_of(args[0])));
     if (value_is_integer(args[0]) && integer_of(args[0]) != INT64_MIN)
         return value_integer(vm, -integer_of(args[0]));
     /* In -9223372036854775808 the literal is a double, but its negation is an integer. */
@@ -109,7 +111,7 @@ static Value start_once(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static const Primitive object_rows[] = {
-    ROW("-", negate, "number: number", "The negative of the argument: this is what `-x` sends.", "-(2 + 3)",
+    ROW("-", negate, "number: numeric", "The negative of the argument: this is what `-x` sends.", "-(2 + 3)",
         "0 - 5"),
     SOURCE_ROW("isTrue", "true", "", "True for all but nil and false.", "0 isTrue", "true"),
     ROW("evalArg", give_argument, "value", "Gives the argument.", "evalArg(1 + 2)", "3"),

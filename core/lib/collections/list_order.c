@@ -138,7 +138,7 @@ static bool keys_are_plain(Vm *vm, List *pairs) {
     bool numbers = true, sequences = true;
     for (size_t i = 0; i < list_size(pairs) && (numbers || sequences) && vm_spend(vm, 1); i += 2) {
         Value key = list_at(vm, pairs, i);
-        numbers = numbers && value_is_number(key);
+        numbers = numbers && value_is_numeric(key);
         sequences = sequences && value_is_sequence(key);
     }
     return numbers || sequences;
@@ -228,7 +228,7 @@ static Value merge_step(Vm *vm, Frame *frame, Value result) {
             operands[MERGE_TO] = cell_value(to = list_new(vm));
             operands[MERGE_WIDTH] = value_fixnum(width *= 2);
             size = list_size(from);
-        } else if (answered && value_is_number(result)) {
+        } else if (answered && value_is_numeric(result)) {
             /* A block that gives a number, as `compare` does, is a mistake: every number is true, even 0 and
              * -1. */
             return vm_raise(

@@ -7,6 +7,7 @@
 #include "core/lib/collections/each.h"
 #include "core/lib/rows.h"
 #include "core/types/arithmetic.h"
+#include "core/types/decimal_arithmetic.h"
 #include "core/types/sequence_items.h"
 
 static Value number_at(Vm *vm, Value self, const Value *args, size_t count) {
@@ -15,11 +16,16 @@ static Value number_at(Vm *vm, Value self, const Value *args, size_t count) {
     return value_fixnum(index < 0 ? 0 : bits >> (index > 63 ? 63 : index) & 1);
 }
 
-SHORT_PRIMITIVE(number_add, numbers_add(vm, self, args[0]))
-SHORT_PRIMITIVE(number_subtract, numbers_subtract(vm, self, args[0]))
-SHORT_PRIMITIVE(number_multiply, numbers_multiply(vm, self, args[0]))
-SHORT_PRIMITIVE(number_divide, numbers_divide(vm, self, args[0]))
-SHORT_PRIMITIVE(number_modulo, numbers_remainder(vm, self, args[0]))
+/* A primitive that gives `result`, unless its argument is a Decimal. */
+#define MIXED_PRIMITIVE(function, name, operate, result)                                                     \
+    SHORT_PRIMITIVE(function, value_is_decimal(args[0]) ? decimals_operate(vm, self, name, args[0], operate) \
+                                                        : (result))
+
+MIXED_PRIMITIVE(number_add, "+", decimal_add, numbers_add(vm, self, args[0]))
+MIXED_PRIMITIVE(number_subtract, "-", decimal_subtract, numbers_subtract(vm, self, args[0]))
+MIXED_PRIMITIVE(number_multiply, "*", decimal_multiply, numbers_multiply(vm, self, args[0]))
+MIXED_PRIMITIVE(number_divide, "/", decimal_divide, numbers_divide(vm, self, args[0]))
+MIXED_PRIMITIVE(number_modulo, "%", decimal_remainder, numbers_remainder(vm, self, args[0]))
 SHORT_PRIMITIVE(number_power, numbers_power(vm, self, args[0]))
 SHORT_PRIMITIVE(number_negate, number_negated(vm, self))
 SHORT_PRIMITIVE(number_abs, signbit(double_of(self)) ? number_negated(vm, self) : self)
@@ -75,8 +81,8 @@ static bool is_odd(Value number) {
     return value_is_integer(number) ? integer_of(number) & 1 : fabs(fmod(double_of(number), 2)) >= 1;
 }
 
-SHORT_PRIMITIVE(number_max, greater(self, args[0]))
-SHORT_PRIMITIVE(number_min, lesser(self, args[0]))
+MIXED_PRIMITIVE(number_max, "max", decimal_greater, greater(self, args[0]))
+MIXED_PRIMITIVE(number_min, "min", decimal_lesser, lesser(self, args[0]))
 
 static Value number_clip(Vm *vm, Value self, const Value *args, size_t count) {
     if (value_is_nan(self) || !values_are_ordered(args[0], args[1])) return value_float(vm, NAN);
@@ -84,6 +90,8 @@ static Value number_clip(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value number_between(Vm *vm, Value self, const Value *args, size_t count) {
+    if (value_is_decimal(args[0]) || value_is_decimal(args[1]))
+        return decimals_between(vm, self, args[0], args[1]);
     if (value_is_nan(self) || !values_are_ordered(args[0], args[1])) return VALUE_FALSE;
     return value_bool(number_compare(self, lesser(args[0], args[1])) >= 0 &&
                       number_compare(self, greater(args[0], args[1])) <= 0);
@@ -132,15 +140,16 @@ EACH_NATIVE(repeat_native, "repeat", next_round);
 SHORT_PRIMITIVE(number_repeat, each_start(vm, &repeat_native, EACH_REPEAT, (Value[]){value_fixnum(0)}, 1))
 
 #define OTHER "other: number"
+#define MIXED "other: numeric"
 
 // clang-format off
 static const Primitive arithmetic[] = {
-    ROW("+", number_add, OTHER, "The sum.", "2 + 3", "5"),
-    ROW("-", number_subtract, OTHER, "The difference.", "2 - 3", "-1"),
-    ROW("*", number_multiply, OTHER, "The product.", "2 * 3", "6"),
-    ROW("/", number_divide, OTHER, "The quotient: a double if there is a remainder.", "7 / 2", "3.5"),
-    ROW("%", number_modulo, OTHER, "The remainder, with the receiver's sign.", "7 % 4", "3"),
-    ROW("mod", number_modulo, OTHER, "The same as `%`.", "7 mod(4)", "3"),
+    ROW("+", number_add, MIXED, "The sum.", "2 + 3", "5"),
+    ROW("-", number_subtract, MIXED, "The difference.", "2 - 3", "-1"),
+    ROW("*", number_multiply, MIXED, "The product.", "2 * 3", "6"),
+    ROW("/", number_divide, MIXED, "The quotient: a double if there is a remainder.", "7 / 2", "3.5"),
+    ROW("%", number_modulo, MIXED, "The remainder, with the receiver's sign.", "7 % 4", "3"),
+    ROW("mod", number_modulo, MIXED, "The same as `%`.", "7 mod(4)", "3"),
     ROW("**", number_power, "exponent: number", "The receiver to a power.", "2 ** 10", "1024"),
     ROW("pow", number_power, "exponent: number", "The same as `**`.", "4 pow(0.5)", "2"),
     ROW("negate", number_negate, "", "The number with the other sign.", "3 negate", "-3"),
@@ -177,12 +186,12 @@ static const Primitive arithmetic[] = {
     ROW("round", number_round, "", "The nearest integer; halves go away from zero.", "(-2.5) round", "-3"),
     ROW("roundDown", number_round_down, "", "The nearest integer; halves go to the greater one.",
         "(-2.5) roundDown", "-2"),
-    ROW("max", number_max, OTHER, "The greater of the two, by `compare`.", "2 max(7)", "7"),
-    ROW("min", number_min, OTHER, "The lesser of the two, by `compare`.", "2 min(7)", "2"),
+    ROW("max", number_max, MIXED, "The greater of the two, by `compare`.", "2 max(7)", "7"),
+    ROW("min", number_min, MIXED, "The lesser of the two, by `compare`.", "2 min(7)", "2"),
     ROW("clip", number_clip, "low: number, high: number", "The nearest number in a range. NaN stays NaN.",
         "9 clip(1, 5)", "5"),
     ROW("minMax", number_clip, "low: number, high: number", "The same as `clip`.", "0 minMax(1, 5)", "1"),
-    ROW("between", number_between, "one: number, other: number", "Whether it lies in a range, ends included. False with NaN.",
+    ROW("between", number_between, "one: numeric, other: numeric", "Whether it lies in a range, ends included. False with NaN.",
         "5 between(1, 5)", "true"),
     ROW("isOdd", number_is_odd, "", "Whether the whole part is odd.", "3 isOdd", "true"),
     ROW("isEven", number_is_even, "", "Whether the whole part is even.", "3 isEven", "false"),

@@ -5,9 +5,11 @@
 
 #include "core/eval/class_hooks.h"
 #include "core/eval/task_hooks.h"
+#include "core/heap/decimal_value.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/types/tree/key.h"
 
 Value list_take(Vm *vm, ValueStack *values) {
     List *list = list_from(vm, values->items, values->count);
@@ -160,15 +162,20 @@ static int64_t identity_of(Vm *vm, Value self) {
     int64_t whole;
     double real;
     Bytes content;
-    if (!value_is_number(self)) {
+    KeyBuilder digits;
+    key_init(&digits, vm);
+    if (!value_is_numeric(self)) {
         content = text_bytes(value_cell(self));
-    } else if (number_as_integer(self, &whole)) {
+    } else if (value_is_decimal(self) ? decimal_as_integer(decimal_of(self), &whole)
+                                      : number_as_integer(self, &whole)) {
         content = (Bytes){(const char *)&whole, sizeof whole};
+    } else if (value_is_decimal(self)) {
+        content = key_add(&digits, self) ? key_bytes(&digits) : bytes_of("");
     } else {
         real = double_of(self);
         content = (Bytes){(const char *)&real, sizeof real};
     }
-    const unsigned char key[crypto_shorthash_KEYBYTES] = {value_is_number(self)};
+    const unsigned char key[crypto_shorthash_KEYBYTES] = {value_is_numeric(self)};
     uint64_t hash;
     crypto_shorthash((unsigned char *)&hash, (const unsigned char *)content.data, content.size, key);
     return (int64_t)(hash >> 3 | (uint64_t)1 << 61);

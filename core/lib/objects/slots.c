@@ -5,6 +5,7 @@
 #include "core/eval/registry.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/rows.h"
+#include "core/types/decimal_arithmetic.h"
 #include "core/types/number.h"
 #include "core/types/order.h"
 
@@ -122,15 +123,18 @@ static Value send_if_present(Vm *vm, Value self, const Value *args, size_t count
 }
 
 static Value equal(Vm *vm, Value self, const Value *args, size_t count) {
+    if (mixes_decimal_and_float(self, args[0])) return decimal_refuse_float(vm, self, "==", args[0]);
     return value_bool(value_equal(vm, self, args[0]));
 }
 
 static Value not_equal(Vm *vm, Value self, const Value *args, size_t count) {
+    if (mixes_decimal_and_float(self, args[0])) return decimal_refuse_float(vm, self, "!=", args[0]);
     return value_bool(!value_equal(vm, self, args[0]));
 }
 
 /* Whether the sign of `compare` is from `least` to `greatest`. */
-static Value is_in_order(Vm *vm, Value left, Value right, int least, int greatest) {
+static Value is_in_order(Vm *vm, Value left, const char *name, Value right, int least, int greatest) {
+    if (mixes_decimal_and_float(left, right)) return decimal_refuse_float(vm, left, name, right);
     Value in_query =
         value_is_number(left) && value_is_number(right) ? VALUE_ABSENT : query_order(vm, left, right);
     if (in_query != VALUE_ABSENT) return in_query;
@@ -139,10 +143,10 @@ static Value is_in_order(Vm *vm, Value left, Value right, int least, int greates
     return value_bool(sign >= least && sign <= greatest);
 }
 
-SHORT_PRIMITIVE(less, is_in_order(vm, self, args[0], -1, -1))
-SHORT_PRIMITIVE(less_or_equal, is_in_order(vm, self, args[0], -1, 0))
-SHORT_PRIMITIVE(greater, is_in_order(vm, self, args[0], 1, 1))
-SHORT_PRIMITIVE(greater_or_equal, is_in_order(vm, self, args[0], 0, 1))
+SHORT_PRIMITIVE(less, is_in_order(vm, self, "<", args[0], -1, -1))
+SHORT_PRIMITIVE(less_or_equal, is_in_order(vm, self, "<=", args[0], -1, 0))
+SHORT_PRIMITIVE(greater, is_in_order(vm, self, ">", args[0], 1, 1))
+SHORT_PRIMITIVE(greater_or_equal, is_in_order(vm, self, ">=", args[0], 0, 1))
 
 static Value compare(Vm *vm, Value self, const Value *args, size_t count) {
     int order = value_compare(vm, self, args[0]);
@@ -190,7 +194,9 @@ static const Primitive object_rows[] = {
         HOLDER " clone hasLocalSlot(\"v\")", "false"),
     ROW("?", send_if_present, "~message",
         "Sends the message if there is a slot for it, and otherwise gives nil.", HOLDER " ?w", "nil"),
-    ROW("==", equal, "other", "Whether `compare` gives 0.", "4 == 4.0", "true"),
+    ROW("==", equal, "other",
+        "Whether `compare` gives 0. It raises for a Decimal and a float, as do `!=`, `<` and the rest.",
+        "4 == 4.0", "true"),
     ROW("!=", not_equal, "other", "Whether `compare` does not give 0.", "list(1) != list(1)", "false"),
     ROW("<", less, "other", "Whether the receiver comes first. False with NaN, as are `<=`, `>` and `>=`.",
         "1 < 2", "true"),

@@ -111,10 +111,10 @@ static bool write_map(Writer *writer, Map *map, int depth) {
     write_text(writer, "{");
     const char *separator = "";
     for (Value key = VALUE_ABSENT, value; map_next(writer->vm, map, &key, &value); separator = ",") {
-        char digits[NUMBER_TEXT_SIZE];
+        char digits[DECIMAL_TEXT_SIZE];
         write_text(writer, separator);
-        if (value_is_number(key)) {
-            Bytes name = number_format(key, digits);
+        if (value_is_numeric(key)) {
+            Bytes name = numeric_format(key, digits);
             if (map_at(writer->vm, map, text_new(writer->vm, name)) != VALUE_ABSENT)
                 return refuse(writer, "two keys that are the number and the text ", digits);
             write_string(writer, name);
@@ -133,6 +133,12 @@ static bool write_map(Writer *writer, Map *map, int depth) {
 static bool write_value(Writer *writer, Value value, int depth) {
     if (value_is_number(value)) return write_number(writer, value);
     if (value_is_sequence(value)) return write_sequence(writer, value);
+    if (value_is_decimal(value)) {
+        /* As a string, since most readers of JSON would round a number to a double. */
+        char digits[DECIMAL_TEXT_SIZE];
+        write_string(writer, numeric_format(value, digits));
+        return true;
+    }
     if (value == VALUE_NIL || value == VALUE_TRUE || value == VALUE_FALSE) {
         write_text(writer, value == VALUE_NIL ? "null" : value == VALUE_TRUE ? "true" : "false");
         return true;
@@ -243,6 +249,9 @@ static const Primitive of_nil[] = {AS_JSON("JSON's null.", "nil", "\"null\"")};
 static const Primitive of_true[] = {AS_JSON("JSON's true.", "true", "\"true\"")};
 static const Primitive of_false[] = {AS_JSON("JSON's false.", "false", "\"false\"")};
 static const Primitive of_number[] = {AS_JSON("The number in JSON. NaN and infinities raise.", "0.1", "\"0.1\"")};
+static const Primitive of_decimal[] = {
+    AS_JSON("Its digits as a JSON string, which no reader rounds.", "\"1.50\" asDecimal", "\"\\\"1.50\\\"\""),
+};
 static const Primitive of_list[] = {AS_JSON("A JSON array of each item's `asJson`.", "list(1, nil)", "\"[1,null]\"")};
 static const Primitive of_map[] = {
     AS_JSON("A JSON object of each value's `asJson`.", "Map clone atPut(\"a\", 1)", "\"{\\\"a\\\":1}\""),
@@ -259,6 +268,7 @@ const Library json_library = {
                                        PRIMITIVE_TABLE(TRUE, NULL, of_true),
                                        PRIMITIVE_TABLE(FALSE, NULL, of_false),
                                        PRIMITIVE_TABLE(NUMBER, "number", of_number),
+                                       PRIMITIVE_TABLE(DECIMAL, "decimal", of_decimal),
                                        PRIMITIVE_TABLE(LIST, "list", of_list),
                                        PRIMITIVE_TABLE(MAP, "map", of_map),
                                        PRIMITIVE_TABLE(SEQUENCE, "text", of_sequence),

@@ -150,7 +150,7 @@ static Value sequence_with(Vm *vm, Value self, const Value *args, size_t count) 
 static Value sequence_clone_append(Vm *vm, Value self, const Value *args, size_t count) {
     if (value_is_sequence(args[0]))
         return concatenated(vm, sequence_read(vm, self), sequence_read(vm, args[0]));
-    if (value_is_number(args[0])) return object_concatenate(vm, self, args, count);
+    if (value_is_numeric(args[0])) return object_concatenate(vm, self, args, count);
     return vm_raise(vm, "cloneAppendSeq needs a Sequence or a Number, not %s", value_type_name(vm, args[0]));
 }
 

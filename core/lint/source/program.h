@@ -26,6 +26,7 @@ typedef enum {
     NAME_BORROWED = 1 << 7,  /* a method of Lobby that another object sends to itself */
     NAME_MAYBE = 1 << 8,     /* from program_slot: the code does not show all that the object has */
     NAME_FORWARDED = 1 << 9, /* from program_slot: the object answers any name */
+    NAME_DECIMAL = 1 << 15,  /* declared `ofType(Decimal)` */
 } NameFlag;
 
 typedef struct Holder Holder;
@@ -183,6 +184,8 @@ typedef void SourceCheck(Program *program, const Unit *unit, const LintSite *sit
 SourceCheck check_arguments;
 /* name_rules.c */
 SourceCheck check_defined, check_keyword, check_slot_names;
+/* decimal_rules.c */
+SourceCheck check_decimal_float;
 /* state_rules.c */
 SourceCheck check_hiding, check_global_update, check_shared_collection;
 /* trap_rules.c */

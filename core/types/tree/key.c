@@ -1,11 +1,10 @@
 #include "core/types/tree/key.h"
 
-#include <math.h>
-
 #include "core/heap/hooks.h"
 #include "core/types/date.h"
 #include "core/types/list.h"
 #include "core/types/sequence.h"
+#include "core/types/tree/number_key.h"
 
 #define SIGN_BIT ((uint64_t)1 << 63)
 enum { ESCAPED_ZERO = 0xff };
@@ -33,21 +32,6 @@ void key_add_id(KeyBuilder *key, Oid oid) {
     key->has_reference = true;
 }
 
-/* The greatest double that is not above the number, then what an integer has beyond that double. */
-static void add_number(KeyBuilder *key, Value number) {
-    double real = double_of(number);
-    uint64_t rest = 0, bits;
-    if (value_is_integer(number)) {
-        int64_t integer = integer_of(number);
-        if (real >= 0x1p63 || (int64_t)real > integer) real = nextafter(real, -INFINITY);
-        rest = integer - (int64_t)real;
-    }
-    if (real == 0) real = 0;
-    memcpy(&bits, &real, sizeof bits);
-    add_big_endian(key, isnan(real) ? UINT64_MAX : bits & SIGN_BIT ? ~bits : bits | SIGN_BIT, 8);
-    add_big_endian(key, rest, 2);
-}
-
 static void add_escaped(KeyBuilder *key, Bytes bytes) {
     while (bytes.size && vm_spend(key->vm, 1)) {
         const char *zero = memchr(bytes.data, 0, bytes.size);
@@ -60,7 +44,7 @@ static void add_escaped(KeyBuilder *key, Bytes bytes) {
 }
 
 KeyKind key_kind(Value value) {
-    if (value_is_number(value)) return KEY_NUMBER;
+    if (value_is_numeric(value)) return KEY_NUMBER;
     if (value_is_sequence(value)) return sequence_is_text(value) ? KEY_TEXT : KEY_BYTES;
     if (!value_is_cell(value))
         return value == VALUE_TRUE ? KEY_TRUE : value == VALUE_FALSE ? KEY_FALSE : KEY_NIL;
@@ -76,7 +60,7 @@ static bool add_value(KeyBuilder *key, Value value, bool whole, size_t depth) {
     }
     add_big_endian(key, kind, 1);
     if (kind == KEY_NUMBER) {
-        add_number(key, value);
+        number_key_add(key, value);
     } else if (kind == KEY_DATE) {
         const Date *date = value_cell(value);
         add_big_endian(key, (uint64_t)date->seconds ^ SIGN_BIT, 8);
@@ -105,7 +89,44 @@ bool key_add_prefix(KeyBuilder *key, Value start) {
     return add_value(key, start, false, 0);
 }
 
+/* The size of what a kind's first byte is followed by, at the front of `rest`; SIZE_MAX if it is cut short.
+ */
+static size_t body_size(KeyKind kind, Bytes rest) {
+    if (kind == KEY_NUMBER) return number_key_size(rest) ? number_key_size(rest) : SIZE_MAX;
+    if (kind == KEY_DATE) return sizeof(uint64_t) + sizeof(uint32_t);
+    if (kind == KEY_REFERENCE) return sizeof(Oid);
+    if (kind != KEY_TEXT && kind != KEY_BYTES) return 0;
+    for (size_t at = 0; at + 1 < rest.size; at++)
+        if (rest.data[at] == 0 && rest.data[at + 1] == 0) return at + 2;
+    return SIZE_MAX;
+}
+
+/* Whether the last value is an integer whose encoding also starts those of Decimals (number_key.c). */
+static bool ends_in_wide_integer(Bytes key) {
+    const size_t size = 1 + NUMBER_KEY_BYTES;
+    if (key.size < size || key.data[key.size - size] != KEY_NUMBER ||
+        !number_key_is_wide_integer(key.data + key.size - NUMBER_KEY_BYTES))
+        return false;
+    /* The end of a text or a date may look the same. */
+    while (key.size > size) {
+        size_t body = body_size((uint8_t)key.data[0], bytes_after(key, 1));
+        if (body >= key.size) return false;
+        key = bytes_after(key, 1 + body);
+    }
+    return key.size == size;
+}
+
+bool key_starts_with(Bytes key, Bytes values) {
+    return bytes_have_prefix(key, values) &&
+           !(key.size > values.size && (uint8_t)key.data[values.size] == FRACTION_MARK &&
+             ends_in_wide_integer(values));
+}
+
 void key_pass_prefix(KeyBuilder *key) {
+    if (UNLIKELY(ends_in_wide_integer(key_bytes(key)))) {
+        add_big_endian(key, FRACTION_MARK, 1);
+        return;
+    }
     while (key->size && (uint8_t)key->data[key->size - 1] == UINT8_MAX) key->size--;
     if (key->size) ((uint8_t *)key->data)[key->size - 1]++;
 }
@@ -116,17 +137,6 @@ static bool take_big_endian(Bytes *encoded, size_t size, uint64_t *bits) {
     for (size_t i = 0; i < size; i++) *bits = *bits << 8 | (uint8_t)encoded->data[i];
     *encoded = (Bytes){encoded->data + size, encoded->size - size};
     return true;
-}
-
-static Value take_number(Vm *vm, Bytes *encoded) {
-    uint64_t bits, rest;
-    if (!take_big_endian(encoded, 8, &bits) || !take_big_endian(encoded, 2, &rest)) return VALUE_ABSENT;
-    if (bits == UINT64_MAX) return value_float(vm, NAN);
-    bits = bits & SIGN_BIT ? bits ^ SIGN_BIT : ~bits;
-    double real;
-    memcpy(&real, &bits, sizeof real);
-    if (!(real >= -0x1p63 && real < 0x1p63 && real == floor(real))) return value_float(vm, real);
-    return value_integer(vm, (int64_t)((uint64_t)(int64_t)real + rest));
 }
 
 static Value take_sequence(Vm *vm, Bytes *encoded, bool is_text) {
@@ -165,7 +175,7 @@ static Value take_value(Vm *vm, Bytes *encoded, size_t depth) {
     case KEY_NIL: return VALUE_NIL;
     case KEY_FALSE: return VALUE_FALSE;
     case KEY_TRUE: return VALUE_TRUE;
-    case KEY_NUMBER: return take_number(vm, encoded);
+    case KEY_NUMBER: return number_key_take(vm, encoded);
     case KEY_TEXT:
     case KEY_BYTES: return take_sequence(vm, encoded, kind == KEY_TEXT);
     case KEY_LIST: return depth < KEY_MAX_DEPTH ? take_list(vm, encoded, depth) : VALUE_ABSENT;

@@ -1,7 +1,8 @@
 /* Values as bytes that sort, by bytes_compare, as the values do. docs/internals/records.md has the format.
  *
- * No encoding is a prefix of another, so several in a row make a compound key, and the keys that start with
- * some values are exactly those that start with their bytes. Equal numbers, such as 4 and 4.0, are one key.
+ * Several encodings in a row make a compound key. Equal numbers, such as 4, 4.0 and the Decimal 4.00, are one
+ * key. A large integer's encoding is a prefix of some Decimals', so ask key_starts_with or key_pass_prefix
+ * which keys start with some values, and do not just compare their bytes.
  *
  *     KeyBuilder key;
  *     key_init(&key, vm);
@@ -60,11 +61,14 @@ void key_add_raw(KeyBuilder *key, Bytes bytes);
 /* Adds what the encodings of all Sequences or Lists that begin with `start` begin with; for any other value,
  * its encoding. Fails as key_add does. */
 MUST_USE bool key_add_prefix(KeyBuilder *key, Value start);
-/* Makes it the least key after all that start with its bytes; empty if there is no such key. */
+/* Whether the key starts with these encoded values, or with what key_add_prefix gave. */
+bool key_starts_with(Bytes key, Bytes values);
+/* Makes it the least key after all that start so; empty if there is no such key. */
 void key_pass_prefix(KeyBuilder *key);
 KeyKind key_kind(Value value);
 
-/* Decodes the value at the front of `*encoded` and steps over it. Whole numbers come back as integers, Dates
+/* Decodes the value at the front of `*encoded` and steps over it. Whole numbers come back as integers, other
+ * Decimals trimmed, Dates
  * in UTC, Sequences immutable. VALUE_ABSENT if the bytes are no encoding, or name an object that is gone. */
 Value key_take(Vm *vm, Bytes *encoded);
 

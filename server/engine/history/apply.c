@@ -3,6 +3,7 @@
 
 #include "core/base/msgpack_walk.h"
 #include "core/class/restore.h"
+#include "core/heap/decimal_value.h"
 #include "core/record/commit.h"
 #include "core/record/record.h"
 #include "core/record/references.h"
@@ -30,6 +31,9 @@ bool is_still(Vm *vm, Value now, Bytes packed) {
     if (value_is_id(now) || value_is_id(then)) return false;
     if (is_immutable_date(now) && is_immutable_date(then))
         return contents_digest(vm, value_cell(now)) == contents_digest(vm, value_cell(then));
+    if (value_is_decimal(now) || value_is_decimal(then))
+        return value_tag(now) == value_tag(then) && decimal_of(now).exponent == decimal_of(then).exponent &&
+               numeric_compare(now, then) == 0;
     if (value_is_number(now) && value_is_number(then))
         return value_is_float(now) == value_is_float(then) && number_compare(now, then) == 0;
     return value_identical(now, then);

@@ -2,6 +2,7 @@
 #include "server/engine/ops/values.h"
 
 #include "core/heap/bulk.h"
+#include "core/heap/decimal_value.h"
 #include "core/types/date.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
@@ -41,8 +42,16 @@ Value object_from_wire(Request *request, const msgpack_object *wire) {
     return vm_resolve(request->vm, request->vm->held.items[held]);
 }
 
+static Value decimal_from_wire(Vm *vm, msgpack_object_ext digits) {
+    Decimal decimal;
+    DecimalFault fault = decimal_parse((Bytes){digits.ptr, digits.size}, &decimal);
+    return fault ? vm_fault(vm, ERR_BAD_REQUEST, "a Decimal (ext 6) %s", decimal_fault_text(fault))
+                 : value_decimal(vm, decimal);
+}
+
 static Value ext_from_wire(Request *request, const msgpack_object *wire) {
     Vm *vm = request->vm;
+    if (wire->via.ext.type == WIRE_EXT_DECIMAL) return decimal_from_wire(vm, wire->via.ext);
     msgpack_timestamp timestamp;
     if (wire_read_timestamp(wire, &timestamp))
         return cell_value(date_new(vm, timestamp.tv_sec, timestamp.tv_nsec));
@@ -66,7 +75,8 @@ static Value list_from_wire(Request *request, msgpack_object_array items) {
 }
 
 static bool is_key(const msgpack_object *wire) {
-    if (wire->type == MSGPACK_OBJECT_EXT) return wire->via.ext.type == WIRE_EXT_TIMESTAMP;
+    if (wire->type == MSGPACK_OBJECT_EXT)
+        return wire->via.ext.type == WIRE_EXT_TIMESTAMP || wire->via.ext.type == WIRE_EXT_DECIMAL;
     for (uint32_t i = 0; wire->type == MSGPACK_OBJECT_ARRAY && i < wire->via.array.size; i++)
         if (!is_key(&wire->via.array.ptr[i])) return false;
     return wire->type != MSGPACK_OBJECT_NIL && wire->type != MSGPACK_OBJECT_BOOLEAN &&
@@ -196,6 +206,8 @@ void pack_shallow(Request *request, Value value) {
         msgpack_pack_int64(packer, integer_of(value));
     } else if (value_is_float(value)) {
         msgpack_pack_double(packer, double_of(value));
+    } else if (value_is_decimal(value)) {
+        wire_pack_decimal(packer, decimal_of(value));
     } else if (value_is_given_by_reference(value)) {
         pack_reference(request, value);
     } else if (value_is_sequence(value)) {

@@ -158,6 +158,10 @@ static void put_ext(Dump *dump, const msgpack_object *value) {
         put(dump, "{\"@builtin\":");
         put_text(dump, (Bytes){value->via.ext.ptr, value->via.ext.size});
         put(dump, "}");
+    } else if (value->via.ext.type == RECORD_EXT_DECIMAL) {
+        put(dump, "{\"@decimal\":");
+        put_text(dump, (Bytes){value->via.ext.ptr, value->via.ext.size});
+        put(dump, "}");
     } else if (msgpack_object_to_timestamp(value, &time)) {
         put_format(dump, "{\"@time\":[%" PRId64 ",%" PRIu32 "]}", time.tv_sec, time.tv_nsec);
     } else {

@@ -1,4 +1,5 @@
 /* From JSON Lines to a database. Nothing in the input is trusted. */
+#include "core/heap/decimal_value.h"
 #include "core/heap/undo.h"
 #include "core/record/record.h"
 #include "core/record/references.h"
@@ -96,9 +97,15 @@ static bool read_special_float(const json_t *json, double *real) {
     return name && (!isnan(*real) || strcmp(name, "nan") == 0);
 }
 
+static bool read_decimal(const json_t *json, Decimal *decimal) {
+    return json_is_string(tagged(json, "@decimal")) &&
+           !decimal_parse(text_of(tagged(json, "@decimal")), decimal);
+}
+
 static bool pack_tagged(Loader *loader, const json_t *json, msgpack_packer *packer) {
     Oid oid;
     double real;
+    Decimal decimal;
     Bytes bytes;
     if (tagged(json, "@ref")) {
         if (!read_id(loader, tagged(json, "@ref"), &oid)) return false;
@@ -113,6 +120,10 @@ static bool pack_tagged(Loader *loader, const json_t *json, msgpack_packer *pack
         msgpack_pack_bin_with_body(packer, bytes.data, bytes.size);
     } else if (read_special_float(json, &real)) {
         msgpack_pack_double(packer, real);
+    } else if (tagged(json, "@decimal")) {
+        if (!read_decimal(json, &decimal))
+            return loader_fail(loader, "a decimal must be a string such as \"19.99\", of at most 34 digits");
+        record_pack_value(loader->engine->vm, value_decimal(loader->engine->vm, decimal), packer);
     } else if (json_is_string(tagged(json, "@builtin"))) {
         bytes = text_of(tagged(json, "@builtin"));
         msgpack_pack_ext_with_body(packer, bytes.data, bytes.size, RECORD_EXT_LIBRARY);
@@ -157,6 +168,7 @@ static Value key_value(Loader *loader, const json_t *json, int depth) {
     Vm *vm = loader->engine->vm;
     const json_t *time = tagged(json, "@time");
     double real;
+    Decimal decimal;
     Bytes bytes;
     if (json_is_null(json)) return VALUE_NIL;
     if (json_is_boolean(json)) return value_bool(json_is_true(json));
@@ -164,6 +176,7 @@ static Value key_value(Loader *loader, const json_t *json, int depth) {
     if (json_is_real(json)) return value_float(vm, json_real_value(json));
     if (json_is_string(json)) return text_new(vm, text_of(json));
     if (read_special_float(json, &real)) return value_float(vm, real);
+    if (read_decimal(json, &decimal)) return value_decimal(vm, decimal);
     if (tagged(json, "@bytes") && read_base64(loader, tagged(json, "@bytes"), &bytes))
         return text_new_binary(vm, bytes);
     uint64_t nanoseconds = (uint64_t)json_integer_value(json_array_get(time, 1));

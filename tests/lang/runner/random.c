@@ -97,7 +97,7 @@ static const char *const overrides[] = {
 };
 static const char *const variables[] = {"a", "b", "c", "x"};
 static const char *const numbers[] = {
-    "0", "1", "2", "3", "7", "0.5", "4611686018427387903", "9223372036854775807"};
+    "0", "1", "2", "3", "7", "0.5", "(\"2.50\" asDecimal)", "4611686018427387903", "9223372036854775807"};
 static const char *const operators[] = {"+", "+", "-", "-", "*", "/", "%"};
 static const char *const receivers[] = {"A", "B", "O", "self"};
 static const char *const protos[] = {"A", "B"};

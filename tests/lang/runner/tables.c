@@ -165,6 +165,7 @@ static const char *const samples[] = {
     "2",
     "-3",
     "1e300",
+    "\"2.50\" asDecimal",
     "\"añb c\"",
     "\"a,1\" asMutable",
     "list(3, \"a\", list)",
