@@ -72,7 +72,7 @@ Bill find(total := 19.9)   // raises: asDecimal
 Bill where(total in(list(19.9))) count   // raises: asDecimal
 Bill where(total * 2 > 19.99) count   // raises: cannot mix
 s(Bill instances sum(total), Bill instances max(total), Bill instances sum((total * qty / 3) round(2)))   // => "24.90 19.90 11.63"
-Bill instances summarize(all := sum(total / 7 + 4))   // raises: round what is added
+Bill instances summarize(all := sum(total / 7))   // raises: round what is added
 
 // With no declared type, a query that meets the other kind raises, with an index or without.
 Class define("Loose", slot("a"); slot("b"); slot("f"); index("a"); index("f")); Loose make(a := 0, b := 0); Loose make(a := d("19.99"), b := d("19.99"), f := 19.99); nil
