@@ -8,3 +8,6 @@ protocol_library = static_library(
   gnu_symbol_visibility: 'hidden',
 )
 protocol_dep = declare_dependency(link_with: protocol_library, dependencies: base_dep)
+
+# Not in the library, since libslotdb accepts no connections.
+tls_context_source = files('tls_context.c')

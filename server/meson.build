@@ -22,7 +22,7 @@ server_sources = files(
   'server.c',
   'streams.c',
   'upgrade.c',
-)
+) + tls_context_source
 
 # Debian 12's own libraft, 0.15, can lose what it has committed.
 raft_dep = dependency('raft', version: '>= 0.22', required: get_option('cluster'))

@@ -1,8 +1,6 @@
 /* Packs requests, and decides which of them can be sent twice. */
 #include "clients/c/handle.h"
 
-#include "protocol/requests.h"
-
 #include <string.h>
 #include <sys/random.h>
 
@@ -14,7 +12,7 @@ static bool is_set(const SlotdbValue *options, const char *name) {
     return truth;
 }
 
-static Repeat repeat_of(RequestKind kind, const SlotdbValue *params) {
+Repeat request_repeat(RequestKind kind, const SlotdbValue *params) {
     switch (kind) {
     case REQUEST_TXN:
         if (is_set(slotdb_item(params, 1), "readonly") ||
@@ -98,7 +96,7 @@ static bool takes_options(const SlotdbValue *txn_params) {
 
 PendingRequest *request_new(Slotdb *db, const char *method, SlotdbValue params) {
     RequestKind kind = request_named(method, strlen(method));
-    PendingRequest head = {.id = handle_next_id(db), .repeat = repeat_of(kind, &params)};
+    PendingRequest head = {.id = handle_next_id(db), .repeat = request_repeat(kind, &params)};
     bool is_past = !slotdb_is_nil(&db->moment), is_op = kind != REQUEST_COUNT && request_rows[kind].is_op;
     if (is_past && (is_op || kind == REQUEST_TXN)) head.repeat = REPEAT_HARMLESS;
     bool needs_key = db->retry_ms && head.repeat == REPEAT_UNSAFE;

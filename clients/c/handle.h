@@ -3,6 +3,7 @@
 #define CLIENTS_C_HANDLE_H
 
 #include "clients/c/channel.h"
+#include "protocol/requests.h"
 
 typedef enum {
     REPEAT_HARMLESS, /* changes nothing */
@@ -81,6 +82,9 @@ SlotdbStatus handle_open(Slotdb *db, Deadline deadline);
 
 /* Whether any part of the value was built with a size that MessagePack cannot state. */
 bool value_is_oversized(const SlotdbValue *value);
+
+/* Whether a request may be sent twice, as it stands. */
+Repeat request_repeat(RequestKind kind, const SlotdbValue *params);
 
 /* Whether the request would not read the handle's moment, if that is in the past. */
 bool request_misses_moment(const Slotdb *db, const char *method);

@@ -54,6 +54,7 @@ void transport_deinit(ClientTransport *transport) {
     SSL_CTX_free(transport->tls_context);
     BIO_meth_free(transport->tls_socket_method);
     free(transport->ca_path);
+    free(transport->tls_host);
     if (transport->interrupt >= 0) close(transport->interrupt);
 }
 
@@ -185,7 +186,7 @@ static SlotdbStatus prepare_tls(ClientTransport *transport) {
     return SLOTDB_OK;
 }
 
-static bool expect_host(SSL *tls, const char *host) {
+bool transport_expect_host(SSL *tls, const char *host) {
     if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host)) return true;
     SSL_set_hostflags(tls, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
     return SSL_set1_host(tls, host) && SSL_set_tlsext_host_name(tls, host);
@@ -196,7 +197,11 @@ static SlotdbStatus shake_hands(ClientTransport *transport, const char *host, De
     SlotdbStatus status = prepare_tls(transport);
     if (status) return status;
     SSL *tls = transport->tls = SSL_new(transport->tls_context);
-    BIO *bio = tls && expect_host(tls, host) ? BIO_new(transport->tls_socket_method) : NULL;
+    free(transport->tls_host);
+    transport->tls_host = strdup(host);
+    BIO *bio = tls && transport->tls_host && transport_expect_host(tls, host)
+                   ? BIO_new(transport->tls_socket_method)
+                   : NULL;
     if (!bio) return fail(transport, SLOTDB_TLS, "cannot set TLS up: %s", tls_reason("out of memory"));
     BIO_set_data(bio, transport);
     BIO_set_init(bio, 1);

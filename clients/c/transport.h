@@ -22,6 +22,7 @@ typedef struct {
     SSL_CTX *tls_context;
     BIO_METHOD *tls_socket_method;
     SSL *tls;
+    char *tls_host; /* what the certificate of the last TLS connection had to name */
     bool tls_wants_write;
     char message[MESSAGE_SIZE]; /* why the last call failed */
 } ClientTransport;
@@ -33,6 +34,9 @@ bool transport_set_ca(ClientTransport *transport, const char *path);
 /* Fails with BAD_REQUEST for a malformed address, or with CONNECTION, TLS, TIMEOUT or INTERRUPTED. */
 SlotdbStatus transport_open(ClientTransport *transport, const char *address, Deadline deadline);
 void transport_close(ClientTransport *transport);
+
+/* Makes a TLS client ask for this host name or IP address, and verify it. False without memory. */
+bool transport_expect_host(SSL *tls, const char *host);
 
 /* Each gives the number of bytes, 0 if the stream is not ready, or -1 if it has ended. */
 ssize_t transport_read(ClientTransport *transport, char *data, size_t capacity);

@@ -1,166 +1,221 @@
-/* Turns HTTP requests into database requests, over a pool of connections. */
+/* A gateway's process: its listener, its certificate, its signals and its clock. */
 #include "clients/web/gateway.h"
 
-#include "core/base/array.h"
+#include "clients/web/http/visitor.h"
+#include "protocol/tls_context.h"
 
-#include "clients/cli/json_value.h"
-#include "clients/cli/print/print.h"
-#include "clients/web/metrics.h"
+#include <errno.h>
+#include <netdb.h>
+#include <sodium.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
-#include <microhttpd.h>
-#include <poll.h>
-#include <pthread.h>
-#include <stdlib.h>
-#include <string.h>
-
-enum { LOOK_UP_EVERY_MS = 200, KEPT_OUTPUT_BYTES = 1 << 20 };
-
-struct Gateway {
-    Cli *cli;
-    pthread_mutex_t lock;
-    ARRAY_OF(Slotdb *) idle; /* each request has a connection to itself, so none waits behind another */
+enum {
+    TICK_MS = 100,
+    STOP_MS = 2000, /* for the requests that are under way */
+    ACCEPTS_AT_ONCE = 64,
+    /* A WebSocket takes two descriptors. These are for the rest, such as HTTP requests, which take up to
+       four. */
+    SPARE_DESCRIPTORS = 512,
 };
 
-/* One request, from borrowing a connection to giving it back. */
-typedef struct {
-    Slotdb *db;
-    SlotdbValue *result;
-    const char *code, *message; /* of a failure */
-    char *output;
-    size_t output_size;
-} Exchange;
+struct Gateway {
+    GatewayConfig *config;
+    Loop loop;
+    Relays *relays;
+    Visitors visitors;
+    SSL_CTX *tls; /* or NULL */
+    int listener; /* -1 once it is stopping */
+    char *address;
+    uv_poll_t listener_poll;
+    uv_timer_t ticker;
+    uv_signal_t signals[3];
+    int64_t stop_at_ms;
+};
 
-/* These requests would change the state of a pooled connection, which later requests reuse. */
-static const char *const refused_methods[] = {"auth", "snapshot", "stale", "watch"};
-
-static void give_back(Gateway *gateway, Slotdb *db) {
-    pthread_mutex_lock(&gateway->lock);
-    if (!array_append(&gateway->idle, db)) allocated(NULL);
-    pthread_mutex_unlock(&gateway->lock);
+/* Allows as many descriptors as the system will, and gives the number of connections that fit. */
+static int64_t connections_possible(void) {
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    int64_t descriptors = limit.rlim_max < INT32_MAX ? (int64_t)limit.rlim_max : INT32_MAX;
+    return descriptors < 2 * SPARE_DESCRIPTORS ? descriptors / 4 : (descriptors - SPARE_DESCRIPTORS) / 2;
 }
 
-static Slotdb *borrow(Gateway *gateway) {
-    pthread_mutex_lock(&gateway->lock);
-    Slotdb *db =
-        gateway->idle.count ? gateway->idle.items[--gateway->idle.count] : cli_open_connection(gateway->cli);
-    pthread_mutex_unlock(&gateway->lock);
-    return db;
+GatewayConfig gateway_default_config(const Cli *cli) {
+    return (GatewayConfig){.servers = cli->address,
+                           .servers_ca = cli_option(cli, "tls-ca"),
+                           .max_connections = 10000,
+                           .max_per_address = 1000,
+                           .max_rate = 2000,
+                           .max_message_bytes = 1 << 20,
+                           .max_buffered_bytes = 512 << 20,
+                           .idle_ms = 60000,
+                           .failover_ms = -1};
 }
 
-Gateway *gateway_open(Cli *cli) {
-    if (!cli_connect(cli)) return NULL;
-    Slotdb *first = cli_open_connection(cli);
-    if (!first) return NULL;
-    Gateway *gateway = allocated(calloc(1, sizeof *gateway));
-    gateway->cli = cli;
-    pthread_mutex_init(&gateway->lock, NULL);
-    give_back(gateway, first);
-    return gateway;
+/* ---- Listening ---- */
+
+static void on_connection(uv_poll_t *poll, int status, int events) {
+    Gateway *gateway = poll->data;
+    for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
+        struct sockaddr_storage address;
+        int socket = accept4(gateway->listener, (struct sockaddr *)&address, &(socklen_t){sizeof address},
+                             SOCK_NONBLOCK | SOCK_CLOEXEC);
+        if (socket < 0) {
+            bool lacks_descriptors = errno == EMFILE || errno == ENFILE;
+            if (lacks_descriptors && !visitors_evict_stranger(&gateway->visitors))
+                uv_poll_stop(poll); /* until a tick */
+            return;
+        }
+        SSL *tls = gateway->tls ? allocated(SSL_new(gateway->tls)) : NULL;
+        if (tls) SSL_set_accept_state(tls);
+        visitors_admit(&gateway->visitors, socket, tls, (struct sockaddr *)&address);
+    }
 }
 
-void gateway_close(Gateway *gateway) {
-    for (size_t i = 0; i < gateway->idle.count; i++) slotdb_free(gateway->idle.items[i]);
-    pthread_mutex_destroy(&gateway->lock);
-    array_deinit(&gateway->idle);
+/* NULL, and reported, if `listen` is not an address. */
+static struct addrinfo *resolve(const char *listen) {
+    AUTO_TEXT char *text = format_new("%s", listen);
+    char *host = text, *colon = strrchr(text, ':');
+    int64_t port;
+    if (!colon || colon == host || !read_integer(colon + 1, &port) || port < 0 || port > UINT16_MAX) {
+        cli_fail("cannot listen on '%s': write HOST:PORT, such as 127.0.0.1:8080", listen);
+        return NULL;
+    }
+    *colon = '\0';
+    if (*host == '[' && colon[-1] == ']') host++, colon[-1] = '\0';
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV}, *found;
+    int failure = getaddrinfo(host, colon + 1, &hints, &found);
+    if (failure) cli_fail("cannot listen on %s: %s", listen, gai_strerror(failure));
+    return failure ? NULL : found;
+}
+
+static bool listen_on(Gateway *gateway, const struct addrinfo *wanted) {
+    GatewayConfig *config = gateway->config;
+    struct in6_addr mapped = address_of_socket(wanted->ai_addr);
+    if (!address_is_loopback(&mapped) && !config->tls_cert && !config->is_behind_proxy)
+        return cli_fail("%s is beyond loopback, where tokens need TLS; give --tls-cert and --tls-key, or "
+                        "--behind-proxy if a proxy has the certificate",
+                        config->listen);
+    struct sockaddr_storage bound;
+    socklen_t size = sizeof bound;
+    char port[NI_MAXSERV];
+    int listener = gateway->listener =
+        socket(wanted->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (listener < 0 || setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(listener, wanted->ai_addr, wanted->ai_addrlen) != 0 || listen(listener, SOMAXCONN) != 0 ||
+        getsockname(listener, (struct sockaddr *)&bound, &size) != 0 ||
+        getnameinfo((struct sockaddr *)&bound, size, NULL, 0, port, sizeof port, NI_NUMERICSERV) != 0)
+        return cli_fail("cannot listen on %s: %s", config->listen, strerror(errno));
+    gateway->address =
+        format_new("%.*s:%s", (int)(strrchr(config->listen, ':') - config->listen), config->listen, port);
+    return true;
+}
+
+static bool open_listener(Gateway *gateway) {
+    struct addrinfo *found = resolve(gateway->config->listen);
+    bool is_open = found && listen_on(gateway, found);
+    if (found) freeaddrinfo(found);
+    return is_open;
+}
+
+/* On failure the old certificate stays. */
+static bool load_certificate(Gateway *gateway) {
+    SSL_CTX *loaded;
+    Error error;
+    if (!gateway->config->tls_cert) return true;
+    if (tls_context_new(gateway->config->tls_cert, gateway->config->tls_key, &loaded, &error))
+        return cli_fail("%s", error.message);
+    SSL_CTX_free(gateway->tls);
+    gateway->tls = loaded;
+    return true;
+}
+
+/* ---- Running ---- */
+
+static void on_tick(uv_timer_t *ticker) {
+    Gateway *gateway = ticker->data;
+    relays_tick(gateway->relays);
+    visitors_tick(&gateway->visitors);
+    if (gateway->listener >= 0) {
+        if (!uv_is_active((uv_handle_t *)&gateway->listener_poll))
+            uv_poll_start(&gateway->listener_poll, UV_READABLE, on_connection);
+        return;
+    }
+    visitors_dismiss(&gateway->visitors);
+    if (gateway->visitors.count == 0 || loop_now_ms(&gateway->loop) >= gateway->stop_at_ms)
+        uv_stop(ticker->loop);
+}
+
+static void on_signal(uv_signal_t *signal, int number) {
+    Gateway *gateway = signal->data;
+    if (number == SIGHUP) {
+        if (gateway->tls && load_certificate(gateway))
+            cli_note("Loaded %s again.", gateway->config->tls_cert);
+    } else if (gateway->listener >= 0) {
+        uv_close((uv_handle_t *)&gateway->listener_poll, NULL);
+        close(gateway->listener);
+        gateway->listener = -1;
+        gateway->stop_at_ms = loop_now_ms(&gateway->loop) + STOP_MS;
+    }
+}
+
+static void start_handles(Gateway *gateway) {
+    /* The inspector runs in a terminal, and ends with it. */
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    uv_loop_t *loop = &gateway->loop.uv;
+    for (size_t i = 0; i < LENGTH_OF(numbers) - (gateway->config->inspector != NULL); i++) {
+        uv_signal_init(loop, &gateway->signals[i]);
+        gateway->signals[i].data = gateway;
+        uv_signal_start(&gateway->signals[i], on_signal, numbers[i]);
+    }
+    uv_poll_init(loop, &gateway->listener_poll, gateway->listener);
+    uv_timer_init(loop, &gateway->ticker);
+    gateway->listener_poll.data = gateway->ticker.data = gateway;
+    uv_timer_start(&gateway->ticker, on_tick, 0, TICK_MS);
+}
+
+static void gateway_free(Gateway *gateway) {
+    if (gateway->relays) relays_close(gateway->relays);
+    loop_deinit(&gateway->loop);
+    if (gateway->listener >= 0) close(gateway->listener);
+    SSL_CTX_free(gateway->tls);
+    free(gateway->address);
     free(gateway);
 }
 
-static void keep_output(void *context, const char *method, const SlotdbValue *params) {
-    FILE *printed = context;
-    const char *text;
-    size_t size;
-    if (strcmp(method, "output") != 0 || !slotdb_read_text(slotdb_item(params, 1), &text, &size)) return;
-    if (ftell(printed) > KEPT_OUTPUT_BYTES) return;
-    fwrite(text, 1, size, printed);
-    if (ftell(printed) > KEPT_OUTPUT_BYTES) fputs("\n(further output is not shown)\n", printed);
-}
-
-static bool has_hung_up(int browser) {
-    return poll(&(struct pollfd){.fd = browser, .events = POLLRDHUP}, 1, 0) > 0;
-}
-
-static SlotdbStatus wait_for_reply(Slotdb *db, uint32_t id, int browser, SlotdbValue **result) {
-    SlotdbStatus status;
-    slotdb_set_timeout(db, LOOK_UP_EVERY_MS);
-    do status = slotdb_finish(db, id, result);
-    while (status == SLOTDB_TIMEOUT && !has_hung_up(browser));
-    if (status == SLOTDB_TIMEOUT) {
-        slotdb_cancel(db, id, NULL);
-        slotdb_abandon(db, id);
+Gateway *gateway_open(GatewayConfig *config) {
+    signal(SIGPIPE, SIG_IGN); /* OpenSSL writes with write(2) */
+    int64_t possible = connections_possible();
+    if (config->max_connections > possible) {
+        config->max_connections = possible;
+        if (!config->inspector) cli_note("`ulimit -n` allows only %lld connections.", (long long)possible);
     }
-    slotdb_set_timeout(db, 0);
-    return status;
-}
-
-static void exchange_run(Exchange *exchange, Gateway *gateway, int browser, const char *method,
-                         SlotdbValue params) {
-    *exchange = (Exchange){.db = borrow(gateway)};
-    if (!exchange->db) {
-        exchange->code = slotdb_status_name(SLOTDB_CONNECTION);
-        exchange->message = "the database cannot be reached";
-        return;
+    Gateway *gateway = allocated(malloc(sizeof *gateway));
+    *gateway = (Gateway){.config = config, .listener = -1};
+    if (sodium_init() < 0 || loop_init(&gateway->loop) != 0) {
+        free(gateway);
+        cli_fail("cannot start the event loop");
+        return NULL;
     }
-    FILE *printed = allocated(open_memstream(&exchange->output, &exchange->output_size));
-    slotdb_listen(exchange->db, keep_output, printed);
-    uint32_t id;
-    SlotdbStatus status = slotdb_start(exchange->db, method, params, &id);
-    if (!status) status = wait_for_reply(exchange->db, id, browser, &exchange->result);
-    slotdb_listen(exchange->db, NULL, NULL);
-    fclose(printed);
-    if (!status) return;
-    exchange->code = slotdb_status_name(status);
-    exchange->message = slotdb_message(exchange->db);
+    if (load_certificate(gateway) && open_listener(gateway))
+        gateway->relays = relays_open(&gateway->loop, config);
+    if (!gateway->relays || !visitors_init(&gateway->visitors, &gateway->loop, config, gateway->relays)) {
+        gateway_free(gateway);
+        return NULL;
+    }
+    start_handles(gateway);
+    return gateway;
 }
 
-static void exchange_end(Exchange *exchange, Gateway *gateway) {
-    slotdb_value_free(exchange->result);
-    free(exchange->output);
-    if (exchange->db) give_back(gateway, exchange->db);
+const char *gateway_address(const Gateway *gateway) {
+    return gateway->address;
 }
 
-static void write_reply(FILE *out, const Exchange *exchange) {
-    const SlotdbValue *error = exchange->db ? slotdb_error(exchange->db) : NULL;
-    SlotdbValue own_error = SLOTDB_MAP(FIELD("code", slotdb_text(exchange->code)),
-                                       FIELD("message", slotdb_text(exchange->message)));
-    SlotdbValue output = slotdb_text_sized(exchange->output, (uint32_t)exchange->output_size);
-    SlotdbValue reply = SLOTDB_MAP(exchange->code ? FIELD("error", error ? *error : own_error)
-                                                  : FIELD("result", *exchange->result),
-                                   FIELD("output", exchange->output_size ? output : slotdb_text("")));
-    write_json(out, &reply);
-}
-
-/* Gives NULL, or what is wrong with the request. */
-static const char *read_request(json_t *json, msgpack_zone *zone, const char **method, SlotdbValue *params) {
-    *method = json_string_value(json_array_get(json, 0));
-    if (!*method || !json_is_array(json_array_get(json, 1)))
-        return "the body must be the JSON [method, params]";
-    for (size_t i = 0; i < LENGTH_OF(refused_methods); i++)
-        if (strcmp(*method, refused_methods[i]) == 0) return "this request needs a connection of its own";
-    return value_from_json(json_array_get(json, 1), JSON_OF_REQUEST, zone, params);
-}
-
-unsigned gateway_call(Gateway *gateway, int browser, const char *json, size_t size, FILE *out) {
-    AUTO_ZONE msgpack_zone *zone = zone_new();
-    json_t *request = json_loadb(json, size, JSON_ALLOW_NUL, NULL);
-    const char *method;
-    SlotdbValue params;
-    const char *problem = read_request(request, zone, &method, &params);
-    Exchange exchange = {.code = slotdb_status_name(SLOTDB_BAD_REQUEST), .message = problem};
-    if (!problem) exchange_run(&exchange, gateway, browser, method, params);
-    write_reply(out, &exchange);
-    exchange_end(&exchange, gateway);
-    json_decref(request);
-    return problem ? MHD_HTTP_BAD_REQUEST : MHD_HTTP_OK;
-}
-
-unsigned gateway_metrics(Gateway *gateway, int browser, FILE *out) {
-    Exchange exchange;
-    exchange_run(&exchange, gateway, browser, "stats", slotdb_nil());
-    if (exchange.code)
-        fprintf(out, "%s\n", exchange.message);
-    else
-        metrics_write(out, exchange.result);
-    unsigned status = exchange.code ? MHD_HTTP_SERVICE_UNAVAILABLE : MHD_HTTP_OK;
-    exchange_end(&exchange, gateway);
-    return status;
+void gateway_run(Gateway *gateway) {
+    uv_run(&gateway->loop.uv, UV_RUN_DEFAULT);
+    visitors_deinit(&gateway->visitors);
+    gateway_free(gateway);
 }

@@ -1,22 +1,20 @@
-/* Carries the inspector's requests to the database. Any number of threads may use one gateway. */
+/* A gateway: HTTP and WebSocket for browsers on one side, and MessagePack-RPC to the leader on the other.
+ * docs/internals/gateway.md follows a request through it. */
 #ifndef CLIENTS_WEB_GATEWAY_H
 #define CLIENTS_WEB_GATEWAY_H
 
-#include "clients/cli/cli.h"
+#include "clients/web/config.h"
 
 typedef struct Gateway Gateway;
 
-/* NULL, and reported, if the database cannot be reached. */
-Gateway *gateway_open(Cli *cli);
-void gateway_close(Gateway *gateway);
+/* The default limits, for the servers that the command was given. */
+GatewayConfig gateway_default_config(const Cli *cli);
 
-/* Each of these writes the body of an HTTP response to `out` and gives its status. The request is cancelled
- * if the socket `browser` closes meanwhile. */
-
-/* Takes the JSON `[method, params]`, and answers `{"result" or "error", "output"}`. */
-unsigned gateway_call(Gateway *gateway, int browser, const char *json, size_t size, FILE *out);
-
-/* The server's counters in the text format of Prometheus. */
-unsigned gateway_metrics(Gateway *gateway, int browser, FILE *out);
+/* Finds a server, and listens. NULL, and reported, on failure. `config` must outlive the gateway. */
+Gateway *gateway_open(GatewayConfig *config);
+/* HOST:PORT, with the port that was chosen. */
+const char *gateway_address(const Gateway *gateway);
+/* Serves until SIGINT or SIGTERM, and frees the gateway. */
+void gateway_run(Gateway *gateway);
 
 #endif

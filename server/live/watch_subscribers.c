@@ -203,7 +203,9 @@ void watcher_end_watches(Watches *watches, Watcher *watcher, const Error *cause)
         msgpack_packer *packer = &subscriber->session->outbox.packer;
         wire_pack_notification(packer, "watch_error", 2);
         msgpack_pack_uint64(packer, subscriber->id);
-        pack_error(packer, watches->engine, cause->status, bytes_of(cause->message), 0);
+        pack_error(packer, watches->engine, cause->status, bytes_of(cause->message), 1);
+        wire_pack_text(packer, "ended");
+        msgpack_pack_true(packer);
         session_post(subscriber->session, 0);
         subscriber_free(watches, subscriber);
     }

@@ -3,13 +3,10 @@
 #define SERVER_NET_TLS_H
 
 #include "core/base/byte_buffer.h"
-#include "core/base/status.h"
+#include "protocol/tls_context.h"
 
 #include <openssl/ssl.h>
 #include <stdbool.h>
-
-/* Loads a certificate chain and its key, for TLS 1.2 and later. Free it with SSL_CTX_free. */
-MUST_USE Status tls_context_new(const char *cert_path, const char *key_path, SSL_CTX **out, Error *error);
 
 /* The server's side of one connection, or NULL without memory. Free it with SSL_free. */
 SSL *tls_new(SSL_CTX *context);

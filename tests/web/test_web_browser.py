@@ -116,6 +116,7 @@ def test_the_inspector(server, db):
         page = Page(browser)
         for visit in browse_objects, use_console, filter_a_class, manage_a_task, watch_monitor:
             visit(page, db)
-        assert browser.get_log("browser") == []
+        # A refused request has an HTTP status of its own, which the browser logs.
+        assert [entry for entry in browser.get_log("browser") if "/rpc - " not in entry["message"]] == []
         server.kill()
         page.shows("disconnected", within="#status")

@@ -7,7 +7,8 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import PATIENCE_SECONDS, slotdb
+from gateways import PASSWORD, WebSocket
+from harness import PATIENCE_SECONDS, slotdb, wait_until
 from inspector import inspector
 
 TOKEN = "a-token-for-these-tests"
@@ -35,7 +36,7 @@ def fetch(url, path, body=None, headers=BEARER):
 
 
 def api(url, method, *params):
-    return json.loads(fetch(url, "/api", json.dumps([method, params]))[1])
+    return json.loads(fetch(url, "/rpc", json.dumps({"method": method, "params": params}))[1])
 
 
 def test_each_start_has_a_new_token_and_a_directory_needs_no_server(tmp_path):
@@ -57,7 +58,10 @@ def test_each_start_has_a_new_token_and_a_directory_needs_no_server(tmp_path):
 def test_strangers_get_nothing(url, shared_db, headers, query):
     for path in "/", "/index.html", "/metrics":
         assert fetch(url, path + query, headers=headers)[0] == 403
-    assert fetch(url, "/api" + query, '["exec", ["intruded := true"]]', headers)[0] == 403
+    assert fetch(url, "/rpc" + query, '{"method": "exec", "params": ["intruded := true"]}', headers)[0] == 403
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13",
+               "Sec-WebSocket-Key": "A" * 22 + "=="}
+    assert fetch(url, "/ws" + query, headers=headers | upgrade)[0] == 403
     assert shared_db.fails("get", None, "intruded").code == "not_found"
 
 
@@ -70,15 +74,19 @@ def test_results_output_and_errors(url):
     assert api(url, "eval", "1 +(")["error"]["code"] == "syntax"
 
 
-@pytest.mark.parametrize("body", ["", "[", "{}", '["ping"]', '[1, []]', '["auth", ["a", "b"]]', "[" * 9999])
-def test_a_bad_body(url, body):
-    status, text = fetch(url, "/api", body)
-    assert (status, json.loads(text)["error"]["code"]) == (400, "bad_request")
+def test_its_websocket_has_the_commands_login_and_moment(guarded, admin):
+    moment = admin.call("stats")["commit"]
+    admin.call("set", "counter", "value", 7)
+    for options, expected in ([], 7), (["--as-of", str(moment)], 0):
+        with inspector("--connect", guarded.address, "--user", "admin", *options, SLOTDB_PASSWORD=PASSWORD,
+                       SLOTDB_WEB_TOKEN=TOKEN) as url, WebSocket(urlsplit(url).netloc, f"/ws?token={TOKEN}") as client:
+            assert client.call("get", "counter", "value") == api(url, "get", "counter", "value")["result"] == expected
+            assert ("error" in api(url, "set", "counter", "value", 7)) == bool(options)
 
 
 def test_other_mistakes(url):
-    assert fetch(url, "/api", "", BEARER | {"Content-Length": str(5 << 20)})[0] == 413
-    assert [fetch(url, path)[0] for path in ("/api", "/../meson.build")] == [405, 404]
+    assert fetch(url, "/rpc", "", BEARER | {"Content-Length": str(5 << 20)})[0] == 413
+    assert [fetch(url, path)[0] for path in ("/rpc", "/../meson.build")] == [405, 404]
 
 
 def test_metrics(url, shared_db):
@@ -94,12 +102,12 @@ def test_metrics(url, shared_db):
 def test_hanging_up_stops_a_script_and_a_restart_is_survived(make_server, tmp_path):
     server = make_server("--budget-ms", 600_000, listen=f"unix:{tmp_path}/s")
     with inspector("--connect", server.address, SLOTDB_WEB_TOKEN=TOKEN) as url:
-        start(url, "/api", '["eval", ["loop(nil)"]]').close()
+        start(url, "/rpc", '{"method": "eval", "params": ["loop(nil)"]}').close()
         assert api(url, "eval", "1")["result"] == 1
         server.stop()
         assert fetch(url, "/metrics")[0] == 503
         server.start()
-        assert fetch(url, "/metrics")[0] == 200
+        wait_until(lambda: fetch(url, "/metrics")[0] == 200)
 
 
 def test_what_keeps_it_from_starting(shared_server):

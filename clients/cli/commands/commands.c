@@ -30,6 +30,7 @@
     row(compact) \
     row(bench) \
     row(web) \
+    row(gateway) \
     row(user) \
     row(token) \
     row(cluster) \

@@ -17,6 +17,8 @@ export interface ErrorDetails {
   conflicts?: readonly Record<string, unknown>[];
   /** The login's token has expired, and the request did not run. */
   expired?: boolean;
+  /** Of a watch's error: the watch is over. */
+  ended?: boolean;
   /** Trying again cannot help. */
   permanent?: boolean;
 }

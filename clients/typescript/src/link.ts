@@ -308,7 +308,8 @@ export class Link {
     } else if (method === "update") {
       subscription?.offer({ value: params[2] });
     } else if (method === "watch_error" && subscription !== undefined && this.#channel !== undefined) {
-      this.#tell(this.#channel, subscription, SlotDBError.from(params[1] as ErrorDetails));
+      const error = SlotDBError.from(params[1] as ErrorDetails);
+      if (this.#tell(this.#channel, subscription, error) && error.details.ended) this.unsubscribe(subscription);
     }
   }
 }

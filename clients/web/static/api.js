@@ -22,17 +22,13 @@ export function stringify(value) {
   return JSON.stringify(value, (_, part) => typeof part === "bigint" ? JSON.rawJSON(String(part)) : part);
 }
 
-/** Gives `{result, output}`. Aborting the signal cancels the request in the server. */
+/** Gives `{result}`, with `output` if the request printed. Aborting the signal cancels the request in the server. */
 export async function exchange(method, params, signal) {
   const request = { method: "POST", headers: { Authorization: `Bearer ${token}` }, signal };
-  const response = await fetch("/api", { ...request, body: stringify([method, params]) }).catch((error) => {
+  const response = await fetch("/rpc", { ...request, body: stringify({ method, params }) }).catch((error) => {
     throw signal?.aborted ? error : new RequestError({ code: "connection", message: "slotdb web is not running" });
   });
-  const text = await response.text();
-  if (response.headers.get("Content-Type") !== "application/json") {
-    throw new RequestError({ code: "refused", message: text });
-  }
-  const reply = parse(text);
+  const reply = parse(await response.text());
   if (reply.error) throw new RequestError(reply.error, reply.output);
   return reply;
 }

@@ -1,5 +1,5 @@
 /* Writes the server's counters as Prometheus metrics. */
-#include "clients/web/metrics.h"
+#include "clients/web/http/metrics.h"
 
 #include "clients/cli/print/print.h"
 

@@ -1,6 +1,6 @@
 /* The reply to `stats` in the text format of Prometheus. */
-#ifndef CLIENTS_WEB_METRICS_H
-#define CLIENTS_WEB_METRICS_H
+#ifndef CLIENTS_WEB_HTTP_METRICS_H
+#define CLIENTS_WEB_HTTP_METRICS_H
 
 #include "clients/cli/cli.h"
 
