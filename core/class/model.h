@@ -10,6 +10,7 @@
 #ifndef CORE_CLASS_MODEL_H
 #define CORE_CLASS_MODEL_H
 
+#include "core/class/query_tally.h"
 #include "core/class/tuple.h"
 #include "core/eval/class_hooks.h"
 #include "core/lib/reflection.h"
@@ -318,6 +319,8 @@ typedef struct {
     const Symbol *slot_at_fault; /* whose constraint the last update broke, or NULL; only compared */
     const Returning *returning;  /* NULL outside a revert */
     Review review;
+    QueryTally tally;
+    bool ignores_indexes; /* for tests: every query is a scan */
     NilRun nil_runs[NIL_RUN_CAPACITY];
     size_t nil_run_count, nil_runs_replaced;
 } ClassState;

@@ -170,6 +170,12 @@ static Value finish(const Chooser *chooser) {
     Vm *vm = chooser->vm;
     Job *job = chooser->job;
     if (!sieve_kinds_agree(vm, tuple_part(vm, job, JOB_SIEVE))) return VALUE_RAISED;
+    for (int64_t left = fixnum_of(chooser->frame->base[ROWS_LEFT]);
+         tuple_int(job, JOB_COUNT) > 0 && sieve_take_offset(vm, tuple_part(vm, job, JOB_SIEVE));) {
+        take_id(vm, job);
+        tuple_set_int(vm, job, JOB_COUNT, tuple_int(job, JOB_COUNT) - 1);
+        if (--left <= 0) return VALUE_NIL;
+    }
     stop_choosing(vm, job);
     if (tuple_has(job, JOB_RANKED)) tuple_set(vm, job, JOB_IDS, VALUE_NIL);
     set_total(chooser, (size_t)tuple_int(job, JOB_COUNT));

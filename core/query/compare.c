@@ -1,6 +1,7 @@
 /* What it means to compare a slot with a value, and which values a slot can be compared with. */
 #include "core/class/references.h"
 #include "core/query/parts.h"
+#include "core/types/fold.h"
 #include "core/types/number.h"
 #include "core/types/order.h"
 #include "core/types/sequence.h"
@@ -23,8 +24,7 @@ bool value_is_keyed(Value value) {
            tag == TAG_DATE;
 }
 
-/* The proto that `ofType` gave, or VALUE_ABSENT. */
-static Value declared_type(Vm *vm, const Class *class, const Symbol *slot) {
+Value slot_declared_type(Vm *vm, const Class *class, const Symbol *slot) {
     Row row = layout_find(class_layout(vm, class), slot);
     if (!(row.flags & HAS_TYPE)) return VALUE_ABSENT;
     if (row.flags & IS_REFERENCE) {
@@ -39,12 +39,12 @@ static Value declared_type(Vm *vm, const Class *class, const Symbol *slot) {
 /* A subclass may declare the slot again, with another type or none. */
 static bool is_typed_throughout(Vm *vm, const Class *class, const Symbol *slot) {
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
-        if (declared_type(vm, member, slot) == VALUE_ABSENT) return false;
+        if (slot_declared_type(vm, member, slot) == VALUE_ABSENT) return false;
     return true;
 }
 
 bool slot_is_decimal(Vm *vm, const Class *class, const Symbol *slot) {
-    return declared_type(vm, class, slot) == BUILTIN(vm, DECIMAL);
+    return slot_declared_type(vm, class, slot) == BUILTIN(vm, DECIMAL);
 }
 
 static bool is_numeric_type(Vm *vm, Value type) {
@@ -57,10 +57,10 @@ bool type_compares_with(Vm *vm, Value type, Value operand) {
 }
 
 bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value operand) {
-    Value type = operand == VALUE_NIL ? VALUE_ABSENT : declared_type(vm, class, slot);
+    Value type = operand == VALUE_NIL ? VALUE_ABSENT : slot_declared_type(vm, class, slot);
     if (type == VALUE_ABSENT || type_compares_with(vm, type, operand)) return true;
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
-        Value theirs = declared_type(vm, member, slot);
+        Value theirs = slot_declared_type(vm, member, slot);
         if (theirs == VALUE_ABSENT || type_compares_with(vm, theirs, operand)) return true;
     }
     if (type == BUILTIN(vm, DECIMAL) && value_is_float(operand))
@@ -90,12 +90,12 @@ bool slot_types_agree(Vm *vm, const Class *class, Tuple *test) {
         !(is_typed_throughout(vm, class, left) && is_typed_throughout(vm, class, right)))
         node_mark(vm, test, NODE_IN_DOUBT, true);
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
-        Value one = declared_type(vm, member, left), other = declared_type(vm, member, right);
+        Value one = slot_declared_type(vm, member, left), other = slot_declared_type(vm, member, right);
         if (one == VALUE_ABSENT || other == VALUE_ABSENT || types_overlap(vm, one, other)) return true;
     }
     vm_raise(vm, "the slot '%s' of %s holds a %s, and cannot be compared with '%s', which holds a %s",
-             left->bytes, class_name(vm, class), value_type_name(vm, declared_type(vm, class, left)),
-             right->bytes, value_type_name(vm, declared_type(vm, class, right)));
+             left->bytes, class_name(vm, class), value_type_name(vm, slot_declared_type(vm, class, left)),
+             right->bytes, value_type_name(vm, slot_declared_type(vm, class, right)));
     return false;
 }
 
@@ -118,6 +118,8 @@ static Value members_of(Vm *vm, List *list) {
 static const char *operand_fault(Vm *vm, Operator op, Value operand) {
     if (op == OP_IN) return value_tag(operand) == TAG_LIST ? NULL : "with `in` only against a List";
     if (op == OP_PREFIX) return value_is_sequence(operand) ? NULL : "for a prefix only against text or bytes";
+    if (op == OP_ANY_CASE)
+        return value_is_sequence(operand) || operand == VALUE_NIL ? NULL : "in any case only against text";
     bool has_order = !value_is_object(operand) || vm->types[value_tag(operand)]->compare;
     return !operator_orders(op) || has_order ? NULL : "for a range only against a value that has an order";
 }
@@ -131,7 +133,7 @@ bool column_may_mix(const Tuple *index, size_t column, Value value) {
  * other than Number rules that out, whatever the index held before a migration. */
 static bool indexes_may_mix(Vm *vm, const Class *class, const Symbol *slot, Value operand) {
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
-        Value type = declared_type(vm, member, slot);
+        Value type = slot_declared_type(vm, member, slot);
         if (type == BUILTIN(vm, INTEGER) || (type == BUILTIN(vm, DECIMAL) && value_is_decimal(operand)))
             continue;
         FOR_EACH_PART(vm, index, tuple_part(vm, member, CLASS_INDEXES)) {
@@ -149,22 +151,25 @@ static void note_number(Vm *vm, const Class *class, Tuple *test, Value operand) 
                                                 : 0;
     if (!flag || node_is(test, flag)) return;
     node_mark(vm, test, flag, true);
-    if (indexes_may_mix(vm, class, tuple_name(vm, test, NODE_SLOTS), operand))
+    if (class && indexes_may_mix(vm, class, tuple_name(vm, test, test->count - 1), operand))
         node_mark(vm, test, NODE_MAY_MIX, true);
 }
 
 bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value operand) {
     Operator op = node_operator(test);
-    Symbol *slot = tuple_name(vm, test, NODE_SLOTS);
-    if (op != OP_IN && !operand_fits_type(vm, class, slot, operand)) return false;
+    Symbol *slot = tuple_name(vm, test, test->count - 1);
+    class = path_last_class(vm, class, test);
+    if (class && op != OP_IN && op != OP_CONTAINS && !operand_fits_type(vm, class, slot, operand))
+        return false;
     const char *fault = operand_fault(vm, op, operand);
     if (fault) {
-        vm_raise(vm, "the slot '%s' can be tested %s, not %s", slot->bytes, fault, value_label(vm, operand));
+        vm_raise(vm, "the slot '%s' can be tested %s, not %s", path_label(vm, test), fault,
+                 value_label(vm, operand));
         return false;
     }
     List *items = op == OP_IN ? value_cell(operand) : NULL;
     bool is_range = (operator_orders(op) || op == OP_PREFIX) && operand != VALUE_NIL,
-         is_typed = (items || is_range) && is_typed_throughout(vm, class, slot);
+         is_typed = class && (items || is_range) && is_typed_throughout(vm, class, slot);
     for (size_t i = 0; items && is_typed && i < list_size(items) && vm_spend(vm, 4); i++)
         if (!operand_fits_type(vm, class, slot, list_at(vm, items, i))) return false;
     note_number(vm, class, test, operand);
@@ -195,6 +200,21 @@ static bool begins_with(Value value, Value start) {
     return all.size >= first.size && bytes_compare((Bytes){all.data, first.size}, first) == 0;
 }
 
+static bool contains(Vm *vm, Value value, Value item) {
+    if (value_tag(value) == TAG_LIST) return is_member(vm, item, value);
+    if (!value_is_sequence(value) || !value_is_sequence(item)) return false;
+    Bytes all = sequence_bytes(value), part = sequence_bytes(item);
+    return vm_spend(vm, all.size / 16) &&
+           (part.size == 0 || memmem(all.data, all.size, part.data, part.size));
+}
+
+bool comparison_can_tell(const Tuple *test, Value value) {
+    if (LIKELY(node_operator(test) != OP_CONTAINS)) return true;
+    Value item = tuple_held(test, NODE_OPERAND);
+    return value == VALUE_ABSENT || value == VALUE_NIL || value_tag(value) == TAG_LIST ||
+           (value_is_sequence(value) && value_is_sequence(item));
+}
+
 static void note_kind(Vm *vm, Tuple *test, Value value, Value operand) {
     tuple_set_int(vm, test, NODE_ROWS_SEEN, tuple_int(test, NODE_ROWS_SEEN) + 1);
     if (value == VALUE_NIL || operand == VALUE_NIL) return;
@@ -218,6 +238,10 @@ bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand) {
             node_mark(vm, test, NODE_HAS_MIXED, true);
         return is_member(vm, value, operand);
     }
+    if (UNLIKELY(op == OP_CONTAINS)) return contains(vm, value, operand);
+    if (UNLIKELY(op == OP_ANY_CASE))
+        return kind_of(value) == KEY_TEXT && kind_of(operand) == KEY_TEXT &&
+               texts_equal_any_case(vm, value, operand);
     bool are_small = value_is_fixnum(value & operand),
          are_one_kind = are_small || values_are_one_kind(value, operand);
     if (UNLIKELY(node_is(test, NODE_IN_DOUBT))) note_kind(vm, test, value, operand);

@@ -13,6 +13,7 @@ static Value compare(const Evaluation *evaluation, const Step *step) {
     Tuple *test = evaluation->node;
     Value value = evaluation->columns[step->operands[0]],
           operand = step->count > 1 ? evaluation->columns[step->operands[1]] : step->value;
+    if (!comparison_can_tell(test, value)) return FORMULA_UNSURE;
     /* A test in doubt keeps the first values of different kinds that it sees. */
     if (UNLIKELY(node_is(test, NODE_IN_DOUBT)) && tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL) {
         value = vm_resolve(vm, value_to_keep(vm, value));

@@ -145,6 +145,7 @@ static int add_node(Compiler *compiler) {
                        .orders = orders[node_operator(node)],
                        .value = tuple_held(node, NODE_OPERAND),
                        .is_of_row = true};
+    if (node_is(node, NODE_IS_PATH)) return NO_STEP;
     for (size_t i = 0; i < node_slot_count(node); i++) {
         Row slot = layout_find(layout, tuple_name(vm, node, NODE_SLOTS + i));
         int column = slot.name && !(slot.flags & IS_COMPUTED) ? column_of(compiler, slot.name) : NO_STEP;

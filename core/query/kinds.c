@@ -169,7 +169,7 @@ Doubt kinds_doubt(Vm *vm, const Tuple *run) {
 
 static bool refuse_mixed_numbers(Vm *vm, const Tuple *run, const Tuple *test) {
     vm_raise(vm, "the test of the slot '%s' of %s compares a Decimal with a float, which is not exact; %s",
-             tuple_name(vm, test, NODE_SLOTS)->bytes, class_name(vm, class_field(vm, run, RUN_CLASS)),
+             path_label(vm, test), class_name(vm, class_field(vm, run, RUN_CLASS)),
              node_is(test, NODE_HAS_FLOAT) ? "give a Decimal, such as \"19.99\" asDecimal"
                                            : "convert the stored floats with asDecimal");
     if (tuple_has(run, RUN_IS_REQUEST)) page_blame_request(vm);
@@ -180,11 +180,10 @@ bool kinds_agree(Vm *vm, const Tuple *run) {
     FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS)) {
         if (UNLIKELY(node_is(test, NODE_HAS_MIXED))) return refuse_mixed_numbers(vm, run, test);
         if (!node_is(test, NODE_IN_DOUBT) || tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL) continue;
-        const char *slot = tuple_name(vm, test, NODE_SLOTS)->bytes,
-                   *class = class_name(vm, class_field(vm, run, RUN_CLASS)),
+        const char *slot = path_label(vm, test), *class = class_name(vm, class_field(vm, run, RUN_CLASS)),
                    *kind = value_type_name(vm, tuple_at(vm, test, NODE_OPERAND)),
                    *other = value_type_name(vm, tuple_at(vm, test, NODE_OTHER_KIND));
-        if (node_slot_count(test) > 1)
+        if (node_has_two_slots(test))
             vm_raise(vm,
                      "the slots '%s' and '%s' of %s are compared, but no instance has values of one kind "
                      "there: one has a %s and a %s",

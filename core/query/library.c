@@ -37,11 +37,10 @@ static Tuple *argument_expression(Vm *vm, const Tuple *query, size_t index) {
 static Value with_expressions(Vm *vm, Value self, size_t field, bool keeps_earlier) {
     Tuple *query = query_from(vm, self);
     if (!query) return VALUE_RAISED;
-    if (tuple_has(query, QUERY_LIMIT)) return vm_raise(vm, "where and orderBy must come before limit");
+    if (query_is_cut(query)) return vm_raise(vm, "where and orderBy must come before limit and offset");
     if (field == QUERY_ORDER && tuple_has(query, QUERY_DESCENDING))
-        return vm_raise(vm,
-                        "orderBy cannot follow descending; give all the keys to one orderBy, and reverse a "
-                        "number as in orderBy(-age, name)");
+        return vm_raise(vm, "orderBy cannot follow descending; give all the keys to one orderBy, as in "
+                            "orderBy(descending(age), name)");
     Tuple *expressions = tuple_copy(vm, keeps_earlier ? tuple_part(vm, query, field) : NULL);
     for (size_t i = 0; i == 0 || i < vm_argument_count(vm); i++) {
         Tuple *expression = argument_expression(vm, query, i);
@@ -68,8 +67,8 @@ static Value order_by(Vm *vm, Value self, const Value *args, size_t count) {
 static Value descending(Vm *vm, Value self, const Value *args, size_t count) {
     Tuple *query = query_from(vm, self);
     if (!query) return VALUE_RAISED;
-    if (!tuple_has(query, QUERY_ORDER) || tuple_has(query, QUERY_LIMIT))
-        return vm_raise(vm, "descending must come after orderBy and before limit");
+    if (!tuple_has(query, QUERY_ORDER) || query_is_cut(query))
+        return vm_raise(vm, "descending must come after orderBy and before limit and offset");
     tuple_set(vm, query, QUERY_DESCENDING, VALUE_TRUE);
     return cell_value(query);
 }
@@ -78,14 +77,33 @@ static void lower_limit(Vm *vm, Tuple *tuple, size_t field, int64_t most) {
     if (!tuple_has(tuple, field) || tuple_int(tuple, field) > most) tuple_set_int(vm, tuple, field, most);
 }
 
+/* -1, having raised, unless it is a count of rows. */
+static int64_t row_count(Vm *vm, Value number, const char *what) {
+    double count = double_of(number);
+    if (count >= 0 && count == trunc(count)) return count < (double)MOST_ROWS ? (int64_t)count : MOST_ROWS;
+    if (count < 0)
+        vm_raise(vm, "%s cannot be negative", what);
+    else
+        vm_raise(vm, "%s must be a whole number, not %s", what, value_label(vm, number));
+    return -1;
+}
+
 static Value limit(Vm *vm, Value self, const Value *args, size_t count) {
     Tuple *query = query_from(vm, self);
-    if (!query) return VALUE_RAISED;
-    double most = double_of(args[0]);
-    if (most < 0) return vm_raise(vm, "a limit cannot be negative");
-    if (most != trunc(most))
-        return vm_raise(vm, "a limit must be a whole number, not %s", value_label(vm, args[0]));
-    lower_limit(vm, query, QUERY_LIMIT, number_as_index(args[0]));
+    int64_t most = query ? row_count(vm, args[0], "a limit") : -1;
+    if (most < 0) return VALUE_RAISED;
+    lower_limit(vm, query, QUERY_LIMIT, most);
+    return cell_value(query);
+}
+
+static Value offset(Vm *vm, Value self, const Value *args, size_t count) {
+    Tuple *query = query_from(vm, self);
+    int64_t skipped = query ? row_count(vm, args[0], "an offset") : -1;
+    if (skipped < 0) return VALUE_RAISED;
+    /* In SQL that would mean another page, and for a List fewer rows. */
+    if (tuple_has(query, QUERY_LIMIT)) return vm_raise(vm, "offset must come before limit");
+    skipped += tuple_int(query, QUERY_OFFSET);
+    tuple_set_int(vm, query, QUERY_OFFSET, skipped < MOST_ROWS ? skipped : MOST_ROWS);
     return cell_value(query);
 }
 
@@ -102,9 +120,10 @@ static Aggregate goal_aggregate(Goal goal) {
 static bool set_terms(Vm *vm, Tuple *run, size_t field, Tuple *expressions) {
     if (expressions) tuple_set_part(vm, run, field, tuple_new(vm, 0));
     FOR_EACH_PART(vm, expression, expressions) {
-        Tuple *term = term_of_code(vm, class_field(vm, run, RUN_CLASS),
-                                   value_as(tuple_at(vm, expression, EXPRESSION_MESSAGE), TAG_MESSAGE),
-                                   tuple_at(vm, expression, EXPRESSION_CONTEXT));
+        Tuple *term = (field == RUN_ORDER ? order_of_code : term_of_code)(
+            vm, class_field(vm, run, RUN_CLASS),
+            value_as(tuple_at(vm, expression, EXPRESSION_MESSAGE), TAG_MESSAGE),
+            tuple_at(vm, expression, EXPRESSION_CONTEXT));
         if (!term) return false;
         tuple_set_int(vm, term, NODE_AGGREGATE, goal_aggregate((Goal)tuple_int(run, RUN_GOAL)));
         tuple_append(vm, tuple_part(vm, run, field), cell_value(term));
@@ -112,7 +131,17 @@ static bool set_terms(Vm *vm, Tuple *run, size_t field, Tuple *expressions) {
     return true;
 }
 
-static Value run_query(Vm *vm, Value self, Goal goal) {
+bool run_take_query(Vm *vm, Tuple *run, const Tuple *query) {
+    const Tuple *filters = tuple_part(vm, query, QUERY_FILTERS);
+    for (size_t i = tuple_count(filters); i > 0; i--)
+        if (!program_add_filter(vm, run, tuple_part(vm, filters, i - 1))) return false;
+    tuple_set(vm, run, RUN_DESCENDING, tuple_held(query, QUERY_DESCENDING));
+    tuple_set(vm, run, RUN_LIMIT, tuple_held(query, QUERY_LIMIT));
+    tuple_set(vm, run, RUN_OFFSET, tuple_held(query, QUERY_OFFSET));
+    return set_terms(vm, run, RUN_ORDER, tuple_part(vm, query, QUERY_ORDER));
+}
+
+Value query_run(Vm *vm, Value self, Goal goal) {
     Tuple *query = query_from(vm, self), *terms = NULL;
     if (!query) return VALUE_RAISED;
     Object *sender = goal == GOAL_SUMMARY ? vm_sender(vm) : NULL;
@@ -121,27 +150,22 @@ static Value run_query(Vm *vm, Value self, Goal goal) {
         if (!expression) return VALUE_RAISED;
         tuple_append(vm, terms = tuple_new(vm, 0), cell_value(expression));
     }
-    Tuple *run = run_new(vm, class_field(vm, query, QUERY_CLASS), goal),
-          *filters = tuple_part(vm, query, QUERY_FILTERS);
-    bool is_sound = true;
-    for (size_t i = tuple_count(filters); is_sound && i > 0; i--)
-        is_sound = program_add_filter(vm, run, tuple_part(vm, filters, i - 1));
-    tuple_set(vm, run, RUN_DESCENDING, tuple_held(query, QUERY_DESCENDING));
-    tuple_set(vm, run, RUN_LIMIT, tuple_held(query, QUERY_LIMIT));
+    Tuple *run = run_new(vm, class_field(vm, query, QUERY_CLASS), goal);
+    bool is_sound = run_take_query(vm, run, query);
     if (goal == GOAL_FIRST) lower_limit(vm, run, RUN_LIMIT, 1);
+    if (goal == GOAL_EXPLAIN) tuple_set(vm, run, RUN_EXPLANATION, VALUE_TRUE);
     return run_start(vm, run,
-                     is_sound && set_terms(vm, run, RUN_ORDER, tuple_part(vm, query, QUERY_ORDER)) &&
-                         (sender ? summary_read_arguments(vm, run, cell_value(sender))
-                                 : set_terms(vm, run, RUN_TERMS, terms)));
+                     is_sound && (sender ? summary_read_arguments(vm, run, cell_value(sender))
+                                         : set_terms(vm, run, RUN_TERMS, terms)));
 }
 
 Value query_plan(Vm *vm, Value query) {
-    return run_query(vm, query, GOAL_PLAN);
+    return query_run(vm, query, GOAL_PLAN);
 }
 
 #define GOAL_PRIMITIVE(function, goal)                                                                       \
     static Value function(Vm *vm, Value self, const Value *args, size_t count) {                             \
-        return run_query(vm, self, goal);                                                                    \
+        return query_run(vm, self, goal);                                                                    \
     }
 
 GOAL_PRIMITIVE(query_as_list, GOAL_LIST)
@@ -269,7 +293,8 @@ static Value find(Vm *vm, Value self, const Value *args, size_t count) {
     {                                                                                                        \
         .name = "orderBy", .run = order_by, .params = "~keys...",                                            \
         .help =                                                                                              \
-            "A Query in the order of these slots or expressions, with nil and unbound last and ties by id.", \
+            "A Query in the order of these slots or expressions, with nil and unbound last and ties by id. " \
+            "`descending(key)` reverses one key.",                                                           \
         .example = PETS "Cat orderBy(age) orderBy(-age) map(age)", .answer = "list(9, 5, 2)"                 \
     }
 
@@ -315,6 +340,12 @@ static const Primitive query_rows[] = {
      .help = "A Query for only the first so many rows.",
      .example = PETS "Cat orderBy(age) limit(2) map(age)",
      .answer = "list(2, 5)"},
+    {.name = "offset",
+     .run = offset,
+     .params = "skipped: number",
+     .help = "A Query without the first so many rows. It comes before a limit.",
+     .example = PETS "Cat orderBy(age) offset(1) limit(1) map(age)",
+     .answer = "list(5)"},
     {.name = "asList",
      .run = query_as_list,
      .params = "",
@@ -348,8 +379,11 @@ static const Primitive query_rows[] = {
     {.name = "explain",
      .run = query_explain,
      .params = "",
-     .help = "A Map: the `index` that would be used or nil, how many `filters` look at rows, whether it "
-             "`sorts`, and whether a `scan` reads \"records\" or \"objects\".",
+     .help = "Runs the query, and gives a Map: the `index` that it used or nil, how many rows it `examined` "
+             "and how many "
+             "`rows` it found, how many `filters` look at rows, whether it `sorts`, whether a `scan` read "
+             "\"records\" or "
+             "\"objects\", and the plans of the references that it went `through`.",
      .example = PETS "Cat where(age > 3) explain at(\"index\")",
      .answer = "\"age\""},
     {.name = "sum",
@@ -445,6 +479,7 @@ static const PrimitiveTable tables[] = {PRIMITIVE_TABLE(CLASS, NULL, class_rows)
                                         PRIMITIVE_TABLE(LIST, "list", list_rows),
                                         PRIMITIVE_TABLE(MAP, "map", map_rows),
                                         {0}};
-static const Native *const natives[] = {&query_native, &find_native, &row_set_native, &inverse_native, NULL};
+static const Native *const natives[] = {&query_native,   &find_native,   &row_set_native,
+                                        &inverse_native, &select_native, NULL};
 
 const Library queries_library = {.tables = tables, .natives = natives};

@@ -5,6 +5,7 @@
 
 #include "core/class/index.h"
 #include "core/eval/block.h"
+#include "core/query/query.h"
 
 /* A Query can be stored, so these field numbers must not change. */
 enum {
@@ -13,6 +14,7 @@ enum {
     QUERY_ORDER,   /* expressions */
     QUERY_DESCENDING,
     QUERY_LIMIT,
+    QUERY_OFFSET,
     QUERY_FIELDS
 };
 
@@ -27,6 +29,8 @@ typedef enum {
     OP_AT_LEAST,
     OP_IN,
     OP_PREFIX,
+    OP_ANY_CASE,
+    OP_CONTAINS,
     OP_SLOT,       /* the value of its one slot */
     OP_EXPRESSION, /* the value of its message, for each row */
     OP_CONSTANT,   /* the value of its message, which is the same for every row */
@@ -37,8 +41,13 @@ static inline bool operator_orders(Operator op) {
     return op >= OP_LESS && op <= OP_AT_LEAST;
 }
 
+static inline bool operator_compares(Operator op) {
+    return op < OP_SLOT;
+}
+
 /* A node is a test, or a term: a value to order by or to return. A comparison has one slot and an operand, or
- * two slots. A method of the class that is named with no arguments counts as a slot. */
+ * two slots. In place of its one slot a node may have a path, as in `invoice org`. A method of the class that
+ * is named with no arguments counts as a slot. */
 enum {
     NODE_OPERATOR,
     NODE_MESSAGE, /* the operand's expression, until it has been evaluated */
@@ -50,6 +59,8 @@ enum {
     NODE_OTHER_KIND, /* while in doubt: a value of the slot that is not of the operand's kind */
     NODE_ROWS_SEEN,  /* while in doubt: how many rows the test has seen */
     NODE_FORMULA,    /* nil, or how to work it out on a record (formula.h) */
+    NODE_TARGETS,    /* of a path: nil, then a Map with its targets as keys, or false for too many */
+    NODE_INNER_PLAN, /* and what `explain` says of that run */
     NODE_AGGREGATE,  /* of a term of a summary */
     NODE_NAME,       /* and its key in the result, if it was given one */
     NODE_SLOTS       /* the names of the row's slots that it needs follow */
@@ -62,12 +73,16 @@ enum {
     NODE_REACHED = 1 << 3,  /* the constant tests before it do not rule it out */
     NODE_EARLY = 1 << 4,    /* an index could serve it, so it is tried before the others even if none does */
     NODE_IN_DOUBT = 1 << 5, /* a range, for which no value of the operand's kind has turned up yet */
-    NODE_NOTES_NILS = 1 << 6,   /* the scan for such a value uses and extends the slot's run of nils */
-    NODE_DECIDES = 1 << 7,      /* from this test on, formulas alone can reject or take in some row */
-    NODE_HAS_FLOAT = 1 << 16,   /* its operand is one, or is a List with one */
-    NODE_HAS_DECIMAL = 1 << 17, /* likewise */
-    NODE_MAY_MIX = 1 << 18,     /* an index has held the other of the two, so the test must see the rows */
-    NODE_HAS_MIXED = 1 << 19,   /* it has compared a Decimal with a float, so the query raises */
+    NODE_NOTES_NILS = 1 << 6,    /* the scan for such a value uses and extends the slot's run of nils */
+    NODE_DECIDES = 1 << 7,       /* from this test on, formulas alone can reject or take in some row */
+    NODE_IS_PATH = 1 << 8,       /* each of its slots is read in the instance that the one before refers to */
+    NODE_IS_STORED = 1 << 9,     /* it compares a stored slot, or a path of them, with a value */
+    NODE_DESCENDS = 1 << 10,     /* a key with a direction of its own */
+    NODE_IS_REQUESTED = 1 << 11, /* a client wrote it, and not Io code */
+    NODE_HAS_FLOAT = 1 << 16,    /* its operand is one, or is a List with one */
+    NODE_HAS_DECIMAL = 1 << 17,  /* likewise */
+    NODE_MAY_MIX = 1 << 18,      /* an index has held the other of the two, so the test must see the rows */
+    NODE_HAS_MIXED = 1 << 19,    /* it has compared a Decimal with a float, so the query raises */
 };
 enum { VERDICT_ACCEPT = -1, VERDICT_REJECT = -2 };
 
@@ -77,8 +92,9 @@ typedef enum {
     GOAL_FIRST,
     GOAL_COUNT,
     GOAL_EXPLAIN,
-    GOAL_PAGE,
-    GOAL_PLAN, /* these two give the run itself: see sieve.h */
+    GOAL_PAGE, /* these four give the run itself: here for its RUN_ROWS and RUN_NEXT, */
+    GOAL_ROWS, /* here for its RUN_ROWS, */
+    GOAL_PLAN, /* and for these two see sieve.h */
     GOAL_SIFT,
     GOAL_SUM,
     GOAL_MIN,
@@ -101,15 +117,18 @@ enum { MOST_IN_BATCH = 256, MOST_SCANNED_AT_ONCE = 2048 };
 
 typedef enum {
     READ_FORWARD,  /* a range in the order of its keys */
-    READ_BACKWARD, /* values from the greatest down, with ties by id and nil last */
+    READ_GROUPED,  /* a range, with some columns from the greatest value down: see groups.c */
     READ_GATHERED, /* all the ranges, merged into the order of ids */
+    READ_GIVEN,    /* RUN_GIVEN, in its order */
 } Reading;
 
 /* One run of a query. */
 enum {
     RUN_CLASS, /* nil if RUN_ITEMS has the rows */
     RUN_ITEMS, /* the List or Map to summarize */
+    RUN_GIVEN, /* nil, or the instances to choose from, in place of all of the class's */
     RUN_GOAL,
+    RUN_IS_INNER,   /* whether it finds the targets of another run's path */
     RUN_IS_REQUEST, /* whether it is the `query` request, whose mistakes are `bad_request` */
     RUN_TESTS,      /* the program, which starts at its last test */
     RUN_ORDER,
@@ -117,14 +136,27 @@ enum {
     RUN_TERMS,    /* to work out for each row that is chosen */
     RUN_HAS_KEYS, /* whether some of those are keys of a summary */
     RUN_LIMIT,
-    RUN_AFTER, /* the sort key of the last row of the page before */
-    /* The plan. */
+    RUN_OFFSET,
+    RUN_AFTER,       /* the sort key of the last row of the page before */
+    RUN_EXPLANATION, /* true if one is wanted, and in the end that Map */
+    /* Planning. */
+    RUN_CONJUNCTION, /* the required tests that an index could serve */
+    RUN_UPDATED,     /* the layouts whose instances it has had updated */
+    RUN_AWAITED,     /* the path test whose inner run is under way */
+    RUN_IS_WARY,     /* whether it has abandoned a plan */
+    RUN_EXAMINED,    /* rows that such a plan and the inner runs examined, and in the end all */
+    /* The plan. plan_abandon clears the fields from here to RUN_ROWS_READ. */
     RUN_COLUMNS,    /* of the index; nil for the extents */
     RUN_EQUALITIES, /* how many of the index's columns must equal one value */
     RUN_PREFIXES,   /* those values as keys: several if text and bytes that are equal both occur */
     RUN_RANGES,     /* from, to, from, to... */
+    RUN_BRANCHES,   /* for a union: the columns and the ranges of each further index */
     RUN_READING,
-    RUN_SORTS, /* whether the rows must be sorted, since they are read in another order */
+    RUN_ORDERED_COLUMNS, /* these three are an Ordering (plan.h) */
+    RUN_FALLING,
+    RUN_NEGATED,
+    RUN_PATIENCE, /* nil, or how many rows to read before another plan would be better */
+    RUN_SORTS,    /* whether the rows must be sorted, since they are read in another order */
     /* The scan. */
     RUN_SCANS,        /* whether rows are read in their records; nil until that is settled */
     RUN_SCAN_COLUMNS, /* the names of the slots that the formulas read */
@@ -145,7 +177,9 @@ enum {
     RUN_TERM_VALUES,
     /* The outcome. */
     RUN_ROWS,
+    RUN_SKIPPED, /* the chosen rows that RUN_OFFSET has taken away so far */
     RUN_SORTED,
+    RUN_RANKED, /* how many of RUN_GIVEN have been offered to it */
     RUN_NEXT,
     RUN_RESULT,
     RUN_FIELDS
@@ -154,17 +188,23 @@ enum {
 /* A page looks one row further, to know whether it is the last. */
 static inline size_t run_rows_needed(const Tuple *run) {
     if (!tuple_has(run, RUN_LIMIT)) return SIZE_MAX;
-    return (size_t)tuple_int(run, RUN_LIMIT) + (tuple_int(run, RUN_GOAL) == GOAL_PAGE);
+    return (size_t)tuple_int(run, RUN_OFFSET) + (size_t)tuple_int(run, RUN_LIMIT) +
+           (tuple_int(run, RUN_GOAL) == GOAL_PAGE);
 }
 
 /* Whether each row goes into the outcome as it is chosen, so that no list of the rows is kept. */
 static inline bool run_folds(const Tuple *run) {
-    return tuple_int(run, RUN_GOAL) >= GOAL_SUM && !tuple_has(run, RUN_SORTS);
+    return tuple_int(run, RUN_GOAL) >= GOAL_SUM && !tuple_has(run, RUN_SORTS) && !tuple_has(run, RUN_OFFSET);
+}
+
+static inline bool run_only_counts(const Tuple *run) {
+    return tuple_int(run, RUN_GOAL) == GOAL_COUNT || tuple_int(run, RUN_GOAL) == GOAL_EXPLAIN;
 }
 
 /* Whether neither an index nor a limit spares the run any instance. */
 static inline bool run_reads_every_row(const Tuple *run) {
-    return !tuple_has(run, RUN_COLUMNS) && (!tuple_has(run, RUN_LIMIT) || tuple_has(run, RUN_SORTS));
+    return !tuple_has(run, RUN_COLUMNS) && !tuple_has(run, RUN_GIVEN) &&
+           (!tuple_has(run, RUN_LIMIT) || tuple_has(run, RUN_SORTS));
 }
 
 static inline Operator node_operator(const Tuple *node) {
@@ -182,6 +222,29 @@ static inline bool node_is(const Tuple *node, int64_t flag) {
 static inline void node_mark(Vm *vm, Tuple *node, int64_t flag, bool is_set) {
     int64_t flags = tuple_int(node, NODE_FLAGS);
     tuple_set_int(vm, node, NODE_FLAGS, is_set ? flags | flag : flags & ~flag);
+}
+
+/* Whether the node compares one slot of the row with another. */
+static inline bool node_has_two_slots(const Tuple *node) {
+    return node_slot_count(node) > 1 && !node_is(node, NODE_IS_PATH);
+}
+
+static inline bool term_descends(const Tuple *run, const Tuple *term) {
+    return node_is(term, NODE_DESCENDS) != tuple_has(run, RUN_DESCENDING);
+}
+
+static inline void key_from(KeyBuilder *key, Vm *vm, Bytes start) {
+    key_init(key, vm);
+    key_add_raw(key, start);
+}
+
+static inline Value key_value(KeyBuilder *key) {
+    return text_new_binary(key->vm, key_bytes(key));
+}
+
+/* Of a tuple like RUN_RANGES. */
+static inline MapRange range_in(Vm *vm, const Tuple *ranges, size_t index) {
+    return (MapRange){tuple_bytes(vm, ranges, 2 * index), tuple_bytes(vm, ranges, 2 * index + 1), false};
 }
 
 /* A test or term with no value, VALUE_ABSENT, is false. */
@@ -237,9 +300,16 @@ Operator message_operator(const Message *message);
 /* These two add tests that run before those already there. */
 MUST_USE bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression);
 MUST_USE bool program_add_condition(Vm *vm, Tuple *run, Symbol *slot, Operator op, Value operand);
+/* As program_add_condition, for a Condition of query.h. */
+MUST_USE bool program_add_tree(Vm *vm, Tuple *run, const Tuple *condition);
+/* False, having raised, unless the class declares the slot. */
+MUST_USE bool class_declares(Vm *vm, const Class *class, const Symbol *slot);
 /* Gives the test at `*at` the value of its message. A Map becomes several tests, and `*at` the first. */
 MUST_USE bool program_set_operand(Vm *vm, Tuple *run, size_t *at, Value operand);
 Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot);
+Tuple *term_of_path(Vm *vm, const Class *class, const Tuple *names);
+/* A key to order by, which may be written `descending(key)`. */
+Tuple *order_of_code(Vm *vm, const Class *class, Message *code, Value context);
 Tuple *term_of_code(Vm *vm, const Class *class, Message *code, Value context);
 /* Raises for a key that has this value for every row. */
 Value refuse_constant_key(Vm *vm, Value value);
@@ -253,6 +323,8 @@ bool values_are_one_kind(Value left, Value right);
 /* Whether an index finds every equal value under this value's key, or under that key's counterpart (index.h).
  */
 bool value_is_keyed(Value value);
+/* The proto that `ofType` or `references` gave, or VALUE_ABSENT. */
+Value slot_declared_type(Vm *vm, const Class *class, const Symbol *slot);
 /* False, having raised, if the slot has a declared type and `operand` is not of that type. */
 MUST_USE bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value operand);
 /* As operand_fits_type, for a comparison of two slots. A range between slots that lack a type is put in
@@ -267,6 +339,8 @@ bool type_compares_with(Vm *vm, Value type, Value operand);
 bool slot_is_decimal(Vm *vm, const Class *class, const Symbol *slot);
 /* Whether the value is a float and the index's column has held a Decimal, or the other way round. */
 bool column_may_mix(const Tuple *index, size_t column, Value value);
+/* Whether comparison_holds can decide for this value. If not, the value must be sent `contains`. */
+bool comparison_can_tell(const Tuple *test, Value value);
 /* Leaves NODE_NEGATED to the caller. VALUE_ABSENT is nil. Notes the kind of `value` if it is in doubt. */
 bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand);
 
@@ -290,13 +364,57 @@ MUST_USE bool kinds_agree(Vm *vm, const Tuple *run);
 
 /* plan.c */
 
-/* Chooses how to read the rows, once the tests have their operands. Gives NULL, or layouts whose instances
- * must be updated before the index can be read. In that case, update them and call this again. */
-Tuple *plan_choose(Vm *vm, Tuple *run);
-Value plan_describe(Vm *vm, Tuple *run);
+/* What must be done before a plan can be followed. Both are NULL if nothing. */
+typedef struct {
+    Tuple *outdated; /* layouts whose instances must be updated */
+    Tuple *path;     /* a test whose targets must be found */
+} Prerequisite;
+
+/* Chooses how to read the rows, once the tests have their operands. If there is a prerequisite, meet it and
+ * call this again. */
+Prerequisite plan_choose(Vm *vm, Tuple *run);
+/* Forgets the plan and all that was found by it. The next plan will not count on stopping early. */
+void plan_abandon(Vm *vm, Tuple *run);
+
+/* access.c */
+
 bool index_is_built_throughout(Vm *vm, const Class *class, const Tuple *columns);
+/* The instances of the run's family. No watch hears of the count, since the answer does not depend on it. */
+double family_size(Vm *vm, const Tuple *run);
+
+/* order.c */
+
 /* Adds a value to a sort key, which ends with the row's id. */
 void sort_key_add(KeyBuilder *key, Value value, bool descending);
+/* The size of the first value in a key of an index; 0 if the bytes are no such value. */
+size_t column_size(Vm *vm, Bytes key);
+
+/* explain.c */
+
+/* The Map that `explain` gives, once the rows are chosen. */
+Value plan_describe(Vm *vm, Tuple *run, size_t chosen, size_t examined);
+
+/* path.c */
+
+/* The class whose instances the slot refers to, if all of the family declare the same; else NULL. */
+Class *slot_target(Vm *vm, const Class *class, const Symbol *slot);
+/* The class that declares the node's last slot; NULL if a slot on the way has no target. */
+const Class *path_last_class(Vm *vm, const Class *class, const Tuple *node);
+/* The node's slots, as in "invoice org". Valid until the evaluator's next step. */
+const char *path_label(Vm *vm, const Tuple *node);
+/* Sets NODE_IS_STORED and NODE_EARLY of a comparison with a value. */
+void test_note_storage(Vm *vm, const Tuple *run, Tuple *test);
+/* The instance that `value`, found in `slot`, refers to, brought up to date. Nil if there is none that the
+ * caller can see. Returns as a primitive does: after VALUE_PENDING, ask again. */
+Value row_follow(Vm *vm, Value value, const Symbol *slot);
+/* Starts the inner run of the test, and returns as a primitive does. Pass its result to path_take_targets. */
+Value path_find_targets(Vm *vm, Tuple *run, Tuple *test);
+void path_take_targets(Vm *vm, Tuple *run, const Tuple *inner);
+
+/* groups.c */
+
+/* Moves RUN_GROUP on to the next group of the index's `maps`. False after the last. */
+bool group_advance(Vm *vm, Tuple *run, const Tuple *maps);
 
 /* source.c */
 
@@ -306,6 +424,16 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted);
 /* The same for one row of which only the existence matters. A watch then depends on that row's key, and not
  * on the gap before it. */
 bool source_next_witness(Vm *vm, Tuple *run);
+/* Passes up to `most` rows without reading them, and gives how many. 0 if the source cannot do that. */
+size_t source_skip(Vm *vm, Tuple *run, size_t most);
+/* Reads on only while the rows tie with the last one in the RUN_ORDERED_COLUMNS. */
+void source_end_with_ties(Vm *vm, Tuple *run);
+MapRange ranges_intersect(MapRange left, MapRange right);
+static inline bool range_is_empty(MapRange range) {
+    return range.to.size > 0 && bytes_compare(range.from, range.to) >= 0;
+}
+/* Tells a watch that the answer depends on these keys of each Map. */
+void maps_observe(Vm *vm, const Tuple *maps, KeySpan span);
 /* From now on the batches are all the instances whose ids are above `after`. */
 void source_rewind_to_extents(Vm *vm, Tuple *run, Oid after);
 /* Some row, not resolved, in this range of the family's indexes on `columns`; or VALUE_ABSENT. */
@@ -360,12 +488,26 @@ Tuple *summary_names(Vm *vm, const Tuple *run);
 MUST_USE bool summary_add(Vm *vm, Tuple *run, const Value *values, Value row, uint64_t rank);
 Value summary_finish(Vm *vm, Tuple *run);
 
+/* library.c */
+
+static inline bool query_is_cut(const Tuple *query) {
+    return tuple_has(query, QUERY_LIMIT) || tuple_has(query, QUERY_OFFSET);
+}
+
+/* Returns as a primitive does. From GOAL_SUM on, the running message's arguments are the terms. */
+Value query_run(Vm *vm, Value self, Goal goal);
+/* Gives the run the tests, order, limit and offset of a Query. False if it raised. */
+MUST_USE bool run_take_query(Vm *vm, Tuple *run, const Tuple *query);
+
 /* run.c */
 
 /* run_new opens the scope in which the run is set up and carried out, so run_start must follow. run_start
  * returns as a primitive does. If `is_sound` is false, it only closes the scope and passes on the
  * exception. */
 Tuple *run_new(Vm *vm, Class *class, Goal goal);
+/* The same as two steps, for a run that may never be started. */
+Tuple *run_allocate(Vm *vm, Class *class, Goal goal);
+void run_open_scope(Vm *vm);
 Value run_start(Vm *vm, Tuple *run, bool is_sound);
 extern const Native query_native;
 
@@ -380,6 +522,18 @@ RowWork run_row_work(Vm *vm, const Tuple **run);
 void page_blame_request(Vm *vm);
 /* The `next` of a page that ends at this sort key. */
 Value page_cursor(Vm *vm, const Tuple *run, Bytes sort_key);
+
+/* Runs the Question of an ANSWER_ROWS on its source, and returns as a primitive does. */
+Value page_start(Vm *vm, const Answer *answer, Goal goal, size_t limit);
+/* These give false, having faulted or raised. The first checks the selection at every depth to which the
+ * classes are declared, so that a mistake shows also where there are no rows. */
+MUST_USE bool question_check(Vm *vm, const Question *question, const Class *class);
+MUST_USE bool question_check_select(Vm *vm, const Question *question, const Class *class);
+MUST_USE bool question_suits_one_row(Vm *vm, const Question *question, const Symbol *slot);
+
+/* select.c */
+
+extern const Native select_native;
 
 /* sieve.c */
 

@@ -10,12 +10,6 @@ static bool awaits_operand(const Tuple *node) {
     return node_operator(node) != OP_EXPRESSION && tuple_has(node, NODE_MESSAGE);
 }
 
-static bool is_stored_throughout(Vm *vm, const Class *class, const Symbol *slot) {
-    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
-        if (!row_is_stored(layout_find(class_layout(vm, member), slot))) return false;
-    return true;
-}
-
 static void reach(const Machine *machine, int64_t target) {
     if (target == VERDICT_ACCEPT) set_operand(machine, POSITION, true);
     if (target >= 0)
@@ -36,11 +30,9 @@ static bool review_test(const Machine *machine, Tuple *test) {
     }
     reach(machine, tuple_int(test, NODE_YES));
     reach(machine, tuple_int(test, NODE_NO));
-    if (op > OP_PREFIX) return true;
-    if (node_slot_count(test) > 1) return slot_types_agree(vm, class, test);
-    if (node_is(test, NODE_REQUIRED) && !node_is(test, NODE_NEGATED | NODE_MAY_MIX) &&
-        is_stored_throughout(vm, class, tuple_name(vm, test, NODE_SLOTS)))
-        node_mark(vm, test, NODE_EARLY, true);
+    if (!operator_compares(op)) return true;
+    if (node_has_two_slots(test)) return slot_types_agree(vm, class, test);
+    test_note_storage(vm, machine->run, test);
     return true;
 }
 
@@ -72,6 +64,7 @@ bool prepare_postpone_exception(const Machine *machine) {
     tuple_set(vm, test, NODE_OPERAND, vm->stop_value);
     tuple_set(vm, test, NODE_MESSAGE, VALUE_NIL);
     tuple_truncate(vm, test, NODE_SLOTS);
+    node_mark(vm, test, NODE_IS_PATH, false);
     return true;
 }
 

@@ -61,10 +61,16 @@ static const struct {
     const char *name;
     Operator op, mirrored;
 } comparisons[] = {
-    {"==", OP_EQUAL, OP_EQUAL},   {"!=", OP_NOT_EQUAL, OP_NOT_EQUAL},
-    {"<", OP_LESS, OP_GREATER},   {"<=", OP_AT_MOST, OP_AT_LEAST},
-    {">", OP_GREATER, OP_LESS},   {">=", OP_AT_LEAST, OP_AT_MOST},
-    {"in", OP_IN, OP_EXPRESSION}, {"beginsWithSeq", OP_PREFIX, OP_EXPRESSION},
+    {"==", OP_EQUAL, OP_EQUAL},
+    {"!=", OP_NOT_EQUAL, OP_NOT_EQUAL},
+    {"<", OP_LESS, OP_GREATER},
+    {"<=", OP_AT_MOST, OP_AT_LEAST},
+    {">", OP_GREATER, OP_LESS},
+    {">=", OP_AT_LEAST, OP_AT_MOST},
+    {"in", OP_IN, OP_EXPRESSION},
+    {"beginsWithSeq", OP_PREFIX, OP_EXPRESSION},
+    {"isEqualAnyCase", OP_ANY_CASE, OP_EXPRESSION},
+    {"contains", OP_CONTAINS, OP_EXPRESSION},
 };
 
 /* The message's index in `comparisons`, or the size of that table if it is no comparison. */
@@ -79,15 +85,37 @@ Operator message_operator(const Message *message) {
     return at < COUNT_OF(comparisons) ? comparisons[at].op : OP_EXPRESSION;
 }
 
-/* A comparison of `slot` with another slot or with a constant. NULL if `slot` is NULL, or if the operand uses
- * the row in any other way. */
-static Tuple *comparison_node(Vm *vm, const Class *class, Symbol *slot, Operator op, Span operand,
+/* A node for the span if it is a chain of slots through references, as in `invoice org`; else NULL. */
+static Tuple *path_node(Vm *vm, const Class *class, Span span) {
+    if (!span_unwrap(vm, &span)) return NULL;
+    Tuple *node = NULL;
+    for (Message *message = span.first; message != span.end; message = message_next(vm, message)) {
+        bool is_name = message->name && !message->arguments && message_cached(vm, message) == VALUE_ABSENT,
+             is_last = message_next(vm, message) == span.end;
+        Row slot = class && is_name ? layout_find(class_layout(vm, class), message->name) : (Row){0};
+        if (!slot.name || (!is_last && !(slot.flags & IS_REFERENCE)) ||
+            node_slot_count(node) == MOST_PATH_SLOTS)
+            return NULL;
+        if (!node) node = node_new(vm, OP_SLOT);
+        tuple_append(vm, node, cell_value(slot.name));
+        if (!is_last) class = slot_target(vm, class, slot.name);
+    }
+    node_mark(vm, node, NODE_IS_PATH, true);
+    return node;
+}
+
+/* A comparison of a slot with another or with a constant, or of a path with a constant. NULL if `subject` is
+ * neither, or if the operand uses the row in any other way. */
+static Tuple *comparison_node(Vm *vm, const Class *class, Span subject, Operator op, Span operand,
                               Value context) {
-    if (!slot || op == OP_EXPRESSION) return NULL;
-    Symbol *other = op < OP_IN ? span_slot(vm, class, operand) : NULL;
+    if (op == OP_EXPRESSION) return NULL;
+    Symbol *slot = span_slot(vm, class, subject);
+    Tuple *node = slot ? node_new(vm, op) : path_node(vm, class, subject);
+    if (!node) return NULL;
+    Symbol *other = slot && op < OP_IN ? span_slot(vm, class, operand) : NULL;
     if (!other && span_row_names(vm, class, operand, NULL)) return NULL;
-    Tuple *node = node_new(vm, op);
-    tuple_append(vm, node, cell_value(slot));
+    tuple_set_int(vm, node, NODE_OPERATOR, op);
+    if (slot) tuple_append(vm, node, cell_value(slot));
     if (other) {
         tuple_append(vm, node, cell_value(other));
         return node;
@@ -103,12 +131,10 @@ static Tuple *test_node(Vm *vm, const Class *class, Span span, Message *joint, V
     Tuple *node = NULL;
     if (at < COUNT_OF(comparisons)) {
         Span right = argument_span(vm, joint, 0);
-        node = comparison_node(vm, class, span_slot(vm, class, left), comparisons[at].op, right, context);
-        if (!node)
-            node = comparison_node(vm, class, span_slot(vm, class, right), comparisons[at].mirrored, left,
-                                   context);
+        node = comparison_node(vm, class, left, comparisons[at].op, right, context);
+        if (!node) node = comparison_node(vm, class, right, comparisons[at].mirrored, left, context);
     } else if (message_is(joint, "isNil", 0)) {
-        node = comparison_node(vm, class, span_slot(vm, class, left), OP_EQUAL, (Span){0}, context);
+        node = comparison_node(vm, class, left, OP_EQUAL, (Span){0}, context);
     }
     return node ? node : expression_node(vm, class, span, context);
 }
@@ -191,9 +217,9 @@ static void split_task(Task task, bool is_and, Task *left, Task *right) {
 }
 
 static bool add_between(Vm *vm, Tuple *tests, const Class *class, Task task, Message *last, Value context) {
-    Symbol *slot = span_slot(vm, class, (Span){task.span.first, last});
-    Tuple *low = comparison_node(vm, class, slot, OP_AT_LEAST, argument_span(vm, last, 0), context);
-    Tuple *high = comparison_node(vm, class, slot, OP_AT_MOST, argument_span(vm, last, 1), context);
+    Span subject = {task.span.first, last};
+    Tuple *low = comparison_node(vm, class, subject, OP_AT_LEAST, argument_span(vm, last, 0), context);
+    Tuple *high = comparison_node(vm, class, subject, OP_AT_MOST, argument_span(vm, last, 1), context);
     if (!low || !high) return false;
     Task left, right;
     split_task(task, true, &left, &right);
@@ -233,7 +259,7 @@ bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
     return !vm_faulted(vm);
 }
 
-static bool class_declares(Vm *vm, const Class *class, const Symbol *slot) {
+bool class_declares(Vm *vm, const Class *class, const Symbol *slot) {
     if (layout_find(class_layout(vm, class), slot).name) return true;
     vm_raise(vm, "%s has no slot '%s'", class_name(vm, class), slot->bytes);
     return false;
@@ -251,6 +277,36 @@ Tuple *term_of_code(Vm *vm, const Class *class, Message *code, Value context) {
     if (!comparisons_are_clear(vm, class, span.first) || !subjects_are_clear(vm, class, code, context, NULL))
         return NULL;
     return expression_node(vm, class, span, context);
+}
+
+Tuple *order_of_code(Vm *vm, const Class *class, Message *code, Value context) {
+    Span span = {code, NULL};
+    Message *only = span_unwrap(vm, &span);
+    bool descends =
+        only == span.first && message_is(only, "descending", 1) && !class_has_name(vm, class, only->name);
+    Tuple *term = term_of_code(vm, class, descends ? message_argument(vm, only, 0) : code, context);
+    if (term && descends) node_mark(vm, term, NODE_DESCENDS, true);
+    return term;
+}
+
+Tuple *term_of_path(Vm *vm, const Class *class, const Tuple *names) {
+    Tuple *node = node_new(vm, OP_SLOT);
+    for (size_t i = 0; i < names->count; i++) {
+        Symbol *slot = tuple_name(vm, names, i);
+        if (class && !class_declares(vm, class, slot)) return NULL;
+        tuple_append(vm, node, cell_value(slot));
+        if (!class || i + 1 == names->count) continue;
+        Value type = slot_declared_type(vm, class, slot);
+        if ((layout_find(class_layout(vm, class), slot).flags & IS_INVERSE) ||
+            (type != VALUE_ABSENT && value_tag(type) != TAG_CLASS && type != BUILTIN(vm, OBJECT))) {
+            vm_raise(vm, "a path cannot go on from the slot '%s' of %s, which does not refer to one instance",
+                     slot->bytes, class_name(vm, class));
+            return NULL;
+        }
+        class = slot_target(vm, class, slot);
+    }
+    node_mark(vm, node, NODE_IS_PATH, names->count > 1);
+    return node;
 }
 
 Value refuse_constant_key(Vm *vm, Value value) {
@@ -289,6 +345,48 @@ bool program_add_condition(Vm *vm, Tuple *run, Symbol *slot, Operator op, Value 
         add_test(vm, tests, node,
                  (Task){.flags = NODE_REQUIRED, .yes = last_added(tests), .no = VERDICT_REJECT});
     return node != NULL;
+}
+
+static bool add_requested_test(Vm *vm, Tuple *run, const Tuple *condition, Task task) {
+    const Class *class = class_field(vm, run, RUN_CLASS);
+    Tuple *node = term_of_path(vm, class, tuple_part(vm, condition, TEST_PATH));
+    if (!node) return false;
+    tuple_set(vm, node, NODE_OPERATOR, tuple_held(condition, TEST_OPERATOR));
+    if (!comparison_set_operand(vm, class, node, tuple_at(vm, condition, TEST_OPERAND))) return false;
+    task.flags |= NODE_IS_REQUESTED;
+    add_test(vm, tuple_part(vm, run, RUN_TESTS), node, task);
+    return true;
+}
+
+/* The condition then starts at the test that was added last. MOST_CONDITION_DEPTH bounds the recursion. */
+static bool add_tree(Vm *vm, Tuple *run, const Tuple *condition, Task task) {
+    Tuple *tests = tuple_part(vm, run, RUN_TESTS);
+    ConditionKind kind = (ConditionKind)tuple_int(condition, CONDITION_KIND);
+    if (!vm_spend(vm, 10)) return false;
+    if (kind == CONDITION_TEST) return add_requested_test(vm, run, condition, task);
+    if (kind == CONDITION_NOT) task.flags ^= NODE_NEGATED;
+    if (condition->count == CONDITION_PARTS) {
+        Tuple *constant = node_new(vm, OP_CONSTANT);
+        tuple_set(vm, constant, NODE_OPERAND, value_bool(kind == CONDITION_ALL));
+        add_test(vm, tests, constant, task);
+        return true;
+    }
+    Task earlier = task, last = task;
+    if (condition->count > CONDITION_PARTS + 1) split_task(task, kind == CONDITION_ALL, &earlier, &last);
+    int64_t *onward = earlier.yes == TO_LAST_ADDED ? &earlier.yes : &earlier.no;
+    for (size_t at = condition->count; at > CONDITION_PARTS; at--) {
+        if (!add_tree(vm, run, tuple_part(vm, condition, at - 1), at == condition->count ? last : earlier))
+            return false;
+        *onward = last_added(tests);
+    }
+    return true;
+}
+
+bool program_add_tree(Vm *vm, Tuple *run, const Tuple *condition) {
+    return add_tree(vm, run, condition,
+                    (Task){.flags = NODE_REQUIRED,
+                           .yes = last_added(tuple_part(vm, run, RUN_TESTS)),
+                           .no = VERDICT_REJECT});
 }
 
 /* Puts a test for each pair of slot and value in the place of the test at `*at`, joined by `and`. */

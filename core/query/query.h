@@ -1,50 +1,84 @@
 /* Queries over the instances of a class and its subclasses. docs/guides/queries.md has the rules.
  *
  * A Query only notes what was asked. Each time it is run, its expressions become a program of tests
- * (program.c, names.c, compare.c), the tests that every row must pass choose an index (plan.c), rows are read
- * from it in batches (source.c), and one frame takes them through the program (run.c).
+ * (program.c, names.c, compare.c), the planner chooses indexes for them (plan.c), rows are read from those in
+ * batches (source.c), and one frame takes the rows through the program (run.c).
  *
- * This header is for the `query` request, which asks for one page:
- *
- *     Page *page = page_new(vm, class, limit);
- *     page_where(vm, page, slot, operator, value); ...
- *     return page_run(vm, page);   // as a primitive does; what that comes to is the page, for page_rows
- *
- * Whatever is wrong with the question is a `bad_request` fault. */
+ * This header is for the `query` request. Its options are a Question, and what it comes to is an Answer. Both
+ * are trees of tuples. Whatever is wrong with a question is a `bad_request` fault. */
 #ifndef CORE_QUERY_QUERY_H
 #define CORE_QUERY_QUERY_H
 
 #include "core/class/model.h"
 
-typedef Tuple Page;
+enum {
+    PAGE_DEFAULT_ROWS = 1000,
+    MOST_PATH_SLOTS = 8,
+    MOST_ORDER_KEYS = 32,
+    MOST_CONDITION_DEPTH = 16,
+    MOST_SELECT_DEPTH = 8,
+    MOST_NESTED_ROWS = 100000, /* in one answer */
+};
 
-enum { PAGE_DEFAULT_ROWS = 1000 };
+/* Limits and offsets are cut to this, so that their sum cannot overflow. */
+#define MOST_ROWS (FIXNUM_MAX / 4)
 
-/* Opens a scope, so page_run must follow. */
-Page *page_new(Vm *vm, Value class, uint64_t limit);
-void page_where(Vm *vm, Page *page, Symbol *slot, Bytes operator, Value value);
-/* With NULL the rows come by id, and `descending` is refused. */
-void page_order(Vm *vm, Page *page, Symbol *slot, bool descending);
-/* With NULL, selects no slot yet. */
-void page_select(Vm *vm, Page *page, Symbol *slot);
-/* After page_order. */
-void page_after(Vm *vm, Page *page, Bytes cursor);
-/* Makes the answer a summary of all the rows: a List of Maps in place of the page. Its parts follow. */
-void page_summarize(Vm *vm, Page *page);
-void page_group_by(Vm *vm, Page *page, Symbol *slot);
-/* `slot` is NULL for "count". */
-void page_aggregate(Vm *vm, Page *page, Symbol *name, Bytes function, Symbol *slot);
-Value page_run(Vm *vm, Page *page);
+/* A field is nil if its option is not given. A path is a tuple of Symbols. */
+typedef Tuple Question;
+enum {
+    QUESTION_WHERE, /* a Condition */
+    QUESTION_ORDER, /* path, whether it descends, path... */
+    QUESTION_DESCENDING,
+    QUESTION_SEARCH,
+    QUESTION_SUMMARY, /* function, name, path or nil, function...; for a key of `by` the function is nil */
+    QUESTION_LIMIT,
+    QUESTION_OFFSET,
+    QUESTION_AFTER,
+    QUESTION_TOTAL,
+    QUESTION_EXPLAIN,
+    QUESTION_SELECT,  /* name, nested Question or nil, name... */
+    QUESTION_IS_PAGE, /* whether many rows come as a map with `rows`, and not as a bare list */
+    QUESTION_FIELDS
+};
 
-typedef struct {
-    /* For each row: the instance, not resolved, then the value of each selected slot or VALUE_ABSENT. */
-    const Tuple *cells;
-    size_t width;
-    bool has_selection;
-    Value next; /* a cursor, or nil */
-} PageRows;
+/* A Condition is its kind and then its parts: other Conditions, or for a test the three fields below. */
+typedef enum { CONDITION_TEST, CONDITION_ALL, CONDITION_ANY, CONDITION_NOT } ConditionKind;
+enum { CONDITION_KIND, CONDITION_PARTS };
+enum { TEST_PATH = CONDITION_PARTS, TEST_OPERATOR, TEST_OPERAND, TEST_FIELDS };
 
-PageRows page_rows(Vm *vm, const Page *page);
-Symbol *page_selected_name(Vm *vm, const Page *page, size_t index);
+/* NULL, having faulted, if there is no such operator. */
+Tuple *condition_of_test(Vm *vm, Tuple *path, Bytes operator, Value operand);
+
+/* Returns as a primitive does. What that comes to is an Answer of the kind ANSWER_ROWS. */
+Value question_ask(Vm *vm, Value class, const Question *question);
+
+typedef Tuple Answer;
+typedef enum {
+    ANSWER_ROW,  /* its parts are the selected values, with VALUE_ABSENT for unbound, and Answers where they
+                    nest */
+    ANSWER_ROWS, /* its parts are instances, Answers for them if slots are selected, or the Maps of a summary
+                  */
+} AnswerKind;
+enum {
+    ANSWER_MARK, /* VALUE_ABSENT, by which an Answer is told from any value */
+    ANSWER_KIND,
+    ANSWER_QUESTION,
+    ANSWER_SOURCE, /* of a row: the instance. Of rows: a class, a Query or a List. */
+    ROW_PARTS,
+    ROWS_NEXT = ROW_PARTS,
+    ROWS_TOTAL,
+    ROWS_EXPLANATION,
+    /* Private. */
+    ROWS_SLOT,  /* the slot that gave the source or, for an inverse, the reference to search */
+    ROWS_OWNER, /* for an inverse: the instance that the rows refer to */
+    ROWS_GIVEN, /* the instances that have been found in the List */
+    ROWS_STAGE,
+    ROWS_PARTS
+};
+
+static inline Answer *as_answer(Value value) {
+    Tuple *tuple = value_as(value, TAG_TUPLE);
+    return tuple && tuple_held(tuple, ANSWER_MARK) == VALUE_ABSENT ? tuple : NULL;
+}
 
 #endif

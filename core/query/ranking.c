@@ -2,11 +2,14 @@
 #include "core/heap/decimal_value.h"
 
 /* False if the row belongs to an earlier page. */
-static bool make_key(KeyBuilder *key, Vm *vm, const Tuple *run, const Value *keys, Value row) {
+static bool make_key(KeyBuilder *key, Vm *vm, Tuple *run, const Value *keys, Value row) {
     key_init(key, vm);
-    for (size_t i = 0, count = tuple_count(as_tuple(tuple_held(run, RUN_ORDER))); i < count; i++)
-        sort_key_add(key, keys[i], tuple_has(run, RUN_DESCENDING));
-    key_add_id(key, held_id(row));
+    const Tuple *order = as_tuple(tuple_held(run, RUN_ORDER));
+    for (size_t i = 0; i < tuple_count(order); i++)
+        sort_key_add(key, keys[i], term_descends(run, value_cell(tuple_held(order, i))));
+    /* A List may have an instance twice, and keeps its own order among ties. */
+    if (tuple_has(run, RUN_GIVEN)) tuple_set_int(vm, run, RUN_RANKED, tuple_int(run, RUN_RANKED) + 1);
+    key_add_id(key, tuple_has(run, RUN_GIVEN) ? (Oid)tuple_int(run, RUN_RANKED) : held_id(row));
     return !tuple_has(run, RUN_AFTER) || bytes_compare(key_bytes(key), tuple_bytes(vm, run, RUN_AFTER)) > 0;
 }
 
@@ -53,7 +56,7 @@ static void find_worst_number(Ranking *ranking) {
 void ranking_open(Ranking *ranking, Vm *vm, Tuple *run) {
     ranking->vm = vm;
     ranking->run = run;
-    ranking->is_descending = tuple_has(run, RUN_DESCENDING);
+    ranking->is_descending = term_descends(run, tuple_part(vm, tuple_part(vm, run, RUN_ORDER), 0));
     ranking->count = 0;
     ranking->worst = worst_key(vm, run);
     find_worst_number(ranking);

@@ -2,6 +2,7 @@
 #include "core/class/slots.h"
 #include "core/class/update.h"
 #include "core/query/machine.h"
+#include "core/query/scratch.h"
 
 void begin_row_work(Machine *machine, Value row, unsigned state) {
     Vm *vm = machine->vm;
@@ -39,30 +40,72 @@ static Value evaluate_for_row(Machine *machine, const Tuple *node, Object *row) 
     return evaluate(machine, node, cell_value(scope), EXPRESSION);
 }
 
+/* Adds to RUN_VALUES the rest of the node's path. Gives VALUE_ABSENT if the path is broken. */
+static Value follow_path(Machine *machine, const Tuple *node) {
+    Vm *vm = machine->vm;
+    Tuple *values = machine->values;
+    for (size_t i = values->count; i < node_slot_count(node); i++) {
+        Symbol *name = tuple_name(vm, node, NODE_SLOTS + i);
+        machine->frame->state = UPDATE;
+        Value next = row_follow(vm, tuple_held(values, i - 1), tuple_name(vm, node, NODE_SLOTS + i - 1));
+        if (next == VALUE_NIL) return VALUE_ABSENT;
+        if (!must_return(next) &&
+            !class_declares(vm, layout_class(vm, instance_place(vm, value_cell(next)).layout), name))
+            next = VALUE_RAISED;
+        if (next == VALUE_RAISED && tuple_has(machine->run, RUN_IS_REQUEST)) page_blame_request(vm);
+        Value value = must_return(next) ? next : row_slot(machine, value_cell(next), name, false);
+        if (must_return(value)) return value;
+        tuple_append(vm, values, value);
+    }
+    return VALUE_TRUE;
+}
+
+/* For a slot that holds neither a List nor text. Only Io code may run the value's own method. */
+static Value ask_whether_it_contains(Machine *machine, const Tuple *node, Object *row, Value value) {
+    Vm *vm = machine->vm;
+    if (machine->values->count > node_slot_count(node))
+        return tuple_held(machine->values, node_slot_count(node));
+    /* A target is only a candidate. */
+    if (tuple_has(machine->run, RUN_IS_INNER)) return VALUE_TRUE;
+    if (node_is(node, NODE_IS_REQUESTED))
+        return vm_fault(
+            vm, ERR_BAD_REQUEST,
+            "query: `contains` needs a List, or text and a part of it, but the slot '%s' has a %s",
+            path_label(vm, node), value_type_name(vm, value));
+    begin_row_work(machine, cell_value(row), METHOD);
+    return vm_send(vm, value, symbol_named(vm, "contains"), (Value[]){tuple_held(node, NODE_OPERAND)}, 1);
+}
+
 static Value value_from_slots(Machine *machine, Tuple *node, Object *row) {
     Vm *vm = machine->vm;
     Operator op = node_operator(node);
     Tuple *values = machine->values;
-    for (size_t i = values->count; i < node_slot_count(node); i++) {
+    bool is_path = node_is(node, NODE_IS_PATH);
+    for (size_t i = values->count; i < (is_path ? 1 : node_slot_count(node)); i++) {
         Value value = row_slot(machine, row, tuple_name(vm, node, NODE_SLOTS + i), op == OP_EXPRESSION);
         if (must_return(value)) return value;
         tuple_append(vm, values, value);
     }
-    Value other = node_slot_count(node) > 1 ? tuple_held(values, 1) : tuple_held(node, NODE_OPERAND);
+    Value followed = is_path ? follow_path(machine, node) : VALUE_TRUE;
+    if (followed != VALUE_TRUE) return followed;
+    Value own = tuple_held(values, is_path ? node_slot_count(node) - 1 : 0),
+          other = node_has_two_slots(node) ? tuple_held(values, 1) : tuple_held(node, NODE_OPERAND);
     switch (op) {
-    case OP_SLOT: return tuple_held(values, 0);
+    case OP_SLOT: return own;
     case OP_CONSTANT: return other;
     case OP_RAISE: return vm_stop(vm, STOP_RAISE, other);
     case OP_EXPRESSION:
         return machine->answer != VALUE_ABSENT ? take_answer(machine) : evaluate_for_row(machine, node, row);
-    default: return value_bool(comparison_holds(vm, node, tuple_held(values, 0), other));
+    default:
+        return comparison_can_tell(node, own) ? value_bool(comparison_holds(vm, node, own, other))
+                                              : ask_whether_it_contains(machine, node, row, own);
     }
 }
 
 /* The node's value for the row. VALUE_ABSENT if the node is an unbound slot, or if its code stopped at a nil
  * slot. */
 static inline Value node_value(Machine *machine, Tuple *node, Object *row) {
-    Value value = node_operator(node) == OP_SLOT
+    Value value = node_operator(node) == OP_SLOT && !node_is(node, NODE_IS_PATH)
                       ? object_get(machine->vm, row, tuple_name(machine->vm, node, NODE_SLOTS))
                       : VALUE_ABSENT;
     if (LIKELY(value != VALUE_ABSENT)) return value;
@@ -138,6 +181,39 @@ Value row_test(Machine *machine, Value held) {
         set_operand(machine, NODE, next < at ? next : VERDICT_REJECT);
     }
     return value_bool(operand(machine, NODE) == VERDICT_ACCEPT);
+}
+
+/* What the test gives for the row, if stored slots alone tell. Else VALUE_PENDING. */
+static Value peek_at_test(Vm *vm, Tuple *test, Value value) {
+    if (node_operator(test) == OP_CONSTANT) return tuple_held(test, NODE_OPERAND);
+    if (!node_is(test, NODE_IS_STORED)) return VALUE_PENDING;
+    for (size_t i = 0; i < node_slot_count(test); i++) {
+        Object *holder = value_as(value, TAG_INSTANCE);
+        if (!holder || instance_place(vm, holder).state == INSTANCE_DELETED) return VALUE_ABSENT;
+        if (!place_is_current(instance_place(vm, holder))) return VALUE_PENDING;
+        value = object_get(vm, holder, tuple_name(vm, test, NODE_SLOTS + i));
+    }
+    if (!comparison_can_tell(test, value)) return VALUE_PENDING;
+    return value_bool(comparison_holds(vm, test, value, tuple_held(test, NODE_OPERAND)));
+}
+
+bool row_is_ruled_out(Machine *machine, Value held) {
+    Vm *vm = machine->vm;
+    size_t count = machine->tests->count;
+    Value row = vm_resolve(vm, held);
+    bool *is_reached = scratch_memory(scratch_new(vm, count));
+    is_reached[count - 1] = true;
+    while (count-- > 0 && vm_spend(vm, 4)) {
+        if (!is_reached[count]) continue;
+        Tuple *test = value_cell(tuple_held(machine->tests, count));
+        Value value = peek_at_test(vm, test, row);
+        for (size_t jump = NODE_YES; jump <= NODE_NO; jump++) {
+            if (value != VALUE_PENDING && test_passes(test, value) != (jump == NODE_YES)) continue;
+            if (tuple_int(test, jump) == VERDICT_ACCEPT) return false;
+            if (tuple_int(test, jump) >= 0) is_reached[tuple_int(test, jump)] = true;
+        }
+    }
+    return !vm_faulted(vm);
 }
 
 Value row_work_out(Machine *machine, const Tuple *terms, Value held) {

@@ -1,9 +1,11 @@
 /* The frame that runs a query, in a scope that forbids writes. Its phases come in this order:
  *
  *     PREPARING    evaluates the operands of the tests and the constant keys (prepare.c), and plans
- *     CHOOSING     takes rows through the tests, and sorts them or adds them to an aggregate
+ *                  (plan.c), which may take an update of instances or an inner run (path.c)
+ *     CHOOSING     takes rows through the tests, and sorts them or adds them to an aggregate; goes back
+ *                  to PREPARING, once, if a plan that counted on its limit reads too many
  *     DOUBTING     only if a range may have an operand of the wrong kind (kinds.c): scans for that kind
- *     PROJECTING   goes through the rows of a page, or those that were sorted, to work out the goal's terms
+ *     PROJECTING   goes through the rows that were sorted or follow an offset, to work out the goal's terms
  *
  * A row takes the general path (row.c) unless a scan (scan.c) can deal with it in its record.
  *
@@ -37,6 +39,22 @@ static const Value *term_values(const Machine *machine) {
     return machine->term_values->count > 0 ? machine->term_values->fields->items : NULL;
 }
 
+/* Catches the exception that a test has raised, and goes on to the next row, if this one cannot match anyway.
+ */
+static bool pass_over_failure(Machine *machine) {
+    Vm *vm = machine->vm;
+    int64_t at = operand(machine, POSITION), node = operand(machine, NODE);
+    if (vm_faulted(vm) || vm->stop != STOP_RAISE || operand(machine, PHASE) != CHOOSING || node < 0 ||
+        node >= (int64_t)machine->tests->count ||
+        !row_is_ruled_out(machine, tuple_held(tuple_part(vm, machine->run, RUN_BATCH), (size_t)at)))
+        return false;
+    vm->stop = STOP_NONE;
+    vm->stop_value = VALUE_NIL;
+    tuple_truncate(vm, machine->values, 0);
+    next_row(machine, at + 1);
+    return true;
+}
+
 /* Takes the row at POSITION through the general path. */
 static Value choose_row(Machine *machine) {
     Vm *vm = machine->vm;
@@ -45,6 +63,7 @@ static Value choose_row(Machine *machine) {
     bool sorts = tuple_has(run, RUN_SORTS), folds = run_folds(run);
     Value held = tuple_held(as_tuple(tuple_held(run, RUN_BATCH)), (size_t)at),
           accepted = row_test(machine, held);
+    if (UNLIKELY(accepted == VALUE_RAISED) && pass_over_failure(machine)) return VALUE_TRUE;
     if ((sorts || folds) && accepted == VALUE_TRUE)
         accepted = row_work_out(machine, tuple_part(vm, run, sorts ? RUN_ORDER : RUN_TERMS), held);
     if (must_return(accepted)) return accepted;
@@ -53,25 +72,85 @@ static Value choose_row(Machine *machine) {
     } else if (value_is_true(accepted)) {
         set_operand(machine, CHOSEN, operand(machine, CHOSEN) + 1);
         if (folds && !outcome_add(vm, run, term_values(machine), accepted)) return VALUE_RAISED;
-        if (!folds && tuple_int(run, RUN_GOAL) != GOAL_COUNT)
+        if (!folds && !run_only_counts(run))
             tuple_append(vm, tuple_part(vm, run, RUN_ROWS), value_id_if_stored(held));
     }
     next_row(machine, at + 1);
     return VALUE_TRUE;
 }
 
+static size_t rows_to_skip(const Tuple *run) {
+    return (size_t)(tuple_int(run, RUN_OFFSET) - tuple_int(run, RUN_SKIPPED));
+}
+
+static void drop_rows_before_offset(Vm *vm, Tuple *run) {
+    Tuple *rows = tuple_part(vm, run, RUN_ROWS);
+    size_t count = rows_to_skip(run) < rows->count ? rows_to_skip(run) : rows->count;
+    if (LIKELY(count == 0)) return;
+    Value *fields = tuple_writable_fields(vm, rows);
+    memmove(fields, fields + count, (rows->count - count) * sizeof *fields);
+    tuple_truncate(vm, rows, rows->count - count);
+    tuple_set_int(vm, run, RUN_SKIPPED, tuple_int(run, RUN_SKIPPED) + (int64_t)count);
+}
+
+/* Where the range alone decides, rows that are only counted or lie before the offset need not be read. */
+static bool skip_rows(const Machine *machine, size_t left) {
+    Tuple *run = machine->run;
+    size_t most = tuple_int(run, RUN_GOAL) == GOAL_COUNT ? left
+                  : run_only_counts(run)                 ? 0
+                                                         : rows_to_skip(run);
+    int64_t count = most > 0 ? (int64_t)source_skip(machine->vm, run, most) : 0;
+    if (count == 0) return false;
+    set_operand(machine, CHOSEN, operand(machine, CHOSEN) + count);
+    if (!run_only_counts(run))
+        tuple_set_int(machine->vm, run, RUN_SKIPPED, tuple_int(run, RUN_SKIPPED) + count);
+    return true;
+}
+
+/* How many rows to read next for a sort. If an index gives the first keys, then once there are enough rows
+ * only those that tie with the last can still get in. */
+static size_t rows_to_sort(Vm *vm, Tuple *run, size_t needed) {
+    if (tuple_int(run, RUN_ORDERED_COLUMNS) == 0 || needed == SIZE_MAX) return SIZE_MAX;
+    size_t count = map_size(vm, tuple_map(vm, run, RUN_SORTED));
+    if (count < needed) return needed - count;
+    if (!tuple_has(run, RUN_EXHAUSTED)) source_end_with_ties(vm, run);
+    return SIZE_MAX;
+}
+
+static bool has_lost_patience(const Tuple *run) {
+    return tuple_has(run, RUN_PATIENCE) && tuple_int(run, RUN_ROWS_READ) > tuple_int(run, RUN_PATIENCE) &&
+           !tuple_has(run, RUN_EXHAUSTED);
+}
+
+static Value plan_again(Machine *machine) {
+    plan_abandon(machine->vm, machine->run);
+    set_operand(machine, PHASE, PREPARING);
+    set_operand(machine, POSITION, true);
+    set_operand(machine, NODE, -1);
+    set_operand(machine, CHOSEN, 0);
+    return let_collector_run(machine);
+}
+
 static Value choose_rows(Machine *machine) {
     Vm *vm = machine->vm;
     Tuple *run = machine->run, *batch = tuple_part(vm, run, RUN_BATCH), *rows = tuple_part(vm, run, RUN_ROWS);
-    bool sorts = tuple_has(run, RUN_SORTS), only_counts = tuple_int(run, RUN_GOAL) == GOAL_COUNT;
+    bool sorts = tuple_has(run, RUN_SORTS), only_counts = run_only_counts(run);
     bool range_decides = !sorts && !run_folds(run) && all_tests_are_covered(machine);
     bool ends_with_witness = vm->reads && range_decides && tuple_int(run, RUN_GOAL) == GOAL_PAGE;
     size_t needed = run_rows_needed(run);
     for (size_t chosen; (chosen = (size_t)operand(machine, CHOSEN)) < needed && vm_spend(vm, 4);) {
         size_t at = (size_t)operand(machine, POSITION);
         if (at >= tuple_count(batch)) {
+            if (UNLIKELY(has_lost_patience(run))) return plan_again(machine);
+            drop_rows_before_offset(vm, run);
+            if (range_decides && skip_rows(machine, needed - chosen)) {
+                if (vm->fuel <= 0) return let_collector_run(machine);
+                continue;
+            }
             if (tuple_int(run, RUN_GOAL) == GOAL_VISIT) row_set_absorb(vm, run);
-            size_t wanted = sorts || needed == SIZE_MAX ? SIZE_MAX : needed - chosen - ends_with_witness;
+            size_t wanted = sorts                ? rows_to_sort(vm, run, needed)
+                            : needed == SIZE_MAX ? SIZE_MAX
+                                                 : needed - chosen - ends_with_witness;
             if (!(wanted ? source_next_batch(vm, run, wanted) : source_next_witness(vm, run))) break;
             next_row(machine, 0);
             if (at > 0 && vm->fuel <= 0) return let_collector_run(machine);
@@ -103,29 +182,54 @@ static Value sort_key_of(Vm *vm, const Tuple *run, Value held) {
     FOR_EACH_PART(vm, term, tuple_part(vm, run, RUN_ORDER)) {
         Object *row = value_as(vm_resolve(vm, held), TAG_INSTANCE);
         sort_key_add(&key, row ? object_get(vm, row, tuple_name(vm, term, NODE_SLOTS)) : VALUE_NIL,
-                     tuple_has(run, RUN_DESCENDING));
+                     term_descends(run, term));
     }
     key_add_id(&key, held_id(held));
     return page_cursor(vm, run, key_bytes(&key));
 }
 
-static void finish_choosing(const Machine *machine) {
-    Vm *vm = machine->vm;
-    Tuple *run = machine->run, *rows = tuple_part(vm, run, RUN_ROWS);
-    size_t limit = tuple_has(run, RUN_LIMIT) ? (size_t)tuple_int(run, RUN_LIMIT) : SIZE_MAX;
-    Map *sorted = value_as(tuple_held(run, RUN_SORTED), TAG_MAP);
+/* Moves the sorted rows that follow the offset to RUN_ROWS. */
+static void take_sorted(Vm *vm, Tuple *run, Map *sorted, size_t limit) {
+    Tuple *rows = tuple_part(vm, run, RUN_ROWS);
+    size_t place = 0, offset = rows_to_skip(run);
     MapCursor cursor;
-    for (bool more = sorted && map_seek(vm, sorted, (MapRange){0}, NULL, &cursor); more;
-         more = map_advance(&cursor)) {
+    for (bool more = map_seek(vm, sorted, (MapRange){0}, NULL, &cursor); more; more = map_advance(&cursor)) {
+        if (place++ < offset) continue;
         tuple_append(vm, rows, cursor.held);
-        if (tuple_count(rows) == limit && map_size(vm, sorted) > limit)
+        if (rows->count == limit && map_size(vm, sorted) > place)
             tuple_set(vm, run, RUN_NEXT, page_cursor(vm, run, cursor.key));
     }
-    if (!sorted && tuple_count(rows) > limit && limit > 0)
-        tuple_set(vm, run, RUN_NEXT, sort_key_of(vm, run, tuple_held(rows, limit - 1)));
+}
+
+/* Gives how many rows passed the tests, as far as it looked. */
+static size_t finish_choosing(const Machine *machine) {
+    Vm *vm = machine->vm;
+    Tuple *run = machine->run, *rows = tuple_part(vm, run, RUN_ROWS);
+    size_t limit = tuple_has(run, RUN_LIMIT) ? (size_t)tuple_int(run, RUN_LIMIT) : SIZE_MAX,
+           offset = (size_t)tuple_int(run, RUN_OFFSET);
+    Map *sorted = value_as(tuple_held(run, RUN_SORTED), TAG_MAP);
+    size_t passed = sorted ? map_size(vm, sorted) : (size_t)operand(machine, CHOSEN),
+           count = passed < offset           ? 0
+                   : passed - offset < limit ? passed - offset
+                                             : limit;
+    if (sorted) {
+        take_sorted(vm, run, sorted, limit);
+    } else {
+        drop_rows_before_offset(vm, run);
+        if (rows->count > limit && limit > 0)
+            tuple_set(vm, run, RUN_NEXT, sort_key_of(vm, run, tuple_held(rows, limit - 1)));
+    }
     tuple_truncate(vm, rows, limit);
-    if (tuple_int(run, RUN_GOAL) == GOAL_COUNT) tuple_set_int(vm, run, RUN_RESULT, operand(machine, CHOSEN));
+    if (tuple_int(run, RUN_GOAL) == GOAL_COUNT) tuple_set_int(vm, run, RUN_RESULT, (int64_t)count);
+    if (UNLIKELY(tuple_has(run, RUN_EXPLANATION))) {
+        int64_t unread = (int64_t)tuple_count(tuple_part(vm, run, RUN_BATCH)) - operand(machine, POSITION),
+                examined =
+                    tuple_int(run, RUN_EXAMINED) + tuple_int(run, RUN_ROWS_READ) - (unread > 0 ? unread : 0);
+        tuple_set_int(vm, run, RUN_EXAMINED, examined);
+        tuple_set(vm, run, RUN_EXPLANATION, plan_describe(vm, run, count, (size_t)examined));
+    }
     next_row(machine, 0);
+    return passed;
 }
 
 static void start_doubting(const Machine *machine) {
@@ -176,15 +280,6 @@ static Value project_rows(Machine *machine) {
     return outcome_finish(vm, machine->run);
 }
 
-/* The answer does not depend on this count, so no watch hears of it. */
-static void announce_scan(Vm *vm, const Tuple *run) {
-    Observer *reads = vm->reads;
-    vm->reads = NULL;
-    size_t count = source_family_count(vm, run);
-    vm->reads = reads;
-    vm->scans->expect(vm->scans, count);
-}
-
 /* Gives VALUE_ABSENT to go on. */
 static Value prepare(Machine *machine) {
     Vm *vm = machine->vm;
@@ -195,6 +290,7 @@ static Value prepare(Machine *machine) {
         next_row(machine, 0);
         return VALUE_ABSENT;
     }
+    if (tuple_has(run, RUN_AWAITED)) path_take_targets(vm, run, as_tuple(take_answer(machine)));
     Value outcome = prepare_operands(machine);
     if (must_return(outcome)) return outcome;
 
@@ -202,19 +298,20 @@ static Value prepare(Machine *machine) {
         sieve_plan(vm, run, operand(machine, POSITION));
         return cell_value(run);
     }
-    if (goal == GOAL_COUNT && machine->tests->count == 0) {
-        size_t count = source_family_count(vm, run), most = run_rows_needed(run);
-        return value_fixnum((int64_t)(count < most ? count : most));
+    if (goal == GOAL_COUNT && machine->tests->count == 0 && !tuple_has(run, RUN_GIVEN)) {
+        size_t count = source_family_count(vm, run), most = run_rows_needed(run), offset = rows_to_skip(run);
+        if (count > most) count = most;
+        return value_fixnum((int64_t)(count > offset ? count - offset : 0));
     }
     bool can_accept = operand(machine, POSITION);
-    Tuple *outdated = can_accept ? plan_choose(vm, run) : NULL;
+    Prerequisite first = can_accept ? plan_choose(vm, run) : (Prerequisite){0};
     machine->frame->state = UPDATE;
-    if (outdated) return layouts_update_all(vm, outdated, FAILED_UPDATE_RAISES);
-    if (goal == GOAL_EXPLAIN) return plan_describe(vm, run);
+    if (first.outdated) return layouts_update_all(vm, first.outdated, FAILED_UPDATE_RAISES);
+    if (first.path) return path_find_targets(vm, run, first.path);
     if (!can_accept) tuple_set(vm, run, RUN_EXHAUSTED, VALUE_TRUE);
     if (tuple_has(run, RUN_SORTS)) tuple_set_part(vm, run, RUN_SORTED, sorted_map_new(vm));
     if (UNLIKELY(vm->scans && vm->scans->expect) && can_accept && run_reads_every_row(run))
-        announce_scan(vm, run);
+        vm->scans->expect(vm->scans, (size_t)family_size(vm, run));
     set_operand(machine, PHASE, CHOOSING);
     next_row(machine, 0);
     return VALUE_ABSENT;
@@ -234,9 +331,7 @@ static Value advance(Machine *machine) {
         Value outcome = choose_rows(machine);
         if (must_return(outcome)) return outcome;
         if (tuple_int(machine->run, RUN_GOAL) == GOAL_SIFT) return cell_value(machine->run);
-        finish_choosing(machine);
-        bool chose_rows =
-            operand(machine, CHOSEN) > 0 || tuple_count(tuple_part(vm, machine->run, RUN_ROWS)) > 0;
+        bool chose_rows = finish_choosing(machine) > 0;
         if (kinds_need_scan(vm, machine->run, chose_rows)) start_doubting(machine);
     }
     if (operand(machine, PHASE) == DOUBTING) {
@@ -263,7 +358,7 @@ static bool recover(Machine *machine) {
         /* This row is read only to check a kind (kinds.c), so its failure must not fail the query. */
         tuple_truncate(vm, machine->values, 0);
         next_row(machine, operand(machine, POSITION) + 1);
-    } else if (state != OPERAND || !prepare_postpone_exception(machine)) {
+    } else if (state == OPERAND ? !prepare_postpone_exception(machine) : !pass_over_failure(machine)) {
         return false;
     }
     vm->stop = STOP_NONE;
@@ -302,7 +397,7 @@ static Value query_step(Vm *vm, Frame *frame, Value result) {
         if (!recover(&machine)) return scope_finish(vm, result);
     } else if (frame->state == GETTER || frame->state == METHOD) {
         tuple_append(vm, machine.values, result);
-    } else if (frame->state == OPERAND || frame->state == EXPRESSION) {
+    } else if (frame->state == OPERAND || frame->state == EXPRESSION || tuple_has(run, RUN_AWAITED)) {
         machine.answer = result;
     }
     Value outcome = advance(&machine);
@@ -322,7 +417,7 @@ RowWork run_row_work(Vm *vm, const Tuple **run) {
         *run = value_as(frame->base[RUN], TAG_TUPLE);
         bool projects = fixnum_of(frame->base[PHASE]) == PROJECTING;
         bool has_row = tuple_has(*run, RUN_ITEMS) || value_tag(tuple_at(vm, *run, RUN_ROW)) == TAG_INSTANCE;
-        if (frame->state < GETTER || !has_row || (projects && tuple_int(*run, RUN_GOAL) == GOAL_PAGE)) break;
+        if (frame->state < GETTER || !has_row) break;
         if (frame->state == GETTER) return WORK_GETTER;
         return projects || fixnum_of(frame->base[NODE]) == VERDICT_ACCEPT ? WORK_TERM : WORK_TEST;
     }
@@ -335,15 +430,23 @@ const Native query_native = {.name = "query",
                              .catches = STOP_RAISE | STOP_RETURN | STOP_BREAK | STOP_CONTINUE,
                              .step = query_step};
 
-Tuple *run_new(Vm *vm, Class *class, Goal goal) {
+void run_open_scope(Vm *vm) {
     scope_begin(vm);
     scope_forbid_writes(vm, NULL, ERR_EXCEPTION, "a query cannot write; change the rows in its foreach");
+}
+
+Tuple *run_allocate(Vm *vm, Class *class, Goal goal) {
     Tuple *run = tuple_new(vm, RUN_FIELDS);
     static const size_t lists[] = {RUN_TESTS, RUN_BATCH, RUN_VALUES, RUN_TERM_VALUES, RUN_ROWS};
     for (size_t i = 0; i < COUNT_OF(lists); i++) tuple_set_part(vm, run, lists[i], tuple_new(vm, 0));
     tuple_set_part(vm, run, RUN_CLASS, class);
     tuple_set_int(vm, run, RUN_GOAL, goal);
     return run;
+}
+
+Tuple *run_new(Vm *vm, Class *class, Goal goal) {
+    run_open_scope(vm);
+    return run_allocate(vm, class, goal);
 }
 
 Value run_start(Vm *vm, Tuple *run, bool is_sound) {

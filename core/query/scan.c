@@ -72,7 +72,8 @@ static bool compile(Vm *vm, Tuple *run) {
 bool scan_is_possible(Vm *vm, Tuple *run) {
     if (LIKELY(tuple_held(run, RUN_SCANS) != VALUE_NIL)) return tuple_has(run, RUN_SCANS);
     /* A scan reports its reads by group, which only a precise observer understands. */
-    if (vm->options.unoptimized || vm->options.loads_rows || (vm->reads && !vm->reads->is_precise) ||
+    if (vm->options.unoptimized || vm->options.loads_rows || tuple_has(run, RUN_GIVEN) ||
+        (vm->reads && !vm->reads->is_precise) ||
         (tuple_has(run, RUN_COLUMNS) && tuple_int(run, RUN_ROWS_READ) < LEAST_SCANNED_BY_INDEX))
         return false;
     tuple_set(vm, run, RUN_SCANS, value_bool(compile(vm, run)));
@@ -113,7 +114,8 @@ __attribute__((always_inline)) static inline Value node_value(Scan *scan, Tuple 
         if (value_is_fixnum(value & operand) && step->orders)
             return value_bool(order_holds(step, (fixnum_of(value) > fixnum_of(operand)) -
                                                     (fixnum_of(value) < fixnum_of(operand))));
-        if (value_tag(value) == TAG_TEXT && value_tag(operand) == TAG_TEXT) {
+        if (value_tag(value) == TAG_TEXT && value_tag(operand) == TAG_TEXT &&
+            (step->orders || node_operator(node) == OP_PREFIX)) {
             Bytes left = text_bytes(value_cell(value)), right = text_bytes(value_cell(operand));
             return value_bool(step->orders ? order_holds(step, bytes_compare(left, right))
                                            : bytes_have_prefix(left, right));
@@ -195,8 +197,7 @@ static size_t scan_end(const Scan *scan, size_t position) {
 
 Value scan_choose(Machine *machine) {
     Vm *vm = machine->vm;
-    Tuple *run = machine->run,
-          *rows = tuple_int(run, RUN_GOAL) == GOAL_COUNT ? NULL : tuple_part(vm, run, RUN_ROWS);
+    Tuple *run = machine->run, *rows = run_only_counts(run) ? NULL : tuple_part(vm, run, RUN_ROWS);
     bool sorts = tuple_has(run, RUN_SORTS), hands_over = false, has_raised = false;
     Scan scan;
     Ranking ranking;

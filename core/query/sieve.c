@@ -8,7 +8,16 @@ static const size_t kept_fields[] = {NODE_OPERATOR, NODE_MESSAGE, NODE_CONTEXT, 
 
 /* Stored numbers. */
 enum { KEPT_FLAGS = 4, KEPT_OTHER_KIND = 7, KEPT_SLOTS = COUNT_OF(kept_fields) };
-enum { SIEVE_CLASS, SIEVE_FAMILY, SIEVE_TESTS, SIEVE_ORDER, SIEVE_DESCENDING, SIEVE_LIMIT, SIEVE_FIELDS };
+enum {
+    SIEVE_CLASS,
+    SIEVE_FAMILY,
+    SIEVE_TESTS,
+    SIEVE_ORDER,
+    SIEVE_DESCENDING,
+    SIEVE_LIMIT,
+    SIEVE_OFFSET,
+    SIEVE_FIELDS
+};
 enum { STRETCH_MAP, STRETCH_FROM, STRETCH_TO, STRETCH_IS_BACKWARD, STRETCH_IS_IN_ORDER, STRETCH_FIELDS };
 
 Stretch *stretch_new(Vm *vm, Map *map, MapRange range, bool is_in_order) {
@@ -45,13 +54,16 @@ static void add_extents(Vm *vm, Tuple *stretches, const Class *class, bool is_in
     }
 }
 
-static void add_ranges(Vm *vm, Tuple *stretches, const Tuple *plan, Map *entries) {
-    const Tuple *ranges = tuple_part(vm, plan, RUN_RANGES);
+static void add_ranges(Vm *vm, Tuple *stretches, const Tuple *plan, const Class *member, const Tuple *columns,
+                       const Tuple *ranges) {
+    Map *entries = tuple_map(vm, class_index_on(vm, member, columns), INDEX_ENTRIES);
     Reading reading = (Reading)tuple_int(plan, RUN_READING);
-    bool is_in_order = !tuple_has(plan, RUN_SORTS) && reading != READ_GATHERED;
+    /* A stretch has one direction, and one place for nil. */
+    bool is_backward = reading == READ_GROUPED && tuple_int(plan, RUN_ORDERED_COLUMNS) == 1 &&
+                       !tuple_int(plan, RUN_NEGATED),
+         is_in_order = !tuple_has(plan, RUN_SORTS) && (reading == READ_FORWARD || is_backward);
     for (size_t at = 0; at + 1 < tuple_count(ranges) && vm_spend(vm, 16); at += 2) {
-        MapRange range = {tuple_bytes(vm, ranges, at), tuple_bytes(vm, ranges, at + 1),
-                          reading == READ_BACKWARD};
+        MapRange range = {tuple_bytes(vm, ranges, at), tuple_bytes(vm, ranges, at + 1), is_backward};
         if (range.to.size > 0 && bytes_compare(range.from, range.to) >= 0) continue;
         /* Nil has the greatest key, but comes last in a descending order too. So it gets a stretch of its
          * own. */
@@ -72,13 +84,15 @@ static void add_ranges(Vm *vm, Tuple *stretches, const Tuple *plan, Map *entries
 Tuple *sieve_stretches(Vm *vm, const Tuple *plan) {
     Tuple *stretches = tuple_new(vm, 0);
     if (tuple_has(plan, RUN_EXHAUSTED) || tuple_held(plan, RUN_LIMIT) == value_fixnum(0)) return stretches;
-    const Tuple *columns = tuple_part(vm, plan, RUN_COLUMNS);
+    const Tuple *columns = tuple_part(vm, plan, RUN_COLUMNS), *branches = tuple_part(vm, plan, RUN_BRANCHES);
     FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, plan, RUN_CLASS), CLASS_FAMILY)) {
         if (columns)
-            add_ranges(vm, stretches, plan,
-                       tuple_map(vm, class_index_on(vm, member, columns), INDEX_ENTRIES));
+            add_ranges(vm, stretches, plan, member, columns, tuple_part(vm, plan, RUN_RANGES));
         else
             add_extents(vm, stretches, member, tuple_count(tuple_part(vm, plan, RUN_ORDER)) == 0);
+        for (size_t at = 0; at < tuple_count(branches); at += 2)
+            add_ranges(vm, stretches, plan, member, tuple_part(vm, branches, at),
+                       tuple_part(vm, branches, at + 1));
     }
     return stretches;
 }
@@ -109,8 +123,9 @@ static Value revive_nodes(Vm *vm, Tuple *all) {
 
 void sieve_plan(Vm *vm, Tuple *run, bool can_accept) {
     if (!can_accept) tuple_set(vm, run, RUN_EXHAUSTED, VALUE_TRUE);
-    /* An index that a migration may change would need all its instances updated first. */
-    if (can_accept && plan_choose(vm, run)) tuple_set(vm, run, RUN_COLUMNS, VALUE_NIL);
+    /* An index that a migration may change would need all its instances updated first. Then no plan is
+     * adopted, and the stretches are the extents. */
+    if (can_accept) (void)plan_choose(vm, run);
     /* What the indexes cannot tell about kinds, the batches will. */
     (void)kinds_need_scan(vm, run, false);
 }
@@ -125,6 +140,7 @@ Sieve *sieve_from_plan(Vm *vm, const Tuple *plan) {
         tuple_set(vm, sieve, SIEVE_ORDER, keep_nodes(vm, tuple_part(vm, plan, RUN_ORDER)));
     tuple_set(vm, sieve, SIEVE_DESCENDING, tuple_held(plan, RUN_DESCENDING));
     tuple_set(vm, sieve, SIEVE_LIMIT, tuple_held(plan, RUN_LIMIT));
+    tuple_set(vm, sieve, SIEVE_OFFSET, tuple_held(plan, RUN_OFFSET));
     return sieve;
 }
 
@@ -188,9 +204,17 @@ bool sieve_covers(Vm *vm, const Sieve *sieve, const Layout *layout) {
 }
 
 bool sieve_ranks(const Sieve *sieve) {
-    return tuple_has(sieve, SIEVE_LIMIT) || tuple_has(sieve, SIEVE_ORDER);
+    return tuple_has(sieve, SIEVE_LIMIT) || tuple_has(sieve, SIEVE_OFFSET) || tuple_has(sieve, SIEVE_ORDER);
 }
 
 size_t sieve_limit(const Sieve *sieve) {
-    return tuple_has(sieve, SIEVE_LIMIT) ? (size_t)tuple_int(sieve, SIEVE_LIMIT) : SIZE_MAX;
+    return tuple_has(sieve, SIEVE_LIMIT)
+               ? (size_t)tuple_int(sieve, SIEVE_OFFSET) + (size_t)tuple_int(sieve, SIEVE_LIMIT)
+               : SIZE_MAX;
+}
+
+bool sieve_take_offset(Vm *vm, Sieve *sieve) {
+    int64_t offset = tuple_int(sieve, SIEVE_OFFSET);
+    if (offset > 0) tuple_set_int(vm, sieve, SIEVE_OFFSET, offset - 1);
+    return offset > 0;
 }

@@ -31,10 +31,13 @@ MUST_USE bool sieve_kinds_agree(Vm *vm, const Sieve *sieve);
 
 /* Whether instances at this layout were among the query's rows when it was planned. */
 bool sieve_covers(Vm *vm, const Sieve *sieve, const Layout *layout);
-/* Whether it has an order or a limit. */
+/* Whether it has an order, a limit or an offset. */
 bool sieve_ranks(const Sieve *sieve);
-/* SIZE_MAX if there is none. */
+/* With the rows before the offset. SIZE_MAX if there is none. */
 size_t sieve_limit(const Sieve *sieve);
+/* Once all are chosen: whether the first row that is left lies before the offset, which then counts it as
+ * gone. */
+bool sieve_take_offset(Vm *vm, Sieve *sieve);
 /* No more rows than these can match now. */
 size_t sieve_most_rows(Vm *vm, const Sieve *sieve);
 

@@ -5,6 +5,7 @@
 #include "core/class/extent.h"
 #include "core/heap/tables.h"
 #include "core/query/parts.h"
+#include "core/types/map_count.h"
 
 enum {
     FEW_ROWS = 32,
@@ -34,23 +35,18 @@ static Map *map_of(const Tuple *maps, size_t index) {
     return value_cell(tuple_held(maps, index));
 }
 
-static MapRange range_at(Vm *vm, const Tuple *run, size_t index) {
-    Tuple *ranges = tuple_part(vm, run, RUN_RANGES);
-    return (MapRange){tuple_bytes(vm, ranges, 2 * index), tuple_bytes(vm, ranges, 2 * index + 1), false};
+static MapRange first_range(Vm *vm, const Tuple *run) {
+    return range_in(vm, tuple_part(vm, run, RUN_RANGES), 0);
 }
 
-static bool range_is_empty(MapRange range) {
-    return range.to.size > 0 && bytes_compare(range.from, range.to) >= 0;
-}
-
-static MapRange intersect(MapRange left, MapRange right) {
+MapRange ranges_intersect(MapRange left, MapRange right) {
     if (bytes_compare(right.from, left.from) > 0) left.from = right.from;
     if (right.to.size > 0 && (left.to.size == 0 || bytes_compare(right.to, left.to) < 0)) left.to = right.to;
     return left;
 }
 
 /* The cursors here read ahead of the rows that are taken, so what a watch depends on is reported apart. */
-static void observe_maps(Vm *vm, const Tuple *maps, KeySpan span) {
+void maps_observe(Vm *vm, const Tuple *maps, KeySpan span) {
     for (size_t i = 0; vm->reads && i < maps->count; i++) map_observe_keys(vm, map_of(maps, i), span);
 }
 
@@ -79,55 +75,30 @@ static void read_forward(Vm *vm, Tuple *run, const Tuple *maps, MapRange range, 
     }
     if (LIKELY(!vm->reads)) return;
     bool is_cut = tuple_count(batch) >= most;
-    observe_maps(
+    maps_observe(
         vm, maps,
         (KeySpan){resumes ? last : range.from, is_cut ? tuple_bytes(vm, run, RUN_LAST) : range.to, is_cut});
 }
 
-/* Moves RUN_GROUP, the key of one value, to the next lower value, and finally to nil. False after nil. */
-static bool next_group(Vm *vm, Tuple *run, const Tuple *maps) {
-    static const char nil_kind = (char)KEY_LAST;
-    KeyBuilder nil_group;
-    key_init(&nil_group, vm);
-    key_add_raw(&nil_group, tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0));
-    key_add_raw(&nil_group, (Bytes){&nil_kind, 1});
-    Bytes group = tuple_bytes(vm, run, RUN_GROUP), greatest = {0};
-    if (bytes_compare(group, key_bytes(&nil_group)) >= 0) return false;
-
-    MapRange below =
-        intersect(range_at(vm, run, 0), (MapRange){.to = group.size ? group : key_bytes(&nil_group)});
-    below.backward = true;
-    for (size_t i = 0; i < maps->count && !range_is_empty(below); i++) {
-        MapCursor cursor;
-        if (!map_seek_unobserved(vm, map_of(maps, i), below, NULL, &cursor) ||
-            cursor.key.size <= ID_KEY_BYTES)
-            continue;
-        Bytes value = {cursor.key.data, cursor.key.size - ID_KEY_BYTES};
-        if (bytes_compare(value, greatest) > 0) greatest = text_bytes(value_cell(text_new_binary(vm, value)));
-    }
-    if (vm->reads) {
-        KeyBuilder above;
-        key_init(&above, vm);
-        key_add_raw(&above, greatest);
-        key_pass_prefix(&above);
-        observe_maps(vm, maps, (KeySpan){greatest.size ? key_bytes(&above) : below.from, below.to, false});
-    }
-    tuple_set(vm, run, RUN_GROUP, text_new_binary(vm, greatest.size ? greatest : key_bytes(&nil_group)));
-    tuple_set(vm, run, RUN_LAST, VALUE_NIL);
-    return !vm_faulted(vm);
+static MapRange range_within(Vm *vm, const Tuple *run, Bytes prefix, KeyBuilder *end) {
+    key_from(end, vm, prefix);
+    key_pass_prefix(end);
+    return ranges_intersect(first_range(vm, run), (MapRange){prefix, key_bytes(end), false});
 }
 
-static void read_backward(Vm *vm, Tuple *run, const Tuple *maps, size_t most) {
-    if (!tuple_has(run, RUN_GROUP) && !next_group(vm, run, maps)) return;
+static void read_grouped(Vm *vm, Tuple *run, const Tuple *maps, size_t most) {
+    if (!tuple_has(run, RUN_GROUP) && !group_advance(vm, run, maps)) return;
     do {
-        Bytes group = tuple_bytes(vm, run, RUN_GROUP);
         KeyBuilder end;
-        key_init(&end, vm);
-        key_add_raw(&end, group);
-        key_pass_prefix(&end);
-        read_forward(vm, run, maps,
-                     intersect(range_at(vm, run, 0), (MapRange){group, key_bytes(&end), false}), most);
-    } while (tuple_count(tuple_part(vm, run, RUN_BATCH)) < most && next_group(vm, run, maps));
+        read_forward(vm, run, maps, range_within(vm, run, tuple_bytes(vm, run, RUN_GROUP), &end), most);
+    } while (tuple_count(tuple_part(vm, run, RUN_BATCH)) < most && group_advance(vm, run, maps));
+}
+
+static void read_given(Vm *vm, Tuple *run, size_t most) {
+    const Tuple *given = tuple_part(vm, run, RUN_GIVEN);
+    Tuple *batch = tuple_part(vm, run, RUN_BATCH);
+    for (size_t at = (size_t)tuple_int(run, RUN_ROWS_READ); at < given->count && batch->count < most; at++)
+        tuple_append(vm, batch, tuple_held(given, at));
 }
 
 static int compare_ids(const void *left, const void *right) {
@@ -135,12 +106,16 @@ static int compare_ids(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-/* Sorts the batch by id, and keeps the first `most` rows. */
+/* Sorts the batch by id, and keeps the first `most` rows, each once. */
 static void keep_least(Vm *vm, Tuple *batch, size_t most) {
     if (batch->count < 2) return;
-    qsort(tuple_writable_fields(vm, batch), batch->count, sizeof(Value), compare_ids);
+    Value *rows = tuple_writable_fields(vm, batch);
+    qsort(rows, batch->count, sizeof(Value), compare_ids);
     vm_spend(vm, batch->count);
-    tuple_truncate(vm, batch, most);
+    size_t kept = 1;
+    for (size_t at = 1; at < batch->count && kept < most; at++)
+        if (held_id(rows[at]) != held_id(rows[kept - 1])) rows[kept++] = rows[at];
+    tuple_truncate(vm, batch, kept);
 }
 
 static Oid last_id(Vm *vm, const Tuple *run) {
@@ -182,28 +157,48 @@ static void read_extents(Vm *vm, Tuple *run, const Tuple *maps, size_t most) {
     }
     bool is_cut = batch->count == most;
     if (is_cut) set_last_id(vm, run, held_id(tuple_held(batch, most - 1)));
-    observe_maps(vm, maps, (KeySpan){last, is_cut ? tuple_bytes(vm, run, RUN_LAST) : (Bytes){0}, is_cut});
+    maps_observe(vm, maps, (KeySpan){last, is_cut ? tuple_bytes(vm, run, RUN_LAST) : (Bytes){0}, is_cut});
+}
+
+/* Collects in the batch the `most` rows with the least ids between two bounds. */
+typedef struct {
+    Tuple *batch;
+    Oid after, before;
+    size_t most;
+    size_t patience; /* how many more entries to look at */
+} Gathering;
+
+static bool gather_ranges(Vm *vm, Gathering *gathering, const Tuple *maps, const Tuple *ranges) {
+    Tuple *batch = gathering->batch;
+    for (size_t at = 0; at < tuple_count(ranges) / 2 * maps->count && vm_spend(vm, 4); at++) {
+        MapRange range = range_in(vm, ranges, at / maps->count);
+        MapCursor cursor;
+        bool more =
+            !range_is_empty(range) && map_seek(vm, map_of(maps, at % maps->count), range, NULL, &cursor);
+        for (; more; more = map_advance(&cursor)) {
+            if (gathering->patience-- == 0) return false;
+            Oid oid = held_id(cursor.held);
+            if (oid > gathering->after && oid < gathering->before) tuple_append(vm, batch, cursor.held);
+            if (batch->count / 2 < gathering->most) continue;
+            keep_least(vm, batch, gathering->most);
+            if (batch->count == gathering->most)
+                gathering->before = held_id(tuple_held(batch, batch->count - 1));
+        }
+    }
+    return true;
 }
 
 /* Puts into the batch the `most` rows of the ranges with the least ids after RUN_LAST. Gives up, with
  * false, once it has looked at `patience` entries. */
 static bool gather(Vm *vm, Tuple *run, const Tuple *maps, size_t most, size_t patience) {
     Tuple *batch = tuple_part(vm, run, RUN_BATCH);
-    Oid after = last_id(vm, run), before = UINT64_MAX;
-    for (size_t at = 0; at < tuple_count(tuple_part(vm, run, RUN_RANGES)) / 2 * maps->count; at++) {
-        MapRange range = range_at(vm, run, at / maps->count);
-        MapCursor cursor;
-        bool more =
-            !range_is_empty(range) && map_seek(vm, map_of(maps, at % maps->count), range, NULL, &cursor);
-        for (; more; more = map_advance(&cursor)) {
-            if (patience-- == 0) return false;
-            Oid oid = held_id(cursor.held);
-            if (oid > after && oid < before) tuple_append(vm, batch, cursor.held);
-            if (batch->count / 2 < most) continue;
-            keep_least(vm, batch, most);
-            before = held_id(tuple_held(batch, most - 1));
-        }
-    }
+    Gathering gathering = {batch, last_id(vm, run), UINT64_MAX, most, patience};
+    if (!gather_ranges(vm, &gathering, maps, tuple_part(vm, run, RUN_RANGES))) return false;
+    const Tuple *branches = tuple_part(vm, run, RUN_BRANCHES);
+    for (size_t at = 0; at < tuple_count(branches); at += 2)
+        if (!gather_ranges(vm, &gathering, family_maps(vm, run, tuple_part(vm, branches, at)),
+                           tuple_part(vm, branches, at + 1)))
+            return false;
     keep_least(vm, batch, most);
     if (batch->count == most) set_last_id(vm, run, held_id(tuple_held(batch, most - 1)));
     return true;
@@ -231,7 +226,10 @@ static void prefetch_rows(Vm *vm, const Tuple *run, const Tuple *batch) {
     Oid ids[MOST_IN_BATCH];
     size_t count = batch->count < MOST_IN_BATCH ? batch->count : MOST_IN_BATCH;
     for (size_t i = 0; i < count; i++) ids[i] = held_id(tuple_held(batch, i));
-    if (count > 0) residents_prefetch(vm, ids, count, tuple_has(run, RUN_TERMS) && count <= FEW_ROWS);
+    if (count > 0)
+        residents_prefetch(vm, ids, count,
+                           (tuple_has(run, RUN_TERMS) || tuple_has(run, RUN_IS_REQUEST)) &&
+                               count <= FEW_ROWS);
 }
 
 static void report_reached(Vm *vm, const Tuple *batch) {
@@ -242,6 +240,19 @@ static void report_reached(Vm *vm, const Tuple *batch) {
             if (value_is_id(tuple_held(batch, at))) ids[count++] = value_id(tuple_held(batch, at));
         vm->scans->reach(vm->scans, ids, count);
     }
+}
+
+static void count_as_read(Vm *vm, Tuple *run, size_t count) {
+    uint64_t read = (uint64_t)tuple_int(run, RUN_ROWS_READ) + count;
+    tuple_set_int(vm, run, RUN_ROWS_READ, (int64_t)read);
+    QueryTally *tally = &class_state(vm)->tally;
+    tally->rows += count;
+    if (tuple_has(run, RUN_COLUMNS) || tuple_has(run, RUN_GIVEN) || read <= tally->scanned_rows) return;
+    const Symbol *name = tuple_name(vm, class_field(vm, run, RUN_CLASS), CLASS_NAME);
+    size_t size = name->size < sizeof tally->scanned_class ? name->size : sizeof tally->scanned_class - 1;
+    memcpy(tally->scanned_class, name->bytes, size);
+    tally->scanned_class[size] = '\0';
+    tally->scanned_rows = read;
 }
 
 bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
@@ -262,13 +273,14 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
         if (is_long_scan)
             read_extents(vm, run, maps, most);
         else
-            read_forward(vm, run, maps, range_at(vm, run, 0), most);
+            read_forward(vm, run, maps, first_range(vm, run), most);
         break;
-    case READ_BACKWARD: read_backward(vm, run, maps, most); break;
+    case READ_GROUPED: read_grouped(vm, run, maps, most); break;
+    case READ_GIVEN: read_given(vm, run, most); break;
     case READ_GATHERED: most = read_gathered(vm, run, maps, wanted, taken_before); break;
     }
     if (batch->count < most) tuple_set(vm, run, RUN_EXHAUSTED, VALUE_TRUE);
-    tuple_set_int(vm, run, RUN_ROWS_READ, tuple_int(run, RUN_ROWS_READ) + (int64_t)batch->count);
+    count_as_read(vm, run, batch->count);
     if (tuple_int(run, RUN_GOAL) != GOAL_COUNT && !is_long_scan) prefetch_rows(vm, run, batch);
     if (UNLIKELY(vm->scans && vm->scans->reach)) report_reached(vm, batch);
     return batch->count > 0 && !vm_faulted(vm);
@@ -283,14 +295,51 @@ bool source_next_witness(Vm *vm, Tuple *run) {
     tuple_truncate(vm, tuple_part(vm, run, RUN_BATCH), 0);
     bool found = source_next_batch(vm, run, 1);
     vm->reads = reads;
-    MapRange range = range_at(vm, run, 0);
+    MapRange range = first_range(vm, run);
     Bytes key = tuple_bytes(vm, run, RUN_LAST);
-    observe_maps(vm, maps, found ? (KeySpan){key, key, true} : (KeySpan){range.from, range.to, false});
+    maps_observe(vm, maps, found ? (KeySpan){key, key, true} : (KeySpan){range.from, range.to, false});
     return found;
 }
 
+size_t source_skip(Vm *vm, Tuple *run, size_t most) {
+    enum { MOST_SKIPPED_AT_ONCE = 16384 };
+    if (tuple_int(run, RUN_READING) != READ_FORWARD || !tuple_has(run, RUN_COLUMNS) ||
+        tuple_has(run, RUN_EXHAUSTED))
+        return 0;
+    const Tuple *maps = family_maps(vm, run, tuple_part(vm, run, RUN_COLUMNS));
+    if (maps->count != 1) return 0;
+    MapRange range = first_range(vm, run);
+    KeyBuilder next, last;
+    key_from(&next, vm, tuple_bytes(vm, run, RUN_LAST));
+    if (next.size > 0) key_add_raw(&next, (Bytes){"", 1});
+    range = ranges_intersect(range, (MapRange){.from = key_bytes(&next)});
+    key_init(&last, vm);
+    if (most > MOST_SKIPPED_AT_ONCE) most = MOST_SKIPPED_AT_ONCE;
+    size_t count = map_count(vm, map_of(maps, 0), range, most, &last);
+    bool is_cut = count == most;
+    if (!range_is_empty(range))
+        maps_observe(vm, maps, (KeySpan){range.from, is_cut ? key_bytes(&last) : range.to, is_cut});
+    tuple_set(vm, run, is_cut ? RUN_LAST : RUN_EXHAUSTED, is_cut ? key_value(&last) : VALUE_TRUE);
+    return count;
+}
+
+void source_end_with_ties(Vm *vm, Tuple *run) {
+    Bytes last = tuple_bytes(vm, run, RUN_LAST);
+    size_t size = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0).size;
+    for (int64_t left = tuple_int(run, RUN_ORDERED_COLUMNS); left > 0 && size < last.size; left--)
+        size += column_size(vm, bytes_after(last, size));
+    KeyBuilder end;
+    MapRange ties = range_within(vm, run, (Bytes){last.data, size}, &end);
+    Tuple *ranges = tuple_new_with_room(vm, 2);
+    tuple_append(vm, ranges, text_new_binary(vm, ties.from));
+    tuple_append(vm, ranges, text_new_binary(vm, ties.to));
+    tuple_set_part(vm, run, RUN_RANGES, ranges);
+    tuple_set_int(vm, run, RUN_READING, READ_FORWARD);
+    tuple_set_int(vm, run, RUN_ORDERED_COLUMNS, 0);
+}
+
 void source_rewind_to_extents(Vm *vm, Tuple *run, Oid after) {
-    static const size_t cleared[] = {RUN_COLUMNS, RUN_RANGES, RUN_EXHAUSTED};
+    static const size_t cleared[] = {RUN_COLUMNS, RUN_RANGES, RUN_BRANCHES, RUN_EXHAUSTED};
     set_last_id(vm, run, after);
     for (size_t i = 0; i < COUNT_OF(cleared); i++) tuple_set(vm, run, cleared[i], VALUE_NIL);
     tuple_set_int(vm, run, RUN_READING, READ_FORWARD);

@@ -293,9 +293,9 @@ static Value decimal_result(Vm *vm, DecimalSum sum, const Tally *tally, Aggregat
 
 /* The sum of no Decimals is a Decimal too, where the slot's type tells. */
 static Value empty_sum(Vm *vm, const Tuple *run, const Tuple *term) {
-    const Class *class = class_field(vm, run, RUN_CLASS);
+    const Class *class = path_last_class(vm, class_field(vm, run, RUN_CLASS), term);
     bool is_decimal = class && node_operator(term) == OP_SLOT &&
-                      slot_is_decimal(vm, class, tuple_name(vm, term, NODE_SLOTS));
+                      slot_is_decimal(vm, class, tuple_name(vm, term, term->count - 1));
     return is_decimal ? value_decimal(vm, (Decimal){0}) : value_fixnum(0);
 }
 

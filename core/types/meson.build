@@ -6,6 +6,7 @@ core_sources += files(
   'fold.c',
   'list.c',
   'map.c',
+  'map_count.c',
   'number_sum.c',
   'number_text.c',
   'order.c',

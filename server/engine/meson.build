@@ -45,6 +45,7 @@ engine_sources = files(
   'ops/op.c',
   'ops/query.c',
   'ops/references.c',
+  'ops/question.c',
   'ops/reply_match.c',
   'ops/txn.c',
   'ops/values.c',

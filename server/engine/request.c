@@ -252,7 +252,11 @@ static void account(Request *request) {
     Engine *engine = request->engine;
     int64_t elapsed_ns = engine_read_clock(engine) - request->run.started_ns;
     engine->stats.request_ns += elapsed_ns;
-    if (LIKELY(!request->run.has_left)) slowlog_add_if_slow(request, elapsed_ns);
+    /* While another request is paused, the VM's tally is that one's. */
+    QueryTally none, *tally = engine->current ? &none : &class_state(engine->vm)->tally;
+    none.rows = none.scanned_rows = 0;
+    if (LIKELY(!request->run.has_left)) slowlog_add_if_slow(request, elapsed_ns, tally);
+    tally->rows = tally->scanned_rows = 0;
 }
 
 static void start_waiting(Request *request) {

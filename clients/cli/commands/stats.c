@@ -31,7 +31,7 @@ static void print_counters(const SlotdbValue *stats) {
 static void print_slow_requests(const SlotdbValue *slow, uint32_t limit) {
     SlotdbValue first =
         slotdb_list(slow->via.array.ptr, slotdb_count(slow) < limit ? slotdb_count(slow) : limit);
-    print_rows(&first, (const char *const[]){"ms", "at", "method", "summary", NULL});
+    print_rows(&first, (const char *const[]){"ms", "at", "method", "examined", "scanned", "summary", NULL});
 }
 
 static bool run_stats(Cli *cli) {

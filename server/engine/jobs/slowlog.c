@@ -12,6 +12,7 @@ typedef struct {
     RequestKind kind;
     int64_t elapsed_ns;
     int64_t at_ns;
+    QueryTally tally;
     size_t summary_size;
     char summary[SUMMARY_BYTES];
 } SlowRequest;
@@ -58,11 +59,11 @@ static void summarize(SlowRequest *entry, const Op *op) {
     }
 }
 
-void slowlog_add(const Request *request, int64_t elapsed_ns) {
+void slowlog_add(const Request *request, int64_t elapsed_ns, const QueryTally *tally) {
     if (request->kind == REQUEST_COUNT) return;
     Slowlog *slowlog = engine_service(request->engine, &slowlog_service);
     SlowRequest *entry = &slowlog->entries[slowlog->added++ % SLOWLOG_ENTRIES];
-    *entry = (SlowRequest){.kind = request->kind, .elapsed_ns = elapsed_ns};
+    *entry = (SlowRequest){.kind = request->kind, .elapsed_ns = elapsed_ns, .tally = *tally};
     entry->at_ns = environment_wall_ns(engine_environment(request->engine));
     if (request->op.params.size > 0) summarize(entry, &request->op);
 }
@@ -83,7 +84,7 @@ static Progress handle_slowlog(Request *request) {
     msgpack_pack_array(packer, count);
     for (size_t i = 0; i < count; i++) {
         const SlowRequest *entry = sorted[i];
-        msgpack_pack_map(packer, 4);
+        msgpack_pack_map(packer, 6);
         wire_pack_text(packer, "method");
         wire_pack_text(packer, request_rows[entry->kind].name);
         wire_pack_text(packer, "summary");
@@ -93,6 +94,13 @@ static Progress handle_slowlog(Request *request) {
         wire_pack_text(packer, "at");
         msgpack_pack_timestamp(packer, &(msgpack_timestamp){entry->at_ns / NS_PER_SECOND,
                                                             (uint32_t)(entry->at_ns % NS_PER_SECOND)});
+        wire_pack_text(packer, "examined");
+        msgpack_pack_uint64(packer, entry->tally.rows);
+        wire_pack_text(packer, "scanned");
+        if (entry->tally.scanned_rows > 0)
+            pack_mended_text(packer, bytes_of(entry->tally.scanned_class));
+        else
+            msgpack_pack_nil(packer);
     }
     return PROGRESS_DONE;
 }

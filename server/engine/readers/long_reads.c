@@ -64,7 +64,7 @@ static Progress await_migration(Request *request) {
 
 static void answer(Request *request, LongRead *read) {
     ReadJob *job = &read->job;
-    slowlog_add_if_slow(request, engine_read_clock(request->engine) - request->run.started_ns);
+    slowlog_add_if_slow(request, engine_read_clock(request->engine) - request->run.started_ns, &job->tally);
     request->run.shows_commit = job->commit;
     if (job->outcome == READ_STOPPED)
         request_refuse(request, &job->error);

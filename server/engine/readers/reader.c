@@ -247,6 +247,8 @@ static void conclude(Reader *reader, Progress progress) {
         job->outcome = READ_STOPPED;
         job->error = out_of_memory;
     }
+    job->tally = class_state(request->vm)->tally;
+    class_state(request->vm)->tally = (QueryTally){0};
     job->result = request->result;
     request->result = (ByteBuffer){.limit = job->result.limit};
 }

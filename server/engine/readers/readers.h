@@ -8,6 +8,7 @@
 #ifndef SERVER_ENGINE_READERS_READERS_H
 #define SERVER_ENGINE_READERS_READERS_H
 
+#include "core/class/query_tally.h"
 #include "server/engine/request.h"
 #include "server/engine/secret.h"
 #include "store/snapshot.h"
@@ -54,6 +55,7 @@ struct ReadJob {
     Error error;
     uint64_t commit; /* set by the submit */
     Oid awaited_class;
+    QueryTally tally;
     bool has_only_updated; /* it needs the loop only to commit updates of instances, in a migration */
     unsigned starts;       /* how often its handler has started; each start prints from the beginning */
 

@@ -72,7 +72,7 @@ Quick find(nmae := 1) // raises: Quick has no slot 'nmae'
 // Plans
 index := method(query, query explain at("index"))
 list(index(Quick where(age > 3)), index(Quick where(name beginsWithSeq("a"))), index(Plain where(age > 3))) // => list("age", "name", nil)
-list(index(Quick where(age >= 3 and city == "x")), index(Quick where(age > 3 or city == "x"))) // => list("city,age", nil)
+list(index(Quick where(age >= 3 and city == "x")), index(Quick where(age > 3 or city == "x"))) // => list("city,age", "age or city,age")
 index(Quick where(city == "x" and age == 1 and name == "n")) // => "name"
 list(Quick orderBy(age) limit(1) explain at("sorts"), Quick orderBy(city) explain at("sorts")) // => list(false, true)
 Quick where(age > 3 and name size > 1) explain at("filters") // => 1

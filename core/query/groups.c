@@ -1,0 +1,98 @@
+/* Reads an index with some of its columns from the greatest value down.
+ *
+ * That is not simply reading backward: ties still come by rising id, nil is still last, and other columns may
+ * rise. So the entries are taken in groups. A group is those that agree up to the last falling column, and is
+ * itself read forward. This file finds each next group, with a search for each column that changes. */
+#include "core/query/parts.h"
+
+typedef struct {
+    Vm *vm;
+    const Tuple *maps;
+    MapRange range;
+    KeyBuilder key; /* the values of the columns so far */
+} Search;
+
+/* Tells a watch of the empty part of the range before `found`. It hears of the entries under that key as they
+ * are read. */
+static void observe_gap(const Search *search, MapRange range, Bytes found) {
+    KeyBuilder past;
+    key_from(&past, search->vm, found);
+    key_pass_prefix(&past);
+    range = ranges_intersect(range,
+                             range.backward ? (MapRange){.from = key_bytes(&past)} : (MapRange){.to = found});
+    if (!range_is_empty(range))
+        maps_observe(search->vm, search->maps, (KeySpan){range.from, range.to, false});
+}
+
+/* Replaces the value at `start` of the key with that of the first entry of `range`, in its direction. */
+static bool take_first(Search *search, size_t start, MapRange range) {
+    Vm *vm = search->vm;
+    range = ranges_intersect(range, search->range);
+    if (range_is_empty(range)) return false;
+    Bytes first = {0};
+    for (size_t i = 0; i < search->maps->count; i++) {
+        MapCursor cursor;
+        if (!map_seek_unobserved(vm, value_cell(tuple_held(search->maps, i)), range, NULL, &cursor)) continue;
+        if (first.size == 0 || (bytes_compare(cursor.key, first) > 0) == range.backward) first = cursor.key;
+    }
+    if (first.size <= start) {
+        maps_observe(vm, search->maps, (KeySpan){range.from, range.to, false});
+        return false;
+    }
+    size_t size = column_size(vm, bytes_after(first, start));
+    if (size == 0) vm_fault(vm, ERR_STORAGE, "a key of an index is damaged; run slotdb check");
+    if (vm->reads) observe_gap(search, range, (Bytes){first.data, start + size});
+    search->key.size = start;
+    key_add_raw(&search->key, (Bytes){first.data + start, size});
+    return !vm_faulted(vm);
+}
+
+/* Moves the key's last value, which is at `start`, on to the next. If there is no value there, adds the
+ * first. */
+static bool next_value(Search *search, size_t start, bool is_falling, bool is_negated) {
+    static const char nil[] = {(char)KEY_LAST}, nan[] = {KEY_NUMBER, (char)0xff, (char)0xff};
+    Bytes current = key_bytes(&search->key), parent = {current.data, start};
+    bool has_value = current.size > start;
+    KeyBuilder from, to;
+    key_from(&from, search->vm, parent);
+    /* What comes last in both directions is read rising, after the rest. */
+    if (is_falling) key_add_raw(&from, is_negated ? (Bytes){nan, sizeof nan} : (Bytes){nil, sizeof nil});
+    if (is_falling && (!has_value || bytes_compare(current, key_bytes(&from)) < 0)) {
+        if (take_first(search, start, (MapRange){parent, has_value ? current : key_bytes(&from), true}))
+            return true;
+    } else if (has_value) {
+        key_from(&from, search->vm, current);
+        key_pass_prefix(&from);
+    }
+    key_from(&to, search->vm, parent);
+    key_pass_prefix(&to);
+    return !vm_faulted(search->vm) &&
+           take_first(search, start, (MapRange){key_bytes(&from), key_bytes(&to), false});
+}
+
+bool group_advance(Vm *vm, Tuple *run, const Tuple *maps) {
+    unsigned falling = (unsigned)tuple_int(run, RUN_FALLING), negated = (unsigned)tuple_int(run, RUN_NEGATED);
+    Bytes prefix = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0),
+          group = tuple_bytes(vm, run, RUN_GROUP);
+    Search search;
+    search.vm = vm;
+    search.maps = maps;
+    search.range = range_in(vm, tuple_part(vm, run, RUN_RANGES), 0);
+    key_from(&search.key, vm, group.size ? group : prefix);
+    size_t starts[MAX_INDEX_COLUMNS + 1] = {prefix.size}, column = 0;
+    for (; group.size && falling >> (column + 1); column++)
+        starts[column + 1] = starts[column] + column_size(vm, bytes_after(group, starts[column]));
+    while (vm_spend(vm, 4)) {
+        if (next_value(&search, starts[column], falling >> column & 1, negated >> column & 1)) {
+            if (falling >> (column + 1) == 0) break;
+            starts[++column] = search.key.size;
+        } else if (column > 0) {
+            search.key.size = starts[column--];
+        } else {
+            return false;
+        }
+    }
+    tuple_set(vm, run, RUN_GROUP, key_value(&search.key));
+    tuple_set(vm, run, RUN_LAST, VALUE_NIL);
+    return !vm_faulted(vm);
+}
