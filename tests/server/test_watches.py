@@ -57,7 +57,8 @@ def test_inserts_for_one_tenant_of_2000_run_only_its_watch(db):
     (["eval", 'Row where(org == "a" and n < 0 and v > 0) count'], [1], -1),
 ], ids=["page", "descending", "io", "filtered", "count", "doubted"])
 def test_a_range_ends_where_its_scan_stopped(db, op, past, within):
-    db.exec(ROW.format("") + '; Class define("Sub", Row); Sub make(org := "b", n := 0, v := 1)')
+    db.exec(ROW.format("") + '; Class define("Sub", Row); Sub make(org := "b", n := 0.5, v := 1)')
+    db.exec('Row make(org := "b", n := 0.5, v := 1)')  # the first value of a kind in an index runs its watches
     db.exec('for(n, 1, 30, Row make(org := "a", n := n, v := 1)); nil')
     watch, _ = db.call("watch", op)
     for n in past:
