@@ -240,7 +240,7 @@ Status consensus_start(Cluster *cluster, bool is_founder, Error *error) {
     struct raft *raft = &cluster->raft;
     char path[PATH_MAX];
     (void)snprintf(path, sizeof path, "%s/" RAFT_DIRECTORY, server->options.data);
-    transport_init(cluster);
+    peer_transport_init(cluster);
     cluster->has_io = raft_uv_init(&cluster->io, &server->loop, path, &cluster->transport) == 0;
     if (!cluster->has_io) return error_set(error, ERR_STORAGE, "cannot use %s: %s", path, cluster->io.errmsg);
     raft_uv_set_connect_retry_delay(&cluster->io, RECONNECT_MS);

@@ -171,7 +171,7 @@ void consensus_membership(const Cluster *cluster, Membership *membership);
 
 /* ---- transport.c ---- */
 
-void transport_init(Cluster *cluster);
+void peer_transport_init(Cluster *cluster);
 
 /* From a thread: gives libraft a connection that a peer has opened. It may return only when the connection
  * ends. */

@@ -112,7 +112,7 @@ static void close_transport(struct raft_uv_transport *transport, raft_uv_transpo
     cluster->transport_closed = on_closed;
 }
 
-void transport_init(Cluster *cluster) {
+void peer_transport_init(Cluster *cluster) {
     cluster->transport = (struct raft_uv_transport){.version = 1,
                                                     .impl = cluster,
                                                     .init = init,

@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 const Target *const targets[] = {
-    &target_scanner, &target_requests, &target_parser, &target_evaluator, &target_record,
-    &target_change,  &target_frames,   &target_log,    &target_backup,    NULL,
+    &target_scanner, &target_requests, &target_parser, &target_evaluator, &target_record, &target_change,
+    &target_frames,  &target_log,      &target_backup, &target_websocket, &target_http,   NULL,
 };
 
 const Target *target_named(const char *name) {

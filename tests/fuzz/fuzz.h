@@ -19,7 +19,7 @@ typedef struct {
 } Target;
 
 extern const Target target_scanner, target_requests, target_parser, target_evaluator, target_record,
-    target_change, target_frames, target_log, target_backup;
+    target_change, target_frames, target_log, target_backup, target_websocket, target_http;
 extern const Target *const targets[]; /* ends with NULL */
 
 /* Exits if there is none. */

@@ -4,6 +4,7 @@ fuzz_targets = static_library(
     '../lang/runner/sandbox.c',
     'backup.c',
     'fuzz.c',
+    'gateway.c',
     'language.c',
     'log.c',
     'records.c',
@@ -11,16 +12,16 @@ fuzz_targets = static_library(
     'scanner.c',
     'trial.c',
   ),
-  dependencies: server_dep,
+  dependencies: [server_dep, cli_dep],
 )
-executable('fuzz', 'replay.c', link_with: fuzz_targets, dependencies: server_dep)
+executable('fuzz', 'replay.c', link_with: fuzz_targets, dependencies: [server_dep, cli_dep])
 
 if '-fsanitize=fuzzer-no-link' in get_option('c_args')
   executable(
     'libfuzzer',
     'libfuzzer.c',
     link_with: fuzz_targets,
-    dependencies: server_dep,
+    dependencies: [server_dep, cli_dep],
     link_args: '-fsanitize=fuzzer',
   )
 endif

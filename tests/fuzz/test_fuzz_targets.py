@@ -9,7 +9,7 @@ from harness import BUILD, environment
 FUZZ = BUILD / "tests/fuzz/fuzz"
 KEPT = Path(__file__).parent / "kept"
 RUNS = {"scanner": 3000, "requests": 150, "parser": 3000, "evaluator": 100, "record": 60, "change": 40, "frames": 60,
-        "log": 20, "backup": 40}
+        "log": 20, "backup": 40, "websocket": 3000, "http": 3000}
 
 
 def fuzz(directory, *arguments):

@@ -37,10 +37,10 @@ static void print_member(Cli *cli, const SlotdbValue *page, const SlotdbValue *k
     if (name)
         fputs(name, stdout);
     else
-        print_literal(stdout, key, types);
+        write_literal(stdout, key, types);
     print_style(stdout, STYLE_PLAIN);
     fputs(": ", stdout);
-    print_literal(stdout, value, types);
+    write_literal(stdout, value, types);
     print_style(stdout, STYLE_DIM);
     if (is_slot && is_dirty(page, key)) fputs("  (dirty)", stdout);
     print_style(stdout, STYLE_PLAIN);
@@ -62,11 +62,11 @@ static void print_heading(const SlotdbValue *page) {
     const SlotdbValue *protos = slotdb_field(page, "protos");
     for (uint32_t i = 0; i < slotdb_count(protos); i++) {
         fputs(i ? ", " : "\nprotos: ", stdout);
-        print_literal(stdout, slotdb_item(protos, i), slotdb_field(page, "types"));
+        write_literal(stdout, slotdb_item(protos, i), slotdb_field(page, "types"));
     }
     if (slotdb_field(page, "value")) {
         fputs("\nvalue: ", stdout);
-        print_literal(stdout, slotdb_field(page, "value"), NULL);
+        write_literal(stdout, slotdb_field(page, "value"), NULL);
     }
     putchar('\n');
     AUTO_TEXT char *label = cell_new(slotdb_field(page, "label"), NULL);

@@ -62,7 +62,7 @@ static void print_stack(const char *heading, const SlotdbValue *stack) {
         for (uint32_t local = 0; local < slotdb_count(locals); local++) {
             AUTO_TEXT char *name = cell_new(&locals->via.map.ptr[local].key, NULL);
             printf("      %s = ", name);
-            print_literal(stdout, &locals->via.map.ptr[local].val, NULL);
+            write_literal(stdout, &locals->via.map.ptr[local].val, NULL);
             putchar('\n');
         }
     }

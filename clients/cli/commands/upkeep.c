@@ -29,7 +29,7 @@ static void print_problem(const SlotdbValue *problem) {
         print_hop(slotdb_item(referrers, i));
         if (!slotdb_is_nil(step)) {
             fputs(" at ", stdout);
-            print_literal(stdout, step, NULL);
+            write_literal(stdout, step, NULL);
         }
         putchar('\n');
     }

@@ -27,7 +27,7 @@ static void print_value(Watch *watch, const SlotdbValue *commit, const SlotdbVal
                                       FIELD("value", value ? *value : slotdb_nil()));
         print_json(&line);
     } else {
-        print_literal(stdout, value, types);
+        write_literal(stdout, value, types);
         putchar('\n');
     }
     fflush(stdout);
@@ -105,7 +105,7 @@ static bool follow_feed(Watch *watch, int64_t commit) {
             if (cli->json)
                 write_json(stdout, slotdb_item(changes, i));
             else
-                print_literal(stdout, slotdb_item(changes, i), NULL);
+                write_literal(stdout, slotdb_item(changes, i), NULL);
             putchar('\n');
         }
         fflush(stdout);

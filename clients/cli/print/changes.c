@@ -10,7 +10,7 @@ static void print_place(FILE *out, const SlotdbValue *row) {
         print_text(out, slot->via.str.ptr, slot->via.str.size, TEXT_ONE_LINE);
     if (key) {
         fputc('[', out);
-        print_literal(out, key, NULL);
+        write_literal(out, key, NULL);
         fputc(']', out);
     }
     if (slot || key) fputs(": ", out);
@@ -19,7 +19,7 @@ static void print_place(FILE *out, const SlotdbValue *row) {
 /* Nil is a value, so the lack of one is spelt otherwise. */
 static void print_or_none(FILE *out, const SlotdbValue *value) {
     if (value)
-        print_literal(out, value, NULL);
+        write_literal(out, value, NULL);
     else
         fputs("(none)", out);
 }
@@ -52,7 +52,7 @@ static void print_change(FILE *out, const SlotdbValue *change) {
         print_or_none(out, slotdb_field(change, "now"));
     } else if (phrase && !(old && value)) {
         fprintf(out, "%s%s", phrase, value ? " " : "");
-        if (value) print_literal(out, value, NULL);
+        if (value) write_literal(out, value, NULL);
     } else {
         print_or_none(out, old);
         fputs(" -> ", out);

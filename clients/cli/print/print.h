@@ -44,9 +44,9 @@ ShortText format_date(RichDate date);     /* RFC 3339 */
 
 /* Prints a value on one line, as the shell does: list(1, "a"), {"k": nil}, @17. `types` is the `types` map of
  * an `inspect` result, or NULL. A NULL value is nil. */
-void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types);
+void write_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types);
 
-/* What a table's cell shows, as a new string. It is like print_literal, but a text has no quotes and NULL
+/* What a table's cell shows, as a new string. It is like write_literal, but a text has no quotes and NULL
  * gives "". */
 char *cell_new(const SlotdbValue *value, const SlotdbValue *types);
 

@@ -58,7 +58,7 @@ static char *literal_new(const SlotdbValue *value, const SlotdbValue *types) {
     char *text;
     size_t size;
     FILE *out = allocated(open_memstream(&text, &size));
-    print_literal(out, value, types);
+    write_literal(out, value, types);
     return allocated(fclose(out) == 0 ? text : NULL);
 }
 

@@ -33,7 +33,7 @@ static bool print_common(FILE *out, const SlotdbValue *value) {
     }
 }
 
-void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types) {
+void write_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types) {
     uint64_t id;
     char signed_text[SLOTDB_REF_TEXT_SIZE];
     RichDate date;
@@ -62,16 +62,16 @@ void print_literal(FILE *out, const SlotdbValue *value, const SlotdbValue *types
         fputs("list(", out);
         for (uint32_t i = 0; i < slotdb_count(value); i++) {
             if (i) fputs(", ", out);
-            print_literal(out, slotdb_item(value, i), types);
+            write_literal(out, slotdb_item(value, i), types);
         }
         fputc(')', out);
     } else if (value->type == MSGPACK_OBJECT_MAP) {
         fputc('{', out);
         for (uint32_t i = 0; i < slotdb_count(value); i++) {
             if (i) fputs(", ", out);
-            print_literal(out, &value->via.map.ptr[i].key, types);
+            write_literal(out, &value->via.map.ptr[i].key, types);
             fputs(": ", out);
-            print_literal(out, &value->via.map.ptr[i].val, types);
+            write_literal(out, &value->via.map.ptr[i].val, types);
         }
         fputc('}', out);
     } else {
@@ -86,7 +86,7 @@ char *cell_new(const SlotdbValue *value, const SlotdbValue *types) {
     if (value && value->type == MSGPACK_OBJECT_STR)
         print_text(out, value->via.str.ptr, value->via.str.size, TEXT_ONE_LINE);
     else if (value)
-        print_literal(out, value, types);
+        write_literal(out, value, types);
     return allocated(fclose(out) == 0 ? text : NULL);
 }
 
