@@ -35,10 +35,10 @@ export default typescript.config(
     languageOptions: { globals: globals("AbortController", "AbortSignal", "Buffer", "URL", "process", "setTimeout") },
   },
   {
-    files: ["web/static/*.js"],
+    files: ["web/static/*.js", "examples/board/public/*.js", "typescript/test/browser/*.js"],
     languageOptions: {
-      globals: globals("AbortController", "Node", "URLSearchParams", "addEventListener", "confirm", "document",
-        "fetch", "location", "performance", "queueMicrotask", "setTimeout"),
+      globals: globals("AbortController", "Node", "URLSearchParams", "WebSocket", "addEventListener", "confirm",
+        "document", "fetch", "location", "performance", "queueMicrotask", "sessionStorage", "setTimeout"),
     },
   },
 );

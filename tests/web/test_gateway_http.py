@@ -35,7 +35,8 @@ def test_each_error_has_a_fitting_status(gateway):
         assert code_of(gateway.rpc(bearer, "send", "counter", "read")) == (401, "denied")
     basic = gateway.fetch("/rpc", '{"method": "ping"}', {"Authorization": "Basic YTpi"})
     assert (basic.status, basic.headers["WWW-Authenticate"]) == (401, "Bearer")
-    assert [gateway.fetch(path).status for path in ("/rpc", "/ws", "/", "/metrics", "/app.js")] == [405, 426] + [404] * 3
+    paths = {"/rpc": 405, "/ws": 426, "/": 404, "/metrics": 404, "/app.js": 404}
+    assert {path: gateway.fetch(path).status for path in paths} == paths
 
 
 @pytest.mark.parametrize("body", [
@@ -65,7 +66,8 @@ def test_a_login_never_serves_the_next_request_of_a_connection(gateway):
 
 
 def test_the_environments_login_is_not_used(guarded):
-    with Gateway(guarded.address, env={"SLOTDB_USER": "admin", "SLOTDB_PASSWORD": PASSWORD, "SLOTDB_TOKEN": ADA}) as own:
+    logins = {"SLOTDB_USER": "admin", "SLOTDB_PASSWORD": PASSWORD, "SLOTDB_TOKEN": ADA}
+    with Gateway(guarded.address, env=logins) as own:
         assert code_of(own.rpc(None, "send", "counter", "who")) == (401, "denied")
 
 
@@ -86,7 +88,8 @@ def test_only_listed_origins_and_the_gateways_own_are_let_in(gateway, admin):
         refused = gateway.fetch("/rpc", "{}", {"Origin": origin})
         assert (refused.headers["Access-Control-Allow-Origin"], refused.headers["Vary"]) == (origin, "Origin")
         assert gateway.websocket(headers={"Origin": origin}).call("ping") == "pong"
-    for origin in "null", "http://app.example", "https://app.example.org", "https://app.example:444", "http://127.0.0.1:1":
+    for origin in ("null", "http://app.example", "https://app.example.org", "https://app.example:444",
+                   "http://127.0.0.1:1"):
         asked = gateway.fetch("/rpc", method="OPTIONS", headers={"Origin": origin})
         assert (asked.status, asked.headers["Access-Control-Allow-Origin"]) == (403, None)
         assert gateway.rpc(ADA, "send", "counter", "add", [1], headers={"Origin": origin})[0] == 403
@@ -102,7 +105,8 @@ def test_static_files(guarded, tmp_path):
     (folder / "dé p/.git").mkdir(parents=True)
     large = os.urandom(3 << 20)
     for name, content in {"index.html": b"home", "dé p/index.html": b"deep", "a.JS": b"js", "large.png": large,
-                          "plain": b"", ".env": b"secret", "dé p/.git/config": b"secret", "../out.txt": b"secret"}.items():
+                          "plain": b"", ".env": b"secret", "dé p/.git/config": b"secret",
+                          "../out.txt": b"secret"}.items():
         (folder / name).write_bytes(content)
     (folder / "link.txt").symlink_to(tmp_path / "out.txt")
     (folder / "env.txt").symlink_to(".env")
@@ -117,7 +121,8 @@ def test_static_files(guarded, tmp_path):
             response = own.fetch(path, connection=connection)
             assert (response.status, response.headers["Content-Type"], response.body) == (200, kind, content)
             assert response.headers["X-Content-Type-Options"] == "nosniff"
-            assert own.fetch(path, headers={"If-None-Match": response.headers["ETag"]}, connection=connection).status == 304
+            known = {"If-None-Match": response.headers["ETag"]}
+            assert own.fetch(path, headers=known, connection=connection).status == 304
         known = {"If-None-Match": own.fetch("/").headers["ETag"]}
         (folder / "index.html").write_text("newer")
         assert own.fetch("/", headers=known).body == b"newer"

@@ -33,7 +33,7 @@ def test_a_refused_login_is_not_mistaken_for_another_request_of_its_id(gateway):
     requests = [[0, 7, "ping", []], [0, 7, "login", ["nonsense"]], [0, 7, "ping", []], [0, 7, "help", []]]
     client.send_event(events.BytesMessage(b"".join(map(msgpack.packb, requests))))
     replies = [client.receive()[2:] for _ in requests]
-    assert sorted(error["code"] if error else result for error, result in replies) == ["denied", "denied", "pong", "pong"]
+    assert sorted(error["code"] if error else result for error, result in replies) == ["denied"] * 2 + ["pong"] * 2
 
 
 def test_passwords_can_be_turned_off(guarded):

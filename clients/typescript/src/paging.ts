@@ -96,6 +96,10 @@ class Loop {
   async *#inMoment(): AsyncGenerator<unknown[], void> {
     let { session } = this;
     let page = await this.#read(session);
+    if (session.link.role === "call" && !this.#isLast(page, rowsOf(page).length)) {
+      // This role can hold no snapshot, so one request reads all the rows.
+      page = await session.raw(this.#op(this.#after, this.#size(Number.MAX_SAFE_INTEGER)), this.#use) as Page;
+    }
     const isWhole = session.exchange.moment !== undefined || this.#isLast(page, rowsOf(page).length);
     const moment = isWhole ? undefined : await session.exchange.hold();
     try {
