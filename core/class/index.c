@@ -6,6 +6,7 @@
 
 #include "core/class/background.h"
 #include "core/class/index_each.h"
+#include "core/class/index_words.h"
 #include "core/heap/shape.h"
 #include "core/heap/tables.h"
 
@@ -169,12 +170,37 @@ static void entry_init(Vm *vm, IndexEntry *entry, const Tuple *index, Object *in
     entry_encode(vm, entry, index);
 }
 
+static WordIndex word_index(Vm *vm, const Tuple *index) {
+    return (WordIndex){vm, tuple_map(vm, index, INDEX_ENTRIES),
+                       language_named(vm, columns_language(vm, tuple_part(vm, index, INDEX_COLUMNS)))};
+}
+
+/* An entry of a text index. */
+typedef struct {
+    WordIndex index;
+    Document document;
+    Value held[MAX_INDEX_COLUMNS];
+} WordsEntry;
+
+static void words_entry_init(Vm *vm, WordsEntry *words, const Tuple *index, const IndexEntry *entry) {
+    size_t count = 0;
+    for (; count < tuple_count(entry->columns) && count < MAX_INDEX_COLUMNS; count++)
+        words->held[count] = entry_held(vm, entry, count);
+    words->index = word_index(vm, index);
+    words->document = (Document){entity_id(vm, entry->instance), words->held, count};
+}
+
 bool index_has_entry(Vm *vm, const Tuple *index, Object *instance, uint64_t *weight) {
     IndexEntry entry;
     entry_init(vm, &entry, index, instance, instance);
     Map *entries = tuple_map(vm, index, INDEX_ENTRIES);
     if (entry.form == COLUMN_EACH)
         return each_index_has(vm, entries, instance, entry_held(vm, &entry, 0), weight);
+    if (entry.form == COLUMN_WORDS) {
+        WordsEntry words;
+        words_entry_init(vm, &words, index, &entry);
+        return word_index_has(&words.index, words.document, weight);
+    }
     ++*weight;
     return held_id(map_at_encoded(vm, entries, key_bytes(&entry.key))) == instance->oid;
 }
@@ -182,7 +208,9 @@ bool index_has_entry(Vm *vm, const Tuple *index, Object *instance, uint64_t *wei
 uint64_t index_entry_weight(Vm *vm, const Tuple *index, Bytes key, Value held) {
     ColumnForm form = index_form(vm, index);
     if (form != COLUMN_PLAIN && key.size <= 1) return 0;
-    return form == COLUMN_EACH ? each_entry_weight(key, held) : 1;
+    if (form != COLUMN_WORDS) return form == COLUMN_EACH ? each_entry_weight(key, held) : 1;
+    WordIndex words = word_index(vm, index);
+    return word_entry_weight(&words, key, held);
 }
 
 static Bytes without_id(Bytes key) {
@@ -205,6 +233,11 @@ static size_t entry_put(Vm *vm, Tuple *index, const IndexEntry *entry) {
     Map *entries = tuple_map(vm, index, INDEX_ENTRIES);
     if (entry->form == COLUMN_EACH)
         return each_index_enter(vm, entries, entry->instance, entry_held(vm, entry, 0));
+    if (entry->form == COLUMN_WORDS) {
+        WordsEntry words;
+        words_entry_init(vm, &words, index, entry);
+        return word_index_enter(&words.index, words.document, NULL);
+    }
     for (size_t i = 0; i < tuple_count(entry->columns); i++)
         column_note_value(vm, index, i, entry_value(vm, entry, i));
     map_put_encoded(vm, entries, key_bytes(&entry->key), cell_value(entry->instance));
@@ -213,10 +246,15 @@ static size_t entry_put(Vm *vm, Tuple *index, const IndexEntry *entry) {
 
 static void entry_remove(Vm *vm, const Tuple *index, const IndexEntry *entry) {
     Map *entries = tuple_map(vm, index, INDEX_ENTRIES);
-    if (entry->form == COLUMN_EACH)
+    if (entry->form == COLUMN_EACH) {
         each_index_leave(vm, entries, entry->instance, entry_held(vm, entry, 0));
-    else
+    } else if (entry->form == COLUMN_WORDS) {
+        WordsEntry words;
+        words_entry_init(vm, &words, index, entry);
+        word_index_leave(&words.index, words.document);
+    } else {
         map_remove_encoded(vm, entries, key_bytes(&entry->key));
+    }
 }
 
 typedef enum {

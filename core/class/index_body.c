@@ -2,6 +2,7 @@
 #include "core/class/definition.h"
 #include "core/class/index_columns.h"
 #include "core/class/library.h"
+#include "core/class/stems.h"
 #include "core/types/sequence.h"
 
 /* NULL, having raised. */
@@ -13,7 +14,9 @@ static Symbol *column_from(Vm *vm, Value argument, ColumnForm form) {
         return NULL;
     }
     name = checked_name(vm, argument);
-    return name && form != COLUMN_PLAIN ? column_new(vm, form, name, NULL) : name;
+    return name && form != COLUMN_PLAIN
+               ? column_new(vm, form, name, form == COLUMN_WORDS ? DEFAULT_LANGUAGE : NULL)
+               : name;
 }
 
 /* NULL, having raised. */
@@ -60,6 +63,39 @@ static Value body_index_each(Vm *vm, Value self, const Value *args, size_t count
     return request_index(vm, self, args, count, COLUMN_EACH) ? VALUE_NIL : VALUE_RAISED;
 }
 
+static Value body_text_index(Vm *vm, Value self, const Value *args, size_t count) {
+    FOR_EACH_PART(vm, other, tuple_part(vm, open_definition(vm, self), DEFINITION_INDEXES))
+        if (column_form(vm, tuple_part(vm, other, INDEX_SPEC_COLUMNS), 0) == COLUMN_WORDS)
+            return vm_raise(vm, "a class has one textIndex, which `search` uses; give that all the slots");
+    Tuple *spec = request_index(vm, self, args, count, COLUMN_WORDS);
+    if (!spec) return VALUE_RAISED;
+    Tuple *options = tuple_new_tagged(vm, TAG_TUPLE, BUILTIN(vm, TEXT_INDEX_DEFINITION), 1);
+    tuple_set_part(vm, options, 0, spec);
+    return cell_value(options);
+}
+
+static Value text_index_language(Vm *vm, Value self, const Value *args, size_t count) {
+    bool is_options = value_proto_at(vm, self, 0) == BUILTIN(vm, TEXT_INDEX_DEFINITION);
+    Tuple *options = is_options ? value_as(self, TAG_TUPLE) : NULL, *spec = tuple_part(vm, options, 0);
+    if (!spec) return vm_raise(vm, "language follows textIndex, once, in the body of a Class define");
+    const Symbol *name = checked_name(vm, args[0]);
+    if (!name) return VALUE_RAISED;
+    if (!language_is_known(name->bytes)) {
+        TextBuilder known = {.vm = vm};
+        languages_list(&known);
+        return vm_raise(vm, "'%s' is not a language of textIndex; give %.*s", name->bytes, (int)known.size,
+                        builder_bytes(&known).data);
+    }
+    /* A copy, as an index may have these columns if the body has ended. */
+    Tuple *columns = tuple_copy(vm, tuple_part(vm, spec, INDEX_SPEC_COLUMNS));
+    for (size_t i = 0; i < columns->count; i++)
+        tuple_set_part(vm, columns, i,
+                       column_new(vm, COLUMN_WORDS, column_slot(vm, columns, i), name->bytes));
+    tuple_set_part(vm, spec, INDEX_SPEC_COLUMNS, columns);
+    tuple_set(vm, options, 0, VALUE_NIL);
+    return self;
+}
+
 #define PET(body) "Class define(\"Pet\", " body "); "
 
 const Primitive index_body_rows[INDEX_BODY_ROWS] = {
@@ -92,4 +128,23 @@ const Primitive index_body_rows[INDEX_BODY_ROWS] = {
          PET("slot(\"tricks\"); indexEach(\"tricks\")") "Pet make(tricks := list) tricks append(\"sit\"); "
                                                         "Pet where(tricks contains(\"sit\")) isEmpty",
      .answer = "false"},
+    {.name = "textIndex",
+     .run = body_text_index,
+     .params = "names...",
+     .help = "In a class body: an index of the words in these slots, for `search`.",
+     .example = PET("slot(\"notes\"); textIndex(\"notes\")") "Pet make(notes := \"Chews shoes\"); "
+                                                             "Pet search(\"chewing\") first notes",
+     .answer = "\"Chews shoes\""},
+};
+
+const Primitive text_index_rows[TEXT_INDEX_ROWS] = {
+    {.name = "language",
+     .run = text_index_language,
+     .params = "name",
+     .help =
+         "After textIndex: the language by which words are stemmed, in place of \"english\"; or \"none\".",
+     .example = PET(
+         "slot(\"notes\"); textIndex(\"notes\") language(\"german\")") "Pet make(notes := \"Katzen\"); "
+                                                                       "Pet search(\"Katze\") first notes",
+     .answer = "\"Katzen\""},
 };

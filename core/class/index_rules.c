@@ -5,6 +5,7 @@
 
 #include "core/class/background.h"
 #include "core/class/index.h"
+#include "core/class/stems.h"
 
 #define RULES_KEY ((Bytes){"", 1})
 
@@ -16,6 +17,8 @@ ColumnForm index_form(Vm *vm, const Tuple *index) {
 }
 
 static Bytes current_rules(Vm *vm, const Tuple *index, ColumnForm form) {
+    if (form == COLUMN_WORDS)
+        return language_rules(language_named(vm, columns_language(vm, tuple_part(vm, index, INDEX_COLUMNS))));
     return bytes_of(form == COLUMN_CASELESS ? utf8proc_unicode_version() : "1");
 }
 

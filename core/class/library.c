@@ -6,6 +6,7 @@
 #include "core/class/delete.h"
 #include "core/class/report.h"
 #include "core/class/slots.h"
+#include "core/class/stems.h"
 #include "core/class/update.h"
 #include "core/class/upgrade.h"
 #include "core/eval/primitive.h"
@@ -71,6 +72,7 @@ static const PrimitiveTable tables[] = {
     PRIMITIVE_TABLE(CLASS, NULL, reflection_rows),
     PRIMITIVE_TABLE(CLASS_BODY, NULL, body_rows),
     PRIMITIVE_TABLE(CLASS_BODY, NULL, index_body_rows),
+    PRIMITIVE_TABLE(TEXT_INDEX_DEFINITION, NULL, text_index_rows),
     PRIMITIVE_TABLE(SLOT_DEFINITION, NULL, slot_definition_rows),
     {0},
 };
@@ -105,6 +107,7 @@ static void start(Vm *vm) {
 }
 
 static void stop(Vm *vm) {
+    languages_free(class_state(vm)->languages);
     free(class_state(vm));
 }
 

@@ -10,8 +10,9 @@ enum {
     CLASS_ACCESSOR_ROWS = 6,
     INSTANCE_ROWS = 12,
     BODY_ROWS = 5,
-    INDEX_BODY_ROWS = 4,
     SLOT_DEFINITION_ROWS = 12,
+    INDEX_BODY_ROWS = 5,
+    TEXT_INDEX_ROWS = 1,
     DEFINITION_ROWS = 3,
 };
 
@@ -19,7 +20,7 @@ extern const Primitive accessor_rows[ACCESSOR_ROWS], class_accessor_rows[CLASS_A
     instance_rows[INSTANCE_ROWS], body_rows[BODY_ROWS], slot_definition_rows[SLOT_DEFINITION_ROWS],
     definition_rows[DEFINITION_ROWS];
 
-extern const Primitive index_body_rows[INDEX_BODY_ROWS];
+extern const Primitive index_body_rows[INDEX_BODY_ROWS], text_index_rows[TEXT_INDEX_ROWS];
 
 extern const Native step_get_native, slot_stack_native, make_native, initialize_native, define_native,
     catch_up_native, init_value_native, change_class_native;

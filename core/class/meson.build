@@ -1,3 +1,5 @@
+core_dependencies += cc.find_library('stemmer', has_headers: 'libstemmer.h')
+
 core_sources += files(
   'accessors.c',
   'background.c',
@@ -18,6 +20,7 @@ core_sources += files(
   'index_contents.c',
   'index_each.c',
   'index_rules.c',
+  'index_words.c',
   'instances.c',
   'keywords.c',
   'library.c',
@@ -26,6 +29,7 @@ core_sources += files(
   'model.c',
   'nil_runs.c',
   'references.c',
+  'postings.c',
   'report.c',
   'restore_class.c',
   'restore_instance.c',
@@ -33,6 +37,7 @@ core_sources += files(
   'signature.c',
   'slot_options.c',
   'slots.c',
+  'stems.c',
   'transition.c',
   'tuple.c',
   'unaffected_indexes.c',
@@ -41,4 +46,5 @@ core_sources += files(
   'update_all.c',
   'upgrade.c',
   'warnings.c',
+  'words.c',
 )

@@ -318,6 +318,7 @@ typedef struct {
     bool has_no_guards;          /* see guards.h */
     const Symbol *slot_at_fault; /* whose constraint the last update broke, or NULL; only compared */
     const Returning *returning;  /* NULL outside a revert */
+    struct Language *languages;  /* see stems.h */
     Review review;
     QueryTally tally;
     bool ignores_indexes; /* for tests: every query is a scan */

@@ -182,6 +182,21 @@ static Value finish(const Chooser *chooser) {
     return VALUE_NIL;
 }
 
+static Value take_chosen(const Chooser *chooser, const Tuple *rows) {
+    Vm *vm = chooser->vm;
+    Job *job = chooser->job;
+    tuple_set_part(vm, job, JOB_IDS, hidden_map_new(vm));
+    tuple_set_part(vm, job, JOB_RANKED, hidden_map_new(vm));
+    tuple_set_int(vm, job, JOB_COUNT, 0);
+    for (size_t place = 0; place < rows->count && vm_spend(vm, 32); place++) {
+        KeyBuilder key;
+        key_init(&key, vm);
+        key_add_id(&key, place);
+        add_row(vm, job, key_bytes(&key), held_id(tuple_held(rows, place)));
+    }
+    return vm_faulted(vm) ? VALUE_RAISED : finish(chooser);
+}
+
 /* Other transactions may write from now on, so the rest of the rows needs images. */
 static Value break_off(const Chooser *chooser) {
     if (chooser->keeper) return VALUE_NIL;
@@ -351,6 +366,8 @@ static Value choose_step(Vm *vm, Frame *frame, Value result) {
     if (result == VALUE_RAISED) return result;
     if (frame->state == PLAN) {
         if (!as_tuple(result)) return frame_damaged(vm, frame);
+        const Tuple *chosen = plan_chosen_rows(vm, as_tuple(result));
+        if (chosen) return take_chosen(&chooser, chosen);
         begin(&chooser, as_tuple(result));
     } else if (!tuple_has(job, JOB_SIEVE)) {
         frame->state = PLAN;

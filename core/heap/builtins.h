@@ -67,7 +67,8 @@
     X(FUTURE, "Future", PROMISE, TAG_OBJECT)                                                                 \
     X(QUEUE, "Queue", OBJECT, TAG_OBJECT)                                                                    \
     X(DECIMAL, "Decimal", OBJECT, TAG_OBJECT)                                                                \
-    X(INTEGER, "Integer", NUMBER, TAG_OBJECT)
+    X(INTEGER, "Integer", NUMBER, TAG_OBJECT)                                                                \
+    X(TEXT_INDEX_DEFINITION, "TextIndexDefinition", OBJECT, TAG_OBJECT)
 
 typedef enum {
 #define X(constant, name, proto, tag) BUILTIN_##constant,

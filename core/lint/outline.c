@@ -69,7 +69,7 @@ Value site_global(const Outline *outline, const LintSite *site) {
 }
 
 static bool builds_query(const LintSite *site) {
-    return site_is(site, "instances where orderBy descending limit offset");
+    return site_is(site, "instances where orderBy descending limit offset search");
 }
 
 const Class *site_query_class(const Outline *outline, const LintSite *site) {

@@ -38,7 +38,8 @@ Value plan_describe(Vm *vm, Tuple *run, size_t chosen, size_t examined) {
             report_put(vm, through, tuple_name(vm, test, NODE_SLOTS)->bytes,
                        tuple_held(test, NODE_INNER_PLAN));
     }
-    report_put(vm, plan, "index", joined(vm, index_names(vm, run)));
+    report_put(vm, plan, "index",
+               tuple_has(run, RUN_SEARCH) ? search_index_name(vm, run) : joined(vm, index_names(vm, run)));
     report_put_count(vm, plan, "filters", filters);
     report_put(vm, plan, "sorts", tuple_held(run, RUN_SORTS));
     report_put(vm, plan, "scan",

@@ -5,6 +5,7 @@
 #include "core/query/parts.h"
 #include "core/query/sieve.h"
 #include "core/types/number.h"
+#include "core/types/sequence.h"
 
 /* A copy of the receiver if it is a Query, or else a query for all of its class. NULL, having raised. */
 static Tuple *query_from(Vm *vm, Value receiver) {
@@ -62,6 +63,16 @@ static Value where(Vm *vm, Value self, const Value *args, size_t count) {
 
 static Value order_by(Vm *vm, Value self, const Value *args, size_t count) {
     return with_expressions(vm, self, QUERY_ORDER, false);
+}
+
+static Value search(Vm *vm, Value self, const Value *args, size_t count) {
+    Tuple *query = query_from(vm, self);
+    if (!query || !search_is_possible(vm, class_field(vm, query, QUERY_CLASS))) return VALUE_RAISED;
+    if (query_is_cut(query)) return vm_raise(vm, "search must come before limit and offset");
+    if (tuple_has(query, QUERY_SEARCH))
+        return vm_raise(vm, "a query has one search; put all the words in its text");
+    tuple_set(vm, query, QUERY_SEARCH, sequence_immutable(vm, args[0]));
+    return cell_value(query);
 }
 
 static Value descending(Vm *vm, Value self, const Value *args, size_t count) {
@@ -135,6 +146,8 @@ bool run_take_query(Vm *vm, Tuple *run, const Tuple *query) {
     const Tuple *filters = tuple_part(vm, query, QUERY_FILTERS);
     for (size_t i = tuple_count(filters); i > 0; i--)
         if (!program_add_filter(vm, run, tuple_part(vm, filters, i - 1))) return false;
+    if (tuple_has(query, QUERY_SEARCH) && !search_add(vm, run, tuple_at(vm, query, QUERY_SEARCH)))
+        return false;
     tuple_set(vm, run, RUN_DESCENDING, tuple_held(query, QUERY_DESCENDING));
     tuple_set(vm, run, RUN_LIMIT, tuple_held(query, QUERY_LIMIT));
     tuple_set(vm, run, RUN_OFFSET, tuple_held(query, QUERY_OFFSET));
@@ -160,7 +173,7 @@ Value query_run(Vm *vm, Value self, Goal goal) {
 }
 
 Value query_plan(Vm *vm, Value query) {
-    return query_run(vm, query, GOAL_PLAN);
+    return query_run(vm, query, tuple_has(as_tuple(query), QUERY_SEARCH) ? GOAL_ROWS : GOAL_PLAN);
 }
 
 #define GOAL_PRIMITIVE(function, goal)                                                                       \
@@ -298,6 +311,18 @@ static Value find(Vm *vm, Value self, const Value *args, size_t count) {
         .example = PETS "Cat orderBy(age) orderBy(-age) map(age)", .answer = "list(9, 5, 2)"                 \
     }
 
+#define SEARCH_ROW                                                                                           \
+    {                                                                                                        \
+        .name = "search", .run = search, .params = "words: text",                                            \
+        .help =                                                                                              \
+            "A Query for the rows that have all these words in their textIndex, the most relevant first. "   \
+            "Quotes make a phrase, and a final * a prefix.",                                                 \
+        .example =                                                                                           \
+            "Class define(\"Memo\", slot(\"text\"); textIndex(\"text\")); Memo instances foreach(delete); "  \
+            "Memo make(text := \"Refunds requested\"); Memo search(\"refund req*\") count",                  \
+        .answer = "1"                                                                                        \
+    }
+
 static const Primitive class_rows[] = {
     {.name = "instances",
      .run = instances,
@@ -314,6 +339,7 @@ static const Primitive class_rows[] = {
      .answer = "9"},
     WHERE_ROW,
     ORDER_BY_ROW,
+    SEARCH_ROW,
 };
 
 #define ON_ROWS(method, use, result)                                                                         \
@@ -328,6 +354,7 @@ static const Primitive class_rows[] = {
 static const Primitive query_rows[] = {
     WHERE_ROW,
     ORDER_BY_ROW,
+    SEARCH_ROW,
     {.name = "descending",
      .run = descending,
      .params = "",

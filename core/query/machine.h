@@ -90,6 +90,12 @@ Value row_show_to_doubters(Machine *machine, Value held);
 Value scan_choose(Machine *machine);
 Value scan_doubt(Machine *machine);
 
+/* ---- search.c ---- */
+
+/* Takes the place of planning in a run that has RUN_SEARCH. Returns as a primitive does: nil once the rows
+ * can be read. */
+Value search_prepare(Machine *machine);
+
 /* ---- items.c ---- */
 
 /* Does all of a run that has RUN_ITEMS. Returns as a primitive does. */

@@ -41,15 +41,16 @@ Tuple *condition_of_test(Vm *vm, Tuple *path, Bytes operator, Value operand) {
 
 /* ---- Cursors ---- */
 
-/* A cursor starts with a letter for the order: I by id, A ascending, D descending. The rest is Base64 of a
- * hash and the sort key. The hash covers the name of the class, and the keys to order by with their
- * directions. The letter is that of the first key. A cursor that a user kept from format 1 has the letter in
- * lower case, and no hash. */
+/* A cursor starts with a letter for the order: I by id, R by relevance, A ascending, D descending. The rest
+ * is Base64 of a hash and the sort key. The hash covers the name of the class, and the keys to order by with
+ * their directions. The letter is that of the first key. A cursor that a user kept from format 1 has the
+ * letter in lower case, and no hash. */
 enum { BASE64 = sodium_base64_VARIANT_URLSAFE_NO_PADDING };
 
 static char order_letter(Vm *vm, const Tuple *run) {
     const Tuple *first = tuple_part(vm, tuple_part(vm, run, RUN_ORDER), 0);
-    return !first ? 'I' : term_descends(run, first) ? 'D' : 'A';
+    if (!first) return tuple_has(run, RUN_SEARCH) ? 'R' : 'I';
+    return term_descends(run, first) ? 'D' : 'A';
 }
 
 typedef struct {
@@ -71,6 +72,7 @@ static OrderHash order_hash(Vm *vm, const Tuple *page) {
         for (size_t i = 0; i < node_slot_count(term); i++)
             hash_name(&hash, tuple_name(vm, term, NODE_SLOTS + i));
     }
+    if (order_letter(vm, page) == 'R') hash_name(&hash, symbol_intern(vm, search_text(vm, page)));
     return hash;
 }
 
@@ -99,8 +101,7 @@ static Value cursor_key(Vm *vm, const Tuple *page, Bytes cursor) {
         size < hash_size + ID_KEY_BYTES || memcmp(plain->bytes, hash.digest, hash_size) != 0)
         return VALUE_ABSENT;
     Bytes key = {plain->bytes + hash_size, size - hash_size};
-    if ((key.size > ID_KEY_BYTES) != tuple_has(page, RUN_ORDER) ||
-        key.data[key.size - ID_KEY_BYTES] != KEY_REFERENCE)
+    if ((key.size > ID_KEY_BYTES) != (letter != 'I') || key.data[key.size - ID_KEY_BYTES] != KEY_REFERENCE)
         return VALUE_ABSENT;
     return text_new_binary(vm, key);
 }
@@ -113,7 +114,8 @@ static bool set_cursor(Vm *vm, Tuple *run, Bytes cursor) {
     Value key = cursor_key(vm, run, cursor);
     if (key == VALUE_ABSENT)
         vm_fault(vm, ERR_BAD_REQUEST,
-                 "query: `after` must be the `next` of a query with the same order, on the same class");
+                 "query: `after` must be the `next` of a query with the same order, on the same class, and "
+                 "for relevance with the same search");
     else
         tuple_set(vm, run, RUN_AFTER, key);
     return key != VALUE_ABSENT;
@@ -158,7 +160,15 @@ static bool set_summary(Vm *vm, Tuple *run, const Tuple *parts) {
     return summary_names(vm, run) != NULL;
 }
 
+static bool add_search(Vm *vm, Tuple *run, const Question *question) {
+    if (!tuple_has(question, QUESTION_SEARCH)) return true;
+    if (!tuple_has(run, RUN_GIVEN)) return search_add(vm, run, tuple_at(vm, question, QUESTION_SEARCH));
+    vm_raise(vm, "`search` is for a class, an inverse or a Query, and not for a List");
+    return false;
+}
+
 static bool add_where(Vm *vm, Tuple *run, const Question *question) {
+    if (!add_search(vm, run, question)) return false;
     return !tuple_has(question, QUESTION_WHERE) ||
            program_add_tree(vm, run, tuple_part(vm, question, QUESTION_WHERE));
 }
@@ -216,7 +226,8 @@ static bool check_inverse(Vm *vm, const Question *question, Row slot) {
     Inverse inverse;
     if (!inverse_resolve(vm, slot, &inverse)) return false;
     bool summarizes = tuple_has(question, QUESTION_SUMMARY);
-    if (summarizes || tuple_has(question, QUESTION_WHERE) || tuple_has(question, QUESTION_ORDER)) {
+    if (summarizes || tuple_has(question, QUESTION_WHERE) || tuple_has(question, QUESTION_SEARCH) ||
+        tuple_has(question, QUESTION_ORDER)) {
         Tuple *run = run_allocate(vm, inverse.class, summarizes ? GOAL_SUMMARY : GOAL_ROWS);
         if (!blame_request_unless(vm, add_where(vm, run, question) && set_outcome(vm, run, question, 0)))
             return false;

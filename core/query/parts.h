@@ -15,6 +15,7 @@ enum {
     QUERY_DESCENDING,
     QUERY_LIMIT,
     QUERY_OFFSET,
+    QUERY_SEARCH,
     QUERY_FIELDS
 };
 
@@ -120,13 +121,15 @@ typedef enum {
     READ_GROUPED,  /* a range, with some columns from the greatest value down: see groups.c */
     READ_GATHERED, /* all the ranges, merged into the order of ids */
     READ_GIVEN,    /* RUN_GIVEN, in its order */
+    READ_MATCHES,  /* those of RUN_SEARCH */
 } Reading;
 
 /* One run of a query. */
 enum {
-    RUN_CLASS, /* nil if RUN_ITEMS has the rows */
-    RUN_ITEMS, /* the List or Map to summarize */
-    RUN_GIVEN, /* nil, or the instances to choose from, in place of all of the class's */
+    RUN_CLASS,  /* nil if RUN_ITEMS has the rows */
+    RUN_ITEMS,  /* the List or Map to summarize */
+    RUN_GIVEN,  /* nil, or the instances to choose from, in place of all of the class's */
+    RUN_SEARCH, /* nil, or the state of a search: see search.c */
     RUN_GOAL,
     RUN_IS_INNER,   /* whether it finds the targets of another run's path */
     RUN_IS_REQUEST, /* whether it is the `query` request, whose mistakes are `bad_request` */
@@ -444,6 +447,19 @@ Value source_any_of_kinds(Vm *vm, const Tuple *run, const Tuple *columns, Bytes 
 /* What that column of the family's indexes has held: see column_contents. */
 unsigned source_contents(Vm *vm, const Tuple *run, const Tuple *columns, size_t column);
 size_t source_family_count(Vm *vm, const Tuple *run);
+
+/* search.c. The first two give false, having raised, if the class has no text index. */
+
+MUST_USE bool search_is_possible(Vm *vm, const Class *class);
+/* Has the run choose among the rows that match the text, which is any Sequence. */
+MUST_USE bool search_add(Vm *vm, Tuple *run, Value text);
+Bytes search_text(Vm *vm, const Tuple *run);
+/* Adds matches to RUN_BATCH until it has `most`: the best first, unless the order is another or none. */
+void search_read(Vm *vm, Tuple *run, size_t most);
+/* Adds what comes before the id in the sort key of a ranked row that has been read. */
+void search_add_place(KeyBuilder *key, const Tuple *run, Value row);
+/* For `explain`: nil if the search had to scan. */
+Value search_index_name(Vm *vm, const Tuple *run);
 
 /* scan.c */
 

@@ -184,6 +184,7 @@ static Value sort_key_of(Vm *vm, const Tuple *run, Value held) {
         sort_key_add(&key, row ? object_get(vm, row, tuple_name(vm, term, NODE_SLOTS)) : VALUE_NIL,
                      term_descends(run, term));
     }
+    if (tuple_has(run, RUN_SEARCH)) search_add_place(&key, run, held);
     key_add_id(&key, held_id(held));
     return page_cursor(vm, run, key_bytes(&key));
 }
@@ -294,17 +295,19 @@ static Value prepare(Machine *machine) {
     Value outcome = prepare_operands(machine);
     if (must_return(outcome)) return outcome;
 
+    bool searches = tuple_has(run, RUN_SEARCH);
     if (goal == GOAL_PLAN) {
         sieve_plan(vm, run, operand(machine, POSITION));
         return cell_value(run);
     }
-    if (goal == GOAL_COUNT && machine->tests->count == 0 && !tuple_has(run, RUN_GIVEN)) {
+    if (goal == GOAL_COUNT && machine->tests->count == 0 && !tuple_has(run, RUN_GIVEN) && !searches) {
         size_t count = source_family_count(vm, run), most = run_rows_needed(run), offset = rows_to_skip(run);
         if (count > most) count = most;
         return value_fixnum((int64_t)(count > offset ? count - offset : 0));
     }
     bool can_accept = operand(machine, POSITION);
-    Prerequisite first = can_accept ? plan_choose(vm, run) : (Prerequisite){0};
+    if (searches && can_accept && must_return(outcome = search_prepare(machine))) return outcome;
+    Prerequisite first = can_accept && !searches ? plan_choose(vm, run) : (Prerequisite){0};
     machine->frame->state = UPDATE;
     if (first.outdated) return layouts_update_all(vm, first.outdated, FAILED_UPDATE_RAISES);
     if (first.path) return path_find_targets(vm, run, first.path);

@@ -130,6 +130,10 @@ void sieve_plan(Vm *vm, Tuple *run, bool can_accept) {
     (void)kinds_need_scan(vm, run, false);
 }
 
+const Tuple *plan_chosen_rows(Vm *vm, const Tuple *plan) {
+    return tuple_has(plan, RUN_SEARCH) ? tuple_part(vm, plan, RUN_ROWS) : NULL;
+}
+
 Sieve *sieve_from_plan(Vm *vm, const Tuple *plan) {
     Sieve *sieve = tuple_new(vm, SIEVE_FIELDS);
     Class *class = class_field(vm, plan, RUN_CLASS);

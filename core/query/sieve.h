@@ -19,6 +19,8 @@ typedef Tuple Stretch;
 Value query_plan(Vm *vm, Value query);
 Value sieve_sift(Vm *vm, const Sieve *sieve, const Tuple *candidates);
 
+/* A search is ranked as a whole, so query_plan runs it to its end. This gives its rows, or else NULL. */
+const Tuple *plan_chosen_rows(Vm *vm, const Tuple *plan);
 Sieve *sieve_from_plan(Vm *vm, const Tuple *plan);
 /* Together they hold every row that can match now. */
 Tuple *sieve_stretches(Vm *vm, const Tuple *plan);

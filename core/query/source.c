@@ -276,6 +276,7 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
             read_forward(vm, run, maps, first_range(vm, run), most);
         break;
     case READ_GROUPED: read_grouped(vm, run, maps, most); break;
+    case READ_MATCHES: search_read(vm, run, most); break;
     case READ_GIVEN: read_given(vm, run, most); break;
     case READ_GATHERED: most = read_gathered(vm, run, maps, wanted, taken_before); break;
     }
@@ -287,7 +288,8 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
 }
 
 bool source_next_witness(Vm *vm, Tuple *run) {
-    if (tuple_has(run, RUN_EXHAUSTED) || tuple_int(run, RUN_READING) == READ_GATHERED)
+    if (tuple_has(run, RUN_EXHAUSTED) || tuple_int(run, RUN_READING) == READ_GATHERED ||
+        tuple_has(run, RUN_SEARCH))
         return source_next_batch(vm, run, 1);
     Tuple *maps = family_maps(vm, run, tuple_part(vm, run, RUN_COLUMNS));
     Observer *reads = vm->reads;

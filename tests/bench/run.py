@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     choice.add_argument("--write-docs", action="store_true", help="put these parts' results into the performance page")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--commits", type=int, default=0, help="how far back `history` reads; default: ten an account")
-    parser.add_argument("--rows", type=int, help="of the part scans; default: 5000000")
+    parser.add_argument("--rows", type=int, help="of the parts scans and search; default: 5000000 and 1000000")
     parser.add_argument("--dir", type=Path, default="/var/tmp", help="on the disk to measure; default: /var/tmp")
     arguments = parser.parse_args()
     for name in set(arguments.parts) - set(PARTS):
@@ -60,7 +60,7 @@ def run_part(name: str, arguments: argparse.Namespace) -> None:
             contextlib.ExitStack() as cleanup:
         os.chmod(directory, 0o711)  # PostgreSQL may run as another user
         sizes = (20_000, 1, 0.2) if arguments.quick else (1_000_000, arguments.rounds, 1.0)
-        session = Session(Path(directory), cleanup, *sizes, arguments.commits, arguments.rows or 5 * sizes[0])
+        session = Session(Path(directory), cleanup, *sizes, arguments.commits, arguments.rows or (5 if name == "scans" else 1) * sizes[0])
         text = PARTS[name](session)
     text += f"\n{time.strftime('%Y-%m-%d')}; {hardware(arguments.dir)}; {', '.join(session.versions)}.\n"
     say(f"  done in {time.monotonic() - started:.0f} s")

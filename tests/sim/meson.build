@@ -21,6 +21,7 @@ executable(
     'features/full_disk.c',
     'features/garbage.c',
     'features/history.c',
+    'features/indexes.c',
     'features/keys.c',
     'features/objects.c',
     'features/queues.c',

@@ -12,6 +12,7 @@
     X(decimals) \
     X(collections) \
     X(classes) \
+    X(indexes) \
     X(tasks) \
     X(spawn_each) \
     X(queues) \

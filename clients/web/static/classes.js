@@ -12,7 +12,7 @@ function slotNames({ slots }) {
 }
 
 function indexNames({ indexes }) {
-  return indexes.map((index) => index.slots.join(" + ") + (index.unique ? " (unique)" : ""));
+  return indexes.map((index) => index.name.replaceAll(",", " + ") + (index.unique ? " (unique)" : ""));
 }
 
 /** What was typed into a filter. Quotes make anything text. `type` is the slot's declared one. */

@@ -149,7 +149,7 @@ void check_slot_names(Program *program, const Unit *unit, const LintSite *site) 
     } else if (site_is(site, "expose exposeReader")) {
         wanted = NAME_METHOD | NAME_DATA | NAME_STORED;
         count = 1;
-    } else if (!site_is(site, "index uniqueIndex indexEach textIndex")) {
+    } else if (!site_is(site, "index uniqueIndex caseless indexEach textIndex")) {
         return;
     }
     for (size_t i = 0; class && i < count; i++)
