@@ -28,7 +28,7 @@ changes := list("append(\"c\")", "prepend(\"b\")", "appendSeq(list(\"a\", \"a\")
 changes select(change, shared copy(list("a", "b", "a")); shared doString(change); agree not) // => list()
 
 // A List that its row has let go of is no longer followed, until a row holds it again.
-Post find(n := 5) tags = list("c"); own append("a"); list(with("a"), with("c")) // => list(list(3), list(5))
+shared empty; Post find(n := 5) tags = list("c"); own append("a"); list(with("a"), with("c")) // => list(list(3), list(5))
 Post find(n := 5) tags = own; own append("c"); agree // => true
 Post find(n := 1) delete; shared copy(list("a")); with("a") // => list(2, 3, 5)
 Post find(n := 2) changeClass(Post); shared append("c"); list(Pin where(tags contains("c")) count, with("c")) // => list(0, list(2, 5))

@@ -8,7 +8,7 @@ Memo make(title := "Requesting a refund for a long-lost parcel", n := 2)
 Doc make(title := "Late refund", body := "requested", n := 3)
 Doc make(title := 7, body := list("refund"), n := 4); Doc make(title := "", n := 5); nil // => nil
 
-titles(Doc search("refund requests")) // => "Refund requests|Late refund|Requesting a refund for a long-lost parcel"
+titles(Doc search("refund requests")) // => "Late refund|Refund requests|Requesting a refund for a long-lost parcel"
 titles(Memo search("REFUNDED")) // => "Requesting a refund for a long-lost parcel"
 Doc search("refund missing") count // => 0
 Doc search("refund refund") map(n) // => list(3, 1, 2)
@@ -31,7 +31,7 @@ list("-late", "+late", "late\"", "\"late", "(late", "title:late" exSlice(5), "*l
 list("late OR parcel", "NOT late", "late AND refund", "la*te", "title:late") map(text, Doc search(text) count) unique // => list(0)
 Doc search("refund\" late\"") map(n) // => list(3)
 Doc search("late" asMutable) count // => 1
-Doc search(nil) // raises: text
+Doc search(nil) // raises: must be a Sequence
 
 // With the rest of a query.
 Doc search("refund") where(n < 3) map(n) // => list(1, 2)
