@@ -78,6 +78,14 @@ static const Flag flags[] = {
      INT32_MAX},
     {"max-waiting", "N", FLAG_NUMBER, AT(max_waiting), NULL,
      "suspended or waiting requests of one connection", 0, INT32_MAX},
+    {"max-user-connections", "N", FLAG_NUMBER, AT(max_user_connections), NULL,
+     "connections of one user below admin (four fifths of all)", 1, INT32_MAX},
+    {"max-user-watches", "N", FLAG_NUMBER, AT(max_user_watches), NULL, "watches of one user below admin", 0,
+     INT32_MAX},
+    {"max-user-tasks", "N", FLAG_NUMBER, AT(max_user_tasks), NULL, "unfinished tasks of one user below admin",
+     0, HUGE_SIZE},
+    {"max-user-keys", "N", FLAG_NUMBER, AT(max_user_keys), NULL, "stored `txn` keys of one user below admin",
+     0, HUGE_SIZE},
     {"tls-cert", "FILE", FLAG_TEXT, AT(tls_cert), NULL, "the certificate chain, as PEM", 0, 0},
     {"tls-key", "FILE", FLAG_TEXT, AT(tls_key), NULL, "its private key, as PEM", 0, 0},
     {"token-secret", "FILE", FLAG_TEXT, AT(token_secret), NULL,
@@ -131,6 +139,9 @@ static const struct {
     SETS(max_source_bytes, max_source_bytes),
     SETS(max_unread_bytes, max_unread_bytes),
     SETS(max_waiting, max_waiting),
+    SETS(max_user_watches, user_limits.watches),
+    SETS(max_user_tasks, user_limits.tasks),
+    SETS(max_user_keys, user_limits.keys),
 };
 _Static_assert(sizeof(size_t) == sizeof(uint64_t), "some of the engine's options are sizes");
 

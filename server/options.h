@@ -36,6 +36,8 @@ typedef struct {
     uint64_t max_connections;
     uint64_t max_watches;
     uint64_t max_waiting;
+    uint64_t max_user_connections; /* 0 for the default, which depends on `max_connections` */
+    uint64_t max_user_watches, max_user_tasks, max_user_keys;
 
     const char *tls_cert, *tls_key;
     const char *token_secret, *token_keys, *token_issuer, *token_audience;

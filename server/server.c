@@ -66,7 +66,10 @@ static void take_turn(Server *server) {
     uint64_t wake_in_ms;
     has_more |= engine_tidy(engine, &wake_in_ms);
     if (wake_in_ms != WAKE_NEVER) server_wake_in(server, wake_in_ms);
-    if (has_more || !link_is_alone(&server->network.runnable)) server_hurry(server);
+    if (has_more || shares_are_due(engine, LINE_REQUESTS))
+        server_hurry(server);
+    else if (!link_is_alone(&server->network.runnable))
+        server_wake_in(server, 1); /* their users are resting */
 }
 
 /* Timers run before the poll, which must not then sleep through their turn. */
@@ -165,6 +168,10 @@ static Status add_services(Server *server, Error *error) {
 
 static Status open_engine(Server *server, Error *error) {
     EngineOptions options = options_for_engine(&server->options);
+    size_t connections = server->network.max_connections;
+    options.user_limits.connections = server->options.max_user_connections
+                                          ? server->options.max_user_connections
+                                          : connections - connections / 5;
     options.store.context = server;
     options.store.wake = wake;
     options.store.notice = notice;

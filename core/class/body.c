@@ -2,6 +2,7 @@
  * record what was declared, and define.c installs it. */
 #include "core/class/definition.h"
 #include "core/class/library.h"
+#include "core/lib/objects/access.h"
 #include "core/types/sequence.h"
 
 /* The slot of the body's context that holds the definition. Its name has a space, so it cannot hide any of
@@ -92,16 +93,22 @@ static Value body_drop_slot(Vm *vm, Value self, const Value *args, size_t count)
     return VALUE_NIL;
 }
 
+/* `args` are the name, and the role as it is stored. */
 static Value body_expose(Vm *vm, Value self, const Value *args, size_t count) {
     Tuple *exposures = tuple_part(vm, open_definition(vm, self), DEFINITION_EXPOSURES);
     if (!exposures) return VALUE_RAISED;
     for (size_t at = 0; at < exposures->count; at += 2)
         if (tuple_at(vm, exposures, at) == args[0] && tuple_at(vm, exposures, at + 1) != args[1])
-            return vm_raise(vm, "'%s' is exposed twice, to different roles",
+            return vm_raise(vm, "'%s' is exposed twice, in different ways",
                             tuple_name(vm, exposures, at)->bytes);
     tuple_append(vm, exposures, args[0]);
     tuple_append(vm, exposures, args[1]);
     return VALUE_NIL;
+}
+
+static Value body_expose_reader(Vm *vm, Value self, const Value *args, size_t count) {
+    Value role = text_format(vm, "%s" EXPOSURE_READER_MARK, ((const Symbol *)value_cell(args[1]))->bytes);
+    return body_expose(vm, self, (Value[]){args[0], cell_value(symbol_of(vm, role))}, count);
 }
 
 static Value body_new_slot(Vm *vm, Value self, const Value *args, size_t count) {
@@ -139,6 +146,12 @@ const Primitive body_rows[BODY_ROWS] = {
      .params = "name: name, role: name",
      .help = "In a class body: lets this role and higher ones call a method.",
      .example = PET("bark := method(\"woof\"); expose(\"bark\", \"call\")") "Pet make bark",
+     .answer = "\"woof\""},
+    {.name = "exposeReader",
+     .run = body_expose_reader,
+     .params = "name: name, role: name",
+     .help = "In a class body: as `expose`, for a method that may not write.",
+     .example = PET("bark := method(\"woof\"); exposeReader(\"bark\", \"call\")") "Pet make bark",
      .answer = "\"woof\""},
     {.name = "newSlot",
      .run = body_new_slot,

@@ -228,8 +228,10 @@ static Value expose_methods(Vm *vm, Frame *frame, Class *class, const Tuple *def
     frame->state = DEFINE_EXPOSE;
     frame->base[DEFINE_POSITION] = at < tuple_count(exposures) ? value_fixnum((int64_t)at + 2) : VALUE_NIL;
     if (at >= tuple_count(exposures)) return initialize_shared_slots(vm, frame, class, VALUE_ABSENT);
-    Value args[] = {tuple_at(vm, exposures, at), tuple_at(vm, exposures, at + 1)};
-    return vm_send(vm, cell_value(class), symbol_named(vm, "expose"), args, 2);
+    Exposure exposure = access_read_exposure(text_bytes(tuple_name(vm, exposures, at + 1)));
+    Value args[] = {tuple_at(vm, exposures, at), text_new(vm, exposure.role)};
+    return vm_send(vm, cell_value(class), symbol_named(vm, exposure.is_reader ? "exposeReader" : "expose"),
+                   args, 2);
 }
 
 static bool add_superclass(Vm *vm, Tuple *definition, Value super) {

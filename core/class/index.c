@@ -7,6 +7,7 @@
 #include "core/class/background.h"
 #include "core/class/index_each.h"
 #include "core/class/index_words.h"
+#include "core/eval/untrusted.h"
 #include "core/heap/shape.h"
 #include "core/heap/tables.h"
 
@@ -401,8 +402,12 @@ static bool entry_is_free(Vm *vm, const Tuple *index, const IndexEntry *entry, R
     Object *rival = find_rival(vm, index, entry, rivals);
     if (!rival) return !vm_faulted(vm);
     Bytes shown = entry_label(vm, entry);
-    vm_raise_as(vm, BUILTIN_CONSTRAINT, "%s already has %.*s, which must be unique",
-                instance_label(vm, rival), (int)shown.size, shown.data);
+    if (vm_is_untrusted(vm))
+        vm_raise_as(vm, BUILTIN_CONSTRAINT, "%s already has the same %s, which must be unique",
+                    instance_label(vm, rival), ((const Text *)value_cell(index_name(vm, index)))->bytes);
+    else
+        vm_raise_as(vm, BUILTIN_CONSTRAINT, "%s already has %.*s, which must be unique",
+                    instance_label(vm, rival), (int)shown.size, shown.data);
     return false;
 }
 

@@ -2,6 +2,7 @@
 #include "core/class/model.h"
 
 #include "core/eval/orphans.h"
+#include "core/eval/untrusted.h"
 #include "core/lib/objects/access.h"
 #include "core/record/hooks.h"
 #include "core/types/number.h"
@@ -102,12 +103,17 @@ const char *instance_label(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
     const char *name = class_name(vm, layout_class(vm, place.layout));
     if (place.state == INSTANCE_VIEW) return text_string(text_format(vm, "the old %s", name));
+    if (vm_is_untrusted(vm)) return text_string(text_format(vm, "a %s", name));
     return text_string(text_format(vm, "%s #%llu", name, (unsigned long long)instance->oid));
 }
 
 const char *value_label(Vm *vm, Value value) {
     if (value == VALUE_ABSENT) return "unbound";
     if (value == VALUE_NIL) return "nil";
+    if (vm_is_untrusted(vm))
+        return value == VALUE_TRUE || value == VALUE_FALSE
+                   ? "a boolean"
+                   : text_string(text_format(vm, "a %s", value_type_name(vm, value)));
     if (value == VALUE_TRUE) return "true";
     if (value == VALUE_FALSE) return "false";
     if (value_tag(value) == TAG_INSTANCE) return instance_label(vm, value_cell(value));

@@ -5,6 +5,7 @@
 #ifndef CORE_EVAL_EVALUATOR_H
 #define CORE_EVAL_EVALUATOR_H
 
+#include "core/base/hash_table.h"
 #include "core/eval/code.h"
 #include "core/eval/run.h"
 #include "core/heap/undo.h"
@@ -40,11 +41,17 @@ typedef struct {
     uint32_t epoch;
 } Lookup;
 
+/* How far a search for the clones of a proto has come (core/lib/objects/proto_guard.c). */
+typedef struct {
+    Oid proto, below, above;
+} CloneSearch;
+
 typedef struct Evaluator {
     Invocation invocation;
     Value *limit;   /* of the part of the stack that is known to be within the budget */
     uint64_t epoch; /* of code */
     Pending pending;
+    unsigned checked_receivers; /* a mutator's receiver with one of these flags takes cfunction_check */
     Symbol *pending_name;
     Value carried;
     Value *top; /* the end of the live values, whenever the collector may run */
@@ -63,6 +70,9 @@ typedef struct Evaluator {
     Lookup lookups[LOOKUP_CACHE_SIZE];
 
     StackEntry syntax_place; /* of a `syntax` fault; its line is 0 otherwise */
+    HashTable echoes;        /* by id; see untrusted.h */
+    size_t guards; /* 0, or one more than their index in vm->held (core/lib/objects/proto_guard.h) */
+    CloneSearch clone_search;
 } Evaluator;
 
 static inline bool outcome_is_value(Value outcome) {
@@ -116,10 +126,12 @@ void cfunction_declare(CFunction *function, const char *receiver);
 /* Checks and converts receiver and arguments, at `place`. False if it raised. */
 bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t count);
 
-static inline bool cfunction_accepts(const CFunction *function, const Value *place, size_t count) {
+static inline bool cfunction_accepts(const Evaluator *evaluator, const CFunction *function,
+                                     const Value *place, size_t count) {
     if (function->checks || count < function->eager) return false;
     if (function->receiver_tag && value_tag(*place) != function->receiver_tag) return false;
-    if (function->mutates && (((Cell *)value_cell(*place))->flags & CELL_FROZEN)) return false;
+    if (function->mutates && (((Cell *)value_cell(*place))->flags & evaluator->checked_receivers))
+        return false;
     for (unsigned wanted = function->fixnums; wanted; wanted &= wanted - 1)
         if (!value_is_fixnum(place[2 + __builtin_ctz(wanted)])) return false;
     return true;

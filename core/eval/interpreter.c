@@ -361,7 +361,7 @@ call_primitive : {
     frame->pc = pc + 1;
     evaluator->invocation =
         (Invocation){.place = place, .message = cell_value(site->message), .count = (int64_t)count};
-    if (!cfunction_accepts(function, place, count) && !cfunction_check(vm, function, place, count))
+    if (!cfunction_accepts(evaluator, function, place, count) && !cfunction_check(vm, function, place, count))
         return VALUE_RAISED;
     value = function->run(vm, *place, place + 2, count);
     goto outcome;

@@ -14,5 +14,6 @@ core_sources += files(
   'run.c',
   'steps.c',
   'types.c',
+  'untrusted.c',
   'unwind.c',
 )

@@ -4,6 +4,7 @@
 
 #include "core/eval/evaluator.h"
 #include "core/eval/query_hooks.h"
+#include "core/eval/untrusted.h"
 #include "core/types/sequence.h"
 
 typedef enum {
@@ -155,7 +156,13 @@ static bool check_receiver(Vm *vm, const CFunction *function, Value *receiver) {
     }
     if (!function->mutates) return true;
     const Object *object = object_of(vm, *receiver);
-    if (object && !(object->cell.flags & CELL_FROZEN)) return true;
+    if (object && !(object->cell.flags & CELL_FROZEN)) {
+        Tag tag = object->cell.tag;
+        bool is_collection = tag == TAG_LIST || tag == TAG_MAP || tag == TAG_BUFFER;
+        if (is_collection && (object->cell.flags & vm->evaluator->checked_receivers))
+            untrusted_note_mutator(vm, *receiver);
+        return true;
+    }
     vm_raise(vm, "'%s' cannot change an immutable %s; use %s first", name, value_type_name(vm, *receiver),
              value_is_sequence(*receiver) ? "asMutable" : "clone");
     return false;
@@ -195,7 +202,8 @@ bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t cou
 }
 
 Value cfunction_run(Vm *vm, const CFunction *function, Value *place, size_t count) {
-    if (!cfunction_accepts(function, place, count) && !cfunction_check(vm, function, place, count))
+    if (!cfunction_accepts(vm->evaluator, function, place, count) &&
+        !cfunction_check(vm, function, place, count))
         return VALUE_RAISED;
     return function->run(vm, place[0], place + 2, count);
 }

@@ -38,7 +38,7 @@ static void reset_invocation(Evaluator *evaluator) {
 
 void evaluator_new(Vm *vm) {
     Evaluator *evaluator = vm->evaluator = vm_reallocate(NULL, sizeof *evaluator);
-    *evaluator = (Evaluator){.epoch = 1, .lookup_epoch = 1};
+    *evaluator = (Evaluator){.epoch = 1, .lookup_epoch = 1, .checked_receivers = CELL_FROZEN};
     /* A frame takes at least two values, and the budget is looked at once in STACK_STEP of them. */
     evaluator->stack_bytes = most_stack_bytes(vm) + (size_t)4 * STACK_STEP * sizeof(Value);
     evaluator->frames_bytes = most_stack_bytes(vm) + (size_t)2 * STACK_STEP * sizeof(Frame);
@@ -51,6 +51,7 @@ void evaluator_new(Vm *vm) {
 
 void evaluator_free(Vm *vm) {
     Evaluator *evaluator = vm->evaluator;
+    hash_table_deinit(&evaluator->echoes);
     (void)munmap(evaluator->stack, evaluator->stack_bytes);
     (void)munmap(evaluator->frames, evaluator->frames_bytes);
     free(evaluator->filled_sites.items);
@@ -69,6 +70,8 @@ void evaluator_reset(Vm *vm) {
     vm->stop = STOP_NONE;
     vm->result = vm->stop_value = VALUE_NIL;
     evaluator->syntax_place.line = 0;
+    evaluator->guards = 0;
+    if (UNLIKELY(evaluator->echoes.capacity > 0)) hash_table_deinit(&evaluator->echoes);
     reset_invocation(evaluator);
 }
 

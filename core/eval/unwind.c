@@ -1,6 +1,7 @@
 /* Raising, and what travels up the stack: exceptions, `return`, `break` and `continue`. */
 #include "core/eval/block_source.h"
 #include "core/eval/evaluator.h"
+#include "core/eval/untrusted.h"
 #include "core/syntax/printer.h"
 #include "core/types/list.h"
 #include "core/types/sequence.h"
@@ -81,7 +82,8 @@ Value vm_throw(Vm *vm, Object *exception) {
 
 static Value raise_text(Vm *vm, Builtin kind, const char *format, va_list arguments) {
     Object *exception = object_new(vm, cell_value(vm->builtins[kind]));
-    object_set(vm, exception, SYMBOL(vm, error), text_format_list(vm, format, arguments));
+    Value error = (vm_is_untrusted(vm) ? untrusted_format : text_format_list)(vm, format, arguments);
+    object_set(vm, exception, SYMBOL(vm, error), error);
     Value message = vm->evaluator->invocation.message;
     if (value_tag(message) == TAG_MESSAGE) object_set(vm, exception, SYMBOL(vm, caughtMessage), message);
     return vm_throw(vm, exception);

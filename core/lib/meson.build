@@ -29,6 +29,7 @@ core_sources += files(
   'objects/dirty.c',
   'objects/memory.c',
   'objects/own_slots.c',
+  'objects/proto_guard.c',
   'objects/protos.c',
   'objects/slots.c',
   'objects/weak_link.c',

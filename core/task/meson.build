@@ -3,6 +3,7 @@ core_sources += files(
   'describe.c',
   'frames.c',
   'numbered_tables.c',
+  'owners.c',
   'promise.c',
   'queue.c',
   'scheduler.c',

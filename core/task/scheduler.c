@@ -8,8 +8,10 @@
 #include "core/eval/task_hooks.h"
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
+#include "core/lib/objects/proto_guard.h"
 #include "core/lib/reflection.h"
 #include "core/task/hooks.h"
+#include "core/task/owners.h"
 #include "core/types/hooks.h"
 #include "core/types/sequence.h"
 
@@ -21,11 +23,14 @@ typedef struct {
     bool agenda_changed;
     bool passes_over; /* the agenda's entries up to `passed_ns` */
     int64_t passed_ns;
+    int64_t most_per_owner;
 
     /* The fields below are valid only in the transaction with this stamp. */
     uint32_t transaction;
     Object *current;
-    bool may_suspend;
+    bool may_suspend, has_met_limit;
+    bool has_choice; /* the step is that of the agenda's entry `chosen_ns`, and not of its first */
+    int64_t chosen_ns;
 } Scheduler;
 
 static Scheduler *scheduler_of(Vm *vm) {
@@ -34,7 +39,7 @@ static Scheduler *scheduler_of(Vm *vm) {
     if (scheduler->transaction != transaction) {
         scheduler->transaction = transaction;
         scheduler->current = NULL;
-        scheduler->may_suspend = false;
+        scheduler->may_suspend = scheduler->has_met_limit = scheduler->has_choice = false;
     }
     return scheduler;
 }
@@ -77,6 +82,33 @@ static bool first_on_agenda(Vm *vm, int64_t *due_ns, Value *held) {
     const Scheduler *scheduler = vm->states[STATE_TASKS];
     return table_first_after(vm, scheduler_table(vm, SLOT_agenda, false),
                              scheduler->passes_over ? &scheduler->passed_ns : NULL, due_ns, held);
+}
+
+static bool next_on_agenda(Vm *vm, int64_t *due_ns, Value *held) {
+    const Scheduler *scheduler = scheduler_of(vm);
+    if (LIKELY(!scheduler->has_choice)) return first_on_agenda(vm, due_ns, held);
+    return table_first_after(vm, scheduler_table(vm, SLOT_agenda, false),
+                             &(int64_t){scheduler->chosen_ns - 1}, due_ns, held);
+}
+
+bool task_choose(Vm *vm, int64_t due_ns) {
+    Scheduler *scheduler = scheduler_of(vm);
+    scheduler->chosen_ns = due_ns;
+    scheduler->has_choice = !(scheduler->passes_over && due_ns <= scheduler->passed_ns) &&
+                            table_at(vm, scheduler_table(vm, SLOT_agenda, false), due_ns) != VALUE_ABSENT;
+    return scheduler->has_choice;
+}
+
+bool task_due_after(Vm *vm, int64_t *due_ns, Oid *task) {
+    int64_t after = *due_ns, found;
+    Value held;
+    if (!table_first_after(vm, scheduler_table(vm, SLOT_agenda, false), &after, &found, &held) ||
+        found > scheduler_now_ns(vm))
+        return false;
+    held = value_id_if_stored(held);
+    *task = value_is_id(held) ? value_id(held) : 0;
+    *due_ns = found;
+    return true;
 }
 
 int64_t scheduler_now_ns(Vm *vm) {
@@ -136,6 +168,8 @@ static void remember_caller(Vm *vm, Object *task) {
     Caller caller = access_caller(vm);
     if (caller.name[0]) task_set(vm, task, SLOT_callerName, text_new(vm, bytes_of(caller.name)));
     task_set(vm, task, SLOT_callerRole, text_new(vm, bytes_of(caller.role)));
+    Value guarded = proto_guards_save(vm);
+    if (guarded != VALUE_NIL) task_set(vm, task, SLOT_guardedProtos, guarded);
     if (caller.claims.size > 0) task_set(vm, task, SLOT_callerClaims, text_new_binary(vm, caller.claims));
 }
 
@@ -155,9 +189,34 @@ void task_set_call(Vm *vm, Object *task, Value target, Value name, Value argumen
     task_set(vm, task, SLOT_arguments, list && list_size(list) > 0 ? arguments : VALUE_NIL);
 }
 
-void task_register(Vm *vm, Object *task) {
+/* The scheduler's own tasks are counted too, but are never refused. Gives how many the owner now has, or 0.
+ */
+static int64_t list_as_unfinished(Vm *vm, Object *task) {
     if (task_get(vm, task, SLOT_callerRole) == VALUE_NIL) remember_caller(vm, task);
     table_put(vm, scheduler_table(vm, SLOT_unfinished, true), (int64_t)entity_id(vm, task), cell_value(task));
+    return owners_add(vm, task);
+}
+
+void task_register(Vm *vm, Object *task) {
+    int64_t count = list_as_unfinished(vm, task);
+    Scheduler *scheduler = vm->states[STATE_TASKS];
+    if (LIKELY(count <= scheduler->most_per_owner) || strcmp(access_caller(vm).role, "admin") == 0) return;
+    scheduler_of(vm)->has_met_limit = true;
+    task_refuse_for_limit(vm);
+}
+
+void task_limit_owners(Vm *vm, int64_t most) {
+    ((Scheduler *)vm->states[STATE_TASKS])->most_per_owner = most;
+}
+
+void task_refuse_for_limit(Vm *vm) {
+    vm_fault(vm, ERR_LIMIT,
+             "this user has its limit of %lld unfinished tasks, failed ones included (--max-user-tasks)",
+             (long long)((Scheduler *)vm->states[STATE_TASKS])->most_per_owner);
+}
+
+bool task_has_met_limit(Vm *vm) {
+    return scheduler_of(vm)->has_met_limit;
 }
 
 bool task_has_begun(Vm *vm, Object *task) {
@@ -288,7 +347,7 @@ static void wake_all(Vm *vm, Object *awaited) {
     }
     Object *waker = task_new(vm, BUILTIN_TASK);
     task_set(vm, waker, SLOT_wakes, cell_value(awaited));
-    task_register(vm, waker);
+    list_as_unfinished(vm, waker);
     task_make_ready(vm, waker, false);
 }
 
@@ -305,7 +364,7 @@ void settle(Vm *vm, Object *awaitable, TaskState state, Value outcome) {
 static void start_call(Vm *vm, Value target, Value name, Value arguments) {
     Object *task = task_new(vm, BUILTIN_TASK);
     task_set_call(vm, task, target, name, arguments);
-    task_register(vm, task);
+    list_as_unfinished(vm, task);
     task_make_ready(vm, task, false);
 }
 
@@ -335,9 +394,10 @@ static void finish(Vm *vm, Object *task, TaskState state, Value outcome) {
         return;
     }
     table_remove(vm, scheduler_table(vm, SLOT_unfinished, false), (int64_t)entity_id(vm, task));
+    owners_remove(vm, task);
     job_end(vm, task);
-    static const TaskSlot spent[] = {SLOT_frames, SLOT_arguments, SLOT_runLocals, SLOT_failureCall,
-                                     SLOT_cancelling};
+    static const TaskSlot spent[] = {SLOT_frames,      SLOT_arguments,  SLOT_runLocals,
+                                     SLOT_failureCall, SLOT_cancelling, SLOT_guardedProtos};
     for (size_t i = 0; i < COUNT_OF(spent); i++) task_set(vm, task, spent[i], VALUE_NIL);
 }
 
@@ -408,7 +468,7 @@ int64_t task_next_due_ns(Vm *vm) {
 
 Oid task_next_id(Vm *vm, int64_t *due_ns) {
     Value held;
-    if (!first_on_agenda(vm, due_ns, &held)) return 0;
+    if (!next_on_agenda(vm, due_ns, &held)) return 0;
     held = value_id_if_stored(held);
     return value_is_id(held) ? value_id(held) : 0;
 }
@@ -439,7 +499,7 @@ static const char *text_or(Vm *vm, Value text, const char *otherwise) {
 static Object *take_first(Vm *vm) {
     int64_t due_ns;
     Value held;
-    if (!first_on_agenda(vm, &due_ns, &held)) return NULL;
+    if (!next_on_agenda(vm, &due_ns, &held)) return NULL;
     table_remove(vm, scheduler_table(vm, SLOT_agenda, false), due_ns);
     Object *task = value_as(vm_resolve(vm, held), TAG_OBJECT);
     if (!task) return NULL;
@@ -475,6 +535,7 @@ Value task_step_begin(Vm *vm) {
     Object *task = take_first(vm);
     if (!task) return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
     task_allow_suspending(vm, true);
+    proto_guards_restore(vm, task_get(vm, task, SLOT_guardedProtos));
     Value outcome = VALUE_NIL;
     if (task_get(vm, task, SLOT_cancelling) != VALUE_NIL) {
         vm_note_dropping(vm, CANCELLATION_BYTES);
@@ -511,12 +572,13 @@ Object *task_step_refuse(Vm *vm, const Error *cause) {
 
 Object *task_step_end(Vm *vm, RunState state) {
     Object *task = task_current(vm, false);
+    if (state != RUN_FAILED && !proto_guards_end(vm)) state = RUN_FAILED;
     if (state == RUN_SUSPENDED || (state == RUN_DONE && !task)) return task;
     bool was_cancelled = task && task_get(vm, task, SLOT_wasCancelled) != VALUE_NIL;
     Value exception = vm->stop_value;
     bool has_ended = state == RUN_DONE || (was_cancelled && !vm_faulted(vm) &&
                                            value_is_kind_of(vm, exception, BUILTIN(vm, CANCELLED)));
-    if (has_ended) {
+    if (has_ended && proto_guards_end(vm)) {
         vm->stop = STOP_NONE;
         scheduler_of(vm)->current = NULL;
         task_set(vm, task, SLOT_result, vm->result);
@@ -552,7 +614,7 @@ static Symbol *held_symbol(Vm *vm, const char *name) {
 
 static void start(Vm *vm) {
     Scheduler *scheduler = vm->states[STATE_TASKS] = vm_reallocate(NULL, sizeof *scheduler);
-    *scheduler = (Scheduler){.agenda_changed = true};
+    *scheduler = (Scheduler){.agenda_changed = true, .most_per_owner = INT64_MAX};
 #define X(name) scheduler->slots[SLOT_##name] = held_symbol(vm, #name);
     TASK_SLOTS(X)
 #undef X

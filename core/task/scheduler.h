@@ -28,8 +28,12 @@ bool scheduler_is_behind(Vm *vm);
 /* A task that has not been started, with the running request's caller. */
 Object *task_new(Vm *vm, Builtin proto);
 void task_set_call(Vm *vm, Object *task, Value target, Value name, Value arguments);
-/* Counts the task among the unfinished ones. */
+/* Counts the task among the unfinished ones. Faults if that is one too many for its owner. */
 void task_register(Vm *vm, Object *task);
+/* owners.c. The first gives the owner's new count, or 0 for a task that is an admin's or is counted already.
+ */
+int64_t owners_add(Vm *vm, Object *task);
+void owners_remove(Vm *vm, Object *task);
 bool task_has_begun(Vm *vm, Object *task);
 /* The running primitive's receiver. NULL, having raised, unless it is a task. */
 Object *task_receiver(Vm *vm, Value self);

@@ -193,10 +193,15 @@ static void admit(Logins *logins, PasswordJob *job, User *user) {
         Session *session = job->request->session;
         Login login = {.role = user->role};
         memcpy(login.user, user->name, sizeof login.user);
-        wire_pack_text(&job->request->packer, role_name(user->role));
-        /* The answer comes first, since the login may end the session's waiting requests. */
-        request_answer_result(job->request, true);
-        session_log_in(session, &login);
+        Error error;
+        if (session_admit(session, &login, &error)) {
+            request_refuse(job->request, &error);
+        } else {
+            wire_pack_text(&job->request->packer, role_name(user->role));
+            /* The answer comes first, since the login may end the session's waiting requests. */
+            request_answer_result(job->request, true);
+            session_log_in(session, &login);
+        }
     }
     free_job(job);
 }

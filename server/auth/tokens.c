@@ -93,6 +93,10 @@ static Progress handle_login(Request *request) {
         tokens->refusals++;
         return PROGRESS_FAILED;
     }
+    if (session_admit(session, &login, &request->error)) {
+        login_clear(&login);
+        return PROGRESS_FAILED;
+    }
     session_log_in(session, &login);
     int64_t expires_ns = login.claims->expires_ns;
     session->token_due_ns = option_is_true(remind) ? reminder_time(now_ns, expires_ns) : expires_ns;

@@ -63,6 +63,7 @@ static Progress handle_stats(Request *request) {
 static bool cancel(Session *session, uint32_t id) {
     Request *current = session->engine->current;
     if (current && current->session == session && current->id == id && !current->is_background) {
+        if (current->op.must_take_effect) return false;
         request_interrupt(current, &request_cancelled);
         return !current->run.is_committing;
     }

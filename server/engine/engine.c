@@ -3,6 +3,7 @@
 #include "core/base/reserve.h"
 #include "core/core.h"
 #include "core/record/record.h"
+#include "core/task/owners.h"
 #include "server/engine/deploy/review.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/readers/held.h"
@@ -21,6 +22,7 @@ EngineOptions engine_default_options(const char *directory) {
         .store = store_default_options(directory),
         .vm = vm,
         .readers = {.count = 1, .leave_after_ms = READER_LEAVE_AFTER_MS, .max_snapshots = 64},
+        .user_limits = {.connections = UINT64_MAX, .watches = 200000, .tasks = 1000000, .keys = 100000000},
         .gc_grace_seconds = 3600,
         .key_retention_seconds = 86400,
         .slow_ms = 10,
@@ -68,6 +70,7 @@ static Status start_live_vm(Engine *engine, Error *error) {
         return error->status;
     engine_install_poll(engine);
     long_reads_install(engine);
+    task_limit_owners(engine->vm, (int64_t)engine->options.user_limits.tasks);
     engine->on_write.saw = saw_write;
     engine->vm->writes = &engine->on_write;
     engine->watermark = (Watermark){0};
@@ -89,6 +92,7 @@ static Engine *engine_new(const EngineOptions *options, Error *error) {
     engine->options = *options;
     engine->turn.wake_in_ms = WAKE_NEVER;
     engine->stats.started_ns = engine_read_clock(engine);
+    shares_init(&engine->shares);
     link_init(&engine->spare_requests);
     link_init(&engine->sessions);
     link_init(&engine->deploys);
@@ -154,6 +158,7 @@ void engine_close(Engine *engine) {
     assert(link_is_alone(&engine->sessions));
     if (engine->is_open) readers_drop_all(engine, &request_cancelled);
     services_stop(engine);
+    shares_deinit(&engine->shares);
     requests_free_spares(engine);
     stamp_names_deinit(&engine->stamp_names);
     if (engine->vm) vm_free(engine->vm);

@@ -18,6 +18,7 @@
 #include "server/engine/secret.h"
 #include "server/engine/service.h"
 #include "server/engine/settled.h"
+#include "server/engine/shares.h"
 #include "server/engine/stamps.h"
 #include "server/engine/watermark.h"
 
@@ -53,6 +54,7 @@ typedef struct {
     StoreOptions store; /* its `environment` and `notice` serve the whole engine */
     VmOptions vm;
     ReaderOptions readers;
+    UserLimits user_limits;
     uint64_t gc_grace_seconds, key_retention_seconds, slow_ms;
     uint64_t max_reply_bytes, max_source_bytes, max_unread_bytes, max_waiting;
 } EngineOptions;
@@ -116,6 +118,7 @@ struct Engine {
     Services services;
     Replica replica;
     Turn turn;
+    Shares shares;
     EngineStats stats;
 
     PollHook poll;

@@ -40,15 +40,12 @@ static Keys *keys_of(const Request *request) {
     return engine_service(request->engine, &keys_service);
 }
 
-static uint64_t now_seconds(const Engine *engine) {
+uint64_t keys_now(const Engine *engine) {
     return (uint64_t)(clock_age_ns(engine) / NS_PER_SECOND);
 }
 
 static Bytes name_of(const Request *request, KeyName *name) {
     size_t size = (size_t)snprintf(name->data, sizeof name->data, KEYS_PREFIX "%s/", request->login.user);
-    /* A token's subject may hold a slash, which would make its keys another's. No name holds this byte. */
-    for (size_t i = strlen(KEYS_PREFIX); i + 1 < size; i++)
-        if (name->data[i] == '/') name->data[i] = (char)0xff;
     memcpy(name->data + size, request->txn.key.data, request->txn.key.size);
     return (Bytes){name->data, size + request->txn.key.size};
 }
@@ -88,8 +85,12 @@ static uint64_t fingerprint(const msgpack_object *value) {
     return hash_number(hash, 'm');
 }
 
+uint64_t keys_expiry(Bytes value) {
+    return value.size > RESULT_AT ? load_be64(value.data + EXPIRY_AT) : UINT64_MAX;
+}
+
 static bool has_expired(Bytes value, uint64_t now) {
-    return value.size > RESULT_AT && load_be64(value.data + EXPIRY_AT) < now;
+    return keys_expiry(value) < now;
 }
 
 KeyState keys_recall(Request *request, Oid *task) {
@@ -102,7 +103,7 @@ KeyState keys_recall(Request *request, Oid *task) {
     KeyName name;
     Bytes value;
     Status status = store_system_get(request->engine->store, name_of(request, &name), &value, error);
-    if (status == ERR_NOT_FOUND || (!status && has_expired(value, now_seconds(request->engine)))) {
+    if (status == ERR_NOT_FOUND || (!status && has_expired(value, keys_now(request->engine)))) {
         error->status = STATUS_OK;
         return KEY_UNUSED;
     }
@@ -124,7 +125,7 @@ KeyState keys_recall(Request *request, Oid *task) {
 }
 
 static uint64_t expiry_from_now(const Engine *engine) {
-    return now_seconds(engine) + engine->options.key_retention_seconds;
+    return keys_now(engine) + engine->options.key_retention_seconds;
 }
 
 static Status put_entry(Request *request, Bytes name, uint64_t expiry, uint64_t ops, Bytes result) {
@@ -181,7 +182,7 @@ static bool purge(Engine *engine, void *state) {
     Keys *keys = state;
     if (!keys->purge_is_due) return false;
     keys->seen = keys->expired = 0;
-    keys->now = now_seconds(engine);
+    keys->now = keys_now(engine);
     KeyName after;
     memcpy(after.data, keys->purged_to, keys->purged_to_size);
     Error error;

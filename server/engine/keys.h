@@ -6,6 +6,7 @@
  * as uint 64
  *
  * If the request suspended, a reference to its task stands for the result, until the task has one.
+ * Nil stands for a result that was too large to send (ops/effects.h).
  * The references in a kept result are roots of the stored objects. */
 #ifndef SERVER_ENGINE_KEYS_H
 #define SERVER_ENGINE_KEYS_H
@@ -20,6 +21,10 @@ typedef enum {
     KEY_SUSPENDED, /* the first request became `*task`, which has its outcome */
     KEY_REFUSED,   /* see `request->error` */
 } KeyState;
+
+/* The clock of expiries, in seconds, and the expiry in an entry's value. */
+uint64_t keys_now(const Engine *engine);
+uint64_t keys_expiry(Bytes value);
 
 /* Looks up `request->txn.key` of a `txn`. */
 KeyState keys_recall(Request *request, Oid *task);

@@ -90,11 +90,12 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
                      failure->message.size < limit / 2 ? failure->message.size : limit / 2};
     bool names_op = request->txn.stage == TXN_BETWEEN_OPS || request->txn.stage == TXN_IN_OP;
     bool has_stack = failure->depth > 0 && request->login.role != ROLE_CALL;
+    bool has_committed = task || request->run.has_lost_result;
     bool names_task = task && reference_can_be_packed(request);
     /* A script's message can be long, and this check lets the driver poll. */
     bool is_utf8 = bulk_is_utf8(request->engine->vm, message);
     pack_error_fields(packer, request->engine, failure->status, message, is_utf8,
-                      (size_t)(failure->type.size > 0) + has_stack + names_op + (task != 0) + names_task +
+                      (size_t)(failure->type.size > 0) + has_stack + names_op + has_committed + names_task +
                           (request->run.error_field != NULL));
     if (request->run.error_field) {
         wire_pack_text(packer, request->run.error_field);
@@ -109,7 +110,7 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
         wire_pack_text(packer, "op");
         msgpack_pack_uint32(packer, request->txn.op_index);
     }
-    if (task) {
+    if (has_committed) {
         wire_pack_text(packer, "committed");
         msgpack_pack_true(packer);
     }
@@ -123,8 +124,11 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
 }
 
 bool reply_hides_failure(const Request *request) {
-    return request->login.role == ROLE_CALL && request->op.stage == OP_FINDING_TARGET &&
-           !request->error.status && !vm_faulted(request->vm);
+    if (request->login.role != ROLE_CALL || request->op.stage != OP_FINDING_TARGET || request->error.status)
+        return false;
+    /* Whether a step is well formed depends on what it is a step into. */
+    return !vm_faulted(request->vm) ||
+           (request->vm->fault.status == ERR_BAD_REQUEST && request->op.steps_taken > 0);
 }
 
 Status reply_pack_own_failure(Request *request) {

@@ -9,6 +9,7 @@
 #include "server/engine/engine.h"
 #include "server/engine/jobs/blocked.h"
 #include "server/engine/jobs/slowlog.h"
+#include "server/engine/ops/effects.h"
 #include "server/engine/readers/long_reads.h"
 #include "server/engine/readers/readers.h"
 #include "server/engine/reply.h"
@@ -60,6 +61,7 @@ Request *request_new(Engine *engine, Session *session, Handler *handler) {
     request->session = session;
     if (session) session_check_expiry(session);
     request->login = session ? login_copy(&session->login) : (Login){.role = ROLE_ADMIN};
+    request->share = session ? session->share : NULL;
     request->id = 0;
     request->kind = REQUEST_COUNT;
     request->params = (msgpack_object_array){0};
@@ -196,7 +198,7 @@ void request_respond(Request *request, bool succeeded) {
 }
 
 /* After the commit, an outbox that cannot grow could only close the connection, so it grows before. */
-static bool lacks_memory_for_reply(Request *request) {
+inline bool request_lacks_memory_for_reply(Request *request) {
     const ByteBuffer *result = &request->result;
     if (result->failed) return result->was_refused;
     return result->size > LARGE_REPLY_BYTES && request->session &&
@@ -204,7 +206,7 @@ static bool lacks_memory_for_reply(Request *request) {
 }
 
 inline Progress request_check_outcome(Request *request, Progress progress) {
-    if (UNLIKELY(lacks_memory_for_reply(request))) {
+    if (UNLIKELY(request_lacks_memory_for_reply(request))) {
         heap_note_shortage(request->vm);
         return request_out_of_memory(request);
     }
@@ -248,10 +250,12 @@ static void give_back_vm(Request *request) {
     if (request->session) session_schedule_flush(request->session);
 }
 
-static void account(Request *request) {
+static void account(Request *request, bool had_vm) {
     Engine *engine = request->engine;
     int64_t elapsed_ns = engine_read_clock(engine) - request->run.started_ns;
     engine->stats.request_ns += elapsed_ns;
+    if (had_vm && request->share)
+        share_charge(&engine->shares, request->share, elapsed_ns, engine->turn.now_ns);
     /* While another request is paused, the VM's tally is that one's. */
     QueryTally none, *tally = engine->current ? &none : &class_state(engine->vm)->tally;
     none.rows = none.scanned_rows = 0;
@@ -288,13 +292,17 @@ void request_call_handler(Request *request) {
         return;
     }
 
-    if (UNLIKELY(progress == PROGRESS_FAILED)) progress = request_block_if_migrating(request);
+    if (UNLIKELY(progress == PROGRESS_FAILED)) {
+        progress = request_block_if_migrating(request);
+        effects_note_failure(request);
+    }
     if (UNLIKELY(progress == PROGRESS_FAILED)) reply_pack_own_failure(request);
     request->run.may_poll = false;
     if (UNLIKELY(request_has_begun(request))) engine_rollback(engine);
     if (progress != PROGRESS_WAITING) request->deliver(request, progress == PROGRESS_DONE);
-    if (engine->current == request) give_back_vm(request);
-    account(request);
+    bool had_vm = engine->current == request;
+    if (had_vm) give_back_vm(request);
+    account(request, had_vm);
     (progress == PROGRESS_WAITING ? start_waiting : request_end)(request);
 }
 

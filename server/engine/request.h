@@ -78,8 +78,11 @@ typedef struct {
     bool reads_only;           /* it may neither write nor store an object by giving it out */
     bool is_in_reader;         /* `reads_only` is for a `check`, a `watch` or `readonly`, not the role */
     bool in_scope;             /* the VM's scope that enforces `reads_only` is open */
+    bool is_exposed;           /* a `send` of a method that is exposed to the role */
+    bool must_take_effect;     /* see ops/effects.h */
     Value target;              /* as far as its path has been followed; then its result */
     msgpack_object_array path; /* the steps that are left */
+    uint32_t steps_taken;      /* counted only for the role `call` */
     const msgpack_object *cue; /* the name or reference that led to `target`; see lookahead.h */
     Oid receiver;              /* of a `send` or a `new`, if it is an object with an id */
 } Op;
@@ -121,8 +124,9 @@ typedef struct {
     bool gives_kinds;          /* a reference's ext type tells lists, maps and methods apart */
     const char *error_field;   /* NULL, or a further field of its error, with this packed value */
     Bytes error_value;
-    bool shows_progress; /* of its trial */
-    Oid awaited_class;   /* it has failed only because this class is behind (class_is_behind) */
+    bool has_lost_result; /* it commits, but its result is too large to send (ops/effects.h) */
+    bool shows_progress;  /* of its trial */
+    Oid awaited_class;    /* it has failed only because this class is behind (class_is_behind) */
 } Run;
 
 /* Memory that an ended request passes on to the next. */
@@ -145,8 +149,9 @@ struct Request {
     Vm *vm;
     RequestState state;
 
-    Session *session; /* NULL if there is none, or once it has closed */
-    Login login;      /* a copy, as of the request's start */
+    Session *session;    /* NULL if there is none, or once it has closed */
+    Login login;         /* a copy, as of the request's start */
+    struct Share *share; /* to which its time on the loop is charged, or NULL; valid while it has the VM */
     uint32_t id;
     RequestKind kind;
     msgpack_object_array params; /* checked against the table of requests */
@@ -217,6 +222,9 @@ Progress request_out_of_memory(Request *request);
 RunState request_run_io(Request *request, Value outcome);
 
 bool request_slice_is_over(const Request *request);
+
+/* Makes room for the result in the session's outbox, and gives true if it cannot. */
+bool request_lacks_memory_for_reply(Request *request);
 
 /* The Delivery of a client's request: a response to its session. */
 void request_respond(Request *request, bool succeeded);

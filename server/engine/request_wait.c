@@ -76,6 +76,7 @@ void request_abandon(Request *request, const Error *error) {
 void request_resume(Request *request, Handler *handler) {
     assert(request->state == REQUEST_STATE_WAITING);
     request_leave_wait(request);
+    request->share = request->session->share;
     request_start_run(request, handler);
     request_run(request);
 }

@@ -12,7 +12,9 @@
     X(sweep) \
     X(keeping) \
     X(slowlog) \
+    X(shares) \
     X(keys) \
+    X(key_counts) \
     X(tasks) \
     X(migration) \
     X(blocked) \

@@ -8,8 +8,20 @@
 
 enum { UNREAD_BYTES_BEFORE_LOGIN = 16 << 10 };
 
+static void join_share(Session *session, Share *share) {
+    session->share = share;
+    share->holders++;
+    share->connections++;
+}
+
+static void leave_share(Session *session) {
+    session->share->holders--;
+    session->share->connections--;
+}
+
 void session_open(Session *session, Engine *engine, const Transport *transport) {
     *session = (Session){.engine = engine, .transport = transport};
+    join_share(session, &engine->shares.nameless);
     link_init(&session->link);
     link_init(&session->waiting);
     outbox_init(&session->outbox);
@@ -33,6 +45,7 @@ void session_close(Session *session) {
     FOR_EACH_SERVICE(service, engine, on_close) service->hooks->on_close(engine, service->state, session);
     outbox_deinit(&session->outbox);
     login_clear(&session->login);
+    leave_share(session);
     link_remove(&session->link);
 }
 
@@ -43,9 +56,19 @@ void session_log_in(Session *session, const Login *login) {
         (login->claims || session->login.claims) && strcmp(login->user, session->login.user) != 0;
     login_assign(&session->login, login);
     session->token_due_ns = 0;
+    leave_share(session);
+    join_share(session, share_of(engine, login->user));
     if (is_another) session_abort_waiting(session, &replaced);
     FOR_EACH_SERVICE(service, engine, on_login)
     service->hooks->on_login(engine, service->state, session, is_another ? &replaced : NULL);
+}
+
+Status session_admit(Session *session, const Login *login, Error *error) {
+    Engine *engine = session->engine;
+    const Share *share = share_of(engine, login->user);
+    uint64_t most = engine->options.user_limits.connections;
+    if (login->role == ROLE_ADMIN || share == session->share || share->connections < most) return STATUS_OK;
+    return shares_refuse(&engine->shares, "connections", most, error);
 }
 
 const Error token_expired = {ERR_DENIED, "the token has expired; send login with a fresh one"};

@@ -39,6 +39,7 @@ struct Session {
     Link link;
     SessionState state;
     Login login;
+    struct Share *share;  /* of its user */
     int64_t token_due_ns; /* when its token next needs attention (server/auth/tokens.c), or 0 */
     bool accepts_stale;
 
@@ -61,6 +62,9 @@ void session_close(Session *session);
 /* Makes it act for a copy of `login`. If a token is involved and the user is another, what the former user
  * began ends: the waiting requests and the watches. */
 void session_log_in(Session *session, const Login *login);
+
+/* Fails with ERR_LIMIT if that login would be one connection too many for its user. */
+MUST_USE Status session_admit(Session *session, const Login *login, Error *error);
 
 extern const Error token_expired;
 

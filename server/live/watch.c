@@ -57,6 +57,12 @@ static Progress handle_watch(Request *request) {
     watches_spread_staleness(watches);
     Watch *watch = watch_for(watches, request);
     if (!watch) return request_out_of_memory(request);
+    most = request->engine->options.user_limits.watches;
+    if (request->login.role < ROLE_ADMIN && watch->share->watches + watch_weight(watch) > most) {
+        watch_release(watches, watch);
+        shares_refuse(&request->engine->shares, "watches", most, &request->error);
+        return PROGRESS_FAILED;
+    }
     msgpack_pack_array(&request->packer, 2);
     msgpack_pack_uint64(&request->packer, session->watcher->last_id + 1);
     if (has_current_value(watch)) return share_value(watches, watch, request);

@@ -89,6 +89,7 @@ typedef struct {
     Outcome outcome;
 
     Identity identity;
+    Share *share; /* of the identity's user. A STALE watch is in its line. */
     size_t op_size;
     char op[];
 } Watch;
@@ -123,7 +124,7 @@ typedef struct {
     Link touched;
     bool all_are_touched, all_are_stale;
 
-    Link stale, unreadable, sending;
+    Link unreadable, sending;
     Lane quick, slow;
     Link migrations;  /* each has the watches that wait for it */
     Link reader_runs; /* that have not ended */
@@ -150,6 +151,13 @@ void watcher_drained(Watches *watches, Watcher *watcher);
 /* Ends all its watches, each with a `watch_error`. */
 void watcher_end_watches(Watches *watches, Watcher *watcher, const Error *cause);
 void watcher_free(Watches *watches, Watcher *watcher);
+
+/* How much a subscriber counts towards its user's limit. A large op counts as several, since the op is kept.
+ */
+static inline uint64_t watch_weight(const Watch *watch) {
+    enum { BYTES_PER_UNIT = 4096 };
+    return 1 + watch->op_size / BYTES_PER_UNIT;
+}
 
 /* A new one is PARKED. NULL without memory. */
 Watch *watch_find_or_add(Watches *watches, const Identity *identity, Bytes op);

@@ -31,12 +31,13 @@ static void shelve(Watches *watches, Watch *watch, WatchState state, Link *queue
     move(watches, watch, state, queue);
 }
 
-void watch_mark_stale(Watches *watches, Watch *watch) {
-    if (!is_pending(watch->state)) move(watches, watch, WATCH_STALE, &watches->stale);
+void watch_retry(Watches *watches, Watch *watch) {
+    move(watches, watch, WATCH_STALE, NULL);
+    share_enqueue(&watches->engine->shares, watch->share, LINE_WATCHES, &watch->queue_link);
 }
 
-void watch_retry(Watches *watches, Watch *watch) {
-    move(watches, watch, WATCH_STALE, &watches->stale);
+void watch_mark_stale(Watches *watches, Watch *watch) {
+    if (!is_pending(watch->state)) watch_retry(watches, watch);
 }
 
 static void queue_for_reader(Watches *watches, Watch *watch) {
@@ -349,15 +350,19 @@ void watches_run(Watches *watches) {
     }
     /* Sending comes before each run, so that updates leave in the order in which their watches were touched.
      */
-    for (watches_send(watches); first_in(&watches->stale) && !engine_is_busy(engine); watches_send(watches))
-        run_again(watches, first_in(&watches->stale));
+    watches_send(watches);
+    for (Link *next; !engine_is_busy(engine) && (next = shares_next(engine, LINE_WATCHES)) != NULL;
+         watches_send(watches))
+        run_again(watches, OWNER_OF(next, Watch, queue_link));
     if (engine->current) return;
     fill_lane(watches, &watches->quick);
     fill_lane(watches, &watches->slow);
 }
 
 bool watches_are_due(Watches *watches) {
-    if (first_in(&watches->stale) || !link_is_alone(&watches->sending) || watches->all_are_stale) return true;
+    if (shares_are_due(watches->engine, LINE_WATCHES) || !link_is_alone(&watches->sending) ||
+        watches->all_are_stale)
+        return true;
     if (has_room(watches, &watches->quick) || has_room(watches, &watches->slow)) return true;
     if (watches->engine->current) return false;
     FOR_EACH_LINK(link, &watches->migrations) {
@@ -377,9 +382,8 @@ void watches_start_over(Watches *watches) {
 }
 
 void watches_init_runs(Watches *watches) {
-    Link *const lists[] = {&watches->touched,     &watches->stale,      &watches->unreadable,
-                           &watches->quick.queue, &watches->slow.queue, &watches->migrations,
-                           &watches->reader_runs};
+    Link *const lists[] = {&watches->touched,    &watches->unreadable, &watches->quick.queue,
+                           &watches->slow.queue, &watches->migrations, &watches->reader_runs};
     for (size_t i = 0; i < COUNT_OF(lists); i++) link_init(lists[i]);
     watches->listener = (WriteListener){saw_write, end_writes};
     watches->dependents = (Dependents){.seed = watches->seed, .touch = touch};

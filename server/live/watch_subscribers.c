@@ -46,6 +46,8 @@ static Watch *add_watch(Watches *watches, uint64_t key, const Identity *identity
     for (size_t i = 0; i < COUNT_OF(links); i++) link_init(links[i]);
     watch->state = WATCH_PARKED;
     identity_assign(&watch->identity, identity);
+    watch->share = share_of(watches->engine, identity->login.user);
+    watch->share->holders++;
     watch->op_size = op.size;
     memcpy(watch->op, op.data, op.size);
     link_append(&watches->all, &watch->link);
@@ -79,6 +81,7 @@ void watch_release(Watches *watches, Watch *watch) {
     topics_cancel(&watches->by_key, &watch->by_key);
     link_remove(&watch->link);
     link_remove(&watch->sending_link);
+    watch->share->holders--;
     login_clear(&watch->identity.login);
     free(watch);
     if (--watches->watch_count == 0) engine_set_listener(watches->engine, NULL);
@@ -100,7 +103,13 @@ static void move_to(Link *list, Subscriber *subscriber) {
 static void join(Watch *watch, Subscriber *subscriber) {
     subscriber->watch = watch;
     watch->subscriber_count++;
+    watch->share->watches += watch_weight(watch);
     move_to(&watch->served, subscriber);
+}
+
+static void note_leaving(Watch *watch) {
+    watch->subscriber_count--;
+    watch->share->watches -= watch_weight(watch);
 }
 
 void subscriber_add(Watches *watches, Watch *watch, Session *session) {
@@ -139,7 +148,7 @@ void subscriber_free(Watches *watches, Subscriber *subscriber) {
     subscriber->session->watcher->count--;
     watches->subscriber_count--;
     free(subscriber);
-    watch->subscriber_count--;
+    note_leaving(watch);
     watch_release(watches, watch);
 }
 
@@ -185,7 +194,7 @@ bool watcher_follow_identity(Watches *watches, Session *session) {
             subscriber_free(watches, subscriber);
             continue;
         }
-        old->subscriber_count--;
+        note_leaving(old);
         join(watch, subscriber);
         bring_up_to_date(watches, subscriber);
         watch_release(watches, old);

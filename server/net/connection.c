@@ -58,7 +58,7 @@ void connection_close(Connection *connection) {
     connection_move(connection, CONNECTION_CLOSED);
     connection->network->connection_count--;
     link_remove(&connection->link);
-    link_remove(&connection->run_link);
+    connection_dequeue(connection);
     link_remove(&connection->session.outbox.link);
     uv_close(&connection->socket.handle, on_closed);
 }
@@ -67,7 +67,7 @@ void connection_dismiss(Connection *connection, const Error *error) {
     if (connection->state > CONNECTION_ENDING) return;
     connection_move(connection, CONNECTION_DISMISSED);
     connection->close_at_ms = uv_now(connection->network->loop) + LINGER_MS;
-    link_remove(&connection->run_link);
+    connection_dequeue(connection);
     if (error) session_send_error(&connection->session, 0, error);
     session_schedule_flush(&connection->session);
     connection_read_if_room(connection);
@@ -149,6 +149,7 @@ void network_accept(Network *network, uv_stream_t *listener, bool uses_tls) {
     session_open(&connection->session, network->engine, &transport);
     link_init(&connection->link);
     link_init(&connection->run_link);
+    link_init(&connection->turn_link);
     link_append(&network->connections, &connection->link);
     network->connection_count++;
 

@@ -32,8 +32,9 @@ typedef struct Network {
     void (*on_open)(Connection *connection); /* gives a new connection its role */
 
     Link listeners;
-    Link connections; /* oldest first */
-    Link runnable;    /* the run queue: each may have a whole message */
+    Link connections;           /* oldest first */
+    Link runnable;              /* the run queue: each may have a whole message */
+    int64_t look_at_resting_ns; /* when the connections of resting users are next looked at */
     size_t connection_count, max_connections;
     char ciphertext[NETWORK_READ_BYTES];
 } Network;
@@ -65,6 +66,7 @@ struct Connection {
     Session session;
     Network *network;
     Link link, run_link;
+    Link turn_link; /* in its user's line (server/engine/shares.h), whenever it is in the run queue */
     ConnectionState state;
     bool is_reading;
     bool is_stalled; /* it left the run queue because it is blocked or backed up */
@@ -108,6 +110,10 @@ bool connection_has_undelivered(const Connection *connection);
 void connection_describe(const Connection *connection, char *text, size_t capacity);
 
 /* ---- Between the files of this folder ---- */
+
+/* Into and out of the run queue. */
+void connection_enqueue(Connection *connection);
+void connection_dequeue(Connection *connection);
 
 void connection_move(Connection *connection, ConnectionState state);
 void connection_close_if_done(Connection *connection);

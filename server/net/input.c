@@ -120,7 +120,7 @@ static void end_input(Connection *connection) {
     if (connection->state == CONNECTION_LINGERING) connection_close(connection);
     if (connection->state != CONNECTION_OPEN) return;
     connection_move(connection, CONNECTION_ENDING);
-    link_append(&connection->network->runnable, &connection->run_link);
+    connection_enqueue(connection);
 }
 
 static void decrypt(Connection *connection, Bytes received) {
@@ -158,7 +158,7 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *room) {
         connection->inbox.bytes.size += (size_t)size;
     if (connection->state != CONNECTION_OPEN) return;
     connection->inbox.looked_last = false;
-    link_append(&connection->network->runnable, &connection->run_link);
+    connection_enqueue(connection);
     if (!has_room(connection)) {
         uv_read_stop(stream);
         connection->is_reading = false;
@@ -181,15 +181,14 @@ bool connection_peek(Connection *connection, Bytes *message) {
         *message = (Bytes){connection->inbox.bytes.data + connection->inbox.start, connection->inbox.scanned};
         return true;
     }
-    link_remove(&connection->run_link);
+    connection_dequeue(connection);
     if (connection->state == CONNECTION_ENDING) session_schedule_flush(&connection->session);
     return false;
 }
 
 void connection_unblock(Session *session) {
     Connection *connection = connection_of(session);
-    if (connection->state <= CONNECTION_ENDING)
-        link_append(&connection->network->runnable, &connection->run_link);
+    if (connection->state <= CONNECTION_ENDING) connection_enqueue(connection);
 }
 
 ByteBuffer connection_detach_input(Session *session) {

@@ -1,11 +1,24 @@
-/* The run queue: connections take turns to submit their whole messages to the engine. */
+/* The run queue: users take turns to submit whole messages to the engine, and so do the connections of each
+ * user. */
 #include "server/engine/engine.h"
 #include "server/net/connection.h"
 
 enum {
     REQUESTS_PER_VISIT = 64, /* then the next connection has its turn */
     LOOKAHEAD_CONNECTIONS = 32,
+    LOOK_AT_RESTING_MS = 10,
 };
+
+void connection_enqueue(Connection *connection) {
+    Network *network = connection->network;
+    link_append(&network->runnable, &connection->run_link);
+    share_enqueue(&network->engine->shares, connection->session.share, LINE_REQUESTS, &connection->turn_link);
+}
+
+void connection_dequeue(Connection *connection) {
+    link_remove(&connection->run_link);
+    link_remove(&connection->turn_link);
+}
 
 static void foresee(LookaheadBatch *batch, Connection *connection) {
     Inbox *inbox = &connection->inbox;
@@ -59,25 +72,44 @@ static void visit_out_of_band(Connection *connection) {
 }
 
 static void visit(Network *network, Connection *connection) {
-    link_remove(&connection->run_link);
-    link_append(&network->runnable, &connection->run_link);
+    connection_dequeue(connection);
+    connection_enqueue(connection);
     Bytes message;
-    for (int count = 0; count < REQUESTS_PER_VISIT && !engine_is_busy(network->engine); count++) {
+    for (int count = 0; count < REQUESTS_PER_VISIT; count++) {
         if (UNLIKELY(connection->session.blocked == BLOCKS_IN_BAND)) {
             visit_out_of_band(connection);
-            if (connection->session.blocked == BLOCKS_IN_BAND) link_remove(&connection->run_link);
+            if (connection->session.blocked == BLOCKS_IN_BAND) connection_dequeue(connection);
             return;
         }
         if (!connection_peek(connection, &message)) return;
         if (connection->inbox.foreseen < message.size) look_ahead(network, connection);
         connection_consume(connection);
         submit(connection, message);
+        if (engine_is_busy(network->engine) ||
+            !share_may_run(&network->engine->shares, connection->session.share))
+            return;
     }
 }
 
 void network_submit(Network *network) {
-    while (!link_is_alone(&network->runnable) && !engine_is_busy(network->engine))
-        visit(network, OWNER_OF(network->runnable.next, Connection, run_link));
+    Engine *engine = network->engine;
+    for (Link *next; !engine_is_busy(engine) && (next = shares_next(engine, LINE_REQUESTS)) != NULL;) {
+        Connection *connection = OWNER_OF(next, Connection, turn_link);
+        Share *share = connection->session.share;
+        int64_t total_ns = share->total_ns, started_ns = engine->turn.now_ns;
+        visit(network, connection);
+        /* Pings, and messages that are no requests, take time too. */
+        if (UNLIKELY(share->total_ns == total_ns) && !engine->current) {
+            engine_read_clock(engine);
+            share_charge(&engine->shares, share, engine->turn.now_ns - started_ns, engine->turn.now_ns);
+        }
+    }
+    /* Those who rest can still ping and cancel. */
+    if (engine->current || link_is_alone(&network->runnable) ||
+        engine->turn.now_ns < network->look_at_resting_ns)
+        return;
+    network->look_at_resting_ns = engine->turn.now_ns + LOOK_AT_RESTING_MS * NS_PER_MS;
+    if (!engine_is_busy(engine)) network_submit_out_of_band(network);
 }
 
 void network_submit_out_of_band(Network *network) {

@@ -386,8 +386,10 @@ static const Primitive rows[] = {
                  "list(4, 5)"),
     MUTATING_ROW("remove", list_remove_equal, "value, more...",
                  "Removes every item that equals one of the values.", "list(4, 5, 4) remove(4)", "list(5)"),
+    /* It ends in a mutator, not in `self`, so that its result is an echo (core/eval/untrusted.h). */
     MUTATING_SOURCE_ROW("removeSeq",
-                        "method(values, values clone foreach(value, self remove(getSlot(\"value\"))); self)",
+                        "method(values, values clone foreach(value, self remove(getSlot(\"value\")))\n"
+                        "    self appendSeq)",
                         "values", "Removes every item that equals one in a collection.",
                         "list(4, 5, 6) removeSeq(list(4, 6))", "list(5)"),
     MUTATING_SOURCE_ROW("insertAfter", INSERT_NEAR(" + 1"), "item, neighbour",

@@ -1,4 +1,5 @@
 /* List's slots that go by position. */
+#include "core/eval/untrusted.h"
 #include "core/lib/rows.h"
 #include "core/types/list.h"
 #include "core/types/number.h"
@@ -111,6 +112,8 @@ static Value list_capacity(Vm *vm, Value self, const Value *args, size_t count) 
 }
 
 static Value list_preallocate(Vm *vm, Value self, const Value *args, size_t count) {
+    if (vm_is_untrusted(vm) && (((const Cell *)value_cell(self))->flags & CELL_STORED))
+        untrusted_note_mutator(vm, self);
     List *list = value_cell(self);
     if (fixnum_of(args[0]) > 0 && !(list->object.cell.flags & CELL_STORED))
         list_reserve(vm, list, fixnum_of(args[0]));

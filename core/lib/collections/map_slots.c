@@ -278,13 +278,14 @@ static const Primitive map_rows[] = {
     MUTATING_ROW("empty", map_empty, "", "Removes every key.", AB "empty", "Map clone"),
     MUTATING_ROW("mergeInPlace", map_merge_in_place, "other: map", "Puts in every entry of another Map.",
                  AB "mergeInPlace(Map with(\"b\", 5))", "Map with(\"a\", 1, \"b\", 5)"),
+    /* It ends in a mutator, not in `self`, so that its result is an echo (core/eval/untrusted.h). */
     MUTATING_SOURCE_ROW("addKeysAndValues",
                         "method(keys, values,\n"
                         "    if(keys size != values size,\n"
                         "        Exception raise(\"there are \" .. keys size .. \" keys but \" .. values "
                         "size .. \" values\"))\n"
                         "    keys foreach(index, key, self atPut(key, values at(index)))\n"
-                        "    self)",
+                        "    self mergeInPlace(Core Map clone))",
                         "keys: list, values: list", "Puts in each key with the value at the same index.",
                         "Map clone addKeysAndValues(list(\"a\"), list(1))", "Map with(\"a\", 1)"),
     SOURCE_ROW("merge", "method(other, self clone mergeInPlace(other))", "other: map",

@@ -1,13 +1,15 @@
 /* `System caller`, `expose`, and the marks that protect protos and the library's own collections.
  *
  * An object's exposures are stored as the name of a Message in its slot `exposedMethods`, with a line "ROLE
- * NAME" for each. No role below admin can make, change or store a Message, so none can forge exposures. Plain
- * text could be planted through any method that sets slots by name. */
+ * NAME" or "ROLE:reader NAME" for each. No role below admin can make, change or store a Message, so none can
+ * forge exposures. Plain text could be planted through any method that sets slots by name. */
 #include "core/lib/objects/access.h"
 
 #include "core/eval/class_hooks.h"
 #include "core/eval/primitive.h"
+#include "core/eval/untrusted.h"
 #include "core/lib/objects/claims.h"
+#include "core/lib/objects/proto_guard.h"
 #include "core/record/hooks.h"
 #include "core/types/sequence.h"
 
@@ -22,17 +24,18 @@ static Symbol *seal_slot(Vm *vm) {
 }
 
 /* A task's caller is text in the heap, which may be collected before the next transaction, so it is
- * copied. */
-static void keep_copy(const char **kept, const char *text) {
-    if (*kept && strcmp(*kept, text) == 0) return;
+ * copied. Gives whether the text is new. */
+static bool keep_copy(const char **kept, const char *text) {
+    if (*kept && strcmp(*kept, text) == 0) return false;
     size_t size = strlen(text) + 1;
     *kept = memcpy(vm_reallocate((char *)*kept, size), text, size);
+    return true;
 }
 
 void access_set_caller(Vm *vm, Caller caller) {
     Caller *kept = vm->states[STATE_CALLER];
     keep_copy(&kept->name, caller.name);
-    keep_copy(&kept->role, caller.role);
+    if (keep_copy(&kept->role, caller.role)) vm_set_untrusted(vm, strcmp(caller.role, "call") == 0);
     if (caller.claims.size > 0)
         kept->claims.data = memcpy(vm_reallocate((char *)kept->claims.data, caller.claims.size),
                                    caller.claims.data, caller.claims.size);
@@ -69,24 +72,63 @@ bool access_is_proto(Vm *vm, Value value) {
     return object_get(vm, object, SYMBOL(vm, type)) != VALUE_ABSENT;
 }
 
-static bool awaits_mark(Value value) {
-    const Cell *cell = value_as(value, TAG_OBJECT);
-    return cell && !(cell->flags & (OBJECT_IS_PROTO | CELL_BUILTIN | CELL_FROZEN));
+/* NULL for an object that cannot keep the marks. */
+static Object *markable(Value value) {
+    Tag tag = value_tag(value);
+    Object *object = tag == TAG_OBJECT || tag == TAG_LIST || tag == TAG_MAP ? value_cell(value) : NULL;
+    return object && !(object->cell.flags & (CELL_BUILTIN | CELL_FROZEN)) ? object : NULL;
+}
+
+/* Gives whether that changed anything. */
+static bool set_marks(Vm *vm, Object *object, unsigned marks) {
+    enum { MARKS = OBJECT_IS_PROTO | OBJECT_IS_UNUSUAL };
+    if (object->cell.tag != TAG_OBJECT) marks &= ~OBJECT_IS_PROTO;
+    if ((object->cell.flags & MARKS) == marks) return false;
+    vm_write(vm, object);
+    object->cell.flags = (uint16_t)((object->cell.flags & ~MARKS) | marks);
+    return true;
+}
+
+static Value first_proto(Vm *vm, Value value) {
+    return value_proto_count(vm, value) > 0 ? value_proto_at(vm, value, 0) : VALUE_NIL;
 }
 
 void access_make_proto(Vm *vm, Value proto) {
+    proto_guard_forget_search(vm);
     /* Protos beyond the first were marked when they were added. */
-    while (awaits_mark(proto)) {
-        Object *object = value_cell(proto);
-        vm_write(vm, object);
-        object->cell.flags |= OBJECT_IS_PROTO;
-        proto = value_proto_count(vm, proto) > 0 ? value_proto_at(vm, proto, 0) : VALUE_NIL;
-    }
+    while (markable(proto) && set_marks(vm, value_cell(proto), OBJECT_IS_PROTO))
+        proto = first_proto(vm, proto);
+}
+
+void access_name_proto(Vm *vm, Value proto) {
+    Object *object = markable(proto);
+    if (!object || access_is_proto(vm, proto)) return;
+    set_marks(vm, object, OBJECT_IS_PROTO | (access_may_have_clones(vm, proto) ? 0 : OBJECT_IS_UNUSUAL));
+    access_make_proto(vm, first_proto(vm, proto));
+}
+
+bool access_may_have_clones(Vm *vm, Value value) {
+    const Object *object = markable(value);
+    bool is_proto = access_is_proto(vm, value);
+    if (!object || !(object->cell.flags & OBJECT_IS_UNUSUAL)) return is_proto;
+    return !is_proto && object->cell.tag == TAG_OBJECT;
+}
+
+void access_note_no_clones(Vm *vm, Object *proto) {
+    if (!markable(cell_value(proto))) return;
+    set_marks(vm, proto, access_is_proto(vm, cell_value(proto)) ? OBJECT_IS_PROTO | OBJECT_IS_UNUSUAL : 0);
 }
 
 void access_note_clone(Vm *vm, Value original) {
-    if (awaits_mark(original) &&
-        (strcmp(access_caller(vm).role, "admin") == 0 || access_holds_code(vm, value_cell(original))))
+    Object *object = markable(original);
+    if (!object) return;
+    unsigned marks = object->cell.flags & (OBJECT_IS_PROTO | OBJECT_IS_UNUSUAL);
+    if (object->cell.tag != TAG_OBJECT ? marks == 0 : marks == OBJECT_IS_PROTO) return;
+    bool is_data = object->cell.tag == TAG_OBJECT && !(marks & OBJECT_IS_PROTO) &&
+                   strcmp(access_caller(vm).role, "admin") != 0 && !access_holds_code(vm, object);
+    if (is_data)
+        set_marks(vm, object, OBJECT_IS_UNUSUAL);
+    else
         access_make_proto(vm, original);
 }
 
@@ -141,10 +183,17 @@ static bool search_object(Object *object, void *data) {
     return search->role.size == 0;
 }
 
-Bytes access_exposed_role(Vm *vm, Value receiver, const Symbol *name) {
+Exposure access_read_exposure(Bytes stored_role) {
+    Bytes mark = bytes_of(EXPOSURE_READER_MARK);
+    bool is_reader = stored_role.size >= mark.size &&
+                     bytes_compare(bytes_after(stored_role, stored_role.size - mark.size), mark) == 0;
+    return (Exposure){{stored_role.data, stored_role.size - (is_reader ? mark.size : 0)}, is_reader};
+}
+
+Exposure access_exposure(Vm *vm, Value receiver, const Symbol *name) {
     Search search = {vm, exposures_slot(vm), text_bytes(name), bytes_of("")};
     object_walk(vm, receiver, LOOKUP_NO_GLOBALS, search_object, &search);
-    return search.role;
+    return access_read_exposure(search.role);
 }
 
 static bool is_role(Bytes name) {
@@ -170,13 +219,17 @@ void access_withdraw(Vm *vm, Object *object, const Symbol *withdrawn) {
     object_set(vm, object, slot, cell_value(message_new(vm, symbol_intern(vm, builder_bytes(&kept)))));
 }
 
-static Value object_expose(Vm *vm, Value self, const Value *args, size_t count) {
-    if (value_tag(self) == TAG_INSTANCE) return classed_refuse(vm, self, "expose");
+static Value expose(Vm *vm, Value self, const Value *args, bool is_reader) {
+    const char *verb = is_reader ? "exposeReader" : "expose";
+    if (value_tag(self) == TAG_INSTANCE) return classed_refuse(vm, self, verb);
     Bytes exposed = text_bytes(value_cell(args[0])), new_role = sequence_bytes(args[1]);
     if (!is_role(new_role))
-        return vm_raise(vm, "expose: the role must be \"call\", \"read\", \"write\" or \"admin\"");
+        return vm_raise(vm, "%s: the role must be \"call\", \"read\", \"write\" or \"admin\"", verb);
     if (memchr(exposed.data, '\n', exposed.size))
-        return vm_raise(vm, "expose: a name cannot hold a line break");
+        return vm_raise(vm, "%s: a name cannot hold a line break", verb);
+    if (is_reader)
+        new_role =
+            sequence_bytes(text_format(vm, "%.*s" EXPOSURE_READER_MARK, (int)new_role.size, new_role.data));
     Object *object = object_of(vm, self);
     Symbol *slot = exposures_slot(vm);
     Bytes lines = own_exposures(vm, object, slot), role, name;
@@ -190,6 +243,14 @@ static Value object_expose(Vm *vm, Value self, const Value *args, size_t count) 
     add_exposure(&kept, new_role, exposed);
     object_set(vm, object, slot, cell_value(message_new(vm, symbol_intern(vm, builder_bytes(&kept)))));
     return self;
+}
+
+static Value object_expose(Vm *vm, Value self, const Value *args, size_t count) {
+    return expose(vm, self, args, false);
+}
+
+static Value object_expose_reader(Vm *vm, Value self, const Value *args, size_t count) {
+    return expose(vm, self, args, true);
 }
 
 static Value system_caller(Vm *vm, Value self, const Value *args, size_t count) {
@@ -208,6 +269,13 @@ static const Primitive object_rows[] = {
      .receiver = "object",
      .help = "Lets users of a role, and of the higher ones, call a method of this object and of its clones.",
      .example = "Object clone do(hi := method(1); expose(\"hi\", \"call\")) hi",
+     .answer = "1"},
+    {.name = "exposeReader",
+     .run = object_expose_reader,
+     .params = "name: name, role: text",
+     .receiver = "object",
+     .help = "As `expose`, for a method that may not write. The role `call` can also watch it.",
+     .example = "Object clone do(hi := method(1); exposeReader(\"hi\", \"call\")) hi",
      .answer = "1"},
 };
 

@@ -17,8 +17,19 @@ Caller access_caller(const Vm *vm);
 /* What `System caller name` gives. */
 Value access_caller_name(Vm *vm);
 
-/* The lowest role that may send `name` to the receiver, by the nearest `expose`. Empty if there is none. */
-Bytes access_exposed_role(Vm *vm, Value receiver, const Symbol *name);
+typedef struct {
+    Bytes role;     /* the lowest that may send the method; empty if it is not exposed */
+    bool is_reader; /* by `exposeReader` */
+} Exposure;
+
+/* How a stored exposure marks a reader: this follows its role. */
+#define EXPOSURE_READER_MARK ":reader"
+
+/* Takes the mark, if there is one, off a stored role. */
+Exposure access_read_exposure(Bytes stored_role);
+
+/* The nearest `expose` or `exposeReader` of `name`, in the receiver and its protos. */
+Exposure access_exposure(Vm *vm, Value receiver, const Symbol *name);
 
 /* Takes back the object's own `expose` of a name. */
 void access_withdraw(Vm *vm, Object *object, const Symbol *withdrawn);
@@ -27,13 +38,21 @@ void access_withdraw(Vm *vm, Object *object, const Symbol *withdrawn);
 void access_seal(Vm *vm, void *collection);
 bool access_is_sealed(Vm *vm, Object *object);
 
-enum { OBJECT_IS_PROTO = CELL_OWN_1 };
+/* A proto is taken to have clones, and any other object to have none. OBJECT_IS_UNUSUAL says the opposite. */
+enum { OBJECT_IS_PROTO = CELL_OWN_1, OBJECT_IS_UNUSUAL = CELL_OWN_2 };
 
 /* Whether the value is a proto: an object that was given a capitalised name, or that a stored object inherits
  * from. Nothing lists an object's clones, so a plain object records this in its flags. */
 bool access_is_proto(Vm *vm, Value value);
-/* Marks the object and its ancestors as protos. */
+/* Marks the object and its ancestors as protos that have clones. */
 void access_make_proto(Vm *vm, Value proto);
+/* The same for an object that is about to get a capitalised name, which alone gives it no clones. */
+void access_name_proto(Vm *vm, Value proto);
+/* False if no stored object inherits from the value. True may be out of date, or a guess: format 1 did not
+ * tell a proto's name from its clones. */
+bool access_may_have_clones(Vm *vm, Value value);
+/* Records that the proto has none. */
+void access_note_no_clones(Vm *vm, Object *proto);
 
 /* Whether the value is a method, or a part of a method's source or of its running state. */
 bool access_is_code(Value value);

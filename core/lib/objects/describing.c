@@ -45,9 +45,10 @@ static const Primitive object_rows[] = {
                "Sends `print`, then ends the line. Gives the receiver.", "3 println", "3"),
     SOURCE_ROW("asSimpleString", "method(self type .. \"_\" .. self uniqueHexId)", "",
                "A short description: the type and the id.", "Object asSimpleString", "\"Object_0x2\""),
-    SOURCE_ROW("asString", "method(self slotSummary)", "",
-               "The object as text; by default its `slotSummary`.",
-               "Object clone do(x := 1) asString endsWithSeq(\"= 1\\n\")", "true"),
+    SOURCE_ROW(
+        "asString", "method(if(Core System caller role == \"call\", self asSimpleString, self slotSummary))",
+        "", "The object as text; by default its `slotSummary`, or for the role `call` its `asSimpleString`.",
+        "Object clone do(x := 1) asString endsWithSeq(\"= 1\\n\")", "true"),
     SOURCE_ROW(
         "slotDescriptionMap",
         "method(described := Map clone\n"

@@ -46,9 +46,9 @@ static Value set_slot_with_type(Vm *vm, Value self, const Value *args, size_t co
     Object *named = value_is_object(args[1]) ? value_cell(args[1]) : NULL;
     bool takes_name =
         named && !(named->cell.flags & (CELL_FROZEN | CELL_BUILTIN)) && !value_is_classed(args[1]);
+    access_name_proto(vm, args[1]);
     if (takes_name && object_get(vm, named, SYMBOL(vm, type)) == VALUE_ABSENT)
         object_set(vm, named, SYMBOL(vm, type), args[0]);
-    access_make_proto(vm, args[1]);
     return set_slot(vm, self, args, count);
 }
 

@@ -29,7 +29,9 @@ void pack_own_slots(Vm *vm, const Object *object, msgpack_packer *packer) {
 /* The flag that the server keeps for itself, and that a revert leaves as it is. */
 static uint16_t own_mark(const Object *object) {
     if (object->cell.tag == TAG_LIST) return object->cell.flags & LIST_IS_INDEXED;
-    return object->cell.tag == TAG_OBJECT ? object->cell.flags & OBJECT_IS_PROTO : 0;
+    Tag tag = object->cell.tag;
+    bool has_marks = tag == TAG_OBJECT || tag == TAG_LIST || tag == TAG_MAP;
+    return has_marks ? object->cell.flags & (OBJECT_IS_PROTO | OBJECT_IS_UNUSUAL) : 0;
 }
 
 void pack_state(Vm *vm, Object *object, msgpack_packer *packer) {

@@ -2,10 +2,12 @@
 
 #include "core/class/background.h"
 #include "core/eval/block_source.h"
+#include "core/task/owners.h"
 #include "core/task/task.h"
 #include "server/engine/author.h"
 #include "server/engine/engine.h"
 #include "server/engine/jobs/crashes.h"
+#include "server/engine/jobs/step_line.h"
 #include "server/engine/keys.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/params.h"
@@ -42,11 +44,14 @@ typedef struct {
     ValueStack to_cancel;
     int64_t next_due_ns; /* no step is due before it */
     bool is_resting;     /* no step can be made, so nothing is tried until the next tick */
+    bool yields_turn;    /* its users must rest, so nothing is tried until the next turn */
+    StepLine line;
     Round round;
     uint64_t steps, failures;
     Error refusal; /* why the step of `refused` could not be committed, if the task is to fail for it */
     Oid refused;
-    Oid awaited_class; /* for whose migration steps have been passed over, or 0 */
+    int64_t refused_ns; /* its place on the agenda */
+    Oid awaited_class;  /* for whose migration steps have been passed over, or 0 */
 } Tasks;
 
 typedef enum {
@@ -81,24 +86,31 @@ static Request *first_waiter(Tasks *tasks, Oid task) {
 
 static Progress handle_step(Request *request);
 
-/* The request stays unanswered until its task's cancellation is committed, so that the answer is true. */
-static void cancel_waiter(Request *request) {
-    Engine *engine = request->engine;
-    Tasks *tasks = engine_service(engine, &tasks_service);
-    Waiter *waiter = REQUEST_DATA(request, Waiter);
-    if (waiter->is_cancelled) return;
-    waiter->is_cancelled = true;
-    value_stack_push(&tasks->to_cancel, waiter->task);
-    Request *current = engine->current;
-    if (current && current->handler == handle_step && REQUEST_DATA(current, Step)->task == waiter->task)
-        request_interrupt(current, &request_cancelled);
-}
-
 /* Answers with an error that has `committed` and `task`, once the task's steps so far are durable. */
 static void fail_waiter(Request *request, const Error *error) {
     Failure failure = {.status = error->status, .message = bytes_of(error->message)};
     reply_pack_failure(request, &failure, REQUEST_DATA(request, Waiter)->task);
     request_answer_result(request, false);
+}
+
+/* An admin's request stays unanswered until its task's cancellation is committed, so that the answer is true.
+ * Any other user could stop a method halfway, as between a debit and its credit, and so only stops waiting.
+ */
+static void cancel_waiter(Request *request) {
+    Engine *engine = request->engine;
+    Tasks *tasks = engine_service(engine, &tasks_service);
+    Waiter *waiter = REQUEST_DATA(request, Waiter);
+    if (waiter->is_cancelled) return;
+    if (request->login.role < ROLE_ADMIN) {
+        fail_waiter(request,
+                    &(Error){ERR_BUDGET, "the request was cancelled, but its task is stored and goes on"});
+        return;
+    }
+    waiter->is_cancelled = true;
+    value_stack_push(&tasks->to_cancel, waiter->task);
+    Request *current = engine->current;
+    if (current && current->handler == handle_step && REQUEST_DATA(current, Step)->task == waiter->task)
+        request_interrupt(current, &request_cancelled);
 }
 
 /* The server is stopping, or the login has ended. The task outlives its request, so the answer may not say
@@ -250,8 +262,9 @@ static Progress handle_step(Request *request) {
     if (!request_has_begun(request)) {
         request_begin(request);
         Work next = {0};
-        /* The last step could not be committed, so its task now fails for that reason. If requests have put
-         * another task first meanwhile, the step is tried again in its turn instead. */
+        /* The last step could not be committed, so its task now fails for that reason. If requests have moved
+         * the task meanwhile, the step is tried again in its turn instead. */
+        if (tasks->refusal.status) (void)task_choose(vm, tasks->refused_ns);
         if (tasks->refusal.status && task_next_id(vm, &next.step) == tasks->refused) {
             *step = (Step){.kind = STEP_REFUSE, .task = tasks->refused, .due_ns = next.step};
             return conclude(request, task_step_refuse(vm, &tasks->refusal));
@@ -259,7 +272,13 @@ static Progress handle_step(Request *request) {
         if (tasks->to_cancel.count > 0)
             return cancel_task(request, tasks->to_cancel.items[tasks->to_cancel.count - 1]);
         tasks->next_due_ns = task_next_due_ns(vm);
-        if (tasks->next_due_ns != 0) return PROGRESS_DONE;
+        if (tasks->next_due_ns != 0) {
+            step_line_clear(&tasks->line);
+            return PROGRESS_DONE;
+        }
+        Choice choice = step_line_choose(&tasks->line, request);
+        tasks->yields_turn = choice == CHOICE_RESTING;
+        if (choice != CHOICE_MADE) return PROGRESS_DONE;
         next.subject = task_next_id(vm, &next.step);
         *step = (Step){.kind = is_culprit(tasks, next) ? STEP_REFUSE : STEP_RUN,
                        .task = next.subject,
@@ -314,6 +333,7 @@ static void hold_up(Request *request, const Step *step) {
         task_pass_over(request->vm, step->due_ns);
     else
         tasks->is_resting = true;
+    step_line_clear(&tasks->line);
     round->last_futile_at_ns = engine_read_clock(engine);
     round->futile_ns += round->last_futile_at_ns - request->run.started_ns;
     if (step->is_unreadable && round->held_before >= ROUNDS_UNTIL_ANSWERED)
@@ -368,6 +388,7 @@ static void deliver_step(Request *request, bool committed) {
     }
     tasks->refusal = request->error;
     tasks->refused = step->task;
+    tasks->refused_ns = step->due_ns;
 }
 
 static bool is_due(Engine *engine, void *state) {
@@ -383,6 +404,10 @@ static bool is_due(Engine *engine, void *state) {
         tasks->is_resting = false;
     }
     if (tasks->is_resting) return false;
+    if (tasks->yields_turn && tasks->to_cancel.count == 0) {
+        engine_wake_in(engine, 1);
+        return shares_are_due(engine, LINE_STEPS);
+    }
     if (tasks->next_due_ns == 0 || tasks->to_cancel.count > 0) return true;
     if (tasks->next_due_ns == TASK_NEVER) return false;
     int64_t delay_ns = tasks->next_due_ns - vm_timer_ns(engine->vm);
@@ -392,6 +417,7 @@ static bool is_due(Engine *engine, void *state) {
 }
 
 static bool work(Engine *engine, void *tasks) {
+    ((Tasks *)tasks)->yields_turn = false;
     while (!engine_is_busy(engine) && is_due(engine, tasks)) {
         Request *request =
             request_new_background(engine, NULL, REQUEST_TASK, handle_step, deliver_step, tasks);
@@ -414,12 +440,19 @@ static void tick(Engine *engine, void *state) {
 
 static Status start(Engine *engine, void *state, void *context, Error *error) {
     ((Tasks *)state)->crashes = engine_service(engine, &crashes_service);
+    step_line_init(&((Tasks *)state)->line);
     for (size_t i = 0; i < WAITER_BUCKETS; i++) link_init(&((Tasks *)state)->waiters[i]);
     return STATUS_OK;
 }
 
 static void stop(Engine *engine, void *state) {
+    step_line_clear(&((Tasks *)state)->line);
     free(((Tasks *)state)->to_cancel.items);
+}
+
+static Status recovered(Engine *engine, void *state, Error *error) {
+    step_line_clear(&((Tasks *)state)->line);
+    return STATUS_OK;
 }
 
 static void add_stats(Request *request, void *state, OpenContainer *map) {
@@ -434,5 +467,6 @@ const Service tasks_service = {.state_size = sizeof(Tasks),
                                .work = work,
                                .is_due = is_due,
                                .tick = tick,
+                               .recovered = recovered,
                                .stats = add_stats,
                                .needs_leader = true};

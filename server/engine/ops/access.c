@@ -1,11 +1,14 @@
 #include "server/engine/ops/access.h"
 
+#include "core/class/model.h"
 #include "core/eval/class_hooks.h"
 #include "core/lib/objects/access.h"
+#include "core/lib/objects/proto_guard.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
 #include "core/types/number.h"
 #include "core/types/sequence.h"
+#include "server/engine/ops/effects.h"
 #include "server/engine/ops/op.h"
 
 #include <ctype.h>
@@ -203,6 +206,8 @@ static bool allows_storing(Request *request, const Value *values, size_t count) 
 bool access_allows_value(Request *request, Value value) {
     if (request->login.role == ROLE_ADMIN) return true;
     if (access_is_code(value)) return deny(request, "pass or store a method");
+    /* A method may send its argument what the caller could not. */
+    if (request->op.kind == REQUEST_SEND && !request->op.reads_only) proto_guard_add(request->vm, value);
     /* The arguments of a `send` are searched once it proves to be a mutator. */
     bool stores = request->op.kind == REQUEST_SET || request->op.kind == REQUEST_NEW;
     return !stores || allows_storing(request, &value, 1);
@@ -362,23 +367,70 @@ static bool is_reading(Vm *vm, Value receiver, Symbol *name, Value slot) {
                                            (is_collection(receiver) && is_listed(collection_readers, name)));
 }
 
-bool access_allows_send(Request *request, Value receiver, Symbol *name, const Value *args, size_t count) {
-    Vm *vm = request->vm;
-    if (request->login.role == ROLE_ADMIN) return true;
+bool access_allows_step(Request *request) {
+    Op *op = &request->op;
+    /* The protos List and Map have slots in place of entries. */
+    bool is_entry = is_collection(op->target) && !has_flag(op->target, CELL_BUILTIN);
+    bool is_first = op->steps_taken++ == 0;
+    if (is_entry || (is_first && op->target == BUILTIN(request->vm, LOBBY))) return true;
+    vm_fault(request->vm, ERR_DENIED, ACCESS_NO_SUCH_METHOD);
+    return false;
+}
+
+static bool is_deleted(Vm *vm, Value value) {
+    return value_tag(value) == TAG_INSTANCE &&
+           instance_place(vm, value_cell(value)).state == INSTANCE_DELETED;
+}
+
+static Exposure exposure_of(Vm *vm, Value receiver, const Symbol *name) {
     /* Locals pass messages on to objects that their own protos say nothing of. */
-    Bytes exposed_to = access_is_code(receiver) ? bytes_of("admin") : access_exposed_role(vm, receiver, name);
-    if (exposed_to.size > 0 && request->login.role >= role_named(exposed_to.data, exposed_to.size) &&
-        role_named(exposed_to.data, exposed_to.size) != ROLE_NONE) {
-        op_allow_writes(request);
+    return access_is_code(receiver) ? (Exposure){bytes_of("admin"), false}
+                                    : access_exposure(vm, receiver, name);
+}
+
+static bool allows_exposed(Request *request, Symbol *name, bool is_reader) {
+    request->op.is_exposed = true;
+    if (is_reader) {
+        op_forbid_writes(request, "a method that is exposed with exposeReader may not write");
         return true;
     }
-    if (request->login.role == ROLE_CALL) {
+    if (request->login.role == ROLE_CALL && request->op.is_in_reader) {
+        vm_fault(
+            request->vm, ERR_DENIED,
+            "'%.80s' may write, so the role call cannot watch it, check it or send it as readonly; an admin "
+            "allows that with exposeReader",
+            name->bytes);
+        return false;
+    }
+    op_allow_writes(request);
+    return request->login.role != ROLE_CALL || effects_promise(request);
+}
+
+bool access_allows_call(Request *request, Value receiver, Symbol *name) {
+    Vm *vm = request->vm;
+    if (request->login.role == ROLE_ADMIN) return true;
+    Exposure exposure = exposure_of(vm, receiver, name);
+    Role lowest = role_named(exposure.role.data, exposure.role.size);
+    if (lowest != ROLE_NONE && request->login.role >= lowest && !is_deleted(vm, receiver)) {
+        if (!allows_exposed(request, name, exposure.is_reader)) return false;
+    } else if (request->login.role == ROLE_CALL) {
         vm_fault(vm, ERR_DENIED, ACCESS_NO_SUCH_METHOD);
         return false;
     }
+    if (!request->op.reads_only) proto_guard_add(vm, receiver);
+    return true;
+}
+
+bool access_allows_send(Request *request, Value receiver, Symbol *name, const Value *args, size_t count) {
+    Vm *vm = request->vm;
+    if (request->login.role == ROLE_ADMIN || request->op.is_exposed) return true;
+    Exposure exposure = exposure_of(vm, receiver, name);
+    Role lowest = role_named(exposure.role.data, exposure.role.size);
+    /* Only a deleted instance comes here with an exposure that the role has. */
+    bool is_withheld = exposure.role.size > 0 && (lowest == ROLE_NONE || request->login.role < lowest);
     Value slot = object_lookup(vm, receiver, name, LOOKUP_ALL, NULL);
-    if (exposed_to.size == 0 && is_reading(vm, receiver, name, slot)) return true;
-    if (exposed_to.size == 0 && request->login.role == ROLE_WRITE) {
+    if (!is_withheld && is_reading(vm, receiver, name, slot)) return true;
+    if (exposure.role.size == 0 && request->login.role == ROLE_WRITE) {
         if (value_tag(receiver) == TAG_INSTANCE && is_named(name, "delete")) return true;
         if (value_tag(receiver) == TAG_CLASS && is_named(name, "make"))
             return allows_storing(request, args, count);
@@ -386,8 +438,12 @@ bool access_allows_send(Request *request, Value receiver, Symbol *name, const Va
             is_collection(receiver) && is_original(vm, slot, name) ? mutator_named(name) : NULL;
         if (mutator) return allows_mutator(request, receiver, mutator, args, count);
     }
-    vm_fault(vm, ERR_DENIED,
-             "'%.80s' of this %.80s is not exposed to the role %s; an admin allows it with expose",
-             name->bytes, value_type_name(vm, receiver), role_name(request->login.role));
+    if (exposure.role.size > 0 && !is_withheld)
+        vm_fault(vm, ERR_DENIED, "%s was deleted, and answers no exposed method",
+                 instance_label(vm, value_cell(receiver)));
+    else
+        vm_fault(vm, ERR_DENIED,
+                 "'%.80s' of this %.80s is not exposed to the role %s; an admin allows it with expose",
+                 name->bytes, value_type_name(vm, receiver), role_name(request->login.role));
     return false;
 }

@@ -18,7 +18,15 @@ MUST_USE bool access_allows_write(Request *request, Value target, Value step);
 /* `new`; `slots` is a Map or nil. */
 MUST_USE bool access_allows_new(Request *request, Value proto, Value slots);
 
-/* `send`. For an exposed method it also lifts the role's ban on writing. */
+/* The next step of a target's path, for the role `call`: a slot of Lobby at first, and then an entry of a
+ * collection. */
+MUST_USE bool access_allows_step(Request *request);
+
+/* `send`, before its arguments are read. For an exposed method it lifts the role's ban on writing or, for a
+ * reader, imposes one. It may also fail with `request->error`. */
+MUST_USE bool access_allows_call(Request *request, Value receiver, Symbol *name);
+
+/* The same `send`, with its arguments. */
 MUST_USE bool access_allows_send(Request *request, Value receiver, Symbol *name, const Value *args,
                                  size_t count);
 

@@ -63,6 +63,9 @@ static void pack_new(Request *request, Value result, msgpack_object_array params
 static Value start_send(Request *request, Value receiver, msgpack_object_array params) {
     Vm *vm = request->vm;
     msgpack_object_array given = param_at(params, 2) ? params.ptr[2].via.array : (msgpack_object_array){0};
+    Symbol *name = symbol_intern(vm, param_text(&params.ptr[1]));
+    /* This comes first, or an error in an argument would tell the role `call` that the target exists. */
+    if (!access_allows_call(request, receiver, name)) return VALUE_RAISED;
     Value few[FEW_ARGUMENTS], *args = few;
     if (given.size > FEW_ARGUMENTS) {
         if (!heap_can_allocate(vm, given.size, sizeof(Value))) return VALUE_RAISED;
@@ -73,7 +76,6 @@ static Value start_send(Request *request, Value receiver, msgpack_object_array p
         if (args[i] == VALUE_RAISED) return VALUE_RAISED;
     }
     note_receiver(request, receiver);
-    Symbol *name = symbol_intern(vm, param_text(&params.ptr[1]));
     if (!access_allows_send(request, receiver, name, args, given.size)) return VALUE_RAISED;
     return vm_send(vm, receiver, name, args, given.size);
 }

@@ -1,11 +1,14 @@
 #include "server/engine/ops/op.h"
 
+#include "core/lib/objects/proto_guard.h"
 #include "core/record/commit.h"
 #include "core/record/record.h"
 #include "core/task/task.h"
 #include "core/types/map.h"
 #include "server/engine/engine.h"
 #include "server/engine/jobs/tasks.h"
+#include "server/engine/ops/access.h"
+#include "server/engine/ops/effects.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/reply.h"
 
@@ -83,6 +86,7 @@ static Value next_move(Request *request) {
     }
     const msgpack_object *wire = op->path.ptr;
     op->path = (msgpack_object_array){op->path.size - 1, op->path.ptr + 1};
+    if (UNLIKELY(request->login.role == ROLE_CALL) && !access_allows_step(request)) return VALUE_RAISED;
     Value found = try_key(request->vm, op->target, wire);
     if (found != VALUE_ABSENT) return found;
     Value step = step_from_wire(request, op->target, wire);
@@ -109,18 +113,25 @@ void op_allow_writes(Request *request) {
     request->op.reads_only = false;
 }
 
+void op_forbid_writes(Request *request, const char *message) {
+    if (!request->op.in_scope) scope_begin(request->vm);
+    scope_forbid_writes(request->vm, NULL, ERR_DENIED, message);
+    request->op.in_scope = request->op.reads_only = true;
+}
+
+static bool spares_protos(Request *request) {
+    return request->login.role == ROLE_ADMIN || proto_guards_end(request->vm);
+}
+
 Progress op_advance(Request *request) {
     Op *op = &request->op;
     Vm *vm = request->vm;
     request->run.may_poll = true;
-    if (op->reads_only && !op->in_scope) {
-        scope_begin(vm);
-        scope_forbid_writes(vm, NULL, ERR_DENIED,
-                            op->is_in_reader
-                                ? "a check, a watch, a read-only txn or a read of the past may not write"
-                                : "this user may only read");
-        op->in_scope = true;
-    }
+    if (op->reads_only && !op->in_scope)
+        op_forbid_writes(request,
+                         op->is_in_reader
+                             ? "a check, a watch, a read-only txn or a read of the past may not write"
+                             : "this user may only read");
     do {
         const msgpack_object *step = !request->run.is_in_vm && op->path.size > 0 ? op->path.ptr : NULL;
         Value outcome = request->run.is_in_vm ? VALUE_PENDING : next_move(request);
@@ -129,7 +140,7 @@ Progress op_advance(Request *request) {
             op->ran_code = true;
             RunState state = request_run_io(request, outcome);
             if (state == RUN_PAUSED) return PROGRESS_PAUSED;
-            if (state == RUN_FAILED) return PROGRESS_FAILED;
+            if (state == RUN_FAILED || !spares_protos(request)) return PROGRESS_FAILED;
             if (state == RUN_SUSPENDED)
                 return request->engine->reading ? PROGRESS_WAITING
                                                 : tasks_answer_later(request, value_cell(vm->result));
@@ -155,10 +166,13 @@ bool op_found_nothing(Request *request) {
 
 bool op_pack(Request *request) {
     Op *op = &request->op;
+    /* The reply's limit bounds the packing, and running out of time there would undo the call. */
+    if (UNLIKELY(op->must_take_effect)) vm_renew_deadline(request->vm);
     if (op_handler(request)->pack)
         op_handler(request)->pack(request, op->target, op->params);
     else
         pack_value(request, op->target);
+    if (UNLIKELY(op->must_take_effect)) effects_survive_result(request);
     return !request->error.status && !vm_faulted(request->vm) && request->vm->stop == STOP_NONE;
 }
 

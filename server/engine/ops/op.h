@@ -38,6 +38,9 @@ bool op_found_nothing(Request *request);
 /* Lets the running op write, and store what it gives out, where only its caller's role forbade that. */
 void op_allow_writes(Request *request);
 
+/* Bans both for the rest of the op. `message` must be a constant. */
+void op_forbid_writes(Request *request, const char *message);
+
 /* The handler of an op that is a request of its own. */
 Progress handle_op(Request *request);
 /* The same, for one whose reply need not wait for commits that it did not read (settled.h). */

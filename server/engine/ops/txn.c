@@ -3,11 +3,14 @@
 #include "core/task/task.h"
 #include "server/engine/engine.h"
 #include "server/engine/jobs/tasks.h"
+#include "server/engine/key_counts.h"
 #include "server/engine/keys.h"
+#include "server/engine/ops/effects.h"
 #include "server/engine/ops/op.h"
 #include "server/engine/ops/reply_match.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/readers/long_reads.h"
+#include "server/engine/reply.h"
 
 #include <stdlib.h>
 
@@ -45,6 +48,8 @@ static Progress recall(Request *request, Bytes key) {
     KeyState state = keys_recall(request, &task);
     if (state == KEY_SUSPENDED) return tasks_answer_again(request, task);
     if (state == KEY_UNUSED) return PROGRESS_PAUSED;
+    if (state == KEY_ANSWERED && bytes_compare(byte_buffer_bytes(&request->result), PACKED_NIL) == 0)
+        effects_lose_result(request);
     return state == KEY_ANSWERED ? PROGRESS_DONE : PROGRESS_FAILED;
 }
 
@@ -97,12 +102,15 @@ static Progress begin(Request *request) {
                             "the option 'results' must list indexes of ops, ascending");
     if (key && option_is_true(dry_run))
         return request_fail(request, ERR_BAD_REQUEST, "a dry run cannot record a key");
+    if (request->login.role == ROLE_CALL && !effects_allow_txn(request, option_is_true(dry_run)))
+        return PROGRESS_FAILED;
     if (budget_ms && !read_budget(request, budget_ms)) return PROGRESS_FAILED;
     /* The loop looks after the key and the moment, also for a request that a reader runs. */
     bool is_on_loop = !request->engine->reading;
     Progress progress = key && is_on_loop ? recall(request, param_text(key)) : PROGRESS_PAUSED;
     if (progress != PROGRESS_PAUSED) return progress;
     request->txn.reads_only = option_is_true(read_only) || as_of;
+    if (key && is_on_loop && !request->txn.reads_only && !key_counts_admit(request)) return PROGRESS_FAILED;
     if (as_of && is_on_loop) return run_as_of(request, as_of);
     /* A reference to a collection would let the role `call` pass it on, and see what it gains later. */
     request->run.gives_references = option_is_true(references) && request->login.role != ROLE_CALL;

@@ -1,6 +1,7 @@
 /* Recursion here is bounded: by the scanner on the way in, and by WIRE_MAX_VALUE_DEPTH on the way out. */
 #include "server/engine/ops/values.h"
 
+#include "core/eval/untrusted.h"
 #include "core/heap/bulk.h"
 #include "core/heap/decimal_value.h"
 #include "core/types/date.h"
@@ -243,6 +244,7 @@ static bool is_copied(const Nesting *nesting, Value value) {
 
 static void pack_nested(Request *request, Value value, Nesting *nesting) {
     Vm *vm = request->vm;
+    if (UNLIKELY(request->login.role == ROLE_CALL) && untrusted_is_echo(vm, value)) value = VALUE_NIL;
     if (!is_copied(nesting, value)) {
         pack_shallow(request, value);
         return;
@@ -275,7 +277,9 @@ void pack_copy(Request *request, Value value) {
 
 void pack_value(Request *request, Value value) {
     bool is_collection = value_tag(value) == TAG_LIST || value_tag(value) == TAG_MAP;
-    (is_collection && !request->run.gives_references ? pack_copy : pack_shallow)(request, value);
+    bool may_be_echo = request->login.role == ROLE_CALL;
+    ((is_collection && !request->run.gives_references) || may_be_echo ? pack_copy : pack_shallow)(request,
+                                                                                                  value);
 }
 
 static bool list_matches(Request *request, List *list, msgpack_object_array items) {

@@ -73,6 +73,18 @@ static void free_inputs(ReadJob *job) {
     byte_buffer_deinit(&job->given);
 }
 
+/* Behind the user's own jobs, but ahead of the later rounds of others. */
+static void enqueue(Pool *pool, ReadJob *job) {
+    Link *queue = &pool->queued, *before = queue->previous;
+    while (before != queue && strcmp(JOB_OF(before)->login.user, job->login.user) != 0)
+        before = before->previous;
+    job->round = before != queue        ? JOB_OF(before)->round + 1
+                 : link_is_alone(queue) ? 0
+                                        : JOB_OF(queue->next)->round;
+    while (before->next != queue && JOB_OF(before->next)->round <= job->round) before = before->next;
+    link_append(before->next, &job->link);
+}
+
 Status readers_submit(Engine *engine, ReadJob *job, Error *error) {
     Pool *pool = engine_service(engine, &readers_service);
     Status status = job->params.failed ? store_out_of_memory(error) : STATUS_OK;
@@ -91,7 +103,7 @@ Status readers_submit(Engine *engine, ReadJob *job, Error *error) {
     job->starts = 0;
     job->secret = engine->secret;
     link_init(&job->link);
-    link_append(&pool->queued, &job->link);
+    enqueue(pool, job);
     pool->submitted += job->handler != NULL;
     pool->idle_seconds = 0;
     return STATUS_OK;
@@ -131,7 +143,10 @@ static Seat *best_seat(const Pool *pool, const ReadJob *job) {
 }
 
 static void vacate(Pool *pool, Seat *seat, Link *list) {
-    link_append(list, &seat->reader.job->link);
+    if (list == &pool->queued)
+        enqueue(pool, seat->reader.job);
+    else
+        link_append(list, &seat->reader.job->link);
     seat->reader.job = NULL;
     pool->running_count--;
 }

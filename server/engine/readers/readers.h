@@ -61,6 +61,7 @@ struct ReadJob {
 
     /* Private. */
     Link link;
+    uint64_t round; /* in the queue, each user has one job in a round */
     Secret secret;
     bool may_wait, is_long;
     atomic_bool is_stopped;
