@@ -35,6 +35,10 @@ A *SlotdbValue* is msgpack-c's *msgpack_object*. *slotdb_int*, *slotdb_text*,
 allocating. *slotdb_field*, *slotdb_item* and the *slotdb_read_* functions take
 one apart, and all accept NULL.
 
+An exact decimal is built with *slotdb_decimal*("19.90"), or from cents with
+*slotdb_decimal_units*. *slotdb_read_decimal* gives its digits, and
+*slotdb_read_decimal_units* its cents, if that is exact.
+
 ## Pipelining
 
 *slotdb_start* queues a request and gives its id, and *slotdb_finish* waits for

@@ -37,11 +37,18 @@ def test_amounts_are_read_exactly(shared_server, name, content, options):
     assert totals(shared_server, name) == ["1234.50", "-17", "12345678901234567890.01", None]
 
 
-@pytest.mark.parametrize("cell, cause", [("1" * 35, "34 digits"), ("inf", "not of type decimal"),
+@pytest.mark.parametrize("cell, cause", [("1" * 35, "34 digits"), ("inf", "not a decimal"),
                                          ('"1,234"', "--decimal"), ("$5", "total=decimal")])
 def test_a_doubtful_amount_stores_nothing(shared_server, name, cell, cause):
     assert cause in load(shared_server, name, f"note,total\na,1\nb,{cell}\n", check=False).stderr
     assert totals(shared_server, name) == []
+
+
+def test_an_integer_slot_takes_only_whole_cells(shared_server, shared_db):
+    shared_db.exec('Class define("Counted", slot("n") ofType(Integer))')
+    assert "not an integer" in load(shared_server, "Counted", "n\n1\n2.5\n", check=False).stderr
+    load(shared_server, "Counted", "n\n1\n2.0\n9007199254740993.00\n")
+    assert repr(shared_db.eval("Counted instances map(n)")) == "[1, 2, 9007199254740993]"
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])

@@ -14,7 +14,7 @@ Class define("Person", Party, Tagged,
     slot("note") ofType(Sequence)
     slot("email") readOnly ofType(Sequence)
     slot("boss") ofType("Person")
-    slot("born") ofType(Date)
+    slot("born") ofType(Date); slot("pay") ofType(Decimal)
     log := method(call evalArgs size)
 )
 Class define("Odd",
@@ -30,6 +30,7 @@ writeln("not a declaration")
 '''
 
 PYTHON = """
+import decimal
 import slotdb
 from shop import Odd, Party, Person, Root
 
@@ -39,6 +40,7 @@ ada = root.Person.make(name="Ada", years=36)
 bob: Person = root.Person.make(name="Bob", boss=ada)
 party: Party = bob
 bob.age = 3
+bob.pay = decimal.Decimal("19.90")
 bob.tags.append(ada.name.upper())
 assert bob.boss and bob.boss.greet("x") == "x" and bob.log(1, 2) == 2 and bob.most == 3 and root.total == 0
 assert root.Person.find(age=3) == bob
@@ -51,6 +53,7 @@ def mistakes() -> None:
     ada.nmae = 1  # WRONG
     ada.age = "old"  # WRONG
     ada.name = None  # WRONG
+    ada.pay = 19.9  # WRONG
     ada.email = "a"  # WRONG
     ada.boss.name  # WRONG
     ada.greet()  # WRONG
@@ -62,11 +65,13 @@ def mistakes() -> None:
 """
 
 TYPESCRIPT = """
-import { connect, type Stored } from "slotdb";
+import { Decimal, connect, type Stored } from "slotdb";
 import type { Root, Tagged } from "./shop.js";
 
 const db = await connect<Root>();
-const ada = await db.root.Person.make({ name: "Ada", years: 36 });
+const ada = await db.root.Person.make({ name: "Ada", years: 36, pay: new Decimal("19.90") });
+console.log((await ada.pay)?.times(2));
+await db.root.Person.make({ name: "a", pay: 19.9 }); // WRONG
 const bob = await db.root.Person.make({ name: "Bob", boss: ada, facts: { a: 1 }, tags: ["a"] });
 const tagged: Stored<Tagged> = bob;
 const name: string = await bob.boss.name;

@@ -153,7 +153,8 @@ def test_a_change_that_raises_changes_nothing(db):
 
 
 @pytest.mark.parametrize("value", [
-    datetime(2024, 1, 1), date(2024, 1, 1), time(1), timedelta(1), Decimal("NaN"), Decimal("1e999999999"), Decimal(0.1), Fraction(1, 3), 1j, {1}, range(2),
+    datetime(2024, 1, 1), date(2024, 1, 1), time(1), timedelta(1), Fraction(1, 3), 1j, {1}, range(2),
+    Decimal("NaN"), Decimal("1e999999999"), Decimal(0.1),
     2**63, -2**63 - 1, 2**70, "\ud800", enum.Enum("Colour", "RED").RED, {True: 1}, {None: 1}, {frozenset(): 1},
 ], ids=ascii)
 def test_a_value_with_no_exact_form_is_refused(db, value):
@@ -269,3 +270,11 @@ def test_asyncio_does_not_guess_what_it_has_not_read(shared_server):
             assert {items, keys} == {await db.root.noItems, await db.root.noKeys}
 
     asyncio.run(main())
+
+
+def test_a_decimal_keeps_its_digits_through_a_transaction(private):
+    with slotdb.connect(private.address) as db:
+        db.root.prices = {Decimal("0.50"): [Decimal("19.90"), Decimal("1E+3"), Decimal("-0.0")]}
+        db.transact(lambda root: setattr(root, "twice", root.prices[Decimal("0.5")][0] * 2))
+        assert repr([db.root.twice, *db.root.prices[Decimal("0.5")]]) == \
+            repr([Decimal("39.80"), Decimal("19.90"), Decimal("1000"), Decimal("0.0")])

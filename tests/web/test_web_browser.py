@@ -89,6 +89,17 @@ def filter_a_class(page, db):
     page.until(lambda _: [row.split()[-1] for row in page.text("tbody").splitlines()] == ["20", "15", "10"])
 
 
+def filter_by_a_decimal(page, db):
+    db.exec('Class define("Fare", slot("price") ofType(Decimal)); Fare make(price := "19.90" asDecimal)\n'
+            'Fare make(price := 5)')
+    page.follow("Classes")
+    page.follow("Fare")
+    page.shows("19.90")
+    page.type("[aria-label=Value]", "19.9", Keys.ENTER)
+    page.shows("price == 19.9")
+    page.shows("19.90")
+
+
 def manage_a_task(page, db):
     db.exec('ship := method(parcel, wait(3600); parcel); job := spawn(ship("a lamp"))')
     page.follow("Tasks")
@@ -114,7 +125,7 @@ def test_the_inspector(server, db):
     with inspector("--connect", server.address) as url, chromium() as browser:
         browser.get(url)
         page = Page(browser)
-        for visit in browse_objects, use_console, filter_a_class, manage_a_task, watch_monitor:
+        for visit in browse_objects, use_console, filter_a_class, filter_by_a_decimal, manage_a_task, watch_monitor:
             visit(page, db)
         # A refused request has an HTTP status of its own, which the browser logs.
         assert [entry for entry in browser.get_log("browser") if "/rpc - " not in entry["message"]] == []

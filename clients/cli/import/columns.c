@@ -83,6 +83,7 @@ static bool match_slot(Import *import, Column *column, int64_t line) {
                                    other->name, column->name, name);
         column->type = type_in_class(import, name);
         column->is_declared = !column->type;
+        column->is_whole = strcmp(info->types[slot], "Integer") == 0;
         if (column->is_declared) column->type = declared_type(info->types[slot]);
         return true;
     }
@@ -241,7 +242,8 @@ static void observe_number(const Import *import, Column *column, NumberEvidence 
     evidence->has_finite |= is_whole || isfinite(number->value.via.f64);
     /* A negative integer does not show a quantity: in a column of codes, -1 may mean "unknown". */
     evidence->is_quantity |= !is_whole && (number->value.via.f64 < 0 || number->group_mark);
-    if (number->is_rounded && column->type != TYPE_DECIMAL) witness(import, &evidence->first_rounded, text);
+    if (number->is_rounded && column->type != TYPE_DECIMAL && !column->is_whole)
+        witness(import, &evidence->first_rounded, text);
     if (!is_whole) {
         evidence->has_fraction = true;
     } else if (number->group_mark == ',' || number->group_mark == '.') {
@@ -253,14 +255,22 @@ static void observe_number(const Import *import, Column *column, NumberEvidence 
     }
 }
 
+/* False if a column of decimals or of integers would have to round the number. */
+static bool holds_exactly(const Column *column, const NumberCell *number) {
+    if (column->type != TYPE_DECIMAL && !column->is_whole) return true;
+    Decimal decimal;
+    return !decimal_parse(bytes_of(number->digits), &decimal) &&
+           (!column->is_whole || decimal_as_integer(decimal, &(int64_t){0}));
+}
+
 static void observe_readings(const Import *import, Column *column, const char *text) {
     NumberCell values[AS_TEXT];
     bool reads[AS_TEXT] = {0};
     for (CellReading reading = 0; reading < AS_TEXT; reading++) {
         if (!is_candidate(import, column, reading)) continue;
         reads[reading] = read_as(import, reading, text, column->type, import->scratch, &values[reading]);
-        if (reads[reading] && column->type == TYPE_DECIMAL)
-            reads[reading] = !decimal_parse(bytes_of(values[reading].digits), &(Decimal){0});
+        if (reads[reading] && type_of_reading[reading] == TYPE_NUMBER)
+            reads[reading] = holds_exactly(column, &values[reading]);
         if (!reads[reading])
             witness(import, &column->refutation[reading], text);
         else if (type_of_reading[reading] == TYPE_NUMBER)
@@ -353,12 +363,15 @@ bool column_convert(const Import *import, const Column *column, InputCell cell, 
     if (is_blank(cell.text) || cell_is_missing_mark(cell.text)) return true;
     NumberCell read;
     if (!read_as(import, column->reading, cell.text, true, zone, &read)) return false;
-    if (column->type == TYPE_DECIMAL) return !zone_decimal(zone, read.digits, value);
+    /* The server turns a whole decimal into an integer, where a float might have rounded it. */
+    if (column->type == TYPE_DECIMAL || (column->is_whole && read.value.type == MSGPACK_OBJECT_FLOAT64 &&
+                                         type_of_reading[column->reading] == TYPE_NUMBER))
+        return !zone_decimal(zone, read.digits, value);
     *value = read.value;
     /* In a column that has fractions, whole numbers become floats too, unless that would round them. */
     const int64_t exact_limit = (int64_t)1 << 53;
     int64_t whole;
-    if (column->type == TYPE_NUMBER && column->numbers[column->reading].has_fraction &&
+    if (column->type == TYPE_NUMBER && !column->is_whole && column->numbers[column->reading].has_fraction &&
         slotdb_read_int(value, &whole) && whole >= -exact_limit && whole <= exact_limit)
         *value = slotdb_float((double)whole);
     return true;

@@ -107,6 +107,7 @@ typedef struct {
     ColumnType type;  /* UNKNOWN until the user, the class's instances or the analysis decide */
     bool is_chosen;   /* the user gave the type with --type */
     bool is_declared; /* the type comes only from the slot's `ofType`; a Sequence may also be bytes */
+    bool is_whole;    /* the slot is declared `ofType(Integer)` */
     bool is_exact;    /* text cells are taken as they stand */
     CellReading reading;
 

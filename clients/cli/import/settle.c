@@ -124,6 +124,10 @@ static bool settle_text(const Import *import, const Column *column) {
     const Witness *last = &column->first_value;
     for (CellReading reading = 0; reading < AS_TEXT; reading++)
         if (column->refutation[reading].row > last->row) last = &column->refutation[reading];
+    if (column->is_whole && column->type == TYPE_NUMBER)
+        return fail_at(import, column, last, "is not an integer of 64 bits, which its slot takes. Mend it");
+    if (column->type == TYPE_DECIMAL)
+        return fail_at(import, column, last, "is not a decimal of up to 34 digits. Mend it");
     if (column->type > TYPE_TEXT) {
         AUTO_TEXT char *trouble =
             format_new("is not of type %s%s%s%s. Mend it%s", column_type_names[column->type],
@@ -131,8 +135,7 @@ static bool settle_text(const Import *import, const Column *column) {
                        column->json_fault ? ": " : "", column->json_fault ? column->json_fault : "",
                        column->type == TYPE_DATE && !import->first_year
                            ? ", give --first-year if its year has two digits"
-                       : column->type == TYPE_DECIMAL ? " (a decimal has at most 34 digits)"
-                                                      : "");
+                           : "");
         return fail_at(import, column, last, trouble);
     }
     if (column->json_count && column->json_count == column->value_count) {

@@ -59,7 +59,7 @@ export class Decimal {
   /** From a count of small units: 1990n with 2 places is 19.90. */
   static fromUnits(units: bigint, places: number): Decimal {
     checkPlaces(places);
-    return new Decimal(textOf(BigInt(units), places));
+    return new Decimal(textOf(units, places));
   }
 
   plus(other: DecimalLike): Decimal {

@@ -6,7 +6,8 @@ import { pack, unpack } from "../dist/wire.js";
 import { collect, range, refused, scenario } from "./support.js";
 
 const VALUES = [null, false, 0, -0, 2, 0.5, NaN, -Infinity, 2 ** 53, 2 ** 70, 2n ** 53n + 1n, -(2n ** 63n), "", "17",
-  "\uFEFF😀\0", Uint8Array.of(255), new Date(-1), new Date(8.64e15), new slotdb.NanoDate(-5, 999_999)];
+  "\uFEFF😀\0", Uint8Array.of(255), new Date(-1), new Date(8.64e15), new slotdb.NanoDate(-5, 999_999),
+  new slotdb.Decimal("-1234.50")];
 const KEYS = [17, "17", -1, "-1", 1.5, 2n ** 60n + 1n, "", "__proto__", "size", "9", "10"];
 
 function generator(seed) {
