@@ -132,16 +132,17 @@ bool column_may_mix(const Tuple *index, size_t column, Value value) {
 /* An index would pass over a float that is next to a Decimal operand, where a scan raises. A declared type
  * other than Number rules that out, whatever the index held before a migration. */
 static bool indexes_may_mix(Vm *vm, const Class *class, const Symbol *slot, Value operand) {
-    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) {
-        Value type = slot_declared_type(vm, member, slot);
-        if (type == BUILTIN(vm, INTEGER) || (type == BUILTIN(vm, DECIMAL) && value_is_decimal(operand)))
-            continue;
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
         FOR_EACH_PART(vm, index, tuple_part(vm, member, CLASS_INDEXES)) {
             const Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS);
-            for (size_t i = 0; i < tuple_count(columns); i++)
-                if (tuple_name(vm, columns, i) == slot && column_may_mix(index, i, operand)) return true;
+            for (size_t i = 0; i < tuple_count(columns); i++) {
+                if (!column_may_mix(index, i, operand) || tuple_name(vm, columns, i) != slot) continue;
+                Value type = slot_declared_type(vm, member, slot);
+                if (type != BUILTIN(vm, INTEGER) &&
+                    !(type == BUILTIN(vm, DECIMAL) && value_is_decimal(operand)))
+                    return true;
+            }
         }
-    }
     return false;
 }
 

@@ -286,8 +286,8 @@ static Value decimal_result(Vm *vm, DecimalSum sum, const Tally *tally, Aggregat
     DecimalFault fault = decimal_sum_result(&sum, &result);
     if (!fault && aggregate == AGGREGATE_AVERAGE)
         fault = decimal_divide(result, (Decimal){tally->count, 0}, &result);
-    return fault ? vm_raise(vm, "the sum %s; round what is added, as in %s((total / 3) round(10))",
-                            decimal_fault_text(fault), aggregate_names[aggregate])
+    return fault ? decimal_raise(vm, "the sum", fault,
+                                 "; round what is added, as in sum((total / 3) round(10))")
                  : value_decimal(vm, result);
 }
 

@@ -2,6 +2,8 @@
  * there. decimal_fit then judges the range. */
 #include "core/types/decimal_arithmetic.h"
 
+#include <stdio.h>
+
 #include "core/heap/decimal128.h"
 #include "core/heap/hooks.h"
 #include "core/types/number.h"
@@ -101,6 +103,13 @@ DecimalFault decimal_from_double(double real, Decimal *result) {
     return decimal_parse(double_format(real, digits), result);
 }
 
+Value decimal_raise(Vm *vm, const char *subject, DecimalFault fault, const char *remedy) {
+    /* The cause goes into the format, since an untrusted caller is shown no argument that has a number. */
+    char format[256];
+    snprintf(format, sizeof format, "%%s %s%s", decimal_fault_text(fault), remedy);
+    return vm_raise(vm, format, subject);
+}
+
 Value decimal_refuse_float(Vm *vm, Value left, const char *name, Value right) {
     char digits[DECIMAL_TEXT_SIZE], real[DECIMAL_TEXT_SIZE];
     numeric_format(value_is_decimal(left) ? left : right, digits);
@@ -124,8 +133,9 @@ Value decimals_operate(Vm *vm, Value left, const char *name, Value right, Decima
     Decimal result;
     DecimalFault fault = operate(decimal_of(left), decimal_of(right), &result);
     if (LIKELY(!fault)) return value_decimal(vm, result);
-    char one[DECIMAL_TEXT_SIZE], other[DECIMAL_TEXT_SIZE];
-    return vm_raise(vm, "%s %s %s %s%s", numeric_format(left, one).data, name,
-                    numeric_format(right, other).data, decimal_fault_text(fault),
-                    fault == DECIMAL_TOO_PRECISE ? "; round the operands first, as in x round(10)" : "");
+    char one[DECIMAL_TEXT_SIZE], other[DECIMAL_TEXT_SIZE], both[3 * DECIMAL_TEXT_SIZE];
+    snprintf(both, sizeof both, "%s %s %s", numeric_format(left, one).data, name,
+             numeric_format(right, other).data);
+    return decimal_raise(vm, both, fault,
+                         fault == DECIMAL_TOO_PRECISE ? "; round the operands first, as in x round(10)" : "");
 }

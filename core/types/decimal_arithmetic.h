@@ -38,6 +38,8 @@ double decimal_nearest_double(Decimal decimal);
 /* The fewest digits that read back as `real`, so 0.1 gives 0.1. NaN and the infinities are malformed. */
 MUST_USE DecimalFault decimal_from_double(double real, Decimal *result);
 
+/* Raises "SUBJECT needs more than 34 digits" or the like, and then the remedy, which has no `%`. */
+Value decimal_raise(Vm *vm, const char *subject, DecimalFault fault, const char *remedy);
 /* The operator on two values, one of them a Decimal. It raises for a float, and on a fault. */
 Value decimals_operate(Vm *vm, Value left, const char *name, Value right, DecimalOperator operate);
 /* `between`, where one of the three is a Decimal. */

@@ -124,6 +124,24 @@ def test_ranges_and_pages_of_an_index(db):
         assert found == sorted(range(len(values)), key=values.__getitem__, reverse=descending)
 
 
+@pytest.mark.parametrize("index", ['index("v", "n")', 'index("v")', "nil"])
+@pytest.mark.parametrize("signs", [(1, 1), (1, -1), (-1, 1), (-1, -1)], ids=str)
+def test_pages_in_two_directions_among_wide_integers(shared_db, index, signs):
+    values = [sign * (2**60 + Decimal(halves) / 2) for sign in (1, -1) for halves in range(4)] * 3
+    name = f"Row{len(shared_db.call('classes'))}"
+    shared_db.exec(f'Class define("{name}", slot("n"); slot("v"); {index})')
+    shared_db.eval(f"values foreach(n, v, {name} make(n := n, v := v)); nil", values=wire(values))
+    order = [slot if sign > 0 else f"-{slot}" for slot, sign in zip("vn", signs)]
+    for where in ([], [["v", "==", 2**60]], [["v", "in", wire(values[:2])]]):
+        found, page = [], {"next": None}
+        while not found or page["next"]:
+            page = shared_db.call("query", name, {"where": where, "order": order, "select": ["n"], "limit": 2,
+                                                  "after": page["next"]})
+            found += [row["n"] for row in page["rows"]]
+        chosen = [n for n, v in enumerate(values) if not where or v in values[:1 if where[0][1] == "==" else 2]]
+        assert found == sorted(chosen, key=lambda n: (signs[0] * values[n], signs[1] * n))
+
+
 def test_sums_are_exact_in_any_order_and_on_records(server, db):
     rng = random.Random(SEED)
     rows = []

@@ -46,8 +46,7 @@ static Value rounded(Vm *vm, Value decimal, int64_t wanted, Rounding rounding) {
     DecimalFault fault = decimal_round(decimal_of(decimal), (int)wanted, rounding, &result);
     if (!fault) return value_decimal(vm, result);
     char digits[DECIMAL_TEXT_SIZE];
-    return vm_raise(vm, "%s with %d places %s", numeric_format(decimal, digits).data, (int)wanted,
-                    decimal_fault_text(fault));
+    return decimal_raise(vm, numeric_format(decimal, digits).data, fault, " to have that many places");
 }
 
 static Value round_by_name(Vm *vm, Value self, const Value *args, size_t count) {
@@ -94,7 +93,7 @@ static Value number_as_decimal(Vm *vm, Value self, const Value *args, size_t cou
     Decimal decimal;
     DecimalFault fault = decimal_from_double(double_of(self), &decimal);
     char digits[NUMBER_TEXT_SIZE];
-    return fault ? vm_raise(vm, "%s %s", number_format(self, digits).data, decimal_fault_text(fault))
+    return fault ? decimal_raise(vm, number_format(self, digits).data, fault, "")
                  : value_decimal(vm, decimal);
 }
 
@@ -111,12 +110,12 @@ static Value sequence_as_decimal(Vm *vm, Value self, const Value *args, size_t c
     Decimal decimal;
     DecimalFault fault = decimal_parse(text, &decimal);
     if (!fault) return value_decimal(vm, decimal);
-    if (text.size > MOST_SHOWN || !bytes_are_utf8(text))
-        return vm_raise(vm, "the text %s", decimal_fault_text(fault));
-    return vm_raise(vm, "\"%.*s\" %s%s", (int)text.size, text.data, decimal_fault_text(fault),
-                    text.size > 0 && memchr(text.data, ',', text.size)
-                        ? "; write a point before the fraction, and no commas"
-                        : "");
+    bool is_shown = text.size <= MOST_SHOWN && bytes_are_utf8(text),
+         has_comma = text.size > 0 && memchr(text.data, ',', text.size);
+    const char *subject =
+        is_shown ? sequence_bytes(text_format(vm, "\"%.*s\"", (int)text.size, text.data)).data : "the text";
+    return decimal_raise(vm, subject, fault,
+                         has_comma ? "; write a point before the fraction, and no commas" : "");
 }
 
 /* ---- Text ---- */

@@ -77,6 +77,12 @@ Bill instances summarize(all := sum(total / 7))   // raises: round what is added
 // With no declared type, a query that meets the other kind raises, with an index or without.
 Class define("Loose", slot("a"); slot("b"); slot("f"); index("a"); index("f")); Loose make(a := 0, b := 0); Loose make(a := d("19.99"), b := d("19.99"), f := 19.99); nil
 list("a > 19.99", "b > 19.99", "a == 19.99", "b == 19.99", "a in(list(19.99))", "b in(list(19.99))", "a < 5.5", "a == f", "f == d(\"19.99\")", "a == 19.99 or f == 1") map(c, try(doString("Loose where(" .. c .. ") count")) ?error ?containsSeq("Decimal with a float")) unique   // => list(true)
+Class define("Owner", slot("loose") references("Loose"); slot("bill") references("Bill")); Loose instances foreach(l, Owner make(loose := l, bill := bill)); nil
+list(Owner where(loose a == d("19.990")) count, Owner where(bill total >= 5) count)   // => list(1, 2)
+Owner where(loose a == 19.99) count   // raises: float
+Owner where(loose b > 19.99) count   // raises: float
+Owner where(bill total > 19.99) count   // raises: float
+Loose where(a == 19.99 or a == 7) count   // raises: float
 Loose find(a := 19.99)   // raises: Decimal with a float
 Loose make(b := 0.5); Loose instances sum(b)   // raises: cannot mix
 
