@@ -356,7 +356,7 @@ bool class_unregister(Vm *vm, Class *class) {
     Map *with_lists = class_registry(vm, REGISTRY_LIST_INDEXES, false);
     if (with_lists) map_remove_encoded(vm, with_lists, tuple_bytes(vm, class, CLASS_NAME));
     family_leave(vm, class);
-    references_register(vm, class, class_layout(vm, class), NULL);
+    references_register(vm, class_layout(vm, class), NULL);
     return map_remove(vm, class_registry(vm, REGISTRY_CLASSES, true), tuple_at(vm, class, CLASS_NAME));
 }
 

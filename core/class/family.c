@@ -185,7 +185,7 @@ static bool loses_stored_slot(const Layout *old, const Layout *new) {
 static bool refresh_layout(Vm *vm, Class *class, bool is_defined, const Tuple *drops) {
     Layout *old = class_layout(vm, class), *new = layout_new(vm, class);
     if (vm_faulted(vm)) return false;
-    references_register(vm, class, old, new);
+    references_register(vm, old, new);
     if (layouts_match(vm, old, new)) {
         transition_drop(vm, old, drops);
         return true;

@@ -291,7 +291,7 @@ typedef struct {
 /* Tells which deleted instances a revert is about to bring back. References may hold those. */
 typedef struct Returning Returning;
 struct Returning {
-    bool (*has)(const Returning *returning, Oid instance);
+    bool (*has)(Returning *returning, Oid instance);
 };
 
 /* State outside the heap, which a rollback therefore does not undo. */
@@ -317,7 +317,7 @@ typedef struct {
     bool has_caught_up;          /* the open transaction has made an update that the pass could have made */
     bool has_no_guards;          /* see guards.h */
     const Symbol *slot_at_fault; /* whose constraint the last update broke, or NULL; only compared */
-    const Returning *returning;  /* NULL outside a revert */
+    Returning *returning;        /* NULL outside a revert */
     struct Language *languages;  /* see stems.h */
     Review review;
     QueryTally tally;
@@ -331,7 +331,7 @@ static inline ClassState *class_state(Vm *vm) {
 }
 
 static inline bool instance_is_returning(Vm *vm, const Object *instance) {
-    const Returning *returning = class_state(vm)->returning;
+    Returning *returning = class_state(vm)->returning;
     return returning && returning->has(returning, instance->oid);
 }
 

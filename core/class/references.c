@@ -62,27 +62,34 @@ bool inverse_resolve(Vm *vm, Row row, Inverse *inverse) {
 
 /* ---- Checks ---- */
 
-static bool is_gone(Vm *vm, const Object *instance, Place place) {
+static bool is_of_target_class(Vm *vm, Row row, Place place) {
+    return place.layout && place.state != INSTANCE_VIEW &&
+           has_ancestor_named(vm, layout_class(vm, place.layout), target_name(vm, row));
+}
+
+static Place place_of(Vm *vm, Value value) {
+    return value_tag(value) == TAG_INSTANCE ? instance_place(vm, value_cell(value)) : (Place){0};
+}
+
+bool reference_can_hold(Vm *vm, Row row, Value value) {
+    if (value == VALUE_ABSENT || value == VALUE_NIL) return true;
+    Place place = place_of(vm, value);
+    if (!is_of_target_class(vm, row, place)) return false;
     /* A migrate step that stores a reference depends on the target's staying, so its guard must say so. */
-    if (UNLIKELY(vm->reads != NULL)) vm_observe(vm, instance, symbol_named(vm, "isDeleted"));
-    return place.state == INSTANCE_DELETED && !instance_is_returning(vm, instance);
+    if (UNLIKELY(vm->reads != NULL)) vm_observe(vm, value_cell(value), symbol_named(vm, "isDeleted"));
+    return place.state != INSTANCE_DELETED || instance_is_returning(vm, value_cell(value));
 }
 
 bool reference_accepts(Vm *vm, Row row, Value value) {
-    if (value == VALUE_ABSENT || value == VALUE_NIL) return true;
+    if (reference_can_hold(vm, row, value)) return true;
     Symbol *name = target_name(vm, row);
-    Object *target = value_as(value, TAG_INSTANCE);
-    Place place = target ? instance_place(vm, target) : (Place){0};
-    if (!target || place.state == INSTANCE_VIEW ||
-        !has_ancestor_named(vm, layout_class(vm, place.layout), name))
+    if (is_of_target_class(vm, row, place_of(vm, value)))
+        vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s cannot take %s, which was deleted",
+                    row.name->bytes, owner_name(vm, row), value_label(vm, value));
+    else
         vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s references %s%s, and cannot take %s",
                     row.name->bytes, owner_name(vm, row), name->bytes,
                     class_named(vm, name) ? "" : ", which is not a class", value_label(vm, value));
-    else if (is_gone(vm, target, place))
-        vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s cannot take %s, which was deleted",
-                    row.name->bytes, owner_name(vm, row), instance_label(vm, target));
-    else
-        return true;
     return false;
 }
 
@@ -104,6 +111,10 @@ static Bytes registry_key(KeyBuilder *key, Vm *vm, const Symbol *target, Bytes r
     return key_bytes(key);
 }
 
+Bytes reference_registry_key(Vm *vm, Row reference, KeyBuilder *key) {
+    return registry_key(key, vm, target_name(vm, reference), bytes_of(owner_name(vm, reference)));
+}
+
 static bool layout_refers_to(Vm *vm, const Layout *layout, const Symbol *target) {
     for (size_t i = 0; i < layout_row_count(layout); i++) {
         Row row = layout_row(layout, i);
@@ -112,13 +123,13 @@ static bool layout_refers_to(Vm *vm, const Layout *layout, const Symbol *target)
     return false;
 }
 
-static void register_targets(Vm *vm, const Class *class, const Layout *layout, const Layout *newest) {
+static void register_targets(Vm *vm, const Layout *layout, const Layout *newest) {
     for (size_t i = 0; i < layout_row_count(layout); i++) {
         Row row = layout_row(layout, i);
         if (!(row.flags & IS_REFERENCE)) continue;
         Map *registry = class_registry(vm, REGISTRY_REFERRERS, true);
         KeyBuilder builder;
-        Bytes key = registry_key(&builder, vm, target_name(vm, row), tuple_bytes(vm, class, CLASS_NAME));
+        Bytes key = reference_registry_key(vm, row, &builder);
         if (layout != newest && !layout_refers_to(vm, newest, target_name(vm, row)))
             map_remove_encoded(vm, registry, key);
         else if (map_at_encoded(vm, registry, key) == VALUE_ABSENT)
@@ -126,9 +137,9 @@ static void register_targets(Vm *vm, const Class *class, const Layout *layout, c
     }
 }
 
-void references_register(Vm *vm, const Class *class, const Layout *from, const Layout *to) {
-    if (from != to) register_targets(vm, class, from, to);
-    register_targets(vm, class, to, to);
+void references_register(Vm *vm, const Layout *from, const Layout *to) {
+    if (from != to) register_targets(vm, from, to);
+    register_targets(vm, to, to);
 }
 
 static void add_references_to(Vm *vm, Map *registry, const Symbol *target, Tuple **references) {

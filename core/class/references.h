@@ -24,10 +24,12 @@ typedef struct {
 /* False, having raised, unless the classes as they are now have such a reference. */
 MUST_USE bool inverse_resolve(Vm *vm, Row row, Inverse *inverse);
 
+/* Whether the value is VALUE_ABSENT, nil, or an instance of the reference's class that is not deleted. */
+bool reference_can_hold(Vm *vm, Row row, Value value);
+
 /* ---- Checks. Each raises Constraint and gives false. ---- */
 
-/* Whether a reference may hold the value: VALUE_ABSENT, nil, or an instance of its class that is not deleted.
- */
+/* As reference_can_hold. */
 MUST_USE bool reference_accepts(Vm *vm, Row row, Value value);
 /* The same for what each of the instance's references holds. */
 MUST_USE bool references_are_sound(Vm *vm, Object *instance, const Layout *layout);
@@ -40,7 +42,10 @@ MUST_USE bool references_allow_ancestors(Vm *vm, const Class *class, const Tuple
 /* ---- Finding referrers ---- */
 
 /* Call this when a class gets the newest layout `to` in place of `from`. Either may be NULL. */
-void references_register(Vm *vm, const Class *class, const Layout *from, const Layout *to);
+void references_register(Vm *vm, const Layout *from, const Layout *to);
+
+/* The key under which Class's `classReferrers` lists the reference's class. */
+Bytes reference_registry_key(Vm *vm, Row reference, KeyBuilder *key);
 
 /* The references that can hold an instance of the class, for references_at. NULL if there are none. */
 Tuple *references_to(Vm *vm, const Class *class);

@@ -2,6 +2,7 @@ core_sources += files(
   'changes.c',
   'lobby.c',
   'plan.c',
+  'referrers.c',
   'remaining_code.c',
   'trial.c',
   'trial_report.c',

@@ -3,6 +3,7 @@
 #include "core/class/background.h"
 #include "core/class/defaults.h"
 #include "core/class/index.h"
+#include "core/class/restore.h"
 #include "core/class/transition.h"
 #include "core/lib/objects/access.h"
 
@@ -18,6 +19,18 @@ static bool updates_may_fail(Vm *vm, const Class *class) {
     return false;
 }
 
+static Tuple *unguarded_references(Vm *vm, const Layout *old, const Layout *new) {
+    Tuple *names = tuple_new(vm, 0);
+    for (size_t i = 0; old && old != new &&i < layout_row_count(new); i++) {
+        Row row = layout_row(new, i), before = layout_find(old, row.name);
+        if ((row.flags & IS_REFERENCE) &&
+            (!(before.flags & IS_REFERENCE) || update_may_change(vm, old, row.name) ||
+             row_name_in(vm, before, SLOT_TYPE) != row_name_in(vm, row, SLOT_TYPE)))
+            tuple_append(vm, names, cell_value(row.name));
+    }
+    return names;
+}
+
 static Tuple *subject_new(Vm *vm, Class *class, bool is_dry) {
     const Class *before = entity_before(vm, class);
     Tuple *subject = tuple_new(vm, SUBJECT_FIELDS);
@@ -25,6 +38,9 @@ static Tuple *subject_new(Vm *vm, Class *class, bool is_dry) {
     tuple_set_part(vm, subject, SUBJECT_OLD_LAYOUT, class_layout(vm, before));
     tuple_set_part(vm, subject, SUBJECT_OLD_INDEXES, tuple_part(vm, before, CLASS_INDEXES));
     tuple_set_part(vm, subject, SUBJECT_KEYS, tuple_new(vm, 0));
+    if (!is_dry)
+        tuple_set_part(vm, subject, SUBJECT_REFERENCES,
+                       unguarded_references(vm, class_layout(vm, before), class_layout(vm, class)));
     bool is_updated =
         subject_has_new_version(vm, subject) || (is_dry && class_progress(vm, class).outdated > 0);
     bool is_redefined = tuple_part(vm, before, CLASS_INDEXES) != tuple_part(vm, class, CLASS_INDEXES);

@@ -23,6 +23,7 @@ enum {
     SUBJECT_IS_REPORTED,
     SUBJECT_IS_UPDATED, /* whether its outdated instances are tried for their own sake */
     SUBJECT_KEYS,       /* index, owner, index, owner...: the unique keys to compare */
+    SUBJECT_REFERENCES, /* the names of the references whose targets the old version does not guard */
     SUBJECT_FIELDS
 };
 

@@ -8,6 +8,7 @@
 #include "core/class/index.h"
 #include "core/class/restore.h"
 #include "core/deploy/plan.h"
+#include "core/deploy/referrers.h"
 #include "core/deploy/remaining_code.h"
 #include "core/heap/tables.h"
 #include "core/heap/undo.h"
@@ -36,7 +37,7 @@ static Map *unfinished_tasks(Vm *vm, const Trial *trial) {
     return task_table(vm, vm->builtins[BUILTIN_SCHEDULER], SLOT_unfinished, false);
 }
 
-static uint64_t digest_of(const Trial *trial, Bytes bytes) {
+uint64_t trial_digest(const Trial *trial, Bytes bytes) {
     unsigned char digest[crypto_shorthash_BYTES];
     crypto_shorthash(digest, (const unsigned char *)bytes.data, bytes.size, trial->seed);
     return load_be64((const char *)digest);
@@ -106,7 +107,7 @@ static uint64_t fingerprint(Vm *vm, const Trial *trial) {
     FOR_EACH_PART(vm, change, tuple_part(vm, plan, PLAN_PROTOS))
         builder_format(&text, "%llu;", (unsigned long long)held_id(tuple_held(change, CHANGE_BEFORE)));
     builder_format(&text, "%zu", map_size(vm, tuple_map(vm, plan, PLAN_REMOVED)));
-    return digest_of(trial, builder_bytes(&text));
+    return trial_digest(trial, builder_bytes(&text));
 }
 
 void trial_check_plan(Vm *vm, Trial *trial) {
@@ -146,8 +147,7 @@ void trial_begin_round(Vm *vm, Trial *trial) {
 
 /* ---- Instances ---- */
 
-/* NULL after a fault. */
-static Oid *ledger_place(Vm *vm, const Trial *trial, uint64_t digest) {
+Oid *ledger_place(Vm *vm, const Trial *trial, uint64_t digest) {
     Error error;
     Oid *place = trial->ledger->place(trial->ledger, digest, &error);
     if (!place) vm_fault(vm, error.status, "%s", error.message);
@@ -156,7 +156,7 @@ static Oid *ledger_place(Vm *vm, const Trial *trial, uint64_t digest) {
 
 /* The last instance whose update has read the entity. Its digest is even, and those of keys are odd. */
 static Oid *last_reader_of(Vm *vm, const Trial *trial, Oid oid) {
-    return ledger_place(vm, trial, digest_of(trial, (Bytes){(const char *)&oid, sizeof oid}) << 2 | 2);
+    return ledger_place(vm, trial, trial_digest(trial, (Bytes){(const char *)&oid, sizeof oid}) << 2 | 2);
 }
 
 static void note_read(Observer *observer, const Access *access) {
@@ -232,7 +232,7 @@ static uint64_t key_digest(Vm *vm, const Trial *trial, const Tuple *index, const
         key_add_raw(&key, bytes_of(","));
         key_add_raw(&key, tuple_bytes(vm, columns, i));
     }
-    return digest_of(trial, key_bytes(&key)) | 1;
+    return trial_digest(trial, key_bytes(&key)) | 1;
 }
 
 static bool have_same_key(Vm *vm, const Tuple *index, Object *left, Object *right) {
@@ -286,6 +286,7 @@ static void follow_update(Vm *vm, Trial *trial, RunState state) {
     Object *row = running_row(trial);
     findings->checked++;
     if (state == RUN_DONE) {
+        trial_note_referrer(vm, trial, subject_at(vm, trial, trial->subject), row);
         compare_keys(vm, trial);
     } else if (!vm_faulted(vm)) {
         const Text *message = value_cell(catch_message(vm));
@@ -370,6 +371,7 @@ static void examine_object(Vm *vm, Trial *trial, Oid oid) {
 static bool try_written(Vm *vm, Trial *trial, int64_t slice_ns) {
     if (trial->at == trial->written.count) return false;
     Oid oid = trial->written.items[trial->at++];
+    trial_recall_referrers(vm, trial, tuple_part(vm, plan_of(vm, trial), PLAN_SUBJECTS), oid);
     size_t subject;
     Object *row = find_row(vm, trial, oid, &subject);
     Map *tasks = row ? NULL : unfinished_tasks(vm, trial);

@@ -15,6 +15,7 @@ engine_sources = files(
   'history/apply_classes.c',
   'history/apply_collections.c',
   'history/apply_instances.c',
+  'history/apply_references.c',
   'history/compare.c',
   'history/keeping.c',
   'history/list_trail.c',

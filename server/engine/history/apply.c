@@ -65,8 +65,7 @@ static void slot_conflict(Application *application, Oid oid, Symbol *name, Value
                                 .value = present_value(request->vm, written)});
 }
 
-/* Empty if the packed map has no such slot. */
-static Bytes packed_slot(Bytes slots, const Symbol *name) {
+Bytes packed_slot(Bytes slots, const Symbol *name) {
     PackedToken map;
     Bytes key, value;
     if (!packed_take_token(&slots, &map)) return (Bytes){0};
@@ -131,6 +130,7 @@ static bool guard_creation(Application *application, Undo *step) {
         conflict(application, step, "the commit made it, and its contents have been changed since");
         is_unchanged = false;
     }
+    if (step->layout && is_unchanged) is_unchanged = !has_later_referrer(application, step);
     Creation *group = plan_group(application->plan, step->oid);
     if (group && !is_unchanged) group->is_changed = true;
     step->is_done = is_unchanged;
@@ -219,6 +219,8 @@ static Action *const actions[STAGE_COUNT][UNDO_NEVER + 1] = {
     [STAGE_DROP] = {[UNDO_NEW_CLASS] = undo_new_class, [UNDO_DROP] = undo_drop},
     [STAGE_ATTACH] = {[UNDO_SLOT] = attach_instance, [UNDO_DELETION] = attach_instance},
     [STAGE_CHECK] = {[UNDO_SLOT] = check_instance_slot,
+                     [UNDO_CREATION] = check_referrers,
+                     [UNDO_DELETION] = check_referrers,
                      [UNDO_DEFINITION] = check_superclasses,
                      [UNDO_DROP] = check_superclasses},
 };
@@ -235,7 +237,7 @@ static bool take_step(Application *application) {
     return !action || action(application, &plan->steps.items[at]);
 }
 
-Progress apply_plan(Application *application) {
+static Progress take_steps(Application *application) {
     Request *request = application->request;
     const Plan *plan = application->plan;
     /* The commit's size bounds the work, so only each validator and update has a time limit. */
@@ -253,4 +255,18 @@ Progress apply_plan(Application *application) {
         }
     }
     return PROGRESS_DONE;
+}
+
+Progress apply_plan(Application *application) {
+    ClassState *state = class_state(application->request->vm);
+    application->returning.has = is_returning;
+    state->returning = &application->returning;
+    Progress progress = take_steps(application);
+    state->returning = NULL;
+    return progress;
+}
+
+void application_deinit(Application *application) {
+    report_deinit(&application->report);
+    hash_table_deinit(&application->first_steps);
 }

@@ -14,7 +14,12 @@ typedef struct {
     bool skips_conflicts; /* otherwise it ends before the constraints are checked, if there is a conflict */
     Report report;
     size_t stage, position;
+    Returning returning;
+    HashTable first_steps; /* by an instance's id, of the first `steps_listed` steps; filled on first use */
+    size_t steps_listed;
 } Application;
+
+void application_deinit(Application *application);
 
 /* Works for the rest of the request's slice. After PROGRESS_FAILED the VM has the failure. */
 Progress apply_plan(Application *application);
@@ -27,6 +32,9 @@ Progress apply_plan(Application *application);
 Value present_value(Vm *vm, Bytes packed);
 /* Whether `now`, which is resolved, is the packed value. */
 bool is_still(Vm *vm, Value now, Bytes packed);
+
+/* Empty if the packed map has no such slot. */
+Bytes packed_slot(Bytes slots, const Symbol *name);
 
 /* Whether the step would drop a new object that has been changed since. If so, that change has been reported.
  */
@@ -48,6 +56,12 @@ bool undo_instance_creation(Application *application, Undo *step);
 bool undo_deletion(Application *application, Undo *step);
 bool attach_instance(Application *application, Undo *step);
 bool check_instance_slot(Application *application, Undo *step);
+
+/* apply_references.c */
+bool is_returning(Returning *returning, Oid instance);
+/* For an instance that the commit made: whether later work refers to it, which is then reported. */
+bool has_later_referrer(Application *application, const Undo *step);
+bool check_referrers(Application *application, Undo *step);
 
 /* apply_classes.c */
 bool guard_new_class(Application *application, Undo *step);

@@ -1,6 +1,8 @@
 /* The steps for instances and classes. Their extents and indexes get none: they follow from the instances. */
 #include "core/class/definition.h"
+#include "core/class/references.h"
 #include "core/class/restore.h"
+#include "core/class/transition.h"
 #include "core/record/references.h"
 #include "server/engine/history/planner.h"
 
@@ -75,6 +77,42 @@ static void plan_migrated_slot(Planner *planner, Object *before, Object *after, 
     }
 }
 
+/* How many of the instance's referrers are new: in the state before the commit those that are not stored, and
+ * in the state after it those that the commit made. The groups of the latter are marked as migrated. */
+static size_t count_new_referrers(Planner *planner, Vm *vm, const Object *instance) {
+    const Tuple *references = references_to(vm, layout_class(vm, instance_place(vm, instance).layout));
+    size_t count = 0;
+    for (size_t i = 0; i < references_count(references); i++) {
+        Row reference = references_at(vm, references, i);
+        const Tuple *index = reference_index(vm, layout_class(vm, reference.layout), reference.name);
+        Referrers found;
+        for (bool more = referrers_seek(vm, index, instance->oid, &found); more;
+             more = map_advance(&found.cursor)) {
+            Value held = found.cursor.held;
+            Creation *group = vm == planner->after.vm ? plan_group(planner->plan, held_id(held)) : NULL;
+            if (group) group->is_migrated = true;
+            count += group || (value_is_cell(held) && !(((Cell *)value_cell(held))->flags & CELL_STORED));
+        }
+    }
+    return count;
+}
+
+/* A step that turns a List into rows makes instances that refer to its own. The update stays, so they must.
+ */
+static void keep_migrated_referrers(Planner *planner, Object *before, Object *after) {
+    Vm *then = planner->before.vm;
+    const Layout *layout = instance_place(then, before).layout;
+    if (planner->plan->creations.count == 0 || !references_to(then, layout_class(then, layout)) ||
+        update_keeps_slots(then, layout, NULL))
+        return;
+    scope_begin(then);
+    size_t made = instance_try_update(then, before) ? count_new_referrers(planner, then, before) : 0;
+    scope_undo(then);
+    if (made > 0 && count_new_referrers(planner, planner->after.vm, after) != made)
+        planner_add_reason(planner, UNDO_IMPOSSIBLE, after->oid, (Bytes){0},
+                           "the commit both migrated it and changed what refers to it");
+}
+
 static void plan_instance_slots(Planner *planner, Object *before, Object *after, Bytes change) {
     Vm *then = planner->before.vm, *vm = planner->after.vm;
     Layout *to = instance_place(vm, after).layout;
@@ -82,6 +120,7 @@ static void plan_instance_slots(Planner *planner, Object *before, Object *after,
     planner->plan->is_migration |= from != to;
     bool version_is_new = plan_group(planner->plan, id_of(to)) != NULL;
     vm_hold(then, cell_value(before));
+    if (from != to && !version_is_new) keep_migrated_referrers(planner, before, after);
     Bytes name;
     for (uint64_t left = UINT64_MAX; change_next_name(&change, &left, &name);) {
         Symbol *symbol = symbol_intern(vm, name);

@@ -167,7 +167,7 @@ static void deinit_revert(PastJob *past) {
     reverts->engine->note_tap = NULL;
     byte_buffer_deinit(&reverts->later_notes);
     plan_deinit(&revert->plan);
-    report_deinit(&revert->application.report);
+    application_deinit(&revert->application);
     byte_buffer_deinit(&revert->conflicts);
 }
 

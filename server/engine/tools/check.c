@@ -1,5 +1,7 @@
 /* Verifies every record, reference, collection and index. */
 #include "core/class/index.h"
+#include "core/class/references.h"
+#include "core/class/restore.h"
 #include "core/heap/tables.h"
 #include "core/record/record.h"
 #include "core/record/references.h"
@@ -98,6 +100,21 @@ static Tuple *load_tuple(FullScan *scan, Oid oid) {
     return entity ? as_tuple(cell_value(entity)) : NULL;
 }
 
+/* By the newest version's rules, unless an update has yet to give the slot its value. */
+static void check_targets(Check *check, const Class *class, Object *instance, const Layout *layout) {
+    Vm *vm = check->scan->vm;
+    const Layout *newest = class_layout(vm, class);
+    for (size_t i = 0; i < layout_row_count(newest); i++) {
+        Row row = layout_row(newest, i);
+        Value value = row.flags & IS_REFERENCE ? object_get(vm, instance, row.name) : VALUE_ABSENT;
+        if (reference_can_hold(vm, row, value) || update_may_change(vm, layout, row.name) || vm_faulted(vm))
+            continue;
+        report(check, instance->oid,
+               "its reference '%s' dangles: it holds %s, which is not among the instances of %s",
+               row.name->bytes, value_label(vm, value), row_name_in(vm, row, SLOT_TYPE)->bytes);
+    }
+}
+
 /* What cannot be loaded has been reported already, so a fault silences these checks. */
 static bool check_instance(void *context, const CollectionEntry *entry) {
     Extent *extent = context;
@@ -116,6 +133,7 @@ static bool check_instance(void *context, const CollectionEntry *entry) {
     const Layout *layout = instance ? instance_place(vm, instance).layout : NULL;
     if ((!layout || layout->object.oid != extent->layout) && !vm_faulted(vm))
         report(extent->check, oid, "it is among the instances of %s, but is not one", class_name(vm, class));
+    if (layout) check_targets(extent->check, class, instance, layout);
     if (!layout) extent->is_incomplete = true;
     FOR_EACH_PART(vm, index, layout ? tuple_part(vm, class, CLASS_INDEXES) : NULL) {
         if (!index_is_built(vm, index) || index_has_entry(vm, index, instance, &extent->weights[index_at]) ||

@@ -1,6 +1,7 @@
 /* An instance's own record says which layout it has. So an extent or an index can be made again from the
  * instances, and is, unless it lists exactly those that are left. */
 #include "core/class/index.h"
+#include "core/class/references.h"
 #include "core/record/record.h"
 #include "server/engine/tools/salvage.h"
 
@@ -118,8 +119,7 @@ static void mend_class(Salvage *salvage, Oid class) {
 }
 
 /* Of two classes with one name, the older was dropped. */
-static void register_class(Salvage *salvage, MendedCollection *registry, Oid class) {
-    Bytes name = tuple_bytes(salvage->scan->vm, load_tuple(salvage, class), CLASS_NAME);
+static void put_entry(Salvage *salvage, MendedCollection *registry, Bytes name, Oid class) {
     size_t at = 0;
     while (at < registry->entries.count && bytes_compare(registry->entries.items[at].key, name) != 0) at++;
     if (at < registry->entries.count)
@@ -128,8 +128,30 @@ static void register_class(Salvage *salvage, MendedCollection *registry, Oid cla
         salvage_append(salvage, registry, name, class);
 }
 
-static bool has_whole_registry(const Salvage *salvage) {
-    Map *registry = class_registry(salvage->scan->vm, REGISTRY_CLASSES, false);
+static void register_class(Salvage *salvage, MendedCollection *registry, Oid class) {
+    put_entry(salvage, registry, tuple_bytes(salvage->scan->vm, load_tuple(salvage, class), CLASS_NAME),
+              class);
+}
+
+/* Without these entries, deletes would no longer heed the class's references. Makes `*referrers` if need be.
+ */
+static void register_references(Salvage *salvage, MendedCollection **referrers, Oid class) {
+    Vm *vm = salvage->scan->vm;
+    const Layout *layout = class_layout(vm, load_tuple(salvage, class));
+    for (size_t i = 0; i < layout_row_count(layout); i++) {
+        if (!(layout_row(layout, i).flags & IS_REFERENCE)) continue;
+        if (!*referrers) {
+            salvage_add_slot(salvage, (AddedSlot){BUILTIN_CLASS + 1, "classReferrers", salvage->next_oid});
+            *referrers = salvage_mend(salvage, salvage->next_oid++, MENDED_MAP);
+        }
+        KeyBuilder key;
+        if (*referrers)
+            put_entry(salvage, *referrers, reference_registry_key(vm, layout_row(layout, i), &key), class);
+    }
+}
+
+static bool has_whole_registry(const Salvage *salvage, RegistryKind kind) {
+    Map *registry = class_registry(salvage->scan->vm, kind, false);
     Error ignored;
     return registry &&
            !full_scan_walk(salvage->scan, held_id(cell_value(registry)), &(CollectionWalk){0}, &ignored);
@@ -143,8 +165,9 @@ static void name_in_lobby(Salvage *salvage, Oid class) {
 
 void salvage_mend_classes(Salvage *salvage) {
     if (salvage->classes.count == 0 || id_set_freeze(&salvage->classes, &salvage->failure)) return;
-    MendedCollection *registry = NULL;
-    if (!has_whole_registry(salvage)) {
+    MendedCollection *registry = NULL, *referrers = NULL;
+    bool has_referrers = has_whole_registry(salvage, REGISTRY_REFERRERS);
+    if (!has_whole_registry(salvage, REGISTRY_CLASSES)) {
         salvage_add_slot(salvage, (AddedSlot){BUILTIN_CLASS + 1, "classRegistry", salvage->next_oid});
         registry = salvage_mend(salvage, salvage->next_oid++, MENDED_MAP);
     }
@@ -152,7 +175,9 @@ void salvage_mend_classes(Salvage *salvage) {
         if (salvage_is_lost(salvage, class)) continue;
         mend_class(salvage, class);
         if (registry) register_class(salvage, registry, class);
+        if (!has_referrers) register_references(salvage, &referrers, class);
         if (!id_set_has(&salvage->whole, BUILTIN_LOBBY + 1)) name_in_lobby(salvage, class);
     }
     sort_entries(registry);
+    sort_entries(referrers);
 }
