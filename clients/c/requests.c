@@ -55,14 +55,22 @@ SlotdbStatus slotdb_eval(Slotdb *db, const char *source, SlotdbValue vars, Slotd
     return slotdb_call(db, "eval", SLOTDB_LIST(slotdb_text(source), vars), result);
 }
 
-SlotdbStatus slotdb_make(Slotdb *db, SlotdbValue proto, SlotdbValue slots, uint64_t *id) {
+static SlotdbStatus call_for_id(Slotdb *db, const char *method, SlotdbValue params, uint64_t *id) {
     SlotdbValue *made;
-    SlotdbStatus status = slotdb_call(db, "new", SLOTDB_LIST(proto, slots), &made);
+    SlotdbStatus status = slotdb_call(db, method, params, &made);
     if (id) *id = 0;
     if (id && !status && !slotdb_read_ref(made, id))
-        status = handle_fail(db, SLOTDB_BAD_REQUEST, "`new` gave a value that has no id");
+        status = handle_fail(db, SLOTDB_BAD_REQUEST, "`%s` gave a value that has no id", method);
     slotdb_value_free(made);
     return status;
+}
+
+SlotdbStatus slotdb_make(Slotdb *db, SlotdbValue proto, SlotdbValue slots, uint64_t *id) {
+    return call_for_id(db, "new", SLOTDB_LIST(proto, slots), id);
+}
+
+SlotdbStatus slotdb_upsert(Slotdb *db, SlotdbValue target, SlotdbValue slots, uint64_t *id) {
+    return call_for_id(db, "upsert", SLOTDB_LIST(target, slots), id);
 }
 
 SlotdbStatus slotdb_get(Slotdb *db, SlotdbValue target, SlotdbValue step, SlotdbValue **result) {

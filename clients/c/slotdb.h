@@ -218,6 +218,9 @@ SlotdbStatus slotdb_eval(Slotdb *db, const char *source, SlotdbValue vars, Slotd
 /* The `new` request. An overridden `make` may give a value that has no id; asking for that value's id is
  * SLOTDB_BAD_REQUEST. */
 SlotdbStatus slotdb_make(Slotdb *db, SlotdbValue proto, SlotdbValue slots, uint64_t *id);
+/* Writes the instance of the class that has these values in a unique index, or makes one. `id` is as above.
+ */
+SlotdbStatus slotdb_upsert(Slotdb *db, SlotdbValue target, SlotdbValue slots, uint64_t *id);
 SlotdbStatus slotdb_get(Slotdb *db, SlotdbValue target, SlotdbValue step, SlotdbValue **result);
 SlotdbStatus slotdb_set(Slotdb *db, SlotdbValue target, SlotdbValue step, SlotdbValue value);
 SlotdbStatus slotdb_remove(Slotdb *db, SlotdbValue target, SlotdbValue step);

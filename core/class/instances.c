@@ -7,29 +7,7 @@
 #include "core/class/slots.h"
 #include "core/class/unfinished.h"
 #include "core/class/update.h"
-
-static bool keyword_is_known(Vm *vm, const Layout *layout, const Symbol *keyword) {
-    Row row = layout_search(layout, ROW_KEYWORD, keyword), named = layout_find(layout, keyword);
-    if (row.name && !(row.flags & (IS_SHARED | IS_VIRTUAL))) return true;
-    const char *class = class_name(vm, layout_class(vm, layout));
-    if (row.name)
-        vm_raise(vm, "%s cannot be made with the keyword '%s': that slot is %s", class, keyword->bytes,
-                 row.flags & IS_SHARED ? "shared; use classSlotSet" : "virtual");
-    else if (named.name)
-        vm_raise(vm, "%s has no keyword '%s'; that slot's keyword is '%s'", class, keyword->bytes,
-                 tuple_name(vm, layout, named.at + ROW_KEYWORD)->bytes);
-    else
-        vm_raise(vm, "%s has no keyword '%s'", class, keyword->bytes);
-    return false;
-}
-
-static bool keywords_are_known(Vm *vm, const Layout *layout, const Tuple *pairs) {
-    for (size_t at = 0; at < tuple_count(pairs); at += 2)
-        if (!vm_spend(vm, layout_row_count(layout) / 8) ||
-            !keyword_is_known(vm, layout, tuple_name(vm, pairs, at)))
-            return false;
-    return true;
-}
+#include "core/class/upsert.h"
 
 static Value keyword_value(Vm *vm, const Tuple *pairs, Row row) {
     Value keyword = tuple_held(row.layout, row.at + ROW_KEYWORD);
@@ -243,6 +221,15 @@ const Primitive instance_rows[INSTANCE_ROWS] = {
      .help = "A new instance, from `keyword := value` pairs or a Map: allocateInstance, then initialize.",
      .example = PET "Pet make(name := \"Rex\") name",
      .answer = "\"Rex\""},
+    {.name = "upsert",
+     .run = upsert,
+     .params = "~keywords...",
+     .help = "Writes these slots of the instance that has the given values in a unique index, or else makes "
+             "one. Gives the instance.",
+     .example = "Class define(\"Tag\", slot(\"name\"); slot(\"uses\"); uniqueIndex(\"name\")); "
+                "Tag upsert(name := \"a\", uses := 1); Tag upsert(name := \"a\", uses := 2); "
+                "Tag instances map(uses)",
+     .answer = "list(2)"},
     {.name = "allocateInstance",
      .run = allocate_instance,
      .params = "initargs?: map",

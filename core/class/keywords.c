@@ -61,3 +61,26 @@ Value keywords_evaluate(Vm *vm, Tuple *pairs, Value answer) {
     }
     return VALUE_NIL;
 }
+
+bool keyword_is_known(Vm *vm, const Layout *layout, const Symbol *keyword) {
+    Row row = layout_search(layout, ROW_KEYWORD, keyword), named = layout_find(layout, keyword);
+    if (row.name && !(row.flags & (IS_SHARED | IS_VIRTUAL))) return true;
+    const char *class = class_name(vm, layout_class(vm, layout));
+    if (row.name)
+        vm_raise(vm, "%s cannot be made with the keyword '%s': that slot is %s", class, keyword->bytes,
+                 row.flags & IS_SHARED ? "shared; use classSlotSet" : "virtual");
+    else if (named.name)
+        vm_raise(vm, "%s has no keyword '%s'; that slot's keyword is '%s'", class, keyword->bytes,
+                 tuple_name(vm, layout, named.at + ROW_KEYWORD)->bytes);
+    else
+        vm_raise(vm, "%s has no keyword '%s'", class, keyword->bytes);
+    return false;
+}
+
+bool keywords_are_known(Vm *vm, const Layout *layout, const Tuple *pairs) {
+    for (size_t at = 0; at < tuple_count(pairs); at += 2)
+        if (!vm_spend(vm, layout_row_count(layout) / 8) ||
+            !keyword_is_known(vm, layout, tuple_name(vm, pairs, at)))
+            return false;
+    return true;
+}

@@ -9,6 +9,7 @@
 #include "core/class/stems.h"
 #include "core/class/update.h"
 #include "core/class/upgrade.h"
+#include "core/class/upsert.h"
 #include "core/eval/primitive.h"
 
 static Value class_info(Vm *vm, Value self, const Value *args, size_t count) {
@@ -81,23 +82,12 @@ static const CellType instance_type = {.tag = TAG_INSTANCE, .name = "Instance", 
 static const CellType *const types[] = {&instance_type, &class_type, &layout_type, &tuple_type, NULL};
 
 static const Native *const natives[] = {
-    &slot_write_native,
-    &slot_bound_native,
-    &after_update_native,
-    &step_get_native,
-    &slot_stack_native,
-    &make_native,
-    &initialize_native,
-    &define_native,
-    &update_native,
-    &update_all_native,
-    &catch_up_native,
-    &mend_native,
-    &update_and_send_native,
-    &init_value_native,
-    &change_class_native,
-    &delete_native,
-    NULL,
+    &slot_write_native,      &slot_bound_native, &after_update_native,
+    &step_get_native,        &slot_stack_native, &make_native,
+    &initialize_native,      &define_native,     &update_native,
+    &update_all_native,      &catch_up_native,   &mend_native,
+    &update_and_send_native, &init_value_native, &change_class_native,
+    &delete_native,          &upsert_native,     NULL,
 };
 
 static void start(Vm *vm) {

@@ -45,6 +45,7 @@ core_sources += files(
   'update.c',
   'update_all.c',
   'upgrade.c',
+  'upsert.c',
   'warnings.c',
   'words.c',
 )

@@ -54,6 +54,7 @@ static void inspect_method(Vm *vm, const Class *class, const char *name, Value v
     while (code_walk_next(&walk)) {
         const Message *message = walk.message;
         if (message_is(message, "make", message_argument_count(message)) ||
+            message_is(message, "upsert", message_argument_count(message)) ||
             message_is(message, "find", message_argument_count(message)))
             code_walk_skip_arguments(&walk);
         bool assigns = message->name == SYMBOL(vm, setSlot) || message->name == SYMBOL(vm, setSlotWithType);

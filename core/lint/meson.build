@@ -11,6 +11,7 @@ core_sources += files(
   'source/files.c',
   'source/name_rules.c',
   'source/program.c',
+  'source/relation_rules.c',
   'source/scopes.c',
   'source/spelling.c',
   'source/state_rules.c',

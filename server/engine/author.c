@@ -40,7 +40,8 @@ Author request_author(Request *request) {
     author.verb = bytes_of(request_rows[kind].name);
     if (kind == REQUEST_REVERT) author.reverted = request->params.ptr[0].via.u64;
     if (kind != op->kind || op->stage != OP_RUNNING) return author;
-    if (kind == REQUEST_SEND || kind == REQUEST_NEW) author.owner = class_name_of(request->vm, op->receiver);
+    if (kind == REQUEST_SEND || kind == REQUEST_NEW || kind == REQUEST_UPSERT)
+        author.owner = class_name_of(request->vm, op->receiver);
     if ((kind == REQUEST_SEND || kind == REQUEST_EXEC) && param_at(op->params, 1))
         author.subject = param_text(&op->params.ptr[1]);
     return author;

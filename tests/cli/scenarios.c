@@ -85,6 +85,11 @@ static void conversions(Slotdb *db, const char *unused) {
     slotdb_value_free(result);
     EXPECT_OK(slotdb_exec(db, "Class define(\"Odd\", make := method(1))", NULL, nil, NULL));
     EXPECT(slotdb_make(db, slotdb_text("Odd"), nil, &(uint64_t){0}) == SLOTDB_BAD_REQUEST);
+    uint64_t made, again;
+    EXPECT_OK(slotdb_exec(db, "Class define(\"Keyed\", slot(\"k\"); uniqueIndex(\"k\"))", NULL, nil, NULL));
+    EXPECT_OK(slotdb_upsert(db, slotdb_text("Keyed"), SLOTDB_MAP({slotdb_text("k"), most}), &made));
+    EXPECT_OK(slotdb_upsert(db, slotdb_text("Keyed"), SLOTDB_MAP({slotdb_text("k"), most}), &again));
+    EXPECT(made != 0 && made == again);
     EXPECT(slotdb_eval(db, "Exception raise(\"x\" repeated(5000))", nil, NULL) == SLOTDB_EXCEPTION);
     EXPECT(strstr(slotdb_message(db), "x…"));
 }

@@ -25,6 +25,8 @@ Class define("Odd",
 )
 Class define("Root"); Class define("RootClass"); Class define("Date"); Class define("my class"); Class define("None")
 Class define("Own", slot("a") required; initialize := method(args, resend))
+Class define("Shelf", slot("books") inverse("Book", "shelf"))
+Class define("Book", slot("isbn") ofType(Number); slot("shelf") references("Shelf") required; uniqueIndex("isbn"))
 total := 0
 writeln("not a declaration")
 '''
@@ -47,6 +49,9 @@ assert root.Person.find(age=3) == bob
 odd: Odd = root.Odd.make({"from": 1})
 odd["first name"] = odd["from"]
 odd.Person = ada
+shelf = root.Shelf.make()
+book = root.Book.upsert(isbn=1, shelf=shelf)
+assert root.Book.upsert(isbn=1).shelf.books.count() == 1 and shelf.books.asList() == [book]
 print("ran")
 def mistakes() -> None:
     ada.nmae  # WRONG
@@ -62,6 +67,9 @@ def mistakes() -> None:
     root.Person.make(years=1)  # WRONG
     root.Person.make(name="a", age=1)  # WRONG
     odd["frist name"]  # WRONG
+    root.Book.upsert(isbn=1, shelf=ada)  # WRONG
+    shelf.books = shelf.books  # WRONG
+    shelf.books.asList()[0].ibsn  # WRONG
 """
 
 TYPESCRIPT = """
@@ -80,6 +88,9 @@ await bob.greet("x");
 await bob.log(1, 2);
 const odd = await db.root.Odd.make({ from: 1, "first name": 2 });
 console.log(await odd["first name"], await odd.class, await db.root.total);
+const book = await db.root.Book.upsert({ isbn: 1, shelf: await db.root.Shelf.make() });
+export const books: number = await book.shelf.books.count();
+await db.root.Book.upsert({ isbn: 1, shelf: ada }); // WRONG
 await ada.nmae; // WRONG
 export const age: number = await ada.age; // WRONG
 await ada.greet(); // WRONG

@@ -29,6 +29,22 @@ def test_a_query_iterates_by_cursor(db):
         db.transact(lambda root: setattr(first.rows[0], "x", 1))
 
 
+def test_upsert_alone_in_a_pipeline_and_in_a_transaction(db):
+    db.exec('Class define("Tag", slot("name"); slot("uses"); uniqueIndex("name"))')
+    tag = db.upsert("Tag", name="a", uses=1)
+    with db.pipeline() as batch:
+        again = batch.upsert("Tag", {"name": "a"}, uses=2)
+    assert again.value == tag and tag.uses == 2
+
+    def count_uses(root):
+        for name in "abb":
+            found = db.upsert(root.Tag, name=name)
+            found.uses = getattr(found, "uses", 0) + 1
+
+    db.transact(count_uses)
+    assert [(row.name, row.uses) for row in db.query("Tag")] == [("a", 3), ("b", 2)]
+
+
 def test_instances_and_queries_in_a_transaction(private, db):
     db.exec('Class define("Seat", slot("row"); slot("guest"); label := method("row " .. row); index("row"))')
     counts = []

@@ -26,6 +26,7 @@ executable(
     'features/objects.c',
     'features/queues.c',
     'features/readers.c',
+    'features/relations.c',
     'features/replication.c',
     'features/decimals.c',
     'features/deploys.c',

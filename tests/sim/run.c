@@ -25,6 +25,7 @@
     X(sessions) \
     X(deploys) \
     X(reverts) \
+    X(relations) \
     X(roles) \
     X(set_aside) \
     /* What operators do */ \

@@ -18,6 +18,7 @@
     row(tasks) \
     row(census) \
     row(why) \
+    row(upsert) \
     row(import) \
     row(export) \
     row(dump) \

@@ -2,7 +2,7 @@
  *
  * A reading is one way to interpret a cell, such as a number with a decimal comma. Each reading stays a
  * candidate for a column until some cell does not fit it. */
-#include "clients/cli/import/import.h"
+#include "clients/cli/import/matching.h"
 
 #include "clients/cli/json_value.h"
 #include "core/base/decimal.h"
@@ -25,10 +25,15 @@ ColumnType column_type_of(const SlotdbValue *value) {
                                                    : TYPE_JSON;
 }
 
-/* The type that the class's sampled instances all have in a slot, or TYPE_UNKNOWN. With it, a second file is
- * read as the first was. */
-static ColumnType type_in_class(const Import *import, const char *slot) {
-    const SlotdbValue *rows = slotdb_field(import->samples, "rows");
+bool sample_instances(Cli *cli, const char *class_name, SlotdbValue slots, SlotdbValue **samples) {
+    enum { SAMPLED_INSTANCES = 100 };
+    SlotdbValue options = SLOTDB_MAP(FIELD("limit", slotdb_int(SAMPLED_INSTANCES)), FIELD("select", slots));
+    SlotdbStatus status = cli_try(cli, "query", SLOTDB_LIST(slotdb_text(class_name), options), samples);
+    return !status || status == SLOTDB_LIMIT || cli_report(cli);
+}
+
+ColumnType type_in_samples(const SlotdbValue *samples, const char *slot) {
+    const SlotdbValue *rows = slotdb_field(samples, "rows");
     ColumnType type = TYPE_UNKNOWN;
     bool has_decimal = false;
     for (uint32_t i = 0; i < slotdb_count(rows); i++) {
@@ -43,7 +48,7 @@ static ColumnType type_in_class(const Import *import, const char *slot) {
     return has_decimal ? TYPE_DECIMAL : type;
 }
 
-static ColumnType declared_type(const char *name) {
+ColumnType declared_type(const char *name) {
     static const struct {
         const char *name;
         ColumnType type;
@@ -55,9 +60,7 @@ static ColumnType declared_type(const char *name) {
     return TYPE_UNKNOWN;
 }
 
-/* Finds a slot by its name, else by its keyword, else by its name in another letter case if just one slot
- * matches. -1 if there is none. */
-static int64_t find_slot(const ClassInfo *info, const char *name) {
+int64_t find_slot(const ClassInfo *info, const char *name) {
     for (uint32_t i = 0; i < 2 * info->slot_count; i++) {
         uint32_t slot = i % info->slot_count;
         if (strcmp((i == slot ? info->names : info->keywords)[slot].via.str.ptr, name) == 0) return slot;
@@ -71,17 +74,33 @@ static int64_t find_slot(const ClassInfo *info, const char *name) {
     return found;
 }
 
+/* For a column such as customer_id: the class's one slot that holds what the column refers to, or -1. */
+static int64_t find_referring_slot(const ClassInfo *info, const Column *column) {
+    int64_t found = -1;
+    for (uint32_t slot = 0; column->reference && slot < info->slot_count; slot++) {
+        if (strcmp(info->types[slot], column->reference->class_name) != 0) continue;
+        if (found >= 0) return -1;
+        found = slot;
+    }
+    if (found >= 0)
+        cli_note("Taking the column '%s' for the slot '%s'.", column->name, info->names[found].via.str.ptr);
+    return found;
+}
+
 static bool match_slot(Import *import, Column *column, int64_t line) {
     const ClassInfo *info = &import->class_info;
     int64_t slot = find_slot(info, column->name);
+    if (slot < 0) slot = find_referring_slot(info, column);
     if (slot >= 0) {
-        const char *name = info->names[slot].via.str.ptr;
+        const char *name = column->slot = info->names[slot].via.str.ptr;
+        if (!column->reference) column->reference = matching_reference_for(import, name);
         column->keyword = info->keywords[slot];
         for (const Column *other = import->columns.items; other < column; other++)
             if (msgpack_object_equal(other->keyword, column->keyword))
                 return import_fail(import, import->row, line, "'%s' and '%s' are both for the slot '%s'",
                                    other->name, column->name, name);
-        column->type = type_in_class(import, name);
+        if (column->reference) return true;
+        column->type = type_in_samples(import->samples, name);
         column->is_declared = !column->type;
         column->is_whole = strcmp(info->types[slot], "Integer") == 0;
         if (column->is_declared) column->type = declared_type(info->types[slot]);
@@ -128,13 +147,22 @@ Column *column_add(Import *import, const char *name) {
     must_append(&import->columns, (Column){0});
     Column *column = &import->columns.items[import->columns.count - 1];
     *column = (Column){.name = name,
+                       .slot = name,
+                       .reference = matching_reference_for(import, name),
                        .keyword = slotdb_text(name),
                        .reading = AS_TEXT,
                        .is_exact = cli_option(import->cli, "exact"),
                        .notations = UINT32_MAX};
     if (*name && import->class_info.exists && !match_slot(import, column, line)) return NULL;
+    /* The cells of a reference are read as what the target's slot holds, unless --type names the column. */
+    if (column->reference) column->type = column->reference->type;
+    column->is_chosen = column->reference && column->type;
     apply_chosen_type(import->cli, column);
     return column;
+}
+
+bool column_follows_target(const Import *import, const Column *column) {
+    return !import->is_json && column->reference && column->reference->target;
 }
 
 static bool is_blank(const char *text) {

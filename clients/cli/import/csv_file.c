@@ -91,7 +91,7 @@ static bool compare_row(Import *import, const InputRow *row, size_t count) {
     return true;
 }
 
-static bool store_row(Import *import, const InputRow *row, size_t count) {
+static bool convert_row(Import *import, const InputRow *row, size_t count) {
     if (import->row <= import->skipped) return true;
     msgpack_zone *zone = batch_zone(import->batch);
     SlotdbEntry *entries = zone_array(zone, count, sizeof *entries), *entry = entries;
@@ -99,8 +99,12 @@ static bool store_row(Import *import, const InputRow *row, size_t count) {
     for (size_t i = 0; i < count; i++) {
         const Column *column = &import->columns.items[i];
         if (!*column->name) continue;
-        if (!column_convert(import, column, row->cells[i], zone, &entry->val))
-            return import_fail(import, import->row, row->line, "the file has changed since it was checked");
+        if (!column_convert(import, column, row->cells[i], zone, &entry->val)) {
+            if (!column_follows_target(import, column))
+                return import_fail(import, import->row, row->line, FILE_HAS_CHANGED);
+            /* It is of another type than the column that it refers to, and will be reported as missing. */
+            entry->val = zone_text(zone, row->cells[i].text, strlen(row->cells[i].text));
+        }
         if (slotdb_is_nil(&entry->val)) continue;
         entry++->key = column->keyword;
         size += column->keyword.via.str.size + strlen(row->cells[i].exact);
@@ -139,7 +143,7 @@ static RowVisit take_row(void *context, const InputRow *row) {
     size_t count = row->count < import->columns.count ? row->count : import->columns.count;
     bool is_taken = (is_analyzing                   ? analyze_row
                      : import->pass == PASS_COMPARE ? compare_row
-                                                    : store_row)(import, row, count);
+                                                    : convert_row)(import, row, count);
     return is_taken ? VISIT_GO_ON : VISIT_FAILED;
 }
 

@@ -1,12 +1,14 @@
 /* `slotdb import`: reads the options, and runs the passes that import.h describes. */
-#include "clients/cli/import/import.h"
+#include "clients/cli/import/matching.h"
 
 #include <ctype.h>
 #include <stdarg.h>
 #include <string.h>
 #include <utf8proc.h>
 
-enum { PROGRESS_ROWS = 1024, SAMPLED_INSTANCES = 100 };
+enum { PROGRESS_ROWS = 1024 };
+
+const char *const outcome_names[OUTCOME_COUNT] = {"created", "updated", "unchanged"};
 
 bool import_fail(const Import *import, int64_t row, int64_t line, const char *format, ...) {
     char trouble[2048];
@@ -136,13 +138,9 @@ static bool study_class(Import *import) {
     ClassInfo *info = &import->class_info;
     SlotdbValue name = slotdb_text(import->class_name);
     if (!class_info_read(cli, import->class_name, import->zone, info)) return false;
-    if (info->exists) {
-        SlotdbValue options = SLOTDB_MAP(FIELD("limit", slotdb_int(SAMPLED_INSTANCES)),
-                                         FIELD("select", slotdb_list(info->names, info->slot_count)));
-        /* If the instances are too large to sample, the types are inferred from the file alone. */
-        SlotdbStatus status = cli_try(cli, "query", SLOTDB_LIST(name, options), &import->samples);
-        return !status || status == SLOTDB_LIMIT || cli_report(cli);
-    }
+    if (info->exists)
+        return sample_instances(cli, import->class_name, slotdb_list(info->names, info->slot_count),
+                                &import->samples);
     if (import->skipped)
         return cli_fail("--skip resumes an import, but there is no class %s", import->class_name);
     AUTO_RESULT SlotdbValue *names = NULL;
@@ -213,7 +211,8 @@ static bool analyze(Import *import) {
                             (const char *const[]){"delimiter", "quote", "header-line", "no-header", "columns",
                                                   "short-rows", "exact", NULL}))
         return false;
-    if (!read_file(import, PASS_ANALYZE) || !chosen_types_are_known(import)) return false;
+    if (!read_file(import, PASS_ANALYZE) || !chosen_types_are_known(import) || !matching_find_columns(import))
+        return false;
     if (import->is_json && import->row && !import->has_read_strings &&
         !cli_refuse_options(import->cli, "changes nothing in JSON but strings that --type gives another type",
                             (const char *const[]){"decimal", "dates", "null", NULL}))
@@ -227,9 +226,21 @@ static bool analyze(Import *import) {
            cli_fail("%s has no keys to define %s from", import->source.name, import->class_name);
 }
 
+static bool pass_rows(Import *import, Pass pass) {
+    return read_file(import, pass) && batch_finish(import->batch);
+}
+
+static bool match_rows(Import *import) {
+    const Matching *matching = import->matching;
+    import->batch = matching_prepare(import) ? batch_new(import) : NULL;
+    bool indexes = matching->key_count > 0 || matching->has_own_references;
+    bool resolves = matching->references.count > 0 || (matching->key_count > 0 && !matching->key_is_unique);
+    return import->batch && (!indexes || pass_rows(import, PASS_INDEX)) &&
+           (!resolves || pass_rows(import, PASS_RESOLVE));
+}
+
 static bool store(Import *import) {
-    import->batch = batch_new(import);
-    if (read_file(import, PASS_STORE) && batch_finish(import->batch)) return true;
+    if (pass_rows(import, PASS_STORE)) return true;
     batch_explain(import->batch);
     return false;
 }
@@ -240,19 +251,30 @@ static void print_outcome(const Import *import, bool is_dry) {
     for (const Column *column = import->columns.items; column < import->columns.items + import->columns.count;
          column++)
         if (*column->name)
-            types[count++] =
-                FIELD(column->name, slotdb_text(column_type_names[column->type ? column->type : TYPE_JSON]));
+            types[count++] = FIELD(
+                column->name,
+                slotdb_text(column->reference ? "reference"
+                                              : column_type_names[column->type ? column->type : TYPE_JSON]));
     int64_t rows = is_dry ? import->row_count - import->skipped : import->stored;
+    bool shows_outcomes = cli_option(import->cli, "key") && !is_dry;
+    const int64_t *outcomes = import->outcomes;
     if (import->cli->json) {
         SlotdbValue outcome =
             SLOTDB_MAP(FIELD("class", slotdb_text(import->class_name)), FIELD("rows", slotdb_int(rows)),
                        FIELD("defined", slotdb_bool(!import->class_info.exists)),
-                       FIELD("columns", slotdb_map(types, count)), FIELD("dry_run", slotdb_bool(is_dry)));
+                       FIELD("columns", slotdb_map(types, count)), FIELD("dry_run", slotdb_bool(is_dry)),
+                       FIELD("created", slotdb_int(outcomes[OUTCOME_CREATED])),
+                       FIELD("updated", slotdb_int(outcomes[OUTCOME_UPDATED])),
+                       FIELD("unchanged", slotdb_int(outcomes[OUTCOME_UNCHANGED])));
+        if (!shows_outcomes) outcome.via.map.size -= OUTCOME_COUNT;
         print_json(&outcome);
         return;
     }
-    printf("%s %lld row%s into %s%s.\n", is_dry ? "Would import" : "Imported", (long long)rows,
+    printf("%s %lld row%s into %s%s", is_dry ? "Would import" : "Imported", (long long)rows,
            rows == 1 ? "" : "s", import->class_info.exists ? "" : "the new class ", import->class_name);
+    for (Outcome outcome = 0; shows_outcomes && outcome < OUTCOME_COUNT; outcome++)
+        printf("%s %lld %s", outcome ? "," : ":", (long long)outcomes[outcome], outcome_names[outcome]);
+    puts(".");
     if (import->is_json || (import->class_info.exists && !is_dry)) return;
     Table *table = table_new(2);
     table_add_text(table, "column");
@@ -265,15 +287,21 @@ static void print_outcome(const Import *import, bool is_dry) {
 }
 
 static bool run_import(Cli *cli) {
-    Import import = {
-        .cli = cli, .class_name = cli_option(cli, "class"), .zone = zone_new(), .scratch = zone_new()};
+    Matching matching = {0};
+    Import import = {.cli = cli,
+                     .matching = &matching,
+                     .class_name = cli_option(cli, "class"),
+                     .zone = zone_new(),
+                     .scratch = zone_new()};
     bool is_dry = cli_option(cli, "dry-run");
     bool succeeded = read_options(&import) &&
                      source_open(&import.source, cli->operands[0], cli_option(cli, "encoding")) &&
-                     study_class(&import) && analyze(&import) && (is_dry || store(&import));
+                     study_class(&import) && matching_read_references(&import) && analyze(&import) &&
+                     match_rows(&import) && (is_dry || store(&import));
     if (succeeded) print_outcome(&import, is_dry);
     if (import.source.file) fclose(import.source.file);
     batch_free(import.batch);
+    matching_deinit(&matching);
     slotdb_value_free(import.samples);
     array_deinit(&import.columns);
     msgpack_zone_free(import.scratch);
@@ -293,10 +321,15 @@ const Command command_import = {
         "file, the message gives the --skip that resumes the import.",
     .example = "slotdb import people.csv --class Person\n"
                "slotdb import old.csv --class Order --encoding windows-1252 --dates dmy\n"
+               "slotdb import orders.csv --class Order --key id --ref customer=Customer.id\n"
                "zcat events.jsonl.gz | slotdb import - --class Event",
     .options =
         (const CliOption[]){
             {"class", "NAME", "the class of the new objects"},
+            {"key", "COLUMNS",
+             "between commas; update the instance that has a row's values in these, if any"},
+            {"ref", "COLUMN=Class.slot...",
+             "a cell names the instance that has it in that slot; may be repeated"},
             {"format", "FORMAT", "csv, tsv, json or jsonl"},
             {"encoding", "NAME", "as iconv names it (UTF-8)"},
             {"delimiter", "CHARACTER", "what divides the cells; may be tab, or none for one column"},

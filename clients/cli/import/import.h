@@ -1,8 +1,9 @@
 /* What the files of `slotdb import` share.
  *
- * An import reads its file up to three times. The analysis checks every row and infers each column's type, so
+ * An import reads its file several times. The analysis checks every row and infers each column's type, so
  * that a bad file stores nothing. If an inferred type might turn two different cells into one value, a second
- * pass compares the cells. The last pass sends the rows, with a transaction for each batch. */
+ * pass compares the cells. --key and --ref add passes of their own (matching.h). The last pass sends the
+ * rows, with a transaction for each batch. */
 #ifndef CLIENTS_CLI_IMPORT_IMPORT_H
 #define CLIENTS_CLI_IMPORT_IMPORT_H
 
@@ -25,6 +26,10 @@ bool source_open(Source *source, const char *path, const char *encoding);
 
 /* A temporary file with no name. NULL on failure. */
 FILE *spool_open(void);
+/* So many zero bytes in such a file, for the caller to `munmap`. NULL on failure. */
+void *spool_map(size_t size);
+
+#define FILE_HAS_CHANGED "the file has changed since it was checked"
 
 /* ---- delimited.c: rows of CSV ---- */
 
@@ -100,8 +105,12 @@ typedef struct {
     Witness first_padded; /* with a last zero among several decimals, as in 1.10 */
 } NumberEvidence;
 
+typedef struct Reference Reference;
+
 typedef struct {
     const char *name; /* "" for a column that is left out */
+    const char *slot;
+    Reference *reference; /* NULL unless --ref names the column */
     bool is_name_made_up;
     SlotdbValue keyword;
     ColumnType type;  /* UNKNOWN until the user, the class's instances or the analysis decide */
@@ -130,10 +139,15 @@ typedef struct {
     bool is_compared;   /* the second pass compares its spellings */
 } Column;
 
-typedef enum { PASS_ANALYZE, PASS_COMPARE, PASS_STORE } Pass;
+typedef enum { PASS_ANALYZE, PASS_COMPARE, PASS_INDEX, PASS_RESOLVE, PASS_STORE } Pass;
+
+/* What storing a row did. */
+typedef enum { OUTCOME_CREATED, OUTCOME_UPDATED, OUTCOME_UNCHANGED, OUTCOME_COUNT } Outcome;
+extern const char *const outcome_names[OUTCOME_COUNT];
 
 typedef struct Spellings Spellings;
 typedef struct Batch Batch;
+typedef struct Matching Matching;
 
 typedef struct {
     Cli *cli;
@@ -161,6 +175,7 @@ typedef struct {
     int64_t row, line; /* of the row at hand; rows count from 1 */
     int64_t row_count; /* once analyzed */
     int64_t skipped, stored;
+    int64_t outcomes[OUTCOME_COUNT];
     int64_t last_row; /* the rest of the file is left unread */
     bool row_is_total;
     Witness swallowing_row; /* the first row with a quoted cell whose every line could be a row */
@@ -168,9 +183,25 @@ typedef struct {
     int64_t empty_row_count, first_empty_line; /* of rows with every cell there, and nothing in any */
     Pass pass;
     Spellings *spellings;
-    Batch *batch;
+    Matching *matching;
+    Batch *batch; /* from PASS_INDEX on */
     ProgressLine progress;
 } Import;
+
+/* A page of the class's instances with these slots, or NULL if they are too large. */
+bool sample_instances(Cli *cli, const char *class_name, SlotdbValue slots, SlotdbValue **samples);
+/* The type that the sampled instances all have in a slot, or TYPE_UNKNOWN. With it, a second file is read as
+ * the first was. */
+ColumnType type_in_samples(const SlotdbValue *samples, const char *slot);
+/* The type for the name of an `ofType`, or TYPE_UNKNOWN. */
+ColumnType declared_type(const char *name);
+
+/* Finds a slot by its name, else by its keyword, else by its name in another letter case if just one slot
+ * matches. -1 if there is none. */
+int64_t find_slot(const ClassInfo *info, const char *name);
+
+/* Whether the column refers to another column of a CSV file, and so is read as that one is. */
+bool column_follows_target(const Import *import, const Column *column);
 
 /* Adds a column, with the type that the user or the class gives it. NULL on failure. */
 Column *column_add(Import *import, const char *name);
@@ -230,8 +261,9 @@ Batch *batch_new(Import *import);
 void batch_free(Batch *batch);
 msgpack_zone *batch_zone(Batch *batch); /* for the next row's values */
 
-/* Adds the current row, of about `size` bytes, and sends the batch if it is full. */
+/* Adds the current row, of about `size` bytes, and has the pass deal with the batch if it is full. */
 bool batch_add(Batch *batch, SlotdbValue slots, size_t size);
+/* Call it at the end of each pass. */
 bool batch_finish(Batch *batch);
 
 /* Says what is stored and how to go on, after a failure. */

@@ -91,7 +91,7 @@ static const char *retype(Import *import, Column *column, msgpack_zone *zone, Sl
         import->has_read_strings = true;
         if (import->pass == PASS_ANALYZE) column_observe(import, column, cell);
         bool is_read = import->pass == PASS_ANALYZE || column_convert(import, column, cell, zone, value);
-        return is_read ? NULL : "the file has changed since it was checked";
+        return is_read ? NULL : FILE_HAS_CHANGED;
     }
     ColumnType own = column_type_of(value);
     if (!column->is_chosen || column->type == own || column->type == TYPE_JSON) return NULL;

@@ -237,7 +237,7 @@ bool columns_settle(Import *import) {
     for (Column *column = import->columns.items; column < import->columns.items + import->columns.count;
          column++) {
         if (!settle_name(import, column)) return false;
-        if (!*column->name) continue;
+        if (!*column->name || column_follows_target(import, column)) continue;
         if (!settle_reading(import, column) || !settle_marks(import, column)) return false;
         if (import->is_json) continue;
         column->is_compared = spellings_may_merge(column);

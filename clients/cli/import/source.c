@@ -3,8 +3,10 @@
 #include "clients/cli/import/import.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <iconv.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +23,18 @@ FILE *spool_open(void) {
     }
     unlink(path);
     return allocated(fdopen(descriptor, "w+"));
+}
+
+void *spool_map(size_t size) {
+    FILE *file = spool_open();
+    if (!file) return NULL;
+    errno = posix_fallocate(fileno(file), 0, (off_t)size);
+    void *bytes = errno ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
+    if (bytes == MAP_FAILED)
+        cli_fail("cannot make a temporary file of %s: %s; set TMPDIR", format_bytes((double)size).text,
+                 strerror(errno));
+    fclose(file);
+    return bytes == MAP_FAILED ? NULL : bytes;
 }
 
 /* Runs the whole file through `converter`, which checks it, into `spool` if there is one. */

@@ -3,8 +3,6 @@
  * rows. */
 #include "clients/cli/import/import.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -62,17 +60,8 @@ Spellings *spellings_new(const Import *import) {
     size_t capacity = 2;
     for (size_t i = 0; i < import->columns.count; i++)
         if (import->columns.items[i].is_compared) capacity += (size_t)(import->row + import->row / 2 + 1);
-    FILE *file = spool_open();
-    if (!file) return NULL;
-    size_t size = capacity * sizeof(SpellingEntry);
-    errno = posix_fallocate(fileno(file), 0, (off_t)size);
-    void *entries =
-        errno ? MAP_FAILED : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
-    if (entries == MAP_FAILED)
-        cli_fail("cannot make a temporary file of %s: %s; set TMPDIR", format_bytes((double)size).text,
-                 strerror(errno));
-    fclose(file);
-    if (entries == MAP_FAILED) return NULL;
+    SpellingEntry *entries = spool_map(capacity * sizeof(SpellingEntry));
+    if (!entries) return NULL;
     Spellings *spellings = allocated(malloc(sizeof *spellings));
     *spellings = (Spellings){.entries = entries, .capacity = capacity};
     randombytes_buf(spellings->key, sizeof spellings->key);
@@ -148,7 +137,7 @@ bool spellings_compare(Import *import, Column *column, InputCell cell) {
     SlotdbValue value;
     if (!column_convert(import, column, cell, import->scratch, &value) ||
         spellings->count + 1 == spellings->capacity)
-        return import_fail(import, import->row, import->line, "the file has changed since it was checked");
+        return import_fail(import, import->row, import->line, FILE_HAS_CHANGED);
     if (slotdb_is_nil(&value)) return true;
     /* Spaces around a number only align it, and are no difference in spelling. */
     const char *text = column->reading == AS_TEXT ? cell.exact : cell.text + strspn(cell.text, " ");

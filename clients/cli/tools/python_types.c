@@ -20,7 +20,13 @@ static const char preamble[] =
     "import collections.abc as _abc\n"
     "import datetime as _datetime\n"
     "import decimal as _decimal\n"
-    "import typing as _typing\n";
+    "import typing as _typing\n\n"
+    "_Row = _typing.TypeVar(\"_Row\")\n\n\n"
+    "class _Query(_typing.Protocol[_Row]):\n"
+    "    def count(_self, /) -> _builtins.int: ...\n"
+    "    def isEmpty(_self, /) -> _builtins.bool: ...\n"
+    "    def first(_self, /) -> _Row | None: ...\n"
+    "    def asList(_self, /) -> _builtins.list[_Row]: ...\n";
 
 static const struct {
     const char *stored, *written;
@@ -37,6 +43,10 @@ static const struct {
 
 /* An attribute could hide the name of a class from the annotations after it, so those use an alias. */
 static void print_type(const Member *slot) {
+    if (slot->is_inverse) {
+        printf("_Query[_Of%s]", slot->class->instance_type);
+        return;
+    }
     const char *written = NULL;
     for (size_t i = 0; i < LENGTH_OF(builtin_types); i++)
         if (strcmp(slot->type, builtin_types[i].stored) == 0) written = builtin_types[i].written;
@@ -110,19 +120,20 @@ static void print_instance_type(const SchemaClass *class) {
 }
 
 /* Keywords that Python cannot write go in a dict, which then takes the place of all the others. */
-static void print_keywords(const SchemaClass *class, bool makes) {
+static void print_keywords(const SchemaClass *class, KeywordCall call) {
+    bool makes = call != CALL_FIND;
     bool needs_dict = false;
     size_t listed = 0;
     for (const Member *slot = class->members; slot < class->members + class->member_count; slot++)
         needs_dict |= !slotdb_is_nil(&slot->keyword) && !is_attribute(makes ? slot->keyword : slot->name);
-    printf("    def %s(\n        _self,%s /,\n", makes ? "make" : "find",
+    printf("    def %s(\n        _self,%s /,\n", keyword_call_names[call],
            needs_dict ? " _slots: _abc.Mapping[_builtins.str, _typing.Any] = ...," : "");
     for (const Member *slot = class->members; slot < class->members + class->member_count; slot++) {
         SlotdbValue name = makes ? slot->keyword : slot->name;
         if (slotdb_is_nil(&slot->keyword) || !is_attribute(name)) continue;
         printf("%s        %s: ", listed++ ? "" : "        *,\n", name.via.str.ptr);
         print_type(slot);
-        puts(makes && !needs_dict && is_mandatory(class, slot) ? "," : " = ...,");
+        puts(call == CALL_MAKE && !needs_dict && is_mandatory(class, slot) ? "," : " = ...,");
     }
     if (makes && class->has_own_keywords) puts("        **_others: _typing.Any,");
     printf("    ) -> _Of%s%s: raise _builtins.NotImplementedError\n", class->instance_type,
@@ -131,10 +142,9 @@ static void print_keywords(const SchemaClass *class, bool makes) {
 
 static void print_class_type(const SchemaClass *class) {
     printf("\n\nclass %s:\n", class->class_type);
-    print_keywords(class, true);
-    print_keywords(class, false);
+    for (KeywordCall call = 0; call < CALL_COUNT; call++) print_keywords(class, call);
     for (const Member *member = class->members; member < class->members + class->member_count; member++)
-        if (member->is_of_class && !is_among(member->name, " make find ")) print_member(member);
+        if (member->is_of_class && !is_among(member->name, " make upsert find ")) print_member(member);
     printf("\n\n_Of%s = %s\n", class->class_type, class->class_type);
 }
 

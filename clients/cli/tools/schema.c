@@ -6,6 +6,8 @@
 #include <ctype.h>
 #include <string.h>
 
+const char *const keyword_call_names[CALL_COUNT] = {"make", "upsert", "find"};
+
 /* ---- Names ---- */
 
 static bool is_word_character(char byte) {
@@ -106,7 +108,8 @@ bool is_mandatory(const SchemaClass *class, const Member *slot) {
 }
 
 static Member read_slot(const Schema *schema, msgpack_zone *zone, const SlotdbValue *slot) {
-    SlotdbValue type = keep(zone, slotdb_field(slot, "ofType"));
+    const SlotdbValue *inverse = slotdb_field(slot, "inverse");
+    SlotdbValue type = keep(zone, inverse ? slotdb_field(inverse, "class") : slotdb_field(slot, "ofType"));
     const SchemaClass *class = class_named(schema, &type);
     return (Member){.name = keep(zone, slotdb_field(slot, "name")),
                     .keyword =
@@ -115,7 +118,8 @@ static Member read_slot(const Schema *schema, msgpack_zone *zone, const SlotdbVa
                     .class = class,
                     .is_required = flag(slot, "required"),
                     .has_default = flag(slot, "hasDefault"),
-                    .is_read_only = flag(slot, "readOnly")};
+                    .is_read_only = inverse || flag(slot, "readOnly"),
+                    .is_inverse = inverse && class};
 }
 
 static Member read_member(msgpack_zone *zone, const SlotdbValue *row) {

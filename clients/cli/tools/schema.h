@@ -14,6 +14,7 @@ typedef struct {
     const SchemaClass *class;      /* the class that its `ofType` is, or that a global holds; else NULL */
     const SlotdbValue *parameters; /* a list for a method, else NULL */
     bool takes_more, is_required, has_default, is_read_only;
+    bool is_inverse;  /* it gives a Query for instances of `class` */
     bool is_of_class; /* a method or a constant, which the class answers too */
 } Member;
 
@@ -53,6 +54,10 @@ bool class_has_member(const SchemaClass *class, const char *name);
 bool repeats_parameter(const Member *method, uint32_t index);
 /* Whether `make` fails without the slot's keyword. */
 bool is_mandatory(const SchemaClass *class, const Member *slot);
+
+/* The built-in methods of a class that take keywords. */
+typedef enum { CALL_MAKE, CALL_UPSERT, CALL_FIND, CALL_COUNT } KeywordCall;
+extern const char *const keyword_call_names[CALL_COUNT];
 
 /* Prints the text as a literal that both languages read. */
 void print_string(SlotdbValue text);

@@ -31,6 +31,11 @@ static const struct {
 
 /* As an argument, an instance is a proxy or a path, and a Map may be a plain object. */
 static void print_type(const Member *slot, bool is_argument) {
+    if (slot->is_inverse) {
+        const char *row = slot->class->instance_type;
+        printf("{ count(): number; isEmpty(): boolean; first(): %s | null; asList(): %s[] }", row, row);
+        return;
+    }
     const char *written = slot->class ? slot->class->instance_type : NULL;
     for (size_t i = 0; i < LENGTH_OF(builtin_types); i++)
         if (strcmp(slot->type, builtin_types[i].stored) == 0) written = builtin_types[i].written;
@@ -94,17 +99,18 @@ static void print_instance_type(const SchemaClass *class) {
     puts("}");
 }
 
-static void print_keywords(const SchemaClass *class, bool makes) {
+static void print_keywords(const SchemaClass *class, KeywordCall call) {
+    bool makes = call != CALL_FIND;
     const Member *end = class->members + class->member_count;
-    bool needs_slots = !makes;
+    bool needs_slots = call != CALL_MAKE;
     for (const Member *slot = class->members; slot < end; slot++)
         needs_slots |= !slotdb_is_nil(&slot->keyword) && is_mandatory(class, slot);
-    printf("  %s(slots%s: {\n", makes ? "make" : "find", needs_slots ? "" : "?");
+    printf("  %s(slots%s: {\n", keyword_call_names[call], needs_slots ? "" : "?");
     for (const Member *slot = class->members; slot < end; slot++) {
         if (slotdb_is_nil(&slot->keyword)) continue;
         fputs("    ", stdout);
         print_name(makes ? slot->keyword : slot->name);
-        fputs(makes && is_mandatory(class, slot) ? ": " : "?: ", stdout);
+        fputs(call == CALL_MAKE && is_mandatory(class, slot) ? ": " : "?: ", stdout);
         print_type(slot, true);
         puts(";");
     }
@@ -114,10 +120,9 @@ static void print_keywords(const SchemaClass *class, bool makes) {
 
 static void print_class_type(const SchemaClass *class) {
     printf("\nexport interface %s {\n", class->class_type);
-    print_keywords(class, true);
-    print_keywords(class, false);
+    for (KeywordCall call = 0; call < CALL_COUNT; call++) print_keywords(class, call);
     for (const Member *member = class->members; member < class->members + class->member_count; member++)
-        if (member->is_of_class && !is_among(member->name, " make find ")) print_member(member);
+        if (member->is_of_class && !is_among(member->name, " make upsert find ")) print_member(member);
     puts("}");
 }
 

@@ -15,7 +15,7 @@ from .wire import Remote, ResultOf, pack, pack_list, snapshot
 Op = Sequence[Any]
 
 _READING_OPS = frozenset({"get", "query", "inspect", "complete"})
-_WRITING_OPS = frozenset({"set", "remove", "new", "send", "eval", "exec"})
+_WRITING_OPS = frozenset({"set", "remove", "new", "upsert", "send", "eval", "exec"})
 _WRITING_WITHOUT_KEY = frozenset({"user", "task", "cluster", "revert"})
 
 # The `budgetMs` of the running code's requests, by connection.

@@ -10,6 +10,15 @@ from .session import target_of
 R = TypeVar("R")  # how a result is given: as it is, as an awaitable, or as a Reply
 
 
+def _joined(slots: Mapping[str, Any] | None, more_slots: dict[str, Any]) -> dict[str, Any]:
+    slots = {} if slots is None else slots
+    if not isinstance(slots, Mapping):
+        raise TypeError(f"`slots` must be a dict, not {slots!r}; a slot of that name goes inside the dict")
+    if twice := more_slots.keys() & slots.keys():
+        raise TypeError(f"the slot {min(twice)!r} was given twice")
+    return {**slots, **more_slots}
+
+
 class Operations(Generic[R]):
     """A target is a proxy, None for the root, the name of a slot of the root, or a list of steps."""
 
@@ -32,12 +41,11 @@ class Operations(Generic[R]):
 
     def new(self, /, proto: Any = None, slots: Mapping[str, Any] | None = None, **more_slots: Any) -> R:
         """A clone of `proto`, or an instance if that is a class."""
-        slots = {} if slots is None else slots
-        if not isinstance(slots, Mapping):
-            raise TypeError(f"`slots` must be a dict, not {slots!r}; a slot of that name goes inside the dict")
-        if twice := more_slots.keys() & slots.keys():
-            raise TypeError(f"the slot {min(twice)!r} was given twice")
-        return self._perform(["new", target_of(proto), {**slots, **more_slots}], Use.LIVE)
+        return self._perform(["new", target_of(proto), _joined(slots, more_slots)], Use.LIVE)
+
+    def upsert(self, cls: Any, /, slots: Mapping[str, Any] | None = None, **more_slots: Any) -> R:
+        """Writes the instance of the class that has these values in a unique index, or makes one, and gives it."""
+        return self._perform(["upsert", target_of(cls), _joined(slots, more_slots)], Use.LIVE)
 
     def send(self, target: Any, name: str, *args: Any, key: str | None = None, readonly: bool = False) -> R:
         """Calls a stored method. With a `key` of your own it runs once even if this process sends it again.

@@ -37,6 +37,12 @@ export abstract class Operations<Result> {
     return this.perform(["new", targetOf(proto), slots], Use.live);
   }
 
+  /** Writes the instance of the class that has these values in a unique index, or makes one, and gives it. */
+  @takes(2)
+  upsert(target: unknown, slots: Readonly<Record<string, unknown>>): Result {
+    return this.perform(["upsert", targetOf(target), slots], Use.live);
+  }
+
   /**
    * Calls a stored method. With a `key` of your own it runs once even if this process sends it again. A `readonly`
    * call may not write, so it needs no key, costs no sync of the disk, and can go to a follower.

@@ -19,7 +19,7 @@ export type Use = typeof Use[keyof typeof Use];
 export const PAGE_SIZE = 1000;
 export const LONG_POLL_MS = 20_000;
 
-const WRITING_OPS = new Set(["set", "remove", "new", "send", "eval", "exec"]);
+const WRITING_OPS = new Set(["set", "remove", "new", "upsert", "send", "eval", "exec"]);
 const READING_OPS = new Set(["get", "query", "inspect", "complete"]);
 
 export function reads(op: Op): boolean {

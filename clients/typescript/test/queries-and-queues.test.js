@@ -11,6 +11,19 @@ scenario("queries iterate by cursor", async ({ db, root }) => {
   await assert.rejects(root.Point.make({ x: 1 }), slotdb.ConstraintViolated);
 });
 
+scenario("upsert writes or makes, in a transaction too", async ({ db, root }) => {
+  await db.exec('Class define("Tag", slot("name"); slot("uses") initValue(0); uniqueIndex("name"))');
+  await db.upsert("Tag", { name: "a", uses: 1 });
+  await db.transact(async () => {
+    for (const name of "abb") {
+      const tag = await db.upsert(root.Tag, { name });
+      await db.set(tag, "uses", await tag.uses + 1);
+    }
+  });
+  const rows = await collect(db.query("Tag", { select: ["uses"] }));
+  assert.deepEqual(rows.map(({ uses }) => uses), [2, 2]);
+});
+
 scenario("a worker meets a failed job again, and stops when told", async ({ db, root }) => {
   await db.exec('jobs := Queue clone; jobs put("flaky")');
   const [stop, attempts, errors] = [new AbortController(), [], []];

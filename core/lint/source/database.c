@@ -126,10 +126,11 @@ static void add_stored_class(Sample *sample, const Class *class) {
     FOR_EACH_PART(vm, slot, tuple_part(vm, class, CLASS_SLOTS)) {
         Symbol *name = tuple_name(vm, slot, SLOT_NAME),
                *keyword = symbol_of(vm, tuple_at(vm, slot, SLOT_KEYWORD));
+        int64_t flags = tuple_int(slot, SLOT_FLAGS);
         program_add_slot(program, holder, name,
-                         NAME_DECLARED |
+                         NAME_DECLARED | (flags & IS_REFERENCE ? NAME_REFERENCE : 0) |
                              (tuple_at(vm, slot, SLOT_TYPE) == BUILTIN(vm, DECIMAL) ? NAME_DECIMAL : 0));
-        names_add(program, &holder->slots, keyword ? keyword : name, NAME_KEYWORD);
+        if (!(flags & IS_INVERSE)) names_add(program, &holder->slots, keyword ? keyword : name, NAME_KEYWORD);
     }
     read_slots(sample, &class->object, holder);
 }

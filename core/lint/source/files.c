@@ -10,7 +10,8 @@ static SourceCheck *const checks[] = {check_defined,           check_arguments, 
                                       check_slot_names,        check_hiding,      check_global_update,
                                       check_shared_collection, check_precedence,  check_compound_assignment,
                                       check_locals_slot,       check_lost_stop,   check_or_default,
-                                      check_same_operands,     check_what_raises, check_decimal_float};
+                                      check_same_operands,     check_what_raises, check_decimal_float,
+                                      check_relation};
 
 /* ---- The text of the source ---- */
 

@@ -134,8 +134,7 @@ void check_keyword(Program *program, const Unit *unit, const LintSite *site) {
     if (site_is(call, "find"))
         require_slot(program, unit, site, class, name, NAME_DECLARED);
     else if (!overrides(program, class, SYMBOL(vm, initialize)))
-        require_slot(program, unit, site, class, name,
-                     site_is(call, "make") ? NAME_KEYWORD : NAME_KEYWORD | NAME_DECLARED);
+        require_slot(program, unit, site, class, name, NAME_KEYWORD);
 }
 
 void check_slot_names(Program *program, const Unit *unit, const LintSite *site) {

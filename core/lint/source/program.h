@@ -20,13 +20,14 @@ typedef enum {
     NAME_DECLARED = 1 << 2, /* by `slot` in a class */
     NAME_STORED = 1 << 3,   /* by the database or the library */
     NAME_IS_SLOT = NAME_DATA | NAME_METHOD | NAME_DECLARED | NAME_STORED,
-    NAME_KEYWORD = 1 << 4,   /* `make` takes it */
-    NAME_DROPPED = 1 << 5,   /* older instances may have it */
-    NAME_QUOTES = 1 << 6,    /* a method that takes its arguments as code */
-    NAME_BORROWED = 1 << 7,  /* a method of Lobby that another object sends to itself */
-    NAME_MAYBE = 1 << 8,     /* from program_slot: the code does not show all that the object has */
-    NAME_FORWARDED = 1 << 9, /* from program_slot: the object answers any name */
-    NAME_DECIMAL = 1 << 15,  /* declared `ofType(Decimal)` */
+    NAME_KEYWORD = 1 << 4,    /* `make` takes it */
+    NAME_DROPPED = 1 << 5,    /* older instances may have it */
+    NAME_QUOTES = 1 << 6,     /* a method that takes its arguments as code */
+    NAME_BORROWED = 1 << 7,   /* a method of Lobby that another object sends to itself */
+    NAME_MAYBE = 1 << 8,      /* from program_slot: the code does not show all that the object has */
+    NAME_FORWARDED = 1 << 9,  /* from program_slot: the object answers any name */
+    NAME_REFERENCE = 1 << 10, /* a declared slot with `references` */
+    NAME_DECIMAL = 1 << 15,   /* declared `ofType(Decimal)` */
 } NameFlag;
 
 typedef struct Holder Holder;
@@ -186,6 +187,8 @@ SourceCheck check_arguments;
 SourceCheck check_defined, check_keyword, check_slot_names;
 /* decimal_rules.c */
 SourceCheck check_decimal_float;
+/* relation_rules.c */
+SourceCheck check_relation;
 /* state_rules.c */
 SourceCheck check_hiding, check_global_update, check_shared_collection;
 /* trap_rules.c */

@@ -19,7 +19,8 @@
  * stands between spaces. */
 static const char object_readers[] =
     " type slotNames hasSlot hasLocalSlot slotRef slotBound slotExists isKindOf "
-    "isDeleted uniqueId ";
+    "isDeleted explainDelete uniqueId ";
+static const char query_readers[] = " count size isEmpty first asList ";
 static const char collection_readers[] =
     " size isEmpty isNotEmpty at first second third last rest slice exSlice reverse indexOf contains "
     "containsAll "
@@ -209,7 +210,8 @@ bool access_allows_value(Request *request, Value value) {
     /* A method may send its argument what the caller could not. */
     if (request->op.kind == REQUEST_SEND && !request->op.reads_only) proto_guard_add(request->vm, value);
     /* The arguments of a `send` are searched once it proves to be a mutator. */
-    bool stores = request->op.kind == REQUEST_SET || request->op.kind == REQUEST_NEW;
+    bool stores = request->op.kind == REQUEST_SET || request->op.kind == REQUEST_NEW ||
+                  request->op.kind == REQUEST_UPSERT;
     return !stores || allows_storing(request, &value, 1);
 }
 
@@ -363,8 +365,10 @@ static bool is_reading(Vm *vm, Value receiver, Symbol *name, Value slot) {
     if (value_tag(receiver) == TAG_INSTANCE && instance_declares(vm, value_cell(receiver), name))
         return !access_is_code(object_get(vm, value_cell(receiver), name));
     if (slot != VALUE_ABSENT && !has_flag(slot, CELL_ACTIVE)) return true;
-    return is_original(vm, slot, name) && (is_listed(object_readers, name) ||
-                                           (is_collection(receiver) && is_listed(collection_readers, name)));
+    return is_original(vm, slot, name) &&
+           (is_listed(object_readers, name) ||
+            (is_collection(receiver) && is_listed(collection_readers, name)) ||
+            (value_tag(receiver) == TAG_TUPLE && is_listed(query_readers, name)));
 }
 
 bool access_allows_step(Request *request) {
@@ -432,7 +436,8 @@ bool access_allows_send(Request *request, Value receiver, Symbol *name, const Va
     if (!is_withheld && is_reading(vm, receiver, name, slot)) return true;
     if (exposure.role.size == 0 && request->login.role == ROLE_WRITE) {
         if (value_tag(receiver) == TAG_INSTANCE && is_named(name, "delete")) return true;
-        if (value_tag(receiver) == TAG_CLASS && is_named(name, "make"))
+        if (value_tag(receiver) == TAG_CLASS &&
+            (is_named(name, "make") || (is_named(name, "upsert") && is_original(vm, slot, name))))
             return allows_storing(request, args, count);
         const Mutator *mutator =
             is_collection(receiver) && is_original(vm, slot, name) ? mutator_named(name) : NULL;

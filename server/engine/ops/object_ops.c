@@ -1,5 +1,7 @@
 /* The ops that read and write objects and run code. */
+#include "core/class/library.h"
 #include "core/class/model.h"
+#include "core/class/upsert.h"
 #include "core/task/task.h"
 #include "server/engine/engine.h"
 #include "server/engine/ops/access.h"
@@ -60,6 +62,42 @@ static void pack_new(Request *request, Value result, msgpack_object_array params
         pack_value(request, result);
 }
 
+static UpsertOptions upsert_options(const Request *request) {
+    return (UpsertOptions){VALUE_NIL, VALUE_NIL, .is_by_writer = request->login.role != ROLE_ADMIN};
+}
+
+static Value start_upsert(Request *request, Value target, msgpack_object_array params) {
+    const msgpack_object *key, *reset, *outcome;
+    const Option known[] = {
+        {"key", PARAM_ARRAY, &key}, {"reset", PARAM_ARRAY, &reset}, {"outcome", PARAM_BOOL, &outcome}};
+    if (!request_read_options(request, param_at(params, 2), known, COUNT_OF(known))) return VALUE_RAISED;
+    if (value_tag(target) != TAG_CLASS && (value_tag(target) != TAG_INSTANCE || key))
+        return vm_fault(request->vm, ERR_BAD_REQUEST,
+                        "upsert: the target must be a class or, with no key, an instance");
+    note_receiver(request, target);
+    UpsertOptions options = upsert_options(request);
+    options.gives_outcome = option_is_true(outcome);
+    Value slots = names_from_wire(request, &params.ptr[1], "slots");
+    if (slots == VALUE_RAISED || (key && (options.key = value_from_wire(request, key)) == VALUE_RAISED) ||
+        (reset && (options.reset = value_from_wire(request, reset)) == VALUE_RAISED))
+        return VALUE_RAISED;
+    return class_upsert(request->vm, target, slots, options);
+}
+
+static Value upserted_row(Vm *vm, Value result) {
+    return value_tag(result) == TAG_TUPLE ? tuple_at(vm, value_cell(result), UPSERTED_ROW) : result;
+}
+
+static void pack_upserted(Request *request, Value result, msgpack_object_array params) {
+    if (value_tag(result) == TAG_TUPLE) {
+        msgpack_pack_map(&request->packer, 2);
+        wire_pack_text(&request->packer, "outcome");
+        pack_value(request, tuple_at(request->vm, value_cell(result), UPSERTED_OUTCOME));
+        wire_pack_text(&request->packer, "row");
+    }
+    pack_new(request, upserted_row(request->vm, result), params);
+}
+
 static Value start_send(Request *request, Value receiver, msgpack_object_array params) {
     Vm *vm = request->vm;
     msgpack_object_array given = param_at(params, 2) ? params.ptr[2].via.array : (msgpack_object_array){0};
@@ -77,6 +115,10 @@ static Value start_send(Request *request, Value receiver, msgpack_object_array p
     }
     note_receiver(request, receiver);
     if (!access_allows_send(request, receiver, name, args, given.size)) return VALUE_RAISED;
+    /* The method writes any slot, as all methods do. A client that sends it is held to `readOnly`. */
+    if (UNLIKELY(value_tag(receiver) == TAG_CLASS) && given.size == 1 && value_tag(args[0]) == TAG_MAP &&
+        runs_primitive(vm, receiver, name, upsert))
+        return class_upsert(vm, receiver, args[0], upsert_options(request));
     return vm_send(vm, receiver, name, args, given.size);
 }
 
@@ -125,6 +167,8 @@ static const OpHandler get_op = {.has_target = true, .start = start_get};
 static const OpHandler set_op = {.has_target = true, .start = start_set, .pack = pack_nothing};
 static const OpHandler remove_op = {.has_target = true, .start = start_remove, .pack = pack_nothing};
 static const OpHandler new_op = {.has_target = true, .start = start_new, .pack = pack_new};
+static const OpHandler upsert_op = {
+    .has_target = true, .start = start_upsert, .pack = pack_upserted, .as_value = upserted_row};
 static const OpHandler send_op = {.has_target = true, .start = start_send};
 static const OpHandler eval_op = {.start = start_eval};
 static const OpHandler exec_op = {.start = start_exec};
@@ -134,6 +178,7 @@ const Service objects_service = {.routes =
                                             {.kind = REQUEST_SET, .run = handle_op, .op = &set_op},
                                             {.kind = REQUEST_REMOVE, .run = handle_op, .op = &remove_op},
                                             {.kind = REQUEST_NEW, .run = handle_op, .op = &new_op},
+                                            {.kind = REQUEST_UPSERT, .run = handle_op, .op = &upsert_op},
                                             {.kind = REQUEST_SEND, .run = handle_op, .op = &send_op},
                                             {.kind = REQUEST_EVAL, .run = handle_op, .op = &eval_op},
                                             {.kind = REQUEST_EXEC, .run = handle_op, .op = &exec_op})};
