@@ -251,11 +251,11 @@ static Value describe_plan(Vm *vm, Tuple *effects, bool is_too_large) {
 
 /* ---- Applying ---- */
 
-static bool may_change(Vm *vm, Object *instance) {
+static bool may_change(Vm *vm, Object *instance, Action action) {
     if (instance_place(vm, instance).state == INSTANCE_LIVE) return true;
     if (instance_is_writable(vm, instance))
-        vm_raise(vm, "%s cannot be deleted, or lose a reference, while it is being updated",
-                 instance_label(vm, instance));
+        vm_raise(vm, "%s cannot %s while it is being updated", instance_label(vm, instance),
+                 action == ACTION_DELETE ? "be deleted" : "lose its reference");
     return false;
 }
 
@@ -268,7 +268,7 @@ static void delete_alone(Vm *vm, Object *instance) {
 
 static bool apply_to_row(Vm *vm, const Tuple *effect, size_t at) {
     Object *row = row_at(vm, effect, at);
-    if (!row || !may_change(vm, row)) return false;
+    if (!row || !may_change(vm, row, effect_action(effect))) return false;
     if (effect_action(effect) == ACTION_DELETE) {
         delete_alone(vm, row);
         return vm_spend(vm, 32);
@@ -360,7 +360,7 @@ static Value update_rows(Vm *vm, Frame *frame, Object *instance) {
 }
 
 static Value plan(Vm *vm, Frame *frame, Object *instance) {
-    if (!may_change(vm, instance)) return VALUE_RAISED;
+    if (!may_change(vm, instance, ACTION_DELETE)) return VALUE_RAISED;
     Tuple *tried = as_tuple(frame->base[TRIED]);
     Planner planner = {vm, .is_dry = value_is_true(frame->base[IS_DRY]),
                        .tried = may_update(vm) ? tried : NULL};
@@ -410,7 +410,8 @@ static Value start(Vm *vm, Object *instance, bool is_dry) {
     return vm_start(vm, &delete_native, operands, COUNT_OF(operands));
 }
 
-/* Whether a cascade may have deleted the instance. A loop that deletes many instances can still come to it. */
+/* Whether a cascade may have deleted the instance. A loop that deletes many instances can still come to it.
+ */
 static bool went_with_its_target(Vm *vm, Object *instance, Place place) {
     if (place.state != INSTANCE_DELETED) return false;
     const Layout *layout = class_layout(vm, layout_class(vm, place.layout));
@@ -428,7 +429,7 @@ Value delete_instance(Vm *vm, Value self, const Value *args, size_t count) {
     if (!instance) return VALUE_RAISED;
     Place place = instance_place(vm, instance);
     if (went_with_its_target(vm, instance, place)) return self;
-    if (!may_change(vm, instance)) return VALUE_RAISED;
+    if (!may_change(vm, instance, ACTION_DELETE)) return VALUE_RAISED;
     if (references_to(vm, layout_class(vm, place.layout))) return start(vm, instance, false);
     delete_alone(vm, instance);
     return self;
