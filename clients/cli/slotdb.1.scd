@@ -31,7 +31,7 @@ These go with every command, before or after its name. *--* ends the options.
 A _PATH_ is a list of steps from Lobby: *accounts/a:17/balance*. Where it has no
 slash, dots and spaces divide the steps. A step is a slot, a map's key or a
 list's index, and may be in double quotes. A path may begin with an object's id:
-*@17/owner*.
+*@17/owner*. The role *call* writes the text of a signed reference after the *@*.
 
 # ENVIRONMENT
 

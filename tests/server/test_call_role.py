@@ -1,5 +1,6 @@
 """What the role `call` cannot name, see or undo, and what holds for every role below admin."""
 import contextlib
+import json
 
 import msgpack
 import pytest
@@ -337,3 +338,17 @@ def test_cancel_only_stops_the_waiting(server, root, user):
     assert caught.value.error["committed"] and caught.value.error["task"].code == (7 if user == "ann" else 1)
     root.eval("door gate resolve(1)")
     wait_until(lambda: root.call("get", "door", "steps") == 2)
+
+
+# ---- Clients ----
+
+def test_the_command_passes_references_as_text(server, ann):
+    def send(*words):
+        return json.loads(server.slotdb("--json", "send", *words, env={"SLOTDB_USER": "ann", "SLOTDB_PASSWORD": "secret"}).stdout)
+
+    made = send("Account", "open")
+    assert made == send("@" + made["@ref"], "me")
+    send("ada", "pay", json.dumps(made), "7")
+    assert send("@" + made["@ref"], "peek") == 7
+    shown = server.slotdb("send", "@" + made["@ref"], "me", env={"SLOTDB_USER": "ann", "SLOTDB_PASSWORD": "secret"})
+    assert shown.stdout == f"@{made['@ref']}\n"

@@ -6,6 +6,7 @@
     row(shell) \
     row(eval) \
     row(exec) \
+    row(send) \
     row(lint) \
     row(test) \
     row(types) \

@@ -1,4 +1,4 @@
-/* `eval` and `exec`. */
+/* `eval`, `exec` and `send`. */
 #include "clients/cli/commands/dry_run.h"
 #include "clients/cli/json_value.h"
 #include "clients/cli/print/print.h"
@@ -6,6 +6,7 @@
 #include "clients/cli/scripts.h"
 #include "clients/cli/tools/findings.h"
 
+#include <limits.h>
 #include <string.h>
 
 static void print_result(Cli *cli, const SlotdbValue *result) {
@@ -20,6 +21,16 @@ static void print_result(Cli *cli, const SlotdbValue *result) {
     } else {
         show_value(cli, result);
     }
+}
+
+/* Gives NULL, or what is wrong with the text. */
+static const char *parse_value(const char *text, msgpack_zone *zone, SlotdbValue *value) {
+    json_error_t error;
+    json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    const char *fault = json ? value_from_json(json, JSON_OF_REQUEST, zone, value)
+                             : zone_text(zone, error.text, strlen(error.text)).via.str.ptr;
+    json_decref(json);
+    return fault;
 }
 
 static bool read_variables(Cli *cli, msgpack_zone *zone, SlotdbValue *variables) {
@@ -38,10 +49,7 @@ static bool read_variables(Cli *cli, msgpack_zone *zone, SlotdbValue *variables)
         if (slotdb_field(&earlier, entry->key.via.str.ptr))
             return cli_misuse(cli, "the variable %s is given twice", entry->key.via.str.ptr);
         if (!is_json) continue;
-        json_error_t error;
-        json_t *json = json_loads(equals + 1, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
-        const char *fault = json ? value_from_json(json, JSON_OF_REQUEST, zone, &entry->val) : error.text;
-        json_decref(json);
+        const char *fault = parse_value(equals + 1, zone, &entry->val);
         if (fault) return cli_misuse(cli, "--var-json %s: %s", entry->key.via.str.ptr, fault);
     }
     *variables = slotdb_map(entries, count);
@@ -98,6 +106,24 @@ static bool run_exec(Cli *cli) {
     return slotdb_count(refusals) == 0;
 }
 
+static bool run_send(Cli *cli) {
+    AUTO_ZONE msgpack_zone *zone = zone_new();
+    size_t count = (size_t)cli->operand_count - 2;
+    SlotdbValue target, *args = zone_array(zone, count, sizeof *args);
+    for (size_t i = 0; i < count; i++) {
+        const char *fault = parse_value(cli->operands[2 + i], zone, &args[i]);
+        if (fault)
+            return cli_misuse(cli, "argument %zu is not JSON (%s); write a text as '\"text\"'", i + 1, fault);
+    }
+    AUTO_RESULT SlotdbValue *result = NULL;
+    if (!cli_target(cli, cli->operands[0], zone, &target) ||
+        !cli_call(cli, "send", SLOTDB_LIST(target, slotdb_text(cli->operands[1]), slotdb_list(args, count)),
+                  &result))
+        return false;
+    print_result(cli, result);
+    return true;
+}
+
 const Command command_eval = {
     .name = "eval",
     .usage = "SOURCE",
@@ -134,4 +160,18 @@ const Command command_exec = {
     .max_operands = 1,
     .makes_database = true,
     .run = run_exec,
+};
+
+const Command command_send = {
+    .name = "send",
+    .usage = "PATH METHOD [JSON...]",
+    .summary = "Call a method of a stored object, and print its result",
+    .description =
+        "Each argument is one JSON value. Unlike eval, this works for every role, with the methods that are "
+        "exposed to it. A reference that the role call was given is @TEXT in a PATH.",
+    .example =
+        "slotdb send accounts/a:17 deposit 50\nslotdb --user shop send cart add '{\"@ref\": \"TEXT\"}' 2",
+    .min_operands = 2,
+    .max_operands = INT_MAX,
+    .run = run_send,
 };
