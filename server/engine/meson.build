@@ -43,6 +43,8 @@ engine_sources = files(
   'login.c',
   'lookahead.c',
   'ops/access.c',
+  'ops/code_search.c',
+  'ops/drops.c',
   'ops/effects.c',
   'ops/inspect.c',
   'ops/object_ops.c',

@@ -9,6 +9,7 @@
 #include "server/engine/engine.h"
 #include "server/engine/jobs/blocked.h"
 #include "server/engine/jobs/slowlog.h"
+#include "server/engine/ops/drops.h"
 #include "server/engine/ops/effects.h"
 #include "server/engine/readers/long_reads.h"
 #include "server/engine/readers/readers.h"
@@ -221,6 +222,8 @@ inline Progress request_check_outcome(Request *request, Progress progress) {
 }
 
 static Progress commit(Request *request, Progress progress) {
+    if (UNLIKELY(request->run.drops_from_instances) && !drops_from_instances_are_allowed(request))
+        return PROGRESS_FAILED;
     if (UNLIKELY(request_check_outcome(request, progress) == PROGRESS_FAILED)) return PROGRESS_FAILED;
     if (!request_has_begun(request)) return progress;
     if (UNLIKELY(review_is_due(request->vm))) {

@@ -124,9 +124,10 @@ typedef struct {
     bool gives_kinds;          /* a reference's ext type tells lists, maps and methods apart */
     const char *error_field;   /* NULL, or a further field of its error, with this packed value */
     Bytes error_value;
-    bool has_lost_result; /* it commits, but its result is too large to send (ops/effects.h) */
-    bool shows_progress;  /* of its trial */
-    Oid awaited_class;    /* it has failed only because this class is behind (class_is_behind) */
+    bool drops_from_instances; /* a role below admin has sent `delete` or `upsert` (ops/drops.h) */
+    bool has_lost_result;      /* it commits, but its result is too large to send (ops/effects.h) */
+    bool shows_progress;       /* of its trial */
+    Oid awaited_class;         /* it has failed only because this class is behind (class_is_behind) */
 } Run;
 
 /* Memory that an ended request passes on to the next. */

@@ -24,6 +24,7 @@
     X(deploys) \
     X(past_jobs) \
     X(revert) \
+    X(drops) \
     X(gc) \
     X(control) \
     X(help) \

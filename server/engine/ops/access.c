@@ -8,6 +8,8 @@
 #include "core/types/map.h"
 #include "core/types/number.h"
 #include "core/types/sequence.h"
+#include "server/engine/ops/code_search.h"
+#include "server/engine/ops/drops.h"
 #include "server/engine/ops/effects.h"
 #include "server/engine/ops/op.h"
 
@@ -87,29 +89,6 @@ static bool is_collection(Value value) {
     return value_tag(value) == TAG_LIST || value_tag(value) == TAG_MAP;
 }
 
-typedef struct {
-    Vm *vm;
-    bool is_data, reaches_object;
-} Ancestry;
-
-static bool check_ancestor(Object *object, void *data) {
-    static const Builtin plain[] = {BUILTIN_OBJECT, BUILTIN_LIST, BUILTIN_MAP, BUILTIN_SORTED_MAP};
-    Ancestry *ancestry = data;
-    ancestry->is_data = !(object->cell.flags & CELL_BUILTIN) && !access_is_code(cell_value(object));
-    for (size_t i = 0; i < COUNT_OF(plain); i++)
-        ancestry->is_data |= object == ancestry->vm->builtins[plain[i]];
-    ancestry->reaches_object |= object == ancestry->vm->builtins[BUILTIN_OBJECT];
-    return ancestry->is_data;
-}
-
-/* Tasks, queues, futures and the like keep the library's own state in their slots. */
-static bool has_plain_ancestry(Vm *vm, Value value) {
-    if (value_tag(value) != TAG_OBJECT && !is_collection(value)) return false;
-    Ancestry ancestry = {.vm = vm};
-    object_walk(vm, value, LOOKUP_NO_GLOBALS, check_ancestor, &ancestry);
-    return ancestry.is_data && ancestry.reaches_object;
-}
-
 static bool is_part_of_the_operators(Vm *vm, Value collection) {
     Symbol *name;
     Value held;
@@ -122,86 +101,57 @@ static bool is_part_of_the_operators(Vm *vm, Value collection) {
 static bool allows_change_of(Request *request, Value target) {
     Vm *vm = request->vm;
     if (target == BUILTIN(vm, LOBBY) || value_tag(target) == TAG_INSTANCE) return true;
-    bool is_data = has_plain_ancestry(vm, target) && !access_is_proto(vm, target) &&
+    bool is_data = value_has_plain_ancestry(vm, target) && !access_is_proto(vm, target) &&
                    !(is_collection(target) &&
                      (access_is_sealed(vm, value_cell(target)) || is_part_of_the_operators(vm, target)));
     return is_data || deny(request, "change a method, a proto, a class or a built-in object");
 }
 
-static bool is_held_by_lobby(Vm *vm, Value value) {
-    Symbol *name;
-    Value held;
-    for (size_t cursor = 0;
-         object_next_slot(vm, vm->builtins[BUILTIN_LOBBY], &cursor, &name, &held) && vm_spend(vm, 1);)
-        if (value_id_if_stored(held) == value_id_if_stored(value)) return true;
-    return false;
+/* Also adds a collection to those that are to be read, each of which has CELL_VISITED. */
+static bool finds_method(ValueStack *collections, Value value) {
+    if (is_collection(value) && !has_flag(value, CELL_BUILTIN | CELL_VISITED)) {
+        ((Cell *)value_cell(value))->flags |= CELL_VISITED;
+        value_stack_push(collections, value);
+    }
+    return access_is_code(value);
 }
 
-/* Looks for code in what is about to be stored, overwritten or removed, at any depth of lists and maps. It
- * does not go on from one object to the next, as that could lead through the whole database. */
-typedef struct {
-    Vm *vm;
-    Value unbound;          /* what Lobby is about to lose, if anything */
-    ValueStack collections; /* each has CELL_VISITED */
-    bool is_for_storing;    /* then only a method counts, not an object that has one */
-    bool found;
-} Search;
-
-static bool goes_on(const Search *search) {
-    return !search->found && vm_spend(search->vm, 1);
-}
-
-/* Tasks hold frames, but are nobody's code. */
-static bool has_code_of_its_own(Vm *vm, Value object) {
-    return access_is_proto(vm, object) ||
-           (value_tag(object) != TAG_INSTANCE && access_holds_code(vm, value_cell(object)) &&
-            (is_collection(object) || has_plain_ancestry(vm, object)));
-}
-
-static void search_value(Search *search, Value value) {
-    Vm *vm = search->vm;
-    search->found |= access_is_code(value);
-    if (search->found || !value_is_object(value) || has_flag(value, CELL_BUILTIN | CELL_VISITED)) return;
-    Object *object = value_cell(value);
-    if (!search->is_for_storing && has_code_of_its_own(vm, value)) {
-        search->found = value == search->unbound || !is_held_by_lobby(vm, value);
-    } else if (is_collection(value)) {
-        object->cell.flags |= CELL_VISITED;
-        value_stack_push(&search->collections, value);
+static void gather_items(Vm *vm, List *list, size_t from, size_t to, ValueStack *objects) {
+    for (size_t i = from; i < to && vm_spend(vm, 1); i++) {
+        Value item = list_at(vm, list, i);
+        if (value_is_object(item)) value_stack_push(objects, item);
     }
 }
 
-static void search_items(Search *search, List *list, size_t from, size_t to) {
-    for (size_t i = from; i < to && goes_on(search); i++) search_value(search, list_at(search->vm, list, i));
-}
-
-static void search_entries(Search *search, Value collection) {
+static void gather_entries(Vm *vm, Value collection, ValueStack *objects) {
     if (value_tag(collection) == TAG_LIST) {
-        search_items(search, value_cell(collection), 0, list_size(value_cell(collection)));
+        gather_items(vm, value_cell(collection), 0, list_size(value_cell(collection)), objects);
         return;
     }
     MapCursor cursor;
-    for (bool more = map_seek(search->vm, value_cell(collection), (MapRange){0}, NULL, &cursor);
-         more && goes_on(search); more = map_advance(&cursor))
-        search_value(search, vm_resolve(search->vm, cursor.held));
+    for (bool more = map_seek(vm, value_cell(collection), (MapRange){0}, NULL, &cursor); more;
+         more = map_advance(&cursor)) {
+        Value value = vm_resolve(vm, cursor.held);
+        if (value_is_object(value)) value_stack_push(objects, value);
+    }
 }
 
-static bool search_allows(Request *request, Search *search) {
-    ValueStack *collections = &search->collections;
-    for (size_t i = 0; i < collections->count && goes_on(search); i++)
-        search_entries(search, collections->items[i]);
-    for (size_t i = 0; i < collections->count; i++)
-        ((Cell *)value_cell(collections->items[i]))->flags &= ~CELL_VISITED;
-    free(collections->items);
-    if (!search->found) return !vm_faulted(search->vm);
-    return deny(request, search->is_for_storing ? "store or move a list or a map that holds a method"
-                                                : "replace or remove a method, a proto, or what holds one");
-}
-
+/* Looks for a method at any depth of lists and maps. An object that has one may be stored. */
 static bool allows_storing(Request *request, const Value *values, size_t count) {
-    Search search = {.vm = request->vm, .is_for_storing = true};
-    for (size_t i = 0; i < count; i++) search_value(&search, values[i]);
-    return search_allows(request, &search);
+    Vm *vm = request->vm;
+    ValueStack collections = {0}, entries = {0};
+    bool found = false;
+    for (size_t i = 0; i < count; i++) found |= finds_method(&collections, values[i]);
+    for (size_t i = 0; i < collections.count && !found && !vm_faulted(vm); i++) {
+        gather_entries(vm, collections.items[i], &entries);
+        for (; entries.count > 0; entries.count--)
+            found |= finds_method(&collections, entries.items[entries.count - 1]);
+    }
+    for (size_t i = 0; i < collections.count; i++)
+        ((Cell *)value_cell(collections.items[i]))->flags &= ~CELL_VISITED;
+    free(collections.items);
+    free(entries.items);
+    return found ? deny(request, "store or move a list or a map that holds a method") : !vm_faulted(vm);
 }
 
 bool access_allows_value(Request *request, Value value) {
@@ -216,11 +166,8 @@ bool access_allows_value(Request *request, Value value) {
 }
 
 static bool allows_dropping(Request *request, Value holder, Value value) {
-    Vm *vm = request->vm;
     if (LIKELY(!value_is_object(value))) return value != VALUE_RAISED;
-    Search search = {.vm = vm, .unbound = holder == BUILTIN(vm, LOBBY) ? value : VALUE_ABSENT};
-    search_value(&search, value);
-    return search_allows(request, &search);
+    return drops_are_allowed(request, holder, &value, 1);
 }
 
 static bool allows_slot(Request *request, Value target, Symbol *name) {
@@ -266,22 +213,27 @@ static bool allows_replacing(Request *request, Value collection, Value key) {
     return allows_dropping(request, collection, entry_at(request->vm, collection, key));
 }
 
+static Value held_in(Vm *vm, Value object, Symbol *name) {
+    Value own = object_get(vm, value_cell(object), name);
+    if (own != VALUE_ABSENT || value_tag(object) != TAG_INSTANCE) return own;
+    Row row = layout_find(instance_place(vm, value_cell(object)).layout, name);
+    return row.flags & IS_SHARED ? shared_get(vm, row) : VALUE_ABSENT;
+}
+
 bool access_allows_write(Request *request, Value target, Value step) {
     if (request->login.role == ROLE_ADMIN) return true;
     if (!allows_change_of(request, target)) return false;
     if (is_collection(target)) return allows_replacing(request, target, step);
     Symbol *name = symbol_of(request->vm, step);
     if (!name) return true;
-    /* A class has declared its instances' slots to be data. */
     return allows_slot(request, target, name) &&
-           (value_tag(target) == TAG_INSTANCE ||
-            allows_dropping(request, target, object_get(request->vm, value_cell(target), name)));
+           allows_dropping(request, target, held_in(request->vm, target, name));
 }
 
 bool access_allows_new(Request *request, Value proto, Value slots) {
     Vm *vm = request->vm;
     if (request->login.role == ROLE_ADMIN || value_tag(proto) == TAG_CLASS) return true;
-    if (!has_plain_ancestry(vm, proto))
+    if (!value_has_plain_ancestry(vm, proto))
         return deny(request, "clone a method or a built-in object of this kind");
     if (!allows_storing(request, &proto, 1)) return false;
     Value key = VALUE_ABSENT, value;
@@ -306,10 +258,10 @@ static bool allows_merging(Request *request, Value map, Value source) {
     return !vm_faulted(vm);
 }
 
-static void search_outside_slice(Search *search, List *list, const Value *args, size_t count) {
+static void gather_outside_slice(Vm *vm, List *list, const Value *args, size_t count, ValueStack *objects) {
     bool has_end = count > 1 && args[1] != VALUE_NIL, has_step = count > 2 && args[2] != VALUE_NIL;
-    search_items(search, list, 0, count > 0 && !has_step ? place_in(list, args[0]) : list_size(list));
-    if (has_end) search_items(search, list, place_in(list, args[1]), list_size(list));
+    gather_items(vm, list, 0, count > 0 && !has_step ? place_in(list, args[0]) : list_size(list), objects);
+    if (has_end) gather_items(vm, list, place_in(list, args[1]), list_size(list), objects);
 }
 
 static bool allows_mutator(Request *request, Value collection, const Mutator *mutator, const Value *args,
@@ -318,7 +270,7 @@ static bool allows_mutator(Request *request, Value collection, const Mutator *mu
     if (!allows_change_of(request, collection) || !allows_storing(request, args, count)) return false;
     List *list = value_as(collection, TAG_LIST);
     Value first = count > 0 ? args[0] : VALUE_NIL;
-    Search search = {.vm = vm, .unbound = VALUE_ABSENT};
+    ValueStack dropped = {0};
     switch (mutator->effect) {
     case DROPS_NONE: break;
     case DROPS_AT_KEY: return count == 0 || allows_replacing(request, collection, first);
@@ -326,22 +278,25 @@ static bool allows_mutator(Request *request, Value collection, const Mutator *mu
     case DROPS_FIRST: return allows_replacing(request, collection, value_fixnum(0));
     case DROPS_LAST: return allows_replacing(request, collection, value_fixnum(-1));
     case DROPS_ARGUMENTS:
-        for (size_t i = 0; i < count; i++) search_value(&search, args[i]);
+        for (size_t i = 0; i < count; i++) value_stack_push(&dropped, args[i]);
         break;
     case DROPS_FROM_SIZE:
-        if (list) search_items(&search, list, place_in(list, first), list_size(list));
+        if (list) gather_items(vm, list, place_in(list, first), list_size(list), &dropped);
         break;
     case DROPS_OUTSIDE_SLICE:
-        if (list) search_outside_slice(&search, list, args, count);
+        if (list) gather_outside_slice(vm, list, args, count, &dropped);
         break;
-    case DROPS_ANY: search_entries(&search, collection); break;
+    case DROPS_ANY: gather_entries(vm, collection, &dropped); break;
     case SWAPS_TWO:
         for (size_t i = 0; list && i < count; i++)
-            search.found |= access_is_code(entry_at(vm, collection, args[i]));
+            if (access_is_code(entry_at(vm, collection, args[i])))
+                return deny(request, "move a method in its list");
         break;
     case MOVES_ANY: return allows_storing(request, &collection, 1);
     }
-    return search_allows(request, &search);
+    bool is_allowed = drops_are_allowed(request, collection, dropped.items, dropped.count);
+    free(dropped.items);
+    return is_allowed;
 }
 
 static const Mutator *mutator_named(const Symbol *name) {
@@ -413,6 +368,7 @@ static bool allows_exposed(Request *request, Symbol *name, bool is_reader) {
 bool access_allows_call(Request *request, Value receiver, Symbol *name) {
     Vm *vm = request->vm;
     if (request->login.role == ROLE_ADMIN) return true;
+    request->run.drops_from_instances |= value_tag(receiver) == TAG_INSTANCE && is_named(name, "delete");
     Exposure exposure = exposure_of(vm, receiver, name);
     Role lowest = role_named(exposure.role.data, exposure.role.size);
     if (lowest != ROLE_NONE && request->login.role >= lowest && !is_deleted(vm, receiver)) {

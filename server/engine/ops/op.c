@@ -22,6 +22,8 @@ static void start_op(Request *request, RequestKind kind, msgpack_object_array pa
                        .reads_only = reads_only || request->login.role < ROLE_WRITE,
                        .is_in_reader = reads_only,
                        .target = VALUE_ABSENT};
+    if (UNLIKELY(kind == REQUEST_UPSERT))
+        request->run.drops_from_instances |= request->login.role < ROLE_ADMIN;
 }
 
 bool op_parse(Request *request, const msgpack_object *op, const char *reader) {
