@@ -35,6 +35,10 @@ A *SlotdbValue* is msgpack-c's *msgpack_object*. *slotdb_int*, *slotdb_text*,
 allocating. *slotdb_field*, *slotdb_item* and the *slotdb_read_* functions take
 one apart, and all accept NULL.
 
+The role *call* cannot name an object by its id. Its references are signed: pass
+one back as the value that it came as, or keep it with *slotdb_ref_to_text* and
+*slotdb_ref_from_text*.
+
 An exact decimal is built with *slotdb_decimal*("19.90"), or from cents with
 *slotdb_decimal_units*. *slotdb_read_decimal* gives its digits, and
 *slotdb_read_decimal_units* its cents, if that is exact.
