@@ -24,7 +24,7 @@ COUNTER = """counter := Object clone do(
     fail := method(Exception raise("no luck"))
     nap := method(value = value + 1; wait(3600))
     list("add", "echo", "fail", "nap") foreach(name, expose(name, "call"))
-    list("read", "who", "text") foreach(name, expose(name, "call"))
+    list("read", "who", "text") foreach(name, exposeReader(name, "call"))
 )"""
 
 

@@ -172,12 +172,15 @@ def test_a_command_that_only_reads_makes_no_database(tmp_path):
     operands = {"exec": ["-", "--dry-run"], "import": ["-", "--class", "A", "--dry-run"], "export": ["--class", "A"],
                 "why": ["a"], "backup": [tmp_path / "b"], "user": ["list"], "forget": ["--before", 1],
                 "history": ["a"], "revert": [1], "types": ["--python"], "upsert": ["A", "{}"]}
-    lines = [[command, *operands.get(command, [])] for command in command_names() if command not in makers]
+    others = makers | {"gateway", "token"}  # these two never open a directory
+    lines = [[command, *operands.get(command, [])] for command in command_names() if command not in others]
     for line in [*lines, ["user", "remove", "ada"], ["eval", "Order instances count"]]:
         done = slotdb("--data", tmp_path / "typo", *line, check=False)
         assert done.returncode == 1 and "no database in" in done.stderr, line
         assert list(tmp_path.iterdir()) == [], line
     assert "is empty" in slotdb("--data", tmp_path / "typo", "import", "-", "--class", "A", check=False).stderr
+    refused = slotdb("--data", tmp_path / "typo", "gateway", "--listen", "127.0.0.1:0", check=False)
+    assert "needs a running server" in refused.stderr
     assert list(tmp_path.iterdir()) == []
 
 
