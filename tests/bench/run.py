@@ -60,7 +60,8 @@ def run_part(name: str, arguments: argparse.Namespace) -> None:
             contextlib.ExitStack() as cleanup:
         os.chmod(directory, 0o711)  # PostgreSQL may run as another user
         sizes = (20_000, 1, 0.2) if arguments.quick else (1_000_000, arguments.rounds, 1.0)
-        session = Session(Path(directory), cleanup, *sizes, arguments.commits, arguments.rows or (5 if name == "scans" else 1) * sizes[0])
+        rows = arguments.rows or (5 if name == "scans" else 1) * sizes[0]
+        session = Session(Path(directory), cleanup, *sizes, arguments.commits, rows)
         text = PARTS[name](session)
     text += f"\n{time.strftime('%Y-%m-%d')}; {hardware(arguments.dir)}; {', '.join(session.versions)}.\n"
     say(f"  done in {time.monotonic() - started:.0f} s")

@@ -94,7 +94,8 @@ def compare_searches(session: Session, ours: SlotDB, sqlite: sqlite3.Connection,
     for name, ranks in QUESTIONS.items():
         say(f"  {name}")
         pairs = ((chance.choice(ranks[0]), chance.choice(ranks[1])) for _ in itertools.count())
-        searches = list(itertools.islice((f"{words[one]} {words[other]}" for one, other in pairs if one != other), PAIRS))
+        texts = (f"{words[one]} {words[other]}" for one, other in pairs if one != other)
+        searches = list(itertools.islice(texts, PAIRS))
         counts = [sqlite.execute("SELECT count(*) FROM invoices(?)", (text,)).fetchone()[0] for text in searches]
         for text, count in zip(searches, counts):
             found = ours.call("eval", "Invoice search(text) count", {"text": text}), len(ask_ours(text))
@@ -143,5 +144,6 @@ def search(session: Session) -> str:
     ours.send_signal(signal.SIGSTOP)
     theirs.start()
     with theirs.awake():
-        theirs.call(TABLES, f"\\copy invoices (customer, title) from '{listing}'", INDEXES, "vacuum analyze", "checkpoint")
+        theirs.call(TABLES, f"\\copy invoices (customer, title) from '{listing}'", INDEXES,
+                    "vacuum analyze", "checkpoint")
     return "\n".join([searches, compare_inserts(session, ours, theirs)])

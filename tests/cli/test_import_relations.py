@@ -111,7 +111,8 @@ def test_references_go_by_the_type_of_their_target(shop):
 @pytest.mark.parametrize("index", ['uniqueIndex("invoice", "no")', "nil"])
 def test_a_reference_can_be_part_of_the_key(shop, index):
     shop.load("id\n1\n2\n", "Invoice$")
-    shop.define(f'Class define("Line$", slot("invoice") references("Invoice$") required; slot("no"); slot("n"); {index})')
+    shop.define(f'Class define("Line$", slot("invoice") references("Invoice$") required; '
+                f'slot("no"); slot("n"); {index})')
     command = "Line$ --key invoice_id,no --ref invoice_id=Invoice$.id"
     assert shop.load("invoice_id,no,n\n1,1,5\n2,2,6\n", command) == [2, 0, 0]
     assert shop.load("invoice_id,no,n\n1.0,1,5\n2.0,2,7\n1.0,2,8\n", command) == [1, 1, 1]

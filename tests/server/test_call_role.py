@@ -199,12 +199,16 @@ def test_an_error_keeps_its_names_and_loses_its_numbers(root, ann, wes):
 @pytest.mark.parametrize("body, result", [
     ('secrets atPut("k", 1)', None), ('secrets removeAt("none")', None), ("store", None), ("return store", None),
     ("items append(1)", None), ("items appendIfAbsent(1)", None), ("items removeSeq(list)", None),
-    ("secrets addKeysAndValues(list, list)", None), ("items insertAfter(1, 1)", None), ("items sortInPlaceBy(block(a, b, false))", None),
+    ("secrets addKeysAndValues(list, list)", None), ("items insertAfter(1, 1)", None),
+    ("items sortInPlaceBy(block(a, b, false))", None),
     ("items preallocateToSize(9)", None), ('diary appendSeq("x")', None), ("if(true, store, 1)", None),
     ("list(1) foreach(x, store)", None), ("for(i, 1, 2, store)", None), ("atomic(store)", None),
-    ("list(1) foreach(x, return store); 1", None), ("loop(break(store))", None), ("kept := store; last = 1; kept", None),
-    ("last = store", None), ("wait(0); store", None), ("list(1, store)", [1, None]), ("list(1, 2) map(x, store)", [None] * 2),
-    ("store; secrets keys", ["k", "key"]), ("store size", 2), ("list append(1)", [1]), ('Map clone atPut("a", 1)', {"a": 1}),
+    ("list(1) foreach(x, return store); 1", None), ("loop(break(store))", None),
+    ("kept := store; last = 1; kept", None),
+    ("last = store", None), ("wait(0); store", None), ("list(1, store)", [1, None]),
+    ("list(1, 2) map(x, store)", [None] * 2),
+    ("store; secrets keys", ["k", "key"]), ("store size", 2), ("list append(1)", [1]),
+    ('Map clone atPut("a", 1)', {"a": 1}),
     ("victims append(3); victims pop; victims", [1, 2]), ("l := victims; if(true, l remove(9)); l", [1, 2]),
     ("list(9) foreach(x, victims remove(x)); victims", [1, 2]), ("for(i, 8, 9, victims remove(i)); victims", [1, 2]),
     ("if(victims remove(9) size > 0, victims)", [1, 2]), ("last = victims remove(9); victims", [1, 2]),
@@ -225,7 +229,8 @@ def test_the_role_call_gets_a_copy_where_others_get_a_reference(root, ann, wes):
 def test_no_form_of_request_gives_a_free_guess(ann, password):
     login = ["send", "door", "login", [password]]
     for message in (["txn", [login], {"dryRun": True}], ["txn", [login], {"readonly": True}], ["watch", login],
-                    ["txn", [["check", login, "welcome"]]], ["txn", [login, ["check", msgpack.ExtType(2, bytes(4)), 1]]],
+                    ["txn", [["check", login, "welcome"]]],
+                    ["txn", [login, ["check", msgpack.ExtType(2, bytes(4)), 1]]],
                     ["txn", [login, ["send", "door", "nothing"]]], ["txn", [login, login]]):
         assert ann.fails(*message).code == "denied", message
 
@@ -292,8 +297,8 @@ def test_a_call_that_could_not_suspend_is_refused_before_it_runs(make_server):
 def test_a_method_cannot_change_a_class_or_a_proto_with_clones(server, root, user):
     client = log_in(server, user)
     proto = client.call("send", "Account", "me")
-    for target, name, argument in ("Account", "deposit", [1]), ("Account", "depositLater", [1]), ("Member", "setRate", [2]), \
-            ("ada", "pay", [proto, 1]), ("Account", "depositInTask", [1]):
+    for target, name, argument in ("Account", "deposit", [1]), ("Account", "depositLater", [1]), \
+            ("Member", "setRate", [2]), ("ada", "pay", [proto, 1]), ("Account", "depositInTask", [1]):
         assert "only an admin's call" in client.fails("send", target, name, argument).message, name
     assert root.eval("list(Account balance, Member rate)") == [0, 1]
     joined = root.eval("member joined")

@@ -275,7 +275,8 @@ def test_a_task_waits_for_a_migration(make_server, body):
 @pytest.mark.parametrize("setup, reads, change", [
     ("tariff := Object clone do(cents := 5)", "tariff cents", "tariff cents = 9"),
     ('rates := Map with("a", 5)', 'rates at("a")', 'rates atPut("a", 9)'),
-    ('tariff := Object clone do(n := Map with("a", 5); now := method(n at("a"))); lookUp := method(tariff now)', "lookUp",
+    ('tariff := Object clone do(n := Map with("a", 5); now := method(n at("a"))); lookUp := method(tariff now)',
+     "lookUp",
      'tariff n atPut("a", 9)'),
     ("tariff := Object clone do(cents := 5)", "tariff cents", "tariff cents = 9; Class catchUp"),
     ('Class define("Rate", slot("cents")) make(cents := 5)', "Rate instances first cents",

@@ -171,7 +171,8 @@ def test_watches_and_past_reads_see_words_and_items(db):
 
 
 def test_a_list_is_followed_while_its_rows_are_not_in_memory(server, db):
-    db.exec(define() + "; shared := list; for(i, 1, 3000, shared append(i)); 3 repeat(n, Doc make(n := n, tags := shared))")
+    db.exec(define() + "; shared := list; for(i, 1, 3000, shared append(i)); "
+            "3 repeat(n, Doc make(n := n, tags := shared))")
     db.call("sweep")
     db = server.restart()
     assert db.eval('shared atPut(1500, "x"); list(1501, 1502, "x") map(tag, Doc where(tags contains(tag)) count)') == [
@@ -183,10 +184,12 @@ def test_a_list_is_followed_while_its_rows_are_not_in_memory(server, db):
     "ada tags empty", 'ada tags append("c")', 'ada tags mapInPlace(x, "c")', "ada tags = spare", "ada delete",
     'ada title = "paid"; ada email = "other"', define("nil"), "Doc make(n := 2, title := ada title, tags := spare)"])
 def test_a_revert_restores_the_entries(server, db, change):
-    db.exec(define() + '; spare := list("c"); ada := Doc make(n := 1, email := "Ada", title := "late", tags := list("a"))')
+    db.exec(define() + '; spare := list("c"); '
+            'ada := Doc make(n := 1, email := "Ada", title := "late", tags := list("a"))')
     db.call("revert", commit_of(db, change))
     assert db.eval('ada tags append("b"); spare append("d"); list(Doc search("late"), Doc search("paid"), '
-                   'Doc where(email isEqualAnyCase("ADA")), Doc where(tags contains("a")), Doc where(tags contains("b")), '
+                   'Doc where(email isEqualAnyCase("ADA")), Doc where(tags contains("a")), '
+                   'Doc where(tags contains("b")), '
                    'Doc where(tags contains("c")), Doc where(tags contains("d"))) map(count)') == [1, 0, 1, 1, 1, 0, 0]
     collect(db)
     assert_sound(server)
@@ -253,7 +256,8 @@ def drop_stems(line):
     (lambda line: line.get("items") == ["a", "b", "a"] and line["items"].append("b"), "on each(tags) lacks it"),
     (lambda line: line.get("items") == ["a", "b", "a"] and line.pop("flags"), "on each(tags) lacks it")])
 def test_check_compares_a_loaded_dump_with_its_indexes(shared_server, shared_db, tmp_path, edit, problem):
-    shared_db.exec(define() + '; once("ada", Doc make(email := "Ada", title := "late refunds", tags := list("a", "b", "a")))')
+    shared_db.exec(define() + '; once("ada", Doc make(email := "Ada", title := "late refunds", '
+                   'tags := list("a", "b", "a")))')
     report = slotdb("--json", "--data", edited_copy(shared_server, tmp_path, edit), "check", check=False)
     found = [row["problem"] for row in json.loads(report.stdout)["problems"]]
     assert len(found) == (problem is not None) and all(problem in text for text in found), found

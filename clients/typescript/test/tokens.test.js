@@ -11,7 +11,8 @@ async function withServer(body) {
   const server = await peer(([, id, method, [given, options]], socket) => {
     const denied = (more) => socket.write(pack([1, id, { code: "denied", message: "no", ...more }, null]));
     if (method !== "login") {
-      return state.expired.has(socket.token) ? denied({ expired: true }) : socket.write(pack([1, id, null, socket.token]));
+      if (state.expired.has(socket.token)) return denied({ expired: true });
+      return socket.write(pack([1, id, null, socket.token]));
     }
     state.logins.push([given, options.remind]);
     if (given === "bad" || state.expired.has(given)) return denied();
@@ -42,7 +43,8 @@ test("a reminder brings a fresh token on the same connection, even if the functi
 test("a request that meets an expired token is sent again with a fresh one", () =>
   withServer(async (address, state) => {
     const tokens = ["one", "two", "bad"];
-    const [db, fixed] = [await connect(address, { token: () => tokens.shift() }), await connect(address, { token: "one" })];
+    const db = await connect(address, { token: () => tokens.shift() });
+    const fixed = await connect(address, { token: "one" });
     state.expired.add("one");
     assert.equal(await db.stats(), "two");
     await refused(() => fixed.stats(), Denied);
