@@ -1,6 +1,7 @@
 #include "core/class/index_columns.h"
 
 #include "core/class/index.h"
+#include "core/class/stems.h"
 #include "core/types/fold.h"
 #include "core/types/sequence.h"
 
@@ -39,6 +40,8 @@ Value columns_name(Vm *vm, const Tuple *columns) {
     for (size_t i = 0; i < tuple_count(columns); i++)
         builder_format(&name, column_form(vm, columns, i) == COLUMN_CASELESS ? "%scaseless(%s)" : "%s%s",
                        i ? "," : "", slot_name(tuple_name(vm, columns, i)));
+    if (form == COLUMN_WORDS && strcmp(columns_language(vm, columns), DEFAULT_LANGUAGE) != 0)
+        builder_format(&name, "; %s", columns_language(vm, columns));
     if (form == COLUMN_EACH || form == COLUMN_WORDS) builder_format(&name, ")");
     return text_new(vm, builder_bytes(&name));
 }

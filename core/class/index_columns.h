@@ -37,7 +37,7 @@ static inline Symbol *column_slot(Vm *vm, const Tuple *columns, size_t column) {
 const char *columns_language(Vm *vm, const Tuple *columns);
 /* Whether some column, of any form, comes from this slot. */
 bool columns_have_slot(Vm *vm, const Tuple *columns, const Symbol *slot);
-/* As "age", "org,caseless(email)", "each(tags)" or "text(title,body)". */
+/* As "age", "org,caseless(email)", "each(tags)", "text(title,body)" or "text(title; german)". */
 Value columns_name(Vm *vm, const Tuple *columns);
 
 /* Adds a slot's value as indexes order it: nil and unbound last, and a List by identity. */

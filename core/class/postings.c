@@ -100,10 +100,17 @@ static bool next_block(PostingCursor *cursor, Oid least) {
 
 void postings_seek(PostingCursor *cursor, Oid least) {
     while (cursor->posting.row < least) {
-        if (LIKELY(cursor->rest.size > 0 && cursor->bound >= least))
-            take_posting(&cursor->rest, &cursor->posting);
-        else if (least == NO_ROW || !next_block(cursor, least))
-            cursor->posting.row = NO_ROW;
+        if (cursor->rest.size == 0 || cursor->bound < least) {
+            if (least == NO_ROW || !next_block(cursor, least)) cursor->posting.row = NO_ROW;
+            continue;
+        }
+        /* In locals, which the compiler can keep in registers. */
+        Bytes rest = cursor->rest;
+        Posting posting = cursor->posting;
+        do take_posting(&rest, &posting);
+        while (posting.row < least && rest.size > 0);
+        cursor->rest = rest;
+        cursor->posting = posting;
     }
 }
 

@@ -34,6 +34,10 @@ void varint_add(KeyBuilder *bytes, uint64_t number);
 
 /* Reads a number from the front, and steps over it. Past the end it gives 0. */
 static inline uint64_t varint_take(Bytes *bytes) {
+    if (LIKELY(bytes->size > 0 && (unsigned char)bytes->data[0] < 0x80)) {
+        bytes->size--;
+        return (unsigned char)*bytes->data++;
+    }
     uint64_t number = 0;
     for (unsigned shift = 0; bytes->size > 0; shift += 7) {
         unsigned char byte = (unsigned char)*bytes->data++;

@@ -74,6 +74,13 @@ static void find_holders(Vm *vm, Map *keys, Entity *part, Map *seen) {
     }
 }
 
+/* An index that starts to follow a List sets a flag in it, which no validator can see. */
+static bool has_only_new_flag(const Entity *now, const Entity *before) {
+    const List *list = (const List *)now, *old = (const List *)before;
+    return now->cell.tag == TAG_LIST && list_is_indexed(list) != list_is_indexed(old) &&
+           list->root.values == old->root.values && list->root.count == old->root.count;
+}
+
 static void review_changes(Vm *vm, Map *keys) {
     const Transaction *transaction = vm->transaction;
     Map *seen = NULL;
@@ -82,7 +89,7 @@ static void review_changes(Vm *vm, Map *keys) {
                *before = value_cell(transaction->saved.items[at + 1]);
         if (!(now->cell.flags & CELL_STORED)) continue;
         if (before->cell.tag == TAG_INSTANCE) forget_replaced(vm, keys, (Object *)now, (Object *)before);
-        if (value_is_changeable_part(cell_value(now)))
+        if (value_is_changeable_part(cell_value(now)) && !has_only_new_flag(now, before))
             find_holders(vm, keys, now, seen = seen ? seen : map_new(vm));
     }
     /* A change deep in a large collection need not write its root, but it is recorded in the transaction's

@@ -8,6 +8,7 @@
 typedef struct {
     Map *entries;
     Bytes spelling;
+    uint64_t rows;
     PostingCursor cursor;
 } Source;
 
@@ -42,6 +43,10 @@ static void sift_down(Word *word, size_t at) {
     }
 }
 
+static void make_heap(Word *word) {
+    for (size_t i = word->count / 2; i > 0; i--) sift_down(word, i - 1);
+}
+
 static inline Oid word_seek(Word *word, Oid least) {
     while (word->heap[0]->cursor.posting.row < least) {
         postings_seek(&word->heap[0]->cursor, least);
@@ -62,9 +67,11 @@ static void word_open(Word *word, const Corpus *corpus, SearchWord wanted) {
         MapCursor spelling;
         for (bool more = map_seek(vm, found, (MapRange){0}, NULL, &spelling); more && vm_spend(vm, 64);
              more = map_advance(&spelling)) {
-            Source source = {.entries = index.entries, .spelling = spelling.key};
+            Source source = {.entries = index.entries,
+                             .spelling = spelling.key,
+                             .rows = postings_totals(vm, index.entries, spelling.key).rows};
             builder_add(&sources, (Bytes){(const char *)&source, sizeof source});
-            word->postings += postings_totals(vm, index.entries, spelling.key).rows;
+            word->postings += source.rows;
         }
     }
     if (vm_faulted(vm)) return;
@@ -80,7 +87,7 @@ void clause_rewind(ClauseCursor *cursor) {
     for (Word *word = cursor->words; word < cursor->words + cursor->count; word++) {
         for (size_t i = 0; i < word->count; i++)
             postings_open(&word->heap[i]->cursor, vm, word->heap[i]->entries, word->heap[i]->spelling, 0);
-        for (size_t i = word->count / 2; i > 0; i--) sift_down(word, i - 1);
+        make_heap(word);
     }
 }
 
@@ -185,11 +192,31 @@ uint64_t clause_most_rows(const ClauseCursor *cursor) {
     return most;
 }
 
+/* The rows of the commonest spelling need no counting, so only the others are merged. */
+static uint64_t word_count_rows(Vm *vm, Word *word) {
+    for (size_t i = 1; i < word->count; i++) {
+        Source *source = word->heap[i];
+        if (source->rows <= word->heap[0]->rows) continue;
+        word->heap[i] = word->heap[0];
+        word->heap[0] = source;
+    }
+    PostingCursor *commonest = &word->heap[0]->cursor;
+    Word others = {.heap = word->heap + 1, .count = word->count - 1};
+    make_heap(&others);
+    uint64_t count = word->heap[0]->rows;
+    for (Oid row = 0; (row = word_seek(&others, row + 1)) != NO_ROW && vm_spend(vm, 1);) {
+        postings_seek(commonest, row);
+        count += commonest->posting.row != row;
+    }
+    return count;
+}
+
 uint64_t clause_count_rows(ClauseCursor *cursor) {
-    if (cursor->count == 1 && cursor->words->has_one_spelling && !cursor->corpus->visible)
-        return cursor->words->postings;
+    bool is_plain_word = cursor->count == 1 && !cursor->corpus->visible;
+    if (is_plain_word && cursor->words->has_one_spelling) return cursor->words->postings;
+    clause_rewind(cursor);
+    if (is_plain_word) return word_count_rows(cursor->corpus->vm, cursor->words);
     uint64_t count = 0;
     for (Oid row = 0; (row = clause_seek(cursor, row + 1)) != NO_ROW;) count++;
-    clause_rewind(cursor);
     return count;
 }

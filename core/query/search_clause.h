@@ -33,7 +33,7 @@ Oid clause_seek(ClauseCursor *cursor, Oid least);
 size_t clause_frequency(const ClauseCursor *cursor);
 uint64_t clause_row_length(const ClauseCursor *cursor);
 
-/* How many rows match. It leaves the cursor at the start. */
+/* How many rows match. Rewind the cursor before moving it again. */
 uint64_t clause_count_rows(ClauseCursor *cursor);
 /* No more rows than these match. */
 uint64_t clause_most_rows(const ClauseCursor *cursor);

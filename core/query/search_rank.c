@@ -142,7 +142,17 @@ void matches_find(const Corpus *corpus, SearchText text, const Wanted *wanted, T
         clauses[i] = rarest_first[i] = (OpenClause){cursor, i, clause_most_rows(cursor)};
     }
     qsort(rarest_first, count, sizeof *clauses, by_rarity);
-    if (wanted->ranks && !wanted->is_known) gather_statistics(corpus, clauses, count, wanted->statistics);
+    if (wanted->ranks && !wanted->is_known) {
+        /* Statistics can cost more than the matching, and one row needs no ranking. */
+        Match first = {.row = next_match(rarest_first, count, 1)};
+        if (first.row == NO_ROW) return;
+        if (next_match(rarest_first, count, first.row + 1) == NO_ROW) {
+            keep(matches, wanted->most, first);
+            return;
+        }
+        gather_statistics(corpus, clauses, count, wanted->statistics);
+        for (size_t i = 0; i < count; i++) clause_rewind(clauses[i].cursor);
+    }
     for (Oid row = 0; (row = next_match(rarest_first, count, row + 1)) != NO_ROW && !vm_faulted(vm);) {
         Match match = {wanted->ranks ? score_of(clauses, count, wanted->statistics) : 0, row};
         if (!wanted->ranks)

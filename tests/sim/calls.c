@@ -141,8 +141,8 @@ int64_t integer_field(const json_t *object, const char *name) {
 }
 
 bool error_is_excused(const json_t *error) {
-    /* A task keeps the error that it failed with, also on a node that has no damage. */
-    bool is_from_old_damage = world.was_ever_damaged && json_object_get(error, "task");
+    /* A task keeps the error that it failed with, also on a node that has met no fault itself. */
+    bool is_from_old_damage = (world.was_ever_damaged || world.faults > 0) && json_object_get(error, "task");
     if (has_code(error, "storage")) return node_has_met_faults() || world.is_damaged || is_from_old_damage;
     if (has_code(error, "budget") &&
         strstr(json_string_value(json_object_get(error, "message")), "set aside"))

@@ -53,3 +53,14 @@ shared append("gone"); Post find(n := 2) tags append("kept"); list(with("gone"),
 Class define("Post", slot("n"); slot("tags") initValue(list); migrate(1, method(old, nil))); Post find(n := 3) tags append("kept"); with("kept") // => list(2, 3)
 Class define("Post", slot("n"); slot("tags") initValue(list); indexEach("tags"); migrate(1, method(old, nil))); Post find(n := 3) tags pop; with("kept") // => list(2)
 Class define("Bad", slot("a"); slot("b"); indexEach("a", "b")) // raises: on one slot
+
+// Equal numbers are one item.
+Post find(n := 3) tags append("1.50" asDecimal, 9007199254740993); list("1.5" asDecimal, 9007199254740993, 9007199254740992) map(tag, with(tag)) // => list(list(3), list(3), list())
+
+// A List's own `contains` counts as it does in a scan.
+Class define("Loose", slot("tags")); odd := list("a"); Loose make(tags := odd); Post make(n := 7, tags := odd); nil // => nil
+odd contains := method(x, x == "b"); list("a", "b") map(tag, Loose where(tags contains(tag)) count == with(tag) size) // => list(true, true)
+
+// A new index is no change that a validator hears of.
+isOpen := true; Class define("Checked", slot("tags") validate(block(tags, isOpen))) make(tags := list(1)); nil // => nil
+isOpen = false; Class define("Checked", slot("tags") validate(block(tags, isOpen)); indexEach("tags")) where(tags contains(1)) count // => 1

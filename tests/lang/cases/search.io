@@ -76,3 +76,4 @@ Class define("Line", slot("text"); textIndex("text"); textIndex("text")) // rais
 Class define("Line", slot("text"); textIndex("txet")) // raises: not one of its slots
 Class define("Line", slot("text")); Line search("a") // raises: give Line a textIndex
 TextIndexDefinition language("german") // raises: follows textIndex
+Class define("Line", slot("text"); textIndex("text") language("german")) classInfo at("indexes") first at("name") // => "text(text; german)"
