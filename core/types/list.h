@@ -15,7 +15,7 @@ typedef struct List {
 extern const CellType list_type;
 
 /* An index may have entries for its items (core/class/index_each.h), and must hear of each change. */
-enum { LIST_IS_INDEXED = CELL_OWN_2 };
+enum { LIST_IS_INDEXED = CELL_OWN_1 }; /* CELL_OWN_2 is OBJECT_IS_UNUSUAL */
 
 static inline bool list_is_indexed(const List *list) {
     return list->object.cell.flags & LIST_IS_INDEXED;

@@ -79,13 +79,17 @@ static Object *markable(Value value) {
     return object && !(object->cell.flags & (CELL_BUILTIN | CELL_FROZEN)) ? object : NULL;
 }
 
+/* In a List the bit of OBJECT_IS_PROTO is LIST_IS_INDEXED. */
+static unsigned possible_marks(const Object *object) {
+    return object->cell.tag == TAG_OBJECT ? OBJECT_IS_PROTO | OBJECT_IS_UNUSUAL : OBJECT_IS_UNUSUAL;
+}
+
 /* Gives whether that changed anything. */
 static bool set_marks(Vm *vm, Object *object, unsigned marks) {
-    enum { MARKS = OBJECT_IS_PROTO | OBJECT_IS_UNUSUAL };
-    if (object->cell.tag != TAG_OBJECT) marks &= ~OBJECT_IS_PROTO;
-    if ((object->cell.flags & MARKS) == marks) return false;
+    unsigned changed = (object->cell.flags ^ marks) & possible_marks(object);
+    if (!changed) return false;
     vm_write(vm, object);
-    object->cell.flags = (uint16_t)((object->cell.flags & ~MARKS) | marks);
+    object->cell.flags ^= (uint16_t)changed;
     return true;
 }
 
@@ -122,7 +126,7 @@ void access_note_no_clones(Vm *vm, Object *proto) {
 void access_note_clone(Vm *vm, Value original) {
     Object *object = markable(original);
     if (!object) return;
-    unsigned marks = object->cell.flags & (OBJECT_IS_PROTO | OBJECT_IS_UNUSUAL);
+    unsigned marks = object->cell.flags & possible_marks(object);
     if (object->cell.tag != TAG_OBJECT ? marks == 0 : marks == OBJECT_IS_PROTO) return;
     bool is_data = object->cell.tag == TAG_OBJECT && !(marks & OBJECT_IS_PROTO) &&
                    strcmp(access_caller(vm).role, "admin") != 0 && !access_holds_code(vm, object);

@@ -26,11 +26,11 @@ void pack_own_slots(Vm *vm, const Object *object, msgpack_packer *packer) {
     }
 }
 
-/* The flag that the server keeps for itself, and that a revert leaves as it is. */
+/* The flags that the server keeps for itself, and that a revert leaves as they are. */
 static uint16_t own_mark(const Object *object) {
-    if (object->cell.tag == TAG_LIST) return object->cell.flags & LIST_IS_INDEXED;
+    if (object->cell.tag == TAG_LIST) return object->cell.flags & (LIST_IS_INDEXED | OBJECT_IS_UNUSUAL);
     Tag tag = object->cell.tag;
-    bool has_marks = tag == TAG_OBJECT || tag == TAG_LIST || tag == TAG_MAP;
+    bool has_marks = tag == TAG_OBJECT || tag == TAG_MAP;
     return has_marks ? object->cell.flags & (OBJECT_IS_PROTO | OBJECT_IS_UNUSUAL) : 0;
 }
 

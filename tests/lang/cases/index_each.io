@@ -64,3 +64,10 @@ odd contains := method(x, x == "b"); list("a", "b") map(tag, Loose where(tags co
 // A new index is no change that a validator hears of.
 isOpen := true; Class define("Checked", slot("tags") validate(block(tags, isOpen))) make(tags := list(1)); nil // => nil
 isOpen = false; Class define("Checked", slot("tags") validate(block(tags, isOpen)); indexEach("tags")) where(tags contains(1)) count // => 1
+
+// A List that gets a clone or a proto's name is still followed, and so is one that had them first.
+named := list("a"); Post make(n := 8, tags := named); heir := Object clone setProto(named); nil // => nil
+Named := named; named append("named"); with("named") // => list(8)
+copied := named clone; copied append("copied"); named append("again"); list(with("copied"), with("again")) // => list(list(), list(8))
+Early := list("a"); Post make(n := 9, tags := Early); early := Early clone; nil // => nil
+Early append("early"); with("early") // => list(9)
