@@ -54,7 +54,7 @@ MISTAKES = [
     ("unknown-slot", 'Class define("A", Order, uniqueIndex(caseless(§"itme")))'),
     ("unknown-slot", 'Class define("A", Order, textIndex("item", §"itme") language("german"))'),
     ("unknown-slot", 'Class define("A", Order, indexEach(§"itme"))'),
-    ("undefined-name", 'Class define("A", Order, textIndex("item")) ; A search("x") where(§itme == 1)'),
+    ("unknown-slot", 'Class define("A", Order, textIndex("item")) ; A search("x") where(§itme == 1)'),
     ("unknown-slot", 'Class define("A", Order, expose(§"descrbe", "call"))'),
     ("unknown-slot", 'Class define("A", Order, f := method(self §phone := 1))'),
     ("hidden-slot", 'Class define("A", Order, f := method(§item := 1))'),
