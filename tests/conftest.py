@@ -14,6 +14,21 @@ from harness import SERVER, Server  # noqa: E402
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--first-cases", action="store_true",
+                     help="of a test that starts servers and has several cases, run only the first")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--first-cases"):
+        return
+    first = {}
+    for item in items:
+        starts_servers = "make_server" in item.fixturenames
+        first.setdefault((item.path, item.originalname if starts_servers else item.name), item)
+    items[:] = first.values()
+
+
 @pytest.fixture
 def make_server(tmp_path):
     """make_server(*options, data=None, start=True, listen=..., env=...) gives a Server that ends with the test."""

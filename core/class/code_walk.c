@@ -52,3 +52,8 @@ Symbol *message_literal_name(Vm *vm, const Message *message) {
     Value literal = message_cached(vm, message);
     return literal == VALUE_ABSENT ? NULL : symbol_of(vm, literal);
 }
+
+bool message_is_one_of(const Message *message, const char *const *names) {
+    while (*names && !(message->name && strcmp(message->name->bytes, *names) == 0)) names++;
+    return *names != NULL;
+}

@@ -27,6 +27,8 @@ bool code_walk_next(CodeWalk *walk);
 void code_walk_skip_arguments(CodeWalk *walk);
 
 Message *block_body(Vm *vm, const Block *block);
+/* `names` ends with NULL. */
+bool message_is_one_of(const Message *message, const char *const *names);
 /* The next message of the chain, or NULL if only line ends follow. */
 Message *message_following(Vm *vm, const Message *message);
 /* The name, if the whole expression is one word (message_bare_name) or one literal text

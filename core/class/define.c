@@ -1,4 +1,5 @@
 /* `Class define`: runs the body, then creates or changes the class to match it. */
+#include "core/class/background.h"
 #include "core/class/code_walk.h"
 #include "core/class/defaults.h"
 #include "core/class/definition.h"
@@ -96,6 +97,45 @@ static bool family_has_instances(Vm *vm, const Class *class) {
     return false;
 }
 
+static bool step_names(Vm *vm, Value step, const Symbol *name) {
+    CodeWalk walk =
+        code_walk_start(vm, value_tag(step) == TAG_BLOCK ? block_body(vm, value_cell(step)) : NULL, NULL);
+    while (code_walk_next(&walk))
+        if (walk.message->name == name || symbol_of(vm, message_cached(vm, walk.message)) == name)
+            return true;
+    return false;
+}
+
+static bool step_has_been_passed(Vm *vm, const Class *class, int64_t number) {
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+        FOR_EACH_PART(vm, layout, class_layouts(vm, member))
+            if (layout_step(vm, layout, class) >= number &&
+                map_size(vm, tuple_map(vm, layout, LAYOUT_EXTENT)) > 0)
+                return true;
+    return false;
+}
+
+/* A slot that the definition adds or drops, and that only the step's new code names. Then the step was
+ * written for this definition, and not corrected. May be NULL. */
+static const Symbol *slot_new_to_step(Vm *vm, const Class *class, const Tuple *definition, Value old,
+                                      Value new) {
+    const Tuple *drops = tuple_part(vm, definition, DEFINITION_DROPS);
+    Tuple *changed = tuple_new(vm, 0);
+    for (size_t i = 0; i < tuple_count(drops); i++)
+        if (layout_find(class_layout(vm, class), tuple_name(vm, drops, i)).name)
+            tuple_append(vm, changed, tuple_held(drops, i));
+    /* A correction may add a slot for the instances on which the step has failed. */
+    FOR_EACH_PART(vm, slot,
+                  class_progress(vm, class).failed > 0 ? NULL : tuple_part(vm, definition, DEFINITION_SLOTS))
+        if (!layout_find(class_layout(vm, class), tuple_name(vm, slot, SLOT_NAME)).name)
+            tuple_append(vm, changed, tuple_held(slot, SLOT_NAME));
+    for (size_t i = 0; i < tuple_count(changed); i++)
+        if (step_names(vm, new, tuple_name(vm, changed, i)) &&
+            !step_names(vm, old, tuple_name(vm, changed, i)))
+            return tuple_name(vm, changed, i);
+    return NULL;
+}
+
 /* A step that the body no longer has is kept, for the instances that have not passed it. */
 static bool install_steps(Vm *vm, Class *class, const Tuple *definition) {
     Map *steps = tuple_map(vm, class, CLASS_STEPS), *given = tuple_map(vm, definition, DEFINITION_STEPS);
@@ -115,6 +155,18 @@ static bool install_steps(Vm *vm, Class *class, const Tuple *definition) {
                      "the instances of %s have reached migrate step %lld, so they would never run the new "
                      "step %lld; give it a higher number",
                      class_name(vm, class), reached, (long long)fixnum_of(number));
+            return false;
+        }
+        Value old = map_at(vm, steps, number);
+        const Symbol *slot = old != VALUE_ABSENT && step_has_been_passed(vm, class, fixnum_of(number))
+                                 ? slot_new_to_step(vm, class, definition, old, method)
+                                 : NULL;
+        if (slot) {
+            vm_raise(
+                vm,
+                "instances of %s have passed migrate step %lld, so they would never run its new code for "
+                "the slot '%s'; put that code in a step with a higher number",
+                class_name(vm, class), (long long)fixnum_of(number), slot->bytes);
             return false;
         }
         KeyBuilder key;

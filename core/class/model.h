@@ -285,7 +285,10 @@ typedef struct {
     bool is_expected; /* so a definition leaves duplicates for the review to report */
     bool is_due;
     bool is_deploy, is_forced;
-    size_t changed_onces; /* 0, or one more than the index in vm->held of a List of their names */
+    bool is_resumed; /* the transaction is a step of a task */
+    /* Each is 0, or one more than an index in vm->held. */
+    size_t defined_names; /* a Map; see deploy_defines */
+    size_t once_refusals; /* a List of texts */
 } Review;
 
 /* Tells which deleted instances a revert is about to bring back. References may hold those. */

@@ -147,18 +147,34 @@ Value signature_of(Vm *vm, Value value, Signing signing) {
     return signer_finish(&signer);
 }
 
-Value once_review(Vm *vm, Text *name, Value known, Message *code) {
+static void refuse_once(Vm *vm, Value refusal) {
     Review *review = &class_state(vm)->review;
-    bool is_signed = value_tag(known) == TAG_TEXT;
-    if (is_signed && !review->is_deploy && !review->is_forced) return known;
+    if (!review->once_refusals) review->once_refusals = vm_hold(vm, cell_value(list_new(vm))) + 1;
+    list_append(vm, value_cell(vm->held.items[review->once_refusals - 1]), refusal);
+}
+
+Value once_review(Vm *vm, Text *name, Value known, Message *code) {
+    const Review *review = &class_state(vm)->review;
+    bool is_signed = value_tag(known) == TAG_TEXT, is_unfinished = known == VALUE_FALSE;
+    if ((is_signed || is_unfinished) && !review->is_deploy && !review->is_forced) return known;
     Signer signer;
     signer_init(&signer, vm, SIGN_CODE);
     sign_code(&signer, code);
     Value signature = signer_finish(&signer);
     if (is_signed && value_identical(known, signature)) return known;
-    if (!is_signed || review->is_forced) return signature;
-    if (!review->changed_onces) review->changed_onces = vm_hold(vm, cell_value(list_new(vm))) + 1;
-    list_append(vm, value_cell(vm->held.items[review->changed_onces - 1]), cell_value(name));
+    if (!(is_signed || is_unfinished) || review->is_forced) return signature;
+    refuse_once(
+        vm,
+        is_unfinished
+            ? text_format(vm,
+                          "once(\"%s\") has begun, and its task is still waiting or has failed; let it "
+                          "finish, retry it, or cancel it so that the once runs again from its start "
+                          "(see slotdb tasks)",
+                          name->bytes)
+            : text_format(vm,
+                          "it changes the code of once(\"%s\"), which has run and will not run again; put "
+                          "the new code in a once with another name",
+                          name->bytes));
     return known;
 }
 

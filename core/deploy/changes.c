@@ -1,6 +1,8 @@
 #include "core/deploy/changes.h"
 
 #include "core/class/definition.h"
+#include "core/deploy/file.h"
+#include "core/lib/objects/access.h"
 #include "core/record/slot_changes.h"
 
 const void *entity_before(Vm *vm, const void *entity) {
@@ -17,8 +19,9 @@ const void *entity_before(Vm *vm, const void *entity) {
 static void add_change(Vm *vm, Tuple *changes, Object *holder, SlotChange slot) {
     Value before = vm_resolve(vm, slot.before), now = vm_resolve(vm, slot.now);
     bool was_method = value_tag(before) == TAG_BLOCK, is_method = value_tag(now) == TAG_BLOCK;
-    if (value_identical(before, now) || (!was_method && !is_method && holder != vm->builtins[BUILTIN_LOBBY]))
-        return;
+    bool is_of_interest = was_method || is_method || holder == vm->builtins[BUILTIN_LOBBY] ||
+                          deploy_defines(vm, slot.name) || access_holds_exposures(vm, slot.name);
+    if (!is_of_interest || value_identical(before, now)) return;
     if (was_method && is_method &&
         value_identical(signature_of(vm, before, SIGN_CODE), signature_of(vm, now, SIGN_CODE)))
         return;

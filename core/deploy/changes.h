@@ -10,8 +10,9 @@ const void *entity_before(Vm *vm, const void *entity);
 
 enum { CHANGE_HOLDER, CHANGE_NAME, CHANGE_BEFORE, CHANGE_NOW, CHANGE_FIELDS };
 
-/* The changed slots of Lobby, and the methods that came, went or changed in any other older object. A method
- * that was replaced by the same code is left out. CHANGE_BEFORE or CHANGE_NOW may be VALUE_ABSENT. */
+/* The changed slots of Lobby; and in any other older object, the methods that came, went or changed, its
+ * exposures, and the slots that a deploy's file defines. A method that was replaced by the same code is left
+ * out. CHANGE_BEFORE or CHANGE_NOW may be VALUE_ABSENT. */
 Tuple *changed_slots(Vm *vm);
 
 static inline bool change_is_in_lobby(Vm *vm, const Tuple *change) {

@@ -1,5 +1,6 @@
 core_sources += files(
   'changes.c',
+  'file.c',
   'lobby.c',
   'plan.c',
   'referrers.c',

@@ -1,7 +1,10 @@
 #include "core/deploy/remaining_code.h"
 
 #include "core/class/code_walk.h"
+#include "core/each/job.h"
 #include "core/types/sequence.h"
+
+#include <ctype.h>
 
 typedef struct {
     Vm *vm;
@@ -14,11 +17,6 @@ static bool is_named(const Message *message, const char *name) {
     return message->name && strcmp(message->name->bytes, name) == 0;
 }
 
-static bool is_one_of(const Message *message, const char *const *names) {
-    while (*names && !is_named(message, *names)) names++;
-    return *names != NULL;
-}
-
 static void search_name(Search *search, Symbol *name, bool may_be_local) {
     Vm *vm = search->vm;
     if (!name || search->found || map_at_encoded(vm, search->names, text_bytes(name)) == VALUE_ABSENT) return;
@@ -26,14 +24,40 @@ static void search_name(Search *search, Symbol *name, bool may_be_local) {
         search->found = name;
 }
 
+/* Searches the words of each #{...} in a text that may be interpolated. */
+static void search_template(Search *search, const Text *text) {
+    for (const char *at = strstr(text->bytes, "#{"); at; at = strstr(at, "#{")) {
+        while (*at && *at != '}') {
+            size_t size = 0;
+            while (isalnum((unsigned char)at[size]) || at[size] == '_' || (at[size] & 0x80)) size++;
+            if (size > 0) search_name(search, symbol_intern(search->vm, (Bytes){at, size}), at[-1] == '{');
+            at += size > 0 ? size : 1;
+        }
+    }
+}
+
+/* The keywords of `make` and the like look like new locals, but name slots. */
+static void search_keywords(Search *search, const Message *message) {
+    Vm *vm = search->vm;
+    for (size_t i = 0; i < message_argument_count(message); i++) {
+        const Message *keyword = message_argument(vm, message, i);
+        if (keyword && is_named(keyword, "setSlot") && message_argument_count(keyword) > 0)
+            search_name(search, message_literal_name(vm, message_argument(vm, keyword, 0)), false);
+    }
+}
+
 static void search_message(Search *search, const Message *message, bool is_first) {
     static const char *const by_name[] = {"updateSlot", "setSlot", "slotRef", "slotSet",
                                           "slotPush",   "slotPop", NULL};
     Vm *vm = search->vm;
-    if (message_cached(vm, message) != VALUE_ABSENT) return;
+    static const char *const with_keywords[] = {"make", "find", "upsert", NULL};
+    Value literal = message_cached(vm, message);
+    if (value_tag(literal) == TAG_TEXT) search_template(search, value_cell(literal));
+    if (literal != VALUE_ABSENT) return;
+    if (message_is_one_of(message, with_keywords)) search_keywords(search, message);
     search_name(search, message->name, is_first);
     bool makes_local = is_first && is_named(message, "setSlot");
-    if (!makes_local && message_argument_count(message) > 0 && is_one_of(message, by_name))
+    if (!makes_local && message_argument_count(message) > 0 && message_is_one_of(message, by_name))
         search_name(search, message_literal_name(vm, message_argument(vm, message, 0)), is_first);
 }
 
@@ -60,7 +84,7 @@ static void search_arguments(Search *search, Message *message, size_t running) {
     size_t count = message_argument_count(message);
     /* Only the last argument of a loop is repeated, and the condition of `while`. */
     size_t from = is_named(message, "while") ? 0 : running + 1;
-    if (from >= count && count > 0 && is_one_of(message, loops)) from = count - 1;
+    if (from >= count && count > 0 && message_is_one_of(message, loops)) from = count - 1;
     for (size_t i = from; i < count; i++)
         search_chain(search, message_argument(search->vm, message, i), true);
 }
@@ -86,8 +110,36 @@ static void search_frame(Search *search, Message *code, const Message *node) {
     }
 }
 
+static void search_block(Search *search, Value value) {
+    const Block *block = value_as(vm_resolve(search->vm, value), TAG_BLOCK);
+    if (block) search_chain(search, block_body(search->vm, block), true);
+}
+
+/* A block that a frame holds in a local has no frame of its own until it is called. */
+static void search_blocks_in_locals(Search *search) {
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0;
+         search->locals && object_next_slot(search->vm, search->locals, &cursor, &name, &held);)
+        search_block(search, held);
+}
+
+/* What the task will run later, apart from its frames. */
+static void search_plans(Search *search, Object *task) {
+    Vm *vm = search->vm;
+    List *on_failure = value_as(task_get(vm, task, SLOT_failureCall), TAG_LIST);
+    if (on_failure && list_size(on_failure) > 1)
+        search_name(search, symbol_of(vm, list_at(vm, on_failure, 1)), false);
+    List *arguments = value_as(task_get(vm, task, SLOT_arguments), TAG_LIST);
+    for (size_t i = 0; arguments && i < list_size(arguments); i++)
+        search_block(search, list_at(vm, arguments, i));
+    const Job *job = job_of(vm, task);
+    if (job) search_chain(search, value_as(tuple_at(vm, job, JOB_BODY), TAG_MESSAGE), true);
+}
+
 Symbol *remaining_code_names(Vm *vm, Object *task, Map *names) {
     Search search = {.vm = vm, .names = names};
+    search_plans(&search, task);
     const Continuation *frames = value_as(task_get(vm, task, SLOT_frames), TAG_CONTINUATION);
     if (!frames) {
         search_name(&search, symbol_of(vm, task_get(vm, task, SLOT_methodName)), false);
@@ -97,6 +149,7 @@ Symbol *remaining_code_names(Vm *vm, Object *task, Map *names) {
         const Value *fields = &frames->frames->items[at];
         const Message *node = value_as(vm_resolve(vm, fields[FRAME_NODE]), TAG_MESSAGE);
         search.locals = value_as(vm_resolve(vm, fields[FRAME_CONTEXT]), TAG_LOCALS);
+        search_blocks_in_locals(&search);
         if (node) search_frame(&search, value_as(vm_resolve(vm, fields[FRAME_CODE]), TAG_MESSAGE), node);
     }
     return search.found;

@@ -315,11 +315,18 @@ static void try_row(Vm *vm, Trial *trial, size_t subject, Object *row, int64_t s
 
 /* ---- Tasks and clones ---- */
 
+static bool changes_slot(Vm *vm, const Trial *trial, const Symbol *name) {
+    FOR_EACH_PART(vm, change, tuple_part(vm, plan_of(vm, trial), PLAN_CHANGES))
+        if (tuple_name(vm, change, CHANGE_NAME) == name) return true;
+    return false;
+}
+
 static void examine_task(Vm *vm, Trial *trial, Value held) {
     Object *task = value_as(vm_resolve(vm, held), TAG_OBJECT);
     if (!task || !(task->cell.flags & CELL_STORED)) return;
     const Symbol *method = task_replaced_method(vm, task);
-    if (method) note(&trial->old_tasks, MOST_TASKS_SHOWN, task->oid, "%s", method->bytes);
+    if (method && changes_slot(vm, trial, method))
+        note(&trial->old_tasks, MOST_TASKS_SHOWN, task->oid, "%s", method->bytes);
     Map *removed = tuple_map(vm, plan_of(vm, trial), PLAN_REMOVED);
     if (map_size(vm, removed) == 0 || task_state(vm, task) > TASK_WAITING) return;
     const Symbol *name = remaining_code_names(vm, task, removed);

@@ -7,6 +7,7 @@
 #include "core/deploy/plan.h"
 #include "core/deploy/trial.h"
 #include "core/heap/undo.h"
+#include "core/lib/objects/access.h"
 #include "core/task/task.h"
 
 static Tuple *plan_part(Vm *vm, const Trial *trial, size_t field) {
@@ -28,17 +29,29 @@ static void refuse_for(Vm *vm, List *refusals, const Findings *findings, const c
     list_append(vm, refusals, text_new(vm, builder_bytes(&text)));
 }
 
-static void refuse_for_deploy(Vm *vm, const Trial *trial, List *refusals) {
+static const char *holder_name(Vm *vm, const Tuple *change) {
+    Value holder = tuple_held(change, CHANGE_HOLDER);
+    const char *name = lobby_name_of(vm, holder);
+    return name ? name : value_type_name(vm, holder);
+}
+
+static void refuse_for_losses(Vm *vm, const Trial *trial, List *refusals) {
+    size_t count = 0;
     FOR_EACH_PART(vm, change, plan_part(vm, trial, PLAN_CHANGES)) {
         const char *loss = lobby_loss(vm, change), *name = tuple_name(vm, change, CHANGE_NAME)->bytes;
-        if (loss)
-            list_append(
-                vm, refusals,
-                text_format(vm,
-                            "it replaces '%s' in Lobby, which holds %s; to set it only the first time, "
-                            "write if(Lobby hasLocalSlot(\"%s\") not, ...), or use once in a new database",
-                            name, loss, name));
+        if (!loss) continue;
+        const char *holder = holder_name(vm, change);
+        list_append(vm, refusals,
+                    text_format(vm,
+                                "it replaces '%s' in %s, which holds %s; to set it only the first time, "
+                                "write if(%shasLocalSlot(\"%s\") not, ...), or use once in a new database",
+                                name, holder, loss, change_is_in_lobby(vm, change) ? "Lobby " : "", name));
+        if (++count == MOST_ROWS_SHOWN) break;
     }
+}
+
+static void refuse_for_deploy(Vm *vm, const Trial *trial, List *refusals) {
+    refuse_for_losses(vm, trial, refusals);
     for (size_t i = 0; i < trial->clones.first.count; i++)
         list_append(vm, refusals,
                     text_format(vm, "%s; make the proto only once, and change it with do(...)",
@@ -46,15 +59,9 @@ static void refuse_for_deploy(Vm *vm, const Trial *trial, List *refusals) {
     refuse_for(
         vm, refusals, &trial->stranded_tasks,
         "keep it, as a virtual slot if need be, until those tasks have ended, or restart or cancel them");
-    size_t onces = class_state(vm)->review.changed_onces;
-    List *names = onces ? value_cell(vm->held.items[onces - 1]) : list_new(vm);
-    for (size_t i = 0; i < list_size(names); i++)
-        list_append(
-            vm, refusals,
-            text_format(vm,
-                        "it changes the code of once(\"%s\"), which has run and will not run again; put "
-                        "the new code in a once with another name",
-                        ((const Text *)value_cell(list_at(vm, names, i)))->bytes));
+    size_t onces = class_state(vm)->review.once_refusals;
+    List *of_onces = onces ? value_cell(vm->held.items[onces - 1]) : list_new(vm);
+    for (size_t i = 0; i < list_size(of_onces); i++) list_append(vm, refusals, list_at(vm, of_onces, i));
 }
 
 List *trial_refusals(Vm *vm, const Trial *trial) {
@@ -169,22 +176,51 @@ static Value describe_class(Vm *vm, const Trial *trial, const Tuple *subject, co
 
 /* ---- Methods, Lobby and tasks ---- */
 
+static void add_method(Vm *vm, List *methods, const Tuple *change, Bytes name, Value what) {
+    Map *method = map_new(vm);
+    report_put(vm, method, "of", word(vm, holder_name(vm, change)));
+    report_put(vm, method, "name", text_new(vm, name));
+    report_put(vm, method, "change", what);
+    list_append(vm, methods, cell_value(method));
+}
+
+/* Empty if the exposures have none for the name. */
+static Bytes role_among(Value exposures, Bytes wanted) {
+    Bytes lines = access_exposure_lines(exposures), role, name;
+    while (access_next_exposure(&lines, &role, &name))
+        if (bytes_compare(name, wanted) == 0) return role;
+    return (Bytes){0};
+}
+
+static void describe_exposures(Vm *vm, List *methods, const Tuple *change) {
+    Value before = tuple_held(change, CHANGE_BEFORE), now = tuple_held(change, CHANGE_NOW);
+    Bytes role, name;
+    for (Bytes lines = access_exposure_lines(now); access_next_exposure(&lines, &role, &name);)
+        if (bytes_compare(role, role_among(before, name)) != 0)
+            add_method(vm, methods, change, name,
+                       text_format(vm, "exposed to %.*s", (int)role.size, role.data));
+    for (Bytes lines = access_exposure_lines(before); access_next_exposure(&lines, &role, &name);)
+        if (role_among(now, name).size == 0)
+            add_method(vm, methods, change, name, word(vm, "no longer exposed"));
+}
+
 static void describe_changes(Vm *vm, Map *report, Tuple *changes) {
     List *methods = list_new(vm), *replaced = list_new(vm);
     FOR_EACH_PART(vm, change, changes) {
         Value before = tuple_held(change, CHANGE_BEFORE), now = tuple_held(change, CHANGE_NOW);
-        bool is_in_lobby = change_is_in_lobby(vm, change);
-        if (is_in_lobby && before != VALUE_ABSENT) list_append(vm, replaced, tuple_held(change, CHANGE_NAME));
-        if (value_tag(before) != TAG_BLOCK && value_tag(now) != TAG_BLOCK) continue;
-        Map *method = map_new(vm);
-        report_put(vm, method, "of",
-                   word(vm, is_in_lobby ? "Lobby" : value_type_name(vm, tuple_held(change, CHANGE_HOLDER))));
-        report_put(vm, method, "name", tuple_held(change, CHANGE_NAME));
-        report_put(vm, method, "change",
-                   word(vm, value_tag(before) != TAG_BLOCK ? "added"
-                            : value_tag(now) != TAG_BLOCK  ? "removed"
-                                                           : "changed"));
-        list_append(vm, methods, cell_value(method));
+        const Symbol *name = tuple_name(vm, change, CHANGE_NAME);
+        bool was_method = value_tag(before) == TAG_BLOCK, is_method = value_tag(now) == TAG_BLOCK;
+        if (access_holds_exposures(vm, name))
+            describe_exposures(vm, methods, change);
+        else if (change_is_in_lobby(vm, change) && before != VALUE_ABSENT)
+            list_append(vm, replaced, cell_value(name));
+        else if (!was_method && before != VALUE_ABSENT && list_size(replaced) < MOST_TASKS_SHOWN)
+            list_append(vm, replaced, text_format(vm, "%s %s", holder_name(vm, change), name->bytes));
+        if (was_method || is_method)
+            add_method(vm, methods, change, text_bytes(name),
+                       word(vm, !was_method  ? "added"
+                                : !is_method ? "removed"
+                                             : "changed"));
     }
     report_put(vm, report, "methods", cell_value(methods));
     report_put(vm, report, "replaced", cell_value(replaced));

@@ -31,6 +31,8 @@ static inline bool vm_run_to_end(Vm *vm, Value outcome) {
 
 /* Source as a file in Lobby. Source that does not parse is a `syntax` fault. */
 Value vm_exec(Vm *vm, Bytes source, Bytes label);
+/* The first half of vm_exec. NULL after a fault. */
+Message *vm_parse_request(Vm *vm, Bytes source, Bytes label);
 /* Source as the body of a method of Lobby, whose locals are the Map `variables` (or nil). */
 Value vm_exec_method(Vm *vm, Bytes source, Bytes label, Value variables);
 

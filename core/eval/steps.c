@@ -8,7 +8,7 @@
 #include "core/types/map.h"
 #include "core/types/sequence.h"
 
-static Message *parse_request(Vm *vm, Bytes source, Bytes label) {
+Message *vm_parse_request(Vm *vm, Bytes source, Bytes label) {
     Symbol *name = symbol_intern(vm, label);
     SyntaxError error;
     if (vm->evaluator->guards_are_unsure) guards_settle(vm);
@@ -21,7 +21,7 @@ static Message *parse_request(Vm *vm, Bytes source, Bytes label) {
 }
 
 Value vm_exec(Vm *vm, Bytes source, Bytes label) {
-    Message *message = parse_request(vm, source, label);
+    Message *message = vm_parse_request(vm, source, label);
     return message ? vm_eval(vm, message, vm->builtins[BUILTIN_LOBBY]) : VALUE_RAISED;
 }
 
@@ -31,7 +31,7 @@ static Value not_a_name(Vm *vm, Value name) {
 }
 
 Value vm_exec_method(Vm *vm, Bytes source, Bytes label, Value variables) {
-    Message *body = parse_request(vm, source, label);
+    Message *body = vm_parse_request(vm, source, label);
     if (!body) return VALUE_RAISED;
     Map *map = value_as(variables, TAG_MAP);
     size_t count = map ? map_size(vm, map) : 0;

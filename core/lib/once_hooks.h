@@ -4,8 +4,12 @@
 
 #include "core/eval/block.h"
 
-/* What to record for the name. `known` is the present record: VALUE_ABSENT, true in format 1, or the
- * signature of the code that ran. In a deploy, code that differs from it is noted for the review. */
+/* The slot of System that has a record for each name. */
+#define ONCE_NAMES "onceNames"
+
+/* What to record for the name. `known` is the present record: VALUE_ABSENT, false while the code has not
+ * finished, true in format 1, or the signature of the code that ran. A deploy is refused if the code has not
+ * finished, or differs. */
 Value once_review(Vm *vm, Text *name, Value known, Message *code);
 
 #endif

@@ -13,6 +13,7 @@ core_sources += files(
   'source/program.c',
   'source/relation_rules.c',
   'source/scopes.c',
+  'source/slip_rules.c',
   'source/spelling.c',
   'source/state_rules.c',
   'source/trap_rules.c',

@@ -77,6 +77,14 @@ MISTAKES = [
     ("lost-return", "f := method(block(§return 1) call)"),
     ("lost-return", "f := method(loop(try(§break)))"),
     ("do-local", "f := method(n, Object clone do(x := §n))"),
+    ("assigned-condition", 'f := method(status, if(§status = "paid", 1))'),
+    ("assigned-condition", "f := method(n, Order where(§total = n))"),
+    ("defined-twice", 'Class define("A", f := method(1); slot("n"); §f := method(2))'),
+    ("defined-twice", "f := method(1); g := method(2); §f := method(3)"),
+    ("wait-in-atomic", "f := method(atomic(if(count, §wait(1))))"),
+    ("undefined-name", 'Class define("A", slot("of") ofType(§"Ordre"))'),
+    ("default-type", 'Class define("A", slot("name") ofType(Sequence) initValue(§0))'),
+    ("required-slot", 'Class define("A", slot("a") required; slot("b")); A §make(b := 1)'),
     ("or-default", 'f := method(a, a §or "none")'),
     ("decimal-float", 'Class define("A", slot("x") ofType(Decimal) initValue(§0.5))'),
     ("decimal-float", 'Class define("A", slot("x") ofType(Decimal); f := method(x = x * §1.2))'),
@@ -91,6 +99,11 @@ MISTAKES = [
 ]
 
 SOUND = [
+    "f := method(items, item := nil; while(item = items pop, item println))",
+    'f := method(1); old := getSlot("f"); f := method(old + 1)',
+    "f := method(atomic(spawn(wait(1))))",
+    'Class define("A", slot("a") required initValue(1); slot("b") required initKeyword("c")); A make(c := 1)',
+    'Class define("A", slot("a") required); A make(Map with("a", 1)); assertRaises("required", A make)',
     "f := method(g); g := method(1)",
     "f := method(count = count + 1)",
     "A := Object clone do(f := method(Lobby count = count + 1))",

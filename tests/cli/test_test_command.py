@@ -24,6 +24,15 @@ def run(tmp_path, source, *options):
     return slotdb("test", "app.io", "t.io", *options, cwd=tmp_path, check=False)
 
 
+@pytest.mark.parametrize("body, message", [
+    ('test("inner", assert(false))', "a test inside a test"),
+    ("Lobby check := method(assert(1 == 2)); Lobby spawn(check)", "1 == 2 is false"),
+])
+def test_an_assertion_that_fails_out_of_sight_fails_the_test(tmp_path, body, message):
+    done = run(tmp_path, f'test("outer", {body})')
+    assert done.returncode == 1 and message in done.stdout and "0 passed, 1 failed" in done.stdout
+
+
 def test_each_test_starts_from_the_same_state_and_no_other_database_is_used(tmp_path, server, db):
     body = """assertEqual(sender state, "waiting"); assertEqual(mail take(60) at("attempts"), 1)
               go resolve; waitForTasks; assert(sent == 1)"""

@@ -9,6 +9,7 @@ from test_classes import fill, info, item, settled, until
 
 MANY = 3000  # more than the loop tries itself
 SIZES = pytest.mark.parametrize("count", [30, MANY])
+APP = 'once("app", App := Object clone); App do('
 SLOW_STEP = "migrate(1, method(old, 400 repeat(nil)))"
 
 
@@ -156,6 +157,11 @@ def test_a_definition_is_tried_before_and_after_a_suspension(db, count):
     ("till := Object clone do(log := list)", "till log append(1)", "data has changed"),
     ("nextNumber := 1", "nextNumber = nextNumber + 1", "'nextNumber' in Lobby, which holds a value that has changed"),
     ("lastRun := nil", "lastRun = Date now", "a value that has changed"),
+    ("log := Sequence clone", 'log appendSeq("x")', "a value that has changed"),
+    (APP + "users := Map clone)", 'App users atPut("a", 1)', "'users' in App, which holds a Map with 1 item"),
+    (APP + "mail := Queue clone)", "App mail put(1)", "'mail' in App, which holds a Queue with 1 item"),
+    (APP + "count := 0)", "App count = 1", "'count' in App, which holds a value that has changed"),
+    (APP + "till := Object clone do(sum := 0))", "App till sum = 1", "'till' in App, which holds an object whose"),
     ("Pet := Object clone do(legs := 4); Dog := Pet clone", "Lobby rex := Dog clone", "the proto Dog"),
 ])
 def test_a_deploy_does_not_replace_data(db, source, use, loss):
@@ -176,6 +182,68 @@ def test_a_deploy_may_change_what_only_deploys_have_set(db):
     db.eval("rate = 3")
     deploy(db, "rate := 4")
     assert db.eval("rate") == 4
+    deploy(db, APP + "limits := Object clone do(most := 5); size := 1)")
+    deploy(db, APP + "limits := Object clone do(most := 6); size := 2)")
+    assert db.eval("list(App limits most, App size)") == [6, 2]
+
+
+def test_a_script_may_assign_the_same_value_again(db):
+    db.exec("paused := false; ada := Object clone do(tags := list(1)); nil")
+    for _ in range(2):
+        deploy(db, "paused = true; ada tags = list")
+        db.eval("paused = false; ada tags append(2); nil")
+
+
+def test_a_file_is_still_a_deploy_after_it_has_waited(server, db):
+    source = "wait(0); orders := list; recent = list"
+    db.exec("recent := list(1)")
+    deploy(db, source)
+    db.eval("orders append(1); recent append(1); nil")
+    with pytest.raises(RpcError, match="after the last wait: it replaces 'orders'") as refused:
+        deploy(db, source)
+    assert refused.value.code == "constraint" and "recent" not in refused.value.message
+    assert db.eval("orders size") == 1
+    deploy(db, source, force=True)
+    assert db.eval("orders size") == 0
+
+
+def test_a_once_that_failed_after_a_wait_does_not_count_as_run(db):
+    source = 'runs := 0; once("fill", runs = runs + 1; yield; %s; filled := true)'
+    with pytest.raises(RpcError, match="nosuch") as failed:
+        deploy(db, source % "nosuch")
+    for body in ("nosuch", "nil"):
+        assert 'once("fill") has begun' in refusal(db, source[11:] % body).message
+    db.eval("task cancel; try(task await); nil", task=failed.value.error["task"])
+    deploy(db, source[11:] % "nil")
+    deploy(db, source[11:] % "nil")
+    assert db.eval("list(runs, filled)") == [2, True]
+
+
+def test_a_once_that_is_left_by_return_has_run(db):
+    deploy(db, 'seed := method(once("seed", return 1); 2); seed')
+    assert db.call("exec", "seed", "app.io", {"deploy": True}) == 2
+
+
+def test_a_revert_does_not_forget_a_once_that_started_a_task(db):
+    fill(db, 3)
+    source = 'once("grow", Lobby job := Item instances spawnEach(i, i n = i n + 100)); helper := method(1)'
+    deploy(db, source)
+    db.eval("job await; nil")
+    commit = next(row["commit"] for row in db.call("log")["rows"] if "app.io" in row["label"])
+    assert [row["slot"] for row in db.fails("revert", commit).error["conflicts"]] == ["grow"]
+    db.call("revert", commit, {"skipConflicts": True})
+    deploy(db, source)
+    assert db.eval('list(Lobby hasLocalSlot("job"), Item where(n >= 200) count, helper)') == [False, 0, 1]
+
+
+def test_a_dry_run_lists_constants_and_exposures(db):
+    body = 'RATE := %d; a := method(1); b := method(2); expose("%s", "%s")'
+    deploy(db, item(body % (5, "a", "read")))
+    assert deploy(db, item(body % (5, "a", "read")), dryRun=True)["methods"] == []
+    report = deploy(db, item(body % (6, "b", "call")), dryRun=True)
+    assert report["replaced"] == ["Item RATE"]
+    assert [(row["name"], row["change"]) for row in report["methods"]] == [
+        ("b", "exposed to call"), ("a", "no longer exposed")]
 
 
 @pytest.mark.parametrize("body, is_refused", [
@@ -188,6 +256,10 @@ def test_a_deploy_may_change_what_only_deploys_have_set(db):
     ("if(wait(1000), 1, m)", True),
     ("m := 1; wait(1000); m", False),
     ("nap; self m", True),
+    ("wait(1000); Item make(m := 1)", True),
+    ('wait(1000); "is #{n + m}" interpolate', True),
+    ('wait(1000); "m #{n} m" interpolate', False),
+    ("b := block(m); wait(1000); b call", True),
 ])
 def test_a_deploy_keeps_the_slots_that_waiting_tasks_need(db, body, is_refused):
     db.exec(item(f'slot("m"); nap := method(wait(1000)); flow := method({body})'))
@@ -197,6 +269,27 @@ def test_a_deploy_keeps_the_slots_that_waiting_tasks_need(db, body, is_refused):
         assert f"removes 'm' from Item, which the task #{task}, waiting in flow" in refusal(db, without).message
     else:
         deploy(db, without)
+
+
+@pytest.mark.parametrize("work", [
+    "Item instances spawnEach(i, i m; wait(1000))",
+    "spawn(wait(1000)) onFailure(Item instances first m)",
+])
+def test_a_deploy_keeps_the_slots_that_a_task_plans_to_use(db, work):
+    db.exec(item('slot("m")') + f"; 2 repeat(Item make(n := 1, m := 1)); {work}; yield; nil")
+    assert "removes 'm' from Item" in refusal(db, item('dropSlot("m")')).message
+
+
+@pytest.mark.parametrize("body, slot", [
+    ('slot("f"); dropSlot("c"); migrate(1, method(old, f = old d))', "f"),
+    ('dropSlot("c"); migrate(1, method(old, d = old c))', "c"),
+])
+def test_new_work_under_the_number_of_a_passed_step_is_refused(db, body, slot):
+    db.exec(item('slot("c")') + "; Item make(n := 1, c := 1); nil")
+    deploy(db, item('slot("c"); slot("d"); migrate(1, method(old, d = n))') + "; Class catchUp")
+    with pytest.raises(RpcError, match=f"passed migrate step 1, .* the slot '{slot}'"):
+        deploy(db, item('slot("d");' + body))
+    deploy(db, item('slot("c"); slot("d"); migrate(1, method(old, d = n + c))'))
 
 
 def test_a_deploy_does_not_change_a_once_that_has_run(db):

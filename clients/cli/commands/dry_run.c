@@ -93,7 +93,7 @@ void print_dry_run(FILE *out, const SlotdbValue *report) {
     for (uint32_t i = 0; i < slotdb_count(classes); i++) print_class(out, slotdb_item(classes, i));
     if (slotdb_count(classes) == 0) fputs("No class changes.\n", out);
     print_methods(out, slotdb_field(report, "methods"));
-    print_names(out, "Stored values of Lobby that would be replaced: ", slotdb_field(report, "replaced"));
+    print_names(out, "Stored values that would be replaced: ", slotdb_field(report, "replaced"));
     print_tasks(out, slotdb_field(report, "tasks"), count_in(report, "tasksNotListed"));
 }
 

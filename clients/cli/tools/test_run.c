@@ -118,7 +118,16 @@ static void note_timeout(Trial *trial) {
     }
 }
 
-/* A task that fails in the background fails no assertion, but is the likely cause of one that does. */
+static void fail_if_assertion(Trial *trial, const SlotdbValue *task) {
+    static const char source[] = "if(task exception type == \"AssertionFailed\", task exception pass)";
+    if (trial->test->outcome == TEST_PASSED &&
+        cli_try(&trial->scratch.cli, "eval",
+                SLOTDB_LIST(slotdb_text(source), SLOTDB_MAP(FIELD("task", *task))), NULL))
+        note_failure(trial);
+}
+
+/* A task may fail by design, as in a test of retries. But it is the likely cause of an assertion that fails.
+ */
 static void note_failed_tasks(Trial *trial) {
     AUTO_RESULT SlotdbValue *page = NULL;
     const SlotdbValue *rows = list_tasks(trial, "failed", &page) ? slotdb_field(page, "rows") : NULL;
@@ -129,6 +138,7 @@ static void note_failed_tasks(Trial *trial) {
         if (is_request(row)) continue;
         fprintf(trial->output, "a task failed in %s: %s\n", method, error);
         trial->test->has_failed_tasks = true;
+        fail_if_assertion(trial, slotdb_field(row, "ref"));
     }
 }
 
@@ -228,6 +238,7 @@ bool suite_run_test(const Suite *suite, Test *test) {
     static const char source[] = "found := Core testsToRun at(index)\n"
                                  "if(found isNil or found first != name, Core Exception raise(\"the files "
                                  "declare other tests each time\"))\n"
+                                 "Core runningTest := name\n"
                                  "found last call\n"
                                  "nil";
     Trial trial;

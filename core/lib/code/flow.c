@@ -76,7 +76,7 @@ static Value start_switch(Vm *vm, Value self, const Value *args, size_t count) {
 
 static Map *names_seen_once(Vm *vm) {
     Object *system = vm->builtins[BUILTIN_SYSTEM];
-    Symbol *slot = symbol_named(vm, "onceNames");
+    Symbol *slot = symbol_named(vm, ONCE_NAMES);
     Map *names = value_as(object_get(vm, system, slot), TAG_MAP);
     if (names) return names;
     object_set(vm, system, slot, cell_value(names = map_new(vm)));
@@ -84,27 +84,33 @@ static Map *names_seen_once(Vm *vm) {
     return names;
 }
 
-/* The name is recorded before the code runs, since the code may suspend. The record is removed if the code
- * raises. */
+/* While the code runs its record is false, since the code may suspend, and then fail with its first part
+ * stored. The record is removed if the code raises. */
 static Value once_step(Vm *vm, Frame *frame, Value result) {
     Text *name = frame_operand(vm, frame, 0, TAG_TEXT);
     if (!name) return VALUE_RAISED;
-    Map *names = names_seen_once(vm);
-    if (frame->state++) {
-        if (result == VALUE_RAISED) map_remove_encoded(vm, names, text_bytes(name));
-        return result;
-    }
     Message *code = vm_argument(vm, 1);
     if (!code) return vm_raise(vm, "once needs a name and the code to run");
+    Map *names = names_seen_once(vm);
     Value known = map_at_text(vm, names, text_bytes(name));
+    if (frame->state++) {
+        if (result == VALUE_RAISED && vm->stop == STOP_RAISE)
+            map_remove_encoded(vm, names, text_bytes(name));
+        else if (known == VALUE_FALSE)
+            map_put_text(vm, names, text_bytes(name), once_review(vm, name, VALUE_ABSENT, code));
+        return result;
+    }
     if (known != VALUE_ABSENT && scope_forbids_writes(vm)) return VALUE_NIL;
-    Value signature = once_review(vm, name, known, code);
-    if (signature != known) map_put_text(vm, names, text_bytes(name), signature);
+    Value record = known == VALUE_ABSENT ? VALUE_FALSE : once_review(vm, name, known, code);
+    if (record != known) map_put_text(vm, names, text_bytes(name), record);
     return known == VALUE_ABSENT ? vm_eval(vm, code, vm_sender(vm)) : VALUE_NIL;
 }
 
-static const Native once_native = {
-    .name = "once", .states = {"start", "code"}, .operands = 1, .catches = STOP_RAISE, .step = once_step};
+static const Native once_native = {.name = "once",
+                                   .states = {"start", "code"},
+                                   .operands = 1,
+                                   .catches = STOP_RAISE | STOP_RETURN | STOP_BREAK | STOP_CONTINUE,
+                                   .step = once_step};
 
 static Value start_once(Vm *vm, Value self, const Value *args, size_t count) {
     return vm_start(vm, &once_native, args, 1);

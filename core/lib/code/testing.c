@@ -45,6 +45,7 @@ static const Primitive core_rows[] = {
         "method(name,\n"
         "    if(name isKindOf(Core Sequence) not or call argCount != 2,\n"
         "        Core Exception raise(\"test takes a name and a body, with a comma between them\"))\n"
+        "    if(Core hasLocalSlot(\"runningTest\"), Core Exception raise(\"a test inside a test would never run\"))\n"
         "    if(Core hasLocalSlot(\"testsToRun\"),\n"
         "        body := block(nil) setMessage(call argAt(1)) setScope(call sender)\n"
         "        if(Core testsToRun detect(other,\n"

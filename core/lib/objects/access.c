@@ -157,13 +157,20 @@ bool access_holds_code(Vm *vm, const Object *object) {
     return false;
 }
 
-static Bytes own_exposures(Vm *vm, Object *object, Symbol *slot) {
-    const Message *message = value_as(object_get(vm, object, slot), TAG_MESSAGE);
+bool access_holds_exposures(Vm *vm, const Symbol *slot) {
+    return slot == exposures_slot(vm);
+}
+
+Bytes access_exposure_lines(Value exposures) {
+    const Message *message = value_as(exposures, TAG_MESSAGE);
     return message && message->name ? text_bytes(message->name) : bytes_of("");
 }
 
-/* Takes one line off the front. False at the end. */
-static bool next_exposure(Bytes *lines, Bytes *role, Bytes *name) {
+static Bytes own_exposures(Vm *vm, Object *object, Symbol *slot) {
+    return access_exposure_lines(object_get(vm, object, slot));
+}
+
+bool access_next_exposure(Bytes *lines, Bytes *role, Bytes *name) {
     const char *end = memchr(lines->data, '\n', lines->size);
     const char *space = end ? memchr(lines->data, ' ', (size_t)(end - lines->data)) : NULL;
     if (!space) return false;
@@ -182,7 +189,7 @@ typedef struct {
 static bool search_object(Object *object, void *data) {
     Search *search = data;
     Bytes lines = own_exposures(search->vm, object, search->slot), role, name;
-    while (next_exposure(&lines, &role, &name))
+    while (access_next_exposure(&lines, &role, &name))
         if (bytes_compare(name, search->wanted) == 0) search->role = role;
     return search->role.size == 0;
 }
@@ -218,7 +225,7 @@ void access_withdraw(Vm *vm, Object *object, const Symbol *withdrawn) {
     Symbol *slot = exposures_slot(vm);
     Bytes lines = own_exposures(vm, object, slot), role, name;
     TextBuilder kept = {.vm = vm};
-    while (next_exposure(&lines, &role, &name))
+    while (access_next_exposure(&lines, &role, &name))
         if (bytes_compare(name, text_bytes(withdrawn)) != 0) add_exposure(&kept, role, name);
     object_set(vm, object, slot, cell_value(message_new(vm, symbol_intern(vm, builder_bytes(&kept)))));
 }
@@ -238,7 +245,7 @@ static Value expose(Vm *vm, Value self, const Value *args, bool is_reader) {
     Symbol *slot = exposures_slot(vm);
     Bytes lines = own_exposures(vm, object, slot), role, name;
     TextBuilder kept = {.vm = vm};
-    while (next_exposure(&lines, &role, &name)) {
+    while (access_next_exposure(&lines, &role, &name)) {
         if (bytes_compare(name, exposed) != 0)
             add_exposure(&kept, role, name);
         else if (bytes_compare(role, new_role) == 0)

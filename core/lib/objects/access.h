@@ -34,6 +34,12 @@ Exposure access_exposure(Vm *vm, Value receiver, const Symbol *name);
 /* Takes back the object's own `expose` of a name. */
 void access_withdraw(Vm *vm, Object *object, const Symbol *withdrawn);
 
+/* For tools: whether exposures are stored in the slot of this name, and the lines in that slot's value. */
+bool access_holds_exposures(Vm *vm, const Symbol *slot);
+Bytes access_exposure_lines(Value exposures);
+/* Takes one line off the front. False at the end. */
+bool access_next_exposure(Bytes *lines, Bytes *role, Bytes *name);
+
 /* Marks a List or Map that the library keeps for itself, so that no role below admin can change it. */
 void access_seal(Vm *vm, void *collection);
 bool access_is_sealed(Vm *vm, Object *object);

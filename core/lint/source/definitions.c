@@ -54,11 +54,13 @@ static void add_assignment(Program *program, const LintSite *site) {
 
 static void add_declared_slot(Program *program, const LintSite *site, Holder *class) {
     Symbol *name = site_text(program, site, 0), *keyword = name;
-    unsigned flags = NAME_DECLARED;
+    unsigned flags = NAME_DECLARED, keyword_flags = NAME_KEYWORD;
     bool is_inverse = false;
     for (const LintSite *option = site; !site_ends_statement(option);) {
         option = option->next;
         if (site_is(option, "ofType") && site_is(site_argument(option, 0), "Decimal")) flags |= NAME_DECIMAL;
+        if (site_is(option, "required")) keyword_flags |= NAME_REQUIRED;
+        if (site_is(option, "initValue initThunk virtual allocation")) keyword_flags |= NAME_OPTIONAL;
         if (site_is(option, "initKeyword")) keyword = site_text(program, option, 0);
         if (site_is(option, "references")) flags |= NAME_REFERENCE;
         is_inverse |= site_is(option, "inverse");
@@ -66,7 +68,7 @@ static void add_declared_slot(Program *program, const LintSite *site, Holder *cl
     class->is_unknown |= !keyword || !name;
     program->is_dynamic |= !name;
     program_add_slot(program, class, name, flags);
-    if (keyword && !is_inverse) names_add(program, &class->slots, keyword, NAME_KEYWORD);
+    if (keyword && !is_inverse) names_add(program, &class->slots, keyword, keyword_flags);
 }
 
 static void add_class(Program *program, const LintSite *site) {

@@ -28,6 +28,8 @@ typedef enum {
     NAME_FORWARDED = 1 << 9,  /* from program_slot: the object answers any name */
     NAME_REFERENCE = 1 << 10, /* a declared slot with `references` */
     NAME_DECIMAL = 1 << 15,   /* declared `ofType(Decimal)` */
+    NAME_REQUIRED = 1 << 16,  /* a keyword that `make` must be given */
+    NAME_OPTIONAL = 1 << 17,  /* a keyword whose slot has a default */
 } NameFlag;
 
 typedef struct Holder Holder;
@@ -189,6 +191,9 @@ SourceCheck check_defined, check_keyword, check_slot_names;
 SourceCheck check_decimal_float;
 /* relation_rules.c */
 SourceCheck check_relation;
+/* slip_rules.c */
+SourceCheck check_assigned_condition, check_defined_twice, check_wait_in_atomic, check_slot_type,
+    check_required_keywords;
 /* state_rules.c */
 SourceCheck check_hiding, check_global_update, check_shared_collection;
 /* trap_rules.c */

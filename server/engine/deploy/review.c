@@ -219,7 +219,7 @@ static Progress refuse(Request *request, Deploy *deploy, List *refusals) {
         }
     }
     TextBuilder message = {.vm = vm};
-    builder_format(&message, "nothing was stored:");
+    builder_format(&message, "nothing was stored%s:", request->is_background ? " after the last wait" : "");
     for (size_t i = 0; i < list_size(refusals); i++)
         builder_format(&message, "%s%s", list_size(refusals) > 1 ? "\n  " : " ",
                        ((const Text *)value_cell(list_at(vm, refusals, i)))->bytes);

@@ -273,6 +273,7 @@ static bool plan_commit(void *context, const Commit *commit) {
     plan_notes(planner, commit->entries);
     plan_creations(planner, true);
     plan_creations(planner, false);
+    if (planner->starts_a_task && planner_goes_on(planner)) plan_keeping_onces(planner);
     return false;
 }
 

@@ -2,6 +2,7 @@
 #include "core/base/msgpack_walk.h"
 #include "core/class/model.h"
 #include "core/lib/objects/access.h"
+#include "core/lib/once_hooks.h"
 #include "core/task/task.h"
 #include "server/engine/history/planner.h"
 
@@ -112,9 +113,9 @@ void plan_creation(Planner *planner, Oid oid) {
     Object *made = stored_object(vm, oid);
     if (!made) return;
     if (is_task_machinery(vm, made)) {
-        if (is_kind_of(vm, made, BUILTIN_COROUTINE))
-            planner_add_reason(planner, UNDO_NEVER, oid, (Bytes){0},
-                               "the task that the commit started goes on");
+        if (!is_kind_of(vm, made, BUILTIN_COROUTINE)) return;
+        planner->starts_a_task = true;
+        planner_add_reason(planner, UNDO_NEVER, oid, (Bytes){0}, "the task that the commit started goes on");
         return;
     }
     Tag tag = made->cell.tag;
@@ -134,4 +135,18 @@ void plan_creation(Planner *planner, Oid oid) {
     step.contents.size = contents_size(vm, made);
     step.contents.digest = contents_digest(vm, made);
     planner_add(planner, step);
+}
+
+void plan_keeping_onces(Planner *planner) {
+    Vm *vm = planner->after.vm;
+    const Entity *names =
+        value_as(object_get(vm, vm->builtins[BUILTIN_SYSTEM], symbol_named(vm, ONCE_NAMES)), TAG_MAP);
+    for (size_t i = 0; names && i < planner->plan->steps.count; i++) {
+        Undo *step = &planner->plan->steps.items[i];
+        if (step->kind != UNDO_ENTRY || step->oid != names->oid || step->before.size > 0) continue;
+        *step =
+            (Undo){UNDO_IMPOSSIBLE, .oid = step->oid, .key = step->key,
+                   .before = bytes_of("this once may have started a task, whose work a revert does not undo; "
+                                      "if it were forgotten, the next deploy would do that work again")};
+    }
 }

@@ -14,6 +14,7 @@ typedef struct {
     ByteBuffer scratch;
     msgpack_packer packer; /* into `scratch` */
     bool moves_a_task;     /* the commit captures or resumes frames */
+    bool starts_a_task;
     size_t rounds, bytes;
     Error error;
 } Planner;
@@ -42,6 +43,8 @@ bool is_task_machinery(Vm *vm, Object *object);
 /* plan_objects.c: the steps for a change entry, and for an object that the commit made. */
 void plan_change(Planner *planner, Oid oid, Bytes change);
 void plan_creation(Planner *planner, Oid oid);
+/* Turns the steps that would forget a `once` into conflicts. */
+void plan_keeping_onces(Planner *planner);
 
 /* plan_classes.c */
 void plan_instance_change(Planner *planner, Object *before, Object *after, Bytes change);

@@ -1,6 +1,7 @@
 #include "server/engine/jobs/tasks.h"
 
 #include "core/class/background.h"
+#include "core/deploy/file.h"
 #include "core/eval/block_source.h"
 #include "core/task/owners.h"
 #include "core/task/task.h"
@@ -143,6 +144,7 @@ Progress tasks_answer_later(Request *request, Object *task) {
                (request->run.gives_kinds ? FORM_KINDS : 0) |
                (request->kind == REQUEST_TXN ? FORM_IN_ARRAY : 0) | (is_omitted ? FORM_OMITTED : 0);
     task_set(vm, task, SLOT_replyForm, value_fixnum(form));
+    deploy_suspend(vm, task);
     Oid id = vm_publish(vm, cell_value(task));
     if (request->txn.key.size > 0) {
         task_set(vm, task, SLOT_requestKey, text_new_binary(vm, keys_record_task(request, id)));
@@ -286,6 +288,7 @@ static Progress handle_step(Request *request) {
         *crashes_begin(tasks->crashes, WORK_TASK) = next;
         if (step->kind == STEP_REFUSE) return set_aside(request, step->task);
         outcome = task_step_begin(vm);
+        if (task_current(vm, false)) deploy_resume(vm, task_current(vm, false));
         direct_output(request, step->task);
     }
     request->run.may_poll = true;

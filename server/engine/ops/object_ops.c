@@ -2,6 +2,7 @@
 #include "core/class/library.h"
 #include "core/class/model.h"
 #include "core/class/upsert.h"
+#include "core/deploy/file.h"
 #include "core/task/task.h"
 #include "server/engine/engine.h"
 #include "server/engine/ops/access.h"
@@ -150,9 +151,8 @@ static Value start_exec(Request *request, Value lobby, msgpack_object_array para
         !request_read_options(request, param_at(params, 2), options, COUNT_OF(options)))
         return VALUE_RAISED;
     Review *review = &class_state(request->vm)->review;
-    review->is_deploy |= option_is_true(deploy);
     review->is_forced |= option_is_true(force);
-    review->is_due |= review->is_deploy || option_is_true(dry_run);
+    review->is_due |= option_is_true(dry_run);
     request->run.shows_progress |= option_is_true(progress);
     if (option_is_true(dry_run)) {
         if (request->kind != REQUEST_EXEC)
@@ -160,7 +160,10 @@ static Value start_exec(Request *request, Value lobby, msgpack_object_array para
         request->run.is_dry = true;
         task_allow_suspending(request->vm, false);
     }
-    return vm_exec(request->vm, source, label);
+    Message *code = vm_parse_request(request->vm, source, label);
+    if (!code) return VALUE_RAISED;
+    if (option_is_true(deploy)) deploy_begin(request->vm, code);
+    return vm_eval(request->vm, code, request->vm->builtins[BUILTIN_LOBBY]);
 }
 
 static const OpHandler get_op = {.has_target = true, .start = start_get};
