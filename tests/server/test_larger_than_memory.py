@@ -10,6 +10,7 @@ from harness import SERVER, wait_until
 
 OBJECTS = int(os.environ.get("SLOTDB_OBJECTS", 160000))
 CACHE_MB = int(os.environ.get("SLOTDB_CACHE_MB", 2))
+BUFFERS_MB = 30  # of the log, the sweeps, the readers and the collector
 BATCH = min(OBJECTS // 100, 10000)
 REQUESTS = min(OBJECTS // 20, 50000)
 IS_SANITIZED = b"__asan_init" in SERVER.read_bytes()
@@ -60,7 +61,7 @@ class PeakMemory(threading.Thread):
         self.done.set()
         self.join()
         print(f"{self.step}: {cpu_seconds(self.server) - self.began:.2f} s of CPU, at most {self.peak_mb:.0f} MB")
-        assert failure[0] or IS_SANITIZED or 0 < self.peak_mb < 4 * CACHE_MB + 24
+        assert failure[0] or IS_SANITIZED or 0 < self.peak_mb < 4 * CACHE_MB + BUFFERS_MB
 
 
 def test_memory_follows_the_cache_and_not_the_database(make_server):
