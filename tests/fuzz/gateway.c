@@ -187,13 +187,11 @@ static void run_http(Bytes input) {
 
 static void http_seeds(Emit *emit) {
     static const char *const seeds[] = {
-        "{\"method\": \"send\", \"params\": [\"a\", \"b\", [1, -2.5e3, \"\\u0000\\u00e9\", null, {\"a\": "
-        "true}]]}",
+        "{\"method\": \"send\", \"params\": [\"a\", [1, -2.5e3, \"\\u0000\\u00e9\", null, {\"a\": true}]]}",
         "{\"method\": \"set\", \"params\": [{\"@ref\": 7}, {\"@bytes\": \"AP8=\"}, {\"@float\": \"-inf\"}]}",
-        "{\"method\": \"get\", \"params\": [{\"@ref\": \"7-00112233445566778899aabbccddeeff\"}, "
-        "{\"@decimal\": \"1.50\"}]}",
-        "{\"method\": \"new\", \"params\": [{\"@map\": [[1, {\"@date\": "
-        "\"2024-01-31T12:00:00.5+01:00\"}]]}]}",
+        "{\"method\": \"get\", \"params\": [{\"@ref\": \"7-00112233445566778899aabbccddeeff\"}]}",
+        "{\"method\": \"new\", \"params\": [{\"@map\": [[1, {\"@decimal\": \"1.50\"}]]}]}",
+        "{\"method\": \"new\", \"params\": [{\"@date\": \"2024-01-31T12:00:00.5+01:00\"}]}",
         "https://App.example:443/",
         "http://[::1]:80",
         "localhost:80",
