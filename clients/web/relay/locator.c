@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <xxhash.h>
 
-enum { PING_EVERY_MS = 500, SEARCH_PAUSE_MS = 50, CLUSTER_SILENCE_MS = 2500, SILENCE_MS = 20000 };
+enum { PINGS_PER_SILENCE = 5, SEARCH_PAUSE_MS = 50, CLUSTER_SILENCE_MS = 2500, SILENCE_MS = 20000 };
 
 struct Locator {
     const GatewayConfig *config;
@@ -40,6 +40,11 @@ static void target_free(Target *target) {
 
 /* ---- The thread ---- */
 
+/* How long a server may take to answer. With one address there is no other to turn to. */
+static unsigned silence_ms(const Locator *locator) {
+    return locator->list->address_count > 1 ? CLUSTER_SILENCE_MS : SILENCE_MS;
+}
+
 static Target *target_new(Locator *locator, const ClientTransport *transport) {
     Target *target = allocated(calloc(1, sizeof *target));
     target->number = ++locator->last_number;
@@ -66,7 +71,7 @@ static void publish(Locator *locator, Target *target, bool evacuates) {
 /* Connects the probe. Gives NULL, or why that server will not do, for the caller to free. */
 static char *try_address(Locator *locator, const char *address) {
     Slotdb *db = allocated(slotdb_new(address));
-    slotdb_set_timeout(db, locator->list->address_count > 1 ? CLUSTER_SILENCE_MS : SILENCE_MS);
+    slotdb_set_timeout(db, silence_ms(locator));
     pthread_mutex_lock(&locator->lock);
     slotdb_free(locator->probe);
     locator->probe = db;
@@ -114,7 +119,7 @@ static bool rest(Locator *locator, int64_t milliseconds, bool heeds_complaints) 
 
 /* Returns once the target is refused, gone or silent. */
 static void keep_watch(Locator *locator) {
-    while (rest(locator, PING_EVERY_MS, true)) {
+    while (rest(locator, silence_ms(locator) / PINGS_PER_SILENCE, true)) {
         SlotdbStatus status = slotdb_ping(locator->probe);
         /* A full server closes connections that have no login, so a second one is tried. */
         if (status == SLOTDB_CONNECTION) status = slotdb_ping(locator->probe);
