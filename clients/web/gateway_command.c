@@ -38,13 +38,32 @@ static bool read_limits(Cli *cli, GatewayConfig *config) {
            cli_number_option(cli, "failover-ms", 0, INT32_MAX, &config->failover_ms);
 }
 
-static bool check_folder(const char *path) {
+static bool is_inside(const char *file, const char *folder) {
+    AUTO_TEXT char *inner = realpath(file, NULL);
+    AUTO_TEXT char *outer = realpath(folder, NULL);
+    return inner && outer && strncmp(inner, outer, strlen(outer)) == 0 && inner[strlen(outer)] == '/';
+}
+
+/* Catches `--static .` in a project's folder, which would publish its data and its keys. */
+static bool check_folder(const GatewayConfig *config) {
+    const char *path = config->static_folder;
+    if (config->tls_key && is_inside(config->tls_key, path))
+        return cli_fail("--static would give the key %s to anyone; serve a folder of pages alone",
+                        config->tls_key);
     DIR *folder = opendir(path);
     if (!folder) return cli_fail("cannot serve %s: %s", path, strerror(errno));
-    bool is_database = faccessat(dirfd(folder), "data.mdb", F_OK, 0) == 0;
+    bool is_safe = true;
+    for (const struct dirent *entry; is_safe && (entry = readdir(folder));) {
+        bool is_hidden = entry->d_name[0] == '.' && entry->d_name[1];
+        AUTO_TEXT char *data = format_new("%s/data.mdb", entry->d_name);
+        if (!is_hidden && faccessat(dirfd(folder), data, F_OK, 0) == 0)
+            is_safe =
+                cli_fail("%s/%s is a database's directory, which --static would give to anyone; serve a "
+                         "folder of pages alone",
+                         path, entry->d_name);
+    }
     closedir(folder);
-    return !is_database ||
-           cli_fail("%s is a database's directory, which --static would give to anyone", path);
+    return is_safe;
 }
 
 static bool read_options(Cli *cli, GatewayConfig *config) {
@@ -60,7 +79,7 @@ static bool read_options(Cli *cli, GatewayConfig *config) {
                cli, "is not for the gateway, which has no login of its own and needs a running server",
                (const char *const[]){"data", "user", "stale", "read-budget-ms", NULL}) &&
            read_origins(cli, config) && read_limits(cli, config) &&
-           (!config->static_folder || check_folder(config->static_folder));
+           (!config->static_folder || check_folder(config));
 }
 
 static bool run_gateway(Cli *cli) {

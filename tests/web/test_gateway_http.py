@@ -196,7 +196,8 @@ def test_a_server_without_users_is_refused_also_later(make_server, tmp_path):
     (["--origin", "https://a.example/app"], "no path"), (["--origin", "a.example"], "one origin"),
     (["--tls-cert", "a.pem"], "go together"), (["--tls-cert", "a.pem", "--tls-key", "a.key"], "cannot use a.pem"),
     (["--static", "nowhere"], "cannot serve nowhere"), (["--static", "data"], "a database's directory"),
-    (["--max-rate", "0"], "from 1"),
+    (["--static", "."], "./data is a database's directory"), (["--max-rate", "0"], "from 1"),
+    (["--static", ".", "--tls-cert", "a.pem", "--tls-key", "data/../token.key"], "would give the key"),
 ])
 def test_what_keeps_it_from_starting(guarded, options, complaint):
     listen = ["--listen", "127.0.0.1:0"] if options and options[0] != "--listen" else []
