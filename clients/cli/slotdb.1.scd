@@ -41,6 +41,9 @@ list's index, and may be in double quotes. A path may begin with an object's id:
 *SLOTDB_USER*, *SLOTDB_PASSWORD*
 	The login.
 
+*SLOTDB_TOKEN*
+	An end user's token, to log in with in place of those two.
+
 *SLOTDB_HISTORY*
 	The shell's history file, in place of ~/.slotdb_history. If it is empty,
 	none is kept.
@@ -51,6 +54,12 @@ list's index, and may be in double quotes. A path may begin with an object's id:
 
 *NO_COLOR*
 	Turns colour off.
+
+# SIGNALS
+
+At SIGHUP, *slotdb gateway* loads its certificate and key again. At SIGTERM or
+SIGINT it stops accepting connections, gives open requests two seconds to
+finish, and exits with status 0.
 
 # EXIT STATUS
 
