@@ -91,7 +91,8 @@ static void lower_limit(Vm *vm, Tuple *tuple, size_t field, int64_t most) {
 /* -1, having raised, unless it is a count of rows. */
 static int64_t row_count(Vm *vm, Value number, const char *what) {
     double count = double_of(number);
-    if (count >= 0 && count == trunc(count)) return count < (double)MOST_ROWS ? (int64_t)count : MOST_ROWS;
+    const int64_t most = MOST_ROWS;
+    if (count >= 0 && count == trunc(count)) return count < (double)most ? (int64_t)count : most;
     if (count < 0)
         vm_raise(vm, "%s cannot be negative", what);
     else
