@@ -13,6 +13,7 @@ from peers import PostgreSQL, Redis, Tarantool, need
 from replicated import Etcd, SlotDBCluster
 from report import against, chart, figure, median_ratio, table
 from scans import scans
+from screens import screens
 from search import search
 from session import Session, say
 from systems import (BUILD, FIRST_NUMBER, BenchError, Figures, System, Work, messages_from, output_of, packed, require)
@@ -309,6 +310,5 @@ def large(session: Session) -> str:
 
 
 USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "scans": scans,
-         "search": search, "tasks": tasks,
-         "watches": watches, "cluster": cluster}
+         "screens": screens, "search": search, "tasks": tasks, "watches": watches, "cluster": cluster}
 LONG = {"sustained": sustained, "large": large, "history": history}

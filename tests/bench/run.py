@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     choice.add_argument("--write-docs", action="store_true", help="put these parts' results into the performance page")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--commits", type=int, default=0, help="how far back `history` reads; default: ten an account")
-    parser.add_argument("--rows", type=int, help="of the parts scans and search; default: 5000000 and 1000000")
+    parser.add_argument("--rows", type=int, help="of the parts scans (5000000), screens and search (1000000)")
     parser.add_argument("--dir", type=Path, default="/var/tmp", help="on the disk to measure; default: /var/tmp")
     arguments = parser.parse_args()
     for name in set(arguments.parts) - set(PARTS):

@@ -24,7 +24,7 @@ class Session:
     rounds: int
     seconds: float  # of one system in one round
     commits: int = 0  # for the part `history`; 0 for its default
-    rows: int = 0  # for the parts `scans` and `search`
+    rows: int = 0  # for the parts `scans`, `screens` and `search`
     versions: list[str] = field(default_factory=list)
     chart: str | None = None
 
