@@ -182,8 +182,10 @@ static size_t id_offset(const uint8_t *token) {
     enum { EXT_8 = 0xc7, FIXEXT_8 = 0xd7 };
     if (token[0] == EXT_8) return token[1] == WIRE_SIGNED_BYTES && token[2] == WIRE_EXT_SIGNED ? 3 : 0;
     if (token[0] != FIXEXT_8) return 0;
-    return token[1] == WIRE_EXT_REFERENCE || (token[1] >= WIRE_EXT_LIST && token[1] <= WIRE_EXT_METHOD) ? 2
-                                                                                                        : 0;
+    return token[1] == WIRE_EXT_REFERENCE || token[1] == WIRE_EXT_QUERY ||
+                   (token[1] >= WIRE_EXT_LIST && token[1] <= WIRE_EXT_METHOD)
+               ? 2
+               : 0;
 }
 
 bool wire_next_reference(Bytes *packed, uint64_t *id) {

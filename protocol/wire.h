@@ -28,6 +28,7 @@ enum {
     WIRE_EXT_METHOD = 5,
     WIRE_EXT_DECIMAL = 6, /* its digits, in ASCII */
     WIRE_EXT_SIGNED = 7,  /* a reference of the role `call` */
+    WIRE_EXT_QUERY = 8,   /* a reference in the reply to a `txn` with the option `queries` */
 };
 
 /* A signed reference is the object's id, big-endian, and then a MAC that binds the id to one user. Its text

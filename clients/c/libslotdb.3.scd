@@ -48,6 +48,12 @@ An exact decimal is built with *slotdb_decimal*("19.90"), or from cents with
 *slotdb_start* queues a request and gives its id, and *slotdb_finish* waits for
 that reply. Any number of requests may be open. *slotdb_cancel* stops one.
 
+## Queries
+
+*slotdb_query* takes the options of the protocol's *query* as a map, nested
+selects included. *SLOTDB_TEST*(slot, operator, value), *SLOTDB_ANY*(tests...)
+and *SLOTDB_NOT*(test) make the items of its list "where".
+
 ## One moment
 
 Pages of *slotdb_query* or *slotdb_inspect* may each see another state. To read

@@ -228,6 +228,10 @@ SlotdbStatus slotdb_send(Slotdb *db, SlotdbValue target, const char *name, Slotd
                          SlotdbValue **result);
 SlotdbStatus slotdb_inspect(Slotdb *db, SlotdbValue target, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_complete(Slotdb *db, SlotdbValue target, const char *prefix, SlotdbValue **result);
+/* Tests for the option "where" of slotdb_query, as in `SLOTDB_TEST("age", ">", slotdb_int(30))`. */
+#define SLOTDB_TEST(slot, operator, value) SLOTDB_LIST(slotdb_text(slot), slotdb_text(operator), value)
+#define SLOTDB_ANY(...) SLOTDB_MAP({slotdb_text("any"), SLOTDB_LIST(__VA_ARGS__)})
+#define SLOTDB_NOT(test) SLOTDB_MAP({slotdb_text("not"), test})
 SlotdbStatus slotdb_query(Slotdb *db, SlotdbValue target, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_txn(Slotdb *db, SlotdbValue ops, SlotdbValue options, SlotdbValue **result);
 /* Gives a commit for slotdb_txn's option "asOf". It is held until slotdb_release, or until the connection is

@@ -80,6 +80,11 @@ struct Cli {
 /* The value given for an option, "" for one that takes none, or NULL if it was not given. */
 const char *cli_option(const Cli *cli, const char *name);
 
+/* The same as a value: text, or nil. */
+static inline SlotdbValue cli_text_option(const Cli *cli, const char *name) {
+    return cli_option(cli, name) ? slotdb_text(cli_option(cli, name)) : slotdb_nil();
+}
+
 /* Reads an option that is a whole number in a range. `*number` stays as it is if the option was not given. */
 bool cli_number_option(Cli *cli, const char *name, int64_t least, int64_t most, int64_t *number);
 

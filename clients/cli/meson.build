@@ -17,6 +17,7 @@ cli_sources = files(
   'commands/history.c',
   'commands/inspect.c',
   'commands/lint.c',
+  'commands/query.c',
   'commands/revert.c',
   'commands/stats.c',
   'commands/tasks.c',

@@ -5,7 +5,7 @@
 #include <string.h>
 
 static bool reads_the_past(const Command *command) {
-    static const char *const readers_of_the_past[] = {"shell",  "eval", "exec",   "inspect",
+    static const char *const readers_of_the_past[] = {"shell",  "eval", "exec",   "inspect", "query",
                                                       "export", "dump", "backup", "web"};
     for (size_t i = 0; i < LENGTH_OF(readers_of_the_past); i++)
         if (strcmp(command->name, readers_of_the_past[i]) == 0) return true;

@@ -23,6 +23,10 @@ enum {
 /* Limits and offsets are cut to this, so that their sum cannot overflow. */
 #define MOST_ROWS (FIXNUM_MAX / 4)
 
+static inline bool value_is_query(Vm *vm, Value value) {
+    return value_tag(value) == TAG_TUPLE && value_proto_at(vm, value, 0) == BUILTIN(vm, QUERY);
+}
+
 /* A field is nil if its option is not given. A path is a tuple of Symbols. */
 typedef Tuple Question;
 enum {

@@ -74,10 +74,6 @@ static Value follow(const Selector *selector, Value value, const Symbol *slot) {
 
 /* ---- One row ---- */
 
-static bool is_query(Vm *vm, Value value) {
-    return value_tag(value) == TAG_TUPLE && value_proto_at(vm, value, 0) == BUILTIN(vm, QUERY);
-}
-
 /* A Query that is selected by its name alone gives its rows. */
 static Answer *enqueue_rows(const Selector *selector, const Question *nested, Value source, Symbol *slot) {
     Vm *vm = selector->vm;
@@ -90,7 +86,7 @@ static Answer *enqueue_rows(const Selector *selector, const Question *nested, Va
 /* What stands in the answer for the slot's value. */
 static Value nest(const Selector *selector, const Question *nested, Value value, Symbol *slot) {
     Vm *vm = selector->vm;
-    if (is_query(vm, value) || (nested && value_tag(value) == TAG_LIST))
+    if (value_is_query(vm, value) || (nested && value_tag(value) == TAG_LIST))
         return cell_value(enqueue_rows(selector, nested, value, slot));
     if (!nested || value == VALUE_ABSENT) return value;
     Value instance = follow(selector, value, slot);

@@ -122,6 +122,7 @@ typedef struct {
     bool leaves_by_itself;     /* its service moves it, and only needs it unwound from a long primitive */
     bool gives_references;     /* for lists and maps too */
     bool gives_kinds;          /* a reference's ext type tells lists, maps and methods apart */
+    bool marks_queries;        /* and Queries */
     const char *error_field;   /* NULL, or a further field of its error, with this packed value */
     Bytes error_value;
     bool drops_from_instances; /* a role below admin has sent `delete` or `upsert` (ops/drops.h) */

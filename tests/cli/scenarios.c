@@ -151,6 +151,15 @@ static void classes_and_tasks(Slotdb *db, const char *unused) {
                            SLOTDB_MAP({slotdb_text("select"), SLOTDB_LIST(slotdb_text("name"))}), &result));
     EXPECT(has_text(slotdb_item(slotdb_field(result, "rows"), 0), "name", "Rex"));
     slotdb_value_free(result);
+    SlotdbValue either = SLOTDB_ANY(SLOTDB_TEST("name", "==", slotdb_text("Tom")),
+                                    SLOTDB_NOT(SLOTDB_TEST("name", "contains", slotdb_text("ex"))));
+    EXPECT_OK(slotdb_query(db, slotdb_text("Pet"),
+                           SLOTDB_MAP({slotdb_text("where"), SLOTDB_LIST(SLOTDB_NOT(either))},
+                                      {slotdb_text("total"), slotdb_bool(true)}),
+                           &result));
+    int64_t total = 0;
+    EXPECT(slotdb_read_int(slotdb_field(result, "total"), &total) && total == 1);
+    slotdb_value_free(result);
     EXPECT_OK(slotdb_tasks(db, SLOTDB_MAP({slotdb_text("state"), slotdb_text("waiting")}), &result));
     const SlotdbValue *task = slotdb_field(slotdb_item(slotdb_field(result, "rows"), 0), "ref");
     EXPECT(task != NULL);

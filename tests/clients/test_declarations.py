@@ -27,6 +27,9 @@ Class define("Root"); Class define("RootClass"); Class define("Date"); Class def
 Class define("Own", slot("a") required; initialize := method(args, resend))
 Class define("Shelf", slot("books") inverse("Book", "shelf"))
 Class define("Book", slot("isbn") ofType(Number); slot("shelf") references("Shelf") required; uniqueIndex("isbn"))
+Class define("Bill", slot("to") references("Person"); slot("sum") ofType(Decimal) required; slot("memo")
+    slot("items") inverse("Item", "bill"))
+Class define("Item", slot("bill") references("Bill"); slot("qty") ofType(Integer) required)
 total := 0
 writeln("not a declaration")
 '''
@@ -34,7 +37,8 @@ writeln("not a declaration")
 PYTHON = """
 import decimal
 import slotdb
-from shop import Odd, Party, Person, Root
+from decimal import Decimal
+from shop import Odd, Party, Person, Queries, Root
 
 db = slotdb.connect()
 root: Root = db.root
@@ -52,6 +56,15 @@ odd.Person = ada
 shelf = root.Shelf.make()
 book = root.Book.upsert(isbn=1, shelf=shelf)
 assert root.Book.upsert(isbn=1).shelf.books.count() == 1 and shelf.books.asList() == [book]
+root.Item.make(bill=root.Bill.make(to=ada, sum=Decimal("2.50")), qty=2)
+bills = Queries.Bill.where(lambda b: (b.sum > 1) & b.to.name.starts_with("A") | (b.memo == 1) | (b.to == bob))
+ordered = bills.order_by(lambda b: [-b.sum, b.to.name])
+screen = ordered.select(lambda b: [b.sum, slotdb.nested(b.items, lambda i: i.qty)])
+amount: Decimal = screen.page(db).rows[0]["sum"]
+assert [bill.sum for bill in bills.rows(db)] == [amount] and bills.count(db) == 1
+assert Queries.Odd.where(lambda row: row["from"] == 1).count(db) == 1
+async def later(other: slotdb.AsyncDatabase) -> Decimal:
+    return (await screen.page(other)).rows[0]["sum"]
 print("ran")
 def mistakes() -> None:
     ada.nmae  # WRONG
@@ -70,6 +83,15 @@ def mistakes() -> None:
     root.Book.upsert(isbn=1, shelf=ada)  # WRONG
     shelf.books = shelf.books  # WRONG
     shelf.books.asList()[0].ibsn  # WRONG
+    Queries.Bil  # WRONG
+    bills.where(lambda b: b.summ > 1)  # WRONG
+    bills.where(lambda b: b.sum > 1.5)  # WRONG
+    bills.where(lambda b: b.to.name == 3)  # WRONG
+    bills.where(lambda b: b.to.nmae == "a")  # WRONG
+    bills.where(lambda b: b.sum.starts_with("1"))  # WRONG
+    bills.select(lambda b: [slotdb.nested(b.items, lambda i: i.sum)])  # WRONG
+    screen.page(db).rows[0]["summ"]  # WRONG
+    next(bills.rows(db)).qty  # WRONG
 """
 
 TYPESCRIPT = """
@@ -91,6 +113,22 @@ console.log(await odd["first name"], await odd.class, await db.root.total);
 const book = await db.root.Book.upsert({ isbn: 1, shelf: await db.root.Shelf.make() });
 export const books: number = await book.shelf.books.count();
 await db.root.Book.upsert({ isbn: 1, shelf: ada }); // WRONG
+const bills = db.from("Bill").where(["sum", ">", 1], { any: [[["to", "name"], "prefix", "A"], ["to", "==", bob]] });
+const screen = await bills.orderBy("-sum", ["to", "name"]).where({ not: ["memo", "==", 1] })
+  .select("sum", { to: ["name"], items: { select: ["qty", { bill: ["sum"] }], total: true } }).page({ total: true });
+export const shown: [number, string | undefined, number, number, string] = [screen.total, screen.rows[0].to?.name,
+  screen.rows[0].items.total, screen.rows[0].items.rows[0].qty, screen.rows[0].sum.toString()];
+export const counts: number[] = (await bills.select({ items: ["qty"] }).toArray()).map((row) => row.items[0].qty);
+db.from("Bil"); // WRONG
+bills.where(["summ", ">", 1]); // WRONG
+bills.where(["sum", ">", "1"]); // WRONG
+bills.where(["sum", "prefix", "1"]); // WRONG
+bills.where({ not: [["to", "nmae"], "==", "a"] }); // WRONG
+bills.orderBy("-items"); // WRONG
+bills.select({ items: ["sum"] }); // WRONG
+bills.select({ sum: ["qty"] }); // WRONG
+screen.rows[0].memo; // WRONG
+screen.rows[0].to.name; // WRONG
 await ada.nmae; // WRONG
 export const age: number = await ada.age; // WRONG
 await ada.greet(); // WRONG

@@ -11,6 +11,7 @@
     row(test) \
     row(types) \
     row(inspect) \
+    row(query) \
     row(watch) \
     row(history) \
     row(log) \

@@ -5,10 +5,6 @@
 
 enum { DEFAULT_LIMIT = 50 };
 
-static SlotdbValue text_option(const Cli *cli, const char *name) {
-    return cli_option(cli, name) ? slotdb_text(cli_option(cli, name)) : slotdb_nil();
-}
-
 static bool moment_option(Cli *cli, const char *name, SlotdbRoom *room, SlotdbValue *moment) {
     *moment = slotdb_nil();
     return !cli_option(cli, name) || cli_when(cli, name, cli_option(cli, name), room, moment);
@@ -61,14 +57,14 @@ static bool list_commits(Cli *cli) {
         !moment_option(cli, "since", &rooms[0], &since) || !moment_option(cli, "until", &rooms[1], &until) ||
         (has_target && !cli_target(cli, cli->operands[0], zone, params)))
         return false;
-    SlotdbValue slot = has_target ? text_option(cli, "slot") : slotdb_nil();
+    SlotdbValue slot = has_target ? cli_text_option(cli, "slot") : slotdb_nil();
     if (slot.type == MSGPACK_OBJECT_STR) slot = cli_step(cli, params[0], slot);
     PagedRows paged = {0};
     SlotdbValue *reply;
     bool ok;
     do {
-        SlotdbEntry options[] = {FIELD("user", text_option(cli, "by")),
-                                 FIELD("label", text_option(cli, "label")),
+        SlotdbEntry options[] = {FIELD("user", cli_text_option(cli, "by")),
+                                 FIELD("label", cli_text_option(cli, "label")),
                                  FIELD("since", since),
                                  FIELD("until", until),
                                  FIELD("after", after),

@@ -1,4 +1,6 @@
 /* `slotdb watch`: prints a value whenever it changes, or follows the change feed. */
+#include "clients/cli/commands/watch.h"
+
 #include "clients/cli/print/print.h"
 
 #include <string.h>
@@ -63,6 +65,10 @@ static bool follow_op(Watch *watch, SlotdbValue op) {
         }
     }
     return true;
+}
+
+bool watch_op(Cli *cli, SlotdbValue op) {
+    return cli_connect(cli) && follow_op(&(Watch){.cli = cli, .left = INT64_MAX}, op);
 }
 
 /* An object is watched through its slots; anything else by its value. */

@@ -20,6 +20,7 @@ static const char preamble[] =
     "import collections.abc as _abc\n"
     "import datetime as _datetime\n"
     "import decimal as _decimal\n"
+    "import slotdb as _slotdb\n"
     "import typing as _typing\n\n"
     "_Row = _typing.TypeVar(\"_Row\")\n\n\n"
     "class _Query(_typing.Protocol[_Row]):\n"
@@ -41,15 +42,19 @@ static const struct {
     {"SortedMap", "_abc.MutableMapping[_typing.Any, _typing.Any]"},
 };
 
+static const char *builtin_type(const Member *slot) {
+    for (size_t i = 0; i < LENGTH_OF(builtin_types); i++)
+        if (strcmp(slot->type, builtin_types[i].stored) == 0) return builtin_types[i].written;
+    return NULL;
+}
+
 /* An attribute could hide the name of a class from the annotations after it, so those use an alias. */
 static void print_type(const Member *slot) {
     if (slot->is_inverse) {
         printf("_Query[_Of%s]", slot->class->instance_type);
         return;
     }
-    const char *written = NULL;
-    for (size_t i = 0; i < LENGTH_OF(builtin_types); i++)
-        if (strcmp(slot->type, builtin_types[i].stored) == 0) written = builtin_types[i].written;
+    const char *written = builtin_type(slot);
     if (slot->class)
         printf("_Of%s", slot->class->instance_type);
     else
@@ -148,6 +153,61 @@ static void print_class_type(const SchemaClass *class) {
     printf("\n\n_Of%s = %s\n", class->class_type, class->class_type);
 }
 
+/* ---- For the query builder ---- */
+
+static void print_field(const Member *slot) {
+    printf("    %s: ", slot->name.via.str.ptr);
+    if (slot->is_inverse)
+        printf("_slotdb.Field[_typing.NoReturn, _FieldsOf%s]\n", slot->class->instance_type);
+    else if (slot->class)
+        printf("_To%s\n", slot->class->instance_type);
+    else if (strcmp(slot->type, "Decimal") == 0)
+        puts("_slotdb.Field[_decimal.Decimal | _builtins.int, None]");
+    else if (builtin_type(slot))
+        printf("_slotdb.Field[%s, %s]\n", builtin_type(slot),
+               strcmp(slot->type, "List") == 0 ? "_typing.Any" : "None");
+    else
+        puts("_typing.Any");
+}
+
+static void print_fields(const SchemaClass *class) {
+    printf("\n\nclass _FieldsOf%s:\n    \"\"\"The slots, in a query.\"\"\"\n", class->instance_type);
+    for (const Member *slot = class->members; slot < class->members + class->member_count; slot++)
+        if (!slot->is_of_class && is_attribute(slot->name)) print_field(slot);
+    print_subscript(class->members, class->member_count, false);
+    printf("\n\nclass _To%1$s(_slotdb.Field[_Of%1$s, _FieldsOf%1$s], _FieldsOf%1$s): ...\n",
+           class->instance_type);
+}
+
+/* What a slot that leads to other rows holds depends on how it is selected. */
+static void print_selected_row(const SchemaClass *class) {
+    printf("\n\n_RowOf%1$s = _typing.TypedDict(\"_RowOf%1$s\", {\n    \"@ref\": _typing.Any,\n",
+           class->instance_type);
+    for (const Member *slot = class->members; slot < class->members + class->member_count; slot++) {
+        if (slot->is_of_class) continue;
+        fputs("    ", stdout);
+        print_string(slot->name);
+        fputs(": \"", stdout);
+        print_type(slot->class || strcmp(slot->type, "List") == 0 ? &(Member){.type = ""} : slot);
+        puts("\",");
+    }
+    puts("})");
+}
+
+static void print_queries(const Schema *schema) {
+    for (size_t i = 0; i < schema->class_count; i++) {
+        print_fields(schema->classes[i]);
+        print_selected_row(schema->classes[i]);
+    }
+    puts("\n\nclass Queries:\n    \"\"\"For each class, a query of all its instances, to build on.\"\"\"\n");
+    for (size_t i = 0; i < schema->class_count; i++) {
+        printf("    %1$s: _slotdb.Query[_FieldsOf%1$s, _Of%1$s, _typing.Any, _RowOf%1$s] = _slotdb.Query(",
+               schema->classes[i]->instance_type);
+        print_string(schema->classes[i]->name);
+        puts(")");
+    }
+}
+
 static void write_python(const Schema *schema) {
     fputs(preamble, stdout);
     for (size_t i = 0; i < schema->class_count; i++) {
@@ -163,6 +223,7 @@ static void write_python(const Schema *schema) {
     }
     print_subscript(schema->globals, schema->global_count, false);
     print_subscript(schema->globals, schema->global_count, true);
+    print_queries(schema);
 }
 
-const Language python_language = {KEYWORDS "Root annotations ", write_python};
+const Language python_language = {KEYWORDS "Queries Root annotations ", write_python};

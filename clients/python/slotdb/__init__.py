@@ -1,6 +1,7 @@
 """The client of SlotDB, a persistent object database. Start with `connect` or `connect_async`."""
 from .aio import AsyncDatabase, AsyncProxy, AsyncView, AsyncWatch, connect_async
 from .blocking import Database, View, Watch, connect
+from .builder import Condition, Field, Query, nested
 from .containers import ListProxy, MapProxy
 from .dates import NanoDatetime
 from .errors import (BadRequest, BudgetExceeded, Conflict, ConnectionFailed, ConstraintViolated, Denied, Error, Gap,
@@ -14,9 +15,9 @@ from .query import Page
 from .wire import Ref
 
 __all__ = [
-    "AsyncDatabase", "AsyncProxy", "AsyncView", "AsyncWatch", "BadRequest", "BudgetExceeded", "Conflict",
-    "ConnectionFailed", "ConstraintViolated", "Database", "Denied", "Error", "Gap", "Job", "LimitExceeded", "ListProxy",
-    "MapProxy", "Method", "NanoDatetime", "NotFound", "NotLeader", "Page", "Pipeline", "PrivateServer", "Proxy", "Ref",
-    "Reply", "ScriptError", "ScriptSyntaxError", "StorageError", "Timeout", "TransactionError", "UnknownOutcome",
-    "View", "Watch", "connect", "connect_async",
+    "AsyncDatabase", "AsyncProxy", "AsyncView", "AsyncWatch", "BadRequest", "BudgetExceeded", "Condition", "Conflict",
+    "ConnectionFailed", "ConstraintViolated", "Database", "Denied", "Error", "Field", "Gap", "Job", "LimitExceeded",
+    "ListProxy", "MapProxy", "Method", "NanoDatetime", "NotFound", "NotLeader", "Page", "Pipeline", "PrivateServer",
+    "Proxy", "Query", "Ref", "Reply", "ScriptError", "ScriptSyntaxError", "StorageError", "Timeout", "TransactionError",
+    "UnknownOutcome", "View", "Watch", "connect", "connect_async", "nested",
 ]

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from . import paging
-from .client import Client, Past, Watcher
+from .client import Client, Past, Show, Watcher
 from .drivers import LoopDriver, ThreadDriver
 from .exchange import Exchange, Op, Use
 from .functions import finish_async, require_runnable
@@ -112,8 +112,22 @@ class _AsyncCollection(AsyncProxy):
     __hash__ = AsyncProxy.__hash__
 
 
+class _AsyncQuery(AsyncProxy):
+    """A Query of the server, such as `where` or an inverse slot gives."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        raise TypeError("only the server knows whether this Query has rows; use `await it.isEmpty()`, or `is None`")
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        for row in await self.asList():
+            yield row
+
+
 def _make_proxy(session: Session, target: Any, kind: Kind) -> AsyncProxy:
-    return (_AsyncCollection if kind in (Kind.LIST, Kind.MAP) else AsyncProxy)(session, target)
+    classes = {Kind.LIST: _AsyncCollection, Kind.MAP: _AsyncCollection, Kind.QUERY: _AsyncQuery}
+    return classes.get(kind, AsyncProxy)(session, target)
 
 
 class _Root(TransactionRoot, AsyncProxy):
@@ -200,8 +214,8 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
     def _iterate(self, source: AsyncGenerator[Any, None]) -> AsyncIterator[Any]:
         return source
 
-    def _watch(self, op: Op) -> AsyncWatch:
-        return AsyncWatch(self._session, op)
+    def _watch(self, op: Op, show: Show) -> AsyncWatch:
+        return AsyncWatch(self._session, op, show)
 
 
 class AsyncView(Past, AsyncDatabase):

@@ -3,7 +3,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Seque
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
-from .client import Client, Past, Watcher
+from .client import Client, Past, Show, Watcher
 from .containers import make_proxy
 from .drivers import ThreadDriver, run_now
 from .exchange import Exchange, Op
@@ -93,8 +93,8 @@ class Database(Client[Any, Iterator[Any], Watch]):
     def _iterate(self, source: AsyncGenerator[Any, None]) -> Iterator[Any]:
         return iterate(source)
 
-    def _watch(self, op: Op) -> Watch:
-        return Watch(self._session, op)
+    def _watch(self, op: Op, show: Show) -> Watch:
+        return Watch(self._session, op, show)
 
 
 class View(Past, Database):

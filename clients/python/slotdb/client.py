@@ -2,7 +2,7 @@
 import contextlib
 import math
 import weakref
-from collections.abc import AsyncGenerator, Collection, Coroutine, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Iterator, Sequence
 from datetime import datetime
 from typing import Any, Generic, TypeVar
 
@@ -13,12 +13,13 @@ from .jobs import Worker
 from .link import Subscription
 from .operations import Operations, R
 from .pipeline import Pipeline
-from .query import ALL_ROWS, Page, Where, cursor_text, query_options, summary_options
+from .query import ALL_ROWS, Order, Page, Select, Where, page_from, query_options, summary_options
 from .session import LONG_POLL_SECONDS, Handle, Session, target_of
 from .wire import Ref
 
 Rows = TypeVar("Rows")  # an iterator or an asynchronous one
 W = TypeVar("W")
+Show = Callable[[Any], Any]  # turns a raw value of a watch into what users see
 
 _ABOUT_NO_DATA = frozenset({"ping", "stats", "help"})
 
@@ -26,11 +27,11 @@ _ABOUT_NO_DATA = frozenset({"ping", "stats", "help"})
 class Watcher:
     """The part of a watch that the blocking and the asyncio client share."""
 
-    def __init__(self, session: Session, op: Op) -> None:
+    def __init__(self, session: Session, op: Op, show: Show) -> None:
         session.require_no_transaction("a watch")
         session.require_present("a watch")
         self._session = session
-        self._rows_only = op[0] == "query"
+        self._show = show
         self._unvetted = [session.exchange.snapshot(op)]
         self._subscription = Subscription(request_body("watch", *self._unvetted))
         driver = session.exchange.driver
@@ -51,7 +52,7 @@ class Watcher:
         latest = await self._session.exchange.driver.finish(self._subscription.take(timeout))
         if latest is None:
             raise StopAsyncIteration
-        return self._session.adopt(latest[0]["rows"] if self._rows_only else latest[0])
+        return self._show(latest[0])
 
 
 class Client(Operations[R], Generic[R, Rows, W]):
@@ -64,7 +65,7 @@ class Client(Operations[R], Generic[R, Rows, W]):
     def _iterate(self, source: AsyncGenerator[Any, None]) -> Rows:
         raise NotImplementedError
 
-    def _watch(self, op: Op) -> W:
+    def _watch(self, op: Op, show: Show) -> W:
         raise NotImplementedError
 
     def _perform(self, op: Op, use: Use, key: str | None = None) -> R:
@@ -165,20 +166,28 @@ class Client(Operations[R], Generic[R, Rows, W]):
         """Sends many requests at once: each as its own transaction or, with `atomic`, all as one."""
         return Pipeline(self._session, atomic, key)
 
-    def query(self, cls: Any, *, where: Where = (), order: str | None = None, descending: bool = False,
-              select: Collection[str] | None = None, limit: int | None = None, after: str | None = None) -> Rows:
+    def query(self, cls: Any, *, where: Where = (), search: str | None = None, order: Order | None = None,
+              descending: bool = False, select: Select | None = None, offset: int | None = None,
+              limit: int | None = None, after: str | None = None) -> Rows:
         """The matching instances of a class, as they were when the loop began."""
-        options = query_options(where, order, descending, select, limit, after)
+        options = query_options(where=where, search=search, order=order, descending=descending, select=select,
+                                offset=offset, limit=limit, after=after)
         return self._iterate(self._session.tied(paging.rows(self._session, cls, options)))
 
-    def page(self, cls: Any, *, where: Where = (), order: str | None = None, descending: bool = False,
-             select: Collection[str] | None = None, limit: int | None = None, after: str | None = None) -> R:
-        """One Page of a query. Pass its `next` as `after` for the following one."""
-        async def fetch() -> Page:
-            page = await self._session.raw(["query", target_of(cls), options], Use.COPY)
-            return Page(self._session.adopt(page["rows"]), cursor_text(page["next"]))
+    def page(self, cls: Any, **options: Any) -> R:
+        """One Page. It takes the keywords of `query`, and `total` and `explain`. Its `next` is for `after`."""
+        async def fetch() -> Page[Any]:
+            return page_from(await self._session.raw(op, Use.COPY), self._session.adopt)
 
-        options = query_options(where, order, descending, select, limit, after)
+        op = ["query", target_of(cls), query_options(**options)]
+        return self._run(fetch())
+
+    def count(self, cls: Any, *, where: Where = (), search: str | None = None) -> R:
+        """How many instances of a class match."""
+        async def fetch() -> Any:
+            return (await self._session.raw(op, Use.COPY))["total"]
+
+        op = ["query", target_of(cls), query_options(where=where, search=search, limit=0, total=True)]
         return self._run(fetch())
 
     def summarize(self, cls: Any, /, *, where: Where = (), by: Collection[str] = (),
@@ -242,17 +251,25 @@ class Client(Operations[R], Generic[R, Rows, W]):
 
     def watch(self, target: Any, step: Any) -> W:
         """A slot's value now, and again whenever a commit changes it."""
-        return self._watch(["get", target_of(target), step])
+        return self._watch(["get", target_of(target), step], self._session.adopt)
 
     def watch_call(self, target: Any, name: str, *args: Any) -> W:
         """Watches the result of a method that only reads."""
-        return self._watch(["send", target_of(target), name, args])
+        return self._watch(["send", target_of(target), name, args], self._session.adopt)
 
-    def watch_query(self, cls: Any, *, where: Where = (), order: str | None = None, descending: bool = False,
-                    select: Collection[str] | None = None, limit: int | None = None) -> W:
+    def watch_query(self, cls: Any, *, where: Where = (), search: str | None = None, order: Order | None = None,
+                    descending: bool = False, select: Select | None = None, offset: int | None = None,
+                    limit: int | None = None) -> W:
         """Watches the rows of a query: all of them, or the first `limit`."""
-        options = query_options(where, order, descending, select, ALL_ROWS if limit is None else limit, None)
-        return self._watch(["query", target_of(cls), options])
+        options = query_options(where=where, search=search, order=order, descending=descending, select=select,
+                                offset=offset, limit=ALL_ROWS if limit is None else limit)
+        adopt = self._session.adopt
+        return self._watch(["query", target_of(cls), options], lambda page: adopt(page["rows"]))
+
+    def watch_page(self, cls: Any, **options: Any) -> W:
+        """Watches what `page` gives for these keywords."""
+        adopt = self._session.adopt
+        return self._watch(["query", target_of(cls), query_options(**options)], lambda page: page_from(page, adopt))
 
     def take(self, queue: Any, *, lease: float = 30, wait: float = 0) -> R:
         """A Job from a Queue, or None if it stays empty for `wait` seconds."""

@@ -16,7 +16,7 @@ from . import paging
 from .drivers import run_now
 from .errors import Error, MissingIndex, MissingKey
 from .exchange import Use
-from .proxies import ABSENT, BlockingHandle, Method, Proxy, iterate
+from .proxies import ABSENT, BlockingHandle, Method, Proxy, QueryProxy, iterate
 from .session import PAGE_SIZE, Handle, Session
 from .wire import Kind, refuse_clashing_keys
 
@@ -371,5 +371,5 @@ class MapProxy(_Collection, MutableMapping[Any, Any]):
 
 
 def make_proxy(session: Session, target: Any, kind: Kind) -> Handle:
-    classes: dict[Kind, type[Handle]] = {Kind.LIST: ListProxy, Kind.MAP: MapProxy}
+    classes: dict[Kind, type[Handle]] = {Kind.LIST: ListProxy, Kind.MAP: MapProxy, Kind.QUERY: QueryProxy}
     return classes.get(kind, Proxy)(session, target)

@@ -25,9 +25,9 @@ budgets: ContextVar[Mapping[object, int]] = ContextVar("slotdb.budget", default=
 class Use(enum.Enum):
     """What the caller wants of an op, as the options of the `txn` that carries it."""
 
-    LIVE = {"refs": True, "kinds": True}  # its result, with collections as references
-    COPY: dict[str, Any] = {}  # its result, with collections copied
-    READ = {"readonly": True}  # as COPY, and the op may not write
+    LIVE = {"refs": True, "kinds": True, "queries": True}  # its result, with collections as references
+    COPY = {"queries": True}  # its result, with collections copied
+    READ = {"readonly": True, "queries": True}  # as COPY, and the op may not write
     EFFECT: dict[str, Any] = {"results": []}
 
 
@@ -52,7 +52,7 @@ class Moment:
 
 
 class Derived(Remote):
-    """A Query of a past moment. Nothing can be stored there, so each request that uses it makes it again."""
+    """A Query that could not be stored, as in a past moment. So each request that uses it makes it again."""
 
     __slots__ = ("op",)
 
@@ -63,7 +63,7 @@ class Derived(Remote):
         return self
 
     def _as_value(self) -> Any:
-        raise TypeError("a Query of a past moment is not stored, so it cannot be passed as a value")
+        raise TypeError("a Query of a past moment, or of the role read, is not stored, so it cannot be passed as a value")
 
 
 def with_origins(op: Op) -> list[Op]:

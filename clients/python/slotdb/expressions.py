@@ -18,7 +18,7 @@ _TAKE_EXPRESSIONS = _TAKE_SLOT_NAMES | {"where", "select", "selectInPlace", "det
                                         "reverseForeach", "reduce", "reverseReduce", "sortByKey", "sortInPlace",
                                         "sortKey", "spawnEach"}
 
-MAKE_QUERIES = frozenset({"instances", "where", "orderBy", "descending", "limit"})
+MAKE_QUERIES = frozenset({"instances", "where", "orderBy", "descending", "limit", "offset", "search"})
 
 
 def _are_slot_names(name: str, args: Any) -> bool:

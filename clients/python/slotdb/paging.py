@@ -48,6 +48,8 @@ class _Loop:
 
     def _op(self, after: Any, size: int) -> Op:
         start = {} if after is None else {"after": after}
+        if after is not None and "offset" in self._options:
+            start["offset"] = None
         return [self._method, self._target, {**self._options, **start, "limit": size}]
 
     def _size(self, most: int = PAGE_SIZE) -> int:

@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Any, TypeVar
 
 from .drivers import run_now
-from .errors import MissingKey, MissingSlot, NotFound
+from .errors import Denied, MissingKey, MissingSlot, NotFound
 from .exchange import Use
 from .session import Handle
 from .transaction import Unborn
@@ -111,8 +111,12 @@ class Proxy(BlockingHandle):
         # This role may not read slots, so every name is taken for a method.
         if session.exchange.driver.link.role == "call":
             return Method(session, self._path_to(name))
-        with _missing_as(missing):
-            raw = run_now(session.raw(["get", self._as_target(), name], Use.LIVE))
+        op = ["get", self._as_target(), name]
+        try:
+            with _missing_as(missing):
+                raw = run_now(session.raw(op, Use.LIVE))
+        except Denied as error:
+            return run_now(session.derive(op, error))
         if isinstance(raw, Ref) and raw.kind is Kind.METHOD:
             return Method(session, self._path_to(name))
         return session.adopt(raw)
@@ -158,3 +162,21 @@ class Proxy(BlockingHandle):
 
     def __hash__(self) -> int:
         return self._hash()
+
+
+class QueryProxy(Proxy):
+    """A Query of the server, such as `where` or an inverse slot gives. Each of these runs it."""
+
+    __slots__ = ()
+
+    def __bool__(self) -> bool:
+        return not self._perform(Use.READ, "send", "isEmpty", [])
+
+    def __len__(self) -> int:
+        return int(self._perform(Use.READ, "send", "count", []))
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        return iter(self._perform(Use.READ, "send", "asList", []))
+
+    def __contains__(self, row: Any) -> bool:
+        return any(row == each for each in self)

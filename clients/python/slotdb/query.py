@@ -1,13 +1,19 @@
 """The options of a query, and its pages."""
 import base64
 import re
-from collections.abc import Collection, Mapping, Set, ValuesView
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence, Set, ValuesView
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from .errors import BadRequest
 from .wire import pack, unpack
 
-Where = Collection[tuple[str, str, Any]] | Mapping[str, Any]  # (slot, operator, value), or slots that must be equal
+Row = TypeVar("Row")
+
+Path = str | Sequence[str]  # a slot, or several through references
+Test = tuple[Path, str, Any] | Mapping[str, Any]  # (slot, operator, value), or a dict of "any", "all" or "not"
+Where = Collection[Test] | Mapping[str, Any]  # tests, or slots that must be equal
+Order = str | Sequence[Path]  # a "-" before a key reverses it
+Select = Collection[str | Mapping[str, Any]]
 
 ALL_ROWS = 2**63 - 1
 
@@ -15,13 +21,23 @@ ALL_ROWS = 2**63 - 1
 _OPERATOR = re.compile(r"\$\w+|[<>!=]=?|gte?|lte?|eq|ne|in|prefix")
 
 
-class Page(NamedTuple):
-    rows: list[Any]
+class _RowsAndNext(NamedTuple, Generic[Row]):
+    rows: list[Row]
     next: str | None  # safe in a URL; None after the last row
 
 
-def cursor_text(cursor: Any) -> str | None:
-    return None if cursor is None else base64.urlsafe_b64encode(pack(cursor)).decode().rstrip("=")
+class Page(_RowsAndNext[Row]):
+    """It unpacks as `rows, next`. The other two are None unless they were asked for."""
+
+    total: int | None = None
+    explain: Mapping[str, Any] | None = None
+
+
+def page_from(raw: dict[str, Any], adopt: Callable[[Any], Any]) -> Page[Any]:
+    cursor = None if raw["next"] is None else base64.urlsafe_b64encode(pack(raw["next"])).decode().rstrip("=")
+    page: Page[Any] = Page(adopt(raw["rows"]), cursor)
+    page.total, page.explain = raw.get("total"), raw.get("explain")
+    return page
 
 
 def _is_listing(given: object) -> bool:
@@ -40,20 +56,33 @@ def _equality(slot: str, value: Any) -> tuple[str, str, Any]:
     return slot, "==", value
 
 
-def _condition(slot: str, operator: str, value: Any) -> tuple[str, str, Any]:
-    return slot, operator, list(value) if operator == "in" and isinstance(value, Set | ValuesView | range) else value
+def _test(test: Any, where: Where) -> Any:
+    match test:
+        case (path, "in", Set() | ValuesView() | range() as values):
+            return path, "in", list(values)
+        case (_, str(), _):
+            return test
+        case {"not": negated} if len(test) == 1:
+            return {"not": _test(negated, where)}
+        case {"any": tests} | {"all": tests} if len(test) == 1 and _is_listing(tests):
+            return {next(iter(test)): [_test(each, where) for each in tests]}
+    raise _no_filter(where)
+
+
+def _no_filter(where: Where) -> TypeError:
+    return TypeError("`where` must be a dict of slots that must be equal, or a list of (slot, operator, value), "
+                     f'{{"any": [...]}}, {{"all": [...]}} and {{"not": ...}}, not {where!r}')
 
 
 def _conditions(where: Where) -> list[Any]:
     if isinstance(where, Mapping):
         return [_equality(slot, value) for slot, value in where.items()]
-    if _is_listing(where) and all(isinstance(each, tuple | list) and len(each) == 3 for each in where):
-        return [_condition(*each) for each in where]
-    raise TypeError("`where` must be a dict of slots that must be equal, or a list of (slot, operator, value), "
-                    f"not {where!r}")
+    if not _is_listing(where):
+        raise _no_filter(where)
+    return [_test(each, where) for each in where]
 
 
-def _slot_names(option: str, select: Collection[str]) -> list[str]:
+def _slot_names(option: str, select: Select) -> list[Any]:
     if isinstance(select, str):
         return [select]
     if _is_listing(select):
@@ -61,24 +90,33 @@ def _slot_names(option: str, select: Collection[str]) -> list[str]:
     raise TypeError(f"`{option}` must be a list of the names of slots, not {select!r}; to filter, use `where`")
 
 
+def _row_count(option: str, count: int) -> int:
+    if not isinstance(count, int) or isinstance(count, bool) or count < 0:
+        raise ValueError(f"`{option}` must be a whole number from 0 up, not {count!r}")
+    return count
+
+
 def summary_options(where: Where, by: Collection[str], totals: Mapping[str, Any]) -> dict[str, Any]:
     keys = _slot_names("by", by)
     return {"where": _conditions(where), "summarize": {"by": keys, **totals} if keys else dict(totals)}
 
 
-def query_options(where: Where, order: str | None, descending: bool, select: Collection[str] | None,
-                  limit: int | None, after: str | None) -> dict[str, Any]:
+def query_options(*, where: Where = (), search: str | None = None, order: Order | None = None,
+                  descending: bool = False, select: Select | None = None, offset: int | None = None,
+                  limit: int | None = None, after: str | None = None, total: bool = False,
+                  explain: bool = False) -> dict[str, Any]:
     options: dict[str, Any] = {"where": _conditions(where)}
+    if search is not None:
+        options["search"] = search
     if order is not None:
         options.update(order=order, descending=descending)
     elif descending:
         raise ValueError("`descending` needs an `order`")
     if select is not None:
         options["select"] = _slot_names("select", select)
-    if limit is not None:
-        if not isinstance(limit, int) or isinstance(limit, bool) or limit < 0:
-            raise ValueError(f"`limit` must be a whole number from 0 up, not {limit!r}")
-        options["limit"] = limit
+    options.update({name: _row_count(name, count) for name, count in (("offset", offset), ("limit", limit))
+                    if count is not None})
+    options.update({name: True for name, is_wanted in (("total", total), ("explain", explain)) if is_wanted})
     if after is not None:
         try:
             options["after"] = unpack(base64.urlsafe_b64decode(after + "=="))

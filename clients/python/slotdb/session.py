@@ -265,12 +265,17 @@ class Session:
     async def perform(self, op: Op, use: Use, key: str | None = None) -> Any:
         try:
             return self.adopt(await self.value(op, use, key))
-        except Denied:
-            if self.exchange.moment is None or op[0] != "send" or op[2] not in MAKE_QUERIES or self.transaction:
-                raise
+        except Denied as error:
+            return await self.derive(op, error)
+
+    async def derive(self, op: Op, denial: Denied) -> Handle:
+        """Stands in for a Query that a request which may only read could not store. Raises any other denial."""
+        is_past = self.exchange.moment is not None and op[0] == "send" and op[2] in MAKE_QUERIES
+        if self.transaction or not (is_past or denial.message.startswith("giving out a new Query")):
+            raise denial
         query = Derived([*op[:3], *self.exchange.snapshot(op[3:])])
         await self.raw(query.op, Use.EFFECT)  # raises if the call itself was at fault, and not its new result
-        return self._make_proxy(self, query, Kind.OBJECT)
+        return self._make_proxy(self, query, Kind.QUERY)
 
     def _is_suspect(self, op: Op) -> bool:
         return is_suspect(op) and self.exchange.driver.link.role != "call"  # that role can send no built-in method

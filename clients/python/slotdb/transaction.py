@@ -222,6 +222,10 @@ class Transaction(Scope):
             if alone and self.writes and len(self._ops) >= _LONG:
                 self._record(["check", op, result], alone)
             return result  # the method needs no check, since the result of calling it gets one
+        if isinstance(result, Ref) and result.kind is Kind.QUERY and op[0] == "get":
+            # An inverse gives a new Query at each read, so only what is asked of the Query can be checked.
+            self.writes += 1
+            return self._new_unborn(Kind.QUERY, self._record(op))
         if op[0] == "inspect":
             self._record(["check", op, _lasting(result)], alone)
             return result

@@ -27,6 +27,7 @@ class Kind(enum.IntEnum):
     LIST = 3
     MAP = 4
     METHOD = 5
+    QUERY = 8
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,11 @@
 /** What the package offers on every platform. */
+export { QueryBuilder, type Field, type Key, type Selected, type Test } from "./builder.js";
 export { StoredList, StoredMap } from "./collections.js";
-export { Database, View, connect, type ChangeBatch, type Page } from "./database.js";
+export { Database, View, connect, type ChangeBatch } from "./database.js";
 export * from "./errors.js";
 export { Job } from "./job.js";
 export { Pipeline, type PipelineOptions, type Placeholder } from "./pipeline.js";
-export type { Query, Summary } from "./query.js";
+export type { Condition, Page, Query, Summary } from "./query.js";
 export type { Options } from "./settings.js";
 export type { Dynamic, Path, Stored } from "./types.js";
 export { Watch } from "./watch.js";

@@ -1,5 +1,6 @@
 /** A connection that reconnects by itself. */
 import { Is, check, checkCount, checkFinished, checkOptions, takes } from "./arguments.js";
+import { QueryBuilder, type ClassName, type InstanceOf } from "./builder.js";
 import { Exchange, Moment } from "./exchange.js";
 import { JobCalls } from "./job-calls.js";
 import {
@@ -12,7 +13,10 @@ import { LONG_POLL_MS, PAGE_SIZE, Use, reads, writes, type Op } from "./ops.js";
 import { queryRows } from "./paging.js";
 import { Pipeline, type PipelineOptions } from "./pipeline.js";
 import { makeProxy, proxyOf } from "./proxy.js";
-import { checkFilter, cursorAsText, queryOptions, summaryOptions, type Query, type Summary } from "./query.js";
+import {
+  checkFilter, filterOptions, pageFrom, queryOptions, rowsOptions, summaryOptions, type Filter, type Page, type Query,
+  type Summary,
+} from "./query.js";
 import { Session, targetOf } from "./session.js";
 import { settingsFrom, type Options } from "./settings.js";
 import { Unborn } from "./transaction.js";
@@ -27,12 +31,6 @@ const TXN_RULES = {
   readonly: Is.boolean, refs: Is.boolean, kinds: Is.boolean, dryRun: Is.boolean, results: Is.array, key: Is.text,
   asOf: Is.anything, budgetMs: Is.count,
 };
-
-export interface Page<Row = Dynamic> {
-  rows: readonly Row[];
-  /** Text that is safe in a URL, or null after the last row. */
-  next: string | null;
-}
 
 export interface ChangeBatch {
   commit: number;
@@ -180,24 +178,36 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     return Pipeline.run(this.#session, build, options);
   }
 
+  /** Starts a query of the class of this name, to be built step by step. */
+  @takes(1)
+  from<Name extends ClassName<Root>>(cls: Name): QueryBuilder<InstanceOf<Root[Name & keyof Root]>> {
+    return new QueryBuilder(this as Database, cls, { where: [] });
+  }
+
+  /** How many instances of a class match. */
+  @takes(2)
+  async count(cls: unknown, filter: Filter = {}): Promise<number> {
+    const op: Op = ["query", targetOf(cls), { ...filterOptions("count", filter), limit: 0, total: true }];
+    return (await this.#session.raw(op, Use.copy) as { total: number }).total;
+  }
+
   /** One page of a query. Pass its `next` as `after` for the following one. */
   @takes(2)
   async page<Row = Dynamic>(cls: unknown, query: Query = {}): Promise<Page<Row>> {
     const op: Op = ["query", targetOf(cls), queryOptions(query, PAGE_SIZE)];
-    const { rows, next } = await this.#session.raw(op, Use.copy) as { rows: unknown; next: unknown };
-    return { rows: this.#session.adopt(rows) as Row[], next: next === null ? null : cursorAsText(next) };
+    return pageFrom(await this.#session.raw(op, Use.copy), (raw) => this.#session.adopt(raw));
   }
 
   /** The matching instances of a class, as they were when the loop began. */
   @takes(2)
   query<Row = Dynamic>(cls: unknown, query: Query = {}): AsyncGenerator<Row, void> {
-    const options = this.#session.snapshot(queryOptions(query, Infinity));
+    const options = this.#session.snapshot(rowsOptions(query));
     return queryRows(this.#session, targetOf(cls), options) as AsyncGenerator<Row, void>;
   }
 
   /** A row for each group of the matching instances, as for `{ by: ["org"], n: "count", sum: ["sum", "price"] }`. */
   @takes(3)
-  async summarize<Row = Dynamic>(cls: unknown, summary: Summary, filter: Pick<Query, "where"> = {}): Promise<Row[]> {
+  async summarize<Row = Dynamic>(cls: unknown, summary: Summary, filter: Filter = {}): Promise<Row[]> {
     const page = await this.#session.perform(["query", targetOf(cls), summaryOptions(summary, filter)], Use.copy);
     return (page as { rows: Row[] }).rows;
   }
@@ -253,7 +263,15 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   /** Watches the rows of a query: all of them, unless it has a `limit`. */
   @takes(2)
   watchQuery<Row = Dynamic>(cls: unknown, query: Query = {}): Watch<readonly Row[]> {
-    return new Watch(this.#session, ["query", targetOf(cls), queryOptions(query, Infinity)]);
+    return new Watch(this.#session, ["query", targetOf(cls), rowsOptions(query)],
+      (page) => this.#session.adopt((page as { rows: unknown }).rows));
+  }
+
+  /** Watches what `page` gives. */
+  @takes(2)
+  watchPage<Row = Dynamic>(cls: unknown, query: Query = {}): Watch<Page<Row>> {
+    return new Watch(this.#session, ["query", targetOf(cls), queryOptions(query, PAGE_SIZE)],
+      (page) => pageFrom(page, (raw) => this.#session.adopt(raw)));
   }
 
   /** A job from a Queue, or undefined if it stays empty for `waitMs`. */

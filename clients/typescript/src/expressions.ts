@@ -21,7 +21,7 @@ interface Inspection {
 const TAKE_SLOT_NAMES = new Set<unknown>(["orderBy", "groupBy", "sum", "min", "max"]);
 const TAKE_EXPRESSIONS = new Set([...TAKE_SLOT_NAMES, "where", "select", "selectInPlace", "detect", "map", "mapInPlace",
   "foreach", "reverseForeach", "reduce", "reverseReduce", "sortByKey", "sortInPlace", "sortKey", "spawnEach"]);
-const MAKE_QUERIES = new Set<unknown>(["instances", "where", "orderBy", "descending", "limit"]);
+const MAKE_QUERIES = new Set<unknown>(["instances", "where", "orderBy", "descending", "limit", "offset", "search"]);
 
 export function makesQuery([method, , name]: Op): boolean {
   return method === "send" && MAKE_QUERIES.has(name);

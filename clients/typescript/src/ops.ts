@@ -5,7 +5,7 @@ export type Op = readonly [method: string, ...params: unknown[]];
 /** What the caller wants of an op, as the options of the `txn` that carries it. */
 export const Use = {
   /** Its result, with collections as references. */
-  live: { refs: true, kinds: true },
+  live: { refs: true, kinds: true, queries: true },
   /** Of an `inspect`, only the type, so that a transaction's check depends on nothing else. */
   type: { refs: true },
   /** Its result, with collections copied. */

@@ -59,7 +59,9 @@ class Loop {
   }
 
   #op(after: unknown, limit: number): Op {
-    return [this.method, this.target, { ...this.options, after, limit }];
+    const options: Options = { ...this.options, after, limit };
+    if (after !== null && this.#taken > 0) delete options.offset;
+    return [this.method, this.target, options];
   }
 
   #size(most = PAGE_SIZE): number {

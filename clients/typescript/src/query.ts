@@ -3,36 +3,69 @@ import { Is, check, checkOptions } from "./arguments.js";
 import { fromBase64Url, toBase64Url } from "./bytes.js";
 import { BadRequest } from "./errors.js";
 import type { Op } from "./ops.js";
+import type { Dynamic } from "./types.js";
 import { DEEPEST, checkProperties, entriesOf, isPlainObject, kindOf, pack, unpack } from "./wire.js";
 
-export type Operator = "==" | "!=" | "<" | "<=" | ">" | ">=" | "in" | "prefix";
+export type Operator = "==" | "!=" | "<" | "<=" | ">" | ">=" | "in" | "prefix" | "contains" | "equalsAnyCase";
+
+/** A slot, or several through references. */
+type SlotPath = string | readonly string[];
+
+export type Condition = readonly [slot: SlotPath, operator: Operator, value: unknown]
+  | { any: readonly Condition[] } | { all: readonly Condition[] } | { not: Condition };
+
+/** A slot, or slots with what to select of the rows that they lead to. */
+export type Field = string | { readonly [slot: string]: readonly Field[] | NestedQuery };
+
+interface NestedQuery extends Omit<Query, "where" | "after"> {
+  where?: readonly Condition[];
+  summarize?: Summary;
+}
 
 export interface Query {
   /** Conditions, or slots that must be equal. */
-  where?: readonly (readonly [slot: string, operator: Operator, value: unknown])[]
-    | Readonly<Record<string, unknown>> | ReadonlyMap<string, unknown>;
-  order?: string;
+  where?: readonly Condition[] | Readonly<Record<string, unknown>> | ReadonlyMap<string, unknown>;
+  search?: string;
+  /** A `-` before a key reverses it. */
+  order?: string | readonly SlotPath[];
   descending?: boolean;
-  select?: readonly string[];
+  select?: readonly Field[];
+  offset?: number;
   limit?: number;
   /** The `next` of an earlier page. */
   after?: string | null;
+  /** Only a page has a total and a plan. */
+  total?: boolean;
+  explain?: boolean;
+}
+
+export interface Page<Row = Dynamic> {
+  rows: readonly Row[];
+  /** Text that is safe in a URL, or null after the last row. */
+  next: string | null;
+  total?: number;
+  explain?: Readonly<Record<string, Dynamic>>;
 }
 
 /** The slots to group `by`, and under any other name a total. */
 export type Summary = Readonly<Record<string, "count" | readonly string[]>> & { by?: readonly string[] };
 
+export type Filter = Pick<Query, "where" | "search">;
+
 export type QueryOptions = Record<string, unknown> & { limit: number };
 
 const RULES = {
-  where: Is.anything, order: Is.text, descending: Is.boolean, select: Is.array, limit: Is.count, after: Is.text,
+  where: Is.anything, search: Is.text, descending: Is.boolean, select: Is.array, offset: Is.count, limit: Is.count,
+  after: Is.text, total: Is.boolean, explain: Is.boolean,
+  order: { wanted: "a string or an array", fits: (value: unknown) => Is.text.fits(value) || Array.isArray(value) },
 };
 
 /** How this library and others spell comparisons, as in `{ age: { gt: 30 } }`. */
 const OPERATOR = /^(\$\w+|[<>!=]=?|gte?|lte?|eq|ne|in|prefix)$/;
 
-export function cursorAsText(cursor: unknown): string {
-  return toBase64Url(pack(cursor));
+export function pageFrom<Row>(raw: unknown, adopt: (raw: unknown) => unknown): Page<Row> {
+  const page = adopt(raw) as Page<Row>;
+  return { ...page, next: page.next === null ? null : toBase64Url(pack(page.next)) };
 }
 
 function cursorFrom(text: string): unknown {
@@ -59,6 +92,15 @@ function refuseUndefined(filter: unknown): void {
   }
 }
 
+function checkNestedFilters(select: unknown, depth = 0): void {
+  for (const field of Array.isArray(select) && depth < DEEPEST ? select.filter(isPlainObject) : []) {
+    for (const nested of Object.values(field)) {
+      if (isPlainObject(nested)) refuseUndefined(nested.where ?? null);
+      checkNestedFilters(isPlainObject(nested) ? nested.select : nested, depth + 1);
+    }
+  }
+}
+
 /** Checks the filter of a `query`, or of a call of `where` or `find`. */
 export function checkFilter(op: unknown): void {
   if (!Array.isArray(op)) return;
@@ -67,6 +109,7 @@ export function checkFilter(op: unknown): void {
     checkFilter(target);
   } else if (method === "query" && isPlainObject(detail)) {
     refuseUndefined(detail.where ?? null);
+    checkNestedFilters(detail.select);
   } else if (method === "send" && (detail === "where" || detail === "find") && Array.isArray(args)) {
     refuseUndefined(args.filter((arg, place) => place === 0 || arg !== undefined)); // later ones may be optional
   }
@@ -85,7 +128,12 @@ function equality(slot: unknown, value: unknown): unknown[] {
   return [slot, "==", value];
 }
 
-function withSetAsArray(condition: unknown): unknown {
+function withSetAsArray(condition: unknown, depth = 0): unknown {
+  if (isPlainObject(condition) && depth < DEEPEST) {
+    const inner = (test: unknown): unknown => withSetAsArray(test, depth + 1);
+    return Object.fromEntries(Object.entries(condition).map(([joint, tests]) =>
+      [joint, joint !== "not" && Array.isArray(tests) ? tests.map(inner) : inner(tests)]));
+  }
   const [slot, operator, values, ...rest] = Array.isArray(condition) ? condition as unknown[] : [];
   return operator === "in" && values instanceof Set ? [slot, operator, [...values], ...rest] : condition;
 }
@@ -93,7 +141,7 @@ function withSetAsArray(condition: unknown): unknown {
 function conditionsFrom(where: unknown): unknown[] {
   if (Array.isArray(where)) {
     checkProperties(where, where.length);
-    return where.map(withSetAsArray);
+    return where.map((condition) => withSetAsArray(condition));
   }
   if (where instanceof Map) return entriesOf(where).map(([slot, value]) => equality(slot, value));
   if (isPlainObject(where)) return Reflect.ownKeys(where).map((slot) => equality(slot, where[slot as string]));
@@ -108,6 +156,7 @@ export function queryOptions(query: Query, defaultLimit: number): QueryOptions {
   if (rest.descending && rest.order === undefined) throw new TypeError("`descending` needs an `order`");
   const conditions = conditionsFrom(where);
   refuseUndefined(conditions);
+  checkNestedFilters(rest.select);
   return {
     ...rest,
     where: conditions,
@@ -116,8 +165,21 @@ export function queryOptions(query: Query, defaultLimit: number): QueryOptions {
   };
 }
 
-export function summaryOptions(summarize: Summary, filter: Pick<Query, "where">): Record<string, unknown> {
+/** As queryOptions, for a call that gives only the rows. */
+export function rowsOptions(query: Query): QueryOptions {
+  const options = queryOptions(query, Infinity);
+  if (options.total === true || options.explain === true) {
+    throw new TypeError("`total` and `explain` are for page and watchPage");
+  }
+  return options;
+}
+
+export function filterOptions(call: string, filter: Filter): Record<string, unknown> {
+  const { search } = checkOptions(call, filter, { where: Is.anything, search: Is.text });
+  return { where: queryOptions(filter, 0).where, search: search ?? null };
+}
+
+export function summaryOptions(summarize: Summary, filter: Filter): Record<string, unknown> {
   check("a summary", summarize, Is.object);
-  checkOptions("summarize", filter, { where: Is.anything });
-  return { where: queryOptions(filter, 0).where, summarize };
+  return { ...filterOptions("summarize", filter), summarize };
 }

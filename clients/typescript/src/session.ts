@@ -99,14 +99,15 @@ export class Session {
   }
 
   async perform(op: Op, use: Use, sending?: Sending): Promise<unknown> {
-    if (this.exchange.moment === undefined || !makesQuery(op) || this.transaction !== undefined) {
+    const onlyReads = this.exchange.moment !== undefined || this.link.role === "read";
+    if (!onlyReads || !(makesQuery(op) || op[0] === "get") || this.transaction !== undefined) {
       return this.adopt(await this.raw(op, use, sending));
     }
     const query = new Derived([op[0], op[1], ...this.snapshot(op.slice(2))]);
     try {
       return this.adopt(await this.raw(query.op, use, sending));
     } catch (error) {
-      if (!(error instanceof Denied)) throw error;
+      if (!(error instanceof Denied) || !(makesQuery(op) || error.message.includes("a new Query"))) throw error;
     }
     await this.raw(query.op, Use.effect, sending); // throws if the call itself was at fault, and not its new result
     return this.makeProxy(this, query);

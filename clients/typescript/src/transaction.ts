@@ -243,6 +243,12 @@ export class Transaction {
       if (alone && this.#wrote && this.#ops.length >= LONG) this.#record(["check", op, result], alone);
       return result; // the method needs no check, since the result of calling it gets one
     }
+    if (result instanceof Ref && result.kind === Kind.Query && op[0] === "get") {
+      // An inverse gives a new Query at each read, so only what is asked of the Query can be checked.
+      this.#wrote = true;
+      const index = this.#record(op);
+      return this.#nameUnborn(new Ref(0, Kind.Query), () => index);
+    }
     if (op[0] === "inspect") {
       this.#record(["check", op, fieldsOf(result, use === Use.type ? ["type"] : LASTING_FIELDS)], alone);
       return result;

@@ -6,9 +6,9 @@ import type { Decimal } from "./decimal.js";
 // eslint-disable-next-line @typescript-eslint/no-explicit-any
 export type Dynamic = any;
 
-type Scalar = null | boolean | number | bigint | string | Uint8Array | Date | Decimal;
+export type Scalar = null | boolean | number | bigint | string | Uint8Array | Date | Decimal;
 
-type Returned<T> = T extends Scalar ? T
+export type Returned<T> = T extends Scalar ? T
   : T extends readonly (infer Item)[] ? readonly Returned<Item>[]
   : T extends ReadonlyMap<string, infer V> ? Readonly<Record<string, Returned<V>>>
   : T extends ReadonlyMap<infer K, infer V> ? ReadonlyMap<K, Returned<V>>

@@ -14,19 +14,19 @@ import { pack } from "./wire.js";
 export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
   readonly #session: Session;
   readonly #subscription: Subscription;
-  readonly #rowsOnly: boolean;
+  readonly #show: (raw: unknown) => unknown;
   #latest: { value: unknown } | Error | undefined;
   #unseen = false;
   #ended = false;
   readonly #readers: (() => void)[] = [];
 
-  constructor(session: Session, given: Op) {
+  constructor(session: Session, given: Op, show = (raw: unknown): unknown => session.adopt(raw)) {
     session.checkOutsideTransaction("a watch");
     session.checkPresent("a watch");
     checkFilter(given);
     const op = session.snapshot(given);
     this.#session = session;
-    this.#rowsOnly = op[0] === "query";
+    this.#show = show;
     this.#subscription = {
       body: pack("watch", [op]),
       offer: (latest, onlyIfNew) => {
@@ -54,8 +54,7 @@ export class Watch<T = Dynamic> implements AsyncIterableIterator<T> {
     if (!this.#unseen || this.#latest === undefined) return { done: true, value: undefined };
     this.#unseen = false;
     if (this.#latest instanceof Error) throw this.#latest;
-    const { value } = this.#latest;
-    return { done: false, value: this.#session.adopt(this.#rowsOnly ? (value as { rows: unknown }).rows : value) as T };
+    return { done: false, value: this.#show(this.#latest.value) as T };
   }
 
   close(): void {

@@ -6,7 +6,7 @@ import { readHeader } from "./frames.js";
 import { EXT_TIMESTAMP, Extension, Packer, readScalar, readTimestamp, timestamp, type Scalar } from "./scalars.js";
 
 /** What a reference leads to, by its extension type. */
-export enum Kind { Object = 1, List = 3, Map = 4, Method = 5 }
+export enum Kind { Object = 1, List = 3, Map = 4, Method = 5, Query = 8 }
 const EXT_RESULT = 2;
 const EXT_DECIMAL = 6;
 const EXT_SIGNED = 7;

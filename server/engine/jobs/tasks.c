@@ -30,7 +30,7 @@ typedef struct {
 
 /* Flags for how a request wants its result. Its task stores them, for a key that is sent again after a
  * restart. */
-enum { FORM_REFERENCES = 1, FORM_KINDS = 2, FORM_IN_ARRAY = 4, FORM_OMITTED = 8 };
+enum { FORM_REFERENCES = 1, FORM_KINDS = 2, FORM_IN_ARRAY = 4, FORM_OMITTED = 8, FORM_QUERIES = 16 };
 
 /* A request that has suspended, and waits for its task to end. */
 typedef struct {
@@ -141,7 +141,7 @@ Progress tasks_answer_later(Request *request, Object *task) {
     Vm *vm = request->vm;
     bool is_omitted = request->txn.wanted_results && request->txn.wanted_results->via.array.size == 0;
     int form = (request->run.gives_references ? FORM_REFERENCES : 0) |
-               (request->run.gives_kinds ? FORM_KINDS : 0) |
+               (request->run.gives_kinds ? FORM_KINDS : 0) | (request->run.marks_queries ? FORM_QUERIES : 0) |
                (request->kind == REQUEST_TXN ? FORM_IN_ARRAY : 0) | (is_omitted ? FORM_OMITTED : 0);
     task_set(vm, task, SLOT_replyForm, value_fixnum(form));
     deploy_suspend(vm, task);
@@ -163,6 +163,7 @@ static bool pack_outcome(Request *request, Object *task) {
         int64_t form = value_is_fixnum(stored) ? fixnum_of(stored) : 0;
         request->run.gives_references = (form & FORM_REFERENCES) && request->login.role != ROLE_CALL;
         request->run.gives_kinds = (form & FORM_KINDS) && request->login.role != ROLE_CALL;
+        request->run.marks_queries = form & FORM_QUERIES;
         if (form & FORM_IN_ARRAY) msgpack_pack_array(&request->packer, 1);
         pack_value(request, form & FORM_OMITTED ? VALUE_NIL : task_get(vm, task, SLOT_result));
         if (!request->result.failed) return true;

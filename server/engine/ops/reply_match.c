@@ -43,13 +43,14 @@ static bool wires_match(Request *request, const msgpack_object *actual, const ms
 /* Packs the reply behind the results so far, in the plainest form and without storing what it names. */
 static bool pack_unseen(Request *request) {
     bool was_dry = request->run.is_dry, gave_references = request->run.gives_references;
-    bool gave_kinds = request->run.gives_kinds;
+    bool gave_kinds = request->run.gives_kinds, marked_queries = request->run.marks_queries;
     request->run.is_dry = true;
-    request->run.gives_references = request->run.gives_kinds = false;
+    request->run.gives_references = request->run.gives_kinds = request->run.marks_queries = false;
     bool packed = op_pack(request);
     request->run.is_dry = was_dry;
     request->run.gives_references = gave_references;
     request->run.gives_kinds = gave_kinds;
+    request->run.marks_queries = marked_queries;
     return packed && !request->result.failed;
 }
 

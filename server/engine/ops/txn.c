@@ -85,10 +85,11 @@ static Progress run_as_of(Request *request, const msgpack_object *as_of) {
 
 /* PROGRESS_PAUSED means that the ops are to be run. */
 static Progress begin(Request *request) {
-    const msgpack_object *read_only, *references, *kinds, *dry_run, *key, *as_of, *budget_ms;
+    const msgpack_object *read_only, *references, *kinds, *queries, *dry_run, *key, *as_of, *budget_ms;
     const Option options[] = {{"readonly", PARAM_BOOL, &read_only},
                               {"refs", PARAM_BOOL, &references},
                               {"kinds", PARAM_BOOL, &kinds},
+                              {"queries", PARAM_BOOL, &queries},
                               {"dryRun", PARAM_BOOL, &dry_run},
                               {"results", PARAM_ARRAY, &request->txn.wanted_results},
                               {"key", PARAM_TEXT, &key},
@@ -115,6 +116,7 @@ static Progress begin(Request *request) {
     /* A reference to a collection would let the role `call` pass it on, and see what it gains later. */
     request->run.gives_references = option_is_true(references) && request->login.role != ROLE_CALL;
     request->run.gives_kinds = option_is_true(kinds) && request->login.role != ROLE_CALL;
+    request->run.marks_queries = option_is_true(queries);
     request->run.is_dry = option_is_true(dry_run);
     request_begin(request);
     if (count == 1 && !request->run.is_dry && !request->txn.reads_only)

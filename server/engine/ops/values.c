@@ -4,6 +4,7 @@
 #include "core/eval/untrusted.h"
 #include "core/heap/bulk.h"
 #include "core/heap/decimal_value.h"
+#include "core/query/query.h"
 #include "core/types/date.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
@@ -191,6 +192,7 @@ void pack_reference(Request *request, Value object) {
     const Entity *entity = value_cell(object);
     Tag tag = value_tag(object);
     int8_t type = WIRE_EXT_REFERENCE;
+    if (UNLIKELY(request->run.marks_queries) && value_is_query(request->vm, object)) type = WIRE_EXT_QUERY;
     if (request->run.gives_kinds) {
         if (tag == TAG_LIST && !is_builtin(object)) type = WIRE_EXT_LIST;
         if (tag == TAG_MAP && !is_builtin(object)) type = WIRE_EXT_MAP;
