@@ -288,7 +288,7 @@ def test_stats_show_the_slowest_requests(make_server):
     server = make_server("--slow-ms", 0)
     server.slotdb("eval", "Lobby unusual := 1")
     text = server.slotdb("stats").stdout
-    assert re.search(r"^commit +[1-9]", text, re.M) and re.search(r"eval +Lobby unusual := 1", text)
+    assert re.search(r"^commit +[1-9]", text, re.M) and re.search(r"eval +0 +Lobby unusual := 1", text)
     assert json.loads(server.slotdb("stats", "--json").stdout)["commit"] >= 1
     assert "eval" in [row["method"] for row in json.loads(server.slotdb("stats", "--slow", "--json").stdout)]
 

@@ -40,6 +40,7 @@ def test_inserts_for_one_tenant_of_2000_run_only_its_watch(db):
     db.exec(ROW.format(""))
     for first in range(0, 2000, 200):
         db.eval("for(org, first, first + 199, for(n, 1, 22, Row make(org := org * 2, n := n))); nil", first=first)
+    db.exec("Row make(org := -1, n := 0.5)")  # the first float in an index runs its watches
     watches = [db.finish(each)[0] for each in [db.start("watch", first_page(org * 2)) for org in range(2000)]]
     for org in (-1, 2001, 5000):
         assert runs_of(db, f"for(n, 1, 500, Row make(org := {org}, n := n))") == 0

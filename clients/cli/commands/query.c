@@ -77,7 +77,7 @@ static void print_page(Cli *cli, const SlotdbValue *page, const SlotdbValue *sel
     if (slotdb_field(page, "total")) printf("total: %s\n", format_count(number_field(page, "total")).text);
     if (plan) {
         fputs("plan: ", stdout);
-        print_literal(stdout, plan, NULL);
+        write_literal(stdout, plan, NULL);
         putchar('\n');
     }
     AUTO_TEXT char *next = cell_new(slotdb_field(page, "next"), NULL);
