@@ -143,7 +143,7 @@ export class QueryBuilder<T = Dynamic, Row = Stored<T>> implements AsyncIterable
   }
 
   /** Makes each row a plain object of these slots and of "@ref", in place of a proxy. */
-  select<const Fields extends readonly Field<T>[]>(...fields: Fields): QueryBuilder<T, Selected<T, Fields>> {
+  select<Fields extends readonly Field<T>[]>(...fields: Fields): QueryBuilder<T, Selected<T, Fields>> {
     return this.#with({ select: fields as readonly AnyField[] });
   }
 
