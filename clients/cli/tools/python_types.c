@@ -93,8 +93,10 @@ static void print_member(const Member *member) {
     }
 }
 
-/* Lets `object["name"]` reach every member, those whose names cannot be attributes included. */
-static void print_subscript(const Member *members, size_t count, bool writes) {
+/* Lets `object["name"]` reach every member, those whose names cannot be attributes included. With no
+ * `result`, it is for writing. */
+static void print_subscript(const Member *members, size_t count, const char *result) {
+    bool writes = result == NULL;
     size_t listed = 0;
     for (const Member *member = members; member < members + count; member++) {
         if (writes && member->is_read_only) continue;
@@ -102,7 +104,8 @@ static void print_subscript(const Member *members, size_t count, bool writes) {
         if (listed > 1) fputs(", ", stdout);
         print_string(member->name);
     }
-    if (listed) puts(writes ? "], value: _typing.Any, /) -> None: ..." : "], /) -> _typing.Any: ...");
+    if (listed)
+        printf("]%s, /) -> %s: ...\n", writes ? ", value: _typing.Any" : "", writes ? "None" : result);
 }
 
 static void print_instance_type(const SchemaClass *class) {
@@ -119,8 +122,8 @@ static void print_instance_type(const SchemaClass *class) {
         if (!class_has_member(class, builtin_methods[i][0]))
             printf("    def %s(_self%s, /) -> _typing.Any: ...\n", builtin_methods[i][0],
                    builtin_methods[i][1]);
-    print_subscript(class->members, class->member_count, false);
-    print_subscript(class->members, class->member_count, true);
+    print_subscript(class->members, class->member_count, "_typing.Any");
+    print_subscript(class->members, class->member_count, NULL);
     printf("\n\n_Of%s = %s\n", class->instance_type, class->instance_type);
 }
 
@@ -167,14 +170,14 @@ static void print_field(const Member *slot) {
         printf("_slotdb.Field[%s, %s]\n", builtin_type(slot),
                strcmp(slot->type, "List") == 0 ? "_typing.Any" : "None");
     else
-        puts("_typing.Any");
+        puts("_slotdb.UntypedField");
 }
 
 static void print_fields(const SchemaClass *class) {
     printf("\n\nclass _FieldsOf%s:\n    \"\"\"The slots, in a query.\"\"\"\n", class->instance_type);
     for (const Member *slot = class->members; slot < class->members + class->member_count; slot++)
         if (!slot->is_of_class && is_attribute(slot->name)) print_field(slot);
-    print_subscript(class->members, class->member_count, false);
+    print_subscript(class->members, class->member_count, "_slotdb.UntypedField");
     printf("\n\nclass _To%1$s(_slotdb.Field[_Of%1$s, _FieldsOf%1$s], _FieldsOf%1$s): ...\n",
            class->instance_type);
 }
@@ -221,8 +224,8 @@ static void write_python(const Schema *schema) {
         else
             print_member(global);
     }
-    print_subscript(schema->globals, schema->global_count, false);
-    print_subscript(schema->globals, schema->global_count, true);
+    print_subscript(schema->globals, schema->global_count, "_typing.Any");
+    print_subscript(schema->globals, schema->global_count, NULL);
     print_queries(schema);
 }
 

@@ -1,7 +1,7 @@
 """The client of SlotDB, a persistent object database. Start with `connect` or `connect_async`."""
 from .aio import AsyncDatabase, AsyncProxy, AsyncView, AsyncWatch, connect_async
 from .blocking import Database, View, Watch, connect
-from .builder import Condition, Field, Query, nested
+from .builder import Condition, Field, Query, UntypedField, nested
 from .containers import ListProxy, MapProxy
 from .dates import NanoDatetime
 from .errors import (BadRequest, BudgetExceeded, Conflict, ConnectionFailed, ConstraintViolated, Denied, Error, Gap,
@@ -19,5 +19,5 @@ __all__ = [
     "ConnectionFailed", "ConstraintViolated", "Database", "Denied", "Error", "Field", "Gap", "Job", "LimitExceeded",
     "ListProxy", "MapProxy", "Method", "NanoDatetime", "NotFound", "NotLeader", "Page", "Pipeline", "PrivateServer",
     "Proxy", "Query", "Ref", "Reply", "ScriptError", "ScriptSyntaxError", "StorageError", "Timeout", "TransactionError",
-    "UnknownOutcome", "View", "Watch", "connect", "connect_async", "nested",
+    "UnknownOutcome", "UntypedField", "View", "Watch", "connect", "connect_async", "nested",
 ]

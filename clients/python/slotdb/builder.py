@@ -59,8 +59,8 @@ class _Slots:
     def __init__(self, path: tuple[str, ...] = ()) -> None:
         self._path = path
 
-    def __getitem__(self, name: Any) -> Any:
-        return Field((*self._path, name))
+    def __getitem__(self, name: Any) -> "UntypedField":
+        return UntypedField((*self._path, name))
 
     __iter__ = None
 
@@ -118,6 +118,13 @@ class Field(_Slots, Generic[T, Fields]):
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a slot of a query has no value in Python; compare it, as in `row.paid == True`")
+
+
+class UntypedField(Field[Any, Any]):
+    """A slot with no declared type, which may lead to any other."""
+
+    if TYPE_CHECKING:
+        def __getattr__(self, name: str) -> "UntypedField": ...
 
 
 class Nested:
