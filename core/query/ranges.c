@@ -138,6 +138,16 @@ static void add_list_ranges(Ranging *ranging, Bytes prefix) {
     }
 }
 
+/* An index with a derived column starts with keys that are no row's (index.h). The range of a whole index
+ * must leave them out. */
+static void pass_own_keys(const Ranging *ranging) {
+    Vm *vm = ranging->vm;
+    const Tuple *columns = ranging->access->columns;
+    for (size_t column = 0; column < tuple_count(columns); column++)
+        if (column_form(vm, columns, column) != COLUMN_PLAIN)
+            tuple_set(vm, ranging->ranges, 0, text_new_binary(vm, (Bytes){&(char){KEY_NIL}, 1}));
+}
+
 /* Adds the ranges whose keys start with `key`, which holds the values of the columns before `column`. */
 static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
     Vm *vm = ranging->vm;
@@ -167,6 +177,7 @@ static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
         ranging->has_strays |= ranging->column_has_vectors;
     } else {
         add_prefix_range(ranging, prefix);
+        if (start == 0) pass_own_keys(ranging);
     }
 }
 

@@ -98,3 +98,9 @@ list(plan(Post where(by isEqualAnyCase("ann"))), plan(Post where(by == "ANN"))) 
 Post where(by in(list("Ann", "ann", "Bo"))) map(by) // => list("Ann", "Bo")
 Post make(tags := "banana"); Post make(tags := Object clone do(contains := method(item, item == "a")))
 list(Post where(tags contains("a")) count, Post where(tags contains("nan")) count) // => list(3, 1)
+
+// The plain first column of such an index gives an order.
+Class define("Login", slot("org"); slot("name"); index("org", caseless("name")))
+list(2, nil, 1) foreach(org, Login make(org := org, name := "Ann"))
+list(Login orderBy(org) limit(1) map(org), Login orderBy(org) descending limit(9) map(org)) // => list(list(1), list(2, 1, nil))
+list(Login instances min(org), Login instances max(org), plan(Login orderBy(org) limit(1))) // => list(1, 2, list("org,caseless(name)", 1, 1))
