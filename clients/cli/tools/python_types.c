@@ -105,7 +105,8 @@ static void print_subscript(const Member *members, size_t count, const char *res
         print_string(member->name);
     }
     if (listed)
-        printf("]%s, /) -> %s: ...\n", writes ? ", value: _typing.Any" : "", writes ? "None" : result);
+        printf("]%s, /) -> %s: raise _builtins.NotImplementedError\n", writes ? ", value: _typing.Any" : "",
+               writes ? "None" : result);
 }
 
 static void print_instance_type(const SchemaClass *class) {

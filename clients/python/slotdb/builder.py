@@ -175,7 +175,7 @@ def nested(slot: Field[Any, Fields], select: Callable[[Fields], Pick | Iterable[
 class Query(Generic[Fields, Row, AsyncRow, Selected]):
     """A question about the instances of a class. It belongs to no connection, and each step gives a new Query."""
 
-    def __init__(self: "Query[Any, Any, Any, Any]", cls: Any) -> None:
+    def __init__(self: "Query[UntypedField, Any, Any, Any]", cls: Any) -> None:
         self._cls = cls
         self._options: dict[str, Any] = {}
 
