@@ -27,6 +27,7 @@ executable(
     'features/queues.c',
     'features/readers.c',
     'features/relations.c',
+    'features/screens.c',
     'features/replication.c',
     'features/decimals.c',
     'features/deploys.c',

@@ -26,6 +26,7 @@
     X(deploys) \
     X(reverts) \
     X(relations) \
+    X(screens) \
     X(roles) \
     X(set_aside) \
     /* What operators do */ \
