@@ -1,12 +1,13 @@
 """What the clients' tests share: peers that misbehave on purpose, certificates, and the examples' environment."""
 import contextlib
+import os
 import socket
 import subprocess
 import threading
 
 import msgpack
 
-from harness import PATIENCE_SECONDS, ROOT, SERVER, environment
+from harness import PATIENCE_SECONDS, ROOT, SERVER, SLOTDB, environment
 
 EXAMPLES = ROOT / "clients/examples"
 
@@ -21,7 +22,8 @@ counter := Object clone do(
 
 
 def example_environment(address=""):
-    return environment(PYTHONPATH=ROOT / "clients/python", SLOTDB_SERVER=SERVER, SLOTDB_ADDRESS=address)
+    return environment(PYTHONPATH=ROOT / "clients/python", SLOTDB_SERVER=SERVER, SLOTDB_ADDRESS=address,
+                       PATH=f"{SLOTDB.parent}:{os.environ['PATH']}")
 
 
 def run(command, address="", status=0):

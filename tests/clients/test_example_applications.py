@@ -46,6 +46,39 @@ def test_orders():
     ]
 
 
+def test_invoicing(server):
+    program = [sys.executable, EXAMPLES / "invoicing/invoicing.py"]
+
+    def invoicing(*arguments, status=0):
+        return run([*program, *arguments], server.address, status)
+
+    def numbers(*options):
+        *lines, count = invoicing("list", *options)
+        return [line.split()[0] for line in lines if not line.startswith(" ")], count
+
+    run([EXAMPLES / "invoicing/load.sh"], server.address)
+    loaded = server.connect().call("stats")["commit"]
+    run([EXAMPLES / "invoicing/load.sh"], server.address)
+    assert server.connect().call("stats")["commit"] == loaded
+
+    assert numbers() == (["1001", "1003", "1002"], "3 of 4")
+    assert numbers("--page", "2") == (["1004"], "1 of 4")
+    assert numbers("--search", "repairs") == (["1003", "1001"], "2 of 2")
+    assert numbers("--customer", "SE", "--tag", "late") == (["1003"], "1 of 1")
+    with running([*program, "list", "--tag", "late", "--customer", "ADA@example.com", "--watch"], server.address) as late:
+        assert read_until(late, "1 of 1") == [
+            "1001 Ada: Repair of two lamps, 90.30 (90.30 due)", "    3 x Wire at 0.10", "    2 x Labour at 45.00", "1 of 1"]
+        assert invoicing("pay", "1001", "T1", "90") == ["0.30 due"]
+        read_until(late, "(0.30 due)")
+        invoicing("pay", "1001", "T2", "0.30")
+        read_until(late, "0 of 0")
+
+    assert "Payment" in invoicing("delete", "1001", status=1)[0]
+    invoicing("delete", "1003")
+    assert server.connect().eval("Line instances count") == 4
+    assert invoicing("customer", "BO@example.org", "Bo Ek") == ["Bo Ek, invoices: 1"]
+
+
 def test_world(make_server, tmp_path):
     server = make_server(listen=f"unix:{tmp_path}/s")
 
