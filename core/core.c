@@ -50,6 +50,7 @@
     X(random) \
     /* Classes */ \
     X(classes) \
+    X(rules) \
     X(queries) \
     /* Tasks */ \
     X(scheduler) \

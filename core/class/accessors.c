@@ -1,5 +1,6 @@
 /* slotRef, slotSet and the other accessors, on every object and on classes. */
 #include "core/class/library.h"
+#include "core/class/rules.h"
 #include "core/class/slots.h"
 #include "core/class/update.h"
 #include "core/eval/query_hooks.h"
@@ -117,6 +118,7 @@ const Native step_get_native = {
     .name = "stepGet", .states = {"start", "update", "get"}, .operands = 2, .step = step_get_step};
 
 Value slot_step_get(Vm *vm, Value target, Symbol *name) {
+    if (value_tag(target) == TAG_INSTANCE && !rules_admit(vm, value_cell(target))) return VALUE_RAISED;
     if (value_tag(target) == TAG_INSTANCE && !instance_is_current(vm, value_cell(target)))
         return vm_start(vm, &step_get_native, (Value[]){target, cell_value(name)}, 2);
     return step_get_now(vm, target, name);
@@ -155,6 +157,7 @@ static Value change_stack(Vm *vm, Frame *frame, Symbol *name, Value held) {
     if (!list && held != VALUE_NIL)
         return vm_raise(vm, "slotPush needs a List in the slot '%s', not %s", name->bytes,
                         value_label(vm, held));
+    if (value_tag(object) == TAG_INSTANCE && !rules_admit_write(vm, value_cell(object))) return VALUE_RAISED;
     bool in_place = list && owns_list(vm, object, name, held);
     if (!in_place) list = list ? value_cell(object_clone(vm, held)) : list_new(vm);
     if (!in_place) object_set_protos(vm, (Object *)list, (Value[]){BUILTIN(vm, LIST)}, 1);

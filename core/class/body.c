@@ -2,6 +2,7 @@
  * record what was declared, and define.c installs it. */
 #include "core/class/definition.h"
 #include "core/class/library.h"
+#include "core/class/rules.h"
 #include "core/lib/objects/access.h"
 #include "core/types/sequence.h"
 
@@ -29,6 +30,7 @@ Tuple *definition_new(Vm *vm, Symbol *name, Value sender) {
     object_set(vm, words, definition_slot(vm), cell_value(definition));
     add_words(vm, words, body_rows, BODY_ROWS);
     add_words(vm, words, index_body_rows, INDEX_BODY_ROWS);
+    add_words(vm, words, rule_body_rows, RULE_BODY_ROWS);
     tuple_set_part(vm, definition, DEFINITION_BODY, locals_new(vm, cell_value(words)));
     return definition;
 }

@@ -10,6 +10,7 @@
 #include "core/class/index.h"
 #include "core/class/references.h"
 #include "core/class/report.h"
+#include "core/class/rules.h"
 #include "core/class/slots.h"
 #include "core/class/transition.h"
 #include "core/class/update.h"
@@ -200,6 +201,9 @@ static const Tuple *refusing_effect(Vm *vm, Tuple *effects) {
 static Value refuse_for_referrer(Vm *vm, Object *instance, const Tuple *effect) {
     Object *referrer = row_at(vm, effect, 0);
     if (!referrer) return VALUE_RAISED;
+    if (!rules_show(vm, cell_value(referrer)))
+        return vm_raise_as(vm, BUILTIN_CONSTRAINT, "%s cannot be deleted, since something still refers to it",
+                           instance_label(vm, instance));
     Symbol *slot = tuple_name(vm, effect, EFFECT_SLOT);
     Value target = object_get(vm, referrer, slot);
     bool is_direct = target == cell_value(instance);
@@ -222,12 +226,30 @@ static Value refuse_for_size(Vm *vm, Object *instance, Tuple *effects) {
                     class_name(vm, class_field(vm, largest, EFFECT_CLASS)));
 }
 
+static bool rules_pass_rows(Vm *vm, Tuple *effects, bool (*check)(Vm *, Object *)) {
+    FOR_EACH_PART(vm, effect, rules_bind(vm) ? effects : NULL)
+        for (size_t at = 0; at < effect_rows(vm, effect)->count; at++) {
+            Object *row = row_at(vm, effect, at);
+            if (!row || !vm_spend(vm, 8) || !check(vm, row)) return false;
+        }
+    return true;
+}
+
+static Tuple *rows_that_exist_for_caller(Vm *vm, const Tuple *rows) {
+    Tuple *shown = tuple_new(vm, 0);
+    for (size_t i = 0; i < rows->count && vm_spend(vm, 8); i++)
+        if (rules_show(vm, tuple_at(vm, rows, i))) tuple_append(vm, shown, tuple_held(rows, i));
+    return shown;
+}
+
 static Value describe_effects(Vm *vm, const Tuple *effects, Action action) {
     List *described = list_new(vm);
     for (size_t i = 1; i < effects->count; i++) {
         const Tuple *effect = tuple_part(vm, effects, i);
         Tuple *shown = effect_rows(vm, effect);
-        if (effect_action(effect) != action || shown->count == 0) continue;
+        if (effect_action(effect) != action) continue;
+        if (rules_bind(vm)) shown = rows_that_exist_for_caller(vm, shown);
+        if (shown->count == 0) continue;
         Map *entry = map_new(vm);
         report_put(vm, entry, "class", tuple_at(vm, class_field(vm, effect, EFFECT_CLASS), CLASS_NAME));
         report_put(vm, entry, "slot", tuple_held(effect, EFFECT_SLOT));
@@ -241,7 +263,9 @@ static Value describe_effects(Vm *vm, const Tuple *effects, Action action) {
 
 static Value describe_plan(Vm *vm, Tuple *effects, bool is_too_large) {
     Map *report = map_new(vm);
-    report_put(vm, report, "allowed", value_bool(!is_too_large && !refusing_effect(vm, effects)));
+    bool is_allowed =
+        !is_too_large && !refusing_effect(vm, effects) && rules_pass_rows(vm, effects, rules_let_write);
+    report_put(vm, report, "allowed", value_bool(is_allowed));
     report_put(vm, report, "tooLarge", value_bool(is_too_large));
     report_put(vm, report, "deletes", describe_effects(vm, effects, ACTION_DELETE));
     report_put(vm, report, "clears", describe_effects(vm, effects, ACTION_CLEAR));
@@ -340,6 +364,13 @@ static bool updates_may_matter(Vm *vm, const Tuple *effect) {
     return false;
 }
 
+/* All the rows are judged before any changes, since the rule of one may look at another. */
+static bool rules_admit_plan(Vm *vm, Tuple *effects) {
+    if (!rules_pass_rows(vm, effects, rules_let_write))
+        vm_fault(vm, ERR_DENIED, "this delete would change an instance that this user may not write");
+    return !vm_faulted(vm) && rules_pass_rows(vm, effects, rules_admit_write);
+}
+
 static Value update_rows(Vm *vm, Frame *frame, Object *instance) {
     size_t at;
     for (const Tuple *effect; (effect = next_row(vm, frame, updates_may_matter, &at)) != NULL;) {
@@ -355,6 +386,7 @@ static Value update_rows(Vm *vm, Frame *frame, Object *instance) {
     if (value_is_true(frame->base[IS_DRY])) return describe_plan(vm, effects, false);
     const Tuple *refusing = refusing_effect(vm, effects);
     if (refusing) return refuse_for_referrer(vm, instance, refusing);
+    if (!rules_admit_plan(vm, effects)) return VALUE_RAISED;
     rewind_rows(frame);
     return apply_batch(vm, frame);
 }
@@ -426,7 +458,7 @@ static bool went_with_its_target(Vm *vm, Object *instance, Place place) {
 
 Value delete_instance(Vm *vm, Value self, const Value *args, size_t count) {
     Object *instance = receiver_instance(vm, self);
-    if (!instance) return VALUE_RAISED;
+    if (!instance || !rules_admit_write(vm, instance)) return VALUE_RAISED;
     Place place = instance_place(vm, instance);
     if (went_with_its_target(vm, instance, place)) return self;
     if (!may_change(vm, instance, ACTION_DELETE)) return VALUE_RAISED;
@@ -437,5 +469,5 @@ Value delete_instance(Vm *vm, Value self, const Value *args, size_t count) {
 
 Value explain_delete(Vm *vm, Value self, const Value *args, size_t count) {
     Object *instance = receiver_instance(vm, self);
-    return instance ? start(vm, instance, true) : VALUE_RAISED;
+    return instance && rules_admit(vm, instance) ? start(vm, instance, true) : VALUE_RAISED;
 }

@@ -7,6 +7,7 @@
 #include "core/class/background.h"
 #include "core/class/index_each.h"
 #include "core/class/index_words.h"
+#include "core/class/rules.h"
 #include "core/eval/untrusted.h"
 #include "core/heap/shape.h"
 #include "core/heap/tables.h"
@@ -400,11 +401,13 @@ static void count_if_duplicate(Vm *vm, Tuple *index, const IndexEntry *entry) {
 
 static bool entry_is_free(Vm *vm, const Tuple *index, const IndexEntry *entry, Rivals rivals) {
     Object *rival = find_rival(vm, index, entry, rivals);
-    if (!rival) return !vm_faulted(vm);
+    if (!rival || rules_defer_rival(vm, entry->instance, entry->changed, entry->value, rival))
+        return !vm_faulted(vm);
     Bytes shown = entry_label(vm, entry);
     if (vm_is_untrusted(vm))
         vm_raise_as(vm, BUILTIN_CONSTRAINT, "%s already has the same %s, which must be unique",
-                    instance_label(vm, rival), ((const Text *)value_cell(index_name(vm, index)))->bytes);
+                    rules_show(vm, cell_value(rival)) ? instance_label(vm, rival) : "another instance",
+                    ((const Text *)value_cell(index_name(vm, index)))->bytes);
     else
         vm_raise_as(vm, BUILTIN_CONSTRAINT, "%s already has %.*s, which must be unique",
                     instance_label(vm, rival), (int)shown.size, shown.data);
@@ -432,6 +435,17 @@ static bool keys_are_free(Vm *vm, Object *instance, Tuple *indexes) {
     return true;
 }
 
+bool instance_has_rival(Vm *vm, Object *instance) {
+    const Class *class = layout_class(vm, instance_place(vm, instance).layout);
+    FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
+        if (!index_is_unique(vm, index)) continue;
+        IndexEntry entry;
+        entry_init(vm, &entry, index, instance, instance);
+        if (find_rival(vm, index, &entry, RIVALS_ALL)) return true;
+    }
+    return false;
+}
+
 static void extent_put(Vm *vm, const Layout *layout, Object *instance) {
     KeyBuilder key;
     map_put_encoded(vm, tuple_map(vm, layout, LAYOUT_EXTENT), id_key(&key, vm, entity_id(vm, instance)),
@@ -452,6 +466,7 @@ bool instance_enter(Vm *vm, Object *instance, Layout *layout) {
      * the others. */
     if (map_size(vm, tuple_map(vm, layout, LAYOUT_EXTENT)) == 0 && !class_is_defined(vm, class)) return false;
     Tuple *indexes = tuple_part(vm, class, CLASS_INDEXES);
+    rules_note_new(vm, instance);
     if (!keys_are_free(vm, instance, indexes)) return false;
     bool opened = bookkeeping_open(vm);
     extent_put(vm, layout, instance);

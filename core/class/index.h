@@ -146,4 +146,7 @@ void instance_leave(Vm *vm, Object *instance, Layout *layout);
  * Constraint and gives false; otherwise it is counted. */
 MUST_USE bool index_build(Vm *vm, const Class *class, Tuple *index, size_t most, bool strict);
 
+/* Whether another instance has the same values in one of its unique indexes. */
+bool instance_has_rival(Vm *vm, Object *instance);
+
 #endif

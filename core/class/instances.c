@@ -4,6 +4,7 @@
 #include "core/class/index.h"
 #include "core/class/keywords.h"
 #include "core/class/library.h"
+#include "core/class/rules.h"
 #include "core/class/slots.h"
 #include "core/class/unfinished.h"
 #include "core/class/update.h"
@@ -209,7 +210,7 @@ static Value is_deleted(Vm *vm, Value self, const Value *args, size_t count) {
     Object *instance = receiver_instance(vm, self);
     if (!instance) return VALUE_RAISED;
     vm_observe(vm, instance, NULL);
-    return value_bool(instance_place(vm, instance).state == INSTANCE_DELETED);
+    return value_bool(instance_place(vm, instance).state == INSTANCE_DELETED || !rules_show(vm, self));
 }
 
 #define PET "Class define(\"Pet\", slot(\"name\")); "

@@ -34,6 +34,8 @@ core_sources += files(
   'restore_class.c',
   'restore_instance.c',
   'revalidate.c',
+  'rule_slots.c',
+  'rules.c',
   'signature.c',
   'slot_options.c',
   'slots.c',

@@ -129,6 +129,7 @@ enum {
     DELETE_CASCADES = 1 << 11,
     DELETE_CLEARS = 1 << 12,
     IS_INVERSE = 1 << 13, /* with IS_VIRTUAL */
+    IS_HIDDEN = 1 << 20,
     IS_SHARED = IS_CLASS_SLOT | IS_EACH_SUBCLASS,
     IS_COMPUTED = IS_VIRTUAL | IS_CUSTOM,
     IS_ELSEWHERE = IS_SHARED | IS_COMPUTED, /* not kept in the instance */

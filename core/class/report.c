@@ -5,6 +5,7 @@
 #include "core/class/code_walk.h"
 #include "core/class/index.h"
 #include "core/class/references.h"
+#include "core/class/rules.h"
 
 void report_put(Vm *vm, Map *report, const char *key, Value value) {
     map_put_text(vm, report, bytes_of(key), value);
@@ -39,6 +40,7 @@ static Value describe_slot(Vm *vm, Row row) {
     report_put(vm, slot, "required", value_bool(row.flags & IS_REQUIRED));
     report_put(vm, slot, "hasDefault", value_bool(row.flags & HAS_DEFAULT));
     report_put(vm, slot, "readOnly", value_bool(row.flags & IS_READ_ONLY));
+    report_put(vm, slot, "hidden", value_bool(class_hides(vm, layout_class(vm, row.layout), row.name)));
     report_put(vm, slot, "ofType", describe_type(vm, row));
     if (row.flags & IS_REFERENCE) {
         report_put(vm, slot, "references", row_field(vm, row, SLOT_TYPE));
@@ -60,7 +62,7 @@ static Value describe_members(Vm *vm, const Class *class) {
     Symbol *name;
     Value held;
     for (size_t cursor = 0; vm_spend(vm, 8) && object_next_slot(vm, &class->object, &cursor, &name, &held);) {
-        if (name == SYMBOL(vm, type)) continue;
+        if (name == SYMBOL(vm, type) || rule_kind_of_slot(name) != RULE_KINDS) continue;
         const Block *method = value_as(vm_resolve(vm, held), TAG_BLOCK);
         if (method && !(method->object.cell.flags & CELL_ACTIVE)) method = NULL;
         List *parameters = list_new(vm);
@@ -120,6 +122,7 @@ Value class_describe(Vm *vm, Class *class) {
     report_put(vm, described, "slots", cell_value(slots));
     report_put(vm, described, "members", describe_members(vm, class));
     report_put(vm, described, "indexes", cell_value(indexes));
+    report_put(vm, described, "rules", rules_describe(vm, class));
     report_put_count(vm, described, "outdated", progress.outdated);
     report_put_count(vm, described, "failed", progress.failed);
     report_put(vm, described, "error", error);

@@ -53,6 +53,10 @@ static Value option_read_only(Vm *vm, Value self, const Value *args, size_t coun
     return take_option(vm, self, "readOnly", IS_READ_ONLY) ? self : VALUE_RAISED;
 }
 
+static Value option_hidden(Vm *vm, Value self, const Value *args, size_t count) {
+    return take_option(vm, self, "hidden", IS_HIDDEN) ? self : VALUE_RAISED;
+}
+
 static Value option_keyword(Vm *vm, Value self, const Value *args, size_t count) {
     Symbol *keyword = checked_name(vm, args[0]);
     return keyword ? set_option(vm, self, "initKeyword", 0, SLOT_KEYWORD, cell_value(keyword)) : VALUE_RAISED;
@@ -275,6 +279,12 @@ const Primitive slot_definition_rows[SLOT_DEFINITION_ROWS] = {
      .params = "",
      .help = "Only methods and admins write the slot.",
      .example = PET("slot(\"name\") readOnly") "Pet make(name := \"Rex\") name",
+     .answer = "\"Rex\""},
+    {.name = "hidden",
+     .run = option_hidden,
+     .params = "",
+     .help = "The role `call` reaches the slot only through methods.",
+     .example = PET("slot(\"name\") hidden") "Pet make(name := \"Rex\") name",
      .answer = "\"Rex\""},
     {.name = "initKeyword",
      .run = option_keyword,

@@ -6,6 +6,7 @@
 #include "core/class/inverse_hooks.h"
 #include "core/class/references.h"
 #include "core/class/revalidate.h"
+#include "core/class/rules.h"
 #include "core/class/update.h"
 #include "core/types/date.h"
 #include "core/types/number.h"
@@ -84,6 +85,7 @@ bool slot_may_hold(Vm *vm, Row row, Value value) {
 }
 
 bool slot_accepts(Vm *vm, Row row, Value value) {
+    if ((row.flags & IS_REFERENCE) && !rules_show(vm, value)) return rules_refuse_instance(vm);
     if (!slot_may_hold(vm, row, value)) return false;
     Object *instance =
         (row.flags & (HAS_TYPE | IS_REFERENCE)) == HAS_TYPE ? value_as(value, TAG_INSTANCE) : NULL;
@@ -169,6 +171,7 @@ static Value inherited_slot(Vm *vm, Object *instance, Symbol *name) {
 }
 
 Value slot_read(Vm *vm, Object *instance, Symbol *name) {
+    if (!rules_admit(vm, instance)) return VALUE_RAISED;
     Place place = instance_place(vm, instance);
     Row row = layout_find(place.layout, name);
     Value value = extra_slot(vm, instance, place, row, name);
@@ -201,6 +204,7 @@ const Native slot_bound_native = {.name = "slotBound",
                                   .step = bound_step};
 
 Value slot_bound(Vm *vm, Object *instance, Symbol *name) {
+    if (!rules_admit(vm, instance)) return VALUE_RAISED;
     Place place = instance_place(vm, instance);
     Row row = layout_find(place.layout, name);
     if (extra_slot(vm, instance, place, row, name) != VALUE_ABSENT) return VALUE_TRUE;
@@ -213,6 +217,7 @@ Value slot_bound(Vm *vm, Object *instance, Symbol *name) {
 }
 
 bool instance_is_writable(Vm *vm, Object *instance) {
+    if (!rules_admit_write(vm, instance)) return false;
     InstanceState state = instance_place(vm, instance).state;
     if (state == INSTANCE_DELETED)
         vm_raise_as(vm, BUILTIN_NOT_FOUND, "%s was deleted, and can only be read",
@@ -342,6 +347,7 @@ const Native after_update_native = {.name = "touch",
                                     .step = after_update_step};
 
 static Value touch(Vm *vm, Object *instance, Touch kind, Symbol *name, Value value) {
+    if (!rules_admit(vm, instance)) return VALUE_RAISED;
     if (instance_is_current(vm, instance)) return touch_now(vm, instance, kind, name, value);
     Value operands[] = {cell_value(instance), value_fixnum(kind), cell_value(name), value};
     return vm_start(vm, &after_update_native, operands, TOUCH_OPERANDS);
@@ -363,11 +369,13 @@ bool instance_may_answer(Vm *vm, Object *instance, Symbol *name) {
 }
 
 Value instance_write(Vm *vm, Object *instance, Symbol *name, Value value) {
+    if (!rules_admit_write(vm, instance)) return VALUE_RAISED;
     if (instance_is_current(vm, instance)) return slot_write(vm, instance, name, value);
     return instance_write_outdated(vm, instance, name, value);
 }
 
 Value instance_unbind(Vm *vm, Object *instance, Symbol *name) {
+    if (!rules_admit_write(vm, instance)) return VALUE_RAISED;
     if (instance_is_current(vm, instance)) return slot_unbind(vm, instance, name);
     return instance_write_outdated(vm, instance, name, VALUE_ABSENT);
 }
@@ -402,6 +410,9 @@ bool instance_declares(Vm *vm, Object *instance, Symbol *name) {
 }
 
 InstanceAccess instance_access(Vm *vm, Object *instance, Symbol *name) {
+    if (UNLIKELY(vm->restriction.has_caller) && !rules_have_shown(vm, instance) &&
+        (instance_declares(vm, instance, name) || name_reflects(name)))
+        return INSTANCE_ADMIT;
     Place place = instance_place(vm, instance);
     if (!place_is_current(place))
         return some_version_declares(vm, place.layout, name) || name_reflects(name) ? INSTANCE_UPDATE
@@ -417,7 +428,8 @@ bool instance_write_is_plain(Vm *vm, Object *instance, Symbol *name) {
     Row row = layout_find(place.layout, name);
     return place.state == INSTANCE_LIVE && place_is_current(place) && row_is_stored(row) &&
            !(row.flags & (HAS_TYPE | HAS_VALIDATOR)) &&
-           !class_indexes_slot(vm, layout_class(vm, place.layout), name);
+           !class_indexes_slot(vm, layout_class(vm, place.layout), name) &&
+           instance_lookups_may_be_cached(vm, instance);
 }
 
 bool instance_slot_is_read_only(Vm *vm, Object *instance, Symbol *name) {

@@ -36,7 +36,7 @@ Value class_slot_write(Vm *vm, Class *class, Row row, Value value);
 Value slot_unbound(Vm *vm, Value object, Symbol *name);
 Value slot_missing(Vm *vm, Value object, Symbol *name, Value value);
 
-/* False, having raised, for a deleted instance or the view that a step gets. */
+/* False, having raised, for a deleted instance, the view that a step gets, and one that a rule protects. */
 MUST_USE bool instance_is_writable(Vm *vm, Object *instance);
 
 extern const Native slot_write_native, slot_bound_native, after_update_native;

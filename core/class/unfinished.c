@@ -5,6 +5,7 @@
 #include "core/class/index.h"
 #include "core/class/nil_runs.h"
 #include "core/class/revalidate.h"
+#include "core/class/rules.h"
 #include "core/record/hooks.h"
 
 #define LACKS_SLOT                                                                                           \
@@ -70,6 +71,7 @@ bool instances_are_finished(Vm *vm) {
 }
 
 bool instances_may_commit(Vm *vm) {
+    if (UNLIKELY(vm->restriction.has_verdicts) && !rules_check_writes(vm)) return false;
     validated_recheck(vm);
     nil_runs_check_writes(vm);
     Row row = first_missing_slot(vm);

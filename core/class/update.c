@@ -534,6 +534,16 @@ const Native update_native = {.name = "updateInstance",
                               .catches = STOP_RAISE | STOP_RETURN | STOP_BREAK | STOP_CONTINUE,
                               .step = update_step};
 
+bool frame_is_update(const Frame *frame) {
+    return frame->native == &update_native && frame->base[TARGET] == VALUE_NIL;
+}
+
+bool instance_update_is_running(Vm *vm) {
+    Frame *frame = vm->transaction->scopes.count > 1 ? vm->frame : NULL;
+    while (frame && !frame_is_update(frame)) frame = frame_parent(vm, frame);
+    return frame != NULL;
+}
+
 /* The nearest update, from this frame down, that is waiting for a step or an override. May be NULL. */
 static Frame *stepping_frame(Vm *vm, Frame *frame) {
     while (frame && (frame->code || frame->native != &update_native || frame->state != MIGRATE))

@@ -34,6 +34,9 @@ Value layouts_update_all(Vm *vm, Tuple *layouts, OnFailedUpdate on_failure);
  * fails, the write may mend the instance (mend.c). */
 Value instance_write_outdated(Vm *vm, Object *instance, Symbol *name, Value value);
 
+/* Whether the frame updates an instance. One that changes its class does not. */
+bool frame_is_update(const Frame *frame);
+
 extern const Native update_native, update_all_native, mend_native;
 
 #endif

@@ -12,6 +12,7 @@
 #include "core/class/index.h"
 #include "core/class/keywords.h"
 #include "core/class/restore.h"
+#include "core/class/rules.h"
 #include "core/class/slots.h"
 #include "core/class/update.h"
 #include "core/lib/objects/access.h"
@@ -81,6 +82,12 @@ static bool covers(Vm *vm, Object *values, const Tuple *index, Value parts[MAX_I
     return true;
 }
 
+/* An instance that rules hide is not found. Its key then refuses the write, as it would a `make`. */
+static Object *find_shown(Vm *vm, const Tuple *index, const Value *parts, Object *except) {
+    Object *row = index_find_equal(vm, index, parts, except);
+    return row && rules_show(vm, cell_value(row)) ? row : NULL;
+}
+
 /* Sets `*found`, to NULL if there is no such instance. False if it raised. */
 static bool find_row(Vm *vm, const Class *class, Object *values, List *key, Object **found) {
     const Tuple *finder = NULL;
@@ -92,10 +99,10 @@ static bool find_row(Vm *vm, const Class *class, Object *values, List *key, Obje
         has_key = true;
         if (!*found) {
             finder = index;
-            *found = index_find_equal(vm, index, parts, NULL);
+            *found = find_shown(vm, index, parts, NULL);
         }
         /* Even one index can have two, after a forced deploy. */
-        Object *other = *found ? index_find_equal(vm, index, parts, *found) : NULL;
+        Object *other = *found ? find_shown(vm, index, parts, *found) : NULL;
         if (other)
             return refuse_for_two(vm, values, (const Tuple *[]){finder, index}, (Object *[]){*found, other});
     }

@@ -85,11 +85,12 @@ static bool ask_proto(Vm *vm, Value receiver, Lookup *found) {
 /* The answer's `shape` is NULL if it holds for this receiver alone. */
 static __attribute__((noinline)) const Lookup *look_up_slowly(Vm *vm, Value receiver, Symbol *name,
                                                               Lookup *entry) {
-    if (value_tag(receiver) == TAG_INSTANCE &&
-        instance_access(vm, value_cell(receiver), name) != INSTANCE_LOOK_UP) {
+    Object *instance = value_as(receiver, TAG_INSTANCE);
+    if (instance && instance_access(vm, instance, name) != INSTANCE_LOOK_UP) {
         *entry = (Lookup){.name = name, .index = NO_SLOT};
         return entry;
     }
+    bool is_shareable = !instance || !may_cache(vm) || instance_lookups_may_be_cached(vm, instance);
     Lookup found = {shape_of(vm, receiver), name, NULL, NO_SLOT, vm->evaluator->lookup_epoch};
     name->cell.flags |= CELL_CACHED;
     if (value_is_object(receiver)) {
@@ -105,7 +106,7 @@ static __attribute__((noinline)) const Lookup *look_up_slowly(Vm *vm, Value rece
     if (found.index == NO_SLOT && !ask_proto(vm, receiver, &found))
         object_walk(vm, receiver, value_is_object(receiver) ? LOOKUP_SKIP_OWN : LOOKUP_ALL, search_proto,
                     &search);
-    if (!may_cache(vm)) found.shape = NULL;
+    if (!is_shareable || !may_cache(vm)) found.shape = NULL;
     *entry = found;
     return entry;
 }

@@ -12,12 +12,21 @@ typedef enum {
     INSTANCE_LOOK_UP, /* look the name up as on any object, and cache that if you like */
     INSTANCE_READ,    /* the send's result is instance_read's: the slot is unbound, shared or virtual */
     INSTANCE_UPDATE,  /* run instance_update, ignore its value, and send again */
+    INSTANCE_ADMIT,   /* ask instance_admit, and send again */
 } InstanceAccess;
 
 /* How a send of `name` to the instance goes on. Runs nothing. */
 InstanceAccess instance_access(Vm *vm, Object *instance, Symbol *name);
 /* Whether the instance has a slot of this name, bound or not; in methods it then hides Locals' name. */
 bool instance_declares(Vm *vm, Object *instance, Symbol *name);
+
+/* False if a rule hides the instance from the caller (core/class/rules.h). The second also raises then. */
+bool instance_is_shown(Vm *vm, Object *instance);
+MUST_USE bool instance_admit(Vm *vm, Object *instance);
+/* False if a rule must see each send to an instance of this one's shape, and each write. */
+bool instance_lookups_may_be_cached(Vm *vm, Object *instance);
+/* Whether the running code is a part of an instance's update, such as a migrate step. */
+bool instance_update_is_running(Vm *vm);
 
 /* The frame that does so, in core/eval/dispatch.c. */
 extern const Native update_and_send_native;

@@ -296,6 +296,8 @@ Value dispatch_send(Vm *vm, Symbol *name) {
     Object *instance = value_as(*invocation->place, TAG_INSTANCE);
     InstanceAccess access = instance ? instance_access(vm, instance, name) : INSTANCE_LOOK_UP;
     invocation->place[1] = VALUE_NIL;
+    if (access == INSTANCE_ADMIT)
+        return instance_admit(vm, instance) ? dispatch_send(vm, name) : VALUE_RAISED;
     if (access == INSTANCE_UPDATE) return update_and_send(vm, name);
     if (access == INSTANCE_READ) return read_slot(vm, instance, name);
     slot = vm_lookup(vm, invocation->place, SYMBOL(vm, forward), &invocation->holder);

@@ -59,6 +59,8 @@ typedef struct Evaluator {
     Frame *frames; /* the first is a floor, whose context is Lobby */
     Value *stack;
     size_t frames_bytes, stack_bytes;
+    size_t outer_bytes; /* in a nested run, what the stacks below `frames` and `stack` take; else 0 */
+    bool has_put_off;   /* a nested run has left the collector and the guards for later */
 
     uint64_t overridden_at; /* the epoch at which `plain` last changed */
     bool plain, arithmetic_overridden, has_stale_frames, guards_are_unsure;
@@ -82,6 +84,7 @@ static inline bool outcome_is_value(Value outcome) {
 /* run.c */
 void evaluator_new(Vm *vm);
 void evaluator_free(Vm *vm);
+void evaluator_reset_invocation(Evaluator *evaluator);
 bool stack_grow(Vm *vm, const Value *end);
 
 /* False, with a fault, if the stack may not reach `end`. */

@@ -8,6 +8,7 @@ core_sources += files(
   'dispatch.c',
   'interpreter.c',
   'locals.c',
+  'nested.c',
   'orphans.c',
   'parameters.c',
   'registry.c',

@@ -155,6 +155,8 @@ static void create_builtins(Vm *vm) {
 #define X(name) SYMBOL(vm, name) = intern(vm, #name);
     SYMBOLS(X)
 #undef X
+    SYMBOL(vm, allow_read) = symbol_intern(vm, bytes_of("allow read"));
+    SYMBOL(vm, allow_write) = symbol_intern(vm, bytes_of("allow write"));
     for (Builtin i = 0; i < BUILTIN_COUNT; i++) {
         Symbol *name = intern(vm, builtin_rows[i].name);
         object_set(vm, vm->builtins[BUILTIN_CORE], name, vm_resolve(vm, value_from_id(i + 1)));

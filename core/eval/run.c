@@ -7,6 +7,7 @@
 #include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
 #include "core/eval/registry.h"
+#include "core/heap/budget.h"
 
 enum {
     STACK_STEP = 16 * 1024, /* values, between two looks at the memory budget */
@@ -29,7 +30,7 @@ static size_t most_stack_bytes(const Vm *vm) {
     return vm->options.stack_bytes ? vm->options.stack_bytes : vm->options.memory_bytes;
 }
 
-static void reset_invocation(Evaluator *evaluator) {
+void evaluator_reset_invocation(Evaluator *evaluator) {
     evaluator->invocation = (Invocation){.place = evaluator->stack, .message = VALUE_NIL};
     evaluator->stack[0] = evaluator->stack[1] = VALUE_NIL;
     evaluator->top = evaluator->stack;
@@ -72,12 +73,12 @@ void evaluator_reset(Vm *vm) {
     evaluator->syntax_place.line = 0;
     evaluator->guards = 0;
     if (UNLIKELY(evaluator->echoes.capacity > 0)) hash_table_deinit(&evaluator->echoes);
-    reset_invocation(evaluator);
+    evaluator_reset_invocation(evaluator);
 }
 
 size_t evaluator_stack_bytes(const Vm *vm) {
     const Evaluator *evaluator = vm->evaluator;
-    return (size_t)(vm->frame - evaluator->frames) * sizeof(Frame) +
+    return evaluator->outer_bytes + (size_t)(vm->frame - evaluator->frames) * sizeof(Frame) +
            (size_t)(vm->frame->base - evaluator->stack) * sizeof(Value);
 }
 
@@ -85,7 +86,7 @@ bool stack_grow(Vm *vm, const Value *end) {
     Evaluator *evaluator = vm->evaluator;
     size_t values = (size_t)(end - evaluator->stack);
     size_t frames = (size_t)(vm->frame - evaluator->frames);
-    if (values * sizeof(Value) + frames * sizeof(Frame) > most_stack_bytes(vm)) {
+    if (evaluator->outer_bytes + values * sizeof(Value) + frames * sizeof(Frame) > most_stack_bytes(vm)) {
         vm_fault(vm, ERR_BUDGET,
                  "calls are nested %zu deep, which needs more than the transaction's %zu MiB of memory",
                  frames, most_stack_bytes(vm) >> 20);
@@ -135,9 +136,14 @@ static bool look_around(Vm *vm, int64_t slice_ns, int64_t *pause_at_ns) {
     Evaluator *evaluator = vm->evaluator;
     assert(vm->frame >= evaluator->frames);
     assert(vm->frame->base <= evaluator->top);
-    if (evaluator->guards_are_unsure) guards_settle(vm);
-    if (evaluator->has_stale_frames) code_refresh_frames(vm);
-    if (collector_is_due(vm)) collector_step(vm);
+    if (UNLIKELY(evaluator->outer_bytes > 0)) {
+        evaluator->has_put_off = true;
+        budget_check_overshoot(vm);
+    } else {
+        if (evaluator->guards_are_unsure) guards_settle(vm);
+        if (evaluator->has_stale_frames) code_refresh_frames(vm);
+        if (collector_is_due(vm)) collector_step(vm);
+    }
     vm->fuel = vm->options.stress ? 1 : FUEL;
     int64_t now_ns = vm_monotonic_ns(vm);
     if (!vm_check_deadline(vm, now_ns) || slice_ns == 0) return true;
@@ -167,7 +173,7 @@ static RunState finish(Vm *vm, RunState state, Value result) {
     vm->result = result;
     if (state != RUN_FAILED) vm->stop = STOP_NONE;
     vm->frame = vm->evaluator->frames;
-    reset_invocation(vm->evaluator);
+    evaluator_reset_invocation(vm->evaluator);
     return state;
 }
 
@@ -202,7 +208,7 @@ RunState vm_run(Vm *vm, Value outcome, int64_t slice_ns) {
             continue;
         }
         Frame *frame = vm->frame;
-        if (frame == evaluator->frames && !vm->heap->wants_whole_collection)
+        if (frame == evaluator->frames && (!vm->heap->wants_whole_collection || evaluator->outer_bytes > 0))
             return finish(vm, RUN_DONE, outcome);
         if (!frame->code) {
             evaluator->top = frame_result_place(frame);

@@ -29,6 +29,13 @@ static inline bool vm_run_to_end(Vm *vm, Value outcome) {
     return vm_run(vm, outcome, 0) == RUN_DONE;
 }
 
+/* Runs what `start` gives, as a primitive does, to its end, while other Io code may be running below. It is
+ * for the checks of row rules, which are asked for from places that cannot return to the evaluator. The run
+ * sees no frame below its own, and can neither pause nor suspend. The collector waits until it ends, so the
+ * caller's values stay good. Gives VALUE_RAISED after an exception, which is dropped, or after a fault. */
+typedef Value NestedStart(Vm *vm, void *data);
+Value vm_run_nested(Vm *vm, NestedStart *start, void *data);
+
 /* Source as a file in Lobby. Source that does not parse is a `syntax` fault. */
 Value vm_exec(Vm *vm, Bytes source, Bytes label);
 /* The first half of vm_exec. NULL after a fault. */

@@ -122,7 +122,9 @@ typedef enum {
 #define X(name) SYMBOL_##name,
     SYMBOLS(X)
 #undef X
-        SYMBOL_COUNT
+        SYMBOL_allow_read, /* these two have a space in place of the underscore */
+    SYMBOL_allow_write,
+    SYMBOL_COUNT
 } KnownSymbol;
 
 #endif

@@ -376,6 +376,7 @@ void transaction_end(Vm *vm) {
     vm->fault.status = STATUS_OK;
     vm->reads = NULL;
     vm->images = (ImageState){0};
+    vm->restriction = (Restriction){0};
     evaluator_reset(vm);
 }
 

@@ -121,6 +121,7 @@ typedef enum {
     STATE_TASKS,
     STATE_EACH,
     STATE_CALLER,
+    STATE_RULES,
     STATE_COUNT
 } LibraryState;
 
@@ -147,6 +148,13 @@ typedef struct {
     bool are_off;
     int64_t wall_ns; /* unless 0, what the wall clock shows */
 } ImageState;
+
+/* For row rules (core/class/rules.h). A transaction begins with all zeros. */
+typedef struct {
+    bool has_caller; /* one with the role `call` */
+    bool is_in_rule;
+    bool has_verdicts;
+} Restriction;
 
 struct Vm {
     uint32_t stamp;
@@ -175,6 +183,8 @@ struct Vm {
     HeapStats stats;
     TimerClock timer_clock;
     ImageState images;
+    Restriction restriction;
+    bool has_cached_ruled_lookups; /* the caches could lead a restricted caller past a rule */
     Oid next_oid;
     uint32_t volatile_reads; /* counts readings of the time and of randomness; it may wrap */
 

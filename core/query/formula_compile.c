@@ -139,7 +139,7 @@ static int add_node(Compiler *compiler) {
     Vm *vm = compiler->vm;
     const Tuple *node = compiler->node;
     const Layout *layout = class_layout(vm, class_field(vm, compiler->run, RUN_CLASS));
-    static const uint8_t orders[OP_RAISE + 1] = {[OP_EQUAL] = 2,   [OP_NOT_EQUAL] = 5, [OP_LESS] = 1,
+    static const uint8_t orders[OP_JUDGE + 1] = {[OP_EQUAL] = 2,   [OP_NOT_EQUAL] = 5, [OP_LESS] = 1,
                                                  [OP_AT_MOST] = 3, [OP_GREATER] = 4,   [OP_AT_LEAST] = 6};
     Step comparison = {.kind = STEP_COMPARISON,
                        .orders = orders[node_operator(node)],
@@ -153,7 +153,8 @@ static int add_node(Compiler *compiler) {
         if (i < 2) comparison.operands[comparison.count++] = (uint8_t)column;
     }
     switch (node_operator(node)) {
-    case OP_RAISE: return NO_STEP;
+    case OP_RAISE:
+    case OP_JUDGE: return NO_STEP;
     case OP_SLOT: return add_column(compiler, tuple_name(vm, node, NODE_SLOTS));
     case OP_CONSTANT: return add_constant(compiler, tuple_held(node, NODE_OPERAND));
     case OP_EXPRESSION:

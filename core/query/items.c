@@ -6,6 +6,7 @@
  * a name raises if no item had it. So does a name that meant some items' data, but something else for others.
  */
 #include "core/class/code_walk.h"
+#include "core/class/rules.h"
 #include "core/query/machine.h"
 #include "core/query/scratch.h"
 #include "core/types/sequence.h"
@@ -110,7 +111,8 @@ static Value name_value(Machine *machine, const Tuple *term, size_t index, Value
             name->bytes);
     if (value != VALUE_ABSENT) return value;
     if ((meaning & MEANS_ITEMS) && value_tag(item) == TAG_INSTANCE)
-        return row_slot(machine, value_cell(item), name, !is_alone);
+        return rules_admit(vm, value_cell(item)) ? row_slot(machine, value_cell(item), name, !is_alone)
+                                                 : VALUE_RAISED;
     if (!is_alone) return row_relay(vm);
     if (meaning == MEANS_NIL) return VALUE_NIL;
     begin_row_work(machine, item, METHOD);

@@ -24,6 +24,7 @@ core_sources += files(
   'ranking.c',
   'row.c',
   'row_set.c',
+  'rule_tests.c',
   'run.c',
   'scan.c',
   'select.c',

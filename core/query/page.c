@@ -2,6 +2,7 @@
 #include <sodium.h>
 
 #include "core/class/references.h"
+#include "core/class/rules.h"
 #include "core/query/parts.h"
 
 void page_blame_request(Vm *vm) {
@@ -162,6 +163,7 @@ static bool set_summary(Vm *vm, Tuple *run, const Tuple *parts) {
 
 static bool add_search(Vm *vm, Tuple *run, const Question *question) {
     if (!tuple_has(question, QUESTION_SEARCH)) return true;
+    if (!search_allows_request(vm, class_field(vm, run, RUN_CLASS))) return false;
     if (!tuple_has(run, RUN_GIVEN)) return search_add(vm, run, tuple_at(vm, question, QUESTION_SEARCH));
     vm_raise(vm, "`search` is for a class, an inverse or a Query, and not for a List");
     return false;
@@ -196,7 +198,8 @@ Value page_start(Vm *vm, const Answer *answer, Goal goal, size_t limit) {
     Tuple *run = run_new(vm, is_query ? class_field(vm, source, QUERY_CLASS) : source, goal);
     tuple_set(vm, run, RUN_IS_REQUEST, VALUE_TRUE);
     tuple_set(vm, run, RUN_GIVEN, tuple_held(answer, ROWS_GIVEN));
-    bool is_sound = blame_request_unless(vm, add_where(vm, run, question)) &&
+    bool is_sound = rules_allow_naming(vm, class_field(vm, run, RUN_CLASS), NULL) &&
+                    blame_request_unless(vm, add_where(vm, run, question)) &&
                     (!is_query || run_take_query(vm, run, source)) &&
                     (!tuple_has(answer, ROWS_OWNER) ||
                      program_add_condition(vm, run, tuple_name(vm, answer, ROWS_SLOT), OP_EQUAL,
@@ -218,7 +221,7 @@ bool question_suits_one_row(Vm *vm, const Question *question, const Symbol *slot
 bool question_check_select(Vm *vm, const Question *question, const Class *class) {
     const Tuple *select = tuple_part(vm, question, QUESTION_SELECT);
     for (size_t at = 0; at < tuple_count(select) && vm_spend(vm, 4); at += 2)
-        if (!blame_request_unless(vm, class_declares(vm, class, tuple_name(vm, select, at)))) return false;
+        if (!blame_request_unless(vm, request_may_name(vm, class, tuple_name(vm, select, at)))) return false;
     return !vm_faulted(vm);
 }
 

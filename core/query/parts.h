@@ -36,6 +36,7 @@ typedef enum {
     OP_EXPRESSION, /* the value of its message, for each row */
     OP_CONSTANT,   /* the value of its message, which is the same for every row */
     OP_RAISE, /* evaluating its operand raised: NODE_OPERAND is the exception, for a row that gets here */
+    OP_JUDGE, /* a part of a rule that needs Io code: see rule_tests.h */
 } Operator;
 
 static inline bool operator_orders(Operator op) {
@@ -80,6 +81,7 @@ enum {
     NODE_IS_STORED = 1 << 9,     /* it compares a stored slot, or a path of them, with a value */
     NODE_DESCENDS = 1 << 10,     /* a key with a direction of its own */
     NODE_IS_REQUESTED = 1 << 11, /* a client wrote it, and not Io code */
+    NODE_IS_RULE = 1 << 12,      /* it comes from a rule, and so sees every instance */
     NODE_HAS_FLOAT = 1 << 16,    /* its operand is one, or is a List with one */
     NODE_HAS_DECIMAL = 1 << 17,  /* likewise */
     NODE_MAY_MIX = 1 << 18,      /* an index has held the other of the two, so the test must see the rows */
@@ -131,9 +133,12 @@ enum {
     RUN_GIVEN,  /* nil, or the instances to choose from, in place of all of the class's */
     RUN_SEARCH, /* nil, or the state of a search: see search.c */
     RUN_GOAL,
-    RUN_IS_INNER,   /* whether it finds the targets of another run's path */
-    RUN_IS_REQUEST, /* whether it is the `query` request, whose mistakes are `bad_request` */
-    RUN_TESTS,      /* the program, which starts at its last test */
+    RUN_IS_INNER,      /* whether it finds the targets of another run's path */
+    RUN_IS_REQUEST,    /* whether it is the `query` request, whose mistakes are `bad_request` */
+    RUN_IS_RESTRICTED, /* whether rules hide some instances of its class from the caller */
+    RUN_RULES,         /* nil, or those rules, prepared (rule_tests.c) */
+    RUN_PREPARES_RULE, /* whether it only gives a rule's tests their operands */
+    RUN_TESTS,         /* the program, which starts at its last test */
     RUN_ORDER,
     RUN_DESCENDING,
     RUN_TERMS,    /* to work out for each row that is chosen */
@@ -307,6 +312,8 @@ MUST_USE bool program_add_condition(Vm *vm, Tuple *run, Symbol *slot, Operator o
 MUST_USE bool program_add_tree(Vm *vm, Tuple *run, const Tuple *condition);
 /* False, having raised, unless the class declares the slot. */
 MUST_USE bool class_declares(Vm *vm, const Class *class, const Symbol *slot);
+/* The same for a slot that the `query` request names, which a rule may also forbid. */
+MUST_USE bool request_may_name(Vm *vm, const Class *class, const Symbol *slot);
 /* Gives the test at `*at` the value of its message. A Map becomes several tests, and `*at` the first. */
 MUST_USE bool program_set_operand(Vm *vm, Tuple *run, size_t *at, Value operand);
 Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot);
@@ -451,6 +458,8 @@ size_t source_family_count(Vm *vm, const Tuple *run);
 /* search.c. The first two give false, having raised, if the class has no text index. */
 
 MUST_USE bool search_is_possible(Vm *vm, const Class *class);
+/* False, with a fault, if the `query` request would search a slot that is hidden from its caller. */
+MUST_USE bool search_allows_request(Vm *vm, const Class *class);
 /* Has the run choose among the rows that match the text, which is any Sequence. */
 MUST_USE bool search_add(Vm *vm, Tuple *run, Value text);
 Bytes search_text(Vm *vm, const Tuple *run);

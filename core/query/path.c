@@ -4,6 +4,7 @@
  * such a test, an inner run first finds its targets: the invoices with `org == "a"`. The planner then treats
  * the test as `invoice in(targets)`. Those are only candidates, since each row is tested along its path all
  * the same. */
+#include "core/class/rules.h"
 #include "core/class/update.h"
 #include "core/query/plan.h"
 
@@ -59,7 +60,8 @@ Value row_follow(Vm *vm, Value value, const Symbol *slot) {
         return vm_raise(vm, "the slot '%s' has a %s where an instance of a class is needed", slot->bytes,
                         value_type_name(vm, value));
     Place place = instance_place(vm, instance);
-    if (place.state == INSTANCE_DELETED || place.state == INSTANCE_LEAVING) return VALUE_NIL;
+    if (place.state == INSTANCE_DELETED || place.state == INSTANCE_LEAVING || !rules_show(vm, value))
+        return VALUE_NIL;
     return place_is_current(place) ? value : instance_update(vm, instance);
 }
 

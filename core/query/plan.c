@@ -139,6 +139,28 @@ static Plan *cheapest(Planner *planner) {
     return best;
 }
 
+/* Whether a test raises depends on the rows that the plan brings to it. Costs come from every tenant's rows,
+ * so a request under rules could learn of those from its errors. */
+static bool must_ignore_costs(Vm *vm, const Tuple *run) {
+    if (!tuple_has(run, RUN_IS_RESTRICTED) || !tuple_has(run, RUN_IS_REQUEST)) return false;
+    FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS))
+        if (node_is(test, NODE_IS_REQUESTED) &&
+            (!node_is(test, NODE_IS_STORED) || node_operator(test) == OP_CONTAINS))
+            return true;
+    return false;
+}
+
+/* The targets of the caller's own paths are among every tenant's rows too. */
+static Plan of_most_merit(const Planner *planner) {
+    const Plan *best = NULL;
+    for (const Plan *plan = planner->plans; plan < planner->plans + planner->count; plan++) {
+        const Tuple *list = plan->access.list;
+        if (list && node_is(list, NODE_IS_PATH) && !node_is(list, NODE_IS_RULE)) continue;
+        if (!best || merit(plan) > merit(best)) best = plan;
+    }
+    return best ? *best : (Plan){.ordering.is_whole = !planner->is_ordered};
+}
+
 static Plan best_plan(Vm *vm, Tuple *run) {
     enum { FEW_PLANS = 8 };
     Plan few[FEW_PLANS];
@@ -155,6 +177,7 @@ static Plan best_plan(Vm *vm, Tuple *run) {
         add_union_plan(&planner);
     }
     if (planner.count == 0) return (Plan){.ordering.is_whole = !planner.is_ordered};
+    if (UNLIKELY(must_ignore_costs(vm, run))) return of_most_merit(&planner);
     return planner.count > 1 || is_compound(planner.plans) ? *cheapest(&planner) : planner.plans[0];
 }
 

@@ -32,6 +32,10 @@ static bool review_test(const Machine *machine, Tuple *test) {
     reach(machine, tuple_int(test, NODE_NO));
     if (!operator_compares(op)) return true;
     if (node_has_two_slots(test)) return slot_types_agree(vm, class, test);
+    /* Such a test raises for what it meets, so it must not come before the rules, as an early one would. */
+    if (UNLIKELY(tuple_has(machine->run, RUN_RULES)) && node_is(test, NODE_HAS_FLOAT | NODE_HAS_DECIMAL) &&
+        slot_declared_type(vm, class, tuple_name(vm, test, NODE_SLOTS)) == VALUE_ABSENT)
+        node_mark(vm, test, NODE_MAY_MIX, true);
     test_note_storage(vm, machine->run, test);
     return true;
 }

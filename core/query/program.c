@@ -2,6 +2,7 @@
  * wherever it stands, and the same with an index as without. */
 #include "core/class/code_walk.h"
 #include "core/class/keywords.h"
+#include "core/class/rules.h"
 #include "core/query/parts.h"
 #include "core/types/sequence.h"
 
@@ -265,6 +266,10 @@ bool class_declares(Vm *vm, const Class *class, const Symbol *slot) {
     return false;
 }
 
+bool request_may_name(Vm *vm, const Class *class, const Symbol *slot) {
+    return rules_allow_naming(vm, class, slot) && class_declares(vm, class, slot);
+}
+
 Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot) {
     if (!class_declares(vm, class, slot)) return NULL;
     Tuple *node = node_new(vm, OP_SLOT);
@@ -293,7 +298,7 @@ Tuple *term_of_path(Vm *vm, const Class *class, const Tuple *names) {
     Tuple *node = node_new(vm, OP_SLOT);
     for (size_t i = 0; i < names->count; i++) {
         Symbol *slot = tuple_name(vm, names, i);
-        if (class && !class_declares(vm, class, slot)) return NULL;
+        if (class && !request_may_name(vm, class, slot)) return NULL;
         tuple_append(vm, node, cell_value(slot));
         if (!class || i + 1 == names->count) continue;
         Value type = slot_declared_type(vm, class, slot);
@@ -306,6 +311,7 @@ Tuple *term_of_path(Vm *vm, const Class *class, const Tuple *names) {
         class = slot_target(vm, class, slot);
     }
     node_mark(vm, node, NODE_IS_PATH, names->count > 1);
+    node_mark(vm, node, NODE_IS_REQUESTED, true);
     return node;
 }
 
@@ -353,7 +359,6 @@ static bool add_requested_test(Vm *vm, Tuple *run, const Tuple *condition, Task 
     if (!node) return false;
     tuple_set(vm, node, NODE_OPERATOR, tuple_held(condition, TEST_OPERATOR));
     if (!comparison_set_operand(vm, class, node, tuple_at(vm, condition, TEST_OPERAND))) return false;
-    task.flags |= NODE_IS_REQUESTED;
     add_test(vm, tuple_part(vm, run, RUN_TESTS), node, task);
     return true;
 }

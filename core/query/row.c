@@ -2,6 +2,7 @@
 #include "core/class/slots.h"
 #include "core/class/update.h"
 #include "core/query/machine.h"
+#include "core/query/rule_tests.h"
 #include "core/query/scratch.h"
 
 void begin_row_work(Machine *machine, Value row, unsigned state) {
@@ -49,8 +50,9 @@ static Value follow_path(Machine *machine, const Tuple *node) {
         machine->frame->state = UPDATE;
         Value next = row_follow(vm, tuple_held(values, i - 1), tuple_name(vm, node, NODE_SLOTS + i - 1));
         if (next == VALUE_NIL) return VALUE_ABSENT;
-        if (!must_return(next) &&
-            !class_declares(vm, layout_class(vm, instance_place(vm, value_cell(next)).layout), name))
+        const Class *class =
+            must_return(next) ? NULL : layout_class(vm, instance_place(vm, value_cell(next)).layout);
+        if (class && !(node_is(node, NODE_IS_REQUESTED) ? request_may_name : class_declares)(vm, class, name))
             next = VALUE_RAISED;
         if (next == VALUE_RAISED && tuple_has(machine->run, RUN_IS_REQUEST)) page_blame_request(vm);
         Value value = must_return(next) ? next : row_slot(machine, value_cell(next), name, false);
@@ -157,6 +159,32 @@ static Value pass_early_tests(Machine *machine, Value held, Value *row, bool is_
     return VALUE_TRUE;
 }
 
+/* What the test gives for the row, if stored slots alone tell. Else VALUE_PENDING. */
+static Value peek_at_test(Vm *vm, Tuple *test, Value value) {
+    if (node_operator(test) == OP_CONSTANT) return tuple_held(test, NODE_OPERAND);
+    if (!node_is(test, NODE_IS_STORED)) return VALUE_PENDING;
+    for (size_t i = 0; i < node_slot_count(test); i++) {
+        Object *holder = value_as(value, TAG_INSTANCE);
+        if (!holder || instance_place(vm, holder).state == INSTANCE_DELETED) return VALUE_ABSENT;
+        if (i > 0 && !node_is(test, NODE_IS_RULE) && !rules_show(vm, value)) return VALUE_ABSENT;
+        if (!place_is_current(instance_place(vm, holder))) return VALUE_PENDING;
+        value = object_get(vm, holder, tuple_name(vm, test, NODE_SLOTS + i));
+    }
+    if (!comparison_can_tell(test, value)) return VALUE_PENDING;
+    return value_bool(comparison_holds(vm, test, value, tuple_held(test, NODE_OPERAND)));
+}
+
+/* The test to go on with after a rule's. No code of a rule runs in the query's own frame. */
+static int64_t follow_rule(Machine *machine, Tuple *test, int64_t at, Value row) {
+    Vm *vm = machine->vm;
+    bool is_slot = node_operator(test) == OP_SLOT;
+    Value value = is_slot ? object_get(vm, value_cell(row), tuple_name(vm, test, NODE_SLOTS))
+                          : peek_at_test(vm, test, row);
+    if (value == VALUE_PENDING || (is_slot && value == VALUE_ABSENT))
+        return run_judge_row(vm, machine->run, value_cell(row), at);
+    return tuple_int(test, test_passes(test, value) ? NODE_YES : NODE_NO);
+}
+
 Value row_test(Machine *machine, Value held) {
     Vm *vm = machine->vm;
     Value row = VALUE_ABSENT;
@@ -172,6 +200,11 @@ Value row_test(Machine *machine, Value held) {
         } else if (!passed) {
             if (row == VALUE_ABSENT) row = touch_row(machine, held);
             if (must_return(row) || row == VALUE_NIL) return row;
+            if (UNLIKELY(node_is(test, NODE_IS_RULE))) {
+                int64_t next = follow_rule(machine, test, at, row);
+                set_operand(machine, NODE, next < at ? next : VERDICT_REJECT);
+                continue;
+            }
             Value value = node_value(machine, test, value_cell(row));
             if (must_return(value)) return value;
             if (!result_is_clear(vm, test, value)) return VALUE_RAISED;
@@ -181,20 +214,6 @@ Value row_test(Machine *machine, Value held) {
         set_operand(machine, NODE, next < at ? next : VERDICT_REJECT);
     }
     return value_bool(operand(machine, NODE) == VERDICT_ACCEPT);
-}
-
-/* What the test gives for the row, if stored slots alone tell. Else VALUE_PENDING. */
-static Value peek_at_test(Vm *vm, Tuple *test, Value value) {
-    if (node_operator(test) == OP_CONSTANT) return tuple_held(test, NODE_OPERAND);
-    if (!node_is(test, NODE_IS_STORED)) return VALUE_PENDING;
-    for (size_t i = 0; i < node_slot_count(test); i++) {
-        Object *holder = value_as(value, TAG_INSTANCE);
-        if (!holder || instance_place(vm, holder).state == INSTANCE_DELETED) return VALUE_ABSENT;
-        if (!place_is_current(instance_place(vm, holder))) return VALUE_PENDING;
-        value = object_get(vm, holder, tuple_name(vm, test, NODE_SLOTS + i));
-    }
-    if (!comparison_can_tell(test, value)) return VALUE_PENDING;
-    return value_bool(comparison_holds(vm, test, value, tuple_held(test, NODE_OPERAND)));
 }
 
 bool row_is_ruled_out(Machine *machine, Value held) {

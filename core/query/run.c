@@ -16,6 +16,7 @@
 #include "core/heap/undo.h"
 #include "core/query/machine.h"
 #include "core/query/ranking.h"
+#include "core/query/rule_tests.h"
 
 /* The scan for a kind always looks at this many more rows than the query read, even if all have nil. */
 enum { LEAST_NILS_DOUBTED = 2000 };
@@ -286,15 +287,16 @@ static Value prepare(Machine *machine) {
     Vm *vm = machine->vm;
     Tuple *run = machine->run;
     Goal goal = (Goal)tuple_int(run, RUN_GOAL);
+    bool has_operands = goal == GOAL_SIFT && !tuple_has(run, RUN_PREPARES_RULE);
+    Value outcome = has_operands ? VALUE_NIL : prepare_operands(machine);
+    if (must_return(outcome)) return outcome;
+    if (UNLIKELY(vm->restriction.has_caller) && !has_operands) run_forget_doubts(vm, run);
     if (goal == GOAL_SIFT) {
         set_operand(machine, PHASE, CHOOSING);
         next_row(machine, 0);
         return VALUE_ABSENT;
     }
     if (tuple_has(run, RUN_AWAITED)) path_take_targets(vm, run, as_tuple(take_answer(machine)));
-    Value outcome = prepare_operands(machine);
-    if (must_return(outcome)) return outcome;
-
     bool searches = tuple_has(run, RUN_SEARCH);
     if (goal == GOAL_PLAN) {
         sieve_plan(vm, run, operand(machine, POSITION));
@@ -309,7 +311,7 @@ static Value prepare(Machine *machine) {
     if (searches && can_accept && must_return(outcome = search_prepare(machine))) return outcome;
     Prerequisite first = can_accept && !searches ? plan_choose(vm, run) : (Prerequisite){0};
     machine->frame->state = UPDATE;
-    if (first.outdated) return layouts_update_all(vm, first.outdated, FAILED_UPDATE_RAISES);
+    if (first.outdated) return layouts_update_all(vm, first.outdated, run_on_failed_update(run));
     if (first.path) return path_find_targets(vm, run, first.path);
     if (!can_accept) tuple_set(vm, run, RUN_EXHAUSTED, VALUE_TRUE);
     if (tuple_has(run, RUN_SORTS)) tuple_set_part(vm, run, RUN_SORTED, sorted_map_new(vm));
@@ -335,6 +337,7 @@ static Value advance(Machine *machine) {
         if (must_return(outcome)) return outcome;
         if (tuple_int(machine->run, RUN_GOAL) == GOAL_SIFT) return cell_value(machine->run);
         bool chose_rows = finish_choosing(machine) > 0;
+        if (UNLIKELY(tuple_has(machine->run, RUN_IS_RESTRICTED))) run_note_rows_shown(vm, machine->run);
         if (kinds_need_scan(vm, machine->run, chose_rows)) start_doubting(machine);
     }
     if (operand(machine, PHASE) == DOUBTING) {
@@ -344,6 +347,17 @@ static Value advance(Machine *machine) {
     if (operand(machine, PHASE) != PROJECTING && !kinds_agree(vm, machine->run)) return VALUE_RAISED;
     set_operand(machine, PHASE, PROJECTING);
     return project_rows(machine);
+}
+
+/* No rule can be asked about a row that cannot be updated, so that row does not exist for the caller. */
+static bool hides_failed_update(const Machine *machine) {
+    Vm *vm = machine->vm;
+    const Tuple *batch = tuple_part(vm, machine->run, RUN_BATCH);
+    if (!tuple_has(machine->run, RUN_IS_RESTRICTED) || machine->frame->state != UPDATE ||
+        operand(machine, PHASE) != CHOOSING)
+        return false;
+    Object *row = value_as(tuple_at(vm, batch, (size_t)operand(machine, POSITION)), TAG_INSTANCE);
+    return row && !instance_is_current(vm, row);
 }
 
 /* Catches the exception that is being raised if the query can go on without the code's result. False if the
@@ -357,8 +371,8 @@ static bool recover(Machine *machine) {
         tuple_append(vm, machine->values, VALUE_ABSENT);
     } else if (is_nil_stop) {
         machine->stopped_at_nil = true;
-    } else if (operand(machine, PHASE) == DOUBTING) {
-        /* This row is read only to check a kind (kinds.c), so its failure must not fail the query. */
+    } else if (operand(machine, PHASE) == DOUBTING || hides_failed_update(machine)) {
+        /* A row that is read only to check a kind (kinds.c) must not fail the query either. */
         tuple_truncate(vm, machine->values, 0);
         next_row(machine, operand(machine, POSITION) + 1);
     } else if (state == OPERAND ? !prepare_postpone_exception(machine) : !pass_over_failure(machine)) {
@@ -453,6 +467,7 @@ Tuple *run_new(Vm *vm, Class *class, Goal goal) {
 }
 
 Value run_start(Vm *vm, Tuple *run, bool is_sound) {
+    if (is_sound && rules_bind(vm)) run_restrict(vm, run);
     Value zero = value_fixnum(0),
           operands[QUERY_OPERANDS] = {cell_value(run), value_fixnum(PREPARING), zero, zero, zero};
     return scope_finish(vm, is_sound ? vm_start(vm, &query_native, operands, QUERY_OPERANDS) : VALUE_RAISED);

@@ -13,6 +13,7 @@
 #include "core/heap/undo.h"
 #include "core/query/machine.h"
 #include "core/query/plan.h"
+#include "core/query/rule_tests.h"
 #include "core/query/scratch.h"
 #include "core/query/search_rank.h"
 #include "core/types/sequence.h"
@@ -41,12 +42,6 @@ enum {
     ENTRIES_PER_TEST = 16, /* passing so many entries of an index costs what testing a row does */
 };
 
-/* Whether the caller may see only some of the class's rows. Those alone then count for relevance, or the
- * order would tell of the others. They are the rows that a query of the class with no tests gives. */
-static bool rows_are_restricted(Vm *vm, const Class *class) {
-    return false;
-}
-
 /* The columns of the text index that the class declares or, failing that, inherits. */
 static Tuple *text_columns(Vm *vm, const Class *class) {
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
@@ -59,6 +54,13 @@ bool search_is_possible(Vm *vm, const Class *class) {
     vm_raise(vm, "search needs to know where to look; give %s a textIndex, as in textIndex(\"title\")",
              class_name(vm, class));
     return false;
+}
+
+bool search_allows_request(Vm *vm, const Class *class) {
+    const Tuple *columns = text_columns(vm, class);
+    for (size_t i = 0; i < tuple_count(columns); i++)
+        if (!rules_allow_naming(vm, class, column_slot(vm, columns, i))) return false;
+    return true;
 }
 
 bool search_add(Vm *vm, Tuple *run, Value text) {
@@ -261,10 +263,11 @@ Value search_prepare(Machine *machine) {
         tuple_set_int(vm, search, SEARCH_STAGE, UPDATING);
         index_find_outdated(vm, class, columns, &outdated);
         machine->frame->state = UPDATE;
-        if (outdated) return layouts_update_all(vm, outdated, FAILED_UPDATE_RAISES);
+        if (outdated) return layouts_update_all(vm, outdated, run_on_failed_update(run));
     }
     bool scans = class_state(vm)->ignores_indexes || !index_is_built_throughout(vm, class, columns);
-    if (enter_stage(vm, search, LISTING) && (scans || rows_are_restricted(vm, class))) {
+    /* Under rules only the caller's rows count for relevance, or the order would tell of the others. */
+    if (enter_stage(vm, search, LISTING) && (scans || tuple_has(run, RUN_IS_RESTRICTED))) {
         machine->frame->state = OPERAND;
         return run_start(vm, run_new(vm, class, GOAL_LIST), true);
     }

@@ -198,6 +198,9 @@ bool sieve_kinds_agree(Vm *vm, const Sieve *sieve) {
 }
 
 size_t sieve_most_rows(Vm *vm, const Sieve *sieve) {
+    /* The count would include the rows that rules hide. */
+    FOR_EACH_PART(vm, test, tuple_part(vm, sieve, SIEVE_TESTS))
+        if (tuple_int(test, KEPT_FLAGS) & NODE_IS_RULE) return 0;
     size_t count = source_family_count(vm, as_run(vm, sieve));
     return count < sieve_limit(sieve) ? count : sieve_limit(sieve);
 }

@@ -40,7 +40,7 @@ size_t sieve_limit(const Sieve *sieve);
 /* Once all are chosen: whether the first row that is left lies before the offset, which then counts it as
  * gone. */
 bool sieve_take_offset(Vm *vm, Sieve *sieve);
-/* No more rows than these can match now. */
+/* No more rows than these can match now. Under rules it is 0, for unknown. */
 size_t sieve_most_rows(Vm *vm, const Sieve *sieve);
 
 Stretch *stretch_new(Vm *vm, Map *map, MapRange range, bool is_in_order);

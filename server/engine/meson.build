@@ -53,6 +53,7 @@ engine_sources = files(
   'ops/references.c',
   'ops/question.c',
   'ops/reply_match.c',
+  'ops/row_access.c',
   'ops/txn.c',
   'ops/values.c',
   'outbox.c',

@@ -126,6 +126,8 @@ void reply_pack_failure(Request *request, const Failure *failure, Oid task) {
 bool reply_hides_failure(const Request *request) {
     if (request->login.role != ROLE_CALL || request->op.stage != OP_FINDING_TARGET || request->error.status)
         return false;
+    /* It was handed the reference, and a row that has gone is no secret to it. */
+    if (request->op.kind != REQUEST_SEND && request->op.target == VALUE_ABSENT) return false;
     /* Whether a step is well formed depends on what it is a step into. */
     return !vm_faulted(request->vm) ||
            (request->vm->fault.status == ERR_BAD_REQUEST && request->op.steps_taken > 0);

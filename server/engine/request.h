@@ -77,6 +77,7 @@ typedef struct {
     bool ran_code;
     bool reads_only;           /* it may neither write nor store an object by giving it out */
     bool is_in_reader;         /* `reads_only` is for a `check`, a `watch` or `readonly`, not the role */
+    bool is_in_row;            /* the path of the role `call` has passed a slot that a rule lets it read */
     bool in_scope;             /* the VM's scope that enforces `reads_only` is open */
     bool is_exposed;           /* a `send` of a method that is exposed to the role */
     bool must_take_effect;     /* see ops/effects.h */

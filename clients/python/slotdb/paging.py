@@ -10,6 +10,7 @@ from typing import Any
 
 from .errors import Gap, TransactionError
 from .exchange import Op, Use
+from .query import ALL_ROWS
 from .session import PAGE_SIZE, Session, target_of
 from .transaction import Transaction
 from .wire import Ref, as_key
@@ -65,7 +66,9 @@ class _Loop:
         return rows
 
     async def _read(self, session: Session) -> Any:
-        page = await session.raw(self._op(self._after, self._size()), self._use)
+        # The role `call` can hold no snapshot, so all its rows come at once.
+        is_at_once = session.exchange.driver.link.role == "call" and session.transaction is None
+        page = await session.raw(self._op(self._after, self._size(ALL_ROWS if is_at_once else PAGE_SIZE)), self._use)
         return page if self._method == "query" else _require_collection(page)
 
     async def _take(self, session: Session, page: Any) -> list[Any]:

@@ -108,8 +108,11 @@ class Proxy(BlockingHandle):
 
     def _read(self, name: Any, missing: type[NotFound]) -> Any:
         session = self._session
-        # This role may not read slots, so every name is taken for a method.
         if session.exchange.driver.link.role == "call":
+            # This role reads only the slots of instances whose class has a rule. Any other name is taken for a method.
+            with contextlib.suppress(Denied), _missing_as(missing):
+                if not isinstance(self._as_target(), list | str | None):
+                    return session.adopt(run_now(session.raw(["get", self._as_target(), name], Use.LIVE)))
             return Method(session, self._path_to(name))
         op = ["get", self._as_target(), name]
         try:

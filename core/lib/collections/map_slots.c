@@ -1,6 +1,7 @@
 /* The slots of Map and SortedMap. */
 #include "core/lib/collections/each.h"
 #include "core/lib/collections/sliced.h"
+#include "core/lib/objects/claims.h"
 #include "core/lib/rows.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
@@ -51,7 +52,10 @@ static Value evaluate_default(Vm *vm) {
 
 static Value map_value(Vm *vm, Value self, const Value *args, size_t count) {
     Value value = map_at(vm, value_cell(self), args[0]);
-    return value == VALUE_ABSENT ? evaluate_default(vm) : value;
+    if (LIKELY(value != VALUE_ABSENT)) return value;
+    if (UNLIKELY(vm->restriction.is_in_rule) && vm_argument_count(vm) == 1 && claims_are_demanded(vm, self))
+        return vm_raise(vm, "the token lacks this claim");
+    return evaluate_default(vm);
 }
 
 enum { PUT_STATE_START, PUT_STATE_VALUE };

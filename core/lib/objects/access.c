@@ -15,6 +15,8 @@
 
 #include <stdlib.h>
 
+static const Caller the_server = {.name = "", .role = "admin"};
+
 static Symbol *exposures_slot(Vm *vm) {
     return symbol_intern(vm, bytes_of("exposedMethods"));
 }
@@ -40,14 +42,17 @@ void access_set_caller(Vm *vm, Caller caller) {
         kept->claims.data = memcpy(vm_reallocate((char *)kept->claims.data, caller.claims.size),
                                    caller.claims.data, caller.claims.size);
     kept->claims.size = caller.claims.size;
+    vm->restriction = (Restriction){.has_caller = strcmp(caller.role, "call") == 0};
+    if (!vm->restriction.has_caller || !vm->has_cached_ruled_lookups) return;
+    caches_clear(vm);
+    vm->has_cached_ruled_lookups = false;
 }
 
 Caller access_caller(const Vm *vm) {
     return *(const Caller *)vm->states[STATE_CALLER];
 }
 
-Value access_caller_name(Vm *vm) {
-    Caller caller = access_caller(vm);
+Value access_caller_name(Vm *vm, Caller caller) {
     Value subject = claims_at(vm, caller.claims, bytes_of("sub"));
     return subject != VALUE_ABSENT ? subject
            : caller.name[0]        ? text_new(vm, bytes_of(caller.name))
@@ -265,9 +270,10 @@ static Value object_expose_reader(Vm *vm, Value self, const Value *args, size_t 
 }
 
 static Value system_caller(Vm *vm, Value self, const Value *args, size_t count) {
-    Caller caller = access_caller(vm);
+    /* An update must come out the same whoever touches the instance first. */
+    Caller caller = instance_update_is_running(vm) ? the_server : access_caller(vm);
     Object *user = object_new(vm, BUILTIN(vm, OBJECT));
-    object_set(vm, user, symbol_intern(vm, bytes_of("name")), access_caller_name(vm));
+    object_set(vm, user, symbol_intern(vm, bytes_of("name")), access_caller_name(vm, caller));
     object_set(vm, user, symbol_intern(vm, bytes_of("claims")), claims_as_map(vm, caller.claims));
     object_set(vm, user, symbol_intern(vm, bytes_of("role")), text_new(vm, bytes_of(caller.role)));
     return cell_value(user);
@@ -302,7 +308,7 @@ static const Primitive system_rows[] = {
 
 static void start(Vm *vm) {
     vm->states[STATE_CALLER] = memset(vm_reallocate(NULL, sizeof(Caller)), 0, sizeof(Caller));
-    access_set_caller(vm, (Caller){.name = "", .role = "admin"});
+    access_set_caller(vm, the_server);
 }
 
 static void stop(Vm *vm) {

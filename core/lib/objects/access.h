@@ -15,7 +15,7 @@ typedef struct {
 void access_set_caller(Vm *vm, Caller caller);
 Caller access_caller(const Vm *vm);
 /* What `System caller name` gives. */
-Value access_caller_name(Vm *vm);
+Value access_caller_name(Vm *vm, Caller caller);
 
 typedef struct {
     Bytes role;     /* the lowest that may send the method; empty if it is not exposed */

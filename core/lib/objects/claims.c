@@ -6,6 +6,20 @@
 
 #include <msgpack.h>
 
+static Symbol *mark_slot(Vm *vm) {
+    return symbol_intern(vm, bytes_of("holds claims"));
+}
+
+bool claims_are_demanded(Vm *vm, Value map) {
+    return vm->restriction.is_in_rule && object_get(vm, value_cell(map), mark_slot(vm)) == VALUE_TRUE;
+}
+
+static Map *claims_new(Vm *vm) {
+    Map *map = map_new(vm);
+    if (vm->restriction.is_in_rule) object_set(vm, (Object *)map, mark_slot(vm), VALUE_TRUE);
+    return map;
+}
+
 /* The recursion is bounded, since msgpack_unpack refuses deep nesting. */
 static Value value_of(Vm *vm, const msgpack_object *claim) {
     switch (claim->type) {
@@ -21,7 +35,7 @@ static Value value_of(Vm *vm, const msgpack_object *claim) {
         return cell_value(list);
     }
     case MSGPACK_OBJECT_MAP: {
-        Map *map = map_new(vm);
+        Map *map = claims_new(vm);
         for (uint32_t i = 0; i < claim->via.map.size; i++) {
             const msgpack_object_kv *entry = &claim->via.map.ptr[i];
             if (entry->key.type != MSGPACK_OBJECT_STR) continue;
@@ -62,5 +76,5 @@ Value claims_at(Vm *vm, Bytes claims, Bytes name) {
 
 Value claims_as_map(Vm *vm, Bytes claims) {
     Value map = unpack(vm, claims);
-    return value_tag(map) == TAG_MAP ? map : cell_value(map_new(vm));
+    return value_tag(map) == TAG_MAP ? map : cell_value(claims_new(vm));
 }

@@ -10,4 +10,8 @@ Value claims_at(Vm *vm, Bytes claims, Bytes name);
 /* A new Map of them all. */
 Value claims_as_map(Vm *vm, Bytes claims);
 
+/* Whether the Map holds claims, at any depth, for a rule that is running. Its `at` must then raise for a key
+ * that it lacks: nil would equal every slot that is nil. */
+bool claims_are_demanded(Vm *vm, Value map);
+
 #endif

@@ -21,15 +21,22 @@ static bool is_implied(Vm *vm, Value self, const Symbol *name) {
            (name == SYMBOL(vm, call) || name == SYMBOL(vm, self) || name == SYMBOL(vm, updateSlot));
 }
 
+/* A send has asked the rules already, but `performOn` and the library's own calls have not. */
+static Object *readable_object(Vm *vm, Value self) {
+    bool is_hidden = UNLIKELY(vm->restriction.has_caller) && value_tag(self) == TAG_INSTANCE &&
+                     !instance_is_shown(vm, value_cell(self));
+    return is_hidden ? NULL : object_of(vm, self);
+}
+
 static Value own_slot(Vm *vm, Value self, Symbol *name) {
-    Object *object = object_of(vm, self);
+    Object *object = readable_object(vm, self);
     Value value = object ? object_get(vm, object, name) : VALUE_ABSENT;
     return value == VALUE_ABSENT && is_implied(vm, self, name) ? implied_local(vm, self, name) : value;
 }
 
 static ValueStack own_names(Vm *vm, Value self) {
     ValueStack names = {0};
-    Object *object = object_of(vm, self);
+    Object *object = readable_object(vm, self);
     if (!object) return names;
     if (value_tag(self) == TAG_LOCALS) {
         value_stack_push(&names, cell_value(SYMBOL(vm, call)));

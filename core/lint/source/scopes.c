@@ -243,10 +243,11 @@ void find_scopes(Program *program, Unit *unit) {
 /* The built-ins that take code, and run it just as if it stood in their place. */
 static bool runs_in_place(const LintSite *site) {
     return is_group(site) || variable_count(site) > 0 ||
-           site_is(site,
-                   "if while loop try atomic ensure and or && || not ifNil ifNonNil ifNilEval ifNonNilEval "
-                   "ifTrue ifFalse then else elseif switch catch once return at atIfAbsentPut call make find "
-                   "upsert withHandler method block do test assert assertRaises assertEventually");
+           site_is(
+               site,
+               "if while loop try atomic ensure and or && || not ifNil ifNonNil ifNilEval ifNonNilEval "
+               "ifTrue ifFalse then else elseif switch catch once return at atIfAbsentPut call make find "
+               "upsert unrestricted withHandler method block do test assert assertRaises assertEventually");
 }
 
 static bool gives_rows_an_expression(const LintSite *site) {
@@ -273,6 +274,7 @@ static Surroundings surroundings_of_argument(Program *program, const LintSite *s
     /* On a List or a Map, the names in a summary may be the keys of Maps. */
     around.is_quoted |= site_is(parent, "summarize") && !site_class(program, parent->receiver);
     Holder *class = gives_rows_an_expression(parent) ? site_class(program, parent->receiver) : NULL;
+    if (site_is_bare(parent, "allow") && kind == SCOPE_CLASS) class = site->around.scope->self;
     if (class)
         around.row = class;
     else if ((names_flags(&program->builtins, callee) & NAME_QUOTES) && !runs_in_place(parent))

@@ -12,6 +12,7 @@
 #include "server/engine/ops/drops.h"
 #include "server/engine/ops/effects.h"
 #include "server/engine/ops/op.h"
+#include "server/engine/ops/row_access.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -373,6 +374,10 @@ bool access_allows_call(Request *request, Value receiver, Symbol *name) {
     Role lowest = role_named(exposure.role.data, exposure.role.size);
     if (lowest != ROLE_NONE && request->login.role >= lowest && !is_deleted(vm, receiver)) {
         if (!allows_exposed(request, name, exposure.is_reader)) return false;
+    } else if (request->login.role == ROLE_CALL && exposure.role.size == 0 &&
+               row_access_opens_delete(request, receiver, name)) {
+        request->op.is_exposed = true;
+        op_allow_writes(request);
     } else if (request->login.role == ROLE_CALL) {
         vm_fault(vm, ERR_DENIED, ACCESS_NO_SUCH_METHOD);
         return false;

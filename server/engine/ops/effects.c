@@ -18,17 +18,22 @@ static bool is_op_named(const msgpack_object *op, const char *name) {
 
 static bool sends(const msgpack_object *op) {
     bool is_check = is_op_named(op, "check") && op->via.array.size > 1;
-    return is_op_named(is_check ? &op->via.array.ptr[1] : op, "send");
+    if (is_check) op = &op->via.array.ptr[1];
+    /* A `delete` that a rule allows has no result to give away. effects_promise refuses an exposed one. */
+    return is_op_named(op, "send") &&
+           (op->via.array.size < 3 || !wire_is_text(&op->via.array.ptr[2], "delete"));
+}
+
+static void refuse_company(Request *request) {
+    request_fail(request, ERR_DENIED,
+                 "for the role call, a txn with a send has no other op and no dryRun; expose one method that "
+                 "does all of the work");
 }
 
 bool effects_allow_txn(Request *request, bool is_dry) {
     msgpack_object_array ops = request->params.ptr[0].via.array;
     for (uint32_t i = 0; (is_dry || ops.size > 1) && i < ops.size && !request->error.status; i++)
-        if (sends(&ops.ptr[i]))
-            request_fail(
-                request, ERR_DENIED,
-                "for the role call, a txn with a send has no other op and no dryRun; expose one method "
-                "that does all of the work");
+        if (sends(&ops.ptr[i])) refuse_company(request);
     return !request->error.status;
 }
 
@@ -85,7 +90,9 @@ static void meet_again(Request *request, const Setback *setback) {
 
 bool effects_promise(Request *request) {
     Engine *engine = request->engine;
-    if (engine->replica.is_follower)
+    if (request->kind == REQUEST_TXN && (request->run.is_dry || request->params.ptr[0].via.array.size > 1))
+        refuse_company(request);
+    else if (engine->replica.is_follower)
         request_fail(request, ERR_NOT_LEADER,
                      "only the leader runs a method that is not exposed as a reader");
     else if (engine->reading)

@@ -1,5 +1,6 @@
 #include "server/engine/ops/op.h"
 
+#include "core/class/rules.h"
 #include "core/lib/objects/proto_guard.h"
 #include "core/record/commit.h"
 #include "core/record/record.h"
@@ -9,6 +10,7 @@
 #include "server/engine/jobs/tasks.h"
 #include "server/engine/ops/access.h"
 #include "server/engine/ops/effects.h"
+#include "server/engine/ops/row_access.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/reply.h"
 
@@ -17,6 +19,7 @@ const OpHandler *op_handler(const Request *request) {
 }
 
 static void start_op(Request *request, RequestKind kind, msgpack_object_array params, bool reads_only) {
+    rules_forget(request->vm);
     request->op = (Op){.kind = kind,
                        .params = params,
                        .reads_only = reads_only || request->login.role < ROLE_WRITE,
@@ -83,12 +86,15 @@ static Value next_move(Request *request) {
     if (op->target == VALUE_ABSENT) return find_origin(request);
     if (op->path.size == 0) {
         op->stage = OP_RUNNING;
+        if (!row_access_allows(request, op->target)) return VALUE_RAISED;
         if (op->kind == REQUEST_SEND) op->cue = &op->params.ptr[1];
         return op_handler(request)->start(request, op->target, op->params);
     }
     const msgpack_object *wire = op->path.ptr;
     op->path = (msgpack_object_array){op->path.size - 1, op->path.ptr + 1};
-    if (UNLIKELY(request->login.role == ROLE_CALL) && !access_allows_step(request)) return VALUE_RAISED;
+    if (UNLIKELY(request->login.role == ROLE_CALL) && !row_access_opens_step(request, op->target, wire) &&
+        !access_allows_step(request))
+        return VALUE_RAISED;
     Value found = try_key(request->vm, op->target, wire);
     if (found != VALUE_ABSENT) return found;
     Value step = step_from_wire(request, op->target, wire);
@@ -148,11 +154,12 @@ Progress op_advance(Request *request) {
                                                 : tasks_answer_later(request, value_cell(vm->result));
             outcome = vm->result;
         }
-        op->target = outcome;
+        op->target = UNLIKELY(!rules_show(vm, outcome)) ? VALUE_NIL : outcome;
         learn_from_move(request, step);
     } while (op->stage != OP_RUNNING);
     close_scope(request);
-    return PROGRESS_DONE;
+    return UNLIKELY(vm->restriction.has_verdicts) && !rules_check_writes(vm) ? PROGRESS_FAILED
+                                                                             : PROGRESS_DONE;
 }
 
 bool op_found_nothing(Request *request) {

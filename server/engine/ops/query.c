@@ -51,7 +51,7 @@ static void pack_row(Request *request, const Answer *row) {
     for (size_t at = ROW_PARTS; at < row->count; at++) bound += tuple_held(row, at) != VALUE_ABSENT;
     msgpack_pack_map(&request->packer, bound);
     wire_pack_text(&request->packer, "@ref");
-    pack_shallow(request, tuple_at(request->vm, row, ANSWER_SOURCE));
+    pack_reference(request, tuple_at(request->vm, row, ANSWER_SOURCE));
     for (size_t at = ROW_PARTS; at < row->count; at++) {
         if (tuple_held(row, at) == VALUE_ABSENT) continue;
         Bytes name = selected_name(row, at);
@@ -92,6 +92,8 @@ static void pack_rows(Request *request, const Answer *rows, bool is_nested) {
             pack_row(request, as_answer(row));
         else if (value_tag(row) == TAG_MAP)
             pack_group(request, value_cell(row));
+        else if (value_tag(row) == TAG_INSTANCE)
+            pack_reference(request, row); /* the query has asked the rules */
         else
             pack_shallow(request, row);
     }

@@ -1,6 +1,8 @@
 /* Recursion here is bounded: by the scanner on the way in, and by WIRE_MAX_VALUE_DEPTH on the way out. */
 #include "server/engine/ops/values.h"
 
+#include "core/class/defaults.h"
+#include "core/class/rules.h"
 #include "core/eval/untrusted.h"
 #include "core/heap/bulk.h"
 #include "core/heap/decimal_value.h"
@@ -23,7 +25,8 @@ static Value find_reference(Vm *vm, uint64_t id) {
     Value object = id > 0 && id >> 60 == 0 ? vm_find(vm, id) : VALUE_ABSENT;
     if (vm_faulted(vm)) return VALUE_RAISED;
     /* What an object has become may be any value; a collection's parts are none. */
-    if (object == VALUE_ABSENT || (value_is_entity(object) && !value_is_object(object)))
+    if (object == VALUE_ABSENT || (value_is_entity(object) && !value_is_object(object)) ||
+        !rules_show(vm, object))
         return vm_raise_as(vm, BUILTIN_NOT_FOUND,
                            "there is no object %" PRIu64 "; it was freed, or never stored", id);
     return object;
@@ -41,7 +44,8 @@ Value object_from_wire(Request *request, const msgpack_object *wire) {
                         "ext 2 names op %u, which is not an earlier op of a txn", index);
     size_t held;
     memcpy(&held, request->memory.op_results.data + index * sizeof held, sizeof held);
-    return vm_resolve(request->vm, request->vm->held.items[held]);
+    Value result = vm_resolve(request->vm, request->vm->held.items[held]);
+    return rules_show(request->vm, result) ? result : VALUE_NIL;
 }
 
 static Value decimal_from_wire(Vm *vm, msgpack_object_ext digits) {
@@ -63,6 +67,10 @@ static Value ext_from_wire(Request *request, const msgpack_object *wire) {
             vm, ERR_BAD_REQUEST,
             "ext %d of %u bytes is not a valid timestamp (-1), reference (1 or 7) or result of an op (2)",
             wire->via.ext.type, wire->via.ext.size);
+    /* Two rows would share it, and whoever may change one could then change the other. */
+    if (request->login.role == ROLE_CALL && (value_is_collection(object) || value_tag(object) == TAG_BUFFER))
+        return vm_fault(vm, ERR_DENIED,
+                        "the role call cannot pass on a List or Map by reference; send its contents");
     return object == VALUE_RAISED || access_allows_value(request, object) ? object : VALUE_RAISED;
 }
 
@@ -212,7 +220,10 @@ void pack_shallow(Request *request, Value value) {
     } else if (value_is_decimal(value)) {
         wire_pack_decimal(packer, decimal_of(value));
     } else if (value_is_given_by_reference(value)) {
-        pack_reference(request, value);
+        if (LIKELY(rules_show(request->vm, value)))
+            pack_reference(request, value);
+        else
+            msgpack_pack_nil(packer);
     } else if (value_is_sequence(value)) {
         Bytes bytes = sequence_bytes(value);
         if (sequence_is_text(value))
@@ -316,6 +327,7 @@ static bool map_matches(Request *request, Map *map, msgpack_object_map entries) 
 }
 
 bool value_matches_wire(Request *request, Value value, const msgpack_object *wire) {
+    if (!rules_show(request->vm, value)) value = VALUE_NIL;
     if (wire->type == MSGPACK_OBJECT_ARRAY)
         return value_tag(value) == TAG_LIST && list_matches(request, value_cell(value), wire->via.array);
     if (wire->type == MSGPACK_OBJECT_MAP)

@@ -1,0 +1,10 @@
+/* What the checks of rules.h need from core/query, whose conditions rules are. */
+#ifndef CORE_CLASS_RULE_HOOKS_H
+#define CORE_CLASS_RULE_HOOKS_H
+
+#include "core/class/rules.h"
+
+/* Whether the instance meets one of its class's rules of this kind. A rule that raises is not met. */
+bool rules_hold_for(Vm *vm, Object *instance, RuleKind kind);
+
+#endif

@@ -1,0 +1,233 @@
+/* Judges the instances that a restricted caller touches, and remembers the verdicts. */
+#include "core/class/rules.h"
+
+#include "core/base/hash_table.h"
+#include "core/class/index.h"
+#include "core/class/rule_hooks.h"
+#include "core/class/unfinished.h"
+#include "core/class/update.h"
+#include "core/eval/block.h"
+
+#include <stdlib.h>
+
+/* What is known of an instance. Each includes the ones before it. */
+typedef enum { UNSEEN, SHOWN, WRITTEN, HAS_RIVAL } Mark;
+
+typedef struct {
+    HashTable marks;          /* from an instance's id to its Mark */
+    ARRAY_OF(size_t) written; /* the indexes in vm->held of the instances that are WRITTEN */
+} Verdicts;
+
+/* Those of the open transaction. */
+static Verdicts *verdicts_of(Vm *vm) {
+    enum { MOST_KEPT = 64 };
+    Verdicts *verdicts = vm->states[STATE_RULES];
+    if (LIKELY(vm->restriction.has_verdicts)) return verdicts;
+    vm->restriction.has_verdicts = true;
+    HashTable *marks = &verdicts->marks;
+    if (marks->capacity > MOST_KEPT) {
+        hash_table_deinit(marks);
+        array_deinit(&verdicts->written);
+    }
+    if (marks->count > 0) memset(marks->slots, 0, marks->capacity * sizeof *marks->slots);
+    marks->count = verdicts->written.count = 0;
+    return verdicts;
+}
+
+static Mark mark_of(Vm *vm, Oid row) {
+    return (Mark)(uintptr_t)hash_table_get(&verdicts_of(vm)->marks, row);
+}
+
+static void set_mark(Vm *vm, Oid row, Mark mark) {
+    HashTable *marks = &verdicts_of(vm)->marks;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the table's value is only ever read as a number */
+    while (!hash_table_put(marks, row, (void *)(uintptr_t)mark))
+        vm_out_of_memory(2 * marks->capacity * sizeof *marks->slots);
+}
+
+static void mark_written(Vm *vm, Object *instance) {
+    if (mark_of(vm, entity_id(vm, instance)) >= WRITTEN) return;
+    set_mark(vm, instance->oid, WRITTEN);
+    size_t held = vm_hold(vm, cell_value(instance));
+    vm_array_append(&verdicts_of(vm)->written, held);
+}
+
+/* ---- Where rules are lifted ---- */
+
+static Value unrestricted_step(Vm *vm, Frame *frame, Value result) {
+    if (frame->state == 1) return result;
+    frame->state = 1;
+    return vm_eval(vm, vm_argument(vm, 0), vm_sender(vm));
+}
+
+static const Native unrestricted_native = {
+    .name = "unrestricted", .states = {"start", "evalArg"}, .step = unrestricted_step};
+
+/* The frames say so, and no flag, since a task may be suspended in `unrestricted` and go on after a restart.
+ */
+bool rules_are_lifted(Vm *vm) {
+    if (vm->restriction.is_in_rule) return true;
+    size_t depth = 0;
+    Frame *frame = vm->frame;
+    for (; frame && frame->native != &unrestricted_native && !frame_is_update(frame); depth++)
+        frame = frame_parent(vm, frame);
+    vm->fuel -= (int32_t)(depth / 8);
+    return frame != NULL;
+}
+
+/* ---- Reading ---- */
+
+static Class *class_of(Vm *vm, const Object *instance) {
+    return layout_class(vm, instance_place(vm, instance).layout);
+}
+
+bool instance_lookups_may_be_cached(Vm *vm, Object *instance) {
+    if (!class_is_ruled(vm, class_of(vm, instance))) return true;
+    vm->has_cached_ruled_lookups |= !vm->restriction.has_caller;
+    return !vm->restriction.has_caller;
+}
+
+/* An instance in any other state is a part of an update or a change of class, which has been admitted. */
+static bool is_subject_to_rules(Vm *vm, Object *instance) {
+    Place place = instance_place(vm, instance);
+    return place.state <= INSTANCE_DELETED && class_is_ruled(vm, layout_class(vm, place.layout)) &&
+           rules_bind(vm);
+}
+
+bool rules_have_shown(Vm *vm, Object *instance) {
+    return LIKELY(!vm->restriction.has_caller) || mark_of(vm, instance->oid) >= SHOWN ||
+           !is_subject_to_rules(vm, instance);
+}
+
+void rules_note_shown(Vm *vm, Oid row) {
+    if (mark_of(vm, row) == UNSEEN) set_mark(vm, row, SHOWN);
+}
+
+bool rules_show_slowly(Vm *vm, Object *instance) {
+    if (rules_have_shown(vm, instance)) return true;
+    if (!rules_hold_for(vm, instance, RULE_READ)) return false;
+    rules_note_shown(vm, instance->oid);
+    return true;
+}
+
+bool rules_refuse_instance(Vm *vm) {
+    vm_raise_as(vm, BUILTIN_NOT_FOUND, "this instance does not exist for this user");
+    return false;
+}
+
+bool instance_is_shown(Vm *vm, Object *instance) {
+    return rules_show(vm, cell_value(instance));
+}
+
+bool instance_admit(Vm *vm, Object *instance) {
+    return rules_admit(vm, instance);
+}
+
+/* ---- Writing ---- */
+
+/* With no rule for writing, only methods write, and they answer for it. */
+static bool may_be_written(Vm *vm, Object *instance) {
+    return !rules_holder(vm, class_of(vm, instance), RULE_WRITE) || rules_hold_for(vm, instance, RULE_WRITE);
+}
+
+bool rules_admit_write_slowly(Vm *vm, Object *instance) {
+    if (mark_of(vm, instance->oid) >= WRITTEN || !is_subject_to_rules(vm, instance)) return true;
+    if (!rules_admit(vm, instance)) return false;
+    if (!may_be_written(vm, instance)) {
+        vm_fault(vm, ERR_DENIED, "the rules of %s do not let this user write this instance",
+                 class_name(vm, class_of(vm, instance)));
+        return false;
+    }
+    mark_written(vm, instance);
+    return true;
+}
+
+bool rules_let_write(Vm *vm, Object *instance) {
+    return mark_of(vm, instance->oid) >= WRITTEN || !is_subject_to_rules(vm, instance) ||
+           (rules_show(vm, cell_value(instance)) && may_be_written(vm, instance));
+}
+
+void rules_note_new(Vm *vm, Object *instance) {
+    if (UNLIKELY(vm->restriction.has_caller) && is_subject_to_rules(vm, instance)) mark_written(vm, instance);
+}
+
+static void put_unchecked(Vm *vm, Object *instance, Symbol *name, Value value) {
+    if (value == VALUE_ABSENT)
+        object_remove(vm, instance, name);
+    else
+        object_set(vm, instance, name, value);
+}
+
+bool rules_defer_rival(Vm *vm, Object *instance, Symbol *changed, Value value, Object *rival) {
+    if (!rules_bind(vm) || !is_subject_to_rules(vm, instance)) return false;
+    /* A rival that a deferred write let in has been shown, but stands for one that has not. */
+    if (mark_of(vm, rival->oid) != HAS_RIVAL && rules_show(vm, cell_value(rival))) return false;
+    Value before = changed ? object_get(vm, instance, changed) : VALUE_ABSENT;
+    if (changed) put_unchecked(vm, instance, changed, value);
+    bool is_callers = may_be_written(vm, instance);
+    if (changed) put_unchecked(vm, instance, changed, before);
+    if (is_callers) return false;
+    mark_written(vm, instance);
+    set_mark(vm, instance->oid, HAS_RIVAL);
+    return true;
+}
+
+static void check_written(Vm *vm, Object *instance) {
+    if (!may_be_written(vm, instance))
+        vm_fault(vm, ERR_DENIED, "the rules of %s do not let this user give an instance these values",
+                 class_name(vm, class_of(vm, instance)));
+    else if (mark_of(vm, instance->oid) == HAS_RIVAL && instance_has_rival(vm, instance))
+        vm_fault(vm, ERR_CONSTRAINT, "another %s already has these values, which must be unique",
+                 class_name(vm, class_of(vm, instance)));
+}
+
+bool rules_check_writes(Vm *vm) {
+    if (LIKELY(!vm->restriction.has_verdicts)) return !vm_faulted(vm);
+    Verdicts *verdicts = verdicts_of(vm);
+    for (size_t i = 0; i < verdicts->written.count && !vm_faulted(vm); i++) {
+        Object *instance = value_as(vm_resolve(vm, vm->held.items[verdicts->written.items[i]]), TAG_INSTANCE);
+        if (!instance) continue;
+        if (instance_is_in_extent(vm, instance)) check_written(vm, instance);
+        set_mark(vm, instance->oid, SHOWN);
+    }
+    verdicts->written.count = 0;
+    return !vm_faulted(vm);
+}
+
+/* ---- The library ---- */
+
+static Value system_unrestricted(Vm *vm, Value self, const Value *args, size_t count) {
+    if (vm_argument_count(vm) != 1) return vm_raise(vm, "unrestricted takes one argument, the expression");
+    return vm_start(vm, &unrestricted_native, NULL, 0);
+}
+
+static const Primitive system_rows[] = {
+    {.name = "unrestricted",
+     .run = system_unrestricted,
+     .params = "~expression",
+     .help = "The value of the expression, for which no rule of `allow` holds.",
+     .example = "System unrestricted(Class define(\"Pet\", allow(\"read\", false)) instances count)",
+     .answer = "0"},
+};
+
+static void start(Vm *vm) {
+    vm->states[STATE_RULES] = memset(vm_reallocate(NULL, sizeof(Verdicts)), 0, sizeof(Verdicts));
+}
+
+static void stop(Vm *vm) {
+    Verdicts *verdicts = vm->states[STATE_RULES];
+    hash_table_deinit(&verdicts->marks);
+    array_deinit(&verdicts->written);
+    free(verdicts);
+}
+
+static const PrimitiveTable tables[] = {
+    PRIMITIVE_TABLE(CLASS_BODY, NULL, rule_body_rows),
+    PRIMITIVE_TABLE(SYSTEM, NULL, system_rows),
+    {0},
+};
+
+const Library rules_library = {.tables = tables,
+                               .natives = (const Native *const[]){&unrestricted_native, NULL},
+                               .start = start,
+                               .stop = stop};

@@ -1,0 +1,386 @@
+"""Row rules, case by case. test_two_tenants.py looks for the cases that nobody thought of."""
+import contextlib
+import itertools
+import json
+
+import pytest
+import slotdb as library
+from harness import RpcError, Server, result_of, slotdb, wait_until
+from tokens import log_in, secret_options, token
+
+ORG = 'System caller claims at("org")'
+MINE = f'allow("read", org == {ORG}); allow("write", org == {ORG})'
+NUMBERS = itertools.count()
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("rules")
+    with contextlib.closing(Server(directory / "data", *secret_options(directory))) as server:
+        yield server.start()
+
+
+class World:
+    """Each test has classes of its own in the one server: `T` and `U` in source stand for their names."""
+
+    def __init__(self, server):
+        self.server, self.admin = server, server.connect()
+        number = next(NUMBERS)
+        self.T, self.U, self.app = f"T{number}", f"U{number}", f"app{number}"
+        self.a, self.b = log_in(server, "ann", org="a"), log_in(server, "bob", org="b")
+        self.run("app := Object clone")
+
+    def named(self, source):
+        return source.replace("$T", self.T).replace("$U", self.U).replace("app ", self.app + " ")
+
+    def run(self, source, **options):
+        return self.admin.call("exec", self.named(source), "test", options)
+
+    def define(self, body, *orgs, name="$T"):
+        self.run(f'Class define("{name}", slot("org"); slot("n"); {body}); nil')
+        for n, org in enumerate(orgs):
+            self.run(f"{name} make(org := {json.dumps(org) if org else 'nil'}, n := {n}); nil")
+
+    def method(self, body, *args, client=None):
+        """What a tenant gets from an exposed method with this body, or the code of the error."""
+        self.run(f'app do(it := method(x, {body}); expose("it", "call")); nil')
+        return outcome(client or self.a, "send", self.app, "it", args)
+
+    def numbers(self, client=None, cls=None, **options):
+        rows = (client or self.a).call("query", cls or self.T, {"select": ["n"], **options})["rows"]
+        return [row["n"] for row in rows]
+
+    def row(self, n, client=None, cls=None):
+        return (client or self.a).call("query", cls or self.T, {"where": [["n", "==", n]]})["rows"][0]
+
+
+def outcome(client, *request):
+    try:
+        return client.call(*request)
+    except RpcError as error:
+        return error.code
+
+
+@pytest.fixture
+def w(shared):
+    world = World(shared)
+    yield world
+    for client in world.admin, world.a, world.b:
+        client.close()
+
+
+@pytest.mark.parametrize("index", ["", 'index("org"); index("n");'])
+@pytest.mark.parametrize("rules, visible", [
+    ([f"org == {ORG}"], [0, 3]),
+    ([f"{ORG} == org"], [0, 3]),
+    ([f"org == {ORG} and n > 0"], [3]),
+    ([f"org == {ORG} or n == 1"], [0, 1, 3]),
+    ([f"org == {ORG}", "n == 1"], [0, 1, 3]),
+    ([f"(org != {ORG}) not"], [0, 3]),
+    ([f"org asUppercase == {ORG} asUppercase"], [0, 3]),
+    (["isMine"], [0, 3]),
+    (["doubled == 6"], [3]),
+    (["org == System caller name exSlice(0, 1)"], [0, 3]),
+    (["$T where(org == thisOrg(2)) count == 2 and n == 1"], [1]),
+    (["true"], [0, 1, 2, 3]),
+    (["false"], []),
+    (['org == System caller claims at("team")'], []),
+    (['org != System caller claims at("team")'], []),
+    (['(org == System caller claims at("team")) not'], []),
+    (['list(org) == list(System caller claims at("team"))'], []),
+    (['org == System caller claims at("app") at("team")'], []),
+    (['org == System caller claims at("team", "b")'], [1]),
+    (['n == 1 or org == System caller claims at("team")'], [1]),
+    (['org == System caller claims at("team")', "n == 3"], [3]),
+    (['if(n == 1, Exception raise("no"), true)'], [0, 2, 3]),
+    (['n == 0 or Exception raise("no")'], [0]),
+    (["noSuchName == 1"], []),
+    (["writes"], []),
+    (["waits"], []),
+    (['"always"'], []),
+])
+def test_queries_and_reads_agree_on_which_rows_a_rule_shows(w, rules, visible, index):
+    w.run('thisOrg := method(System caller claims at("org"))')
+    w.define(index + "; ".join(f'allow("read", {rule})' for rule in rules) + f"""
+        isMine := method(org == {ORG}); slot("doubled") virtual(method(2 * n))
+        writes := method(n = 9; true); waits := method(wait(0.01); true)""", "a", "b", None, "a")
+    client = log_in(w.server, "ann", org="a", app={})
+    w.run("app rows := $T instances asList; Lobby rows := app rows; nil")
+    assert w.numbers(client) == w.numbers(client, order="n") == visible
+    assert client.call("query", w.T, {"summarize": {"all": "count"}})["rows"] == [{"all": len(visible)}]
+    assert [outcome(client, "get", ["rows", n], "n") for n in range(4)] == [
+        n if n in visible else "denied" for n in range(4)]
+    assert w.method("rows map(row, row isDeleted not)", client=client) == [n in visible for n in range(4)]
+    assert w.run("$T instances map(n)") == [0, 1, 2, 3]
+    client.close()
+
+
+def test_the_planner_sees_the_rule(w):
+    w.define(f'index("org", "n"); {MINE}', "a", "b", "b")
+    assert w.method('$T where(n >= 0) explain at("index")') == w.run('$T where(org == "a" and n >= 0) explain at("index")')
+    w.define(f'index("org"); allow("read", org in(list({ORG}, "c")))', name="$U")
+    assert w.method('$U instances explain at("index")') == "org"
+
+
+def test_a_write_must_meet_the_rule_before_and_after(w):
+    w.define(f'allow("read", true); allow("write", org == {ORG}); slot("id") readOnly', "a", "b")
+    mine, theirs = w.row(0), w.row(1)
+    for request in [("set", theirs, "n", 5), ("set", theirs, "org", "a"), ("remove", theirs, "n"),
+                    ("send", theirs, "delete"), ("set", mine, "org", "b"), ("remove", mine, "org"),
+                    ("new", w.T, {"org": "b"}), ("new", w.T), ("set", mine, "id", 1),
+                    ("txn", [["set", mine, "org", "b"], ["set", mine, "org", "a"]]),
+                    ("txn", [["new", w.T, {"org": "b"}]], {"dryRun": True})]:
+        assert outcome(w.a, *request) == "denied", request
+    for body in "x n = 5", 'x slotSet("n", 5)', 'x removeSlot("n")', "x delete", '$T make(org := "b")':
+        assert w.method(body, theirs) == "denied", body
+    assert w.method('try(x org = "b"); 1', mine) == "denied"
+    assert w.run("$T instances map(row, list(row org, row n))") == [["a", 0], ["b", 1]]
+
+    w.a.call("txn", [["new", w.T, {"org": "a", "n": 2}], ["set", result_of(0), "n", 3], ["send", mine, "delete"]])
+    assert w.method("System unrestricted(x n = 7)", theirs) == 7
+    assert w.numbers() == [7, 3]
+
+
+def test_with_no_rule_for_writing_only_methods_write(w):
+    w.define(f'allow("read", org == {ORG})', "a", "b")
+    for request in ("set", w.row(0), "n", 5), ("new", w.T, {"org": "a"}), ("send", w.row(0), "delete"):
+        assert outcome(w.a, *request) == "denied"
+    assert w.method("x n = 5", w.row(0)) == 5
+    assert w.method('System unrestricted($T find(org := "b")) n = 5') == "not_found"
+
+
+def test_with_no_rule_for_reading_rows_can_only_be_made(w):
+    w.define(f'allow("write", org == {ORG})', "a")
+    w.a.call("new", w.T, {"org": "a"})
+    assert outcome(w.a, "query", w.T) == "denied"
+    assert w.method("$T instances count") == 0 and w.run("$T instances count") == 2
+
+
+def test_a_class_with_no_rules_stays_closed_to_requests_and_open_to_methods(w):
+    w.define("nil", "a", "b", name="$U")
+    w.define(f'slot("other") references("$U"); {MINE}')
+    w.run('$T make(org := "a", other := $U find(org := "b")); nil')
+    other = w.a.call("query", w.T, {"select": ["other"]})["rows"][0]["other"]
+    for request in [("query", w.U), ("new", w.U), ("get", other, "n"), ("set", other, "n", 1), ("get", None, w.T),
+                    ("set", None, "x", 1), ("new", None), ("set", w.T, "x", 1), ("query", "Nothing"),
+                    ("query", w.T, {"select": [{"other": ["n"]}]}),
+                    ("query", w.T, {"where": [[["other", "n"], "==", 1]]})]:
+        assert outcome(w.a, *request) == "denied", request
+    assert w.method("$U instances count") == 2
+
+
+def test_a_hidden_slot_is_for_methods_alone(w):
+    w.define(f'slot("pin") hidden initValue(7); index("pin"); slot("next") references("$T"); {MINE}', "a")
+    w.run('Class define("$U", $T, slot("pin") initValue(8)); $U make(org := "a", n := 1); nil')
+    for row in w.row(0), w.row(1):
+        for request in ("get", row, "pin"), ("set", row, "pin", 1), ("remove", row, "pin"), ("get", [row, "pin"], 0):
+            assert outcome(w.a, *request) == "denied"
+    for cls in w.T, w.U:
+        assert outcome(w.a, "new", cls, {"org": "a", "pin": 1}) == "denied"
+        for options in [{"select": ["pin"]}, {"order": "pin"}, {"order": ["n", "pin"]}, {"where": [["pin", ">", 1]]},
+                        {"where": [{"any": [{"not": ["pin", "==", 7]}]}]}, {"where": [[["next", "pin"], "==", 7]]},
+                        {"select": [{"next": ["pin"]}]}, {"summarize": {"by": ["pin"]}},
+                        {"summarize": {"most": ["max", "pin"]}}]:
+            assert outcome(w.a, "query", cls, options) == "denied", options
+    assert w.method("$T where(pin > 7) map(pin)") == [8]
+
+
+def test_a_row_that_is_out_of_view_is_nil_in_replies_and_absent_for_methods(w):
+    w.define(f'slot("link"); slot("links"); {MINE}', "a", "b")
+    w.run('$T find(n := 0) do(link = $T find(n := 1); links = list(link, $T find(n := 0))); nil')
+    mine = w.row(0)
+    assert w.a.call("get", mine, "link") is None and w.a.call("get", mine, "links") == [None, mine]
+    assert w.a.call("get", [mine, "links", 1], "n") == 0 and outcome(w.a, "get", [mine, "link"], "n") == "denied"
+    assert w.a.call("txn", [["check", ["get", mine, "links"], [None, mine]]]) == [None]
+    page = w.a.call("query", w.T, {"select": [{"link": ["n"]}, {"links": ["n"]}]})["rows"][0]
+    assert page["link"] is None and [row["n"] for row in page["links"]] == [0]
+    assert w.numbers(where=[[["link", "n"], "==", 1]]) == []
+    w.run("100 repeat($T find(n := 1) n)")
+    for body in ("x link n", 'x link getSlot("n")', 'x link slotRef("n")', "x link slotValues", "x links map(n)",
+                 '$T slotRefUsingClass(x link, "n")', "x link serialized", "x links summarize(all := sum(n))"):
+        assert w.method(body, mine) == "not_found", body
+    assert w.method('Object getSlot("slotValues") performOn(x link)', mine) == []
+    assert w.method("System unrestricted(x link n) + x link n", mine) == "not_found"
+    assert w.method("System unrestricted(x link n)", mine) == 1
+
+
+def test_one_row_cannot_share_the_list_of_another(w):
+    w.define(f'slot("tags") initValue(list); allow("read", true); allow("write", org == {ORG})', "a", "b")
+    assert outcome(w.a, "txn", [["get", w.row(1), "tags"], ["set", w.row(0), "tags", result_of(0)]]) == "denied"
+    assert outcome(w.a, "set", [w.row(1), "tags"], 0, 1) == "denied"
+    assert w.method('x slotPush("tags", 1)', w.row(1)) == "denied"
+
+
+def test_a_subclass_inherits_the_rules_or_replaces_them(w):
+    w.define(f'index("org"); {MINE}', "a", "b")
+    w.run(f"""Class define("$U", $T, slot("open"); allow("read", open))
+        $U make(org := "b", n := 2, open := true); $U make(org := "a", n := 3); $U make(org := "a", n := 4, open := false)
+        Class define("$Tx", $T, nil) make(org := "b", n := 5); nil""")
+    assert w.numbers() == [0, 2] and w.numbers(cls=w.U) == [2] and w.numbers(w.b) == [1, 2, 5]
+    assert outcome(w.a, "set", w.row(2), "n", 9) == "denied"
+    w.run(f'Class define("$Ux", slot("org"); slot("n"); allow("write", org == {ORG} and n > 0)); nil')
+    assert w.method("x changeClass($Ux); 1", w.row(0)) == "denied"
+
+
+def test_a_superclass_with_no_rules_shows_no_more_of_a_subclass(w):
+    w.define("nil", "b")
+    w.run(f'Class define("$U", $T, {MINE}); $U make(org := "a", n := 1); $U make(org := "b", n := 2); nil')
+    assert w.method("list($T instances map(n), $T instances count, $T find(n := 2))") == [[0, 1], 2, None]
+
+
+def test_a_unique_index_tells_nothing_of_other_tenants(w):
+    w.define(f'slot("tag"); uniqueIndex("org", "n"); uniqueIndex("tag"); slot("ok") validate(block(v, v)); {MINE}', "a", "b")
+    w.run('$T find(org := "b") tag = "taken"')
+    for extra in {}, {"ok": True}, {"ok": False}:
+        for request in "new", "upsert":
+            taken, free = (w.a.fails(request, w.T, {"org": "b", "n": n, **extra}).error for n in (1, 2))
+            assert taken == free
+    for n in 1, 2:
+        assert outcome(w.a, "txn", [["set", w.row(0), "n", n], ["set", w.row(0), "org", "b"]]) == "denied"
+    for request in "new", "upsert":
+        error = w.a.fails(request, w.T, {"org": "a", "n": 5, "tag": "taken"})
+        assert error.code == "constraint" and "#" not in error.message
+    assert w.method('row := $T make(tag := "taken"); row org = "a"') == "constraint"
+    assert w.method('try($T make(org := "a", tag := "taken")) isKindOf(Constraint)') is True
+    w.a.call("upsert", w.T, {"org": "a", "n": 0, "tag": "mine"})
+    assert w.run("$T instances map(tag)") == ["mine", "taken"]
+
+
+def test_a_delete_cascades_only_through_the_callers_rows(w):
+    w.define(f'slot("parts") inverse("$U", "whole"); {MINE}', "a", "a")
+    rule = f"whole org == {ORG} and n < 9"
+    w.define(f'slot("whole") references("$T") onDelete("cascade"); allow("read", {rule}); allow("write", {rule})',
+             name="$U")
+    w.run("list(0, 1) foreach(i, $U make(n := i, whole := $T find(n := i))); $U make(n := 9, whole := $T find(n := 1)); nil")
+    rows = w.a.call("query", w.T, {"select": [{"parts": ["n"]}]})["rows"]
+    assert [[part["n"] for part in row["parts"]] for row in rows] == [[0], [1]]
+    assert w.method('x explainDelete at("deletes") first at("count")', w.row(1)) == 1
+    assert outcome(w.a, "send", w.row(1), "delete") == "denied"
+    w.a.call("send", w.row(0), "delete")
+    assert w.run("$U instances map(n)") == [1, 9]
+
+
+def test_search_ranks_by_the_visible_rows_alone(w):
+    w.define(f'slot("text"); textIndex("text"); {MINE}')
+    w.run("""$T make(org := "a", n := 0, text := "apple apple pear"); $T make(org := "a", n := 1, text := "apple pear pear")
+        $T make(org := "a", n := 2, text := "pear"); nil""")
+    before = w.a.call("query", w.T, {"search": "apple pear", "limit": 1, "total": True})
+    w.run('30 repeat($T make(org := "b", text := "apple")); nil')
+    assert w.a.call("query", w.T, {"search": "apple pear", "limit": 1, "total": True}) == before
+    assert w.numbers(search="apple") == [0, 1]
+    w.define(f'slot("text") hidden; textIndex("text"); {MINE}', name="$U")
+    assert outcome(w.a, "query", w.U, {"search": "apple"}) == "denied"
+
+
+def test_a_watch_follows_a_row_into_and_out_of_view(w):
+    w.define(f'index("org"); {MINE}', "a", "b")
+    page, _ = w.a.call("watch", ["query", w.T, {"select": ["n"]}])
+    slot, _ = w.a.call("watch", ["get", w.row(0), "n"])
+
+    def after(source, count):
+        w.run(source + "; nil")
+        news = dict((params[0], params[-1]) for _, params in (w.a.notification() for _ in range(count)))
+        return [row["n"] for row in news[page]["rows"]], news.get(slot)
+
+    assert after('$T find(n := 1) org = "a"', 1) == ([0, 1], None)
+    rows, error = after('$T find(n := 0) org = "b"', 2)
+    assert (rows, error["code"]) == ([1], "not_found")
+    assert after('Class define("$T", slot("org"); slot("n"); index("org"); allow("read", n == 0))', 2) == ([0], 0)
+
+
+def test_a_rule_may_ask_another_class_and_a_watch_follows_that(w):
+    w.define("nil", name="$U")
+    w.define('allow("read", org in($U where(n == System caller name) map(org)))', "a", "b")
+    assert w.a.call("watch", ["query", w.T, {"select": ["n"]}])[1]["rows"] == []
+    w.run('$U make(n := "ann", org := "b"); nil')
+    assert [row["n"] for row in w.a.notification()[1][2]["rows"]] == [1]
+
+
+def test_a_step_runs_the_same_whoever_touches_the_row_and_its_failure_stays_private(w):
+    w.define(MINE, "a", "b", "b")
+    w.run(f"""app deploy := method(Class define("$T", slot("org"); slot("n"); slot("seen"); index("seen"); {MINE}
+        migrate(1, method(if(n == 2, Exception raise("secret")); seen = list(System caller name, $U instances count)))))
+        Class define("$U", allow("read", false)) make; nil""")
+    assert w.method("System unrestricted(deploy); Exception raise($T instances map(seen) asJson)") == "exception"
+    assert "[[null,1]]" in w.a.fails("send", w.app, "it").message
+    w.run("app deploy; nil", force=True)
+    assert w.numbers() == w.numbers(order="seen") == [0] and w.numbers(w.b) == [1]
+
+
+def test_a_tenant_meets_no_error_from_the_values_of_another(w):
+    w.define(MINE, "a")
+    w.run('$T find(n := 0) n = nil; $T make(org := "b", n := "text"); nil')
+    assert w.numbers(where=[["n", ">", 5]]) == []
+    assert w.method("list($T where(n isEven) count, $T instances sum(n))") == [0, 0]
+
+
+def test_spawn_each_keeps_to_the_spawners_rows(w):
+    w.define(MINE, *"abab")
+    assert w.method('task := $T instances spawnEach(row, row n = row n + 10); task await; task progress at("total")') == 2
+    assert w.run("$T instances map(n)") == [10, 1, 12, 3]
+
+
+def test_rules_and_a_tasks_claims_outlast_a_crash_and_a_dump(make_server, tmp_path):
+    w = World(make_server(*secret_options(tmp_path)))
+    w.define(f'slot("pin") hidden; {MINE}', "a", "b")
+    w.run("gate := Promise clone; seen := list; app later := method(gate await; seen append($T instances map(n))); nil")
+    w.method("spawn(later); spawn(lifted); nil")
+    w.run("app lifted := method(System unrestricted(later); later); nil")
+    w.method("spawn(lifted); nil")
+    wait_until(lambda: sum(task["state"] == "waiting" for task in w.admin.call("tasks")["rows"]) == 2)
+    w.server.restart(kill=True)
+    (tmp_path / "dump").write_text(w.server.slotdb("dump").stdout)
+    slotdb("--data", tmp_path / "copy", "load", tmp_path / "dump")
+    for server in w.server, make_server(*secret_options(tmp_path), data=tmp_path / "copy"):
+        admin, client = server.connect(), log_in(server, org="a")
+        admin.eval("gate resolve(1)")
+        wait_until(lambda: len(admin.eval("seen")) == 3)
+        assert sorted(admin.eval("seen")) == [[0], [0], [0, 1]]
+        assert w.numbers(client) == [0] and outcome(client, "query", w.T, {"order": "pin"}) == "denied"
+
+
+def test_a_long_read_on_a_reader_keeps_to_the_rules(w):
+    w.define(f'allow("read", list(org) == list({ORG}))', "a", "b")
+    w.run("""app do(slow := method(started := Date now; while(Date now secondsSince(started) < 0.3, nil)
+        $T instances map(n)); exposeReader("slow", "call")); nil""")
+    before = w.admin.call("stats")["reader_runs"]
+    request = w.a.start("send", w.app, "slow")
+    wait_until(lambda: w.admin.eval("1") and w.admin.call("stats")["reader_runs"] > before)
+    assert w.a.finish(request) == [0]
+
+
+def test_rules_show_in_inspect_the_dry_run_and_lint_and_can_be_reverted(w, tmp_path):
+    w.define(f'slot("pin") hidden; allow("read", org == {ORG})', "a", "b")
+    info = w.run("$T classInfo")
+    assert info["rules"] == [{"action": "read", "condition": f"org == {ORG}", "class": w.T}]
+    assert [slot["name"] for slot in info["slots"] if slot["hidden"]] == ["pin"] and not info["members"]
+    assert f"org == {ORG}" in w.server.slotdb("inspect", w.T).stdout
+    file = tmp_path / "next.io"
+    file.write_text(w.named(f'Class define("$T", slot("org"); slot("n"); slot("pin") hidden\n'
+                            f'allow("read", n == 1); allow("write", orgg == {ORG}))'))
+    report = w.server.slotdb("exec", "--dry-run", file).stdout
+    assert "allow read: changed" in report and "allow write: added" in report
+    findings = slotdb("lint", file, check=False).stdout.splitlines()
+    assert len([line for line in findings if ".io:" in line]) == 1 and "'orgg'" in findings[0]
+    w.server.slotdb("exec", file)
+    assert w.numbers() == [1]
+    w.admin.call("revert", w.admin.call("stats")["commit"])
+    assert w.numbers() == [0]
+
+
+def test_the_python_client_works_on_rows(w):
+    w.define(f'slot("tags"); twice := method(2 * n); expose("twice", "call"); {MINE}', "b")
+    w.run('1100 repeat(i, $T make(org := "a", n := i)); nil')
+    with library.connect(w.server.address, token=token(org="a")) as db:
+        assert [row["n"] for row in db.query(w.T, select=["n"])] == list(range(1100))
+        row = db.new(w.T, {"org": "a", "n": 21})
+        assert (row.n, row.twice()) == (21, 42)
+
+        def bump(root):
+            row.n += 1
+
+        db.transact(bump)
+        assert row.n == 22
+        with pytest.raises(library.Denied):
+            row.org = "b"
+        row.delete()
