@@ -228,8 +228,12 @@ Status __wrap_request_submit(Session *session, Bytes message, Error *error) {
     json_t *id = json_of_packed(message, &(size_t){BYTES_BEFORE_ID});
     const Call *call = call_of(OWNER_OF(session, Client, session), (uint32_t)json_integer_value(id));
     json_decref(id);
+    if (call && call->claims)
+        session->login = login_of_token(bytes_of("u"), bytes_of(call->claims), INT64_MAX);
+    if (call && call->claims && !session->login.claims) world_kill_process(); /* for want of memory */
     if (call) session->login.role = call->role;
     Status status = __real_request_submit(session, message, error);
+    login_clear(&session->login);
     session->login.role = ROLE_ADMIN;
     return status;
 }

@@ -34,7 +34,8 @@ struct Call {
     const char *method;
     json_t *params;
     int64_t sent_ns;
-    Role role; /* an admin's, unless the feature changes it before the next turn */
+    Role role;          /* an admin's, unless the feature changes it before the next turn */
+    const char *claims; /* NULL, or those of the token that it is sent under, packed */
     uint64_t as_of;
     bool was_cancelled;
 

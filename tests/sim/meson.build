@@ -37,6 +37,7 @@ executable(
     'features/set_aside.c',
     'features/spawn_each.c',
     'features/tasks.c',
+    'features/tenants.c',
     'features/watches.c',
     'main.c',
     'memory.c',

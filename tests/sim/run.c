@@ -28,6 +28,7 @@
     X(relations) \
     X(screens) \
     X(roles) \
+    X(tenants) \
     X(set_aside) \
     /* What operators do */ \
     X(backups) \
