@@ -2,7 +2,7 @@
  *
  *     driver PROTOCOL ADDRESS CLIENTS DEPTH KEYS FIRST_VALUE SECONDS REQUEST [GREETING]
  *
- * REQUEST is a template (load.h) and GREETING what PostgreSQL or etcd is sent first, both in hex. It prints
+ * REQUEST is a template (load.h) and GREETING what logs a connection in, both in hex. It prints
  * JSON. */
 #include "clients/cli/bench/load.h"
 #include "clients/cli/cli.h"
@@ -90,6 +90,7 @@ typedef struct {
 
 static const Protocol protocols[] = {
     {"slotdb", load_read_slotdb, NULL},
+    {"slotdb-login", load_read_slotdb, load_read_slotdb},
     {"redis", read_redis, NULL},
     {"grpc", read_grpc, read_grpc_greeting},
     {"tarantool", read_tarantool, read_tarantool_greeting},

@@ -12,6 +12,7 @@ from ours import SlotDB
 from peers import PostgreSQL, Redis, Tarantool, need
 from replicated import Etcd, SlotDBCluster
 from report import against, chart, figure, median_ratio, table
+from rules import rules
 from scans import scans
 from screens import screens
 from search import search
@@ -310,5 +311,5 @@ def large(session: Session) -> str:
 
 
 USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "scans": scans,
-         "screens": screens, "search": search, "tasks": tasks, "watches": watches, "cluster": cluster}
+         "screens": screens, "search": search, "rules": rules, "tasks": tasks, "watches": watches, "cluster": cluster}
 LONG = {"sustained": sustained, "large": large, "history": history}
