@@ -187,15 +187,22 @@ static Bytes take_unsent(Request *request, Bytes text) {
 }
 
 void reply_send_printed(Request *request) {
+    /* Output must leave room for the note that the rest is dropped, and for a short reply. An outbox that
+     * cannot take those closes the connection. */
+    enum { SPARE_BYTES = 16 << 10 };
     ByteBuffer *printed = &request->memory.printed;
+    bool drops = false;
     if (request->session && !request->has_dropped_output) {
         Outbox *outbox = &request->session->outbox;
         Bytes text = take_unsent(request, byte_buffer_bytes(printed));
         uint64_t most_unread = request->engine->options.max_unread_bytes + printed->limit;
-        request->has_dropped_output = printed->failed || outbox_unread_bytes(outbox) > most_unread ||
-                                      !outbox_make_room(outbox, text.size);
-        if (request->has_dropped_output) text = bytes_of("\n[too much output; the rest is dropped]\n");
-        if (text.size > 0) send_output(request, text, request->memory.printed_utf8_bytes == printed->size);
+        drops = printed->failed || outbox_unread_bytes(outbox) > most_unread ||
+                !outbox_make_room(outbox, text.size + SPARE_BYTES);
+        if (!drops && text.size > 0)
+            send_output(request, text, request->memory.printed_utf8_bytes == printed->size);
     }
     byte_buffer_deinit(printed);
+    if (!drops) return;
+    request->has_dropped_output = true;
+    send_output(request, bytes_of("\n[too much output; the rest is dropped]\n"), true);
 }
