@@ -2,7 +2,7 @@
 import contextlib
 
 import pytest
-from harness import Server, wait_until
+from harness import Client, Server, wait_until
 
 SERVICE = "Object clone do(run := method(1))"
 
@@ -33,6 +33,8 @@ DROPS = [
     ('x := Map with("k", box(%s))', ["send", "x", "mergeInPlace", [{"k": 1}]]),
     ("x := Queue clone; x put(%s)", ["remove", None, "x"]),
     ("x := Promise clone; x resolve(%s)", ["remove", None, "x"]),
+    ("x := Date clone; x held := %s", ["remove", None, "x"]),
+    ("x := spawn(box(%s)); x await", ["remove", None, "x"]),
     ("x := chain(1000, %s)", ["remove", None, "x"]),
     ("x := Shelf make(held := %s)", ["set", "x", "held", 1]),
     ("x := Shelf make(held := box(%s))", ["remove", "x", "held"]),
@@ -41,6 +43,7 @@ DROPS = [
     ("x := Shelf make; Bin make(shelf := x, held := %s)", ["send", "x", "delete"]),
     ("x := Shelf make(held := %s); x delete", ["remove", None, "x"]),
     ('Shelf upsert(name := "a", held := %s)', ["upsert", "Shelf", {"name": "a", "held": 1}]),
+    ('Shelf upsert(name := "a", held := %s)', ["send", "Shelf", "upsert", [{"name": "a", "held": 1}]]),
 ]
 
 
@@ -54,6 +57,17 @@ def test_only_what_leads_to_no_loose_code_can_be_dropped(clients, setup, op):
     for value in "Object clone", "app held held":
         admin.exec(setup % value + "; nil")
         writer.call(*op)
+
+
+def test_a_rule_does_not_let_the_role_call_drop_code(clients):
+    admin, _ = clients
+    admin.exec(f"""Class define("Tray", slot("held"); allow("read", true); allow("write", true))
+                   tray := Tray make(held := box({SERVICE})); nil""")
+    admin.call("user", "add", "ann", {"password": "secret", "role": "call"})
+    with Client("%s:%d" % admin.socket.getpeername()) as caller:
+        caller.call("auth", "ann", "secret")
+        for op in ["set", "tray", "held", 1], ["remove", "tray", "held"], ["send", "tray", "delete"]:
+            assert "only an admin may replace or remove" in caller.fails(*op).message
 
 
 def test_the_last_of_two_holders_stays(clients):

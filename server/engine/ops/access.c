@@ -369,7 +369,8 @@ static bool allows_exposed(Request *request, Symbol *name, bool is_reader) {
 bool access_allows_call(Request *request, Value receiver, Symbol *name) {
     Vm *vm = request->vm;
     if (request->login.role == ROLE_ADMIN) return true;
-    request->run.drops_from_instances |= value_tag(receiver) == TAG_INSTANCE && is_named(name, "delete");
+    request->run.drops_from_instances |= (value_tag(receiver) == TAG_INSTANCE && is_named(name, "delete")) ||
+                                         (value_tag(receiver) == TAG_CLASS && is_named(name, "upsert"));
     Exposure exposure = exposure_of(vm, receiver, name);
     Role lowest = role_named(exposure.role.data, exposure.role.size);
     if (lowest != ROLE_NONE && request->login.role >= lowest && !is_deleted(vm, receiver)) {

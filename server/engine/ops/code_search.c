@@ -1,7 +1,9 @@
 #include "server/engine/ops/code_search.h"
 
 #include "core/class/model.h"
+#include "core/heap/shape.h"
 #include "core/lib/objects/access.h"
+#include "core/task/task.h"
 #include "core/types/map.h"
 
 static bool is_collection(Value value) {
@@ -76,8 +78,9 @@ static bool has_code_of_its_own(Vm *vm, Value object) {
 static bool holds_users_values(Vm *vm, Value object) {
     if (value_tag(object) == TAG_INSTANCE)
         return instance_place(vm, value_cell(object)).state == INSTANCE_DELETED;
-    return is_collection(object) || value_has_plain_ancestry(vm, object) ||
-           value_is_kind_of(vm, object, BUILTIN(vm, QUEUE)) ||
+    if (value_tag(object) != TAG_OBJECT)
+        return is_collection(object) || ((const Object *)value_cell(object))->shape->count > 0;
+    return value_has_plain_ancestry(vm, object) || value_is_kind_of(vm, object, BUILTIN(vm, QUEUE)) ||
            value_is_kind_of(vm, object, BUILTIN(vm, PROMISE));
 }
 
@@ -96,7 +99,11 @@ static bool examine(CodeSearch *search, Value holder, Value value) {
 }
 
 static void visit(CodeSearch *search, Value holder, Value held) {
-    Value value = vm_resolve(search->vm, held);
+    Vm *vm = search->vm;
+    Value value = vm_resolve(vm, held);
+    /* A task's other slots are the library's. */
+    while (value_is_task(vm, value) && meet(search, value))
+        value = task_get(vm, value_cell(value), SLOT_result);
     if (examine(search, holder, value)) value_stack_push(&search->pending, value_id_if_stored(value));
 }
 

@@ -1,7 +1,7 @@
 /* Looks for code in all that some values lead to: a method, a proto, or an object with a method of its own.
- * It goes through collections and plain objects. It stops at what something else keeps anyway: a live
- * instance, a task, and what the search was told is held. It can go on in a later transaction if all that it
- * started from is stored. */
+ * It goes through collections, plain objects and the results of tasks. It stops at what something else
+ * keeps anyway: a live instance, and what the search was told is held. It can go on in a later transaction if
+ * all that it started from is stored. */
 #ifndef SERVER_ENGINE_OPS_CODE_SEARCH_H
 #define SERVER_ENGINE_OPS_CODE_SEARCH_H
 
