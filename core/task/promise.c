@@ -1,4 +1,5 @@
 /* Waiting for an outcome: promises, `await`, and Io's futures. */
+#include "core/eval/untrusted.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/task/scheduler.h"
@@ -19,13 +20,21 @@ static bool waits_for_current(Vm *vm, Object *awaited) {
     return false;
 }
 
+/* A task that ended in an echo (untrusted.h) passes that on to whoever takes its result. */
+static Value take_result(Vm *vm, Object *awaitable) {
+    Value result = task_get(vm, awaitable, SLOT_result);
+    if (vm_is_untrusted(vm) && value_is_object(result) && task_get(vm, awaitable, SLOT_isEcho) != VALUE_NIL)
+        untrusted_note_mutator(vm, result);
+    return result;
+}
+
 /* The outcome, or a suspension after which the native frame that is running asks again. */
 static Value await_outcome(Vm *vm, Value awaitable, Value deadline) {
     if (value_tag(awaitable) != TAG_OBJECT) return frame_damaged(vm, vm->frame);
     Object *object = value_cell(awaitable);
     if (object == task_current(vm, false)) return vm_raise(vm, "a task cannot wait for itself");
     TaskState state = settled_state(vm, object);
-    if (state == TASK_DONE) return task_get(vm, object, SLOT_result);
+    if (state == TASK_DONE) return take_result(vm, object);
     if (state == TASK_FAILED || state == TASK_CANCELLED) {
         Value exception = task_get(vm, object, SLOT_exception);
         return value_is_object(exception) ? vm_throw(vm, value_cell(exception))
@@ -110,7 +119,7 @@ static Value future_forward(Vm *vm, Value self, const Value *args, size_t count)
 }
 
 Value future_for(Vm *vm, Object *awaitable) {
-    if (settled_state(vm, awaitable) == TASK_DONE) return task_get(vm, awaitable, SLOT_result);
+    if (settled_state(vm, awaitable) == TASK_DONE) return take_result(vm, awaitable);
     if (task_get(vm, awaitable, SLOT_proxy) != VALUE_NIL) return task_get(vm, awaitable, SLOT_proxy);
     Object *proxy = object_new(vm, BUILTIN(vm, OBJECT));
     object_set_protos(vm, proxy, NULL, 0);

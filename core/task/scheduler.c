@@ -6,6 +6,7 @@
 #include "core/eval/orphans.h"
 #include "core/eval/primitive.h"
 #include "core/eval/task_hooks.h"
+#include "core/eval/untrusted.h"
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/objects/proto_guard.h"
@@ -582,6 +583,7 @@ Object *task_step_end(Vm *vm, RunState state) {
         vm->stop = STOP_NONE;
         scheduler_of(vm)->current = NULL;
         task_set(vm, task, SLOT_result, vm->result);
+        if (UNLIKELY(untrusted_is_echo(vm, vm->result))) task_set(vm, task, SLOT_isEcho, VALUE_TRUE);
         finish(vm, task, was_cancelled ? TASK_CANCELLED : TASK_DONE,
                was_cancelled ? cancellation(vm) : vm->result);
         if (!vm_faulted(vm)) return task;

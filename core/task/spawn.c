@@ -26,8 +26,8 @@ static Value send_to_actor(Vm *vm, Object *task, Value actor, CallUse use) {
 
 static Value restart(Vm *vm, Object *task, Value target, Value name, Value arguments) {
     if (task == task_current(vm, false)) return vm_raise(vm, "a task cannot restart itself");
-    static const TaskSlot outdated[] = {SLOT_exception,    SLOT_result,   SLOT_cancelling,
-                                        SLOT_wasCancelled, SLOT_rowsDone, SLOT_rowsTotal};
+    static const TaskSlot outdated[] = {SLOT_exception, SLOT_result,    SLOT_cancelling, SLOT_wasCancelled,
+                                        SLOT_rowsDone,  SLOT_rowsTotal, SLOT_isEcho};
     job_end(vm, task);
     for (size_t i = 0; i < COUNT_OF(outdated); i++) task_set(vm, task, outdated[i], VALUE_NIL);
     /* The task leaves the queue's takers first, so that another taker is the one woken. */

@@ -37,7 +37,7 @@ extern const char *const task_state_names[TASK_STATES];
     X(frames) X(dueAt) X(waitsFor) X(waitsSince) X(cancelling) X(wasCancelled) X(failureCall) X(actor) \
     X(runTarget) X(runMessage) X(runLocals) X(methodName) X(arguments) X(parentCoroutine) X(wakes) X(switches) \
     X(callerName) X(callerRole) X(callerClaims) X(requestKey) X(replyForm) X(faultStatus) \
-    X(guardedProtos) X(isCounted) X(owners) X(unsearched) X(searching) X(retained) \
+    X(guardedProtos) X(isEcho) X(isCounted) X(owners) X(unsearched) X(searching) X(retained) \
     X(job) X(rowsDone) X(rowsTotal) X(deployNames) X(isForced) \
     X(agenda) X(unfinished) X(actors) X(choosing) X(followed) \
     X(items) X(leases) X(lastId) X(id) X(value) X(attempts)

@@ -207,6 +207,7 @@ def test_an_error_keeps_its_names_and_loses_its_numbers(root, ann, wes):
     ("kept := store; last = 1; kept", None),
     ("last = store", None), ("wait(0); store", None), ("list(1, store)", [1, None]),
     ("list(1, 2) map(x, store)", [None] * 2),
+    ("spawn(store) await", None), ("spawn(spawn(store) await) await", None), ("spawn(store) await size", 2),
     ("store; secrets keys", ["k", "key"]), ("store size", 2), ("list append(1)", [1]),
     ('Map clone atPut("a", 1)', {"a": 1}),
     ("victims append(3); victims pop; victims", [1, 2]), ("l := victims; if(true, l remove(9)); l", [1, 2]),
@@ -215,6 +216,12 @@ def test_an_error_keeps_its_names_and_loses_its_numbers(root, ann, wes):
 ])
 def test_a_collection_that_its_mutator_gave_back_comes_as_nil(root, ann, body, result):
     assert run(root, ann, body) == result
+
+
+def test_a_future_does_not_lead_to_the_collection_that_it_becomes(root, ann):
+    future = run(root, ann, "last = self @store")
+    wait_until(lambda: root.eval("lab last size") == 2)
+    assert "has become a collection" in ann.fails("send", "ada", "setTags", [future]).message
 
 
 def test_the_role_call_gets_a_copy_where_others_get_a_reference(root, ann, wes):
@@ -348,12 +355,13 @@ def test_cancel_only_stops_the_waiting(server, root, user):
 # ---- Clients ----
 
 def test_the_command_passes_references_as_text(server, ann):
+    login = {"SLOTDB_USER": "ann", "SLOTDB_PASSWORD": "secret"}
+
     def send(*words):
-        return json.loads(server.slotdb("--json", "send", *words, env={"SLOTDB_USER": "ann", "SLOTDB_PASSWORD": "secret"}).stdout)
+        return json.loads(server.slotdb("--json", "send", *words, env=login).stdout)
 
     made = send("Account", "open")
     assert made == send("@" + made["@ref"], "me")
     send("ada", "pay", json.dumps(made), "7")
     assert send("@" + made["@ref"], "peek") == 7
-    shown = server.slotdb("send", "@" + made["@ref"], "me", env={"SLOTDB_USER": "ann", "SLOTDB_PASSWORD": "secret"})
-    assert shown.stdout == f"@{made['@ref']}\n"
+    assert server.slotdb("send", "@" + made["@ref"], "me", env=login).stdout == f"@{made['@ref']}\n"

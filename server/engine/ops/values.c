@@ -29,6 +29,12 @@ static Value find_reference(Vm *vm, uint64_t id) {
         !rules_show(vm, object))
         return vm_raise_as(vm, BUILTIN_NOT_FOUND,
                            "there is no object %" PRIu64 "; it was freed, or never stored", id);
+    /* The future of `vault @put(k, v)` becomes the Map that `put` ends in, which the caller was never given.
+     */
+    Tag tag = value_tag(object);
+    if (UNLIKELY(vm_is_untrusted(vm)) && (tag == TAG_LIST || tag == TAG_MAP || tag == TAG_BUFFER) &&
+        ((const Entity *)value_cell(object))->oid != id)
+        return vm_fault(vm, ERR_DENIED, "this object has become a collection, which this user was not given");
     return object;
 }
 
