@@ -160,7 +160,7 @@ def test_the_change_feed(db):
 
 
 def test_logins_and_the_call_role(private, db):
-    db.exec('counter expose("add", "call")')
+    db.exec('counter do(me := method(self); expose("add", "call"); expose("me", "call"))')
     db.request("user", "add", "root", {"password": "a long password", "role": "admin"})
     with private.connect(user="root", password="a long password") as admin:
         admin.request("user", "add", "app", {"password": "another password", "role": "call"})
@@ -169,6 +169,11 @@ def test_logins_and_the_call_role(private, db):
     with private.connect(user="app", password="another password") as app:
         private.restart()
         assert (app.role, app.root.counter.add(2)) == ("call", 2)
+        given = app.root.counter.me()
+        assert (given.add(1), app.proxy(app.ref(given)).add(1)) == (3, 4)
+        assert app.ref(given).startswith(f"{app.id(given)}-")
+        with pytest.raises(slotdb.Denied, match="by its id"):
+            app.proxy(app.id(given)).add(1)
         with pytest.raises(slotdb.Denied):
             app.root.counter.twice()
         with pytest.raises(slotdb.Denied):

@@ -267,15 +267,21 @@ def test_migration_and_collection_go_on_at_the_next_leader(make_cluster):
     cluster.assert_equal_contents("Row where(runs == 1) count")
 
 
-def test_users_and_keys_replicate(make_cluster):
+def test_users_keys_and_signed_references_replicate(make_cluster):
     cluster = make_cluster().start()
     cluster.call("set", None, "count", 0)
     followers = [node for node in cluster.nodes.values() if node is not cluster.leader()]
     onlooker = cluster.stale_reader(followers[0])
-    client = cluster.leader().connect()
+    leader = cluster.leader()
+    client = leader.connect()
     client.call("user", "add", "ada", {"password": "secret", "role": "admin"})
     client.call("auth", "ada", "secret")
     client.call("user", "add", "bob", {"password": "hidden", "role": "read"})
+    client.call("user", "add", "cy", {"password": "quiet", "role": "call"})
+    client.exec('desk := Object clone do(me := method(self); expose("me", "call"))')
+    caller = leader.connect()
+    caller.call("auth", "cy", "quiet")
+    given = caller.call("send", "desk", "me")
     bump = ("txn", [["eval", "count = count + 1"]], {"key": "once"})
     assert client.call(*bump) == [1]
     client.call("cluster", "transfer", followers[0].number)
@@ -290,6 +296,8 @@ def test_users_and_keys_replicate(make_cluster):
     assert "wrong user or password" in as_user("eve", "guess", "eval", "1").stderr
     onlooker.call("auth", "ada", "secret")
     assert onlooker.call(*bump) == [1]
+    onlooker.call("auth", "cy", "quiet")
+    assert given.code == 7 and onlooker.call("send", given, "me") == given
 
 
 def test_peers_need_a_certificate_of_the_authority(make_cluster, tmp_path):

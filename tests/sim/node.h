@@ -15,6 +15,7 @@ typedef struct {
     bool wants_audit;   /* it has recovered since the last one */
     bool spares_faults; /* a restart after a death arms none */
     bool was_loaded;    /* the database has been through a dump */
+    bool was_restored;
     bool is_leader, has_snapshot;
     bool has_shortened_grace; /* some `gc` had a grace of 0 */
     uint64_t set_up_at;       /* the commit that ends the features' setup */

@@ -28,7 +28,15 @@ static void random_bytes(Environment *environment, void *into, size_t size) {
 
 /* ---- JSON to msgpack and back ---- */
 
-/* {"@ref": id} becomes a reference. */
+static void pack_reference(msgpack_packer *packer, json_t *name) {
+    char body[WIRE_SIGNED_BYTES];
+    if (json_is_string(name) && wire_signed_from_text(json_string_value(name), body))
+        msgpack_pack_ext_with_body(packer, body, sizeof body, WIRE_EXT_SIGNED);
+    else
+        wire_pack_reference(packer, (uint64_t)json_integer_value(name));
+}
+
+/* {"@ref": id} becomes a reference, and {"@ref": text} a signed one. */
 static void pack_json(msgpack_packer *packer, json_t *json) {
     const char *key;
     size_t index;
@@ -36,7 +44,7 @@ static void pack_json(msgpack_packer *packer, json_t *json) {
     switch (json_typeof(json)) {
     case JSON_OBJECT:
         if ((item = json_object_get(json, "@ref")) != NULL) {
-            wire_pack_reference(packer, (uint64_t)json_integer_value(item));
+            pack_reference(packer, item);
             break;
         }
         msgpack_pack_map(packer, json_object_size(json));
@@ -58,13 +66,15 @@ static void pack_json(msgpack_packer *packer, json_t *json) {
     }
 }
 
-/* A timestamp becomes its seconds, and a reference its id. */
+/* A timestamp becomes its seconds, a reference its id, and a signed one its text. */
 static json_t *as_json(const msgpack_object *value) {
     int64_t integer;
     uint64_t id;
     msgpack_timestamp time;
+    char text[WIRE_SIGNED_TEXT_SIZE];
     if (wire_read_integer(value, &integer)) return json_integer(integer);
     if (wire_read_reference(value, &id)) return json_integer((json_int_t)id);
+    if (wire_signed_to_text(value, text)) return json_string(text);
     if (wire_read_timestamp(value, &time)) return json_integer(time.tv_sec);
     if (value->type == MSGPACK_OBJECT_BOOLEAN) return json_boolean(value->via.boolean);
     if (value->type == MSGPACK_OBJECT_FLOAT64) return json_real(value->via.f64);

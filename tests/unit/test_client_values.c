@@ -123,6 +123,21 @@ static void no_reader_takes_a_malformed_value(void **state) {
     }
 }
 
+static void a_signed_reference_goes_to_text_and_back(void **state) {
+    const char *given = "258-000102030405060708090a0b0c0d0eff";
+    SlotdbSignedRoom room;
+    SlotdbValue value;
+    char text[SLOTDB_REF_TEXT_SIZE];
+    uint64_t id;
+    assert_true(slotdb_ref_from_text(&room, given, &value) && slotdb_ref_to_text(&value, text));
+    assert_string_equal(text, given);
+    assert_true(slotdb_read_ref(&value, &id) && id == 258);
+    assert_false(slotdb_ref_from_text(&room, "258", &value));
+    assert_false(slotdb_ref_from_text(&room, "258-0001", &value));
+    value = SLOTDB_REF(258);
+    assert_false(slotdb_ref_to_text(&value, text));
+}
+
 static int load_vectors(void **state) {
     *state = json_load_file(WIRE_VECTORS, JSON_ALLOW_NUL, NULL);
     return *state ? 0 : -1;
@@ -150,6 +165,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_are_written_and_read_as_the_vectors_say),
         cmocka_unit_test(decimals_convert_to_units_exactly_or_not_at_all),
+        cmocka_unit_test(a_signed_reference_goes_to_text_and_back),
         cmocka_unit_test(no_reader_takes_a_malformed_value),
     };
     return cmocka_run_group_tests(tests, load_vectors, free_vectors);

@@ -110,7 +110,7 @@ scenario("the change feed", async ({ db }) => {
 });
 
 scenario("logins and the call role", async ({ server, db, keep }) => {
-  await db.exec('counter expose("add", "call")');
+  await db.exec('counter do(me := method(self); expose("add", "call"); expose("me", "call"))');
   await db.request("user", "add", "root", { password: "a long password", role: "admin" });
   const admin = await keep(server.connect({ user: "root", password: "a long password" }));
   await admin.request("user", "add", "app", { password: "another password", role: "call" });
@@ -118,6 +118,9 @@ scenario("logins and the call role", async ({ server, db, keep }) => {
   const app = await keep(server.connect({ user: "app", password: "another password" }));
   await server.restart();
   assert.deepEqual([app.role, await app.root.counter.add(2)], ["call", 2]);
+  const given = await app.root.counter.me();
+  assert.deepEqual([await given.add(1), await app.proxy(app.ref(given)).add(1)], [3, 4]);
+  await assert.rejects(app.proxy(app.id(given)).add(1), /by its id/);
   await assert.rejects(app.root.counter.twice(), slotdb.Denied);
 });
 

@@ -3,6 +3,7 @@
  * forward by the commits that `follow` would give. */
 #include "core/base/byte_order.h"
 #include "server/engine/keys.h"
+#include "server/engine/secret.h"
 #include "server/engine/tools/tools.h"
 #include "server/live/batch.h"
 #include "tests/sim/feature.h"
@@ -38,7 +39,7 @@ static void on_stop(bool is_dead) {
 }
 
 static Status run_tool(FullScan *scan, Tool tool, Error *error) {
-    static const char *const prefixes[] = {CLOCK_KEY, KEYS_PREFIX, NULL};
+    static const char *const prefixes[] = {CLOCK_KEY, KEYS_PREFIX, SECRET_PREFIX, NULL};
     switch (tool) {
     case TOOL_BACKUP: return backup_write(scan, error);
     case TOOL_DUMP: return dump_write(scan, &(DumpOptions){.system_prefixes = prefixes}, error);
@@ -128,6 +129,7 @@ static void move_to_copy(ToolRun *run) {
         model_disk_end_process(run->disk);
         model_disk_lose_power(run->disk);
     }
+    node.was_restored |= run->tool == TOOL_BACKUP;
     node.was_loaded |= run->tool == TOOL_DUMP;
     node_move_to(run->disk, run->commit);
     audit_all();
