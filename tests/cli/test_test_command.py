@@ -105,6 +105,7 @@ def test_assertions_evaluate_once_and_tests_do_nothing_in_a_deploy(db):
 
 @pytest.mark.parametrize("files", [
     "invoicing/invoicing.io invoicing/invoicing_test.io",
+    "board/board.io board/board_test.io",
     "orders/shop.io orders/shop_test.io",
     "orders/shop.io orders/shop_v2.io orders/shop_test.io",
     "packages/packages.io packages/packages_test.io",

@@ -1,10 +1,11 @@
-"""A server with users and a counter, and gateways in front of it."""
+"""A server with users and a counter, a gateway in front of it, and a browser."""
 import contextlib
 
 import pytest
 
 from gateways import Gateway, admin_of, furnish
 from harness import Server
+from inspector import chromium
 from tokens import secret_options
 
 
@@ -29,3 +30,23 @@ def admin(guarded):
 def gateway(guarded):
     with Gateway(guarded.address, "--origin", "HTTPS://App.Example:443/", "--max-message-kib", 256) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def chromium_process():
+    """Starting it costs more than any test."""
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def browser(chromium_process):
+    """With a new tab and an empty log. The test's tabs are closed afterwards."""
+    first = chromium_process.current_window_handle
+    chromium_process.switch_to.new_window("tab")
+    chromium_process.get_log("browser")
+    yield chromium_process
+    for tab in set(chromium_process.window_handles) - {first}:
+        chromium_process.switch_to.window(tab)
+        chromium_process.close()
+    chromium_process.switch_to.window(first)

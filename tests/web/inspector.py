@@ -5,9 +5,38 @@ import shutil
 import subprocess
 
 from selenium import webdriver
+from selenium.common.exceptions import StaleElementReferenceException
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
 
 from harness import PATIENCE_SECONDS, SLOTDB, assert_no_sanitizer_report, environment
+
+MARKUP = "<img src=x onerror=document.title=1><b>"
+
+
+class Page:
+    def __init__(self, browser):
+        self.browser = browser
+        self.until = WebDriverWait(browser, PATIENCE_SECONDS, 0.05, [StaleElementReferenceException]).until
+
+    def text(self, selector="main"):
+        return self.browser.find_element(By.CSS_SELECTOR, selector).text
+
+    def shows(self, *texts, within="main"):
+        self.until(lambda _: all(text in self.text(within) for text in texts), f"{texts} in {within}")
+
+    def click(self, xpath):
+        self.until(lambda browser: browser.find_element(By.XPATH, xpath).click() or True, xpath)
+
+    def follow(self, text):
+        self.click(f"//*[self::a or self::button][normalize-space()='{text}']")
+
+    def open_slot(self, name):
+        self.click(f"//tr[th[normalize-space()='{name}']]//a")
+
+    def type(self, selector, *keys):
+        self.until(lambda browser: browser.find_element(By.CSS_SELECTOR, selector)).send_keys(*keys)
 
 
 @contextlib.contextmanager

@@ -1,37 +1,8 @@
-"""The inspector in a real browser. One test, since starting the browser costs more than all the rest."""
-from selenium.common.exceptions import StaleElementReferenceException
+"""The inspector in a real browser."""
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
-from selenium.webdriver.support.wait import WebDriverWait
 
-from harness import PATIENCE_SECONDS
-from inspector import chromium, inspector
-
-MARKUP = "<img src=x onerror=document.title=1><b>"
-
-
-class Page:
-    def __init__(self, browser):
-        self.browser = browser
-        self.until = WebDriverWait(browser, PATIENCE_SECONDS, 0.05, [StaleElementReferenceException]).until
-
-    def text(self, selector="main"):
-        return self.browser.find_element(By.CSS_SELECTOR, selector).text
-
-    def shows(self, *texts, within="main"):
-        self.until(lambda _: all(text in self.text(within) for text in texts), f"{texts} in {within}")
-
-    def click(self, xpath):
-        self.until(lambda browser: browser.find_element(By.XPATH, xpath).click() or True, xpath)
-
-    def follow(self, text):
-        self.click(f"//*[self::a or self::button][normalize-space()='{text}']")
-
-    def open_slot(self, name):
-        self.click(f"//tr[th[normalize-space()='{name}']]//a")
-
-    def type(self, selector, *keys):
-        self.until(lambda browser: browser.find_element(By.CSS_SELECTOR, selector)).send_keys(*keys)
+from inspector import MARKUP, Page, inspector
 
 
 def browse_objects(page, db):
@@ -121,8 +92,8 @@ def watch_monitor(page, db):
     page.shows(f"commit {db.call('stats')['commit']}", within="#status")
 
 
-def test_the_inspector(server, db):
-    with inspector("--connect", server.address) as url, chromium() as browser:
+def test_the_inspector(browser, server, db):
+    with inspector("--connect", server.address) as url:
         browser.get(url)
         page = Page(browser)
         for visit in browse_objects, use_console, filter_a_class, filter_by_a_decimal, manage_a_task, watch_monitor:
