@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from gateway import gateway
 from history import history
 from ours import SlotDB
 from peers import PostgreSQL, Redis, Tarantool, need
@@ -311,5 +312,6 @@ def large(session: Session) -> str:
 
 
 USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "scans": scans,
-         "screens": screens, "search": search, "rules": rules, "tasks": tasks, "watches": watches, "cluster": cluster}
+         "screens": screens, "search": search, "rules": rules, "tasks": tasks, "watches": watches,
+         "gateway": gateway, "cluster": cluster}
 LONG = {"sustained": sustained, "large": large, "history": history}

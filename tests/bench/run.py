@@ -34,6 +34,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
     parser.add_argument("--commits", type=int, default=0, help="how far back `history` reads; default: ten an account")
     parser.add_argument("--rows", type=int, help="of the parts scans (5000000), screens and search (1000000)")
+    parser.add_argument("--clients", type=int, help="of the part gateway; default: 5000")
+    parser.add_argument("--write-rate", type=int, help="its writes a second; default: 1000")
     parser.add_argument("--dir", type=Path, default="/var/tmp", help="on the disk to measure; default: /var/tmp")
     arguments = parser.parse_args()
     for name in set(arguments.parts) - set(PARTS):
@@ -42,6 +44,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds must be at least 1")
     if arguments.rows is not None and arguments.rows < 1000:
         parser.error("--rows must be at least 1000")
+    if any(given is not None and given < 2 for given in (arguments.clients, arguments.write_rate)):
+        parser.error("--clients and --write-rate must be at least 2")
     return arguments
 
 
@@ -62,6 +66,8 @@ def run_part(name: str, arguments: argparse.Namespace) -> None:
         sizes = (20_000, 1, 0.2) if arguments.quick else (1_000_000, arguments.rounds, 1.0)
         rows = arguments.rows or (5 if name == "scans" else 1) * sizes[0]
         session = Session(Path(directory), cleanup, *sizes, arguments.commits, rows)
+        session.clients = arguments.clients or (200 if arguments.quick else 5000)
+        session.write_rate = arguments.write_rate or (200 if arguments.quick else 1000)
         text = PARTS[name](session)
     text += f"\n{time.strftime('%Y-%m-%d')}; {hardware(arguments.dir)}; {', '.join(session.versions)}.\n"
     say(f"  done in {time.monotonic() - started:.0f} s")

@@ -25,6 +25,8 @@ class Session:
     seconds: float  # of one system in one round
     commits: int = 0  # for the part `history`; 0 for its default
     rows: int = 0  # for the parts `scans`, `screens` and `search`
+    clients: int = 0  # for the part `gateway`, as is the next
+    write_rate: int = 0
     versions: list[str] = field(default_factory=list)
     chart: str | None = None
 
