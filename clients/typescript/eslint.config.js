@@ -37,8 +37,9 @@ export default typescript.config(
   {
     files: ["web/static/*.js", "examples/board/public/*.js", "typescript/test/browser/*.js"],
     languageOptions: {
-      globals: globals("AbortController", "Node", "URLSearchParams", "WebSocket", "addEventListener", "confirm",
-        "document", "fetch", "location", "performance", "queueMicrotask", "sessionStorage", "setTimeout"),
+      globals: globals("AbortController", "Node", "TextEncoder", "URLSearchParams", "WebSocket", "addEventListener",
+        "btoa", "confirm", "crypto", "document", "fetch", "location", "performance", "queueMicrotask",
+        "sessionStorage", "setTimeout"),
     },
   },
 );

@@ -1,11 +1,13 @@
 """The TypeScript package and the board example, in a real browser."""
+import re
+
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
 from gateways import PASSWORD, Gateway, admin_of, furnish
 from harness import PATIENCE_SECONDS, ROOT
 from inspector import MARKUP, Page
-from tokens import secret_options, token
+from tokens import SECRET, secret_options, token
 
 BOARD = ROOT / "clients/examples/board"
 LANES = """return [...document.querySelectorAll("main:not([hidden]) section")].map((lane) =>
@@ -20,8 +22,23 @@ def test_the_package(browser, guarded):
         browser.get(f"http://{gateway.address}/")
         browser.set_script_timeout(3 * PATIENCE_SECONDS)
         outcomes = browser.execute_script('return import("/scenarios.js").then(({run}) => run(...arguments))',
-                                          PASSWORD, token("ada"))
-    assert len(outcomes) >= 10 and {name: how for name, how in outcomes.items() if how != "passed"} == {}
+                                          PASSWORD, SECRET.decode())
+    assert len(outcomes) >= 11 and {name: how for name, how in outcomes.items() if how != "passed"} == {}
+
+
+def test_the_guides_page(browser, make_server, tmp_path):
+    guide = (ROOT / "docs/guides/gateway.md").read_text("utf-8")
+    source, html = (re.search(rf"```{kind}\b.*?\n(.*?)```", guide, re.S)[1] for kind in ("io", "html"))
+    (tmp_path / "public").mkdir()
+    (tmp_path / "public/index.html").write_text(html.replace('prompt("Your token")', f'"{token()}"'))
+    server = make_server(*secret_options(tmp_path))
+    furnish(server, source + "nil")
+    with Gateway(server.address, "--static", tmp_path / "public") as gateway:
+        browser.get(f"http://{gateway.address}/")
+        Page(browser).shows("Hello", within="ul")
+        assert gateway.rpc(token("bob"), "new", "Note", {"text": "Bob's"})[0] == 200
+        assert gateway.rpc(token(), "new", "Note", {"text": "Again"})[0] == 200
+        Page(browser).shows("Hello\nAgain", within="ul")
 
 
 class User:

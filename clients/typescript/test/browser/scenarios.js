@@ -130,11 +130,39 @@ const SCENARIOS = {
     await user.close();
     same(await counter.value, 3);
   },
+
+  async "a watch outlives its first token"({ counter, token, sign, sockets }) {
+    const briefToken = await sign({ sub: "ada", exp: Math.ceil(Date.now() / 1000) + 3 });
+    const [renewed, tokens] = [gate(), [briefToken]];
+    const user = await connect(undefined, { token: () => tokens.pop() ?? (renewed.open(), token) });
+    const watch = user.watchCall("counter", "read");
+    same((await watch.next()).value, 0);
+    await renewed.opened;
+    for (;;) { // until the server refuses the first token
+      const headers = { Authorization: `Bearer ${briefToken}` };
+      if ((await fetch("/rpc", { method: "POST", headers, body: '{"method": "ping"}' })).status === 401) break;
+      await new Promise((resolve) => setTimeout(resolve, 100));
+    }
+    await counter.add(5);
+    same([(await watch.next()).value, await user.root.counter.who(), sockets.length], [5, "ada", 3]);
+    await user.close();
+  },
 };
 
-/** Gives the outcome of each scenario by its name. */
-export async function run(password, token) {
+async function signed(secret, claims) {
+  const bytes = (text) => new TextEncoder().encode(text);
+  const encoded = (text) => btoa(text).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+  const body = [{ alg: "HS256" }, claims].map((part) => encoded(JSON.stringify(part))).join(".");
+  const key = await crypto.subtle.importKey("raw", bytes(secret), { name: "HMAC", hash: "SHA-256" }, false, ["sign"]);
+  const signature = new Uint8Array(await crypto.subtle.sign("HMAC", key, bytes(body)));
+  return `${body}.${encoded(String.fromCharCode(...signature))}`;
+}
+
+/** Gives the outcome of each scenario by its name. `secret` is the server's, for tokens. */
+export async function run(password, secret) {
   const [outcomes, sockets] = [{}, []];
+  const sign = (claims) => signed(secret, claims);
+  const token = await sign({ sub: "ada", exp: Math.ceil(Date.now() / 1000) + 3600 });
   globalThis.WebSocket = class extends WebSocket {
     constructor(url) {
       super(url);
@@ -146,7 +174,7 @@ export async function run(password, token) {
     const db = await connect(undefined, { user: "admin", password });
     const other = await connect(`ws://${location.host}`, { user: "admin", password });
     await db.set("counter", "value", 0);
-    const given = { db, other, counter: await db.root.counter, sockets, token };
+    const given = { db, other, counter: await db.root.counter, sockets, token, sign };
     outcomes[name] = await scenario(given).then(() => "passed", (error) => error.stack);
     await Promise.all([db.close(), other.close()]);
   }
