@@ -97,9 +97,9 @@ static void trespass(void) {
         Role highest;
         const char *method, *params;
     } attempts[] = {
-        {ROLE_CALL, "txn", "[[['send', 'office', 'issue']], {'dryRun': true}]"},
-        {ROLE_CALL, "txn", "[[['send', 'office', 'issue'], ['send', 'office', 'issue']]]"},
-        {ROLE_CALL, "send", "[['office', 'last'], 'number']"},
+        {ROLE_CALL, "txn", "[[['send', 'booth', 'issue']], {'dryRun': true}]"},
+        {ROLE_CALL, "txn", "[[['send', 'booth', 'issue'], ['send', 'booth', 'issue']]]"},
+        {ROLE_CALL, "send", "[['booth', 'last'], 'number']"},
         {ROLE_WRITE, "send", "['Stub', 'renumber']"},
     };
     size_t which = below(COUNT_OF(attempts));
@@ -121,7 +121,7 @@ static void step(void) {
     case 1: ask(was_set, ARGS(number), "set", "['turnstile', 'count', %d]", number)->role = role; break;
     case 2: ask(was_read, ARGS(0), "get", "['turnstile', 'count']")->role = role; break;
     case 3: ask(expect_denial, ARGS(0), "set", "['turnstile', 'pass', 1]")->role = ROLE_WRITE; break;
-    case 4: ask(issued, ARGS(0), "send", "['office', 'issue', []]")->role = ROLE_CALL; break;
+    case 4: ask(issued, ARGS(0), "send", "['booth', 'issue', []]")->role = ROLE_CALL; break;
     case 5: show_ticket(); break;
     case 6: forge_ticket(); break;
     case 7: trespass(); break;
@@ -143,7 +143,7 @@ const Feature roles_feature = {
         "  pass := method(list(count = count + 1, System caller role)));"
         "Stub := Object clone do(n := 0; number := method(n); renumber := method(n = n + 1);"
         "  exposeReader('number', 'call'); expose('renumber', 'call'));"
-        "office := Object clone do(last := Stub clone;"
+        "booth := Object clone do(last := Stub clone;"
         "  issue := method(made := Stub clone; made n = last n + 1; last = made); expose('issue', 'call'));"
         "crate := Object clone do(inner := Object clone do(tool := Object clone do(run := method(1))))",
     .step = step,
