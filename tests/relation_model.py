@@ -107,7 +107,9 @@ class Tables(dict):
             ((slot, nested),) = field.items()
             if slot in INVERSES:
                 cls, back = INVERSES[slot]
-                selected[slot] = self.page([each for each in self[cls].values() if each[back] == row["id"]], nested)
+                rows = [each for each in self[cls].values() if each[back] == row["id"]]
+                is_list = isinstance(nested, list)
+                selected[slot] = [self.select(each, nested) for each in rows] if is_list else self.page(rows, nested)
             else:
                 selected[slot] = row[slot] and self.select(self[REFERENCES[slot]][row[slot]], nested)
         return selected

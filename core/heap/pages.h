@@ -9,7 +9,7 @@ enum {
     PAGE_BYTES = 64 * 1024,
     LARGEST_PAGED_CELL = 8192,
     SIZE_CLASSES = 40,
-    MOST_YOUNG_CELLS = 512,
+    MOST_YOUNG_CELLS = 2048,
     STEP_BYTES = 32 * 1024, /* allocated between two steps of the collector */
 };
 

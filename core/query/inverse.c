@@ -1,6 +1,9 @@
-/* The Query that an inverse slot gives: `Line where(Map with("invoice", self))`. */
+/* The Query that an inverse slot gives: `Line where(Map with("invoice", self))`. And the same rows without
+ * a Query, for a nested select. */
 #include "core/class/inverse_hooks.h"
 #include "core/class/references.h"
+#include "core/class/rules.h"
+#include "core/heap/tables.h"
 #include "core/query/parts.h"
 #include "core/types/sequence.h"
 
@@ -29,4 +32,50 @@ Value inverse_read(Vm *vm, Object *instance, Row row) {
     if (!inverse_resolve(vm, row, &inverse)) return VALUE_RAISED;
     Value operands[] = {cell_value(inverse.class), cell_value(inverse.slot), cell_value(instance)};
     return vm_start(vm, &inverse_native, operands, COUNT_OF(operands));
+}
+
+/* The reference's index, if it alone tells which rows the caller's query would give. Otherwise NULL. */
+static const Tuple *sufficient_index(Vm *vm, const Class *class, const Symbol *slot) {
+    if (rules_bind(vm) || class_state(vm)->ignores_indexes ||
+        tuple_count(tuple_part(vm, class, CLASS_FAMILY)) != 1 ||
+        tuple_count(tuple_part(vm, class, CLASS_PENDING)) > 0)
+        return NULL;
+    FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
+        const Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS);
+        if (tuple_count(columns) == 1 && tuple_name(vm, columns, 0) == slot)
+            return index_is_built(vm, index) ? index : NULL;
+    }
+    return NULL;
+}
+
+static void note_rows_read(Vm *vm, const FewRows *rows) {
+    Oid ids[MOST_IN_BATCH];
+    size_t count = 0;
+    for (size_t i = 0; i < rows->count; i++)
+        if (value_is_id(rows->held[i])) ids[count++] = value_id(rows->held[i]);
+    class_state(vm)->tally.rows += rows->count;
+    if (count == 0) return;
+    residents_prefetch(vm, ids, count, true);
+    if (UNLIKELY(vm->scans && vm->scans->reach)) vm->scans->reach(vm->scans, ids, count);
+}
+
+bool inverse_find_few(Vm *vm, const Class *class, const Symbol *slot, Value owner, size_t limit,
+                      FewRows *rows) {
+    const Tuple *index = sufficient_index(vm, class, slot);
+    if (!index) return false;
+    KeyBuilder from, to;
+    key_init(&from, vm);
+    column_add(&from, owner);
+    key_from(&to, vm, key_bytes(&from));
+    key_pass_prefix(&to);
+    MapRange range = {key_bytes(&from), key_bytes(&to), false};
+    MapCursor cursor;
+    rows->count = 0;
+    bool more = limit > 0 && map_seek(vm, tuple_map(vm, index, INDEX_ENTRIES), range, NULL, &cursor);
+    for (; more; more = rows->count < limit && map_advance(&cursor)) {
+        if (rows->count == COUNT_OF(rows->held)) return false;
+        rows->held[rows->count++] = value_id_if_stored(cursor.held);
+    }
+    note_rows_read(vm, rows);
+    return true;
 }

@@ -478,6 +478,16 @@ bool scan_is_possible(Vm *vm, Tuple *run);
 
 /* inverse.c */
 
+typedef struct {
+    size_t count;
+    Value held[MOST_IN_BATCH];
+} FewRows;
+
+/* Finds, by id, the first `limit` instances whose `slot` refers to `owner`, without the cost of a run. False
+ * if that takes a run after all: for many rows, for subclasses or rules, or during a migration. */
+bool inverse_find_few(Vm *vm, const Class *class, const Symbol *slot, Value owner, size_t limit,
+                      FewRows *rows);
+
 extern const Native inverse_native;
 
 /* items.c */

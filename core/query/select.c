@@ -161,17 +161,20 @@ static size_t limit_of(const Selector *selector, const Question *question) {
     return is_nested(selector) && limit > nested_rows_left(selector) ? nested_rows_left(selector) + 1 : limit;
 }
 
-static bool add_rows(const Selector *selector, Answer *answer, const Tuple *rows, size_t first, size_t end) {
+static const Value *fields_of(const Tuple *tuple) {
+    return tuple->count > 0 ? tuple->fields->items : NULL;
+}
+
+static bool add_rows(const Selector *selector, Answer *answer, const Value *rows, size_t first, size_t end) {
     Vm *vm = selector->vm;
     if (first >= end) return true;
     if (is_nested(selector) && !count_nested_rows(selector, end - first)) return false;
     const Question *question = question_of(answer);
     bool selects = tuple_has(question, QUESTION_SELECT);
     Value *parts = tuple_extend(vm, answer, end - first);
-    for (size_t at = first; parts && at < end && vm_spend(vm, 2); at++) {
-        Value held = tuple_held(rows, at);
-        *parts++ = selects ? cell_value(enqueue(vm, selector->queue, ANSWER_ROW, question, held)) : held;
-    }
+    for (size_t at = first; parts && at < end && vm_spend(vm, 2); at++)
+        *parts++ =
+            selects ? cell_value(enqueue(vm, selector->queue, ANSWER_ROW, question, rows[at])) : rows[at];
     return !vm_faulted(vm);
 }
 
@@ -244,12 +247,32 @@ static Value start_on_list(const Selector *selector, Answer *answer, List *list)
         return vm_faulted(vm) ? VALUE_RAISED : start_query(selector, answer, ROWS_CHOOSING);
     }
     tuple_set_int(vm, answer, ROWS_TOTAL, (int64_t)given->count);
-    return add_rows(selector, answer, given, offset, end < given->count ? end : given->count) ? VALUE_NIL
-                                                                                              : VALUE_RAISED;
+    return add_rows(selector, answer, fields_of(given), offset, end < given->count ? end : given->count)
+               ? VALUE_NIL
+               : VALUE_RAISED;
+}
+
+/* Whether it asks for nothing but the first rows by id. */
+static bool is_plain(const Question *question) {
+    for (size_t field = 0; field < QUESTION_SELECT; field++)
+        if (field != QUESTION_LIMIT && tuple_has(question, field)) return false;
+    return true;
+}
+
+static Value start_on_inverse(const Selector *selector, Answer *answer) {
+    Vm *vm = selector->vm;
+    const Question *question = question_of(answer);
+    FewRows rows;
+    if (!is_plain(question) ||
+        !inverse_find_few(vm, tuple_part(vm, answer, ANSWER_SOURCE), tuple_name(vm, answer, ROWS_SLOT),
+                          tuple_at(vm, answer, ROWS_OWNER), limit_of(selector, question), &rows))
+        return start_query(selector, answer, ROWS_CHOOSING);
+    return add_rows(selector, answer, rows.held, 0, rows.count) ? VALUE_NIL : VALUE_RAISED;
 }
 
 static Value start_rows(const Selector *selector, Answer *answer) {
     Vm *vm = selector->vm;
+    if (tuple_has(answer, ROWS_OWNER)) return start_on_inverse(selector, answer);
     Value source = tuple_at(vm, answer, ANSWER_SOURCE);
     if (value_tag(source) == TAG_LIST) return start_on_list(selector, answer, value_cell(source));
     const Tuple *query = value_as(source, TAG_TUPLE);
@@ -274,7 +297,7 @@ static Value take_rows(const Selector *selector, Answer *answer, const Tuple *ru
     const Tuple *rows = tuple_part(vm, run, RUN_ROWS);
     tuple_set(vm, answer, ROWS_NEXT, tuple_held(run, RUN_NEXT));
     tuple_set(vm, answer, ROWS_EXPLANATION, tuple_held(run, RUN_EXPLANATION));
-    if (!add_rows(selector, answer, rows, 0, rows->count)) return VALUE_RAISED;
+    if (!add_rows(selector, answer, fields_of(rows), 0, rows->count)) return VALUE_RAISED;
     if (!tuple_has(question, QUESTION_TOTAL)) return VALUE_NIL;
     int64_t offset = tuple_int(question, QUESTION_OFFSET);
     bool has_seen_all = !tuple_has(question, QUESTION_AFTER) &&

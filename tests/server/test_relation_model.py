@@ -166,7 +166,7 @@ class Asker:
                 fields.append({slot: self.select(REFERENCES[slot], depth + 1)})
         for slot, (other, back) in INVERSES.items():
             if REFERENCES[back] == cls and depth < 2 and self.chance.random() < 0.4:
-                fields.append({slot: self.question(other, depth + 1)})
+                fields.append({slot: self.chance.choice([self.question, self.select])(other, depth + 1)})
         return fields
 
     def question(self, cls, depth=0):
