@@ -5,6 +5,12 @@
  * itself read forward. This file finds each next group, with a search for each column that changes. */
 #include "core/query/parts.h"
 
+/* How the keys start that come last in a falling column: nil, and for a negated key NaN before it. */
+static Bytes tail_mark(bool is_negated) {
+    static const char nil[] = {(char)KEY_LAST}, nan[] = {KEY_NUMBER, (char)0xff, (char)0xff};
+    return is_negated ? (Bytes){nan, sizeof nan} : (Bytes){nil, sizeof nil};
+}
+
 typedef struct {
     Vm *vm;
     const Tuple *maps;
@@ -50,13 +56,12 @@ static bool take_first(Search *search, size_t start, MapRange range) {
 /* Moves the key's last value, which is at `start`, on to the next. If there is no value there, adds the
  * first. */
 static bool next_value(Search *search, size_t start, bool is_falling, bool is_negated) {
-    static const char nil[] = {(char)KEY_LAST}, nan[] = {KEY_NUMBER, (char)0xff, (char)0xff};
     Bytes current = key_bytes(&search->key), parent = {current.data, start};
     bool has_value = current.size > start;
     KeyBuilder from, to;
     key_from(&from, search->vm, parent);
     /* What comes last in both directions is read rising, after the rest. */
-    if (is_falling) key_add_raw(&from, is_negated ? (Bytes){nan, sizeof nan} : (Bytes){nil, sizeof nil});
+    if (is_falling) key_add_raw(&from, tail_mark(is_negated));
     if (is_falling && (!has_value || bytes_compare(current, key_bytes(&from)) < 0)) {
         if (take_first(search, start, (MapRange){parent, has_value ? current : key_bytes(&from), true}))
             return true;
@@ -95,4 +100,35 @@ bool group_advance(Vm *vm, Tuple *run, const Tuple *maps) {
     tuple_set(vm, run, RUN_GROUP, key_value(&search.key));
     tuple_set(vm, run, RUN_LAST, VALUE_NIL);
     return !vm_faulted(vm);
+}
+
+static Bytes without_id(Bytes key) {
+    return (Bytes){key.data, key.size > ID_KEY_BYTES ? key.size - ID_KEY_BYTES : 0};
+}
+
+void group_take_singles(Vm *vm, Tuple *run, const Tuple *maps, size_t most) {
+    Tuple *batch = tuple_part(vm, run, RUN_BATCH);
+    size_t columns = tuple_count(tuple_part(vm, run, RUN_COLUMNS));
+    if (vm->reads || maps->count != 1 || batch->count >= most ||
+        columns != (size_t)tuple_int(run, RUN_EQUALITIES) + 1)
+        return;
+    Bytes prefix = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0),
+          group = tuple_bytes(vm, run, RUN_GROUP), taken = {0};
+    if (bytes_compare(bytes_after(group, prefix.size), tail_mark(tuple_int(run, RUN_NEGATED))) >= 0) return;
+    MapRange range =
+        ranges_intersect((MapRange){prefix, group, true}, range_in(vm, tuple_part(vm, run, RUN_RANGES), 0));
+    MapCursor cursor;
+    bool more = !range_is_empty(range) &&
+                map_seek_unobserved(vm, value_cell(tuple_held(maps, 0)), range, NULL, &cursor);
+    while (more && batch->count < most) {
+        Bytes key = cursor.key;
+        Value held = cursor.held;
+        more = map_advance(&cursor);
+        if (more && bytes_compare(without_id(key), without_id(cursor.key)) == 0) break;
+        tuple_append(vm, batch, held);
+        taken = key;
+    }
+    if (taken.size == 0) return;
+    tuple_set(vm, run, RUN_GROUP, text_new_binary(vm, without_id(taken)));
+    tuple_set(vm, run, RUN_LAST, text_new_binary(vm, taken));
 }

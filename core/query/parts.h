@@ -425,6 +425,10 @@ void path_take_targets(Vm *vm, Tuple *run, const Tuple *inner);
 
 /* Moves RUN_GROUP on to the next group of the index's `maps`. False after the last. */
 bool group_advance(Vm *vm, Tuple *run, const Tuple *maps);
+/* The group at hand has been read. Where only an index's last column falls, this adds to the batch, up to
+ * `most`, the next groups that have one row each. That is one walk backward in place of two searches for each
+ * row. */
+void group_take_singles(Vm *vm, Tuple *run, const Tuple *maps, size_t most);
 
 /* source.c */
 

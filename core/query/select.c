@@ -28,6 +28,11 @@ typedef struct {
     Frame *frame;
     Tuple *queue;
     Value result; /* of the query that the Answer at POSITION has awaited */
+    struct {
+        const Layout *layout;
+        const Symbol *name;
+        Inverse inverse;
+    } resolved; /* the inverse slot that this step met last */
 } Selector;
 
 static Answer *enqueue(Vm *vm, Tuple *queue, AnswerKind kind, const Question *question, Value source) {
@@ -107,9 +112,12 @@ static Value select_slot(Selector *selector, Object *row, const Layout *layout, 
     if (LIKELY(value != VALUE_ABSENT)) return nest(selector, nested, value, name);
     Row slot = layout_find(layout, name);
     if (slot.flags & IS_INVERSE) {
-        Inverse inverse;
-        if (!inverse_resolve(vm, slot, &inverse)) return VALUE_RAISED;
-        Answer *rows = enqueue_rows(selector, nested, cell_value(inverse.class), inverse.slot);
+        Inverse *inverse = &selector->resolved.inverse;
+        bool is_resolved = selector->resolved.layout == layout && selector->resolved.name == name;
+        if (!is_resolved && !inverse_resolve(vm, slot, inverse)) return VALUE_RAISED;
+        selector->resolved.layout = layout;
+        selector->resolved.name = name;
+        Answer *rows = enqueue_rows(selector, nested, cell_value(inverse->class), inverse->slot);
         tuple_set_part(vm, rows, ROWS_OWNER, row);
         return cell_value(rows);
     }
@@ -341,7 +349,8 @@ static Value fill_queue(Selector *selector) {
 }
 
 static Value select_step(Vm *vm, Frame *frame, Value result) {
-    Selector selector = {vm, frame, value_as(frame->base[QUEUE], TAG_TUPLE), result};
+    Selector selector = {
+        .vm = vm, .frame = frame, .queue = value_as(frame->base[QUEUE], TAG_TUPLE), .result = result};
     /* The queue never outlives its scope, so one that was stored cannot go on. */
     if (!selector.queue || (selector.queue->object.cell.flags & CELL_STORED)) return frame_damaged(vm, frame);
     if (frame->state == START) frame->base[VALUE] = VALUE_ABSENT;

@@ -91,6 +91,7 @@ static void read_grouped(Vm *vm, Tuple *run, const Tuple *maps, size_t most) {
     do {
         KeyBuilder end;
         read_forward(vm, run, maps, range_within(vm, run, tuple_bytes(vm, run, RUN_GROUP), &end), most);
+        group_take_singles(vm, run, maps, most);
     } while (tuple_count(tuple_part(vm, run, RUN_BATCH)) < most && group_advance(vm, run, maps));
 }
 

@@ -104,3 +104,12 @@ Class define("Login", slot("org"); slot("name"); index("org", caseless("name")))
 list(2, nil, 1) foreach(org, Login make(org := org, name := "Ann"))
 list(Login orderBy(org) limit(1) map(org), Login orderBy(org) descending limit(9) map(org)) // => list(list(1), list(2, 1, nil))
 list(Login instances min(org), Login instances max(org), plan(Login orderBy(org) limit(1))) // => list(1, 2, list("org,caseless(name)", 1, 1))
+
+// A falling column of single rows, ties, NaN and nil, unique or not.
+Class define("Fall", slot("n"); slot("v"); slot("u"); index("v"); uniqueIndex("u"))
+list(5, nil, 3, 9, 3, 0 / 0, 1, 8, 1, nil, 7, 0) foreach(n, v, Fall make(n := n, v := v, u := if(v, n * 2, nil)))
+Fall orderBy(descending(v)) map(n) // => list(5, 3, 7, 10, 0, 2, 4, 6, 8, 11, 1, 9)
+Fall orderBy(-v) map(n) // => list(3, 7, 10, 0, 2, 4, 6, 8, 11, 5, 1, 9)
+Fall where(v > 1 and v < 9) orderBy(-v) limit(4) map(n) // => list(7, 10, 0, 2)
+Fall orderBy(-v, -n) limit(5) map(n) // => list(3, 7, 10, 0, 4)
+Fall orderBy(-u) map(n) // => list(11, 10, 8, 7, 6, 5, 4, 3, 2, 0, 1, 9)
