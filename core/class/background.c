@@ -5,6 +5,7 @@
 #include "core/class/guards.h"
 #include "core/class/index.h"
 #include "core/class/library.h"
+#include "core/class/rules.h"
 
 enum { INDEXED_AT_A_TIME = 64, MOST_IN_ONE_STEP = 10000, MOST_LISTED = 10000 };
 
@@ -273,7 +274,8 @@ Value failed_instances(Vm *vm, Value self, const Value *args, size_t count) {
     Class *class = receiver_class(vm, self);
     if (!class) return VALUE_RAISED;
     List *failed = list_new(vm);
-    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+    /* No rule can be asked about an instance that cannot be updated. */
+    FOR_EACH_PART(vm, member, rules_hide_rows_of(vm, class) ? NULL : tuple_part(vm, class, CLASS_FAMILY))
         FOR_EACH_PART(vm, layout, tuple_part(vm, member, CLASS_PENDING))
             for (Object *next = extent_next(vm, layout, 0);
                  next && next->oid <= (Oid)tuple_int(layout, LAYOUT_TRIED_TO) &&

@@ -77,7 +77,7 @@ static Value describe_members(Vm *vm, const Class *class) {
     return cell_value(members);
 }
 
-static Value describe_index(Vm *vm, const Tuple *index) {
+static Value describe_index(Vm *vm, const Tuple *index, bool has_counts) {
     Map *described = map_new(vm);
     report_put(vm, described, "name", index_name(vm, index));
     const Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS);
@@ -87,13 +87,15 @@ static Value describe_index(Vm *vm, const Tuple *index) {
     report_put(vm, described, "slots", cell_value(slots));
     report_put(vm, described, "unique", value_bool(index_is_unique(vm, index)));
     report_put(vm, described, "ready", value_bool(index_is_built(vm, index)));
-    report_put_count(vm, described, "duplicates",
-                     index_has_many_keys(vm, index) ? 0 : (size_t)tuple_int(index, INDEX_DUPLICATES));
+    if (has_counts)
+        report_put_count(vm, described, "duplicates",
+                         index_has_many_keys(vm, index) ? 0 : (size_t)tuple_int(index, INDEX_DUPLICATES));
     return cell_value(described);
 }
 
 Value class_describe(Vm *vm, Class *class) {
     Layout *layout = class_layout(vm, class);
+    bool has_counts = !rules_hide_rows_of(vm, class); /* they are of every tenant's rows */
     List *supers = list_new(vm), *slots = list_new(vm), *indexes = list_new(vm);
     FOR_EACH_PART(vm, super, tuple_part(vm, class, CLASS_SUPERS))
         list_append(vm, supers, tuple_at(vm, super, CLASS_NAME));
@@ -103,7 +105,7 @@ Value class_describe(Vm *vm, Class *class) {
     for (size_t i = 0; i < layout_row_count(layout); i++)
         list_append(vm, slots, describe_slot(vm, layout_row(layout, i)));
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
-        list_append(vm, indexes, describe_index(vm, index));
+        list_append(vm, indexes, describe_index(vm, index, has_counts));
     size_t count = 0;
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY)) count += class_own_count(vm, member);
     Value error = VALUE_NIL;
@@ -114,7 +116,7 @@ Value class_describe(Vm *vm, Class *class) {
     Map *described = map_new(vm);
     report_put(vm, described, "name", tuple_at(vm, class, CLASS_NAME));
     report_put(vm, described, "ref", cell_value(class));
-    report_put_count(vm, described, "count", count);
+    if (has_counts) report_put_count(vm, described, "count", count);
     report_put(vm, described, "version", tuple_held(layout, LAYOUT_VERSION));
     report_put_count(vm, described, "step", (size_t)layout_step(vm, layout, class));
     report_put(vm, described, "superclasses", cell_value(supers));
@@ -123,6 +125,7 @@ Value class_describe(Vm *vm, Class *class) {
     report_put(vm, described, "members", describe_members(vm, class));
     report_put(vm, described, "indexes", cell_value(indexes));
     report_put(vm, described, "rules", rules_describe(vm, class));
+    if (!has_counts) return cell_value(described);
     report_put_count(vm, described, "outdated", progress.outdated);
     report_put_count(vm, described, "failed", progress.failed);
     report_put(vm, described, "error", error);

@@ -15,6 +15,8 @@ const char *rule_kind_name(RuleKind kind) {
 
 static Symbol *slot_of_rule(Vm *vm, RuleKind kind, size_t index) {
     if (index == 0) return kind == RULE_READ ? SYMBOL(vm, allow_read) : SYMBOL(vm, allow_write);
+    /* Every query asks for the second, to learn that there is none. */
+    if (index == 1) return symbol_named(vm, kind == RULE_READ ? SLOT_PREFIX "read 2" : SLOT_PREFIX "write 2");
     char name[48];
     (void)snprintf(name, sizeof name, SLOT_PREFIX "%s %zu", rule_kind_name(kind), index + 1);
     return symbol_named(vm, name);
@@ -41,6 +43,12 @@ Message *rule_condition(Vm *vm, Class *holder, RuleKind kind, size_t index) {
 
 bool class_is_ruled(Vm *vm, const Class *class) {
     return rules_holder(vm, class, RULE_READ) || rules_holder(vm, class, RULE_WRITE);
+}
+
+bool rules_hide_rows_of(Vm *vm, const Class *class) {
+    FOR_EACH_PART(vm, member, rules_bind(vm) ? tuple_part(vm, class, CLASS_FAMILY) : NULL)
+        if (class_is_ruled(vm, member)) return true;
+    return false;
 }
 
 Value rules_describe(Vm *vm, const Class *class) {

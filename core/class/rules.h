@@ -18,6 +18,8 @@ Class *rules_holder(Vm *vm, const Class *class, RuleKind kind);
 /* One of the holder's conditions, any of which suffices. NULL past the last, and for a NULL holder. */
 Message *rule_condition(Vm *vm, Class *holder, RuleKind kind, size_t index);
 bool class_is_ruled(Vm *vm, const Class *class);
+/* Whether rules_bind, and the class or a subclass has rules. */
+bool rules_hide_rows_of(Vm *vm, const Class *class);
 /* The kind of rule that a slot of a class holds, by its name. RULE_KINDS for any other slot. */
 RuleKind rule_kind_of_slot(const Symbol *name);
 /* A List with a Map of `action`, `condition` and `class` for each rule that holds for the class. */

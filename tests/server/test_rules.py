@@ -2,6 +2,7 @@
 import contextlib
 import itertools
 import json
+import re
 
 import pytest
 import slotdb as library
@@ -176,7 +177,9 @@ def test_a_hidden_slot_is_for_methods_alone(w):
         for request in ("get", row, "pin"), ("set", row, "pin", 1), ("remove", row, "pin"), ("get", [row, "pin"], 0):
             assert outcome(w.a, *request) == "denied"
     for cls in w.T, w.U:
-        assert outcome(w.a, "new", cls, {"org": "a", "pin": 1}) == "denied"
+        for request in [("new", cls, {"org": "a", "pin": 1}), ("upsert", cls, {"org": "a", "n": 1, "pin": 1}),
+                        ("upsert", cls, {"org": "a", "n": 1}, {"reset": ["pin"]}), ("upsert", w.row(1), {"pin": 1})]:
+            assert outcome(w.a, *request) == "denied", request
         for options in [{"select": ["pin"]}, {"order": "pin"}, {"order": ["n", "pin"]}, {"where": [["pin", ">", 1]]},
                         {"where": [{"any": [{"not": ["pin", "==", 7]}]}]}, {"where": [[["next", "pin"], "==", 7]]},
                         {"select": [{"next": ["pin"]}]}, {"summarize": {"by": ["pin"]}},
@@ -255,9 +258,42 @@ def test_a_delete_cascades_only_through_the_callers_rows(w):
     rows = w.a.call("query", w.T, {"select": [{"parts": ["n"]}]})["rows"]
     assert [[part["n"] for part in row["parts"]] for row in rows] == [[0], [1]]
     assert w.method('x explainDelete at("deletes") first at("count")', w.row(1)) == 1
+    assert [w.method('x explainDelete at("allowed")', w.row(n)) for n in (0, 1)] == [True, False]
+    assert "nested `select`" in w.a.fails("get", w.row(0), "parts").message
     assert outcome(w.a, "send", w.row(1), "delete") == "denied"
     w.a.call("send", w.row(0), "delete")
     assert w.run("$U instances map(n)") == [1, 9]
+
+
+def test_a_reference_neither_takes_nor_names_an_unseen_row(w):
+    w.define(MINE, "a", "b")
+    w.define(f'slot("whole") references("$T"); {MINE}', name="$U")
+    assert w.method('$U make(org := "a", whole := System unrestricted($T find(org := "b")))') == "not_found"
+    w.run('$U make(org := "b", whole := $T find(org := "a")); nil')
+    error = w.a.fails("send", w.row(0), "delete")
+    assert error.code == "constraint" and w.U not in error.message
+    assert w.method('x explainDelete at("restricts")', w.row(0)) == []
+
+
+def test_a_shared_slot_is_written_by_methods_alone(w):
+    w.define(f'slot("all") allocation("class") initValue(0); uniqueIndex("org"); {MINE}', "a")
+    for request in ("set", w.row(0), "all", 1), ("new", w.T, {"org": "a", "all": 1}), ("upsert", w.row(0), {"all": 1}):
+        assert outcome(w.a, *request) == "denied", request
+
+
+def test_a_class_does_not_count_other_tenants_for_a_method(w):
+    w.define(MINE, "a", "b")
+    assert w.method('list($T classInfo at("count"), System unrestricted($T classInfo at("count")))') == [None, 2]
+
+
+def test_a_plan_does_not_show_in_errors(w):
+    """Reading by n stops before the row that raises. Whether that is the cheaper depends on the other tenant."""
+    w.define(f'slot("tags") initValue(list); index("org"); index("n"); {MINE}', *"a" * 40)
+    w.run('$T instances foreach(row, row tags = if(row n == 39, 7, list("x")))')
+    page = "query", w.T, {"where": [["tags", "contains", "x"]], "order": "n", "limit": 1}
+    before = outcome(w.a, *page)
+    w.run('2000 repeat($T make(org := "b", n := 100))')
+    assert outcome(w.a, *page) == before
 
 
 def test_search_ranks_by_the_visible_rows_alone(w):
@@ -339,6 +375,19 @@ def test_rules_and_a_tasks_claims_outlast_a_crash_and_a_dump(make_server, tmp_pa
         assert w.numbers(client) == [0] and outcome(client, "query", w.T, {"order": "pin"}) == "denied"
 
 
+def test_rows_that_are_only_on_disk_keep_to_the_rules(make_server, tmp_path):
+    server = make_server(*secret_options(tmp_path), "--budget-ms", 60_000)
+    rules = [f"org == {ORG}", f"org in(list({ORG})) or n < 0", f"org asLowercase == {ORG}"]
+    for at, rule in enumerate(rules):
+        server.connect().exec(f"""Class define("T{at}", slot("org"); slot("n"); allow("read", {rule}))
+            1500 repeat(i, T{at} make(org := if(i % 3 == 0, "a", "b"), n := i)); nil""")
+    server.restart()
+    client = log_in(server, org="a")
+    for at in range(len(rules)):
+        totals = client.call("query", f"T{at}", {"summarize": {"all": "count", "sum": ["sum", "n"]}})["rows"]
+        assert totals == [{"all": 500, "sum": sum(range(0, 1500, 3))}]
+
+
 def test_a_long_read_on_a_reader_keeps_to_the_rules(w):
     w.define(f'allow("read", list(org) == list({ORG}))', "a", "b")
     w.run("""app do(slow := method(started := Date now; while(Date now secondsSince(started) < 0.3, nil)
@@ -355,6 +404,8 @@ def test_rules_show_in_inspect_the_dry_run_and_lint_and_can_be_reverted(w, tmp_p
     assert info["rules"] == [{"action": "read", "condition": f"org == {ORG}", "class": w.T}]
     assert [slot["name"] for slot in info["slots"] if slot["hidden"]] == ["pin"] and not info["members"]
     assert f"org == {ORG}" in w.server.slotdb("inspect", w.T).stdout
+    for language in "--python", "--typescript":
+        assert re.search(r"Hidden from the role `call`.*\n +pin:", w.server.slotdb("types", language).stdout)
     file = tmp_path / "next.io"
     file.write_text(w.named(f'Class define("$T", slot("org"); slot("n"); slot("pin") hidden\n'
                             f'allow("read", n == 1); allow("write", orgg == {ORG}))'))
@@ -366,6 +417,17 @@ def test_rules_show_in_inspect_the_dry_run_and_lint_and_can_be_reverted(w, tmp_p
     assert w.numbers() == [1]
     w.admin.call("revert", w.admin.call("stats")["commit"])
     assert w.numbers() == [0]
+
+
+def test_the_command_works_on_rows_and_history_names_the_user(w, tmp_path):
+    w.define(f'uniqueIndex("org", "n"); {MINE}', "a", "b")
+    (tmp_path / "token").write_text(token("ann", org="a"))
+    as_ann = "--token-file", tmp_path / "token", "--json"
+    w.server.slotdb(*as_ann, "upsert", w.T, '{"org": "a", "n": 5}')
+    page = json.loads(w.server.slotdb(*as_ann, "query", w.T, "--select", "n").stdout)
+    assert [row["n"] for row in page["rows"]] == [0, 5]
+    assert w.admin.call("history", w.row(5, w.admin))["rows"][0]["user"] == "token ann"
+    assert outcome(w.a, "history", w.row(5)) == outcome(w.a, "txn", [["query", w.T]], {"asOf": 1}) == "denied"
 
 
 def test_the_python_client_works_on_rows(w):

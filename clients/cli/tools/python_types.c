@@ -80,6 +80,7 @@ static void print_method(const Member *method) {
 
 static void print_member(const Member *member) {
     if (!is_attribute(member->name)) return;
+    if (member->is_hidden) puts("    # Hidden from the role `call`.");
     if (member->parameters) {
         print_method(member);
     } else if (member->is_read_only) {

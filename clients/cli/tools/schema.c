@@ -119,6 +119,7 @@ static Member read_slot(const Schema *schema, msgpack_zone *zone, const SlotdbVa
                     .is_required = flag(slot, "required"),
                     .has_default = flag(slot, "hasDefault"),
                     .is_read_only = inverse || flag(slot, "readOnly"),
+                    .is_hidden = flag(slot, "hidden"),
                     .is_inverse = inverse && class};
 }
 

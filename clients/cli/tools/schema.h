@@ -13,7 +13,7 @@ typedef struct {
     const char *type;              /* the name of the built-in that its `ofType` is, or "" */
     const SchemaClass *class;      /* the class that its `ofType` is, or that a global holds; else NULL */
     const SlotdbValue *parameters; /* a list for a method, else NULL */
-    bool takes_more, is_required, has_default, is_read_only;
+    bool takes_more, is_required, has_default, is_read_only, is_hidden;
     bool is_inverse;  /* it gives a Query for instances of `class` */
     bool is_of_class; /* a method or a constant, which the class answers too */
 } Member;

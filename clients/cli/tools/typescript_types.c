@@ -78,6 +78,7 @@ static bool is_property(SlotdbValue name) {
 
 static void print_member(const Member *member) {
     if (!is_property(member->name)) return;
+    if (member->is_hidden) puts("  /** Hidden from the role `call`. */");
     fputs(member->is_read_only && !member->parameters ? "  readonly " : "  ", stdout);
     print_name(member->name);
     if (member->parameters) print_parameters(member);

@@ -61,7 +61,13 @@ static bool allows_get(Request *request, Value target, const msgpack_object *ste
     Vm *vm = request->vm;
     if (request->op.is_in_row && value_is_collection(target)) return true;
     const Class *class = class_of_row(vm, target, RULE_READ);
-    return class ? allows_slot(vm, class, step, false) : deny(vm);
+    if (!(class ? allows_slot(vm, class, step, false) : deny(vm))) return false;
+    Row row = row_named(vm, class, ROW_NAME, step);
+    if (row.flags & IS_INVERSE)
+        vm_fault(vm, ERR_DENIED,
+                 "'%.80s' is an inverse, which this user reads with a query's nested `select`",
+                 row.name->bytes);
+    return !vm_faulted(vm);
 }
 
 static bool allows_write(Request *request, Value target, const msgpack_object *step) {

@@ -296,7 +296,7 @@ void pack_copy(Request *request, Value value) {
 
 void pack_value(Request *request, Value value) {
     bool is_collection = value_tag(value) == TAG_LIST || value_tag(value) == TAG_MAP;
-    bool may_be_echo = request->login.role == ROLE_CALL;
+    bool may_be_echo = request->login.role == ROLE_CALL && value_is_object(value);
     ((is_collection && !request->run.gives_references) || may_be_echo ? pack_copy : pack_shallow)(request,
                                                                                                   value);
 }
