@@ -3,7 +3,9 @@
 Each seed runs twice. The runs differ in the other tenant's rows, in what it writes meanwhile, and in the hidden slots of
 the first tenant's own rows. SLOTDB_TENANT_SEEDS asks for more seeds.
 """
+import base64
 import collections
+import json
 import os
 import random
 import re
@@ -80,6 +82,10 @@ list(theirs map(row, list(row isDeleted, list("org", "name", "n", "title", "tags
     list(row isDeleted, row n, row ticket)))"""
 
 
+def without_ids(cursor):
+    return cursor[0], re.sub(rb"(?s)\0{5,}..", b"ID", base64.urlsafe_b64decode(cursor[1:] + "=="))
+
+
 class Run:
     def __init__(self, server, seed, variant):
         self.admin, self.tenant = server.connect(), log_in(server, org="a")
@@ -87,7 +93,10 @@ class Run:
         self.rule = RULES[seed % len(RULES)]
         self.variant, self.serial = variant, 0
         self.numbers, self.references, self.cursors, self.watches = {}, [], [], {}
-        self.transcript = []
+        self.transcript, self.watched = [], {}
+        self.other = log_in(server, "bob", org="b")
+        self.examples = [[row["name"], *json.loads(row["example"])] for row in self.admin.call("help")
+                         if "." not in row["name"] and row["name"] not in ("auth", "login", "help")]
         self.deploy()
         self.admin.exec(APP + "\ntheirs := list; theirNotes := list; nil")
         self.add_theirs(3)
@@ -117,6 +126,9 @@ class Run:
             row.update(self.secretly.choice([{"n": "text"}, {"n": None}, {"tags": 7}, {"title": "red " * 40}]))
         self.admin.eval("theirs appendSeq(rows); rows foreach(row, theirNotes appendSeq(row notes asList)); nil",
                         rows=self.add_rows("b", rows))
+        # Under the keys that the first tenant will use.
+        for key in range(3 * self.variant):
+            self.other.call("txn", [["upsert", "Ticket", {"org": "b", "name": "keyed"}]], {"key": f"k{key}"})
 
     # ---- Requests ----
 
@@ -182,10 +194,13 @@ class Run:
         return self.query() if self.random.random() < 0.7 else ["get", self.target(), self.slot("Ticket")]
 
     def op(self):
-        cls, slot = self.random.choice(list(SLOTS)), self.random.choice(SLOTS["Ticket"])
+        pick = self.random.choice
+        cls, slot = pick(list(SLOTS)), pick(SLOTS["Ticket"])
         return self.random.choices([
             self.read, lambda: ["set", self.target(), slot, self.value(slot)], lambda: ["remove", self.target(), slot],
-            lambda: ["new", cls, self.keywords(cls)], lambda: ["upsert", cls, self.keywords(cls)],
+            lambda: ["new", cls, self.keywords(cls)],
+            lambda: ["upsert", pick([cls, cls, self.target()]), self.keywords(cls),
+                     pick([{}, {"outcome": True}, {"reset": [slot]}])],
         ], [10, 4, 1, 3, 2])[0]()
 
     def request(self):
@@ -202,7 +217,7 @@ class Run:
         if kind < 0.9:
             ops = [self.op(), pick([self.op(), ["check", self.read(), pick([None, 1])], ["get", result_of(0), "n"],
                                     ["set", result_of(0), "org", "a"], ["set", self.reference(), "link", result_of(0)]])]
-            return ["txn", ops, pick([{}, {}, {"dryRun": True}, {"key": f"k{len(self.transcript)}"}, {"asOf": 3}])]
+            return ["txn", ops, pick([{}, {}, {"dryRun": True}, {"key": f"k{self.random.randrange(9)}"}, {"asOf": 3}])]
         if kind < 0.95:
             return ["watch", pick([self.read(), self.query(), ["send", "app", pick(["counts", "sums", "ranked"]), [1]]])]
         return pick([["unwatch", self.random.randrange(1, 9)], ["inspect", self.target()], ["classes"], ["tasks"],
@@ -212,14 +227,14 @@ class Run:
     # ---- Replies ----
 
     def plain(self, value):
-        """Without ids: each reference becomes its place among those seen, and a cursor what precedes its id."""
+        """Without ids: each reference becomes its place among those seen, and a cursor loses those that it holds."""
         if isinstance(value, msgpack.ExtType) and value.code in (1, 7):
             if value not in self.numbers:
                 self.numbers[value] = len(self.numbers)
                 self.references.append(value)
             return "reference", self.numbers[value]
         if isinstance(value, dict):
-            return {name: item and item[:-14] if name == "next" else self.plain(item) for name, item in value.items()}
+            return {name: item and without_ids(item) if name == "next" else self.plain(item) for name, item in value.items()}
         if isinstance(value, list):
             return [self.plain(item) for item in value]
         return re.sub(r"object \d+|#\d+|_0x\w+", "ID", value) if isinstance(value, str) else value
@@ -232,6 +247,10 @@ class Run:
         if request[0] == "query" and reply.get("next"):
             options = {name: value for name, value in request[2].items() if name != "offset"}
             self.cursors.append(["query", request[1], {**options, "after": reply["next"]}])
+        if request[0] == "watch" and isinstance(reply, list):
+            self.watched[reply[0]], self.watches[reply[0]] = request[1], reply[1]
+        if request[0] == "unwatch":
+            self.watched.pop(request[1], None)
         is_dry = request[0] == "txn" and request[2].get("dryRun") and isinstance(reply, list)
         self.transcript.append((request[0], "done" if is_dry else self.plain(reply), self.updates()))
         return reply
@@ -239,16 +258,24 @@ class Run:
     def updates(self):
         """The latest news of each watch: how many updates a request that suspends brings is a matter of timing."""
         wait_until(lambda: self.admin.call("stats")["pending_watches"] == 0)
-        self.tenant.call("ping")
+        self.tenant.call("query", "Project", {"limit": 0})
         self.watches.update((params[0], params[-1]) for _, params in self.tenant.notifications)
         self.tenant.notifications.clear()
         return self.plain([self.watches[number] for number in sorted(self.watches)])
+
+    def check_watches(self):
+        for number, op in self.watched.items():
+            try:
+                now = self.tenant.call(*op)
+            except RpcError as error:
+                now = error.error
+            assert self.watches[number] == now, op
 
     def play(self):
         requests = []
         for phase in range(PHASES):
             if phase == PHASES // 2:
-                self.deploy('migrate(1, method(if(n == "text" and org == "b", Exception raise(name))))')
+                self.deploy('migrate(1, method(if(org == "b" and n == "text", Exception raise(name))))')
             elif phase < PHASES // 2:
                 self.add_theirs(0)
             before, watched = self.admin.eval(THEIR_DATA), self.updates()
@@ -257,9 +284,11 @@ class Run:
             assert len(mine) == self.admin.eval(
                 'Ticket instances asList select(row, Ticket slotRefUsingClass(row, "org") == "a" and row ?n != 4) size')
             requests.append("all of its own")
-            for _ in range(REQUESTS_PER_PHASE):
-                requests.append(self.request())
+            # Each request of the protocol's table is sent at least once, so a new one is not forgotten.
+            for example in [None] * REQUESTS_PER_PHASE + self.examples[phase::PHASES]:
+                requests.append(example or self.request())
                 self.send(requests[-1])
+            self.check_watches()
             assert self.admin.eval(THEIR_DATA) == before
         return requests
 
