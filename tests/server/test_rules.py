@@ -118,7 +118,7 @@ def test_queries_and_reads_agree_on_which_rows_a_rule_shows(w, rules, visible, i
 
 def test_the_planner_sees_the_rule(w):
     w.define(f'index("org", "n"); {MINE}', "a", "b", "b")
-    assert w.method('$T where(n >= 0) explain at("index")') == w.run('$T where(org == "a" and n >= 0) explain at("index")')
+    assert w.method('$T where(n >= 0) explain at("index")') == "org,n"
     w.define(f'index("org"); allow("read", org in(list({ORG}, "c")))', name="$U")
     assert w.method('$U instances explain at("index")') == "org"
 
@@ -216,8 +216,9 @@ def test_one_row_cannot_share_the_list_of_another(w):
 
 def test_a_subclass_inherits_the_rules_or_replaces_them(w):
     w.define(f'index("org"); {MINE}', "a", "b")
-    w.run(f"""Class define("$U", $T, slot("open"); allow("read", open))
-        $U make(org := "b", n := 2, open := true); $U make(org := "a", n := 3); $U make(org := "a", n := 4, open := false)
+    w.run("""Class define("$U", $T, slot("open"); allow("read", open))
+        $U make(org := "b", n := 2, open := true); $U make(org := "a", n := 3)
+        $U make(org := "a", n := 4, open := false)
         Class define("$Tx", $T, nil) make(org := "b", n := 5); nil""")
     assert w.numbers() == [0, 2] and w.numbers(cls=w.U) == [2] and w.numbers(w.b) == [1, 2, 5]
     assert outcome(w.a, "set", w.row(2), "n", 9) == "denied"
@@ -232,7 +233,8 @@ def test_a_superclass_with_no_rules_shows_no_more_of_a_subclass(w):
 
 
 def test_a_unique_index_tells_nothing_of_other_tenants(w):
-    w.define(f'slot("tag"); uniqueIndex("org", "n"); uniqueIndex("tag"); slot("ok") validate(block(v, v)); {MINE}', "a", "b")
+    w.define(f'slot("tag"); uniqueIndex("org", "n"); uniqueIndex("tag"); slot("ok") validate(block(v, v)); {MINE}',
+             "a", "b")
     w.run('$T find(org := "b") tag = "taken"')
     for extra in {}, {"ok": True}, {"ok": False}:
         for request in "new", "upsert":
@@ -254,7 +256,7 @@ def test_a_delete_cascades_only_through_the_callers_rows(w):
     rule = f"whole org == {ORG} and n < 9"
     w.define(f'slot("whole") references("$T") onDelete("cascade"); allow("read", {rule}); allow("write", {rule})',
              name="$U")
-    w.run("list(0, 1) foreach(i, $U make(n := i, whole := $T find(n := i))); $U make(n := 9, whole := $T find(n := 1)); nil")
+    w.run("list(0, 1, 9) foreach(i, $U make(n := i, whole := $T find(n := i min(1)))); nil")
     rows = w.a.call("query", w.T, {"select": [{"parts": ["n"]}]})["rows"]
     assert [[part["n"] for part in row["parts"]] for row in rows] == [[0], [1]]
     assert w.method('x explainDelete at("deletes") first at("count")', w.row(1)) == 1
@@ -298,8 +300,8 @@ def test_a_plan_does_not_show_in_errors(w):
 
 def test_search_ranks_by_the_visible_rows_alone(w):
     w.define(f'slot("text"); textIndex("text"); {MINE}')
-    w.run("""$T make(org := "a", n := 0, text := "apple apple pear"); $T make(org := "a", n := 1, text := "apple pear pear")
-        $T make(org := "a", n := 2, text := "pear"); nil""")
+    w.run("""$T make(org := "a", n := 0, text := "apple apple pear")
+        $T make(org := "a", n := 1, text := "apple pear pear"); $T make(org := "a", n := 2, text := "pear"); nil""")
     before = w.a.call("query", w.T, {"search": "apple pear", "limit": 1, "total": True})
     w.run('30 repeat($T make(org := "b", text := "apple")); nil')
     assert w.a.call("query", w.T, {"search": "apple pear", "limit": 1, "total": True}) == before
@@ -352,7 +354,8 @@ def test_a_tenant_meets_no_error_from_the_values_of_another(w):
 
 def test_spawn_each_keeps_to_the_spawners_rows(w):
     w.define(MINE, *"abab")
-    assert w.method('task := $T instances spawnEach(row, row n = row n + 10); task await; task progress at("total")') == 2
+    assert w.method("""task := $T instances spawnEach(row, row n = row n + 10)
+        task await; task progress at("total")""") == 2
     assert w.run("$T instances map(n)") == [10, 1, 12, 3]
 
 

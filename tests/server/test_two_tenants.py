@@ -1,7 +1,7 @@
 """One tenant sends generated requests of every kind. Whatever the other tenant has, the replies are the same.
 
-Each seed runs twice. The runs differ in the other tenant's rows, in what it writes meanwhile, and in the hidden slots of
-the first tenant's own rows. SLOTDB_TENANT_SEEDS asks for more seeds.
+Each seed runs twice. The runs differ in the other tenant's rows, in what it writes meanwhile, and in the hidden slots
+of the first tenant's own rows. SLOTDB_TENANT_SEEDS asks for more seeds.
 """
 import base64
 import collections
@@ -177,11 +177,13 @@ class Run:
         options = {"where": [self.test(cls) for _ in range(self.random.randrange(3))]}
         if chance() < 0.2:
             totals = {"all": "count", "x": [self.random.choice(["sum", "min", "max", "average"]), self.slot(cls)]}
-            return ["query", cls, {**options, "summarize": {**totals, **({"by": [self.slot(cls)]} if chance() < 0.5 else {})}}]
+            groups = {"by": [self.slot(cls)]} if chance() < 0.5 else {}
+            return ["query", cls, {**options, "summarize": {**totals, **groups}}]
         for name, odds, make in [("select", 0.6, lambda: self.selection(cls)), ("order", 0.4, lambda: self.slot(cls)),
                                  ("limit", 0.4, lambda: self.random.randrange(4)), ("total", 0.3, lambda: True),
                                  ("offset", 0.15, lambda: self.random.randrange(3)), ("explain", 0.02, lambda: True),
-                                 ("search", 0.2 if cls == "Ticket" else 0, lambda: " ".join(self.random.sample(WORDS, 2)))]:
+                                 ("search", 0.2 if cls == "Ticket" else 0,
+                                  lambda: " ".join(self.random.sample(WORDS, 2)))]:
             if chance() < odds:
                 options[name] = make()
         return ["query", cls, options]
@@ -213,13 +215,17 @@ class Run:
             return ["send", "app", pick(METHODS), [self.value(pick(["n", "n", "name", "title"]))]]
         if kind < 0.8:
             name = pick(ROW_METHODS)
-            return ["send", self.target(), name, [self.value("name" if name == "rename" else "org")][:name in ROW_METHODS[:2]]]
+            arguments = {"rename": [self.value("name")], "move": [self.value("org")]}.get(name, [])
+            return ["send", self.target(), name, arguments]
         if kind < 0.9:
             ops = [self.op(), pick([self.op(), ["check", self.read(), pick([None, 1])], ["get", result_of(0), "n"],
-                                    ["set", result_of(0), "org", "a"], ["set", self.reference(), "link", result_of(0)]])]
-            return ["txn", ops, pick([{}, {}, {"dryRun": True}, {"key": f"k{self.random.randrange(9)}"}, {"asOf": 3}])]
+                                    ["set", result_of(0), "org", "a"],
+                                    ["set", self.reference(), "link", result_of(0)]])]
+            key = f"k{self.random.randrange(9)}"
+            return ["txn", ops, pick([{}, {}, {"dryRun": True}, {"key": key}, {"asOf": 3}])]
         if kind < 0.95:
-            return ["watch", pick([self.read(), self.query(), ["send", "app", pick(["counts", "sums", "ranked"]), [1]]])]
+            reader = ["send", "app", pick(["counts", "sums", "ranked"]), [1]]
+            return ["watch", pick([self.read(), self.query(), reader])]
         return pick([["unwatch", self.random.randrange(1, 9)], ["inspect", self.target()], ["classes"], ["tasks"],
                      ["history", self.target()], ["changes", 0], ["snapshot"], ["stats"], ["complete", "Ticket", ""],
                      ["eval", "1"], ["why", self.target()], ["census"], ["log"], ["get", None, "theirs"]])
@@ -234,7 +240,8 @@ class Run:
                 self.references.append(value)
             return "reference", self.numbers[value]
         if isinstance(value, dict):
-            return {name: item and without_ids(item) if name == "next" else self.plain(item) for name, item in value.items()}
+            return {name: item and without_ids(item) if name == "next" else self.plain(item)
+                    for name, item in value.items()}
         if isinstance(value, list):
             return [self.plain(item) for item in value]
         return re.sub(r"object \d+|#\d+|_0x\w+", "ID", value) if isinstance(value, str) else value
