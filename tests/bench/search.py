@@ -108,15 +108,18 @@ def compare_searches(session: Session, ours: SlotDB, sqlite: sqlite3.Connection,
 
 def compare_inserts(session: Session, ours: SlotDB, theirs: PostgreSQL) -> str:
     rows = []
-    for clients, depth in (1, 1), (16, 1), (16, 16):
+    for clients, depth in (1, 1), (50, 1), (50, 16):
         work = Work("insert", clients, depth, CUSTOMERS)
-        rates = [[figures.per_second for figures in rounds] for rounds in session.compare([ours, theirs], work)]
+        results = session.compare([ours, theirs], work)
+        rates = [[figures.per_second for figures in rounds] for rounds in results]
+        cpu = [statistics.median(figures.cpu_us for figures in rounds) for rounds in results]
         rows.append([work.shape, *(figure(statistics.median(own)) for own in rates),
-                     against(median_ratio(*rates), least=2)])
+                     against(median_ratio(*rates), least=2), *map(figure, cpu)])
     with ours.awake():
         count = ours.call("eval", 'Invoice search("damaged parcels") count')
     require(count == ours.requests, f"{count} of the {ours.requests} new invoices can be found")
-    return table(["Inserts a second, clients × depth", "SlotDB", "PostgreSQL", "Ratio (goal)"], rows)
+    return table(["Inserts a second, clients × depth", "SlotDB", "PostgreSQL", "Ratio (goal)", "SlotDB's CPU, µs",
+                  "PostgreSQL's"], rows)
 
 
 def search(session: Session) -> str:
