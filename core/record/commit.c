@@ -6,6 +6,7 @@
 #include "core/record/hooks.h"
 #include "core/record/references.h"
 #include "core/record/slot_changes.h"
+#include "core/types/tree/codec.h"
 
 enum { KEPT_ENTRY_BYTES = 1 << 20 };
 
@@ -87,6 +88,11 @@ static void adopt_contents(Adopter *adopter, Entity *entity) {
 /* What a stored object held before was adopted then, and to look at each such cell again is a cache miss. */
 static void adopt_changes(Adopter *adopter, Entity *entity, const Entity *before) {
     Vm *vm = adopter->vm;
+    if (entity->cell.tag == TAG_MAP_PART) {
+        node_trim(vm, entity);
+        node_trace_change(entity, before, &adopter->tracer);
+        return;
+    }
     if (entity->cell.tag > TAG_LAST_OBJECT || entity->cell.tag != before->cell.tag ||
         entity->shape->protos != before->shape->protos) {
         adopt_contents(adopter, entity);

@@ -15,6 +15,16 @@ void node_trace(void *holder, Tracer *tracer) {
     tracer->owned(tracer, node->long_keys);
 }
 
+void node_trace_change(void *holder, const void *before, Tracer *tracer) {
+    const Node *now = node_of(holder), *then = node_of(before);
+    size_t at = 0, end = now->count, old_end = then->count;
+    while (at < end && at < old_end && node_values(now)[at] == node_values(then)[at]) at++;
+    for (; at < end && at < old_end && node_values(now)[end - 1] == node_values(then)[old_end - 1]; end--)
+        old_end--;
+    for (; at < end; at++) tracer->value(tracer, node_values(now) + at);
+    tracer->owned(tracer, now->long_keys);
+}
+
 /* Whether the key of each of these entries is the id of its value, as in a class's extent. */
 static bool keys_are_ids(const Node *node, size_t from, size_t to) {
     for (size_t i = from; i < to; i++) {
@@ -85,6 +95,7 @@ static size_t shared_run(const Node *now, const Node *then, size_t most, bool at
         run++;
     if (run == 0) return 0;
     size_t first = at_back ? now->count - run : 0, old_first = at_back ? then->count - run : 0;
+    if (now->index == then->index && first == old_first) return run;
     size_t offset = node_key_offset(now, first), old_offset = node_key_offset(then, old_first);
     const uint16_t *ends = node_ends(now) + first, *old_ends = node_ends(then) + old_first;
     uint16_t shift = (uint16_t)(offset - old_offset), mismatch = 0;

@@ -24,6 +24,8 @@ MUST_USE bool node_unpack_id_key(const msgpack_object *value, char buffer[ID_KEY
 
 /* CellType functions, for a holder whose payload is just a node. */
 void node_trace(void *holder, Tracer *tracer);
+/* As node_trace, but leaves out the values at either end that `before` also holds. */
+void node_trace_change(void *holder, const void *before, Tracer *tracer);
 void node_encode(Vm *vm, const void *holder, msgpack_packer *packer);
 bool node_decode(Vm *vm, void *holder, const msgpack_object *payload);
 void node_encode_change(Vm *vm, const void *holder, const void *before, msgpack_packer *packer);
