@@ -261,3 +261,14 @@ def test_check_compares_a_loaded_dump_with_its_indexes(shared_server, shared_db,
     report = slotdb("--json", "--data", edited_copy(shared_server, tmp_path, edit), "check", check=False)
     found = [row["problem"] for row in json.loads(report.stdout)["problems"]]
     assert len(found) == (problem is not None) and all(problem in text for text in found), found
+
+
+@pytest.mark.parametrize("titles", [["late refund", "late"], ["late refund"] * 2])
+def test_pages_of_one_row_come_to_an_end(db, titles):
+    db.exec(define())
+    db.eval(ADD, titles=titles, first=0)
+    options = {"search": "late refund", "limit": 1, "select": ["n"]}
+    pages = [db.call("query", "Doc", options)]
+    while pages[-1]["next"]:
+        pages.append(db.call("query", "Doc", {**options, "after": pages[-1]["next"]}))
+    assert [row["n"] for page in pages for row in page["rows"]] == list(range(titles.count("late refund")))
