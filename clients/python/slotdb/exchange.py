@@ -63,7 +63,8 @@ class Derived(Remote):
         return self
 
     def _as_value(self) -> Any:
-        raise TypeError("a Query of a past moment, or of the role read, is not stored, so it cannot be passed as a value")
+        raise TypeError(
+            "a Query of a past moment, or of the role read, is not stored, so it cannot be passed as a value")
 
 
 def with_origins(op: Op) -> list[Op]:

@@ -105,23 +105,24 @@ static void audited(Call *call) {
 
 /* It also fills the lookup caches, as an admin. */
 static void audit(void) {
-    ask_io(audited, ARGS(0), "eval", "desks map(desk, list(desk org ifNilEval(0), office peek(desk key)))");
+    ask_io(audited, ARGS(0), "eval", "desks map(desk, list(desk org ifNilEval(0), helpdesk peek(desk key)))");
 }
 
 static Call *tenants_call(int64_t org, int row) {
     int n = between(0, 99), other = between(1, ORGS);
     switch (below(10)) {
-    case 0: return ask(was_summed, ARGS(org), "send", "['office', 'totals', []]");
+    case 0: return ask(was_summed, ARGS(org), "send", "['helpdesk', 'totals', []]");
     case 1: return ask(was_listed, ARGS(org), "query", "['Desk', {'order': 'key', 'select': ['key']}]");
     case 2: return ask(was_read, ARGS(org, row), "get", "[['desks', %d], 'n']", row);
-    case 3: return ask(was_read, ARGS(org, row, true), "send", "['office', 'peek', [%d]]", row);
+    case 3: return ask(was_read, ARGS(org, row, true), "send", "['helpdesk', 'peek', [%d]]", row);
     case 4: return ask(was_set, ARGS(org, row, n), "set", "[['desks', %d], 'n', %d]", row, n);
-    case 5: return ask(was_set, ARGS(org, row, n, true), "send", "['office', 'poke', [%d, %d]]", row, n);
+    case 5: return ask(was_set, ARGS(org, row, n, true), "send", "['helpdesk', 'poke', [%d, %d]]", row, n);
     case 6:
-        return ask(was_given_away, ARGS(org, row, other), "send", "['office', 'give', [%d, %d]]", row, other);
+        return ask(was_given_away, ARGS(org, row, other), "send", "['helpdesk', 'give', [%d, %d]]", row,
+                   other);
     case 7: return ask(was_denied, ARGS(0), "query", "['Desk', {'where': [['pin', '>', %d]]}]", n);
     case 8: return ask(was_denied, ARGS(0), "new", "['Desk', {'key': 99, 'org': %d}]", NO_ORG);
-    default: return ask(saw_only_its_own, ARGS(org), "send", "['office', 'later', [%" PRId64 "]]", org);
+    default: return ask(saw_only_its_own, ARGS(org), "send", "['helpdesk', 'later', [%" PRId64 "]]", org);
     }
 }
 
@@ -145,7 +146,7 @@ const Feature tenants_feature = {
     .setup = DESK("org == " CLAIM) "\n"
                                    "desks := list; 12 repeat(i, desks append(Desk make(key := i, org := nil, "
                                    "n := 0, pin := i)))\n"
-                                   "office := Object clone do(\n"
+                                   "helpdesk := Object clone do(\n"
                                    "  totals := method(list(Desk instances count, Desk instances sum(n)))\n"
                                    "  peek := method(i, desks at(i) n)\n"
                                    "  poke := method(i, value, desks at(i) n = value)\n"
