@@ -140,7 +140,8 @@ def condition_of(test):
         case {"any": tests} | {"all": tests}:
             return f"({(' or ' if 'any' in test else ' and ').join(map(condition_of, tests))})"
     path, op, operand = test
-    return f"{' '.join(path)} " + (f"{METHODS[op]}({literal(operand)})" if op in METHODS else f"{op} {literal(operand)}")
+    message = f"{METHODS[op]}({literal(operand)})" if op in METHODS else f"{op} {literal(operand)}"
+    return " ".join([*path, message])
 
 
 def io_of(cls, question):

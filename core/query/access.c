@@ -46,7 +46,7 @@ Tuple *conjunction_at(Vm *vm, const Tuple *run, int64_t head) {
 
 /* ---- Tests and columns ---- */
 
-static bool is_range(const Tuple *test, ColumnForm form) {
+static bool is_range(Vm *vm, const Tuple *test, ColumnForm form) {
     Operator op = node_operator(test);
     Value operand = tuple_held(test, NODE_OPERAND);
     if (form != COLUMN_PLAIN || node_is(test, NODE_IS_PATH) || !value_is_keyed(operand)) return false;
@@ -54,32 +54,43 @@ static bool is_range(const Tuple *test, ColumnForm form) {
     return op == OP_PREFIX || (operator_orders(op) && kind >= KEY_NUMBER && kind <= KEY_BYTES);
 }
 
-static bool is_equality(const Tuple *test, ColumnForm form) {
-    Operator op = node_operator(test);
-    if (node_is(test, NODE_IS_PATH) || !value_is_keyed(tuple_held(test, NODE_OPERAND))) return false;
-    return form == COLUMN_CASELESS ? op == OP_EQUAL || op == OP_ANY_CASE
-                                   : form == COLUMN_PLAIN && op == OP_EQUAL;
+Value test_sole_value(Vm *vm, const Tuple *test) {
+    bool is_path = node_is(test, NODE_IS_PATH);
+    Value operand = tuple_held(test, is_path ? NODE_TARGETS : NODE_OPERAND);
+    Operator op = is_path ? OP_IN : node_operator(test);
+    if (op == OP_EQUAL || op == OP_ANY_CASE) return value_is_keyed(operand) ? operand : VALUE_ABSENT;
+    Map *members = op == OP_IN ? value_as(operand, TAG_MAP) : NULL;
+    MapCursor cursor;
+    return members && map_size(vm, members) == 1 && map_seek(vm, members, (MapRange){0}, NULL, &cursor)
+               ? vm_resolve(vm, cursor.held)
+               : VALUE_ABSENT;
 }
 
-static bool is_list(const Tuple *test, ColumnForm form) {
+static bool is_equality(Vm *vm, const Tuple *test, ColumnForm form) {
+    bool ignores_case = node_operator(test) == OP_ANY_CASE && !node_is(test, NODE_IS_PATH);
+    return (form == COLUMN_CASELESS || (form == COLUMN_PLAIN && !ignores_case)) &&
+           test_sole_value(vm, test) != VALUE_ABSENT;
+}
+
+static bool is_list(Vm *vm, const Tuple *test, ColumnForm form) {
     if (node_is(test, NODE_IS_PATH) || form == COLUMN_WORDS) return false;
     Value operand = tuple_held(test, NODE_OPERAND);
     return form == COLUMN_EACH ? node_operator(test) == OP_CONTAINS && item_is_keyed(operand)
                                : node_operator(test) == OP_IN && value_tag(operand) == TAG_MAP;
 }
 
-static bool is_path(const Tuple *test, ColumnForm form) {
+static bool is_path(Vm *vm, const Tuple *test, ColumnForm form) {
     return form == COLUMN_PLAIN && node_is(test, NODE_IS_PATH) &&
            tuple_held(test, NODE_TARGETS) != VALUE_FALSE;
 }
 
 static Tuple *find_test(Vm *vm, const IndexAccess *access, size_t column,
-                        bool (*suits)(const Tuple *, ColumnForm)) {
+                        bool (*suits)(Vm *, const Tuple *, ColumnForm)) {
     if (column >= tuple_count(access->columns)) return NULL;
     Value slot = cell_value(column_slot(vm, access->columns, column));
     for (size_t i = 0; i < access->conjunction->count; i++) {
         Tuple *test = test_at(access->conjunction, (int64_t)i);
-        if (tuple_held(test, NODE_SLOTS) == slot && suits(test, column_form(vm, access->columns, column)))
+        if (tuple_held(test, NODE_SLOTS) == slot && suits(vm, test, column_form(vm, access->columns, column)))
             return test;
     }
     return NULL;
@@ -91,10 +102,10 @@ Tuple *access_equality(Vm *vm, const IndexAccess *access, size_t column) {
 
 bool access_serves_range(Vm *vm, const IndexAccess *access, const Tuple *test) {
     return access->range && tuple_held(test, NODE_SLOTS) == tuple_held(access->range, NODE_SLOTS) &&
-           is_range(test, COLUMN_PLAIN);
+           is_range(vm, test, COLUMN_PLAIN);
 }
 
-static bool is_any(const Tuple *test, ColumnForm form) {
+static bool is_any(Vm *vm, const Tuple *test, ColumnForm form) {
     return true;
 }
 
@@ -103,7 +114,7 @@ IndexAccess access_through(Vm *vm, const Tuple *conjunction, const Tuple *index)
     if (!find_test(vm, &access, 0, is_any)) return access;
     bool has_nil = false;
     for (Tuple *test; (test = access_equality(vm, &access, access.equalities)); access.equalities++)
-        has_nil |= tuple_held(test, NODE_OPERAND) == VALUE_NIL;
+        has_nil |= test_sole_value(vm, test) == VALUE_NIL;
     access.is_one_row =
         access.equalities == tuple_count(access.columns) && !has_nil && index_is_unique(vm, index);
     access.list = find_test(vm, &access, access.equalities, is_list);
@@ -119,9 +130,11 @@ bool access_awaits_targets(const IndexAccess *access) {
 
 void access_cover_tests(Vm *vm, const IndexAccess *access) {
     if (access->has_strays) return;
-    for (size_t i = 0; i < access->equalities; i++)
-        if (column_form(vm, access->columns, i) == COLUMN_PLAIN)
-            node_mark(vm, access_equality(vm, access, i), NODE_COVERED, true);
+    for (size_t i = 0; i < access->equalities; i++) {
+        Tuple *test = access_equality(vm, access, i);
+        if (column_form(vm, access->columns, i) == COLUMN_PLAIN && !node_is(test, NODE_IS_PATH))
+            node_mark(vm, test, NODE_COVERED, true);
+    }
     if (access->list && !node_is(access->list, NODE_IS_PATH) &&
         column_form(vm, access->columns, access->equalities) != COLUMN_CASELESS)
         node_mark(vm, access->list, NODE_COVERED, true);

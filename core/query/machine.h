@@ -74,9 +74,9 @@ Value row_slot(Machine *machine, Object *row, Symbol *name, bool is_for_expressi
 Value touch_row(Machine *machine, Value held);
 /* Gives whether the row is accepted. It is loaded only if a test has to look at it. */
 Value row_test(Machine *machine, Value held);
-/* Whether the comparisons of stored slots reject the row, whatever the other tests would give. An index may
- * skip such a row, so an exception in one of those others must not fail the query. */
-bool row_is_ruled_out(Machine *machine, Value held);
+/* Whether a test of the row at hand is raising an exception, although the comparisons of stored slots reject
+ * that row. An index may skip such a row, so the exception must not fail the query. */
+bool row_failure_is_moot(Machine *machine);
 /* Fills RUN_TERM_VALUES, and gives what touch_row does. */
 Value row_work_out(Machine *machine, const Tuple *terms, Value held);
 /* Lets each test that is in doubt note the kind of the row's value. */

@@ -141,7 +141,7 @@ static bool take_column(KeyBuilder *key, Bytes *sort_key, bool is_falling) {
 static bool pass_fixed(Vm *vm, Bytes *sort_key, const Tuple *test, bool descends) {
     KeyBuilder fixed;
     key_init(&fixed, vm);
-    sort_key_add(&fixed, tuple_held(test, NODE_OPERAND), descends);
+    sort_key_add(&fixed, test_sole_value(vm, test), descends);
     if (!bytes_have_prefix(*sort_key, key_bytes(&fixed))) return false;
     *sort_key = bytes_after(*sort_key, fixed.size);
     return true;

@@ -61,7 +61,7 @@ enum {
     NODE_OTHER_KIND, /* while in doubt: a value of the slot that is not of the operand's kind */
     NODE_ROWS_SEEN,  /* while in doubt: how many rows the test has seen */
     NODE_FORMULA,    /* nil, or how to work it out on a record (formula.h) */
-    NODE_TARGETS,    /* of a path: nil, then a Map with its targets as keys, or false for too many */
+    NODE_TARGETS,    /* of a path: nil, then a Map of its targets by their keys, or false for too many */
     NODE_INNER_PLAN, /* and what `explain` says of that run */
     NODE_AGGREGATE,  /* of a term of a summary */
     NODE_NAME,       /* and its key in the result, if it was given one */

@@ -119,7 +119,7 @@ void path_take_targets(Vm *vm, Tuple *run, const Tuple *inner) {
         KeyBuilder key;
         key_init(&key, vm);
         key_add_id(&key, held_id(tuple_held(rows, i)));
-        map_put_encoded(vm, targets, key_bytes(&key), VALUE_TRUE);
+        map_put_encoded(vm, targets, key_bytes(&key), tuple_held(rows, i));
     }
     tuple_set(vm, test, NODE_TARGETS, targets ? cell_value(targets) : VALUE_FALSE);
     if (targets) tuple_set(vm, test, NODE_INNER_PLAN, tuple_held(inner, RUN_EXPLANATION));

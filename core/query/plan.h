@@ -49,6 +49,9 @@ Tuple *conjunction_at(Vm *vm, const Tuple *run, int64_t head);
 int64_t jump_target(const Tuple *tests, int64_t jump);
 /* The test after `at` in its run of `and`s, or a negative number. */
 int64_t next_conjunct(const Tuple *tests, int64_t at);
+/* The one value that the test lets its first slot have: that of `==`, the only member of an `in`, or the only
+ * target of a path. Otherwise VALUE_ABSENT. */
+Value test_sole_value(Vm *vm, const Tuple *test);
 /* Which tests of the conjunction the index can serve. */
 IndexAccess access_through(Vm *vm, const Tuple *conjunction, const Tuple *index);
 /* The test that the access serves on one of its first `equalities` columns. */

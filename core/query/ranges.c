@@ -155,7 +155,7 @@ static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
     size_t start = key->size;
     if (column < access->equalities) {
         column_add_in_form(key, column_form(vm, access->columns, column),
-                           tuple_held(access_equality(vm, access, column), NODE_OPERAND));
+                           test_sole_value(vm, access_equality(vm, access, column)));
         add_ranges(ranging, key, column + 1);
         if (find_counterpart(ranging, key, start, column)) add_ranges(ranging, key, column + 1);
         key->size = start;

@@ -41,6 +41,11 @@ static Value evaluate_for_row(Machine *machine, const Tuple *node, Object *row) 
     return evaluate(machine, node, cell_value(scope), EXPRESSION);
 }
 
+/* Makes the exception that is being raised the request's mistake, unless the row is to be passed over. */
+static void blame_request(Machine *machine) {
+    if (!row_failure_is_moot(machine)) page_blame_request(machine->vm);
+}
+
 /* Adds to RUN_VALUES the rest of the node's path. Gives VALUE_ABSENT if the path is broken. */
 static Value follow_path(Machine *machine, const Tuple *node) {
     Vm *vm = machine->vm;
@@ -54,7 +59,7 @@ static Value follow_path(Machine *machine, const Tuple *node) {
             must_return(next) ? NULL : layout_class(vm, instance_place(vm, value_cell(next)).layout);
         if (class && !(node_is(node, NODE_IS_REQUESTED) ? request_may_name : class_declares)(vm, class, name))
             next = VALUE_RAISED;
-        if (next == VALUE_RAISED && tuple_has(machine->run, RUN_IS_REQUEST)) page_blame_request(vm);
+        if (next == VALUE_RAISED && tuple_has(machine->run, RUN_IS_REQUEST)) blame_request(machine);
         Value value = must_return(next) ? next : row_slot(machine, value_cell(next), name, false);
         if (must_return(value)) return value;
         tuple_append(vm, values, value);
@@ -69,11 +74,12 @@ static Value ask_whether_it_contains(Machine *machine, const Tuple *node, Object
         return tuple_held(machine->values, node_slot_count(node));
     /* A target is only a candidate. */
     if (tuple_has(machine->run, RUN_IS_INNER)) return VALUE_TRUE;
-    if (node_is(node, NODE_IS_REQUESTED))
-        return vm_fault(
-            vm, ERR_BAD_REQUEST,
-            "query: `contains` needs a List, or text and a part of it, but the slot '%s' has a %s",
-            path_label(vm, node), value_type_name(vm, value));
+    if (node_is(node, NODE_IS_REQUESTED)) {
+        vm_raise(vm, "`contains` needs a List, or text and a part of it, but the slot '%s' has a %s",
+                 path_label(vm, node), value_type_name(vm, value));
+        blame_request(machine);
+        return VALUE_RAISED;
+    }
     begin_row_work(machine, cell_value(row), METHOD);
     return vm_send(vm, value, symbol_named(vm, "contains"), (Value[]){tuple_held(node, NODE_OPERAND)}, 1);
 }
@@ -216,7 +222,7 @@ Value row_test(Machine *machine, Value held) {
     return value_bool(operand(machine, NODE) == VERDICT_ACCEPT);
 }
 
-bool row_is_ruled_out(Machine *machine, Value held) {
+static bool row_is_ruled_out(Machine *machine, Value held) {
     Vm *vm = machine->vm;
     size_t count = machine->tests->count;
     Value row = vm_resolve(vm, held);
@@ -233,6 +239,14 @@ bool row_is_ruled_out(Machine *machine, Value held) {
         }
     }
     return !vm_faulted(vm);
+}
+
+bool row_failure_is_moot(Machine *machine) {
+    Vm *vm = machine->vm;
+    int64_t at = operand(machine, POSITION), node = operand(machine, NODE);
+    return !vm_faulted(vm) && vm->stop == STOP_RAISE && operand(machine, PHASE) == CHOOSING && node >= 0 &&
+           node < (int64_t)machine->tests->count &&
+           row_is_ruled_out(machine, tuple_held(tuple_part(vm, machine->run, RUN_BATCH), (size_t)at));
 }
 
 Value row_work_out(Machine *machine, const Tuple *terms, Value held) {

@@ -44,15 +44,11 @@ static const Value *term_values(const Machine *machine) {
  */
 static bool pass_over_failure(Machine *machine) {
     Vm *vm = machine->vm;
-    int64_t at = operand(machine, POSITION), node = operand(machine, NODE);
-    if (vm_faulted(vm) || vm->stop != STOP_RAISE || operand(machine, PHASE) != CHOOSING || node < 0 ||
-        node >= (int64_t)machine->tests->count ||
-        !row_is_ruled_out(machine, tuple_held(tuple_part(vm, machine->run, RUN_BATCH), (size_t)at)))
-        return false;
+    if (!row_failure_is_moot(machine)) return false;
     vm->stop = STOP_NONE;
     vm->stop_value = VALUE_NIL;
     tuple_truncate(vm, machine->values, 0);
-    next_row(machine, at + 1);
+    next_row(machine, operand(machine, POSITION) + 1);
     return true;
 }
 

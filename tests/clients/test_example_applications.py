@@ -65,9 +65,11 @@ def test_invoicing(server):
     assert numbers("--page", "2") == (["1004"], "1 of 4")
     assert numbers("--search", "repairs") == (["1003", "1001"], "2 of 2")
     assert numbers("--customer", "SE", "--tag", "late") == (["1003"], "1 of 1")
-    with running([*program, "list", "--tag", "late", "--customer", "ADA@example.com", "--watch"], server.address) as late:
+    watching = [*program, "list", "--tag", "late", "--customer", "ADA@example.com", "--watch"]
+    with running(watching, server.address) as late:
         assert read_until(late, "1 of 1") == [
-            "1001 Ada: Repair of two lamps, 90.30 (90.30 due)", "    3 x Wire at 0.10", "    2 x Labour at 45.00", "1 of 1"]
+            "1001 Ada: Repair of two lamps, 90.30 (90.30 due)", "    3 x Wire at 0.10", "    2 x Labour at 45.00",
+            "1 of 1"]
         assert invoicing("pay", "1001", "T1", "90") == ["0.30 due"]
         read_until(late, "(0.30 due)")
         invoicing("pay", "1001", "T2", "0.30")

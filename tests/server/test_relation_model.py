@@ -1,6 +1,6 @@
-"""Generated queries over related classes, with every kind of index: each must give what tests/relation_model.py finds by
-a plain scan. They are asked in Io, by the `query` request and under `watch`; inside transactions that write or migrate,
-after those are undone, and after crashes.
+"""Generated queries over related classes, with every kind of index: each must give what tests/relation_model.py finds
+by a plain scan. They are asked in Io, by the `query` request and under `watch`; inside transactions that write or
+migrate, after those are undone, and after crashes.
 
 SLOTDB_QUERY_SEEDS=N runs more seeds.
 """
@@ -32,7 +32,8 @@ VALUES = {
 TAGS = ["late", "paid", "Late", 7]
 WORDS = ["refund", "Refunds", "refunded", "parcel", "parcels", "late", "lamp"]
 
-SLOTS = {"Customer": ["city", "email"], "Invoice": ["org", "n", "total", "email", "tags", "title", "customer", "parent"],
+SLOTS = {"Customer": ["city", "email"],
+         "Invoice": ["org", "n", "total", "email", "tags", "title", "customer", "parent"],
          "Line": ["qty", "invoice"]}
 DECLARATIONS = {
     "Customer": 'slot("city"); slot("email"); slot("invoices") inverse("Invoice", "customer")',
@@ -75,7 +76,9 @@ class World:
             return chance.choice([*self.tables[REFERENCES[slot]]] or [None])
         if slot == "tags":
             return chance.choices(TAGS, k=chance.randrange(4))
-        return " ".join(chance.choices(WORDS, k=chance.randrange(4))) if slot == "title" else chance.choice(VALUES[slot])
+        if slot == "title":
+            return " ".join(chance.choices(WORDS, k=chance.randrange(4)))
+        return chance.choice(VALUES[slot])
 
     def source(self, slot, value):
         return f"{REFERENCES[slot]} find(id := {value})" if slot in REFERENCES and value else literal(value)
@@ -154,9 +157,9 @@ class Asker:
     def order(self, cls):
         """Often the columns of an index, which few random keys would be."""
         chance = self.chance
-        likely = [[["org"], ["n"]], [["org"], ["total"], ["n"]], [["total"], ["n"]]] * (cls == "Invoice")
-        keys = chance.choice([[], [self.short_path(cls, VALUES) for _ in range(chance.randint(1, 3))], *likely[:2]]
-                             if chance.random() < 0.8 else likely or [[]])
+        likely = [[["org"], ["n"]], [["org"], ["total"], ["n"]], [["total"], ["n"]], [["n"]], [["total"]]]
+        keys = chance.choice([[], [self.short_path(cls, VALUES) for _ in range(chance.randint(1, 3))],
+                              chance.choice(likely) if cls == "Invoice" else [[SLOTS[cls][0]]]])
         return [[chance.choice(["", "-"]) + first, *rest] for first, *rest in keys]
 
     def select(self, cls, depth):
@@ -212,7 +215,8 @@ def check(db, tables, questions, source="nil", **options):
         page, query = expected_page(tables, cls, question), io_of(cls, question)
         ids = [row["id"] for row in page["rows"]]
         forms = [(["query", cls, to_wire(question)], page),
-                 (["eval", f"rows := {query}; list(rows map(id), rows count, rows sum(id))"], [ids, len(ids), sum(ids)])]
+                 (["eval", f"rows := {query}; list(rows map(id), rows count, rows sum(id))"],
+                  [ids, len(ids), sum(ids)])]
         asked += forms[::-1 if (number + len(source)) % 2 else 1]
     _, *results = db.call("txn", [["exec", f"{source}\nnil"], *(op for op, _ in asked)], options)
     for (op, expected), result in zip(asked, results, strict=True):

@@ -107,6 +107,17 @@ def test_explain_and_the_slow_log_tell_of_a_scan(make_server):
     assert (logged["Customer"], logged["Line"]) == ((2, "Customer"), (plan["examined"], None))
 
 
+def test_a_row_that_an_index_would_skip_does_not_fail_a_scan(shop):
+    shop.exec("""Class define("Note", slot("n"); slot("link"))
+        Note make(n := 1, link := 7); Note make(n := 2); Note make(n := 3); nil""")
+    some = {"any": [["n", "==", 2], ["n", "==", 3]]}
+    for test in ([["link", "name"], "==", "Ann"], ["link", "contains", "a"]):
+        assert ask(shop, "Note", where=[{"not": test}, some], select=["n"])["rows"] == [{"n": 2}, {"n": 3}]
+        assert ask(shop, "Note", where=[some, {"not": test}], select=["n"])["rows"] == [{"n": 2}, {"n": 3}]
+        with pytest.raises(RpcError, match="bad_request: .*'link' has a Number"):
+            ask(shop, "Note", where=[test])
+
+
 def nest(depth, make, innermost):
     return innermost if depth == 0 else make(nest(depth - 1, make, innermost))
 

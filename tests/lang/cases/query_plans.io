@@ -113,3 +113,10 @@ Fall orderBy(-v) map(n) // => list(3, 7, 10, 0, 2, 4, 6, 8, 11, 5, 1, 9)
 Fall where(v > 1 and v < 9) orderBy(-v) limit(4) map(n) // => list(7, 10, 0, 2)
 Fall orderBy(-v, -n) limit(5) map(n) // => list(3, 7, 10, 0, 4)
 Fall orderBy(-u) map(n) // => list(11, 10, 8, 7, 6, 5, 4, 3, 2, 0, 1, 9)
+
+// One member of an `in`, or one target of a path, is an equality, so the next column gives the order.
+plan(Sale where(org in(list(1))) orderBy(day, name) limit(2)) // => list("org,day,name", 2, 2)
+Class define("Visit", slot("client") references("Client"); slot("n"); index("client", "n"))
+for(n, 1, 100, Visit make(client := clients at(n % 2), n := n))
+latest := Visit where(client city == "c1") orderBy(-n) limit(2)
+list(latest map(n), sorts(latest), plan(latest)) // => list(list(99, 97), false, list("client,n", 3, 2))
