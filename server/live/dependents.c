@@ -25,13 +25,8 @@ void dependents_remove(Dependents *dependents, Dependent *dependent) {
     set_broad(dependents, dependent, false);
 }
 
-static int compare_topics(const void *left, const void *right) {
-    uint64_t one = *(const uint64_t *)left, other = *(const uint64_t *)right;
-    return (one > other) - (one < other);
-}
-
+/* The same reads list their topics in the same order, so a run that has read nothing new changes nothing. */
 static bool set_topics(Dependents *dependents, Dependent *dependent, const TopicList *topics) {
-    qsort(topics->items, topics->count, sizeof *topics->items, compare_topics);
     bool is_same = topics->count == dependent->subscription_count;
     for (size_t i = 0; is_same && i < topics->count; i++)
         is_same = dependent->subscriptions[i].topic->key == topics->items[i];

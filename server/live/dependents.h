@@ -8,7 +8,7 @@
 
 /* All zeros depends on nothing. It stays where it is until dependents_remove. */
 typedef struct {
-    Subscription *subscriptions; /* in the order of their topics */
+    Subscription *subscriptions; /* as footprint_list_topics gave their topics */
     Interval **intervals;
     uint32_t subscription_count, interval_count;
     bool is_broad; /* some topic is not that of one entity */

@@ -3,6 +3,8 @@
 #include "core/record/commit.h"
 #include "core/types/tree/spans.h"
 
+/* Each read hashes a few words, which costs less than a call into the shared library. */
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 enum {
@@ -58,11 +60,7 @@ static Group *group_of(Footprint *footprint, Oid id) {
     return NULL;
 }
 
-static void add_topic(Footprint *footprint, Oid oid, Oid group_id, uint64_t facet) {
-    const uint64_t parts[] = {oid, group_id, facet};
-    uint64_t mark = XXH3_64bits_withSeed(parts, sizeof parts, footprint->seed);
-    if (footprint->has_everything || footprint->recent[mark % FOOTPRINT_RECENT] == mark) return;
-    footprint->recent[mark % FOOTPRINT_RECENT] = mark;
+static void put_topic(Footprint *footprint, Oid oid, Oid group_id, uint64_t facet) {
     uint64_t group_topic = topic_of(footprint->seed, GROUP_SUBJECT(group_id), facet);
     Group *group = group_of(footprint, group_id);
     if (!group || footprint->group_topics.count >= MOST_TOPICS ||
@@ -75,6 +73,16 @@ static void add_topic(Footprint *footprint, Oid oid, Oid group_id, uint64_t face
                      count >= MOST_TOPICS ||
                      !hash_table_put(&footprint->entity_topics, topic_of(footprint->seed, oid, facet), group);
     group->topic_count += footprint->entity_topics.count - count;
+}
+
+/* False if the footprint is known to have had the topic before. */
+static bool add_topic(Footprint *footprint, Oid oid, Oid group_id, uint64_t facet) {
+    const uint64_t parts[] = {oid, group_id, facet};
+    uint64_t mark = XXH3_64bits_withSeed(parts, sizeof parts, footprint->seed);
+    if (footprint->has_everything || footprint->recent[mark % FOOTPRINT_RECENT] == mark) return false;
+    footprint->recent[mark % FOOTPRINT_RECENT] = mark;
+    put_topic(footprint, oid, group_id, facet);
+    return true;
 }
 
 static bool is_wide(const void *group) {
@@ -226,13 +234,16 @@ void footprint_descend(Footprint *reads, Vm *vm) {
 
 void footprint_add_read(Footprint *footprint, const Access *read) {
     if (read->aspect == ASPECT_INTERNAL) return;
-    add_topic(footprint, read->oid, read->group, FACET_SOMETHING);
-    if (read->aspect == ASPECT_KEYS)
+    if (read->aspect == ASPECT_KEYS) {
         add_range(footprint, read->oid, read->span);
-    else if (read->name)
-        add_topic(footprint, read->oid, read->group, slot_facet(footprint->seed, read->name));
-    else
-        add_topic(footprint, read->oid, read->group, read->aspect == ASPECT_SIZE ? FACET_SIZE : FACET_WHOLE);
+    } else {
+        uint64_t facet = read->name                    ? slot_facet(footprint->seed, read->name)
+                         : read->aspect == ASPECT_SIZE ? FACET_SIZE
+                                                       : FACET_WHOLE;
+        /* Most reads repeat an earlier one, which has added SOMETHING too. */
+        if (!add_topic(footprint, read->oid, read->group, facet)) return;
+    }
+    add_topic(footprint, read->oid, read->group, FACET_SOMETHING);
 }
 
 void footprint_add_write(Footprint *footprint, const Access *write) {
