@@ -120,9 +120,10 @@ ALL_PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")])
 
 
 @pytest.mark.parametrize("page", [page for page in ALL_PAGES if blocks_of(page)], ids=lambda page: page.name)
-def test_examples(page, server, db, tmp_path):
+def test_examples(page, server, db, tmp_path, monkeypatch):
     directory = tmp_path / "page"
     directory.mkdir()
+    monkeypatch.chdir(directory)  # flags may name the files that the page makes
     for language, attributes, body in blocks_of(page):
         names = [word[len("file=") :] for word in attributes if word.startswith("file=")]
         if names:
