@@ -24,7 +24,8 @@ def test_a_call_and_its_values(gateway, admin):
     assert admin.call("get", "counter", "value") == 5
     value = [2**63 - 1, 0.5, "</script>\0é", {"@bytes": "AP8="}, {"@date": "2024-01-31T12:00:00Z"}, {"a": None}]
     assert gateway.rpc(ADA, "send", "counter", "echo", [value]) == (200, {"result": value})
-    assert json.loads(gateway.fetch("/rpc", '{"method": "ping"}').body) == {"result": "pong"}
+    for body in b'{"method": "ping"}', b'\xef\xbb\xbf{"method": "ping"}\r\n':
+        assert json.loads(gateway.fetch("/rpc", body).body) == {"result": "pong"}
 
 
 def test_each_error_has_a_fitting_status(gateway):

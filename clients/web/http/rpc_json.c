@@ -46,6 +46,8 @@ static const char *read_parsed(json_t *json, msgpack_zone *zone, const char **me
 }
 
 const char *rpc_read_request(Bytes json, msgpack_zone *zone, const char **method, SlotdbValue *params) {
+    Bytes byte_order_mark = bytes_of("\xef\xbb\xbf"); /* `curl -d @FILE` sends what an editor saved */
+    if (bytes_have_prefix(json, byte_order_mark)) json = bytes_after(json, byte_order_mark.size);
     json_error_t error;
     json_t *parsed =
         json_loadb(json.size ? json.data : "", json.size, JSON_ALLOW_NUL | JSON_REJECT_DUPLICATES, &error);
