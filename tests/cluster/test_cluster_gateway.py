@@ -9,6 +9,9 @@ from tokens import secret_options, token
 
 pytestmark = needs_libraft
 
+NOTE = """Class define("Note", slot("owner"); slot("text")
+    allow("read", owner == System caller name); allow("write", owner == System caller name))"""
+
 
 def leader_among(nodes):
     def role(node):
@@ -22,6 +25,7 @@ def test_a_websocket_goes_on_through_a_transfer_a_freeze_and_a_crash(tmp_path):
     with contextlib.closing(Cluster(tmp_path, *QUICK, *secret_options(tmp_path))) as cluster:
         nodes = list(cluster.start().nodes.values())
         cluster.call("exec", COUNTER)
+        cluster.call("exec", NOTE)
         cluster.call("user", "add", "admin", {"password": PASSWORD, "role": "admin"})
         for node in nodes:
             until(lambda: node.slotdb("--stale", "stats", check=False).returncode != 0, "the user to reach each node")
@@ -30,6 +34,10 @@ def test_a_websocket_goes_on_through_a_transfer_a_freeze_and_a_crash(tmp_path):
         with Gateway(",".join(node.address for node in followers_first), "--failover-ms", 60_000) as gateway:
             writer, watcher = gateway.websocket("ada"), gateway.websocket("bob")
             watch, count = watcher.call("watch", ["send", "counter", "read"])
+            owner = gateway.websocket("eve")
+            note = owner.call("new", "Note", {"owner": "eve", "text": "old"})
+            owner.call("watch", ["get", note, "text"])
+            writer.call("watch", ["query", "Note", {}])
 
             def add_twenty():
                 """Their keys let the gateway resend them, so each must run once, and in order."""
@@ -54,3 +62,8 @@ def test_a_websocket_goes_on_through_a_transfer_a_freeze_and_a_crash(tmp_path):
                 frozen.process.send_signal(signal.SIGCONT)
             leader_among([node for node in nodes if node is not frozen]).kill()
             add_twenty()
+
+            # A signed reference and the rules hold on each leader.
+            owner.call("txn", [["set", note, "text", "new"]], {"key": "edit"})
+            assert owner.notification()[1][2] == "new"
+            assert writer.call("query", "Note", {})["rows"] == [] and writer.notifications == []
