@@ -60,7 +60,7 @@ static int delete_folder(int64_t id, Rule rule) {
         if (folder->spare >= 0 && goes[folder->spare]) folder->spare = DELETED_FOLDER;
         folder->exists &= !goes[folder - model.folders];
     }
-    note_write();
+    if (count > 0) note_write();
     return count;
 }
 

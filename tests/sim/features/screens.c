@@ -19,6 +19,17 @@ typedef struct {
 
 static Model model;
 
+#define BY_PATH "SaleItem where(sale org == %d or sale day == %d) map(id)"
+
+static json_t *items_by_path(int64_t org, int64_t day) {
+    json_t *ids = json_array();
+    for (int item = 0; item < ITEMS; item++) {
+        const Sale *sale = model.owners[item] == NO_SALE ? NULL : &model.sales[model.owners[item]];
+        if (sale && (sale->org == org || sale->day == day)) json_array_append_new(ids, json_integer(item));
+    }
+    return ids;
+}
+
 /* ---- Writes ---- */
 
 static void upserted(Call *call) {
@@ -43,23 +54,24 @@ static void defined(Call *call) {
         EXPECT_OF(call, !call->result, "a definition with an older step has counted");
         return;
     }
-    expect_success(call);
     for (; model.steps < call->args.a; model.steps++)
         for (Sale *sale = model.sales; sale < model.sales + SALES; sale++)
             sale->day = (int8_t)((sale->day + 1) % DAYS);
+    expect_result(call, items_by_path(call->args.b, call->args.c));
 }
 
-static void define(void) {
+/* The background pass is quick, so only the definition's own transaction is sure to meet old rows. */
+static void define(int org, int day) {
     static const char *const indexes[] = {"", "; index('org', 'day', 'id')", "; index('org'); index('day')",
                                           "; index('org', 'day'); index('day')"};
     int steps = (int)model.steps + (model.steps < STEPS_MAX && one_in(2));
     char text[STEPS_MAX * 100] = "", *end = text;
     for (int i = 1; i <= steps; i++)
         end += sprintf(end, "; migrate(%d, method(old, day = (old day + 1) %% %d))", i, DAYS);
-    ask_io(defined, ARGS(steps), "exec",
+    ask_io(defined, ARGS(steps, org, day), "exec",
            "Class define('Sale', slot('id'); slot('org'); slot('day'); uniqueIndex('id');"
-           "  slot('items') inverse('SaleItem', 'sale') %s %s); nil",
-           indexes[between(0, 3)], text);
+           "  slot('items') inverse('SaleItem', 'sale') %s %s);" BY_PATH,
+           indexes[between(0, 3)], text, org, day);
 }
 
 /* ---- Reads ---- */
@@ -118,13 +130,7 @@ static void show(int org, int day, int offset) {
 }
 
 static void followed(Call *call) {
-    json_t *ids = json_array();
-    for (int item = 0; item < ITEMS; item++) {
-        const Sale *sale = model.owners[item] == NO_SALE ? NULL : &model.sales[model.owners[item]];
-        if (sale && (sale->org == call->args.a || sale->day == call->args.b))
-            json_array_append_new(ids, json_integer(item));
-    }
-    expect_result(call, ids);
+    expect_result(call, items_by_path(call->args.a, call->args.b));
 }
 
 static void audit(void) {
@@ -135,7 +141,7 @@ static void step(void) {
     int sale = between(0, SALES - 1), item = between(0, ITEMS - 1), org = between(0, ORGS - 1),
         day = between(0, DAYS - 1);
     switch (below(12)) {
-    case 0: define(); break;
+    case 0: define(org, day); break;
     case 1:
         ask_io(deleted, ARGS(sale), "eval", "b := Sale find(id := %d); if(b, b delete); nil", sale);
         break;
@@ -151,10 +157,7 @@ static void step(void) {
                sale, org, day, perhaps_slow());
         break;
     case 7:
-    case 8:
-        ask_io(followed, ARGS(org, day), "eval",
-               "%s SaleItem where(sale org == %d or sale day == %d) map(id)", perhaps_slow(), org, day);
-        break;
+    case 8: ask_io(followed, ARGS(org, day), "eval", "%s" BY_PATH, perhaps_slow(), org, day); break;
     default: show(org, day, between(0, 2 * PAGE));
     }
 }
