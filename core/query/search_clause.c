@@ -12,9 +12,15 @@ typedef struct {
     PostingCursor cursor;
 } Source;
 
+/* A prefix may have thousands of sources, so the heap has a copy of the row that each is at. */
+typedef struct {
+    Oid row;
+    Source *source;
+} Place;
+
 /* A word of the search, which stands for all the spellings that it matches. */
 typedef struct {
-    Source **heap; /* the least row first */
+    Place *heap; /* the least row first */
     size_t count;
     uint64_t postings;
     bool has_one_spelling; /* in each index, so that `postings` is the number of its rows */
@@ -30,17 +36,17 @@ struct ClauseCursor {
 };
 
 static Oid row_at(const Word *word, size_t at) {
-    return at < word->count ? word->heap[at]->cursor.posting.row : NO_ROW;
+    return at < word->count ? word->heap[at].row : NO_ROW;
 }
 
 static void sift_down(Word *word, size_t at) {
+    Place *heap = word->heap, moved = heap[at];
     for (size_t child; (child = 2 * at + 1) < word->count; at = child) {
-        child += row_at(word, child + 1) < row_at(word, child);
-        if (row_at(word, child) >= row_at(word, at)) return;
-        Source *source = word->heap[at];
-        word->heap[at] = word->heap[child];
-        word->heap[child] = source;
+        child += row_at(word, child + 1) < heap[child].row;
+        if (heap[child].row >= moved.row) break;
+        heap[at] = heap[child];
     }
+    heap[at] = moved;
 }
 
 static void make_heap(Word *word) {
@@ -48,11 +54,13 @@ static void make_heap(Word *word) {
 }
 
 static inline Oid word_seek(Word *word, Oid least) {
-    while (word->heap[0]->cursor.posting.row < least) {
-        postings_seek(&word->heap[0]->cursor, least);
+    Place *top = word->heap;
+    while (top->row < least) {
+        postings_seek(&top->source->cursor, least);
+        top->row = top->source->cursor.posting.row;
         if (word->count > 1) sift_down(word, 0);
     }
-    return word->heap[0]->cursor.posting.row;
+    return top->row;
 }
 
 static void word_open(Word *word, const Corpus *corpus, SearchWord wanted) {
@@ -76,8 +84,8 @@ static void word_open(Word *word, const Corpus *corpus, SearchWord wanted) {
     }
     if (vm_faulted(vm)) return;
     word->count = sources.size / sizeof(Source);
-    word->heap = scratch_memory(scratch_new(vm, word->count * sizeof(Source *)));
-    for (size_t i = 0; i < word->count; i++) word->heap[i] = (Source *)sources.blob->bytes + i;
+    word->heap = scratch_memory(scratch_new(vm, word->count * sizeof(Place)));
+    for (size_t i = 0; i < word->count; i++) word->heap[i].source = (Source *)sources.blob->bytes + i;
 }
 
 void clause_rewind(ClauseCursor *cursor) {
@@ -85,8 +93,11 @@ void clause_rewind(ClauseCursor *cursor) {
     cursor->row = 0;
     cursor->visible_at = 0;
     for (Word *word = cursor->words; word < cursor->words + cursor->count; word++) {
-        for (size_t i = 0; i < word->count; i++)
-            postings_open(&word->heap[i]->cursor, vm, word->heap[i]->entries, word->heap[i]->spelling, 0);
+        for (Place *place = word->heap; place < word->heap + word->count; place++) {
+            Source *source = place->source;
+            postings_open(&source->cursor, vm, source->entries, source->spelling, 0);
+            place->row = source->cursor.posting.row;
+        }
         make_heap(word);
     }
 }
@@ -106,14 +117,14 @@ ClauseCursor *clause_open(const Corpus *corpus, SearchClause clause) {
 /* The sources that are at the heap's least row are a tree at its top. These two walk that tree. */
 static size_t count_from(const Word *word, size_t at) {
     if (row_at(word, at) != row_at(word, 0)) return 0;
-    return posting_count(&word->heap[at]->cursor.posting) + count_from(word, 2 * at + 1) +
+    return posting_count(&word->heap[at].source->cursor.posting) + count_from(word, 2 * at + 1) +
            count_from(word, 2 * at + 2);
 }
 
 static void add_positions_from(const Word *word, size_t at, TextBuilder *positions) {
     if (row_at(word, at) != row_at(word, 0)) return;
     uint32_t position = 0;
-    for (Bytes packed = word->heap[at]->cursor.posting.positions; packed.size > 0;) {
+    for (Bytes packed = word->heap[at].source->cursor.posting.positions; packed.size > 0;) {
         position += (uint32_t)varint_take(&packed);
         builder_add(positions, (Bytes){(const char *)&position, sizeof position});
     }
@@ -182,7 +193,7 @@ size_t clause_frequency(const ClauseCursor *cursor) {
 }
 
 uint64_t clause_row_length(const ClauseCursor *cursor) {
-    return cursor->words->heap[0]->cursor.posting.length;
+    return cursor->words->heap[0].source->cursor.posting.length;
 }
 
 uint64_t clause_most_rows(const ClauseCursor *cursor) {
@@ -195,15 +206,15 @@ uint64_t clause_most_rows(const ClauseCursor *cursor) {
 /* The rows of the commonest spelling need no counting, so only the others are merged. */
 static uint64_t word_count_rows(Vm *vm, Word *word) {
     for (size_t i = 1; i < word->count; i++) {
-        Source *source = word->heap[i];
-        if (source->rows <= word->heap[0]->rows) continue;
+        Place place = word->heap[i];
+        if (place.source->rows <= word->heap[0].source->rows) continue;
         word->heap[i] = word->heap[0];
-        word->heap[0] = source;
+        word->heap[0] = place;
     }
-    PostingCursor *commonest = &word->heap[0]->cursor;
+    PostingCursor *commonest = &word->heap[0].source->cursor;
     Word others = {.heap = word->heap + 1, .count = word->count - 1};
     make_heap(&others);
-    uint64_t count = word->heap[0]->rows;
+    uint64_t count = word->heap[0].source->rows;
     for (Oid row = 0; (row = word_seek(&others, row + 1)) != NO_ROW && vm_spend(vm, 1);) {
         postings_seek(commonest, row);
         count += commonest->posting.row != row;
