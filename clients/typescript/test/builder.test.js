@@ -11,7 +11,8 @@ const BILLS = `Class define("Payer", slot("name"))
 
 scenario("a builder asks for a screen", async ({ db }) => {
   await db.exec(BILLS);
-  const screen = db.from("Bill").where({ any: [[["payer", "name"], "equalsAnyCase", "ANN"], ["n", "in", new Set([7, 8])]] })
+  const screen = db.from("Bill")
+    .where({ any: [[["payer", "name"], "equalsAnyCase", "ANN"], ["n", "in", new Set([7, 8])]] })
     .where({ not: ["n", "==", 8] }).orderBy("-n").limit(1).offset(1)
     .select("n", { payer: ["name"], items: { select: ["qty"], order: ["-qty"], limit: 1, total: true } });
   const { rows: [row], next, total } = await screen.page({ total: true });
