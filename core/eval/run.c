@@ -139,6 +139,8 @@ static bool look_around(Vm *vm, int64_t slice_ns, int64_t *pause_at_ns) {
     if (UNLIKELY(evaluator->outer_bytes > 0)) {
         evaluator->has_put_off = true;
         budget_check_overshoot(vm);
+        /* A nested run cannot pause, and a pause is where a reader's budget and a `cancel` are looked at. */
+        if (vm->poll) vm->poll->run(vm->poll, vm_monotonic_ns(vm));
     } else {
         if (evaluator->guards_are_unsure) guards_settle(vm);
         if (evaluator->has_stale_frames) code_refresh_frames(vm);

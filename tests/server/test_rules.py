@@ -390,6 +390,16 @@ def test_rows_that_are_only_on_disk_keep_to_the_rules(make_server, tmp_path):
         assert totals == [{"all": 500, "sum": sum(range(0, 1500, 3))}]
 
 
+def test_a_rule_that_never_ends_is_stopped_by_the_budget(make_server, tmp_path):
+    w = World(make_server(*secret_options(tmp_path)))
+    w.define('allow("read", if(n == 0, loop(nil))); allow("write", loop(nil))', "a")
+    w.server.options += ["--budget-ms", "100"]
+    w.server.restart()
+    client = log_in(w.server)
+    for request in ("query", w.T), ("watch", ["query", w.T]), ("new", w.T):
+        assert outcome(client, *request) == "budget", request
+
+
 def test_a_long_read_on_a_reader_keeps_to_the_rules(w):
     w.define(f'allow("read", list(org) == list({ORG}))', "a", "b")
     w.run("""app do(slow := method(started := Date now; while(Date now secondsSince(started) < 0.3, nil)
