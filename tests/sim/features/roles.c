@@ -6,6 +6,7 @@
 
 static struct {
     int64_t count;
+    uint64_t counted_at; /* the commit that last changed the count */
     int64_t exposed_to;
     int64_t tickets;
     char ticket[WIRE_SIGNED_TEXT_SIZE]; /* the last reference that the role `call` was given, or empty */
@@ -33,19 +34,28 @@ static void exposed(Call *call) {
     model.exposed_to = call->args.a;
 }
 
+static void set_count(int64_t count) {
+    if (count != model.count) model.counted_at = store_run_commit(node.rig.engine->store);
+    model.count = count;
+}
+
 static void counted(Call *call) {
-    if (is_allowed(call, model.exposed_to))
-        expect_text(call, "[%" PRId64 ", '%s']", ++model.count, role_name(call->role));
+    if (!is_allowed(call, model.exposed_to)) return;
+    set_count(model.count + 1);
+    expect_text(call, "[%" PRId64 ", '%s']", model.count, role_name(call->role));
 }
 
 static void was_set(Call *call) {
     if (!is_allowed(call, ROLE_WRITE)) return;
     expect_success(call);
-    model.count = call->args.a;
+    set_count(call->args.a);
 }
 
+/* A `get` waits only for the commit that wrote its slot. */
 static void was_read(Call *call) {
-    if (is_allowed(call, ROLE_READ)) expect_text(call, "%" PRId64, model.count);
+    if (!is_allowed(call, ROLE_READ)) return;
+    expect_text(call, "%" PRId64, model.count);
+    call->shows = node.is_follower ? 0 : model.counted_at;
 }
 
 /* ---- Signed references ---- */
