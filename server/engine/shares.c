@@ -15,6 +15,10 @@
 /* Work that waits for so long with nothing running is held up by something else, and is not waited for. */
 #define STALL_NS (100 * NS_PER_MS)
 
+/* How often the horizon creeps on, and how many times slower than the clock. */
+#define CREEP_EVERY_NS (8 * NS_PER_MS)
+enum { CREEP_SLOWNESS = 32 };
+
 enum { LISTED_USERS = 10 };
 
 static void share_init(Share *share) {
@@ -109,6 +113,11 @@ static int64_t least_of_resting(Shares *shares) {
     return least_ns;
 }
 
+static void wake_resting(Shares *shares) {
+    for (Line line = 0; line < LINE_COUNT; line++)
+        link_append_all(&shares->waiting[line], &shares->resting[line]);
+}
+
 static void move_horizon(Shares *shares, int64_t now_ns) {
     bool is_stalled = now_ns - shares->charged_at_ns > STALL_NS;
     for (Line line = 0; line < LINE_COUNT; line++)
@@ -123,12 +132,19 @@ static void move_horizon(Shares *shares, int64_t now_ns) {
     else if (least_ns + QUANTUM_NS > shares->horizon_ns)
         shares->horizon_ns = least_ns + QUANTUM_NS;
     shares->moved_at_ns = now_ns;
-    for (Line line = 0; line < LINE_COUNT; line++)
-        link_append_all(&shares->waiting[line], &shares->resting[line]);
+    wake_resting(shares);
+}
+
+static void creep(Shares *shares, int64_t now_ns) {
+    shares->horizon_ns += (now_ns - shares->crept_at_ns) / CREEP_SLOWNESS;
+    shares->crept_at_ns = now_ns;
+    wake_resting(shares);
 }
 
 static Share *next_share(Engine *engine, Line line) {
     Shares *shares = &engine->shares;
+    if (UNLIKELY(engine->turn.now_ns - shares->crept_at_ns >= CREEP_EVERY_NS))
+        creep(shares, engine->turn.now_ns);
     Share *share = first_ready(shares, line);
     if (LIKELY(share || link_is_alone(&shares->resting[line]))) return share;
     if (!engine->current || engine->current->state == REQUEST_STATE_RUNNING)

@@ -8,7 +8,10 @@
  *
  * A client that sends one request at a time has no work while its reply travels. If the horizon jumped then,
  * that client would get one request for each long one of a resting user. So shortly after somebody was
- * served, the horizon only moves with the clock, even if the loop is then idle. */
+ * served, the horizon only moves with the clock, even if the loop is then idle.
+ *
+ * Among thousands of busy users, somebody below the horizon always has work. So the horizon also creeps on
+ * with the clock, which ends every rest within a fixed multiple of the time that the user is ahead. */
 #ifndef SERVER_ENGINE_SHARES_H
 #define SERVER_ENGINE_SHARES_H
 
@@ -63,7 +66,8 @@ typedef struct Share {
 
 typedef struct {
     int64_t horizon_ns;
-    int64_t moved_at_ns;   /* when the horizon was last set */
+    int64_t moved_at_ns; /* when the horizon was last set */
+    int64_t crept_at_ns;
     int64_t charged_at_ns; /* when work last ended */
     const Share *served;   /* the last user whose work ended below the horizon */
     int64_t served_at_ns;

@@ -265,6 +265,25 @@ static void two_engines_run_on_two_threads(void **state) {
 
 #define ON_RIG(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
+/* The other user stands for a crowd, in which somebody always has work and time left. */
+static void a_user_who_is_ahead_rests_but_not_for_ever(void **state) {
+    Engine *engine = ((Rig *)*state)->engine;
+    Share *ahead = share_of(engine, "ahead"), *crowd = share_of(engine, "crowd");
+    Link own, others;
+    link_init(&own);
+    link_init(&others);
+    share_enqueue(&engine->shares, crowd, LINE_WATCHES, &others);
+    assert_ptr_equal(shares_next(engine, LINE_WATCHES), &others);
+    share_enqueue(&engine->shares, ahead, LINE_WATCHES, &own);
+    share_charge(&engine->shares, ahead, 14 * NS_PER_MS, engine->turn.now_ns);
+    int rested_ms = 0;
+    for (; rested_ms < 1000 && shares_next(engine, LINE_WATCHES) != &own; rested_ms++)
+        share_charge(&engine->shares, crowd, 0, engine->turn.now_ns += NS_PER_MS);
+    link_remove(&own);
+    link_remove(&others);
+    assert_in_range(rested_ms, 300, 500);
+}
+
 int main(void) {
     if (sodium_init() < 0) return 1;
     const struct CMUnitTest tests[] = {
@@ -284,6 +303,7 @@ int main(void) {
         ON_RIG(a_watch_hears_of_another_sessions_write),
         ON_RIG(recovery_fails_what_is_unanswered),
         ON_RIG(a_query_waits_for_a_migration_and_keeps_its_place),
+        ON_RIG(a_user_who_is_ahead_rests_but_not_for_ever),
         cmocka_unit_test(two_engines_run_on_two_threads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
