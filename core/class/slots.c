@@ -58,7 +58,7 @@ static const char *number_remedy(Vm *vm, Value value, Value type) {
     if (type == BUILTIN(vm, DECIMAL) && value_is_float(value))
         return ", a float, which is not exact; give a Decimal, as asDecimal does";
     if (type == BUILTIN(vm, NUMBER) && value_is_decimal(value))
-        return ", a Decimal; convert it with asNumber, or declare the slot ofType(Decimal)";
+        return "; convert the Decimal with asNumber, or declare the slot ofType(Decimal)";
     if (type == BUILTIN(vm, INTEGER) && value_is_float(value) && fabs(double_of(value)) >= 0x1p53)
         return ", a float that may have been rounded";
     return "";

@@ -17,8 +17,9 @@ def screen(options: argparse.Namespace) -> Invoices:
     if options.tag:
         invoices = invoices.where(lambda invoice: invoice.tags.contains(options.tag))
     if options.customer:
-        invoices = invoices.where(lambda invoice: invoice.customer.email.equals_any_case(options.customer)
-                                  | (invoice.customer.country == options.customer))
+        wanted: str = options.customer
+        invoices = invoices.where(lambda invoice: invoice.customer.email.equals_any_case(wanted)
+                                  | (invoice.customer.country == wanted))
     if options.search:
         invoices = invoices.search(options.search)
     else:

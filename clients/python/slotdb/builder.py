@@ -120,7 +120,7 @@ class Field(_Slots, Generic[T, Fields]):
         raise TypeError("a slot of a query has no value in Python; compare it, as in `row.paid == True`")
 
 
-class UntypedField(Field[Any, Any]):
+class UntypedField(Field[Any, "UntypedField"]):
     """A slot with no declared type, which may lead to any other."""
 
     if TYPE_CHECKING:
