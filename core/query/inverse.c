@@ -6,6 +6,7 @@
 #include "core/heap/tables.h"
 #include "core/query/parts.h"
 #include "core/types/sequence.h"
+#include "core/types/tree/prefetch.h"
 
 enum { INVERSE_CLASS, INVERSE_SLOT, INVERSE_TARGET, INVERSE_OPERANDS };
 
@@ -78,4 +79,20 @@ bool inverse_find_few(Vm *vm, const Class *class, const Symbol *slot, Value owne
     }
     note_rows_read(vm, rows);
     return true;
+}
+
+void inverse_prefetch(Vm *vm, const Class *class, const Symbol *slot, const Oid *owners, size_t count) {
+    const Tuple *index = count > 1 ? sufficient_index(vm, class, slot) : NULL;
+    Value entries = value_id_if_stored(tuple_held(index, INDEX_ENTRIES));
+    if (!value_is_id(entries)) return;
+    char keys[MOST_PREFETCHED_OWNERS][ID_KEY_BYTES];
+    Prefetch wanted[MOST_PREFETCHED_OWNERS];
+    for (size_t i = 0; i < count; i++) {
+        KeyBuilder key;
+        key_init(&key, vm);
+        key_add_id(&key, owners[i]);
+        memcpy(keys[i], key.data, ID_KEY_BYTES);
+        wanted[i] = (Prefetch){.oid = value_id(entries), .key = {keys[i], ID_KEY_BYTES}};
+    }
+    prefetch_together(vm, wanted, count);
 }

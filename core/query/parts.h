@@ -492,6 +492,10 @@ typedef struct {
 bool inverse_find_few(Vm *vm, const Class *class, const Symbol *slot, Value owner, size_t limit,
                       FewRows *rows);
 
+enum { MOST_PREFETCHED_OWNERS = 32 };
+/* Makes the cache misses of inverse_find_few for these owners overlap. */
+void inverse_prefetch(Vm *vm, const Class *class, const Symbol *slot, const Oid *owners, size_t count);
+
 extern const Native inverse_native;
 
 /* items.c */

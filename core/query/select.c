@@ -32,7 +32,8 @@ typedef struct {
         const Layout *layout;
         const Symbol *name;
         Inverse inverse;
-    } resolved; /* the inverse slot that this step met last */
+    } resolved;            /* the inverse slot that this step met last */
+    size_t prefetched_end; /* in the queue */
 } Selector;
 
 static Answer *enqueue(Vm *vm, Tuple *queue, AnswerKind kind, const Question *question, Value source) {
@@ -267,18 +268,37 @@ static bool is_plain(const Question *question) {
     return true;
 }
 
-static Value start_on_inverse(const Selector *selector, Answer *answer) {
+/* The same inverse of the page's other rows comes next in the queue. */
+static void prefetch_inverses(Selector *selector, const Answer *answer) {
+    Vm *vm = selector->vm;
+    size_t at = (size_t)fixnum_of(selector->frame->base[POSITION]), count = 0;
+    if (at < selector->prefetched_end) return;
+    Oid owners[MOST_PREFETCHED_OWNERS];
+    for (; at < selector->queue->count && count < COUNT_OF(owners); at++) {
+        const Answer *next = value_cell(tuple_held(selector->queue, at));
+        if (question_of(next) != question_of(answer) || tuple_int(next, ANSWER_KIND) != ANSWER_ROWS ||
+            !tuple_has(next, ROWS_OWNER))
+            break;
+        owners[count++] = held_id(tuple_held(next, ROWS_OWNER));
+    }
+    selector->prefetched_end = at;
+    inverse_prefetch(vm, tuple_part(vm, answer, ANSWER_SOURCE), tuple_name(vm, answer, ROWS_SLOT), owners,
+                     count);
+}
+
+static Value start_on_inverse(Selector *selector, Answer *answer) {
     Vm *vm = selector->vm;
     const Question *question = question_of(answer);
     FewRows rows;
-    if (!is_plain(question) ||
-        !inverse_find_few(vm, tuple_part(vm, answer, ANSWER_SOURCE), tuple_name(vm, answer, ROWS_SLOT),
+    if (!is_plain(question)) return start_query(selector, answer, ROWS_CHOOSING);
+    prefetch_inverses(selector, answer);
+    if (!inverse_find_few(vm, tuple_part(vm, answer, ANSWER_SOURCE), tuple_name(vm, answer, ROWS_SLOT),
                           tuple_at(vm, answer, ROWS_OWNER), limit_of(selector, question), &rows))
         return start_query(selector, answer, ROWS_CHOOSING);
     return add_rows(selector, answer, rows.held, 0, rows.count) ? VALUE_NIL : VALUE_RAISED;
 }
 
-static Value start_rows(const Selector *selector, Answer *answer) {
+static Value start_rows(Selector *selector, Answer *answer) {
     Vm *vm = selector->vm;
     if (tuple_has(answer, ROWS_OWNER)) return start_on_inverse(selector, answer);
     Value source = tuple_at(vm, answer, ANSWER_SOURCE);
@@ -315,7 +335,7 @@ static Value take_rows(const Selector *selector, Answer *answer, const Tuple *ru
     return VALUE_NIL;
 }
 
-static Value fill_rows(const Selector *selector, Answer *answer) {
+static Value fill_rows(Selector *selector, Answer *answer) {
     Vm *vm = selector->vm;
     Value result = selector->result;
     switch (tuple_int(answer, ROWS_STAGE)) {
