@@ -15,7 +15,7 @@ from report import against, figure, median_ratio, table
 from session import Session, say
 from systems import FIRST_NUMBER, ID_BINARY, KEY, KEY_BINARY, OTHER, VALUE, Work, messages_from, packed, require
 
-BATCH = 5000
+BATCH = 1000
 CUSTOMERS = 10_000
 VOCABULARY = 20_000
 PAIRS = 20
@@ -32,7 +32,7 @@ Class define("Invoice", slot("customer") references("Customer"); slot("title"); 
 for(number, {FIRST_NUMBER}, {FIRST_NUMBER + CUSTOMERS - 1}, Customer make(number := number))
 bill := method(number, title, Invoice make(customer := Customer find(number := number), title := title); nil)
 nil"""
-ADD_INVOICES = f"titles foreach(i, title, bill({FIRST_NUMBER} + i * 7919 % {CUSTOMERS}, title))"
+ADD_INVOICES = "titles foreach(i, title, bill(customers at(i), title))"
 
 TABLES = f"""
 create table customers (number int primary key);
@@ -133,13 +133,14 @@ def search(session: Session) -> str:
     ours.call("exec", CLASSES)
 
     say(f"  making {session.rows:,} invoices")
-    words = vocabulary()
+    words, chance = vocabulary(), random.Random(4)
     listing = session.directory / "invoices.tsv"
     with sqlite, listing.open("w") as lines:
         for batch in titles(words, session.rows):
-            ours.call("eval", ADD_INVOICES, {"titles": batch})
+            customers = [FIRST_NUMBER + chance.randrange(CUSTOMERS) for _ in batch]
+            ours.call("eval", ADD_INVOICES, {"customers": customers, "titles": batch})
             sqlite.executemany("INSERT INTO invoices VALUES (?)", zip(batch))
-            lines.writelines(f"{FIRST_NUMBER + i * 7919 % CUSTOMERS}\t{title}\n" for i, title in enumerate(batch))
+            lines.writelines(f"{customer}\t{title}\n" for customer, title in zip(customers, batch))
         sqlite.execute("INSERT INTO invoices(invoices) VALUES ('optimize')")
     ours.call("sweep")
     searches = compare_searches(session, ours, sqlite, words)
