@@ -64,23 +64,33 @@ static bool sort_due_entries(StepLine *line, Engine *engine) {
     return false;
 }
 
+/* Damage that only the choosing meets must fail no task. A step that needs the record meets the damage again.
+ */
+static bool forgive_fault(Vm *vm) {
+    bool has_faulted = vm_faulted(vm);
+    vm->fault.status = STATUS_OK;
+    return has_faulted;
+}
+
 Choice step_line_choose(StepLine *line, Request *request) {
     Engine *engine = request->engine;
     Vm *vm = request->vm;
     Shares *shares = &engine->shares;
     bool has_lines = !link_is_alone(&line->entries);
-    if (LIKELY(!has_lines && link_is_alone(&shares->all) && !task_has_counted_owners(vm))) return CHOICE_MADE;
+    if (vm_faulted(vm)) return CHOICE_MADE;
+    bool has_users = has_lines || !link_is_alone(&shares->all) || task_has_counted_owners(vm);
+    if (forgive_fault(vm) || LIKELY(!has_users)) return CHOICE_MADE;
     int64_t first_ns;
     Share *first = share_of(engine, task_owner(vm, task_next_id(vm, &first_ns)));
     request->share = first;
     /* A first step that cannot be read is passed over as it fails. */
-    if (vm_faulted(vm) || (!has_lines && share_may_run(shares, first))) return CHOICE_MADE;
+    if (forgive_fault(vm) || (!has_lines && share_may_run(shares, first))) return CHOICE_MADE;
     if (!has_lines || line->sorted_to_ns < first_ns) line->sorted_to_ns = first_ns;
     if (!lead_with(line, engine, first, first_ns)) return CHOICE_MADE;
     request->share = NULL;
     bool is_sorted = sort_due_entries(line, engine);
     /* The same goes for a later one, once it is the first. Until then the sorting has left it behind. */
-    if (vm_faulted(vm)) vm->fault.status = STATUS_OK;
+    forgive_fault(vm);
     if (!is_sorted) return CHOICE_SORTING;
     for (Link *next; (next = shares_next(engine, LINE_STEPS)) != NULL;) {
         DueStep *entry = OWNER_OF(next, DueStep, turn_link);
