@@ -1,8 +1,11 @@
-/*     SWEEPING   -> SETTLING   the log has moved into a new file, and no earlier one is needed. So history
- * has all that is to be forgotten, and its last volume is closed. SETTLING   -> REWRITING  no slice is under
- * way that adds to that volume REWRITING  -> DELETING   history's thread has written, in place of the volumes
- * that begin before the commit, one that begins at it; or there were none to rewrite DELETING   -> ended the
- * older volumes and the log's older files are gone
+/* The states of a `forget`, and what leads to the next:
+ *
+ * - SWEEPING: the log has moved into a new file, and no earlier one is needed. So history has all that is to
+ *   be forgotten, and its last volume is closed.
+ * - SETTLING: no slice is under way that adds to a volume that will be replaced.
+ * - REWRITING: history's thread has written, in place of the volumes that begin before the commit, one that
+ *   begins at it; or there were none to rewrite.
+ * - DELETING: the older volumes and the log's older files are gone.
  *
  * A crash leaves history as it was or as it is to be, since the new volume takes its place with one rename.
  */
@@ -21,6 +24,7 @@ struct Forgetting {
     enum { SWEEPING, SETTLING, REWRITING, DELETING } state;
     uint64_t commit, ticket;
     uint64_t first_segment;  /* of the log, that has nothing old */
+    uint64_t settled_number; /* the last volume that was closed for it */
     uint64_t waits_until_us; /* for the reads that need the older ones */
     RecordMerger merger;
 
@@ -182,13 +186,18 @@ void forget_cancel(Store *store) {
     store->history.forgetting = NULL;
 }
 
+static void begin_settling(Store *store, Forgetting *forgetting) {
+    forgetting->state = SETTLING;
+    forgetting->settled_number = store->history.closed_number = store->history.last_number;
+    forgetting->ticket = store_sweep_request(store);
+}
+
 static Status leave_old_log(Store *store, Forgetting *forgetting, Error *error) {
     if (store_sweep_move_position(store, error)) return error->status;
-    if (store->state.position.segment >= forgetting->first_segment) {
-        forgetting->state = SETTLING;
-        store->history.closed_number = store->history.last_number;
-    }
-    forgetting->ticket = store_sweep_request(store);
+    if (store->state.position.segment >= forgetting->first_segment)
+        begin_settling(store, forgetting);
+    else
+        forgetting->ticket = store_sweep_request(store);
     return STATUS_OK;
 }
 
@@ -215,6 +224,11 @@ static Status plan_rewrite(Store *store, Forgetting *forgetting, Error *error) {
     if (kept == 0 || next_oldest <= forgetting->commit || !history_is_on(store)) {
         history_drop_below(history, keeps_any ? volumes[kept].header.number : history->last_number + 1);
         begin_deleting(store, forgetting);
+        return STATUS_OK;
+    }
+    /* A commit that was moved up may lie in a volume that began since, and still grows. */
+    if (volumes[kept - 1].header.number > forgetting->settled_number) {
+        begin_settling(store, forgetting);
         return STATUS_OK;
     }
     if (history_reader_new(store, &forgetting->reader, error)) return error->status;
