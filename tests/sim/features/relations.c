@@ -93,9 +93,10 @@ static bool adopt_definition(Rule rule, int64_t steps) {
         if (steps > model.steps) *folder = (Folder){folder->exists, folder->spare, folder->parent};
         is_sound &= !folder->exists || folder->parent != DELETED_FOLDER || rule == PLAIN;
     }
+    /* The same definition again writes nothing, and so a reader may answer it. */
+    if (rule != model.rule || steps != model.steps) note_write();
     model.rule = rule;
     model.steps = steps;
-    note_write();
     return is_sound;
 }
 
