@@ -350,6 +350,7 @@ call_block : {
     frame->code = code;
     frame->message = cell_value(site->message);
     frame->context = frame->sender = frame->holder = NULL;
+    frame->native = NULL;
     pc = code->entry;
     if (LIKELY(--vm->fuel > 0)) NEXT();
     place = R + code->local_count;

@@ -207,6 +207,16 @@ def test_a_row_that_is_out_of_view_is_nil_in_replies_and_absent_for_methods(w):
     assert w.method("System unrestricted(x link n)", mine) == 1
 
 
+@pytest.mark.parametrize("lifted", ["1", "wait(0.001)", "n", "Exception raise"])
+def test_unrestricted_ends_with_its_brackets(w, lifted):
+    """A method's frame takes the place that the frame of `unrestricted` had."""
+    w.define(MINE, "a", "b")
+    w.run("app n := method($T instances count); nil")
+    for _ in range(2):
+        assert w.method(f"n; try(System unrestricted({lifted})); System unrestricted(1); list(n, n)") == [1, 1]
+        assert w.method("n; loop(System unrestricted(break)); n") == 1
+
+
 def test_one_row_cannot_share_the_list_of_another(w):
     w.define(f'slot("tags") initValue(list); allow("read", true); allow("write", org == {ORG})', "a", "b")
     assert outcome(w.a, "txn", [["get", w.row(1), "tags"], ["set", w.row(0), "tags", result_of(0)]]) == "denied"
