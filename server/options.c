@@ -100,6 +100,8 @@ static const Flag flags[] = {
      0777},
     {"trust-owner", NULL, FLAG_SWITCH, AT(trust_owner), NULL,
      "on a Unix socket, the server's own system user is admin with no login", 0, 0},
+    {"test-clock", NULL, FLAG_SWITCH, AT(test_clock), NULL,
+     "for tests: time stands still until the request `advance` moves it", 0, 0},
     {"offline", "MODE", FLAG_TEXT, AT(offline), NULL,
      "serve nothing, but check, compact, load, restore or salvage for `slotdb`", 0, 0},
     {"node", "ID", FLAG_NUMBER, AT(node), NULL, "this server's id in --cluster", 1, UINT32_MAX},
@@ -246,6 +248,8 @@ Status options_parse(Options *options, int count, char **arguments, Error *error
                          "--token-issuer and --token-audience need --token-secret or --token-keys");
     if (!options->node != !options->cluster)
         return error_set(error, ERR_BAD_REQUEST, "--node and --cluster go together");
+    if (options->test_clock && options->cluster)
+        return error_set(error, ERR_BAD_REQUEST, "--test-clock is for a single server, not for --cluster");
     if (!options->cluster && (options->advertise || options->peer_cert))
         return error_set(error, ERR_BAD_REQUEST,
                          "--advertise and --peer-cert are for a node; add --node and --cluster");
@@ -282,6 +286,7 @@ EngineOptions options_for_engine(const Options *options) {
         memcpy((char *)&engine + engine_flags[i].engine_offset,
                (const char *)options + engine_flags[i].offset, sizeof(uint64_t));
     engine.vm.checks_heap = false;
+    engine.has_test_clock = options->test_clock;
     engine.readers.count = options_reader_count(options);
     engine.readers.memory_bytes = options->reader_budget_bytes;
     engine.readers.growth_bytes = options->snapshot_growth_bytes;

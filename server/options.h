@@ -44,6 +44,7 @@ typedef struct {
     uint64_t socket_mode;
     bool allow_plain_passwords;
     bool trust_owner;
+    bool test_clock;
 
     const char *offline;
     const char *cluster; /* NULL for a single node */

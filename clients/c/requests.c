@@ -158,6 +158,10 @@ SlotdbStatus slotdb_sweep(Slotdb *db) {
     return slotdb_call(db, "sweep", slotdb_nil(), NULL);
 }
 
+SlotdbStatus slotdb_advance(Slotdb *db, SlotdbValue amount, SlotdbValue **result) {
+    return slotdb_call(db, "advance", SLOTDB_LIST(amount), result);
+}
+
 SlotdbStatus slotdb_gc(Slotdb *db, SlotdbValue **result) {
     return slotdb_call(db, "gc", slotdb_nil(), result);
 }

@@ -248,6 +248,8 @@ SlotdbStatus slotdb_help(Slotdb *db, const char *name, SlotdbValue **result);
 SlotdbStatus slotdb_stats(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_slowlog(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_sweep(Slotdb *db);
+/* `amount` is a number of seconds, or a timestamp. The result is the test clock's new time. */
+SlotdbStatus slotdb_advance(Slotdb *db, SlotdbValue amount, SlotdbValue **result);
 SlotdbStatus slotdb_gc(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_forget(Slotdb *db, SlotdbValue before, SlotdbValue **result);
 SlotdbStatus slotdb_census(Slotdb *db, SlotdbValue **result);

@@ -20,6 +20,7 @@ const CliOption global_options[] = {
     {"tls-ca", "FILE", "trust these certificates in place of the system's"},
     {"stale", NULL, "accept stale reads from a follower"},
     {"budget-ms", "N", "with --data, the time that a transaction may take"},
+    {"test-clock", NULL, "with --data, time stands still until `slotdb advance` moves it"},
     {"as-of", "WHEN", "read the past: a commit, a time in RFC 3339, or so long ago, as 10m, 2h or 3d"},
     {"read-budget-ms", "N", "the time that a long read may take; for an admin"},
     {"help", NULL, "describe the program, or a command"},

@@ -63,7 +63,8 @@ bool cli_database_exists(const Cli *cli) {
 static bool start_private_server(Cli *cli) {
     if (!cli->may_make_database && !cli_database_exists(cli)) return false;
     bool is_new = !has_database(cli->data);
-    cli->private_server = private_server_start(cli->data, cli_option(cli, "budget-ms"));
+    cli->private_server =
+        private_server_start(cli->data, cli_option(cli, "budget-ms"), cli_option(cli, "test-clock"));
     if (!cli->private_server) return false;
     cli->address = private_server_address(cli->private_server);
     cli->has_made_database = is_new;

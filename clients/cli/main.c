@@ -31,6 +31,8 @@ static bool run(Cli *cli) {
     if (!cli->data && !command->has_own_database && cli_option(cli, "budget-ms"))
         return cli_misuse(cli, "--budget-ms goes with --data; a running server has its own, which "
                                "--read-budget-ms raises for reads");
+    if (!cli->data && !command->has_own_database && cli_option(cli, "test-clock"))
+        return cli_misuse(cli, "--test-clock goes with --data, or with slotdb-server");
     if (!cli_number_option(cli, "budget-ms", 0, INT64_MAX, &(int64_t){0}) ||
         (cli->data && !cli_refuse_options(cli, "is for a running server, not for --data",
                                           (const char *const[]){"tls-ca", "stale", "token-file", NULL})))

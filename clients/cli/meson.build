@@ -9,6 +9,7 @@ cli_sources = files(
   'bench/bench.c',
   'bench/load.c',
   'class_info.c',
+  'commands/advance.c',
   'commands/backup.c',
   'commands/cluster.c',
   'commands/commands.c',

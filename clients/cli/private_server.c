@@ -95,19 +95,16 @@ bool private_server_stop(PrivateServer *server) {
     return status == 0;
 }
 
-static bool launch(PrivateServer *server, const char *data, const char *budget_ms) {
+static bool launch(PrivateServer *server, const char *data, const char *budget_ms, bool has_test_clock) {
     AUTO_TEXT char *program = cli_server_program();
     /* --trust-owner: a user who can start the server can read its files anyway, so no login is asked for. */
-    const char *arguments[] = {program,
-                               "--data",
-                               data,
-                               "--listen",
-                               server->address,
-                               "--trust-owner",
-                               "--history-as-before",
-                               budget_ms ? "--budget-ms" : NULL,
-                               budget_ms,
-                               NULL};
+    const char *arguments[11] = {
+        program, "--data", data, "--listen", server->address, "--trust-owner", "--history-as-before"};
+    const char **next = arguments;
+    while (*next) next++;
+    if (has_test_clock) *next++ = "--test-clock";
+    if (budget_ms) *next++ = "--budget-ms";
+    *next = budget_ms;
     int ends[2];
     if (server->log < 0 || pipe2(ends, O_CLOEXEC) != 0)
         return cli_fail("cannot start a server: %s", strerror(errno));
@@ -129,7 +126,7 @@ static bool is_locked(const char *data) {
     return is_taken;
 }
 
-PrivateServer *private_server_start(const char *data, const char *budget_ms) {
+PrivateServer *private_server_start(const char *data, const char *budget_ms, bool has_test_clock) {
     const char *temporary = getenv("TMPDIR");
     if (!temporary || !*temporary || strlen(temporary) > LONGEST_TEMPORARY_PATH || strchr(temporary, ','))
         temporary = "/tmp";
@@ -144,7 +141,7 @@ PrivateServer *private_server_start(const char *data, const char *budget_ms) {
                               .directory = directory,
                               .new_data = access(data, F_OK) != 0 && errno == ENOENT ? data : NULL,
                               .address = format_new("unix:%s/socket", directory)};
-    if (launch(server, data, budget_ms)) return server;
+    if (launch(server, data, budget_ms, has_test_clock)) return server;
     /* The server has closed its output, so it is exiting. Wait, so that its log holds the reason. */
     if (server->pid > 0) waitid(P_PID, (id_t)server->pid, &(siginfo_t){0}, WEXITED | WNOWAIT);
     private_server_stop(server);

@@ -8,7 +8,7 @@
 typedef struct PrivateServer PrivateServer;
 
 /* `budget_ms` may be NULL. Gives NULL after showing why it did not start. */
-PrivateServer *private_server_start(const char *data, const char *budget_ms);
+PrivateServer *private_server_start(const char *data, const char *budget_ms, bool has_test_clock);
 const char *private_server_address(const PrivateServer *server);
 
 /* Makes private_server_stop remove the database and its directory, if this server created the directory. */

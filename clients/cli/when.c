@@ -17,8 +17,7 @@ bool read_seconds_ago(const char *text, int64_t *seconds) {
     return text[digits + 1] == '\0' || strcmp(text + digits + 1, " ago") == 0;
 }
 
-/* A time without its offset could be local or UTC. */
-static bool has_offset(const char *text) {
+bool time_has_offset(const char *text) {
     const char *time = strchr(text, ':');
     return time && strpbrk(time, "Z+-U");
 }
@@ -38,7 +37,7 @@ bool cli_when(Cli *cli, const char *option, const char *text, SlotdbRoom *room, 
             "--%s takes a commit's number, a time such as 2030-01-31T14:00:00Z, or how long ago, "
             "such as 10m, 2h or 3d; not '%s'",
             option, text);
-    else if (!has_offset(text))
+    else if (!time_has_offset(text))
         return cli_misuse(cli,
                           "--%s needs a time of day with its offset, as in 2030-01-31T14:00:00Z or "
                           "2030-01-31T14:00:00+01:00; '%s' could be in any zone",

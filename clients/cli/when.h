@@ -11,4 +11,7 @@ bool cli_when(Cli *cli, const char *option, const char *text, SlotdbRoom *room, 
 /* Reads only a length of time, such as 10m. */
 bool read_seconds_ago(const char *text, int64_t *seconds);
 
+/* A time without its offset could be local or UTC. */
+bool time_has_offset(const char *text);
+
 #endif

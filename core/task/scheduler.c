@@ -13,6 +13,7 @@
 #include "core/lib/reflection.h"
 #include "core/task/hooks.h"
 #include "core/task/owners.h"
+#include "core/task/still_clock.h"
 #include "core/types/hooks.h"
 #include "core/types/sequence.h"
 
@@ -21,6 +22,7 @@ const char *const task_state_names[TASK_STATES] = {"ready", "waiting", "done", "
 typedef struct {
     Symbol *slots[TASK_SLOT_COUNT], *states[TASK_STATES];
     int64_t last_now_ns;
+    bool has_still_clock;
     bool agenda_changed;
     bool passes_over; /* the agenda's entries up to `passed_ns` */
     int64_t passed_ns;
@@ -112,9 +114,15 @@ bool task_due_after(Vm *vm, int64_t *due_ns, Oid *task) {
     return true;
 }
 
+#define STILL_LEAD_NS (NS_PER_MS / 2)
+
+void scheduler_use_still_clock(Vm *vm) {
+    ((Scheduler *)vm->states[STATE_TASKS])->has_still_clock = true;
+}
+
 int64_t scheduler_now_ns(Vm *vm) {
     Scheduler *scheduler = vm->states[STATE_TASKS];
-    int64_t now_ns = vm_timer_ns(vm);
+    int64_t now_ns = vm_timer_ns(vm) + (scheduler->has_still_clock ? STILL_LEAD_NS : 0);
     /* A clock that was set back is believed, or every timer would be late by as much. */
     bool has_stalled = now_ns <= scheduler->last_now_ns && scheduler->last_now_ns - now_ns < NS_PER_SECOND;
     return scheduler->last_now_ns = has_stalled ? scheduler->last_now_ns + 1 : now_ns;
@@ -129,6 +137,10 @@ bool scheduler_deadline(Vm *vm, Value seconds, int64_t *deadline_ns) {
     if (isnan(delay_ns)) {
         vm_raise(vm, "a number of seconds cannot be NaN");
         return false;
+    }
+    if (UNLIKELY(((Scheduler *)vm->states[STATE_TASKS])->has_still_clock) && delay_ns > 0) {
+        now_ns = vm_timer_ns(vm) + now_ns % (STILL_LEAD_NS / 2);
+        delay_ns = fmax(round(delay_ns / NS_PER_MS), 1) * NS_PER_MS;
     }
     *deadline_ns = delay_ns <= 0                            ? now_ns
                    : delay_ns >= (double)(LAST_NS - now_ns) ? LAST_NS

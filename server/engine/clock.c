@@ -1,10 +1,12 @@
-/* Two kinds of entry in the system space, each an array of integers:
+/* Three kinds of entry in the system space, each an array of integers:
  *
  *     "clock"                         the fields of Readings
+ *     "test-clock"                    the test clock's reading
  *     "retraction/" commit, in hex    the fields of a Leap: the commits from its first up to this one, which
  *                                     is not among them, were stamped `size_ns` too late */
 #include "server/engine/clock.h"
 
+#include "core/task/still_clock.h"
 #include "server/engine/engine.h"
 #include "store/history/history.h"
 
@@ -79,6 +81,11 @@ Status clock_join_commit(Engine *engine, Error *error) {
                          .commit_ns = clock_commit_ns(clock, now_ns),
                          .doubted_since_ns = clock->doubted_since_ns,
                          .leap = clock->leap};
+    if (clock->test_ns) {
+        readings.wall_ns = readings.timer_ns = clock->test_ns;
+        if (put_fields(engine->store, TEST_CLOCK_KEY, &clock->test_ns, sizeof clock->test_ns, &unused, error))
+            return error->status;
+    }
     return put_fields(engine->store, CLOCK_KEY, &readings, sizeof readings, &clock->joined_hash, error);
 }
 
@@ -299,15 +306,57 @@ static void resume(Engine *engine, ClockEntry entry) {
     tell_vm(engine);
 }
 
+/* ---- The test clock ---- */
+
+void clock_set_test_time(Engine *engine, int64_t time_ns) {
+    engine->test_clock.now_ns = engine->clock.test_ns = time_ns;
+    engine->clock.save_at_ns = 0;
+}
+
+Status clock_commit_test_time(Engine *engine, Error *error) {
+    if (engine->clock.save_at_ns > 0 || !stamps_commit(engine, &(Author){.verb = bytes_of("advance")}, error))
+        return STATUS_OK;
+    engine_rollback(engine);
+    return error->status;
+}
+
+static Status resume_test_clock(Engine *engine, Error *error) {
+    int64_t time_ns = engine->test_clock.now_ns;
+    Bytes value;
+    Status status = store_system_get(engine->store, bytes_of(TEST_CLOCK_KEY), &value, error);
+    if (status && status != ERR_NOT_FOUND) return status;
+    if (status && store_run_commit(engine->store) > 0)
+        return error_set(
+            error, ERR_BAD_REQUEST,
+            "this database runs on the real clock; --test-clock needs a new directory, or one that "
+            "was made with --test-clock");
+    if (!status && !parse_fields(value, &time_ns, sizeof time_ns))
+        return error_set(error, ERR_STORAGE, "the reading of the test clock is damaged");
+    ClockEntry entry = stored_entry(engine);
+    int64_t now_ns = engine->turn.now_ns;
+    engine->clock = (Clock){.age_epoch_ns = (entry.status ? time_ns : entry.readings.age_ns) - now_ns,
+                            .last_commit_ns = (int64_t)history_stats(engine->store).last_time_us * 1000};
+    clock_set_test_time(engine, time_ns);
+    scheduler_use_still_clock(engine->vm);
+    return STATUS_OK;
+}
+
 /* ---- The service ---- */
 
 static Status start(Engine *engine, void *state, void *context, Error *error) {
+    if (engine->options.has_test_clock) return resume_test_clock(engine, error);
+    /* An entry that cannot be read must not keep a real database from opening. */
+    if (!store_system_get(engine->store, bytes_of(TEST_CLOCK_KEY), &(Bytes){0}, &(Error){0}))
+        return error_set(error, ERR_BAD_REQUEST,
+                         "this database was made with --test-clock, so its times are false; open it with "
+                         "--test-clock");
     resume(engine, stored_entry(engine));
     return STATUS_OK;
 }
 
 /* If no other node has committed since this one did, the running clocks know more than the entry. */
 static Status recovered(Engine *engine, void *state, Error *error) {
+    if (engine->options.has_test_clock) return resume_test_clock(engine, error);
     ClockEntry entry = stored_entry(engine);
     if (!engine->clock.wrote_entry || entry.hash != engine->clock.entry_hash) resume(engine, entry);
     tell_vm(engine);
@@ -323,6 +372,7 @@ static void commit_if_wanted(Engine *engine) {
 }
 
 static void tick(Engine *engine, void *state) {
+    if (engine->options.has_test_clock) return;
     if (engine->replica.is_follower) {
         ClockEntry entry = stored_entry(engine);
         if (entry.hash != engine->clock.entry_hash) resume(engine, entry);

@@ -27,6 +27,7 @@ typedef struct {
 typedef struct {
     int64_t wall_epoch_ns, timer_epoch_ns, age_epoch_ns, commit_epoch_ns;
     int64_t last_commit_ns;
+    int64_t test_ns;          /* unless 0, the test clock's reading, which the commit clock then shows */
     int64_t doubted_since_ns; /* on the timer clock; 0 unless the wall clock is far from the commit clock */
     Leap leap;
     Leap retraction; /* of a leap, until it is committed; its `size_ns` is 0 for none */
@@ -43,11 +44,23 @@ int64_t clock_age_ns(const Engine *engine);
 /* Commits a step of the wall clock that has yet to be noticed, if it can. For a clean stop. */
 void clock_finish(Engine *engine);
 
+/* ---- For the test clock (test_clock.h) ---- */
+
+/* The next commit stores the new time. */
+void clock_set_test_time(Engine *engine, int64_t time_ns);
+/* Makes that commit, if none has been made since. No transaction may be open. */
+MUST_USE Status clock_commit_test_time(Engine *engine, Error *error);
+
 /* ---- For stamps_commit ---- */
+
+/* What the commit clock shows at the monotonic time `now_ns`. */
+static inline int64_t clock_reading_ns(const Clock *clock, int64_t now_ns) {
+    return UNLIKELY(clock->test_ns) ? clock->test_ns : now_ns + clock->commit_epoch_ns;
+}
 
 /* The time of a commit that is made at the monotonic time `now_ns`. */
 static inline int64_t clock_commit_ns(Clock *clock, int64_t now_ns) {
-    int64_t time_ns = now_ns + clock->commit_epoch_ns;
+    int64_t time_ns = clock_reading_ns(clock, now_ns);
     if (time_ns > clock->last_commit_ns) clock->last_commit_ns = time_ns;
     return clock->last_commit_ns;
 }

@@ -57,7 +57,8 @@ void engine_set_listener(Engine *engine, WriteListener *listener) {
 }
 
 static Status start_vm(Engine *engine, RecordSource *source, Oid next_oid, Error *error) {
-    Host host = host_adapt(&engine->host, source, engine_environment(engine));
+    Environment *own = engine->options.vm_environment;
+    Host host = host_adapt(&engine->host, source, own ? own : engine_environment(engine));
     engine->vm = vm_new(&host, &engine->options.vm);
     if (next_oid > engine->vm->next_oid) engine->vm->next_oid = next_oid;
     return record_load_builtins(engine->vm, error);
@@ -104,6 +105,10 @@ Status engine_open(const EngineOptions *options, Driver *driver, Engine **out, E
     Engine *engine = engine_new(options, error);
     if (!engine) return error->status;
     engine->driver = driver;
+    if (options->has_test_clock) {
+        test_clock_init(&engine->test_clock, engine_environment(engine));
+        engine->options.vm_environment = &engine->test_clock.environment;
+    }
     if (storage_open(engine, error) || start_live_vm(engine, error) || services_start(engine, error)) {
         engine_close(engine);
         return error->status;

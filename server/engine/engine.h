@@ -20,6 +20,7 @@
 #include "server/engine/settled.h"
 #include "server/engine/shares.h"
 #include "server/engine/stamps.h"
+#include "server/engine/test_clock.h"
 #include "server/engine/watermark.h"
 
 #define SLICE_NS (2 * NS_PER_MS)
@@ -57,6 +58,8 @@ typedef struct {
     UserLimits user_limits;
     uint64_t gc_grace_seconds, key_retention_seconds, slow_ms;
     uint64_t max_reply_bytes, max_source_bytes, max_unread_bytes, max_waiting;
+    bool has_test_clock;
+    Environment *vm_environment; /* the engine sets it, if scripts do not have the store's */
 } EngineOptions;
 
 /* The engine's place in a cluster. All zeros is a single node. */
@@ -132,6 +135,7 @@ struct Engine {
     Watermark watermark;
     Secret secret;
     Clock clock;
+    TestClock test_clock;
     StampNames stamp_names;
 };
 

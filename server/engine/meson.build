@@ -93,6 +93,7 @@ engine_sources = files(
   'tools/salvage_classes.c',
   'tools/salvage_orphans.c',
   'tools/why.c',
+  'test_clock.c',
   'turn.c',
   'watermark.c',
 )

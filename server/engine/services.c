@@ -16,6 +16,7 @@
     X(keys) \
     X(key_counts) \
     X(tasks) \
+    X(test_clock) \
     X(migration) \
     X(blocked) \
     X(snapshots) \

@@ -172,7 +172,7 @@ def test_a_command_that_only_reads_makes_no_database(tmp_path):
     operands = {"exec": ["-", "--dry-run"], "import": ["-", "--class", "A", "--dry-run"], "export": ["--class", "A"],
                 "why": ["a"], "backup": [tmp_path / "b"], "user": ["list"], "forget": ["--before", 1],
                 "history": ["a"], "revert": [1], "types": ["--python"], "upsert": ["A", "{}"], "query": ["A"],
-                "send": ["a", "b"]}
+                "send": ["a", "b"], "advance": [1]}
     others = makers | {"gateway", "token"}  # these two never open a directory
     lines = [[command, *operands.get(command, [])] for command in command_names() if command not in others]
     for line in [*lines, ["user", "remove", "ada"], ["eval", "Order instances count"]]:

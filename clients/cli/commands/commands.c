@@ -18,6 +18,7 @@
     row(revert) \
     row(stats) \
     row(tasks) \
+    row(advance) \
     row(census) \
     row(why) \
     row(upsert) \

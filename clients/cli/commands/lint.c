@@ -51,7 +51,7 @@ static bool lint_files(Cli *cli) {
         return false;
     if (has_database(cli)) return list_findings(cli, scripts);
     Scratch scratch;
-    bool is_clean = scratch_open(&scratch, cli) && list_findings(&scratch.cli, scripts);
+    bool is_clean = scratch_open(&scratch, cli, false) && list_findings(&scratch.cli, scripts);
     return scratch_close(&scratch) && is_clean;
 }
 

@@ -115,7 +115,8 @@ const Command command_test = {
     .description =
         "For each `test(name, body)` in the files, it runs all the files in order in a new database, and "
         "then "
-        "the body. It exits with 1 if a test fails or there is none. It never uses the database of --connect "
+        "the body. The database has a test clock, which leaps whenever the test waits, so a wait takes no "
+        "time. It exits with 1 if a test fails or there is none. It never uses the database of --connect "
         "or --data.",
     .example = "slotdb test shop.io shop_test.io\nslotdb test shop.io shop_test.io --filter refund --junit "
                "report.xml",

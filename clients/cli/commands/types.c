@@ -32,7 +32,7 @@ static bool run_types(Cli *cli) {
     Scripts scripts;
     if (!scripts_read(cli, zone, &scripts)) return false;
     Scratch scratch;
-    bool is_printed = scratch_open(&scratch, cli) && load(&scratch.cli, scripts) &&
+    bool is_printed = scratch_open(&scratch, cli, false) && load(&scratch.cli, scripts) &&
                       print_declarations(&scratch.cli, language, zone);
     return scratch_close(&scratch) && is_printed;
 }

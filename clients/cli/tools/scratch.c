@@ -6,7 +6,7 @@
 #include <ftw.h>
 #include <string.h>
 
-bool scratch_open(Scratch *scratch, const Cli *owner) {
+bool scratch_open(Scratch *scratch, const Cli *owner, bool has_test_clock) {
     const char *temporary = getenv("TMPDIR");
     if (!temporary || !*temporary) temporary = "/tmp";
     *scratch = (Scratch){.cli = {.command = owner->command, .json = owner->json, .skips_review_note = true}};
@@ -15,7 +15,7 @@ bool scratch_open(Scratch *scratch, const Cli *owner) {
     Cli *cli = &scratch->cli;
     scratch->directory = format_new("%s", pattern);
     cli->data = scratch->data = format_new("%s/data", pattern);
-    cli->private_server = private_server_start(cli->data, cli_option(owner, "budget-ms"));
+    cli->private_server = private_server_start(cli->data, cli_option(owner, "budget-ms"), has_test_clock);
     if (!cli->private_server) return false;
     cli->address = private_server_address(cli->private_server);
     return cli_connect(cli);

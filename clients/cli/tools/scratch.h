@@ -11,7 +11,7 @@ typedef struct {
 } Scratch;
 
 /* scratch_close follows, whether or not this succeeds. */
-bool scratch_open(Scratch *scratch, const Cli *owner);
+bool scratch_open(Scratch *scratch, const Cli *owner, bool has_test_clock);
 /* Stops the server and removes its files. */
 bool scratch_close(Scratch *scratch);
 

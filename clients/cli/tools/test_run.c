@@ -144,12 +144,10 @@ static void note_failed_tasks(Trial *trial) {
 
 /* ---- Requests ---- */
 
-/* After SLOTDB_TIMEOUT the request, whose id is `*id`, still runs. */
-static SlotdbStatus run_within(Slotdb *db, const char *method, SlotdbValue params, unsigned timeout_ms,
-                               uint32_t *id) {
-    SlotdbStatus status = slotdb_start(db, method, params, id);
+/* After SLOTDB_TIMEOUT the request still runs. */
+static SlotdbStatus finish_within(Slotdb *db, uint32_t id, unsigned timeout_ms) {
     slotdb_set_timeout(db, timeout_ms);
-    if (!status) status = slotdb_finish(db, *id, NULL);
+    SlotdbStatus status = slotdb_finish(db, id, NULL);
     slotdb_set_timeout(db, 0);
     return status;
 }
@@ -157,13 +155,23 @@ static SlotdbStatus run_within(Slotdb *db, const char *method, SlotdbValue param
 /* Gives whether the request succeeded in time, and otherwise notes why not. */
 static bool passes(Trial *trial, const char *method, SlotdbValue params) {
     Slotdb *db = trial->scratch.cli.db;
-    uint32_t id;
-    SlotdbStatus status = run_within(db, method, params, trial->suite->timeout_seconds * 1000, &id);
+    uint32_t id = 0, advance = 0;
+    SlotdbStatus status = slotdb_start(db, method, params, &id);
+    /* Whenever the request waits and no task is ready, the clock leaps to the next timer. */
+    if (!status)
+        status = slotdb_start(db, "advance",
+                              SLOTDB_LIST(slotdb_nil(), SLOTDB_MAP(FIELD("whileWaiting", slotdb_bool(true)))),
+                              &advance);
+    if (!status) status = finish_within(db, id, trial->suite->timeout_seconds * 1000);
     if (status == SLOTDB_TIMEOUT) {
+        slotdb_cancel(db, advance, NULL);
         note_timeout(trial);
         slotdb_cancel(db, id, NULL);
     } else if (status) {
         note_failure(trial);
+    } else {
+        status = finish_within(db, advance, trial->suite->timeout_seconds * 1000);
+        if (status) note_failure(trial);
     }
     return status == SLOTDB_OK;
 }
@@ -186,7 +194,8 @@ static void let_tasks_run(Trial *trial) {
     Slotdb *db = trial->scratch.cli.db;
     uint32_t id;
     SlotdbValue params = SLOTDB_LIST(slotdb_text("if(Core Scheduler isIdle not, Core waitForTasks)"));
-    if (run_within(db, "eval", params, SETTLING_MS, &id) == SLOTDB_TIMEOUT) slotdb_cancel(db, id, NULL);
+    if (!slotdb_start(db, "eval", params, &id) && finish_within(db, id, SETTLING_MS) == SLOTDB_TIMEOUT)
+        slotdb_cancel(db, id, NULL);
 }
 
 /* ---- Trials ---- */
@@ -195,7 +204,7 @@ static bool trial_open(Trial *trial, const Suite *suite, Test *test) {
     *trial = (Trial){.suite = suite, .test = test};
     test->type = test->message = test->stack = test->output = "";
     trial->output = allocated(open_memstream(&trial->printed, &trial->printed_size));
-    if (!scratch_open(&trial->scratch, suite->cli)) return false;
+    if (!scratch_open(&trial->scratch, suite->cli, true)) return false;
     slotdb_listen(trial->scratch.cli.db, gather_output, trial);
     return true;
 }

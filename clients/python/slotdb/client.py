@@ -3,7 +3,7 @@ import contextlib
 import math
 import weakref
 from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Generic, TypeVar
 
 from . import paging
@@ -146,6 +146,10 @@ class Client(Operations[R], Generic[R, Rows, W]):
 
     def stats(self) -> R:
         return self.request("stats")
+
+    def advance(self, amount: float | timedelta | datetime) -> R:
+        """Moves a server's test clock by so many seconds, or to a time, and runs all that comes due. Gives the time."""
+        return self.request("advance", amount.total_seconds() if isinstance(amount, timedelta) else amount)
 
     def forget(self, before: int | datetime) -> R:
         """Removes the history before a commit or a time from the server's files, for good."""

@@ -28,10 +28,12 @@ def _end(process: subprocess.Popen[str], owner_pid: int) -> None:
 class PrivateServer:
     """Runs `slotdb-server` on `directory`, or on a temporary one, until `close` or the end of this process.
 
-    It listens on a socket that only this user can reach. `options` are further flags of the server.
+    It listens on a socket that only this user can reach. `options` are further flags of the server. With
+    `test_clock`, its time stands still until a client's `advance` moves it.
     """
 
-    def __init__(self, directory: str | os.PathLike[str] | None = None, options: Sequence[str] = ()) -> None:
+    def __init__(self, directory: str | os.PathLike[str] | None = None, options: Sequence[str] = (), *,
+                 test_clock: bool = False) -> None:
         if directory == "":
             raise ValueError("the directory's name is empty; pass None for a temporary one")
         program = _find_program()
@@ -39,6 +41,8 @@ class PrivateServer:
         self.directory = os.path.abspath(directory or os.path.join(self._scratch.name, "data"))
         self.address = f"unix:{self._scratch.name}/socket"
         self._command = [program, "--data", self.directory, "--listen", self.address, *options]
+        if test_clock:
+            self._command.append("--test-clock")
         self._log_path = os.path.join(self._scratch.name, "log")
         try:
             self._start()

@@ -143,6 +143,12 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     return this.request("stats") as Promise<Record<string, Dynamic>>;
   }
 
+  /** Moves a server's test clock by so many seconds, or to a time, and runs all that comes due. Gives the time. */
+  @takes(1)
+  advance(amount: number | Date): Promise<Date> {
+    return this.request("advance", amount) as Promise<Date>;
+  }
+
   /** Removes the history before a commit or a time from the server's files, for good. */
   @takes(1)
   forget(before: number | Date): Promise<{ oldest: number }> {

@@ -111,11 +111,23 @@ static const Primitive core_rows[] = {
         JUDGE_CONDITION
         "        if(failure isNil, return true)\n"
         "        if(Core Date now asNumber >= deadline, " FAIL("\"after \" .. seconds .. \" s, \" .. failure") ")\n"
-        "        wait(0.01)\n"
+        "        wait((seconds / 1000) max(0.01))\n"
         "    )\n"
         ")",
         "~condition, seconds?", "As `assert`, but waits up to so many seconds, or 5, for the condition to hold.",
         "assertEventually(1 < 2)", "true"),
+    SOURCE_ROW("advance",
+        "method(amount,\n"
+        "    if(Core hasLocalSlot(\"runningTest\") not,\n"
+        "        Core Exception raise(\"advance is for the body of a test; a client sends the request `advance`\"))\n"
+        "    seconds := if(amount isKindOf(Core Date), amount secondsSince(Core Date now), amount asNumber)\n"
+        "    if(seconds < 0, Core Exception raise(\"the test clock cannot go back\"))\n"
+        "    Core wait(seconds)\n"
+        "    Core waitForTasks\n"
+        "    Core Date now\n"
+        ")",
+        "amount", "In a test, moves the clock by so many seconds or to a Date, and runs all that comes due. Gives the new time.",
+        "try(advance(60)) isNil", "false"),
     SOURCE_ROW("waitForTasks", "method(yield; Core Scheduler waitForCorosToComplete; nil)", "",
         "Commits, and goes on once every other task has ended or waits.",
         "t := 3 spawn(negate); waitForTasks; t result", "-3"),

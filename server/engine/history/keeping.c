@@ -77,7 +77,7 @@ static Progress handle_forget(Request *request) {
                             before.commit, last);
     Engine *engine = request->engine;
     if (before.is_time && before.time_ns > engine->clock.last_commit_ns &&
-        before.time_ns - CLIENT_LEAD_NS > engine_read_clock(engine) + engine->clock.commit_epoch_ns)
+        before.time_ns - CLIENT_LEAD_NS > clock_reading_ns(&engine->clock, engine_read_clock(engine)))
         return request_fail(request, ERR_GAP,
                             "that time is still in the future, by the server's clock; nothing was forgotten");
     if (keeping->state != IDLE) return request_fail(request, ERR_CONFLICT, "another `forget` is running");
@@ -163,7 +163,7 @@ static void stop(Engine *engine, void *state) {
 /* How long before the commit clock's present the oldest commit was made. */
 static double reach_seconds(Engine *engine, const HistoryStats *history) {
     int64_t oldest_ns = (int64_t)history->oldest_time_us * 1000;
-    int64_t now_ns = engine->turn.now_ns + engine->clock.commit_epoch_ns;
+    int64_t now_ns = clock_reading_ns(&engine->clock, engine->turn.now_ns);
     Error ignored; /* the time then stays as it was stamped */
     if (oldest_ns &&
         clock_correct_time(system_space_of(engine->store), history->oldest, &oldest_ns, &ignored))

@@ -67,7 +67,7 @@ Status when_read(const msgpack_object *value, const char *what, When *out, Error
 /* A time must name the same commit whenever it is asked for, so no commit may still come at or before it. */
 static Status close_time(Engine *engine, int64_t time_ns, Error *error) {
     Clock *clock = &engine->clock;
-    int64_t lead_ns = time_ns - (engine_read_clock(engine) + clock->commit_epoch_ns);
+    int64_t lead_ns = time_ns - clock_reading_ns(clock, engine_read_clock(engine));
     if (time_ns + NS_PER_US <= clock->last_commit_ns) return STATUS_OK;
     if (lead_ns > CLIENT_LEAD_NS)
         return error_set(error, ERR_GAP, "that time is still %.0f s in the future, by the server's clock",

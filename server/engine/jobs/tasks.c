@@ -128,8 +128,15 @@ static void refuse_waiter(Request *request, const Error *cause) {
     fail_waiter(request, &error);
 }
 
+static const WaitType for_task = {.refuse = refuse_waiter, .cancel = cancel_waiter};
+
+size_t tasks_count_waiters(Session *session) {
+    size_t count = 0;
+    FOR_EACH_LINK(link, &session->waiting) count += OWNER_OF(link, Wait, session_link)->type == &for_task;
+    return count;
+}
+
 static Progress add_waiter(Request *request, Oid task) {
-    static const WaitType for_task = {.refuse = refuse_waiter, .cancel = cancel_waiter};
     if (UNLIKELY(request->engine->replica.is_follower))
         return request_fail(request, ERR_NOT_LEADER, "only the leader runs tasks");
     if (!request->session) return PROGRESS_DONE;
@@ -429,6 +436,19 @@ static bool work(Engine *engine, void *tasks) {
         request_run(request);
     }
     return false;
+}
+
+bool tasks_are_idle(Engine *engine, int64_t *next_due_ns) {
+    Tasks *tasks = engine_service(engine, &tasks_service);
+    bool has_steps = engine->current || is_due(engine, tasks);
+    *next_due_ns = tasks->next_due_ns;
+    return !has_steps && tasks->next_due_ns != 0 && !tasks->awaited_class && !tasks->round.is_held_up;
+}
+
+void tasks_run_due(Engine *engine) {
+    Tasks *tasks = engine_service(engine, &tasks_service);
+    tasks->next_due_ns = 0;
+    work(engine, tasks);
 }
 
 /* Has the agenda read again each second, in case a script has edited it. */

@@ -10,4 +10,13 @@ Progress tasks_answer_later(Request *request, Object *task);
 /* For a `txn` whose key belongs to a request that suspended: gives that one's outcome, when there is one. */
 Progress tasks_answer_again(Request *request, Oid id);
 
+/* ---- For the test clock ---- */
+
+/* Whether every step that is due has run. `*next_due_ns` is then the first timer, or INT64_MAX. */
+bool tasks_are_idle(Engine *engine, int64_t *next_due_ns);
+/* After the clock has moved: runs the steps that are due, until engine_is_busy. */
+void tasks_run_due(Engine *engine);
+/* How many of the session's requests wait for their tasks. */
+size_t tasks_count_waiters(Session *session);
+
 #endif

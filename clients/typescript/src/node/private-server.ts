@@ -24,7 +24,7 @@ export class PrivateServer {
     this.address = `unix:${join(scratch, "socket")}`;
   }
 
-  /** Without a `directory` the data is temporary. `flags` are further options of the server. */
+  /** Without a `directory` the data is temporary. `flags` are options of the server, such as `--test-clock`. */
   @takes(2)
   static async start(directory?: string, flags: readonly string[] = []): Promise<PrivateServer> {
     check("the flags of a server", flags, Is.array);
