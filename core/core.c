@@ -56,6 +56,8 @@
     X(scheduler) \
     X(spawn) \
     X(promise) \
+    X(combination) \
+    X(ensure) \
     X(queue) \
     X(coroutine) \
     X(frames) \

@@ -158,6 +158,11 @@ static bool is_named(Value name, const char *wanted) {
     return text && text->bytes[0] == wanted[0] && bytes_compare(text_bytes(text), bytes_of(wanted)) == 0;
 }
 
+bool continuation_field_is(const Continuation *continuation, size_t offset, FrameField field,
+                           const char *name) {
+    return is_named(continuation->frames->items[offset + field], name);
+}
+
 /* False if the kind is that of a native frame, or unknown. */
 static bool read_code_key(Value kind, CodeKey *key) {
     for (size_t i = 0; i < 2 * COUNT_OF(kind_names); i++) {

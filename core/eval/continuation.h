@@ -42,6 +42,9 @@ MUST_USE bool continuation_capture(Vm *vm, Continuation *continuation);
 Value continuation_resume(Vm *vm, const Continuation *continuation, Value outcome);
 /* Where the frame after the one at `offset` starts; 0 if the one at `offset` is not whole. */
 size_t continuation_next_frame(const Continuation *continuation, size_t offset);
+/* Whether the whole frame at `offset` has this text for its FRAME_KIND or FRAME_STATE. */
+bool continuation_field_is(const Continuation *continuation, size_t offset, FrameField field,
+                           const char *name);
 
 /* Whether a frame of this kind can be in this state. */
 bool continuation_state_is_known(const Vm *vm, Value kind, Value state);

@@ -8,5 +8,7 @@
 void task_retire(Vm *vm, Object *object);
 /* Whether it is a task that has yet to end, or something that tasks wait for or go through. */
 bool task_depends_on(Vm *vm, Object *object);
+/* Whether the running task must end, so that `try` lets every exception pass. */
+bool task_forbids_catching(Vm *vm);
 
 #endif

@@ -1,6 +1,9 @@
 core_sources += files(
+  'cancel.c',
+  'combination.c',
   'coroutine.c',
   'describe.c',
+  'ensure.c',
   'frames.c',
   'numbered_tables.c',
   'owners.c',

@@ -2,7 +2,7 @@
 #include "core/eval/untrusted.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
-#include "core/task/scheduler.h"
+#include "core/task/combination.h"
 
 /* Whether `awaited` waits for the running task, by way of a few others at most, and with no timeout. */
 static bool waits_for_current(Vm *vm, Object *awaited) {
@@ -21,39 +21,45 @@ static bool waits_for_current(Vm *vm, Object *awaited) {
 }
 
 /* A task that ended in an echo (untrusted.h) passes that on to whoever takes its result. */
-static Value take_result(Vm *vm, Object *awaitable) {
-    Value result = task_get(vm, awaitable, SLOT_result);
-    if (vm_is_untrusted(vm) && value_is_object(result) && task_get(vm, awaitable, SLOT_isEcho) != VALUE_NIL)
-        untrusted_note_mutator(vm, result);
-    return result;
+static Value take_result(Vm *vm, Outcome outcome) {
+    if (outcome.is_echo && vm_is_untrusted(vm) && value_is_object(outcome.value))
+        untrusted_note_mutator(vm, outcome.value);
+    return outcome.value;
 }
 
-/* The outcome, or a suspension after which the native frame that is running asks again. */
-static Value await_outcome(Vm *vm, Value awaitable, Value deadline) {
+/* The outcome, or a suspension after which the native frame that is running asks again. `fallback` is
+ * VALUE_ABSENT for none. */
+static Value await_outcome(Vm *vm, Value awaitable, Value deadline, Value fallback) {
     if (value_tag(awaitable) != TAG_OBJECT) return frame_damaged(vm, vm->frame);
     Object *object = value_cell(awaitable);
     if (object == task_current(vm, false)) return vm_raise(vm, "a task cannot wait for itself");
-    TaskState state = settled_state(vm, object);
-    if (state == TASK_DONE) return take_result(vm, object);
-    if (state == TASK_FAILED || state == TASK_CANCELLED) {
-        Value exception = task_get(vm, object, SLOT_exception);
-        return value_is_object(exception) ? vm_throw(vm, value_cell(exception))
-                                          : vm_raise(vm, "what was awaited has failed");
-    }
+    Outcome outcome = outcome_of(vm, object);
+    if (outcome.state == TASK_DONE) return take_result(vm, outcome);
+    if (outcome.state > TASK_DONE)
+        return value_is_object(outcome.value) ? vm_throw(vm, value_cell(outcome.value))
+                                              : vm_raise(vm, "what was awaited has failed");
     int64_t deadline_ns = value_is_fixnum(deadline) ? fixnum_of(deadline) : TASK_NEVER;
     if (deadline_ns <= scheduler_now_ns(vm))
-        return vm_raise_as(vm, BUILTIN_TIMEOUT, "the time to await it is up");
+        return fallback != VALUE_ABSENT ? fallback
+                                        : vm_raise_as(vm, BUILTIN_TIMEOUT, "the time to await it is up");
     if (deadline_ns == TASK_NEVER && waits_for_current(vm, object))
         return vm_raise(vm, "deadlock: what this task awaits is itself waiting for this task");
     return task_park(vm, object, deadline_ns);
 }
 
+enum { AWAIT_DEADLINE, AWAIT_HAS_FALLBACK, AWAIT_FALLBACK, AWAIT_OPERANDS };
+
 static Value await_step(Vm *vm, Frame *frame, Value result) {
-    return await_outcome(vm, frame_self(frame), frame->base[0]);
+    return await_outcome(vm, frame_self(frame), frame->base[AWAIT_DEADLINE],
+                         frame->base[AWAIT_HAS_FALLBACK] == VALUE_TRUE ? frame->base[AWAIT_FALLBACK]
+                                                                       : VALUE_ABSENT);
 }
 
-static const Native await_native = {
-    .name = "await", .states = {"waiting"}, .operands = 1, .step = await_step};
+static const Native await_native = {.name = "await",
+                                    .states = {"waiting"},
+                                    .operands = AWAIT_OPERANDS,
+                                    .later_operands = AWAIT_OPERANDS - AWAIT_HAS_FALLBACK,
+                                    .step = await_step};
 
 static bool is_awaitable(Vm *vm, Value self, const char *name) {
     bool is_proto = value_tag(self) != TAG_OBJECT || (((Cell *)value_cell(self))->flags & CELL_BUILTIN);
@@ -66,12 +72,14 @@ Value promise_await(Vm *vm, Value self, const Value *args, size_t count) {
     if (!is_awaitable(vm, self, "await") ||
         (args[0] != VALUE_NIL && !scheduler_deadline(vm, args[0], &deadline_ns)))
         return VALUE_RAISED;
-    return vm_start(vm, &await_native,
-                    (Value[]){args[0] == VALUE_NIL ? VALUE_NIL : value_fixnum(deadline_ns)}, 1);
+    Value operands[] = {[AWAIT_DEADLINE] = args[0] == VALUE_NIL ? VALUE_NIL : value_fixnum(deadline_ns),
+                        [AWAIT_HAS_FALLBACK] = value_bool(count > 1),
+                        [AWAIT_FALLBACK] = args[1]};
+    return vm_start(vm, &await_native, operands, AWAIT_OPERANDS);
 }
 
 static Value settle_promise(Vm *vm, Value self, TaskState state, Value outcome) {
-    if (settled_state(vm, value_cell(self)) != TASK_WAITING) return VALUE_FALSE;
+    if (outcome_of(vm, value_cell(self)).state != TASK_WAITING) return VALUE_FALSE;
     settle(vm, value_cell(self), state, outcome);
     return VALUE_TRUE;
 }
@@ -88,7 +96,7 @@ static Value promise_reject(Vm *vm, Value self, const Value *args, size_t count)
 }
 
 static Value promise_state(Vm *vm, Value self, const Value *args, size_t count) {
-    TaskState state = settled_state(vm, object_of(vm, self));
+    TaskState state = outcome_of(vm, object_of(vm, self)).state;
     return text_new(vm, bytes_of(state == TASK_WAITING ? "pending"
                                  : state == TASK_DONE  ? "resolved"
                                                        : "rejected"));
@@ -100,7 +108,7 @@ static Symbol *awaited_slot(Vm *vm) {
 }
 
 static Value forward_step(Vm *vm, Frame *frame, Value result) {
-    Value value = await_outcome(vm, frame->base[0], VALUE_NIL);
+    Value value = await_outcome(vm, frame->base[0], VALUE_NIL, VALUE_ABSENT);
     if (value == VALUE_RAISED || value == VALUE_PENDING) return value;
     Message *message = vm_message(vm);
     Object *sender = vm_sender(vm);
@@ -119,7 +127,8 @@ static Value future_forward(Vm *vm, Value self, const Value *args, size_t count)
 }
 
 Value future_for(Vm *vm, Object *awaitable) {
-    if (settled_state(vm, awaitable) == TASK_DONE) return take_result(vm, awaitable);
+    Outcome outcome = outcome_of(vm, awaitable);
+    if (outcome.state == TASK_DONE) return take_result(vm, outcome);
     if (task_get(vm, awaitable, SLOT_proxy) != VALUE_NIL) return task_get(vm, awaitable, SLOT_proxy);
     Object *proxy = object_new(vm, BUILTIN(vm, OBJECT));
     object_set_protos(vm, proxy, NULL, 0);
@@ -142,8 +151,9 @@ static const Primitive promise_rows[] = {
                  "Has `await` raise this exception, or one with this error, unless the promise has an "
                  "outcome. Gives whether it did.",
                  "Promise clone reject(\"no\")", "true"),
-    ROW("await", promise_await, "timeoutSeconds?: number",
-        "Suspends until the promise has an outcome, and gives its value. Raises Timeout when the time is up.",
+    ROW("await", promise_await, "timeoutSeconds?: number, fallback?",
+        "Suspends until the promise has an outcome, and gives its value. When the time is up, gives the "
+        "fallback, or without one raises Timeout.",
         "p := Promise clone; p resolve(5); p await", "5"),
     ROW("state", promise_state, "", "\"pending\", \"resolved\" or \"rejected\".", "Promise clone state",
         "\"pending\""),

@@ -11,6 +11,8 @@
 #include "core/lib/objects/access.h"
 #include "core/lib/objects/proto_guard.h"
 #include "core/lib/reflection.h"
+#include "core/task/combination.h"
+#include "core/task/ending.h"
 #include "core/task/hooks.h"
 #include "core/task/owners.h"
 #include "core/task/still_clock.h"
@@ -247,6 +249,7 @@ static void stop_waiting(Vm *vm, Object *task) {
         table_remove(vm, task_table(vm, value_cell(awaited), SLOT_waiters, false), fixnum_of(since));
     task_set(vm, task, SLOT_waitsFor, VALUE_NIL);
     task_set(vm, task, SLOT_waitsSince, VALUE_NIL);
+    if (value_is_object(awaited)) combination_release(vm, value_cell(awaited));
 }
 
 static void put_on_agenda(Vm *vm, Object *task, int64_t due_ns) {
@@ -273,6 +276,7 @@ void task_make_waiting(Vm *vm, Object *task, Object *awaited, int64_t deadline_n
         table_insert(vm, task_table(vm, awaited, SLOT_waiters, true), scheduler_now_ns(vm), cell_value(task));
     task_set(vm, task, SLOT_waitsFor, cell_value(awaited));
     task_set(vm, task, SLOT_waitsSince, value_fixnum(since));
+    combination_attach(vm, awaited);
 }
 
 void wake_waiters(Vm *vm, Object *awaited, size_t most) {
@@ -282,7 +286,11 @@ void wake_waiters(Vm *vm, Object *awaited, size_t most) {
     for (; most > 0 && table_first(vm, waiters, &since, &held); most--) {
         Value task = vm_resolve(vm, held);
         table_remove(vm, waiters, since);
-        if (value_is_object(task)) task_make_ready(vm, value_cell(task), false);
+        if (!value_is_object(task)) continue;
+        if (is_combination(vm, value_cell(task)))
+            combination_hear(vm, value_cell(task), awaited);
+        else
+            task_make_ready(vm, value_cell(task), false);
     }
 }
 
@@ -312,7 +320,7 @@ static Value outermost_method(Vm *vm) {
     return name;
 }
 
-Object *task_capture(Vm *vm) {
+static Object *store_frames(Vm *vm) {
     if (!scheduler_of(vm)->may_suspend) {
         vm_raise(
             vm,
@@ -334,6 +342,11 @@ Object *task_capture(Vm *vm) {
     }
     task_set(vm, task, SLOT_frames, cell_value(frames));
     return task;
+}
+
+Object *task_capture(Vm *vm) {
+    Object *task = store_frames(vm);
+    return task && ending_allows_wait(vm, task, value_cell(task_get(vm, task, SLOT_frames))) ? task : NULL;
 }
 
 Value task_park(Vm *vm, Object *awaited, int64_t deadline_ns) {
@@ -365,6 +378,7 @@ static void wake_all(Vm *vm, Object *awaited) {
 }
 
 void settle(Vm *vm, Object *awaitable, TaskState state, Value outcome) {
+    combination_note_settling(vm, awaitable);
     set_state(vm, awaitable, state);
     task_set(vm, awaitable, state == TASK_DONE ? SLOT_result : SLOT_exception, outcome);
     wake_all(vm, awaitable);
@@ -394,7 +408,7 @@ static void report_failure(Vm *vm, Object *task, Value exception) {
         start_call(vm, actor, cell_value(name), cell_value(list_from(vm, &exception, 1)));
 }
 
-static void finish(Vm *vm, Object *task, TaskState state, Value outcome) {
+void task_finish(Vm *vm, Object *task, TaskState state, Value outcome) {
     stop_waiting(vm, task);
     settle(vm, task, state, outcome);
     Value actor = task_get(vm, task, SLOT_actor);
@@ -409,38 +423,10 @@ static void finish(Vm *vm, Object *task, TaskState state, Value outcome) {
     table_remove(vm, scheduler_table(vm, SLOT_unfinished, false), (int64_t)entity_id(vm, task));
     owners_remove(vm, task);
     job_end(vm, task);
-    static const TaskSlot spent[] = {SLOT_frames,      SLOT_arguments,  SLOT_runLocals,
-                                     SLOT_failureCall, SLOT_cancelling, SLOT_guardedProtos};
+    ending_forget(vm, task);
+    static const TaskSlot spent[] = {SLOT_frames, SLOT_arguments, SLOT_runLocals, SLOT_failureCall,
+                                     SLOT_guardedProtos};
     for (size_t i = 0; i < COUNT_OF(spent); i++) task_set(vm, task, spent[i], VALUE_NIL);
-}
-
-static Value cancellation(Vm *vm) {
-    return cell_value(exception_new(vm, BUILTIN_CANCELLED, text_new(vm, bytes_of("the task was cancelled"))));
-}
-
-/* At most what a cancellation adds: its marks, its exception, and the reply that a request's key keeps. */
-enum { CANCELLATION_BYTES = 1024 };
-
-bool task_cancel(Vm *vm, Object *task) {
-    TaskState state = task_state(vm, task);
-    if (state == TASK_DONE || state == TASK_CANCELLED) return false;
-    bool cleanup_failed = state == TASK_FAILED && task_get(vm, task, SLOT_wasCancelled) != VALUE_NIL;
-    bool has_begun = task_has_begun(vm, task) || task == task_current(vm, false);
-    /* A message to an actor keeps its place in the actor's queue, or the next message would run beside the
-     * previous one. */
-    bool is_in_line = !has_begun && task_get(vm, task, SLOT_waitsFor) != VALUE_NIL;
-    vm_note_dropping(vm, CANCELLATION_BYTES);
-    task_set(vm, task, SLOT_wasCancelled, VALUE_TRUE);
-    if (task == task_current(vm, false)) return true;
-    /* A request is answered by the step that ends its task, also after a `restart`. */
-    bool owes_reply = state != TASK_FAILED && task_get(vm, task, SLOT_replyForm) != VALUE_NIL;
-    if (cleanup_failed || (!has_begun && !is_in_line && !owes_reply)) {
-        finish(vm, task, TASK_CANCELLED, cancellation(vm));
-        return true;
-    }
-    task_set(vm, task, SLOT_cancelling, VALUE_TRUE);
-    if (!is_in_line) task_make_ready(vm, task, false);
-    return true;
 }
 
 void task_retire(Vm *vm, Object *object) {
@@ -462,8 +448,22 @@ bool task_depends_on(Vm *vm, Object *object) {
                                cell_value(object));
 }
 
+static bool has_cleaned_up(Vm *vm, Object *task) {
+    return task_get(vm, task, SLOT_ending) != VALUE_NIL && !task_has_begun(vm, task);
+}
+
+const char *task_retry_refusal(Vm *vm, Object *task) {
+    TaskState state = task_state(vm, task);
+    if (state == TASK_FAILED)
+        return "the task has run the cleanups of its `ensure`, so its step cannot be repeated; restart or "
+               "cancel it";
+    Value text =
+        text_format(vm, "only a failed task can be retried, and this one is %s", task_state_names[state]);
+    return ((Text *)value_cell(text))->bytes;
+}
+
 bool task_retry(Vm *vm, Object *task) {
-    if (task_state(vm, task) != TASK_FAILED) return false;
+    if (task_state(vm, task) != TASK_FAILED || has_cleaned_up(vm, task)) return false;
     task_set(vm, task, SLOT_exception, VALUE_NIL);
     task_make_ready(vm, task, false);
     return true;
@@ -549,13 +549,10 @@ Value task_step_begin(Vm *vm) {
     if (!task) return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
     task_allow_suspending(vm, true);
     proto_guards_restore(vm, task_get(vm, task, SLOT_guardedProtos));
-    Value outcome = VALUE_NIL;
-    if (task_get(vm, task, SLOT_cancelling) != VALUE_NIL) {
-        vm_note_dropping(vm, CANCELLATION_BYTES);
-        task_set(vm, task, SLOT_cancelling, VALUE_NIL);
-        outcome = vm_stop(vm, STOP_RAISE, cancellation(vm));
-    }
-    const Continuation *frames = value_as(task_get(vm, task, SLOT_frames), TAG_CONTINUATION);
+    Continuation *frames = value_as(task_get(vm, task, SLOT_frames), TAG_CONTINUATION);
+    bool raises = UNLIKELY(task_is_ending(vm, task)) && !task_waits_in_cleanup(vm, task) &&
+                  ending_raise_due(vm, task, frames);
+    Value outcome = raises ? VALUE_RAISED : VALUE_NIL;
     if (frames) return continuation_resume(vm, frames, outcome);
     return outcome == VALUE_RAISED ? outcome : begin_call(vm, task);
 }
@@ -567,20 +564,29 @@ static Value exception_for_fault(Vm *vm, Status status, const char *message, Val
     return cell_value(exception);
 }
 
-static Object *fail_first(Vm *vm, Value exception) {
+/* The step is undone, and with it any cleanup that it ran. So if the task `may_clean_up`, its cleanups get a
+ * step of their own, and the task fails after them. */
+static Object *fail_first(Vm *vm, Value exception, bool may_clean_up) {
     Object *task = take_first(vm);
     scheduler_of(vm)->current = NULL;
     if (!task) return NULL;
     exception = job_fail_step(vm, task, exception);
-    if (exception == VALUE_ABSENT)
+    bool cleans_up = may_clean_up && exception != VALUE_ABSENT &&
+                     task_get(vm, task, SLOT_ending) == VALUE_NIL && task_owes_cleanup(vm, task);
+    if (cleans_up) task_set(vm, task, SLOT_ending, exception);
+    if (exception == VALUE_ABSENT || cleans_up)
         task_make_ready(vm, task, false);
     else
-        finish(vm, task, TASK_FAILED, exception);
+        task_finish(vm, task, TASK_FAILED, exception);
     return task;
 }
 
 Object *task_step_refuse(Vm *vm, const Error *cause) {
-    return fail_first(vm, exception_for_fault(vm, cause->status, cause->message, VALUE_NIL));
+    return fail_first(vm, exception_for_fault(vm, cause->status, cause->message, VALUE_NIL), true);
+}
+
+Object *task_step_set_aside(Vm *vm, const Error *cause) {
+    return fail_first(vm, exception_for_fault(vm, cause->status, cause->message, VALUE_NIL), false);
 }
 
 Object *task_step_end(Vm *vm, RunState state) {
@@ -596,8 +602,18 @@ Object *task_step_end(Vm *vm, RunState state) {
         scheduler_of(vm)->current = NULL;
         task_set(vm, task, SLOT_result, vm->result);
         if (UNLIKELY(untrusted_is_echo(vm, vm->result))) task_set(vm, task, SLOT_isEcho, VALUE_TRUE);
-        finish(vm, task, was_cancelled ? TASK_CANCELLED : TASK_DONE,
-               was_cancelled ? cancellation(vm) : vm->result);
+        task_finish(vm, task, was_cancelled ? TASK_CANCELLED : TASK_DONE,
+                    was_cancelled ? cancellation_new(vm) : vm->result);
+        if (!vm_faulted(vm)) return task;
+    }
+    bool has_raised = task && !has_ended && !vm_faulted(vm) && value_is_object(exception);
+    bool cleanup_failed = has_raised && exception == task_get(vm, task, SLOT_cleanupError);
+    if (has_raised && !cleanup_failed && exception == task_get(vm, task, SLOT_ending) &&
+        proto_guards_end(vm)) {
+        vm->stop = STOP_NONE;
+        scheduler_of(vm)->current = NULL;
+        task_set(vm, task, SLOT_frames, VALUE_NIL);
+        task_finish(vm, task, TASK_FAILED, exception);
         if (!vm_faulted(vm)) return task;
     }
     Error fault = vm->fault;
@@ -607,7 +623,7 @@ Object *task_step_end(Vm *vm, RunState state) {
     else
         orphans_retire(vm, exception);
     evaluator_reset(vm);
-    return fail_first(vm, exception);
+    return fail_first(vm, exception, !cleanup_failed && fault.status < ERR_STORAGE);
 }
 
 void task_failure(Vm *vm, Object *task, Failure *failure) {

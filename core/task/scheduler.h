@@ -55,7 +55,9 @@ void wake_waiters(Vm *vm, Object *awaited, size_t most);
 void queue_replace_taker(Vm *vm, Object *task);
 /* Gives a task or a promise its outcome, and wakes those that wait for it. */
 void settle(Vm *vm, Object *awaitable, TaskState state, Value outcome);
-/* TASK_WAITING for a promise without one. */
+/* Settles a task that is not running. Unless it has failed, it leaves the scheduler's tables. */
+void task_finish(Vm *vm, Object *task, TaskState state, Value outcome);
+/* TASK_WAITING for a promise without an outcome. For a combination, see outcome_of. */
 TaskState settled_state(Vm *vm, Object *awaitable);
 /* A future: it stands for the outcome of a task or a promise, and becomes it. */
 Value future_for(Vm *vm, Object *awaitable);

@@ -2,6 +2,7 @@
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/task/ending.h"
 #include "core/task/hooks.h"
 #include "core/task/scheduler.h"
 
@@ -26,7 +27,10 @@ static Value send_to_actor(Vm *vm, Object *task, Value actor, CallUse use) {
 
 static Value restart(Vm *vm, Object *task, Value target, Value name, Value arguments) {
     if (task == task_current(vm, false)) return vm_raise(vm, "a task cannot restart itself");
-    static const TaskSlot outdated[] = {SLOT_exception, SLOT_result,    SLOT_cancelling, SLOT_wasCancelled,
+    if (task_owes_cleanup(vm, task))
+        return vm_raise(vm, "the task is inside `ensure`; cancel it first, so that its cleanup runs");
+    ending_forget(vm, task);
+    static const TaskSlot outdated[] = {SLOT_exception, SLOT_result,    SLOT_wasCancelled,
                                         SLOT_rowsDone,  SLOT_rowsTotal, SLOT_isEcho};
     job_end(vm, task);
     for (size_t i = 0; i < COUNT_OF(outdated); i++) task_set(vm, task, outdated[i], VALUE_NIL);
@@ -148,17 +152,15 @@ static Value progress(Vm *vm, Value self, const Value *args, size_t count) {
 static Value cancel(Vm *vm, Value self, const Value *args, size_t count) {
     Object *task = task_receiver(vm, self);
     if (!task) return VALUE_RAISED;
-    bool cancelled = task_cancel(vm, task);
-    return task == task_current(vm, false) ? vm_raise_as(vm, BUILTIN_CANCELLED, "the task was cancelled")
-                                           : value_bool(cancelled);
+    return task == task_current(vm, false) ? ending_cancel_current(vm, task)
+                                           : value_bool(task_cancel(vm, task));
 }
 
 static Value retry(Vm *vm, Value self, const Value *args, size_t count) {
     Object *task = task_receiver(vm, self);
     if (!task) return VALUE_RAISED;
     if (task_retry(vm, task)) return self;
-    return vm_raise(vm, "only a failed task can be retried, and this one is %s",
-                    task_state_names[task_state(vm, task)]);
+    return vm_raise(vm, "%s", task_retry_refusal(vm, task));
 }
 
 #define ACTOR "Object clone do(twice := method(x, x * 2))"
@@ -191,14 +193,15 @@ static const Primitive task_rows[] = {
     ROW("progress", progress, "",
         "For a task of `spawnEach`, a Map of how many rows are `done`, and their `total`. Otherwise nil.",
         "list(4, 5) spawnEach(x, x) progress at(\"total\")", "2"),
-    ROW("await", promise_await, "timeoutSeconds?: number",
-        "Suspends until the task ends, and gives its result or raises its exception. Raises Timeout when the "
-        "time is up.",
+    ROW("await", promise_await, "timeoutSeconds?: number, fallback?",
+        "Suspends until the task ends, and gives its result or raises its exception. When the time is up, "
+        "gives the fallback, or without one raises Timeout.",
         "3 spawn(negate) await", "-3"),
     SOURCE_ROW("error", "method(self exception ?error)", "",
                "The `error` of the exception that it failed with, or nil.", FAILING "t error", "\"no\""),
     MUTATING_ROW("cancel", cancel, "",
-                 "Raises Cancelled where the task waits. Gives false if it has ended already.",
+                 "Raises Cancelled where the task waits; a second `cancel` ends it at once. Gives false if "
+                 "it has ended already.",
                  "spawn(list) cancel", "true"),
     ROW("retry", retry, "", "Repeats the step of a failed task, from its last suspension.",
         FAILING "t retry state", "\"ready\""),

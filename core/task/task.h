@@ -24,7 +24,7 @@
  *   WAITING    for a time, or for an object to wake it. Either makes it READY, and so does `cancel`.
  *   FAILED     it raised, and stays listed. `retry` and `restart` make it READY, and `cancel` ends it.
  *   DONE       it has a result.
- *   CANCELLED  a task that had begun gets here by a last step, in which it cleans up; any other at once.
+ *   CANCELLED  a task that had begun gets here by cleaning up (ending.h); any other at once.
  *
  * No state stands for running, since a step begins and ends within one transaction. */
 typedef enum { TASK_READY, TASK_WAITING, TASK_DONE, TASK_FAILED, TASK_CANCELLED, TASK_STATES } TaskState;
@@ -35,6 +35,8 @@ extern const char *const task_state_names[TASK_STATES];
 #define TASK_SLOTS(X) \
     X(status) X(result) X(exception) X(waiters) X(proxy) \
     X(frames) X(dueAt) X(waitsFor) X(waitsSince) X(cancelling) X(wasCancelled) X(failureCall) X(actor) \
+    X(cancelledAt) X(ending) X(cleanupError) X(failed) X(surveyed) \
+    X(combines) X(needsAll) X(inputKeys) X(inputsLeft) X(settledAt) \
     X(runTarget) X(runMessage) X(runLocals) X(methodName) X(arguments) X(parentCoroutine) X(wakes) X(switches) \
     X(callerName) X(callerRole) X(callerClaims) X(requestKey) X(replyForm) X(faultStatus) \
     X(guardedProtos) X(isEcho) X(isCounted) X(owners) X(unsearched) X(searching) X(retained) \
@@ -72,6 +74,8 @@ Object *task_step_end(Vm *vm, RunState state);
 Oid task_next_id(Vm *vm, int64_t *due_ns);
 /* Fails the task that is first on the agenda, whose step could not be committed. */
 Object *task_step_refuse(Vm *vm, const Error *cause);
+/* The same, but none of the task's code is to run, not even a cleanup, until an operator says so. */
+Object *task_step_set_aside(Vm *vm, const Error *cause);
 /* The functions above go on as if the agenda had no entries up to `due_ns`, until task_stop_passing_over. So
  * a task that cannot make its step keeps its place, and holds up no other. Neither needs a transaction. */
 void task_pass_over(Vm *vm, int64_t due_ns);
@@ -88,6 +92,10 @@ void task_failure(Vm *vm, Object *task, Failure *failure);
 /* These two give whether they had anything to do. */
 bool task_cancel(Vm *vm, Object *task);
 bool task_retry(Vm *vm, Object *task);
+/* Why task_retry had nothing to do. */
+const char *task_retry_refusal(Vm *vm, Object *task);
+/* Whether the task has been cancelled, or runs its cleanups after a failure. */
+bool task_is_ending(Vm *vm, Object *task);
 
 /* For a task of `spawnEach`, a Map of `done` and `total`; otherwise nil. */
 Value task_progress(Vm *vm, Object *task);

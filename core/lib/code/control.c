@@ -1,6 +1,7 @@
 /* Control flow. The compiler inlines the common forms, so these primitives run only where it could not. */
 #include "core/eval/evaluator.h"
 #include "core/eval/orphans.h"
+#include "core/eval/task_hooks.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 
@@ -130,7 +131,8 @@ static Value watch_argument(Vm *vm, Frame *frame) {
 
 static Value try_step(Vm *vm, Frame *frame, Value result) {
     if (frame->state == 0) return watch_argument(vm, frame);
-    return result == VALUE_RAISED && vm->stop == STOP_RAISE ? vm->stop_value : VALUE_NIL;
+    if (result != VALUE_RAISED || vm->stop != STOP_RAISE) return VALUE_NIL;
+    return task_forbids_catching(vm) ? VALUE_RAISED : vm->stop_value;
 }
 
 static Value stop_status_step(Vm *vm, Frame *frame, Value result) {

@@ -2,6 +2,7 @@
 #include "core/eval/query_hooks.h"
 #include "core/heap/decimal_value.h"
 #include "core/heap/undo.h"
+#include "core/lib/code/once.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/once_hooks.h"
 #include "core/lib/reflection.h"
@@ -111,6 +112,14 @@ static const Native once_native = {.name = "once",
                                    .operands = 1,
                                    .catches = STOP_RAISE | STOP_RETURN | STOP_BREAK | STOP_CONTINUE,
                                    .step = once_step};
+
+void once_abandon(Vm *vm, const Continuation *frames) {
+    for (size_t at = 0, next; (next = continuation_next_frame(frames, at)) != 0; at = next) {
+        if (!continuation_field_is(frames, at, FRAME_KIND, once_native.name)) continue;
+        const Text *name = value_as(vm_resolve(vm, frames->frames->items[next - 1]), TAG_TEXT);
+        if (name) map_remove_encoded(vm, names_seen_once(vm), text_bytes(name));
+    }
+}
 
 static Value start_once(Vm *vm, Value self, const Value *args, size_t count) {
     return vm_start(vm, &once_native, args, 1);

@@ -198,6 +198,6 @@ SourceCheck check_assigned_condition, check_defined_twice, check_wait_in_atomic,
 SourceCheck check_hiding, check_global_update, check_shared_collection;
 /* trap_rules.c */
 SourceCheck check_precedence, check_compound_assignment, check_locals_slot, check_lost_stop, check_or_default,
-    check_same_operands, check_what_raises;
+    check_try_await, check_same_operands, check_what_raises;
 
 #endif

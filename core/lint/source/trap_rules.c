@@ -103,6 +103,29 @@ void check_or_default(Program *program, const Unit *unit, const LintSite *site) 
                   "'%s' gives true or false. For a default, write ifNilEval.", site->message->name->bytes);
 }
 
+/* Whether the rest of the code that `site` stands in looks at an exception's kind, or raises it again. */
+static bool examines_exception(Program *program, const LintSite *site) {
+    for (; site && vm_spend(program->vm, 1); site = site->next) {
+        if (site_is(site, "pass isKindOf type")) return true;
+        for (size_t i = 0; i < site_argument_count(site); i++)
+            if (examines_exception(program, site_argument(site, i))) return true;
+    }
+    return false;
+}
+
+void check_try_await(Program *program, const Unit *unit, const LintSite *site) {
+    if (!site_is(site, "await") || site_argument_count(site) != 1 ||
+        names_find(&program->members, site->message->name))
+        return;
+    const LintSite *attempt = site->parent;
+    while (site_is(attempt, "setSlot updateSlot if")) attempt = attempt->parent;
+    if (!site_is(attempt, "try") || examines_exception(program, attempt->next)) return;
+    for (const LintSite *call = attempt->parent; site_is(call, "setSlot updateSlot"); call = call->parent)
+        if (examines_exception(program, call->next)) return;
+    report_at(program, unit, site, "try-await",
+              "This `try` takes any error, and a cancel, for a timeout. Write await(seconds, fallback).");
+}
+
 void check_same_operands(Program *program, const Unit *unit, const LintSite *site) {
     if (!site->around.row || site->receiver || !site_is(site->next, comparisons)) return;
     const LintSite *other = site_argument(site->next, 0);

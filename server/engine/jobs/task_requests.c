@@ -64,9 +64,7 @@ static Progress handle_task(Request *request) {
     bool shows = wire_is_text(action, "show");
     if (wire_is_text(action, "retry")) {
         if (!task_retry(vm, task))
-            return request_fail(request, ERR_BAD_REQUEST,
-                                "only a failed task can be retried, and this one is %s",
-                                task_state_names[task_state(vm, task)]);
+            return request_fail(request, ERR_BAD_REQUEST, "%s", task_retry_refusal(vm, task));
     } else if (wire_is_text(action, "cancel")) {
         task_cancel(vm, task);
     } else if (!shows) {

@@ -70,6 +70,7 @@ typedef struct {
     bool is_unreadable;
     bool has_ended; /* the task has, and its outcome is the request's result */
     bool succeeded;
+    bool keeps_waiting; /* the task is cancelled, but is in a cleanup, so no step of it comes soon */
 } Step;
 
 extern const Service tasks_service;
@@ -245,7 +246,11 @@ static void direct_output(Request *request, Oid task) {
 static Progress cancel_task(Request *request, Oid id) {
     *REQUEST_DATA(request, Step) = (Step){.kind = STEP_CANCEL, .task = id};
     Value task = vm_find(request->vm, id);
-    if (value_is_task(request->vm, task)) task_cancel(request->vm, value_cell(task));
+    if (!value_is_task(request->vm, task)) return PROGRESS_DONE;
+    /* A client's timeout is no second `cancel`, which would cut the task's cleanup short. */
+    if (task_get(request->vm, value_cell(task), SLOT_wasCancelled) == VALUE_NIL)
+        task_cancel(request->vm, value_cell(task));
+    REQUEST_DATA(request, Step)->keeps_waiting = task_state(request->vm, value_cell(task)) == TASK_WAITING;
     return PROGRESS_DONE;
 }
 
@@ -255,7 +260,7 @@ static bool is_culprit(const Tasks *tasks, Work next) {
 }
 
 static Progress set_aside(Request *request, Oid id) {
-    Progress progress = conclude(request, task_step_refuse(request->vm, &crashes_verdict));
+    Progress progress = conclude(request, task_step_set_aside(request->vm, &crashes_verdict));
     Bytes method = request_author(request).subject;
     engine_log(request->engine,
                "the task #%" PRIu64
@@ -314,12 +319,15 @@ static Progress handle_step(Request *request) {
 static void answer_waiters(Request *request, const Step *step) {
     static const Error caught = {ERR_BUDGET,
                                  "the request was cancelled, but its task caught that and has not ended"};
+    static const Error cleaning = {ERR_BUDGET,
+                                   "the request was cancelled, but its task is still cleaning up"};
     FOR_EACH_LINK(link, bucket_of(request->service, step->task)) {
         Request *waiting = WAITING_REQUEST(link);
         const Waiter *waiter = REQUEST_DATA(waiting, Waiter);
         if (waiter->task != step->task) continue;
         if (waiter->is_cancelled) {
-            fail_waiter(waiting, step->kind == STEP_RUN && !step->has_ended ? &caught : &request_cancelled);
+            bool goes_on = step->kind == STEP_RUN && !step->has_ended;
+            fail_waiter(waiting, goes_on ? &caught : step->keeps_waiting ? &cleaning : &request_cancelled);
         } else if (step->has_ended) {
             request_answer(waiting, step->succeeded, byte_buffer_bytes(&request->result));
         }
@@ -340,7 +348,7 @@ static void hold_up(Request *request, const Step *step) {
     Round *round = &tasks->round;
     Engine *engine = request->engine;
     Status status = request->error.status;
-    if (step->task && step->kind != STEP_CANCEL && status <= ERR_STORAGE)
+    if (step->task && status <= ERR_STORAGE)
         task_pass_over(request->vm, step->due_ns);
     else
         tasks->is_resting = true;
@@ -366,6 +374,27 @@ static void wait_for_migration(Request *request, const Step *step) {
     tasks->round.futile_ns += tasks->round.last_futile_at_ns - request->run.started_ns;
 }
 
+/* No step runs while a cancellation is pending, so one that cannot be committed, as on a full database, is
+ * given up, and its requests are told so. */
+static void end_cancellation(Request *request, const Step *step, bool committed) {
+    ValueStack *pending = &((Tasks *)request->service)->to_cancel;
+    /* Others may have been added while this one was being committed. */
+    size_t index = pending->count - 1;
+    while (pending->items[index] != step->task) index--;
+    pending->items[index] = pending->items[--pending->count];
+    if (committed) {
+        if (step->keeps_waiting) answer_waiters(request, step);
+        return;
+    }
+    Error error;
+    error_set(&error, ERR_STORAGE, "the request's task could not be cancelled, and goes on: %.300s",
+              request->error.status ? request->error.message : "its record cannot be read");
+    FOR_EACH_LINK(link, bucket_of(request->service, step->task)) {
+        const Waiter *waiter = REQUEST_DATA(WAITING_REQUEST(link), Waiter);
+        if (waiter->task == step->task && waiter->is_cancelled) fail_waiter(WAITING_REQUEST(link), &error);
+    }
+}
+
 static void deliver_step(Request *request, bool committed) {
     Tasks *tasks = request->service;
     const Step *step = REQUEST_DATA(request, Step);
@@ -373,11 +402,8 @@ static void deliver_step(Request *request, bool committed) {
                 committed || (step->kind == STEP_RUN && !request->run.was_interrupted));
     tasks->refusal.status = STATUS_OK;
     Status status = request->error.status;
-    if (step->kind == STEP_CANCEL && (committed || !status)) {
-        /* A failure with no status means that the task's record is damaged. The cancellation is then given
-         * up, since no step runs while one is pending. */
-        tasks->to_cancel.count--;
-        if (!committed) answer_waiters(request, step);
+    if (step->kind == STEP_CANCEL && (committed || !request->run.was_interrupted)) {
+        end_cancellation(request, step, committed);
         return;
     }
     if (committed) {
