@@ -44,6 +44,7 @@
     X(date) \
     X(date_text) \
     X(date_parse) \
+    X(date_calendar) \
     X(duration) \
     X(json) \
     X(regex) \
@@ -62,6 +63,7 @@
     X(coroutine) \
     X(frames) \
     X(spawn_each) \
+    X(schedules) \
     /* Tools */ \
     X(testing) \
     X(lint) \

@@ -20,6 +20,7 @@ cli_sources = files(
   'commands/lint.c',
   'commands/query.c',
   'commands/revert.c',
+  'commands/schedules.c',
   'commands/stats.c',
   'commands/tasks.c',
   'commands/test.c',

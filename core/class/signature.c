@@ -106,8 +106,9 @@ static void sign_value(Signer *signer, Value value) {
         key_init(&key, vm);
         if (key_add(&key, value)) sign_bytes(signer, key_bytes(&key));
         if (tag == TAG_DECIMAL) sign_integer(signer, (uint64_t)decimal_places(decimal_of(value)));
-        if (tag == TAG_DATE && signer->signing == SIGN_DEFAULT)
-            sign_integer(signer, (uint64_t)((const Date *)value_cell(value))->offset_seconds);
+        const Date *date = signer->signing == SIGN_DEFAULT ? value_as(value, TAG_DATE) : NULL;
+        if (date) sign_integer(signer, (uint64_t)date->offset_seconds);
+        if (date && date->zone) sign_bytes(signer, bytes_of(time_zone_name(date->zone)));
         return;
     }
     Object *object = value_cell(value);

@@ -19,6 +19,7 @@ Value slot_value_to_keep(Vm *vm, Value value) {
     Date *copy = date_new(vm, date->seconds, date->nanoseconds);
     copy->offset_seconds = date->offset_seconds;
     copy->daylight = date->daylight;
+    copy->zone = date->zone;
     copy->object.cell.flags |= CELL_FROZEN;
     return cell_value(copy);
 }

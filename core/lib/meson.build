@@ -16,6 +16,7 @@ core_sources += files(
   'collections/list_text.c',
   'collections/map_slots.c',
   'numbers/date.c',
+  'numbers/date_calendar.c',
   'numbers/date_parse.c',
   'numbers/date_text.c',
   'numbers/decimal.c',
@@ -39,10 +40,10 @@ core_sources += files(
   'text/regex.c',
   'text/sequence.c',
   'text/sequence_binary.c',
-  'text/sequence_case.c',
   'text/sequence_edit.c',
   'text/sequence_escape.c',
   'text/sequence_join.c',
   'text/sequence_vector.c',
 )
 core_dependencies += [dependency('libpcre2-8'), dependency('libutf8proc')]
+glib_sources += files('text/sequence_case.c')

@@ -5,6 +5,7 @@ core_sources += files(
   'query_rules.c',
   'rules.c',
   'source/argument_rules.c',
+  'source/calendar_rules.c',
   'source/database.c',
   'source/decimal_rules.c',
   'source/definitions.c',

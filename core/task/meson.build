@@ -10,5 +10,6 @@ core_sources += files(
   'promise.c',
   'queue.c',
   'scheduler.c',
+  'schedules.c',
   'spawn.c',
 )

@@ -220,6 +220,10 @@ void task_register(Vm *vm, Object *task) {
     task_refuse_for_limit(vm);
 }
 
+void task_register_unlimited(Vm *vm, Object *task) {
+    list_as_unfinished(vm, task);
+}
+
 void task_limit_owners(Vm *vm, int64_t most) {
     ((Scheduler *)vm->states[STATE_TASKS])->most_per_owner = most;
 }

@@ -30,6 +30,8 @@ Object *task_new(Vm *vm, Builtin proto);
 void task_set_call(Vm *vm, Object *task, Value target, Value name, Value arguments);
 /* Counts the task among the unfinished ones. Faults if that is one too many for its owner. */
 void task_register(Vm *vm, Object *task);
+/* The same for a task that no limit may refuse. */
+void task_register_unlimited(Vm *vm, Object *task);
 /* owners.c. The first gives the owner's new count, or 0 for a task that is an admin's or is counted already.
  */
 int64_t owners_add(Vm *vm, Object *task);

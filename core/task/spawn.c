@@ -5,9 +5,20 @@
 #include "core/task/ending.h"
 #include "core/task/hooks.h"
 #include "core/task/scheduler.h"
+#include "core/task/schedules.h"
 
 /* What is to become of a call once its receiver and arguments are known. Suspended frames store these. */
-typedef enum { USE_SPAWN, USE_ASYNC, USE_FUTURE, USE_RESTART, USE_ON_FAILURE, USE_COUNT } CallUse;
+typedef enum {
+    USE_SPAWN,
+    USE_ASYNC,
+    USE_FUTURE,
+    USE_RESTART,
+    USE_ON_FAILURE,
+    USE_SCHEDULE,
+    USE_COUNT
+} CallUse;
+
+enum { CALL_USE, CALL_TARGET, CALL_SETTINGS, CALL_OPERANDS };
 
 static Value send_to_actor(Vm *vm, Object *task, Value actor, CallUse use) {
     Object *last = NULL;
@@ -42,14 +53,22 @@ static Value restart(Vm *vm, Object *task, Value target, Value name, Value argum
     return cell_value(task);
 }
 
+static List *sealed_call(Vm *vm, Value target, Value name, Value arguments) {
+    List *call = list_from(vm, (Value[]){target, name, arguments}, 3);
+    access_seal(vm, call);
+    if (value_tag(arguments) == TAG_LIST) access_seal(vm, value_cell(arguments));
+    return call;
+}
+
 static Value use_call(Vm *vm, CallUse use, Value self, Value target, Value name, Value arguments) {
+    if (use == USE_SCHEDULE)
+        return schedule_install(vm, value_as(vm->frame->base[CALL_SETTINGS], TAG_LIST),
+                                sealed_call(vm, target, name, arguments));
     if (use >= USE_RESTART && !value_is_task(vm, self)) return frame_damaged(vm, vm->frame);
     if (use == USE_RESTART) return restart(vm, value_cell(self), target, name, arguments);
     if (use == USE_ON_FAILURE) {
-        List *call = list_from(vm, (Value[]){target, name, arguments}, 3);
-        access_seal(vm, call);
-        if (value_tag(arguments) == TAG_LIST) access_seal(vm, value_cell(arguments));
-        task_set(vm, value_cell(self), SLOT_failureCall, cell_value(call));
+        task_set(vm, value_cell(self), SLOT_failureCall,
+                 cell_value(sealed_call(vm, target, name, arguments)));
         return self;
     }
     Object *task = task_new(vm, BUILTIN_TASK);
@@ -69,13 +88,13 @@ static Value receiver_for_task(Vm *vm, Object *task, Symbol *name) {
                                                             : context_self(vm, cell_value(vm_sender(vm)));
 }
 
-enum { CALL_USE, CALL_TARGET, CALL_OPERANDS };
 enum { STATE_START, STATE_RECEIVER, STATE_ARGUMENTS };
 
 /* In `order fulfil(3)` all but the last message are evaluated now, and then the last one's arguments. */
 static Value call_step(Vm *vm, Frame *frame, Value result) {
-    Message *first = vm_argument(vm, 0);
     Value use = frame->base[CALL_USE];
+    bool is_schedule = use == value_fixnum(USE_SCHEDULE);
+    Message *first = vm_argument(vm, is_schedule ? SCHEDULE_CALL_ARGUMENT : 0);
     if (!first || !value_is_fixnum(use) || (uint64_t)fixnum_of(use) >= USE_COUNT)
         return frame_damaged(vm, frame);
     Message *last = first;
@@ -92,8 +111,8 @@ static Value call_step(Vm *vm, Frame *frame, Value result) {
     if (!last->name || message_cached(vm, last) != VALUE_ABSENT)
         return vm_raise(vm, "a task starts with a call, such as fulfil(3), not with a literal");
 
-    Value self = frame_self(frame);
-    bool is_for_task = fixnum_of(use) >= USE_RESTART && value_is_object(self);
+    Value self = is_schedule ? context_self(vm, cell_value(vm_sender(vm))) : frame_self(frame);
+    bool is_for_task = !is_schedule && fixnum_of(use) >= USE_RESTART && value_is_object(self);
     if (frame->state == STATE_START && prefix) {
         frame->state = STATE_RECEIVER;
         bool is_senders = is_for_task || self == context_self(vm, cell_value(vm_sender(vm)));
@@ -112,6 +131,7 @@ static Value call_step(Vm *vm, Frame *frame, Value result) {
 static const Native call_native = {.name = "spawn",
                                    .states = {"start", "receiver", "arguments"},
                                    .operands = CALL_OPERANDS,
+                                   .later_operands = 1,
                                    .step = call_step};
 
 static Value start_call(Vm *vm, Value self, CallUse use) {
@@ -119,6 +139,13 @@ static Value start_call(Vm *vm, Value self, CallUse use) {
         return vm_raise(vm, "'%s' is missing the call to make", message_name(vm_message(vm)).data);
     if (use >= USE_RESTART && !task_receiver(vm, self)) return VALUE_RAISED;
     return vm_start(vm, &call_native, (Value[]){value_fixnum(use)}, 1);
+}
+
+Value spawn_start_schedule(Vm *vm, List *settings) {
+    if (!vm_argument(vm, SCHEDULE_CALL_ARGUMENT))
+        return vm_raise(vm, "'schedule' is missing the call to make");
+    return vm_start(vm, &call_native, (Value[]){value_fixnum(USE_SCHEDULE), VALUE_NIL, cell_value(settings)},
+                    CALL_OPERANDS);
 }
 
 SHORT_PRIMITIVE(object_spawn, start_call(vm, self, USE_SPAWN))

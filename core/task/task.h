@@ -41,6 +41,7 @@ extern const char *const task_state_names[TASK_STATES];
     X(callerName) X(callerRole) X(callerClaims) X(requestKey) X(replyForm) X(faultStatus) \
     X(guardedProtos) X(isEcho) X(isCounted) X(owners) X(unsearched) X(searching) X(retained) \
     X(job) X(rowsDone) X(rowsTotal) X(deployNames) X(isForced) \
+    X(scheduleTable) X(scheduleSettings) X(scheduleCall) X(nextRunAt) X(lastRun) X(runCount) X(scheduledAt) \
     X(agenda) X(unfinished) X(actors) X(choosing) X(followed) \
     X(items) X(leases) X(lastId) X(id) X(value) X(attempts)
 #define X(name) SLOT_##name,

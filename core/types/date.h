@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "core/heap/object.h"
+#include "core/types/time_zone.h"
 
 enum { SECONDS_PER_DAY = 86400 };
 
@@ -14,6 +15,7 @@ typedef struct {
     uint32_t nanoseconds;
     int32_t offset_seconds; /* of the zone that it is shown in, east of UTC: whole minutes, less than a day */
     bool daylight;          /* whether that offset includes summer time */
+    TimeZone zone;          /* unless 0, the named zone that gives it those two whenever it moves */
 } Date;
 
 typedef struct {
@@ -51,5 +53,21 @@ Value date_out_of_range(Vm *vm);
 MUST_USE bool date_parts(Vm *vm, const Date *date, struct tm *parts);
 /* What a slot such as `now` is to fill in: the receiver or, if that is a proto, a clone of it. */
 Date *date_to_fill(Vm *vm, Value receiver);
+/* A copy of the Date, for a result. */
+Date *date_sibling(Vm *vm, Value date);
+
+/* The zone that a Sequence names. 0, with an exception, if there is none. */
+TimeZone time_zone_named(Vm *vm, Value name);
+/* False, with an exception, if the date was stored in a zone that this machine lacks. */
+MUST_USE bool date_has_rules(Vm *vm, const Date *date);
+
+/* These two move a Date, through the barrier, and give it or raise. */
+Value date_set_instant(Vm *vm, Date *date, __int128 nanoseconds);
+/* To when its zone's clocks show `local`, in seconds since 1970. Of a repeated time it takes the first,
+ * unless it `keeps_offset` and the second has its present offset. */
+Value date_set_local(Vm *vm, Date *date, int64_t local, uint32_t nanoseconds, bool keeps_offset);
+
+/* Makes a day that the month lacks the month's last. */
+void parts_keep_in_month(struct tm *parts);
 
 #endif

@@ -1,5 +1,6 @@
 core_sources += files(
   'arithmetic.c',
+  'cron.c',
   'date.c',
   'decimal_arithmetic.c',
   'decimal_sum.c',
@@ -22,3 +23,4 @@ core_sources += files(
   'tree/spans.c',
   'tree/tree.c',
 )
+glib_sources += files('time_zone.c')

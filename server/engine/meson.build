@@ -33,6 +33,7 @@ engine_sources = files(
   'jobs/blocked.c',
   'jobs/crashes.c',
   'jobs/migration.c',
+  'jobs/schedules.c',
   'jobs/slowlog.c',
   'jobs/step_line.c',
   'jobs/sweep.c',

@@ -33,6 +33,7 @@
     X(objects) \
     X(query) \
     X(task_requests) \
+    X(schedules) \
     X(txn)
 // clang-format on
 

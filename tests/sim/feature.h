@@ -40,7 +40,7 @@ struct Feature {
 
 #define MODEL(variable) .model = &(variable), .model_size = sizeof(variable)
 
-enum { FEATURES_MAX = 32 };
+enum { FEATURES_MAX = 40 };
 
 /* Those of this seed. */
 extern const Feature *features[FEATURES_MAX];

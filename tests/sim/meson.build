@@ -27,6 +27,7 @@ executable(
     'features/queues.c',
     'features/readers.c',
     'features/relations.c',
+    'features/schedules.c',
     'features/screens.c',
     'features/replication.c',
     'features/decimals.c',

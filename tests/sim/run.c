@@ -16,6 +16,7 @@
     X(tasks) \
     X(spawn_each) \
     X(queues) \
+    X(schedules) \
     X(watches) \
     X(feed) \
     X(history) \

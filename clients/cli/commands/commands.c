@@ -18,6 +18,7 @@
     row(revert) \
     row(stats) \
     row(tasks) \
+    row(schedules) \
     row(advance) \
     row(census) \
     row(why) \

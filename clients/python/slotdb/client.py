@@ -147,6 +147,10 @@ class Client(Operations[R], Generic[R, Rows, W]):
     def stats(self) -> R:
         return self.request("stats")
 
+    def schedules(self, *, after: str | None = None, limit: int | None = None) -> R:
+        """A page of the schedules: `rows`, and `next`, which is None or the `after` of the next page."""
+        return self.request("schedules", {"after": after, "limit": limit})
+
     def advance(self, amount: float | timedelta | datetime) -> R:
         """Moves a server's test clock by so many seconds, or to a time, and runs all that comes due. Gives the time."""
         return self.request("advance", amount.total_seconds() if isinstance(amount, timedelta) else amount)

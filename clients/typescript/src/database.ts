@@ -20,7 +20,7 @@ import {
 import { Session, targetOf } from "./session.js";
 import { settingsFrom, type Options } from "./settings.js";
 import { Unborn } from "./transaction.js";
-import type { Dynamic, Stored } from "./types.js";
+import type { Dynamic, SchedulePage, Stored } from "./types.js";
 import { Watch } from "./watch.js";
 import { Ref } from "./wire.js";
 import { take, work, type TakeOptions, type WorkOptions } from "./worker.js";
@@ -141,6 +141,12 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   @takes(0)
   stats(): Promise<Record<string, Dynamic>> {
     return this.request("stats") as Promise<Record<string, Dynamic>>;
+  }
+
+  /** A page of the schedules. `next` is null, or the `after` of the next page. */
+  @takes(1)
+  schedules(options: { after?: string; limit?: number } = {}): Promise<SchedulePage> {
+    return this.request("schedules", options) as Promise<SchedulePage>;
   }
 
   /** Moves a server's test clock by so many seconds, or to a time, and runs all that comes due. Gives the time. */

@@ -27,3 +27,26 @@ export type Path<T> = 0 extends 1 & T ? Dynamic
   : [T] extends [(...args: infer Args) => infer Result]
     ? (...args: { [Index in keyof Args]: Args[Index] | Stored<Args[Index]> }) => Promise<Returned<Result>>
   : PromiseLike<Stored<T>> & ([T] extends [Scalar] ? unknown : Stored<NonNullable<T>>);
+
+export interface Schedule {
+  name: string;
+  cron: string;
+  zone: string;
+  missed: "once" | "all" | "skip";
+  overlap: "wait" | "skip" | "allow";
+  method: string;
+  /** Null if the schedule's `timer` has been cancelled or has failed. */
+  next: Date | null;
+  runs: number;
+  /** The time that the last run was for. */
+  last: Date | null;
+  outcome: "running" | "done" | "failed" | "cancelled" | null;
+  error: string | null;
+  task: Dynamic;
+  timer: Dynamic;
+}
+
+export interface SchedulePage {
+  rows: Schedule[];
+  next: string | null;
+}

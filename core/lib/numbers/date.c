@@ -1,5 +1,5 @@
-/* Dates: their parts, zones and arithmetic. The payload is [seconds, nanoseconds, offset_seconds, daylight].
- */
+/* Dates: their parts, zones and arithmetic. The payload is [seconds, nanoseconds, offset_seconds, daylight],
+ * and then the zone's name if it has one. */
 #include "core/types/date.h"
 
 #include <math.h>
@@ -13,16 +13,6 @@ enum { PAYLOAD_FIELDS = 4, GREATEST_PART = 1000000000 };
 
 static Date *as_date(Value value) {
     return value_cell(value);
-}
-
-/* Sets the date to so many nanoseconds since 1970. */
-static Value date_set_instant(Vm *vm, Date *date, __int128 nanoseconds) {
-    __int128 seconds = nanoseconds / NS_PER_SECOND - (nanoseconds % NS_PER_SECOND < 0);
-    if (seconds < INT64_MIN || seconds > INT64_MAX) return date_out_of_range(vm);
-    vm_write(vm, date);
-    date->seconds = (int64_t)seconds;
-    date->nanoseconds = (uint32_t)(nanoseconds - seconds * NS_PER_SECOND);
-    return cell_value(date);
 }
 
 /* Sets the date to a number of seconds after an instant. */
@@ -43,15 +33,26 @@ static Value date_now(Vm *vm, Value self, const Value *args, size_t count) {
     return date_set(vm, date_to_fill(vm, self), now.seconds, now.nanoseconds, value_fixnum(0));
 }
 
-/* When today began in the zone of `date`. */
-static int64_t midnight(Vm *vm, const Date *date) {
-    int64_t now = present(vm).seconds;
-    return now - (now + date->offset_seconds + SECONDS_PER_DAY) % SECONDS_PER_DAY;
+/* A new Date for the present, in the zone of `self`. NULL if it raised. */
+static Date *present_beside(Vm *vm, Value self) {
+    Date *now = date_sibling(vm, self);
+    return date_set_instant(vm, now, vm_wall_ns(vm)) == VALUE_RAISED ? NULL : now;
+}
+
+/* The local time at which the date's day began. */
+static __int128 midnight(const Date *date) {
+    __int128 local = (__int128)date->seconds + date->offset_seconds;
+    return local - (local % SECONDS_PER_DAY + SECONDS_PER_DAY) % SECONDS_PER_DAY;
+}
+
+static Value date_today(Vm *vm, Value self, const Value *args, size_t count) {
+    Date *now = present_beside(vm, self);
+    return now ? date_set_local(vm, now, (int64_t)midnight(now), 0, false) : VALUE_RAISED;
 }
 
 static Value date_is_today(Vm *vm, Value self, const Value *args, size_t count) {
-    int64_t start = midnight(vm, as_date(self));
-    return value_bool(as_date(self)->seconds >= start && as_date(self)->seconds < start + SECONDS_PER_DAY);
+    const Date *now = present_beside(vm, self);
+    return now ? value_bool(midnight(now) == midnight(as_date(self))) : VALUE_RAISED;
 }
 
 static Value seconds_between(Vm *vm, const Date *earlier, const Date *later) {
@@ -71,18 +72,9 @@ static Value date_move(Vm *vm, Value self, Value duration, int direction) {
     return date_set_instant(vm, as_date(self), date_nanoseconds(as_date(self)) + direction * span);
 }
 
-/* A copy of the date for a result. It inherits from the receiver's proto: inheriting from the receiver would
- * keep that stored for as long as the result. */
-static Value date_sibling(Vm *vm, Value self) {
-    Date *date = as_date(self);
-    bool inherits = value_proto_count(vm, self) == 0 || (date->object.cell.flags & CELL_BUILTIN);
-    Date *copy = object_new_tagged(vm, TAG_DATE, inherits ? self : value_proto_at(vm, self, 0));
-    memcpy(&copy->seconds, &date->seconds, sizeof(Date) - sizeof(Object));
-    return cell_value(copy);
-}
-
 static Value date_minus(Vm *vm, Value self, const Value *args, size_t count) {
-    if (value_tag(args[0]) == TAG_DURATION) return date_move(vm, date_sibling(vm, self), args[0], -1);
+    if (value_tag(args[0]) == TAG_DURATION)
+        return date_move(vm, cell_value(date_sibling(vm, self)), args[0], -1);
     if (args[0] == VALUE_NIL && query_stops_at_nil_argument(vm, 0)) return VALUE_RAISED;
     if (value_tag(args[0]) != TAG_DATE)
         return vm_raise(vm, "only a Date or a Duration can be taken from a Date, not %s",
@@ -97,8 +89,6 @@ static Value date_copy(Vm *vm, Value self, const Value *args, size_t count) {
     return self;
 }
 
-SHORT_PRIMITIVE(date_today, date_set(vm, as_date(date_sibling(vm, self)), midnight(vm, as_date(self)), 0,
-                                     value_fixnum(0)))
 SHORT_PRIMITIVE(date_from_number, date_set(vm, date_to_fill(vm, self), 0, 0, args[0]))
 SHORT_PRIMITIVE(date_as_number, seconds_between(vm, &(Date){0}, as_date(self)))
 SHORT_PRIMITIVE(date_seconds_since, seconds_between(vm, as_date(args[0]), as_date(self)))
@@ -106,7 +96,7 @@ SHORT_PRIMITIVE(date_seconds_since_now, seconds_between(vm, as_date(self), (Date
 SHORT_PRIMITIVE(date_is_past, value_bool(date_compare(vm, as_date(self), (Date[]){present(vm)}) < 0))
 SHORT_PRIMITIVE(date_add, date_move(vm, self, args[0], 1))
 SHORT_PRIMITIVE(date_subtract, date_move(vm, self, args[0], -1))
-SHORT_PRIMITIVE(date_plus, date_move(vm, date_sibling(vm, self), args[0], 1))
+SHORT_PRIMITIVE(date_plus, date_move(vm, cell_value(date_sibling(vm, self)), args[0], 1))
 
 static Value date_clock(Vm *vm, Value self, const Value *args, size_t count) {
     vm->volatile_reads++;
@@ -127,12 +117,6 @@ static Value get_part(Vm *vm, Value self, Part part) {
     return value_fixnum(*part_in(&parts, part) + part_bases[part]);
 }
 
-static int days_in_month(const struct tm *parts) {
-    struct tm last = {.tm_year = parts->tm_year, .tm_mon = parts->tm_mon + 1, .tm_mday = 0};
-    timegm(&last);
-    return last.tm_mday;
-}
-
 /* A number beyond the part's range carries over into the next part. */
 static Value set_part(Vm *vm, Value self, Part part, Value number) {
     Date *date = as_date(self);
@@ -143,8 +127,8 @@ static Value set_part(Vm *vm, Value self, Part part, Value number) {
     if (!number_as_integer(number, &whole))
         return vm_raise(vm, "only the second of a date can have a fraction; add a Duration, or use floor");
     *part_in(&parts, part) = (int)whole - part_bases[part];
-    if (part <= MONTH && parts.tm_mday > days_in_month(&parts)) parts.tm_mday = days_in_month(&parts);
-    return date_set(vm, date, timegm(&parts), date->nanoseconds, value_fixnum(-date->offset_seconds));
+    if (part <= MONTH) parts_keep_in_month(&parts);
+    return date_set_local(vm, date, timegm(&parts), date->nanoseconds, part >= HOUR);
 }
 
 SHORT_PRIMITIVE(date_year, get_part(vm, self, YEAR))
@@ -188,6 +172,7 @@ static Value set_zone(Vm *vm, Value self, Value minutes_west, bool daylight) {
     vm_write(vm, as_date(self));
     as_date(self)->offset_seconds = (int32_t)offset;
     as_date(self)->daylight = daylight;
+    as_date(self)->zone = 0;
     return self;
 }
 
@@ -202,9 +187,16 @@ static void fields_of(const Date *date, int64_t fields[PAYLOAD_FIELDS]) {
            PAYLOAD_FIELDS * sizeof *fields);
 }
 
-static bool take_fields(Date *date, const int64_t fields[PAYLOAD_FIELDS]) {
-    if ((uint64_t)fields[1] >= NS_PER_SECOND || !is_offset(fields[2]) || (uint64_t)fields[3] > 1)
+static Bytes zone_name_of(const Date *date) {
+    return bytes_of(date->zone ? time_zone_name(date->zone) : "");
+}
+
+static bool take_fields(Date *date, const int64_t fields[PAYLOAD_FIELDS], Bytes zone_name) {
+    TimeZone zone = zone_name.size > 0 ? time_zone_keep(zone_name) : 0;
+    if ((uint64_t)fields[1] >= NS_PER_SECOND || !is_offset(fields[2]) || (uint64_t)fields[3] > 1 ||
+        (zone_name.size > 0 && !zone))
         return false;
+    date->zone = zone;
     date->seconds = fields[0];
     date->nanoseconds = (uint32_t)fields[1];
     date->offset_seconds = (int32_t)fields[2];
@@ -215,7 +207,10 @@ static bool take_fields(Date *date, const int64_t fields[PAYLOAD_FIELDS]) {
 static Value date_as_serialization(Vm *vm, Value self, const Value *args, size_t count) {
     int64_t fields[PAYLOAD_FIELDS];
     fields_of(as_date(self), fields);
-    return buffer_from(vm, (Items){(const char *)fields, sizeof fields, FORM_UINT8});
+    TextBuilder bytes = {.vm = vm};
+    builder_add(&bytes, (Bytes){(const char *)fields, sizeof fields});
+    builder_add(&bytes, zone_name_of(as_date(self)));
+    return buffer_from(vm, builder_items(&bytes, FORM_UINT8));
 }
 
 static Value date_from_serialization(Vm *vm, Value self, const Value *args, size_t count) {
@@ -223,7 +218,10 @@ static Value date_from_serialization(Vm *vm, Value self, const Value *args, size
     Bytes bytes = sequence_bytes(args[0]);
     Date *date = date_to_fill(vm, self);
     vm_write(vm, date);
-    if (bytes.size == sizeof fields && take_fields(date, memcpy(fields, bytes.data, sizeof fields)))
+    bool is_whole = bytes.size == sizeof fields ||
+                    (bytes.size > sizeof fields && time_zone_find(bytes_after(bytes, sizeof fields)));
+    if (is_whole &&
+        take_fields(date, memcpy(fields, bytes.data, sizeof fields), bytes_after(bytes, sizeof fields)))
         return cell_value(date);
     return vm_raise(vm, "these bytes did not come from a Date's asSerialization");
 }
@@ -231,12 +229,20 @@ static Value date_from_serialization(Vm *vm, Value self, const Value *args, size
 static void date_encode(Vm *vm, const void *cell, msgpack_packer *packer) {
     int64_t fields[PAYLOAD_FIELDS];
     fields_of(cell, fields);
-    msgpack_pack_array(packer, PAYLOAD_FIELDS);
+    Bytes zone = zone_name_of(cell);
+    msgpack_pack_array(packer, PAYLOAD_FIELDS + (zone.size > 0));
     for (size_t i = 0; i < PAYLOAD_FIELDS; i++) msgpack_pack_int64(packer, fields[i]);
+    if (zone.size > 0) msgpack_pack_str_with_body(packer, zone.data, zone.size);
 }
 
 static bool date_decode(Vm *vm, void *cell, const msgpack_object *payload) {
-    if (payload->type != MSGPACK_OBJECT_ARRAY || payload->via.array.size != PAYLOAD_FIELDS) return false;
+    if (payload->type != MSGPACK_OBJECT_ARRAY || payload->via.array.size < PAYLOAD_FIELDS) return false;
+    Bytes zone = {0};
+    if (payload->via.array.size > PAYLOAD_FIELDS) {
+        const msgpack_object *name = &payload->via.array.ptr[PAYLOAD_FIELDS];
+        if (payload->via.array.size > PAYLOAD_FIELDS + 1 || name->type != MSGPACK_OBJECT_STR) return false;
+        zone = (Bytes){name->via.str.ptr, name->via.str.size};
+    }
     int64_t fields[PAYLOAD_FIELDS];
     for (size_t i = 0; i < PAYLOAD_FIELDS; i++) {
         const msgpack_object *field = &payload->via.array.ptr[i];
@@ -245,7 +251,7 @@ static bool date_decode(Vm *vm, void *cell, const msgpack_object *payload) {
             return false;
         fields[i] = field->via.i64;
     }
-    return take_fields(cell, fields);
+    return take_fields(cell, fields, zone);
 }
 
 static const CellType date_type = {.tag = TAG_DATE,
@@ -303,7 +309,7 @@ static const Primitive dates[] = {
     ROW("isToday", date_is_today, "", "Whether it is today in its zone.", "Date clone isToday", "false"),
     ROW("isValidTime", date_is_valid_time, "hour: int, minute: int, second: int",
         "Whether a day has that time. Negative parts count back.", "Date isValidTime(24, 0, 0)", "false"),
-    MUTATING_ROW("setGmtOffset", date_set_offset, "minutesWest: number", "Shows the same instant in another zone.",
+    MUTATING_ROW("setGmtOffset", date_set_offset, "minutesWest: number", "Shows the same instant at a fixed offset.",
                  SAMPLE "setGmtOffset(300)", SAMPLE),
     MUTATING_ROW("convertToZone", date_to_zone, "minutesWest: number, isDST?",
                  "As `setGmtOffset`, an hour further east in summer time.", SAMPLE "convertToZone(300, true)", SAMPLE),
@@ -312,7 +318,7 @@ static const Primitive dates[] = {
     MUTATING_ROW("setToUTC", date_to_utc, "", "The same as `convertToUTC`.", SAMPLE "setGmtOffset(60) setToUTC", SAMPLE),
     ROW("gmtOffsetSeconds", date_offset_seconds, "", "How far east of UTC its zone is.",
         "Date clone setGmtOffset(60) gmtOffsetSeconds", "-3600"),
-    ROW("isDST", date_is_daylight, "", "Whether `convertToZone` set summer time.", "Date clone isDST", "false"),
+    ROW("isDST", date_is_daylight, "", "Whether its named zone, or `convertToZone`, gave it summer time.", "Date clone isDST", "false"),
     ROW("isDaylightSavingsTime", date_is_daylight, "", "The same as `isDST`.",
         "Date clone convertToZone(0, true) isDaylightSavingsTime", "true"),
     ROW("asSerialization", date_as_serialization, "", "Bytes that hold its time and zone exactly.",

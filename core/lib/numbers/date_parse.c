@@ -83,6 +83,7 @@ static Value fill_from_parts(Vm *vm, Value self, struct tm parts, uint32_t nanos
     date->nanoseconds = nanoseconds;
     date->daylight = date->daylight && date->offset_seconds == parts.tm_gmtoff;
     date->offset_seconds = (int32_t)parts.tm_gmtoff;
+    date->zone = 0;
     return cell_value(date);
 }
 
@@ -394,7 +395,15 @@ static Value date_from_string(Vm *vm, Value self, const Value *args, size_t coun
     if (whole.tm_mday == parts.tm_mday && !agrees(&reading, &whole, NANOSECOND))
         return vm_raise(
             vm, "the fields of the date contradict each other, as a wrong weekday or %%p after %%H does");
-    return fill_from_parts(vm, self, parts, (uint32_t)reading.values[NANOSECOND]);
+    TimeZone zone = reading.has[OFFSET] ? 0 : ((Date *)value_cell(self))->zone;
+    if (zone && !date_has_rules(vm, value_cell(self))) return VALUE_RAISED;
+    Value filled = fill_from_parts(vm, self, parts, (uint32_t)reading.values[NANOSECOND]);
+    if (!zone || filled == VALUE_RAISED) return filled;
+    Date *date = value_cell(filled);
+    date->zone = zone;
+    return reading.has[EPOCH]
+               ? date_set_instant(vm, date, date_nanoseconds(date))
+               : date_set_local(vm, date, date->seconds + date->offset_seconds, date->nanoseconds, false);
 }
 
 // clang-format off

@@ -55,7 +55,15 @@ static Value date_as_string(Vm *vm, Value self, const Value *args, size_t count)
                      value_is_sequence(format) ? sequence_as_utf8(vm, format) : bytes_of(DEFAULT_FORMAT));
 }
 
-SHORT_PRIMITIVE(date_zone, formatted(vm, self, bytes_of("%Z")))
+static Value date_zone(Vm *vm, Value self, const Value *args, size_t count) {
+    TimeZone zone = ((const Date *)value_cell(self))->zone;
+    return zone ? text_new(vm, bytes_of(time_zone_name(zone))) : formatted(vm, self, bytes_of("%Z"));
+}
+
+static Value date_has_named_zone(Vm *vm, Value self, const Value *args, size_t count) {
+    return value_bool(((const Date *)value_cell(self))->zone);
+}
+
 SHORT_PRIMITIVE(date_offset, formatted(vm, self, bytes_of("%z")))
 
 static Value iso_text(Vm *vm, const Date *date, bool as_atom) {
@@ -110,7 +118,9 @@ static const Primitive date_texts[] = {
         SAMPLE "asIso8601", "\"2001-09-09T01:46:40Z\""),
     ROW("asAtomDate", date_as_atom, "", "The date as Atom feeds have it.", SAMPLE "asAtomDate",
         "\"2001-09-09T01:46:40+00:00\""),
-    ROW("zone", date_zone, "", "\"UTC\", or the zone's offset.", "Date clone zone", "\"UTC\""),
+    ROW("zone", date_zone, "", "The name of its zone. Without one, \"UTC\" or its offset.", "Date clone zone", "\"UTC\""),
+    ROW("hasNamedZone", date_has_named_zone, "", "Whether it follows a zone's rules, and not a fixed offset.",
+        "Date clone inZone(\"UTC\") hasNamedZone", "true"),
     ROW("gmtOffset", date_offset, "", "The zone's hours and minutes east of UTC.", "Date clone setGmtOffset(90) gmtOffset",
         "\"-0130\""),
     ROW("asNumberString", date_as_number_string, "",
@@ -119,7 +129,8 @@ static const Primitive date_texts[] = {
                "Date timeStampString size", "27"),
     ROW("asJson", date_as_json, "", "A JSON string of the date in RFC 3339, with its fraction and its zone.",
         SAMPLE "asJson", "\"\\\"2001-09-09T01:46:40Z\\\"\""),
-    SOURCE_ROW("justSerialized", "method(stream, stream write(\"Date clone fromIso8601(\\\"\" .. self asIso8601 .. \"\\\")\"))",
+    SOURCE_ROW("justSerialized", "method(stream, stream write(\"Date clone fromIso8601(\\\"\" .. self asIso8601 .. \"\\\")\" .. "
+               "if(self hasNamedZone, \" inZone(\\\"\" .. self zone .. \"\\\")\", \"\")))",
                "stream", "Writes source for the date to a stream.", "doString(" SAMPLE "serialized)", SAMPLE),
     SOURCE_ROW("print", "method(self asString print; self)", "", "Prints its `asString`, and gives it.", SAMPLE "print",
                SAMPLE),

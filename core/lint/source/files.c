@@ -6,17 +6,29 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-static SourceCheck *const checks[] = {check_assigned_condition, check_defined_twice,
-                                      check_wait_in_atomic,     check_slot_type,
-                                      check_required_keywords,  check_defined,
-                                      check_arguments,          check_keyword,
-                                      check_slot_names,         check_hiding,
-                                      check_global_update,      check_shared_collection,
-                                      check_precedence,         check_compound_assignment,
-                                      check_locals_slot,        check_lost_stop,
-                                      check_or_default,         check_try_await,
-                                      check_same_operands,      check_what_raises,
-                                      check_decimal_float,      check_relation};
+static SourceCheck *const checks[] = {check_assigned_condition,
+                                      check_defined_twice,
+                                      check_wait_in_atomic,
+                                      check_slot_type,
+                                      check_required_keywords,
+                                      check_defined,
+                                      check_arguments,
+                                      check_keyword,
+                                      check_slot_names,
+                                      check_hiding,
+                                      check_global_update,
+                                      check_shared_collection,
+                                      check_precedence,
+                                      check_compound_assignment,
+                                      check_locals_slot,
+                                      check_lost_stop,
+                                      check_or_default,
+                                      check_try_await,
+                                      check_same_operands,
+                                      check_what_raises,
+                                      check_decimal_float,
+                                      check_relation,
+                                      check_calendar};
 
 /* ---- The text of the source ---- */
 

@@ -188,7 +188,7 @@ SourceCheck check_arguments;
 /* name_rules.c */
 SourceCheck check_defined, check_keyword, check_slot_names;
 /* decimal_rules.c */
-SourceCheck check_decimal_float;
+SourceCheck check_decimal_float, check_calendar;
 /* relation_rules.c */
 SourceCheck check_relation;
 /* slip_rules.c */

@@ -19,7 +19,7 @@ bool site_assigns(const LintSite *site, bool or_update) {
 
 bool site_is_keyword(const LintSite *site) {
     return site_is_bare(site, "setSlot setSlotWithType") &&
-           site_is(site->parent, "make find upsert summarize by");
+           site_is(site->parent, "make find upsert summarize by schedule");
 }
 
 bool site_is_bare(const LintSite *site, const char *names) {
@@ -243,11 +243,11 @@ void find_scopes(Program *program, Unit *unit) {
 /* The built-ins that take code, and run it just as if it stood in their place. */
 static bool runs_in_place(const LintSite *site) {
     return is_group(site) || variable_count(site) > 0 ||
-           site_is(
-               site,
-               "if while loop try atomic ensure and or && || not ifNil ifNonNil ifNilEval ifNonNilEval "
-               "ifTrue ifFalse then else elseif switch catch once return at atIfAbsentPut call make find "
-               "upsert unrestricted withHandler method block do test assert assertRaises assertEventually");
+           site_is(site,
+                   "if while loop try atomic ensure and or && || not ifNil ifNonNil ifNilEval ifNonNilEval "
+                   "ifTrue ifFalse then else elseif switch catch once return at atIfAbsentPut call make find "
+                   "upsert schedule unrestricted withHandler method block do test assert assertRaises "
+                   "assertEventually");
 }
 
 static bool gives_rows_an_expression(const LintSite *site) {

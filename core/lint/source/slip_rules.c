@@ -30,7 +30,7 @@ void check_defined_twice(Program *program, const Unit *unit, const LintSite *sit
 }
 
 void check_wait_in_atomic(Program *program, const Unit *unit, const LintSite *site) {
-    if (!site_is_bare(site, "wait yield") && !site_is(site, "await")) return;
+    if (!site_is_bare(site, "wait waitUntil yield") && !site_is(site, "await")) return;
     if (names_find(&program->members, site->message->name)) return;
     for (const LintSite *call = site->parent; call && vm_spend(program->vm, 1); call = call->parent) {
         if (call->around.opened ||

@@ -55,7 +55,7 @@ list("ab" findSeq(""), "ab" findSeq("a", 3), "ab" occurrencesOfSeq(""), "ab" fin
 list("a|b|c" betweenSeq("|", "|"), "a|b" betweenSeq("|", nil), "a|b" betweenSeq(nil, "|"), "a|b" betweenSeq("|", "|"))   // => list("b", "b", "a", nil)
 list("abc" alignCenter(8, "é="), "abc" alignRight(2), "ab" repeated(-1))   // => list("é=abcé=é", "abc", "")
 
-list("ǆa" asCapitalized, "ÀΣ" asLowercase, "ΣΑΣ" isEqualAnyCase("σας"), "" asCapitalized)   // => list("ǅa", "àσ", true, "")
+list("ǆa" asCapitalized, "ÀΣ" asLowercase, "ΣΑΣ" isEqualAnyCase("σας"), "" asCapitalized)   // => list("ǅa", "àς", true, "")
 list("" asBase64, "abcdefg" asBase64(4), "w6k=\n" fromBase64, "/w==" fromBase64 asList)   // => list("\n", "YWJj\nZGVm\nZw==\n", "é", list(255))
 "a*b" fromBase64                         // raises: not base64
 list("é&" urlEncoded, "%4" urlDecoded, "%zz%41" urlDecoded, "%ff" urlDecoded encoding)   // => list("%C3%A9%26", "%4", "%zzA", "number")
