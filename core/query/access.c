@@ -97,7 +97,7 @@ static Tuple *find_test(Vm *vm, const IndexAccess *access, size_t column,
 }
 
 Tuple *access_equality(Vm *vm, const IndexAccess *access, size_t column) {
-    return find_test(vm, access, column, is_equality);
+    return access_lists(access, column) ? access->list : find_test(vm, access, column, is_equality);
 }
 
 bool access_serves_range(Vm *vm, const IndexAccess *access, const Tuple *test) {
@@ -118,8 +118,11 @@ IndexAccess access_through(Vm *vm, const Tuple *conjunction, const Tuple *index)
     access.is_one_row =
         access.equalities == tuple_count(access.columns) && !has_nil && index_is_unique(vm, index);
     access.list = find_test(vm, &access, access.equalities, is_list);
-    access.range = access.list ? NULL : find_test(vm, &access, access.equalities, is_range);
-    if (!access_narrows(&access)) access.list = find_test(vm, &access, 0, is_path);
+    if (!access.list && access.equalities == 0 && !find_test(vm, &access, 0, is_range))
+        access.list = find_test(vm, &access, 0, is_path);
+    access.list_column = access.equalities;
+    while (access.list && access_equality(vm, &access, access.equalities)) access.equalities++;
+    access.range = find_test(vm, &access, access.equalities, is_range);
     return access;
 }
 
@@ -132,12 +135,9 @@ void access_cover_tests(Vm *vm, const IndexAccess *access) {
     if (access->has_strays) return;
     for (size_t i = 0; i < access->equalities; i++) {
         Tuple *test = access_equality(vm, access, i);
-        if (column_form(vm, access->columns, i) == COLUMN_PLAIN && !node_is(test, NODE_IS_PATH))
+        if (column_form(vm, access->columns, i) != COLUMN_CASELESS && !node_is(test, NODE_IS_PATH))
             node_mark(vm, test, NODE_COVERED, true);
     }
-    if (access->list && !node_is(access->list, NODE_IS_PATH) &&
-        column_form(vm, access->columns, access->equalities) != COLUMN_CASELESS)
-        node_mark(vm, access->list, NODE_COVERED, true);
     for (size_t i = 0; access->range && i < access->conjunction->count; i++) {
         Tuple *test = test_at(access->conjunction, (int64_t)i);
         if (access_serves_range(vm, access, test)) node_mark(vm, test, NODE_COVERED, true);
@@ -166,7 +166,7 @@ double family_size(Vm *vm, const Tuple *run) {
 static void estimate_through_path(Vm *vm, const Tuple *run, IndexAccess *access) {
     enum { ROWS_FOR_A_MATCH = 10 }; /* a guess, where no index tells */
     const Tuple *inner = path_inner_run(vm, run, access->list);
-    IndexAccess first = access_narrowest(vm, inner, conjunction_at(vm, inner, -1));
+    IndexAccess first = access_narrowest(vm, inner, conjunction_at(vm, inner, -1), false);
     double all = family_size(vm, inner), targets = first.columns ? first.rows : all / ROWS_FOR_A_MATCH;
     access->rows = all > 0 ? family_size(vm, run) * targets / all : 0;
     access->setup = targets + (first.columns ? first.setup + targets * COST_OF_ENTRY : all * COST_OF_RECORD);
@@ -189,12 +189,13 @@ void access_estimate(Vm *vm, const Tuple *run, IndexAccess *access) {
     access->rows = samples > 0 ? (double)rows * (double)count / (double)samples : 0;
 }
 
-IndexAccess access_narrowest(Vm *vm, const Tuple *run, const Tuple *conjunction) {
+IndexAccess access_narrowest(Vm *vm, const Tuple *run, const Tuple *conjunction, bool is_in_order) {
     const Class *class = class_field(vm, run, RUN_CLASS);
     IndexAccess best = {.conjunction = conjunction};
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
         IndexAccess access = access_through(vm, conjunction, index);
         if (!access_narrows(&access) || !index_is_built_throughout(vm, class, access.columns)) continue;
+        if (is_in_order && !ordering_of_branch(vm, run, &access).is_whole) continue;
         access_estimate(vm, run, &access);
         if (!best.columns || access.rows + access.setup < best.rows + best.setup) best = access;
     }

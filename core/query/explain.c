@@ -15,7 +15,7 @@ static List *index_names(Vm *vm, const Tuple *run) {
     const Tuple *branches = tuple_part(vm, run, RUN_BRANCHES);
     List *names = list_new(vm);
     if (tuple_has(run, RUN_COLUMNS)) add_index(vm, names, class, tuple_part(vm, run, RUN_COLUMNS));
-    for (size_t at = 0; at < tuple_count(branches); at += 2)
+    for (size_t at = 0; at < tuple_count(branches); at += BRANCH_FIELDS)
         add_index(vm, names, class, tuple_part(vm, branches, at));
     return names;
 }

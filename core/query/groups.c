@@ -5,8 +5,7 @@
  * itself read forward. This file finds each next group, with a search for each column that changes. */
 #include "core/query/parts.h"
 
-/* How the keys start that come last in a falling column: nil, and for a negated key NaN before it. */
-static Bytes tail_mark(bool is_negated) {
+Bytes group_tail_mark(bool is_negated) {
     static const char nil[] = {(char)KEY_LAST}, nan[] = {KEY_NUMBER, (char)0xff, (char)0xff};
     return is_negated ? (Bytes){nan, sizeof nan} : (Bytes){nil, sizeof nil};
 }
@@ -15,7 +14,7 @@ typedef struct {
     Vm *vm;
     const Tuple *maps;
     MapRange range;
-    KeyBuilder key; /* the values of the columns so far */
+    KeyBuilder *key; /* the values of the columns so far */
 } Search;
 
 /* Tells a watch of the empty part of the range before `found`. It hears of the entries under that key as they
@@ -48,20 +47,20 @@ static bool take_first(Search *search, size_t start, MapRange range) {
     size_t size = column_size(vm, bytes_after(first, start));
     if (size == 0) vm_fault(vm, ERR_STORAGE, "a key of an index is damaged; run slotdb check");
     if (vm->reads) observe_gap(search, range, (Bytes){first.data, start + size});
-    search->key.size = start;
-    key_add_raw(&search->key, (Bytes){first.data + start, size});
+    search->key->size = start;
+    key_add_raw(search->key, (Bytes){first.data + start, size});
     return !vm_faulted(vm);
 }
 
 /* Moves the key's last value, which is at `start`, on to the next. If there is no value there, adds the
  * first. */
 static bool next_value(Search *search, size_t start, bool is_falling, bool is_negated) {
-    Bytes current = key_bytes(&search->key), parent = {current.data, start};
+    Bytes current = key_bytes(search->key), parent = {current.data, start};
     bool has_value = current.size > start;
     KeyBuilder from, to;
     key_from(&from, search->vm, parent);
     /* What comes last in both directions is read rising, after the rest. */
-    if (is_falling) key_add_raw(&from, tail_mark(is_negated));
+    if (is_falling) key_add_raw(&from, group_tail_mark(is_negated));
     if (is_falling && (!has_value || bytes_compare(current, key_bytes(&from)) < 0)) {
         if (take_first(search, start, (MapRange){parent, has_value ? current : key_bytes(&from), true}))
             return true;
@@ -75,29 +74,41 @@ static bool next_value(Search *search, size_t start, bool is_falling, bool is_ne
            take_first(search, start, (MapRange){key_bytes(&from), key_bytes(&to), false});
 }
 
-bool group_advance(Vm *vm, Tuple *run, const Tuple *maps) {
+size_t group_size(Vm *vm, const Tuple *run, Bytes columns) {
+    size_t size = 0;
+    for (int64_t falling = tuple_int(run, RUN_FALLING); falling; falling >>= 1)
+        size += column_size(vm, bytes_after(columns, size));
+    return size;
+}
+
+bool group_find_next(Vm *vm, const Tuple *run, const Tuple *maps, MapRange range, Bytes prefix,
+                     KeyBuilder *group) {
     unsigned falling = (unsigned)tuple_int(run, RUN_FALLING), negated = (unsigned)tuple_int(run, RUN_NEGATED);
-    Bytes prefix = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0),
-          group = tuple_bytes(vm, run, RUN_GROUP);
-    Search search;
-    search.vm = vm;
-    search.maps = maps;
-    search.range = range_in(vm, tuple_part(vm, run, RUN_RANGES), 0);
-    key_from(&search.key, vm, group.size ? group : prefix);
+    Search search = {vm, maps, range, group};
     size_t starts[MAX_INDEX_COLUMNS + 1] = {prefix.size}, column = 0;
-    for (; group.size && falling >> (column + 1); column++)
-        starts[column + 1] = starts[column] + column_size(vm, bytes_after(group, starts[column]));
+    for (; group->size && falling >> (column + 1); column++)
+        starts[column + 1] = starts[column] + column_size(vm, bytes_after(key_bytes(group), starts[column]));
+    if (group->size == 0) key_add_raw(group, prefix);
     while (vm_spend(vm, 4)) {
         if (next_value(&search, starts[column], falling >> column & 1, negated >> column & 1)) {
             if (falling >> (column + 1) == 0) break;
-            starts[++column] = search.key.size;
+            starts[++column] = group->size;
         } else if (column > 0) {
-            search.key.size = starts[column--];
+            group->size = starts[column--];
         } else {
             return false;
         }
     }
-    tuple_set(vm, run, RUN_GROUP, key_value(&search.key));
+    return !vm_faulted(vm);
+}
+
+bool group_advance(Vm *vm, Tuple *run, const Tuple *maps) {
+    KeyBuilder group;
+    key_from(&group, vm, tuple_bytes(vm, run, RUN_GROUP));
+    if (!group_find_next(vm, run, maps, range_in(vm, tuple_part(vm, run, RUN_RANGES), 0),
+                         source_key_prefix(vm, run), &group))
+        return false;
+    tuple_set(vm, run, RUN_GROUP, key_value(&group));
     tuple_set(vm, run, RUN_LAST, VALUE_NIL);
     return !vm_faulted(vm);
 }
@@ -114,7 +125,8 @@ void group_take_singles(Vm *vm, Tuple *run, const Tuple *maps, size_t most) {
         return;
     Bytes prefix = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0),
           group = tuple_bytes(vm, run, RUN_GROUP), taken = {0};
-    if (bytes_compare(bytes_after(group, prefix.size), tail_mark(tuple_int(run, RUN_NEGATED))) >= 0) return;
+    if (bytes_compare(bytes_after(group, prefix.size), group_tail_mark(tuple_int(run, RUN_NEGATED))) >= 0)
+        return;
     MapRange range =
         ranges_intersect((MapRange){prefix, group, true}, range_in(vm, tuple_part(vm, run, RUN_RANGES), 0));
     MapCursor cursor;

@@ -12,6 +12,7 @@ core_sources += files(
   'items.c',
   'kinds.c',
   'library.c',
+  'merge.c',
   'names.c',
   'order.c',
   'outcome.c',

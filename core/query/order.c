@@ -1,4 +1,6 @@
 /* Sort keys, and how far an index gives a query's order. */
+#include <limits.h>
+
 #include "core/query/formula.h"
 #include "core/query/plan.h"
 #include "core/types/date.h"
@@ -50,6 +52,19 @@ size_t column_size(Vm *vm, Bytes key) {
                : 0;
 }
 
+void sort_key_add_columns(KeyBuilder *key, Bytes columns, unsigned falling, unsigned negated) {
+    for (; falling; falling >>= 1, negated >>= 1) {
+        Bytes value = {columns.data, column_size(key->vm, columns)};
+        bool is_last = bytes_compare(value, group_tail_mark(negated & 1)) >= 0;
+        if (is_last) add_mark(key, UCHAR_MAX, false);
+        size_t start = key->size;
+        key_add_raw(key, value);
+        if ((falling & 1) && !is_last) invert(key->data + start, key->size - start);
+        columns = bytes_after(columns, value.size);
+    }
+    key_add_raw(key, columns);
+}
+
 /* ---- Keys and columns ---- */
 
 static Value plain_slot(const Tuple *term) {
@@ -75,7 +90,7 @@ static Value negated_slot(Vm *vm, const Tuple *term) {
 /* The test that gives the term one value in all of the access's rows, or NULL. */
 static const Tuple *fixing_test(Vm *vm, const IndexAccess *access, const Tuple *term) {
     for (size_t i = 0; i < access->equalities; i++)
-        if (cell_value(tuple_name(vm, access->columns, i)) == plain_slot(term))
+        if (!access_lists(access, i) && cell_value(tuple_name(vm, access->columns, i)) == plain_slot(term))
             return access_equality(vm, access, i);
     return NULL;
 }
@@ -84,14 +99,12 @@ Ordering ordering_of(Vm *vm, const Tuple *run, const IndexAccess *access) {
     Ordering ordering = {0};
     const Tuple *order = tuple_part(vm, run, RUN_ORDER);
     size_t left = tuple_count(access->columns) - access->equalities, at = 0;
-    if (access->list) {
-        ordering.is_whole = node_operator(access->list) == OP_CONTAINS &&
-                            !node_is(access->list, NODE_IS_PATH) && tuple_count(order) == 0;
-        return ordering;
-    }
     for (; at < tuple_count(order); at++) {
         const Tuple *term = tuple_part(vm, order, at);
-        if (fixing_test(vm, access, term)) continue;
+        if (fixing_test(vm, access, term)) {
+            ordering.skips_keys = true;
+            continue;
+        }
         if (ordering.columns == left) break;
         Value column = cell_value(tuple_name(vm, access->columns, access->equalities + ordering.columns));
         bool descends = term_descends(run, term), is_negated = plain_slot(term) != column;
@@ -110,18 +123,39 @@ static bool column_is_in_order(Vm *vm, const Tuple *run, const IndexAccess *acce
                                bool is_negated) {
     unsigned contents = source_contents(vm, run, access->columns, access->equalities + column);
     if (is_negated) return !(contents & ~(HOLDS_NUMBER | HOLDS_FLOAT | HOLDS_DECIMAL));
-    return !(contents & HOLDS_CHANGING) ||
-           (column == 0 && source_any_of_kinds(vm, run, access->columns, tuple_bytes(vm, access->prefixes, 0),
-                                               KEY_REFERENCE, KEY_REFERENCE) == VALUE_ABSENT);
+    if (!(contents & HOLDS_CHANGING)) return true;
+    for (size_t i = 0; column == 0 && i < tuple_count(access->prefixes); i++)
+        if (source_any_of_kinds(vm, run, access->columns, tuple_bytes(vm, access->prefixes, i), KEY_REFERENCE,
+                                KEY_REFERENCE) != VALUE_ABSENT)
+            return false;
+    return column == 0;
 }
 
-void ordering_confirm(Vm *vm, const Tuple *run, const IndexAccess *access, Ordering *ordering) {
-    if (tuple_count(access->ranges) != 2) *ordering = (Ordering){0};
+bool ordering_may_merge(Vm *vm, const Tuple *run, size_t range_count) {
+    size_t classes = tuple_count(tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY));
+    return tuple_has(run, RUN_LIMIT) && tuple_int(run, RUN_GOAL) != GOAL_PLAN && !run_takes_any_order(run) &&
+           range_count * classes <= MOST_MERGED;
+}
+
+void ordering_confirm(Vm *vm, const Tuple *run, IndexAccess *access, Ordering *ordering) {
+    /* The run plans again once it has the targets. */
+    bool awaits = access_awaits_targets(access);
+    if (!awaits) access_find_ranges(vm, run, access);
+    size_t count = tuple_count(access->ranges) / 2;
+    if (count != 1 && (ordering->skips_keys || !ordering_may_merge(vm, run, count)))
+        *ordering = (Ordering){0};
     for (size_t column = 0; column < ordering->columns; column++) {
         if (column_is_in_order(vm, run, access, column, ordering->negated >> column & 1)) continue;
         unsigned kept = (1U << column) - 1;
-        *ordering = (Ordering){column, ordering->falling & kept, ordering->negated & kept, false};
+        *ordering = (Ordering){column, ordering->falling & kept, ordering->negated & kept, false,
+                               ordering->skips_keys};
     }
+}
+
+Ordering ordering_of_branch(Vm *vm, const Tuple *run, IndexAccess *access) {
+    Ordering ordering = ordering_of(vm, run, access);
+    if (ordering.is_whole) ordering_confirm(vm, run, access, &ordering);
+    return ordering.is_whole && !ordering.skips_keys ? ordering : (Ordering){0};
 }
 
 /* ---- Cursors ---- */
@@ -151,9 +185,8 @@ bool ordering_resume(Vm *vm, Tuple *run, const IndexAccess *access, Ordering ord
     Bytes after = tuple_bytes(vm, run, RUN_AFTER);
     const Tuple *order = tuple_part(vm, run, RUN_ORDER);
     KeyBuilder key;
-    /* With `contains`, the keys start with the List's item. */
-    key_from(&key, vm, tuple_bytes(vm, access->list ? access->ranges : access->prefixes, 0));
-    size_t group_size = 0;
+    key_from(&key, vm, source_key_prefix(vm, run));
+    size_t group_end = 0;
     for (size_t at = 0, column = 0;
          at < tuple_count(order) && (ordering.is_whole || column < ordering.columns); at++) {
         const Tuple *term = tuple_part(vm, order, at), *fixing = fixing_test(vm, access, term);
@@ -161,12 +194,12 @@ bool ordering_resume(Vm *vm, Tuple *run, const IndexAccess *access, Ordering ord
         if (fixing ? !pass_fixed(vm, &after, fixing, term_descends(run, term))
                    : !take_column(&key, &after, is_falling))
             return false;
-        if (is_falling) group_size = key.size;
+        if (is_falling) group_end = key.size;
     }
     if (vm_faulted(vm) || (ordering.is_whole && after.size != ID_KEY_BYTES)) return false;
     /* Rows that must yet be sorted are read from the first that ties with the cursor. */
     if (ordering.is_whole) key_add_raw(&key, after);
-    if (group_size > 0) tuple_set(vm, run, RUN_GROUP, text_new_binary(vm, (Bytes){key.data, group_size}));
+    if (group_end > 0) tuple_set(vm, run, RUN_GROUP, text_new_binary(vm, (Bytes){key.data, group_end}));
     tuple_set(vm, run, RUN_LAST, key_value(&key));
     return true;
 }

@@ -116,15 +116,18 @@ typedef enum {
     AGGREGATE_COUNT
 } Aggregate;
 
-enum { MOST_IN_BATCH = 256, MOST_SCANNED_AT_ONCE = 2048 };
+enum { MOST_IN_BATCH = 256, MOST_SCANNED_AT_ONCE = 2048, MOST_MERGED = 4096 };
 
 typedef enum {
     READ_FORWARD,  /* a range in the order of its keys */
     READ_GROUPED,  /* a range, with some columns from the greatest value down: see groups.c */
     READ_GATHERED, /* all the ranges, merged into the order of ids */
+    READ_MERGED,   /* all the ranges, merged into the order of their next columns: see merge.c */
     READ_GIVEN,    /* RUN_GIVEN, in its order */
     READ_MATCHES,  /* those of RUN_SEARCH */
 } Reading;
+
+enum { BRANCH_COLUMNS, BRANCH_RANGES, BRANCH_PREFIXES, BRANCH_FIELDS };
 
 /* One run of a query. */
 enum {
@@ -155,10 +158,10 @@ enum {
     RUN_EXAMINED,    /* rows that such a plan and the inner runs examined, and in the end all */
     /* The plan. plan_abandon clears the fields from here to RUN_ROWS_READ. */
     RUN_COLUMNS,    /* of the index; nil for the extents */
-    RUN_EQUALITIES, /* how many of the index's columns must equal one value */
-    RUN_PREFIXES,   /* those values as keys: several if text and bytes that are equal both occur */
+    RUN_EQUALITIES, /* how many of the index's columns have one value in each range */
+    RUN_PREFIXES,   /* for each range, those values as a key */
     RUN_RANGES,     /* from, to, from, to... */
-    RUN_BRANCHES,   /* for a union: the columns and the ranges of each further index */
+    RUN_BRANCHES,   /* for a union: BRANCH_FIELDS for each further index */
     RUN_READING,
     RUN_ORDERED_COLUMNS, /* these three are an Ordering (plan.h) */
     RUN_FALLING,
@@ -396,6 +399,9 @@ double family_size(Vm *vm, const Tuple *run);
 
 /* Adds a value to a sort key, which ends with the row's id. */
 void sort_key_add(KeyBuilder *key, Value value, bool descending);
+/* Adds the rest of an index's key so that it sorts as it is read. The masks are those of an Ordering
+ * (plan.h). */
+void sort_key_add_columns(KeyBuilder *key, Bytes columns, unsigned falling, unsigned negated);
 /* The size of the first value in a key of an index; 0 if the bytes are no such value. */
 size_t column_size(Vm *vm, Bytes key);
 
@@ -423,6 +429,14 @@ void path_take_targets(Vm *vm, Tuple *run, const Tuple *inner);
 
 /* groups.c */
 
+/* How the keys start that come last in a falling column: nil, and for a negated key NaN before it. */
+Bytes group_tail_mark(bool is_negated);
+/* The size of the group's key at the start of an entry's key, both without the prefix. */
+size_t group_size(Vm *vm, const Tuple *run, Bytes columns);
+/* Moves `group` on to the next group in a range of an index's `maps`, or from no bytes to the first. All keys
+ * of the range start with `prefix`. False after the last. */
+bool group_find_next(Vm *vm, const Tuple *run, const Tuple *maps, MapRange range, Bytes prefix,
+                     KeyBuilder *group);
 /* Moves RUN_GROUP on to the next group of the index's `maps`. False after the last. */
 bool group_advance(Vm *vm, Tuple *run, const Tuple *maps);
 /* The group at hand has been read. Where only an index's last column falls, this adds to the batch, up to
@@ -430,8 +444,17 @@ bool group_advance(Vm *vm, Tuple *run, const Tuple *maps);
  * row. */
 void group_take_singles(Vm *vm, Tuple *run, const Tuple *maps, size_t most);
 
+/* merge.c */
+
+/* How many ranges of how many classes the run merges. */
+size_t merge_width(Vm *vm, const Tuple *run);
+/* Adds to RUN_BATCH, until it has `most`, the rows after RUN_LAST. */
+void merge_read(Vm *vm, Tuple *run, size_t most);
+
 /* source.c */
 
+/* What RUN_LAST starts with. A merge keeps that key without the prefix of its range. */
+Bytes source_key_prefix(Vm *vm, const Tuple *run);
 /* Refills RUN_BATCH with rows, not resolved, of which about `wanted` are needed. False if there are no more.
  */
 bool source_next_batch(Vm *vm, Tuple *run, size_t wanted);
@@ -443,6 +466,8 @@ size_t source_skip(Vm *vm, Tuple *run, size_t most);
 /* Reads on only while the rows tie with the last one in the RUN_ORDERED_COLUMNS. */
 void source_end_with_ties(Vm *vm, Tuple *run);
 MapRange ranges_intersect(MapRange left, MapRange right);
+/* The part of the range whose keys start with `prefix`. The result may lie in `end`. */
+MapRange range_within(Vm *vm, MapRange range, Bytes prefix, KeyBuilder *end);
 static inline bool range_is_empty(MapRange range) {
     return range.to.size > 0 && bytes_compare(range.from, range.to) >= 0;
 }

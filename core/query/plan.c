@@ -27,13 +27,6 @@ typedef struct {
     size_t count;
 } Planner;
 
-static bool any_order_will_do(const Tuple *run) {
-    Goal goal = (Goal)tuple_int(run, RUN_GOAL);
-    return goal == GOAL_COUNT || tuple_has(run, RUN_IS_INNER) ||
-           ((goal == GOAL_MIN || goal == GOAL_MAX) && !tuple_has(run, RUN_LIMIT) &&
-            !tuple_has(run, RUN_OFFSET));
-}
-
 /* ---- The candidates ---- */
 
 static bool is_of_use(const IndexAccess *access, Ordering ordering) {
@@ -51,8 +44,7 @@ static void add_index_plans(Planner *planner, const Tuple *conjunction) {
         /* A part of the order helps only to stop early. */
         if (!ordering.is_whole && !tuple_has(run, RUN_LIMIT)) ordering = (Ordering){0};
         if (!is_of_use(&access, ordering) || !index_is_built_throughout(vm, class, access.columns)) continue;
-        if (ordering.is_whole || ordering.columns > 0) {
-            access_find_ranges(vm, run, &access);
+        if (ordering_helps(ordering)) {
             ordering_confirm(vm, run, &access, &ordering);
             if (!is_of_use(&access, ordering)) continue;
         }
@@ -70,13 +62,38 @@ static bool has_alternatives(const Tuple *tests) {
     return false;
 }
 
-static void add_union_plan(Planner *planner) {
+static size_t range_count(const Plan *plan) {
+    size_t count = tuple_count(plan->access.ranges) / 2;
+    for (size_t i = 1; i < plan->branches.count; i++)
+        count += tuple_count(plan->branches.branches[i].ranges) / 2;
+    return count;
+}
+
+/* False if there is no such union. */
+static bool add_union_plan(Planner *planner, bool is_in_order) {
+    Union found = union_find(planner->vm, planner->run, is_in_order);
+    if (found.count == 0) return false;
+    Plan plan = {.access = found.branches[0], .branches = found};
+    /* Whole orderings that skip no key are all alike, since each has just the query's keys. */
+    bool merges = ordering_may_merge(planner->vm, planner->run, range_count(&plan));
+    for (size_t i = 0; merges && i < found.count; i++) {
+        plan.ordering = ordering_of_branch(planner->vm, planner->run, &found.branches[i]);
+        merges = plan.ordering.is_whole;
+    }
+    planner->plans[planner->count++] = plan;
+    return true;
+}
+
+static void add_union_plans(Planner *planner) {
     if ((planner->count > 0 && planner->plans[0].access.is_one_row) ||
-        !has_alternatives(tuple_part(planner->vm, planner->run, RUN_TESTS)))
+        !has_alternatives(tuple_part(planner->vm, planner->run, RUN_TESTS)) ||
+        !add_union_plan(planner, false))
         return;
-    Union found = union_find(planner->vm, planner->run);
-    if (found.count > 0)
-        planner->plans[planner->count++] = (Plan){.access = found.branches[0], .branches = found};
+    /* The narrowest indexes need not be those that give the order. */
+    const Plan *narrowest = &planner->plans[planner->count - 1];
+    if (!narrowest->ordering.is_whole &&
+        ordering_may_merge(planner->vm, planner->run, range_count(narrowest)))
+        add_union_plan(planner, true);
 }
 
 static bool is_compound(const Plan *plan) {
@@ -99,10 +116,11 @@ static void set_cost(const Planner *planner, Plan *plan, double matches) {
     double fixed = plan->branches.count > 0 ? plan->branches.setup : plan->access.setup,
            each = plan->access.columns ? 1 : scan_cost_of_row(planner);
     if (!plan->access.columns) fixed += SCAN_HANDICAP;
+    if (range_count(plan) > 1) fixed += (double)range_count(plan) * COST_OF_SEEK;
     if (planner->is_ordered && !plan->ordering.is_whole) {
         each += COST_OF_SORTING;
         if (plan->ordering.columns == 0) share = 1;
-    } else if (is_compound(plan) || (!plan->ordering.is_whole && !planner->takes_any_order)) {
+    } else if (!plan->ordering.is_whole && (is_compound(plan) || !planner->takes_any_order)) {
         fixed += rows * COST_OF_ENTRY;
     }
     plan->cost = fixed + rows * share * each;
@@ -113,7 +131,7 @@ static void set_cost(const Planner *planner, Plan *plan, double matches) {
 static size_t merit(const Plan *plan) {
     const IndexAccess *access = &plan->access;
     if (plan->branches.count > 0) return 1;
-    return 8 * access->equalities + (access->list ? 6 : 0) + (access->range ? 4 : 0) +
+    return 8 * access->equalities - (access->list ? 2 : 0) + (access->range ? 4 : 0) +
            plan->ordering.is_whole;
 }
 
@@ -164,17 +182,17 @@ static Plan of_most_merit(const Planner *planner) {
 static Plan best_plan(Vm *vm, Tuple *run) {
     enum { FEW_PLANS = 8 };
     Plan few[FEW_PLANS];
-    size_t room = tuple_count(tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_INDEXES)) + 2;
+    size_t room = tuple_count(tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_INDEXES)) + 3;
     Planner planner = {.vm = vm,
                        .run = run,
                        .is_ordered = tuple_count(tuple_part(vm, run, RUN_ORDER)) > 0,
-                       .takes_any_order = any_order_will_do(run),
+                       .takes_any_order = run_takes_any_order(run),
                        .plans =
                            room <= FEW_PLANS ? few : scratch_memory(scratch_new(vm, room * sizeof(Plan)))};
     tuple_set(vm, run, RUN_PATIENCE, VALUE_NIL);
     if (!tuple_has(run, RUN_GIVEN) && !class_state(vm)->ignores_indexes) {
         add_index_plans(&planner, tuple_part(vm, run, RUN_CONJUNCTION));
-        add_union_plan(&planner);
+        add_union_plans(&planner);
     }
     if (planner.count == 0) return (Plan){.ordering.is_whole = !planner.is_ordered};
     if (UNLIKELY(must_ignore_costs(vm, run))) return of_most_merit(&planner);
@@ -190,13 +208,13 @@ static void order_by_extreme(Vm *vm, Tuple *run, bool does) {
 static Plan choose(Vm *vm, Tuple *run) {
     if (tuple_has(run, RUN_TERMS) && tuple_held(run, RUN_ORDER) == tuple_held(run, RUN_TERMS))
         order_by_extreme(vm, run, false);
-    if (!any_order_will_do(run)) return best_plan(vm, run);
+    if (!run_takes_any_order(run)) return best_plan(vm, run);
     tuple_set(vm, run, RUN_ORDER, VALUE_NIL);
     if (!tuple_has(run, RUN_TERMS)) return best_plan(vm, run);
     /* `min` and `max` can take the first row in an index's order. */
     order_by_extreme(vm, run, true);
     Plan ordered = best_plan(vm, run);
-    if (ordered.ordering.is_whole || ordered.ordering.columns > 0) return ordered;
+    if (ordering_helps(ordered.ordering)) return ordered;
     order_by_extreme(vm, run, false);
     return best_plan(vm, run);
 }
@@ -207,21 +225,22 @@ static void set_reading(Vm *vm, Tuple *run, const Plan *plan) {
     Ordering ordering = plan->ordering;
     bool is_ordered = tuple_count(tuple_part(vm, run, RUN_ORDER)) > 0,
          is_one_range = plan->branches.count == 0 && tuple_count(plan->access.ranges) == 2,
-         gathers = !is_one_range || (!ordering.is_whole && !is_ordered && !any_order_will_do(run));
+         gathers = !ordering_helps(ordering) && (!is_one_range || (!is_ordered && !run_takes_any_order(run)));
+    tuple_set_int(vm, run, RUN_READING,
+                  tuple_has(run, RUN_GIVEN) ? READ_GIVEN
+                  : gathers                 ? READ_GATHERED
+                  : !is_one_range           ? READ_MERGED
+                  : ordering.falling        ? READ_GROUPED
+                                            : READ_FORWARD);
     if (tuple_has(run, RUN_AFTER) && gathers && !is_ordered)
         tuple_set(vm, run, RUN_LAST, tuple_held(run, RUN_AFTER));
-    if (tuple_has(run, RUN_AFTER) && !gathers && (ordering.is_whole || ordering.columns > 0) &&
+    if (tuple_has(run, RUN_AFTER) && ordering_helps(ordering) &&
         !ordering_resume(vm, run, &plan->access, ordering))
         ordering.is_whole = false;
     tuple_set(vm, run, RUN_SORTS, value_bool(is_ordered && !ordering.is_whole));
     tuple_set_int(vm, run, RUN_ORDERED_COLUMNS, (int64_t)ordering.columns);
     tuple_set_int(vm, run, RUN_FALLING, ordering.falling);
     tuple_set_int(vm, run, RUN_NEGATED, ordering.negated);
-    tuple_set_int(vm, run, RUN_READING,
-                  tuple_has(run, RUN_GIVEN) ? READ_GIVEN
-                  : gathers                 ? READ_GATHERED
-                  : ordering.falling        ? READ_GROUPED
-                                            : READ_FORWARD);
 }
 
 static void adopt(Vm *vm, Tuple *run, Plan *plan) {
@@ -229,15 +248,14 @@ static void adopt(Vm *vm, Tuple *run, Plan *plan) {
     access_find_ranges(vm, run, access);
     tuple_set_part(vm, run, RUN_COLUMNS, access->columns);
     tuple_set_part(vm, run, RUN_RANGES, access->ranges);
-    if (plan->branches.count == 0) {
-        tuple_set_part(vm, run, RUN_PREFIXES, access->prefixes);
-        tuple_set_int(vm, run, RUN_EQUALITIES, (int64_t)access->equalities);
-        access_cover_tests(vm, access);
-    }
+    tuple_set_part(vm, run, RUN_PREFIXES, access->prefixes);
+    tuple_set_int(vm, run, RUN_EQUALITIES, (int64_t)access->equalities);
+    if (plan->branches.count == 0) access_cover_tests(vm, access);
     if (plan->branches.count > 1) tuple_set_part(vm, run, RUN_BRANCHES, tuple_new(vm, 0));
     for (size_t i = 1; i < plan->branches.count; i++) {
         tuple_append(vm, tuple_part(vm, run, RUN_BRANCHES), cell_value(plan->branches.branches[i].columns));
         tuple_append(vm, tuple_part(vm, run, RUN_BRANCHES), cell_value(plan->branches.branches[i].ranges));
+        tuple_append(vm, tuple_part(vm, run, RUN_BRANCHES), cell_value(plan->branches.branches[i].prefixes));
     }
     set_reading(vm, run, plan);
 }

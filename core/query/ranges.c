@@ -42,6 +42,7 @@ static void add_prefix_range(const Ranging *ranging, Value prefix) {
     KeyBuilder end;
     key_from(&end, ranging->vm, text_bytes(value_cell(prefix)));
     key_pass_prefix(&end);
+    tuple_append(ranging->vm, ranging->prefixes, prefix);
     tuple_append(ranging->vm, ranging->ranges, prefix);
     tuple_append(ranging->vm, ranging->ranges, key_value(&end));
 }
@@ -114,27 +115,33 @@ static void add_item_ranges(Ranging *ranging) {
     ranging->has_strays = true;
 }
 
-static void add_list_ranges(Ranging *ranging, Bytes prefix) {
+static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column);
+
+/* Adds the ranges for the key's last value, which is at `start`, and takes that value off again. */
+static void add_ranges_of_value(Ranging *ranging, KeyBuilder *key, size_t start, size_t column) {
+    add_ranges(ranging, key, column + 1);
+    if (find_counterpart(ranging, key, start, column)) add_ranges(ranging, key, column + 1);
+    key->size = start;
+}
+
+static void add_list_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
     Vm *vm = ranging->vm;
     const IndexAccess *access = ranging->access;
-    ColumnForm form = column_form(vm, access->columns, access->equalities);
+    ColumnForm form = column_form(vm, access->columns, column);
     if (form == COLUMN_EACH) {
         add_item_ranges(ranging);
         return;
     }
     Map *members =
         tuple_map(vm, access->list, node_is(access->list, NODE_IS_PATH) ? NODE_TARGETS : NODE_OPERAND);
+    size_t start = key->size;
     MapCursor cursor;
     for (bool more = map_seek(vm, members, (MapRange){0}, NULL, &cursor); more; more = map_advance(&cursor)) {
-        KeyBuilder key;
-        key_from(&key, vm, prefix);
         if (form == COLUMN_PLAIN)
-            key_add_raw(&key, cursor.key);
+            key_add_raw(key, cursor.key);
         else
-            column_add_in_form(&key, form, vm_resolve(vm, cursor.held));
-        add_prefix_range(ranging, key_value(&key));
-        if (find_counterpart(ranging, &key, prefix.size, access->equalities))
-            add_prefix_range(ranging, key_value(&key));
+            column_add_in_form(key, form, vm_resolve(vm, cursor.held));
+        add_ranges_of_value(ranging, key, start, column);
     }
 }
 
@@ -153,19 +160,18 @@ static void add_ranges(Ranging *ranging, KeyBuilder *key, size_t column) {
     Vm *vm = ranging->vm;
     const IndexAccess *access = ranging->access;
     size_t start = key->size;
+    if (access_lists(access, column)) {
+        add_list_ranges(ranging, key, column);
+        return;
+    }
     if (column < access->equalities) {
         column_add_in_form(key, column_form(vm, access->columns, column),
                            test_sole_value(vm, access_equality(vm, access, column)));
-        add_ranges(ranging, key, column + 1);
-        if (find_counterpart(ranging, key, start, column)) add_ranges(ranging, key, column + 1);
-        key->size = start;
+        add_ranges_of_value(ranging, key, start, column);
         return;
     }
     Value prefix = key_value(key);
-    tuple_append(vm, ranging->prefixes, prefix);
-    if (access->list) {
-        add_list_ranges(ranging, key_bytes(key));
-    } else if (access->range) {
+    if (access->range) {
         KeyKind kind = key_kind(tuple_held(access->range, NODE_OPERAND)),
                 counterpart = kind == KEY_TEXT ? KEY_BYTES : KEY_TEXT;
         add_narrowed_range(ranging, prefix, kind);

@@ -317,7 +317,7 @@ static void narrow(Vm *vm, Tuple *run, Tuple *search) {
     size_t left = (size_t)tuple_int(search, SEARCH_LEFT), count = (size_t)tuple_int(search, SEARCH_COUNT);
     tuple_set(vm, search, SEARCH_NARROWED, VALUE_FALSE);
     if (left < TESTED_BEFORE_NARROWING || class_state(vm)->ignores_indexes) return;
-    IndexAccess access = access_narrowest(vm, run, conjunction_at(vm, run, -1));
+    IndexAccess access = access_narrowest(vm, run, conjunction_at(vm, run, -1), false);
     if (!access.columns || access_awaits_targets(&access) || access.rows > (double)left * ENTRIES_PER_TEST)
         return;
     Tuple *outdated = NULL;

@@ -90,9 +90,9 @@ Tuple *sieve_stretches(Vm *vm, const Tuple *plan) {
             add_ranges(vm, stretches, plan, member, columns, tuple_part(vm, plan, RUN_RANGES));
         else
             add_extents(vm, stretches, member, tuple_count(tuple_part(vm, plan, RUN_ORDER)) == 0);
-        for (size_t at = 0; at < tuple_count(branches); at += 2)
+        for (size_t at = 0; at < tuple_count(branches); at += BRANCH_FIELDS)
             add_ranges(vm, stretches, plan, member, tuple_part(vm, branches, at),
-                       tuple_part(vm, branches, at + 1));
+                       tuple_part(vm, branches, at + BRANCH_RANGES));
     }
     return stretches;
 }

@@ -39,6 +39,11 @@ static MapRange first_range(Vm *vm, const Tuple *run) {
     return range_in(vm, tuple_part(vm, run, RUN_RANGES), 0);
 }
 
+Bytes source_key_prefix(Vm *vm, const Tuple *run) {
+    return tuple_int(run, RUN_READING) == READ_MERGED ? bytes_of("")
+                                                      : tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0);
+}
+
 MapRange ranges_intersect(MapRange left, MapRange right) {
     if (bytes_compare(right.from, left.from) > 0) left.from = right.from;
     if (right.to.size > 0 && (left.to.size == 0 || bytes_compare(right.to, left.to) < 0)) left.to = right.to;
@@ -80,17 +85,18 @@ static void read_forward(Vm *vm, Tuple *run, const Tuple *maps, MapRange range, 
         (KeySpan){resumes ? last : range.from, is_cut ? tuple_bytes(vm, run, RUN_LAST) : range.to, is_cut});
 }
 
-static MapRange range_within(Vm *vm, const Tuple *run, Bytes prefix, KeyBuilder *end) {
+MapRange range_within(Vm *vm, MapRange range, Bytes prefix, KeyBuilder *end) {
     key_from(end, vm, prefix);
     key_pass_prefix(end);
-    return ranges_intersect(first_range(vm, run), (MapRange){prefix, key_bytes(end), false});
+    return ranges_intersect(range, (MapRange){prefix, key_bytes(end), false});
 }
 
 static void read_grouped(Vm *vm, Tuple *run, const Tuple *maps, size_t most) {
     if (!tuple_has(run, RUN_GROUP) && !group_advance(vm, run, maps)) return;
     do {
         KeyBuilder end;
-        read_forward(vm, run, maps, range_within(vm, run, tuple_bytes(vm, run, RUN_GROUP), &end), most);
+        read_forward(vm, run, maps,
+                     range_within(vm, first_range(vm, run), tuple_bytes(vm, run, RUN_GROUP), &end), most);
         group_take_singles(vm, run, maps, most);
     } while (tuple_count(tuple_part(vm, run, RUN_BATCH)) < most && group_advance(vm, run, maps));
 }
@@ -196,9 +202,9 @@ static bool gather(Vm *vm, Tuple *run, const Tuple *maps, size_t most, size_t pa
     Gathering gathering = {batch, last_id(vm, run), UINT64_MAX, most, patience};
     if (!gather_ranges(vm, &gathering, maps, tuple_part(vm, run, RUN_RANGES))) return false;
     const Tuple *branches = tuple_part(vm, run, RUN_BRANCHES);
-    for (size_t at = 0; at < tuple_count(branches); at += 2)
+    for (size_t at = 0; at < tuple_count(branches); at += BRANCH_FIELDS)
         if (!gather_ranges(vm, &gathering, family_maps(vm, run, tuple_part(vm, branches, at)),
-                           tuple_part(vm, branches, at + 1)))
+                           tuple_part(vm, branches, at + BRANCH_RANGES)))
             return false;
     keep_least(vm, batch, most);
     if (batch->count == most) set_last_id(vm, run, held_id(tuple_held(batch, most - 1)));
@@ -260,11 +266,13 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
     Tuple *batch = tuple_part(vm, run, RUN_BATCH);
     if (!batch || tuple_has(run, RUN_EXHAUSTED)) return false;
     size_t taken_before = batch->count, most = wanted > 2 * taken_before ? wanted : 2 * taken_before;
+    /* Each batch costs a search in every range. */
+    size_t width = tuple_int(run, RUN_READING) == READ_MERGED ? merge_width(vm, run) : 1;
     /* A watch would also depend on the rows that were read past its limit. */
-    if (vm->reads && tuple_int(run, RUN_ROWS_READ) < LEAST_GATHERED) most = wanted;
+    if (vm->reads && (size_t)tuple_int(run, RUN_ROWS_READ) * width < LEAST_GATHERED) most = wanted;
     bool is_long_scan =
         most >= MOST_IN_BATCH && !tuple_has(run, RUN_COLUMNS) && tuple_int(run, RUN_READING) == READ_FORWARD;
-    size_t room = is_long_scan ? MOST_SCANNED_AT_ONCE : MOST_IN_BATCH;
+    size_t room = is_long_scan ? MOST_SCANNED_AT_ONCE : width > MOST_IN_BATCH ? width : MOST_IN_BATCH;
     if (most > room) most = room;
     tuple_truncate(vm, batch, 0);
     tuple_set(vm, run, RUN_BATCH_IS_COVERED, VALUE_TRUE);
@@ -277,6 +285,7 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
             read_forward(vm, run, maps, first_range(vm, run), most);
         break;
     case READ_GROUPED: read_grouped(vm, run, maps, most); break;
+    case READ_MERGED: merge_read(vm, run, most); break;
     case READ_MATCHES: search_read(vm, run, most); break;
     case READ_GIVEN: read_given(vm, run, most); break;
     case READ_GATHERED: most = read_gathered(vm, run, maps, wanted, taken_before); break;
@@ -290,7 +299,7 @@ bool source_next_batch(Vm *vm, Tuple *run, size_t wanted) {
 
 bool source_next_witness(Vm *vm, Tuple *run) {
     if (tuple_has(run, RUN_EXHAUSTED) || tuple_int(run, RUN_READING) == READ_GATHERED ||
-        tuple_has(run, RUN_SEARCH))
+        tuple_int(run, RUN_READING) == READ_MERGED || tuple_has(run, RUN_SEARCH))
         return source_next_batch(vm, run, 1);
     Tuple *maps = family_maps(vm, run, tuple_part(vm, run, RUN_COLUMNS));
     Observer *reads = vm->reads;
@@ -326,18 +335,29 @@ size_t source_skip(Vm *vm, Tuple *run, size_t most) {
     return count;
 }
 
+/* The parts of the ranges in which the prefix is followed by `columns`. */
+static Tuple *ranges_narrowed(Vm *vm, const Tuple *ranges, const Tuple *prefixes, Bytes columns) {
+    Tuple *narrowed = tuple_new_with_room(vm, tuple_count(ranges));
+    for (size_t i = 0; i < tuple_count(prefixes); i++) {
+        KeyBuilder start, end;
+        key_from(&start, vm, tuple_bytes(vm, prefixes, i));
+        key_add_raw(&start, columns);
+        MapRange range = range_within(vm, range_in(vm, ranges, i), key_bytes(&start), &end);
+        tuple_append(vm, narrowed, text_new_binary(vm, range.from));
+        tuple_append(vm, narrowed, text_new_binary(vm, range.to));
+    }
+    return narrowed;
+}
+
 void source_end_with_ties(Vm *vm, Tuple *run) {
-    Bytes last = tuple_bytes(vm, run, RUN_LAST);
-    size_t size = tuple_bytes(vm, tuple_part(vm, run, RUN_PREFIXES), 0).size;
-    for (int64_t left = tuple_int(run, RUN_ORDERED_COLUMNS); left > 0 && size < last.size; left--)
-        size += column_size(vm, bytes_after(last, size));
-    KeyBuilder end;
-    MapRange ties = range_within(vm, run, (Bytes){last.data, size}, &end);
-    Tuple *ranges = tuple_new_with_room(vm, 2);
-    tuple_append(vm, ranges, text_new_binary(vm, ties.from));
-    tuple_append(vm, ranges, text_new_binary(vm, ties.to));
-    tuple_set_part(vm, run, RUN_RANGES, ranges);
-    tuple_set_int(vm, run, RUN_READING, READ_FORWARD);
+    Bytes last = bytes_after(tuple_bytes(vm, run, RUN_LAST), source_key_prefix(vm, run).size),
+          tied = {last.data, 0};
+    for (int64_t left = tuple_int(run, RUN_ORDERED_COLUMNS); left > 0 && tied.size < last.size; left--)
+        tied.size += column_size(vm, bytes_after(last, tied.size));
+    tuple_set_part(
+        vm, run, RUN_RANGES,
+        ranges_narrowed(vm, tuple_part(vm, run, RUN_RANGES), tuple_part(vm, run, RUN_PREFIXES), tied));
+    if (tuple_int(run, RUN_READING) == READ_GROUPED) tuple_set_int(vm, run, RUN_READING, READ_FORWARD);
     tuple_set_int(vm, run, RUN_ORDERED_COLUMNS, 0);
 }
 

@@ -44,20 +44,20 @@ static bool is_optional(const Tuple *test) {
 static bool is_branch(Vm *vm, const IndexAccess *access) {
     for (size_t column = 0; column < access->equalities; column++)
         if (is_optional(access_equality(vm, access, column))) return true;
-    return is_optional(access->list) || is_optional(access->range);
+    return is_optional(access->range);
 }
 
-static void weigh_head(Vm *vm, const Tuple *run, Head *heads, int64_t at) {
+static void weigh_head(Vm *vm, const Tuple *run, Head *heads, int64_t at, bool is_in_order) {
     Head *head = &heads[at];
     double onward = cost_from(heads, head->yes), failing = cost_from(heads, head->no);
-    if (isfinite(failing)) head->access = access_narrowest(vm, run, conjunction_at(vm, run, at));
+    if (isfinite(failing)) head->access = access_narrowest(vm, run, conjunction_at(vm, run, at), is_in_order);
     double served = is_branch(vm, &head->access) ? head->access.rows + head->access.setup : INFINITY;
     head->is_served = served < onward;
     /* The cut from `no` often lies within that from `yes`. Counting it twice only favours the shorter cut. */
     head->cost = failing + (head->is_served ? served : onward);
 }
 
-Union union_find(Vm *vm, const Tuple *run) {
+Union union_find(Vm *vm, const Tuple *run, bool is_in_order) {
     const Tuple *tests = tuple_part(vm, run, RUN_TESTS);
     int64_t start = jump_target(tests, (int64_t)tests->count - 1);
     Union found = {0};
@@ -65,7 +65,7 @@ Union union_find(Vm *vm, const Tuple *run) {
     Head *heads = scratch_memory(scratch_new(vm, tests->count * sizeof *heads));
     find_heads(vm, tests, heads, start);
     for (int64_t at = 0; at <= start && vm_spend(vm, 4); at++)
-        if (heads[at].is_head) weigh_head(vm, run, heads, at);
+        if (heads[at].is_head) weigh_head(vm, run, heads, at, is_in_order);
     if (vm_faulted(vm) || !isfinite(heads[start].cost)) return found;
 
     found.branches = scratch_memory(scratch_new(vm, tests->count * sizeof(IndexAccess)));

@@ -184,8 +184,24 @@ class Asker:
                             order=question["order"] or [["id"]])
         return question
 
+    def merging_question(self):
+        """Several ranges of an index, in the order of its next columns."""
+        chance = self.chance
+        orgs = chance.sample([None, *VALUES["org"]], chance.randint(2, 3))
+        emails = [["email"], "in", chance.sample(VALUES["email"], 3)]
+        through = [["customer", "city"], ">=", chance.choice(VALUES["city"])]
+        alternatives = [*([["org"], "==", org] for org in orgs), emails, through]
+        where = [chance.choice([[["org"], "in", orgs], [["org"], "in", orgs], emails, through,
+                                {"any": alternatives[:2]}, {"any": chance.sample(alternatives, 3)}])]
+        where += chance.choice([[], [], [self.comparison("Invoice")], [[["n"], chance.choice(["<", ">="]), 4]],
+                                [[["total"], "==", chance.choice(VALUES["total"])]]])
+        keys = chance.choice([[], ["n"], ["n"], ["total"], ["total", "n"], ["n", "email"], ["org", "n"]])
+        return {"where": where, "order": [[chance.choice(["", "-"]) + key] for key in keys], "total": True,
+                "offset": chance.choice([0, 0, 5]), "limit": chance.choice([1, 3, 7]), "select": ["id"]}
+
     def questions(self, count):
-        return [(cls, self.question(cls)) for cls in self.chance.choices([*SLOTS], [1, 5, 3], k=count)]
+        return [("Invoice", self.merging_question()) if self.chance.random() < 0.3 else (cls, self.question(cls))
+                for cls in self.chance.choices([*SLOTS], [1, 5, 3], k=count)]
 
 
 def to_wire(value):
