@@ -99,11 +99,20 @@ static const char *text_string(Value text) {
     return ((Text *)value_cell(text))->bytes;
 }
 
+const char *with_article(Vm *vm, const char *name) {
+    /* A U mostly sounds as in User. */
+    return text_string(text_format(vm, "%s %s", *name && strchr("AEIOaeio", *name) ? "an" : "a", name));
+}
+
+const char *type_label(Vm *vm, Value value) {
+    return with_article(vm, value_type_name(vm, value));
+}
+
 const char *instance_label(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
     const char *name = class_name(vm, layout_class(vm, place.layout));
     if (place.state == INSTANCE_VIEW) return text_string(text_format(vm, "the old %s", name));
-    if (vm_is_untrusted(vm)) return text_string(text_format(vm, "a %s", name));
+    if (vm_is_untrusted(vm)) return with_article(vm, name);
     return text_string(text_format(vm, "%s #%llu", name, (unsigned long long)instance->oid));
 }
 
@@ -111,9 +120,7 @@ const char *value_label(Vm *vm, Value value) {
     if (value == VALUE_ABSENT) return "unbound";
     if (value == VALUE_NIL) return "nil";
     if (vm_is_untrusted(vm))
-        return value == VALUE_TRUE || value == VALUE_FALSE
-                   ? "a boolean"
-                   : text_string(text_format(vm, "a %s", value_type_name(vm, value)));
+        return value == VALUE_TRUE || value == VALUE_FALSE ? "a boolean" : type_label(vm, value);
     if (value == VALUE_TRUE) return "true";
     if (value == VALUE_FALSE) return "false";
     if (value_tag(value) == TAG_INSTANCE) return instance_label(vm, value_cell(value));
@@ -122,8 +129,7 @@ const char *value_label(Vm *vm, Value value) {
         return text_string(text_new(vm, numeric_format(value, digits)));
     }
     const Text *text = value_as(value, TAG_TEXT);
-    if (!text || (text->cell.flags & TEXT_BINARY))
-        return text_string(text_format(vm, "a %s", value_type_name(vm, value)));
+    if (!text || (text->cell.flags & TEXT_BINARY)) return type_label(vm, value);
     int shown = text->size < LABEL_BYTES ? (int)text->size : LABEL_BYTES;
     while ((text->bytes[shown] & 0xc0) == 0x80) shown--;
     return text_string(

@@ -234,6 +234,9 @@ static inline bool place_is_current(Place place) {
 const char *instance_label(Vm *vm, Object *instance);
 /* A short form of any value for a message. Valid until the evaluator's next step. */
 const char *value_label(Vm *vm, Value value);
+/* As "a List" or "an Invoice". Valid as long as those labels. */
+const char *with_article(Vm *vm, const char *name);
+const char *type_label(Vm *vm, Value value);
 
 /* The receiver if it is a class, or the class of an instance or a version. Otherwise NULL, having raised. */
 Class *receiver_class(Vm *vm, Value receiver);

@@ -78,10 +78,9 @@ bool slot_may_hold(Vm *vm, Row row, Value value) {
     Value type = slot_type(vm, row, &name);
     if (type == BUILTIN(vm, NUMBER) && value_is_number(value)) return true;
     if (type != VALUE_ABSENT && value_is_kind_of(vm, value, type)) return true;
-    vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s takes %s %s, not %s%s", row.name->bytes,
-                row_class_name(vm, row), type == BUILTIN(vm, INTEGER) ? "an" : "a",
-                name ? name->bytes : value_type_name(vm, type), value_label(vm, value),
-                number_remedy(vm, value, type));
+    vm_raise_as(vm, BUILTIN_CONSTRAINT, "the slot '%s' of %s takes %s, not %s%s", row.name->bytes,
+                row_class_name(vm, row), name ? with_article(vm, name->bytes) : type_label(vm, type),
+                value_label(vm, value), number_remedy(vm, value, type));
     return false;
 }
 

@@ -75,8 +75,9 @@ static bool is_equality(Vm *vm, const Tuple *test, ColumnForm form) {
 static bool is_list(Vm *vm, const Tuple *test, ColumnForm form) {
     if (node_is(test, NODE_IS_PATH) || form == COLUMN_WORDS) return false;
     Value operand = tuple_held(test, NODE_OPERAND);
-    return form == COLUMN_EACH ? node_operator(test) == OP_CONTAINS && item_is_keyed(operand)
-                               : node_operator(test) == OP_IN && value_tag(operand) == TAG_MAP;
+    Operator op = node_operator(test);
+    if (form == COLUMN_EACH) return op == OP_CONTAINS && item_is_keyed(operand);
+    return (op == OP_IN || (op == OP_ANY_CASE && form == COLUMN_CASELESS)) && value_tag(operand) == TAG_MAP;
 }
 
 static bool is_path(Vm *vm, const Tuple *test, ColumnForm form) {

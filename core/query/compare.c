@@ -70,8 +70,8 @@ bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value operand) 
                  "give a Decimal, as in \"%s\" asDecimal",
                  slot->bytes, class_name(vm, class), value_label(vm, operand), value_label(vm, operand));
     else
-        vm_raise(vm, "the slot '%s' of %s holds a %s, and cannot be compared with a %s", slot->bytes,
-                 class_name(vm, class), value_type_name(vm, type), value_type_name(vm, operand));
+        vm_raise(vm, "the slot '%s' of %s holds %s, and cannot be compared with %s", slot->bytes,
+                 class_name(vm, class), type_label(vm, type), type_label(vm, operand));
     return false;
 }
 
@@ -93,9 +93,9 @@ bool slot_types_agree(Vm *vm, const Class *class, Tuple *test) {
         Value one = slot_declared_type(vm, member, left), other = slot_declared_type(vm, member, right);
         if (one == VALUE_ABSENT || other == VALUE_ABSENT || types_overlap(vm, one, other)) return true;
     }
-    vm_raise(vm, "the slot '%s' of %s holds a %s, and cannot be compared with '%s', which holds a %s",
-             left->bytes, class_name(vm, class), value_type_name(vm, slot_declared_type(vm, class, left)),
-             right->bytes, value_type_name(vm, slot_declared_type(vm, class, right)));
+    vm_raise(vm, "the slot '%s' of %s holds %s, and cannot be compared with '%s', which holds %s",
+             left->bytes, class_name(vm, class), type_label(vm, slot_declared_type(vm, class, left)),
+             right->bytes, type_label(vm, slot_declared_type(vm, class, right)));
     return false;
 }
 
@@ -182,6 +182,27 @@ bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value opera
     return true;
 }
 
+void comparison_set_spellings(Vm *vm, Tuple *test, List *texts) {
+    Map *keys = sorted_map_new(vm);
+    for (size_t i = 0; i < list_size(texts) && vm_spend(vm, 4); i++) {
+        KeyBuilder key;
+        key_init(&key, vm);
+        column_add_in_form(&key, COLUMN_CASELESS, list_at(vm, texts, i));
+        map_put_encoded(vm, keys, key_bytes(&key), list_at(vm, texts, i));
+    }
+    tuple_set_part(vm, test, NODE_OPERAND, keys);
+}
+
+static bool equals_in_any_case(Vm *vm, Value value, Value operand) {
+    if (kind_of(value) != KEY_TEXT) return false;
+    if (value_tag(operand) != TAG_MAP)
+        return kind_of(operand) == KEY_TEXT && texts_equal_any_case(vm, value, operand);
+    KeyBuilder key;
+    key_init(&key, vm);
+    column_add_in_form(&key, COLUMN_CASELESS, value);
+    return map_at_encoded(vm, value_cell(operand), key_bytes(&key)) != VALUE_ABSENT;
+}
+
 static bool is_member(Vm *vm, Value value, Value members) {
     List *list = value_as(members, TAG_LIST);
     for (size_t i = 0; list && i < list_size(list) && vm_spend(vm, 1); i++) {
@@ -240,9 +261,7 @@ bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand) {
         return is_member(vm, value, operand);
     }
     if (UNLIKELY(op == OP_CONTAINS)) return contains(vm, value, operand);
-    if (UNLIKELY(op == OP_ANY_CASE))
-        return kind_of(value) == KEY_TEXT && kind_of(operand) == KEY_TEXT &&
-               texts_equal_any_case(vm, value, operand);
+    if (UNLIKELY(op == OP_ANY_CASE)) return equals_in_any_case(vm, value, operand);
     bool are_small = value_is_fixnum(value & operand),
          are_one_kind = are_small || values_are_one_kind(value, operand);
     if (UNLIKELY(node_is(test, NODE_IN_DOUBT))) note_kind(vm, test, value, operand);

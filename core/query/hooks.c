@@ -64,9 +64,9 @@ static Value refuse_mixed_order(Vm *vm, const Tuple *run, Value left, Value righ
     if (!comes_from_row(vm, run, receiver_span(vm)) && !comes_from_row(vm, run, argument_span(vm, 0)))
         return VALUE_ABSENT;
     bool is_chained = left == VALUE_TRUE || left == VALUE_FALSE;
-    return vm_raise(vm, "this query orders %s against %s, but a %s and a %s have no order in common%s",
+    return vm_raise(vm, "this query orders %s against %s, but %s and %s have no order in common%s",
                     value_label(vm, left), value_label(vm, right),
-                    is_chained ? "boolean" : value_type_name(vm, left), value_type_name(vm, right),
+                    is_chained ? "a boolean" : type_label(vm, left), type_label(vm, right),
                     is_chained ? "; for a < x < b, write a < x and x < b" : "");
 }
 

@@ -181,16 +181,15 @@ bool kinds_agree(Vm *vm, const Tuple *run) {
         if (UNLIKELY(node_is(test, NODE_HAS_MIXED))) return refuse_mixed_numbers(vm, run, test);
         if (!node_is(test, NODE_IN_DOUBT) || tuple_held(test, NODE_OTHER_KIND) == VALUE_NIL) continue;
         const char *slot = path_label(vm, test), *class = class_name(vm, class_field(vm, run, RUN_CLASS)),
-                   *kind = value_type_name(vm, tuple_at(vm, test, NODE_OPERAND)),
-                   *other = value_type_name(vm, tuple_at(vm, test, NODE_OTHER_KIND));
+                   *kind = type_label(vm, tuple_at(vm, test, NODE_OPERAND)),
+                   *other = type_label(vm, tuple_at(vm, test, NODE_OTHER_KIND));
         if (node_has_two_slots(test))
             vm_raise(vm,
                      "the slots '%s' and '%s' of %s are compared, but no instance has values of one kind "
-                     "there: one has a %s and a %s",
+                     "there: one has %s and %s",
                      slot, tuple_name(vm, test, NODE_SLOTS + 1)->bytes, class, other, kind);
         else
-            vm_raise(vm,
-                     "the slot '%s' of %s is compared with a %s, but no instance has one there: one has a %s",
+            vm_raise(vm, "the slot '%s' of %s is compared with %s, but no instance has one there: one has %s",
                      slot, class, kind, other);
         if (tuple_has(run, RUN_IS_REQUEST)) page_blame_request(vm);
         return false;

@@ -1,5 +1,6 @@
 core_sources += files(
   'access.c',
+  'alternatives.c',
   'columns.c',
   'compare.c',
   'explain.c',

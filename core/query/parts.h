@@ -154,6 +154,7 @@ enum {
     RUN_CONJUNCTION, /* the required tests that an index could serve */
     RUN_UPDATED,     /* the layouts whose instances it has had updated */
     RUN_AWAITED,     /* the path test whose inner run is under way */
+    RUN_UNASKED,     /* nil, or the further path tests whose targets the chosen plan needs */
     RUN_IS_WARY,     /* whether it has abandoned a plan */
     RUN_EXAMINED,    /* rows that such a plan and the inner runs examined, and in the end all */
     /* The plan. plan_abandon clears the fields from here to RUN_ROWS_READ. */
@@ -329,6 +330,11 @@ Value refuse_constant_key(Vm *vm, Value value);
 /* Gives a constant term its value. Text names a slot. */
 MUST_USE bool term_set_constant(Vm *vm, const Class *class, Tuple *term, Value value, bool is_order);
 
+/* alternatives.c */
+
+/* A Condition that holds when this `any` does, with fewer parts if it can. */
+Tuple *alternatives_join(Vm *vm, const Tuple *any);
+
 /* compare.c */
 
 /* Whether the two values can be equal or ordered: numbers are one kind, and so are text and bytes. */
@@ -345,6 +351,8 @@ MUST_USE bool operand_fits_type(Vm *vm, const Class *class, Symbol *slot, Value 
 MUST_USE bool slot_types_agree(Vm *vm, const Class *class, Tuple *test);
 /* False, having raised, if the operand does not suit the operator or the slot. */
 MUST_USE bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value operand);
+/* Has a test of OP_ANY_CASE take any of these texts. Its operand becomes a Map of them. */
+void comparison_set_spellings(Vm *vm, Tuple *test, List *texts);
 /* Whether a slot of this type may be compared with the operand. All numbers are one kind, but a Decimal and a
  * float do not mix. */
 bool type_compares_with(Vm *vm, Value type, Value operand);

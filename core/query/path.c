@@ -57,8 +57,8 @@ Value row_follow(Vm *vm, Value value, const Symbol *slot) {
     if (value == VALUE_ABSENT || value == VALUE_NIL) return VALUE_NIL;
     Object *instance = value_as(value, TAG_INSTANCE);
     if (!instance)
-        return vm_raise(vm, "the slot '%s' has a %s where an instance of a class is needed", slot->bytes,
-                        value_type_name(vm, value));
+        return vm_raise(vm, "the slot '%s' has %s where an instance of a class is needed", slot->bytes,
+                        type_label(vm, value));
     Place place = instance_place(vm, instance);
     if (place.state == INSTANCE_DELETED || place.state == INSTANCE_LEAVING || !rules_show(vm, value))
         return VALUE_NIL;

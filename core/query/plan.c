@@ -274,14 +274,31 @@ static Tuple *find_outdated(Vm *vm, Tuple *run, const IndexAccess *accesses, siz
     return outdated->count > 0 ? outdated : NULL;
 }
 
+static Tuple *take_unasked(Vm *vm, const Tuple *run) {
+    Tuple *unasked = tuple_part(vm, run, RUN_UNASKED);
+    while (tuple_count(unasked) > 0) {
+        Tuple *test = tuple_part(vm, unasked, unasked->count - 1);
+        tuple_truncate(vm, unasked, unasked->count - 1);
+        if (tuple_held(test, NODE_TARGETS) == VALUE_NIL) return test;
+    }
+    return NULL;
+}
+
 Prerequisite plan_choose(Vm *vm, Tuple *run) {
+    /* Planning again after each path of a union would take time as the square of their number. */
+    Tuple *unasked = take_unasked(vm, run);
+    if (unasked) return (Prerequisite){.path = unasked};
     tuple_set_part(vm, run, RUN_CONJUNCTION, conjunction_at(vm, run, -1));
     Plan plan = choose(vm, run);
     const IndexAccess *accesses = plan.branches.count > 0 ? plan.branches.branches : &plan.access;
     size_t count = plan.branches.count > 0 ? plan.branches.count : 1;
     Prerequisite first = {.outdated = find_outdated(vm, run, accesses, count)};
-    for (size_t i = 0; i < count && !first.outdated && !first.path; i++)
-        if (access_awaits_targets(&accesses[i])) first.path = accesses[i].list;
+    for (size_t i = 0; i < count && !first.outdated; i++) {
+        if (!access_awaits_targets(&accesses[i])) continue;
+        if (!tuple_has(run, RUN_UNASKED)) tuple_set_part(vm, run, RUN_UNASKED, tuple_new(vm, 0));
+        tuple_append(vm, tuple_part(vm, run, RUN_UNASKED), cell_value(accesses[i].list));
+    }
+    first.path = take_unasked(vm, run);
     if (!first.outdated && !first.path) adopt(vm, run, &plan);
     return first;
 }

@@ -359,6 +359,8 @@ static bool add_requested_test(Vm *vm, Tuple *run, const Tuple *condition, Task 
     if (!node) return false;
     tuple_set(vm, node, NODE_OPERATOR, tuple_held(condition, TEST_OPERATOR));
     if (!comparison_set_operand(vm, class, node, tuple_at(vm, condition, TEST_OPERAND))) return false;
+    if (tuple_has(condition, TEST_SPELLINGS))
+        comparison_set_spellings(vm, node, value_cell(tuple_held(condition, TEST_SPELLINGS)));
     add_test(vm, tuple_part(vm, run, RUN_TESTS), node, task);
     return true;
 }
@@ -369,6 +371,7 @@ static bool add_tree(Vm *vm, Tuple *run, const Tuple *condition, Task task) {
     ConditionKind kind = (ConditionKind)tuple_int(condition, CONDITION_KIND);
     if (!vm_spend(vm, 10)) return false;
     if (kind == CONDITION_TEST) return add_requested_test(vm, run, condition, task);
+    if (kind == CONDITION_ANY) condition = alternatives_join(vm, condition);
     if (kind == CONDITION_NOT) task.flags ^= NODE_NEGATED;
     if (condition->count == CONDITION_PARTS) {
         Tuple *constant = node_new(vm, OP_CONSTANT);

@@ -45,10 +45,16 @@ enum {
     QUESTION_FIELDS
 };
 
-/* A Condition is its kind and then its parts: other Conditions, or for a test the three fields below. */
+/* A Condition is its kind and then its parts: other Conditions, or for a test the fields below. */
 typedef enum { CONDITION_TEST, CONDITION_ALL, CONDITION_ANY, CONDITION_NOT } ConditionKind;
 enum { CONDITION_KIND, CONDITION_PARTS };
-enum { TEST_PATH = CONDITION_PARTS, TEST_OPERATOR, TEST_OPERAND, TEST_FIELDS };
+enum {
+    TEST_PATH = CONDITION_PARTS,
+    TEST_OPERATOR,
+    TEST_OPERAND,
+    TEST_SPELLINGS, /* nil, or for `equalsAnyCase` a List of texts, any of which will do */
+    TEST_FIELDS
+};
 
 /* NULL, having faulted, if there is no such operator. */
 Tuple *condition_of_test(Vm *vm, Tuple *path, Bytes operator, Value operand);

@@ -75,8 +75,8 @@ static Value ask_whether_it_contains(Machine *machine, const Tuple *node, Object
     /* A target is only a candidate. */
     if (tuple_has(machine->run, RUN_IS_INNER)) return VALUE_TRUE;
     if (node_is(node, NODE_IS_REQUESTED)) {
-        vm_raise(vm, "`contains` needs a List, or text and a part of it, but the slot '%s' has a %s",
-                 path_label(vm, node), value_type_name(vm, value));
+        vm_raise(vm, "`contains` needs a List, or text and a part of it, but the slot '%s' has %s",
+                 path_label(vm, node), type_label(vm, value));
         blame_request(machine);
         return VALUE_RAISED;
     }
@@ -127,6 +127,11 @@ static inline Value node_value(Machine *machine, Tuple *node, Object *row) {
  * which is surely a mistake. */
 static bool result_is_clear(Vm *vm, const Tuple *test, Value value) {
     Tag tag = value_tag(value);
+    if (tag == TAG_TUPLE && node_operator(test) == OP_SLOT && value_is_query(vm, value)) {
+        vm_raise(vm, "'%s' is a Query, which counts as true even with no rows; write %s isEmpty not",
+                 path_label(vm, test), path_label(vm, test));
+        return false;
+    }
     if ((tag != TAG_MAP && tag != TAG_BLOCK && tag != TAG_MESSAGE && tag != TAG_TUPLE) ||
         node_operator(test) != OP_EXPRESSION)
         return true;

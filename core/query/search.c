@@ -39,6 +39,7 @@ enum {
 enum {
     /* So many rows are tested before another index is asked, since a limit often ends the run sooner. */
     TESTED_BEFORE_NARROWING = 128,
+    FEW_CANDIDATES = 512,  /* if another index allows only so many rows, the words are sought in just those */
     ENTRIES_PER_TEST = 16, /* passing so many entries of an index costs what testing a row does */
 };
 
@@ -204,6 +205,44 @@ static void resume(Vm *vm, Bytes key, size_t statistic_count, Wanted *wanted) {
     wanted->after = (Match){double_at(key, statistic_count), load_be64(key.data + key.size - sizeof(Oid))};
 }
 
+/* ---- The help of other indexes ---- */
+
+static int compare_ids(const void *left, const void *right) {
+    return (*(const Oid *)left > *(const Oid *)right) - (*(const Oid *)left < *(const Oid *)right);
+}
+
+/* The ids in the access's ranges, in order. False if there are more than `most`. */
+static bool gather_ids(Vm *vm, const Tuple *run, const IndexAccess *access, size_t most, TextBuilder *ids) {
+    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY)) {
+        Map *entries = tuple_map(vm, class_index_on(vm, member, access->columns), INDEX_ENTRIES);
+        for (size_t at = 0; at < tuple_count(access->ranges) / 2; at++) {
+            MapRange range = range_in(vm, access->ranges, at);
+            MapCursor entry;
+            for (bool more = !range_is_empty(range) && map_seek(vm, entries, range, NULL, &entry); more;
+                 more = map_advance(&entry)) {
+                Oid id = held_id(entry.held);
+                if (ids->size / sizeof id == most) return false;
+                builder_add(ids, (Bytes){(const char *)&id, sizeof id});
+            }
+        }
+    }
+    if (ids->size > 0) qsort(ids->blob->bytes, ids->size / sizeof(Oid), sizeof(Oid), compare_ids);
+    return !vm_faulted(vm);
+}
+
+/* The ids that the best index for the run's tests allows, in order. False if there are many more than `most`.
+ */
+static bool find_candidates(Vm *vm, const Tuple *run, Tuple *search, size_t most, TextBuilder *ids) {
+    if (class_state(vm)->ignores_indexes || tuple_count(tuple_part(vm, run, RUN_TESTS)) == 0) return false;
+    IndexAccess access = access_narrowest(vm, run, conjunction_at(vm, run, -1), false);
+    if (!access.columns || access_awaits_targets(&access) || access.rows > (double)most) return false;
+    Tuple *outdated = NULL;
+    index_find_outdated(vm, class_field(vm, run, RUN_CLASS), access.columns, &outdated);
+    if (outdated || !gather_ids(vm, run, &access, 2 * most, ids)) return false;
+    tuple_set_part(vm, search, SEARCH_NARROWED, access.columns);
+    return true;
+}
+
 /* ---- Finding the matches ---- */
 
 static Corpus corpus_of(Vm *vm, const Tuple *run, const Tuple *search, const Tuple *columns) {
@@ -233,7 +272,10 @@ static void find_matches(Vm *vm, Tuple *run, Tuple *search, const Tuple *columns
                      .most = takes_all ? SIZE_MAX : run_rows_needed(run)};
     if (wanted.ranks && tuple_has(run, RUN_AFTER))
         resume(vm, tuple_bytes(vm, run, RUN_AFTER), 1 + text.count, &wanted);
-    TextBuilder matches = {.vm = vm};
+    TextBuilder matches = {.vm = vm}, candidates = {.vm = vm};
+    wanted.has_candidates = find_candidates(vm, run, search, FEW_CANDIDATES, &candidates);
+    wanted.candidates = (const Oid *)builder_bytes(&candidates).data;
+    wanted.candidate_count = candidates.size / sizeof(Oid);
     if (!vm_faulted(vm)) matches_find(&corpus, text, &wanted, &matches);
     tuple_set(vm, search, SEARCH_MATCHES, scratch_new(vm, matches.size));
     memcpy(search_matches(search), builder_bytes(&matches).data, matches.size);
@@ -289,43 +331,13 @@ Value search_prepare(Machine *machine) {
 
 /* ---- Giving them out ---- */
 
-static int compare_ids(const void *left, const void *right) {
-    return (*(const Oid *)left > *(const Oid *)right) - (*(const Oid *)left < *(const Oid *)right);
-}
-
-/* The ids in the access's ranges, in order. False if there are more than `most`. */
-static bool gather_ids(Vm *vm, const Tuple *run, const IndexAccess *access, size_t most, TextBuilder *ids) {
-    FOR_EACH_PART(vm, member, tuple_part(vm, class_field(vm, run, RUN_CLASS), CLASS_FAMILY)) {
-        Map *entries = tuple_map(vm, class_index_on(vm, member, access->columns), INDEX_ENTRIES);
-        for (size_t at = 0; at < tuple_count(access->ranges) / 2; at++) {
-            MapRange range = range_in(vm, access->ranges, at);
-            MapCursor entry;
-            for (bool more = !range_is_empty(range) && map_seek(vm, entries, range, NULL, &entry); more;
-                 more = map_advance(&entry)) {
-                Oid id = held_id(entry.held);
-                if (ids->size / sizeof id == most) return false;
-                builder_add(ids, (Bytes){(const char *)&id, sizeof id});
-            }
-        }
-    }
-    if (ids->size > 0) qsort(ids->blob->bytes, ids->size / sizeof(Oid), sizeof(Oid), compare_ids);
-    return !vm_faulted(vm);
-}
-
 /* Drops the matches that an index of the run's tests rules out, where that is cheaper than testing them. */
 static void narrow(Vm *vm, Tuple *run, Tuple *search) {
     size_t left = (size_t)tuple_int(search, SEARCH_LEFT), count = (size_t)tuple_int(search, SEARCH_COUNT);
     tuple_set(vm, search, SEARCH_NARROWED, VALUE_FALSE);
-    if (left < TESTED_BEFORE_NARROWING || class_state(vm)->ignores_indexes) return;
-    IndexAccess access = access_narrowest(vm, run, conjunction_at(vm, run, -1), false);
-    if (!access.columns || access_awaits_targets(&access) || access.rows > (double)left * ENTRIES_PER_TEST)
-        return;
-    Tuple *outdated = NULL;
-    index_find_outdated(vm, class_field(vm, run, RUN_CLASS), access.columns, &outdated);
-    if (outdated) return;
-    access_find_ranges(vm, run, &access);
     TextBuilder ids = {.vm = vm};
-    if (!gather_ids(vm, run, &access, 2 * left * ENTRIES_PER_TEST, &ids)) return;
+    if (left < TESTED_BEFORE_NARROWING || !find_candidates(vm, run, search, left * ENTRIES_PER_TEST, &ids))
+        return;
     Match *matches = search_matches(search);
     size_t kept = 0;
     for (size_t i = 0; i < left; i++)
@@ -337,7 +349,6 @@ static void narrow(Vm *vm, Tuple *run, Tuple *search) {
     if (search_ranks(run)) matches_make_heap(matches, kept);
     tuple_set_int(vm, search, SEARCH_LEFT, (int64_t)kept);
     tuple_set_int(vm, search, SEARCH_COUNT, (int64_t)(count - left + kept));
-    tuple_set_part(vm, search, SEARCH_NARROWED, access.columns);
 }
 
 /* Postings have only ids, and an instance that this transaction has made cannot be found by its id. */

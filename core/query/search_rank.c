@@ -120,11 +120,25 @@ static int by_rarity(const void *one, const void *other) {
                                                : (left->place > right->place) - (left->place < right->place);
 }
 
-/* The first row from `least` on that all the clauses match. The rarest clause leads, and the others leap. */
-static Oid next_match(const OpenClause *rarest_first, size_t count, Oid least) {
+static Oid next_candidate(const Wanted *wanted, Oid least) {
+    size_t low = 0, high = wanted->candidate_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (wanted->candidates[middle] < least)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < wanted->candidate_count ? wanted->candidates[low] : NO_ROW;
+}
+
+/* The first row from `least` on that all the clauses match. The candidates or else the rarest clause lead,
+ * and the others leap. */
+static Oid next_match(const Wanted *wanted, const OpenClause *rarest_first, size_t count, Oid least) {
     for (size_t i = 0; i < count && least != NO_ROW;) {
+        if (i == 0 && wanted->has_candidates && (least = next_candidate(wanted, least)) == NO_ROW) break;
         Oid row = clause_seek(rarest_first[i].cursor, least);
-        i = row == least || i == 0 ? i + 1 : 0;
+        i = row == least || (i == 0 && !wanted->has_candidates) ? i + 1 : 0;
         least = row;
     }
     return least;
@@ -144,16 +158,17 @@ void matches_find(const Corpus *corpus, SearchText text, const Wanted *wanted, T
     qsort(rarest_first, count, sizeof *clauses, by_rarity);
     if (wanted->ranks && !wanted->is_known) {
         /* Statistics can cost more than the matching, and one row needs no ranking. */
-        Match first = {.row = next_match(rarest_first, count, 1)};
+        Match first = {.row = next_match(wanted, rarest_first, count, 1)};
         if (first.row == NO_ROW) return;
-        if (next_match(rarest_first, count, first.row + 1) == NO_ROW) {
+        if (next_match(wanted, rarest_first, count, first.row + 1) == NO_ROW) {
             keep(matches, wanted->most, first);
             return;
         }
         gather_statistics(corpus, clauses, count, wanted->statistics);
         for (size_t i = 0; i < count; i++) clause_rewind(clauses[i].cursor);
     }
-    for (Oid row = 0; (row = next_match(rarest_first, count, row + 1)) != NO_ROW && !vm_faulted(vm);) {
+    for (Oid row = 0;
+         (row = next_match(wanted, rarest_first, count, row + 1)) != NO_ROW && !vm_faulted(vm);) {
         Match match = {wanted->ranks ? score_of(clauses, count, wanted->statistics) : 0, row};
         if (!wanted->ranks)
             builder_add(matches, (Bytes){(const char *)&match, sizeof match});

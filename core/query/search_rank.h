@@ -16,6 +16,10 @@ typedef struct {
     bool is_known;
     Match after; /* unless its row is 0, only what comes after this is wanted */
     size_t most; /* and only the first so many */
+    /* Only these rows are wanted, in rising order. All the corpus still counts for the statistics. */
+    bool has_candidates;
+    const Oid *candidates;
+    size_t candidate_count;
 } Wanted;
 
 /* Adds Match items to `matches`: by falling id or, if they are ranked, as a heap for matches_take_best. */

@@ -261,3 +261,12 @@ def test_summarize_reads_the_present_a_transaction_and_a_view(db):
     with db.snapshot() as view:
         assert db.transact(add) == summary(db) == [{"n": 0, "rows": 1, "total": 0}, {"n": 1, "rows": 2, "total": 2}]
         assert summary(view)[1] == {"n": 1, "rows": 1, "total": 1}
+
+
+@pytest.mark.parametrize("reply, most_sorts", [("64M", 7), ("200K", 14)])
+def test_a_loop_that_no_index_orders_sorts_only_a_few_times(make_server, reply, most_sorts):
+    with slotdb.connect(make_server("--max-reply", reply).address) as db:
+        db.exec('Class define("Tick", slot("n")); 20000 repeat(n, Tick make(n := n * 7919 % 20000)); nil')
+        before = db.stats()["requests"]
+        assert [row["n"] for row in db.query("Tick", order="n", select=["n"])] == list(range(20000))
+        assert db.stats()["requests"] - before <= most_sorts + 4

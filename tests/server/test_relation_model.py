@@ -191,7 +191,10 @@ class Asker:
         emails = [["email"], "in", chance.sample(VALUES["email"], 3)]
         through = [["customer", "city"], ">=", chance.choice(VALUES["city"])]
         alternatives = [*([["org"], "==", org] for org in orgs), emails, through]
-        where = [chance.choice([[["org"], "in", orgs], [["org"], "in", orgs], emails, through,
+        slot, op = chance.choice([("email", "equalsAnyCase"), ("email", "=="), ("total", "==")])
+        path = ["customer"] * (slot == "email" and chance.random() < 0.4) + [slot]
+        alike = {"any": [[path, op, value] for value in chance.sample(VALUES[slot], 3)]}
+        where = [chance.choice([alike, {"not": alike}, [["org"], "in", orgs], [["org"], "in", orgs], emails, through,
                                 {"any": alternatives[:2]}, {"any": chance.sample(alternatives, 3)}])]
         where += chance.choice([[], [], [self.comparison("Invoice")], [[["n"], chance.choice(["<", ">="]), 4]],
                                 [[["total"], "==", chance.choice(VALUES["total"])]]])

@@ -169,3 +169,13 @@ def test_an_answer_has_a_bounded_size(shop):
     shop.exec("i := Invoice find(n := 4); 320 repeat(Line make(invoice := i, qty := 0)); nil")
     with pytest.raises(RpcError, match="limit: .*100000 nested rows"):
         ask(shop, select=[{"lines": [{"invoice": ["lines"]}]}])
+
+
+def test_alternatives_on_one_slot_are_one_test(db):
+    db.exec("""Class define("Member", slot("n"); slot("email"); uniqueIndex("n"); uniqueIndex(caseless("email")))
+        Class define("Fee", slot("member") references("Member"))
+        3000 repeat(n, Fee make(member := Member make(n := n, email := "Zoë" .. n))); nil""")
+    for cls, path, op, spell in [("Member", "n", "==", int), ("Member", "email", "equalsAnyCase", "ZOË{}".format),
+                                 ("Fee", ["member", "email"], "equalsAnyCase", "zoë{}".format)]:
+        page = ask(db, cls, where=[{"any": [[path, op, spell(n)] for n in range(200)]}], total=True, explain=True)
+        assert page["total"] == 200 and page["explain"]["filters"] <= 1 and page["explain"]["examined"] <= 400

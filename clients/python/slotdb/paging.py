@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import AsyncGenerator
 from typing import Any
 
-from .errors import Gap, TransactionError
+from .errors import BudgetExceeded, Gap, LimitExceeded, TransactionError
 from .exchange import Op, Use
 from .query import ALL_ROWS
 from .session import PAGE_SIZE, Session, target_of
@@ -42,6 +42,7 @@ class _Loop:
         self._after = options.get("after")
         self._taken = 0
         self._is_over = options.get("limit") == 0
+        self._page_size, self._may_grow = PAGE_SIZE, "order" in options or "search" in options
 
     def rows(self) -> contextlib.aclosing[AsyncGenerator[Any, None]]:
         transaction = self._session.transaction
@@ -70,6 +71,23 @@ class _Loop:
         is_at_once = session.exchange.driver.link.role == "call" and session.transaction is None
         page = await session.raw(self._op(self._after, self._size(ALL_ROWS if is_at_once else PAGE_SIZE)), self._use)
         return page if self._method == "query" else _require_collection(page)
+
+    async def _read_on(self, session: Session) -> Any:
+        """A later page. While each costs the server a sort or a search of all the rows, the pages double."""
+        if not self._may_grow and self._page_size == PAGE_SIZE:
+            return await self._read(session)
+        method, target, options = self._op(self._after, self._size(self._page_size))
+        try:
+            page = await session.raw([method, target, {**options, "explain": True}], self._use)
+        except (LimitExceeded, BudgetExceeded):
+            if self._page_size == PAGE_SIZE:
+                raise
+            self._page_size, self._may_grow = self._page_size // 2, False
+            return await self._read_on(session)
+        plan = page["explain"]
+        if self._may_grow and ("search" in options or (plan["sorts"] and plan["examined"] > 2 * self._page_size)):
+            self._page_size *= 2
+        return page
 
     async def _take(self, session: Session, page: Any) -> list[Any]:
         """The page's rows. An item without an id is asked for by its step, before the loop's body can move it."""
@@ -100,7 +118,7 @@ class _Loop:
                     yield row
                 if self._is_over:
                     return
-                page = await self._read(session)
+                page = await self._read_on(session)
         except Gap as error:
             raise Gap(f"the loop cannot go on at the moment at which it began: {error.message}",
                       error.details) from None

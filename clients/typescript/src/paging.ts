@@ -5,7 +5,7 @@
  * - In a transaction, the commit's checks make the pages one moment, but each would show the loop's own writes. So
  *   once the loop has written, its pages are read at the place of its first write.
  */
-import { Gap } from "./errors.js";
+import { BudgetExceeded, Gap, LimitExceeded } from "./errors.js";
 import { PAGE_SIZE, Use, type Op } from "./ops.js";
 import type { Session } from "./session.js";
 import type { Transaction } from "./transaction.js";
@@ -43,11 +43,14 @@ class Loop {
   #after: unknown;
   #taken = 0;
   #isOver = false;
+  #pageSize = PAGE_SIZE;
+  #mayGrow: boolean;
   readonly #use: Use;
 
   constructor(private readonly session: Session, private readonly method: "query" | "inspect",
     private readonly target: unknown, private readonly options: Options) {
     this.#after = options.after ?? null;
+    this.#mayGrow = options.order != null || options.search != null;
     this.#use = method === "query" ? Use.copy : Use.live;
   }
 
@@ -58,8 +61,8 @@ class Loop {
     }
   }
 
-  #op(after: unknown, limit: number): Op {
-    const options: Options = { ...this.options, after, limit };
+  #op(after: unknown, limit: number, more: object = {}): Op {
+    const options: Options = { ...this.options, ...more, after, limit };
     if (after !== null && this.#taken > 0) delete options.offset;
     return [this.method, this.target, options];
   }
@@ -81,6 +84,24 @@ class Loop {
 
   async #read(session: Session): Promise<Page> {
     return await session.raw(this.#op(this.#after, this.#size()), this.#use) as Page;
+  }
+
+  /** A later page. While each costs the server a sort or a search of all the rows, the pages double. */
+  async #readOn(session: Session): Promise<Page> {
+    if (!this.#mayGrow && this.#pageSize === PAGE_SIZE) return await this.#read(session);
+    try {
+      const op = this.#op(this.#after, this.#size(this.#pageSize), { explain: true });
+      const page = await session.raw(op, this.#use) as Page & { explain: { sorts: boolean; examined: number } };
+      const { sorts, examined } = page.explain;
+      const isCostly = this.options.search != null || (sorts && examined > 2 * this.#pageSize);
+      if (this.#mayGrow && isCostly) this.#pageSize *= 2;
+      return page;
+    } catch (error) {
+      if (!(error instanceof LimitExceeded || error instanceof BudgetExceeded) || this.#pageSize === PAGE_SIZE) throw error;
+      this.#pageSize /= 2;
+      this.#mayGrow = false;
+      return await this.#readOn(session);
+    }
   }
 
   /** The page's rows. An item without an id is asked for by its step, before the loop's body can move it. */
@@ -106,7 +127,7 @@ class Loop {
     const moment = isWhole ? undefined : await session.exchange.hold();
     try {
       if (moment !== undefined) page = await this.#read(session = session.at(moment));
-      for (;; page = await this.#read(session)) {
+      for (;; page = await this.#readOn(session)) {
         const rows = await this.#take(session, page);
         if (this.#isOver) moment?.release();
         yield rows;

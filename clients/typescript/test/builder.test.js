@@ -38,3 +38,8 @@ scenario("a builder asks for a screen", async ({ db }) => {
   assert.throws(() => db.from("Bill").limit(undefined), /limit needs a value/);
   assert.throws(() => db.query("Bill", { total: true }), /for page and watchPage/);
 });
+
+scenario("a loop that no index orders gives every row as its pages grow", async ({ db }) => {
+  await db.exec('Class define("Tick", slot("n")); 6000 repeat(n, Tick make(n := n * 7919 % 6000)); nil');
+  assert.deepEqual((await db.from("Tick").orderBy("n").select("n").toArray()).map(({ n }) => n), range(6000));
+});

@@ -188,7 +188,7 @@ list(split(cents == "200"), split(cents > 1e9), split(rate > 0), split(false and
 Class define("Typed", slot("n") ofType(Number); slot("who") ofType("Owner"); slot("s") ofType(Sequence); uniqueIndex("n"))
 Typed where(n == "5") count // raises: 'n' of Typed holds a Number, and cannot be compared with a Sequence
 Typed where(s == "a" or n in(list(1, "5"))) count // raises: holds a Number
-Typed where(Map with("who", 5)) count // raises: holds a Owner, and cannot be compared with a Number
+Typed where(Map with("who", 5)) count // raises: holds an Owner, and cannot be compared with a Number
 Typed where(n < s) count // raises: 's', which holds a Sequence
 Typed find(n := "5") // raises: holds a Number
 list(Typed where(n == nil or n > 1.5 or n in(list(nil, 2)) or who == ann) count, Typed find(n := nil)) // => list(0, nil)

@@ -120,3 +120,28 @@ Class define("Visit", slot("client") references("Client"); slot("n"); index("cli
 for(n, 1, 100, Visit make(client := clients at(n % 2), n := n))
 latest := Visit where(client city == "c1") orderBy(-n) limit(2)
 list(latest map(n), sorts(latest), plan(latest)) // => list(list(99, 97), false, list("client,n", 3, 2))
+
+// Several ranges are merged in the order, so a page examines only its own rows.
+Class define("Shop", slot("n"); slot("city"); slot("visits") inverse("Trip", "shop"); index("city"))
+Class define("Trip", slot("n"); slot("shop") references("Shop"); slot("org"); slot("by"); slot("state"); slot("day"); slot("note")
+    index("org", "day"); index("by"); index("by", "day"); index("shop", "day"); index("org", "state", "day", "n"); textIndex("note")
+)
+shops := list(0, 1, 2, 3) map(i, Shop make(n := i, city := if(i < 2, "Oslo", "Rome")))
+for(i, 0, 599, Trip make(n := i, shop := shops at(i % 4), org := i % 3, by := i % 5, state := i % 2, day := if(i < 598, (i / 4) floor, nil), note := "late"))
+page := method(query, list(query map(n), plan(query) second, sorts(query)))
+page(Trip where(org in(list(0, 2))) orderBy(day) limit(4)) // => list(list(0, 2, 3, 5), 4, false)
+page(Trip where(org in(list(0, 2))) orderBy(-day) limit(4)) // => list(list(596, 597, 593, 594), 4, false)
+page(Trip where(org in(list(0, 1, 2)) and day > 99) orderBy(day) limit(2)) // => list(list(400, 401), 2, false)
+page(Trip where(org in(list(0, 2)) and state == 1) orderBy(descending(day), descending(n)) limit(3)) // => list(list(597, 593, 591), 3, false)
+page(Trip where(org in(list(0, 2))) orderBy(day, n % 2) limit(2)) // => list(list(0, 2), 3, true)
+page(Trip where(org == 0 or by == 0) orderBy(descending(day)) limit(4)) // => list(list(597, 594, 595, 588), 4, false)
+page(Trip where(shop city == "Oslo") orderBy(descending(day)) limit(3)) // => list(list(596, 597, 592), 5, false)
+page(Trip where(by in(list(1, 2))) limit(3)) // => list(list(1, 2, 6), 3, false)
+Trip where(org in(list(1, 2))) orderBy(-day) offset(397) limit(9) map(n) // => list(2, 598, 599)
+Trip where(org == 2 or org == 1) orderBy(org, day) limit(2) map(n) // => list(1, 4)
+
+// A search among the few rows of another index looks at no other match.
+plan(Trip search("late") where(org == 1 and day == 7)) // => list("text(note) and org,day", 2, 2)
+
+Shop where(visits) count // raises: write visits isEmpty not
+Shop where(visits isEmpty not) count // => 4
