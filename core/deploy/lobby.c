@@ -5,7 +5,7 @@
 #include "core/class/restore.h"
 #include "core/deploy/file.h"
 #include "core/lib/objects/access.h"
-#include "core/task/task.h"
+#include "core/task/queue.h"
 
 #define DEPLOYED_SLOT "deployedData"
 
@@ -27,10 +27,6 @@ static bool is_plain_value(Value value) {
 
 static bool has_signature(Vm *vm, Value value, Value signature) {
     return value_tag(signature) == TAG_TEXT && value_identical(signature_of(vm, value, SIGN_DATA), signature);
-}
-
-static size_t queue_part_size(Vm *vm, Value queue, TaskSlot slot) {
-    return collection_size(vm, task_get(vm, value_cell(queue), slot));
 }
 
 static bool has_data(Vm *vm, Object *object) {
@@ -66,9 +62,13 @@ static Bytes path_of(Vm *vm, Value holder, const Symbol *name) {
 }
 
 static const char *queue_loss(Vm *vm, Value queue) {
-    size_t items = queue_part_size(vm, queue, SLOT_items) + queue_part_size(vm, queue, SLOT_leases);
-    return items > 0 ? with_count(vm, "a Queue", items, "item")
-                     : with_count(vm, "a Queue", queue_part_size(vm, queue, SLOT_waiters), "waiting task");
+    size_t items = (size_t)queue_depth(vm, value_cell(queue));
+    Object *dead = value_as(task_get(vm, value_cell(queue), SLOT_deadLetterQueue), TAG_OBJECT);
+    size_t letters = dead && !lobby_name_of(vm, cell_value(dead)) ? (size_t)queue_depth(vm, dead) : 0;
+    size_t waiters = collection_size(vm, task_get(vm, value_cell(queue), SLOT_waiters));
+    return items > 0     ? with_count(vm, "a Queue", items, "item")
+           : letters > 0 ? with_count(vm, "a Queue", letters, "dead letter")
+                         : with_count(vm, "a Queue", waiters, "waiting task");
 }
 
 const char *lobby_loss(Vm *vm, const Tuple *change) {

@@ -9,6 +9,8 @@ core_sources += files(
   'owners.c',
   'promise.c',
   'queue.c',
+  'queue_list.c',
+  'queue_retries.c',
   'scheduler.c',
   'schedules.c',
   'spawn.c',

@@ -43,7 +43,9 @@ extern const char *const task_state_names[TASK_STATES];
     X(job) X(rowsDone) X(rowsTotal) X(deployNames) X(isForced) \
     X(scheduleTable) X(scheduleSettings) X(scheduleCall) X(nextRunAt) X(lastRun) X(runCount) X(scheduledAt) \
     X(agenda) X(unfinished) X(actors) X(choosing) X(followed) \
-    X(items) X(leases) X(lastId) X(id) X(value) X(attempts)
+    X(items) X(leases) X(lastId) X(id) X(value) X(attempts) \
+    X(lastLeases) X(leaseTimer) X(deadLetterQueue) X(isLastLease) X(isDelayed) X(lastError) X(sourceQueue) \
+    X(sourceItem) X(earlierAttempts) X(isAbandoned) X(queues) X(queuesChecked)
 #define X(name) SLOT_##name,
 typedef enum { TASK_SLOTS(X) TASK_SLOT_COUNT } TaskSlot;
 #undef X

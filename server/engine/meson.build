@@ -34,6 +34,7 @@ engine_sources = files(
   'jobs/crashes.c',
   'jobs/migration.c',
   'jobs/schedules.c',
+  'jobs/queue_stats.c',
   'jobs/slowlog.c',
   'jobs/step_line.c',
   'jobs/sweep.c',

@@ -34,6 +34,7 @@
     X(query) \
     X(task_requests) \
     X(schedules) \
+    X(queue_stats) \
     X(txn)
 // clang-format on
 

@@ -25,6 +25,7 @@ executable(
     'features/keys.c',
     'features/objects.c',
     'features/queues.c',
+    'features/retries.c',
     'features/readers.c',
     'features/relations.c',
     'features/schedules.c',

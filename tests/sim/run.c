@@ -17,6 +17,7 @@
     X(spawn_each) \
     X(queues) \
     X(schedules) \
+    X(retries) \
     X(watches) \
     X(feed) \
     X(history) \

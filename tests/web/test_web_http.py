@@ -99,6 +99,16 @@ def test_metrics(url, shared_db):
     assert "# TYPE slotdb_requests_total counter\n" in text
 
 
+def test_metrics_of_queues(url, shared_db):
+    number = shared_db.eval("Lobby q := Queue clone; q name := name; q put(1, 600); q uniqueId", name='a"\\\nb')
+    text = fetch(url, f"/metrics?token={TOKEN}", headers={})[1]
+    for metric, value in ("depth", 1), ("age_seconds", 0):
+        sample = rf'slotdb_queue_{metric}{{queue="a\"\\\nb",id="{number}"}} {value}'
+        assert re.search(re.escape(sample) + r"(\.0)?\n", text)
+    shared_db.eval('Lobby removeSlot("q"); nil')
+    shared_db.call("gc", {"grace": 0})
+
+
 def test_hanging_up_stops_a_script_and_a_restart_is_survived(make_server, tmp_path):
     server = make_server("--budget-ms", 600_000, listen=f"unix:{tmp_path}/s")
     with inspector("--connect", server.address, SLOTDB_WEB_TOKEN=TOKEN) as url:

@@ -16,6 +16,7 @@ static void print_counters(const SlotdbValue *stats) {
             width = (int)stats->via.map.ptr[i].key.via.str.size;
     for (uint32_t i = 0; i < slotdb_count(stats); i++) {
         AUTO_TEXT char *name = cell_new(&stats->via.map.ptr[i].key, NULL);
+        if (strcmp(name, "queues") == 0) continue;
         AUTO_TEXT char *value = cell_new(&stats->via.map.ptr[i].val, NULL);
         double number;
         bool is_number = slotdb_read_number(&stats->via.map.ptr[i].val, &number);
@@ -26,6 +27,10 @@ static void print_counters(const SlotdbValue *stats) {
         else
             printf("%-*s  %s\n", width, name, value);
     }
+    const SlotdbValue *queues = slotdb_field(stats, "queues");
+    if (!queues) return;
+    printf("\nQueues:\n");
+    print_rows(queues, (const char *const[]){"name", "id", "depth", "age_seconds", NULL});
 }
 
 static void print_slow_requests(const SlotdbValue *slow, uint32_t limit) {

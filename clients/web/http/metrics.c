@@ -65,10 +65,39 @@ static void write_metric(FILE *out, const char *name, double number) {
     fprintf(out, "%s %s\n", full, format_float(number).text);
 }
 
+/* A queue's name is a user's text, so it is escaped as the format asks. */
+static void write_label(FILE *out, const SlotdbValue *text) {
+    for (uint32_t i = 0; text && text->type == MSGPACK_OBJECT_STR && i < text->via.str.size; i++) {
+        char c = text->via.str.ptr[i];
+        if (c == '\\' || c == '"' || c == '\n') fputc('\\', out);
+        fputc(c == '\n' ? 'n' : c, out);
+    }
+}
+
+static void write_queues(FILE *out, const SlotdbValue *queues, const char *field, const char *help) {
+    fprintf(out, "# HELP slotdb_queue_%s %s\n# TYPE slotdb_queue_%s gauge\n", field, help, field);
+    for (uint32_t i = 0; i < slotdb_count(queues); i++) {
+        const SlotdbValue *queue = &queues->via.array.ptr[i];
+        int64_t id;
+        double number;
+        if (!slotdb_read_int(slotdb_field(queue, "id"), &id) ||
+            !slotdb_read_number(slotdb_field(queue, field), &number))
+            continue;
+        fprintf(out, "slotdb_queue_%s{queue=\"", field);
+        write_label(out, slotdb_field(queue, "name"));
+        fprintf(out, "\",id=\"%lld\"} %s\n", (long long)id, format_float(number).text);
+    }
+}
+
 void metrics_write(FILE *out, const SlotdbValue *stats) {
     for (uint32_t i = 0; i < slotdb_count(stats); i++) {
         AUTO_TEXT char *name = cell_new(&stats->via.map.ptr[i].key, NULL);
         double number;
         if (slotdb_read_number(&stats->via.map.ptr[i].val, &number)) write_metric(out, name, number);
     }
+    const SlotdbValue *queues = slotdb_field(stats, "queues");
+    if (!queues) return;
+    write_queues(out, queues, "depth", "Items that have not been acknowledged.");
+    write_queues(out, queues, "age_seconds",
+                 "How long the first item that can be taken has waited for that.");
 }

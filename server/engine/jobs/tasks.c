@@ -4,6 +4,7 @@
 #include "core/deploy/file.h"
 #include "core/eval/block_source.h"
 #include "core/task/owners.h"
+#include "core/task/queue.h"
 #include "core/task/task.h"
 #include "server/engine/author.h"
 #include "server/engine/engine.h"
@@ -302,6 +303,8 @@ static Progress handle_step(Request *request) {
         if (step->kind == STEP_REFUSE) return set_aside(request, step->task);
         outcome = task_step_begin(vm);
         if (task_current(vm, false)) deploy_resume(vm, task_current(vm, false));
+        if (task_current(vm, false) && !first_waiter(tasks, step->task))
+            queue_abandon_take(vm, task_current(vm, false));
         direct_output(request, step->task);
     }
     request->run.may_poll = true;
