@@ -1,9 +1,14 @@
 """A worker of the Python client acknowledges a job exactly when its handler has run."""
 import asyncio
 import functools
+import signal
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from harness import ROOT, environment, wait_until
 
 import slotdb
 
@@ -124,3 +129,82 @@ def test_a_job_is_settled_only_by_a_transaction_that_commits(db):
 
 def test_a_released_job_is_not_counted_as_done(db):
     assert db.work("jobs", lambda job: job.release() if job.attempts == 1 else None, idle=0) == 2
+
+
+def test_a_handlers_error_is_stored_with_its_job(db):
+    def handle(job):
+        seen.append((job.value, job.attempts, job.error))
+        if job.value == "a":
+            raise OSError(f"down {job.attempts} \udcff" + "é" * 5000)
+
+    seen = []
+    db.exec("jobs setMaxAttempts(2) setBackoff(0); nil")
+    assert db.work("jobs", handle, idle=0) == 1
+    assert [(value, attempts, error and error[:15]) for value, attempts, error in seen] == [
+        ("a", 1, None), ("b", 1, None), ("a", 2, "OSError: down 1")]
+    letter = db.take(db.root.jobs.deadLetters())
+    assert letter.value == "a" and letter.error.startswith("OSError: down 2") and len(letter.error) < 2000
+    letter.ack()
+
+
+def test_jobs_are_done_side_by_side(shared_server, db):
+    together = threading.Barrier(2, timeout=60)
+    assert db.work("jobs", lambda job: together.wait(), idle=0, concurrency=2) == 2
+    db.exec("4 repeat(n, jobs put(n))")
+    barrier = asyncio.Barrier(4)
+    assert work_async(shared_server, lambda _: lambda job: barrier.wait(), concurrency=4) == 4
+    with pytest.raises(ValueError, match="concurrency"):
+        db.work("jobs", print, concurrency=0)
+
+
+def test_a_worker_that_is_stopped_leaves_no_lease(db):
+    db.exec("300 repeat(n, jobs put(n))")
+    done = db.work("jobs", lambda job: job.value == 50 and db.stop_work(), concurrency=8)
+    assert 50 < done < 300
+    assert db.eval('jobs peek(400) map(at("attempts"))') == [0] * (302 - done)
+    db.eval("while(item := jobs take(1), jobs ack(item at(\"receipt\")))")
+
+
+WORKERS = {
+    "blocking": """
+db = slotdb.connect()
+def handle(job):
+    print("began", flush=True)
+    db.eval("finish await")
+while True:
+    print(db.work("jobs", handle, concurrency=3))
+""",
+    "asyncio": """
+async def main():
+    async with slotdb.connect_async() as db:
+        async def handle(job):
+            print("began", flush=True)
+            await db.eval("finish await")
+        print(await db.work("jobs", handle, concurrency=3))
+asyncio.run(main())
+"""}
+
+
+@pytest.mark.parametrize("kind, signals", [("blocking", 1), ("asyncio", 1), ("blocking", 2)])
+def test_sigterm_lets_a_worker_finish_its_jobs(server, kind, signals):
+    def waiting():
+        return len(admin.call("tasks")["rows"])
+
+    admin = server.connect()
+    admin.exec("jobs := Queue clone; jobs put(1); jobs put(2); finish := Promise clone")
+    env = environment(PYTHONPATH=ROOT / "clients/python", SLOTDB_ADDRESS=server.address)
+    with subprocess.Popen([sys.executable, "-c", "import asyncio, slotdb" + WORKERS[kind]], env=env, text=True,
+                          stdout=subprocess.PIPE) as worker:
+        try:
+            wait_until(lambda: waiting() == 3)
+            worker.terminate()
+            wait_until(lambda: waiting() == 2)
+            if signals == 2:
+                worker.terminate()
+                assert worker.wait() == -signal.SIGTERM
+                return
+            admin.eval("jobs put(3); finish resolve")
+            assert (worker.communicate()[0].split()[-1], worker.returncode) == ("2", 0)
+        finally:
+            worker.kill()
+    assert admin.eval("jobs peek(9)") == [{"id": 3, "value": 3, "attempts": 0}]

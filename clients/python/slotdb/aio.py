@@ -172,7 +172,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
         return self._run(self._session.transact(lambda: finish_async(function(_Root(self._session))), deadline))
 
     async def work(self, queue: Any, handler: Callable[[Job[Pending]], object], *, lease: float = 30,
-                   idle: float | None = None) -> int:
+                   idle: float | None = None, concurrency: int = 1, sigterm: bool = True) -> int:
         """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number acknowledged."""
         require_runnable(handler, "the handler", can_await=True)
         self._session.require_present("work()")
@@ -180,7 +180,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
         renewer = None if inspect.iscoroutinefunction(handler) else ThreadDriver(self._settings)
         try:
             worker = Worker(self._run, self._session, queue, lease, renewer)
-            return await worker.work(lambda job: finish_async(handler(job)), idle)
+            return await worker.work_in_tasks(lambda job: finish_async(handler(job)), idle, concurrency, sigterm)
         finally:
             if renewer is not None:
                 renewer.close()

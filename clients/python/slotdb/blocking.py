@@ -64,11 +64,11 @@ class Database(Client[Any, Iterator[Any], Watch]):
         return result
 
     def work(self, queue: Any, handler: Callable[[Job[Any]], object], *, lease: float = 30,
-             idle: float | None = None) -> int:
+             idle: float | None = None, concurrency: int = 1, sigterm: bool = True) -> int:
         """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number acknowledged."""
         require_runnable(handler, "the handler", can_await=False)
         worker = Worker(self._run, self._session, queue, lease)
-        return run_now(worker.work(lambda job: finish_blocking(handler(job)), idle))
+        return worker.work_in_threads(lambda job: finish_blocking(handler(job)), idle, concurrency, sigterm)
 
     def snapshot(self) -> "View":
         """A view of the database as it is now. The server holds that moment until the view is closed or dropped."""

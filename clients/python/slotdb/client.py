@@ -283,6 +283,11 @@ class Client(Operations[R], Generic[R, Rows, W]):
         """A Job from a Queue, or None if it stays empty for `wait` seconds."""
         return self._run(Worker(self._run, self._session, queue, lease).take(wait))
 
+    def stop_work(self) -> None:
+        """Has each running `work` finish its jobs and return. Any thread or a signal's handler may call it."""
+        for stop in list(self._session.worker_stops):
+            stop()
+
 
 class Past:
     """What a view of one moment adds to a client."""

@@ -1,20 +1,33 @@
 """Jobs of a Queue, and the loop of a worker."""
 import asyncio
+import contextlib
+import contextvars
 import inspect
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+import threading
+import traceback
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Generic
 
-from .drivers import Driver, LoopDriver
+from .drivers import Driver, LoopDriver, run_now
 from .errors import Conflict, Error
 from .exchange import Exchange, Use
 from .functions import NotRun
+from .link import Call
 from .operations import R
 from .session import LONG_POLL_SECONDS, Session, job_calls, target_of
+from .termination import on_sigterm
 
 _log = logging.getLogger("slotdb")
+_ERROR_BYTES = 2000
 
 Run = Callable[[Coroutine[Any, Any, Any]], R]  # runs a coroutine as the blocking or the asyncio client does
+
+
+def _error_text(error: object) -> str:
+    lines = traceback.format_exception_only(type(error), error) if isinstance(error, BaseException) else [str(error)]
+    text = "".join(lines).strip()
+    return text.encode(errors="backslashreplace")[:_ERROR_BYTES].decode(errors="ignore")
 
 
 class Job(Generic[R]):
@@ -24,6 +37,7 @@ class Job(Generic[R]):
         self.id = taken["id"]
         self.value = taken["value"]
         self.attempts: int = taken["attempts"]
+        self.error: str | None = taken.get("error")  # of its last failed attempt
         self.receipt = taken["receipt"]
         self._outcome: str | None = None
         self._run: Run[R] = run
@@ -32,7 +46,7 @@ class Job(Generic[R]):
 
     @property
     def settled(self) -> bool:
-        """Whether the job was acknowledged or released. Inside `transact`, that happens at the commit."""
+        """Whether the job was acknowledged, released or failed. Inside `transact`, that happens at the commit."""
         return self._outcome is not None
 
     @property
@@ -45,17 +59,21 @@ class Job(Generic[R]):
     def release(self) -> R:
         return self._run(self._settle("release"))
 
+    def fail(self, error: object) -> R:
+        """Ends this attempt, and stores the error, which is a text or an exception, with the item."""
+        return self._run(self._settle("fail", _error_text(error)))
+
     def extend(self, lease: float) -> R:
         return self._run(self._send("extend", lease))
 
-    async def _settle(self, name: str) -> Any:
+    async def _settle(self, name: str, *args: Any) -> Any:
         def record() -> None:
             self._outcome = self._outcome or name
 
         transaction = self._session.transaction
-        if transaction is None and name == "release":
-            record()  # even if the release fails, the job must not be acknowledged
-        result = await self._send(name)
+        if transaction is None and name != "ack":
+            record()  # even if the request fails, the job must not be acknowledged
+        result = await self._send(name, *args)
         if transaction is None:
             record()
         else:
@@ -66,31 +84,107 @@ class Job(Generic[R]):
         return await self._session.perform(["send", target_of(self._queue), name, [self.receipt, *args]], Use.COPY)
 
 
+Handler = Callable[[Job[R]], Awaitable[object]]
+
+
 class Worker(Generic[R]):
+    """It has a lane for each job that it can do at once. A lane takes a job, does it, and takes the next."""
+
     def __init__(self, run: Run[R], session: Session, queue: Any, lease: float, renewer: Driver | None = None) -> None:
         self._renewer = renewer or session.exchange.driver
         self._run: Run[R] = run
         self._session = session
         self._queue = queue
         self._lease = lease
+        self._is_stopping = False
+        self._takes: set[Call] = set()
+        self._counts: list[int] = []  # of each lane that has ended
+        self._errors: list[BaseException] = []
 
     async def take(self, wait: float) -> Job[R] | None:
-        take = ["send", target_of(self._queue), "take", [self._lease, wait]]
-        taken = await self._session.raw(take, Use.COPY, waits=wait)
+        return self._job(await self._session.raw(self._take_op(wait), Use.COPY, waits=wait))
+
+    def stop(self) -> None:
+        """Has each lane end after its job. Any thread may call it, and so may a signal's handler."""
+        self._is_stopping = True
+        driver = self._session.exchange.driver
+        for call in list(self._takes):
+            driver.soon(driver.link.call_off, call)
+
+    def work_in_threads(self, handle: Handler[R], idle: float | None, concurrency: int, sigterm: bool) -> int:
+        """The calling thread is the first lane."""
+        def lane() -> None:
+            run_now(self._lane(handle, idle))
+
+        with self._working(concurrency, sigterm):
+            others = [threading.Thread(target=contextvars.copy_context().run, args=(lane,), name="slotdb worker",
+                                       daemon=True) for _ in range(concurrency - 1)]
+            for thread in others:
+                thread.start()
+            lane()
+            for thread in others:
+                thread.join()
+        return self._outcome()
+
+    async def work_in_tasks(self, handle: Handler[R], idle: float | None, concurrency: int, sigterm: bool) -> int:
+        with self._working(concurrency, sigterm):
+            await asyncio.gather(*(self._lane(handle, idle) for _ in range(concurrency)))
+        return self._outcome()
+
+    @contextlib.contextmanager
+    def _working(self, concurrency: int, sigterm: bool) -> Iterator[None]:
+        self._session.require_no_scope("work()")
+        if not isinstance(concurrency, int) or concurrency < 1:
+            raise ValueError(f"concurrency must be a whole number from 1, not {concurrency!r}")
+        self._session.worker_stops.add(self.stop)
+        try:
+            with on_sigterm(self.stop) if sigterm else contextlib.nullcontext():
+                yield
+        finally:
+            self._session.worker_stops.discard(self.stop)
+            self.stop()
+
+    def _outcome(self) -> int:
+        if self._errors:
+            raise self._errors[0]
+        return sum(self._counts)
+
+    async def _lane(self, handle: Handler[R], idle: float | None) -> None:
+        done = 0
+        try:
+            while not self._is_stopping:
+                job = await self._take_unless_stopped(LONG_POLL_SECONDS if idle is None else idle)
+                if job is not None:
+                    await self._do(job, handle)
+                    done += job.acknowledged
+                elif idle is not None:
+                    break
+        except (Exception, SystemExit) as error:  # the other lanes finish their jobs first
+            self._errors.append(error)
+            self.stop()
+        self._counts.append(done)
+
+    async def _take_unless_stopped(self, wait: float) -> Job[R] | None:
+        """If the server has leased an item just as the worker stops, that job is still done."""
+        exchange = self._session.exchange
+        call = exchange.txn([self._take_op(wait)], Use.COPY.value, waits=wait)
+        self._takes.add(call)
+        try:
+            return None if self._is_stopping else self._job((await exchange.result(call))[0])
+        except Error:
+            if self._is_stopping:
+                return None
+            raise
+        finally:
+            self._takes.discard(call)
+
+    def _take_op(self, wait: float) -> list[Any]:
+        return ["send", target_of(self._queue), "take", [self._lease, wait]]
+
+    def _job(self, taken: Any) -> Job[R] | None:
         return None if taken is None else Job(self._run, self._session, self._queue, self._session.adopt(taken))
 
-    async def work(self, handle: Callable[[Job[R]], Awaitable[object]], idle: float | None) -> int:
-        self._session.require_no_scope("work()")
-        done = 0
-        while True:
-            job = await self.take(LONG_POLL_SECONDS if idle is None else idle)
-            if job is not None:
-                await self._do(job, handle)
-                done += job.acknowledged
-            elif idle is not None:
-                return done
-
-    async def _do(self, job: Job[R], handle: Callable[[Job[R]], Awaitable[object]]) -> None:
+    async def _do(self, job: Job[R], handle: Handler[R]) -> None:
         renewal = self._renewer.start(self._renew(job))
         try:
             await self._run_handler(job, handle)
@@ -98,8 +192,9 @@ class Worker(Generic[R]):
             if not job.settled:
                 await job._settle("release")
             raise
-        except Exception:
-            _log.exception("job %s failed; it is delivered again when its lease ends", job.id)
+        except Exception as error:
+            _log.exception("attempt %s at job %s failed", job.attempts, job.id)
+            await self._report(job, error)
             return
         finally:
             renewal.cancel()
@@ -109,7 +204,14 @@ class Worker(Generic[R]):
         except Conflict:
             _log.warning("job %s was done after its lease had passed to another worker", job.id)
 
-    async def _run_handler(self, job: Job[R], handle: Callable[[Job[R]], Awaitable[object]]) -> None:
+    async def _report(self, job: Job[R], error: Exception) -> None:
+        try:
+            if not job.settled:
+                await job._settle("fail", _error_text(error))
+        except Error as refusal:  # the attempt then ends with its lease
+            _log.warning("the error of job %s could not be stored: %s", job.id, refusal)
+
+    async def _run_handler(self, job: Job[R], handle: Handler[R]) -> None:
         calls: set[Coroutine[Any, Any, Any]] = set()
         token = job_calls.set(calls)
         try:

@@ -36,6 +36,7 @@ class Call:
     request_id: int | None = None  # set while the request is open on the current channel
     answered_on: Channel | None = None
     in_doubt: bool = False  # an earlier attempt may have taken effect
+    is_called_off: bool = False
     failing_since: float | None = None
     timer: asyncio.TimerHandle | None = None
 
@@ -137,6 +138,9 @@ class Link:
             if self._closed:
                 self._give_up(call, ConnectionFailed("the connection is closed"))
                 continue
+            if call.is_called_off:
+                self.call_off(call)
+                continue
             if call.timeout is not None:
                 late = Timeout(f"the server did not answer within {call.timeout} s")
                 call.timer = asyncio.get_running_loop().call_later(call.timeout, self._give_up, call, late)
@@ -149,6 +153,14 @@ class Link:
         for call in calls:
             call.outcome.cancel()
             self._give_up(call, Timeout("the request was abandoned"))
+
+    def call_off(self, call: Call) -> None:
+        """Asks the server to cancel the call, and still gives its caller the answer, which may be a result."""
+        call.is_called_off = True
+        if call.request_id is not None and self._channel is not None:
+            self._channel.send(request_body("cancel", call.request_id))
+        elif call in self._calls:
+            self._give_up(call, Timeout("the request was called off"))
 
     def subscribe(self, subscription: Subscription) -> None:
         if self._closed:
@@ -272,7 +284,7 @@ class Link:
             call.request_id = None
             if served:
                 call.failing_since = None
-            if call.in_doubt and call.key is None:
+            if call.is_called_off or (call.in_doubt and call.key is None):
                 self._give_up(call, reason)
 
     def _expire(self, reason: Error) -> None:

@@ -147,6 +147,7 @@ class Session:
         self._proxies = weakref.WeakValueDictionary()
         self._proxies_lock = threading.Lock()
         self._pausing: set[Transaction] = set()  # attempts that wait to begin, after a conflict
+        self.worker_stops: set[Callable[[], None]] = set()
 
     def at(self, moment: Moment) -> "Session":
         """A session on the same connection that reads that moment. It is no part of this one's transactions."""

@@ -25,6 +25,7 @@ export const Is = {
     wanted: "a whole number from 0",
     fits: (value) => value === Infinity || (Number.isSafeInteger(value) && (value as number) >= 0),
   },
+  positive: { wanted: "a whole number from 1", fits: (value) => Number.isSafeInteger(value) && (value as number) > 0 },
   duration: { wanted: "a number of milliseconds from 0", fits: (value) => typeof value === "number" && value >= 0 },
   period: { wanted: "a number of milliseconds above 0", fits: (value) => typeof value === "number" && value > 0 },
   signal: { wanted: "an AbortSignal", fits: (value) => value instanceof AbortSignal },

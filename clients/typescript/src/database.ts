@@ -292,7 +292,7 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
     return take(this.#session, targetOf(queue), options);
   }
 
-  /** Handles a Queue's jobs one at a time, renewing each lease. Gives the number that were acknowledged. */
+  /** Handles a Queue's jobs, renewing each lease. Gives the number that were acknowledged. */
   @takes(3)
   work(queue: unknown, handler: (job: Job) => unknown, options: WorkOptions = {}): Promise<number> {
     return work(this.#session, targetOf(queue), handler, options);

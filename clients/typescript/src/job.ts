@@ -4,11 +4,21 @@ import { Use } from "./ops.js";
 import type { Session } from "./session.js";
 import type { Dynamic } from "./types.js";
 
+const ERROR_CHARACTERS = 2000;
+
+function errorText(error: unknown): string {
+  // Encoding replaces half a surrogate pair, which the cut may leave.
+  return new TextDecoder().decode(new TextEncoder().encode(String(error).slice(0, ERROR_CHARACTERS)));
+}
+
+type Outcome = "ack" | "release" | "fail";
+
 export interface Taken<T> {
   id: unknown;
   receipt: unknown;
   value: T;
   attempts: number;
+  error?: string;
 }
 
 /** Each method rejects with Conflict if the lease ran out and another worker has the item. */
@@ -17,13 +27,15 @@ export class Job<T = Dynamic> {
   readonly receipt: unknown;
   readonly value: T;
   readonly attempts: number;
-  #outcome: "ack" | "release" | undefined;
+  /** Of its last failed attempt. */
+  readonly error: string | undefined;
+  #outcome: Outcome | undefined;
   #underWay: Promise<unknown> | undefined;
   readonly #session: Session;
   readonly #queue: unknown;
 
   constructor(session: Session, queue: unknown, taken: Taken<T>) {
-    ({ id: this.id, receipt: this.receipt, value: this.value, attempts: this.attempts } = taken);
+    ({ id: this.id, receipt: this.receipt, value: this.value, attempts: this.attempts, error: this.error } = taken);
     this.#session = session;
     this.#queue = queue;
   }
@@ -34,7 +46,13 @@ export class Job<T = Dynamic> {
     if (!job.settled) await job.ack();
   }
 
-  /** Whether the job was acknowledged or released. Inside `transact`, that happens at the commit. */
+  /** For `work`: stores a handler's error. If that cannot be done, the attempt ends with its lease. */
+  static async report(job: Job, error: unknown): Promise<void> {
+    await job.#underWay;
+    if (!job.settled) await job.fail(error).catch(() => undefined);
+  }
+
+  /** Whether the job was acknowledged, released or failed. Inside `transact`, that happens at the commit. */
   get settled(): boolean {
     return this.#outcome !== undefined;
   }
@@ -53,18 +71,24 @@ export class Job<T = Dynamic> {
     await this.#settle("release");
   }
 
+  /** Ends this attempt, and stores the error with the item, as text. */
+  @takes(1)
+  async fail(error: unknown): Promise<void> {
+    await this.#settle("fail", errorText(error));
+  }
+
   @takes(1)
   async extend(leaseMs: number): Promise<void> {
     check("a lease", leaseMs, Is.period);
     await this.#send("extend", leaseMs / 1000);
   }
 
-  async #settle(name: "ack" | "release"): Promise<void> {
+  async #settle(name: Outcome, ...args: unknown[]): Promise<void> {
     const { transaction } = this.#session;
     const record = (): void => { this.#outcome ??= name; };
-    // Even if the release fails, the job must not be acknowledged.
-    if (transaction === undefined && name === "release") record();
-    const sent = this.#send(name).then(() => {
+    // Even if the request fails, the job must not be acknowledged.
+    if (transaction === undefined && name !== "ack") record();
+    const sent = this.#send(name, ...args).then(() => {
       if (transaction === undefined) record();
       else transaction.afterCommit.push(record);
     });

@@ -21,6 +21,8 @@ export interface Sending {
   /** How long the server was asked to hold the request. This time is added to the timeout. */
   waitsMs?: number;
   signal?: AbortSignal;
+  /** The signal only asks the server to cancel the request, whose answer may still be a result. */
+  awaitsAnswer?: boolean;
 }
 
 interface Call {
@@ -33,6 +35,7 @@ interface Call {
   requestId?: number;
   /** An earlier attempt may have taken effect. */
   inDoubt?: boolean;
+  isCalledOff?: boolean;
   failingSince?: number;
 }
 
@@ -138,7 +141,7 @@ export class Link {
     subscription.watchId = undefined;
   }
 
-  #submit(body: Uint8Array, changes: boolean, { key, waitsMs = 0, signal }: Sending): Promise<unknown> {
+  #submit(body: Uint8Array, changes: boolean, { key, waitsMs = 0, signal, awaitsAnswer }: Sending): Promise<unknown> {
     return platform.carrier.after(new Promise((resolve, reject) => {
       if (this.#closing.signal.aborted) throw new ConnectionFailed("the connection is closed");
       signal?.throwIfAborted();
@@ -146,7 +149,11 @@ export class Link {
       const timer = timeoutMs === undefined ? undefined : setTimeout(() => {
         this.#giveUp(call, new Timeout(`the server did not answer within ${timeoutMs} ms`));
       }, timerMs(timeoutMs + waitsMs));
-      const abandon = (): void => { this.#giveUp(call, new Timeout("the request was aborted")); };
+      const abandon = (): void => {
+        call.isCalledOff = true;
+        if (awaitsAnswer && call.requestId !== undefined) this.#channel?.send(pack("cancel", [call.requestId]));
+        else this.#giveUp(call, new Timeout("the request was aborted"));
+      };
       const call: Call = {
         body,
         writes: changes,
@@ -225,7 +232,7 @@ export class Link {
       call.inDoubt ||= call.writes && call.requestId !== undefined;
       call.requestId = undefined;
       if (served) call.failingSince = undefined;
-      if (call.inDoubt && call.key === undefined) this.#giveUp(call, reason);
+      if (call.isCalledOff === true || (call.inDoubt && call.key === undefined)) this.#giveUp(call, reason);
     }
   }
 

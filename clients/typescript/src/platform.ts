@@ -28,6 +28,8 @@ export interface Platform {
   print(text: string): void;
   /** Settles once all promise callbacks that are due have run. */
   nextTask(): Promise<unknown>;
+  /** Calls `stop` when the process is told to end, until the function that it gives is called. */
+  onTermination(stop: () => void): () => void;
 }
 
 export let platform: Platform;

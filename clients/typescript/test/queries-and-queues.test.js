@@ -1,4 +1,7 @@
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 
 import * as slotdb from "../dist/index.js";
 import { collect, range, scenario } from "./support.js";
@@ -72,4 +75,45 @@ scenario("a job is acknowledged exactly when its handler has ended well", async 
     assert.deepEqual([done, await root.jobs.size(), errors.length], [acknowledged, 1 - acknowledged, failed],
       String(handler));
   }
+});
+
+scenario("a handler's error is stored with its job", async ({ db, root }) => {
+  await db.exec('jobs := Queue clone setMaxAttempts(2) setBackoff(0); jobs put("a")');
+  const seen = [];
+  const done = await db.work(root.jobs, (job) => {
+    seen.push(job.error);
+    throw new RangeError(`down ${job.attempts}`);
+  }, { idleMs: 0, onError: () => undefined });
+  assert.deepEqual([done, seen], [0, [undefined, "RangeError: down 1"]]);
+  assert.equal((await db.take(await root.jobs.deadLetters())).error, "RangeError: down 2");
+});
+
+scenario("a worker that is stopped leaves no lease", async ({ db, root }) => {
+  await db.exec("jobs := Queue clone; 300 repeat(n, jobs put(n))");
+  const stop = new AbortController();
+  const done = await db.work(root.jobs, (job) => { if (job.value === 50) stop.abort(); },
+    { concurrency: 16, signal: stop.signal });
+  assert.ok(done > 50 && done < 300);
+  assert.deepEqual(await db.eval('jobs peek(300) map(at("attempts"))'), Array(300 - done).fill(0));
+  await assert.rejects(db.work(root.jobs, () => undefined, { concurrency: 0 }), TypeError);
+});
+
+scenario("SIGTERM lets a worker finish the jobs that it does side by side", async ({ server, db }) => {
+  await db.exec("jobs := Queue clone; jobs put(1); jobs put(2); finish := Promise clone");
+  const program = `import { connect } from ${JSON.stringify(new URL("../dist/index.js", import.meta.url))};
+    const db = await connect(${JSON.stringify(server.address)});
+    process.exitCode = 10 + await db.work("jobs", () => db.eval("finish await"), { concurrency: 3 });
+    await db.close();`;
+  const worker = spawn(process.execPath, ["--input-type=module", "-e", program], { stdio: "inherit", timeout: 90_000 });
+  const exit = once(worker, "exit");
+  const untilWaiting = async (count) => {
+    while (await db.eval("Scheduler unfinished size") !== count) await sleep(5);
+  };
+  await db.eval("yield");
+  await untilWaiting(3);
+  worker.kill("SIGTERM");
+  await untilWaiting(2);
+  await db.eval("jobs put(3); finish resolve");
+  assert.deepEqual(await exit, [12, null]);
+  assert.deepEqual(await db.eval('jobs peek(9) map(at("attempts"))'), [0]);
 });

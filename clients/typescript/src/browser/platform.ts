@@ -16,4 +16,5 @@ export const browser: Platform = {
   readFile: () => { throw new TypeError("a browser has no files; use exec() with the source"); },
   print: (text) => { console.log("%s", text); },
   nextTask,
+  onTermination: () => () => undefined,
 };

@@ -10,6 +10,7 @@ import type { Carrier, Context } from "../context.js";
 import type { Platform, Socket, SocketEvents } from "../platform.js";
 import type { HostAddress, Settings } from "../settings.js";
 import { hasWebSocket, openWebSocket } from "../websocket.js";
+import { onTermination } from "./termination.js";
 
 const storage = new AsyncLocalStorage<Context>();
 
@@ -62,4 +63,5 @@ export const node: Platform = {
   readFile: (path) => readFileSync(path),
   print: (text) => { process.stdout.write(text); },
   nextTask: () => setImmediate(),
+  onTermination,
 };
