@@ -19,6 +19,7 @@ from screens import screens
 from search import search
 from session import Session, say
 from systems import (BUILD, FIRST_NUMBER, BenchError, Figures, System, Work, messages_from, output_of, packed, require)
+from workflows import workflows
 
 PROGRAMS = Path(__file__).parent / "programs"
 MIB = 1 << 20
@@ -59,7 +60,7 @@ def seconds_to_recover(system: System, load_seconds: float) -> float:
         require(not load.done(), f"{system.name}'s load ended before the kill")
         system.kill()
         started = time.monotonic()
-        system.start(first_read=True)
+        system.start(system.read_once)
         return time.monotonic() - started
 
 
@@ -314,4 +315,4 @@ def large(session: Session) -> str:
 USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "scans": scans,
          "screens": screens, "search": search, "rules": rules, "tasks": tasks, "watches": watches,
          "gateway": gateway, "cluster": cluster}
-LONG = {"sustained": sustained, "large": large, "history": history}
+LONG = {"sustained": sustained, "large": large, "history": history, "workflows": workflows}

@@ -22,16 +22,21 @@ def need(*packages: str) -> None:
     subprocess.run([str(ROOT / "dev"), "packages", *packages], check=True)
 
 
+def from_conda_forge(program: str, package: str) -> Path:
+    """Where the program is, unless it could not be installed."""
+    prefix = ROOT / "build/peers" / program.removesuffix("-server")
+    if not (prefix / "bin" / program).exists() and shutil.which("micromamba"):
+        print(f"installing {package} from conda-forge", file=sys.stderr)
+        subprocess.run(["micromamba", "create", "-y", "-q", "-p", str(prefix), "--override-channels",
+                        "-c", "conda-forge", package], stdout=sys.stderr, check=False)
+    return prefix / "bin" / program
+
+
 @functools.cache
 def redis_programs() -> tuple[Path, str]:
     """Their directory, and whose build they are."""
-    prefix = ROOT / "build/peers/redis"
-    if not (prefix / "bin/redis-server").exists() and shutil.which("micromamba"):
-        print("installing Redis 8 from conda-forge", file=sys.stderr)
-        subprocess.run(["micromamba", "create", "-y", "-q", "-p", str(prefix), "--override-channels",
-                        "-c", "conda-forge", "redis-server>=8,<9"], stdout=sys.stderr, check=False)
-    if (prefix / "bin/redis-server").exists():
-        return prefix / "bin", "conda-forge"
+    if (server := from_conda_forge("redis-server", "redis-server>=8,<9")).exists():
+        return server.parent, "conda-forge"
     need("redis-server")
     return Path("/usr/bin"), "Debian"
 

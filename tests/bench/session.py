@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from systems import Figures, System, Work
+from systems import Figures, Process, System, Work
 
 Kind = TypeVar("Kind", bound=System)
+AnyProcess = TypeVar("AnyProcess", bound=Process)
 Result = TypeVar("Result")
 
 
@@ -30,7 +31,7 @@ class Session:
     versions: list[str] = field(default_factory=list)
     chart: str | None = None
 
-    def make(self, kind: type[Kind]) -> Kind:
+    def make(self, kind: type[AnyProcess]) -> AnyProcess:
         system = kind(self.directory)
         self.cleanup.callback(system.kill)
         self.versions.append(system.version())

@@ -8,7 +8,7 @@ import struct
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -87,7 +87,7 @@ class Figures:
     cpu_us: float  # the server's, for one request
 
 
-class System(ABC):
+class Process(ABC):
     """A server. While it is not being measured it is stopped, so that its background work is done in its own time."""
 
     name: str
@@ -100,8 +100,6 @@ class System(ABC):
         self.log = parent / f"{self.protocol}.log"
         self.environment: dict[str, str] = {}
         self.process: subprocess.Popen[bytes] | None = None
-        self.size = 0
-        self.requests = 0
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port: int = probe.getsockname()[1]
 
@@ -115,20 +113,6 @@ class System(ABC):
     def ping(self) -> None:
         """Raises until the server is ready."""
 
-    @abstractmethod
-    def add_accounts(self, count: int) -> None:
-        """Makes accounts up to this count, and leaves no work pending."""
-
-    @abstractmethod
-    def audit(self) -> Sequence[int]:
-        """The sum of the balances, and how many accounts have another balance or more visits than at first."""
-
-    @abstractmethod
-    def template(self, kind: str) -> bytes: ...
-
-    def greeting(self, kind: str) -> bytes:
-        return b""
-
     def connect(self) -> socket.socket:
         return socket.create_connection(("127.0.0.1", self.port), PATIENCE_SECONDS)
 
@@ -139,16 +123,13 @@ class System(ABC):
             self.process = subprocess.Popen(command, cwd=self.directory, env={**os.environ, **self.environment},
                                             stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)
 
-    def start(self, first_read: bool = False) -> None:
+    def start(self, probe: Callable[[], None] | None = None) -> None:
+        """Waits until the probe, by default `ping`, no longer raises."""
         self.spawn()
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self.process and self.process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(OSError, BenchError):
-                if first_read:
-                    self.connect().close()
-                    self.drive(Work("read", 1, 1), 0)
-                else:
-                    self.ping()
+                (probe or self.ping)()
                 return
             time.sleep(0.005)
         raise BenchError(f"{self.name} did not start:\n{self.log.read_text(errors='replace')[-2000:]}")
@@ -197,6 +178,33 @@ class System(ABC):
     def anonymous_bytes(self) -> int:
         """Of the main process."""
         return 1024 * int(Path(f"/proc/{self.pids()[0]}/status").read_text().partition("RssAnon:")[2].split()[0])
+
+
+class System(Process):
+    """A server that holds accounts."""
+
+    def __init__(self, parent: Path) -> None:
+        super().__init__(parent)
+        self.size = 0
+        self.requests = 0
+
+    @abstractmethod
+    def add_accounts(self, count: int) -> None:
+        """Makes accounts up to this count, and leaves no work pending."""
+
+    @abstractmethod
+    def audit(self) -> Sequence[int]:
+        """The sum of the balances, and how many accounts have another balance or more visits than at first."""
+
+    @abstractmethod
+    def template(self, kind: str) -> bytes: ...
+
+    def greeting(self, kind: str) -> bytes:
+        return b""
+
+    def read_once(self) -> None:
+        self.connect().close()
+        self.drive(Work("read", 1, 1), 0)
 
     def drive(self, work: Work, seconds: float) -> Figures:
         before = self.cpu_seconds()
