@@ -77,6 +77,9 @@ def test_a_zone_outlasts_a_dump_and_a_machine_that_lacks_it(make_server, server,
     db.exec('due := Date fromIso8601("2024-03-09T14:00Z") inZone("America/New_York"); nil')
     dump = server.slotdb("dump").stdout
     assert "America/New_York" in [json.loads(line).get("zone") for line in dump.splitlines()]
+    db.exec('Class define("Bill", slot("due")); Bill make(due := due); nil')
+    exported = server.slotdb("export", "--class", "Bill")
+    assert "2024-03-09T09:00:00-05:00" in exported.stdout and "named zones" in exported.stderr
     slotdb("--data", tmp_path / "copy", "load", "-", input=dump)
     (tmp_path / "zones").mkdir()
     shutil.copy("/usr/share/zoneinfo/tzdata.zi", tmp_path / "zones")

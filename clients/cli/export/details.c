@@ -3,13 +3,15 @@
 
 #include "protocol/wire.h"
 
-/* Gives a list(cell, position, detail) for each value that has a detail: a Date's offset, "sorted" or
- * "special". The values of a cell are numbered from 0, each before those inside it. */
+/* Gives a list(cell, position, detail) for each value that has a detail: a Date's offset, which is in a list
+ * if its zone has a name, "sorted" or "special". The values of a cell are numbered from 0, each before those
+ * inside it. */
 static const char find_details[] =
     "found := Core List clone; cell := 0; position := 0\n"
     "visit := block(value,\n"
     "    isList := value isKindOf(Core List); isMap := value isKindOf(Core Map); detail := nil\n"
     "    if(value isKindOf(Core Date) and value gmtOffsetSeconds != 0, detail = value gmtOffsetSeconds)\n"
+    "    if(value isKindOf(Core Date) and value hasNamedZone, detail = list(value gmtOffsetSeconds))\n"
     "    if(value isKindOf(Core Sequence) and value itemType != \"uint8\", detail = \"special\")\n"
     "    if(isList or isMap,\n"
     "        if(value isKindOf(Core SortedMap), detail = \"sorted\")\n"
@@ -85,6 +87,10 @@ static void apply_details(Walk *walk, SlotdbValue *value) {
     walk->position++;
     for (uint32_t i = 0; i < slotdb_count(value); i++) apply_details(walk, member_at(value, i));
     if (!detail) return;
+    if (detail->type == MSGPACK_OBJECT_ARRAY) {
+        walk->column->losses |= 1U << LOSS_ZONE;
+        detail = slotdb_item(detail, 0);
+    }
     RichDate date;
     int64_t offset;
     if (slotdb_read_int(detail, &offset) && offset % 60 == 0 && rich_read_date(value, &date))

@@ -20,6 +20,7 @@ typedef struct {
 typedef enum {
     LOSS_REFERENCE,
     LOSS_SPECIAL_OBJECT,
+    LOSS_ZONE,
     LOSS_FAR_DATE,
     LOSS_NAME,
     /* From here on, only in CSV and TSV. */

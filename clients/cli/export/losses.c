@@ -19,6 +19,7 @@ typedef enum {
 static const char *const descriptions[LOSS_COUNT] = {
     [LOSS_REFERENCE] = "refers to objects by their ids, which import refuses",
     [LOSS_SPECIAL_OBJECT] = "loses a Vector's type, a collection's own slots or an offset's seconds",
+    [LOSS_ZONE] = "has dates in named zones, and keeps only their offsets",
     [LOSS_FAR_DATE] = "has a date outside the years 0 to 9999, which import does not read",
     [LOSS_NAME] = "has spaces or control characters in its name that import drops",
     [LOSS_UNBOUND] = "is unbound in some rows, which import cannot tell from nil",
