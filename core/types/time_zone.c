@@ -1,6 +1,7 @@
 #include "core/types/time_zone.h"
 
 #include <glib.h>
+#include <pthread.h>
 #include <stdio.h>
 
 enum { NAME_MAX_BYTES = 64, DAY = 86400 };
@@ -11,7 +12,8 @@ typedef struct {
     GTimeZone *recent_rules; /* from 1996 on */
 } Zone;
 
-static GMutex lock;        /* guards the two tables, and additions to `zones` */
+/* Guards the two tables, and additions to `zones`. ThreadSanitizer would not see a GMutex. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static GHashTable *listed; /* the names in tzdata */
 static GHashTable *known;  /* from a name to its entry of `zones` */
 static Zone zones[UINT16_MAX + 1];
@@ -69,7 +71,7 @@ static bool copy_name(Bytes name, char text[NAME_MAX_BYTES]) {
 static TimeZone look_up(Bytes name, bool needs_rules) {
     char text[NAME_MAX_BYTES];
     if (!copy_name(name, text)) return 0;
-    g_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
     if (!listed) list_names();
     Zone *zone = g_hash_table_lookup(known, text);
     GTimeZone *rules = zone ? zone->rules : read_rules(text);
@@ -78,7 +80,7 @@ static TimeZone look_up(Bytes name, bool needs_rules) {
         *zone = (Zone){g_strdup(text), rules, recent_rules_for(rules)};
         g_hash_table_insert(known, zone->name, zone);
     }
-    g_mutex_unlock(&lock);
+    pthread_mutex_unlock(&lock);
     return zone && (rules || !needs_rules) ? (TimeZone)(zone - zones) : 0;
 }
 
@@ -94,7 +96,7 @@ TimeZone time_zone_keep(Bytes name) {
 const char *time_zone_guess(Bytes name) {
     g_autofree char *typed = g_strdelimit(g_strndup(name.data, MIN(name.size, NAME_MAX_BYTES)), " ", '_');
     const char *city = strrchr(typed, '/') ? strrchr(typed, '/') + 1 : typed, *guess = NULL;
-    g_mutex_lock(&lock);
+    pthread_mutex_lock(&lock);
     if (!listed) list_names();
     GHashTableIter names;
     g_hash_table_iter_init(&names, listed);
@@ -105,7 +107,7 @@ const char *time_zone_guess(Bytes name) {
             (!guess && slash && g_ascii_strcasecmp(slash + 1, city) == 0))
             guess = key;
     }
-    g_mutex_unlock(&lock);
+    pthread_mutex_unlock(&lock);
     return guess;
 }
 

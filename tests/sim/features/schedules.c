@@ -20,10 +20,10 @@ static void looked(Call *call) {
         if (due > latest) latest = due;
     }
     EXPECT_OF(call, count <= runs, "there were more runs than the schedule counts");
-    /* A fault may fail a run, which is then retried beside a later one. */
+    EXPECT_OF(call, integer_at(call->result, 2) == 0, "runs overlapped");
+    /* A fault may fail a run, or the timer. */
     if (world.faults > 0 || world.is_damaged || node_may_blame_innocent_work()) return;
     EXPECT_OF(call, count >= runs - 1, "a run was lost");
-    EXPECT_OF(call, integer_at(call->result, 2) == 0, "runs overlapped");
     bool is_recent = latest >= integer_at(call->result, 3) - MINUTE - LONGEST_RUN_SECONDS;
     EXPECT_OF(call, !call->args.a || runs == 0 || world.was_wall_set || is_recent,
               "the schedule has stopped");
@@ -54,15 +54,17 @@ static void finish(void) {
     node_await(ask_io(looked, ARGS(true), "eval", LOOK));
 }
 
-const Feature schedules_feature = {.name = "schedules",
-                                   .weight = 25,
-                                   .setup =
-                                       "rings := list; ringing := 0; overlaps := 0;"
-                                       "ringBell := method(seconds,"
-                                       "  rings append(scheduledTime asNumber);"
-                                       "  Lobby overlaps = overlaps + ringing; Lobby ringing = ringing + 1;"
-                                       "  wait(seconds);"
-                                       "  Lobby ringing = ringing - 1)",
-                                   .step = step,
-                                   .audit = audit,
-                                   .finish = finish};
+const Feature schedules_feature = {
+    .name = "schedules",
+    .weight = 25,
+    .setup = "rings := list; ringer := nil; overlaps := 0;"
+             "ringBell := method(seconds,"
+             "  due := scheduledTime asNumber;"
+             "  if(rings isEmpty or due > rings max," /* otherwise it is an old run that has been retried */
+             "    if(ringer and ringer state == 'waiting', Lobby overlaps = overlaps + 1);"
+             "    Lobby ringer = currentCoro);"
+             "  rings append(due);"
+             "  wait(seconds))",
+    .step = step,
+    .audit = audit,
+    .finish = finish};
