@@ -109,6 +109,7 @@ def test_assertions_evaluate_once_and_tests_do_nothing_in_a_deploy(db):
     "orders/shop.io orders/shop_test.io",
     "orders/shop.io orders/shop_v2.io orders/shop_test.io",
     "packages/packages.io packages/packages_test.io",
+    "subscriptions/subscriptions.io subscriptions/subscriptions_test.io",
     "tracker/tracker.io tracker/tracker_test.io",
     "world/world.io world/world_test.io",
 ])

@@ -46,6 +46,18 @@ def test_orders():
     ]
 
 
+def test_subscriptions():
+    assert run([sys.executable, EXAMPLES / "subscriptions/year.py"]) == [
+        "ada: active, 12 of 12 invoices paid",
+        "bob: active, 12 of 12 invoices paid",
+        "eve: suspended, 4 of 5 invoices paid",
+        "kim: cancelled, 8 of 8 invoices paid",
+        "America/New_York has its next bill at 01 February, 14:00 UTC",
+        "Australia/Lord_Howe has its next bill at 31 January, 22:00 UTC",
+        "gave up on a charge: ValueError: the card has expired",
+    ]
+
+
 def test_invoicing(server):
     program = [sys.executable, EXAMPLES / "invoicing/invoicing.py"]
 

@@ -10,8 +10,7 @@ Class define("Workflow",
 
     // Each `await` commits what came before it, and then waits through crashes and deploys.
     fulfil := method(patience,
-        approved := nil
-        try(approved = approval await(patience)) catch(Timeout, nil) pass
+        approved := approval await(patience, nil)
         if(approved isNil, return close("timed out"))
         if(approved not, return close("rejected"))
 
