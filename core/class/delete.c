@@ -364,9 +364,22 @@ static bool updates_may_matter(Vm *vm, const Tuple *effect) {
     return false;
 }
 
+static bool is_asked_by_method(Vm *vm) {
+    Frame *frame = vm->frame;
+    while (frame && !frame->code) frame = frame_parent(vm, frame);
+    return frame != NULL;
+}
+
+/* Only methods write the instances of a class that has rules for reading alone. */
+static bool request_may_write(Vm *vm, Object *row) {
+    const Class *class = layout_class(vm, instance_place(vm, row).layout);
+    return (rules_holder(vm, class, RULE_WRITE) || !class_is_ruled(vm, class)) && rules_let_write(vm, row);
+}
+
 /* All the rows are judged before any changes, since the rule of one may look at another. */
 static bool rules_admit_plan(Vm *vm, Tuple *effects) {
-    if (!rules_pass_rows(vm, effects, rules_let_write))
+    if (!rules_bind(vm)) return !vm_faulted(vm);
+    if (!rules_pass_rows(vm, effects, is_asked_by_method(vm) ? rules_let_write : request_may_write))
         vm_fault(vm, ERR_DENIED, "this delete would change an instance that this user may not write");
     return !vm_faulted(vm) && rules_pass_rows(vm, effects, rules_admit_write);
 }

@@ -324,6 +324,7 @@ typedef struct {
     bool has_caught_up;          /* the open transaction has made an update that the pass could have made */
     bool has_no_guards;          /* see guards.h */
     const Symbol *slot_at_fault; /* whose constraint the last update broke, or NULL; only compared */
+    size_t failed_updates;       /* only ever compared with an earlier count */
     Returning *returning;        /* NULL outside a revert */
     struct Language *languages;  /* see stems.h */
     Review review;

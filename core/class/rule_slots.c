@@ -106,6 +106,12 @@ static Value body_allow(Vm *vm, Value self, const Value *args, size_t count) {
         return vm_raise(vm, "allow takes \"read\" or \"write\", not %s", value_label(vm, args[0]));
     Message *condition = vm_argument_count(vm) == 2 ? vm_argument(vm, 1) : NULL;
     if (!condition) return vm_raise(vm, "allow needs a condition; to allow every instance, write true");
+    const Message *after = message_next(vm, vm_message(vm));
+    if (after && !message_is_end_of_line(after))
+        return vm_raise(vm,
+                        "'%.80s' follows allow(...) and would be no part of the rule; put the whole "
+                        "condition inside the brackets",
+                        after->name ? after->name->bytes : "");
     Object *body = definition_body(vm, definition);
     size_t index = 0;
     while (object_get(vm, body, slot_of_rule(vm, kind, index)) != VALUE_ABSENT && vm_spend(vm, 20)) index++;

@@ -2,12 +2,14 @@
 #include "core/class/rules.h"
 
 #include "core/base/hash_table.h"
+#include "core/class/defaults.h"
 #include "core/class/index.h"
 #include "core/class/rule_hooks.h"
 #include "core/class/unfinished.h"
 #include "core/class/update.h"
 #include "core/eval/block.h"
 
+#include <stdarg.h>
 #include <stdlib.h>
 
 /* What is known of an instance. Each includes the ones before it. */
@@ -16,7 +18,27 @@ typedef enum { UNSEEN, SHOWN, WRITTEN, HAS_RIVAL } Mark;
 typedef struct {
     HashTable marks;          /* from an instance's id to its Mark */
     ARRAY_OF(size_t) written; /* the indexes in vm->held of the instances that are WRITTEN */
+    ARRAY_OF(Oid) shown;
+    /* From the id of a collection to that of the row that holds it. It has the slots of the first `listed`
+     * rows of `shown`, and what is nested in those of the first `searched`. */
+    HashTable holders;
+    size_t listed, searched;
+
+    /* These outlast the transaction. */
+    RuleListener *listener;
+    void *listener_context;
+    HashTable reported; /* from a class's id to the minute of its last report */
 } Verdicts;
+
+static void put_number(HashTable *table, Oid key, uint64_t number) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the table's value is only ever read as a number */
+    while (!hash_table_put(table, key, (void *)(uintptr_t)number))
+        vm_out_of_memory(2 * table->capacity * sizeof *table->slots);
+}
+
+static uint64_t number_at(const HashTable *table, Oid key) {
+    return (uintptr_t)hash_table_get(table, key);
+}
 
 /* Those of the open transaction. */
 static Verdicts *verdicts_of(Vm *vm) {
@@ -28,21 +50,21 @@ static Verdicts *verdicts_of(Vm *vm) {
     if (marks->capacity > MOST_KEPT) {
         hash_table_deinit(marks);
         array_deinit(&verdicts->written);
+        array_deinit(&verdicts->shown);
     }
+    if (verdicts->listed > 0) hash_table_deinit(&verdicts->holders);
+    verdicts->shown.count = verdicts->listed = verdicts->searched = 0;
     if (marks->count > 0) memset(marks->slots, 0, marks->capacity * sizeof *marks->slots);
     marks->count = verdicts->written.count = 0;
     return verdicts;
 }
 
 static Mark mark_of(Vm *vm, Oid row) {
-    return (Mark)(uintptr_t)hash_table_get(&verdicts_of(vm)->marks, row);
+    return (Mark)number_at(&verdicts_of(vm)->marks, row);
 }
 
 static void set_mark(Vm *vm, Oid row, Mark mark) {
-    HashTable *marks = &verdicts_of(vm)->marks;
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the table's value is only ever read as a number */
-    while (!hash_table_put(marks, row, (void *)(uintptr_t)mark))
-        vm_out_of_memory(2 * marks->capacity * sizeof *marks->slots);
+    put_number(&verdicts_of(vm)->marks, row, mark);
 }
 
 static void mark_written(Vm *vm, Object *instance) {
@@ -100,7 +122,9 @@ bool rules_have_shown(Vm *vm, Object *instance) {
 }
 
 void rules_note_shown(Vm *vm, Oid row) {
-    if (mark_of(vm, row) == UNSEEN) set_mark(vm, row, SHOWN);
+    if (mark_of(vm, row) != UNSEEN) return;
+    set_mark(vm, row, SHOWN);
+    vm_array_append(&verdicts_of(vm)->shown, row);
 }
 
 bool rules_show_slowly(Vm *vm, Object *instance) {
@@ -112,6 +136,15 @@ bool rules_show_slowly(Vm *vm, Object *instance) {
 
 bool rules_refuse_instance(Vm *vm) {
     vm_raise_as(vm, BUILTIN_NOT_FOUND, "this instance does not exist for this user");
+    return false;
+}
+
+bool rules_hide_failed_update(Vm *vm, Object *instance) {
+    Value exception = vm->stop_value;
+    vm->stop = STOP_NONE;
+    vm->stop_value = VALUE_NIL;
+    if (!rules_show(vm, cell_value(instance)) && !vm_faulted(vm)) return true;
+    vm_stop(vm, STOP_RAISE, exception);
     return false;
 }
 
@@ -194,6 +227,77 @@ bool rules_check_writes(Vm *vm) {
     return !vm_faulted(vm);
 }
 
+/* ---- Collections that are changed in place ----
+ *
+ * A collection does not know its row. But code can only have taken it from a row that was shown. */
+
+/* NULL if no rule for writing is left to ask about the row. */
+static Object *guarded_row(Vm *vm, Oid id) {
+    Object *row =
+        mark_of(vm, id) == SHOWN && vm_spend(vm, 8) ? value_as(vm_find(vm, id), TAG_INSTANCE) : NULL;
+    return row && rules_holder(vm, class_of(vm, row), RULE_WRITE) ? row : NULL;
+}
+
+/* Of two rows that share a collection, one that may not be written counts. */
+static void note_holder(Vm *vm, Value part, Object *row) {
+    HashTable *holders = &verdicts_of(vm)->holders;
+    Value id = value_id_if_stored(part);
+    if (value_is_id(id) && (!number_at(holders, value_id(id)) ||
+                            (value_is_changeable_part(vm_resolve(vm, id)) && !rules_let_write(vm, row))))
+        put_number(holders, value_id(id), row->oid);
+}
+
+static void list_slots(Vm *vm, Object *row) {
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0; row && object_next_slot(vm, row, &cursor, &name, &held);)
+        note_holder(vm, held, row);
+}
+
+/* This reads whole collections, so it is spared for the rows that the caller may write anyway. */
+static void search_slots(Vm *vm, Object *row) {
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0; row && object_next_slot(vm, row, &cursor, &name, &held);) {
+        if (!value_is_collection(vm_resolve(vm, held))) continue;
+        if (rules_let_write(vm, row)) return;
+        const Tuple *parts = collection_parts(vm, vm_resolve(vm, held));
+        for (size_t at = 1; at < tuple_count(parts); at++) note_holder(vm, tuple_held(parts, at), row);
+    }
+}
+
+bool instance_admit_change_of(Vm *vm, const Entity *part) {
+    if (!vm->restriction.has_verdicts || !rules_bind(vm)) return true;
+    Verdicts *verdicts = verdicts_of(vm);
+    while (verdicts->listed < verdicts->shown.count)
+        list_slots(vm, guarded_row(vm, verdicts->shown.items[verdicts->listed++]));
+    while (!number_at(&verdicts->holders, part->oid) && verdicts->searched < verdicts->listed)
+        search_slots(vm, guarded_row(vm, verdicts->shown.items[verdicts->searched++]));
+    Object *row = value_as(vm_find(vm, number_at(&verdicts->holders, part->oid)), TAG_INSTANCE);
+    return !vm_faulted(vm) && (!row || rules_admit_write(vm, row));
+}
+
+/* ---- Telling the operator ---- */
+
+void rules_set_listener(Vm *vm, RuleListener *listener, void *context) {
+    Verdicts *verdicts = vm->states[STATE_RULES];
+    verdicts->listener = listener;
+    verdicts->listener_context = context;
+}
+
+void rules_report(Vm *vm, const Class *holder, const char *format, ...) {
+    Verdicts *verdicts = vm->states[STATE_RULES];
+    uint64_t minute = 1 + (uint64_t)(vm_monotonic_ns(vm) / (60 * NS_PER_SECOND));
+    if (!verdicts->listener || number_at(&verdicts->reported, holder->object.oid) == minute) return;
+    put_number(&verdicts->reported, holder->object.oid, minute);
+    Error cause;
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(&cause, STATUS_OK, format, arguments);
+    va_end(arguments);
+    verdicts->listener(verdicts->listener_context, class_name(vm, holder), cause.message);
+}
+
 /* ---- The library ---- */
 
 static Value system_unrestricted(Vm *vm, Value self, const Value *args, size_t count) {
@@ -217,7 +321,10 @@ static void start(Vm *vm) {
 static void stop(Vm *vm) {
     Verdicts *verdicts = vm->states[STATE_RULES];
     hash_table_deinit(&verdicts->marks);
+    hash_table_deinit(&verdicts->holders);
+    hash_table_deinit(&verdicts->reported);
     array_deinit(&verdicts->written);
+    array_deinit(&verdicts->shown);
     free(verdicts);
 }
 

@@ -66,6 +66,12 @@ MUST_USE static inline bool rules_admit(Vm *vm, Object *instance) {
     return rules_show(vm, cell_value(instance)) || rules_refuse_instance(vm);
 }
 
+/* For the exception of the instance's update, which is being raised. Catches it and gives true if the
+ * instance is not the caller's to see. */
+bool rules_hide_failed_update(Vm *vm, Object *instance);
+/* What the caller is told in place of the cause. */
+#define RULES_ASK_ADMIN "an admin finds the cause in the class's classInfo"
+
 bool rules_admit_write_slowly(Vm *vm, Object *instance);
 
 /* Call this before any change of an instance. False, having raised or faulted, unless the caller may see it
@@ -94,6 +100,12 @@ MUST_USE bool rules_check_writes(Vm *vm);
 static inline void rules_forget(Vm *vm) {
     vm->restriction.has_verdicts = false;
 }
+
+/* The caller never learns why a rule has denied, so the operator must. The listener hears of each class at
+ * most once a minute, on the VM's thread. */
+typedef void RuleListener(void *context, const char *class, const char *cause);
+void rules_set_listener(Vm *vm, RuleListener *listener, void *context);
+PRINTF_LIKE(3) void rules_report(Vm *vm, const Class *holder, const char *format, ...);
 
 extern const Library rules_library;
 

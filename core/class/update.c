@@ -22,6 +22,7 @@
 #include "core/class/index.h"
 #include "core/class/references.h"
 #include "core/class/revalidate.h"
+#include "core/class/rules.h"
 #include "core/class/slots.h"
 #include "core/class/transition.h"
 #include "core/class/unfinished.h"
@@ -477,8 +478,15 @@ static Value explain_failure(const Transition *transition, unsigned state) {
     else if (state == MIGRATE)
         builder_format(&message, "step %lld of %s failed: ", (long long)fixnum_of(transition->operands[STEP]),
                        class_name(vm, stepping_class(transition)));
-    builder_format(&message, "%.*s%s", shown, cause->bytes,
-                   state == MIGRATE ? "" : "; mend it with a default or a migrate step, or write the slot");
+    /* An update sees every row and every hidden slot, and its error may quote them. */
+    if (vm->restriction.has_caller &&
+        class_is_ruled(vm, layout_class(vm, instance_place(vm, transition->instance).layout)))
+        builder_format(&message, RULES_ASK_ADMIN);
+    else
+        builder_format(&message, "%.*s%s", shown, cause->bytes,
+                       state == MIGRATE ? ""
+                                        : "; mend it with a default or a migrate step, or write the slot");
+    class_state(vm)->failed_updates++;
     scope_undo(vm);
     Object *exception = object_new(vm, cell_value(vm->builtins[kind]));
     object_set(vm, exception, SYMBOL(vm, error), text_new(vm, builder_bytes(&message)));

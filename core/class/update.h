@@ -23,8 +23,9 @@ bool instance_in_override(Vm *vm, Object *instance, Override *override);
 Value instance_resend_update(Vm *vm, Object *instance, const Override *override);
 
 typedef enum {
-    FAILED_UPDATE_RAISES,     /* the first update that raises ends the work */
-    FAILED_UPDATE_IS_SKIPPED, /* an instance whose update raises stays as it was */
+    FAILED_UPDATE_RAISES,          /* the first update that raises ends the work */
+    FAILED_UPDATE_IS_SKIPPED,      /* an instance whose update raises stays as it was */
+    FAILED_UPDATE_RAISES_IF_SHOWN, /* the first, unless rules hide the instance from the caller */
 } OnFailedUpdate;
 
 /* Updates every instance of these layouts. Always pending or raised. */

@@ -1,6 +1,7 @@
 /* Updates every instance of some layouts at once, so that an index can be used. */
 #include "core/class/background.h"
 #include "core/class/index.h"
+#include "core/class/rules.h"
 #include "core/class/update.h"
 
 enum { UPDATE_ALL_LAYOUTS, UPDATE_ALL_MODE, UPDATE_ALL_LAYOUT, UPDATE_ALL_LAST, UPDATE_ALL_OPERANDS };
@@ -11,7 +12,12 @@ static Value update_all_step(Vm *vm, Frame *frame, Value result) {
         if (operands[UPDATE_ALL_MODE] == value_fixnum(FAILED_UPDATE_RAISES) ||
             !raising(vm, BUILTIN_EXCEPTION))
             return result;
-        catch_message(vm);
+        if (operands[UPDATE_ALL_MODE] == value_fixnum(FAILED_UPDATE_IS_SKIPPED)) {
+            catch_message(vm);
+        } else {
+            Object *failed = value_as(vm_find(vm, (Oid)fixnum_of(operands[UPDATE_ALL_LAST])), TAG_INSTANCE);
+            if (!failed || !rules_hide_failed_update(vm, failed)) return result;
+        }
     }
     Tuple *layouts = as_tuple(operands[UPDATE_ALL_LAYOUTS]);
     frame->state = 1;

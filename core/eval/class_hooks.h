@@ -23,6 +23,9 @@ bool instance_declares(Vm *vm, Object *instance, Symbol *name);
 /* False if a rule hides the instance from the caller (core/class/rules.h). The second also raises then. */
 bool instance_is_shown(Vm *vm, Object *instance);
 MUST_USE bool instance_admit(Vm *vm, Object *instance);
+/* Call this before a stored collection is changed in place. False, with a fault, if it is a part of an
+ * instance that a rule does not let the caller write. */
+MUST_USE bool instance_admit_change_of(Vm *vm, const Entity *part);
 /* False if a rule must see each send to an instance of this one's shape, and each write. */
 bool instance_lookups_may_be_cached(Vm *vm, Object *instance);
 /* Whether the running code is a part of an instance's update, such as a migrate step. */

@@ -62,12 +62,19 @@ static bool raise_floor(Vm *vm) {
     return true;
 }
 
-Value vm_run_nested(Vm *vm, NestedStart *start, void *data) {
+static void note_failure(Vm *vm, Error *error) {
+    Failure failure;
+    vm_failure(vm, &failure);
+    error_set(error, failure.status, "%.*s", (int)failure.message.size, failure.message.data);
+}
+
+Value vm_run_nested(Vm *vm, NestedStart *start, void *data, Error *failure) {
     if (vm_faulted(vm)) return VALUE_RAISED;
     Outer outer = save(vm);
     size_t scope_count = vm->transaction->scopes.count;
     bool is_done = raise_floor(vm) && vm_run(vm, start(vm, data), 0) == RUN_DONE;
     Value result = is_done ? vm->result : VALUE_RAISED;
+    if (!is_done) note_failure(vm, failure);
     while (vm->transaction->scopes.count > scope_count) scope_undo(vm);
     restore(vm, &outer);
     /* What the nested run had to put off is due at the outer one's next step. */

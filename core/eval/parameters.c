@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <math.h>
 
+#include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
 #include "core/eval/query_hooks.h"
 #include "core/eval/untrusted.h"
@@ -159,9 +160,9 @@ static bool check_receiver(Vm *vm, const CFunction *function, Value *receiver) {
     if (object && !(object->cell.flags & CELL_FROZEN)) {
         Tag tag = object->cell.tag;
         bool is_collection = tag == TAG_LIST || tag == TAG_MAP || tag == TAG_BUFFER;
-        if (is_collection && (object->cell.flags & vm->evaluator->checked_receivers))
-            untrusted_note_mutator(vm, *receiver);
-        return true;
+        if (!(object->cell.flags & vm->evaluator->checked_receivers)) return true;
+        if (is_collection) untrusted_note_mutator(vm, *receiver);
+        return (!is_collection && tag != TAG_DATE) || instance_admit_change_of(vm, (const Entity *)object);
     }
     vm_raise(vm, "'%s' cannot change an immutable %s; use %s first", name, value_type_name(vm, *receiver),
              value_is_sequence(*receiver) ? "asMutable" : "clone");

@@ -32,9 +32,10 @@ static inline bool vm_run_to_end(Vm *vm, Value outcome) {
 /* Runs what `start` gives, as a primitive does, to its end, while other Io code may be running below. It is
  * for the checks of row rules, which are asked for from places that cannot return to the evaluator. The run
  * sees no frame below its own, and can neither pause nor suspend. The collector waits until it ends, so the
- * caller's values stay good. Gives VALUE_RAISED after an exception, which is dropped, or after a fault. */
+ * caller's values stay good. Gives VALUE_RAISED after an exception, which is dropped, or after a fault.
+ * `failure` then has its message. */
 typedef Value NestedStart(Vm *vm, void *data);
-Value vm_run_nested(Vm *vm, NestedStart *start, void *data);
+Value vm_run_nested(Vm *vm, NestedStart *start, void *data, Error *failure);
 
 /* Source as a file in Lobby. Source that does not parse is a `syntax` fault. */
 Value vm_exec(Vm *vm, Bytes source, Bytes label);

@@ -101,7 +101,7 @@ bool slot_types_agree(Vm *vm, const Class *class, Tuple *test) {
 
 /* The operand of `in` as a SortedMap of keys, for fast lookup. If some item has no exact key, the List
  * itself. */
-static Value members_of(Vm *vm, List *list) {
+Value comparison_members(Vm *vm, List *list) {
     Map *keys = sorted_map_new(vm);
     for (size_t i = 0; i < list_size(list) && vm_spend(vm, 4); i++) {
         Value item = list_at(vm, list, i);
@@ -177,7 +177,7 @@ bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value opera
     for (size_t i = 0; items && i < list_size(items) && vm_spend(vm, 1); i++)
         note_number(vm, class, test, list_at(vm, items, i));
     if (is_range && !is_typed) node_mark(vm, test, NODE_IN_DOUBT, true);
-    tuple_set(vm, test, NODE_OPERAND, items ? members_of(vm, items) : operand);
+    tuple_set(vm, test, NODE_OPERAND, items ? comparison_members(vm, items) : operand);
     tuple_set(vm, test, NODE_MESSAGE, VALUE_NIL);
     return true;
 }

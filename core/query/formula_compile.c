@@ -155,7 +155,9 @@ static int add_node(Compiler *compiler) {
     switch (node_operator(node)) {
     case OP_RAISE:
     case OP_JUDGE: return NO_STEP;
-    case OP_SLOT: return add_column(compiler, tuple_name(vm, node, NODE_SLOTS));
+    /* A rule takes only true for true (rule_takes_answer). */
+    case OP_SLOT:
+        return node_is(node, NODE_IS_RULE) ? NO_STEP : add_column(compiler, tuple_name(vm, node, NODE_SLOTS));
     case OP_CONSTANT: return add_constant(compiler, tuple_held(node, NODE_OPERAND));
     case OP_EXPRESSION:
         compiler->scope = cell_value(locals_new(vm, tuple_at(vm, node, NODE_CONTEXT)));

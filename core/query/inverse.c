@@ -35,6 +35,10 @@ Value inverse_read(Vm *vm, Object *instance, Row row) {
     return vm_start(vm, &inverse_native, operands, COUNT_OF(operands));
 }
 
+Class *query_class(Vm *vm, const Tuple *query) {
+    return class_field(vm, query, QUERY_CLASS);
+}
+
 /* The reference's index, if it alone tells which rows the caller's query would give. Otherwise NULL. */
 static const Tuple *sufficient_index(Vm *vm, const Class *class, const Symbol *slot) {
     if (rules_bind(vm) || class_state(vm)->ignores_indexes ||

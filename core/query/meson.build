@@ -19,6 +19,7 @@ core_sources += files(
   'outcome.c',
   'page.c',
   'path.c',
+  'plain_rule.c',
   'plan.c',
   'prepare.c',
   'program.c',

@@ -353,6 +353,8 @@ MUST_USE bool slot_types_agree(Vm *vm, const Class *class, Tuple *test);
 MUST_USE bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value operand);
 /* Has a test of OP_ANY_CASE take any of these texts. Its operand becomes a Map of them. */
 void comparison_set_spellings(Vm *vm, Tuple *test, List *texts);
+/* The NODE_OPERAND of a test with `in`. */
+Value comparison_members(Vm *vm, List *list);
 /* Whether a slot of this type may be compared with the operand. All numbers are one kind, but a Decimal and a
  * float do not mix. */
 bool type_compares_with(Vm *vm, Value type, Value operand);
@@ -422,6 +424,8 @@ Value plan_describe(Vm *vm, Tuple *run, size_t chosen, size_t examined);
 
 /* The class whose instances the slot refers to, if all of the family declare the same; else NULL. */
 Class *slot_target(Vm *vm, const Class *class, const Symbol *slot);
+/* Whether the instances of the class, and of every subclass, keep the slot in themselves. */
+bool slot_is_stored_throughout(Vm *vm, const Class *class, const Symbol *slot);
 /* The class that declares the node's last slot; NULL if a slot on the way has no target. */
 const Class *path_last_class(Vm *vm, const Class *class, const Tuple *node);
 /* The node's slots, as in "invoice org". Valid until the evaluator's next step. */
@@ -433,6 +437,7 @@ void test_note_storage(Vm *vm, const Tuple *run, Tuple *test);
 Value row_follow(Vm *vm, Value value, const Symbol *slot);
 /* Starts the inner run of the test, and returns as a primitive does. Pass its result to path_take_targets. */
 Value path_find_targets(Vm *vm, Tuple *run, Tuple *test);
+/* With a NULL `inner`, each row is tested along its path. */
 void path_take_targets(Vm *vm, Tuple *run, const Tuple *inner);
 
 /* groups.c */

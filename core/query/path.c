@@ -33,7 +33,7 @@ const char *path_label(Vm *vm, const Tuple *node) {
     return ((const Text *)value_cell(text_new(vm, builder_bytes(&label))))->bytes;
 }
 
-static bool is_stored_throughout(Vm *vm, const Class *class, const Symbol *slot) {
+bool slot_is_stored_throughout(Vm *vm, const Class *class, const Symbol *slot) {
     FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
         if (!row_is_stored(layout_find(class_layout(vm, member), slot))) return false;
     return true;
@@ -44,7 +44,7 @@ void test_note_storage(Vm *vm, const Tuple *run, Tuple *test) {
     const Class *class = class_field(vm, run, RUN_CLASS);
     for (size_t i = 0; i < node_slot_count(test); i++) {
         if (i > 0) class = slot_target(vm, class, tuple_name(vm, test, NODE_SLOTS + i - 1));
-        if (!class || !is_stored_throughout(vm, class, tuple_name(vm, test, NODE_SLOTS + i))) return;
+        if (!class || !slot_is_stored_throughout(vm, class, tuple_name(vm, test, NODE_SLOTS + i))) return;
     }
     bool is_early = node_is(test, NODE_REQUIRED) && !node_is(test, NODE_NEGATED | NODE_IS_PATH) &&
                     node_operator(test) != OP_CONTAINS;
@@ -114,7 +114,7 @@ Value path_find_targets(Vm *vm, Tuple *run, Tuple *test) {
 void path_take_targets(Vm *vm, Tuple *run, const Tuple *inner) {
     Tuple *test = tuple_part(vm, run, RUN_AWAITED);
     const Tuple *rows = tuple_part(vm, inner, RUN_ROWS);
-    Map *targets = rows->count < (size_t)tuple_int(inner, RUN_LIMIT) ? sorted_map_new(vm) : NULL;
+    Map *targets = inner && rows->count < (size_t)tuple_int(inner, RUN_LIMIT) ? sorted_map_new(vm) : NULL;
     for (size_t i = 0; targets && i < rows->count && vm_spend(vm, 8); i++) {
         KeyBuilder key;
         key_init(&key, vm);

@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+#include "core/class/rules.h"
 #include "core/query/scratch.h"
 
 /* A scan must save this much to be preferred to a union or a path. It makes a watch depend on every row. */
@@ -157,24 +158,53 @@ static Plan *cheapest(Planner *planner) {
     return best;
 }
 
-/* Whether a test raises depends on the rows that the plan brings to it. Costs come from every tenant's rows,
- * so a request under rules could learn of those from its errors. */
-static bool must_ignore_costs(Vm *vm, const Tuple *run) {
-    if (!tuple_has(run, RUN_IS_RESTRICTED) || !tuple_has(run, RUN_IS_REQUEST)) return false;
-    FOR_EACH_PART(vm, test, tuple_part(vm, run, RUN_TESTS))
-        if (node_is(test, NODE_IS_REQUESTED) &&
-            (!node_is(test, NODE_IS_STORED) || node_operator(test) == OP_CONTAINS))
-            return true;
-    return false;
+static bool test_may_raise(const Tuple *test) {
+    return !node_is(test, NODE_IS_RULE) && node_operator(test) != OP_CONSTANT &&
+           (!node_is(test, NODE_IS_STORED) || node_operator(test) == OP_CONTAINS);
+}
+
+static bool key_may_raise(Vm *vm, const Class *class, const Tuple *key) {
+    return node_operator(key) != OP_SLOT || node_is(key, NODE_IS_PATH) ||
+           !slot_is_stored_throughout(vm, class, tuple_name(vm, key, NODE_SLOTS));
+}
+
+/* Which rows come to a test or a key, and so whether it raises, depends on the plan. Costs come from every
+ * tenant's rows, so a caller under rules could learn of those from its errors. With no order, all plans go by
+ * id. */
+static bool must_ignore_costs(const Planner *planner) {
+    Vm *vm = planner->vm;
+    if (LIKELY(!vm->restriction.has_caller) || !(planner->is_ordered || planner->takes_any_order))
+        return false;
+    const Class *class = class_field(vm, planner->run, RUN_CLASS);
+    bool may_raise = false, counts_others = tuple_has(planner->run, RUN_IS_RESTRICTED);
+    FOR_EACH_PART(vm, key, tuple_part(vm, planner->run, RUN_ORDER))
+        may_raise |= key_may_raise(vm, class, key);
+    FOR_EACH_PART(vm, test, tuple_part(vm, planner->run, RUN_TESTS)) {
+        may_raise |= test_may_raise(test);
+        if (!counts_others && node_is(test, NODE_IS_PATH))
+            counts_others = rules_hide_rows_of(vm, path_last_class(vm, class, test));
+    }
+    return may_raise && counts_others;
+}
+
+/* Such a plan reads no more than the tenant's own rows. */
+static bool starts_with_rule(Vm *vm, const Plan *plan) {
+    const Tuple *first =
+        plan->access.equalities > 0 ? access_equality(vm, &plan->access, 0) : plan->access.list;
+    return node_is(first, NODE_IS_RULE);
 }
 
 /* The targets of the caller's own paths are among every tenant's rows too. */
 static Plan of_most_merit(const Planner *planner) {
     const Plan *best = NULL;
+    size_t best_score = 0;
     for (const Plan *plan = planner->plans; plan < planner->plans + planner->count; plan++) {
         const Tuple *list = plan->access.list;
         if (list && node_is(list, NODE_IS_PATH) && !node_is(list, NODE_IS_RULE)) continue;
-        if (!best || merit(plan) > merit(best)) best = plan;
+        size_t score = 2 * merit(plan) + starts_with_rule(planner->vm, plan);
+        if (best && score <= best_score) continue;
+        best = plan;
+        best_score = score;
     }
     return best ? *best : (Plan){.ordering.is_whole = !planner->is_ordered};
 }
@@ -195,8 +225,8 @@ static Plan best_plan(Vm *vm, Tuple *run) {
         add_union_plans(&planner);
     }
     if (planner.count == 0) return (Plan){.ordering.is_whole = !planner.is_ordered};
-    if (UNLIKELY(must_ignore_costs(vm, run))) return of_most_merit(&planner);
-    return planner.count > 1 || is_compound(planner.plans) ? *cheapest(&planner) : planner.plans[0];
+    if (planner.count == 1 && !is_compound(planner.plans)) return planner.plans[0];
+    return UNLIKELY(must_ignore_costs(&planner)) ? of_most_merit(&planner) : *cheapest(&planner);
 }
 
 static void order_by_extreme(Vm *vm, Tuple *run, bool does) {

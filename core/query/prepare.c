@@ -40,6 +40,17 @@ static bool review_test(const Machine *machine, Tuple *test) {
     return true;
 }
 
+/* In `org == claim or isAdmin`, a claim of the wrong kind on the right must not take away the rows of the
+ * left. */
+static bool postpone_in_rule(const Machine *machine) {
+    Vm *vm = machine->vm;
+    if (!tuple_has(machine->run, RUN_PREPARES_RULE) || vm_faulted(vm) || !prepare_postpone_exception(machine))
+        return false;
+    vm->stop = STOP_NONE;
+    vm->stop_value = VALUE_NIL;
+    return true;
+}
+
 /* Evaluates the operands in their order, but not those behind a constant test that guards them, as in
  * `x != nil and age > x size`. Gives nil when all are there. */
 static Value prepare_tests(Machine *machine) {
@@ -50,7 +61,8 @@ static Value prepare_tests(Machine *machine) {
         if (node_is(test, NODE_REACHED) && awaits_operand(test)) {
             Value value = constant_value(machine, test);
             if (must_return(value)) return value;
-            if (!program_set_operand(vm, machine->run, &at, value)) return VALUE_RAISED;
+            if (!program_set_operand(vm, machine->run, &at, value) && !postpone_in_rule(machine))
+                return VALUE_RAISED;
             test = tuple_part(vm, machine->tests, at);
         }
         if (node_is(test, NODE_REACHED) && !review_test(machine, test)) return VALUE_RAISED;

@@ -2,8 +2,9 @@
  * wherever it stands, and the same with an index as without. */
 #include "core/class/code_walk.h"
 #include "core/class/keywords.h"
-#include "core/class/rules.h"
-#include "core/query/parts.h"
+#include "core/eval/untrusted.h"
+#include "core/lib/objects/claims.h"
+#include "core/query/rule_tests.h"
 #include "core/types/sequence.h"
 
 Tuple *node_new(Vm *vm, Operator op) {
@@ -230,15 +231,25 @@ static bool add_between(Vm *vm, Tuple *tests, const Class *class, Task task, Mes
     return true;
 }
 
-bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
+static bool add_code(Vm *vm, Tuple *run, Task all, Value context, size_t ifs_left);
+
+/* The three parts of a rule's `if` become tests, so that each must give true or false. */
+static bool add_if(Vm *vm, Tuple *run, Task task, const Message *choice, Value context, size_t ifs_left) {
+    int64_t starts[2];
+    for (size_t i = 0; i < 2; i++) {
+        Task branch = {argument_span(vm, choice, 1 + i), task.flags & ~NODE_REQUIRED, task.yes, task.no};
+        if (!add_code(vm, run, branch, context, ifs_left)) return false;
+        starts[i] = last_added(tuple_part(vm, run, RUN_TESTS));
+    }
+    return add_code(vm, run, (Task){argument_span(vm, choice, 0), 0, starts[0], starts[1]}, context,
+                    ifs_left);
+}
+
+/* `ifs_left` bounds the recursion. An `if` beyond it is an expression like any other. */
+static bool add_code(Vm *vm, Tuple *run, Task all, Value context, size_t ifs_left) {
     const Class *class = class_field(vm, run, RUN_CLASS);
-    Value context = tuple_at(vm, expression, EXPRESSION_CONTEXT);
-    Span all = whole(vm, expression);
-    if (!comparisons_are_clear(vm, class, all.first) ||
-        !subjects_are_clear(vm, class, all.first, context, NULL))
-        return false;
     Tuple *tests = tuple_part(vm, run, RUN_TESTS), *stack = tuple_new_with_room(vm, (size_t)3 * TASK_VALUES);
-    push_task(vm, stack, (Task){all, NODE_REQUIRED, TO_LAST_ADDED, VERDICT_REJECT});
+    push_task(vm, stack, all);
     while (stack->count > 0 && !vm_faulted(vm) && vm_spend(vm, 10)) {
         Task task = pop_task(vm, stack, last_added(tests)), left, right;
         Message *last = span_unwrap(vm, &task.span), *joint = last == task.span.first ? NULL : last;
@@ -252,12 +263,25 @@ bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
         } else if (joint ? message_is(joint, "not", 0) : message_is(last, "not", 1)) {
             Span negated = joint ? (Span){task.span.first, joint} : argument_span(vm, last, 0);
             push_task(vm, stack, (Task){negated, task.flags ^ NODE_NEGATED, task.yes, task.no});
+        } else if (ifs_left > 0 && !joint && (message_is(last, "if", 3) || message_is(last, "if", 2))) {
+            if (!add_if(vm, run, task, last, context, ifs_left - 1)) return false;
         } else if (!message_is(joint, "between", 2) || !add_between(vm, tests, class, task, joint, context)) {
             if (!joint && !statements_are_clear(vm, task.span)) return false;
             add_test(vm, tests, test_node(vm, class, task.span, joint, context), task);
         }
     }
     return !vm_faulted(vm);
+}
+
+bool program_add_filter(Vm *vm, Tuple *run, const Tuple *expression) {
+    enum { MOST_NESTED_IFS = 32 };
+    const Class *class = class_field(vm, run, RUN_CLASS);
+    Value context = tuple_at(vm, expression, EXPRESSION_CONTEXT);
+    Span all = whole(vm, expression);
+    return comparisons_are_clear(vm, class, all.first) &&
+           subjects_are_clear(vm, class, all.first, context, NULL) &&
+           add_code(vm, run, (Task){all, NODE_REQUIRED, TO_LAST_ADDED, VERDICT_REJECT}, context,
+                    tuple_has(run, RUN_PREPARES_RULE) ? MOST_NESTED_IFS : 0);
 }
 
 bool class_declares(Vm *vm, const Class *class, const Symbol *slot) {
@@ -325,6 +349,11 @@ bool term_set_constant(Vm *vm, const Class *class, Tuple *term, Value value, boo
     Symbol *slot = symbol_of(vm, value);
     if (!slot && (is_order || !value_is_numeric(value))) {
         refuse_constant_key(vm, value);
+        return false;
+    }
+    if (slot && vm_is_untrusted(vm) && !layout_find(class_layout(vm, class), slot).name) {
+        vm_raise(vm, "this key is text that names no slot of %s",
+                 class_name(vm, class)); /* the text may be data */
         return false;
     }
     if (slot && !class_declares(vm, class, slot)) return false;
@@ -429,9 +458,22 @@ static bool expand_pairs(Vm *vm, Tuple *run, size_t *at, const Tuple *pairs) {
 
 bool program_set_operand(Vm *vm, Tuple *run, size_t *at, Value operand) {
     Tuple *test = tuple_part(vm, tuple_part(vm, run, RUN_TESTS), *at);
+    if (operand == VALUE_NIL && tuple_has(run, RUN_PREPARES_RULE) && operator_compares(node_operator(test)) &&
+        message_is(value_as(tuple_at(vm, test, NODE_MESSAGE), TAG_MESSAGE), "System", 0)) {
+        vm_raise(vm, "the claim for the slot '%s' is nil, which would equal every slot that is nil",
+                 path_label(vm, test));
+        return false;
+    }
     if (node_operator(test) != OP_CONSTANT)
         return comparison_set_operand(vm, class_field(vm, run, RUN_CLASS), test, operand);
-    if (value_tag(operand) == TAG_MAP) {
+    /* In a rule, only a Map that the rule has made stands for tests. */
+    bool is_pairs = value_tag(operand) == TAG_MAP;
+    if (tuple_has(run, RUN_PREPARES_RULE) &&
+        (!is_pairs || map_size(vm, value_cell(operand)) == 0 || claims_are_demanded(vm, operand))) {
+        if (!rule_takes_answer(vm, operand)) return false;
+        operand = value_bool(value_is_true(operand));
+    }
+    if (is_pairs) {
         Tuple *pairs = tuple_new(vm, 0);
         if (!keywords_from_map(vm, pairs, value_cell(operand))) return false;
         if (pairs->count > 0) return expand_pairs(vm, run, at, pairs);

@@ -27,6 +27,8 @@ static inline bool value_is_query(Vm *vm, Value value) {
     return value_tag(value) == TAG_TUPLE && value_proto_at(vm, value, 0) == BUILTIN(vm, QUERY);
 }
 
+Class *query_class(Vm *vm, const Tuple *query);
+
 /* A field is nil if its option is not given. A path is a tuple of Symbols. */
 typedef Tuple Question;
 enum {

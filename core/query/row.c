@@ -191,7 +191,8 @@ static int64_t follow_rule(Machine *machine, Tuple *test, int64_t at, Value row)
     bool is_slot = node_operator(test) == OP_SLOT;
     Value value = is_slot ? object_get(vm, value_cell(row), tuple_name(vm, test, NODE_SLOTS))
                           : peek_at_test(vm, test, row);
-    if (value == VALUE_PENDING || (is_slot && value == VALUE_ABSENT))
+    if (value == VALUE_PENDING ||
+        (is_slot && value != VALUE_TRUE && value != VALUE_FALSE && value != VALUE_NIL))
         return run_judge_row(vm, machine->run, value_cell(row), at);
     return tuple_int(test, test_passes(test, value) ? NODE_YES : NODE_NO);
 }
@@ -218,7 +219,9 @@ Value row_test(Machine *machine, Value held) {
             }
             Value value = node_value(machine, test, value_cell(row));
             if (must_return(value)) return value;
-            if (!result_is_clear(vm, test, value)) return VALUE_RAISED;
+            if (run_is_of_rule(vm, machine->run) ? !rule_takes_answer(vm, value)
+                                                 : !result_is_clear(vm, test, value))
+                return VALUE_RAISED;
             passed = test_passes(test, value);
         }
         int64_t next = tuple_int(test, passed ? NODE_YES : NODE_NO);

@@ -3,87 +3,9 @@
  * instance, or be copied in front of a query's own, so that the planner sees them. */
 #include "core/query/rule_tests.h"
 
-#include "core/class/code_walk.h"
 #include "core/class/rule_hooks.h"
 #include "core/eval/run.h"
-#include "core/lib/objects/access.h"
-#include "core/lib/objects/claims.h"
-
-/* ---- The commonest rules, which need no Io code ---- */
-
-enum { MOST_EQUALITIES = 4 };
-
-/* `true`, or stored slots that equal claims, as in `org == System caller claims at("org")`, joined by `and`.
- */
-typedef struct {
-    size_t count;
-    Symbol *slots[MOST_EQUALITIES];
-    Value values[MOST_EQUALITIES]; /* VALUE_ABSENT for a claim that the token lacks */
-} Equalities;
-
-static bool take_word(Vm *vm, Message **message, const char *name) {
-    if (!message_is(*message, name, 0)) return false;
-    *message = message_next(vm, *message);
-    return true;
-}
-
-/* False unless the messages are just `System caller name` or `System caller claims at("NAME")`. */
-static bool read_claim(Vm *vm, Message *message, Value *value) {
-    if (!take_word(vm, &message, "System") || !take_word(vm, &message, "caller")) return false;
-    if (take_word(vm, &message, "name")) {
-        *value = access_caller_name(vm, access_caller(vm));
-        return !message;
-    }
-    if (!take_word(vm, &message, "claims") || !message_is(message, "at", 1) || message_next(vm, message))
-        return false;
-    Message *argument = message_argument(vm, message, 0);
-    const Text *name = message_next(vm, argument) ? NULL : value_as(message_cached(vm, argument), TAG_TEXT);
-    if (name) *value = claims_at(vm, access_caller(vm).claims, text_bytes(name));
-    return name && !value_is_object(*value);
-}
-
-static bool is_plain_slot(Vm *vm, const Class *class, const Symbol *slot) {
-    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
-        if (!row_is_stored(layout_find(class_layout(vm, member), slot))) return false;
-    return true;
-}
-
-/* `a == x and(b == y) and(c == z)`, which is how the parser leaves it. */
-static bool read_equalities(Vm *vm, const Class *class, Message *message, Equalities *found) {
-    bool is_word =
-        message && message_argument_count(message) == 0 && message_cached(vm, message) == VALUE_ABSENT;
-    Symbol *slot = is_word ? message->name : NULL;
-    Message *test = slot ? message_next(vm, message) : NULL;
-    if (found->count == MOST_EQUALITIES || !message_is(test, "==", 1) || !is_plain_slot(vm, class, slot) ||
-        !read_claim(vm, message_argument(vm, test, 0), &found->values[found->count]))
-        return false;
-    found->slots[found->count++] = slot;
-    for (Message *joint = message_next(vm, test); joint; joint = message_next(vm, joint))
-        if (!message_is(joint, "and", 1) ||
-            !read_equalities(vm, class, message_argument(vm, joint, 0), found))
-            return false;
-    return true;
-}
-
-static bool rules_are_equalities(Vm *vm, Class *holder, RuleKind kind, Equalities *found) {
-    Message *condition = rule_condition(vm, holder, kind, 0);
-    found->count = 0;
-    if (!condition || rule_condition(vm, holder, kind, 1)) return false;
-    if (message_is(condition, "true", 0) && !message_next(vm, condition)) return true;
-    return read_equalities(vm, holder, condition, found);
-}
-
-/* True or false, or VALUE_ABSENT if it takes the general comparison to tell. */
-static Value equalities_hold(Vm *vm, const Equalities *equalities, Object *instance) {
-    for (size_t i = 0; i < equalities->count; i++) {
-        Value wanted = equalities->values[i], own = object_get(vm, instance, equalities->slots[i]);
-        if (wanted == VALUE_ABSENT) return VALUE_FALSE;
-        const Text *left = value_as(own, TAG_TEXT), *right = value_as(wanted, TAG_TEXT);
-        if (left && right && bytes_compare(text_bytes(left), text_bytes(right)) != 0) return VALUE_FALSE;
-        if (own == VALUE_ABSENT || !value_identical(own, wanted)) return VALUE_ABSENT;
-    }
-    return VALUE_TRUE;
-}
+#include "core/query/plain_rule.h"
 
 /* ---- Nested runs ---- */
 
@@ -112,33 +34,51 @@ static Value start_sifting(Vm *vm, void *data) {
 }
 
 /* NULL if the code raised or tried to write. A fault of any other kind stays. */
-static void *run_as_rule(Vm *vm, NestedStart *start, void *data, Tag result) {
+static void *run_as_rule(Vm *vm, NestedStart *start, void *data, Tag result, Error *failure) {
     if (vm_faulted(vm)) return NULL;
     vm->restriction.is_in_rule = true;
-    Value outcome = vm_run_nested(vm, start, data);
+    Value outcome = vm_run_nested(vm, start, data, failure);
     vm->restriction.is_in_rule = false;
     if (vm->fault.status == ERR_EXCEPTION) vm->fault.status = STATUS_OK;
     return outcome == VALUE_RAISED ? NULL : value_as(outcome, result);
+}
+
+static const Tuple *sift(Vm *vm, Sifting sifting) {
+    Error failure;
+    const Tuple *run = run_as_rule(vm, start_sifting, &sifting, TAG_TUPLE, &failure);
+    if (!run && !vm_faulted(vm)) rules_report(vm, sifting.holder, "%s", failure.message);
+    return run;
+}
+
+/* A rule that an update has kept from answering must not pass for one that denies. */
+static bool has_met_failed_update(Vm *vm, size_t failed_before) {
+    return class_state(vm)->failed_updates != failed_before;
+}
+
+static void refuse_to_judge(Vm *vm, const Class *holder) {
+    vm_fault(vm, ERR_EXCEPTION, "a rule of %s needs an instance that cannot be updated; " RULES_ASK_ADMIN,
+             class_name(vm, holder));
 }
 
 /* The prepared tests of each of the holder's rules. One that raises here is left out, and so allows nothing.
  */
 static Tuple *prepare_rules(Vm *vm, Class *holder, RuleKind kind) {
     Tuple *prepared = tuple_new(vm, 0);
-    Sifting sifting = {.holder = holder};
-    for (size_t i = 0; (sifting.condition = rule_condition(vm, holder, kind, i)) != NULL; i++) {
-        const Tuple *run = run_as_rule(vm, start_sifting, &sifting, TAG_TUPLE);
+    size_t failed_before = class_state(vm)->failed_updates;
+    Message *condition;
+    for (size_t i = 0; (condition = rule_condition(vm, holder, kind, i)) != NULL; i++) {
+        const Tuple *run = sift(vm, (Sifting){holder, .condition = condition});
         if (run) tuple_append(vm, prepared, tuple_held(run, RUN_TESTS));
     }
+    if (has_met_failed_update(vm, failed_before)) refuse_to_judge(vm, holder);
     return prepared;
 }
 
-static bool passes_some(Vm *vm, Class *holder, Tuple *prepared, Object *row) {
-    FOR_EACH_PART(vm, tests, prepared) {
-        const Tuple *run =
-            run_as_rule(vm, start_sifting, &(Sifting){holder, .tests = tests, .row = row}, TAG_TUPLE);
-        if (run && tuple_count(tuple_part(vm, run, RUN_ROWS)) > 0) return true;
-    }
+static bool passes_as_it_is(Vm *vm, Class *holder, Tuple *prepared, Object *row) {
+    FOR_EACH_PART(vm, tests, prepared)
+        if (tuple_count(tuple_part(vm, sift(vm, (Sifting){holder, .tests = tests, .row = row}), RUN_ROWS)) >
+            0)
+            return true;
     return false;
 }
 
@@ -146,21 +86,77 @@ static Value start_update(Vm *vm, void *instance) {
     return instance_update(vm, instance);
 }
 
+static bool try_update(Vm *vm, Object *instance) {
+    return instance_is_current(vm, instance) ||
+           run_as_rule(vm, start_update, instance, TAG_INSTANCE, &(Error){0});
+}
+
+/* The instance, or a copy in which it and those that it refers to, `depth` references deep, are as they are
+ * stored if they cannot be updated. */
+static Object *as_stored(Vm *vm, Object *instance, size_t depth) {
+    bool is_current = try_update(vm, instance);
+    Layout *layout = instance_place(vm, instance).layout;
+    Object *copy = is_current ? NULL : instance_view(vm, instance, layout);
+    Symbol *name;
+    Value held;
+    for (size_t cursor = 0;
+         depth > 0 && vm_spend(vm, 4) && object_next_slot(vm, instance, &cursor, &name, &held);) {
+        Object *target = value_as(vm_resolve(vm, held), TAG_INSTANCE),
+               *stand_in = target ? as_stored(vm, target, depth - 1) : NULL;
+        if (stand_in == target) continue;
+        if (!copy) copy = instance_view(vm, instance, layout);
+        object_set(vm, copy, name, cell_value(stand_in));
+    }
+    return copy ? copy : instance;
+}
+
+/* If an update fails, the slots as they are stored tell whose the row is. Only that user then meets the
+ * error. */
+static bool passes_some(Vm *vm, Class *holder, Tuple *prepared, Object *row) {
+    enum { MOST_REFERENCES = 3 };
+    size_t failed_before = class_state(vm)->failed_updates;
+    if (passes_as_it_is(vm, holder, prepared, row)) return true;
+    if (LIKELY(!has_met_failed_update(vm, failed_before)) || vm_faulted(vm)) return false;
+    scope_begin(vm);
+    scope_permit_writes(vm); /* the first view of a version changes its layout */
+    Object *stored = as_stored(vm, row, MOST_REFERENCES);
+    failed_before = class_state(vm)->failed_updates;
+    bool passes = passes_as_it_is(vm, holder, prepared, stored);
+    scope_undo(vm);
+    if (!passes && has_met_failed_update(vm, failed_before)) refuse_to_judge(vm, holder);
+    return passes;
+}
+
 static Class *holder_for(Vm *vm, const Object *instance, RuleKind kind) {
     return rules_holder(vm, layout_class(vm, instance_place(vm, instance).layout), kind);
+}
+
+static bool read_plain(Vm *vm, Class *holder, RuleKind kind, PlainRule *rule) {
+    if (!plain_rule_read(vm, holder, kind, rule)) return false;
+    if (rule->missing_claim)
+        rules_report(vm, holder, "the token lacks the claim '%.80s'", rule->missing_claim->bytes);
+    return true;
 }
 
 bool rules_hold_for(Vm *vm, Object *instance, RuleKind kind) {
     Class *holder = holder_for(vm, instance, kind);
     if (!holder || instance_place(vm, instance).state != INSTANCE_LIVE) return false;
-    if (!instance_is_current(vm, instance) && !run_as_rule(vm, start_update, instance, TAG_INSTANCE))
-        return false;
-    Equalities equalities;
-    Value verdict = rules_are_equalities(vm, holder, kind, &equalities)
-                        ? equalities_hold(vm, &equalities, instance)
+    PlainRule plain;
+    Value verdict = try_update(vm, instance) && read_plain(vm, holder, kind, &plain)
+                        ? plain_rule_holds(vm, &plain, instance)
                         : VALUE_ABSENT;
     if (verdict != VALUE_ABSENT) return verdict == VALUE_TRUE;
     return passes_some(vm, holder, prepare_rules(vm, holder, kind), instance);
+}
+
+bool rule_takes_answer(Vm *vm, Value answer) {
+    if (answer == VALUE_TRUE || answer == VALUE_ABSENT || !value_is_true(answer) ||
+        value_tag(answer) == TAG_INSTANCE)
+        return true;
+    vm_raise(vm,
+             "a part of the rule gives %s, and not true or false; compare it, as in `count > 0` or `== true`",
+             value_label(vm, answer));
+    return false;
 }
 
 /* ---- A query's run ---- */
@@ -180,26 +176,28 @@ static void add_refusal(Vm *vm, Tuple *tests) {
     add_test(vm, tests, node_new(vm, OP_CONSTANT), NODE_REQUIRED, last_test(tests), VERDICT_REJECT);
 }
 
-static void add_equalities(Vm *vm, Tuple *run, const Equalities *equalities) {
-    Tuple *tests = tuple_part(vm, run, RUN_TESTS);
-    for (size_t i = 0; i < equalities->count; i++) {
-        if (equalities->values[i] == VALUE_ABSENT) {
-            add_refusal(vm, tests);
-            continue;
-        }
-        Tuple *test = node_new(vm, OP_EQUAL);
-        tuple_append(vm, test, cell_value(equalities->slots[i]));
-        tuple_set(vm, test, NODE_OPERAND, equalities->values[i]);
-        add_test(vm, tests, test, NODE_REQUIRED, last_test(tests), VERDICT_REJECT);
+static void add_plain(Vm *vm, Tuple *tests, const PlainRule *rule) {
+    if (rule->missing_claim) add_refusal(vm, tests);
+    for (size_t i = 0; i < rule->count && !rule->missing_claim; i++) {
+        Tuple *test = plain_test_node(vm, &rule->tests[i]);
+        add_test(vm, tests, test, tuple_int(test, NODE_FLAGS) | NODE_REQUIRED, last_test(tests),
+                 VERDICT_REJECT);
     }
+}
+
+static void report_postponed(Vm *vm, const Class *holder, Value exception) {
+    const Text *cause =
+        value_as(object_lookup(vm, exception, SYMBOL(vm, error), LOOKUP_NO_GLOBALS, NULL), TAG_TEXT);
+    rules_report(vm, holder, "%s", cause ? cause->bytes : "it raised");
 }
 
 /* A test that runs no Io code is copied. Any other becomes OP_JUDGE, for run_judge_row. */
 static Tuple *copy_of_test(Vm *vm, const Class *holder, const Tuple *test) {
     Operator op = node_operator(test);
+    if (op == OP_RAISE) report_postponed(vm, holder, tuple_held(test, NODE_OPERAND));
     bool is_plain = node_is(test, NODE_IS_STORED) || (op == OP_CONSTANT && !tuple_has(test, NODE_MESSAGE)) ||
                     (op == OP_SLOT && !node_is(test, NODE_IS_PATH) &&
-                     is_plain_slot(vm, holder, tuple_name(vm, test, NODE_SLOTS)));
+                     slot_is_stored_throughout(vm, holder, tuple_name(vm, test, NODE_SLOTS)));
     if (!is_plain) return node_new(vm, op == OP_RAISE ? OP_CONSTANT : OP_JUDGE);
     Tuple *copy = node_new(vm, op);
     tuple_set(vm, copy, NODE_OPERAND, tuple_held(test, NODE_OPERAND));
@@ -265,9 +263,9 @@ void run_restrict(Vm *vm, Tuple *run) {
     /* An inner run only finds candidates, and a sieve has kept the tests of its plan. */
     if (tuple_has(run, RUN_IS_INNER) || tuple_int(run, RUN_GOAL) == GOAL_SIFT) return;
     bool is_uniform = found.holders->count == 1 && !found.has_open && !found.has_closed;
-    Equalities equalities;
-    if (is_uniform && rules_are_equalities(vm, class_field(vm, found.holders, 0), RULE_READ, &equalities)) {
-        add_equalities(vm, run, &equalities);
+    PlainRule plain;
+    if (is_uniform && read_plain(vm, class_field(vm, found.holders, 0), RULE_READ, &plain)) {
+        add_plain(vm, tuple_part(vm, run, RUN_TESTS), &plain);
         return;
     }
     Tuple *tests = tuple_part(vm, run, RUN_TESTS), *rules = tuple_new(vm, 0);

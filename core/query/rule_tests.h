@@ -15,10 +15,20 @@ void run_restrict(Vm *vm, Tuple *run);
  */
 void run_forget_doubts(Vm *vm, const Tuple *run);
 
-/* The error of an update may quote a row that the caller cannot see. */
+/* An inner run raises for any row, since the outer one can do without its targets. */
 static inline OnFailedUpdate run_on_failed_update(const Tuple *run) {
-    return tuple_has(run, RUN_IS_RESTRICTED) ? FAILED_UPDATE_IS_SKIPPED : FAILED_UPDATE_RAISES;
+    return tuple_has(run, RUN_IS_RESTRICTED) && !tuple_has(run, RUN_IS_INNER) ? FAILED_UPDATE_RAISES_IF_SHOWN
+                                                                              : FAILED_UPDATE_RAISES;
 }
+
+/* Whether the run works out a rule's own tests, and not a query that the rule makes. */
+static inline bool run_is_of_rule(const Vm *vm, const Tuple *run) {
+    return UNLIKELY(vm->restriction.is_in_rule) && tuple_int(run, RUN_GOAL) == GOAL_SIFT;
+}
+
+/* Raises and gives false unless a test of a rule has given true, false, nil or an instance. Io takes 0, "no"
+ * and an empty List for true, and that would show every row. */
+MUST_USE bool rule_takes_answer(Vm *vm, Value answer);
 
 /* For a row that has come to the test at `at`, which is a rule's and which stored slots do not decide. Runs
  * the whole rule, and gives the test to go on with, or a verdict. */

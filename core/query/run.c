@@ -345,15 +345,24 @@ static Value advance(Machine *machine) {
     return project_rows(machine);
 }
 
-/* No rule can be asked about a row that cannot be updated, so that row does not exist for the caller. */
-static bool hides_failed_update(const Machine *machine) {
+/* Whether a restricted caller's query can go on after an update has failed: the instance may be another
+ * tenant's. */
+static bool outlives_failed_update(Machine *machine) {
     Vm *vm = machine->vm;
-    const Tuple *batch = tuple_part(vm, machine->run, RUN_BATCH);
-    if (!tuple_has(machine->run, RUN_IS_RESTRICTED) || machine->frame->state != UPDATE ||
-        operand(machine, PHASE) != CHOOSING)
+    Tuple *run = machine->run;
+    if (LIKELY(!vm->restriction.has_caller) || machine->frame->state != UPDATE) return false;
+    if (tuple_has(run, RUN_AWAITED)) {
+        path_take_targets(vm, run, NULL);
+        return true;
+    }
+    if (run_on_failed_update(run) == FAILED_UPDATE_RAISES || operand(machine, PHASE) != CHOOSING)
         return false;
-    Object *row = value_as(tuple_at(vm, batch, (size_t)operand(machine, POSITION)), TAG_INSTANCE);
-    return row && !instance_is_current(vm, row);
+    int64_t at = operand(machine, POSITION);
+    Object *row = value_as(tuple_at(vm, tuple_part(vm, run, RUN_BATCH), (size_t)at), TAG_INSTANCE);
+    if (!row || instance_is_current(vm, row) || !rules_hide_failed_update(vm, row)) return false;
+    tuple_truncate(vm, machine->values, 0);
+    next_row(machine, at + 1);
+    return true;
 }
 
 /* Catches the exception that is being raised if the query can go on without the code's result. False if the
@@ -367,11 +376,12 @@ static bool recover(Machine *machine) {
         tuple_append(vm, machine->values, VALUE_ABSENT);
     } else if (is_nil_stop) {
         machine->stopped_at_nil = true;
-    } else if (operand(machine, PHASE) == DOUBTING || hides_failed_update(machine)) {
+    } else if (operand(machine, PHASE) == DOUBTING) {
         /* A row that is read only to check a kind (kinds.c) must not fail the query either. */
         tuple_truncate(vm, machine->values, 0);
         next_row(machine, operand(machine, POSITION) + 1);
-    } else if (state == OPERAND ? !prepare_postpone_exception(machine) : !pass_over_failure(machine)) {
+    } else if (state == OPERAND ? !prepare_postpone_exception(machine)
+                                : !outlives_failed_update(machine) && !pass_over_failure(machine)) {
         return false;
     }
     vm->stop = STOP_NONE;

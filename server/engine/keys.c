@@ -1,6 +1,7 @@
 #include "server/engine/keys.h"
 
 #include "core/base/byte_order.h"
+#include "core/base/msgpack_walk.h"
 #include "server/engine/engine.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/params.h"
@@ -85,6 +86,27 @@ static uint64_t fingerprint(const msgpack_object *value) {
     return hash_number(hash, 'm');
 }
 
+/* The claims in which two tokens of one user differ, by the standards for JSON Web Tokens and OpenID. */
+static bool is_of_one_token(Bytes claim) {
+    static const char *const names[] = {"exp",   "iat",       "nbf",     "jti",   "sid",
+                                        "nonce", "auth_time", "at_hash", "c_hash"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (bytes_compare(claim, bytes_of(names[i])) == 0) return true;
+    return false;
+}
+
+/* Under other claims the same ops see and write other rows, so they are another request. */
+static uint64_t request_fingerprint(const Request *request) {
+    uint64_t hash = fingerprint(&request->params.ptr[0]);
+    Bytes claims = login_claims(&request->login);
+    PackedToken map;
+    if (claims.size == 0 || !packed_take_token(&claims, &map)) return hash;
+    for (Bytes name, value; packed_take_value(&claims, &name) && packed_take_value(&claims, &value);)
+        if (!is_of_one_token(packed_scalar_body(name)))
+            hash += XXH3_64bits_withSeed(value.data, value.size, XXH3_64bits(name.data, name.size));
+    return hash;
+}
+
 uint64_t keys_expiry(Bytes value) {
     return value.size > RESULT_AT ? load_be64(value.data + EXPIRY_AT) : UINT64_MAX;
 }
@@ -110,9 +132,10 @@ KeyState keys_recall(Request *request, Oid *task) {
     if (status) return KEY_REFUSED;
     if (value.size <= RESULT_AT)
         error_set(error, ERR_STORAGE, "the record of the key '%.*s' is damaged", SHOWN(request->txn.key));
-    else if (load_be64(value.data + FINGERPRINT_AT) != fingerprint(&request->params.ptr[0]))
-        error_set(error, ERR_BAD_REQUEST, "the key '%.*s' was used with other ops; give each request its own",
-                  SHOWN(request->txn.key));
+    else if (load_be64(value.data + FINGERPRINT_AT) != request_fingerprint(request))
+        error_set(error, ERR_BAD_REQUEST,
+                  "the key '%.*s' was used with other ops%s; give each request its own",
+                  SHOWN(request->txn.key), request->login.claims ? ", or under other claims" : "");
     if (error->status) return KEY_REFUSED;
     Bytes result = {value.data + RESULT_AT, value.size - RESULT_AT};
     if (result.size == REFERENCE_BYTES && (uint8_t)result.data[0] == FIXEXT_8) {
@@ -144,15 +167,14 @@ static Status put_entry(Request *request, Bytes name, uint64_t expiry, uint64_t 
 
 Status keys_record(Request *request) {
     return put_entry(request, name_of(request, &keys_of(request)->name), expiry_from_now(request->engine),
-                     fingerprint(&request->params.ptr[0]), byte_buffer_bytes(&request->result));
+                     request_fingerprint(request), byte_buffer_bytes(&request->result));
 }
 
 Bytes keys_record_task(Request *request, Oid task) {
     Bytes name = name_of(request, &keys_of(request)->name);
     byte_buffer_clear(&request->result);
     wire_pack_reference(&request->packer, task);
-    put_entry(request, name, UINT64_MAX, fingerprint(&request->params.ptr[0]),
-              byte_buffer_bytes(&request->result));
+    put_entry(request, name, UINT64_MAX, request_fingerprint(request), byte_buffer_bytes(&request->result));
     return name;
 }
 

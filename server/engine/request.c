@@ -2,6 +2,7 @@
 #include "server/engine/request.h"
 
 #include "core/class/background.h"
+#include "core/class/rules.h"
 #include "core/lib/objects/access.h"
 #include "core/record/commit.h"
 #include "core/record/hooks.h"
@@ -105,6 +106,10 @@ static bool may_wait_for_migration(const Request *request) {
     return can_wait && !store_is_full(engine->store);
 }
 
+static void log_failed_rule(void *engine, const char *class, const char *cause) {
+    engine_log(engine, "a rule of %s denies because it failed: %s", class, cause);
+}
+
 void request_begin(Request *request) {
     Vm *vm = request->vm;
     assert(request->engine->current == request);
@@ -112,6 +117,7 @@ void request_begin(Request *request) {
     if (UNLIKELY(is_untrusted && request->engine->secret.count == 0) && request->engine->store)
         secret_prepare(request->engine);
     engine_begin(request->engine);
+    if (UNLIKELY(is_untrusted)) rules_set_listener(vm, log_failed_rule, request->engine);
     bool is_silent =
         is_untrusted || request->is_background || (request->run.is_dry && request->kind == REQUEST_TXN);
     vm->output = is_silent ? NULL : &request->memory.output;

@@ -99,13 +99,31 @@ def w(shared):
     (["writes"], []),
     (["waits"], []),
     (['"always"'], []),
+    (["n"], []),
+    (["n not"], []),
+    ([f"list(org) intersect(list({ORG}))"], []),
+    ([f"org == {ORG} or n * 0"], [0, 3]),
+    (["$T where(n == 9) count"], []),
+    (["if(n, true, false)"], []),
+    ([f'if(n > 1, org == {ORG}, org == "b")'], [1, 3]),
+    (['if(n > 1, n == 2) not'], [0, 1, 3]),
+    ([f'Map with("org", {ORG})'], [0, 3]),
+    ([f'org == {ORG} or System caller claims at("app")'], [0, 3]),
+    ([f'org == {ORG} or System caller claims at("filter")'], [0, 3]),
+    (['(System caller claims at("admin", false) or false) == true'], []),
+    (['org == System caller claims at("none", Map clone) at("org")'], []),
+    (['org in(System caller claims at("orgs"))'], [0, 1, 3]),
+    (['org in(System caller claims at("one"))'], [1]),
+    (['org in(System caller claims at("nulls"))'], [1]),
+    ([f'org in({ORG})'], []),
 ])
 def test_queries_and_reads_agree_on_which_rows_a_rule_shows(w, rules, visible, index):
     w.run('thisOrg := method(System caller claims at("org"))')
     w.define(index + "; ".join(f'allow("read", {rule})' for rule in rules) + f"""
         isMine := method(org == {ORG}); slot("doubled") virtual(method(2 * n))
         writes := method(n = 9; true); waits := method(wait(0.01); true)""", "a", "b", None, "a")
-    client = log_in(w.server, "ann", org="a", app={})
+    client = log_in(w.server, "ann", org="a", app={}, filter={"org": "b"}, admin="false", orgs=["a", "b", 7],
+                    one=["b"], nulls=[None, "b"])
     w.run("app rows := $T instances asList; Lobby rows := app rows; nil")
     assert w.numbers(client) == w.numbers(client, order="n") == visible
     assert client.call("query", w.T, {"summarize": {"all": "count"}})["rows"] == [{"all": len(visible)}]
@@ -224,6 +242,77 @@ def test_one_row_cannot_share_the_list_of_another(w):
     assert w.method('x slotPush("tags", 1)', w.row(1)) == "denied"
 
 
+@pytest.mark.parametrize("change", [
+    "x tags append(1)", "x tags empty", "x tags sortInPlace", 'x more atPut("k", 1)', 'x more at("deep") append(1)',
+    "x tags append(System caller name)", "$T where(n == x n) map(tags) foreach(append(1))", "x text appendSeq(1)",
+])
+def test_a_change_in_place_is_a_write_of_the_row(w, change):
+    w.define('slot("tags"); slot("more"); text := method(more at("text")); allow("read", true);'
+             'allow("write", tags contains(System caller name) or n == 0)', "a", "b")
+    w.run("""$T instances foreach(row, row tags = list("z", "y")
+        row more = Map with("deep", list, "text", "t" asMutable)); app log := list; nil""")
+    before = w.run("$T find(n := 1) slotValues asJson")
+    assert w.method(f"{change}; 1", w.row(1)) == "denied"
+    assert w.method("x tags size; log append(1); 1", w.row(1)) == 1
+    assert w.run("$T find(n := 1) slotValues asJson") == before
+    assert w.method(f"{change}; 1", w.row(0)) == w.method(f"System unrestricted({change}); 1", w.row(1)) == 1
+
+
+def test_a_change_in_place_must_leave_the_row_writable(w):
+    w.define('slot("tags") initValue(list("ann")); allow("read", true);'
+             'allow("write", tags contains(System caller name))', "a")
+    assert w.method("x tags empty; 1", w.row(0)) == "denied"
+
+
+def test_a_rule_that_fails_is_logged_and_a_misplaced_bracket_is_refused(w):
+    w.define(f'allow("read", org = {ORG})', "a")
+    w.define('allow("read", org == System caller claims at("orgg"))', "a", name="$U")
+    assert w.numbers() == w.numbers() == w.numbers(cls=w.U) == []
+    assert re.search(f"a rule of {w.T} denies because it failed: .*compare with ==", w.server.log())
+    assert f"a rule of {w.U} denies because it failed: the token lacks the claim 'orgg'" in w.server.log()
+    with pytest.raises(RpcError, match="no part of the rule"):
+        w.define(f'allow("read", org == {ORG}) and(n > 3)')
+
+
+def test_a_key_is_not_replayed_under_other_claims(w):
+    w.define(MINE, "a", "b")
+    request = "txn", [["new", w.T, {"org": "a"}]], {"key": w.T}
+    made = w.a.call(*request)
+    with log_in(w.server, "ann", org="a", jti="fresh") as renewed, log_in(w.server, "ann", org="b") as other:
+        assert renewed.call(*request) == made
+        assert "under other claims" in other.fails(*request).message
+
+
+def test_a_request_does_not_cascade_into_rows_that_only_methods_write(w):
+    w.define(MINE, "a")
+    w.define('slot("of") references("$T") onDelete("cascade"); allow("read", true)', name="$U")
+    w.run("$U make(of := $T instances first); nil")
+    assert outcome(w.a, "send", w.row(0), "delete") == "denied"
+    assert w.method("x delete; $U instances count", w.row(0)) == 0
+
+
+def test_an_inverse_gives_the_visible_rows(w):
+    w.define(f'slot("lines") inverse("$U", "of"); {MINE}', "a")
+    w.define(f'slot("of") references("$T"); {MINE}', "a", "b", "a", name="$U")
+    w.run("$U instances foreach(line, line of = $T instances first)")
+    assert w.a.call("send", [w.row(0), "lines"], "count") == 2
+    assert outcome(w.a, "send", [w.row(0), "lines"], "foreach", [1]) == "denied"
+    with library.connect(w.server.address, token=token(org="a")) as db:
+        row, = db.query(w.T)
+        assert (row.lines.count(), len(row.lines), [line.n for line in row.lines]) == (2, 2, [0, 2])
+        assert row.lines.first().n == 0
+    w.define('slot("of") references("$T")', name="$U")
+    assert outcome(w.a, "send", [w.row(0), "lines"], "count") == "denied"
+    assert outcome(w.a, "get", w.row(0), "lines") == "denied"
+
+
+def test_an_error_names_the_kind_of_a_value_once_and_no_keyword_of_a_hidden_slot(w):
+    w.define(f'slot("size") ofType(Number); slot("cost") hidden initKeyword("price"); {MINE}', "a")
+    w.run('app do(it := method(x, x size = "1.5" asDecimal); expose("it", "call")); nil')
+    assert "takes a Number, not a Decimal; convert" in w.a.fails("send", w.app, "it", [w.row(0)]).message
+    assert "price" not in w.a.fails("new", w.T, {"org": "a", "cost": 1}).message
+
+
 def test_a_subclass_inherits_the_rules_or_replaces_them(w):
     w.define(f'index("org"); {MINE}', "a", "b")
     w.run("""Class define("$U", $T, slot("open"); allow("read", open))
@@ -271,7 +360,6 @@ def test_a_delete_cascades_only_through_the_callers_rows(w):
     assert [[part["n"] for part in row["parts"]] for row in rows] == [[0], [1]]
     assert w.method('x explainDelete at("deletes") first at("count")', w.row(1)) == 1
     assert [w.method('x explainDelete at("allowed")', w.row(n)) for n in (0, 1)] == [True, False]
-    assert "nested `select`" in w.a.fails("get", w.row(0), "parts").message
     assert outcome(w.a, "send", w.row(1), "delete") == "denied"
     w.a.call("send", w.row(0), "delete")
     assert w.run("$U instances map(n)") == [1, 9]
@@ -306,6 +394,15 @@ def test_a_plan_does_not_show_in_errors(w):
     before = outcome(w.a, *page)
     w.run('2000 repeat($T make(org := "b", n := 100))')
     assert outcome(w.a, *page) == before
+
+
+@pytest.mark.parametrize("query", ["where(tags size > 0) orderBy(n)", "instances orderBy(n, tags size)"])
+def test_a_plan_does_not_show_in_the_errors_of_a_method(w, query):
+    w.define(f'slot("tags") initValue(list); index("org"); index("n"); {MINE}', *"a" * 40)
+    w.run('$T instances foreach(row, row tags = if(row n == 39, 7, list("x")))')
+    before = w.method(f"$T {query} first n")
+    w.run('2000 repeat($T make(org := "b", n := 100))')
+    assert w.method(f"$T {query} first n") == before
 
 
 def test_search_ranks_by_the_visible_rows_alone(w):
@@ -352,7 +449,45 @@ def test_a_step_runs_the_same_whoever_touches_the_row_and_its_failure_stays_priv
     assert w.method("System unrestricted(deploy); Exception raise($T instances map(seen) asJson)") == "exception"
     assert "[[null,1]]" in w.a.fails("send", w.app, "it").message
     w.run("app deploy; nil", force=True)
-    assert w.numbers() == w.numbers(order="seen") == [0] and w.numbers(w.b) == [1]
+    assert w.numbers() == w.numbers(order="seen") == [0]
+    for options in {}, {"order": "seen"}:
+        error = w.b.fails("query", w.T, {"select": ["n"], **options})
+        assert "cannot be updated" in error.message and "secret" not in str(vars(error))
+
+
+BREAKS = 'slot("seen"); index("seen"); migrate(1, method(if(n == 2, Exception raise("secret")); seen = 1));'
+
+
+@pytest.mark.parametrize("index", ["", 'index("org");'])
+@pytest.mark.parametrize("rule", [f"org == {ORG}", "isMine"])
+def test_only_its_own_tenant_meets_a_row_that_cannot_be_updated(w, rule, index):
+    body = f'{index} isMine := method(org == {ORG}); allow("read", {rule});'
+    w.define(body + "nil", "a", "b", "b")
+    held = w.row(2, w.b)
+    w.run(f'Class define("$T", slot("org"); slot("n"); {body} {BREAKS}); nil', force=True)
+    for options in {}, {"order": "seen"}, {"where": [["seen", "==", 1]]}:
+        assert w.numbers(**options) == [0]
+        assert outcome(w.b, "query", w.T, {"select": ["n"], **options}) == "exception"
+    assert outcome(w.b, "get", held, "n") == w.method("$T instances sum(n)", client=w.b) == "exception"
+
+
+@pytest.mark.parametrize("rule", [f"project org == {ORG}", f"project org == {ORG} or n == 9",
+                                  f"project org asLowercase == {ORG}"])
+def test_a_rule_follows_a_reference_to_a_row_that_cannot_be_updated(w, rule):
+    w.define('index("org")', "a", "b", "b", name="$U")
+    w.define(f'slot("project") references("$U"); allow("read", {rule})')
+    w.run("$U instances foreach(row, $T make(project := row, n := row n)); nil")
+    w.run('Class define("$U", slot("org"); slot("n"); index("org"); '
+          'migrate(1, method(if(n == 2, Exception raise("secret")); org = org .. ""))); nil', force=True)
+    assert (w.numbers(), w.numbers(w.b)) == ([0], [1, 2])
+    assert w.b.call("get", w.row(2, w.b), "n") == 2
+
+
+def test_a_rule_that_asks_a_row_that_cannot_be_updated_gives_an_error(w):
+    w.define("nil", "a", "b", "b", name="$U")
+    w.define("allow(\"read\", org in($U instances map(org)))", "a")
+    w.run(f'Class define("$U", slot("org"); slot("n"); {BREAKS}); nil', force=True)
+    assert "needs an instance that cannot be updated" in w.a.fails("query", w.T).message
 
 
 def test_a_tenant_meets_no_error_from_the_values_of_another(w):

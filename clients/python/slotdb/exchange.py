@@ -73,6 +73,10 @@ def with_origins(op: Op) -> list[Op]:
     path = target if isinstance(target, list) and target else [target]
     if not isinstance(path[0], Derived):
         return [op]
+    method, holder, *params = path[0].op
+    if method == "get":  # a step of the path, since the role `call` may have no other op beside a `send`
+        steps = holder if isinstance(holder, list) else [] if holder is None else [holder]
+        return with_origins([op[0], [*steps, params[0], *path[1:]], *op[2:]])
     before = with_origins(path[0].op)
     return [*before, [op[0], [ResultOf(len(before) - 1), *path[1:]], *op[2:]]]
 

@@ -112,7 +112,7 @@ class Proxy(BlockingHandle):
             # This role reads only the slots of instances whose class has a rule. Any other name is taken for a method.
             with contextlib.suppress(Denied), _missing_as(missing):
                 if not isinstance(self._as_target(), list | str | None):
-                    return session.adopt(run_now(session.raw(["get", self._as_target(), name], Use.LIVE)))
+                    return run_now(session.perform(["get", self._as_target(), name], Use.LIVE))
             return Method(session, self._path_to(name))
         op = ["get", self._as_target(), name]
         try:

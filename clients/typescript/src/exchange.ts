@@ -38,6 +38,9 @@ export function withOrigins(op: Op): Op[] {
   const [method, target, ...params] = op;
   const [first, ...steps] = Array.isArray(target) ? target as unknown[] : [target];
   if (!(first instanceof Derived)) return [op];
+  const [origin, holder, step] = first.op;
+  // A step of the path, since the role `call` may have no other op beside a `send`.
+  if (origin === "get") return withOrigins([method, [...[holder ?? []].flat(), step, ...steps], ...params]);
   const before = withOrigins(first.op);
   return [...before, [method, [new ResultOf(before.length - 1), ...steps], ...params]];
 }

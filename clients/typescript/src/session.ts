@@ -99,7 +99,8 @@ export class Session {
   }
 
   async perform(op: Op, use: Use, sending?: Sending): Promise<unknown> {
-    const onlyReads = this.exchange.moment !== undefined || this.link.role === "read";
+    const onlyReads = this.exchange.moment !== undefined || this.link.role === "read"
+      || (this.link.role === "call" && op[0] === "get");
     if (!onlyReads || !(makesQuery(op) || op[0] === "get") || this.transaction !== undefined) {
       return this.adopt(await this.raw(op, use, sending));
     }

@@ -27,12 +27,14 @@ test("a tenant reads and writes its own rows through proxies", { timeout: 120_00
     await rm(directory, { recursive: true });
   });
   await admin.exec(`Class define("Note", slot("org"); slot("n"); slot("pin") hidden; uniqueIndex("org", "n")
+    slot("parent") references("Note") onDelete("nil"); slot("replies") inverse("Note", "parent")
     allow("read", ${MINE}); allow("write", ${MINE})); Note make(org := "b", n := 0); nil`);
   const numbers = async () => (await collect(db.query("Note", { select: ["n"] }))).map((row) => row.n);
 
   const note = await db.new("Note", { org: "a", n: 1 });
   await db.transact(async () => { note.n = await note.n + 1; });
-  await db.upsert("Note", { org: "a", n: 3 });
+  await db.upsert("Note", { org: "a", n: 3, parent: note });
+  assert.deepEqual([await note.replies.count(), await (await note.replies).count()], [1, 1]);
   assert.deepEqual(await numbers(), [2, 3]);
   await refused(() => note.pin, Denied);
   await refused(() => db.set(note, "org", "b"), Denied);

@@ -87,7 +87,7 @@ static char *try_address(Locator *locator, const char *address) {
     if (status && status != SLOTDB_NOT_LEADER) return format_new("%s", slotdb_message(db));
     return format_new(
         "the server at %s has no users, so every client would be an admin; add one with `slotdb "
-        "user add`",
+        "user add`. If it has users, it trusts this connection (--trust-owner); connect by TCP",
         address);
 }
 

@@ -52,10 +52,10 @@ static Value evaluate_default(Vm *vm) {
 
 static Value map_value(Vm *vm, Value self, const Value *args, size_t count) {
     Value value = map_at(vm, value_cell(self), args[0]);
-    if (LIKELY(value != VALUE_ABSENT)) return value;
-    if (UNLIKELY(vm->restriction.is_in_rule) && vm_argument_count(vm) == 1 && claims_are_demanded(vm, self))
-        return vm_raise(vm, "the token lacks this claim");
-    return evaluate_default(vm);
+    if (UNLIKELY(vm->restriction.is_in_rule) && claims_are_demanded(vm, self) &&
+        !claim_is_usable(vm, args[0], value))
+        return VALUE_RAISED;
+    return LIKELY(value != VALUE_ABSENT) ? value : evaluate_default(vm);
 }
 
 enum { PUT_STATE_START, PUT_STATE_VALUE };

@@ -1,6 +1,7 @@
 #include "core/lib/objects/claims.h"
 
 #include "core/base/msgpack_walk.h"
+#include "core/eval/primitive.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
 
@@ -14,10 +15,29 @@ bool claims_are_demanded(Vm *vm, Value map) {
     return vm->restriction.is_in_rule && object_get(vm, value_cell(map), mark_slot(vm)) == VALUE_TRUE;
 }
 
+bool claim_is_usable(Vm *vm, Value name, Value claim) {
+    const Message *fallback = vm_argument_count(vm) > 1 ? vm_argument(vm, 1) : NULL;
+    const char *label = value_tag(name) == TAG_TEXT ? ((const Text *)value_cell(name))->bytes : "";
+    bool is_flag =
+        (message_is(fallback, "false", 0) || message_is(fallback, "true", 0)) && !message_next(vm, fallback);
+    if (claim == VALUE_ABSENT && !fallback)
+        vm_raise(vm, "the token lacks the claim '%s'", label);
+    else if (claim != VALUE_ABSENT && is_flag && claim != VALUE_TRUE && claim != VALUE_FALSE)
+        vm_raise(vm, "the claim '%s' is a %s, and not true or false", label, value_type_name(vm, claim));
+    else
+        return true;
+    return false;
+}
+
 static Map *claims_new(Vm *vm) {
     Map *map = map_new(vm);
     if (vm->restriction.is_in_rule) object_set(vm, (Object *)map, mark_slot(vm), VALUE_TRUE);
     return map;
+}
+
+/* In a rule a null must not equal a slot that is nil, at whatever depth of the claims. */
+static bool is_missing(const Vm *vm, const msgpack_object *claim) {
+    return claim->type == MSGPACK_OBJECT_NIL && vm->restriction.is_in_rule;
 }
 
 /* The recursion is bounded, since msgpack_unpack refuses deep nesting. */
@@ -31,14 +51,15 @@ static Value value_of(Vm *vm, const msgpack_object *claim) {
     case MSGPACK_OBJECT_ARRAY: {
         List *list = list_new(vm);
         for (uint32_t i = 0; i < claim->via.array.size; i++)
-            list_append(vm, list, value_of(vm, &claim->via.array.ptr[i]));
+            if (!is_missing(vm, &claim->via.array.ptr[i]))
+                list_append(vm, list, value_of(vm, &claim->via.array.ptr[i]));
         return cell_value(list);
     }
     case MSGPACK_OBJECT_MAP: {
         Map *map = claims_new(vm);
         for (uint32_t i = 0; i < claim->via.map.size; i++) {
             const msgpack_object_kv *entry = &claim->via.map.ptr[i];
-            if (entry->key.type != MSGPACK_OBJECT_STR) continue;
+            if (entry->key.type != MSGPACK_OBJECT_STR || is_missing(vm, &entry->val)) continue;
             map_put_text(vm, map, (Bytes){entry->key.via.str.ptr, entry->key.via.str.size},
                          value_of(vm, &entry->val));
         }

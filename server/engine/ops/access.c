@@ -379,7 +379,8 @@ bool access_allows_call(Request *request, Value receiver, Symbol *name) {
                row_access_opens_delete(request, receiver, name)) {
         request->op.is_exposed = true;
         op_allow_writes(request);
-    } else if (request->login.role == ROLE_CALL) {
+    } else if (request->login.role == ROLE_CALL &&
+               !(is_listed(query_readers, name) && row_access_opens_query(request, receiver))) {
         vm_fault(vm, ERR_DENIED, ACCESS_NO_SUCH_METHOD);
         return false;
     }

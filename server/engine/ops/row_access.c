@@ -2,6 +2,7 @@
 
 #include "core/class/defaults.h"
 #include "core/class/rules.h"
+#include "core/query/query.h"
 #include "server/engine/ops/op.h"
 
 static bool deny(Vm *vm) {
@@ -44,15 +45,22 @@ static bool allows_slot(Vm *vm, const Class *class, const msgpack_object *name, 
 /* The whole family counts, since `upsert` may find an instance of a subclass. */
 static bool allows_keyword(Vm *vm, const Class *class, const msgpack_object *keyword) {
     Row row = row_named(vm, class, ROW_KEYWORD, keyword);
-    if (row.name && family_hides(vm, class, row.name)) rules_refuse_slot(vm, class, text_bytes(row.name));
+    const Symbol *slot = row.name ? row.name : row_named(vm, class, ROW_NAME, keyword).name;
+    if (slot && family_hides(vm, class, slot)) rules_refuse_slot(vm, class, param_text(keyword));
     return vm_spend(vm, 10) && allows_writing(vm, row);
+}
+
+static const Class *inverse_class(Vm *vm, Row row) {
+    return class_named(vm, row_name_in(vm, row, SLOT_TYPE));
 }
 
 bool row_access_opens_step(Request *request, Value target, const msgpack_object *step) {
     Vm *vm = request->vm;
-    const Class *class = request->op.kind == REQUEST_SEND ? NULL : class_of_row(vm, target, RULE_READ);
+    const Class *class = class_of_row(vm, target, RULE_READ);
     Row row = class ? row_named(vm, class, ROW_NAME, step) : (Row){0};
     if (!row.name || class_hides(vm, class, row.name)) return false;
+    if (row.flags & IS_INVERSE) return rules_holder(vm, inverse_class(vm, row), RULE_READ) != NULL;
+    if (request->op.kind == REQUEST_SEND) return false;
     request->op.is_in_row = true;
     return true;
 }
@@ -63,11 +71,8 @@ static bool allows_get(Request *request, Value target, const msgpack_object *ste
     const Class *class = class_of_row(vm, target, RULE_READ);
     if (!(class ? allows_slot(vm, class, step, false) : deny(vm))) return false;
     Row row = row_named(vm, class, ROW_NAME, step);
-    if (row.flags & IS_INVERSE)
-        vm_fault(vm, ERR_DENIED,
-                 "'%.80s' is an inverse, which this user reads with a query's nested `select`",
-                 row.name->bytes);
-    return !vm_faulted(vm);
+    const Class *referring = row.flags & IS_INVERSE ? inverse_class(vm, row) : NULL;
+    return !referring || rules_allow_naming(vm, referring, NULL);
 }
 
 static bool allows_write(Request *request, Value target, const msgpack_object *step) {
@@ -124,4 +129,10 @@ bool row_access_allows_slowly(Request *request, Value target) {
 bool row_access_opens_delete(Request *request, Value receiver, const Symbol *name) {
     return bytes_compare(text_bytes(name), bytes_of("delete")) == 0 &&
            class_of_row(request->vm, receiver, RULE_WRITE);
+}
+
+bool row_access_opens_query(Request *request, Value receiver) {
+    Vm *vm = request->vm;
+    return value_is_query(vm, receiver) && !(((const Cell *)value_cell(receiver))->flags & CELL_STORED) &&
+           rules_holder(vm, query_class(vm, value_cell(receiver)), RULE_READ);
 }
