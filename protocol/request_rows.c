@@ -240,12 +240,13 @@ const RequestRow request_rows[REQUEST_COUNT] = {
     [REQUEST_TASKS] = {.name = "tasks",
                        .params = {{"options", PARAM_MAP, true}},
                        .role = ROLE_READ,
-                       .help = "A page of the tasks.",
+                       .help = "A page of the unfinished tasks that match.",
                        .example = "[{\"state\": \"failed\"}]"},
     [REQUEST_TASK] = {.name = "task",
                       .params = {{"task", PARAM_ANY, false}, {"action", PARAM_TEXT, false}},
                       .role = ROLE_ADMIN,
-                      .help = "Acts on one task: \"show\", \"retry\" or \"cancel\".",
+                      .help = "Acts on one task: \"show\", \"retry\" or \"cancel\". Given a filter, retries "
+                              "or cancels a page of those that match.",
                       .example = "[\"job\", \"show\"]"},
     [REQUEST_CLUSTER] =
         {.name = "cluster",

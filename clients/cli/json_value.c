@@ -165,3 +165,12 @@ static const char *convert(const Reader *reader, json_t *json, int depth, Slotdb
 const char *value_from_json(json_t *json, JsonOrigin origin, msgpack_zone *zone, SlotdbValue *value) {
     return convert(&(Reader){origin, zone}, json, 0, value);
 }
+
+const char *value_from_json_text(const char *text, msgpack_zone *zone, SlotdbValue *value) {
+    json_error_t error;
+    json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    const char *fault = json ? value_from_json(json, JSON_OF_REQUEST, zone, value)
+                             : zone_text(zone, error.text, strlen(error.text)).via.str.ptr;
+    json_decref(json);
+    return fault;
+}

@@ -14,6 +14,8 @@ typedef enum {
 
 /* Copies `json` into `zone`. Gives NULL, or what is wrong with it. */
 const char *value_from_json(json_t *json, JsonOrigin origin, msgpack_zone *zone, SlotdbValue *value);
+/* The same for JSON that a user has typed, as JSON_OF_REQUEST. */
+const char *value_from_json_text(const char *text, msgpack_zone *zone, SlotdbValue *value);
 
 /* Whether a map of this one entry, written as a JSON object, would be read as a tagged form. */
 bool passes_for_json_tag(const SlotdbEntry *entry);

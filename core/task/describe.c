@@ -4,6 +4,7 @@
 #include "core/lib/reflection.h"
 #include "core/syntax/printer.h"
 #include "core/task/scheduler.h"
+#include "core/task/survey.h"
 #include "core/types/date.h"
 #include "core/types/sequence.h"
 
@@ -116,7 +117,9 @@ Map *task_describe(Vm *vm, Object *task, bool whole) {
     put(vm, row, "error", state == TASK_FAILED ? text_new(vm, failure.message) : VALUE_NIL);
     put(vm, row, "progress", task_progress(vm, task));
     if (!whole) return row;
-    put(vm, row, "receiver", task_get(vm, task, SLOT_runTarget));
+    TaskCall call = task_call(vm, task);
+    put(vm, row, "receiver", call.receiver);
+    put(vm, row, "arguments", cell_value(call.arguments ? call.arguments : list_new(vm)));
     put(vm, row, "result", task_get(vm, task, SLOT_result));
     put(vm, row, "stack", cell_value(stack_of(vm, task)));
     failure_find_sources(vm, &failure);

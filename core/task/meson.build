@@ -14,4 +14,5 @@ core_sources += files(
   'scheduler.c',
   'schedules.c',
   'spawn.c',
+  'survey.c',
 )

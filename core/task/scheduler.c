@@ -170,8 +170,10 @@ TaskState task_state(Vm *vm, Object *task) {
 }
 
 static void set_state(Vm *vm, Object *task, TaskState state) {
-    if (task_get(vm, task, SLOT_status) == VALUE_NIL || settled_state(vm, task) != state)
-        task_set(vm, task, SLOT_status, cell_value(((Scheduler *)vm->states[STATE_TASKS])->states[state]));
+    TaskState before = settled_state(vm, task);
+    if (before == state && task_get(vm, task, SLOT_status) != VALUE_NIL) return;
+    if (before == TASK_FAILED) table_remove(vm, scheduler_table(vm, SLOT_failed, false), (int64_t)task->oid);
+    task_set(vm, task, SLOT_status, cell_value(((Scheduler *)vm->states[STATE_TASKS])->states[state]));
 }
 
 bool value_is_task(Vm *vm, Value value) {
@@ -208,6 +210,9 @@ void task_set_call(Vm *vm, Object *task, Value target, Value name, Value argumen
  */
 static int64_t list_as_unfinished(Vm *vm, Object *task) {
     if (task_get(vm, task, SLOT_callerRole) == VALUE_NIL) remember_caller(vm, task);
+    /* A database's first task leaves no earlier ones to survey (survey.h). */
+    if (!scheduler_table(vm, SLOT_unfinished, false))
+        task_set(vm, vm->builtins[BUILTIN_SCHEDULER], SLOT_surveyed, VALUE_TRUE);
     table_put(vm, scheduler_table(vm, SLOT_unfinished, true), (int64_t)entity_id(vm, task), cell_value(task));
     return owners_add(vm, task);
 }
@@ -420,6 +425,7 @@ void task_finish(Vm *vm, Object *task, TaskState state, Value outcome) {
     if (value_is_fixnum(actor) && table_at(vm, actors, fixnum_of(actor)) == cell_value(task))
         table_remove(vm, actors, fixnum_of(actor));
     if (state == TASK_FAILED) {
+        table_put(vm, scheduler_table(vm, SLOT_failed, true), (int64_t)entity_id(vm, task), cell_value(task));
         queue_replace_taker(vm, task);
         report_failure(vm, task, outcome);
         return;

@@ -39,6 +39,8 @@ engine_sources = files(
   'jobs/step_line.c',
   'jobs/sweep.c',
   'jobs/task_requests.c',
+  'jobs/task_search.c',
+  'jobs/task_stats.c',
   'jobs/tasks.c',
   'key_counts.c',
   'keys.c',

@@ -33,6 +33,7 @@
     X(objects) \
     X(query) \
     X(task_requests) \
+    X(task_stats) \
     X(schedules) \
     X(queue_stats) \
     X(txn)

@@ -19,6 +19,7 @@ from screens import screens
 from search import search
 from session import Session, say
 from systems import (BUILD, FIRST_NUMBER, BenchError, Figures, System, Work, messages_from, output_of, packed, require)
+from timers import timers
 from workflows import workflows
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -313,6 +314,6 @@ def large(session: Session) -> str:
 
 
 USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "scans": scans,
-         "screens": screens, "search": search, "rules": rules, "tasks": tasks, "watches": watches,
+         "screens": screens, "search": search, "rules": rules, "tasks": tasks, "timers": timers, "watches": watches,
          "gateway": gateway, "cluster": cluster}
 LONG = {"sustained": sustained, "large": large, "history": history, "workflows": workflows}

@@ -250,6 +250,30 @@ def test_jobs_are_acknowledged_and_tasks_cancelled(cramped):
     assert db.eval("jobs size") == 0
 
 
+def test_a_cancellation_that_is_refused_holds_up_no_task(make_server):
+    cramped = Cramped("limit", make_server, None)
+    db = cramped.db
+    db.exec("""actor := Object clone; actor @@wait(3600); actor @@wait(1); queued := Scheduler actors values first
+        ballast := "x" repeated(50000); dropper := method(while(ballast, wait(0.05)); Lobby rows = nil)
+        spawn(dropper); nil""")
+    requests = [db.start("eval", "wait(3600)") for _ in range(50)]
+    cramped.fill()
+    # Each `cancel` excuses some growth, so these writes use up the reserve. A sweep may give a little back.
+    for request in requests:
+        for size in (20000, 500, 1):
+            with pytest.raises(RpcError, match="the reserve has no room"):
+                for _ in range(20000):
+                    db.eval('30 repeat(queued cancel); rows atPut("r" .. rows size, "x" repeated(n)); nil', n=size)
+        assert db.call("cancel", request) is True
+        with pytest.raises(RpcError) as answer:
+            db.finish(request)
+        if answer.value.code == "storage":
+            break
+    assert "could not be cancelled, and goes on" in answer.value.message
+    db.exec("ballast = nil")
+    wait_until(lambda: db.eval("rows isNil"))
+
+
 def test_a_user_is_removed_and_expired_keys_are_purged(make_server):
     cramped = Cramped("limit", make_server, None, "--key-retention", 1)
     db = cramped.db

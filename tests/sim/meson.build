@@ -11,6 +11,7 @@ executable(
     'features/backups.c',
     'features/budgets.c',
     'features/classes.c',
+    'features/cleanups.c',
     'features/clock.c',
     'features/collections.c',
     'features/compaction.c',

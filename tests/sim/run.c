@@ -14,6 +14,7 @@
     X(classes) \
     X(indexes) \
     X(tasks) \
+    X(cleanups) \
     X(spawn_each) \
     X(queues) \
     X(schedules) \

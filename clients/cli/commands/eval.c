@@ -23,16 +23,6 @@ static void print_result(Cli *cli, const SlotdbValue *result) {
     }
 }
 
-/* Gives NULL, or what is wrong with the text. */
-static const char *parse_value(const char *text, msgpack_zone *zone, SlotdbValue *value) {
-    json_error_t error;
-    json_t *json = json_loads(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
-    const char *fault = json ? value_from_json(json, JSON_OF_REQUEST, zone, value)
-                             : zone_text(zone, error.text, strlen(error.text)).via.str.ptr;
-    json_decref(json);
-    return fault;
-}
-
 static bool read_variables(Cli *cli, msgpack_zone *zone, SlotdbValue *variables) {
     SlotdbEntry *entries = zone_array(zone, (size_t)cli->given_count, sizeof *entries);
     uint32_t count = 0;
@@ -49,7 +39,7 @@ static bool read_variables(Cli *cli, msgpack_zone *zone, SlotdbValue *variables)
         if (slotdb_field(&earlier, entry->key.via.str.ptr))
             return cli_misuse(cli, "the variable %s is given twice", entry->key.via.str.ptr);
         if (!is_json) continue;
-        const char *fault = parse_value(equals + 1, zone, &entry->val);
+        const char *fault = value_from_json_text(equals + 1, zone, &entry->val);
         if (fault) return cli_misuse(cli, "--var-json %s: %s", entry->key.via.str.ptr, fault);
     }
     *variables = slotdb_map(entries, count);
@@ -111,7 +101,7 @@ static bool run_send(Cli *cli) {
     size_t count = (size_t)cli->operand_count - 2;
     SlotdbValue target, *args = zone_array(zone, count, sizeof *args);
     for (size_t i = 0; i < count; i++) {
-        const char *fault = parse_value(cli->operands[2 + i], zone, &args[i]);
+        const char *fault = value_from_json_text(cli->operands[2 + i], zone, &args[i]);
         if (fault)
             return cli_misuse(cli, "argument %zu is not JSON (%s); write a text as '\"text\"'", i + 1, fault);
     }

@@ -1,4 +1,5 @@
 /* `slotdb tasks`: lists, shows and steers durable tasks. */
+#include "clients/cli/json_value.h"
 #include "clients/cli/paged.h"
 #include "clients/cli/print/print.h"
 
@@ -6,7 +7,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static const char *const columns[] = {"ref", "state", "method", "waitsFor", "due", "progress", "error", NULL};
+static const char *const columns[] = {"ref",      "state", "receiver", "method", "arguments",
+                                      "waitsFor", "due",   "progress", "error",  NULL};
 
 enum { FOLLOW_POLL_US = 100000 };
 
@@ -19,33 +21,143 @@ static void spell_progress(SlotdbValue *task, msgpack_zone *zone) {
     *progress = zone_text(zone, text, strlen(text));
 }
 
+/* ---- Many tasks ---- */
+
+/* The options of `tasks`, and of `task` with a filter. A page adds its own to a copy. */
+typedef struct {
+    SlotdbEntry entries[10];
+    uint32_t count;
+} Filter;
+
+static void filter_add(Filter *filter, const char *name, SlotdbValue value) {
+    filter->entries[filter->count++] = FIELD(name, value);
+}
+
+static SlotdbValue filter_as_map(Filter *filter) {
+    return slotdb_map(filter->entries, filter->count);
+}
+
+/* Adds a reference to the object at a path. */
+static bool add_object(Cli *cli, Filter *filter, const char *name, const char *path, msgpack_zone *zone) {
+    SlotdbValue target;
+    AUTO_RESULT SlotdbValue *page = NULL;
+    if (!path) return true;
+    if (!*path) return cli_misuse(cli, "a filter's path is empty; write Lobby for that object");
+    if (!cli_target(cli, path, zone, &target) ||
+        !cli_call(cli, "inspect", SLOTDB_LIST(target, SLOTDB_MAP(FIELD("limit", slotdb_int(1)))), &page))
+        return false;
+    double id = number_field(page, "id");
+    if (id == 0) return cli_fail("%s is not an object", path);
+    SlotdbValue reference = SLOTDB_REF((uint64_t)id);
+    reference.via.ext.ptr = zone_text(zone, reference.via.ext.ptr, reference.via.ext.size).via.str.ptr;
+    filter_add(filter, name, reference);
+    return true;
+}
+
+static bool add_argument(Cli *cli, Filter *filter, const char *word, msgpack_zone *zone) {
+    int64_t id;
+    SlotdbValue value;
+    if (!word) return true;
+    if (*word == '@' && read_integer(word + 1, &id)) return add_object(cli, filter, "argument", word, zone);
+    if (value_from_json_text(word, zone, &value)) value = slotdb_text(word);
+    if (value.type == MSGPACK_OBJECT_NIL) return cli_misuse(cli, "--argument cannot be null");
+    filter_add(filter, "argument", value);
+    return true;
+}
+
+static bool read_filter(Cli *cli, Filter *filter, msgpack_zone *zone) {
+    *filter = (Filter){0};
+    if (cli_option(cli, "state")) filter_add(filter, "state", cli_text_option(cli, "state"));
+    if (cli_option(cli, "method")) filter_add(filter, "method", cli_text_option(cli, "method"));
+    return add_object(cli, filter, "receiver", cli_option(cli, "receiver"), zone) &&
+           add_object(cli, filter, "waitsFor", cli_option(cli, "waits-for"), zone) &&
+           add_argument(cli, filter, cli_option(cli, "argument"), zone);
+}
+
+static void note_no_tasks(Cli *cli, Filter *filter) {
+    SlotdbValue options = filter_as_map(filter);
+    if (slotdb_field(&options, "argument") && is_number(slotdb_field(&options, "argument")))
+        cli_note("no tasks; --argument was read as a number, and a text is written '\"%s\"'",
+                 cli_option(cli, "argument"));
+    else
+        cli_note("no tasks");
+}
+
+/* Each page is a transaction, so what was done before a failure stays done, and is reported. */
+static bool steer_tasks(Cli *cli, const char *action) {
+    AUTO_ZONE msgpack_zone *zone = zone_new();
+    bool retries = strcmp(action, "retry") == 0;
+    Filter filter;
+    if (!cli_refuse_options(cli, "is for the list of tasks", (const char *const[]){"limit", NULL}) ||
+        (retries && !cli_refuse_options(cli, "is for cancel", (const char *const[]){"force", NULL})) ||
+        !read_filter(cli, &filter, zone))
+        return false;
+    if (filter.count == 0 && !cli_option(cli, "all"))
+        return cli_misuse(cli, "name the task to %s by its id, or give a filter or --all", action);
+    filter_add(&filter, "all", slotdb_bool(true));
+    filter_add(&filter, "force", slotdb_bool(cli_option(cli, "force") != NULL));
+    SlotdbValue after = slotdb_nil(), until = slotdb_nil();
+    double count = 0, skipped = 0;
+    bool ok;
+    do {
+        Filter options = filter;
+        filter_add(&options, "after", after);
+        filter_add(&options, "until", until);
+        AUTO_RESULT SlotdbValue *page = NULL;
+        ok = cli_call(cli, "task", SLOTDB_LIST(filter_as_map(&options), slotdb_text(action)), &page);
+        if (!ok) break;
+        count += number_field(page, "count");
+        skipped += number_field(page, "skipped");
+        after = *slotdb_field(page, "next");
+        until = *slotdb_field(page, "until");
+    } while (after.type != MSGPACK_OBJECT_NIL);
+    SlotdbValue totals = SLOTDB_MAP(FIELD("count", slotdb_int((int64_t)count)),
+                                    FIELD("skipped", slotdb_int((int64_t)skipped)));
+    if (cli->json)
+        print_json(&totals);
+    else
+        printf("%s %s task%s\n", retries ? "retried" : "cancelled", format_count(count).text,
+               count == 1 ? "" : "s");
+    if (skipped > 0)
+        cli_note("skipped %s, which %s", format_count(skipped).text,
+                 retries ? "ran their cleanups after failing; restart or cancel those"
+                         : "are cleaning up after an earlier cancel; --force ends those at once");
+    if (ok && count + skipped == 0) note_no_tasks(cli, &filter);
+    return ok;
+}
+
 /* Fetches pages until there are `limit` rows. A short page need not be the last. */
 static bool list_tasks(Cli *cli) {
     int64_t limit = 1000;
-    if (!cli_number_option(cli, "limit", 1, 1000000, &limit)) return false;
-    const char *state = cli_option(cli, "state");
+    AUTO_ZONE msgpack_zone *zone = zone_new();
+    Filter filter;
+    if (!cli_number_option(cli, "limit", 1, 1000000, &limit) ||
+        !cli_refuse_options(cli, "is for retry or cancel", (const char *const[]){"all", "force", NULL}) ||
+        !read_filter(cli, &filter, zone))
+        return false;
     PagedRows paged = {0};
     SlotdbValue after = slotdb_nil();
     bool ok;
     do {
-        SlotdbValue options =
-            SLOTDB_MAP(FIELD("state", state ? slotdb_text(state) : slotdb_nil()), FIELD("after", after),
-                       FIELD("limit", slotdb_int(limit - (int64_t)paged.rows.count)));
+        Filter options = filter;
+        filter_add(&options, "after", after);
+        filter_add(&options, "limit", slotdb_int(limit - (int64_t)paged.rows.count));
         SlotdbValue *reply;
-        ok = cli_call(cli, "tasks", SLOTDB_LIST(options), &reply);
+        ok = cli_call(cli, "tasks", SLOTDB_LIST(filter_as_map(&options)), &reply);
         if (ok) after = paged_rows_take(&paged, reply);
     } while (ok && after.type != MSGPACK_OBJECT_NIL && (int64_t)paged.rows.count < limit);
 
     SlotdbValue all = slotdb_list(paged.rows.items, (uint32_t)paged.rows.count);
-    AUTO_ZONE msgpack_zone *zone = zone_new();
     for (size_t i = 0; !cli->json && i < paged.rows.count; i++) spell_progress(&paged.rows.items[i], zone);
     if (ok && cli->json) print_json(&all);
     if (ok && !cli->json && paged.rows.count > 0) print_rows(&all, columns);
-    if (ok && !cli->json && paged.rows.count == 0) cli_note("no tasks");
-    if (ok && after.type != MSGPACK_OBJECT_NIL) cli_note("there are more; raise --limit");
+    if (ok && !cli->json && paged.rows.count == 0) note_no_tasks(cli, &filter);
+    if (ok && after.type != MSGPACK_OBJECT_NIL) cli_note("there may be more; raise --limit");
     paged_rows_deinit(&paged);
     return ok;
 }
+
+/* ---- One task ---- */
 
 static void print_stack(const char *heading, const SlotdbValue *stack) {
     if (slotdb_count(stack) > 0) printf("\n%s\n", heading);
@@ -69,8 +181,8 @@ static void print_stack(const char *heading, const SlotdbValue *stack) {
 }
 
 static void print_task(const SlotdbValue *task) {
-    static const char *const fields[] = {"ref",      "state", "method", "receiver", "progress",
-                                         "waitsFor", "due",   "error",  "result"};
+    static const char *const fields[] = {"ref",      "state",    "receiver", "method", "arguments",
+                                         "progress", "waitsFor", "due",      "error",  "result"};
     for (size_t i = 0; i < LENGTH_OF(fields); i++) {
         const SlotdbValue *value = slotdb_field(task, fields[i]);
         AUTO_TEXT char *text = cell_new(value, NULL);
@@ -104,6 +216,9 @@ static bool follow_task(Cli *cli, SlotdbValue id, SlotdbValue **task) {
 
 static bool run_tasks(Cli *cli) {
     if (cli->operand_count == 0) return list_tasks(cli);
+    if (cli->operand_count == 1 &&
+        (strcmp(cli->operands[0], "retry") == 0 || strcmp(cli->operands[0], "cancel") == 0))
+        return steer_tasks(cli, cli->operands[0]);
     const char *action = cli->operand_count == 1 ? "show" : cli->operands[0];
     const char *id = cli->operands[cli->operand_count - 1];
     bool follows = strcmp(action, "follow") == 0;
@@ -111,7 +226,8 @@ static bool run_tasks(Cli *cli) {
         strcmp(action, "cancel") != 0)
         return cli_misuse(cli, "the action must be show, follow, retry or cancel, not '%s'", action);
     if (!cli_refuse_options(cli, "is for the list of tasks, not for one",
-                            (const char *const[]){"state", "limit", NULL}))
+                            (const char *const[]){"state", "receiver", "method", "argument", "waits-for",
+                                                  "limit", "all", "force", NULL}))
         return false;
     int64_t number;
     if (!read_integer(id + (*id == '@'), &number) || number <= 0)
@@ -129,16 +245,26 @@ static bool run_tasks(Cli *cli) {
 
 const Command command_tasks = {
     .name = "tasks",
-    .usage = "[[show | follow | retry | cancel] ID]",
-    .summary = "List the unfinished tasks, or show, follow, retry or cancel one",
+    .usage = "[show | follow | retry | cancel] [ID]",
+    .summary = "Find unfinished tasks, and show, follow, retry or cancel them",
     .description = "`show` gives a task's stack, its variables and what it waits for. `follow` shows its "
                    "progress until it ends, and fails unless it is then done. `retry` repeats the step of a "
-                   "failed task. `cancel` raises Cancelled where the task waits.",
+                   "failed task. `cancel` raises Cancelled where the task waits, and a second `cancel` ends "
+                   "it at once. Without an ID, `retry` and `cancel` act on all tasks that match the filters.",
     .example = "slotdb tasks --state failed\nslotdb tasks show @1031\nslotdb tasks follow @1031\nslotdb "
-               "tasks retry @1031",
-    .options = (const CliOption[]){{"state", "STATE", "only those that are ready, waiting or failed"},
-                                   {"limit", "N", "at most this many (1000)"},
-                                   {0}},
+               "tasks retry @1031\nslotdb tasks --receiver orders/o:17\nslotdb tasks cancel --method remind "
+               "--argument ada",
+    .options =
+        (const CliOption[]){
+            {"state", "STATE", "only those that are ready, waiting or failed"},
+            {"receiver", "PATH", "only those that were sent to this object"},
+            {"method", "NAME", "only those that were started with this method"},
+            {"argument", "VALUE", "only those with this argument: JSON, an @ID, or else a text"},
+            {"waits-for", "PATH", "only those that wait for this promise, task or queue"},
+            {"limit", "N", "list at most this many (1000)"},
+            {"all", NULL, "retry or cancel with no filter"},
+            {"force", NULL, "also cancel those that are cleaning up, which ends them at once"},
+            {0}},
     .max_operands = 2,
     .run = run_tasks,
 };

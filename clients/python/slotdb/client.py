@@ -15,6 +15,7 @@ from .operations import Operations, R
 from .pipeline import Pipeline
 from .query import ALL_ROWS, Order, Page, Select, Where, page_from, query_options, summary_options
 from .session import LONG_POLL_SECONDS, Handle, Session, target_of
+from .tasks import steer_tasks, task_filter
 from .wire import Ref
 
 Rows = TypeVar("Rows")  # an iterator or an asynchronous one
@@ -226,14 +227,14 @@ class Client(Operations[R], Generic[R, Rows, W]):
                 limit: int | None = None) -> Rows:
         """The commits that changed an object, newest first, each with its changes and their old values."""
         options = {"slot": slot, "user": user, "label": label, "since": since, "until": until}
-        return self._commits("history", [target_of(target)], options, limit)
+        return self._rows("history", [target_of(target)], options, limit)
 
     def log(self, *, user: str | None = None, label: str | None = None, since: int | datetime | None = None,
             until: int | datetime | None = None, limit: int | None = None) -> Rows:
         """The database's commits, newest first."""
-        return self._commits("log", [], {"user": user, "label": label, "since": since, "until": until}, limit)
+        return self._rows("log", [], {"user": user, "label": label, "since": since, "until": until}, limit)
 
-    def _commits(self, method: str, params: list[Any], options: dict[str, Any], limit: int | None) -> Rows:
+    def _rows(self, method: str, params: list[Any], options: dict[str, Any], limit: int | None) -> Rows:
         async def rows(left: int) -> AsyncGenerator[Any, None]:
             await session.vet([[method, *params]])
             after = None
@@ -252,6 +253,23 @@ class Client(Operations[R], Generic[R, Rows, W]):
             raise ValueError(f"a limit must be 0 or more, not {limit!r}")
         params = session.exchange.snapshot(params)
         return self._iterate(session.tied(rows(ALL_ROWS if limit is None else limit)))
+
+    def tasks(self, *, limit: int | None = None, **filters: Any) -> Rows:
+        """The unfinished tasks that match the filters `state`, `receiver`, `method`, `argument` and `waits_for`."""
+        return self._rows("tasks", [], task_filter(filters), limit)
+
+    def retry_tasks(self, **filters: Any) -> R:
+        """Retries the failed tasks that match, or with `all=True` every one. Gives their number."""
+        return self._steer_tasks("retry", filters)
+
+    def cancel_tasks(self, **filters: Any) -> R:
+        """Cancels the tasks that match, and gives their number. `force=True` also ends those that are cleaning up."""
+        return self._steer_tasks("cancel", filters)
+
+    def _steer_tasks(self, action: str, filters: dict[str, Any]) -> R:
+        self._session.require_no_scope(f"{action}_tasks()")
+        self._session.require_present(f"{action}_tasks()")
+        return self._run(steer_tasks(self._session, action, task_filter(filters)))
 
     def revert(self, commit: int, *, dry_run: bool = False, skip_conflicts: bool = False) -> R:
         """Undoes a commit, and gives a report. A `Conflict` lists the later changes in `details["conflicts"]`."""

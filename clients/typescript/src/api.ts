@@ -13,3 +13,4 @@ export { Decimal, type DecimalLike, type Rounding } from "./decimal.js";
 export { Float, NanoDate, Ref } from "./wire.js";
 export type { TakeOptions, WorkOptions } from "./worker.js";
 export type { HistoryOptions, HistoryRow, LogOptions, LogRow, RevertReport } from "./history.js";
+export type { TaskFilter, TaskRow } from "./tasks.js";

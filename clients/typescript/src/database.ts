@@ -6,6 +6,7 @@ import { JobCalls } from "./job-calls.js";
 import {
   commits, type HistoryOptions, type HistoryRow, type LogOptions, type LogRow, type RevertReport,
 } from "./history.js";
+import { type TaskFilter, type TaskRow, findTasks, steerTasks } from "./tasks.js";
 import type { Job } from "./job.js";
 import { Link, unlessAborted, type Sending } from "./link.js";
 import { Operations } from "./operations.js";
@@ -250,6 +251,24 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   @takes(1)
   log(options: LogOptions = {}): AsyncGenerator<LogRow, void> {
     return commits(this.#session, "log", [], options);
+  }
+
+  /** The unfinished tasks that match, oldest first. */
+  @takes(1)
+  tasks(filter: TaskFilter & { limit?: number } = {}): AsyncGenerator<TaskRow, void> {
+    return findTasks(this.#session, filter);
+  }
+
+  /** Retries the failed tasks that match, or with `all` every one. Gives their number. */
+  @takes(1)
+  retryTasks(filter: TaskFilter & { all?: boolean }): Promise<number> {
+    return steerTasks(this, "retry", filter);
+  }
+
+  /** Cancels the tasks that match, and gives their number. `force` also ends those that are cleaning up. */
+  @takes(1)
+  cancelTasks(filter: TaskFilter & { all?: boolean; force?: boolean }): Promise<number> {
+    return steerTasks(this, "cancel", filter);
   }
 
   /** Undoes a commit. A `Conflict` lists the later changes in `details.conflicts`. */

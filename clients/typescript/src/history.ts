@@ -3,7 +3,7 @@ import { Is, checkOptions } from "./arguments.js";
 import type { Session } from "./session.js";
 import type { Dynamic } from "./types.js";
 
-const COMMITS_PER_PAGE = 100;
+const ROWS_PER_PAGE = 100;
 
 export interface LogOptions {
   user?: string;
@@ -58,11 +58,11 @@ export function commits<Row>(session: Session, method: "history" | "log", params
   return pages(session, method, session.snapshot(params), session.snapshot(options), limit);
 }
 
-async function* pages<Row>(session: Session, method: string, params: readonly unknown[], options: object,
+export async function* pages<Row>(session: Session, method: string, params: readonly unknown[], options: object,
   limit: number): AsyncGenerator<Row, void> {
   await session.vet([[method, ...params]]);
   for (let after: number | null = null, left = limit; left > 0;) {
-    const page = { ...options, after, limit: Math.min(left, COMMITS_PER_PAGE) };
+    const page = { ...options, after, limit: Math.min(left, ROWS_PER_PAGE) };
     const { rows, next } = session.adopt(await session.link.request(method, [...params, page])) as
       { rows: Row[]; next: number | null };
     yield* rows;

@@ -26,6 +26,8 @@ async function withGlances(request) {
   return { data, glances: await glanceAt(referencesIn(data)) };
 }
 
+const COLUMNS = ["Task", "State", "Receiver", "Method", "Arguments", "Waits for", "Due", "Progress", "Error"];
+
 function list(state, signal) {
   const tab = (name) => h("a", { "href": link("tasks", { state: name }), "aria-current": state.state === name },
     name ?? "all");
@@ -34,11 +36,13 @@ function list(state, signal) {
     h("div.heading", h("h1", "Tasks"), h("nav.tabs", { "aria-label": "States" }, [undefined, ...UNFINISHED].map(tab))),
     live(signal, load, ({ data: { rows, next }, glances }) => [
       card(null, rows.length === 0 ? empty(`There are no ${state.state ?? "unfinished"} tasks.`)
-        : table(["Task", "State", "Method", "Waits for", "Due", "Progress", "Error"], rows.map((row) => h("tr",
+        : table(COLUMNS, rows.map((row) => h("tr",
           h("td.value",
             h("a.ref", { href: link("tasks", { id: idOf(row.ref) }) }, "Task ", h("small", `@${idOf(row.ref)}`))),
           h("td", badge(row.state)),
-          [row.method, row.waitsFor, row.due].map((value) => h("td.value", plain(value, glances))),
+          [row.receiver ?? null, row.method].map((value) => h("td.value", plain(value, glances))),
+          h("td.value", (row.arguments ?? []).map((value, index) => [index > 0 ? ", " : "", plain(value, glances)])),
+          [row.waitsFor, row.due].map((value) => h("td.value", plain(value, glances))),
           h("td", progressOf(row)),
           h("td.failure", plain(row.error)))))),
       pager("tasks", state, next),

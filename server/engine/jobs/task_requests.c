@@ -1,65 +1,107 @@
 /* `tasks` and `task`: what an operator sees of tasks and does to them. */
-#include "core/task/task.h"
+#include <sys/param.h>
+
+#include "core/task/survey.h"
+#include "core/types/sequence.h"
+#include "server/engine/jobs/task_search.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/params.h"
+#include "server/engine/reply.h"
 #include "server/engine/service.h"
 
-/* A page ends after looking at so many, so that a rare state among millions holds nobody up. */
-enum { DEFAULT_ROWS = 100, MOST_EXAMINED = 20000, WORK_PER_TASK = 64 };
+enum { DEFAULT_ROWS = 100, MOST_STEERED = 500, MOST_LISTED_BYTES = 200 };
 
-static TaskState state_named(const msgpack_object *name) {
-    TaskState state = 0;
-    while (state < TASK_STATES && !(name && wire_is_text(name, task_state_names[state]))) state++;
-    return state;
+/* A listing stays small whatever its tasks were given: a collection is a reference, and a long text is its
+ * size. */
+static void pack_briefly(Request *request, Value value) {
+    size_t size = value_is_sequence(value) ? sequence_bytes(value).size : 0;
+    if (size > MOST_LISTED_BYTES) value = text_format(request->vm, "(%zu bytes)", size);
+    pack_shallow(request, value);
+}
+
+static void pack_row(Request *request, Object *task) {
+    Vm *vm = request->vm;
+    Map *fields = task_describe(vm, task, false);
+    OpenContainer row = byte_buffer_open_map(&request->result);
+    for (Value name = VALUE_ABSENT, value; map_next(vm, fields, &name, &value);) {
+        result_field(request, &row, ((Text *)value_cell(name))->bytes);
+        pack_value(request, value);
+    }
+    /* Arguments can be secrets, like the variables that only an admin's `show` gives. */
+    if (request->login.role >= ROLE_ADMIN) {
+        TaskCall call = task_call(vm, task);
+        size_t count = call.arguments ? list_size(call.arguments) : 0;
+        result_field(request, &row, "receiver");
+        pack_briefly(request, call.receiver);
+        msgpack_pack_array(result_field(request, &row, "arguments"), count);
+        for (size_t i = 0; i < count; i++) pack_briefly(request, list_at(vm, call.arguments, i));
+    }
+    byte_buffer_close(&request->result, row);
 }
 
 static Progress handle_tasks(Request *request) {
-    const msgpack_object *state_name, *after, *limit;
-    const Option options[] = {
-        {"state", PARAM_TEXT, &state_name}, {"after", PARAM_COUNT, &after}, {"limit", PARAM_COUNT, &limit}};
-    if (!request_read_options(request, param_at(request->params, 0), options, COUNT_OF(options)))
-        return PROGRESS_FAILED;
-    TaskState wanted = state_named(state_name);
-    if (state_name && (wanted == TASK_STATES || wanted == TASK_DONE || wanted == TASK_CANCELLED))
-        return request_fail(
-            request, ERR_BAD_REQUEST,
-            "the state must be ready, waiting or failed; no list is kept of tasks that have ended");
-    if (limit && limit->via.u64 == 0)
-        return request_fail(request, ERR_BAD_REQUEST, "the limit must be at least 1");
-    request_begin(request);
-    request->run.may_poll = true;
+    TaskSearch search;
+    if (!task_search_begin(&search, request, param_at(request->params, 0), false)) return PROGRESS_FAILED;
+    uint64_t most = search.limit ? search.limit->via.u64 : DEFAULT_ROWS;
+    OpenContainer page = byte_buffer_open_map(&request->result);
+    result_field(request, &page, "rows");
+    OpenContainer rows = byte_buffer_open_array(&request->result);
+    for (Object *task; (task = task_search_next(&search, rows.count == most)) != NULL; rows.count++)
+        pack_row(request, task);
+    byte_buffer_close(&request->result, rows);
+    result_field(request, &page, "next");
+    pack_value(request, task_search_next_page(&search));
+    byte_buffer_close(&request->result, page);
+    return PROGRESS_DONE;
+}
+
+/* A task that is cleaning up is left alone without `force`, so that a request which is sent again cuts no
+ * cleanup short. */
+static bool cancel_match(const TaskSearch *search, Object *task) {
+    Vm *vm = search->request->vm;
+    bool cleans_up =
+        task_state(vm, task) != TASK_FAILED && task_get(vm, task, SLOT_wasCancelled) != VALUE_NIL;
+    return (!cleans_up || option_is_true(search->force)) && task_cancel(vm, task);
+}
+
+/* Retries or cancels one page of the tasks that match. Later pages pass `until` on, and so leave out the
+ * tasks that cleanups start meanwhile. */
+static Progress steer_matches(Request *request, const msgpack_object *action) {
+    bool retries = wire_is_text(action, "retry");
+    if (!retries && !wire_is_text(action, "cancel"))
+        return request_fail(request, ERR_BAD_REQUEST,
+                            "task: with a filter, the action must be retry or cancel");
+    TaskSearch search;
+    if (!task_search_begin(&search, request, &request->params.ptr[0], true)) return PROGRESS_FAILED;
     Vm *vm = request->vm;
-    Map *unfinished = task_table(vm, vm->builtins[BUILTIN_SCHEDULER], SLOT_unfinished, false);
-    uint64_t most = limit ? limit->via.u64 : DEFAULT_ROWS;
-    List *rows = list_new(vm);
-    Value id = after ? value_integer(vm, (int64_t)after->via.u64) : VALUE_ABSENT;
-    Value next = VALUE_NIL;
-    Value task;
-    for (size_t examined = 0; unfinished; examined++) {
-        Value last = id;
-        if (!vm_spend(vm, WORK_PER_TASK) || !map_next(vm, unfinished, &id, &task)) break;
-        if (list_size(rows) == most || examined == MOST_EXAMINED) {
-            next = last;
-            break;
-        }
-        if (value_is_task(vm, task) && (!state_name || task_state(vm, value_cell(task)) == wanted))
-            list_append(vm, rows, cell_value(task_describe(vm, value_cell(task), false)));
+    if (retries && !search.state) task_search_only_failed(&search);
+    uint64_t most = MIN(search.limit ? search.limit->via.u64 : UINT64_MAX, MOST_STEERED), count = 0,
+             skipped = 0;
+    for (Object *task; (task = task_search_next(&search, count == most)) != NULL;) {
+        bool is_steered = retries ? task_retry(vm, task) : cancel_match(&search, task);
+        count += is_steered;
+        skipped += !is_steered;
     }
-    Map *page = map_new(vm);
-    map_put_text(vm, page, bytes_of("rows"), cell_value(rows));
-    map_put_text(vm, page, bytes_of("next"), next);
-    pack_value(request, cell_value(page));
+    OpenContainer page = byte_buffer_open_map(&request->result);
+    msgpack_pack_uint64(result_field(request, &page, "count"), count);
+    msgpack_pack_uint64(result_field(request, &page, "skipped"), skipped);
+    msgpack_pack_int64(result_field(request, &page, "until"), search.last_id);
+    result_field(request, &page, "next");
+    pack_value(request, task_search_next_page(&search));
+    byte_buffer_close(&request->result, page);
     return PROGRESS_DONE;
 }
 
 static Progress handle_task(Request *request) {
     const msgpack_object *action = &request->params.ptr[1];
+    if (request->params.ptr[0].type == MSGPACK_OBJECT_MAP) return steer_matches(request, action);
     request_begin(request);
     Vm *vm = request->vm;
     Value value = object_from_wire(request, &request->params.ptr[0]);
     if (value == VALUE_RAISED) return PROGRESS_FAILED;
     if (value == VALUE_ABSENT || !value_is_task(vm, value))
-        return request_fail(request, ERR_BAD_REQUEST, "task: the first param must be a reference to a task");
+        return request_fail(request, ERR_BAD_REQUEST,
+                            "task: the first param must be a reference to a task, or a filter");
     Object *task = value_cell(value);
     bool shows = wire_is_text(action, "show");
     if (wire_is_text(action, "retry")) {
