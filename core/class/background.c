@@ -11,6 +11,8 @@ enum { INDEXED_AT_A_TIME = 64, MOST_IN_ONE_STEP = 10000, MOST_LISTED = 10000 };
 
 /* The greatest id there can be. */
 #define ALL_TRIED (((int64_t)1 << 60) - 1)
+/* As ALL_TRIED, and nothing else may try those instances either. */
+#define MOMENT_LOST (ALL_TRIED - 1)
 
 /* Finds an outdated instance that the pass has not tried: puts it in `*held`, and gives its layout. */
 static Layout *next_outdated(Vm *vm, const Class *class, Value *held) {
@@ -48,11 +50,22 @@ void classes_enlist_old_indexes(Vm *vm) {
     class_state(vm)->has_met_stale_index = false;
 }
 
+bool layout_has_lost_moment(const Layout *layout) {
+    return tuple_int(layout, LAYOUT_TRIED_TO) == MOMENT_LOST;
+}
+
+void class_lose_moment(Vm *vm, const Class *class) {
+    FOR_EACH_PART(vm, layout, tuple_part(vm, class, CLASS_PENDING))
+        if (tuple_has(layout, LAYOUT_FAILED)) tuple_set_int(vm, layout, LAYOUT_TRIED_TO, MOMENT_LOST);
+}
+
 void class_enlist(Vm *vm, Class *class) {
     Tuple *pending = tuple_part(vm, class, CLASS_PENDING);
-    FOR_EACH_PART(vm, layout, pending)
+    FOR_EACH_PART(vm, layout, pending) {
+        if (layout_has_lost_moment(layout) && !class_state(vm)->review.is_forced) continue;
         for (size_t field = LAYOUT_TRIED_TO; field <= LAYOUT_ERROR; field++)
             tuple_set(vm, layout, field, VALUE_NIL);
+    }
     class_state(vm)->doomed = 0;
     if (tuple_count(pending) > 0 || next_unfinished(vm, class)) class_add_to_backlog(vm, class);
 }
@@ -160,6 +173,7 @@ static void skip_doomed(Vm *vm, Layout *layout) {
     Value error = text_format(vm, "%s #%llu: %s", class_name(vm, layout_class(vm, layout)),
                               (unsigned long long)state->doomed, state->doom.message);
     skip_failed(vm, layout, state->doom.status == ERR_BUDGET ? ALL_TRIED : (int64_t)state->doomed, error);
+    guard_outlast_pass(vm, layout_class(vm, layout));
     state->doomed = 0;
 }
 
@@ -213,7 +227,7 @@ static Value work_once(Vm *vm, Frame *frame) {
         index_survey(vm, index, most);
         return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
     }
-    guard_remove(vm, class);
+    guard_end_pass(vm, class);
     Bytes name = urgent ? tuple_bytes(vm, urgent, CLASS_NAME) : first.key;
     map_remove_encoded(vm, migrating, text_bytes(value_cell(text_new_binary(vm, name))));
     return VALUE_NIL;

@@ -55,6 +55,11 @@ typedef struct {
 ClassProgress classes_progress(Vm *vm);
 ClassProgress class_progress(Vm *vm, const Class *class);
 
+/* What the steps read is about to change, so the instances that the pass has left may no longer be updated.
+ * A forced definition of the class allows that again. */
+void class_lose_moment(Vm *vm, const Class *class);
+bool layout_has_lost_moment(const Layout *layout);
+
 /* Call this after a class has changed. It queues the class for the background pass if there is work, and lets
  * failed instances be tried again. */
 void class_enlist(Vm *vm, Class *class);

@@ -212,6 +212,7 @@ Class *definition_install(Vm *vm, Tuple *definition, bool *changed) {
     Value signature = definition_signature(vm, definition);
     *changed = !value_identical(tuple_held(class, CLASS_SIGNATURE), signature) ||
                !methods_are_in_place(vm, class, definition) || !defaults_are_in_place(vm, class, definition);
+    if (!*changed && class_state(vm)->review.is_forced) class_enlist(vm, class);
     if (!*changed) return class;
 
     Tuple *supers = tuple_part(vm, definition, DEFINITION_SUPERS),

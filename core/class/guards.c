@@ -201,7 +201,7 @@ static Bytes guard_name(Vm *vm, const Class *class, KeyBuilder *key) {
     return key_bytes(key);
 }
 
-enum { GUARD_CLASS, GUARD_PACKED_KEYS, GUARD_FIELDS };
+enum { GUARD_CLASS, GUARD_PACKED_KEYS, GUARD_OUTLASTS_PASS, GUARD_FIELDS };
 
 void guard_store(Vm *vm, Guard *guard, const Class *class) {
     if (guard->count == 0) return;
@@ -228,10 +228,26 @@ void guard_store(Vm *vm, Guard *guard, const Class *class) {
     class_state(vm)->has_no_guards = false;
 }
 
-void guard_remove(Vm *vm, const Class *class) {
+static Tuple *stored_guard(Vm *vm, const Class *class) {
     Map *guards = all_guards(vm);
     KeyBuilder key;
-    if (guards) map_remove_encoded(vm, guards, guard_name(vm, class, &key));
+    return guards ? as_tuple(vm_resolve(vm, map_at_encoded(vm, guards, guard_name(vm, class, &key)))) : NULL;
+}
+
+static void remove_guard(Vm *vm, const Class *class) {
+    KeyBuilder key;
+    map_remove_encoded(vm, all_guards(vm), guard_name(vm, class, &key));
+}
+
+void guard_outlast_pass(Vm *vm, const Class *class) {
+    Tuple *stored = stored_guard(vm, class);
+    if (stored) tuple_set(vm, stored, GUARD_OUTLASTS_PASS, VALUE_TRUE);
+}
+
+void guard_end_pass(Vm *vm, const Class *class) {
+    const Tuple *stored = stored_guard(vm, class);
+    if (stored && (!tuple_has(stored, GUARD_OUTLASTS_PASS) || class_progress(vm, class).outdated == 0))
+        remove_guard(vm, class);
 }
 
 /* ---- Enforcing ---- */
@@ -261,9 +277,11 @@ Class *guards_find_breach(Vm *vm) {
          more = map_advance(&cursor)) {
         const Tuple *stored = as_tuple(vm_resolve(vm, cursor.held));
         Class *class = class_field(vm, stored, GUARD_CLASS);
-        if (class && class_is_behind(vm, class->object.oid) &&
-            is_breached(vm, tuple_bytes(vm, stored, GUARD_PACKED_KEYS)))
-            return class;
+        if (!class || !is_breached(vm, tuple_bytes(vm, stored, GUARD_PACKED_KEYS))) continue;
+        if (class_is_behind(vm, class->object.oid)) return class;
+        class_lose_moment(vm, class);
+        remove_guard(vm, class);
+        return guards_find_breach(vm); /* the cursor does not outlive the removal */
     }
     return NULL;
 }

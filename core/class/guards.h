@@ -2,7 +2,10 @@
  *
  * A class's guard is the set of what its steps read, other than their own instance. It is stored with the
  * definition, and removed when the background pass is through. Until then, a transaction that would change
- * anything in the set waits for the pass. */
+ * anything in the set waits for the pass.
+ *
+ * The pass may have to leave a sound instance, for a fault of the disk, the budget or crashes. The guard then
+ * stays, but nothing waits for it: the first change within it ends those instances' chance of an update. */
 #ifndef CORE_CLASS_GUARDS_H
 #define CORE_CLASS_GUARDS_H
 
@@ -34,9 +37,12 @@ void guard_note_names(Vm *vm, Guard *guard, const Class *class);
 
 /* Stores the guard, which first gains the new objects that the open transaction has put within its reach. */
 void guard_store(Vm *vm, Guard *guard, const Class *class);
-void guard_remove(Vm *vm, const Class *class);
 
-/* The class whose guard covers something that the open transaction has changed, or NULL. If there are no
+/* The pass has left an instance for no fault of the instance; the pass is through. */
+void guard_outlast_pass(Vm *vm, const Class *class);
+void guard_end_pass(Vm *vm, const Class *class);
+
+/* The class for whose pass the open transaction must wait, or NULL. If there are no
  * guards, it sets `has_no_guards`, and need not be called again while that holds. */
 Class *guards_find_breach(Vm *vm);
 

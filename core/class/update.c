@@ -570,11 +570,21 @@ bool instance_update_takes_fault(Vm *vm) {
     return !vm_faulted(vm);
 }
 
+static Value refuse_late_update(Vm *vm, Object *instance, const Layout *layout) {
+    class_state(vm)->failed_updates++;
+    return vm_raise(
+        vm,
+        "%s cannot be updated: the background pass had to leave it, and what its steps read has changed "
+        "since. To update it from today's values, deploy %s again with --force",
+        instance_label(vm, instance), class_name(vm, layout_class(vm, layout)));
+}
+
 Value instance_update(Vm *vm, Object *instance) {
     Place place = instance_place(vm, instance);
     if (place_is_current(place)) return cell_value(instance);
     if (place.state == INSTANCE_LEAVING)
         return vm_raise_as(vm, BUILTIN_UNBOUND_SLOT, "%s is being updated", instance_label(vm, instance));
+    if (layout_has_lost_moment(place.layout)) return refuse_late_update(vm, instance, place.layout);
     return vm_start(vm, &update_native, (Value[]){cell_value(instance)}, 1);
 }
 

@@ -410,6 +410,27 @@ def test_what_a_step_reads_is_guarded_after_a_crash(server, db):
     assert db.eval("Item where(price == 5) count") == MANY
 
 
+def test_a_row_that_the_pass_had_to_leave_never_takes_a_later_value(make_server):
+    server = make_server("--budget-ms", 50)
+    db = server.connect()
+    fill(db, 3)
+    db.exec("cents := 5; rows := Item instances asList; nil")
+    slow = item('slot("price"); migrate(1, method(old, 20000000 repeat(nil); price = cents))')
+    deploy(db, slow, force=True)
+    until(db, lambda stats: stats["migration_failed"] == 3)
+    db.eval("Class catchUp")
+    server.stop()
+    db = make_server("--budget-ms", 60000, data=server.data).connect()
+    assert db.eval("rows first price") == 5
+    db.exec("cents = 9")
+    deploy(db, slow)
+    with pytest.raises(RpcError, match="what its steps read has changed since.*deploy Item again with --force"):
+        db.eval("rows second price")
+    db.exec("rows last delete")
+    deploy(db, slow, force=True)
+    assert db.eval("Item instances map(price)") == [5, 9]
+
+
 @pytest.mark.parametrize("save, bring_back", [("backup", "restore"), ("dump", "load")])
 def test_what_a_step_reads_is_guarded_in_a_copy_made_in_mid_migration(make_server, tmp_path, save, bring_back):
     server = make_server()

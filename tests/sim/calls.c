@@ -151,6 +151,8 @@ bool error_is_excused(const json_t *error) {
         return world.faults > 0 &&
                strstr(json_string_value(json_object_get(error, "message")), "the system has no");
     const char *message = json_string_value(json_object_get(error, "message"));
+    if (message && strstr(message, "the background pass had to leave it"))
+        return world.faults > 0 || node_may_blame_innocent_work();
     if (has_code(error, "gap") && strstr(message, "was given up"))
         return !strstr(message, "--snapshot-growth") || node.options.readers.growth_bytes > 0;
     if (has_code(error, "conflict")) return strstr(message, "`forget` changed history") != NULL;
