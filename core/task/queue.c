@@ -11,7 +11,7 @@
 #include "core/types/sequence.h"
 
 /* What a full database must admit, since an item can only be acknowledged under a lease. */
-enum { LEASE_BYTES = 192, TIMER_BYTES = 1024 };
+enum { LEASE_BYTES = 192, TIMER_BYTES = 1024, LISTING_BYTES = 256 };
 
 static int64_t number_in(Vm *vm, Object *object, TaskSlot slot) {
     Value number = task_get(vm, object, slot);
@@ -193,7 +193,7 @@ static Value lease(Vm *vm, Object *queue, Object *item, double seconds) {
     count_up(vm, item, SLOT_attempts);
     table_put(vm, leases, id, cell_value(item));
     set_lease(vm, queue, item, seconds);
-    queue_list(vm, queue);
+    if (queue_list(vm, queue)) vm_note_dropping(vm, LISTING_BYTES);
     Map *taken = describe_item(vm, item);
     map_put_text(vm, taken, bytes_of("receipt"), receipt_of(vm, item));
     return cell_value(taken);

@@ -30,8 +30,8 @@ Object *queue_dead_letters(Vm *vm, Object *queue);
 
 /* ---- Between the files of the library ---- */
 
-/* Makes the queue known to queue_next_listed. */
-void queue_list(Vm *vm, Object *queue);
+/* Makes the queue known to queue_next_listed. Gives true if it was not. */
+bool queue_list(Vm *vm, Object *queue);
 
 /* Whether an item that has been taken so often is not to be taken again. */
 bool queue_is_last_attempt(Vm *vm, Object *queue, int64_t attempts);

@@ -41,11 +41,12 @@ static void forget_some_freed(Vm *vm) {
     task_set(vm, scheduler, SLOT_queuesChecked, value_fixnum((int64_t)id));
 }
 
-void queue_list(Vm *vm, Object *queue) {
+bool queue_list(Vm *vm, Object *queue) {
     const Transaction *transaction = vm->transaction;
     /* Where stored objects may not change, the queue is a scratch object. */
-    if (transaction->scopes.items[transaction->scopes.count - 1].floor > 0) return;
-    if (queue->oid && table_at(vm, listed(vm, false), (int64_t)queue->oid) != VALUE_ABSENT) return;
+    if (transaction->scopes.items[transaction->scopes.count - 1].floor > 0) return false;
+    if (queue->oid && table_at(vm, listed(vm, false), (int64_t)queue->oid) != VALUE_ABSENT) return false;
     forget_some_freed(vm);
     table_put(vm, listed(vm, true), (int64_t)entity_id(vm, queue), transaction_mark(vm));
+    return true;
 }

@@ -36,6 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rows", type=int, help="of the parts scans (5000000), screens and search (1000000)")
     parser.add_argument("--clients", type=int, help="of the part gateway; default: 5000")
     parser.add_argument("--write-rate", type=int, help="its writes a second; default: 1000")
+    parser.add_argument("--in-flight", type=int, help="workflows at once, in the part workflows; default: 64")
     parser.add_argument("--dir", type=Path, default="/var/tmp", help="on the disk to measure; default: /var/tmp")
     arguments = parser.parse_args()
     for name in set(arguments.parts) - set(PARTS):
@@ -46,6 +47,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rows must be at least 1000")
     if any(given is not None and given < 2 for given in (arguments.clients, arguments.write_rate)):
         parser.error("--clients and --write-rate must be at least 2")
+    if arguments.in_flight is not None and arguments.in_flight < 2:
+        parser.error("--in-flight must be at least 2")
     return arguments
 
 
@@ -68,6 +71,7 @@ def run_part(name: str, arguments: argparse.Namespace) -> None:
         session = Session(Path(directory), cleanup, *sizes, arguments.commits, rows)
         session.clients = arguments.clients or (200 if arguments.quick else 5000)
         session.write_rate = arguments.write_rate or (200 if arguments.quick else 1000)
+        session.in_flight = arguments.in_flight or (4 if arguments.quick else 64)
         text = PARTS[name](session)
     text += f"\n{time.strftime('%Y-%m-%d')}; {hardware(arguments.dir)}; {', '.join(session.versions)}.\n"
     say(f"  done in {time.monotonic() - started:.0f} s")

@@ -28,6 +28,7 @@ class Session:
     rows: int = 0  # for the parts `scans`, `screens` and `search`
     clients: int = 0  # for the part `gateway`, as is the next
     write_rate: int = 0
+    in_flight: int = 0  # for the part `workflows`
     versions: list[str] = field(default_factory=list)
     chart: str | None = None
 

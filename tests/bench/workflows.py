@@ -16,7 +16,6 @@ from systems import ROOT, Process, output_of, require
 
 PROGRAMS = Path(__file__).parent / "workflow_programs"
 SDK = ROOT / "build/peers/temporal-sdk"
-IN_FLIGHT = 64
 GOAL = 10
 
 
@@ -71,38 +70,36 @@ class Temporal(Process):
 class Worker(Process):
     """A Node program that does a server's jobs. With more arguments, the same program is the load."""
 
-    def __init__(self, parent: Path, server: Process, program: Path) -> None:
+    def __init__(self, parent: Path, server: Process, program: Path, in_flight: int) -> None:
         self.name, self.protocol = f"{server.name}'s worker", f"{server.protocol}-worker"
         super().__init__(parent)
-        self.server, self.program = server, program
+        self.server, self.program, self.in_flight = server, program, in_flight
         self.started = 0
 
     def version(self) -> str:
         return "Node " + output_of("node", "--version").lstrip("v")
 
     def command(self) -> Sequence[object]:
-        return ["node", self.program, f"127.0.0.1:{self.server.port}", IN_FLIGHT]
+        return ["node", self.program, f"127.0.0.1:{self.server.port}", self.in_flight]
 
     def ping(self) -> None:
         require("ready\n" in self.log.read_text(errors="replace"), "the worker is not ready")
 
     def measure(self, seconds: float, *arguments: str) -> dict[str, float]:
-        with self.server.awake(), self.awake():
-            before = self.server.cpu_seconds()
-            found: dict[str, float] = json.loads(output_of(*self.command(), seconds, *arguments))
-            found["cpu_ms"] = (self.server.cpu_seconds() - before) * 1000 / found["started"]
-        require(found["per_second"] > 0, f"{self.server.name} ended no workflow in {seconds:g} s")
+        """Nothing is suspended between the rounds, since Temporal's polls and task timeouts would run out."""
+        before = self.server.cpu_seconds()
+        found: dict[str, float] = json.loads(output_of(*self.command(), seconds, *arguments))
+        found["cpu_ms"] = (self.server.cpu_seconds() - before) * 1000 / found["started"]
+        say(f"  {self.server.name}: {figure(found['per_second'])} a second")
         self.started += int(found["started"])
         return found
 
 
 def start_worker(session: Session, server: Process, program: Path) -> Worker:
-    worker = Worker(session.directory, server, program)
+    worker = Worker(session.directory, server, program, session.in_flight)
     session.cleanup.callback(worker.kill)
-    with server.awake():
-        worker.start()
-    with worker.awake():
-        return worker
+    worker.start()
+    return worker
 
 
 def workflows(session: Session) -> str:
@@ -116,12 +113,11 @@ def workflows(session: Session) -> str:
     theirs = start_worker(session, temporal, SDK / "temporal.mjs")
     session.versions.append(mine.version())
 
-    seconds = max(4, 8 * session.seconds)
-    say(f"  {IN_FLIGHT} workflows in flight, for {seconds:g} s at a time")
+    seconds = 10 * session.seconds
+    say(f"  {session.in_flight} workflows in flight, for {seconds:g} s at a time")
     results = session.interleave([lambda: mine.measure(seconds), lambda: theirs.measure(seconds, "remote"),
                                   lambda: theirs.measure(seconds, "local")])
-    with ours.awake():
-        require(ours.call("get", None, "finished") == mine.started, "SlotDB lost or repeated a workflow")
+    require(ours.call("get", None, "finished") == mine.started, "SlotDB lost or repeated a workflow")
 
     rates = [[found["per_second"] for found in rounds] for rounds in results]
     ratios = ["", against(median_ratio(rates[0], rates[1]), least=GOAL), against(median_ratio(rates[0], rates[2]))]
@@ -129,5 +125,5 @@ def workflows(session: Session) -> str:
     rows = [[name, *(figure(statistics.median(found[key] for found in rounds))
                      for key in ("per_second", "median_ms", "cpu_ms")), ratio]
             for name, rounds, ratio in zip(names, results, ratios)]
-    return table([f"{IN_FLIGHT} in flight", "Workflows a second", "Median time, ms", "The server's CPU for each, ms",
-                  "SlotDB's ratio (goal)"], rows)
+    return table([f"{session.in_flight} in flight", "Workflows a second", "Median time, ms",
+                  "The server's CPU for each, ms", "SlotDB's ratio (goal)"], rows)

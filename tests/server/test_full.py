@@ -239,11 +239,13 @@ def test_a_task_that_cannot_grow_holds_up_no_task_that_deletes(cramped):
 
 def test_jobs_are_acknowledged_and_tasks_cancelled(cramped):
     db = cramped.db
-    db.exec('jobs := Queue clone; 50 repeat(jobs put("x" repeated(1000))); '
+    db.exec('jobs := Queue clone; 50 repeat(jobs put("x" repeated(1000))); jobs setMaxAttempts(1); '
             "sleeper := Object clone do(nap := method(wait(3600))) spawn(nap)")
     wait_until(lambda: db.eval("sleeper state") == "waiting")
     cramped.fill()
-    for _ in range(50):
+    for left in range(50, 0, -1):
+        if left == 25:
+            db.eval("jobs setMaxAttempts(nil); nil")
         cramped.keyed("jobs ack(receipt)", receipt=cramped.keyed('jobs take(60) at("receipt")'))
     cramped.keyed("sleeper cancel")
     wait_until(lambda: db.eval("sleeper state") == "cancelled")

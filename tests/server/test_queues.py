@@ -156,6 +156,8 @@ def test_stats_give_each_queues_depth_and_age(server, db):
 
 def test_the_list_of_queues_is_bounded_and_needs_no_write_of_a_reader(db):
     assert db.call("txn", [["eval", "Queue clone setMaxAttempts(2) put(1)"]], {"readonly": True}) == [1]
+    db.eval("Lobby idle := Queue clone")
+    assert db.call("txn", [["eval", "idle take(1)"]], {"readonly": True}) == [None]
     for _ in range(50):
         db.eval("Queue clone put(1)")
     assert db.eval("Scheduler queues size") < 5
