@@ -85,6 +85,7 @@ static void search_arguments(Search *search, Message *message, size_t running) {
     /* Only the last argument of a loop is repeated, and the condition of `while`. */
     size_t from = is_named(message, "while") ? 0 : running + 1;
     if (from >= count && count > 0 && message_is_one_of(message, loops)) from = count - 1;
+    if (from > 1 && is_named(message, "ensure")) from = 1; /* the cleanup */
     for (size_t i = from; i < count; i++)
         search_chain(search, message_argument(search->vm, message, i), true);
 }

@@ -111,6 +111,18 @@ def test_a_backup_of_a_cluster_founds_another(make_cluster, tmp_path):
         assert new.stale_reader(new.follower()).eval("Item where(n > 100) count") == 400
 
 
+def test_a_cleanup_goes_on_under_a_new_leader(make_cluster):
+    cluster = make_cluster().start()
+    cluster.write("""Lobby log := list; Lobby go := Promise clone; Lobby never := Promise clone
+        Lobby hold := method(ensure(loop(try(wait(9))),
+            log append(1); Promise any(list(never, go)) await; log append(2)))
+        Lobby task := Lobby spawn(hold); Lobby spawn(missing); yield; task cancel; yield""")
+    assert cluster.stale_reader(cluster.follower()).call("stats")["tasks_failed"] == 1
+    cluster.leader().kill()
+    source = "go resolve; try(task await); list(log, task state, never waiters size)"
+    assert cluster.call("eval", source) == [[1, 2], "cancelled", 0]
+
+
 def test_a_database_becomes_the_first_node(make_cluster):
     cluster = make_cluster()
     first = cluster.nodes[1]

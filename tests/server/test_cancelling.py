@@ -61,3 +61,19 @@ def test_a_dump_keeps_cleanups_and_combined_promises(server, make_server, tmp_pa
 def test_a_combined_promise_is_read_without_a_write(db):
     db.exec("gate := Promise clone; first := Promise any(list(gate)); gate resolve(1)")
     assert db.call("txn", [["eval", "list(first state, first await)"]], {"readonly": True}) == [["resolved", 1]]
+
+
+def test_a_deploy_may_not_drop_a_slot_that_a_cleanup_will_use(db):
+    db.exec('Class define("Trip", slot("to"); slot("seat"); hold := method(ensure(wait(3600), seat = nil)))')
+    db.exec("task := Trip make spawn(hold); yield")
+    deploy = ("exec", 'Class define("Trip", slot("to"); dropSlot("seat")); nil', "app.io", {"deploy": True})
+    assert "removes 'seat'" in db.fails(*deploy).message
+    db.exec("task cancel; try(task await)")
+    db.call(*deploy)
+
+
+def test_a_cleanup_runs_on_a_migrated_instance(db):
+    db.exec('Class define("Trip", slot("n") initValue(1); hold := method(ensure(loop(try(wait(9))), n = n + m)))')
+    db.exec("trip := Trip make; task := trip spawn(hold); yield")
+    db.exec('Class define("Trip", slot("n"); slot("m") initValue(4)); nil')
+    assert db.eval("task cancel; try(task await); list(task state, trip n)") == ["cancelled", 5]

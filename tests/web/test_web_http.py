@@ -97,6 +97,7 @@ def test_metrics(url, shared_db):
                                  for name, value in samples.items())
     assert float(samples["slotdb_commit"]) == shared_db.call("stats")["commit"]
     assert "# TYPE slotdb_requests_total counter\n" in text
+    assert {"slotdb_tasks_failed", "slotdb_timer_overdue_seconds"} <= set(samples)
 
 
 def test_metrics_of_queues(url, shared_db):

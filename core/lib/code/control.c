@@ -132,7 +132,9 @@ static Value watch_argument(Vm *vm, Frame *frame) {
 static Value try_step(Vm *vm, Frame *frame, Value result) {
     if (frame->state == 0) return watch_argument(vm, frame);
     if (result != VALUE_RAISED || vm->stop != STOP_RAISE) return VALUE_NIL;
-    return task_forbids_catching(vm) ? VALUE_RAISED : vm->stop_value;
+    /* A row rule that a cleanup meets runs apart, and cannot see the cleanup's frame. */
+    bool is_nested = vm->evaluator->outer_bytes > 0;
+    return !is_nested && task_forbids_catching(vm) ? VALUE_RAISED : vm->stop_value;
 }
 
 static Value stop_status_step(Vm *vm, Frame *frame, Value result) {
