@@ -1,5 +1,6 @@
 /* Queries in Io: `where`, `orderBy` and `limit` each give a new Query, and the other methods run one. */
 #include "core/class/keywords.h"
+#include "core/class/rules.h"
 #include "core/eval/primitive.h"
 #include "core/lib/collections/each.h"
 #include "core/query/parts.h"
@@ -232,10 +233,11 @@ static bool add_only_key(Vm *vm, const Tuple *index, size_t column, KeyBuilder *
 }
 
 /* The fast path of `find`: one index lookup, which takes a third of the instructions of a query. VALUE_ABSENT
- * unless the class has an index on exactly these slots, no subclasses and no pending updates. */
+ * unless the class has an index on exactly these slots, no subclasses, no pending updates, and no rules that
+ * bind the caller. */
 static Value find_at_once(Vm *vm, const Class *class, const Tuple *pairs) {
     if (tuple_count(tuple_part(vm, class, CLASS_FAMILY)) != 1 ||
-        tuple_count(tuple_part(vm, class, CLASS_PENDING)) > 0)
+        tuple_count(tuple_part(vm, class, CLASS_PENDING)) > 0 || rules_hide_rows_of(vm, class))
         return VALUE_ABSENT;
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
         Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS);

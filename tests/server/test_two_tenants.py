@@ -44,7 +44,7 @@ app := Object clone do(
     counts := method(x, list(Ticket instances count, Urgent instances count, Note where(n > x) count))
     sums := method(x, list(Ticket instances sum(n), Ticket where(n != x) max(n), Ticket instances groupBy(name) keys))
     summary := method(x, Ticket instances summarize(by(org), all := count, least := min(n)))
-    found := method(x, Ticket find(name := x))
+    found := method(x, list(Ticket find(name := x), Project find(org := "b", name := x) isNil))
     ranked := method(x, Ticket search(x asString) limit(3) map(name))
     odd := method(x, Ticket where(n isOdd or name size > x) orderBy(name) map(name))
     through := method(x, Note where(ticket project n == x) map(n))
