@@ -149,10 +149,11 @@ bool wire_read_signed(const msgpack_object *value, uint64_t *id, const uint8_t *
 }
 
 int wire_pack_signed(msgpack_packer *packer, uint64_t id, const uint8_t mac[WIRE_MAC_BYTES]) {
-    char body[WIRE_SIGNED_BYTES];
-    save_be64(body, id);
-    memcpy(body + REFERENCE_BYTES, mac, WIRE_MAC_BYTES);
-    return msgpack_pack_ext_with_body(packer, body, sizeof body, WIRE_EXT_SIGNED);
+    enum { EXT_8 = 0xc7, HEAD_BYTES = 3 };
+    char packed[HEAD_BYTES + WIRE_SIGNED_BYTES] = {(char)EXT_8, WIRE_SIGNED_BYTES, WIRE_EXT_SIGNED};
+    save_be64(packed + HEAD_BYTES, id);
+    memcpy(packed + HEAD_BYTES + REFERENCE_BYTES, mac, WIRE_MAC_BYTES);
+    return packer->callback(packer->data, packed, sizeof packed);
 }
 
 bool wire_signed_to_text(const msgpack_object *value, char text[WIRE_SIGNED_TEXT_SIZE]) {

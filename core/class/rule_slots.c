@@ -86,17 +86,6 @@ void rules_refuse_slot(Vm *vm, const Class *class, Bytes slot) {
              (int)slot.size, slot.data, class_name(vm, class));
 }
 
-bool rules_allow_naming(Vm *vm, const Class *class, const Symbol *slot) {
-    if (!rules_bind(vm)) return true;
-    if (!rules_holder(vm, class, RULE_READ))
-        vm_fault(vm, ERR_DENIED,
-                 "no rule lets this user read the instances of %s; a class gives that right with allow",
-                 class_name(vm, class));
-    else if (slot && family_hides(vm, class, slot))
-        rules_refuse_slot(vm, class, text_bytes(slot));
-    return !vm_faulted(vm);
-}
-
 static Value body_allow(Vm *vm, Value self, const Value *args, size_t count) {
     Tuple *definition = open_definition(vm, self);
     if (!definition) return VALUE_RAISED;

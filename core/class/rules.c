@@ -23,6 +23,10 @@ typedef struct {
      * rows of `shown`, and what is nested in those of the first `searched`. */
     HashTable holders;
     size_t listed, searched;
+    /* The class that the request has last been allowed to name, and name_bit of each slot that its family
+     * hides. */
+    Oid named_class;
+    uint64_t hidden_names;
 
     /* These outlast the transaction. */
     RuleListener *listener;
@@ -54,6 +58,7 @@ static Verdicts *verdicts_of(Vm *vm) {
     }
     if (verdicts->listed > 0) hash_table_deinit(&verdicts->holders);
     verdicts->shown.count = verdicts->listed = verdicts->searched = 0;
+    verdicts->named_class = 0;
     if (marks->count > 0) memset(marks->slots, 0, marks->capacity * sizeof *marks->slots);
     marks->count = verdicts->written.count = 0;
     return verdicts;
@@ -154,6 +159,43 @@ bool instance_is_shown(Vm *vm, Object *instance) {
 
 bool instance_admit(Vm *vm, Object *instance) {
     return rules_admit(vm, instance);
+}
+
+/* ---- Naming ---- */
+
+static uint64_t name_bit(const Symbol *name) {
+    return (uint64_t)1 << (name->size * 7 + (unsigned char)name->bytes[0]) % 64;
+}
+
+static uint64_t hidden_names_of(Vm *vm, const Class *class) {
+    uint64_t bits = 0;
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+        FOR_EACH_PART(vm, ancestor, tuple_part(vm, member, CLASS_PRECEDENCE)) {
+            const Layout *layout = class_layout(vm, ancestor);
+            for (size_t i = 0; i < layout_row_count(layout); i++)
+                if (layout_row(layout, i).flags & IS_HIDDEN) bits |= name_bit(layout_row(layout, i).name);
+        }
+    return bits;
+}
+
+/* A query names its class again for each slot, and cannot change the class meanwhile. */
+bool rules_allow_naming(Vm *vm, const Class *class, const Symbol *slot) {
+    if (LIKELY(!vm->restriction.has_caller)) return true;
+    Verdicts *verdicts = verdicts_of(vm);
+    bool is_known = class && class->object.oid && verdicts->named_class == class->object.oid;
+    if ((is_known && !(slot && (verdicts->hidden_names & name_bit(slot)))) || rules_are_lifted(vm))
+        return true;
+    if (!is_known && !rules_holder(vm, class, RULE_READ)) {
+        vm_fault(vm, ERR_DENIED,
+                 "no rule lets this user read the instances of %s; a class gives that right with allow",
+                 class_name(vm, class));
+        return false;
+    }
+    if (!is_known) verdicts->hidden_names = hidden_names_of(vm, class);
+    verdicts->named_class = class->object.oid;
+    if (slot && (verdicts->hidden_names & name_bit(slot)) && family_hides(vm, class, slot))
+        rules_refuse_slot(vm, class, text_bytes(slot));
+    return !vm_faulted(vm);
 }
 
 /* ---- Writing ---- */

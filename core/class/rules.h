@@ -31,9 +31,6 @@ bool class_hides(Vm *vm, const Class *class, const Symbol *slot);
 bool family_hides(Vm *vm, const Class *class, const Symbol *slot);
 /* Faults with `denied`. */
 void rules_refuse_slot(Vm *vm, const Class *class, Bytes slot);
-/* For a class that the `query` request comes to, and a slot (or NULL) that it names there. False, with a
- * `denied` fault, if rules_bind and the class has no rule for reading, or it or a subclass hides the slot. */
-MUST_USE bool rules_allow_naming(Vm *vm, const Class *class, const Symbol *slot);
 
 /* ---- Checks (rules.c) ---- */
 
@@ -44,6 +41,10 @@ bool rules_are_lifted(Vm *vm);
 static inline bool rules_bind(Vm *vm) {
     return UNLIKELY(vm->restriction.has_caller) && !rules_are_lifted(vm);
 }
+
+/* For a class that the `query` request comes to, and a slot (or NULL) that it names there. False, with a
+ * `denied` fault, if rules_bind and the class has no rule for reading, or it or a subclass hides the slot. */
+MUST_USE bool rules_allow_naming(Vm *vm, const Class *class, const Symbol *slot);
 
 bool rules_show_slowly(Vm *vm, Object *instance);
 

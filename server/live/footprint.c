@@ -1,7 +1,10 @@
 #include "server/live/footprint.h"
 
+#include "core/heap/tables.h"
 #include "core/record/commit.h"
 #include "core/types/tree/spans.h"
+
+#include <stddef.h>
 
 /* Each read hashes a few words, which costs less than a call into the shared library. */
 #define XXH_INLINE_ALL
@@ -12,12 +15,25 @@ enum {
     MOST_TOPICS = 1 << 16,            /* of entities, and again of groups */
     MOST_RANGES = 4096,
     RECENT_RANGES = 4, /* a family's indexes are read by turns */
+    RECENT_TOPICS = 512,
+    MOST_FIRST_TOPICS = 1024,
 };
 
 typedef struct {
     size_t topic_count; /* of its entities */
     bool is_wide;
 } Group;
+
+typedef struct {
+    Oid oid, group;
+    uint64_t facet, topic;
+} Noted;
+
+typedef struct FirstTopics {
+    uint64_t recent[RECENT_TOPICS]; /* spares the list, and later the tables, most repeats */
+    size_t count;
+    Noted items[MOST_FIRST_TOPICS];
+} FirstTopics;
 
 #define FOR_EACH_ENTRY(entry, table)                                                                         \
     for (const HashSlot *(entry) = (table)->slots; (entry) && (entry) < (table)->slots + (table)->capacity;  \
@@ -28,8 +44,9 @@ typedef struct {
 
 uint64_t topic_of(uint64_t seed, uint64_t subject, uint64_t facet) {
     if (facet == FACET_SOMETHING) return subject;
-    const uint64_t parts[] = {subject, facet};
-    return XXH3_64bits_withSeed(parts, sizeof parts, seed);
+    /* Each read comes here, so this is one multiplication, with the halves of its product folded. */
+    __uint128_t product = (__uint128_t)(subject ^ seed ^ GOLDEN_RATIO) * (facet ^ seed ^ ~GOLDEN_RATIO);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
 /* By the name's bytes, since its Symbol may be collected and made again elsewhere. */
@@ -75,13 +92,42 @@ static void put_topic(Footprint *footprint, Oid oid, Oid group_id, uint64_t face
     group->topic_count += footprint->entity_topics.count - count;
 }
 
+static void make_tables(Footprint *footprint) {
+    if (footprint->has_tables) return;
+    footprint->has_tables = true;
+    FirstTopics *first = footprint->first;
+    if (!first) return;
+    for (const Noted *noted = first->items; noted < first->items + first->count; noted++)
+        put_topic(footprint, noted->oid, noted->group, noted->facet);
+    first->count = 0;
+}
+
+static bool start_topics(Footprint *footprint) {
+    footprint->first = malloc(sizeof *footprint->first);
+    if (footprint->first) memset(footprint->first, 0, offsetof(FirstTopics, items));
+    footprint->has_everything |= !footprint->first;
+    return footprint->first != NULL;
+}
+
+static void add_to_tables(Footprint *footprint, Oid oid, Oid group_id, uint64_t facet) {
+    make_tables(footprint);
+    if (!footprint->has_everything) put_topic(footprint, oid, group_id, facet);
+}
+
 /* False if the footprint is known to have had the topic before. */
-static bool add_topic(Footprint *footprint, Oid oid, Oid group_id, uint64_t facet) {
-    const uint64_t parts[] = {oid, group_id, facet};
-    uint64_t mark = XXH3_64bits_withSeed(parts, sizeof parts, footprint->seed);
-    if (footprint->has_everything || footprint->recent[mark % FOOTPRINT_RECENT] == mark) return false;
-    footprint->recent[mark % FOOTPRINT_RECENT] = mark;
-    put_topic(footprint, oid, group_id, facet);
+static inline bool add_topic(Footprint *footprint, Oid oid, Oid group_id, uint64_t facet) {
+    if (UNLIKELY(!footprint->first) && !start_topics(footprint)) return false;
+    FirstTopics *first = footprint->first;
+    uint64_t topic = topic_of(footprint->seed, oid, facet),
+             mark = (topic + group_id * GOLDEN_RATIO) * GOLDEN_RATIO,
+             *recent = &first->recent[mark / (UINT64_MAX / RECENT_TOPICS + 1)];
+    /* Zero is also an empty place. */
+    if (*recent == mark && mark != 0) return false;
+    *recent = mark;
+    if (LIKELY(!footprint->has_tables && oid != EVERY_ROW && first->count < MOST_FIRST_TOPICS))
+        first->items[first->count++] = (Noted){oid, group_id, facet, topic};
+    else
+        add_to_tables(footprint, oid, group_id, facet);
     return true;
 }
 
@@ -98,10 +144,13 @@ static bool has_wide_group(const Footprint *footprint) {
 
 bool footprint_list_topics(const Footprint *reads, TopicList *topics, bool *has_groups) {
     *has_groups = has_wide_group(reads);
-    if (!array_reserve(topics, reads->entity_topics.count + reads->group_topics.count + 2)) return false;
+    size_t first_count = reads->first ? reads->first->count : 0;
+    if (!array_reserve(topics, first_count + reads->entity_topics.count + reads->group_topics.count + 2))
+        return false;
     if (reads->has_everything || reads->has_all_keys)
         topics->items[topics->count++] = reads->has_everything ? TOPIC_EVERYTHING : TOPIC_ALL_KEYS;
     if (reads->has_everything) return true;
+    for (size_t i = 0; i < first_count; i++) topics->items[topics->count++] = reads->first->items[i].topic;
     FOR_EACH_ENTRY(entry, &reads->entity_topics) {
         if (!is_wide(entry->value)) topics->items[topics->count++] = entry->key;
     }
@@ -283,7 +332,9 @@ static bool topics_meet(const Footprint *reads, const Footprint *writes) {
     return false;
 }
 
-bool footprints_meet(const Footprint *reads, const Footprint *writes) {
+bool footprints_meet(Footprint *reads, Footprint *writes) {
+    make_tables(reads);
+    make_tables(writes);
     if (writes->has_everything) return true;
     if (reads->has_everything) return writes->groups.count > 0 || has_keys(writes);
     /* A node that is not in memory reports no keys. */
@@ -296,6 +347,7 @@ void footprint_deinit(Footprint *footprint) {
     hash_table_deinit(&footprint->groups);
     hash_table_deinit(&footprint->entity_topics);
     hash_table_deinit(&footprint->group_topics);
+    free(footprint->first);
     array_deinit(&footprint->ranges);
     *footprint = (Footprint){.seed = footprint->seed};
 }

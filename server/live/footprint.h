@@ -30,7 +30,7 @@ enum { FACET_SOMETHING, FACET_WHOLE, FACET_SIZE };
 #define TOPIC_EVERYTHING UINT64_MAX
 #define TOPIC_ALL_KEYS (UINT64_MAX - 1)
 
-enum { BOUND_MAX_BYTES = 127, FOOTPRINT_RECENT = 256 };
+enum { BOUND_MAX_BYTES = 127 };
 
 /* The start of a key. */
 typedef struct {
@@ -49,9 +49,10 @@ typedef struct {
     uint64_t seed;
     bool has_everything, has_all_keys;
     ARRAY_OF(KeyRange) ranges;
-    /* Private. Each table's values are the groups. */
-    HashTable groups, entity_topics, group_topics;
-    uint64_t recent[FOOTPRINT_RECENT]; /* spares the tables most repeats */
+    /* Private. The topics start in a short list, and most watches never need the tables. */
+    struct FirstTopics *first;
+    bool has_tables;
+    HashTable groups, entity_topics, group_topics; /* each table's values are the groups */
 } Footprint;
 
 typedef ARRAY_OF(uint64_t) TopicList;
@@ -74,13 +75,13 @@ void footprint_descend(Footprint *reads, Vm *vm);
 /* Sorts the ranges, and joins those that touch. */
 void footprint_settle(Footprint *footprint);
 
-/* Appends the topics that a write must have to meet these reads, unless it meets a range. False without
- * memory.
+/* Appends the topics that a write must have to meet these reads, unless it meets a range. One may come twice.
+ * False without memory.
  */
 MUST_USE bool footprint_list_topics(const Footprint *reads, TopicList *topics, bool *has_groups);
 
 /* Both must be settled. */
-bool footprints_meet(const Footprint *reads, const Footprint *writes);
+bool footprints_meet(Footprint *reads, Footprint *writes);
 
 /* Frees the memory, and leaves an empty footprint with the same seed. */
 void footprint_deinit(Footprint *footprint);
