@@ -35,7 +35,7 @@ static Value evaluate(Vm *vm, Message *expression) {
 }
 
 static Value refuse_arguments(Vm *vm) {
-    return vm_raise(vm, "the arguments must be like name := \"Ada\", or one Map");
+    return vm_raise(vm, "the arguments must be like name := \"Ada\", or one Map; write n := -1, not n:=-1");
 }
 
 Value keywords_evaluate(Vm *vm, Tuple *pairs, Value answer) {

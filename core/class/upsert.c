@@ -15,6 +15,7 @@
 #include "core/class/rules.h"
 #include "core/class/slots.h"
 #include "core/class/update.h"
+#include "core/eval/untrusted.h"
 #include "core/lib/objects/access.h"
 #include "core/types/sequence.h"
 
@@ -56,7 +57,10 @@ static void refuse_for_no_key(Vm *vm, const Class *class, List *key) {
         if (is_chosen(vm, index, key))
             builder_format(&names, "%s%s", builder_bytes(&names).size ? " or " : "", quoted_name(vm, index));
     Bytes listed = builder_bytes(&names);
-    if (listed.size)
+    if (listed.size && vm_is_untrusted(vm)) /* whose errors have "?" for any quotation */
+        vm_raise(vm, "upsert needs a value other than nil for each slot of a unique index of %s",
+                 class_name(vm, class));
+    else if (listed.size)
         vm_raise(vm, "upsert needs a value other than nil for each slot of a unique index of %s: %.*s",
                  class_name(vm, class), (int)listed.size, listed.data);
     else

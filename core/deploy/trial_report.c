@@ -93,9 +93,10 @@ static Value describe_findings(Vm *vm, const Findings *findings) {
 }
 
 static void describe_slots(Vm *vm, Map *report, const Layout *old, const Layout *new) {
-    List *added = list_new(vm), *changed = list_new(vm), *dropped = list_new(vm);
+    List *added = list_new(vm), *changed = list_new(vm), *dropped = list_new(vm), *revealed = list_new(vm);
     for (size_t i = 0; i < layout_row_count(new); i++) {
         Row after = layout_row(new, i), before = layout_find(old, after.name);
+        if (before.flags & ~after.flags & IS_HIDDEN) list_append(vm, revealed, cell_value(after.name));
         if (!before.name)
             list_append(vm, added, cell_value(after.name));
         else if (tuple_at(vm, old, before.at + ROW_DEFINITION) !=
@@ -110,6 +111,7 @@ static void describe_slots(Vm *vm, Map *report, const Layout *old, const Layout 
     report_put(vm, report, "added", cell_value(added));
     report_put(vm, report, "changed", cell_value(changed));
     report_put(vm, report, "dropped", cell_value(dropped));
+    if (list_size(revealed) > 0) report_put(vm, report, "revealed", cell_value(revealed));
 }
 
 static Value indexes_not_in(Vm *vm, Tuple *indexes, const Tuple *others, bool were_before) {

@@ -141,7 +141,7 @@ Status reply_pack_own_failure(Request *request) {
         vm_failure(request->vm, &failure);
     if (request->login.role != ROLE_CALL) failure_find_sources(request->vm, &failure);
     if (reply_hides_failure(request))
-        failure = (Failure){.status = ERR_DENIED, .message = bytes_of(ACCESS_NO_SUCH_METHOD)};
+        failure = (Failure){.status = ERR_DENIED, .message = bytes_of(access_refusal(request))};
     reply_pack_failure(request, &failure, 0);
     return failure.status;
 }

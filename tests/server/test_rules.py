@@ -576,6 +576,18 @@ def test_rules_show_in_inspect_the_dry_run_and_lint_and_can_be_reverted(w, tmp_p
     assert w.numbers() == [0]
 
 
+def test_a_dry_run_tells_of_a_slot_that_stops_being_hidden(w, tmp_path):
+    w.define(f'slot("pin") hidden; {MINE}')
+    (tmp_path / "open.io").write_text(w.named(f'Class define("$T", slot("org"); slot("n"); slot("pin"); {MINE})'))
+    assert "slots no longer hidden: pin" in w.server.slotdb("exec", "--dry-run", tmp_path / "open.io").stdout
+
+
+def test_a_missing_class_is_refused_as_a_closed_one_is(w):
+    w.define("nil")
+    message = w.a.fails("query", "Nothing").message
+    assert message == w.a.fails("query", w.T).message and "no such target" in message
+
+
 def test_the_command_works_on_rows_and_history_names_the_user(w, tmp_path):
     w.define(f'uniqueIndex("org", "n"); {MINE}', "a", "b")
     (tmp_path / "token").write_text(token("ann", org="a"))

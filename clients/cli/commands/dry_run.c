@@ -51,6 +51,7 @@ static void print_class(FILE *out, const SlotdbValue *class) {
     print_instances(out, ", ", affected, " affected");
     print_names(out, "  slots added: ", slotdb_field(class, "added"));
     print_names(out, "  slots changed: ", slotdb_field(class, "changed"));
+    print_names(out, "  slots no longer hidden: ", slotdb_field(class, "revealed"));
     print_names(out, "  slots dropped: ", slotdb_field(class, "dropped"));
     print_names(out, "  new steps: ", slotdb_field(class, "steps"));
     print_names(out, "  indexes added: ", slotdb_field(class, "indexesAdded"));

@@ -327,13 +327,17 @@ static bool is_reading(Vm *vm, Value receiver, Symbol *name, Value slot) {
             (value_tag(receiver) == TAG_TUPLE && is_listed(query_readers, name)));
 }
 
+const char *access_refusal(const Request *request) {
+    return request->op.kind == REQUEST_SEND ? ACCESS_NO_SUCH_METHOD : ROW_ACCESS_NO_RULE;
+}
+
 bool access_allows_step(Request *request) {
     Op *op = &request->op;
     /* The protos List and Map have slots in place of entries. */
     bool is_entry = is_collection(op->target) && !has_flag(op->target, CELL_BUILTIN);
     bool is_first = op->steps_taken++ == 0;
     if (is_entry || (is_first && op->target == BUILTIN(request->vm, LOBBY))) return true;
-    vm_fault(request->vm, ERR_DENIED, ACCESS_NO_SUCH_METHOD);
+    vm_fault(request->vm, ERR_DENIED, "%s", access_refusal(request));
     return false;
 }
 

@@ -8,6 +8,8 @@
 
 /* The role `call` hears this of every target that it cannot call, so that it learns nothing of the data. */
 #define ACCESS_NO_SUCH_METHOD "the target has no such method that is exposed to this user"
+/* What the role `call` is told of a target, the same whether it is missing or closed. */
+const char *access_refusal(const Request *request);
 
 /* A value on its way in. */
 MUST_USE bool access_allows_value(Request *request, Value value);

@@ -10,7 +10,8 @@
 
 /* The role `call` hears this of whatever no rule opens to it, so that it learns nothing of the data. */
 #define ROW_ACCESS_NO_RULE                                                                                   \
-    "no rule lets this user do that to the target; a class gives such rights with allow"
+    "no rule lets this user do that to the target, or there is no such target; a class gives such rights "   \
+    "with allow"
 
 bool row_access_allows_slowly(Request *request, Value target);
 

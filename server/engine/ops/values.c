@@ -27,8 +27,12 @@ static Value find_reference(Vm *vm, uint64_t id) {
     /* What an object has become may be any value; a collection's parts are none. */
     if (object == VALUE_ABSENT || (value_is_entity(object) && !value_is_object(object)) ||
         !rules_show(vm, object))
-        return vm_raise_as(vm, BUILTIN_NOT_FOUND,
-                           "there is no object %" PRIu64 "; it was freed, or never stored", id);
+        return vm_is_untrusted(vm)
+                   ? vm_raise_as(
+                         vm, BUILTIN_NOT_FOUND,
+                         "there is no object for this reference; it was deleted, or this user may not see it")
+                   : vm_raise_as(vm, BUILTIN_NOT_FOUND,
+                                 "there is no object %" PRIu64 "; it was freed, or never stored", id);
     /* The future of `vault @put(k, v)` becomes the Map that `put` ends in, which the caller was never given.
      */
     Tag tag = value_tag(object);
