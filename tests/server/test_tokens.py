@@ -225,7 +225,7 @@ def test_a_task_keeps_its_claims_across_a_crash(own):
     client.start(*request)
     client.call("send", "app", "bump")
     own.restart(kill=True).eval("gate resolve(1)")
-    assert log_in(own).call(*request) == [["ada", "call", {"sub": "ada", "org": "a", "exp": 4e9}]]
+    assert log_in(own, org="a").call(*request) == [["ada", "call", {"sub": "ada", "org": "a", "exp": 4e9}]]
 
 
 def test_the_command_makes_a_token_and_logs_in_with_one(shared, tmp_path):
