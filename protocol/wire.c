@@ -1,6 +1,10 @@
 /* Reads and packs the envelope and the values of the wire protocol. */
 #include "protocol/wire.h"
 
+#include "core/base/byte_order.h"
+
+#include <assert.h>
+
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -98,9 +102,11 @@ int wire_pack_response(msgpack_packer *packer, uint32_t id) {
 }
 
 static int pack_ext_number(msgpack_packer *packer, int8_t type, uint64_t number, size_t size) {
-    uint8_t body[sizeof number];
-    for (size_t i = 0; i < size; i++) body[i] = (uint8_t)(number >> 8 * (size - 1 - i));
-    return msgpack_pack_ext_with_body(packer, body, size, type);
+    enum { FIXED_EXT_4 = 0xd6, FIXED_EXT_8 = 0xd7 };
+    assert(size == 4 || size == 8);
+    char token[2 + sizeof number] = {(char)(size == 4 ? FIXED_EXT_4 : FIXED_EXT_8), type};
+    save_be64(token + 2, number << 8 * (sizeof number - size));
+    return packer->callback(packer->data, token, 2 + size);
 }
 
 int wire_pack_id(msgpack_packer *packer, int8_t ext_type, uint64_t id) {

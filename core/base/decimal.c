@@ -129,11 +129,28 @@ DecimalFault decimal_parse(Bytes text, Decimal *decimal) {
     return decimal_fit(decimal);
 }
 
+/* For the usual amount, whose digits fit 64 bits and need no zeros after them. */
+static Bytes format_small(uint64_t digits, size_t places, bool is_negative, char *buffer) {
+    size_t count = 1;
+    for (uint64_t rest = digits; rest >= 10; rest /= 10) count++;
+    size_t size = is_negative + (count > places ? count : places + 1) + (places > 0);
+    char *out = buffer + size;
+    *out = '\0';
+    for (size_t left = places; left > 0; left--, digits /= 10) *--out = (char)('0' + digits % 10);
+    if (places > 0) *--out = '.';
+    do *--out = (char)('0' + digits % 10);
+    while (digits /= 10);
+    if (is_negative) *--out = '-';
+    return (Bytes){buffer, size};
+}
+
 Bytes decimal_format(Decimal decimal, char buffer[DECIMAL_TEXT_SIZE]) {
     char *end = buffer + DECIMAL_TEXT_SIZE - 1, *first = end;
     Coefficient rest = coefficient_size(decimal);
+    if (!(rest >> 64) && decimal.exponent <= 0)
+        return format_small((uint64_t)rest, (size_t)-decimal.exponent, decimal.coefficient < 0, buffer);
     for (int place = -decimal_places(decimal); place <= 0 || rest > 0; place++) {
-        Coefficient tenth = rest >> 64 ? rest / 10 : (uint64_t)rest / 10;
+        Coefficient tenth = rest / 10;
         if (place == 0 && first < end) *--first = '.';
         *--first = (char)('0' + (place < decimal.exponent ? 0 : rest - tenth * 10));
         if (place >= decimal.exponent) rest = tenth;

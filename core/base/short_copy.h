@@ -8,6 +8,9 @@
 static inline void short_copy(char *to, const char *from, size_t size) {
     if (size == 1) {
         *to = *from;
+    } else if (size == 2 || size == 3) {
+        memcpy(to, from, 2);
+        to[size - 1] = from[size - 1];
     } else if (size >= 4 && size <= 8) {
         memcpy(to, from, 4);
         memcpy(to + size - 4, from + size - 4, 4);

@@ -1,5 +1,7 @@
 #include "core/class/postings.h"
 
+#include <endian.h>
+
 #include "core/base/byte_order.h"
 
 /* A write logs the whole block, so blocks are small. One posting alone may be larger. */
@@ -41,6 +43,23 @@ static Totals take_totals(Bytes *value) {
 
 /* `posting` has the one before in the block, or the row 0. */
 static inline void take_posting(Bytes *block, Posting *posting) {
+    /* Most have a step of up to three bytes and two numbers of one. Their size is found with no branch to
+     * mispredict. */
+    if (LIKELY(block->size >= sizeof(uint64_t))) {
+        uint64_t word;
+        memcpy(&word, block->data, sizeof word);
+        word = le64toh(word);
+        unsigned bits = (unsigned)__builtin_ctzll((~word & 0x808080) | 1U << 31) + 1;
+        uint64_t step = word & ((UINT64_C(1) << bits) - 1), rest = word >> bits;
+        size_t start = bits / 8 + 2, size = rest >> 8 & 0xff;
+        if (LIKELY(bits < 32 && !(rest & 0x8080) && start + size <= block->size)) {
+            posting->row += (step & 0x7f) | (step >> 1 & 0x7f << 7) | (step >> 2 & 0x7f << 14);
+            posting->length = rest & 0xff;
+            posting->positions = (Bytes){block->data + start, size};
+            *block = (Bytes){block->data + start + size, block->size - start - size};
+            return;
+        }
+    }
     posting->row += varint_take(block);
     posting->length = varint_take(block);
     uint64_t size = varint_take(block);

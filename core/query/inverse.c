@@ -39,8 +39,7 @@ Class *query_class(Vm *vm, const Tuple *query) {
     return class_field(vm, query, QUERY_CLASS);
 }
 
-/* The reference's index, if it alone tells which rows the caller's query would give. Otherwise NULL. */
-static const Tuple *sufficient_index(Vm *vm, const Class *class, const Symbol *slot) {
+const Tuple *inverse_index(Vm *vm, const Class *class, const Symbol *slot) {
     if (rules_bind(vm) || class_state(vm)->ignores_indexes ||
         tuple_count(tuple_part(vm, class, CLASS_FAMILY)) != 1 ||
         tuple_count(tuple_part(vm, class, CLASS_PENDING)) > 0)
@@ -64,10 +63,7 @@ static void note_rows_read(Vm *vm, const FewRows *rows) {
     if (UNLIKELY(vm->scans && vm->scans->reach)) vm->scans->reach(vm->scans, ids, count);
 }
 
-bool inverse_find_few(Vm *vm, const Class *class, const Symbol *slot, Value owner, size_t limit,
-                      FewRows *rows) {
-    const Tuple *index = sufficient_index(vm, class, slot);
-    if (!index) return false;
+bool inverse_find_few(Vm *vm, const Tuple *index, Value owner, size_t limit, FewRows *rows) {
     KeyBuilder from, to;
     key_init(&from, vm);
     column_add(&from, owner);
@@ -85,10 +81,9 @@ bool inverse_find_few(Vm *vm, const Class *class, const Symbol *slot, Value owne
     return true;
 }
 
-void inverse_prefetch(Vm *vm, const Class *class, const Symbol *slot, const Oid *owners, size_t count) {
-    const Tuple *index = count > 1 ? sufficient_index(vm, class, slot) : NULL;
+void inverse_prefetch(Vm *vm, const Tuple *index, const Oid *owners, size_t count) {
     Value entries = value_id_if_stored(tuple_held(index, INDEX_ENTRIES));
-    if (!value_is_id(entries)) return;
+    if (count < 2 || !value_is_id(entries)) return;
     char keys[MOST_PREFETCHED_OWNERS][ID_KEY_BYTES];
     Prefetch wanted[MOST_PREFETCHED_OWNERS];
     for (size_t i = 0; i < count; i++) {

@@ -525,14 +525,16 @@ typedef struct {
     Value held[MOST_IN_BATCH];
 } FewRows;
 
-/* Finds, by id, the first `limit` instances whose `slot` refers to `owner`, without the cost of a run. False
- * if that takes a run after all: for many rows, for subclasses or rules, or during a migration. */
-bool inverse_find_few(Vm *vm, const Class *class, const Symbol *slot, Value owner, size_t limit,
-                      FewRows *rows);
+/* The index of the reference `slot`, if it alone tells which rows the caller's query would give. NULL for
+ * subclasses or rules, and during a migration. */
+const Tuple *inverse_index(Vm *vm, const Class *class, const Symbol *slot);
+/* Finds in that index, by id, the first `limit` instances that refer to `owner`, without the cost of a run.
+ * False if they are too many. */
+bool inverse_find_few(Vm *vm, const Tuple *index, Value owner, size_t limit, FewRows *rows);
 
 enum { MOST_PREFETCHED_OWNERS = 32 };
 /* Makes the cache misses of inverse_find_few for these owners overlap. */
-void inverse_prefetch(Vm *vm, const Class *class, const Symbol *slot, const Oid *owners, size_t count);
+void inverse_prefetch(Vm *vm, const Tuple *index, const Oid *owners, size_t count);
 
 extern const Native inverse_native;
 

@@ -104,13 +104,17 @@ static void gather_statistics(const Corpus *corpus, const OpenClause *clauses, s
     }
 }
 
+/* Notes what a score needs of the row that the clauses are at: its length, and how often it has each. */
+static void measure(const OpenClause *clauses, size_t count, double *measures) {
+    measures[0] = (double)clause_row_length(clauses->cursor);
+    for (size_t i = 0; i < count; i++) measures[1 + i] = (double)clause_frequency(clauses[i].cursor);
+}
+
 /* The sum is in the search's order, so that its rounding does not depend on what the index holds. */
-static double score_of(const OpenClause *clauses, size_t count, const double *statistics) {
-    double score = 0, norm = K1 * (1 - B + B * (double)clause_row_length(clauses->cursor) / statistics[0]);
-    for (size_t i = 0; i < count; i++) {
-        double frequency = (double)clause_frequency(clauses[i].cursor);
-        score += statistics[1 + i] * frequency * (K1 + 1) / (frequency + norm);
-    }
+static double score_of(const double *measures, size_t count, const double *statistics) {
+    double score = 0, norm = K1 * (1 - B + B * measures[0] / statistics[0]);
+    for (size_t i = 1; i <= count; i++)
+        score += statistics[i] * measures[i] * (K1 + 1) / (measures[i] + norm);
     return score;
 }
 
@@ -144,6 +148,26 @@ static Oid next_match(const Wanted *wanted, const OpenClause *rarest_first, size
     return least;
 }
 
+/* Finds a few matches before it gathers the statistics. Those can cost more than the matching, and one row
+ * needs none. Gives the row to go on after, or NO_ROW. `clauses` is followed by the same by rarity. */
+static Oid rank_first_matches(const Corpus *corpus, const Wanted *wanted, const OpenClause *clauses,
+                              size_t count, TextBuilder *matches) {
+    enum { FEW_MATCHES = 32 };
+    Oid rows[FEW_MATCHES], row = 0;
+    size_t found = 0, width = 1 + count;
+    double *measures = scratch_memory(scratch_new(corpus->vm, FEW_MATCHES * width * sizeof(double)));
+    while (found < FEW_MATCHES && (row = next_match(wanted, clauses + count, count, row + 1)) != NO_ROW) {
+        measure(clauses, count, measures + found * width);
+        rows[found++] = row;
+    }
+    if (found > 1) gather_statistics(corpus, clauses, count, wanted->statistics);
+    for (size_t i = 0; i < found; i++)
+        keep(matches, wanted->most,
+             (Match){found > 1 ? score_of(measures + i * width, count, wanted->statistics) : 0, rows[i]});
+    for (size_t i = 0; i < count && row != NO_ROW; i++) clause_rewind(clauses[i].cursor);
+    return row;
+}
+
 void matches_find(const Corpus *corpus, SearchText text, const Wanted *wanted, TextBuilder *matches) {
     Vm *vm = corpus->vm;
     size_t count = text.count;
@@ -156,20 +180,13 @@ void matches_find(const Corpus *corpus, SearchText text, const Wanted *wanted, T
         clauses[i] = rarest_first[i] = (OpenClause){cursor, i, clause_most_rows(cursor)};
     }
     qsort(rarest_first, count, sizeof *clauses, by_rarity);
-    if (wanted->ranks && !wanted->is_known) {
-        /* Statistics can cost more than the matching, and one row needs no ranking. */
-        Match first = {.row = next_match(wanted, rarest_first, count, 1)};
-        if (first.row == NO_ROW) return;
-        if (next_match(wanted, rarest_first, count, first.row + 1) == NO_ROW) {
-            keep(matches, wanted->most, first);
-            return;
-        }
-        gather_statistics(corpus, clauses, count, wanted->statistics);
-        for (size_t i = 0; i < count; i++) clause_rewind(clauses[i].cursor);
-    }
-    for (Oid row = 0;
-         (row = next_match(wanted, rarest_first, count, row + 1)) != NO_ROW && !vm_faulted(vm);) {
-        Match match = {wanted->ranks ? score_of(clauses, count, wanted->statistics) : 0, row};
+    double *measures = scratch_memory(scratch_new(vm, (1 + count) * sizeof(double)));
+    Oid row =
+        wanted->ranks && !wanted->is_known ? rank_first_matches(corpus, wanted, clauses, count, matches) : 0;
+    while (row != NO_ROW && (row = next_match(wanted, rarest_first, count, row + 1)) != NO_ROW &&
+           !vm_faulted(vm)) {
+        if (wanted->ranks) measure(clauses, count, measures);
+        Match match = {wanted->ranks ? score_of(measures, count, wanted->statistics) : 0, row};
         if (!wanted->ranks)
             builder_add(matches, (Bytes){(const char *)&match, sizeof match});
         else if (!wanted->after.row || comes_before(wanted->after, match))

@@ -34,6 +34,7 @@ typedef struct {
         Inverse inverse;
     } resolved;            /* the inverse slot that this step met last */
     size_t prefetched_end; /* in the queue */
+    const Tuple *index;    /* NULL, or the inverse_index for the Answers up to there */
 } Selector;
 
 static Answer *enqueue(Vm *vm, Tuple *queue, AnswerKind kind, const Question *question, Value source) {
@@ -110,7 +111,8 @@ static Value select_slot(Selector *selector, Object *row, const Layout *layout, 
     Value value = selector->frame->base[VALUE];
     selector->frame->base[VALUE] = VALUE_ABSENT;
     if (value == VALUE_ABSENT) value = object_get(vm, row, name);
-    if (LIKELY(value != VALUE_ABSENT)) return nest(selector, nested, value, name);
+    if (LIKELY(value != VALUE_ABSENT))
+        return nested || value_tag(value) == TAG_TUPLE ? nest(selector, nested, value, name) : value;
     Row slot = layout_find(layout, name);
     if (slot.flags & IS_INVERSE) {
         Inverse *inverse = &selector->resolved.inverse;
@@ -273,17 +275,20 @@ static void prefetch_inverses(Selector *selector, const Answer *answer) {
     Vm *vm = selector->vm;
     size_t at = (size_t)fixnum_of(selector->frame->base[POSITION]), count = 0;
     if (at < selector->prefetched_end) return;
+    const Class *class = tuple_part(vm, answer, ANSWER_SOURCE);
+    const Symbol *slot = tuple_name(vm, answer, ROWS_SLOT);
     Oid owners[MOST_PREFETCHED_OWNERS];
     for (; at < selector->queue->count && count < COUNT_OF(owners); at++) {
         const Answer *next = value_cell(tuple_held(selector->queue, at));
         if (question_of(next) != question_of(answer) || tuple_int(next, ANSWER_KIND) != ANSWER_ROWS ||
-            !tuple_has(next, ROWS_OWNER))
+            !tuple_has(next, ROWS_OWNER) || tuple_held(next, ANSWER_SOURCE) != cell_value(class) ||
+            tuple_held(next, ROWS_SLOT) != cell_value(slot))
             break;
         owners[count++] = held_id(tuple_held(next, ROWS_OWNER));
     }
     selector->prefetched_end = at;
-    inverse_prefetch(vm, tuple_part(vm, answer, ANSWER_SOURCE), tuple_name(vm, answer, ROWS_SLOT), owners,
-                     count);
+    selector->index = inverse_index(vm, class, slot);
+    inverse_prefetch(vm, selector->index, owners, count);
 }
 
 static Value start_on_inverse(Selector *selector, Answer *answer) {
@@ -292,8 +297,8 @@ static Value start_on_inverse(Selector *selector, Answer *answer) {
     FewRows rows;
     if (!is_plain(question)) return start_query(selector, answer, ROWS_CHOOSING);
     prefetch_inverses(selector, answer);
-    if (!inverse_find_few(vm, tuple_part(vm, answer, ANSWER_SOURCE), tuple_name(vm, answer, ROWS_SLOT),
-                          tuple_at(vm, answer, ROWS_OWNER), limit_of(selector, question), &rows))
+    if (!selector->index || !inverse_find_few(vm, selector->index, tuple_at(vm, answer, ROWS_OWNER),
+                                              limit_of(selector, question), &rows))
         return start_query(selector, answer, ROWS_CHOOSING);
     return add_rows(selector, answer, rows.held, 0, rows.count) ? VALUE_NIL : VALUE_RAISED;
 }

@@ -80,8 +80,12 @@ def compare_searches(session: Session, ours: SlotDB, sqlite: sqlite3.Connection,
     stream = session.cleanup.enter_context(ours.connect())
     replies = messages_from(stream)
 
+    @functools.cache  # as SQLite's statement is, so that Python's packing is not timed
+    def request_for(text: str) -> bytes:
+        return packed([0, 1, "query", ["Invoice", {"search": text, "limit": 10, "select": ["title"]}]])
+
     def ask_ours(text: str) -> Any:
-        stream.sendall(packed([0, 1, "query", ["Invoice", {"search": text, "limit": 10, "select": ["title"]}]]))
+        stream.sendall(request_for(text))
         _, _, error, page = next(replies)
         require(error is None, f"the search failed: {error}")
         return page["rows"]

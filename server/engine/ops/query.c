@@ -47,16 +47,17 @@ static size_t page_extras(const Answer *page, bool is_nested, Extra extras[MOST_
 static void pack_rows(Request *request, const Answer *rows, bool is_nested);
 
 static void pack_row(Request *request, const Answer *row) {
-    size_t bound = 1;
-    for (size_t at = ROW_PARTS; at < row->count; at++) bound += tuple_held(row, at) != VALUE_ABSENT;
+    const Tuple *select = value_cell(tuple_held(question_of(row), QUESTION_SELECT));
+    const Value *parts = row->fields->items + ROW_PARTS;
+    size_t count = row->count - ROW_PARTS, bound = 1;
+    for (size_t at = 0; at < count; at++) bound += parts[at] != VALUE_ABSENT;
     msgpack_pack_map(&request->packer, bound);
-    wire_pack_text(&request->packer, "@ref");
+    pack_text(request, bytes_of("@ref"));
     pack_reference(request, tuple_at(request->vm, row, ANSWER_SOURCE));
-    for (size_t at = ROW_PARTS; at < row->count; at++) {
-        if (tuple_held(row, at) == VALUE_ABSENT) continue;
-        Bytes name = selected_name(row, at);
-        msgpack_pack_str_with_body(&request->packer, name.data, name.size);
-        Value value = tuple_at(request->vm, row, at);
+    for (size_t at = 0; at < count; at++) {
+        if (parts[at] == VALUE_ABSENT) continue;
+        pack_text(request, text_bytes(value_cell(tuple_held(select, 2 * at))));
+        Value value = vm_resolve(request->vm, parts[at]);
         const Answer *nested = as_answer(value);
         if (!nested)
             pack_value(request, value);

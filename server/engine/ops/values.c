@@ -1,6 +1,7 @@
 /* Recursion here is bounded: by the scanner on the way in, and by WIRE_MAX_VALUE_DEPTH on the way out. */
 #include "server/engine/ops/values.h"
 
+#include "core/base/short_copy.h"
 #include "core/class/defaults.h"
 #include "core/class/rules.h"
 #include "core/eval/untrusted.h"
@@ -221,9 +222,26 @@ void pack_reference(Request *request, Value object) {
     reference_pack(request, type, type == WIRE_EXT_METHOD ? stored_id(object) : give_out(request, object));
 }
 
+/* A page is mostly short names and texts, so those go straight into the result. */
+void pack_text(Request *request, Bytes text) {
+    enum { FIXED_STR = 0xa0, LONGEST_FIXED_STR = 31 };
+    ByteBuffer *result = &request->result;
+    if (text.size > LONGEST_FIXED_STR || text.size >= result->capacity - result->size) {
+        msgpack_pack_str_with_body(&request->packer, text.data, text.size);
+        return;
+    }
+    char *out = result->data + result->size;
+    result->size += 1 + text.size;
+    *out = (char)(FIXED_STR | text.size);
+    short_copy(out + 1, text.data, text.size);
+}
+
 void pack_shallow(Request *request, Value value) {
     msgpack_packer *packer = &request->packer;
-    if (value_is_integer(value)) {
+    const Text *text = value_as(value, TAG_TEXT);
+    if (text && !(text->cell.flags & TEXT_BINARY)) {
+        pack_text(request, text_bytes(text));
+    } else if (value_is_integer(value)) {
         msgpack_pack_int64(packer, integer_of(value));
     } else if (value_is_float(value)) {
         msgpack_pack_double(packer, double_of(value));

@@ -34,4 +34,6 @@ bool value_is_given_by_reference(Value value);
 /* The comparison of `check`: references by id, numbers by value, maps in any order. */
 bool value_matches_wire(Request *request, Value value, const msgpack_object *wire);
 
+void pack_text(Request *request, Bytes text);
+
 #endif

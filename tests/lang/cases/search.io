@@ -77,3 +77,8 @@ Class define("Line", slot("text"); textIndex("txet")) // raises: not one of its 
 Class define("Line", slot("text")); Line search("a") // raises: give Line a textIndex
 TextIndexDefinition language("german") // raises: follows textIndex
 Class define("Line", slot("text"); textIndex("text") language("german")) classInfo at("indexes") first at("name") // => "text(text; german)"
+
+// Steps between rows, lengths and lists of positions of every size in a block.
+Class define("Wide", slot("n"); slot("text"); textIndex("text"))
+list(1, 200, 0, 17000, 0) foreach(n, gap, gap repeat(Object clone uniqueId); Wide make(n := n, text := "ox " repeated(if(n == 2, 140, n + 1)) .. "yak"))
+list(Wide search("ox yak") count, Wide search("\"ox yak\"") orderBy(n) map(n), Wide search("ox") first n) // => list(5, list(0, 1, 2, 3, 4), 2)
