@@ -1,5 +1,6 @@
 /* Joins neighbouring alternatives of a request's `any` that compare one slot with different values. A row is
- * then looked up once among the values, where it would be compared with each. */
+ * then looked up once among the values, where it would be compared with each. Many alternatives that each
+ * start with such tests, as for a key of two slots, become a search tree. */
 #include "core/query/parts.h"
 #include "core/types/number.h"
 
@@ -35,9 +36,49 @@ static Tuple *join(Vm *vm, const Tuple *any, size_t first, size_t end) {
     return joined;
 }
 
+static Tuple *condition_new(Vm *vm, ConditionKind kind) {
+    Tuple *condition = tuple_new(vm, CONDITION_PARTS);
+    tuple_set_int(vm, condition, CONDITION_KIND, kind);
+    return condition;
+}
+
+/* The tests at this place of some alternatives, joined. NULL unless each is an `all`, and those tests are
+ * alike. */
+static Tuple *join_across(Vm *vm, const Tuple *any, size_t first, size_t end, size_t place) {
+    Tuple *tests = tuple_new(vm, 0);
+    for (size_t at = first; at < end; at++) {
+        const Tuple *all = tuple_part(vm, any, at);
+        if (tuple_int(all, CONDITION_KIND) != CONDITION_ALL || place >= all->count || !vm_spend(vm, 4))
+            return NULL;
+        tuple_append(vm, tests, tuple_held(all, place));
+        if (!are_alike(vm, tuple_part(vm, tests, 0), tuple_part(vm, all, place))) return NULL;
+    }
+    return join(vm, tests, 0, tests->count);
+}
+
+/* Some alternatives, behind tests that a row must pass to match any of them. NULL if there are no such tests.
+ * Only leading tests serve, so that none is tried on a row that would not have come to it. */
+static Tuple *guarded(Vm *vm, const Tuple *any, size_t first, size_t end) {
+    Tuple *all = condition_new(vm, CONDITION_ALL), *inner = condition_new(vm, CONDITION_ANY);
+    for (Tuple *guard; (guard = join_across(vm, any, first, end, all->count));)
+        tuple_append(vm, all, cell_value(guard));
+    if (all->count == CONDITION_PARTS) return NULL;
+    for (size_t at = first; at < end; at++) tuple_append(vm, inner, tuple_held(any, at));
+    tuple_append(vm, all, cell_value(inner));
+    return all;
+}
+
 Tuple *alternatives_join(Vm *vm, const Tuple *any) {
-    Tuple *joined = tuple_new(vm, CONDITION_PARTS);
-    tuple_set_int(vm, joined, CONDITION_KIND, CONDITION_ANY);
+    enum { MOST_TRIED_IN_TURN = 16 };
+    Tuple *joined = condition_new(vm, CONDITION_ANY);
+    size_t count = any->count - CONDITION_PARTS, middle = CONDITION_PARTS + count / 2;
+    const Tuple *front = count > MOST_TRIED_IN_TURN ? guarded(vm, any, CONDITION_PARTS, middle) : NULL,
+                *back = front ? guarded(vm, any, middle, any->count) : NULL;
+    if (back) {
+        tuple_append(vm, joined, cell_value(front));
+        tuple_append(vm, joined, cell_value(back));
+        return joined;
+    }
     for (size_t first = CONDITION_PARTS, end; first < any->count; first = end) {
         const Tuple *test = tuple_part(vm, any, first);
         for (end = first + 1;

@@ -273,7 +273,9 @@ static void find_matches(Vm *vm, Tuple *run, Tuple *search, const Tuple *columns
     if (wanted.ranks && tuple_has(run, RUN_AFTER))
         resume(vm, tuple_bytes(vm, run, RUN_AFTER), 1 + text.count, &wanted);
     TextBuilder matches = {.vm = vm}, candidates = {.vm = vm};
-    wanted.has_candidates = find_candidates(vm, run, search, FEW_CANDIDATES, &candidates);
+    /* The estimate counts every tenant's rows, and must not decide which rows a restricted run tests. */
+    wanted.has_candidates =
+        !tuple_has(run, RUN_IS_RESTRICTED) && find_candidates(vm, run, search, FEW_CANDIDATES, &candidates);
     wanted.candidates = (const Oid *)builder_bytes(&candidates).data;
     wanted.candidate_count = candidates.size / sizeof(Oid);
     if (!vm_faulted(vm)) matches_find(&corpus, text, &wanted, &matches);

@@ -194,7 +194,10 @@ class Asker:
         slot, op = chance.choice([("email", "equalsAnyCase"), ("email", "=="), ("total", "==")])
         path = ["customer"] * (slot == "email" and chance.random() < 0.4) + [slot]
         alike = {"any": [[path, op, value] for value in chance.sample(VALUES[slot], 3)]}
-        where = [chance.choice([alike, {"not": alike}, [["org"], "in", orgs], [["org"], "in", orgs], emails, through,
+        pairs = {"any": [{"all": [[[slot], "==", chance.choice([None, *VALUES[slot]])] for slot in ("org", "n")]}
+                         for _ in range(chance.choice([17, 40]))]}
+        where = [chance.choice([pairs, chance.choice([pairs, {"not": pairs}]), alike, {"not": alike},
+                                [["org"], "in", orgs], [["org"], "in", orgs], emails, through,
                                 {"any": alternatives[:2]}, {"any": chance.sample(alternatives, 3)}])]
         where += chance.choice([[], [], [self.comparison("Invoice")], [[["n"], chance.choice(["<", ">="]), 4]],
                                 [[["total"], "==", chance.choice(VALUES["total"])]]])

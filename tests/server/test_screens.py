@@ -179,3 +179,5 @@ def test_alternatives_on_one_slot_are_one_test(db):
                                  ("Fee", ["member", "email"], "equalsAnyCase", "zoë{}".format)]:
         page = ask(db, cls, where=[{"any": [[path, op, spell(n)] for n in range(200)]}], total=True, explain=True)
         assert page["total"] == 200 and page["explain"]["filters"] <= 1 and page["explain"]["examined"] <= 400
+    pairs = [[["n", "==", n], ["email", "equalsAnyCase", f"zoë{n - n % 2}"]] for n in range(2000)]
+    assert ask(db, "Member", where=[{"any": pairs}], total=True)["total"] == 1000
