@@ -142,6 +142,7 @@ enum {
     RUN_RULES,         /* nil, or those rules, prepared (rule_tests.c) */
     RUN_PREPARES_RULE, /* whether it only gives a rule's tests their operands */
     RUN_TESTS,         /* the program, which starts at its last test */
+    RUN_EARLY_TESTS,   /* nil, or those of a long program that have NODE_EARLY */
     RUN_ORDER,
     RUN_DESCENDING,
     RUN_TERMS,    /* to work out for each row that is chosen */

@@ -154,12 +154,27 @@ Value touch_row(Machine *machine, Value held) {
     return instance_update(vm, row);
 }
 
+/* Some tests that include the early ones. A row must not cost a look at each of thousands of alternatives. */
+static const Tuple *tests_with_the_early(const Machine *machine) {
+    enum { FEW_TESTS = 16 };
+    Vm *vm = machine->vm;
+    if (LIKELY(machine->tests->count <= FEW_TESTS)) return machine->tests;
+    if (!tuple_has(machine->run, RUN_EARLY_TESTS)) {
+        Tuple *early = tuple_new(vm, 0);
+        FOR_EACH_PART(vm, test, machine->tests)
+            if (node_is(test, NODE_EARLY)) tuple_append(vm, early, cell_value(test));
+        tuple_set_part(vm, machine->run, RUN_EARLY_TESTS, early);
+    }
+    return tuple_part(vm, machine->run, RUN_EARLY_TESTS);
+}
+
 /* Runs the tests that an index could serve. They come first so that the other tests see the same rows, and
  * raise the same errors, with or without an index. `*row` is VALUE_ABSENT until a test has to load it. */
 static Value pass_early_tests(Machine *machine, Value held, Value *row, bool is_covered) {
     Vm *vm = machine->vm;
-    for (size_t at = machine->tests->count; at > 0; at--) {
-        Tuple *test = value_cell(tuple_held(machine->tests, at - 1));
+    const Tuple *tests = tests_with_the_early(machine);
+    for (size_t at = tests->count; at > 0; at--) {
+        Tuple *test = value_cell(tuple_held(tests, at - 1));
         if (!node_is(test, NODE_EARLY) || (is_covered && node_is(test, NODE_COVERED))) continue;
         if (*row == VALUE_ABSENT) *row = touch_row(machine, held);
         if (must_return(*row) || *row == VALUE_NIL) return *row;
