@@ -33,12 +33,40 @@ def test_a_screen(db):
     page = screen.page(db, total=True, explain=True)
     (row,), cursor = page
     assert (row["n"], row["payer"]["name"], row["items"]["rows"][0]["qty"], row["items"]["total"]) == (2, "Ann", 2, 3)
-    assert (page.total, screen.count(db), page.explain["sorts"], row["@ref"].n) == (3, 3, True, 2)
+    assert (page.total, screen.count(db), page.explain["sorts"], row["@ref"].n) == (3, 1, True, 2)
     assert [row["n"] for row in screen.page(db, after=cursor).rows] == [1]
 
 
 def test_a_loop_applies_its_offset_once(db):
     assert [row["n"] for row in BILLS.offset(5).select(lambda b: b.n).rows(db)] == list(range(6, 1101))
+
+
+@pytest.mark.parametrize("query, expected", [
+    (BILLS.limit(2).limit(5), [1, 2]), (BILLS.offset(1000).offset(98).limit(4), [1099, 1100]), (BILLS.offset(1101), []),
+])
+def test_every_limit_and_offset_counts(db, query, expected):
+    assert ([row.n for row in query.rows(db)], query.count(db)) == (expected, len(expected))
+
+
+@pytest.mark.parametrize("build", [
+    lambda: BILLS.search("a").limit(1).search("b"), lambda: BILLS.select(lambda b: b.n).select(lambda b: b.payer),
+    lambda: BILLS.order_by(lambda b: b.n).order_by(lambda b: b.payer), lambda: BILLS.search(None),
+    lambda: BILLS.limit(None), lambda: BILLS.offset(5).offset(-1),
+])
+def test_a_step_that_would_be_dropped_raises(build):
+    with pytest.raises((TypeError, ValueError), match="would drop the first|leave that step out|whole number"):
+        build()
+
+
+def test_a_list_of_tests_is_one_test(db):
+    between = [("n", ">", 3), ("n", "in", {2, 4, 5})]
+    assert db.count("Bill", where=[{"any": [between, ("n", "==", 9)]}]) == 3
+    assert db.count("Bill", where=[{"not": [*between, ("n", "!=", 4)]}]) == 1099
+
+
+def test_a_page_shows_its_total(db):
+    assert repr(BILLS.limit(0).page(db, total=True)) == "Page(rows=[], next=None, total=1100)"
+    assert repr(BILLS.limit(0).page(db)) == "Page(rows=[], next=None)"
 
 
 def test_a_long_chain_of_alternatives_does_not_nest(db):
@@ -87,6 +115,7 @@ def test_asyncio(shared_server, db):
             first = BILLS.where(lambda b: b.n <= 2).select(lambda b: b.n)
             assert ([row["n"] async for row in first.rows(other)], await first.count(other)) == ([1, 2], 2)
             assert (await first.page(other, total=True)).total == (await first.watch(other, total=True).next()).total
+            assert await first.offset(1).count(other) == 1
             found = await other.root.Bill.where(n=2)
             assert [await bill.n async for bill in found] == [2]
             with pytest.raises(TypeError, match="isEmpty"):

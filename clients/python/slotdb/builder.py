@@ -1,11 +1,11 @@
 """Builds a query step by step. With the declarations of `slotdb types`, a type checker checks each step."""
 import copy
-from collections.abc import AsyncIterator, Callable, Collection, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Self, TypeVar, overload
 
 from .aio import AsyncDatabase, AsyncWatch
 from .blocking import Database, Watch
-from .query import Page
+from .query import Page, row_count
 
 T = TypeVar("T")
 Fields = TypeVar("Fields")  # what a lambda is given: a class's slots, each as a Field
@@ -161,12 +161,12 @@ def _picks(slots: Callable[[Any], Any]) -> list[Any]:
 
 
 def nested(slot: Field[Any, Fields], select: Callable[[Fields], Pick | Iterable[Pick]] | None = None, *,
-           where: Callable[[Fields], Condition] | None = None,
+           where: Callable[[Fields], Condition] | None = None, search: str | None = None,
            order_by: Callable[[Fields], Key | Iterable[Key]] | None = None,
            offset: int | None = None, limit: int | None = None, total: bool = False) -> Nested:
     """Selects through a reference, an inverse or a List. With any keyword, many rows come as `{rows, total}`."""
     slots: Any = _Slots()
-    given = {"select": select and _picks(select), "where": where and [_wire_of(where(slots))],
+    given = {"select": select and _picks(select), "where": where and [_wire_of(where(slots))], "search": search,
              "order": order_by and _keys(order_by), "offset": offset, "limit": limit, "total": total or None}
     options = {name: value for name, value in given.items() if value is not None}
     return Nested({_name_of(slot): options["select"] if options.keys() == {"select"} else options})
@@ -184,6 +184,11 @@ class Query(Generic[Fields, Row, AsyncRow, Selected]):
         query._options = {**self._options, **options}
         return query
 
+    def _once(self, step: str, option: str, value: Any) -> Self:
+        if option in self._options:
+            raise TypeError(f"a query has one {step}, and a second would drop the first; give everything in one")
+        return self._with(**{option: value})
+
     def where(self, test: Callable[[Fields], Condition]) -> Self:
         """Keeps the rows that pass this test, and those of any earlier `where`."""
         slots: Any = _Slots()
@@ -191,21 +196,24 @@ class Query(Generic[Fields, Row, AsyncRow, Selected]):
 
     def search(self, text: str) -> Self:
         """Keeps the rows that the class's text index finds, the best first unless there is an order."""
-        return self._with(search=text)
+        if not isinstance(text, str):
+            raise TypeError(f"search takes text, not {text!r}; leave that step out to do without")
+        return self._once("search", "search", text)
 
     def order_by(self, keys: Callable[[Fields], Key | Iterable[Key]]) -> Self:
-        return self._with(order=_keys(keys))
+        return self._once("order_by", "order", _keys(keys))
 
     def offset(self, count: int) -> Self:
         """Leaves out the first rows. As in SQL, it applies before the limit, whichever is given first."""
-        return self._with(offset=count)
+        return self._with(offset=self._options.get("offset", 0) + row_count("offset", count))
 
     def limit(self, count: int) -> Self:
-        return self._with(limit=count)
+        """Of several limits, the smallest counts."""
+        return self._with(limit=min(row_count("limit", count), self._options.get("limit", count)))
 
     def select(self, slots: Callable[[Fields], Pick | Iterable[Pick]]) -> "Query[Fields, Selected, Selected, Selected]":
         """Makes each row a dict of these slots and of "@ref", in place of a proxy."""
-        query: Any = self._with(select=_picks(slots))
+        query: Any = self._once("select", "select", _picks(slots))
         return query  # type: ignore[no-any-return]
 
     @overload
@@ -236,8 +244,16 @@ class Query(Generic[Fields, Row, AsyncRow, Selected]):
     def count(self, db: AsyncDatabase) -> Coroutine[Any, Any, int]: ...
 
     def count(self, db: Database | AsyncDatabase) -> Any:
-        """How many rows match, whatever the limit and the offset."""
-        return db.count(self._cls, where=self._options.get("where", ()), search=self._options.get("search"))
+        """How many rows `rows` would give. A page's `total` counts all the matches."""
+        def within_window(total: int) -> int:
+            rest = max(total - self._options.get("offset", 0), 0)
+            return int(min(rest, self._options.get("limit", rest)))
+
+        async def await_count(total: Awaitable[int]) -> int:
+            return within_window(await total)
+
+        total = db.count(self._cls, where=self._options.get("where", ()), search=self._options.get("search"))
+        return within_window(total) if isinstance(total, int) else await_count(total)
 
     @overload
     def watch(self, db: Database, *, total: bool = False) -> Watch: ...

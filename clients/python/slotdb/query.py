@@ -10,7 +10,8 @@ from .wire import pack, unpack
 Row = TypeVar("Row")
 
 Path = str | Sequence[str]  # a slot, or several through references
-Test = tuple[Path, str, Any] | Mapping[str, Any]  # (slot, operator, value), or a dict of "any", "all" or "not"
+# (slot, operator, value); a dict of "any", "all" or "not"; or a list of tests that must all hold
+Test = tuple[Path, str, Any] | Mapping[str, Any] | list["Test"]
 Where = Collection[Test] | Mapping[str, Any]  # tests, or slots that must be equal
 Order = str | Sequence[Path]  # a "-" before a key reverses it
 Select = Collection[str | Mapping[str, Any]]
@@ -31,6 +32,11 @@ class Page(_RowsAndNext[Row]):
 
     total: int | None = None
     explain: Mapping[str, Any] | None = None
+
+    def __repr__(self) -> str:
+        asked = [(name, value) for name, value in (("total", self.total), ("explain", self.explain))
+                 if value is not None]
+        return f"Page({', '.join(f'{name}={value!r}' for name, value in [*self._asdict().items(), *asked])})"
 
 
 def page_from(raw: dict[str, Any], adopt: Callable[[Any], Any]) -> Page[Any]:
@@ -66,6 +72,8 @@ def _test(test: Any, where: Where) -> Any:
             return {"not": _test(negated, where)}
         case {"any": tests} | {"all": tests} if len(test) == 1 and _is_listing(tests):
             return {next(iter(test)): [_test(each, where) for each in tests]}
+        case [*tests] if tests and all(isinstance(each, list | tuple | Mapping) for each in tests):
+            return {"all": [_test(each, where) for each in tests]}
     raise _no_filter(where)
 
 
@@ -90,7 +98,7 @@ def _slot_names(option: str, select: Select) -> list[Any]:
     raise TypeError(f"`{option}` must be a list of the names of slots, not {select!r}; to filter, use `where`")
 
 
-def _row_count(option: str, count: int) -> int:
+def row_count(option: str, count: int) -> int:
     if not isinstance(count, int) or isinstance(count, bool) or count < 0:
         raise ValueError(f"`{option}` must be a whole number from 0 up, not {count!r}")
     return count
@@ -114,7 +122,7 @@ def query_options(*, where: Where = (), search: str | None = None, order: Order 
         raise ValueError("`descending` needs an `order`")
     if select is not None:
         options["select"] = _slot_names("select", select)
-    options.update({name: _row_count(name, count) for name, count in (("offset", offset), ("limit", limit))
+    options.update({name: row_count(name, count) for name, count in (("offset", offset), ("limit", limit))
                     if count is not None})
     options.update({name: True for name, is_wanted in (("total", total), ("explain", explain)) if is_wanted})
     if after is not None:

@@ -1,5 +1,5 @@
 /** Builds a query step by step. Given the declarations of `slotdb types`, the compiler checks each step. */
-import { takes } from "./arguments.js";
+import { Is, check, checkOptions, takes } from "./arguments.js";
 import type { Database } from "./database.js";
 import type { Decimal } from "./decimal.js";
 import type { Condition, Field as AnyField, Operator, Page, Query } from "./query.js";
@@ -103,6 +103,16 @@ export type Selected<T, Fields> = IsDynamic<T> extends true ? Dynamic
       | ([NestedIn<Item, Name>] extends [never] ? Plain<T[Name]> : Deep<T[Name], NestedIn<Item, Name>>)
   } : never;
 
+function needsValue(step: string): TypeError {
+  return new TypeError(`${step} needs a value; leave that step out to do without`);
+}
+
+function rowCount(step: string, count: number | null | undefined): number {
+  if (count == null) throw needsValue(step);
+  check(`the count of ${step}`, count, Is.count);
+  return count;
+}
+
 /** A question about the instances of a class, from `db.from`. Each step gives a new one. */
 export class QueryBuilder<T = Dynamic, Row = Stored<T>> implements AsyncIterable<Row> {
   readonly #db: Database;
@@ -124,34 +134,36 @@ export class QueryBuilder<T = Dynamic, Row = Stored<T>> implements AsyncIterable
   /** Keeps the rows that the class's text index finds, the best first unless there is an order. */
   @takes(1)
   search(text: string): QueryBuilder<T, Row> {
-    return this.#with({ search: text });
+    return this.#once("search", { search: text });
   }
 
   orderBy(...keys: readonly Key<T>[]): QueryBuilder<T, Row> {
-    return this.#with({ order: keys as Query["order"] });
+    return this.#once("orderBy", { order: keys as Query["order"] });
   }
 
   /** Leaves out the first rows. As in SQL, it applies before the limit, whichever is given first. */
   @takes(1)
   offset(count: number): QueryBuilder<T, Row> {
-    return this.#with({ offset: count });
+    return this.#with({ offset: (this.#query.offset ?? 0) + rowCount("offset", count) });
   }
 
+  /** Of several limits, the smallest counts. */
   @takes(1)
   limit(count: number): QueryBuilder<T, Row> {
-    return this.#with({ limit: count });
+    return this.#with({ limit: Math.min(this.#query.limit ?? Infinity, rowCount("limit", count)) });
   }
 
   /** Makes each row a plain object of these slots and of "@ref", in place of a proxy. */
   select<Fields extends readonly Field<T>[]>(...fields: Fields): QueryBuilder<T, Selected<T, Fields>> {
-    return this.#with({ select: fields as readonly AnyField[] });
+    return this.#once("select", { select: fields as readonly AnyField[] });
   }
 
   /** With `after`, the page starts there, whatever the offset. */
   page(options: { after?: string | null; total: true; explain?: boolean }): Promise<Page<Row> & { total: number }>;
   page(options?: Pick<Query, "after" | "total" | "explain">): Promise<Page<Row>>;
   @takes(1)
-  page(options: Pick<Query, "after" | "total" | "explain"> = {}): Promise<Page<Row>> {
+  page(given: Pick<Query, "after" | "total" | "explain"> = {}): Promise<Page<Row>> {
+    const options = checkOptions("page", given, { after: Is.text, total: Is.boolean, explain: Is.boolean });
     const offset = options.after == null ? this.#query.offset : undefined;
     return this.#db.page(this.#cls, { ...this.#query, offset, ...options });
   }
@@ -167,22 +179,28 @@ export class QueryBuilder<T = Dynamic, Row = Stored<T>> implements AsyncIterable
     return rows;
   }
 
-  /** How many rows match, whatever the limit and the offset. */
+  /** How many rows a loop would give. A page's `total` counts all the matches. */
   @takes(0)
-  count(): Promise<number> {
-    return this.#db.count(this.#cls, { where: this.#query.where, search: this.#query.search });
+  async count(): Promise<number> {
+    const { where, search, offset = 0, limit = Infinity } = this.#query;
+    return Math.min(Math.max(await this.#db.count(this.#cls, { where, search }) - offset, 0), limit);
   }
 
   /** The page now, and again whenever a commit changes it. */
   @takes(1)
   watch(options: Pick<Query, "total"> = {}): Watch<Page<Row>> {
-    return this.#db.watchPage(this.#cls, { ...this.#query, ...options });
+    return this.#db.watchPage(this.#cls, { ...this.#query, ...checkOptions("watch", options, { total: Is.boolean }) });
+  }
+
+  #once<Next = Row>(step: string, option: Pick<Query, "search" | "order" | "select">): QueryBuilder<T, Next> {
+    if (Object.values(option).some((value: unknown) => value == null)) throw needsValue(step);
+    if (Object.keys(option).some((name) => name in this.#query)) {
+      throw new TypeError(`a query has one ${step}, and a second would drop the first; give everything in one`);
+    }
+    return this.#with(option);
   }
 
   #with<Next = Row>(options: Omit<Query, "where"> & { where?: readonly Condition[] }): QueryBuilder<T, Next> {
-    if (Object.values(options).some((value: unknown) => value === undefined || value === null)) {
-      throw new TypeError(`${Object.keys(options).join()} needs a value; leave that step out to do without`);
-    }
     return new QueryBuilder(this.#db, this.#cls, { ...this.#query, ...options });
   }
 }

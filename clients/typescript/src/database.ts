@@ -10,7 +10,7 @@ import { type TaskFilter, type TaskRow, findTasks, steerTasks } from "./tasks.js
 import type { Job } from "./job.js";
 import { Link, unlessAborted, type Sending } from "./link.js";
 import { Operations } from "./operations.js";
-import { LONG_POLL_MS, PAGE_SIZE, Use, reads, writes, type Op } from "./ops.js";
+import { LONG_POLL_MS, PAGE_SIZE, Use, reads, writes, withoutUnsetSlots, type Op } from "./ops.js";
 import { queryRows } from "./paging.js";
 import { Pipeline, type PipelineOptions } from "./pipeline.js";
 import { makeProxy, proxyOf } from "./proxy.js";
@@ -164,10 +164,11 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
 
   /** Runs ops and checks, in the protocol's own form, as one transaction. */
   @takes(2)
-  async txn(ops: readonly Op[], given: Record<string, unknown> = {}): Promise<Dynamic[]> {
+  async txn(written: readonly Op[], given: Record<string, unknown> = {}): Promise<Dynamic[]> {
     const { key, ...options } = checkOptions("txn", given, TXN_RULES);
     this.#session.checkOutsideTransaction("txn()");
-    check("the ops of txn", ops, Is.array);
+    check("the ops of txn", written, Is.array);
+    const ops = written.map(withoutUnsetSlots);
     ops.forEach(checkFilter);
     const hasSuspect = ops.some((op) => this.#session.isSuspect(op));
     const sent = hasSuspect ? this.#session.snapshot(ops) : ops;

@@ -37,7 +37,10 @@ export abstract class Operations<Result> {
     return this.perform(["new", targetOf(proto), slots], Use.live);
   }
 
-  /** Writes the instance of the class that has these values in a unique index, or makes one, and gives it. */
+  /**
+   * Writes the instance of the class that has these values in a unique index, or makes one, and gives it. A slot that
+   * is undefined is left as it is.
+   */
   @takes(2)
   upsert(target: unknown, slots: Readonly<Record<string, unknown>>): Result {
     return this.perform(["upsert", targetOf(target), slots], Use.live);

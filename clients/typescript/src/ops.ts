@@ -1,4 +1,5 @@
 /** The ops of a `txn`, and how each travels. */
+import { isPlainObject } from "./wire.js";
 
 export type Op = readonly [method: string, ...params: unknown[]];
 
@@ -28,4 +29,21 @@ export function reads(op: Op): boolean {
 
 export function writes(op: Op): boolean {
   return WRITING_OPS.has(op[0]);
+}
+
+/** Elsewhere undefined is sent as nil. In an upsert that would wipe a stored value, so the slot is left out. */
+export function withoutUnsetSlots(op: Op): Op {
+  if (!Array.isArray(op)) return op;
+  const [method, target, detail, ...rest] = op as Op;
+  if (method === "upsert") return [method, target, withoutUndefined(detail), ...rest];
+  const [args, ...options] = rest;
+  return method === "send" && detail === "upsert" && Array.isArray(args)
+    ? [method, target, detail, args.map(withoutUndefined), ...options] : op;
+}
+
+function withoutUndefined(slots: unknown): unknown {
+  if (slots instanceof Map) return new Map([...slots].filter(([, value]) => value !== undefined));
+  if (!isPlainObject(slots)) return slots;
+  const given = Reflect.ownKeys(slots).map((name) => [name, slots[name as string]] as const);
+  return Object.fromEntries(given.filter(([, value]) => value !== undefined));
 }

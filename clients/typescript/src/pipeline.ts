@@ -3,7 +3,7 @@ import { Is, check, checkFinished, checkOptions } from "./arguments.js";
 import type { Sending } from "./link.js";
 import { numericPlaces } from "./numeric-steps.js";
 import { Operations } from "./operations.js";
-import { Use, writes, type Op } from "./ops.js";
+import { Use, writes, withoutUnsetSlots, type Op } from "./ops.js";
 import { checkFilter } from "./query.js";
 import { PipelineScope } from "./scope.js";
 import type { Session } from "./session.js";
@@ -90,7 +90,8 @@ export class Pipeline extends Operations<Placeholder> {
   protected perform(op: Op, use: Use, sending: Sending = {}): Placeholder {
     if (this.#ended) throw new TypeError("this pipeline's function has ended; await all work on the pipeline there");
     checkFilter(op);
-    const request = { op: snapshot(op, this.#destination), use, sending, numericPlaces: numericPlaces(op) };
+    const sent = withoutUnsetSlots(op);
+    const request = { op: snapshot(sent, this.#destination), use, sending, numericPlaces: numericPlaces(sent) };
     return new Placeholder(this.#requests.push(request) - 1, this, use !== Use.effect);
   }
 }

@@ -6,7 +6,7 @@ import { Derived, Exchange, withOrigins, type Moment } from "./exchange.js";
 import { isSuspect, makesQuery, refuseIfBuiltIn } from "./expressions.js";
 import type { Link, Sending } from "./link.js";
 import { numericPlaces, settleSteps } from "./numeric-steps.js";
-import { Use, writes, type Op } from "./ops.js";
+import { Use, writes, withoutUnsetSlots, type Op } from "./ops.js";
 import { checkFilter } from "./query.js";
 import { PipelineScope, Scope } from "./scope.js";
 import { Strays } from "./strays.js";
@@ -210,7 +210,8 @@ export class Session {
   }
 
   /** Throws at once if the op cannot be sent. */
-  #start(given: Op, use: Use, sending: Sending): Promise<unknown> {
+  #start(written: Op, use: Use, sending: Sending): Promise<unknown> {
+    const given = withoutUnsetSlots(written);
     const scope = this.#scope;
     if (scope !== undefined && sending.key !== undefined) {
       throw new TypeError("a request inside transact() cannot have a key of its own");

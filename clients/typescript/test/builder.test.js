@@ -17,7 +17,7 @@ scenario("a builder asks for a screen", async ({ db }) => {
     .select("n", { payer: ["name"], items: { select: ["qty"], order: ["-qty"], limit: 1, total: true } });
   const { rows: [row], next, total } = await screen.page({ total: true });
   assert.deepEqual([row.n, row.payer.name, row.items.rows[0].qty, row.items.total], [2, "Ann", 2, 3]);
-  assert.deepEqual([total, await screen.count(), await row["@ref"].n], [4, 4, 2]);
+  assert.deepEqual([total, await screen.count(), await row["@ref"].n], [4, 1, 2]);
   assert.equal((await screen.page({ after: next })).rows[0].n, 1);
 
   const rest = await db.from("Bill").offset(5).select("n").toArray();
@@ -41,5 +41,37 @@ scenario("a builder asks for a screen", async ({ db }) => {
 
 scenario("a loop that no index orders gives every row as its pages grow", async ({ db }) => {
   await db.exec('Class define("Tick", slot("n")); 6000 repeat(n, Tick make(n := n * 7919 % 6000)); nil');
-  assert.deepEqual((await db.from("Tick").orderBy("n").select("n").toArray()).map(({ n }) => n), range(6000));
+  assert.deepEqual((await db.from("Tick").orderBy("n").select("n").toArray()).map(({ n }) => n), range(0, 6000));
+});
+
+scenario("a builder drops no step", async ({ db }) => {
+  await db.exec('Class define("Step", slot("n")); 10 repeat(n, Step make(n := n)); nil');
+  const steps = db.from("Step");
+  assert.throws(() => steps.search("a").limit(1).search("b"), /one search/);
+  assert.throws(() => steps.select("n").select("m"), /one select/);
+  assert.throws(() => steps.orderBy("n").orderBy("m"), /one orderBy/);
+  assert.throws(() => steps.limit(1).page({ limit: 5 }), /no option limit/);
+  assert.throws(() => steps.limit(1).watch({ where: [] }), /no option where/);
+  assert.throws(() => steps.offset(5).offset(-1), TypeError);
+  const windows = [
+    [steps.limit(2).limit(5), [0, 1]], [steps.offset(3).offset(5).limit(4), [8, 9]], [steps.offset(11), []],
+  ];
+  for (const [query, expected] of windows) {
+    assert.deepEqual((await query.select("n").toArray()).map(({ n }) => n), expected);
+    assert.equal(await query.count(), expected.length);
+  }
+});
+
+scenario("an upsert leaves a slot that is undefined as it is", async ({ db }) => {
+  await db.exec('Class define("Guest", slot("id"); slot("city"); uniqueIndex("id")); nil');
+  const guest = await db.upsert("Guest", { id: 1, city: "Oslo" });
+  const unset = { id: 1, city: undefined };
+  await db.upsert("Guest", unset);
+  await db.root.Guest.upsert(unset);
+  await db.transact((root) => root.Guest.upsert(unset));
+  await db.pipeline((pipeline) => pipeline.upsert("Guest", unset));
+  await db.txn([["upsert", "Guest", unset]]);
+  assert.equal(await guest.city, "Oslo");
+  await db.upsert("Guest", { id: 1, city: null });
+  assert.equal(await guest.city, null);
 });
