@@ -9,6 +9,7 @@ static void read_slots(const SlotdbValue *slots, msgpack_zone *zone, ClassInfo *
     info->names = zone_array(zone, slotdb_count(slots), sizeof *info->names);
     info->keywords = zone_array(zone, slotdb_count(slots), sizeof *info->keywords);
     info->types = zone_array(zone, slotdb_count(slots), sizeof *info->types);
+    info->is_reference = zone_array(zone, slotdb_count(slots), sizeof *info->is_reference);
     for (uint32_t i = 0; i < slotdb_count(slots); i++) {
         const SlotdbValue *slot = slotdb_item(slots, i);
         const char *text;
@@ -19,6 +20,7 @@ static void read_slots(const SlotdbValue *slots, msgpack_zone *zone, ClassInfo *
         info->names[info->slot_count] = zone_text(zone, text, size);
         slotdb_read_text(slotdb_field(slot, "keyword"), &text, &size);
         info->keywords[info->slot_count] = zone_text(zone, text, size);
+        info->is_reference[info->slot_count] = !slotdb_is_nil(slotdb_field(slot, "references"));
         bool has_type = slotdb_read_text(slotdb_field(slot, "ofType"), &text, &size);
         info->types[info->slot_count++] = has_type ? zone_text(zone, text, size).via.str.ptr : "";
     }
@@ -50,7 +52,7 @@ static void read_indexes(const SlotdbValue *indexes, msgpack_zone *zone, ClassIn
 }
 
 bool class_info_read(Cli *cli, const char *name, msgpack_zone *zone, ClassInfo *info) {
-    *info = (ClassInfo){0};
+    *info = (ClassInfo){.name = name};
     AUTO_RESULT SlotdbValue *classes = NULL;
     if (!cli_call(cli, "classes", slotdb_nil(), &classes)) return false;
     for (uint32_t i = 0; i < slotdb_count(classes); i++) {

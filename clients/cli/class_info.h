@@ -10,12 +10,14 @@ typedef struct {
 } UniqueIndex;
 
 typedef struct {
+    const char *name;
     bool exists;
     int64_t instance_count;
     const char *subclass; /* the name of a subclass that has instances, or NULL */
     uint32_t slot_count;
     SlotdbValue *names, *keywords; /* of the slots that each instance stores, as NUL-terminated texts */
     const char **types;            /* for each slot, the name of its `ofType`, or "" */
+    bool *is_reference;            /* for each slot */
     SlotdbValue ancestors;         /* a list of names */
     UniqueIndex *unique_indexes;
     uint32_t unique_index_count;

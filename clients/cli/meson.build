@@ -39,6 +39,7 @@ cli_sources = files(
   'import/columns.c',
   'import/csv_file.c',
   'import/delimited.c',
+  'import/held.c',
   'import/import.c',
   'import/json_file.c',
   'import/layout.c',

@@ -153,4 +153,128 @@ def test_the_upsert_command(shop):
     shop.define('Class define("Tag$", slot("name"); slot("n"); uniqueIndex("name"))')
     said = [shop.server.slotdb("upsert", shop.own("Tag$"), json.dumps({"name": "a", "n": n})).stdout for n in (1, 2, 2)]
     assert [text.split()[0] for text in said] == ["created", "updated", "unchanged"]
+    shop.define('Class define("Item$", slot("id"); slot("price") ofType(Decimal); uniqueIndex("id"))')
+    refused = shop.server.slotdb("upsert", shop.own("Item$"), '{"id": 1, "price": 19.90}', check=False)
+    assert '{"@decimal": ' in refused.stderr
     assert shop.server.slotdb("upsert", shop.own("Tag$"), "[1]", check=False).returncode == 2
+
+
+SPARSE = "id,zip\n" + "".join(f"{i},\n" for i in range(1, 101)) + "101,01234\n102,99501\n"
+
+
+def test_a_sparse_column_keeps_its_type(shop):
+    shop.load(SPARSE, "Place$ --key id")
+    assert shop.load("id,zip\n102,99501\n", "Place$ --key id") == [0, 0, 1]
+    assert shop.load("id,zip\n1,1.50\n", "Place$ --key id") == [0, 1, 0]
+    assert shop.eval("Place$ find(id := 1) zip") == "1.50"
+    shop.load("n,place\n1,99501\n", "Visit$ --ref place=Place$.zip")
+    assert shop.eval("Visit$ instances first place id") == 102
+
+
+def test_a_slot_of_floats_stays_one(shop):
+    shop.load(PEOPLE, "Person$ --key id")
+    assert shop.load("id,score\n2,2\n", "Person$ --key id") == [0, 0, 1]
+
+
+@pytest.mark.parametrize("content, options", [('{"id": 1, "zip": 5}', ""), ("id,zip\n1,5\n", " --type zip=number")])
+def test_another_type_that_the_user_gives_is_noted(shop, content, options):
+    shop.load("id,zip\n1,01\n", "Place$ --key id")
+    assert "'zip' brings the type number into a slot" in shop.run(content, "Place$ --key id" + options).stderr
+
+
+def test_keys_change_their_type_only_by_conversion(shop):
+    shop.load("sku,v\n1001,a\n1002,b\n", "Part$ --key sku")
+    later = "sku,v\n1001,a\n1002,b\nA7,c\n"
+    advice = shop.refusal(later, "Part$ --key sku")
+    assert "convert the stored keys" in advice and "--type" not in advice
+    for option in "sku=text", "text", "sku=decimal":
+        assert "has keys of type number" in shop.refusal("sku\n1001\n", "Part$ --key sku --type " + option)
+    assert "has keys of type number" in shop.refusal("p\n1001\n", "Use$ --ref p=Part$.sku --type p=text")
+    shop.define("Part$ instances foreach(row, row sku = row sku asString)")
+    assert shop.load(later, "Part$ --key sku") == [1, 0, 2]
+
+
+@pytest.mark.parametrize("index", ['uniqueIndex("k")', "nil"])
+@pytest.mark.parametrize("odd", ['"007"', "true"])
+def test_stored_keys_of_several_types_are_not_guessed_between(shop, index, odd):
+    shop.define(f'Class define("Mixed$", slot("k"); slot("v"); {index}); for(k, 1, 101, Mixed$ make(k := k)); '
+                f"Mixed$ make(k := {odd}); Mixed$ make")
+    for command in "Mixed$ --key k", "Mixed$ --key k --type k=text", "Use$ --ref k=Mixed$.k":
+        assert "convert the stored keys to one type" in shop.refusal("k,v\n007,changed\n", command)
+
+
+def test_a_code_is_not_taken_for_a_stored_number(shop):
+    shop.load("k,v\n7,a\n12,b\n", "Row$ --key k")
+    assert "looks like a code" in shop.refusal("k,v\n007,bond\n", "Row$ --key k")
+    assert "decimals or thousands" in shop.refusal("k,v\n12.000,c\n", "Row$ --key k")
+    assert shop.load("k,v\n007,bond\n", "Row$ --key k --type k=number") == [0, 1, 0]
+
+
+def test_a_json_key_is_read_as_the_stored_keys_are(shop):
+    shop.load('{"id": 10, "code": "20"}', "Row$")
+    assert shop.load('{"id": "10"}', "Row$ --key id") == shop.load('{"code": 20}', "Row$ --key code") == [0, 0, 1]
+    assert "convert the stored keys" in shop.refusal('{"id": "A7"}', "Row$ --key id")
+    assert "the type that the stored keys have" in shop.refusal('{"id": true}', "Row$ --key id")
+    assert "give all one type with --type" in shop.refusal('{"id": 10}\n{"id": "10"}', "New$ --key id")
+
+
+def test_ref_does_not_turn_stored_keys_into_references(shop):
+    shop.load("code\ndev\n", "Team$")
+    shop.load("team\ndev\n", "Budget$ --key team")
+    assert "no row would match" in shop.refusal("team\ndev\n", "Budget$ --key team --ref team=Team$.code")
+
+
+@pytest.mark.parametrize("content", ["k\tn\na\t1.000\nb\t12.000\n", "k,n\na,1.000\nb,12.000\n"])
+def test_points_in_an_integer_slot_may_be_thousands(shop, content):
+    shop.define('Class define("Stock$", slot("k"); slot("n") ofType(Integer))')
+    advice = shop.refusal(content, "Stock$")
+    assert "decimals or thousands" in advice and "=text" not in advice
+    shop.load(content, "Stock$ --decimal ,")
+    assert shop.eval("Stock$ instances map(n)") == [1000, 12000]
+
+
+@pytest.mark.parametrize("content", ["id,boss\n2,Z\n", "id,boss\n2,1\n", '{"id": 2, "boss": 1}'])
+def test_a_forgotten_ref_is_named(shop, content):
+    shop.load("id,boss\n1,1\n", "Staff$ --ref boss=Staff$.id")
+    assert shop.own("--ref 'boss=Staff$.SLOT'") in shop.refusal(content, "Staff$")
+
+
+def test_no_break_spaces_around_a_cell_are_spaces(shop):
+    shop.load('code\nA\u00a0\n"B\u00a0"\n', "Team$ --key code")
+    assert shop.load("code\n\u202fA\n", "Team$ --key code") == [0, 0, 1]
+    assert 'one has "B\\u00A0"' in shop.refusal("team\nB\n", "Use$ --ref team=Team$.code")
+    exported = shop.server.slotdb("export", "--class", shop.own("Team$")).stdout
+    assert shop.load(exported, "Team$ --key code") == [0, 0, 2]
+
+
+def test_a_dry_run_tries_the_rows(shop):
+    shop.define('Class define("User$", slot("id"); slot("mail"); slot("boss") references("User$"); '
+                'uniqueIndex("id"); uniqueIndex(caseless("mail")))')
+    shop.load("id,mail\n1,a\n2,b\n", "User$")
+    command, commit = "User$ --key id --dry-run", shop.commit()
+    assert shop.load("id,mail,boss\n1,a,\n2,c,3\n3,d,2\n", command + " --ref boss=User$.id") == [1, 1, 1]
+    assert shop.load("id\n1\n", "New$ --key id --dry-run") == [1, 0, 0] and shop.commit() == commit
+    assert "line 3 (row 2): constraint" in shop.refusal("id,mail\n3,c\n4,A\n", command)
+    assert "line 2 also has mail \"X\", which must be unique" in shop.refusal("id,mail\n3,x\n4,X\n", command)
+
+
+@pytest.mark.parametrize("first", [" --key org,name", ""])
+@pytest.mark.parametrize("stored, given", [("Zo\u00eb", "Zoe\u0308"), ("Zoe\u0308", "Zo\u00eb")])
+def test_a_key_matches_in_either_normal_form(shop, first, stored, given):
+    shop.load(f"org,name,n\na,{stored},1\n", "Guest$" + first)
+    command = "Guest$ --key org,name"
+    assert shop.load(f"org,name,n\na,{given},1\nb,Bob,2\n", command) == [1, 0, 1]
+    assert shop.load(f"org,name,n\na,{given},\n", command) == [0, 1, 0]
+    shop.load(f"guest\n{given}\n", "Stay$ --ref guest=Guest$.name")
+    assert shop.eval("Stay$ instances first guest do(Lobby seen := list(org, name, n)); seen") == ["a", stored, None]
+    assert "line 2 also has" in shop.refusal(f"org,name\nc,{stored}\nc,{given}\n", command)
+
+
+def test_whole_numbers_with_a_point_change_no_integer(shop):
+    shop.define('Class define("Stock$", slot("id"); slot("n") ofType(Integer); slot("m"); uniqueIndex("id"))')
+    shop.load("id,n,m\n1,5,7\n", "Stock$")
+    for content in "ID,N,M\n1.0,5.0,7.0\n", '{"id": 1.0, "n": 5.0}', '{"id": "1", "n": "5"}':
+        assert shop.load(content, "Stock$ --key id --type n=number") == [0, 0, 1]
+    assert shop.load('{"id": 1, "n": "5"}', "Stock$ --key id") == [0, 0, 1]
+    shop.load("id,m\n1,7\n2,7.5\n", "Stock$ --key id")
+    assert repr(shop.eval("Stock$ instances map(m)")) == "[7.0, 7.5]"

@@ -200,7 +200,7 @@ static SlotdbValue empty_cells(Ops *ops, const PendingRow *row) {
         if (next < slotdb_count(&row->slots) &&
             row->slots.via.map.ptr[next].key.via.str.ptr == column->keyword.via.str.ptr)
             next++;
-        else if (*column->name)
+        else if (*column->name && !is_in_key(import->matching, column))
             keywords[count++] = column->keyword;
     }
     return slotdb_list(keywords, count);
@@ -275,7 +275,8 @@ static SlotdbStatus send_rows(Batch *batch, uint32_t first, uint32_t count, int6
     for (ops.row = first; ops.row < first + count; ops.row++) add_row(&ops, &batch->rows[ops.row]);
     add_links(&ops);
     SlotdbValue options =
-        SLOTDB_MAP(FIELD("results", slotdb_list(ops.wanted.items, (uint32_t)ops.wanted.count)));
+        SLOTDB_MAP(FIELD("results", slotdb_list(ops.wanted.items, (uint32_t)ops.wanted.count)),
+                   FIELD("dryRun", slotdb_bool(batch->import->is_dry)));
     AUTO_RESULT SlotdbValue *results = NULL;
     SlotdbStatus status = cli_try(
         cli, "txn", SLOTDB_LIST(slotdb_list(ops.list.items, (uint32_t)ops.list.count), options), &results);
@@ -304,20 +305,33 @@ static bool report_row(Batch *batch, uint32_t count, int64_t row, SlotdbStatus s
                        slotdb_status_name(status), slotdb_message(import->cli->db));
 }
 
+/* Ends the sending of a dry run, which then checks only the file. */
+static bool stop_trying(Import *import, const char *reason) {
+    cli_note("From row %lld on, the database was not asked whether it would take the rows: %s.",
+             (long long)import->skipped + import->stored + 1, reason);
+    import->is_untried = true;
+    return true;
+}
+
 static bool store_rows(Batch *batch) {
+    Import *import = batch->import;
     for (uint32_t first = 0; first < batch->count || batch->definition;) {
         uint32_t count = batch->count - first < batch->limit ? batch->count - first : batch->limit;
         if (cli_interrupted) return cli_fail("interrupted");
+        if (import->is_dry && import->stored && import->matching->has_own_references)
+            return stop_trying(import, "they may refer to rows that a dry run has not stored");
         int64_t failed_row;
         SlotdbStatus status = send_rows(batch, first, count, &failed_row);
         if ((status == SLOTDB_BUDGET || status == SLOTDB_LIMIT) && count > 1 && !cli_interrupted) {
             batch->limit = (count + 3) / 4;
             continue;
         }
+        if (import->is_dry && status == SLOTDB_DENIED)
+            return stop_trying(import, slotdb_message(import->cli->db));
         if (status) return report_row(batch, count, failed_row, status);
         free(batch->definition);
         batch->definition = NULL;
-        batch->import->stored += count;
+        import->stored += count;
         first += count;
     }
     return true;
@@ -327,7 +341,7 @@ static bool flush(Batch *batch) {
     Import *import = batch->import;
     if (import->pass != PASS_INDEX && !matching_resolve(import, batch->rows, batch->count, batch->zone))
         return false;
-    if (import->pass == PASS_STORE && !store_rows(batch)) return false;
+    if (import->pass == PASS_STORE && !import->is_untried && !store_rows(batch)) return false;
     batch->count = 0;
     batch->bytes = batch->slots = 0;
     msgpack_zone_clear(batch->zone);
@@ -335,7 +349,7 @@ static bool flush(Batch *batch) {
 }
 
 bool batch_finish(Batch *batch) {
-    return flush(batch) && links_write_late(batch->import, &batch->links);
+    return flush(batch) && (batch->import->is_dry || links_write_late(batch->import, &batch->links));
 }
 
 bool batch_add(Batch *batch, SlotdbValue slots, size_t size) {

@@ -6,6 +6,7 @@
 #include <math.h>
 #include <string.h>
 #include <time.h>
+#include <utf8proc.h>
 
 enum { LONGEST_DATE = 48 };
 
@@ -160,10 +161,33 @@ bool cell_is_formula(const char *text, size_t size) {
     return at < size && text[at] && strchr("=+-@", text[at]);
 }
 
+/* The size of the space that the text starts with, or 0. */
+static size_t space_size(const char *text, size_t size) {
+    if (!(*text & 0x80)) return *text == ' ';
+    int32_t character;
+    utf8proc_ssize_t used = utf8proc_iterate((const uint8_t *)text, (utf8proc_ssize_t)size, &character);
+    bool is_space = used > 0 && (utf8proc_category(character) == UTF8PROC_CATEGORY_ZS ||
+                                 character == 0x200b || character == 0xfeff);
+    return is_space ? (size_t)used : 0;
+}
+
+const char *cell_trim(const char *text, size_t *size) {
+    for (size_t used; *size && (used = space_size(text, *size)); *size -= used) text += used;
+    while (*size) {
+        size_t last = *size - 1;
+        while (last && (text[last] & 0xc0) == 0x80) last--;
+        if (space_size(text + last, *size - last) != *size - last) break;
+        *size = last;
+    }
+    return text;
+}
+
 bool cell_needs_quotes(const char *text, size_t size) {
     for (size_t i = 0; i < size; i++)
         if (text[i] && strchr(",;\t|\"\r\n", text[i])) return true;
-    return size && (text[0] == ' ' || text[size - 1] == ' ');
+    size_t trimmed = size;
+    cell_trim(text, &trimmed);
+    return trimmed != size;
 }
 
 static bool read_digits(const char **text, int least, int most, int *number) {

@@ -56,6 +56,9 @@ bool cell_is_missing_mark(const char *text);
  * an apostrophe before such text, and import takes one off. */
 bool cell_is_formula(const char *text, size_t size);
 
+/* Leaves out the spaces of any width around `*size` bytes of text, no-break spaces included. */
+const char *cell_trim(const char *text, size_t *size);
+
 /* Whether the text has characters that make export quote it. Every common delimiter counts, since a
  * spreadsheet may split at another delimiter than ours, and then find a formula in a piece. */
 bool cell_needs_quotes(const char *text, size_t size);

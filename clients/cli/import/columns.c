@@ -16,50 +16,6 @@ const char *const column_type_names[TYPE_COUNT] = {"unknown", "text", "number", 
 const ColumnType type_of_reading[] = {TYPE_NUMBER, TYPE_NUMBER, TYPE_BOOL, TYPE_DATE,
                                       TYPE_DATE,   TYPE_JSON,   TYPE_TEXT};
 
-ColumnType column_type_of(const SlotdbValue *value) {
-    if (is_number(value)) return TYPE_NUMBER;
-    if (is_decimal(value)) return TYPE_DECIMAL;
-    if (rich_read_date(value, &(RichDate){0})) return TYPE_DATE;
-    return value->type == MSGPACK_OBJECT_STR       ? TYPE_TEXT
-           : value->type == MSGPACK_OBJECT_BOOLEAN ? TYPE_BOOL
-                                                   : TYPE_JSON;
-}
-
-bool sample_instances(Cli *cli, const char *class_name, SlotdbValue slots, SlotdbValue **samples) {
-    enum { SAMPLED_INSTANCES = 100 };
-    SlotdbValue options = SLOTDB_MAP(FIELD("limit", slotdb_int(SAMPLED_INSTANCES)), FIELD("select", slots));
-    SlotdbStatus status = cli_try(cli, "query", SLOTDB_LIST(slotdb_text(class_name), options), samples);
-    return !status || status == SLOTDB_LIMIT || cli_report(cli);
-}
-
-ColumnType type_in_samples(const SlotdbValue *samples, const char *slot) {
-    const SlotdbValue *rows = slotdb_field(samples, "rows");
-    ColumnType type = TYPE_UNKNOWN;
-    bool has_decimal = false;
-    for (uint32_t i = 0; i < slotdb_count(rows); i++) {
-        const SlotdbValue *value = slotdb_field(slotdb_item(rows, i), slot);
-        if (slotdb_is_nil(value)) continue;
-        /* Amounts often stand beside a plain 0. */
-        has_decimal |= is_decimal(value);
-        ColumnType own = is_decimal(value) ? TYPE_NUMBER : column_type_of(value);
-        if (type && type != own) return TYPE_UNKNOWN;
-        type = own;
-    }
-    return has_decimal ? TYPE_DECIMAL : type;
-}
-
-ColumnType declared_type(const char *name) {
-    static const struct {
-        const char *name;
-        ColumnType type;
-    } types[] = {{"Sequence", TYPE_TEXT},   {"Number", TYPE_NUMBER}, {"Integer", TYPE_NUMBER},
-                 {"Decimal", TYPE_DECIMAL}, {"Date", TYPE_DATE},     {"List", TYPE_JSON},
-                 {"Map", TYPE_JSON}};
-    for (size_t i = 0; i < LENGTH_OF(types); i++)
-        if (strcmp(types[i].name, name) == 0) return types[i].type;
-    return TYPE_UNKNOWN;
-}
-
 int64_t find_slot(const ClassInfo *info, const char *name) {
     for (uint32_t i = 0; i < 2 * info->slot_count; i++) {
         uint32_t slot = i % info->slot_count;
@@ -87,6 +43,41 @@ static int64_t find_referring_slot(const ClassInfo *info, const Column *column) 
     return found;
 }
 
+void column_note_type(const Import *import, Column *column, ColumnType type) {
+    const Held *held = &column->held;
+    /* A slot with an `ofType` converts the value, or refuses it. */
+    if (column->was_type_noted || !held->type || held->other_type || *held->declared || type == held->type)
+        return;
+    column->was_type_noted = true;
+    cli_note("Column '%s' brings the type %s into a slot of %s that holds the type %s.", column->name,
+             column->reference ? "reference" : column_type_names[type], import->class_name,
+             column_type_names[held->type]);
+}
+
+static bool study_slot(Import *import, Column *column, uint32_t slot) {
+    const ClassInfo *info = &import->class_info;
+    Held *held = &column->held;
+    column->is_key = matching_is_key(import, column);
+    if (!held_read(import->cli, info, slot, import->samples, column->is_key, held)) return false;
+    if (column->is_key && held->other_type) return refuse_mixed_keys(import->class_name, column->slot, held);
+    if (column->reference && column->is_key && held->type && !held->has_reference)
+        return cli_fail(
+            "--ref makes the key '%s' a reference, but %s has keys of type %s there, so no row would "
+            "match. Leave --ref out, or first convert the stored keys",
+            column->name, import->class_name, column_type_names[held->type]);
+    if (column->reference) {
+        column_note_type(import, column, TYPE_JSON);
+        return true;
+    }
+    column->type = held->other_type ? TYPE_UNKNOWN : held->type;
+    column->is_declared = !held->is_sampled;
+    column->is_whole = strcmp(held->declared, "Integer") == 0;
+    if (held->other_type && !import->is_json)
+        cli_note("The slot '%s' holds values of several types, so its column is judged by its own cells.",
+                 column->slot);
+    return true;
+}
+
 static bool match_slot(Import *import, Column *column, int64_t line) {
     const ClassInfo *info = &import->class_info;
     int64_t slot = find_slot(info, column->name);
@@ -99,12 +90,7 @@ static bool match_slot(Import *import, Column *column, int64_t line) {
             if (msgpack_object_equal(other->keyword, column->keyword))
                 return import_fail(import, import->row, line, "'%s' and '%s' are both for the slot '%s'",
                                    other->name, column->name, name);
-        if (column->reference) return true;
-        column->type = type_in_samples(import->samples, name);
-        column->is_declared = !column->type;
-        column->is_whole = strcmp(info->types[slot], "Integer") == 0;
-        if (column->is_declared) column->type = declared_type(info->types[slot]);
-        return true;
+        return study_slot(import, column, (uint32_t)slot);
     }
     SlotdbValue names = slotdb_list(info->names, info->slot_count);
     AUTO_TEXT char *listed = cell_new(&names, NULL);
@@ -114,13 +100,16 @@ static bool match_slot(Import *import, Column *column, int64_t line) {
         import->is_json ? "" : ", or name the columns with --columns, where an empty name drops one");
 }
 
+bool column_has_name(const Column *column, const char *name) {
+    return strcmp(column->name, name) == 0 || strcmp(column->slot, name) == 0;
+}
+
 static void apply_chosen_type(const Cli *cli, Column *column) {
     for (const GivenOption *given = cli->given; given < cli->given + cli->given_count; given++) {
         const char *equals = strrchr(given->value, '=');
         if (strcmp(given->option->name, "type") != 0) continue;
-        if (equals && (strlen(column->name) != (size_t)(equals - given->value) ||
-                       strncmp(column->name, given->value, strlen(column->name)) != 0))
-            continue;
+        AUTO_TEXT char *name = format_new("%.*s", equals ? (int)(equals - given->value) : 0, given->value);
+        if (equals && !column_has_name(column, name)) continue;
         for (ColumnType type = TYPE_TEXT; type < TYPE_COUNT; type++)
             if (strcmp(equals ? equals + 1 : given->value, column_type_names[type]) == 0 &&
                 (equals || !column->is_chosen))
@@ -128,6 +117,24 @@ static void apply_chosen_type(const Cli *cli, Column *column) {
         column->is_chosen = true;
         column->is_declared = false;
     }
+}
+
+/* A key of another type than the stored keys would find no instance, and so make a second one. */
+static bool check_chosen_type(const Import *import, Column *column) {
+    const Held *held = &column->held;
+    if (!column->is_chosen || !held->type || column->type == held->type) return true;
+    if (!column->is_key && !column->reference) {
+        if (column->type != TYPE_JSON) column_note_type(import, column, column->type);
+        return true;
+    }
+    /* JSON can spell a key of any type, and matching.c checks each. */
+    if (column->type == TYPE_JSON) return true;
+    return cli_fail(
+        "--type makes '%s' %s, but %s has keys of type %s, so no cell would match. Give --type '%s=%s'%s",
+        column->name, column_type_names[column->type],
+        column->reference ? column->reference->class_name : import->class_name, column_type_names[held->type],
+        column->name, column_type_names[held->type],
+        *held->declared ? "" : ", or first convert the stored keys");
 }
 
 Column *column_add(Import *import, const char *name) {
@@ -153,12 +160,16 @@ Column *column_add(Import *import, const char *name) {
                        .reading = AS_TEXT,
                        .is_exact = cli_option(import->cli, "exact"),
                        .notations = UINT32_MAX};
+    column->is_key = *name && matching_is_key(import, column);
     if (*name && import->class_info.exists && !match_slot(import, column, line)) return NULL;
-    /* The cells of a reference are read as what the target's slot holds, unless --type names the column. */
-    if (column->reference) column->type = column->reference->type;
+    /* The cells of a reference are read as what the target's slot holds. */
+    if (column->reference) {
+        column->held = column->reference->held;
+        column->type = column->held.type;
+    }
     column->is_chosen = column->reference && column->type;
     apply_chosen_type(import->cli, column);
-    return column;
+    return check_chosen_type(import, column) ? column : NULL;
 }
 
 bool column_follows_target(const Import *import, const Column *column) {
@@ -259,6 +270,18 @@ void witness(const Import *import, Witness *place, const char *text) {
     snprintf(place->text, sizeof place->text, "%.*s%s", (int)size, text, text[size] ? "…" : "");
 }
 
+/* Reads 12.0 from its digits, since a float might have rounded them. */
+static bool exact_integer(const NumberCell *number, int64_t *integer) {
+    Decimal decimal;
+    return !decimal_parse(bytes_of(number->digits), &decimal) && decimal_as_integer(decimal, integer);
+}
+
+bool column_expects_integers(const Column *column) {
+    const Held *held = &column->held;
+    return (held->type == TYPE_NUMBER && !held->other_type && held->has_integer && !held->has_float) ||
+           (held->declared && strcmp(held->declared, "Integer") == 0);
+}
+
 static void observe_number(const Import *import, Column *column, NumberEvidence *evidence,
                            const NumberCell *number, const char *text) {
     int64_t whole;
@@ -274,6 +297,7 @@ static void observe_number(const Import *import, Column *column, NumberEvidence 
         witness(import, &evidence->first_rounded, text);
     if (!is_whole) {
         evidence->has_fraction = true;
+        if (!evidence->has_non_integer) evidence->has_non_integer = !exact_integer(number, &whole);
     } else if (number->group_mark == ',' || number->group_mark == '.') {
         evidence->grouped_count++;
         evidence->has_short_group |= number->first_group < 3;
@@ -285,10 +309,8 @@ static void observe_number(const Import *import, Column *column, NumberEvidence 
 
 /* False if a column of decimals or of integers would have to round the number. */
 static bool holds_exactly(const Column *column, const NumberCell *number) {
-    if (column->type != TYPE_DECIMAL && !column->is_whole) return true;
-    Decimal decimal;
-    return !decimal_parse(bytes_of(number->digits), &decimal) &&
-           (!column->is_whole || decimal_as_integer(decimal, &(int64_t){0}));
+    if (column->is_whole) return exact_integer(number, &(int64_t){0});
+    return column->type != TYPE_DECIMAL || !decimal_parse(bytes_of(number->digits), &(Decimal){0});
 }
 
 static void observe_readings(const Import *import, Column *column, const char *text) {
@@ -364,6 +386,8 @@ void column_observe(Import *import, Column *column, InputCell cell) {
     witness(import, &column->first_value, text);
     if (column->value_count <= SAMPLED_VALUES) column->typed_count += cell_looks_typed(text);
     if (column->notations) column->notations &= cell_notations(text);
+    if (column->is_key && column->type == TYPE_NUMBER && !cell_looks_typed(text))
+        witness(import, &column->first_code, text);
     observe_readings(import, column, text);
 }
 
@@ -391,15 +415,21 @@ bool column_convert(const Import *import, const Column *column, InputCell cell, 
     if (is_blank(cell.text) || cell_is_missing_mark(cell.text)) return true;
     NumberCell read;
     if (!read_as(import, column->reading, cell.text, true, zone, &read)) return false;
-    /* The server turns a whole decimal into an integer, where a float might have rounded it. */
-    if (column->type == TYPE_DECIMAL || (column->is_whole && read.value.type == MSGPACK_OBJECT_FLOAT64 &&
-                                         type_of_reading[column->reading] == TYPE_NUMBER))
-        return !zone_decimal(zone, read.digits, value);
+    if (column->type == TYPE_DECIMAL) return !zone_decimal(zone, read.digits, value);
     *value = read.value;
-    /* In a column that has fractions, whole numbers become floats too, unless that would round them. */
+    if (column->type == TYPE_NUMBER && column_expects_integers(column) &&
+        (column->is_key || !column->numbers[column->reading].has_non_integer)) {
+        int64_t integer;
+        if (value->type == MSGPACK_OBJECT_FLOAT64 && exact_integer(&read, &integer))
+            *value = slotdb_int(integer);
+        return true;
+    }
+    /* In a column that has fractions, or for a slot of floats, whole numbers become floats too, unless that
+     * would round them. */
     const int64_t exact_limit = (int64_t)1 << 53;
     int64_t whole;
-    if (column->type == TYPE_NUMBER && !column->is_whole && column->numbers[column->reading].has_fraction &&
+    bool holds_floats = column->held.has_float && !column->held.has_integer;
+    if (column->type == TYPE_NUMBER && (holds_floats || column->numbers[column->reading].has_fraction) &&
         slotdb_read_int(value, &whole) && whole >= -exact_limit && whole <= exact_limit)
         *value = slotdb_float((double)whole);
     return true;

@@ -70,6 +70,9 @@ static InputCell locate_cell(const Reader *reader, const char *text, const char 
     while (is_padding(reader, *end)) end++;
     if (!cell.is_quoted && (size_t)(end - start) != size)
         cell.exact = zone_text(reader->zone, start, (size_t)(end - start)).via.str.ptr;
+    const char *inner = cell.is_quoted ? text : cell_trim(text, &size);
+    if (!cell.is_quoted && (inner != text || inner[size]))
+        cell.text = zone_text(reader->zone, inner, size).via.str.ptr;
     *source = end + (*end != '\0');
     return cell;
 }
@@ -84,7 +87,7 @@ static void on_row(int terminator, void *context) {
     const char *text = reader->text.data, *source = row.source;
     for (size_t i = 0; i < row.count; i++, text += strlen(text) + 1) {
         row.cells[i] = locate_cell(reader, text, &source);
-        if (!text[strspn(text, " \t")]) continue;
+        if (!row.cells[i].text[strspn(row.cells[i].text, " \t")]) continue;
         row.filled++;
         row.extent = i + 1;
     }

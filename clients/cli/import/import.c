@@ -169,7 +169,7 @@ static bool chosen_types_are_known(Import *import) {
                               given->value);
         AUTO_TEXT char *name = format_new("%.*s", equals ? (int)(equals - given->value) : 0, given->value);
         for (size_t i = 0; i < import->columns.count; i++)
-            has_column |= *name && strcmp(import->columns.items[i].name, name) == 0;
+            has_column |= *name && column_has_name(&import->columns.items[i], name);
         for (const GivenOption *earlier = cli->given; earlier < given; earlier++) {
             const char *earlier_equals = strrchr(earlier->value, '=');
             if (earlier->option == given->option &&
@@ -187,7 +187,8 @@ static bool chosen_types_are_known(Import *import) {
 static bool read_file(Import *import, Pass pass) {
     import->pass = pass;
     import->row = 0;
-    import->progress = progress_start(pass == PASS_STORE ? "importing" : "checking", "rows");
+    import->progress =
+        progress_start(pass == PASS_STORE && !import->is_dry ? "importing" : "checking", "rows");
     bool was_read = import->is_json ? json_file_read(import) : csv_file_read(import);
     progress_clear();
     return was_read;
@@ -233,19 +234,25 @@ static bool pass_rows(Import *import, Pass pass) {
 static bool match_rows(Import *import) {
     const Matching *matching = import->matching;
     import->batch = matching_prepare(import) ? batch_new(import) : NULL;
-    bool indexes = matching->key_count > 0 || matching->has_own_references;
-    bool resolves = matching->references.count > 0 || (matching->key_count > 0 && !matching->key_is_unique);
-    return import->batch && (!indexes || pass_rows(import, PASS_INDEX)) &&
-           (!resolves || pass_rows(import, PASS_RESOLVE));
+    bool indexes = matching->key_count > 0 || matching->has_own_references || matching->uniques.count > 0;
+    if (!import->batch || (indexes && !pass_rows(import, PASS_INDEX))) return false;
+    return (matching->references.count == 0 && !matching_seeks_keys(import)) ||
+           pass_rows(import, PASS_RESOLVE);
 }
 
 static bool store(Import *import) {
+    if (import->is_dry && !import->class_info.exists) {
+        /* The class that the import defines has no rule that the earlier passes have not checked. */
+        import->outcomes[OUTCOME_CREATED] = import->row_count;
+        return true;
+    }
     if (pass_rows(import, PASS_STORE)) return true;
-    batch_explain(import->batch);
+    if (!import->is_dry) batch_explain(import->batch);
     return false;
 }
 
-static void print_outcome(const Import *import, bool is_dry) {
+static void print_outcome(const Import *import) {
+    bool is_dry = import->is_dry;
     SlotdbEntry *types = zone_array(import->zone, import->columns.count, sizeof *types);
     uint32_t count = 0;
     for (const Column *column = import->columns.items; column < import->columns.items + import->columns.count;
@@ -256,7 +263,7 @@ static void print_outcome(const Import *import, bool is_dry) {
                 slotdb_text(column->reference ? "reference"
                                               : column_type_names[column->type ? column->type : TYPE_JSON]));
     int64_t rows = is_dry ? import->row_count - import->skipped : import->stored;
-    bool shows_outcomes = cli_option(import->cli, "key") && !is_dry;
+    bool shows_outcomes = cli_option(import->cli, "key") && !import->is_untried;
     const int64_t *outcomes = import->outcomes;
     if (import->cli->json) {
         SlotdbValue outcome =
@@ -291,14 +298,14 @@ static bool run_import(Cli *cli) {
     Import import = {.cli = cli,
                      .matching = &matching,
                      .class_name = cli_option(cli, "class"),
+                     .is_dry = cli_option(cli, "dry-run"),
                      .zone = zone_new(),
                      .scratch = zone_new()};
-    bool is_dry = cli_option(cli, "dry-run");
     bool succeeded = read_options(&import) &&
                      source_open(&import.source, cli->operands[0], cli_option(cli, "encoding")) &&
                      study_class(&import) && matching_read_references(&import) && analyze(&import) &&
-                     match_rows(&import) && (is_dry || store(&import));
-    if (succeeded) print_outcome(&import, is_dry);
+                     match_rows(&import) && store(&import);
+    if (succeeded) print_outcome(&import);
     if (import.source.file) fclose(import.source.file);
     batch_free(import.batch);
     matching_deinit(&matching);
@@ -347,7 +354,7 @@ const Command command_import = {
             {"null", "TEXT...", "a cell with this text is empty; may be repeated"},
             {"skip", "N", "leave out the first N rows, to resume"},
             {"rows", "N", "stop after the file's first N rows"},
-            {"dry-run", NULL, "check the file and show its columns; store nothing"},
+            {"dry-run", NULL, "check the file, try its rows and show its columns; store nothing"},
             {0}},
     .min_operands = 1,
     .max_operands = 1,

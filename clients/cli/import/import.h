@@ -59,7 +59,7 @@ typedef RowVisit RowVisitor(void *context, const InputRow *row);
 /* Visits every row from the start, empty ones too. A `quiet` read stops at an error without reporting it. */
 bool delimited_read(const Source *source, Dialect dialect, bool quiet, RowVisitor *visit, void *context);
 
-/* ---- columns.c: the type of each column ---- */
+/* ---- held.c: the type of a slot's stored values ---- */
 
 typedef enum {
     TYPE_UNKNOWN,
@@ -74,6 +74,26 @@ typedef enum {
 extern const char *const column_type_names[TYPE_COUNT];
 
 ColumnType column_type_of(const SlotdbValue *value);
+
+/* What some values of a slot have in common. All zeros is no value. */
+typedef struct {
+    ColumnType type, other_type; /* `other_type` is UNKNOWN unless there are several */
+    bool has_integer, has_float, has_reference;
+    bool is_sampled;      /* `type` comes from values, and not from the slot's `ofType` */
+    const char *declared; /* the name of that `ofType`, or ""; NULL if there is no slot yet */
+} Held;
+
+void held_add(Held *held, const SlotdbValue *value);
+
+/* A page of the class's instances with these slots, or NULL if they are too large. */
+bool sample_instances(Cli *cli, const char *class_name, SlotdbValue slots, SlotdbValue **samples);
+
+/* Judges a slot by `samples`, else by its first values that are not nil, else by its `ofType`. For a key,
+ * which rows are found by, `other_type` speaks for all the instances. */
+bool held_read(Cli *cli, const ClassInfo *info, uint32_t slot, const SlotdbValue *samples, bool is_key,
+               Held *held);
+
+/* ---- columns.c: the type of each column ---- */
 
 /* The ways to read a cell. AS_TEXT comes last, and fits every cell. */
 typedef enum {
@@ -97,7 +117,8 @@ typedef struct {
 /* What a column's cells show when they are read as numbers with one decimal mark. */
 typedef struct {
     bool has_fraction, has_finite;
-    bool is_quantity; /* a fraction is negative or has grouped thousands, so this is no version or code */
+    bool has_non_integer; /* 12.0 has a fraction, but is an integer */
+    bool is_quantity;     /* a fraction is negative or has grouped thousands, so this is no version or code */
     int64_t grouped_count;               /* whole numbers with thousands grouped by a comma or a point */
     bool has_short_group;                /* one is like 12,345; 123,456 alone could be two ids */
     bool has_small, has_ungrouped_large; /* ungrouped whole numbers below 1000, and from 1000 on */
@@ -113,11 +134,15 @@ typedef struct {
     Reference *reference; /* NULL unless --ref names the column */
     bool is_name_made_up;
     SlotdbValue keyword;
-    ColumnType type;  /* UNKNOWN until the user, the class's instances or the analysis decide */
-    bool is_chosen;   /* the user gave the type with --type */
-    bool is_declared; /* the type comes only from the slot's `ofType`; a Sequence may also be bytes */
-    bool is_whole;    /* the slot is declared `ofType(Integer)` */
-    bool is_exact;    /* text cells are taken as they stand */
+    ColumnType type;     /* UNKNOWN until the user, the class's instances or the analysis decide */
+    bool is_chosen;      /* the user gave the type with --type */
+    bool is_declared;    /* the type comes only from the slot's `ofType`; a Sequence may also be bytes */
+    bool is_whole;       /* the slot is declared `ofType(Integer)` */
+    bool is_key;         /* --key names it */
+    Held held;           /* by its slot; for a reference, by the slot that its cells are sought in */
+    Held keys;           /* in the file, if `is_key` is set */
+    bool was_type_noted; /* a note has said that it brings another type into its slot */
+    bool is_exact;       /* text cells are taken as they stand */
     CellReading reading;
 
     int64_t value_count;
@@ -130,6 +155,7 @@ typedef struct {
     const char *currency;    /* the sign that its numbers have, or NULL */
     Witness other_currency;
     const char *json_fault;      /* why refutation[AS_JSON] cannot be read as JSON */
+    Witness first_code;          /* the first cell of a key that is a number only if one insists, as 007 */
     Witness first_quoted;        /* the first number, boolean or date in needless quotes */
     Witness refutation[AS_TEXT]; /* the first cell that each reading cannot take */
     Witness doubt;               /* the first cell that two readings take differently */
@@ -181,6 +207,8 @@ typedef struct {
     Witness swallowing_row; /* the first row with a quoted cell whose every line could be a row */
     bool has_needed_quotes; /* another row needs its quotes, so the file's writer does quote cells */
     int64_t empty_row_count, first_empty_line; /* of rows with every cell there, and nothing in any */
+    bool is_dry;
+    bool is_untried; /* a dry run has left some rows unsent */
     Pass pass;
     Spellings *spellings;
     Matching *matching;
@@ -188,20 +216,21 @@ typedef struct {
     ProgressLine progress;
 } Import;
 
-/* A page of the class's instances with these slots, or NULL if they are too large. */
-bool sample_instances(Cli *cli, const char *class_name, SlotdbValue slots, SlotdbValue **samples);
-/* The type that the sampled instances all have in a slot, or TYPE_UNKNOWN. With it, a second file is read as
- * the first was. */
-ColumnType type_in_samples(const SlotdbValue *samples, const char *slot);
-/* The type for the name of an `ofType`, or TYPE_UNKNOWN. */
-ColumnType declared_type(const char *name);
-
 /* Finds a slot by its name, else by its keyword, else by its name in another letter case if just one slot
  * matches. -1 if there is none. */
 int64_t find_slot(const ClassInfo *info, const char *name);
 
 /* Whether the column refers to another column of a CSV file, and so is read as that one is. */
 bool column_follows_target(const Import *import, const Column *column);
+
+/* Whether the column's slot is declared `ofType(Integer)`, or holds only integers. */
+bool column_expects_integers(const Column *column);
+
+/* Options name a column as the file does, or by its slot. */
+bool column_has_name(const Column *column, const char *name);
+
+/* Says once that the column brings values of this type into a slot that holds another. */
+void column_note_type(const Import *import, Column *column, ColumnType type);
 
 /* Adds a column, with the type that the user or the class gives it. NULL on failure. */
 Column *column_add(Import *import, const char *name);

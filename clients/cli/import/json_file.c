@@ -4,6 +4,7 @@
 #include "clients/cli/json_value.h"
 #include "core/base/byte_buffer.h"
 
+#include <math.h>
 #include <string.h>
 
 typedef struct {
@@ -78,10 +79,17 @@ static const char *spelling_of(Reader *reader, const char *key) {
 }
 
 /* Converts a JSON value to the column's type. JSON values have types of their own, so this applies only to a
- * type that the user chose, and to dates and decimals, which JSON lacks. Gives NULL, or what is wrong. */
+ * type that the user chose or that the stored keys have, and to dates and decimals, which JSON lacks. Gives
+ * NULL, or what is wrong. */
 static const char *retype(Import *import, Column *column, msgpack_zone *zone, SlotdbValue *value) {
+    bool is_fixed = column->is_chosen || (column->is_key && column->type && column->type != TYPE_JSON);
+    bool takes_only_numbers = column->type == TYPE_NUMBER && column->held.declared && *column->held.declared;
+    if (value->type == MSGPACK_OBJECT_FLOAT64 && column->type == TYPE_NUMBER &&
+        (column->is_key || column->is_whole) && column_expects_integers(column) &&
+        fabs(value->via.f64) < 0x1p53 && value->via.f64 == trunc(value->via.f64))
+        *value = slotdb_int((int64_t)value->via.f64);
     if (slotdb_is_nil(value) ||
-        (!column->is_chosen && column->type != TYPE_DATE && column->type != TYPE_DECIMAL))
+        (!is_fixed && !takes_only_numbers && column->type != TYPE_DATE && column->type != TYPE_DECIMAL))
         return NULL;
     if (value->type == MSGPACK_OBJECT_STR) {
         if (column->type == TYPE_TEXT) return NULL;
@@ -94,10 +102,13 @@ static const char *retype(Import *import, Column *column, msgpack_zone *zone, Sl
         return is_read ? NULL : FILE_HAS_CHANGED;
     }
     ColumnType own = column_type_of(value);
-    if (!column->is_chosen || column->type == own || column->type == TYPE_JSON) return NULL;
+    if (!is_fixed || column->type == own || column->type == TYPE_JSON) return NULL;
     /* A fraction cannot become text: jansson has lost its spelling, and 1.10 must not become "1.1". */
     if (column->type != TYPE_TEXT || (own != TYPE_BOOL && !slotdb_read_int(value, &(int64_t){0})))
-        return "the value is not of the type that --type gives; put it in quotes to have it read as that";
+        return column->is_chosen && !column->reference ? "the value is not of the type that --type gives; "
+                                                         "put it in quotes to have it read as that"
+                                                       : "the value is not of the type that the stored keys "
+                                                         "have; put it in quotes to have it read as that";
     AUTO_TEXT char *text = cell_new(value, NULL);
     *value = zone_text(zone, text, strlen(text));
     return NULL;
@@ -121,6 +132,12 @@ static bool take_record(Reader *reader, json_t *record) {
             fault = "the number has more than the 34 digits or the 100 places that a decimal holds";
         if (!fault) fault = retype(import, column, zone, &entry->val);
         if (fault) return import_fail(import, import->row, import->line, "in '%s', %s", column->name, fault);
+        if (column->held.has_reference && *column->held.declared && !slotdb_is_nil(&entry->val)) {
+            AUTO_TEXT char *shown = cell_new(&entry->val, NULL);
+            witness(import, &column->first_value, shown);
+        }
+        if (import->pass == PASS_STORE && !column->reference && !slotdb_is_nil(&entry->val))
+            column_note_type(import, column, column_type_of(&entry->val));
         entry++->key = column->keyword;
         if (import->row == 1 && !reader->wrapped_key && json_is_object(json_array_get(member, 0)))
             reader->wrapped_key = format_new("%s", key);

@@ -7,6 +7,13 @@ static const char *tidy_part(Import *import, const char *text, size_t size) {
     return tidy_name(import->zone, zone_text(import->zone, text, size).via.str.ptr);
 }
 
+bool refuse_mixed_keys(const char *class_name, const char *slot, const Held *held) {
+    return cli_fail(
+        "%s has keys of type %s and of type %s in '%s', so a cell could mean either. First convert the "
+        "stored keys to one type",
+        class_name, column_type_names[held->type], column_type_names[held->other_type], slot);
+}
+
 /* ---- --ref ---- */
 
 static bool study_target(Import *import, Reference *reference) {
@@ -31,9 +38,10 @@ static bool study_target(Import *import, Reference *reference) {
     AUTO_RESULT SlotdbValue *samples = NULL;
     if (!sample_instances(import->cli, reference->class_name, SLOTDB_LIST(reference->slot), &samples))
         return false;
-    reference->type = type_in_samples(samples, reference->slot.via.str.ptr);
-    if (!reference->type) reference->type = declared_type(info.types[slot]);
-    if (reference->type == TYPE_JSON) reference->type = TYPE_UNKNOWN;
+    Held *held = &reference->held;
+    if (!held_read(import->cli, &info, (uint32_t)slot, samples, true, held)) return false;
+    if (held->other_type) return refuse_mixed_keys(reference->class_name, reference->slot.via.str.ptr, held);
+    if (held->type == TYPE_JSON) held->type = TYPE_UNKNOWN;
     return true;
 }
 
@@ -69,7 +77,7 @@ Reference *matching_reference_for(const Import *import, const char *name) {
 
 /* ---- Columns ---- */
 
-static Column *column_for_slot(const Import *import, const char *slot) {
+Column *column_for_slot(const Import *import, const char *slot) {
     for (size_t i = 0; i < import->columns.count; i++)
         if (*import->columns.items[i].name && strcmp(import->columns.items[i].slot, slot) == 0)
             return &import->columns.items[i];
@@ -105,6 +113,19 @@ static bool find_reference_columns(Import *import, Reference *reference) {
                           reference->option, slot);
     import->matching->has_own_references |= reference->target != NULL;
     return true;
+}
+
+bool matching_is_key(const Import *import, const Column *column) {
+    const char *option = cli_option(import->cli, "key");
+    if (!option) return false;
+    AUTO_ZONE msgpack_zone *zone = zone_new();
+    if (column_has_name(column, tidy_name(zone, option))) return true;
+    for (const char *at = option; *at; at += *at == ',') {
+        size_t size = strcspn(at, ",");
+        if (column_has_name(column, tidy_name(zone, zone_text(zone, at, size).via.str.ptr))) return true;
+        at += size;
+    }
+    return false;
 }
 
 static bool find_key_columns(Import *import, const char *option) {

@@ -3,8 +3,22 @@
 
 #include <string.h>
 
+static bool add_unique_columns(Import *import, const UniqueIndex *index) {
+    UniqueColumns unique = {.index = index};
+    for (uint32_t i = 0; i < slotdb_count(&index->slots); i++) {
+        const Column *column = column_for_slot(import, slotdb_item(&index->slots, i)->via.str.ptr);
+        if (!column || i == MAX_KEY_COLUMNS) return true;
+        unique.columns[i] = column;
+    }
+    if (!row_table_init(&unique.rows, import->row_count)) return false;
+    must_append(&import->matching->uniques, unique);
+    return true;
+}
+
 bool matching_prepare(Import *import) {
     Matching *matching = import->matching;
+    for (uint32_t i = 0; import->is_dry && i < import->class_info.unique_index_count; i++)
+        if (!add_unique_columns(import, &import->class_info.unique_indexes[i])) return false;
     for (size_t i = 0; i < matching->references.count; i++) {
         Reference *reference = &matching->references.items[i];
         Column *column = reference->column;
@@ -25,6 +39,8 @@ bool matching_prepare(Import *import) {
 void matching_deinit(Matching *matching) {
     for (size_t i = 0; i < matching->references.count; i++)
         row_table_deinit(&matching->references.items[i].rows);
+    for (size_t i = 0; i < matching->uniques.count; i++) row_table_deinit(&matching->uniques.items[i].rows);
+    array_deinit(&matching->uniques);
     array_deinit(&matching->references);
     row_table_deinit(&matching->keys);
 }
@@ -60,15 +76,30 @@ static char *key_text_new(const SlotdbValue *slots, const SlotdbValue *values, u
 
 /* ---- The first pass ---- */
 
+/* A JSON file can have both 7 and "7", which would be two instances, and no later file could say which it
+ * means. */
+static bool check_key_type(const Import *import, Column *column, const SlotdbValue *value) {
+    Held *keys = &column->keys;
+    if (!keys->type) keys->type = column->held.type;
+    held_add(keys, value);
+    return !keys->other_type ||
+           import_fail(import, import->row, import->line,
+                       "the key '%s' is of type %s, and others are of type %s. Mend it%s", column->name,
+                       column_type_names[keys->other_type], column_type_names[keys->type],
+                       column->held.type ? "" : ", or give all one type with --type");
+}
+
 static bool index_key(Import *import, SlotdbValue slots) {
     Matching *matching = import->matching;
     Key key = {.count = matching->key_count, .caseless = matching->caseless_keys};
     for (uint32_t i = 0; i < key.count; i++) {
-        const Column *column = matching->key[i];
+        Column *column = matching->key[i];
         const SlotdbValue *value = row_cell(slots, column);
         if (is_empty(value) || is_collection(value))
             return import_fail(import, import->row, import->line, "the key '%s' is %s", column->name,
                                is_empty(value) ? "empty" : "a list or a map");
+        matching->has_respelled_keys |= key_may_be_respelled(value);
+        if (!column->reference && !check_key_type(import, column, value)) return false;
         key.values[i] = *value;
         key.caseless |= (uint32_t)(column->reference && column->reference->is_caseless) << i;
     }
@@ -78,6 +109,27 @@ static bool index_key(Import *import, SlotdbValue slots) {
         return import_fail(import, import->row, import->line,
                            "line %lld also has %s%s. Remove one of them, or add a column to --key",
                            (long long)entry->line, shown, key.caseless ? ", in any case" : "");
+    }
+    entry->row = import->row;
+    entry->line = import->line;
+    return true;
+}
+
+static bool index_unique(Import *import, const UniqueColumns *unique, SlotdbValue slots) {
+    const SlotdbValue *names = &unique->index->slots;
+    Key key = {.count = slotdb_count(names), .caseless = unique->index->caseless};
+    for (uint32_t i = 0; i < key.count; i++) {
+        const SlotdbValue *value = row_cell(slots, unique->columns[i]);
+        if (slotdb_is_nil(value) || is_collection(value) ||
+            (unique->columns[i]->reference && is_empty(value)))
+            return true;
+        key.values[i] = *value;
+    }
+    RowEntry *entry = row_table_place(&unique->rows, &key);
+    if (entry->row) {
+        AUTO_TEXT char *shown = key_text_new(names->via.array.ptr, key.values, key.count);
+        return import_fail(import, import->row, import->line, "line %lld also has %s, which must be unique",
+                           (long long)entry->line, shown);
     }
     entry->row = import->row;
     entry->line = import->line;
@@ -102,12 +154,15 @@ bool matching_index_row(Import *import, SlotdbValue slots) {
             entry->line = import->line;
         }
     }
-    return matching->key_count == 0 || index_key(import, slots);
+    if (matching->key_count > 0 && !index_key(import, slots)) return false;
+    for (size_t i = 0; i < matching->uniques.count; i++)
+        if (!index_unique(import, &matching->uniques.items[i], slots)) return false;
+    return true;
 }
 
 /* ---- Batches ---- */
 
-static bool is_in_key(const Matching *matching, const Column *column) {
+bool is_in_key(const Matching *matching, const Column *column) {
     for (uint32_t i = 0; i < matching->key_count; i++)
         if (matching->key[i] == column) return true;
     return false;
@@ -147,6 +202,13 @@ static bool refuse_target(Import *import, const Reference *reference, const Pend
             import, row->number, row->line,
             "'%s' is ambiguous: %s #%llu and #%llu both have %s. Refer to a slot that is unique", name,
             reference->class_name, (unsigned long long)found.first, (unsigned long long)found.second, shown);
+    AUTO_TEXT char *near = reference->class_exists ? lookup_near_miss_new(import->cli, reference->class_name,
+                                                                          reference->slot, value)
+                                                   : NULL;
+    if (near)
+        return import_fail(import, row->number, row->line,
+                           "in '%s', no %s has %s, but one has %s, which differs in spaces. Mend one of them",
+                           name, reference->class_name, shown, near);
     bool is_mark =
         value->type == MSGPACK_OBJECT_STR && !import->is_json && cell_is_missing_mark(value->via.str.ptr);
     return import_fail(import, row->number, row->line, "in '%s', no %s%s has %s. %s", name,
@@ -177,6 +239,26 @@ static bool resolve_reference(Import *import, const Reference *reference, Pendin
     return true;
 }
 
+/* A unique index finds a key only as it is spelt. A key with a row of the file in it cannot be asked for. */
+static bool needs_lookup(const Import *import, const SlotdbValue *key) {
+    if (!import->matching->key_is_unique) return true;
+    bool may_be_respelled = false;
+    for (uint32_t i = 0; i < import->matching->key_count; i++) {
+        if (read_file_row(&key[i], &(int64_t){0})) return false;
+        may_be_respelled |= key_may_be_respelled(&key[i]) && !(import->matching->caseless_keys >> i & 1);
+    }
+    return may_be_respelled;
+}
+
+/* An instance that was found keeps its key as it is stored. */
+static void drop_key_cells(const Matching *matching, PendingRow *row) {
+    msgpack_object_map *cells = &row->slots.via.map;
+    for (uint32_t i = 0; i < matching->key_count; i++) {
+        SlotdbEntry *entry = OWNER_OF(row_cell(row->slots, matching->key[i]), SlotdbEntry, val);
+        memmove(entry, entry + 1, (size_t)(cells->ptr + --cells->size - entry) * sizeof *entry);
+    }
+}
+
 static bool find_by_key(Import *import, PendingRow *rows, uint32_t count, msgpack_zone *zone) {
     const Matching *matching = import->matching;
     size_t width = matching->key_count;
@@ -187,10 +269,13 @@ static bool find_by_key(Import *import, PendingRow *rows, uint32_t count, msgpac
         if (!cell) return import_fail(import, 0, rows[i / width].line, FILE_HAS_CHANGED);
         sought[i] = *cell;
     }
+    for (size_t i = 0; i < count; i++)
+        if (!needs_lookup(import, &sought[i * width])) sought[i * width] = slotdb_nil();
     Lookup lookup = {import->class_name, slotdb_list(matching->key_slots, matching->key_count), false};
     if (!lookup_instances(import->cli, &lookup, sought, count, found)) return false;
     for (uint32_t i = 0; i < count; i++) {
         rows[i].id = found[i].first;
+        if (rows[i].id) drop_key_cells(matching, &rows[i]);
         if (!found[i].second) continue;
         AUTO_TEXT char *shown = key_text_new(matching->key_slots, sought + i * width, matching->key_count);
         return import_fail(
@@ -203,9 +288,15 @@ static bool find_by_key(Import *import, PendingRow *rows, uint32_t count, msgpac
     return true;
 }
 
+bool matching_seeks_keys(const Import *import) {
+    const Matching *matching = import->matching;
+    return matching->key_count > 0 && import->class_info.exists &&
+           (!matching->key_is_unique || matching->has_respelled_keys);
+}
+
 bool matching_resolve(Import *import, PendingRow *rows, uint32_t count, msgpack_zone *zone) {
     const Matching *matching = import->matching;
     for (size_t i = 0; i < matching->references.count; i++)
         if (!resolve_reference(import, &matching->references.items[i], rows, count, zone)) return false;
-    return matching->key_count == 0 || matching->key_is_unique || find_by_key(import, rows, count, zone);
+    return !matching_seeks_keys(import) || find_by_key(import, rows, count, zone);
 }

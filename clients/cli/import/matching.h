@@ -23,7 +23,11 @@ typedef struct {
     uint64_t halves[2]; /* the first is never 0 */
 } Digest;
 
-/* The same for keys that the database counts as equal, such as 4 and 4.0. */
+/* Whether the value is text beyond ASCII. Unicode can spell "ë" as one character or as two, and files have
+ * both. */
+bool key_may_be_respelled(const SlotdbValue *value);
+
+/* The same for keys that the database counts as equal, such as 4 and 4.0, and for two such spellings. */
 Digest key_digest(const Key *key);
 
 typedef struct {
@@ -59,13 +63,17 @@ typedef struct {
 /* `values` has `count` keys, one after another. A key that starts with nil finds nothing. */
 bool lookup_instances(Cli *cli, const Lookup *lookup, const SlotdbValue *values, size_t count, Found *found);
 
+/* A stored text that differs from `value` only in the spaces around it, as JSON in ASCII. NULL if none is
+ * found. */
+char *lookup_near_miss_new(Cli *cli, const char *class_name, SlotdbValue slot, const SlotdbValue *value);
+
 /* ---- matching.c ---- */
 
 /* A `--ref COLUMN=Class.slot`. */
 struct Reference {
     const char *option, *column_name, *class_name;
     SlotdbValue slot; /* its name */
-    ColumnType type;  /* that the class has there, if known */
+    Held held;        /* by that slot */
     bool class_exists, is_caseless;
     bool may_be_own; /* the imported rows are instances of that class */
     /* Once the columns are known. */
@@ -74,13 +82,23 @@ struct Reference {
     RowTable rows;  /* by `target` */
 };
 
+/* A unique index on some of the file's columns. A dry run undoes each transaction, so the server cannot see
+ * that rows of two transactions collide. */
+typedef struct {
+    const UniqueIndex *index;
+    const Column *columns[MAX_KEY_COLUMNS];
+    RowTable rows;
+} UniqueColumns;
+
 struct Matching {
+    ARRAY_OF(UniqueColumns) uniques; /* in a dry run */
     ARRAY_OF(Reference) references;
     bool has_own_references;
     Column *key[MAX_KEY_COLUMNS];
     SlotdbValue key_slots[MAX_KEY_COLUMNS];
     uint32_t key_count, caseless_keys;
-    bool key_is_unique; /* an index says so, and the server finds each row by that */
+    bool key_is_unique;      /* an index says so, and the server finds each row by that */
+    bool has_respelled_keys; /* some key is one that key_may_be_respelled */
     RowTable keys;
 };
 
@@ -88,6 +106,12 @@ struct Matching {
 bool matching_read_references(Import *import);
 /* The reference for a column of this name, or NULL. */
 Reference *matching_reference_for(const Import *import, const char *name);
+/* The column that is for this slot, or NULL. */
+Column *column_for_slot(const Import *import, const char *slot);
+/* Whether --key names the column or its slot. */
+bool matching_is_key(const Import *import, const Column *column);
+/* Reports that a slot has keys of several types, so that a cell such as 7 could mean two. Returns false. */
+bool refuse_mixed_keys(const char *class_name, const char *slot, const Held *held);
 /* Finds the columns that --key and --ref name, once all are there. */
 bool matching_find_columns(Import *import);
 /* Call it once the types are final, before PASS_INDEX. */
@@ -101,11 +125,16 @@ bool matching_index_row(Import *import, SlotdbValue slots);
 typedef struct {
     SlotdbValue slots; /* a map by keyword */
     int64_t number, line;
-    uint64_t id; /* 0, or the instance that has its key, if no unique index finds that */
+    uint64_t id; /* 0, or the instance that has its key, if no unique index is sure to find that */
 } PendingRow;
+
+/* Whether matching_resolve must look for the rows' instances. Call it after PASS_INDEX. */
+bool matching_seeks_keys(const Import *import);
 
 /* Replaces each cell of a --ref by its instance, or by file_row_value, and finds the rows' `id`. */
 bool matching_resolve(Import *import, PendingRow *rows, uint32_t count, msgpack_zone *zone);
+
+bool is_in_key(const Matching *matching, const Column *column);
 
 /* The row's value for the column, or NULL. */
 SlotdbValue *row_cell(SlotdbValue slots, const Column *column);

@@ -18,11 +18,21 @@ static void mix(Digest *digest, char kind, const void *data, size_t size) {
                                 secret);
 }
 
-static void mix_text(Digest *digest, const char *text, size_t size, bool is_caseless) {
+bool key_may_be_respelled(const SlotdbValue *value) {
+    for (uint32_t i = 0; value->type == MSGPACK_OBJECT_STR && i < value->via.str.size; i++)
+        if (value->via.str.ptr[i] & 0x80) return true;
+    return false;
+}
+
+static void mix_text(Digest *digest, const SlotdbValue *value, bool is_caseless) {
+    const char *text = value->via.str.ptr;
+    size_t size = value->via.str.size;
     uint8_t *folded = NULL;
-    utf8proc_ssize_t folded_size = is_caseless ? utf8proc_map((const uint8_t *)text, (utf8proc_ssize_t)size,
-                                                              &folded, UTF8PROC_DECOMPOSE | UTF8PROC_CASEFOLD)
-                                               : -1;
+    utf8proc_option_t options = is_caseless ? UTF8PROC_DECOMPOSE | UTF8PROC_CASEFOLD : UTF8PROC_DECOMPOSE;
+    utf8proc_ssize_t folded_size =
+        is_caseless || key_may_be_respelled(value)
+            ? utf8proc_map((const uint8_t *)text, (utf8proc_ssize_t)size, &folded, options)
+            : -1;
     if (folded_size < 0)
         mix(digest, 't', text, size);
     else
@@ -58,7 +68,7 @@ static void mix_value(Digest *digest, const SlotdbValue *value, bool is_caseless
     else if (rich_read_date(value, &date))
         mix(digest, 'd', (int64_t[]){date.unix_seconds, date.nanoseconds}, 2 * sizeof(int64_t));
     else if (value->type == MSGPACK_OBJECT_STR || value->type == MSGPACK_OBJECT_BIN)
-        mix_text(digest, value->via.str.ptr, value->via.str.size, is_caseless);
+        mix_text(digest, value, is_caseless);
     else if (value->type == MSGPACK_OBJECT_EXT)
         mix(digest, (char)value->via.ext.type, value->via.ext.ptr, value->via.ext.size);
     else

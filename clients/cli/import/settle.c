@@ -6,9 +6,15 @@
 enum { TELLING_GROUPED_VALUES = 20 };
 
 static bool fail_at(const Import *import, const Column *column, const Witness *place, const char *trouble) {
-    return import_fail(import, place->row, place->line,
-                       "'%s' in column '%s' %s, or keep the text with --type '%s=text'", place->text,
-                       column->name, trouble, column->name);
+    const Held *held = &column->held;
+    bool refuses_text = held->declared && *held->declared && strcmp(held->declared, "Sequence") != 0;
+    bool is_matched = (column->is_key || column->reference) && held->type > TYPE_TEXT;
+    AUTO_TEXT char *other_way = refuses_text || (is_matched && column->reference) ? format_new("%s", "")
+                                : is_matched
+                                    ? format_new("%s", ", or first convert the stored keys to text")
+                                    : format_new(", or keep the text with --type '%s=text'", column->name);
+    return import_fail(import, place->row, place->line, "'%s' in column '%s' %s%s", place->text, column->name,
+                       trouble, other_way);
 }
 
 /* Whether the marks group thousands. If they were decimal marks, 585 would have been written 585,000, or some
@@ -47,8 +53,9 @@ static bool settle_decimal_mark(const Import *import, Column *column) {
     if (is_candidate(import, column, AS_COMMA_NUMBER) && column->doubt.row) {
         bool has_comma = strchr(column->doubt.text, ',');
         bool is_usual = import->dialect.delimiter != ';' && !has_decimal_commas(import);
-        /* A writer that pads 1.2 to 1.200 would not leave 350 as it is. */
-        bool is_uneven = comma->has_small && point->first_padded.row;
+        /* A writer that pads 1.2 to 1.200 would not leave 350 as it is, and among integers 12.000 may well be
+         * twelve thousand. */
+        bool is_uneven = (comma->has_small && point->first_padded.row) || column_expects_integers(column);
         if (!has_comma && is_usual && !is_uneven && !shows_thousands(comma)) return true;
         column->reading = has_comma ? AS_POINT_NUMBER : AS_COMMA_NUMBER;
         if (!shows_thousands(&column->numbers[column->reading]) || (!has_comma && is_usual))
@@ -68,6 +75,12 @@ static bool settle_decimal_mark(const Import *import, Column *column) {
 
 static bool settle_number(const Import *import, Column *column) {
     if (!import->decimal_mark && !settle_decimal_mark(import, column)) return false;
+    if (column->first_code.row && !column->is_chosen && !*column->held.declared) {
+        AUTO_TEXT char *trouble = format_new("looks like a code, but the stored keys are numbers. To match "
+                                             "it as a number, give --type '%s=number'",
+                                             column->name);
+        return fail_at(import, column, &column->first_code, trouble);
+    }
     if (column->other_currency.row) {
         AUTO_TEXT char *trouble =
             format_new("is in another currency than the cells with %s. Mend it", column->currency);
@@ -131,7 +144,9 @@ static bool settle_text(const Import *import, const Column *column) {
     if (column->type > TYPE_TEXT) {
         AUTO_TEXT char *trouble =
             format_new("is not of type %s%s%s%s. Mend it%s", column_type_names[column->type],
-                       column->is_chosen ? "" : ", as the values that the class holds are",
+                       column->reference && column->held.type ? ", as the keys that --ref looks for are"
+                       : column->is_chosen                    ? ""
+                                                              : ", as the values that the class holds are",
                        column->json_fault ? ": " : "", column->json_fault ? column->json_fault : "",
                        column->type == TYPE_DATE && !import->first_year
                            ? ", give --first-year if its year has two digits"
@@ -170,6 +185,18 @@ static bool settle_name(const Import *import, Column *column) {
             "empty name drops one",
             first->text, number);
     return true;
+}
+
+/* No cell can spell a reference, so such a column needs --ref. */
+static bool settle_reference(const Import *import, const Column *column) {
+    const Held *held = &column->held;
+    const Witness *first = &column->first_value;
+    if (!held->has_reference || held->other_type || column->reference || !first->row ||
+        (column->is_chosen && !*held->declared))
+        return true;
+    return import_fail(import, first->row, first->line,
+                       "the slot '%s' holds references. Say where to look '%s' up, with --ref '%s=%s.SLOT'",
+                       column->slot, first->text, column->name, *held->declared ? held->declared : "CLASS");
 }
 
 static bool settle_reading(const Import *import, Column *column) {
@@ -238,7 +265,9 @@ bool columns_settle(Import *import) {
          column++) {
         if (!settle_name(import, column)) return false;
         if (!*column->name || column_follows_target(import, column)) continue;
-        if (!settle_reading(import, column) || !settle_marks(import, column)) return false;
+        if (!settle_reference(import, column) || !settle_reading(import, column) ||
+            !settle_marks(import, column))
+            return false;
         if (import->is_json) continue;
         column->is_compared = spellings_may_merge(column);
         if (column->reading != AS_TEXT && !column->type) note_guess(import, column);
