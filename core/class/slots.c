@@ -57,7 +57,8 @@ Value slot_number_to_keep(Vm *vm, Row row, Value value) {
 /* What to do about a number of the wrong kind; "" for any other mismatch. */
 static const char *number_remedy(Vm *vm, Value value, Value type) {
     if (type == BUILTIN(vm, DECIMAL) && value_is_float(value))
-        return ", a float, which is not exact; give a Decimal, as asDecimal does";
+        return ", a float, which is not exact; give a Decimal, such as \"19.90\" asDecimal, or in JSON "
+               "{\"@decimal\": \"19.90\"}";
     if (type == BUILTIN(vm, NUMBER) && value_is_decimal(value))
         return "; convert the Decimal with asNumber, or declare the slot ofType(Decimal)";
     if (type == BUILTIN(vm, INTEGER) && value_is_float(value) && fabs(double_of(value)) >= 0x1p53)
