@@ -128,9 +128,11 @@ static void search_blocks_in_locals(Search *search) {
 /* What the task will run later, apart from its frames. */
 static void search_plans(Search *search, Object *task) {
     Vm *vm = search->vm;
-    List *on_failure = value_as(task_get(vm, task, SLOT_failureCall), TAG_LIST);
-    if (on_failure && list_size(on_failure) > 1)
-        search_name(search, symbol_of(vm, list_at(vm, on_failure, 1)), false);
+    static const TaskSlot calls[] = {SLOT_failureCall, SLOT_scheduleCall};
+    for (size_t i = 0; i < COUNT_OF(calls); i++) {
+        List *call = value_as(task_get(vm, task, calls[i]), TAG_LIST);
+        if (call && list_size(call) > 1) search_name(search, symbol_of(vm, list_at(vm, call, 1)), false);
+    }
     List *arguments = value_as(task_get(vm, task, SLOT_arguments), TAG_LIST);
     for (size_t i = 0; arguments && i < list_size(arguments); i++)
         search_block(search, list_at(vm, arguments, i));

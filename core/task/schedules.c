@@ -197,6 +197,12 @@ SHORT_PRIMITIVE(scheduler_keep_schedule, vm_start(vm, &timer_native, NULL, 0))
 
 /* ---- Making and ending ---- */
 
+/* The call goes at once, so that the same deploy may remove its method. */
+static void end_timer(Vm *vm, Object *timer) {
+    task_set(vm, timer, SLOT_scheduleCall, VALUE_NIL);
+    task_cancel(vm, timer);
+}
+
 static bool are_identical(Vm *vm, Value left, Value right) {
     List *one = value_as(left, TAG_LIST), *other = value_as(right, TAG_LIST);
     if (!one || !other || list_size(one) != list_size(other)) return value_identical(left, right);
@@ -243,7 +249,7 @@ Value schedule_install(Vm *vm, List *settings, List *call) {
         task_set(vm, new.timer, SLOT_lastRun, task_get(vm, replaced, SLOT_lastRun));
         task_set(vm, new.timer, SLOT_runCount, task_get(vm, replaced, SLOT_runCount));
     }
-    if (replaced) task_cancel(vm, replaced);
+    if (replaced) end_timer(vm, replaced);
     task_set_call(vm, new.timer, BUILTIN(vm, SCHEDULER), cell_value(symbol_named(vm, "keepSchedule")),
                   cell_value(list_from(vm, &name, 1)));
     task_register(vm, new.timer);
@@ -297,7 +303,7 @@ static Value core_unschedule(Vm *vm, Value self, const Value *args, size_t count
     if (!timer) return VALUE_FALSE;
     KeyBuilder builder;
     map_remove_encoded(vm, table_of(vm, false), key_for(vm, &builder, name));
-    task_cancel(vm, timer);
+    end_timer(vm, timer);
     return VALUE_TRUE;
 }
 

@@ -112,6 +112,16 @@ def test_a_deploy_replaces_a_schedule_and_neither_loses_nor_doubles_a_run(db):
     assert (db.eval("runs size"), listed(db), db.call("tasks")["rows"]) == (3, [], [])
 
 
+def test_a_deploy_may_remove_a_scheduled_method_only_with_its_schedule(db):
+    db.exec('Class define("Shop", tidy := method(1)); shop := Shop make; schedule("s", "@daily", "UTC", shop tidy)')
+    db.call("advance", 0)
+    renamed = 'Class define("Shop", clean := method(1))'
+    assert "removes 'tidy'" in db.fails("exec", renamed, "app.io", {"deploy": True}).message
+    db.call("exec", renamed + '; schedule("s", "@daily", "UTC", shop clean)', "app.io", {"deploy": True})
+    db.call("advance", 24 * HOUR)
+    assert listed(db)[0]["outcome"] == "done"
+
+
 def test_a_cancelled_timer_stops_its_schedule_until_the_next_deploy(db):
     deploy = 'schedule("s", "@hourly", "UTC", note(""))'
     db.exec(deploy)
