@@ -42,7 +42,8 @@ static Outcome stored_outcome(Vm *vm, Object *awaitable) {
     Value settled = task_get(vm, awaitable, SLOT_settledAt);
     return (Outcome){state, task_get(vm, awaitable, state == TASK_DONE ? SLOT_result : SLOT_exception),
                      task_get(vm, awaitable, SLOT_isEcho) != VALUE_NIL,
-                     value_is_fixnum(settled) ? fixnum_of(settled) : 0};
+                     value_is_fixnum(settled) ? fixnum_of(settled) : 0,
+                     state == TASK_FAILED && value_is_task(vm, cell_value(awaitable))};
 }
 
 static Outcome find_outcome(Vm *vm, Object *awaitable, size_t depth);
@@ -52,18 +53,22 @@ static Outcome combine(Vm *vm, Object *combination, List *inputs, size_t depth) 
     Outcome pending = {.state = TASK_WAITING, .value = VALUE_NIL}, first = pending;
     Outcome last = {.state = TASK_DONE, .value = VALUE_NIL};
     List *values = list_new(vm);
+    bool may_change = false;
     for (size_t i = 0; i < list_size(inputs) && vm_spend(vm, WORK_PER_INPUT); i++) {
         Object *input = input_at(vm, inputs, i);
         Outcome outcome = input ? find_outcome(vm, input, depth + 1) : pending;
         if (outcome.state <= TASK_WAITING) continue;
         list_append(vm, values, outcome.value);
+        may_change |= outcome.may_change;
         if (outcome.settled_ns >= last.settled_ns) last = outcome;
         bool is_earlier = first.state == TASK_WAITING || outcome.settled_ns < first.settled_ns;
         if (is_earlier && is_decisive(vm, combination, outcome.state)) first = outcome;
     }
     if (vm_faulted(vm)) return pending;
     if (first.state != TASK_WAITING || list_size(values) < list_size(inputs)) return first;
-    return last.state == TASK_DONE ? (Outcome){TASK_DONE, cell_value(values), false, last.settled_ns} : last;
+    last.may_change = may_change;
+    return last.state == TASK_DONE ? (Outcome){TASK_DONE, cell_value(values), false, last.settled_ns, false}
+                                   : last;
 }
 
 static Outcome find_outcome(Vm *vm, Object *awaitable, size_t depth) {
@@ -72,7 +77,7 @@ static Outcome find_outcome(Vm *vm, Object *awaitable, size_t depth) {
     if (LIKELY(!inputs) || !may_descend(vm, depth)) return stored_outcome(vm, awaitable);
     Outcome outcome = combine(vm, awaitable, inputs, depth);
     if (outcome.state == TASK_CANCELLED) outcome.state = TASK_FAILED;
-    if (outcome.state == TASK_WAITING || scope_forbids_writes(vm)) return outcome;
+    if (outcome.state == TASK_WAITING || outcome.may_change || scope_forbids_writes(vm)) return outcome;
     if (outcome.is_echo) task_set(vm, awaitable, SLOT_isEcho, VALUE_TRUE);
     task_set(vm, awaitable, SLOT_settledAt, value_fixnum(outcome.settled_ns));
     if (is_combination(vm, awaitable)) settle(vm, awaitable, outcome.state, outcome.value);
@@ -94,7 +99,7 @@ static void attach(Vm *vm, Object *combination, size_t depth) {
     int64_t pending = 0;
     for (size_t i = 0; i < list_size(inputs) && vm_spend(vm, WORK_PER_INPUT); i++) {
         Object *input = input_at(vm, inputs, i);
-        if (!input || task_state(vm, input) > TASK_WAITING) {
+        if (!input || outcome_of(vm, input).state > TASK_WAITING) {
             list_append(vm, keys, VALUE_NIL);
             continue;
         }
@@ -139,19 +144,30 @@ void combination_release(Vm *vm, Object *awaited) {
     release(vm, awaited, 0);
 }
 
+void combination_review(Vm *vm, Object *combination) {
+    Outcome outcome = outcome_of(vm, combination);
+    if (outcome.may_change) {
+        wake_all(vm, combination);
+    } else if (outcome.state == TASK_WAITING) {
+        /* A task that had ended has been retried or restarted. */
+        detach(vm, combination, 0);
+        attach(vm, combination, 0);
+    }
+    release(vm, combination, 0);
+}
+
 void combination_hear(Vm *vm, Object *combination, Object *input) {
     Value before = task_get(vm, combination, SLOT_inputsLeft);
     int64_t left = value_is_fixnum(before) ? fixnum_of(before) - 1 : 0;
     task_set(vm, combination, SLOT_inputsLeft, value_fixnum(left));
-    if (left > 0 && !is_decisive(vm, combination, settled_state(vm, input))) return;
-    if (outcome_of(vm, combination).state != TASK_WAITING) return;
-    /* A task that had ended has been retried or restarted. */
-    detach(vm, combination, 0);
-    attach(vm, combination, 0);
+    if (left <= 0 || is_decisive(vm, combination, outcome_of(vm, input).state))
+        combination_review(vm, combination);
 }
 
 void combination_note_settling(Vm *vm, Object *awaitable) {
-    if (task_get(vm, awaitable, SLOT_settledAt) == VALUE_FALSE)
+    /* A task that was retried settles again. A combination has the time of its deciding input. */
+    Value noted = task_get(vm, awaitable, SLOT_settledAt);
+    if (noted == VALUE_FALSE || (noted != VALUE_NIL && !is_combination(vm, awaitable)))
         task_set(vm, awaitable, SLOT_settledAt, value_fixnum(scheduler_now_ns(vm)));
     if (LIKELY(!is_combination(vm, awaitable))) return;
     detach(vm, awaitable, 0);

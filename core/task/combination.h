@@ -13,9 +13,11 @@ typedef struct {
     Value value;     /* the result, or the exception */
     bool is_echo;    /* see untrusted.h */
     int64_t settled_ns;
+    bool may_change; /* it comes from a failed task, which can be retried */
 } Outcome;
 
-/* Of any promise or task. A combination that turns out to have one is settled, if writing is allowed. */
+/* Of any promise or task. A combination that turns out to have one is settled, if writing is allowed and the
+ * outcome cannot change. */
 Outcome outcome_of(Vm *vm, Object *awaitable);
 
 /* Whether the object is a combination without an outcome. */
@@ -26,6 +28,8 @@ void combination_attach(Vm *vm, Object *awaited);
 void combination_release(Vm *vm, Object *awaited);
 /* The input has an outcome, and has taken the combination off its waiters. */
 void combination_hear(Vm *vm, Object *combination, Object *input);
+/* Wakes the combination's waiters if it has an outcome, and otherwise goes on waiting for its inputs. */
+void combination_review(Vm *vm, Object *combination);
 /* The promise or task is being settled. */
 void combination_note_settling(Vm *vm, Object *awaitable);
 

@@ -372,7 +372,7 @@ Object *exception_new(Vm *vm, Builtin kind, Value error) {
 }
 
 /* No transaction could wake any number of tasks, so a task of the scheduler's own goes on with the rest. */
-static void wake_all(Vm *vm, Object *awaited) {
+void wake_all(Vm *vm, Object *awaited) {
     enum { MOST_WOKEN_AT_ONCE = 1000 };
     wake_waiters(vm, awaited, MOST_WOKEN_AT_ONCE);
     const Map *rest = task_table(vm, awaited, SLOT_waiters, false);
@@ -540,6 +540,7 @@ static Value begin_call(Vm *vm, Object *task) {
     if (task_get(vm, task, SLOT_job) != VALUE_NIL) return job_begin_step(vm, task);
     Object *settled = value_as(task_get(vm, task, SLOT_wakes), TAG_OBJECT);
     if (settled && settled_state(vm, settled) > TASK_WAITING) wake_all(vm, settled);
+    if (settled && is_combination(vm, settled)) combination_review(vm, settled);
     Value target = task_get(vm, task, SLOT_runTarget);
     Message *message = value_as(task_get(vm, task, SLOT_runMessage), TAG_MESSAGE);
     if (message) {

@@ -51,6 +51,8 @@ Object *task_capture(Vm *vm);
 Value task_park(Vm *vm, Object *awaited, int64_t deadline_ns);
 /* Makes ready up to `most` of the tasks that wait for the object, the earliest first. */
 void wake_waiters(Vm *vm, Object *awaited, size_t most);
+/* The same for all of them, once the object has an outcome. */
+void wake_all(Vm *vm, Object *awaited);
 
 /* For a task that will not go on where it waits. If the task waits in `take`, another taker is woken to look
  * at the queue. */

@@ -77,3 +77,13 @@ def test_a_cleanup_runs_on_a_migrated_instance(db):
     db.exec("trip := Trip make; task := trip spawn(hold); yield")
     db.exec('Class define("Trip", slot("n"); slot("m") initValue(4)); nil')
     assert db.eval("task cancel; try(task await); list(task state, trip n)") == ["cancelled", 5]
+
+
+def test_more_waiters_than_one_step_wakes_follow_a_retried_input(db):
+    db.exec("""broken := true; go := Promise clone; late := Promise clone
+        input := Object clone do(run := method(go await; if(broken, Exception raise("no")); late await)) spawn(run)
+        both := Promise all(list(input)); waiters := list; 2500 repeat(waiters append(both spawn(await)))
+        Scheduler waitForCorosToComplete
+        go resolve; yield; broken = false; input retry; Scheduler waitForCorosToComplete; late resolve(1)
+        Scheduler waitForCorosToComplete""")
+    assert db.eval("waiters map(state) unique") == ["done"]

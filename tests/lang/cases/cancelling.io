@@ -72,6 +72,11 @@ list(Promise all(list) await, Promise any(list(never)) state) // => list(list, "
 a := Promise clone; b := Promise clone; first := Promise any(list(a, b)); b resolve("b"); a resolve("a"); list(first resolve(0), first state, first await) // => list(false, "resolved", "b")
 a := Promise clone; inner := Promise all(list(a, spawn(after(1)))); a spawn(resolve(0)); Promise any(list(never, inner)) await // => list(0, 1)
 
+// Retrying a failed input mends what awaited it.
+broken := true; flaky := method(wait(1); if(broken, Exception raise("x")); 7); a := spawn(flaky); nil
+t := Promise all(list(a, spawn(after(3)))) spawn(await); u := Promise any(list(Promise all(list(a, never)), a)) spawn(await); wait(5); list(t error, u error, waiters(never)) // => list("x", "x", 0)
+broken = false; a retry; t retry; u retry; list(t await, u await, waiters(never)) // => list(list(7, 3), 7, 0)
+
 // One that is given up leaves no waiters, and can be awaited again.
 a := Promise clone; first := Promise any(list(never, Promise all(list(a)))); 3 repeat(first await(1, nil)); list(waiters(never), waiters(a)) // => list(0, 0)
 t := first spawn(await); u := first spawn(await); yield; t cancel; yield; waiters(a) // => 1
