@@ -34,6 +34,15 @@ static Value evaluate(Vm *vm, Message *expression) {
     return literal != VALUE_ABSENT ? literal : vm_eval(vm, expression, vm_sender(vm));
 }
 
+/* In `n:=-1` the parser sees one operator, `:=-`. False unless that has raised. */
+static bool refuses_joined_operator(Vm *vm, const Message *argument) {
+    const Message *next = argument ? message_next(vm, argument) : NULL;
+    if (!next || !next->name || next->name->size <= 2 || strncmp(next->name->bytes, ":=", 2) != 0)
+        return false;
+    vm_raise(vm, "'%s' is read as one operator; put a space after :=", next->name->bytes);
+    return true;
+}
+
 static Value refuse_arguments(Vm *vm) {
     return vm_raise(vm, "the arguments must be like name := \"Ada\", or one Map; write n := -1, not n:=-1");
 }
@@ -41,6 +50,7 @@ static Value refuse_arguments(Vm *vm) {
 Value keywords_evaluate(Vm *vm, Tuple *pairs, Value answer) {
     size_t count = vm_argument_count(vm);
     if (count == 1 && !assigned_name(vm, vm_argument(vm, 0))) {
+        if (refuses_joined_operator(vm, vm_argument(vm, 0))) return VALUE_RAISED;
         if (answer == VALUE_ABSENT) answer = evaluate(vm, vm_argument(vm, 0));
         if (must_return(answer)) return answer;
         if (value_tag(answer) != TAG_MAP) return refuse_arguments(vm);
@@ -50,7 +60,7 @@ Value keywords_evaluate(Vm *vm, Tuple *pairs, Value answer) {
     for (size_t i = tuple_count(pairs) / 2; i < count; i++) {
         Message *argument = vm_argument(vm, i);
         Symbol *name = assigned_name(vm, argument);
-        if (!name) return refuse_arguments(vm);
+        if (!name) return refuses_joined_operator(vm, argument) ? VALUE_RAISED : refuse_arguments(vm);
         if (!vm_spend(vm, i)) return VALUE_RAISED;
         for (size_t at = 0; at < tuple_count(pairs); at += 2)
             if (tuple_name(vm, pairs, at) == name) return vm_raise(vm, "'%s' is given twice", name->bytes);

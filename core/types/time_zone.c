@@ -94,7 +94,8 @@ TimeZone time_zone_keep(Bytes name) {
 
 /* Finds a name that differs only in case or in its region, or has spaces for underscores. */
 const char *time_zone_guess(Bytes name) {
-    g_autofree char *typed = g_strdelimit(g_strndup(name.data, MIN(name.size, NAME_MAX_BYTES)), " ", '_');
+    g_autofree char *typed =
+        g_strdelimit(g_strstrip(g_strndup(name.data, MIN(name.size, NAME_MAX_BYTES))), " ", '_');
     const char *city = strrchr(typed, '/') ? strrchr(typed, '/') + 1 : typed, *guess = NULL;
     pthread_mutex_lock(&lock);
     if (!listed) list_names();
@@ -102,7 +103,7 @@ const char *time_zone_guess(Bytes name) {
     g_hash_table_iter_init(&names, listed);
     for (gpointer key; g_hash_table_iter_next(&names, &key, NULL);) {
         const char *slash = strrchr(key, '/');
-        if (strcmp(key, typed) == 0 && !memchr(name.data, ' ', name.size)) continue;
+        if (bytes_compare(bytes_of(key), name) == 0) continue;
         if (g_ascii_strcasecmp(key, typed) == 0 ||
             (!guess && slash && g_ascii_strcasecmp(slash + 1, city) == 0))
             guess = key;

@@ -64,6 +64,13 @@ def test_the_asyncio_worker_refuses_what_it_cannot_run(shared_server, db, handle
     assert sorted(db.take("jobs").value for _ in range(2)) == ["a", "b"]
 
 
+def test_a_handler_that_cannot_take_a_job_uses_up_no_attempt(db):
+    for handler in (lambda: None), (lambda job, more: None):
+        with pytest.raises(TypeError, match="one argument"):
+            db.work("jobs", handler, idle=0)
+    assert db.take("jobs").attempts == 1
+
+
 def test_the_asyncio_worker_runs_a_plain_function(shared_server, db):
     seen = []
     assert work_async(shared_server, lambda _: lambda job: seen.append(job.value)) == 2

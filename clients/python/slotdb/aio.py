@@ -8,7 +8,7 @@ from . import paging
 from .client import Client, Past, Show, Watcher
 from .drivers import LoopDriver, ThreadDriver
 from .exchange import Exchange, Op, Use
-from .functions import finish_async, require_runnable
+from .functions import finish_async, require_handler, require_runnable
 from .jobs import Job, Worker
 from .link import Link
 from .scopes import follow_threads
@@ -174,7 +174,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
     async def work(self, queue: Any, handler: Callable[[Job[Pending]], object], *, lease: float = 30,
                    idle: float | None = None, concurrency: int = 1, sigterm: bool = True) -> int:
         """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number acknowledged."""
-        require_runnable(handler, "the handler", can_await=True)
+        require_handler(handler, can_await=True)
         self._session.require_present("work()")
         # A plain function blocks the event loop, so its leases are renewed from a thread, which connects on first use.
         renewer = None if inspect.iscoroutinefunction(handler) else ThreadDriver(self._settings)

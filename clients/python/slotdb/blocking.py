@@ -7,7 +7,7 @@ from .client import Client, Past, Show, Watcher
 from .containers import make_proxy
 from .drivers import ThreadDriver, run_now
 from .exchange import Exchange, Op
-from .functions import finish_blocking, require_runnable
+from .functions import finish_blocking, require_handler, require_runnable
 from .jobs import Job, Worker
 from .proxies import Proxy, iterate
 from .scopes import follow_threads
@@ -66,7 +66,7 @@ class Database(Client[Any, Iterator[Any], Watch]):
     def work(self, queue: Any, handler: Callable[[Job[Any]], object], *, lease: float = 30,
              idle: float | None = None, concurrency: int = 1, sigterm: bool = True) -> int:
         """Handles a Queue's jobs, until it has been empty for `idle` seconds. Gives the number acknowledged."""
-        require_runnable(handler, "the handler", can_await=False)
+        require_handler(handler, can_await=False)
         worker = Worker(self._run, self._session, queue, lease)
         return worker.work_in_threads(lambda job: finish_blocking(handler(job)), idle, concurrency, sigterm)
 

@@ -2,6 +2,7 @@
 import asyncio
 import concurrent.futures
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 _NEEDS_ASYNCIO = "the blocking client cannot run an async function; use slotdb.connect_async"
@@ -17,6 +18,17 @@ def require_runnable(function: object, what: str, *, can_await: bool) -> None:
             raise TypeError(f"{what} cannot be a generator function, since calling one runs none of it")
         if inspect.iscoroutinefunction(code) and not can_await:
             raise TypeError(f"{what} cannot be an async function here; it would never be awaited")
+
+
+def require_handler(handler: Callable[..., object], *, can_await: bool) -> None:
+    """Also refuses one that cannot be called with a job, since it would use up every job's attempts."""
+    require_runnable(handler, "the handler", can_await=can_await)
+    try:
+        inspect.signature(handler, follow_wrapped=False).bind(None)
+    except ValueError:
+        pass  # some built-in functions have no signature
+    except TypeError as error:
+        raise TypeError(f"the handler must take the job as its one argument: {error}") from None
 
 
 class NotRun(TypeError):

@@ -3,12 +3,22 @@ import { Is, check, takes } from "./arguments.js";
 import { Use } from "./ops.js";
 import type { Session } from "./session.js";
 import type { Dynamic } from "./types.js";
+import { isPlainObject } from "./wire.js";
 
 const ERROR_CHARACTERS = 2000;
 
+/** Anything can be thrown, and `String` says nothing of a plain object, or even throws. */
+function describe(error: unknown): string {
+  try {
+    return isPlainObject(error) ? JSON.stringify(error) : String(error);
+  } catch {
+    return "an error that cannot be shown as text";
+  }
+}
+
 function errorText(error: unknown): string {
   // Encoding replaces half a surrogate pair, which the cut may leave.
-  return new TextDecoder().decode(new TextEncoder().encode(String(error).slice(0, ERROR_CHARACTERS)));
+  return new TextDecoder().decode(new TextEncoder().encode(describe(error).slice(0, ERROR_CHARACTERS)));
 }
 
 type Outcome = "ack" | "release" | "fail";

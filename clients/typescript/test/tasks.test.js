@@ -17,3 +17,14 @@ scenario("tasks are found, retried and cancelled over all pages", async ({ db })
   await db.exec("Scheduler waitForCorosToComplete");
   assert.deepEqual(await collect(db.tasks({ method: "job" })), []);
 });
+
+scenario("whatever a handler throws is stored with its job", async ({ db, root }) => {
+  const circle = {};
+  circle.next = circle;
+  const bare = Object.assign(Object.create(null), { code: 6 });
+  for (const [thrown, text] of [[{ code: 5 }, '{"code":5}'], [bare, '{"code":6}'], [circle, "cannot be shown"]]) {
+    await db.exec('jobs := Queue clone setMaxAttempts(1); jobs put("a")');
+    await db.work(root.jobs, () => { throw thrown; }, { idleMs: 0, onError: () => undefined });
+    assert.ok((await db.eval('jobs deadLetters take(5) at("error")')).includes(text));
+  }
+});

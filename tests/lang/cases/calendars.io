@@ -28,6 +28,7 @@ on("2024-11-04T06:30Z") addDays(-1) asIso8601                 // => "2024-11-03T
 
 d inZone("America/NewYork")                // raises: no time zone 'America/NewYork'
 d inZone("europe/paris")                   // raises: try Europe/Paris
+d inZone("Europe/Paris ")                  // raises: try Europe/Paris
 d inZone("New York")                       // raises: try America/New_York
 d inZone("ABC5")                           // raises: no time zone
 d inZone("/usr/share/zoneinfo/UTC")        // raises: no time zone

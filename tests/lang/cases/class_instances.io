@@ -226,3 +226,8 @@ parcel inner = parcel; parcel serialized // raises: Parcel contains itself
 // The short form of reading a missing slot.
 Class define("Lenient", slot("a"); slotMissing := method(class, name, class type .. " lacks " .. name); inside := method(zip)); list(Lenient make zip, Lenient make inside, Lenient make ?zip) // => list("Lenient lacks zip", "Lenient lacks zip", nil)
 Class define("Aged", slot("a")); aged := Aged make; Class define("Aged", slot("a"); migrate(1, method(old, old a))); aged a // raises: 'a' of the old Aged is unbound
+
+// A sign that touches := is named as the cause.
+Class define("Signed", slot("m"); slot("n")); nil
+Signed make(m := 1, n:=-1) // raises: put a space after :=
+Signed make(n:=-1) // raises: put a space after :=
