@@ -8,6 +8,7 @@
 #include "core/class/unfinished.h"
 #include "core/class/update.h"
 #include "core/eval/block.h"
+#include "core/task/hooks.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -380,3 +381,7 @@ const Library rules_library = {.tables = tables,
                                .natives = (const Native *const[]){&unrestricted_native, NULL},
                                .start = start,
                                .stop = stop};
+
+bool rules_hide_item(Vm *vm, Value value) {
+    return !rules_show(vm, value);
+}

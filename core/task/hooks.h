@@ -12,4 +12,8 @@ Value job_fail_step(Vm *vm, Object *task, Value exception);
 /* The task has ended, or is given another call. */
 void job_end(Vm *vm, Object *task);
 
+/* What a queue needs of row rules: whether the value is a row that the caller may not read. core/class fills
+ * this in. */
+bool rules_hide_item(Vm *vm, Value value);
+
 #endif

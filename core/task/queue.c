@@ -7,11 +7,12 @@
 
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/task/hooks.h"
 #include "core/task/scheduler.h"
 #include "core/types/sequence.h"
 
 /* What a full database must admit, since an item can only be acknowledged under a lease. */
-enum { LEASE_BYTES = 192, TIMER_BYTES = 1024, LISTING_BYTES = 256 };
+enum { LEASE_BYTES = 224, TIMER_BYTES = 1024, LISTING_BYTES = 256 };
 
 static int64_t number_in(Vm *vm, Object *object, TaskSlot slot) {
     Value number = task_get(vm, object, slot);
@@ -171,8 +172,11 @@ static int64_t times_leased(Vm *vm, Object *item) {
     return number_in(vm, item, SLOT_earlierAttempts) + number_in(vm, item, SLOT_attempts);
 }
 
+/* A receipt names its queue, so that it is good in no other. One that format 1 gave out does not. */
 static Value receipt_of(Vm *vm, Object *item) {
-    return text_format(vm, "%" PRId64 ":%" PRId64, number_in(vm, item, SLOT_id), times_leased(vm, item));
+    int64_t id = number_in(vm, item, SLOT_id), queue = number_in(vm, item, SLOT_leasedFrom);
+    return queue ? text_format(vm, "%" PRId64 ":%" PRId64 ":%" PRId64, id, times_leased(vm, item), queue)
+                 : text_format(vm, "%" PRId64 ":%" PRId64, id, times_leased(vm, item));
 }
 
 static Map *describe_item(Vm *vm, Object *item) {
@@ -187,10 +191,14 @@ static Map *describe_item(Vm *vm, Object *item) {
 
 static Value lease(Vm *vm, Object *queue, Object *item, double seconds) {
     int64_t id = number_in(vm, item, SLOT_id);
+    /* The taker would get nil for the value, and then acknowledge work that it has not done. */
+    if (rules_hide_item(vm, task_get(vm, item, SLOT_value)))
+        return vm_fault(vm, ERR_DENIED, "the queue's next item is a row that this user may not read");
     Map *leases = task_table(vm, queue, SLOT_leases, true);
     vm_note_dropping(vm, LEASE_BYTES);
     if (table_at(vm, leases, id) != VALUE_ABSENT) note_expiry(vm, item);
     count_up(vm, item, SLOT_attempts);
+    task_set(vm, item, SLOT_leasedFrom, value_fixnum((int64_t)entity_id(vm, queue)));
     table_put(vm, leases, id, cell_value(item));
     set_lease(vm, queue, item, seconds);
     if (queue_list(vm, queue)) vm_note_dropping(vm, LISTING_BYTES);
@@ -203,6 +211,27 @@ static Value lease(Vm *vm, Object *queue, Object *item, double seconds) {
 static bool is_due(Vm *vm, Object *item, int64_t from_ns, int64_t now_ns) {
     return from_ns <= now_ns ||
            (number_in(vm, item, SLOT_attempts) == 0 && task_get(vm, item, SLOT_isDelayed) == VALUE_NIL);
+}
+
+/* Whether some waiting taker will look at the queue by that time. */
+static bool is_clock_watched(Vm *vm, Object *queue, int64_t by_ns) {
+    if (number_in(vm, queue, SLOT_watchedUntil) > by_ns) return false;
+    Object *taker = value_as(vm_find(vm, (Oid)number_in(vm, queue, SLOT_clockWatcher)), TAG_OBJECT);
+    return taker && task_get(vm, taker, SLOT_waitsFor) == cell_value(queue);
+}
+
+/* If each taker waited for the first item's time, each delayed item would wake them all. */
+static Value wait_for_item(Vm *vm, Object *queue, int64_t from_ns, int64_t deadline_ns) {
+    Object *task = task_current(vm, false);
+    if (task && task->oid && (Oid)number_in(vm, queue, SLOT_clockWatcher) == task->oid)
+        task_set(vm, queue, SLOT_clockWatcher, VALUE_NIL);
+    if (from_ns >= deadline_ns || is_clock_watched(vm, queue, from_ns))
+        return task_park(vm, queue, deadline_ns);
+    Value outcome = task_park(vm, queue, from_ns);
+    if (outcome == VALUE_RAISED) return outcome;
+    task_set(vm, queue, SLOT_clockWatcher, value_fixnum((int64_t)entity_id(vm, task_current(vm, false))));
+    task_set(vm, queue, SLOT_watchedUntil, value_fixnum(from_ns));
+    return outcome;
 }
 
 enum { TAKE_LEASE, TAKE_DEADLINE, TAKE_OPERANDS };
@@ -223,9 +252,8 @@ static Value take_step(Vm *vm, Frame *frame, Value result) {
     if (item && is_due(vm, item, from_ns, now_ns))
         return lease(vm, queue, item, double_of(frame->base[TAKE_LEASE]));
     if (!gives_up) set_timer(vm, queue);
-    if (!gives_up && now_ns < deadline_ns)
-        return task_park(vm, queue, from_ns < deadline_ns ? from_ns : deadline_ns);
-    /* This taker may have been the first, which watches the clock for the others. */
+    if (!gives_up && now_ns < deadline_ns) return wait_for_item(vm, queue, from_ns, deadline_ns);
+    /* This taker may have been the one that watches the clock for the others. */
     if (has_item && result != VALUE_ABSENT) wake_waiters(vm, queue, 1);
     return result == VALUE_RAISED ? result : VALUE_NIL;
 }
@@ -293,10 +321,18 @@ static Object *leased_item(Vm *vm, Object *queue, Value receipt) {
                        ? value_as(table_at(vm, task_table(vm, queue, SLOT_leases, false), id), TAG_OBJECT)
                        : NULL;
     if (item && value_identical(receipt, receipt_of(vm, item))) return item;
-    vm_raise_as(vm, BUILTIN_CONFLICT,
-                "the receipt '%.40s' is no longer good: its item was leased again, released or acknowledged, "
-                "or is a dead letter",
-                text->bytes);
+    const char *first = strchr(text->bytes, ':'), *second = first ? strchr(first + 1, ':') : NULL;
+    if (id <= 0 || !first)
+        vm_raise_as(vm, BUILTIN_CONFLICT, "'%.40s' is no receipt; give the `receipt` of what take gave",
+                    text->bytes);
+    else if (second && strtoull(second + 1, NULL, 10) != queue->oid)
+        vm_raise_as(vm, BUILTIN_CONFLICT, "the receipt '%.40s' is of another queue", text->bytes);
+    else
+        vm_raise_as(
+            vm, BUILTIN_CONFLICT,
+            "the receipt '%.40s' is no longer good: its item was leased again, released or acknowledged, "
+            "or is a dead letter",
+            text->bytes);
     return NULL;
 }
 
@@ -387,9 +423,10 @@ static Value queue_peek(Vm *vm, Value self, const Value *args, size_t count) {
     return cell_value(found);
 }
 
+#define TAKE "Lobby receipt := take(30) at(\"receipt\")"
 #define FILLED "Queue clone do(put(\"mail\"))"
-#define LEASED "Queue clone do(put(\"mail\"); take(30))"
-#define DEAD "Queue clone do(setMaxAttempts(1); put(\"mail\"); take(30); release(\"1:1\")) deadLetters"
+#define LEASED "Queue clone do(put(\"mail\"); " TAKE ")"
+#define DEAD "Queue clone do(setMaxAttempts(1); put(\"mail\"); release(take(30) at(\"receipt\"))) deadLetters"
 
 static const Primitive rows[] = {
     MUTATING_ROW("put", queue_put, "value, delaySeconds?: number",
@@ -401,17 +438,17 @@ static const Primitive rows[] = {
                  FILLED " take(30) at(\"value\")", "\"mail\""),
     MUTATING_ROW("ack", queue_ack, "receipt: name",
                  "Removes the leased item. Raises Conflict if the receipt is no longer good.",
-                 LEASED " ack(\"1:1\")", "true"),
+                 LEASED " ack(receipt)", "true"),
     MUTATING_ROW("extend", queue_extend, "receipt: name, leaseSeconds: number",
-                 "Makes the lease end that long from now.", LEASED " extend(\"1:1\", 60)", "true"),
+                 "Makes the lease end that long from now.", LEASED " extend(receipt, 60)", "true"),
     MUTATING_ROW(
         "release", queue_release, "receipt: name",
         "Ends the lease, so that the item can be taken again after the backoff, if it has attempts left.",
-        LEASED " release(\"1:1\")", "true"),
+        LEASED " release(receipt)", "true"),
     MUTATING_ROW("fail", queue_fail, "receipt: name, error: text",
                  "As `release`, and the item keeps the error. With no backoff, it waits until the lease "
                  "would have ended.",
-                 LEASED " fail(\"1:1\", \"no such address\")", "true"),
+                 LEASED " fail(receipt, \"no such address\")", "true"),
     MUTATING_ROW("setMaxAttempts", queue_set_max_attempts, "count?: int",
                  "An item that fails so often becomes a dead letter; nil for no limit. Gives the queue.",
                  "Queue clone setMaxAttempts(5) deadLetters size", "0"),
@@ -430,7 +467,7 @@ static const Primitive rows[] = {
     MUTATING_ROW(
         "putBack", queue_put_back, "receipt: name",
         "Moves a leased dead letter to the queue that it came from, with new attempts. Gives its id there.",
-        DEAD " do(take(30)) putBack(\"1:1\")", "1"),
+        DEAD " do(" TAKE ") putBack(receipt)", "1"),
     MUTATING_SOURCE_ROW(
         "putBackAll",
         "method(\n"

@@ -6,7 +6,7 @@
  *   items       from when it can be taken. So a delay, a backoff and the end of a lease need no timer.
  *   lastLeases  when the lease of its last attempt ends. The queue's timer then moves it to the dead letters.
  *
- * `leases` finds the leased items by id. Only the first waiting taker watches the clock for the others. */
+ * `leases` finds the leased items by id. Only one waiting taker watches the clock for the others. */
 #ifndef CORE_TASK_QUEUE_H
 #define CORE_TASK_QUEUE_H
 

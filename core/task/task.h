@@ -45,7 +45,7 @@ extern const char *const task_state_names[TASK_STATES];
     X(agenda) X(unfinished) X(actors) X(choosing) X(followed) \
     X(items) X(leases) X(lastId) X(id) X(value) X(attempts) \
     X(lastLeases) X(leaseTimer) X(deadLetterQueue) X(isLastLease) X(isDelayed) X(lastError) X(sourceQueue) \
-    X(sourceItem) X(earlierAttempts) X(isAbandoned) X(queues) X(queuesChecked)
+    X(leasedFrom) X(clockWatcher) X(watchedUntil) X(sourceItem) X(earlierAttempts) X(isAbandoned) X(queues) X(queuesChecked)
 #define X(name) SLOT_##name,
 typedef enum { TASK_SLOTS(X) TASK_SLOT_COUNT } TaskSlot;
 #undef X

@@ -215,3 +215,14 @@ def test_sigterm_lets_a_worker_finish_its_jobs(server, kind, signals):
         finally:
             worker.kill()
     assert admin.eval("jobs peek(9)") == [{"id": 3, "value": 3, "attempts": 0}]
+
+
+def test_a_denial_names_the_message_that_the_worker_needs(server):
+    admin = server.connect()
+    admin.exec('jobs := Queue clone; jobs put(1); jobs expose("take", "call"); nil')
+    for name, role in ("root", "admin"), ("worker", "call"):
+        admin.call("user", "add", name, {"password": "a long password", "role": role})
+        admin.call("auth", "root", "a long password")
+    with slotdb.connect(server.address, user="worker", password="a long password") as db:
+        with pytest.raises(slotdb.Denied, match="job 1 stays in its queue, whose 'ack' was denied"):
+            db.work("jobs", lambda job: None, idle=0)

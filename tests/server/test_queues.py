@@ -105,6 +105,29 @@ def test_the_test_clock_ends_delays_backoffs_and_leases_exactly(make_server):
     assert queues(db)["mail deadLetters"]["age_seconds"] == pytest.approx(100, abs=0.01)
 
 
+def test_a_delayed_item_wakes_few_takers(make_server):
+    db = make_server("--test-clock").connect()
+    db.exec('q := Queue clone; w := method(loop(q ack(q take(30, 1e6) at("receipt")))); 50 repeat(spawn(w)); nil')
+    db.call("advance", 1)
+    db.eval("for(i, 1, 200, q put(i, i))")
+    db.call("advance", 200)
+    assert db.eval("q size") == 0 and db.call("stats")["task_steps"] < 5 * 200
+
+
+def test_a_worker_is_not_given_a_row_that_it_may_not_read(server, db):
+    db.exec('Class define("Bill", slot("n"); allow("read", n == 1))\nbills := Queue clone\n'
+            'bills expose("take", "call")\n'
+            "bills put(Bill make(n := 1)); bills put(Bill make(n := 2)); nil")
+    for name, role in ("root", "admin"), ("worker", "call"):
+        db.call("user", "add", name, {"password": "a long password", "role": role})
+        db.call("auth", "root", "a long password")
+    worker = server.connect()
+    worker.call("auth", "worker", "a long password")
+    assert worker.call("send", "bills", "take", [600])["value"] is not None
+    assert "may not read" in worker.fails("send", "bills", "take", [600]).message
+    assert db.eval('bills take(1) at("attempts")') == 1
+
+
 def test_a_watch_sees_dead_letters_come(db):
     db.exec("mail := Queue clone setMaxAttempts(1); mail put(1); nil")
     _, sizes = db.call("watch", ["eval", "list(mail size, mail deadLetters size)"])

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Generic
 
 from .drivers import Driver, LoopDriver, run_now
-from .errors import Conflict, Error
+from .errors import Conflict, Denied, Error
 from .exchange import Exchange, Use
 from .functions import NotRun
 from .link import Call
@@ -81,7 +81,11 @@ class Job(Generic[R]):
         return result
 
     async def _send(self, name: str, *args: Any) -> Any:
-        return await self._session.perform(["send", target_of(self._queue), name, [self.receipt, *args]], Use.COPY)
+        try:
+            return await self._session.perform(["send", target_of(self._queue), name, [self.receipt, *args]], Use.COPY)
+        except Denied as error:
+            raise Denied(f"job {self.id} stays in its queue, whose '{name}' was denied: {error.message}",
+                         error.details) from error
 
 
 Handler = Callable[[Job[R]], Awaitable[object]]

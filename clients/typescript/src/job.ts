@@ -1,5 +1,6 @@
 /** An item taken from a Queue. */
 import { Is, check, takes } from "./arguments.js";
+import { Denied } from "./errors.js";
 import { Use } from "./ops.js";
 import type { Session } from "./session.js";
 import type { Dynamic } from "./types.js";
@@ -107,6 +108,13 @@ export class Job<T = Dynamic> {
   }
 
   async #send(name: string, ...args: unknown[]): Promise<void> {
-    await this.#session.raw(["send", this.#queue, name, [this.receipt, ...args]], Use.effect);
+    try {
+      await this.#session.raw(["send", this.#queue, name, [this.receipt, ...args]], Use.effect);
+    } catch (error) {
+      if (error instanceof Denied) {
+        error.message = `job ${String(this.id)} stays in its queue, whose '${name}' was denied: ${error.message}`;
+      }
+      throw error;
+    }
   }
 }

@@ -1,8 +1,10 @@
+receipt := method(queue, start, start .. ":" .. queue uniqueId); nil
+
 // A delayed item comes in its time, and holds up no other.
 next := method(queue, seconds, item := queue take(10, seconds); item ifNonNilEval(item at("value"))); nil
 q := Queue clone; q put("late", 100); q put("now", -5); list(next(q, 0), next(q, 0), q size) // => list("now", nil, 2)
-q ack("2:1"); list(next(q, 99), next(q, 2)) // => list(nil, "late")
-q put("never", 1 / 0); q ack("1:1"); list(next(q, 1e6), q size) // => list(nil, 1)
+q ack(receipt(q, "2:1")); list(next(q, 99), next(q, 2)) // => list(nil, "late")
+q put("never", 1 / 0); q ack(receipt(q, "1:1")); list(next(q, 1e6), q size) // => list(nil, 1)
 q put(1, 0 / 0) // raises: NaN
 
 // The backoff doubles up to its limit, however the attempt failed.
@@ -27,7 +29,7 @@ list(q size, q take(9, 100), q deadLetters peek(9) map(at("value")), q deadLette
 q setDeadLetters(Queue clone) // raises: would be lost
 q deadLetters putBack(q deadLetters take(9) at("receipt")) // => 1
 item := q take(9); list(item at("value"), item at("attempts"), item at("error"), q deadLetters size) // => list("a", 1, "two", 0)
-q ack("1:1") // raises: no longer good
+q ack(receipt(q, "1:1")) // raises: no longer good
 q putBack(item at("receipt")) // raises: no dead letter
 q setMaxAttempts(0) // raises: at least 1
 Queue setMaxAttempts(1) // raises: needs a clone
@@ -37,11 +39,11 @@ dead := Queue clone; q := Queue clone setMaxAttempts(1) setDeadLetters(dead); q 
 q take(100); q take(20); q take(30); q size // => 3
 list(waited(dead), item at("value"), item at("error"), q size) // => list(20, "b", "its lease ran out", 2)
 dead ack(item at("receipt"))
-q ack("2:1") // raises: no longer good
-q extend("3:1", 200); q ack("1:1"); list(waited(dead), item at("value"), q size, q getSlot("leaseTimer")) // => list(200, "c", 0, nil)
-q put("d"); q take(10); timer := q leaseTimer; q ack("4:1"); timer state // => "cancelled"
+q ack(receipt(q, "2:1")) // raises: no longer good
+q extend(receipt(q, "3:1"), 200); q ack(receipt(q, "1:1")); list(waited(dead), item at("value"), q size, q getSlot("leaseTimer")) // => list(200, "c", 0, nil)
+q put("d"); q take(10); timer := q leaseTimer; q ack(receipt(q, "4:1")); timer state // => "cancelled"
 q put("e"); q take(10); q leaseTimer cancel; wait(20); q take(10); yield; list(q size, dead size) // => list(0, 2)
-q put("f"); q take(10); try(atomic(q release("6:1"); Exception raise("no"))); list(q size, dead size) // => list(1, 2)
+q put("f"); q take(10); try(atomic(q release(receipt(q, "6:1")); Exception raise("no"))); list(q size, dead size) // => list(1, 2)
 
 // A limit that changes applies when the attempt ends, and each item gets at least one more.
 q setMaxAttempts(nil); list(waited(q), item at("attempts")) // => list(10, 2)
@@ -64,3 +66,14 @@ list(dead deadLetters putBackAll, dead putBackAll, next(q, 0)) // => list(1, 1, 
 
 // A user's slots are no settings.
 q := Queue clone; q maxAttempts := 1; q backoff := 99; q put(1); q release(q take(1) at("receipt")); next(q, 0) // => 1
+
+// A receipt is good only in its own queue.
+a := Queue clone; b := Queue clone; a put(1); b put(2); item := a take(5); b take(5); nil
+b ack(item at("receipt")) // raises: of another queue
+b ack("1:1") // raises: no longer good
+b ack("zz") // raises: is no receipt
+a ack(item at("receipt")); list(a size, b size) // => list(0, 1)
+
+// When the taker that watches the clock leaves, another does that.
+q := Queue clone; q put("a", 50); q put("b", 60); takers := list(55, 70, 100, 100) map(most, q spawn(take(999, most))); yield
+takers first cancel; takers rest map(await) select(got, got != nil) size // => 2
