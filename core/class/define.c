@@ -6,6 +6,7 @@
 #include "core/class/index.h"
 #include "core/class/library.h"
 #include "core/class/references.h"
+#include "core/class/rules.h"
 #include "core/class/slots.h"
 #include "core/class/transition.h"
 #include "core/heap/undo.h"
@@ -231,6 +232,7 @@ Class *definition_install(Vm *vm, Tuple *definition, bool *changed) {
     for (size_t at = 0; at < tuple_count(exposed); at += 2)
         access_withdraw(vm, &class->object, tuple_name(vm, exposed, at));
     tuple_set(vm, class, CLASS_EXPOSURES, tuple_held(definition, DEFINITION_EXPOSURES));
+    bool was_ruled = class_is_ruled(vm, class);
     if (!install_members(vm, class, definition)) return NULL;
     caches_clear(vm);
     if (!family_refresh(vm, class, drops) || !members_are_not_slots(vm, class, definition) ||
@@ -238,6 +240,9 @@ Class *definition_install(Vm *vm, Tuple *definition, bool *changed) {
         return NULL;
     warn_of_hidden_slots(vm, class);
     warn_of_init(vm, class);
+    if (was_ruled && !class_is_ruled(vm, class))
+        class_warn(vm, "%s has lost its last rule, so exposed methods now see every user's instances",
+                   class_name(vm, class));
     return class;
 }
 

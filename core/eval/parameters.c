@@ -177,8 +177,8 @@ bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t cou
     const char *name = function->row->name;
     if (count < function->required) {
         Bytes missing = parameter_name(function, count);
-        vm_raise(vm, "'%s' is missing its argument '%.*s'; it takes (%s)", name, (int)missing.size,
-                 missing.data, function->row->params);
+        vm_raise(vm, "'%s' is missing its argument '%s'; it takes (%s)", name,
+                 symbol_intern(vm, missing)->bytes, function->row->params);
         return false;
     }
     Value *args = place + 2;
@@ -192,7 +192,7 @@ bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t cou
         Bytes parameter = parameter_name(function, i);
         bool is_bad_number = value_is_number(args[i]) && (type == TYPE_INT || type == TYPE_POSITION);
         bool is_nan = is_bad_number && isnan(double_of(args[i]));
-        vm_raise(vm, "argument '%.*s' of '%s' must be %s, not %s", (int)parameter.size, parameter.data, name,
+        vm_raise(vm, "argument '%s' of '%s' must be %s, not %s", symbol_intern(vm, parameter)->bytes, name,
                  is_bad_number && !is_nan ? "a whole Number" : types[type].wanted,
                  is_nan          ? "NaN"
                  : is_bad_number ? "a fraction"

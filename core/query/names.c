@@ -193,6 +193,14 @@ bool comparisons_are_clear(Vm *vm, const Class *class, Message *code) {
             if (span_row_names(vm, class, named, names) == 0 && span_row_names(vm, class, left, names) == 0)
                 continue;
             const char *name = tuple_name(vm, names, 0)->bytes;
+            if (vm->restriction.is_in_rule) {
+                vm_raise(
+                    vm,
+                    "this rule compares '%s' with itself; to ask another class about the row, write `Other "
+                    "find(%s := %s) != nil`, or call a method of %s, in which `self %s` is the row's",
+                    name, name, name, class_name(vm, class), name);
+                return false;
+            }
             vm_raise(vm,
                      "this query compares '%s' with itself, since both mean the row of %s; for the caller's, "
                      "write `self %s` or use a variable of another name",

@@ -456,11 +456,16 @@ static bool expand_pairs(Vm *vm, Tuple *run, size_t *at, const Tuple *pairs) {
     return true;
 }
 
+static bool is_written_nil(Vm *vm, const Message *code) {
+    return code && !message_next(vm, code) &&
+           (message_is(code, "nil", 0) || message_cached(vm, code) == VALUE_NIL);
+}
+
 bool program_set_operand(Vm *vm, Tuple *run, size_t *at, Value operand) {
     Tuple *test = tuple_part(vm, tuple_part(vm, run, RUN_TESTS), *at);
     if (operand == VALUE_NIL && tuple_has(run, RUN_PREPARES_RULE) && operator_compares(node_operator(test)) &&
-        message_is(value_as(tuple_at(vm, test, NODE_MESSAGE), TAG_MESSAGE), "System", 0)) {
-        vm_raise(vm, "the claim for the slot '%s' is nil, which would equal every slot that is nil",
+        !is_written_nil(vm, value_as(tuple_at(vm, test, NODE_MESSAGE), TAG_MESSAGE))) {
+        vm_raise(vm, "the value for the slot '%s' has come out nil, which would equal every slot that is nil",
                  path_label(vm, test));
         return false;
     }

@@ -234,7 +234,7 @@ Value row_test(Machine *machine, Value held) {
             }
             Value value = node_value(machine, test, value_cell(row));
             if (must_return(value)) return value;
-            if (run_is_of_rule(vm, machine->run) ? !rule_takes_answer(vm, value)
+            if (run_is_of_rule(vm, machine->run) ? !rule_takes_row_answer(vm, test, value_cell(row), value)
                                                  : !result_is_clear(vm, test, value))
                 return VALUE_RAISED;
             passed = test_passes(test, value);

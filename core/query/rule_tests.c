@@ -159,6 +159,25 @@ bool rule_takes_answer(Vm *vm, Value answer) {
     return false;
 }
 
+static bool is_nil_slot(Vm *vm, Object *row, const Message *word) {
+    if (!word || message_argument_count(word) > 0 || message_cached(vm, word) != VALUE_ABSENT) return false;
+    Value own = object_get(vm, row, word->name);
+    return row_is_stored(layout_find(instance_place(vm, row).layout, word->name)) &&
+           (own == VALUE_NIL || own == VALUE_ABSENT);
+}
+
+bool rule_takes_row_answer(Vm *vm, const Tuple *test, Object *row, Value answer) {
+    if (answer != VALUE_TRUE || node_operator(test) != OP_EXPRESSION) return rule_takes_answer(vm, answer);
+    Message *first = value_as(tuple_at(vm, test, NODE_MESSAGE), TAG_MESSAGE), *last = first;
+    while (last && message_next(vm, last)) last = message_next(vm, last);
+    Message *right = message_is(last, "==", 1) ? message_argument(vm, last, 0) : NULL;
+    if (!right || !((message_next(vm, first) == last && is_nil_slot(vm, row, first)) ||
+                    (!message_next(vm, right) && is_nil_slot(vm, row, right))))
+        return true;
+    vm_raise(vm, "both sides of == have come out nil; write `== nil` if that is meant");
+    return false;
+}
+
 /* ---- A query's run ---- */
 
 static int64_t last_test(const Tuple *tests) {

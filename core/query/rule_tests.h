@@ -29,6 +29,9 @@ static inline bool run_is_of_rule(const Vm *vm, const Tuple *run) {
 /* Raises and gives false unless a test of a rule has given true, false, nil or an instance. Io takes 0, "no"
  * and an empty List for true, and that would show every row. */
 MUST_USE bool rule_takes_answer(Vm *vm, Value answer);
+/* The same for a test that ran for this row. It also raises if `slot == code` holds only because both are
+ * nil. */
+MUST_USE bool rule_takes_row_answer(Vm *vm, const Tuple *test, Object *row, Value answer);
 
 /* For a row that has come to the test at `at`, which is a rule's and which stored slots do not decide. Runs
  * the whole rule, and gives the test to go on with, or a verdict. */

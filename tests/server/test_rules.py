@@ -101,6 +101,10 @@ def w(shared):
     (['"always"'], []),
     (["n"], []),
     (["n not"], []),
+    (["org == $T find(n := 9) ?org"], []),
+    (["org == nil"], [2]),
+    (["$T find(n := 9) ?org == org"], []),
+    (["org isNil"], [2]),
     ([f"list(org) intersect(list({ORG}))"], []),
     ([f"org == {ORG} or n * 0"], [0, 3]),
     (["$T where(n == 9) count"], []),
@@ -576,10 +580,22 @@ def test_rules_show_in_inspect_the_dry_run_and_lint_and_can_be_reverted(w, tmp_p
     assert w.numbers() == [0]
 
 
-def test_a_dry_run_tells_of_a_slot_that_stops_being_hidden(w, tmp_path):
+def test_a_dry_run_tells_what_stops_being_hidden(w, tmp_path):
     w.define(f'slot("pin") hidden; {MINE}')
-    (tmp_path / "open.io").write_text(w.named(f'Class define("$T", slot("org"); slot("n"); slot("pin"); {MINE})'))
-    assert "slots no longer hidden: pin" in w.server.slotdb("exec", "--dry-run", tmp_path / "open.io").stdout
+    (tmp_path / "open.io").write_text(w.named('Class define("$T", slot("org"); slot("n"); slot("pin"))'))
+    done = w.server.slotdb("exec", "--dry-run", tmp_path / "open.io")
+    assert "slots no longer hidden: pin" in done.stdout
+    assert f"{w.T} has lost its last rule" in done.stdout + done.stderr
+
+
+def test_the_advice_for_a_rule_that_compares_a_slot_with_itself_works(w):
+    w.define("nil", "a", name="$U")
+    w.define('allow("read", $U where(org == org) count > 0)', "a", "b")
+    assert w.numbers() == [] and "find(org := org) != nil" in w.server.log()
+    w.define('allow("read", $U find(org := org) != nil)')
+    assert w.numbers() == [0]
+    w.define('isListed := method($U where(org == self org) count > 0); allow("read", isListed)')
+    assert w.numbers() == [0]
 
 
 def test_a_missing_class_is_refused_as_a_closed_one_is(w):
