@@ -1,10 +1,7 @@
 /* Reads and packs the envelope and the values of the wire protocol. */
 #include "protocol/wire.h"
 
-#include "core/base/byte_order.h"
-
 #include <assert.h>
-
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
