@@ -97,7 +97,8 @@ class Loop {
       if (this.#mayGrow && isCostly) this.#pageSize *= 2;
       return page;
     } catch (error) {
-      if (!(error instanceof LimitExceeded || error instanceof BudgetExceeded) || this.#pageSize === PAGE_SIZE) throw error;
+      const isTooLarge = error instanceof LimitExceeded || error instanceof BudgetExceeded;
+      if (!isTooLarge || this.#pageSize === PAGE_SIZE) throw error;
       this.#pageSize /= 2;
       this.#mayGrow = false;
       return await this.#readOn(session);
