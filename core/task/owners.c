@@ -2,6 +2,7 @@
  * slot `isCounted`; those of format 1 do not. */
 #include "core/task/owners.h"
 
+#include "core/task/ending.h"
 #include "core/task/scheduler.h"
 
 static const char *owner_of(Vm *vm, Object *task) {
@@ -11,6 +12,16 @@ static const char *owner_of(Vm *vm, Object *task) {
 
 const char *task_owner(Vm *vm, Oid task) {
     return owner_of(vm, task ? value_as(vm_find(vm, task), TAG_OBJECT) : NULL);
+}
+
+const char *task_needed_user(Vm *vm, Oid id) {
+    Object *task = id ? value_as(vm_find(vm, id), TAG_OBJECT) : NULL;
+    if (!task || task_get(vm, task, SLOT_isCounted) == VALUE_NIL ||
+        task_get(vm, task, SLOT_callerClaims) != VALUE_NIL || task_is_ending(vm, task))
+        return "";
+    bool runs_code = task_has_begun(vm, task) || task_get(vm, task, SLOT_methodName) != VALUE_NIL ||
+                     task_get(vm, task, SLOT_runMessage) != VALUE_NIL;
+    return runs_code ? owner_of(vm, task) : "";
 }
 
 static Map *counts_of(Vm *vm, bool create) {

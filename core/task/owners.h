@@ -8,6 +8,10 @@
 /* Empty without a login, and for an id that is no task's. Borrowed until the evaluator's next step. */
 const char *task_owner(Vm *vm, Oid task);
 
+/* The user below admin, with a password, whose code the task's next step runs. Empty for any other task, and
+ * for one that is only cleaning up. Borrowed likewise. */
+const char *task_needed_user(Vm *vm, Oid task);
+
 /* How many unfinished tasks the user has started below the role admin. */
 int64_t task_count_of(Vm *vm, const char *owner);
 /* Whether any user has one. */

@@ -193,6 +193,12 @@ static void remember_caller(Vm *vm, Object *task) {
 Object *task_new(Vm *vm, Builtin proto) {
     Object *task = object_new(vm, cell_value(vm->builtins[proto]));
     remember_caller(vm, task);
+    /* What a schedule's run starts is for the same due time. */
+    Object *parent = scheduler_of(vm)->current;
+    if (parent && task_get(vm, parent, SLOT_scheduledAt) != VALUE_NIL) {
+        task_set(vm, task, SLOT_scheduledAt, task_get(vm, parent, SLOT_scheduledAt));
+        task_set(vm, task, SLOT_scheduleSettings, task_get(vm, parent, SLOT_scheduleSettings));
+    }
     return task;
 }
 

@@ -234,10 +234,23 @@ static int64_t first_due(Vm *vm, const Schedule *schedule, Object *old) {
     return due_after(schedule, last > now ? last : now);
 }
 
+/* An instance is passed over, since it may have yet to be updated to the class that has the method. */
+static bool may_answer(Vm *vm, List *call) {
+    Value target = list_at(vm, call, CALL_TARGET);
+    Symbol *name = symbol_of(vm, list_at(vm, call, CALL_NAME));
+    if (value_tag(target) == TAG_INSTANCE ||
+        object_lookup(vm, target, name, LOOKUP_ALL, NULL) != VALUE_ABSENT ||
+        object_lookup(vm, target, SYMBOL(vm, forward), LOOKUP_ALL, NULL) != VALUE_ABSENT)
+        return true;
+    vm_raise(vm, "%s does not respond to '%s'; put the method in a slot before you schedule it",
+             value_type_name(vm, target), name->bytes);
+    return false;
+}
+
 Value schedule_install(Vm *vm, List *settings, List *call) {
     if (!are_settings(vm, settings)) return frame_damaged(vm, vm->frame);
     Schedule old, new = {.timer = task_new(vm, BUILTIN_TASK), .settings = settings, .call = call};
-    if (!read_calendar(vm, &new)) return VALUE_RAISED;
+    if (!read_calendar(vm, &new) || !may_answer(vm, call)) return VALUE_RAISED;
     Value name = list_at(vm, settings, SETTING_NAME);
     task_set(vm, new.timer, SLOT_scheduleSettings, cell_value(settings));
     Object *replaced = timer_named(vm, name);
@@ -276,6 +289,8 @@ static bool read_policy(Vm *vm, const Message *argument, Value settings[SETTINGS
 }
 
 static Value core_schedule(Vm *vm, Value self, const Value *args, size_t count) {
+    if (vm_argument_count(vm) <= SCHEDULE_CALL_ARGUMENT || !value_is_sequence(args[SETTING_ZONE]))
+        return vm_raise(vm, "'schedule' takes a name, a cron text, a zone's name and then the call to make");
     Value settings[SETTINGS];
     for (Setting setting = 0; setting < SETTINGS; setting++)
         settings[setting] =
@@ -346,6 +361,7 @@ static Map *describe(Vm *vm, const Schedule *schedule) {
     for (Setting setting = 0; setting < SETTINGS; setting++)
         put(vm, row, setting_names[setting], list_at(vm, schedule->settings, setting));
     put(vm, row, "method", list_at(vm, schedule->call, CALL_NAME));
+    put(vm, row, "user", task_get(vm, timer, SLOT_callerName));
     put(vm, row, "next", is_stopped ? VALUE_NIL : time_in(vm, timer, SLOT_nextRunAt));
     put(vm, row, "runs", value_fixnum(number_in(vm, timer, SLOT_runCount)));
     put(vm, row, "last", run ? time_in(vm, run, SLOT_scheduledAt) : VALUE_NIL);
@@ -377,13 +393,13 @@ SHORT_PRIMITIVE(scheduler_schedules, cell_value(schedules_describe(vm, VALUE_ABS
 static const Primitive core_rows[] = {
     ROW("waitUntil", core_wait_until, "date: date", "Commits, and goes on once that time has come, across restarts.",
         "waitUntil(Date now); 7", "7"),
-    ROW("schedule", core_schedule, "name: text, cron: text, zone: text, ~call, policies...",
+    ROW("schedule", core_schedule, "name: text, cron: text, zone, ~call, policies...",
         "Evaluates the call's arguments now, and runs it in a new task at each time that the cron text names. Replaces a "
         "schedule of that name.",
         DAILY "; unschedule(\"tidy\")", "true"),
     ROW("unschedule", core_unschedule, "name: text", "Ends a schedule, but no run that has begun. Gives whether there was one.",
         "unschedule(\"tidy\")", "false"),
-    ROW("scheduledTime", core_scheduled_time, "", "In a schedule's run, the Date that the run is for. Otherwise nil.",
+    ROW("scheduledTime", core_scheduled_time, "", "In a schedule's run and the tasks that it starts, the Date that the run is for. Otherwise nil.",
         "scheduledTime", "nil"),
 };
 

@@ -142,8 +142,6 @@ static Value start_call(Vm *vm, Value self, CallUse use) {
 }
 
 Value spawn_start_schedule(Vm *vm, List *settings) {
-    if (!vm_argument(vm, SCHEDULE_CALL_ARGUMENT))
-        return vm_raise(vm, "'schedule' is missing the call to make");
     return vm_start(vm, &call_native, (Value[]){value_fixnum(USE_SCHEDULE), VALUE_NIL, cell_value(settings)},
                     CALL_OPERANDS);
 }

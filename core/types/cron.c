@@ -102,6 +102,10 @@ Status cron_parse(Bytes text, Cron *cron, Error *error) {
     for (size_t i = 0; count == 1 && i < COUNT_OF(shorthands); i++)
         if (strcasecmp(words[0], shorthands[i][0]) == 0)
             return cron_parse(bytes_of(shorthands[i][1]), cron, error);
+    if (count == 1 && *words[0] == '@')
+        return error_set(error, ERR_EXCEPTION,
+                         "cron's shorthands are @hourly, @daily, @weekly, @monthly and @yearly, not '%.40s'",
+                         words[0]);
     if (count != CRON_FIELDS)
         return error_set(error, ERR_EXCEPTION,
                          "a cron text has five fields (minute, hour, day, month and weekday), not %zu",

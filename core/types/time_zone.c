@@ -1,7 +1,7 @@
 #include "core/types/time_zone.h"
 
 #include <glib.h>
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 enum { NAME_MAX_BYTES = 64, DAY = 86400 };
@@ -12,11 +12,23 @@ typedef struct {
     GTimeZone *recent_rules; /* from 1996 on */
 } Zone;
 
-/* Guards the two tables, and additions to `zones`. ThreadSanitizer would not see a GMutex. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static GMutex lock;        /* guards the two tables, and additions to `zones` */
 static GHashTable *listed; /* the names in tzdata */
 static GHashTable *known;  /* from a name to its entry of `zones` */
 static Zone zones[UINT16_MAX + 1];
+
+/* ThreadSanitizer does not see a GMutex, but sees the order in which threads change this. */
+static atomic_uint lock_changes;
+
+static void take_lock(void) {
+    g_mutex_lock(&lock);
+    lock_changes++;
+}
+
+static void release_lock(void) {
+    lock_changes++;
+    g_mutex_unlock(&lock);
+}
 
 static const char *directory(void) {
     const char *chosen = g_getenv("TZDIR");
@@ -71,7 +83,7 @@ static bool copy_name(Bytes name, char text[NAME_MAX_BYTES]) {
 static TimeZone look_up(Bytes name, bool needs_rules) {
     char text[NAME_MAX_BYTES];
     if (!copy_name(name, text)) return 0;
-    pthread_mutex_lock(&lock);
+    take_lock();
     if (!listed) list_names();
     Zone *zone = g_hash_table_lookup(known, text);
     GTimeZone *rules = zone ? zone->rules : read_rules(text);
@@ -80,7 +92,7 @@ static TimeZone look_up(Bytes name, bool needs_rules) {
         *zone = (Zone){g_strdup(text), rules, recent_rules_for(rules)};
         g_hash_table_insert(known, zone->name, zone);
     }
-    pthread_mutex_unlock(&lock);
+    release_lock();
     return zone && (rules || !needs_rules) ? (TimeZone)(zone - zones) : 0;
 }
 
@@ -97,7 +109,7 @@ const char *time_zone_guess(Bytes name) {
     g_autofree char *typed =
         g_strdelimit(g_strstrip(g_strndup(name.data, MIN(name.size, NAME_MAX_BYTES))), " ", '_');
     const char *city = strrchr(typed, '/') ? strrchr(typed, '/') + 1 : typed, *guess = NULL;
-    pthread_mutex_lock(&lock);
+    take_lock();
     if (!listed) list_names();
     GHashTableIter names;
     g_hash_table_iter_init(&names, listed);
@@ -108,7 +120,7 @@ const char *time_zone_guess(Bytes name) {
             (!guess && slash && g_ascii_strcasecmp(slash + 1, city) == 0))
             guess = key;
     }
-    pthread_mutex_unlock(&lock);
+    release_lock();
     return guess;
 }
 

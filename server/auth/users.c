@@ -2,6 +2,7 @@
 
 #include "server/auth/login.h"
 #include "server/engine/engine.h"
+#include "server/engine/jobs/tasks.h"
 #include "server/engine/params.h"
 #include "server/engine/reply.h"
 #include "server/log.h"
@@ -131,9 +132,33 @@ Status users_reload(Engine *engine, Error *error) {
     return STATUS_OK;
 }
 
+/* A removal leaves a mark, since a user who is only absent, as after the load of a dump, must keep its tasks.
+ */
+#define REMOVED_PREFIX "removed/"
+
+typedef struct {
+    char text[sizeof REMOVED_PREFIX + USER_NAME_MAX];
+} RemovalKey;
+
+static RemovalKey removal_key(Bytes name) {
+    RemovalKey key;
+    (void)snprintf(key.text, sizeof key.text, REMOVED_PREFIX "%.*s", (int)name.size, name.data);
+    return key;
+}
+
+static bool was_removed(const Engine *engine, const char *name) {
+    return !users_find(engine, bytes_of(name)) &&
+           !store_system_get(engine->store, bytes_of(removal_key(bytes_of(name)).text), &(Bytes){0},
+                             &(Error){0});
+}
+
 static Status commit_user(Engine *engine, Bytes name, Bytes value, Error *error) {
     char key[sizeof USERS_PREFIX + USER_NAME_MAX];
     (void)snprintf(key, sizeof key, USERS_PREFIX "%.*s", (int)name.size, name.data);
+    /* A full database must still be able to shut a user out. */
+    if (value.size == 0 && !store_is_full(engine->store) &&
+        store_system_put(engine->store, bytes_of(removal_key(name).text), bytes_of("\xc3"), error))
+        return error->status;
     if (store_system_put(engine->store, bytes_of(key), value, error) || engine_commit(engine, error))
         return error->status;
     return users_reload(engine, error);
@@ -251,6 +276,7 @@ static Status start(Engine *engine, void *state, void *network, Error *error) {
     Users *users = state;
     *users = (Users){.engine = engine, .network = network};
     link_init(&users->all);
+    tasks_check_users(engine, was_removed);
     return users_reload(engine, error);
 }
 

@@ -161,6 +161,22 @@ def test_runs_act_for_their_user_and_no_writer_can_change_a_schedule(make_server
     assert ada.fails("advance", 1).code == "denied"
     db.call("advance", 3 * HOUR)
     assert db.eval("seen") == ["ada"] * 3
+    db.call("user", "remove", "ada")
+    assert "No problems" in server.slotdb("--user", "root", "check", env={"SLOTDB_PASSWORD": "a long secret"}).stdout
+    db.call("advance", HOUR)
+    [row] = listed(db)
+    assert (row["user"], row["next"], db.eval("seen size")) == ("ada", None, 3) and "been removed" in row["error"]
+    db.call("user", "add", "ada", {"role": "write", "password": "a long secret"})
+    db.call("task", timer, "retry")
+    db.call("advance", 0)
+    assert db.eval("seen size") == 4
+
+
+def test_the_tasks_that_a_run_starts_know_its_time(db):
+    db.exec('fan := method(list("a") spawnEach(x, note(x)) await; spawn(note("b")))\n'
+            'schedule("s", "@daily", "UTC", fan)')
+    db.call("advance", 24 * HOUR)
+    assert db.eval("runs") == ["10 00:00a", "10 00:00b"]
 
 
 def test_pages_and_mistakes(db):
@@ -172,6 +188,8 @@ def test_pages_and_mistakes(db):
             ('"s0", "@daily", "Europe/Pariss", note', "no time zone"), ('"s0", "0 9 * *", "UTC", note', "five fields"),
             ('"", "@daily", "UTC", note', "name"), ('"s0", "@daily", "UTC"', "call"),
             ('"s0", "@daily", "UTC", 3', "call"),
+            ('"s0", "@daily", "UTC", nosuch', "does not respond"), ('"s0", "@daily", list', "a zone's name"),
+            ('"s0", "@reboot", "UTC", note', "shorthands"),
             ('"s0", "@daily", "UTC", note, missed := "some"', "written out"),
             ('"s0", "@daily", "UTC", note, mised := "all"', "written out")]:
         assert cause in db.fails("exec", f"schedule({arguments})").message

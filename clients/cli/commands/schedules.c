@@ -2,8 +2,8 @@
 #include "clients/cli/paged.h"
 #include "clients/cli/print/print.h"
 
-static const char *const columns[] = {"name",    "cron", "zone",  "next", "last",
-                                      "outcome", "task", "error", NULL};
+static const char *const columns[] = {"name", "cron",    "zone", "user",  "next",
+                                      "last", "outcome", "task", "error", NULL};
 
 static bool run_schedules(Cli *cli) {
     PagedRows paged = {0};

@@ -35,6 +35,7 @@ export interface Schedule {
   missed: "once" | "all" | "skip";
   overlap: "wait" | "skip" | "allow";
   method: string;
+  user: string | null;
   /** Null if the schedule's `timer` has been cancelled or has failed. */
   next: Date | null;
   runs: number;

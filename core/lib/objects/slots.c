@@ -132,12 +132,27 @@ static Value not_equal(Vm *vm, Value self, const Value *args, size_t count) {
     return value_bool(!value_equal(vm, self, args[0]));
 }
 
+static bool is_time(Value value) {
+    return value_tag(value) == TAG_DATE || value_tag(value) == TAG_DURATION;
+}
+
+/* Such a pair is ordered by its kinds alone, so `age > 86400` would always give the same answer. */
+static bool mistakes_time(Value time, Value other) {
+    return is_time(time) && value_tag(other) != value_tag(time) &&
+           (is_time(other) || value_is_numeric(other) || value_tag(other) == TAG_TEXT ||
+            value_tag(other) == TAG_BUFFER);
+}
+
 /* Whether the sign of `compare` is from `least` to `greatest`. */
 static Value is_in_order(Vm *vm, Value left, const char *name, Value right, int least, int greatest) {
     if (mixes_decimal_and_float(left, right)) return decimal_refuse_float(vm, left, name, right);
     Value in_query =
         value_is_number(left) && value_is_number(right) ? VALUE_ABSENT : query_order(vm, left, right);
     if (in_query != VALUE_ABSENT) return in_query;
+    if (UNLIKELY(mistakes_time(left, right) || mistakes_time(right, left)))
+        return vm_raise(
+            vm, "'%s' cannot compare a %s with a %s; use asNumber, fromNumber or fromIso8601 on one side",
+            name, value_type_name(vm, left), value_type_name(vm, right));
     if (!values_are_ordered(left, right)) return VALUE_FALSE;
     int order = value_compare(vm, left, right), sign = (order > 0) - (order < 0);
     return value_bool(sign >= least && sign <= greatest);

@@ -41,6 +41,7 @@ typedef struct {
 
 typedef struct {
     Crashes *crashes;
+    WasRemoved *was_removed; /* may be NULL */
     Link waiters[WAITER_BUCKETS];
     /* Ids of tasks whose requests were cancelled, until that is committed. No step starts before then. */
     ValueStack to_cancel;
@@ -270,6 +271,18 @@ static Progress set_aside(Request *request, Oid id) {
     return progress;
 }
 
+void tasks_check_users(Engine *engine, WasRemoved *was_removed) {
+    ((Tasks *)engine_service(engine, &tasks_service))->was_removed = was_removed;
+}
+
+static Status check_user(Request *request, Oid task, Error *error) {
+    WasRemoved *was_removed = ((Tasks *)request->service)->was_removed;
+    const char *user = was_removed ? task_needed_user(request->vm, task) : "";
+    if (!*user || !was_removed(request->engine, user)) return STATUS_OK;
+    return error_set(error, ERR_DENIED,
+                     "its user '%s' has been removed; cancel the task, or add the user and retry it", user);
+}
+
 static Progress handle_step(Request *request) {
     Tasks *tasks = request->service;
     Step *step = REQUEST_DATA(request, Step);
@@ -301,6 +314,8 @@ static Progress handle_step(Request *request) {
                        .due_ns = next.step};
         *crashes_begin(tasks->crashes, WORK_TASK) = next;
         if (step->kind == STEP_REFUSE) return set_aside(request, step->task);
+        Error denial;
+        if (check_user(request, step->task, &denial)) return conclude(request, task_step_refuse(vm, &denial));
         outcome = task_step_begin(vm);
         if (task_current(vm, false)) deploy_resume(vm, task_current(vm, false));
         if (task_current(vm, false) && !first_waiter(tasks, step->task))

@@ -10,6 +10,10 @@ Progress tasks_answer_later(Request *request, Object *task);
 /* For a `txn` whose key belongs to a request that suspended: gives that one's outcome, when there is one. */
 Progress tasks_answer_again(Request *request, Oid id);
 
+/* From now on a task fails at its next step if it acts for a user below admin who was removed. */
+typedef bool WasRemoved(const Engine *engine, const char *name);
+void tasks_check_users(Engine *engine, WasRemoved *was_removed);
+
 /* ---- For the test clock ---- */
 
 /* Whether every step that is due has run. `*next_due_ns` is then the first timer, or INT64_MAX. */

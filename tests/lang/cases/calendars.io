@@ -57,3 +57,9 @@ next("0 22-2 * * *")                       // raises: hour
 next("0 0 0 * *")                          // raises: day
 next("0 0 * * monday")                     // raises: weekday
 next("0 0 30 2 *")                         // raises: such a day
+
+(d - d) > 86400                            // raises: cannot compare a Duration with a Number
+5 <= d                                     // raises: cannot compare a Number with a Date
+d > "2030-01-01"                           // raises: cannot compare
+d < (d - d)                                // raises: cannot compare
+list(d < d addDays(1), d == 5)             // => list(true, false)
