@@ -14,6 +14,7 @@ core_sources += files(
   'family.c',
   'guard_names.c',
   'guards.c',
+  'held_parts.c',
   'index.c',
   'index_body.c',
   'index_columns.c',

@@ -1,4 +1,4 @@
-/* What the checks of rules.h need from core/query, whose conditions rules are. */
+/* What the checks of rules.h need from core/query, whose conditions rules are, and from core/each. */
 #ifndef CORE_CLASS_RULE_HOOKS_H
 #define CORE_CLASS_RULE_HOOKS_H
 
@@ -6,5 +6,8 @@
 
 /* Whether the instance meets one of its class's rules of this kind. A rule that raises is not met. */
 bool rules_hold_for(Vm *vm, Object *instance, RuleKind kind);
+
+/* The outermost frame of a `spawnEach` that was called in `System unrestricted`. */
+extern const Native unrestricted_each_native;
 
 #endif

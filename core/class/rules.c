@@ -30,6 +30,7 @@ typedef struct {
     uint64_t hidden_names;
 
     /* These outlast the transaction. */
+    LostParts lost_parts;
     RuleListener *listener;
     void *listener_context;
     HashTable reported; /* from a class's id to the minute of its last report */
@@ -91,16 +92,24 @@ static Value unrestricted_step(Vm *vm, Frame *frame, Value result) {
 static const Native unrestricted_native = {
     .name = "unrestricted", .states = {"start", "evalArg"}, .step = unrestricted_step};
 
+static bool frame_lifts_rules(Frame *frame) {
+    return frame->native == &unrestricted_native || frame->native == &unrestricted_each_native ||
+           frame_is_update(frame);
+}
+
 /* The frames say so, and no flag, since a task may be suspended in `unrestricted` and go on after a restart.
  */
 bool rules_are_lifted(Vm *vm) {
     if (vm->restriction.is_in_rule) return true;
     size_t depth = 0;
     Frame *frame = vm->frame;
-    for (; frame && frame->native != &unrestricted_native && !frame_is_update(frame); depth++)
-        frame = frame_parent(vm, frame);
+    for (; frame && !frame_lifts_rules(frame); depth++) frame = frame_parent(vm, frame);
     vm->fuel -= (int32_t)(depth / 8);
     return frame != NULL;
+}
+
+bool caller_is_restricted(Vm *vm) {
+    return rules_bind(vm);
 }
 
 /* ---- Reading ---- */
@@ -131,6 +140,17 @@ void rules_note_shown(Vm *vm, Oid row) {
     if (mark_of(vm, row) != UNSEEN) return;
     set_mark(vm, row, SHOWN);
     vm_array_append(&verdicts_of(vm)->shown, row);
+}
+
+Oid rules_next_shown(Vm *vm, size_t *cursor) {
+    const HashTable *marks = vm->restriction.has_verdicts ? &verdicts_of(vm)->marks : NULL;
+    while (marks && *cursor < marks->capacity)
+        if (marks->slots[(*cursor)++].value) return marks->slots[*cursor - 1].key;
+    return 0;
+}
+
+LostParts *rules_lost_parts(Vm *vm) {
+    return &((Verdicts *)vm->states[STATE_RULES])->lost_parts;
 }
 
 bool rules_show_slowly(Vm *vm, Object *instance) {
@@ -366,6 +386,7 @@ static void stop(Vm *vm) {
     hash_table_deinit(&verdicts->marks);
     hash_table_deinit(&verdicts->holders);
     hash_table_deinit(&verdicts->reported);
+    hash_table_deinit(&verdicts->lost_parts.ids);
     array_deinit(&verdicts->written);
     array_deinit(&verdicts->shown);
     free(verdicts);

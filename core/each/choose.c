@@ -236,6 +236,19 @@ static void add_candidate(const Chooser *chooser, Value held) {
     tuple_append(vm, as_tuple(chooser->frame->base[BATCH]), held);
 }
 
+/* Whether a test of the row could still change what is chosen. A migration leaves an image of every row, and
+ * each test of such an image has to update the row again. */
+static bool needs_test(const Chooser *chooser, Oid oid) {
+    Vm *vm = chooser->vm;
+    if (word_at(vm, chooser->job, oid) & bit_of(oid)) return false;
+    Bytes worst = tuple_has(chooser->job, JOB_RANKED) ? worst_key(vm, chooser->job) : (Bytes){0};
+    if (worst.size != ID_KEY_BYTES) return true; /* there is room, or an order */
+    KeyBuilder key;
+    key_init(&key, vm);
+    key_add_id(&key, oid);
+    return bytes_compare(key_bytes(&key), worst) < 0;
+}
+
 /* Fills BATCH with candidates from the cursor on, and RESTORED with their images. */
 static void read_batch(const Chooser *chooser, MapCursor *cursor, bool has_images) {
     Vm *vm = chooser->vm;
@@ -247,8 +260,8 @@ static void read_batch(const Chooser *chooser, MapCursor *cursor, bool has_image
     KeyBuilder key;
     int64_t taken = 0;
     do {
-        add_candidate(chooser,
-                      has_images ? image_instance(as_tuple(vm_resolve(vm, cursor->held))) : cursor->held);
+        Value held = has_images ? image_instance(as_tuple(vm_resolve(vm, cursor->held))) : cursor->held;
+        if (!has_images || needs_test(chooser, held_id(held))) add_candidate(chooser, held);
         key_init(&key, vm);
         key_add_raw(&key, cursor->key);
     } while (++taken < most && map_advance(cursor));

@@ -20,6 +20,8 @@ typedef Tuple Job;
 
 /* The numbers of the kinds and fields are stored. */
 typedef enum { OVER_QUERY, OVER_LIST, OVER_MAP } JobKind;
+/* Added to the kind if the call stood in `System unrestricted`. */
+enum { JOB_IS_UNRESTRICTED = 16 };
 
 enum {
     JOB_KIND,
@@ -58,7 +60,11 @@ static inline Job *job_of(Vm *vm, Object *task) {
 }
 
 static inline JobKind job_kind(const Job *job) {
-    return (JobKind)tuple_int(job, JOB_KIND);
+    return (JobKind)(tuple_int(job, JOB_KIND) & ~JOB_IS_UNRESTRICTED);
+}
+
+static inline bool job_is_unrestricted(const Job *job) {
+    return tuple_int(job, JOB_KIND) & JOB_IS_UNRESTRICTED;
 }
 
 /* For a job whose stored state was edited into nonsense. Gives VALUE_RAISED. */

@@ -6,6 +6,7 @@
  *
  * A body that waits commits the rows before it, and its own work so far. Its frames are then stored like any
  * task's, and its step ends with its row. Between rows the task has no frames. */
+#include "core/class/rule_hooks.h"
 #include "core/each/job.h"
 #include "core/eval/block.h"
 #include "core/lib/collections/each.h"
@@ -38,7 +39,10 @@ static Take take(Vm *vm, Object *task, Job *job, JobRow *row) {
     *row = (JobRow){value_fixnum(count_in(vm, task, SLOT_rowsDone)), VALUE_NIL};
     Take taken = job_kind(job) == OVER_QUERY ? chosen_take(vm, job, row) : items_take(vm, job, row);
     const Object *instance = taken == TAKE_ROW ? value_as(row->value, TAG_INSTANCE) : NULL;
-    return instance && instance_place(vm, instance).state == INSTANCE_DELETED ? TAKE_GONE : taken;
+    if (!instance) return taken;
+    bool exists = instance_place(vm, instance).state != INSTANCE_DELETED &&
+                  (job_is_unrestricted(job) || rules_show(vm, row->value));
+    return exists ? TAKE_ROW : TAKE_GONE;
 }
 
 static void set_row(Vm *vm, Job *job, JobRow row) {
@@ -116,6 +120,12 @@ const Native run_native = {.name = "spawnEachBody",
                            .catches = STOP_RETURN | STOP_BREAK | STOP_CONTINUE,
                            .step = run_step};
 
+const Native unrestricted_each_native = {.name = "spawnEachBodyUnrestricted",
+                                         .states = {"start", "choose", "body"},
+                                         .operands = RUN_OPERANDS,
+                                         .catches = STOP_RETURN | STOP_BREAK | STOP_CONTINUE,
+                                         .step = run_step};
+
 static bool runs_alone(Vm *vm, Object *task, const Job *job) {
     return count_in(vm, task, SLOT_rowsDone) < tuple_int(job, JOB_ALONE_UNTIL);
 }
@@ -132,7 +142,8 @@ Value job_begin_step(Vm *vm, Object *task) {
     Value operands[] = {[JOB] = cell_value(job),
                         [DEADLINE_NS] = value_integer(vm, vm_monotonic_ns(vm) + STEP_NS),
                         [LAST_ROW] = value_fixnum(count_in(vm, task, SLOT_rowsDone) + most)};
-    return vm_start(vm, &run_native, operands, COUNT_OF(operands));
+    return vm_start(vm, job_is_unrestricted(job) ? &unrestricted_each_native : &run_native, operands,
+                    COUNT_OF(operands));
 }
 
 /* The row at which the task stands. False if that cannot be told without more work. */

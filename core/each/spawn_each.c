@@ -1,6 +1,7 @@
 /* The call that makes a job and its task. */
 #include <stdlib.h>
 
+#include "core/class/rule_hooks.h"
 #include "core/each/job.h"
 #include "core/lib/collections/each.h"
 #include "core/lib/rows.h"
@@ -46,7 +47,8 @@ static Job *job_new(Vm *vm, Value source, JobKind kind) {
         if (name == VALUE_RAISED) return NULL;
         tuple_set(vm, job, i + 2 == count ? JOB_ROW_NAME : JOB_KEY_NAME, name);
     }
-    tuple_set_int(vm, job, JOB_KIND, kind);
+    bool is_unrestricted = vm->restriction.has_caller && rules_are_lifted(vm);
+    tuple_set_int(vm, job, JOB_KIND, (int64_t)kind + (is_unrestricted ? JOB_IS_UNRESTRICTED : 0));
     tuple_set(vm, job, JOB_SOURCE, source);
     tuple_set_part(vm, job, JOB_BODY, body);
     tuple_set_part(vm, job, JOB_CONTEXT, body_scope(vm, body));
@@ -104,7 +106,8 @@ const Library spawn_each_library = {
                                        PRIMITIVE_TABLE(LIST, "list", list_rows),
                                        PRIMITIVE_TABLE(MAP, "map", map_rows),
                                        {0}},
-    .natives = (const Native *const[]){&launch_native, &choose_native, &run_native, NULL},
+    .natives =
+        (const Native *const[]){&launch_native, &choose_native, &run_native, &unrestricted_each_native, NULL},
     .start = start,
     .stop = stop,
 };

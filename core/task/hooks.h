@@ -1,8 +1,10 @@
-/* What the scheduler needs of `spawnEach`. core/each fills these in. The last two take any task. */
+/* What the scheduler needs of `spawnEach` and of row rules. */
 #ifndef CORE_TASK_HOOKS_H
 #define CORE_TASK_HOOKS_H
 
 #include "core/heap/vm.h"
+
+/* core/each fills these in. The last two take any task. */
 
 /* Starts a step between two rows. Returns as a primitive does. */
 Value job_begin_step(Vm *vm, Object *task);
@@ -12,8 +14,19 @@ Value job_fail_step(Vm *vm, Object *task, Value exception);
 /* The task has ended, or is given another call. */
 void job_end(Vm *vm, Object *task);
 
-/* What a queue needs of row rules: whether the value is a row that the caller may not read. core/class fills
- * this in. */
+/* core/class fills these in. held_parts.c explains the first four. */
+
+/* Notes in the task which rows' collections it takes into its next step. */
+void held_parts_note(Vm *vm, Object *task);
+/* Judges those rows, at the start of a step. True if the step needs held_parts_guard. */
+bool held_parts_judge(Vm *vm, Object *task);
+/* From now on, a use of a collection whose row is out of view faults. */
+void held_parts_guard(Vm *vm);
+void held_parts_stop_guarding(Vm *vm);
+
+/* Whether row rules hold for the running code. */
+bool caller_is_restricted(Vm *vm);
+/* For a queue: whether the value is a row that the caller may not read. */
 bool rules_hide_item(Vm *vm, Value value);
 
 #endif

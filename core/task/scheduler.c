@@ -190,6 +190,28 @@ static void remember_caller(Vm *vm, Object *task) {
     if (caller.claims.size > 0) task_set(vm, task, SLOT_callerClaims, text_new_binary(vm, caller.claims));
 }
 
+static const TaskSlot caller_slots[] = {SLOT_callerName, SLOT_callerRole, SLOT_callerClaims,
+                                        SLOT_guardedProtos};
+
+static void copy_caller(Vm *vm, Object *to, Object *from) {
+    for (size_t i = 0; i < COUNT_OF(caller_slots); i++)
+        task_set(vm, to, caller_slots[i], task_get(vm, from, caller_slots[i]));
+}
+
+Object *task_rights_for_call(Vm *vm, Object *task) {
+    Object *rights = object_new(vm, BUILTIN(vm, OBJECT));
+    if (strcmp(access_caller(vm).role, "admin") == 0)
+        copy_caller(vm, rights, task);
+    else
+        remember_caller(vm, rights);
+    return rights;
+}
+
+void task_take_rights(Vm *vm, Object *task, Object *rights) {
+    owners_remove(vm, task);
+    copy_caller(vm, task, rights);
+}
+
 Object *task_new(Vm *vm, Builtin proto) {
     Object *task = object_new(vm, cell_value(vm->builtins[proto]));
     remember_caller(vm, task);
@@ -224,6 +246,7 @@ static int64_t list_as_unfinished(Vm *vm, Object *task) {
 }
 
 void task_register(Vm *vm, Object *task) {
+    if (UNLIKELY(vm->restriction.has_caller)) held_parts_note(vm, task);
     int64_t count = list_as_unfinished(vm, task);
     Scheduler *scheduler = vm->states[STATE_TASKS];
     if (LIKELY(count <= scheduler->most_per_owner) || strcmp(access_caller(vm).role, "admin") == 0) return;
@@ -361,6 +384,7 @@ static Object *store_frames(Vm *vm) {
 
 Object *task_capture(Vm *vm) {
     Object *task = store_frames(vm);
+    if (UNLIKELY(vm->restriction.has_caller) && task) held_parts_note(vm, task);
     return task && ending_allows_wait(vm, task, value_cell(task_get(vm, task, SLOT_frames))) ? task : NULL;
 }
 
@@ -403,24 +427,32 @@ void settle(Vm *vm, Object *awaitable, TaskState state, Value outcome) {
     object_become(vm, value_cell(proxy), vm_resolve(vm, outcome));
 }
 
-static void start_call(Vm *vm, Value target, Value name, Value arguments) {
+/* Without `rights`, the call has those of the running code. */
+static Object *start_call(Vm *vm, Value target, Value name, Value arguments, Object *rights) {
     Object *task = task_new(vm, BUILTIN_TASK);
+    if (rights) copy_caller(vm, task, rights);
     task_set_call(vm, task, target, name, arguments);
     list_as_unfinished(vm, task);
     task_make_ready(vm, task, false);
+    return task;
 }
 
 static void report_failure(Vm *vm, Object *task, Value exception) {
     List *call = value_as(task_get(vm, task, SLOT_failureCall), TAG_LIST);
-    if (call && list_size(call) == 3)
-        start_call(vm, list_at(vm, call, 0), list_at(vm, call, 1), list_at(vm, call, 2));
+    if (call && list_size(call) >= 3) {
+        /* In format 1, the call has no rights of its own. */
+        Object *rights = list_size(call) > 3 ? value_as(list_at(vm, call, 3), TAG_OBJECT) : NULL;
+        Object *handler =
+            start_call(vm, list_at(vm, call, 0), list_at(vm, call, 1), list_at(vm, call, 2), rights);
+        task_set(vm, handler, SLOT_heldParts, task_get(vm, task, SLOT_heldParts));
+    }
     if (task_get(vm, task, SLOT_actor) == VALUE_NIL) return;
     Symbol *name = symbol_named(vm, "handleActorException");
     Value actor = task_get(vm, task, SLOT_runTarget);
     LibraryEntry built_in;
     Value handler = object_lookup(vm, actor, name, LOOKUP_ALL, NULL);
     if (handler != VALUE_ABSENT && !library_entry_of(vm, handler, &built_in))
-        start_call(vm, actor, cell_value(name), cell_value(list_from(vm, &exception, 1)));
+        start_call(vm, actor, cell_value(name), cell_value(list_from(vm, &exception, 1)), NULL);
 }
 
 void task_finish(Vm *vm, Object *task, TaskState state, Value outcome) {
@@ -440,8 +472,8 @@ void task_finish(Vm *vm, Object *task, TaskState state, Value outcome) {
     owners_remove(vm, task);
     job_end(vm, task);
     ending_forget(vm, task);
-    static const TaskSlot spent[] = {SLOT_frames, SLOT_arguments, SLOT_runLocals, SLOT_failureCall,
-                                     SLOT_guardedProtos};
+    static const TaskSlot spent[] = {SLOT_frames,      SLOT_arguments,     SLOT_runLocals,
+                                     SLOT_failureCall, SLOT_guardedProtos, SLOT_heldParts};
     for (size_t i = 0; i < COUNT_OF(spent); i++) task_set(vm, task, spent[i], VALUE_NIL);
 }
 
@@ -566,12 +598,19 @@ Value task_step_begin(Vm *vm) {
     if (!task) return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
     task_allow_suspending(vm, true);
     proto_guards_restore(vm, task_get(vm, task, SLOT_guardedProtos));
+    bool needs_guard = UNLIKELY(vm->restriction.has_caller) && held_parts_judge(vm, task);
     Continuation *frames = value_as(task_get(vm, task, SLOT_frames), TAG_CONTINUATION);
     bool raises = UNLIKELY(task_is_ending(vm, task)) && !task_waits_in_cleanup(vm, task) &&
                   ending_raise_due(vm, task, frames);
+    /* The frames that an exception is about to leave make no use of what they hold. */
+    if (needs_guard && !raises) held_parts_guard(vm);
     Value outcome = raises ? VALUE_RAISED : VALUE_NIL;
-    if (frames) return continuation_resume(vm, frames, outcome);
-    return outcome == VALUE_RAISED ? outcome : begin_call(vm, task);
+    if (frames)
+        outcome = continuation_resume(vm, frames, outcome);
+    else if (!raises)
+        outcome = begin_call(vm, task);
+    if (needs_guard && raises) held_parts_guard(vm);
+    return outcome;
 }
 
 static Value exception_for_fault(Vm *vm, Status status, const char *message, Value stack) {
@@ -608,6 +647,7 @@ Object *task_step_set_aside(Vm *vm, const Error *cause) {
 
 Object *task_step_end(Vm *vm, RunState state) {
     Object *task = task_current(vm, false);
+    if (UNLIKELY(vm->reads != NULL)) held_parts_stop_guarding(vm);
     if (state != RUN_FAILED && !proto_guards_end(vm)) state = RUN_FAILED;
     if (state == RUN_SUSPENDED || (state == RUN_DONE && !task)) return task;
     bool was_cancelled = task && task_get(vm, task, SLOT_wasCancelled) != VALUE_NIL;

@@ -27,6 +27,11 @@ bool scheduler_is_behind(Vm *vm);
 
 /* A task that has not been started, with the running request's caller. */
 Object *task_new(Vm *vm, Builtin proto);
+/* An object with the user, role and claims for a call that the running code gives to the task: the caller's.
+ * But an admin acts for the task's own user. */
+Object *task_rights_for_call(Vm *vm, Object *task);
+/* Hands the task to that user. Call task_register afterwards. */
+void task_take_rights(Vm *vm, Object *task, Object *rights);
 void task_set_call(Vm *vm, Object *task, Value target, Value name, Value arguments);
 /* Counts the task among the unfinished ones. Faults if that is one too many for its owner. */
 void task_register(Vm *vm, Object *task);

@@ -3,6 +3,7 @@
 #include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/task/hooks.h"
 #include "core/task/scheduler.h"
 #include "core/types/cron.h"
 #include "core/types/date.h"
@@ -108,6 +109,15 @@ static Object *timer_named(Vm *vm, Value name) {
     return timer != VALUE_ABSENT && value_is_task(vm, timer) ? value_cell(timer) : NULL;
 }
 
+/* Code that is under row rules has only its own user's schedules. */
+static bool is_callers(Vm *vm, Object *timer) {
+    return !caller_is_restricted(vm) || is_text(task_get(vm, timer, SLOT_callerName), access_caller(vm).name);
+}
+
+static Value refuse_others(Vm *vm) {
+    return vm_fault(vm, ERR_DENIED, "another user has a schedule of this name");
+}
+
 /* ---- Waiting for a time of the wall clock ---- */
 
 /* Timers keep their pace when the wall clock is set. One that has come too early looks again within an hour,
@@ -161,6 +171,7 @@ static void start_run(Vm *vm, const Schedule *schedule, int64_t due) {
                   list_at(vm, schedule->call, CALL_ARGUMENTS));
     task_set(vm, run, SLOT_scheduleSettings, cell_value(schedule->settings));
     task_set(vm, run, SLOT_scheduledAt, value_fixnum(due));
+    task_set(vm, run, SLOT_heldParts, task_get(vm, schedule->timer, SLOT_heldParts));
     task_register_unlimited(vm, run);
     task_make_ready(vm, run, false);
     task_set(vm, schedule->timer, SLOT_lastRun, cell_value(run));
@@ -254,6 +265,7 @@ Value schedule_install(Vm *vm, List *settings, List *call) {
     Value name = list_at(vm, settings, SETTING_NAME);
     task_set(vm, new.timer, SLOT_scheduleSettings, cell_value(settings));
     Object *replaced = timer_named(vm, name);
+    if (replaced && !is_callers(vm, replaced)) return refuse_others(vm);
     bool goes_on = replaced && unpack(vm, replaced, &old);
     if (goes_on && is_unchanged(vm, &old, &new)) return VALUE_NIL;
     task_set(vm, new.timer, SLOT_scheduleCall, cell_value(call));
@@ -316,6 +328,7 @@ static Value core_unschedule(Vm *vm, Value self, const Value *args, size_t count
     Value name = text_new(vm, text);
     Object *timer = text.size <= NAME_MAX_BYTES ? timer_named(vm, name) : NULL;
     if (!timer) return VALUE_FALSE;
+    if (!is_callers(vm, timer)) return refuse_others(vm);
     KeyBuilder builder;
     map_remove_encoded(vm, table_of(vm, false), key_for(vm, &builder, name));
     end_timer(vm, timer);
@@ -380,7 +393,8 @@ List *schedules_describe(Vm *vm, Value after, size_t most) {
     Schedule schedule;
     while (table && list_size(rows) < most && vm_spend(vm, WORK_PER_ROW) &&
            map_next(vm, table, &after, &timer))
-        if (value_is_task(vm, timer) && unpack(vm, value_cell(timer), &schedule))
+        if (value_is_task(vm, timer) && is_callers(vm, value_cell(timer)) &&
+            unpack(vm, value_cell(timer), &schedule))
             list_append(vm, rows, cell_value(describe(vm, &schedule)));
     return rows;
 }

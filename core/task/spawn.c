@@ -40,6 +40,13 @@ static Value restart(Vm *vm, Object *task, Value target, Value name, Value argum
     if (task == task_current(vm, false)) return vm_raise(vm, "a task cannot restart itself");
     if (task_owes_cleanup(vm, task))
         return vm_raise(vm, "the task is inside `ensure`; cancel it first, so that its cleanup runs");
+    Object *rights = task_rights_for_call(vm, task);
+    bool owes_reply = task_state(vm, task) <= TASK_WAITING && task_get(vm, task, SLOT_replyForm) != VALUE_NIL;
+    if (!value_identical(task_get(vm, task, SLOT_callerName), task_get(vm, rights, SLOT_callerName)) &&
+        owes_reply)
+        return vm_fault(vm, ERR_DENIED,
+                        "the task is another user's request, which only an admin may restart");
+    task_take_rights(vm, task, rights);
     ending_forget(vm, task);
     static const TaskSlot outdated[] = {SLOT_exception, SLOT_result,    SLOT_wasCancelled,
                                         SLOT_rowsDone,  SLOT_rowsTotal, SLOT_isEcho};
@@ -67,8 +74,10 @@ static Value use_call(Vm *vm, CallUse use, Value self, Value target, Value name,
     if (use >= USE_RESTART && !value_is_task(vm, self)) return frame_damaged(vm, vm->frame);
     if (use == USE_RESTART) return restart(vm, value_cell(self), target, name, arguments);
     if (use == USE_ON_FAILURE) {
-        task_set(vm, value_cell(self), SLOT_failureCall,
-                 cell_value(sealed_call(vm, target, name, arguments)));
+        List *call = sealed_call(vm, target, name, arguments);
+        list_append(vm, call, cell_value(task_rights_for_call(vm, value_cell(self))));
+        task_set(vm, value_cell(self), SLOT_failureCall, cell_value(call));
+        if (vm->restriction.has_caller) held_parts_note(vm, value_cell(self));
         return self;
     }
     Object *task = task_new(vm, BUILTIN_TASK);

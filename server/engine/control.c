@@ -55,7 +55,11 @@ static Progress handle_stats(Request *request) {
     (store_is_full(engine->store) ? msgpack_pack_true
                                   : msgpack_pack_false)(result_field(request, &map, "full"));
     wire_pack_text(result_field(request, &map, "version"), SLOTDB_VERSION);
+    /* Another request may be paused in the VM, and what the services read is none of its reads. */
+    Observer *reads = engine->vm->reads;
+    engine->vm->reads = NULL;
     FOR_EACH_SERVICE(service, engine, stats) service->hooks->stats(request, service->state, &map);
+    engine->vm->reads = reads;
     byte_buffer_close(&request->result, map);
     return PROGRESS_DONE;
 }
