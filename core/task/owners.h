@@ -10,7 +10,7 @@ const char *task_owner(Vm *vm, Oid task);
 
 /* The user below admin, with a password, whose code the task's next step runs. Empty for any other task, and
  * for one that is only cleaning up. Borrowed likewise. */
-const char *task_needed_user(Vm *vm, Oid task);
+const char *task_needed_user(Vm *vm, Oid id);
 
 /* How many unfinished tasks the user has started below the role admin. */
 int64_t task_count_of(Vm *vm, const char *owner);
