@@ -1,6 +1,7 @@
 """A worker of the Python client acknowledges a job exactly when its handler has run."""
 import asyncio
 import functools
+import logging
 import signal
 import subprocess
 import sys
@@ -138,7 +139,9 @@ def test_a_released_job_is_not_counted_as_done(db):
     assert db.work("jobs", lambda job: job.release() if job.attempts == 1 else None, idle=0) == 2
 
 
-def test_a_handlers_error_is_stored_with_its_job(db):
+def test_a_handlers_error_is_stored_with_its_job(db, caplog):
+    caplog.set_level(logging.CRITICAL, "slotdb")  # xdist cannot pass on a log that has a lone surrogate
+
     def handle(job):
         seen.append((job.value, job.attempts, job.error))
         if job.value == "a":
