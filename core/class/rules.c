@@ -8,6 +8,8 @@
 #include "core/class/unfinished.h"
 #include "core/class/update.h"
 #include "core/eval/block.h"
+#include "core/lib/code/handlers.h"
+#include "core/lib/handler_hooks.h"
 #include "core/task/hooks.h"
 
 #include <stdarg.h>
@@ -103,9 +105,15 @@ bool rules_are_lifted(Vm *vm) {
     if (vm->restriction.is_in_rule) return true;
     size_t depth = 0;
     Frame *frame = vm->frame;
-    for (; frame && !frame_lifts_rules(frame); depth++) frame = frame_parent(vm, frame);
+    for (; frame && !frame_lifts_rules(frame); depth++)
+        frame = frame->native ? frame_parent_past_signal(vm, frame) : frame_parent(vm, frame);
     vm->fuel -= (int32_t)(depth / 8);
     return frame != NULL;
+}
+
+/* The row may be another tenant's. A handler would learn of its slots, and choose what the step stores. */
+bool frame_hides_handlers(Vm *vm, const Frame *frame) {
+    return vm->restriction.has_caller && frame_is_update(frame);
 }
 
 bool caller_is_restricted(Vm *vm) {

@@ -4,6 +4,8 @@
  * has met a Decimal, a DecimalSum. With keys, RUN_RESULT is a SortedMap of groups by their sort keys.
  * Without, it is the one group. */
 #include "core/class/code_walk.h"
+#include "core/class/defaults.h"
+#include "core/class/rules.h"
 #include "core/query/parts.h"
 #include "core/query/scratch.h"
 #include "core/record/peek.h"
@@ -16,7 +18,7 @@ enum { GROUP_TALLIES, GROUP_VALUES };
 typedef struct {
     NumberSum sum;
     int64_t count;
-    uint64_t rank; /* of the row that has the extreme */
+    uint64_t rank; /* of the row that has the extreme, or that gave the key */
 } Tally;
 
 static const char *const aggregate_names[] = {[AGGREGATE_SUM] = "sum",
@@ -180,15 +182,17 @@ static Value group_new(Vm *vm, const Tuple *terms, const Value *values) {
     return cell_value(group);
 }
 
-static Tuple *keyed_group(Vm *vm, Map *groups, const Tuple *terms, const Value *values) {
+static Tuple *keyed_group(Vm *vm, Map *groups, const Tuple *terms, const Value *values, uint64_t rank) {
     KeyBuilder key;
     key_init(&key, vm);
     for (size_t i = 0; i < terms->count; i++)
         if (aggregate_of(value_cell(tuple_held(terms, i))) == AGGREGATE_KEY)
             sort_key_add(&key, values[i], false);
     Value group = map_at_encoded(vm, groups, key_bytes(&key));
-    if (group == VALUE_ABSENT)
-        map_put_encoded(vm, groups, key_bytes(&key), group = group_new(vm, terms, values));
+    if (group != VALUE_ABSENT) return value_cell(group);
+    map_put_encoded(vm, groups, key_bytes(&key), group = group_new(vm, terms, values));
+    Tally *tallies = scratch_memory(tuple_held(value_cell(group), GROUP_TALLIES));
+    for (size_t i = 0; i < terms->count; i++) tallies[i].rank = rank;
     return value_cell(group);
 }
 
@@ -250,7 +254,7 @@ static DecimalSum *decimals_of(Vm *vm, Tuple *group, size_t term) {
 bool summary_add(Vm *vm, Tuple *run, const Value *values, Value row, uint64_t rank) {
     const Tuple *terms = value_cell(tuple_held(run, RUN_TERMS));
     Tuple *group = value_cell(groups_so_far(vm, run, terms));
-    if (tuple_has(run, RUN_HAS_KEYS)) group = keyed_group(vm, (Map *)group, terms, values);
+    if (tuple_has(run, RUN_HAS_KEYS)) group = keyed_group(vm, (Map *)group, terms, values, rank);
     Tally *tallies = scratch_memory(tuple_held(group, GROUP_TALLIES));
     for (size_t i = 0; i < terms->count; i++) {
         Aggregate aggregate = aggregate_of(value_cell(tuple_held(terms, i)));
@@ -305,7 +309,12 @@ static Value group_result(Vm *vm, const Tuple *run, const Tuple *group, size_t a
     Aggregate aggregate = aggregate_of(term);
     Value held = tuple_at(vm, group, GROUP_VALUES + at);
     if (aggregate == AGGREGATE_COUNT) return value_fixnum(tally->count);
-    if (aggregate != AGGREGATE_SUM && aggregate != AGGREGATE_AVERAGE) return held;
+    if (aggregate != AGGREGATE_SUM && aggregate != AGGREGATE_AVERAGE) {
+        /* This may be the row's own List. A change to it counts as a write only of a row that was shown. */
+        if (UNLIKELY(tuple_has(run, RUN_IS_RESTRICTED)) && value_is_changeable_part(held))
+            rules_note_shown(vm, tally->rank);
+        return held;
+    }
     if (tally->count == 0) return aggregate == AGGREGATE_SUM ? empty_sum(vm, run, term) : VALUE_NIL;
     if (held != VALUE_NIL)
         return decimal_result(vm, *(const DecimalSum *)scratch_memory(held), tally, aggregate);

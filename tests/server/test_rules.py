@@ -225,6 +225,8 @@ def test_a_row_that_is_out_of_view_is_nil_in_replies_and_absent_for_methods(w):
                  '$T slotRefUsingClass(x link, "n")', "x link serialized", "x links summarize(all := sum(n))"):
         assert w.method(body, mine) == "not_found", body
     assert w.method('Object getSlot("slotValues") performOn(x link)', mine) == []
+    for name, absent in ("getLocalSlot", None), ("hasLocalSlot", False):
+        assert w.method(f'Object getSlot("{name}") performOn(x link, thisContext, message(f("n")))', mine) is absent
     assert w.method("System unrestricted(x link n) + x link n", mine) == "not_found"
     assert w.method("System unrestricted(x link n)", mine) == 1
 
@@ -260,6 +262,46 @@ def test_a_change_in_place_is_a_write_of_the_row(w, change):
     assert w.method("x tags size; log append(1); 1", w.row(1)) == 1
     assert w.run("$T find(n := 1) slotValues asJson") == before
     assert w.method(f"{change}; 1", w.row(0)) == w.method(f"System unrestricted({change}); 1", w.row(1)) == 1
+
+
+@pytest.mark.parametrize("taken", ["max(tags)", "min(tags)", "max(list(tags)) first",
+                                   'summarize(most := max(tags)) first at("most")',
+                                   'summarize(by(tags), all := count) first at("tags")'])
+def test_a_list_from_a_summary_is_still_its_rows(w, taken):
+    w.define(f'slot("tags") initValue(list(0)); allow("read", true); allow("write", org == {ORG})', "b")
+    change = f"$T instances {taken} append(1); 1"
+    assert w.method(change) == "denied"
+    assert w.method(change, client=w.b) == 1
+    assert w.run("$T instances first tags asJson") == "[0,1]"
+
+
+def test_a_handler_has_the_rights_of_the_place_where_it_stands(w):
+    w.define(MINE, "a", "b")
+    counting = "withHandler(Exception, block(e, $T instances count), {})".format
+    lifted = "System unrestricted({})".format
+    signal = 'Exception signal("how many?")'
+    assert w.method(counting(lifted(signal))) == 1
+    assert w.method(counting(lifted(f"withHandler(Exception, block(e, {signal}), {signal})"))) == 1
+    assert w.method(counting(lifted(f"withHandler(NotFound, block(e, 0), {signal})"))) == 1
+    assert w.method(counting(lifted(f"{signal}; $T instances count"))) == 2
+    assert w.method(lifted(counting(signal))) == 2
+    assert w.method(f"withHandler(Exception, block(e, {lifted('$T instances count')}), {signal})") == 2
+
+
+def test_a_handler_does_not_hear_the_step_of_another_tenants_row(w):
+    w.define(MINE, "a", "b")
+    w.run(f"""app deploy := method(Class define("$T", slot("org"); slot("n"); slot("seen"); index("seen"); {MINE}
+        migrate(1, method(seen = if(org == "b", Exception signal("secret"), 1))))); nil""")
+    w.method("""System unrestricted(deploy)
+        withHandler(Exception, block(e, e error), $T orderBy(seen) asList)
+        stored := "nothing"; try(stored = System unrestricted($T find(n := 1) seen))
+        Exception raise("the step stored " .. stored)""")
+    assert "the step stored nothing" in w.a.fails("send", w.app, "it").message
+
+
+def test_a_row_is_judged_although_a_failed_make_came_before_it(w):
+    w.define(f'slot("size") validate(block(v, v > 0)); {MINE}')
+    assert w.method('try($T make(org := "a", size := 0)); $T make(org := "b", size := 1); 1') == "denied"
 
 
 def test_a_change_in_place_must_leave_the_row_writable(w):

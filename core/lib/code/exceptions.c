@@ -1,6 +1,8 @@
 /* What an exception carries, and exceptions that can be resumed. A handler is the operands of a frame, so it
  * is stored, resumed and unwound with the stack. */
 #include "core/eval/run.h"
+#include "core/lib/code/handlers.h"
+#include "core/lib/handler_hooks.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 
@@ -31,6 +33,7 @@ static const Native raising_native;
 static Value find_handler(Vm *vm, Value exception, int64_t *passed) {
     int64_t hidden_to = 0;
     for (Frame *frame = vm->frame; frame && vm_spend(vm, 1); frame = frame_parent(vm, frame)) {
+        if (frame_hides_handlers(vm, frame)) break;
         if (frame->native == &raising_native && frame->state == RAISING_HANDLE) {
             int64_t own = *passed + (int32_t)fixnum_of(frame->base[RAISING_RESUMABLE]);
             if (own > hidden_to) hidden_to = own;
@@ -40,6 +43,14 @@ static Value find_handler(Vm *vm, Value exception, int64_t *passed) {
             return vm_resolve(vm, frame->base[HANDLER_BLOCK]);
     }
     return VALUE_ABSENT;
+}
+
+Frame *frame_parent_past_signal(Vm *vm, Frame *frame) {
+    bool is_handling = frame->native == &raising_native && frame->state == RAISING_HANDLE;
+    int64_t handlers = is_handling ? fixnum_of(frame->base[RAISING_RESUMABLE]) : 0;
+    do frame = frame_parent(vm, frame);
+    while (frame && handlers > 0 && (frame->native != &handler_native || --handlers > 0));
+    return frame;
 }
 
 static Value raising_step(Vm *vm, Frame *frame, Value result) {
