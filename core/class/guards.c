@@ -197,7 +197,7 @@ static Map *all_guards(Vm *vm) {
 
 static Bytes guard_name(Vm *vm, const Class *class, KeyBuilder *key) {
     key_init(key, vm);
-    key_add_id(key, class->object.oid);
+    key_add_id(key, entity_id(vm, (Entity *)class)); /* a class that is new has none yet */
     return key_bytes(key);
 }
 
@@ -279,8 +279,10 @@ Class *guards_find_breach(Vm *vm) {
         Class *class = class_field(vm, stored, GUARD_CLASS);
         if (!class || !is_breached(vm, tuple_bytes(vm, stored, GUARD_PACKED_KEYS))) continue;
         if (class_is_behind(vm, class->object.oid)) return class;
+        if (!tuple_has(stored, GUARD_OUTLASTS_PASS)) continue;
         class_lose_moment(vm, class);
         remove_guard(vm, class);
+        if (vm_faulted(vm)) break;
         return guards_find_breach(vm); /* the cursor does not outlive the removal */
     }
     return NULL;
