@@ -204,6 +204,7 @@ Object *task_rights_for_call(Vm *vm, Object *task) {
         copy_caller(vm, rights, task);
     else
         remember_caller(vm, rights);
+    access_seal(vm, rights);
     return rights;
 }
 

@@ -59,8 +59,8 @@ Value access_caller_name(Vm *vm, Caller caller) {
                                    : VALUE_NIL;
 }
 
-void access_seal(Vm *vm, void *collection) {
-    object_set(vm, collection, seal_slot(vm), VALUE_TRUE);
+void access_seal(Vm *vm, void *object) {
+    object_set(vm, object, seal_slot(vm), VALUE_TRUE);
 }
 
 bool access_is_sealed(Vm *vm, Object *object) {

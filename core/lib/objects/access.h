@@ -40,8 +40,8 @@ Bytes access_exposure_lines(Value exposures);
 /* Takes one line off the front. False at the end. */
 bool access_next_exposure(Bytes *lines, Bytes *role, Bytes *name);
 
-/* Marks a List or Map that the library keeps for itself, so that no role below admin can change it. */
-void access_seal(Vm *vm, void *collection);
+/* Marks an object that the library keeps for itself, so that no role below admin can change it. */
+void access_seal(Vm *vm, void *object);
 bool access_is_sealed(Vm *vm, Object *object);
 
 /* A proto is taken to have clones, and any other object to have none. OBJECT_IS_UNUSUAL says the opposite. */

@@ -103,8 +103,8 @@ static bool allows_change_of(Request *request, Value target) {
     Vm *vm = request->vm;
     if (target == BUILTIN(vm, LOBBY) || value_tag(target) == TAG_INSTANCE) return true;
     bool is_data = value_has_plain_ancestry(vm, target) && !access_is_proto(vm, target) &&
-                   !(is_collection(target) &&
-                     (access_is_sealed(vm, value_cell(target)) || is_part_of_the_operators(vm, target)));
+                   !(value_is_object(target) && access_is_sealed(vm, value_cell(target))) &&
+                   !(is_collection(target) && is_part_of_the_operators(vm, target));
     return is_data || deny(request, "change a method, a proto, a class or a built-in object");
 }
 
