@@ -351,6 +351,10 @@ static Progress start_history(Request *request, Oid oid, const msgpack_object *p
             msgpack_pack_object(&packer, *place);
         audit->lens.place = byte_buffer_bytes(&audit->place);
     }
+    if (audit->place.failed) {
+        past_job_free(&audit->past);
+        return request_out_of_memory(request);
+    }
     return past_job_start(request, &audit->past, BLOCKS_NONE);
 }
 
