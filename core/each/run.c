@@ -146,12 +146,14 @@ Value job_begin_step(Vm *vm, Object *task) {
                     COUNT_OF(operands));
 }
 
-/* The row at which the task stands. False if that cannot be told without more work. */
+/* The row at which the task stands. False if that cannot be told. */
 static bool row_at_fault(Vm *vm, Object *task, Job *job, JobRow *row) {
     *row = (JobRow){tuple_at(vm, job, JOB_KEY), tuple_at(vm, job, JOB_ROW)};
     if (task_has_begun(vm, task)) return true;
     scope_begin(vm);
-    bool is_known = take(vm, task, job, row) == TAKE_ROW && !vm_faulted(vm);
+    Take taken = TAKE_BUSY;
+    while (taken == TAKE_BUSY && vm_spend(vm, 16)) taken = take(vm, task, job, row);
+    bool is_known = taken == TAKE_ROW && !vm_faulted(vm);
     scope_undo(vm);
     vm->fault.status = STATUS_OK;
     return is_known;
