@@ -94,7 +94,9 @@ static Symbol *name_sought(Program *program, const LintSite *site, const Holder 
 void check_defined(Program *program, const Unit *unit, const LintSite *site) {
     Holder *holder = site->receiver ? site_holder(program, site->receiver) : NULL;
     Symbol *name = name_sought(program, site, holder);
-    if (!name || program_has_global(program, name) || names_find(&program->optional, name)) return;
+    if (!name || program_has_global(program, name) || names_find(&program->optional, name) ||
+        site_reverses_key(site))
+        return;
     /* Other rules have better messages for these. */
     if ((site_is(site, "+= -= *= /= %=") && site->receiver) ||
         (site_is_bare(site->receiver, "not") && site_argument_count(site->receiver) == 0))

@@ -162,6 +162,8 @@ Holder *assignment_holder(Program *program, const LintSite *site);
 Holder *site_holder(Program *program, const LintSite *site);
 /* The class that the chain that ends at the site names or queries, or NULL. */
 Holder *site_class(Program *program, const LintSite *site);
+/* Whether the site is `descending(key)` among the keys of an `orderBy`. */
+bool site_reverses_key(const LintSite *site);
 
 /* ---- definitions.c and database.c ---- */
 

@@ -112,6 +112,11 @@ Holder *site_class(Program *program, const LintSite *site) {
     return holder && holder->is_class ? holder : NULL;
 }
 
+bool site_reverses_key(const LintSite *site) {
+    return site_is(site, "descending") && !site->receiver && site_argument_count(site) == 1 &&
+           site_is(site->parent, "orderBy");
+}
+
 static Holder *literal_holder(Program *program, Value literal) {
     if (value_is_number(literal)) return builtin_holder(program, BUILTIN_NUMBER);
     return value_is_sequence(literal) ? builtin_holder(program, BUILTIN_SEQUENCE) : NULL;
