@@ -98,7 +98,7 @@ static void cancelling_a_resumed_request_undoes_its_step(void **state) {
     assert_json(rig_call(rig, "cancel", "[1]"), "true");
     assert_cancelled_after_commit(rig_await(rig, rig->clients, id));
     rig_pass_time(rig, 60);
-    assert_json(rig_call(rig, "tasks", "[]"), "{'next':null,'rows':[]}");
+    assert_json(rig_call(rig, "tasks", "[]"), "{'rows':[],'next':null}");
     assert_json(rig_call(rig, "get", "[null, 'x']"), "0");
 }
 
