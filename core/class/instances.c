@@ -187,6 +187,7 @@ static Value current_class(Vm *vm, Value self, const Value *args, size_t count) 
 }
 
 static Value class_version(Vm *vm, Value self, const Value *args, size_t count) {
+    if (value_tag(self) == TAG_INSTANCE && !rules_admit(vm, value_cell(self))) return VALUE_RAISED;
     Class *class = receiver_class(vm, self);
     if (!class) return VALUE_RAISED;
     Layout *layout = value_tag(self) == TAG_INSTANCE ? instance_place(vm, value_cell(self)).layout

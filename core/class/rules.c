@@ -10,6 +10,7 @@
 #include "core/eval/block.h"
 #include "core/lib/code/handlers.h"
 #include "core/lib/handler_hooks.h"
+#include "core/lib/heap_hooks.h"
 #include "core/task/hooks.h"
 
 #include <stdarg.h>
@@ -111,13 +112,20 @@ bool rules_are_lifted(Vm *vm) {
     return frame != NULL;
 }
 
-/* The row may be another tenant's. A handler would learn of its slots, and choose what the step stores. */
+/* What a step stores must not depend on who touches the row first, and the row may be another tenant's. */
 bool frame_hides_handlers(Vm *vm, const Frame *frame) {
-    return vm->restriction.has_caller && frame_is_update(frame);
+    return frame_is_update(frame);
 }
 
 bool caller_is_restricted(Vm *vm) {
     return rules_bind(vm);
+}
+
+/* A collection does not know its row, so no rule could be asked about one that is found in the heap. */
+bool rules_allow_heap_access(Vm *vm, const char *action) {
+    if (!rules_bind(vm)) return true;
+    vm_fault(vm, ERR_DENIED, "for the role call, Collector can %s only in System unrestricted", action);
+    return false;
 }
 
 /* ---- Reading ---- */

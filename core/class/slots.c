@@ -400,6 +400,15 @@ static bool name_reflects(const Symbol *name) {
     return false;
 }
 
+/* Whether a method of this name tells of an instance, but needs no update of the instance. */
+static bool name_describes(const Symbol *name) {
+    static const char *const names[] = {"type",     "proto",       "protos",     "classVersion",
+                                        "uniqueId", "uniqueHexId", "memorySize", "hasDirtySlot"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(name->bytes, names[i]) == 0) return true;
+    return false;
+}
+
 static bool some_version_declares(Vm *vm, const Layout *layout, const Symbol *name) {
     if (layout_find(layout, name).name) return true;
     return tuple_has(layout, LAYOUT_NEXT) &&
@@ -412,7 +421,7 @@ bool instance_declares(Vm *vm, Object *instance, Symbol *name) {
 
 InstanceAccess instance_access(Vm *vm, Object *instance, Symbol *name) {
     if (UNLIKELY(vm->restriction.has_caller) && !rules_have_shown(vm, instance) &&
-        (instance_declares(vm, instance, name) || name_reflects(name)))
+        (instance_declares(vm, instance, name) || name_reflects(name) || name_describes(name)))
         return INSTANCE_ADMIT;
     Place place = instance_place(vm, instance);
     if (!place_is_current(place))

@@ -1,4 +1,6 @@
 /* The general path of a query: the tests and terms of one row, worked out on its object. */
+#include "core/class/defaults.h"
+#include "core/class/rules.h"
 #include "core/class/slots.h"
 #include "core/class/update.h"
 #include "core/query/machine.h"
@@ -28,8 +30,19 @@ Value row_slot(Machine *machine, Object *row, Symbol *name, bool is_for_expressi
     return slot.name ? slot_call_getter(vm, row, slot) : vm_send(vm, cell_value(row), name, NULL, 0);
 }
 
+/* Code can carry the row's own List out of the query, by `return` or in an exception. A change to that List
+ * counts as a write only of a row that was shown. */
+static void note_lent_parts(const Machine *machine, const Object *row) {
+    /* An inner run's rows have not passed the rules. */
+    if (tuple_has(machine->run, RUN_IS_INNER)) return;
+    for (size_t i = 0; i < machine->values->count; i++)
+        if (value_is_changeable_part(vm_resolve(machine->vm, tuple_held(machine->values, i))))
+            rules_note_shown(machine->vm, row->oid);
+}
+
 static Value evaluate_for_row(Machine *machine, const Tuple *node, Object *row) {
     Vm *vm = machine->vm;
+    if (UNLIKELY(tuple_has(machine->run, RUN_IS_RESTRICTED))) note_lent_parts(machine, row);
     Object *scope = &locals_new(vm, tuple_at(vm, node, NODE_CONTEXT))->object;
     object_set(vm, scope, SYMBOL(vm, thisRow), cell_value(row));
     for (size_t i = 0; i < node_slot_count(node); i++) {

@@ -1,7 +1,10 @@
 /* Io's coroutines and Scheduler. A coroutine is a task, and each switch between two is a commit. */
+#include "core/lib/objects/access.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
+#include "core/task/hooks.h"
 #include "core/task/scheduler.h"
+#include "core/types/sequence.h"
 
 SHORT_PRIMITIVE(current_coroutine, cell_value(task_current(vm, true)))
 
@@ -82,17 +85,27 @@ static Value is_yielding(Vm *vm, Value self, const Value *args, size_t count) {
                       task_state(vm, value_cell(self)) == TASK_READY);
 }
 
-/* The tasks on the agenda that are due, or those that are not. */
+static bool is_callers(Vm *vm, Value task) {
+    const Text *owner =
+        value_is_task(vm, task) ? value_as(task_get(vm, value_cell(task), SLOT_callerName), TAG_TEXT) : NULL;
+    return owner && bytes_compare(text_bytes(owner), bytes_of(access_caller(vm).name)) == 0;
+}
+
+/* The tasks on the agenda that are due, or those that are not. Code that is under row rules gets only its own
+ * user's, since a task's arguments and variables hold what that user has read. */
 static Value agenda_part(Vm *vm, bool due) {
     Map *agenda = task_table(vm, vm->builtins[BUILTIN_SCHEDULER], SLOT_agenda, false);
     List *tasks = list_new(vm);
     KeyBuilder now;
     key_init(&now, vm);
     if (!agenda || !key_add(&now, value_fixnum(scheduler_now_ns(vm)))) return cell_value(tasks);
+    bool lists_all = !caller_is_restricted(vm);
     MapCursor cursor;
     MapRange range = due ? (MapRange){.to = key_bytes(&now)} : (MapRange){.from = key_bytes(&now)};
-    for (bool more = map_seek(vm, agenda, range, NULL, &cursor); more; more = map_advance(&cursor))
-        list_append(vm, tasks, vm_resolve(vm, cursor.held));
+    for (bool more = map_seek(vm, agenda, range, NULL, &cursor); more; more = map_advance(&cursor)) {
+        Value task = vm_resolve(vm, cursor.held);
+        if (lists_all || is_callers(vm, task)) list_append(vm, tasks, task);
+    }
     return cell_value(tasks);
 }
 

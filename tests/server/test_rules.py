@@ -299,6 +299,57 @@ def test_a_handler_does_not_hear_the_step_of_another_tenants_row(w):
     assert "the step stored nothing" in w.a.fails("send", w.app, "it").message
 
 
+def test_an_admins_handler_does_not_choose_what_a_step_stores(w):
+    w.define("nil", "a")
+    answered = """Class define("$T", slot("org"); slot("n"); migrate(1, method(n = {})))
+        stored := "nothing"; withHandler(Exception, block(e, 5), try(stored = $T instances first n))
+        Exception raise("the step stored " .. stored)""".format
+    for step, stored in [("Exception signal", "nothing"),
+                         ("withHandler(Exception, block(e, 1), Exception signal)", "1")]:
+        assert f"the step stored {stored}" in w.admin.fails("exec", w.named(answered(step))).message
+
+
+@pytest.mark.parametrize("question", ["type", "proto", "protos", "classVersion", "uniqueId", "uniqueHexId",
+                                      "memorySize", 'hasDirtySlot("n")'])
+def test_a_row_that_is_out_of_view_tells_nothing_of_itself(w, question):
+    w.define(f'slot("link"); {MINE}', "a", "b")
+    w.run("$T find(n := 0) link = $T find(n := 1); nil")
+    assert w.method(f"x {question}; System unrestricted(x link {question}); 1", w.row(0)) == 1
+    assert w.method(f"x link {question}; 1", w.row(0)) == "not_found"
+
+
+def test_the_collector_does_not_lead_past_the_rules(w):
+    w.define(f'slot("tags") initValue(list(7)); {MINE}', "a", "b")
+    mine, other, tags = (w.run(f"$T find(n := {n}) {path} uniqueId") for n, path in [(0, ""), (1, ""), (1, "tags")])
+    assert w.method("Collector objectWithUniqueId(x) first", tags) == "denied"
+    assert w.method("Collector objectWithUniqueId(x) isNil", other) is True
+    assert w.method("Collector objectWithUniqueId(x) n", mine) == 0
+    assert w.method("System unrestricted(Collector objectWithUniqueId(x) first)", tags) == 7
+
+
+@pytest.mark.parametrize("listing", ["allObjects", "dirtyObjects"])
+def test_only_unrestricted_code_lists_the_heap(w, listing):
+    assert w.method(f"Collector {listing} size > 0") == "denied"
+    assert w.method(f"System unrestricted(Collector {listing} size >= 0)") is True
+
+
+@pytest.mark.parametrize("taken", ["method($T where(return tags) count) call",
+                                   'try($T where(Exception raise("out", tags)) count) nestedException',
+                                   "method($T instances sum(return tags)) call"])
+def test_a_list_that_leaves_a_query_early_is_still_its_rows(w, taken):
+    w.define(f'slot("tags") initValue(list(0)); allow("read", true); allow("write", org == {ORG})', "b")
+    assert w.method(f"{taken} append(1); 1") == "denied"
+    assert w.method(f"{taken} append(1); 1", client=w.b) == 1
+    assert w.run("$T instances first tags asJson") == "[0,1]"
+
+
+def test_the_scheduler_lists_only_the_users_own_tasks(w):
+    w.method("coroDo(wait(600)); yield; 1", client=w.b)
+    bobs = 'Scheduler timers select(callerName containsSeq("bob")) size > 0'
+    assert w.method(bobs) is False
+    assert w.method(bobs, client=w.b) is w.method(f"System unrestricted({bobs})") is True
+
+
 def test_a_row_is_judged_although_a_failed_make_came_before_it(w):
     w.define(f'slot("size") validate(block(v, v > 0)); {MINE}')
     assert w.method('try($T make(org := "a", size := 0)); $T make(org := "b", size := 1); 1') == "denied"

@@ -2,7 +2,9 @@
  * only for show: what is logged and swept does not depend on them, so clearing them loses nothing. */
 #include <stdlib.h>
 
+#include "core/eval/class_hooks.h"
 #include "core/heap/undo.h"
+#include "core/lib/heap_hooks.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/types/tree/tree.h"
@@ -48,6 +50,7 @@ static bool may_be_dirty(Vm *vm, Object *object, const void *data) {
 }
 
 static Value dirty_objects(Vm *vm, Value self, const Value *args, size_t count) {
+    if (!rules_allow_heap_access(vm, "list objects")) return VALUE_RAISED;
     ValueStack objects = {0};
     size_t candidates = heap_gather(vm, may_be_dirty, NULL, &objects) ? objects.count : 0;
     objects.count = 0;
@@ -74,6 +77,7 @@ static Value clean_all_objects(Vm *vm, Value self, const Value *args, size_t cou
 }
 
 static Value has_dirty_slot(Vm *vm, Value self, const Value *args, size_t count) {
+    if (value_tag(self) == TAG_INSTANCE && !instance_admit(vm, value_cell(self))) return VALUE_RAISED;
     const Object *object = object_of(vm, self);
     return value_bool(object && object_slot_is_dirty(object, value_cell(args[0])));
 }

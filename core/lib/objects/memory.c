@@ -2,7 +2,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/eval/class_hooks.h"
 #include "core/heap/check.h"
+#include "core/lib/heap_hooks.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 
@@ -45,14 +47,15 @@ static bool has_id(Vm *vm, Object *object, const void *oid) {
 }
 
 static Value all_objects(Vm *vm, Value self, const Value *args, size_t count) {
+    if (!rules_allow_heap_access(vm, "list objects")) return VALUE_RAISED;
     ValueStack objects = {0};
     if (!heap_gather(vm, is_visible, NULL, &objects)) objects.count = 0;
     return list_take(vm, &objects);
 }
 
-static Value object_with_id(Vm *vm, Value self, const Value *args, size_t count) {
-    Oid oid = (Oid)fixnum_of(args[0]);
-    if (fixnum_of(args[0]) <= 0 || oid >= vm->next_oid) return VALUE_NIL;
+static Value find_object(Vm *vm, int64_t id) {
+    Oid oid = (Oid)id;
+    if (id <= 0 || oid >= vm->next_oid) return VALUE_NIL;
     if (oid == vm->builtins[BUILTIN_NIL]->oid) return VALUE_NIL;
     if (oid == vm->builtins[BUILTIN_TRUE]->oid) return VALUE_TRUE;
     if (oid == vm->builtins[BUILTIN_FALSE]->oid) return VALUE_FALSE;
@@ -62,6 +65,13 @@ static Value object_with_id(Vm *vm, Value self, const Value *args, size_t count)
     found = heap_gather(vm, has_id, &oid, &unstored) && unstored.count ? unstored.items[0] : VALUE_NIL;
     free(unstored.items);
     return found;
+}
+
+static Value object_with_id(Vm *vm, Value self, const Value *args, size_t count) {
+    Value found = find_object(vm, fixnum_of(args[0]));
+    if (value_tag(found) == TAG_INSTANCE) return instance_is_shown(vm, value_cell(found)) ? found : VALUE_NIL;
+    if (!value_is_object(found)) return found;
+    return rules_allow_heap_access(vm, "find anything but an instance") ? found : VALUE_RAISED;
 }
 
 /* The collector runs only between steps, so `collect` takes two steps. */
@@ -194,6 +204,7 @@ static void measure_owned(Tracer *tracer, void *cell) {
 }
 
 static Value memory_size(Vm *vm, Value self, const Value *args, size_t count) {
+    if (value_tag(self) == TAG_INSTANCE && !instance_admit(vm, value_cell(self))) return VALUE_RAISED;
     void *cell = value_is_cell(self) ? value_cell(self) : object_of(vm, self);
     if (!cell) return value_fixnum(sizeof(Value));
     Measure measure = {{skip_value, measure_owned, skip_cache}, cell_size(cell)};
