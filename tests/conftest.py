@@ -15,17 +15,18 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--first-cases", action="store_true",
-                     help="of a test that starts servers and has several cases, run only the first")
+    parser.addoption("--brief", action="store_true",
+                     help="for a slow build: leave out the `lengthy` tests, and run only the first case of a test "
+                          "that has a directory of its own, as one that starts servers does")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--first-cases"):
+    if not config.getoption("--brief"):
         return
     first = {}
     for item in items:
-        starts_servers = "make_server" in item.fixturenames
-        first.setdefault((item.path, item.originalname if starts_servers else item.name), item)
+        if not item.get_closest_marker("lengthy"):
+            first.setdefault((item.path, item.originalname if "tmp_path" in item.fixturenames else item.name), item)
     items[:] = first.values()
 
 

@@ -76,6 +76,7 @@ def test_the_commits_give_a_whole_database(make_server, server, db, archive, tmp
     every_record.assert_whole(copy)
 
 
+@pytest.mark.lengthy
 def test_each_commit_comes_back_through_migration_and_collection(server, db, archive, tmp_path):
     write(db, "items := Map clone; 300 repeat(i, items atPut(i asString, Object clone))")
     with Follower(server.address, archive) as follower:

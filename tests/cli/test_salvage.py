@@ -91,6 +91,7 @@ def test_a_sound_database_is_dumped_as_it_is(data):
     assert any(line.get("system") == "user/ada" for line in lines)
 
 
+@pytest.mark.lengthy
 def test_any_page_can_be_lost(original, data, make_server):
     whole = (original / "data.mdb").read_bytes()
     for page in range(0, len(whole) // PAGE, int(os.environ.get("SLOTDB_SALVAGE_STRIDE", "7"))):

@@ -2,6 +2,7 @@
 import contextlib
 import subprocess
 
+import pytest
 import slotdb
 from clusters import QUICK, Cluster, needs_libraft, until
 from harness import ROOT, SLOTDB, environment
@@ -17,6 +18,7 @@ await db.close();
 """
 
 
+@pytest.mark.lengthy
 def test_clients_follow_the_leader(tmp_path):
     with contextlib.ExitStack() as stack:
         cluster = stack.enter_context(contextlib.closing(Cluster(tmp_path, *QUICK))).start()

@@ -59,6 +59,7 @@ def test_a_follower_refers_to_the_leader_or_serves_stale_reads(make_cluster):
 
 
 @pytest.mark.parametrize("cache", ["1G", "1K"])
+@pytest.mark.lengthy
 def test_a_follower_runs_the_watches_that_a_commit_touches_and_few_others(make_cluster, cache):
     cluster = make_cluster("--cache", cache).start()
     world = WatchedWorld(cluster.write, seed=cache)
@@ -195,6 +196,7 @@ def test_each_node_keeps_and_forgets_its_own_history(make_cluster):
         assert [read(db, commit) for commit in commits[41:]] == [41, 42, 43, 44]
 
 
+@pytest.mark.lengthy
 def test_a_node_that_lost_its_disk_joins_again(make_cluster):
     cluster = make_cluster().start()
     with Load(cluster, writers=2) as load:
@@ -256,6 +258,7 @@ def test_nodes_are_added_and_removed(make_cluster):
     load.check()
 
 
+@pytest.mark.lengthy
 def test_migration_and_collection_go_on_at_the_next_leader(make_cluster):
     cluster = make_cluster("--gc-grace", 1, "--budget-ms", 60000).start()
     cluster.call("exec", 'Class define("Row", slot("runs") initValue(0)); 300 repeat(Row make); slow := true')
@@ -375,6 +378,7 @@ def test_a_single_node_has_no_cluster_and_no_stale_reads(db):
     assert db.call("stale", True) is None
 
 
+@pytest.mark.lengthy
 def test_a_large_write_is_answered_only_once_a_majority_has_it(make_cluster):
     cluster = make_cluster().start()
     leader = cluster.leader()

@@ -8,7 +8,9 @@ import pytest
 from harness import BUILD, ROOT, environment
 
 HERE = Path(__file__).resolve().parent
-SCRIPTS = sorted(HERE.glob("cases/*.io"))
+LENGTHY = {"class_conditions", "depth", "long_chain"}
+SCRIPTS = [pytest.param(path, id=path.stem, marks=[pytest.mark.lengthy] * (path.stem in LENGTHY))
+           for path in sorted(HERE.glob("cases/*.io"))]
 RANDOM_PROGRAMS = int(os.environ.get("SLOTDB_RANDOM_PROGRAMS", 20))
 
 
@@ -19,7 +21,7 @@ def lang(*arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("script", SCRIPTS)
 def test_script(script):
     lang("script", script)
 

@@ -410,6 +410,7 @@ def test_what_a_step_reads_is_guarded_after_a_crash(server, db):
     assert db.eval("Item where(price == 5) count") == MANY
 
 
+@pytest.mark.lengthy
 def test_a_row_that_the_pass_had_to_leave_never_takes_a_later_value(make_server):
     server = make_server("--budget-ms", 50)
     db = server.connect()

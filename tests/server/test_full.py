@@ -144,6 +144,7 @@ def limited(make_server):
 
 
 @pytest.mark.parametrize("size, batch", [(200, 500), (1500, 80), (40_000, 3)])
+@pytest.mark.lengthy
 def test_deleting_and_collecting_end_it_time_after_time(cramped, size, batch):
     for _ in range(3):
         count = cramped.fill(size, batch)
@@ -290,6 +291,7 @@ def test_a_user_is_removed_and_expired_keys_are_purged(make_server):
     assert [user["name"] for user in db.call("user", "list")] == ["root"]
 
 
+@pytest.mark.lengthy
 def test_no_stream_of_commits_takes_what_another_kind_needs(cramped):
     db = cramped.db
     db.exec('small := List clone; 20000 repeat(small append(1)); shared := "x" repeated(5000); slot := shared; '

@@ -64,6 +64,7 @@ class PeakMemory(threading.Thread):
         assert failure[0] or IS_SANITIZED or 0 < self.peak_mb < 4 * CACHE_MB + BUFFERS_MB
 
 
+@pytest.mark.lengthy
 def test_memory_follows_the_cache_and_not_the_database(make_server):
     server = make_server("--cache", f"{CACHE_MB}M", "--gc-grace", 0, "--budget-ms", 3600000)
     db = server.connect(timeout=3600)

@@ -187,6 +187,7 @@ def test_a_revert_follows_the_edits_that_are_made_while_it_is_planned(server, db
     assert db.eval("items") == list(range(-200, 0)) + list(range(1, 20001))
 
 
+@pytest.mark.lengthy
 def test_reverting_each_commit_in_turn_leads_back_through_every_state(server, db):
     rng = random.Random(5)
     db.exec("l := list; m := Map clone; o := Object clone; for(i, 1, 600, l append(i)); nil")

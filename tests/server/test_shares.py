@@ -70,6 +70,7 @@ def test_one_users_tasks_do_not_hold_up_anothers(log_in):
     assert "light" not in root.eval("order")[50:]
 
 
+@pytest.mark.lengthy
 def test_one_users_watches_do_not_hold_up_anothers(log_in):
     root, hog, ann = log_in("root"), log_in("hog"), log_in("ann")
     for n in range(100):

@@ -232,6 +232,7 @@ def test_the_body_has_the_locals_and_the_rights_of_its_caller(server, db):
     assert db.eval("rows map(owner)") == ["by anncall"] * 3
 
 
+@pytest.mark.lengthy
 def test_each_row_once_through_crashes_with_a_tiny_cache_in_mid_migration(make_server):
     server = make_server(*PATIENT, "--cache", "2m")
     db = server.connect()
@@ -269,6 +270,7 @@ def test_a_dump_in_the_middle_loads_and_goes_on(make_server, tmp_path, rows):
     ("T orderBy(n) limit(5000) spawnEach(r, r delete)", lambda made: 5000),
     ("T where(n % 2 == 0) spawnEach(r, if(r n > 3000, r delete))", lambda made: len(range(3002, made, 2))),
 ])
+@pytest.mark.lengthy
 def test_a_body_that_deletes_runs_in_a_full_database(make_server, work, deleted):
     db = make_server(*PATIENT, "--max-database", "8m").connect()
     db.exec(CLASS % "" + "; made := 0")

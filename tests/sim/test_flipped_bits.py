@@ -112,6 +112,7 @@ def outcome(server):
 
 @pytest.mark.timeout(300 + 2 * FLIPS)
 @pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.lengthy
 def test_no_flip_gives_a_wrong_value_or_frees_a_live_object(make_server, server, tmp_path, seed):
     fill(server)
     whole = (server.data / "data.mdb").read_bytes()

@@ -25,6 +25,7 @@ def test_seeds_pass(part):
     assert run.stdout.startswith(f"{seeds} seeds passed")
 
 
+@pytest.mark.lengthy
 def test_a_seed_replays_exactly():
     def trace():
         *lines, _totals = simulate("--seeds", 10, "--verbose").stdout.splitlines()
@@ -35,6 +36,7 @@ def test_a_seed_replays_exactly():
     assert first == trace()
 
 
+@pytest.mark.lengthy
 def test_the_seeds_do_not_depend_on_the_processes_or_the_trace():
     def totals(*flags):
         return simulate("--seeds", 10, *flags).stdout.rpartition("of CPU: ")[2]
