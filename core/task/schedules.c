@@ -202,6 +202,11 @@ static Value timer_step(Vm *vm, Frame *frame, Value result) {
     return park_until(vm, NULL, (__int128)next * NS_PER_SECOND, false);
 }
 
+bool task_keeps_schedule(Vm *vm, Object *task) {
+    return task_get(vm, task, SLOT_runTarget) == BUILTIN(vm, SCHEDULER) &&
+           task_get(vm, task, SLOT_methodName) == cell_value(symbol_named(vm, "keepSchedule"));
+}
+
 static const Native timer_native = {.name = "keepSchedule", .states = {"waiting"}, .step = timer_step};
 
 SHORT_PRIMITIVE(scheduler_keep_schedule, vm_start(vm, &timer_native, NULL, 0))

@@ -12,6 +12,8 @@
  * the name `after`, unless that is VALUE_ABSENT. */
 List *schedules_describe(Vm *vm, Value after, size_t most);
 
+bool task_keeps_schedule(Vm *vm, Object *task);
+
 /* ---- Between schedules.c and spawn.c ---- */
 
 enum { SCHEDULE_CALL_ARGUMENT = 3 };

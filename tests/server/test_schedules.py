@@ -122,6 +122,15 @@ def test_a_deploy_may_remove_a_scheduled_method_only_with_its_schedule(db):
     assert listed(db)[0]["outcome"] == "done"
 
 
+def test_cancelling_all_tasks_stops_no_schedule(db):
+    db.exec('schedule("job", "@hourly", "UTC", note("")); spawn(wait(86400)); nil')
+    db.call("advance", 1)
+    assert db.call("task", {"all": True}, "cancel")["count"] == 1
+    db.call("advance", HOUR)
+    assert db.eval("runs") == ["09 01:00"]
+    assert db.call("task", {"method": "keepSchedule"}, "cancel")["count"] == 1
+
+
 def test_a_cancelled_timer_stops_its_schedule_until_the_next_deploy(db):
     deploy = 'schedule("s", "@hourly", "UTC", note(""))'
     db.exec(deploy)

@@ -1,6 +1,7 @@
 /* `tasks` and `task`: what an operator sees of tasks and does to them. */
 #include <sys/param.h>
 
+#include "core/task/schedules.h"
 #include "core/task/survey.h"
 #include "core/types/sequence.h"
 #include "server/engine/jobs/task_search.h"
@@ -78,6 +79,8 @@ static Progress steer_matches(Request *request, const msgpack_object *action) {
     uint64_t most = MIN(search.limit ? search.limit->via.u64 : UINT64_MAX, MOST_STEERED), count = 0,
              skipped = 0;
     for (Object *task; (task = task_search_next(&search, count == most)) != NULL;) {
+        /* Clearing out tasks must not stop next month's bills. */
+        if (!retries && !search.method && task_keeps_schedule(vm, task)) continue;
         bool is_steered = retries ? task_retry(vm, task) : cancel_match(&search, task);
         count += is_steered;
         skipped += !is_steered;
