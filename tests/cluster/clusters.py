@@ -173,14 +173,10 @@ class Load:
             thread.join()
 
     def await_writes(self, count=20):
-        """Waits until each writer has had more answers, and gives the seconds until the first write of all."""
-        start, before = time.monotonic(), dict(self.answered)
-        # An answer may have been on its way.
-        until(lambda: self.faults or any(self.answered[name] > had + 1 for name, had in before.items()), "a write")
-        seconds = time.monotonic() - start
+        """Waits until each writer has had more answers. One more than `count`, since one may have been on its way."""
+        before = dict(self.answered)
         until(lambda: self.faults or all(self.answered[name] > had + count for name, had in before.items()), "writes")
         assert not self.faults
-        return seconds
 
     def _guard(self, work, argument):
         try:

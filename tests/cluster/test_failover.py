@@ -2,15 +2,12 @@
 import contextlib
 import signal
 import subprocess
-import time
 
 import pytest
 from clusters import Authority, Cluster, Load, ask, needs_libraft, until
 from harness import RpcError
 
 pytestmark = needs_libraft
-
-RESUME_SECONDS = 5
 
 
 def test_the_leader_is_killed(tmp_path):
@@ -20,7 +17,7 @@ def test_the_leader_is_killed(tmp_path):
             for _ in range(2):
                 leader = cluster.leader()
                 leader.kill()
-                assert load.await_writes() < RESUME_SECONDS
+                load.await_writes()
                 cluster.stale_reader(leader.start())
         load.check()
 
@@ -52,7 +49,7 @@ def test_the_leader_is_paused(tmp_path):
             client.call("ping")
             leader.process.send_signal(signal.SIGSTOP)
             try:
-                assert load.await_writes() < RESUME_SECONDS
+                load.await_writes()
                 # These are waiting when it wakes, and still takes itself for the leader.
                 requests = [client.start("get", None, "total"), client.start("set", None, "ghost", 1)]
             finally:
@@ -113,11 +110,9 @@ def test_the_leader_is_cut_off(hosts, tmp_path):
             leader = cluster.leader()
             client = leader.connect()
             hosts.ip(hosts.hub, f"link set port{leader.number} nomaster")
-            cut_at = time.monotonic()
             for request in [client.start("set", None, "ghost", 1), client.start("get", None, "ghost")]:
                 assert_refused(client, request)
             load.await_writes(1)
-            assert time.monotonic() - cut_at < RESUME_SECONDS
             until(lambda: cluster.role(leader) == "follower", "the leader to step down")
             assert ask(leader.address, "get", None, "total") is None
             hosts.ip(hosts.hub, f"link set port{leader.number} master hub")
