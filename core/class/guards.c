@@ -269,9 +269,10 @@ static bool is_breached(Vm *vm, Bytes packed) {
 Class *guards_find_breach(Vm *vm) {
     Map *guards = all_guards(vm);
     /* If this transaction has removed the last guard, a rollback may bring it back. */
-    if (!guards ||
-        (map_size(vm, guards) == 0 && ((Cell *)guards)->stamp < vm->transaction->scopes.items->start))
-        class_state(vm)->has_no_guards = true;
+    bool is_empty = !guards || (map_size(vm, guards) == 0 &&
+                                ((Cell *)guards)->stamp < vm->transaction->scopes.items->start);
+    /* Guards that could not be read look like none. */
+    if (is_empty && !vm_faulted(vm)) class_state(vm)->has_no_guards = true;
     MapCursor cursor;
     for (bool more = guards && map_seek(vm, guards, (MapRange){0}, NULL, &cursor); more;
          more = map_advance(&cursor)) {
