@@ -29,6 +29,7 @@ static bool read_claim(Vm *vm, Message *message, PlainRule *rule, Value *claim) 
     if (!take_word(vm, &message, "claims") || !is_send(message, "at", 1) || message_next(vm, message))
         return false;
     Message *argument = message_argument(vm, message, 0);
+    if (!argument) return false; /* it could not be read */
     const Text *name = message_next(vm, argument) ? NULL : value_as(message_cached(vm, argument), TAG_TEXT);
     if (!name) return false;
     *claim = claims_at(vm, access_caller(vm).claims, text_bytes(name));
