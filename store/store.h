@@ -43,6 +43,7 @@ typedef struct {
     bool must_exist;      /* refuse to make a new database */
     bool read_only;       /* for offline tools: writes nothing and refuses commits */
     bool salvages;        /* with `read_only`: a damaged log is read up to the damage, with a notice */
+    bool is_node;         /* of a cluster: what is damaged is given up, for its peers have it (rounds.h) */
     uint64_t sweep_bytes; /* this much in unswept commits, or four times it in log space, starts a sweep */
     uint64_t retention_bytes; /* at least this much of the newest log stays for store_read_commits */
     uint64_t history_seconds, history_bytes; /* the limits of store/history; 0 in either keeps none */
