@@ -248,13 +248,14 @@ const RequestRow request_rows[REQUEST_COUNT] = {
                       .help = "Acts on one task: \"show\", \"retry\" or \"cancel\". Given a filter, retries "
                               "or cancels a page of those that match.",
                       .example = "[\"job\", \"show\"]"},
-    [REQUEST_CLUSTER] =
-        {.name = "cluster",
-         .params = {{"action", PARAM_TEXT, true}, {"node", PARAM_COUNT, true}, {"address", PARAM_TEXT, true}},
-         .role = ROLE_READ,
-         .help =
-             "Shows the nodes of a cluster (status) or, for an admin, changes them: add, remove, transfer.",
-         .example = "[\"status\"]"},
+    [REQUEST_CLUSTER] = {.name = "cluster",
+                         .params = {{"action", PARAM_TEXT, true},
+                                    {"node", PARAM_COUNT, true},
+                                    {"address", PARAM_TEXT, true}},
+                         .role = ROLE_READ,
+                         .help = "Shows the nodes of a cluster (status) or, for an admin, changes them: add, "
+                                 "remove, transfer, recover.",
+                         .example = "[\"status\"]"},
     [REQUEST_STALE] = {.name = "stale",
                        .params = {{"accept", PARAM_BOOL, false}},
                        .role = ROLE_CALL,

@@ -27,24 +27,25 @@ server_sources = files(
 # Debian 12's own libraft, 0.15, can lose what it has committed.
 raft_dep = dependency('raft', version: '>= 0.22', required: get_option('cluster'))
 server_sources += files('cluster/requests.c')
-if raft_dep.found()
+cluster_copy_sources = files('cluster/copy/copier.c', 'cluster/copy/fetching.c', 'cluster/copy/giving.c')
+if raft_dep.found() and is_variable('cluster_node_dep')
   server_sources += files(
     'cluster/admin.c',
-    'cluster/consensus.c',
-    'cluster/copy.c',
-    'cluster/peer_threads.c',
-    'cluster/joining.c',
-    'cluster/peer_connection.c',
-    'cluster/node.c',
-    'cluster/peers.c',
-    'cluster/transport.c',
-  )
+    'cluster/cluster.c',
+    'cluster/membership.c',
+    'cluster/net/address.c',
+    'cluster/net/certificates.c',
+    'cluster/net/channel.c',
+    'cluster/net/greeting.c',
+    'cluster/net/peer_network.c',
+    'cluster/net/pulse.c',
+  ) + cluster_copy_sources
 else
   server_sources += files('cluster/absent.c')
 endif
 
 server_dependencies = [
-  raft_dep,
+  get_variable('cluster_node_dep', raft_dep),
   live_dep,
   jansson_dep,
   dependency('libjwt'),

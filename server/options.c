@@ -109,7 +109,7 @@ static const Flag flags[] = {
      0, 0},
     {"advertise", "ADDRESS", FLAG_TEXT, AT(advertise), NULL,
      "where other nodes send clients, if not to --listen", 0, 0},
-    {"election-ms", "N", FLAG_NUMBER, AT(election_ms), "750",
+    {"election-ms", "N", FLAG_NUMBER, AT(election_ms), "500",
      "silence of a leader after which nodes elect another", 100, 60000},
     {"peer-cert", "FILE", FLAG_TEXT, AT(peer_cert), NULL,
      "the certificate chain shown to other nodes, as PEM", 0, 0},
@@ -293,6 +293,6 @@ EngineOptions options_for_engine(const Options *options) {
     engine.store.history_seconds = options->history_days * 86400;
     if (options->gives_history_size) engine.store.history_bytes = options->history_bytes;
     engine.store.history_as_before = options->history_as_before;
-    if (options->cluster) engine.store.sync_mode = SYNC_OFF_LOOP; /* no reply waits for it */
+    engine.store.is_node = options->cluster != NULL;
     return engine;
 }

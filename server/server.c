@@ -53,11 +53,8 @@ static void take_turn(Server *server) {
     uv_run(&server->loop, UV_RUN_ONCE);
     if (server->is_stopping) return;
     uv_idle_stop(&server->hurry);
-    if (UNLIKELY(server->cluster != NULL) && !cluster_begin_turn(server)) {
-        cluster_end_turn(server);
-        return;
-    }
-    bool has_more = engine_run(engine);
+    bool may_run = LIKELY(!server->cluster) || cluster_begin_turn(server);
+    bool has_more = may_run && engine_run(engine);
     if (UNLIKELY(server->cluster != NULL))
         cluster_end_turn(server);
     else if (engine_sync(engine, &server->failure))
@@ -66,7 +63,7 @@ static void take_turn(Server *server) {
     uint64_t wake_in_ms;
     has_more |= engine_tidy(engine, &wake_in_ms);
     if (wake_in_ms != WAKE_NEVER) server_wake_in(server, wake_in_ms);
-    if (has_more || shares_are_due(engine, LINE_REQUESTS))
+    if (has_more || (may_run && shares_are_due(engine, LINE_REQUESTS)))
         server_hurry(server);
     else if (!link_is_alone(&server->network.runnable))
         server_wake_in(server, 1); /* their users are resting */
@@ -90,7 +87,7 @@ void server_wake_in(Server *server, uint64_t delay_ms) {
 }
 
 static bool reloads_at_hangup(const Options *options) {
-    return options->tls_cert || options->token_secret || options->token_keys;
+    return options->tls_cert || options->peer_cert || options->token_secret || options->token_keys;
 }
 
 static void on_signal(uv_signal_t *handle, int number) {
@@ -100,6 +97,7 @@ static void on_signal(uv_signal_t *handle, int number) {
         return;
     }
     if (server->options.tls_cert) listeners_reload_certificate(&server->network);
+    if (server->cluster) cluster_reload_certificates(server);
     tokens_reload(server->engine);
 }
 

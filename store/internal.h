@@ -106,6 +106,10 @@ void builder_keep_history(StoreBuilder *builder, const HistoryMark *history);
  * anything is logged or any segment released. Cheap once it has succeeded. */
 MUST_USE Status store_activate(Store *store, Error *error);
 
+/* transfer/sink.c, for store_replace: moves in the history files of the subdirectory, if it has any. The
+ * store's threads are idle, and its table is still open. */
+MUST_USE Status transfer_take_history(Store *store, const char *directory, Error *error);
+
 /* upgrade.c: brings an open table of an older format to FORMAT_VERSION. Fails as store_open does. */
 MUST_USE Status store_upgrade(Store *store, Error *error);
 
@@ -123,6 +127,9 @@ void store_maintain_log(Store *store);
 
 /* snapshot.c: what the oldest snapshot reads, or NULL. */
 const TableReader *snapshots_oldest_table(const Store *store);
+
+/* The table under a snapshot of the present, without the log. It can be read before snapshot_load. */
+TableReader *snapshot_table(Snapshot *snapshot);
 
 /* The lowest segment that a snapshot needs, or `segment` if that is lower. */
 uint64_t snapshots_lowest_segment(const Store *store, uint64_t segment);

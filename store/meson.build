@@ -40,6 +40,8 @@ store_sources = files(
   'table_read.c',
   'table_state.c',
   'table_write.c',
+  'transfer/sink.c',
+  'transfer/source.c',
   'tree/node.c',
   'tree/reader.c',
   'tree/template.c',

@@ -257,8 +257,9 @@ Status store_replace(Store *store, const char *name, Error *error) {
     if (store_is_being_read(store)) return error_set(error, ERR_CONFLICT, "%s is being read", disk->path);
     if (store_finish(store, error)) return error->status;
     forget(store);
-    disk->table_close(disk);
     error_set(&store->broken, ERR_UNKNOWN_OUTCOME, "the database has been replaced");
+    if (transfer_take_history(store, name, error)) return error->status;
+    disk->table_close(disk);
     /* A stopped database needs no log, so it is whole at each step. */
     if (log_remove_all(disk, error)) return error->status;
     char path[NAME_MAX];

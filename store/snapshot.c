@@ -203,6 +203,11 @@ Status snapshot_adopt(Snapshot *snapshot, Error *error) {
     return disk_reopen(snapshot->view.table.nodes.disk, error);
 }
 
+TableReader *snapshot_table(Snapshot *snapshot) {
+    assert(!snapshot->past);
+    return &snapshot->view.table;
+}
+
 Status snapshot_load(Snapshot *snapshot, SnapshotInfo *out, Error *error) {
     if (snapshot->past) return past_load(snapshot->past, out, error);
     const Pin *pin = snapshot->pin;

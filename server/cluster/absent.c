@@ -15,6 +15,10 @@ void cluster_end_turn(Server *server) {
     abort();
 }
 
+void cluster_reload_certificates(Server *server) {
+    abort();
+}
+
 Status cluster_leave(Server *server, Error *error) {
     abort();
 }

@@ -1,13 +1,10 @@
-/* What the server asks of a cluster (docs/guides/cluster.md). node.h describes the inside.
+/* What the server asks of a cluster (docs/guides/cluster.md). host.h describes the inside.
  *
  * `server->cluster` is NULL on a single node, which then calls only cluster_check_data. */
 #ifndef SERVER_CLUSTER_CLUSTER_H
 #define SERVER_CLUSTER_CLUSTER_H
 
 #include "server/server.h"
-
-/* In the data directory. Its presence makes the database a node's. */
-#define CLUSTER_DIRECTORY "cluster"
 
 /* Refuses to serve a node's database without --cluster, since it would diverge from the other nodes'. */
 MUST_USE Status cluster_check_data(const Options *options, Error *error);
@@ -21,6 +18,9 @@ bool cluster_begin_turn(Server *server);
 
 /* Proposes the turn's commits and sends the replies that a majority has confirmed. */
 void cluster_end_turn(Server *server);
+
+/* Reads --peer-cert, --peer-key and --peer-ca again. If they cannot be used, the old ones stay. */
+void cluster_reload_certificates(Server *server);
 
 /* Drops the commits that were not agreed, so that the store can be closed. */
 MUST_USE Status cluster_leave(Server *server, Error *error);

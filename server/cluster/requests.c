@@ -2,25 +2,21 @@
  * the service for `stale` and `cluster`. */
 #include "server/cluster/cluster.h"
 
-#include <errno.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 Status cluster_check_data(const Options *options, Error *error) {
-    char path[PATH_MAX];
-    struct stat found;
-    (void)snprintf(path, sizeof path, "%s/" CLUSTER_DIRECTORY "/node", options->data);
-    if (stat(path, &found) != 0) return STATUS_OK;
-    /* If a node's LMDB file and log are both gone, the store would silently make a new database, which no
-     * peer knows. */
-    (void)snprintf(path, sizeof path, "%s/" TABLE_NAME, options->data);
-    if (options->cluster && stat(path, &found) != 0 && errno == ENOENT)
-        return error_set(error, ERR_STORAGE,
-                         "%s is missing; put it back, or start this node on an empty directory", path);
-    if (options->cluster) return STATUS_OK;
-    return error_set(error, ERR_CONFLICT,
-                     "%s belongs to a cluster; start it with --node and --cluster, or part it from the "
-                     "cluster for good by deleting %s/" CLUSTER_DIRECTORY,
-                     options->data, options->data);
+    /* A node of format 1 has the second, until it is upgraded. */
+    static const char *const node_files[] = {"node", "cluster/node"};
+    for (size_t i = 0; i < COUNT_OF(node_files) && !options->cluster; i++) {
+        char path[PATH_MAX];
+        (void)snprintf(path, sizeof path, "%s/%s", options->data, node_files[i]);
+        if (access(path, F_OK) == 0)
+            return error_set(error, ERR_CONFLICT,
+                             "%s belongs to a cluster; start it with --node and --cluster. If most nodes are "
+                             "lost for good, then run `slotdb cluster recover`",
+                             options->data);
+    }
+    return STATUS_OK;
 }
 
 typedef struct {

@@ -165,6 +165,33 @@ static int names_sync(Disk *disk) {
     return code_of(fsync(directory_of(disk)));
 }
 
+static Status child_open(Disk *disk, const char *name, Disk **out, Error *error) {
+    char path[PATH_MAX];
+    if (snprintf(path, sizeof path, "%s/%s", disk->path, name) >= (int)sizeof path)
+        return disk_error(disk, ENAMETOOLONG, "make", name, error);
+    DiskOptions options = ((RealDisk *)disk)->options;
+    options.directory = path;
+    options.create = true;
+    return disk_open(&options, out, error);
+}
+
+static void child_close(Disk *disk, Disk *child) {
+    disk_close(child);
+}
+
+static int child_remove(Disk *disk, const char *name) {
+    int directory = openat(directory_of(disk), name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *listing = directory < 0 ? NULL : fdopendir(directory);
+    if (!listing) {
+        int code = errno;
+        if (directory >= 0) close(directory);
+        return code;
+    }
+    for (const struct dirent *entry; (entry = readdir(listing));) (void)unlinkat(directory, entry->d_name, 0);
+    closedir(listing);
+    return code_of(unlinkat(directory_of(disk), name, AT_REMOVEDIR));
+}
+
 static int sync_parent(int directory) {
     int parent = openat(directory, "..", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (parent < 0) return errno;
@@ -228,7 +255,10 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
                  .list = names_list,
                  .rename = names_rename,
                  .remove = names_remove,
-                 .sync_names = names_sync},
+                 .sync_names = names_sync,
+                 .open_child = child_open,
+                 .close_child = child_close,
+                 .remove_child = child_remove},
         .options = *options,
         .directory = -1,
         .mutex = PTHREAD_MUTEX_INITIALIZER,

@@ -117,6 +117,13 @@ struct Disk {
     int (*remove)(Disk *disk, const char *name);
     int (*sync_names)(Disk *disk);
 
+    /* A subdirectory, made if need be, as a disk of its own that starts no jobs. `rename` moves its files out
+     * by names of the form CHILD/FILE. remove_child deletes a closed one with its files. A model that is
+     * never a node's disk may leave these three NULL. */
+    Status (*open_child)(Disk *disk, const char *name, Disk **out, Error *error);
+    void (*close_child)(Disk *disk, Disk *child);
+    int (*remove_child)(Disk *disk, const char *name);
+
     /* One LMDB file is open at a time. FILE_REPLACE makes an empty one; otherwise ENOENT if there is none,
      * ENODATA if it is empty or cut, and EADDRNOTAVAIL if `map_bytes` cannot be mapped. */
     int (*table_open)(Disk *disk, const char *name, FileMode mode);

@@ -128,11 +128,7 @@ static void begin_part(Appending *appending, Disk *disk) {
         part_begin(&appending->writer, disk, header->number, &append->head, old->checkpoint.entities);
         return;
     }
-    header->base = old->checkpoint;
-    header->oldest = old->newest;
-    header->time_us = old->history.time_us;
-    if (header->time_us) header->reach_us = header->time_us;
-    header->id_limit = MAX(appending->table.trees.entities.id_limit, old->checkpoint.next_oid);
+    volume_begin_at(header, &appending->table);
     part_begin_volume(&appending->writer, disk, volume_name(header->number).text, &old->identity, header);
 }
 

@@ -101,7 +101,7 @@ MUST_USE Status history_check(HistoryReader *reader, Error *error);
 /* Adds to the next commit the wish that `commit` stay readable, whatever the limits, `forget` and the room on
  * the disk say, and even with history turned off. store_run_commit, which is the state before that next
  * commit, can always be pinned. There is one pin, which a later one replaces; 0 removes it. Followers keep
- * the commit too. But a backup, a dump or a new node's copy holds no history, so there it gives ERR_GAP. */
+ * the commit too. But a backup or a dump holds no history, so there it gives ERR_GAP. */
 MUST_USE Status history_pin(Store *store, uint64_t commit, Error *error);
 
 /* The pinned commit, or 0. Fails with ERR_STORAGE. */

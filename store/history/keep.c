@@ -279,17 +279,6 @@ HistoryStats history_stats(const Store *store) {
 
 /* ---- Opening ---- */
 
-typedef struct {
-    ARRAY_OF(uint64_t) numbers;
-    bool failed;
-} Listing;
-
-static void note_name(void *context, const char *name) {
-    Listing *listing = context;
-    uint64_t number = volume_number_of(name);
-    listing->failed |= number && !array_append(&listing->numbers, number);
-}
-
 static int read_volume(History *history, VolumeReader *reader, uint64_t number, VolumeInfo *volume) {
     int code = volume_read_header(reader, number, &volume->end, &volume->header);
     if (code || number != history->last_number) return code;
@@ -348,7 +337,7 @@ static uint64_t file_bytes(Disk *disk, uint64_t number) {
 }
 
 /* What no link reaches is left over from a crash, or from the database that this one replaced. */
-static void sort_out_files(Store *store, const Listing *listing) {
+static void sort_out_files(Store *store, const VolumeNumbers *listing) {
     History *history = &store->history;
     Disk *disk = store->disk;
     history->undeleted = history->first;
@@ -396,12 +385,12 @@ Status history_open(Store *store, Error *error) {
     history->time_us = mark->time_us;
     history->first_time_us = 0;
     history->tail.open = (TailSpan){.before = store->state.checkpoint, .position = store->state.position};
-    Listing listing = {0};
-    int code = disk->list(disk, note_name, &listing);
+    VolumeNumbers listing;
+    int code = volumes_list(disk, &listing);
     uint64_t lowest = mark->number + 1;
     for (size_t i = 0; i < listing.numbers.count; i++)
         if (listing.numbers.items[i] >= mark->first) lowest = MIN(lowest, listing.numbers.items[i]);
-    if (!code) code = listing.failed ? ENOMEM : read_chain(store, lowest);
+    if (!code) code = read_chain(store, lowest);
     if (!code) sort_out_files(store, &listing);
     array_deinit(&listing.numbers);
     if (code) return code == ENOMEM ? store_out_of_memory(error) : disk_error(disk, code, "list", "", error);

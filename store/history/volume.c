@@ -1,7 +1,9 @@
 #include "store/history/volume_format.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 #define NAME_PREFIX "history-"
@@ -18,6 +20,18 @@ uint64_t volume_number_of(const char *name) {
     return strcmp(name, volume_name(number).text) == 0 ? number : 0;
 }
 
+static void note_name(void *context, const char *name) {
+    VolumeNumbers *listing = context;
+    uint64_t number = volume_number_of(name);
+    listing->failed |= number && !array_append(&listing->numbers, number);
+}
+
+int volumes_list(Disk *disk, VolumeNumbers *out) {
+    *out = (VolumeNumbers){0};
+    int code = disk->list(disk, note_name, out);
+    return !code && out->failed ? ENOMEM : code;
+}
+
 /* A key that is not listed has no past, so that a new kind of secret is safe from the start. */
 KeyRule system_key_rule(Bytes key) {
     static const char *const with_past[] = {"condemned/", "history/pin", "name/", "retraction/", "upgrade"};
@@ -25,6 +39,18 @@ KeyRule system_key_rule(Bytes key) {
     for (size_t i = 0; i < COUNT_OF(with_past); i++)
         if (bytes_have_prefix(key, bytes_of(with_past[i]))) return KEY_HAS_PAST;
     return KEY_IS_PRESENT;
+}
+
+Oid volume_id_limit(const TableReader *table) {
+    return MAX(table->trees.entities.id_limit, table->state.checkpoint.next_oid);
+}
+
+void volume_begin_at(VolumeHeader *header, const TableReader *table) {
+    header->base = table->state.checkpoint;
+    header->oldest = table->state.newest;
+    header->time_us = table->state.history.time_us;
+    if (header->time_us) header->reach_us = header->time_us;
+    header->id_limit = volume_id_limit(table);
 }
 
 void volume_header_encode(char *block, const Identity *identity, const VolumeHeader *header) {

@@ -18,6 +18,14 @@ SegmentName volume_name(uint64_t number);
 /* The number in a volume's file name, or 0 if it is the name of something else. */
 uint64_t volume_number_of(const char *name);
 
+typedef struct {
+    ARRAY_OF(uint64_t) numbers;
+    bool failed;
+} VolumeNumbers;
+
+/* The volumes' files, whether or not a link reaches them. Free `numbers` also after a failure. */
+int volumes_list(Disk *disk, VolumeNumbers *out);
+
 /* What the table held when the volume began. Every member is a uint64_t, and their order is stored. */
 typedef struct {
     uint64_t number;
@@ -32,6 +40,10 @@ typedef struct {
     uint64_t replaced;
     uint64_t reach_us; /* `time_us` or, if that is unknown, the first time that a later commit has */
 } VolumeHeader;
+
+/* Fills in what the header says of the table, for a volume that begins now. */
+void volume_begin_at(VolumeHeader *header, const TableReader *table);
+Oid volume_id_limit(const TableReader *table);
 
 typedef enum { BLOCK_IMAGES, BLOCK_COMMITS, BLOCK_IMAGE_IDS, BLOCK_COMMIT_IDS, BLOCK_KINDS } BlockKind;
 
@@ -87,6 +99,9 @@ typedef struct {
 } VolumeReader;
 
 void volume_reader_deinit(VolumeReader *reader);
+
+/* Part of a file as it is, unverified, and borrowed until the next call. */
+int volume_read_bytes(VolumeReader *reader, uint64_t number, uint64_t offset, uint64_t size, Bytes *out);
 
 /* `*end` is a link to the volume, which this turns into the volume's own end if `forget` has replaced it. */
 int volume_read_header(VolumeReader *reader, uint64_t number, VolumeEnd *end, VolumeHeader *out);

@@ -11,7 +11,7 @@ void volume_reader_deinit(VolumeReader *reader) {
     reader->decompressor = NULL;
 }
 
-static int read_bytes(VolumeReader *reader, uint64_t number, uint64_t offset, uint64_t size, Bytes *out) {
+int volume_read_bytes(VolumeReader *reader, uint64_t number, uint64_t offset, uint64_t size, Bytes *out) {
     Disk *disk = reader->disk;
     uint64_t lead = offset % DISK_BLOCK, span = roundup(lead + size, DISK_BLOCK);
     reader->window.is_direct = true;
@@ -28,7 +28,7 @@ static int read_bytes(VolumeReader *reader, uint64_t number, uint64_t offset, ui
 int volume_read_header(VolumeReader *reader, uint64_t number, VolumeEnd *end, VolumeHeader *out) {
     char expected[VOLUME_CHECKSUM_AT + sizeof(uint64_t)];
     Bytes stored;
-    int code = read_bytes(reader, number, 0, sizeof expected, &stored);
+    int code = volume_read_bytes(reader, number, 0, sizeof expected, &stored);
     if (code) return code;
     copy_fields(out, stored.data + VOLUME_FIELDS_AT, sizeof *out);
     volume_header_encode(expected, &reader->identity, out);
@@ -41,7 +41,7 @@ int volume_read_header(VolumeReader *reader, uint64_t number, VolumeEnd *end, Vo
 
 static int read_compressed(VolumeReader *reader, uint64_t number, const BlockEntry *entry, ByteBuffer *out) {
     Bytes stored;
-    int code = entry->size ? read_bytes(reader, number, entry->offset, entry->size, &stored) : EBADMSG;
+    int code = entry->size ? volume_read_bytes(reader, number, entry->offset, entry->size, &stored) : EBADMSG;
     if (code) return code;
     if (XXH3_64bits(stored.data, stored.size) != entry->checksum) return EBADMSG;
     unsigned long long size = ZSTD_getFrameContentSize(stored.data, stored.size);

@@ -111,6 +111,9 @@ bool cluster_node_pulse(ClusterNode *node, char frame[NODE_PULSE_SIZE]);
 MUST_USE Status cluster_node_offer_copy(ClusterNode *node, Snapshot **snapshot, ByteBuffer *label,
                                         Error *error);
 
+/* Equal on all members, and changed by a recovery, after which commit numbers may be used again. */
+uint64_t cluster_node_lineage(const ClusterNode *node);
+
 /* Ends a fetch_copy, with the donor's label and a NULL `failure` if the copy is built. The node moves the
  * copy into place in a later turn. After a failure it soon asks again, the same donor if that is still the
  * best. */
