@@ -53,7 +53,23 @@ server_dependencies = [
 ]
 server_library = static_library('server', server_sources, dependencies: server_dependencies)
 server_dep = declare_dependency(link_with: server_library, dependencies: server_dependencies)
-slotdb_server = executable('slotdb-server', 'main.c', dependencies: server_dep, install: true)
+
+fork_safe_malloc = []
+if get_option('b_sanitize') != 'none' and cc.get_id() == 'gcc'
+  fork_safe_malloc = static_library(
+    'fork_safe_malloc',
+    '../tests/server/fork_safe_malloc.c',
+    c_args: '-fno-omit-frame-pointer',
+    override_options: ['b_sanitize=none'],
+  )
+endif
+slotdb_server = executable(
+  'slotdb-server',
+  'main.c',
+  dependencies: server_dep,
+  link_whole: fork_safe_malloc,
+  install: true,
+)
 
 configure_file(
   input: 'slotdb.service.in',

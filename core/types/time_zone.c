@@ -20,12 +20,12 @@ static Zone zones[UINT16_MAX + 1];
 /* ThreadSanitizer does not see a GMutex, but sees the order in which threads change this. */
 static atomic_uint lock_changes;
 
-static void take_lock(void) {
+void time_zones_lock(void) {
     g_mutex_lock(&lock);
     lock_changes++;
 }
 
-static void release_lock(void) {
+void time_zones_unlock(void) {
     lock_changes++;
     g_mutex_unlock(&lock);
 }
@@ -83,7 +83,7 @@ static bool copy_name(Bytes name, char text[NAME_MAX_BYTES]) {
 static TimeZone look_up(Bytes name, bool needs_rules) {
     char text[NAME_MAX_BYTES];
     if (!copy_name(name, text)) return 0;
-    take_lock();
+    time_zones_lock();
     if (!listed) list_names();
     Zone *zone = g_hash_table_lookup(known, text);
     GTimeZone *rules = zone ? zone->rules : read_rules(text);
@@ -92,7 +92,7 @@ static TimeZone look_up(Bytes name, bool needs_rules) {
         *zone = (Zone){g_strdup(text), rules, recent_rules_for(rules)};
         g_hash_table_insert(known, zone->name, zone);
     }
-    release_lock();
+    time_zones_unlock();
     return zone && (rules || !needs_rules) ? (TimeZone)(zone - zones) : 0;
 }
 
@@ -109,7 +109,7 @@ const char *time_zone_guess(Bytes name) {
     g_autofree char *typed =
         g_strdelimit(g_strstrip(g_strndup(name.data, MIN(name.size, NAME_MAX_BYTES))), " ", '_');
     const char *city = strrchr(typed, '/') ? strrchr(typed, '/') + 1 : typed, *guess = NULL;
-    take_lock();
+    time_zones_lock();
     if (!listed) list_names();
     GHashTableIter names;
     g_hash_table_iter_init(&names, listed);
@@ -120,7 +120,7 @@ const char *time_zone_guess(Bytes name) {
             (!guess && slash && g_ascii_strcasecmp(slash + 1, city) == 0))
             guess = key;
     }
-    release_lock();
+    time_zones_unlock();
     return guess;
 }
 

@@ -21,6 +21,11 @@ TimeZone time_zone_keep(Bytes name);
 /* The listed name that the user may have meant, or NULL. */
 const char *time_zone_guess(Bytes name);
 
+/* The calls above take this lock. Hold it across a fork, or the child may find it held by a thread that is
+ * gone. */
+void time_zones_lock(void);
+void time_zones_unlock(void);
+
 const char *time_zone_name(TimeZone zone);
 /* Whether its rules are known, as the functions below require. */
 bool time_zone_has_rules(TimeZone zone);

@@ -282,3 +282,11 @@ def test_a_snapshot_gives_way_before_writes_run_out_of_room(make_server):
     for _ in range(60):
         churn(db)
     assert stat(db, "snapshots") == 0 and not stat(db, "full")
+
+
+def test_a_process_that_is_forked_while_a_reader_looks_for_a_zone_can_read_zones(patient):
+    db, other = patient.connect(), patient.connect()
+    db.exec('due := Date now inZone("Europe/Paris"); nil')
+    start_on_reader(db, other, 'loop(try(due inZone("Europe/Nowhere")))', readonly=True)
+    for _ in range(3):
+        assert patient.slotdb("check").returncode == 0

@@ -3,6 +3,7 @@
 #include "core/base/reserve.h"
 #include "core/heap/undo.h"
 #include "core/record/record.h"
+#include "core/types/time_zone.h"
 #include "server/engine/engine.h"
 #include "server/engine/garbage/tombstones.h"
 
@@ -41,7 +42,9 @@ Status full_scan_spawn(FullScanProcess *process, FullScanMain *run, void *contex
     FullScanStatus *status =
         mmap(NULL, sizeof *status, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (status == MAP_FAILED) return store_out_of_memory(error);
+    time_zones_lock();
     pid_t parent = getpid(), pid = fork();
+    time_zones_unlock();
     if (pid == 0) {
         reserve_set_size(0); /* the child's share of a limit on memory; a release would count as a refusal */
         run_child(run, context, status, out, parent);
