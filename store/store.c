@@ -3,6 +3,7 @@
 #include "store/internal.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -306,6 +307,17 @@ bool store_is_damaged(Store *store, Oid oid) {
     Error error;
     bool is_damaged = false;
     return view_get(&store->view, oid, &entity, &is_damaged, &error) && is_damaged;
+}
+
+bool store_may_become_readable(Store *store, Oid oid) {
+    TableReader *table = &store->view.table;
+    StoredEntity entity;
+    Error error;
+    bool is_damaged = false;
+    if (table_begin_read(table, &error) || !view_get(&store->view, oid, &entity, &is_damaged, &error))
+        return true;
+    /* LMDB's own codes are negative, and for a read they all mean damage. */
+    return !is_damaged && table->failure > 0 && table->failure != EBADMSG;
 }
 
 Status store_next_swept(Store *store, Oid after, Oid *out, Error *error) {

@@ -245,6 +245,8 @@ MUST_USE Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *erro
 
 /* Whether the entity's record is damaged, as opposed to sound, absent or only unreadable for now. */
 bool store_is_damaged(Store *store, Oid oid);
+/* For an entity that could not be loaded: whether another try may succeed, since no damage is to blame. */
+bool store_may_become_readable(Store *store, Oid oid);
 
 /* Gives the lowest id above `after` that a sweep has written into LMDB, or 0. That includes the ids of a
  * short stretch that damage hides, so that they can be freed. Fails with ERR_STORAGE. */

@@ -480,7 +480,7 @@ bool store_work_a_step(Store *store) {
     if (!store_is_broken(store)) space_maintain(store);
     if (UNLIKELY(store->space.must_sweep)) has_more = sweep_for_room(store);
     /* An open read transaction keeps LMDB from using its free pages again. */
-    if (store->sweep.state != SWEEP_IDLE || store->view.table.has_failed) view_refresh(&store->view);
+    if (store->sweep.state != SWEEP_IDLE || store->view.table.failure) view_refresh(&store->view);
     return has_more || is_behind;
 }
 

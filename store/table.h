@@ -83,7 +83,7 @@ typedef struct {
     TableState state;
     TableTrees trees;
     uint64_t least_generation; /* an older state is damage */
-    bool has_failed;           /* after some errors LMDB fails every later read of that transaction */
+    int failure;               /* the transaction's first, or 0; after some, LMDB fails every later read */
     ByteBuffer record;         /* the last that was joined with its template */
 } TableReader;
 

@@ -20,7 +20,7 @@ Status table_begin_read(TableReader *reader, Error *error) {
 
 void table_end_read(TableReader *reader) {
     tree_reader_end(&reader->nodes);
-    reader->has_failed = false;
+    reader->failure = 0;
     byte_buffer_recycle(&reader->record);
 }
 
@@ -31,7 +31,7 @@ void table_reader_deinit(TableReader *reader) {
 
 static Status status_of(TableReader *reader, int code, Error *error) {
     if (code == 0 || code == ENOENT) return code ? ERR_NOT_FOUND : STATUS_OK;
-    reader->has_failed = true;
+    if (!reader->failure) reader->failure = code;
     return disk_error(reader->nodes.disk, code, "read", TABLE_NAME, error);
 }
 

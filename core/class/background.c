@@ -136,9 +136,8 @@ bool classes_work_failed(Vm *vm, const Failure *failure) {
     ClassState *state = class_state(vm);
     Oid culprit = state->attempting;
     state->attempting = 0;
-    /* The time also runs out when the whole process is held up, and a fault of the disk may pass. So an
-     * instance gets a second try, which for the disk comes after a rest, unless the last failure was damage
-     * too. */
+    /* The time also runs out when the whole process is held up, and a disk may misread once. So an instance
+     * gets a second try, which for the disk comes after a rest, unless the last failure was damage too. */
     if (culprit && culprit != state->suspect &&
         (failure->status == ERR_BUDGET || failure->status == ERR_STORAGE)) {
         state->suspect = culprit;
@@ -268,7 +267,7 @@ const Native catch_up_native = {.name = "catchUp",
                                 .step = work_step};
 
 Value classes_work(Vm *vm, int64_t slice_ns) {
-    class_state(vm)->judged_layout = 0;
+    class_state(vm)->judged_layout = class_state(vm)->attempting = 0;
     Value deadline = value_integer(vm, vm_monotonic_ns(vm) + slice_ns);
     return vm_start(vm, &catch_up_native, (Value[]){value_fixnum(MOST_IN_ONE_STEP), deadline}, 2);
 }

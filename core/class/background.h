@@ -14,8 +14,8 @@ bool classes_have_work(Vm *vm);
 /* Works for about `slice_ns`. First it repeats any updates that were rolled back with the requests that made
  * them. Returns as a primitive does. */
 Value classes_work(Vm *vm, int64_t slice_ns);
-/* Call this when a step has failed, so that the next step skips the instance that caused the failure. False
- * if no instance was being updated. */
+/* Call this when a step has failed, unless by a fault that may pass, so that the next step skips the instance
+ * that caused the failure. False if no instance was being updated. */
 bool classes_work_failed(Vm *vm, const Failure *failure);
 /* Has the next step that comes to this instance skip it, as if its update had failed for this cause.
  * Given an index, the pass leaves the indexes of that class unbuilt until the class changes. */

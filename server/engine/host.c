@@ -6,6 +6,7 @@ static Status find(HostAdapter *adapter, Oid oid, Error *error) {
     adapter->loading_oid = oid;
     Status status = adapter->source->find(adapter->source, oid, &adapter->loading, error);
     if (status) adapter->loading = (StoredEntity){0};
+    if (status && status != ERR_NOT_FOUND) adapter->unread_oid = oid;
     return status;
 }
 

@@ -18,6 +18,7 @@ typedef struct {
     RecordSource *source;
     Oid loading_oid;
     StoredEntity loading; /* with the changes that the VM has yet to take */
+    Oid unread_oid;       /* the last entity that the source has and failed to give */
 } HostAdapter;
 
 /* The Host for vm_new. `adapter` must stay where it is for as long as the VM lives. */

@@ -91,7 +91,7 @@ static void add_system_key(Appending *appending, Bytes key) {
     if (system_key_rule(key) != KEY_HAS_PAST) return;
     Image image = {.folded = key};
     Status status = table_system_get(&appending->table, key, &image.record, &appending->append->failure);
-    add_row(appending, &image, status, status == ERR_STORAGE && !appending->table.has_failed);
+    add_row(appending, &image, status, status == ERR_STORAGE && !appending->table.failure);
 }
 
 static Status add_commit(void *context, const Commit *commit, Error *error) {

@@ -24,10 +24,16 @@ typedef struct {
     bool blames_instance; /* one instance made the step fail, and the next step skips that instance */
 } Step;
 
+/* An instance that the pass skips stays skipped, so a fault that may pass is never an instance's. */
+static bool has_met_passing_fault(Engine *engine) {
+    return engine->host.unread_oid && store_may_become_readable(engine->store, engine->host.unread_oid);
+}
+
 static Progress handle_step(Request *request) {
     Vm *vm = request->vm;
     bool resumes = request_has_begun(request);
     if (!resumes) {
+        request->engine->host.unread_oid = 0;
         request_begin(request);
         classes_set_witness(
             vm, &crashes_begin(((Migration *)request->service)->crashes, WORK_MIGRATION)->subject);
@@ -40,7 +46,8 @@ static Progress handle_step(Request *request) {
     if (state == RUN_DONE) return PROGRESS_DONE;
     Failure failure;
     vm_failure(vm, &failure);
-    REQUEST_DATA(request, Step)->blames_instance = classes_work_failed(vm, &failure);
+    REQUEST_DATA(request, Step)->blames_instance =
+        !has_met_passing_fault(request->engine) && classes_work_failed(vm, &failure);
     return request_fail(request, failure.status, "%.*s", (int)failure.message.size, failure.message.data);
 }
 
