@@ -68,7 +68,7 @@ Request *request_new(Engine *engine, Session *session, Handler *handler) {
     request->kind = REQUEST_COUNT;
     request->params = (msgpack_object_array){0};
     request->borrows_input = request->is_background = request->stays_on_loop = false;
-    request->commits_updates = request->has_dropped_output = false;
+    request->commits_updates = request->has_outgrown_reader = request->has_dropped_output = false;
     request->sent_to = (TextPosition){0};
     request->deliver = request_respond;
     memset(request->data, 0, sizeof request->data);

@@ -162,6 +162,7 @@ struct Request {
     bool is_background;          /* no client asked for it, though it may act for a session */
     bool stays_on_loop;          /* a reader has sent it back */
     bool commits_updates;        /* the same, but only for the updates of instances that it makes */
+    bool has_outgrown_reader;    /* it was sent back only for the loop's larger memory */
     bool has_dropped_output;
     TextPosition sent_to; /* what it has printed, which a later run does not send again */
 

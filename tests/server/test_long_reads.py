@@ -52,6 +52,12 @@ def test_writes_go_on_beside_a_read_which_sees_none_of_them(patient):
     assert [row["method"] for row in db.call("slowlog") if row["ms"] >= 300] == ["txn"]
 
 
+def test_a_read_that_is_in_nobodys_way_keeps_to_a_small_budget_of_its_own(make_server):
+    db = make_server("--budget-ms", 6000000).connect()
+    with pytest.raises(RpcError, match="its 20 ms"):
+        db.call("txn", [["eval", "loop(nil)"]], {"budgetMs": 20})
+
+
 def test_a_read_sees_the_commit_just_before_it_and_the_next_request_waits(patient):
     db, other = patient.connect(), patient.connect()
     db.exec("n := 0")

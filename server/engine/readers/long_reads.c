@@ -11,6 +11,8 @@
 #include "server/engine/readers/readers.h"
 #include "server/engine/reply.h"
 
+#include <inttypes.h>
+
 enum {
     /* A read that loads this many entities gains little from the loop's cache, and would empty it. */
     MANY_LOADS = 100000,
@@ -82,6 +84,7 @@ static void come_back(ReadJob *job) {
     if (request && job->outcome == READ_NEEDS_LOOP) {
         request->commits_updates = job->has_only_updated;
         request->stays_on_loop = !job->has_only_updated;
+        request->has_outgrown_reader = job->has_lacked_memory;
         request_resume(request, request_start_again);
     } else if (request && job->outcome == READ_NEEDS_MIGRATION) {
         request_resume(request, await_migration);
@@ -181,11 +184,16 @@ static bool holds_others_up(Request *request) {
     return false;
 }
 
+static bool is_past_own_budget(Request *request) {
+    return request->txn.budget_ms &&
+           engine_read_clock(request->engine) - request->run.started_ns >= request->txn.budget_ms * NS_PER_MS;
+}
+
 /* A reader starts cold, so a read that is in nobody's way stays with the loop's warm cache for longer. */
 static bool is_long(Request *request) {
     Engine *engine = request->engine;
     int64_t ran_ns = engine_read_clock(engine) - request->run.started_ns;
-    if (ran_ns >= engine->options.vm.budget_ms * NS_PER_MS / 2) return true;
+    if (ran_ns >= engine->options.vm.budget_ms * NS_PER_MS / 2 || is_past_own_budget(request)) return true;
     if (request->commits_updates) return ran_ns >= UPDATING_MS * NS_PER_MS;
     return ran_ns >= (int64_t)engine->options.readers.leave_after_ms * NS_PER_MS &&
            (request->vm->stats.loads - request->run.loads_before >= MANY_LOADS || holds_others_up(request));
@@ -202,7 +210,18 @@ static bool may_unwind(const Request *request) {
            (request->run.leaves_by_itself && !request->run.is_committing && request_has_begun(request));
 }
 
+/* Readers enforce `budgetMs`, so the loop must for a read that no reader can hold. */
+static void enforce_own_budget(Request *request) {
+    if (request->has_outgrown_reader && request_has_begun(request) && !request->run.is_committing &&
+        vm_has_only_read(request->vm) && is_past_own_budget(request))
+        vm_fault(request->vm, ERR_BUDGET,
+                 "the transaction ran for more than its %" PRId64
+                 " ms; split the work, or raise its budgetMs",
+                 request->txn.budget_ms);
+}
+
 void request_unwind_if_long(Request *request) {
+    enforce_own_budget(request);
     if (may_unwind(request) && is_long(request)) unwind(request);
 }
 
@@ -214,6 +233,7 @@ static bool ran_out_of_time(Request *request) {
 }
 
 Progress request_leave_if_long(Request *request, Progress progress) {
+    if (progress == PROGRESS_PAUSED) enforce_own_budget(request);
     bool wants_to = progress == PROGRESS_PAUSED
                         ? may_leave(request) && is_long(request)
                         : (request->run.is_leaving || ran_out_of_time(request)) && may_leave(request);

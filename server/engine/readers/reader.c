@@ -180,6 +180,7 @@ static Status start(Reader *reader, Error *error) {
 
 void read_job_cannot_start(ReadJob *job) {
     job->outcome = job->error.status == ERR_LIMIT && !job->is_bound ? READ_NEEDS_LOOP : READ_STOPPED;
+    job->has_lacked_memory = true;
 }
 
 void reader_undo(Reader *reader) {
@@ -222,7 +223,7 @@ static ReadOutcome judge_failure(Reader *reader) {
     job->awaited_class = classes_take_must_wait(vm);
     if (job->awaited_class) return READ_NEEDS_MIGRATION;
     bool wrote = reader->verdict == VERDICT_MUST_WRITE;
-    bool lacked_memory = !wrote && vm->fault.status == ERR_BUDGET;
+    bool lacked_memory = job->has_lacked_memory = !wrote && vm->fault.status == ERR_BUDGET;
     /* Updates of instances are too many to keep, or would have to be committed by a read that is too long for
      * the loop. The background pass makes them in steps. */
     job->has_only_updated =

@@ -57,7 +57,8 @@ struct ReadJob {
     Oid awaited_class;
     QueryTally tally;
     bool has_only_updated; /* it needs the loop only to commit updates of instances, in a migration */
-    unsigned starts;       /* how often its handler has started; each start prints from the beginning */
+    bool has_lacked_memory;
+    unsigned starts; /* how often its handler has started; each start prints from the beginning */
 
     /* Private. */
     Link link;
