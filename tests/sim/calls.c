@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { TEXT_MAX = 16384, SHOWN_MAX = 600 };
+enum { TEXT_MAX = 16384, SHOWN_MAX = 2000 };
 
 const Feature *calling_feature;
 uint64_t calling_as_of;

@@ -205,7 +205,7 @@ static void audited(Call *call) {
                 reading(&model, READS_ODD, 0), reading(&model, READS_LAST, 0));
 }
 
-static int64_t pending, runs;
+static int64_t pending, runs, unindexed;
 
 static int64_t freed; /* by collections so far */
 
@@ -214,6 +214,8 @@ static void counted(Call *call) {
     expect_success(call);
     pending = integer_field(call->result, "pending_watches");
     runs = integer_field(call->result, "watch_runs");
+    unindexed =
+        integer_field(call->result, "index_pending") + integer_field(call->result, "migration_pending");
     call->shows = 0;
 }
 
@@ -270,6 +272,11 @@ static void finish(void) {
     if (expect_all_current(world.is_damaged) || world.is_damaged) return;
     overtake_a_reader();
     node_await(ask_io(expect_success, ARGS(0), "eval", "defineTickets(0, true); addStrangers(1)"));
+    /* A watch runs again when its index is complete, and a slow machine takes many seconds to build one. */
+    for (int seconds = 0; seconds < 60 && (seconds == 0 || unindexed > 0); seconds++) {
+        node_idle(1);
+        count_runs();
+    }
     node_idle(1);
     count_runs();
     int64_t before = runs, freed_before = freed;
