@@ -1,4 +1,5 @@
-/* The engine on a disk that is full, or cannot be read for a while. */
+/* The engine on a disk that is full or cannot be read for a while, and short of memory. */
+#include "core/base/reserve.h"
 #include "server/engine/garbage/garbage.h"
 #include "store/disk/disk.h"
 #include "store/log/log.h"
@@ -187,6 +188,171 @@ static void a_failed_read_does_not_make_the_collector_count_pieces_as_objects(vo
     assert_int_equal(stat_of(rig, "objects"), objects);
 }
 
+/* ---- Loads that fail ---- */
+
+static struct {
+    Status (*find)(RecordSource *source, Oid oid, StoredEntity *entity, Error *error);
+    int countdown; /* the Nth load from now fails */
+    Oid oid;       /* and so does each load of this entity */
+} flaky;
+
+static Status find_unless_flaky(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
+    if (--flaky.countdown == 0 || oid == flaky.oid) return error_set(error, ERR_STORAGE, "a bad sector");
+    return flaky.find(source, oid, entity, error);
+}
+
+static void restart_flaky(Rig *rig, int countdown, Oid oid) {
+    rig_crash(rig);
+    flaky.find = rig->engine->host.source->find;
+    flaky.countdown = countdown;
+    flaky.oid = oid;
+    rig->engine->host.source->find = find_unless_flaky;
+}
+
+/* Whether the load that was to fail has come. */
+static bool end_countdown(void) {
+    bool has_struck = flaky.countdown <= 0;
+    flaky.countdown = -1;
+    return has_struck;
+}
+
+/* Runs what the clients have sent, and no background work. */
+static void submit_only(Rig *rig) {
+    rig->engine->turn.ends_ns = INT64_MAX;
+    rig->driver.submit(&rig->driver);
+}
+
+static bool failed_with(const json_t *reply, const char *code) {
+    const char *given = json_string_value(json_object_get(reply, "code"));
+    return given && strcmp(given, code) == 0;
+}
+
+static void make_bills(Rig *rig) {
+    exec(rig,
+         "rounds := tariff := 0; Class define(\\'Bill\\', slot(\\'price\\')); 299 repeat(Bill make); nil");
+}
+
+/* The background pass has yet to come to the last bill when this returns. */
+static void reprice_bills(Rig *rig, int step) {
+    char source[200];
+    (void)snprintf(
+        source, sizeof source,
+        "Class define(\\'Bill\\', slot(\\'price\\'); migrate(%d, method(old, price = tariff))); nil", step);
+    assert_true(json_is_null(exec(rig, source)));
+}
+
+static void finish_migration(Rig *rig) {
+    pass_seconds(rig, 1);
+    while (stat_of(rig, "migration_pending") > 0) rig_turn(rig);
+}
+
+static void the_background_pass_gives_up_no_instance_that_cannot_be_read_for_a_while(void **state) {
+    Rig *rig = *state;
+    make_bills(rig);
+    Oid last = (Oid)json_integer_value(exec(rig, "Bill make"));
+    reprice_bills(rig, 1);
+    restart_flaky(rig, -1, last);
+    pass_seconds(rig, 60);
+    flaky.oid = 0;
+    finish_migration(rig);
+    assert_int_equal(stat_of(rig, "migration_failed"), 0);
+}
+
+static void guards_that_cannot_be_read_once_still_hold(void **state) {
+    Rig *rig = *state;
+    make_bills(rig);
+    bool has_struck = true;
+    for (int nth = 1; has_struck; nth++) {
+        exec(rig, "Lobby tariff = Lobby rounds = rounds + 1");
+        reprice_bills(rig, nth);
+        restart_flaky(rig, nth, 0);
+        /* Both writes come before the pass's first step. */
+        client_send(rig->clients, "set", "[null, 'tariff', -1]");
+        submit_only(rig);
+        has_struck = end_countdown();
+        rig_call(rig, "set", "[null, 'tariff', -2]");
+        finish_migration(rig);
+        assert_int_equal(json_integer_value(exec(rig, "Bill where(price == rounds) count")), 299);
+    }
+}
+
+static void a_rule_whose_code_cannot_be_read_fails_the_query(void **state) {
+    static const char claims[] = "\x82\xa3sub\xa1u\xa3org\x01";
+    Rig *rig = *state;
+    exec(rig, "Class define(\\'Desk\\', slot(\\'org\\'); allow(\\'read\\', org == System caller claims "
+              "at(\\'org\\')));"
+              "Desk make(org := 1); Desk make(org := 2); nil");
+    bool has_struck = true;
+    for (int nth = 1; has_struck; nth++) {
+        restart_flaky(rig, nth, 0);
+        Login *login = &rig->clients->session.login;
+        *login = login_of_token(bytes_of("u"), bytes_of(claims), INT64_MAX);
+        login->role = ROLE_CALL;
+        json_t *reply = rig_call(rig, "query", "['Desk', {'select': ['org']}]");
+        has_struck = end_countdown();
+        if (!has_struck || !failed_with(reply, "storage"))
+            assert_int_equal(json_array_size(json_object_get(reply, "rows")), 1);
+    }
+}
+
+/* ---- Memory that is refused ---- */
+
+static _Thread_local int reallocations_left; /* the Nth from now fails */
+
+/* The linker's --wrap sends the engine's calls through this. */
+void *__real_realloc(void *memory, size_t size);
+void *__wrap_realloc(void *memory, size_t size);
+
+void *__wrap_realloc(void *memory, size_t size) {
+    return --reallocations_left == 0 ? NULL : __real_realloc(memory, size);
+}
+
+static void a_slots_history_never_has_another_slots_changes_for_want_of_memory(void **state) {
+    Rig *rig = *state;
+    exec(rig, "pair := Object clone do(a := 0; b := 0); nil");
+    exec(rig, "pair b = 1");
+    const char *params = "['pair', {'slot': 'a'}]";
+    json_t *sound = json_incref(rig_call(rig, "history", params));
+    assert_false(json_equal(sound, rig_call(rig, "history", "['pair']")));
+    bool has_struck = true;
+    for (int nth = 1; has_struck; nth++) {
+        reserve_set_size(1 << 20);
+        uint32_t id = client_send(rig->clients, "history", params);
+        reallocations_left = nth;
+        submit_only(rig);
+        has_struck = reallocations_left <= 0;
+        reallocations_left = -1;
+        if (rig->clients->session.state == SESSION_CUT_OFF) {
+            client_close(rig->clients);
+            client_open(rig->clients, rig->engine);
+            continue;
+        }
+        json_t *response = rig_await(rig, rig->clients, id);
+        assert_true(json_equal(json_array_get(response, 3), sound) ||
+                    (has_struck && json_is_object(json_array_get(response, 2))));
+    }
+    json_decref(sound);
+    reserve_set_size(0);
+}
+
+static int64_t no_processor_time(Environment *environment) {
+    return 0;
+}
+
+static void a_read_that_no_reader_has_memory_for_keeps_to_its_own_budget(void **state) {
+    Rig *rig = *state;
+    EngineOptions *options = &rig->engine->options;
+    options->readers.leave_after_ms = 1;
+    options->readers.memory_bytes = 1 << 20;
+    rig->environment.processor_ns = no_processor_time;
+    json_t *reply = rig_call(
+        rig, "txn",
+        "[[['eval', 'for(i, 1, 2000000, nil); \\'x\\' repeated(4000000); loop(nil)']], {'budgetMs': 30}]");
+    assert_int_equal(stat_of(rig, "reader_runs"), 1);
+    assert_true(failed_with(reply, "budget"));
+    assert_non_null(strstr(json_string_value(json_object_get(reply, "message")), "its 30 ms"));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -197,6 +363,11 @@ int main(void) {
         TEST(a_write_does_not_wait_for_ever_for_a_migration_that_the_disk_holds_up),
         TEST(a_method_can_suspend_while_the_code_of_its_last_task_is_being_freed),
         TEST(a_failed_read_does_not_make_the_collector_count_pieces_as_objects),
+        TEST(the_background_pass_gives_up_no_instance_that_cannot_be_read_for_a_while),
+        TEST(guards_that_cannot_be_read_once_still_hold),
+        TEST(a_rule_whose_code_cannot_be_read_fails_the_query),
+        TEST(a_slots_history_never_has_another_slots_changes_for_want_of_memory),
+        TEST(a_read_that_no_reader_has_memory_for_keeps_to_its_own_budget),
     };
     return sodium_init() < 0 ? EXIT_FAILURE : cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -441,6 +441,30 @@ static void forgetting_keeps_exactly_the_later_states(void **state) {
     }
 }
 
+/* A heap gives a sweep rows that are newer than the sweep. So a volume that begins in its middle may have an
+ * oldest commit that lies in the next volume. There is no heap here, so the test sets that commit. */
+static void forgetting_replaces_no_volume_that_still_grows(void **state) {
+    Snapshot *snapshot;
+    RecordMerger merger = {(void *)&snapshot, open_merger, merge, close_merger};
+    History *history = &world.store->history;
+    commit_many(5);
+    OK(forget_begin(world.store, 3, &merger, &world.error));
+    while (history->closed_number == 0) {
+        (void)store_work(world.store);
+        assert_false(forget_step(world.store, &world.error));
+    }
+    commit_many(5);
+    sweep();
+    assert_int_equal(history->volumes.count, 2);
+    history->volumes.items[0].header.oldest = 7;
+    while (!forget_step(world.store, &world.error)) (void)store_work(world.store);
+    OK(world.error.status);
+    commit_many(5);
+    sweep();
+    reopen();
+    assert_int_equal(expect_kept_states(), 7);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -455,6 +479,7 @@ int main(void) {
         TEST(history_goes_by_the_age_clock_and_never_early),
         TEST(a_pinned_commit_outlasts_the_limits_and_restarts),
         TEST(the_pin_is_read_back),
+        TEST(forgetting_replaces_no_volume_that_still_grows),
         TEST(a_time_without_history_leaves_no_earlier_state),
         TEST(forgetting_keeps_exactly_the_later_states),
     };
