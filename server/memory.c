@@ -189,14 +189,13 @@ static void start_thread_pool(void) {
     uv_loop_close(&loop);
 }
 
-/* By default each thread maps 8 MiB of stack, and malloc 64 MiB of addresses for it. */
+/* By default each thread maps 8 MiB of stack. */
 static void make_threads_small(void) {
     pthread_attr_t attributes;
     if (pthread_attr_init(&attributes)) return;
     if (!pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES))
         (void)pthread_setattr_default_np(&attributes);
     (void)pthread_attr_destroy(&attributes);
-    (void)mallopt(M_ARENA_MAX, 1);
 }
 
 /* Past a cgroup's limit the kernel kills, but past the process's own it refuses, which the server survives.
@@ -219,6 +218,9 @@ static bool is_sanitized(void) {
 }
 
 Status memory_fit(Options *options, Error *error) {
+    /* An arena for each thread would map 64 MiB of addresses, and keep memory that malloc_trim cannot return.
+     */
+    (void)mallopt(M_ARENA_MAX, 1);
     const char *root = secure_getenv("SLOTDB_SYSTEM_ROOT");
     uint64_t addresses = process_limit(RLIMIT_AS);
     if (!options->gives_max_database && addresses / 2 < options->max_database_bytes)

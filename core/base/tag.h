@@ -36,7 +36,7 @@ typedef enum {
     TAG_LIST_PART = 33,
     TAG_MAP_PART = 34,
     TAG_LAST_ENTITY = 39,
-    /* Immutable values, stored inline: they start with a Cell and a shape. */
+    /* Immutable values, stored inline: they start with a Cell and, but for a Text, a shape. */
     TAG_TEXT,
     TAG_INTEGER,
     TAG_FLOAT,

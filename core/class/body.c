@@ -44,7 +44,8 @@ Tuple *open_definition(Vm *vm, Value self) {
 
 Symbol *checked_name(Vm *vm, Value value) {
     Symbol *name = symbol_of(vm, value);
-    if (name && name->size > 0 && name->size <= MAX_NAME_BYTES && !memchr(name->bytes, 0, name->size))
+    if (name && text_size(name) > 0 && text_size(name) <= MAX_NAME_BYTES &&
+        !memchr(name->bytes, 0, text_size(name)))
         return name;
     vm_raise(vm, "a name must be text of 1 to %d bytes, not %s", MAX_NAME_BYTES, value_label(vm, value));
     return NULL;

@@ -337,8 +337,9 @@ static Value evaluate_arguments(Vm *vm, Frame *frame, Tuple *definition) {
     if (!argument) return finish_body(vm, frame, definition, VALUE_NIL);
     frame->base[DEFINE_POSITION] = value_fixnum((int64_t)at);
     Symbol *word = message_bare_name(vm, argument);
-    bool is_body = at + 1 == vm_argument_count(vm) && (!word || word == symbol_named(vm, "nil") ||
-                                                       word->size == 0 || message_is_end_of_line(argument));
+    bool is_body =
+        at + 1 == vm_argument_count(vm) && (!word || word == symbol_named(vm, "nil") ||
+                                            text_size(word) == 0 || message_is_end_of_line(argument));
     if (!is_body && starts_a_body(vm, argument))
         return vm_raise(
             vm,
@@ -379,7 +380,7 @@ const Native define_native = {.name = "defineClass",
 
 static Value define(Vm *vm, Value self, const Value *args, size_t count) {
     Symbol *name = value_cell(args[0]);
-    if (name->size == 0 || name->size > MAX_NAME_BYTES || memchr(name->bytes, 0, name->size))
+    if (text_size(name) == 0 || text_size(name) > MAX_NAME_BYTES || memchr(name->bytes, 0, text_size(name)))
         return vm_raise(vm, "a class's name must be text of 1 to %d bytes", MAX_NAME_BYTES);
     if (value_is_classed(self))
         return vm_raise(vm, "send define to Class; a subclass is Class define(\"%s\", %s, body)", name->bytes,

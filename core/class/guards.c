@@ -19,7 +19,8 @@ enum { EVERYTHING = 0 };
 static uint64_t key_of_id(Oid oid, const Symbol *name) {
     unsigned char seed[crypto_shorthash_KEYBYTES] = {0}, digest[crypto_shorthash_BYTES];
     save_be64((char *)seed, oid);
-    crypto_shorthash(digest, (const unsigned char *)(name ? name->bytes : ""), name ? name->size : 0, seed);
+    crypto_shorthash(digest, (const unsigned char *)(name ? name->bytes : ""), name ? text_size(name) : 0,
+                     seed);
     return load_be64((const char *)digest);
 }
 
@@ -90,7 +91,7 @@ static bool is_bookkeeping(const Entity *entity) {
 static bool is_owned(Guard *guard, const Object *instance, Oid oid) {
     bool is_held = false;
     for (size_t i = 0; i < instance->shape->count; i++)
-        is_held |= value_id_if_stored(instance->slots[i]) == value_from_id(oid);
+        is_held |= value_id_if_stored(object_slots(instance)[i]) == value_from_id(oid);
     if (!is_held) return false;
     size_t at = oid % GUARD_OWNERS;
     if (guard->owners[at].collection == oid) return guard->owners[at].instance == instance->oid;

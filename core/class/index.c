@@ -109,7 +109,7 @@ Tuple *uniqueness_find_outdated(Vm *vm, const Class *class, const Symbol *name) 
 
 Value instance_held(const Object *instance, const Symbol *name) {
     int32_t at = shape_find(instance->shape, name);
-    return at == NO_SLOT ? VALUE_ABSENT : instance->slots[at];
+    return at == NO_SLOT ? VALUE_ABSENT : object_slots(instance)[at];
 }
 
 Value value_unless_become(Vm *vm, Value held) {

@@ -8,7 +8,7 @@
 Symbol *column_new(Vm *vm, ColumnForm form, const Symbol *slot, const char *language) {
     TextBuilder name = {.vm = vm};
     builder_add(&name, (Bytes){(const char[]){0, (char)form}, 2});
-    builder_add(&name, (Bytes){slot->bytes, slot->size + (language != NULL)});
+    builder_add(&name, (Bytes){slot->bytes, text_size(slot) + (language != NULL)});
     if (language) builder_add(&name, bytes_of(language));
     return symbol_intern(vm, builder_bytes(&name));
 }
@@ -20,7 +20,7 @@ static const char *slot_name(const Symbol *column) {
 const char *columns_language(Vm *vm, const Tuple *columns) {
     const Symbol *column = tuple_name(vm, columns, 0);
     const char *end = strchr(slot_name(column), 0);
-    return end < column->bytes + column->size ? end + 1 : end;
+    return end < column->bytes + text_size(column) ? end + 1 : end;
 }
 
 bool columns_have_slot(Vm *vm, const Tuple *columns, const Symbol *slot) {

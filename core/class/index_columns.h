@@ -21,7 +21,7 @@ typedef enum {
 Symbol *column_new(Vm *vm, ColumnForm form, const Symbol *slot, const char *language);
 
 static inline ColumnForm symbol_form(const Symbol *column) {
-    return column->bytes[0] || column->size < 2 ? COLUMN_PLAIN : (ColumnForm)column->bytes[1];
+    return column->bytes[0] || text_size(column) < 2 ? COLUMN_PLAIN : (ColumnForm)column->bytes[1];
 }
 
 static inline ColumnForm column_form(Vm *vm, const Tuple *columns, size_t column) {

@@ -37,7 +37,7 @@ static Value evaluate(Vm *vm, Message *expression) {
 /* In `n:=-1` the parser sees one operator, `:=-`. False unless that has raised. */
 static bool refuses_joined_operator(Vm *vm, const Message *argument) {
     const Message *next = argument ? message_next(vm, argument) : NULL;
-    if (!next || !next->name || next->name->size <= 2 || strncmp(next->name->bytes, ":=", 2) != 0)
+    if (!next || !next->name || text_size(next->name) <= 2 || strncmp(next->name->bytes, ":=", 2) != 0)
         return false;
     vm_raise(vm, "'%s' is read as one operator; put a space after :=", next->name->bytes);
     return true;

@@ -36,7 +36,7 @@ static Bytes source_signature(Vm *vm, Value value) {
 
 static bool has_signature_at(Value signatures, size_t index, Bytes signature) {
     const Text *text = value_as(signatures, TAG_TEXT);
-    return text && text->size >= (index + 1) * signature.size &&
+    return text && text_size(text) >= (index + 1) * signature.size &&
            memcmp(text->bytes + index * signature.size, signature.data, signature.size) == 0;
 }
 
@@ -66,8 +66,7 @@ static bool has_gathered_data(Vm *vm, Value signatures, Value present) {
         has_signature_at(signatures, 0, source_signature(vm, present)))
         return false;
     Bytes data = data_signature(vm, present);
-    if (((const Text *)value_cell(signatures))->size > data.size)
-        return !has_signature_at(signatures, 1, data);
+    if (text_size(value_cell(signatures)) > data.size) return !has_signature_at(signatures, 1, data);
     /* Format 1 has no data signature. But a fresh copy of an unchanged collection has the source signature
      * that the collection had when it was new. */
     return value_is_collection(present) &&

@@ -130,10 +130,10 @@ const char *value_label(Vm *vm, Value value) {
     }
     const Text *text = value_as(value, TAG_TEXT);
     if (!text || (text->cell.flags & TEXT_BINARY)) return type_label(vm, value);
-    int shown = text->size < LABEL_BYTES ? (int)text->size : LABEL_BYTES;
+    int shown = text_size(text) < LABEL_BYTES ? (int)text_size(text) : LABEL_BYTES;
     while ((text->bytes[shown] & 0xc0) == 0x80) shown--;
     return text_string(
-        text_format(vm, "\"%.*s%s\"", shown, text->bytes, (size_t)shown < text->size ? "..." : ""));
+        text_format(vm, "\"%.*s%s\"", shown, text->bytes, (size_t)shown < text_size(text) ? "..." : ""));
 }
 
 static const char *running_name(Vm *vm) {

@@ -31,7 +31,8 @@ static bool has_value(const Vm *vm, const Cell *cell, const Symbol *slot) {
     const Object *instance = (const Object *)cell;
     int32_t at = shape_find(instance->shape, slot);
     if (at == NO_SLOT) return false;
-    Value held = cell->flags & CELL_SHADOW ? slot_held_before(vm, instance, (size_t)at) : instance->slots[at];
+    Value held =
+        cell->flags & CELL_SHADOW ? slot_held_before(vm, instance, (size_t)at) : object_slots(instance)[at];
     return held != VALUE_ABSENT && held != VALUE_NIL;
 }
 
@@ -63,13 +64,13 @@ Oid nil_run_end(Vm *vm, const Class *class, const Symbol *slot) {
 }
 
 void nil_run_extend(Vm *vm, const Class *class, const Symbol *slot, Oid end) {
-    if (slot->size > MAX_NAME_BYTES || end <= nil_run_end(vm, class, slot)) return;
+    if (text_size(slot) > MAX_NAME_BYTES || end <= nil_run_end(vm, class, slot)) return;
     ClassState *state = class_state(vm);
     NilRun *run = find_run(vm, class, slot);
     if (!run && state->nil_run_count < NIL_RUN_CAPACITY) run = &state->nil_runs[state->nil_run_count++];
     if (!run) run = &state->nil_runs[state->nil_runs_replaced++ % NIL_RUN_CAPACITY];
-    *run = (NilRun){class->object.oid, family_versions(vm, class), end, slot->size, {0}};
-    memcpy(run->slot, slot->bytes, slot->size);
+    *run = (NilRun){class->object.oid, family_versions(vm, class), end, text_size(slot), {0}};
+    memcpy(run->slot, slot->bytes, text_size(slot));
 }
 
 /* Whether the cell is an instance with an id inside the run. Instances that are made later have higher ids.

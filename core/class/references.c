@@ -106,7 +106,7 @@ bool references_are_sound(Vm *vm, Object *instance, const Layout *layout) {
 
 static Bytes registry_key(KeyBuilder *key, Vm *vm, const Symbol *target, Bytes referrer) {
     key_init(key, vm);
-    key_add_raw(key, (Bytes){target->bytes, target->size + 1});
+    key_add_raw(key, (Bytes){target->bytes, text_size(target) + 1});
     key_add_raw(key, referrer);
     return key_bytes(key);
 }

@@ -201,7 +201,7 @@ bool instance_admit(Vm *vm, Object *instance) {
 /* ---- Naming ---- */
 
 static uint64_t name_bit(const Symbol *name) {
-    return (uint64_t)1 << (name->size * 7 + (unsigned char)name->bytes[0]) % 64;
+    return (uint64_t)1 << (text_size(name) * 7 + (unsigned char)name->bytes[0]) % 64;
 }
 
 static uint64_t hidden_names_of(Vm *vm, const Class *class) {

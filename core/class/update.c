@@ -468,7 +468,7 @@ static Value explain_failure(const Transition *transition, unsigned state) {
     Builtin kind = raising(vm, BUILTIN_CONSTRAINT) ? BUILTIN_CONSTRAINT : BUILTIN_EXCEPTION;
     Value stack = object_lookup(vm, vm->stop_value, SYMBOL(vm, stack), LOOKUP_NO_GLOBALS, NULL);
     const Text *cause = value_cell(catch_message(vm));
-    int shown = cause->size < MESSAGE_BYTES ? (int)cause->size : MESSAGE_BYTES;
+    int shown = text_size(cause) < MESSAGE_BYTES ? (int)text_size(cause) : MESSAGE_BYTES;
     while ((cause->bytes[shown] & 0xc0) == 0x80) shown--;
 
     TextBuilder message = {.vm = vm};

@@ -36,7 +36,8 @@ enum { MOST_COPIED_ITEMS = 1000 };
 static Tuple *all_keepers(Vm *vm) {
     const Object *scheduler = vm->builtins[BUILTIN_SCHEDULER];
     int32_t index = shape_find(scheduler->shape, SYMBOL(vm, choosing));
-    return LIKELY(index == NO_SLOT) ? NULL : value_as(vm_resolve(vm, scheduler->slots[index]), TAG_TUPLE);
+    return LIKELY(index == NO_SLOT) ? NULL
+                                    : value_as(vm_resolve(vm, object_slots(scheduler)[index]), TAG_TUPLE);
 }
 
 static void set_keepers(Vm *vm, const Tuple *keepers) {

@@ -38,7 +38,8 @@ enum { CHANGE_BYTES = 128 };
 static Map *all_followed(Vm *vm) {
     const Object *scheduler = vm->builtins[BUILTIN_SCHEDULER];
     int32_t index = shape_find(scheduler->shape, SYMBOL(vm, followed));
-    return LIKELY(index == NO_SLOT) ? NULL : value_as(vm_resolve(vm, scheduler->slots[index]), TAG_MAP);
+    return LIKELY(index == NO_SLOT) ? NULL
+                                    : value_as(vm_resolve(vm, object_slots(scheduler)[index]), TAG_MAP);
 }
 
 static Tuple *followers_of(Vm *vm, const Object *collection) {

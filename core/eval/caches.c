@@ -46,14 +46,14 @@ static bool search_proto(Object *object, void *data) {
     vm_observe(search->vm, object, found->name);
     object->cell.flags |= CELL_CACHED;
     int32_t index = shape_find(object->shape, found->name);
-    if (index == NO_SLOT || object->slots[index] == VALUE_ABSENT) return true;
+    if (index == NO_SLOT || object_slots(object)[index] == VALUE_ABSENT) return true;
     found->holder = object;
     found->index = index;
     return false;
 }
 
 static inline Value *slot_found(const Lookup *found, Value receiver) {
-    return &(found->holder ? found->holder : (Object *)value_cell(receiver))->slots[found->index];
+    return &object_slots(found->holder ? found->holder : (Object *)value_cell(receiver))[found->index];
 }
 
 static inline Lookup *entry_for(Vm *vm, const Shape *shape, const Symbol *name) {
@@ -97,7 +97,7 @@ static __attribute__((noinline)) const Lookup *look_up_slowly(Vm *vm, Value rece
         const Object *object = value_cell(receiver);
         vm_observe(vm, object, name);
         found.index = shape_find(object->shape, name);
-        if (found.index != NO_SLOT && object->slots[found.index] == VALUE_ABSENT) {
+        if (found.index != NO_SLOT && object_slots(object)[found.index] == VALUE_ABSENT) {
             found.index = NO_SLOT;
             found.shape = NULL;
         }
@@ -219,7 +219,8 @@ bool site_assign(Vm *vm, Site *site, Value *target, Value value) {
         object = value_cell(*target);
         if (object->cell.flags & CELL_FROZEN) return false;
         if (object->cell.tag == TAG_INSTANCE && !instance_stores_as_is(value)) return false;
-        if (object->shape == site->shape && !site->grown && object->slots[site->index] != VALUE_ABSENT) {
+        if (object->shape == site->shape && !site->grown &&
+            object_slots(object)[site->index] != VALUE_ABSENT) {
             vm_write(vm, object);
             object_store_at(vm, object, site->index, value);
             return true;

@@ -184,9 +184,11 @@ static const Native *native_in_state(const Vm *vm, Value kind, Value state, uint
     const Text *name = value_as(kind, TAG_TEXT);
     const Text *text = value_as(state, TAG_TEXT);
     const Native *native = name && text ? native_named(vm, text_bytes(name)) : NULL;
-    if (!native || text->size <= name->size || memcmp(text->bytes, name->bytes, name->size) != 0) return NULL;
+    if (!native || text_size(text) <= text_size(name) ||
+        memcmp(text->bytes, name->bytes, text_size(name)) != 0)
+        return NULL;
     for (*index = 0; *index < NATIVE_MAX_STATES && native->states[*index]; ++*index)
-        if (strcmp(native->states[*index], text->bytes + name->size + 1) == 0) return native;
+        if (strcmp(native->states[*index], text->bytes + text_size(name) + 1) == 0) return native;
     return NULL;
 }
 

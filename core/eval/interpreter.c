@@ -15,8 +15,14 @@ ALWAYS_INLINE bool site_hits(const Site *site, Value receiver) {
     return LIKELY(value_is_cell(receiver) && ((Object *)value_cell(receiver))->shape == site->shape);
 }
 
+/* The same for a site whose receiver may be a Text, which has no shape in its cell. */
+ALWAYS_INLINE bool send_site_hits(const Vm *vm, const Site *site, Value receiver) {
+    return site_hits(site, receiver) ||
+           (site->shape == vm->tables->text_shape && value_tag(receiver) == TAG_TEXT);
+}
+
 ALWAYS_INLINE Value site_slot(const Site *site, Value receiver) {
-    return (site->holder ? site->holder : (Object *)value_cell(receiver))->slots[site->index];
+    return object_slots(site->holder ? site->holder : (Object *)value_cell(receiver))[site->index];
 }
 
 /* The assignment's cache, for an object that has passed the barrier already. */
@@ -29,10 +35,10 @@ ALWAYS_INLINE bool assign_cached(const Vm *vm, const Site *site, Value target, V
         if (object->capacity <= site->index || (object->cell.flags & (CELL_FROZEN | CELL_CACHED)))
             return false;
         object->shape = site->grown;
-    } else if (object->slots[site->index] == VALUE_ABSENT || (object->cell.flags & CELL_FROZEN)) {
+    } else if (object_slots(object)[site->index] == VALUE_ABSENT || (object->cell.flags & CELL_FROZEN)) {
         return false;
     }
-    object->slots[site->index] = value;
+    object_slots(object)[site->index] = value;
     object->marks |= 1U << site->index;
     return true;
 }
@@ -150,7 +156,8 @@ op_TEST:
     value = R[pc->a];
     if (!value_is_true(value)) STEP(1 + pc[1].jump);
     site = pc->site;
-    if (value == VALUE_TRUE || site_hits(site, value) || site_is_plainly_true(vm, site, value)) STEP(2);
+    if (value == VALUE_TRUE || send_site_hits(vm, site, value) || site_is_plainly_true(vm, site, value))
+        STEP(2);
     place = R + pc->a;
     evaluator->invocation = (Invocation){.place = place, .message = cell_value(site->name)};
     goto send_request;
@@ -162,7 +169,7 @@ op_GUARD:
 op_GUARD_SELF:
     value = cell_value(frame->context);
 guard:
-    STEP(site_hits(pc->site, value) || site_guard_holds(vm, pc->site, value, pc->b) ? 3 : 1);
+    STEP(send_site_hits(vm, pc->site, value) || site_guard_holds(vm, pc->site, value, pc->b) ? 3 : 1);
 
 op_NEGATE:
     place = R + pc->a;
@@ -264,7 +271,7 @@ op_SEND:
 send:
     place = R + pc->a;
     site = pc->site;
-    value = site_hits(site, *place) ? site_slot(site, *place) : site_find(vm, site, place);
+    value = send_site_hits(vm, site, *place) ? site_slot(site, *place) : site_find(vm, site, place);
     goto found;
 
 op_PREPARE_SELF:
@@ -277,7 +284,7 @@ send_self:
     place = R + pc->a;
     site = pc->site;
     *place = frame->context ? cell_value(frame->context) : R[-2];
-    if (site_hits(site, *place))
+    if (send_site_hits(vm, site, *place))
         value = site_slot(site, *place);
     else
         value = frame->context ? site_find(vm, site, place) : site_find_in_self(vm, site, place);

@@ -35,7 +35,7 @@ static Object *move_locals_out(Vm *vm, Frame *frame) {
     for (size_t i = 0; i < code->local_count; i++) {
         /* Of two parameters with one name, the later counts. */
         if (shape->count < code->local_count)
-            object->slots[shape_find(shape, value_cell(code->locals->items[i]))] = frame->base[i];
+            object_slots(object)[shape_find(shape, value_cell(code->locals->items[i]))] = frame->base[i];
         frame->base[i] = VALUE_ABSENT;
     }
     locals->frame = (size_t)(frame - vm->evaluator->frames);
@@ -85,7 +85,7 @@ typedef struct {
 static bool lacks_method(Object *object, void *data) {
     HolderSearch *search = data;
     int32_t index = shape_find(object->shape, search->name);
-    if (index == NO_SLOT || value_id_if_stored(object->slots[index]) != search->activated) return true;
+    if (index == NO_SLOT || value_id_if_stored(object_slots(object)[index]) != search->activated) return true;
     search->holder = object;
     return false;
 }

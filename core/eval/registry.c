@@ -98,7 +98,7 @@ const Object *builtin_at_start(const Vm *vm, Oid oid) {
 Value builtin_original_slot(Vm *vm, const Object *object, const Symbol *name) {
     const Object *pristine = builtin_at_start(vm, object->oid);
     int32_t index = pristine ? shape_find(pristine->shape, name) : NO_SLOT;
-    return index == NO_SLOT ? VALUE_ABSENT : vm_resolve(vm, pristine->slots[index]);
+    return index == NO_SLOT ? VALUE_ABSENT : vm_resolve(vm, object_slots(pristine)[index]);
 }
 
 void object_remove_override(Vm *vm, Object *object, Symbol *name) {

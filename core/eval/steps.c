@@ -133,7 +133,7 @@ Value vm_step_remove(Vm *vm, Value target, Value step) {
         return instance_declares(vm, object, name) ? instance_unbind(vm, object, name)
                                                    : missing(vm, target, "slot", step);
     int32_t slot = shape_find(object->shape, name);
-    if (slot == NO_SLOT || object->slots[slot] == VALUE_ABSENT)
+    if (slot == NO_SLOT || object_slots(object)[slot] == VALUE_ABSENT)
         return missing(vm, target, "slot of its own named", step);
     object_remove_override(vm, object, name);
     return VALUE_NIL;

@@ -150,9 +150,9 @@ static void check_pages(Checker *checker) {
 static void check_residents(Checker *checker) {
     const Tables *tables = checker->vm->tables;
     size_t count = 0, stored = 0;
-    for (size_t i = 0; i <= tables->resident_mask; i++) {
-        const Entity *entity = tables->residents[i];
-        if (!entity) continue;
+    size_t cursor = 0;
+    for (Entity **place; (place = residents_next(&tables->residents, &cursor));) {
+        const Entity *entity = *place;
         if (!require(checker, is_allocated(checker, entity) && is_entity(&entity->cell), NULL,
                      "the resident table holds only live entities"))
             return;
@@ -164,7 +164,7 @@ static void check_residents(Checker *checker) {
         stored += is_evictable(&entity->cell);
     }
     require(checker, stored == checker->stored_count, NULL, "each stored entity is in the resident table");
-    require(checker, count == tables->resident_count && stored == checker->vm->stats.resident, NULL,
+    require(checker, count == tables->residents.count && stored == checker->vm->stats.resident, NULL,
             "the residents are counted");
 }
 
@@ -279,15 +279,16 @@ static void check_object(Checker *checker, const Object *object) {
         return;
     const Values *array = object_slot_array(object);
     const char *end = (const char *)object + cell_size(object);
-    bool has_room = array ? is_allocated_as(checker, array, TAG_VALUES) && object->capacity <= array->count
-                          : !object->capacity || ((const char *)object->slots > (const char *)object &&
-                                                  (const char *)(object->slots + object->capacity) <= end);
+    bool has_room =
+        array ? is_allocated_as(checker, array, TAG_VALUES) && object->capacity <= array->count
+              : !object->capacity || ((const char *)object_slots(object) > (const char *)object &&
+                                      (const char *)(object_slots(object) + object->capacity) <= end);
     if (!require(checker, has_room && object->shape->count <= object->capacity, cell,
                  "an object has room for its shape's slots"))
         return;
     bool is_committed = (cell->flags & CELL_STORED) && checker->vm->transaction->scopes.count == 0;
     for (size_t i = 0; i < object->shape->count; i++) {
-        Value held = object->slots[i];
+        Value held = object_slots(object)[i];
         require(checker, held != VALUE_RAISED && held != VALUE_PENDING, cell, "a slot never holds a signal");
         if (is_committed && value_is_cell(held) && is_allocated(checker, value_cell(held)))
             require(checker, may_be_held_by_pointer(value_cell(held)), cell,
@@ -317,9 +318,10 @@ static void check_reached(Checker *checker, size_t from) {
 /* Reaches the residents that have any of `flags`. */
 static void reach_residents(Checker *checker, unsigned flags) {
     const Tables *tables = checker->vm->tables;
-    for (size_t i = 0; i <= tables->resident_mask; i++) {
-        Cell *cell = (Cell *)tables->residents[i];
-        if (cell && (cell->flags & flags) && !awaits_sweep(checker->vm->heap, cell)) reach(checker, cell);
+    size_t cursor = 0;
+    for (Entity **place; (place = residents_next(&tables->residents, &cursor));) {
+        Cell *cell = &(*place)->cell;
+        if ((cell->flags & flags) && !awaits_sweep(checker->vm->heap, cell)) reach(checker, cell);
     }
 }
 

@@ -19,7 +19,7 @@ void cell_trace(Vm *vm, void *cell, Tracer *tracer) {
         if (object->has_slot_array)
             tracer->owned(tracer, object_slot_array(object));
         else
-            trace_values(object->slots, object->shape->count, tracer);
+            trace_values(object_slots(object), object->shape->count, tracer);
     } else if (tag == TAG_VALUES) {
         enum { PIECE = BULK_PIECE_BYTES / sizeof(Value) };
         Value *items = ((Values *)cell)->items;

@@ -8,6 +8,7 @@ core_sources += files(
   'observe.c',
   'packing.c',
   'pages.c',
+  'residents.c',
   'resolve.c',
   'shape.c',
   'slot_log.c',

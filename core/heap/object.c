@@ -8,10 +8,13 @@ enum { SLOTS_BETWEEN_POLLS = 4096 };
 Object *object_with_shape(Vm *vm, Tag tag, Shape *shape, size_t capacity) {
     size_t size = vm->types[tag]->size;
     if (capacity > INLINE_MARKS) capacity = 0;
+    bool is_compact = size == sizeof(Object) && capacity > 0;
+    if (is_compact) size = offsetof(Object, slots_pointer);
     Object *object = heap_allocate(vm, tag, size + capacity * sizeof(Value));
     object->shape = shape;
     object->capacity = (uint32_t)capacity;
-    if (capacity) object->slots = (Value *)((char *)object + size);
+    object->is_compact = is_compact;
+    if (capacity && !is_compact) object->slots_pointer = (Value *)((char *)object + size);
     return object;
 }
 
@@ -59,20 +62,20 @@ static void set_mark(Object *object, size_t index) {
     if (index < INLINE_MARKS)
         object->marks |= 1U << index;
     else
-        object->slots[object->capacity + index / INLINE_MARKS - 1] |=
+        object_slots(object)[object->capacity + index / INLINE_MARKS - 1] |=
             value_fixnum(1LL << index % INLINE_MARKS);
 }
 
 void object_store_at(Vm *vm, Object *object, size_t index, Value value) {
     if (UNLIKELY(object_is_wide(object))) slot_log_save(vm, object, index);
-    object->slots[index] = value;
+    object_slots(object)[index] = value;
     set_mark(object, index);
 }
 
 static void clear_marks(Object *object) {
     object->marks = 0;
     for (size_t i = 0; i < slot_mark_words(object->capacity); i++)
-        object->slots[object->capacity + i] = value_fixnum(0);
+        object_slots(object)[object->capacity + i] = value_fixnum(0);
 }
 
 void entity_mark_clean(void *entity) {
@@ -92,9 +95,10 @@ bool object_slot_is_dirty(const Object *object, const Symbol *name) {
 
 static void give_slot_array(Vm *vm, Object *object, size_t capacity) {
     size_t groups = capacity > WIDE_CAPACITY ? slot_mark_words(capacity) + 1 : 0;
-    object->slots = values_new(vm, capacity + slot_mark_words(capacity) + groups)->items;
+    object->slots_pointer = values_new(vm, capacity + slot_mark_words(capacity) + groups)->items;
     object->capacity = (uint32_t)capacity;
     object->has_slot_array = true;
+    object->is_compact = false;
     clear_marks(object);
 }
 
@@ -104,21 +108,33 @@ void object_reshape(Vm *vm, Object *object, Shape *shape, const Value *values) {
         give_slot_array(vm, object, shape->count + spare);
     object->shape = shape;
     object->marks = 0;
-    for (size_t i = 0; i < shape->count; i++) object->slots[i] = values[i];
+    for (size_t i = 0; i < shape->count; i++) object_slots(object)[i] = values[i];
+}
+
+/* An object as it was before give_slot_array, which overwrites the first slot of a compact one. */
+typedef struct {
+    Object object;
+    Value later_slots[INLINE_MARKS - 1];
+} FormerObject;
+
+static const Object *remember(const Object *object, FormerObject *former) {
+    size_t later = object->is_compact ? object->capacity - 1U : 0;
+    return memcpy(former, object, sizeof *object + later * sizeof(Value));
 }
 
 /* Moves the slots that are not removed, with their marks, to a new array and a shape under `root`. */
 static void rebuild(Vm *vm, Object *object, Shape *root, size_t capacity) {
-    Object old = *object;
+    FormerObject former;
+    const Object *old = remember(object, &former);
     give_slot_array(vm, object, capacity);
     object->shape = root;
-    for (size_t i = 0; i < old.shape->count; i++) {
+    for (size_t i = 0; i < old->shape->count; i++) {
         if ((i + 1) % SLOTS_BETWEEN_POLLS == 0) bulk_give_way(vm);
-        if (old.slots[i] == VALUE_ABSENT) continue;
+        if (object_slots(old)[i] == VALUE_ABSENT) continue;
         size_t index = object->shape->count;
-        object->shape = shape_with_slot(vm, object->shape, shape_name_at(old.shape, i));
-        object->slots[index] = old.slots[i];
-        if (object_mark_at(&old, i)) set_mark(object, index);
+        object->shape = shape_with_slot(vm, object->shape, shape_name_at(old->shape, i));
+        object_slots(object)[index] = object_slots(old)[i];
+        if (object_mark_at(old, i)) set_mark(object, index);
     }
     if (object->cell.flags & CELL_CACHED) caches_clear(vm);
 }
@@ -126,18 +142,19 @@ static void rebuild(Vm *vm, Object *object, Shape *root, size_t capacity) {
 static void make_room(Vm *vm, Object *object) {
     size_t count = object->shape->count;
     size_t removed = 0;
-    for (size_t i = 0; i < count; i++) removed += object->slots[i] == VALUE_ABSENT;
+    for (size_t i = 0; i < count; i++) removed += object_slots(object)[i] == VALUE_ABSENT;
     size_t capacity = count < 2 ? 4 : count + count / 2 + 1;
     if (removed > count / 2 && count > INLINE_MARKS) {
         rebuild(vm, object, object->shape->root, count);
         return;
     }
-    Object old = *object;
+    FormerObject former;
+    const Object *old = remember(object, &former);
     give_slot_array(vm, object, capacity);
-    object->marks = old.marks;
-    for (size_t i = 0; i < count; i++) object->slots[i] = old.slots[i];
-    for (size_t i = 0; i < slot_mark_words(old.capacity); i++)
-        object->slots[capacity + i] = old.slots[old.capacity + i];
+    object->marks = old->marks;
+    for (size_t i = 0; i < count; i++) object_slots(object)[i] = object_slots(old)[i];
+    for (size_t i = 0; i < slot_mark_words(old->capacity); i++)
+        object_slots(object)[capacity + i] = object_slots(old)[old->capacity + i];
 }
 
 /* After a slot has come or gone. Overwriting one invalidates nothing: the caches know where, not what. */
@@ -158,7 +175,7 @@ static int32_t add_slot(Vm *vm, Object *object, Symbol *name) {
     if (shape->count > shape->root->expected_count && shape->count <= MOST_INLINE_SLOTS)
         shape->root->expected_count = shape->count;
     if (UNLIKELY(object_is_wide(object))) slot_log_save(vm, object, shape->count - 1);
-    object->slots[shape->count - 1] = VALUE_ABSENT;
+    object_slots(object)[shape->count - 1] = VALUE_ABSENT;
     return (int32_t)shape->count - 1;
 }
 
@@ -173,29 +190,31 @@ void object_set(Vm *vm, Object *object, Symbol *name, Value value) {
         }
         index = add_slot(vm, object, name);
     }
-    if (object->slots[index] == VALUE_ABSENT || value == VALUE_ABSENT) slot_set_changed(vm, object, name);
+    if (object_slots(object)[index] == VALUE_ABSENT || value == VALUE_ABSENT)
+        slot_set_changed(vm, object, name);
     object_store_at(vm, object, (size_t)index, value);
     if (UNLIKELY(name->cell.flags & CELL_GUARDED)) guards_review(vm, object, name);
 }
 
 void object_remove(Vm *vm, Object *object, Symbol *name) {
     int32_t index = shape_find(object->shape, name);
-    if (index != NO_SLOT && object->slots[index] != VALUE_ABSENT) object_set(vm, object, name, VALUE_ABSENT);
+    if (index != NO_SLOT && object_slots(object)[index] != VALUE_ABSENT)
+        object_set(vm, object, name, VALUE_ABSENT);
 }
 
 Value object_get(Vm *vm, Object *object, Symbol *name) {
     vm_observe(vm, object, name);
     int32_t index = shape_find(object->shape, name);
-    return index == NO_SLOT ? VALUE_ABSENT : vm_resolve(vm, object->slots[index]);
+    return index == NO_SLOT ? VALUE_ABSENT : vm_resolve(vm, object_slots(object)[index]);
 }
 
 bool object_next_slot(Vm *vm, const Object *object, size_t *cursor, Symbol **name, Value *held) {
     if (*cursor == 0) vm_observe(vm, object, NULL);
     while (*cursor < object->shape->count) {
         size_t index = (*cursor)++;
-        if (object->slots[index] == VALUE_ABSENT) continue;
+        if (object_slots(object)[index] == VALUE_ABSENT) continue;
         *name = shape_name_at(object->shape, index);
-        *held = object->slots[index];
+        *held = object_slots(object)[index];
         return true;
     }
     return false;
@@ -204,8 +223,8 @@ bool object_next_slot(Vm *vm, const Object *object, size_t *cursor, Symbol **nam
 static void replace_contents(Vm *vm, Object *object, Shape *shape) {
     vm_write(vm, object);
     object->shape = shape;
-    object->slots = NULL;
-    object->marks = object->capacity = object->has_slot_array = 0;
+    object->slots_pointer = NULL;
+    object->marks = object->capacity = object->has_slot_array = object->is_compact = 0;
     if (object->cell.flags & CELL_CACHED) caches_clear(vm);
 }
 
@@ -294,9 +313,9 @@ static bool search_object(Object *object, void *data) {
     Search *search = data;
     vm_observe(search->vm, object, search->name);
     int32_t index = shape_find(object->shape, search->name);
-    if (index == NO_SLOT || object->slots[index] == VALUE_ABSENT) return true;
+    if (index == NO_SLOT || object_slots(object)[index] == VALUE_ABSENT) return true;
     search->holder = object;
-    search->held = object->slots[index];
+    search->held = object_slots(object)[index];
     return false;
 }
 

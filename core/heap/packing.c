@@ -23,9 +23,9 @@ void record_pack_value(Vm *vm, Value value, msgpack_packer *packer) {
     } else if (value_tag(value) == TAG_TEXT) {
         const Text *text = value_cell(value);
         if (text->cell.flags & TEXT_BINARY)
-            msgpack_pack_bin_with_body(packer, text->bytes, text->size);
+            msgpack_pack_bin_with_body(packer, text->bytes, text_size(text));
         else
-            msgpack_pack_str_with_body(packer, text->bytes, text->size);
+            msgpack_pack_str_with_body(packer, text->bytes, text_size(text));
     } else if (value_is_decimal(value)) {
         char buffer[DECIMAL_TEXT_SIZE];
         Bytes digits = decimal_format(decimal_of(value), buffer);

@@ -8,7 +8,7 @@
 enum {
     PAGE_BYTES = 64 * 1024,
     LARGEST_PAGED_CELL = 8192,
-    SIZE_CLASSES = 40,
+    SIZE_CLASSES = 63,
     MOST_YOUNG_CELLS = 2048,
     STEP_BYTES = 32 * 1024, /* allocated between two steps of the collector */
 };
@@ -94,11 +94,11 @@ void heap_release_page_if_empty(Vm *vm, Page *page);
 /* Gives the system back the memory of the empty pages. */
 void heap_return_spare_pages(Heap *heap);
 
-/* Steps of 8 bytes at first, then four to each doubling. */
+/* Steps of 8 bytes at first, then eight to each doubling. */
 static inline size_t class_stride(unsigned size_class) {
     enum { FINE_CLASSES = 15 };
     if (size_class < FINE_CLASSES) return sizeof(FreeCell) + (size_t)8 * size_class;
-    return (size_t)(5 + (size_class - FINE_CLASSES) % 4) << (5 + (size_class - FINE_CLASSES) / 4);
+    return (size_t)(9 + (size_class - FINE_CLASSES) % 8) << (4 + (size_class - FINE_CLASSES) / 8);
 }
 
 /* Call as a transaction ends: decides whether an older cell may now hold one that the transaction made. */

@@ -45,7 +45,10 @@ static inline Symbol *shape_name_at(const Shape *shape, size_t index) {
 }
 
 static inline Shape *shape_of(const Vm *vm, Value value) {
-    if (LIKELY(value_is_cell(value))) return ((Object *)value_cell(value))->shape;
+    if (LIKELY(value_is_cell(value))) {
+        const Object *object = value_cell(value);
+        return object->cell.tag == TAG_TEXT ? vm->tables->text_shape : object->shape;
+    }
     if (value & 3) return vm->tables->number_shape;
     return vm->builtins[value == VALUE_NIL    ? BUILTIN_NIL
                         : value == VALUE_TRUE ? BUILTIN_TRUE
@@ -57,7 +60,8 @@ static inline Shape *shape_of(const Vm *vm, Value value) {
  * slots it has the marks of those past INLINE_MARKS, 32 to a fixnum. A wide object's array then has a word
  * for each 32 slots, which belongs to slot_log.c. */
 static inline Values *object_slot_array(const Object *object) {
-    return object->has_slot_array ? (Values *)((char *)object->slots - offsetof(Values, items)) : NULL;
+    return object->has_slot_array ? (Values *)((char *)object->slots_pointer - offsetof(Values, items))
+                                  : NULL;
 }
 
 static inline bool object_is_wide(const Object *object) {
@@ -70,7 +74,8 @@ static inline size_t slot_mark_words(size_t capacity) {
 
 /* The marks of the 32 slots from 32 * `number` on. */
 static inline uint32_t object_group_marks(const Object *object, size_t number) {
-    return number == 0 ? object->marks : (uint32_t)fixnum_of(object->slots[object->capacity + number - 1]);
+    return number == 0 ? object->marks
+                       : (uint32_t)fixnum_of(object->slots_pointer[object->capacity + number - 1]);
 }
 
 /* A new object of this shape, with room for `capacity` slots, which the caller fills. */

@@ -45,7 +45,7 @@ void slot_log_save(Vm *vm, const Object *object, size_t index) {
                         .number = (uint32_t)number,
                         .marks = object_group_marks(object, number),
                         .older = older};
-    memcpy(saved.slots, object->slots + number * INLINE_MARKS,
+    memcpy(saved.slots, object_slots(object) + number * INLINE_MARKS,
            slots_in_group(object->capacity, number) * sizeof(Value));
     note_entry(&saved, log->groups.count);
     vm_array_append(&log->groups, saved);
@@ -100,7 +100,7 @@ void slot_log_trace(SlotLog *log, Tracer *tracer) {
 Value slot_held_before(const Vm *vm, const Object *before, size_t index) {
     const SlotLog *log = &vm->transaction->slot_log;
     size_t at = object_is_wide(before) ? latest_entry(log, before, index / INLINE_MARKS) : NO_ENTRY;
-    if (at == NO_ENTRY) return before->slots[index];
+    if (at == NO_ENTRY) return object_slots(before)[index];
     while (log->groups.items[at].older != NO_ENTRY) at = log->groups.items[at].older;
     return log->groups.items[at].slots[index % INLINE_MARKS];
 }
@@ -138,7 +138,7 @@ void slot_group_start_wide(Vm *vm, const Object *now, SlotGroup *group) {
     if (!log->is_sorted) sort(vm->transaction);
     const SavedGroup *first = &log->groups.items[latest_entry(log, before, 0)], *end = first;
     while (end < log->groups.items + log->groups.count && end->array == first->array) end++;
-    if (now->slots == before->slots) {
+    if (object_slots(now) == object_slots(before)) {
         group->saved = first;
         group->saved_end = end;
         enter_saved_group(group);

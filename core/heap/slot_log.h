@@ -55,7 +55,7 @@ void slot_group_advance(SlotGroup *group);
 static inline SlotGroup slot_group_first(Vm *vm, const Object *now, const Object *before) {
     size_t count = before->shape->count;
     SlotGroup group = {.count = count < INLINE_MARKS ? count : INLINE_MARKS,
-                       .held = before->slots,
+                       .held = object_slots(before),
                        .marks = before->marks,
                        .before = before};
     if (UNLIKELY(object_is_wide(before))) slot_group_start_wide(vm, now, &group);

@@ -4,57 +4,35 @@
 #include <stdlib.h>
 
 #include "core/base/huge_pages.h"
-#include "core/heap/bulk.h"
 #include "core/heap/shape.h"
 
-enum { FIRST_TABLE_BITS = 12, PLACES_BETWEEN_POLLS = 1 << 16 };
+enum { FIRST_TABLE_BITS = 12 };
 
-static void *zeroed(size_t count, size_t size) {
+void *table_memory_new(size_t count, size_t size) {
     void *memory = vm_reallocate(NULL, count * size);
     prefer_huge_pages(memory, count * size);
     return memset(memory, 0, count * size);
 }
 
-static void place_resident(Tables *tables, Entity *entity) {
-    size_t at = resident_home(tables, entity->oid);
-    while (tables->residents[at]) at = (at + 1) & tables->resident_mask;
-    tables->residents[at] = entity;
-}
-
-/* `vm` is NULL at start-up. */
-static void resize_residents(Vm *vm, Tables *tables, unsigned bits) {
-    Entity **old = tables->residents;
-    size_t old_size = old ? tables->resident_mask + 1 : 0;
-    tables->residents = zeroed((size_t)1 << bits, sizeof(Entity *));
-    tables->resident_mask = ((size_t)1 << bits) - 1;
-    tables->resident_shift = 64 - bits;
-    for (size_t i = 0; i < old_size; i++) {
-        if ((i + 1) % PLACES_BETWEEN_POLLS == 0) bulk_give_way(vm);
-        if (i + 16 < old_size) __builtin_prefetch(old[i + 16]);
-        if (old[i]) place_resident(tables, old[i]);
-    }
-    free(old);
-}
-
 static void resize_weak_table(WeakTable *table, size_t size) {
     WeakTable old = *table;
-    *table = (WeakTable){.entries = zeroed(size, sizeof(WeakEntry)), .mask = size - 1};
+    *table = (WeakTable){.entries = table_memory_new(size, sizeof(WeakEntry)), .mask = size - 1};
     for (size_t i = 0; old.entries && i <= old.mask; i++)
         if (old.entries[i].cell) weak_table_add(table, old.entries[i].hash, old.entries[i].cell);
     free(old.entries);
 }
 
 Tables *tables_new(Environment *environment) {
-    Tables *tables = zeroed(1, sizeof *tables);
+    Tables *tables = table_memory_new(1, sizeof *tables);
     environment_random(environment, tables->hash_key, sizeof tables->hash_key);
-    resize_residents(NULL, tables, FIRST_TABLE_BITS);
+    residents_init(&tables->residents);
     resize_weak_table(&tables->symbols, 1 << FIRST_TABLE_BITS);
     resize_weak_table(&tables->shapes, 1 << FIRST_TABLE_BITS);
     return tables;
 }
 
 void tables_free(Tables *tables) {
-    free(tables->residents);
+    residents_deinit(&tables->residents);
     free(tables->symbols.entries);
     free(tables->shapes.entries);
     free(tables->to_visit.items);
@@ -76,18 +54,13 @@ void weak_table_add(WeakTable *table, uint64_t hash, Cell *cell) {
     table->count++;
 }
 
-/* Whether an entry at `at`, whose first choice was `home`, can still be found if it moves back to `hole`. */
-static bool may_fill_hole(size_t hole, size_t at, size_t home, size_t mask) {
-    return ((at - home) & mask) >= ((at - hole) & mask);
-}
-
 void weak_table_remove(WeakTable *table, uint64_t hash, const Cell *cell) {
     size_t mask = table->mask;
     size_t hole = hash & mask;
     for (; table->entries[hole].cell != cell; hole = (hole + 1) & mask)
         if (!table->entries[hole].cell) return;
     for (size_t at = (hole + 1) & mask; table->entries[at].cell; at = (at + 1) & mask) {
-        if (!may_fill_hole(hole, at, table->entries[at].hash, mask)) continue;
+        if (!table_may_fill_hole(hole, at, table->entries[at].hash, mask)) continue;
         table->entries[hole] = table->entries[at];
         hole = at;
     }
@@ -105,7 +78,7 @@ Entity *resident_find(Vm *vm, Oid oid) {
 
 void residents_prefetch(const Vm *vm, const Oid *ids, size_t count, bool deep) {
     const Tables *tables = vm->tables;
-    for (size_t i = 0; i < count; i++) __builtin_prefetch(&tables->residents[resident_home(tables, ids[i])]);
+    for (size_t i = 0; i < count; i++) __builtin_prefetch(residents_first_place(&tables->residents, ids[i]));
     for (size_t i = 0; i < count; i++) resident_prefetch(tables, ids[i]);
     for (size_t i = 0; deep && i < count; i++) {
         const Object *object = (const Object *)resident_peek(tables, ids[i]);
@@ -113,19 +86,16 @@ void residents_prefetch(const Vm *vm, const Oid *ids, size_t count, bool deep) {
             cell_is_white(vm->heap, &object->cell))
             continue;
         for (size_t at = 0; at < object->shape->count; at++) {
-            if (!value_is_cell(object->slots[at])) continue;
-            const Text *text = value_cell(object->slots[at]);
+            if (!value_is_cell(object_slots(object)[at])) continue;
+            const Text *text = value_cell(object_slots(object)[at]);
             __builtin_prefetch(text);
-            __builtin_prefetch(text->bytes + sizeof(Value));
+            __builtin_prefetch(text->bytes + 2 * sizeof(Value));
         }
     }
 }
 
 void resident_add_builtin(Vm *vm, Entity *entity) {
-    Tables *tables = vm->tables;
-    if (++tables->resident_count > tables->resident_mask / 8 * 5)
-        resize_residents(vm, tables, 65 - tables->resident_shift);
-    place_resident(tables, entity);
+    residents_add(vm, &vm->tables->residents, entity);
 }
 
 void resident_add(Vm *vm, Entity *entity) {
@@ -138,18 +108,8 @@ void resident_add(Vm *vm, Entity *entity) {
 }
 
 void resident_remove(Vm *vm, Entity *entity) {
-    Tables *tables = vm->tables;
     assert(entity->cell.flags & CELL_STORED);
-    size_t mask = tables->resident_mask;
-    size_t hole = resident_home(tables, entity->oid);
-    for (; tables->residents[hole] != entity; hole = (hole + 1) & mask) assert(tables->residents[hole]);
-    for (size_t at = (hole + 1) & mask; tables->residents[at]; at = (at + 1) & mask) {
-        if (!may_fill_hole(hole, at, resident_home(tables, tables->residents[at]->oid), mask)) continue;
-        tables->residents[hole] = tables->residents[at];
-        hole = at;
-    }
-    tables->residents[hole] = NULL;
-    tables->resident_count--;
+    residents_remove(vm, &vm->tables->residents, entity);
     entity->cell.flags &= ~CELL_STORED;
     vm->stats.resident--;
     vm->stats.resident_pieces -= vm->stats.resident_pieces > 0 && kind_is_piece(entity->cell.tag);

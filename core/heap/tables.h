@@ -4,6 +4,7 @@
 #define CORE_HEAP_TABLES_H
 
 #include "core/heap/pages.h"
+#include "core/heap/residents.h"
 
 typedef struct {
     uint64_t hash;
@@ -16,9 +17,7 @@ typedef struct {
 } WeakTable;
 
 typedef struct Tables {
-    Entity **residents;
-    size_t resident_count, resident_mask;
-    unsigned resident_shift;
+    Residents residents;
     WeakTable symbols, shapes;
     Symbol *recent_symbols[256]; /* spares the names in use their keyed hash; a collision is only a miss */
     unsigned char hash_key[16];  /* random, so that nobody can choose names that collide */
@@ -29,8 +28,6 @@ typedef struct Tables {
     ValueStack to_visit, visited; /* object_walk's */
 } Tables;
 
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
-
 static inline uint64_t hash_word(uint64_t word) {
     word *= GOLDEN_RATIO;
     return word ^ word >> 32;
@@ -38,6 +35,14 @@ static inline uint64_t hash_word(uint64_t word) {
 
 Tables *tables_new(Environment *environment);
 void tables_free(Tables *tables);
+
+/* Zeroed, for a table's entries. It never fails: see vm_out_of_memory. */
+void *table_memory_new(size_t count, size_t size);
+
+/* Whether an entry at `at`, whose first choice was `home`, can still be found if it moves back to `hole`. */
+static inline bool table_may_fill_hole(size_t hole, size_t at, size_t home, size_t mask) {
+    return ((at - home) & mask) >= ((at - hole) & mask);
+}
 
 /* The next cell with this hash, or NULL; start `*probe` at 0. */
 static inline Cell *weak_table_next(const WeakTable *table, uint64_t hash, size_t *probe) {
@@ -57,24 +62,15 @@ static inline Symbol **recent_symbol(Tables *tables, Bytes name) {
     return &tables->recent_symbols[mix % COUNT_OF(tables->recent_symbols)];
 }
 
-static inline size_t resident_home(const Tables *tables, Oid oid) {
-    return (oid * GOLDEN_RATIO) >> tables->resident_shift;
-}
-
 /* The entity with this id, or NULL. The entity may be garbage: see collector_revive. */
 static inline Entity *resident_peek(const Tables *tables, Oid oid) {
-    for (size_t at = resident_home(tables, oid);; at = (at + 1) & tables->resident_mask) {
-        Entity *entity = tables->residents[at];
-        /* The entity is seldom in the processor's cache, so its slots are fetched together with its head. */
-        __builtin_prefetch((const void *)((uintptr_t)entity + 64));
-        if (!entity || entity->oid == oid) return entity;
-    }
+    return residents_find(&tables->residents, oid);
 }
 
 /* Prefetches the entity in the id's first place in the table, which is most likely the right one. GCC drops a
  * call of a function that only prefetches, unless it is inlined. */
 __attribute__((always_inline)) static inline void resident_prefetch(const Tables *tables, Oid oid) {
-    const char *entity = (const char *)tables->residents[resident_home(tables, oid)];
+    const char *entity = (const char *)*residents_first_place(&tables->residents, oid);
     if (!entity) return;
     __builtin_prefetch(entity);
     __builtin_prefetch(entity + 64);

@@ -40,30 +40,40 @@ size_t utf8_length(Bytes text) {
     return text.size - continuations;
 }
 
-static Text *text_allocate(Vm *vm, Bytes bytes) {
+static TextSizes *sizes_at_end(const Text *text) {
+    return (TextSizes *)((char *)text + cell_size(text)) - 1;
+}
+
+TextSizes long_text_sizes(const Text *text) {
+    return *sizes_at_end(text);
+}
+
+void long_text_set_sizes(Text *text, TextSizes sizes) {
+    text->size_code = TEXT_IS_LONG;
+    *sizes_at_end(text) = sizes;
+}
+
+static inline Value text_copy_of(Vm *vm, Bytes bytes, bool is_binary) {
     if (UNLIKELY(bytes.size > LARGEST_PAGED_CELL)) {
         if (bytes.size > UINT32_MAX) vm_fault(vm, ERR_LIMIT, "a Sequence holds at most 4 GiB");
         /* What is being loaded must be whole, whatever becomes of the transaction. */
         if (bytes.size > UINT32_MAX || (vm->stamp != LOADING_STAMP && !heap_can_allocate(vm, bytes.size, 1)))
             bytes.size = 0;
     }
-    Text *text = heap_allocate(vm, TAG_TEXT, sizeof(Text) + bytes.size + 1);
-    text->shape = vm->tables->text_shape;
-    text->size = text->length = (uint32_t)bytes.size;
+    Text *text = heap_allocate(vm, TAG_TEXT, TEXT_CELL_BYTES(bytes.size));
     if (bytes.size) bulk_copy(vm, text->bytes, bytes.data, bytes.size);
-    return text;
+    if (is_binary) text->cell.flags |= TEXT_BINARY;
+    text_set_sizes(text, bytes.size,
+                   is_binary ? bytes.size : bulk_utf8_length(vm, (Bytes){text->bytes, bytes.size}));
+    return cell_value(text);
 }
 
 Value text_new(Vm *vm, Bytes text) {
-    Text *made = text_allocate(vm, text);
-    made->length = (uint32_t)bulk_utf8_length(vm, text_bytes(made));
-    return cell_value(made);
+    return text_copy_of(vm, text, false);
 }
 
 Value text_new_binary(Vm *vm, Bytes bytes) {
-    Text *made = text_allocate(vm, bytes);
-    made->cell.flags |= TEXT_BINARY;
-    return cell_value(made);
+    return text_copy_of(vm, bytes, true);
 }
 
 /* A symbol refers to nothing that the sweep could have freed, so it can come back in any phase. */
@@ -75,14 +85,14 @@ static Symbol *revive(Vm *vm, Symbol *symbol) {
 Symbol *symbol_intern(Vm *vm, Bytes name) {
     Tables *tables = vm->tables;
     Symbol **recent = recent_symbol(tables, name), *symbol = *recent;
-    if (symbol && symbol->size == name.size &&
+    if (symbol && text_size(symbol) == name.size &&
         (name.size == 0 || memcmp(symbol->bytes, name.data, name.size) == 0))
         return revive(vm, symbol);
     uint64_t hash = symbol_hash(tables, name);
     for (size_t probe = 0; (symbol = (Symbol *)weak_table_next(&tables->symbols, hash, &probe));)
         if (bytes_compare(text_bytes(symbol), name) == 0) return *recent = revive(vm, symbol);
     symbol = value_cell(text_new(vm, name));
-    if (symbol->size != name.size) return symbol;
+    if (text_size(symbol) != name.size) return symbol;
     symbol->cell.flags |= CELL_SYMBOL;
     weak_table_add(&tables->symbols, hash, &symbol->cell);
     return *recent = symbol;

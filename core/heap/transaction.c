@@ -192,8 +192,10 @@ size_t vm_hold(Vm *vm, Value value) {
 /* After the bytes of an object were copied from `from` to `to`. */
 static void rebase_inline_slots(Cell *to, const Cell *from) {
     Object *object = (Object *)to;
-    if (to->tag > TAG_LAST_OBJECT || !object->slots || object->has_slot_array) return;
-    object->slots = (Value *)((char *)to + ((const char *)object->slots - (const char *)from));
+    if (to->tag > TAG_LAST_OBJECT || object->is_compact || !object->slots_pointer || object->has_slot_array)
+        return;
+    object->slots_pointer =
+        (Value *)((char *)to + ((const char *)object->slots_pointer - (const char *)from));
 }
 
 static void check_writable(Vm *vm, const Scope *scope, const Cell *cell) {
@@ -212,7 +214,7 @@ static void check_unsealed(Vm *vm, const Cell *cell) {
 static void prepare_slot_array(Vm *vm, Object *object) {
     Values *array = object_slot_array(object);
     if (!object_is_wide(object) || (array->cell.flags & CELL_BUILTIN)) {
-        object->slots = ((Values *)vm_unshare(vm, array))->items;
+        object->slots_pointer = ((Values *)vm_unshare(vm, array))->items;
         return;
     }
     collector_scan(vm, &array->cell);

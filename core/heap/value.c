@@ -61,6 +61,6 @@ bool value_identical(Value left, Value right) {
     if (value_is_numeric(left)) return value_is_numeric(right) && numeric_compare(left, right) == 0;
     const Text *a = value_as(left, TAG_TEXT);
     const Text *b = value_as(right, TAG_TEXT);
-    return a && b && a->size == b->size && !((a->cell.flags ^ b->cell.flags) & TEXT_BINARY) &&
-           memcmp(a->bytes, b->bytes, a->size) == 0;
+    return a && b && text_size(a) == text_size(b) && !((a->cell.flags ^ b->cell.flags) & TEXT_BINARY) &&
+           memcmp(a->bytes, b->bytes, text_size(a)) == 0;
 }

@@ -13,6 +13,7 @@
 
 #include <assert.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <string.h>
 
 #include "core/base/tag.h"
@@ -70,25 +71,39 @@ typedef struct {
     Cell cell;
     Shape *shape; /* the protos, and the names of the slots */
     Oid oid;
-    Value *slots;           /* inside this cell, or the items of a Values; NULL before the first write */
     uint32_t marks;         /* the dirty bits of the first 32 slots */
-    uint32_t capacity : 30; /* of `slots` */
+    uint32_t capacity : 29; /* for slots */
     uint32_t is_clean : 1;  /* it has not passed the barrier since it was loaded, swept or marked clean */
     uint32_t has_slot_array : 1;
+    uint32_t is_compact : 1; /* it has no payload, and its slots start in the place of `slots_pointer` */
+    Value *slots_pointer; /* to the end of this cell, or the items of a Values; NULL before the first write */
 } Object;
+
+/* In the order of the shape's names. */
+static inline Value *object_slots(const Object *object) {
+    return object->is_compact ? (Value *)((char *)object + offsetof(Object, slots_pointer))
+                              : object->slots_pointer;
+}
 
 /* A part of a List or Map has no `is_clean`. It has this flag wherever an object would not be clean. */
 enum { PART_CHANGED = CELL_OWN_2 };
 
-/* An immutable Sequence: UTF-8, or bytes with TEXT_BINARY. A NUL follows its last byte. */
+/* An immutable Sequence: UTF-8, or bytes with TEXT_BINARY. A NUL follows its last byte.
+ *
+ * Texts are many and short, so a Text has no shape. The byte where an object's shape starts is odd, so an
+ * inline cache never takes a Text for an object, whatever its bytes are. */
 typedef struct {
     Cell cell;
-    Shape *shape;
-    uint32_t size;   /* in bytes */
-    uint32_t length; /* in characters; equal to `size` for ASCII and for bytes */
+    uint8_t size_code; /* twice the size, plus 1; TEXT_IS_LONG if the cell ends in a TextSizes */
     char bytes[];
 } Text;
-enum { TEXT_BINARY = CELL_OWN_1 };
+enum { TEXT_BINARY = CELL_OWN_1, TEXT_MULTIBYTE = CELL_OWN_2 };
+enum { TEXT_IS_LONG = UINT8_MAX, LONGEST_SHORT_TEXT = TEXT_IS_LONG / 2 - 1 };
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "`size_code` lies on the lowest byte of a pointer");
+
+typedef struct {
+    uint32_t size, length;
+} TextSizes;
 
 /* An interned Text: two are equal only if they are the same pointer. */
 typedef Text Symbol;

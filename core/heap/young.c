@@ -12,7 +12,8 @@ static bool holds_only_what_it_held(const Object *now, const Object *before) {
         now->has_slot_array)
         return false;
     for (size_t i = 0; i < now->shape->count; i++)
-        if (now->slots[i] != before->slots[i] && value_is_cell(now->slots[i])) return false;
+        if (object_slots(now)[i] != object_slots(before)[i] && value_is_cell(object_slots(now)[i]))
+            return false;
     return true;
 }
 

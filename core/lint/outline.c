@@ -17,7 +17,7 @@ bool site_is(const LintSite *site, const char *names) {
     const Symbol *name = site ? site->message->name : NULL;
     for (size_t size; name && *names; names += size + (names[size] == ' ')) {
         size = strcspn(names, " ");
-        if (size == name->size && memcmp(names, name->bytes, size) == 0) return true;
+        if (size == text_size(name) && memcmp(names, name->bytes, size) == 0) return true;
     }
     return false;
 }

@@ -52,7 +52,7 @@ static void binding_start(Binding *binding, const void *key) {
 static void bind_name(const Columns *columns, Binding *binding, Bytes name, size_t position) {
     for (size_t column = 0; column < columns->names->count; column++) {
         const Symbol *wanted = value_cell(tuple_held(columns->names, column));
-        if (wanted->size != name.size || (binding->present >> column & 1) ||
+        if (text_size(wanted) != name.size || (binding->present >> column & 1) ||
             memcmp(wanted->bytes, name.data, name.size) != 0)
             continue;
         binding->present |= (ColumnSet)1 << column;
@@ -124,7 +124,7 @@ static bool take_object(Columns *columns, const Object *object) {
     Binding *binding = find_binding(columns, object->shape, &is_new);
     if (is_new) bind_shape(columns, binding, object->shape);
     for (size_t i = 0; i < binding->count; i++)
-        columns->held[binding->places[i].column] = object->slots[binding->places[i].position];
+        columns->held[binding->places[i].column] = object_slots(object)[binding->places[i].position];
     columns->binding = binding;
     columns->is_object = true;
     return binding->layout != NULL;

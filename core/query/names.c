@@ -13,7 +13,7 @@
 
 /* At the start of an expression, `-` is negation, whatever the row has. */
 static bool is_punctuation(const Symbol *name) {
-    return name->size == 0 || (name->size == 1 && name->bytes[0] == '-');
+    return text_size(name) == 0 || (text_size(name) == 1 && name->bytes[0] == '-');
 }
 
 static bool class_has_method(Vm *vm, const Class *class, Symbol *name) {
@@ -44,7 +44,7 @@ static Message *template_code(Vm *vm, const Message *message) {
     const Message *next = text ? message_next(vm, message) : NULL;
     if (!message_is(next, "interpolate", 0) && !message_is(next, "interpolateCode", 0)) return NULL;
     Message *pieces = message_new(vm, symbol_named(vm, ""));
-    const char *at = text->bytes, *end = at + text->size, *start;
+    const char *at = text->bytes, *end = at + text_size(text), *start;
     while ((start = memmem(at, (size_t)(end - at), "#{", 2)) &&
            (at = memchr(start, '}', (size_t)(end - start)))) {
         SyntaxError ignored; /* the error is raised later, when the text is interpolated */
@@ -146,7 +146,7 @@ static bool spans_match(Vm *vm, Span left, Span right) {
     /* A shortcut: different first names settle it, unless one is a parenthesis or a line end. */
     const Symbol *names[] = {left.first->name, right.first ? right.first->name : NULL};
     if (!names[0] || !names[1] ||
-        (names[0] != names[1] && names[0]->size > 0 && names[1]->size > 0 &&
+        (names[0] != names[1] && text_size(names[0]) > 0 && text_size(names[1]) > 0 &&
          !message_is_end_of_line(right.first)))
         return false;
     if (!span_unwrap(vm, &left) || !span_unwrap(vm, &right) || left.first->name != right.first->name)

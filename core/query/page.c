@@ -61,7 +61,7 @@ typedef struct {
 static void hash_name(OrderHash *hash, const Symbol *name) {
     unsigned char key[crypto_shorthash_KEYBYTES] = {0};
     memcpy(key, hash->digest, sizeof hash->digest);
-    crypto_shorthash(hash->digest, (const unsigned char *)name->bytes, name->size, key);
+    crypto_shorthash(hash->digest, (const unsigned char *)name->bytes, text_size(name), key);
 }
 
 static OrderHash order_hash(Vm *vm, const Tuple *page) {

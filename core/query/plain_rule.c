@@ -8,7 +8,7 @@
 /* As message_is. Every request of an end user comes here, and inlined the comparison is a few instructions.
  */
 static inline bool is_send(const Message *message, const char *name, size_t argument_count) {
-    return message && message->name && message->name->size == strlen(name) &&
+    return message && message->name && text_size(message->name) == strlen(name) &&
            memcmp(message->name->bytes, name, strlen(name)) == 0 &&
            message_argument_count(message) == argument_count;
 }

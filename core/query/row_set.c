@@ -56,7 +56,7 @@ static Value next_of_pair(Vm *vm, Value *position, Value first, Value second) {
         Oid oid = (Oid)fixnum_of(first) + bit;
         position[AT_BIT] = value_fixnum((int64_t)bit + 1);
         /* Looking for a row in memory is two cache misses, which this lets overlap with the loop's body. */
-        __builtin_prefetch(&vm->tables->residents[resident_home(vm->tables, oid + PREFETCHED_IDS)]);
+        __builtin_prefetch(residents_first_place(&vm->tables->residents, oid + PREFETCHED_IDS));
         resident_prefetch(vm->tables, oid + PREFETCHED_IDS / 2);
         Value row = vm_find(vm, oid);
         if (value_is_object(row) || vm_faulted(vm)) return row;

@@ -10,10 +10,9 @@
 /* Zeroed. */
 static inline Value scratch_new(Vm *vm, size_t size) {
     size += alignof(max_align_t);
-    Text *text = heap_allocate(vm, TAG_TEXT, sizeof(Text) + size + 1);
+    Text *text = heap_allocate(vm, TAG_TEXT, TEXT_CELL_BYTES(size));
     text->cell.flags |= TEXT_BINARY;
-    text->shape = vm->tables->text_shape;
-    text->size = text->length = (uint32_t)size;
+    text_set_sizes(text, size, size);
     return cell_value(text);
 }
 

@@ -256,7 +256,8 @@ static void count_as_read(Vm *vm, Tuple *run, size_t count) {
     tally->rows += count;
     if (tuple_has(run, RUN_COLUMNS) || tuple_has(run, RUN_GIVEN) || read <= tally->scanned_rows) return;
     const Symbol *name = tuple_name(vm, class_field(vm, run, RUN_CLASS), CLASS_NAME);
-    size_t size = name->size < sizeof tally->scanned_class ? name->size : sizeof tally->scanned_class - 1;
+    size_t size =
+        text_size(name) < sizeof tally->scanned_class ? text_size(name) : sizeof tally->scanned_class - 1;
     memcpy(tally->scanned_class, name->bytes, size);
     tally->scanned_class[size] = '\0';
     tally->scanned_rows = read;

@@ -35,7 +35,8 @@ static void adopt_value(Tracer *tracer, Value *location) {
         tracer->owned(tracer, cell);
         return;
     }
-    if (cell->tag > TAG_LAST_ENTITY && (cell->tag != TAG_TEXT || ((Text *)cell)->size <= RECORD_INLINE_BYTES))
+    if (cell->tag > TAG_LAST_ENTITY &&
+        (cell->tag != TAG_TEXT || text_size((Text *)cell) <= RECORD_INLINE_BYTES))
         return;
     /* The pointer is about to become an id, and may be the marker's only way to the cell. */
     if (vm->heap->phase == PHASE_MARK) collector_shade(vm->heap, cell);
@@ -105,9 +106,11 @@ static void adopt_changes(Adopter *adopter, Entity *entity, const Entity *before
     for (SlotGroup group = slot_group_first(vm, now, (const Object *)before); group.count;
          slot_group_next(&group))
         for (size_t i = 0; i < group.count && group.first + i < count; i++)
-            if (now->slots[group.first + i] != group.held[i] && value_is_cell(now->slots[group.first + i]))
-                adopt_value(&adopter->tracer, &now->slots[group.first + i]);
-    for (size_t i = before->shape->count; i < count; i++) adopt_value(&adopter->tracer, &now->slots[i]);
+            if (object_slots(now)[group.first + i] != group.held[i] &&
+                value_is_cell(object_slots(now)[group.first + i]))
+                adopt_value(&adopter->tracer, &object_slots(now)[group.first + i]);
+    for (size_t i = before->shape->count; i < count; i++)
+        adopt_value(&adopter->tracer, &object_slots(now)[i]);
     if (type->trace) type->trace(entity, &adopter->tracer);
 }
 
@@ -299,7 +302,8 @@ void record_mark_dirty(Entity *entity, CommitSink *sink) {
 }
 
 static void discard_replaced_slots(Vm *vm, const Object *now, const Object *before) {
-    if (before->has_slot_array && before->slots != now->slots) heap_discard(vm, object_slot_array(before));
+    if (before->has_slot_array && object_slots(before) != object_slots(now))
+        heap_discard(vm, object_slot_array(before));
 }
 
 void vm_commit(Vm *vm, CommitSink *sink) {

@@ -15,17 +15,17 @@ typedef struct {
 } Difference;
 
 static inline void pack_slot(Vm *vm, const Symbol *name, Value value, msgpack_packer *packer) {
-    msgpack_pack_str_with_body(packer, name->bytes, name->size);
+    msgpack_pack_str_with_body(packer, name->bytes, text_size(name));
     record_pack_value(vm, value, packer);
 }
 
 static void pack_all_slots(Vm *vm, const Object *object, msgpack_packer *packer) {
     size_t count = 0;
-    for (size_t i = 0; i < object->shape->count; i++) count += object->slots[i] != VALUE_ABSENT;
+    for (size_t i = 0; i < object->shape->count; i++) count += object_slots(object)[i] != VALUE_ABSENT;
     msgpack_pack_map(packer, count);
     for (size_t i = 0; i < object->shape->count; i++)
-        if (object->slots[i] != VALUE_ABSENT)
-            pack_slot(vm, shape_name_at(object->shape, i), object->slots[i], packer);
+        if (object_slots(object)[i] != VALUE_ABSENT)
+            pack_slot(vm, shape_name_at(object->shape, i), object_slots(object)[i], packer);
 }
 
 static void pack_changed_slots(Vm *vm, const Difference *difference, msgpack_packer *packer) {

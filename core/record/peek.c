@@ -66,17 +66,15 @@ Bytes scalar_contents(Bytes scalar) {
 
 static Value text_stand_in(Vm *vm, Bytes bytes, StandIn *stand_in) {
     Text *text = &stand_in->text;
-    *text = (Text){.cell = {.tag = TAG_TEXT, .flags = CELL_STANDS_IN},
-                   .shape = vm->tables->text_shape,
-                   .size = (uint32_t)bytes.size,
-                   .length = (uint32_t)bytes.size};
+    text->cell = (Cell){
+        .tag = TAG_TEXT, .size_class = vm->heap->class_of_size[STAND_IN_BYTES / 8], .flags = CELL_STANDS_IN};
     char *copy = stand_in->room + offsetof(Text, bytes);
     unsigned char any_bits = 0;
     for (size_t i = 0; i < bytes.size; i++) any_bits |= (unsigned char)(copy[i] = bytes.data[i]);
     copy[bytes.size] = '\0';
-    if (LIKELY(any_bits < 0x80)) return cell_value(text);
-    text->length = (uint32_t)utf8_length(bytes);
-    return bytes_are_utf8(bytes) ? cell_value(text) : VALUE_RAISED;
+    bool is_ascii = any_bits < 0x80;
+    text_set_sizes(text, bytes.size, LIKELY(is_ascii) ? bytes.size : utf8_length(bytes));
+    return LIKELY(is_ascii) || bytes_are_utf8(bytes) ? cell_value(text) : VALUE_RAISED;
 }
 
 static Value decimal_stand_in(Vm *vm, Bytes digits, StandIn *stand_in) {

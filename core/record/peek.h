@@ -9,13 +9,18 @@
 #include "core/heap/packing.h"
 #include "core/types/date.h"
 
+/* The size of one of the heap's classes, so that cell_size serves a stand-in too. */
+enum { STAND_IN_BYTES = 288 };
+_Static_assert(TEXT_CELL_BYTES((size_t)RECORD_INLINE_BYTES) <= STAND_IN_BYTES,
+               "a stand-in holds any short text");
+
 /* Room outside the heap for a cell that stands in for a short Text, a Decimal or a stored Date. Code that
  * only reads a value cannot tell the two apart. Whatever keeps one must keep what value_to_keep gives. */
 typedef union {
     Text text;
     Date date;
     BoxedDecimal decimal;
-    char room[sizeof(Text) + RECORD_INLINE_BYTES + 1];
+    char room[STAND_IN_BYTES];
 } StandIn;
 
 /* The value itself or, for a stand-in, a new Text or Decimal, or the Date's id. */

@@ -21,7 +21,7 @@ static int64_t packed_size(Value value) {
     char digits[DECIMAL_TEXT_SIZE];
     if (value_is_decimal(value)) return 3 + (int64_t)decimal_format(decimal_of(value), digits).size;
     const Text *text = value_is_cell(value) ? value_as(value, TAG_TEXT) : NULL;
-    return text && text->size <= RECORD_INLINE_BYTES ? 2 + (int64_t)text->size : REFERENCE_SIZE;
+    return text && text_size(text) <= RECORD_INLINE_BYTES ? 2 + (int64_t)text_size(text) : REFERENCE_SIZE;
 }
 
 static void compare_slots(const Vm *vm, const Object *now, const Object *before, RecordResize *resize) {
@@ -30,8 +30,8 @@ static void compare_slots(const Vm *vm, const Object *now, const Object *before,
         SlotChange slot = slots->items[i];
         if (slot.now == slot.before) continue;
         resize->growth += packed_size(slot.now) - packed_size(slot.before);
-        if (UNLIKELY(slot.before == VALUE_ABSENT)) resize->growth += 1 + (int64_t)slot.name->size;
-        if (UNLIKELY(slot.now == VALUE_ABSENT)) resize->growth -= 1 + (int64_t)slot.name->size;
+        if (UNLIKELY(slot.before == VALUE_ABSENT)) resize->growth += 1 + (int64_t)text_size(slot.name);
+        if (UNLIKELY(slot.now == VALUE_ABSENT)) resize->growth -= 1 + (int64_t)text_size(slot.name);
         resize->clears_slot |= slot.now == VALUE_NIL;
     }
     if (now->shape == before->shape) return;

@@ -12,7 +12,7 @@ static bool shape_extends(const Shape *shape, const Shape *base) {
 static void list_kept(Vm *vm, const Object *now, const Object *before, bool counts_writes,
                       SlotChanges *list) {
     for (SlotGroup group = slot_group_first(vm, now, before); group.count; slot_group_next(&group)) {
-        const Value *held = now->slots + group.first;
+        const Value *held = object_slots(now) + group.first;
         uint32_t written =
             counts_writes ? object_group_marks(now, group.first / INLINE_MARKS) & ~group.marks : 0;
         uint32_t suspects = written;
@@ -33,7 +33,7 @@ static void list_moved(Vm *vm, const Object *now, const Object *before, bool cou
         for (size_t i = 0; i < group.count; i++) {
             Symbol *name = shape_name_at(before->shape, group.first + i);
             int32_t index = shape_find(now->shape, name);
-            Value held = index == NO_SLOT ? VALUE_ABSENT : now->slots[index];
+            Value held = index == NO_SLOT ? VALUE_ABSENT : object_slots(now)[index];
             bool is_written = counts_writes && !(group.marks >> i & 1) && object_slot_is_dirty(now, name);
             if (is_written || !held_same(held, group.held[i]))
                 vm_array_append(list, (SlotChange){name, held, group.held[i]});
@@ -52,7 +52,7 @@ void slot_changes_list(Vm *vm, const Object *now, const Object *before, bool cou
     for (size_t i = extends ? before->shape->count : 0; i < now->shape->count; i++) {
         if (counts_writes) vm_spend(vm, 1);
         Symbol *name = shape_name_at(now->shape, i);
-        if (now->slots[i] != VALUE_ABSENT && (extends || shape_find(before->shape, name) == NO_SLOT))
-            vm_array_append(list, (SlotChange){name, now->slots[i], VALUE_ABSENT});
+        if (object_slots(now)[i] != VALUE_ABSENT && (extends || shape_find(before->shape, name) == NO_SLOT))
+            vm_array_append(list, (SlotChange){name, object_slots(now)[i], VALUE_ABSENT});
     }
 }

@@ -63,7 +63,7 @@ bool message_is(const Message *message, const char *name, size_t argument_count)
 }
 
 bool message_is_end_of_line(const Message *message) {
-    return message->name && message->name->size == 1 && message->name->bytes[0] == ';';
+    return message->name && text_size(message->name) == 1 && message->name->bytes[0] == ';';
 }
 
 Bytes message_name(const Message *message) {
@@ -148,7 +148,7 @@ enum { AT_NAME, AT_ARGUMENTS, AT_NEXT, AT_PREVIOUS, AT_LABEL, AT_LINE, AT_COLUMN
 
 static void pack_symbol(const Symbol *symbol, msgpack_packer *packer) {
     if (symbol)
-        msgpack_pack_str_with_body(packer, symbol->bytes, symbol->size);
+        msgpack_pack_str_with_body(packer, symbol->bytes, text_size(symbol));
     else
         msgpack_pack_nil(packer);
 }

@@ -146,7 +146,7 @@ static void start_operand(Operators *operators, Message *owner, Message *sign, i
 
 static bool fail_at(SyntaxError *error, const Message *sign, const char *complaint) {
     return syntax_fail(error, sign->line, sign->column, "'%s' %s",
-                       sign->name->size <= 32 ? sign->name->bytes : "this operator", complaint);
+                       text_size(sign->name) <= 32 ? sign->name->bytes : "this operator", complaint);
 }
 
 static bool close_operand(Operators *operators, SyntaxError *error) {

@@ -69,7 +69,7 @@ bool number_sum_load(Value saved, NumberSum *sum) {
         return true;
     }
     const Text *bytes = value_as(saved, TAG_TEXT);
-    if (!bytes || bytes->size != sizeof *sum) return false;
+    if (!bytes || text_size(bytes) != sizeof *sum) return false;
     memcpy(sum, bytes->bytes, sizeof *sum);
     /* No real sum comes near these, and below them further additions cannot overflow. */
     const int64_t bound = (int64_t)1 << 60;

@@ -14,7 +14,7 @@ Items buffer_items(const Buffer *buffer) {
 Items sequence_items(Value sequence) {
     const Text *text = value_as(sequence, TAG_TEXT);
     if (!text) return buffer_items(value_cell(sequence));
-    return (Items){text->bytes, text->size, text->cell.flags & TEXT_BINARY ? FORM_UINT8 : FORM_UTF8};
+    return (Items){text->bytes, text_size(text), text->cell.flags & TEXT_BINARY ? FORM_UINT8 : FORM_UTF8};
 }
 
 Items sequence_read(Vm *vm, Value sequence) {
@@ -45,7 +45,7 @@ bool sequence_is_mutable(Value sequence) {
 
 size_t sequence_length(Value sequence) {
     const Text *text = value_as(sequence, TAG_TEXT);
-    return text ? text->length : ((const Buffer *)value_cell(sequence))->length;
+    return text ? text_length(text) : ((const Buffer *)value_cell(sequence))->length;
 }
 
 size_t sequence_wrap(Value sequence, int64_t index) {

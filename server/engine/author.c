@@ -15,7 +15,7 @@ static Bytes class_name_of(Vm *vm, Oid oid) {
 
 static Bytes task_text(Vm *vm, Object *task, TaskSlot slot, size_t most) {
     const Text *text = value_as(task_get(vm, task, slot), TAG_TEXT);
-    return text && text->size <= most ? text_bytes(text) : (Bytes){0};
+    return text && text_size(text) <= most ? text_bytes(text) : (Bytes){0};
 }
 
 /* A task's step is the work of the user who started the task. */

@@ -84,6 +84,7 @@ typedef struct {
     int64_t started_ns;
     uint64_t requests;
     int64_t request_ns, request_ns_at_tick; /* spent running them */
+    uint64_t sweeps_at_trim;
 } EngineStats;
 
 /* Hears of each write, as a precise Observer does, and of each transaction's end. A write outside a

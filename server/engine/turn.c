@@ -2,6 +2,8 @@
 #include "server/engine/engine.h"
 #include "server/engine/readers/long_reads.h"
 
+#include <malloc.h>
+
 enum {
     POLL_AFTER_MS = 10,
     IDLE_BELOW_MS = 20, /* of requests' time in a tick */
@@ -19,12 +21,21 @@ static bool may_work(const Engine *engine, const RunningService *service) {
     return !engine->replica.is_follower || !service->hooks->needs_leader;
 }
 
+/* A sweep needs several times the size of a slice, which malloc would keep from the system. */
+static void return_memory_of_sweeps(Engine *engine) {
+    StoreStats store = store_stats(engine->store);
+    if (store.sweeping || store.sweeps == engine->stats.sweeps_at_trim) return;
+    engine->stats.sweeps_at_trim = store.sweeps;
+    (void)malloc_trim(0);
+}
+
 static void tick(Engine *engine) {
     EngineStats *stats = &engine->stats;
     engine->turn.tick_is_due = false;
     if (stats->request_ns - stats->request_ns_at_tick < IDLE_BELOW_MS * NS_PER_MS)
         collector_note_idleness(engine->vm);
     stats->request_ns_at_tick = stats->request_ns;
+    return_memory_of_sweeps(engine);
     FOR_EACH_SERVICE(service, engine, tick) {
         if (may_work(engine, service)) service->hooks->tick(engine, service->state);
     }

@@ -51,7 +51,7 @@ uint64_t topic_of(uint64_t seed, uint64_t subject, uint64_t facet) {
 
 /* By the name's bytes, since its Symbol may be collected and made again elsewhere. */
 static uint64_t slot_facet(uint64_t seed, const Symbol *name) {
-    return XXH3_64bits_withSeed(name->bytes, name->size, seed);
+    return XXH3_64bits_withSeed(name->bytes, text_size(name), seed);
 }
 
 size_t facets_of_write(uint64_t seed, const Access *write, uint64_t facets[2]) {

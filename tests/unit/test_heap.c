@@ -80,17 +80,17 @@ static void the_message_names_the_cell(void **state) {
     char expected[100];
     snprintf(expected, sizeof expected, "the Object at %p, with id %llu, breaks", (void *)fixture.point,
              (unsigned long long)fixture.point->oid);
-    BREAKS(fixture.point->slots[1], VALUE_PENDING, expected);
+    BREAKS(object_slots(fixture.point)[1], VALUE_PENDING, expected);
 }
 
 static void references_are_checked(void **state) {
     Object *point = fixture.point;
-    BREAKS(point->slots[1], cell_value(freed_cell()), "a reference leads to a live cell");
-    BREAKS(point->slots[1], cell_value(point) + 8, "a reference leads to a live cell");
-    BREAKS(point->slots[1], cell_value(&fixture), "a reference leads to a live cell");
-    BREAKS(point->slots[1], cell_value(point->shape), "a value is never a shape");
-    BREAKS(point->slots[1], VALUE_RAISED, "a slot never holds a signal");
-    BREAKS(point->slots[1], cell_value(fixture.other), "holds ids, not pointers");
+    BREAKS(object_slots(point)[1], cell_value(freed_cell()), "a reference leads to a live cell");
+    BREAKS(object_slots(point)[1], cell_value(point) + 8, "a reference leads to a live cell");
+    BREAKS(object_slots(point)[1], cell_value(&fixture), "a reference leads to a live cell");
+    BREAKS(object_slots(point)[1], cell_value(point->shape), "a value is never a shape");
+    BREAKS(object_slots(point)[1], VALUE_RAISED, "a slot never holds a signal");
+    BREAKS(object_slots(point)[1], cell_value(fixture.other), "holds ids, not pointers");
     BREAKS(fixture.map->root.long_keys, (Values *)point->shape, "owns only what a record can hold");
 }
 
@@ -134,10 +134,11 @@ static void the_tables_are_checked(void **state) {
     Tables *tables = vm->tables;
     Object *point = fixture.point;
     Cell *loose = &object_new(vm, VALUE_NIL)->cell, *text = value_cell(text_new(vm, bytes_of("no symbol")));
-    size_t resident = 0, symbol = 0;
-    while (tables->residents[resident]) resident++;
+    size_t symbol = 0;
+    Entity **empty = tables->residents.hashed;
+    while (*empty) empty++;
     while (!tables->symbols.entries[symbol].cell) symbol++;
-    BREAKS(tables->residents[resident], (Entity *)freed_cell(), "holds only live entities");
+    BREAKS(*empty, (Entity *)freed_cell(), "holds only live entities");
     BREAKS(point->cell.flags, point->cell.flags & ~CELL_STORED, "a resident is stored or built in");
     BREAKS(point->oid, point->oid + 1000000, "found by its id");
     BREAKS(loose->flags, CELL_STORED, "each stored entity is in the resident table");
@@ -155,7 +156,7 @@ static void the_undo_log_is_checked(void **state) {
     Value *shadow = &vm->transaction->saved.items[1];
     BREAKS(*shadow, cell_value(freed_cell()), "the undo log holds only live cells");
     BREAKS(*shadow, cell_value(fixture.other), "pairs a cell with a copy of it");
-    BREAKS(fixture.point->slots[1], *shadow, "only the undo log refers to undo's copies");
+    BREAKS(object_slots(fixture.point)[1], *shadow, "only the undo log refers to undo's copies");
     vm_rollback(vm);
 }
 
@@ -188,7 +189,7 @@ static void the_marker_is_checked_at_each_step(void **state) {
     /* The reference moves from a grey cell to the roots, which are scanned already, behind the barrier's
      * back. */
     vm_hold(vm, cell_value(held));
-    BREAKS(holder->slots[0], VALUE_NIL, "the marker will reach each cell that is in use");
+    BREAKS(object_slots(holder)[0], VALUE_NIL, "the marker will reach each cell that is in use");
     object_set(vm, holder, SYMBOL(vm, self), VALUE_NIL);
     for (size_t step = 0; heap->phase != PHASE_IDLE; step++) {
         if (step % 64 == 0) assert_sound();

@@ -40,7 +40,7 @@ static void assert_sound(Vm *vm) {
 /* With PROT_NONE, any pass over the slots crashes. */
 static void protect_middle(const Object *object, int protection) {
     uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
-    uintptr_t middle = (uintptr_t)(object->slots + WIDTH / 2) / page * page;
+    uintptr_t middle = (uintptr_t)(object_slots(object) + WIDTH / 2) / page * page;
     assert_int_equal(mprotect(value_cell(middle), page, protection), 0);
 }
 

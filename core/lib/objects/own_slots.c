@@ -176,8 +176,8 @@ static Value new_slot(Vm *vm, Value self, const Value *args, size_t count) {
                               word(vm, ";", word(vm, "self", NULL)));
     Value setter = method_new(vm, word(vm, "self", update), parameter);
     Value setter_name =
-        name->size ? text_format(vm, "set%c%s", toupper((unsigned char)name->bytes[0]), name->bytes + 1)
-                   : text_format(vm, "set");
+        text_size(name) ? text_format(vm, "set%c%s", toupper((unsigned char)name->bytes[0]), name->bytes + 1)
+                        : text_format(vm, "set");
 
     Message *steps =
         word(vm, ";",

@@ -14,7 +14,7 @@ typedef bool (*MessageTest)(Vm *vm, const Message *message, Bytes text);
 
 static bool is_literal(Vm *vm, const Message *message, Bytes text) {
     const Text *literal = literal_of(vm, message);
-    return literal && literal->size == text.size && bytes_compare(text_bytes(literal), text) == 0;
+    return literal && text_size(literal) == text.size && bytes_compare(text_bytes(literal), text) == 0;
 }
 
 static bool tree_has(Vm *vm, const Message *root, MessageTest test, Bytes text) {
@@ -72,7 +72,7 @@ bool sender_has_literal(Vm *vm, Bytes text) {
 /* Whether the message is a literal that contains `opening`, and is not directly followed by `interpolate`. */
 static bool is_loose_template(Vm *vm, const Message *message, Bytes opening) {
     const Text *literal = literal_of(vm, message);
-    if (!literal || !memmem(literal->bytes, literal->size, opening.data, opening.size)) return false;
+    if (!literal || !memmem(literal->bytes, text_size(literal), opening.data, opening.size)) return false;
     const Message *next = message_next(vm, message);
     return !next || bytes_compare(message_name(next), bytes_of("interpolate")) != 0;
 }

@@ -16,7 +16,7 @@ static void report_count(Program *program, const Unit *unit, const LintSite *sit
 void check_arguments(Program *program, const Unit *unit, const LintSite *site) {
     Vm *vm = program->vm;
     Symbol *name = site->message->name;
-    if (!name || name->size == 0 || site_is(site, "method block") || site_reverses_key(site) ||
+    if (!name || text_size(name) == 0 || site_is(site, "method block") || site_reverses_key(site) ||
         (!site->receiver && scope_variable(site->around.scope, name)))
         return;
     Holder *holder = site->receiver          ? site_holder(program, site->receiver)

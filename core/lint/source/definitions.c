@@ -13,7 +13,7 @@ static unsigned flags_of_value(const LintSite *value) {
 
 static Symbol *setter_of(Vm *vm, const Symbol *name) {
     TextBuilder setter = {.vm = vm};
-    if (name->size == 0) return NULL;
+    if (text_size(name) == 0) return NULL;
     builder_format(&setter, "set%c%s", toupper((unsigned char)name->bytes[0]), name->bytes + 1);
     return symbol_intern(vm, builder_bytes(&setter));
 }

@@ -47,7 +47,7 @@ static bool is_variable_outside_do(const LintSite *site, const Symbol *name) {
 
 /* As in `a..b` and `x=-1`. */
 static bool lacks_spaces(const Symbol *name) {
-    return strstr(name->bytes, "..") || (name->size > 1 && name->bytes[name->size - 1] == '-');
+    return strstr(name->bytes, "..") || (text_size(name) > 1 && name->bytes[text_size(name) - 1] == '-');
 }
 
 static void report_undefined(Program *program, const Unit *unit, const LintSite *site, Symbol *name,

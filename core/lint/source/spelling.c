@@ -24,7 +24,7 @@ static size_t edit_distance(Bytes one, Bytes other) {
 
 Guess guess_start(Vm *vm, const Symbol *written) {
     enum { ONE_SLIP_SIZE = 4, TWO_SLIPS_SIZE = 8 };
-    size_t size = written->size;
+    size_t size = text_size(written);
     return (Guess){vm, written, NULL,
                    size > SPELLING_MAX ? 0 : 1U + (size >= ONE_SLIP_SIZE) + (size >= TWO_SLIPS_SIZE)};
 }
@@ -34,9 +34,9 @@ void guess_among(Guess *guess, const Names *names, unsigned wanted) {
     for (size_t i = 0; i < names->capacity && vm_spend(guess->vm, 1); i++) {
         const Name *name = names->slots[i].value;
         if (!name || !(name->flags & wanted) || name->symbol == guess->written) continue;
-        size_t size = name->symbol->size;
-        if (!guess->distance || size > SPELLING_MAX || size + guess->distance < guess->written->size ||
-            size > guess->written->size + guess->distance)
+        size_t size = text_size(name->symbol);
+        if (!guess->distance || size > SPELLING_MAX || size + guess->distance < text_size(guess->written) ||
+            size > text_size(guess->written) + guess->distance)
             continue;
         size_t distance = edit_distance(text_bytes(guess->written), text_bytes(name->symbol));
         bool wins_tie = distance == guess->distance && guess->nearest != earlier &&

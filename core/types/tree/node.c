@@ -18,8 +18,8 @@ static size_t least(size_t left, size_t right) {
 size_t value_weight(Value held) {
     if (!value_is_cell(held)) return WORD_WEIGHT;
     const Text *text = value_cell(held);
-    if (text->cell.tag == TAG_TEXT && text->size <= RECORD_INLINE_BYTES)
-        return text->size + 3 > WORD_WEIGHT ? text->size + 3 : WORD_WEIGHT;
+    if (text->cell.tag == TAG_TEXT && text_size(text) <= RECORD_INLINE_BYTES)
+        return text_size(text) + 3 > WORD_WEIGHT ? text_size(text) + 3 : WORD_WEIGHT;
     bool is_method = text->cell.tag == TAG_BLOCK || text->cell.tag == TAG_CFUNCTION;
     return is_method && (text->cell.flags & CELL_BUILTIN) ? LIBRARY_WEIGHT : WORD_WEIGHT;
 }

@@ -9,7 +9,7 @@ enum { NOTHING, TABLE_SLOT, ENTITY, HEADS, ENTRY };
 enum { MOST_ROUNDS = 4 * TREE_MAX_LEVELS };
 
 static bool ask_for_table_slot(const Vm *vm, Prefetch *wanted) {
-    __builtin_prefetch(&vm->tables->residents[resident_home(vm->tables, wanted->oid)]);
+    __builtin_prefetch(residents_first_place(&vm->tables->residents, wanted->oid));
     wanted->stage = TABLE_SLOT;
     return true;
 }

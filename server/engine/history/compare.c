@@ -21,7 +21,7 @@ void pack_own_slots(Vm *vm, const Object *object, msgpack_packer *packer) {
     for (size_t cursor = 0; object_next_slot(vm, object, &cursor, &name, &held);) count++;
     msgpack_pack_map(packer, count);
     for (size_t cursor = 0; object_next_slot(vm, object, &cursor, &name, &held);) {
-        msgpack_pack_str_with_body(packer, name->bytes, name->size);
+        msgpack_pack_str_with_body(packer, name->bytes, text_size(name));
         record_pack_value(vm, held, packer);
     }
 }

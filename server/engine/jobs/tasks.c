@@ -211,7 +211,7 @@ static void act_as_owner(Request *request, Object *task) {
     const Text *role = value_as(task_get(request->vm, task, SLOT_callerRole), TAG_TEXT);
     Login *login = &request->login;
     (void)snprintf(login->user, sizeof login->user, "%s", name ? name->bytes : "");
-    login->role = role ? role_named(role->bytes, role->size) : ROLE_NONE;
+    login->role = role ? role_named(role->bytes, text_size(role)) : ROLE_NONE;
     if (login->role == ROLE_NONE) login->role = ROLE_CALL;
 }
 

@@ -70,10 +70,11 @@ static const Mutator mutators[] = {
 static const char hook_slots[] = " forward activate exposedMethods isSealed ";
 
 static bool is_listed(const char *list, const Symbol *name) {
-    if (name->size == 0 || memchr(name->bytes, ' ', name->size)) return false;
+    if (text_size(name) == 0 || memchr(name->bytes, ' ', text_size(name))) return false;
     const char *end = list + strlen(list);
-    for (const char *at = list; (at = memmem(at, (size_t)(end - at), name->bytes, name->size)) != NULL; at++)
-        if (at[-1] == ' ' && at[name->size] == ' ') return true;
+    for (const char *at = list; (at = memmem(at, (size_t)(end - at), name->bytes, text_size(name))) != NULL;
+         at++)
+        if (at[-1] == ' ' && at[text_size(name)] == ' ') return true;
     return false;
 }
 

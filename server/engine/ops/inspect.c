@@ -220,7 +220,7 @@ static bool gather_names(Object *object, void *data) {
     vm_observe(completion->vm, object, NULL);
     for (size_t cursor = 0;
          object_next_slot(completion->vm, object, &cursor, &name, &held) && vm_spend(completion->vm, 4);)
-        if (name->size >= prefix.size && memcmp(name->bytes, prefix.data, prefix.size) == 0)
+        if (text_size(name) >= prefix.size && memcmp(name->bytes, prefix.data, prefix.size) == 0)
             map_put_text(completion->vm, completion->names, text_bytes(name), VALUE_NIL);
     return !vm_faulted(completion->vm);
 }
