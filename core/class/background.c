@@ -204,6 +204,7 @@ static Value work_once(Vm *vm, Frame *frame) {
     if (!migrating || !map_seek(vm, migrating, (MapRange){0}, NULL, &first)) return VALUE_FALSE;
     Class *urgent = enlisted(vm, state->urgent);
     Class *class = urgent ? urgent : value_as(vm_resolve(vm, first.held), TAG_CLASS);
+    if (vm_faulted(vm)) return VALUE_RAISED;
     if (!urgent) state->urgent = 0;
     Value held;
     Layout *layout = next_outdated(vm, class, &held);

@@ -258,6 +258,19 @@ static void the_background_pass_gives_up_no_instance_that_cannot_be_read_for_a_w
     assert_int_equal(stat_of(rig, "migration_failed"), 0);
 }
 
+static void the_background_pass_outlasts_a_failure_of_any_of_its_first_loads(void **state) {
+    Rig *rig = *state;
+    make_bills(rig);
+    for (int nth = 1; nth <= 20; nth++) {
+        reprice_bills(rig, nth);
+        restart_flaky(rig, nth, 0);
+        pass_seconds(rig, 2);
+        assert_true(end_countdown());
+        finish_migration(rig);
+        assert_int_equal(stat_of(rig, "migration_failed"), 0);
+    }
+}
+
 static void guards_that_cannot_be_read_once_still_hold(void **state) {
     Rig *rig = *state;
     make_bills(rig);
@@ -364,6 +377,7 @@ int main(void) {
         TEST(a_method_can_suspend_while_the_code_of_its_last_task_is_being_freed),
         TEST(a_failed_read_does_not_make_the_collector_count_pieces_as_objects),
         TEST(the_background_pass_gives_up_no_instance_that_cannot_be_read_for_a_while),
+        TEST(the_background_pass_outlasts_a_failure_of_any_of_its_first_loads),
         TEST(guards_that_cannot_be_read_once_still_hold),
         TEST(a_rule_whose_code_cannot_be_read_fails_the_query),
         TEST(a_slots_history_never_has_another_slots_changes_for_want_of_memory),
