@@ -19,7 +19,7 @@ struct CachedNode {
     uint64_t number, turn;
     int code;
     Node node;
-    char *verified;
+    char verified[NODE_BYTES];
 };
 
 struct CorrectedHead {
@@ -42,7 +42,7 @@ void tree_reader_end(TreeReader *reader) {
 
 void tree_reader_deinit(TreeReader *reader) {
     tree_reader_end(reader);
-    for (size_t i = 0; reader->cache && i < SLOT_COUNT; i++) free(reader->cache[i].verified);
+    for (size_t i = 0; reader->cache && i < SLOT_COUNT; i++) free(reader->cache[i]);
     free(reader->cache);
     reader->cache = NULL;
 }
@@ -108,14 +108,17 @@ int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, char *cop
 
 static int read_into_slot(TreeReader *reader, size_t index, NodeLink link, uint64_t height,
                           const Node **out) {
-    if (!reader->cache) reader->cache = calloc(SLOT_COUNT, sizeof *reader->cache);
+    if (!reader->cache) reader->cache = calloc(SLOT_COUNT, sizeof(CachedNode *));
     if (!reader->cache) return ENOMEM;
-    CachedNode *slot = &reader->cache[index];
-    if (slot->number != link.number || slot->turn != reader->turn || link.number == 0) {
+    CachedNode *slot = reader->cache[index];
+    if (!slot) {
+        slot = reader->cache[index] = malloc(sizeof *slot);
+        if (!slot) return ENOMEM;
+        slot->number = 0;
+    }
+    if (link.number == 0 || slot->number != link.number || slot->turn != reader->turn) {
         if (slot == reader->last_leaf) reader->last_leaf = NULL;
-        if (!slot->verified) slot->verified = malloc(NODE_BYTES);
-        slot->code =
-            slot->verified ? tree_read_node(reader, link, height, slot->verified, &slot->node) : ENOMEM;
+        slot->code = tree_read_node(reader, link, height, slot->verified, &slot->node);
         slot->number = slot->code == 0 || slot->code == EBADMSG ? link.number : 0;
         slot->turn = reader->turn;
     }

@@ -46,7 +46,7 @@ typedef struct {
     TableRead *table_read;
     pthread_mutex_t
         *sharing;          /* held for each use of `table_read`, if other threads use that too; else NULL */
-    CachedNode *cache;     /* nodes that have been verified */
+    CachedNode **cache;    /* nodes that have been verified; a slot is allocated at its first use */
     CachedNode *last_leaf; /* of those, the leaf that the last lookup of an id came to */
     uint64_t turn;         /* counts transactions, so that ending one empties the cache */
     CorrectedHead *corrected;
