@@ -81,7 +81,7 @@ Call *ask_io(Check *check, Args args, const char *method, const char *format, ..
 }
 
 const char *perhaps_slow(void) {
-    return one_in(12) ? "for(i, 1, 300, list(i, i asString)); for(i, 1, 60000, nil);" : "";
+    return one_in(12) ? "for(i, 1, 300, list(i, i asString)); for(i, 1, 60, System spin);" : "";
 }
 
 void calls_cancel_one(void) {

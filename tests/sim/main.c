@@ -111,6 +111,8 @@ int main(int count, char **arguments) {
     Place *places =
         mmap(NULL, JOBS_MAX * sizeof *places, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (places == MAP_FAILED || sodium_init() < 0) return EXIT_FAILURE;
+    world_begin(0, false);
+    memory_prepare();
     Totals sum = {0};
     uint64_t launched = 0, passed = 0, failed = 0;
     for (;;) {

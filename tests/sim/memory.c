@@ -12,7 +12,7 @@
 enum {
     LARGE_BYTES = 1 << 20,
     MALLOC_BYTES = 512 << 20,
-    POOL_BYTES = 256 << 20,
+    POOL_BYTES = 512 << 20,
     PINNED_BYTES = 16 << 20,
     HEADERS_BYTES_MAX = 256, /* of a large cell and its page */
     MAPPINGS_MAX = 512,
@@ -32,12 +32,14 @@ static char *pool, *pool_end;
 /* An allocation that is pinned. */
 typedef struct {
     size_t size;
+    bool is_freed;
     max_align_t bytes[];
 } PinnedBlock;
 
 static struct {
     char *start, *next;
     char *began_at; /* NULL unless allocations are being pinned */
+    uint64_t count; /* of those, and of mappings */
 } pinned;
 
 void *__real_malloc(size_t size);
@@ -55,18 +57,24 @@ void __wrap_free(void *memory);
 int __wrap_munmap(void *start, size_t size);
 int __wrap_madvise(void *start, size_t size, int advice);
 
-void memory_begin(void) {
-    mallopt(M_MMAP_MAX, 0);
-    mallopt(M_TRIM_THRESHOLD, 2 * MALLOC_BYTES);
-    void *volatile room = __real_malloc(MALLOC_BYTES);
-    if (room) prefer_huge_pages(room, MALLOC_BYTES);
-    free(room);
+void memory_prepare(void) {
     pool = __real_mmap64(NULL, POOL_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     EXPECT(pool != MAP_FAILED, "the simulation is out of memory");
     pool_end = pool + POOL_BYTES;
     prefer_huge_pages(pool, POOL_BYTES);
     pinned.start = pinned.next = pool + -(uintptr_t)pool % HUGE_PAGE_BYTES;
     pool = pinned.start + PINNED_BYTES;
+    vm_images_make();
+    /* A seed would copy these pages one small page at a time, and it overwrites them anyway. */
+    (void)__real_madvise(pinned.start, (size_t)(pool - pinned.start), MADV_DONTNEED);
+}
+
+void memory_begin(void) {
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, 2 * MALLOC_BYTES);
+    void *volatile room = __real_malloc(MALLOC_BYTES);
+    if (room) prefer_huge_pages(room, MALLOC_BYTES);
+    free(room);
 }
 
 void *world_allocate(size_t size) {
@@ -83,12 +91,7 @@ void *world_copy(const void *bytes, size_t size) {
 
 void memory_begin_pinning(void) {
     pinned.began_at = pinned.next;
-}
-
-Bytes memory_end_pinning(void) {
-    Bytes range = {pinned.began_at, (size_t)(pinned.next - pinned.began_at)};
-    pinned.began_at = NULL;
-    return range;
+    pinned.count = 0;
 }
 
 static bool is_pinned(const void *memory) {
@@ -99,11 +102,25 @@ static size_t pinned_span(size_t size) {
     return sizeof(PinnedBlock) + roundup(size + 1, _Alignof(max_align_t));
 }
 
+uint64_t memory_end_pinning(void (*keep)(void *context, Bytes run), void *context) {
+    char *run = pinned.began_at, *at = run;
+    pinned.began_at = NULL;
+    while (at < pinned.next) {
+        const PinnedBlock *block = (PinnedBlock *)at;
+        if (block->is_freed && at > run) keep(context, (Bytes){run, (size_t)(at - run)});
+        at += pinned_span(block->size);
+        if (block->is_freed) run = at;
+    }
+    keep(context, (Bytes){run, (size_t)(at - run)});
+    return pinned.count;
+}
+
 static void *allocate_pinned(size_t size) {
     PinnedBlock *block = (PinnedBlock *)pinned.next;
     pinned.next += pinned_span(size);
     EXPECT(pinned.next <= pinned.start + PINNED_BYTES, "raise PINNED_BYTES");
-    block->size = size;
+    pinned.count++;
+    *block = (PinnedBlock){.size = size};
     return memset(block->bytes, 0, size);
 }
 
@@ -123,18 +140,17 @@ void *__wrap_realloc(void *memory, size_t size) {
     if (!memory) return __wrap_malloc(size);
     if (!is_pinned(memory)) return meets_fault(FAULT_ALLOCATION) ? NULL : __real_realloc(memory, size);
     void *moved = __wrap_malloc(size);
-    return moved ? memcpy(moved, memory, MIN(size, OWNER_OF(memory, PinnedBlock, bytes)->size)) : NULL;
+    if (!moved) return NULL;
+    memcpy(moved, memory, MIN(size, OWNER_OF(memory, PinnedBlock, bytes)->size));
+    __wrap_free(memory);
+    return moved;
 }
 
 void __wrap_free(void *memory) {
-    if (!is_pinned(memory)) {
+    if (is_pinned(memory))
+        OWNER_OF(memory, PinnedBlock, bytes)->is_freed = true;
+    else
         __real_free(memory);
-        return;
-    }
-    /* Taking back the last block keeps most of start-up's scratch memory out of its image. */
-    PinnedBlock *block = OWNER_OF(memory, PinnedBlock, bytes);
-    if (pinned.began_at && (char *)block + pinned_span(block->size) == pinned.next)
-        pinned.next = (char *)block;
 }
 
 static size_t whole_pages(size_t size) {
@@ -158,6 +174,7 @@ static void *map_from_pool(size_t size) {
 
 void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, off_t offset) {
     if (meets_fault(FAULT_ALLOCATION)) return MAP_FAILED;
+    pinned.count++;
     void *memory = flags == (MAP_PRIVATE | MAP_ANONYMOUS) ? map_from_pool(size) : NULL;
     if (memory) return memory;
     memory = __real_mmap64(at, size, protection, flags, file, offset);

@@ -1,7 +1,7 @@
 # The simulation stands between the server and these, to refuse memory and to see commits and replies as they are made.
 wrapped = ['malloc', 'calloc', 'realloc', 'free', 'mmap64', 'munmap', 'madvise', 'abort', 'quick_exit', 'vm_new', 'vm_free']
 wrapped += ['session_respond', 'session_send_error', 'store_commit', 'store_builder_new', 'request_submit']
-wrapped += ['readers_submit', 'request_start_again', 'store_load']
+wrapped += ['readers_submit', 'request_start_again', 'store_load', 'snapshot_get', 'vm_start_up']
 
 executable(
   'slotdb-sim',
@@ -48,6 +48,7 @@ executable(
     'node.c',
     'past.c',
     'run.c',
+    'spin.c',
     'timeline.c',
     'vm_images.c',
     'world.c',

@@ -77,6 +77,11 @@ _Noreturn void world_kill_process(void);
 
 /* ---- Memory (memory.c) ---- */
 
+/* Once, before any seed. It calls vm_images_make. */
+void memory_prepare(void);
+void vm_images_make(void);
+
+/* In each seed's process. */
 void memory_begin(void);
 
 /* Making a text of this size calls world.on_lethal_allocation, so that Io code can crash the server. */
@@ -87,9 +92,10 @@ void *world_allocate(size_t size);
 void *world_copy(const void *bytes, size_t size);
 
 /* What the server allocates or maps between these two calls keeps its place for good, whoever frees it. The
- * second gives the range of the allocations. */
+ * second calls `keep` with each run of allocations that are still in use, and gives how many were made in
+ * all. */
 void memory_begin_pinning(void);
-Bytes memory_end_pinning(void);
+uint64_t memory_end_pinning(void (*keep)(void *context, Bytes run), void *context);
 
 /* The server has died, and what it had mapped is free again. */
 void memory_end_process(void);

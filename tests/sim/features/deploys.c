@@ -52,9 +52,10 @@ static void defined(Call *call) {
 
 static void define(void) {
     int rules = between(0, RULES_MAX), steps = (int)model.steps + (model.steps < STEPS_MAX && one_in(2));
-    char text[STEPS_MAX * 80] = "", *end = text;
+    char text[STEPS_MAX * 90] = "", *end = text;
     for (int i = 1; i <= steps; i++)
-        end += sprintf(end, "; migrate(%d, method(old, %d repeat(nil); price = tariff))", i, i % 2 * 2000);
+        end +=
+            sprintf(end, "; migrate(%d, method(old, %d repeat(System spin); price = tariff))", i, i % 2 * 4);
     ask_io(defined, ARGS(rules, steps, model.writes), "exec",
            "Class define('Bill', slot('price'); slot('code') %s %s %s); nil",
            rules & IS_REQUIRED ? "required" : "", rules & IS_UNIQUE ? "; uniqueIndex('code')" : "", text);

@@ -33,7 +33,7 @@ static int64_t total_of(const Ledger *of) {
 }
 
 static int spins(void) {
-    return 20000 << below(5);
+    return 20 << below(5);
 }
 
 /* ---- Writes ---- */
@@ -210,7 +210,7 @@ const Feature readers_feature = {
              "weigh := method(n, n);"
              "report := method(spins, isQuiet,"
              "  if(isQuiet not, 'one' println); total := Entry where(place <= 30) sum(amount * place);"
-             "  for(i, 1, spins, nil); if(isQuiet not, 'two' println);"
+             "  for(i, 1, spins, System spin); if(isQuiet not, 'two' println);"
              "  entries foreach(entry, if(entry place > 30, total = total + entry amount * entry place));"
              "  weigh(total))",
     .begin = begin,

@@ -122,11 +122,11 @@ static void define(void) {
                                           "references('Folder') onDelete('cascade')",
                                           "references('Folder') onDelete('nil')"};
     int rule = between(0, RULE_COUNT - 1), steps = (int)model.steps + (model.steps < STEPS_MAX && one_in(2));
-    char text[STEPS_MAX * 100] = "", *end = text;
+    char text[STEPS_MAX * 110] = "", *end = text;
     for (int i = 1; i <= steps; i++)
-        end +=
-            sprintf(end, "; migrate(%d, method(old, %d repeat(nil); parent = old spare; spare = old parent))",
-                    i, i % 2 * 3000);
+        end += sprintf(
+            end, "; migrate(%d, method(old, %d repeat(System spin); parent = old spare; spare = old parent))",
+            i, i % 2 * 6);
     /* The background pass is quick, so only the definition's own transaction is sure to meet old rows. It
      * must not delete the very row for which the definition would be refused. */
     int doomed = rule != PLAIN && one_in(2) ? between(0, FOLDERS - 1) : NO_FOLDER;

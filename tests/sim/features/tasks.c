@@ -192,7 +192,7 @@ const Feature tasks_feature = {
              "  if(kind == 1, wait(job / 20));"
              "  if(kind == 2, try(promises at(job) await(4)); yield);"
              "  if(kind == 3, Lobby spawn(wait(0.01)) await);"
-             "  if(kind == 4, for(i, 1, 50000, nil); wait(0.001)));"
+             "  if(kind == 4, for(i, 1, 50, System spin); wait(0.001)));"
              "work := method(job, kind,"
              "  held := list(Object clone do(next := 1));"
              "  5 repeat("

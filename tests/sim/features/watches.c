@@ -142,7 +142,8 @@ static const Call *ask_watch(Args args) {
     case READS_SIZE: return ask(began, args, "watch", "[['eval', 'ranks size']]");
     default:
         return ask(began, args, "watch",
-                   "[['eval', 'page := ticketPage(ticketsOf(%d)); for(i, 1, 600000, nil); page']]", which);
+                   "[['eval', 'page := ticketPage(ticketsOf(%d)); for(i, 1, 600, System spin); page']]",
+                   which);
     }
 }
 
