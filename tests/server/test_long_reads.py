@@ -52,6 +52,12 @@ def test_writes_go_on_beside_a_read_which_sees_none_of_them(patient):
     assert [row["method"] for row in db.call("slowlog") if row["ms"] >= 300] == ["txn"]
 
 
+def test_a_read_that_is_in_nobodys_way_keeps_to_a_small_budget_of_its_own(make_server):
+    db = make_server("--budget-ms", 6000000).connect()
+    with pytest.raises(RpcError, match="its 20 ms"):
+        db.call("txn", [["eval", "loop(nil)"]], {"budgetMs": 20})
+
+
 def test_a_read_sees_the_commit_just_before_it_and_the_next_request_waits(patient):
     db, other = patient.connect(), patient.connect()
     db.exec("n := 0")
@@ -282,3 +288,11 @@ def test_a_snapshot_gives_way_before_writes_run_out_of_room(make_server):
     for _ in range(60):
         churn(db)
     assert stat(db, "snapshots") == 0 and not stat(db, "full")
+
+
+def test_a_process_that_is_forked_while_a_reader_looks_for_a_zone_can_read_zones(patient):
+    db, other = patient.connect(), patient.connect()
+    db.exec('due := Date now inZone("Europe/Paris"); nil')
+    start_on_reader(db, other, 'loop(try(due inZone("Europe/Nowhere")))', readonly=True)
+    for _ in range(3):
+        assert patient.slotdb("check").returncode == 0
