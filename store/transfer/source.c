@@ -214,7 +214,7 @@ static Status send_system_image(TransferSource *source, Error *error) {
     source->keys_taken = source->logged_keys.size - keys.size;
     Image image = {.folded = key.first};
     Status found = table_system_get(table, key.first, &image.record, error);
-    return send_image(source, &image, found, found == ERR_STORAGE && !table->has_failed);
+    return send_image(source, &image, found, found == ERR_STORAGE && !table->failure);
 }
 
 static Status send_entity_image(TransferSource *source, Error *error) {

@@ -54,7 +54,4 @@ extern size_t feature_count;
 /* Has every feature send its audit. */
 void audit_all(void);
 
-/* Runs one seed. */
-void simulate(void);
-
 #endif

@@ -1,10 +1,12 @@
 /* The simulation: runs the real engine on a model of the machine, with requests and faults drawn from a seed.
  * docs/internals/simulation.md describes it. This file gives each seed a process. */
-#include "tests/sim/feature.h"
+#include "tests/sim/world.h"
 
 #include <getopt.h>
 #include <inttypes.h>
 #include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
@@ -51,7 +53,7 @@ static void launch(Place *place, uint64_t seed, const Flags *flags) {
     if (!flags->is_verbose && !freopen("/dev/null", "w", stderr)) _exit(EXIT_FAILURE);
     memory_begin();
     world_begin(seed, flags->is_verbose);
-    simulate();
+    simulation.run();
     end_seed();
 }
 
@@ -67,6 +69,7 @@ static bool reap(Place *places, Totals *sum, const char *program) {
     sum->faults += place->totals.faults;
     sum->crashes += place->totals.crashes;
     sum->recoveries += place->totals.recoveries;
+    for (size_t path = 0; path < PATHS_MAX; path++) sum->reached[path] += place->totals.reached[path] > 0;
     if (ending == 0) return true;
     if (WIFSIGNALED(ending))
         printf("seed %" PRIu64 " failed: %s\n", place->seed, strsignal(WTERMSIG(ending)));
@@ -103,9 +106,9 @@ static double children_cpu_seconds(void) {
 int main(int count, char **arguments) {
     Flags flags = {.first = 1, .seeds = 100, .jobs = 1};
     if (!read_flags(count, arguments, &flags)) {
-        (void)fputs(
-            "usage: slotdb-sim [--first SEED] [--seeds COUNT] [--jobs COUNT] [--keep-going] [--verbose]\n",
-            stderr);
+        (void)fprintf(stderr,
+                      "usage: %s [--first SEED] [--seeds COUNT] [--jobs COUNT] [--keep-going] [--verbose]\n",
+                      arguments[0]);
         return 2;
     }
     Place *places =
@@ -126,5 +129,7 @@ int main(int count, char **arguments) {
            " commits, %" PRIu64 " faults, %" PRIu64 " crashes, %" PRIu64 " recoveries\n",
            passed, failed, children_cpu_seconds(), sum.requests, sum.commits, sum.faults, sum.crashes,
            sum.recoveries);
+    for (size_t path = 0; simulation.paths && simulation.paths[path]; path++)
+        printf("%8" PRIu64 " reached: %s\n", sum.reached[path], simulation.paths[path]);
     return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

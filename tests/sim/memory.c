@@ -23,6 +23,7 @@ typedef struct {
     char *start;
     size_t size, used_bytes; /* a mapping may be unmapped in parts */
     bool is_pinned;
+    int process;
 } Mapping;
 
 static Mapping mappings[MAPPINGS_MAX];
@@ -162,12 +163,12 @@ static void *map_from_pool(size_t size) {
     size = whole_pages(size);
     for (Mapping *mapping = mappings; mapping < mappings + mapping_count; mapping++) {
         if (mapping->used_bytes > 0 || mapping->is_pinned || mapping->size != size) continue;
-        *mapping = (Mapping){mapping->start, size, size, pinned.began_at != NULL};
+        *mapping = (Mapping){mapping->start, size, size, pinned.began_at != NULL, world.process};
         /* Clearing the large ones would take a sixth of a seed, and the heap and the log clear their own. */
         return size < LARGE_BYTES ? memset(mapping->start, 0, size) : mapping->start;
     }
     if (mapping_count == MAPPINGS_MAX || size > (size_t)(pool_end - pool)) return NULL;
-    mappings[mapping_count++] = (Mapping){pool, size, size, pinned.began_at != NULL};
+    mappings[mapping_count++] = (Mapping){pool, size, size, pinned.began_at != NULL, world.process};
     pool += size;
     return pool - size;
 }
@@ -180,7 +181,7 @@ void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, 
     memory = __real_mmap64(at, size, protection, flags, file, offset);
     if (!pinned.began_at) return memory;
     EXPECT(mapping_count < MAPPINGS_MAX, "raise MAPPINGS_MAX");
-    mappings[mapping_count++] = (Mapping){memory, size, size, true};
+    mappings[mapping_count++] = (Mapping){memory, size, size, true, world.process};
     return memory;
 }
 
@@ -200,5 +201,6 @@ int __wrap_madvise(void *start, size_t size, int advice) {
 }
 
 void memory_end_process(void) {
-    for (size_t i = 0; i < mapping_count; i++) mappings[i].used_bytes = 0;
+    for (size_t i = 0; i < mapping_count; i++)
+        if (mappings[i].process == world.process) mappings[i].used_bytes = 0;
 }

@@ -69,11 +69,13 @@ typedef struct NameChange {
     struct NameChange *next;
     char from[DISK_NAME_SIZE], to[DISK_NAME_SIZE];
     Inode *inode;
+    char left[DISK_NAME_SIZE]; /* the name in the child, for a file that is moved out of it */
 } NameChange;
 
 typedef struct ModelDisk {
     Disk disk;
     struct ModelDisk *subdirectory;
+    struct ModelDisk *parent; /* of a child, which shares its room and its power */
     Directory seen, durable;
     NameChange *unsynced_names;
     Inode *inodes, *files[FILES_MAX], *table;
@@ -155,9 +157,19 @@ static uint64_t space_of(const Inode *inode) {
     return MAX(inode->seen.size + inode->table_file_bytes, inode->held_bytes);
 }
 
+static ModelDisk *child_of(const ModelDisk *model) {
+    return model->subdirectory && model->subdirectory->parent ? model->subdirectory : NULL;
+}
+
+static ModelDisk *root_of(Disk *disk) {
+    ModelDisk *model = (ModelDisk *)disk;
+    return model->parent ? model->parent : model;
+}
+
 uint64_t model_disk_used_bytes(const Disk *disk) {
-    const Directory *seen = &((const ModelDisk *)disk)->seen;
-    uint64_t bytes = 0;
+    const ModelDisk *model = (const ModelDisk *)disk;
+    const Directory *seen = &model->seen;
+    uint64_t bytes = child_of(model) ? model_disk_used_bytes(&child_of(model)->disk) : 0;
     for (size_t i = 0; i < seen->count; i++) bytes += space_of(seen->links[i].inode);
     return bytes;
 }
@@ -167,6 +179,7 @@ void model_disk_set_capacity(Disk *disk, uint64_t bytes) {
 }
 
 static bool cannot_grow(Disk *disk, uint64_t from, uint64_t to) {
+    disk = &root_of(disk)->disk;
     uint64_t capacity = ((ModelDisk *)disk)->capacity;
     if (to <= from || capacity == UINT64_MAX || model_disk_used_bytes(disk) + (to - from) <= capacity)
         return false;
@@ -203,7 +216,7 @@ static void apply_name_change(Directory *directory, const NameChange *change) {
     to->inode = change->inode;
 }
 
-static void change_name(ModelDisk *model, const char *from, const char *to, Inode *inode) {
+static NameChange *change_name(ModelDisk *model, const char *from, const char *to, Inode *inode) {
     NameChange *change = world_allocate(sizeof *change), **end = &model->unsynced_names;
     (void)snprintf(change->from, sizeof change->from, "%s", from);
     (void)snprintf(change->to, sizeof change->to, "%s", to);
@@ -213,19 +226,52 @@ static void change_name(ModelDisk *model, const char *from, const char *to, Inod
     apply_name_change(&model->seen, change);
     for (size_t i = 0; i < FRAMES_KEPT; i++)
         if (model->frames[i].inode == inode) model->frames[i].inode = NULL;
+    return change;
 }
 
 static Inode *create_inode(ModelDisk *model, const char *name) {
     Inode *inode = world_allocate(sizeof *inode);
-    inode->older = model->inodes;
-    model->inodes = inode;
+    inode->older = root_of(&model->disk)->inodes;
+    root_of(&model->disk)->inodes = inode;
     change_name(model, "", name, inode);
     return inode;
 }
 
+static void unlink_name(Directory *directory, const char *name) {
+    DirectoryLink *link = link_of(directory, name);
+    if (link) *link = directory->links[--directory->count];
+}
+
+static void show_durable_names(ModelDisk *model) {
+    model->seen.count = model->durable.count;
+    memcpy(model->seen.links, model->durable.links, model->durable.count * sizeof(DirectoryLink));
+}
+
+static void settle_names(ModelDisk *model, bool by_chance) {
+    for (const NameChange *change = model->unsynced_names; change; change = change->next) {
+        if (by_chance && one_in(2)) continue;
+        apply_name_change(&model->durable, change);
+        if (change->left[0] && child_of(model)) unlink_name(&child_of(model)->durable, change->left);
+    }
+    model->unsynced_names = NULL;
+    show_durable_names(model);
+}
+
+/* The file arrives and leaves in one step, which a loss of power may undo. */
+static int move_out_of_child(ModelDisk *model, const char *from, const char *to) {
+    ModelDisk *child = child_of(model);
+    const DirectoryLink *link = link_of(&child->seen, from);
+    if (!link) return ENOENT;
+    NameChange *change = change_name(model, "", to, link->inode);
+    (void)snprintf(change->left, sizeof change->left, "%s", from);
+    unlink_name(&child->seen, from);
+    return 0;
+}
+
 /* Only what the subdirectory has made durable is sure to arrive. */
 static int move_up(ModelDisk *model, const char *from, const char *to) {
-    const DirectoryLink *link = link_of(&model->subdirectory->seen, from);
+    if (child_of(model)) return move_out_of_child(model, from, to);
+    const DirectoryLink *link = model->subdirectory ? link_of(&model->subdirectory->seen, from) : NULL;
     if (!link) return ENOENT;
     Inode *moved = create_inode(model, to), *older = moved->older;
     *moved = *link->inode;
@@ -252,16 +298,11 @@ static int names_list(Disk *disk, NameVisitor *visit, void *context) {
     return 0;
 }
 
-static void settle_names(ModelDisk *model, bool by_chance) {
-    for (const NameChange *change = model->unsynced_names; change; change = change->next)
-        if (!by_chance || one_in(2)) apply_name_change(&model->durable, change);
-    model->unsynced_names = NULL;
-    model->seen.count = model->durable.count;
-    memcpy(model->seen.links, model->durable.links, model->durable.count * sizeof(DirectoryLink));
-}
-
 static int names_sync(Disk *disk) {
     if (call_fails(disk, FAULT_SYNC)) return EIO;
+    /* A file system logs a move out of a child before the child's later changes. */
+    for (const NameChange *change = root_of(disk)->unsynced_names; change; change = change->next)
+        if (change->left[0]) settle_names(root_of(disk), false);
     settle_names((ModelDisk *)disk, false);
     return 0;
 }
@@ -416,6 +457,7 @@ static void file_unmap(Disk *disk, void *block) {
 }
 
 static uint64_t disk_room(Disk *disk) {
+    disk = &root_of(disk)->disk;
     uint64_t capacity = ((ModelDisk *)disk)->capacity, used = model_disk_used_bytes(disk);
     if (capacity == UINT64_MAX) return UINT64_C(1) << 40;
     world.faults++; /* a write may be refused on this answer alone */
@@ -536,6 +578,30 @@ static int find(Disk *disk, TableRead *table_read, Space space, bool or_next, By
 
 /* ---- The disk ---- */
 
+static Status child_open(Disk *disk, const char *name, Disk **out, Error *error) {
+    ModelDisk *model = (ModelDisk *)disk;
+    if (call_fails(disk, FAULT_NAME)) return disk_error(disk, EIO, "make", name, error);
+    if (!child_of(model)) model->subdirectory = (ModelDisk *)model_disk_new();
+    model->subdirectory->parent = model;
+    model->handles++;
+    *out = &model->subdirectory->disk;
+    return STATUS_OK;
+}
+
+static void child_close(Disk *disk, Disk *child) {
+    EXPECT(model_disk_handles(child) == 0, "a subdirectory was closed with a file open");
+    table_close(child);
+    ((ModelDisk *)disk)->handles--;
+}
+
+static int child_remove(Disk *disk, const char *name) {
+    ModelDisk *model = (ModelDisk *)disk;
+    if (call_fails(disk, FAULT_NAME)) return EIO;
+    if (!child_of(model)) return ENOENT;
+    model->subdirectory = NULL;
+    return 0;
+}
+
 Disk *model_disk_new(void) {
     ModelDisk *model = world_allocate(sizeof *model);
     model->disk = (Disk){.path = "sim",
@@ -552,6 +618,9 @@ Disk *model_disk_new(void) {
                          .rename = names_rename,
                          .remove = names_remove,
                          .sync_names = names_sync,
+                         .open_child = child_open,
+                         .close_child = child_close,
+                         .remove_child = child_remove,
                          .table_open = table_open,
                          .table_close = table_close,
                          .table_write = table_write,
@@ -581,6 +650,7 @@ void model_disk_end_process(Disk *disk) {
     model->is_in_reader = false;
     model->table = NULL;
     model->handles = 0;
+    if (child_of(model)) model_disk_end_process(&child_of(model)->disk);
 }
 
 static char *mapped_block(const ModelDisk *model) {
@@ -592,7 +662,9 @@ static char *mapped_block(const ModelDisk *model) {
 void model_disk_lose_power(Disk *disk) {
     ModelDisk *model = (ModelDisk *)disk;
     char *block = mapped_block(model);
+    if (child_of(model)) settle_names(child_of(model), true);
     settle_names(model, true);
+    if (child_of(model)) show_durable_names(child_of(model));
     if (block && (mapped_block(model) != block || one_in(8))) {
         memset(block, 0, DISK_BLOCK);
         world.mapped_blocks_lost++;
@@ -635,15 +707,24 @@ void damage_toggle(Damage damage) {
     *damage.older_value = value;
 }
 
-Damage model_disk_pick_in_log(Disk *disk) {
-    const ModelDisk *model = (ModelDisk *)disk;
-    if (model->frame_count < 2) return (Damage){0};
-    size_t older = model->frame_count < FRAMES_KEPT ? model->frame_count - 1 : FRAMES_KEPT - 1;
-    const LogFrame *frame = &model->frames[(model->frame_count - 2 - below(older)) % FRAMES_KEPT];
+static Damage pick_in_frame(const LogFrame *frame) {
     uint64_t at = frame->offset + below(one_in(2) ? 128 : frame->size);
     if (!frame->inode || at >= frame->inode->durable.size) return (Damage){0};
     return (Damage){.bytes = {frame->inode->seen.bytes + at, frame->inode->durable.bytes + at},
                     .bit = 1 << below(8)};
+}
+
+Damage model_disk_pick_in_log(Disk *disk) {
+    const ModelDisk *model = (ModelDisk *)disk;
+    if (model->frame_count < 2) return (Damage){0};
+    size_t older = model->frame_count < FRAMES_KEPT ? model->frame_count - 1 : FRAMES_KEPT - 1;
+    return pick_in_frame(&model->frames[(model->frame_count - 2 - below(older)) % FRAMES_KEPT]);
+}
+
+Damage model_disk_pick_in_last_frame(Disk *disk) {
+    const ModelDisk *model = (ModelDisk *)disk;
+    return model->frame_count ? pick_in_frame(&model->frames[(model->frame_count - 1) % FRAMES_KEPT])
+                              : (Damage){0};
 }
 
 Damage model_disk_pick_in_table(Disk *disk) {

@@ -46,6 +46,7 @@ typedef struct {
 
 /* Never in the log's last frame, where damage cannot be told from a torn write. */
 Damage model_disk_pick_in_log(Disk *disk);
+Damage model_disk_pick_in_last_frame(Disk *disk);
 Damage model_disk_pick_in_table(Disk *disk);
 Damage model_disk_pick_in_history(Disk *disk);
 

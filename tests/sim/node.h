@@ -81,7 +81,4 @@ bool node_may_blame_innocent_work(void);
 /* Notes that a client was shown this commit. False if the store does not take it for durable. */
 MUST_USE bool node_promise(uint64_t commit);
 
-/* Ends the seed's process, for a seed that has passed. */
-_Noreturn void end_seed(void);
-
 #endif

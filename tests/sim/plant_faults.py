@@ -16,7 +16,7 @@ PATCHES = sorted((ROOT / "tests/sim/faults").glob("*.patch"))
 WORK = ROOT / "build/faults"
 TREE, BUILD = WORK / "tree", WORK / "build"
 CATCHERS = WORK / "catchers.json"  # the seed that last caught each fault
-PROGRAM = "tests/sim/slotdb-sim"
+LIBRAFT = ROOT / "build/libraft"  # where ./dev unpacks it, if the system has none
 FAILURE = r"^seed (\d+) failed: (.{,110})"
 SOURCES = ["meson.build", "meson_options.txt", "core", "store", "protocol", "server", "clients", "tests"]
 
@@ -48,34 +48,39 @@ def run_or_exit(*command: object) -> None:
         sys.exit(run.stdout + run.stderr)
 
 
-def build() -> None:
+def program_for(patch: Path) -> str:
+    return "tests/sim/cluster/slotdb-cluster-sim" if patch.stem.startswith("cluster-") else "tests/sim/slotdb-sim"
+
+
+def build(program: str) -> None:
     if not (BUILD / "build.ninja").exists():
         # A patch may leave a variable unused.
-        run_or_exit("meson", "setup", BUILD, TREE, "-Doptimization=1", "-Dwerror=false", "-Dtests=enabled")
-    run_or_exit("ninja", "-C", BUILD, PROGRAM)
+        options = ["-Doptimization=1", "-Dwerror=false", "-Dtests=enabled", f"-Dpkg_config_path={LIBRAFT}"]
+        run_or_exit("meson", "setup", BUILD, TREE, *options)
+    run_or_exit("ninja", "-C", BUILD, program)
 
 
 def simulate(program: Path, *flags: object) -> str:
     return subprocess.run([program, *map(str, flags)], capture_output=True, text=True).stdout
 
 
-def first_failure(sound: Path, ranges: list[tuple[int, int]], jobs: int) -> Optional[tuple[int, str]]:
+def first_failure(program: str, ranges: list[tuple[int, int]], jobs: int) -> Optional[tuple[int, str]]:
     """The first seed, and its message, that fails with the planted fault and passes without it."""
     for first, last in ranges:
         while first <= last:
-            report = simulate(BUILD / PROGRAM, "--first", first, "--seeds", last + 1 - first, "--jobs", jobs)
+            report = simulate(BUILD / program, "--first", first, "--seeds", last + 1 - first, "--jobs", jobs)
             failures = sorted((int(seed), why) for seed, why in re.findall(FAILURE, report, re.MULTILINE))
             if not failures:
                 break
             seed, why = failures[0]
-            if simulate(sound, "--first", seed, "--seeds", 1).startswith("1 seeds passed"):
+            if simulate(WORK / Path(program).name, "--first", seed, "--seeds", 1).startswith("1 seeds passed"):
                 return seed, why
             print(f"seed {seed} fails without any fault", flush=True)
             first = seed + 1
     return None
 
 
-def is_caught(patch: Path, sound: Path, seeds: int, jobs: int) -> bool:
+def is_caught(patch: Path, seeds: int, jobs: int) -> bool:
     planting = apply(patch, TREE, "--dry-run")
     if planting.returncode:
         print(f"{patch.stem}: the patch no longer applies\n{planting.stdout}", flush=True)
@@ -83,10 +88,10 @@ def is_caught(patch: Path, sound: Path, seeds: int, jobs: int) -> bool:
     files = [TREE / name for name in re.findall(r"^\+\+\+ b/(\S+)", patch.read_text(), re.MULTILINE)]
     originals = {file: file.read_bytes() for file in files}
     apply(patch, TREE).check_returncode()
-    build()
+    build(program_for(patch))
     catchers = json.loads(CATCHERS.read_text()) if CATCHERS.exists() else {}
     last_time = [(catchers[patch.stem],) * 2] if patch.stem in catchers else []
-    failure = first_failure(sound, [*last_time, (1, seeds)], jobs)
+    failure = first_failure(program_for(patch), [*last_time, (1, seeds)], jobs)
     for file, original in originals.items():
         file.write_bytes(original)
     if not failure:
@@ -107,9 +112,10 @@ def main() -> int:
     if not patches:
         parser.error("no fault has such a name")
     copy_tree()
-    build()
-    sound = Path(shutil.copy(BUILD / PROGRAM, WORK / "sound"))
-    caught = sum(is_caught(patch, sound, flags.seeds, flags.jobs) for patch in patches)
+    for program in {program_for(patch) for patch in patches}:
+        build(program)
+        shutil.copy(BUILD / program, WORK)  # to tell the seeds that fail without any fault
+    caught = sum(is_caught(patch, flags.seeds, flags.jobs) for patch in patches)
     print(f"{caught} of {len(patches)} faults were caught")
     return 0 if caught == len(patches) else 1
 

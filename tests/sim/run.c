@@ -125,7 +125,7 @@ static void end_calmly(void) {
            "a clean stop leaves %" PRIu64 " bytes of log", model_disk_log_bytes(node.disk));
 }
 
-void simulate(void) {
+static void simulate(void) {
     draw_features();
     node_begin();
     set_up();
@@ -133,3 +133,5 @@ void simulate(void) {
     for (int step = 0; step < STEPS; step++) take_step(pipelining);
     end_calmly();
 }
+
+const Simulation simulation = {.run = simulate};

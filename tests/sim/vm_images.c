@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
     Vm *vm;
     bool is_in_use;
+    int process;
     Extent extents[EXTENTS_MAX];
     size_t extent_count;
 } VmImage;
@@ -67,6 +68,7 @@ static Vm *restore(VmImage *image, const Host *host, const VmOptions *options) {
     msgpack_zone *zone = &vm->transaction->zone;
     EXPECT(msgpack_zone_init(zone, zone->chunk_size), "the simulation is out of memory");
     image->is_in_use = true;
+    image->process = world.process;
     vm->host = *host;
     vm->options = *options;
     if (options->unoptimized) guards_settle(vm);
@@ -97,5 +99,6 @@ void __wrap_vm_free(Vm *vm) {
 }
 
 void vm_images_end_process(void) {
-    for (VmImage *image = images; image < images + IMAGES; image++) image->is_in_use = false;
+    for (VmImage *image = images; image < images + IMAGES; image++)
+        image->is_in_use &= image->process != world.process;
 }

@@ -21,14 +21,18 @@ typedef enum {
     FAULT_KINDS
 } Fault;
 
+enum { PATHS_MAX = 96 };
+
 typedef struct {
     uint64_t commits, requests, faults, crashes, recoveries;
+    uint64_t reached[PATHS_MAX]; /* how often each of the simulation's paths was */
 } Totals;
 
 typedef struct {
     uint64_t seed, random;
     bool is_verbose;
     Totals totals;
+    int process; /* in a cluster, the number of the server that runs or ends; else 0 */
 
     uint64_t countdown[FAULT_KINDS]; /* the Nth operation from now meets the fault; 0 for none */
     uint64_t repeats[FAULT_KINDS];   /* and so do this many after it */
@@ -49,6 +53,17 @@ typedef struct {
 } World;
 
 extern World world;
+
+/* What a program of simulation defines for main.c. */
+typedef struct {
+    void (*run)(void);        /* one seed */
+    const char *const *paths; /* the names of Totals.reached, up to a NULL; may be NULL */
+} Simulation;
+
+extern const Simulation simulation;
+
+/* Ends the seed's process, for a seed that has passed. */
+_Noreturn void end_seed(void);
 
 /* From here on `real_environment` is this world's, so that no code can reach the machine's clock. */
 void world_begin(uint64_t seed, bool is_verbose);

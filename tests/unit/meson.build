@@ -3,6 +3,7 @@ unit_tests = {
   'base': [base_dep],
   'client_values': [cli_dep, declare_dependency(compile_args: '-DWIRE_VECTORS="@0@"'.format(meson.project_source_root() / 'tests/clients/wire-vectors.json'))],
   'clock': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
+  'cluster_history': [base_dep, declare_dependency(sources: files('../sim/cluster/history.c'))],
   'engine': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
   'engine_faults': [live_dep, declare_dependency(sources: files('engine_rig.c'), link_args: '-Wl,--wrap=realloc')],
   'footprint': [live_dep],

@@ -1,0 +1,120 @@
+#include "tests/sim/cluster/agreement.h"
+
+#include "server/engine/keys.h"
+#include "server/engine/tools/tools.h"
+#include "tests/sim/cluster/nemesis.h"
+#include "tests/sim/cluster/operator.h"
+#include "tests/sim/cluster/raft_rules.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+#include <xxhash.h>
+
+enum { COMMITS_MAX = 1 << 14 };
+
+static uint64_t agreed;
+static uint64_t hashes[COMMITS_MAX]; /* by number; 0 until a node has been seen to have that commit */
+static int last_leader;
+static Bytes dump;
+
+uint64_t agreement_commit(void) {
+    return agreed;
+}
+
+void agreement_forgive(const Machine *machine) {
+    raft_rules_forgive(machine->id);
+}
+
+void agreement_restart(uint64_t commit) {
+    memset(hashes + commit + 1, 0, (COMMITS_MAX - commit - 1) * sizeof *hashes);
+    agreed = commit;
+    raft_rules_restart();
+}
+
+/* History may lack a commit's system entries, so they are left out. */
+static uint64_t hash_of(const Commit *commit) {
+    CommitStamp stamp = {0};
+    uint64_t hash = commit_stamp(commit, &stamp) + stamp.time_us;
+    CommitEntry entry;
+    for (Bytes rest = commit->entries; commit_next_entry(&rest, &entry);)
+        if (entry.kind != COMMIT_SYSTEM)
+            hash = XXH3_64bits_withSeed(entry.payload.data, entry.payload.size, hash + entry.oid);
+    return hash | 1;
+}
+
+static bool compare_commit(void *machine, const Commit *commit) {
+    EXPECT(commit->number < COMMITS_MAX, "the cluster commits without end");
+    uint64_t *known = &hashes[commit->number], hash = hash_of(commit);
+    EXPECT(!*known || *known == hash, "node %d has another commit %" PRIu64 " than a node had before",
+           ((Machine *)machine)->id, commit->number);
+    *known = hash;
+    return true;
+}
+
+static void expect_read(const Machine *machine, Status status, const char *what) {
+    EXPECT(!status || machine->has_met_faults || nemesis_has_harmed(machine),
+           "node %d cannot read its %s: %s", machine->id, what, machine->error.message);
+}
+
+static void read_history(void *context) {
+    Machine *machine = context;
+    HistoryReader *reader = NULL;
+    Status status = history_reader_new(machine->rig.engine->store, &reader, &machine->error);
+    if (!status) {
+        CommitRange all = {.after = history_oldest(reader), .last = history_newest(reader)};
+        status = history_commits(reader, &all, compare_commit, machine, &machine->error);
+    }
+    history_reader_free(reader);
+    expect_read(machine, status, "history");
+}
+
+void agreement_check_history(Machine *machine) {
+    machine_call(machine, read_history);
+}
+
+void agreement_see_start(Machine *machine) {
+    uint64_t found = store_run_commit(machine->rig.engine->store);
+    world_trace("%d has recovered to commit %" PRIu64, machine->id, found);
+}
+
+void agreement_see_turn(Machine *machine) {
+    if (machine->status.commit > agreed) {
+        world.totals.commits += machine->status.commit - agreed;
+        agreed = machine->status.commit;
+    }
+    operator_see_turn(machine);
+    if (!machine_leads(machine)) return;
+    if (machines_leader() != machine) {
+        reach(PATH_TWO_LEADERS);
+        return;
+    }
+    if (last_leader && last_leader != machine->id) reach(PATH_FAILOVER);
+    last_leader = machine->id;
+}
+
+static void write_dump(void *context) {
+    static const char *const prefixes[] = {KEYS_PREFIX, SECRET_PREFIX, NULL};
+    Machine *machine = context;
+    Error *error = &machine->error;
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    Snapshot *snapshot = NULL;
+    FullScanStatus progress = {0};
+    FullScan scan = {0};
+    bool fails = snapshot_new(machine->rig.engine->store, &snapshot, error) ||
+                 full_scan_open(&scan, snapshot, &progress, out, false, error) ||
+                 dump_write(&scan, &(DumpOptions){.system_prefixes = prefixes}, error);
+    full_scan_close(&scan);
+    snapshot_free(snapshot);
+    (void)fclose(out);
+    EXPECT(!fails || nemesis_has_harmed(machine), "node %d cannot be dumped: %s", machine->id,
+           error->message);
+    if (!fails) dump = (Bytes){text, size};
+}
+
+Bytes agreement_dump(Machine *machine) {
+    dump = (Bytes){0};
+    machine_call(machine, write_dump);
+    return dump;
+}

@@ -1,0 +1,26 @@
+/* Checks from inside that the nodes agree. The clients' history is the verdict, but a fault such as a vote
+ * that was forgotten seldom gets that far, and these checks name it at once. */
+#ifndef TESTS_SIM_CLUSTER_AGREEMENT_H
+#define TESTS_SIM_CLUSTER_AGREEMENT_H
+
+#include "tests/sim/cluster/machine.h"
+
+void agreement_see_start(Machine *machine);
+void agreement_see_turn(Machine *machine);
+
+/* The last commit that any node has taken for agreed. */
+uint64_t agreement_commit(void);
+
+/* The machine is harmed, so it may have forgotten what it promised. */
+void agreement_forgive(const Machine *machine);
+
+/* A recovery has begun a new cluster, with the commits up to this one. */
+void agreement_restart(uint64_t commit);
+
+/* Compares each commit in the machine's history with what the other nodes have had. */
+void agreement_check_history(Machine *machine);
+
+/* The machine's database as a dump, or nothing if damage is in the way. */
+Bytes agreement_dump(Machine *machine);
+
+#endif

@@ -1,0 +1,56 @@
+/* The clients. They write, transfer, start tasks, read and watch, at whichever node seems to lead or at any,
+ * and send a request with a key again until it is answered. All that they hear goes into the history. */
+#ifndef TESTS_SIM_CLUSTER_CLIENTS_H
+#define TESTS_SIM_CLUSTER_CLIENTS_H
+
+#include "tests/sim/cluster/machine.h"
+
+void clients_begin(void);
+
+/* When the clients next send something, and the sending of it. */
+int64_t clients_due_ns(void);
+void clients_step(void);
+
+/* Whether they begin new operations, and send old ones again. */
+void clients_set_busy(bool is_busy);
+
+/* From inside a turn: opens again the connections that were cut off. Gives whether a request waits to run. */
+bool clients_tend(Machine *machine);
+
+/* Takes the replies that the machine has sent. */
+void clients_receive(Machine *machine);
+
+/* The machine's process has ended, and its connections with it. */
+void clients_lose(Machine *machine);
+
+/* ---- For the operator ---- */
+
+typedef enum {
+    PROBE_WRITE, /* which also makes sure of the accounts and the methods */
+    PROBE_AUDIT, /* reads the whole journal */
+    PROBE_RETRY, /* of the tasks that a fault has failed */
+    /* As an audit, but the journal may be another than was shown: it replaces the history's. */
+    PROBE_AFTER_RECOVERY,
+} Probe;
+
+typedef enum { PROBE_WAITING, PROBE_ANSWERED, PROBE_REFUSED, PROBE_LOST } ProbeState;
+
+/* Sends a probe to a running machine. Its state is valid to the end of the seed. */
+const ProbeState *clients_probe(Machine *machine, Probe probe);
+
+/* Whether no request waits for its answer, and no task has steps left. Otherwise `why` says which. */
+bool clients_are_done(Error *why);
+
+/* The journal's length as far as it was shown, by any node or by this one. */
+int64_t clients_shown_place(const Machine *machine);
+
+/* How much of the journal from before it PROBE_AFTER_RECOVERY found. */
+int64_t clients_kept_place(void);
+
+/* Gives up on every request, for good. */
+void clients_abandon(void);
+
+/* Fails the seed unless the history is strictly serializable. An audit comes first. */
+void clients_check_history(void);
+
+#endif

@@ -1,0 +1,22 @@
+executable(
+  'slotdb-cluster-sim',
+  files(
+    '../../unit/engine_rig.c',
+    '../main.c',
+    '../memory.c',
+    '../model_disk.c',
+    '../vm_images.c',
+    '../world.c',
+    'agreement.c',
+    'clients.c',
+    'history.c',
+    'machine.c',
+    'nemesis.c',
+    'network.c',
+    'operator.c',
+    'raft_rules.c',
+    'run.c',
+  ) + cluster_copy_sources,
+  dependencies: [cluster_node_dep, live_dep, raft_dep],
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(machine_wrapped + ['raft_step']),
+)

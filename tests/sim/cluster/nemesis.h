@@ -1,0 +1,38 @@
+/* The nemesis brings the faults: at random times, and just as a node votes, wins or starts a copy.
+ *
+ * Wiping and damage *harm* a node, as they may take what it has acknowledged. No Raft survives the harm of a
+ * majority, so the nemesis stays below that, except in nemesis_harm_majority. */
+#ifndef TESTS_SIM_CLUSTER_NEMESIS_H
+#define TESTS_SIM_CLUSTER_NEMESIS_H
+
+#include "tests/sim/cluster/machine.h"
+
+/* Draws the kinds of fault that this seed has, and starts them. */
+void nemesis_begin(void);
+
+/* When it next strikes, and the strike. */
+int64_t nemesis_due_ns(void);
+void nemesis_step(void);
+
+/* Ends every fault but the damage that is done. */
+void nemesis_end(void);
+
+void nemesis_see_turn(Machine *machine, const NodeStatus *before);
+
+/* From inside a turn: the machine has done something that a fault would test well. */
+void nemesis_tempt(Machine *machine);
+
+/* Wipes or damages most of the members, or takes them out of service. */
+void nemesis_harm_majority(void);
+
+/* Whether the machine's present disk was ever damaged. */
+bool nemesis_has_harmed(const Machine *machine);
+
+/* The machines that are harmed and not yet mended. */
+int nemesis_count_harmed(void);
+bool nemesis_is_harming(const Machine *machine);
+
+/* Gives the machine an empty disk, for the operator. */
+void nemesis_replace_disk(Machine *machine);
+
+#endif

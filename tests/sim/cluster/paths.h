@@ -1,0 +1,58 @@
+/* The faults and the paths of the code that the seeds are meant to reach. A run prints how many seeds reached
+ * each, and test_cluster_simulation.py fails if one is never reached. */
+#ifndef TESTS_SIM_CLUSTER_PATHS_H
+#define TESTS_SIM_CLUSTER_PATHS_H
+
+#include "tests/sim/world.h"
+
+#define PATHS(X)                                                                                             \
+    X(FIVE_NODES, "five nodes")                                                                              \
+    X(FRAME_LOST, "a frame is lost")                                                                         \
+    X(FRAME_LATE, "a frame comes after an election timeout")                                                 \
+    X(FRAME_REPEATED, "a frame is repeated")                                                                 \
+    X(FRAME_REORDERED, "a frame overtakes another")                                                          \
+    X(ONE_WAY_PARTITION, "a partition lets frames pass one way")                                             \
+    X(PAUSE, "a node is paused")                                                                             \
+    X(STALL, "a loop stalls, and its pulses go on")                                                          \
+    X(SLOW_DISK, "a disk is slow")                                                                           \
+    X(CLOCK_SKEW, "a clock is skewed")                                                                       \
+    X(CLEAN_STOP, "a node stops cleanly")                                                                    \
+    X(CRASH_IN_CALL, "a node dies in the middle of a turn")                                                  \
+    X(POWER_CUT_OF_ALL, "all nodes lose their power")                                                        \
+    X(CALL_FAILS, "a call of the disk fails")                                                                \
+    X(FULL_DISK, "a node says that its log has no room")                                                     \
+    X(LOG_DAMAGE, "a bit flips in a log")                                                                    \
+    X(LAST_FRAME_DAMAGE, "a bit flips in a log's last frame")                                                \
+    X(TABLE_DAMAGE, "a bit flips in LMDB")                                                                   \
+    X(WIPE, "a disk is wiped")                                                                               \
+    X(DOUBT, "a node is in doubt")                                                                           \
+    X(MENDED, "a wiped or damaged node is mended")                                                           \
+    X(FAILOVER, "another node leads")                                                                        \
+    X(TWO_LEADERS, "two nodes believe that they lead")                                                       \
+    X(SUFFIX_CUT, "a log's end is replaced")                                                                 \
+    X(COPY, "a member takes a copy")                                                                         \
+    X(COPY_BROKEN, "a copy breaks off")                                                                      \
+    X(NODE_ADDED, "a node is added")                                                                         \
+    X(NODE_REMOVED, "a node is removed")                                                                     \
+    X(HANDOVER, "the leader hands over")                                                                     \
+    X(MAJORITY_LOST, "a majority is lost, and the cluster refuses to go on")                                 \
+    X(RECOVERY, "a survivor is recovered")                                                                   \
+    X(RECOVERY_LOSES, "a recovery lacks entries")                                                            \
+    X(UNKNOWN_OUTCOME, "a client gets unknown_outcome")                                                      \
+    X(RESENT_AND_FOUND, "a request is sent again after it took effect")                                      \
+    X(STALE_READ, "a follower answers a read")                                                               \
+    X(READ_OF_PAST, "a read of the past is answered")                                                        \
+    X(WATCH_UPDATE, "a watch sends an update")                                                               \
+    X(TASK_STEP, "a task takes a step")                                                                      \
+    X(SCHEDULE_RUN, "the schedule has a run")
+
+#define PATH_ENUMERATOR(name, text) PATH_##name,
+typedef enum { PATHS(PATH_ENUMERATOR) PATH_COUNT } Path;
+
+_Static_assert((int)PATH_COUNT <= (int)PATHS_MAX, "raise PATHS_MAX");
+
+static inline void reach(Path path) {
+    world.totals.reached[path]++;
+}
+
+#endif

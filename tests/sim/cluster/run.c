@@ -1,0 +1,235 @@
+/* One seed of the cluster's simulation (docs/internals/simulation.md): clients and faults for a while, and
+ * then a calm in which the cluster must recover and its nodes must end equal. */
+#include "tests/sim/cluster/agreement.h"
+#include "tests/sim/cluster/clients.h"
+#include "tests/sim/cluster/nemesis.h"
+#include "tests/sim/cluster/operator.h"
+
+#include <inttypes.h>
+
+enum {
+    /* These are in election timeouts. */
+    FAULTY_ELECTIONS = 24,
+    PATIENCE_ELECTIONS = 120,
+    REFUSAL_ELECTIONS = 16,
+
+    STEPS_MAX = 2000000,
+};
+
+static Error obstacle; /* why the condition that is awaited does not hold */
+
+/* ---- Time ---- */
+
+static int64_t after_elections(int count) {
+    return world.now_ns + count * settings.election_ns;
+}
+
+/* Does the next thing that is due, if that is by `until_ns`. */
+static void step(int64_t until_ns) {
+    static int steps;
+    EXPECT(++steps < STEPS_MAX, "a node never comes to rest");
+    Machine *first = machines + 1;
+    int64_t machine_ns = NEVER;
+    FOR_EACH_MACHINE(machine) {
+        int64_t due_ns = machine_due_ns(machine);
+        if (due_ns >= machine_ns) continue;
+        machine_ns = due_ns;
+        first = machine;
+    }
+    int64_t times[] = {nemesis_due_ns(), network_due_ns(), clients_due_ns(), machine_ns}, next_ns = until_ns;
+    for (size_t i = 0; i < COUNT_OF(times); i++)
+        if (times[i] < next_ns) next_ns = times[i];
+    if (next_ns > world.now_ns) world.now_ns = next_ns;
+    if (times[0] <= world.now_ns) {
+        nemesis_step();
+    } else if (times[1] <= world.now_ns) {
+        PeerFrame *frame = network_take();
+        machine_receive(&machines[frame->to], frame);
+        free(frame);
+    } else if (times[2] <= world.now_ns) {
+        clients_step();
+    } else if (times[3] <= world.now_ns) {
+        machine_step(first);
+    }
+}
+
+static void run_until(int64_t until_ns) {
+    while (world.now_ns < until_ns) step(until_ns);
+}
+
+static bool comes_to_hold(bool (*condition)(void), int elections) {
+    for (int64_t deadline_ns = after_elections(elections); !condition();) {
+        if (world.now_ns >= deadline_ns) return false;
+        run_until(world.now_ns + settings.election_ns / 10);
+    }
+    return true;
+}
+
+static void await(bool (*condition)(void)) {
+    EXPECT(comes_to_hold(condition, PATIENCE_ELECTIONS), "the faults have stopped, and yet %s",
+           obstacle.message);
+}
+
+#define UNMET(...) (error_set(&obstacle, ERR_CONFLICT, __VA_ARGS__), false)
+
+/* ---- Probes ---- */
+
+static ProbeState outcome_of(Machine *machine, Probe probe) {
+    const ProbeState *state = clients_probe(machine, probe);
+    for (int64_t deadline_ns = after_elections(PATIENCE_ELECTIONS); *state == PROBE_WAITING;
+         step(deadline_ns))
+        EXPECT(world.now_ns < deadline_ns, "node %d neither answers a request nor refuses it", machine->id);
+    return *state;
+}
+
+static bool leader_answers(Probe probe) {
+    Machine *leader = machines_leader();
+    if (!leader) return UNMET("there is no leader");
+    return outcome_of(leader, probe) == PROBE_ANSWERED || UNMET("the leader refuses requests");
+}
+
+static bool takes_writes(void) {
+    return leader_answers(PROBE_WRITE);
+}
+
+static bool is_audited(void) {
+    return leader_answers(PROBE_AUDIT);
+}
+
+static bool is_audited_anew(void) {
+    return leader_answers(PROBE_AFTER_RECOVERY);
+}
+
+static bool has_done_all(void) {
+    if (!leader_answers(PROBE_RETRY) || !is_audited()) return false;
+    if (operator_is_waiting()) return UNMET("a change of the cluster never ends");
+    if (clients_are_done(&obstacle)) return true;
+    run_until(after_elections(1));
+    return false;
+}
+
+static bool are_level(void) {
+    const Machine *leader = machines_leader();
+    if (!leader) return UNMET("there is no leader");
+    FOR_EACH_MACHINE(machine) {
+        if (!operator_is_member(machine)) continue;
+        const NodeStatus *status = &machine->status;
+        if (status->role < NODE_FOLLOWER || status->is_in_doubt || status->is_full ||
+            status->commit != agreement_commit() ||
+            store_durable_commit(machine->rig.engine->store) != status->commit)
+            return UNMET("node %d does not catch up: it has the role %d and commit %" PRIu64 " of %" PRIu64
+                         "%s%s",
+                         machine->id, status->role, status->commit, agreement_commit(),
+                         status->is_in_doubt ? ", in doubt" : "", status->is_full ? ", full" : "");
+    }
+    return true;
+}
+
+/* ---- The loss of a majority ---- */
+
+static Machine *newcomer;
+
+static bool has_newcomer(void) {
+    if (!machines_leader()) return UNMET("there is no leader");
+    Membership voters;
+    operator_list_voters(&voters);
+    for (size_t i = 0; i < voters.count && !operator_is_waiting(); i++)
+        if (voters.members[i].id == (uint64_t)newcomer->id) return true;
+    operator_add(newcomer);
+    return UNMET("node %d cannot be added", newcomer->id);
+}
+
+static void recover(void) {
+    int64_t shown = clients_shown_place(NULL);
+    Recovery recovery;
+    Machine *survivor = operator_recover(&recovery);
+    EXPECT(survivor, "the cluster does not go on, and no node can be recovered");
+    int64_t served =
+        nemesis_has_harmed(survivor) || nemesis_is_harming(survivor) ? 0 : clients_shown_place(survivor);
+    reach(PATH_RECOVERY);
+    clients_abandon();
+    agreement_restart(recovery.agreed_commit);
+    if (one_in(4)) machine_kill(survivor, true);
+    await(is_audited_anew);
+    if (clients_kept_place() < shown) reach(PATH_RECOVERY_LOSES);
+    EXPECT(clients_kept_place() >= served, "the recovery lacks entries that the survivor itself had shown");
+    for (int added = 0; added < 2; added++) {
+        do newcomer = &machines[between(1, MACHINES)];
+        while (newcomer->is_in_service);
+        await(has_newcomer);
+    }
+}
+
+/* The cluster may go on by itself only with every answered write, which the history's check sees to.
+ * Otherwise each node must tell its clients that it cannot. */
+static void lose_majority(void) {
+    clients_set_busy(true);
+    Machine *laggard = &machines[between(1, MACHINES)];
+    if (laggard->is_in_service && one_in(2)) {
+        machine_kill(laggard, false);
+        laggard->start_at_ns = after_elections(4);
+    }
+    run_until(after_elections(3));
+    if (!machines_leader()) return;
+    world_trace("a majority is harmed");
+    nemesis_harm_majority();
+    run_until(after_elections(6));
+    clients_set_busy(false);
+    if (comes_to_hold(takes_writes, REFUSAL_ELECTIONS)) return;
+    FOR_EACH_MACHINE(machine) {
+        if (machine->node && outcome_of(machine, PROBE_WRITE) == PROBE_ANSWERED) return;
+    }
+    reach(PATH_MAJORITY_LOST);
+    recover();
+}
+
+/* ---- The end ---- */
+
+static void expect_equal_nodes(void) {
+    Bytes first = {0};
+    FOR_EACH_MACHINE(machine) {
+        if (!operator_is_member(machine)) continue;
+        agreement_check_history(machine);
+        Bytes dump = agreement_dump(machine);
+        if (!first.data) first = dump;
+        EXPECT(!dump.data || bytes_compare(dump, first) == 0,
+               "node %d ends with another database than the others", machine->id);
+    }
+}
+
+static void settle(void) {
+    await(takes_writes);
+    await(has_done_all);
+    await(are_level);
+}
+
+static void simulate(void) {
+    machines_begin();
+    operator_begin();
+    clients_begin();
+    nemesis_begin();
+    clients_set_busy(true);
+    run_until(after_elections(FAULTY_ELECTIONS));
+    nemesis_end();
+    clients_set_busy(false);
+    settle();
+    if (nemesis_count_harmed() == 0 && one_in(5)) {
+        lose_majority();
+        clients_set_busy(false);
+        settle();
+    }
+    expect_equal_nodes();
+    clients_check_history();
+
+    /* All of it must be on the disks. */
+    if (!one_in(4)) return;
+    FOR_EACH_MACHINE(machine) {
+        if (machine->is_in_service) machine_kill(machine, true);
+    }
+    await(is_audited);
+}
+
+#define PATH_NAME(name, text) text,
+static const char *const path_names[] = {PATHS(PATH_NAME) NULL};
+
+const Simulation simulation = {.run = simulate, .paths = path_names};
