@@ -28,7 +28,8 @@ server_sources = files(
 raft_dep = dependency('raft', version: '>= 0.22', required: get_option('cluster'))
 server_sources += files('cluster/requests.c')
 cluster_copy_sources = files('cluster/copy/copier.c', 'cluster/copy/fetching.c', 'cluster/copy/giving.c')
-if raft_dep.found() and is_variable('cluster_node_dep')
+if raft_dep.found()
+  subdir('cluster/node')
   server_sources += files(
     'cluster/admin.c',
     'cluster/cluster.c',

@@ -11,6 +11,7 @@ struct StoreBuilder {
     bool owns_disk, has_file;
     SnapshotInfo info;
     HistoryMark history;
+    RoundsMark rounds;
     ByteBuffer edits;
 };
 
@@ -79,12 +80,16 @@ void builder_keep_history(StoreBuilder *builder, const HistoryMark *history) {
     builder->history = *history;
 }
 
+void builder_keep_rounds(StoreBuilder *builder, const RoundsMark *rounds) {
+    builder->rounds = *rounds;
+}
+
 Status store_builder_finish(StoreBuilder *builder, Error *error) {
     Identity identity;
     memcpy(identity.bytes, builder->info.identity, sizeof identity.bytes);
     CommitTotals totals = {builder->info.commit, builder->info.next_oid, builder->info.entities};
     if (flush(builder, error) || log_remove_all(builder->disk, error)) return error->status;
-    return table_publish(builder->disk, identity, totals, builder->history, error);
+    return table_publish(builder->disk, identity, totals, builder->history, builder->rounds, error);
 }
 
 void store_builder_free(StoreBuilder *builder) {

@@ -51,6 +51,7 @@ static Status build_copy(Store *store, const StoreOptions *options, bool replace
                   store_builder_new(options, &info, replaces, &builder, error);
     /* The rows stay the same but for their stamps, so history still fits them. */
     if (!failed && replaces) builder_keep_history(builder, &store->state.history);
+    if (!failed && replaces) builder_keep_rounds(builder, &store->state.rounds);
     failed = failed || copy_all(snapshot, builder, changes, error);
     store_builder_free(builder);
     snapshot_free(snapshot);
@@ -72,6 +73,14 @@ static void explain_lack_of_room(const Store *store, Error *error) {
         size_text(space.data_bytes).text, size_text(space.disk_free_bytes).text);
 }
 
+/* The log goes, and after a crash it may hold answered commits that this node does not know to be agreed. */
+static Status check_rounds(const Store *store, Error *error) {
+    if (store->rounds.was_stopped || store->log.logged == store->log.durable) return STATUS_OK;
+    return error_set(error, ERR_CONFLICT,
+                     "%s is from a node that did not stop cleanly; let it join its cluster, and then stop it",
+                     store->disk->path);
+}
+
 Status store_compact(const StoreOptions *options, Error *error) {
     char scratch[PATH_MAX];
     if (snprintf(scratch, sizeof scratch, "%s/" SCRATCH_NAME, options->directory) >= (int)sizeof scratch)
@@ -82,8 +91,8 @@ Status store_compact(const StoreOptions *options, Error *error) {
     new_options.directory = scratch;
     Store *store;
     if (store_open(&old_options, &store, error)) return error->status;
-    bool failed =
-        store_finish(store, error) || build_copy(store, &new_options, true, (CopyChanges){0}, error);
+    bool failed = check_rounds(store, error) || store_finish(store, error) ||
+                  build_copy(store, &new_options, true, (CopyChanges){0}, error);
     if (failed) explain_lack_of_room(store, error);
     failed = failed || store_replace(store, SCRATCH_NAME, error);
     (void)rmdir(scratch);

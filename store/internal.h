@@ -4,6 +4,7 @@
 
 #include "store/history/keep.h"
 #include "store/log/log.h"
+#include "store/rounds.h"
 #include "store/snapshot.h"
 #include "store/space.h"
 #include "store/view.h"
@@ -52,6 +53,30 @@ typedef struct {
     uint64_t owed; /* entities to encode before the next commit, while sweeps are far behind */
 } Sweep;
 
+typedef struct {
+    uint64_t term, commit;
+    LogPosition position; /* it is logged here or later */
+    char *body;           /* NULL if only the log has it */
+    uint32_t size;
+    RoundKind kind;
+} LoggedRound;
+
+/* All zeros unless the store is replicated. */
+typedef struct {
+    RoundPoint base;
+    ARRAY_OF(LoggedRound) logged;       /* those after `base` */
+    uint64_t agreed_index, noted_index; /* the second is the highest that the log calls agreed */
+    uint64_t uncached_index, cached_bytes;
+    bool was_stopped; /* when it was recovered */
+} Rounds;
+
+typedef struct {
+    NodeFile file;
+    bool exists;
+    uint64_t serial; /* counts the saves */
+    unsigned best_copy;
+} NodeFileState;
+
 struct Store {
     StoreOptions options;
     Disk *disk;
@@ -77,6 +102,11 @@ struct Store {
     Sweep sweep;
     History history;
 
+    Rounds rounds;
+    LogCuts cuts;
+    NodeFileState node;
+    bool has_met_damage;
+
     uint64_t entries, log_bytes, commits, sweeps, loads, replayed;
 };
 
@@ -90,17 +120,41 @@ Status store_break(Store *store, Error *error);
 typedef enum { ORIGIN_HEAP, ORIGIN_RECOVERY, ORIGIN_LEADER } Origin;
 MUST_USE Status store_absorb(Store *store, const Commit *commit, Origin origin, Error *error);
 
+/* Both come before anything is appended to the log. */
+MUST_USE Status store_check_writable(Store *store, Error *error);
+MUST_USE Status store_reserve_log(Store *store, size_t bytes, Error *error);
+
 /* Asserts the order of the commit numbers, in a store that is not broken. */
 void store_assert_invariants(const Store *store);
 
-/* Whether there is a snapshot or a HistoryReader; the oldest read transaction among them, or NULL; and the
- * lowest segment that any of them needs, or `segment` if that is lower. */
-bool store_is_being_read(const Store *store);
+/* The oldest read transaction among the snapshots and HistoryReaders, or NULL; and the lowest segment that
+ * any of them needs, or `segment` if that is lower. */
 TableRead *store_oldest_read(const Store *store);
 uint64_t store_lowest_segment(const Store *store, uint64_t segment);
 
 /* builder.c: for a copy of the very same rows. */
 void builder_keep_history(StoreBuilder *builder, const HistoryMark *history);
+void builder_keep_rounds(StoreBuilder *builder, const RoundsMark *rounds);
+
+/* node_file.c: fills in `store->node`. */
+MUST_USE Status store_read_node_file(Store *store, Error *error);
+
+/* rounds.c */
+static inline uint64_t rounds_last_index(const Rounds *rounds) {
+    return rounds->base.index + rounds->logged.count;
+}
+
+RoundsMark rounds_mark(const Store *store);
+void rounds_set_agreed(Store *store, uint64_t index);
+void rounds_move_base(Store *store, uint64_t index);
+void rounds_drop_from(Rounds *rounds, uint64_t index);
+void rounds_deinit(Rounds *rounds);
+
+/* rounds_recover.c: finds the rounds and the log's tail, and replays nothing. */
+MUST_USE Status rounds_recover(Store *store, SegmentRange files, bool has_log, Error *error);
+
+/* The part of store_set_aside that is on disk. The table is closed. */
+MUST_USE Status rounds_set_files_aside(Store *store, const Error *cause, Error *error);
 
 /* open.c: records durably in LMDB that the log is needed, and makes a log if there is none. It comes before
  * anything is logged or any segment released. Cheap once it has succeeded. */

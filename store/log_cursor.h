@@ -10,6 +10,7 @@
 typedef struct {
     Disk *disk;
     Identity identity;
+    const struct LogCuts *cuts;
     LogPosition position;
     uint64_t after, last;
 } LogCursor;

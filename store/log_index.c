@@ -31,6 +31,7 @@ typedef struct Buckets {
 struct LogIndex {
     Disk *disk;
     Identity identity;
+    const struct LogCuts *cuts;
     uint64_t checkpoint;
     LogPosition start;
     size_t users;
@@ -147,6 +148,7 @@ Status log_index_extend(LogIndex *index, uint64_t commit, Error *error) {
     uint64_t filed = index->commit;
     SegmentReader reader = {.disk = index->disk,
                             .identity = index->identity,
+                            .cuts = index->cuts,
                             .window_bytes = commit < filed + FEW_COMMITS ? SMALL_WINDOW : LOG_REPLAY_WINDOW};
     Status status = log_replay(&reader, &index->position, filed, commit, file_commit, index, error);
     segment_reader_deinit(&reader);
@@ -218,11 +220,12 @@ CommitTotals log_index_totals(const LogIndex *index) {
 
 /* ---- Making and freeing ---- */
 
-LogIndex *log_index_new(Disk *disk, const TableState *state) {
+LogIndex *log_index_new(Disk *disk, const struct LogCuts *cuts, const TableState *state) {
     LogIndex *index = malloc(sizeof *index);
     if (!index) return NULL;
     *index = (LogIndex){.disk = disk,
                         .identity = state->identity,
+                        .cuts = cuts,
                         .checkpoint = state->checkpoint.commit,
                         .start = state->position,
                         .users = 1,

@@ -11,7 +11,7 @@
 typedef struct LogIndex LogIndex;
 
 /* An empty index of what follows the checkpoint of `state`. NULL without memory. */
-LogIndex *log_index_new(Disk *disk, const TableState *state);
+LogIndex *log_index_new(Disk *disk, const struct LogCuts *cuts, const TableState *state);
 
 /* Only the store's thread counts the users. The last release frees the index. It takes NULL. */
 LogIndex *log_index_retain(LogIndex *index);

@@ -41,7 +41,7 @@ static Status create_database(Store *store, Error *error) {
     Identity identity;
     environment_random(store->options.environment, &identity, sizeof identity);
     if (table_create(disk, error)) return error->status;
-    return table_publish(disk, identity, (CommitTotals){0}, (HistoryMark){0}, error);
+    return table_publish(disk, identity, (CommitTotals){0}, (HistoryMark){0}, (RoundsMark){0}, error);
 }
 
 static Status open_table(Store *store, Error *error) {
@@ -90,11 +90,32 @@ static Status salvage_log(const Store *store, const Error *cause) {
     return STATUS_OK;
 }
 
+static Status replay_agreed(Store *store, Error *error) {
+    Log *log = &store->log;
+    SegmentReader reader = {
+        .disk = store->disk, .identity = log->identity, .cuts = log->cuts, .window_bytes = LOG_REPLAY_WINDOW};
+    log->replayed = store->state.position;
+    Status status =
+        log_replay(&reader, &log->replayed, store->run.commit, log->durable, replay_commit, store, error);
+    log->replayed = (LogPosition){0};
+    segment_reader_deinit(&reader);
+    return status;
+}
+
+static Status recover_rounds(Store *store, SegmentRange files, bool has_log, Error *error) {
+    if (!rounds_recover(store, files, has_log, error)) return replay_agreed(store, error);
+    Error ignored;
+    if (store->options.salvages) (void)replay_agreed(store, &ignored);
+    return error->status;
+}
+
 static Status recover_log(Store *store, Error *error) {
     const TableState *state = &store->state;
     SegmentRange files;
+    if (store_is_replicated(store)) return replay_agreed(store, error); /* the log has stayed open */
     if (log_list(store->disk, &files, error)) return error->status;
     bool has_no_log = state->stopped && (files.highest == 0 || files.highest < state->position.segment);
+    if (state->rounds.agreed.index) return recover_rounds(store, files, !has_no_log, error);
     Error cause;
     if (!has_no_log && log_recover(&store->log, files, state->position, replay_commit, store, &cause)) {
         *error = cause;
@@ -126,7 +147,8 @@ static Status recover(Store *store, Error *error) {
     view_refresh(&store->view);
     store->run = store->state.checkpoint;
     store->replayed = 0;
-    log_init(&store->log, disk, &store->state.identity, &store->options, store->run.commit);
+    if (!store_is_replicated(store))
+        log_init(&store->log, disk, &store->state.identity, &store->options, &store->cuts, store->run.commit);
     if (history_open(store, error)) return error->status;
     if (recover_log(store, error)) return store->options.salvages ? salvage_log(store, error) : error->status;
     store_assert_invariants(store);
@@ -142,11 +164,10 @@ static Status recover(Store *store, Error *error) {
     return STATUS_OK;
 }
 
-/* Drops all that the store has in memory, and writes nothing. */
-static void forget(Store *store) {
+/* Drops all that the store has in memory but for its log, and writes nothing. */
+static void forget_commits(Store *store) {
     sweep_deinit(store);
     history_close(store);
-    log_deinit(&store->log);
     view_deinit(&store->view);
     store_drop_log_index(store);
     id_set_deinit(&store->dirty);
@@ -157,8 +178,40 @@ static void forget(Store *store) {
     store->is_active = false;
 }
 
-Status store_recover(Store *store, Error *error) {
+static void forget(Store *store) {
+    forget_commits(store);
+    log_deinit(&store->log);
+    rounds_deinit(&store->rounds);
+}
+
+static Status break_for_good(Store *store, const Error *error) {
     forget(store);
+    store->broken = *error;
+    store->broken.status = ERR_UNKNOWN_OUTCOME;
+    return error->status;
+}
+
+Status store_set_aside(Store *store, const Error *cause, Error *error) {
+    Error first = *cause;
+    *error = first;
+    if (!store->options.is_node || !store->node.exists || store_is_being_read(store)) return error->status;
+    forget(store);
+    store->disk->table_close(store->disk);
+    store->cuts.newest = NULL;
+    store->broken.status = STATUS_OK;
+    store->options.must_exist = store->has_met_damage = false;
+    if (rounds_set_files_aside(store, &first, error) || open_table(store, error) || recover(store, error))
+        return break_for_good(store, error);
+    return STATUS_OK;
+}
+
+/* A node gets over damage, since its peers have the database. */
+static Status mend(Store *store, Error *error) {
+    return store_failed_for_damage(error) ? store_set_aside(store, error, error) : error->status;
+}
+
+static Status reopen(Store *store, bool keeps_log, Error *error) {
+    (keeps_log ? forget_commits : forget)(store);
     store->broken.status = STATUS_OK;
     Status status = STATUS_OK;
     /* After some failures LMDB works only once it is opened again. Snapshots keep it open. */
@@ -168,12 +221,14 @@ Status store_recover(Store *store, Error *error) {
         status = open_table(store, error);
     }
     if (!status) status = recover(store, error);
-    if (status) {
-        forget(store);
-        store->broken = *error;
-        store->broken.status = ERR_UNKNOWN_OUTCOME;
-    }
-    return status;
+    return status ? break_for_good(store, error) : STATUS_OK;
+}
+
+Status store_recover(Store *store, Error *error) {
+    /* A node's log may hold more than it has applied, and its peers count on all of that. */
+    bool keeps_log = store_is_replicated(store) && !store_is_broken(store);
+    if (keeps_log && !reopen(store, true, error)) return STATUS_OK;
+    return reopen(store, false, error) ? mend(store, error) : STATUS_OK;
 }
 
 static Status open_disk(Store *store, Error *error) {
@@ -202,7 +257,8 @@ Status store_open(const StoreOptions *options, Store **out, Error *error) {
         return error->status;
     }
     store->view.table.nodes.disk = store->disk;
-    if (open_table(store, error) || recover(store, error)) {
+    if (store_read_node_file(store, error) ||
+        ((open_table(store, error) || recover(store, error)) && mend(store, error))) {
         store_close(store);
         return error->status;
     }
@@ -223,7 +279,8 @@ Status store_finish(Store *store, Error *error) {
     (void)history_delete_now(store); /* or else the next start does */
     if (store->state.stopped) return STATUS_OK;
     TableState state = store->state;
-    state.position = store->log.tail;
+    state.position = *log_next_position(&store->log);
+    state.rounds = rounds_mark(store);
     state.stopped = true;
     /* If the write fails it may still have happened, so the next commit must clear `stopped` either way. */
     store->is_active = false;
@@ -255,8 +312,11 @@ bool store_lacks_files(const Store *store) {
 Status store_replace(Store *store, const char *name, Error *error) {
     Disk *disk = store->disk;
     if (store_is_being_read(store)) return error_set(error, ERR_CONFLICT, "%s is being read", disk->path);
-    if (store_finish(store, error)) return error->status;
+    /* A node may be taking a copy just because its own database cannot be written. */
+    if (store_finish(store, error) && !store->options.is_node) return error->status;
     forget(store);
+    store->cuts.newest = NULL;
+    store->has_met_damage = false;
     error_set(&store->broken, ERR_UNKNOWN_OUTCOME, "the database has been replaced");
     if (transfer_take_history(store, name, error)) return error->status;
     disk->table_close(disk);
@@ -276,5 +336,6 @@ void store_close(Store *store) {
     forget(store);
     store->disk->table_close(store->disk);
     if (store->owns_disk) disk_close(store->disk);
+    log_cuts_deinit(&store->cuts);
     free(store);
 }

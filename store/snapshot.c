@@ -49,10 +49,10 @@ static Status pin_open(Store *store, Pin *pin, Error *error) {
                          "%s/" TABLE_NAME " is ahead of its log; was it changed while in use?",
                          store->disk->path);
     if (pin->is_private) {
-        pin->index = log_index_new(store->disk, state);
+        pin->index = log_index_new(store->disk, &store->cuts, state);
     } else {
         if (store->log_index && !log_index_follows(store->log_index, state)) store_drop_log_index(store);
-        if (!store->log_index) store->log_index = log_index_new(store->disk, state);
+        if (!store->log_index) store->log_index = log_index_new(store->disk, &store->cuts, state);
         if (store->log_index) pin->index = log_index_retain(store->log_index);
     }
     return pin->index ? STATUS_OK : store_out_of_memory(error);

@@ -55,7 +55,8 @@ void store_assert_invariants(const Store *store) {
     assert(store->state.checkpoint.commit <= store->state.newest);
     assert(store->state.newest <= store->log.durable); /* nothing is swept before it is logged */
     assert(store->log.durable <= store->log.logged);
-    assert(store->log.logged <= store->run.commit);
+    assert(store->log.durable <= store->run.commit);
+    assert(store->log.logged <= store->run.commit || store_is_replicated(store));
 }
 
 void store_set_heap(Store *store, const StoreHeap *heap) {
@@ -189,7 +190,7 @@ void store_abort(Store *store) {
     store->effect = (CommitEffect){0};
 }
 
-static Status check_writable(Store *store, Error *error) {
+Status store_check_writable(Store *store, Error *error) {
     if (check_unbroken(store, error)) return error->status;
     if (UNLIKELY(store->options.read_only))
         return error_set(error, ERR_DENIED, "%s is open for reading only", store->disk->path);
@@ -197,14 +198,13 @@ static Status check_writable(Store *store, Error *error) {
     return UNLIKELY(store->sweep.failure.status) ? sweep_admit(store, error) : STATUS_OK;
 }
 
-static Status reserve(Store *store, const Commit *commit, Error *error) {
+Status store_reserve_log(Store *store, size_t bytes, Error *error) {
     /* A snapshot may have let go of its segments since the last store_work. */
     if (UNLIKELY(store->log.is_short)) store_maintain_log(store);
-    Status status = log_reserve(&store->log, commit->record.size, error);
+    Status status = log_reserve(&store->log, bytes, error);
     while (UNLIKELY(status == ERR_STORAGE) && store->log.is_short &&
-           commit->record.size <= store->disk->room(store->disk) + history_stats(store).bytes &&
-           history_give_way(store))
-        status = log_reserve(&store->log, commit->record.size, error);
+           bytes <= store->disk->room(store->disk) + history_stats(store).bytes && history_give_way(store))
+        status = log_reserve(&store->log, bytes, error);
     if (UNLIKELY(status == ERR_STORAGE) && store->log.is_short) return space_explain_full_log(store, error);
     return status == ERR_UNKNOWN_OUTCOME ? store_break(store, error) : status;
 }
@@ -217,15 +217,22 @@ static void append(Store *store, const Commit *commit) {
     store->commits++;
 }
 
+/* A commit of its own would make a node's database differ from its peers'. */
+static Status refuse_plain_commit(const Store *store, Error *error) {
+    return error_set(error, ERR_CONFLICT, "%s belongs to a cluster, so only its leader can write",
+                     store->disk->path);
+}
+
 static Status commit_draft(Store *store, Oid next_oid, Error *error) {
     Bytes record = byte_buffer_bytes(&store->draft);
     Commit commit = {store->run.commit + 1, next_oid, record, bytes_after(record, COMMIT_HEADER_SIZE)};
     save_le32(store->draft.data, (uint32_t)record.size);
     save_le64(store->draft.data + 4, commit.number);
     save_le64(store->draft.data + 12, next_oid);
-    if (check_writable(store, error) || space_admit(store, error)) return error->status;
+    if (UNLIKELY(store_is_replicated(store)) && !store->propose) return refuse_plain_commit(store, error);
+    if (store_check_writable(store, error) || space_admit(store, error)) return error->status;
     if (store->propose ? store->propose(store->propose_context, &commit, error)
-                       : reserve(store, &commit, error))
+                       : store_reserve_log(store, commit.record.size, error))
         return error->status;
     /* Half a commit in memory cannot be undone, only forgotten. */
     if (store_absorb(store, &commit, ORIGIN_HEAP, error)) return store_break(store, error);
@@ -244,11 +251,13 @@ Status store_commit(Store *store, Oid next_oid, Error *error) {
 Status store_apply(Store *store, Bytes record, Error *error) {
     Commit commit;
     if (commit_parse(&record, &commit, error) || check_unbroken(store, error)) return error->status;
+    if (store_is_replicated(store)) return refuse_plain_commit(store, error);
     if (commit.number <= store->log.logged) return STATUS_OK;
     if (commit.number != store->log.logged + 1)
         return error_set(error, ERR_GAP, "commit %" PRIu64 " cannot follow commit %" PRIu64, commit.number,
                          store->log.logged);
-    if (check_writable(store, error) || reserve(store, &commit, error)) return error->status;
+    if (store_check_writable(store, error) || store_reserve_log(store, commit.record.size, error))
+        return error->status;
     if (commit.number > store->run.commit && store_absorb(store, &commit, ORIGIN_LEADER, error))
         return store_break(store, error);
     append(store, &commit);
@@ -286,7 +295,7 @@ Oid store_next_oid(const Store *store) {
 
 Status store_load(Store *store, Oid oid, StoredEntity *out, Error *error) {
     store->loads++;
-    return view_get(&store->view, oid, out, NULL, error);
+    return store_peek(store, oid, out, error);
 }
 
 size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord *records) {
@@ -298,7 +307,10 @@ size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord
 }
 
 Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error) {
-    return view_get(&store->view, oid, out, NULL, error);
+    bool is_damaged = false;
+    Status status = view_get(&store->view, oid, out, &is_damaged, error);
+    store->has_met_damage |= is_damaged;
+    return status;
 }
 
 bool store_is_damaged(Store *store, Oid oid) {
@@ -327,7 +339,9 @@ bool store_has_many_frees(const Store *store) {
 }
 
 Status store_system_get(Store *store, Bytes key, Bytes *value, Error *error) {
-    return view_system_get(&store->view, key, value, error);
+    Status status = view_system_get(&store->view, key, value, error);
+    if (UNLIKELY(status == ERR_STORAGE)) store->has_met_damage |= store_failed_for_damage(error);
+    return status;
 }
 
 Status store_system_scan(Store *store, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,

@@ -93,6 +93,9 @@ bool store_is_frozen(const Store *store);
  * above the new store_run_commit will be used again. After a failure only this call and store_close work. */
 MUST_USE Status store_recover(Store *store, Error *error);
 
+/* Whether there is a snapshot or a HistoryReader. */
+bool store_is_being_read(const Store *store);
+
 /* Finishes the database, and moves into its place the stopped one in the subdirectory `name`. A crash leaves
  * one or the other. Fails with ERR_CONFLICT, and does nothing, while there is a snapshot. Else store_recover
  * or store_close follows. */

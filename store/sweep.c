@@ -123,7 +123,7 @@ static Status sweep_begin(Store *store, Error *error) {
     sweep->bytes = store->unswept_bytes;
     store->unswept_bytes = store->history.unswept_since_ns = 0;
     sweep->goal = store->run;
-    sweep->position = store->log.tail;
+    sweep->position = *log_next_position(&store->log);
     sweep->remaining = sweep->ids.count;
     sweep->cursor = sweep->last_expected = 0;
     sweep->system_cursor = 0;
@@ -169,6 +169,7 @@ static Status put_from_memtable(Store *store, Oid oid, Error *error) {
     Status status = view_get(&store->view, oid, &entity, &is_damaged, error);
     if (status == ERR_NOT_FOUND) return STATUS_OK;
     if (is_damaged) {
+        store->has_met_damage = true;
         store_notice(store, "later changes to a damaged record cannot be applied: %s", error->message);
         return edits_put_damaged(edits, oid, store->run.commit, &entity, error);
     }
@@ -322,6 +323,7 @@ static void write_start(Store *store) {
     assert(next->newest >= store->state.newest);
     assert(next->checkpoint.commit >= store->state.checkpoint.commit);
     sweep->writing.table_state.generation = store->state.generation;
+    sweep->writing.table_state.rounds = rounds_mark(store);
     history_plan_slice(store);
     slice_move(&sweep->writing, SLICE_WRITING);
     start_job(store, write_run);
@@ -433,8 +435,9 @@ static bool wait_for_progress(Store *store) {
 
 Status store_sweep_move_position(Store *store, Error *error) {
     TableState state = store->state;
-    if (!is_swept(store) || state.position.segment == store->log.tail.segment) return STATUS_OK;
-    state.position = store->log.tail;
+    state.position = *log_next_position(&store->log);
+    if (!is_swept(store) || state.position.segment == store->state.position.segment) return STATUS_OK;
+    state.rounds = rounds_mark(store);
     if (table_write_state(store->disk, &state, error)) return error->status;
     store->state = state;
     return STATUS_OK;

@@ -4,6 +4,7 @@
 #define STORE_TABLE_H
 
 #include "store/log/segment.h"
+#include "store/round.h"
 #include "store/tree/tree.h"
 
 /* What the commits up to some commit add up to. */
@@ -36,6 +37,12 @@ typedef struct {
     HistoryLimits limits;
 } HistoryMark;
 
+/* Where a cluster's rounds stood. Zeros unless the store is replicated. */
+typedef struct {
+    RoundPoint agreed; /* it includes `newest`, and the later rounds are logged at or after `position` */
+    RoundPoint last;   /* in the log; of use only if the store was `stopped` */
+} RoundsMark;
+
 /* The numbers are stored. Only a table that is ready may be served. */
 typedef enum { TABLE_READY, TABLE_BUILDING, TABLE_UPGRADING } TablePhase;
 
@@ -48,6 +55,7 @@ typedef struct {
     TablePhase phase;
     uint64_t generation; /* counts the writes, so that a state that has gone back in time is noticed */
     HistoryMark history;
+    RoundsMark rounds;
 } TableState;
 
 typedef struct {
@@ -148,6 +156,6 @@ int table_write_again(Disk *disk, uint64_t *generation);
  * empty data.mdb is always damage. */
 MUST_USE Status table_create(Disk *disk, Error *error);
 MUST_USE Status table_publish(Disk *disk, Identity identity, CommitTotals totals, HistoryMark history,
-                              Error *error);
+                              RoundsMark rounds, Error *error);
 
 #endif

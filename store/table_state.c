@@ -44,6 +44,12 @@ static const size_t NUMBERS[] = {
     offsetof(Whole, state.history.limits.are_known),
     offsetof(Whole, state.history.limits.seconds),
     offsetof(Whole, state.history.limits.bytes),
+    offsetof(Whole, state.rounds.agreed.index),
+    offsetof(Whole, state.rounds.agreed.term),
+    offsetof(Whole, state.rounds.agreed.commit),
+    offsetof(Whole, state.rounds.last.index),
+    offsetof(Whole, state.rounds.last.term),
+    offsetof(Whole, state.rounds.last.commit),
 };
 
 enum { CHECKSUM_AT = 4, COVERED_AT = 12, IDENTITY_AT = 14, STOPPED_AT = 30, PHASE_AT = 31, NUMBERS_AT = 32 };

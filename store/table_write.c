@@ -216,12 +216,14 @@ Status table_create(Disk *disk, Error *error) {
     return table_start(disk, &(TableState){.phase = TABLE_BUILDING}, error);
 }
 
-Status table_publish(Disk *disk, Identity identity, CommitTotals totals, HistoryMark history, Error *error) {
+Status table_publish(Disk *disk, Identity identity, CommitTotals totals, HistoryMark history,
+                     RoundsMark rounds, Error *error) {
     TableState state = {.identity = identity,
                         .checkpoint = totals,
                         .newest = totals.commit,
                         .stopped = true,
-                        .history = history};
+                        .history = history,
+                        .rounds = rounds};
     Status status = table_write_state(disk, &state, error);
     disk->table_close(disk);
     if (status) return status;

@@ -10,6 +10,7 @@
 #include "server/engine/readers/long_reads.h"
 #include "server/engine/readers/readers.h"
 #include "server/engine/storage.h"
+#include "store/rounds.h"
 
 #include <assert.h>
 
@@ -101,6 +102,15 @@ static Engine *engine_new(const EngineOptions *options, Error *error) {
     return engine;
 }
 
+/* A node of a cluster gets over damage to its first objects, since its peers have the database. */
+static Status start_or_mend(Engine *engine, Error *error) {
+    if (!start_live_vm(engine, error)) return STATUS_OK;
+    if (!engine->options.store.is_node || !store_has_met_damage(engine->store)) return error->status;
+    if (engine->vm) vm_free(engine->vm);
+    engine->vm = NULL;
+    return store_set_aside(engine->store, error, error) ? error->status : start_live_vm(engine, error);
+}
+
 Status engine_open(const EngineOptions *options, Driver *driver, Engine **out, Error *error) {
     Engine *engine = engine_new(options, error);
     if (!engine) return error->status;
@@ -109,7 +119,7 @@ Status engine_open(const EngineOptions *options, Driver *driver, Engine **out, E
         test_clock_init(&engine->test_clock, engine_environment(engine));
         engine->options.vm_environment = &engine->test_clock.environment;
     }
-    if (storage_open(engine, error) || start_live_vm(engine, error) || services_start(engine, error)) {
+    if (storage_open(engine, error) || start_or_mend(engine, error) || services_start(engine, error)) {
         engine_close(engine);
         return error->status;
     }
@@ -200,7 +210,7 @@ Status engine_recover(Engine *engine, const Error *cause, Error *error) {
     sessions_flush(engine, engine->outboxes.durable);
     if (engine->vm) vm_free(engine->vm);
     engine->vm = NULL;
-    if (store_recover(engine->store, error) || start_live_vm(engine, error)) return error->status;
+    if (store_recover(engine->store, error) || start_or_mend(engine, error)) return error->status;
     FOR_EACH_SERVICE(service, engine, recovered) {
         if (service->hooks->recovered(engine, service->state, error)) return error->status;
     }

@@ -63,6 +63,7 @@ void history_plan_slice(Store *store) {
 
 typedef struct {
     HistoryAppend *append;
+    const LogCuts *cuts;
     TableReader table;
     PartWriter writer;
     uint64_t last_commit; /* that was added */
@@ -104,8 +105,10 @@ static Status add_commit(void *context, const Commit *commit, Error *error) {
 static void add_commits(Appending *appending, uint64_t last) {
     HistoryAppend *append = appending->append;
     const TableState *old = &appending->table.state;
-    SegmentReader reader = {
-        .disk = appending->writer.disk, .identity = old->identity, .window_bytes = LOG_REPLAY_WINDOW};
+    SegmentReader reader = {.disk = appending->writer.disk,
+                            .identity = old->identity,
+                            .cuts = appending->cuts,
+                            .window_bytes = LOG_REPLAY_WINDOW};
     LogPosition position = old->position;
     appending->last_commit = old->checkpoint.commit;
     Status status =
@@ -159,7 +162,8 @@ static int write_part(Appending *appending, Disk *disk, Bytes edits, const Table
 static void append_part(Store *store, Bytes edits, const TableState *next) {
     Disk *disk = store->disk;
     HistoryAppend *append = &store->history.append;
-    Appending appending = {append, .table = {.nodes.disk = disk, .least_generation = next->generation}};
+    Appending appending = {append, &store->cuts,
+                           .table = {.nodes.disk = disk, .least_generation = next->generation}};
     append->has_hole = false;
     const HistoryMark *stored = &appending.table.state.history;
     if (table_begin_read(&appending.table, &append->failure))

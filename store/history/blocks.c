@@ -1,6 +1,7 @@
 /* A reader's blocks: reading them, keeping the recent ones in memory, and finding those that have an id. */
 #include "store/history/reader.h"
 #include "store/history/volume_format.h"
+#include "store/internal.h"
 #include "store/log/log.h"
 
 #include <errno.h>
@@ -44,8 +45,10 @@ static Status append_record(void *bytes, const Commit *commit, Error *error) {
 }
 
 static Status read_span(HistoryReader *reader, Block *block, Error *error) {
-    SegmentReader log = {
-        .disk = reader->files.disk, .identity = reader->files.identity, .window_bytes = SPAN_LOG_BYTES / 2};
+    SegmentReader log = {.disk = reader->files.disk,
+                         .identity = reader->files.identity,
+                         .cuts = &reader->store->cuts,
+                         .window_bytes = SPAN_LOG_BYTES / 2};
     LogPosition position = block->position;
     block->bytes.limit = UINT32_MAX; /* which its index can point into */
     Status status = log_replay(&log, &position, block->entry.first - 1, block->entry.last, append_record,

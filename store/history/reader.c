@@ -203,10 +203,6 @@ size_t reader_volume_of(const HistoryReader *reader, uint64_t commit) {
 
 /* ---- Opening a volume ---- */
 
-static bool is_before(LogPosition one, LogPosition other) {
-    return one.segment != other.segment ? one.segment < other.segment : one.offset < other.offset;
-}
-
 static int open_tail(HistoryReader *reader, Volume *tail) {
     const TableState *state = &reader->view.table.state;
     for (size_t i = 0; i < reader->spans.count; i++) {
@@ -220,7 +216,7 @@ static int open_tail(HistoryReader *reader, Volume *tail) {
                                  .entities = before.entities},
                        .span = span,
                        .position =
-                           is_before(span->position, state->position) ? state->position : span->position};
+                           log_is_before(span->position, state->position) ? state->position : span->position};
         if (block.entry.first <= block.entry.last && !array_append(&tail->blocks[BLOCK_COMMITS], block))
             return ENOMEM;
     }

@@ -31,11 +31,13 @@ static void write_run(void *context) {
     write->took_us = write->ended_us - started_us;
 }
 
-void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions *options, uint64_t commit) {
+void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions *options,
+              const LogCuts *cuts, uint64_t commit) {
     *log = (Log){
         .disk = disk,
         .identity = *identity,
         .options = options,
+        .cuts = cuts,
         .file = -1,
         .pending = {.is_direct = true},
         .logged = commit,
@@ -92,10 +94,34 @@ Status log_reserve(Log *log, size_t record_size, Error *error) {
     return LIKELY(fits_in_tail(log, span)) ? STATUS_OK : reserve_next(log, span, error);
 }
 
+static void put_pending(Log *log, Bytes bytes) {
+    if (log->pending.size == 0) {
+        log->pending.size = FRAME_HEADER_SIZE;
+        log->pending_first = log->logged + 1;
+    }
+    byte_buffer_put(&log->pending, bytes);
+}
+
 void log_append(Log *log, Bytes record) {
-    if (log->pending.size == 0) log->pending.size = FRAME_HEADER_SIZE;
-    byte_buffer_put(&log->pending, record);
+    put_pending(log, record);
     log->logged++;
+}
+
+void log_append_round(Log *log, Bytes header, const Round *round) {
+    put_pending(log, header);
+    put_pending(log, round->body);
+    log->logged = round->point.commit;
+    log->last_index = round->point.index;
+    log->is_promised = false;
+}
+
+void log_cut(Log *log, RoundPoint kept) {
+    log->logged = kept.commit;
+    log->last_index = log->synced_index = kept.index;
+    /* Each later commit is yet to be logged, so a search for it may start at any frame that there is. */
+    for (Segment *segment = log->segments.items; segment <= log_tail_segment(log); segment++)
+        for (FrameMark *mark = segment->marks; mark < segment->marks + SEGMENT_MARKS; mark++)
+            mark->first_commit = MIN(mark->first_commit, kept.commit + 1);
 }
 
 /* Finishes the frame in `block` for the tail's position, moves the tail past it, and gives its offset. */
@@ -107,7 +133,7 @@ static uint64_t place_frame(Log *log, char *block, size_t records_size) {
     assert(offset >= DISK_BLOCK); /* past the segment's header */
     assert(offset + frame_span(records_size) <= segment->header.size);
     LogFrame frame = {.previous = log->tail.chain,
-                      .first_commit = log->durable + 1,
+                      .first_commit = log->pending_first,
                       .start_salt = log->start_salt,
                       .records = {block + FRAME_HEADER_SIZE, records_size}};
     frame_finish(block, &frame, &segment->header, offset);
@@ -139,6 +165,7 @@ static void write_prepare(Log *log) {
     write->file = log->file;
     write->segment = log->tail.segment;
     write->last_commit = log->logged;
+    write->last_index = log->last_index;
 }
 
 static Status write_collect(Log *log, Error *error) {
@@ -149,10 +176,13 @@ static Status write_collect(Log *log, Error *error) {
         disk_error(log->disk, write->code, "write", segment_name(write->segment).text, error);
         return error->status = ERR_UNKNOWN_OUTCOME;
     }
-    assert(write->last_commit > log->durable);
-    log->awaited_commit = log->logged + (write->last_commit - log->durable);
-    log->gather_until_us = write->ended_us + MIN(write->took_us / GATHER_SHARE, GATHER_US_MAX);
-    log->durable = write->last_commit;
+    log->synced_index = write->last_index;
+    if (write->last_index == 0) {
+        assert(write->last_commit > log->durable);
+        log->awaited_commit = log->logged + (write->last_commit - log->durable);
+        log->gather_until_us = write->ended_us + MIN(write->took_us / GATHER_SHARE, GATHER_US_MAX);
+        log->durable = write->last_commit;
+    }
     log->syncs++;
     /* A fixed step towards each sync's time tracks the median, which one long sync does not disturb. */
     if (write->took_us > log->typical_sync_us && log->typical_sync_us < 2 * (uint64_t)SLOW_SYNC_US)
@@ -200,6 +230,7 @@ Status log_sync(Log *log, bool wait, Error *error) {
 
 Status log_leave_tail(Log *log, Error *error) {
     if (log_sync(log, true, error) || reserve_next(log, DISK_BLOCK, error)) return error->status;
+    log->pending_first = log->logged + 1;
     place_seal(log);
     int code = write_seal(log->disk, &log->write);
     if (!code) return STATUS_OK;

@@ -5,7 +5,8 @@
 #define STORE_LOG_LOG_H
 
 #include "core/base/array.h"
-#include "store/log/segment.h"
+#include "store/log/round_record.h"
+#include "store/node_file.h"
 
 /* Segments start small and double, so that a new database is small and quick to make. */
 enum { FIRST_SEGMENT_BYTES = 256 << 10 };
@@ -37,7 +38,7 @@ typedef struct {
     ByteBuffer seal;
     int file, sealed_file; /* the second is -1 if there is no seal */
     uint64_t offset, seal_offset;
-    uint64_t segment, last_commit, took_us, ended_us;
+    uint64_t segment, last_commit, last_index, took_us, ended_us;
     int code;
 } LogWrite;
 
@@ -61,12 +62,14 @@ typedef struct {
     Disk *disk;
     Identity identity;
     const StoreOptions *options;
+    const LogCuts *cuts;
 
     /* Consecutive segments up to the tail's. Those below `first_kept` are released: nothing reads them, and
      * their files wait to be used again. */
     ARRAY_OF(Segment) segments;
     uint64_t first_kept;
-    uint64_t first_fresh;  /* the files of those below are deleted, and never used again */
+    uint64_t first_fresh; /* the files of those below are deleted, and never used again */
+    uint64_t extra_retention_bytes;
     uint64_t first_needed; /* by recovery or a snapshot; older ones give way when the disk is full */
 
     uint64_t
@@ -79,7 +82,14 @@ typedef struct {
     LogPosition replayed; /* during recovery, of the frame that is being replayed; else zeros */
     uint64_t start_salt;
     ByteBuffer pending;       /* room for a frame's header, then the records that await a write */
-    uint64_t logged, durable; /* the last commit appended, and the last synced */
+    uint64_t pending_first;   /* the commit that came next when the first of those was appended */
+    bool is_promised;         /* room is reserved for records that are yet to be appended */
+    uint64_t logged, durable; /* the last commit appended, and the last synced and, in a cluster, agreed */
+
+    /* Only in a log of rounds. */
+    uint64_t last_index, synced_index;
+    LogPosition unagreed; /* the first round that is not agreed is here or later; zeros if there is none */
+
     LogWrite write;
     NextSegment next;
     ByteBuffer feed_window; /* kept between reads of the feed, as direct memory is slow to make */
@@ -89,7 +99,8 @@ typedef struct {
 
 /* ---- log.c ---- */
 
-void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions *options, uint64_t commit);
+void log_init(Log *log, Disk *disk, const Identity *identity, const StoreOptions *options,
+              const LogCuts *cuts, uint64_t commit);
 
 /* Waits for the log's threads, and writes nothing more. */
 void log_deinit(Log *log);
@@ -98,6 +109,10 @@ void log_deinit(Log *log);
  * the earlier records, and so fail with ERR_UNKNOWN_OUTCOME as well as ERR_STORAGE. */
 MUST_USE Status log_reserve(Log *log, size_t record_size, Error *error);
 void log_append(Log *log, Bytes record);
+void log_append_round(Log *log, Bytes header, const Round *round);
+
+/* The rounds after `kept`, which are all synced, have become void. */
+void log_cut(Log *log, RoundPoint kept);
 
 /* As store_sync and store_sync_wait. After a failure the log can only be closed. */
 MUST_USE Status log_sync(Log *log, bool wait, Error *error);
@@ -108,7 +123,8 @@ MUST_USE Status log_leave_tail(Log *log, Error *error);
 
 /* The commit that the store takes in next is logged here or later. */
 static inline const LogPosition *log_next_position(const Log *log) {
-    return UNLIKELY(log->replayed.segment) ? &log->replayed : &log->tail;
+    if (UNLIKELY(log->replayed.segment)) return &log->replayed;
+    return UNLIKELY(log->unagreed.segment) ? &log->unagreed : &log->tail;
 }
 
 /* ---- log_segments.c ---- */
@@ -198,6 +214,28 @@ typedef Status CommitReplayer(void *context, const Commit *commit, Error *error)
  * ERR_STORAGE. */
 MUST_USE Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplayer *replay,
                             void *context, Error *error);
+
+typedef struct {
+    Status (*take)(void *context, LogPosition position, Bytes records, Error *error);
+    void (*restart)(void *context); /* the frames so far do not lead to those that follow */
+    void *context;
+} LogScanner;
+
+typedef struct {
+    DoubtLevel level;
+    RoundPoint end; /* as in a Doubt */
+} LogLoss;
+
+/* As log_recover, for a log of rounds. It shows the scanner every frame, also those before `start` that lead
+ * there. Damage to a frame after `start` ends the log, and is told in `loss`. */
+MUST_USE Status log_scan(Log *log, SegmentRange files, LogPosition start, const LogScanner *scanner,
+                         LogLoss *loss, Error *error);
+
+/* Durably erases the frame that ended the log and, with `all`, everything after it. */
+MUST_USE Status log_erase_from_tail(Log *log, SegmentRange files, bool all, Error *error);
+
+/* Returns ERR_STORAGE. */
+Status log_damaged_at(const Disk *disk, LogPosition position, uint64_t last_good, Error *error);
 
 /* Replays the commits above `after` and up to `last`, from `*start` on, and moves that to where a later call
  * can go on. It uses no Log, so any thread may. A replayer's failure ends it and is returned. */

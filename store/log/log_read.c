@@ -18,17 +18,31 @@ Status log_list(Disk *disk, SegmentRange *out, Error *error) {
     return code ? disk_error(disk, code, "list", "", error) : STATUS_OK;
 }
 
-static Status damaged_at(const Disk *disk, LogPosition position, uint64_t last_good, Error *error) {
+Status log_damaged_at(const Disk *disk, LogPosition position, uint64_t last_good, Error *error) {
     return error_set(error, ERR_STORAGE,
                      "the log file %s/%s is damaged at byte %" PRIu64 ", so the commits after %" PRIu64
                      " cannot be read; put back a good copy of it, or restore a backup",
                      disk->path, segment_name(position.segment).text, position.offset, last_good);
 }
 
+/* Moves past the round that the records start with or, if its commits count, just past its header. */
+static Status enter_round(const LogCuts *cuts, LogPosition frame, Bytes *records, Error *error) {
+    Round round;
+    uint64_t agreed_index;
+    if (round_parse(records, &round, &agreed_index, error)) return error->status;
+    if (round.kind == ROUND_COMMITS && !log_cuts_void(cuts, frame, round.point.index))
+        *records = (Bytes){round.body.data, round.body.size + records->size};
+    return STATUS_OK;
+}
+
 /* Replays a frame's commits above `*reached` and up to `last`, and moves `*reached` along. */
-static Status replay_frame(Bytes records, uint64_t *reached, uint64_t last, CommitReplayer *replay,
-                           void *context, Error *error) {
+static Status replay_frame(const LogCuts *cuts, LogPosition frame, Bytes records, uint64_t *reached,
+                           uint64_t last, CommitReplayer *replay, void *context, Error *error) {
     while (records.size > 0 && *reached < last) {
+        if (UNLIKELY(records_start_with_round(records))) {
+            if (enter_round(cuts, frame, &records, error)) return error->status;
+            continue;
+        }
         Commit commit;
         if (commit_parse(&records, &commit, error)) return error->status;
         if (commit.number <= *reached) continue;
@@ -50,8 +64,9 @@ Status log_replay(SegmentReader *reader, LogPosition *start, uint64_t after, uin
         LogFrame frame;
         LogPosition next = *start;
         status = segment_reader_next(reader, &next, &frame, error);
-        if (status == ERR_NOT_FOUND) return damaged_at(reader->disk, next, after, error);
-        if (!status) status = replay_frame(frame.records, &after, last, replay, context, error);
+        if (status == ERR_NOT_FOUND) return log_damaged_at(reader->disk, next, after, error);
+        if (!status)
+            status = replay_frame(reader->cuts, *start, frame.records, &after, last, replay, context, error);
         if (!status && after < last) *start = next;
     }
     return status;
@@ -76,38 +91,58 @@ static Status add_segment(Log *log, SegmentReader *reader, uint64_t number, Erro
     return status == ERR_NOT_FOUND ? STATUS_OK : status;
 }
 
-static Status has_frame_from(SegmentReader *reader, uint64_t offset, bool *found, Error *error) {
-    for (; offset < reader->segment.size && !*found; offset += DISK_BLOCK) {
+static RoundPoint last_round_of(Bytes records) {
+    Round round = {0};
+    uint64_t agreed_index;
+    Error ignored;
+    while (records_start_with_round(records) && !round_parse(&records, &round, &agreed_index, &ignored))
+        continue;
+    return round.point;
+}
+
+/* Looks for frames from `position` to the end of the reader's segment. */
+static Status survey(SegmentReader *reader, LogPosition *position, LogLoss *loss, Error *error) {
+    while (position->offset < reader->segment.size) {
         LogFrame frame;
-        Status status = segment_reader_frame(reader, offset, &frame, error);
+        Status status = segment_reader_frame(reader, position->offset, &frame, error);
         if (status && status != ERR_NOT_FOUND) return status;
-        *found = status == STATUS_OK;
+        if (!status) {
+            *loss = (LogLoss){DOUBT_LOST, frame.records.size ? last_round_of(frame.records) : loss->end};
+            position->chain = frame.checksum;
+        } else if (segment_reader_sees_frame_start(reader, position->offset, position->chain)) {
+            *loss = (LogLoss){.level = loss->level ? loss->level : DOUBT_TORN};
+        }
+        position->offset += status ? DISK_BLOCK : frame_span(frame.records.size);
     }
     return STATUS_OK;
 }
 
 /* A frame is written only once the one before it is durable. So what ends the log is a torn write only if no
  * valid frame lies beyond it. */
-static Status check_tail(Log *log, SegmentReader *reader, SegmentRange files, Error *error) {
+static Status check_tail(Log *log, SegmentReader *reader, SegmentRange files, LogLoss *loss, Error *error) {
     /* A sound log does not end in a segment's header, and leaves a block for the seal. */
     if (log->tail.offset < DISK_BLOCK || log->tail.offset >= log_tail_segment(log)->header.size)
-        return damaged_at(log->disk, log->tail, log->logged, error);
-    bool found = files.highest > log->tail.segment + 1;
-    bool is_begun = segment_reader_sees_frame_start(reader, log->tail.offset);
-    if (has_frame_from(reader, log->tail.offset, &found, error)) return error->status;
-    if (!found && files.highest > log->tail.segment &&
-        (segment_reader_open(reader, files.highest, error) ||
-         has_frame_from(reader, DISK_BLOCK, &found, error)))
-        return error->status;
-    if (found) return damaged_at(log->disk, log->tail, log->logged, error);
-    if (is_begun && log->options->notice) {
+        return log_damaged_at(log->disk, log->tail, log->logged, error);
+    *loss = (LogLoss){.level = files.highest > log->tail.segment + 1 ? DOUBT_LOST : DOUBT_NONE};
+    LogPosition position = log->tail;
+    do {
+        if (segment_reader_open(reader, position.segment, error) || survey(reader, &position, loss, error))
+            return loss->level == DOUBT_LOST && reader->state == READER_UNUSABLE
+                       ? log_damaged_at(log->disk, log->tail, log->logged, error)
+                       : error->status;
+        position = (LogPosition){position.segment + 1, DISK_BLOCK, position.chain};
+    } while (position.segment <= files.highest);
+    return STATUS_OK;
+}
+
+static void tell_of_torn_write(const Log *log, uint64_t last_commit) {
+    if (log->options->notice) {
         Error said;
         error_set(&said, ERR_STORAGE,
                   "the log's last write, after commit %" PRIu64 ", is torn or damaged, and is dropped",
-                  log->logged);
+                  last_commit);
         log->options->notice(log->options->context, said.message);
     }
-    return STATUS_OK;
 }
 
 /* What a killed process wrote may still be in a cache, and be lost with the power. So a segment is synced
@@ -124,9 +159,11 @@ static Status sync_segment(Log *log, uint64_t number, Error *error) {
     return code ? disk_error(disk, code, "sync", name.text, error) : STATUS_OK;
 }
 
-static Status replay_to_tail(Log *log, SegmentReader *reader, CommitReplayer *replay, void *context,
-                             Error *error) {
+/* Follows the frames from `log->tail` on. `*has_met` is set once that has been at `start`. */
+static Status scan_to_tail(Log *log, SegmentReader *reader, const LogScanner *scanner, LogPosition start,
+                           bool *has_met, Error *error) {
     for (uint64_t entered = 0;;) {
+        *has_met |= memcmp(&log->tail, &start, sizeof start) == 0;
         if (entered != log->tail.segment) {
             entered = log->tail.segment;
             if (segment_reader_open(reader, entered, error) || sync_segment(log, entered, error) ||
@@ -139,8 +176,7 @@ static Status replay_to_tail(Log *log, SegmentReader *reader, CommitReplayer *re
         Status status = segment_reader_next(reader, &log->tail, &frame, error);
         if (status) return status == ERR_NOT_FOUND ? STATUS_OK : status;
         segment_mark(log_tail_segment(log), offset, &frame);
-        if (replay_frame(frame.records, &log->logged, UINT64_MAX, replay, context, error))
-            return error->status;
+        if (scanner->take(scanner->context, log->replayed, frame.records, error)) return error->status;
     }
 }
 
@@ -171,20 +207,111 @@ static void adopt_next(Log *log, const SegmentHeader *header) {
     log->next.state = NEXT_READY;
 }
 
-Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplayer *replay, void *context,
-                   Error *error) {
-    SegmentReader reader = {.disk = log->disk, .identity = log->identity, .window_bytes = DISK_BLOCK};
-    uint64_t oldest = files.lowest && files.lowest < start.segment ? files.lowest : start.segment;
-    log->tail = start;
-    Status status = add_history(log, &reader, oldest, start.segment, error);
-    reader.window_bytes = LOG_REPLAY_WINDOW;
-    if (!status) status = replay_to_tail(log, &reader, replay, context, error);
-    if (!status) status = check_tail(log, &reader, files, error);
-    if (!status && files.highest > log->tail.segment && log->file >= 0) adopt_next(log, &reader.segment);
-    segment_reader_deinit(&reader);
-    log->durable = log->logged;
+/* Scans from the first frame of the segment `from`, or from `start` if that segment is a later one. */
+static Status scan_from(Log *log, SegmentReader *reader, uint64_t oldest, uint64_t from, LogPosition start,
+                        const LogScanner *scanner, bool *has_met, Error *error) {
+    log->segments.count = 0;
+    log->tail = from > start.segment ? start : (LogPosition){from, DISK_BLOCK, 0};
+    reader->window_bytes = DISK_BLOCK;
+    if (add_history(log, reader, oldest, log->tail.segment, error)) return error->status;
+    reader->window_bytes = LOG_REPLAY_WINDOW;
+    if (from <= start.segment) {
+        LogFrame first;
+        if (segment_reader_open(reader, from, error)) return error->status;
+        Status status = segment_reader_frame(reader, DISK_BLOCK, &first, error);
+        if (status) return status == ERR_NOT_FOUND ? STATUS_OK : status;
+        log->tail.chain = first.previous;
+    }
+    return scan_to_tail(log, reader, scanner, start, has_met, error);
+}
+
+static uint64_t oldest_segment(SegmentRange files, LogPosition start) {
+    return files.lowest && files.lowest < start.segment ? files.lowest : start.segment;
+}
+
+static Status end_recovery(Log *log, SegmentReader *reader, SegmentRange files, Status status, LogLoss *loss,
+                           Error *error) {
+    if (!status) status = check_tail(log, reader, files, loss, error);
+    if (!status && loss->level != DOUBT_LOST && files.highest > log->tail.segment && log->file >= 0)
+        adopt_next(log, &reader->segment);
+    segment_reader_deinit(reader);
     log->replayed = (LogPosition){0};
     return status;
+}
+
+typedef struct {
+    Log *log;
+    CommitReplayer *replay;
+    void *context;
+} Replaying;
+
+static Status take_commits(void *context, LogPosition position, Bytes records, Error *error) {
+    Replaying *replaying = context;
+    if (records_start_with_round(records))
+        return error_set(error, ERR_STORAGE,
+                         "the log is a cluster's, but " TABLE_NAME " is not; restore a backup");
+    return replay_frame(NULL, position, records, &replaying->log->logged, UINT64_MAX, replaying->replay,
+                        replaying->context, error);
+}
+
+Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplayer *replay, void *context,
+                   Error *error) {
+    SegmentReader reader = {.disk = log->disk, .identity = log->identity};
+    LogScanner scanner = {.take = take_commits, .context = &(Replaying){log, replay, context}};
+    LogLoss loss = {0};
+    bool has_met = false;
+    Status status =
+        scan_from(log, &reader, oldest_segment(files, start), UINT64_MAX, start, &scanner, &has_met, error);
+    status = end_recovery(log, &reader, files, status, &loss, error);
+    log->durable = log->logged;
+    if (status) return status;
+    if (loss.level == DOUBT_TORN) tell_of_torn_write(log, log->logged);
+    return loss.level == DOUBT_LOST ? log_damaged_at(log->disk, log->tail, log->logged, error) : STATUS_OK;
+}
+
+Status log_scan(Log *log, SegmentRange files, LogPosition start, const LogScanner *scanner, LogLoss *loss,
+                Error *error) {
+    SegmentReader reader = {.disk = log->disk, .identity = log->identity};
+    uint64_t oldest = oldest_segment(files, start), from = oldest;
+    bool has_met = false;
+    Status status;
+    for (;; from = log->tail.segment + 1) {
+        status = scan_from(log, &reader, oldest, from, start, scanner, &has_met, error);
+        if (has_met || (status && reader.state != READER_UNUSABLE)) break;
+        scanner->restart(scanner->context);
+    }
+    /* What was not scanned may have void rounds that no known cut covers, so nothing may read it. */
+    log->first_kept = from > start.segment ? start.segment : from;
+    if (!status && from > start.segment && start.offset > DISK_BLOCK) {
+        FrameMark *marks = log->segments.items[start.segment - oldest].marks;
+        for (FrameMark *mark = marks; mark < marks + SEGMENT_MARKS; mark++)
+            if (mark->offset < start.offset) *mark = (FrameMark){0};
+        segment_mark(&log->segments.items[start.segment - oldest], start.offset,
+                     &(LogFrame){.first_commit = log->durable + 1, .previous = start.chain});
+    }
+    status = end_recovery(log, &reader, files, status, loss, error);
+    if (!status && loss->level == DOUBT_TORN) tell_of_torn_write(log, log->logged);
+    return status;
+}
+
+Status log_erase_from_tail(Log *log, SegmentRange files, bool all, Error *error) {
+    Disk *disk = log->disk;
+    int code = 0;
+    for (uint64_t number = files.highest; all && !code && number > log->tail.segment; number--) {
+        code = disk->remove(disk, segment_name(number).text);
+        if (!code) code = disk->sync_names(disk);
+    }
+    ByteBuffer zeros = {.is_direct = true};
+    uint64_t size = all ? log_tail_segment(log)->header.size - log->tail.offset : DISK_BLOCK;
+    uint64_t chunk = size < LOG_REPLAY_WINDOW ? size : LOG_REPLAY_WINDOW;
+    if (!byte_buffer_reserve(&zeros, chunk)) return store_out_of_memory(error);
+    memset(zeros.data, 0, chunk);
+    for (uint64_t at = 0; !code && at < size; at += chunk)
+        code = disk->write(disk, log->file, log->tail.offset + at,
+                           (Bytes){zeros.data, size - at < chunk ? size - at : chunk});
+    if (!code) code = disk->sync(disk, log->file);
+    byte_buffer_deinit(&zeros);
+    return code ? disk_error(disk, code, "write", segment_name(log->tail.segment).text, error) : STATUS_OK;
 }
 
 /* ---- The feed ---- */
@@ -249,11 +376,11 @@ Status log_read_commits(Log *log, uint64_t after, CommitVisitor *visit, void *co
         LogPosition here = position;
         LogFrame frame;
         status = segment_reader_next(&reader, &position, &frame, error);
-        if (status == ERR_NOT_FOUND) status = damaged_at(log->disk, here, after, error);
+        if (status == ERR_NOT_FOUND) status = log_damaged_at(log->disk, here, after, error);
         if (status) break;
         /* Segments from before the last start have no marks until they are read. */
         segment_mark(log_tail_segment(log) - (log->tail.segment - here.segment), here.offset, &frame);
-        status = replay_frame(frame.records, &after, last, feed_commit, &feed, error);
+        status = replay_frame(log->cuts, here, frame.records, &after, last, feed_commit, &feed, error);
     }
     byte_buffer_deinit(&log->feed_window); /* a visitor may have read the feed too */
     log->feed_window = reader.window;

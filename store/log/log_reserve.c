@@ -73,7 +73,7 @@ bool log_give_way(Log *log) {
         return true;
     }
     /* Records that await their sync may count on the next segment. */
-    if (log->next.state == NEXT_NONE || log->pending.size > 0) return false;
+    if (log->next.state == NEXT_NONE || log->pending.size > 0 || log->is_promised) return false;
     log_retire_next(log);
     return true;
 }

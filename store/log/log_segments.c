@@ -205,7 +205,7 @@ static void release_below(Log *log, uint64_t needed_segment) {
     while (log->first_kept < needed_segment &&
            (log->first_kept < log->first_fresh ||
             log_space_since(log, (LogPosition){.segment = log->first_kept + 1}) >=
-                log->options->retention_bytes))
+                log->options->retention_bytes + log->extra_retention_bytes))
         log->first_kept++;
 }
 
@@ -229,7 +229,7 @@ void log_maintain(Log *log, uint64_t needed_segment) {
 
 void log_trim(Log *log, uint64_t needed_segment) {
     if (log->file < 0) return;
-    assert(log->durable == log->logged);
+    assert(log->pending.size == 0);
     release_below(log, needed_segment);
     log_retire_next(log);
     remove_segments(log->disk, log->tail.segment + 1, log->tail.segment + 2);

@@ -206,11 +206,15 @@ Status segment_reader_frame(SegmentReader *reader, uint64_t offset, LogFrame *ou
     return STATUS_OK;
 }
 
-bool segment_reader_sees_frame_start(SegmentReader *reader, uint64_t offset) {
+bool segment_reader_sees_frame_start(SegmentReader *reader, uint64_t offset, uint64_t chain) {
+    enum { CHANGED_BITS_MAX = 8 };
     const char *block = "";
     Error ignored;
-    return !window_at(reader, offset, DISK_BLOCK, reader->window_bytes, &block, &ignored) &&
-           load_le64(block + FRAME_PLACE) == frame_place(&reader->segment, offset);
+    if (window_at(reader, offset, DISK_BLOCK, reader->window_bytes, &block, &ignored)) return false;
+    uint64_t place = load_le64(block + FRAME_PLACE);
+    return (place &&
+            __builtin_popcountll(place ^ frame_place(&reader->segment, offset)) <= CHANGED_BITS_MAX) ||
+           (chain && load_le64(block + FRAME_PREVIOUS) == chain);
 }
 
 Status segment_reader_next(SegmentReader *reader, LogPosition *position, LogFrame *out, Error *error) {

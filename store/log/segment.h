@@ -29,6 +29,10 @@ typedef struct {
     uint64_t segment, offset, chain;
 } LogPosition;
 
+static inline bool log_is_before(LogPosition one, LogPosition other) {
+    return one.segment != other.segment ? one.segment < other.segment : one.offset < other.offset;
+}
+
 typedef struct {
     uint64_t checksum, previous;
     uint64_t first_commit; /* in a seal, the commit that comes next */
@@ -55,11 +59,12 @@ int segment_prepare(Disk *disk, const Identity *identity, const SegmentHeader *h
  * FRAME_HEADER_SIZE. Sets `frame->checksum`. */
 void frame_finish(char *block, LogFrame *frame, const SegmentHeader *segment, uint64_t offset);
 
-/* Reads one segment at a time. Set `disk`, `identity` and `window_bytes`, and leave the rest zero. */
+/* Reads one segment at a time. Set the first four fields, and leave the rest zero. */
 typedef struct {
     Disk *disk;
     Identity identity;
-    size_t window_bytes; /* how much to read ahead */
+    const struct LogCuts *cuts; /* the store's; only a replay of commits needs them */
+    size_t window_bytes;        /* how much to read ahead */
     SegmentHeader segment;
     enum {
         READER_CLOSED,
@@ -79,8 +84,9 @@ MUST_USE Status segment_reader_open(SegmentReader *reader, uint64_t number, Erro
  * at `offset`. */
 MUST_USE Status segment_reader_frame(SegmentReader *reader, uint64_t offset, LogFrame *out, Error *error);
 
-/* Whether a frame of this use of the file was at least begun at `offset`. */
-bool segment_reader_sees_frame_start(SegmentReader *reader, uint64_t offset);
+/* Whether a frame of this use of the file was at least begun at `offset`, though a few bytes of its start may
+ * be damaged. `chain` is the checksum of the frame before, or 0. */
+bool segment_reader_sees_frame_start(SegmentReader *reader, uint64_t offset, uint64_t chain);
 
 /* Reads the frame at `*position`, which must chain from the one before, and moves past it, into the next
  * segment after a seal. Fails as segment_reader_frame does; a missing segment is ERR_STORAGE. */

@@ -413,7 +413,7 @@ Status transfer_sink_finish(TransferSink *sink, Error *error) {
                            .number = end->last_volume,
                            .end = end->last_end,
                            .time_us = end->time_us};
-    return table_publish(disk, sink->identity, end->totals, history, error);
+    return table_publish(disk, sink->identity, end->totals, history, (RoundsMark){0}, error);
 }
 
 /* ---- On the store's thread ---- */

@@ -293,8 +293,10 @@ static Status prepare(TransferSource *source, Bytes wish, Error *error) {
     const TableState *state = &snapshot_table(source->snapshot)->state;
     source->state = *state;
     source->commit = snapshot_commit(source->snapshot);
-    source->log =
-        (SegmentReader){.disk = store->disk, .identity = state->identity, .window_bytes = LOG_REPLAY_WINDOW};
+    source->log = (SegmentReader){.disk = store->disk,
+                                  .identity = state->identity,
+                                  .cuts = &store->cuts,
+                                  .window_bytes = LOG_REPLAY_WINDOW};
     source->position = state->position;
     source->last_commit = state->checkpoint.commit;
     source->volumes = (VolumeReader){.disk = store->disk, .identity = state->identity};

@@ -1,0 +1,174 @@
+/* Recovers a replicated store's log, and gives up what is damaged.
+ *
+ * Whether a round is agreed, or void, shows only later in the log. So the whole log is first read for its
+ * rounds, and then the agreed commits are replayed. */
+#include "store/internal.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#define SET_ASIDE_PREFIX "damaged-"
+
+typedef struct {
+    Store *store;
+    const LogCut *cuts;
+    uint64_t agreed_index;
+} Scan;
+
+static uint64_t commit_before(const Round *round) {
+    bool has_commits = round->kind == ROUND_COMMITS && round->body.size >= COMMIT_HEADER_SIZE;
+    return has_commits ? load_le64(round->body.data + 4) - 1 : round->point.commit;
+}
+
+static Status scan_round(Scan *scan, LogPosition position, const Round *round, Error *error) {
+    Store *store = scan->store;
+    Rounds *rounds = &store->rounds;
+    RoundPoint before = {.index = round->point.index - 1, .commit = commit_before(round)};
+    if (rounds->logged.count > 0 && before.index < rounds_last_index(rounds)) {
+        scan->cuts = log_cuts_make(&store->cuts, scan->cuts, position, round->point.index);
+        if (!scan->cuts) return store_out_of_memory(error);
+        rounds_drop_from(rounds, round->point.index);
+        log_cut(&store->log, before);
+    }
+    if (before.index != rounds_last_index(rounds)) {
+        rounds_drop_from(rounds, 0);
+        rounds->base = before; /* whose term is unknown */
+    }
+    LoggedRound logged = {round->point.term,          round->point.commit, position, NULL,
+                          (uint32_t)round->body.size, round->kind};
+    store->log.logged = round->point.commit;
+    return array_append(&rounds->logged, logged) ? STATUS_OK : store_out_of_memory(error);
+}
+
+/* A frame of plain commits is from before the store was replicated, and has been swept. */
+static Status scan_frame(void *context, LogPosition position, Bytes records, Error *error) {
+    Scan *scan = context;
+    while (records_start_with_round(records)) {
+        Round round;
+        uint64_t agreed_index;
+        if (round_parse(&records, &round, &agreed_index, error) ||
+            (round.kind != ROUND_NOTE && scan_round(scan, position, &round, error)))
+            return error->status;
+        scan->agreed_index = MAX(scan->agreed_index, agreed_index);
+    }
+    return STATUS_OK;
+}
+
+static void restart_scan(void *context) {
+    Scan *scan = context;
+    rounds_deinit(&scan->store->rounds);
+    *scan = (Scan){.store = scan->store};
+}
+
+/* Fits the rounds that were found to the one that LMDB names. */
+static Status join_to_state(Store *store, const Scan *scan, Error *error) {
+    Rounds *rounds = &store->rounds;
+    RoundPoint known = store->state.rounds.agreed;
+    if (rounds_last_index(rounds) < known.index && known.commit == store->state.checkpoint.commit) {
+        rounds_drop_from(rounds, 0);
+        rounds->base = known;
+    }
+    if (rounds->base.index > known.index || rounds_last_index(rounds) < known.index)
+        return error_set(error, ERR_STORAGE,
+                         "the log in %s lacks commits up to %" PRIu64 ", which " TABLE_NAME
+                         " counts on; put back the right one, or restore a backup",
+                         store->disk->path, known.commit);
+    if (rounds->base.index == known.index)
+        rounds->base = known;
+    else
+        rounds_move_base(store, rounds->base.index + 1);
+    RoundPoint last = store_round_point(store, rounds_last_index(rounds));
+    store->log.logged = last.commit;
+    store->log.last_index = store->log.synced_index = last.index;
+    rounds->noted_index = MIN(MAX(scan->agreed_index, known.index), last.index);
+    rounds_set_agreed(store, rounds->noted_index);
+    store->cuts.newest = scan->cuts;
+    return STATUS_OK;
+}
+
+/* The loss is on record before its traces are erased. */
+static Status record_loss(Store *store, LogLoss loss, Error *error) {
+    RoundPoint last = rounds_mark(store).last;
+    if (store->state.stopped) {
+        loss.end = store->state.rounds.last;
+        loss.level = DOUBT_LOST;
+    }
+    if (loss.level == DOUBT_NONE || (loss.end.index == last.index && loss.end.term == last.term))
+        return STATUS_OK;
+    NodeFile file = store->node.file;
+    node_file_add_doubt(&file, loss.level, loss.end);
+    if (loss.level == DOUBT_LOST)
+        store_notice(store, "the log has lost its end, after commit %" PRIu64, last.commit);
+    return store_save_node_file(store, &file, error);
+}
+
+Status rounds_recover(Store *store, SegmentRange files, bool has_log, Error *error) {
+    const StoreOptions *options = &store->options;
+    Scan scan = {.store = store};
+    LogLoss loss = {0};
+    LogScanner scanner = {scan_frame, restart_scan, &scan};
+    if (!store->node.exists) store->node.file.doubt.level = DOUBT_FORGOT;
+    store->rounds = (Rounds){0};
+    Status status = has_log ? log_scan(&store->log, files, store->state.position, &scanner, &loss, error) : 0;
+    if (!status && loss.level == DOUBT_LOST) {
+        status = log_damaged_at(store->disk, store->log.tail, store->log.logged, error);
+        if (options->is_node) store_notice(store, "%.*s", (int)strcspn(error->message, ";"), error->message);
+        if (options->is_node) status = STATUS_OK;
+    }
+    Error later;
+    if (status && options->salvages) (void)join_to_state(store, &scan, &later);
+    if (status || join_to_state(store, &scan, error)) return error->status;
+    store->rounds.was_stopped = store->state.stopped;
+    if (options->read_only) return STATUS_OK;
+    if (record_loss(store, loss, error)) return error->status;
+    return loss.level ? log_erase_from_tail(&store->log, files, loss.level == DOUBT_LOST, error) : STATUS_OK;
+}
+
+/* ---- Setting a database aside ---- */
+
+bool store_failed_for_damage(const Error *error) {
+    /* Only damage has this remedy. */
+    return error->status == ERR_STORAGE && strstr(error->message, "restore a backup");
+}
+
+bool store_has_met_damage(const Store *store) {
+    return store->has_met_damage || store_is_frozen(store);
+}
+
+static int rename_aside(Disk *disk, const char *name) {
+    char aside[DISK_NAME_SIZE + sizeof SET_ASIDE_PREFIX];
+    (void)snprintf(aside, sizeof aside, SET_ASIDE_PREFIX "%s", name);
+    int code = disk->rename(disk, name, aside);
+    return code == ENOENT ? 0 : code ? code : disk->sync_names(disk);
+}
+
+Status rounds_set_files_aside(Store *store, const Error *cause, Error *error) {
+    Disk *disk = store->disk;
+    NodeFile file = store->node.file;
+    SegmentRange files;
+    store_notice(store,
+                 "%.*s; this node sets its database aside, as " SET_ASIDE_PREFIX "*, and will take a peer's",
+                 (int)strcspn(cause->message, ";"), cause->message);
+    node_file_add_doubt(&file, DOUBT_LOST, (RoundPoint){0});
+    if (store_save_node_file(store, &file, error) || log_list(disk, &files, error)) return error->status;
+    /* With a log but no table the next start comes here again, and goes on. */
+    int code = rename_aside(disk, TABLE_NAME);
+    for (uint64_t number = files.lowest; !code && number && number <= files.highest; number++)
+        code = rename_aside(disk, segment_name(number).text);
+    return code ? disk_error(disk, code, "set aside", TABLE_NAME, error) : STATUS_OK;
+}
+
+static void find_set_aside(void *found, const char *name) {
+    if (strncmp(name, SET_ASIDE_PREFIX, strlen(SET_ASIDE_PREFIX)) == 0)
+        (void)snprintf(found, DISK_NAME_SIZE, "%s", name);
+}
+
+void store_drop_set_aside(Store *store) {
+    Disk *disk = store->disk;
+    for (;;) {
+        char name[DISK_NAME_SIZE] = "";
+        if (disk->list(disk, find_set_aside, name) || !name[0] || disk->remove(disk, name)) return;
+    }
+}
