@@ -58,6 +58,6 @@ executable(
   link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
 )
 
-if is_variable('cluster_node_dep')
+if raft_dep.found()
   subdir('cluster')
 endif

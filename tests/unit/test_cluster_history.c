@@ -40,11 +40,11 @@ static Operation *write_wholly(int64_t amount) {
 }
 
 static void assert_accepted(void) {
-    if (history_check(&history, &error)) fail_msg("%s", error.message);
+    if (history_verify(&history, &error)) fail_msg("%s", error.message);
 }
 
 static void assert_rejected(const char *why) {
-    assert_int_equal(history_check(&history, &error), ERR_CONFLICT);
+    assert_int_equal(history_verify(&history, &error), ERR_CONFLICT);
     if (!strstr(error.message, why)) fail_msg("%s", error.message);
 }
 

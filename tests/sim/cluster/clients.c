@@ -454,5 +454,5 @@ void clients_abandon(void) {
 
 void clients_check_history(void) {
     Error error;
-    expect_sound(history_check(&history, &error), &error);
+    expect_sound(history_verify(&history, &error), &error);
 }

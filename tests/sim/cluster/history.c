@@ -194,7 +194,7 @@ static Status check(const History *history, bool may_lack_end, Error *error) {
     return status;
 }
 
-Status history_check(const History *history, Error *error) {
+Status history_verify(const History *history, Error *error) {
     return check(history, false, error);
 }
 

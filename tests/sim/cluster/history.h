@@ -81,7 +81,7 @@ MUST_USE Status history_answer(History *history, Operation *operation, Answer an
 MUST_USE Status history_show(History *history, int64_t place, int64_t entry, Error *error);
 
 /* Call this once a reply has shown the journal's end. */
-MUST_USE Status history_check(const History *history, Error *error);
+MUST_USE Status history_verify(const History *history, Error *error);
 
 /* Checks all so far, and then puts another journal in place, as the recovery from a lost majority may. An
  * earlier operation that the new journal lacks may not take effect later. */

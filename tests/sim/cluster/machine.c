@@ -145,8 +145,10 @@ void machine_heal(Machine *machine) {
 
 /* There is a connection if either node has the other among its peers. */
 static void send_to_peer(FrameKind kind, const Machine *machine, uint64_t peer, Bytes head, Bytes body) {
-    EXPECT(peer >= 1 && peer <= MACHINES && (int)peer != machine->id, "node %d sends a frame to node %" PRIu64, machine->id, peer);
-    if (machine->dials[peer] || machines[peer].dials[machine->id]) network_send(kind, machine->id, (int)peer, head, body);
+    EXPECT(peer >= 1 && peer <= MACHINES && (int)peer != machine->id,
+           "node %d sends a frame to node %" PRIu64, machine->id, peer);
+    if (machine->dials[peer] || machines[peer].dials[machine->id])
+        network_send(kind, machine->id, (int)peer, head, body);
 }
 
 static void send_frame(NodeHost *host, uint64_t peer, Bytes head, Bytes body) {
@@ -332,7 +334,8 @@ static void pulse(Machine *machine) {
     if (!cluster_node_pulse(machine->node, frame)) return;
     if (machine->stalled_until_ns > world.now_ns) reach(PATH_STALL);
     FOR_EACH_MACHINE(peer) {
-        if (peer != machine && machine->dials[peer->id]) network_send(FRAME_FOR_NODE, machine->id, peer->id, (Bytes){frame, sizeof frame}, (Bytes){0});
+        if (peer != machine && machine->dials[peer->id])
+            network_send(FRAME_FOR_NODE, machine->id, peer->id, (Bytes){frame, sizeof frame}, (Bytes){0});
     }
 }
 

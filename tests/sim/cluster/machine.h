@@ -33,9 +33,9 @@ typedef struct {
     ClusterNode *node;
     Copier *copier;
     bool dials[MACHINES + 1]; /* its peers, by id */
-    NodeStatus status; /* as of its last turn */
-    Error error;       /* of its last start, turn or stop */
-    bool is_fetching;  /* it has asked for a copy, perhaps before a restart, and has none yet */
+    NodeStatus status;        /* as of its last turn */
+    Error error;              /* of its last start, turn or stop */
+    bool is_fetching;         /* it has asked for a copy, perhaps before a restart, and has none yet */
 
     /* When each thing is next due, in the world's time, or NEVER */
     int64_t start_at_ns, turn_at_ns, jobs_at_ns, pulse_at_ns, tick_at_ns;

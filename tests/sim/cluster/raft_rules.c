@@ -53,7 +53,8 @@ static void see_message(const struct raft *receiver, const struct raft_message *
     const struct raft_request_vote_result *vote = &message->request_vote_result;
     const struct raft_append_entries_result *result = &message->append_entries_result;
     raft_term term = 0;
-    if (message->type == RAFT_REQUEST_VOTE && !request->pre_vote)
+    /* A node makes up a request with an empty log to raise its own term. */
+    if (message->type == RAFT_REQUEST_VOTE && !request->pre_vote && request->last_log_index > 0)
         see_vote(message->server_id, term = request->term, message->server_id);
     if (message->type == RAFT_REQUEST_VOTE_RESULT && !vote->pre_vote && vote->vote_granted)
         see_vote(message->server_id, term = vote->term, receiver->id);
