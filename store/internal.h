@@ -139,6 +139,10 @@ void builder_keep_rounds(StoreBuilder *builder, const RoundsMark *rounds);
 /* node_file.c: fills in `store->node`. */
 MUST_USE Status store_read_node_file(Store *store, Error *error);
 
+static inline bool store_has_peers(const Store *store) {
+    return store->options.is_node && store->node.exists && !store->node.file.is_alone;
+}
+
 /* rounds.c */
 static inline uint64_t rounds_last_index(const Rounds *rounds) {
     return rounds->base.index + rounds->logged.count;

@@ -13,6 +13,7 @@ static const size_t NUMBERS[] = {
     offsetof(NodeFile, term),
     offsetof(NodeFile, vote),
     offsetof(NodeFile, led_term),
+    offsetof(NodeFile, is_alone),
     offsetof(NodeFile, doubt.level),
     offsetof(NodeFile, doubt.term),
     offsetof(NodeFile, doubt.end.index),

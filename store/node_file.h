@@ -30,6 +30,7 @@ typedef struct {
     uint64_t lineage; /* random; it is new for each cluster, and after each recovery */
     uint64_t term, vote;
     uint64_t led_term; /* its last as the leader; 0 once it has followed another */
+    uint64_t is_alone; /* it is the only member, so no peer could mend it */
     Doubt doubt;
 
     /* Where the rounds are to begin, while a database with this identity is being made the node's. */

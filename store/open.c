@@ -36,6 +36,11 @@ static Status create_database(Store *store, Error *error) {
             "%s/" TABLE_NAME
             " is missing, though its log is there; put it back, or restore a backup into an empty directory",
             disk->path);
+    if (store->node.file.is_alone)
+        return error_set(error, ERR_STORAGE,
+                         "%s/" TABLE_NAME
+                         " is missing; put it back, or restore a backup into an empty directory",
+                         disk->path);
     if (store->options.must_exist || store->options.read_only)
         return error_set(error, ERR_STORAGE, "%s holds no SlotDB database", disk->path);
     Identity identity;
@@ -194,7 +199,7 @@ static Status break_for_good(Store *store, const Error *error) {
 Status store_set_aside(Store *store, const Error *cause, Error *error) {
     Error first = *cause;
     *error = first;
-    if (!store->options.is_node || !store->node.exists || store_is_being_read(store)) return error->status;
+    if (!store_has_peers(store) || store_is_being_read(store)) return error->status;
     forget(store);
     store->disk->table_close(store->disk);
     store->cuts.newest = NULL;

@@ -114,8 +114,9 @@ Status rounds_recover(Store *store, SegmentRange files, bool has_log, Error *err
     Status status = has_log ? log_scan(&store->log, files, store->state.position, &scanner, &loss, error) : 0;
     if (!status && loss.level == DOUBT_LOST) {
         status = log_damaged_at(store->disk, store->log.tail, store->log.logged, error);
-        if (options->is_node) store_notice(store, "%.*s", (int)strcspn(error->message, ";"), error->message);
-        if (options->is_node) status = STATUS_OK;
+        if (store_has_peers(store))
+            store_notice(store, "%.*s", (int)strcspn(error->message, ";"), error->message);
+        if (store_has_peers(store)) status = STATUS_OK;
     }
     Error later;
     if (status && options->salvages) (void)join_to_state(store, &scan, &later);

@@ -34,7 +34,8 @@ static int set_up(void **state) {
     OK(disk_open(&(DiskOptions){.directory = fixture->directory, .map_bytes = 1 << 30}, &fixture->disk,
                  &fixture->error));
     OK(table_create(fixture->disk, &fixture->error));
-    OK(table_publish(fixture->disk, (Identity){0}, (CommitTotals){0}, (HistoryMark){0}, &fixture->error));
+    OK(table_publish(fixture->disk, (Identity){0}, (CommitTotals){0}, (HistoryMark){0}, (RoundsMark){0},
+                     &fixture->error));
     assert_int_equal(fixture->disk->table_open(fixture->disk, TABLE_NAME, FILE_WRITE), 0);
     fixture->reader.nodes.disk = fixture->disk;
     return 0;

@@ -70,7 +70,7 @@ static Status start_empty(ClusterNode *node, const OldLog *log, NodeFile *file, 
     set_members(file, 0, (Bytes){0});
     node_file_add_doubt(file, log->term ? DOUBT_LOST : DOUBT_FORGOT,
                         log->rounds.count ? log->rounds.items[log->rounds.count - 1].point : log->snapshot);
-    if (store_save_node_file(node->store, file, error)) return error->status;
+    if (node_write_file(node, file, error)) return error->status;
     if (store_run_commit(node->store) == 0) return STATUS_OK;
     return store_set_aside(node->store, &cause, error) ? error->status
                                                        : engine_recover(node->engine, &cause, error);

@@ -32,6 +32,7 @@ typedef struct {
     char client_address[NODE_ADDRESS_SIZE];
     Membership members; /* with every voter that its log may yet have */
     uint64_t founding_nonce;
+    bool needs_rounds; /* it is taking a copy, or catching up after one */
 
     ByteBuffer pieces; /* of its message `piece_serial` */
     uint64_t piece_serial, pulse_at_ms;
@@ -56,16 +57,24 @@ typedef struct {
 } Ticket;
 
 /*     an addition   AWAIT_NEWCOMER -> CATCH_UP -> AGREE
- *     a removal     AGREE, or for the leader itself YIELD -> AGREE
- *     a handover    YIELD -> SEE_LEADER */
-typedef enum { STEP_OVER, STEP_AWAIT_NEWCOMER, STEP_CATCH_UP, STEP_YIELD, STEP_AGREE, STEP_SEE_LEADER } Step;
+ *     a removal     CHECK -> AGREE, or for the leader itself CHECK -> YIELD -> AGREE
+ *     a handover    CHECK -> YIELD -> SEE_LEADER */
+typedef enum {
+    STEP_OVER,
+    STEP_CHECK,
+    STEP_AWAIT_NEWCOMER,
+    STEP_CATCH_UP,
+    STEP_YIELD,
+    STEP_AGREE,
+    STEP_SEE_LEADER
+} Step;
 
 typedef struct {
     Step step;
     ChangeKind kind;
     Member subject;
     uint64_t index; /* of the change's last round */
-    uint64_t matched_index, deadline_ms;
+    uint64_t matched_index, begun_ms, deadline_ms;
     Error outcome;
 } Change;
 
@@ -104,7 +113,7 @@ struct ClusterNode {
 
     Peer peers[PEERS_MAX];
     ByteBuffer inbox, outgoing;
-    uint64_t nonce, status_at_ms, piece_serial, keeps_rounds_until_ms;
+    uint64_t nonce, status_at_ms, piece_serial;
     NodeRole told_role;
     Membership told_peers;
 
@@ -139,7 +148,8 @@ void node_fail(ClusterNode *node, const Error *error);
 /* Logs a lasting problem, at a limited rate. */
 PRINTF_LIKE(2) void node_complain(ClusterNode *node, const char *format, ...);
 
-/* Complains if it fails. */
+/* Both save the node's file, and the second complains if that fails. */
+MUST_USE Status node_write_file(ClusterNode *node, const NodeFile *file, Error *error);
 bool node_save(ClusterNode *node, const NodeFile *file);
 
 void node_wake_at(ClusterNode *node, uint64_t time_ms);

@@ -39,12 +39,12 @@ static Status finish_beginning(ClusterNode *node, Error *error) {
         store_begin_rounds(node->store, file.base, error))
         return error->status;
     file.base = (RoundPoint){0};
-    return store_save_node_file(node->store, &file, error);
+    return node_write_file(node, &file, error);
 }
 
 Status joining_begin_rounds(ClusterNode *node, NodeFile *file, Error *error) {
     memcpy(file->identity, store_stats(node->store).identity, sizeof file->identity);
-    return store_save_node_file(node->store, file, error) ? error->status : finish_beginning(node, error);
+    return node_write_file(node, file, error) ? error->status : finish_beginning(node, error);
 }
 
 Status joining_refuse_directory(const ClusterNode *node, uint64_t owner, Error *error) {
@@ -67,7 +67,7 @@ Status joining_open(ClusterNode *node, Error *error) {
     if (saved->id && !store_is_replicated(node->store) && saved->doubt.level < DOUBT_LOST) {
         NodeFile file = *saved;
         node_file_add_doubt(&file, DOUBT_LOST, (RoundPoint){0});
-        if (store_save_node_file(node->store, &file, error)) return error->status;
+        if (node_write_file(node, &file, error)) return error->status;
     }
     node->has_told_doubt = saved->doubt.level != DOUBT_NONE;
     if (node->has_told_doubt)

@@ -1,20 +1,26 @@
 /* Changes of members and of leader, a step in each turn, and recovery from a lost majority. */
 #include "server/cluster/node/internal.h"
 
-enum { REACH_ELECTIONS = 6, CATCH_UP_ELECTIONS = 60, HAND_OVER_AGAIN_ELECTIONS = 20 };
+enum { CHECK_ELECTIONS = 2, REACH_ELECTIONS = 6, CATCH_UP_ELECTIONS = 60, HAND_OVER_AGAIN_ELECTIONS = 20 };
 
 void cluster_node_members(const ClusterNode *node, Membership *out) {
     *out = node->members;
 }
 
+/* A change counts on a peer only once that has been heard since the change was asked for. */
+static bool is_awake(const ClusterNode *node, const Peer *peer) {
+    return peer_is_reachable(node, peer) &&
+           (node->change.step != STEP_CHECK || peer->heard_ms > node->change.begun_ms);
+}
+
 static bool is_running(const ClusterNode *node, uint64_t id) {
     const Peer *peer = peer_find(node, id);
-    return id == node->options.id || (peer_is_reachable(node, peer) && peer->status.role != NODE_JOINING);
+    return id == node->options.id || (is_awake(node, peer) && peer->status.role != NODE_JOINING);
 }
 
 static bool is_fit_to_lead(const ClusterNode *node, uint64_t id) {
     const Peer *peer = peer_find(node, id);
-    return membership_has_voter(&node->members, id) && peer_is_reachable(node, peer) &&
+    return membership_has_voter(&node->members, id) && is_awake(node, peer) &&
            peer->status.role == NODE_FOLLOWER && peer->status.doubt_level == DOUBT_NONE;
 }
 
@@ -185,8 +191,31 @@ static void begin_yielding(ClusterNode *node) {
     move(node, STEP_YIELD, REACH_ELECTIONS);
 }
 
+static Status check_change(const ClusterNode *node, Change *change, Error *error) {
+    if (change->kind == CHANGE_ADD) return check_addition(node, &change->subject, error);
+    if (change->kind == CHANGE_REMOVE) return check_removal(node, change->subject.id, error);
+    return check_handover(node, &change->subject.id, error);
+}
+
+static void check_again(ClusterNode *node) {
+    Change *change = &node->change;
+    bool is_self = change->subject.id == node->options.id;
+    Error error;
+    if (check_change(node, change, &error)) {
+        if (node->now_ms < change->deadline_ms) return;
+        change->outcome = error;
+        end(node);
+    } else if (change->kind == CHANGE_REMOVE ? is_self : !is_self) {
+        begin_yielding(node);
+    } else if (change->kind == CHANGE_REMOVE) {
+        propose_removal(node);
+    } else {
+        end(node);
+    }
+}
+
 Status cluster_node_change(ClusterNode *node, ChangeKind kind, const Member *subject, Error *error) {
-    Change change = {.kind = kind, .subject = *subject};
+    Change change = {.kind = kind, .subject = *subject, .begun_ms = node->now_ms + node->heartbeat_ms};
     if (node->change.step != STEP_OVER && node_runs_ahead(node))
         return error_set(error, ERR_CONFLICT, "another change of the cluster is under way; try again");
     if (node->phase != PHASE_LEADING || !node_is_raft_leader(node)) return node_refuse(node, error);
@@ -194,18 +223,12 @@ Status cluster_node_change(ClusterNode *node, ChangeKind kind, const Member *sub
         return error_set(error, ERR_BAD_REQUEST, "cluster: the node's id is missing");
     if (kind != CHANGE_ADD && subject->id && !membership_find(&node->members, subject->id))
         return error_set(error, ERR_NOT_FOUND, "the cluster has no node %" PRIu64, subject->id);
-    if (kind == CHANGE_ADD      ? check_addition(node, subject, error)
-        : kind == CHANGE_REMOVE ? check_removal(node, subject->id, error)
-                                : check_handover(node, &change.subject.id, error))
-        return error->status;
+    if (check_change(node, &change, error)) return error->status;
     node->change = change;
-    bool is_self = change.subject.id == node->options.id;
     if (kind == CHANGE_ADD)
         move(node, STEP_AWAIT_NEWCOMER, REACH_ELECTIONS);
-    else if (kind == CHANGE_REMOVE ? is_self : !is_self)
-        begin_yielding(node);
-    else if (kind == CHANGE_REMOVE)
-        propose_removal(node);
+    else
+        move(node, STEP_CHECK, CHECK_ELECTIONS);
     return STATUS_OK;
 }
 
@@ -253,6 +276,8 @@ void change_advance(ClusterNode *node) {
         error_set(&change->outcome, ERR_UNKNOWN_OUTCOME,
                   "the leader changed meanwhile; see `slotdb cluster`");
         end(node);
+    } else if (change->step == STEP_CHECK) {
+        check_again(node);
     } else if (change->step != STEP_AGREE) {
         (change->step == STEP_AWAIT_NEWCOMER ? await_newcomer
          : change->step == STEP_CATCH_UP     ? catch_up
@@ -319,7 +344,7 @@ Status cluster_node_recover(ClusterNode *node, Recovery *out, Error *error) {
                      .members_index = last.index};
     if (!members_encode(&alone, &file)) return store_out_of_memory(error);
     consensus_stop(node);
-    if (store_save_node_file(node->store, &file, error)) return error->status;
+    if (node_write_file(node, &file, error)) return error->status;
     node->members = alone;
     FOR_EACH_PEER(peer, node) peer->status = (PeerStatus){0};
     engine_log(node->engine,

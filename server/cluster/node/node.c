@@ -39,9 +39,17 @@ void node_complain(ClusterNode *node, const char *format, ...) {
     engine_log(node->engine, "cluster: %s", message);
 }
 
+Status node_write_file(ClusterNode *node, const NodeFile *file, Error *error) {
+    NodeFile whole = *file;
+    Membership members;
+    whole.is_alone = members_decode((Bytes){file->members, file->members_size}, &members) &&
+                     members.count == 1 && members.members[0].id == file->id;
+    return store_save_node_file(node->store, &whole, error);
+}
+
 bool node_save(ClusterNode *node, const NodeFile *file) {
     Error error;
-    if (!store_save_node_file(node->store, file, &error)) return true;
+    if (!node_write_file(node, file, &error)) return true;
     node_complain(node, "%s", error.message);
     return false;
 }

@@ -8,7 +8,6 @@ enum {
     PIECE_BYTES = NODE_FRAME_MAX / 2,
     MESSAGE_MAX_BYTES = COMMIT_SIZE_MAX,
     HEARTBEATS_PER_STATUS = 3,
-    KEEP_ROUNDS_ELECTIONS = 20, /* after a peer last said that it lacks the database */
     SHORT_DISK_BYTES = 1 << 20,
 };
 
@@ -207,6 +206,18 @@ static void tell_host(ClusterNode *node, const Membership *members) {
     FOR_EACH_MEMBER(member, &peers) if (member->id != node->options.id) peer_of(node, member->id);
 }
 
+static void keep_rounds_for_peers(ClusterNode *node) {
+    uint64_t checkpoint = store_stats(node->store).checkpoint;
+    bool keeps = false;
+    FOR_EACH_PEER(peer, node) {
+        peer->needs_rounds =
+            peer_is_reachable(node, peer) &&
+            (peer->status.role < NODE_FOLLOWER || (peer->needs_rounds && peer->status.commit < checkpoint));
+        keeps |= peer->needs_rounds;
+    }
+    store_keep_rounds(node->store, keeps);
+}
+
 void peers_keep_in_touch(ClusterNode *node) {
     NodeRole role = node_role(node);
     if (node->now_ms < node->status_at_ms && role == node->told_role) return;
@@ -217,7 +228,7 @@ void peers_keep_in_touch(ClusterNode *node) {
     send_status(node, &members);
     node->told_role = role;
     node->status_at_ms = node->now_ms + node->heartbeat_ms * (is_waiting ? 1 : HEARTBEATS_PER_STATUS);
-    store_keep_rounds(node->store, node->now_ms < node->keeps_rounds_until_ms);
+    keep_rounds_for_peers(node);
 }
 
 static void receive_status(ClusterNode *node, Peer *peer, const PeerMessage *message) {
@@ -230,8 +241,6 @@ static void receive_status(ClusterNode *node, Peer *peer, const PeerMessage *mes
     peer->lineage = message->lineage;
     peer->term = message->term;
     node->is_cofounder |= peer->status.is_cofounder && peer_is_fresh(node, peer);
-    if (peer->status.role < NODE_FOLLOWER)
-        node->keeps_rounds_until_ms = node->now_ms + KEEP_ROUNDS_ELECTIONS * node->options.election_ms;
     if (is_new) node->status_at_ms = 0;
     if (message->lineage && membership_has_voter(&node->members, peer->id))
         election_hear_term(node, peer->id, message->term);
