@@ -11,6 +11,7 @@ unit_tests = {
   'history': [store_dep],
   'parser': [core_dep],
   'pauses': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
+  'rounds': [store_dep],
   'scans': [live_dep, declare_dependency(sources: files('engine_rig.c', 'query_maker.c'))],
   'scanner': [protocol_dep],
   'status': [base_dep],
