@@ -1,8 +1,10 @@
 """Real nodes for the tests of this folder, and a load that checks what it is told."""
 import contextlib
 import itertools
+import json
 import os
 import random
+import shutil
 import socket
 import subprocess
 import threading
@@ -10,7 +12,7 @@ import time
 
 import pytest
 import table_file
-from harness import PATIENCE_SECONDS, SERVER, Client, RpcError, Server
+from harness import PATIENCE_SECONDS, SERVER, Client, RpcError, Server, slotdb
 
 needs_libraft = pytest.mark.skipif(
     b"built without libraft" in SERVER.read_bytes(), reason="the server was built without libraft 0.22")
@@ -31,6 +33,18 @@ def ask(address, method, *params, timeout=0.5):
     """The result from a new connection, or None if there is none."""
     with contextlib.suppress(OSError, RpcError), Client(address, timeout) as client:
         return client.call(method, *params)
+
+
+def status_of(node, number=None):
+    """What a node says of itself, or of another."""
+    return next(row for row in ask(node.address, "cluster", timeout=PATIENCE_SECONDS)
+                if row["node"] == (number or node.number))
+
+
+def wipe(node):
+    if node.running:
+        node.kill()
+    shutil.rmtree(node.data)
 
 
 def free_address():
@@ -80,8 +94,7 @@ class Cluster:
                                    if node is not other_than and self.role(node) == "leader"), None), "a leader")
 
     def follower(self):
-        leader = self.leader()
-        return next(node for node in self.nodes.values() if node is not leader and node.running)
+        return next(node for node in self.followers() if node.running)
 
     def call(self, method, *params):
         """Asks whichever node leads, again if it has lost its place."""
@@ -93,6 +106,23 @@ class Cluster:
                 if error.code not in ("not_leader", "unknown_outcome"):
                     raise
         raise AssertionError("no leader lasts")
+
+    def followers(self):
+        leader = self.leader()
+        return [node for node in self.nodes.values() if node is not leader]
+
+    def slotdb(self, *arguments, **options):
+        """Runs the `slotdb` command with every node's address."""
+        return slotdb("--connect", ",".join(self.addresses), *arguments, **options)
+
+    def roles(self):
+        rows = json.loads(self.slotdb("--json", "cluster").stdout)
+        return {row["node"]: (row["role"], row["votes"]) for row in rows}
+
+    def await_health(self):
+        """Waits until every node votes, is sound, and has all that the leader has."""
+        until(lambda: all(row["votes"] and row.get("lag") == 0 and not row["damaged"] and not row["full"]
+                          and row["role"] in ("leader", "follower") for row in self.call("cluster")), "health")
 
     def write(self, source, **variables):
         return self.call("txn", [["eval", source, variables]], {"key": os.urandom(8).hex()})[0]
@@ -107,11 +137,7 @@ class Cluster:
 
     def assert_equal_contents(self, view):
         """Compares what each node gives for that source. Then stops them all, and compares their records."""
-        def is_level():
-            rows = self.call("cluster")
-            return all(row.get("lag") == 0 for row in rows)
-
-        until(is_level, "every node to catch up")
+        self.await_health()
         views = [self.stale_reader(node).eval(view) for node in self.nodes.values()]
         assert all(other == views[0] for other in views)
         contents = []

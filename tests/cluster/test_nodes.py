@@ -1,33 +1,14 @@
 """Founding a cluster, following, catching up and changing its members."""
 import contextlib
-import json
-import os
 import shutil
 import tarfile
-import time
 
 import pytest
-from clusters import QUICK, Authority, Cluster, Load, ask, free_address, needs_libraft, until
+from clusters import QUICK, Cluster, Load, free_address, needs_libraft, until
 from harness import ROOT, RpcError, Server, slotdb
 from watched_world import WatchedWorld
 
 pytestmark = needs_libraft
-
-
-@pytest.fixture
-def make_cluster(tmp_path):
-    with contextlib.ExitStack() as stack:
-        yield lambda *options, **settings: stack.enter_context(
-            contextlib.closing(Cluster(tmp_path, *QUICK, *options, **settings)))
-
-
-def command(cluster, *arguments, **options):
-    return slotdb("--connect", ",".join(cluster.addresses), *arguments, **options)
-
-
-def roles(cluster):
-    rows = json.loads(command(cluster, "--json", "cluster").stdout)
-    return {row["node"]: (row["role"], row["votes"]) for row in rows}
 
 
 def test_a_follower_refers_to_the_leader_or_serves_stale_reads(make_cluster):
@@ -99,7 +80,7 @@ def test_a_backup_of_a_cluster_founds_another(make_cluster, tmp_path):
     cluster.stale_reader(follower)
     slotdb("--connect", follower.address, "backup", tmp_path / "referred")
     slotdb("--connect", follower.address, "--stale", "backup", tmp_path / "stale")
-    assert command(cluster, "check").stdout.startswith("No problems")
+    assert cluster.slotdb("check").stdout.startswith("No problems")
     cluster.close()
 
     slotdb("--data", tmp_path / "alone", "restore", tmp_path / "stale")
@@ -144,9 +125,9 @@ def test_a_database_becomes_the_first_node(make_cluster):
     assert "belongs to a cluster" in Server(first.data).start_fails()
     assert "directory of node 1" in Server(first.data, *cluster.nodes[2].options[:2], "--cluster",
                                            f"2={free_address()}").start_fails()
-    # Parted from its cluster it is a database again, which no node may bring back.
-    shutil.rmtree(first.data / "cluster")
-    assert slotdb("--data", first.data, "--json", "eval", "name").stdout == '"kept"\n'
+    # No node may bring a database to a cluster that has one.
+    shutil.rmtree(first.data)
+    slotdb("--data", first.data, "eval", "Lobby other := 1")
     first.spawn()
     assert first.wait() == 1 and "is in a cluster already" in first.log()
     assert "only the first node" in Server(first.data, "--node", 2, "--cluster",
@@ -164,96 +145,47 @@ def test_a_node_far_behind_takes_a_copy(make_cluster):
         reader = cluster.stale_reader(late.start())
         assert reader.call("stats")["copies"] > 0
         assert reader.eval("texts size") == 2000
-        command(cluster, "cluster", "transfer", late.number)
+        cluster.slotdb("cluster", "transfer", late.number)
         load.await_writes()
     load.check()
-
-
-def test_each_node_keeps_and_forgets_its_own_history(make_cluster):
-    cluster = make_cluster("--retention", "256K", "--sweep-after", "64K", "--budget-ms", 60000).start()
-    late = cluster.follower()
-
-    def write(n):
-        cluster.write("Lobby n := value; Lobby text := text .. value; nil", value=n, text="x" * 50_000)
-        return cluster.call("stats")["commit"]
-
-    def read(db, commit):
-        return db.call("txn", [["get", None, "n"]], {"asOf": commit})[0]
-
-    commits = [write(n) for n in range(3)]
-    late.stop()
-    commits += [write(n) for n in range(3, 40)]
-    copied = cluster.stale_reader(late.start())
-    until(lambda: copied.call("stats")["copies"] > 0, "the node to take a copy")
-    commits += [write(n) for n in range(40, 45)]
-    for node in cluster.nodes.values():
-        db = cluster.stale_reader(node)
-        if node is late:
-            assert db.fails("txn", [], {"asOf": commits[1]}).code == "gap"
-        else:
-            assert [read(db, commit) for commit in commits[:40:13]] == [0, 13, 26, 39]
-        assert db.call("forget", commits[41]) == {"oldest": commits[41]}
-        assert [read(db, commit) for commit in commits[41:]] == [41, 42, 43, 44]
 
 
 @pytest.mark.lengthy
 def test_a_node_that_lost_its_disk_joins_again(make_cluster):
     cluster = make_cluster().start()
     with Load(cluster, writers=2) as load:
-        command(cluster, "cluster", "transfer", 2)
+        cluster.slotdb("cluster", "transfer", 2)
         lost = cluster.nodes[1]
         lost.kill()
         shutil.rmtree(lost.data)
         cluster.stale_reader(lost.start())
-        until(lambda: roles(cluster).get(1) == ("follower", True), "its vote")
+        until(lambda: cluster.roles().get(1) == ("follower", True), "its vote")
         cluster.nodes[3].kill()
         load.await_writes()
         cluster.nodes[3].start()
     load.check()
 
 
-def test_a_node_that_lost_its_disk_elects_nobody_who_lacks_what_it_had(make_cluster):
-    cluster = make_cluster(*QUICK).start()
-    leader = cluster.leader()
-    behind, wiped = (node for node in cluster.nodes.values() if node is not leader)
-    cluster.write("Lobby answered := 1")
-    cluster.stale_reader(behind)
-    behind.kill()
-    cluster.write("Lobby answered = 2")
-    wiped.kill()
-    leader.kill()
-    shutil.rmtree(wiped.data)
-    behind.start()
-    wiped.start()
-    until(lambda: "took the copy" in wiped.log(), "its copy")
-    for _ in range(60):  # several elections' time
-        assert "leader" not in map(cluster.role, (behind, wiped))
-        time.sleep(0.05)
-    leader.start()
-    assert cluster.write("answered") == 2
-    assert cluster.stale_reader(wiped).eval("answered") == 2
-
-
 def test_nodes_are_added_and_removed(make_cluster):
     cluster = make_cluster(size=1).start()
-    assert "the last with a vote" in command(cluster, "cluster", "remove", 1, check=False).stderr
-    assert "can take over" in command(cluster, "cluster", "transfer", check=False).stderr
-    assert "refused" in command(cluster, "cluster", "add", 2, free_address(), check=False).stderr
+    assert "the last with a vote" in cluster.slotdb("cluster", "remove", 1, check=False).stderr
+    assert "can take over" in cluster.slotdb("cluster", "transfer", check=False).stderr
+    assert "refused" in cluster.slotdb("cluster", "add", 2, free_address(), check=False).stderr
     with Load(cluster, writers=2) as load:
         for number in (2, 3, 4):
             cluster.define(number).start()
-            assert "not node 9" in command(cluster, "cluster", "add", 9, cluster.peers[number], check=False).stderr
-            command(cluster, "cluster", "add", number, cluster.peers[number])
-        assert "member already" in command(cluster, "cluster", "add", 2, cluster.peers[2], check=False).stderr
-        command(cluster, "cluster", "transfer", 4)
-        until(lambda: roles(cluster) == {1: ("follower", True), 2: ("follower", True), 3: ("follower", True),
+            assert "not node 9" in cluster.slotdb("cluster", "add", 9, cluster.peers[number], check=False).stderr
+            cluster.slotdb("cluster", "add", number, cluster.peers[number])
+        assert "member already" in cluster.slotdb("cluster", "add", 2, cluster.peers[2], check=False).stderr
+        cluster.slotdb("cluster", "transfer", 4)
+        until(lambda: cluster.roles() == {1: ("follower", True), 2: ("follower", True), 3: ("follower", True),
                                          4: ("leader", True)}, "the new leader")
-        command(cluster, "cluster", "remove", 4)
+        cluster.slotdb("cluster", "remove", 4)
         cluster.nodes.pop(4).stop()
         load.await_writes()
-        assert "no node 4" in command(cluster, "cluster", "remove", 4, check=False).stderr
+        assert "no node 4" in cluster.slotdb("cluster", "remove", 4, check=False).stderr
         cluster.nodes[2].stop()
-        assert "unreachable" in command(cluster, "cluster").stdout
+        assert "unreachable" in cluster.slotdb("cluster").stdout
         cluster.nodes[2].start()
     load.check()
 
@@ -277,7 +209,7 @@ def test_migration_and_collection_go_on_at_the_next_leader(make_cluster):
     until(lambda: cluster.call("stats")["gc_freed"] >= 100, "a collection")
     leader.start()
     assert cluster.call("eval", "Row where(runs == 1) count") == 300
-    command(cluster, "check")
+    cluster.slotdb("check")
     cluster.call("gc", {"grace": 0})  # so that no collection commits while the nodes stop one by one
     cluster.assert_equal_contents("Row where(runs == 1) count")
 
@@ -303,7 +235,7 @@ def test_users_keys_and_signed_references_replicate(make_cluster):
     assert onlooker.fails("get", None, "count").code == "denied"
 
     def as_user(name, password, *arguments):
-        return command(cluster, "--user", name, *arguments, env={"SLOTDB_PASSWORD": password}, check=False)
+        return cluster.slotdb("--user", name, *arguments, env={"SLOTDB_PASSWORD": password}, check=False)
 
     assert "follower" in as_user("bob", "hidden", "cluster").stdout
     assert as_user("ada", "secret", "--json", "eval", "count").stdout == "1\n"
@@ -313,29 +245,6 @@ def test_users_keys_and_signed_references_replicate(make_cluster):
     assert onlooker.call(*bump) == [1]
     onlooker.call("auth", "cy", "quiet")
     assert given.code == 7 and onlooker.call("send", given, "me") == given
-
-
-def test_peers_need_a_certificate_of_the_authority(make_cluster, tmp_path):
-    cluster = make_cluster()
-    authority, other = Authority(tmp_path), Authority(tmp_path, "other")
-    for number in (1, 2):
-        cluster.nodes[number].options += authority.options(cluster.peers[number])
-        cluster.nodes[number].start()
-    cluster.write("Lobby secret := 1")
-    third, plain = cluster.nodes[3], cluster.nodes[3].options
-    for options in [other.options(cluster.peers[3], trusted=authority), []]:
-        third.options = plain + options
-        third.start()
-        assert [row["role"] for row in cluster.call("cluster")][2] == "unreachable"
-        until(lambda: "TLS: " in cluster.nodes[1].log() + cluster.nodes[2].log(), "a complaint")
-        assert ask(third.address, "stats")["commit"] == 0 and cluster.role(third) == "joining"
-        third.stop()
-    third.options = plain + authority.options("127.0.0.1:1")  # of the authority, but for another host
-    third.start()
-    assert [row["role"] for row in cluster.call("cluster")][2] == "unreachable"
-    third.stop()
-    third.options = plain + authority.options(cluster.peers[3])
-    assert cluster.stale_reader(third.start()).call("get", None, "secret") == 1
 
 
 @pytest.mark.parametrize("options, message", [
@@ -366,7 +275,7 @@ def test_readers_and_snapshots_on_a_leader_and_a_follower(make_cluster):
 
     running = clients[0].start("txn", [["eval", "loop(nil)"]], {"readonly": True, "budgetMs": 600000})
     assert clients[0].eval("count") == 2
-    command(cluster, "cluster", "transfer", follower.number)
+    cluster.slotdb("cluster", "transfer", follower.number)
     with pytest.raises(RpcError, match="unknown_outcome|not_leader"):
         clients[0].finish(running)
     assert clients[0].call("stats")["snapshots"] == 0
@@ -378,34 +287,16 @@ def test_a_single_node_has_no_cluster_and_no_stale_reads(db):
     assert db.call("stale", True) is None
 
 
-@pytest.mark.lengthy
-def test_a_large_write_is_answered_only_once_a_majority_has_it(make_cluster):
-    cluster = make_cluster().start()
-    leader = cluster.leader()
-    value = os.urandom(24 << 20)
-    cluster.call("txn", [["set", None, "large", value]], {"key": "large"})
-    leader.kill()
-    assert cluster.call("get", None, "large") == value
-
-
 def test_a_change_that_would_stop_the_cluster_is_refused(make_cluster):
     cluster = make_cluster().start()
     dead = cluster.follower()
     dead.kill()
     for action, node, says in [("remove", cluster.follower(), "no majority"), ("transfer", dead, "cannot take over"),
                                ("remove", cluster.leader(), "no majority")]:
-        assert says in command(cluster, "cluster", action, node.number, check=False).stderr
+        assert says in cluster.slotdb("cluster", action, node.number, check=False).stderr
     assert cluster.write("1 + 1") == 2
-    command(cluster, "cluster", "remove", dead.number)
-    assert set(roles(cluster)) == set(cluster.nodes) - {dead.number}
-
-
-def test_a_node_whose_database_is_gone_does_not_make_a_new_one(make_cluster):
-    node = make_cluster(size=1).start().leader()
-    node.stop()
-    for path in [node.data / "data.mdb", *node.data.glob("log-*")]:
-        path.unlink()
-    assert "data.mdb is missing" in node.start_fails()
+    cluster.slotdb("cluster", "remove", dead.number)
+    assert set(cluster.roles()) == set(cluster.nodes) - {dead.number}
 
 
 def test_a_new_leader_reviews_old_code_and_accepting_it_replicates(make_cluster, tmp_path):

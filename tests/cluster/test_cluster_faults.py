@@ -1,0 +1,179 @@
+"""What one node survives, a cluster survives: damage, lost directories, full disks, pauses and large commits."""
+import contextlib
+import json
+import os
+import signal
+import time
+
+import pytest
+from clusters import QUICK, Cluster, Load, ask, needs_libraft, status_of, until, wipe
+from harness import RpcError
+from small_disk import SmallDisk
+
+pytestmark = needs_libraft
+
+
+def assert_no_election_among(cluster, nodes):
+    """Only time can show that something does not happen: this waits for several elections."""
+    for _ in range(40):
+        assert "leader" not in map(cluster.role, nodes)
+        time.sleep(0.05)
+
+
+def flip_a_byte_of(node, text):
+    [path] = [path for path in node.data.glob("log-*") if text in path.read_bytes()]
+    with path.open("r+b") as file:
+        file.seek(file.read().index(text))
+        file.write(bytes([text[0] ^ 1]))
+
+
+@pytest.mark.parametrize("loss", ["a flipped byte", "a wiped disk"])
+def test_a_node_elects_nobody_who_lacks_what_it_has_lost(make_cluster, loss):
+    cluster = make_cluster().start()
+    leader, (harmed, behind) = cluster.leader(), cluster.followers()
+    cluster.write("Lobby values := list; nil")
+    cluster.stale_reader(behind)
+    behind.stop()
+    values = [f"answered value {n}" for n in range(5)]
+    for value in values:
+        cluster.write("values append(value); nil", value=value)
+    harmed.kill()
+    leader.kill()
+    if loss == "a wiped disk":
+        wipe(harmed)
+    else:
+        flip_a_byte_of(harmed, values[0].encode())
+    behind.start()
+    harmed.start()
+    if loss == "a flipped byte":
+        assert "damaged" in harmed.log()
+        until(lambda: status_of(behind, harmed.number).get("damaged"), "the damage to show")
+    assert_no_election_among(cluster, (harmed, behind))
+
+    leader.start()
+    assert cluster.write("values") == values
+    cluster.await_health()
+    assert cluster.stale_reader(harmed).eval("values") == values
+    leader.kill()
+    assert cluster.write("values") == values
+
+
+def test_a_node_mends_a_database_that_is_damaged_or_gone(make_cluster):
+    cluster = make_cluster().start()
+    cluster.write('Lobby text := "kept"')
+    for node, harm in zip(cluster.followers(), [os.unlink, lambda path: os.truncate(path, 5000)]):
+        cluster.stale_reader(node)
+        node.stop()
+        harm(node.data / "data.mdb")
+        assert cluster.stale_reader(node.start()).eval("text") == "kept"
+        assert "data.mdb" in node.log()
+        cluster.await_health()
+    cluster.assert_equal_contents("text")
+
+
+def test_a_leader_brings_back_two_wiped_followers_and_a_survivor_recovers(make_cluster):
+    cluster = make_cluster().start()
+    cluster.write("Lobby count := 1")
+    followers = cluster.followers()
+    for node in followers:
+        wipe(node)
+    for node in followers:
+        node.start()
+    assert cluster.write("count = count + 1") == 2
+    cluster.await_health()
+
+    survivor = cluster.follower()
+    lost = [node for node in cluster.nodes.values() if node is not survivor]
+    last = cluster.stale_reader(survivor).call("stats")["commit"]
+    assert "leader" in survivor.slotdb("cluster", "recover", survivor.number, check=False).stderr
+    survivor.kill()
+    cluster.write("count = 99")
+    lost[0].kill()
+    wipe(lost[1])
+    survivor.start()
+    assert "must be sent to that node" in survivor.slotdb("cluster", "recover", lost[0].number, check=False).stderr
+    report = survivor.slotdb("cluster", "recover", survivor.number).stdout
+    assert f"Its last commit is {last}, made at 20" in report and "may be missing" in report
+    assert cluster.write("count = count + 1") == 3
+
+    # A lost node that comes back with its directory is of another cluster now.
+    lost[0].start()
+    until(lambda: "another cluster" in lost[0].log() + survivor.log(), "the refusal")
+    assert ask(lost[0].address, "get", None, "count") is None
+    wipe(lost[0])
+    for node in lost:
+        node.start()
+        survivor.slotdb("cluster", "add", node.number, cluster.peers[node.number])
+    survivor.kill()
+    assert cluster.write("count") == 3
+
+
+def test_a_follower_is_paused_again_and_again_under_large_writes(make_cluster):
+    cluster = make_cluster("--retention", "256K").start()
+    paused = cluster.follower()
+    with Load(cluster, writers=1) as load:
+        for writes in (5, 40, 10, 60, 40):
+            paused.process.send_signal(signal.SIGSTOP)
+            try:
+                client = next(node for node in cluster.nodes.values()
+                              if node is not paused and cluster.role(node) == "leader").connect()
+                for n in range(writes):
+                    client.call("set", None, f"text{n % 7}", os.urandom(20_000))
+            finally:
+                paused.process.send_signal(signal.SIGCONT)
+            load.await_writes(5)
+    load.check()
+
+
+def test_nodes_with_full_disks_stay_up_and_go_on_once_there_is_room(tmp_path):
+    with contextlib.ExitStack() as stack:
+        cluster, disks = Cluster(tmp_path, *QUICK), {}
+        for node in cluster.nodes.values():
+            (tmp_path / f"disk{node.number}").mkdir()
+            disks[node] = stack.enter_context(contextlib.closing(SmallDisk(tmp_path / f"disk{node.number}", "24m")))
+            node.data.symlink_to(disks[node].data)
+        stack.callback(cluster.close)
+        cluster.start().write("Lobby rows := list; nil")
+        leader, (first, second) = cluster.leader(), cluster.followers()
+        client = leader.connect()
+
+        def add_row():
+            client.eval("rows append(row); nil", row=os.urandom(100_000))
+
+        def add_row_unless_full(node):
+            disks[node].fill()
+            add_row()
+            return status_of(node)["full"]
+
+        until(lambda: add_row_unless_full(first), "a follower's disk to fill")
+        add_row()
+        assert status_of(leader, first.number)["role"] != "unreachable"
+        stale = first.connect()
+        stale.call("stale", True)
+        assert stale.eval("rows size") > 0
+
+        with pytest.raises(RpcError, match="storage.*full|unknown_outcome"):
+            until(lambda: add_row_unless_full(second) and False, "a majority's disks to fill")
+        count = until(lambda: ask(cluster.leader().address, "eval", "rows size"), "a read")
+        assert all(node.running for node in cluster.nodes.values())
+
+        for disk in disks.values():
+            disk.resize("256m")
+        cluster.await_health()
+        assert cluster.write("rows append(1); rows size") > count
+        cluster.assert_equal_contents("rows size")
+
+
+@pytest.mark.lengthy
+def test_large_commits_cause_no_election_and_are_answered_once_a_majority_has_them(make_cluster):
+    cluster = make_cluster("--budget-ms", 60000).start()
+    leader = cluster.leader()
+    client = leader.connect()
+    term = client.call("stats")["term"]
+    client.eval("Lobby objects := list; 400000 repeat(objects append(Object clone)); nil")
+    client.call("sweep")
+    value = os.urandom(24 << 20)
+    client.call("set", None, "large", value)
+    assert [json.loads(node.slotdb("--json", "stats").stdout)["term"] for node in cluster.nodes.values()] == [term] * 3
+    leader.kill()
+    assert cluster.call("get", None, "large") == value
