@@ -191,7 +191,7 @@ const RequestRow request_rows[REQUEST_COUNT] = {
                         .params = {{"before", PARAM_ANY, false}},
                         .role = ROLE_ADMIN,
                         .help =
-                            "Removes from this server's files the history before a commit or a timestamp.",
+                            "Removes from the server's files, or each node's, the history before a commit or a timestamp.",
                         .example = "[1]"},
     [REQUEST_CENSUS] = {.name = "census",
                         .role = ROLE_READ,

@@ -35,8 +35,8 @@ Defaults are in brackets. A _SIZE_ may end in K, M, G or T.
 	Write everything to LMDB, then exit with 0.
 
 *SIGHUP*
-	Read the TLS certificate and key, and the keys for tokens, again. With
-	neither, stop as for SIGTERM.
+	Read the TLS certificate and key, the peer certificates, and the keys for
+	tokens, again. With none of them, stop as for SIGTERM.
 
 # FILES
 

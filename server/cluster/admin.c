@@ -4,7 +4,6 @@
 #include "server/cluster/net/address.h"
 #include "server/engine/params.h"
 #include "server/engine/reply.h"
-#include "server/log.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -98,13 +97,17 @@ static Request *conclude(Cluster *cluster) {
 static void advance_change(Cluster *cluster) {
     const char *trouble = peer_network_trouble(cluster->network, cluster->subject);
     if (trouble) error_set(&cluster->subject_trouble, ERR_NOT_FOUND, "%s", trouble);
+    if (peer_network_greeting(cluster->network, cluster->subject)) {
+        bool is_heard = cluster_node_status(cluster->node, cluster->subject).role != NODE_UNREACHABLE;
+        error_set(&cluster->subject_trouble, is_heard ? STATUS_OK : ERR_CONFLICT,
+                  "it is connected, but it is silent or of another cluster");
+    }
     Error outcome;
     if (!cluster_node_change_is_over(cluster->node, &outcome)) return;
     if (outcome.status && cluster->subject_trouble.status) {
         Error cause = outcome;
         error_set(&outcome, cause.status, "%s (%s)", cause.message, cluster->subject_trouble.message);
     }
-    if (outcome.status) log_line("cluster: %s", outcome.message);
     Request *request = conclude(cluster);
     if (request && outcome.status)
         request_refuse(request, &outcome);
@@ -158,10 +161,6 @@ static void recover(Cluster *cluster) {
     Recovery recovery;
     Error error = request_cancelled;
     bool failed = !cluster->waiting || cluster_node_recover(cluster->node, &recovery, &error);
-    if (!failed)
-        log_line("cluster: recovered, with this node as the only member; any commits after %" PRIu64
-                 " are lost",
-                 recovery.last_commit);
     Request *request = conclude(cluster);
     if (request && failed) {
         request_refuse(request, &error);

@@ -56,6 +56,8 @@ static Progress handle_changes(Request *request) {
     if (limit && limit->via.u64 == 0)
         return request_fail(request, ERR_BAD_REQUEST, "the limit must be at least 1");
     uint64_t after = request->params.ptr[0].via.u64, last = store_run_commit(request->engine->store);
+    if (after > last && request->engine->replica.is_follower)
+        return request_fail(request, ERR_NOT_LEADER, "this node does not have commit %" PRIu64 " yet", after);
     if (after > last)
         return request_fail(request, ERR_GAP,
                             "there is no commit %" PRIu64 "; the last is %" PRIu64

@@ -210,7 +210,7 @@ const Command command_forget = {
     .description =
         "That moment itself can still be read. The values that were gone by then leave history's "
         "files and the log's. They may stay in free pages of data.mdb until `slotdb compact`, and in "
-        "backups. In a cluster, run it on each node.",
+        "backups. In a cluster it reaches every node.",
     .example = "slotdb forget --before 3d\nslotdb --data shop forget --before now",
     .options =
         (const CliOption[]){{"before", "WHEN", "a commit, a time in RFC 3339, now, or 10m, 2h, 3d ago"}, {0}},

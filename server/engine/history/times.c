@@ -2,6 +2,8 @@
 
 #include "server/engine/engine.h"
 
+#include <inttypes.h>
+
 /* No commit waits this long for its sync, so an earlier time is that of a durable one. */
 #define SYNC_WAIT_NS (60 * NS_PER_SECOND)
 
@@ -78,6 +80,8 @@ static Status close_time(Engine *engine, int64_t time_ns, Error *error) {
 
 /* History has only the durable commits. */
 static Status make_readable(Engine *engine, When when, Error *error) {
+    if (!when.is_time && engine->replica.is_follower && when.commit > store_run_commit(engine->store))
+        return error_set(error, ERR_NOT_LEADER, "this node does not have commit %" PRIu64 " yet", when.commit);
     if (when.is_time && close_time(engine, when.time_ns, error)) return error->status;
     bool is_recent = when.is_time ? when.time_ns > engine->clock.last_commit_ns - SYNC_WAIT_NS
                                   : when.commit > store_durable_commit(engine->store);
