@@ -22,7 +22,8 @@ enum { READER_PATIENCE_SECONDS = 60 };
 
 struct Forgetting {
     enum { SWEEPING, SETTLING, REWRITING, DELETING } state;
-    uint64_t commit, ticket;
+    uint64_t asked, commit; /* the second may move up to the oldest that can be read */
+    uint64_t ticket;
     uint64_t first_segment;  /* of the log, that has nothing old */
     uint64_t settled_number; /* the last volume that was closed for it */
     uint64_t waits_until_us; /* for the reads that need the older ones */
@@ -161,7 +162,8 @@ Status forget_begin(Store *store, uint64_t commit, const RecordMerger *merger, E
         free(forgetting);
         return status == ERR_UNKNOWN_OUTCOME ? store_break(store, error) : status;
     }
-    *forgetting = (Forgetting){.commit = commit,
+    *forgetting = (Forgetting){.asked = commit,
+                               .commit = commit,
                                .ticket = store_sweep_request(store),
                                .first_segment = store->log.tail.segment,
                                .merger = *merger,
@@ -278,7 +280,14 @@ static Status delete_files(Store *store, Error *error) {
             "history's files no longer have the old values, but a long read still needs a file of "
             "the log that has them; ask again once that read has ended");
     store_maintain_log(store);
-    return log_remove_old(&store->log, error);
+    if (log_remove_old(&store->log, error)) return error->status;
+    /* A busy store writes this into its state with the next slice. */
+    store->history.forgotten = MAX(store->history.forgotten, store->history.forgetting->asked);
+    return store_sweep_move_position(store, error);
+}
+
+uint64_t forget_last_commit(const Store *store) {
+    return store->history.forgotten;
 }
 
 bool forget_is_due(const Store *store) {

@@ -28,6 +28,9 @@ bool forget_step(Store *store, Error *error);
 /* Whether forget_step has something to do at once. */
 bool forget_is_due(const Store *store);
 
+/* The highest commit before which forgetting has ended, or 0. A crash may take it back to an earlier one. */
+uint64_t forget_last_commit(const Store *store);
+
 /* Stops forgetting, if the store is, and waits until the merger is no longer in use. */
 void forget_cancel(Store *store);
 

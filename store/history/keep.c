@@ -383,6 +383,7 @@ Status history_open(Store *store, Error *error) {
     history->closed_number = history->last_number = mark->number;
     history->last_end = mark->end;
     history->time_us = mark->time_us;
+    history->forgotten = store->state.forgotten;
     history->first_time_us = 0;
     history->tail.open = (TailSpan){.before = store->state.checkpoint, .position = store->state.position};
     VolumeNumbers listing;

@@ -51,6 +51,7 @@ typedef struct {
     uint64_t bytes, cut_off_bytes;
     uint64_t limit_bytes, limit_seconds;
     uint64_t unkept;        /* the newest commit of the last slice that was to be written without a part */
+    uint64_t forgotten;     /* as forget_last_commit gives it */
     uint64_t closed_number; /* nothing is added to the volumes up to this one */
     uint64_t began_ns;      /* on the age clock: the last volume, and the commits that await a sweep */
     uint64_t unswept_since_ns;

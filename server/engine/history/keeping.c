@@ -1,7 +1,10 @@
 /* Keeping history and forgetting it: tells the store the age clock, adds to `stats`, and serves `forget`.
  *
  * A `forget` is FINDING while it waits for the commits before it and turns its time into a commit, and then
- * FORGETTING. One runs at a time, and once it has begun it goes on without its client. */
+ * FORGETTING. One runs at a time, and once it has begun it goes on without its client.
+ *
+ * A cluster's leader also commits an order to forget, which each node carries out with no client. */
+#include "core/base/byte_order.h"
 #include "server/engine/engine.h"
 #include "server/engine/history/times.h"
 #include "server/engine/reply.h"
@@ -10,6 +13,11 @@
 #include "store/history/forget.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
+
+#define ORDER_KEY "history/forget"
+
+enum { ORDER_SIZE = 9, MSGPACK_UINT64 = 0xcf, REST_TICKS_MAX = 64 };
 
 /* A client's "now" may be this far ahead of the server's clock. A later time is a mistake, which would cost
  * all of history. */
@@ -17,7 +25,9 @@
 
 typedef struct {
     enum { IDLE, FINDING, FORGETTING } state;
-    Request *request; /* NULL once it has been abandoned */
+    Request *request;                /* NULL once it has been abandoned */
+    bool is_ordered;                 /* by the leader, and so it has no request */
+    unsigned rest_ticks, ticks_left; /* before an order that has failed is tried again */
     When before;
     uint64_t needed; /* the commit that must be durable */
 
@@ -59,6 +69,37 @@ static void close_scan(void *context) {
     full_scan_close(&((Keeping *)context)->scan);
 }
 
+/* ---- A cluster's order ---- */
+
+/* The commit before which every node is to forget; 0 if there is no order, or it cannot be read. */
+static uint64_t read_order(Store *store) {
+    Bytes value;
+    Error ignored;
+    if (store_system_get(store, bytes_of(ORDER_KEY), &value, &ignored) || value.size != ORDER_SIZE) return 0;
+    return load_be64(value.data + 1);
+}
+
+static Status give_order(Engine *engine, uint64_t commit, Error *error) {
+    char value[ORDER_SIZE] = {(char)MSGPACK_UINT64};
+    if (commit <= read_order(engine->store)) return STATUS_OK;
+    save_be64(value + 1, commit);
+    if (store_system_put(engine->store, bytes_of(ORDER_KEY), (Bytes){value, sizeof value}, error))
+        return error->status;
+    store_note_collection(engine->store); /* forgetting makes room, so a full disk must not refuse it */
+    return engine_commit_as(engine, &(Author){.verb = bytes_of("forget")}, error);
+}
+
+static void heed_order(Engine *engine, Keeping *keeping) {
+    if (keeping->state != IDLE || (keeping->ticks_left && --keeping->ticks_left)) return;
+    uint64_t commit = read_order(engine->store);
+    if (commit <= forget_last_commit(engine->store) || commit > store_run_commit(engine->store)) return;
+    *keeping = (Keeping){.state = FINDING,
+                         .is_ordered = true,
+                         .rest_ticks = keeping->rest_ticks,
+                         .before.commit = commit,
+                         .needed = commit};
+}
+
 /* ---- `forget` ---- */
 
 static void abandon(Request *request) {
@@ -93,6 +134,10 @@ static void conclude(Engine *engine, Keeping *keeping, const Error *outcome) {
     keeping->state = IDLE;
     keeping->request = NULL;
     if (!outcome->status) engine_log(engine, "history is forgotten before commit %" PRIu64, oldest);
+    if (outcome->status && keeping->is_ordered)
+        engine_log(engine, "cannot forget as the leader has asked, and will try again: %s", outcome->message);
+    keeping->ticks_left = keeping->rest_ticks =
+        outcome->status ? MIN(2 * keeping->rest_ticks + 1, REST_TICKS_MAX) : 0;
     if (!request) return;
     if (outcome->status) {
         request_refuse(request, outcome);
@@ -110,10 +155,14 @@ static void end_search(Engine *engine, Keeping *keeping) {
     keeping->reader = NULL;
 }
 
+static bool is_abandoned(const Keeping *keeping) {
+    return !keeping->request && !keeping->is_ordered;
+}
+
 static Status find(Engine *engine, Keeping *keeping, Error *error) {
     if (keeping->reader) end_search(engine, keeping);
     if (keeping->failure.status) return (*error = keeping->failure).status;
-    if (!keeping->request) return (*error = request_cancelled).status;
+    if (is_abandoned(keeping)) return (*error = request_cancelled).status;
     if (keeping->before.is_time) {
         if (history_reader_new(engine->store, &keeping->reader, error)) return error->status;
         keeping->search = (Job){.run = find_commit, .context = keeping};
@@ -122,6 +171,11 @@ static Status find(Engine *engine, Keeping *keeping, Error *error) {
     }
     RecordMerger merger = {keeping, open_scan, merge_record, close_scan};
     if (forget_begin(engine->store, keeping->before.commit, &merger, error)) return error->status;
+    if (engine->options.store.is_node && !keeping->is_ordered &&
+        give_order(engine, keeping->before.commit, error)) {
+        forget_cancel(engine->store);
+        return error->status;
+    }
     keeping->state = FORGETTING;
     return STATUS_OK;
 }
@@ -130,7 +184,7 @@ static bool is_due(Engine *engine, void *state) {
     Keeping *keeping = state;
     if (keeping->state != FINDING) return keeping->state == FORGETTING && forget_is_due(engine->store);
     if (keeping->reader) return job_is_done(&keeping->search);
-    return !keeping->request ||
+    return is_abandoned(keeping) ||
            (keeping->needed <= store_durable_commit(engine->store) && !history_is_busy(engine->store));
 }
 
@@ -148,6 +202,7 @@ static bool work(Engine *engine, void *state) {
 
 static void tick(Engine *engine, void *state) {
     history_tick(engine->store, (uint64_t)clock_age_ns(engine));
+    if (engine->options.store.is_node) heed_order(engine, state);
 }
 
 static Status start(Engine *engine, void *state, void *context, Error *error) {
@@ -180,6 +235,9 @@ static void add_stats(Request *request, void *state, OpenContainer *map) {
     msgpack_pack_uint64(result_field(request, map, "history_limit_bytes"), history.limit_bytes);
     msgpack_pack_uint64(result_field(request, map, "history_files"), history.files);
     msgpack_pack_int(result_field(request, map, "history_damaged"), history.is_damaged);
+    if (request->engine->options.store.is_node)
+        msgpack_pack_uint64(result_field(request, map, "history_forgotten_before"),
+                            forget_last_commit(request->engine->store));
 }
 
 const Service keeping_service = {.routes = ROUTES({.kind = REQUEST_FORGET, .run = handle_forget}),
