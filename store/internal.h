@@ -177,7 +177,8 @@ void sweep_deinit(Store *store);
 /* Fails if sweeps fail and the log has outgrown what a start should replay. */
 MUST_USE Status sweep_admit(const Store *store, Error *error);
 
-/* With nothing to sweep, no sweep would move the checkpoint's position out of an old segment. This does. */
+/* With nothing to sweep, no sweep would move the checkpoint's position out of an old segment, or record what
+ * has been forgotten. This does. */
 MUST_USE Status store_sweep_move_position(Store *store, Error *error);
 
 /* Releases the log that neither recovery nor a snapshot needs, and has its next segment made. */

@@ -324,6 +324,7 @@ static void write_start(Store *store) {
     assert(next->checkpoint.commit >= store->state.checkpoint.commit);
     sweep->writing.table_state.generation = store->state.generation;
     sweep->writing.table_state.rounds = rounds_mark(store);
+    sweep->writing.table_state.forgotten = store->history.forgotten;
     history_plan_slice(store);
     slice_move(&sweep->writing, SLICE_WRITING);
     start_job(store, write_run);
@@ -436,7 +437,10 @@ static bool wait_for_progress(Store *store) {
 Status store_sweep_move_position(Store *store, Error *error) {
     TableState state = store->state;
     state.position = *log_next_position(&store->log);
-    if (!is_swept(store) || state.position.segment == store->state.position.segment) return STATUS_OK;
+    state.forgotten = store->history.forgotten;
+    if (!is_swept(store) || (state.position.segment == store->state.position.segment &&
+                             state.forgotten == store->state.forgotten))
+        return STATUS_OK;
     state.rounds = rounds_mark(store);
     if (table_write_state(store->disk, &state, error)) return error->status;
     store->state = state;

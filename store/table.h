@@ -56,6 +56,7 @@ typedef struct {
     uint64_t generation; /* counts the writes, so that a state that has gone back in time is noticed */
     HistoryMark history;
     RoundsMark rounds;
+    uint64_t forgotten; /* as forget_last_commit gives it */
 } TableState;
 
 typedef struct {

@@ -50,6 +50,7 @@ static const size_t NUMBERS[] = {
     offsetof(Whole, state.rounds.last.index),
     offsetof(Whole, state.rounds.last.term),
     offsetof(Whole, state.rounds.last.commit),
+    offsetof(Whole, state.forgotten),
 };
 
 enum { CHECKSUM_AT = 4, COVERED_AT = 12, IDENTITY_AT = 14, STOPPED_AT = 30, PHASE_AT = 31, NUMBERS_AT = 32 };

@@ -59,7 +59,8 @@ def frame(body):
 
 
 def greeting(oldest, newest, number, address, more=b""):
-    return frame(struct.pack("<8sIIIQ32s256s", b"SlotDBp2", oldest, newest, 0, number, b"9.9.9", address.encode()) + more)
+    fields = struct.pack("<8sIIIQ32s256s", b"SlotDBp2", oldest, newest, 0, number, b"9.9.9", address.encode())
+    return frame(fields + more)
 
 
 def test_nodes_agree_on_a_protocol_or_say_why_not(make_cluster):
