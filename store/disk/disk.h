@@ -125,7 +125,8 @@ struct Disk {
     int (*remove_child)(Disk *disk, const char *name);
 
     /* One LMDB file is open at a time. FILE_REPLACE makes an empty one; otherwise ENOENT if there is none,
-     * ENODATA if it is empty or cut, and EADDRNOTAVAIL if `map_bytes` cannot be mapped. */
+     * ENODATA if it is empty or cut, and EADDRNOTAVAIL if `map_bytes` cannot be mapped. While a file is being
+     * built, no read transaction may outlast a write. */
     int (*table_open)(Disk *disk, const char *name, FileMode mode);
     void (*table_close)(Disk *disk);
     /* One atomic, synced transaction. After a failure it may or may not have happened. */

@@ -104,11 +104,11 @@ static size_t map_size(const RealDisk *real, const char *path) {
     return (is_larger ? (uint64_t)status.st_size : real->options.map_bytes) + real->options.map_margin_bytes;
 }
 
-static int open_environment(RealDisk *real, const char *path, FileMode mode) {
+static int open_environment(RealDisk *real, const char *path, FileMode mode, bool is_being_built) {
     /* Opening the directory puts the readers' table in lock.mdb, where LMDB's own tools look for it. A file
      * that is still being built has one user, and needs none. */
     unsigned flags = MDB_NOTLS | (mode == FILE_READ ? MDB_RDONLY : 0);
-    if (mode == FILE_REPLACE) flags |= MDB_NOSUBDIR | MDB_NOLOCK;
+    if (is_being_built) flags |= MDB_NOSUBDIR | MDB_NOLOCK;
     int code = mdb_env_create(&real->env);
     if (!code) code = mdb_env_set_userctx(real->env, real);
     if (!code) code = mdb_env_set_assert(real->env, explain_assertion);
@@ -116,7 +116,7 @@ static int open_environment(RealDisk *real, const char *path, FileMode mode) {
     if (!code) code = mdb_env_set_maxdbs(real->env, SPACE_COUNT);
     if (!code) code = mdb_env_set_maxreaders(real->env, READERS_MAX);
     if (code) return code;
-    code = mdb_env_open(real->env, mode == FILE_REPLACE ? path : real->disk.path, flags, PRIVATE_FILE_MODE);
+    code = mdb_env_open(real->env, is_being_built ? path : real->disk.path, flags, PRIVATE_FILE_MODE);
     /* These are mmap's: the first under a limit of address space, the second under valgrind. */
     return code == ENOMEM || code == EINVAL ? EADDRNOTAVAIL : code;
 }
@@ -135,6 +135,7 @@ static int table_open(Disk *disk, const char *name, FileMode mode) {
     RealDisk *real = (RealDisk *)disk;
     char path[PATH_MAX];
     if (snprintf(path, sizeof path, "%s/%s", disk->path, name) >= (int)sizeof path) return ENAMETOOLONG;
+    bool is_being_built = mode == FILE_REPLACE || strcmp(name, TABLE_NEW_NAME) == 0;
     int code = 0;
     disk->has_broken_page = false;
     if (mode == FILE_REPLACE) {
@@ -144,9 +145,9 @@ static int table_open(Disk *disk, const char *name, FileMode mode) {
         disk->has_broken_page = real->broken.is_broken;
         if (code || disk->has_broken_page) return code;
         lmdb_pages_close(&real->broken);
-        code = allocate_lock_file(real);
+        if (!is_being_built) code = allocate_lock_file(real);
     }
-    if (!code) code = open_environment(real, path, mode);
+    if (!code) code = open_environment(real, path, mode, is_being_built);
     if (!code) code = begin_using(real, mode == FILE_REPLACE);
     if (code) table_close(disk);
     return explain_write_failure(real, code);

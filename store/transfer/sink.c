@@ -24,7 +24,8 @@ typedef struct {
 typedef struct {
     TransferProgress progress;
     ByteBuffer unread, edits, blocks;
-    TableReader old; /* the rows of earlier streams, if this one builds on them */
+    bool builds_on_old;
+    TableReader old; /* for the rows of earlier streams, which lie beyond those of this one */
     Oid last_id;
     bool has_unsaved; /* `held` is ahead of the table's state */
 
@@ -73,6 +74,7 @@ static Status save(TransferSink *sink, Error *error) {
                         .position.chain = held->lineage,
                         .newest = held->newest,
                         .phase = TABLE_BUILDING};
+    table_end_read(&arrival->old);
     int code = table_write(sink->disk, byte_buffer_bytes(&arrival->edits), &state, (Bytes){0});
     byte_buffer_recycle(&arrival->edits);
     arrival->has_unsaved = false;
@@ -91,15 +93,11 @@ static Status give_up_table(TransferSink *sink, Error *error) {
                      sink->disk->path);
 }
 
-static bool builds_on_old(const Arrival *arrival) {
-    return arrival->old.nodes.table_read != NULL;
-}
-
 /* The stream goes on at this id, so the earlier entities that it did not mention have been freed. */
 static Status skip_to(TransferSink *sink, Oid next, Error *error) {
     Arrival *arrival = &sink->arrival;
     if (next <= arrival->last_id) return refuse_malformed(error);
-    for (Oid after = arrival->last_id; builds_on_old(arrival) && after + 1 < next;) {
+    for (Oid after = arrival->last_id; arrival->builds_on_old && after + 1 < next;) {
         IdSpan span;
         if (table_next(&arrival->old, after, &span, error) || span.first != span.last)
             return give_up_table(sink, error);
@@ -136,7 +134,7 @@ static Status take_entity(TransferSink *sink, const Item *item, Error *error) {
 /* Reads the rows again, as they may have lain on the disk for long. */
 static Status take_kept(TransferSink *sink, const Item *item, Error *error) {
     Arrival *arrival = &sink->arrival;
-    if (!builds_on_old(arrival) || item->detail < item->number) return refuse_malformed(error);
+    if (!arrival->builds_on_old || item->detail < item->number) return refuse_malformed(error);
     if (skip_to(sink, item->number, error)) return error->status;
     for (Oid oid = item->number; oid <= item->detail; oid++) {
         StoredEntity row;
@@ -165,9 +163,8 @@ static Status end_entities(TransferSink *sink, Error *error) {
     Arrival *arrival = &sink->arrival;
     if (skip_to(sink, UINT64_MAX, error)) return error->status;
     sink->held.last_id = 0;
-    if (reach(sink, arrival->last_id, error) || (builds_on_old(arrival) && drop_old_system(sink, error)))
+    if (reach(sink, arrival->last_id, error) || (arrival->builds_on_old && drop_old_system(sink, error)))
         return error->status;
-    table_end_read(&arrival->old);
     return STATUS_OK;
 }
 
@@ -188,7 +185,8 @@ static Status begin(TransferSink *sink, const Item *item, Error *error) {
     arrival->progress.has_begun = true;
     if (item->second.data[0]) {
         sink->held.newest = item->number;
-        return table_begin_read(&arrival->old, error) ? give_up_table(sink, error) : STATUS_OK;
+        arrival->builds_on_old = true;
+        return STATUS_OK;
     }
     sink->held = (Holding){.lineage = item->detail, .newest = item->number};
     sink->disk->table_close(sink->disk);

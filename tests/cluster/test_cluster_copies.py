@@ -22,7 +22,7 @@ def last_commit(cluster):
 
 
 def test_a_copy_goes_on_after_both_ends_were_killed(make_cluster):
-    cluster = make_cluster(*SMALL, size=1).start()
+    cluster = make_cluster(size=1).start()
     donor = cluster.nodes[1]
     cluster.write('Class define("Row", slot("n"); slot("blob"); index("n")); nil')
     for first in range(0, 600, 100):
@@ -33,7 +33,7 @@ def test_a_copy_goes_on_after_both_ends_were_killed(make_cluster):
 
     newcomer = cluster.define(2)
     options = newcomer.options
-    newcomer.options = [*options, "--max-database", "4M"]  # which the copy outgrows half way
+    newcomer.options = [*options, "--max-database", "4M", "--sweep-after", "64K"]  # which the copy outgrows half way
     newcomer.start()
     until(lambda: "--max-database" in newcomer.log(), "the copy to break off")
     newcomer.kill()
@@ -58,7 +58,7 @@ def test_a_copy_goes_on_after_both_ends_were_killed(make_cluster):
 SCHEMA = """
 Class define("Note", slot("org"); slot("n"); allow("read", org == System caller claims at("org")))
 Note make(org := "a", n := 1); Note make(org := "b", n := 2)
-desk := Object clone do(me := method(self); expose("me", "call"))
+desk := Object clone do(me := method(self); exposeReader("me", "call"))
 Class define("Item", slot("price")); 1000 repeat(Item make); cents := 5
 runs := list; note := method(runs append(scheduledTime asNumber); wait(0.01))
 nil"""

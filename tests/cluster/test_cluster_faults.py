@@ -154,7 +154,9 @@ def test_nodes_with_full_disks_stay_up_and_go_on_once_there_is_room(tmp_path):
 
         with pytest.raises(RpcError, match="storage.*full|unknown_outcome"):
             until(lambda: add_row_unless_full(second) and False, "a majority's disks to fill")
-        count = until(lambda: ask(cluster.leader().address, "eval", "rows size"), "a read")
+        until(lambda: "full disk" in client.fails("set", None, "more", 1).message, "a refusal that says why")
+        client.call("stale", True)
+        count = client.eval("rows size")
         assert all(node.running for node in cluster.nodes.values())
 
         for disk in disks.values():

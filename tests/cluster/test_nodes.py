@@ -179,7 +179,7 @@ def test_nodes_are_added_and_removed(make_cluster):
         assert "member already" in cluster.slotdb("cluster", "add", 2, cluster.peers[2], check=False).stderr
         cluster.slotdb("cluster", "transfer", 4)
         until(lambda: cluster.roles() == {1: ("follower", True), 2: ("follower", True), 3: ("follower", True),
-                                         4: ("leader", True)}, "the new leader")
+                                          4: ("leader", True)}, "the new leader")
         cluster.slotdb("cluster", "remove", 4)
         cluster.nodes.pop(4).stop()
         load.await_writes()
