@@ -105,7 +105,6 @@ struct Store {
     Rounds rounds;
     LogCuts cuts;
     NodeFileState node;
-    bool has_met_damage;
 
     uint64_t entries, log_bytes, commits, sweeps, loads, replayed;
 };

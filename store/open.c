@@ -204,7 +204,7 @@ Status store_set_aside(Store *store, const Error *cause, Error *error) {
     store->disk->table_close(store->disk);
     store->cuts.newest = NULL;
     store->broken.status = STATUS_OK;
-    store->options.must_exist = store->has_met_damage = false;
+    store->options.must_exist = store->disk->has_met_damage = false;
     if (rounds_set_files_aside(store, &first, error) || open_table(store, error) || recover(store, error))
         return break_for_good(store, error);
     return STATUS_OK;
@@ -262,6 +262,7 @@ Status store_open(const StoreOptions *options, Store **out, Error *error) {
         return error->status;
     }
     store->view.table.nodes.disk = store->disk;
+    store->disk->has_met_damage = false;
     if (store_read_node_file(store, error) ||
         ((open_table(store, error) || recover(store, error)) && mend(store, error))) {
         store_close(store);
@@ -321,7 +322,7 @@ Status store_replace(Store *store, const char *name, Error *error) {
     if (store_finish(store, error) && !store->options.is_node) return error->status;
     forget(store);
     store->cuts.newest = NULL;
-    store->has_met_damage = false;
+    store->disk->has_met_damage = false;
     error_set(&store->broken, ERR_UNKNOWN_OUTCOME, "the database has been replaced");
     if (transfer_take_history(store, name, error)) return error->status;
     disk->table_close(disk);

@@ -59,6 +59,10 @@ void store_note_agreement(Store *store);
  */
 void store_keep_rounds(Store *store, bool keeps);
 
+/* While most nodes are full, the leader admits only what a full store does, so that their reserves are left for
+ * deleting. */
+void store_note_full_peers(Store *store, bool are_full);
+
 /* ---- Damage ---- */
 
 /* Whether a failure was for damage to the database's files, and not for a fault that may pass. */

@@ -135,7 +135,7 @@ bool store_failed_for_damage(const Error *error) {
 }
 
 bool store_has_met_damage(const Store *store) {
-    return store->has_met_damage || store_is_frozen(store);
+    return store->disk->has_met_damage || store_is_frozen(store);
 }
 
 static int rename_aside(Disk *disk, const char *name) {

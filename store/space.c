@@ -341,6 +341,10 @@ static Status refuse(Store *store, Claim claim, Error *error) {
         [CLAIM_MIXED] = "Run `slotdb gc --grace 0`, delete less at once and add nothing in that transaction",
         [CLAIM_KEYED] = "Run `slotdb gc --grace 0`, delete without a txn key as `slotdb eval` does"};
     StoreSpace *space = &store->space;
+    if (claim == CLAIM_GROWING && space->peers_are_full && !space->is_full)
+        return error_set(error, ERR_STORAGE,
+                         "the disk is full on most nodes. Delete data and run `slotdb gc --grace 0`, or make room on "
+                         "the nodes that `slotdb cluster` shows as full");
     /* One huge write does not stop the small ones while they have plenty of room. */
     if (headroom(store) < (int64_t)MIN(capacity_bytes(store, CLAIM_GROWING) / 8, TIGHT_BYTES))
         become_full(store);
@@ -360,7 +364,7 @@ static bool admits_growth(Store *store, Demand demand) {
     /* A snapshot keeps the log's segments from being used again, so what is left of them is for deleting. */
     bool log_is_finite = store_is_being_read(store) && store->log.is_short &&
                          store->space.disk_free_bytes < store->log.reserve_wanted_bytes;
-    if (store->space.is_full || log_is_finite) return false;
+    if (store->space.is_full || store->space.peers_are_full || log_is_finite) return false;
     return has_room_for(store, demand, CLAIM_GROWING, EIGHTHS_WHOLE) &&
            has_runs_for(store, demand, store->options.map_bytes);
 }
@@ -415,6 +419,11 @@ Status space_explain_full_log(Store *store, Error *error) {
     measure(store);
     plan_sweeps(store);
     return describe(store, "the log has no room for this write", "Write or delete less at once", error);
+}
+
+void store_note_full_peers(Store *store, bool are_full) {
+    store->space.peers_are_full = are_full;
+    if (are_full) store->space.allowance_bytes = 0;
 }
 
 bool store_must_sweep(const Store *store) {

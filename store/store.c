@@ -296,7 +296,7 @@ Oid store_next_oid(const Store *store) {
 
 Status store_load(Store *store, Oid oid, StoredEntity *out, Error *error) {
     store->loads++;
-    return store_peek(store, oid, out, error);
+    return view_get(&store->view, oid, out, NULL, error);
 }
 
 size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord *records) {
@@ -308,10 +308,7 @@ size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord
 }
 
 Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error) {
-    bool is_damaged = false;
-    Status status = view_get(&store->view, oid, out, &is_damaged, error);
-    store->has_met_damage |= is_damaged;
-    return status;
+    return view_get(&store->view, oid, out, NULL, error);
 }
 
 bool store_is_damaged(Store *store, Oid oid) {
@@ -351,9 +348,7 @@ bool store_has_many_frees(const Store *store) {
 }
 
 Status store_system_get(Store *store, Bytes key, Bytes *value, Error *error) {
-    Status status = view_system_get(&store->view, key, value, error);
-    if (UNLIKELY(status == ERR_STORAGE)) store->has_met_damage |= store_failed_for_damage(error);
-    return status;
+    return view_system_get(&store->view, key, value, error);
 }
 
 Status store_system_scan(Store *store, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,

@@ -169,7 +169,6 @@ static Status put_from_memtable(Store *store, Oid oid, Error *error) {
     Status status = view_get(&store->view, oid, &entity, &is_damaged, error);
     if (status == ERR_NOT_FOUND) return STATUS_OK;
     if (is_damaged) {
-        store->has_met_damage = true;
         store_notice(store, "later changes to a damaged record cannot be applied: %s", error->message);
         return edits_put_damaged(edits, oid, store->run.commit, &entity, error);
     }

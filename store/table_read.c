@@ -93,7 +93,7 @@ Status table_get(TableReader *reader, Oid oid, StoredEntity *out, bool *is_damag
     } else if (take_changes(row.body, out) && row.form == ROW_CHANGED) {
         return STATUS_OK;
     }
-    *is_damaged = true;
+    *is_damaged = reader->nodes.disk->has_met_damage = true;
     return error_set(
         error, ERR_STORAGE,
         "the record of object %" PRIu64 " is damaged; run `slotdb check`, and restore it from a backup", oid);
@@ -139,7 +139,10 @@ Status table_system_get(TableReader *reader, Bytes key, Bytes *value, Error *err
     if (!status)
         status = status_of(reader, tree_get(&reader->nodes, &reader->trees.system, key, &row), error);
     if (status) return status;
-    if (row.form != ROW_WHOLE) return table_system_damage(error);
+    if (row.form != ROW_WHOLE) {
+        reader->nodes.disk->has_met_damage = true;
+        return table_system_damage(error);
+    }
     *value = row.body;
     return STATUS_OK;
 }

@@ -91,6 +91,7 @@ struct Disk {
     const char *path;     /* of the directory, for messages */
     bool has_broken_page; /* LMDB's own structure is damaged, so the open table can only be read, by exact
                              keys */
+    atomic_bool has_met_damage; /* a reader of the table, on any thread, has met a damaged record */
 
     int (*open)(Disk *disk, const char *name, FileMode mode, int *file, uint64_t *size);
     void (*close)(Disk *disk, int file);

@@ -95,7 +95,7 @@ struct ClusterNode {
     Phase phase;
     uint64_t led_term; /* of the phase */
     ByteBuffer batch;  /* commit records for the next round */
-    uint64_t active_ms, full_until_ms;
+    uint64_t active_ms, full_until_ms, sweep_at_ms;
     bool lacks_room; /* as replication_lacks_room last said */
 
     struct raft raft;

@@ -215,6 +215,12 @@ static void take_office(ClusterNode *node) {
     }
 }
 
+static void arm_pulse(ClusterNode *node) {
+    node->pulse_lineage = node->is_running ? node_file(node)->lineage : 0;
+    node->pulse_term = node_file(node)->term;
+    node->pulse_leads = node_is_raft_leader(node);
+}
+
 static void review_role(ClusterNode *node) {
     node->lacks_room = node_is_raft_leader(node) && replication_lacks_room(node);
     if (store_is_broken(node->store)) {
@@ -224,6 +230,11 @@ static void review_role(ClusterNode *node) {
         node_step_down(node, "this node lost its majority, or another was elected");
     } else if (node->lacks_room && replies_waited_ms(node) > ROOM_ELECTIONS * node->options.election_ms) {
         node_step_down(node, "most nodes have a full disk");
+    } else if (replies_waited_ms(node) > STALL_MAX_SECONDS * UINT64_C(1000) &&
+               store_rounds(node->store).synced_index < node->agreed_index) {
+        consensus_stop(node);
+        arm_pulse(node);
+        node_step_down(node, "its disk does not answer");
     }
 }
 
@@ -295,12 +306,6 @@ bool cluster_node_pulse(ClusterNode *node, char frame[NODE_PULSE_SIZE]) {
     message_encode_head(&pulse, frame);
     return pulse.lineage && stalled_ns > (int64_t)node->heartbeat_ms * NS_PER_MS * 3 / 2 &&
            stalled_ns < STALL_MAX_SECONDS * NS_PER_SECOND;
-}
-
-static void arm_pulse(ClusterNode *node) {
-    node->pulse_lineage = node->is_running ? node_file(node)->lineage : 0;
-    node->pulse_term = node_file(node)->term;
-    node->pulse_leads = node_is_raft_leader(node);
 }
 
 static void settle(ClusterNode *node) {

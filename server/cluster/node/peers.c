@@ -144,8 +144,23 @@ bool node_wrote_last(const ClusterNode *node) {
 }
 
 bool node_is_full(const ClusterNode *node) {
+    SpaceStats space = store_space_stats(node->store);
     return node->now_ms < node->full_until_ms ||
-           store_space_stats(node->store).disk_free_bytes < SHORT_DISK_BYTES;
+           (space.disk_free_bytes < SHORT_DISK_BYTES && space.room_bytes == 0);
+}
+
+static void review_room(ClusterNode *node) {
+    size_t roomy = 0;
+    FOR_EACH_MEMBER(member, &node->members) {
+        const Peer *peer = peer_find(node, member->id);
+        roomy += member->votes && !(peer_is_reachable(node, peer) && peer->status.is_full);
+    }
+    store_note_full_peers(node->store, roomy < membership_majority(&node->members));
+    /* Until a sweep, the room that is left is only an estimate, and what was deleted gives none. */
+    if (!node_runs_ahead(node) && node->now_ms >= node->sweep_at_ms && node_is_full(node)) {
+        node->sweep_at_ms = node->now_ms + node->options.election_ms;
+        (void)store_sweep_request(node->store);
+    }
 }
 
 void node_list_possible_members(const ClusterNode *node, Membership *out) {
@@ -229,6 +244,7 @@ void peers_keep_in_touch(ClusterNode *node) {
     node->told_role = role;
     node->status_at_ms = node->now_ms + node->heartbeat_ms * (is_waiting ? 1 : HEARTBEATS_PER_STATUS);
     keep_rounds_for_peers(node);
+    review_room(node);
 }
 
 static void receive_status(ClusterNode *node, Peer *peer, const PeerMessage *message) {
