@@ -142,6 +142,7 @@ def test_a_node_far_behind_takes_a_copy(make_cluster):
         cluster.write("Lobby texts := Map clone; nil")
         for batch in range(20):
             cluster.write("for(i, 1, 100, texts atPut(batch .. i, text .. i)); nil", batch=f"{batch}/", text="x" * 1000)
+        cluster.call("sweep")
         reader = cluster.stale_reader(late.start())
         assert reader.call("stats")["copies"] > 0
         assert reader.eval("texts size") == 2000

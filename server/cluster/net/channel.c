@@ -38,7 +38,7 @@ static void on_closed(uv_handle_t *handle) {
     free(channel);
 }
 
-void channel_close(Channel *channel, Status status, const char *format, ...) {
+void peer_channel_close(Channel *channel, Status status, const char *format, ...) {
     if (channel->state == CHANNEL_CLOSING) return;
     va_list arguments;
     va_start(arguments, format);
@@ -54,24 +54,25 @@ void channel_close(Channel *channel, Status status, const char *format, ...) {
     uv_close((uv_handle_t *)&channel->tcp, on_closed);
 }
 
-void channel_abandon(Channel *channel) {
+void peer_channel_abandon(Channel *channel) {
     channel->owner = NULL;
     link_remove(&channel->link);
-    channel_close(channel, ERR_NOT_FOUND, "this node is stopping");
+    peer_channel_close(channel, ERR_NOT_FOUND, "this node is stopping");
 }
 
 static void fail(Channel *channel, const Error *error) {
-    channel_close(channel, error->status, "%s", error->message);
+    peer_channel_close(channel, error->status, "%s", error->message);
 }
 
 static void fail_with_code(Channel *channel, int code) {
     if (channel->is_dialled && channel->state == CHANNEL_GREETING)
-        channel_close(channel, ERR_NOT_FOUND,
-                      "it hung up on this node, and its log says why; it may run a release of format 1, or "
-                      "differ in its use of TLS");
+        peer_channel_close(
+            channel, ERR_NOT_FOUND,
+            "it hung up on this node, and its log says why; it may run a release of format 1, or "
+            "differ in its use of TLS");
     else
-        channel_close(channel, ERR_NOT_FOUND, "%s",
-                      code == UV_EOF ? "it closed the connection" : uv_strerror(code));
+        peer_channel_close(channel, ERR_NOT_FOUND, "%s",
+                           code == UV_EOF ? "it closed the connection" : uv_strerror(code));
 }
 
 /* ---- Sending ---- */
@@ -90,8 +91,8 @@ static void write_pieces(Channel *channel, const uv_buf_t *pieces, unsigned coun
     int taken = uv_try_write(stream, pieces, count);
     size_t skip = taken > 0 ? (size_t)taken : 0;
     if (skip == size) return;
-    if (channel_backlog(channel) > BACKLOG_MAX_BYTES) {
-        channel_close(channel, ERR_LIMIT, "it has fallen too far behind in reading");
+    if (peer_channel_backlog(channel) > BACKLOG_MAX_BYTES) {
+        peer_channel_close(channel, ERR_LIMIT, "it has fallen too far behind in reading");
         return;
     }
     QueuedWrite *queued = malloc(sizeof *queued + size - skip);
@@ -123,7 +124,7 @@ static void write_encrypted(Channel *channel, Bytes plain) {
         fail(channel, &out_of_memory);
 }
 
-void channel_send(Channel *channel, Bytes head, Bytes body) {
+void peer_channel_send(Channel *channel, Bytes head, Bytes body) {
     assert(head.size + body.size <= NODE_FRAME_MAX);
     char size[SIZE_BYTES];
     save_le32(size, (uint32_t)(head.size + body.size));
@@ -142,7 +143,7 @@ void channel_send(Channel *channel, Bytes head, Bytes body) {
         write_encrypted(channel, byte_buffer_bytes(plain));
 }
 
-size_t channel_backlog(const Channel *channel) {
+size_t peer_channel_backlog(const Channel *channel) {
     return uv_stream_get_write_queue_size((const uv_stream_t *)&channel->tcp);
 }
 
@@ -152,7 +153,7 @@ static void greet(Channel *channel) {
     char frame[GREETING_SIZE];
     greeting_write(&channel->owner->self, channel->other.lane, frame);
     channel->has_greeted = true;
-    channel_send(channel, (Bytes){frame, sizeof frame}, (Bytes){0});
+    peer_channel_send(channel, (Bytes){frame, sizeof frame}, (Bytes){0});
 }
 
 static Status check_identity(Channel *channel, const Greeting *greeting, Error *error) {
@@ -210,7 +211,7 @@ static void decrypt(Channel *channel, Bytes received) {
     const char *reason = goes_on ? NULL : tls_failure(channel->tls);
     write_encrypted(channel, (Bytes){0});
     if (reason)
-        channel_close(channel, ERR_DENIED, "TLS: %s", reason);
+        peer_channel_close(channel, ERR_DENIED, "TLS: %s", reason);
     else if (!goes_on)
         fail_with_code(channel, UV_EOF);
     else if (channel->is_dialled && !channel->has_greeted && SSL_is_init_finished(channel->tls))
@@ -278,7 +279,7 @@ static Channel *channel_new(ChannelOwner *owner) {
     return channel;
 }
 
-Channel *channel_accept(ChannelOwner *owner, uv_stream_t *listener) {
+Channel *peer_channel_accept(ChannelOwner *owner, uv_stream_t *listener) {
     Channel *channel = channel_new(owner);
     if (!channel) return NULL;
     struct sockaddr_storage from;
@@ -318,7 +319,7 @@ static void on_resolved(uv_getaddrinfo_t *request, int code, struct addrinfo *fo
     if (channel) {
         channel->lookup = NULL;
         if (code)
-            channel_close(channel, ERR_NOT_FOUND, "cannot resolve it: %s", uv_strerror(code));
+            peer_channel_close(channel, ERR_NOT_FOUND, "cannot resolve it: %s", uv_strerror(code));
         else
             connect_to(channel, found);
     }
@@ -347,7 +348,7 @@ static void resolve(Channel *channel, const PeerAddress *address) {
     channel->lookup = lookup;
 }
 
-Channel *channel_dial(ChannelOwner *owner, const Member *peer, Lane lane) {
+Channel *peer_channel_dial(ChannelOwner *owner, const Member *peer, Lane lane) {
     Channel *channel = channel_new(owner);
     if (!channel) return NULL;
     channel->is_dialled = true;

@@ -55,19 +55,19 @@ struct Channel {
 };
 
 /* Each gives NULL without memory. Any other failure ends the channel. */
-Channel *channel_dial(ChannelOwner *owner, const Member *peer, Lane lane);
-Channel *channel_accept(ChannelOwner *owner, uv_stream_t *listener);
+Channel *peer_channel_dial(ChannelOwner *owner, const Member *peer, Lane lane);
+Channel *peer_channel_accept(ChannelOwner *owner, uv_stream_t *listener);
 
 /* Begins to write one frame, of at most NODE_FRAME_MAX bytes, to a channel that is ready. */
-void channel_send(Channel *channel, Bytes head, Bytes body);
+void peer_channel_send(Channel *channel, Bytes head, Bytes body);
 
 /* The bytes that the system has yet to take. */
-size_t channel_backlog(const Channel *channel);
+size_t peer_channel_backlog(const Channel *channel);
 
 /* Does nothing to a channel that is closing. */
-PRINTF_LIKE(3) void channel_close(Channel *channel, Status status, const char *format, ...);
+PRINTF_LIKE(3) void peer_channel_close(Channel *channel, Status status, const char *format, ...);
 
 /* Closes it with no further event, so that the owner may go. */
-void channel_abandon(Channel *channel);
+void peer_channel_abandon(Channel *channel);
 
 #endif

@@ -93,7 +93,7 @@ static void complain(PeerNetwork *network, const char *message) {
 /* ---- The list ---- */
 
 static void drop_channel(Channel **channel) {
-    if (*channel) channel_abandon(*channel);
+    if (*channel) peer_channel_abandon(*channel);
     *channel = NULL;
 }
 
@@ -115,7 +115,7 @@ static void dial(PeerNetwork *network, Peer *peer, Lane lane) {
     Path *path = &peer->paths[lane];
     if (peer->is_listed && !network->has_hung_up && !path->dialled && !is_ready(path->accepted) &&
         uv_now(network->options.loop) >= path->dial_at_ms)
-        path->dialled = channel_dial(&network->owner, &peer->member, lane);
+        path->dialled = peer_channel_dial(&network->owner, &peer->member, lane);
 }
 
 static void list_peer(PeerNetwork *network, const Member *member) {
@@ -216,7 +216,7 @@ static void on_tick(uv_timer_t *ticker) {
         Channel *channel = OWNER_OF(link, Channel, link);
         uint64_t patience_ms = channel->state == CHANNEL_RESOLVING ? LOOKUP_MS : OPENING_MS;
         if (channel->state < CHANNEL_READY && now_ms > channel->opened_ms + patience_ms)
-            channel_close(channel, ERR_NOT_FOUND, "it does not answer");
+            peer_channel_close(channel, ERR_NOT_FOUND, "it does not answer");
     }
     for (Peer *peer = network->peers; peer < network->peers + PEERS_MAX; peer++)
         dial(network, peer, network->options.kept_lane);
@@ -232,10 +232,10 @@ static void on_call(uv_stream_t *listener, int code) {
         Channel *channel = OWNER_OF(link, Channel, link);
         if (!channel->is_dialled && channel->state == CHANNEL_GREETING && strangers++ == 0) oldest = channel;
     }
-    if (strangers >= STRANGERS_MAX) channel_abandon(oldest);
+    if (strangers >= STRANGERS_MAX) peer_channel_abandon(oldest);
     /* A call that is not accepted would stop the listener for good. */
-    if (!channel_accept(&network->owner, listener) &&
-        !(reserve_release() && channel_accept(&network->owner, listener)))
+    if (!peer_channel_accept(&network->owner, listener) &&
+        !(reserve_release() && peer_channel_accept(&network->owner, listener)))
         abort();
 }
 
@@ -245,14 +245,14 @@ void peer_network_send(PeerNetwork *network, uint64_t id, Lane lane, Bytes head,
     Peer *peer = find_peer(network, id);
     Channel *channel = choose_channel(network, peer, lane);
     if (channel)
-        channel_send(channel, head, body);
+        peer_channel_send(channel, head, body);
     else if (peer && lane != network->options.kept_lane)
         dial(network, peer, lane);
 }
 
 size_t peer_network_backlog(PeerNetwork *network, uint64_t peer, Lane lane) {
     const Channel *channel = choose_channel(network, find_peer(network, peer), lane);
-    return channel ? channel_backlog(channel) : 0;
+    return channel ? peer_channel_backlog(channel) : 0;
 }
 
 const Greeting *peer_network_greeting(PeerNetwork *network, uint64_t peer) {
@@ -274,9 +274,10 @@ void peer_network_set_tls(PeerNetwork *network, SSL_CTX *tls) {
     FOR_EACH_LINK(link, &network->owner.channels) {
         Channel *channel = OWNER_OF(link, Channel, link);
         if (channel->state == CHANNEL_GREETING)
-            channel_close(channel, ERR_NOT_FOUND, "the certificates were read again during the handshake");
+            peer_channel_close(channel, ERR_NOT_FOUND,
+                               "the certificates were read again during the handshake");
         else if (is_ready(channel) && !certificate_is_trusted(channel->tls, tls))
-            channel_close(channel, ERR_DENIED, "TLS: --peer-ca no longer accepts its certificate");
+            peer_channel_close(channel, ERR_DENIED, "TLS: --peer-ca no longer accepts its certificate");
     }
 }
 
@@ -322,7 +323,7 @@ void peer_network_hang_up(PeerNetwork *network) {
     if (network->has_hung_up) return;
     network->has_hung_up = true;
     for (Peer *peer = network->peers; peer < network->peers + PEERS_MAX; peer++) forget_peer(peer);
-    FOR_EACH_LINK(link, &network->owner.channels) channel_abandon(OWNER_OF(link, Channel, link));
+    FOR_EACH_LINK(link, &network->owner.channels) peer_channel_abandon(OWNER_OF(link, Channel, link));
     uv_close((uv_handle_t *)&network->listener, on_closed);
 }
 
