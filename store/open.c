@@ -204,7 +204,8 @@ Status store_set_aside(Store *store, const Error *cause, Error *error) {
     store->disk->table_close(store->disk);
     store->cuts.newest = NULL;
     store->broken.status = STATUS_OK;
-    store->options.must_exist = store->disk->has_met_damage = false;
+    store->options.must_exist = false;
+    store->disk->has_met_damage = false;
     if (rounds_set_files_aside(store, &first, error) || open_table(store, error) || recover(store, error))
         return break_for_good(store, error);
     return STATUS_OK;

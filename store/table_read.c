@@ -93,7 +93,8 @@ Status table_get(TableReader *reader, Oid oid, StoredEntity *out, bool *is_damag
     } else if (take_changes(row.body, out) && row.form == ROW_CHANGED) {
         return STATUS_OK;
     }
-    *is_damaged = reader->nodes.disk->has_met_damage = true;
+    *is_damaged = true;
+    reader->nodes.disk->has_met_damage = true;
     return error_set(
         error, ERR_STORAGE,
         "the record of object %" PRIu64 " is damaged; run `slotdb check`, and restore it from a backup", oid);

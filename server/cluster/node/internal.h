@@ -225,12 +225,14 @@ const Member *membership_find(const Membership *membership, uint64_t id);
 bool membership_has_voter(const Membership *membership, uint64_t id);
 size_t membership_majority(const Membership *membership);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
 #define FOR_EACH_MEMBER(member, membership)                                                                  \
     for (const Member *member = (membership)->members; member < (membership)->members + (membership)->count; \
          member++)
 
 #define FOR_EACH_PEER(peer, node)                                                                            \
     for (__typeof__(&(node)->peers[0]) peer = (node)->peers; peer < (node)->peers + PEERS_MAX; peer++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* The first gives NULL for an unknown one, and the second makes a place for it. */
 const Peer *peer_find(const ClusterNode *node, uint64_t id);
