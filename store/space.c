@@ -342,9 +342,10 @@ static Status refuse(Store *store, Claim claim, Error *error) {
         [CLAIM_KEYED] = "Run `slotdb gc --grace 0`, delete without a txn key as `slotdb eval` does"};
     StoreSpace *space = &store->space;
     if (claim == CLAIM_GROWING && space->peers_are_full && !space->is_full)
-        return error_set(error, ERR_STORAGE,
-                         "the disk is full on most nodes. Delete data and run `slotdb gc --grace 0`, or make room on "
-                         "the nodes that `slotdb cluster` shows as full");
+        return error_set(
+            error, ERR_STORAGE,
+            "the disk is full on most nodes. Delete data and run `slotdb gc --grace 0`, or make room on "
+            "the nodes that `slotdb cluster` shows as full");
     /* One huge write does not stop the small ones while they have plenty of room. */
     if (headroom(store) < (int64_t)MIN(capacity_bytes(store, CLAIM_GROWING) / 8, TIGHT_BYTES))
         become_full(store);
@@ -473,6 +474,11 @@ void space_slice_written(Store *store, int code) {
     Demand *left = &space->sweeping;
     left->bytes -= MIN(left->bytes, space->usage.used_bytes - MIN(before, space->usage.used_bytes));
     left->large_bytes = MIN(left->large_bytes, left->bytes);
+    /* A follower admits no commit, and so has held no room for it. Its slices would stay at the smallest
+     * size. */
+    if (!code && store_is_replicated(store) && headroom(store) > TIGHT_BYTES &&
+        slice_room(store) < SLICE_ROOM_BYTES)
+        (void)hold(store, taken_bytes(space) + MIN(space->usage.used_bytes, SLICE_ROOM_BYTES));
     if (!disk_code_is_lack_of_room(code)) return;
     /* The estimates were too low, or the room was never held. Each failure gives the slice more: first the
      * pages that were freed last, then the log's spare files, and at last its reserve. */

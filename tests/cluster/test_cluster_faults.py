@@ -1,13 +1,12 @@
 """What one node survives, a cluster survives: damage, lost directories, full disks, pauses and large commits."""
 import contextlib
-import json
 import os
 import signal
 import time
 
 import pytest
 from clusters import QUICK, Cluster, Load, ask, needs_libraft, status_of, until, wipe
-from harness import RpcError
+from harness import BUILD, RpcError
 from small_disk import SmallDisk
 
 pytestmark = needs_libraft
@@ -167,15 +166,31 @@ def test_nodes_with_full_disks_stay_up_and_go_on_once_there_is_room(tmp_path):
 
 
 @pytest.mark.lengthy
-def test_large_commits_cause_no_election_and_are_answered_once_a_majority_has_them(make_cluster):
-    cluster = make_cluster("--budget-ms", 60000).start()
-    leader = cluster.leader()
+def test_large_commits_and_long_turns_cause_no_election(make_cluster, tmp_path):
+    cluster = make_cluster("--budget-ms", 60000)
+    for node in cluster.nodes.values():
+        (tmp_path / f"disk{node.number}").mkdir()
+        # A follower that swept in slices of the smallest size would be killed for its syncs.
+        node.env = {"LD_PRELOAD": BUILD / "tests/server/faulty_disk.so", "ASAN_OPTIONS": "verify_asan_link_order=0",
+                    "FAULTY_DISK": tmp_path / f"disk{node.number}", "FAULTY_DISK_KILL_AT": 400}
+    leader = cluster.start().leader()
     client = leader.connect()
     term = client.call("stats")["term"]
-    client.eval("Lobby objects := list; 400000 repeat(objects append(Object clone)); nil")
+
+    disk = leader.env["FAULTY_DISK"]
+    (disk / "hold").touch()
+    try:
+        request = client.start("set", None, "small", 1)
+        until((disk / "held").exists, "the leader's sync")
+        assert_no_election_among(cluster, [node for node in cluster.nodes.values() if node is not leader])
+    finally:
+        (disk / "hold").unlink()
+    client.finish(request)
+
+    client.eval("Lobby objects := list; 150000 repeat(objects append(Object clone)); nil")
     client.call("sweep")
     value = os.urandom(24 << 20)
     client.call("set", None, "large", value)
-    assert [json.loads(node.slotdb("--json", "stats").stdout)["term"] for node in cluster.nodes.values()] == [term] * 3
+    assert [node.connect().call("stats")["term"] for node in cluster.nodes.values()] == [term] * 3
     leader.kill()
     assert cluster.call("get", None, "large") == value

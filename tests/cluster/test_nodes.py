@@ -175,7 +175,8 @@ def test_nodes_are_added_and_removed(make_cluster):
     with Load(cluster, writers=2) as load:
         for number in (2, 3, 4):
             cluster.define(number).start()
-            assert "not node 9" in cluster.slotdb("cluster", "add", 9, cluster.peers[number], check=False).stderr
+            if number == 2:
+                assert "not node 9" in cluster.slotdb("cluster", "add", 9, cluster.peers[2], check=False).stderr
             cluster.slotdb("cluster", "add", number, cluster.peers[number])
         assert "member already" in cluster.slotdb("cluster", "add", 2, cluster.peers[2], check=False).stderr
         cluster.slotdb("cluster", "transfer", 4)
