@@ -59,8 +59,8 @@ void store_note_agreement(Store *store);
  */
 void store_keep_rounds(Store *store, bool keeps);
 
-/* While most nodes are full, the leader admits only what a full store does, so that their reserves are left for
- * deleting. */
+/* While most nodes are full, the leader admits only what a full store does, so that their reserves are left
+ * for deleting. */
 void store_note_full_peers(Store *store, bool are_full);
 
 /* ---- Damage ---- */
@@ -70,6 +70,9 @@ bool store_failed_for_damage(const Error *error);
 
 /* Whether the store has met a damaged record or page since it was opened or replaced. */
 bool store_has_met_damage(const Store *store);
+
+/* For a failure of a job, which may have been for damage. */
+void store_note_failure(Store *store, const Error *error);
 
 /* Records the loss, renames the database's files to damaged-*, and goes on with an empty database. Fails with
  * `cause` if the directory is no node's, or a snapshot is held. The caller drops its heap. */

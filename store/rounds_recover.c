@@ -138,6 +138,10 @@ bool store_has_met_damage(const Store *store) {
     return store->disk->has_met_damage || store_is_frozen(store);
 }
 
+void store_note_failure(Store *store, const Error *error) {
+    if (store_failed_for_damage(error)) store->disk->has_met_damage = true;
+}
+
 static int rename_aside(Disk *disk, const char *name) {
     char aside[DISK_NAME_SIZE + sizeof SET_ASIDE_PREFIX];
     (void)snprintf(aside, sizeof aside, SET_ASIDE_PREFIX "%s", name);

@@ -84,6 +84,7 @@ static void note_failure(Store *store, const Error *error) {
     Sweep *sweep = &store->sweep;
     if (!sweep->failure.status)
         store_notice(store, "a sweep failed, and will be tried again: %s", error->message);
+    store_note_failure(store, error);
     sweep->failure = *error;
     sweep->failures++;
     sweep->retry_at_us =

@@ -136,6 +136,12 @@ Status table_read_format(Disk *disk, TableRead *table_read, uint64_t *format, Er
     *format = code ? 0 : format_of(value);
     if (*format == 0) return table_state_error(disk, code && code != ENOENT ? code : EBADMSG, error);
     if (*format <= FORMAT_VERSION) return STATUS_OK;
+    /* The number has no checksum. But a later format has another state, so with ours the number is damaged.
+     */
+    key = STATE_KEY;
+    if (!disk->find(disk, table_read, SPACE_META, false, &key, &value) &&
+        table_decode_state(value, &(TableState){0}, &(TableTrees){0}))
+        return table_state_error(disk, EBADMSG, error);
     return error_set(error, ERR_STORAGE,
                      "%s has format %" PRIu64 ", and SlotDB " SLOTDB_VERSION
                      " reads up to format %d; open it with a newer server",

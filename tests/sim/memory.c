@@ -57,6 +57,7 @@ void *__wrap_mmap64(void *at, size_t size, int protection, int flags, int file, 
 void __wrap_free(void *memory);
 int __wrap_munmap(void *start, size_t size);
 int __wrap_madvise(void *start, size_t size, int advice);
+int __wrap_malloc_trim(size_t kept);
 
 void memory_prepare(void) {
     pool = __real_mmap64(NULL, POOL_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -198,6 +199,11 @@ int __wrap_munmap(void *start, size_t size) {
 int __wrap_madvise(void *start, size_t size, int advice) {
     bool is_in_pool = pinned.start && (char *)start >= pinned.start && (char *)start < pool_end;
     return is_in_pool ? 0 : __real_madvise(start, size, advice);
+}
+
+/* Trimming would give back the huge pages of memory_begin. */
+int __wrap_malloc_trim(size_t kept) {
+    return 0;
 }
 
 void memory_end_process(void) {

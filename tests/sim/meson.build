@@ -1,5 +1,6 @@
 # The simulation stands between the server and these, to refuse memory and to see commits and replies as they are made.
 wrapped = ['malloc', 'calloc', 'realloc', 'free', 'mmap64', 'munmap', 'madvise', 'abort', 'quick_exit', 'vm_new', 'vm_free']
+wrapped += ['malloc_trim']
 machine_wrapped = wrapped
 wrapped += ['session_respond', 'session_send_error', 'store_commit', 'store_builder_new', 'request_submit']
 wrapped += ['readers_submit', 'request_start_again', 'store_load', 'snapshot_get', 'vm_start_up']

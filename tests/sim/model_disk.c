@@ -137,7 +137,8 @@ bool model_disk_wakes(Disk *disk) {
     ModelDisk *model = (ModelDisk *)disk;
     bool wakes = model->has_woken;
     model->has_woken = false;
-    for (int worker = 0; worker < WORKER_COUNT; worker++) wakes |= model->jobs[worker] != NULL;
+    for (int worker = 0; worker < WORKER_FIRST_QUICK; worker++) wakes |= model->jobs[worker] != NULL;
+    for (size_t i = 0; i < model->reader_count; i++) wakes |= model->jobs[model->readers[i]] != NULL;
     return wakes;
 }
 
@@ -739,16 +740,20 @@ Damage model_disk_pick_in_table(Disk *disk) {
     return (Damage){.bytes = {(char *)victim.data + below(victim.size)}, .bit = 1 << below(8)};
 }
 
-Damage model_disk_pick_in_history(Disk *disk) {
+Damage model_disk_pick_in_file(Disk *disk, const char *prefix) {
     const Directory *seen = &((ModelDisk *)disk)->seen;
     for (size_t i = 0, from = below(seen->count + 1); i < seen->count; i++) {
         const DirectoryLink *link = &seen->links[(from + i) % seen->count];
         const Inode *inode = link->inode;
         size_t size = MIN(inode->seen.size, inode->durable.size);
-        if (strncmp(link->name, "history-", 8) != 0 || size < DISK_BLOCK) continue;
+        if (strncmp(link->name, prefix, strlen(prefix)) != 0 || size < DISK_BLOCK) continue;
         /* Most of a small part's block is padding. */
         size_t at = below(size / DISK_BLOCK) * DISK_BLOCK + below(one_in(2) ? 256 : DISK_BLOCK);
         return (Damage){.bytes = {inode->seen.bytes + at, inode->durable.bytes + at}, .bit = 1 << below(8)};
     }
     return (Damage){0};
+}
+
+Damage model_disk_pick_in_history(Disk *disk) {
+    return model_disk_pick_in_file(disk, "history-");
 }

@@ -49,6 +49,8 @@ Damage model_disk_pick_in_log(Disk *disk);
 Damage model_disk_pick_in_last_frame(Disk *disk);
 Damage model_disk_pick_in_table(Disk *disk);
 Damage model_disk_pick_in_history(Disk *disk);
+/* Any whose name starts so. */
+Damage model_disk_pick_in_file(Disk *disk, const char *prefix);
 
 /* Does the damage. A second call mends the damage, if nothing has been written since. */
 void damage_toggle(Damage damage);

@@ -329,6 +329,10 @@ static void a_newer_format_is_refused_by_name(void **state) {
     assert_int_equal(mdb_put(raw.txn, raw.meta, &(MDB_val){6, "format"}, &(MDB_val){3, "\xcd\x01\x00"}, 0),
                      0);
     raw_commit(&raw);
+    expect_refusal(fixture, "is damaged"); /* as the state is still this format's */
+    raw = raw_begin(fixture);
+    assert_int_equal(mdb_put(raw.txn, raw.meta, &(MDB_val){5, "state"}, &(MDB_val){1, "\x90"}, 0), 0);
+    raw_commit(&raw);
     expect_refusal(fixture, "has format 256");
 }
 

@@ -1,5 +1,6 @@
 /* The donor's side of a copy: one stream for each node that asks. */
 #include "server/cluster/copy/internal.h"
+#include "store/rounds.h"
 
 /* A stream holds a snapshot, so it waits only this long for a node that has gone silent. */
 enum { PATIENCE_ELECTIONS = 40 };
@@ -122,6 +123,7 @@ static void advance_gift(Gift *gift, ClusterNode *node) {
     }
     bool has_chunk = chore_advance(copier, &gift->chore);
     if (gift->chore.state == CHORE_RUNNING) return;
+    store_note_failure(copier->engine->store, &gift->chore.failure);
     const char *reason = gift->chore.failure.status ? gift->chore.failure.message : reason_to_end(gift, node);
     if (gift->is_over ||
         copier_now_ms(copier) > gift->heard_ms + PATIENCE_ELECTIONS * copier->options.election_ms) {

@@ -57,7 +57,7 @@ typedef struct {
 } Ticket;
 
 /*     an addition   AWAIT_NEWCOMER -> CATCH_UP -> AGREE
- *     a removal     CHECK -> AGREE, or for the leader itself CHECK -> YIELD -> AGREE
+ *     a removal     CHECK -> AGREE, or for the leader itself as a handover
  *     a handover    CHECK -> YIELD -> SEE_LEADER */
 typedef enum {
     STEP_OVER,

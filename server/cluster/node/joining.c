@@ -1,6 +1,6 @@
 /* Founds a cluster, or takes a copy of its database.
  *
- * Only the node with the lowest id founds a cluster, from its own database, and only when the others have
+ * Only the node with the lowest id founds a cluster, from its own database, and only when all the others have
  * told it that no cluster exists yet. Every other node takes a copy before it starts libraft. So empty nodes
  * can never outvote a full one, and a node that comes back empty joins instead of founding. */
 #include "server/cluster/node/internal.h"
@@ -9,7 +9,6 @@
 #include <sys/param.h>
 
 enum {
-    FOUNDING_ELECTIONS = 6, /* for which the first node waits for all, before a majority will do */
     QUIET_ELECTIONS = 4,
     COPY_AGAIN_ELECTIONS = 2,
 };
@@ -106,9 +105,11 @@ static bool try_to_found(ClusterNode *node) {
         empty += peer_is_fresh(node, peer) && peer_is_reachable(node, peer) &&
                  membership_find(listed, peer->id) && peer->status.listed_hash == node_listed_hash(node);
     }
-    /* A node that is slow to answer may have the database that the others have lost. */
-    bool has_waited = node->now_ms >= node->opened_ms + FOUNDING_ELECTIONS * node->options.election_ms;
-    if (empty >= (has_waited ? listed->count / 2 + 1 : listed->count)) found(node);
+    /* A node that is down may have the database that the others have lost. So may one that was added since
+     * --cluster was written, and it gets the time to speak up. */
+    if (empty == listed->count &&
+        (empty == 1 || node->now_ms >= node->opened_ms + node->options.election_ms / 2))
+        found(node);
     return true;
 }
 
@@ -128,7 +129,9 @@ static void explain_wait(ClusterNode *node) {
     else if (!has_no_file(node))
         node_complain(node, "this node lacks the database, and reaches no node that has it");
     else
-        node_complain(node, "waiting for the first node to found the cluster");
+        node_complain(
+            node,
+            "waiting for the first node to found the cluster, which it does once all nodes of --cluster run");
 }
 
 /* ---- Copies ---- */

@@ -170,14 +170,8 @@ static void yield(ClusterNode *node) {
     uint64_t successor = change->subject.id;
     /* libraft would tell a successor that lacks rounds to take over too early. */
     bool is_ready = replies_are_all_sent(node) &&
-                    (change->kind == CHANGE_REMOVE ||
-                     replication_matched_index(node, successor) == store_rounds(node->store).last.index);
+                    replication_matched_index(node, successor) == store_rounds(node->store).last.index;
     if (!is_ready && node->now_ms < change->deadline_ms) return;
-    if (change->kind == CHANGE_REMOVE) {
-        propose_removal(node);
-        if (change->step == STEP_OVER) node_step_down(node, "it could not remove itself");
-        return;
-    }
     node_step_down(node, "it is handing over");
     if (node_is_raft_leader(node))
         (void)consensus_step(node,
@@ -185,10 +179,25 @@ static void yield(ClusterNode *node) {
     move(node, STEP_SEE_LEADER, REACH_ELECTIONS);
 }
 
+static void end_handover(ClusterNode *node) {
+    if (node->change.kind == CHANGE_REMOVE) node_refuse(node, &node->change.outcome);
+    move(node, STEP_OVER, 0);
+}
+
 static void begin_yielding(ClusterNode *node) {
     node->phase = PHASE_YIELDING;
     node->engine->replica.is_follower = true;
     move(node, STEP_YIELD, REACH_ELECTIONS);
+}
+
+/* A leader that alone had the round of its own removal could neither be elected again nor vote for another
+ * node. */
+static void leave_removal_to_successor(ClusterNode *node) {
+    node->change.subject.id = 0;
+    if (check_handover(node, &node->change.subject.id, &node->change.outcome))
+        end(node);
+    else
+        begin_yielding(node);
 }
 
 static Status check_change(const ClusterNode *node, Change *change, Error *error) {
@@ -205,7 +214,9 @@ static void check_again(ClusterNode *node) {
         if (node->now_ms < change->deadline_ms) return;
         change->outcome = error;
         end(node);
-    } else if (change->kind == CHANGE_REMOVE ? is_self : !is_self) {
+    } else if (change->kind == CHANGE_REMOVE && is_self) {
+        leave_removal_to_successor(node);
+    } else if (change->kind == CHANGE_TRANSFER && !is_self) {
         begin_yielding(node);
     } else if (change->kind == CHANGE_REMOVE) {
         propose_removal(node);
@@ -267,7 +278,7 @@ void change_advance(ClusterNode *node) {
         hand_over_if_unfit(node);
     } else if (change->step == STEP_SEE_LEADER) {
         if (node->leader == change->subject.id)
-            end(node);
+            end_handover(node);
         else if (node->now_ms >= change->deadline_ms)
             give_up(node, "did not take over; is it running?");
     } else if (change->step == STEP_AGREE && is_agreed(node)) {

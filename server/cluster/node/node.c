@@ -331,9 +331,9 @@ bool cluster_node_begin_turn(ClusterNode *node) {
     if (!node->is_running && can_run_raft(node) && node->phase == PHASE_FOLLOWING &&
         node->now_ms >= node->start_at_ms)
         consensus_start(node);
+    note_leader(node);
     change_advance(node);
     if (!node->failure.status) take_office(node);
-    note_leader(node);
     arm_pulse(node);
     return !node->failure.status && node->batch.size < BATCH_BYTES;
 }

@@ -157,7 +157,8 @@ typedef enum { CHANGE_ADD, CHANGE_REMOVE, CHANGE_TRANSFER } ChangeKind;
  * ERR_CONFLICT, which is also the answer while another change is under way. */
 MUST_USE Status cluster_node_change(ClusterNode *node, ChangeKind kind, const Member *subject, Error *error);
 
-/* Ask after each turn. Once it gives true, `outcome->status` is STATUS_OK or says why the change failed. */
+/* Ask after each turn. Once it gives true, `outcome->status` is STATUS_OK or says why the change failed. A
+ * leader that is to remove itself hands over, and ends with ERR_NOT_LEADER. */
 bool cluster_node_change_is_over(const ClusterNode *node, Error *outcome);
 
 /* What a recovery kept. Commits after `last_commit` that the lost nodes had agreed on are missing. */

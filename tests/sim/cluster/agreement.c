@@ -3,7 +3,6 @@
 #include "server/engine/keys.h"
 #include "server/engine/tools/tools.h"
 #include "tests/sim/cluster/nemesis.h"
-#include "tests/sim/cluster/operator.h"
 #include "tests/sim/cluster/raft_rules.h"
 
 #include <inttypes.h>
@@ -51,9 +50,13 @@ static bool compare_commit(void *machine, const Commit *commit) {
     return true;
 }
 
-static void expect_read(const Machine *machine, Status status, const char *what) {
-    EXPECT(!status || machine->has_met_faults || nemesis_has_harmed(machine),
-           "node %d cannot read its %s: %s", machine->id, what, machine->error.message);
+/* A node that took a copy lacks what its donor lacked. */
+static bool may_lack_history(void) {
+    bool may = settings.engine.store.history_seconds == 0;
+    FOR_EACH_MACHINE(machine) may |= machine->has_met_faults;
+    for (Path path = PATH_LOG_DAMAGE; path <= PATH_HISTORY_DAMAGE; path++)
+        may |= world.totals.reached[path] > 0;
+    return may;
 }
 
 static void read_history(void *context) {
@@ -61,11 +64,16 @@ static void read_history(void *context) {
     HistoryReader *reader = NULL;
     Status status = history_reader_new(machine->rig.engine->store, &reader, &machine->error);
     if (!status) {
+        EXPECT(history_oldest(reader) == 0 || may_lack_history(),
+               "the history of node %d begins at commit %" PRIu64, machine->id, history_oldest(reader));
         CommitRange all = {.after = history_oldest(reader), .last = history_newest(reader)};
         status = history_commits(reader, &all, compare_commit, machine, &machine->error);
     }
     history_reader_free(reader);
-    expect_read(machine, status, "history");
+    /* A copy brings its donor's history files as they are. */
+    EXPECT(!status || machine->has_met_faults || nemesis_has_harmed(machine) ||
+               world.totals.reached[PATH_HISTORY_DAMAGE],
+           "node %d cannot read its history: %s", machine->id, machine->error.message);
 }
 
 void agreement_check_history(Machine *machine) {
@@ -82,7 +90,6 @@ void agreement_see_turn(Machine *machine) {
         world.totals.commits += machine->status.commit - agreed;
         agreed = machine->status.commit;
     }
-    operator_see_turn(machine);
     if (!machine_leads(machine)) return;
     if (machines_leader() != machine) {
         reach(PATH_TWO_LEADERS);

@@ -14,6 +14,8 @@ enum {
     OPERATIONS_BEFORE_CALM = OPERATIONS_MAX * 3 / 4
 };
 
+enum { LARGE_NOTE_BYTES = NODE_FRAME_MAX + 1000 };
+
 /* The database's side of history.h. The first four numbers are filled in. A reply lists the journal after
  * `known`, the place up to which the clients had seen it. */
 static const char setup[] =
@@ -40,6 +42,7 @@ static const char setup[] =
     "    begin(entry, at); Lobby spawn(takeSteps(entry, at, nap)); look(at, known));"
     "  work := method(entry, at, known, nap, unused, begin(entry, at); takeSteps(entry, at, nap); look(at, "
     "known));"
+    "  all := method(list(journal, accounts map(a, list(a balance, a writer, a note size))));"
     "  ring := method(record(%d + (scheduledTime asNumber / 60) floor));"
     "  schedule(\"bell\", \"* * * * *\", \"UTC\", ring));"
     "Lobby probes := (if(Lobby hasSlot(\"probes\"), probes, 0)) + 1";
@@ -73,6 +76,7 @@ static bool is_watching[MACHINES + 1];
 
 static struct {
     bool is_busy, is_set_up;
+    bool has_large_write; /* yet to come */
     int64_t due_ns;
     int pace_percent; /* the longest pause, in percent of the election timeout */
     int burst, reads_percent, note_size;
@@ -139,18 +143,20 @@ static void attempt(Intent *intent, Machine *machine) {
     json_decref(method);
 }
 
+static Call *send_probe(Machine *machine, Probe probe) {
+    if (probe == PROBE_RETRY)
+        return send_call(machine, false, "task", json_pack("[{ss}s]", "state", "failed", "retry"));
+    if (probe == PROBE_COMPARE) return send_call(machine, true, "send", json_pack("[ns]", "all"));
+    if (probe != PROBE_WRITE)
+        return send_call(machine, false, "eval",
+                         json_pack("[s]", "if(Lobby hasSlot(\"journal\"), journal, list)"));
+    json_t *source = json_sprintf(setup, ACCOUNTS, FIRST_BALANCE, DIGEST_FACTOR, DIGEST_MODULUS,
+                                  ENTRIES_PER_OPERATION, TASK_STEPS, ENTRIES_PER_OPERATION, FIRST_RUN_ENTRY);
+    return send_call(machine, false, "exec", json_pack("[o]", source));
+}
+
 const ProbeState *clients_probe(Machine *machine, Probe probe) {
-    json_t *params = probe == PROBE_RETRY ? json_pack("[{ss}s]", "state", "failed", "retry")
-                     : probe == PROBE_WRITE
-                         ? json_pack("[o]", json_sprintf(setup, ACCOUNTS, FIRST_BALANCE, DIGEST_FACTOR,
-                                                         DIGEST_MODULUS, ENTRIES_PER_OPERATION, TASK_STEPS,
-                                                         ENTRIES_PER_OPERATION, FIRST_RUN_ENTRY))
-                         : json_pack("[s]", "if(Lobby hasSlot(\"journal\"), journal, list)");
-    Call *call = send_call(machine, false,
-                           probe == PROBE_RETRY   ? "task"
-                           : probe == PROBE_WRITE ? "exec"
-                                                  : "eval",
-                           params);
+    Call *call = send_probe(machine, probe);
     call->probe = probe;
     return &call->state;
 }
@@ -185,6 +191,10 @@ static void begin_operation(void) {
                                 : one_in(4)                      ? between(0, load.note_size)
                                                                  : 0,
                        .has_key = operation_writes(&drawn) && one_in(2)};
+    if (drawn.kind == OPERATION_WRITE && load.has_large_write && one_in(16)) {
+        load.has_large_write = false;
+        intent->extra = LARGE_NOTE_BYTES / snprintf(NULL, 0, "%d", intent->operation->id);
+    }
     if (drawn.kind == OPERATION_STALE_READ && one_in(8))
         intent->as_of = one_in(2) ? 1 + below(machine->status.commit + 1) : machine->status.commit + 1;
     if (intent->has_key) keyed[below(RESENT_MAX)] = intent;
@@ -236,6 +246,7 @@ void clients_set_busy(bool is_busy) {
 
 void clients_begin(void) {
     load.pace_percent = 30 << below(3);
+    load.has_large_write = settings.chunk_bytes > 10000 && one_in(8);
     load.burst = between(1, 3);
     load.reads_percent = between(20, 70);
     load.note_size = 100 << 2 * below(4);
@@ -283,6 +294,7 @@ static void take_result(const Call *call, const json_t *result) {
         number_at(result, 0) <= history.length)
         reach(PATH_RESENT_AND_FOUND);
     if (operation->kind == OPERATION_STALE_READ && !machine_leads(call->machine)) reach(PATH_STALE_READ);
+    if (intent->extra > LARGE_NOTE_BYTES / 8) reach(PATH_LARGE_WRITE);
     if (intent->as_of) check_past(intent->as_of, number_at(result, 0));
     answer(call->machine, operation, result);
     show_journal(intent->known, json_array_get(result, 3));
@@ -302,9 +314,20 @@ static void take_recovered_journal(const json_t *entries) {
     memset(shown_places, 0, sizeof shown_places);
 }
 
+static void compare(const Machine *machine, const json_t *all) {
+    static json_t *longest;
+    const json_t *journal = json_array_get(all, 0);
+    show_journal(0, journal);
+    size_t known = json_array_size(json_array_get(longest, 0));
+    if (!longest || json_array_size(journal) > known) longest = json_deep_copy(all);
+    EXPECT(json_array_size(journal) != known || json_equal(all, longest),
+           "node %d ends with other accounts than the others", machine->id);
+}
+
 static void take_probe(const Call *call, const json_t *result) {
     load.is_set_up |= call->probe == PROBE_WRITE;
     if (call->probe == PROBE_AFTER_RECOVERY) take_recovered_journal(result);
+    if (call->probe == PROBE_COMPARE) compare(call->machine, result);
     if (call->probe != PROBE_AUDIT) return;
     show_journal(0, result);
     EXPECT((int64_t)json_array_size(result) == history.length,

@@ -26,9 +26,10 @@ void clients_lose(Machine *machine);
 /* ---- For the operator ---- */
 
 typedef enum {
-    PROBE_WRITE, /* which also makes sure of the accounts and the methods */
-    PROBE_AUDIT, /* reads the whole journal */
-    PROBE_RETRY, /* of the tasks that a fault has failed */
+    PROBE_WRITE,   /* which also makes sure of the accounts and the methods */
+    PROBE_AUDIT,   /* reads the whole journal */
+    PROBE_COMPARE, /* a stale read of everything, which must be as on the other nodes */
+    PROBE_RETRY,   /* of the tasks that a fault has failed */
     /* As an audit, but the journal may be another than was shown: it replaces the history's. */
     PROBE_AFTER_RECOVERY,
 } Probe;

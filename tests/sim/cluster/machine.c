@@ -3,6 +3,7 @@
 #include "tests/sim/cluster/agreement.h"
 #include "tests/sim/cluster/clients.h"
 #include "tests/sim/cluster/nemesis.h"
+#include "tests/sim/cluster/operator.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -326,6 +327,7 @@ static void turn(Machine *machine) {
     clients_receive(machine);
     agreement_see_turn(machine);
     nemesis_see_turn(machine, &before);
+    operator_see_turn(machine);
 }
 
 static void pulse(Machine *machine) {
@@ -371,7 +373,7 @@ void machines_begin(void) {
                                  .election_ns = 250 * NS_PER_MS << below(3)};
     settings.chunk_bytes = (size_t)512 << 2 * below(4);
     settings.engine.vm.budget_ms = INT32_MAX;
-    settings.engine.vm.memory_bytes = 4 << 20;
+    settings.engine.vm.memory_bytes = 8 << 20;
     settings.engine.readers.count = 1;
     StoreOptions *store = &settings.engine.store;
     store->is_node = true;

@@ -1,7 +1,9 @@
 #include "tests/sim/cluster/nemesis.h"
 
+#include "store/node_file.h"
 #include "tests/sim/cluster/agreement.h"
 #include "tests/sim/cluster/operator.h"
+#include "tests/sim/cluster/raft_rules.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -16,6 +18,8 @@ typedef struct {
     bool is_unseen;        /* it has not started since, and so may not know */
     bool is_in_table;      /* where it is not seen until it is read */
     bool was_ever_damaged; /* on its present disk */
+    bool has_joined;       /* its present disk is a node's */
+    uint64_t copies;       /* that its process has taken */
     uint64_t commit;       /* the last that was agreed at the time */
 } Harm;
 
@@ -80,6 +84,17 @@ static void pause_process(Machine *victim) {
     if (!victim->pulses_in_stall) reach(PATH_PAUSE);
     world_trace("fault: %d %s until %.3f", victim->id, victim->pulses_in_stall ? "stalls" : "is paused",
                 (double)victim->stalled_until_ns / NS_PER_SECOND);
+}
+
+/* A leader that wakes up cut off still believes that it leads, while another does. */
+static void depose(Machine *unused) {
+    Machine *leader = machines_leader();
+    if (!leader) return;
+    isolate(leader);
+    leader->stalled_until_ns = world.now_ns + 2 * settings.election_ns + any_time_ns(200);
+    leader->pulses_in_stall = false;
+    nemesis.heal_at_ns = leader->stalled_until_ns + settings.election_ns;
+    world_trace("fault: %d is paused", leader->id);
 }
 
 static void skew_clocks(Machine *victim) {
@@ -214,26 +229,40 @@ static void damage_log(Machine *victim) {
 }
 
 static void damage_table(Machine *victim) {
-    if (!may_harm(victim)) return;
+    /* Any other database may be one that the operator has brought, and its node is right not to start. */
+    if (!may_harm(victim) || !harms[victim->id].has_joined) return;
     if (one_in(2)) machine_kill(victim, true);
-    flip(victim, model_disk_pick_in_table(victim->disk), PATH_TABLE_DAMAGE);
+    /* One flip at a time: with its number and its state both damaged, a format looks like a later one. */
+    if (!harms[victim->id].is_in_table)
+        flip(victim, model_disk_pick_in_table(victim->disk), PATH_TABLE_DAMAGE);
+}
+
+static void damage_other_file(Machine *victim) {
+    if (!may_harm(victim)) return;
+    if (one_in(2))
+        flip(victim, model_disk_pick_in_history(victim->disk), PATH_HISTORY_DAMAGE);
+    else
+        flip(victim, model_disk_pick_in_file(victim->disk, NODE_FILE_NAME), PATH_NODE_FILE_DAMAGE);
 }
 
 void nemesis_harm_majority(void) {
     enum { WIPED, GONE, DAMAGED, FATES } fate = below(FATES);
     Membership voters;
     operator_list_voters(&voters);
+    if (voters.count < 3) fate = DAMAGED; /* or else no node would be left */
     size_t count = fate == DAMAGED ? voters.count : voters.count / 2 + 1, first = below(voters.count);
     for (size_t i = 0; i < count; i++) {
         Machine *victim = &machines[voters.members[(first + i) % voters.count].id];
         if (fate == DAMAGED) {
+            /* Damage to every copy of a last frame looks like a power cut, which must end in an election. */
             machine_kill(victim, true);
-            damage_log_now(victim);
+            flip(victim, model_disk_pick_in_log(victim->disk), PATH_LOG_DAMAGE);
             continue;
         }
         wipe_now(victim);
         victim->is_in_service = fate == WIPED;
     }
+    raft_rules_forget_terms();
 }
 
 /* ---- The schedule ---- */
@@ -247,10 +276,10 @@ static void hand_over(Machine *victim) {
 }
 
 static Strike strikes[] = {
-    {isolate, 12},       {cut_some_links, 6}, {spoil_frames, 10}, {pause_process, 8}, {skew_clocks, 4},
-    {pass_minutes, 3},   {crash, 10},         {crash_in_call, 8}, {cut_power, 5},     {fail_call, 5},
-    {slow_disk, 4},      {fill_disk, 4},      {wipe, 4},          {damage_log, 6},    {damage_table, 1},
-    {change_members, 8}, {hand_over, 4},
+    {isolate, 12},       {cut_some_links, 6}, {spoil_frames, 10}, {pause_process, 8},     {skew_clocks, 4},
+    {pass_minutes, 3},   {crash, 10},         {crash_in_call, 8}, {cut_power, 5},         {fail_call, 5},
+    {slow_disk, 4},      {fill_disk, 4},      {wipe, 4},          {damage_log, 6},        {damage_table, 1},
+    {change_members, 8}, {hand_over, 4},      {depose, 4},        {damage_other_file, 2},
 };
 
 static void heal(void) {
@@ -299,17 +328,20 @@ static void see_mending(const Machine *machine, const NodeStatus *before) {
     Harm *harm = &harms[machine->id];
     const NodeStatus *now = &machine->status;
     if (before->role == NODE_UNREACHABLE) harm->is_unseen = false;
+    harm->has_joined |= now->role >= NODE_FOLLOWER;
+    if (cluster_node_stats(machine->node).copies > harm->copies) harm->is_in_table = false;
+    harm->copies = cluster_node_stats(machine->node).copies;
     if (!harm->is_open || harm->is_unseen || harm->is_in_table || now->role < NODE_FOLLOWER ||
         now->is_in_doubt || now->commit < harm->commit)
         return;
     world_trace("%d is mended", machine->id);
     harm->is_open = false;
-    reach(PATH_MENDED);
+    if (harm->commit > 0) reach(PATH_MENDED);
 }
 
 void nemesis_see_turn(Machine *machine, const NodeStatus *before) {
     const NodeStatus *now = &machine->status;
-    if (now->is_in_doubt) reach(PATH_DOUBT);
+    if (now->is_in_doubt && now->role == NODE_FOLLOWER) reach(PATH_DOUBT);
     if (now->is_full) reach(PATH_FULL_DISK);
     if (before->role != NODE_UNREACHABLE &&
         (now->role != before->role || now->is_in_doubt != before->is_in_doubt))
@@ -325,6 +357,8 @@ void nemesis_begin(void) {
     nemesis.temptation_odds = UINT64_C(3) << below(4);
     nemesis.due_ns = world.now_ns + any_time_ns(one_in(4) ? 100 : 600);
     nemesis.is_active = true;
+    /* A founder that has yet to join cannot be told from one that was wiped. */
+    FOR_EACH_MACHINE(machine) harms[machine->id].is_open = machine->is_in_service;
 }
 
 void nemesis_end(void) {

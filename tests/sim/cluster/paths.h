@@ -24,22 +24,26 @@
     X(LOG_DAMAGE, "a bit flips in a log")                                                                    \
     X(LAST_FRAME_DAMAGE, "a bit flips in a log's last frame")                                                \
     X(TABLE_DAMAGE, "a bit flips in LMDB")                                                                   \
+    X(HISTORY_DAMAGE, "a bit flips in history")                                                              \
+    X(NODE_FILE_DAMAGE, "a bit flips in a node's file")                                                      \
     X(WIPE, "a disk is wiped")                                                                               \
     X(DOUBT, "a node is in doubt")                                                                           \
     X(MENDED, "a wiped or damaged node is mended")                                                           \
     X(FAILOVER, "another node leads")                                                                        \
-    X(TWO_LEADERS, "two nodes believe that they lead")                                                       \
+    X(TWO_LEADERS, "a deposed leader runs, and believes that it leads")                                      \
     X(SUFFIX_CUT, "a log's end is replaced")                                                                 \
     X(COPY, "a member takes a copy")                                                                         \
     X(COPY_BROKEN, "a copy breaks off")                                                                      \
     X(NODE_ADDED, "a node is added")                                                                         \
     X(NODE_REMOVED, "a node is removed")                                                                     \
     X(HANDOVER, "the leader hands over")                                                                     \
+    X(MINORITY_LOST, "a minority is lost, and the cluster goes on")                                          \
     X(MAJORITY_LOST, "a majority is lost, and the cluster refuses to go on")                                 \
     X(RECOVERY, "a survivor is recovered")                                                                   \
     X(RECOVERY_LOSES, "a recovery lacks entries")                                                            \
     X(UNKNOWN_OUTCOME, "a client gets unknown_outcome")                                                      \
     X(RESENT_AND_FOUND, "a request is sent again after it took effect")                                      \
+    X(LARGE_WRITE, "a write that is larger than a frame is answered")                                        \
     X(STALE_READ, "a follower answers a read")                                                               \
     X(READ_OF_PAST, "a read of the past is answered")                                                        \
     X(WATCH_UPDATE, "a watch sends an update")                                                               \

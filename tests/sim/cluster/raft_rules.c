@@ -25,6 +25,14 @@ void raft_rules_forgive(int id) {
     known.promises[id].is_forgiven = true;
 }
 
+void raft_rules_forget_terms(void) {
+    memset(known.leaders, 0, sizeof known.leaders);
+    FOR_EACH_MACHINE(machine) {
+        Promises *promises = &known.promises[machine->id];
+        if (promises->is_forgiven) memset(promises->votes, 0, sizeof promises->votes);
+    }
+}
+
 void raft_rules_restart(void) {
     memset(&known, 0, sizeof known);
     FOR_EACH_MACHINE(machine) known.promises[machine->id].is_forgiven = true;

@@ -11,7 +11,8 @@ enum {
     /* These are in election timeouts. */
     FAULTY_ELECTIONS = 24,
     PATIENCE_ELECTIONS = 120,
-    REFUSAL_ELECTIONS = 16,
+    FAILOVER_ELECTIONS = 8,
+    REFUSAL_ELECTIONS = 12,
 
     STEPS_MAX = 2000000,
 };
@@ -125,6 +126,24 @@ static bool are_level(void) {
     return true;
 }
 
+/* ---- The loss of a minority ---- */
+
+static void lose_minority(void) {
+    Membership voters;
+    operator_list_voters(&voters);
+    Machine *lost[MACHINES] = {machines_leader()};
+    size_t count = (voters.count - 1) / 2;
+    if (count == 0) return;
+    for (size_t i = 1; i < count; i++) lost[i] = &machines[voters.members[below(voters.count)].id];
+    for (size_t i = 0; i < count; i++) {
+        machine_kill(lost[i], one_in(2));
+        lost[i]->start_at_ns = NEVER;
+    }
+    EXPECT(comes_to_hold(takes_writes, FAILOVER_ELECTIONS), "a majority runs, and yet %s", obstacle.message);
+    reach(PATH_MINORITY_LOST);
+    for (size_t i = 0; i < count; i++) machine_heal(lost[i]);
+}
+
 /* ---- The loss of a majority ---- */
 
 static Machine *newcomer;
@@ -164,10 +183,11 @@ static void recover(void) {
  * Otherwise each node must tell its clients that it cannot. */
 static void lose_majority(void) {
     clients_set_busy(true);
-    Machine *laggard = &machines[between(1, MACHINES)];
+    /* It is one that every founder lists. Otherwise no empty node could know that it is missing. */
+    Machine *laggard = &machines[between(1, 3)];
     if (laggard->is_in_service && one_in(2)) {
         machine_kill(laggard, false);
-        laggard->start_at_ns = after_elections(4);
+        laggard->start_at_ns = after_elections(one_in(2) ? 4 : 12);
     }
     run_until(after_elections(3));
     if (!machines_leader()) return;
@@ -185,15 +205,30 @@ static void lose_majority(void) {
 
 /* ---- The end ---- */
 
+/* A read may be the first to meet some damage, and its node must then mend itself. */
+static bool read_alike(void) {
+    FOR_EACH_MACHINE(machine) {
+        if (!are_level()) return false;
+        if (operator_is_member(machine) && outcome_of(machine, PROBE_COMPARE) != PROBE_ANSWERED)
+            return UNMET("node %d refuses a stale read", machine->id);
+    }
+    return are_level();
+}
+
 static void expect_equal_nodes(void) {
+    await(read_alike);
     Bytes first = {0};
+    bool dumps = one_in(3); /* which takes a sixth of a seed's time */
     FOR_EACH_MACHINE(machine) {
         if (!operator_is_member(machine)) continue;
         agreement_check_history(machine);
+        if (!dumps) continue;
         Bytes dump = agreement_dump(machine);
         if (!first.data) first = dump;
-        EXPECT(!dump.data || bytes_compare(dump, first) == 0,
-               "node %d ends with another database than the others", machine->id);
+        if (!dump.data || bytes_compare(dump, first) == 0) continue;
+        world_trace("one dump is\n%.*s\nand another\n%.*s", (int)first.size, first.data, (int)dump.size,
+                    dump.data);
+        world_fail("node %d ends with another database than the others", machine->id);
     }
 }
 
@@ -213,8 +248,8 @@ static void simulate(void) {
     nemesis_end();
     clients_set_busy(false);
     settle();
-    if (nemesis_count_harmed() == 0 && one_in(5)) {
-        lose_majority();
+    if (nemesis_count_harmed() == 0 && one_in(2)) {
+        (one_in(2) ? lose_minority : lose_majority)();
         clients_set_busy(false);
         settle();
     }
