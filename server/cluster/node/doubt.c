@@ -24,19 +24,39 @@ uint64_t doubt_unheard_voter(const ClusterNode *node, const Membership *members,
     return 0;
 }
 
+/* After a stall, what arrives may be old news. */
+void doubt_see_peer_leave(ClusterNode *node, Peer *peer) {
+    uint64_t election_ms = node->options.election_ms;
+    bool is_up_to_date =
+        engine_read_clock(node->engine) - node->clock_ns < (int64_t)election_ms * NS_PER_MS &&
+        node->now_ms >= node->stalled_ms + election_ms;
+    if (node_is_raft_leader(node) && is_up_to_date && node->now_ms < peer->heard_ms + election_ms &&
+        peer->term <= node->raft.current_term)
+        peer->left_ms = node->now_ms;
+}
+
+bool doubt_is_witness(const ClusterNode *node) {
+    size_t count = 0;
+    FOR_EACH_MEMBER(member, &node->members) {
+        const Peer *peer = peer_find(node, member->id);
+        count += member->votes && peer && peer->left_ms;
+    }
+    return count >= membership_majority(&node->members) && node_wrote_last(node);
+}
+
 /* The latest log that this node knows of, its own included. */
 typedef struct {
     RoundPoint last;
     Membership members;
-    bool wrote_last;
+    bool is_witness;
 } BestLog;
 
 static void find_best(const ClusterNode *node, BestLog *out) {
     const Peer *peer = peers_best(node);
     out->last = store_rounds(node->store).last;
-    out->wrote_last = node_wrote_last(node);
+    out->is_witness = doubt_is_witness(node);
     if (peer && !round_is_behind(peer->status.last, out->last))
-        *out = (BestLog){peer->status.last, peer->members, peer->status.wrote_last};
+        *out = (BestLog){peer->status.last, peer->members, peer->status.is_witness};
     else
         node_list_possible_members(node, &out->members);
 }
@@ -64,11 +84,11 @@ bool doubt_trusts(const ClusterNode *node, RoundPoint last) {
     const Peer *leader = peers_leader(node);
     if (leader && leader->term >= doubt->term && !round_is_behind(last, leader->status.last)) return true;
     /* What was agreed is on a majority. So the best of all logs has it, unless a majority has lost rounds.
-     * Then only the last leader is likely to have everything. */
+     * Then it takes a witness. */
     BestLog best;
     find_best(node, &best);
     return !doubt_unheard_voter(node, &best.members, file->lineage) && !round_is_behind(last, best.last) &&
-           (best.wrote_last || best.last.index == 1 || !majority_has_lost(node, &best.members));
+           (best.is_witness || best.last.index == 1 || !majority_has_lost(node, &best.members));
 }
 
 /* Each term in which this node voted or acknowledged is known to some voter. */
@@ -91,7 +111,7 @@ static void recall_term(ClusterNode *node) {
 bool doubt_needs_operator(const ClusterNode *node) {
     BestLog best;
     find_best(node, &best);
-    return !best.wrote_last && best.last.index > 1 && majority_has_lost(node, &best.members);
+    return !best.is_witness && best.last.index > 1 && majority_has_lost(node, &best.members);
 }
 
 static void tell_operator(ClusterNode *node) {
@@ -110,6 +130,15 @@ static void tell_operator(ClusterNode *node) {
                             "cluster recover` on the node with the highest commit");
 }
 
+static void tell_of_lost_majority(ClusterNode *node) {
+    const Peer *best = peers_best(node);
+    if (best && best->status.is_witness && majority_has_lost(node, &best->members))
+        engine_log(node->engine,
+                   "cluster: most nodes have lost their logs, and go on from that of node %" PRIu64
+                   ", which led when they stopped; if they ran without it since, those commits are lost",
+                   best->id);
+}
+
 void doubt_review(ClusterNode *node) {
     DoubtLevel level = node_doubt_level(node);
     if (level == DOUBT_NONE) node->doubted_ms = 0;
@@ -121,6 +150,7 @@ void doubt_review(ClusterNode *node) {
         recall_term(node);
     } else if (doubt_trusts(node, store_round_point(node->store, rounds.synced_index))) {
         NodeFile file = *node_file(node);
+        tell_of_lost_majority(node);
         file.doubt = (Doubt){0};
         if (!node_save(node, &file)) return;
         store_drop_set_aside(node->store);

@@ -32,6 +32,7 @@ typedef struct {
     char client_address[NODE_ADDRESS_SIZE];
     Membership members; /* with every voter that its log may yet have */
     uint64_t founding_nonce;
+    uint64_t left_ms;  /* when this node, as the leader, saw it hang up; 0 once it is back with its log */
     bool needs_rounds; /* it is taking a copy, or catching up after one */
 
     ByteBuffer pieces; /* of its message `piece_serial` */
@@ -89,6 +90,7 @@ struct ClusterNode {
 
     /* The node's clock stands still while the node does, so that it never blames a peer for its own delay. */
     uint64_t now_ms, heartbeat_ms;
+    uint64_t stalled_ms; /* when it last stood still for as long as an election */
     int64_t clock_ns;
     _Atomic uint64_t turn_ns, pulse_lineage, pulse_term, pulse_leads; /* for cluster_node_pulse */
 
@@ -273,6 +275,11 @@ DoubtLevel node_doubt_level(const ClusterNode *node);
 
 /* Whether a log with this last round has all that was agreed with this node's help. */
 bool doubt_trusts(const ClusterNode *node, RoundPoint last);
+
+/* Whether this node was leading when a majority stopped, and has run ever since. Then those had no time to
+ * elect another leader, and this log has all that they have lost. */
+bool doubt_is_witness(const ClusterNode *node);
+void doubt_see_peer_leave(ClusterNode *node, Peer *peer);
 
 /* Whether so many nodes have lost their logs that only a recovery can bring a leader. */
 bool doubt_needs_operator(const ClusterNode *node);

@@ -296,6 +296,7 @@ static void read_clock(ClusterNode *node) {
     uint64_t passed_ms = (uint64_t)(now_ns - node->clock_ns) / NS_PER_MS;
     node->clock_ns += (int64_t)passed_ms * NS_PER_MS;
     node->now_ms += MIN(passed_ms, 2 * node->heartbeat_ms);
+    if (passed_ms >= node->options.election_ms) node->stalled_ms = node->now_ms;
     node->turn_ns = (uint64_t)now_ns;
 }
 

@@ -84,7 +84,7 @@ const Peer *peers_best(const ClusterNode *node) {
     FOR_EACH_PEER(peer, node) {
         if (!peer_is_fresh(node, peer) || !peer->status.has_database) continue;
         if (!best || round_is_behind(best->status.last, peer->status.last) ||
-            (peer->status.wrote_last && !round_is_behind(peer->status.last, best->status.last)))
+            (peer->status.is_witness && !round_is_behind(peer->status.last, best->status.last)))
             best = peer;
     }
     return best;
@@ -186,7 +186,7 @@ static void send_status(ClusterNode *node, const Membership *members) {
                    .doubt_level = node_doubt_level(node),
                    .listed_hash = node_listed_hash(node),
                    .has_database = store_is_replicated(node->store) && file->members_size > 0,
-                   .wrote_last = node_wrote_last(node),
+                   .is_witness = doubt_is_witness(node),
                    .is_damaged = store_has_met_damage(node->store),
                    .is_full = node_is_full(node)},
         .body = byte_buffer_bytes(body)};
@@ -258,6 +258,9 @@ static void receive_status(ClusterNode *node, Peer *peer, const PeerMessage *mes
     peer->term = message->term;
     node->is_cofounder |= peer->status.is_cofounder && peer_is_fresh(node, peer);
     if (is_new) node->status_at_ms = 0;
+    /* Its last words may be handled after its hanging up. */
+    if (peer->status.doubt_level < DOUBT_LOST && node->now_ms > peer->left_ms + 2 * node->heartbeat_ms)
+        peer->left_ms = 0;
     if (message->lineage && membership_has_voter(&node->members, peer->id))
         election_hear_term(node, peer->id, message->term);
 }
