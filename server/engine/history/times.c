@@ -78,12 +78,24 @@ static Status close_time(Engine *engine, int64_t time_ns, Error *error) {
     return STATUS_OK;
 }
 
+static bool is_recent_time(const Engine *engine, int64_t time_ns) {
+    return time_ns > engine->clock.last_commit_ns - SYNC_WAIT_NS;
+}
+
+bool time_awaits_agreement(Engine *engine, int64_t time_ns) {
+    Error ignored; /* the read itself refuses a time in the future */
+    return engine->options.store.is_node &&
+           store_durable_commit(engine->store) < store_run_commit(engine->store) &&
+           is_recent_time(engine, time_ns) && !close_time(engine, time_ns, &ignored);
+}
+
 /* History has only the durable commits. */
 static Status make_readable(Engine *engine, When when, Error *error) {
     if (!when.is_time && engine->replica.is_follower && when.commit > store_run_commit(engine->store))
-        return error_set(error, ERR_NOT_LEADER, "this node does not have commit %" PRIu64 " yet", when.commit);
+        return error_set(error, ERR_NOT_LEADER, "this node does not have commit %" PRIu64 " yet",
+                         when.commit);
     if (when.is_time && close_time(engine, when.time_ns, error)) return error->status;
-    bool is_recent = when.is_time ? when.time_ns > engine->clock.last_commit_ns - SYNC_WAIT_NS
+    bool is_recent = when.is_time ? is_recent_time(engine, when.time_ns)
                                   : when.commit > store_durable_commit(engine->store);
     return is_recent ? store_sync_wait(engine->store, error) : STATUS_OK;
 }

@@ -35,4 +35,8 @@ MUST_USE Status snapshot_of_when(Engine *engine, When when, Snapshot **out, Erro
 /* Turns a time into its commit at once, which reads a few blocks of history. */
 MUST_USE Status when_resolve(Engine *engine, When *when, Error *error);
 
+/* Whether a cluster has yet to agree on commits that may be from before this time. If so, no commit after
+ * store_run_commit will be. */
+bool time_awaits_agreement(Engine *engine, int64_t time_ns);
+
 #endif

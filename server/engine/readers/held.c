@@ -7,6 +7,7 @@
 #include "server/engine/reply.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 enum {
     HOLDS_MAX = 4096,
@@ -32,7 +33,14 @@ typedef struct {
     size_t count;
     GrowthReview review;
     uint64_t lost;
+    Link waiters;      /* reads as of a time, in the order of their commits */
+    int64_t agreed_ns; /* the cluster has agreed on every commit up to this time */
 } Holds;
+
+typedef struct {
+    uint64_t commit;
+    int64_t time_ns;
+} Waiter;
 
 extern const Service snapshots_service;
 
@@ -54,6 +62,37 @@ static void lose(Holds *holds, SnapshotHold *hold) {
 }
 
 /* ---- Reading as of a commit ---- */
+
+/* A time must name the same commit whenever it is asked for, and history has only the agreed ones. */
+Progress as_of_await_agreement(Request *request, const msgpack_object *as_of) {
+    static const WaitType in_order = {.blocks = BLOCKS_IN_BAND, .is_brief = true, .keeps_params = true};
+    static const WaitType aside = {.is_brief = true, .keeps_params = true};
+    Engine *engine = request->engine;
+    Holds *holds = engine_service(engine, &snapshots_service);
+    When when;
+    if (when_read(as_of, "the option 'asOf'", &when, &request->error)) return PROGRESS_FAILED;
+    if (!when.is_time || when.time_ns <= holds->agreed_ns || !request->session ||
+        !time_awaits_agreement(engine, when.time_ns))
+        return PROGRESS_DONE;
+    *REQUEST_DATA(request, Waiter) = (Waiter){store_run_commit(engine->store), when.time_ns};
+    return request_wait(request, request->session->blocked == BLOCKS_NONE ? &in_order : &aside,
+                        &holds->waiters);
+}
+
+static bool has_agreed_waiter(Engine *engine, void *state) {
+    const Link *waiters = &((Holds *)state)->waiters;
+    return !link_is_alone(waiters) && !engine->current &&
+           REQUEST_DATA(WAITING_REQUEST(waiters->next), Waiter)->commit <=
+               store_durable_commit(engine->store);
+}
+
+static void resume_waiters(Engine *engine, Holds *holds) {
+    while (has_agreed_waiter(engine, holds) && !engine_is_busy(engine)) {
+        Request *request = WAITING_REQUEST(holds->waiters.next);
+        holds->agreed_ns = MAX(holds->agreed_ns, REQUEST_DATA(request, Waiter)->time_ns);
+        request_resume(request, request_start_again);
+    }
+}
 
 /* A held snapshot comes first, as history may be off. One that was lost may still be in history. */
 Status snapshot_as_of(Request *request, const msgpack_object *as_of, Snapshot **out) {
@@ -166,6 +205,7 @@ static Status judge_memory(KeptMemory *kept, const Engine *engine, SnapshotHold 
 
 static bool review(Engine *engine, void *state) {
     Holds *holds = state;
+    resume_waiters(engine, holds);
     if (LIKELY(holds->count == 0) || !growth_review_begin(&holds->review, engine)) return false;
     KeptMemory kept = {0};
     for (Link *link = holds->all.previous; link != &holds->all; link = link->previous) {
@@ -205,6 +245,7 @@ static void add_stats(Request *request, void *state, OpenContainer *map) {
 
 static Status start(Engine *engine, void *state, void *context, Error *error) {
     link_init(&((Holds *)state)->all);
+    link_init(&((Holds *)state)->waiters);
     return STATUS_OK;
 }
 
@@ -213,5 +254,6 @@ const Service snapshots_service = {.routes = ROUTES({.kind = REQUEST_SNAPSHOT, .
                                    .state_size = sizeof(Holds),
                                    .start = start,
                                    .work = review,
+                                   .is_due = has_agreed_waiter,
                                    .on_close = on_close,
                                    .stats = add_stats};

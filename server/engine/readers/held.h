@@ -6,6 +6,10 @@
 #include "server/engine/request.h"
 #include "store/snapshot.h"
 
+/* Comes before snapshot_as_of, which may follow if this gives PROGRESS_DONE. Otherwise the request has
+ * failed, or waits for a cluster's agreement and then starts again. */
+Progress as_of_await_agreement(Request *request, const msgpack_object *as_of);
+
 /* A snapshot of the moment that `asOf` names, for the caller to free. Fails into `request->error`. */
 MUST_USE Status snapshot_as_of(Request *request, const msgpack_object *as_of, Snapshot **out);
 

@@ -155,6 +155,8 @@ static Progress leave(Request *request, Snapshot *snapshot) {
 }
 
 Progress request_run_as_of(Request *request, const msgpack_object *as_of) {
+    Progress progress = as_of_await_agreement(request, as_of);
+    if (progress != PROGRESS_DONE) return progress;
     Snapshot *snapshot;
     return snapshot_as_of(request, as_of, &snapshot) ? PROGRESS_FAILED : leave(request, snapshot);
 }
