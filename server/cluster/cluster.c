@@ -57,8 +57,9 @@ static Status check_founding(NodeHost *host, Error *error) {
 }
 
 static Status system_key_changed(NodeHost *host, Bytes key, Error *error) {
-    if (!bytes_have_prefix(key, bytes_of(USERS_PREFIX))) return STATUS_OK;
-    return users_reload(cluster_of(host)->server->engine, error);
+    Engine *engine = cluster_of(host)->server->engine;
+    if (bytes_have_prefix(key, bytes_of(SECRET_PREFIX))) secret_load(engine);
+    return bytes_have_prefix(key, bytes_of(USERS_PREFIX)) ? users_reload(engine, error) : STATUS_OK;
 }
 
 /* Disconnects clients whose watches may not be stale. They reconnect to the leader, and watch there. */

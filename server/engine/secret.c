@@ -52,11 +52,18 @@ static bool is_missing(Engine *engine) {
     return engine->secret.count == 0 && !engine->secret.failure;
 }
 
-Status secret_join_commit(Engine *engine, Error *error) {
-    if (!is_missing(engine)) return STATUS_OK;
-    SecretEntry entry = secret_entry_new(engine_environment(engine), 0);
+static Status put_entry(Engine *engine, Oid first, Error *error) {
+    SecretEntry entry = secret_entry_new(engine_environment(engine), first);
     return store_system_put(engine->store, bytes_of(entry.key), (Bytes){entry.value, sizeof entry.value},
                             error);
+}
+
+Status secret_join_commit(Engine *engine, Error *error) {
+    return is_missing(engine) ? put_entry(engine, 0, error) : STATUS_OK;
+}
+
+Status secret_join_era(Engine *engine, Error *error) {
+    return is_missing(engine) ? STATUS_OK : put_entry(engine, store_next_oid(engine->store), error);
 }
 
 void secret_prepare(Engine *engine) {

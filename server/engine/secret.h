@@ -35,6 +35,10 @@ void secret_load(Engine *engine);
 /* Has the coming commit store a secret, unless there is one. */
 MUST_USE Status secret_join_commit(Engine *engine, Error *error);
 
+/* For a cluster that has lost commits: has the coming commit add an entry for the ids that are not in use.
+ * Call secret_load after that commit. */
+MUST_USE Status secret_join_era(Engine *engine, Error *error);
+
 /* Makes sure of a secret, by a commit of its own if need be. Call it between transactions. */
 void secret_prepare(Engine *engine);
 

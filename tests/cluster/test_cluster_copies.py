@@ -39,7 +39,8 @@ def test_a_copy_goes_on_after_both_ends_were_killed(make_cluster):
     newcomer.kill()
     donor.kill()
     donor.start()
-    cluster.write('Row where(n < 10) foreach(delete); Row find(n := 20) blob = "changed"; Row make(n := 600, blob := 0); nil')
+    cluster.write('Row where(n < 10) foreach(delete); Row find(n := 20) blob = "changed"')
+    cluster.write("Row make(n := 600, blob := 0); nil")
     assert cluster.call("gc", {"grace": 0})["freed"] >= 10
     newcomer.options = options
     newcomer.start()

@@ -4,10 +4,12 @@ import os
 import signal
 import time
 
+import msgpack
 import pytest
 from clusters import QUICK, Cluster, Load, ask, needs_libraft, status_of, until, wipe
 from harness import BUILD, RpcError
 from small_disk import SmallDisk
+from tokens import log_in, secret_options
 
 pytestmark = needs_libraft
 
@@ -70,9 +72,12 @@ def test_a_node_mends_a_database_that_is_damaged_or_gone(make_cluster):
     cluster.assert_equal_contents("text")
 
 
-def test_a_leader_brings_back_two_wiped_followers_and_a_survivor_recovers(make_cluster):
-    cluster = make_cluster().start()
-    cluster.write("Lobby count := 1")
+def test_a_leader_brings_back_two_wiped_followers_and_a_survivor_recovers(make_cluster, tmp_path):
+    cluster = make_cluster(*secret_options(tmp_path)).start()
+    cluster.call("exec", '''count := 1; all := list
+        desk := Object clone do(me := method(self); expose("me", "call")
+            fresh := method(all append(self clone) last); expose("fresh", "call")); nil''')
+    kept = log_in(cluster.leader()).call("send", "desk", "me")
     followers = cluster.followers()
     for node in followers:
         wipe(node)
@@ -86,6 +91,7 @@ def test_a_leader_brings_back_two_wiped_followers_and_a_survivor_recovers(make_c
     last = cluster.stale_reader(survivor).call("stats")["commit"]
     assert "leader" in survivor.slotdb("cluster", "recover", survivor.number, check=False).stderr
     survivor.kill()
+    lost_object = log_in(cluster.leader()).call("send", "desk", "fresh")
     cluster.write("count = 99")
     lost[0].kill()
     wipe(lost[1])
@@ -93,6 +99,10 @@ def test_a_leader_brings_back_two_wiped_followers_and_a_survivor_recovers(make_c
     assert "must be sent to that node" in survivor.slotdb("cluster", "recover", lost[0].number, check=False).stderr
     report = survivor.slotdb("cluster", "recover", survivor.number).stdout
     assert f"Its last commit is {last}, made at 20" in report and "may be missing" in report
+    caller = log_in(cluster.leader())
+    assert caller.call("send", "desk", "fresh").data[:8] == lost_object.data[:8]  # the id is used again
+    assert caller.call("send", kept, "me") == kept
+    caller.fails("send", lost_object, "me")
     assert cluster.write("count = count + 1") == 3
 
     # A lost node that comes back with its directory is of another cluster now.
@@ -165,6 +175,21 @@ def test_nodes_with_full_disks_stay_up_and_go_on_once_there_is_room(tmp_path):
         cluster.assert_equal_contents("rows size")
 
 
+@contextlib.contextmanager
+def syncs_held(nodes, start_write):
+    """Gives what `start_write` gives, once each of those nodes is stuck in a sync."""
+    disks = [node.env["FAULTY_DISK"] for node in nodes]
+    for disk in disks:
+        (disk / "hold").touch()
+    try:
+        started = start_write()
+        until(lambda: all((disk / "held").exists() for disk in disks), "the syncs")
+        yield started
+    finally:
+        for disk in disks:
+            (disk / "hold").unlink()
+
+
 @pytest.mark.lengthy
 def test_large_commits_and_long_turns_cause_no_election(make_cluster, tmp_path):
     cluster = make_cluster("--budget-ms", 60000)
@@ -177,15 +202,19 @@ def test_large_commits_and_long_turns_cause_no_election(make_cluster, tmp_path):
     client = leader.connect()
     term = client.call("stats")["term"]
 
-    disk = leader.env["FAULTY_DISK"]
-    (disk / "hold").touch()
-    try:
-        request = client.start("set", None, "small", 1)
-        until((disk / "held").exists, "the leader's sync")
-        assert_no_election_among(cluster, [node for node in cluster.nodes.values() if node is not leader])
-    finally:
-        (disk / "hold").unlink()
+    followers = cluster.followers()
+    with syncs_held([leader], lambda: client.start("set", None, "small", 1)) as request:
+        assert_no_election_among(cluster, followers)
     client.finish(request)
+
+    # A read as of a time waits for the commits from before that time.
+    reader = leader.connect()
+    with syncs_held(followers, lambda: client.start("set", None, "small", 2)):
+        time.sleep(1.2)  # two elections' time, in which the leader must keep its place
+        now = msgpack.Timestamp.from_unix_nano(time.time_ns())
+        request = reader.start("txn", [["get", None, "small"]], {"asOf": now})
+        time.sleep(0.2)  # for a wrong answer to be made
+    assert reader.finish(request) == [2]
 
     client.eval("Lobby objects := list; 150000 repeat(objects append(Object clone)); nil")
     client.call("sweep")
