@@ -452,7 +452,7 @@ static void extent_put(Vm *vm, const Layout *layout, Object *instance) {
                     cell_value(instance));
 }
 
-static void extent_remove(Vm *vm, const Layout *layout, const Object *instance) {
+void extent_remove(Vm *vm, const Layout *layout, const Object *instance) {
     KeyBuilder key;
     Map *extent = tuple_map(vm, layout, LAYOUT_EXTENT);
     map_remove_encoded(vm, extent, id_key(&key, vm, instance->oid));

@@ -141,6 +141,8 @@ MUST_USE bool instance_store(Vm *vm, Object *instance, const Class *class, Symbo
  * instance. */
 MUST_USE bool instance_reenter(Vm *vm, Object *instance, Object *before, Layout *from, Layout *to);
 void instance_leave(Vm *vm, Object *instance, Layout *layout);
+/* As instance_leave, but the indexes keep their entries. */
+void extent_remove(Vm *vm, const Layout *layout, const Object *instance);
 
 /* Enters up to `most` more instances into an index that is being built. With `strict` a duplicate raises
  * Constraint and gives false; otherwise it is counted. */

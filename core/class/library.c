@@ -55,6 +55,13 @@ static const Primitive reflection_rows[] = {
      .help = "A List of the first 10,000 instances that the background pass has failed to update.",
      .example = "Class define(\"Pet\", slot(\"name\")) failedInstances",
      .answer = "list()"},
+    {.name = "dropDamaged",
+     .run = drop_damaged,
+     .params = "ids: list, substitute?",
+     .help = "Deletes the instances with these ids, whose records are damaged. References to them get the "
+             "substitute, or nil. Gives the class.",
+     .example = "Class define(\"Pet\", slot(\"name\")) dropDamaged(list) type",
+     .answer = "\"Pet\""},
     {.name = "catchUp",
      .run = catch_up,
      .params = "most?: int",

@@ -28,6 +28,7 @@ extern const Native step_get_native, slot_stack_native, make_native, initialize_
 Value allocate_instance(Vm *vm, Value self, const Value *args, size_t count);
 Value change_object_class(Vm *vm, Value self, const Value *args, size_t count);
 Value failed_instances(Vm *vm, Value self, const Value *args, size_t count);
+Value drop_damaged(Vm *vm, Value self, const Value *args, size_t count);
 Value catch_up(Vm *vm, Value self, const Value *args, size_t count);
 
 /* Whether a send of `name` to the object would run this primitive, and so is not overridden. */

@@ -10,6 +10,7 @@ core_sources += files(
   'defaults.c',
   'define.c',
   'delete.c',
+  'drop_damaged.c',
   'extent.c',
   'family.c',
   'guard_names.c',

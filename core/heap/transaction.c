@@ -23,6 +23,7 @@ void transaction_free(Transaction *transaction) {
     free(transaction->sealed.items);
     free(transaction->published.items);
     free(transaction->revived.items);
+    free(transaction->stand_ins.items);
     free(transaction->adopted.items);
     free(transaction->changed.items);
     free(transaction->slot_changes.items);
@@ -369,6 +370,7 @@ void transaction_end(Vm *vm) {
     empty_stack(&transaction->sealed);
     empty_stack(&transaction->published);
     empty_stack(&transaction->revived);
+    empty_stack(&transaction->stand_ins);
     empty_stack(&transaction->adopted);
     empty_stack(&transaction->changed);
     empty_stack(&vm->held);
@@ -382,6 +384,12 @@ void transaction_end(Vm *vm) {
     evaluator_reset(vm);
 }
 
+static void remove_residents(Vm *vm, ValueStack *entities) {
+    if (LIKELY(entities->count == 0)) return;
+    while (entities->count > 0) resident_remove(vm, value_cell(entities->items[--entities->count]));
+    caches_clear(vm);
+}
+
 void vm_rollback(Vm *vm) {
     Transaction *transaction = vm->transaction;
     if (transaction->scopes.count == 0) return;
@@ -389,9 +397,8 @@ void vm_rollback(Vm *vm) {
         ((Cell *)value_cell(transaction->adopted.items[i]))->flags &= ~CELL_VISITED;
     vm->reads = NULL;
     undo_to(vm, transaction->scopes.items);
-    for (size_t i = 0; i < transaction->revived.count; i++)
-        resident_remove(vm, value_cell(transaction->revived.items[i]));
-    if (transaction->revived.count > 0) caches_clear(vm);
+    remove_residents(vm, &transaction->revived);
+    remove_residents(vm, &transaction->stand_ins);
     transaction_end(vm);
 }
 
@@ -399,6 +406,7 @@ void transaction_start_over(Vm *vm) {
     Transaction *transaction = vm->transaction;
     assert(transaction->scopes.count > 0);
     undo_to(vm, transaction->scopes.items);
+    remove_residents(vm, &transaction->stand_ins);
     transaction->scopes.count = 1;
     transaction->published.count = 0;
     vm->reads = NULL;
@@ -420,6 +428,7 @@ void transaction_trace(Vm *vm, Tracer *tracer) {
     slot_log_trace(&transaction->slot_log, tracer);
     trace_stack(tracer, &transaction->published);
     trace_stack(tracer, &transaction->revived);
+    trace_stack(tracer, &transaction->stand_ins);
     trace_stack(tracer, &vm->held);
     for (size_t i = 0; i < transaction->notes.count; i++)
         if (i % NOTE_FIELDS != NOTE_OPERATION) tracer->value(tracer, &transaction->notes.items[i]);

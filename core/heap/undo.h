@@ -51,8 +51,9 @@ typedef struct Transaction {
     ValueStack published;
     ValueStack
         revived; /* freed entities that are resident again, for the commit to store; see record_revive */
-    ValueStack adopted; /* what the commit in progress stores for the first time; each has CELL_VISITED */
-    ValueStack changed; /* the stored entities whose changes that commit logs */
+    ValueStack stand_ins; /* see record_stand_in */
+    ValueStack adopted;   /* what the commit in progress stores for the first time; each has CELL_VISITED */
+    ValueStack changed;   /* the stored entities whose changes that commit logs */
     SlotChanges slot_changes; /* of the entity that the commit is packing */
     ByteBuffer entry;         /* the log entry that the commit is packing */
     size_t record_bytes;      /* of the entries that the commit has handed over */

@@ -243,6 +243,11 @@ static void hand_over_all(Vm *vm, CommitSink *sink) {
         hand_over_change(vm, sink, entity, before);
         value_stack_push(&transaction->changed, cell_value(entity));
     }
+    for (size_t i = 0; i < transaction->stand_ins.count && !vm_faulted(vm); i++) {
+        Entity *entity = value_cell(transaction->stand_ins.items[i]);
+        record_encode(vm, entity, &packer);
+        hand_over(vm, sink, ENTRY_WHOLE, entity->oid);
+    }
     for (size_t at = 0; at < transaction->notes.count && !vm_faulted(vm); at += NOTE_FIELDS) {
         const Value *note = &transaction->notes.items[at];
         const char *operation = value_cell(note[NOTE_OPERATION]);

@@ -8,6 +8,7 @@ typedef enum {
     ENTRY_CREATE, /* the whole record of a new entity */
     ENTRY_CHANGE, /* turns its state before this commit into that after; apply it exactly once */
     ENTRY_NOTE,   /* `[operation, key, value, old?]` on a List or Map; replay ignores it */
+    ENTRY_WHOLE,  /* follows the ENTRY_CHANGE of a stand-in: its whole record, in place of the damaged one */
 } EntryKind;
 
 typedef struct CommitSink CommitSink;
@@ -49,6 +50,10 @@ MUST_USE Status record_apply(Vm *vm, EntryKind kind, Oid oid, Bytes body, Commit
 /* Brings a freed entity back under its id, for the open transaction to use and its commit to store. Revive
  * all that the record refers to before using any of it. Faults if the record is damaged. */
 void record_revive(Vm *vm, Oid oid, Bytes record);
+
+/* An object with no slots, in place of a stored one whose record is damaged. The open transaction must change
+ * it, outside any scope that may be undone alone. A rollback takes it away again. */
+Object *record_stand_in(Vm *vm, Oid oid, Tag tag, Value proto);
 
 /* Tells `sink`, unless the entity is dirty already. */
 void record_mark_dirty(Entity *entity, CommitSink *sink);

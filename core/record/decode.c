@@ -214,6 +214,19 @@ void record_revive(Vm *vm, Oid oid, Bytes record) {
     young_leave_to_collector(vm->heap);
 }
 
+Object *record_stand_in(Vm *vm, Oid oid, Tag tag, Value proto) {
+    uint32_t stamp = vm->stamp;
+    vm->stamp = LOADING_STAMP;
+    Object *object = object_new_tagged(vm, tag, proto);
+    vm->stamp = stamp;
+    object->oid = oid;
+    entity_mark_clean(object);
+    resident_add(vm, (Entity *)object);
+    value_stack_push(&vm->transaction->stand_ins, cell_value(object));
+    young_leave_to_collector(vm->heap);
+    return object;
+}
+
 void record_restore_state(Vm *vm, Object *object, Bytes state) {
     msgpack_object fields;
     Error error;
@@ -249,7 +262,7 @@ Status record_load_builtins(Vm *vm, Error *error) {
 
 Status record_apply(Vm *vm, EntryKind kind, Oid oid, Bytes body, CommitSink *sink, Error *error) {
     assert(vm->transaction->scopes.count == 0);
-    if (kind == ENTRY_NOTE) return STATUS_OK;
+    if (kind == ENTRY_NOTE || kind == ENTRY_WHOLE) return STATUS_OK;
     if (collector_is_due(vm)) collector_step(vm);
     Entity *entity = resident_find(vm, oid);
     if (kind == ENTRY_CREATE) {

@@ -44,8 +44,10 @@ static size_t read_in_place(RecordSource *source, const Oid *ids, size_t count, 
 }
 
 static void sink_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {
-    static const CommitEntryKind kinds[] = {
-        [ENTRY_CREATE] = COMMIT_CREATE, [ENTRY_CHANGE] = COMMIT_CHANGE, [ENTRY_NOTE] = COMMIT_NOTE};
+    static const CommitEntryKind kinds[] = {[ENTRY_CREATE] = COMMIT_CREATE,
+                                            [ENTRY_CHANGE] = COMMIT_CHANGE,
+                                            [ENTRY_NOTE] = COMMIT_NOTE,
+                                            [ENTRY_WHOLE] = COMMIT_WHOLE};
     Storage *storage = OWNER_OF(sink, Storage, sink);
     const Engine *engine = storage->engine;
     Error *failure = &storage->failure;

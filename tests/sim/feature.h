@@ -46,6 +46,8 @@ enum { FEATURES_MAX = 40 };
 extern const Feature *features[FEATURES_MAX];
 extern size_t feature_count;
 
+bool has_feature(const char *name);
+
 /* Goes through the features that have this member. */
 #define FOR_EACH_FEATURE(feature, member)                                                                    \
     for (const Feature **(feature) = features; (feature) < features + feature_count; (feature)++)            \

@@ -71,6 +71,13 @@ static void draw_features(void) {
     }
 }
 
+bool has_feature(const char *name) {
+    FOR_EACH_FEATURE(feature, name) {
+        if (strcmp((*feature)->name, name) == 0) return true;
+    }
+    return false;
+}
+
 void audit_all(void) {
     const Feature *caller = calling_feature;
     FOR_EACH_FEATURE(feature, audit)(calling_feature = *feature)->audit();

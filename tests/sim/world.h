@@ -33,6 +33,7 @@ typedef struct {
     uint64_t countdown[FAULT_KINDS]; /* the Nth operation from now meets the fault; 0 for none */
     uint64_t repeats[FAULT_KINDS];   /* and so do this many after it */
     uint64_t loads_to_fail;          /* of the records that features/failures.c has made unreadable */
+    uint64_t lost_record;            /* 0, or an id whose every load fails */
     uint64_t faults;                 /* met so far */
     bool is_damaged;                 /* the disk may hold a flipped bit */
     bool was_ever_damaged;

@@ -1,5 +1,6 @@
 /* A class with indexes, its queries, and definitions that add steps and indexes. The model runs each step on
  * every row at once, and answers each query by a scan. */
+#include "core/heap/heap.h"
 #include "tests/sim/feature.h"
 
 #include <inttypes.h>
@@ -163,6 +164,32 @@ static void queried(Call *call) {
     EXPECT_OF(call, json_equal(ids, scan(call->args)), "the model has other rows");
 }
 
+static void dropped(Call *call) {
+    if (call_failed_with(call, "exception") &&
+        strstr(json_string_value(json_object_get(call->error, "message")), "is not damaged"))
+        return; /* it was still in memory */
+    expect_success(call);
+    model.rows[call->args.a] = (Row){0};
+}
+
+static void evict(void *context) {
+    if (!node.rig.engine->current) collector_collect(node.rig.engine->vm, true);
+}
+
+/* A row's record cannot be read until the operator has dropped the row. Then it can, as on a follower. */
+static void lose_and_drop(int id) {
+    node_await_all();
+    const Call *call = ask_io(expect_success, ARGS(0), "eval", "rowsWith(%d) map(uniqueId)", id);
+    node_await(call);
+    if (!call->was_answered || json_array_size(call->result) == 0) return;
+    node_await(ask(expect_success, ARGS(0), "sweep", "[]"));
+    node_call(evict, NULL);
+    world.lost_record = (uint64_t)integer_at(call->result, 0);
+    node_await(
+        ask_io(dropped, ARGS(id), "eval", "Row dropDamaged(list(%" PRIu64 ")); nil", world.lost_record));
+    world.lost_record = 0;
+}
+
 static void step(void) {
     int count = between(1, one_in(3) ? 40 : 2), id = between(0, ROWS - count), other = between(0, ROWS - 1);
     int k = between(0, VALUES - 1), high = k + between(0, 8), v = between(0, 4);
@@ -193,7 +220,12 @@ static void step(void) {
                "Row where(k >= %d and k <= %d and v >= %d) map(r, r id) sort", k, high, v);
         break;
     case 11: ask_io(counted, ARGS(0, VALUES, v), "eval", "Row where(v >= %d) count", v); break;
-    case 12: ask(expect_success, ARGS(0), "classes", "[]"); break;
+    case 12:
+        if (has_feature("failures") && one_in(2))
+            lose_and_drop(id);
+        else
+            ask(expect_success, ARGS(0), "classes", "[]");
+        break;
     case 13: summarize(k, 0, false); break;
     case 14: summarize(k, id % RAISED_EVERY, true); break;
     case 15:

@@ -10,7 +10,8 @@ static Fault only_kind;
 static Oid unreadable_from;
 static uint64_t loads_to_spare; /* before the next that fails */
 
-static bool load_fails(Oid oid, Error *error) {
+static bool is_chosen(Oid oid) {
+    if (oid == world.lost_record) return true;
     if (world.loads_to_fail == 0 || oid < unreadable_from) return false;
     if (loads_to_spare > 0) {
         loads_to_spare--;
@@ -18,6 +19,11 @@ static bool load_fails(Oid oid, Error *error) {
     }
     world.loads_to_fail--;
     if (unreadable_from == 0) loads_to_spare = below(SPARED_MAX);
+    return true;
+}
+
+static bool load_fails(Oid oid, Error *error) {
+    if (!is_chosen(oid)) return false;
     world_note_fault("a record cannot be read");
     error_set(error, ERR_STORAGE, "a record cannot be read");
     return true;

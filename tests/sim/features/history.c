@@ -31,13 +31,6 @@ static Store *store(void) {
     return node.rig.engine->store;
 }
 
-static bool has_feature(const char *name) {
-    FOR_EACH_FEATURE(feature, name) {
-        if (strcmp((*feature)->name, name) == 0) return true;
-    }
-    return false;
-}
-
 static bool has_limits(void) {
     const StoreOptions *options = &node.options.store;
     return options->history_bytes != HISTORY_BYTES_DEFAULT || options->history_seconds < UINT32_MAX;
