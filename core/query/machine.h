@@ -25,6 +25,11 @@ typedef struct {
     Tuple *run, *tests, *values, *term_values;
     Value answer;        /* of the expression at hand, or VALUE_ABSENT */
     bool stopped_at_nil; /* code met a nil slot, so the current node has no value for this row */
+    /* What a rule's path last gave, from this referent on. Rows that come together mostly share theirs. */
+    struct {
+        const Tuple *test;
+        Value referent, answer;
+    } followed;
 } Machine;
 
 static inline int64_t operand(const Machine *machine, size_t index) {

@@ -213,12 +213,27 @@ static Value peek_at_test(Vm *vm, Tuple *test, Value value) {
     return value_bool(comparison_holds(vm, test, value, tuple_held(test, NODE_OPERAND)));
 }
 
+/* As peek_at_test. Nothing can change the referent's slots during one step of the query. */
+static Value peek_at_rule(Machine *machine, Tuple *test, Value row) {
+    Vm *vm = machine->vm;
+    if (!node_is(test, NODE_IS_PATH) || !node_is(test, NODE_IS_STORED)) return peek_at_test(vm, test, row);
+    Place place = instance_place(vm, value_cell(row));
+    if (place.state != INSTANCE_LIVE || !place_is_current(place)) return peek_at_test(vm, test, row);
+    Value referent = object_get(vm, value_cell(row), tuple_name(vm, test, NODE_SLOTS));
+    if (machine->followed.test == test && machine->followed.referent == referent)
+        return machine->followed.answer;
+    Value answer = peek_at_test(vm, test, row);
+    machine->followed.test = answer == VALUE_PENDING ? NULL : test;
+    machine->followed.referent = referent;
+    return machine->followed.answer = answer;
+}
+
 /* The test to go on with after a rule's. No code of a rule runs in the query's own frame. */
 static int64_t follow_rule(Machine *machine, Tuple *test, int64_t at, Value row) {
     Vm *vm = machine->vm;
     bool is_slot = node_operator(test) == OP_SLOT;
     Value value = is_slot ? object_get(vm, value_cell(row), tuple_name(vm, test, NODE_SLOTS))
-                          : peek_at_test(vm, test, row);
+                          : peek_at_rule(machine, test, row);
     if (value == VALUE_PENDING ||
         (is_slot && value != VALUE_TRUE && value != VALUE_FALSE && value != VALUE_NIL))
         return run_judge_row(vm, machine->run, value_cell(row), at);
