@@ -254,7 +254,8 @@ class Session:
             return (await self.exchange.result(self.exchange.txn(ops, options, key, waits)))[-1]
         if key is not None:
             raise TypeError("a request inside transact() cannot have a key of its own")
-        return await transaction.perform(op, use)
+        joined, *later = with_origins(op)
+        return await transaction.perform(op if later else joined, use)
 
     async def value(self, op: Op, use: Use, key: str | None = None) -> Any:
         raw = await self.raw(op, use, key)
@@ -272,10 +273,13 @@ class Session:
     async def derive(self, op: Op, denial: Denied) -> Handle:
         """Stands in for a Query that a request which may only read could not store. Raises any other denial."""
         is_past = self.exchange.moment is not None and op[0] == "send" and op[2] in MAKE_QUERIES
-        if self.transaction or not (is_past or denial.message.startswith("giving out a new Query")):
+        is_users_get = op[0] == "get" and self.exchange.driver.link.role == "call"
+        is_query = is_past or denial.message.startswith("giving out a new Query")
+        if not is_query or (self.transaction and not is_users_get):
             raise denial
         query = Derived([*op[:3], *self.exchange.snapshot(op[3:])])
-        await self.raw(query.op, Use.EFFECT)  # raises if the call itself was at fault, and not its new result
+        if not is_users_get:
+            await self.raw(query.op, Use.EFFECT)  # raises if the call itself was at fault, and not its new result
         return self._make_proxy(self, query, Kind.QUERY)
 
     def _is_suspect(self, op: Op) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from .errors import BadRequest, Conflict, ConstraintViolated, Error, NotFound, ScriptError, TransactionError
+from .errors import BadRequest, Conflict, ConstraintViolated, Denied, Error, NotFound, ScriptError, TransactionError
 from .exchange import Exchange, Op, Use, writes
 from .forecast import Forecast
 from .scopes import Scope
@@ -210,11 +210,17 @@ class Transaction(Scope):
         except Error as error:
             if isinstance(error, NotFound) and not changes and error.details.get("op", last) == last:
                 self._record(["check", op], direct)
+            elif self._names_no_slot(op, error) and error.details.get("op", last) == last:
+                pass
             elif direct and self.writes and isinstance(error, _MAY_BE_OF_OLD_VALUES):
                 return await self._ask(op, use, changes, False)
             else:
                 self._fail(error, blame=not direct)
             raise
+
+    def _names_no_slot(self, op: Op, error: Error) -> bool:
+        """The role `call` is denied the `get` of a method or an inverse, whatever the data, and then sends to it."""
+        return isinstance(error, Denied) and op[0] == "get" and self._exchange.driver.link.role == "call"
 
     def _take(self, op: Op, result: Any, changes: bool, alone: bool) -> Any:
         """Records an op and its result. `alone` means that it was tried without the ops before it."""

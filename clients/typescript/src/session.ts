@@ -99,9 +99,9 @@ export class Session {
   }
 
   async perform(op: Op, use: Use, sending?: Sending): Promise<unknown> {
-    const onlyReads = this.exchange.moment !== undefined || this.link.role === "read"
-      || (this.link.role === "call" && op[0] === "get");
-    if (!onlyReads || !(makesQuery(op) || op[0] === "get") || this.transaction !== undefined) {
+    const isUsersGet = this.link.role === "call" && op[0] === "get";
+    const onlyReads = this.exchange.moment !== undefined || this.link.role === "read";
+    if (!isUsersGet && (!onlyReads || !(makesQuery(op) || op[0] === "get") || this.transaction !== undefined)) {
       return this.adopt(await this.raw(op, use, sending));
     }
     const query = new Derived([op[0], op[1], ...this.snapshot(op.slice(2))]);
@@ -110,7 +110,8 @@ export class Session {
     } catch (error) {
       if (!(error instanceof Denied) || !(makesQuery(op) || error.message.includes("a new Query"))) throw error;
     }
-    await this.raw(query.op, Use.effect, sending); // throws if the call itself was at fault, and not its new result
+    // This throws if the call itself was at fault, and not its new result.
+    if (!isUsersGet) await this.raw(query.op, Use.effect, sending);
     return this.makeProxy(this, query);
   }
 
@@ -240,7 +241,8 @@ export class Session {
       const send = (): Promise<unknown[]> => this.exchange.txn(sent, options, sending);
       return (turn?.then(send) ?? send()).then((results) => results.at(-1));
     }
-    const op = this.snapshot(given);
+    const [joined, ...later] = withOrigins(given);
+    const op = this.snapshot(later.length === 0 ? joined : given);
     if (writes(op) && use !== Use.read) scope.noteWrite();
     const perform = (): Promise<unknown> => scope.transaction.perform(op, use, sending.signal);
     return scope.holdsTurn ? perform() : scope.transaction.schedule(writes(op), perform);

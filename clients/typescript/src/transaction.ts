@@ -10,7 +10,7 @@
  *   is a guess too: see forecast.ts.
  */
 import { bytesAsKey } from "./bytes.js";
-import { BadRequest, Conflict, ConstraintViolated, NotFound, ScriptError, SlotDBError } from "./errors.js";
+import { BadRequest, Conflict, ConstraintViolated, Denied, NotFound, ScriptError, SlotDBError } from "./errors.js";
 import type { Exchange } from "./exchange.js";
 import { Forecast } from "./forecast.js";
 import { Use, writes, type Op } from "./ops.js";
@@ -230,11 +230,16 @@ export class Transaction {
         this.#record(["check", op], direct);
       } else if (direct && this.#wrote && MAY_BE_OF_OLD_VALUES.some((kind) => error instanceof kind)) {
         return await this.#ask(op, use, changes, false, signal);
-      } else {
+      } else if (!this.#namesNoSlot(op, error) || (error.details.op ?? last) !== last) {
         this.#fail(error, !direct);
       }
       throw error;
     }
+  }
+
+  /** The role `call` is denied the `get` of an inverse, whatever the data, and then sends to it. */
+  #namesNoSlot(op: Op, error: unknown): error is Denied {
+    return error instanceof Denied && op[0] === "get" && this.exchange.link.role === "call";
   }
 
   /** Records an op and its result. `alone` means that it was tried without the ops before it. */

@@ -35,6 +35,7 @@ test("a tenant reads and writes its own rows through proxies", { timeout: 120_00
   await db.transact(async () => { note.n = await note.n + 1; });
   await db.upsert("Note", { org: "a", n: 3, parent: note });
   assert.deepEqual([await note.replies.count(), await (await note.replies).count()], [1, 1]);
+  await db.transact(async () => { note.n = await note.replies.count() + await (await note.replies).count(); });
   assert.deepEqual(await numbers(), [2, 3]);
   await refused(() => note.pin, Denied);
   await refused(() => db.set(note, "org", "b"), Denied);
