@@ -370,10 +370,10 @@ static bool is_asked_by_method(Vm *vm) {
     return frame != NULL;
 }
 
-/* Only methods write the instances of a class that has rules for reading alone. */
+/* Only methods write the instances of a class that has no rule for writing. */
 static bool request_may_write(Vm *vm, Object *row) {
     const Class *class = layout_class(vm, instance_place(vm, row).layout);
-    return (rules_holder(vm, class, RULE_WRITE) || !class_is_ruled(vm, class)) && rules_let_write(vm, row);
+    return rules_holder(vm, class, RULE_WRITE) && rules_let_write(vm, row);
 }
 
 /* All the rows are judged before any changes, since the rule of one may look at another. */

@@ -1,188 +1,311 @@
-/* A row's List or Map that a restricted task holds from one step to the next.
- *
- * A collection does not know its row, and verdicts last for one step. So a step ends by noting in the task
- * which collections it holds, and of which rows. The next step judges those rows first. If one is out of view
- * by then, any use of its collections faults. */
+#include "core/class/held_parts.h"
+
 #include "core/class/defaults.h"
-#include "core/class/rules.h"
-#include "core/eval/block.h"
-#include "core/heap/observe.h"
-#include "core/lib/objects/access.h"
+#include "core/class/rule_hooks.h"
+#include "core/heap/shape.h"
+#include "core/heap/undo.h"
+#include "core/record/commit.h"
 #include "core/task/hooks.h"
-#include "core/task/task.h"
-
-/* So that a wait does not cost the size of all that the task holds. */
-enum { MOST_ITEMS_SEARCHED = 2000 };
-
-/* A search in breadth, so that what is held directly comes first. */
-typedef struct {
-    Vm *vm;
-    ValueStack queue;
-    HashTable queued;
-    size_t next, items_left;
-} Search;
+#include "core/types/tree/codec.h"
+#include "core/types/tree/tree.h"
 
 static void put(HashTable *table, uint64_t key, void *value) {
     while (!hash_table_put(table, key, value)) vm_out_of_memory(2 * table->capacity * sizeof *table->slots);
 }
 
-static void visit(Search *search, Value held) {
-    if (held == VALUE_ABSENT) return;
-    Value value = vm_resolve(search->vm, held);
-    Tag tag = value_tag(value);
-    bool is_wanted = tag == TAG_LOCALS || tag == TAG_BLOCK || tag == TAG_CONTINUATION || tag == TAG_TUPLE ||
-                     value_is_changeable_part(value);
-    if (!is_wanted || hash_table_get(&search->queued, value)) return;
-    put(&search->queued, value, value_cell(value));
-    value_stack_push(&search->queue, value);
+/* ---- The trail ---- */
+
+void trail_deinit(Trail *trail) {
+    array_deinit(&trail->shown);
+    array_deinit(&trail->written);
+    array_deinit(&trail->variables);
+    hash_table_deinit(&trail->reached);
+    array_deinit(&trail->unjudged);
+    array_deinit(&trail->lost);
 }
 
-static bool may_visit_item(Search *search) {
-    if (search->items_left == 0) return false;
-    search->items_left--;
-    return true;
+void trail_renew(Vm *vm, Trail *trail) {
+    enum { MOST_KEPT = 64 };
+    HashTable *reached = &trail->reached;
+    if (reached->capacity > MOST_KEPT || trail->shown.count + trail->written.count > MOST_KEPT)
+        trail_deinit(trail);
+    if (reached->count > 0) memset(reached->slots, 0, reached->capacity * sizeof *reached->slots);
+    reached->count = trail->shown.count = trail->written.count = trail->variables.count = 0;
+    trail->unjudged.count = trail->lost.count = trail->excused = 0;
+    trail->transaction = vm->transaction->scopes.items->start;
 }
 
-static void visit_items(Search *search, Value collection) {
-    Vm *vm = search->vm;
-    List *list = value_as(collection, TAG_LIST);
-    for (size_t i = 0; list && i < list_size(list) && may_visit_item(search); i++)
-        visit(search, list_at(vm, list, i));
-    Map *map = value_as(collection, TAG_MAP);
-    MapCursor cursor;
-    for (bool more = map && map_seek(vm, map, (MapRange){0}, NULL, &cursor); more && may_visit_item(search);
-         more = map_advance(&cursor))
-        visit(search, cursor.held);
+Oid part_row(const Object *part) {
+    for (size_t i = 0; i < part->shape->count; i++)
+        if (value_is_fixnum(part->slots[i]) &&
+            strcmp(shape_name_at(part->shape, i)->bytes, ROW_OF_PART_SLOT) == 0)
+            return (Oid)fixnum_of(part->slots[i]);
+    return 0;
 }
 
-static void visit_slots(Search *search, Object *object) {
+/* No rule can run here, in the middle of any C code, so the row is judged later. A query reads the
+ * collections of the rows that it then rejects, and gives out none of them. */
+void restricted_saw(Vm *vm, Entity *entity) {
+    Trail *trail = rules_trail(vm);
+    if (trail->is_ignoring) return;
+    void *state = hash_table_get(&trail->reached, entity->oid);
+    if (!state) put(&trail->reached, entity->oid, trail);
+    if (!state && entity->cell.tag == TAG_LOCALS) vm_array_append(&trail->variables, entity->oid);
+    if (state == &trail->unjudged || entity->cell.tag > TAG_LAST_OBJECT || entity->cell.tag == TAG_LOCALS ||
+        !part_row((Object *)entity) || frame_tests_rows(vm->frame) || !rules_bind(vm))
+        return;
+    put(&trail->reached, entity->oid, &trail->unjudged);
+    vm_array_append(&trail->unjudged, entity->oid);
+}
+
+void held_parts_forget_reads(Vm *vm) {
+    Trail *trail = rules_trail(vm);
+    while (trail->unjudged.count > 0)
+        put(&trail->reached, trail->unjudged.items[--trail->unjudged.count], trail);
+    trail->lost.count = trail->excused = 0;
+}
+
+/* As vm_find, but no read of the caller's. */
+static Value find_quietly(Vm *vm, Oid id) {
+    Trail *trail = rules_trail(vm);
+    trail->is_ignoring = true;
+    Value found = vm_find(vm, id);
+    trail->is_ignoring = false;
+    return found;
+}
+
+static Object *unless_deleted(Vm *vm, Value value) {
+    Object *row = value_as(value, TAG_INSTANCE);
+    return row && instance_place(vm, row).state != INSTANCE_DELETED ? row : NULL;
+}
+
+static Object *find_row(Vm *vm, Oid id) {
+    return unless_deleted(vm, vm_find(vm, id));
+}
+
+void held_parts_judge(Vm *vm) {
+    Trail *trail = rules_trail(vm);
+    while (trail->unjudged.count > 0 && vm_spend(vm, 8)) {
+        Oid id = trail->unjudged.items[--trail->unjudged.count];
+        Value part = find_quietly(vm, id);
+        Object *row = value_is_object(part) ? find_row(vm, part_row(value_cell(part))) : NULL;
+        if (row && !rules_show(vm, cell_value(row)))
+            vm_array_append(&trail->lost, id);
+        else
+            put(&trail->reached, id, trail);
+    }
+}
+
+/* ---- What the rows hold ----
+ *
+ * Code can only have taken a collection from a row that was shown, by way of collections that it has read. So
+ * the walk enters no others, and costs no more than the transaction has. */
+
+/* Something that a row holds, at any depth. */
+typedef struct {
+    Value value; /* an id, if it is stored */
+    Object *row;
+    bool is_fresh; /* the way from the row may be new in this transaction */
+    bool is_held_elsewhere;
+} Holding;
+
+typedef struct {
+    Tracer tracer;
+    Vm *vm;
+    Trail *trail;
+    ARRAY_OF(Holding) holdings;
+    HashTable places;   /* from a holding's value to one more than its index */
+    Holding holder;     /* what is being traced */
+    HashTable seen;     /* the rows, and then the new entities outside them */
+    ValueStack outside; /* the latter */
+} Walk;
+
+static Holding *holding_of(const Walk *walk, Value value) {
+    uintptr_t place = (uintptr_t)hash_table_get(&walk->places, value);
+    return place ? &walk->holdings.items[place - 1] : NULL;
+}
+
+static bool was_reached(const Walk *walk, Value value) {
+    return !value_is_id(value) || hash_table_get(&walk->trail->reached, value_id(value));
+}
+
+static bool is_part_or_node(Value value) {
+    return value_is_changeable_part(value) || value_tag(value) == TAG_LIST_PART ||
+           value_tag(value) == TAG_MAP_PART;
+}
+
+static void trace_owned(Tracer *tracer, void *owned) {
+    Values *values = owned && ((const Cell *)owned)->tag == TAG_VALUES ? owned : NULL;
+    for (size_t i = 0; values && i < values->count; i++) tracer->value(tracer, &values->items[i]);
+}
+
+/* As cell_trace, which would leave out the ids. */
+static void trace_contents(Walk *walk, Cell *cell) {
     Symbol *name;
     Value held;
-    for (size_t cursor = 0; object_next_slot(search->vm, object, &cursor, &name, &held);) visit(search, held);
-}
-
-static void visit_contents(Search *search, Value value) {
-    const Continuation *frames = value_as(value, TAG_CONTINUATION);
-    const Tuple *tuple = value_as(value, TAG_TUPLE);
-    const Block *block = value_as(value, TAG_BLOCK);
-    Locals *locals = value_as(value, TAG_LOCALS);
-    for (size_t i = 0; frames && frames->frames && i < frames->frames->count; i++)
-        visit(search, frames->frames->items[i]);
-    for (size_t i = 0; i < tuple_count(tuple) && may_visit_item(search); i++)
-        visit(search, tuple_held(tuple, i));
-    if (block) visit(search, block->scope);
-    if (locals) visit_slots(search, &locals->object);
-    if (locals) visit(search, locals->outer);
-    visit_items(search, value);
-}
-
-/* The next collection, or NULL. */
-static Entity *next_part(Search *search) {
-    while (search->next < search->queue.count && vm_spend(search->vm, 8)) {
-        Value value = search->queue.items[search->next++];
-        visit_contents(search, value);
-        if (value_is_changeable_part(value)) return value_cell(value);
-    }
-    return NULL;
-}
-
-static void search_end(Search *search) {
-    array_deinit(&search->queue);
-    hash_table_deinit(&search->queued);
-}
-
-/* The collections of the task's calls, frames and variables, by id. */
-static HashTable find_held(Vm *vm, Object *task) {
-    static const TaskSlot roots[] = {SLOT_frames, SLOT_arguments,   SLOT_runTarget,   SLOT_runLocals,
-                                     SLOT_job,    SLOT_failureCall, SLOT_scheduleCall};
-    Search search = {.vm = vm, .items_left = MOST_ITEMS_SEARCHED};
-    for (size_t i = 0; i < COUNT_OF(roots); i++) visit(&search, task_get(vm, task, roots[i]));
-    HashTable held = {0};
-    for (Entity *part; (part = next_part(&search)) != NULL;) put(&held, entity_id(vm, part), part);
-    search_end(&search);
-    return held;
-}
-
-/* `pairs` has ids as numbers, so that it keeps nothing alive: a collection's, and then its row's. */
-static Oid id_at(Vm *vm, List *pairs, size_t index) {
-    Value id = list_at(vm, pairs, index);
-    return value_is_fixnum(id) ? (Oid)fixnum_of(id) : 0;
-}
-
-/* Moves the collection from `held` to `pairs`, if it is there. */
-static void pair_up(Vm *vm, HashTable *held, List *pairs, Oid part, Oid row) {
-    if (!hash_table_get(held, part)) return;
-    hash_table_remove(held, part);
-    list_append(vm, pairs, value_fixnum((int64_t)part));
-    list_append(vm, pairs, value_fixnum((int64_t)row));
-}
-
-static void pair_with_shown_rows(Vm *vm, HashTable *held, List *pairs) {
-    Search search = {.vm = vm, .items_left = MOST_ITEMS_SEARCHED};
-    Oid id;
     for (size_t cursor = 0;
-         held->count > 0 && vm_spend(vm, 8) && (id = rules_next_shown(vm, &cursor)) != 0;) {
-        Object *row = value_as(vm_find(vm, id), TAG_INSTANCE);
-        if (row) visit_slots(&search, row);
-        for (const Entity *part; (part = next_part(&search)) != NULL;)
-            pair_up(vm, held, pairs, part->oid, id);
+         cell->tag <= TAG_LAST_OBJECT && object_next_slot(walk->vm, (Object *)cell, &cursor, &name, &held);)
+        walk->tracer.value(&walk->tracer, &held);
+    const CellType *type = walk->vm->types[cell->tag];
+    if (type && type->trace) type->trace(cell, &walk->tracer);
+}
+
+static void skip_cache(Tracer *tracer, void *cell) {
+}
+
+/* An id, or an entity that is not stored. VALUE_ABSENT for anything else. */
+static Value take_entity(Tracer *tracer, Value held) {
+    if (value_is_id(held)) return held;
+    if (!value_is_cell(held) || !held) return VALUE_ABSENT;
+    if (value_is_entity(held)) return value_id_if_stored(held);
+    trace_owned(tracer, value_cell(held));
+    return VALUE_ABSENT;
+}
+
+/* Of two rows that share a collection, it belongs to the one that had it first. */
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is a Tracer's function */
+static void add_holding(Tracer *tracer, Value *location) {
+    Walk *walk = (Walk *)tracer;
+    Holding found = walk->holder;
+    bool is_slot = found.value == VALUE_ABSENT;
+    found.value = take_entity(tracer, *location);
+    /* A `clone` of a collection copies the ids in it, and reads none of them. */
+    if (found.value == VALUE_ABSENT || (is_slot && !was_reached(walk, found.value)) ||
+        (!value_is_id(found.value) && !is_part_or_node(found.value)))
+        return;
+    Holding *known = holding_of(walk, found.value);
+    if (!known) {
+        vm_array_append(&walk->holdings, found);
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): the table's value is only ever read as a number */
+        put(&walk->places, found.value, (void *)(uintptr_t)walk->holdings.count);
+    } else if (known->row != found.row && (known->is_fresh || found.is_fresh)) {
+        if (!found.is_fresh) *known = found;
+        known->is_held_elsewhere = true;
     }
-    search_end(&search);
 }
 
-static bool are_same_pairs(Vm *vm, List *one, List *other) {
-    size_t size = list_size(one), at = 0;
-    if (size != (other ? list_size(other) : 0)) return false;
-    while (at < size && id_at(vm, one, at) == id_at(vm, other, at)) at++;
-    return at == size;
+static void trace_holder(Walk *walk, Holding holder, Cell *cell) {
+    holder.is_fresh |= !(cell->flags & CELL_STORED) || cell->stamp >= walk->trail->transaction;
+    holder.is_held_elsewhere = false;
+    walk->holder = holder;
+    trace_contents(walk, cell);
 }
 
-void held_parts_note(Vm *vm, Object *task) {
-    List *before = value_as(task_get(vm, task, SLOT_heldParts), TAG_LIST);
-    if (!before && !rules_next_shown(vm, &(size_t){0})) return;
-    Observer *reads = vm->reads;
-    vm->reads = NULL;
-    HashTable held = find_held(vm, task);
-    List *pairs = list_new(vm);
-    for (size_t at = 0; before && at + 1 < list_size(before); at += 2)
-        pair_up(vm, &held, pairs, id_at(vm, before, at), id_at(vm, before, at + 1));
-    pair_with_shown_rows(vm, &held, pairs);
-    hash_table_deinit(&held);
-    vm->reads = reads;
-    if (are_same_pairs(vm, pairs, before)) return;
-    access_seal(vm, pairs);
-    task_set(vm, task, SLOT_heldParts, list_size(pairs) > 0 ? cell_value(pairs) : VALUE_NIL);
+static Value holding_value(Vm *vm, const Holding *holding) {
+    return value_is_id(holding->value) ? find_quietly(vm, value_id(holding->value)) : holding->value;
 }
 
-static void saw_read(Observer *observer, const Access *access) {
-    LostParts *lost = OWNER_OF(observer, LostParts, observer);
-    if (hash_table_get(&lost->ids, access->oid) && rules_bind(lost->vm))
-        vm_fault(
-            lost->vm, ERR_DENIED,
-            "the task holds a List or Map of an instance that no longer exists for this user; to use one "
-            "after a wait, clone it first");
+/* The rows that were shown, and then those that were written. A new row cannot be found by its id. */
+static Object *row_at(Vm *vm, const Trail *trail, size_t at) {
+    if (at < trail->shown.count) return find_row(vm, trail->shown.items[at]);
+    return unless_deleted(vm, vm_resolve(vm, vm->held.items[trail->written.items[at - trail->shown.count]]));
 }
 
-bool held_parts_judge(Vm *vm, Object *task) {
-    List *pairs = value_as(task_get(vm, task, SLOT_heldParts), TAG_LIST);
-    if (!pairs) return false;
-    LostParts *lost = rules_lost_parts(vm);
-    hash_table_deinit(&lost->ids);
-    for (size_t at = 0; at + 1 < list_size(pairs) && vm_spend(vm, 8); at += 2) {
-        Object *row = value_as(vm_find(vm, id_at(vm, pairs, at + 1)), TAG_INSTANCE);
-        if (row && instance_place(vm, row).state != INSTANCE_DELETED && !rules_show(vm, cell_value(row)))
-            put(&lost->ids, id_at(vm, pairs, at), lost);
+static void walk_rows(Vm *vm, Walk *walk) {
+    Trail *trail = rules_trail(vm);
+    *walk = (Walk){.tracer = {add_holding, trace_owned, skip_cache}, .vm = vm, .trail = trail};
+    for (size_t i = 0, next = 0; i < trail->shown.count + trail->written.count && vm_spend(vm, 8); i++) {
+        Object *row = row_at(vm, trail, i);
+        if (!row || hash_table_get(&walk->seen, value_id_if_stored(cell_value(row)))) continue;
+        put(&walk->seen, value_id_if_stored(cell_value(row)), walk);
+        trace_holder(walk, (Holding){.value = VALUE_ABSENT, .row = row}, &row->cell);
+        for (; next < walk->holdings.count && vm_spend(vm, 1); next++) {
+            Holding holding = walk->holdings.items[next];
+            Value value = was_reached(walk, holding.value) ? holding_value(vm, &holding) : VALUE_NIL;
+            if (is_part_or_node(value)) trace_holder(walk, holding, value_cell(value));
+        }
     }
-    return lost->ids.count > 0;
 }
 
-void held_parts_guard(Vm *vm) {
-    LostParts *lost = rules_lost_parts(vm);
-    lost->vm = vm;
-    lost->observer = (Observer){.saw = saw_read};
-    vm_observe_reads(vm, &lost->observer);
+static void walk_end(Walk *walk) {
+    array_deinit(&walk->holdings);
+    array_deinit(&walk->outside);
+    hash_table_deinit(&walk->places);
+    hash_table_deinit(&walk->seen);
 }
 
-void held_parts_stop_guarding(Vm *vm) {
-    if (vm->reads == &rules_lost_parts(vm)->observer) vm->reads = NULL;
+bool held_parts_refuse(Vm *vm) {
+    vm_fault(vm, ERR_DENIED,
+             "a List or Map belongs to an instance that no longer exists for this user, or never did; to "
+             "keep one apart from its instance, clone it first");
+    return false;
+}
+
+bool held_parts_check(Vm *vm) {
+    held_parts_judge(vm);
+    Trail *trail = rules_trail(vm);
+    if (LIKELY(trail->excused == trail->lost.count) || vm_faulted(vm)) return !vm_faulted(vm);
+    Walk walk;
+    walk_rows(vm, &walk);
+    while (trail->excused < trail->lost.count &&
+           holding_of(&walk, value_from_id(trail->lost.items[trail->excused])))
+        trail->excused++;
+    walk_end(&walk);
+    return trail->excused == trail->lost.count ? !vm_faulted(vm) : held_parts_refuse(vm);
+}
+
+/* ---- What holds the same from outside ---- */
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is a Tracer's function */
+static void see_from_outside(Tracer *tracer, Value *location) {
+    Walk *walk = (Walk *)tracer;
+    Value value = take_entity(tracer, *location);
+    Holding *holding = holding_of(walk, value);
+    if (holding) holding->is_held_elsewhere = true;
+    if (holding || value_is_id(value) || (((const Cell *)value_cell(value))->flags & CELL_BUILTIN) ||
+        hash_table_get(&walk->seen, value))
+        return;
+    put(&walk->seen, value, walk);
+    value_stack_push(&walk->outside, value);
+}
+
+/* Only what the transaction has changed or made can have come to hold anything. The variables of a task count
+ * too, since a row may have taken one's collection. */
+static void walk_outside(Walk *walk) {
+    Vm *vm = walk->vm;
+    const Transaction *transaction = vm->transaction;
+    walk->tracer.value = see_from_outside;
+    for (size_t at = 0; at < transaction->saved.count && vm_spend(vm, 8); at += 2) {
+        Entity *changed = value_cell(transaction->saved.items[at]);
+        if (!(changed->cell.flags & CELL_STORED)) continue;
+        Value id = value_id_if_stored(cell_value(changed));
+        if (holding_of(walk, id) || hash_table_get(&walk->seen, id)) continue;
+        if (changed->cell.tag == TAG_MAP_PART)
+            node_trace_change(changed, value_cell(transaction->saved.items[at + 1]), &walk->tracer);
+        else
+            trace_contents(walk, &changed->cell);
+    }
+    for (size_t i = 0; i < walk->trail->variables.count && vm_spend(vm, 8); i++) {
+        Object *locals = value_as(find_quietly(vm, walk->trail->variables.items[i]), TAG_LOCALS);
+        if (locals) trace_contents(walk, &locals->cell);
+    }
+    for (size_t i = 0; i < transaction->published.count; i++)
+        see_from_outside(&walk->tracer, &transaction->published.items[i]);
+    for (size_t i = 0; i < walk->outside.count && vm_spend(vm, 8); i++)
+        trace_contents(walk, value_cell(walk->outside.items[i]));
+}
+
+/* A collection keeps the row that it names, unless the caller has seen that row and found it elsewhere. */
+static void mark(Vm *vm, const Walk *walk, const Holding *holding) {
+    if (!holding->is_held_elsewhere && !(value_is_id(holding->value) && was_reached(walk, holding->value)))
+        return;
+    Value part = holding_value(vm, holding);
+    if (!value_is_changeable_part(part)) return;
+    Oid named = part_row(value_cell(part));
+    Object *former = named ? find_row(vm, named) : NULL;
+    bool has_moved = named && (!former || (!holding->is_held_elsewhere && rules_have_shown(vm, former)));
+    if (named != holding->row->oid && (named ? has_moved : holding->is_held_elsewhere))
+        object_set(vm, value_cell(part), symbol_named(vm, ROW_OF_PART_SLOT),
+                   value_fixnum((int64_t)holding->row->oid));
+}
+
+void held_parts_mark(Vm *vm) {
+    const Trail *trail = rules_trail(vm);
+    if (trail->shown.count + trail->written.count == 0 || vm_has_only_read(vm) || vm_faulted(vm)) return;
+    Walk walk;
+    walk_rows(vm, &walk);
+    if (walk.holdings.count > 0) walk_outside(&walk);
+    for (size_t i = 0; i < walk.holdings.count && vm_spend(vm, 1); i++)
+        mark(vm, &walk, &walk.holdings.items[i]);
+    walk_end(&walk);
 }

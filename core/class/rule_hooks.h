@@ -7,6 +7,11 @@
 /* Whether the instance meets one of its class's rules of this kind. A rule that raises is not met. */
 bool rules_hold_for(Vm *vm, Object *instance, RuleKind kind);
 
+/* Whether the frame (or NULL) is that of C code which tests rows, seen or not, against a condition. */
+bool frame_tests_rows(const Frame *frame);
+
+/* The frame in which `spawnEach` chooses its rows. */
+extern const Native choose_native;
 /* The outermost frame of a `spawnEach` that was called in `System unrestricted`. */
 extern const Native unrestricted_each_native;
 

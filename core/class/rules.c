@@ -8,6 +8,7 @@
 #include "core/class/unfinished.h"
 #include "core/class/update.h"
 #include "core/eval/block.h"
+#include "core/heap/undo.h"
 #include "core/lib/code/handlers.h"
 #include "core/lib/handler_hooks.h"
 #include "core/lib/heap_hooks.h"
@@ -20,20 +21,21 @@
 typedef enum { UNSEEN, SHOWN, WRITTEN, HAS_RIVAL } Mark;
 
 typedef struct {
-    HashTable marks;          /* from an instance's id to its Mark */
-    ARRAY_OF(size_t) written; /* the indexes in vm->held of the instances that are WRITTEN */
-    ARRAY_OF(Oid) shown;
-    /* From the id of a collection to that of the row that holds it. It has the slots of the first `listed`
-     * rows of `shown`, and what is nested in those of the first `searched`. */
+    HashTable marks; /* from an instance's id to its Mark */
+    size_t checked;  /* the rows of the trail's `written` from this one on are WRITTEN */
+    /* From the id of a collection to that of the row that holds it. It has the slots of the trail's `shown`
+     * rows up to `listed`, what is nested in those up to `searched`, and the trail's `lost` up to
+     * `listed_lost`. */
     HashTable holders;
-    size_t listed, searched;
+    size_t listed, searched, listed_lost;
     /* The class that the request has last been allowed to name, and name_bit of each slot that its family
      * hides. */
     Oid named_class;
     uint64_t hidden_names;
 
+    Trail trail; /* of the whole transaction, where the fields above are of one op */
+
     /* These outlast the transaction. */
-    LostParts lost_parts;
     RuleListener *listener;
     void *listener_context;
     HashTable reported; /* from a class's id to the minute of its last report */
@@ -49,23 +51,28 @@ static uint64_t number_at(const HashTable *table, Oid key) {
     return (uintptr_t)hash_table_get(table, key);
 }
 
-/* Those of the open transaction. */
+Trail *rules_trail(Vm *vm) {
+    Trail *trail = &((Verdicts *)vm->states[STATE_RULES])->trail;
+    if (UNLIKELY(trail->transaction != vm->transaction->scopes.items->start)) trail_renew(vm, trail);
+    return trail;
+}
+
+/* Those of the running op. */
 static Verdicts *verdicts_of(Vm *vm) {
     enum { MOST_KEPT = 64 };
     Verdicts *verdicts = vm->states[STATE_RULES];
     if (LIKELY(vm->restriction.has_verdicts)) return verdicts;
     vm->restriction.has_verdicts = true;
     HashTable *marks = &verdicts->marks;
-    if (marks->capacity > MOST_KEPT) {
-        hash_table_deinit(marks);
-        array_deinit(&verdicts->written);
-        array_deinit(&verdicts->shown);
-    }
-    if (verdicts->listed > 0) hash_table_deinit(&verdicts->holders);
-    verdicts->shown.count = verdicts->listed = verdicts->searched = 0;
+    if (marks->capacity > MOST_KEPT) hash_table_deinit(marks);
+    if (verdicts->holders.count > 0) hash_table_deinit(&verdicts->holders);
+    const Trail *trail = rules_trail(vm);
+    verdicts->listed = verdicts->searched = trail->shown.count;
+    verdicts->checked = trail->written.count;
+    verdicts->listed_lost = 0;
     verdicts->named_class = 0;
     if (marks->count > 0) memset(marks->slots, 0, marks->capacity * sizeof *marks->slots);
-    marks->count = verdicts->written.count = 0;
+    marks->count = 0;
     return verdicts;
 }
 
@@ -81,7 +88,7 @@ static void mark_written(Vm *vm, Object *instance) {
     if (mark_of(vm, entity_id(vm, instance)) >= WRITTEN) return;
     set_mark(vm, instance->oid, WRITTEN);
     size_t held = vm_hold(vm, cell_value(instance));
-    vm_array_append(&verdicts_of(vm)->written, held);
+    vm_array_append(&verdicts_of(vm)->trail.written, held);
 }
 
 /* ---- Where rules are lifted ---- */
@@ -155,18 +162,7 @@ bool rules_have_shown(Vm *vm, Object *instance) {
 void rules_note_shown(Vm *vm, Oid row) {
     if (mark_of(vm, row) != UNSEEN) return;
     set_mark(vm, row, SHOWN);
-    vm_array_append(&verdicts_of(vm)->shown, row);
-}
-
-Oid rules_next_shown(Vm *vm, size_t *cursor) {
-    const HashTable *marks = vm->restriction.has_verdicts ? &verdicts_of(vm)->marks : NULL;
-    while (marks && *cursor < marks->capacity)
-        if (marks->slots[(*cursor)++].value) return marks->slots[*cursor - 1].key;
-    return 0;
-}
-
-LostParts *rules_lost_parts(Vm *vm) {
-    return &((Verdicts *)vm->states[STATE_RULES])->lost_parts;
+    vm_array_append(&verdicts_of(vm)->trail.shown, row);
 }
 
 bool rules_show_slowly(Vm *vm, Object *instance) {
@@ -237,15 +233,24 @@ bool rules_allow_naming(Vm *vm, const Class *class, const Symbol *slot) {
 
 /* ---- Writing ---- */
 
-/* With no rule for writing, only methods write, and they answer for it. */
+/* With no rule for writing, only methods write, and only rows that their caller may read. */
+static RuleKind kind_for_writing(Vm *vm, const Object *instance) {
+    return rules_holder(vm, class_of(vm, instance), RULE_WRITE) ? RULE_WRITE : RULE_READ;
+}
+
 static bool may_be_written(Vm *vm, Object *instance) {
-    return !rules_holder(vm, class_of(vm, instance), RULE_WRITE) || rules_hold_for(vm, instance, RULE_WRITE);
+    return rules_hold_for(vm, instance, kind_for_writing(vm, instance));
+}
+
+/* For a row that has been shown. */
+static bool may_be_changed(Vm *vm, Object *instance) {
+    return kind_for_writing(vm, instance) == RULE_READ || may_be_written(vm, instance);
 }
 
 bool rules_admit_write_slowly(Vm *vm, Object *instance) {
     if (mark_of(vm, instance->oid) >= WRITTEN || !is_subject_to_rules(vm, instance)) return true;
     if (!rules_admit(vm, instance)) return false;
-    if (!may_be_written(vm, instance)) {
+    if (!may_be_changed(vm, instance)) {
         vm_fault(vm, ERR_DENIED, "the rules of %s do not let this user write this instance",
                  class_name(vm, class_of(vm, instance)));
         return false;
@@ -256,7 +261,7 @@ bool rules_admit_write_slowly(Vm *vm, Object *instance) {
 
 bool rules_let_write(Vm *vm, Object *instance) {
     return mark_of(vm, instance->oid) >= WRITTEN || !is_subject_to_rules(vm, instance) ||
-           (rules_show(vm, cell_value(instance)) && may_be_written(vm, instance));
+           (rules_show(vm, cell_value(instance)) && may_be_changed(vm, instance));
 }
 
 void rules_note_new(Vm *vm, Object *instance) {
@@ -286,8 +291,11 @@ bool rules_defer_rival(Vm *vm, Object *instance, Symbol *changed, Value value, O
 
 static void check_written(Vm *vm, Object *instance) {
     if (!may_be_written(vm, instance))
-        vm_fault(vm, ERR_DENIED, "the rules of %s do not let this user give an instance these values",
-                 class_name(vm, class_of(vm, instance)));
+        vm_fault(vm, ERR_DENIED, "the rules of %s do not let this user give an instance these values%s",
+                 class_name(vm, class_of(vm, instance)),
+                 kind_for_writing(vm, instance) == RULE_WRITE
+                     ? ""
+                     : "; a method writes a row that its caller may not read in System unrestricted");
     else if (mark_of(vm, instance->oid) == HAS_RIVAL && instance_has_rival(vm, instance))
         vm_fault(vm, ERR_CONSTRAINT, "another %s already has these values, which must be unique",
                  class_name(vm, class_of(vm, instance)));
@@ -296,25 +304,23 @@ static void check_written(Vm *vm, Object *instance) {
 bool rules_check_writes(Vm *vm) {
     if (LIKELY(!vm->restriction.has_verdicts)) return !vm_faulted(vm);
     Verdicts *verdicts = verdicts_of(vm);
-    for (size_t i = 0; i < verdicts->written.count && !vm_faulted(vm); i++) {
-        Object *instance = value_as(vm_resolve(vm, vm->held.items[verdicts->written.items[i]]), TAG_INSTANCE);
+    while (verdicts->checked < verdicts->trail.written.count && !vm_faulted(vm)) {
+        Value held = vm->held.items[verdicts->trail.written.items[verdicts->checked++]];
+        Object *instance = value_as(vm_resolve(vm, held), TAG_INSTANCE);
         if (!instance) continue;
         if (instance_is_in_extent(vm, instance)) check_written(vm, instance);
         set_mark(vm, instance->oid, SHOWN);
     }
-    verdicts->written.count = 0;
     return !vm_faulted(vm);
 }
 
 /* ---- Collections that are changed in place ----
  *
- * A collection does not know its row. But code can only have taken it from a row that was shown. */
+ * Code can only have taken a collection from a row that was shown, or from one that names its row. */
 
-/* NULL if no rule for writing is left to ask about the row. */
+/* NULL if no rule is left to ask about the row. */
 static Object *guarded_row(Vm *vm, Oid id) {
-    Object *row =
-        mark_of(vm, id) == SHOWN && vm_spend(vm, 8) ? value_as(vm_find(vm, id), TAG_INSTANCE) : NULL;
-    return row && rules_holder(vm, class_of(vm, row), RULE_WRITE) ? row : NULL;
+    return mark_of(vm, id) == SHOWN && vm_spend(vm, 8) ? value_as(vm_find(vm, id), TAG_INSTANCE) : NULL;
 }
 
 /* Of two rows that share a collection, one that may not be written counts. */
@@ -345,15 +351,35 @@ static void search_slots(Vm *vm, Object *row) {
     }
 }
 
+/* A visible row may share a collection with one that is out of view. */
+static void list_lost(Vm *vm, Value lost) {
+    const Tuple *parts = collection_parts(vm, lost);
+    for (size_t at = 0; at < tuple_count(parts); at++) {
+        Value id = value_id_if_stored(tuple_held(parts, at));
+        if (value_is_id(id)) put_number(&verdicts_of(vm)->holders, value_id(id), part_row(value_cell(lost)));
+    }
+}
+
+static bool admit_change_in(Vm *vm, Oid id) {
+    Object *row = value_as(vm_find(vm, id), TAG_INSTANCE);
+    if (!row || instance_place(vm, row).state == INSTANCE_DELETED) return !vm_faulted(vm);
+    if (rules_show(vm, cell_value(row))) return rules_admit_write(vm, row);
+    return held_parts_refuse(vm);
+}
+
 bool instance_admit_change_of(Vm *vm, const Entity *part) {
-    if (!vm->restriction.has_verdicts || !rules_bind(vm)) return true;
+    if (!rules_bind(vm)) return true;
+    held_parts_judge(vm);
+    if (!admit_change_in(vm, part_row((const Object *)part))) return false;
     Verdicts *verdicts = verdicts_of(vm);
-    while (verdicts->listed < verdicts->shown.count)
-        list_slots(vm, guarded_row(vm, verdicts->shown.items[verdicts->listed++]));
+    const Trail *trail = &verdicts->trail;
+    while (verdicts->listed < trail->shown.count)
+        list_slots(vm, guarded_row(vm, trail->shown.items[verdicts->listed++]));
+    while (verdicts->listed_lost < trail->lost.count)
+        list_lost(vm, vm_find(vm, trail->lost.items[verdicts->listed_lost++]));
     while (!number_at(&verdicts->holders, part->oid) && verdicts->searched < verdicts->listed)
-        search_slots(vm, guarded_row(vm, verdicts->shown.items[verdicts->searched++]));
-    Object *row = value_as(vm_find(vm, number_at(&verdicts->holders, part->oid)), TAG_INSTANCE);
-    return !vm_faulted(vm) && (!row || rules_admit_write(vm, row));
+        search_slots(vm, guarded_row(vm, trail->shown.items[verdicts->searched++]));
+    return admit_change_in(vm, number_at(&verdicts->holders, part->oid));
 }
 
 /* ---- Telling the operator ---- */
@@ -402,9 +428,7 @@ static void stop(Vm *vm) {
     hash_table_deinit(&verdicts->marks);
     hash_table_deinit(&verdicts->holders);
     hash_table_deinit(&verdicts->reported);
-    hash_table_deinit(&verdicts->lost_parts.ids);
-    array_deinit(&verdicts->written);
-    array_deinit(&verdicts->shown);
+    trail_deinit(&verdicts->trail);
     free(verdicts);
 }
 

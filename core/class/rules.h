@@ -6,8 +6,7 @@
 #ifndef CORE_CLASS_RULES_H
 #define CORE_CLASS_RULES_H
 
-#include "core/base/hash_table.h"
-#include "core/class/model.h"
+#include "core/class/held_parts.h"
 
 typedef enum { RULE_READ, RULE_WRITE, RULE_KINDS } RuleKind;
 
@@ -61,17 +60,8 @@ bool rules_have_shown(Vm *vm, Object *instance);
 /* For a row that has just passed a rule for reading. */
 void rules_note_shown(Vm *vm, Oid row);
 
-/* Goes through the rows that have been shown or written, from a cursor of 0. Gives 0 at the end. */
-Oid rules_next_shown(Vm *vm, size_t *cursor);
-
-/* The collections that the running task holds of rows that it can no longer see (held_parts.c). */
-typedef struct {
-    Vm *vm;
-    Observer observer;
-    HashTable ids;
-} LostParts;
-
-LostParts *rules_lost_parts(Vm *vm);
+/* That of the open transaction. */
+Trail *rules_trail(Vm *vm);
 
 bool rules_refuse_instance(Vm *vm);
 

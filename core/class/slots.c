@@ -387,7 +387,7 @@ bool instance_is_current(Vm *vm, Object *instance) {
 
 /* Whether a method of this name looks at an instance's slots or class, so that the instance must be updated
  * first. */
-static bool name_reflects(const Symbol *name) {
+static bool name_reflects(const char *name) {
     static const char *const names[] = {
         "class",      "isKindOf",           "hasProto",    "ancestors",         "slotRef",
         "slotBound",  "slotExists",         "slotPush",    "slotPop",           "changeClass",
@@ -396,16 +396,16 @@ static bool name_reflects(const Symbol *name) {
         "asJson",     "slotDescriptionMap", "serialized",  "changeObjectClass", "?",
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name->bytes, names[i]) == 0) return true;
+        if (strcmp(name, names[i]) == 0) return true;
     return false;
 }
 
 /* Whether a method of this name tells of an instance, but needs no update of the instance. */
-static bool name_describes(const Symbol *name) {
+static bool name_describes(const char *name) {
     static const char *const names[] = {"type",     "proto",       "protos",     "classVersion",
                                         "uniqueId", "uniqueHexId", "memorySize", "hasDirtySlot"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name->bytes, names[i]) == 0) return true;
+        if (strcmp(name, names[i]) == 0) return true;
     return false;
 }
 
@@ -419,14 +419,26 @@ bool instance_declares(Vm *vm, Object *instance, Symbol *name) {
     return some_version_declares(vm, instance_place(vm, instance).layout, name);
 }
 
+/* By the method's own name, since code may call it by `performOn` or from a slot of any name. */
+static bool method_tells_of_receiver(Vm *vm, Value method) {
+    LibraryEntry entry;
+    return library_entry_of(vm, method, &entry) &&
+           (name_reflects(entry.row->name) || name_describes(entry.row->name));
+}
+
+bool instance_admit_call(Vm *vm, Object *instance, Value method) {
+    return !method_tells_of_receiver(vm, method) || rules_admit(vm, instance);
+}
+
 InstanceAccess instance_access(Vm *vm, Object *instance, Symbol *name) {
     if (UNLIKELY(vm->restriction.has_caller) && !rules_have_shown(vm, instance) &&
-        (instance_declares(vm, instance, name) || name_reflects(name) || name_describes(name)))
+        (instance_declares(vm, instance, name) || name_reflects(name->bytes) || name_describes(name->bytes) ||
+         method_tells_of_receiver(vm, object_lookup(vm, cell_value(instance), name, LOOKUP_SKIP_OWN, NULL))))
         return INSTANCE_ADMIT;
     Place place = instance_place(vm, instance);
     if (!place_is_current(place))
-        return some_version_declares(vm, place.layout, name) || name_reflects(name) ? INSTANCE_UPDATE
-                                                                                    : INSTANCE_LOOK_UP;
+        return some_version_declares(vm, place.layout, name) || name_reflects(name->bytes) ? INSTANCE_UPDATE
+                                                                                           : INSTANCE_LOOK_UP;
     Row row = layout_find(place.layout, name);
     if (!row.name || (row_is_stored(row) && object_get(vm, instance, name) != VALUE_ABSENT))
         return INSTANCE_LOOK_UP;

@@ -72,6 +72,7 @@ bool instances_are_finished(Vm *vm) {
 
 bool instances_may_commit(Vm *vm) {
     if (UNLIKELY(vm->restriction.has_verdicts) && !rules_check_writes(vm)) return false;
+    if (UNLIKELY(vm->restriction.has_caller)) held_parts_mark(vm);
     validated_recheck(vm);
     nil_runs_check_writes(vm);
     Row row = first_missing_slot(vm);

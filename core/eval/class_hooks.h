@@ -23,6 +23,8 @@ bool instance_declares(Vm *vm, Object *instance, Symbol *name);
 /* False if a rule hides the instance from the caller (core/class/rules.h). The second also raises then. */
 bool instance_is_shown(Vm *vm, Object *instance);
 MUST_USE bool instance_admit(Vm *vm, Object *instance);
+/* The same, if the method is a built-in one that would tell of the instance. */
+MUST_USE bool instance_admit_call(Vm *vm, Object *instance, Value method);
 /* Call this before a stored collection is changed in place. False, with a fault, if it is a part of an
  * instance that a rule does not let the caller write. */
 MUST_USE bool instance_admit_change_of(Vm *vm, const Entity *part);

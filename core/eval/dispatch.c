@@ -215,6 +215,9 @@ Value dispatch_invoke(Vm *vm) {
         if (wanted_by(place[1]) > 0 && vm_argument_count(vm) > 0)
             return vm_start(vm, &arguments_native, NULL, 0);
     }
+    if (UNLIKELY(vm->restriction.has_caller) && value_tag(*place) == TAG_INSTANCE &&
+        !instance_admit_call(vm, value_cell(*place), place[1]))
+        return VALUE_RAISED;
     Block *block = value_as(place[1], TAG_BLOCK);
     if (block) return enter_block(vm, block);
     const CFunction *function = value_as(place[1], TAG_CFUNCTION);

@@ -92,15 +92,15 @@ static bool leaves_early(const Vm *vm, const Instruction *call) {
     return call->site->name == names[INLINE_RETURN] || call->site->name == names[INLINE_BREAK];
 }
 
-/* Follows the result that the frame waits for through the rest of its code. A send that gets the result, as
- * its receiver or an argument, may give it back. */
+/* Follows the result that the frame waits for through the rest of its code. A send that gets the result as
+ * its receiver may give it back, and one that gets it as an argument may keep it. */
 static Fate fate_in(const Vm *vm, const Frame *frame) {
     size_t place = frame->pc[-1].site->result;
     for (const Instruction *at = frame->pc;; at += at->op == OP_JUMP && at->jump > 0 ? at->jump : 1) {
         if (at->op == OP_JUMP || at->a > place) continue;
         if (at->op == OP_RETURN || at->op == OP_END) return FATE_RETURNED;
         if (at->op == OP_DEFINE_LOCAL || at->op == OP_UPDATE_LOCAL) return FATE_UNKNOWN;
-        if (at->op == OP_CALL && leaves_early(vm, at)) return FATE_UNKNOWN;
+        if (at->op == OP_CALL && (at->a < place || leaves_early(vm, at))) return FATE_UNKNOWN;
         if (starts_afresh(at)) return FATE_DROPPED;
         place = at->a;
     }
@@ -114,8 +114,18 @@ void untrusted_note_mutator(Vm *vm, Value receiver) {
         if (fate == FATE_DROPPED) return;
         if (fate == FATE_UNKNOWN) break;
     }
-    while (!hash_table_put(&vm->evaluator->echoes, ((const Entity *)value_cell(receiver))->oid, vm))
-        vm_out_of_memory(sizeof(HashSlot));
+    untrusted_add_echo(vm, entity_id(vm, value_cell(receiver)));
+}
+
+void untrusted_add_echo(Vm *vm, Oid collection) {
+    while (!hash_table_put(&vm->evaluator->echoes, collection, vm)) vm_out_of_memory(sizeof(HashSlot));
+}
+
+Oid untrusted_next_echo(const Vm *vm, size_t *cursor) {
+    const HashTable *echoes = &vm->evaluator->echoes;
+    while (*cursor < echoes->capacity)
+        if (echoes->slots[(*cursor)++].value) return echoes->slots[*cursor - 1].key;
+    return 0;
 }
 
 bool untrusted_is_echo(const Vm *vm, Value value) {

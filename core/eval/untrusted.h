@@ -21,4 +21,9 @@ void untrusted_note_mutator(Vm *vm, Value receiver);
 /* Whether the open transaction has an echo of this value that was not plainly thrown away. */
 bool untrusted_is_echo(const Vm *vm, Value value);
 
+/* For a task, which takes the ids of its echoes into later transactions. Start `*cursor` at 0; the last id is
+ * followed by 0. */
+Oid untrusted_next_echo(const Vm *vm, size_t *cursor);
+void untrusted_add_echo(Vm *vm, Oid collection);
+
 #endif

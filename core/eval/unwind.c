@@ -85,7 +85,9 @@ static Value raise_text(Vm *vm, Builtin kind, const char *format, va_list argume
     Value error = (vm_is_untrusted(vm) ? untrusted_format : text_format_list)(vm, format, arguments);
     object_set(vm, exception, SYMBOL(vm, error), error);
     Value message = vm->evaluator->invocation.message;
-    if (value_tag(message) == TAG_MESSAGE) object_set(vm, exception, SYMBOL(vm, caughtMessage), message);
+    /* Having this slot tells the library's errors from those of `raise`. */
+    object_set(vm, exception, SYMBOL(vm, caughtMessage),
+               value_tag(message) == TAG_MESSAGE ? message : VALUE_NIL);
     return vm_throw(vm, exception);
 }
 

@@ -10,6 +10,12 @@
 /* Loads a record, which is not in memory. NULL, with `error` filled, on failure. */
 Entity *record_load(Vm *vm, Oid oid, Error *error);
 
+/* ---- core/class ---- */
+
+/* A caller under row rules has read this stored collection, node, Date or Locals. It loads and runs nothing.
+ */
+void restricted_saw(Vm *vm, Entity *entity);
+
 /* ---- core/syntax ---- */
 
 /* The library's messages are not stored, so whoever keeps one gets a copy. */

@@ -1,6 +1,13 @@
 /* The read path: from an id to an object in memory, and from an object to its id. */
 #include "core/heap/undo.h"
 
+/* Whether it can be, or hold, a part of a row that code may change in place. */
+static inline bool may_lead_to_part(const Entity *entity) {
+    const uint64_t tags = 1 << TAG_LOCALS | 1 << TAG_LIST | 1 << TAG_MAP | 1 << TAG_BUFFER | 1 << TAG_DATE |
+                          UINT64_C(1) << TAG_LIST_PART | UINT64_C(1) << TAG_MAP_PART;
+    return (tags >> entity->cell.tag & 1) && !(entity->cell.flags & (CELL_FROZEN | CELL_BUILTIN));
+}
+
 static Entity *find_or_load(Vm *vm, Oid oid, Error *error) {
     Entity *entity = resident_peek(vm->tables, oid);
     if (UNLIKELY(!entity || cell_is_white(vm->heap, &entity->cell))) entity = resident_find(vm, oid);
@@ -12,6 +19,8 @@ static Entity *find_or_load(Vm *vm, Oid oid, Error *error) {
      * observer. Any other hears of each object that is reached. */
     if (UNLIKELY(vm->reads != NULL) && entity && (entity->cell.tag > TAG_LOCALS || !vm->reads->is_precise))
         vm_observe(vm, entity, NULL);
+    if (UNLIKELY(vm->restriction.has_caller) && entity && may_lead_to_part(entity))
+        restricted_saw(vm, entity);
     return entity;
 }
 
@@ -51,11 +60,12 @@ static __attribute__((noinline)) Value resolve_anything(Vm *vm, Value value) {
     return VALUE_NIL;
 }
 
-/* A user's entity that is in memory and need not be reported to the collector or to a watch; else NULL. This
- * fast path saves 7% of the instructions of a loop over stored objects. */
+/* A user's entity that is in memory and need not be reported to the collector, a watch or the rules; else
+ * NULL. This fast path saves 7% of the instructions of a loop over stored objects. */
 static inline Entity *find_at_hand(Vm *vm, Oid oid) {
     Entity *entity = LIKELY(oid >= FIRST_USER_OID && !vm->reads) ? resident_peek(vm->tables, oid) : NULL;
     if (UNLIKELY(!entity || cell_is_white(vm->heap, &entity->cell))) return NULL;
+    if (UNLIKELY(vm->restriction.has_caller) && may_lead_to_part(entity)) return NULL;
     entity->cell.flags |= CELL_USED;
     return entity;
 }

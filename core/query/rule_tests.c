@@ -36,9 +36,10 @@ static Value start_sifting(Vm *vm, void *data) {
 /* NULL if the code raised or tried to write. A fault of any other kind stays. */
 static void *run_as_rule(Vm *vm, NestedStart *start, void *data, Tag result, Error *failure) {
     if (vm_faulted(vm)) return NULL;
+    bool was_in_rule = vm->restriction.is_in_rule;
     vm->restriction.is_in_rule = true;
     Value outcome = vm_run_nested(vm, start, data, failure);
-    vm->restriction.is_in_rule = false;
+    vm->restriction.is_in_rule = was_in_rule;
     if (vm->fault.status == ERR_EXCEPTION) vm->fault.status = STATUS_OK;
     return outcome == VALUE_RAISED ? NULL : value_as(outcome, result);
 }
@@ -138,7 +139,7 @@ static bool read_plain(Vm *vm, Class *holder, RuleKind kind, PlainRule *rule) {
     return true;
 }
 
-bool rules_hold_for(Vm *vm, Object *instance, RuleKind kind) {
+static bool meets_rule(Vm *vm, Object *instance, RuleKind kind) {
     Class *holder = holder_for(vm, instance, kind);
     if (!holder || instance_place(vm, instance).state != INSTANCE_LIVE) return false;
     PlainRule plain;
@@ -147,6 +148,17 @@ bool rules_hold_for(Vm *vm, Object *instance, RuleKind kind) {
                         : VALUE_ABSENT;
     if (verdict != VALUE_ABSENT) return verdict == VALUE_TRUE;
     return passes_some(vm, holder, prepare_rules(vm, holder, kind), instance);
+}
+
+bool rules_hold_for(Vm *vm, Object *instance, RuleKind kind) {
+    vm->restriction.is_in_rule = true;
+    bool holds = meets_rule(vm, instance, kind);
+    vm->restriction.is_in_rule = false;
+    return holds;
+}
+
+bool frame_tests_rows(const Frame *frame) {
+    return frame && (frame->native == &query_native || frame->native == &choose_native);
 }
 
 bool rule_takes_answer(Vm *vm, Value answer) {

@@ -234,6 +234,8 @@ static bool gather_ids(Vm *vm, const Tuple *run, const IndexAccess *access, size
  */
 static bool find_candidates(Vm *vm, const Tuple *run, Tuple *search, size_t most, TextBuilder *ids) {
     if (class_state(vm)->ignores_indexes || tuple_count(tuple_part(vm, run, RUN_TESTS)) == 0) return false;
+    /* The estimate counts every tenant's rows, and must not decide which rows a restricted run tests. */
+    if (tuple_has(run, RUN_IS_RESTRICTED)) return false;
     IndexAccess access = access_narrowest(vm, run, conjunction_at(vm, run, -1), false);
     if (!access.columns || access_awaits_targets(&access) || access.rows > (double)most) return false;
     Tuple *outdated = NULL;
@@ -273,9 +275,7 @@ static void find_matches(Vm *vm, Tuple *run, Tuple *search, const Tuple *columns
     if (wanted.ranks && tuple_has(run, RUN_AFTER))
         resume(vm, tuple_bytes(vm, run, RUN_AFTER), 1 + text.count, &wanted);
     TextBuilder matches = {.vm = vm}, candidates = {.vm = vm};
-    /* The estimate counts every tenant's rows, and must not decide which rows a restricted run tests. */
-    wanted.has_candidates =
-        !tuple_has(run, RUN_IS_RESTRICTED) && find_candidates(vm, run, search, FEW_CANDIDATES, &candidates);
+    wanted.has_candidates = find_candidates(vm, run, search, FEW_CANDIDATES, &candidates);
     wanted.candidates = (const Oid *)builder_bytes(&candidates).data;
     wanted.candidate_count = candidates.size / sizeof(Oid);
     if (!vm_faulted(vm)) matches_find(&corpus, text, &wanted, &matches);

@@ -53,13 +53,14 @@ static Outcome combine(Vm *vm, Object *combination, List *inputs, size_t depth) 
     Outcome pending = {.state = TASK_WAITING, .value = VALUE_NIL}, first = pending;
     Outcome last = {.state = TASK_DONE, .value = VALUE_NIL};
     List *values = list_new(vm);
-    bool may_change = false;
+    bool may_change = false, has_echo = false;
     for (size_t i = 0; i < list_size(inputs) && vm_spend(vm, WORK_PER_INPUT); i++) {
         Object *input = input_at(vm, inputs, i);
         Outcome outcome = input ? find_outcome(vm, input, depth + 1) : pending;
         if (outcome.state <= TASK_WAITING) continue;
         list_append(vm, values, outcome.value);
         may_change |= outcome.may_change;
+        has_echo |= outcome.is_echo;
         if (outcome.settled_ns >= last.settled_ns) last = outcome;
         bool is_earlier = first.state == TASK_WAITING || outcome.settled_ns < first.settled_ns;
         if (is_earlier && is_decisive(vm, combination, outcome.state)) first = outcome;
@@ -67,8 +68,9 @@ static Outcome combine(Vm *vm, Object *combination, List *inputs, size_t depth) 
     if (vm_faulted(vm)) return pending;
     if (first.state != TASK_WAITING || list_size(values) < list_size(inputs)) return first;
     last.may_change = may_change;
-    return last.state == TASK_DONE ? (Outcome){TASK_DONE, cell_value(values), false, last.settled_ns, false}
-                                   : last;
+    return last.state == TASK_DONE
+               ? (Outcome){TASK_DONE, cell_value(values), has_echo, last.settled_ns, false}
+               : last;
 }
 
 static Outcome find_outcome(Vm *vm, Object *awaitable, size_t depth) {

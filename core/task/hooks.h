@@ -14,16 +14,10 @@ Value job_fail_step(Vm *vm, Object *task, Value exception);
 /* The task has ended, or is given another call. */
 void job_end(Vm *vm, Object *task);
 
-/* core/class fills these in. held_parts.c explains the first four. */
+/* core/class fills these in. */
 
-/* Notes in the task which rows' collections it takes into its next step. */
-void held_parts_note(Vm *vm, Object *task);
-/* Judges those rows, at the start of a step. True if the step needs held_parts_guard. */
-bool held_parts_judge(Vm *vm, Object *task);
-/* From now on, a use of a collection whose row is out of view faults. */
-void held_parts_guard(Vm *vm);
-void held_parts_stop_guarding(Vm *vm);
-
+/* What has been read so far is no use of a row's collection (core/class/held_parts.h). */
+void held_parts_forget_reads(Vm *vm);
 /* Whether row rules hold for the running code. */
 bool caller_is_restricted(Vm *vm);
 /* For a queue: whether the value is a row that the caller may not read. */

@@ -36,8 +36,9 @@ static Value await_outcome(Vm *vm, Value awaitable, Value deadline, Value fallba
     Outcome outcome = outcome_of(vm, object);
     if (outcome.state == TASK_DONE) return take_result(vm, outcome);
     if (outcome.state > TASK_DONE)
-        return value_is_object(outcome.value) ? vm_throw(vm, value_cell(outcome.value))
-                                              : vm_raise(vm, "what was awaited has failed");
+        return value_is_object(outcome.value)
+                   ? vm_throw(vm, value_cell(exception_for_caller(vm, outcome.value)))
+                   : vm_raise(vm, "what was awaited has failed");
     int64_t deadline_ns = value_is_fixnum(deadline) ? fixnum_of(deadline) : TASK_NEVER;
     if (deadline_ns <= scheduler_now_ns(vm))
         return fallback != VALUE_ABSENT ? fallback

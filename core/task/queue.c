@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/eval/untrusted.h"
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/task/hooks.h"
@@ -88,6 +89,7 @@ static Value queue_put(Vm *vm, Value self, const Value *args, size_t count) {
     Object *item =
         add_item(vm, object_of(vm, self), args[0], delay > 0 ? time_in(vm, delay) : scheduler_now_ns(vm));
     if (delay > 0) task_set(vm, item, SLOT_isDelayed, VALUE_TRUE);
+    if (task_is_echo(vm, args[0])) task_set(vm, item, SLOT_isEcho, VALUE_TRUE);
     return task_get(vm, item, SLOT_id);
 }
 
@@ -107,6 +109,7 @@ static void fail_attempt(Vm *vm, Object *queue, Object *item) {
     if (task_get(vm, item, SLOT_lastError) == VALUE_NIL)
         task_set(vm, item, SLOT_lastError, text_new(vm, bytes_of("it was released")));
     task_set(vm, letter, SLOT_lastError, task_get(vm, item, SLOT_lastError));
+    task_set(vm, letter, SLOT_isEcho, task_get(vm, item, SLOT_isEcho));
     task_set(vm, letter, SLOT_sourceItem, cell_value(item));
     task_set(vm, letter, SLOT_sourceQueue, cell_value(queue));
 }
@@ -182,7 +185,10 @@ static Value receipt_of(Vm *vm, Object *item) {
 static Map *describe_item(Vm *vm, Object *item) {
     Map *map = map_new(vm);
     map_put_text(vm, map, bytes_of("id"), task_get(vm, item, SLOT_id));
-    map_put_text(vm, map, bytes_of("value"), task_get(vm, item, SLOT_value));
+    Value value = task_get(vm, item, SLOT_value);
+    map_put_text(vm, map, bytes_of("value"), value);
+    if (vm_is_untrusted(vm) && value_is_object(value) && task_get(vm, item, SLOT_isEcho) != VALUE_NIL)
+        untrusted_note_mutator(vm, value);
     map_put_text(vm, map, bytes_of("attempts"), value_fixnum(number_in(vm, item, SLOT_attempts)));
     Value error = task_get(vm, item, SLOT_lastError);
     if (error != VALUE_NIL) map_put_text(vm, map, bytes_of("error"), error);

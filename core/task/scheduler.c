@@ -246,8 +246,34 @@ static int64_t list_as_unfinished(Vm *vm, Object *task) {
     return owners_add(vm, task);
 }
 
+/* ---- Echoes (untrusted.h), which a task takes from one step to the next ---- */
+
+static void keep_echoes(Vm *vm, Object *task) {
+    Oid id;
+    for (size_t cursor = 0; (id = untrusted_next_echo(vm, &cursor)) != 0;)
+        table_put(vm, task_table(vm, task, SLOT_echoes, true), (int64_t)id, VALUE_TRUE);
+}
+
+static void recall_echoes(Vm *vm, Object *task) {
+    Map *echoes = task_table(vm, task, SLOT_echoes, false);
+    Value held;
+    for (int64_t id = 0;
+         echoes && table_first_after(vm, echoes, &(int64_t){id}, &id, &held) && vm_spend(vm, 8);)
+        untrusted_add_echo(vm, (Oid)id);
+}
+
+bool task_is_echo(Vm *vm, Value value) {
+    if (LIKELY(!vm_is_untrusted(vm)) || !value_is_object(value)) return false;
+    Object *task = task_current(vm, false);
+    Map *echoes = task ? task_table(vm, task, SLOT_echoes, false) : NULL;
+    return untrusted_is_echo(vm, value) ||
+           table_at(vm, echoes, (int64_t)((const Entity *)value_cell(value))->oid) != VALUE_ABSENT;
+}
+
+/* ---- The life of a task ---- */
+
 void task_register(Vm *vm, Object *task) {
-    if (UNLIKELY(vm->restriction.has_caller)) held_parts_note(vm, task);
+    keep_echoes(vm, task);
     int64_t count = list_as_unfinished(vm, task);
     Scheduler *scheduler = vm->states[STATE_TASKS];
     if (LIKELY(count <= scheduler->most_per_owner) || strcmp(access_caller(vm).role, "admin") == 0) return;
@@ -385,7 +411,7 @@ static Object *store_frames(Vm *vm) {
 
 Object *task_capture(Vm *vm) {
     Object *task = store_frames(vm);
-    if (UNLIKELY(vm->restriction.has_caller) && task) held_parts_note(vm, task);
+    if (task) keep_echoes(vm, task);
     return task && ending_allows_wait(vm, task, value_cell(task_get(vm, task, SLOT_frames))) ? task : NULL;
 }
 
@@ -417,13 +443,36 @@ void wake_all(Vm *vm, Object *awaited) {
     task_make_ready(vm, waker, false);
 }
 
+/* The library's errors quote values, unless they are raised for the role `call`. */
+static void note_quoting(Vm *vm, Value outcome) {
+    Object *exception = value_as(outcome, TAG_OBJECT);
+    if (exception && !vm_is_untrusted(vm) && !(exception->cell.flags & CELL_FROZEN) &&
+        object_get(vm, exception, SYMBOL(vm, caughtMessage)) != VALUE_ABSENT)
+        task_set(vm, exception, SLOT_mayQuote, VALUE_TRUE);
+}
+
+Value exception_for_caller(Vm *vm, Value outcome) {
+    Object *exception = value_as(outcome, TAG_OBJECT);
+    if (!exception || !caller_is_restricted(vm) || task_get(vm, exception, SLOT_mayQuote) == VALUE_NIL)
+        return outcome;
+    Object *stand_in = object_new(vm, value_proto_at(vm, outcome, 0));
+    object_set(vm, stand_in, SYMBOL(vm, error),
+               text_new(vm, bytes_of("another user's work has failed, and the cause is not for this user")));
+    return cell_value(stand_in);
+}
+
 void settle(Vm *vm, Object *awaitable, TaskState state, Value outcome) {
     combination_note_settling(vm, awaitable);
     set_state(vm, awaitable, state);
     task_set(vm, awaitable, state == TASK_DONE ? SLOT_result : SLOT_exception, outcome);
+    if (state == TASK_FAILED) note_quoting(vm, outcome);
+    if (task_is_echo(vm, outcome)) task_set(vm, awaitable, SLOT_isEcho, VALUE_TRUE);
     wake_all(vm, awaitable);
     Value proxy = task_get(vm, awaitable, SLOT_proxy);
-    if (state != TASK_DONE || value_tag(proxy) != TAG_OBJECT) return;
+    /* A future that became an echo would pass for the collection itself, so it goes on forwarding. */
+    if (state != TASK_DONE || task_get(vm, awaitable, SLOT_isEcho) != VALUE_NIL ||
+        value_tag(proxy) != TAG_OBJECT)
+        return;
     task_set(vm, awaitable, SLOT_proxy, VALUE_NIL);
     object_become(vm, value_cell(proxy), vm_resolve(vm, outcome));
 }
@@ -443,9 +492,7 @@ static void report_failure(Vm *vm, Object *task, Value exception) {
     if (call && list_size(call) >= 3) {
         /* In format 1, the call has no rights of its own. */
         Object *rights = list_size(call) > 3 ? value_as(list_at(vm, call, 3), TAG_OBJECT) : NULL;
-        Object *handler =
-            start_call(vm, list_at(vm, call, 0), list_at(vm, call, 1), list_at(vm, call, 2), rights);
-        task_set(vm, handler, SLOT_heldParts, task_get(vm, task, SLOT_heldParts));
+        start_call(vm, list_at(vm, call, 0), list_at(vm, call, 1), list_at(vm, call, 2), rights);
     }
     if (task_get(vm, task, SLOT_actor) == VALUE_NIL) return;
     Symbol *name = symbol_named(vm, "handleActorException");
@@ -474,7 +521,7 @@ void task_finish(Vm *vm, Object *task, TaskState state, Value outcome) {
     job_end(vm, task);
     ending_forget(vm, task);
     static const TaskSlot spent[] = {SLOT_frames,      SLOT_arguments,     SLOT_runLocals,
-                                     SLOT_failureCall, SLOT_guardedProtos, SLOT_heldParts};
+                                     SLOT_failureCall, SLOT_guardedProtos, SLOT_echoes};
     for (size_t i = 0; i < COUNT_OF(spent); i++) task_set(vm, task, spent[i], VALUE_NIL);
 }
 
@@ -599,18 +646,16 @@ Value task_step_begin(Vm *vm) {
     if (!task) return vm_faulted(vm) ? VALUE_RAISED : VALUE_NIL;
     task_allow_suspending(vm, true);
     proto_guards_restore(vm, task_get(vm, task, SLOT_guardedProtos));
-    bool needs_guard = UNLIKELY(vm->restriction.has_caller) && held_parts_judge(vm, task);
     Continuation *frames = value_as(task_get(vm, task, SLOT_frames), TAG_CONTINUATION);
     bool raises = UNLIKELY(task_is_ending(vm, task)) && !task_waits_in_cleanup(vm, task) &&
                   ending_raise_due(vm, task, frames);
-    /* The frames that an exception is about to leave make no use of what they hold. */
-    if (needs_guard && !raises) held_parts_guard(vm);
     Value outcome = raises ? VALUE_RAISED : VALUE_NIL;
     if (frames)
         outcome = continuation_resume(vm, frames, outcome);
     else if (!raises)
         outcome = begin_call(vm, task);
-    if (needs_guard && raises) held_parts_guard(vm);
+    /* The frames that an exception is about to leave make no use of what they hold. */
+    if (UNLIKELY(raises)) held_parts_forget_reads(vm);
     return outcome;
 }
 
@@ -648,7 +693,6 @@ Object *task_step_set_aside(Vm *vm, const Error *cause) {
 
 Object *task_step_end(Vm *vm, RunState state) {
     Object *task = task_current(vm, false);
-    if (UNLIKELY(vm->reads != NULL)) held_parts_stop_guarding(vm);
     if (state != RUN_FAILED && !proto_guards_end(vm)) state = RUN_FAILED;
     if (state == RUN_SUSPENDED || (state == RUN_DONE && !task)) return task;
     bool was_cancelled = task && task_get(vm, task, SLOT_wasCancelled) != VALUE_NIL;
@@ -659,7 +703,7 @@ Object *task_step_end(Vm *vm, RunState state) {
         vm->stop = STOP_NONE;
         scheduler_of(vm)->current = NULL;
         task_set(vm, task, SLOT_result, vm->result);
-        if (UNLIKELY(untrusted_is_echo(vm, vm->result))) task_set(vm, task, SLOT_isEcho, VALUE_TRUE);
+        if (UNLIKELY(vm->restriction.has_caller)) recall_echoes(vm, task);
         task_finish(vm, task, was_cancelled ? TASK_CANCELLED : TASK_DONE,
                     was_cancelled ? cancellation_new(vm) : vm->result);
         if (!vm_faulted(vm)) return task;

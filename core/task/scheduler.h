@@ -76,4 +76,9 @@ Value promise_await(Vm *vm, Value self, const Value *args, size_t count);
 /* frames.c: the captured frames as EvalFrames. Gives the innermost, or nil. */
 Value frames_view(Vm *vm, const Continuation *continuation);
 
+/* As untrusted_is_echo, but the echo may be of an earlier step of the running task. */
+bool task_is_echo(Vm *vm, Value value);
+/* What the running code may learn of the exception of a task or a promise. */
+Value exception_for_caller(Vm *vm, Value outcome);
+
 #endif

@@ -171,7 +171,6 @@ static void start_run(Vm *vm, const Schedule *schedule, int64_t due) {
                   list_at(vm, schedule->call, CALL_ARGUMENTS));
     task_set(vm, run, SLOT_scheduleSettings, cell_value(schedule->settings));
     task_set(vm, run, SLOT_scheduledAt, value_fixnum(due));
-    task_set(vm, run, SLOT_heldParts, task_get(vm, schedule->timer, SLOT_heldParts));
     task_register_unlimited(vm, run);
     task_make_ready(vm, run, false);
     task_set(vm, schedule->timer, SLOT_lastRun, cell_value(run));

@@ -77,7 +77,6 @@ static Value use_call(Vm *vm, CallUse use, Value self, Value target, Value name,
         List *call = sealed_call(vm, target, name, arguments);
         list_append(vm, call, cell_value(task_rights_for_call(vm, value_cell(self))));
         task_set(vm, value_cell(self), SLOT_failureCall, cell_value(call));
-        if (vm->restriction.has_caller) held_parts_note(vm, value_cell(self));
         return self;
     }
     Object *task = task_new(vm, BUILTIN_TASK);
@@ -183,6 +182,12 @@ static Value progress(Vm *vm, Value self, const Value *args, size_t count) {
     return task ? task_progress(vm, task) : VALUE_RAISED;
 }
 
+static Value error_of(Vm *vm, Value self, const Value *args, size_t count) {
+    Value exception = exception_for_caller(vm, task_get(vm, object_of(vm, self), SLOT_exception));
+    Value error = object_lookup(vm, exception, SYMBOL(vm, error), LOOKUP_NO_GLOBALS, NULL);
+    return error == VALUE_ABSENT ? VALUE_NIL : error;
+}
+
 static Value cancel(Vm *vm, Value self, const Value *args, size_t count) {
     Object *task = task_receiver(vm, self);
     if (!task) return VALUE_RAISED;
@@ -231,8 +236,8 @@ static const Primitive task_rows[] = {
         "Suspends until the task ends, and gives its result or raises its exception. When the time is up, "
         "gives the fallback, or without one raises Timeout.",
         "3 spawn(negate) await", "-3"),
-    SOURCE_ROW("error", "method(self exception ?error)", "",
-               "The `error` of the exception that it failed with, or nil.", FAILING "t error", "\"no\""),
+    ROW("error", error_of, "", "The `error` of the exception that it failed with, or nil.", FAILING "t error",
+        "\"no\""),
     MUTATING_ROW("cancel", cancel, "",
                  "Raises Cancelled where the task waits; a second `cancel` ends it at once. Gives false if "
                  "it has ended already.",

@@ -38,7 +38,7 @@ extern const char *const task_state_names[TASK_STATES];
     X(cancelledAt) X(ending) X(cleanupError) X(failed) X(surveyed) \
     X(combines) X(needsAll) X(inputKeys) X(inputsLeft) X(settledAt) \
     X(runTarget) X(runMessage) X(runLocals) X(methodName) X(arguments) X(parentCoroutine) X(wakes) X(switches) \
-    X(callerName) X(callerRole) X(callerClaims) X(heldParts) X(requestKey) X(replyForm) X(faultStatus) \
+    X(callerName) X(callerRole) X(callerClaims) X(echoes) X(mayQuote) X(requestKey) X(replyForm) X(faultStatus) \
     X(guardedProtos) X(isEcho) X(isCounted) X(owners) X(unsearched) X(searching) X(retained) \
     X(job) X(rowsDone) X(rowsTotal) X(deployNames) X(isForced) \
     X(scheduleTable) X(scheduleSettings) X(scheduleCall) X(nextRunAt) X(lastRun) X(runCount) X(scheduledAt) \

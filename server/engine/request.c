@@ -153,7 +153,8 @@ RunState request_run_io(Request *request, Value outcome) {
     Vm *vm = request->vm;
     RunState state = request->run.is_in_vm ? vm_continue(vm, slice_ns) : vm_run(vm, outcome, slice_ns);
     request->run.is_in_vm = state == RUN_PAUSED;
-    return state;
+    return UNLIKELY(vm->restriction.has_caller) && state != RUN_PAUSED && !held_parts_check(vm) ? RUN_FAILED
+                                                                                                : state;
 }
 
 bool request_slice_is_over(const Request *request) {

@@ -219,9 +219,15 @@ def test_a_collection_that_its_mutator_gave_back_comes_as_nil(root, ann, body, r
 
 
 def test_a_future_does_not_lead_to_the_collection_that_it_becomes(root, ann):
-    future = run(root, ann, "last = self @store")
+    future = run(root, ann, 'last = Object clone do(get := method(lab victims)) @get')
     wait_until(lambda: root.eval("lab last size") == 2)
     assert "has become a collection" in ann.fails("send", "ada", "setTags", [future]).message
+
+
+def test_a_future_does_not_become_what_a_mutator_gave_back(root, ann):
+    run(root, ann, "last = self @store")
+    wait_until(lambda: root.eval("lab last size") == 2)
+    assert SECRET not in str(run(root, ann, "last"))
 
 
 def test_the_role_call_gets_a_copy_where_others_get_a_reference(root, ann, wes):

@@ -172,6 +172,15 @@ def test_with_no_rule_for_writing_only_methods_write(w):
     assert w.method('System unrestricted($T find(org := "b")) n = 5') == "not_found"
 
 
+def test_with_no_rule_for_writing_a_method_writes_only_what_its_caller_may_read(w):
+    w.define(f'uniqueIndex("org", "n"); allow("read", org == {ORG})', "a", "b")
+    for body in ('$T make(org := "b", n := 7)', '$T make(org := "b", n := 1)', 'x org = "b"',
+                 '$T upsert(org := "b", n := 7)'):
+        assert w.method(f"{body}; 1", w.row(0)) == "denied"
+    assert w.method('row := $T make(n := 2); row org = "a"; System unrestricted($T make(org := "b", n := 3)); 1') == 1
+    assert (w.numbers(), w.numbers(w.b)) == ([0, 2], [1, 3])
+
+
 def test_with_no_rule_for_reading_rows_can_only_be_made(w):
     w.define(f'allow("write", org == {ORG})', "a")
     w.a.call("new", w.T, {"org": "a"})
@@ -224,9 +233,9 @@ def test_a_row_that_is_out_of_view_is_nil_in_replies_and_absent_for_methods(w):
     for body in ("x link n", 'x link getSlot("n")', 'x link slotRef("n")', "x link slotValues", "x links map(n)",
                  '$T slotRefUsingClass(x link, "n")', "x link serialized", "x links summarize(all := sum(n))"):
         assert w.method(body, mine) == "not_found", body
-    assert w.method('Object getSlot("slotValues") performOn(x link)', mine) == []
-    for name, absent in ("getLocalSlot", None), ("hasLocalSlot", False):
-        assert w.method(f'Object getSlot("{name}") performOn(x link, thisContext, message(f("n")))', mine) is absent
+    for name in "getLocalSlot", "hasLocalSlot":
+        body = f'Object getSlot("{name}") performOn(x link, thisContext, message(f("n")))'
+        assert w.method(body, mine) == "not_found"
     assert w.method("System unrestricted(x link n) + x link n", mine) == "not_found"
     assert w.method("System unrestricted(x link n)", mine) == 1
 
@@ -318,6 +327,15 @@ def test_a_row_that_is_out_of_view_tells_nothing_of_itself(w, question):
     assert w.method(f"x link {question}; 1", w.row(0)) == "not_found"
 
 
+def test_a_built_in_method_asks_the_rule_however_it_is_called(w):
+    w.define(f'slot("link"); {MINE}', "a", "b")
+    w.run("$T find(n := 0) link = $T find(n := 1); Object otherName := Object getSlot(\"uniqueId\"); nil")
+    names = ["proto", "protos", "uniqueId", "uniqueHexId", "slotNames", "slotValues", "asString", "ancestors"]
+    calls = [f'Object getSlot("{name}") performOn(x link)' for name in names] + ["x link otherName"] * 2
+    assert w.method("x otherName > 0", w.row(0))
+    assert {call: w.method(f"{call}; 1", w.row(0)) for call in calls} == dict.fromkeys(calls, "not_found")
+
+
 def test_the_collector_does_not_lead_past_the_rules(w):
     w.define(f'slot("tags") initValue(list(7)); {MINE}', "a", "b")
     mine, other, tags = (w.run(f"$T find(n := {n}) {path} uniqueId") for n, path in [(0, ""), (1, ""), (1, "tags")])
@@ -371,6 +389,28 @@ def test_a_rule_that_fails_is_logged_and_a_misplaced_bracket_is_refused(w):
         w.define(f'allow("read", org == {ORG}) and(n > 3)')
 
 
+def test_a_reader_needs_no_room_for_its_key(make_server, tmp_path):
+    w = World(make_server("--max-user-keys", 2, *secret_options(tmp_path)))
+    w.run("""app do(n := 0; get := method(n); exposeReader("get", "call")
+        add := method(n = n + 1); expose("add", "call"))""")
+    names = "get", "add", "get", "add", "add", "get"
+    assert [outcome(w.a, "txn", [["send", w.app, name]], {"key": f"k{at}"}) for at, name in enumerate(names)] == [
+        [0], [1], [1], [2], "limit", [2]]
+
+
+@pytest.mark.parametrize("failing", ["app job := spawn(app clash)",
+                                     "app job := Promise clone; app job reject(try(app clash))"])
+def test_the_error_of_an_admins_work_quotes_no_row_to_a_user_who_awaits_it(w, failing):
+    w.define(f'uniqueIndex("n"); {MINE}')
+    w.run(f'$T make(org := "b", n := 4711); app clash := method($T make(n := 4711)); {failing}; nil')
+    for waiting in "app job await", "Promise all(list(app job)) await":
+        assert w.method(waiting) == "constraint"
+        assert "4711" not in w.method(f"try({waiting}) error")
+    assert "4711" in w.run("try(app job await) error")
+    w.run('app job := spawn(Exception raise("closed until 9")); nil')
+    assert w.method("try(app job await) error") == "closed until 9"
+
+
 def test_a_key_is_not_replayed_under_other_claims(w):
     w.define(MINE, "a", "b")
     request = "txn", [["new", w.T, {"org": "a"}]], {"key": w.T}
@@ -380,9 +420,10 @@ def test_a_key_is_not_replayed_under_other_claims(w):
         assert "under other claims" in other.fails(*request).message
 
 
-def test_a_request_does_not_cascade_into_rows_that_only_methods_write(w):
+@pytest.mark.parametrize("rules", ['allow("read", true)', ""])
+def test_a_request_does_not_cascade_into_rows_that_only_methods_write(w, rules):
     w.define(MINE, "a")
-    w.define('slot("of") references("$T") onDelete("cascade"); allow("read", true)', name="$U")
+    w.define(f'slot("of") references("$T") onDelete("cascade"); {rules}', name="$U")
     w.run("$U make(of := $T instances first); nil")
     assert outcome(w.a, "send", w.row(0), "delete") == "denied"
     assert w.method("x delete; $U instances count", w.row(0)) == 0
@@ -398,6 +439,16 @@ def test_an_inverse_gives_the_visible_rows(w):
         row, = db.query(w.T)
         assert (row.lines.count(), len(row.lines), [line.n for line in row.lines]) == (2, 2, [0, 2])
         assert row.lines.first().n == 0
+
+        def total(root):
+            row.n = row.lines.count() + sum(line.n for line in row.lines)
+
+        db.transact(total)
+        assert row.n == 4
+        row.n = 0
+    w.run('app do(count := method(1); exposeReader("count", "call"); size := method(1); expose("size", "call")); nil')
+    for name in "count", "size":
+        assert outcome(w.a, "txn", [["send", w.app, name], ["query", w.T]]) == "denied"
     w.define('slot("of") references("$T")', name="$U")
     assert outcome(w.a, "send", [w.row(0), "lines"], "count") == "denied"
     assert outcome(w.a, "get", w.row(0), "lines") == "denied"
@@ -500,6 +551,15 @@ def test_a_plan_does_not_show_in_the_errors_of_a_method(w, query):
     before = w.method(f"$T {query} first n")
     w.run('2000 repeat($T make(org := "b", n := 100))')
     assert w.method(f"$T {query} first n") == before
+
+
+def test_the_other_tenant_does_not_decide_which_index_helps_a_search(w):
+    w.define(f'slot("text"); index("n"); textIndex("text"); {MINE}')
+    w.run('300 repeat(i, $T make(org := "a", n := i % 2, text := "red")); nil')
+    body = '$T search("red") where(n == 0) explain'
+    before = w.method(body)
+    w.run('8000 repeat($T make(org := "b", n := 0)); nil')
+    assert w.method(body) == before
 
 
 def test_search_ranks_by_the_visible_rows_alone(w):

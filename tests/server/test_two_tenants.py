@@ -36,10 +36,13 @@ Class define("Ticket", slot("org"); slot("name"); slot("n"); slot("title"); slot
 Class define("Urgent", Ticket, slot("level"); allow("read", ({rule}) and n != 4))
 Class define("Note", slot("ticket") references("Ticket") onDelete("cascade"); slot("name"); slot("n"); slot("org")
     allow("read", ticket org == {org}); allow("write", ticket org == {org}))
+Class define("Log", slot("org"); slot("name"); uniqueIndex("org", "name"); allow("read", {rule}))
+Class define("Receipt", slot("ticket") references("Ticket") onDelete("cascade"))
 nil"""
 
 APP = """
-everything := list
+everything := list; kept := list; promises := list; queue := Queue clone
+clash := method(Ticket make(org := "b", name := theirs last name))
 app := Object clone do(
     counts := method(x, list(Ticket instances count, Urgent instances count, Note where(n > x) count))
     sums := method(x, list(Ticket instances sum(n), Ticket where(n != x) max(n), Ticket instances groupBy(name) keys))
@@ -56,6 +59,14 @@ app := Object clone do(
     each := method(x, task := Ticket where(n < x) spawnEach(row, row title = "late"); task await; task progress)
     later := method(x, yield; Ticket where(n >= x) map(n))
     spawned := method(x, spawn(counts(x)) await)
+    logged := method(x, Log make(org := list("a", "b") at(x asString size % 2), name := x); Log instances count)
+    performed := method(x, list("proto", "slotNames", "asString") map(name, everything map(row,
+        try(Object getSlot(name) performOn(row)) isNil)))
+    keep := method(x, tags := Ticket find(name := x) tags; kept append(tags); queue put(tags)
+        promises append(Promise clone); promises last resolve(tags); nil)
+    aside := method(x, list(kept first, promises first await, queue peek(1) first at("value")) at(x % 3))
+    touched := method(x, kept at(x % kept size) append("late") size)
+    awaited := method(x, list(try(failing await) error, failing error))
     slotNames foreach(name, expose(name, "call"))
     list("counts", "sums", "summary", "ranked") foreach(name, exposeReader(name, "call"))
 )
@@ -79,7 +90,7 @@ THEIR_DATA = """
 read := block(row, name, if(Ticket slotBoundUsingClass(row, name), Ticket slotRefUsingClass(row, name)))
 list(theirs map(row, list(row isDeleted, list("org", "name", "n", "title", "tags", "pin", "project") map(name,
     read call(row, name)))), Project where(org == "b") map(row, list(row name, row n)), theirNotes map(row,
-    list(row isDeleted, row n, row ticket)))"""
+    list(row isDeleted, row n, row ticket)), Log where(org == "b") count, Receipt instances count)"""
 
 
 def without_ids(cursor):
@@ -100,9 +111,12 @@ class Run:
         self.deploy()
         self.admin.exec(APP + "\ntheirs := list; theirNotes := list; nil")
         self.add_theirs(3)
+        self.other.call("send", "app", "keep", [self.admin.eval("theirs first name")])
+        self.admin.exec("failing := spawn(clash); nil")
         mine = self.add_rows("a", [self.ticket(self.random, f"t{n}") for n in range(8)])
         self.admin.eval("""everything appendSeq(mine slice(0, 3)) appendSeq(theirs slice(0, 3))
-            mine foreach(i, row, row link = everything at(i % 6); row pin = pins at(i)); nil""",
+            mine foreach(i, row, row link = everything at(i % 6); row pin = pins at(i))
+            Receipt make(ticket := mine last); nil""",
                         mine=mine, pins=[self.secretly.choice([1, 2, "red", None]) for _ in mine])
 
     def deploy(self, step=""):

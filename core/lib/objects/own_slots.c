@@ -21,7 +21,7 @@ static bool is_implied(Vm *vm, Value self, const Symbol *name) {
            (name == SYMBOL(vm, call) || name == SYMBOL(vm, self) || name == SYMBOL(vm, updateSlot));
 }
 
-/* A send has asked the rules already, but `performOn` and the library's own calls have not. */
+/* A send has asked the rules already, but the library's own calls have not. */
 static Object *readable_object(Vm *vm, Value self) {
     bool is_hidden = UNLIKELY(vm->restriction.has_caller) && value_tag(self) == TAG_INSTANCE &&
                      !instance_is_shown(vm, value_cell(self));

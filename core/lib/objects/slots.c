@@ -64,7 +64,7 @@ static Value update_slot(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value own_slot(Vm *vm, Value self, Symbol *name) {
-    /* A send has asked the rules already, but `performOn` has not. */
+    /* A send has asked the rules already, but the library's own calls have not. */
     if (value_tag(self) == TAG_INSTANCE && !instance_is_shown(vm, value_cell(self))) return VALUE_ABSENT;
     Object *object = object_of(vm, self);
     Value slot = object ? object_get(vm, object, name) : VALUE_ABSENT;

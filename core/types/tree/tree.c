@@ -307,7 +307,8 @@ Value collection_proto(Vm *vm, Object *model) {
     size_t cursor = 0;
     Symbol *name;
     Value self = cell_value(model), held;
-    bool adds_nothing =
-        value_proto_count(vm, self) == 1 && !object_next_slot(vm, model, &cursor, &name, &held);
+    bool adds_nothing = value_proto_count(vm, self) == 1;
+    while (adds_nothing && object_next_slot(vm, model, &cursor, &name, &held))
+        adds_nothing = strcmp(name->bytes, ROW_OF_PART_SLOT) == 0;
     return adds_nothing ? value_proto_at(vm, self, 0) : self;
 }

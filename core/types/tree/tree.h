@@ -33,6 +33,10 @@ void tree_cut_root(Vm *vm, Tree *list);
  * proto if the model adds nothing, so that the result does not keep the model alive. */
 Value collection_proto(Vm *vm, Object *model);
 
+/* The slot in which a collection names the row that it belongs to (core/class/held_parts.h). No message has
+ * this name, and no copy inherits it. */
+#define ROW_OF_PART_SLOT "(row)"
+
 /* A child of a branch, loaded if need be. NULL, with a fault, if it is damaged. */
 Part *tree_child(Vm *vm, const Entity *holder, size_t index);
 

@@ -1,6 +1,7 @@
 #include "server/engine/jobs/tasks.h"
 
 #include "core/class/background.h"
+#include "core/class/held_parts.h"
 #include "core/deploy/file.h"
 #include "core/eval/block_source.h"
 #include "core/task/owners.h"
@@ -176,6 +177,7 @@ static bool pack_outcome(Request *request, Object *task) {
         request->run.marks_queries = form & FORM_QUERIES;
         if (form & FORM_IN_ARRAY) msgpack_pack_array(&request->packer, 1);
         pack_value(request, form & FORM_OMITTED ? VALUE_NIL : task_get(vm, task, SLOT_result));
+        if (vm->restriction.has_caller && !held_parts_check(vm)) return false;
         if (!request->result.failed) return true;
         failure = (Failure){.status = ERR_LIMIT,
                             .message =
@@ -231,6 +233,7 @@ static Progress conclude(Request *request, Object *task) {
     step->has_ended = true;
     act_as_owner(request, task);
     step->succeeded = pack_outcome(request, task);
+    if (vm_faulted(vm)) return request_fail(request, vm->fault.status, "%s", vm->fault.message);
     if (!key) return PROGRESS_DONE;
     task_set(vm, task, SLOT_requestKey, VALUE_NIL);
     return keys_conclude_task(request, text_bytes(key), step->succeeded) ? PROGRESS_FAILED : PROGRESS_DONE;

@@ -13,6 +13,7 @@
 #include "server/engine/ops/effects.h"
 #include "server/engine/ops/op.h"
 #include "server/engine/ops/row_access.h"
+#include "server/engine/ops/txn.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -355,6 +356,7 @@ static Exposure exposure_of(Vm *vm, Value receiver, const Symbol *name) {
 
 static bool allows_exposed(Request *request, Symbol *name, bool is_reader) {
     request->op.is_exposed = true;
+    if (request->login.role == ROLE_CALL && !effects_allow_exposed(request)) return false;
     if (is_reader) {
         op_forbid_writes(request, "a method that is exposed with exposeReader may not write");
         return true;
@@ -390,7 +392,7 @@ bool access_allows_call(Request *request, Value receiver, Symbol *name) {
         return false;
     }
     if (!request->op.reads_only) proto_guard_add(vm, receiver);
-    return true;
+    return txn_admit_key_of_send(request, request->op.reads_only);
 }
 
 bool access_allows_send(Request *request, Value receiver, Symbol *name, const Value *args, size_t count) {

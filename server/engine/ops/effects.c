@@ -19,9 +19,13 @@ static bool is_op_named(const msgpack_object *op, const char *name) {
 static bool sends(const msgpack_object *op) {
     bool is_check = is_op_named(op, "check") && op->via.array.size > 1;
     if (is_check) op = &op->via.array.ptr[1];
-    /* A `delete` that a rule allows has no result to give away. effects_promise refuses an exposed one. */
-    return is_op_named(op, "send") &&
-           (op->via.array.size < 3 || !wire_is_text(&op->via.array.ptr[2], "delete"));
+    if (!is_op_named(op, "send")) return false;
+    /* The built-in methods that rules open give away no result of a method. effects_allow_exposed refuses an
+     * exposed method of such a name. */
+    static const char *const opened[] = {"delete", "count", "size", "isEmpty", "first", "asList"};
+    for (size_t i = 0; op->via.array.size > 2 && i < COUNT_OF(opened); i++)
+        if (wire_is_text(&op->via.array.ptr[2], opened[i])) return false;
+    return true;
 }
 
 static void refuse_company(Request *request) {
@@ -34,6 +38,12 @@ bool effects_allow_txn(Request *request, bool is_dry) {
     msgpack_object_array ops = request->params.ptr[0].via.array;
     for (uint32_t i = 0; (is_dry || ops.size > 1) && i < ops.size && !request->error.status; i++)
         if (sends(&ops.ptr[i])) refuse_company(request);
+    return !request->error.status;
+}
+
+bool effects_allow_exposed(Request *request) {
+    if (request->kind == REQUEST_TXN && (request->run.is_dry || request->params.ptr[0].via.array.size > 1))
+        refuse_company(request);
     return !request->error.status;
 }
 
@@ -90,9 +100,7 @@ static void meet_again(Request *request, const Setback *setback) {
 
 bool effects_promise(Request *request) {
     Engine *engine = request->engine;
-    if (request->kind == REQUEST_TXN && (request->run.is_dry || request->params.ptr[0].via.array.size > 1))
-        refuse_company(request);
-    else if (engine->replica.is_follower)
+    if (engine->replica.is_follower)
         request_fail(request, ERR_NOT_LEADER,
                      "only the leader runs a method that is not exposed as a reader");
     else if (engine->reading)

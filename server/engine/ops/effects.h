@@ -17,6 +17,8 @@
 
 /* Whether the role `call` may send this `txn`. If not, `request->error` is set. */
 MUST_USE bool effects_allow_txn(Request *request, bool is_dry);
+/* The same, once a `send` has proved to be of an exposed method. */
+MUST_USE bool effects_allow_exposed(Request *request);
 
 /* Makes the request's `send` one that must take effect. False after a fault, or with `request->error` set. */
 MUST_USE bool effects_promise(Request *request);

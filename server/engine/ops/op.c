@@ -181,6 +181,7 @@ bool op_pack(Request *request) {
         op_handler(request)->pack(request, op->target, op->params);
     else
         pack_value(request, op->target);
+    if (UNLIKELY(request->vm->restriction.has_caller) && !held_parts_check(request->vm)) return false;
     if (UNLIKELY(op->must_take_effect)) effects_survive_result(request);
     return !request->error.status && !vm_faulted(request->vm) && request->vm->stop == STOP_NONE;
 }

@@ -61,6 +61,18 @@ Progress txn_conclude_read(Request *request, Bytes key, Bytes result) {
     return fits && keys_record(request) ? PROGRESS_FAILED : PROGRESS_DONE;
 }
 
+static bool is_lone_send(const Request *request) {
+    msgpack_object_array ops = request->params.ptr[0].via.array;
+    return ops.size == 1 && ops.ptr->type == MSGPACK_OBJECT_ARRAY && ops.ptr->via.array.size > 0 &&
+           wire_is_text(ops.ptr->via.array.ptr, "send");
+}
+
+bool txn_admit_key_of_send(Request *request, bool is_reader) {
+    if (request->txn.key.size == 0 || request->txn.reads_only || !is_lone_send(request)) return true;
+    if (is_reader) request->txn.key = (Bytes){0};
+    return is_reader || key_counts_admit(request);
+}
+
 static bool read_budget(Request *request, const msgpack_object *budget_ms) {
     if (request->login.role < ROLE_ADMIN)
         request_fail(request, ERR_DENIED, "the option 'budgetMs' needs the role admin, and this user has %s",
@@ -111,7 +123,8 @@ static Progress begin(Request *request) {
     Progress progress = key && is_on_loop ? recall(request, param_text(key)) : PROGRESS_PAUSED;
     if (progress != PROGRESS_PAUSED) return progress;
     request->txn.reads_only = option_is_true(read_only) || as_of;
-    if (key && is_on_loop && !request->txn.reads_only && !key_counts_admit(request)) return PROGRESS_FAILED;
+    if (key && is_on_loop && !request->txn.reads_only && !is_lone_send(request) && !key_counts_admit(request))
+        return PROGRESS_FAILED;
     if (as_of && is_on_loop) return run_as_of(request, as_of);
     /* A reference to a collection would let the role `call` pass it on, and see what it gains later. */
     request->run.gives_references = option_is_true(references) && request->login.role != ROLE_CALL;

@@ -8,4 +8,9 @@
  * another request has used the key meanwhile, that one's outcome is the answer. */
 Progress txn_conclude_read(Request *request, Bytes key, Bytes result);
 
+/* For a user below admin, once the method of a `send` is known. If that is all of a `txn` with a key, the key
+ * must fit the user's limit, and otherwise this fails the request. A call that can only read records no key.
+ */
+MUST_USE bool txn_admit_key_of_send(Request *request, bool is_reader);
+
 #endif

@@ -198,7 +198,9 @@ Oid give_out(Request *request, Value object) {
         else
             garbage_touch(engine->garbage, entity->oid);
     }
-    if (request->run.is_dry) return stored_id(object);
+    /* The role `call` can never hold a Query, and its client must learn that from a dry run too. */
+    if (request->run.is_dry && !(request->login.role == ROLE_CALL && value_is_query(request->vm, object)))
+        return stored_id(object);
     if (request->op.reads_only && !(entity->cell.flags & (CELL_STORED | CELL_BUILTIN)) &&
         !cell_is_sealed(request->vm, &entity->cell))
         vm_fault(request->vm, ERR_DENIED,

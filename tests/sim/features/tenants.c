@@ -8,6 +8,8 @@ enum { ROWS = 12, ORGS = 3, NO_ORG = ORGS + 1 };
 
 typedef struct {
     int64_t org, n; /* an org of 0 is nil */
+    int64_t tags;   /* the size of its List */
+    bool is_kept;   /* a tenant's method has put that List aside */
 } Desk;
 
 static struct { Desk desks[ROWS]; } model;
@@ -15,6 +17,7 @@ static struct { Desk desks[ROWS]; } model;
 #define CLAIM "System caller claims at('org')"
 #define DESK(rule)                                                                                           \
     "Class define('Desk', slot('key'); slot('org'); slot('n'); slot('pin') hidden; index('org'); "           \
+    "slot('tags') initValue(list); "                                                                         \
     "allow('read', " rule "); allow('write', " rule "))"
 
 static const char *const definitions[] = {
@@ -80,6 +83,21 @@ static void was_given_away(Call *call) {
         expect_error(call, "denied");
 }
 
+static void was_kept(Call *call) {
+    if (!is_callers(call, "not_found")) return;
+    expect_success(call);
+    model.desks[call->args.b].is_kept = true;
+}
+
+/* `c` is whether the call adds to the List. */
+static void used_kept(Call *call) {
+    Desk *desk = &model.desks[call->args.b];
+    if (!desk->is_kept)
+        expect_text(call, "-1");
+    else if (is_callers(call, "denied"))
+        expect_text(call, "%" PRId64, desk->tags += call->args.c);
+}
+
 static void was_denied(Call *call) {
     expect_error(call, "denied");
     call->shows = 0;
@@ -110,7 +128,7 @@ static void audit(void) {
 
 static Call *tenants_call(int64_t org, int row) {
     int n = between(0, 99), other = between(1, ORGS);
-    switch (below(10)) {
+    switch (below(13)) {
     case 0: return ask(was_summed, ARGS(org), "send", "['helpdesk', 'totals', []]");
     case 1: return ask(was_listed, ARGS(org), "query", "['Desk', {'order': 'key', 'select': ['key']}]");
     case 2: return ask(was_read, ARGS(org, row), "get", "[['desks', %d], 'n']", row);
@@ -122,6 +140,10 @@ static Call *tenants_call(int64_t org, int row) {
                    other);
     case 7: return ask(was_denied, ARGS(0), "query", "['Desk', {'where': [['pin', '>', %d]]}]", n);
     case 8: return ask(was_denied, ARGS(0), "new", "['Desk', {'key': 99, 'org': %d}]", NO_ORG);
+    case 9: return ask(was_kept, ARGS(org, row), "send", "['helpdesk', 'keep', [%d]]", row);
+    case 10:
+    case 11:
+        return ask(used_kept, ARGS(org, row, n % 2), "send", "['helpdesk', 'use', [%d, %d]]", row, n % 2);
     default: return ask(saw_only_its_own, ARGS(org), "send", "['helpdesk', 'later', [%" PRId64 "]]", org);
     }
 }
@@ -143,19 +165,24 @@ const Feature tenants_feature = {
     .name = "tenants",
     .weight = 30,
     MODEL(model),
-    .setup = DESK("org == " CLAIM) "\n"
-                                   "desks := list; 12 repeat(i, desks append(Desk make(key := i, org := nil, "
-                                   "n := 0, pin := i)))\n"
-                                   "helpdesk := Object clone do(\n"
-                                   "  totals := method(list(Desk instances count, Desk instances sum(n)))\n"
-                                   "  peek := method(i, desks at(i) n)\n"
-                                   "  poke := method(i, value, desks at(i) n = value)\n"
-                                   "  give := method(i, to, desks at(i) org = to)\n"
-                                   "  later := method(own, yield\n"
-                                   "    Desk instances map(key) == System unrestricted(Desk where(org == "
-                                   "own) map(key)))\n"
-                                   "  list('totals', 'peek', 'poke', 'give', 'later') foreach(name, "
-                                   "expose(name, 'call'))\n"
-                                   "); nil",
+    .setup = DESK(
+        "org == " CLAIM) "\n"
+                         "desks := list; 12 repeat(i, desks append(Desk make(key := i, org := nil, "
+                         "n := 0, pin := i)))\n"
+                         "helpdesk := Object clone do(\n"
+                         "  totals := method(list(Desk instances count, Desk instances sum(n)))\n"
+                         "  peek := method(i, desks at(i) n)\n"
+                         "  poke := method(i, value, desks at(i) n = value)\n"
+                         "  give := method(i, to, desks at(i) org = to)\n"
+                         "  kept := list setSize(12)\n"
+                         "  keep := method(i, kept atPut(i, desks at(i) tags); nil)\n"
+                         "  use := method(i, adds, if(kept at(i) == nil, return -1)\n"
+                         "    if(adds == 1, kept at(i) append(1)); kept at(i) size)\n"
+                         "  later := method(own, yield\n"
+                         "    Desk instances map(key) == System unrestricted(Desk where(org == "
+                         "own) map(key)))\n"
+                         "  list('totals', 'peek', 'poke', 'give', 'keep', 'use', 'later') foreach(name, "
+                         "expose(name, 'call'))\n"
+                         "); nil",
     .step = step,
     .audit = audit};
