@@ -5,6 +5,7 @@
 #include "core/heap/shape.h"
 #include "core/heap/undo.h"
 #include "core/record/commit.h"
+#include "core/record/slot_changes.h"
 #include "core/task/hooks.h"
 #include "core/types/tree/codec.h"
 #include "core/types/tree/tree.h"
@@ -37,9 +38,9 @@ void trail_renew(Vm *vm, Trail *trail) {
 
 Oid part_row(const Object *part) {
     for (size_t i = 0; i < part->shape->count; i++)
-        if (value_is_fixnum(part->slots[i]) &&
+        if (value_is_fixnum(object_slots(part)[i]) &&
             strcmp(shape_name_at(part->shape, i)->bytes, ROW_OF_PART_SLOT) == 0)
-            return (Oid)fixnum_of(part->slots[i]);
+            return (Oid)fixnum_of(object_slots(part)[i]);
     return 0;
 }
 
@@ -259,6 +260,25 @@ static void see_from_outside(Tracer *tracer, Value *location) {
     value_stack_push(&walk->outside, value);
 }
 
+/* What a holder had before is no part of one row, but something that the application shares on purpose. */
+static void trace_change(Walk *walk, Entity *now, const Entity *before) {
+    Tag tag = now->cell.tag;
+    if (tag != before->cell.tag) {
+        trace_contents(walk, &now->cell);
+        return;
+    }
+    SlotChanges slots = {0};
+    if (tag <= TAG_LAST_OBJECT)
+        slot_changes_list(walk->vm, (Object *)now, (const Object *)before, false, &slots);
+    for (size_t i = 0; i < slots.count; i++) see_from_outside(&walk->tracer, &slots.items[i].now);
+    array_deinit(&slots);
+    const CellType *type = walk->vm->types[tag];
+    if (tag == TAG_LIST || tag == TAG_MAP || tag == TAG_LIST_PART || tag == TAG_MAP_PART)
+        node_trace_change(now, before, &walk->tracer);
+    else if (type->trace)
+        type->trace(now, &walk->tracer);
+}
+
 /* Only what the transaction has changed or made can have come to hold anything. The variables of a task count
  * too, since a row may have taken one's collection. */
 static void walk_outside(Walk *walk) {
@@ -270,10 +290,7 @@ static void walk_outside(Walk *walk) {
         if (!(changed->cell.flags & CELL_STORED)) continue;
         Value id = value_id_if_stored(cell_value(changed));
         if (holding_of(walk, id) || hash_table_get(&walk->seen, id)) continue;
-        if (changed->cell.tag == TAG_MAP_PART)
-            node_trace_change(changed, value_cell(transaction->saved.items[at + 1]), &walk->tracer);
-        else
-            trace_contents(walk, &changed->cell);
+        trace_change(walk, changed, value_cell(transaction->saved.items[at + 1]));
     }
     for (size_t i = 0; i < walk->trail->variables.count && vm_spend(vm, 8); i++) {
         Object *locals = value_as(find_quietly(vm, walk->trail->variables.items[i]), TAG_LOCALS);
