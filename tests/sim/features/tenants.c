@@ -126,6 +126,16 @@ static void audit(void) {
     ask_io(audited, ARGS(0), "eval", "desks map(desk, list(desk org ifNilEval(0), helpdesk peek(desk key)))");
 }
 
+/* The first row from this one on whose List `is_kept`, or else that the tenant has. Chance alone seldom finds
+ * one. */
+static int row_for(int row, int64_t org, bool is_kept) {
+    for (int i = 0; i < ROWS; i++) {
+        const Desk *desk = &model.desks[(row + i) % ROWS];
+        if (is_kept ? desk->is_kept : desk->org == org) return (row + i) % ROWS;
+    }
+    return row;
+}
+
 static Call *tenants_call(int64_t org, int row) {
     int n = between(0, 99), other = between(1, ORGS);
     switch (below(13)) {
@@ -140,9 +150,12 @@ static Call *tenants_call(int64_t org, int row) {
                    other);
     case 7: return ask(was_denied, ARGS(0), "query", "['Desk', {'where': [['pin', '>', %d]]}]", n);
     case 8: return ask(was_denied, ARGS(0), "new", "['Desk', {'key': 99, 'org': %d}]", NO_ORG);
-    case 9: return ask(was_kept, ARGS(org, row), "send", "['helpdesk', 'keep', [%d]]", row);
+    case 9:
+        row = row_for(row, org, false);
+        return ask(was_kept, ARGS(org, row), "send", "['helpdesk', 'keep', [%d]]", row);
     case 10:
     case 11:
+        row = row_for(row, org, true);
         return ask(used_kept, ARGS(org, row, n % 2), "send", "['helpdesk', 'use', [%d, %d]]", row, n % 2);
     default: return ask(saw_only_its_own, ARGS(org), "send", "['helpdesk', 'later', [%" PRId64 "]]", org);
     }
