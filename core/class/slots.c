@@ -445,13 +445,25 @@ InstanceAccess instance_access(Vm *vm, Object *instance, Symbol *name) {
     return INSTANCE_READ;
 }
 
-bool instance_write_is_plain(Vm *vm, Object *instance, Symbol *name) {
+/* The values that are of the slot's type, and are kept as they are. A type that is given by name can change.
+ */
+static Kinds kinds_kept_as_they_are(Vm *vm, Row row) {
+    if (!(row.flags & HAS_TYPE)) return KINDS_ANY & ~(KIND(KIND_NIL) | KIND(TAG_BUFFER) | KIND(TAG_DATE));
+    Value type = row_field(vm, row, SLOT_TYPE);
+    if (type == BUILTIN(vm, NUMBER)) return KINDS_NUMBER;
+    if (type == BUILTIN(vm, INTEGER)) return KINDS_INTEGER;
+    if (type == BUILTIN(vm, DECIMAL)) return KIND(TAG_DECIMAL);
+    return type == BUILTIN(vm, SEQUENCE) ? KIND(TAG_TEXT) : 0;
+}
+
+Kinds instance_plain_kinds(Vm *vm, Object *instance, Symbol *name) {
     Place place = instance_place(vm, instance);
     Row row = layout_find(place.layout, name);
-    return place.state == INSTANCE_LIVE && place_is_current(place) && row_is_stored(row) &&
-           !(row.flags & (HAS_TYPE | HAS_VALIDATOR)) &&
-           !class_indexes_slot(vm, layout_class(vm, place.layout), name) &&
-           instance_lookups_may_be_cached(vm, instance);
+    bool is_plain = place.state == INSTANCE_LIVE && place_is_current(place) && row_is_stored(row) &&
+                    !(row.flags & (IS_REFERENCE | HAS_VALIDATOR)) &&
+                    !class_indexes_slot(vm, layout_class(vm, place.layout), name) &&
+                    instance_lookups_may_be_cached(vm, instance);
+    return is_plain ? kinds_kept_as_they_are(vm, row) : 0;
 }
 
 bool instance_slot_is_read_only(Vm *vm, Object *instance, Symbol *name) {

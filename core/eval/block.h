@@ -2,6 +2,7 @@
 #ifndef CORE_EVAL_BLOCK_H
 #define CORE_EVAL_BLOCK_H
 
+#include "core/eval/kinds.h"
 #include "core/eval/primitive.h"
 #include "core/syntax/printer.h"
 
@@ -29,12 +30,8 @@ typedef struct {
     uint32_t wanted; /* how many arguments it evaluates */
     uint32_t most;   /* how many it may be given */
     uint8_t eager, required;
-    uint8_t receiver_type, types[PRIMITIVE_MAX_PARAMETERS];
+    uint8_t receiver_type, types[PRIMITIVE_MAX_PARAMETERS + 1];
     uint8_t inlined; /* the construct that the compiler puts in its place */
-    /* For the quick check of a call with `eager` arguments: the tag that the receiver must have, if any, and
-     * a bit for each argument that must be a fixnum. Other types, with `checks`, take the long way. */
-    uint8_t receiver_tag, fixnums;
-    bool checks;
     bool lazy, mutates, profiled;
 } CFunction;
 

@@ -9,20 +9,20 @@
 
 void caches_clear(Vm *vm) {
     Evaluator *evaluator = vm->evaluator;
-    if (++evaluator->lookup_epoch == 0) memset(evaluator->lookups, 0, sizeof evaluator->lookups);
+    if (++evaluator->lookup_epoch == 0) {
+        memset(evaluator->lookups, 0, sizeof evaluator->lookups);
+        memset(evaluator->fragments, 0, sizeof evaluator->fragments);
+    }
     while (evaluator->filled_sites.count > 0) {
         Site *site = value_cell(evaluator->filled_sites.items[--evaluator->filled_sites.count]);
         site->shape = NULL;
+        site->callee = 0;
         site->not_in_locals = site->listed = false;
     }
 }
 
-static bool may_cache(const Vm *vm) {
-    return !vm->reads && !vm->options.unoptimized && !vm_faulted(vm);
-}
-
 static bool list_site(Vm *vm, Site *site) {
-    if (!may_cache(vm)) return false;
+    if (!caches_are_on(vm)) return false;
     if (!site->listed) value_stack_push(&vm->evaluator->filled_sites, cell_value(site));
     return site->listed = true;
 }
@@ -33,6 +33,13 @@ static void fill_site(Vm *vm, Site *site, const Lookup *found) {
     site->shape = (Shape *)found->shape;
     site->holder = found->holder;
     site->index = (uint32_t)found->index;
+}
+
+void site_keep_callee(Vm *vm, Site *site, const CFunction *function) {
+    if (!(function->object.cell.flags & CELL_BUILTIN) || function->profiled || !list_site(vm, site)) return;
+    site->callee = cell_value(function);
+    bool is_common = site->argument_count == (function->inlined == INLINE_LIST_AT_PUT ? 2 : 1);
+    site->inlined = is_common ? function->inlined : INLINE_NONE;
 }
 
 typedef struct {
@@ -71,7 +78,7 @@ static inline bool entry_answers(const Vm *vm, const Lookup *entry, const Shape 
 /* Takes the cached answer of an only proto, so that each clone in a long chain does not walk the whole chain
  * again. */
 static bool ask_proto(Vm *vm, Value receiver, Lookup *found) {
-    if (value_tag(receiver) != TAG_OBJECT || !may_cache(vm) || value_proto_count(vm, receiver) != 1)
+    if (value_tag(receiver) != TAG_OBJECT || !caches_are_on(vm) || value_proto_count(vm, receiver) != 1)
         return false;
     Object *proto = value_as(value_proto_at(vm, receiver, 0), TAG_OBJECT);
     const Lookup *entry = proto ? entry_for(vm, proto->shape, found->name) : NULL;
@@ -90,7 +97,7 @@ static __attribute__((noinline)) const Lookup *look_up_slowly(Vm *vm, Value rece
         *entry = (Lookup){.name = name, .index = NO_SLOT};
         return entry;
     }
-    bool is_shareable = !instance || !may_cache(vm) || instance_lookups_may_be_cached(vm, instance);
+    bool is_shareable = !instance || !caches_are_on(vm) || instance_lookups_may_be_cached(vm, instance);
     Lookup found = {shape_of(vm, receiver), name, NULL, NO_SLOT, vm->evaluator->lookup_epoch};
     name->cell.flags |= CELL_CACHED;
     if (value_is_object(receiver)) {
@@ -106,7 +113,7 @@ static __attribute__((noinline)) const Lookup *look_up_slowly(Vm *vm, Value rece
     if (found.index == NO_SLOT && !ask_proto(vm, receiver, &found))
         object_walk(vm, receiver, value_is_object(receiver) ? LOOKUP_SKIP_OWN : LOOKUP_ALL, search_proto,
                     &search);
-    if (!is_shareable || !may_cache(vm)) found.shape = NULL;
+    if (!is_shareable || !caches_are_on(vm)) found.shape = NULL;
     *entry = found;
     return entry;
 }
@@ -218,8 +225,7 @@ bool site_assign(Vm *vm, Site *site, Value *target, Value value) {
         if (!value_is_object(*target)) return false;
         object = value_cell(*target);
         if (object->cell.flags & CELL_FROZEN) return false;
-        if (object->cell.tag == TAG_INSTANCE && !instance_stores_as_is(value)) return false;
-        if (object->shape == site->shape && !site->grown &&
+        if (object->shape == site->shape && !site->grown && kinds_have(site->kinds, value) &&
             object_slots(object)[site->index] != VALUE_ABSENT) {
             vm_write(vm, object);
             object_store_at(vm, object, site->index, value);
@@ -231,8 +237,10 @@ bool site_assign(Vm *vm, Site *site, Value *target, Value value) {
         if (!vm_spend(vm, 1)) return true;
         *target = ((Locals *)object)->outer;
     }
-    if (object->cell.tag == TAG_INSTANCE ? !instance_write_is_plain(vm, object, site->slot)
-                                         : updates && look_up(vm, *target, site->slot)->index == NO_SLOT)
+    bool is_instance = object->cell.tag == TAG_INSTANCE;
+    Kinds kinds = is_instance ? instance_plain_kinds(vm, object, site->slot) : ~(Kinds)0;
+    if (is_instance ? !kinds_have(kinds, value)
+                    : updates && look_up(vm, *target, site->slot)->index == NO_SLOT)
         return false;
 
     Shape *before = object->shape;
@@ -241,6 +249,7 @@ bool site_assign(Vm *vm, Site *site, Value *target, Value value) {
     if (site->shape || !is_cacheable || (site->slot->cell.flags & CELL_GUARDED) || !list_site(vm, site))
         return true;
     site->shape = before;
+    site->kinds = kinds;
     site->grown = object->shape == before ? NULL : object->shape;
     site->index = (uint32_t)shape_find(object->shape, site->slot);
     return true;
@@ -280,6 +289,9 @@ void guards_install(Vm *vm) {
     for (Inlined construct = INLINE_NONE + 1; construct < INLINE_COUNT; construct++)
         mark_inlined(vm, BUILTIN_OBJECT, evaluator->inlined_names[construct], construct);
     mark_inlined(vm, BUILTIN_BLOCK, SYMBOL(vm, call), INLINE_BLOCK_CALL);
+    mark_inlined(vm, BUILTIN_LIST, symbol_intern(vm, bytes_of("at")), INLINE_LIST_AT);
+    mark_inlined(vm, BUILTIN_LIST, symbol_intern(vm, bytes_of("atPut")), INLINE_LIST_AT_PUT);
+    mark_inlined(vm, BUILTIN_LIST, symbol_intern(vm, bytes_of("append")), INLINE_LIST_APPEND);
 }
 
 /* What a method's bare use of the name finds; for `and` and `or`, what a boolean's does. */

@@ -6,6 +6,7 @@
 #ifndef CORE_EVAL_CLASS_HOOKS_H
 #define CORE_EVAL_CLASS_HOOKS_H
 
+#include "core/eval/kinds.h"
 #include "core/eval/primitive.h"
 
 typedef enum {
@@ -63,14 +64,8 @@ Value instance_read_or_nil(Vm *vm, Object *instance, Symbol *name);
 /* For `?`, about a name that lookup does not find: false if it is no slot, or one known to be unbound. */
 bool instance_may_answer(Vm *vm, Object *instance, Symbol *name);
 
-/* Whether, for this shape, a write of `name` may be cached as a plain store of any value that
- * instance_stores_as_is. */
-bool instance_write_is_plain(Vm *vm, Object *instance, Symbol *name);
-
-static inline bool instance_stores_as_is(Value value) {
-    return (value & 3) ||
-           (value != VALUE_NIL && value_tag(value) != TAG_BUFFER && value_tag(value) != TAG_DATE);
-}
+/* The values whose write to `name` is, for this shape, a plain store that may be cached. */
+Kinds instance_plain_kinds(Vm *vm, Object *instance, Symbol *name);
 
 /* `removeSlot`: makes the slot unbound. Gives the instance. */
 Value instance_unbind(Vm *vm, Object *instance, Symbol *name);

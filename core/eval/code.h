@@ -33,7 +33,9 @@
 
 // clang-format off
 #define X(constant, name) INLINE_##constant,
-typedef enum { INLINE_NONE, INLINED(X) INLINE_COUNT, INLINE_BLOCK_CALL } Inlined;
+typedef enum { INLINE_NONE, INLINED(X) INLINE_COUNT,
+    /* The interpreter does the common case of these itself, once a send has found them. */
+    INLINE_BLOCK_CALL, INLINE_LIST_AT, INLINE_LIST_AT_PUT, INLINE_LIST_APPEND } Inlined;
 #undef X
 
 /* `a` is the register of the result. "Self" is the context if there is one, else the receiver. */
@@ -105,10 +107,15 @@ typedef struct Site {
     Message *message;
     const Instruction *resume; /* where the frame goes on: just after the instruction that has this site */
     Symbol *name;
-    Symbol *slot;  /* of an assignment */
-    Shape *grown;  /* part of an assignment's cache: the shape after it, if it adds the slot */
-    uint32_t loop; /* 1 more than the index of the innermost inlined loop, or 0 */
-    bool listed;   /* among the sites to clear */
+    Symbol *slot; /* of an assignment */
+    Shape *grown; /* part of an assignment's cache: the shape after it, if it adds the slot */
+    union {
+        Kinds kinds;  /* part of an assignment's cache: the values that need no more than storing */
+        Value callee; /* part of a send's: a built-in CFunction that takes these arguments, or 0 */
+    };
+    uint8_t inlined; /* the callee's, if it has just the arguments of its common case */
+    uint32_t loop;   /* 1 more than the index of the innermost inlined loop, or 0 */
+    bool listed;     /* among the sites to clear */
 } Site;
 
 struct Instruction {

@@ -363,20 +363,21 @@ Value vm_activate(Vm *vm, Value slot, Object *holder, Message *message, Value re
     return outcome;
 }
 
-static Value evaluate(Vm *vm, Message *message, CodeKey key, Value receiver, Object *context) {
+static Value evaluate(Vm *vm, Message *message, CodeKind kind, Inlined control, Value receiver,
+                      Object *context) {
     Invocation *invocation = &vm->evaluator->invocation;
     if (!message) return deliver(vm, VALUE_NIL);
     Code *code = message->code;
-    key.plain = vm->evaluator->plain;
-    bool fits = code && code->epoch == vm->evaluator->epoch && code->key.kind == key.kind &&
-                code->key.control == key.control && code->key.plain == key.plain;
+    bool plain = vm->evaluator->plain;
+    bool fits = code && code->epoch == vm->evaluator->epoch && code->key.kind == kind &&
+                code->key.control == control && code->key.plain == plain;
     if (!fits) {
-        Value literal = key.kind == CODE_CONTROL ? VALUE_ABSENT : lone_literal(vm, message);
+        Value literal = kind == CODE_CONTROL ? VALUE_ABSENT : lone_literal(vm, message);
         if (literal != VALUE_ABSENT) return deliver(vm, literal);
-        code = code_for(vm, message, key);
+        code = code_for(vm, message, (CodeKey){.kind = kind, .control = control, .plain = plain});
     }
     invocation->place[0] = receiver;
-    if (key.kind != CODE_CONTROL) invocation->place[1] = VALUE_NIL;
+    if (kind != CODE_CONTROL) invocation->place[1] = VALUE_NIL;
     Frame *frame = frame_push(vm, code, context);
     if (!frame) return VALUE_RAISED;
     frame->message = VALUE_NIL;
@@ -384,15 +385,14 @@ static Value evaluate(Vm *vm, Message *message, CodeKey key, Value receiver, Obj
 }
 
 Value vm_eval(Vm *vm, Message *message, Object *context) {
-    return evaluate(vm, message, (CodeKey){.kind = CODE_EXPRESSION}, VALUE_NIL, context);
+    return evaluate(vm, message, CODE_EXPRESSION, INLINE_NONE, VALUE_NIL, context);
 }
 
 Value vm_eval_on(Vm *vm, Message *message, Value target, Object *context) {
-    return evaluate(vm, message, (CodeKey){.kind = CODE_TARGETED}, target, context);
+    return evaluate(vm, message, CODE_TARGETED, INLINE_NONE, target, context);
 }
 
 Value vm_eval_control(Vm *vm, Inlined control) {
     Message *message = vm_message(vm);
-    return evaluate(vm, message, (CodeKey){.kind = CODE_CONTROL, .control = control}, VALUE_NIL,
-                    vm_sender(vm));
+    return evaluate(vm, message, CODE_CONTROL, control, VALUE_NIL, vm_sender(vm));
 }

@@ -5,6 +5,8 @@
 #ifndef CORE_EVAL_EVALUATOR_H
 #define CORE_EVAL_EVALUATOR_H
 
+#include <sys/param.h>
+
 #include "core/base/hash_table.h"
 #include "core/eval/code.h"
 #include "core/eval/run.h"
@@ -14,6 +16,8 @@ enum {
     MOST_PARAMETERS = 1000,
     STACK_MARGIN = PRIMITIVE_MAX_PARAMETERS + 8, /* always there beyond what was reserved */
     LOOKUP_CACHE_SIZE = 2048,
+    FRAGMENT_CACHE_SIZE = 128,
+    FRAGMENT_BYTES_MAX = 64,
     NOT_EVALUATED = -1,
 };
 
@@ -40,6 +44,15 @@ typedef struct {
     int32_t index;  /* NO_SLOT if there is none */
     uint32_t epoch;
 } Lookup;
+
+/* See fragments.h. */
+typedef struct {
+    Message *tree;
+    const char *label;
+    uint64_t epoch;
+    uint32_t lookup_epoch, size;
+    char source[FRAGMENT_BYTES_MAX];
+} Fragment;
 
 /* How far a search for the clones of a proto has come (core/lib/objects/proto_guard.c). */
 typedef struct {
@@ -70,6 +83,7 @@ typedef struct Evaluator {
     uint32_t lookup_epoch;
     ValueStack filled_sites;
     Lookup lookups[LOOKUP_CACHE_SIZE];
+    Fragment fragments[FRAGMENT_CACHE_SIZE];
 
     StackEntry syntax_place; /* of a `syntax` fault; its line is 0 otherwise */
     HashTable echoes;        /* by id; see untrusted.h */
@@ -129,18 +143,32 @@ void cfunction_declare(CFunction *function, const char *receiver);
 /* Checks and converts receiver and arguments, at `place`. False if it raised. */
 bool cfunction_check(Vm *vm, const CFunction *function, Value *place, size_t count);
 
-static inline bool cfunction_accepts(const Evaluator *evaluator, const CFunction *function,
-                                     const Value *place, size_t count) {
-    if (function->checks || count < function->eager) return false;
-    if (function->receiver_tag && value_tag(*place) != function->receiver_tag) return false;
-    if (function->mutates && (((Cell *)value_cell(*place))->flags & evaluator->checked_receivers))
+/* For each type of a parameter, the values that it takes with no conversion. */
+extern const Kinds parameter_kinds[];
+
+/* Does the work of cfunction_check, if that is no more than to give nil for the arguments that are left off.
+ */
+ALWAYS_INLINE bool cfunction_accepts(const Evaluator *evaluator, const CFunction *function, Value *place,
+                                     size_t count) {
+    if (count < function->required || !kinds_have(parameter_kinds[function->receiver_type], *place))
         return false;
-    for (unsigned wanted = function->fixnums; wanted; wanted &= wanted - 1)
-        if (!value_is_fixnum(place[2 + __builtin_ctz(wanted)])) return false;
+    if (function->mutates &&
+        (!value_is_object(*place) || (((Cell *)value_cell(*place))->flags & evaluator->checked_receivers)))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (!kinds_have(parameter_kinds[function->types[MIN(i, function->eager)]], place[2 + i]))
+            return false;
+    for (size_t i = count; i < function->eager; i++) place[2 + i] = VALUE_NIL;
     return true;
 }
 
 /* caches.c */
+static inline bool caches_are_on(const Vm *vm) {
+    return !vm->reads && !vm->options.unoptimized && !vm_faulted(vm);
+}
+
+/* Notes that the CFunction takes the site's arguments, all evaluated. */
+void site_keep_callee(Vm *vm, Site *site, const CFunction *function);
 /* The slot as it is held, not resolved; VALUE_ABSENT if there is none. It does not go on past a Locals. */
 Value lookup_held(Vm *vm, Value receiver, Symbol *name, Object **holder);
 /* After a miss of the site's own cache. `*receiver` becomes the object that answers. VALUE_ABSENT leaves

@@ -4,6 +4,7 @@
 
 #include "core/eval/class_hooks.h"
 #include "core/eval/evaluator.h"
+#include "core/types/list.h"
 
 /* Whether a slot or a local that holds this gives it as it is, with no call and no loading. */
 ALWAYS_INLINE bool is_data(Value held) {
@@ -15,8 +16,9 @@ ALWAYS_INLINE bool site_hits(const Site *site, Value receiver) {
     return LIKELY(value_is_cell(receiver) && ((Object *)value_cell(receiver))->shape == site->shape);
 }
 
-/* The same for a site whose receiver may be a Text, which has no shape in its cell. */
+/* The same for a site whose receiver may be a Text or a Number, which have no shape in a cell. */
 ALWAYS_INLINE bool send_site_hits(const Vm *vm, const Site *site, Value receiver) {
+    if (receiver & 3) return site->shape == vm->tables->number_shape;
     return site_hits(site, receiver) ||
            (site->shape == vm->tables->text_shape && value_tag(receiver) == TAG_TEXT);
 }
@@ -30,7 +32,7 @@ ALWAYS_INLINE bool assign_cached(const Vm *vm, const Site *site, Value target, V
     Object *object = value_cell(target);
     if (!site_hits(site, target) || object->cell.stamp != vm->stamp || site->index >= INLINE_MARKS)
         return false;
-    if (!(value & 3) && object->cell.tag == TAG_INSTANCE && !instance_stores_as_is(value)) return false;
+    if (!kinds_have(site->kinds, value)) return false;
     if (site->grown) {
         if (object->capacity <= site->index || (object->cell.flags & (CELL_FROZEN | CELL_CACHED)))
             return false;
@@ -41,6 +43,26 @@ ALWAYS_INLINE bool assign_cached(const Vm *vm, const Site *site, Value target, V
     object_slots(object)[site->index] = value;
     object->marks |= 1U << site->index;
     return true;
+}
+
+/* The common cases of List's `at`, `atPut` and `append`, for the call at `place`. 0 for the others. */
+ALWAYS_INLINE Value list_shortcut(Vm *vm, const Evaluator *evaluator, Inlined which, const Value *place) {
+    List *list = value_as(*place, TAG_LIST);
+    if (UNLIKELY(!list)) return 0;
+    size_t index = (size_t)fixnum_of(place[2]);
+    bool is_index = value_is_fixnum(place[2]) && list->root.height == 0 && index < list->root.count;
+    if (which == INLINE_LIST_AT)
+        return LIKELY(is_index) ? vm_resolve(vm, node_values(&list->root)[index]) : 0;
+    if (UNLIKELY((list->object.cell.flags & evaluator->checked_receivers) || !list_is_scratch(vm, list)))
+        return 0;
+    if (which == INLINE_LIST_AT_PUT) {
+        if (UNLIKELY(!is_index)) return 0;
+        node_values(&list->root)[index] = value_id_if_stored(place[3]);
+    } else {
+        if (UNLIKELY(list->root.start + list->root.count >= list->root.values->count)) return 0;
+        node_values(&list->root)[list->root.count++] = value_id_if_stored(place[2]);
+    }
+    return *place;
 }
 
 /* `loop` is a `for` loop's counter, limit and step, all numbers. */
@@ -77,7 +99,7 @@ static bool for_advance(Vm *vm, Value *loop) {
     } while (0)
 
 // clang-format off
-/* A comparison is usually followed by the test of an `if` or `while`, and then does that too. */
+/* A comparison is usually followed by the test of an `if` or `while`, and a sum by an assignment. Each then does that too. */
 #define ARITHMETIC_FORM(which, form, guard, left, right, length, otherwise)                               \
     op_##which##_##form : if (LIKELY(guard) && LIKELY(value = compute(vm, ARITHMETIC_##which, left, right, zero))) { \
         if (ARITHMETIC_##which >= ARITHMETIC_LESS && pc[length].op == OP_TEST) {                          \
@@ -85,6 +107,11 @@ static bool for_advance(Vm *vm, Value *loop) {
             STEP((length) + 1 + pc[(length) + 1].jump);                                                      \
         }                                                                                                    \
         R[pc->a] = value;                                                                                    \
+        if (ARITHMETIC_##which < ARITHMETIC_LESS && pc[length].op == OP_UPDATE_LOCAL &&                      \
+            LIKELY(R[pc[length].b] != VALUE_ABSENT)) {                                                       \
+            R[pc[length].b] = value;                                                                         \
+            STEP((length) + 1);                                                                              \
+        }                                                                                                    \
         STEP(length);                                                                                        \
     }                                                                                                        \
     goto otherwise;
@@ -195,6 +222,11 @@ op_LOCAL_PREPARE:
     value = R[pc->b];
     if (UNLIKELY(!is_data(value))) goto local_is_no_data;
     R[pc->a] = value;
+    site = pc[1].site;
+    if (site_hits(site, value) && site_slot(site, value) == site->callee) {
+        R[pc->a + 1] = site->callee;
+        STEP(2);
+    }
     pc++;
     goto op_PREPARE;
 
@@ -279,6 +311,12 @@ op_PREPARE_SELF:
     goto send_self;
 
 op_SEND_SELF:
+    site = pc->site;
+    value = frame->context ? cell_value(frame->context) : R[-2];
+    if (site_hits(site, value) && is_data(site_slot(site, value)) && LIKELY(site->argument_count == 0)) {
+        R[pc->a] = site_slot(site, value);
+        STEP(1);
+    }
     count = 0;
 send_self:
     place = R + pc->a;
@@ -312,8 +350,10 @@ found:
                              : count != site->argument_count))
                 goto send_message;
             place[1] = value;
-            if (count > 0) STEP(1);
-            goto call_primitive;
+            if (count == 0) goto call_primitive;
+            if (UNLIKELY(!site->callee) && function->inlined != INLINE_BLOCK_CALL)
+                site_keep_callee(vm, site, function);
+            STEP(1);
         }
     } else if (UNLIKELY(((Cell *)value_cell(value))->tag != TAG_BLOCK)) {
         goto send_message;
@@ -334,6 +374,16 @@ op_CALL:
     site = pc->site;
     count = pc->b;
     value = place[1];
+    if (value == site->callee) {
+        if (site->inlined < INLINE_LIST_AT) goto call_primitive;
+        frame->pc = pc + 1;
+        Value result = list_shortcut(vm, evaluator, site->inlined, place);
+        if (UNLIKELY(!result)) goto call_primitive;
+        *place++ = result;
+        if (LIKELY(--vm->fuel > 0)) STEP(1);
+        pc++;
+        goto out_of_fuel;
+    }
     if (value_tag(value) == TAG_CFUNCTION) goto call_primitive;
     if (UNLIKELY(value_tag(value) != TAG_BLOCK)) goto send_evaluated;
 

@@ -6,6 +6,7 @@ core_sources += files(
   'continuation.c',
   'continuation_record.c',
   'dispatch.c',
+  'fragments.c',
   'interpreter.c',
   'locals.c',
   'nested.c',

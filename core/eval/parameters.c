@@ -8,42 +8,40 @@
 #include "core/eval/untrusted.h"
 #include "core/types/sequence.h"
 
-typedef enum {
-    TYPE_ANY,
-    TYPE_NUMBER,
-    TYPE_NUMERIC,
-    TYPE_INT,
-    TYPE_POSITION,
-    TYPE_TEXT,
-    TYPE_NAME,
-    TYPE_OBJECT
-} ParameterType;
+/* X(constant, name, what an error asks for, the values that need no conversion) */
+#define TYPES(X)                                                                                             \
+    X(ANY, "any", "anything", KINDS_ANY)                                                                     \
+    X(NUMBER, "number", "a Number", KINDS_NUMBER)                                                            \
+    X(NUMERIC, "numeric", "a Number", KINDS_NUMBER | KIND(TAG_DECIMAL))                                      \
+    X(INT, "int", "a Number", KIND(KIND_FIXNUM))                                                             \
+    X(POSITION, "position", "a Number", KIND(KIND_FIXNUM))                                                   \
+    X(TEXT, "text", "a Sequence", KIND(TAG_TEXT) | KIND(TAG_BUFFER))                                         \
+    X(NAME, "name", "a Sequence of text", 0)                                                                 \
+    X(OBJECT, "object", "an object that can have slots", KINDS_OBJECT | KIND(KIND_NIL) | KIND(KIND_BOOLEAN)) \
+    X(LIST, "list", "a List", KIND(TAG_LIST))                                                                \
+    X(MAP, "map", "a Map", KIND(TAG_MAP))                                                                    \
+    X(BLOCK, "block", "a Block", KIND(TAG_BLOCK))                                                            \
+    X(MESSAGE, "message", "a Message", KIND(TAG_MESSAGE))                                                    \
+    X(DATE, "date", "a Date", KIND(TAG_DATE))                                                                \
+    X(DECIMAL, "decimal", "a Decimal", KIND(TAG_DECIMAL))                                                    \
+    X(DURATION, "duration", "a Duration", KIND(TAG_DURATION))                                                \
+    X(CALL, "call", "a Call", KIND(TAG_CALL))                                                                \
+    X(CFUNCTION, "cfunction", "a CFunction", KIND(TAG_CFUNCTION))                                            \
+    X(WEAK_LINK, "weaklink", "a WeakLink", KIND(TAG_WEAK_LINK))                                              \
+    X(CONTINUATION, "continuation", "a Continuation", KIND(TAG_CONTINUATION))                                \
+    X(REGEX, "regex", "a Regex", KIND(TAG_REGEX))
 
-static const struct {
-    const char *name, *wanted;
-    Tag tag;
-} types[] = {
-    [TYPE_ANY] = {"any", "anything", TAG_FREE},
-    [TYPE_NUMBER] = {"number", "a Number", TAG_FREE},
-    [TYPE_NUMERIC] = {"numeric", "a Number", TAG_FREE},
-    [TYPE_INT] = {"int", "a Number", TAG_FREE},
-    [TYPE_POSITION] = {"position", "a Number", TAG_FREE},
-    [TYPE_TEXT] = {"text", "a Sequence", TAG_FREE},
-    [TYPE_NAME] = {"name", "a Sequence of text", TAG_FREE},
-    [TYPE_OBJECT] = {"object", "an object that can have slots", TAG_FREE},
-    {"list", "a List", TAG_LIST},
-    {"map", "a Map", TAG_MAP},
-    {"block", "a Block", TAG_BLOCK},
-    {"message", "a Message", TAG_MESSAGE},
-    {"date", "a Date", TAG_DATE},
-    {"decimal", "a Decimal", TAG_DECIMAL},
-    {"duration", "a Duration", TAG_DURATION},
-    {"call", "a Call", TAG_CALL},
-    {"cfunction", "a CFunction", TAG_CFUNCTION},
-    {"weaklink", "a WeakLink", TAG_WEAK_LINK},
-    {"continuation", "a Continuation", TAG_CONTINUATION},
-    {"regex", "a Regex", TAG_REGEX},
-};
+#define X(constant, name, wanted, kinds) TYPE_##constant,
+typedef enum { TYPES(X) } ParameterType;
+#undef X
+
+#define X(constant, name, wanted, kinds) {name, wanted},
+static const struct { const char *name, *wanted; } types[] = {TYPES(X)};
+#undef X
+
+#define X(constant, name, wanted, kinds) kinds,
+const Kinds parameter_kinds[] = {TYPES(X)};
+#undef X
 
 static uint8_t type_named(const char *name) {
     size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyz");
@@ -61,13 +59,8 @@ static void declare_parameter(CFunction *function, const char *parameter, size_t
     function->types[function->eager] = type;
     if (memmem(parameter, size, "...", 3)) {
         function->wanted = UINT32_MAX;
-        function->checks |= type != TYPE_ANY;
         return;
     }
-    if (type == TYPE_INT || type == TYPE_POSITION || type == TYPE_NUMBER || type == TYPE_NUMERIC)
-        function->fixnums |= 1U << function->eager;
-    else
-        function->checks |= type != TYPE_ANY;
     function->wanted = ++function->eager;
     if (!memchr(parameter, '?', size)) function->required = function->eager;
 }
@@ -104,8 +97,6 @@ void cfunction_declare(CFunction *function, const char *receiver) {
     function->mutates = row->mutates;
     function->most = row_most_arguments(row);
     function->receiver_type = receiver ? type_named(receiver) : TYPE_ANY;
-    function->receiver_tag = (uint8_t)types[function->receiver_type].tag;
-    function->checks = !function->receiver_tag && (function->receiver_type != TYPE_ANY || row->mutates);
     for (const char *at = row->params ? row->params : ""; *at; at += strspn(at, ", ")) {
         function->lazy = *at == '~';
         if (function->lazy) break;
@@ -126,18 +117,14 @@ static bool convert_to_fixnum(Value *value, bool drops_fraction) {
 static inline bool conforms(Vm *vm, uint8_t type, Value *value) {
     switch (type) {
     case TYPE_ANY: return true;
-    case TYPE_NUMBER: return value_is_number(*value);
-    case TYPE_NUMERIC: return value_is_numeric(*value);
     case TYPE_INT:
     case TYPE_POSITION: return convert_to_fixnum(value, type == TYPE_POSITION);
-    case TYPE_TEXT: return value_is_sequence(*value);
-    case TYPE_OBJECT: return object_of(vm, *value) != NULL;
     case TYPE_NAME: {
         Symbol *name = symbol_of(vm, *value);
         if (name) *value = cell_value(name);
         return name != NULL;
     }
-    default: return value_tag(*value) == types[type].tag;
+    default: return kinds_have(parameter_kinds[type], *value);
     }
 }
 

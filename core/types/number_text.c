@@ -40,8 +40,27 @@ static int shortest_scientific(double real, char buffer[NUMBER_TEXT_SIZE]) {
     return digits;
 }
 
+/* Writes a number of at most 15 digits and 6 places, as prices and measures are, in a tenth of the time. The
+ * division rounds as reading the digits would. Gives no bytes for any other number. */
+static Bytes short_fraction_format(double real, char buffer[NUMBER_TEXT_SIZE]) {
+    for (int64_t scale = 10; scale <= 1000000 && fabs(real) * (double)scale < 1e15; scale *= 10) {
+        int64_t scaled = (int64_t)(fabs(real) * (double)scale + 0.5);
+        if ((double)scaled / (double)scale != fabs(real)) continue;
+        char digits[NUMBER_TEXT_SIZE], *end = buffer;
+        if (real < 0) *end++ = '-';
+        end = stpcpy(end, integer_format(scaled / scale, digits).data);
+        /* Adding `scale` keeps the fraction's leading zeros, behind a 1 that becomes the point. */
+        integer_format(scaled % scale + scale, digits);
+        digits[0] = '.';
+        return (Bytes){buffer, (size_t)(stpcpy(end, digits) - buffer)};
+    }
+    return (Bytes){0};
+}
+
 Bytes double_format(double real, char buffer[NUMBER_TEXT_SIZE]) {
     if (fabs(real) < 1e16 && real == trunc(real)) return integer_format((int64_t)real, buffer);
+    Bytes text = short_fraction_format(real, buffer);
+    if (text.size > 0) return text;
     if (!isfinite(real)) {
         snprintf(buffer, NUMBER_TEXT_SIZE, "%s", isnan(real) ? "nan" : real < 0 ? "-inf" : "inf");
     } else {

@@ -125,8 +125,8 @@ def slow_disk(session: Session) -> str:
 
 
 def io(session: Session) -> str:
-    """eight programs in Io, beside Lua 5.4"""
-    need("lua5.4")
+    """programs in Io, beside Lua 5.4"""
+    need("lua5.4", "lua-cjson")
     session.versions.append(" ".join(output_of("lua5.4", "-v").split()[:2]))
     ours = session.make(SlotDB)
     ours.options = ["--budget-ms", 600_000]
@@ -146,8 +146,8 @@ def io(session: Session) -> str:
         io_ms, lua_ms = ([1000 * seconds for seconds, _ in rounds] for rounds in runs)
         ratios.append(median_ratio(io_ms, lua_ms))
         rows.append([program.stem, figure(statistics.median(io_ms)), figure(statistics.median(lua_ms)),
-                     against(ratios[-1], most=3)])
-    rows.append(["Geometric mean", "", "", against(statistics.geometric_mean(ratios), most=1.5)])
+                     against(ratios[-1], most=1.3)])
+    rows.append(["Geometric mean", "", "", against(statistics.geometric_mean(ratios), most=0.7)])
     return table(["Program", "Io, ms", "Lua, ms", "Ratio (goal)"], rows)
 
 

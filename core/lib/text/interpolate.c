@@ -1,8 +1,10 @@
 /* Replacing each #{code} in a text by its value. */
+#include <sys/param.h>
+
+#include "core/eval/fragments.h"
 #include "core/lib/rows.h"
 #include "core/lib/text/literals.h"
 #include "core/lib/text/sequence_join.h"
-#include "core/syntax/parser.h"
 
 static const Items opening = {TEMPLATE_OPENING, sizeof TEMPLATE_OPENING - 1, FORM_UTF8};
 
@@ -36,8 +38,7 @@ static Value interpolate_next(Vm *vm, Frame *frame) {
     }
     operands[TEMPLATE_OFFSET] = value_fixnum((int64_t)end + 1);
     frame->state = TEMPLATE_EVALUATING;
-    Value code = parse_or_raise(vm, items_bytes(items_between(items, start + 2, end)),
-                                symbol_intern(vm, bytes_of("interpolate")));
+    Value code = parse_fragment(vm, items_bytes(items_between(items, start + 2, end)), "interpolate");
     if (code == VALUE_RAISED) return code;
     Value context = frame->base[TEMPLATE_CONTEXT];
     if (value_is_object(context)) return vm_eval(vm, value_cell(code), value_cell(context));
@@ -65,8 +66,14 @@ static const Native interpolate_native = {.name = "interpolate",
                                           .step = interpolate_step};
 
 static Value interpolate(Vm *vm, Value self, Value context, bool in_place) {
-    Value operands[] = {text_new(vm, sequence_as_utf8(vm, self)), value_fixnum(0),
-                        buffer_new(vm, bytes_of("")),
+    enum { ROOM_FOR_VALUES = 32 };
+    bool is_text = value_tag(self) == TAG_TEXT && sequence_is_text(self);
+    Value text = is_text ? self : text_new(vm, sequence_as_utf8(vm, self)),
+          output = buffer_new(vm, bytes_of(""));
+    if (!buffer_reserve(vm, output,
+                        MIN(sequence_bytes(text).size + ROOM_FOR_VALUES, (size_t)SEQUENCE_MAX_BYTES)))
+        return VALUE_RAISED;
+    Value operands[] = {text, value_fixnum(0), output,
                         context == VALUE_NIL ? cell_value(vm_sender(vm)) : context, value_bool(in_place)};
     return vm_start(vm, &interpolate_native, operands, TEMPLATE_OPERANDS);
 }

@@ -56,10 +56,23 @@ static void add_recased(TextBuilder *result, Form form, gunichar character, Case
     }
 }
 
+/* Adds the run of ASCII that begins a short text, at most `length` characters, and gives how many those were.
+ */
+static size_t add_ascii_recased(TextBuilder *result, Items text, CaseChange change, size_t length) {
+    char run[256];
+    size_t size = 0;
+    for (; size < MIN(MIN(text.size, length), sizeof run) && (unsigned char)text.data[size] < 0x80; size++)
+        run[size] = (change == TO_LOWER ? g_ascii_tolower : g_ascii_toupper)(text.data[size]);
+    builder_add(result, (Bytes){run, size});
+    return size;
+}
+
 static Items recased(Vm *vm, Value sequence, CaseChange change, size_t length) {
     Items items = sequence_items(sequence);
     TextBuilder result = {.vm = vm};
-    size_t offset = 0, start = 0;
+    size_t offset = form_is_text(items.form) ? add_ascii_recased(&result, items, change, length) : 0,
+           start = offset;
+    length -= offset;
     for (Item item; length > 0 && items_next(vm, items, &offset, &item); length--, start = offset) {
         if (item >= 'A' && item <= 'z')
             builder_add_item(&result, items.form,

@@ -9,7 +9,7 @@
 enum { SHORT_TEXT_BYTES = 256 };
 
 bool answers_with(Vm *vm, Value value, Symbol *name, PrimitiveFunction run) {
-    const CFunction *function = value_as(object_lookup(vm, value, name, LOOKUP_ALL, NULL), TAG_CFUNCTION);
+    const CFunction *function = value_as(vm_lookup(vm, &value, name, NULL), TAG_CFUNCTION);
     return function && function->row->run == run;
 }
 
