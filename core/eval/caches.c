@@ -141,6 +141,25 @@ static inline bool self_declares(Vm *vm, Value context, Symbol *name) {
     return self && instance_declares(vm, self, name);
 }
 
+/* A variable around a block or a loop's body also comes before them, as `type` must in
+ * method(type, rows select(row, row kind == type)). */
+static bool is_outer_variable(Vm *vm, const Locals *locals, Symbol *name) {
+    if ((name->cell.flags & CELL_GUARDED) || name == SYMBOL(vm, forward)) return false;
+    bool is_same_activation = true;
+    for (;;) {
+        is_same_activation &= (locals->object.cell.flags & LOCALS_SCOPE_ONLY) != 0;
+        Value outer = vm_resolve(vm, locals->outer);
+        if (!value_is_object(outer) || !vm_spend(vm, 1)) return false;
+        if (!is_same_activation && (name == SYMBOL(vm, call) || value_tag(outer) != TAG_LOCALS)) return false;
+        Value held = object_get(vm, value_cell(outer), name);
+        locals = value_as(outer, TAG_LOCALS);
+        /* Outside any method the variables are the data of the context itself. */
+        if (!locals)
+            return held != VALUE_ABSENT && value_tag(held) != TAG_CFUNCTION && value_tag(held) != TAG_BLOCK;
+        if (held != VALUE_ABSENT) return true;
+    }
+}
+
 /* As look_up, but it goes on from a Locals to what is around it. */
 static inline const Lookup *look_up_through_locals(Vm *vm, Value *receiver, Symbol *name) {
     for (;;) {
@@ -148,8 +167,10 @@ static inline const Lookup *look_up_through_locals(Vm *vm, Value *receiver, Symb
         const Locals *locals = value_as(*receiver, TAG_LOCALS);
         bool is_declared = locals && self_declares(vm, *receiver, name);
         const Lookup *found = look_up(vm, *receiver, name);
-        if (!locals || (found->index != NO_SLOT && !(found->holder && is_declared)) || !vm_spend(vm, 1))
-            return found;
+        if (!locals) return found;
+        bool is_hidden = found->index == NO_SLOT ||
+                         (found->holder && (is_declared || is_outer_variable(vm, locals, name)));
+        if (!is_hidden || !vm_spend(vm, 1)) return found;
         *receiver = locals->outer;
     }
 }
