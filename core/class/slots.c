@@ -387,7 +387,7 @@ bool instance_is_current(Vm *vm, Object *instance) {
 
 /* Whether a method of this name looks at an instance's slots or class, so that the instance must be updated
  * first. */
-static bool name_reflects(const Symbol *name) {
+static bool name_reflects(const char *name) {
     static const char *const names[] = {
         "class",      "isKindOf",           "hasProto",    "ancestors",         "slotRef",
         "slotBound",  "slotExists",         "slotPush",    "slotPop",           "changeClass",
@@ -396,16 +396,16 @@ static bool name_reflects(const Symbol *name) {
         "asJson",     "slotDescriptionMap", "serialized",  "changeObjectClass", "?",
     };
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name->bytes, names[i]) == 0) return true;
+        if (strcmp(name, names[i]) == 0) return true;
     return false;
 }
 
 /* Whether a method of this name tells of an instance, but needs no update of the instance. */
-static bool name_describes(const Symbol *name) {
+static bool name_describes(const char *name) {
     static const char *const names[] = {"type",     "proto",       "protos",     "classVersion",
                                         "uniqueId", "uniqueHexId", "memorySize", "hasDirtySlot"};
     for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(name->bytes, names[i]) == 0) return true;
+        if (strcmp(name, names[i]) == 0) return true;
     return false;
 }
 
@@ -419,27 +419,51 @@ bool instance_declares(Vm *vm, Object *instance, Symbol *name) {
     return some_version_declares(vm, instance_place(vm, instance).layout, name);
 }
 
+/* By the method's own name, since code may call it by `performOn` or from a slot of any name. */
+static bool method_tells_of_receiver(Vm *vm, Value method) {
+    LibraryEntry entry;
+    return library_entry_of(vm, method, &entry) &&
+           (name_reflects(entry.row->name) || name_describes(entry.row->name));
+}
+
+bool instance_admit_call(Vm *vm, Object *instance, Value method) {
+    return !method_tells_of_receiver(vm, method) || rules_admit(vm, instance);
+}
+
 InstanceAccess instance_access(Vm *vm, Object *instance, Symbol *name) {
     if (UNLIKELY(vm->restriction.has_caller) && !rules_have_shown(vm, instance) &&
-        (instance_declares(vm, instance, name) || name_reflects(name) || name_describes(name)))
+        (instance_declares(vm, instance, name) || name_reflects(name->bytes) || name_describes(name->bytes) ||
+         method_tells_of_receiver(vm, object_lookup(vm, cell_value(instance), name, LOOKUP_SKIP_OWN, NULL))))
         return INSTANCE_ADMIT;
     Place place = instance_place(vm, instance);
     if (!place_is_current(place))
-        return some_version_declares(vm, place.layout, name) || name_reflects(name) ? INSTANCE_UPDATE
-                                                                                    : INSTANCE_LOOK_UP;
+        return some_version_declares(vm, place.layout, name) || name_reflects(name->bytes) ? INSTANCE_UPDATE
+                                                                                           : INSTANCE_LOOK_UP;
     Row row = layout_find(place.layout, name);
     if (!row.name || (row_is_stored(row) && object_get(vm, instance, name) != VALUE_ABSENT))
         return INSTANCE_LOOK_UP;
     return INSTANCE_READ;
 }
 
-bool instance_write_is_plain(Vm *vm, Object *instance, Symbol *name) {
+/* The values that are of the slot's type, and are kept as they are. A type that is given by name can change.
+ */
+static Kinds kinds_kept_as_they_are(Vm *vm, Row row) {
+    if (!(row.flags & HAS_TYPE)) return KINDS_ANY & ~(KIND(KIND_NIL) | KIND(TAG_BUFFER) | KIND(TAG_DATE));
+    Value type = row_field(vm, row, SLOT_TYPE);
+    if (type == BUILTIN(vm, NUMBER)) return KINDS_NUMBER;
+    if (type == BUILTIN(vm, INTEGER)) return KINDS_INTEGER;
+    if (type == BUILTIN(vm, DECIMAL)) return KIND(TAG_DECIMAL);
+    return type == BUILTIN(vm, SEQUENCE) ? KIND(TAG_TEXT) : 0;
+}
+
+Kinds instance_plain_kinds(Vm *vm, Object *instance, Symbol *name) {
     Place place = instance_place(vm, instance);
     Row row = layout_find(place.layout, name);
-    return place.state == INSTANCE_LIVE && place_is_current(place) && row_is_stored(row) &&
-           !(row.flags & (HAS_TYPE | HAS_VALIDATOR)) &&
-           !class_indexes_slot(vm, layout_class(vm, place.layout), name) &&
-           instance_lookups_may_be_cached(vm, instance);
+    bool is_plain = place.state == INSTANCE_LIVE && place_is_current(place) && row_is_stored(row) &&
+                    !(row.flags & (IS_REFERENCE | HAS_VALIDATOR)) &&
+                    !class_indexes_slot(vm, layout_class(vm, place.layout), name) &&
+                    instance_lookups_may_be_cached(vm, instance);
+    return is_plain ? kinds_kept_as_they_are(vm, row) : 0;
 }
 
 bool instance_slot_is_read_only(Vm *vm, Object *instance, Symbol *name) {
