@@ -218,7 +218,8 @@ static bool read_alike(void) {
 static void expect_equal_nodes(void) {
     await(read_alike);
     Bytes first = {0};
-    bool dumps = one_in(3); /* which takes a sixth of a seed's time */
+    /* Dumps take a sixth of a seed's time. */
+    bool dumps = one_in(4) || world.totals.reached[PATH_TABLE_DAMAGE];
     FOR_EACH_MACHINE(machine) {
         if (!operator_is_member(machine)) continue;
         agreement_check_history(machine);
