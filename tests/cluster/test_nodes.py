@@ -142,10 +142,17 @@ def test_a_node_far_behind_takes_a_copy(make_cluster):
         cluster.write("Lobby texts := Map clone; nil")
         for batch in range(20):
             cluster.write("for(i, 1, 100, texts atPut(batch .. i, text .. i)); nil", batch=f"{batch}/", text="x" * 1000)
-        cluster.call("sweep")
+        for node in cluster.nodes.values():
+            if node is not late:
+                cluster.stale_reader(node).call("sweep")
+        # The next leader can agree on nothing until the late node has its copy.
+        leader = cluster.leader()
+        leader.kill()
         reader = cluster.stale_reader(late.start())
+        leader.start()
         assert reader.call("stats")["copies"] > 0
         assert reader.eval("texts size") == 2000
+        until(lambda: cluster.roles()[late.number][0] in ("follower", "leader"), "the others to hear of its copy")
         cluster.slotdb("cluster", "transfer", late.number)
         load.await_writes()
     load.check()

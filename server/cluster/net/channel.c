@@ -65,6 +65,8 @@ static void fail(Channel *channel, const Error *error) {
 }
 
 static void fail_with_code(Channel *channel, int code) {
+    if (channel->state == CHANNEL_READY)
+        channel->was_hung_up_on = code == UV_EOF || code == UV_ECONNRESET || code == UV_EPIPE;
     if (channel->is_dialled && channel->state == CHANNEL_GREETING)
         peer_channel_close(
             channel, ERR_NOT_FOUND,

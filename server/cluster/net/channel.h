@@ -44,7 +44,8 @@ struct Channel {
     bool is_dialled;
     Greeting other; /* until that has come, what was dialled, or only the caller's IP address */
     uint64_t opened_ms;
-    Error failure; /* ERR_NOT_FOUND if the other end is merely gone */
+    Error failure;       /* ERR_NOT_FOUND if the other end is merely gone */
+    bool was_hung_up_on; /* the other machine closed it, as it does when a process ends */
 
     SSL *tls;
     bool has_greeted;

@@ -202,9 +202,9 @@ static void on_end(ChannelOwner *owner, Channel *channel) {
     bool was_refused =
         channel->reached >= CHANNEL_GREETING && uv_now(options->loop) < channel->opened_ms + TICK_MS;
     if (channel->is_dialled) path->dial_at_ms = uv_now(options->loop) + (was_refused ? REFUSED_REST_MS : 0);
-    bool is_lost = channel->reached == CHANNEL_READY && lane == options->kept_lane &&
-                   !choose_channel(network, peer, lane);
-    if (is_lost && channel->failure.status == ERR_NOT_FOUND) peer->trouble.status = STATUS_OK;
+    bool is_lost =
+        channel->was_hung_up_on && lane == options->kept_lane && !choose_channel(network, peer, lane);
+    if (is_lost) peer->trouble.status = STATUS_OK;
     if (!peer->is_listed && !has_channels(peer)) forget_peer(peer);
     if (is_lost && options->on_loss) options->on_loss(options->context, id);
 }

@@ -24,7 +24,7 @@ typedef struct {
     /* Each may be NULL. */
     void *context;
     void (*on_frame)(void *context, uint64_t peer, Lane lane, Bytes frame);
-    void (*on_loss)(void *context, uint64_t peer); /* of the last connection in the kept lane */
+    void (*on_loss)(void *context, uint64_t peer); /* it has closed the last connection of the kept lane */
     void (*complain)(const char *message);         /* is not given one message twice in a minute */
 } PeerNetworkOptions;
 
