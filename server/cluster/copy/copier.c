@@ -5,7 +5,7 @@
 
 #include <xxhash.h>
 
-enum { KIND_AT = 8, STREAM_AT = 16, SEQUENCE_AT = 24, BODY_AT = 32 };
+enum { KIND_AT = 8, STREAM_AT = 16, SNAPSHOT_AT = 24, SEQUENCE_AT = 32, BODY_AT = 40 };
 
 uint64_t copier_now_ms(const Copier *copier) {
     return (uint64_t)(environment_monotonic_ns(engine_environment(copier->engine)) / NS_PER_MS);
@@ -13,13 +13,15 @@ uint64_t copier_now_ms(const Copier *copier) {
 
 /* ---- Frames ---- */
 
-void copy_frame_begin(ByteBuffer *frame, CopyKind kind, uint64_t stream, uint64_t sequence) {
+void copy_frame_begin(ByteBuffer *bytes, CopyFrame frame) {
     char head[BODY_AT] = {0};
-    save_le64(head + KIND_AT, kind);
-    save_le64(head + STREAM_AT, stream);
-    save_le64(head + SEQUENCE_AT, sequence);
-    byte_buffer_clear(frame);
-    byte_buffer_append(frame, head, sizeof head);
+    save_le64(head + KIND_AT, frame.kind);
+    save_le64(head + STREAM_AT, frame.stream);
+    save_le64(head + SNAPSHOT_AT, frame.snapshot);
+    save_le64(head + SEQUENCE_AT, frame.sequence);
+    byte_buffer_clear(bytes);
+    byte_buffer_append(bytes, head, sizeof head);
+    byte_buffer_append(bytes, frame.body.data, frame.body.size);
 }
 
 static uint64_t checksum_of(Bytes frame) {
@@ -32,8 +34,7 @@ void copy_frame_seal(ByteBuffer *frame) {
 
 void copier_send(Copier *copier, uint64_t peer, CopyFrame frame) {
     ByteBuffer bytes = {.limit = NODE_FRAME_MAX};
-    copy_frame_begin(&bytes, (CopyKind)frame.kind, frame.stream, frame.sequence);
-    byte_buffer_append(&bytes, frame.body.data, frame.body.size);
+    copy_frame_begin(&bytes, frame);
     copy_frame_seal(&bytes);
     if (!bytes.failed) copier->options.send(copier->options.context, peer, byte_buffer_bytes(&bytes));
     byte_buffer_deinit(&bytes);
@@ -43,7 +44,8 @@ void copier_send(Copier *copier, uint64_t peer, CopyFrame frame) {
 void copier_receive(Copier *copier, uint64_t peer, Bytes bytes) {
     if (bytes.size < BODY_AT || load_le64(bytes.data) != checksum_of(bytes)) return;
     const CopyFrame frame = {load_le64(bytes.data + KIND_AT), load_le64(bytes.data + STREAM_AT),
-                             load_le64(bytes.data + SEQUENCE_AT), bytes_after(bytes, BODY_AT)};
+                             load_le64(bytes.data + SNAPSHOT_AT), load_le64(bytes.data + SEQUENCE_AT),
+                             bytes_after(bytes, BODY_AT)};
     if (frame.kind == COPY_ASK || frame.kind == COPY_DONE)
         giving_receive(copier, peer, &frame);
     else

@@ -59,7 +59,7 @@ static void ask(Copier *copier) {
     fetch->ask_at_ms =
         copier_now_ms(copier) + copier->options.election_ms / (is_first ? FIRST_ASKS_PER_ELECTION : 1);
     copier_send(copier, fetch->donor,
-                (CopyFrame){COPY_ASK, fetch->stream, fetch->sequence,
+                (CopyFrame){COPY_ASK, fetch->stream, fetch->snapshot, fetch->sequence,
                             is_first ? byte_buffer_bytes(&fetch->wish) : (Bytes){0}});
 }
 
@@ -76,8 +76,9 @@ void fetching_receive(Copier *copier, uint64_t peer, const CopyFrame *frame) {
         error_set(&fetch->refusal, ERR_CONFLICT, "node %" PRIu64 " gives no copy: %.*s", peer,
                   (int)frame->body.size, frame->body.data);
     if ((frame->kind != COPY_CHUNK && frame->kind != COPY_LATE_CHUNK) || frame->sequence != fetch->sequence ||
-        fetch->has_chunk)
+        fetch->has_chunk || (frame->sequence > 0 && frame->snapshot != fetch->snapshot))
         return;
+    fetch->snapshot = frame->snapshot;
     ByteBuffer *kept = frame->sequence == 0 ? &fetch->label : &fetch->chunk;
     byte_buffer_clear(kept);
     fetch->has_chunk = byte_buffer_append(kept, frame->body.data, frame->body.size);

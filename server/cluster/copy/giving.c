@@ -44,14 +44,16 @@ static void begin_chunk(Gift *gift) {
     const Copier *copier = gift->copier;
     uint64_t logged_since = store_stats(copier->engine->store).log_bytes - gift->log_bytes_before;
     bool is_late = logged_since > copier->options.retention_bytes / 2;
-    copy_frame_begin(&gift->frame, is_late ? COPY_LATE_CHUNK : COPY_CHUNK, gift->stream, ++gift->sequence);
+    copy_frame_begin(&gift->frame, (CopyFrame){is_late ? COPY_LATE_CHUNK : COPY_CHUNK, gift->stream,
+                                               gift->snapshot, .sequence = ++gift->sequence});
     chore_want(&gift->chore, make_chunk, gift);
 }
 
 static Status open_stream(Gift *gift, ClusterNode *node, Error *error) {
     Store *store = gift->copier->engine->store;
     Snapshot *snapshot = NULL;
-    copy_frame_begin(&gift->frame, COPY_CHUNK, gift->stream, 0);
+    environment_random(engine_environment(gift->copier->engine), &gift->snapshot, sizeof gift->snapshot);
+    copy_frame_begin(&gift->frame, (CopyFrame){COPY_CHUNK, gift->stream, .snapshot = gift->snapshot});
     if (gift->wish.failed) return store_out_of_memory(error);
     if (cluster_node_offer_copy(node, &snapshot, &gift->frame, error) ||
         transfer_source_new(store, snapshot, cluster_node_lineage(node), byte_buffer_bytes(&gift->wish),
@@ -84,7 +86,8 @@ static void begin_gift(Copier *copier, uint64_t peer, const CopyFrame *frame) {
 
 void giving_receive(Copier *copier, uint64_t peer, const CopyFrame *frame) {
     Gift *gift = find_gift(copier, peer);
-    if (!gift || gift->stream != frame->stream || gift->is_over) {
+    if (!gift || gift->stream != frame->stream || gift->is_over ||
+        (frame->sequence > 0 && frame->snapshot != gift->snapshot)) {
         if (frame->kind == COPY_ASK && frame->sequence == 0)
             begin_gift(copier, peer, frame);
         else if (frame->kind == COPY_ASK)

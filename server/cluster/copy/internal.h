@@ -1,9 +1,12 @@
 /* The inside of a Copier, and its frames. Numbers are little-endian.
  *
- *     frame:  XXH3 of the rest u64 | kind u64 | stream u64 | sequence u64 | body
+ *     frame:  XXH3 of the rest u64 | kind u64 | stream u64 | snapshot u64 | sequence u64 | body
  *
  * The node that needs a copy picks a random number for the stream, and asks for one chunk after another. It
- * asks again if no answer comes, and the donor keeps only the last chunk. */
+ * asks again if no answer comes, and the donor keeps only the last chunk.
+ *
+ * A late repeat of the first request can make a donor begin the same stream again, from another snapshot. So
+ * the donor picks a random number for each snapshot, which the node learns from chunk 0 and sends back. */
 #ifndef SERVER_CLUSTER_COPY_INTERNAL_H
 #define SERVER_CLUSTER_COPY_INTERNAL_H
 
@@ -20,7 +23,7 @@ typedef enum {
 } CopyKind;
 
 typedef struct {
-    uint64_t kind, stream, sequence;
+    uint64_t kind, stream, snapshot, sequence;
     Bytes body;
 } CopyFrame;
 
@@ -35,7 +38,7 @@ typedef struct {
 typedef struct {
     Copier *copier;
     uint64_t peer; /* 0 in a free place */
-    uint64_t stream, sequence;
+    uint64_t stream, snapshot, sequence;
     bool is_opening, is_over, was_full;
     ByteBuffer wish, frame; /* the second is chunk `sequence`, once `chore` is idle */
     TransferSource *source;
@@ -55,7 +58,7 @@ typedef enum { FETCH_IDLE, FETCH_WISHING, FETCH_ASKING, FETCH_FINISHING } FetchS
 typedef struct {
     FetchState state;
     uint64_t wanted_from; /* the donor that the node has named, or 0 */
-    uint64_t donor, stream, sequence;
+    uint64_t donor, stream, snapshot, sequence;
     unsigned passes;
     bool has_chunk, is_late, has_begun;
     bool may_have_files;
@@ -77,8 +80,8 @@ struct Copier {
 
 uint64_t copier_now_ms(const Copier *copier);
 
-/* A frame is begun, given its body, and then sealed. */
-void copy_frame_begin(ByteBuffer *frame, CopyKind kind, uint64_t stream, uint64_t sequence);
+/* A frame is begun, may be given more of its body, and is then sealed. */
+void copy_frame_begin(ByteBuffer *bytes, CopyFrame frame);
 void copy_frame_seal(ByteBuffer *frame);
 void copier_send(Copier *copier, uint64_t peer, CopyFrame frame);
 
