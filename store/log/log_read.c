@@ -309,8 +309,8 @@ Status log_erase_from_tail(Log *log, SegmentRange files, bool all, Error *error)
     for (uint64_t at = 0; !code && at < size; at += chunk)
         code = disk->write(disk, log->file, log->tail.offset + at,
                            (Bytes){zeros.data, size - at < chunk ? size - at : chunk});
-    if (!code) code = disk->sync(disk, log->file);
     byte_buffer_deinit(&zeros);
+    code = code ? code : disk->sync(disk, log->file);
     return code ? disk_error(disk, code, "write", segment_name(log->tail.segment).text, error) : STATUS_OK;
 }
 

@@ -72,7 +72,7 @@ bool peer_is_fresh(const ClusterNode *node, const Peer *peer) {
 const Peer *peers_leader(const ClusterNode *node) {
     const Peer *leader = NULL;
     FOR_EACH_PEER(peer, node) {
-        if (peer_is_fresh(node, peer) && peer_is_reachable(node, peer) && peer->status.role == NODE_LEADER &&
+        if (peer_is_fresh(node, peer) && peer_is_reachable(node, peer) && peer->status.is_elected &&
             (!leader || peer->term > leader->term))
             leader = peer;
     }
@@ -185,6 +185,7 @@ static void send_status(ClusterNode *node, const Membership *members) {
                    .commit = rounds.agreed.commit,
                    .doubt_level = node_doubt_level(node),
                    .listed_hash = node_listed_hash(node),
+.is_elected = node->phase != PHASE_FOLLOWING,
                    .has_database = store_is_replicated(node->store) && file->members_size > 0,
                    .is_witness = doubt_is_witness(node),
                    .is_damaged = store_has_met_damage(node->store),
