@@ -159,7 +159,7 @@ static uint64_t space_of(const Inode *inode) {
 }
 
 static ModelDisk *child_of(const ModelDisk *model) {
-    return model->subdirectory && model->subdirectory->parent ? model->subdirectory : NULL;
+    return model->subdirectory;
 }
 
 static ModelDisk *root_of(Disk *disk) {
@@ -269,20 +269,10 @@ static int move_out_of_child(ModelDisk *model, const char *from, const char *to)
     return 0;
 }
 
-/* Only what the subdirectory has made durable is sure to arrive. */
-static int move_up(ModelDisk *model, const char *from, const char *to) {
-    if (child_of(model)) return move_out_of_child(model, from, to);
-    const DirectoryLink *link = model->subdirectory ? link_of(&model->subdirectory->seen, from) : NULL;
-    if (!link) return ENOENT;
-    Inode *moved = create_inode(model, to), *older = moved->older;
-    *moved = *link->inode;
-    moved->older = older;
-    return 0;
-}
-
 static int names_rename(Disk *disk, const char *from, const char *to) {
     if (call_fails(disk, FAULT_NAME)) return EIO;
-    if (strchr(from, '/')) return move_up((ModelDisk *)disk, strchr(from, '/') + 1, to);
+    if (strchr(from, '/') && !child_of((ModelDisk *)disk)) return ENOENT;
+    if (strchr(from, '/')) return move_out_of_child((ModelDisk *)disk, strchr(from, '/') + 1, to);
     const DirectoryLink *link = link_of(&((ModelDisk *)disk)->seen, from);
     if (link) change_name((ModelDisk *)disk, from, to, link->inode);
     return link ? 0 : ENOENT;
@@ -639,7 +629,7 @@ Disk *model_disk_new(void) {
 Disk *model_disk_new_subdirectory(Disk *disk) {
     ModelDisk *model = (ModelDisk *)disk;
     model->subdirectory = (ModelDisk *)model_disk_new();
-    if (model->capacity != UINT64_MAX) model->subdirectory->capacity = disk_room(disk);
+    model->subdirectory->parent = model;
     return &model->subdirectory->disk;
 }
 
