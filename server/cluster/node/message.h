@@ -31,7 +31,7 @@ typedef struct {
     RoundPoint last;
     uint64_t commit, doubt_level;
     uint64_t listed_hash;  /* of its --cluster */
-    uint64_t is_elected; /* it leads, or will once a majority has its log */
+    uint64_t is_elected;   /* it leads, or will once a majority has its log */
     uint64_t has_database; /* the cluster's */
     uint64_t is_witness;   /* as doubt_is_witness says */
     uint64_t is_damaged, is_full;

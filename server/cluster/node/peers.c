@@ -185,7 +185,7 @@ static void send_status(ClusterNode *node, const Membership *members) {
                    .commit = rounds.agreed.commit,
                    .doubt_level = node_doubt_level(node),
                    .listed_hash = node_listed_hash(node),
-.is_elected = node->phase != PHASE_FOLLOWING,
+                   .is_elected = node->phase != PHASE_FOLLOWING,
                    .has_database = store_is_replicated(node->store) && file->members_size > 0,
                    .is_witness = doubt_is_witness(node),
                    .is_damaged = store_has_met_damage(node->store),
