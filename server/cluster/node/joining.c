@@ -182,8 +182,6 @@ static bool wants_copy(const ClusterNode *node) {
 
 static const Peer *choose_donor(const ClusterNode *node) {
     const Peer *leader = peers_leader(node), *best = peers_best(node);
-    /* A node that was just elected may need this one's log before it can take office. */
-    if (!leader && node->is_behind && node->leader) leader = peer_find(node, node->leader);
     if (leader && !leader->status.is_damaged) return leader;
     if (!leader && has_database(node)) return NULL;
     if (!leader && best && !node->is_cofounder && doubt_unheard_voter(node, &best->members, best->lineage))
