@@ -55,7 +55,7 @@ static void define(void) {
     char text[STEPS_MAX * 90] = "", *end = text;
     for (int i = 1; i <= steps; i++)
         end +=
-            sprintf(end, "; migrate(%d, method(old, %d repeat(System spin); price = tariff))", i, i % 2 * 4);
+            sprintf(end, "; migrate(%d, method(old, %d repeat(System spin); price = tariff))", i, i % 2 * 7);
     ask_io(defined, ARGS(rules, steps, model.writes), "exec",
            "Class define('Bill', slot('price'); slot('code') %s %s %s); nil",
            rules & IS_REQUIRED ? "required" : "", rules & IS_UNIQUE ? "; uniqueIndex('code')" : "", text);

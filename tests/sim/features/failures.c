@@ -49,7 +49,7 @@ static void make_unreadable(void *context) {
     Engine *engine = node.rig.engine;
     if (engine->current) return;
     collector_collect(engine->vm, true);
-    bool is_newest = one_in(2);
+    bool is_newest = !one_in(3);
     unreadable_from = is_newest ? engine->vm->next_oid - 1 - below(200) : 0;
     loads_to_spare = is_newest ? 0 : below(SPARED_MAX);
     world.loads_to_fail = 1 + below(is_newest ? 12 : 30);
@@ -62,7 +62,7 @@ static void begin(void) {
 }
 
 static void step(void) {
-    if (one_in(3))
+    if (below(5) < 2)
         node_call(make_unreadable, NULL);
     else
         arm_fault(only_kind == FAULT_KINDS ? (Fault)below(FAULT_CRASH) : only_kind);

@@ -126,7 +126,7 @@ static void define(void) {
     for (int i = 1; i <= steps; i++)
         end += sprintf(
             end, "; migrate(%d, method(old, %d repeat(System spin); parent = old spare; spare = old parent))",
-            i, i % 2 * 6);
+            i, i % 2 * 10);
     /* The background pass is quick, so only the definition's own transaction is sure to meet old rows. It
      * must not delete the very row for which the definition would be refused. */
     int doomed = rule != PLAIN && one_in(2) ? between(0, FOLDERS - 1) : NO_FOLDER;
