@@ -122,11 +122,13 @@ static void define(void) {
                                           "references('Folder') onDelete('cascade')",
                                           "references('Folder') onDelete('nil')"};
     int rule = between(0, RULE_COUNT - 1), steps = (int)model.steps + (model.steps < STEPS_MAX && one_in(2));
+    /* About 3 ms for each row, so that the trial is too long for the loop. */
+    int spins = world.look_ns < 32000 ? 10 : (int)(60 * NS_PER_MS / world.look_ns);
     char text[STEPS_MAX * 110] = "", *end = text;
     for (int i = 1; i <= steps; i++)
         end += sprintf(
             end, "; migrate(%d, method(old, %d repeat(System spin); parent = old spare; spare = old parent))",
-            i, i % 2 * 10);
+            i, i % 2 ? spins : 0);
     /* The background pass is quick, so only the definition's own transaction is sure to meet old rows. It
      * must not delete the very row for which the definition would be refused. */
     int doomed = rule != PLAIN && one_in(2) ? between(0, FOLDERS - 1) : NO_FOLDER;
@@ -135,6 +137,12 @@ static void define(void) {
            "Class define('Folder', slot('id'); slot('parent') %s; slot('spare'); uniqueIndex('id');"
            "  slot('children') inverse('Folder', 'parent') %s); if(%d >= 0, deleteFolder(%d)); nil",
            doomed, steps, options[rule], text, doomed, doomed);
+    /* A new step makes each spare a parent. One of them may go while a reader tries the definition. */
+    int spare = model.folders[below(FOLDERS)].spare;
+    for (int i = 0; i < FOLDERS && spare < 0; i++) spare = model.folders[i].spare;
+    if (steps == model.steps || spare < 0 || one_in(3)) return;
+    node_turn();
+    ask_io(deleted, ARGS(spare), "eval", "deleteFolder(%d)", spare);
 }
 
 static void reverted(Call *call) {
