@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gateway import gateway
 from history import history
+from libraries import clients, imports
 from ours import SlotDB
 from peers import PostgreSQL, Redis, Tarantool, need
 from replicated import Etcd, SlotDBCluster
@@ -27,13 +28,13 @@ MIB = 1 << 20
 
 # The least ratio to Redis that SlotDB aims for.
 GOALS = {
-    Work("write", 1, 1): 1.2,
-    Work("write", 50, 1): 1.2,
-    Work("write", 50, 16): 1.3,
+    Work("write", 1, 1): 1.3,
+    Work("write", 50, 1): 1.5,
+    Work("write", 50, 16): 1.5,
     Work("read", 50, 1): 1.0,
-    Work("read", 50, 16): 1.0,
-    Work("transfer", 50, 1): 1.5,
-    Work("transfer", 50, 16): 2.5,
+    Work("read", 50, 16): 1.3,
+    Work("transfer", 50, 1): 2.0,
+    Work("transfer", 50, 16): 3.2,
     Work("write", 50, 16, keys=1): None,
 }
 
@@ -88,14 +89,14 @@ def requests(session: Session) -> str:
                for work, (ours, redis, *others) in results.items()]),
         table(["Work", "Clients × depth", "SlotDB's p99, ms", "To Redis (goal)", "To Tarantool", "To PostgreSQL",
                "SlotDB's CPU, µs", "Redis's CPU, µs"],
-              [[str(work), work.shape, figure(typical(ours, "p99_ms")), against(ratio(ours, redis, "p99_ms"), most=1.5),
+              [[str(work), work.shape, figure(typical(ours, "p99_ms")), against(ratio(ours, redis, "p99_ms"), most=1),
                 *(against(ratio(ours, other, "p99_ms")) for other in others),
                 figure(typical(ours, "cpu_us")), figure(typical(redis, "cpu_us"))]
                for work, (ours, redis, *others) in results.items()]),
         table(["", *names, "To Redis (goal)"],
               [["Anonymous memory, MiB", *map(figure, memory), "", against(memory[0] / memory[1], most=1.5)],
                ["SIGKILL under load to first read, s", *(figure(statistics.median(times)) for times in recovery),
-                against(median_ratio(recovery[0], recovery[1]), most=0.2)]]),
+                against(median_ratio(recovery[0], recovery[1]), most=0.1)]]),
     ])
 
 
@@ -118,7 +119,7 @@ def slow_disk(session: Session) -> str:
     rows = []
     for index, name in enumerate(["Read, 10 × 1", "Durable write, 10 × 1, meanwhile"]):
         ours, redis = ([pair[index] for pair in rounds] for rounds in both)
-        rows.append([name, figure(typical(ours)), figure(typical(redis)), against(ratio(ours, redis)),
+        rows.append([name, figure(typical(ours)), figure(typical(redis)), against(ratio(ours, redis), least=1),
                      figure(typical(ours, "p99_ms")), figure(typical(redis, "p99_ms"))])
     require(all(writes.per_second <= 10 / 0.005 for rounds in both for _, writes in rounds), "a sync was not slowed")
     return table(["Work", "SlotDB, a second", "Redis", "Ratio", "SlotDB's p99, ms", "Redis's"], rows)
@@ -315,5 +316,5 @@ def large(session: Session) -> str:
 
 USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "scans": scans,
          "screens": screens, "search": search, "rules": rules, "tasks": tasks, "timers": timers, "watches": watches,
-         "gateway": gateway, "cluster": cluster}
+         "gateway": gateway, "cluster": cluster, "clients": clients, "import": imports}
 LONG = {"sustained": sustained, "large": large, "history": history, "workflows": workflows}

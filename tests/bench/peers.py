@@ -22,6 +22,21 @@ def need(*packages: str) -> None:
     subprocess.run([str(ROOT / "dev"), "packages", *packages], check=True)
 
 
+def install_node_programs(programs: Path, target: Path) -> None:
+    """Copies them, installs what their package.json names, and builds SlotDB's own package."""
+    def npm(directory: Path, *arguments: str) -> None:
+        subprocess.run(["npm", *arguments, "--no-audit", "--no-fund"], cwd=directory, stdout=sys.stderr, check=True)
+
+    if not shutil.which("npm"):
+        need("nodejs", "npm")
+    shutil.copytree(programs, target, dirs_exist_ok=True)
+    npm(target, "install", "--ignore-scripts")
+    client = ROOT / "clients/typescript"
+    if not (client / "node_modules").exists():
+        npm(client, "ci")
+    npm(client, "run", "-s", "build")
+
+
 def from_conda_forge(program: str, package: str) -> Path:
     """Where the program is, unless it could not be installed."""
     prefix = ROOT / "build/peers" / program.removesuffix("-server")

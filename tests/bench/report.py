@@ -7,9 +7,18 @@ from html import escape
 from systems import require
 
 
+class Median(float):
+    """The median of some rounds, which keeps them so that their spread can be shown."""
+
+    rounds: list[float]
+
+
 def median_ratio(ours: Iterable[float], theirs: Iterable[float]) -> float:
     """Both are in the order of their rounds."""
-    return statistics.median(mine / other for mine, other in zip(ours, theirs, strict=True))
+    rounds = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+    median = Median(statistics.median(rounds))
+    median.rounds = rounds
+    return median
 
 
 def figure(number: float) -> str:
@@ -19,12 +28,15 @@ def figure(number: float) -> str:
 
 
 def against(ratio: float, least: float | None = None, most: float | None = None) -> str:
-    """A ratio with its goal, if it has one."""
+    """A ratio with its lowest and highest round, and its goal, if it has them."""
+    text = f"{ratio:.2f}"
+    if isinstance(ratio, Median) and len(ratio.rounds) > 1:
+        text += f" [{min(ratio.rounds):.2f}–{max(ratio.rounds):.2f}]"
     if least is not None:
-        return f"{ratio:.2f} (≥ {least:g}{'' if ratio >= least else ', **missed**'})"
+        return f"{text} (≥ {least:g}{'' if ratio >= least else ', **missed**'})"
     if most is not None:
-        return f"{ratio:.2f} (≤ {most:g}{'' if ratio <= most else ', **missed**'})"
-    return f"{ratio:.2f}"
+        return f"{text} (≤ {most:g}{'' if ratio <= most else ', **missed**'})"
+    return text
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -28,3 +28,7 @@ def test_a_part_replaces_only_its_own_section(name):
 def test_a_page_without_the_marks_is_refused():
     with pytest.raises(BenchError, match="marks"):
         with_section("# Performance\n", "io", "")
+
+
+def test_a_ratio_shows_the_spread_of_its_rounds():
+    assert against(median_ratio([1, 3, 8], [1, 2, 4]), least=2) == "1.50 [1.00–2.00] (≥ 2, **missed**)"

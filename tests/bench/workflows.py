@@ -1,15 +1,12 @@
 """The part of the benchmark that runs whole workflows, beside Temporal's development server."""
 import functools
 import json
-import shutil
 import statistics
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from ours import SlotDB
-from peers import from_conda_forge, need
+from peers import from_conda_forge, install_node_programs
 from report import against, figure, median_ratio, table
 from session import Session, say
 from systems import ROOT, Process, output_of, require
@@ -24,20 +21,6 @@ def temporal_program() -> Path:
     program = from_conda_forge("temporal", "temporalio-cli")
     require(program.exists(), "Temporal comes from conda-forge, so this part needs micromamba")
     return program
-
-
-def install_clients() -> None:
-    def npm(directory: Path, *arguments: str) -> None:
-        subprocess.run(["npm", *arguments, "--no-audit", "--no-fund"], cwd=directory, stdout=sys.stderr, check=True)
-
-    if not shutil.which("npm"):
-        need("nodejs", "npm")
-    shutil.copytree(PROGRAMS, SDK, dirs_exist_ok=True)
-    npm(SDK, "install", "--ignore-scripts")
-    client = ROOT / "clients/typescript"
-    if not (client / "node_modules").exists():
-        npm(client, "ci")
-    npm(client, "run", "-s", "build")
 
 
 class Temporal(Process):
@@ -104,7 +87,7 @@ def start_worker(session: Session, server: Process, program: Path) -> Worker:
 
 def workflows(session: Session) -> str:
     """whole workflows of three durable steps, a signal and an outside worker's job, beside Temporal"""
-    install_clients()
+    install_node_programs(PROGRAMS, SDK)
     ours, temporal = session.make(SlotDB), session.make(Temporal)
     ours.start()
     ours.call("exec", (PROGRAMS / "order.io").read_text())
