@@ -117,32 +117,29 @@ static void defined(Call *call) {
     }
 }
 
-static void define(void) {
+static Call *define(int rule, int steps, int doomed) {
     static const char *const options[] = {"", "references('Folder')",
                                           "references('Folder') onDelete('cascade')",
                                           "references('Folder') onDelete('nil')"};
-    int rule = between(0, RULE_COUNT - 1), steps = (int)model.steps + (model.steps < STEPS_MAX && one_in(2));
     /* About 3 ms for each row, so that the trial is too long for the loop. */
     int spins = world.look_ns < 32000 ? 10 : (int)(60 * NS_PER_MS / world.look_ns);
-    char text[STEPS_MAX * 110] = "", *end = text;
+    char text[(STEPS_MAX + 1) * 110] = "", *end = text;
     for (int i = 1; i <= steps; i++)
         end += sprintf(
             end, "; migrate(%d, method(old, %d repeat(System spin); parent = old spare; spare = old parent))",
             i, i % 2 ? spins : 0);
     /* The background pass is quick, so only the definition's own transaction is sure to meet old rows. It
      * must not delete the very row for which the definition would be refused. */
-    int doomed = rule != PLAIN && one_in(2) ? between(0, FOLDERS - 1) : NO_FOLDER;
-    ask_io(defined, ARGS(rule, steps, model.writes, doomed), "exec",
-           "if(%d >= 0, requireSoundFolders(%d));"
-           "Class define('Folder', slot('id'); slot('parent') %s; slot('spare'); uniqueIndex('id');"
-           "  slot('children') inverse('Folder', 'parent') %s); if(%d >= 0, deleteFolder(%d)); nil",
-           doomed, steps, options[rule], text, doomed, doomed);
-    /* A new step makes each spare a parent. One of them may go while a reader tries the definition. */
-    int spare = model.folders[below(FOLDERS)].spare;
-    for (int i = 0; i < FOLDERS && spare < 0; i++) spare = model.folders[i].spare;
-    if (steps == model.steps || spare < 0 || one_in(3)) return;
-    node_turn();
-    ask_io(deleted, ARGS(spare), "eval", "deleteFolder(%d)", spare);
+    return ask_io(defined, ARGS(rule, steps, model.writes, doomed), "exec",
+                  "if(%d >= 0, requireSoundFolders(%d));"
+                  "Class define('Folder', slot('id'); slot('parent') %s; slot('spare'); uniqueIndex('id');"
+                  "  slot('children') inverse('Folder', 'parent') %s); if(%d >= 0, deleteFolder(%d)); nil",
+                  doomed, steps, options[rule], text, doomed, doomed);
+}
+
+static void define_at_random(void) {
+    int rule = between(0, RULE_COUNT - 1), steps = (int)model.steps + (model.steps < STEPS_MAX && one_in(2));
+    define(rule, steps, rule != PLAIN && one_in(2) ? between(0, FOLDERS - 1) : NO_FOLDER);
 }
 
 static void reverted(Call *call) {
@@ -184,7 +181,7 @@ static void step(void) {
         making = ARGS((int64_t)timeline_changed_at(&relations_feature, UINT64_MAX), model.just_made);
     switch (below(12)) {
     case 0:
-    case 1: define(); break;
+    case 1: define_at_random(); break;
     case 2: audit(); break;
     case 3:
         ask_io(deleted, ARGS(id, fails), "eval", "gone := deleteFolder(%d); %s %s gone", id, perhaps_slow(),
@@ -203,6 +200,35 @@ static void step(void) {
                "Folder upsert(id := %d, parent := folderWith(%d), spare := folderWith(%d)); nil", id, parent,
                spare);
     }
+}
+
+static void started_over(Call *call) {
+    expect_success(call);
+    for (int id = 0; id < FOLDERS; id++)
+        model.folders[id] = id < FOLDERS / 2 ? (Folder){true, NO_FOLDER, id ? 0 : NO_FOLDER} : (Folder){0};
+    note_write();
+}
+
+static void lost_first_and_last(Call *call) {
+    expect_success(call);
+    delete_folder(FOLDERS / 2 - 1, (Rule)model.rule);
+    delete_folder(0, (Rule)model.rule);
+}
+
+/* A step makes the first folder the parent of all others. While a reader tries that, the first folder goes,
+ * and so does the last row that was seen to read it. */
+static void finish(void) {
+    if (model.steps % 2 || world.is_damaged || !one_in(4)) return;
+    node_await(
+        ask_io(started_over, ARGS(0), "eval",
+               "Folder instances asList foreach(f, f parent = nil); Folder instances asList foreach(delete);"
+               "%d repeat(i, Folder make(id := i, parent := nil, spare := folderWith(0))); nil",
+               FOLDERS / 2));
+    const Call *call = define(CASCADE, (int)model.steps + 1, NO_FOLDER);
+    node_turn();
+    ask_as(&node.rig.clients[call->client == node.rig.clients], lost_first_and_last, ARGS(0), "eval",
+           "['deleteFolder(%d); deleteFolder(0)']", FOLDERS / 2 - 1);
+    node_await_all();
 }
 
 static void begin(void) {
@@ -234,4 +260,5 @@ const Feature relations_feature = {
     .begin = begin,
     .step = step,
     .audit = audit,
+    .finish = finish,
     .on_start = forget_making};
