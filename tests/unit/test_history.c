@@ -1,10 +1,11 @@
-/* store/history on the real disk, beside a model that keeps every state. tests/sim covers crashes and faults,
- * and tests/server/test_history.py the requests. */
+/* store/history and store/transfer on the real disk, beside a model that keeps every state. tests/sim covers
+ * crashes and faults, and tests/server/test_history.py the requests. */
 #include "tests/unit/unit.h"
 
 #include "core/base/byte_order.h"
 #include "store/history/forget.h"
 #include "store/internal.h"
+#include "store/transfer/transfer.h"
 
 #include <ftw.h>
 #include <stdio.h>
@@ -467,6 +468,145 @@ static void forgetting_replaces_no_volume_that_still_grows(void **state) {
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+/* ---- Copies ---- */
+
+typedef struct {
+    char directory[96];
+    StoreOptions options;
+    Store *store;
+    TransferSink *sink;
+    uint64_t lineage;
+} Receiver;
+
+static void restart_receiver(Receiver *receiver) {
+    transfer_sink_free(receiver->sink);
+    store_close(receiver->store);
+    (void)snprintf(receiver->directory, sizeof receiver->directory, "%s/receiver", world.root);
+    receiver->options = world.options;
+    receiver->options.directory = receiver->directory;
+    OK(store_open(&receiver->options, &receiver->store, &world.error));
+    OK(transfer_sink_new(receiver->store, &receiver->sink, &world.error));
+}
+
+/* Sends a new stream until it is whole, or has brought or named this many rows. The sender commits meanwhile.
+ */
+static TransferProgress stream_to(Receiver *receiver, uint64_t most_rows, size_t commits_per_read) {
+    ByteBuffer bytes = {0};
+    Snapshot *snapshot;
+    TransferSource *source;
+    TransferProgress progress = {0};
+    OK(transfer_sink_wish(receiver->sink, &bytes, &world.error));
+    OK(snapshot_new(world.store, &snapshot, &world.error));
+    OK(transfer_source_new(world.store, snapshot, receiver->lineage, byte_buffer_bytes(&bytes), &source,
+                           &world.error));
+    while (!progress.is_whole && progress.rows + progress.kept_rows < most_rows) {
+        byte_buffer_clear(&bytes);
+        OK(transfer_source_read(source, 1 + below(commits_per_read ? 8000 : 3000), &bytes, &world.error));
+        transfer_source_let_go(source);
+        OK(transfer_sink_write(receiver->sink, byte_buffer_bytes(&bytes), &world.error));
+        progress = transfer_sink_progress(receiver->sink);
+        commit_many(commits_per_read);
+    }
+    transfer_source_free(source);
+    byte_buffer_deinit(&bytes);
+    return progress;
+}
+
+static bool list_system_entry(void *listing, Bytes key, Bytes value) {
+    return byte_buffer_append(listing, key.data, key.size) &&
+           byte_buffer_append(listing, value.data, value.size);
+}
+
+static ByteBuffer list_system(void) {
+    ByteBuffer listing = {0};
+    OK(store_system_scan(world.store, bytes_of(""), bytes_of(""), list_system_entry, &listing, &world.error));
+    return listing;
+}
+
+/* Makes the receiver the store under test. */
+static void go_on_with_copy(Receiver *receiver) {
+    OK(transfer_sink_finish(receiver->sink, &world.error));
+    transfer_sink_free(receiver->sink);
+    OK(store_replace(receiver->store, TRANSFER_DIRECTORY, &world.error));
+    store_close(receiver->store);
+    store_close(world.store);
+    world.store = NULL;
+    assert_int_equal(nftw(world.directory, remove_file, 2, FTW_DEPTH), 0);
+    assert_int_equal(rename(receiver->directory, world.directory), 0);
+    reopen();
+    transfer_discard(world.store);
+}
+
+static void a_copy_has_every_state_however_often_it_breaks_off(void **state) {
+    uint64_t kept_rows = 0;
+    for (int round = 0; round < 8; round++) {
+        Receiver receiver = {0};
+        commit_many(20 + below(20));
+        restart_receiver(&receiver);
+        for (int breaks = 0; breaks < 4; breaks++) {
+            kept_rows += stream_to(&receiver, below(2) ? UINT64_MAX : 1 + below(IDS), 0).kept_rows;
+            commit_many(below(16));
+            if (below(3) == 0) sweep();
+            if (below(3) == 0) reopen();
+            if (below(3) == 0) restart_receiver(&receiver);
+        }
+        assert_true(stream_to(&receiver, UINT64_MAX, 0).is_whole);
+        ByteBuffer sent = list_system();
+        uint64_t commit = store_run_commit(world.store);
+        go_on_with_copy(&receiver);
+        ByteBuffer received = list_system();
+        assert_int_equal(bytes_compare(byte_buffer_bytes(&sent), byte_buffer_bytes(&received)), 0);
+        assert_int_equal(store_run_commit(world.store), commit);
+        assert_int_equal(expect_kept_states(), 0);
+        byte_buffer_deinit(&sent);
+        byte_buffer_deinit(&received);
+    }
+    assert_true(kept_rows > IDS);
+}
+
+static void a_copy_drops_a_system_entry_that_was_removed_since_the_break(void **state) {
+    Receiver receiver = {0};
+    Bytes value;
+    while (!world.states[store_run_commit(world.store)].tombstone) commit_many(1);
+    restart_receiver(&receiver);
+    assert_true(stream_to(&receiver, UINT64_MAX, 0).is_whole);
+    while (world.states[store_run_commit(world.store)].tombstone) commit_many(1);
+    assert_true(stream_to(&receiver, UINT64_MAX, 0).is_whole);
+    go_on_with_copy(&receiver);
+    assert_int_equal(store_system_get(world.store, bytes_of("condemned/1"), &value, &world.error),
+                     ERR_NOT_FOUND);
+}
+
+static void a_copy_builds_on_no_other_lineage_and_takes_the_history_that_is_left(void **state) {
+    Receiver receiver = {0};
+    world.options.history_bytes = 64 << 10;
+    reopen();
+    commit_many(400);
+    restart_receiver(&receiver);
+    (void)stream_to(&receiver, IDS / 2, 0);
+    receiver.lineage++;
+    uint64_t oldest = history_stats(world.store).oldest;
+    TransferProgress progress = stream_to(&receiver, UINT64_MAX, 10);
+    assert_int_equal(progress.kept_rows, 0);
+    assert_true(history_stats(world.store).oldest > oldest);
+    go_on_with_copy(&receiver);
+    assert_int_equal(store_run_commit(world.store), progress.commit);
+    assert_in_range(expect_kept_states(), oldest, progress.commit);
+}
+
+static void a_copy_of_a_store_without_history_has_the_present(void **state) {
+    Receiver receiver = {0};
+    world.options.history_bytes = 0;
+    reopen();
+    commit_many(60);
+    world.options.history_bytes = HISTORY_BYTES_DEFAULT;
+    restart_receiver(&receiver);
+    assert_int_equal(stream_to(&receiver, UINT64_MAX, 0).history_files, 0);
+    go_on_with_copy(&receiver);
+    commit_many(60);
+    assert_int_equal(expect_kept_states(), 60);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(every_state_is_kept_across_sweeps_restarts_and_compaction),
@@ -482,6 +622,10 @@ int main(void) {
         TEST(forgetting_replaces_no_volume_that_still_grows),
         TEST(a_time_without_history_leaves_no_earlier_state),
         TEST(forgetting_keeps_exactly_the_later_states),
+        TEST(a_copy_has_every_state_however_often_it_breaks_off),
+        TEST(a_copy_drops_a_system_entry_that_was_removed_since_the_break),
+        TEST(a_copy_builds_on_no_other_lineage_and_takes_the_history_that_is_left),
+        TEST(a_copy_of_a_store_without_history_has_the_present),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
