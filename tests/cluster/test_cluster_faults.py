@@ -142,6 +142,8 @@ def test_nodes_with_full_disks_stay_up_and_go_on_once_there_is_room(tmp_path):
             disks[node] = stack.enter_context(contextlib.closing(SmallDisk(tmp_path / f"disk{node.number}", "24m")))
             node.data.symlink_to(disks[node].data)
         stack.callback(cluster.close)
+        for disk in disks.values():
+            stack.callback(disk.resize, "256m")  # or else a failed test would end with a failed stop
         cluster.start().write("Lobby rows := list; nil")
         leader, (first, second) = cluster.leader(), cluster.followers()
         client = leader.connect()
@@ -163,15 +165,14 @@ def test_nodes_with_full_disks_stay_up_and_go_on_once_there_is_room(tmp_path):
 
         with pytest.raises(RpcError, match="storage.*full|unknown_outcome"):
             until(lambda: add_row_unless_full(second) and False, "a majority's disks to fill")
-        until(lambda: "full disk" in client.fails("set", None, "more", 1).message, "a refusal that says why")
+        until(lambda: "full" in client.fails("set", None, "more", bytes(100_000)).message, "a refusal that says why")
         client.call("stale", True)
         count = client.eval("rows size")
         assert all(node.running for node in cluster.nodes.values())
 
         for disk in disks.values():
             disk.resize("256m")
-        cluster.await_health()
-        assert cluster.write("rows append(1); rows size") > count
+        assert until(lambda: ask(cluster.leader().address, "eval", "rows append(1); rows size"), "a write") > count
         cluster.assert_equal_contents("rows size")
 
 

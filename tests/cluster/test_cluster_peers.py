@@ -6,7 +6,7 @@ import signal
 import socket
 import struct
 
-from clusters import QUICK, Authority, Cluster, ask, needs_libraft, status_of, until
+from clusters import QUICK, Authority, Cluster, ask, needs_libraft, status_of, until, wipe
 from harness import PATIENCE_SECONDS
 
 pytestmark = needs_libraft
@@ -16,11 +16,11 @@ def test_peers_need_a_certificate_of_the_authority_which_a_hangup_renews(make_cl
     cluster = make_cluster()
     authority, other = Authority(tmp_path), Authority(tmp_path, "other")
     first, second, third = cluster.nodes.values()
-    for node in first, second:
+    plain = list(third.options)
+    for node in first, second, third:
         node.options += authority.options(cluster.peers[node.number])
-        node.start()
-    cluster.write("Lobby secret := 1")
-    plain = third.options
+    cluster.start().write("Lobby secret := 1")
+    wipe(third)
     for options, complaint in [(other.options(cluster.peers[3], trusted=authority), "TLS: unable to get local issuer"),
                                ([], "TLS: wrong version number"),
                                (authority.options("127.0.0.1:1"), "TLS: its certificate does not name")]:
