@@ -296,6 +296,9 @@ bool forget_is_due(const Store *store) {
     if (!forgetting || store_is_broken(store)) return true;
     if (forgetting->state == DELETING)
         return !log_is_read(store) || now_us(store) >= forgetting->waits_until_us;
+    /* No sweep can leave an old file of the log while a round in it has yet to be agreed. */
+    if (forgetting->state == SWEEPING && log_next_position(&store->log)->segment < forgetting->first_segment)
+        return false;
     if (forgetting->state != REWRITING) return store_sweep_is_over(store, forgetting->ticket, &ignored);
     return forgetting->is_started ? job_is_done(&forgetting->job) : !history_is_busy(store);
 }

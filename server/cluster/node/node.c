@@ -126,6 +126,15 @@ static bool admits(void *context, Request *request, RequestKind kind) {
     return false;
 }
 
+static bool will_be_mended(const ClusterNode *node) {
+    if (LIKELY(!store_has_met_damage(node->store))) return false;
+    FOR_EACH_MEMBER(member, &node->members) {
+        const Peer *peer = peer_find(node, member->id);
+        if (member->votes && peer && peer->status.has_database && !peer->status.is_damaged) return true;
+    }
+    return false;
+}
+
 static Status propose(void *context, const Commit *commit, Error *error) {
     ClusterNode *node = context;
     if (!node_runs_ahead(node)) return node_refuse(node, error);
@@ -134,6 +143,10 @@ static Status propose(void *context, const Commit *commit, Error *error) {
                          RECORD_MAX_MIB);
     if (node->lacks_room)
         return error_set(error, ERR_STORAGE, "most nodes have a full disk; writes go on once there is room");
+    /* A step that met the damage would fail its task on every node, though the next leader could take it. */
+    if (node->engine->current && node->engine->current->is_background && will_be_mended(node))
+        return error_set(error, ERR_STORAGE,
+                         "this node's database is damaged, so the next leader will go on");
     if (store_reserve_rounds(node->store, 1, node->batch.size + commit->record.size, error))
         return error->status;
     if (byte_buffer_append(&node->batch, commit->record.data, commit->record.size)) return STATUS_OK;

@@ -2,6 +2,7 @@
 
 #include "server/engine/keys.h"
 #include "server/engine/tools/tools.h"
+#include "tests/sim/cluster/clients.h"
 #include "tests/sim/cluster/nemesis.h"
 #include "tests/sim/cluster/raft_rules.h"
 
@@ -14,7 +15,6 @@ enum { COMMITS_MAX = 1 << 14 };
 static uint64_t agreed;
 static uint64_t hashes[COMMITS_MAX]; /* by number; 0 until a node has been seen to have that commit */
 static int last_leader;
-static Bytes dump;
 
 uint64_t agreement_commit(void) {
     return agreed;
@@ -52,7 +52,7 @@ static bool compare_commit(void *machine, const Commit *commit) {
 
 /* A node that took a copy lacks what its donor lacked. */
 static bool may_lack_history(void) {
-    bool may = settings.engine.store.history_seconds == 0;
+    bool may = settings.engine.store.history_seconds == 0 || clients_may_forget();
     FOR_EACH_MACHINE(machine) may |= machine->has_met_faults;
     for (Path path = PATH_LOG_DAMAGE; path <= PATH_HISTORY_DAMAGE; path++)
         may |= world.totals.reached[path] > 0;
@@ -99,6 +99,21 @@ void agreement_see_turn(Machine *machine) {
     last_leader = machine->id;
 }
 
+/* The order of an object's slots means nothing, and may differ, so lines that differ are compared as JSON. */
+static void compare_dump(const Machine *machine, const char *dump) {
+    static const char *first;
+    if (!first) first = dump;
+    for (const char *other = first; *dump || *other;) {
+        size_t size = strcspn(dump, "\n"), other_size = strcspn(other, "\n");
+        EXPECT((size == other_size && memcmp(dump, other, size) == 0) ||
+                   json_equal(json_loadb(dump, size, 0, NULL), json_loadb(other, other_size, 0, NULL)),
+               "node %d ends with another database:\n  %.*s\n  %.*s", machine->id, (int)size, dump,
+               (int)other_size, other);
+        dump += size + 1;
+        other += other_size + 1;
+    }
+}
+
 static void write_dump(void *context) {
     static const char *const prefixes[] = {KEYS_PREFIX, SECRET_PREFIX, NULL};
     Machine *machine = context;
@@ -117,11 +132,9 @@ static void write_dump(void *context) {
     (void)fclose(out);
     EXPECT(!fails || nemesis_has_harmed(machine), "node %d cannot be dumped: %s", machine->id,
            error->message);
-    if (!fails) dump = (Bytes){text, size};
+    if (!fails) compare_dump(machine, text);
 }
 
-Bytes agreement_dump(Machine *machine) {
-    dump = (Bytes){0};
+void agreement_check_dump(Machine *machine) {
     machine_call(machine, write_dump);
-    return dump;
 }

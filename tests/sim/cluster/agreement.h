@@ -20,7 +20,7 @@ void agreement_restart(uint64_t commit);
 /* Compares each commit in the machine's history with what the other nodes have had. */
 void agreement_check_history(Machine *machine);
 
-/* The machine's database as a dump, or nothing if damage is in the way. */
-Bytes agreement_dump(Machine *machine);
+/* Compares the machine's dump with that of the first one, unless damage is in the way. */
+void agreement_check_dump(Machine *machine);
 
 #endif

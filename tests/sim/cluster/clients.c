@@ -1,5 +1,6 @@
 #include "tests/sim/cluster/clients.h"
 
+#include "server/engine/jobs/crashes.h"
 #include "tests/sim/cluster/agreement.h"
 #include "tests/sim/cluster/history.h"
 #include "tests/sim/cluster/nemesis.h"
@@ -64,11 +65,14 @@ typedef struct Call {
     Intent *intent; /* NULL for a probe or a watch */
     Probe probe;
     ProbeState state;
+    int64_t known;   /* the journal's length when a probe was sent */
+    uint64_t before; /* of a `forget` */
     bool is_watch, is_abandoned;
 } Call;
 
 static History history;
-static Call *calls; /* that await their replies */
+static uint64_t forgotten; /* the oldest commit after an answered `forget` */
+static Call *calls;        /* that await their replies */
 static Intent *keyed[RESENT_MAX];
 static int64_t places[COMMITS_MAX]; /* by commit, plus 1, as reads of the past have shown them */
 static int64_t shown_places[MACHINES + 1];
@@ -76,6 +80,7 @@ static bool is_watching[MACHINES + 1];
 
 static struct {
     bool is_busy, is_set_up;
+    bool forgets;
     bool has_large_write; /* yet to come */
     int64_t due_ns;
     int pace_percent; /* the longest pause, in percent of the election timeout */
@@ -146,6 +151,13 @@ static void attempt(Intent *intent, Machine *machine) {
 static Call *send_probe(Machine *machine, Probe probe) {
     if (probe == PROBE_RETRY)
         return send_call(machine, false, "task", json_pack("[{ss}s]", "state", "failed", "retry"));
+    if (probe == PROBE_COLLECT) return send_call(machine, false, "gc", json_pack("[{si}]", "grace", 0));
+    if (probe == PROBE_FORGET) {
+        uint64_t before = 1 + below(MAX(machine->status.commit, 1));
+        Call *call = send_call(machine, false, "forget", json_pack("[I]", (json_int_t)before));
+        call->before = before;
+        return call;
+    }
     if (probe == PROBE_COMPARE) return send_call(machine, true, "send", json_pack("[ns]", "all"));
     if (probe != PROBE_WRITE)
         return send_call(machine, false, "eval",
@@ -158,6 +170,7 @@ static Call *send_probe(Machine *machine, Probe probe) {
 const ProbeState *clients_probe(Machine *machine, Probe probe) {
     Call *call = send_probe(machine, probe);
     call->probe = probe;
+    call->known = history.length;
     return &call->state;
 }
 
@@ -234,6 +247,8 @@ void clients_step(void) {
         if (one_in(2)) send_one_again();
     }
     if (one_in(60)) watch_one();
+    Machine *leader = one_in(60) ? choose_machine(true) : NULL;
+    if (leader) clients_probe(leader, load.forgets && one_in(2) ? PROBE_FORGET : PROBE_COLLECT);
 }
 
 int64_t clients_due_ns(void) {
@@ -246,7 +261,8 @@ void clients_set_busy(bool is_busy) {
 
 void clients_begin(void) {
     load.pace_percent = 30 << below(3);
-    load.has_large_write = settings.chunk_bytes > 10000 && one_in(8);
+    load.has_large_write = settings.chunk_bytes > 10000 && one_in(4);
+    load.forgets = one_in(3);
     load.burst = between(1, 3);
     load.reads_percent = between(20, 70);
     load.note_size = 100 << 2 * below(4);
@@ -324,15 +340,31 @@ static void compare(const Machine *machine, const json_t *all) {
            "node %d ends with other accounts than the others", machine->id);
 }
 
+/* Damage to one node must fail none. */
+static bool may_fail_tasks(void) {
+    bool may = world.totals.reached[PATH_TABLE_DAMAGE] > 1 ||
+               world.totals.reached[PATH_CRASH_IN_CALL] >= CRASHES_MAX;
+    FOR_EACH_MACHINE(machine) may |= machine->has_met_faults;
+    return may;
+}
+
 static void take_probe(const Call *call, const json_t *result) {
     load.is_set_up |= call->probe == PROBE_WRITE;
     if (call->probe == PROBE_AFTER_RECOVERY) take_recovered_journal(result);
+    if (call->probe == PROBE_RETRY && json_integer_value(json_object_get(result, "count")) > 0)
+        EXPECT(may_fail_tasks(), "a task has failed, and no fault explains that");
+    if (call->probe == PROBE_COLLECT && json_integer_value(json_object_get(result, "freed")) > 0)
+        reach(PATH_COLLECTION);
+    if (call->probe == PROBE_FORGET) {
+        reach(PATH_FORGETTING);
+        forgotten = MAX(forgotten,
+                        MIN(call->before, (uint64_t)json_integer_value(json_object_get(result, "oldest"))));
+    }
     if (call->probe == PROBE_COMPARE) compare(call->machine, result);
     if (call->probe != PROBE_AUDIT) return;
     show_journal(0, result);
-    EXPECT((int64_t)json_array_size(result) == history.length,
-           "the journal has %zu entries, and %" PRId64 " were shown", json_array_size(result),
-           history.length);
+    EXPECT((int64_t)json_array_size(result) >= call->known,
+           "the journal has %zu entries, and %" PRId64 " were shown", json_array_size(result), call->known);
 }
 
 static bool has_code(const json_t *error, const char *code) {
@@ -353,7 +385,8 @@ static bool is_excused(const Call *call, const json_t *error) {
         return is_hurt || (says(error, "the history file") && world.totals.reached[PATH_HISTORY_DAMAGE]);
     if (has_code(error, "budget") || has_code(error, "limit"))
         return says(error, "set aside") || (is_hurt && says(error, "memory"));
-    if (has_code(error, "gap")) return call->intent && call->intent->as_of;
+    if (has_code(error, "gap")) return call->before || (call->intent && call->intent->as_of);
+    if (has_code(error, "conflict")) return load.forgets && says(error, "forget");
     /* A follower may not have the setup yet. */
     bool is_stale = call->is_watch || (call->intent && call->intent->operation->kind == OPERATION_STALE_READ);
     return is_stale && (says(error, "'look'") || says(error, "'peek'")) &&
@@ -458,11 +491,22 @@ bool clients_are_done(Error *why) {
     if (calls)
         error_set(why, ERR_CONFLICT, "node %d never answers the request %td/%" PRIu32, calls->machine->id,
                   calls->connection - calls->machine->rig.clients, calls->id);
-    return !task && !calls;
+    bool is_listed = true;
+    for (int id = 1; id <= MACHINES; id++) is_listed &= shown_places[id] <= history.length;
+    if (!is_listed) error_set(why, ERR_CONFLICT, "the journal stays shorter than a reply has shown it");
+    return !task && !calls && is_listed;
 }
 
 int64_t clients_shown_place(const Machine *machine) {
     return machine ? shown_places[machine->id] : history.length;
+}
+
+bool clients_may_forget(void) {
+    return load.forgets;
+}
+
+uint64_t clients_forgotten_commit(void) {
+    return forgotten;
 }
 
 int64_t clients_kept_place(void) {
@@ -474,6 +518,7 @@ void clients_abandon(void) {
     memset(keyed, 0, sizeof keyed);
     memset(is_watching, 0, sizeof is_watching);
     load.is_set_up = false;
+    forgotten = 0;
 }
 
 void clients_check_history(void) {

@@ -29,7 +29,9 @@ typedef enum {
     PROBE_WRITE,   /* which also makes sure of the accounts and the methods */
     PROBE_AUDIT,   /* reads the whole journal */
     PROBE_COMPARE, /* a stale read of everything, which must be as on the other nodes */
-    PROBE_RETRY,   /* of the tasks that a fault has failed */
+    PROBE_COLLECT, /* `gc` */
+    PROBE_FORGET,
+    PROBE_RETRY, /* of the tasks that a fault has failed */
     /* As an audit, but the journal may be another than was shown: it replaces the history's. */
     PROBE_AFTER_RECOVERY,
 } Probe;
@@ -39,7 +41,8 @@ typedef enum { PROBE_WAITING, PROBE_ANSWERED, PROBE_REFUSED, PROBE_LOST } ProbeS
 /* Sends a probe to a running machine. Its state is valid to the end of the seed. */
 const ProbeState *clients_probe(Machine *machine, Probe probe);
 
-/* Whether no request waits for its answer, and no task has steps left. Otherwise `why` says which. */
+/* Whether no request waits for its answer, no task has steps left, and the journal is listed as far as any
+ * reply has shown. Otherwise `why` says which. */
 bool clients_are_done(Error *why);
 
 /* The journal's length as far as it was shown, by any node or by this one. */
@@ -47,6 +50,10 @@ int64_t clients_shown_place(const Machine *machine);
 
 /* How much of the journal from before it PROBE_AFTER_RECOVERY found. */
 int64_t clients_kept_place(void);
+
+/* Whether they send `forget`, and the commit before which no node may keep history, as one was answered. */
+bool clients_may_forget(void);
+uint64_t clients_forgotten_commit(void);
 
 /* Gives up on every request, for good. */
 void clients_abandon(void);

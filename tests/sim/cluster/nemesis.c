@@ -67,6 +67,16 @@ static void cut_some_links(Machine *victim) {
     }
 }
 
+/* The victim's peers are told that it has gone, though it runs. */
+static void reset_connections(Machine *victim) {
+    world_trace("fault: the connections of %d are reset", victim->id);
+    FOR_EACH_MACHINE(peer) {
+        if (peer == victim || !peer->node) continue;
+        network_send(FRAME_HANG_UP, victim->id, peer->id, (Bytes){0}, (Bytes){0});
+        network_send(FRAME_HANG_UP, peer->id, victim->id, (Bytes){0}, (Bytes){0});
+    }
+}
+
 static void spoil_frames(Machine *unused) {
     uint64_t *odds[] = {&network.loses, &network.repeats, &network.delays, &network.reorders};
     for (size_t i = 0; i < COUNT_OF(odds); i++) *odds[i] = one_in(2) ? UINT64_C(2) << below(4) : 0;
@@ -276,10 +286,26 @@ static void hand_over(Machine *victim) {
 }
 
 static Strike strikes[] = {
-    {isolate, 12},       {cut_some_links, 6}, {spoil_frames, 10}, {pause_process, 8},     {skew_clocks, 4},
-    {pass_minutes, 3},   {crash, 10},         {crash_in_call, 8}, {cut_power, 5},         {fail_call, 5},
-    {slow_disk, 4},      {fill_disk, 4},      {wipe, 4},          {damage_log, 6},        {damage_table, 1},
-    {change_members, 8}, {hand_over, 4},      {depose, 4},        {damage_other_file, 2},
+    {isolate, 12},
+    {cut_some_links, 6},
+    {spoil_frames, 10},
+    {pause_process, 8},
+    {skew_clocks, 4},
+    {pass_minutes, 3},
+    {crash, 10},
+    {crash_in_call, 8},
+    {cut_power, 5},
+    {fail_call, 5},
+    {slow_disk, 4},
+    {fill_disk, 4},
+    {wipe, 4},
+    {damage_log, 6},
+    {damage_table, 1},
+    {change_members, 8},
+    {hand_over, 4},
+    {depose, 4},
+    {reset_connections, 3},
+    {damage_other_file, 2},
 };
 
 static void heal(void) {

@@ -47,6 +47,8 @@
     X(STALE_READ, "a follower answers a read")                                                               \
     X(READ_OF_PAST, "a read of the past is answered")                                                        \
     X(WATCH_UPDATE, "a watch sends an update")                                                               \
+    X(COLLECTION, "a collection frees objects")                                                              \
+    X(FORGETTING, "history is forgotten")                                                                    \
     X(TASK_STEP, "a task takes a step")                                                                      \
     X(SCHEDULE_RUN, "the schedule has a run")
 

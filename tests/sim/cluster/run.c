@@ -1,11 +1,13 @@
 /* One seed of the cluster's simulation (docs/internals/simulation.md): clients and faults for a while, and
  * then a calm in which the cluster must recover and its nodes must end equal. */
+#include "store/history/history.h"
 #include "tests/sim/cluster/agreement.h"
 #include "tests/sim/cluster/clients.h"
 #include "tests/sim/cluster/nemesis.h"
 #include "tests/sim/cluster/operator.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 enum {
     /* These are in election timeouts. */
@@ -14,7 +16,7 @@ enum {
     FAILOVER_ELECTIONS = 8,
     REFUSAL_ELECTIONS = 12,
 
-    STEPS_MAX = 2000000,
+    STEPS_MAX = 1000000,
 };
 
 static Error obstacle; /* why the condition that is awaited does not hold */
@@ -122,24 +124,43 @@ static bool are_level(void) {
                          "%s%s",
                          machine->id, status->role, status->commit, agreement_commit(),
                          status->is_in_doubt ? ", in doubt" : "", status->is_full ? ", full" : "");
+        if (history_stats(machine->rig.engine->store).oldest < clients_forgotten_commit())
+            return UNMET("node %d keeps history that was to be forgotten", machine->id);
     }
     return true;
 }
 
 /* ---- The loss of a minority ---- */
 
+/* Keeps a follower down while the clients work, so that it falls behind. Gives NULL if it is no follower. */
+static Machine *leave_behind(Machine *machine, int elections) {
+    bool follows = machine->node && !machine_leads(machine) && operator_is_member(machine);
+    if (follows) {
+        machine_kill(machine, false);
+        machine->start_at_ns = NEVER;
+    }
+    clients_set_busy(true);
+    run_until(after_elections(elections));
+    return follows ? machine : NULL;
+}
+
+/* The rest may include a node that must first catch up, or take a copy. */
 static void lose_minority(void) {
     Membership voters;
     operator_list_voters(&voters);
-    Machine *lost[MACHINES] = {machines_leader()};
     size_t count = (voters.count - 1) / 2;
     if (count == 0) return;
-    for (size_t i = 1; i < count; i++) lost[i] = &machines[voters.members[below(voters.count)].id];
+    Machine *laggard = one_in(2) ? leave_behind(&machines[voters.members[below(voters.count)].id], 4) : NULL;
+    clients_set_busy(false);
+    Machine *lost[MACHINES];
     for (size_t i = 0; i < count; i++) {
+        lost[i] = machines_leader() ? machines_leader() : &machines[voters.members[below(voters.count)].id];
         machine_kill(lost[i], one_in(2));
         lost[i]->start_at_ns = NEVER;
     }
-    EXPECT(comes_to_hold(takes_writes, FAILOVER_ELECTIONS), "a majority runs, and yet %s", obstacle.message);
+    if (laggard) machine_heal(laggard);
+    EXPECT(comes_to_hold(takes_writes, laggard ? PATIENCE_ELECTIONS : FAILOVER_ELECTIONS),
+           "a majority runs, and yet %s", obstacle.message);
     reach(PATH_MINORITY_LOST);
     for (size_t i = 0; i < count; i++) machine_heal(lost[i]);
 }
@@ -171,7 +192,8 @@ static void recover(void) {
     if (one_in(4)) machine_kill(survivor, true);
     await(is_audited_anew);
     if (clients_kept_place() < shown) reach(PATH_RECOVERY_LOSES);
-    EXPECT(clients_kept_place() >= served, "the recovery lacks entries that the survivor itself had shown");
+    EXPECT(clients_kept_place() >= MIN(served, shown),
+           "the recovery lacks entries that the survivor itself had shown");
     for (int added = 0; added < 2; added++) {
         do newcomer = &machines[between(1, MACHINES)];
         while (newcomer->is_in_service);
@@ -185,7 +207,7 @@ static void lose_majority(void) {
     clients_set_busy(true);
     /* It is one that every founder lists. Otherwise no empty node could know that it is missing. */
     Machine *laggard = &machines[between(1, 3)];
-    if (laggard->is_in_service && one_in(2)) {
+    if (laggard->is_in_service && !one_in(4)) {
         machine_kill(laggard, false);
         laggard->start_at_ns = after_elections(one_in(2) ? 4 : 12);
     }
@@ -217,25 +239,19 @@ static bool read_alike(void) {
 
 static void expect_equal_nodes(void) {
     await(read_alike);
-    Bytes first = {0};
     /* Dumps take a sixth of a seed's time. */
     bool dumps = one_in(4) || world.totals.reached[PATH_TABLE_DAMAGE];
     FOR_EACH_MACHINE(machine) {
         if (!operator_is_member(machine)) continue;
         agreement_check_history(machine);
-        if (!dumps) continue;
-        Bytes dump = agreement_dump(machine);
-        if (!first.data) first = dump;
-        if (!dump.data || bytes_compare(dump, first) == 0) continue;
-        world_trace("one dump is\n%.*s\nand another\n%.*s", (int)first.size, first.data, (int)dump.size,
-                    dump.data);
-        world_fail("node %d ends with another database than the others", machine->id);
+        if (dumps) agreement_check_dump(machine);
     }
 }
 
 static void settle(void) {
     await(takes_writes);
     await(has_done_all);
+    clients_check_history();
     await(are_level);
 }
 
@@ -255,7 +271,6 @@ static void simulate(void) {
         settle();
     }
     expect_equal_nodes();
-    clients_check_history();
 
     /* All of it must be on the disks. */
     if (!one_in(4)) return;
