@@ -14,18 +14,19 @@
 enum {
     LINGER_MS = 2000,
     KEEPALIVE_SECONDS = 60,
-    MAX_REFUSALS = 32,        /* connections over the limit that stay open long enough to hear why */
-    RESERVED_DESCRIPTORS = 96 /* for the refused, the database's files and the loop */
+    MAX_REFUSALS = 32,         /* connections over the limit that stay open long enough to hear why */
+    RESERVED_DESCRIPTORS = 96, /* for the refused, the database's files and the loop */
+    PEER_DESCRIPTORS = 128,    /* for the connections between nodes, and a copy's files */
 };
 
 /* With no descriptor left, libuv would drop new connections unanswered, and the log could not open a file. */
-static size_t connections_allowed(uint64_t wanted) {
+static size_t connections_allowed(uint64_t wanted, uint64_t reserved) {
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0) return wanted;
     struct rlimit raised = {files.rlim_max, files.rlim_max};
     if (setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
-    if (files.rlim_cur >= wanted + RESERVED_DESCRIPTORS) return wanted;
-    size_t allowed = files.rlim_cur > RESERVED_DESCRIPTORS ? files.rlim_cur - RESERVED_DESCRIPTORS : 1;
+    if (files.rlim_cur >= wanted + reserved) return wanted;
+    size_t allowed = files.rlim_cur > reserved ? files.rlim_cur - reserved : 1;
     log_line("the limit on open files allows only %zu connections; raise it with ulimit -n", allowed);
     return allowed;
 }
@@ -33,7 +34,8 @@ static size_t connections_allowed(uint64_t wanted) {
 void network_init(Network *network, uv_loop_t *loop, const Options *options) {
     network->loop = loop;
     network->options = options;
-    network->max_connections = connections_allowed(options->max_connections);
+    network->max_connections = connections_allowed(
+        options->max_connections, RESERVED_DESCRIPTORS + (options->cluster ? PEER_DESCRIPTORS : 0));
     link_init(&network->listeners);
     link_init(&network->connections);
     link_init(&network->runnable);

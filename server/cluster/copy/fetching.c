@@ -3,11 +3,13 @@
 #include "store/history/history.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 enum {
     PATIENCE_ELECTIONS = 8,       /* of a donor's silence */
     FIRST_ASKS_PER_ELECTION = 20, /* the first ones are lost while the connection opens */
     PASSES_MAX = 3,
+    REST_ELECTIONS_MAX = 16,
 };
 
 /* ---- On history's thread ---- */
@@ -155,6 +157,9 @@ static void after_chunk(Copier *copier) {
 static void after_chore(Copier *copier, ClusterNode *node) {
     Fetch *fetch = &copier->fetch;
     if (fetch->chore.failure.status) {
+        /* A full disk fails each stream, and each costs the donor a reading of its database. */
+        fetch->rest_elections = MIN(2 * fetch->rest_elections + 1, REST_ELECTIONS_MAX);
+        fetch->begin_at_ms = copier_now_ms(copier) + fetch->rest_elections * copier->options.election_ms;
         fail(copier, node, fetch->chore.failure);
     } else if (fetch->state == FETCH_WISHING) {
         fetch->state = FETCH_ASKING;
@@ -164,6 +169,7 @@ static void after_chore(Copier *copier, ClusterNode *node) {
     } else {
         transfer_sink_free(fetch->sink);
         fetch->sink = NULL;
+        fetch->rest_elections = 0;
         report(copier, node, NULL);
         fetching_stop(copier);
     }
@@ -185,6 +191,7 @@ static void take_step(Copier *copier, ClusterNode *node) {
     Fetch *fetch = &copier->fetch;
     Error error;
     fetch->may_have_files = true;
+    if (copier_now_ms(copier) < fetch->begin_at_ms) return;
     if (!fetch->sink && transfer_sink_new(copier->engine->store, &fetch->sink, &error))
         fail(copier, node, error);
     else if (fetch->state == FETCH_IDLE || fetch->donor != fetch->wanted_from)

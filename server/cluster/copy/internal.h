@@ -67,6 +67,7 @@ typedef struct {
     TransferSink *sink;
     Chore chore;
     uint64_t ask_at_ms, heard_ms;
+    uint64_t rest_elections, begin_at_ms; /* after a failure of this node's own */
 } Fetch;
 
 struct Copier {
