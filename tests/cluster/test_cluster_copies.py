@@ -4,8 +4,8 @@ import os
 
 import pytest
 from archives import Follower, listing, restore
-from clusters import needs_libraft, until, wipe
-from harness import slotdb
+from clusters import ask, needs_libraft, until, wipe
+from harness import PATIENCE_SECONDS, slotdb
 from tokens import log_in, secret_options
 
 pytestmark = needs_libraft
@@ -107,15 +107,14 @@ def test_everything_works_on_a_node_that_joined_by_a_copy_and_then_leads(make_cl
         until(lambda: cluster.call("eval", "runs size") > 3, "the schedule")
         other.kill()  # so that only the copied node has the deploy, and must be elected
         deployer = old_leader.connect()
-        deployer.call("exec", PRICING, None, {"force": True})
+        requests = [deployer.start("exec", PRICING, None, {"force": True}), deployer.start("stats")]
+        assert [deployer.finish(request) for request in requests][1]["migration_pending"] > 0
         old_leader.kill()
-        other.start()
-        assert cluster.leader() is copied
+        other.spawn()
+        until(lambda: ask(copied.address, "eval", "cents = 9", timeout=PATIENCE_SECONDS), "the new leader")
         client = copied.connect()
-        assert_serves_all(copied, client)
-        assert client.call("stats")["migration_pending"] > 0
-        client.eval("cents = 9")
         assert client.eval("Item where(price == 5) count") == 1000
+        assert_serves_all(copied, client)
 
         count = client.eval("runs size")
         until(lambda: client.eval("runs size") > count + 3, "the schedule to go on")
