@@ -78,7 +78,7 @@ static int pack_options(const Slotdb *db, msgpack_packer *packer, const SlotdbVa
 static bool is_about_no_data(RequestKind kind) {
     return kind == REQUEST_PING || kind == REQUEST_AUTH || kind == REQUEST_LOGIN || kind == REQUEST_STALE ||
            kind == REQUEST_CANCEL || kind == REQUEST_HELP || kind == REQUEST_STATS ||
-           kind == REQUEST_UNWATCH || kind == REQUEST_RELEASE;
+           kind == REQUEST_UNWATCH || kind == REQUEST_RELEASE || kind == REQUEST_WHOAMI;
 }
 
 bool request_misses_moment(const Slotdb *db, const char *method) {

@@ -16,7 +16,7 @@ export default typescript.config(
     },
   },
   {
-    files: ["**/*.ts"],
+    files: ["**/*.ts", "**/*.tsx"],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: { "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }] },
@@ -35,7 +35,7 @@ export default typescript.config(
     languageOptions: { globals: globals("AbortController", "AbortSignal", "Buffer", "URL", "process", "setTimeout") },
   },
   {
-    files: ["web/static/*.js", "examples/board/public/*.js", "typescript/test/browser/*.js"],
+    files: ["examples/board/public/*.js", "typescript/test/browser/*.js"],
     languageOptions: {
       globals: globals("AbortController", "Node", "TextEncoder", "URLSearchParams", "WebSocket", "addEventListener",
         "btoa", "confirm", "crypto", "document", "fetch", "location", "performance", "queueMicrotask",

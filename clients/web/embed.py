@@ -2,11 +2,13 @@
 import sys
 from pathlib import Path
 
-paths = [Path(name) for name in sys.argv[1:]]
+# A compiler reads a string many times faster than a list of numbers.
+ESCAPES = [chr(byte) if 32 <= byte < 127 and chr(byte) not in '"?\\' else f"\\{byte:03o}" for byte in range(256)]
+
 print('#include "clients/web/http/static_files.h"')
-for number, path in enumerate(paths):
-    print(f"static const unsigned char file{number}[] = {{{','.join(map(str, path.read_bytes()))}}};")
+print('#pragma GCC diagnostic ignored "-Woverlength-strings"')
 print("const BuiltInFile built_in_files[] = {")
-for number, path in enumerate(paths):
-    print(f'    {{"/{path.name}", file{number}, sizeof file{number}}},')
+for path in map(Path, sys.argv[1:]):
+    data = path.read_bytes()
+    print(f'    {{"/{path.name}", (const unsigned char *)"{"".join(ESCAPES[byte] for byte in data)}", {len(data)}}},')
 print("    {0},\n};")

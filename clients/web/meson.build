@@ -1,31 +1,22 @@
 python = import('python').find_installation()
+esbuild = find_program('esbuild')
 
 browser_package = custom_target(
   input: files('../typescript/src/browser.ts'),
   output: 'slotdb.js',
   depfile: 'slotdb.js.d',
-  command: [python, files('bundle.py'), find_program('esbuild'), '@INPUT@', '@OUTPUT@', '@DEPFILE@'],
+  command: [python, files('bundle.py'), esbuild, '@INPUT@', '@OUTPUT@', '@DEPFILE@'],
 )
 
-inspector_pages = files(
-  'static/api.js',
-  'static/app.js',
-  'static/chart.js',
-  'static/classes.js',
-  'static/console.js',
-  'static/dom.js',
-  'static/graph.js',
-  'static/icon.svg',
-  'static/index.html',
-  'static/monitor.js',
-  'static/object.js',
-  'static/style.css',
-  'static/tasks.js',
-  'static/values.js',
+inspector_page = custom_target(
+  input: files('page/package-lock.json', 'page/tsconfig.json'),
+  output: ['inspector.js', 'inspector.css', 'licences.txt'],
+  depfile: 'inspector.js.d',
+  command: [python, files('bundle_page.py'), esbuild, find_program('npm'), '@OUTDIR@', '@DEPFILE@'],
 )
 
 built_in_files = custom_target(
-  input: [browser_package, inspector_pages],
+  input: [browser_package, inspector_page, files('page/index.html', 'page/icon.svg')],
   output: 'files.c',
   command: [python, files('embed.py'), '@INPUT@'],
   capture: true,

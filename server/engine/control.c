@@ -1,11 +1,23 @@
-/* Requests about the engine itself, which are answered even while another has the VM: `ping`, `stats` and
- * `cancel`. */
+/* Requests about the engine and the connection: `whoami`, and those that are answered even while another has
+ * the VM: `ping`, `stats` and `cancel`. */
 #include "server/engine/engine.h"
 #include "server/engine/reply.h"
 
 static Progress handle_ping(Request *request) {
     request->run.shows_commit = 0;
     wire_pack_text(&request->packer, "pong");
+    return PROGRESS_DONE;
+}
+
+static Progress handle_whoami(Request *request) {
+    OpenContainer map = byte_buffer_open_map(&request->result);
+    msgpack_packer *user = result_field(request, &map, "user");
+    if (*request->login.user)
+        wire_pack_text(user, request->login.user);
+    else
+        msgpack_pack_nil(user);
+    wire_pack_text(result_field(request, &map, "role"), role_name(request->login.role));
+    byte_buffer_close(&request->result, map);
     return PROGRESS_DONE;
 }
 
@@ -96,5 +108,6 @@ static Progress handle_cancel(Request *request) {
 
 const Service control_service = {
     .routes = ROUTES({.kind = REQUEST_PING, .run = handle_ping, .is_out_of_band = true},
+                     {.kind = REQUEST_WHOAMI, .run = handle_whoami},
                      {.kind = REQUEST_STATS, .run = handle_stats, .is_out_of_band = true},
                      {.kind = REQUEST_CANCEL, .run = handle_cancel, .is_out_of_band = true})};

@@ -23,6 +23,8 @@ export interface Sending {
   signal?: AbortSignal;
   /** The signal only asks the server to cancel the request, whose answer may still be a result. */
   awaitsAnswer?: boolean;
+  /** Gets the notifications `output` and `progress` of this request, less its id. */
+  onNotification?: (method: string, params: unknown[]) => void;
 }
 
 interface Call {
@@ -30,6 +32,7 @@ interface Call {
   /** Without a key, such a request is never sent twice. */
   writes: boolean;
   key?: string;
+  onNotification: Sending["onNotification"];
   settle: (error: SlotDBError | undefined, result?: unknown) => void;
   /** Set while the request is open on the current channel. */
   requestId?: number;
@@ -59,6 +62,8 @@ export async function unlessAborted(request: Promise<unknown>, signal: AbortSign
 
 export class Link {
   readonly addresses: readonly string[];
+  /** Is called with the reason when a connection is lost or cannot be made, and with none when there is one. */
+  onStatus: (failure?: SlotDBError) => void = () => undefined;
   readonly #login: Login;
   #channel: Channel | undefined;
   #connecting: Channel | undefined;
@@ -141,7 +146,8 @@ export class Link {
     subscription.watchId = undefined;
   }
 
-  #submit(body: Uint8Array, changes: boolean, { key, waitsMs = 0, signal, awaitsAnswer }: Sending): Promise<unknown> {
+  #submit(body: Uint8Array, changes: boolean, sending: Sending): Promise<unknown> {
+    const { key, waitsMs = 0, signal, awaitsAnswer, onNotification } = sending;
     return platform.carrier.after(new Promise((resolve, reject) => {
       if (this.#closing.signal.aborted) throw new ConnectionFailed("the connection is closed");
       signal?.throwIfAborted();
@@ -158,6 +164,7 @@ export class Link {
         body,
         writes: changes,
         key,
+        onNotification,
         settle: (error, result) => {
           this.#calls.delete(call);
           clearTimeout(timer);
@@ -221,6 +228,7 @@ export class Link {
     this.#channel = channel;
     for (const call of this.#calls) this.#send(channel, call);
     for (const subscription of this.#subscriptions) this.#startWatch(channel, subscription);
+    this.onStatus();
   }
 
   #forgetChannel(reason: SlotDBError, served: boolean): void {
@@ -239,6 +247,7 @@ export class Link {
   /** Fails the calls that have waited too long for a server, or all calls if retrying cannot help. */
   #expire(reason: SlotDBError): void {
     if (this.#closing.signal.aborted) return;
+    this.onStatus(reason);
     const now = performance.now();
     const refused = reason instanceof Denied || reason instanceof BadRequest;
     const hopeless = refused || (this.settings.addresses.length === 1 && reason.details.permanent === true);
@@ -308,9 +317,17 @@ export class Link {
     return !elsewhere;
   }
 
+  #listenerOf(requestId: unknown): Sending["onNotification"] {
+    for (const call of this.#calls) if (call.requestId === requestId) return call.onNotification;
+    return undefined;
+  }
+
   #onNotification(method: unknown, params: unknown[]): void {
     const subscription = this.#watches.get(params[0]);
-    if (method === "output") {
+    const listener = method === "output" || method === "progress" ? this.#listenerOf(params[0]) : undefined;
+    if (listener !== undefined) {
+      listener(method as string, params.slice(1));
+    } else if (method === "output") {
       queueMicrotask(() => { this.settings.onOutput(params[1] as string); });
     } else if (method === "update") {
       subscription?.offer({ value: params[2] });

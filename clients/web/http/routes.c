@@ -45,7 +45,8 @@ static void respond(HttpRequest *request, unsigned status, const char *type, con
     add_header(request, "Referrer-Policy", "same-origin"); /* a page's URL may hold a token */
     add_header(request, "Content-Security-Policy",
                is_inspector
-                   ? "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+                   ? "default-src 'self'; style-src 'self' 'unsafe-inline'; " /* for the code editor */
+                     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
                      "require-trusted-types-for 'script'"
                    : "frame-ancestors 'self'");
     add_header(request, MHD_HTTP_HEADER_VARY, MHD_HTTP_HEADER_ORIGIN);

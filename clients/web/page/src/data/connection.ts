@@ -1,0 +1,45 @@
+/** The page's one connection, through the WebSocket of the `slotdb web` that served it. Values stay in wire form. */
+import "slotdb/browser";
+
+import { signal } from "@preact/signals";
+import { Link, type Sending } from "slotdb/link";
+import type { Op } from "slotdb/ops";
+import { settingsFrom } from "slotdb/settings";
+
+import { asOf } from "./moment";
+
+export type { Op };
+
+/** Collections come as references, which say whether they lead to a List, a Map or a method. */
+export const SHALLOW = { refs: true, kinds: true } as const;
+
+const token = encodeURIComponent(new URLSearchParams(location.search).get("token") ?? "");
+
+export const link = new Link(settingsFrom(`ws://${location.host}/ws?token=${token}`,
+  { retryForMs: 4000, deadAfterMs: 9000 }));
+
+/** Why there is no connection, or undefined while there is one. */
+export const outage = signal<string>();
+/** Counts the connections that were made. What is not watched is read again when this changes. */
+export const connections = signal(0);
+
+link.onStatus = (failure) => {
+  outage.value = failure?.message;
+  if (failure === undefined) connections.value++;
+};
+
+/** Any request of the protocol, about the present. For ops, use `read` and `write`. */
+export function request<T>(method: string, params: unknown[] = [], sending?: Sending): Promise<T> {
+  return link.request(method, params, sending) as Promise<T>;
+}
+
+/** One op that only reads, at the page's moment. `options` are those of `txn`. */
+export async function read<T>(op: Op, options: object = {}, signal?: AbortSignal): Promise<T> {
+  const [result] = await link.txn([op], { readonly: true, asOf: asOf.peek(), ...options }, { signal });
+  return result as T;
+}
+
+/** Ops and checks as one transaction, which takes effect once even if the connection is lost meanwhile. */
+export function write(ops: readonly Op[], options: object = {}, sending?: Sending): Promise<unknown[]> {
+  return link.txn(ops, { ...SHALLOW, ...options }, sending);
+}

@@ -1,0 +1,53 @@
+/** What the server says of classes and objects. */
+import type { Ref } from "slotdb/wire";
+
+import { useLive, type Loaded } from "./live";
+
+export interface SlotInfo {
+  name: string;
+  keyword: string | null;
+  allocation: string;
+  stored: boolean;
+  required: boolean;
+  hasDefault: boolean;
+  readOnly: boolean;
+  hidden: boolean;
+  ofType: string | null;
+  references?: string;
+  onDelete?: string;
+  inverse?: { class: string; slot: string };
+}
+
+export interface ClassInfo {
+  name: string;
+  ref: Ref;
+  count: number;
+  version: number;
+  superclasses: string[];
+  precedence: string[];
+  slots: SlotInfo[];
+  members: { name: string; parameters: string[] | null; takesMore: boolean }[];
+  indexes: unknown[];
+  rules: { action: string; condition: string; class: string }[];
+}
+
+/** The result of `inspect`. */
+export interface Inspection {
+  id: number | null;
+  type: string;
+  protos: Ref[];
+  slots: Record<string, unknown>;
+  dirty: string[];
+  types: Record<string, string | undefined>;
+  source?: string;
+  label?: string;
+  line?: number;
+  value?: unknown;
+  size?: number;
+  items?: unknown[];
+  next: unknown;
+}
+
+export function useClasses(): Loaded<ClassInfo[]> {
+  return useLive(["classes"]);
+}

@@ -1,0 +1,7 @@
+import type { JSX } from "preact";
+
+import { Heading } from "../../ui/parts";
+
+export function ConsoleView(): JSX.Element {
+  return <Heading title="Console" />;
+}

@@ -1,0 +1,7 @@
+import type { JSX } from "preact";
+
+import { Heading } from "../../ui/parts";
+
+export function WorkflowsView(): JSX.Element {
+  return <Heading title="Workflows" />;
+}
