@@ -207,6 +207,10 @@ SlotdbStatus slotdb_classes(Slotdb *db, SlotdbValue **result) {
     return slotdb_call(db, "classes", slotdb_nil(), result);
 }
 
+SlotdbStatus slotdb_queues(Slotdb *db, SlotdbValue **result) {
+    return slotdb_call(db, "queues", slotdb_nil(), result);
+}
+
 SlotdbStatus slotdb_schedules(Slotdb *db, SlotdbValue options, SlotdbValue **result) {
     return slotdb_call(db, "schedules", SLOTDB_LIST(options), result);
 }

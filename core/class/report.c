@@ -28,7 +28,7 @@ static Value describe_inverse(Vm *vm, Row row) {
     return cell_value(inverse);
 }
 
-static Value describe_slot(Vm *vm, Row row) {
+Value class_describe_slot(Vm *vm, Row row) {
     Map *slot = map_new(vm);
     Value allocation = row_field(vm, row, SLOT_ALLOCATION);
     if (allocation == VALUE_NIL)
@@ -57,7 +57,7 @@ static bool reads_call(Vm *vm, const Block *method) {
 }
 
 /* The class's own methods and constants. A constant has nil for its parameters. */
-static Value describe_members(Vm *vm, const Class *class) {
+Value class_describe_members(Vm *vm, const Class *class) {
     List *members = list_new(vm);
     Symbol *name;
     Value held;
@@ -103,7 +103,7 @@ Value class_describe(Vm *vm, Class *class) {
     FOR_EACH_PART(vm, ancestor, tuple_part(vm, class, CLASS_PRECEDENCE))
         list_append(vm, precedence, tuple_at(vm, ancestor, CLASS_NAME));
     for (size_t i = 0; i < layout_row_count(layout); i++)
-        list_append(vm, slots, describe_slot(vm, layout_row(layout, i)));
+        list_append(vm, slots, class_describe_slot(vm, layout_row(layout, i)));
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
         list_append(vm, indexes, describe_index(vm, index, has_counts));
     size_t count = 0;
@@ -122,7 +122,7 @@ Value class_describe(Vm *vm, Class *class) {
     report_put(vm, described, "superclasses", cell_value(supers));
     report_put(vm, described, "precedence", cell_value(precedence));
     report_put(vm, described, "slots", cell_value(slots));
-    report_put(vm, described, "members", describe_members(vm, class));
+    report_put(vm, described, "members", class_describe_members(vm, class));
     report_put(vm, described, "indexes", cell_value(indexes));
     report_put(vm, described, "rules", rules_describe(vm, class));
     if (!has_counts) return cell_value(described);

@@ -6,8 +6,10 @@
 #include "core/deploy/lobby.h"
 #include "core/deploy/plan.h"
 #include "core/deploy/trial.h"
+#include "core/eval/block_source.h"
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
+#include "core/syntax/printer.h"
 #include "core/task/task.h"
 
 static Tuple *plan_part(Vm *vm, const Trial *trial, size_t field) {
@@ -114,6 +116,13 @@ static void describe_slots(Vm *vm, Map *report, const Layout *old, const Layout 
     if (list_size(revealed) > 0) report_put(vm, report, "revealed", cell_value(revealed));
 }
 
+static Value describe_layout(Vm *vm, const Layout *layout) {
+    List *slots = list_new(vm);
+    for (size_t i = 0; i < layout_row_count(layout); i++)
+        list_append(vm, slots, class_describe_slot(vm, layout_row(layout, i)));
+    return cell_value(slots);
+}
+
 static Value indexes_not_in(Vm *vm, Tuple *indexes, const Tuple *others, bool were_before) {
     List *names = list_new(vm);
     FOR_EACH_PART(vm, index, indexes) {
@@ -166,6 +175,9 @@ static Value describe_class(Vm *vm, const Trial *trial, const Tuple *subject, co
     report_put_count(vm, report, "checked",
                      trial->is_cut_short && findings->checked < affected ? findings->checked : affected);
     describe_slots(vm, report, old, new);
+    report_put(vm, report, "slotsBefore", describe_layout(vm, old));
+    report_put(vm, report, "slots", describe_layout(vm, new));
+    if (!old) report_put(vm, report, "members", class_describe_members(vm, class));
     report_put(vm, report, "steps", new_steps(vm, old, class));
     report_put(vm, report, "indexesAdded", indexes_not_in(vm, indexes, old_indexes, false));
     report_put(vm, report, "indexesRemoved", indexes_not_in(vm, old_indexes, indexes, true));
@@ -178,12 +190,22 @@ static Value describe_class(Vm *vm, const Trial *trial, const Tuple *subject, co
 
 /* ---- Methods, Lobby and tasks ---- */
 
-static void add_method(Vm *vm, List *methods, const Tuple *change, Bytes name, Value what) {
+static Map *add_method(Vm *vm, List *methods, const Tuple *change, Bytes name, Value what) {
     Map *method = map_new(vm);
     report_put(vm, method, "of", word(vm, holder_name(vm, change)));
     report_put(vm, method, "name", text_new(vm, name));
     report_put(vm, method, "change", what);
     list_append(vm, methods, cell_value(method));
+    return method;
+}
+
+/* As it was written if that is kept, or else printed from its messages. */
+static void put_source(Vm *vm, Map *method, const char *key, Value block) {
+    if (value_tag(block) != TAG_BLOCK) return;
+    Bytes written = block_source(vm, block).text;
+    TextBuilder printed = {.vm = vm};
+    if (written.size > 0 || print_block(&printed, value_cell(block), PRINT_READABLE))
+        report_put(vm, method, key, text_new(vm, written.size > 0 ? written : builder_bytes(&printed)));
 }
 
 /* Empty if the exposures have none for the name. */
@@ -218,11 +240,13 @@ static void describe_changes(Vm *vm, Map *report, Tuple *changes) {
             list_append(vm, replaced, cell_value(name));
         else if (!was_method && before != VALUE_ABSENT && list_size(replaced) < MOST_TASKS_SHOWN)
             list_append(vm, replaced, text_format(vm, "%s %s", holder_name(vm, change), name->bytes));
-        if (was_method || is_method)
-            add_method(vm, methods, change, text_bytes(name),
-                       word(vm, !was_method  ? "added"
-                                : !is_method ? "removed"
-                                             : "changed"));
+        if (!was_method && !is_method) continue;
+        Map *method = add_method(vm, methods, change, text_bytes(name),
+                                 word(vm, !was_method  ? "added"
+                                          : !is_method ? "removed"
+                                                       : "changed"));
+        put_source(vm, method, "sourceBefore", before);
+        put_source(vm, method, "source", now);
     }
     report_put(vm, report, "methods", cell_value(methods));
     report_put(vm, report, "replaced", cell_value(replaced));

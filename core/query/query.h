@@ -42,8 +42,10 @@ enum {
     QUESTION_AFTER,
     QUESTION_TOTAL,
     QUESTION_EXPLAIN,
-    QUESTION_SELECT,  /* name, nested Question or nil, name... */
-    QUESTION_IS_PAGE, /* whether many rows come as a map with `rows`, and not as a bare list */
+    QUESTION_SELECT,     /* name, nested Question or nil, name... */
+    QUESTION_IS_PAGE,    /* whether many rows come as a map with `rows`, and not as a bare list */
+    QUESTION_TOLERANT,   /* of the outermost: whether a slot that cannot be read gives an ANSWER_ERROR */
+    QUESTION_COPY_LIMIT, /* of the outermost: nil, or the most items of a collection that is copied */
     QUESTION_FIELDS
 };
 
@@ -66,10 +68,11 @@ Value question_ask(Vm *vm, Value class, const Question *question);
 
 typedef Tuple Answer;
 typedef enum {
-    ANSWER_ROW,  /* its parts are the selected values, with VALUE_ABSENT for unbound, and Answers where they
-                    nest */
-    ANSWER_ROWS, /* its parts are instances, Answers for them if slots are selected, or the Maps of a summary
-                  */
+    ANSWER_ROW,   /* its parts are the selected values, with VALUE_ABSENT for unbound, and Answers where they
+                     nest */
+    ANSWER_ROWS,  /* its parts are instances, Answers for them if slots are selected, or the Maps of a summary
+                   */
+    ANSWER_ERROR, /* stands for a selected value; its source is the message */
 } AnswerKind;
 enum {
     ANSWER_MARK, /* VALUE_ABSENT, by which an Answer is told from any value */

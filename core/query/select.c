@@ -38,7 +38,7 @@ typedef struct {
 } Selector;
 
 static Answer *enqueue(Vm *vm, Tuple *queue, AnswerKind kind, const Question *question, Value source) {
-    size_t count = kind == ANSWER_ROW ? ROW_PARTS : ROWS_PARTS,
+    size_t count = kind == ANSWER_ROWS ? ROWS_PARTS : ROW_PARTS,
            room = kind == ANSWER_ROW ? tuple_count(as_tuple(tuple_held(question, QUESTION_SELECT))) / 2 : 0;
     Answer *answer = tuple_new(vm, count + room);
     Value *fields = answer->fields->items;
@@ -155,6 +155,7 @@ static Value fill_row(Selector *selector, Answer *answer) {
         Value value = select_slot(selector, row, place.layout, value_cell(tuple_held(select, at)),
                                   as_tuple(tuple_held(select, at + 1)));
         if (must_return(value)) return value;
+        if (vm_faulted(vm)) return VALUE_RAISED;
         tuple_append(vm, answer, value);
     }
     return vm_spend(vm, select->count) ? VALUE_NIL : VALUE_RAISED;
@@ -356,6 +357,44 @@ static Value fill_rows(Selector *selector, Answer *answer) {
     }
 }
 
+/* ---- Slots that cannot be read ---- */
+
+/* Catches the exception or the damage that the Answer at POSITION has met, if the question allows that. An
+ * ANSWER_ERROR then stands for the slot in hand, or for all that are left of a row that is itself at fault.
+ */
+static bool tolerate(const Selector *selector) {
+    Vm *vm = selector->vm;
+    const Question *outermost = question_of(value_cell(tuple_held(selector->queue, 0)));
+    bool is_damage = vm->fault.status == ERR_STORAGE;
+    if (!tuple_has(outermost, QUESTION_TOLERANT) || !is_nested(selector) ||
+        (vm_faulted(vm) ? !is_damage : vm->stop != STOP_RAISE))
+        return false;
+    if (is_damage) vm->fault.status = STATUS_OK;
+    Value message = is_damage ? text_new(vm, bytes_of(vm->fault.message)) : catch_message(vm);
+    Value *operands = selector->frame->base;
+    operands[VALUE] = VALUE_ABSENT;
+    operands[ITEM] = value_fixnum(0);
+    Answer *answer = tuple_part(vm, selector->queue, (size_t)fixnum_of(operands[POSITION]));
+    Answer *error = answer;
+    size_t left = 0;
+    if (tuple_int(answer, ANSWER_KIND) == ANSWER_ROW) {
+        error = enqueue(vm, tuple_new(vm, 0), ANSWER_ERROR, outermost, VALUE_NIL);
+        const Object *row = value_as(tuple_at(vm, answer, ANSWER_SOURCE), TAG_INSTANCE);
+        bool is_sound = row && place_is_current(instance_place(vm, row));
+        if (vm->fault.status == ERR_STORAGE) vm->fault.status = STATUS_OK;
+        left =
+            tuple_count(tuple_part(vm, question_of(answer), QUESTION_SELECT)) / 2 + ROW_PARTS - answer->count;
+        for (size_t i = 0; i < left && (i == 0 || !is_sound); i++)
+            tuple_append(vm, answer, cell_value(error));
+        left = is_sound && left > 0 ? left - 1 : 0;
+    }
+    tuple_set_int(vm, error, ANSWER_KIND, ANSWER_ERROR);
+    tuple_set(vm, error, ANSWER_SOURCE, message);
+    if (left == 0) operands[POSITION] = value_fixnum(fixnum_of(operands[POSITION]) + 1);
+    selector->frame->state = UPDATE;
+    return true;
+}
+
 /* ---- The frame ---- */
 
 static Value fill_queue(Selector *selector) {
@@ -365,6 +404,8 @@ static Value fill_queue(Selector *selector) {
         Answer *answer = value_cell(tuple_held(selector->queue, at));
         Value outcome = tuple_int(answer, ANSWER_KIND) == ANSWER_ROW ? fill_row(selector, answer)
                                                                      : fill_rows(selector, answer);
+        if ((outcome == VALUE_RAISED || vm_faulted(vm)) && outcome != VALUE_PENDING && tolerate(selector))
+            continue;
         if (must_return(outcome) || vm_faulted(vm)) return vm_faulted(vm) ? VALUE_RAISED : outcome;
         *position = value_fixnum((int64_t)at + 1);
         selector->frame->state = UPDATE;
@@ -379,9 +420,10 @@ static Value select_step(Vm *vm, Frame *frame, Value result) {
     /* The queue never outlives its scope, so one that was stored cannot go on. */
     if (!selector.queue || (selector.queue->object.cell.flags & CELL_STORED)) return frame_damaged(vm, frame);
     if (frame->state == START) frame->base[VALUE] = VALUE_ABSENT;
-    if (result == VALUE_RAISED) {
+    if (result == VALUE_RAISED && (frame->state != GETTER || !raising(vm, BUILTIN_UNBOUND_SLOT))) {
+        if (!tolerate(&selector)) return scope_finish(vm, result);
+    } else if (result == VALUE_RAISED) {
         /* A virtual slot whose getter reads an unbound slot is itself unbound. */
-        if (frame->state != GETTER || !raising(vm, BUILTIN_UNBOUND_SLOT)) return scope_finish(vm, result);
         vm->stop = STOP_NONE;
         vm->stop_value = VALUE_NIL;
         tuple_append(vm, tuple_part(vm, selector.queue, (size_t)fixnum_of(frame->base[POSITION])),

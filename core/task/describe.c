@@ -50,6 +50,13 @@ static void put_source(Vm *vm, Map *entry, Bytes line) {
     if (line.size) put(vm, entry, "source", text_new(vm, line));
 }
 
+/* A method's whole text stands in its outermost frame only. */
+static void put_code(Vm *vm, Map *entry, SourceText written) {
+    if (written.text.size == 0) return;
+    put(vm, entry, "code", text_new(vm, written.text));
+    put(vm, entry, "codeLine", value_fixnum(written.line));
+}
+
 static List *stack_of(Vm *vm, Object *task) {
     List *stack = list_new(vm);
     StoredFrame frame;
@@ -66,6 +73,7 @@ static List *stack_of(Vm *vm, Object *task) {
         Map *entry = map_new(vm);
         if (frame.fields[FRAME_CONTEXT] == block_context)
             put_source(vm, entry, source_text_line(block_source(vm, block), message_label(node), node->line));
+        if (method_of(vm, &frame)) put_code(vm, entry, block_source(vm, block));
         put(vm, entry, "label", text_new(vm, message_label(node)));
         put(vm, entry, "line", value_fixnum(node->line));
         put(vm, entry, "method", method);
@@ -99,6 +107,11 @@ Value task_progress(Vm *vm, Object *task) {
     return cell_value(progress);
 }
 
+Value task_timer_date(Vm *vm, int64_t timer_ns) {
+    int64_t wall_ns = timer_ns + vm->timer_clock.wall_lead_ns;
+    return cell_value(date_new(vm, wall_ns / NS_PER_SECOND, (uint64_t)wall_ns % NS_PER_SECOND));
+}
+
 Map *task_describe(Vm *vm, Object *task, bool whole) {
     TaskState state = task_state(vm, task);
     Value due = state == TASK_WAITING ? task_get(vm, task, SLOT_dueAt) : VALUE_NIL;
@@ -109,11 +122,7 @@ Map *task_describe(Vm *vm, Object *task, bool whole) {
     put(vm, row, "state", text_new(vm, bytes_of(task_state_names[state])));
     put(vm, row, "method", task_get(vm, task, SLOT_methodName));
     put(vm, row, "waitsFor", task_get(vm, task, SLOT_waitsFor));
-    int64_t due_ns = value_is_fixnum(due) ? fixnum_of(due) + vm->timer_clock.wall_lead_ns : 0;
-    put(vm, row, "due",
-        value_is_fixnum(due)
-            ? cell_value(date_new(vm, due_ns / NS_PER_SECOND, (uint64_t)due_ns % NS_PER_SECOND))
-            : VALUE_NIL);
+    put(vm, row, "due", value_is_fixnum(due) ? task_timer_date(vm, fixnum_of(due)) : VALUE_NIL);
     put(vm, row, "error", state == TASK_FAILED ? text_new(vm, failure.message) : VALUE_NIL);
     put(vm, row, "progress", task_progress(vm, task));
     if (!whole) return row;

@@ -378,9 +378,32 @@ static Value queue_extend(Vm *vm, Value self, const Value *args, size_t count) {
     return VALUE_TRUE;
 }
 
-static Value queue_put_back(Vm *vm, Value self, const Value *args, size_t count) {
+/* The item with that id, unless a worker has it. NULL, having raised, if there is none. Items are not kept by
+ * id, so the search goes from the front. */
+static Object *unleased_item(Vm *vm, Object *queue, Value id) {
+    Value lease = table_at(vm, task_table(vm, queue, SLOT_leases, false), fixnum_of(id));
+    Object *item = value_as(lease, TAG_OBJECT);
+    if (item && number_in(vm, item, SLOT_dueAt) <= scheduler_now_ns(vm)) return item;
+    Map *items = item ? NULL : task_table(vm, queue, SLOT_items, false);
+    for (Value key = VALUE_ABSENT, each; items && vm_spend(vm, 8) && map_next(vm, items, &key, &each);)
+        if (value_tag(each) == TAG_OBJECT && task_get(vm, value_cell(each), SLOT_id) == id)
+            return value_cell(each);
+    vm_raise_as(vm, BUILTIN_CONFLICT,
+                item ? "item %" PRId64 " is leased to a worker" : "the queue has no item %" PRId64,
+                fixnum_of(id));
+    return NULL;
+}
+
+static Value queue_discard(Vm *vm, Value self, const Value *args, size_t count) {
     Object *queue = object_of(vm, self);
-    Object *letter = leased_item(vm, queue, args[0]);
+    Object *item = unleased_item(vm, queue, args[0]);
+    if (!item) return VALUE_RAISED;
+    remove_item(vm, queue, item);
+    set_timer(vm, queue);
+    return VALUE_TRUE;
+}
+
+static Value put_back(Vm *vm, Object *queue, Object *letter) {
     if (!letter) return VALUE_RAISED;
     Object *source = value_as(task_get(vm, letter, SLOT_sourceQueue), TAG_OBJECT);
     Object *item = value_as(task_get(vm, letter, SLOT_sourceItem), TAG_OBJECT);
@@ -394,6 +417,14 @@ static Value queue_put_back(Vm *vm, Value self, const Value *args, size_t count)
     for (size_t i = 0; i < COUNT_OF(spent); i++) task_set(vm, item, spent[i], VALUE_NIL);
     place(vm, source, item, SLOT_items, scheduler_now_ns(vm));
     return task_get(vm, item, SLOT_id);
+}
+
+static Value queue_put_back(Vm *vm, Value self, const Value *args, size_t count) {
+    return put_back(vm, object_of(vm, self), leased_item(vm, object_of(vm, self), args[0]));
+}
+
+static Value queue_put_back_item(Vm *vm, Value self, const Value *args, size_t count) {
+    return put_back(vm, object_of(vm, self), unleased_item(vm, object_of(vm, self), args[0]));
 }
 
 /* ---- Looking ---- */
@@ -468,6 +499,12 @@ static const Primitive rows[] = {
         "putBack", queue_put_back, "receipt: name",
         "Moves a leased dead letter to the queue that it came from, with new attempts. Gives its id there.",
         DEAD " do(" TAKE ") putBack(receipt)", "1"),
+    MUTATING_ROW("putBackItem", queue_put_back_item, "id: int",
+                 "As `putBack`, for the dead letter with that id. Raises Conflict if it is leased or gone.",
+                 DEAD " putBackItem(1)", "1"),
+    MUTATING_ROW("discard", queue_discard, "id: int",
+                 "Removes the item with that id. Raises Conflict if it is leased or gone.",
+                 FILLED " discard(1)", "true"),
     MUTATING_SOURCE_ROW(
         "putBackAll",
         "method(\n"

@@ -1,6 +1,12 @@
 #include "core/task/survey.h"
 
+#include <inttypes.h>
+#include <strings.h>
+
+#include "core/eval/run.h"
 #include "core/task/combination.h"
+#include "core/task/scheduler.h"
+#include "core/types/number.h"
 #include "core/types/sequence.h"
 
 /* So many can be read without holding anyone up. */
@@ -86,4 +92,56 @@ TaskCall task_call(Vm *vm, Object *task) {
 
 bool task_waits_for(Vm *vm, Object *task, Value object) {
     return combination_includes(vm, task_get(vm, task, SLOT_waitsFor), object);
+}
+
+/* ---- Finding by text ---- */
+
+enum { MOST_SEARCHED_PARTS = 64, MOST_SEARCHED_BYTES = 4096 };
+
+static bool bytes_mention(Vm *vm, Bytes bytes, Bytes text) {
+    size_t size = bytes.size < MOST_SEARCHED_BYTES ? bytes.size : MOST_SEARCHED_BYTES;
+    if (!vm_spend(vm, size / 16)) return false;
+    for (size_t at = 0; at + text.size <= size; at++)
+        if (strncasecmp(bytes.data + at, text.data, text.size) == 0) return true;
+    return false;
+}
+
+static bool plain_value_mentions(Vm *vm, Value value, Bytes text) {
+    if (!value_is_integer(value))
+        return value_is_sequence(value) && bytes_mention(vm, sequence_bytes(value), text);
+    char digits[24];
+    return bytes_mention(
+        vm, (Bytes){digits, (size_t)snprintf(digits, sizeof digits, "%" PRId64, integer_of(value))}, text);
+}
+
+static bool value_mentions(Vm *vm, Value value, Bytes text) {
+    bool is_found = plain_value_mentions(vm, value, text);
+    Tag tag = value_tag(value);
+    /* Lobby's slots would match for every task that a script has started. */
+    if (is_found || value == BUILTIN(vm, LOBBY) ||
+        (tag != TAG_LIST && tag != TAG_MAP && tag != TAG_OBJECT && tag != TAG_INSTANCE))
+        return is_found;
+    vm_observe(vm, value_cell(value), NULL);
+    Value key = VALUE_ABSENT, part = VALUE_NIL;
+    Symbol *name;
+    for (size_t i = 0, cursor = 0; !is_found && i < MOST_SEARCHED_PARTS; i++) {
+        if (tag == TAG_LIST  ? i == list_size(value_cell(value))
+            : tag == TAG_MAP ? !map_next(vm, value_cell(value), &key, &part)
+                             : !object_next_slot(vm, value_cell(value), &cursor, &name, &part))
+            break;
+        part = tag == TAG_LIST ? list_at(vm, value_cell(value), i) : vm_resolve(vm, part);
+        is_found = plain_value_mentions(vm, part, text);
+    }
+    return is_found;
+}
+
+bool task_mentions(Vm *vm, Object *task, Bytes text) {
+    if (plain_value_mentions(vm, task_get(vm, task, SLOT_methodName), text)) return true;
+    Failure failure = {.message = bytes_of("")};
+    if (task_state(vm, task) == TASK_FAILED) task_failure(vm, task, &failure);
+    if (bytes_mention(vm, failure.message, text)) return true;
+    TaskCall call = task_call(vm, task);
+    for (size_t i = 0; call.arguments && i < list_size(call.arguments); i++)
+        if (value_mentions(vm, list_at(vm, call.arguments, i), text)) return true;
+    return value_mentions(vm, call.receiver, text);
 }

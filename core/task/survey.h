@@ -33,4 +33,11 @@ TaskCall task_call(Vm *vm, Object *task);
 /* Whether the task waits for the object, by itself or through `Promise any` or `all`. */
 bool task_waits_for(Vm *vm, Object *task, Value object);
 
+/* Whether the text occurs, in any case of A to Z, in the task's method, error, receiver or arguments. Of an
+ * object or a collection there, the first texts and whole numbers that it holds itself count. */
+bool task_mentions(Vm *vm, Object *task, Bytes text);
+
+/* The Date, by the wall clock, of a time by vm_timer_ns. */
+Value task_timer_date(Vm *vm, int64_t timer_ns);
+
 #endif

@@ -17,7 +17,7 @@
 
 #include <inttypes.h>
 
-enum { DEFAULT_LIMIT = 100, MOST_ROWS = 10000 };
+enum { DEFAULT_LIMIT = 100, MOST_ROWS = 10000, MOST_SEARCHED_BYTES = 4 << 20 };
 
 typedef struct {
     uint64_t commit;
@@ -29,7 +29,7 @@ typedef enum { STAGE_NEW, STAGE_CHOOSE, STAGE_DESCRIBE } Stage;
 
 typedef struct {
     PastJob past;
-    Lens lens;        /* its `oid` is 0 for `log` */
+    Lens lens;        /* for `log` it roams, or is not used */
     ByteBuffer place; /* what the lens's `place` points to */
     uint64_t index;   /* where the item that the lens follows is now */
     Error missing;    /* why the target was not found, in case it has no history either */
@@ -44,13 +44,14 @@ typedef struct {
     ARRAY_OF(PageRow) rows;
     size_t undescribed; /* of `rows` */
     ByteBuffer packed;
-    bool has_more, is_paused;
+    size_t searched_bytes; /* of commits, for the instances of a class */
+    bool is_log, lists_changes, has_more, is_cut_short, is_paused;
 } Audit;
 
 /* ---- Options ---- */
 
 typedef struct {
-    const msgpack_object *slot, *user, *label, *since, *until, *limit, *after;
+    const msgpack_object *slot, *user, *label, *since, *until, *limit, *after, *changes, *class;
     When first, last; /* what `since` and `until` say */
 } Options;
 
@@ -61,12 +62,14 @@ static bool read_when(Request *request, const msgpack_object *given, const char 
 static bool read_options(Request *request, Options *out) {
     bool has_target = request->kind == REQUEST_HISTORY;
     *out = (Options){0};
-    const Option options[] = {{"user", PARAM_TEXT, &out->user},    {"label", PARAM_TEXT, &out->label},
-                              {"since", PARAM_ANY, &out->since},   {"until", PARAM_ANY, &out->until},
-                              {"limit", PARAM_COUNT, &out->limit}, {"after", PARAM_COUNT, &out->after},
-                              {"slot", PARAM_ANY, &out->slot}};
-    if (!request_read_options(request, param_at(request->params, has_target), options,
-                              COUNT_OF(options) - !has_target))
+    /* The first is only for `history`, and the last two are only for `log`. */
+    const Option options[] = {{"slot", PARAM_ANY, &out->slot},     {"user", PARAM_TEXT, &out->user},
+                              {"label", PARAM_TEXT, &out->label},  {"since", PARAM_ANY, &out->since},
+                              {"until", PARAM_ANY, &out->until},   {"limit", PARAM_COUNT, &out->limit},
+                              {"after", PARAM_COUNT, &out->after}, {"changes", PARAM_BOOL, &out->changes},
+                              {"class", PARAM_TEXT, &out->class}};
+    if (!request_read_options(request, param_at(request->params, has_target), options + !has_target,
+                              COUNT_OF(options) - (has_target ? 2 : 1)))
         return false;
     if (out->limit && out->limit->via.u64 == 0)
         request_fail(request, ERR_BAD_REQUEST, "the limit must be at least 1");
@@ -148,15 +151,15 @@ static void describe(Audit *audit, const Commit *commit, const Stamp *stamp, Pag
         msgpack_pack_nil(packer);
     pack_name(result_field(request, &map, "user"), stamp->user);
     pack_name(result_field(request, &map, "label"), stamp->label);
-    if (audit->lens.oid) {
+    if (audit->lists_changes) {
         result_field(request, &map, "changes");
         OpenContainer changes = byte_buffer_open_array(result);
         uint64_t left_out = feed_pack_through(request, commit, &audit->lens, &changes);
         byte_buffer_close(result, changes);
-        if (left_out) msgpack_pack_uint64(result_field(request, &map, "more"), left_out);
-    } else {
-        msgpack_pack_uint64(result_field(request, &map, "writes"), feed_count_writes(commit));
+        if (left_out && audit->is_log) msgpack_pack_true(result_field(request, &map, "cut"));
+        if (left_out && !audit->is_log) msgpack_pack_uint64(result_field(request, &map, "more"), left_out);
     }
+    if (audit->is_log) msgpack_pack_uint64(result_field(request, &map, "writes"), feed_count_writes(commit));
     byte_buffer_close(result, map);
     row->offset = audit->packed.size;
     row->size = result->size;
@@ -173,12 +176,16 @@ static bool goes_on(Audit *audit) {
 
 static void add_row_if_it_matches(Audit *audit, const Commit *commit) {
     Stamp stamp;
-    if (audit->lens.oid && !lens_sees(&audit->lens, audit->request, commit)) return;
+    if (!audit->is_log && !lens_sees(&audit->lens, audit->request, commit)) return;
     if (!read_stamp(audit, commit, &stamp) || !passes_filters(audit, &stamp)) return;
+    if (audit->lens.classes.count > 0) {
+        audit->searched_bytes += commit->record.size;
+        if (!lens_sees(&audit->lens, audit->request, commit)) return;
+    }
     audit->has_more = audit->rows.count == audit->limit;
     if (audit->has_more) return;
     PageRow row = {.commit = commit->number, .index = audit->lens.index};
-    if (!audit->lens.oid) describe(audit, commit, &stamp, &row);
+    if (audit->is_log) describe(audit, commit, &stamp, &row);
     if (!array_append(&audit->rows, row)) request_out_of_memory(audit->request);
 }
 
@@ -187,7 +194,8 @@ static bool choose(void *context, const Commit *commit) {
     Lens *lens = &audit->lens;
     audit->range.last = commit->number - 1;
     if (commit->number <= audit->until) add_row_if_it_matches(audit, commit);
-    if (audit->has_more) return false;
+    audit->is_cut_short = !audit->has_more && audit->searched_bytes > MOST_SEARCHED_BYTES;
+    if (audit->has_more || audit->is_cut_short) return false;
     if (!lens->follows_item) return goes_on(audit);
     ItemOrigin origin = lens_trace_item(lens, audit->request, commit);
     lens->index = origin.index;
@@ -227,10 +235,24 @@ static void pack_page(const Audit *audit, Request *request) {
     msgpack_packer *packer = result_field(request, &map, "next");
     if (audit->has_more)
         msgpack_pack_uint64(packer, audit->rows.items[audit->rows.count - 1].commit);
+    else if (audit->is_cut_short)
+        msgpack_pack_uint64(packer, audit->range.last + 1);
     else
         msgpack_pack_nil(packer);
     msgpack_pack_uint64(result_field(request, &map, "oldest"), history_oldest(audit->past.reader));
     byte_buffer_close(&request->result, map);
+}
+
+static bool choose_class(Audit *audit, Bytes name) {
+    Vm *vm = audit->request->vm;
+    Map *classes = class_registry(vm, REGISTRY_CLASSES, false);
+    const Class *class = classes ? value_as(map_at_text(vm, classes, name), TAG_CLASS) : NULL;
+    if (!class && !vm_faulted(vm))
+        request_fail(audit->request, ERR_NOT_FOUND, "log: the option `class` must be the name of a class");
+    if (!class) return false;
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+        if (!array_append(&audit->lens.classes, member->object.oid)) request_out_of_memory(audit->request);
+    return !audit->request->error.status && !vm_faulted(vm);
 }
 
 static bool begin(Audit *audit, Request *request) {
@@ -241,9 +263,14 @@ static bool begin(Audit *audit, Request *request) {
     audit->lens.index = audit->index;
     audit->rows.count = audit->packed.size = 0;
     audit->packed.limit = request->result.limit;
-    audit->has_more = false;
+    audit->searched_bytes = audit->lens.classes.count = 0;
+    audit->has_more = audit->is_cut_short = false;
+    audit->is_log = audit->lens.roams = request->kind == REQUEST_LOG;
+    if (audit->is_log) audit->lens.oid = 0;
     audit->stage = STAGE_CHOOSE;
     if (!read_options(request, &options)) return false;
+    if (options.class && !choose_class(audit, param_text(options.class))) return false;
+    audit->lists_changes = !audit->is_log || option_is_true(options.changes);
     audit->user = options.user;
     audit->label = options.label;
     audit->limit = !options.limit                       ? DEFAULT_LIMIT
@@ -259,7 +286,7 @@ static Progress read_page(Request *request) {
     if (progress != PROGRESS_DONE) return progress;
     if (audit->missing.status && audit->rows.count == 0)
         return request->error = audit->missing, PROGRESS_FAILED;
-    if (audit->stage == STAGE_CHOOSE && audit->lens.oid && audit->rows.count > 0) {
+    if (audit->stage == STAGE_CHOOSE && !audit->is_log && audit->rows.count > 0) {
         audit->stage = STAGE_DESCRIBE;
         audit->undescribed = audit->rows.count;
         audit->range.after = audit->rows.items[audit->rows.count - 1].commit - 1;

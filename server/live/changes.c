@@ -20,8 +20,8 @@ enum {
 };
 
 typedef struct {
-    uint64_t after, limit;
-    uint64_t needed; /* the commit that must be durable */
+    uint64_t after, limit; /* a limit of 0 skips the changes */
+    uint64_t needed;       /* the commit that must be durable */
     uint64_t deadline_ms;
 } Reader;
 
@@ -49,8 +49,9 @@ static Progress wait_in(Request *request, Link *list) {
 }
 
 static Progress handle_changes(Request *request) {
-    const msgpack_object *limit, *wait;
-    const Option options[] = {{"limit", PARAM_COUNT, &limit}, {"wait_ms", PARAM_COUNT, &wait}};
+    const msgpack_object *limit, *wait, *skip;
+    const Option options[] = {
+        {"limit", PARAM_COUNT, &limit}, {"wait_ms", PARAM_COUNT, &wait}, {"skip", PARAM_BOOL, &skip}};
     if (!request_read_options(request, param_at(request->params, 1), options, COUNT_OF(options)))
         return PROGRESS_FAILED;
     if (limit && limit->via.u64 == 0)
@@ -63,7 +64,9 @@ static Progress handle_changes(Request *request) {
                             after, last);
     uint64_t deadline_ms = engine_now_ms(request->engine) + (wait ? wait->via.u64 : 0);
     *REQUEST_DATA(request, Reader) = (Reader){.after = after,
-                                              .limit = limit ? limit->via.u64 : DEFAULT_LIMIT,
+                                              .limit = option_is_true(skip) ? 0
+                                                       : limit              ? limit->via.u64
+                                                                            : DEFAULT_LIMIT,
                                               .needed = last,
                                               .deadline_ms = deadline_ms};
     return wait_in(request, &((Changes *)request->service)->ready);
@@ -194,6 +197,15 @@ static Progress read_feed(Request *request) {
     return PROGRESS_DONE;
 }
 
+static Progress skip_feed(Request *request) {
+    msgpack_pack_map(&request->packer, 2);
+    wire_pack_text(&request->packer, "changes");
+    msgpack_pack_array(&request->packer, 0);
+    wire_pack_text(&request->packer, "commit");
+    msgpack_pack_uint64(&request->packer, ((Changes *)request->service)->seen);
+    return PROGRESS_DONE;
+}
+
 static void serve(Changes *changes, Request *request, uint64_t now_ms) {
     const Reader *reader = REQUEST_DATA(request, Reader);
     link_remove(&request->wait.link);
@@ -204,7 +216,7 @@ static void serve(Changes *changes, Request *request, uint64_t now_ms) {
     else if (reader->after == changes->seen && now_ms < reader->deadline_ms)
         wake_by(changes, reader->deadline_ms);
     else
-        request_resume(request, read_feed);
+        request_resume(request, reader->limit == 0 ? skip_feed : read_feed);
 }
 
 static bool has_news(const Engine *engine, const Changes *changes) {

@@ -17,7 +17,7 @@
 /* The places in the payload of a collection or of one of its parts. */
 enum { NODE_HEIGHT, NODE_VALUES, NODE_KEYS, MAP_IS_SORTED = NODE_ITEMS + 1 };
 
-enum { MOST_ROWS_THROUGH_LENS = 1000 };
+enum { MOST_ROWS_THROUGH_LENS = 1000, MOST_ROWS_WHILE_ROAMING = 200 };
 
 typedef struct {
     Request *request;
@@ -28,6 +28,8 @@ typedef struct {
     CommitEntry *made;       /* the commit's new entities, by id */
     size_t made_count;
     ItemOrigin item; /* for a lens that follows one; its `note` is cleared once passed, and `index` kept up */
+    Oid last_layout; /* for a lens that roams: the last instance's, and whether its class was wanted */
+    bool was_of_class;
     msgpack_zone zone; /* of the entry in hand */
 } Feed;
 
@@ -294,7 +296,7 @@ static void pack_shared(Feed *feed, const msgpack_object *payload) {
 
 static void pack_creation(Feed *feed, const CommitEntry *entry) {
     Tag kind = record_kind(entry->payload);
-    if (kind == TAG_FREE || (!feed->lens && !has_rows(kind))) return;
+    if (kind == TAG_FREE || ((!feed->lens || feed->lens->roams) && !has_rows(kind))) return;
     const msgpack_object *record = unpack(feed, entry->payload);
     bool is_collection = kind == TAG_LIST || kind == TAG_MAP;
     /* A page of history has many commits, so it shows the contents only of a collection that has no parts. */
@@ -426,6 +428,49 @@ static bool index_creations(Feed *feed, ByteBuffer *made) {
     return !made->failed;
 }
 
+/* The id in a field that a layout has from its making on, or 0. */
+static Oid part_of_layout(Feed *feed, Oid layout, size_t field) {
+    StoredEntity entity;
+    Oid part;
+    return layout && lens_look_up(feed->lens, feed->request, layout, feed->commit->number, &entity) &&
+                   wire_read_reference(item(payload_of(unpack(feed, entity.record)), field), &part)
+               ? part
+               : 0;
+}
+
+static bool is_of_lens_class(Feed *feed, const CommitEntry *entry) {
+    Lens *lens = feed->lens;
+    StoredEntity entity = {.record = entry->payload};
+    if (entry->kind == COMMIT_NOTE || entry->kind == COMMIT_FREE ||
+        (entry->kind != COMMIT_CREATE &&
+         !lens_look_up(lens, feed->request, entry->oid, feed->commit->number, &entity)) ||
+        record_kind(entity.record) != TAG_INSTANCE)
+        return false;
+    const msgpack_object *protos = item(unpack(feed, entity.record), 1 + CHANGE_PROTOS);
+    for (Bytes change; stored_entity_next_change(&entity, &change);) {
+        const msgpack_object *later = item(unpack(feed, change), CHANGE_PROTOS);
+        if (later->type == MSGPACK_OBJECT_ARRAY) protos = later;
+    }
+    Oid layout;
+    if (!wire_read_reference(item(protos, 0), &layout)) return false;
+    if (layout == feed->last_layout) return feed->was_of_class;
+    feed->last_layout = layout;
+    feed->was_of_class = false;
+    /* The layout of a deleted instance is a variant, whose base has the class. */
+    Oid class = part_of_layout(feed, layout, LAYOUT_CLASS);
+    if (!class) class = part_of_layout(feed, part_of_layout(feed, layout, LAYOUT_BASE), LAYOUT_CLASS);
+    for (size_t i = 0; i < lens->classes.count; i++) feed->was_of_class |= lens->classes.items[i] == class;
+    return feed->was_of_class;
+}
+
+/* Turns a lens that roams to the entry's object, or to none. */
+static void roam(Feed *feed, const CommitEntry *entry) {
+    Lens *lens = feed->lens;
+    lens->oid = lens->classes.count == 0 || is_of_lens_class(feed, entry) ? entry->oid : 0;
+    if (lens->oid && feed->room > 0 && entry->kind != COMMIT_NOTE)
+        lens_rewind(lens, feed->request, feed->commit->number - 1);
+}
+
 /* Gives the number of rows that had no room. */
 static uint64_t pack_commit(Feed feed) {
     Request *request = feed.request;
@@ -439,6 +484,11 @@ static uint64_t pack_commit(Feed feed) {
     if (feed.lens && feed.lens->follows_item) feed.item = lens_trace_item(feed.lens, request, commit);
     CommitEntry entry;
     for (Bytes entries = commit->entries; !request->result.failed && commit_next_entry(&entries, &entry);) {
+        if (feed.lens && feed.lens->roams) {
+            if (feed.left_out > 0 || request->error.status)
+                break; /* to count the rest would take a lookup for each */
+            roam(&feed, &entry);
+        }
         if (feed.lens && entry.oid != feed.lens->oid) {
             bool is_edit = entry.kind == COMMIT_CHANGE || entry.kind == COMMIT_WHOLE;
             if (is_edit && entry.oid == feed.lens->held) pack_rewrite(&feed, entry.oid);
@@ -464,7 +514,8 @@ void feed_pack_commit(Request *request, const Commit *commit, OpenContainer *row
 }
 
 uint64_t feed_pack_through(Request *request, const Commit *commit, Lens *lens, OpenContainer *rows) {
-    return pack_commit((Feed){request, commit, rows, lens, .room = MOST_ROWS_THROUGH_LENS});
+    return pack_commit((Feed){request, commit, rows, lens,
+                              .room = lens->roams ? MOST_ROWS_WHILE_ROAMING : MOST_ROWS_THROUGH_LENS});
 }
 
 bool lens_sees(Lens *lens, Request *request, const Commit *commit) {

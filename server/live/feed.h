@@ -10,7 +10,7 @@
 void feed_pack_commit(Request *request, const Commit *commit, OpenContainer *rows);
 
 /* The same for just what the lens sees, with old values. The lens must have the state before the commit.
- * Gives the number of rows that were left out, as there were too many. */
+ * Gives the number of rows that were left out, as there were too many; if the lens roams, at least 1. */
 uint64_t feed_pack_through(Request *request, const Commit *commit, Lens *lens, OpenContainer *rows);
 /* Whether that would give any rows. The lens may have any state. */
 bool lens_sees(Lens *lens, Request *request, const Commit *commit);

@@ -26,6 +26,7 @@ static void forget_slots(Lens *lens) {
 void lens_deinit(Lens *lens) {
     forget_slots(lens);
     byte_buffer_deinit(&lens->memory);
+    array_deinit(&lens->classes);
 }
 
 /* Gives the slot, or NULL and in `*key` where it belongs. Names with the same hash take the keys after it. */

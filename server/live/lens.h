@@ -16,6 +16,9 @@ typedef struct {
     /* In a List it follows one item as edits move it. `index` is where that is after the commit in hand. */
     bool follows_item;
     uint64_t index;
+    /* A lens that roams sees each object of a commit in turn, or only the instances of these classes. */
+    bool roams;
+    ARRAY_OF(Oid) classes;
     HistoryReader *reader;
 
     HashTable slots; /* from a name's hash to what the slot holds */

@@ -25,7 +25,7 @@ static void spell_progress(SlotdbValue *task, msgpack_zone *zone) {
 
 /* The options of `tasks`, and of `task` with a filter. A page adds its own to a copy. */
 typedef struct {
-    SlotdbEntry entries[10];
+    SlotdbEntry entries[12];
     uint32_t count;
 } Filter;
 
@@ -69,6 +69,7 @@ static bool read_filter(Cli *cli, Filter *filter, msgpack_zone *zone) {
     *filter = (Filter){0};
     if (cli_option(cli, "state")) filter_add(filter, "state", cli_text_option(cli, "state"));
     if (cli_option(cli, "method")) filter_add(filter, "method", cli_text_option(cli, "method"));
+    if (cli_option(cli, "text")) filter_add(filter, "text", cli_text_option(cli, "text"));
     return add_object(cli, filter, "receiver", cli_option(cli, "receiver"), zone) &&
            add_object(cli, filter, "waitsFor", cli_option(cli, "waits-for"), zone) &&
            add_argument(cli, filter, cli_option(cli, "argument"), zone);
@@ -226,8 +227,8 @@ static bool run_tasks(Cli *cli) {
         strcmp(action, "cancel") != 0)
         return cli_misuse(cli, "the action must be show, follow, retry or cancel, not '%s'", action);
     if (!cli_refuse_options(cli, "is for the list of tasks, not for one",
-                            (const char *const[]){"state", "receiver", "method", "argument", "waits-for",
-                                                  "limit", "all", "force", NULL}))
+                            (const char *const[]){"state", "receiver", "method", "argument", "text",
+                                                  "waits-for", "limit", "all", "force", NULL}))
         return false;
     int64_t number;
     if (!read_integer(id + (*id == '@'), &number) || number <= 0)
@@ -260,6 +261,7 @@ const Command command_tasks = {
             {"receiver", "PATH", "only those that were sent to this object"},
             {"method", "NAME", "only those that were started with this method"},
             {"argument", "VALUE", "only those with this argument: JSON, an @ID, or else a text"},
+            {"text", "TEXT", "only those with this text in their method, error, receiver or arguments"},
             {"waits-for", "PATH", "only those that wait for this promise, task or queue"},
             {"limit", "N", "list at most this many (1000)"},
             {"all", NULL, "retry or cancel with no filter"},

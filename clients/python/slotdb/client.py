@@ -255,7 +255,7 @@ class Client(Operations[R], Generic[R, Rows, W]):
         return self._iterate(session.tied(rows(ALL_ROWS if limit is None else limit)))
 
     def tasks(self, *, limit: int | None = None, **filters: Any) -> Rows:
-        """The unfinished tasks that match the filters `state`, `receiver`, `method`, `argument` and `waits_for`."""
+        """The unfinished tasks that match `state`, `receiver`, `method`, `argument`, `text` and `waits_for`."""
         return self._rows("tasks", [], task_filter(filters), limit)
 
     def retry_tasks(self, **filters: Any) -> R:

@@ -10,6 +10,8 @@ export interface TaskFilter {
   method?: string;
   /** Equal to any one of the task's arguments. */
   argument?: unknown;
+  /** Found in its method, error, receiver or arguments. */
+  text?: string;
   /** A promise, a task or a queue. */
   waitsFor?: unknown;
 }
@@ -28,7 +30,8 @@ export interface TaskRow {
 }
 
 const FILTER_RULES = {
-  state: Is.text, receiver: Is.anything, method: Is.text, argument: Is.anything, waitsFor: Is.anything,
+  state: Is.text, receiver: Is.anything, method: Is.text, argument: Is.anything, text: Is.text,
+  waitsFor: Is.anything,
 };
 
 /** Other options count as left off when they are null. A filter that did would match more tasks. */

@@ -1,9 +1,13 @@
-/* Each queue's depth and age, for `stats`. That request is answered even while another has the VM, and then
- * gives the last reading. So for a while after each `stats`, the queues are also read at each tick. */
+/* Each queue's depth and age, for `queues` and `stats`. `stats` is answered even while another has the VM,
+ * and then gives the last reading. So for a while after each `stats`, the queues are also read at each tick.
+ */
+#include "core/class/report.h"
 #include "core/lib/reflection.h"
 #include "core/task/queue.h"
+#include "core/task/survey.h"
 #include "core/types/sequence.h"
 #include "server/engine/engine.h"
+#include "server/engine/ops/op.h"
 #include "server/engine/reply.h"
 
 #include <inttypes.h>
@@ -40,6 +44,7 @@ static void name_queue(QueueStats *stats, Oid id, Bytes name, const char *suffix
 static void name_the_rest(Vm *vm, QueueStats *stats) {
     Symbol *name;
     Value held;
+    vm_observe(vm, vm->builtins[BUILTIN_LOBBY], NULL);
     for (size_t cursor = 0; object_next_slot(vm, vm->builtins[BUILTIN_LOBBY], &cursor, &name, &held);) {
         held = value_id_if_stored(held);
         if (value_is_id(held)) name_queue(stats, value_id(held), text_bytes(name), "");
@@ -50,9 +55,7 @@ static void name_the_rest(Vm *vm, QueueStats *stats) {
     }
 }
 
-static void read_queues(Engine *engine, QueueStats *stats) {
-    Vm *vm = engine->vm;
-    vm_begin(vm, true);
+static void take_reading(Vm *vm, QueueStats *stats) {
     stats->count = 0;
     Oid id = 0;
     Object *queue;
@@ -69,7 +72,12 @@ static void read_queues(Engine *engine, QueueStats *stats) {
     }
     stats->has_more |= vm_faulted(vm);
     if (stats->count > 0) name_the_rest(vm, stats);
-    vm_rollback(vm);
+}
+
+static void read_queues(Engine *engine, QueueStats *stats) {
+    vm_begin(engine->vm, true);
+    take_reading(engine->vm, stats);
+    vm_rollback(engine->vm);
 }
 
 static void tick(Engine *engine, void *state) {
@@ -99,4 +107,34 @@ static void add_stats(Request *request, void *state, OpenContainer *map) {
     }
 }
 
-const Service queue_stats_service = {.state_size = sizeof(QueueStats), .tick = tick, .stats = add_stats};
+static Value describe_queue(Vm *vm, const Reading *queue) {
+    Map *row = map_new(vm);
+    report_put(vm, row, "ref", vm_find(vm, queue->id));
+    report_put(vm, row, "name", text_new(vm, bytes_of(queue->name)));
+    report_put_count(vm, row, "depth", (size_t)queue->depth);
+    report_put(vm, row, "due",
+               queue->first_due_ns == TASK_NEVER ? VALUE_NIL : task_timer_date(vm, queue->first_due_ns));
+    report_put(vm, row, "deadLetters", queue->dead_letters ? vm_find(vm, queue->dead_letters) : VALUE_NIL);
+    return cell_value(row);
+}
+
+static Value start_queues(Request *request, Value lobby, msgpack_object_array params) {
+    Vm *vm = request->vm;
+    QueueStats *stats = vm_reallocate(NULL, sizeof *stats);
+    take_reading(vm, stats);
+    List *rows = list_new(vm);
+    for (size_t i = 0; i < stats->count; i++) list_append(vm, rows, describe_queue(vm, &stats->queues[i]));
+    Map *page = map_new(vm);
+    report_put(vm, page, "rows", cell_value(rows));
+    report_put(vm, page, "omitted", value_bool(stats->has_more));
+    free(stats);
+    return cell_value(page);
+}
+
+static const OpHandler queues_op = {.start = start_queues, .pack = op_pack_copy};
+
+const Service queue_stats_service = {.routes =
+                                         ROUTES({.kind = REQUEST_QUEUES, .run = handle_op, .op = &queues_op}),
+                                     .state_size = sizeof(QueueStats),
+                                     .tick = tick,
+                                     .stats = add_stats};

@@ -5,10 +5,9 @@
 #include "core/task/survey.h"
 #include "core/types/sequence.h"
 #include "server/engine/jobs/task_search.h"
+#include "server/engine/ops/op.h"
 #include "server/engine/ops/values.h"
-#include "server/engine/params.h"
 #include "server/engine/reply.h"
-#include "server/engine/service.h"
 
 enum { DEFAULT_ROWS = 100, MOST_STEERED = 500, MOST_LISTED_BYTES = 200 };
 
@@ -26,7 +25,7 @@ static void pack_row(Request *request, Object *task) {
     OpenContainer row = byte_buffer_open_map(&request->result);
     for (Value name = VALUE_ABSENT, value; map_next(vm, fields, &name, &value);) {
         result_field(request, &row, ((Text *)value_cell(name))->bytes);
-        pack_value(request, value);
+        pack_copy(request, value);
     }
     /* Arguments can be secrets, like the variables that only an admin's `show` gives. */
     if (request->login.role >= ROLE_ADMIN) {
@@ -40,9 +39,14 @@ static void pack_row(Request *request, Object *task) {
     byte_buffer_close(&request->result, row);
 }
 
-static Progress handle_tasks(Request *request) {
+/* The search runs as its page is packed. */
+static Value start_tasks(Request *request, Value lobby, msgpack_object_array params) {
+    return VALUE_NIL;
+}
+
+static void pack_tasks(Request *request, Value nothing, msgpack_object_array params) {
     TaskSearch search;
-    if (!task_search_begin(&search, request, param_at(request->params, 0), false)) return PROGRESS_FAILED;
+    if (!task_search_begin(&search, request, param_at(params, 0), false)) return;
     uint64_t most = search.limit ? search.limit->via.u64 : DEFAULT_ROWS;
     OpenContainer page = byte_buffer_open_map(&request->result);
     result_field(request, &page, "rows");
@@ -53,7 +57,6 @@ static Progress handle_tasks(Request *request) {
     result_field(request, &page, "next");
     pack_value(request, task_search_next_page(&search));
     byte_buffer_close(&request->result, page);
-    return PROGRESS_DONE;
 }
 
 /* A task that is cleaning up is left alone without `force`, so that a request which is sent again cuts no
@@ -73,6 +76,7 @@ static Progress steer_matches(Request *request, const msgpack_object *action) {
         return request_fail(request, ERR_BAD_REQUEST,
                             "task: with a filter, the action must be retry or cancel");
     TaskSearch search;
+    request_begin(request);
     if (!task_search_begin(&search, request, &request->params.ptr[0], true)) return PROGRESS_FAILED;
     Vm *vm = request->vm;
     if (retries && !search.state) task_search_only_failed(&search);
@@ -95,29 +99,45 @@ static Progress steer_matches(Request *request, const msgpack_object *action) {
     return PROGRESS_DONE;
 }
 
+/* NULL after a failure. */
+static Object *task_from_wire(Request *request, const msgpack_object *wire) {
+    Value value = object_from_wire(request, wire);
+    if (value == VALUE_RAISED) return NULL;
+    if (value != VALUE_ABSENT && value_is_task(request->vm, value)) return value_cell(value);
+    request_fail(request, ERR_BAD_REQUEST,
+                 "task: the first param must be a reference to a task, or a filter");
+    return NULL;
+}
+
+static Value start_show(Request *request, Value lobby, msgpack_object_array params) {
+    if (!wire_is_text(&params.ptr[1], "show"))
+        return vm_fault(request->vm, ERR_BAD_REQUEST,
+                        "task: only show can be an op; send retry or cancel alone");
+    Object *task = task_from_wire(request, &params.ptr[0]);
+    return task ? cell_value(task_describe(request->vm, task, true)) : VALUE_RAISED;
+}
+
 static Progress handle_task(Request *request) {
     const msgpack_object *action = &request->params.ptr[1];
     if (request->params.ptr[0].type == MSGPACK_OBJECT_MAP) return steer_matches(request, action);
+    if (wire_is_text(action, "show")) return handle_op(request);
     request_begin(request);
     Vm *vm = request->vm;
-    Value value = object_from_wire(request, &request->params.ptr[0]);
-    if (value == VALUE_RAISED) return PROGRESS_FAILED;
-    if (value == VALUE_ABSENT || !value_is_task(vm, value))
-        return request_fail(request, ERR_BAD_REQUEST,
-                            "task: the first param must be a reference to a task, or a filter");
-    Object *task = value_cell(value);
-    bool shows = wire_is_text(action, "show");
-    if (wire_is_text(action, "retry")) {
-        if (!task_retry(vm, task))
-            return request_fail(request, ERR_BAD_REQUEST, "%s", task_retry_refusal(vm, task));
-    } else if (wire_is_text(action, "cancel")) {
+    Object *task = task_from_wire(request, &request->params.ptr[0]);
+    if (!task) return PROGRESS_FAILED;
+    if (wire_is_text(action, "cancel"))
         task_cancel(vm, task);
-    } else if (!shows) {
+    else if (!wire_is_text(action, "retry"))
         return request_fail(request, ERR_BAD_REQUEST, "task: the action must be show, retry or cancel");
-    }
-    pack_value(request, cell_value(task_describe(vm, task, shows)));
+    else if (!task_retry(vm, task))
+        return request_fail(request, ERR_BAD_REQUEST, "%s", task_retry_refusal(vm, task));
+    pack_value(request, cell_value(task_describe(vm, task, false)));
     return PROGRESS_DONE;
 }
 
-const Service task_requests_service = {.routes = ROUTES({.kind = REQUEST_TASKS, .run = handle_tasks},
-                                                        {.kind = REQUEST_TASK, .run = handle_task})};
+static const OpHandler tasks_op = {.start = start_tasks, .pack = pack_tasks};
+static const OpHandler show_op = {.start = start_show, .pack = op_pack_copy};
+
+const Service task_requests_service = {
+    .routes = ROUTES({.kind = REQUEST_TASKS, .run = handle_op, .op = &tasks_op},
+                     {.kind = REQUEST_TASK, .run = handle_task, .op = &show_op})};

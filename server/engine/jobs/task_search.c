@@ -35,11 +35,12 @@ static bool read_options(TaskSearch *search, const msgpack_object *given, bool a
     enum { ONLY_FOR_ACTS = 3 };
     Request *request = search->request;
     const Option options[] = {
-        {"state", PARAM_TEXT, &search->state},       {"method", PARAM_TEXT, &search->method},
-        {"receiver", PARAM_ANY, &search->receiver},  {"argument", PARAM_ANY, &search->argument},
-        {"waitsFor", PARAM_ANY, &search->waits_for}, {"after", PARAM_COUNT, &search->after},
-        {"limit", PARAM_COUNT, &search->limit},      {"until", PARAM_COUNT, &search->until},
-        {"all", PARAM_BOOL, &search->all},           {"force", PARAM_BOOL, &search->force}};
+        {"state", PARAM_TEXT, &search->state},      {"method", PARAM_TEXT, &search->method},
+        {"receiver", PARAM_ANY, &search->receiver}, {"argument", PARAM_ANY, &search->argument},
+        {"text", PARAM_TEXT, &search->text},        {"waitsFor", PARAM_ANY, &search->waits_for},
+        {"after", PARAM_COUNT, &search->after},     {"limit", PARAM_COUNT, &search->limit},
+        {"until", PARAM_COUNT, &search->until},     {"all", PARAM_BOOL, &search->all},
+        {"force", PARAM_BOOL, &search->force}};
     if (!request_read_options(request, given, options, COUNT_OF(options) - (acts ? 0 : ONLY_FOR_ACTS)))
         return false;
     TaskState state = search->wanted_state = state_named(search->state);
@@ -48,13 +49,16 @@ static bool read_options(TaskSearch *search, const msgpack_object *given, bool a
                       "the state must be ready, waiting or failed; no list is kept of tasks that have ended");
     if (search->limit && search->limit->via.u64 == 0)
         return refuse(request, ERR_BAD_REQUEST, "the limit must be at least 1");
-    if ((search->receiver || search->argument) && request->login.role < ROLE_ADMIN)
-        return refuse(request, ERR_DENIED, "only an admin may find tasks by their receiver or an argument");
+    if ((search->receiver || search->argument || search->text) && request->login.role < ROLE_ADMIN)
+        return refuse(request, ERR_DENIED,
+                      "only an admin may find tasks by their receiver or an argument, or by text");
+    if (search->text && (search->text->via.str.size == 0 || !bytes_are_utf8(param_text(search->text))))
+        return refuse(request, ERR_BAD_REQUEST, "the text to look for must be UTF-8, and not empty");
     if (!acts) return true;
     if (has_nil_filter(given))
         return refuse(request, ERR_BAD_REQUEST, "task: a filter cannot be nil; leave it out to match any");
-    bool has_filter =
-        search->state || search->method || search->receiver || search->argument || search->waits_for;
+    bool has_filter = search->state || search->method || search->receiver || search->argument ||
+                      search->text || search->waits_for;
     return has_filter || option_is_true(search->all) ||
            refuse(request, ERR_BAD_REQUEST, "task: give a filter, or `all` to act on every task");
 }
@@ -68,7 +72,6 @@ static bool read_object(Request *request, const msgpack_object *option, Value *o
 bool task_search_begin(TaskSearch *search, Request *request, const msgpack_object *options, bool acts) {
     *search = (TaskSearch){.request = request, .acts = acts};
     if (!read_options(search, options, acts)) return false;
-    request_begin(request);
     request->run.may_poll = true;
     Vm *vm = request->vm;
     if (!read_object(request, search->receiver, &search->wanted_receiver) ||
@@ -109,6 +112,7 @@ static bool matches(TaskSearch *search, Object *task) {
         if (!name || bytes_compare(text_bytes(name), param_text(search->method)) != 0) return false;
     }
     if (search->waits_for && !task_waits_for(vm, task, search->wanted_awaited)) return false;
+    if (search->text && !task_mentions(vm, task, param_text(search->text))) return false;
     if (!search->receiver && !search->argument) return true;
     TaskCall call = task_call(vm, task);
     bool has_receiver =

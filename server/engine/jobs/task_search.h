@@ -10,7 +10,7 @@ typedef struct {
     Request *request;
     bool acts;
     /* The options, each NULL if it is not given. */
-    const msgpack_object *state, *method, *receiver, *argument, *waits_for;
+    const msgpack_object *state, *method, *receiver, *argument, *text, *waits_for;
     const msgpack_object *after, *limit, *until, *all, *force;
 
     TaskState wanted_state;
@@ -22,7 +22,7 @@ typedef struct {
     bool has_more; /* the page has ended before the search has */
 } TaskSearch;
 
-/* Reads the options, and begins the request's transaction. A search that `acts` on what it finds has stricter
+/* Reads the options, in the request's open transaction. A search that `acts` on what it finds has stricter
  * ones. False if the request has failed. */
 MUST_USE bool task_search_begin(TaskSearch *search, Request *request, const msgpack_object *options,
                                 bool acts);

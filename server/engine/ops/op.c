@@ -185,6 +185,10 @@ bool op_pack(Request *request) {
     return !request->error.status && !vm_faulted(request->vm) && request->vm->stop == STOP_NONE;
 }
 
+void op_pack_copy(Request *request, Value result, msgpack_object_array params) {
+    pack_copy(request, result);
+}
+
 static bool may_suspend(RequestKind kind) {
     return kind == REQUEST_EXEC || kind == REQUEST_EVAL || kind == REQUEST_SEND || kind == REQUEST_NEW;
 }

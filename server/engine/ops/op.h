@@ -32,6 +32,9 @@ Progress op_advance(Request *request);
 /* Packs the result of the op that is done. */
 MUST_USE bool op_pack(Request *request);
 
+/* A `pack` for a result that is a report and no stored value, so that the option `refs` does not apply. */
+void op_pack_copy(Request *request, Value result, msgpack_object_array params);
+
 /* Whether an op that only read has failed with `not_found`. If so, the transaction can go on. */
 bool op_found_nothing(Request *request);
 

@@ -44,29 +44,91 @@ static size_t page_extras(const Answer *page, bool is_nested, Extra extras[MOST_
 
 /* ---- Packing ---- */
 
+static void pack_row(Request *request, const Answer *row);
 static void pack_rows(Request *request, const Answer *rows, bool is_nested);
 
-static void pack_row(Request *request, const Answer *row) {
-    const Tuple *select = value_cell(tuple_held(question_of(row), QUESTION_SELECT));
-    const Value *parts = row->fields->items + ROW_PARTS;
-    size_t count = row->count - ROW_PARTS, bound = 1;
-    for (size_t at = 0; at < count; at++) bound += parts[at] != VALUE_ABSENT;
-    msgpack_pack_map(&request->packer, bound);
-    pack_text(request, bytes_of("@ref"));
-    pack_reference(request, tuple_at(request->vm, row, ANSWER_SOURCE));
-    for (size_t at = 0; at < count; at++) {
-        if (parts[at] == VALUE_ABSENT) continue;
-        pack_text(request, text_bytes(value_cell(tuple_held(select, 2 * at))));
-        Value value = vm_resolve(request->vm, parts[at]);
-        const Answer *nested = as_answer(value);
-        if (!nested)
-            pack_value(request, value);
-        else if (tuple_int(nested, ANSWER_KIND) == ANSWER_ROW)
-            pack_row(request, nested);
-        else
-            pack_rows(request, nested, true);
+static const Question *outermost_question(const Request *request) {
+    return question_of(as_answer(request->op.target));
+}
+
+/* Takes the items of a collection, and of those inside it, from `*room`, which bounds the recursion too. */
+static bool fits(Vm *vm, Value value, int64_t *room, size_t depth) {
+    List *list = value_as(value, TAG_LIST);
+    Map *map = value_as(value, TAG_MAP);
+    if (!list && !map) return true;
+    if (list) vm_observe(vm, list, NULL);
+    *room -= (int64_t)(list ? list_size(list) : map_size(vm, map));
+    if (*room < 0 || depth == WIRE_MAX_VALUE_DEPTH) return false;
+    for (size_t i = 0; list && i < list_size(list); i++)
+        if (!vm_spend(vm, 1) || !fits(vm, list_at(vm, list, i), room, depth + 1)) return false;
+    for (Value key = VALUE_ABSENT, item; map && map_next(vm, map, &key, &item);)
+        if (!vm_spend(vm, 4) || !fits(vm, item, room, depth + 1)) return false;
+    return true;
+}
+
+static void pack_selected(Request *request, Value value) {
+    const Answer *nested = as_answer(value);
+    if (nested && tuple_int(nested, ANSWER_KIND) == ANSWER_ROW) {
+        pack_row(request, nested);
+    } else if (nested) {
+        pack_rows(request, nested, true);
+    } else if (LIKELY(value_tag(value) != TAG_LIST && value_tag(value) != TAG_MAP) ||
+               !tuple_has(outermost_question(request), QUESTION_COPY_LIMIT)) {
+        pack_value(request, value);
+    } else {
+        int64_t room = tuple_int(outermost_question(request), QUESTION_COPY_LIMIT);
+        (fits(request->vm, value, &room, 0) ? pack_copy : pack_shallow)(request, value);
     }
-    vm_spend(request->vm, row->count);
+}
+
+/* Gives the message, or nil, for a slot that could not be read. */
+static Value error_of(Vm *vm, Value held) {
+    const Answer *nested = as_answer(vm_resolve(vm, held));
+    if (vm->fault.status == ERR_STORAGE) {
+        vm->fault.status = STATUS_OK;
+        return text_new(vm, bytes_of(vm->fault.message));
+    }
+    return nested && tuple_int(nested, ANSWER_KIND) == ANSWER_ERROR ? tuple_held(nested, ANSWER_SOURCE)
+                                                                    : VALUE_NIL;
+}
+
+/* The messages of the row's slots that could not be read, by name; NULL if there are none. */
+static Map *errors_of(Vm *vm, const Answer *row) {
+    Map *errors = NULL;
+    for (size_t at = ROW_PARTS; at < row->count && !vm_faulted(vm); at++) {
+        Value message = tuple_held(row, at) == VALUE_ABSENT ? VALUE_NIL : error_of(vm, tuple_held(row, at));
+        if (message == VALUE_NIL) continue;
+        errors = errors ? errors : map_new(vm);
+        map_put_text(vm, errors, selected_name(row, at), message);
+    }
+    return errors;
+}
+
+static bool is_given(Vm *vm, const Answer *row, size_t part, Map *errors) {
+    return tuple_held(row, part) != VALUE_ABSENT &&
+           (!errors || map_at_text(vm, errors, selected_name(row, part)) == VALUE_ABSENT);
+}
+
+static void pack_row(Request *request, const Answer *row) {
+    Vm *vm = request->vm;
+    Map *errors = tuple_has(outermost_question(request), QUESTION_TOLERANT) ? errors_of(vm, row) : NULL;
+    size_t count = 1 + (errors != NULL);
+    for (size_t at = ROW_PARTS; at < row->count; at++) count += is_given(vm, row, at, errors);
+    msgpack_pack_map(&request->packer, count);
+    pack_text(request, bytes_of("@ref"));
+    Value source = tuple_held(row, ANSWER_SOURCE);
+    if (errors && value_is_id(source))
+        wire_pack_reference(&request->packer, value_id(source)); /* its record may be damaged */
+    else
+        pack_reference(request, vm_resolve(vm, source));
+    for (size_t at = ROW_PARTS; at < row->count; at++) {
+        if (!is_given(vm, row, at, errors)) continue;
+        pack_text(request, selected_name(row, at));
+        pack_selected(request, vm_resolve(vm, tuple_held(row, at)));
+    }
+    if (errors) pack_text(request, bytes_of("@errors"));
+    if (errors) pack_copy(request, cell_value(errors));
+    vm_spend(vm, row->count);
 }
 
 /* The Map is new, so it is sent as data. What it holds is sent as a selected slot would be. */
@@ -110,21 +172,23 @@ static void pack_page(Request *request, Value result, msgpack_object_array param
 
 /* ---- As a value, for the later ops of a `txn` ---- */
 
-static Value answer_as_value(Vm *vm, Value value, bool is_nested) {
+static Value answer_as_value(Vm *vm, Value value, bool is_nested, bool is_tolerant) {
     const Answer *answer = as_answer(value);
     if (!answer) return value;
     Map *map = map_new(vm);
     if (tuple_int(answer, ANSWER_KIND) == ANSWER_ROW) {
         map_put_text(vm, map, bytes_of("@ref"), tuple_at(vm, answer, ANSWER_SOURCE));
+        Map *errors = is_tolerant ? errors_of(vm, answer) : NULL;
+        if (errors) map_put_text(vm, map, bytes_of("@errors"), cell_value(errors));
         for (size_t at = ROW_PARTS; at < answer->count; at++)
-            if (tuple_held(answer, at) != VALUE_ABSENT)
+            if (is_given(vm, answer, at, errors))
                 map_put_text(vm, map, selected_name(answer, at),
-                             answer_as_value(vm, tuple_at(vm, answer, at), true));
+                             answer_as_value(vm, tuple_at(vm, answer, at), true, is_tolerant));
         return cell_value(map);
     }
     List *rows = list_new(vm);
     for (size_t at = ROWS_PARTS; at < answer->count && vm_spend(vm, 8); at++)
-        list_append(vm, rows, answer_as_value(vm, tuple_at(vm, answer, at), true));
+        list_append(vm, rows, answer_as_value(vm, tuple_at(vm, answer, at), true, is_tolerant));
     if (!tuple_has(question_of(answer), QUESTION_IS_PAGE)) return cell_value(rows);
     map_put_text(vm, map, bytes_of("rows"), cell_value(rows));
     Extra extras[MOST_EXTRAS];
@@ -134,7 +198,7 @@ static Value answer_as_value(Vm *vm, Value value, bool is_nested) {
 }
 
 static Value page_as_value(Vm *vm, Value result) {
-    return answer_as_value(vm, result, false);
+    return answer_as_value(vm, result, false, tuple_has(question_of(as_answer(result)), QUESTION_TOLERANT));
 }
 
 static const OpHandler query_op = {

@@ -197,7 +197,7 @@ static Tuple *read_select(Request *request, msgpack_object_array fields, size_t 
 
 typedef struct {
     const msgpack_object *where, *order, *descending, *limit, *offset, *after, *select, *search, *total,
-        *summarize, *explain;
+        *summarize, *explain, *tolerant, *copy_limit;
 } Options;
 
 static bool options_agree(Request *request, const Options *given, size_t depth) {
@@ -213,6 +213,12 @@ static bool options_agree(Request *request, const Options *given, size_t depth) 
         return refuse(vm, "`after` already says where the page starts, so leave out `offset`");
     if (given->after && depth > 0)
         return refuse(vm, "a nested select takes no `after`, since it is for many pages at once");
+    if ((given->tolerant || given->copy_limit) && depth > 0)
+        return refuse(
+            vm, "`tolerant` and `copyLimit` hold for the whole answer, so a nested select takes neither");
+    /* An exception's message could tell of rows that the caller may not see. */
+    if ((given->tolerant || given->copy_limit) && request->login.role < ROLE_READ)
+        vm_fault(vm, ERR_DENIED, "query: `tolerant` and `copyLimit` need the role read");
     /* How many rows were examined would tell of those that the caller may not see. */
     if (option_is_true(given->explain) && request->login.role < ROLE_READ)
         vm_fault(vm, ERR_DENIED, "query: `explain` needs the role read");
@@ -239,6 +245,8 @@ static Question *read_question(Request *request, const msgpack_object *map, size
         {"total", PARAM_BOOL, &given.total},
         {"summarize", PARAM_MAP, &given.summarize},
         {"explain", PARAM_BOOL, &given.explain},
+        {"tolerant", PARAM_BOOL, &given.tolerant},
+        {"copyLimit", PARAM_COUNT, &given.copy_limit},
     };
     if (!request_read_options(request, map, options, COUNT_OF(options)) ||
         !options_agree(request, &given, depth))
@@ -267,6 +275,8 @@ static Question *read_question(Request *request, const msgpack_object *map, size
     fields[QUESTION_OFFSET] = row_count(given.offset);
     fields[QUESTION_TOTAL] = value_bool(option_is_true(given.total));
     fields[QUESTION_EXPLAIN] = value_bool(option_is_true(given.explain));
+    fields[QUESTION_TOLERANT] = option_is_true(given.tolerant) ? VALUE_TRUE : VALUE_NIL;
+    fields[QUESTION_COPY_LIMIT] = row_count(given.copy_limit);
     fields[QUESTION_IS_PAGE] = VALUE_TRUE;
     return vm_faulted(vm) ? NULL : question;
 }
