@@ -11,10 +11,9 @@ export const newestCommit = signal<number>();
 export async function followCommits(): Promise<never> {
   for (let known: number | undefined; ;) {
     try {
-      if (known !== undefined) {
-        await request("changes", [known, { limit: 1, wait_ms: LONG_POLL_MS }], { waitsMs: LONG_POLL_MS });
-      }
-      newestCommit.value = known = (await request<{ commit: number }>("stats")).commit;
+      const options = { skip: true, wait_ms: known === undefined ? 0 : LONG_POLL_MS };
+      const { commit } = await request<{ commit: number }>("changes", [known ?? 0, options], { waitsMs: LONG_POLL_MS });
+      newestCommit.value = known = commit;
     } catch {
       known = undefined;
     }
