@@ -13,7 +13,8 @@ def bundle(esbuild: str, folder: Path) -> list[str]:
     with tempfile.NamedTemporaryFile() as report:
         subprocess.run([esbuild, "inspector=src/main.tsx", "--bundle", "--format=esm", "--target=es2022", "--minify",
                         "--jsx=automatic", "--jsx-import-source=preact", "--legal-comments=none", "--log-level=warning",
-                        f"--outdir={folder}", f"--metafile={report.name}"], cwd=PAGE, check=True)
+                        "--loader:.woff2=file", "--asset-names=[name]", f"--outdir={folder}",
+                        f"--metafile={report.name}"], cwd=PAGE, check=True)
         return list(json.loads(Path(report.name).read_bytes())["inputs"])
 
 

@@ -10,7 +10,13 @@ browser_package = custom_target(
 
 inspector_page = custom_target(
   input: files('page/package-lock.json', 'page/tsconfig.json'),
-  output: ['inspector.js', 'inspector.css', 'licences.txt'],
+  output: [
+    'inspector.js',
+    'inspector.css',
+    'inter-latin-wght-normal.woff2',
+    'jetbrains-mono-latin-400-normal.woff2',
+    'licences.txt',
+  ],
   depfile: 'inspector.js.d',
   command: [python, files('bundle_page.py'), esbuild, find_program('npm'), '@OUTDIR@', '@DEPFILE@'],
 )

@@ -1,4 +1,5 @@
 /* What the gateway answers to each HTTP request, and to whom. */
+#include "clients/c/handle.h"
 #include "clients/web/http/frames.h"
 #include "clients/web/http/headers.h"
 #include "clients/web/http/http.h"
@@ -177,6 +178,12 @@ static void on_stats(void *request, const Answer *answer) {
         respond_with(request, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", write_metrics, answer);
 }
 
+/* The command's --as-of, which holds for all of the page's requests. */
+static void serve_moment(HttpRequest *request) {
+    respond_with(request, MHD_HTTP_OK, "application/json", rpc_write_answer,
+                 &(Answer){.result = &config_of(request)->inspector->db->moment});
+}
+
 static void serve_websocket(HttpRequest *request) {
     const char *key = http_header(request, "Sec-WebSocket-Key");
     char accept[ACCEPT_KEY_SIZE];
@@ -275,6 +282,8 @@ void route_request(HttpRequest *request) {
         serve_websocket(request);
     } else if (is_at(request, "/metrics") && config_of(request)->inspector) {
         http_ask(request, "", "stats", slotdb_list(NULL, 0), on_stats);
+    } else if (is_at(request, "/moment") && config_of(request)->inspector) {
+        serve_moment(request);
     } else {
         serve_file(request);
     }

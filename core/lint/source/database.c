@@ -135,6 +135,16 @@ static void add_stored_class(Sample *sample, const Class *class) {
     read_slots(sample, &class->object, holder);
 }
 
+Holder *holder_of_object(Program *program, Value object) {
+    Vm *vm = program->vm;
+    if (object == BUILTIN(vm, LOBBY)) return program->lobby;
+    if (value_tag(object) == TAG_CLASS && object != BUILTIN(vm, CLASS))
+        return holder_named(program, tuple_name(vm, value_cell(object), CLASS_NAME));
+    Holder *holder = holder_new(program);
+    holder->stored = object;
+    return holder;
+}
+
 void add_database(Program *program) {
     Vm *vm = program->vm;
     Sample sample = {.program = program};

@@ -205,13 +205,20 @@ static Value compiler_lint(Vm *vm, Value self, const Value *args, size_t count) 
     program_init(&program, vm);
     for (size_t i = 0; i < list_size(files) && !vm_faulted(vm); i++) {
         List *pair = value_as(list_at(vm, files, i), TAG_LIST);
-        Symbol *label = pair && list_size(pair) == 2 ? symbol_of(vm, list_at(vm, pair, 0)) : NULL;
+        Value owner = pair && list_size(pair) == 3 ? list_at(vm, pair, 2) : VALUE_NIL;
+        Symbol *label = pair && list_size(pair) == 2U + value_is_object(owner)
+                            ? symbol_of(vm, list_at(vm, pair, 0))
+                            : NULL;
         Value source = label ? list_at(vm, pair, 1) : VALUE_NIL;
         if (!value_is_sequence(source) || !sequence_is_text(source)) {
             program_deinit(&program);
-            return vm_raise(vm, "each file must be a List of its name and its source, both as text");
+            return vm_raise(vm, "each file must be a List of its name and its source, both as text, and for "
+                                "a lone method perhaps its object");
         }
-        add_unit(&program, (Unit){.label = label, .source = sequence_bytes(source)});
+        add_unit(&program,
+                 (Unit){.label = label,
+                        .source = sequence_bytes(source),
+                        .owner = value_is_object(owner) ? holder_of_object(&program, owner) : NULL});
     }
     /* What a file that does not parse defines is unknown, so each use of that would be a false finding. */
     if (!program.has_syntax_error && !vm_faulted(vm)) examine_all(&program);
@@ -224,9 +231,9 @@ static Value compiler_lint(Vm *vm, Value self, const Value *args, size_t count) 
 
 static const Primitive compiler_rows[] = {
     ROW("lint", compiler_lint, "files: list",
-        "The likely mistakes in some source files, each given as a List of its name and its text. Gives Maps "
-        "of "
-        "`file`, `line`, `column`, `rule` and `message`. It runs none of the code.",
+        "The likely mistakes in some source files, each given as a List of its name and its text. For a text "
+        "that is just a method, a third item names the object that is to have it. Gives Maps of `file`, "
+        "`line`, `column`, `rule` and `message`. It runs none of the code.",
         "Compiler lint(list(list(\"a.io\", \"list(1) sizee\"))) first at(\"column\")", "9"),
 };
 

@@ -66,6 +66,7 @@ struct Scope {
     Scope *enclosing;     /* in the source */
     bool is_closure;      /* whether it sees the variables of `enclosing` */
     Holder *self;         /* NULL if the code does not show it */
+    Holder *owner;        /* of a file that is just a method: whose method it is */
     Names variables;
 };
 
@@ -79,6 +80,7 @@ struct Unit {
     const Unit *file;      /* itself, or the file that the template is in */
     uint32_t line, column; /* of a template's code in that file */
     Symbol *label;
+    Holder *owner; /* as in Scope */
     size_t index;
 };
 
@@ -123,6 +125,8 @@ Name *names_add(Program *program, Names *names, Symbol *symbol, unsigned flags);
 Holder *holder_new(Program *program);
 /* What a global of this name is, whether or not anything defines one. */
 Holder *holder_named(Program *program, Symbol *name);
+/* What stands for a stored object, before add_database has run. */
+Holder *holder_of_object(Program *program, Value object);
 /* A NULL `parent` stands for one that the code does not show. */
 void holder_inherit(Holder *holder, Holder *parent);
 /* `holder` is NULL if the code does not show whose slot it is. */

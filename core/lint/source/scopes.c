@@ -171,6 +171,7 @@ static Scope *open_scope(Program *program, Scope scope) {
 static Holder *method_owner(Program *program, const LintSite *method) {
     const Scope *scope = method->around.scope;
     const LintSite *parent = method->parent;
+    if (!parent) return scope->owner;
     if (site_assigns(parent, true) && !site_is_keyword(parent)) {
         bool is_variable = !parent->receiver && (scope->kind == SCOPE_METHOD || scope->kind == SCOPE_BLOCK);
         return is_variable ? NULL : assignment_holder(program, parent);
@@ -226,7 +227,8 @@ static Scope *scope_of_argument(const LintSite *site) {
 
 void find_scopes(Program *program, Unit *unit) {
     if (!unit->around.scope)
-        unit->around.scope = open_scope(program, (Scope){.kind = SCOPE_FILE, .self = program->lobby});
+        unit->around.scope =
+            open_scope(program, (Scope){.kind = SCOPE_FILE, .self = program->lobby, .owner = unit->owner});
     LintSite *sites = unit->outline.sites;
     for (LintSite *site = sites; site < sites + unit->outline.count && vm_spend(program->vm, 8); site++) {
         const LintSite *parent = site->parent;

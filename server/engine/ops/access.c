@@ -99,13 +99,21 @@ static bool is_part_of_the_operators(Vm *vm, Value collection) {
     return false;
 }
 
-static bool allows_change_of(Request *request, Value target) {
-    Vm *vm = request->vm;
+static bool is_data(Vm *vm, Value target) {
     if (target == BUILTIN(vm, LOBBY) || value_tag(target) == TAG_INSTANCE) return true;
-    bool is_data = value_has_plain_ancestry(vm, target) && !access_is_proto(vm, target) &&
-                   !(value_is_object(target) && access_is_sealed(vm, value_cell(target))) &&
-                   !(is_collection(target) && is_part_of_the_operators(vm, target));
-    return is_data || deny(request, "change a method, a proto, a class or a built-in object");
+    return value_has_plain_ancestry(vm, target) && !access_is_proto(vm, target) &&
+           !(value_is_object(target) && access_is_sealed(vm, value_cell(target))) &&
+           !(is_collection(target) && is_part_of_the_operators(vm, target));
+}
+
+static bool allows_change_of(Request *request, Value target) {
+    return is_data(request->vm, target) ||
+           deny(request, "change a method, a proto, a class or a built-in object");
+}
+
+bool access_may_change(Request *request, Value target) {
+    return request->login.role == ROLE_ADMIN ||
+           (request->login.role == ROLE_WRITE && is_data(request->vm, target));
 }
 
 /* Also adds a collection to those that are to be read, each of which has CELL_VISITED. */
@@ -171,21 +179,16 @@ static bool allows_dropping(Request *request, Value holder, Value value) {
     return drops_are_allowed(request, holder, &value, 1);
 }
 
-static bool allows_slot(Request *request, Value target, Symbol *name) {
-    Vm *vm = request->vm;
-    if (value_tag(target) == TAG_INSTANCE && instance_slot_is_read_only(vm, value_cell(target), name)) {
-        vm_fault(vm, ERR_DENIED, "the slot '%.80s' is readOnly: only methods and admins write it",
-                 name->bytes);
-        return false;
-    }
+/* Why only an admin may write a slot. */
+typedef enum { SLOT_IS_OPEN, SLOT_IS_READ_ONLY, SLOT_IS_FOR_A_METHOD, SLOT_NAMES_A_PROTO } SlotProtection;
+
+static SlotProtection protection_of(Vm *vm, Value target, Symbol *name) {
+    if (value_tag(target) == TAG_INSTANCE && instance_slot_is_read_only(vm, value_cell(target), name))
+        return SLOT_IS_READ_ONLY;
     if (value_tag(target) == TAG_INSTANCE && instance_declares(vm, value_cell(target), name))
-        return !access_is_code(object_get(vm, value_cell(target), name)) || deny(request, "replace a method");
+        return access_is_code(object_get(vm, value_cell(target), name)) ? SLOT_IS_FOR_A_METHOD : SLOT_IS_OPEN;
     Value visible = object_lookup(vm, target, name, LOOKUP_ALL, NULL);
-    if (access_is_code(visible) || is_listed(hook_slots, name)) {
-        vm_fault(vm, ERR_DENIED, "only an admin may write the slot '%.80s', which is for a method",
-                 name->bytes);
-        return false;
-    }
+    if (access_is_code(visible) || is_listed(hook_slots, name)) return SLOT_IS_FOR_A_METHOD;
     /* On Lobby the slot names the proto for all code; on anything else it would hide that name. */
     bool is_global_name = target == BUILTIN(vm, LOBBY) ||
                           object_lookup(vm, target, name, LOOKUP_NO_GLOBALS, NULL) == VALUE_ABSENT;
@@ -193,7 +196,29 @@ static bool allows_slot(Request *request, Value target, Symbol *name) {
         access_is_proto(vm, visible) &&
         (target == BUILTIN(vm, LOBBY) || (is_global_name && isupper((unsigned char)name->bytes[0])) ||
          symbol_of(vm, object_get(vm, value_cell(visible), SYMBOL(vm, type))) == name);
-    return !names_proto || deny(request, "replace or hide the name of a proto, a class or a built-in object");
+    return names_proto ? SLOT_NAMES_A_PROTO : SLOT_IS_OPEN;
+}
+
+static bool allows_slot(Request *request, Value target, Symbol *name) {
+    Vm *vm = request->vm;
+    switch (protection_of(vm, target, name)) {
+    case SLOT_IS_OPEN: return true;
+    case SLOT_IS_READ_ONLY:
+        vm_fault(vm, ERR_DENIED, "the slot '%.80s' is readOnly: only methods and admins write it",
+                 name->bytes);
+        return false;
+    case SLOT_IS_FOR_A_METHOD:
+        vm_fault(vm, ERR_DENIED, "only an admin may write the slot '%.80s', which is for a method",
+                 name->bytes);
+        return false;
+    case SLOT_NAMES_A_PROTO: break;
+    }
+    return deny(request, "replace or hide the name of a proto, a class or a built-in object");
+}
+
+bool access_may_write_slot(Request *request, Value target, Symbol *name) {
+    return access_may_change(request, target) &&
+           (request->login.role == ROLE_ADMIN || protection_of(request->vm, target, name) == SLOT_IS_OPEN);
 }
 
 /* An index as `at` and `slice` take it, moved into the List. */

@@ -17,6 +17,10 @@ MUST_USE bool access_allows_value(Request *request, Value value);
 /* `set` and `remove`. */
 MUST_USE bool access_allows_write(Request *request, Value target, Value step);
 
+/* The same questions with no fault, for `inspect`. They do not search what a write would drop. */
+bool access_may_change(Request *request, Value target);
+bool access_may_write_slot(Request *request, Value target, Symbol *name);
+
 /* `new`; `slots` is a Map or nil. */
 MUST_USE bool access_allows_new(Request *request, Value proto, Value slots);
 

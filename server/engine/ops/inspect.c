@@ -5,6 +5,8 @@
 #include "core/syntax/printer.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
+#include "core/types/sequence.h"
+#include "server/engine/ops/access.h"
 #include "server/engine/ops/op.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/reply.h"
@@ -19,23 +21,38 @@ typedef struct {
     OpenContainer fields;
     uint64_t room;
     const msgpack_object *after_slot, *after_item, *after_key;
+    const msgpack_object *from, *before, *cut;
     const char *next_kind; /* NULL until the page is full and more is left */
     uint64_t next_position;
     Value next_key;
     Map *types;
     List *dirty;
+    List *protected; /* NULL unless the option `rights` asks */
 } InspectedPage;
 
 static Value give_target(Request *request, Value target, msgpack_object_array params) {
     return target;
 }
 
+/* Whether the request names a place among a collection's items. */
+static bool has_place(const InspectedPage *page) {
+    return page->from || page->before;
+}
+
 static bool read_page_options(InspectedPage *page, const msgpack_object *map) {
-    const msgpack_object *limit, *after;
-    const Option options[] = {{"limit", PARAM_COUNT, &limit}, {"after", PARAM_ANY, &after}};
+    const msgpack_object *limit, *after, *rights;
+    const Option options[] = {{"limit", PARAM_COUNT, &limit},   {"after", PARAM_ANY, &after},
+                              {"from", PARAM_ANY, &page->from}, {"before", PARAM_COUNT, &page->before},
+                              {"cut", PARAM_COUNT, &page->cut}, {"rights", PARAM_BOOL, &rights}};
     if (!request_read_options(page->request, map, options, COUNT_OF(options))) return false;
     page->room = limit ? limit->via.u64 : DEFAULT_LIMIT;
+    if (option_is_true(rights)) page->protected = list_new(page->request->vm);
     if (!after) return true;
+    if (has_place(page)) {
+        request_fail(page->request, ERR_BAD_REQUEST,
+                     "the option 'after' goes with neither 'from' nor 'before'");
+        return false;
+    }
     if (after->type == MSGPACK_OBJECT_ARRAY && after->via.array.size == 2) {
         const msgpack_object *kind = &after->via.array.ptr[0], *place = &after->via.array.ptr[1];
         if (wire_is_text(kind, "slot") && param_type_matches(PARAM_COUNT, place)) page->after_slot = place;
@@ -59,6 +76,21 @@ static bool has_room(InspectedPage *page, const char *kind, uint64_t position) {
     return false;
 }
 
+static void pack_cut(InspectedPage *page, Value value) {
+    Bytes whole = page->cut && value_is_sequence(value) ? sequence_bytes(value) : (Bytes){0};
+    if (whole.size == 0 || whole.size <= page->cut->via.u64) {
+        pack_shallow(page->request, value);
+        return;
+    }
+    size_t size = page->cut->via.u64;
+    if (!sequence_is_text(value)) {
+        msgpack_pack_bin_with_body(&page->request->packer, whole.data, size);
+        return;
+    }
+    while (size > 0 && (whole.data[size] & 0xc0) == 0x80) size--; /* to the start of a character */
+    msgpack_pack_str_with_body(&page->request->packer, whole.data, size);
+}
+
 static void show(InspectedPage *page, Value held) {
     Request *request = page->request;
     Vm *vm = request->vm;
@@ -73,7 +105,7 @@ static void show(InspectedPage *page, Value held) {
         type = "damaged";
         wire_pack_reference(&request->packer, oid);
     } else {
-        pack_shallow(request, value);
+        pack_cut(page, value);
         if (!value_is_given_by_reference(value)) return;
         oid = ((const Entity *)value_cell(value))->oid;
         type = value_type_name(vm, value);
@@ -83,12 +115,12 @@ static void show(InspectedPage *page, Value held) {
                  text_new(vm, bytes_of(type)));
 }
 
-static void show_slots(InspectedPage *page, const Object *object) {
+static void show_slots(InspectedPage *page, Object *object) {
     Request *request = page->request;
     result_field(request, &page->fields, "slots");
     OpenContainer slots = byte_buffer_open_map(&request->result);
     size_t cursor = page->after_slot ? page->after_slot->via.u64 : 0;
-    bool has_slots = object && !page->after_item && !page->after_key;
+    bool has_slots = object && !page->after_item && !page->after_key && !has_place(page);
     Symbol *name;
     Value held;
     for (size_t at = cursor; has_slots && object_next_slot(request->vm, object, &cursor, &name, &held) &&
@@ -98,32 +130,71 @@ static void show_slots(InspectedPage *page, const Object *object) {
         pack_mended_text(&request->packer, text_bytes(name));
         show(page, held);
         if (object_slot_is_dirty(object, name)) list_append(request->vm, page->dirty, cell_value(name));
+        if (page->protected && !access_may_write_slot(request, cell_value(object), name))
+            list_append(request->vm, page->protected, cell_value(name));
     }
     byte_buffer_close(&request->result, slots);
 }
 
-static void show_list(InspectedPage *page, List *list, OpenContainer *items) {
-    size_t index = page->after_item ? page->after_item->via.u64 : 0;
-    for (; index < list_size(list) && has_room(page, "item", index); index++, items->count++)
+/* Each of these two gives whether there are items before the page. */
+static bool show_list(InspectedPage *page, List *list, OpenContainer *items) {
+    size_t size = list_size(list), start = page->after_item ? page->after_item->via.u64 : 0;
+    if (page->from && !param_type_matches(PARAM_COUNT, page->from)) {
+        request_fail(page->request, ERR_BAD_REQUEST, "for a List, the option 'from' is an index from 0");
+        return false;
+    }
+    if (has_place(page)) start = page->from && page->from->via.u64 < size ? page->from->via.u64 : size;
+    if (page->before) start -= page->before->via.u64 < start ? page->before->via.u64 : start;
+    for (size_t index = start; index < size && has_room(page, "item", index); index++, items->count++)
         show(page, list_at(page->request->vm, list, index));
+    return start > 0;
 }
 
-static void show_map(InspectedPage *page, Map *map, OpenContainer *items) {
+/* Sets `start` to the encoded key that `from` and `before` lead to. False if no entry is at or after it. */
+static bool find_start(InspectedPage *page, Map *map, KeyBuilder *from, Bytes *start, bool *has_earlier) {
+    Vm *vm = page->request->vm;
+    if (page->from) {
+        Value key = value_from_wire(page->request, page->from);
+        if (key == VALUE_RAISED) return false;
+        if (!map_is_sorted(map) && page->from->type != MSGPACK_OBJECT_STR) {
+            request_fail(page->request, ERR_BAD_REQUEST,
+                         "for a Map, the option 'from' is text, as its keys are");
+            return false;
+        }
+        if (!map_encode_key(map, key, from)) return false;
+    }
+    *start = key_bytes(from);
+    if (page->from && start->size == 0) return true; /* no key is less than "" */
+    MapCursor cursor;
+    uint64_t wanted = page->before ? page->before->via.u64 : 0, passed = 0;
+    bool more = map_seek(vm, map, (MapRange){.to = *start, .backward = true}, NULL, &cursor);
+    for (; more && passed < wanted; more = map_advance(&cursor), passed++)
+        *start = sequence_bytes(text_new_binary(vm, cursor.key));
+    *has_earlier = more;
+    return page->from || passed > 0;
+}
+
+static bool show_map(InspectedPage *page, Map *map, OpenContainer *items) {
     Request *request = page->request;
     MapRange range = {0};
     if (page->after_key) range.from = (Bytes){page->after_key->via.bin.ptr, page->after_key->via.bin.size};
+    KeyBuilder from;
+    key_init(&from, request->vm);
+    bool has_earlier = false;
+    if (page->next_kind || (has_place(page) && !find_start(page, map, &from, &range.from, &has_earlier)))
+        return has_earlier;
     MapCursor cursor;
-    if (page->next_kind) return;
     for (bool more = map_seek(request->vm, map, range, NULL, &cursor); more; more = map_advance(&cursor)) {
         if (!has_room(page, "key", 0)) {
             page->next_key = text_new_binary(request->vm, cursor.key);
-            return;
+            break;
         }
         items->count++;
         msgpack_pack_array(&request->packer, 2);
         pack_copy(request, map_decode_key(request->vm, map, cursor.key));
         show(page, cursor.held);
     }
+    return has_earlier;
 }
 
 static void show_code(InspectedPage *page, Value target) {
@@ -150,16 +221,22 @@ static void show_contents(InspectedPage *page, Value target) {
                                             : map_size(request->vm, value_cell(target)));
         result_field(request, &page->fields, "items");
         OpenContainer items = byte_buffer_open_array(&request->result);
-        if (tag == TAG_LIST)
-            show_list(page, value_cell(target), &items);
-        else
-            show_map(page, value_cell(target), &items);
+        bool has_earlier = tag == TAG_LIST ? show_list(page, value_cell(target), &items)
+                                           : show_map(page, value_cell(target), &items);
         byte_buffer_close(&request->result, items);
+        result_field(request, &page->fields, "keys");
+        wire_pack_text(&request->packer, tag == TAG_LIST                     ? "index"
+                                         : map_is_sorted(value_cell(target)) ? "any"
+                                                                             : "text");
+        if (has_place(page)) {
+            result_field(request, &page->fields, "earlier");
+            pack_shallow(request, value_bool(has_earlier));
+        }
     } else if (tag == TAG_BLOCK || tag == TAG_MESSAGE) {
         show_code(page, target);
     } else if (!value_is_given_by_reference(target)) {
         result_field(request, &page->fields, "value");
-        pack_shallow(request, target);
+        pack_cut(page, target);
     }
 }
 
@@ -182,7 +259,7 @@ static void pack_inspection(Request *request, Value target, msgpack_object_array
     InspectedPage page = {.request = request, .types = map_new(vm), .dirty = list_new(vm)};
     if (!read_page_options(&page, param_at(params, 1))) return;
     page.fields = byte_buffer_open_map(&request->result);
-    const Object *object = value_is_object(target) ? value_cell(target) : NULL;
+    Object *object = value_is_object(target) ? value_cell(target) : NULL;
     result_field(request, &page.fields, "id");
     if (object) {
         vm_observe(vm, object, NULL);
@@ -196,6 +273,12 @@ static void pack_inspection(Request *request, Value target, msgpack_object_array
     for (size_t i = 0; i < proto_count; i++) show(&page, shown_proto_at(vm, target, i));
     show_slots(&page, object);
     show_contents(&page, target);
+    if (page.protected) {
+        result_field(request, &page.fields, "changeable");
+        pack_shallow(request, value_bool(object && access_may_change(request, target)));
+        result_field(request, &page.fields, "protected");
+        pack_copy(request, cell_value(page.protected));
+    }
     result_field(request, &page.fields, "dirty");
     pack_copy(request, cell_value(page.dirty));
     result_field(request, &page.fields, "types");

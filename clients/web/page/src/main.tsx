@@ -6,7 +6,10 @@ import "./styles/parts.css";
 import { render } from "preact";
 
 import { followCommits } from "./data/commits";
+import { learnCommandMoment } from "./data/moment";
 import { Frame } from "./frame/frame";
 
+// If the command is gone already, the frame says so.
+await learnCommandMoment().catch(() => undefined);
 void followCommits();
 render(<Frame />, document.body);

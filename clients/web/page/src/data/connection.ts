@@ -13,10 +13,12 @@ export type { Op };
 /** Collections come as references, which say whether they lead to a List, a Map or a method. */
 export const SHALLOW = { refs: true, kinds: true } as const;
 
-const token = encodeURIComponent(new URLSearchParams(location.search).get("token") ?? "");
+/** A further connection, for requests that would hold up the page's others. It opens when it is first used. */
+export function newLink(): Link {
+  return new Link(settingsFrom(`ws://${location.host}/ws${location.search}`, { retryForMs: 4000, deadAfterMs: 9000 }));
+}
 
-export const link = new Link(settingsFrom(`ws://${location.host}/ws?token=${token}`,
-  { retryForMs: 4000, deadAfterMs: 9000 }));
+export const link = newLink();
 
 /** Why there is no connection, or undefined while there is one. */
 export const outage = signal<string>();

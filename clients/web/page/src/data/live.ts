@@ -1,6 +1,6 @@
 /** Hooks that give a view its data, and keep it current. */
 import { signal, type Signal } from "@preact/signals";
-import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { bytesAsKey } from "slotdb/bytes";
 import type { Subscription } from "slotdb/link";
 import { pack } from "slotdb/wire";
@@ -30,7 +30,9 @@ class Source {
   private constructor(private readonly key: string, private readonly op: Op, private readonly isPast: boolean) {}
 
   static of(key: string, op: Op): Source {
-    return Source.#open.get(key) ?? new Source(key, op, asOf.peek() !== undefined);
+    const source = Source.#open.get(key) ?? new Source(key, op, asOf.peek() !== undefined);
+    Source.#open.set(key, source);
+    return source;
   }
 
   /** Gives the function that ends this use. */
@@ -94,7 +96,7 @@ export function useLiveAll<T>(ops: readonly Op[]): Loaded<T>[] {
     held.set(key, entry);
     return entry.source;
   });
-  useEffect(() => {
+  useLayoutEffect(() => {
     for (const [key, entry] of held) {
       if (keys.includes(key)) {
         entry.release ??= entry.source.use();
@@ -104,7 +106,7 @@ export function useLiveAll<T>(ops: readonly Op[]): Loaded<T>[] {
       }
     }
   });
-  useEffect(() => () => { for (const { release } of held.values()) release?.(); }, []);
+  useLayoutEffect(() => () => { for (const { release } of held.values()) release?.(); }, []);
   return sources.map((source) => source.state.value as Loaded<T>);
 }
 

@@ -14,9 +14,11 @@ export interface Login {
 }
 
 export const login = signal<Login>();
+export const loginError = signal<Error>();
 
 effect(() => {
-  if (connections.value > 0) request<Login>("whoami").then((found) => { login.value = found; }, () => undefined);
+  if (connections.value === 0) return;
+  request<Login>("whoami").then((found) => { login.value = found; }, (error: unknown) => { loginError.value = error as Error; });
 });
 
 /** For what only reads, such as an admin's slow requests. */

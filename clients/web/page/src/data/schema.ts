@@ -27,7 +27,7 @@ export interface ClassInfo {
   precedence: string[];
   slots: SlotInfo[];
   members: { name: string; parameters: string[] | null; takesMore: boolean }[];
-  indexes: unknown[];
+  indexes: { name: string; slots: string[]; unique: boolean; ready: boolean }[];
   rules: { action: string; condition: string; class: string }[];
 }
 
@@ -45,6 +45,10 @@ export interface Inspection {
   value?: unknown;
   size?: number;
   items?: unknown[];
+  keys?: "index" | "text" | "any";
+  earlier?: boolean;
+  changeable?: boolean;
+  protected?: string[];
   next: unknown;
 }
 

@@ -1,9 +1,22 @@
 /** A stored value that can be changed where it is shown. */
 import type { JSX } from "preact";
+import { useEffect, useId, useMemo, useRef, useState } from "preact/hooks";
 import type { Ref } from "slotdb/wire";
 
+import { keyOf } from "../data/live";
+import { hasRole, mayChange } from "../data/rights";
 import type { SlotInfo } from "../data/schema";
+import { cut } from "../format";
+import { href } from "../router";
+import { Dialog, confirm, openDialog, toast } from "../ui/dialog";
+import { Icon } from "../ui/icon";
+import { IconButton, Problem, useAction } from "../ui/parts";
+import { escaped, exactText, kindOf } from "../values/text";
 import { Value, type ValueProps } from "../values/value";
+import { copyValue, openWhole } from "../values/whole";
+import { draftOf, emptyDraft, hasText, kindsFor, valueOf, type Draft } from "./draft";
+import { ValueInput } from "./input";
+import { ChangedMeanwhile, isSame, replace, type Place } from "./place";
 
 export interface EditableProps extends ValueProps {
   holder: Ref;
@@ -11,8 +24,96 @@ export interface EditableProps extends ValueProps {
   step: unknown;
   /** If the holder is an instance, what its class says of the slot. */
   slot?: SlotInfo;
+  /** The server has said that this user may not write here. */
+  isProtected?: boolean;
 }
 
-export function Editable({ value, isBrief }: EditableProps): JSX.Element {
-  return <Value value={value} isBrief={isBrief} />;
+export function labelOf(step: unknown): string {
+  return cut(typeof step === "string" && step.trim() !== "" ? escaped(step) : exactText(step), 60);
+}
+
+function mayEdit({ slot, isProtected }: EditableProps): boolean {
+  return mayChange("write") && !isProtected && slot?.inverse === undefined && (!slot?.readOnly || hasRole("admin"));
+}
+
+/** Says what another has written, and lets the user write over that, now that it has been seen. */
+function Overwrite({ error, onOverwrite }: { error: ChangedMeanwhile; onOverwrite: () => void }): JSX.Element {
+  return (
+    <div class="notice warn conflict" role="alert">
+      <span>{error.message}</span>
+      <span>{error.now === undefined ? "It has been removed." : <>It is now <Value value={error.now} isBrief /></>}</span>
+      <button type="button" onClick={onOverwrite}>Overwrite it with mine</button>
+    </div>
+  );
+}
+
+/** It has its own copy of what was seen, and lives outside the view, so no update disturbs it. */
+function ValueEditor({ place, seen, slot, anchor, close }:
+  { place: Place; seen: unknown; slot?: SlotInfo; anchor: Element; close: () => void }): JSX.Element {
+  const [kinds, label, problemId, saving] = [kindsFor(slot), labelOf(place.step), useId(), useAction()];
+  const [first] = useState(() => seen == null ? emptyDraft(kinds) : draftOf(seen));
+  const [draft, setDraft] = useState<Draft>(first);
+  const isUnchanged = draft === first || (hasText(draft.kind) && draft.kind === first.kind && draft.text === first.text);
+  const save = (expected: unknown): void => {
+    saving.run(async () => {
+      if (draft !== first && !(isUnchanged && seen != null)) {
+        const value = valueOf(draft);
+        if (!isSame(value, expected)) await replace(place, expected, value);
+      }
+      close();
+    });
+  };
+  const { error } = saving;
+  const isCopied = ["list", "map"].includes(kindOf(seen));
+  return (
+    <Dialog title={label} close={close} anchor={anchor} hasChanges={!isUnchanged}
+      action={{ label: "Save", run: () => { save(seen); }, isDisabled: saving.isBusy, staysOpen: true }}
+      aside={seen !== undefined && (
+        <button type="button" class="plain" onClick={() => { copyValue(seen); }}><Icon name="copy" />Copy</button>
+      )}>
+      {isCopied && <a href={href("objects", [`@${place.holder.id}`, String(place.step)])}>Open it to edit what it holds</a>}
+      {seen == null && <p class="quiet">It is now <Value value={seen} /></p>}
+      <ValueInput label={label} draft={draft} onChange={setDraft} kinds={kinds} references={slot?.references}
+        problemId={error && problemId} />
+      <div id={problemId} hidden={error === undefined}>
+        {error instanceof ChangedMeanwhile ? <Overwrite error={error} onOverwrite={() => { save(error.now); }} />
+          : <Problem error={error} />}
+      </div>
+    </Dialog>
+  );
+}
+
+export function confirmRemoval(place: Place, seen: unknown, noun: string): void {
+  confirm(`Remove the ${noun} ${labelOf(place.step)}?`, <p>It holds <Value value={seen} isBrief /></p>, {
+    label: "Remove",
+    isDangerous: true,
+    run: async () => {
+      await replace(place, seen, undefined);
+      toast(`Removed ${labelOf(place.step)}`);
+    },
+  });
+}
+
+export function Editable(props: EditableProps): JSX.Element {
+  const { holder, step, slot, value, isBrief, to } = props;
+  const element = useRef<HTMLSpanElement>(null);
+  const [place, state] = [keyOf(holder, step), useMemo(() => keyOf(value), [value])];
+  const before = useRef({ place, state });
+  useEffect(() => {
+    if (before.current.place === place && before.current.state !== state) element.current?.classList.add("changed");
+    before.current = { place, state };
+  }, [place, state]);
+  const isEditable = mayEdit(props);
+  const open = (): void => {
+    const anchor = element.current;
+    if (!isEditable || anchor === null) openWhole(labelOf(step), value);
+    else openDialog((close) => <ValueEditor place={{ holder, step }} seen={value} slot={slot} anchor={anchor} close={close} />);
+  };
+  return (
+    <span class="editable" ref={element} onDblClick={isEditable ? open : undefined}
+      onAnimationEnd={() => element.current?.classList.remove("changed")}>
+      <Value value={value} isBrief={isBrief} to={to} />
+      <IconButton icon={isEditable ? "edit" : "expand"} label={`${isEditable ? "Edit" : "Show"} ${labelOf(step)}`} onClick={open} />
+    </span>
+  );
 }

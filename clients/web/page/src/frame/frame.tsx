@@ -4,19 +4,23 @@ import { useEffect, useErrorBoundary, useRef } from "preact/hooks";
 
 import { newestCommit } from "../data/commits";
 import { outage } from "../data/connection";
-import { asOf } from "../data/moment";
-import { hasRole, login } from "../data/rights";
+import { asOf, commandMoment } from "../data/moment";
+import { hasRole, login, loginError } from "../data/rights";
 import { count } from "../format";
 import { href, hrefWith, navigate, route } from "../router";
 import { Overlays } from "../ui/dialog";
 import { Icon } from "../ui/icon";
 import { Empty, Heading, Problem } from "../ui/parts";
 import { VIEWS } from "../views";
+import { GoBox } from "./go";
+import { MomentButton, PastBanner } from "./moment";
 
 function Menu(): JSX.Element {
+  const offered = VIEWS.filter(({ name, role, hasPast }) =>
+    hasRole(role) && (commandMoment.value === undefined || (hasPast && name !== "history")));
   return (
     <nav class="menu" aria-label="Views">
-      {VIEWS.filter(({ role }) => hasRole(role)).map(({ name, title, icon, hasPast }) => (
+      {offered.map(({ name, title, icon, hasPast }) => (
         <a href={href(name, [], hasPast ? {} : { asOf: undefined })}
           aria-current={name === route.value.view ? "page" : undefined}><Icon name={icon} />{title}</a>
       ))}
@@ -49,22 +53,49 @@ function CurrentView(): JSX.Element | null {
   const lacksMoment = view?.hasPast === false && asOf.value !== undefined;
   useEffect(() => { if (lacksMoment) navigate(hrefWith({ asOf: undefined }), { replace: true }); }, [lacksMoment]);
   if (view === undefined) return <Heading title="There is no such view" />;
-  if (login.value === undefined || lacksMoment) return null;
+  if (login.value === undefined) return <Problem error={loginError.value} />;
+  if (lacksMoment) return commandMoment.value === undefined ? null : <Heading title="This view has no past" />;
   if (hasRole(view.role)) return <Boundary key={view.name}><view.Component /></Boundary>;
   return <><Heading title={view.title} /><Empty>This view needs the role {view.role}.</Empty></>;
 }
 
+function Outage({ reason }: { reason: string }): JSX.Element {
+  return (
+    <div class="banner outage" role="alert" title={reason}>
+      <Icon name="warning" />
+      <span>
+        <b>The connection is lost.</b> What you see may be out of date. The page goes on by itself once the server
+        and <code>slotdb web</code> are back, unless that printed a new address.
+      </span>
+    </div>
+  );
+}
+
 export function Frame(): JSX.Element {
   const main = useRef<HTMLElement>(null);
+  const page = [route.value.view, ...route.value.path].join("/");
+  useEffect(() => {
+    scrollTo(0, 0);
+    // The link that was followed is gone, and the focus with it.
+    if (document.activeElement === document.body && login.value !== undefined) main.current?.focus({ preventScroll: true });
+  }, [page]);
   return (
     <>
       <header class="side">
         <button class="skip" onClick={() => main.current?.focus()}>Skip to the view</button>
         <a class="brand" href={href("objects")}><img src="/icon.svg" alt="" width="24" height="24" />SlotDB</a>
+        {hasRole("read") && <GoBox />}
         <Menu />
+        {hasRole("read") && commandMoment.value === undefined && <MomentButton />}
         <Status />
       </header>
-      <main ref={main} tabIndex={-1}><CurrentView /></main>
+      <div class={asOf.value === undefined ? "content" : "content in-past"}>
+        <div class="banners">
+          {outage.value !== undefined && <Outage reason={outage.value} />}
+          {asOf.value !== undefined && <PastBanner moment={asOf.value} />}
+        </div>
+        <main ref={main} tabIndex={-1}><CurrentView /></main>
+      </div>
       <Overlays />
     </>
   );

@@ -1,20 +1,23 @@
 /** Modal dialogs and passing messages. Both outlive the view that opened them being drawn again. */
-import { signal } from "@preact/signals";
+import { computed, signal } from "@preact/signals";
 import type { ComponentChildren, JSX } from "preact";
-import { useId, useLayoutEffect, useRef } from "preact/hooks";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
+import { asOfText, route } from "../router";
 import { IconButton, Problem, useAction } from "./parts";
 
 const TOAST_MS = 4000;
+const MARGIN_PX = 8;
 
 const dialogs = signal<readonly { key: number; draw: () => JSX.Element }[]>([]);
 const message = signal("");
 let lastKey = 0;
 let toastTimer: ReturnType<typeof setTimeout> | undefined;
 
-addEventListener("hashchange", () => { dialogs.value = []; });
+const page = computed(() => JSON.stringify([route.value.view, route.value.path, asOfText.value]));
+page.subscribe(() => { dialogs.value = []; });
 
-/** `draw` gives a `Dialog`, or a component that draws one. Going to another address closes it. */
+/** `draw` gives a `Dialog`, or a component that draws one. Going to another page closes it. */
 export function openDialog(draw: (close: () => void) => JSX.Element): void {
   const key = ++lastKey;
   const close = (): void => { dialogs.value = dialogs.value.filter((dialog) => dialog.key !== key); };
@@ -40,21 +43,51 @@ export function Overlays(): JSX.Element {
 interface DialogProps {
   title: string;
   close: () => void;
-  /** The main button. The dialog closes once `run` has succeeded, and otherwise shows its error. */
-  action?: { label: string; run: () => unknown; isDangerous?: boolean; isDisabled?: boolean };
+  /** The main button. The dialog shows the error of `run`, or else closes unless it `staysOpen`. */
+  action?: { label: string; run: () => unknown; isDangerous?: boolean; isDisabled?: boolean; staysOpen?: boolean };
+  /** Stands opposite the buttons. */
+  aside?: ComponentChildren;
+  /** The dialog is small, and lies over this element. */
+  anchor?: Element;
+  /** Something has been typed, which one stray key or click must not lose. */
+  hasChanges?: boolean;
   isWide?: boolean;
   children?: ComponentChildren;
 }
 
-export function Dialog({ title, close, action, isWide, children }: DialogProps): JSX.Element {
+/** Keeps the dialog over where the anchor was, as far as the window allows. Gives the function that ends this. */
+function pin(dialog: HTMLElement, anchor: Element): () => void {
+  const { left, top } = anchor.getBoundingClientRect();
+  const within = (wanted: number, room: number): string => `${Math.max(MARGIN_PX, Math.min(wanted, room - MARGIN_PX))}px`;
+  const observer = new ResizeObserver(() => {
+    dialog.style.left = within(left - 24, document.documentElement.clientWidth - dialog.offsetWidth);
+    dialog.style.top = within(top - 42, innerHeight - dialog.offsetHeight);
+  });
+  observer.observe(dialog);
+  observer.observe(document.documentElement);
+  return () => { observer.disconnect(); };
+}
+
+function focusFirstField(dialog: HTMLElement): void {
+  const field = dialog.querySelector(".body :is(input:not([type=radio]), input:checked, textarea, .cm-content)")
+    ?? dialog.querySelector(".body select, .dismiss");
+  (field as HTMLElement | null)?.focus();
+  if (field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) field.select();
+}
+
+export function Dialog({ title, close, action, aside, anchor, hasChanges, isWide, children }: DialogProps): JSX.Element {
   const element = useRef<HTMLDialogElement>(null);
+  const [isWarned, setWarned] = useState(false);
   const [titleId, submission] = [useId(), useAction()];
   useLayoutEffect(() => {
     const [dialog, opener] = [element.current, document.activeElement as HTMLElement | null];
-    dialog?.showModal();
-    dialog?.querySelector<HTMLElement>(".body :is(input, textarea, .cm-content), .dismiss")?.focus();
+    if (dialog === null) return undefined;
+    dialog.showModal();
+    const unpin = anchor && pin(dialog, anchor);
+    focusFirstField(dialog);
     return () => {
-      dialog?.close();
+      unpin?.();
+      dialog.close();
       (opener?.isConnected ? opener : document.querySelector("main"))?.focus({ preventScroll: true });
     };
   }, []);
@@ -63,15 +96,25 @@ export function Dialog({ title, close, action, isWide, children }: DialogProps):
     if (action === undefined || action.isDisabled) return;
     submission.run(async () => {
       await action.run();
-      close();
+      if (!action.staysOpen) close();
     });
   };
+  const onEscape = (event: Event): void => {
+    if (!hasChanges || isWarned || anchor !== undefined) return;
+    event.preventDefault();
+    setWarned(true);
+  };
+  const onPress = ({ target }: Event): void => {
+    if (target === element.current && anchor !== undefined && !hasChanges) close();
+  };
   return (
-    <dialog ref={element} class={isWide ? "wide" : undefined} aria-labelledby={titleId} onClose={close}>
+    <dialog ref={element} class={anchor ? "anchored" : isWide ? "wide" : undefined} aria-labelledby={titleId}
+      onClose={close} onCancel={onEscape} onMouseDown={onPress} onInput={() => { setWarned(false); }}>
       <form onSubmit={submit}>
         <div class="card-head"><h2 id={titleId}>{title}</h2><IconButton icon="close" label="Close" onClick={close} /></div>
         <div class="body stack">{children}<Problem error={submission.error} /></div>
         <div class="actions">
+          <span class="aside" role="status">{isWarned ? "Press Escape again to discard this." : aside}</span>
           <button type="button" class="dismiss" onClick={close}>{action === undefined ? "Done" : "Cancel"}</button>
           {action && (
             <button class={action.isDangerous ? "danger" : "primary"}

@@ -7,6 +7,11 @@ import { Float, NanoDate, Ref, isPlainObject } from "slotdb/wire";
 export type ValueKind = "unbound" | "nil" | "boolean" | "integer" | "float" | "decimal" | "text" | "bytes" | "date" |
   "reference" | "list" | "map";
 
+export const KIND_NAMES: Record<ValueKind, string> = {
+  unbound: "Unbound", nil: "nil", boolean: "Boolean", integer: "Integer", float: "Float", decimal: "Decimal",
+  text: "Text", bytes: "Bytes", date: "Date", reference: "Reference", list: "List", map: "Map",
+};
+
 export function kindOf(value: unknown): ValueKind {
   if (value == null) return value === null ? "nil" : "unbound";
   if (typeof value === "boolean") return "boolean";
@@ -36,6 +41,16 @@ export function escaped(text: string): string {
     const code = character.codePointAt(0) ?? 0;
     return ESCAPES[character] ?? (code > 0xffff ? `\\U${code.toString(16).padStart(8, "0")}`
       : `\\u${code.toString(16).padStart(4, "0")}`);
+  });
+}
+
+/** Reads what `escaped` writes. */
+export function unescaped(text: string): string {
+  return text.replace(/\\(u[\da-fA-F]{4}|U00(?:0[\da-fA-F]|10)[\da-fA-F]{4}|.?)/gs, (whole, name: string) => {
+    if (name.length > 1) return String.fromCodePoint(parseInt(name.slice(1), 16));
+    const meant = name === '"' || name === "\\" ? name : Object.keys(ESCAPES).find((each) => ESCAPES[each] === whole);
+    if (meant === undefined) throw new Error(`${whole} is no escape. Write \\n, \\r, \\t, \\u00a0, or \\\\ for a backslash.`);
+    return meant;
   });
 }
 

@@ -1,0 +1,76 @@
+/** The form that makes an instance. */
+import type { JSX } from "preact";
+import { useState } from "preact/hooks";
+import type { Ref } from "slotdb/wire";
+
+import { write } from "../data/connection";
+import { useLoad } from "../data/live";
+import type { ClassInfo, SlotInfo } from "../data/schema";
+import { Dialog, openDialog, toast } from "../ui/dialog";
+import { kindOf } from "../values/text";
+import { FormField } from "./additions";
+import { sampleOf } from "./candidates";
+import { emptyDraft, hasText, kindsFor, problemOf, valueOf, type Draft, type DraftKind } from "./draft";
+
+type Problems = ReadonlyMap<SlotInfo, Error | undefined>;
+
+function kindsOf(slot: SlotInfo): DraftKind[] {
+  return kindsFor(slot).filter((kind) => kind !== "object" && kind !== "unbound");
+}
+
+/** An untyped slot starts with the kind that other rows have there. */
+function firstDraft(slot: SlotInfo, sample: unknown): Draft {
+  const [kind, kinds] = [kindOf(sample), kindsOf(slot)];
+  return kinds.includes(kind) && kind !== "reference" ? { kind, text: "" } : emptyDraft(kinds);
+}
+
+/** The slot that a refusal names first. The server writes a slot as 'name', and an index as Class(name, ...). */
+function slotNamedIn(message: string, slots: readonly SlotInfo[]): SlotInfo | undefined {
+  const names = [...message.matchAll(/'([^']+)'|\(([^()]+)\)/g)].flatMap((match) => match.slice(1).join("").split(/, ?/));
+  return names.map((named) => slots.find(({ name }) => name === named)).find(Boolean);
+}
+
+function NewRow({ cls, close }: { cls: ClassInfo; close: () => void }): JSX.Element {
+  const slots = cls.slots.filter(({ keyword, stored }) => keyword !== null && stored);
+  const sample = useLoad((signal) => sampleOf(cls, signal), []).value;
+  const [drafts, setDrafts] = useState<ReadonlyMap<SlotInfo, Draft>>(new Map());
+  const [problems, setProblems] = useState<Problems>(new Map());
+  const given = [...drafts].filter(([, { kind, text }]) => kind === "escaped" || !hasText(kind) || text !== "");
+  const run = async (): Promise<void> => {
+    const mistakes: Problems = new Map(given.map(([slot, draft]) => [slot, problemOf(draft)]));
+    setProblems(mistakes);
+    if ([...mistakes.values()].some(Boolean)) return;
+    const values = new Map(given.map(([slot, draft]) => [slot.keyword, valueOf(draft)]));
+    for (const slot of slots) {
+      const { kind } = firstDraft(slot, undefined);
+      if (slot.required && !slot.hasDefault && !drafts.has(slot) && !hasText(kind)) {
+        values.set(slot.keyword, valueOf({ kind, text: "" }));
+      }
+    }
+    try {
+      const [made] = await write([["new", cls.ref, values]]);
+      close();
+      toast(`Added ${cls.name} @${(made as Ref).id}`);
+    } catch (error) {
+      const slot = slotNamedIn((error as Error).message, slots);
+      if (slot === undefined) throw error;
+      setProblems(new Map([[slot, error as Error]]));
+    }
+  };
+  return (
+    <Dialog title={`New ${cls.name}`} close={close} action={{ label: "Add", run, staysOpen: true }}
+      hasChanges={given.length > 0}>
+      {slots.map((slot) => (
+        <FormField key={slot.name} label={slot.name} kinds={kindsOf(slot)} references={slot.references}
+          hint={slot.hasDefault ? "has a default" : slot.required && "required"} error={problems.get(slot)}
+          draft={drafts.get(slot) ?? firstDraft(slot, sample?.get(slot.name))}
+          onChange={(draft) => { setDrafts((old) => new Map(old).set(slot, draft)); }} />
+      ))}
+      <p class="quiet">A slot that you leave empty takes its default, or stays unbound.</p>
+    </Dialog>
+  );
+}
+
+export function openNewRow(cls: ClassInfo): void {
+  openDialog((close) => <NewRow cls={cls} close={close} />);
+}

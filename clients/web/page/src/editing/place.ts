@@ -1,0 +1,78 @@
+/** Writes to one slot, entry or item, each checked against the value that the user saw there. */
+import { Conflict, ConstraintViolated, NotFound, ScriptError } from "slotdb/errors";
+import type { Ref } from "slotdb/wire";
+
+import { read, write, type Op } from "../data/connection";
+import { keyOf } from "../data/live";
+import type { Inspection } from "../data/schema";
+import { kindOf } from "../values/text";
+import { NEW_OBJECT } from "./draft";
+
+export interface Place {
+  holder: Ref;
+  /** A slot's name, a key or an index. */
+  step: unknown;
+}
+
+/** The place no longer holds what the user saw. */
+export class ChangedMeanwhile extends Error {
+  constructor(readonly now: unknown) {
+    super("Someone else changed this after you saw it. Nothing was saved.");
+  }
+}
+
+/** A SortedMap can also have keys that are no steps of the protocol. Only its methods reach those. */
+function isStep(key: unknown): boolean {
+  return Array.isArray(key) ? key.every(isStep) : !["nil", "boolean", "reference"].includes(kindOf(key));
+}
+
+/** What the place holds, and the check that it still does. */
+async function look({ holder, step }: Place, isCopied: boolean): Promise<[now: unknown, check: Op]> {
+  const op: Op = isStep(step) ? ["get", holder, step] : ["send", holder, "at", [step]];
+  try {
+    const now = await read(op, { refs: !isCopied });
+    return [now, ["check", op, now]];
+  } catch (error) {
+    if (error instanceof NotFound) return [undefined, ["check", op]];
+    if (!(error instanceof ConstraintViolated || error instanceof ScriptError)) throw error;
+    // An instance whose update fails can still be inspected, and a write to the slot at fault mends it.
+    const { slots } = await read<Inspection>(["inspect", holder]);
+    return [new Map<unknown, unknown>(Object.entries(slots)).get(step), ["check", ["inspect", holder], { slots }]];
+  }
+}
+
+function changeOf({ holder, step }: Place, value: unknown): Op {
+  if (value === undefined) return isStep(step) ? ["remove", holder, step] : ["send", holder, "removeAt", [step]];
+  return isStep(step) ? ["set", holder, step, value] : ["send", holder, "atPut", [step, value]];
+}
+
+/** Runs ops that store `value`, after making it if it is the new object. */
+export async function store(value: unknown, ops: readonly Op[]): Promise<void> {
+  await write([...value === NEW_OBJECT ? [["new"] as const] : [], ...ops], { results: [] });
+}
+
+export function isSame(one: unknown, other: unknown): boolean {
+  return (one === undefined) === (other === undefined) && keyOf(one) === keyOf(other);
+}
+
+/** Replaces `seen` by `value`. Either is undefined for nothing being there. */
+export async function replace(place: Place, seen: unknown, value: unknown): Promise<void> {
+  const isCopied = ["list", "map"].includes(kindOf(seen));
+  // The server's check takes 2 and 2.0 for equal, so the exact comparison is made here.
+  const [now, check] = await look(place, isCopied);
+  if (!isSame(now, seen)) throw new ChangedMeanwhile(now);
+  try {
+    await store(value, [check, changeOf(place, value)]);
+  } catch (error) {
+    throw error instanceof Conflict ? new ChangedMeanwhile((await look(place, isCopied))[0]) : error;
+  }
+}
+
+/** Adds a slot or an entry, and refuses if there is one. */
+export async function add(place: Place, value: unknown, noun: "slot" | "entry"): Promise<void> {
+  const { holder, step } = place;
+  const exists: Op = ["send", holder, noun === "slot" ? "hasLocalSlot" : "hasKey", [step]];
+  await store(value, [["check", exists, false], changeOf(place, value)]).catch((error: unknown) => {
+    throw error instanceof Conflict ? new Error(`There already is such ${noun === "slot" ? "a slot" : "an entry"}.`) : error;
+  });
+}

@@ -1,0 +1,3 @@
+/** Making and deleting instances. */
+export { openDeleteRows } from "./delete-rows";
+export { openNewRow } from "./new-row";

@@ -1,0 +1,169 @@
+/**
+ * The items of a List or the entries of a Map, of any number.
+ *
+ * One watch holds a window of them. When the user scrolls near its edge, the window moves to be around the first row
+ * that is visible, and that row stays where it is on the screen. So the page's memory does not depend on the size.
+ */
+import type { JSX, TargetedSubmitEvent } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Ref } from "slotdb/wire";
+
+import { keyOf, useLive } from "../../data/live";
+import { hasRole, mayChange } from "../../data/rights";
+import type { Inspection } from "../../data/schema";
+import { openAddition } from "../../editing/additions";
+import { guessKind } from "../../editing/draft";
+import { count } from "../../format";
+import { hrefWith, navigate, route } from "../../router";
+import { Icon } from "../../ui/icon";
+import { Card, Empty, IconButton, Problem } from "../../ui/parts";
+import { parseAs } from "../../values/parse";
+import { Value } from "../../values/value";
+import { isMethod } from "./methods";
+import { PlaceRow } from "./slots";
+
+const WINDOW = 120;
+const BEFORE = 45;
+const EDGE = 15;
+
+/** The options `from` and `before` of `inspect`. With no `from`, the place is the end. */
+interface Place {
+  from?: unknown;
+  before: number;
+}
+
+const END: Place = { before: WINDOW };
+
+/** What was typed as a key. In a SortedMap, quotes make a number text. */
+function placeOf(typed: string, keys: Inspection["keys"]): Place | undefined {
+  if (typed === "") return undefined;
+  if (keys === "text") return { from: typed, before: 0 };
+  const quoted = /^"(.*)"$/s.exec(typed)?.[1];
+  return { from: quoted ?? parseAs(guessKind(typed.trim()), typed), before: 0 };
+}
+
+function entriesOf({ items = [], keys, size = 0 }: Inspection, place: Place | undefined): [unknown, unknown][] {
+  if (keys !== "index") return items as [unknown, unknown][];
+  const start = place === undefined ? 0 : Math.max(0, Math.min(Number(place.from ?? size), size) - place.before);
+  return items.map((item, index) => [start + index, item]);
+}
+
+/** Keeps the first visible row still while rows come and go around it. */
+class Anchor {
+  #row: Element | undefined;
+  #offset = 0;
+
+  /** Gives the index of that row. */
+  note(scroller: HTMLElement): number {
+    const rows = [...scroller.querySelectorAll("tr")];
+    const { top } = scroller.getBoundingClientRect();
+    const index = rows.findIndex((row) => row.getBoundingClientRect().bottom > top);
+    this.#row = index < 0 ? undefined : rows[index];
+    this.#offset = (this.#row?.getBoundingClientRect().top ?? top) - top;
+    return index;
+  }
+
+  restore(scroller: HTMLElement): void {
+    if (!this.#row?.isConnected) return;
+    const drift = this.#row.getBoundingClientRect().top - scroller.getBoundingClientRect().top - this.#offset;
+    if (Math.abs(drift) >= 1) scroller.scrollTop += drift;
+  }
+}
+
+function Entries({ self, head, first, onJump }:
+  { self: Ref; head: Inspection; first: Place | undefined; onJump: (place?: Place) => void }): JSX.Element {
+  const [place, setPlace] = useState(first);
+  const [anchor] = useState(() => new Anchor());
+  const scroller = useRef<HTMLDivElement>(null);
+  // The first page of a collection that has slots would begin with those.
+  const start = head.keys === "index" ? ["item", 0] : ["key", new Uint8Array()];
+  const loaded = useLive<Inspection>(["inspect", self, { limit: WINDOW, ...place ?? { after: start } }]);
+  const held = useRef<{ page: Inspection; entries: [unknown, unknown][] }>(null);
+  const isFirstPage = held.current === null;
+  if (loaded.value !== undefined && loaded.value !== held.current?.page) {
+    if (scroller.current) anchor.note(scroller.current);
+    held.current = { page: loaded.value, entries: entriesOf(loaded.value, place) };
+  }
+  const { page, entries = [] } = held.current ?? {};
+  const moveIfNearEdge = (): void => {
+    if (page === undefined || page !== loaded.value || scroller.current === null) return;
+    const index = anchor.note(scroller.current);
+    const isNear = (page.earlier === true && index < EDGE) || (page.next !== null && index > BEFORE + 2 * EDGE);
+    const from = index < 0 ? place?.from : entries[index][0];
+    if (isNear && keyOf(from, BEFORE) !== keyOf(place?.from, place?.before)) setPlace({ from, before: BEFORE });
+  };
+  useLayoutEffect(() => {
+    if (scroller.current === null) return;
+    if (isFirstPage && first === END) scroller.current.scrollTop = scroller.current.scrollHeight;
+    else anchor.restore(scroller.current);
+    moveIfNearEdge();
+  }, [page]);
+  const onKeyDown = (event: KeyboardEvent): void => {
+    if (event.key !== "Home" && event.key !== "End") return;
+    event.preventDefault();
+    onJump(event.key === "End" ? END : undefined);
+  };
+  const noun = head.keys === "index" ? "item" : "entry";
+  return (
+    <>
+      <Problem error={loaded.error} />
+      <div class="entries scrolls" ref={scroller} tabIndex={0} role="region" aria-label={`The ${head.type}'s contents`}
+        onScroll={moveIfNearEdge} onKeyDown={onKeyDown}>
+        <table class="places">
+          <tbody>
+            {entries.map(([key, value]) => (
+              <PlaceRow key={keyOf(key)} name={<Value value={key} isBrief />} noun={noun} holder={self} step={key}
+                value={value} isBrief
+                isProtected={!head.changeable || (page !== undefined && isMethod(page, value) && !hasRole("admin"))} />
+            ))}
+          </tbody>
+        </table>
+      </div>
+    </>
+  );
+}
+
+export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX.Element {
+  const { keys = "index", size = 0 } = head;
+  const typed = route.value.params.get("from") ?? "";
+  const [jump, setJump] = useState<{ place?: Place; typed: string; number: number }>();
+  const card = useRef<HTMLDivElement>(null);
+  const jumpTo = (place?: Place): void => { setJump({ place, typed, number: (jump?.number ?? 0) + 1 }); };
+  const jumpByKey = (place?: Place): void => {
+    jumpTo(place);
+    requestAnimationFrame(() => card.current?.querySelector<HTMLElement>(".entries")?.focus());
+  };
+  const goTo = (event: TargetedSubmitEvent<HTMLFormElement>): void => {
+    event.preventDefault();
+    const from = event.currentTarget.querySelector("input")?.value ?? "";
+    setJump({ place: placeOf(from, keys), typed: from, number: (jump?.number ?? 0) + 1 });
+    navigate(hrefWith({ from: from || undefined }), { replace: true });
+  };
+  const showAdded = (from: unknown): void => { if (size > EDGE) jumpTo(from === undefined ? END : { from, before: 0 }); };
+  const what = keys === "index" ? "index" : "key";
+  return (
+    <Card title={keys === "index" ? "Items" : "Entries"} detail={count(size)} actions={(
+      <>
+        {(size > EDGE || typed !== "") && (
+          <form class="jump" onSubmit={goTo}>
+            <input aria-label={`Go to ${what}`} placeholder={`Go to ${what}`} defaultValue={typed} />
+            <IconButton icon="up" label="Go to the start" onClick={() => { jumpTo(); }} />
+            <IconButton icon="down" label="Go to the end" onClick={() => { jumpTo(END); }} />
+          </form>
+        )}
+        {head.changeable && mayChange("write") && (
+          <button onClick={() => { openAddition(self, keys, showAdded); }}>
+            <Icon name="add" />Add {keys === "index" ? "item" : "entry"}
+          </button>
+        )}
+      </>
+    )}>
+      <div ref={card}>
+        {size === 0 ? <Empty>It is empty.</Empty> : (
+          <Entries key={`${jump?.number ?? 0} ${typed}`} self={self} head={head} onJump={jumpByKey}
+            first={jump?.typed === typed ? jump.place : placeOf(typed, keys)} />
+        )}
+      </div>
+    </Card>
+  );
+}

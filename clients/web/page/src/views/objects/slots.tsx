@@ -1,0 +1,108 @@
+/** An object's own data slots, and the row that slots, entries and items share. */
+import type { ComponentChildren, JSX } from "preact";
+import type { Ref } from "slotdb/wire";
+
+import { read, type Op } from "../../data/connection";
+import { useLoad } from "../../data/live";
+import { asOf } from "../../data/moment";
+import { mayChange } from "../../data/rights";
+import type { Inspection } from "../../data/schema";
+import { openAddition } from "../../editing/additions";
+import { Editable, confirmRemoval, labelOf, type EditableProps } from "../../editing/editable";
+import { hrefWith, route } from "../../router";
+import { Icon } from "../../ui/icon";
+import { Card, Empty, IconButton } from "../../ui/parts";
+import { MarkedText } from "../../values/value";
+import { copyValue } from "../../values/whole";
+import { isMethod } from "./methods";
+import { onwardHref } from "./trail";
+
+export const SLOTS_PER_PAGE = 500;
+const SWEEP_LOOK_MS = 3000;
+const byName = new Intl.Collator("en", { numeric: true });
+
+export function slotsOp(self: Ref): Op {
+  const after = Number(route.value.params.get("slots"));
+  return ["inspect", self, { limit: SLOTS_PER_PAGE, rights: true, after: after > 0 ? ["slot", after] : null }];
+}
+
+export function sortedSlots(object: Inspection): [string, unknown][] {
+  return Object.entries(object.slots).sort(([one], [other]) => byName.compare(one, other));
+}
+
+/** A sweep is no commit and wakes no watch, so this asks again for as long as a slot is marked. */
+export function useUnswept(self: Ref, object: Inspection): readonly string[] {
+  const { value } = useLoad(async (signal) => {
+    for (let { dirty } = object; dirty.length > 0 && asOf.peek() === undefined;) {
+      await new Promise((resolve) => setTimeout(resolve, SWEEP_LOOK_MS));
+      ({ dirty } = await read<Inspection>(["inspect", self, { limit: SLOTS_PER_PAGE, cut: 0 }], {}, signal));
+    }
+    return [];
+  }, [object.dirty, object.slots]);
+  return value ?? object.dirty;
+}
+
+export function SlotName({ name, isUnswept, children }:
+  { name: string; isUnswept?: boolean; children?: ComponentChildren }): JSX.Element {
+  return (
+    <>
+      {name === "" ? '""' : <MarkedText text={name} />}
+      {isUnswept && <span class="unswept" title="On disk in the log, and not yet swept into the data file" />}
+      {children}
+    </>
+  );
+}
+
+/** With `noun`, the row can be removed. */
+export function PlaceRow({ name, noun, ...editable }: EditableProps & { name: ComponentChildren; noun?: string }):
+JSX.Element {
+  const { holder, step, value, isProtected } = editable;
+  return (
+    <tr>
+      <th scope="row">{name}</th>
+      <td>
+        <div class="place">
+          <Editable {...editable} to={onwardHref(holder, step, value)} />
+          <span class="row-actions">
+            <IconButton icon="copy" label={`Copy ${labelOf(step)}`} onClick={() => { copyValue(value); }} />
+            {noun !== undefined && !isProtected && mayChange("write") && (
+              <IconButton icon="remove" label={`Remove ${labelOf(step)}`}
+                onClick={() => { confirmRemoval({ holder, step }, value, noun); }} />
+            )}
+          </span>
+        </div>
+      </td>
+    </tr>
+  );
+}
+
+export function OwnSlots({ self, object }: { self: Ref; object: Inspection }): JSX.Element {
+  const slots = sortedSlots(object).filter(([, value]) => !isMethod(object, value));
+  const unswept = useUnswept(self, object);
+  const [kind, next] = object.next as [string, number] | null ?? [];
+  const isLater = route.value.params.has("slots");
+  // On a collection, a step means an entry and not a slot.
+  const isChangeable = object.changeable === true && object.keys === undefined;
+  return (
+    <Card title="Slots" actions={isChangeable && mayChange("write") && (
+      <button onClick={() => { openAddition(self, "slot"); }}><Icon name="add" />Add slot</button>
+    )}>
+      {slots.length === 0 ? <Empty>It has no data slots of its own.</Empty> : (
+        <table class="places">
+          <tbody>
+            {slots.map(([name, value]) => (
+              <PlaceRow key={name} name={<SlotName name={name} isUnswept={unswept.includes(name)} />} noun="slot"
+                holder={self} step={name} value={value} isProtected={!isChangeable || object.protected?.includes(name)} />
+            ))}
+          </tbody>
+        </table>
+      )}
+      {(isLater || kind === "slot") && (
+        <div class="body row">
+          {isLater && <a class="button" href={hrefWith({ slots: undefined })}>First slots</a>}
+          {kind === "slot" && <a class="button" href={hrefWith({ slots: next })}>More slots</a>}
+        </div>
+      )}
+    </Card>
+  );
+}
