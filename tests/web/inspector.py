@@ -3,22 +3,44 @@ import contextlib
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 from selenium import webdriver
-from selenium.common.exceptions import StaleElementReferenceException
+from selenium.common.exceptions import ElementClickInterceptedException, StaleElementReferenceException, TimeoutException
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.select import Select
 from selenium.webdriver.support.wait import WebDriverWait
 
 from harness import PATIENCE_SECONDS, SLOTDB, assert_no_sanitizer_report, environment
 
 MARKUP = "<img src=x onerror=document.title=1><b>"
+AXE = Path(__file__).resolve().parents[2] / "clients/web/page/node_modules/axe-core/axe.min.js"
+
+# The control with this label or text, in the topmost dialog if one is open.
+FIND = """
+const [selector, name, within] = arguments;
+const root = within ? document.querySelector(within) : [...document.querySelectorAll("dialog[open]")].at(-1) ?? document;
+const namesOf = (element) => [element.ariaLabel, ...[element, ...element.labels ?? []].flatMap(
+    (each) => [each.textContent, each.firstChild?.textContent])];
+return [...root?.querySelectorAll(selector) ?? []].find(
+    (element) => element.checkVisibility() && namesOf(element).some((each) => each?.trim() === name));
+"""
+CHECK_ACCESSIBILITY = """
+const [options, done] = arguments;
+axe.run(document.querySelector("dialog[open]") ?? document, { resultTypes: ["violations"], preload: false, ...options })
+    .then(({ violations }) => done(violations.flatMap(({ id, nodes }) => nodes.map(
+        (node) => `${id}: ${node.html.slice(0, 200)}: ${node.failureSummary}`))), (error) => done([String(error)]));
+"""
 
 
 class Page:
     def __init__(self, browser):
         self.browser = browser
-        self.until = WebDriverWait(browser, PATIENCE_SECONDS, 0.05, [StaleElementReferenceException]).until
+        passing = [StaleElementReferenceException, ElementClickInterceptedException]
+        self.until = WebDriverWait(browser, PATIENCE_SECONDS, 0.05, passing).until
 
     def text(self, selector="main"):
         return self.browser.find_element(By.CSS_SELECTOR, selector).text
@@ -32,11 +54,88 @@ class Page:
     def follow(self, text):
         self.click(f"//*[self::a or self::button][normalize-space()='{text}']")
 
-    def open_slot(self, name):
-        self.click(f"//tr[th[normalize-space()='{name}']]//a")
-
     def type(self, selector, *keys):
         self.until(lambda browser: browser.find_element(By.CSS_SELECTOR, selector)).send_keys(*keys)
+
+
+class Inspector(Page):
+    """The inspector's page. Controls are found by their names, as a user finds them."""
+
+    def run(self, script, *arguments):
+        return self.browser.execute_script(script, *arguments)
+
+    def go(self, address):
+        """To an address such as "objects/ada"."""
+        self.run("location.hash = arguments[0]", f"#/{address}")
+
+    def text(self, selector="main"):
+        return self.run("return [...document.querySelectorAll(arguments[0])].map((each) => each.innerText).join('\\n')",
+                        selector)
+
+    def shows(self, *texts, within="main"):
+        """Takes any run of white space for any other."""
+        self._await_text(lambda shown: all(" ".join(text.split()) in shown for text in texts), f"no {texts}", within)
+
+    def lacks(self, *texts, within="main"):
+        self._await_text(lambda shown: not any(text in shown for text in texts), f"still {texts}", within)
+
+    def _await_text(self, holds, fault, within):
+        try:
+            self.until(lambda _: holds(" ".join(self.text(within).split())))
+        except TimeoutException:
+            raise AssertionError(f"{fault} in {within}, which has: {self.text(within)[:2000]}") from None
+
+    def offers(self, name, within=None):
+        return self.run(FIND, "a, button", name, within) is not None
+
+    def control(self, name, selector="input, textarea, select, .cm-content", within=None):
+        return self.until(lambda _: self.run(FIND, selector, name, within), f"no control called {name}")
+
+    def press(self, name, within=None):
+        """Clicks a button or a link."""
+        self.until(lambda _: self.control(name, "a, button, summary", within).click() or True, f"{name} is covered")
+
+    def fill(self, name, *keys):
+        """Types over what a field holds."""
+        self.control(name).send_keys(Keys.CONTROL, "a", Keys.NULL, Keys.DELETE, *keys)
+
+    def paste(self, name, text):
+        """Like `fill`, but in one step, so an editor adds no indent."""
+        self.control(name).send_keys(Keys.CONTROL, "a")
+        self.browser.execute_cdp_cmd("Input.insertText", {"text": text})
+
+    def choose(self, name, option):
+        Select(self.control(name, "select")).select_by_visible_text(option)
+
+    def keys(self, *keys):
+        """Types wherever the focus is."""
+        ActionChains(self.browser, duration=0).send_keys(*keys).perform()
+
+    def focused(self):
+        return self.run("return document.activeElement.ariaLabel ?? document.activeElement.textContent.slice(0, 80)")
+
+    def dialog_closes(self):
+        self._await_text(lambda shown: shown == "", "it is still open", "dialog")
+
+    def set_look(self, is_dark=False, width=1280, height=900):
+        self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {
+            "features": [{"name": "prefers-color-scheme", "value": "dark" if is_dark else "light"},
+                         {"name": "prefers-reduced-motion", "value": "reduce"}]})
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+            "width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+
+    def check_accessibility(self):
+        """Runs axe-core on the page or its dialog; then checks contrast and width in a dark window of 400 px."""
+        if not self.run("return 'axe' in window"):
+            self.browser.execute_cdp_cmd("Runtime.evaluate", {"expression": AXE.read_text("utf-8")})
+        assert self.browser.execute_async_script(CHECK_ACCESSIBILITY, {}) == []
+        self.set_look(is_dark=True, width=400)
+        try:
+            narrow = {"runOnly": ["color-contrast", "scrollable-region-focusable", "button-name", "link-name"]}
+            assert self.browser.execute_async_script(CHECK_ACCESSIBILITY, narrow) == []
+            self.until(lambda _: self.run("return document.documentElement.scrollWidth <= 400"), "the page is too wide")
+        finally:
+            self.set_look()
 
 
 @contextlib.contextmanager
