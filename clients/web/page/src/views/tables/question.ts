@@ -1,0 +1,93 @@
+/** What the address asks of a table, as options of the `query` request. */
+import type { Ref } from "slotdb/wire";
+
+import type { ClassInfo, SlotInfo } from "../../data/schema";
+import { href, hrefWith, type Params } from "../../router";
+import { casesOf, filterFromParam, filterToParam, testOf, type Filter } from "./filters";
+
+export type Row = Record<string, unknown> & { "@ref": Ref; "@errors"?: Record<string, string> };
+
+export interface Plan {
+  index: string | null;
+  scan: string | null;
+  through: Record<string, Plan> | null;
+  filters: number;
+  sorts: boolean;
+  examined: number;
+  rows: number;
+}
+
+export interface Page {
+  rows: readonly Row[];
+  next: string | null;
+  total?: number;
+  explain?: Plan;
+}
+
+export interface Question {
+  cls: ClassInfo;
+  columns: readonly SlotInfo[];
+  filters: readonly Filter[];
+  /** Slots, with `-` before those that descend. */
+  order: readonly string[];
+  search: string | undefined;
+  /** The slots that are searched, if the class has no text index. */
+  textSlots: readonly string[] | undefined;
+}
+
+/** The slots of the class's text index, as its name lists them. */
+export function textIndexOf(cls: ClassInfo): readonly string[] | undefined {
+  return cls.indexes.find(({ name }) => name.startsWith("text("))?.slots;
+}
+
+/** Throws if the address has something that cannot be asked. */
+export function questionOf(cls: ClassInfo, params: URLSearchParams, textSlots: readonly string[] | undefined): Question {
+  const question = {
+    cls, textSlots,
+    columns: cls.slots.filter(({ name }) => !params.getAll("hide").includes(name)),
+    filters: params.getAll("where").map(filterFromParam),
+    order: params.getAll("order"),
+    search: params.get("search") ?? undefined,
+  };
+  matching(question);
+  return question;
+}
+
+/** The options that say which rows match. */
+export function matching({ cls, filters, search, textSlots = [] }: Question): { where: unknown[]; search?: string } {
+  const where = filters.map(testOf);
+  if (search === undefined) return { where };
+  if (textIndexOf(cls) !== undefined) {
+    if (!/[\p{L}\p{N}]/u.test(search)) throw new Error("The search goes by words. To find a symbol, add a filter with “contains”.");
+    return { where, search };
+  }
+  if (textSlots.length === 0) throw new Error(`${cls.name} has no column of text to search. Add a filter instead.`);
+  const hasWord = (word: string): unknown =>
+    ({ any: textSlots.flatMap((slot) => casesOf(word).map((each) => [slot, "contains", each])) });
+  const words = (search.match(/"[^"]+"|\S+/g) ?? []).map((word) => word.replace(/^"(.+)"$|^(.+)\*$/, "$1$2"));
+  return { where: [...where, ...words.map(hasWord)] };
+}
+
+export function ordered(question: Question): object {
+  return { ...matching(question), ...question.order.length > 0 && { order: question.order } };
+}
+
+/** An inverse is only counted. */
+export function selectOf({ columns }: Question): unknown[] {
+  return columns.map(({ name, inverse }) => inverse === undefined ? name : { [name]: { limit: 0, total: true } });
+}
+
+/** The table with another question, from its first row. */
+export function asking(params: Params): string {
+  return hrefWith({ row: undefined, ...params });
+}
+
+export function withFilters(filters: readonly Filter[]): string {
+  return asking({ where: filters.map(filterToParam) });
+}
+
+/** The rows of a class whose slot holds that instance. */
+export function referrersHref(className: string, slot: string, target: Ref): string {
+  const filter: Filter = { path: [slot], kind: "reference", operator: "is", typed: `@${target.id}` };
+  return href("tables", [className], { where: filterToParam(filter) });
+}
