@@ -27,7 +27,11 @@ export interface ClassInfo {
   precedence: string[];
   slots: SlotInfo[];
   members: { name: string; parameters: string[] | null; takesMore: boolean }[];
-  indexes: { name: string; slots: string[]; unique: boolean; ready: boolean }[];
+  indexes: { name: string; slots: string[]; unique: boolean; ready: boolean; duplicates: number }[];
+  /** The instances that await an update, those among them whose update has failed, and the first failure. */
+  outdated: number;
+  failed: number;
+  error: string | null;
   rules: { action: string; condition: string; class: string }[];
 }
 

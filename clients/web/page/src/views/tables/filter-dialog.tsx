@@ -1,12 +1,16 @@
 /** Adding and changing filters. */
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
+import { Ref } from "slotdb/wire";
 
 import { read } from "../../data/connection";
-import { useClasses, type ClassInfo, type SlotInfo } from "../../data/schema";
+import { useLive } from "../../data/live";
+import { useClasses, type ClassInfo, type Inspection, type SlotInfo } from "../../data/schema";
+import { ReferenceInput } from "../../editing/picker";
 import { navigate } from "../../router";
 import { Dialog, openDialog } from "../../ui/dialog";
 import { IconButton } from "../../ui/parts";
+import { glanceOp, nameOf } from "../../values/glance";
 import { useColumnKind } from "./columns";
 import { KINDS, OPERATORS, takesValue, testOf, type ColumnKind, type Filter, type Operator } from "./filters";
 import { withFilters, type Question } from "./question";
@@ -17,7 +21,7 @@ const HINTS: Record<ColumnKind, string> = {
   decimal: "Such as 19.90.",
   date: "Such as 2025-01-31 or 2025-01-31 14:00, in UTC. A year, a month or a day stands for all of it.",
   boolean: "true or false.",
-  reference: "An id, such as @1043. To go by a slot of the target, choose that as the column.",
+  reference: "Choose an object, or write its id, such as @1043. To go by a slot of the target, choose that as the column.",
   bytes: "Hex digits, such as 00 ff.",
   list: 'One item. 42 finds both the number and the text, and "42" only the text.',
   mixed: '42 finds both the number and the text, and "42" only the text. For a range, choose a kind.',
@@ -52,6 +56,7 @@ function FilterDialog({ question: { cls, filters }, index, close }: { question: 
   const operators: readonly Operator[] = OPERATORS[kind];
   const operator = operators.find((each) => each === draft.operator) ?? operators[0];
   const filter = { path: choice.path, kind, operator, typed: takesValue(operator) ? draft.typed ?? "" : "" };
+  const isPicked = kind === "reference" && (operator === "is" || operator === "is not");
   const change = (part: Partial<Filter>): void => { setDraft({ ...draft, ...part }); };
   const apply = async (): Promise<void> => {
     // The server refuses an operand that the slot's type rules out.
@@ -72,7 +77,12 @@ function FilterDialog({ question: { cls, filters }, index, close }: { question: 
             {operators.map((each) => <option value={each}>{each}</option>)}
           </select>
         </label>
-        <label class="field" hidden={!takesValue(operator)}>{operator === "is one of" ? "Values, between commas" : "Value"}
+        {isPicked && (
+          <div class="field">Value
+            <ReferenceInput label="Value" className={choice.slot.references} text={draft.typed ?? ""} onChange={(typed) => { change({ typed }); }} />
+          </div>
+        )}
+        <label class="field" hidden={!takesValue(operator) || isPicked}>{operator === "is one of" ? "Values, between commas" : "Value"}
           <input value={draft.typed ?? ""} spellcheck={false} aria-describedby="filter-hint"
             onInput={(event) => { change({ typed: event.currentTarget.value }); }} />
         </label>
@@ -91,8 +101,10 @@ export function openFilter(question: Question, index = question.filters.length):
   openDialog((close) => <FilterDialog question={question} index={index} close={close} />);
 }
 
-export function FilterText({ filter: { path, operator, typed } }: { filter: Filter }): JSX.Element {
-  return <span class="filter-text"><b>{pathText(path)}</b> {operator} <code>{typed.trim()}</code></span>;
+export function FilterText({ filter: { path, kind, operator, typed } }: { filter: Filter }): JSX.Element {
+  const id = kind === "reference" ? /^@(\d{1,15})$/.exec(typed.trim())?.[1] : undefined;
+  const glance = useLive<Inspection>(id === undefined ? undefined : glanceOp(new Ref(Number(id)))).value;
+  return <span class="filter-text"><b>{pathText(path)}</b> {operator} {glance && <><bdi>{nameOf(glance)}</bdi> </>}<code>{typed.trim()}</code></span>;
 }
 
 export function FilterChips({ question }: { question: Question }): JSX.Element {

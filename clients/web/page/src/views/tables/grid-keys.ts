@@ -10,11 +10,6 @@ function clamped<T>(items: ArrayLike<T>, index: number): T {
   return items[Math.max(0, Math.min(items.length - 1, index))];
 }
 
-/** Whether the element takes keys for itself. */
-export function isInEditor(element: Element | null): boolean {
-  return element?.closest("dialog, [popover], form, textarea, select, input:not([type=checkbox])") != null;
-}
-
 function focusCell(cell: HTMLElement): void {
   const target = cell.querySelector<HTMLElement>(FOCUSABLE) ?? cell;
   if (target === cell) cell.tabIndex = -1;
@@ -25,7 +20,7 @@ function focusCell(cell: HTMLElement): void {
 export function handleGridKey(event: KeyboardEvent, scroller: HTMLElement): void {
   const target = event.target as HTMLElement;
   const [table, cell] = [scroller.querySelector("table"), target.closest<HTMLTableCellElement>("td, th")];
-  if (table === null || isInEditor(target) || event.defaultPrevented || event.altKey || event.metaKey) return;
+  if (table === null || event.defaultPrevented || event.altKey || event.metaKey) return;
   if (event.key === "Tab") {
     const stops = [...cell?.querySelectorAll(FOCUSABLE) ?? []];
     if (cell === null || (stops.includes(target) && target !== stops.at(event.shiftKey ? 0 : -1))) return;

@@ -12,7 +12,7 @@ import { hrefWith, navigate } from "../../router";
 import { Icon } from "../../ui/icon";
 import { objectHref } from "../../values/value";
 import { cellOf, kindOfColumn } from "./columns";
-import { handleGridKey, isInEditor } from "./grid-keys";
+import { handleGridKey } from "./grid-keys";
 import { asking, referrersHref, type Question, type Row } from "./question";
 import { useSteadyRows, useSteadyScroll, type SteadyRow } from "./steady";
 import { STEP_ROWS, type RowWindow } from "./window";
@@ -115,7 +115,7 @@ export function Grid({ question, shown, isStale, selection }: GridProps): JSX.El
   const ticks = mayChange("write") ? selection : undefined;
   const slide = (isGoingUp: boolean): void => {
     const element = scroller.current;
-    if (element === null || isStale || (element.contains(document.activeElement) && isInEditor(document.activeElement))) return;
+    if (element === null || isStale) return;
     const isAtEdge = isGoingUp ? start > 0 && element.scrollTop < MARGIN_PX
       : page.next !== null && element.scrollHeight - element.scrollTop - element.clientHeight < MARGIN_PX;
     const next = isGoingUp ? Math.max(0, start - STEP_ROWS) : start + STEP_ROWS;

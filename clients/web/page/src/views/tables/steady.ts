@@ -2,7 +2,6 @@
 import type { RefObject } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import { isInEditor } from "./grid-keys";
 import type { Row } from "./question";
 import type { RowWindow } from "./window";
 
@@ -12,38 +11,37 @@ export interface SteadyRow {
   isGone?: boolean;
 }
 
-function isWorkingIn(scroller: HTMLElement | null): boolean {
-  const [focused, selection] = [document.activeElement, getSelection()];
-  return scroller !== null && ((scroller.contains(focused) && isInEditor(focused)) ||
-    (selection?.isCollapsed === false && scroller.contains(selection.anchorNode)));
+function hasSelectedText(scroller: HTMLElement | null): boolean {
+  const selection = getSelection();
+  return selection?.isCollapsed === false && scroller?.contains(selection.anchorNode) === true;
 }
 
-/** The id of the row that has the focus, or had it before a dialog took it. */
-function useFocusedId(scroller: RefObject<HTMLElement | null>): { id?: number; isWorking: boolean } {
+/** The id of the row that has the focus, or had it before an editor took it, and whether text is selected. */
+function useAttention(scroller: RefObject<HTMLElement | null>): { id?: number; isSelecting: boolean } {
   const [id, setId] = useState<number>();
-  const [isWorking, setWorking] = useState(false);
+  const [isSelecting, setSelecting] = useState(false);
   useEffect(() => {
     const look = (): void => {
       const focused = document.activeElement;
       const row = focused?.closest<HTMLElement>("tr[data-id]");
-      if (row != null || !focused?.closest("dialog, [popover]")) setId(row == null ? undefined : Number(row.dataset.id));
-      setWorking(isWorkingIn(scroller.current));
+      if (!focused?.closest("dialog")) setId(row == null ? undefined : Number(row.dataset.id));
+      setSelecting(hasSelectedText(scroller.current));
     };
     const listening = new AbortController();
     for (const type of ["focusin", "selectionchange"]) document.addEventListener(type, look, { signal: listening.signal });
     return () => { listening.abort(); };
   }, []);
-  return { id, isWorking: isWorking && isWorkingIn(scroller.current) };
+  return { id, isSelecting };
 }
 
-/** During an edit or a selection, values change but rows stay in place. The row with the focus never vanishes. */
+/** While text is selected, values change but rows stay in place. The row with the focus never vanishes. */
 export function useSteadyRows(scroller: RefObject<HTMLElement | null>, { key, start, page }: RowWindow): readonly SteadyRow[] {
   const last = useRef({ key, start, rows: [] as readonly SteadyRow[] });
-  const { id, isWorking } = useFocusedId(scroller);
+  const { id, isSelecting } = useAttention(scroller);
   const fresh = new Map(page.rows.map((row) => [row["@ref"].id, row]));
   const before = last.current.key === key && last.current.start === start ? last.current.rows : [];
   let rows: SteadyRow[] = page.rows.map((row) => ({ row }));
-  if (isWorking && before.length > 0) {
+  if (isSelecting && before.length > 0) {
     rows = before.map(({ row }) => ({ row: fresh.get(row["@ref"].id) ?? row, isGone: !fresh.has(row["@ref"].id) }));
   } else if (id !== undefined && !fresh.has(id)) {
     const at = before.findIndex(({ row }) => row["@ref"].id === id);
