@@ -467,8 +467,13 @@ static bool is_of_lens_class(Feed *feed, const CommitEntry *entry) {
 static void roam(Feed *feed, const CommitEntry *entry) {
     Lens *lens = feed->lens;
     lens->oid = lens->classes.count == 0 || is_of_lens_class(feed, entry) ? entry->oid : 0;
-    if (lens->oid && feed->room > 0 && entry->kind != COMMIT_NOTE)
-        lens_rewind(lens, feed->request, feed->commit->number - 1);
+    if (!lens->oid || entry->kind == COMMIT_NOTE) return;
+    lens->kind = entry->kind == COMMIT_CHANGE ? TAG_OBJECT : record_kind(entry->payload);
+    if (feed->room > 0) lens_rewind(lens, feed->request, feed->commit->number - 1);
+    /* The parts of classes and of stacks would bury what people look for. */
+    Tag kind = lens->kind;
+    if (kind == TAG_LAYOUT || kind == TAG_TUPLE || kind == TAG_CONTINUATION || kind == TAG_LOCALS)
+        lens->oid = 0;
 }
 
 /* Gives the number of rows that had no room. */

@@ -102,6 +102,7 @@ void lens_rewind(Lens *lens, Request *request, uint64_t commit) {
     forget_slots(lens);
     StoredEntity entity;
     if (!lens_look_up(lens, request, lens->oid, commit, &entity)) return;
+    lens->kind = record_kind(entity.record);
     bool has_memory = remember(lens, entity.record);
     for (Bytes change; has_memory && stored_entity_next_change(&entity, &change);)
         has_memory = remember(lens, change);

@@ -21,6 +21,7 @@ typedef struct {
     ARRAY_OF(Oid) classes;
     HistoryReader *reader;
 
+    Tag kind;        /* of the object that was last rewound to, if it existed */
     HashTable slots; /* from a name's hash to what the slot holds */
     ByteBuffer protos, memory;
 } Lens;

@@ -11,8 +11,11 @@ const QUICK_MS = 1000;
 const REST_FACTOR = 4;
 
 /** Like `useLoad` with "commits", but it rests after each run for a multiple of the time that the run took. */
-export function useRested<T>(load: (signal: AbortSignal) => Promise<T>, inputs: readonly unknown[], isOn = true):
-Loaded<T> & { reload: () => void } {
+export function useRested<T>(
+  load: (signal: AbortSignal) => Promise<T>,
+  inputs: readonly unknown[],
+  isOn = true,
+): Loaded<T> & { reload: () => void } {
   const last = useRef<{ commit?: number; restsUntil: number }>({ restsUntil: 0 });
   const [ended, setEnded] = useState(0);
   const loaded = useLoad(async (signal) => {
@@ -31,7 +34,9 @@ Loaded<T> & { reload: () => void } {
     const { commit: seen, restsUntil } = last.current;
     if (commit === undefined || commit === seen || restsUntil === Infinity) return undefined;
     const timer = setTimeout(loaded.reload, restsUntil - performance.now());
-    return () => { clearTimeout(timer); };
+    return () => {
+      clearTimeout(timer);
+    };
   }, [commit, ended, loaded.reload]);
   return loaded;
 }
@@ -44,12 +49,16 @@ export function useCostly<T>(op: Op | undefined): Loaded<T> {
   const key = keyOf(op ?? null, asOf.value);
   const [quickKey, setQuickKey] = useState<string>();
   const isWatched = quickKey === key && asOf.value === undefined;
-  const first = useRested(async (signal) => {
-    const started = performance.now();
-    const value = op && await read<T>(op, {}, signal);
-    if (performance.now() - started < QUICK_MS) setQuickKey(key);
-    return value;
-  }, [key], op !== undefined && !isWatched);
+  const first = useRested(
+    async (signal) => {
+      const started = performance.now();
+      const value = op && (await read<T>(op, {}, signal));
+      if (performance.now() - started < QUICK_MS) setQuickKey(key);
+      return value;
+    },
+    [key],
+    op !== undefined && !isWatched,
+  );
   const watched = useLive<T>(isWatched ? op : undefined);
   const { value, error } = watched.value === undefined && watched.error === undefined ? first : watched;
   return { value, error };

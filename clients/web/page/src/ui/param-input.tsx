@@ -41,14 +41,24 @@ export function ParamInput({ param, label, placeholder, isSearch, check, resets 
     <div class={isSearch ? "field param search" : "field param"}>
       <label class="field">
         <span class={isSearch ? "unseen" : "quiet"}>{label}</span>
-        <input type="search" value={text} placeholder={placeholder} spellcheck={false}
-          aria-invalid={error !== undefined} aria-describedby={error && problemId}
+        <input
+          type="search"
+          value={text}
+          placeholder={placeholder}
+          spellcheck={false}
+          aria-invalid={error !== undefined}
+          aria-describedby={error && problemId}
           onInput={({ currentTarget: { value } }) => {
             setText(value);
             if (value === "") apply("");
           }}
-          onKeyDown={(event) => { if (event.key === "Enter" && !event.isComposing) apply(event.currentTarget.value); }}
-          onChange={(event) => { apply(event.currentTarget.value); }} />
+          onKeyDown={(event) => {
+            if (event.key === "Enter" && !event.isComposing) apply(event.currentTarget.value);
+          }}
+          onChange={(event) => {
+            apply(event.currentTarget.value);
+          }}
+        />
       </label>
       <Problem error={error} id={problemId} />
     </div>

@@ -6,7 +6,9 @@ import { duration } from "../format";
 import { dateText } from "../values/text";
 
 const now = signal(Date.now());
-setInterval(() => { now.value = Date.now(); }, 10_000);
+setInterval(() => {
+  now.value = Date.now();
+}, 10_000);
 
 /** Such as "3 min ago" and "in 2 d". */
 export function relative(date: Date): string {
@@ -20,7 +22,13 @@ export function Time({ date, isExact }: { date: Date; isExact?: boolean }): JSX.
   const toTheSecond = dateText(new Date(Math.floor(date.getTime() / 1000) * 1000));
   return (
     <time dateTime={date.toISOString()} title={dateText(date)}>
-      {isExact ? <>{toTheSecond} <span class="quiet">· {relative(date)}</span></> : relative(date)}
+      {isExact ? (
+        <>
+          {toTheSecond} <span class="quiet">· {relative(date)}</span>
+        </>
+      ) : (
+        relative(date)
+      )}
     </time>
   );
 }

@@ -44,23 +44,40 @@ export function mayDeploy(): boolean {
 export async function start(isDry: boolean): Promise<void> {
   if (lastRun.value?.stop !== undefined || draft.value.text.trim() === "" || !(isDry || mayDeploy())) return;
   const [file, stopping] = [draft.value, new AbortController()];
-  let run: Run = { file, isDry, output: "", stop: () => { stopping.abort(); }, report: isDry ? undefined : lastRun.value?.report };
-  const note = (news: Partial<Run>): void => { lastRun.value = run = { ...run, ...news }; };
+  let run: Run = {
+    file,
+    isDry,
+    output: "",
+    stop: () => {
+      stopping.abort();
+    },
+    report: isDry ? undefined : lastRun.value?.report,
+  };
+  const note = (news: Partial<Run>): void => {
+    lastRun.value = run = { ...run, ...news };
+  };
   const sending = {
     signal: stopping.signal,
     awaitsAnswer: true,
     onNotification: (method: string, [first, total]: unknown[]) => {
-      note(method === "output" ? { output: `${run.output}${first as string}`.slice(-MOST_OUTPUT) }
-        : { progress: { done: first as number, total: total as number } });
+      note(
+        method === "output"
+          ? { output: `${run.output}${first as string}`.slice(-MOST_OUTPUT) }
+          : { progress: { done: first as number, total: total as number } },
+      );
     },
   };
   const options = { deploy: true, progress: true };
   note({});
   try {
-    if (isDry) note({ report: await request<Report>("exec", [file.text, file.name, { ...options, dryRun: true }], sending) });
+    if (isDry)
+      note({ report: await request<Report>("exec", [file.text, file.name, { ...options, dryRun: true }], sending) });
     else await write([["exec", file.text, file.name, options]], { results: [] }, sending);
   } catch (error) {
-    note({ error: error as Error, report: error instanceof SlotDBError ? (error.details as { report?: Report }).report : undefined });
+    note({
+      error: error as Error,
+      report: error instanceof SlotDBError ? (error.details as { report?: Report }).report : undefined,
+    });
   }
   note({ stop: undefined });
 }

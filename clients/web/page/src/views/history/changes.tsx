@@ -20,10 +20,19 @@ export interface Change {
 }
 
 const WORDS: Partial<Record<string, [text: string, tone: string]>> = {
-  create: ["made", "good"], restore: ["restored", "good"], delete: ["deleted", "bad"], free: ["freed", ""],
-  remove: ["removed", "bad"], removeAt: ["removed", "bad"], empty: ["emptied", "bad"], atInsert: ["inserted", "good"],
-  rewrite: ["rewritten", "accent"], setProtos: ["class or protos changed", "accent"], become: ["became", "accent"],
-  define: ["defined as before", "accent"], dropClass: ["class dropped", "bad"],
+  create: ["made", "good"],
+  restore: ["restored", "good"],
+  delete: ["deleted", "bad"],
+  free: ["freed", ""],
+  remove: ["removed", "bad"],
+  removeAt: ["removed", "bad"],
+  empty: ["emptied", "bad"],
+  atInsert: ["inserted", "good"],
+  rewrite: ["rewritten", "accent"],
+  setProtos: ["class or protos changed", "accent"],
+  become: ["became", "accent"],
+  define: ["defined as before", "accent"],
+  dropClass: ["class dropped", "bad"],
 };
 
 function Description({ change }: { change: Change }): JSX.Element {
@@ -34,13 +43,38 @@ function Description({ change }: { change: Change }): JSX.Element {
   return (
     <li>
       {slot !== undefined && <span class="place">{slot}</span>}
-      {key !== undefined && <span class="place"><Value value={key} isBrief /></span>}
-      {reason !== undefined && <span>{reason}{value !== undefined && "; the commit left"}</span>}
+      {key !== undefined && (
+        <span class="place">
+          <Value value={key} isBrief />
+        </span>
+      )}
+      {reason !== undefined && (
+        <span>
+          {reason}
+          {value !== undefined && "; the commit left"}
+        </span>
+      )}
       {word && <span class={`badge ${word[1]}`}>{word[0]}</span>}
-      {hasOld && <del><Value value={old} isBrief /></del>}
+      {hasOld && (
+        <del>
+          <Value value={old} isBrief />
+        </del>
+      )}
       {hasOld && value !== undefined && <span class="quiet">→</span>}
-      {value !== undefined && (reason === undefined ? <ins><Value value={value} isBrief /></ins> : <Value value={value} isBrief />)}
-      {now !== undefined && <>and it is now<Value value={now} isBrief /></>}
+      {value !== undefined &&
+        (reason === undefined ? (
+          <ins>
+            <Value value={value} isBrief />
+          </ins>
+        ) : (
+          <Value value={value} isBrief />
+        ))}
+      {now !== undefined && (
+        <>
+          and it is now
+          <Value value={now} isBrief />
+        </>
+      )}
     </li>
   );
 }
@@ -57,14 +91,22 @@ export function Changes({ changes, total = changes.length, hidesObject }: Props)
   const byObject = new Map<number, Change[]>();
   for (const change of changes) {
     const id = hidesObject ? 0 : change.object.id;
-    byObject.set(id, [...byObject.get(id) ?? [], change]);
+    byObject.set(id, [...(byObject.get(id) ?? []), change]);
   }
   return (
     <div class="changes">
       {[...byObject].map(([id, group]) => (
         <div key={id} class={hidesObject ? undefined : "of-object"}>
-          {!hidesObject && <div><Value value={group[0].object} isBrief /></div>}
-          <ul>{group.map((change) => <Description change={change} />)}</ul>
+          {!hidesObject && (
+            <div>
+              <Value value={group[0].object} isBrief />
+            </div>
+          )}
+          <ul>
+            {group.map((change) => (
+              <Description change={change} />
+            ))}
+          </ul>
         </div>
       ))}
       {total > changes.length && <p class="quiet">… and {count(total - changes.length)} more</p>}

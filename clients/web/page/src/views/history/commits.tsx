@@ -47,11 +47,23 @@ export function commitHref(commit: number): string {
   return href("history", ["commit", commit]);
 }
 
-export function RevertButton({ row: { commit, label }, isMain }: { row: Commit; isMain?: boolean }): JSX.Element | null {
+export function RevertButton({
+  row: { commit, label },
+  isMain,
+}: {
+  row: Commit;
+  isMain?: boolean;
+}): JSX.Element | null {
   if (!mayChange("admin") || NOT_REVERTED.includes(label ?? "")) return null;
   return (
-    <button class={isMain ? "primary" : "plain"} aria-label={`Revert commit ${commit}`} onClick={() => { openRevert(commit); }}>
-      <Icon name="undo" />Revert
+    <button
+      class={isMain ? "primary" : "plain"}
+      aria-label={`Revert commit ${commit}`}
+      onClick={() => {
+        openRevert(commit);
+      }}>
+      <Icon name="undo" />
+      Revert
     </button>
   );
 }
@@ -72,19 +84,45 @@ export function Commits({ rows, hrefAsOf, hidesObject }: Props): JSX.Element {
         return (
           <li key={commit}>
             <div class="commit-head">
-              <a class="label" href={commitHref(commit)}>{label ?? "commit"}</a>
+              <a class="label" href={commitHref(commit)}>
+                {label ?? "commit"}
+              </a>
               <span class="quiet">
-                #{count(commit)}{user !== null && <> by <b>{user}</b></>}{at && <> · <Time date={at} /></>}
+                #{count(commit)}
+                {user !== null && (
+                  <>
+                    {" "}
+                    by <b>{user}</b>
+                  </>
+                )}
+                {at && (
+                  <>
+                    {" "}
+                    · <Time date={at} />
+                  </>
+                )}
                 {writes !== undefined && ` · ${counted(writes, "write")}`}
               </span>
               <span class="actions">
-                {hrefAsOf && <a class="button plain" aria-label={`Before commit ${commit}`} href={hrefAsOf(commit - 1)}>Before</a>}
-                {hrefAsOf && <a class="button plain" aria-label={`After commit ${commit}`} href={hrefAsOf(commit)}>After</a>}
+                {hrefAsOf && (
+                  <a class="button plain" aria-label={`Before commit ${commit}`} href={hrefAsOf(commit - 1)}>
+                    Before
+                  </a>
+                )}
+                {hrefAsOf && (
+                  <a class="button plain" aria-label={`After commit ${commit}`} href={hrefAsOf(commit)}>
+                    After
+                  </a>
+                )}
                 <RevertButton row={row} />
               </span>
             </div>
             {changes.length > 0 && <Changes changes={changes.slice(0, FIRST_CHANGES)} hidesObject={hidesObject} />}
-            {isPart && <a class="more" href={commitHref(commit)}>More changes</a>}
+            {isPart && (
+              <a class="more" href={commitHref(commit)}>
+                More changes
+              </a>
+            )}
           </li>
         );
       })}

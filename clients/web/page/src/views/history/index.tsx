@@ -26,7 +26,8 @@ function momentOf(text: string, isEnd = false): number | Date {
   if (/^#?\d{1,15}$/.test(text)) return Number(text.replace("#", ""));
   const age = /^(\d{1,6}) ?([smhd])$/.exec(text);
   if (age !== null) return new Date(Date.now() - Number(age[1]) * UNIT_MS[age[2]]);
-  if (!/^\d{4}-/.test(text)) throw new Error("Write a commit's number, a time such as 2025-01-31 14:00, or an age such as 2h.");
+  if (!/^\d{4}-/.test(text))
+    throw new Error("Write a commit's number, a time such as 2025-01-31 14:00, or an age such as 2h.");
   const date = parseDate(text);
   return new Date(Math.min(Date.now(), date.getTime() + (isEnd && !text.includes(":") ? UNIT_MS.d - 1 : 0)));
 }
@@ -37,11 +38,17 @@ function objectOf(text: string): Ref {
 }
 
 async function loadPage(params: URLSearchParams, signal: AbortSignal): ReturnType<typeof loadCommits> {
-  const [object, slot, name, user, label, since, until, after] = [...NARROWING, "after"].map((param) => params.get(param) ?? undefined);
+  const [object, slot, name, user, label, since, until, after] = [...NARROWING, "after"].map(
+    (param) => params.get(param) ?? undefined,
+  );
   const options = {
-    user, label, limit: PAGE_COMMITS, after: after && Number(after), since: since && momentOf(since),
+    user,
+    label,
+    limit: PAGE_COMMITS,
+    after: after && Number(after),
+    since: since && momentOf(since),
     until: until === undefined ? asOf.value : momentOf(until, true),
-    ...object === undefined ? { class: name, changes: true } : { slot },
+    ...(object === undefined ? { class: name, changes: true } : { slot }),
   };
   const target = object === undefined ? undefined : objectOf(object);
   return loadCommits(target, options, signal).catch((error: unknown) => {
@@ -54,11 +61,17 @@ async function loadPage(params: URLSearchParams, signal: AbortSignal): ReturnTyp
 function ClassChoice(): JSX.Element {
   const classes = useClasses().value ?? [];
   return (
-    <label class="field param"><span class="quiet">Table</span>
-      <select value={route.value.params.get("class") ?? ""}
-        onChange={(event) => { navigate(hrefWith({ class: event.currentTarget.value || undefined, after: undefined })); }}>
+    <label class="field param">
+      <span class="quiet">Table</span>
+      <select
+        value={route.value.params.get("class") ?? ""}
+        onChange={(event) => {
+          navigate(hrefWith({ class: event.currentTarget.value || undefined, after: undefined }));
+        }}>
         <option value="">any</option>
-        {classes.map(({ name }) => <option value={name}>{name}</option>)}
+        {classes.map(({ name }) => (
+          <option value={name}>{name}</option>
+        ))}
       </select>
     </label>
   );
@@ -68,17 +81,42 @@ function Log(): JSX.Element {
   const { params } = route.value;
   const loaded = useRested((signal) => loadPage(params, signal), [params.toString()], !params.has("after"));
   const [id, name] = [/^@?(\d{1,15})$/.exec(params.get("object") ?? "")?.[1], params.get("class")];
-  const hrefAsOf = (commit: number): string => id !== undefined ? href("objects", [`@${id}`], { asOf: commit })
-    : href("tables", name === null ? [] : [name], { asOf: commit });
+  const hrefAsOf = (commit: number): string =>
+    id !== undefined
+      ? href("objects", [`@${id}`], { asOf: commit })
+      : href("tables", name === null ? [] : [name], { asOf: commit });
   const resets = { after: undefined };
   return (
     <>
-      <Heading title="History" detail={id !== undefined ? <>The changes of <Value value={new Ref(Number(id))} isBrief /></>
-        : name !== null ? <>The changes of <a href={href("tables", [name])}>{name}</a></> : "Every commit, newest first"}>
-        {NARROWING.some((param) => params.has(param)) && <a class="button" href={href("history")}>All commits</a>}
+      <Heading
+        title="History"
+        detail={
+          id !== undefined ? (
+            <>
+              The changes of <Value value={new Ref(Number(id))} isBrief />
+            </>
+          ) : name !== null ? (
+            <>
+              The changes of <a href={href("tables", [name])}>{name}</a>
+            </>
+          ) : (
+            "Every commit, newest first"
+          )
+        }>
+        {NARROWING.some((param) => params.has(param)) && (
+          <a class="button" href={href("history")}>
+            All commits
+          </a>
+        )}
       </Heading>
       <div class="params">
-        <ParamInput param="object" label="Object" placeholder="@1043" check={objectOf} resets={{ ...resets, class: undefined, slot: undefined }} />
+        <ParamInput
+          param="object"
+          label="Object"
+          placeholder="@1043"
+          check={objectOf}
+          resets={{ ...resets, class: undefined, slot: undefined }}
+        />
         {params.has("object") ? <ParamInput param="slot" label="Slot or key" resets={resets} /> : <ClassChoice />}
         <ParamInput param="user" label="User" resets={resets} />
         <ParamInput param="label" label="Label starts with" placeholder="exec, send, task" resets={resets} />
@@ -86,42 +124,96 @@ function Log(): JSX.Element {
         <ParamInput param="until" label="Until" placeholder="A time or a commit" check={momentOf} resets={resets} />
       </div>
       <Card>
-        <Await loaded={loaded}>{({ rows, next, oldest }) => (
-          <>
-            {rows.length === 0 ? <Empty>No commit in history matches this.</Empty>
-              : <Commits rows={rows} hrefAsOf={hrefAsOf} hidesObject={id !== undefined} />}
-            <div class="pager">
-              <span class="quiet">{next === null && (oldest > 0 ? `History begins after commit ${count(oldest)}.` : "There is nothing older.")}</span>
-              {params.has("after") && <a class="button" href={hrefWith(resets)}>Newest</a>}
-              {next !== null && <a class="button" href={hrefWith({ after: next })}>Older<Icon name="right" /></a>}
-            </div>
-          </>
-        )}</Await>
+        <Await loaded={loaded}>
+          {({ rows, next, oldest }) => (
+            <>
+              {rows.length === 0 ? (
+                <Empty>No commit in history matches this.</Empty>
+              ) : (
+                <Commits rows={rows} hrefAsOf={hrefAsOf} hidesObject={id !== undefined} />
+              )}
+              <div class="pager">
+                <span class="quiet">
+                  {next === null &&
+                    (oldest > 0 ? `History begins after commit ${count(oldest)}.` : "There is nothing older.")}
+                </span>
+                {params.has("after") && (
+                  <a class="button" href={hrefWith(resets)}>
+                    Newest
+                  </a>
+                )}
+                {next !== null && (
+                  <a class="button" href={hrefWith({ after: next })}>
+                    Older
+                    <Icon name="right" />
+                  </a>
+                )}
+              </div>
+            </>
+          )}
+        </Await>
       </Card>
     </>
   );
 }
 
 function OneCommit({ commit }: { commit: number }): JSX.Element {
-  const loaded = useLoad((signal) => loadCommits(undefined, { since: commit, until: commit, changes: true }, signal), [commit]);
+  const loaded = useLoad(
+    (signal) => loadCommits(undefined, { since: commit, until: commit, changes: true }, signal),
+    [commit],
+  );
   const row = loaded.value?.rows.at(0);
   return (
     <>
-      <Heading title={`Commit ${count(commit)}`} detail={(
-        <><a href={href("history")}>History</a>{row?.user != null && ` · by ${row.user}`}{row?.at && <> · <Time date={row.at} isExact /></>}</>
-      )}>
-        {row && <a class="button" href={href("tables", [], { asOf: commit - 1 })}><Icon name="clock" />Tables before</a>}
-        {row && <a class="button" href={href("tables", [], { asOf: commit })}><Icon name="clock" />Tables after</a>}
+      <Heading
+        title={`Commit ${count(commit)}`}
+        detail={
+          <>
+            <a href={href("history")}>History</a>
+            {row?.user != null && ` · by ${row.user}`}
+            {row?.at && (
+              <>
+                {" "}
+                · <Time date={row.at} isExact />
+              </>
+            )}
+          </>
+        }>
+        {row && (
+          <a class="button" href={href("tables", [], { asOf: commit - 1 })}>
+            <Icon name="clock" />
+            Tables before
+          </a>
+        )}
+        {row && (
+          <a class="button" href={href("tables", [], { asOf: commit })}>
+            <Icon name="clock" />
+            Tables after
+          </a>
+        )}
         {row && <RevertButton row={row} isMain />}
       </Heading>
-      <Await loaded={loaded}>{() => row === undefined ? <Card><Empty>There is no such commit.</Empty></Card> : (
-        <Card title={row.label ?? "Changes"} detail={counted(row.writes ?? 0, "write")}>
-          <div class="body stack">
-            {row.changes?.length ? <Changes changes={row.changes} /> : <p class="quiet">It changed no object.</p>}
-            {row.cut && <p class="quiet">These are its first {row.changes?.length} changes. Each object's own history has all of that object's.</p>}
-          </div>
-        </Card>
-      )}</Await>
+      <Await loaded={loaded}>
+        {() =>
+          row === undefined ? (
+            <Card>
+              <Empty>There is no such commit.</Empty>
+            </Card>
+          ) : (
+            <Card title={row.label ?? "Changes"} detail={counted(row.writes ?? 0, "write")}>
+              <div class="body stack">
+                {row.changes?.length ? <Changes changes={row.changes} /> : <p class="quiet">It changed no object.</p>}
+                {row.cut && (
+                  <p class="quiet">
+                    These are its first {row.changes?.length} changes. Each object's own history has all of that
+                    object's.
+                  </p>
+                )}
+              </div>
+            </Card>
+          )
+        }
+      </Await>
     </>
   );
 }

@@ -16,11 +16,19 @@ type Report = Record<Part, readonly Change[]> & { commit: number | null; counts:
 
 function Section({ report, part, title }: { report: Report; part: Part; title: string }): JSX.Element | null {
   if (report.counts[part] === 0) return null;
-  return <><h3>{title}</h3><Changes changes={report[part].slice(0, MOST_SHOWN)} total={report.counts[part]} /></>;
+  return (
+    <>
+      <h3>{title}</h3>
+      <Changes changes={report[part].slice(0, MOST_SHOWN)} total={report.counts[part]} />
+    </>
+  );
 }
 
 function RevertDialog({ commit, close }: { commit: number; close: () => void }): JSX.Element {
-  const trial = useLoad((signal) => request<Report>("revert", [commit, { dryRun: true, skipConflicts: true }], { signal }), [commit]);
+  const trial = useLoad(
+    (signal) => request<Report>("revert", [commit, { dryRun: true, skipConflicts: true }], { signal }),
+    [commit],
+  );
   const [skipConflicts, setSkipping] = useState(false);
   const counts = trial.error === undefined ? trial.value?.counts : undefined;
   const run = async (): Promise<void> => {
@@ -35,22 +43,44 @@ function RevertDialog({ commit, close }: { commit: number; close: () => void }):
   };
   const isDisabled = counts === undefined || counts.changes === 0 || (counts.conflicts > 0 && !skipConflicts);
   return (
-    <Dialog title={`Revert commit ${count(commit)}`} close={close} isWide action={{ label: "Revert", run, isDisabled, isDangerous: true }}>
-      <Await loaded={trial}>{(report) => (
-        <>
-          <p class="quiet">This is a dry run: nothing is stored yet. A revert is a new commit, which can itself be reverted.</p>
-          {report.counts.changes === 0 && <p class="notice">There is nothing that a revert could undo.</p>}
-          <Section report={report} part="conflicts" title={`${counted(report.counts.conflicts, "conflict")} with later work`} />
-          {report.counts.conflicts > 0 && report.counts.changes > 0 && (
-            <label class="notice warn option">
-              <input type="checkbox" checked={skipConflicts} onChange={(event) => { setSkipping(event.currentTarget.checked); }} />
-              Leave what has been changed since, and revert the rest
-            </label>
-          )}
-          <Section report={report} part="changes" title={`It would make ${counted(report.counts.changes, "change")}`} />
-          <Section report={report} part="kept" title="It would leave these as they are" />
-        </>
-      )}</Await>
+    <Dialog
+      title={`Revert commit ${count(commit)}`}
+      close={close}
+      isWide
+      action={{ label: "Revert", run, isDisabled, isDangerous: true }}>
+      <Await loaded={trial}>
+        {(report) => (
+          <>
+            <p class="quiet">
+              This is a dry run: nothing is stored yet. A revert is a new commit, which can itself be reverted.
+            </p>
+            {report.counts.changes === 0 && <p class="notice">There is nothing that a revert could undo.</p>}
+            <Section
+              report={report}
+              part="conflicts"
+              title={`${counted(report.counts.conflicts, "conflict")} with later work`}
+            />
+            {report.counts.conflicts > 0 && report.counts.changes > 0 && (
+              <label class="notice warn option">
+                <input
+                  type="checkbox"
+                  checked={skipConflicts}
+                  onChange={(event) => {
+                    setSkipping(event.currentTarget.checked);
+                  }}
+                />
+                Leave what has been changed since, and revert the rest
+              </label>
+            )}
+            <Section
+              report={report}
+              part="changes"
+              title={`It would make ${counted(report.counts.changes, "change")}`}
+            />
+            <Section report={report} part="kept" title="It would leave these as they are" />
+          </>
+        )}
+      </Await>
     </Dialog>
   );
 }

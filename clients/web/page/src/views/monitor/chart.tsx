@@ -24,7 +24,10 @@ function colour(name: string, alpha = ""): () => string {
   return () => getComputedStyle(document.documentElement).getPropertyValue(name).trim() + alpha;
 }
 
-function optionsOf({ format, series, least = 4, isBytes }: ChartProps, onPoint: (index?: number) => void): uPlot.Options {
+function optionsOf(
+  { format, series, least = 4, isBytes }: ChartProps,
+  onPoint: (index?: number) => void,
+): uPlot.Options {
   const axis = { stroke: colour("--quiet"), font: "11px system-ui, sans-serif", ticks: { show: false } };
   return {
     width: 0,
@@ -37,11 +40,39 @@ function optionsOf({ format, series, least = 4, isBytes }: ChartProps, onPoint: 
       y: { range: (_, __, max) => [0, Math.max(least, 1.1 * max)] },
     },
     axes: [
-      { ...axis, size: 26, space: 70, incrs: [10, 30, 60, 120], grid: { show: false }, values: (_, ticks) => ticks.map((tick) => tick === 0 ? "now" : `${-tick} s`) },
-      { ...axis, size: 58, space: 28, incrs: isBytes ? BYTE_STEPS : undefined, grid: { stroke: colour("--line"), width: 1 }, values: (_, ticks) => ticks.map((tick) => tick === 0 ? "0" : format(tick)) },
+      {
+        ...axis,
+        size: 26,
+        space: 70,
+        incrs: [10, 30, 60, 120],
+        grid: { show: false },
+        values: (_, ticks) => ticks.map((tick) => (tick === 0 ? "now" : `${-tick} s`)),
+      },
+      {
+        ...axis,
+        size: 58,
+        space: 28,
+        incrs: isBytes ? BYTE_STEPS : undefined,
+        grid: { stroke: colour("--line"), width: 1 },
+        values: (_, ticks) => ticks.map((tick) => (tick === 0 ? "0" : format(tick))),
+      },
     ],
-    series: [{}, ...series.map((_, at) => ({ stroke: colour(COLOURS[at]), fill: colour(COLOURS[at], "1a"), width: 1.75, points: { show: false } }))],
-    hooks: { setCursor: [({ cursor }) => { onPoint(cursor.idx ?? undefined); }] },
+    series: [
+      {},
+      ...series.map((_, at) => ({
+        stroke: colour(COLOURS[at]),
+        fill: colour(COLOURS[at], "1a"),
+        width: 1.75,
+        points: { show: false },
+      })),
+    ],
+    hooks: {
+      setCursor: [
+        ({ cursor }) => {
+          onPoint(cursor.idx ?? undefined);
+        },
+      ],
+    },
   };
 }
 
@@ -52,8 +83,10 @@ export function Chart(props: ChartProps): JSX.Element {
   const all = points.value;
   useLayoutEffect(() => {
     const element = holder.current as HTMLElement;
-    const made = plot.current = new uPlot(optionsOf(props, setPointed), [[], ...series.map(() => [])], element);
-    const sizing = new ResizeObserver(() => { made.setSize({ width: element.clientWidth, height: HEIGHT }); });
+    const made = (plot.current = new uPlot(optionsOf(props, setPointed), [[], ...series.map(() => [])], element));
+    const sizing = new ResizeObserver(() => {
+      made.setSize({ width: element.clientWidth, height: HEIGHT });
+    });
     sizing.observe(element);
     return () => {
       sizing.disconnect();
@@ -71,7 +104,11 @@ export function Chart(props: ChartProps): JSX.Element {
         <h2>{title}</h2>
         {series.map(([name, read], at) => {
           const value = point && read(point);
-          return <span class={`legend series-${at}`}>{name} <b>{value == null ? "–" : format(value)}</b></span>;
+          return (
+            <span class={`legend series-${at}`}>
+              {name} <b>{value == null ? "–" : format(value)}</b>
+            </span>
+          );
         })}
       </div>
       <div ref={holder} class="plot" role="img" aria-label={`${title}, over the last minutes`} />

@@ -25,7 +25,8 @@ export async function sample(): Promise<Stats> {
   const last = points.value.at(-1);
   const seconds = now.uptime_seconds - (last?.now.uptime_seconds ?? -Infinity);
   // After a restart the counters begin again.
-  const before = seconds > 0 && seconds < GAP_SECONDS && now.requests >= (last?.now.requests ?? 0) ? last?.now : undefined;
+  const before =
+    seconds > 0 && seconds < GAP_SECONDS && now.requests >= (last?.now.requests ?? 0) ? last?.now : undefined;
   points.value = [...points.value.filter((point) => point.time > time - KEPT_SECONDS), { time, now, before }];
   return now;
 }
@@ -33,9 +34,10 @@ export async function sample(): Promise<Stats> {
 export type Reading = (point: Point) => number | null;
 
 export function rate(name: string): Reading {
-  return ({ now, before }) => before ? (now[name] - before[name]) / (now.uptime_seconds - before.uptime_seconds) : null;
+  return ({ now, before }) =>
+    before ? (now[name] - before[name]) / (now.uptime_seconds - before.uptime_seconds) : null;
 }
 
 export function level(name: string): Reading {
-  return ({ now, before }) => before ? now[name] : null;
+  return ({ now, before }) => (before ? now[name] : null);
 }

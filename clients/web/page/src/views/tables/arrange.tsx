@@ -13,24 +13,45 @@ interface Props {
 
 export function OrderDialog({ question: { cls, order }, close }: Props): JSX.Element {
   const names = cls.slots.filter(({ inverse }) => inverse === undefined).map(({ name }) => name);
-  const [keys, setKeys] = useState(order.map((key) => ({ name: key.replace(/^-/, ""), descends: key.startsWith("-") })));
+  const [keys, setKeys] = useState(
+    order.map((key) => ({ name: key.replace(/^-/, ""), descends: key.startsWith("-") })),
+  );
   const run = (): void => {
-    navigate(asking({ order: keys.filter(({ name }) => name !== "").map(({ name, descends }) => descends ? `-${name}` : name) }));
+    navigate(
+      asking({
+        order: keys.filter(({ name }) => name !== "").map(({ name, descends }) => (descends ? `-${name}` : name)),
+      }),
+    );
   };
   return (
     <Dialog title="Order" close={close} action={{ label: "Apply", run }}>
-      {[...keys, ...keys.at(-1)?.name === "" ? [] : [{ name: "", descends: false }]].map((key, at) => {
-        const change = (part: Partial<typeof key>): void => { setKeys(keys.toSpliced(at, 1, { ...key, ...part })); };
+      {[...keys, ...(keys.at(-1)?.name === "" ? [] : [{ name: "", descends: false }])].map((key, at) => {
+        const change = (part: Partial<typeof key>): void => {
+          setKeys(keys.toSpliced(at, 1, { ...key, ...part }));
+        };
         return (
           <div class="order-key">
-            <label class="field">{at === 0 ? "First by" : "Then by"}
-              <select value={key.name} onChange={(event) => { change({ name: event.currentTarget.value }); }}>
+            <label class="field">
+              {at === 0 ? "First by" : "Then by"}
+              <select
+                value={key.name}
+                onChange={(event) => {
+                  change({ name: event.currentTarget.value });
+                }}>
                 <option value="">nothing</option>
-                {names.map((name) => <option value={name}>{name}</option>)}
+                {names.map((name) => (
+                  <option value={name}>{name}</option>
+                ))}
               </select>
             </label>
             <label class="option">
-              <input type="checkbox" checked={key.descends} onChange={(event) => { change({ descends: event.currentTarget.checked }); }} />
+              <input
+                type="checkbox"
+                checked={key.descends}
+                onChange={(event) => {
+                  change({ descends: event.currentTarget.checked });
+                }}
+              />
               Descending
             </label>
           </div>
@@ -44,13 +65,20 @@ export function OrderDialog({ question: { cls, order }, close }: Props): JSX.Ele
 export function ColumnsDialog({ question: { cls, columns }, close }: Props): JSX.Element {
   const [shown, setShown] = useState(columns.map(({ name }) => name));
   const names = cls.slots.map(({ name }) => name);
-  const run = (): void => { navigate(hrefWith({ hide: names.filter((name) => !shown.includes(name)) })); };
+  const run = (): void => {
+    navigate(hrefWith({ hide: names.filter((name) => !shown.includes(name)) }));
+  };
   return (
     <Dialog title="Columns" close={close} action={{ label: "Apply", run }}>
       {names.map((name) => (
         <label class="option">
-          <input type="checkbox" checked={shown.includes(name)}
-            onChange={(event) => { setShown(event.currentTarget.checked ? [...shown, name] : shown.filter((other) => other !== name)); }} />
+          <input
+            type="checkbox"
+            checked={shown.includes(name)}
+            onChange={(event) => {
+              setShown(event.currentTarget.checked ? [...shown, name] : shown.filter((other) => other !== name));
+            }}
+          />
           {name}
         </label>
       ))}

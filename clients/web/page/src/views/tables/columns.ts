@@ -9,11 +9,23 @@ import type { Page, Row } from "./question";
 const SAMPLED_ROWS = 200;
 
 const DECLARED = new Map<string, ColumnKind>([
-  ["Number", "number"], ["Integer", "number"], ["Decimal", "decimal"], ["Date", "date"], ["List", "list"],
+  ["Number", "number"],
+  ["Integer", "number"],
+  ["Decimal", "decimal"],
+  ["Date", "date"],
+  ["List", "list"],
 ]);
 const SEEN: Partial<Record<ValueKind, ColumnKind>> = {
-  integer: "number", float: "number", decimal: "decimal", text: "text", bytes: "bytes", date: "date",
-  boolean: "boolean", reference: "reference", list: "list", map: "mixed",
+  integer: "number",
+  float: "number",
+  decimal: "decimal",
+  text: "text",
+  bytes: "bytes",
+  date: "date",
+  boolean: "boolean",
+  reference: "reference",
+  list: "list",
+  map: "mixed",
 };
 
 export function cellOf(row: Row, name: string): unknown {
@@ -27,7 +39,7 @@ export function kindOfColumn(slot: SlotInfo, values: readonly unknown[]): Column
   const seen = new Set(values.flatMap((value) => SEEN[kindOf(value)] ?? []));
   if (seen.has("list")) seen.delete("reference"); // a long List comes as a reference
   if (seen.has("decimal") && !values.some((value) => kindOf(value) === "float")) seen.delete("number");
-  return seen.size > 1 ? "mixed" : [...seen].at(0) ?? (slot.ofType === "Sequence" ? "text" : undefined);
+  return seen.size > 1 ? "mixed" : ([...seen].at(0) ?? (slot.ofType === "Sequence" ? "text" : undefined));
 }
 
 async function sample(cls: ClassInfo, options: object, signal: AbortSignal): Promise<readonly Row[]> {
@@ -37,22 +49,38 @@ async function sample(cls: ClassInfo, options: object, signal: AbortSignal): Pro
 
 /** By the first values that the column has, however far down those are. Undefined until it is known. */
 export function useColumnKind(cls: ClassInfo, slot: SlotInfo): ColumnKind | undefined {
-  const { value, error } = useLoad(async (signal) => {
-    const select = [slot.name];
-    const kindBy = async (options: object): Promise<ColumnKind | undefined> =>
-      kindOfColumn(slot, (await sample(cls, options, signal)).map((row) => cellOf(row, slot.name)));
-    return await kindBy({ select }) ?? await kindBy({ select, where: [[slot.name, "!=", null]] }) ?? "mixed";
-  }, [cls.ref, cls.version, slot.name]);
+  const { value, error } = useLoad(
+    async (signal) => {
+      const select = [slot.name];
+      const kindBy = async (options: object): Promise<ColumnKind | undefined> =>
+        kindOfColumn(
+          slot,
+          (await sample(cls, options, signal)).map((row) => cellOf(row, slot.name)),
+        );
+      return (await kindBy({ select })) ?? (await kindBy({ select, where: [[slot.name, "!=", null]] })) ?? "mixed";
+    },
+    [cls.ref, cls.version, slot.name],
+  );
   return value ?? (error && "mixed");
 }
 
 /** The slots that a search goes through if the class has no text index: those with only text in the first rows. */
 export function useTextSlots(cls: ClassInfo, isWanted: boolean): readonly string[] | undefined {
-  const { value, error } = useLoad(async (signal) => {
-    const slots = cls.slots.filter(({ stored }) => stored);
-    const rows = isWanted ? await sample(cls, { select: slots.map(({ name }) => name) }, signal) : [];
-    return slots.filter((slot) => (kindOfColumn(slot, rows.map((row) => cellOf(row, slot.name))) ?? "text") === "text")
-      .map(({ name }) => name);
-  }, [cls.ref, cls.version, isWanted]);
+  const { value, error } = useLoad(
+    async (signal) => {
+      const slots = cls.slots.filter(({ stored }) => stored);
+      const rows = isWanted ? await sample(cls, { select: slots.map(({ name }) => name) }, signal) : [];
+      return slots
+        .filter(
+          (slot) =>
+            (kindOfColumn(
+              slot,
+              rows.map((row) => cellOf(row, slot.name)),
+            ) ?? "text") === "text",
+        )
+        .map(({ name }) => name);
+    },
+    [cls.ref, cls.version, isWanted],
+  );
   return value ?? (error && []);
 }

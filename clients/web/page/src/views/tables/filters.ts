@@ -5,8 +5,15 @@ import { parseAs, parseDate, parseNumber } from "../../values/parse";
 
 /** What a column holds, as far as filters care. `mixed` is several of the others, or not known. */
 export const KINDS = {
-  text: "text", number: "a number", decimal: "a Decimal", date: "a date", boolean: "true or false",
-  reference: "a reference", bytes: "bytes", list: "an item of a List", mixed: "anything",
+  text: "text",
+  number: "a number",
+  decimal: "a Decimal",
+  date: "a date",
+  boolean: "true or false",
+  reference: "a reference",
+  bytes: "bytes",
+  list: "an item of a List",
+  mixed: "anything",
 } as const;
 export type ColumnKind = keyof typeof KINDS;
 
@@ -24,7 +31,7 @@ export const OPERATORS = {
   list: ["contains", "lacks", ...NILS],
   mixed: [...EQUALITY, ...NILS],
 } as const satisfies Record<ColumnKind, readonly string[]>;
-export type Operator = typeof OPERATORS[ColumnKind][number];
+export type Operator = (typeof OPERATORS)[ColumnKind][number];
 
 export interface Filter {
   /** A slot, or a reference and a slot of its target. */
@@ -50,10 +57,15 @@ export function filterFromParam(param: string): Filter {
   } catch {
     throw refusal;
   }
-  const [path, kind, operator, typed] = Array.isArray(parts) ? parts as unknown[] : [];
-  if (!Array.isArray(path) || !path.every((step) => typeof step === "string") || typeof typed !== "string" ||
+  const [path, kind, operator, typed] = Array.isArray(parts) ? (parts as unknown[]) : [];
+  if (
+    !Array.isArray(path) ||
+    !path.every((step) => typeof step === "string") ||
+    typeof typed !== "string" ||
     !Object.hasOwn(OPERATORS, kind as string) ||
-    !(OPERATORS[kind as ColumnKind] as readonly unknown[]).includes(operator)) throw refusal;
+    !(OPERATORS[kind as ColumnKind] as readonly unknown[]).includes(operator)
+  )
+    throw refusal;
   return { path, kind: kind as ColumnKind, operator: operator as Operator, typed };
 }
 
@@ -62,7 +74,9 @@ function unquoted(text: string): string | undefined {
   if (/^(“.*”|'.*'|‘.*’)$/s.test(text)) return text.slice(1, -1);
   if (!/^".*"$/s.test(text)) return undefined;
   try {
-    return JSON.parse(text.replace(/\\U([\da-f]{8})/gi, (_, hex: string) => String.fromCodePoint(parseInt(hex, 16)))) as string;
+    return JSON.parse(
+      text.replace(/\\U([\da-f]{8})/gi, (_, hex: string) => String.fromCodePoint(parseInt(hex, 16))),
+    ) as string;
   } catch {
     throw new Error(String.raw`Inside quotes, write \" for a quote and \\ for a backslash.`);
   }
@@ -81,8 +95,13 @@ export function readingsOf(text: string): unknown[] {
   const quoted = unquoted(text);
   if (quoted !== undefined) return [quoted];
   const isCode = /^[-+]?0\d/.test(text); // such as a postcode
-  return [...isCode ? [] : attempt(() => parseNumber(text)), ...attempt(() => parseAs("boolean", text)),
-    ...attempt(() => parseAs("reference", text)), ...attempt(() => parseDate(text)), text];
+  return [
+    ...(isCode ? [] : attempt(() => parseNumber(text))),
+    ...attempt(() => parseAs("boolean", text)),
+    ...attempt(() => parseAs("reference", text)),
+    ...attempt(() => parseDate(text)),
+    text,
+  ];
 }
 
 /** A date stands for all the time that it names: 2025-01 for that month, and 14:00 for that minute. */
@@ -114,7 +133,12 @@ function comparison(path: readonly string[], kind: ColumnKind, sign: string, tex
   if (kind !== "date") return [path, sign, operandOf(kind, text)];
   const [start, end] = periodOf(text);
   if (end === undefined || sign === "<" || sign === ">=") return [path, sign, start];
-  return sign === "==" ? [[path, ">=", start], [path, "<", end]] : [path, sign === ">" ? ">=" : "<", end];
+  return sign === "=="
+    ? [
+        [path, ">=", start],
+        [path, "<", end],
+      ]
+    : [path, sign === ">" ? ">=" : "<", end];
 }
 
 /** Splits at the commas that are not in quotes. */
@@ -129,30 +153,45 @@ function itemsOf(kind: ColumnKind, text: string): string[] {
 export function testOf({ path, kind, operator, typed }: Filter): unknown {
   const compare = (sign: string, text = typed.trim()): unknown => comparison(path, kind, sign, text);
   switch (operator) {
-    case "is nil": return { not: [path, "!=", null] }; // also where a reference on the path is nil
-    case "is not nil": return [path, "!=", null];
-    case "is": return compare("==");
-    case "is not": return { not: compare("==") };
-    case "is, in any case,": return compare("equalsAnyCase");
-    case "is one of": return { any: itemsOf(kind, typed.trim()).map((item) => compare("==", item)) };
-    case "contains": return compare("contains");
-    case "lacks": return { not: compare("contains") };
-    case "starts with": return compare("prefix");
-    default: return compare(operator);
+    case "is nil":
+      return { not: [path, "!=", null] }; // also where a reference on the path is nil
+    case "is not nil":
+      return [path, "!=", null];
+    case "is":
+      return compare("==");
+    case "is not":
+      return { not: compare("==") };
+    case "is, in any case,":
+      return compare("equalsAnyCase");
+    case "is one of":
+      return { any: itemsOf(kind, typed.trim()).map((item) => compare("==", item)) };
+    case "contains":
+      return compare("contains");
+    case "lacks":
+      return { not: compare("contains") };
+    case "starts with":
+      return compare("prefix");
+    default:
+      return compare(operator);
   }
 }
 
 /** Filters that the user may have meant, to try when this one matches nothing. */
 export function nearMisses(filter: Filter): Filter[] {
-  if (filter.kind !== "text" || !["is", "is, in any case,", "contains", "starts with"].includes(filter.operator)) return [];
+  if (filter.kind !== "text" || !["is", "is, in any case,", "contains", "starts with"].includes(filter.operator))
+    return [];
   const typed = filter.typed.trim().replace(/^[*%]+|[*%]+$/g, "") || filter.typed;
-  const near: Filter[] = [{ ...filter, operator: "is, in any case,", typed },
-    ...casesOf(typed).map((each): Filter => ({ ...filter, operator: "contains", typed: each }))];
+  const near: Filter[] = [
+    { ...filter, operator: "is, in any case,", typed },
+    ...casesOf(typed).map((each): Filter => ({ ...filter, operator: "contains", typed: each })),
+  ];
   return near.filter((other) => filterToParam(other) !== filterToParam(filter));
 }
 
 /** As it was typed, in small letters, with capital initials, and in capitals. */
 export function casesOf(text: string): string[] {
   const small = text.toLowerCase();
-  return [...new Set([text, small, small.replace(/(?<!\p{L})\p{L}/gu, (first) => first.toUpperCase()), text.toUpperCase()])];
+  return [
+    ...new Set([text, small, small.replace(/(?<!\p{L})\p{L}/gu, (first) => first.toUpperCase()), text.toUpperCase()]),
+  ];
 }

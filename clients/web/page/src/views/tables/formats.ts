@@ -10,20 +10,30 @@ function isoText(date: unknown): string {
 export function jsonOf(value: unknown): string {
   const tagged = (tag: string, text: string): string => `{"@${tag}": ${JSON.stringify(text)}}`;
   switch (kindOf(value)) {
-    case "unbound": case "nil": return "null";
-    case "text": return JSON.stringify(value);
-    case "float": return /\d/.test(bareText(value)) ? bareText(value) : tagged("float", bareText(value));
-    case "decimal": return tagged("decimal", bareText(value));
-    case "date": return tagged("date", isoText(value));
-    case "bytes": return tagged("bytes", btoa(Array.from(value as Uint8Array, (byte) => String.fromCharCode(byte)).join("")));
-    case "reference": return `{"@ref": ${bareText(value).slice(1)}}`;
-    case "list": return `[${(value as unknown[]).map(jsonOf).join(", ")}]`;
+    case "unbound":
+    case "nil":
+      return "null";
+    case "text":
+      return JSON.stringify(value);
+    case "float":
+      return /\d/.test(bareText(value)) ? bareText(value) : tagged("float", bareText(value));
+    case "decimal":
+      return tagged("decimal", bareText(value));
+    case "date":
+      return tagged("date", isoText(value));
+    case "bytes":
+      return tagged("bytes", btoa(Array.from(value as Uint8Array, (byte) => String.fromCharCode(byte)).join("")));
+    case "reference":
+      return `{"@ref": ${bareText(value).slice(1)}}`;
+    case "list":
+      return `[${(value as unknown[]).map(jsonOf).join(", ")}]`;
     case "map": {
       const pairs = pairsOf(value);
       const isPlain = pairs.every(([key]) => typeof key === "string" && !(pairs.length === 1 && key.startsWith("@")));
       return isPlain ? objectOf(pairs) : `{"@map": ${jsonOf(pairs)}}`;
     }
-    default: return bareText(value);
+    default:
+      return bareText(value);
   }
 }
 
@@ -62,6 +72,7 @@ export const FORMATS: Record<string, Format> = {
     note: "For programs. Every value keeps its type, and an unbound slot is left out.",
     type: "application/jsonl",
     head: () => "",
-    line: (names, values) => `${objectOf(names.flatMap((name, at) => values[at] === undefined ? [] : [[name, values[at]] as const]))}\n`,
+    line: (names, values) =>
+      `${objectOf(names.flatMap((name, at) => (values[at] === undefined ? [] : [[name, values[at]] as const])))}\n`,
   },
 };

@@ -2,8 +2,14 @@
 
 const FOCUSABLE = "a[href], button, input, [tabindex='0']";
 const MOVES: Partial<Record<string, [rows: number, columns: number]>> = {
-  ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1], PageUp: [-15, 0], PageDown: [15, 0],
-  Home: [0, -Infinity], End: [0, Infinity],
+  ArrowUp: [-1, 0],
+  ArrowDown: [1, 0],
+  ArrowLeft: [0, -1],
+  ArrowRight: [0, 1],
+  PageUp: [-15, 0],
+  PageDown: [15, 0],
+  Home: [0, -Infinity],
+  End: [0, Infinity],
 };
 
 function clamped<T>(items: ArrayLike<T>, index: number): T {
@@ -22,9 +28,9 @@ export function handleGridKey(event: KeyboardEvent, scroller: HTMLElement): void
   const [table, cell] = [scroller.querySelector("table"), target.closest<HTMLTableCellElement>("td, th")];
   if (table === null || event.defaultPrevented || event.altKey || event.metaKey) return;
   if (event.key === "Tab") {
-    const stops = [...cell?.querySelectorAll(FOCUSABLE) ?? []];
+    const stops = [...(cell?.querySelectorAll(FOCUSABLE) ?? [])];
     if (cell === null || (stops.includes(target) && target !== stops.at(event.shiftKey ? 0 : -1))) return;
-    (event.shiftKey ? scroller : scroller.lastElementChild as HTMLElement).focus({ preventScroll: true });
+    (event.shiftKey ? scroller : (scroller.lastElementChild as HTMLElement)).focus({ preventScroll: true });
     return;
   }
   const move = MOVES[event.key];

@@ -14,9 +14,14 @@ function ClassTile({ cls }: { cls: ClassInfo }): JSX.Element {
   return (
     <li>
       <a class="card class-tile" href={href("tables", [name])}>
-        <span class="row"><b>{name}</b>{superclasses.length > 0 && <span class="quiet">a {superclasses.join(", ")}</span>}</span>
         <span class="row">
-          <span><span class="figure">{count(cls.count)}</span> <span class="quiet">{cls.count === 1 ? "row" : "rows"}</span></span>
+          <b>{name}</b>
+          {superclasses.length > 0 && <span class="quiet">a {superclasses.join(", ")}</span>}
+        </span>
+        <span class="row">
+          <span>
+            <span class="figure">{count(cls.count)}</span> <span class="quiet">{cls.count === 1 ? "row" : "rows"}</span>
+          </span>
           {outdated > failed && <span class="badge accent">{count(outdated - failed)} to update</span>}
           {failed > 0 && <span class="badge bad">{count(failed)} failed</span>}
         </span>
@@ -33,13 +38,29 @@ export function TablesView(): JSX.Element {
   return (
     <>
       <Heading title="Tables" detail={loaded.value && counted(loaded.value.length, "class", "classes")} />
-      <Await loaded={loaded}>{(classes) => (
-        <>
-          {name && <p class="notice warn">There {asOf.value === undefined ? "is" : "was"} no class called {name}.</p>}
-          {classes.length === 0 && <Card><Empty>There are no classes yet. <code>Class define</code> or <code>slotdb import</code> makes one.</Empty></Card>}
-          <ul class="class-tiles">{classes.map((each) => <ClassTile key={each.name} cls={each} />)}</ul>
-        </>
-      )}</Await>
+      <Await loaded={loaded}>
+        {(classes) => (
+          <>
+            {name && (
+              <p class="notice warn">
+                There {asOf.value === undefined ? "is" : "was"} no class called {name}.
+              </p>
+            )}
+            {classes.length === 0 && (
+              <Card>
+                <Empty>
+                  There are no classes yet. <code>Class define</code> or <code>slotdb import</code> makes one.
+                </Empty>
+              </Card>
+            )}
+            <ul class="class-tiles">
+              {classes.map((each) => (
+                <ClassTile key={each.name} cls={each} />
+              ))}
+            </ul>
+          </>
+        )}
+      </Await>
     </>
   );
 }

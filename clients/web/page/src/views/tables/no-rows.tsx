@@ -23,24 +23,47 @@ async function diagnose({ cls, filters }: Question, signal: AbortSignal): Promis
 
 export function NoRows({ question, start }: { question: Question; start: number }): JSX.Element {
   const { cls, filters, search, textSlots } = question;
-  const { index = -1, instead } = useLoad((signal) => diagnose(question, signal), [cls.ref, matching(question)]).value ?? {};
-  if (start > 0) return <Empty>The rows end before this one. <a href={hrefWith({ row: undefined })}>Go to the first row</a></Empty>;
+  const { index = -1, instead } =
+    useLoad((signal) => diagnose(question, signal), [cls.ref, matching(question)]).value ?? {};
+  if (start > 0)
+    return (
+      <Empty>
+        The rows end before this one. <a href={hrefWith({ row: undefined })}>Go to the first row</a>
+      </Empty>
+    );
   if (cls.count === 0 || (filters.length === 0 && search === undefined)) return <Empty>{cls.name} has no rows.</Empty>;
   const culprit = index < 0 ? undefined : filters[index];
   const indexed = textIndexOf(cls);
   return (
     <div class="empty stack">
-      {culprit === undefined ? <p>No row matches {filters.length + Number(search !== undefined) > 1 ? "all of this at once" : "this"}.</p> : (
-        <p>No row has <FilterText filter={culprit} />{takesValue(culprit.operator) && `, read as ${KINDS[culprit.kind]}`}.</p>
+      {culprit === undefined ? (
+        <p>No row matches {filters.length + Number(search !== undefined) > 1 ? "all of this at once" : "this"}.</p>
+      ) : (
+        <p>
+          No row has <FilterText filter={culprit} />
+          {takesValue(culprit.operator) && `, read as ${KINDS[culprit.kind]}`}.
+        </p>
       )}
-      {instead && <p>Some have <a href={withFilters(filters.with(index, instead))}><FilterText filter={instead} /></a>.</p>}
+      {instead && (
+        <p>
+          Some have{" "}
+          <a href={withFilters(filters.with(index, instead))}>
+            <FilterText filter={instead} />
+          </a>
+          .
+        </p>
+      )}
       {search !== undefined && culprit === undefined && (
         <p>
           The search looks for {indexed ? "whole words" : "each word"} in {(indexed ?? textSlots)?.join(", ")}.
-          {indexed ? " End a word with * to find those that start so." : " It tries small letters, capitals, and a capital first."}
+          {indexed
+            ? " End a word with * to find those that start so."
+            : " It tries small letters, capitals, and a capital first."}
         </p>
       )}
-      <p><a href={asking({ where: undefined, search: undefined })}>Show all rows</a></p>
+      <p>
+        <a href={asking({ where: undefined, search: undefined })}>Show all rows</a>
+      </p>
     </div>
   );
 }

@@ -41,9 +41,14 @@ export function textIndexOf(cls: ClassInfo): readonly string[] | undefined {
 }
 
 /** Throws if the address has something that cannot be asked. */
-export function questionOf(cls: ClassInfo, params: URLSearchParams, textSlots: readonly string[] | undefined): Question {
+export function questionOf(
+  cls: ClassInfo,
+  params: URLSearchParams,
+  textSlots: readonly string[] | undefined,
+): Question {
   const question = {
-    cls, textSlots,
+    cls,
+    textSlots,
     columns: cls.slots.filter(({ name }) => !params.getAll("hide").includes(name)),
     filters: params.getAll("where").map(filterFromParam),
     order: params.getAll("order"),
@@ -58,23 +63,25 @@ export function matching({ cls, filters, search, textSlots = [] }: Question): { 
   const where = filters.map(testOf);
   if (search === undefined) return { where };
   if (textIndexOf(cls) !== undefined) {
-    if (!/[\p{L}\p{N}]/u.test(search)) throw new Error("The search goes by words. To find a symbol, add a filter with “contains”.");
+    if (!/[\p{L}\p{N}]/u.test(search))
+      throw new Error("The search goes by words. To find a symbol, add a filter with “contains”.");
     return { where, search };
   }
   if (textSlots.length === 0) throw new Error(`${cls.name} has no column of text to search. Add a filter instead.`);
-  const hasWord = (word: string): unknown =>
-    ({ any: textSlots.flatMap((slot) => casesOf(word).map((each) => [slot, "contains", each])) });
+  const hasWord = (word: string): unknown => ({
+    any: textSlots.flatMap((slot) => casesOf(word).map((each) => [slot, "contains", each])),
+  });
   const words = (search.match(/"[^"]+"|\S+/g) ?? []).map((word) => word.replace(/^"(.+)"$|^(.+)\*$/, "$1$2"));
   return { where: [...where, ...words.map(hasWord)] };
 }
 
 export function ordered(question: Question): object {
-  return { ...matching(question), ...question.order.length > 0 && { order: question.order } };
+  return { ...matching(question), ...(question.order.length > 0 && { order: question.order }) };
 }
 
 /** An inverse is only counted. */
 export function selectOf({ columns }: Question): unknown[] {
-  return columns.map(({ name, inverse }) => inverse === undefined ? name : { [name]: { limit: 0, total: true } });
+  return columns.map(({ name, inverse }) => (inverse === undefined ? name : { [name]: { limit: 0, total: true } }));
 }
 
 /** The table with another question, from its first row. */

@@ -28,14 +28,20 @@ function useAttention(scroller: RefObject<HTMLElement | null>): { id?: number; i
       setSelecting(hasSelectedText(scroller.current));
     };
     const listening = new AbortController();
-    for (const type of ["focusin", "selectionchange"]) document.addEventListener(type, look, { signal: listening.signal });
-    return () => { listening.abort(); };
+    for (const type of ["focusin", "selectionchange"])
+      document.addEventListener(type, look, { signal: listening.signal });
+    return () => {
+      listening.abort();
+    };
   }, []);
   return { id, isSelecting };
 }
 
 /** While text is selected, values change but rows stay in place. The row with the focus never vanishes. */
-export function useSteadyRows(scroller: RefObject<HTMLElement | null>, { key, start, page }: RowWindow): readonly SteadyRow[] {
+export function useSteadyRows(
+  scroller: RefObject<HTMLElement | null>,
+  { key, start, page }: RowWindow,
+): readonly SteadyRow[] {
   const last = useRef({ key, start, rows: [] as readonly SteadyRow[] });
   const { id, isSelecting } = useAttention(scroller);
   const fresh = new Map(page.rows.map((row) => [row["@ref"].id, row]));
@@ -56,9 +62,11 @@ export function useSteadyScroll(scroller: RefObject<HTMLElement | null>, { key, 
   const element = scroller.current;
   const last = useRef({ key, start });
   const edge = element?.getBoundingClientRect().top ?? 0;
-  const anchor = [...element?.querySelectorAll("tr[data-id]") ?? []].find((row) => row.getBoundingClientRect().top >= edge);
+  const anchor = [...(element?.querySelectorAll("tr[data-id]") ?? [])].find(
+    (row) => row.getBoundingClientRect().top >= edge,
+  );
   const [anchorTop = 0, scrollTop] = [anchor?.getBoundingClientRect().top, element?.scrollTop];
-  const focused = element?.contains(document.activeElement) ? document.activeElement as HTMLElement : undefined;
+  const focused = element?.contains(document.activeElement) ? (document.activeElement as HTMLElement) : undefined;
   useLayoutEffect(() => {
     const [hasSlid, isSameList] = [last.current.start !== start, last.current.key === key];
     last.current = { key, start };

@@ -29,35 +29,71 @@ import { useWindow, type RowWindow } from "./window";
 
 function Toggle({ param, children }: { param: string; children: string }): JSX.Element {
   const isOn = route.value.params.has(param);
-  return <button aria-pressed={isOn} onClick={() => { navigate(hrefWith({ [param]: isOn ? undefined : "" })); }}>{children}</button>;
+  return (
+    <button
+      aria-pressed={isOn}
+      onClick={() => {
+        navigate(hrefWith({ [param]: isOn ? undefined : "" }));
+      }}>
+      {children}
+    </button>
+  );
 }
 
 function Tools({ question, total }: { question: Question; total?: number }): JSX.Element {
   const { cls, order, columns } = question;
-  const [hasValues, hidden] = [cls.slots.some(({ inverse }) => inverse === undefined), cls.slots.length - columns.length];
+  const [hasValues, hidden] = [
+    cls.slots.some(({ inverse }) => inverse === undefined),
+    cls.slots.length - columns.length,
+  ];
   return (
     <>
       {hasValues && (
         <>
-          <button id="add-filter" onClick={() => { openFilter(question); }}><Icon name="filter" />Filter</button>
-          <button onClick={() => { openDialog((close) => <OrderDialog question={question} close={close} />); }}>
+          <button
+            id="add-filter"
+            onClick={() => {
+              openFilter(question);
+            }}>
+            <Icon name="filter" />
+            Filter
+          </button>
+          <button
+            onClick={() => {
+              openDialog((close) => <OrderDialog question={question} close={close} />);
+            }}>
             Order{order.length > 0 && <span class="badge accent">{order.length}</span>}
           </button>
-          <button onClick={() => { openDialog((close) => <ColumnsDialog question={question} close={close} />); }}>
+          <button
+            onClick={() => {
+              openDialog((close) => <ColumnsDialog question={question} close={close} />);
+            }}>
             Columns{hidden > 0 && <span class="badge accent">{hidden} hidden</span>}
           </button>
           <Toggle param="totals">Totals</Toggle>
         </>
       )}
       <Toggle param="explain">Explain</Toggle>
-      <button onClick={() => { openDialog((close) => <ExportDialog question={question} total={total} close={close} />); }}>
-        <Icon name="download" />Export
+      <button
+        onClick={() => {
+          openDialog((close) => <ExportDialog question={question} total={total} close={close} />);
+        }}>
+        <Icon name="download" />
+        Export
       </button>
     </>
   );
 }
 
-function Foot({ shown: { start, page }, total, selection }: { shown: RowWindow; total?: number; selection: Selection }): JSX.Element {
+function Foot({
+  shown: { start, page },
+  total,
+  selection,
+}: {
+  shown: RowWindow;
+  total?: number;
+  selection: Selection;
+}): JSX.Element {
   const chosen = [...selection.value];
   const isPart = start > 0 || page.next !== null;
   const goTo = (event: Event): void => {
@@ -68,21 +104,37 @@ function Foot({ shown: { start, page }, total, selection }: { shown: RowWindow; 
   return (
     <div class="grid-foot">
       <span id="row-count">
-        {!isPart ? counted(page.rows.length, "row") : page.rows.length === 0 ? ""
-          : `Rows ${count(start + 1)}–${count(start + page.rows.length)}${total === undefined ? "" : ` of ${count(total)}`}`}
+        {!isPart
+          ? counted(page.rows.length, "row")
+          : page.rows.length === 0
+            ? ""
+            : `Rows ${count(start + 1)}–${count(start + page.rows.length)}${total === undefined ? "" : ` of ${count(total)}`}`}
       </span>
       {chosen.length > 0 && mayChange("write") && (
         <span class="row">
-          <button class="danger" onClick={() => { openDeleteRows(chosen.map((id) => new Ref(id))); }}>
-            <Icon name="remove" />Delete {counted(chosen.length, "row")}
+          <button
+            class="danger"
+            onClick={() => {
+              openDeleteRows(chosen.map((id) => new Ref(id)));
+            }}>
+            <Icon name="remove" />
+            Delete {counted(chosen.length, "row")}
           </button>
-          <button onClick={() => { selection.value = new Set(); }}>Clear</button>
+          <button
+            onClick={() => {
+              selection.value = new Set();
+            }}>
+            Clear
+          </button>
         </span>
       )}
       {isPart && (
         <form class="row" onSubmit={goTo}>
           {start > 0 && <a href={hrefWith({ row: undefined })}>First row</a>}
-          <label class="row">Go to row<input type="number" min={1} max={total} required /></label>
+          <label class="row">
+            Go to row
+            <input type="number" min={1} max={total} required />
+          </label>
         </form>
       )}
     </div>
@@ -103,15 +155,25 @@ function useSelection(shown: RowWindow | undefined): Selection {
 function useTotal(question: Question, shown: RowWindow | undefined): number | undefined {
   const isNarrowed = question.filters.length > 0 || question.search !== undefined;
   const isWhole = shown?.start === 0 && shown.page.next === null;
-  const counting = useCostly<Page>(isNarrowed && shown && !isWhole
-    ? ["query", question.cls.ref, { ...matching(question), limit: 0, total: true }] : undefined);
+  const counting = useCostly<Page>(
+    isNarrowed && shown && !isWhole
+      ? ["query", question.cls.ref, { ...matching(question), limit: 0, total: true }]
+      : undefined,
+  );
   return !isNarrowed ? question.cls.count : isWhole ? shown.page.rows.length : counting.value?.total;
 }
 
 function SearchBox({ cls }: { cls: ClassInfo }): JSX.Element {
   const slots = textIndexOf(cls);
-  return <ParamInput param="search" label={`Search ${cls.name}`} isSearch resets={{ row: undefined }}
-    placeholder={slots === undefined ? "Search the text" : `Search ${slots.join(", ")}`} />;
+  return (
+    <ParamInput
+      param="search"
+      label={`Search ${cls.name}`}
+      isSearch
+      resets={{ row: undefined }}
+      placeholder={slots === undefined ? "Search the text" : `Search ${slots.join(", ")}`}
+    />
+  );
 }
 
 function Rows({ question, isSettling }: { question: Question; isSettling: boolean }): JSX.Element {
@@ -121,13 +183,26 @@ function Rows({ question, isSettling }: { question: Question; isSettling: boolea
   const [total, selection] = [useTotal(question, shown), useSelection(shown)];
   return (
     <>
-      <div class="row table-tools"><SearchBox cls={question.cls} /><Tools question={question} total={total} /></div>
-      {question.filters.length > 0 && <div class="row"><FilterChips question={question} /></div>}
+      <div class="row table-tools">
+        <SearchBox cls={question.cls} />
+        <Tools question={question} total={total} />
+      </div>
+      {question.filters.length > 0 && (
+        <div class="row">
+          <FilterChips question={question} />
+        </div>
+      )}
       {params.has("totals") && <Totals question={question} />}
       {params.has("explain") && <Explain question={question} />}
       <section class="card table-card">
         <Problem error={error} />
-        {shown === undefined ? error === undefined ? <p class="empty loading">Loading…</p> : <StartOver /> : (
+        {shown === undefined ? (
+          error === undefined ? (
+            <p class="empty loading">Loading…</p>
+          ) : (
+            <StartOver />
+          )
+        ) : (
           <>
             <Grid question={question} shown={shown} isStale={isStale || isSettling} selection={selection} />
             {shown.page.rows.length === 0 && !isStale && <NoRows question={question} start={start} />}
@@ -140,7 +215,13 @@ function Rows({ question, isSettling }: { question: Question; isSettling: boolea
 }
 
 function StartOver(): JSX.Element {
-  return <p class="empty"><a href={asking({ where: undefined, search: undefined, order: undefined })}>Show all rows, in the order of their ids</a></p>;
+  return (
+    <p class="empty">
+      <a href={asking({ where: undefined, search: undefined, order: undefined })}>
+        Show all rows, in the order of their ids
+      </a>
+    </p>
+  );
 }
 
 export function Table({ cls }: { cls: ClassInfo }): JSX.Element {
@@ -153,14 +234,44 @@ export function Table({ cls }: { cls: ClassInfo }): JSX.Element {
   try {
     body = <Rows question={questionOf(cls, params, textSlots)} isSettling={isSettling} />;
   } catch (error) {
-    body = <><div class="row"><SearchBox cls={cls} /></div><section class="card"><Problem error={error as Error} /><StartOver /></section></>;
+    body = (
+      <>
+        <div class="row">
+          <SearchBox cls={cls} />
+        </div>
+        <section class="card">
+          <Problem error={error as Error} />
+          <StartOver />
+        </section>
+      </>
+    );
   }
   return (
     <div class="table-view">
-      <Heading title={cls.name} detail={<><a href={href("tables")}>Tables</a> · {counted(cls.count, "row")} · version {cls.version}</>}>
-        <a class="button" href={objectHref(cls.ref)}>Methods</a>
-        <a class="button" href={href("history", [], { class: cls.name })}><Icon name="history" />Changes</a>
-        {mayChange("write") && <button class="primary" onClick={() => { openNewRow(cls); }}><Icon name="add" />New row</button>}
+      <Heading
+        title={cls.name}
+        detail={
+          <>
+            <a href={href("tables")}>Tables</a> · {counted(cls.count, "row")} · version {cls.version}
+          </>
+        }>
+        <a class="button" href={objectHref(cls.ref)}>
+          Methods
+        </a>
+        <a class="button" href={href("history", [], { class: cls.name })}>
+          <Icon name="history" />
+          Changes
+        </a>
+        {mayChange("write") && (
+          <button
+            class="primary"
+            onClick={() => {
+              openNewRow(cls);
+            }}>
+            <Icon name="add" />
+            New row
+          </button>
+        )}
       </Heading>
       <Migration cls={cls} />
       {body}

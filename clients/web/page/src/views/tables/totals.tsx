@@ -13,12 +13,29 @@ import { WINDOW_ROWS } from "./window";
 
 const MOST_GROUPS = 200;
 
-function SlotChoice({ label, param, none, slots }: { label: string; param: string; none: string; slots: readonly SlotInfo[] }): JSX.Element {
+function SlotChoice({
+  label,
+  param,
+  none,
+  slots,
+}: {
+  label: string;
+  param: string;
+  none: string;
+  slots: readonly SlotInfo[];
+}): JSX.Element {
   return (
-    <label class="row quiet">{label}
-      <select value={route.value.params.get(param) ?? ""} onChange={(event) => { navigate(hrefWith({ [param]: event.currentTarget.value })); }}>
+    <label class="row quiet">
+      {label}
+      <select
+        value={route.value.params.get(param) ?? ""}
+        onChange={(event) => {
+          navigate(hrefWith({ [param]: event.currentTarget.value }));
+        }}>
         <option value="">{none}</option>
-        {slots.map(({ name }) => <option value={name}>{name}</option>)}
+        {slots.map(({ name }) => (
+          <option value={name}>{name}</option>
+        ))}
       </select>
     </label>
   );
@@ -28,36 +45,70 @@ export function Totals({ question }: { question: Question }): JSX.Element {
   const slots = question.cls.slots.filter(({ inverse }) => inverse === undefined);
   const [of, by] = ["totals", "by"].map((param) => slots.find(({ name }) => name === route.value.params.get(param)));
   const kind = useColumnKind(question.cls, of ?? slots[0]);
-  const functions = of === undefined ? [] : [...kind === "number" || kind === "decimal" ? ["sum", "average"] : [], "min", "max"];
+  const functions =
+    of === undefined ? [] : [...(kind === "number" || kind === "decimal" ? ["sum", "average"] : []), "min", "max"];
   // A slot may be called `count` or `sum`, but no slot's name is likely to end in brackets.
-  const summarize = { by: by && [by.name], "count()": "count", ...Object.fromEntries(functions.map((name) => [`${name}()`, [name, of?.name]])) };
+  const summarize = {
+    by: by && [by.name],
+    "count()": "count",
+    ...Object.fromEntries(functions.map((name) => [`${name}()`, [name, of?.name]])),
+  };
   if (by === undefined) delete summarize.by;
   const loaded = useCostly<Page>(kind && ["query", question.cls.ref, { ...matching(question), summarize }]);
   return (
-    <Card title="Totals" actions={(
-      <>
-        <SlotChoice label="of" param="totals" none="the rows" slots={slots} />
-        <SlotChoice label="by" param="by" none="nothing" slots={slots} />
-        <IconButton icon="close" label="Close the totals" onClick={() => { navigate(hrefWith({ totals: undefined, by: undefined })); }} />
-      </>
-    )}>
-      <Await loaded={loaded}>{({ rows }) => (
-        <div class="scrolls totals" tabIndex={0} role="region" aria-label="Totals">
-          <table>
-            <thead><tr>{by && <th>{by.name}</th>}{["rows", ...functions].map((name) => <th class="numeric">{name}</th>)}</tr></thead>
-            <tbody>
-              {rows.slice(0, MOST_GROUPS).map((row) => (
+    <Card
+      title="Totals"
+      actions={
+        <>
+          <SlotChoice label="of" param="totals" none="the rows" slots={slots} />
+          <SlotChoice label="by" param="by" none="nothing" slots={slots} />
+          <IconButton
+            icon="close"
+            label="Close the totals"
+            onClick={() => {
+              navigate(hrefWith({ totals: undefined, by: undefined }));
+            }}
+          />
+        </>
+      }>
+      <Await loaded={loaded}>
+        {({ rows }) => (
+          <div class="scrolls totals" tabIndex={0} role="region" aria-label="Totals">
+            <table>
+              <thead>
                 <tr>
-                  {by && <th scope="row"><Value value={cellOf(row, by.name)} isBrief /></th>}
-                  <td class="numeric">{count(row["count()"] as number)}</td>
-                  {functions.map((name) => <td class="numeric"><Value value={row[`${name}()`]} isBrief /></td>)}
+                  {by && <th>{by.name}</th>}
+                  {["rows", ...functions].map((name) => (
+                    <th class="numeric">{name}</th>
+                  ))}
                 </tr>
-              ))}
-            </tbody>
-          </table>
-          {rows.length > MOST_GROUPS && <Empty>These are the first {MOST_GROUPS} of {count(rows.length)} groups. Add a filter to see others.</Empty>}
-        </div>
-      )}</Await>
+              </thead>
+              <tbody>
+                {rows.slice(0, MOST_GROUPS).map((row) => (
+                  <tr>
+                    {by && (
+                      <th scope="row">
+                        <Value value={cellOf(row, by.name)} isBrief />
+                      </th>
+                    )}
+                    <td class="numeric">{count(row["count()"] as number)}</td>
+                    {functions.map((name) => (
+                      <td class="numeric">
+                        <Value value={row[`${name}()`]} isBrief />
+                      </td>
+                    ))}
+                  </tr>
+                ))}
+              </tbody>
+            </table>
+            {rows.length > MOST_GROUPS && (
+              <Empty>
+                These are the first {MOST_GROUPS} of {count(rows.length)} groups. Add a filter to see others.
+              </Empty>
+            )}
+          </div>
+        )}
+      </Await>
     </Card>
   );
 }
@@ -66,28 +117,60 @@ function PlanText({ plan: { index, scan, through, sorts, examined, rows } }: { p
   return (
     <ul class="plan">
       <li>
-        {index !== null ? <>It reads the index <code>{index}</code>.</>
-          : `No index serves it, so it scans the ${scan === "objects" ? "rows, and loads each" : "stored records"}.`}
+        {index !== null ? (
+          <>
+            It reads the index <code>{index}</code>.
+          </>
+        ) : (
+          `No index serves it, so it scans the ${scan === "objects" ? "rows, and loads each" : "stored records"}.`
+        )}
       </li>
-      {Object.entries(through ?? {}).map(([slot, plan]) => <li>It first finds the targets of <code>{slot}</code>:<PlanText plan={plan} /></li>)}
+      {Object.entries(through ?? {}).map(([slot, plan]) => (
+        <li>
+          It first finds the targets of <code>{slot}</code>:<PlanText plan={plan} />
+        </li>
+      ))}
       {sorts && <li>It sorts the matches, since no index gives this order.</li>}
-      <li>It examines <b>{counted(examined, "row")}</b> to give <b>{count(rows)}</b>.</li>
+      <li>
+        It examines <b>{counted(examined, "row")}</b> to give <b>{count(rows)}</b>.
+      </li>
     </ul>
   );
 }
 
 export function Explain({ question }: { question: Question }): JSX.Element {
-  const loaded = useCostly<Page>(["query", question.cls.ref, { ...ordered(question), limit: WINDOW_ROWS, explain: true }]);
-  const indexes = question.cls.indexes.map(({ name, unique }) => unique ? `unique ${name}` : name);
+  const loaded = useCostly<Page>([
+    "query",
+    question.cls.ref,
+    { ...ordered(question), limit: WINDOW_ROWS, explain: true },
+  ]);
+  const indexes = question.cls.indexes.map(({ name, unique }) => (unique ? `unique ${name}` : name));
   return (
-    <Card title="Explain" detail="how the first page is found"
-      actions={<IconButton icon="close" label="Close the explanation" onClick={() => { navigate(hrefWith({ explain: undefined })); }} />}>
-      <Await loaded={loaded}>{({ explain }) => (
-        <div class="body stack">
-          {explain && <PlanText plan={explain} />}
-          <div class="row quiet">{indexes.length === 0 ? "The class has no index." : "Indexes"}{indexes.map((name) => <span class="badge">{name}</span>)}</div>
-        </div>
-      )}</Await>
+    <Card
+      title="Explain"
+      detail="how the first page is found"
+      actions={
+        <IconButton
+          icon="close"
+          label="Close the explanation"
+          onClick={() => {
+            navigate(hrefWith({ explain: undefined }));
+          }}
+        />
+      }>
+      <Await loaded={loaded}>
+        {({ explain }) => (
+          <div class="body stack">
+            {explain && <PlanText plan={explain} />}
+            <div class="row quiet">
+              {indexes.length === 0 ? "The class has no index." : "Indexes"}
+              {indexes.map((name) => (
+                <span class="badge">{name}</span>
+              ))}
+            </div>
+          </div>
+        )}
+      </Await>
     </Card>
   );
 }

@@ -30,11 +30,17 @@ class Cursors {
     }
     const after = this.#known.get(from);
     if (after === null) this.#known.delete(from); // rows may yet be added
-    return after === null || from === position ? after : this.#learn(position, { after, limit: position - from }, signal);
+    return after === null || from === position
+      ? after
+      : this.#learn(position, { after, limit: position - from }, signal);
   }
 
   async #learn(position: number, options: object, signal: AbortSignal): Promise<string | null> {
-    const { next } = await read<Page>(["query", this.question.cls.ref, { ...ordered(this.question), ...options }], {}, signal);
+    const { next } = await read<Page>(
+      ["query", this.question.cls.ref, { ...ordered(this.question), ...options }],
+      {},
+      signal,
+    );
     this.#known.set(position, next);
     for (const oldest of [...this.#known.keys()].slice(0, -MOST_CURSORS)) this.#known.delete(oldest);
     return next;
@@ -57,10 +63,22 @@ export function useWindow(question: Question, start: number): { shown?: RowWindo
   const cursors = useMemo(() => new Cursors(question), [key]);
   const found = useLoad(async (signal) => ({ after: await cursors.find(start, signal) }), [key, start]);
   const cursor = start === 0 ? { after: undefined } : found.value;
-  const { value, error } = useCostly<Page>(cursor === undefined || cursor.after === null ? undefined : ["query", cls.ref, {
-    ...ordered(question), ...cursor, select: selectOf(question), limit: WINDOW_ROWS, tolerant: true,
-    copyLimit: MOST_COPIED_ITEMS,
-  }]);
+  const { value, error } = useCostly<Page>(
+    cursor === undefined || cursor.after === null
+      ? undefined
+      : [
+          "query",
+          cls.ref,
+          {
+            ...ordered(question),
+            ...cursor,
+            select: selectOf(question),
+            limit: WINDOW_ROWS,
+            tolerant: true,
+            copyLimit: MOST_COPIED_ITEMS,
+          },
+        ],
+  );
   const page = cursor?.after === null ? { rows: [], next: null } : value;
   const last = useRef<RowWindow>(undefined);
   const failure = found.error ?? error;

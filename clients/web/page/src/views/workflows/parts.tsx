@@ -23,7 +23,13 @@ export interface TaskRow {
   arguments?: readonly unknown[];
 }
 
-const TONES: Partial<Record<string, string>> = { ready: "accent", running: "accent", waiting: "warn", failed: "bad", done: "good" };
+const TONES: Partial<Record<string, string>> = {
+  ready: "accent",
+  running: "accent",
+  waiting: "warn",
+  failed: "bad",
+  done: "good",
+};
 
 export function taskHref(task: Ref | number): string {
   return href("workflows", ["task", typeof task === "number" ? task : task.id]);
@@ -34,28 +40,59 @@ export function State({ state }: { state: string }): JSX.Element {
 }
 
 export function Progress({ progress: { done, total } }: { progress: NonNullable<TaskRow["progress"]> }): JSX.Element {
-  return <label class="task-progress"><progress value={done} max={total || 1} />{count(done)} of {count(total)}</label>;
+  return (
+    <label class="task-progress">
+      <progress value={done} max={total || 1} />
+      {count(done)} of {count(total)}
+    </label>
+  );
 }
 
 export function Arguments({ values }: { values: readonly unknown[] }): JSX.Element {
-  return <>{values.map((value, at) => <>{at > 0 && ", "}<Value value={value} isBrief /></>)}</>;
+  return (
+    <>
+      {values.map((value, at) => (
+        <>
+          {at > 0 && ", "}
+          <Value value={value} isBrief />
+        </>
+      ))}
+    </>
+  );
 }
 
 export function Top({ tab, children }: { tab: string; children?: ComponentChildren }): JSX.Element {
-  const tabs = [["tasks", "Tasks"], ["queues", "Queues"], ["schedules", "Schedules"]];
+  const tabs = [
+    ["tasks", "Tasks"],
+    ["queues", "Queues"],
+    ["schedules", "Schedules"],
+  ];
   return (
     <>
       <Heading title="Workflows">{children}</Heading>
-      <Tabs label="Workflows" tabs={tabs.map(([name, title]) => ({ title, href: href("workflows", [name]), isCurrent: name === tab }))} />
+      <Tabs
+        label="Workflows"
+        tabs={tabs.map(([name, title]) => ({ title, href: href("workflows", [name]), isCurrent: name === tab }))}
+      />
     </>
   );
 }
 
 export function Scrolling({ label, children }: { label: string; children: ComponentChildren }): JSX.Element {
-  return <div class="scrolls listing" tabIndex={0} role="region" aria-label={label}><table>{children}</table></div>;
+  return (
+    <div class="scrolls listing" tabIndex={0} role="region" aria-label={label}>
+      <table>{children}</table>
+    </div>
+  );
 }
 
-export function TaskActions({ task: { ref, state, method }, isPlain }: { task: Pick<TaskRow, "ref" | "state" | "method">; isPlain?: boolean }): JSX.Element | null {
+export function TaskActions({
+  task: { ref, state, method },
+  isPlain,
+}: {
+  task: Pick<TaskRow, "ref" | "state" | "method">;
+  isPlain?: boolean;
+}): JSX.Element | null {
   if (!mayChange("admin") || !["ready", "waiting", "failed"].includes(state)) return null;
   const ask = (action: "retry" | "cancel", verb: string, body: string): void => {
     confirm(`${verb} task @${ref.id}?`, <p>{body}</p>, {
@@ -67,15 +104,30 @@ export function TaskActions({ task: { ref, state, method }, isPlain }: { task: P
       },
     });
   };
-  const cancelling = method === "keepSchedule" ? "This is a schedule's timer. The schedule then has no more runs."
-    : "It stops where it waits, and its cleanups run. What it has done stays. This cannot be undone.";
+  const cancelling =
+    method === "keepSchedule"
+      ? "This is a schedule's timer. The schedule then has no more runs."
+      : "It stops where it waits, and its cleanups run. What it has done stays. This cannot be undone.";
   return (
     <>
       {state === "failed" && (
-        <button class={isPlain ? "plain" : "primary"} aria-label={`Retry task @${ref.id}`}
-          onClick={() => { ask("retry", "Retry", "It repeats the step that failed, from where it last waited."); }}>Retry</button>
+        <button
+          class={isPlain ? "plain" : "primary"}
+          aria-label={`Retry task @${ref.id}`}
+          onClick={() => {
+            ask("retry", "Retry", "It repeats the step that failed, from where it last waited.");
+          }}>
+          Retry
+        </button>
       )}
-      <button class={isPlain ? "plain" : undefined} aria-label={`Cancel task @${ref.id}`} onClick={() => { ask("cancel", "Cancel", cancelling); }}>Cancel</button>
+      <button
+        class={isPlain ? "plain" : undefined}
+        aria-label={`Cancel task @${ref.id}`}
+        onClick={() => {
+          ask("cancel", "Cancel", cancelling);
+        }}>
+        Cancel
+      </button>
     </>
   );
 }

@@ -52,27 +52,50 @@ export function Queues(): JSX.Element {
     <>
       <Top tab="queues" />
       <Card>
-        <Await loaded={useLive<QueuePage>(["queues"])}>{({ rows, omitted }) => rows.length === 0 ? <Empty>No queue has been used yet.</Empty> : (
-          <>
-            <Scrolling label="Queues">
-              <thead><tr><th>Queue</th><th class="numeric">Items</th><th>First item free</th><th>Dead letters</th></tr></thead>
-              <tbody>
-                {rows.filter((queue) => !holdsLetters(queue, rows)).map((queue) => {
-                  const dead = lettersOf(queue, rows);
-                  return (
-                    <tr key={queue.ref.id}>
-                      <th scope="row"><a href={queueHref(queue.ref)}>{queue.name}</a></th>
-                      <td class="numeric">{count(queue.depth)}</td>
-                      <td>{queue.due && <Time date={queue.due} />}</td>
-                      <td>{dead && <a class={dead.depth > 0 ? "badge bad" : "badge"} href={queueHref(dead.ref)}>{counted(dead.depth, "dead letter")}</a>}</td>
+        <Await loaded={useLive<QueuePage>(["queues"])}>
+          {({ rows, omitted }) =>
+            rows.length === 0 ? (
+              <Empty>No queue has been used yet.</Empty>
+            ) : (
+              <>
+                <Scrolling label="Queues">
+                  <thead>
+                    <tr>
+                      <th>Queue</th>
+                      <th class="numeric">Items</th>
+                      <th>First item free</th>
+                      <th>Dead letters</th>
                     </tr>
-                  );
-                })}
-              </tbody>
-            </Scrolling>
-            {omitted && <Empty>There are more queues than these.</Empty>}
-          </>
-        )}</Await>
+                  </thead>
+                  <tbody>
+                    {rows
+                      .filter((queue) => !holdsLetters(queue, rows))
+                      .map((queue) => {
+                        const dead = lettersOf(queue, rows);
+                        return (
+                          <tr key={queue.ref.id}>
+                            <th scope="row">
+                              <a href={queueHref(queue.ref)}>{queue.name}</a>
+                            </th>
+                            <td class="numeric">{count(queue.depth)}</td>
+                            <td>{queue.due && <Time date={queue.due} />}</td>
+                            <td>
+                              {dead && (
+                                <a class={dead.depth > 0 ? "badge bad" : "badge"} href={queueHref(dead.ref)}>
+                                  {counted(dead.depth, "dead letter")}
+                                </a>
+                              )}
+                            </td>
+                          </tr>
+                        );
+                      })}
+                  </tbody>
+                </Scrolling>
+                {omitted && <Empty>There are more queues than these.</Empty>}
+              </>
+            )
+          }
+        </Await>
       </Card>
     </>
   );
@@ -84,7 +107,11 @@ function ask(queue: Queue, message: string, args: unknown[], label: string, body
     isDangerous: message === "discard",
     run: async () => {
       const [result] = await write([["send", queue.ref, message, args]]);
-      toast(message === "discard" ? "Discarded." : `Put back ${counted(message === "putBackAll" ? result as number : 1, "letter")}.`);
+      toast(
+        message === "discard"
+          ? "Discarded."
+          : `Put back ${counted(message === "putBackAll" ? (result as number) : 1, "letter")}.`,
+      );
     },
   });
 }
@@ -95,25 +122,79 @@ function Items({ queue, isDead }: { queue: Queue; isDead: boolean }): JSX.Elemen
   const mayAct = mayChange("admin");
   const goesBack = "to the end of the queue that it came from, and its attempts start again.";
   return (
-    <Card title={isDead ? "Dead letters" : "Items"} detail={count(queue.depth)} actions={isDead && mayAct && queue.depth > 0 && (
-      <button onClick={() => { ask(queue, "putBackAll", [], "Put all back", `Each letter that is not leased goes ${goesBack}`); }}>Put all back</button>
-    )}>
-      {queue.depth === 0 ? <Empty>{isDead ? "No item has run out of attempts." : "The queue is empty."}</Empty>
-        : !hasRole("admin") ? <Empty>Reading the items needs the role admin.</Empty> : (
-          <Await loaded={loaded}>{(items) => (
+    <Card
+      title={isDead ? "Dead letters" : "Items"}
+      detail={count(queue.depth)}
+      actions={
+        isDead &&
+        mayAct &&
+        queue.depth > 0 && (
+          <button
+            onClick={() => {
+              ask(queue, "putBackAll", [], "Put all back", `Each letter that is not leased goes ${goesBack}`);
+            }}>
+            Put all back
+          </button>
+        )
+      }>
+      {queue.depth === 0 ? (
+        <Empty>{isDead ? "No item has run out of attempts." : "The queue is empty."}</Empty>
+      ) : !hasRole("admin") ? (
+        <Empty>Reading the items needs the role admin.</Empty>
+      ) : (
+        <Await loaded={loaded}>
+          {(items) => (
             <>
               <Scrolling label={`Items of ${queue.name}`}>
-                <thead><tr><th>Id</th><th>Value</th>{!isDead && <th class="numeric">Attempts</th>}<th>Last error</th><th><span class="unseen">Actions</span></th></tr></thead>
+                <thead>
+                  <tr>
+                    <th>Id</th>
+                    <th>Value</th>
+                    {!isDead && <th class="numeric">Attempts</th>}
+                    <th>Last error</th>
+                    <th>
+                      <span class="unseen">Actions</span>
+                    </th>
+                  </tr>
+                </thead>
                 <tbody>
                   {items.map(({ id, value, attempts, error }) => (
                     <tr key={id}>
-                      <th scope="row" class="mono">{id}</th>
-                      <td class="wraps"><Value value={value} /></td>
+                      <th scope="row" class="mono">
+                        {id}
+                      </th>
+                      <td class="wraps">
+                        <Value value={value} />
+                      </td>
                       {!isDead && <td class="numeric">{attempts}</td>}
                       <td class="wraps task-error">{error}</td>
-                      <td class="row-actions">
-                        {isDead && mayAct && <button class="plain" aria-label={`Put back letter ${id}`} onClick={() => { ask(queue, "putBackItem", [id], "Put back the letter", `It goes ${goesBack}`); }}>Put back</button>}
-                        {mayAct && <button class="plain" aria-label={`Discard ${isDead ? "letter" : "item"} ${id}`} onClick={() => { ask(queue, "discard", [id], "Discard it", "No worker will get it. This cannot be undone."); }}>Discard</button>}
+                      <td class="last-actions">
+                        {isDead && mayAct && (
+                          <button
+                            class="plain"
+                            aria-label={`Put back letter ${id}`}
+                            onClick={() => {
+                              ask(queue, "putBackItem", [id], "Put back the letter", `It goes ${goesBack}`);
+                            }}>
+                            Put back
+                          </button>
+                        )}
+                        {mayAct && (
+                          <button
+                            class="plain"
+                            aria-label={`Discard ${isDead ? "letter" : "item"} ${id}`}
+                            onClick={() => {
+                              ask(
+                                queue,
+                                "discard",
+                                [id],
+                                "Discard it",
+                                "No worker will get it. This cannot be undone.",
+                              );
+                            }}>
+                            Discard
+                          </button>
+                        )}
                       </td>
                     </tr>
                   ))}
@@ -122,12 +203,17 @@ function Items({ queue, isDead }: { queue: Queue; isDead: boolean }): JSX.Elemen
               {items.length < queue.depth && (
                 <div class="pager">
                   <span class="quiet">The first {count(items.length)}, in the order in which they are free</span>
-                  {limit < MOST_ITEMS && <a class="button" href={hrefWith({ items: 4 * limit })}>Show more</a>}
+                  {limit < MOST_ITEMS && (
+                    <a class="button" href={hrefWith({ items: 4 * limit })}>
+                      Show more
+                    </a>
+                  )}
                 </div>
               )}
             </>
-          )}</Await>
-        )}
+          )}
+        </Await>
+      )}
     </Card>
   );
 }
@@ -140,11 +226,24 @@ export function OneQueue({ id }: { id: number }): JSX.Element {
   return (
     <>
       <Heading title={queue?.name ?? `Queue @${id}`} detail={<a href={href("workflows", ["queues"])}>All queues</a>}>
-        <a class="button" href={objectHref(id)}>Inspect</a>
+        <a class="button" href={objectHref(id)}>
+          Inspect
+        </a>
       </Heading>
-      <Await loaded={loaded}>{() => queue === undefined ? <Card><Empty>This is not among the queues that have been used.</Empty></Card> : (
-        <><Items queue={queue} isDead={holdsLetters(queue, all)} />{dead && <Items queue={dead} isDead />}</>
-      )}</Await>
+      <Await loaded={loaded}>
+        {() =>
+          queue === undefined ? (
+            <Card>
+              <Empty>This is not among the queues that have been used.</Empty>
+            </Card>
+          ) : (
+            <>
+              <Items queue={queue} isDead={holdsLetters(queue, all)} />
+              {dead && <Items queue={dead} isDead />}
+            </>
+          )
+        }
+      </Await>
     </>
   );
 }

@@ -29,35 +29,64 @@ interface Schedule {
 }
 
 function askToEnd(name: string): void {
-  confirm(`End the schedule ${name}?`, <p>It has no more runs, until a file or a script schedules it again. A run that has begun goes on.</p>, {
-    label: "End the schedule",
-    isDangerous: true,
-    run: async () => {
-      await write([["eval", "unschedule(name)", { name }]]);
-      toast(`Ended ${name}.`);
+  confirm(
+    `End the schedule ${name}?`,
+    <p>It has no more runs, until a file or a script schedules it again. A run that has begun goes on.</p>,
+    {
+      label: "End the schedule",
+      isDangerous: true,
+      run: async () => {
+        await write([["eval", "unschedule(name)", { name }]]);
+        toast(`Ended ${name}.`);
+      },
     },
-  });
+  );
 }
 
 function ScheduleRow({ schedule }: { schedule: Schedule }): JSX.Element {
   const { name, cron, zone, missed, overlap, method, user, next, runs, last, task, outcome, error } = schedule;
   return (
     <tr>
-      <th scope="row">{name}<div class="quiet small"><code>{method}</code>{user !== null && ` for ${user}`}</div></th>
-      <td><code>{cron}</code> {zone}<div class="quiet small">missed: {missed} · overlap: {overlap}</div></td>
+      <th scope="row">
+        {name}
+        <div class="quiet small">
+          <code>{method}</code>
+          {user !== null && ` for ${user}`}
+        </div>
+      </th>
+      <td>
+        <code>{cron}</code> {zone}
+        <div class="quiet small">
+          missed: {missed} · overlap: {overlap}
+        </div>
+      </td>
       <td>{next === null ? <span class="badge bad">stopped</span> : <Time date={next} />}</td>
       <td class="numeric">{count(runs)}</td>
       <td>
         <div class="row">
           {outcome !== null && <State state={outcome} />}
-          {last && (task && hasRole("admin") ? <a href={taskHref(task)}><Time date={last} /></a> : <Time date={last} />)}
+          {last &&
+            (task && hasRole("admin") ? (
+              <a href={taskHref(task)}>
+                <Time date={last} />
+              </a>
+            ) : (
+              <Time date={last} />
+            ))}
         </div>
         {error !== null && <div class="task-error wraps">{error}</div>}
       </td>
       {mayChange("admin") && (
-        <td class="row-actions">
+        <td class="last-actions">
           {task && outcome === "failed" && <TaskActions task={{ ref: task, state: outcome, method }} isPlain />}
-          <button class="plain" aria-label={`End the schedule ${name}`} onClick={() => { askToEnd(name); }}>End</button>
+          <button
+            class="plain"
+            aria-label={`End the schedule ${name}`}
+            onClick={() => {
+              askToEnd(name);
+            }}>
+            End
+          </button>
         </td>
       )}
     </tr>
@@ -71,25 +100,54 @@ export function Schedules(): JSX.Element {
     <>
       <Top tab="schedules" />
       <Card>
-        <Await loaded={loaded}>{({ rows, next }) => (
-          <>
-            {rows.length === 0 ? <Empty>There are no schedules. <code>schedule(name, cron, zone, call)</code> makes one.</Empty> : (
-              <Scrolling label="Schedules">
-                <thead>
-                  <tr><th>Schedule</th><th>When</th><th>Next run</th><th class="numeric">Runs</th><th>Last run</th>{mayChange("admin") && <th><span class="unseen">Actions</span></th>}</tr>
-                </thead>
-                <tbody>{rows.map((schedule) => <ScheduleRow key={schedule.name} schedule={schedule} />)}</tbody>
-              </Scrolling>
-            )}
-            {(next ?? after) !== null && (
-              <div class="pager">
-                <span class="quiet">By name</span>
-                {after !== null && <a class="button" href={hrefWith({ after: undefined })}>First page</a>}
-                {next !== null && <a class="button" href={hrefWith({ after: next })}>Next</a>}
-              </div>
-            )}
-          </>
-        )}</Await>
+        <Await loaded={loaded}>
+          {({ rows, next }) => (
+            <>
+              {rows.length === 0 ? (
+                <Empty>
+                  There are no schedules. <code>schedule(name, cron, zone, call)</code> makes one.
+                </Empty>
+              ) : (
+                <Scrolling label="Schedules">
+                  <thead>
+                    <tr>
+                      <th>Schedule</th>
+                      <th>When</th>
+                      <th>Next run</th>
+                      <th class="numeric">Runs</th>
+                      <th>Last run</th>
+                      {mayChange("admin") && (
+                        <th>
+                          <span class="unseen">Actions</span>
+                        </th>
+                      )}
+                    </tr>
+                  </thead>
+                  <tbody>
+                    {rows.map((schedule) => (
+                      <ScheduleRow key={schedule.name} schedule={schedule} />
+                    ))}
+                  </tbody>
+                </Scrolling>
+              )}
+              {(next ?? after) !== null && (
+                <div class="pager">
+                  <span class="quiet">By name</span>
+                  {after !== null && (
+                    <a class="button" href={hrefWith({ after: undefined })}>
+                      First page
+                    </a>
+                  )}
+                  {next !== null && (
+                    <a class="button" href={hrefWith({ after: next })}>
+                      Next
+                    </a>
+                  )}
+                </div>
+              )}
+            </>
+          )}
+        </Await>
       </Card>
     </>
   );

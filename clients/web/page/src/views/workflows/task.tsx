@@ -39,13 +39,21 @@ function callsOf(stack: readonly Frame[]): Frame[] {
   for (const frame of stack.toReversed()) {
     const outer = calls.at(0);
     if (outer === undefined || frame.code !== undefined || outer.method !== frame.method) calls.unshift(frame);
-    else if (frame.label === outer.label) calls[0] = { ...outer, ...frame, locals: { ...outer.locals, ...frame.locals } };
+    else if (frame.label === outer.label)
+      calls[0] = { ...outer, ...frame, locals: { ...outer.locals, ...frame.locals } };
   }
   return calls;
 }
 
 function Where({ place: { method, label, line } }: { place: Place }): JSX.Element {
-  return <h3 class="row"><span class="mono">{method || "top level"}</span><span class="quiet">{label}:{line}</span></h3>;
+  return (
+    <h3 class="row">
+      <span class="mono">{method || "top level"}</span>
+      <span class="quiet">
+        {label}:{line}
+      </span>
+    </h3>
+  );
 }
 
 function Call({ frame }: { frame: Frame }): JSX.Element {
@@ -55,7 +63,9 @@ function Call({ frame }: { frame: Frame }): JSX.Element {
     <div class="body stack call">
       <Where place={frame} />
       <Source text={code ?? source ?? message} firstLine={codeLine ?? line} markedLine={line} />
-      {variables.length > 0 && <Facts facts={variables.map(([name, value]) => [name, <Value value={value} isBrief />])} />}
+      {variables.length > 0 && (
+        <Facts facts={variables.map(([name, value]) => [name, <Value value={value} isBrief />])} />
+      )}
     </div>
   );
 }
@@ -68,24 +78,46 @@ function Details({ task }: { task: Task }): JSX.Element {
       <div class="stack">
         {error !== null && (
           <Card title="Why it failed">
-            <p class="problem"><Icon name="warning" /><span>{error}</span></p>
+            <p class="problem">
+              <Icon name="warning" />
+              <span>{error}</span>
+            </p>
             {errorStack.map((place) => (
-              <div class="body stack call"><Where place={place} />{place.source && <Source text={place.source} firstLine={place.line} />}</div>
+              <div class="body stack call">
+                <Where place={place} />
+                {place.source && <Source text={place.source} firstLine={place.line} />}
+              </div>
             ))}
           </Card>
         )}
         <Card title="Stack" detail={stack.length > 0 && (error === null ? "innermost first" : "where a retry goes on")}>
-          {stack.length === 0 ? <Empty>{["done", "cancelled"].includes(task.state) ? "The task has ended." : "The task has not waited yet."}</Empty>
-            : callsOf(stack).map((frame) => <Call frame={frame} />)}
+          {stack.length === 0 ? (
+            <Empty>
+              {["done", "cancelled"].includes(task.state)
+                ? "The task has ended."
+                : error === null
+                  ? "The task has not waited yet."
+                  : "It failed before its first wait, so a retry starts it over."}
+            </Empty>
+          ) : (
+            callsOf(stack).map((frame) => <Call frame={frame} />)
+          )}
         </Card>
       </div>
       <Card title="Task">
         <div class="body">
-          <Facts facts={[
-            ["State", <State state={task.state} />], ["Method", task.method && <code>{task.method}</code>], ["Receiver", shown(receiver)],
-            ["Arguments", !!task.arguments?.length && <Arguments values={task.arguments} />], ["Waits for", shown(waitsFor)],
-            ["Due", due && <Time date={due} isExact />], ["Progress", progress && <Progress progress={progress} />], ["Result", shown(result)],
-          ]} />
+          <Facts
+            facts={[
+              ["State", <State state={task.state} />],
+              ["Method", task.method && <code>{task.method}</code>],
+              ["Receiver", shown(receiver)],
+              ["Arguments", !!task.arguments?.length && <Arguments values={task.arguments} />],
+              ["Waits for", shown(waitsFor)],
+              ["Due", due && <Time date={due} isExact />],
+              ["Progress", progress && <Progress progress={progress} />],
+              ["Result", shown(result)],
+            ]}
+          />
         </div>
       </Card>
     </div>
@@ -96,9 +128,16 @@ export function OneTask({ id }: { id: number }): JSX.Element {
   const loaded = useLive<Task>(hasRole("admin") ? ["task", new Ref(id), "show"] : undefined);
   return (
     <>
-      <Heading title={`Task @${id}`} detail={<a href={href("workflows")}>All tasks</a>}>{loaded.value && <TaskActions task={loaded.value} />}</Heading>
-      {hasRole("admin") ? <Await loaded={loaded}>{(task) => <Details task={task} />}</Await>
-        : <Card><Empty>A task's stack and variables need the role admin.</Empty></Card>}
+      <Heading title={`Task @${id}`} detail={<a href={href("workflows")}>All tasks</a>}>
+        {loaded.value && <TaskActions task={loaded.value} />}
+      </Heading>
+      {hasRole("admin") ? (
+        <Await loaded={loaded}>{(task) => <Details task={task} />}</Await>
+      ) : (
+        <Card>
+          <Empty>A task's stack and variables need the role admin.</Empty>
+        </Card>
+      )}
     </>
   );
 }

@@ -16,16 +16,38 @@ import { kindOf } from "../../values/text";
 import { Value } from "../../values/value";
 import { readingsOf } from "../tables/filters";
 import { Arguments, Progress, Scrolling, State, TaskActions, Top, taskHref, type TaskRow } from "./parts";
-import { FILTERS, countMatches, filterOf, findTasks, steerMatches, type Steering, type TaskFilter, type TaskPage } from "./task-search";
+import {
+  FILTERS,
+  countMatches,
+  filterOf,
+  findTasks,
+  steerMatches,
+  type Steering,
+  type TaskFilter,
+  type TaskPage,
+} from "./task-search";
 
 const PAGE_TASKS = 50;
 const resets = { after: undefined };
 
-function SteerDialog({ filter, action, close }: { filter: TaskFilter; action: Steering; close: () => void }): JSX.Element {
+function SteerDialog({
+  filter,
+  action,
+  close,
+}: {
+  filter: TaskFilter;
+  action: Steering;
+  close: () => void;
+}): JSX.Element {
   const found = useLoad((signal) => countMatches(filter, action, signal), []);
   const [done, setDone] = useState<number>();
   const closing = useMemo(() => new AbortController(), []);
-  useEffect(() => () => { closing.abort(); }, []);
+  useEffect(
+    () => () => {
+      closing.abort();
+    },
+    [],
+  );
   const [verb, past] = action === "retry" ? ["Retry", "Retried"] : ["Cancel", "Cancelled"];
   const { count = 0, until = 0 } = found.value ?? {};
   const run = async (): Promise<void> => {
@@ -33,15 +55,25 @@ function SteerDialog({ filter, action, close }: { filter: TaskFilter; action: St
     toast(`${past} ${counted(steered, "task")}.${skipped > 0 ? ` ${counted(skipped, "task")} could not be.` : ""}`);
   };
   return (
-    <Dialog title={`${verb} all that match?`} close={close}
-      action={{ label: `${verb} ${counted(count, "task")}`, run, isDisabled: count === 0, isDangerous: action === "cancel" }}>
-      <Await loaded={found}>{() => (
-        <p>
-          {action === "retry" ? "Each failed task that matches repeats the step that failed."
-            : "Each task that matches stops where it waits, and its cleanups run. This cannot be undone."}
-          {action === "cancel" && !("method" in filter) && " The timers of schedules are left alone."}
-        </p>
-      )}</Await>
+    <Dialog
+      title={`${verb} all that match?`}
+      close={close}
+      action={{
+        label: `${verb} ${counted(count, "task")}`,
+        run,
+        isDisabled: count === 0,
+        isDangerous: action === "cancel",
+      }}>
+      <Await loaded={found}>
+        {() => (
+          <p>
+            {action === "retry"
+              ? "Each failed task that matches repeats the step that failed."
+              : "Each task that matches stops where it waits, and its cleanups run. This cannot be undone."}
+            {action === "cancel" && !("method" in filter) && " The timers of schedules are left alone."}
+          </p>
+        )}
+      </Await>
       {done !== undefined && <Progress progress={{ done, total: count }} />}
     </Dialog>
   );
@@ -51,17 +83,32 @@ function SteerDialog({ filter, action, close }: { filter: TaskFilter; action: St
 function useTasks(filter: TaskFilter | undefined, after: number | undefined): Loaded<TaskPage> {
   const first = useLive<TaskPage>(filter && ["tasks", { ...filter, after, limit: PAGE_TASKS }]);
   const isShort = first.value !== undefined && first.value.next !== null && first.value.rows.length < PAGE_TASKS;
-  const whole = useRested(async (signal) => filter && isShort ? findTasks(filter, after, PAGE_TASKS, signal) : undefined,
-    [filter, after, isShort], isShort);
+  const whole = useRested(
+    async (signal) => (filter && isShort ? findTasks(filter, after, PAGE_TASKS, signal) : undefined),
+    [filter, after, isShort],
+    isShort,
+  );
   return isShort ? whole : first;
 }
 
 function Status({ task: { waitsFor, due, error, progress } }: { task: TaskRow }): JSX.Element {
   return (
     <div class="task-status">
-      {error !== null && <span class="task-error" title={error}>{error}</span>}
-      {waitsFor !== null && <span>Waits for <Value value={waitsFor} isBrief /></span>}
-      {due && <span>Due <Time date={due} /></span>}
+      {error !== null && (
+        <span class="task-error" title={error}>
+          {error}
+        </span>
+      )}
+      {waitsFor !== null && (
+        <span>
+          Waits for <Value value={waitsFor} isBrief />
+        </span>
+      )}
+      {due && (
+        <span>
+          Due <Time date={due} />
+        </span>
+      )}
       {progress && <Progress progress={progress} />}
     </div>
   );
@@ -75,15 +122,23 @@ function NoTasks({ filter }: { filter: TaskFilter }): JSX.Element {
     <div class="empty stack">
       <p>{Object.keys(filter).length === 0 ? "There are no unfinished tasks." : "No unfinished task matches this."}</p>
       {argument !== undefined && kindOf(argument) !== "text" && (
-        <p>The argument was read as <Value value={argument} isBrief />. <a href={hrefWith({ argument: JSON.stringify(params.get("argument")) })}>Look for the text</a></p>
+        <p>
+          The argument was read as <Value value={argument} isBrief />.{" "}
+          <a href={hrefWith({ argument: JSON.stringify(params.get("argument")) })}>Look for the text</a>
+        </p>
       )}
       {id && (
         <p>
-          Look for {id} as <a href={hrefWith({ text: undefined, receiver: id })}>a receiver</a>,
-          as <a href={hrefWith({ text: undefined, argument: id })}>an argument</a>, or as <a href={taskHref(Number(id.slice(1)))}>a task</a>.
+          Look for {id} as <a href={hrefWith({ text: undefined, receiver: id })}>a receiver</a>, as{" "}
+          <a href={hrefWith({ text: undefined, argument: id })}>an argument</a>, or as{" "}
+          <a href={taskHref(Number(id.slice(1)))}>a task</a>.
         </p>
       )}
-      {Object.keys(filter).length > 0 && <p><a href={href("workflows")}>Show all tasks</a></p>}
+      {Object.keys(filter).length > 0 && (
+        <p>
+          <a href={href("workflows")}>Show all tasks</a>
+        </p>
+      )}
     </div>
   );
 }
@@ -92,16 +147,50 @@ function TaskTable({ rows }: { rows: readonly TaskRow[] }): JSX.Element {
   const isAdmin = hasRole("admin");
   return (
     <Scrolling label="Tasks">
-      <thead><tr><th>Task</th><th>State</th>{isAdmin && <th>Receiver</th>}<th>Call</th><th>Status</th>{isAdmin && <th><span class="unseen">Actions</span></th>}</tr></thead>
+      <thead>
+        <tr>
+          <th>Task</th>
+          <th>State</th>
+          {isAdmin && <th>Receiver</th>}
+          <th>Call</th>
+          <th>Status</th>
+          {isAdmin && (
+            <th>
+              <span class="unseen">Actions</span>
+            </th>
+          )}
+        </tr>
+      </thead>
       <tbody>
         {rows.map((task) => (
           <tr key={task.ref.id}>
-            <th scope="row" class="mono">{isAdmin ? <a href={taskHref(task.ref)}>@{task.ref.id}</a> : `@${task.ref.id}`}</th>
-            <td><State state={task.state} /></td>
-            {isAdmin && <td class="clipped"><Value value={task.receiver} isBrief /></td>}
-            <td class="mono clipped"><b>{task.method ?? "a script"}</b>{!!task.arguments?.length && <>(<Arguments values={task.arguments} />)</>}</td>
-            <td><Status task={task} /></td>
-            {isAdmin && <td class="row-actions"><TaskActions task={task} isPlain /></td>}
+            <th scope="row" class="mono">
+              {isAdmin ? <a href={taskHref(task.ref)}>@{task.ref.id}</a> : `@${task.ref.id}`}
+            </th>
+            <td>
+              <State state={task.state} />
+            </td>
+            {isAdmin && (
+              <td class="clipped">
+                <Value value={task.receiver} isBrief />
+              </td>
+            )}
+            <td class="mono clipped">
+              <b>{task.method ?? "a script"}</b>
+              {!!task.arguments?.length && (
+                <>
+                  (<Arguments values={task.arguments} />)
+                </>
+              )}
+            </td>
+            <td>
+              <Status task={task} />
+            </td>
+            {isAdmin && (
+              <td class="last-actions">
+                <TaskActions task={task} isPlain />
+              </td>
+            )}
           </tr>
         ))}
       </tbody>
@@ -111,47 +200,92 @@ function TaskTable({ rows }: { rows: readonly TaskRow[] }): JSX.Element {
 
 export function Tasks(): JSX.Element {
   const { params } = route.value;
-  const parsed = useLoad(() => filterOf(params), FILTERS.map((name) => params.get(name)));
+  const parsed = useLoad(
+    () => filterOf(params),
+    FILTERS.map((name) => params.get(name)),
+  );
   const filter = parsed.value;
   const loaded = useTasks(filter, params.has("after") ? Number(params.get("after")) : undefined);
   const rows = loaded.value?.rows ?? [];
-  const steer = (action: Steering): void => { if (filter) openDialog((close) => <SteerDialog filter={filter} action={action} close={close} />); };
+  const steer = (action: Steering): void => {
+    if (filter) openDialog((close) => <SteerDialog filter={filter} action={action} close={close} />);
+  };
   return (
     <>
       <Top tab="tasks">
         {mayChange("admin") && (
           <>
-            <button aria-disabled={["ready", "waiting"].includes(params.get("state") ?? "")}
-              onClick={() => { if ((params.get("state") ?? "failed") === "failed") steer("retry"); }}>Retry all that match</button>
-            <button onClick={() => { steer("cancel"); }}>Cancel all that match</button>
+            <button
+              aria-disabled={["ready", "waiting"].includes(params.get("state") ?? "")}
+              onClick={() => {
+                if ((params.get("state") ?? "failed") === "failed") steer("retry");
+              }}>
+              Retry all that match
+            </button>
+            <button
+              onClick={() => {
+                steer("cancel");
+              }}>
+              Cancel all that match
+            </button>
           </>
         )}
       </Top>
       <div class="params">
-        {hasRole("admin") && <ParamInput param="text" label="Search" placeholder="Any text or number" resets={resets} />}
-        <label class="field param"><span class="quiet">State</span>
-          <select value={params.get("state") ?? ""} onChange={(event) => { navigate(hrefWith({ ...resets, state: event.currentTarget.value || undefined })); }}>
+        {hasRole("admin") && (
+          <ParamInput param="text" label="Search" placeholder="Any text or number" resets={resets} />
+        )}
+        <label class="field param">
+          <span class="quiet">State</span>
+          <select
+            value={params.get("state") ?? ""}
+            onChange={(event) => {
+              navigate(hrefWith({ ...resets, state: event.currentTarget.value || undefined }));
+            }}>
             <option value="">any</option>
-            {["ready", "waiting", "failed"].map((state) => <option value={state}>{state}</option>)}
+            {["ready", "waiting", "failed"].map((state) => (
+              <option value={state}>{state}</option>
+            ))}
           </select>
         </label>
         <ParamInput param="method" label="Method" resets={resets} />
-        {hasRole("admin") && <ParamInput param="receiver" label="Receiver" placeholder="@1043 or orders/o:17" resets={resets} />}
-        {hasRole("admin") && <ParamInput param="argument" label="Argument" placeholder='ada, 42, "42", @1043' check={readingsOf} resets={resets} />}
+        {hasRole("admin") && (
+          <ParamInput param="receiver" label="Receiver" placeholder="@1043 or orders/o:17" resets={resets} />
+        )}
+        {hasRole("admin") && (
+          <ParamInput
+            param="argument"
+            label="Argument"
+            placeholder='ada, 42, "42", @1043'
+            check={readingsOf}
+            resets={resets}
+          />
+        )}
       </div>
       <Card>
-        <Await loaded={parsed.error ? { error: parsed.error } : loaded}>{({ next }) => (
-          <>
-            {rows.length === 0 ? <NoTasks filter={filter ?? {}} /> : <TaskTable rows={rows} />}
-            {(next !== null || params.has("after")) && (
-              <div class="pager">
-                <span class="quiet">Oldest first</span>
-                {params.has("after") && <a class="button" href={hrefWith(resets)}>First page</a>}
-                {next !== null && <a class="button" href={hrefWith({ after: next })}>Next<Icon name="right" /></a>}
-              </div>
-            )}
-          </>
-        )}</Await>
+        <Await loaded={parsed.error ? { error: parsed.error } : loaded}>
+          {({ next }) => (
+            <>
+              {rows.length === 0 ? <NoTasks filter={filter ?? {}} /> : <TaskTable rows={rows} />}
+              {(next !== null || params.has("after")) && (
+                <div class="pager">
+                  <span class="quiet">Oldest first</span>
+                  {params.has("after") && (
+                    <a class="button" href={hrefWith(resets)}>
+                      First page
+                    </a>
+                  )}
+                  {next !== null && (
+                    <a class="button" href={hrefWith({ after: next })}>
+                      Next
+                      <Icon name="right" />
+                    </a>
+                  )}
+                </div>
+              )}
+            </>
+          )}
+        </Await>
       </Card>
     </>
   );
