@@ -62,7 +62,7 @@ export interface Format {
 export const FORMATS: Record<string, Format> = {
   csv: {
     title: "CSV",
-    note: "For a spreadsheet. Nil and unbound are both an empty cell, and text that looks like a formula gets an apostrophe.",
+    note: "For a spreadsheet. Nil and unbound are an empty cell, and text like a formula gets an apostrophe.",
     type: "text/csv",
     head: (names) => `\ufeff${names.map(csvCell).join(",")}\r\n`, // without the mark, Excel does not take it for UTF-8
     line: (_, values) => `${values.map(csvCell).join(",")}\r\n`,

@@ -96,6 +96,8 @@ function Foot({
 }): JSX.Element {
   const chosen = [...selection.value];
   const isPart = start > 0 || page.next !== null;
+  const ofAll = total === undefined ? "" : ` of ${count(total)}`;
+  const range = `Rows ${count(start + 1)}–${count(start + page.rows.length)}${ofAll}`;
   const goTo = (event: Event): void => {
     event.preventDefault();
     const row = (event.currentTarget as HTMLFormElement).querySelector("input")?.valueAsNumber ?? 1;
@@ -103,13 +105,7 @@ function Foot({
   };
   return (
     <div class="grid-foot">
-      <span id="row-count">
-        {!isPart
-          ? counted(page.rows.length, "row")
-          : page.rows.length === 0
-            ? ""
-            : `Rows ${count(start + 1)}–${count(start + page.rows.length)}${total === undefined ? "" : ` of ${count(total)}`}`}
-      </span>
+      <span id="row-count">{isPart ? page.rows.length > 0 && range : counted(page.rows.length, "row")}</span>
       {chosen.length > 0 && mayChange("write") && (
         <span class="row">
           <button
