@@ -36,7 +36,7 @@ export function Source({ text, firstLine, markedLine }: SourceProps): JSX.Elemen
     <pre class={firstLine === undefined ? "source" : "source numbered"}>
       {lines.map((line, index) => {
         const number = (firstLine ?? 1) + index;
-        return <span class={number === markedLine ? "line marked" : "line"} data-line={number}>{line}{"\n"}</span>;
+        return <span class={number === markedLine ? "line marked" : "line"} data-line={number}>{line.length > 0 ? line : <br />}</span>;
       })}
     </pre>
   );

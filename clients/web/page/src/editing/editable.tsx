@@ -14,7 +14,7 @@ import { IconButton, Problem, useAction } from "../ui/parts";
 import { escaped, exactText, kindOf } from "../values/text";
 import { Value, type ValueProps } from "../values/value";
 import { copyValue, openWhole } from "../values/whole";
-import { draftOf, emptyDraft, hasText, kindsFor, valueOf, type Draft } from "./draft";
+import { draftOf, emptyDraft, guessKind, hasText, kindsFor, valueOf, type Draft } from "./draft";
 import { ValueInput } from "./input";
 import { ChangedMeanwhile, isSame, replace, type Place } from "./place";
 
@@ -28,8 +28,10 @@ export interface EditableProps extends ValueProps {
   isProtected?: boolean;
 }
 
+/** Text has no quotes, unless it would then look like something else. */
 export function labelOf(step: unknown): string {
-  return cut(typeof step === "string" && step.trim() !== "" ? escaped(step) : exactText(step), 60);
+  const isPlain = typeof step === "string" && /^\S(.*\S)?$/.test(step) && guessKind(step) === "text";
+  return cut(isPlain ? escaped(step) : exactText(step), 60);
 }
 
 function mayEdit({ slot, isProtected }: EditableProps): boolean {

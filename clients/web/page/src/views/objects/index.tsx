@@ -62,10 +62,11 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
   const [object, ancestors] = [loaded.value, useAncestors(head)];
   const name = object && !isRoot && !("type" in object.slots && !classOfInstance) ? nameOf(object) : undefined;
   const hasMethods = object !== undefined && Object.values(object.slots).some((value) => isMethod(object, value));
-  const detail = [name && head.type, isClass && `Class of ${counted(named.count, "row")}`, `@${self.id}`];
+  const title = isRoot ? "Lobby" : name === undefined ? head.type : /^\d+$/.test(name) ? `${head.type} ${name}` : name;
+  const detail = [title === name && head.type, isClass && `Class of ${counted(named.count, "row")}`, `@${self.id}`];
   return (
     <>
-      <Heading title={isRoot ? "Lobby" : name ?? head.type}
+      <Heading title={title}
         detail={<>{detail.filter(Boolean).join(" · ")} {isDeleted && <span class="badge bad">deleted</span>}</>}>
         <Links self={self} head={head} cls={isClass ? named : classOfInstance}
           isDeletable={classOfInstance !== undefined && !isDeleted && mayChange("write")} />
@@ -88,7 +89,7 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
           {ancestors.map((ancestor) => <Inherited key={ancestor.ref.id} ancestor={ancestor} />)}
         </div>
         <div class="stack">
-          <Graph self={self} title={isRoot ? "Lobby" : name ?? head.type} object={object} ancestors={ancestors} />
+          <Graph self={self} title={title} object={object} ancestors={ancestors} />
           {!isRoot && <WhyAlive self={self} />}
         </div>
       </div>
