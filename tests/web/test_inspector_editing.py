@@ -112,6 +112,9 @@ def test_an_instance_is_held_to_its_class_and_deleted_with_its_cascade(page, sta
     page.shows("Write a whole number", within="dialog .problem")
     page.keys(Keys.ESCAPE)
 
+    page.press("Edit note")
+    page.keys("late", Keys.ENTER)
+    page.shows('note "late"')
     page.press("Edit guest")
     page.keys("hop")
     page.shows("Grace Hopper", within="[role=listbox]")
@@ -191,3 +194,22 @@ def test_each_role_is_offered_what_it_may_do(page_as, stage):
     page.go("objects")
     page.shows("Shape")
     assert page.offers("Edit badge") and not page.offers("Edit Shape")
+
+
+def test_a_new_row_has_each_refusal_beside_its_field(page, stage):
+    stage.exec('''Class define("Ware", slot("code"); slot("price") ofType(Decimal) required; slot("count")
+            slot("note"); slot("shelf") initValue("top"); uniqueIndex("code"))
+        Ware make(code := "1", price := 1, count := 1)''')
+    page.go("objects/Ware")
+    page.press("Add row")
+    page.shows("Integer", within="dialog .field:nth-child(3) option:checked")
+    page.fill("code", "1", Keys.ENTER)
+    page.shows("required", within="dialog .field:nth-child(2) .problem")
+    page.fill("price", "19.90", Keys.ENTER)
+    page.shows("unique", within="dialog .field:nth-child(1) .problem")
+    page.fill("code", "2")
+    page.fill("count", "3", Keys.ENTER)
+    page.dialog_closes()
+    assert stage.eval('ware := Ware find(code := "2")\n'
+                      'list(ware price asString, ware count, ware slotBound("note"), ware shelf)') == [
+        "19.90", 3, False, "top"]

@@ -56,7 +56,7 @@ def test_each_start_has_a_new_token_and_a_directory_needs_no_server(tmp_path):
     (BEARER | {"Origin": "null"}, ""),
 ])
 def test_strangers_get_nothing(url, shared_db, headers, query):
-    for path in "/", "/index.html", "/metrics":
+    for path in "/", "/index.html", "/metrics", "/moment":
         assert fetch(url, path + query, headers=headers)[0] == 403
     assert fetch(url, "/rpc" + query, '{"method": "exec", "params": ["intruded := true"]}', headers)[0] == 403
     upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13",

@@ -254,6 +254,16 @@ static void show_next(InspectedPage *page) {
         msgpack_pack_uint64(packer, page->next_position);
 }
 
+/* The type's name alone tells neither a class from its instances, nor Core from any other Object. */
+static void show_origin(InspectedPage *page, const Object *object) {
+    Oid oid = ((const Entity *)object)->oid;
+    if (oid >= 1 && oid <= BUILTIN_COUNT)
+        wire_pack_text(result_field(page->request, &page->fields, "builtin"),
+                       builtin_name((Builtin)(oid - 1)));
+    else if (object->cell.tag == TAG_CLASS)
+        msgpack_pack_true(result_field(page->request, &page->fields, "isClass"));
+}
+
 static void pack_inspection(Request *request, Value target, msgpack_object_array params) {
     Vm *vm = request->vm;
     InspectedPage page = {.request = request, .types = map_new(vm), .dirty = list_new(vm)};
@@ -268,6 +278,7 @@ static void pack_inspection(Request *request, Value target, msgpack_object_array
         msgpack_pack_nil(&request->packer);
     }
     pack_mended_text(result_field(request, &page.fields, "type"), bytes_of(value_type_name(vm, target)));
+    if (object) show_origin(&page, object);
     size_t proto_count = value_proto_count(vm, target);
     msgpack_pack_array(result_field(request, &page.fields, "protos"), proto_count);
     for (size_t i = 0; i < proto_count; i++) show(&page, shown_proto_at(vm, target, i));

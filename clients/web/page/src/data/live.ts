@@ -9,6 +9,9 @@ import { newestCommit } from "./commits";
 import { connections, link, read, type Op } from "./connection";
 import { asOf } from "./moment";
 
+const REST_MS = 400;
+const MOST_UPDATES_BETWEEN_RESTS = 3;
+
 /** With neither field, the first answer has not come yet. After an error, `value` is the last good one. */
 export interface Loaded<T> {
   value?: T;
@@ -66,22 +69,38 @@ class Source {
     };
   }
 
-  /** A watch whose first run fails is over, so it is tried again after the next commit. */
+  /**
+   * A watch whose first run fails is over, so it is tried again after the next commit.
+   *
+   * A browser cannot slow a WebSocket's sender down. So a watch that changes faster than anyone can read is ended,
+   * and begun again after a rest.
+   */
   #watch(): () => void {
-    let isOver = true;
+    let isOver = true, recent = 0, countedSince = 0;
+    let rest: ReturnType<typeof setTimeout> | undefined;
     const subscription: Subscription = {
       body: pack("watch", [this.op]),
-      offer: (latest) => { this.#show(latest); },
+      offer: (latest) => {
+        this.#show(latest);
+        if (performance.now() - countedSince > REST_MS) [recent, countedSince] = [0, performance.now()];
+        if (++recent < MOST_UPDATES_BETWEEN_RESTS) return;
+        link.unsubscribe(subscription);
+        rest = setTimeout(() => {
+          rest = undefined;
+          start();
+        }, REST_MS);
+      },
       end: () => { isOver = true; },
     };
     const start = (): void => {
-      if (!isOver) return;
+      if (!isOver || rest !== undefined) return;
       isOver = false;
       link.subscribe(subscription);
     };
     const stops = [newestCommit.subscribe(start), connections.subscribe(start)];
     return () => {
       for (const stop of stops) stop();
+      clearTimeout(rest);
       link.unsubscribe(subscription);
     };
   }

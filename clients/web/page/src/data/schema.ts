@@ -39,6 +39,8 @@ export interface ClassInfo {
 export interface Inspection {
   id: number | null;
   type: string;
+  builtin?: string;
+  isClass?: boolean;
   protos: Ref[];
   slots: Record<string, unknown>;
   dirty: string[];

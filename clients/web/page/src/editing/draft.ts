@@ -5,8 +5,8 @@ import type { SlotInfo } from "../data/schema";
 import { parseAs } from "../values/parse";
 import { KIND_NAMES, bareText, escaped, kindOf, unescaped, type ValueKind } from "../values/text";
 
-/** A list, a map and an object are new and empty. */
-export type DraftKind = ValueKind | "escaped" | "object";
+/** A list, a map and an object are new and empty. What is "kept" stays as it is. */
+export type DraftKind = ValueKind | "escaped" | "object" | "kept";
 
 export interface Draft {
   kind: DraftKind;
@@ -20,6 +20,7 @@ export const NEW_OBJECT = new ResultOf(0);
 
 export const DRAFT_KIND_NAMES: Record<DraftKind, string> = {
   ...KIND_NAMES, escaped: "Text with escapes", list: "New List", map: "New Map", object: "New object",
+  kept: "As it is",
 };
 
 export const KEY_KINDS: readonly DraftKind[] = ["text", "escaped", "integer", "float", "decimal", "date", "bytes"];
@@ -37,7 +38,7 @@ export function kindsFor(slot: SlotInfo | undefined): DraftKind[] {
 }
 
 export function hasText(kind: DraftKind): boolean {
-  return !["nil", "unbound", "list", "map", "object"].includes(kind);
+  return !["nil", "unbound", "list", "map", "object", "kept"].includes(kind);
 }
 
 export function emptyDraft(kinds: readonly DraftKind[]): Draft {
@@ -48,11 +49,13 @@ export function draftOf(value: unknown): Draft {
   // A text field would turn a carriage return into a line feed, and shows no other control character.
   if (typeof value === "string" && /(?![\n\t])\p{Cc}/u.test(value)) return { kind: "escaped", text: escaped(value) };
   const kind = kindOf(value);
+  if (kind === "list" || kind === "map") return { kind: "kept", text: "" };
   return { kind, text: hasText(kind) ? bareText(value) : "" };
 }
 
 /** Throws an error for the user if the text is not of the kind. */
 export function valueOf({ kind, text }: Draft): unknown {
+  if (kind === "kept") throw new Error("Choose a kind.");
   return kind === "object" ? NEW_OBJECT : kind === "escaped" ? unescaped(text) : parseAs(kind, text);
 }
 

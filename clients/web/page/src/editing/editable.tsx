@@ -11,7 +11,7 @@ import { href } from "../router";
 import { Dialog, confirm, openDialog, toast } from "../ui/dialog";
 import { Icon } from "../ui/icon";
 import { IconButton, Problem, useAction } from "../ui/parts";
-import { escaped, exactText, kindOf } from "../values/text";
+import { escaped, exactText } from "../values/text";
 import { Value, type ValueProps } from "../values/value";
 import { copyValue, openWhole } from "../values/whole";
 import { draftOf, emptyDraft, guessKind, hasText, kindsFor, valueOf, type Draft } from "./draft";
@@ -53,12 +53,12 @@ function Overwrite({ error, onOverwrite }: { error: ChangedMeanwhile; onOverwrit
 function ValueEditor({ place, seen, slot, anchor, close }:
   { place: Place; seen: unknown; slot?: SlotInfo; anchor: Element; close: () => void }): JSX.Element {
   const [kinds, label, problemId, saving] = [kindsFor(slot), labelOf(place.step), useId(), useAction()];
-  const [first] = useState(() => seen == null ? emptyDraft(kinds) : draftOf(seen));
+  const [first] = useState(() => seen == null && hasText(kinds[0]) ? emptyDraft(kinds) : draftOf(seen));
   const [draft, setDraft] = useState<Draft>(first);
-  const isUnchanged = draft === first || (hasText(draft.kind) && draft.kind === first.kind && draft.text === first.text);
+  const isUnchanged = draft === first || (seen != null && draft.kind === first.kind && draft.text === first.text);
   const save = (expected: unknown): void => {
     saving.run(async () => {
-      if (draft !== first && !(isUnchanged && seen != null)) {
+      if (!isUnchanged) {
         const value = valueOf(draft);
         if (!isSame(value, expected)) await replace(place, expected, value);
       }
@@ -66,17 +66,16 @@ function ValueEditor({ place, seen, slot, anchor, close }:
     });
   };
   const { error } = saving;
-  const isCopied = ["list", "map"].includes(kindOf(seen));
   return (
     <Dialog title={label} close={close} anchor={anchor} hasChanges={!isUnchanged}
       action={{ label: "Save", run: () => { save(seen); }, isDisabled: saving.isBusy, staysOpen: true }}
       aside={seen !== undefined && (
         <button type="button" class="plain" onClick={() => { copyValue(seen); }}><Icon name="copy" />Copy</button>
       )}>
-      {isCopied && <a href={href("objects", [`@${place.holder.id}`, String(place.step)])}>Open it to edit what it holds</a>}
-      {seen == null && <p class="quiet">It is now <Value value={seen} /></p>}
-      <ValueInput label={label} draft={draft} onChange={setDraft} kinds={kinds} references={slot?.references}
-        problemId={error && problemId} />
+      {first.kind === "kept" && <a href={href("objects", [`@${place.holder.id}`, String(place.step)])}>Open it to edit what it holds</a>}
+      <ValueInput label={label} draft={draft} onChange={setDraft} references={slot?.references}
+        kinds={kinds.includes(first.kind) ? kinds : [first.kind, ...kinds]}
+        placeholder={seen == null && isUnchanged ? `It is ${exactText(seen)}` : undefined} problemId={error && problemId} />
       <div id={problemId} hidden={error === undefined}>
         {error instanceof ChangedMeanwhile ? <Overwrite error={error} onOverwrite={() => { save(error.now); }} />
           : <Problem error={error} />}

@@ -15,6 +15,7 @@ export interface ValueInputProps {
   label: string;
   draft: Draft;
   onChange: (draft: Draft) => void;
+  /** The draft's own is among them. */
   kinds: readonly DraftKind[];
   /** The class that a reference must be of. */
   references?: string;
@@ -60,13 +61,12 @@ JSX.Element | null {
 
 export function ValueInput(props: ValueInputProps): JSX.Element {
   const { label, draft, onChange, kinds } = props;
-  const offered = kinds.includes(draft.kind) ? kinds : [draft.kind, ...kinds];
   return (
     <div class="value-input">
       <Field {...props} />
-      <select aria-label={`Kind of ${label}`} value={draft.kind} disabled={offered.length === 1}
+      <select aria-label={`Kind of ${label}`} value={draft.kind} hidden={kinds.length === 1 && hasText(draft.kind)}
         onChange={(event) => { onChange(withKind(draft, event.currentTarget.value as DraftKind)); }}>
-        {offered.map((kind) => <option key={kind} value={kind}>{DRAFT_KIND_NAMES[kind]}</option>)}
+        {kinds.map((kind) => <option key={kind} value={kind}>{DRAFT_KIND_NAMES[kind]}</option>)}
       </select>
     </div>
   );

@@ -16,10 +16,12 @@ const LINT_PAUSE_MS = 350;
 const NEW_SOURCE = "method(\n    \n)";
 
 /** Stands where a method's file would, in stacks and in history. */
-export const EDITED_LABEL = "inspector";
+const EDITED_LABEL = "inspector";
 
 export interface MethodPlace {
   holder: Ref;
+  /** What the holder is called. */
+  owner: string;
   /** For a new method, these two are undefined. */
   name?: string;
   seen?: Inspection;
@@ -70,7 +72,7 @@ async function whileUnchanged(holder: Ref, name: string, seen: string | undefine
   }
 }
 
-function MethodEditor({ holder, name: fixedName, seen, close }: MethodPlace & { close: () => void }): JSX.Element {
+function MethodEditor({ holder, owner, name: fixedName, seen, close }: MethodPlace & { close: () => void }): JSX.Element {
   const [first] = useState(() => outdented(seen?.source ?? NEW_SOURCE));
   const [source, setSource] = useState(first);
   const [name, setName] = useState(fixedName ?? "");
@@ -89,7 +91,7 @@ function MethodEditor({ holder, name: fixedName, seen, close }: MethodPlace & { 
   const { error } = saving;
   const isMarked = error instanceof SlotDBError && error.code === "syntax" && findings.some(({ severity }) => severity === "error");
   return (
-    <Dialog title={fixedName ?? "New method"} close={close} isWide hasChanges={source !== first}
+    <Dialog title={fixedName === undefined ? `New method of ${owner}` : `${owner} ${fixedName}`} close={close} isWide hasChanges={source !== first}
       action={{ label: "Save", run: () => { save(seen?.source); }, isDisabled: saving.isBusy, staysOpen: true }}
       aside={<span class="quiet hint"><kbd>Ctrl</kbd> <kbd>Enter</kbd> saves</span>}>
       {fixedName === undefined && (
@@ -106,8 +108,8 @@ function MethodEditor({ holder, name: fixedName, seen, close }: MethodPlace & { 
           <button type="button" onClick={() => { save(error.source); }}>Overwrite it with mine</button>
         </div>
       ) : <Problem error={isMarked ? new Error("It was not saved, because it does not parse.") : error} />}
-      {seen?.label !== undefined && seen.label !== EDITED_LABEL && (
-        <p class="quiet">This method came from <code>{seen.label}</code>. Change it there too, or the next run of that will undo this edit.</p>
+      {seen?.label?.endsWith(".io") && (
+        <p class="quiet">This method came from <code>{seen.label}</code>. Change it there too, or its next deploy undoes this edit.</p>
       )}
     </Dialog>
   );

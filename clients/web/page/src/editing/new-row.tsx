@@ -62,7 +62,8 @@ function NewRow({ cls, close }: { cls: ClassInfo; close: () => void }): JSX.Elem
       hasChanges={given.length > 0}>
       {slots.map((slot) => (
         <FormField key={slot.name} label={slot.name} kinds={kindsOf(slot)} references={slot.references}
-          hint={slot.hasDefault ? "has a default" : slot.required && "required"} error={problems.get(slot)}
+          hint={[slot.ofType, slot.hasDefault ? "has a default" : slot.required && "required"].filter(Boolean).join(" · ")}
+          error={problems.get(slot)}
           draft={drafts.get(slot) ?? firstDraft(slot, sample?.get(slot.name))}
           onChange={(draft) => { setDrafts((old) => new Map(old).set(slot, draft)); }} />
       ))}

@@ -39,24 +39,29 @@ JSX.Element {
   const [ownText, setOwnText] = useState("");
   const [chosenClass, setChosenClass] = useState("");
   const [{ isOpen, active }, setList] = useState({ isOpen: false, active: 0 });
+  const [isTyped, setTyped] = useState(false);
   const [listId, classes, text] = [useId(), useClasses().value ?? [], given ?? ownText];
   const cls = classes.find(({ name }) => name === (className ?? chosenClass));
+  const isId = /^@\d+$/.test(text);
+  // Opening the list on the id that was there shows what else there is.
+  const wanted = isId && !isTyped && cls !== undefined ? "" : text;
   const { value: found, error } = useLoad(async (signal) => {
     if (!isOpen) return undefined;
     await new Promise((resolve) => setTimeout(resolve, TYPING_PAUSE_MS));
     signal.throwIfAborted();
-    return candidatesFor(cls, text, signal);
-  }, [cls?.name, text, isOpen]);
+    return candidatesFor(cls, wanted, signal);
+  }, [cls?.name, wanted, isOpen]);
   const pick = (picked: Ref): void => {
     setList({ isOpen: false, active: 0 });
+    setTyped(false);
     onPick(picked);
   };
   const onKeyDown = (event: KeyboardEvent): void => {
     const step = Number(event.key === "ArrowDown") - Number(event.key === "ArrowUp");
     const candidate = found?.at(active);
-    if (step !== 0) setList({ isOpen: true, active: Math.max(0, Math.min(active + step, (found?.length ?? 1) - 1)) });
+    if (step !== 0) setList({ isOpen: true, active: Math.max(0, Math.min(isOpen ? active + step : 0, (found?.length ?? 1) - 1)) });
     else if (event.key === "Escape" && isOpen) setList({ isOpen: false, active: 0 });
-    else if (event.key !== "Enter" || !isOpen || /^@\d+$/.test(given ?? "")) return;
+    else if (event.key !== "Enter" || !isOpen || (isId && isTyped && given !== undefined)) return;
     else if (candidate !== undefined) pick(candidate);
     event.preventDefault();
   };
@@ -76,6 +81,7 @@ JSX.Element {
         onClick={() => { setList({ isOpen: true, active: 0 }); }}
         onInput={(event) => {
           (onText ?? setOwnText)(event.currentTarget.value);
+          setTyped(true);
           setList({ isOpen: true, active: 0 });
         }} />
       <ul role="listbox" id={listId} aria-label={`Matches for ${label}`} hidden={!hasOptions}>

@@ -60,6 +60,7 @@ export async function replace(place: Place, seen: unknown, value: unknown): Prom
   const isCopied = ["list", "map"].includes(kindOf(seen));
   // The server's check takes 2 and 2.0 for equal, so the exact comparison is made here.
   const [now, check] = await look(place, isCopied);
+  if (value !== undefined && isSame(now, value)) return; // as when a save is repeated after a lost answer
   if (!isSame(now, seen)) throw new ChangedMeanwhile(now);
   try {
     await store(value, [check, changeOf(place, value)]);

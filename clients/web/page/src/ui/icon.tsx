@@ -26,7 +26,6 @@ const PATHS = {
   undo: "M8 5L4 9l4 4M4 9h10a5.5 5.5 0 0 1 0 11h-4",
   play: "M7 5l12 7-12 7z",
   warning: "M12 4l9 16H3zM12 10v4.5M12 17.2v.1",
-  theme: "M20 14a8 8 0 1 1-10-10 6.5 6.5 0 0 0 10 10z",
 };
 
 export type IconName = keyof typeof PATHS;

@@ -20,8 +20,14 @@ function brief(value: unknown): string {
   return cut(exactText(value), 28);
 }
 
+export function typeNameOf({ builtin, type }: Inspection): string {
+  return builtin ?? type;
+}
+
 /** What an object is called, if one of its slots says. */
-export function nameOf({ slots }: Inspection): string | undefined {
+export function nameOf({ slots, isClass, builtin }: Inspection): string | undefined {
+  if (isClass) return "class";
+  if (builtin !== undefined) return undefined;
   for (const slot of NAMING_SLOTS) {
     const value = slots[slot];
     if (typeof value === "string" && value.trim() !== "") return cut(escaped(value), 48);
@@ -30,14 +36,15 @@ export function nameOf({ slots }: Inspection): string | undefined {
   return undefined;
 }
 
-export function sizeText({ size, keys }: Inspection): string | undefined {
-  if (size === undefined) return undefined;
+export function sizeText({ size, keys, builtin }: Inspection): string | undefined {
+  if (size === undefined || builtin !== undefined) return undefined;
   return keys === "index" ? counted(size, "item") : counted(size, "entry", "entries");
 }
 
 /** A line on what is inside an object. */
 export function gistOf(glance: Inspection): string {
   const { items, size = 0, keys, slots, source } = glance;
+  if (glance.builtin !== undefined || glance.isClass) return "";
   if (source !== undefined) return cut(source.replace(/\s+/g, " "), 120);
   if (items === undefined) {
     return Object.entries(slots).filter(([name, value]) => name !== "type" && isPlain(value))

@@ -8,7 +8,7 @@ import { useLive } from "../data/live";
 import type { Inspection } from "../data/schema";
 import { bytes, count } from "../format";
 import { href } from "../router";
-import { gistOf, glanceOp, nameOf, sizeText } from "./glance";
+import { gistOf, glanceOp, nameOf, sizeText, typeNameOf } from "./glance";
 import { bareText, escaped, hexOf, kindOf, pairsOf } from "./text";
 
 /** How many characters, bytes or items are drawn. */
@@ -52,7 +52,7 @@ function Reference({ target, to, hasGist }: { target: Ref; to?: string; hasGist:
   return (
     <span class="value reference">
       <a href={to ?? objectHref(target)} title={error?.message} class={error && "unreadable"}>
-        {glance && <span class="type">{glance.type} </span>}
+        {glance && <span class="type">{typeNameOf(glance)} </span>}
         {name && <bdi class="name">{name} </bdi>}
         <span class="id">@{target.id}</span>
       </a>

@@ -8,23 +8,29 @@ import type { JSX, TargetedSubmitEvent } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { Ref } from "slotdb/wire";
 
+import { read } from "../../data/connection";
 import { keyOf, useLive } from "../../data/live";
 import { hasRole, mayChange } from "../../data/rights";
 import type { Inspection } from "../../data/schema";
 import { openAddition } from "../../editing/additions";
 import { guessKind } from "../../editing/draft";
+import { labelOf } from "../../editing/editable";
 import { count } from "../../format";
 import { hrefWith, navigate, route } from "../../router";
 import { Icon } from "../../ui/icon";
-import { Card, Empty, IconButton, Problem } from "../../ui/parts";
+import { Card, Empty, IconButton, Problem, useAction } from "../../ui/parts";
 import { parseAs } from "../../values/parse";
+import { exactText } from "../../values/text";
 import { Value } from "../../values/value";
+import { copyValue, openWhole } from "../../values/whole";
 import { isMethod } from "./methods";
 import { PlaceRow } from "./slots";
 
 const WINDOW = 120;
 const BEFORE = 45;
 const EDGE = 15;
+const SHORT_KEY = 12; // characters that fit even in a narrow window
+const MOST_COPIED = 100_000;
 
 /** The options `from` and `before` of `inspect`. With no `from`, the place is the end. */
 interface Place {
@@ -33,6 +39,11 @@ interface Place {
 }
 
 const END: Place = { before: WINDOW };
+
+/** With no `after`, the first page of a collection that has slots would begin with those. */
+function startOf(keys: Inspection["keys"]): unknown {
+  return keys === "index" ? ["item", 0] : ["key", new Uint8Array()];
+}
 
 /** What was typed as a key. In a SortedMap, quotes make a number text. */
 function placeOf(typed: string, keys: Inspection["keys"]): Place | undefined {
@@ -46,6 +57,22 @@ function entriesOf({ items = [], keys, size = 0 }: Inspection, place: Place | un
   if (keys !== "index") return items as [unknown, unknown][];
   const start = place === undefined ? 0 : Math.max(0, Math.min(Number(place.from ?? size), size) - place.before);
   return items.map((item, index) => [start + index, item]);
+}
+
+function Key({ value }: { value: unknown }): JSX.Element {
+  return (
+    <span class="editable">
+      <Value value={value} isBrief />
+      {exactText(value).length > SHORT_KEY && (
+        <IconButton icon="expand" label={`Show the key ${labelOf(value)}`} onClick={() => { openWhole("Key", value); }} />
+      )}
+    </span>
+  );
+}
+
+async function copyAll(self: Ref, { keys, size }: Inspection): Promise<void> {
+  const { items = [] } = await read<Inspection>(["inspect", self, { after: startOf(keys), limit: size }]);
+  copyValue(keys === "index" ? items : new Map(items as [unknown, unknown][]));
 }
 
 /** Keeps the first visible row still while rows come and go around it. */
@@ -75,9 +102,7 @@ function Entries({ self, head, first, onJump }:
   const [place, setPlace] = useState(first);
   const [anchor] = useState(() => new Anchor());
   const scroller = useRef<HTMLDivElement>(null);
-  // The first page of a collection that has slots would begin with those.
-  const start = head.keys === "index" ? ["item", 0] : ["key", new Uint8Array()];
-  const loaded = useLive<Inspection>(["inspect", self, { limit: WINDOW, ...place ?? { after: start } }]);
+  const loaded = useLive<Inspection>(["inspect", self, { limit: WINDOW, ...place ?? { after: startOf(head.keys) } }]);
   const held = useRef<{ page: Inspection; entries: [unknown, unknown][] }>(null);
   const isFirstPage = held.current === null;
   if (loaded.value !== undefined && loaded.value !== held.current?.page) {
@@ -112,7 +137,7 @@ function Entries({ self, head, first, onJump }:
         <table class="places">
           <tbody>
             {entries.map(([key, value]) => (
-              <PlaceRow key={keyOf(key)} name={<Value value={key} isBrief />} noun={noun} holder={self} step={key}
+              <PlaceRow key={keyOf(key)} name={<Key value={key} />} noun={noun} holder={self} step={key}
                 value={value} isBrief
                 isProtected={!head.changeable || (page !== undefined && isMethod(page, value) && !hasRole("admin"))} />
             ))}
@@ -127,7 +152,7 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
   const { keys = "index", size = 0 } = head;
   const typed = route.value.params.get("from") ?? "";
   const [jump, setJump] = useState<{ place?: Place; typed: string; number: number }>();
-  const card = useRef<HTMLDivElement>(null);
+  const [card, copying] = [useRef<HTMLDivElement>(null), useAction()];
   const jumpTo = (place?: Place): void => { setJump({ place, typed, number: (jump?.number ?? 0) + 1 }); };
   const jumpByKey = (place?: Place): void => {
     jumpTo(place);
@@ -151,6 +176,9 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
             <IconButton icon="down" label="Go to the end" onClick={() => { jumpTo(END); }} />
           </form>
         )}
+        {size > 0 && size <= MOST_COPIED && (
+          <IconButton icon="copy" label="Copy all" onClick={() => { copying.run(() => copyAll(self, head)); }} />
+        )}
         {head.changeable && mayChange("write") && (
           <button onClick={() => { openAddition(self, keys, showAdded); }}>
             <Icon name="add" />Add {keys === "index" ? "item" : "entry"}
@@ -158,6 +186,7 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
         )}
       </>
     )}>
+      <Problem error={copying.error} />
       <div ref={card}>
         {size === 0 ? <Empty>It is empty.</Empty> : (
           <Entries key={`${jump?.number ?? 0} ${typed}`} self={self} head={head} onJump={jumpByKey}

@@ -7,7 +7,7 @@ import type { Inspection } from "../../data/schema";
 import { labelOf } from "../../editing/editable";
 import { cut } from "../../format";
 import { Card } from "../../ui/parts";
-import { glanceOp, nameOf, sizeText } from "../../values/glance";
+import { glanceOp, nameOf, sizeText, typeNameOf } from "../../values/glance";
 import type { Ancestor } from "./inherited";
 import { isMethod } from "./methods";
 import { sortedSlots } from "./slots";
@@ -37,9 +37,9 @@ function Box({ x, y, kind, title, caption, to }:
 function Neighbour({ self, edge: [step, ref], x, y, kind }:
   { self: Ref; edge: Edge; x: number; y: number; kind: string }): JSX.Element {
   const { value: glance } = useLive<Inspection>(glanceOp(ref));
-  const name = glance && kind !== "proto" ? nameOf(glance) : undefined;
+  const name = glance && kind !== "proto" && !glance.isClass ? nameOf(glance) : undefined;
   const caption = [name && glance?.type, `@${ref.id}`, glance && sizeText(glance)].filter(Boolean).join(" · ");
-  return <Box x={x} y={y} kind={kind} title={name ?? glance?.type ?? ""} caption={caption} to={onwardHref(self, step, ref)} />;
+  return <Box x={x} y={y} kind={kind} title={name ?? (glance ? typeNameOf(glance) : "")} caption={caption} to={onwardHref(self, step, ref)} />;
 }
 
 /** A short List of objects is drawn as its members. */
@@ -81,7 +81,7 @@ export function Graph({ self, title, object, ancestors }:
               <g key={ref.id}>
                 <path class="edge proto" d={index > 0 && isDirect ? `M${LEFT} ${fromY}C-3 ${fromY} -3 ${side} ${LEFT - 2} ${side}`
                   : `M${middle} ${y + PROTO_ROW}V${y + BOX.height + 2}`} />
-                <Neighbour self={self} edge={[proto?.type ?? "proto", ref]} x={LEFT} y={y} kind="proto" />
+                <Neighbour self={self} edge={[proto ? typeNameOf(proto) : "proto", ref]} x={LEFT} y={y} kind="proto" />
               </g>
             );
           })}

@@ -14,7 +14,7 @@ import { counted } from "../../format";
 import { href, route } from "../../router";
 import { Icon } from "../../ui/icon";
 import { Await, Card, Heading, IconButton, Problem } from "../../ui/parts";
-import { nameOf } from "../../values/glance";
+import { nameOf, typeNameOf } from "../../values/glance";
 import { Value } from "../../values/value";
 import { openWhole } from "../../values/whole";
 import { Collection } from "./collection";
@@ -60,9 +60,9 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
   const loaded = useLive<Inspection>(isSpecial && !hasSlots ? undefined : slotsOp(self));
   const isDeleted = useLive<boolean>(classOfInstance && ["send", self, "isDeleted"]).value === true;
   const [object, ancestors] = [loaded.value, useAncestors(head)];
-  const name = object && !isRoot && !("type" in object.slots && !classOfInstance) ? nameOf(object) : undefined;
+  const name = object && !head.isClass && (classOfInstance || !("type" in object.slots)) ? nameOf(object) : undefined;
   const hasMethods = object !== undefined && Object.values(object.slots).some((value) => isMethod(object, value));
-  const title = isRoot ? "Lobby" : name === undefined ? head.type : /^\d+$/.test(name) ? `${head.type} ${name}` : name;
+  const title = name === undefined ? typeNameOf(head) : /^\d+$/.test(name) ? `${head.type} ${name}` : name;
   const detail = [title === name && head.type, isClass && `Class of ${counted(named.count, "row")}`, `@${self.id}`];
   return (
     <>
@@ -80,12 +80,12 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
               <div class="body"><Source text={outdented(head.source)} firstLine={head.line} /></div>
             </Card>
           )}
-          {head.keys !== undefined && <Collection self={self} head={head} />}
+          {head.keys !== undefined && head.builtin === undefined && <Collection self={self} head={head} />}
           {isClass && <Declarations cls={named} />}
           {object && (classOfInstance
             ? <InstanceSlots self={self} object={object} cls={classOfInstance} isDeleted={isDeleted} />
             : <OwnSlots self={self} object={object} />)}
-          {object && !classOfInstance && (hasMethods || mayChange("admin")) && <Methods self={self} object={object} />}
+          {object && !classOfInstance && (hasMethods || (mayChange("admin") && !isSpecial)) && <Methods self={self} object={object} />}
           {ancestors.map((ancestor) => <Inherited key={ancestor.ref.id} ancestor={ancestor} />)}
         </div>
         <div class="stack">
@@ -100,8 +100,7 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
 export function ObjectsView(): JSX.Element {
   const { path } = route.value;
   const loaded = useLive<Inspection>(["inspect", targetOf(path), { limit: 0, rights: true }]);
-  const lobby = useLive<Inspection>(["inspect", null, { limit: 0 }]).value;
-  const isRoot = path.length === 0 || (lobby !== undefined && lobby.id === loaded.value?.id);
+  const isRoot = path.length === 0 || loaded.value?.builtin === "Lobby";
   return (
     <>
       {!isRoot && <Trail />}

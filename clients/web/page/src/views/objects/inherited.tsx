@@ -5,7 +5,7 @@ import type { Ref } from "slotdb/wire";
 import { useLiveAll } from "../../data/live";
 import type { Inspection } from "../../data/schema";
 import { Card } from "../../ui/parts";
-import { MethodList, isBuiltInMethod, isMethod } from "./methods";
+import { MethodList, isMethod } from "./methods";
 import { PlaceRow, SLOTS_PER_PAGE, SlotName, sortedSlots } from "./slots";
 import { onwardHref } from "./trail";
 
@@ -18,8 +18,7 @@ export interface Ancestor {
 
 /** The library's protos have too many methods to list under every object. */
 function isOfLibrary(object: Inspection): boolean {
-  const values = Object.values(object.slots);
-  return 2 * values.filter((value) => isBuiltInMethod(object, value)).length > values.length;
+  return object.builtin !== undefined;
 }
 
 function useGeneration(refs: readonly Ref[], known: readonly Ancestor[]): Ancestor[] {
@@ -47,8 +46,7 @@ export function Inherited({ ancestor: { ref, object } }: { ancestor: Ancestor })
   const data = slots.filter(([, value]) => !isMethod(object, value));
   if (slots.length === 0) return null;
   return (
-    <Card title={<>Inherited from <a href={onwardHref(ref, object.type, ref)}>{object.type}</a></>}
-      detail="Shared by all that inherit from it">
+    <Card title={<>Inherited from <a href={onwardHref(ref, object.type, ref)}>{object.type}</a></>}>
       {data.length > 0 && (
         <table class="places">
           <tbody>

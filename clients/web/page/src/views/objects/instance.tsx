@@ -4,8 +4,11 @@ import { NotFound } from "slotdb/errors";
 import type { Ref } from "slotdb/wire";
 
 import { useLive } from "../../data/live";
+import { mayChange } from "../../data/rights";
 import type { ClassInfo, Inspection, SlotInfo } from "../../data/schema";
+import { openNewRow } from "../../editing/rows";
 import { count } from "../../format";
+import { Icon } from "../../ui/icon";
 import { Card, Empty, Problem } from "../../ui/parts";
 import { Value } from "../../values/value";
 import { PlaceRow, SlotName, useUnswept } from "./slots";
@@ -63,8 +66,9 @@ function ComputedRow({ self, slot, isProtected }: { self: Ref; slot: SlotInfo; i
 
 export function InstanceSlots({ self, object, cls, isDeleted }:
   { self: Ref; object: Inspection; cls: ClassInfo; isDeleted: boolean }): JSX.Element {
+  const first = cls.slots.find(({ stored }) => stored);
   // Unlike `inspect`, this brings an instance of an older version up to date, or says why that fails.
-  const { error } = useLive(isDeleted ? undefined : ["send", self, "slotExists", [""]]);
+  const { error } = useLive(isDeleted || first === undefined ? undefined : ["send", self, "slotBound", [first.name]]);
   const [stored, unswept] = [new Map(Object.entries(object.slots)), useUnswept(self, object)];
   const undeclared = [...stored].filter(([name]) => !cls.slots.some((slot) => slot.name === name));
   return (
@@ -91,7 +95,9 @@ export function InstanceSlots({ self, object, cls, isDeleted }:
 
 export function Declarations({ cls }: { cls: ClassInfo }): JSX.Element {
   return (
-    <Card title="Declared slots" detail={`Version ${cls.version}`}>
+    <Card title="Declared slots" detail={`Version ${cls.version}`} actions={mayChange("write") && (
+      <button onClick={() => { openNewRow(cls); }}><Icon name="add" />Add row</button>
+    )}>
       <table class="places">
         <tbody>
           {cls.slots.map((slot) => (

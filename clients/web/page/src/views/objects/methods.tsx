@@ -9,13 +9,14 @@ import type { Inspection } from "../../data/schema";
 import { confirmMethodRemoval, openMethodEditor } from "../../editing/method";
 import { Icon } from "../../ui/icon";
 import { Card, Empty, IconButton, Problem } from "../../ui/parts";
+import { typeNameOf } from "../../values/glance";
 import { MarkedText } from "../../values/value";
 
 function typeOf(object: Inspection, value: unknown): string | undefined {
   return value instanceof Ref ? object.types[value.id] : undefined;
 }
 
-export function isBuiltInMethod(object: Inspection, value: unknown): boolean {
+function isBuiltInMethod(object: Inspection, value: unknown): boolean {
   return typeOf(object, value) === "CFunction";
 }
 
@@ -23,7 +24,7 @@ export function isMethod(object: Inspection, value: unknown): boolean {
   return typeOf(object, value) === "Block" || isBuiltInMethod(object, value);
 }
 
-function Method({ holder, name, method }: { holder: Ref; name: string; method: Ref }): JSX.Element {
+function Method({ holder, owner, name, method }: { holder: Ref; owner: string; name: string; method: Ref }): JSX.Element {
   const { value: seen, error } = useLive<Inspection>(["inspect", method, { limit: 0 }]);
   const source = seen?.source;
   return (
@@ -35,7 +36,7 @@ function Method({ holder, name, method }: { holder: Ref; name: string; method: R
           <span class="row-actions">
             {/* A block has the variables of the place that made it, which its source would not bring back. */}
             {!source?.startsWith("block") && (
-              <IconButton icon="edit" label={`Edit ${name}`} onClick={() => { if (seen) openMethodEditor({ holder, name, seen }); }} />
+              <IconButton icon="edit" label={`Edit ${name}`} onClick={() => { if (seen) openMethodEditor({ holder, owner, name, seen }); }} />
             )}
             <IconButton icon="remove" label={`Remove ${name}`} onClick={() => { if (source) confirmMethodRemoval(holder, name, source); }} />
           </span>
@@ -54,7 +55,7 @@ export function MethodList({ self, object }: { self: Ref; object: Inspection }):
   return (
     <>
       {methods.filter((method) => !builtIn.includes(method))
-        .map(([name, method]) => <Method key={name} holder={self} name={name} method={method as Ref} />)}
+        .map(([name, method]) => <Method key={name} holder={self} owner={typeNameOf(object)} name={name} method={method as Ref} />)}
       {builtIn.length > 0 && (
         <div class="method">
           <div class="method-head"><h3>Built in</h3></div>
@@ -68,7 +69,7 @@ export function MethodList({ self, object }: { self: Ref; object: Inspection }):
 export function Methods({ self, object }: { self: Ref; object: Inspection }): JSX.Element {
   return (
     <Card title="Methods" actions={mayChange("admin") && object.keys === undefined && (
-      <button onClick={() => { openMethodEditor({ holder: self }); }}><Icon name="add" />Add method</button>
+      <button onClick={() => { openMethodEditor({ holder: self, owner: typeNameOf(object) }); }}><Icon name="add" />Add method</button>
     )}>
       {Object.values(object.slots).some((value) => isMethod(object, value)) ? <MethodList self={self} object={object} />
         : <Empty>It has no methods of its own.</Empty>}

@@ -18,7 +18,7 @@ import { isMethod } from "./methods";
 import { onwardHref } from "./trail";
 
 export const SLOTS_PER_PAGE = 500;
-const SWEEP_LOOK_MS = 3000;
+const [FIRST_LOOK_MS, LATEST_LOOK_MS] = [2000, 60_000];
 const byName = new Intl.Collator("en", { numeric: true });
 
 export function slotsOp(self: Ref): Op {
@@ -30,11 +30,11 @@ export function sortedSlots(object: Inspection): [string, unknown][] {
   return Object.entries(object.slots).sort(([one], [other]) => byName.compare(one, other));
 }
 
-/** A sweep is no commit and wakes no watch, so this asks again for as long as a slot is marked. */
+/** A sweep is no commit and wakes no watch, so this asks again, ever more seldom, for as long as a slot is marked. */
 export function useUnswept(self: Ref, object: Inspection): readonly string[] {
   const { value } = useLoad(async (signal) => {
-    for (let { dirty } = object; dirty.length > 0 && asOf.peek() === undefined;) {
-      await new Promise((resolve) => setTimeout(resolve, SWEEP_LOOK_MS));
+    for (let { dirty } = object, pauseMs = FIRST_LOOK_MS; dirty.length > 0 && asOf.peek() === undefined; pauseMs *= 2) {
+      await new Promise((resolve) => setTimeout(resolve, Math.min(pauseMs, LATEST_LOOK_MS)));
       ({ dirty } = await read<Inspection>(["inspect", self, { limit: SLOTS_PER_PAGE, cut: 0 }], {}, signal));
     }
     return [];
