@@ -62,11 +62,12 @@ def test_rights_say_what_set_would(db, server):
 
 
 def test_lint_takes_a_lone_method_with_its_object(data):
-    data.exec('Class define("Till", slot("cash")); Class define("Safe", slot("gold")); plain := Object clone do(n := 1)')
+    data.exec('Class define("Till", slot("cash")); Class define("Safe", slot("gold"))\n'
+              'plain := Object clone do(n := 1)')
 
     def rules(source, owner):
-        return [row["rule"] for row in data.eval("Compiler lint(list(list(\"m\", source, Lobby slotRef(owner))))",
-                                                 source=source, owner=owner)]
+        return [row["rule"] for row in data.eval("Compiler lint(list(list(\"m\", text, Lobby slotRef(owner))))",
+                                                 text=source, owner=owner)]
 
     assert rules("method(cash = cash + 1)", "Till") == rules("method(n = n + 1)", "plain") == []
     assert rules("method(self gold)", "Till") == ["unknown-slot"]

@@ -6,7 +6,9 @@ import subprocess
 from pathlib import Path
 
 from selenium import webdriver
-from selenium.common.exceptions import ElementClickInterceptedException, StaleElementReferenceException, TimeoutException
+from selenium.common.exceptions import (
+    ElementClickInterceptedException, StaleElementReferenceException, TimeoutException,
+)
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.by import By
@@ -22,7 +24,8 @@ AXE = Path(__file__).resolve().parents[2] / "clients/web/page/node_modules/axe-c
 # The control with this label or text, in the topmost dialog if one is open.
 FIND = """
 const [selector, name, within] = arguments;
-const root = within ? document.querySelector(within) : [...document.querySelectorAll("dialog[open]")].at(-1) ?? document;
+const dialog = [...document.querySelectorAll("dialog[open]")].at(-1);
+const root = within ? document.querySelector(within) : dialog ?? document;
 const namesOf = (element) => [element.ariaLabel, ...[element, ...element.labels ?? []].flatMap(
     (each) => [each.textContent, each.firstChild?.textContent])];
 return [...root?.querySelectorAll(selector) ?? []].find(
@@ -157,7 +160,8 @@ def inspector(*options, **env):
 
 def chromium():
     options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
+    # It takes less CPU than the whole browser. The script of this name in /usr/bin would outlive the driver.
+    options.binary_location = "/usr/lib/chromium/chromium-headless-shell"
     for flag in ("--headless", "--window-size=1280,900", "--disable-gpu", "--disable-quic", "--no-first-run",
                  "--disable-background-networking", "--disable-component-update", "--disable-sync",
                  "--disable-dev-shm-usage", "--no-proxy-server",

@@ -46,7 +46,7 @@ def a_reference(page, db):
 def a_method(page, db):
     show_order(page)
     page.press("Edit fulfil")
-    page.paste("Source", page.text(".cm-line").replace("- line qty", "- line qtty").replace('status = "s', 'staus = "s'))
+    page.paste("Source", page.text(".cm-line").replace("line qty", "line qtty"))
     page.shows("Did you mean", within=".findings")
 
 

@@ -28,9 +28,11 @@ def test_look_alikes_differ_and_saving_them_unchanged_changes_nothing(page, stag
         page.dialog_closes()
     assert commit(stage) == before
 
-    for name, typed in ("b", "3"), ("h", "!"), ("l", "2025-01-31 16:00:05.000000001 +02:00"), ("i", Keys.BACKSPACE + "5"):
+    edits = {"b": "3", "h": Keys.END + "!", "i": Keys.END + Keys.BACKSPACE + "5",
+             "l": "2025-01-31 16:00:05.000000001 +02:00"}
+    for name, typed in edits.items():
         page.press(f"Edit {name}")
-        page.keys(Keys.END if name in "hi" else "", typed, Keys.ENTER)
+        page.keys(typed, Keys.ENTER)
         page.dialog_closes()
     assert [repr(stage.call("get", "alike", name)) for name in "bhil"] == [
         "3.0", repr(" a\xa0b\r\n!"), "9007199254740995", repr(Timestamp(1738332005, 1))]

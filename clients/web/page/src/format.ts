@@ -19,7 +19,13 @@ export function bytes(number: number): string {
 }
 
 export function duration(seconds: number): string {
-  const units = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"], [1e-3, "ms"]] as const;
+  const units = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+    [1, "s"],
+    [1e-3, "ms"],
+  ] as const;
   const [size, unit] = units.find(([least]) => seconds >= least) ?? [1e-6, "µs"];
   return `${count(seconds / size)} ${unit}`;
 }

@@ -25,7 +25,9 @@ function routeOf(hash: string): Route {
 }
 
 const hash = signal(location.hash);
-addEventListener("hashchange", () => { hash.value = location.hash; });
+addEventListener("hashchange", () => {
+  hash.value = location.hash;
+});
 
 export const route = computed(() => routeOf(hash.value));
 

@@ -45,8 +45,10 @@ async function completeSlot(context: CompletionContext): Promise<CompletionResul
 
 function diagnosticOf(document: Text, { line, column, message, severity }: Finding): Diagnostic {
   const { from: start, text } = document.line(Math.min(Math.max(line, 1), document.lines));
-  const offset = Array.from(text).slice(0, (column ?? 1) - 1).join("").length;
-  const length = column === undefined ? text.length : /^(\w+|.?)/u.exec(text.slice(offset))?.[0].length ?? 0;
+  const offset = Array.from(text)
+    .slice(0, (column ?? 1) - 1)
+    .join("").length;
+  const length = column === undefined ? text.length : (/^(\w+|.?)/u.exec(text.slice(offset))?.[0].length ?? 0);
   return { from: start + offset, to: start + offset + length, message, severity };
 }
 
@@ -61,34 +63,55 @@ export function CodeEditor(props: CodeEditorProps): JSX.Element {
       latest.current.onSubmit?.();
       return latest.current.onSubmit !== undefined;
     };
-    const editor = view.current = new EditorView({
+    const editor = (view.current = new EditorView({
       parent: parent.current ?? undefined,
       doc: text,
       extensions: [
-        extensions, io, syntaxHighlighting(highlighter), highlightSpecialChars(), history(), bracketMatching(),
-        indentOnInput(), indentUnit.of("    "), EditorView.lineWrapping,
+        extensions,
+        io,
+        syntaxHighlighting(highlighter),
+        highlightSpecialChars(),
+        history(),
+        bracketMatching(),
+        indentOnInput(),
+        indentUnit.of("    "),
+        EditorView.lineWrapping,
         autocompletion({ override: [completeSlot], activateOnTyping: false, icons: false, interactionDelay: 0 }),
         keymap.of([{ key: "Mod-Enter", run: submit }, ...defaultKeymap, ...historyKeymap, ...lintKeymap]),
-        EditorView.contentAttributes.of({ "aria-label": label, "tabindex": "0" }),
+        EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
         EditorView.updateListener.of(({ docChanged, state, transactions }) => {
           if (!docChanged || transactions.some((each) => each.annotation(fromProps))) return;
-          latest.current.onChange(reported.current = state.doc.toString());
+          latest.current.onChange((reported.current = state.doc.toString()));
         }),
       ],
-    });
-    return () => { editor.destroy(); };
+    }));
+    return () => {
+      editor.destroy();
+    };
   }, []);
   useLayoutEffect(() => {
     if (text === reported.current || view.current === null) return;
-    const insert = view.current.state.toText(reported.current = text);
-    view.current.dispatch({ changes: { from: 0, to: view.current.state.doc.length, insert }, annotations: fromProps.of(true) });
+    const insert = view.current.state.toText((reported.current = text));
+    view.current.dispatch({
+      changes: { from: 0, to: view.current.state.doc.length, insert },
+      annotations: fromProps.of(true),
+    });
   }, [text]);
   useEffect(() => {
     const state = view.current?.state;
-    if (state) view.current?.dispatch(setDiagnostics(state, findings.map((each) => diagnosticOf(state.doc, each))));
+    if (state)
+      view.current?.dispatch(
+        setDiagnostics(
+          state,
+          findings.map((each) => diagnosticOf(state.doc, each)),
+        ),
+      );
   }, [JSON.stringify(findings)]);
   const goTo = (finding: Finding): void => {
-    view.current?.dispatch({ selection: { anchor: diagnosticOf(view.current.state.doc, finding).from }, scrollIntoView: true });
+    view.current?.dispatch({
+      selection: { anchor: diagnosticOf(view.current.state.doc, finding).from },
+      scrollIntoView: true,
+    });
     view.current?.focus();
   };
   return (
@@ -97,7 +120,15 @@ export function CodeEditor(props: CodeEditorProps): JSX.Element {
       <ul class="findings" aria-live="polite">
         {findings.map((finding) => (
           <li class={finding.severity}>
-            <button type="button" class="plain" onClick={() => { goTo(finding); }}>Line {finding.line}</button>
+            <button
+              type="button"
+              class="plain"
+              onClick={() => {
+                goTo(finding);
+              }}
+            >
+              Line {finding.line}
+            </button>
             <span>{finding.message}</span>
           </li>
         ))}

@@ -2,8 +2,12 @@
 import { StreamLanguage, type StringStream } from "@codemirror/language";
 import { tagHighlighter, tags } from "@lezer/highlight";
 
-const KEYWORDS = new Set(("method block if then else elseif while for loop return break continue self resend call " +
-  "nil true false try catch raise wait await spawn atomic and or not").split(" "));
+const KEYWORDS = new Set(
+  (
+    "method block if then else elseif while for loop return break continue self resend call " +
+    "nil true false try catch raise wait await spawn atomic and or not"
+  ).split(" "),
+);
 
 interface State {
   /** What ends the comment or the long text that an earlier line began. */
@@ -29,7 +33,8 @@ function token(stream: StringStream, state: State): string | null {
   if (stream.match(/^[\p{L}_][\p{L}\p{N}_]*/u)) {
     return KEYWORDS.has(stream.current()) ? "keyword" : /^[A-Z]/.test(stream.current()) ? "typeName" : "variableName";
   }
-  const mark = stream.next() ?? "";
+  stream.next();
+  const mark = stream.current();
   if (!"([{}])".includes(mark)) return "operator";
   state.depth += "([{".includes(mark) ? 1 : -1;
   return "bracket";
@@ -40,9 +45,12 @@ export const io = StreamLanguage.define<State>({
   startState: () => ({ closer: undefined, depth: 0 }),
   token,
   mergeTokens: false,
-  indent: (state, after, { unit }) => state.closer ? null : unit * Math.max(0, state.depth - Number(/^[)\]}]/.test(after))),
+  indent: (state, after, { unit }) =>
+    state.closer ? null : unit * Math.max(0, state.depth - Number(/^[)\]}]/.test(after))),
   languageData: {
-    commentTokens: { line: "//" }, closeBrackets: { brackets: ["(", '"'] }, indentOnInput: /^\s*[)\]}]$/,
+    commentTokens: { line: "//" },
+    closeBrackets: { brackets: ["(", '"'] },
+    indentOnInput: /^\s*[)\]}]$/,
   },
 });
 

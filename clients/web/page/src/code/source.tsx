@@ -16,9 +16,13 @@ export interface SourceProps {
 
 function linesOf(text: string): ComponentChild[][] {
   const lines: ComponentChild[][] = [[]];
-  highlightCode(text, io.parser.parse(text), highlighter,
+  highlightCode(
+    text,
+    io.parser.parse(text),
+    highlighter,
     (piece, classes) => lines.at(-1)?.push(classes ? <span class={classes}>{piece}</span> : piece),
-    () => lines.push([]));
+    () => lines.push([]),
+  );
   return lines;
 }
 
@@ -26,7 +30,8 @@ function linesOf(text: string): ComponentChild[][] {
 export function outdented(source: string): string {
   const indents = [...source.matchAll(/\n([ \t]*)\S/g)].map(([, indent]) => indent);
   const last = /\n([ \t]+)\)$/.exec(source)?.[1];
-  if (last === undefined || source.includes('"""') || !indents.every((indent) => indent.startsWith(last))) return source;
+  if (last === undefined || source.includes('"""') || !indents.every((indent) => indent.startsWith(last)))
+    return source;
   return source.replaceAll(`\n${last}`, "\n");
 }
 
@@ -36,7 +41,11 @@ export function Source({ text, firstLine, markedLine }: SourceProps): JSX.Elemen
     <pre class={firstLine === undefined ? "source" : "source numbered"}>
       {lines.map((line, index) => {
         const number = (firstLine ?? 1) + index;
-        return <span class={number === markedLine ? "line marked" : "line"} data-line={number}>{line.length > 0 ? line : <br />}</span>;
+        return (
+          <span class={number === markedLine ? "line marked" : "line"} data-line={number}>
+            {line.length > 0 ? line : <br />}
+          </span>
+        );
       })}
     </pre>
   );

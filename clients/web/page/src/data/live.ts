@@ -30,7 +30,11 @@ class Source {
   #users = 0;
   #stop: (() => void) | undefined;
 
-  private constructor(private readonly key: string, private readonly op: Op, private readonly isPast: boolean) {}
+  private constructor(
+    private readonly key: string,
+    private readonly op: Op,
+    private readonly isPast: boolean,
+  ) {}
 
   static of(key: string, op: Op): Source {
     const source = Source.#open.get(key) ?? new Source(key, op, asOf.peek() !== undefined);
@@ -59,9 +63,14 @@ class Source {
     const reading = new AbortController();
     const stop = connections.subscribe(() => {
       if (this.state.peek().value !== undefined) return;
-      read(this.op, {}, reading.signal).then((value) => { this.#show({ value }); }, (error: unknown) => {
-        if (!reading.signal.aborted) this.#show(error as Error);
-      });
+      read(this.op, {}, reading.signal).then(
+        (value) => {
+          this.#show({ value });
+        },
+        (error: unknown) => {
+          if (!reading.signal.aborted) this.#show(error as Error);
+        },
+      );
     });
     return () => {
       stop();
@@ -76,7 +85,9 @@ class Source {
    * and begun again after a rest.
    */
   #watch(): () => void {
-    let isOver = true, recent = 0, countedSince = 0;
+    let isOver = true,
+      recent = 0,
+      countedSince = 0;
     let rest: ReturnType<typeof setTimeout> | undefined;
     const subscription: Subscription = {
       body: pack("watch", [this.op]),
@@ -90,7 +101,9 @@ class Source {
           start();
         }, REST_MS);
       },
-      end: () => { isOver = true; },
+      end: () => {
+        isOver = true;
+      },
     };
     const start = (): void => {
       if (!isOver || rest !== undefined) return;
@@ -125,7 +138,12 @@ export function useLiveAll<T>(ops: readonly Op[]): Loaded<T>[] {
       }
     }
   });
-  useLayoutEffect(() => () => { for (const { release } of held.values()) release?.(); }, []);
+  useLayoutEffect(
+    () => () => {
+      for (const { release } of held.values()) release?.();
+    },
+    [],
+  );
   return sources.map((source) => source.state.value as Loaded<T>);
 }
 
@@ -141,22 +159,28 @@ export function useLive<T>(op: Op | undefined): Loaded<T> {
  * For what cannot be watched. Runs `load` when `inputs` (any wire values) change, after a reconnection, and as `again`
  * says: after commits, or every so many milliseconds while the page is visible. Runs never overlap.
  */
-export function useLoad<T>(load: (signal: AbortSignal) => Promise<T>, inputs: readonly unknown[],
-  again?: "commits" | number): Loaded<T> & { reload: () => void } {
+export function useLoad<T>(
+  load: (signal: AbortSignal) => Promise<T>,
+  inputs: readonly unknown[],
+  again?: "commits" | number,
+): Loaded<T> & { reload: () => void } {
   const key = keyOf(inputs, asOf.value);
   const [state, setState] = useState<Loaded<T> & { key?: string }>({});
   const runner = useMemo(() => {
     const ending = new AbortController();
-    let isRunning = false, asked = 0;
+    let isRunning = false,
+      asked = 0;
     const run = async (): Promise<void> => {
       asked++;
       if (isRunning) return;
       isRunning = true;
       for (let served = 0; served < asked && !ending.signal.aborted;) {
         served = asked;
-        const outcome = await load(ending.signal).then((value) => ({ value, error: undefined }),
-          (error: unknown) => ({ error: error as Error }));
-        if (!(ending.signal.aborted as boolean)) setState((old) => ({ ...old.key === key && old, ...outcome, key }));
+        const outcome = await load(ending.signal).then(
+          (value) => ({ value, error: undefined }),
+          (error: unknown) => ({ error: error as Error }),
+        );
+        if (!(ending.signal.aborted as boolean)) setState((old) => ({ ...(old.key === key && old), ...outcome, key }));
       }
       isRunning = false;
     };
@@ -165,10 +189,21 @@ export function useLoad<T>(load: (signal: AbortSignal) => Promise<T>, inputs: re
   const [connection, commit] = [connections.value, again === "commits" && newestCommit.value];
   useEffect(runner.reload, [runner, connection, commit]);
   useEffect(() => {
-    const timer = typeof again !== "number" ? undefined
-      : setInterval(() => { if (!document.hidden) runner.reload(); }, again);
-    return () => { clearInterval(timer); };
+    const timer =
+      typeof again !== "number"
+        ? undefined
+        : setInterval(() => {
+            if (!document.hidden) runner.reload();
+          }, again);
+    return () => {
+      clearInterval(timer);
+    };
   }, [runner, again]);
-  useEffect(() => () => { runner.ending.abort(); }, [runner]);
-  return { ...state.key === key && state, reload: runner.reload };
+  useEffect(
+    () => () => {
+      runner.ending.abort();
+    },
+    [runner],
+  );
+  return { ...(state.key === key && state), reload: runner.reload };
 }

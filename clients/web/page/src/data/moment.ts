@@ -8,7 +8,7 @@ export const commandMoment = signal<string>();
 
 export async function learnCommandMoment(): Promise<void> {
   const response = await fetch(`/moment${location.search}`);
-  const { result } = await response.json() as { result?: number | { "@date": string } | null };
+  const { result } = (await response.json()) as { result?: number | { "@date": string } | null };
   if (result != null) commandMoment.value = typeof result === "number" ? String(result) : result["@date"];
 }
 

@@ -7,5 +7,5 @@ export function stepsOf(typed: string): string[] {
 
 /** The protocol's target for these steps. */
 export function targetOf(steps: readonly string[]): unknown[] {
-  return steps.map((step, index) => index === 0 && /^@\d{1,15}$/.test(step) ? new Ref(Number(step.slice(1))) : step);
+  return steps.map((step, index) => (index === 0 && /^@\d{1,15}$/.test(step) ? new Ref(Number(step.slice(1))) : step));
 }

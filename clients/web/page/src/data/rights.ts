@@ -5,7 +5,7 @@ import { connections, request } from "./connection";
 import { asOf } from "./moment";
 
 const ROLES = ["call", "read", "write", "admin"] as const;
-export type Role = typeof ROLES[number];
+export type Role = (typeof ROLES)[number];
 
 export interface Login {
   /** Null on a server with no users. */
@@ -18,7 +18,14 @@ export const loginError = signal<Error>();
 
 effect(() => {
   if (connections.value === 0) return;
-  request<Login>("whoami").then((found) => { login.value = found; }, (error: unknown) => { loginError.value = error as Error; });
+  request<Login>("whoami").then(
+    (found) => {
+      login.value = found;
+    },
+    (error: unknown) => {
+      loginError.value = error as Error;
+    },
+  );
 });
 
 /** For what only reads, such as an admin's slow requests. */

@@ -14,21 +14,32 @@ async function rowsOf<Row>(cls: ClassInfo, options: object, signal: AbortSignal)
 
 /** A value from each slot that has one in the first few rows. It tells what an untyped slot is for. */
 export async function sampleOf(cls: ClassInfo, signal: AbortSignal): Promise<Map<string, unknown>> {
-  const rows = await Promise.all((await rowsOf<Ref>(cls, {}, signal))
-    .map((row) => read<Inspection>(["inspect", row, { cut: 1 }], {}, signal).catch(() => ({ slots: {} }))));
-  return new Map(rows.reverse().flatMap(({ slots }) => Object.entries(slots)).filter(([, value]) => value !== null));
+  const rows = await Promise.all(
+    (await rowsOf<Ref>(cls, {}, signal)).map((row) =>
+      read<Inspection>(["inspect", row, { cut: 1 }], {}, signal).catch(() => ({ slots: {} })),
+    ),
+  );
+  return new Map(
+    rows
+      .reverse()
+      .flatMap(({ slots }) => Object.entries(slots))
+      .filter(([, value]) => value !== null),
+  );
 }
 
 /** Instances with the text in a slot, or with that number. Whole values come first, as an index may find those. */
 async function search(cls: ClassInfo, text: string, signal: AbortSignal): Promise<Ref[]> {
   const sample = await sampleOf(cls, signal);
-  const slotsOf = (kind: string, type: string): string[] => cls.slots
-    .filter(({ name, stored, ofType }) => stored && (kindOf(sample.get(name)) === kind || ofType === type))
-    .map(({ name }) => name);
+  const slotsOf = (kind: string, type: string): string[] =>
+    cls.slots
+      .filter(({ name, stored, ofType }) => stored && (kindOf(sample.get(name)) === kind || ofType === type))
+      .map(({ name }) => name);
   const texts = slotsOf("text", "Sequence");
   const equalities = [
     ...texts.map((slot) => [slot, "==", text] as const),
-    .../^-?\d{1,15}$/.test(text) ? slotsOf("integer", "Integer").map((slot) => [slot, "==", Number(text)] as const) : [],
+    ...(/^-?\d{1,15}$/.test(text)
+      ? slotsOf("integer", "Integer").map((slot) => [slot, "==", Number(text)] as const)
+      : []),
   ];
   const indexed = equalities.filter(([slot]) => cls.indexes.some(({ slots }) => slots[0] === slot));
   const exact = (await Promise.all(indexed.map((test) => rowsOf<Ref>(cls, { where: [test] }, signal)))).flat();

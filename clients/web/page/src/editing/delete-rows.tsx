@@ -52,7 +52,9 @@ function Rows({ rows, total }: { rows: readonly Ref[]; total: number }): JSX.Ele
   const shown = rows.slice(0, MOST_LISTED);
   return (
     <div class="row">
-      {shown.map((row) => <Value value={row} isBrief />)}
+      {shown.map((row) => (
+        <Value value={row} isBrief />
+      ))}
       {total > shown.length && <span class="quiet">and {count(total - shown.length)} more</span>}
     </div>
   );
@@ -60,21 +62,27 @@ function Rows({ rows, total }: { rows: readonly Ref[]; total: number }): JSX.Ele
 
 function Effects({ explanations }: { explanations: readonly Explanation[] }): JSX.Element {
   const effects = EFFECTS.flatMap((effect) =>
-    merged(explanations.flatMap((each) => each[effect.key])).map((group) => ({ ...effect, group })));
+    merged(explanations.flatMap((each) => each[effect.key])).map((group) => ({ ...effect, group })),
+  );
   return (
     <>
       {effects.map(({ tone, verb, group }) => (
         <div class="effect">
           <p>
             <span class={`badge ${tone}`}>{verb}</span> {explanations.length > 1 && "up to "}
-            <b>{counted(group.count, "row")} of {group.class}</b>, through <code>{group.slot}</code>
+            <b>
+              {counted(group.count, "row")} of {group.class}
+            </b>
+            , through <code>{group.slot}</code>
           </p>
           <Rows rows={group.rows} total={group.count} />
         </div>
       ))}
       {effects.length === 0 && <p class="quiet">No other row is changed by this.</p>}
       {explanations.some(({ tooLarge }) => tooLarge) && (
-        <p class="notice bad">This is too much for one transaction. First delete the rows that refer to it, in steps.</p>
+        <p class="notice bad">
+          This is too much for one transaction. First delete the rows that refer to it, in steps.
+        </p>
       )}
       {effects.some(({ key }) => key === "restricts") && (
         <p class="notice bad">It cannot be deleted while those rows refer to it.</p>
@@ -84,22 +92,29 @@ function Effects({ explanations }: { explanations: readonly Explanation[] }): JS
 }
 
 function DeleteRows({ rows, close }: { rows: readonly Ref[]; close: () => void }): JSX.Element {
-  const explained = useLoad(async (signal) =>
-    await link.txn(rows.map(explainOp), { readonly: true }, { signal }) as Explanation[], []);
+  const explained = useLoad(
+    async (signal) => (await link.txn(rows.map(explainOp), { readonly: true }, { signal })) as Explanation[],
+    [],
+  );
   const { value: seen = [] } = explained;
   const run = async (): Promise<void> => {
     const checks = rows.map((row, index): Op => ["check", explainOp(row), seen[index]]);
-    await write([...checks, ...rows.map((row): Op => ["send", row, "delete"])], { results: [] }).catch((error: unknown) => {
-      if (!(error instanceof Conflict)) throw error;
-      explained.reload();
-      throw new Error("What refers to this has changed meanwhile, so nothing was deleted. Look at the list again.");
-    });
+    await write([...checks, ...rows.map((row): Op => ["send", row, "delete"])], { results: [] }).catch(
+      (error: unknown) => {
+        if (!(error instanceof Conflict)) throw error;
+        explained.reload();
+        throw new Error("What refers to this has changed meanwhile, so nothing was deleted. Look at the list again.");
+      },
+    );
     toast(`Deleted ${counted(rows.length, "row")}`);
   };
   const isAllowed = seen.length > 0 && seen.every(({ allowed }) => allowed);
   return (
-    <Dialog title={rows.length === 1 ? "Delete this row?" : `Delete ${counted(rows.length, "row")}?`} close={close}
-      action={{ label: "Delete", run, isDangerous: true, isDisabled: !isAllowed }}>
+    <Dialog
+      title={rows.length === 1 ? "Delete this row?" : `Delete ${counted(rows.length, "row")}?`}
+      close={close}
+      action={{ label: "Delete", run, isDangerous: true, isDisabled: !isAllowed }}
+    >
       <Rows rows={rows} total={rows.length} />
       <Await loaded={explained}>{(explanations) => <Effects explanations={explanations} />}</Await>
     </Dialog>

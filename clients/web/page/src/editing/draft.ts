@@ -19,20 +19,30 @@ export interface Draft {
 export const NEW_OBJECT = new ResultOf(0);
 
 export const DRAFT_KIND_NAMES: Record<DraftKind, string> = {
-  ...KIND_NAMES, escaped: "Text with escapes", list: "New List", map: "New Map", object: "New object",
+  ...KIND_NAMES,
+  escaped: "Text with escapes",
+  list: "New List",
+  map: "New Map",
+  object: "New object",
   kept: "As it is",
 };
 
 export const KEY_KINDS: readonly DraftKind[] = ["text", "escaped", "integer", "float", "decimal", "date", "bytes"];
 const ANY_KINDS: readonly DraftKind[] = [...KEY_KINDS, "boolean", "reference", "list", "map", "object"];
 const KINDS_OF_TYPES = new Map<unknown, readonly DraftKind[]>([
-  ["Sequence", ["text", "escaped", "bytes"]], ["Number", ["integer", "float", "decimal"]], ["Integer", ["integer"]],
-  ["Decimal", ["decimal"]], ["Date", ["date"]], ["List", ["list", "reference"]], ["Map", ["map", "reference"]],
+  ["Sequence", ["text", "escaped", "bytes"]],
+  ["Number", ["integer", "float", "decimal"]],
+  ["Integer", ["integer"]],
+  ["Decimal", ["decimal"]],
+  ["Date", ["date"]],
+  ["List", ["list", "reference"]],
+  ["Map", ["map", "reference"]],
 ]);
 
 /** What a slot can hold, likeliest first. */
 export function kindsFor(slot: SlotInfo | undefined): DraftKind[] {
-  const kinds = slot?.references === undefined ? KINDS_OF_TYPES.get(slot?.ofType) ?? ANY_KINDS : ["reference" as const];
+  const kinds =
+    slot?.references === undefined ? (KINDS_OF_TYPES.get(slot?.ofType) ?? ANY_KINDS) : ["reference" as const];
   if (slot === undefined) return [...kinds, "nil"];
   return slot.required ? [...kinds] : [...kinds, "nil", "unbound"];
 }

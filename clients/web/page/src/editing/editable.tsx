@@ -43,17 +43,38 @@ function Overwrite({ error, onOverwrite }: { error: ChangedMeanwhile; onOverwrit
   return (
     <div class="notice warn conflict" role="alert">
       <span>{error.message}</span>
-      <span>{error.now === undefined ? "It has been removed." : <>It is now <Value value={error.now} isBrief /></>}</span>
-      <button type="button" onClick={onOverwrite}>Overwrite it with mine</button>
+      <span>
+        {error.now === undefined ? (
+          "It has been removed."
+        ) : (
+          <>
+            It is now <Value value={error.now} isBrief />
+          </>
+        )}
+      </span>
+      <button type="button" onClick={onOverwrite}>
+        Overwrite it with mine
+      </button>
     </div>
   );
 }
 
 /** It has its own copy of what was seen, and lives outside the view, so no update disturbs it. */
-function ValueEditor({ place, seen, slot, anchor, close }:
-  { place: Place; seen: unknown; slot?: SlotInfo; anchor: Element; close: () => void }): JSX.Element {
+function ValueEditor({
+  place,
+  seen,
+  slot,
+  anchor,
+  close,
+}: {
+  place: Place;
+  seen: unknown;
+  slot?: SlotInfo;
+  anchor: Element;
+  close: () => void;
+}): JSX.Element {
   const [kinds, label, problemId, saving] = [kindsFor(slot), labelOf(place.step), useId(), useAction()];
-  const [first] = useState(() => seen == null && hasText(kinds[0]) ? emptyDraft(kinds) : draftOf(seen));
+  const [first] = useState(() => (seen == null && hasText(kinds[0]) ? emptyDraft(kinds) : draftOf(seen)));
   const [draft, setDraft] = useState<Draft>(first);
   const isUnchanged = draft === first || (seen != null && draft.kind === first.kind && draft.text === first.text);
   const save = (expected: unknown): void => {
@@ -67,32 +88,77 @@ function ValueEditor({ place, seen, slot, anchor, close }:
   };
   const { error } = saving;
   return (
-    <Dialog title={label} close={close} anchor={anchor} hasChanges={!isUnchanged}
-      action={{ label: "Save", run: () => { save(seen); }, isDisabled: saving.isBusy, staysOpen: true }}
-      aside={seen !== undefined && (
-        <button type="button" class="plain" onClick={() => { copyValue(seen); }}><Icon name="copy" />Copy</button>
-      )}>
-      {first.kind === "kept" && <a href={href("objects", [`@${place.holder.id}`, String(place.step)])}>Open it to edit what it holds</a>}
-      <ValueInput label={label} draft={draft} onChange={setDraft} references={slot?.references}
+    <Dialog
+      title={label}
+      close={close}
+      anchor={anchor}
+      hasChanges={!isUnchanged}
+      action={{
+        label: "Save",
+        run: () => {
+          save(seen);
+        },
+        isDisabled: saving.isBusy,
+        staysOpen: true,
+      }}
+      aside={
+        seen !== undefined && (
+          <button
+            type="button"
+            class="plain"
+            onClick={() => {
+              copyValue(seen);
+            }}
+          >
+            <Icon name="copy" />
+            Copy
+          </button>
+        )
+      }
+    >
+      {first.kind === "kept" && (
+        <a href={href("objects", [`@${place.holder.id}`, String(place.step)])}>Open it to edit what it holds</a>
+      )}
+      <ValueInput
+        label={label}
+        draft={draft}
+        onChange={setDraft}
+        references={slot?.references}
         kinds={kinds.includes(first.kind) ? kinds : [first.kind, ...kinds]}
-        placeholder={seen == null && isUnchanged ? `It is ${exactText(seen)}` : undefined} problemId={error && problemId} />
+        placeholder={seen == null && isUnchanged ? `It is ${exactText(seen)}` : undefined}
+        problemId={error && problemId}
+      />
       <div id={problemId} hidden={error === undefined}>
-        {error instanceof ChangedMeanwhile ? <Overwrite error={error} onOverwrite={() => { save(error.now); }} />
-          : <Problem error={error} />}
+        {error instanceof ChangedMeanwhile ? (
+          <Overwrite
+            error={error}
+            onOverwrite={() => {
+              save(error.now);
+            }}
+          />
+        ) : (
+          <Problem error={error} />
+        )}
       </div>
     </Dialog>
   );
 }
 
 export function confirmRemoval(place: Place, seen: unknown, noun: string): void {
-  confirm(`Remove the ${noun} ${labelOf(place.step)}?`, <p>It holds <Value value={seen} isBrief /></p>, {
-    label: "Remove",
-    isDangerous: true,
-    run: async () => {
-      await replace(place, seen, undefined);
-      toast(`Removed ${labelOf(place.step)}`);
+  confirm(
+    `Remove the ${noun} ${labelOf(place.step)}?`,
+    <p>
+      It holds <Value value={seen} isBrief />
+    </p>,
+    {
+      label: "Remove",
+      isDangerous: true,
+      run: async () => {
+        await replace(place, seen, undefined);
+        toast(`Removed ${labelOf(place.step)}`);
+      },
     },
-  });
+  );
 }
 
 export function Editable(props: EditableProps): JSX.Element {
@@ -108,13 +174,24 @@ export function Editable(props: EditableProps): JSX.Element {
   const open = (): void => {
     const anchor = element.current;
     if (!isEditable || anchor === null) openWhole(labelOf(step), value);
-    else openDialog((close) => <ValueEditor place={{ holder, step }} seen={value} slot={slot} anchor={anchor} close={close} />);
+    else
+      openDialog((close) => (
+        <ValueEditor place={{ holder, step }} seen={value} slot={slot} anchor={anchor} close={close} />
+      ));
   };
   return (
-    <span class="editable" ref={element} onDblClick={isEditable ? open : undefined}
-      onAnimationEnd={() => element.current?.classList.remove("changed")}>
+    <span
+      class="editable"
+      ref={element}
+      onDblClick={isEditable ? open : undefined}
+      onAnimationEnd={() => element.current?.classList.remove("changed")}
+    >
       <Value value={value} isBrief={isBrief} to={to} />
-      <IconButton icon={isEditable ? "edit" : "expand"} label={`${isEditable ? "Edit" : "Show"} ${labelOf(step)}`} onClick={open} />
+      <IconButton
+        icon={isEditable ? "edit" : "expand"}
+        label={`${isEditable ? "Edit" : "Show"} ${labelOf(step)}`}
+        onClick={open}
+      />
     </span>
   );
 }

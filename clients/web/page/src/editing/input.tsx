@@ -8,7 +8,9 @@ import { DRAFT_KIND_NAMES, hasText, withKind, withText, type Draft, type DraftKi
 import { ReferenceInput } from "./picker";
 
 const EXAMPLES: Partial<Record<DraftKind, string>> = {
-  date: "2025-01-31 14:00:00 UTC", bytes: "00 ff", escaped: "One line\\nand another",
+  date: "2025-01-31 14:00:00 UTC",
+  bytes: "00 ff",
+  escaped: "One line\\nand another",
 };
 
 export interface ValueInputProps {
@@ -30,18 +32,36 @@ function submitOnEnter(event: TargetedKeyboardEvent<HTMLTextAreaElement | HTMLIn
   event.currentTarget.form?.requestSubmit();
 }
 
-function Field({ label, draft, onChange, kinds, references, placeholder, problemId }: ValueInputProps):
-JSX.Element | null {
+function Field({
+  label,
+  draft,
+  onChange,
+  kinds,
+  references,
+  placeholder,
+  problemId,
+}: ValueInputProps): JSX.Element | null {
   const { kind, text } = draft;
-  const setText = (typed: string): void => { onChange(withText(draft, typed, kinds)); };
+  const setText = (typed: string): void => {
+    onChange(withText(draft, typed, kinds));
+  };
   if (!hasText(kind)) return null;
-  if (kind === "reference") return <ReferenceInput label={label} className={references} text={text} onChange={setText} />;
+  if (kind === "reference")
+    return <ReferenceInput label={label} className={references} text={text} onChange={setText} />;
   if (kind === "boolean" && draft.isGuessed !== true) {
     return (
       <div class="choices" role="radiogroup" aria-label={label}>
         {["true", "false"].map((choice) => (
           <label>
-            <input type="radio" name={label} checked={text === choice} onChange={() => { setText(choice); }} />{choice}
+            <input
+              type="radio"
+              name={label}
+              checked={text === choice}
+              onChange={() => {
+                setText(choice);
+              }}
+            />
+            {choice}
           </label>
         ))}
       </div>
@@ -50,11 +70,30 @@ JSX.Element | null {
   // One element serves all kinds, so the focus stays when the kind follows what is typed.
   return (
     <div class="typed">
-      <textarea class="mono" aria-label={label} aria-invalid={problemId !== undefined} aria-describedby={problemId}
-        rows={Math.min(text.slice(0, 2000).split(/\n|.{44}/).length, 12)} spellcheck={false} value={text}
-        placeholder={placeholder ?? EXAMPLES[kind]} onKeyDown={submitOnEnter}
-        onInput={(event) => { setText(event.currentTarget.value); }} />
-      {kind === "date" && <button type="button" onClick={() => { setText(dateText(new Date())); }}>Now</button>}
+      <textarea
+        class="mono"
+        aria-label={label}
+        aria-invalid={problemId !== undefined}
+        aria-describedby={problemId}
+        rows={Math.min(text.slice(0, 2000).split(/\n|.{44}/).length, 12)}
+        spellcheck={false}
+        value={text}
+        placeholder={placeholder ?? EXAMPLES[kind]}
+        onKeyDown={submitOnEnter}
+        onInput={(event) => {
+          setText(event.currentTarget.value);
+        }}
+      />
+      {kind === "date" && (
+        <button
+          type="button"
+          onClick={() => {
+            setText(dateText(new Date()));
+          }}
+        >
+          Now
+        </button>
+      )}
     </div>
   );
 }
@@ -64,9 +103,19 @@ export function ValueInput(props: ValueInputProps): JSX.Element {
   return (
     <div class="value-input">
       <Field {...props} />
-      <select aria-label={`Kind of ${label}`} value={draft.kind} hidden={kinds.length === 1 && hasText(draft.kind)}
-        onChange={(event) => { onChange(withKind(draft, event.currentTarget.value as DraftKind)); }}>
-        {kinds.map((kind) => <option key={kind} value={kind}>{DRAFT_KIND_NAMES[kind]}</option>)}
+      <select
+        aria-label={`Kind of ${label}`}
+        value={draft.kind}
+        hidden={kinds.length === 1 && hasText(draft.kind)}
+        onChange={(event) => {
+          onChange(withKind(draft, event.currentTarget.value as DraftKind));
+        }}
+      >
+        {kinds.map((kind) => (
+          <option key={kind} value={kind}>
+            {DRAFT_KIND_NAMES[kind]}
+          </option>
+        ))}
       </select>
     </div>
   );

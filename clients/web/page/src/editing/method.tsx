@@ -34,10 +34,17 @@ class ReplacedMeanwhile extends Error {
 }
 
 async function lint(holder: Ref, source: string, signal?: AbortSignal): Promise<Finding[]> {
-  const rows = await read<(Finding & { rule: string })[]>(["send", "Compiler", "lint", [[[EDITED_LABEL, source, holder]]]],
-    {}, signal);
-  return rows.map(({ line, column, message, rule }) =>
-    ({ line, column, message, severity: rule === "syntax" ? "error" : "warning" }));
+  const rows = await read<(Finding & { rule: string })[]>(
+    ["send", "Compiler", "lint", [[[EDITED_LABEL, source, holder]]]],
+    {},
+    signal,
+  );
+  return rows.map(({ line, column, message, rule }) => ({
+    line,
+    column,
+    message,
+    severity: rule === "syntax" ? "error" : "warning",
+  }));
 }
 
 function useFindings(holder: Ref, source: string): Finding[] {
@@ -45,7 +52,9 @@ function useFindings(holder: Ref, source: string): Finding[] {
   useEffect(() => {
     const outdated = new AbortController();
     // If lint cannot run, saving still reports a syntax error.
-    const timer = setTimeout(() => { lint(holder, source, outdated.signal).then(setFindings, () => undefined); }, LINT_PAUSE_MS);
+    const timer = setTimeout(() => {
+      lint(holder, source, outdated.signal).then(setFindings, () => undefined);
+    }, LINT_PAUSE_MS);
     return () => {
       clearTimeout(timer);
       outdated.abort();
@@ -57,8 +66,10 @@ function useFindings(holder: Ref, source: string): Finding[] {
 /** Runs `change` if the slot still has the source that was seen, or with undefined if there is no such slot. */
 async function whileUnchanged(holder: Ref, name: string, seen: string | undefined, change: Op[]): Promise<void> {
   const inspection: Op = ["inspect", [holder, name]];
-  const check: Op = seen === undefined ? ["check", ["send", holder, "hasLocalSlot", [name]], false]
-    : ["check", inspection, { source: seen }];
+  const check: Op =
+    seen === undefined
+      ? ["check", ["send", holder, "hasLocalSlot", [name]], false]
+      : ["check", inspection, { source: seen }];
   try {
     await write([check, ...change], { results: [] });
   } catch (error) {
@@ -67,12 +78,19 @@ async function whileUnchanged(holder: Ref, name: string, seen: string | undefine
       if (failure instanceof NotFound) return undefined;
       throw failure;
     });
-    throw now !== undefined && now.source === undefined ? new Error(`The slot ${name} holds something else.`)
+    throw now !== undefined && now.source === undefined
+      ? new Error(`The slot ${name} holds something else.`)
       : new ReplacedMeanwhile(now?.source);
   }
 }
 
-function MethodEditor({ holder, owner, name: fixedName, seen, close }: MethodPlace & { close: () => void }): JSX.Element {
+function MethodEditor({
+  holder,
+  owner,
+  name: fixedName,
+  seen,
+  close,
+}: MethodPlace & { close: () => void }): JSX.Element {
   const [first] = useState(() => outdented(seen?.source ?? NEW_SOURCE));
   const [source, setSource] = useState(first);
   const [name, setName] = useState(fixedName ?? "");
@@ -81,35 +99,83 @@ function MethodEditor({ holder, owner, name: fixedName, seen, close }: MethodPla
     saving.run(async () => {
       if (seen === undefined || source !== first) {
         if (!/^\S+$/.test(name)) throw new Error("Give the method a name, with no spaces.");
-        if (!isLoneMethod(source)) throw new Error("The source must be one method(…), with nothing before or after it.");
-        await whileUnchanged(holder, name, expected, [["exec", source, EDITED_LABEL], ["set", holder, name, new ResultOf(1)]]);
+        if (!isLoneMethod(source))
+          throw new Error("The source must be one method(…), with nothing before or after it.");
+        await whileUnchanged(holder, name, expected, [
+          ["exec", source, EDITED_LABEL],
+          ["set", holder, name, new ResultOf(1)],
+        ]);
         toast(`Saved ${name}`);
       }
       close();
     });
   };
   const { error } = saving;
-  const isMarked = error instanceof SlotDBError && error.code === "syntax" && findings.some(({ severity }) => severity === "error");
+  const isMarked =
+    error instanceof SlotDBError && error.code === "syntax" && findings.some(({ severity }) => severity === "error");
   return (
-    <Dialog title={fixedName === undefined ? `New method of ${owner}` : `${owner} ${fixedName}`} close={close} isWide hasChanges={source !== first}
-      action={{ label: "Save", run: () => { save(seen?.source); }, isDisabled: saving.isBusy, staysOpen: true }}
-      aside={<span class="quiet hint"><kbd>Ctrl</kbd> <kbd>Enter</kbd> saves</span>}>
+    <Dialog
+      title={fixedName === undefined ? `New method of ${owner}` : `${owner} ${fixedName}`}
+      close={close}
+      isWide
+      hasChanges={source !== first}
+      action={{
+        label: "Save",
+        run: () => {
+          save(seen?.source);
+        },
+        isDisabled: saving.isBusy,
+        staysOpen: true,
+      }}
+      aside={
+        <span class="quiet hint">
+          <kbd>Ctrl</kbd> <kbd>Enter</kbd> saves
+        </span>
+      }
+    >
       {fixedName === undefined && (
         <label class="field">
           <span class="field-name">Name</span>
-          <input class="mono" value={name} onInput={(event) => { setName(event.currentTarget.value); }} />
+          <input
+            class="mono"
+            value={name}
+            onInput={(event) => {
+              setName(event.currentTarget.value);
+            }}
+          />
         </label>
       )}
-      <CodeEditor label="Source" text={source} onChange={setSource} findings={findings} onSubmit={() => { save(seen?.source); }} />
+      <CodeEditor
+        label="Source"
+        text={source}
+        onChange={setSource}
+        findings={findings}
+        onSubmit={() => {
+          save(seen?.source);
+        }}
+      />
       {error instanceof ReplacedMeanwhile ? (
         <div class="notice warn conflict" role="alert">
-          <span>{error.message} {error.source === undefined ? "It has been removed." : "It is now:"}</span>
+          <span>
+            {error.message} {error.source === undefined ? "It has been removed." : "It is now:"}
+          </span>
           {error.source !== undefined && <Source text={outdented(error.source)} />}
-          <button type="button" onClick={() => { save(error.source); }}>Overwrite it with mine</button>
+          <button
+            type="button"
+            onClick={() => {
+              save(error.source);
+            }}
+          >
+            Overwrite it with mine
+          </button>
         </div>
-      ) : <Problem error={isMarked ? new Error("It was not saved, because it does not parse.") : error} />}
+      ) : (
+        <Problem error={isMarked ? new Error("It was not saved, because it does not parse.") : error} />
+      )}
       {seen?.label?.endsWith(".io") && (
-        <p class="quiet">This method came from <code>{seen.label}</code>. Change it there too, or its next deploy undoes this edit.</p>
+        <p class="quiet">
+          This method came from <code>{seen.label}</code>. Change it there too, or its next deploy undoes this edit.
+        </p>
       )}
     </Dialog>
   );

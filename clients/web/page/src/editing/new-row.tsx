@@ -24,9 +24,9 @@ function firstDraft(slot: SlotInfo, sample: unknown): Draft {
   return kinds.includes(kind) && kind !== "reference" ? { kind, text: "" } : emptyDraft(kinds);
 }
 
-/** The slot that a refusal names first. The server writes a slot as 'name', and an index as Class(name, ...). */
+/** The slot that a refusal names first. The server writes "the slot 'name'", or "already has name VALUE". */
 function slotNamedIn(message: string, slots: readonly SlotInfo[]): SlotInfo | undefined {
-  const names = [...message.matchAll(/'([^']+)'|\(([^()]+)\)/g)].flatMap((match) => match.slice(1).join("").split(/, ?/));
+  const names = [...message.matchAll(/'([^']+)'|already has (\S+)/g)].map((match) => match.slice(1).join(""));
   return names.map((named) => slots.find(({ name }) => name === named)).find(Boolean);
 }
 
@@ -58,14 +58,27 @@ function NewRow({ cls, close }: { cls: ClassInfo; close: () => void }): JSX.Elem
     }
   };
   return (
-    <Dialog title={`New ${cls.name}`} close={close} action={{ label: "Add", run, staysOpen: true }}
-      hasChanges={given.length > 0}>
+    <Dialog
+      title={`New ${cls.name}`}
+      close={close}
+      action={{ label: "Add", run, staysOpen: true }}
+      hasChanges={given.length > 0}
+    >
       {slots.map((slot) => (
-        <FormField key={slot.name} label={slot.name} kinds={kindsOf(slot)} references={slot.references}
-          hint={[slot.ofType, slot.hasDefault ? "has a default" : slot.required && "required"].filter(Boolean).join(" · ")}
+        <FormField
+          key={slot.name}
+          label={slot.name}
+          kinds={kindsOf(slot)}
+          references={slot.references}
+          hint={[slot.ofType, slot.hasDefault ? "has a default" : slot.required && "required"]
+            .filter(Boolean)
+            .join(" · ")}
           error={problems.get(slot)}
           draft={drafts.get(slot) ?? firstDraft(slot, sample?.get(slot.name))}
-          onChange={(draft) => { setDrafts((old) => new Map(old).set(slot, draft)); }} />
+          onChange={(draft) => {
+            setDrafts((old) => new Map(old).set(slot, draft));
+          }}
+        />
       ))}
       <p class="quiet">A slot that you leave empty takes its default, or stays unbound.</p>
     </Dialog>

@@ -48,7 +48,7 @@ function changeOf({ holder, step }: Place, value: unknown): Op {
 
 /** Runs ops that store `value`, after making it if it is the new object. */
 export async function store(value: unknown, ops: readonly Op[]): Promise<void> {
-  await write([...value === NEW_OBJECT ? [["new"] as const] : [], ...ops], { results: [] });
+  await write([...(value === NEW_OBJECT ? [["new"] as const] : []), ...ops], { results: [] });
 }
 
 export function isSame(one: unknown, other: unknown): boolean {
@@ -74,6 +74,8 @@ export async function add(place: Place, value: unknown, noun: "slot" | "entry"):
   const { holder, step } = place;
   const exists: Op = ["send", holder, noun === "slot" ? "hasLocalSlot" : "hasKey", [step]];
   await store(value, [["check", exists, false], changeOf(place, value)]).catch((error: unknown) => {
-    throw error instanceof Conflict ? new Error(`There already is such ${noun === "slot" ? "a slot" : "an entry"}.`) : error;
+    throw error instanceof Conflict
+      ? new Error(`There already is such ${noun === "slot" ? "a slot" : "an entry"}.`)
+      : error;
   });
 }

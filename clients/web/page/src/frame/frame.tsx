@@ -16,13 +16,20 @@ import { GoBox } from "./go";
 import { MomentButton, PastBanner } from "./moment";
 
 function Menu(): JSX.Element {
-  const offered = VIEWS.filter(({ name, role, hasPast }) =>
-    hasRole(role) && (commandMoment.value === undefined || (hasPast && name !== "history")));
+  const offered = VIEWS.filter(
+    ({ name, role, hasPast }) =>
+      hasRole(role) && (commandMoment.value === undefined || (hasPast && name !== "history")),
+  );
   return (
     <nav class="menu" aria-label="Views">
       {offered.map(({ name, title, icon, hasPast }) => (
-        <a href={href(name, [], hasPast ? {} : { asOf: undefined })}
-          aria-current={name === route.value.view ? "page" : undefined}><Icon name={icon} />{title}</a>
+        <a
+          href={href(name, [], hasPast ? {} : { asOf: undefined })}
+          aria-current={name === route.value.view ? "page" : undefined}
+        >
+          <Icon name={icon} />
+          {title}
+        </a>
       ))}
     </nav>
   );
@@ -35,7 +42,11 @@ function Status(): JSX.Element {
       <span id="status" class={outage.value === undefined ? "up" : "down"}>
         {outage.value !== undefined ? "Disconnected" : commit === undefined ? "Connecting" : `Commit ${count(commit)}`}
       </span>
-      {who && <span>{who.user ?? "No login"} · {who.role}</span>}
+      {who && (
+        <span>
+          {who.user ?? "No login"} · {who.role}
+        </span>
+      )}
     </div>
   );
 }
@@ -44,19 +55,40 @@ function Status(): JSX.Element {
 function Boundary({ children }: { children: ComponentChildren }): JSX.Element {
   const [error, reset] = useErrorBoundary() as [Error | undefined, () => void];
   const address = route.value;
-  useEffect(() => { if (error !== undefined) reset(); }, [address]);
-  return error === undefined ? <>{children}</> : <><Heading title="This view failed" /><Problem error={error} /></>;
+  useEffect(() => {
+    if (error !== undefined) reset();
+  }, [address]);
+  return error === undefined ? (
+    <>{children}</>
+  ) : (
+    <>
+      <Heading title="This view failed" />
+      <Problem error={error} />
+    </>
+  );
 }
 
 function CurrentView(): JSX.Element | null {
   const view = VIEWS.find(({ name }) => name === route.value.view);
   const lacksMoment = view?.hasPast === false && asOf.value !== undefined;
-  useEffect(() => { if (lacksMoment) navigate(hrefWith({ asOf: undefined }), { replace: true }); }, [lacksMoment]);
+  useEffect(() => {
+    if (lacksMoment) navigate(hrefWith({ asOf: undefined }), { replace: true });
+  }, [lacksMoment]);
   if (view === undefined) return <Heading title="There is no such view" />;
   if (login.value === undefined) return <Problem error={loginError.value} />;
   if (lacksMoment) return commandMoment.value === undefined ? null : <Heading title="This view has no past" />;
-  if (hasRole(view.role)) return <Boundary key={view.name}><view.Component /></Boundary>;
-  return <><Heading title={view.title} /><Empty>This view needs the role {view.role}.</Empty></>;
+  if (hasRole(view.role))
+    return (
+      <Boundary key={view.name}>
+        <view.Component />
+      </Boundary>
+    );
+  return (
+    <>
+      <Heading title={view.title} />
+      <Empty>This view needs the role {view.role}.</Empty>
+    </>
+  );
 }
 
 function Outage({ reason }: { reason: string }): JSX.Element {
@@ -64,8 +96,8 @@ function Outage({ reason }: { reason: string }): JSX.Element {
     <div class="banner outage" role="alert" title={reason}>
       <Icon name="warning" />
       <span>
-        <b>The connection is lost.</b> What you see may be out of date. The page goes on by itself once the server
-        and <code>slotdb web</code> are back, unless that printed a new address.
+        <b>The connection is lost.</b> What you see may be out of date. The page keeps trying. If you have started the
+        inspector again, open the address that it printed.
       </span>
     </div>
   );
@@ -77,13 +109,19 @@ export function Frame(): JSX.Element {
   useEffect(() => {
     scrollTo(0, 0);
     // The link that was followed is gone, and the focus with it.
-    if (document.activeElement === document.body && login.value !== undefined) main.current?.focus({ preventScroll: true });
+    if (document.activeElement === document.body && login.value !== undefined)
+      main.current?.focus({ preventScroll: true });
   }, [page]);
   return (
     <>
       <header class="side">
-        <button class="skip" onClick={() => main.current?.focus()}>Skip to the view</button>
-        <a class="brand" href={href("objects")}><img src="/icon.svg" alt="" width="24" height="24" />SlotDB</a>
+        <button class="skip" onClick={() => main.current?.focus()}>
+          Skip to the view
+        </button>
+        <a class="brand" href={href("objects")}>
+          <img src="/icon.svg" alt="" width="24" height="24" />
+          SlotDB
+        </a>
         {hasRole("read") && <GoBox />}
         <Menu />
         {hasRole("read") && commandMoment.value === undefined && <MomentButton />}
@@ -94,7 +132,9 @@ export function Frame(): JSX.Element {
           {outage.value !== undefined && <Outage reason={outage.value} />}
           {asOf.value !== undefined && <PastBanner moment={asOf.value} />}
         </div>
-        <main ref={main} tabIndex={-1}><CurrentView /></main>
+        <main ref={main} tabIndex={-1}>
+          <CurrentView />
+        </main>
       </div>
       <Overlays />
     </>

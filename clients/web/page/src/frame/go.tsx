@@ -16,7 +16,9 @@ export function GoBox(): JSX.Element {
       input.current?.focus();
     };
     addEventListener("keydown", onKeyDown);
-    return () => { removeEventListener("keydown", onKeyDown); };
+    return () => {
+      removeEventListener("keydown", onKeyDown);
+    };
   }, []);
   const go = (event: TargetedSubmitEvent<HTMLFormElement>): void => {
     event.preventDefault();
@@ -29,8 +31,14 @@ export function GoBox(): JSX.Element {
   return (
     <form class="go" role="search" onSubmit={go}>
       <Icon name="search" />
-      <input ref={input} aria-label="Go to a path or an id" placeholder="Path or @id" title="Such as accounts/a:17 or @17"
-        autocomplete="off" spellcheck={false} />
+      <input
+        ref={input}
+        aria-label="Go to a path or an id"
+        placeholder="Path or @id"
+        title="Such as accounts/a:17 or @17"
+        autocomplete="off"
+        spellcheck={false}
+      />
       <kbd aria-hidden="true">/</kbd>
     </form>
   );

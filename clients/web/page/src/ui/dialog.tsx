@@ -15,12 +15,16 @@ let lastKey = 0;
 let toastTimer: ReturnType<typeof setTimeout> | undefined;
 
 const page = computed(() => JSON.stringify([route.value.view, route.value.path, asOfText.value]));
-page.subscribe(() => { dialogs.value = []; });
+page.subscribe(() => {
+  dialogs.value = [];
+});
 
 /** `draw` gives a `Dialog`, or a component that draws one. Going to another page closes it. */
 export function openDialog(draw: (close: () => void) => JSX.Element): void {
   const key = ++lastKey;
-  const close = (): void => { dialogs.value = dialogs.value.filter((dialog) => dialog.key !== key); };
+  const close = (): void => {
+    dialogs.value = dialogs.value.filter((dialog) => dialog.key !== key);
+  };
   dialogs.value = [...dialogs.value, { key, draw: () => draw(close) }];
 }
 
@@ -28,14 +32,20 @@ export function openDialog(draw: (close: () => void) => JSX.Element): void {
 export function toast(text: string): void {
   message.value = text;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => { message.value = ""; }, TOAST_MS);
+  toastTimer = setTimeout(() => {
+    message.value = "";
+  }, TOAST_MS);
 }
 
 export function Overlays(): JSX.Element {
   return (
     <>
-      {dialogs.value.map(({ key, draw: Draw }) => <Draw key={key} />)}
-      <div class="toast" role="status">{message.value}</div>
+      {dialogs.value.map(({ key, draw: Draw }) => (
+        <Draw key={key} />
+      ))}
+      <div class="toast" role="status">
+        {message.value}
+      </div>
     </>
   );
 }
@@ -58,24 +68,37 @@ interface DialogProps {
 /** Keeps the dialog over where the anchor was, as far as the window allows. Gives the function that ends this. */
 function pin(dialog: HTMLElement, anchor: Element): () => void {
   const { left, top } = anchor.getBoundingClientRect();
-  const within = (wanted: number, room: number): string => `${Math.max(MARGIN_PX, Math.min(wanted, room - MARGIN_PX))}px`;
+  const within = (wanted: number, room: number): string =>
+    `${Math.max(MARGIN_PX, Math.min(wanted, room - MARGIN_PX))}px`;
   const observer = new ResizeObserver(() => {
     dialog.style.left = within(left - 24, document.documentElement.clientWidth - dialog.offsetWidth);
     dialog.style.top = within(top - 42, innerHeight - dialog.offsetHeight);
   });
   observer.observe(dialog);
   observer.observe(document.documentElement);
-  return () => { observer.disconnect(); };
+  return () => {
+    observer.disconnect();
+  };
 }
 
 function focusFirstField(dialog: HTMLElement): void {
-  const field = dialog.querySelector(".body :is(input:not([type=radio]), input:checked, textarea, .cm-content)")
-    ?? dialog.querySelector(".body select, .dismiss");
+  const field =
+    dialog.querySelector(".body :is(input:not([type=radio]), input:checked, textarea, .cm-content)") ??
+    dialog.querySelector(".body select, .dismiss");
   (field as HTMLElement | null)?.focus();
   if (field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) field.select();
 }
 
-export function Dialog({ title, close, action, aside, anchor, hasChanges, isWide, children }: DialogProps): JSX.Element {
+export function Dialog({
+  title,
+  close,
+  action,
+  aside,
+  anchor,
+  hasChanges,
+  isWide,
+  children,
+}: DialogProps): JSX.Element {
   const element = useRef<HTMLDialogElement>(null);
   const [isWarned, setWarned] = useState(false);
   const [titleId, submission] = [useId(), useAction()];
@@ -108,17 +131,40 @@ export function Dialog({ title, close, action, aside, anchor, hasChanges, isWide
     if (target === element.current && anchor !== undefined && !hasChanges) close();
   };
   return (
-    <dialog ref={element} class={anchor ? "anchored" : isWide ? "wide" : undefined} aria-labelledby={titleId}
-      onClose={close} onCancel={onEscape} onMouseDown={onPress} onInput={() => { setWarned(false); }}>
+    <dialog
+      ref={element}
+      class={anchor ? "anchored" : isWide ? "wide" : undefined}
+      aria-labelledby={titleId}
+      onClose={close}
+      onCancel={onEscape}
+      onMouseDown={onPress}
+      onInput={() => {
+        setWarned(false);
+      }}
+    >
       <form onSubmit={submit}>
-        <div class="card-head"><h2 id={titleId}>{title}</h2><IconButton icon="close" label="Close" onClick={close} /></div>
-        <div class="body stack">{children}<Problem error={submission.error} /></div>
+        <div class="card-head">
+          <h2 id={titleId}>{title}</h2>
+          <IconButton icon="close" label="Close" onClick={close} />
+        </div>
+        <div class="body stack">
+          {children}
+          <Problem error={submission.error} />
+        </div>
         <div class="actions">
-          <span class="aside" role="status">{isWarned ? "Press Escape again to discard this." : aside}</span>
-          <button type="button" class="dismiss" onClick={close}>{action === undefined ? "Done" : "Cancel"}</button>
+          <span class="aside" role="status">
+            {isWarned ? "Press Escape again to discard this." : aside}
+          </span>
+          <button type="button" class="dismiss" onClick={close}>
+            {action === undefined ? "Done" : "Cancel"}
+          </button>
           {action && (
-            <button class={action.isDangerous ? "danger" : "primary"}
-              aria-disabled={submission.isBusy || action.isDisabled}>{action.label}</button>
+            <button
+              class={action.isDangerous ? "danger" : "primary"}
+              aria-disabled={submission.isBusy || action.isDisabled}
+            >
+              {action.label}
+            </button>
           )}
         </div>
       </form>
@@ -128,5 +174,9 @@ export function Dialog({ title, close, action, aside, anchor, hasChanges, isWide
 
 /** Asks before `action` is run. */
 export function confirm(title: string, body: ComponentChildren, action: NonNullable<DialogProps["action"]>): void {
-  openDialog((close) => <Dialog title={title} close={close} action={action}>{body}</Dialog>);
+  openDialog((close) => (
+    <Dialog title={title} close={close} action={action}>
+      {body}
+    </Dialog>
+  ));
 }

@@ -11,24 +11,40 @@ interface Parent {
 }
 
 /** A view's one heading, which also names the tab. The children are its actions. */
-export function Heading({ title, detail, children }: Parent & { title: string; detail?: ComponentChildren }):
-JSX.Element {
-  useEffect(() => { document.title = `${title} · SlotDB`; }, [title]);
+export function Heading({
+  title,
+  detail,
+  children,
+}: Parent & { title: string; detail?: ComponentChildren }): JSX.Element {
+  useEffect(() => {
+    document.title = `${title} · SlotDB`;
+  }, [title]);
   return (
     <div class="heading">
-      <div><h1>{title}</h1>{detail && <div class="detail">{detail}</div>}</div>
+      <div>
+        <h1>{title}</h1>
+        {detail && <div class="detail">{detail}</div>}
+      </div>
       <div class="actions">{children}</div>
     </div>
   );
 }
 
 /** Its content reaches the edges, as a table should. Put anything else in a `div.body`. */
-export function Card({ title, detail, actions, children }:
-  Parent & { title?: ComponentChildren; detail?: ComponentChildren; actions?: ComponentChildren }): JSX.Element {
+export function Card({
+  title,
+  detail,
+  actions,
+  children,
+}: Parent & { title?: ComponentChildren; detail?: ComponentChildren; actions?: ComponentChildren }): JSX.Element {
   return (
     <section class="card">
       {title && (
-        <div class="card-head"><h2>{title}</h2><span class="quiet">{detail}</span><div class="actions">{actions}</div></div>
+        <div class="card-head">
+          <h2>{title}</h2>
+          <span class="quiet">{detail}</span>
+          <div class="actions">{actions}</div>
+        </div>
       )}
       {children}
     </section>
@@ -51,8 +67,13 @@ export function Problem({ error, id }: { error: Error | undefined; id?: string }
 }
 
 /** Draws loaded data, below its error if it has one. */
-export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children: (value: T) => ComponentChildren }):
-JSX.Element {
+export function Await<T>({
+  loaded,
+  children,
+}: {
+  loaded: Loaded<T>;
+  children: (value: T) => ComponentChildren;
+}): JSX.Element {
   const { value, error } = loaded;
   return (
     <>
@@ -62,18 +83,38 @@ JSX.Element {
   );
 }
 
-export function Tabs({ label, tabs }:
-  { label: string; tabs: readonly { title: ComponentChildren; href: string; isCurrent: boolean }[] }): JSX.Element {
+export function Tabs({
+  label,
+  tabs,
+}: {
+  label: string;
+  tabs: readonly { title: ComponentChildren; href: string; isCurrent: boolean }[];
+}): JSX.Element {
   return (
     <nav class="tabs" aria-label={label}>
-      {tabs.map((tab) => <a href={tab.href} aria-current={tab.isCurrent ? "page" : undefined}>{tab.title}</a>)}
+      {tabs.map((tab) => (
+        <a href={tab.href} aria-current={tab.isCurrent ? "page" : undefined}>
+          {tab.title}
+        </a>
+      ))}
     </nav>
   );
 }
 
-export function IconButton({ icon, label, onClick }: { icon: IconName; label: string; onClick: () => void }):
-JSX.Element {
-  return <button type="button" class="plain" aria-label={label} title={label} onClick={onClick}><Icon name={icon} /></button>;
+export function IconButton({
+  icon,
+  label,
+  onClick,
+}: {
+  icon: IconName;
+  label: string;
+  onClick: () => void;
+}): JSX.Element {
+  return (
+    <button type="button" class="plain" aria-label={label} title={label} onClick={onClick}>
+      <Icon name={icon} />
+    </button>
+  );
 }
 
 export interface Action {
@@ -89,8 +130,16 @@ export function useAction(): Action {
   const run = (work: () => unknown): void => {
     if (state.isBusy) return;
     setState({ isBusy: true });
-    Promise.resolve().then(work).then(() => { setState({ isBusy: false }); },
-      (error: unknown) => { setState({ isBusy: false, error: error as Error }); });
+    Promise.resolve()
+      .then(work)
+      .then(
+        () => {
+          setState({ isBusy: false });
+        },
+        (error: unknown) => {
+          setState({ isBusy: false, error: error as Error });
+        },
+      );
   };
   return { isBusy: state.isBusy, error: state.error, run };
 }

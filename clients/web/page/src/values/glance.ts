@@ -47,10 +47,12 @@ export function gistOf(glance: Inspection): string {
   if (glance.builtin !== undefined || glance.isClass) return "";
   if (source !== undefined) return cut(source.replace(/\s+/g, " "), 120);
   if (items === undefined) {
-    return Object.entries(slots).filter(([name, value]) => name !== "type" && isPlain(value))
+    return Object.entries(slots)
+      .filter(([name, value]) => name !== "type" && isPlain(value))
       .filter(([name, value]) => nameOf({ ...glance, slots: { [name]: value } }) !== (nameOf(glance) ?? ""))
-      .map(([name, value]) => `${escaped(name)} ${brief(value)}`).join(" · ");
+      .map(([name, value]) => `${escaped(name)} ${brief(value)}`)
+      .join(" · ");
   }
   const shown = items.slice(0, 8).map((item) => brief(keys === "index" ? item : (item as unknown[])[0]));
-  return [...shown, ...size > shown.length ? ["…"] : []].join(", ");
+  return [...shown, ...(size > shown.length ? ["…"] : [])].join(", ");
 }

@@ -5,9 +5,16 @@ import { Float, NanoDate, Ref } from "slotdb/wire";
 import type { ValueKind } from "./text";
 
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
-const DATE = new RegExp(String.raw`^(\d{4}|[-+]\d{6})-(\d\d)-(\d\d)(?:[T ]+(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,9}))?)?)?` +
-  String.raw` *(?:Z|UTC|([-+])([01]\d|2[0-3]):?([0-5]\d)?)?$`, "i");
-const SPECIAL_FLOATS = new Map([["nan", NaN], ["inf", Infinity], ["-inf", -Infinity]]);
+const DATE = new RegExp(
+  String.raw`^(\d{4}|[-+]\d{6})-(\d\d)-(\d\d)(?:[T ]+(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,9}))?)?)?` +
+    String.raw` *(?:Z|UTC|([-+])([01]\d|2[0-3]):?([0-5]\d)?)?$`,
+  "i",
+);
+const SPECIAL_FLOATS = new Map([
+  ["nan", NaN],
+  ["inf", Infinity],
+  ["-inf", -Infinity],
+]);
 
 function refuse(message: string): never {
   throw new Error(message);
@@ -37,8 +44,11 @@ export function parseNumber(typed: string): number | bigint | Float {
 
 /** In UTC, unless the text has an offset. */
 export function parseDate(typed: string): Date {
-  const parts: (string | undefined)[] = DATE.exec(typed.trim())
-    ?? refuse("Write a date as 2025-01-31, or 2025-01-31 14:00:05. It is in UTC, unless it ends in an offset like +02:00.");
+  const parts: (string | undefined)[] =
+    DATE.exec(typed.trim()) ??
+    refuse(
+      "Write a date as 2025-01-31, or 2025-01-31 14:00:05. It is in UTC, unless it ends in an offset like +02:00.",
+    );
   const [, year, month, day, hour = "0", minute = "00", second = "00", fraction = "", sign, hours, minutes] = parts;
   const written = `${[year, month, day].join("-")}T${hour.padStart(2, "0")}:${minute}:${second}.000Z`;
   const date = new Date(written);
@@ -59,19 +69,33 @@ function parseBytes(text: string): Uint8Array {
 export function parseAs(kind: ValueKind, typed: string): unknown {
   const text = typed.trim();
   switch (kind) {
-    case "unbound": return undefined;
-    case "nil": return null;
-    case "text": return typed;
-    case "boolean": return /^(true|false)$/i.test(text) ? text.toLowerCase() === "true" : refuse("Write true or false.");
-    case "integer": return parseInteger(text);
-    case "float": return parseFloating(text);
+    case "unbound":
+      return undefined;
+    case "nil":
+      return null;
+    case "text":
+      return typed;
+    case "boolean":
+      return /^(true|false)$/i.test(text) ? text.toLowerCase() === "true" : refuse("Write true or false.");
+    case "integer":
+      return parseInteger(text);
+    case "float":
+      return parseFloating(text);
     case "decimal":
-      return NUMBER.test(text) ? new Decimal(text) : refuse("Write a number with a point and no commas, such as 19.90.");
-    case "bytes": return parseBytes(text);
-    case "date": return parseDate(text);
+      return NUMBER.test(text)
+        ? new Decimal(text)
+        : refuse("Write a number with a point and no commas, such as 19.90.");
+    case "bytes":
+      return parseBytes(text);
+    case "date":
+      return parseDate(text);
     case "reference":
-      return /^@\d{1,15}$/.test(text) ? new Ref(Number(text.slice(1))) : refuse("Choose an object, or write its id, as @17.");
-    case "list": return [];
-    case "map": return {};
+      return /^@\d{1,15}$/.test(text)
+        ? new Ref(Number(text.slice(1)))
+        : refuse("Choose an object, or write its id, as @17.");
+    case "list":
+      return [];
+    case "map":
+      return {};
   }
 }

@@ -4,12 +4,33 @@ import { Extension, readTimestamp } from "slotdb/scalars";
 import { Float, NanoDate, Ref, isPlainObject } from "slotdb/wire";
 
 /** `undefined` stands for a slot that is not bound. */
-export type ValueKind = "unbound" | "nil" | "boolean" | "integer" | "float" | "decimal" | "text" | "bytes" | "date" |
-  "reference" | "list" | "map";
+export type ValueKind =
+  | "unbound"
+  | "nil"
+  | "boolean"
+  | "integer"
+  | "float"
+  | "decimal"
+  | "text"
+  | "bytes"
+  | "date"
+  | "reference"
+  | "list"
+  | "map";
 
 export const KIND_NAMES: Record<ValueKind, string> = {
-  unbound: "Unbound", nil: "nil", boolean: "Boolean", integer: "Integer", float: "Float", decimal: "Decimal",
-  text: "Text", bytes: "Bytes", date: "Date", reference: "Reference", list: "List", map: "Map",
+  unbound: "Unbound",
+  nil: "nil",
+  boolean: "Boolean",
+  integer: "Integer",
+  float: "Float",
+  decimal: "Decimal",
+  text: "Text",
+  bytes: "Bytes",
+  date: "Date",
+  reference: "Reference",
+  list: "List",
+  map: "Map",
 };
 
 export function kindOf(value: unknown): ValueKind {
@@ -26,7 +47,7 @@ export function kindOf(value: unknown): ValueKind {
 }
 
 export function pairsOf(map: unknown): [unknown, unknown][] {
-  return isPlainObject(map) ? Object.entries(map) : [...map as Map<unknown, unknown>];
+  return isPlainObject(map) ? Object.entries(map) : [...(map as Map<unknown, unknown>)];
 }
 
 /** What cannot be seen, or looks like a plain space. */
@@ -39,8 +60,10 @@ export function escaped(text: string): string {
   const unseen = text.normalize() === text ? UNSEEN : new RegExp(`${UNSEEN.source}|\\p{M}`, "gu");
   return marked.replace(unseen, (character) => {
     const code = character.codePointAt(0) ?? 0;
-    return ESCAPES[character] ?? (code > 0xffff ? `\\U${code.toString(16).padStart(8, "0")}`
-      : `\\u${code.toString(16).padStart(4, "0")}`);
+    return (
+      ESCAPES[character] ??
+      (code > 0xffff ? `\\U${code.toString(16).padStart(8, "0")}` : `\\u${code.toString(16).padStart(4, "0")}`)
+    );
   });
 }
 
@@ -49,7 +72,8 @@ export function unescaped(text: string): string {
   return text.replace(/\\(u[\da-fA-F]{4}|U00(?:0[\da-fA-F]|10)[\da-fA-F]{4}|.?)/gs, (whole, name: string) => {
     if (name.length > 1) return String.fromCodePoint(parseInt(name.slice(1), 16));
     const meant = name === '"' || name === "\\" ? name : Object.keys(ESCAPES).find((each) => ESCAPES[each] === whole);
-    if (meant === undefined) throw new Error(`${whole} is no escape. Write \\n, \\r, \\t, \\u00a0, or \\\\ for a backslash.`);
+    if (meant === undefined)
+      throw new Error(`${whole} is no escape. Write \\n, \\r, \\t, \\u00a0, or \\\\ for a backslash.`);
     return meant;
   });
 }
@@ -77,24 +101,39 @@ export function dateText(date: Date | Extension): string {
 /** The value with nothing around it: what an editor starts with, and what Copy gives. */
 export function bareText(value: unknown): string {
   switch (kindOf(value)) {
-    case "unbound": return "unbound";
-    case "nil": return "nil";
-    case "float": return floatText(value instanceof Float ? value.value : value as number);
-    case "bytes": return hexOf(value as Uint8Array);
-    case "date": return dateText(value as Date);
-    case "reference": return `@${(value as Ref).id}`;
-    case "list": return `list(${(value as unknown[]).map(exactText).join(", ")})`;
-    case "map": return `{${pairsOf(value).map((pair) => pair.map(exactText).join(": ")).join(", ")}}`;
-    default: return String(value);
+    case "unbound":
+      return "unbound";
+    case "nil":
+      return "nil";
+    case "float":
+      return floatText(value instanceof Float ? value.value : (value as number));
+    case "bytes":
+      return hexOf(value as Uint8Array);
+    case "date":
+      return dateText(value as Date);
+    case "reference":
+      return `@${(value as Ref).id}`;
+    case "list":
+      return `list(${(value as unknown[]).map(exactText).join(", ")})`;
+    case "map":
+      return `{${pairsOf(value)
+        .map((pair) => pair.map(exactText).join(": "))
+        .join(", ")}}`;
+    default:
+      return String(value);
   }
 }
 
 /** On one line, and different for any two values. */
 export function exactText(value: unknown): string {
   switch (kindOf(value)) {
-    case "text": return `"${escaped(value as string)}"`;
-    case "decimal": return `Decimal(${bareText(value)})`;
-    case "bytes": return `bytes(${bareText(value)})`;
-    default: return bareText(value);
+    case "text":
+      return `"${escaped(value as string)}"`;
+    case "decimal":
+      return `Decimal(${bareText(value)})`;
+    case "bytes":
+      return `bytes(${bareText(value)})`;
+    default:
+      return bareText(value);
   }
 }

@@ -40,8 +40,9 @@ export function MarkedText({ text }: { text: string }): JSX.Element {
   const pieces = escaped(text).split(MARKED);
   return (
     <bdi class="marked-text">
-      {pieces.map((piece, index) => index % 2 === 0 ? piece
-        : <span class={piece.startsWith(" ") ? "spaces" : "escape"}>{piece}</span>)}
+      {pieces.map((piece, index) =>
+        index % 2 === 0 ? piece : <span class={piece.startsWith(" ") ? "spaces" : "escape"}>{piece}</span>,
+      )}
     </bdi>
   );
 }
@@ -50,7 +51,7 @@ function Reference({ target, to, hasGist }: { target: Ref; to?: string; hasGist:
   const { value: glance, error } = useLive<Inspection>(glanceOp(target));
   const name = glance && (sizeText(glance) ?? nameOf(glance));
   return (
-    <span class="value reference">
+    <span class={hasGist ? "value reference with-gist" : "value reference"}>
       <a href={to ?? objectHref(target)} title={error?.message} class={error && "unreadable"}>
         {glance && <span class="type">{typeNameOf(glance)} </span>}
         {name && <bdi class="name">{name} </bdi>}
@@ -70,7 +71,16 @@ function Nested({ value, room }: { value: unknown; room: Room }): JSX.Element {
     <span class="value nested">
       {isList ? "list(" : "{"}
       {entries.slice(0, room.items).map((entry, index) => (
-        <>{index > 0 && ", "}{isList ? draw(entry) : <>{draw((entry as unknown[])[0])}: {draw((entry as unknown[])[1])}</>}</>
+        <>
+          {index > 0 && ", "}
+          {isList ? (
+            draw(entry)
+          ) : (
+            <>
+              {draw((entry as unknown[])[0])}: {draw((entry as unknown[])[1])}
+            </>
+          )}
+        </>
       ))}
       {entries.length > room.items && `${room.items > 0 ? ", " : ""}… ${count(entries.length - room.items)} more`}
       {isList ? ")" : "}"}
@@ -86,23 +96,39 @@ function Drawn({ value, room, to }: { value: unknown; room: Room; to?: string })
     const shown = value.slice(0, room.characters).replace(/\p{Surrogate}$/u, "");
     return (
       <span class="value text">
-        <span class="quote">"</span><MarkedText text={shown} />
+        <span class="quote">"</span>
+        <MarkedText text={shown} />
         {shown === value ? <span class="quote">"</span> : <span class="unit">…</span>}
       </span>
     );
   }
   if (value instanceof Uint8Array) {
     const rest = value.length > room.bytes && ` … ${bytes(value.length)}`;
-    return <span class="value bytes">bytes({hexOf(value.subarray(0, room.bytes))}{rest})</span>;
+    return (
+      <span class="value bytes">
+        bytes({hexOf(value.subarray(0, room.bytes))}
+        {rest})
+      </span>
+    );
   }
   return (
     <span class={`value ${kind}`}>
-      {bareText(value)}{kind === "decimal" && <span class="unit" title="An exact Decimal"> dec</span>}
+      {bareText(value)}
+      {kind === "decimal" && (
+        <span class="unit" title="An exact Decimal">
+          {" "}
+          dec
+        </span>
+      )}
     </span>
   );
 }
 
 /** A long value is cut. `openWhole` shows all of it. */
 export function Value({ value, isBrief = false, to }: ValueProps): JSX.Element {
-  return <span class={isBrief ? "shown brief" : "shown"}><Drawn value={value} room={isBrief ? BRIEF : ROOMY} to={to} /></span>;
+  return (
+    <span class={isBrief ? "shown brief" : "shown"}>
+      <Drawn value={value} room={isBrief ? BRIEF : ROOMY} to={to} />
+    </span>
+  );
 }

@@ -12,8 +12,14 @@ const CHARACTERS_AT_ONCE = 100_000; // a browser takes seconds to lay out megaby
 
 /** Text is copied as it is, with no quotes or escapes. */
 export function copyValue(value: unknown): void {
-  navigator.clipboard.writeText(bareText(value)).then(() => { toast("Copied"); },
-    (error: unknown) => { toast(`The browser did not copy it: ${(error as Error).message}`); });
+  navigator.clipboard.writeText(bareText(value)).then(
+    () => {
+      toast("Copied");
+    },
+    (error: unknown) => {
+      toast(`The browser did not copy it: ${(error as Error).message}`);
+    },
+  );
 }
 
 function describe(value: unknown): string {
@@ -30,17 +36,47 @@ function Whole({ value }: { value: unknown }): JSX.Element {
     <>
       <div class="row spread">
         <span class="quiet">{describe(value)}</span>
-        <button type="button" onClick={() => { copyValue(value); }}><Icon name="copy" />Copy</button>
+        <button
+          type="button"
+          onClick={() => {
+            copyValue(value);
+          }}
+        >
+          <Icon name="copy" />
+          Copy
+        </button>
       </div>
       <pre class="whole">
-        {kindOf(value) === "reference" ? <Value value={value} /> : typeof value !== "string" ? shown
-          : shown.split(/(?<=\n)/).map((line) => <div><MarkedText text={line} /></div>)}
+        {kindOf(value) === "reference" ? (
+          <Value value={value} />
+        ) : typeof value !== "string" ? (
+          shown
+        ) : (
+          shown.split(/(?<=\n)/).map((line) => (
+            <div>
+              <MarkedText text={line} />
+            </div>
+          ))
+        )}
       </pre>
-      {shown !== text && <button type="button" onClick={() => { setRoom(2 * room); }}>Show more</button>}
+      {shown !== text && (
+        <button
+          type="button"
+          onClick={() => {
+            setRoom(2 * room);
+          }}
+        >
+          Show more
+        </button>
+      )}
     </>
   );
 }
 
 export function openWhole(title: string, value: unknown): void {
-  openDialog((close) => <Dialog title={title} close={close}><Whole value={value} /></Dialog>);
+  openDialog((close) => (
+    <Dialog title={title} close={close}>
+      <Whole value={value} />
+    </Dialog>
+  ));
 }

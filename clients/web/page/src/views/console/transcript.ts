@@ -27,22 +27,35 @@ let lastRun = Promise.resolve();
 
 async function execute({ source, output, outcome, stopper }: Entry, moment: unknown): Promise<void> {
   const started = performance.now();
-  const result = await link.txn([["exec", source, LABEL]], { asOf: moment }, {
-    signal: stopper.signal,
-    awaitsAnswer: true,
-    onNotification: (method, [text]) => {
-      if (method !== "output") return;
-      const all = output.value + (text as string);
-      output.value = all.length > KEPT_OUTPUT ? `…${all.slice(-KEPT_OUTPUT)}` : all;
-    },
-  }).then(([value]) => ({ value }), (error: unknown) => ({ error: error as Error }));
+  const result = await link
+    .txn(
+      [["exec", source, LABEL]],
+      { asOf: moment },
+      {
+        signal: stopper.signal,
+        awaitsAnswer: true,
+        onNotification: (method, [text]) => {
+          if (method !== "output") return;
+          const all = output.value + (text as string);
+          output.value = all.length > KEPT_OUTPUT ? `…${all.slice(-KEPT_OUTPUT)}` : all;
+        },
+      },
+    )
+    .then(
+      ([value]) => ({ value }),
+      (error: unknown) => ({ error: error as Error }),
+    );
   outcome.value = { ...result, seconds: (performance.now() - started) / 1000 };
 }
 
 /** Entries run in the order typed, each after the one before has ended. */
 export function run(source: string): void {
   const entry: Entry = {
-    id: sources.push(source), source, output: signal(""), outcome: signal(), stopper: new AbortController(),
+    id: sources.push(source),
+    source,
+    output: signal(""),
+    outcome: signal(),
+    stopper: new AbortController(),
   };
   const moment = asOf.value;
   entries.value = [...entries.value.slice(1 - KEPT_ENTRIES), entry];

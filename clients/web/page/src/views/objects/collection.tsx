@@ -5,7 +5,7 @@
  * that is visible, and that row stays where it is on the screen. So the page's memory does not depend on the size.
  */
 import type { JSX, TargetedSubmitEvent } from "preact";
-import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import type { Ref } from "slotdb/wire";
 
 import { read } from "../../data/connection";
@@ -14,7 +14,7 @@ import { hasRole, mayChange } from "../../data/rights";
 import type { Inspection } from "../../data/schema";
 import { openAddition } from "../../editing/additions";
 import { guessKind } from "../../editing/draft";
-import { labelOf } from "../../editing/editable";
+import { labelOf, type EditableProps } from "../../editing/editable";
 import { count } from "../../format";
 import { hrefWith, navigate, route } from "../../router";
 import { Icon } from "../../ui/icon";
@@ -64,9 +64,23 @@ function Key({ value }: { value: unknown }): JSX.Element {
     <span class="editable">
       <Value value={value} isBrief />
       {exactText(value).length > SHORT_KEY && (
-        <IconButton icon="expand" label={`Show the key ${labelOf(value)}`} onClick={() => { openWhole("Key", value); }} />
+        <IconButton
+          icon="expand"
+          label={`Show the key ${labelOf(value)}`}
+          onClick={() => {
+            openWhole("Key", value);
+          }}
+        />
       )}
     </span>
+  );
+}
+
+/** Most rows are the same after the window has moved, and are not drawn again. */
+function Entry(props: EditableProps & { noun: string }): JSX.Element {
+  return useMemo(
+    () => <PlaceRow {...props} name={<Key value={props.step} />} isBrief />,
+    [keyOf(props.value), props.isProtected],
   );
 }
 
@@ -97,12 +111,21 @@ class Anchor {
   }
 }
 
-function Entries({ self, head, first, onJump }:
-  { self: Ref; head: Inspection; first: Place | undefined; onJump: (place?: Place) => void }): JSX.Element {
+function Entries({
+  self,
+  head,
+  first,
+  onJump,
+}: {
+  self: Ref;
+  head: Inspection;
+  first: Place | undefined;
+  onJump: (place?: Place) => void;
+}): JSX.Element {
   const [place, setPlace] = useState(first);
   const [anchor] = useState(() => new Anchor());
   const scroller = useRef<HTMLDivElement>(null);
-  const loaded = useLive<Inspection>(["inspect", self, { limit: WINDOW, ...place ?? { after: startOf(head.keys) } }]);
+  const loaded = useLive<Inspection>(["inspect", self, { limit: WINDOW, ...(place ?? { after: startOf(head.keys) }) }]);
   const held = useRef<{ page: Inspection; entries: [unknown, unknown][] }>(null);
   const isFirstPage = held.current === null;
   if (loaded.value !== undefined && loaded.value !== held.current?.page) {
@@ -132,14 +155,26 @@ function Entries({ self, head, first, onJump }:
   return (
     <>
       <Problem error={loaded.error} />
-      <div class="entries scrolls" ref={scroller} tabIndex={0} role="region" aria-label={`The ${head.type}'s contents`}
-        onScroll={moveIfNearEdge} onKeyDown={onKeyDown}>
+      <div
+        class="entries scrolls"
+        ref={scroller}
+        tabIndex={0}
+        role="region"
+        aria-label={`The ${head.type}'s contents`}
+        onScroll={moveIfNearEdge}
+        onKeyDown={onKeyDown}
+      >
         <table class="places">
           <tbody>
             {entries.map(([key, value]) => (
-              <PlaceRow key={keyOf(key)} name={<Key value={key} />} noun={noun} holder={self} step={key}
-                value={value} isBrief
-                isProtected={!head.changeable || (page !== undefined && isMethod(page, value) && !hasRole("admin"))} />
+              <Entry
+                key={keyOf(key)}
+                noun={noun}
+                holder={self}
+                step={key}
+                value={value}
+                isProtected={!head.changeable || (page !== undefined && isMethod(page, value) && !hasRole("admin"))}
+              />
             ))}
           </tbody>
         </table>
@@ -153,7 +188,9 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
   const typed = route.value.params.get("from") ?? "";
   const [jump, setJump] = useState<{ place?: Place; typed: string; number: number }>();
   const [card, copying] = [useRef<HTMLDivElement>(null), useAction()];
-  const jumpTo = (place?: Place): void => { setJump({ place, typed, number: (jump?.number ?? 0) + 1 }); };
+  const jumpTo = (place?: Place): void => {
+    setJump({ place, typed, number: (jump?.number ?? 0) + 1 });
+  };
   const jumpByKey = (place?: Place): void => {
     jumpTo(place);
     requestAnimationFrame(() => card.current?.querySelector<HTMLElement>(".entries")?.focus());
@@ -164,33 +201,69 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
     setJump({ place: placeOf(from, keys), typed: from, number: (jump?.number ?? 0) + 1 });
     navigate(hrefWith({ from: from || undefined }), { replace: true });
   };
-  const showAdded = (from: unknown): void => { if (size > EDGE) jumpTo(from === undefined ? END : { from, before: 0 }); };
+  const showAdded = (from: unknown): void => {
+    if (size > EDGE) jumpTo(from === undefined ? END : { from, before: 0 });
+  };
   const what = keys === "index" ? "index" : "key";
   return (
-    <Card title={keys === "index" ? "Items" : "Entries"} detail={count(size)} actions={(
-      <>
-        {(size > EDGE || typed !== "") && (
-          <form class="jump" onSubmit={goTo}>
-            <input aria-label={`Go to ${what}`} placeholder={`Go to ${what}`} defaultValue={typed} />
-            <IconButton icon="up" label="Go to the start" onClick={() => { jumpTo(); }} />
-            <IconButton icon="down" label="Go to the end" onClick={() => { jumpTo(END); }} />
-          </form>
-        )}
-        {size > 0 && size <= MOST_COPIED && (
-          <IconButton icon="copy" label="Copy all" onClick={() => { copying.run(() => copyAll(self, head)); }} />
-        )}
-        {head.changeable && mayChange("write") && (
-          <button onClick={() => { openAddition(self, keys, showAdded); }}>
-            <Icon name="add" />Add {keys === "index" ? "item" : "entry"}
-          </button>
-        )}
-      </>
-    )}>
+    <Card
+      title={keys === "index" ? "Items" : "Entries"}
+      detail={count(size)}
+      actions={
+        <>
+          {(size > EDGE || typed !== "") && (
+            <form class="jump" onSubmit={goTo}>
+              <input aria-label={`Go to ${what}`} placeholder={`Go to ${what}`} defaultValue={typed} />
+              <IconButton
+                icon="up"
+                label="Go to the start"
+                onClick={() => {
+                  jumpTo();
+                }}
+              />
+              <IconButton
+                icon="down"
+                label="Go to the end"
+                onClick={() => {
+                  jumpTo(END);
+                }}
+              />
+            </form>
+          )}
+          {size > 0 && size <= MOST_COPIED && (
+            <IconButton
+              icon="copy"
+              label="Copy all"
+              onClick={() => {
+                copying.run(() => copyAll(self, head));
+              }}
+            />
+          )}
+          {head.changeable && mayChange("write") && (
+            <button
+              onClick={() => {
+                openAddition(self, keys, showAdded);
+              }}
+            >
+              <Icon name="add" />
+              Add {keys === "index" ? "item" : "entry"}
+            </button>
+          )}
+        </>
+      }
+    >
       <Problem error={copying.error} />
       <div ref={card}>
-        {size === 0 ? <Empty>It is empty.</Empty> : (
-          <Entries key={`${jump?.number ?? 0} ${typed}`} self={self} head={head} onJump={jumpByKey}
-            first={jump?.typed === typed ? jump.place : placeOf(typed, keys)} />
+        {size === 0 ? (
+          <Empty>It is empty.</Empty>
+        ) : (
+          <Entries
+            key={`${jump?.number ?? 0} ${typed}`}
+            self={self}
+            head={head}
+            onJump={jumpByKey}
+            first={jump?.typed === typed ? jump.place : placeOf(typed, keys)}
+          />
         )}
       </div>
     </Card>

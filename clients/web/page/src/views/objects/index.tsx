@@ -26,26 +26,72 @@ import { OwnSlots, slotsOp } from "./slots";
 import { Trail } from "./trail";
 import { WhyAlive } from "./why";
 
-const WORKFLOW_PAGES = new Map([["Task", "task"], ["Queue", "queue"]]);
+const WORKFLOW_PAGES = new Map([
+  ["Task", "task"],
+  ["Queue", "queue"],
+]);
 
 function Plain({ head }: { head: Inspection }): JSX.Element {
   return (
-    <Card title="Value"
-      actions={<IconButton icon="expand" label="Show the whole value" onClick={() => { openWhole("Value", head.value); }} />}>
-      <div class="body"><Value value={head.value} /></div>
+    <Card
+      title="Value"
+      actions={
+        <IconButton
+          icon="expand"
+          label="Show the whole value"
+          onClick={() => {
+            openWhole("Value", head.value);
+          }}
+        />
+      }
+    >
+      <div class="body">
+        <Value value={head.value} />
+      </div>
     </Card>
   );
 }
 
-function Links({ self, head, cls, isDeletable }:
-  { self: Ref; head: Inspection; cls: ClassInfo | undefined; isDeletable: boolean }): JSX.Element {
+function Links({
+  self,
+  head,
+  cls,
+  isDeletable,
+}: {
+  self: Ref;
+  head: Inspection;
+  cls: ClassInfo | undefined;
+  isDeletable: boolean;
+}): JSX.Element {
   const workflow = cls === undefined ? WORKFLOW_PAGES.get(head.type) : undefined;
   return (
     <>
-      {cls && <a class="button" href={href("tables", [cls.name])}><Icon name="table" />Table</a>}
-      {workflow && <a class="button" href={href("workflows", [workflow, self.id])}><Icon name="workflow" />Workflow</a>}
-      <a class="button" href={href("history", [], { object: self.id })}><Icon name="history" />Changes</a>
-      {isDeletable && <button onClick={() => { openDeleteRows([self]); }}><Icon name="remove" />Delete</button>}
+      {cls && (
+        <a class="button" href={href("tables", [cls.name])}>
+          <Icon name="table" />
+          Table
+        </a>
+      )}
+      {workflow && (
+        <a class="button" href={href("workflows", [workflow, self.id])}>
+          <Icon name="workflow" />
+          Workflow
+        </a>
+      )}
+      <a class="button" href={href("history", [], { object: self.id })}>
+        <Icon name="history" />
+        Changes
+      </a>
+      {isDeletable && (
+        <button
+          onClick={() => {
+            openDeleteRows([self]);
+          }}
+        >
+          <Icon name="remove" />
+          Delete
+        </button>
+      )}
     </>
   );
 }
@@ -66,10 +112,20 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
   const detail = [title === name && head.type, isClass && `Class of ${counted(named.count, "row")}`, `@${self.id}`];
   return (
     <>
-      <Heading title={title}
-        detail={<>{detail.filter(Boolean).join(" · ")} {isDeleted && <span class="badge bad">deleted</span>}</>}>
-        <Links self={self} head={head} cls={isClass ? named : classOfInstance}
-          isDeletable={classOfInstance !== undefined && !isDeleted && mayChange("write")} />
+      <Heading
+        title={title}
+        detail={
+          <>
+            {detail.filter(Boolean).join(" · ")} {isDeleted && <span class="badge bad">deleted</span>}
+          </>
+        }
+      >
+        <Links
+          self={self}
+          head={head}
+          cls={isClass ? named : classOfInstance}
+          isDeletable={classOfInstance !== undefined && !isDeleted && mayChange("write")}
+        />
       </Heading>
       <Problem error={loaded.error} />
       <div class="columns">
@@ -77,16 +133,25 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
           {"value" in head && <Plain head={head} />}
           {head.source !== undefined && (
             <Card title="Source" detail={head.label}>
-              <div class="body"><Source text={outdented(head.source)} firstLine={head.line} /></div>
+              <div class="body">
+                <Source text={outdented(head.source)} firstLine={head.line} />
+              </div>
             </Card>
           )}
           {head.keys !== undefined && head.builtin === undefined && <Collection self={self} head={head} />}
           {isClass && <Declarations cls={named} />}
-          {object && (classOfInstance
-            ? <InstanceSlots self={self} object={object} cls={classOfInstance} isDeleted={isDeleted} />
-            : <OwnSlots self={self} object={object} />)}
-          {object && !classOfInstance && (hasMethods || (mayChange("admin") && !isSpecial)) && <Methods self={self} object={object} />}
-          {ancestors.map((ancestor) => <Inherited key={ancestor.ref.id} ancestor={ancestor} />)}
+          {object &&
+            (classOfInstance ? (
+              <InstanceSlots self={self} object={object} cls={classOfInstance} isDeleted={isDeleted} />
+            ) : (
+              <OwnSlots self={self} object={object} />
+            ))}
+          {object && !classOfInstance && (hasMethods || (mayChange("admin") && !isSpecial)) && (
+            <Methods self={self} object={object} />
+          )}
+          {ancestors.map((ancestor) => (
+            <Inherited key={ancestor.ref.id} ancestor={ancestor} />
+          ))}
         </div>
         <div class="stack">
           <Graph self={self} title={title} object={object} ancestors={ancestors} />
@@ -106,8 +171,16 @@ export function ObjectsView(): JSX.Element {
       {!isRoot && <Trail />}
       {loaded.value === undefined && loaded.error && <Heading title={path.join("/") || "Lobby"} />}
       <Await loaded={loaded}>
-        {(head) => head.id === null ? <><Heading title={path.at(-1) ?? ""} detail={head.type} /><Plain head={head} /></>
-          : <Stored key={head.id} self={new Ref(head.id)} head={head} isRoot={isRoot} />}
+        {(head) =>
+          head.id === null ? (
+            <>
+              <Heading title={path.at(-1) ?? ""} detail={head.type} />
+              <Plain head={head} />
+            </>
+          ) : (
+            <Stored key={head.id} self={new Ref(head.id)} head={head} isRoot={isRoot} />
+          )
+        }
       </Await>
     </>
   );

@@ -22,14 +22,16 @@ function isOfLibrary(object: Inspection): boolean {
 }
 
 function useGeneration(refs: readonly Ref[], known: readonly Ancestor[]): Ancestor[] {
-  const fresh = refs.filter(({ id }, index) =>
-    !known.some(({ ref }) => ref.id === id) && refs.findIndex((other) => other.id === id) === index);
-  return useLiveAll<Inspection>(fresh.map((ref) => ["inspect", ref, { limit: SLOTS_PER_PAGE, rights: true }]))
-    .map(({ value }, index) => ({ ref: fresh[index], isDirect: known.length === 0, object: value }));
+  const fresh = refs.filter(
+    ({ id }, index) => !known.some(({ ref }) => ref.id === id) && refs.findIndex((other) => other.id === id) === index,
+  );
+  return useLiveAll<Inspection>(fresh.map((ref) => ["inspect", ref, { limit: SLOTS_PER_PAGE, rights: true }])).map(
+    ({ value }, index) => ({ ref: fresh[index], isDirect: known.length === 0, object: value }),
+  );
 }
 
 function protosOf(generation: readonly Ancestor[]): Ref[] {
-  return generation.flatMap(({ object }) => object === undefined || isOfLibrary(object) ? [] : object.protos);
+  return generation.flatMap(({ object }) => (object === undefined || isOfLibrary(object) ? [] : object.protos));
 }
 
 /** Up to three generations, nearest first. */
@@ -46,12 +48,19 @@ export function Inherited({ ancestor: { ref, object } }: { ancestor: Ancestor })
   const data = slots.filter(([, value]) => !isMethod(object, value));
   if (slots.length === 0) return null;
   return (
-    <Card title={<>Inherited from <a href={onwardHref(ref, object.type, ref)}>{object.type}</a></>}>
+    <Card
+      title={
+        <>
+          Inherited from <a href={onwardHref(ref, object.type, ref)}>{object.type}</a>
+        </>
+      }
+    >
       {data.length > 0 && (
         <table class="places">
           <tbody>
-            {data.map(([name, value]) =>
-              <PlaceRow key={name} name={<SlotName name={name} />} holder={ref} step={name} value={value} isProtected />)}
+            {data.map(([name, value]) => (
+              <PlaceRow key={name} name={<SlotName name={name} />} holder={ref} step={name} value={value} isProtected />
+            ))}
           </tbody>
         </table>
       )}

@@ -17,34 +17,56 @@ import { onwardHref } from "./trail";
 const INVERSE_ROWS = 12;
 
 function typeOf({ references, inverse, ofType }: SlotInfo): string {
-  return inverse ? `${inverse.class} by ${inverse.slot}` : references ?? ofType ?? "";
+  return inverse ? `${inverse.class} by ${inverse.slot}` : (references ?? ofType ?? "");
 }
 
 function traitsOf(slot: SlotInfo): string[] {
   return [
-    slot.required && "required", slot.readOnly && "readOnly", slot.hidden && "hidden",
+    slot.required && "required",
+    slot.readOnly && "readOnly",
+    slot.hidden && "hidden",
     !slot.stored && !slot.inverse && (slot.allocation === "virtual" ? "virtual" : "shared"),
   ].filter((trait) => trait !== false);
 }
 
 function Name({ slot, isUnswept }: { slot: SlotInfo; isUnswept?: boolean }): JSX.Element {
   const notes = [typeOf(slot), ...traitsOf(slot)].filter(Boolean).join(" · ");
-  return <SlotName name={slot.name} isUnswept={isUnswept}>{notes && <small>{notes}</small>}</SlotName>;
+  return (
+    <SlotName name={slot.name} isUnswept={isUnswept}>
+      {notes && <small>{notes}</small>}
+    </SlotName>
+  );
 }
 
-function InverseRow({ self, slot, inverse }: { self: Ref; slot: SlotInfo; inverse: NonNullable<SlotInfo["inverse"]> }):
-JSX.Element {
-  const { value: page, error } = useLive<{ rows: Ref[]; total: number }>(
-    ["query", inverse.class, { where: [[inverse.slot, "==", self]], limit: INVERSE_ROWS, total: true }]);
+function InverseRow({
+  self,
+  slot,
+  inverse,
+}: {
+  self: Ref;
+  slot: SlotInfo;
+  inverse: NonNullable<SlotInfo["inverse"]>;
+}): JSX.Element {
+  const { value: page, error } = useLive<{ rows: Ref[]; total: number }>([
+    "query",
+    inverse.class,
+    { where: [[inverse.slot, "==", self]], limit: INVERSE_ROWS, total: true },
+  ]);
   return (
     <tr>
-      <th scope="row"><Name slot={slot} /></th>
+      <th scope="row">
+        <Name slot={slot} />
+      </th>
       <td>
         <Problem error={error} />
         <div class="row">
-          {page?.rows.map((row) => <Value key={row.id} value={row} isBrief to={onwardHref(self, slot.name, row)} />)}
+          {page?.rows.map((row) => (
+            <Value key={row.id} value={row} isBrief to={onwardHref(self, slot.name, row)} />
+          ))}
           {page?.total === 0 && <span class="quiet">No rows</span>}
-          {page && page.total > page.rows.length && <span class="quiet">and {count(page.total - page.rows.length)} more</span>}
+          {page && page.total > page.rows.length && (
+            <span class="quiet">and {count(page.total - page.rows.length)} more</span>
+          )}
         </div>
       </td>
     </tr>
@@ -56,16 +78,40 @@ function ComputedRow({ self, slot, isProtected }: { self: Ref; slot: SlotInfo; i
   const loaded = useLive(["get", self, slot.name]);
   const isUnbound = loaded.error instanceof NotFound;
   if (!isUnbound && (loaded.error !== undefined || loaded.value === undefined)) {
-    return <tr><th scope="row"><Name slot={slot} /></th><td><Problem error={loaded.error} /></td></tr>;
+    return (
+      <tr>
+        <th scope="row">
+          <Name slot={slot} />
+        </th>
+        <td>
+          <Problem error={loaded.error} />
+        </td>
+      </tr>
+    );
   }
   return (
-    <PlaceRow name={<Name slot={slot} />} holder={self} step={slot.name} slot={slot} isProtected={isProtected}
-      value={isUnbound ? undefined : loaded.value} />
+    <PlaceRow
+      name={<Name slot={slot} />}
+      holder={self}
+      step={slot.name}
+      slot={slot}
+      isProtected={isProtected}
+      value={isUnbound ? undefined : loaded.value}
+    />
   );
 }
 
-export function InstanceSlots({ self, object, cls, isDeleted }:
-  { self: Ref; object: Inspection; cls: ClassInfo; isDeleted: boolean }): JSX.Element {
+export function InstanceSlots({
+  self,
+  object,
+  cls,
+  isDeleted,
+}: {
+  self: Ref;
+  object: Inspection;
+  cls: ClassInfo;
+  isDeleted: boolean;
+}): JSX.Element {
   const first = cls.slots.find(({ stored }) => stored);
   // Unlike `inspect`, this brings an instance of an older version up to date, or says why that fails.
   const { error } = useLive(isDeleted || first === undefined ? undefined : ["send", self, "slotBound", [first.name]]);
@@ -77,15 +123,36 @@ export function InstanceSlots({ self, object, cls, isDeleted }:
       {cls.slots.length === 0 && <Empty>Its class declares no slots.</Empty>}
       <table class="places">
         <tbody>
-          {cls.slots.map((slot) => slot.inverse ? <InverseRow key={slot.name} self={self} slot={slot} inverse={slot.inverse} />
-            : !slot.stored ? <ComputedRow key={slot.name} self={self} slot={slot} isProtected={isDeleted} /> : (
-              <PlaceRow key={slot.name} name={<Name slot={slot} isUnswept={unswept.includes(slot.name)} />} holder={self}
-                step={slot.name} slot={slot} value={stored.get(slot.name)}
-                isProtected={isDeleted || object.protected?.includes(slot.name)} />
-            ))}
+          {cls.slots.map((slot) =>
+            slot.inverse ? (
+              <InverseRow key={slot.name} self={self} slot={slot} inverse={slot.inverse} />
+            ) : !slot.stored ? (
+              <ComputedRow key={slot.name} self={self} slot={slot} isProtected={isDeleted} />
+            ) : (
+              <PlaceRow
+                key={slot.name}
+                name={<Name slot={slot} isUnswept={unswept.includes(slot.name)} />}
+                holder={self}
+                step={slot.name}
+                slot={slot}
+                value={stored.get(slot.name)}
+                isProtected={isDeleted || object.protected?.includes(slot.name)}
+              />
+            ),
+          )}
           {undeclared.map(([name, value]) => (
-            <PlaceRow key={name} name={<SlotName name={name}><small>of an older version</small></SlotName>} holder={self}
-              step={name} value={value} isProtected />
+            <PlaceRow
+              key={name}
+              name={
+                <SlotName name={name}>
+                  <small>of an older version</small>
+                </SlotName>
+              }
+              holder={self}
+              step={name}
+              value={value}
+              isProtected
+            />
           ))}
         </tbody>
       </table>
@@ -95,19 +162,39 @@ export function InstanceSlots({ self, object, cls, isDeleted }:
 
 export function Declarations({ cls }: { cls: ClassInfo }): JSX.Element {
   return (
-    <Card title="Declared slots" detail={`Version ${cls.version}`} actions={mayChange("write") && (
-      <button onClick={() => { openNewRow(cls); }}><Icon name="add" />Add row</button>
-    )}>
+    <Card
+      title="Declared slots"
+      detail={`Version ${cls.version}`}
+      actions={
+        mayChange("write") && (
+          <button
+            onClick={() => {
+              openNewRow(cls);
+            }}
+          >
+            <Icon name="add" />
+            Add row
+          </button>
+        )
+      }
+    >
       <table class="places">
         <tbody>
           {cls.slots.map((slot) => (
             <tr key={slot.name}>
-              <th scope="row"><SlotName name={slot.name} /></th>
+              <th scope="row">
+                <SlotName name={slot.name} />
+              </th>
               <td>
                 <div class="row">
                   {typeOf(slot) || <span class="quiet">Any value</span>}
-                  {[...traitsOf(slot), ...slot.hasDefault ? ["has a default"] : [], ...slot.onDelete ? [`onDelete ${slot.onDelete}`] : []]
-                    .map((trait) => <span class="badge">{trait}</span>)}
+                  {[
+                    ...traitsOf(slot),
+                    ...(slot.hasDefault ? ["has a default"] : []),
+                    ...(slot.onDelete ? [`onDelete ${slot.onDelete}`] : []),
+                  ].map((trait) => (
+                    <span class="badge">{trait}</span>
+                  ))}
                 </div>
               </td>
             </tr>

@@ -24,21 +24,49 @@ export function isMethod(object: Inspection, value: unknown): boolean {
   return typeOf(object, value) === "Block" || isBuiltInMethod(object, value);
 }
 
-function Method({ holder, owner, name, method }: { holder: Ref; owner: string; name: string; method: Ref }): JSX.Element {
+function Method({
+  holder,
+  owner,
+  name,
+  method,
+}: {
+  holder: Ref;
+  owner: string;
+  name: string;
+  method: Ref;
+}): JSX.Element {
   const { value: seen, error } = useLive<Inspection>(["inspect", method, { limit: 0 }]);
   const source = seen?.source;
   return (
     <div class="method">
       <div class="method-head">
-        <h3><MarkedText text={name} /></h3>
-        {seen?.label !== undefined && <span class="quiet">{seen.label}:{seen.line}</span>}
+        <h3>
+          <MarkedText text={name} />
+        </h3>
+        {seen?.label !== undefined && (
+          <span class="quiet">
+            {seen.label}:{seen.line}
+          </span>
+        )}
         {mayChange("admin") && (
           <span class="row-actions">
             {/* A block has the variables of the place that made it, which its source would not bring back. */}
             {!source?.startsWith("block") && (
-              <IconButton icon="edit" label={`Edit ${name}`} onClick={() => { if (seen) openMethodEditor({ holder, owner, name, seen }); }} />
+              <IconButton
+                icon="edit"
+                label={`Edit ${name}`}
+                onClick={() => {
+                  if (seen) openMethodEditor({ holder, owner, name, seen });
+                }}
+              />
             )}
-            <IconButton icon="remove" label={`Remove ${name}`} onClick={() => { if (source) confirmMethodRemoval(holder, name, source); }} />
+            <IconButton
+              icon="remove"
+              label={`Remove ${name}`}
+              onClick={() => {
+                if (source) confirmMethodRemoval(holder, name, source);
+              }}
+            />
           </span>
         )}
       </div>
@@ -49,17 +77,27 @@ function Method({ holder, owner, name, method }: { holder: Ref; owner: string; n
 }
 
 export function MethodList({ self, object }: { self: Ref; object: Inspection }): JSX.Element {
-  const methods = Object.entries(object.slots).filter(([, value]) => isMethod(object, value))
+  const methods = Object.entries(object.slots)
+    .filter(([, value]) => isMethod(object, value))
     .sort(([one], [other]) => one.localeCompare(other, "en"));
   const builtIn = methods.filter(([, value]) => isBuiltInMethod(object, value));
   return (
     <>
-      {methods.filter((method) => !builtIn.includes(method))
-        .map(([name, method]) => <Method key={name} holder={self} owner={typeNameOf(object)} name={name} method={method as Ref} />)}
+      {methods
+        .filter((method) => !builtIn.includes(method))
+        .map(([name, method]) => (
+          <Method key={name} holder={self} owner={typeNameOf(object)} name={name} method={method as Ref} />
+        ))}
       {builtIn.length > 0 && (
         <div class="method">
-          <div class="method-head"><h3>Built in</h3></div>
-          <div class="row">{builtIn.map(([name]) => <code class="badge">{name}</code>)}</div>
+          <div class="method-head">
+            <h3>Built in</h3>
+          </div>
+          <div class="row">
+            {builtIn.map(([name]) => (
+              <code class="badge">{name}</code>
+            ))}
+          </div>
         </div>
       )}
     </>
@@ -68,11 +106,27 @@ export function MethodList({ self, object }: { self: Ref; object: Inspection }):
 
 export function Methods({ self, object }: { self: Ref; object: Inspection }): JSX.Element {
   return (
-    <Card title="Methods" actions={mayChange("admin") && object.keys === undefined && (
-      <button onClick={() => { openMethodEditor({ holder: self, owner: typeNameOf(object) }); }}><Icon name="add" />Add method</button>
-    )}>
-      {Object.values(object.slots).some((value) => isMethod(object, value)) ? <MethodList self={self} object={object} />
-        : <Empty>It has no methods of its own.</Empty>}
+    <Card
+      title="Methods"
+      actions={
+        mayChange("admin") &&
+        object.keys === undefined && (
+          <button
+            onClick={() => {
+              openMethodEditor({ holder: self, owner: typeNameOf(object) });
+            }}
+          >
+            <Icon name="add" />
+            Add method
+          </button>
+        )
+      }
+    >
+      {Object.values(object.slots).some((value) => isMethod(object, value)) ? (
+        <MethodList self={self} object={object} />
+      ) : (
+        <Empty>It has no methods of its own.</Empty>
+      )}
     </Card>
   );
 }

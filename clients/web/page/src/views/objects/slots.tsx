@@ -32,18 +32,32 @@ export function sortedSlots(object: Inspection): [string, unknown][] {
 
 /** A sweep is no commit and wakes no watch, so this asks again, ever more seldom, for as long as a slot is marked. */
 export function useUnswept(self: Ref, object: Inspection): readonly string[] {
-  const { value } = useLoad(async (signal) => {
-    for (let { dirty } = object, pauseMs = FIRST_LOOK_MS; dirty.length > 0 && asOf.peek() === undefined; pauseMs *= 2) {
-      await new Promise((resolve) => setTimeout(resolve, Math.min(pauseMs, LATEST_LOOK_MS)));
-      ({ dirty } = await read<Inspection>(["inspect", self, { limit: SLOTS_PER_PAGE, cut: 0 }], {}, signal));
-    }
-    return [];
-  }, [object.dirty, object.slots]);
+  const { value } = useLoad(
+    async (signal) => {
+      for (
+        let { dirty } = object, pauseMs = FIRST_LOOK_MS;
+        dirty.length > 0 && asOf.peek() === undefined;
+        pauseMs *= 2
+      ) {
+        await new Promise((resolve) => setTimeout(resolve, Math.min(pauseMs, LATEST_LOOK_MS)));
+        ({ dirty } = await read<Inspection>(["inspect", self, { limit: SLOTS_PER_PAGE, cut: 0 }], {}, signal));
+      }
+      return [];
+    },
+    [object.dirty, object.slots],
+  );
   return value ?? object.dirty;
 }
 
-export function SlotName({ name, isUnswept, children }:
-  { name: string; isUnswept?: boolean; children?: ComponentChildren }): JSX.Element {
+export function SlotName({
+  name,
+  isUnswept,
+  children,
+}: {
+  name: string;
+  isUnswept?: boolean;
+  children?: ComponentChildren;
+}): JSX.Element {
   return (
     <>
       {name === "" ? '""' : <MarkedText text={name} />}
@@ -54,8 +68,11 @@ export function SlotName({ name, isUnswept, children }:
 }
 
 /** With `noun`, the row can be removed. */
-export function PlaceRow({ name, noun, ...editable }: EditableProps & { name: ComponentChildren; noun?: string }):
-JSX.Element {
+export function PlaceRow({
+  name,
+  noun,
+  ...editable
+}: EditableProps & { name: ComponentChildren; noun?: string }): JSX.Element {
   const { holder, step, value, isProtected } = editable;
   return (
     <tr>
@@ -64,10 +81,21 @@ JSX.Element {
         <div class="place">
           <Editable {...editable} to={onwardHref(holder, step, value)} />
           <span class="row-actions">
-            <IconButton icon="copy" label={`Copy ${labelOf(step)}`} onClick={() => { copyValue(value); }} />
+            <IconButton
+              icon="copy"
+              label={`Copy ${labelOf(step)}`}
+              onClick={() => {
+                copyValue(value);
+              }}
+            />
             {noun !== undefined && !isProtected && mayChange("write") && (
-              <IconButton icon="remove" label={`Remove ${labelOf(step)}`}
-                onClick={() => { confirmRemoval({ holder, step }, value, noun); }} />
+              <IconButton
+                icon="remove"
+                label={`Remove ${labelOf(step)}`}
+                onClick={() => {
+                  confirmRemoval({ holder, step }, value, noun);
+                }}
+              />
             )}
           </span>
         </div>
@@ -79,28 +107,58 @@ JSX.Element {
 export function OwnSlots({ self, object }: { self: Ref; object: Inspection }): JSX.Element {
   const slots = sortedSlots(object).filter(([, value]) => !isMethod(object, value));
   const unswept = useUnswept(self, object);
-  const [kind, next] = object.next as [string, number] | null ?? [];
+  const [kind, next] = (object.next as [string, number] | null) ?? [];
   const isLater = route.value.params.has("slots");
   // On a collection, a step means an entry and not a slot.
   const isChangeable = object.changeable === true && object.keys === undefined;
   return (
-    <Card title="Slots" actions={isChangeable && mayChange("write") && (
-      <button onClick={() => { openAddition(self, "slot"); }}><Icon name="add" />Add slot</button>
-    )}>
-      {slots.length === 0 ? <Empty>It has no data slots of its own.</Empty> : (
+    <Card
+      title="Slots"
+      actions={
+        isChangeable &&
+        mayChange("write") && (
+          <button
+            onClick={() => {
+              openAddition(self, "slot");
+            }}
+          >
+            <Icon name="add" />
+            Add slot
+          </button>
+        )
+      }
+    >
+      {slots.length === 0 ? (
+        <Empty>It has no data slots of its own.</Empty>
+      ) : (
         <table class="places">
           <tbody>
             {slots.map(([name, value]) => (
-              <PlaceRow key={name} name={<SlotName name={name} isUnswept={unswept.includes(name)} />} noun="slot"
-                holder={self} step={name} value={value} isProtected={!isChangeable || object.protected?.includes(name)} />
+              <PlaceRow
+                key={name}
+                name={<SlotName name={name} isUnswept={unswept.includes(name)} />}
+                noun="slot"
+                holder={self}
+                step={name}
+                value={value}
+                isProtected={!isChangeable || object.protected?.includes(name)}
+              />
             ))}
           </tbody>
         </table>
       )}
       {(isLater || kind === "slot") && (
         <div class="body row">
-          {isLater && <a class="button" href={hrefWith({ slots: undefined })}>First slots</a>}
-          {kind === "slot" && <a class="button" href={hrefWith({ slots: next })}>More slots</a>}
+          {isLater && (
+            <a class="button" href={hrefWith({ slots: undefined })}>
+              First slots
+            </a>
+          )}
+          {kind === "slot" && (
+            <a class="button" href={hrefWith({ slots: next })}>
+              More slots
+            </a>
+          )}
         </div>
       )}
     </Card>

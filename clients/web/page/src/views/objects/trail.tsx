@@ -12,8 +12,11 @@ function hops(): { label: string; path: string[]; via: string[] }[] {
   const { path, params } = route.value;
   const via = params.getAll("via").filter((hop) => /^\d+:/.test(hop));
   if (via.length === 0) return path.map((label, index) => ({ label, path: path.slice(0, index + 1), via: [] }));
-  return via.map((hop, index) =>
-    ({ label: hop.slice(hop.indexOf(":") + 1), path: [`@${parseInt(hop, 10)}`], via: via.slice(0, index + 1) }));
+  return via.map((hop, index) => ({
+    label: hop.slice(hop.indexOf(":") + 1),
+    path: [`@${parseInt(hop, 10)}`],
+    via: via.slice(0, index + 1),
+  }));
 }
 
 /** The address of what `holder` has at that step, with the trail made longer. Undefined for a plain value. */
@@ -30,7 +33,12 @@ export function Trail(): JSX.Element {
   return (
     <nav class="trail" aria-label="Path">
       <a href={href("objects")}>Lobby</a>
-      {hops().map(({ label, path, via }) => <><Icon name="right" /><a href={href("objects", path, { via })}>{label}</a></>)}
+      {hops().map(({ label, path, via }) => (
+        <>
+          <Icon name="right" />
+          <a href={href("objects", path, { via })}>{label}</a>
+        </>
+      ))}
     </nav>
   );
 }

@@ -18,21 +18,33 @@ export function WhyAlive({ self }: { self: Ref }): JSX.Element | null {
   const [reason, setReason] = useState<Reason>();
   const { run, isBusy, error } = useAction();
   if (asOf.value !== undefined) return null;
-  const ask = (): void => { run(async () => { setReason(await request<Reason>("why", [self])); }); };
+  const ask = (): void => {
+    run(async () => {
+      setReason(await request<Reason>("why", [self]));
+    });
+  };
   return (
     <Card title="What keeps it alive">
       <div class="body stack">
         <div aria-live="polite" class="why">
-          {reason?.root === null ? "Nothing: it will be freed after its grace." : reason && (
-            <ol>
-              <li>{reason.root}</li>
-              {reason.path.map(({ id, step }) =>
-                <li>{step !== null && <code>{labelOf(step)} </code>}<Value value={new Ref(id)} isBrief /></li>)}
-            </ol>
-          )}
+          {reason?.root === null
+            ? "Nothing: it will be freed after its grace."
+            : reason && (
+                <ol>
+                  <li>{reason.root}</li>
+                  {reason.path.map(({ id, step }) => (
+                    <li>
+                      {step !== null && <code>{labelOf(step)} </code>}
+                      <Value value={new Ref(id)} isBrief />
+                    </li>
+                  ))}
+                </ol>
+              )}
         </div>
         <Problem error={error} />
-        <button aria-disabled={isBusy} onClick={ask}>{isBusy ? "Searching…" : "Find a path from a root"}</button>
+        <button aria-disabled={isBusy} onClick={ask}>
+          {isBusy ? "Searching…" : "Find a path from a root"}
+        </button>
       </div>
     </Card>
   );
