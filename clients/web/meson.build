@@ -8,6 +8,7 @@ browser_package = custom_target(
   command: [python, files('bundle.py'), esbuild, '@INPUT@', '@OUTPUT@', '@DEPFILE@'],
 )
 
+# npm fetches the page's libraries into page/node_modules, at the first build and when the lock file changes.
 inspector_page = custom_target(
   input: files('page/package-lock.json', 'page/tsconfig.json'),
   output: [

@@ -31,6 +31,29 @@ const namesOf = (element) => [element.ariaLabel, ...[element, ...element.labels 
 return [...root?.querySelectorAll(selector) ?? []].find(
     (element) => element.checkVisibility() && namesOf(element).some((each) => each?.trim() === name));
 """
+# The middle of that control, once a click there would reach it.
+AIM = """
+const element = (function () {%s}).apply(null, arguments);
+element?.scrollIntoView({ block: "nearest", inline: "nearest" });
+const { left, top, width, height } = element?.getClientRects()[0] ?? {};
+const [x, y] = [left + width / 2, top + height / 2];
+window.wasPressed = false;
+element?.addEventListener("click", () => { window.wasPressed = true; }, { once: true });
+if (element?.contains(document.elementFromPoint(x, y))) return { x, y };
+element?.scrollIntoView({ block: "center", inline: "center" });
+""" % FIND
+# Ends when the text is as wanted, or after a second. Waiting in the page costs less than asking again and again.
+AWAIT_TEXT = """
+const [selector, texts, isWanted, done] = arguments;
+const end = (holds) => { observer.disconnect(); clearTimeout(timer); done(holds); };
+const look = () => {
+    const shown = [...document.querySelectorAll(selector)].map((each) => each.innerText).join(" ").replace(/\\s+/g, " ");
+    if (texts === null ? shown === "" : texts.every((text) => shown.includes(text) === isWanted)) end(true);
+};
+const [observer, timer] = [new MutationObserver(look), setTimeout(end, 1000, false)];
+observer.observe(document, { subtree: true, childList: true, characterData: true, attributes: true });
+look();
+"""
 CHECK_ACCESSIBILITY = """
 const [options, done] = arguments;
 axe.run(document.querySelector("dialog[open]") ?? document, { resultTypes: ["violations"], preload: false, ...options })
@@ -77,14 +100,14 @@ class Inspector(Page):
 
     def shows(self, *texts, within="main"):
         """Takes any run of white space for any other."""
-        self._await_text(lambda shown: all(" ".join(text.split()) in shown for text in texts), f"no {texts}", within)
+        self._await_text([" ".join(text.split()) for text in texts], True, f"no {texts}", within)
 
     def lacks(self, *texts, within="main"):
-        self._await_text(lambda shown: not any(text in shown for text in texts), f"still {texts}", within)
+        self._await_text(texts, False, f"still {texts}", within)
 
-    def _await_text(self, holds, fault, within):
+    def _await_text(self, texts, is_wanted, fault, within):
         try:
-            self.until(lambda _: holds(" ".join(self.text(within).split())))
+            self.until(lambda _: self.browser.execute_async_script(AWAIT_TEXT, within, texts, is_wanted))
         except TimeoutException:
             raise AssertionError(f"{fault} in {within}, which has: {self.text(within)[:2000]}") from None
 
@@ -96,7 +119,16 @@ class Inspector(Page):
 
     def press(self, name, within=None):
         """Clicks a button or a link."""
-        self.until(lambda _: self.control(name, "a, button, summary", within).click() or True, f"{name} is covered")
+        self.until(lambda _: self._tries_to_press(name, within), f"{name} cannot be pressed")
+
+    def _tries_to_press(self, name, within):
+        point = self.run(AIM, "a, button, summary", name, within)
+        if point is None:
+            return False
+        for kind in "mousePressed", "mouseReleased":
+            self.browser.execute_cdp_cmd("Input.dispatchMouseEvent",
+                                         {"type": kind, "button": "left", "clickCount": 1, **point})
+        return self.run("return wasPressed")  # the control may have moved meanwhile
 
     def fill(self, name, *keys):
         """Types over what a field holds."""
@@ -118,7 +150,7 @@ class Inspector(Page):
         return self.run("return document.activeElement.ariaLabel ?? document.activeElement.textContent.slice(0, 80)")
 
     def dialog_closes(self):
-        self._await_text(lambda shown: shown == "", "it is still open", "dialog")
+        self._await_text(None, False, "it is still open", "dialog")
 
     def set_look(self, is_dark=False, width=1280, height=900):
         self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia", {
@@ -165,6 +197,7 @@ def chromium():
     for flag in ("--headless", "--window-size=1280,900", "--disable-gpu", "--disable-quic", "--no-first-run",
                  "--disable-background-networking", "--disable-component-update", "--disable-sync",
                  "--disable-dev-shm-usage", "--no-proxy-server",
+                 "--js-flags=--max-optimized-bytecode-size=0 --no-maglev",  # no test runs long enough to gain by a JIT
                  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
         options.add_argument(flag)
     if os.geteuid() == 0:

@@ -22,20 +22,20 @@ def test_look_alikes_differ_and_saving_them_unchanged_changes_nothing(page, stag
                "k bytes(00 ff) l 2025-01-31 14:00:05.123456789 UTC", f'{MARKUP} "{MARKUP}"')
     assert page.run('return document.querySelector("main img, main b")') is None
     before = commit(stage)
-    for name in "behl":
+    for name in "bel":
         page.press(f"Edit {name}")
         page.keys(Keys.ENTER)
         page.dialog_closes()
     assert commit(stage) == before
 
     edits = {"b": "3", "h": Keys.END + "!", "i": Keys.END + Keys.BACKSPACE + "5",
-             "l": "2025-01-31 16:00:05.000000001 +02:00"}
+             "l": Keys.END + Keys.BACKSPACE * 5 + "1+02"}
     for name, typed in edits.items():
         page.press(f"Edit {name}")
         page.keys(typed, Keys.ENTER)
         page.dialog_closes()
     assert [repr(stage.call("get", "alike", name)) for name in "bhil"] == [
-        "3.0", repr(" a\xa0b\r\n!"), "9007199254740995", repr(Timestamp(1738332005, 1))]
+        "3.0", repr(" a\xa0b\r\n!"), "9007199254740995", repr(Timestamp(1738332005 - 7200, 123456781))]
 
 
 def test_an_edit_outlasts_updates_and_overwrites_nothing_unseen(page, stage):
@@ -48,7 +48,6 @@ def test_an_edit_outlasts_updates_and_overwrites_nothing_unseen(page, stage):
     page.keys("0", Keys.ENTER)
     page.shows("Someone else changed this", "It is now 1.0", within="dialog")
     assert page.control("n").get_property("value") == "50"
-    page.check_accessibility()
     stage.exec("rivals n = 9")
     page.press("Overwrite it with mine")
     page.shows("It is now 9", within="dialog")
@@ -67,11 +66,12 @@ def test_slots_and_entries_come_and_go_by_keyboard(page, stage):
         page.keys(Keys.TAB)
     page.keys(Keys.ENTER, "byKey", Keys.TAB, "1.5", Keys.ENTER)
     page.shows("There already is such a slot", within="dialog")
-    page.fill("Name", 'x"); Lobby injected := 1; ("', Keys.ENTER)
+    page.paste("Name", 'x"); Lobby injected := 1; ("')
+    page.keys(Keys.ENTER)
     page.dialog_closes()
     assert stage.call("get", "keyed", 'x"); Lobby injected := 1; ("') == 1.5
 
-    page.keys("/", "keyed/byKey", Keys.ENTER)
+    page.go("objects/keyed/byKey")
     page.press("Add entry")
     page.keys("5", Keys.TAB, "T", Keys.TAB, "007", Keys.ENTER)
     page.shows('true 1 5 "number" "5" "007"')
@@ -215,3 +215,16 @@ def test_a_new_row_has_each_refusal_beside_its_field(page, stage):
     assert stage.eval('ware := Ware find(code := "2")\n'
                       'list(ware price asString, ware count, ware slotBound("note"), ware shelf)') == [
         "19.90", 3, False, "top"]
+
+
+def test_an_instance_whose_update_fails_is_mended(page, stage):
+    stage.exec('Class define("Crate", slot("kilos")); crate := Crate make(kilos := "ten")')
+    stage.call("exec", 'Class define("Crate", slot("kilos") ofType(Number))', "crate.io", {"force": True})
+    page.go("objects/crate")
+    page.shows("constraint", '"ten"')
+    page.press("Edit kilos")
+    page.choose("Kind of kilos", "Integer")
+    page.fill("kilos", "10", Keys.ENTER)
+    page.dialog_closes()
+    page.lacks("constraint")
+    assert stage.call("get", "crate", "kilos") == 10

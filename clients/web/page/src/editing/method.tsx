@@ -1,4 +1,6 @@
 /** Editing a method as its source. */
+import "./editing.css";
+
 import type { JSX } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import { Conflict, NotFound, SlotDBError } from "slotdb/errors";
@@ -145,33 +147,35 @@ function MethodEditor({
           />
         </label>
       )}
-      <CodeEditor
-        label="Source"
-        text={source}
-        onChange={setSource}
-        findings={findings}
-        onSubmit={() => {
-          save(seen?.source);
-        }}
-      />
-      {error instanceof ReplacedMeanwhile ? (
-        <div class="notice warn conflict" role="alert">
-          <span>
-            {error.message} {error.source === undefined ? "It has been removed." : "It is now:"}
-          </span>
-          {error.source !== undefined && <Source text={outdented(error.source)} />}
-          <button
-            type="button"
-            onClick={() => {
-              save(error.source);
-            }}
-          >
-            Overwrite it with mine
-          </button>
-        </div>
-      ) : (
-        <Problem error={isMarked ? new Error("It was not saved, because it does not parse.") : error} />
-      )}
+      <div class="stack method-source">
+        <CodeEditor
+          label="Source"
+          text={source}
+          onChange={setSource}
+          findings={findings}
+          onSubmit={() => {
+            save(seen?.source);
+          }}
+        />
+        {error instanceof ReplacedMeanwhile ? (
+          <div class="notice warn conflict" role="alert">
+            <span>
+              {error.message} {error.source === undefined ? "It has been removed." : "It is now:"}
+            </span>
+            {error.source !== undefined && <Source text={outdented(error.source)} />}
+            <button
+              type="button"
+              onClick={() => {
+                save(error.source);
+              }}
+            >
+              Overwrite it with mine
+            </button>
+          </div>
+        ) : (
+          <Problem error={isMarked ? new Error("It was not saved, because it does not parse.") : error} />
+        )}
+      </div>
       {seen?.label?.endsWith(".io") && (
         <p class="quiet">
           This method came from <code>{seen.label}</code>. Change it there too, or its next deploy undoes this edit.

@@ -89,7 +89,8 @@ function Recent(): JSX.Element {
         <a class="button plain" href={href("history", [], { label: "exec" })}>
           All
         </a>
-      }>
+      }
+    >
       <Await loaded={loaded}>
         {({ rows }) => (rows.length === 0 ? <Empty>History has no file that was run.</Empty> : <Commits rows={rows} />)}
       </Await>
@@ -116,7 +117,8 @@ export function DeploysView(): JSX.Element {
           class="primary"
           aria-disabled={!mayDeploy()}
           title={mayDeploy() ? undefined : "The file must pass a dry run first."}
-          onClick={() => void start(false)}>
+          onClick={() => void start(false)}
+        >
           <Icon name="deploy" />
           Deploy
         </button>
@@ -132,7 +134,8 @@ export function DeploysView(): JSX.Element {
             event.preventDefault();
             event.stopPropagation();
             take(event.dataTransfer.files);
-          }}>
+          }}
+        >
           <section class="card deploy-file">
             <div class="card-head">
               <input

@@ -187,7 +187,8 @@ function ClassCard({ report }: { report: ClassReport }): JSX.Element {
       actions={<span class={`badge ${change === "created" ? "good" : "accent"}`}>{change}</span>}
       detail={
         affected > 0 && `${counted(affected, "row")} to update${checked < affected ? `, ${count(checked)} tried` : ""}`
-      }>
+      }
+    >
       <Difference lines={linesOfClass(report)} />
       <Findings title={`The update fails for ${counted(failed, "row")}`} total={failed} rows={report.failures} />
       <Findings
@@ -220,7 +221,8 @@ export function ReportView({ report }: { report: Report }): JSX.Element {
             <span class={`badge ${change === "added" ? "good" : change === "removed" ? "bad" : "accent"}`}>
               {change}
             </span>
-          }>
+          }
+        >
           <Difference lines={linesOfMethod(sourceBefore, source)} />
         </Card>
       ))}

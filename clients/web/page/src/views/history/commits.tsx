@@ -61,7 +61,8 @@ export function RevertButton({
       aria-label={`Revert commit ${commit}`}
       onClick={() => {
         openRevert(commit);
-      }}>
+      }}
+    >
       <Icon name="undo" />
       Revert
     </button>

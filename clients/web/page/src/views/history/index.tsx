@@ -67,7 +67,8 @@ function ClassChoice(): JSX.Element {
         value={route.value.params.get("class") ?? ""}
         onChange={(event) => {
           navigate(hrefWith({ class: event.currentTarget.value || undefined, after: undefined }));
-        }}>
+        }}
+      >
         <option value="">any</option>
         {classes.map(({ name }) => (
           <option value={name}>{name}</option>
@@ -102,7 +103,8 @@ function Log(): JSX.Element {
           ) : (
             "Every commit, newest first"
           )
-        }>
+        }
+      >
         {NARROWING.some((param) => params.has(param)) && (
           <a class="button" href={href("history")}>
             All commits
@@ -178,7 +180,8 @@ function OneCommit({ commit }: { commit: number }): JSX.Element {
               </>
             )}
           </>
-        }>
+        }
+      >
         {row && (
           <a class="button" href={href("tables", [], { asOf: commit - 1 })}>
             <Icon name="clock" />

@@ -47,7 +47,8 @@ function RevertDialog({ commit, close }: { commit: number; close: () => void }):
       title={`Revert commit ${count(commit)}`}
       close={close}
       isWide
-      action={{ label: "Revert", run, isDisabled, isDangerous: true }}>
+      action={{ label: "Revert", run, isDisabled, isDangerous: true }}
+    >
       <Await loaded={trial}>
         {(report) => (
           <>

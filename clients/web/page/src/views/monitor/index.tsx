@@ -271,7 +271,8 @@ function Census(): JSX.Element {
         <button aria-disabled={isBusy} onClick={take}>
           {isBusy ? "Counting…" : "Count the objects"}
         </button>
-      }>
+      }
+    >
       <Problem error={error} />
       {rows === undefined ? (
         <Empty>A census reads the whole database, so it is taken only when you ask.</Empty>

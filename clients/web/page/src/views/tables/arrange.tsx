@@ -37,7 +37,8 @@ export function OrderDialog({ question: { cls, order }, close }: Props): JSX.Ele
                 value={key.name}
                 onChange={(event) => {
                   change({ name: event.currentTarget.value });
-                }}>
+                }}
+              >
                 <option value="">nothing</option>
                 {names.map((name) => (
                   <option value={name}>{name}</option>

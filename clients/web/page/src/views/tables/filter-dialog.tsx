@@ -83,7 +83,8 @@ function FilterDialog({
     <Dialog
       title={index < filters.length ? "Change the filter" : "Add a filter"}
       close={close}
-      action={{ label: "Apply", run: apply, isDisabled: (draft.kind ?? found) === undefined }}>
+      action={{ label: "Apply", run: apply, isDisabled: (draft.kind ?? found) === undefined }}
+    >
       <div class="filter-fields">
         <label class="field">
           Column
@@ -91,7 +92,8 @@ function FilterDialog({
             value={at}
             onChange={({ currentTarget: { selectedIndex } }) => {
               change({ path: choices[selectedIndex].path, kind: undefined });
-            }}>
+            }}
+          >
             {choices.map(({ path }, each) => (
               <option value={each}>{pathText(path)}</option>
             ))}
@@ -103,7 +105,8 @@ function FilterDialog({
             value={operator}
             onChange={(event) => {
               change({ operator: event.currentTarget.value as Operator });
-            }}>
+            }}
+          >
             {operators.map((each) => (
               <option value={each}>{each}</option>
             ))}
@@ -139,7 +142,8 @@ function FilterDialog({
             value={kind}
             onChange={(event) => {
               change({ kind: event.currentTarget.value as ColumnKind });
-            }}>
+            }}
+          >
             {Object.entries(KINDS).map(([each, title]) => (
               <option value={each}>{title}</option>
             ))}
@@ -184,7 +188,8 @@ export function FilterChips({ question }: { question: Question }): JSX.Element {
             title="Change this filter"
             onClick={() => {
               openFilter(question, index);
-            }}>
+            }}
+          >
             <FilterText filter={filter} />
           </button>
           <IconButton

@@ -58,7 +58,8 @@ function ColumnHead({
           title="Order by this column. With Shift, add it to the order."
           onClick={(event) => {
             navigate(asking({ order: turned(order, name, event.shiftKey) }));
-          }}>
+          }}
+        >
           {content}
           {direction && (
             <span class="order">
@@ -90,7 +91,8 @@ function Cell({ row, slot }: { row: Row; slot: SlotInfo }): JSX.Element {
   return (
     <a
       class={total === 0 ? "quiet" : undefined}
-      href={referrersHref(slot.inverse.class, slot.inverse.slot, row["@ref"])}>
+      href={referrersHref(slot.inverse.class, slot.inverse.slot, row["@ref"])}
+    >
       {counted(total, "row")}
     </a>
   );
@@ -131,7 +133,8 @@ function GridRow({ row, isGone, columns, numeric, selection }: RowProps): JSX.El
       <tr
         data-id={id}
         class={isGone ? "gone" : undefined}
-        title={isGone ? "This row is no longer among these." : undefined}>
+        title={isGone ? "This row is no longer among these." : undefined}
+      >
         {selection && (
           <td class="tick">
             <Tick selection={selection} ids={[id]} label={`Select @${id}`} />
@@ -213,7 +216,8 @@ export function Grid({ question, shown, isStale, selection }: GridProps): JSX.El
       onKeyDown={(event) => {
         if (event.key === "ArrowUp" || event.key === "PageUp") slide(true);
         handleGridKey(event, event.currentTarget);
-      }}>
+      }}
+    >
       <table>
         <thead>
           <tr>

@@ -34,7 +34,8 @@ function Toggle({ param, children }: { param: string; children: string }): JSX.E
       aria-pressed={isOn}
       onClick={() => {
         navigate(hrefWith({ [param]: isOn ? undefined : "" }));
-      }}>
+      }}
+    >
       {children}
     </button>
   );
@@ -54,20 +55,23 @@ function Tools({ question, total }: { question: Question; total?: number }): JSX
             id="add-filter"
             onClick={() => {
               openFilter(question);
-            }}>
+            }}
+          >
             <Icon name="filter" />
             Filter
           </button>
           <button
             onClick={() => {
               openDialog((close) => <OrderDialog question={question} close={close} />);
-            }}>
+            }}
+          >
             Order{order.length > 0 && <span class="badge accent">{order.length}</span>}
           </button>
           <button
             onClick={() => {
               openDialog((close) => <ColumnsDialog question={question} close={close} />);
-            }}>
+            }}
+          >
             Columns{hidden > 0 && <span class="badge accent">{hidden} hidden</span>}
           </button>
           <Toggle param="totals">Totals</Toggle>
@@ -77,7 +81,8 @@ function Tools({ question, total }: { question: Question; total?: number }): JSX
       <button
         onClick={() => {
           openDialog((close) => <ExportDialog question={question} total={total} close={close} />);
-        }}>
+        }}
+      >
         <Icon name="download" />
         Export
       </button>
@@ -112,14 +117,16 @@ function Foot({
             class="danger"
             onClick={() => {
               openDeleteRows(chosen.map((id) => new Ref(id)));
-            }}>
+            }}
+          >
             <Icon name="remove" />
             Delete {counted(chosen.length, "row")}
           </button>
           <button
             onClick={() => {
               selection.value = new Set();
-            }}>
+            }}
+          >
             Clear
           </button>
         </span>
@@ -250,7 +257,8 @@ export function Table({ cls }: { cls: ClassInfo }): JSX.Element {
           <>
             <a href={href("tables")}>Tables</a> · {counted(cls.count, "row")} · version {cls.version}
           </>
-        }>
+        }
+      >
         <a class="button" href={objectHref(cls.ref)}>
           Methods
         </a>
@@ -263,7 +271,8 @@ export function Table({ cls }: { cls: ClassInfo }): JSX.Element {
             class="primary"
             onClick={() => {
               openNewRow(cls);
-            }}>
+            }}
+          >
             <Icon name="add" />
             New row
           </button>

@@ -31,7 +31,8 @@ function SlotChoice({
         value={route.value.params.get(param) ?? ""}
         onChange={(event) => {
           navigate(hrefWith({ [param]: event.currentTarget.value }));
-        }}>
+        }}
+      >
         <option value="">{none}</option>
         {slots.map(({ name }) => (
           <option value={name}>{name}</option>
@@ -70,7 +71,8 @@ export function Totals({ question }: { question: Question }): JSX.Element {
             }}
           />
         </>
-      }>
+      }
+    >
       <Await loaded={loaded}>
         {({ rows }) => (
           <div class="scrolls totals" tabIndex={0} role="region" aria-label="Totals">
@@ -157,7 +159,8 @@ export function Explain({ question }: { question: Question }): JSX.Element {
             navigate(hrefWith({ explain: undefined }));
           }}
         />
-      }>
+      }
+    >
       <Await loaded={loaded}>
         {({ explain }) => (
           <div class="body stack">

@@ -116,7 +116,8 @@ export function TaskActions({
           aria-label={`Retry task @${ref.id}`}
           onClick={() => {
             ask("retry", "Retry", "It repeats the step that failed, from where it last waited.");
-          }}>
+          }}
+        >
           Retry
         </button>
       )}
@@ -125,7 +126,8 @@ export function TaskActions({
         aria-label={`Cancel task @${ref.id}`}
         onClick={() => {
           ask("cancel", "Cancel", cancelling);
-        }}>
+        }}
+      >
         Cancel
       </button>
     </>

@@ -132,11 +132,13 @@ function Items({ queue, isDead }: { queue: Queue; isDead: boolean }): JSX.Elemen
           <button
             onClick={() => {
               ask(queue, "putBackAll", [], "Put all back", `Each letter that is not leased goes ${goesBack}`);
-            }}>
+            }}
+          >
             Put all back
           </button>
         )
-      }>
+      }
+    >
       {queue.depth === 0 ? (
         <Empty>{isDead ? "No item has run out of attempts." : "The queue is empty."}</Empty>
       ) : !hasRole("admin") ? (
@@ -175,7 +177,8 @@ function Items({ queue, isDead }: { queue: Queue; isDead: boolean }): JSX.Elemen
                             aria-label={`Put back letter ${id}`}
                             onClick={() => {
                               ask(queue, "putBackItem", [id], "Put back the letter", `It goes ${goesBack}`);
-                            }}>
+                            }}
+                          >
                             Put back
                           </button>
                         )}
@@ -191,7 +194,8 @@ function Items({ queue, isDead }: { queue: Queue; isDead: boolean }): JSX.Elemen
                                 "Discard it",
                                 "No worker will get it. This cannot be undone.",
                               );
-                            }}>
+                            }}
+                          >
                             Discard
                           </button>
                         )}

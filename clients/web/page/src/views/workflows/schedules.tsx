@@ -84,7 +84,8 @@ function ScheduleRow({ schedule }: { schedule: Schedule }): JSX.Element {
             aria-label={`End the schedule ${name}`}
             onClick={() => {
               askToEnd(name);
-            }}>
+            }}
+          >
             End
           </button>
         </td>

@@ -63,7 +63,8 @@ function SteerDialog({
         run,
         isDisabled: count === 0,
         isDangerous: action === "cancel",
-      }}>
+      }}
+    >
       <Await loaded={found}>
         {() => (
           <p>
@@ -219,13 +220,15 @@ export function Tasks(): JSX.Element {
               aria-disabled={["ready", "waiting"].includes(params.get("state") ?? "")}
               onClick={() => {
                 if ((params.get("state") ?? "failed") === "failed") steer("retry");
-              }}>
+              }}
+            >
               Retry all that match
             </button>
             <button
               onClick={() => {
                 steer("cancel");
-              }}>
+              }}
+            >
               Cancel all that match
             </button>
           </>
@@ -241,7 +244,8 @@ export function Tasks(): JSX.Element {
             value={params.get("state") ?? ""}
             onChange={(event) => {
               navigate(hrefWith({ ...resets, state: event.currentTarget.value || undefined }));
-            }}>
+            }}
+          >
             <option value="">any</option>
             {["ready", "waiting", "failed"].map((state) => (
               <option value={state}>{state}</option>
