@@ -109,7 +109,7 @@ Tuple *uniqueness_find_outdated(Vm *vm, const Class *class, const Symbol *name) 
 
 Value instance_held(const Object *instance, const Symbol *name) {
     int32_t at = shape_find(instance->shape, name);
-    return at == NO_SLOT ? VALUE_ABSENT : instance->slots[at];
+    return at == NO_SLOT ? VALUE_ABSENT : object_slots(instance)[at];
 }
 
 Value value_unless_become(Vm *vm, Value held) {
@@ -452,7 +452,7 @@ static void extent_put(Vm *vm, const Layout *layout, Object *instance) {
                     cell_value(instance));
 }
 
-static void extent_remove(Vm *vm, const Layout *layout, const Object *instance) {
+void extent_remove(Vm *vm, const Layout *layout, const Object *instance) {
     KeyBuilder key;
     Map *extent = tuple_map(vm, layout, LAYOUT_EXTENT);
     map_remove_encoded(vm, extent, id_key(&key, vm, instance->oid));

@@ -68,7 +68,7 @@ Request *request_new(Engine *engine, Session *session, Handler *handler) {
     request->kind = REQUEST_COUNT;
     request->params = (msgpack_object_array){0};
     request->borrows_input = request->is_background = request->stays_on_loop = false;
-    request->commits_updates = request->has_dropped_output = false;
+    request->commits_updates = request->has_outgrown_reader = request->has_dropped_output = false;
     request->sent_to = (TextPosition){0};
     request->deliver = request_respond;
     memset(request->data, 0, sizeof request->data);
@@ -153,7 +153,8 @@ RunState request_run_io(Request *request, Value outcome) {
     Vm *vm = request->vm;
     RunState state = request->run.is_in_vm ? vm_continue(vm, slice_ns) : vm_run(vm, outcome, slice_ns);
     request->run.is_in_vm = state == RUN_PAUSED;
-    return state;
+    return UNLIKELY(vm->restriction.has_caller) && state != RUN_PAUSED && !held_parts_check(vm) ? RUN_FAILED
+                                                                                                : state;
 }
 
 bool request_slice_is_over(const Request *request) {

@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { TEXT_MAX = 16384, SHOWN_MAX = 600 };
+enum { TEXT_MAX = 16384, SHOWN_MAX = 2000 };
 
 const Feature *calling_feature;
 uint64_t calling_as_of;
@@ -81,7 +81,7 @@ Call *ask_io(Check *check, Args args, const char *method, const char *format, ..
 }
 
 const char *perhaps_slow(void) {
-    return one_in(12) ? "for(i, 1, 300, list(i, i asString)); for(i, 1, 60000, nil);" : "";
+    return one_in(12) ? "for(i, 1, 300, list(i, i asString)); for(i, 1, 60, System spin);" : "";
 }
 
 void calls_cancel_one(void) {

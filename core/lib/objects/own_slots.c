@@ -21,7 +21,7 @@ static bool is_implied(Vm *vm, Value self, const Symbol *name) {
            (name == SYMBOL(vm, call) || name == SYMBOL(vm, self) || name == SYMBOL(vm, updateSlot));
 }
 
-/* A send has asked the rules already, but `performOn` and the library's own calls have not. */
+/* A send has asked the rules already, but the library's own calls have not. */
 static Object *readable_object(Vm *vm, Value self) {
     bool is_hidden = UNLIKELY(vm->restriction.has_caller) && value_tag(self) == TAG_INSTANCE &&
                      !instance_is_shown(vm, value_cell(self));
@@ -176,8 +176,8 @@ static Value new_slot(Vm *vm, Value self, const Value *args, size_t count) {
                               word(vm, ";", word(vm, "self", NULL)));
     Value setter = method_new(vm, word(vm, "self", update), parameter);
     Value setter_name =
-        name->size ? text_format(vm, "set%c%s", toupper((unsigned char)name->bytes[0]), name->bytes + 1)
-                   : text_format(vm, "set");
+        text_size(name) ? text_format(vm, "set%c%s", toupper((unsigned char)name->bytes[0]), name->bytes + 1)
+                        : text_format(vm, "set");
 
     Message *steps =
         word(vm, ";",
