@@ -6,6 +6,7 @@ import contextlib
 import sys
 import tempfile
 from pathlib import Path
+from urllib.parse import quote
 
 from selenium.webdriver.common.keys import Keys
 
@@ -48,6 +49,44 @@ def a_method(page, db):
     page.press("Edit fulfil")
     page.paste("Source", page.text(".cm-line").replace("line qty", "line qtty"))
     page.shows("Did you mean", within=".findings")
+
+
+@picture("web-table", height=760)
+def a_table(page, db):
+    page.go("tables/Order?order=-total&totals=total&by=status&hide=note&hide=tags&where="
+            + quote('[["customer","city"],"text","is one of","Lisbon, Ghent"]'))
+    page.shows("Harbour Hotel", "average", "rows")
+
+
+@picture("web-history", height=640)
+def the_log(page, db):
+    db.call("exec", 'method(Product instances foreach(each, each price = 0)) call', "sale.io")
+    db.call("set", db.eval("Product instances first"), "stock", 398)
+    db.eval('Product make(name := "Teapot", price := "24.00" asDecimal, stock := 12)')
+    page.go("history?class=Product")
+    page.shows("sale.io", "Teapot", "Sencha")
+
+
+@picture("web-deploy", height=760, is_dark=True)
+def a_dry_run(page, db):
+    db.eval('Order where(number > 1003) foreach(order, order note = "")')
+    source = (HERE / "shop.io").read_text("utf-8")
+    source = source[source.index('Class define("Order"'):source.index("settings :=")]
+    page.go("deploys")
+    page.fill("The file's name", "orders.io")
+    page.paste("The file to deploy", source.replace('slot("note")', 'slot("note") required')
+               .replace('index("status")', 'index("status", "placed")').replace("2 * 86400", "86400"))
+    page.press("Dry run")
+    page.shows("would be refused")
+
+
+@picture("web-workflows", height=520)
+def tasks(page, db):
+    db.exec('Order charge := method(card, Exception raise("the bank declined " .. card))\n'
+            'Order where(status == "paid") limit(4) foreach(order, order spawn(fulfil))\n'
+            'Order where(status == "new") limit(2) foreach(order, order spawn(charge("card " .. order number))); nil')
+    page.go("workflows")
+    page.shows("declined", "Due in", "Order 10")
 
 
 @contextlib.contextmanager

@@ -16,7 +16,7 @@ method(
     ada := Buyer make(name := "Ada Lovelace"); bob := Buyer make(name := "Bob")
     day := method(text, Date fromIso8601(text))
     Sale make(n := 1, buyer := ada, code := "007", at := day("2025-01-31T23:59:59Z"), price := "19.90" asDecimal)
-    Sale make(n := 2, buyer := ada, code := "=1+1", at := day("2025-02-01T00:00:00Z"), tags := list("a", 7))
+    Sale make(n := 2, buyer := ada, code := " =1+1", at := day("2025-02-01T00:00:00Z"), tags := list("a", 7))
     Sale make(n := 3.0, buyer := bob, code := "nil", price := "0.10" asDecimal)
     Sale make(n := 9007199254740993, code := "Say \\"hi\\", Bob", at := nil)
 ) call
@@ -80,6 +80,8 @@ def test_search_orders_totals_links_and_the_plan(page):
     has_rows(page, 1, 2)
     page.go("tables/Sale?search=say+bob")
     has_rows(page, 9007199254740993)
+    page.go("tables/Sale?search=lovelace+2")
+    has_rows(page, 2)
     page.go("tables/Sale?totals=price&by=buyer&explain=&" + where(("n", "number", "<", "5")))
     page.press("Order")
     page.choose("First by", "buyer")
@@ -105,7 +107,7 @@ def test_an_export_is_exact_and_safe_in_a_spreadsheet(page, tmp_path):
         page.dialog_closes()
     assert [line.split(",", 1)[1] for line in files["csv"]] == [
         '"n","code","at","tags","price"', '9007199254740993,"Say ""hi"", Bob",,,', '3.0,"nil",,,0.10',
-        '2,"\'=1+1",2025-02-01T00:00:00Z,"[""a"", 7]",', '1,"007",2025-01-31T23:59:59Z,,19.90']
+        '2,"\' =1+1",2025-02-01T00:00:00Z,"[""a"", 7]",', '1,"007",2025-01-31T23:59:59Z,,19.90']
     assert [line.split(", ", 1)[1] for line in files["jsonl"][:2]] == [
         '"n": 9007199254740993, "code": "Say \\"hi\\", Bob", "at": null}',
         '"n": 3.0, "code": "nil", "price": {"@decimal": "0.10"}}']

@@ -86,9 +86,8 @@ function slotText({
       : allocation === "virtual"
         ? "virtual(…)"
         : allocation !== "instance" && call("allocation", allocation),
-    references !== undefined
-      ? `${call("references", references)} ${call("onDelete", onDelete ?? "")}`
-      : !inverse && ofType !== null && `ofType(${ofType})`,
+    references !== undefined ? call("references", references) : !inverse && ofType !== null && `ofType(${ofType})`,
+    onDelete !== undefined && onDelete !== "restrict" && call("onDelete", onDelete),
     required && "required",
     readOnly && "readOnly",
     hidden && "hidden",

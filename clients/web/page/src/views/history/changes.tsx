@@ -42,9 +42,9 @@ function Description({ change }: { change: Change }): JSX.Element {
   const hasOld = old !== undefined && added !== true && change.op !== "setProtos";
   return (
     <li>
-      {slot !== undefined && <span class="place">{slot}</span>}
+      {slot !== undefined && <span class="changed-place">{slot}</span>}
       {key !== undefined && (
-        <span class="place">
+        <span class="changed-place">
           <Value value={key} isBrief />
         </span>
       )}

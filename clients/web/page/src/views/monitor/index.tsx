@@ -158,7 +158,11 @@ interface Member {
   votes: boolean;
   commit: number | null;
   lag: number | null;
-  address: string | null;
+  address?: string | null;
+  /** Why it cannot be reached. */
+  trouble?: string;
+  damaged?: boolean;
+  full?: boolean;
 }
 
 function Cluster({ term }: { term: number }): JSX.Element {
@@ -181,11 +185,14 @@ function Cluster({ term }: { term: number }): JSX.Element {
               </tr>
             </thead>
             <tbody>
-              {members.map(({ node, role, votes, commit, lag, address }) => (
+              {members.map(({ node, role, votes, commit, lag, address, trouble, damaged, full }) => (
                 <tr key={node}>
                   <th scope="row">{node}</th>
                   <td>
-                    <span class={`badge ${tone(role)}`}>{role}</span>
+                    <span class={`badge ${tone(role)}`}>{role}</span>{" "}
+                    {damaged && <span class="badge bad">damaged</span>}
+                    {full && <span class="badge bad">full</span>}
+                    {trouble && <div class="task-error wraps">{trouble}</div>}
                   </td>
                   <td>{votes ? "yes" : "no"}</td>
                   <td class="mono">{address}</td>

@@ -1,10 +1,10 @@
 /** What a table's columns hold. */
 import { read } from "../../data/connection";
 import { useLoad } from "../../data/live";
-import type { ClassInfo, SlotInfo } from "../../data/schema";
+import { useClasses, type ClassInfo, type SlotInfo } from "../../data/schema";
 import { kindOf, type ValueKind } from "../../values/text";
 import type { ColumnKind } from "./filters";
-import type { Page, Row } from "./question";
+import type { Page, Row, Searched } from "./question";
 
 const SAMPLED_ROWS = 200;
 
@@ -64,23 +64,31 @@ export function useColumnKind(cls: ClassInfo, slot: SlotInfo): ColumnKind | unde
   return value ?? (error && "mixed");
 }
 
-/** The slots that a search goes through if the class has no text index: those with only text in the first rows. */
-export function useTextSlots(cls: ClassInfo, isWanted: boolean): readonly string[] | undefined {
+/** Where a search looks if the class has no text index. The first rows say what each column holds. */
+export function useSearched(cls: ClassInfo, isWanted: boolean): Searched | undefined {
+  const classes = useClasses().value ?? [];
   const { value, error } = useLoad(
     async (signal) => {
-      const slots = cls.slots.filter(({ stored }) => stored);
-      const rows = isWanted ? await sample(cls, { select: slots.map(({ name }) => name) }, signal) : [];
-      return slots
-        .filter(
-          (slot) =>
-            (kindOfColumn(
+      const searched: Searched = { texts: [], numbers: [] };
+      const survey = async (holder: ClassInfo, before: readonly string[]): Promise<void> => {
+        const slots = holder.slots.filter(({ stored }) => stored);
+        const rows = await sample(holder, { select: slots.map(({ name }) => name) }, signal);
+        for (const slot of slots) {
+          const kind =
+            kindOfColumn(
               slot,
               rows.map((row) => cellOf(row, slot.name)),
-            ) ?? "text") === "text",
-        )
-        .map(({ name }) => name);
+            ) ?? "text";
+          const [path, target] = [[...before, slot.name], classes.find(({ name }) => name === slot.references)];
+          if (kind === "text") searched.texts.push(path);
+          else if (before.length === 0 && kind === "number") searched.numbers.push(path);
+          else if (before.length === 0 && target !== undefined) await survey(target, path);
+        }
+      };
+      if (isWanted) await survey(cls, []);
+      return searched;
     },
     [cls.ref, cls.version, isWanted],
   );
-  return value ?? (error && []);
+  return value ?? (error && { texts: [], numbers: [] });
 }

@@ -47,7 +47,7 @@ function csvCell(value: unknown): string {
   if (kind === "unbound" || kind === "nil") return "";
   if (kind === "date") return isoText(value);
   if (kind === "decimal") return bareText(value);
-  const text = kind === "text" ? (value as string).replace(/^(?='*[-=+@\t\r])/, "'") : jsonOf(value);
+  const text = kind === "text" ? (value as string).replace(/^(?='*([\t\r]|[ \n\t\r]*[-=+@]))/, "'") : jsonOf(value);
   return kind !== "text" && /^[-\w.+]+$/.test(text) ? text : `"${text.replaceAll('"', '""')}"`;
 }
 

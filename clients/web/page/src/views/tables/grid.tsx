@@ -75,7 +75,7 @@ function ColumnHead({
 
 function Unreadable({ row, message }: { row: Row; message: string }): JSX.Element {
   return (
-    <a class="unreadable" href={objectHref(row["@ref"])} title={message}>
+    <a class="cell-error" href={objectHref(row["@ref"])} title={message}>
       <Icon name="warning" />
       <span>{message}</span>
     </a>

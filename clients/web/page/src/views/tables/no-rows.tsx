@@ -5,7 +5,7 @@ import { read } from "../../data/connection";
 import { useLoad } from "../../data/live";
 import { hrefWith } from "../../router";
 import { Empty } from "../../ui/parts";
-import { FilterText } from "./filter-dialog";
+import { FilterText, pathText } from "./filter-dialog";
 import { KINDS, nearMisses, takesValue, testOf, type Filter } from "./filters";
 import { asking, matching, textIndexOf, withFilters, type Page, type Question } from "./question";
 
@@ -22,7 +22,7 @@ async function diagnose({ cls, filters }: Question, signal: AbortSignal): Promis
 }
 
 export function NoRows({ question, start }: { question: Question; start: number }): JSX.Element {
-  const { cls, filters, search, textSlots } = question;
+  const { cls, filters, search, searched } = question;
   const { index = -1, instead } =
     useLoad((signal) => diagnose(question, signal), [cls.ref, matching(question)]).value ?? {};
   if (start > 0)
@@ -55,7 +55,8 @@ export function NoRows({ question, start }: { question: Question; start: number 
       )}
       {search !== undefined && culprit === undefined && (
         <p>
-          The search looks for {indexed ? "whole words" : "each word"} in {(indexed ?? textSlots)?.join(", ")}.
+          The search looks for {indexed ? "whole words" : "each word"} in{" "}
+          {(indexed ?? [...(searched?.numbers ?? []), ...(searched?.texts ?? [])].map(pathText)).join(", ")}.
           {indexed
             ? " End a word with * to find those that start so."
             : " It tries small letters, capitals, and a capital first."}

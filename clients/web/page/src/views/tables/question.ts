@@ -24,6 +24,12 @@ export interface Page {
   explain?: Plan;
 }
 
+/** The paths that a search goes through. */
+export interface Searched {
+  texts: string[][];
+  numbers: string[][];
+}
+
 export interface Question {
   cls: ClassInfo;
   columns: readonly SlotInfo[];
@@ -31,8 +37,8 @@ export interface Question {
   /** Slots, with `-` before those that descend. */
   order: readonly string[];
   search: string | undefined;
-  /** The slots that are searched, if the class has no text index. */
-  textSlots: readonly string[] | undefined;
+  /** If the class has no text index. */
+  searched: Searched | undefined;
 }
 
 /** The slots of the class's text index, as its name lists them. */
@@ -41,14 +47,10 @@ export function textIndexOf(cls: ClassInfo): readonly string[] | undefined {
 }
 
 /** Throws if the address has something that cannot be asked. */
-export function questionOf(
-  cls: ClassInfo,
-  params: URLSearchParams,
-  textSlots: readonly string[] | undefined,
-): Question {
+export function questionOf(cls: ClassInfo, params: URLSearchParams, searched: Searched | undefined): Question {
   const question = {
     cls,
-    textSlots,
+    searched,
     columns: cls.slots.filter(({ name }) => !params.getAll("hide").includes(name)),
     filters: params.getAll("where").map(filterFromParam),
     order: params.getAll("order"),
@@ -59,7 +61,7 @@ export function questionOf(
 }
 
 /** The options that say which rows match. */
-export function matching({ cls, filters, search, textSlots = [] }: Question): { where: unknown[]; search?: string } {
+export function matching({ cls, filters, search, searched }: Question): { where: unknown[]; search?: string } {
   const where = filters.map(testOf);
   if (search === undefined) return { where };
   if (textIndexOf(cls) !== undefined) {
@@ -67,9 +69,14 @@ export function matching({ cls, filters, search, textSlots = [] }: Question): { 
       throw new Error("The search goes by words. To find a symbol, add a filter with “contains”.");
     return { where, search };
   }
-  if (textSlots.length === 0) throw new Error(`${cls.name} has no column of text to search. Add a filter instead.`);
+  const { texts = [], numbers = [] } = searched ?? {};
+  if (texts.length + numbers.length === 0)
+    throw new Error(`${cls.name} has no text or numbers to search. Add a filter instead.`);
   const hasWord = (word: string): unknown => ({
-    any: textSlots.flatMap((slot) => casesOf(word).map((each) => [slot, "contains", each])),
+    any: [
+      ...texts.flatMap((path) => casesOf(word).map((each) => [path, "contains", each])),
+      ...(/^-?\d{1,18}$/.test(word) ? numbers.map((path) => [path, "==", BigInt(word)]) : []),
+    ],
   });
   const words = (search.match(/"[^"]+"|\S+/g) ?? []).map((word) => word.replace(/^"(.+)"$|^(.+)\*$/, "$1$2"));
   return { where: [...where, ...words.map(hasWord)] };

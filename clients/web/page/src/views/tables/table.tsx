@@ -17,7 +17,7 @@ import { ParamInput } from "../../ui/param-input";
 import { Heading, Problem } from "../../ui/parts";
 import { objectHref } from "../../values/value";
 import { ColumnsDialog, OrderDialog } from "./arrange";
-import { useTextSlots } from "./columns";
+import { useSearched } from "./columns";
 import { ExportDialog } from "./export";
 import { FilterChips, openFilter } from "./filter-dialog";
 import { Grid, type Selection } from "./grid";
@@ -174,7 +174,7 @@ function SearchBox({ cls }: { cls: ClassInfo }): JSX.Element {
       label={`Search ${cls.name}`}
       isSearch
       resets={{ row: undefined }}
-      placeholder={slots === undefined ? "Search the text" : `Search ${slots.join(", ")}`}
+      placeholder={slots === undefined ? `Search ${cls.name}` : `Search ${slots.join(", ")}`}
     />
   );
 }
@@ -230,12 +230,12 @@ function StartOver(): JSX.Element {
 export function Table({ cls }: { cls: ClassInfo }): JSX.Element {
   const params = new URLSearchParams(route.value.params);
   const needsSlots = params.has("search") && textIndexOf(cls) === undefined;
-  const textSlots = useTextSlots(cls, needsSlots);
-  const isSettling = needsSlots && textSlots === undefined;
+  const searched = useSearched(cls, needsSlots);
+  const isSettling = needsSlots && searched === undefined;
   if (isSettling) params.delete("search");
   let body;
   try {
-    body = <Rows question={questionOf(cls, params, textSlots)} isSettling={isSettling} />;
+    body = <Rows question={questionOf(cls, params, searched)} isSettling={isSettling} />;
   } catch (error) {
     body = (
       <>

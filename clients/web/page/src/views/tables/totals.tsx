@@ -1,11 +1,14 @@
 /** Aggregates of all the rows that match, and how the server finds those rows. */
 import type { JSX } from "preact";
+import { Decimal } from "slotdb/decimal";
+import { Float } from "slotdb/wire";
 
 import { useCostly } from "../../data/costly";
 import type { SlotInfo } from "../../data/schema";
 import { count, counted } from "../../format";
 import { hrefWith, navigate, route } from "../../router";
 import { Await, Card, Empty, IconButton } from "../../ui/parts";
+import { bareText } from "../../values/text";
 import { Value } from "../../values/value";
 import { cellOf, useColumnKind } from "./columns";
 import { matching, ordered, type Page, type Plan, type Question } from "./question";
@@ -39,6 +42,21 @@ function SlotChoice({
         ))}
       </select>
     </label>
+  );
+}
+
+/** An average often has endless digits. Six significant ones, and at least two places, are shown. */
+function Average({ value }: { value: unknown }): JSX.Element {
+  const exact = bareText(value);
+  const [, whole = "", fraction = ""] = /^-?(\d+)\.(\d+)$/.exec(exact) ?? [];
+  const places = whole === "0" ? fraction.search(/[1-9]/) + 6 : Math.max(2, 6 - whole.length);
+  if (fraction.length <= places) return <Value value={value} isBrief />;
+  const rounded = value instanceof Decimal ? value.round(places) : new Float(Number(Number(exact).toFixed(places)));
+  return (
+    <span title={exact}>
+      <span class="quiet">≈ </span>
+      <Value value={rounded} isBrief />
+    </span>
   );
 }
 
@@ -96,7 +114,11 @@ export function Totals({ question }: { question: Question }): JSX.Element {
                     <td class="numeric">{count(row["count()"] as number)}</td>
                     {functions.map((name) => (
                       <td class="numeric">
-                        <Value value={row[`${name}()`]} isBrief />
+                        {name === "average" ? (
+                          <Average value={row["average()"]} />
+                        ) : (
+                          <Value value={row[`${name}()`]} isBrief />
+                        )}
                       </td>
                     ))}
                   </tr>
