@@ -196,7 +196,7 @@ def chromium():
     options.binary_location = "/usr/lib/chromium/chromium-headless-shell"
     for flag in ("--headless", "--window-size=1280,900", "--disable-gpu", "--disable-quic", "--no-first-run",
                  "--disable-background-networking", "--disable-component-update", "--disable-sync",
-                 "--disable-dev-shm-usage", "--no-proxy-server",
+                 "--disable-dev-shm-usage", "--no-proxy-server", "--font-render-hinting=none",
                  "--js-flags=--max-optimized-bytecode-size=0 --no-maglev",  # no test runs long enough to gain by a JIT
                  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"):
         options.add_argument(flag)

@@ -199,11 +199,11 @@ def test_each_role_is_offered_what_it_may_do(page_as, stage):
 
 
 def test_a_new_row_has_each_refusal_beside_its_field(page, stage):
-    stage.exec('''Class define("Ware", slot("code"); slot("price") ofType(Decimal) required; slot("count")
+    stage.exec('''Class define("Bolt", slot("code"); slot("price") ofType(Decimal) required; slot("count")
             slot("note"); slot("shelf") initValue("top"); uniqueIndex("code"))
-        Ware make(code := "1", price := 1, count := 1)''')
-    page.go("objects/Ware")
-    page.press("Add row")
+        Bolt make(code := "1", price := 1, count := 1)''')
+    page.go("objects/Bolt")
+    page.press("New row")
     page.shows("Integer", within="dialog .field:nth-child(3) option:checked")
     page.fill("code", "1", Keys.ENTER)
     page.shows("required", within="dialog .field:nth-child(2) .problem")
@@ -212,8 +212,8 @@ def test_a_new_row_has_each_refusal_beside_its_field(page, stage):
     page.fill("code", "2")
     page.fill("count", "3", Keys.ENTER)
     page.dialog_closes()
-    assert stage.eval('ware := Ware find(code := "2")\n'
-                      'list(ware price asString, ware count, ware slotBound("note"), ware shelf)') == [
+    assert stage.eval('bolt := Bolt find(code := "2")\n'
+                      'list(bolt price asString, bolt count, bolt slotBound("note"), bolt shelf)') == [
         "19.90", 3, False, "top"]
 
 

@@ -31,6 +31,8 @@ export interface CodeEditorProps {
   onSubmit?: () => void;
   /** In place of the line numbers. Read once. */
   extensions?: Extension;
+  /** The text is not Io. Read once. */
+  isPlain?: boolean;
 }
 
 const fromProps = Annotation.define<boolean>();
@@ -42,6 +44,15 @@ async function completeSlot(context: CompletionContext): Promise<CompletionResul
   const names = await read<string[]>(["complete", words, prefix]).catch(() => []);
   return { from: context.pos - prefix.length, options: names.map((label) => ({ label })), validFor: /^\w*$/ };
 }
+
+const ioSupport = [
+  io,
+  syntaxHighlighting(highlighter),
+  bracketMatching(),
+  indentOnInput(),
+  indentUnit.of("    "),
+  autocompletion({ override: [completeSlot], activateOnTyping: false, icons: false, interactionDelay: 0 }),
+];
 
 function diagnosticOf(document: Text, { line, column, message, severity }: Finding): Diagnostic {
   const { from: start, text } = document.line(Math.min(Math.max(line, 1), document.lines));
@@ -68,15 +79,10 @@ export function CodeEditor(props: CodeEditorProps): JSX.Element {
       doc: text,
       extensions: [
         extensions,
-        io,
-        syntaxHighlighting(highlighter),
+        props.isPlain ? [] : ioSupport,
         highlightSpecialChars(),
         history(),
-        bracketMatching(),
-        indentOnInput(),
-        indentUnit.of("    "),
         EditorView.lineWrapping,
-        autocompletion({ override: [completeSlot], activateOnTyping: false, icons: false, interactionDelay: 0 }),
         keymap.of([{ key: "Mod-Enter", run: submit }, ...defaultKeymap, ...historyKeymap, ...lintKeymap]),
         EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
         EditorView.updateListener.of(({ docChanged, state, transactions }) => {

@@ -80,6 +80,7 @@ export function problemOf(draft: Draft): Error | undefined {
 
 /** Only what is plainly something else is not text: 007 and +49 stay text. */
 export function guessKind(text: string): ValueKind {
+  if (text.length > 64) return "text";
   if (/^-?(0|[1-9]\d{0,14})$/.test(text)) return "integer";
   if (/^-?(0|[1-9]\d*)\.\d+$/.test(text)) return "float";
   if (text === "true" || text === "false") return "boolean";

@@ -2,10 +2,15 @@
 import "./editing.css";
 
 import type { JSX, TargetedKeyboardEvent } from "preact";
+import { useRef } from "preact/hooks";
 
+import { CodeEditor } from "../code/editor";
 import { dateText } from "../values/text";
 import { DRAFT_KIND_NAMES, hasText, withKind, withText, type Draft, type DraftKind } from "./draft";
 import { ReferenceInput } from "./picker";
+
+/** A browser lays out all of a field's text, which takes seconds for a megabyte. The code editor does not. */
+const LONGEST_FIELD = 20_000;
 
 const EXAMPLES: Partial<Record<DraftKind, string>> = {
   date: "2025-01-31 14:00:00 UTC",
@@ -42,6 +47,8 @@ function Field({
   problemId,
 }: ValueInputProps): JSX.Element | null {
   const { kind, text } = draft;
+  const isLong = useRef(false);
+  isLong.current ||= text.length > LONGEST_FIELD;
   const setText = (typed: string): void => {
     onChange(withText(draft, typed, kinds));
   };
@@ -66,6 +73,10 @@ function Field({
         ))}
       </div>
     );
+  }
+  if (isLong.current) {
+    const submit = (): void => document.activeElement?.closest("form")?.requestSubmit();
+    return <CodeEditor label={label} text={text} onChange={setText} onSubmit={submit} extensions={[]} isPlain />;
   }
   // One element serves all kinds, so the focus stays when the kind follows what is typed.
   return (

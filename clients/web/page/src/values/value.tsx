@@ -19,7 +19,7 @@ interface Room {
 }
 
 const BRIEF: Room = { characters: 160, bytes: 16, items: 8 };
-const ROOMY: Room = { characters: 600, bytes: 48, items: 100 };
+const ROOMY: Room = { characters: 320, bytes: 48, items: 100 };
 const MARKED = /(\\(?:u.{4}|U.{8}|.)|^ +| +$| {2,})/;
 
 export function objectHref(ref: Ref | number): string {

@@ -8,7 +8,7 @@ import { Icon } from "../ui/icon";
 import { KIND_NAMES, bareText, kindOf } from "./text";
 import { MarkedText, Value } from "./value";
 
-const CHARACTERS_AT_ONCE = 100_000; // a browser takes seconds to lay out megabytes
+const CHARACTERS_AT_ONCE = 20_000; // a browser takes seconds to lay out megabytes
 
 /** Text is copied as it is, with no quotes or escapes. */
 export function copyValue(value: unknown): void {

@@ -23,7 +23,7 @@ import { Declarations, InstanceSlots } from "./instance";
 import { Inherited, useAncestors } from "./inherited";
 import { Methods, isMethod } from "./methods";
 import { OwnSlots, slotsOp } from "./slots";
-import { Trail } from "./trail";
+import { Trail, lastStep } from "./trail";
 import { WhyAlive } from "./why";
 
 const WORKFLOW_PAGES = new Map([
@@ -106,7 +106,9 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
   const loaded = useLive<Inspection>(isSpecial && !hasSlots ? undefined : slotsOp(self));
   const isDeleted = useLive<boolean>(classOfInstance && ["send", self, "isDeleted"]).value === true;
   const [object, ancestors] = [loaded.value, useAncestors(head)];
-  const name = object && !head.isClass && (classOfInstance || !("type" in object.slots)) ? nameOf(object) : undefined;
+  const isProto = head.builtin !== undefined || (!classOfInstance && object !== undefined && "type" in object.slots);
+  const name =
+    isProto || isClass ? undefined : ((object && nameOf(object)) ?? (classOfInstance ? undefined : lastStep()));
   const hasMethods = object !== undefined && Object.values(object.slots).some((value) => isMethod(object, value));
   const title = name === undefined ? typeNameOf(head) : /^\d+$/.test(name) ? `${head.type} ${name}` : name;
   const detail = [title === name && head.type, isClass && `Class of ${counted(named.count, "row")}`, `@${self.id}`];

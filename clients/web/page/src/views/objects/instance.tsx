@@ -173,7 +173,7 @@ export function Declarations({ cls }: { cls: ClassInfo }): JSX.Element {
             }}
           >
             <Icon name="add" />
-            Add row
+            New row
           </button>
         )
       }

@@ -48,7 +48,8 @@ function Method({
             {seen.label}:{seen.line}
           </span>
         )}
-        {mayChange("admin") && (
+        {/* A name with a space is a rule's, which only its class's definition changes. */}
+        {mayChange("admin") && !name.includes(" ") && (
           <span class="row-actions">
             {/* A block has the variables of the place that made it, which its source would not bring back. */}
             {!source?.startsWith("block") && (

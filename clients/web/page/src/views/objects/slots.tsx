@@ -104,6 +104,11 @@ export function PlaceRow({
   );
 }
 
+/** Slots that the library keeps in step with other state. An admin may write them, but only harm comes of it. */
+function isTheLibrarys({ type, isClass }: Inspection, name: string): boolean {
+  return name === "exposedMethods" || (isClass ? name === "type" : type === "Task");
+}
+
 export function OwnSlots({ self, object }: { self: Ref; object: Inspection }): JSX.Element {
   const slots = sortedSlots(object).filter(([, value]) => !isMethod(object, value));
   const unswept = useUnswept(self, object);
@@ -141,7 +146,7 @@ export function OwnSlots({ self, object }: { self: Ref; object: Inspection }): J
                 holder={self}
                 step={name}
                 value={value}
-                isProtected={!isChangeable || object.protected?.includes(name)}
+                isProtected={!isChangeable || object.protected?.includes(name) || isTheLibrarys(object, name)}
               />
             ))}
           </tbody>

@@ -19,6 +19,12 @@ function hops(): { label: string; path: string[]; via: string[] }[] {
   }));
 }
 
+/** The slot or key by which the user came, which names an object that has no name of its own. */
+export function lastStep(): string | undefined {
+  const label = hops().at(-1)?.label;
+  return label?.startsWith("@") ? undefined : label?.split("/").at(-1);
+}
+
 /** The address of what `holder` has at that step, with the trail made longer. Undefined for a plain value. */
 export function onwardHref(holder: Ref, step: unknown, value: unknown): string | undefined {
   if (!(value instanceof Ref)) return undefined;
