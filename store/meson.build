@@ -5,6 +5,7 @@ store_sources = files(
   'disk/disk.c',
   'disk/disk_lmdb.c',
   'disk/disk_lmdb_usage.c',
+  'disk/disk_page_cache.c',
   'disk/disk_workers.c',
   'disk/lmdb_pages.c',
   'disk/map_guard.c',

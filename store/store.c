@@ -298,6 +298,10 @@ size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord
     return count;
 }
 
+void store_refuse_uncached(Store *store, FileSpan *uncached) {
+    store->view.table.nodes.uncached = uncached;
+}
+
 Status store_peek(Store *store, Oid oid, StoredEntity *out, Error *error) {
     return view_get(&store->view, oid, out, NULL, error);
 }

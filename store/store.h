@@ -142,6 +142,11 @@ MUST_USE Status store_load(Store *store, Oid oid, StoredEntity *out, Error *erro
 /* As table_read_in_place. It also leaves out each entity that has a commit since it was last swept. */
 size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord *records);
 
+/* Until it is called with NULL, a read fails rather than wait for the disk. It then puts into `*uncached`
+ * what the Disk should fetch. */
+struct FileSpan;
+void store_refuse_uncached(Store *store, struct FileSpan *uncached);
+
 /* ---- Committing ---- */
 
 /* Adds a copy of an entry to the next commit. Each COMMIT_CREATE counts one more entity, and each

@@ -31,6 +31,7 @@ void table_reader_deinit(TableReader *reader) {
 
 static Status status_of(TableReader *reader, int code, Error *error) {
     if (code == 0 || code == ENOENT) return code ? ERR_NOT_FOUND : STATUS_OK;
+    if (code == EWOULDBLOCK) return error_set(error, ERR_STORAGE, "the kernel has not cached the record");
     if (!reader->failure) reader->failure = code;
     return disk_error(reader->nodes.disk, code, "read", TABLE_NAME, error);
 }

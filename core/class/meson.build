@@ -7,6 +7,7 @@ core_sources += files(
   'body_checks.c',
   'change_class.c',
   'code_walk.c',
+  'cold_slot.c',
   'defaults.c',
   'define.c',
   'delete.c',

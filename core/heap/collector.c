@@ -339,16 +339,32 @@ bool collector_trim(Vm *vm) {
     return true;
 }
 
-void collector_note_idleness(Vm *vm) {
+static void start_trimming(Vm *vm) {
     Heap *heap = vm->heap;
-    bool is_worth_a_cycle =
-        heap->allocated - heap->allocated_when_idle > vm->stats.bytes / 16 + vm->stats.least_growth_bytes;
-    if (heap->is_trimming || !is_worth_a_cycle) return;
     heap->is_trimming = true;
     heap->haste = 0;
     if (heap->phase != PHASE_IDLE) return;
     heap->allocated_when_idle = heap->allocated;
+    heap->collections_at_trim = vm->stats.collections + 1;
     start_cycle(vm, false);
+}
+
+void collector_note_idleness(Vm *vm) {
+    const Heap *heap = vm->heap;
+    bool is_worth_a_cycle =
+        heap->allocated - heap->allocated_when_idle > vm->stats.bytes / 16 + vm->stats.least_growth_bytes;
+    if (!heap->is_trimming && is_worth_a_cycle) start_trimming(vm);
+}
+
+/* Requests that leave no garbage start no cycle, so what a burst before them left would stay for good. */
+void collector_note_tick(Vm *vm) {
+    Heap *heap = vm->heap;
+    const HeapStats *stats = &vm->stats;
+    bool is_steady =
+        stats->collections == heap->collections_at_tick && stats->bytes < heap->bytes_at_tick + STEP_BYTES;
+    heap->collections_at_tick = stats->collections;
+    heap->bytes_at_tick = stats->bytes;
+    if (is_steady && !heap->is_trimming && stats->collections > heap->collections_at_trim) start_trimming(vm);
 }
 
 void collector_note_cleaning(Vm *vm) {

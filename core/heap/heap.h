@@ -92,6 +92,8 @@ bool collector_trim(Vm *vm);
 void collector_note_cleaning(Vm *vm);
 /* Between transactions: there is little work, so trimming can free the garbage of a burst. */
 void collector_note_idleness(Vm *vm);
+/* The same, about once a second while there is work: the heap may have stopped growing all the same. */
+void collector_note_tick(Vm *vm);
 /* A whole collection, under collector_step's condition. With `evict_all`, no clean stored object is a root.
  */
 void collector_collect(Vm *vm, bool evict_all);

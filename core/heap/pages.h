@@ -80,7 +80,9 @@ typedef struct Heap {
     unsigned failed_cycles; /* in a row that left the heap above the cache's size */
     unsigned trims_left;    /* cycles that collector_trim may yet start */
     bool is_trimming;
-    size_t allocated_when_idle;    /* `allocated` when idleness last started a cycle */
+    size_t allocated_when_idle; /* `allocated` when idleness last started a cycle */
+    size_t bytes_at_tick;
+    uint64_t collections_at_tick, collections_at_trim;
     uint64_t checked_phase_number; /* of the phase in which heap_check_if_due last ran */
 } Heap;
 

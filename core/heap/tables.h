@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct Tables {
     Residents residents;
+    uint32_t turned_away[1024]; /* the low bits of ids; see admission.h */
     WeakTable symbols, shapes;
     Symbol *recent_symbols[256]; /* spares the names in use their keyed hash; a collision is only a miss */
     unsigned char hash_key[16];  /* random, so that nobody can choose names that collide */

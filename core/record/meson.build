@@ -3,6 +3,7 @@ core_sources += files(
   'decode.c',
   'encode.c',
   'peek.c',
+  'peek_part.c',
   'references.c',
   'resize.c',
   'slot_changes.c',

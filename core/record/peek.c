@@ -117,6 +117,16 @@ Value peek_held(Vm *vm, Value held, StandIn *stand_in) {
     return value == VALUE_RAISED ? vm_resolve(vm, held) : value;
 }
 
+Value scalar_as_held(Vm *vm, Bytes scalar) {
+    Oid oid = scalar_reference(scalar);
+    if (oid >= FIRST_USER_OID) return value_from_id(oid);
+    Value held = peek_small_integer(scalar.data);
+    msgpack_object packed;
+    return held || (record_parse(vm, scalar, &packed) && record_unpack_value(vm, &packed, &held))
+               ? held
+               : VALUE_ABSENT;
+}
+
 Value peek_field(Vm *vm, Bytes field, StandIn *stand_in) {
     enum {
         FIXSTR = 0xa0,

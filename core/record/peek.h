@@ -36,7 +36,10 @@ Value peek_held(Vm *vm, Value held, StandIn *stand_in);
  * value. */
 Value peek_field(Vm *vm, Bytes field, StandIn *stand_in);
 
-/* The same for the commonest numbers, and 0, which is no value, for all else. */
+/* What a slot that is loaded from the scalar holds; VALUE_ABSENT if it is no value. */
+Value scalar_as_held(Vm *vm, Bytes scalar);
+
+/* As peek_field for the commonest numbers, and 0, which is no value, for all else. */
 static inline Value peek_small_integer(const char *field) {
     enum { FIXINT_END = 0x80, UINT8 = 0xcc, UINT16, UINT32 };
     const uint8_t *at = (const uint8_t *)field;

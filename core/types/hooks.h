@@ -1,10 +1,16 @@
-/* What Lists and Maps tell indexes and the tasks of `spawnEach` before they change. */
+/* What Lists and Maps ask of records, and tell indexes and the tasks of `spawnEach` before they change. */
 #ifndef CORE_TYPES_HOOKS_H
 #define CORE_TYPES_HOOKS_H
 
 #include "core/heap/image_hooks.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
+
+/* ---- core/record ---- */
+
+/* What a Map's leaf, which is not in memory, holds for the key; not resolved. VALUE_ABSENT if the leaf lacks
+ * the key or its record alone cannot tell. */
+Value part_peek_key(Vm *vm, Oid part, Bytes key);
 
 /* ---- core/class ---- */
 

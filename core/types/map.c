@@ -51,12 +51,13 @@ static inline void report_key(Observer *observer, const Map *map, Bytes key) {
     if (observer_wants_keys(observer, map)) observer_tell_keys(observer, map, (KeySpan){key, key, true});
 }
 
-Value map_at_encoded(Vm *vm, Map *map, Bytes key) {
-    Path path;
-    bool found;
+Value map_held_at(Vm *vm, Map *map, Bytes key) {
     report_key(vm->reads, map, key);
-    const Node *leaf = tree_find_key(vm, (Tree *)map, key, &path, &found);
-    return found ? vm_resolve(vm, leaf->values->items[path.indexes[path.leaf]]) : VALUE_ABSENT;
+    return tree_held_at(vm, (Tree *)map, key);
+}
+
+Value map_at_encoded(Vm *vm, Map *map, Bytes key) {
+    return vm_resolve(vm, map_held_at(vm, map, key));
 }
 
 static void announce(Vm *vm, Map *map, Bytes key) {

@@ -35,9 +35,10 @@ bool map_next(Vm *vm, Map *map, Value *key, Value *value);
 void map_clear(Vm *vm, Map *map);
 
 /* Encoded keys: a Map's are the UTF-8 itself, and a SortedMap's are made with a KeyBuilder. These calls
- * leave no note in the change feed, so indexes and timers stay out of it. The last two give the value that
+ * leave no note in the change feed, so indexes and timers stay out of it. The last three give the value that
  * was there, not resolved, or VALUE_ABSENT. */
 Value map_at_encoded(Vm *vm, Map *map, Bytes key);
+Value map_held_at(Vm *vm, Map *map, Bytes key);
 Value map_put_encoded(Vm *vm, Map *map, Bytes key, Value value);
 Value map_remove_encoded(Vm *vm, Map *map, Bytes key);
 

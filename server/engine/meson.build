@@ -31,6 +31,7 @@ engine_sources = files(
   'history/times.c',
   'host.c',
   'jobs/blocked.c',
+  'jobs/disk_waits.c',
   'jobs/crashes.c',
   'jobs/migration.c',
   'jobs/schedules.c',

@@ -9,6 +9,7 @@
 #include "server/engine/deploy/review.h"
 #include "server/engine/engine.h"
 #include "server/engine/jobs/blocked.h"
+#include "server/engine/jobs/disk_waits.h"
 #include "server/engine/jobs/slowlog.h"
 #include "server/engine/ops/drops.h"
 #include "server/engine/ops/effects.h"
@@ -69,6 +70,7 @@ Request *request_new(Engine *engine, Session *session, Handler *handler) {
     request->params = (msgpack_object_array){0};
     request->borrows_input = request->is_background = request->stays_on_loop = false;
     request->commits_updates = request->has_outgrown_reader = request->has_dropped_output = false;
+    request->disk_waits = 0;
     request->sent_to = (TextPosition){0};
     request->deliver = request_respond;
     memset(request->data, 0, sizeof request->data);
@@ -291,7 +293,10 @@ void request_call_handler(Request *request) {
     /* A poll can close the session, which would end the wait or the watch before the request has. */
     if (UNLIKELY(progress == PROGRESS_WAITING || request->kind == REQUEST_WATCH))
         request->run.may_poll = false;
-    if (progress == PROGRESS_DONE || progress == PROGRESS_WAITING) progress = commit(request, progress);
+    if (request_needs_disk(request))
+        progress = request_wait_for_disk(request);
+    else if (progress == PROGRESS_DONE || progress == PROGRESS_WAITING)
+        progress = commit(request, progress);
     if (UNLIKELY(request->memory.printed.size > 0 || request->memory.printed.failed))
         reply_send_printed(request);
     if (UNLIKELY(progress == PROGRESS_PAUSED || progress == PROGRESS_FAILED))

@@ -23,6 +23,7 @@
 #include "core/eval/run.h"
 #include "protocol/wire.h"
 #include "server/engine/session.h"
+#include "store/disk/file_span.h"
 
 typedef struct Request Request;
 
@@ -111,11 +112,13 @@ typedef struct {
     uint64_t shows_commit; /* the reply waits for this commit; at first UINT64_MAX, for the newest */
     uint64_t loads_before; /* the VM's count at the start */
     TextPosition printed_to;
-    Object *task;    /* if this is a task's step, once that has run */
-    bool is_dry;     /* it is undone even if it succeeds */
-    bool may_poll;   /* the handler is in code from which REQUEST_STATE_POLLING is safe */
-    bool is_in_vm;   /* it was paused inside Io code */
-    bool has_lasted; /* it has paused or polled */
+    Object *task;           /* if this is a task's step, once that has run */
+    bool is_dry;            /* it is undone even if it succeeds */
+    bool may_poll;          /* the handler is in code from which REQUEST_STATE_POLLING is safe */
+    bool is_in_vm;          /* it was paused inside Io code */
+    bool has_lasted;        /* it has paused or polled */
+    bool may_wait_for_disk; /* the handler is in code that jobs/disk_waits.h may undo */
+    FileSpan uncached;      /* what it needs of the disk, if that has a size */
     bool was_interrupted;
     bool is_committing;        /* or has committed: it may poll, but nothing interrupts it */
     bool leaves_outdated;      /* see classes_leave_outdated */
@@ -164,6 +167,7 @@ struct Request {
     bool commits_updates;        /* the same, but only for the updates of instances that it makes */
     bool has_outgrown_reader;    /* it was sent back only for the loop's larger memory */
     bool has_dropped_output;
+    uint8_t disk_waits;   /* so far */
     TextPosition sent_to; /* what it has printed, which a later run does not send again */
 
     Handler *handler;

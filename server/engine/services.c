@@ -19,6 +19,7 @@
     X(test_clock) \
     X(migration) \
     X(blocked) \
+    X(disk_waits) \
     X(snapshots) \
     X(readers) \
     X(long_reads) \

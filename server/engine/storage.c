@@ -5,6 +5,7 @@
 #include "server/engine/author.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/garbage/unlinked.h"
+#include "server/engine/jobs/disk_waits.h"
 
 #include <assert.h>
 #include <sys/param.h>
@@ -33,14 +34,20 @@ static void earn_rewrite(Storage *storage, size_t bytes) {
 static Status find_record(RecordSource *source, Oid oid, StoredEntity *entity, Error *error) {
     Storage *storage = OWNER_OF(source, Storage, source);
     if (garbage_has_tombstone(storage->engine->garbage, oid)) return ERR_NOT_FOUND;
+    disk_waits_begin_read(storage->engine);
     Status status = store_load(storage->engine->store, oid, entity, error);
+    if (disk_waits_end_read(storage->engine)) return (*error = storage->engine->vm->fault).status;
     if (!status) earn_rewrite(storage, entity->record.size);
     return status;
 }
 
 /* Rows come from extents and indexes, so none has a tombstone. */
 static size_t read_in_place(RecordSource *source, const Oid *ids, size_t count, RawRecord *records) {
-    return store_read_in_place(OWNER_OF(source, Storage, source)->engine->store, ids, count, records);
+    Engine *engine = OWNER_OF(source, Storage, source)->engine;
+    disk_waits_begin_read(engine);
+    count = store_read_in_place(engine->store, ids, count, records);
+    (void)disk_waits_end_read(engine);
+    return count;
 }
 
 static void sink_entry(CommitSink *sink, EntryKind kind, Oid oid, Bytes body) {

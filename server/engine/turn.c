@@ -34,6 +34,8 @@ static void tick(Engine *engine) {
     engine->turn.tick_is_due = false;
     if (stats->request_ns - stats->request_ns_at_tick < IDLE_BELOW_MS * NS_PER_MS)
         collector_note_idleness(engine->vm);
+    else
+        collector_note_tick(engine->vm);
     stats->request_ns_at_tick = stats->request_ns;
     return_memory_of_sweeps(engine);
     FOR_EACH_SERVICE(service, engine, tick) {

@@ -236,6 +236,7 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
     };
     memcpy(real + 1, options->directory, path_size);
     disk_lmdb_init(real);
+    disk_page_cache_init(real);
     disk_lmdb_usage_init(real);
     if (open_directory(real, error) || lock_directory(real, error) || start_workers(real, error)) {
         disk_close(&real->disk);

@@ -6,6 +6,7 @@
 #define STORE_DISK_DISK_H
 
 #include "core/base/byte_buffer.h"
+#include "store/disk/file_span.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -26,16 +27,17 @@ typedef enum {
     SPACE_COUNT
 } Space;
 
-/* Each worker is a thread that runs one job at a time. The store's own come first. The rest are for reads of
- * snapshots (server/engine/readers/pool.c), and exist only once they are hired. The patient ones have the
- * lowest priority. */
-enum { READ_WORKERS_MAX = 64 };
+/* Each worker is a thread that runs one job at a time. The store's own come first. The rest exist only once
+ * they are hired. They call `fetch`, or read snapshots (server/engine/readers/pool.c). The patient ones have
+ * the lowest priority. */
+enum { FETCH_WORKERS = 4, READ_WORKERS_MAX = 64 };
 typedef enum {
     WORKER_LOG,
     WORKER_SEGMENTS,
     WORKER_SWEEP,
     WORKER_HISTORY,
-    WORKER_FIRST_QUICK,
+    WORKER_FIRST_FETCH,
+    WORKER_FIRST_QUICK = WORKER_FIRST_FETCH + FETCH_WORKERS,
     WORKER_FIRST_RELIEF = WORKER_FIRST_QUICK + READ_WORKERS_MAX,
     WORKER_FIRST_PATIENT = WORKER_FIRST_RELIEF + READ_WORKERS_MAX,
     WORKER_COUNT = WORKER_FIRST_PATIENT + READ_WORKERS_MAX
@@ -132,6 +134,12 @@ struct Disk {
     void (*read_end)(Disk *disk, TableRead *table_read);
     /* Finds `*key`, or with `or_next` the first key at or above it, and puts it in `*key`; else ENOENT. */
     int (*find)(Disk *disk, TableRead *table_read, Space space, bool or_next, Bytes *key, Bytes *value);
+    /* Whether a value that `find` gave can be read without waiting for the disk; if not, where it lies. A
+     * model may leave these two NULL. */
+    bool (*is_cached)(Disk *disk, Bytes value, FileSpan *span);
+    /* Waits until the kernel has cached these parts of LMDB's file, which need not be open. A failure is left
+     * for whoever reads them next. */
+    void (*fetch)(Disk *disk, const FileSpan *spans, size_t count);
     /* Whether a damaged header of a page would make the next write of some value fail. It reads a page of
      * each value. A model may leave it NULL. */
     bool (*has_bad_header)(Disk *disk, TableRead *table_read);

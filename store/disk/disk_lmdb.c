@@ -60,6 +60,7 @@ static void guard_map(RealDisk *real, MDB_txn *txn) {
     const char *start = mdb_cursor_get(cursor, &key, &value, MDB_FIRST)
                             ? NULL
                             : lmdb_pages_map_start(real->page_size, bytes_of_value(key));
+    real->map_start = start;
     if (start) real->guard = map_guard_new((Bytes){start, info.me_mapsize});
     mdb_cursor_close(cursor);
 }
@@ -87,6 +88,7 @@ static void table_close(Disk *disk) {
     RealDisk *real = (RealDisk *)disk;
     map_guard_free(real->guard);
     real->guard = NULL;
+    real->map_start = NULL;
     if (real->env) mdb_env_close(real->env);
     real->env = NULL;
     memset(real->spaces, 0, sizeof real->spaces);

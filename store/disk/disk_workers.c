@@ -48,7 +48,7 @@ static void job_wait(Disk *disk, Job *job) {
 }
 
 static int hire(Disk *disk, Worker which) {
-    static const char *const names[WORKER_FIRST_QUICK] = {"slotdb-log", "slotdb-segments", "slotdb-sweep",
+    static const char *const names[WORKER_FIRST_FETCH] = {"slotdb-log", "slotdb-segments", "slotdb-sweep",
                                                           "slotdb-history"};
     RealDisk *real = (RealDisk *)disk;
     WorkerThread *worker = &real->workers[which];
@@ -72,7 +72,9 @@ static int hire(Disk *disk, Worker which) {
     if (code)
         worker->disk = NULL;
     else
-        pthread_setname_np(worker->thread, which < WORKER_FIRST_QUICK ? names[which] : "slotdb-reader");
+        pthread_setname_np(worker->thread, which < WORKER_FIRST_FETCH   ? names[which]
+                                           : which < WORKER_FIRST_QUICK ? "slotdb-fetch"
+                                                                        : "slotdb-reader");
     return code;
 }
 
@@ -81,7 +83,7 @@ int disk_workers_init(RealDisk *real) {
     real->disk.start = job_start;
     real->disk.wait = job_wait;
     int code = 0;
-    for (Worker worker = 0; !code && worker < WORKER_FIRST_QUICK; worker++) code = hire(&real->disk, worker);
+    for (Worker worker = 0; !code && worker < WORKER_FIRST_FETCH; worker++) code = hire(&real->disk, worker);
     return code;
 }
 

@@ -1,4 +1,4 @@
-/* What the parts of the real disk share: disk.c (files), disk_lmdb.c and disk_workers.c. */
+/* What the parts of the real disk share: disk.c (files), and the other files named disk_*.c. */
 #ifndef STORE_DISK_REAL_DISK_H
 #define STORE_DISK_REAL_DISK_H
 
@@ -29,8 +29,9 @@ struct RealDisk {
     MDB_env *env;
     MDB_dbi spaces[SPACE_COUNT]; /* 0 for one that the file lacks so far */
     size_t page_size;
-    MapGuard *guard;  /* of LMDB's map */
-    LmdbPages broken; /* in place of `env`, if the disk `has_broken_page` */
+    const char *map_start; /* of LMDB's map; NULL if that is unknown */
+    MapGuard *guard;       /* of LMDB's map */
+    LmdbPages broken;      /* in place of `env`, if the disk `has_broken_page` */
 
     pthread_mutex_t mutex; /* guards each worker's `job`, and `stopping` */
     pthread_cond_t job_done;
@@ -41,6 +42,7 @@ struct RealDisk {
 /* Each fills in its part of the interface. */
 void disk_lmdb_usage_init(RealDisk *real);
 void disk_lmdb_init(RealDisk *real);
+void disk_page_cache_init(RealDisk *real);
 int disk_workers_init(RealDisk *real);
 void disk_workers_deinit(RealDisk *real);
 

@@ -138,11 +138,24 @@ static inline int compare_short(Bytes left, Bytes right) {
     return (unsigned char)left.data[same] - (unsigned char)right.data[same];
 }
 
+/* For suffixes of one size that fits a number, as those of ids have. */
+static size_t rank_among_numbers(const Node *node, Bytes suffix, bool *is_equal) {
+    Column suffixes = {(const unsigned char *)node->suffixes.data, suffix.size};
+    uint64_t wanted = column_at((Column){(const unsigned char *)suffix.data, suffix.size}, 0);
+    size_t low = 0;
+    for (size_t span = node->count; span > 1; span -= span / 2)
+        low += column_at(suffixes, low + span / 2) <= wanted ? span / 2 : 0;
+    *is_equal = column_at(suffixes, low) == wanted;
+    return low + (column_at(suffixes, low) <= wanted);
+}
+
 size_t tree_node_rank(const Node *node, Bytes key, bool *is_equal) {
     *is_equal = false;
     if (common_prefix(key, node->prefix, SIZE_MAX) < node->prefix.size)
         return compare_short(key, node->prefix) < 0 ? 0 : node->count;
     Bytes suffix = bytes_after(key, node->prefix.size);
+    if (!node->suffix_ends.width && suffix.size == node->suffix_size && suffix.size <= sizeof(uint64_t))
+        return rank_among_numbers(node, suffix, is_equal);
     size_t low = 0;
     for (size_t high = node->count; low < high;) {
         size_t middle = (low + high) / 2;

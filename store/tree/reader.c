@@ -10,13 +10,14 @@
  */
 enum {
     CACHED_DIRECTORIES = 2048,
+    DIRECTORY_WAYS = 4, /* the slots that one directory may have */
     CACHED_LEAVES = 64,
     SCAN_SLOT = CACHED_LEAVES + CACHED_DIRECTORIES,
     SLOT_COUNT
 };
 
 struct CachedNode {
-    uint64_t number, turn;
+    uint64_t number, checksum, turn, last_use;
     int code;
     Node node;
     char verified[NODE_BYTES];
@@ -91,6 +92,9 @@ static int read_from(TreeReader *reader, Space space, NodeLink link, bool is_lea
     if (reader->sharing) pthread_mutex_unlock(reader->sharing);
     if (code) return code == ENOENT ? EBADMSG : code;
     if (value.size < link.covered || link.covered > NODE_BYTES) return EBADMSG;
+    Disk *disk = reader->disk;
+    if (reader->uncached && disk->is_cached && !disk->is_cached(disk, value, reader->uncached))
+        return EWOULDBLOCK;
     Bytes covered = {memcpy(copy, value.data, link.covered), link.covered};
     if (!is_leaf) value = covered;
     if (tree_node_checksum(link.number, covered) != link.checksum)
@@ -106,22 +110,32 @@ int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, char *cop
     return code;
 }
 
-static int read_into_slot(TreeReader *reader, size_t index, NodeLink link, uint64_t height,
+/* A leaf's rows lie in LMDB's map. A directory is wholly a copy, which its checksum proves in any
+ * transaction. */
+static bool slot_holds(const TreeReader *reader, const CachedNode *slot, NodeLink link, uint64_t height) {
+    return slot->number == link.number && slot->checksum == link.checksum && link.number != 0 &&
+           (slot->turn == reader->turn || (height > 0 && slot->code == 0));
+}
+
+/* Uses one of the `ways` slots from `first` on: that which has the node, or else the least recently used. */
+static int read_into_slot(TreeReader *reader, size_t first, size_t ways, NodeLink link, uint64_t height,
                           const Node **out) {
     if (!reader->cache) reader->cache = calloc(SLOT_COUNT, sizeof(CachedNode *));
     if (!reader->cache) return ENOMEM;
-    CachedNode *slot = reader->cache[index];
-    if (!slot) {
-        slot = reader->cache[index] = malloc(sizeof *slot);
+    CachedNode **place = &reader->cache[first], **end = place + ways, **oldest = place;
+    for (; place < end && *place && !slot_holds(reader, *place, link, height); place++)
+        if ((*place)->last_use < (*oldest)->last_use) oldest = place;
+    CachedNode *slot = *(place < end ? place : oldest);
+    if (place == end || !slot) {
+        if (!slot) slot = *place = malloc(sizeof *slot);
         if (!slot) return ENOMEM;
-        slot->number = 0;
-    }
-    if (link.number == 0 || slot->number != link.number || slot->turn != reader->turn) {
         if (slot == reader->last_leaf) reader->last_leaf = NULL;
         slot->code = tree_read_node(reader, link, height, slot->verified, &slot->node);
         slot->number = slot->code == 0 || slot->code == EBADMSG ? link.number : 0;
+        slot->checksum = link.checksum;
         slot->turn = reader->turn;
     }
+    slot->last_use = ++reader->uses;
     *out = &slot->node;
     return slot->code;
 }
@@ -130,7 +144,8 @@ static int read_into_slot(TreeReader *reader, size_t index, NodeLink link, uint6
 static int cached_node(TreeReader *reader, NodeLink link, uint64_t height, const Node **out) {
     /* Fibonacci hashing, as directories are numbered at even steps. */
     size_t hash = link.number * 0x9e3779b97f4a7c15U >> 32;
-    return read_into_slot(reader, height ? CACHED_LEAVES + hash % CACHED_DIRECTORIES : hash % CACHED_LEAVES,
+    if (height == 0) return read_into_slot(reader, hash % CACHED_LEAVES, 1, link, 0, out);
+    return read_into_slot(reader, CACHED_LEAVES + hash * DIRECTORY_WAYS % CACHED_DIRECTORIES, DIRECTORY_WAYS,
                           link, height, out);
 }
 
@@ -195,7 +210,7 @@ int tree_scan_leaf(TreeReader *reader, const Tree *tree, Oid oid, const Node **o
         Row row = tree_node_row(*out, rank - 1);
         link = node_link_decode(&row);
     }
-    int code = read_into_slot(reader, SCAN_SLOT, link, 0, out);
+    int code = read_into_slot(reader, SCAN_SLOT, 1, link, 0, out);
     return code == EBADMSG ? ENOENT : code;
 }
 

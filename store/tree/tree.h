@@ -45,10 +45,14 @@ typedef struct {
     Disk *disk;
     TableRead *table_read;
     pthread_mutex_t
-        *sharing;          /* held for each use of `table_read`, if other threads use that too; else NULL */
+        *sharing; /* held for each use of `table_read`, if other threads use that too; else NULL */
+    /* Unless it is NULL, a node that the disk would have to read gives EWOULDBLOCK, and its place goes here.
+     */
+    FileSpan *uncached;
     CachedNode **cache;    /* nodes that have been verified; a slot is allocated at its first use */
     CachedNode *last_leaf; /* of those, the leaf that the last lookup of an id came to */
-    uint64_t turn;         /* counts transactions, so that ending one empties the cache */
+    uint64_t turn;         /* counts transactions, so that ending one drops the cached leaves */
+    uint64_t uses;         /* of the cache */
     CorrectedHead *corrected;
     uint64_t corrections; /* how often a node was read in spite of damage */
 } TreeReader;

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gateway import gateway
 from history import history
+from large import large
 from libraries import clients, imports
 from ours import SlotDB
 from peers import PostgreSQL, Redis, Tarantool, need
@@ -94,7 +95,7 @@ def requests(session: Session) -> str:
                 figure(typical(ours, "cpu_us")), figure(typical(redis, "cpu_us"))]
                for work, (ours, redis, *others) in results.items()]),
         table(["", *names, "To Redis (goal)"],
-              [["Anonymous memory, MiB", *map(figure, memory), "", against(memory[0] / memory[1], most=1.5)],
+              [["Anonymous memory, MiB", *map(figure, memory), "", against(memory[0] / memory[1], most=1)],
                ["SIGKILL under load to first read, s", *(figure(statistics.median(times)) for times in recovery),
                 against(median_ratio(recovery[0], recovery[1]), most=0.1)]]),
     ])
@@ -288,30 +289,6 @@ def sustained(session: Session) -> str:
         rows.append([system.name, *map(figure, [run.per_second, run.p99_ms, run.worst_ms,
                                                 system.anonymous_bytes() / MIB])])
     return table(["", "Writes a second", "p99, ms", "Worst, ms", "Anonymous memory after, MiB"], rows)
-
-
-def large(session: Session) -> str:
-    """ten million accounts with a cache for a tenth, beside Redis with all in memory"""
-    ours = session.start(SlotDB)
-    with ours.awake():
-        cache_bytes = ours.call("stats")["heap_bytes"]
-    ours.kill()
-    ours.options = ["--cache", cache_bytes]
-    ours.start()
-    session.fill(ours, 10 * session.accounts)
-    redis = session.make(Redis)
-    redis.start()
-    session.fill(redis, ours.size)
-    ours.measure(Work("read", 50, 16), 15 * session.seconds)
-    rows = []
-    for work in (Work(kind, 50, 16) for kind in ("read", "write", "transfer")):
-        mine, theirs = session.compare([ours, redis], work)
-        rows.append([f"{work}, {work.shape}, a second", figure(typical(mine)), figure(typical(theirs)),
-                     against(ratio(mine, theirs))])
-    memory = ours.anonymous_bytes() / MIB, redis.anonymous_bytes() / MIB
-    rows.append(["Anonymous memory, MiB", *map(figure, memory), against(memory[0] / memory[1])])
-    ours.check_accounts("write", "transfer")
-    return table([f"{ours.size:,} accounts", f"SlotDB, `--cache` {cache_bytes // MIB} MiB", "Redis", "Ratio"], rows)
 
 
 USUAL = {"requests": requests, "slow-disk": slow_disk, "io": io, "queries": queries, "scans": scans,

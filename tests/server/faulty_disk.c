@@ -5,16 +5,31 @@
  *     fail   the next one fails, and removes the file
  *     quota  no more blocks can be allocated, though the disk shows them as free
  *
+ * and its reads of data.mdb:
+ *
+ *     uncached    mincore reports each page as missing, until some read has been made after that report
+ *     hold_reads  each preadv waits until the file is gone, and makes the file `held` meanwhile
+ *
  * With FAULTY_DISK_KILL_AT set to N, the process is killed in place of its Nth sync. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
-enum { SLOW_US = 5000, POLL_US = 1000 };
+enum { SLOW_US = 5000, POLL_US = 1000, PAGES = 1 << 16 };
+
+static void wait_while(int control, const char *name) {
+    while (faccessat(control, name, F_OK, 0) == 0) {
+        close(openat(control, "held", O_CREAT | O_WRONLY | O_CLOEXEC, 0600));
+        usleep(POLL_US);
+    }
+}
 
 int fdatasync(int fildes) {
     static atomic_long syncs;
@@ -22,10 +37,7 @@ int fdatasync(int fildes) {
     if (kill_at && ++syncs == strtol(kill_at, NULL, 10)) (void)raise(SIGKILL);
     int control = open(getenv("FAULTY_DISK"), O_DIRECTORY | O_CLOEXEC);
     if (faccessat(control, "slow", F_OK, 0) == 0) usleep(SLOW_US);
-    while (faccessat(control, "hold", F_OK, 0) == 0) {
-        close(openat(control, "held", O_CREAT | O_WRONLY | O_CLOEXEC, 0600));
-        usleep(POLL_US);
-    }
+    wait_while(control, "hold");
     int fails = unlinkat(control, "fail", 0) == 0;
     close(control);
     if (!fails) return (int)syscall(SYS_fdatasync, fildes);
@@ -40,4 +52,27 @@ int fallocate(int fd, int mode, off_t offset, off_t len) {
     if (!is_over_quota) return (int)syscall(SYS_fallocate, fd, mode, offset, len);
     errno = EDQUOT;
     return -1;
+}
+
+static atomic_long reads;
+
+int mincore(void *start, size_t len, unsigned char *vec) {
+    static long cached_from[PAGES]; /* this count of reads; 0 until the page is asked about */
+    int control = open(getenv("FAULTY_DISK"), O_DIRECTORY | O_CLOEXEC);
+    int is_steered = faccessat(control, "uncached", F_OK, 0) == 0;
+    close(control);
+    if (!is_steered) return (int)syscall(SYS_mincore, start, len, vec);
+    size_t page = (size_t)getpagesize();
+    long *from = &cached_from[(size_t)start / page % PAGES];
+    if (*from == 0) *from = reads + 1;
+    memset(vec, reads >= *from, (len + page - 1) / page);
+    return 0;
+}
+
+ssize_t preadv(int fd, const struct iovec *iovec, int count, off_t offset) {
+    int control = open(getenv("FAULTY_DISK"), O_DIRECTORY | O_CLOEXEC);
+    wait_while(control, "hold_reads");
+    close(control);
+    reads++;
+    return syscall(SYS_preadv, fd, iovec, count, offset, 0);
 }

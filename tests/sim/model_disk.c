@@ -102,7 +102,7 @@ static void run_worker(ModelDisk *model, Worker worker) {
 
 void model_disk_run_job(Disk *disk) {
     ModelDisk *model = (ModelDisk *)disk;
-    run_worker(model, (Worker)below(WORKER_FIRST_QUICK));
+    run_worker(model, (Worker)below(WORKER_FIRST_FETCH));
     /* One reader cannot run inside a call of another, which may hold a lock that it needs. */
     if (model->is_in_reader || model->reader_count == 0) return;
     run_worker(model, model->readers[below(model->reader_count)]);
@@ -534,6 +534,17 @@ static int find(Disk *disk, TableRead *table_read, Space space, bool or_next, By
     return 0;
 }
 
+/* Some seeds have a file that is far larger than the kernel's cache. */
+static bool is_cached(Disk *disk, Bytes value, FileSpan *span) {
+    if (world.seed % 3 == 0 || !one_in(world.seed % 3 == 1 ? 2 : 20)) return true;
+    *span = (FileSpan){0, value.size};
+    return false;
+}
+
+static void fetch(Disk *disk, const FileSpan *spans, size_t count) {
+    EXPECT(count > 0 && spans[count - 1].size > 0, "a fetch was for nothing");
+}
+
 /* ---- The disk ---- */
 
 Disk *model_disk_new(void) {
@@ -558,6 +569,8 @@ Disk *model_disk_new(void) {
                          .table_usage = table_usage,
                          .read_begin = read_begin,
                          .read_end = read_end,
+                         .is_cached = is_cached,
+                         .fetch = fetch,
                          .find = find,
                          .hire = hire,
                          .start = job_start,

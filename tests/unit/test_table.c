@@ -224,7 +224,7 @@ static bool damage_node(Fixture *fixture, Space space, uint64_t number, size_t a
     assert_true(batch_begin_item(&batch, space, key, value.size));
     byte_buffer_put(&batch, value);
     if (bits) ((unsigned char *)batch.data)[batch.size - value.size + at % value.size] ^= bits;
-    table_end_read(&fixture->reader);
+    table_reader_deinit(&fixture->reader); /* which would go on using its verified copy of a directory */
     assert_int_equal(disk->table_write(disk, byte_buffer_bytes(&batch)), 0);
     byte_buffer_deinit(&batch);
     return true;

@@ -50,6 +50,7 @@ static const Metric known_metrics[] = {
     {"watch_runs_on_readers", true, "Runs of watches that were too long for the loop."},
     {"reader_runs", true, "Reads that were given to readers."},
     {"reads_outgrown", true, "Reads that were stopped because the files grew too far for them."},
+    {"disk_waits", true, "Times that a request waited for a read from the disk."},
     {"snapshots_lost", true, "Held snapshots that the server gave up."},
     {"failed_logins", true, "Logins that were refused."},
     {"loads", true, "Objects loaded from disk."},

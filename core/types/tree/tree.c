@@ -1,5 +1,8 @@
 #include "core/types/tree/tree.h"
 
+#include "core/heap/admission.h"
+#include "core/types/hooks.h"
+
 static Part *child_of(Vm *vm, const Entity *holder, size_t index) {
     const Node *node = node_of(holder);
     Tag tag = holder_is_keyed(holder) ? TAG_MAP_PART : TAG_LIST_PART;
@@ -45,6 +48,27 @@ Node *tree_find_key(Vm *vm, Tree *tree, Bytes key, Path *path, bool *found) {
     }
     *found = false;
     return NULL;
+}
+
+Value tree_held_at(Vm *vm, Tree *tree, Bytes key) {
+    const Entity *holder = (const Entity *)tree;
+    const Node *node = &tree->root;
+    if (node->height > 1 && !vm->searched_map) vm->searched_map = tree->object.oid;
+    for (;;) {
+        bool found;
+        size_t index = node_search(vm, node, key, &found);
+        if (node->height == 0) return found ? node->values->items[index] : VALUE_ABSENT;
+        index -= !found;
+        if (node->height == 1 && cache_is_full(vm) && index < node->count &&
+            cache_turns_away(vm, node->values->items[index])) {
+            Value held = part_peek_key(vm, value_id(node->values->items[index]), key);
+            if (held != VALUE_ABSENT) return held;
+        }
+        const Part *child = child_of(vm, holder, index);
+        if (!child) return VALUE_ABSENT;
+        holder = &child->entity;
+        node = &child->node;
+    }
 }
 
 Node *tree_find_index(Vm *vm, Tree *tree, size_t index, Path *path) {

@@ -14,6 +14,8 @@ typedef struct {
 
 /* In a Map: leads to the key's entry, or to where it would be inserted. */
 Node *tree_find_key(Vm *vm, Tree *tree, Bytes key, Path *path, bool *found);
+/* In a Map: the key's value, not resolved, or VALUE_ABSENT. A full cache may leave the leaf unloaded. */
+Value tree_held_at(Vm *vm, Tree *tree, Bytes key);
 /* In a List: leads to the item, or for the List's size to the end of the last leaf. */
 Node *tree_find_index(Vm *vm, Tree *tree, size_t index, Path *path);
 /* Leads to the first entry, or to the end of the last leaf. */

@@ -1,15 +1,19 @@
 #include "server/engine/ops/op.h"
 
+#include "core/class/cold_slot.h"
 #include "core/class/rules.h"
+#include "core/heap/admission.h"
 #include "core/lib/objects/proto_guard.h"
 #include "core/record/commit.h"
 #include "core/record/record.h"
 #include "core/task/task.h"
 #include "core/types/map.h"
 #include "server/engine/engine.h"
+#include "server/engine/jobs/disk_waits.h"
 #include "server/engine/jobs/tasks.h"
 #include "server/engine/ops/access.h"
 #include "server/engine/ops/effects.h"
+#include "server/engine/ops/references.h"
 #include "server/engine/ops/row_access.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/reply.h"
@@ -48,6 +52,47 @@ bool op_parse(Request *request, const msgpack_object *op, const char *reader) {
     return !request->error.status;
 }
 
+/* Takes the op's next step from the object whose id is `held`, or the step of a `get` itself, in the object's
+ * record. Gives what the slot holds, not resolved. After VALUE_ABSENT no step was taken. */
+static Value step_in_record(Request *request, Value held) {
+    Op *op = &request->op;
+    bool is_last = op->path.size == 0;
+    if (op->stage == OP_RUNNING || (is_last && op->kind != REQUEST_GET) || request->login.role == ROLE_CALL)
+        return VALUE_ABSENT;
+    const msgpack_object *step = is_last ? &op->params.ptr[1] : op->path.ptr;
+    if (step->type != MSGPACK_OBJECT_STR || !cache_turns_away(request->vm, held)) return VALUE_ABSENT;
+    Value found = cold_slot_get(request->vm, value_id(held), param_text(step));
+    if (found == VALUE_ABSENT) return found;
+    if (is_last)
+        op->stage = OP_RUNNING;
+    else
+        op->path = (msgpack_object_array){op->path.size - 1, op->path.ptr + 1};
+    return found;
+}
+
+/* Resolves what the path has led to, or goes on through records while the cache would not admit them. */
+static inline Value arrive(Request *request, Value held) {
+    if (cache_is_full(request->vm))
+        for (Value next; held != VALUE_ABSENT && (next = step_in_record(request, held)) != VALUE_ABSENT;)
+            held = next;
+    return vm_resolve(request->vm, held);
+}
+
+/* For a path that starts with a reference. After VALUE_ABSENT the caller must still follow that. */
+static Value start_in_record(Request *request) {
+    Op *op = &request->op;
+    const msgpack_object_array path = op->path;
+    uint64_t id;
+    if (request->login.role == ROLE_CALL || path.ptr->type != MSGPACK_OBJECT_EXT ||
+        !reference_read(request, path.ptr, &id) || value_id(value_from_id(id)) != id)
+        return VALUE_ABSENT;
+    op->path = (msgpack_object_array){path.size - 1, path.ptr + 1};
+    Value held = step_in_record(request, value_from_id(id));
+    if (held != VALUE_ABSENT) return arrive(request, held);
+    op->path = path;
+    return VALUE_ABSENT;
+}
+
 /* Splits the target into where its path starts and the steps. */
 static Value find_origin(Request *request) {
     Op *op = &request->op;
@@ -56,7 +101,9 @@ static Value find_origin(Request *request) {
     if (!target) return op->kind == REQUEST_NEW ? BUILTIN(vm, OBJECT) : BUILTIN(vm, LOBBY);
     op->path =
         target->type == MSGPACK_OBJECT_ARRAY ? target->via.array : (msgpack_object_array){1, op->params.ptr};
-    Value origin = op->path.size > 0 ? object_from_wire(request, op->path.ptr) : VALUE_ABSENT;
+    Value origin = cache_is_full(vm) && op->path.size > 0 ? start_in_record(request) : VALUE_ABSENT;
+    if (origin != VALUE_ABSENT) return origin;
+    if (op->path.size > 0) origin = object_from_wire(request, op->path.ptr);
     if (origin != VALUE_ABSENT) {
         op->cue = op->path.ptr;
         op->path = (msgpack_object_array){op->path.size - 1, op->path.ptr + 1};
@@ -71,12 +118,13 @@ static Value find_origin(Request *request) {
 
 /* A shortcut: finds a key of a Map by the request's own bytes, without making a text. After VALUE_ABSENT the
  * caller must still take the general path. The shortcut saves 9% of the instructions of a whole `get`. */
-static Value try_key(Vm *vm, Value target, const msgpack_object *step) {
+static Value try_key(Request *request, Value target, const msgpack_object *step) {
+    Vm *vm = request->vm;
     Map *map = value_as(target, TAG_MAP);
     if (!map || map_is_sorted(map) || step->type != MSGPACK_OBJECT_STR ||
         step->via.str.size > RECORD_INLINE_BYTES)
         return VALUE_ABSENT;
-    return vm_spend(vm, 1) ? map_at_encoded(vm, map, param_text(step)) : VALUE_RAISED;
+    return vm_spend(vm, 1) ? arrive(request, map_held_at(vm, map, param_text(step))) : VALUE_RAISED;
 }
 
 /* Starts the op's next move: finding where its path begins, one step of the path, or the op itself. Returns
@@ -95,7 +143,7 @@ static Value next_move(Request *request) {
     if (UNLIKELY(request->login.role == ROLE_CALL) && !row_access_opens_step(request, op->target, wire) &&
         !access_allows_step(request))
         return VALUE_RAISED;
-    Value found = try_key(request->vm, op->target, wire);
+    Value found = try_key(request, op->target, wire);
     if (found != VALUE_ABSENT) return found;
     Value step = step_from_wire(request, op->target, wire);
     return step == VALUE_RAISED || !vm_spend(request->vm, 1) ? VALUE_RAISED
@@ -131,7 +179,14 @@ static bool spares_protos(Request *request) {
     return request->login.role == ROLE_ADMIN || proto_guards_end(request->vm);
 }
 
-Progress op_advance(Request *request) {
+static Progress answer_later(Request *request) {
+    request->run.may_wait_for_disk = false;
+    if (request_needs_disk(request)) return PROGRESS_FAILED;
+    return request->engine->reading ? PROGRESS_WAITING
+                                    : tasks_answer_later(request, value_cell(request->vm->result));
+}
+
+static Progress advance(Request *request) {
     Op *op = &request->op;
     Vm *vm = request->vm;
     request->run.may_poll = true;
@@ -149,9 +204,7 @@ Progress op_advance(Request *request) {
             RunState state = request_run_io(request, outcome);
             if (state == RUN_PAUSED) return PROGRESS_PAUSED;
             if (state == RUN_FAILED || !spares_protos(request)) return PROGRESS_FAILED;
-            if (state == RUN_SUSPENDED)
-                return request->engine->reading ? PROGRESS_WAITING
-                                                : tasks_answer_later(request, value_cell(vm->result));
+            if (state == RUN_SUSPENDED) return answer_later(request);
             outcome = vm->result;
         }
         op->target = UNLIKELY(!rules_show(vm, outcome)) ? VALUE_NIL : outcome;
@@ -160,6 +213,13 @@ Progress op_advance(Request *request) {
     close_scope(request);
     return UNLIKELY(vm->restriction.has_verdicts) && !rules_check_writes(vm) ? PROGRESS_FAILED
                                                                              : PROGRESS_DONE;
+}
+
+Progress op_advance(Request *request) {
+    request->run.may_wait_for_disk = true;
+    Progress progress = advance(request);
+    request->run.may_wait_for_disk = false;
+    return progress;
 }
 
 bool op_found_nothing(Request *request) {
@@ -177,10 +237,12 @@ bool op_pack(Request *request) {
     Op *op = &request->op;
     /* The reply's limit bounds the packing, and running out of time there would undo the call. */
     if (UNLIKELY(op->must_take_effect)) vm_renew_deadline(request->vm);
+    request->run.may_wait_for_disk = !op->must_take_effect;
     if (op_handler(request)->pack)
         op_handler(request)->pack(request, op->target, op->params);
     else
         pack_value(request, op->target);
+    request->run.may_wait_for_disk = false;
     if (UNLIKELY(request->vm->restriction.has_caller) && !held_parts_check(request->vm)) return false;
     if (UNLIKELY(op->must_take_effect)) effects_survive_result(request);
     return !request->error.status && !vm_faulted(request->vm) && request->vm->stop == STOP_NONE;

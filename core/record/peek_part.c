@@ -1,0 +1,53 @@
+/* Looking a key up in the record of a Map's leaf. */
+#include "core/record/peek.h"
+#include "core/types/hooks.h"
+#include "core/types/tree/codec.h"
+
+enum { BIN_8 = 0xc4, BIN_8_HEADER_BYTES = 2, LOOKUP_WORK = 50 };
+
+/* False if there are not so many. */
+static bool skip_scalars(Bytes *rest, size_t count) {
+    /* Most large Maps hold objects, and steps of a known size need not wait for each other. */
+    for (; count > 0 && rest->size >= REFERENCE_BYTES && rest->data[0] == '\xd7'; count--)
+        *rest = bytes_after(*rest, REFERENCE_BYTES);
+    Bytes scalar;
+    for (; count > 0; count--)
+        if (!peek_scalar(rest, &scalar)) return false;
+    return true;
+}
+
+/* `count` if the key is not there, or a long one comes before it. */
+static size_t index_of_key(Bytes keys, size_t count, Bytes key) {
+    const uint8_t *at = (const uint8_t *)keys.data, *end = at + keys.size;
+    /* Neighbours start alike, so the last byte tells them apart soonest. */
+    uint8_t last = (uint8_t)key.data[key.size - 1];
+    for (size_t index = 0; index < count && end - at >= BIN_8_HEADER_BYTES && at[0] == BIN_8; index++) {
+        size_t size = at[1];
+        at += BIN_8_HEADER_BYTES;
+        if (size > (size_t)(end - at)) break;
+        if (size == key.size && at[size - 1] == last && memcmp(at, key.data, size) == 0) return index;
+        at += size;
+    }
+    return count;
+}
+
+Value part_peek_key(Vm *vm, Oid part, Bytes key) {
+    Bytes rest, scalar;
+    size_t fields, count, key_count;
+    if (key.size == 0 || !record_peek(vm, part, &rest) || record_kind(rest) != TAG_MAP_PART)
+        return VALUE_ABSENT;
+    rest = bytes_after(rest, RECORD_HEAD_SIZE);
+    if (!peek_container(&rest, PACKED_ARRAY, &fields) || fields != NODE_ITEMS ||
+        !peek_scalar(&rest, &scalar) || scalar.data[0] != 0 || !peek_container(&rest, PACKED_ARRAY, &count))
+        return VALUE_ABSENT;
+    Bytes values = rest;
+    if (!skip_scalars(&rest, count) || !peek_container(&rest, PACKED_ARRAY, &key_count) || key_count != count)
+        return VALUE_ABSENT;
+    size_t index = index_of_key(rest, count, key);
+    if (index == count || !skip_scalars(&values, index) || !peek_scalar(&values, &scalar))
+        return VALUE_ABSENT;
+    Value held = scalar_as_held(vm, scalar);
+    vm_observe(vm, &(Entity){.cell = {.tag = TAG_MAP_PART, .flags = CELL_STORED}, .oid = part}, NULL);
+    vm_spend(vm, LOOKUP_WORK);
+    return held;
+}
