@@ -26,6 +26,7 @@ static void forget_slots(Lens *lens) {
 void lens_deinit(Lens *lens) {
     forget_slots(lens);
     byte_buffer_deinit(&lens->memory);
+    array_deinit(&lens->classes);
 }
 
 /* Gives the slot, or NULL and in `*key` where it belongs. Names with the same hash take the keys after it. */
@@ -101,6 +102,7 @@ void lens_rewind(Lens *lens, Request *request, uint64_t commit) {
     forget_slots(lens);
     StoredEntity entity;
     if (!lens_look_up(lens, request, lens->oid, commit, &entity)) return;
+    lens->kind = record_kind(entity.record);
     bool has_memory = remember(lens, entity.record);
     for (Bytes change; has_memory && stored_entity_next_change(&entity, &change);)
         has_memory = remember(lens, change);
