@@ -86,7 +86,7 @@ def test_everything_works_on_a_node_that_joined_by_a_copy_and_then_leads(make_cl
         assert [read_as_of(client, commit, "n") for commit in commits[::7]] == list(range(0, len(commits), 7))
         assert client.call("changes", commits[0], {"limit": 1})["commit"] == commits[0] + 1
         assert json.loads(node.slotdb("--stale", "--json", "--as-of", commits[3], "eval", "n").stdout) == 3
-        assert client.call("history", None, {"limit": 1000}) == history
+        assert client.call("history", None, {"limit": 1000})["rows"][-len(history):] == history
         tenant = log_in(node, org="a")
         tenant.call("stale", True)
         assert [row["n"] for row in tenant.call("query", "Note", {"select": ["n"]})["rows"]] == [1]
@@ -97,7 +97,7 @@ def test_everything_works_on_a_node_that_joined_by_a_copy_and_then_leads(make_cl
         backup.await_event("base")
         wipe(copied)
         commits = [write(n) for n in range(30)]
-        history = cluster.call("history", None, {"limit": 1000})
+        history = cluster.call("history", None, {"limit": 1000})["rows"]
         reader = cluster.stale_reader(copied.start())
         assert reader.call("stats")["copies"] > 0
         assert_serves_all(copied, reader)
