@@ -34,7 +34,9 @@ static size_t index_of_key(Bytes keys, size_t count, Bytes key) {
 Value part_peek_key(Vm *vm, Oid part, Bytes key) {
     Bytes rest, scalar;
     size_t fields, count, key_count;
-    if (key.size == 0 || !record_peek(vm, part, &rest) || record_kind(rest) != TAG_MAP_PART)
+    /* Rules must hear of each node that their caller reaches (restricted_saw). */
+    if (vm->restriction.has_caller || key.size == 0 || !record_peek(vm, part, &rest) ||
+        record_kind(rest) != TAG_MAP_PART)
         return VALUE_ABSENT;
     rest = bytes_after(rest, RECORD_HEAD_SIZE);
     if (!peek_container(&rest, PACKED_ARRAY, &fields) || fields != NODE_ITEMS ||

@@ -13,6 +13,7 @@ executable(
     'features/classes.c',
     'features/cleanups.c',
     'features/clock.c',
+    'features/cold_reads.c',
     'features/collections.c',
     'features/compaction.c',
     'features/crashes.c',

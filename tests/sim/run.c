@@ -11,6 +11,7 @@
     X(keys) \
     X(decimals) \
     X(collections) \
+    X(cold_reads) \
     X(classes) \
     X(indexes) \
     X(tasks) \

@@ -129,6 +129,20 @@ static void the_accounting_is_checked(void **state) {
     BREAKS(page->free, (FreeCell *)cell, "a free list holds only free cells");
 }
 
+static void a_text_knows_its_size_and_length_on_both_sides_of_each_limit(void **state) {
+    static char bytes[LARGEST_PAGED_CELL + 64];
+    for (size_t at = 0; at < sizeof bytes; at += 2) memcpy(bytes + at, (char[]){'\xc3', '\xa9'}, 2);
+    for (size_t size = 0; size < sizeof bytes; size = size == 600 ? LARGEST_PAGED_CELL - 64 : size + 1) {
+        const Text *binary = value_cell(text_new_binary(fixture.vm, (Bytes){bytes, size}));
+        const Text *text = value_cell(text_new(fixture.vm, (Bytes){bytes, size / 2 * 2}));
+        assert_int_equal(bytes_compare(text_bytes(binary), (Bytes){bytes, size}), 0);
+        assert_int_equal(binary->bytes[size], 0);
+        assert_int_equal(text_length(binary), size);
+        assert_int_equal(strlen(text->bytes), text_size(text));
+        assert_int_equal(text_length(text), size / 2);
+    }
+}
+
 static void the_tables_are_checked(void **state) {
     Vm *vm = fixture.vm;
     Tables *tables = vm->tables;
@@ -223,6 +237,7 @@ int main(void) {
         HEAP_TEST(flags_are_checked),
         HEAP_TEST(the_accounting_is_checked),
         HEAP_TEST(the_tables_are_checked),
+        HEAP_TEST(a_text_knows_its_size_and_length_on_both_sides_of_each_limit),
         HEAP_TEST(the_undo_log_is_checked),
         HEAP_TEST(trees_are_checked),
         HEAP_TEST(the_marker_is_checked_at_each_step),
