@@ -14,7 +14,8 @@ def install_libraries(npm: str) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         wanted = lock.read()
         if not installed.exists() or installed.read_bytes() != wanted:
-            subprocess.run([npm, "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=PAGE, check=True)
+            subprocess.run([npm, "ci", "--include=dev", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=PAGE,
+                           check=True)
             installed.write_bytes(wanted)
 
 

@@ -47,7 +47,8 @@ AWAIT_TEXT = """
 const [selector, texts, isWanted, done] = arguments;
 const end = (holds) => { observer.disconnect(); clearTimeout(timer); done(holds); };
 const look = () => {
-    const shown = [...document.querySelectorAll(selector)].map((each) => each.innerText).join(" ").replace(/\\s+/g, " ");
+    const parts = [...document.querySelectorAll(selector)].map((each) => each.innerText);
+    const shown = parts.join(" ").replace(/\\s+/g, " ");
     if (texts === null ? shown === "" : texts.every((text) => shown.includes(text) === isWanted)) end(true);
 };
 const [observer, timer] = [new MutationObserver(look), setTimeout(end, 1000, false)];

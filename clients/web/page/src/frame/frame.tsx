@@ -37,10 +37,11 @@ function Menu(): JSX.Element {
 
 function Status(): JSX.Element {
   const [commit, who] = [newestCommit.value, login.value];
+  const state = commit !== undefined ? `Commit ${count(commit)}` : who ? "Connected" : "Connecting";
   return (
     <div class="status">
       <span id="status" class={outage.value === undefined ? "up" : "down"}>
-        {outage.value !== undefined ? "Disconnected" : commit === undefined ? "Connecting" : `Commit ${count(commit)}`}
+        {outage.value !== undefined ? "Disconnected" : state}
       </span>
       {who && (
         <span>
