@@ -9,6 +9,11 @@ from inspector import Inspector, chromium, inspector
 from tokens import secret_options
 
 
+def pytest_collection_modifyitems(items):
+    """xdist gives its first worker a long run from the start of the suite. There, these tests share one browser."""
+    items.sort(key=lambda item: "chromium_process" not in item.fixturenames)
+
+
 @pytest.fixture(scope="session")
 def guarded(tmp_path_factory):
     """One server for many tests, which takes the tokens of tokens.py."""
