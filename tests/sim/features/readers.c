@@ -97,7 +97,7 @@ static void read_long(void) {
         ask(reported_in_txn, ARGS(0), "txn", "[[['send', null, 'report', [%d]]], {'readonly': true}]",
             spins());
         break;
-    case 4: ask(ran_out, ARGS(0), "txn", "[[['eval', 'loop(report(0, true))']], {'budgetMs': 20}]"); break;
+    case 4: ask(ran_out, ARGS(0), "txn", "[[['eval', 'loop(report(20, true))']], {'budgetMs': 20}]"); break;
     default: {
         const Call *call = ask_io(reported_and_wrote, ARGS(entry), "eval",
                                   "t := report(%d); entries at(%d) amount = t %% 100; t", spins(), entry);

@@ -122,7 +122,7 @@ static Call *define(int rule, int steps, int doomed) {
                                           "references('Folder') onDelete('cascade')",
                                           "references('Folder') onDelete('nil')"};
     /* About 3 ms for each row, so that the trial is too long for the loop. */
-    int spins = world.look_ns < 32000 ? 10 : (int)(60 * NS_PER_MS / world.look_ns);
+    int spins = world.look_ns < 64000 ? 10 : (int)(60 * NS_PER_MS / world.look_ns);
     char text[(STEPS_MAX + 1) * 110] = "", *end = text;
     for (int i = 1; i <= steps; i++)
         end += sprintf(
