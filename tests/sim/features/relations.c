@@ -34,12 +34,17 @@ static int8_t found(int64_t id) {
     return (int8_t)(id != NO_FOLDER && model.folders[id].exists ? id : NO_FOLDER);
 }
 
+/* Giving a slot the value that it has is no write, and so a reader may answer it. */
+static void write_folder(int64_t id, Folder folder) {
+    if (memcmp(&model.folders[id], &folder, sizeof folder) != 0) note_write();
+    model.folders[id] = folder;
+}
+
 static void upserted(Call *call) {
     Args args = call->args;
     bool is_new = !model.folders[args.a].exists;
-    model.folders[args.a] = (Folder){true, found(args.b), found(args.c)};
     expect_success(call);
-    note_write();
+    write_folder(args.a, (Folder){true, found(args.b), found(args.c)});
     if (is_new) model.just_made = args.a;
 }
 
@@ -82,8 +87,7 @@ static void copied(Call *call) {
         return;
     }
     expect_success(call);
-    folder->parent = folder->spare;
-    note_write();
+    write_folder(call->args.a, (Folder){folder->exists, folder->spare, folder->spare});
 }
 
 /* False if a reference would dangle. */
