@@ -44,6 +44,10 @@ _DIR_/data.mdb
 	The objects, in LMDB. With the commit log beside it, it is the database, so
 	copy a running one with *slotdb backup*.
 
+_DIR_/node
+	In a cluster, the node's id and its vote. A directory that has it is served
+	only with *--cluster*.
+
 _PREFIX_/lib/systemd/system/slotdb.service
 	A unit that serves /var/lib/slotdb as a user of its own. It takes further
 	options from *SLOTDB_OPTIONS* in /etc/default/slotdb.

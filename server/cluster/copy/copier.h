@@ -33,7 +33,7 @@ void copier_free(Copier *copier);
 void copier_fetch(Copier *copier, uint64_t donor);
 
 /* Takes a frame that another copier has sent. It may be called from the driver's `poll`. */
-void copier_receive(Copier *copier, uint64_t peer, Bytes frame);
+void copier_receive(Copier *copier, uint64_t peer, Bytes bytes);
 
 /* Call it each turn, after cluster_node_end_turn and before engine_tidy. */
 void copier_work(Copier *copier, ClusterNode *node);

@@ -44,7 +44,7 @@ void peer_network_set_peers(PeerNetwork *network, const Membership *peers);
 void peer_network_set_tls(PeerNetwork *network, SSL_CTX *tls);
 
 /* Begins to write one frame, which is `head` and then `body`. */
-void peer_network_send(PeerNetwork *network, uint64_t peer, Lane lane, Bytes head, Bytes body);
+void peer_network_send(PeerNetwork *network, uint64_t id, Lane lane, Bytes head, Bytes body);
 size_t peer_network_backlog(PeerNetwork *network, uint64_t peer, Lane lane);
 
 /* What that node said when they met, or NULL if it is not connected. Borrowed until the loop runs. */
@@ -52,6 +52,6 @@ const Greeting *peer_network_greeting(PeerNetwork *network, uint64_t peer);
 
 /* Why the last call to a listed node failed, or NULL if it is connected or has not been tried. Borrowed until
  * the next call. */
-const char *peer_network_trouble(PeerNetwork *network, uint64_t peer);
+const char *peer_network_trouble(PeerNetwork *network, uint64_t id);
 
 #endif
