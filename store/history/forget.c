@@ -28,6 +28,7 @@ struct Forgetting {
     uint64_t settled_number; /* the last volume that was closed for it */
     uint64_t waits_until_us; /* for the reads that need the older ones */
     RecordMerger merger;
+    bool insists;
 
     /* For history's thread. */
     Job job;
@@ -172,6 +173,10 @@ Status forget_begin(Store *store, uint64_t commit, const RecordMerger *merger, E
     return STATUS_OK;
 }
 
+void forget_insist(Store *store) {
+    store->history.forgetting->insists = true;
+}
+
 static void end_rewriting(Store *store, Forgetting *forgetting) {
     history_end_job(store, &forgetting->job);
     history_reader_free(forgetting->reader);
@@ -249,6 +254,15 @@ static Status put_in_place(Store *store, Forgetting *forgetting, Error *error) {
     end_rewriting(store, forgetting);
     begin_deleting(store, forgetting);
     if (number < history->first) return STATUS_OK; /* it has given way meanwhile */
+    if (forgetting->insists && forgetting->failure.status == ERR_STORAGE &&
+        strstr(forgetting->failure.message, "is damaged") && forgetting->whole_at > forgetting->commit) {
+        (void)disk->remove(disk, VOLUME_NEW_NAME);
+        forgetting->commit = forgetting->whole_at;
+        forgetting->failure.status = STATUS_OK;
+        forgetting->is_started = false;
+        begin_settling(store, forgetting);
+        return STATUS_OK;
+    }
     if (forgetting->failure.status)
         return error_set(error, forgetting->failure.status,
                          "nothing was forgotten; forgetting before commit %" PRIu64

@@ -20,6 +20,9 @@ typedef struct {
  * pinned. */
 MUST_USE Status forget_begin(Store *store, uint64_t commit, const RecordMerger *merger, Error *error);
 
+/* After forget_begin: if a damaged file is in the way, it forgets all of that file, and does not fail. */
+void forget_insist(Store *store);
+
 /* Takes the next step if it can. Call it between transactions: each turn, and at least every STORE_RETRY_MS.
  * Gives whether forgetting has ended; then `error->status` is STATUS_OK, or says why it failed. store_recover
  * makes it fail. */

@@ -142,7 +142,8 @@ static Status propose(void *context, const Commit *commit, Error *error) {
         return error_set(error, ERR_LIMIT, "in a cluster a transaction may log at most %d MiB; split it",
                          RECORD_MAX_MIB);
     if (node->lacks_room)
-        return error_set(error, ERR_STORAGE, "most nodes have a full disk; writes go on once there is room");
+        return error_set(error, ERR_STORAGE,
+                         "most nodes have a full disk, or one that fails; writes go on once they can log");
     /* A step that met the damage would fail its task on every node, though the next leader could take it. */
     if (node->engine->current && node->engine->current->is_background && will_be_mended(node))
         return error_set(error, ERR_STORAGE,

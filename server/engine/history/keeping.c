@@ -171,6 +171,8 @@ static Status find(Engine *engine, Keeping *keeping, Error *error) {
     }
     RecordMerger merger = {keeping, open_scan, merge_record, close_scan};
     if (forget_begin(engine->store, keeping->before.commit, &merger, error)) return error->status;
+    /* Nobody is there to choose a later commit, and the other nodes have that history. */
+    if (keeping->is_ordered) forget_insist(engine->store);
     if (engine->options.store.is_node && !keeping->is_ordered &&
         give_order(engine, keeping->before.commit, error)) {
         forget_cancel(engine->store);
