@@ -226,6 +226,18 @@ static Value refuse_for_size(Vm *vm, Object *instance, Tuple *effects) {
                     class_name(vm, class_field(vm, largest, EFFECT_CLASS)));
 }
 
+static bool is_asked_by_method(Vm *vm) {
+    Frame *frame = vm->frame;
+    while (frame && !frame->code) frame = frame_parent(vm, frame);
+    return frame != NULL;
+}
+
+/* Only methods write the instances of a class that has no rule for writing. */
+static bool request_may_write(Vm *vm, Object *row) {
+    const Class *class = layout_class(vm, instance_place(vm, row).layout);
+    return rules_holder(vm, class, RULE_WRITE) && rules_let_write(vm, row);
+}
+
 static bool rules_pass_rows(Vm *vm, Tuple *effects, bool (*check)(Vm *, Object *)) {
     FOR_EACH_PART(vm, effect, rules_bind(vm) ? effects : NULL)
         for (size_t at = 0; at < effect_rows(vm, effect)->count; at++) {
@@ -235,10 +247,25 @@ static bool rules_pass_rows(Vm *vm, Tuple *effects, bool (*check)(Vm *, Object *
     return true;
 }
 
+static bool caller_may_apply(Vm *vm, Tuple *effects) {
+    return !rules_bind(vm) ||
+           rules_pass_rows(vm, effects, is_asked_by_method(vm) ? rules_let_write : request_may_write);
+}
+
+/* A request learns nothing of a class that has no rule for reading. */
+static bool exists_for_caller(Vm *vm, Value row, bool is_for_method) {
+    const Object *instance = value_as(row, TAG_INSTANCE);
+    return instance && rules_show(vm, row) &&
+           (is_for_method ||
+            rules_holder(vm, layout_class(vm, instance_place(vm, instance).layout), RULE_READ));
+}
+
 static Tuple *rows_that_exist_for_caller(Vm *vm, const Tuple *rows) {
     Tuple *shown = tuple_new(vm, 0);
+    bool is_for_method = is_asked_by_method(vm);
     for (size_t i = 0; i < rows->count && vm_spend(vm, 8); i++)
-        if (rules_show(vm, tuple_at(vm, rows, i))) tuple_append(vm, shown, tuple_held(rows, i));
+        if (exists_for_caller(vm, tuple_at(vm, rows, i), is_for_method))
+            tuple_append(vm, shown, tuple_held(rows, i));
     return shown;
 }
 
@@ -249,7 +276,10 @@ static Value describe_effects(Vm *vm, const Tuple *effects, Action action) {
         Tuple *shown = effect_rows(vm, effect);
         if (effect_action(effect) != action) continue;
         if (rules_bind(vm)) shown = rows_that_exist_for_caller(vm, shown);
-        if (shown->count == 0) continue;
+        if (shown->count == 0 ||
+            (rules_bind(vm) && !is_asked_by_method(vm) &&
+             family_hides(vm, class_field(vm, effect, EFFECT_CLASS), tuple_name(vm, effect, EFFECT_SLOT))))
+            continue;
         Map *entry = map_new(vm);
         report_put(vm, entry, "class", tuple_at(vm, class_field(vm, effect, EFFECT_CLASS), CLASS_NAME));
         report_put(vm, entry, "slot", tuple_held(effect, EFFECT_SLOT));
@@ -263,8 +293,7 @@ static Value describe_effects(Vm *vm, const Tuple *effects, Action action) {
 
 static Value describe_plan(Vm *vm, Tuple *effects, bool is_too_large) {
     Map *report = map_new(vm);
-    bool is_allowed =
-        !is_too_large && !refusing_effect(vm, effects) && rules_pass_rows(vm, effects, rules_let_write);
+    bool is_allowed = !is_too_large && !refusing_effect(vm, effects) && caller_may_apply(vm, effects);
     report_put(vm, report, "allowed", value_bool(is_allowed));
     report_put(vm, report, "tooLarge", value_bool(is_too_large));
     report_put(vm, report, "deletes", describe_effects(vm, effects, ACTION_DELETE));
@@ -364,22 +393,10 @@ static bool updates_may_matter(Vm *vm, const Tuple *effect) {
     return false;
 }
 
-static bool is_asked_by_method(Vm *vm) {
-    Frame *frame = vm->frame;
-    while (frame && !frame->code) frame = frame_parent(vm, frame);
-    return frame != NULL;
-}
-
-/* Only methods write the instances of a class that has no rule for writing. */
-static bool request_may_write(Vm *vm, Object *row) {
-    const Class *class = layout_class(vm, instance_place(vm, row).layout);
-    return rules_holder(vm, class, RULE_WRITE) && rules_let_write(vm, row);
-}
-
 /* All the rows are judged before any changes, since the rule of one may look at another. */
 static bool rules_admit_plan(Vm *vm, Tuple *effects) {
     if (!rules_bind(vm)) return !vm_faulted(vm);
-    if (!rules_pass_rows(vm, effects, is_asked_by_method(vm) ? rules_let_write : request_may_write))
+    if (!caller_may_apply(vm, effects))
         vm_fault(vm, ERR_DENIED, "this delete would change an instance that this user may not write");
     return !vm_faulted(vm) && rules_pass_rows(vm, effects, rules_admit_write);
 }

@@ -7,6 +7,7 @@
 #include "core/record/commit.h"
 #include "core/record/slot_changes.h"
 #include "core/task/hooks.h"
+#include "core/task/task.h"
 #include "core/types/tree/codec.h"
 #include "core/types/tree/tree.h"
 
@@ -19,6 +20,7 @@ static void put(HashTable *table, uint64_t key, void *value) {
 void trail_deinit(Trail *trail) {
     array_deinit(&trail->shown);
     array_deinit(&trail->written);
+    array_deinit(&trail->changed);
     array_deinit(&trail->variables);
     hash_table_deinit(&trail->reached);
     array_deinit(&trail->unjudged);
@@ -33,6 +35,8 @@ void trail_renew(Vm *vm, Trail *trail) {
     if (reached->count > 0) memset(reached->slots, 0, reached->capacity * sizeof *reached->slots);
     reached->count = trail->shown.count = trail->written.count = trail->variables.count = 0;
     trail->unjudged.count = trail->lost.count = trail->excused = 0;
+    trail->changed.count = 0;
+    trail->has_read_quote = false;
     trail->transaction = vm->transaction->scopes.items->start;
 }
 
@@ -49,6 +53,10 @@ Oid part_row(const Object *part) {
 void restricted_saw(Vm *vm, Entity *entity) {
     Trail *trail = rules_trail(vm);
     if (trail->is_ignoring) return;
+    if (entity->cell.tag == TAG_OBJECT) {
+        if (exception_may_quote(vm, (Object *)entity) && rules_bind(vm)) trail->has_read_quote = true;
+        return;
+    }
     void *state = hash_table_get(&trail->reached, entity->oid);
     if (!state) put(&trail->reached, entity->oid, trail);
     if (!state && entity->cell.tag == TAG_LOCALS) vm_array_append(&trail->variables, entity->oid);
@@ -64,6 +72,7 @@ void held_parts_forget_reads(Vm *vm) {
     while (trail->unjudged.count > 0)
         put(&trail->reached, trail->unjudged.items[--trail->unjudged.count], trail);
     trail->lost.count = trail->excused = 0;
+    trail->has_read_quote = false;
 }
 
 /* As vm_find, but no read of the caller's. */
@@ -95,6 +104,39 @@ void held_parts_judge(Vm *vm) {
         else
             put(&trail->reached, id, trail);
     }
+}
+
+static bool holds_item_back(Vm *vm, Object *row) {
+    if (!row || rules_show(vm, cell_value(row))) return false;
+    rules_report_item(vm, layout_class(vm, instance_place(vm, row).layout));
+    return true;
+}
+
+bool rules_hide_item(Vm *vm, Object *item) {
+    if (!rules_bind(vm)) return false;
+    Trail *trail = rules_trail(vm);
+    trail->is_ignoring = true;
+    Value value = task_get(vm, item, SLOT_value);
+    const Tuple *parts = value_is_changeable_part(value) ? collection_parts(vm, value) : NULL;
+    Ids rows = {0};
+    for (size_t at = 0; at < tuple_count(parts); at++) {
+        Oid row = part_row(value_cell(tuple_at(vm, parts, at)));
+        if (row) vm_array_append(&rows, row);
+    }
+    trail->is_ignoring = false;
+    bool is_hidden = holds_item_back(vm, unless_deleted(vm, value));
+    for (size_t i = 0; i < rows.count && !is_hidden; i++)
+        is_hidden = holds_item_back(vm, find_row(vm, rows.items[i]));
+    array_deinit(&rows);
+    return is_hidden;
+}
+
+Value task_exception(Vm *vm, Object *awaitable) {
+    Trail *trail = vm->restriction.has_caller ? rules_trail(vm) : NULL;
+    if (trail) trail->is_ignoring = true;
+    Value exception = task_get(vm, awaitable, SLOT_exception);
+    if (trail) trail->is_ignoring = false;
+    return exception;
 }
 
 /* ---- What the rows hold ----
@@ -235,6 +277,10 @@ bool held_parts_refuse(Vm *vm) {
 bool held_parts_check(Vm *vm) {
     held_parts_judge(vm);
     Trail *trail = rules_trail(vm);
+    if (UNLIKELY(trail->has_read_quote))
+        vm_fault(vm, ERR_DENIED,
+                 "the exception of another user's work may quote any row; ask for its error or status, or "
+                 "use System unrestricted");
     if (LIKELY(trail->excused == trail->lost.count) || vm_faulted(vm)) return !vm_faulted(vm);
     Walk walk;
     walk_rows(vm, &walk);

@@ -16,11 +16,13 @@ typedef struct {
     uint32_t transaction;     /* the stamp of the one that the rest is about */
     Ids shown;                /* the rows, in order */
     ARRAY_OF(size_t) written; /* the indexes in vm->held of the rows that were written or made */
+    Ids changed;              /* plain objects, whose rows have yet to be judged */
     Ids variables;            /* the Locals that were read */
     HashTable reached;        /* the ids of those, and of the collections and their nodes that were read */
     Ids unjudged;             /* collections that name a row, which has yet to be judged */
     Ids lost;                 /* those whose row is out of view */
     size_t excused;           /* so many of `lost` were found in a visible row too */
+    bool has_read_quote;      /* an exception whose text may quote any row */
     bool is_ignoring;
 } Trail;
 

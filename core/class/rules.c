@@ -4,6 +4,7 @@
 #include "core/base/hash_table.h"
 #include "core/class/defaults.h"
 #include "core/class/index.h"
+#include "core/class/nested_data.h"
 #include "core/class/rule_hooks.h"
 #include "core/class/unfinished.h"
 #include "core/class/update.h"
@@ -173,6 +174,7 @@ bool rules_show_slowly(Vm *vm, Object *instance) {
 }
 
 bool rules_refuse_instance(Vm *vm) {
+    if (query_stops_at_unseen_row(vm)) return false;
     vm_raise_as(vm, BUILTIN_NOT_FOUND, "this instance does not exist for this user");
     return false;
 }
@@ -301,9 +303,21 @@ static void check_written(Vm *vm, Object *instance) {
                  class_name(vm, class_of(vm, instance)));
 }
 
+/* No rule can run in the middle of a write to a slot, so the object's row is judged later. */
+void restricted_changes(Vm *vm, Entity *object) {
+    if (!vm->restriction.has_verdicts) return;
+    Trail *trail = &verdicts_of(vm)->trail;
+    if (trail->shown.count > 0 && rules_bind(vm)) vm_array_append(&trail->changed, object->oid);
+}
+
 bool rules_check_writes(Vm *vm) {
     if (LIKELY(!vm->restriction.has_verdicts)) return !vm_faulted(vm);
     Verdicts *verdicts = verdicts_of(vm);
+    for (Ids *changed = &verdicts->trail.changed; changed->count > 0;) {
+        Value object = vm_find(vm, changed->items[--changed->count]);
+        if (value_is_plain_data(vm, object) && !instance_admit_change_of(vm, value_cell(object)))
+            return false;
+    }
     while (verdicts->checked < verdicts->trail.written.count && !vm_faulted(vm)) {
         Value held = vm->held.items[verdicts->trail.written.items[verdicts->checked++]];
         Object *instance = value_as(vm_resolve(vm, held), TAG_INSTANCE);
@@ -328,7 +342,7 @@ static void note_holder(Vm *vm, Value part, Object *row) {
     HashTable *holders = &verdicts_of(vm)->holders;
     Value id = value_id_if_stored(part);
     if (value_is_id(id) && (!number_at(holders, value_id(id)) ||
-                            (value_is_changeable_part(vm_resolve(vm, id)) && !rules_let_write(vm, row))))
+                            (value_is_nested_data(vm, vm_resolve(vm, id)) && !rules_let_write(vm, row))))
         put_number(holders, value_id(id), row->oid);
 }
 
@@ -344,9 +358,10 @@ static void search_slots(Vm *vm, Object *row) {
     Symbol *name;
     Value held;
     for (size_t cursor = 0; row && object_next_slot(vm, row, &cursor, &name, &held);) {
-        if (!value_is_collection(vm_resolve(vm, held))) continue;
+        Value data = vm_resolve(vm, held);
+        if (!value_is_collection(data) && !value_is_plain_data(vm, data)) continue;
         if (rules_let_write(vm, row)) return;
-        const Tuple *parts = collection_parts(vm, vm_resolve(vm, held));
+        const Tuple *parts = nested_data_of(vm, data);
         for (size_t at = 1; at < tuple_count(parts); at++) note_holder(vm, tuple_held(parts, at), row);
     }
 }
@@ -390,17 +405,32 @@ void rules_set_listener(Vm *vm, RuleListener *listener, void *context) {
     verdicts->listener_context = context;
 }
 
+/* Once a minute for each key. */
+static bool is_report_due(Vm *vm, Verdicts *verdicts, uint64_t key) {
+    uint64_t minute = 1 + (uint64_t)(vm_monotonic_ns(vm) / (60 * NS_PER_SECOND));
+    if (!verdicts->listener || number_at(&verdicts->reported, key) == minute) return false;
+    put_number(&verdicts->reported, key, minute);
+    return true;
+}
+
 void rules_report(Vm *vm, const Class *holder, const char *format, ...) {
     Verdicts *verdicts = vm->states[STATE_RULES];
-    uint64_t minute = 1 + (uint64_t)(vm_monotonic_ns(vm) / (60 * NS_PER_SECOND));
-    if (!verdicts->listener || number_at(&verdicts->reported, holder->object.oid) == minute) return;
-    put_number(&verdicts->reported, holder->object.oid, minute);
+    if (!is_report_due(vm, verdicts, holder->object.oid)) return;
     Error cause;
     va_list arguments;
     va_start(arguments, format);
     error_set_list(&cause, STATUS_OK, format, arguments);
     va_end(arguments);
-    verdicts->listener(verdicts->listener_context, class_name(vm, holder), cause.message);
+    verdicts->listener(verdicts->listener_context, class_name(vm, holder),
+                       "denies any row that needs this part of it, which failed", cause.message);
+}
+
+void rules_report_item(Vm *vm, const Class *class) {
+    Verdicts *verdicts = vm->states[STATE_RULES];
+    if (is_report_due(vm, verdicts, ~class->object.oid))
+        verdicts->listener(verdicts->listener_context, class_name(vm, class),
+                           "keeps an item of a queue from a worker",
+                           "it waits for one who may read the row that it is, or whose List or Map it has");
 }
 
 /* ---- The library ---- */
@@ -442,7 +472,3 @@ const Library rules_library = {.tables = tables,
                                .natives = (const Native *const[]){&unrestricted_native, NULL},
                                .start = start,
                                .stop = stop};
-
-bool rules_hide_item(Vm *vm, Value value) {
-    return !rules_show(vm, value);
-}

@@ -107,9 +107,11 @@ static inline void rules_forget(Vm *vm) {
 
 /* The caller never learns why a rule has denied, so the operator must. The listener hears of each class at
  * most once a minute, on the VM's thread. */
-typedef void RuleListener(void *context, const char *class, const char *cause);
+typedef void RuleListener(void *context, const char *class, const char *effect, const char *cause);
 void rules_set_listener(Vm *vm, RuleListener *listener, void *context);
 PRINTF_LIKE(3) void rules_report(Vm *vm, const Class *holder, const char *format, ...);
+/* A taker has passed over an item of a queue, for a row of this class. */
+void rules_report_item(Vm *vm, const Class *class);
 
 extern const Library rules_library;
 

@@ -7,6 +7,7 @@
 #include "core/class/references.h"
 #include "core/class/revalidate.h"
 #include "core/class/rules.h"
+#include "core/class/unseen.h"
 #include "core/class/update.h"
 #include "core/types/date.h"
 #include "core/types/number.h"
@@ -301,6 +302,12 @@ Value slot_write(Vm *vm, Object *instance, Symbol *name, Value value) {
         return value;
     }
     if (!row.name) return slot_missing(vm, cell_value(instance), name, value);
+    if (UNLIKELY(vm->restriction.has_caller) && !(row.flags & IS_COMPUTED)) {
+        Value stored = slot_peek(vm, instance, row), given = value;
+        value = unseen_put_back(vm, row, stored, given);
+        if (value == VALUE_RAISED) return value;
+        if (value == stored && row_is_unseen(vm, stored)) return given;
+    }
     return write_checked(vm, cell_value(instance), row, value);
 }
 

@@ -14,6 +14,7 @@
 #include "core/class/restore.h"
 #include "core/class/rules.h"
 #include "core/class/slots.h"
+#include "core/class/unseen.h"
 #include "core/class/update.h"
 #include "core/eval/untrusted.h"
 #include "core/lib/objects/access.h"
@@ -51,15 +52,32 @@ static bool is_chosen(Vm *vm, const Tuple *index, List *key) {
     return list_size(key) == tuple_count(columns);
 }
 
-static void refuse_for_no_key(Vm *vm, const Class *class, List *key) {
+/* The slots that the first of the keys lacks, for a caller whose errors cannot quote an index. */
+static const char *missing_slots(Vm *vm, const Class *class, Object *values, List *key) {
+    TextBuilder names = {.vm = vm};
+    FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES)) {
+        if (builder_bytes(&names).size > 0 || !is_chosen(vm, index, key)) continue;
+        const Tuple *columns = tuple_part(vm, index, INDEX_COLUMNS);
+        for (size_t i = 0; i < tuple_count(columns); i++) {
+            Symbol *slot = column_slot(vm, columns, i);
+            if (!contents_of(object_get(vm, values, slot)) && !family_hides(vm, class, slot))
+                builder_format(&names, "%s%s", builder_bytes(&names).size ? " and " : "; give ", slot->bytes);
+        }
+    }
+    return ((const Text *)value_cell(text_new(vm, builder_bytes(&names))))->bytes;
+}
+
+static void refuse_for_no_key(Vm *vm, const Class *class, Object *values, List *key) {
     TextBuilder names = {.vm = vm};
     FOR_EACH_PART(vm, index, tuple_part(vm, class, CLASS_INDEXES))
         if (is_chosen(vm, index, key))
             builder_format(&names, "%s%s", builder_bytes(&names).size ? " or " : "", quoted_name(vm, index));
     Bytes listed = builder_bytes(&names);
-    if (listed.size && vm_is_untrusted(vm)) /* whose errors have "?" for any quotation */
-        vm_raise(vm, "upsert needs a value other than nil for each slot of a unique index of %s",
-                 class_name(vm, class));
+    if (listed.size && vm_is_untrusted(vm))
+        vm_raise(vm,
+                 "upsert needs a value other than nil for each slot of a unique index of %s, and uses no "
+                 "default for one%s",
+                 class_name(vm, class), missing_slots(vm, class, values, key));
     else if (listed.size)
         vm_raise(vm, "upsert needs a value other than nil for each slot of a unique index of %s: %.*s",
                  class_name(vm, class), (int)listed.size, listed.data);
@@ -110,7 +128,7 @@ static bool find_row(Vm *vm, const Class *class, Object *values, List *key, Obje
         if (other)
             return refuse_for_two(vm, values, (const Tuple *[]){finder, index}, (Object *[]){*found, other});
     }
-    if (!has_key) refuse_for_no_key(vm, class, key);
+    if (!has_key) refuse_for_no_key(vm, class, values, key);
     if (!*found || value_is_kind_of(vm, cell_value(*found), cell_value(class)))
         return has_key && !vm_faulted(vm);
     Bytes label = index_key_label(vm, finder, values);
@@ -176,6 +194,8 @@ static Tuple *find_writes(Vm *vm, const Value *operands, Object *instance) {
     for (size_t i = 0; i < layout_row_count(own); i++) {
         Row row = layout_row(own, i);
         Value value = object_get(vm, values, row.name), now = object_get(vm, instance, row.name);
+        value = unseen_put_back(vm, row, now, value);
+        if (value == VALUE_RAISED) return NULL;
         if (value == VALUE_ABSENT || is_same(vm, now, value)) continue;
         if (value_is_true(operands[IS_BY_WRITER]) && !writer_may_change(vm, row, now)) return NULL;
         tuple_append(vm, writes, cell_value(row.name));

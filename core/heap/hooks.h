@@ -15,6 +15,8 @@ Entity *record_load(Vm *vm, Oid oid, Error *error);
 /* A caller under row rules has read this stored collection, node, Date or Locals. It loads and runs nothing.
  */
 void restricted_saw(Vm *vm, Entity *entity);
+/* Likewise, a stored plain object is about to change. */
+void restricted_changes(Vm *vm, Entity *object);
 
 /* ---- core/syntax ---- */
 

@@ -1,10 +1,10 @@
 /* The read path: from an id to an object in memory, and from an object to its id. */
 #include "core/heap/undo.h"
 
-/* Whether it can be, or hold, a part of a row that code may change in place. */
+/* Whether it can be, or hold, a part of a row that code may change in place, or quote one. */
 static inline bool may_lead_to_part(const Entity *entity) {
-    const uint64_t tags = 1 << TAG_LOCALS | 1 << TAG_LIST | 1 << TAG_MAP | 1 << TAG_BUFFER | 1 << TAG_DATE |
-                          UINT64_C(1) << TAG_LIST_PART | UINT64_C(1) << TAG_MAP_PART;
+    const uint64_t tags = 1 << TAG_OBJECT | 1 << TAG_LOCALS | 1 << TAG_LIST | 1 << TAG_MAP | 1 << TAG_BUFFER |
+                          1 << TAG_DATE | UINT64_C(1) << TAG_LIST_PART | UINT64_C(1) << TAG_MAP_PART;
     return (tags >> entity->cell.tag & 1) && !(entity->cell.flags & (CELL_FROZEN | CELL_BUILTIN));
 }
 

@@ -245,6 +245,9 @@ void vm_write_slowly(Vm *vm, Cell *cell) {
         cell->flags |= PART_CHANGED;
         return;
     }
+    if (UNLIKELY(vm->restriction.has_caller) && cell->tag == TAG_OBJECT && (cell->flags & CELL_STORED) &&
+        vm->stamp != LOADING_STAMP)
+        restricted_changes(vm, (Entity *)cell);
     Object *object = (Object *)cell;
     object->is_clean = false;
     if (object->has_slot_array) prepare_slot_array(vm, object);

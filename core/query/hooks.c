@@ -2,6 +2,7 @@
  * and the library call these hooks. */
 #include "core/eval/query_hooks.h"
 
+#include "core/class/rule_hooks.h"
 #include "core/query/parts.h"
 
 bool query_reads_unbound_as_nil(Vm *vm) {
@@ -92,4 +93,11 @@ bool query_stops_at_nil_receiver(Vm *vm) {
 bool query_stops_at_nil_argument(Vm *vm, size_t index) {
     const Tuple *run;
     return run_row_work(vm, &run) != WORK_NONE && stops_at(vm, run, argument_span(vm, index));
+}
+
+bool query_stops_at_unseen_row(Vm *vm) {
+    const Tuple *run;
+    if (run_row_work(vm, &run) == WORK_NONE) return false;
+    vm_stop(vm, STOP_RAISE, tuple_at(vm, run, RUN_NIL_STOP));
+    return true;
 }

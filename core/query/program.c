@@ -291,7 +291,11 @@ bool class_declares(Vm *vm, const Class *class, const Symbol *slot) {
 }
 
 bool request_may_name(Vm *vm, const Class *class, const Symbol *slot) {
-    return rules_allow_naming(vm, class, slot) && class_declares(vm, class, slot);
+    if (!rules_allow_naming(vm, class, slot)) return false;
+    if (!rules_bind(vm) || layout_find(class_layout(vm, class), slot).name)
+        return class_declares(vm, class, slot);
+    rules_refuse_slot(vm, class, text_bytes(slot));
+    return false;
 }
 
 Tuple *term_of_slot(Vm *vm, const Class *class, Symbol *slot) {

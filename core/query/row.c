@@ -70,7 +70,8 @@ static Value follow_path(Machine *machine, const Tuple *node) {
         if (next == VALUE_NIL) return VALUE_ABSENT;
         const Class *class =
             must_return(next) ? NULL : layout_class(vm, instance_place(vm, value_cell(next)).layout);
-        if (class && !(node_is(node, NODE_IS_REQUESTED) ? request_may_name : class_declares)(vm, class, name))
+        if (class && ((node_is(node, NODE_IS_REQUESTED) && !rules_allow_naming(vm, class, name)) ||
+                      !class_declares(vm, class, name)))
             next = VALUE_RAISED;
         if (next == VALUE_RAISED && tuple_has(machine->run, RUN_IS_REQUEST)) blame_request(machine);
         Value value = must_return(next) ? next : row_slot(machine, value_cell(next), name, false);

@@ -5,6 +5,7 @@
 
 #include "core/class/rule_hooks.h"
 #include "core/eval/run.h"
+#include "core/lib/objects/claims.h"
 #include "core/query/plain_rule.h"
 
 /* ---- Nested runs ---- */
@@ -135,7 +136,7 @@ static Class *holder_for(Vm *vm, const Object *instance, RuleKind kind) {
 static bool read_plain(Vm *vm, Class *holder, RuleKind kind, PlainRule *rule) {
     if (!plain_rule_read(vm, holder, kind, rule)) return false;
     if (rule->missing_claim)
-        rules_report(vm, holder, "the token lacks the claim '%.80s'", rule->missing_claim->bytes);
+        rules_report(vm, holder, "%s lacks the claim '%.80s'", claim_lacker(vm), rule->missing_claim->bytes);
     return true;
 }
 

@@ -1,4 +1,5 @@
 #include "core/task/combination.h"
+#include "core/task/hooks.h"
 
 #include "core/heap/undo.h"
 #include "core/lib/objects/access.h"
@@ -40,10 +41,10 @@ static Outcome stored_outcome(Vm *vm, Object *awaitable) {
     TaskState state = settled_state(vm, awaitable);
     if (state <= TASK_WAITING) return (Outcome){.state = state, .value = VALUE_NIL};
     Value settled = task_get(vm, awaitable, SLOT_settledAt);
-    return (Outcome){state, task_get(vm, awaitable, state == TASK_DONE ? SLOT_result : SLOT_exception),
-                     task_get(vm, awaitable, SLOT_isEcho) != VALUE_NIL,
-                     value_is_fixnum(settled) ? fixnum_of(settled) : 0,
-                     state == TASK_FAILED && value_is_task(vm, cell_value(awaitable))};
+    return (Outcome){
+        state, state == TASK_DONE ? task_get(vm, awaitable, SLOT_result) : task_exception(vm, awaitable),
+        task_get(vm, awaitable, SLOT_isEcho) != VALUE_NIL, value_is_fixnum(settled) ? fixnum_of(settled) : 0,
+        state == TASK_FAILED && value_is_task(vm, cell_value(awaitable))};
 }
 
 static Outcome find_outcome(Vm *vm, Object *awaitable, size_t depth);

@@ -3,6 +3,7 @@
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/task/hooks.h"
+#include "core/task/owners.h"
 #include "core/task/scheduler.h"
 #include "core/types/sequence.h"
 
@@ -85,12 +86,6 @@ static Value is_yielding(Vm *vm, Value self, const Value *args, size_t count) {
                       task_state(vm, value_cell(self)) == TASK_READY);
 }
 
-static bool is_callers(Vm *vm, Value task) {
-    const Text *owner =
-        value_is_task(vm, task) ? value_as(task_get(vm, value_cell(task), SLOT_callerName), TAG_TEXT) : NULL;
-    return owner && bytes_compare(text_bytes(owner), bytes_of(access_caller(vm).name)) == 0;
-}
-
 /* The tasks on the agenda that are due, or those that are not. Code that is under row rules gets only its own
  * user's, since a task's arguments and variables hold what that user has read. */
 static Value agenda_part(Vm *vm, bool due) {
@@ -104,7 +99,8 @@ static Value agenda_part(Vm *vm, bool due) {
     MapRange range = due ? (MapRange){.to = key_bytes(&now)} : (MapRange){.from = key_bytes(&now)};
     for (bool more = map_seek(vm, agenda, range, NULL, &cursor); more; more = map_advance(&cursor)) {
         Value task = vm_resolve(vm, cursor.held);
-        if (lists_all || is_callers(vm, task)) list_append(vm, tasks, task);
+        if (lists_all || (value_is_task(vm, task) && task_is_callers(vm, value_cell(task))))
+            list_append(vm, tasks, task);
     }
     return cell_value(tasks);
 }

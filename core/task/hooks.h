@@ -14,13 +14,18 @@ Value job_fail_step(Vm *vm, Object *task, Value exception);
 /* The task has ended, or is given another call. */
 void job_end(Vm *vm, Object *task);
 
+/* For core/class: whether the object is an exception whose text may quote any row. It reads nothing else. */
+bool exception_may_quote(Vm *vm, const Object *object);
+
 /* core/class fills these in. */
 
 /* What has been read so far is no use of a row's collection (core/class/held_parts.h). */
 void held_parts_forget_reads(Vm *vm);
 /* Whether row rules hold for the running code. */
 bool caller_is_restricted(Vm *vm);
-/* For a queue: whether the value is a row that the caller may not read. */
-bool rules_hide_item(Vm *vm, Value value);
+/* For an item of a queue: whether its value is a row that the caller may not read, or has a part of one. */
+bool rules_hide_item(Vm *vm, Object *item);
+/* The `exception` of a task or a promise. Restricted code that reads that slot itself may be denied. */
+Value task_exception(Vm *vm, Object *awaitable);
 
 #endif

@@ -2,6 +2,8 @@
  * slot `isCounted`; those of format 1 do not. */
 #include "core/task/owners.h"
 
+#include "core/lib/objects/access.h"
+#include "core/lib/objects/claims.h"
 #include "core/task/ending.h"
 #include "core/task/scheduler.h"
 
@@ -67,4 +69,15 @@ int64_t owners_add(Vm *vm, Object *task) {
 
 void owners_remove(Vm *vm, Object *task) {
     if (task_get(vm, task, SLOT_isCounted) != VALUE_NIL) change_count(vm, task, -1);
+}
+
+static Bytes text_in(Vm *vm, Object *task, TaskSlot slot) {
+    const Text *text = value_as(task_get(vm, task, slot), TAG_TEXT);
+    return text ? text_bytes(text) : bytes_of("");
+}
+
+bool task_is_callers(Vm *vm, Object *task) {
+    Caller caller = access_caller(vm);
+    return bytes_compare(text_in(vm, task, SLOT_callerName), bytes_of(caller.name)) == 0 &&
+           claims_are_alike(text_in(vm, task, SLOT_callerClaims), caller.claims);
 }

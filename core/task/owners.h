@@ -8,6 +8,9 @@
 /* Empty without a login, and for an id that is no task's. Borrowed until the evaluator's next step. */
 const char *task_owner(Vm *vm, Oid task);
 
+/* Whether the task runs for the caller. One `sub` may be in two tenants, so the claims count too. */
+bool task_is_callers(Vm *vm, Object *task);
+
 /* The user below admin, with a password, whose code the task's next step runs. Empty for any other task, and
  * for one that is only cleaning up. Borrowed likewise. */
 const char *task_needed_user(Vm *vm, Oid id);

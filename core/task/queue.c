@@ -197,9 +197,6 @@ static Map *describe_item(Vm *vm, Object *item) {
 
 static Value lease(Vm *vm, Object *queue, Object *item, double seconds) {
     int64_t id = number_in(vm, item, SLOT_id);
-    /* The taker would get nil for the value, and then acknowledge work that it has not done. */
-    if (rules_hide_item(vm, task_get(vm, item, SLOT_value)))
-        return vm_fault(vm, ERR_DENIED, "the queue's next item is a row that this user may not read");
     Map *leases = task_table(vm, queue, SLOT_leases, true);
     vm_note_dropping(vm, LEASE_BYTES);
     if (table_at(vm, leases, id) != VALUE_ABSENT) note_expiry(vm, item);
@@ -240,6 +237,33 @@ static Value wait_for_item(Vm *vm, Object *queue, int64_t from_ns, int64_t deadl
     return outcome;
 }
 
+/* The item has woken only one taker, who may not read it. So the others are woken, once for each time that
+ * the item comes due. */
+static void offer_to_others(Vm *vm, Object *queue, Object *item, int64_t due_ns) {
+    enum { MOST_WOKEN = 1000 };
+    if (table_size(vm, queue, SLOT_waiters) == 0) return;
+    Symbol *offered_for = symbol_named(vm, "offeredFor");
+    if (object_get(vm, item, offered_for) == value_fixnum(due_ns)) return;
+    object_set(vm, item, offered_for, value_fixnum(due_ns));
+    wake_waiters(vm, queue, MOST_WOKEN);
+}
+
+/* The first item that is due and that the caller may read. With any other, a taker would get nil and then
+ * acknowledge work that it has not done. If there is none, `*from_ns` is when the next comes due. */
+static Object *next_item(Vm *vm, Object *queue, int64_t now_ns, int64_t *from_ns) {
+    Map *items = task_table(vm, queue, SLOT_items, false);
+    Value held;
+    for (bool more = table_first(vm, items, from_ns, &held); more && vm_spend(vm, 8);
+         more = table_first_after(vm, items, &(int64_t){*from_ns}, from_ns, &held)) {
+        Object *item = value_as(vm_resolve(vm, held), TAG_OBJECT);
+        if (!item || !is_due(vm, item, *from_ns, now_ns)) return NULL;
+        if (!rules_hide_item(vm, item)) return item;
+        offer_to_others(vm, queue, item, *from_ns);
+    }
+    *from_ns = TASK_NEVER;
+    return NULL;
+}
+
 enum { TAKE_LEASE, TAKE_DEADLINE, TAKE_OPERANDS };
 
 static Value take_step(Vm *vm, Frame *frame, Value result) {
@@ -252,15 +276,12 @@ static Value take_step(Vm *vm, Frame *frame, Value result) {
     int64_t now_ns = scheduler_now_ns(vm);
     int64_t deadline_ns = fixnum_of(frame->base[TAKE_DEADLINE]);
     int64_t from_ns = TASK_NEVER;
-    Value held;
-    bool has_item = table_first(vm, task_table(vm, queue, SLOT_items, false), &from_ns, &held);
-    Object *item = has_item && !gives_up ? value_as(vm_resolve(vm, held), TAG_OBJECT) : NULL;
-    if (item && is_due(vm, item, from_ns, now_ns))
-        return lease(vm, queue, item, double_of(frame->base[TAKE_LEASE]));
+    Object *item = gives_up ? NULL : next_item(vm, queue, now_ns, &from_ns);
+    if (item) return lease(vm, queue, item, double_of(frame->base[TAKE_LEASE]));
     if (!gives_up) set_timer(vm, queue);
     if (!gives_up && now_ns < deadline_ns) return wait_for_item(vm, queue, from_ns, deadline_ns);
     /* This taker may have been the one that watches the clock for the others. */
-    if (has_item && result != VALUE_ABSENT) wake_waiters(vm, queue, 1);
+    if (result != VALUE_ABSENT && table_size(vm, queue, SLOT_items) > 0) wake_waiters(vm, queue, 1);
     return result == VALUE_RAISED ? result : VALUE_NIL;
 }
 
@@ -454,7 +475,7 @@ static Value queue_peek(Vm *vm, Value self, const Value *args, size_t count) {
         Value key = VALUE_ABSENT, item;
         while (table && list_size(found) < (size_t)fixnum_of(args[0]) && vm_spend(vm, WORK_PER_ITEM) &&
                map_next(vm, table, &key, &item))
-            if (value_tag(item) == TAG_OBJECT)
+            if (value_tag(item) == TAG_OBJECT && !rules_hide_item(vm, value_cell(item)))
                 list_append(vm, found, cell_value(describe_item(vm, value_cell(item))));
     }
     return cell_value(found);

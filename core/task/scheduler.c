@@ -451,10 +451,14 @@ static void note_quoting(Vm *vm, Value outcome) {
         task_set(vm, exception, SLOT_mayQuote, VALUE_TRUE);
 }
 
+bool exception_may_quote(Vm *vm, const Object *object) {
+    int32_t slot = shape_find(object->shape, scheduler_of(vm)->slots[SLOT_mayQuote]);
+    return slot != NO_SLOT && object_slots(object)[slot] == VALUE_TRUE;
+}
+
 Value exception_for_caller(Vm *vm, Value outcome) {
     Object *exception = value_as(outcome, TAG_OBJECT);
-    if (!exception || !caller_is_restricted(vm) || task_get(vm, exception, SLOT_mayQuote) == VALUE_NIL)
-        return outcome;
+    if (!exception || !caller_is_restricted(vm) || !exception_may_quote(vm, exception)) return outcome;
     Object *stand_in = object_new(vm, value_proto_at(vm, outcome, 0));
     object_set(vm, stand_in, SYMBOL(vm, error),
                text_new(vm, bytes_of("another user's work has failed, and the cause is not for this user")));
@@ -729,7 +733,7 @@ Object *task_step_end(Vm *vm, RunState state) {
 }
 
 void task_failure(Vm *vm, Object *task, Failure *failure) {
-    Value exception = task_get(vm, task, SLOT_exception);
+    Value exception = task_exception(vm, task);
     vm_describe_exception(vm, exception, failure);
     Value status =
         value_is_object(exception) ? task_get(vm, value_cell(exception), SLOT_faultStatus) : VALUE_NIL;

@@ -4,6 +4,7 @@
 #include "core/lib/reflection.h"
 #include "core/lib/rows.h"
 #include "core/task/hooks.h"
+#include "core/task/owners.h"
 #include "core/task/scheduler.h"
 #include "core/types/cron.h"
 #include "core/types/date.h"
@@ -111,11 +112,12 @@ static Object *timer_named(Vm *vm, Value name) {
 
 /* Code that is under row rules has only its own user's schedules. */
 static bool is_callers(Vm *vm, Object *timer) {
-    return !caller_is_restricted(vm) || is_text(task_get(vm, timer, SLOT_callerName), access_caller(vm).name);
+    return !caller_is_restricted(vm) || task_is_callers(vm, timer);
 }
 
 static Value refuse_others(Vm *vm) {
-    return vm_fault(vm, ERR_DENIED, "another user has a schedule of this name");
+    return vm_fault(vm, ERR_DENIED,
+                    "another user, or this one under other claims, has a schedule of this name");
 }
 
 /* ---- Waiting for a time of the wall clock ---- */

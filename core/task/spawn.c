@@ -4,6 +4,7 @@
 #include "core/lib/rows.h"
 #include "core/task/ending.h"
 #include "core/task/hooks.h"
+#include "core/task/owners.h"
 #include "core/task/scheduler.h"
 #include "core/task/schedules.h"
 
@@ -42,8 +43,7 @@ static Value restart(Vm *vm, Object *task, Value target, Value name, Value argum
         return vm_raise(vm, "the task is inside `ensure`; cancel it first, so that its cleanup runs");
     Object *rights = task_rights_for_call(vm, task);
     bool owes_reply = task_state(vm, task) <= TASK_WAITING && task_get(vm, task, SLOT_replyForm) != VALUE_NIL;
-    if (!value_identical(task_get(vm, task, SLOT_callerName), task_get(vm, rights, SLOT_callerName)) &&
-        owes_reply)
+    if (owes_reply && strcmp(access_caller(vm).role, "admin") != 0 && !task_is_callers(vm, task))
         return vm_fault(vm, ERR_DENIED,
                         "the task is another user's request, which only an admin may restart");
     task_take_rights(vm, task, rights);
@@ -183,7 +183,7 @@ static Value progress(Vm *vm, Value self, const Value *args, size_t count) {
 }
 
 static Value error_of(Vm *vm, Value self, const Value *args, size_t count) {
-    Value exception = exception_for_caller(vm, task_get(vm, object_of(vm, self), SLOT_exception));
+    Value exception = exception_for_caller(vm, task_exception(vm, object_of(vm, self)));
     Value error = object_lookup(vm, exception, SYMBOL(vm, error), LOOKUP_NO_GLOBALS, NULL);
     return error == VALUE_ABSENT ? VALUE_NIL : error;
 }

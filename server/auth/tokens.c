@@ -1,6 +1,7 @@
 #include "server/auth/tokens.h"
 
 #include "server/auth/token.h"
+#include "server/auth/users.h"
 #include "server/engine/params.h"
 #include "server/engine/reply.h"
 #include "server/live/watch.h"
@@ -93,7 +94,9 @@ static Progress handle_login(Request *request) {
         tokens->refusals++;
         return PROGRESS_FAILED;
     }
-    if (session_admit(session, &login, &request->error)) {
+    bool is_admitted = users_admit_token(request->engine, &login, &request->error);
+    tokens->refusals += !is_admitted;
+    if (!is_admitted || session_admit(session, &login, &request->error)) {
         login_clear(&login);
         return PROGRESS_FAILED;
     }

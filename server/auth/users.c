@@ -1,5 +1,7 @@
 #include "server/auth/users.h"
 
+#include "core/base/msgpack_walk.h"
+#include "core/lib/objects/claims.h"
 #include "server/auth/login.h"
 #include "server/engine/engine.h"
 #include "server/engine/jobs/tasks.h"
@@ -33,6 +35,22 @@ User *users_find(const Engine *engine, Bytes name) {
         if (bytes_compare(bytes_of(user->name), name) == 0) return user;
     }
     return NULL;
+}
+
+bool users_admit_token(const Engine *engine, const Login *login, Error *error) {
+    Bytes subject = packed_scalar_body(claims_find(login_claims(login), bytes_of("sub")));
+    if (!users_find(engine, subject)) return true;
+    error_set(error, ERR_DENIED, "the token's sub is the name of a stored user, who logs in with a password");
+    return false;
+}
+
+static void check_token(Connection *connection) {
+    Session *session = &connection->session;
+    Error error;
+    if (users_admit_token(session->engine, &session->login, &error)) return;
+    session->login.role = ROLE_NONE;
+    session_abort_waiting(session, &error);
+    connection_dismiss(connection, &error);
 }
 
 static Role role_without_login(const Connection *connection) {
@@ -122,8 +140,12 @@ Status users_reload(Engine *engine, Error *error) {
     advance_to(users, NULL);
     FOR_EACH_LINK(link, &users->network->connections) {
         Connection *connection = OWNER_OF(link, Connection, link);
-        if (connection->state > CONNECTION_ENDING || connection->session.login.claims) continue;
+        if (connection->state > CONNECTION_ENDING) continue;
         Login *login = &connection->session.login;
+        if (login->claims) {
+            check_token(connection);
+            continue;
+        }
         Role before = login->role;
         login->role =
             login->user[0] ? users_find(engine, bytes_of(login->user))->role : role_without_login(connection);

@@ -28,6 +28,10 @@ bool users_exist(const Engine *engine);
 /* NULL if there is none. */
 User *users_find(const Engine *engine, Bytes name);
 
+/* False, with the error, for a token whose `sub` is a stored user's name. Code could not tell the two apart
+ * by `System caller name`. */
+MUST_USE bool users_admit_token(const Engine *engine, const Login *login, Error *error);
+
 /* Gives a new connection the role that it has without a login. */
 void users_greet(Connection *connection);
 

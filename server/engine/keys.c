@@ -2,6 +2,7 @@
 
 #include "core/base/byte_order.h"
 #include "core/base/msgpack_walk.h"
+#include "core/lib/objects/claims.h"
 #include "server/engine/engine.h"
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/params.h"
@@ -86,15 +87,6 @@ static uint64_t fingerprint(const msgpack_object *value) {
     return hash_number(hash, 'm');
 }
 
-/* The claims in which two tokens of one user differ, by the standards for JSON Web Tokens and OpenID. */
-static bool is_of_one_token(Bytes claim) {
-    static const char *const names[] = {"exp",   "iat",       "nbf",     "jti",   "sid",
-                                        "nonce", "auth_time", "at_hash", "c_hash"};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (bytes_compare(claim, bytes_of(names[i])) == 0) return true;
-    return false;
-}
-
 /* Under other claims the same ops see and write other rows, so they are another request. */
 static uint64_t request_fingerprint(const Request *request) {
     uint64_t hash = fingerprint(&request->params.ptr[0]);
@@ -102,7 +94,7 @@ static uint64_t request_fingerprint(const Request *request) {
     PackedToken map;
     if (claims.size == 0 || !packed_take_token(&claims, &map)) return hash;
     for (Bytes name, value; packed_take_value(&claims, &name) && packed_take_value(&claims, &value);)
-        if (!is_of_one_token(packed_scalar_body(name)))
+        if (!claim_is_of_one_token(packed_scalar_body(name)))
             hash += XXH3_64bits_withSeed(value.data, value.size, XXH3_64bits(name.data, name.size));
     return hash;
 }

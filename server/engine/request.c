@@ -108,8 +108,8 @@ static bool may_wait_for_migration(const Request *request) {
     return can_wait && !store_is_full(engine->store);
 }
 
-static void log_failed_rule(void *engine, const char *class, const char *cause) {
-    engine_log(engine, "a rule of %s denies because it failed: %s", class, cause);
+static void log_failed_rule(void *engine, const char *class, const char *effect, const char *cause) {
+    engine_log(engine, "a rule of %s %s: %s", class, effect, cause);
 }
 
 void request_begin(Request *request) {

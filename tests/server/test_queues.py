@@ -124,7 +124,7 @@ def test_a_worker_is_not_given_a_row_that_it_may_not_read(server, db):
     worker = server.connect()
     worker.call("auth", "worker", "a long password")
     assert worker.call("send", "bills", "take", [600])["value"] is not None
-    assert "may not read" in worker.fails("send", "bills", "take", [600]).message
+    assert worker.call("send", "bills", "take", [600]) is None
     assert db.eval('bills take(1) at("attempts")') == 1
 
 

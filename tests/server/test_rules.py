@@ -383,8 +383,8 @@ def test_a_rule_that_fails_is_logged_and_a_misplaced_bracket_is_refused(w):
     w.define(f'allow("read", org = {ORG})', "a")
     w.define('allow("read", org == System caller claims at("orgg"))', "a", name="$U")
     assert w.numbers() == w.numbers() == w.numbers(cls=w.U) == []
-    assert re.search(f"a rule of {w.T} denies because it failed: .*compare with ==", w.server.log())
-    assert f"a rule of {w.U} denies because it failed: the token lacks the claim 'orgg'" in w.server.log()
+    assert re.search(f"a rule of {w.T} denies any row that .* failed: .*compare with ==", w.server.log())
+    assert re.search(f"a rule of {w.U} denies any row .* failed: the token lacks the claim 'orgg'", w.server.log())
     with pytest.raises(RpcError, match="no part of the rule"):
         w.define(f'allow("read", org == {ORG}) and(n > 3)')
 

@@ -12,7 +12,7 @@ PUBLIC = f'allow("read", true); allow("write", org == {ORG})'
 
 # How a method puts a collection of the row x aside, and how a later one gets it.
 WAYS = [
-    ("app q := Queue clone; app q put(x tags)", 'app q peek(1) first at("value")'),
+    ("app q := Queue clone; app q put(x tags); app kept := app q peek(1)", 'app kept first at("value")'),
     ("app p := Promise clone; app p resolve(x tags)", "app p await"),
     ("app p := spawn(app same(x tags)); app p await", "app p await"),
     ("app kept := x tags", "app kept"),

@@ -10,7 +10,7 @@ import time
 
 import pytest
 import slotdb as library
-from harness import Server, slotdb, wait_until
+from harness import RpcError, Server, slotdb, wait_until
 from tokens import SECRET, encoded, log_in, secret_options, signed, token
 
 WORLD = """
@@ -201,22 +201,38 @@ def test_watches_share_a_run_only_for_the_same_claims(own):
     assert own.connect().call("stats")["distinct_watches"] == 2
 
 
-def test_a_subject_is_not_the_stored_user_of_that_name(own):
+def test_each_subject_is_a_user_of_its_own(own):
     root = own.connect()
     root.call("user", "add", "root", {"password": "secret", "role": "admin"})
     root.call("auth", "root", "secret")
     root.call("user", "add", "ada", {"password": "secret", "role": "call"})
     stored = own.connect()
     stored.call("auth", "ada", "secret")
-    subjects = ["ada", "root", "a/b", "a", "x" * 200, "x" * 201, "é"]
+    subjects = ["bob", "Ada", "a/b", "a", "x" * 200, "x" * 201, "é"]
     clients = [stored] + [log_in(own, subject) for subject in subjects]
     for _ in range(2):
         assert [client.call("txn", [["send", "app", "bump"]], {"key": "k"}) for client in clients] == [
             [n + 1] for n in range(len(clients))]
     users = [row["user"] for row in root.call("log", {"limit": len(clients)})["rows"]]
-    assert len(set(users)) == len(clients) and users[-2:] == ["token ada", "ada"]
+    assert len(set(users)) == len(clients) and users[-2:] == ["token bob", "ada"]
     root.call("user", "remove", "ada")
     assert [client.call("send", "app", "whoami")[:2] for client in clients[1:]] == [[name, "call"] for name in subjects]
+
+
+@pytest.mark.parametrize("name", ["svc", "s" * 64])
+def test_a_token_cannot_have_the_name_of_a_stored_user(own, name):
+    root, early, other = own.connect(), log_in(own, name), log_in(own, "bob")
+    root.call("user", "add", "root", {"password": "secret", "role": "admin"})
+    root.call("auth", "root", "secret")
+    root.call("user", "add", name, {"password": "secret", "role": "call"})
+    with pytest.raises((RpcError, OSError)):
+        early.call("send", "app", "whoami")
+    for subject in name, "root":
+        with pytest.raises(RpcError, match="name of a stored user"):
+            other.call("login", token(subject))
+    assert other.call("send", "app", "whoami")[0] == "bob"
+    root.call("user", "remove", name)
+    assert log_in(own, name).call("send", "app", "whoami")[0] == name
 
 
 def test_a_task_keeps_its_claims_across_a_crash(own):

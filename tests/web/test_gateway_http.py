@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import ssl
+import subprocess
 
 import pytest
 
@@ -204,3 +205,11 @@ def test_what_keeps_it_from_starting(guarded, options, complaint):
     listen = ["--listen", "127.0.0.1:0"] if options and options[0] != "--listen" else []
     done = guarded.slotdb("gateway", *listen, *options, check=False, cwd=guarded.data.parent)
     assert done.returncode != 0 and complaint in done.stderr
+
+
+def test_the_package_needs_no_page_if_it_is_given_an_address(gateway, tmp_path):
+    (tmp_path / "slotdb.mjs").write_bytes(gateway.fetch("/slotdb.js").body)
+    program = """globalThis.WebSocket = class { constructor(url) { console.log(`${url}`); process.exit(); } };
+        await (await import("./slotdb.mjs")).connect("ws://127.0.0.1:1/ws");"""
+    done = subprocess.run(["node", "--input-type=module", "-e", program], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout == "ws://127.0.0.1:1/ws\n", done.stderr

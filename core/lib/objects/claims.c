@@ -2,6 +2,7 @@
 
 #include "core/base/msgpack_walk.h"
 #include "core/eval/primitive.h"
+#include "core/lib/objects/access.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
 
@@ -21,7 +22,7 @@ bool claim_is_usable(Vm *vm, Value name, Value claim) {
     bool is_flag =
         (message_is(fallback, "false", 0) || message_is(fallback, "true", 0)) && !message_next(vm, fallback);
     if (claim == VALUE_ABSENT && !fallback)
-        vm_raise(vm, "the token lacks the claim '%s'", label);
+        vm_raise(vm, "%s lacks the claim '%s'", claim_lacker(vm), label);
     else if (claim != VALUE_ABSENT && is_flag && claim != VALUE_TRUE && claim != VALUE_FALSE)
         vm_raise(vm, "the claim '%s' is a %s, and not true or false", label, value_type_name(vm, claim));
     else
@@ -87,12 +88,46 @@ static Value unpack(Vm *vm, Bytes packed) {
     return value;
 }
 
-Value claims_at(Vm *vm, Bytes claims, Bytes name) {
+Bytes claims_find(Bytes claims, Bytes name) {
     PackedToken map;
-    if (!packed_take_token(&claims, &map) || map.kind != PACKED_MAP) return VALUE_ABSENT;
+    if (!packed_take_token(&claims, &map) || map.kind != PACKED_MAP) return bytes_of("");
     for (Bytes key, value; packed_take_value(&claims, &key) && packed_take_value(&claims, &value);)
-        if (bytes_compare(packed_scalar_body(key), name) == 0) return unpack(vm, value);
-    return VALUE_ABSENT;
+        if (bytes_compare(packed_scalar_body(key), name) == 0) return value;
+    return bytes_of("");
+}
+
+Value claims_at(Vm *vm, Bytes claims, Bytes name) {
+    Bytes packed = claims_find(claims, name);
+    return packed.size > 0 ? unpack(vm, packed) : VALUE_ABSENT;
+}
+
+bool claim_is_of_one_token(Bytes name) {
+    /* Those of JSON Web Tokens and OpenID, and then of Keycloak, Supabase, Cognito and Entra. */
+    static const char *const names[] = {
+        "exp",    "iat",           "nbf",        "jti",        "sid",      "nonce", "auth_time", "at_hash",
+        "c_hash", "session_state", "session_id", "origin_jti", "event_id", "uti",   "rh",        "aio"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (bytes_compare(name, bytes_of(names[i])) == 0) return true;
+    return false;
+}
+
+static bool are_among(Bytes claims, Bytes others) {
+    PackedToken map;
+    if (claims.size == 0 || !packed_take_token(&claims, &map)) return true;
+    for (Bytes key, value; packed_take_value(&claims, &key) && packed_take_value(&claims, &value);) {
+        Bytes name = packed_scalar_body(key);
+        if (!claim_is_of_one_token(name) && bytes_compare(claims_find(others, name), value) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool claims_are_alike(Bytes left, Bytes right) {
+    return are_among(left, right) && are_among(right, left);
+}
+
+const char *claim_lacker(const Vm *vm) {
+    return access_caller(vm).claims.size > 0 ? "the token" : "a user with no token";
 }
 
 Value claims_as_map(Vm *vm, Bytes claims) {

@@ -7,6 +7,18 @@
 /* One claim, as a new value. VALUE_ABSENT if there is none of that name. */
 Value claims_at(Vm *vm, Bytes claims, Bytes name);
 
+/* The same, still packed. Empty if there is none. */
+Bytes claims_find(Bytes claims, Bytes name);
+
+/* Whether it is one of the claims, such as `exp`, that change when a token is renewed. */
+bool claim_is_of_one_token(Bytes name);
+
+/* Whether the two differ in nothing but those claims. */
+bool claims_are_alike(Bytes left, Bytes right);
+
+/* Who lacks a claim that the caller lacks, for a message. */
+const char *claim_lacker(const Vm *vm);
+
 /* A new Map of them all. */
 Value claims_as_map(Vm *vm, Bytes claims);
 

@@ -4,6 +4,7 @@
 #include "core/eval/class_hooks.h"
 #include "core/lib/objects/access.h"
 #include "core/lib/objects/proto_guard.h"
+#include "core/query/query.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
 #include "core/types/number.h"
@@ -411,9 +412,13 @@ bool access_allows_call(Request *request, Value receiver, Symbol *name) {
                row_access_opens_delete(request, receiver, name)) {
         request->op.is_exposed = true;
         op_allow_writes(request);
-    } else if (request->login.role == ROLE_CALL &&
+    } else if (request->login.role == ROLE_CALL && !row_access_opens_explanation(request, receiver, name) &&
                !(is_listed(query_readers, name) && row_access_opens_query(request, receiver))) {
-        vm_fault(vm, ERR_DENIED, ACCESS_NO_SUCH_METHOD);
+        /* Of a target that the caller has named by a path, the error must tell nothing. */
+        bool was_given_query = request->op.steps_taken == 0 && value_is_query(vm, receiver);
+        vm_fault(vm, ERR_DENIED, ACCESS_NO_SUCH_METHOD "%s",
+                 was_given_query ? "; it is a Query, so have the method that gave it give its asList or count"
+                                 : "");
         return false;
     }
     if (!request->op.reads_only) proto_guard_add(vm, receiver);

@@ -2,6 +2,7 @@
 
 #include "core/class/defaults.h"
 #include "core/class/rules.h"
+#include "core/eval/registry.h"
 #include "core/query/query.h"
 #include "server/engine/ops/op.h"
 
@@ -42,11 +43,24 @@ static bool allows_slot(Vm *vm, const Class *class, const msgpack_object *name, 
     return false;
 }
 
+/* A class that overrides one of these may take keywords that are no slots. */
+static bool takes_only_slots(Vm *vm, const Class *class) {
+    static const char *const makers[] = {"make", "allocateInstance", "initialize"};
+    LibraryEntry entry;
+    for (size_t i = 0; i < COUNT_OF(makers); i++)
+        if (!library_entry_of(
+                vm, object_lookup(vm, cell_value(class), symbol_named(vm, makers[i]), LOOKUP_ALL, NULL),
+                &entry))
+            return false;
+    return true;
+}
+
 /* The whole family counts, since `upsert` may find an instance of a subclass. */
 static bool allows_keyword(Vm *vm, const Class *class, const msgpack_object *keyword) {
     Row row = row_named(vm, class, ROW_KEYWORD, keyword);
     const Symbol *slot = row.name ? row.name : row_named(vm, class, ROW_NAME, keyword).name;
-    if (slot && family_hides(vm, class, slot)) rules_refuse_slot(vm, class, param_text(keyword));
+    if (slot ? family_hides(vm, class, slot) : is_name(keyword) && takes_only_slots(vm, class))
+        rules_refuse_slot(vm, class, param_text(keyword));
     return vm_spend(vm, 10) && allows_writing(vm, row);
 }
 
@@ -128,6 +142,11 @@ bool row_access_allows_slowly(Request *request, Value target) {
 
 bool row_access_opens_delete(Request *request, Value receiver, const Symbol *name) {
     return bytes_compare(text_bytes(name), bytes_of("delete")) == 0 &&
+           class_of_row(request->vm, receiver, RULE_WRITE);
+}
+
+bool row_access_opens_explanation(Request *request, Value receiver, const Symbol *name) {
+    return bytes_compare(text_bytes(name), bytes_of("explainDelete")) == 0 &&
            class_of_row(request->vm, receiver, RULE_WRITE);
 }
 

@@ -26,6 +26,8 @@ bool row_access_opens_step(Request *request, Value target, const msgpack_object 
 
 /* Whether the request's op is a `send` of `delete`, which the receiver's rules may let the role `call` do. */
 bool row_access_opens_delete(Request *request, Value receiver, const Symbol *name);
+/* The same for `explainDelete`. */
+bool row_access_opens_explanation(Request *request, Value receiver, const Symbol *name);
 
 /* Whether the receiver is a Query that this request has made, as an inverse does, of a class that the role
  * may read. */

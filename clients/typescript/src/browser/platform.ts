@@ -6,7 +6,10 @@ import { carrier, nextTask } from "./carrier.js";
 
 export const browser: Platform = {
   carrier,
-  defaults: () => ({ address: `${location.protocol === "https:" ? "wss" : "ws"}://${location.host}/ws` }),
+  defaults: () => ({
+    // Only a page has a `location`, and a program that gives an address needs none.
+    get address() { return `${location.protocol === "https:" ? "wss" : "ws"}://${location.host}/ws`; },
+  }),
   checkAddress: (address) => {
     if (address instanceof URL) return;
     throw new TypeError(`a browser cannot reach ${showAddress(address)}; give a gateway's address, as wss://HOST/ws`);
