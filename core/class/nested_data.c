@@ -2,6 +2,7 @@
 
 #include "core/class/defaults.h"
 #include "core/lib/objects/access.h"
+#include "core/record/slot_changes.h"
 
 static bool is_global(Vm *vm, Value value) {
     Symbol *name;
@@ -57,4 +58,32 @@ Tuple *nested_data_of(Vm *vm, Value value) {
             add_part(vm, parts, known, vm_resolve(vm, held));
     }
     return parts;
+}
+
+void objects_rewind(Vm *vm, const HashTable *ids) {
+    const ValueStack *saved = &vm->transaction->saved;
+    ValueStack owners = {0};
+    SlotChanges all = {0}, own = {0};
+    for (size_t at = 0; at < saved->count; at += 2) {
+        const Object *object = value_as(saved->items[at], TAG_OBJECT);
+        if (!object || !object->oid || !hash_table_get(ids, object->oid)) continue;
+        slot_changes_list(vm, object, value_cell(saved->items[at + 1]), false, &own);
+        for (size_t i = 0; i < own.count; i++) {
+            vm_array_append(&all, own.items[i]);
+            value_stack_push(&owners, saved->items[at]);
+        }
+    }
+    scope_begin(vm);
+    scope_permit_writes(vm);
+    for (size_t i = all.count; i-- > 0;) {
+        Object *object = value_cell(owners.items[i]);
+        Symbol *name = symbol_intern(vm, text_bytes(all.items[i].name));
+        if (all.items[i].before == VALUE_ABSENT)
+            object_remove(vm, object, name);
+        else
+            object_set(vm, object, name, vm_resolve(vm, all.items[i].before));
+    }
+    array_deinit(&owners);
+    array_deinit(&all);
+    array_deinit(&own);
 }

@@ -95,7 +95,11 @@ static void mark_written(Vm *vm, Object *instance) {
 /* ---- Where rules are lifted ---- */
 
 static Value unrestricted_step(Vm *vm, Frame *frame, Value result) {
-    if (frame->state == 1) return result;
+    if (frame->state == 1) {
+        /* restricted_changes must hear of the next write to an object that was written here. */
+        if (vm->restriction.has_caller) transaction_renew_stamp(vm);
+        return result;
+    }
     frame->state = 1;
     return vm_eval(vm, vm_argument(vm, 0), vm_sender(vm));
 }
@@ -310,14 +314,30 @@ void restricted_changes(Vm *vm, Entity *object) {
     if (trail->shown.count > 0 && rules_bind(vm)) vm_array_append(&trail->changed, object->oid);
 }
 
+/* A rule may read the objects, so they are put back as they were while their rows are judged. */
+static void admit_changed_objects(Vm *vm, Trail *trail) {
+    HashTable objects = {0};
+    for (size_t i = 0; i < trail->changed.count; i++)
+        if (!number_at(&objects, trail->changed.items[i]) &&
+            value_is_plain_data(vm, vm_find(vm, trail->changed.items[i])))
+            put_number(&objects, trail->changed.items[i], true);
+    if (objects.count > 0) {
+        size_t count = trail->changed.count;
+        objects_rewind(vm, &objects);
+        for (size_t i = 0; i < count; i++)
+            if (number_at(&objects, trail->changed.items[i]) &&
+                !instance_admit_change_of(vm, value_cell(vm_find(vm, trail->changed.items[i]))))
+                break;
+        scope_undo(vm);
+    }
+    trail->changed.count = 0;
+    hash_table_deinit(&objects);
+}
+
 bool rules_check_writes(Vm *vm) {
     if (LIKELY(!vm->restriction.has_verdicts)) return !vm_faulted(vm);
     Verdicts *verdicts = verdicts_of(vm);
-    for (Ids *changed = &verdicts->trail.changed; changed->count > 0;) {
-        Value object = vm_find(vm, changed->items[--changed->count]);
-        if (value_is_plain_data(vm, object) && !instance_admit_change_of(vm, value_cell(object)))
-            return false;
-    }
+    if (verdicts->trail.changed.count > 0) admit_changed_objects(vm, &verdicts->trail);
     while (verdicts->checked < verdicts->trail.written.count && !vm_faulted(vm)) {
         Value held = vm->held.items[verdicts->trail.written.items[verdicts->checked++]];
         Object *instance = value_as(vm_resolve(vm, held), TAG_INSTANCE);

@@ -160,7 +160,9 @@ def test_the_exception_of_an_admins_task_is_not_for_a_user(w):
 
 
 @pytest.mark.parametrize("change", ["x v city = 2", "x v inner k := 2", "x v tags append(2)", "x l first k = 2",
-                                    'x v removeSlot("city")', "x v city = 2; System unrestricted(yield)"])
+                                    'x v removeSlot("city")', "x v city = 2; System unrestricted(yield)",
+                                    "System unrestricted(x v city = 3); x v city = 2",
+                                    "x v inner k = 2; x v inner = nil"])
 def test_a_plain_object_in_a_row_follows_the_rule_for_writing(w, change):
     w.define(f'slot("v"); slot("l"); slot("home"); allow("read", true); allow("write", org == {ORG})')
     w.run('Lobby home$T := Object clone do(calls := 0); $T make(org := "a", n := 0, home := home$T, '
@@ -170,6 +172,18 @@ def test_a_plain_object_in_a_row_follows_the_rule_for_writing(w, change):
     assert w.run("x := $T instances first; list(x v city, x v inner k, x v tags, x l first k)") == [1, 1, [], 1]
     assert w.method("x home calls = 1; System unrestricted(x v city = 1)", w.row(0, w.b), client=w.b) == 1
     assert w.method(f"{change}; 1", w.row(0)) == 1
+
+
+@pytest.mark.parametrize("width", [0, 300])
+def test_a_rule_judges_a_plain_object_before_and_after_its_change(w, width):
+    w.define(f'slot("v"); allow("read", true); allow("write", isMine); isMine := method(v team == {ORG})')
+    w.run(f'x := $T make(n := 0, v := Object clone); {width} repeat(i, x v setSlot("s" .. i, i)); x v team := "a"; nil')
+    assert w.method('x v team = "b"; 1', w.row(0, w.b), client=w.b) == "denied"
+    assert w.method('x v team = "b"; 1', w.row(0)) == "denied"
+    assert w.method('x v note := "kept"; x v s7 := "new"; 1', w.row(0)) == 1
+    w.server.restart(kill=True)
+    w.admin = w.server.connect()
+    assert w.run("x := $T instances first v; list(x team, x note, x s7)") == ["a", "kept", "new"]
 
 
 def test_a_request_may_ask_what_a_delete_would_do(w):
