@@ -17,11 +17,21 @@ def simulate(*flags):
     return subprocess.run([PROGRAM, *map(str, flags)], capture_output=True, text=True, errors="replace")
 
 
-def test_seeds_pass_and_reach_every_path():
-    seeds = max(int(os.environ.get("SLOTDB_SIM_SEEDS", "0")), 200)
-    run = simulate("--seeds", seeds)
+def expect_passes(first, seeds):
+    run = simulate("--first", first, "--seeds", seeds)
     assert run.returncode == 0, run.stdout + run.stderr
     assert run.stdout.startswith(f"{seeds} seeds passed")
+    return run
+
+
+def test_a_few_seeds_pass():
+    """These are all that a slow build runs."""
+    expect_passes(1, 20)
+
+
+@pytest.mark.lengthy
+def test_more_seeds_pass_and_reach_every_path():
+    run = expect_passes(21, max(int(os.environ.get("SLOTDB_SIM_SEEDS", "0")), 200))
     counts = {path: int(count) for count, path in re.findall(r"(\d+) reached: (.*)", run.stdout)}
     assert len(counts) > 30
     assert [path for path, count in counts.items() if count == 0] == []

@@ -393,8 +393,9 @@ void cluster_node_end_turn(ClusterNode *node) {
     /* A ticket has become free for what waits, or this node can take office. */
     bool is_awaited = node->batch.size > 0 || node->engine->outboxes.round_is_awaited;
     bool has_free_ticket = node->issued - node->redeemed < TICKETS_MAX;
+    RoundRange rounds = store_rounds(node->store);
     bool is_level =
-        node->phase == PHASE_ELECTED && store_rounds(node->store).last.index <= node->agreed_index;
+        node->phase == PHASE_ELECTED && rounds.last.index <= MIN(node->agreed_index, rounds.synced_index);
     bool has_more = (node_runs_ahead(node) && is_awaited && has_free_ticket) || is_level ||
                     node->inbox.size > 0 || (node->redeemed != redeemed && node->phase == PHASE_YIELDING);
     engine_wake_in(node->engine, has_more ? 0 : node->heartbeat_ms);

@@ -210,6 +210,9 @@ static void begin_operation(void) {
     }
     if (drawn.kind == OPERATION_STALE_READ && one_in(8))
         intent->as_of = one_in(2) ? 1 + below(machine->status.commit + 1) : machine->status.commit + 1;
+    /* The last commits before a copy reach their node's history by a way of their own. */
+    if (drawn.kind == OPERATION_STALE_READ && machine->copied_commit > 8 && one_in(3))
+        intent->as_of = machine->copied_commit - below(8);
     if (intent->has_key) keyed[below(RESENT_MAX)] = intent;
     attempt(intent, machine);
 }

@@ -322,6 +322,7 @@ static void turn(Machine *machine) {
                     now->is_full ? ", full" : "");
     if (machine->is_fetching && now->role >= NODE_FOLLOWER) {
         machine->is_fetching = false;
+        machine->copied_commit = now->commit;
         if (before.role == NODE_COPYING) reach(PATH_COPY);
     }
     clients_receive(machine);

@@ -35,6 +35,7 @@ typedef struct {
     bool dials[MACHINES + 1]; /* its peers, by id */
     NodeStatus status;        /* as of its last turn */
     Error error;              /* of its last start, turn or stop */
+    uint64_t copied_commit;   /* of its last copy */
     bool is_fetching;         /* it has asked for a copy, perhaps before a restart, and has none yet */
 
     /* When each thing is next due, in the world's time, or NEVER */
