@@ -266,16 +266,16 @@ def cluster(session: Session) -> str:
     session.accounts = 20_000
     systems: list[System] = [session.start(SlotDBCluster), session.start(SlotDB), session.start(Etcd)]
     rows = []
-    for work, goal in [(Work("write", 1, 1), None), (Work("write", 50, 1), 3), (Work("write", 50, 16), None),
-                       (Work("read", 50, 1), None)]:
+    for work, share, goal in [(Work("write", 1, 1), None, None), (Work("write", 50, 1), 0.6, 7),
+                              (Work("write", 50, 16), 0.6, None), (Work("read", 50, 1), 0.6, None)]:
         three, one, *etcd = session.compare(systems if (work.kind, work.depth) == ("write", 1) else systems[:2], work)
         rows.append([str(work), work.shape, figure(typical(three)), figure(typical(three, "p99_ms")),
-                     against(ratio(three, one)),
+                     against(ratio(three, one), least=share),
                      *([figure(typical(etcd[0])), against(ratio(three, etcd[0]), least=goal)] if etcd else ["", ""])])
     for system in systems:
         system.check_accounts("write")
-    return table(["Work", "Clients × depth", "Three nodes, a second", "p99, ms", "To one node", "etcd, a second",
-                  "To etcd (goal)"], rows)
+    return table(["Work", "Clients × depth", "Three nodes, a second", "p99, ms", "To one node (goal)",
+                  "etcd, a second", "To etcd (goal)"], rows)
 
 
 def sustained(session: Session) -> str:
