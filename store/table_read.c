@@ -15,6 +15,7 @@ Status table_begin_read(TableReader *reader, Error *error) {
     if (!code && reader->state.generation < reader->least_generation) code = EBADMSG;
     if (!code) return STATUS_OK;
     tree_reader_end(nodes);
+    if (code == EBADMSG) reader->nodes.disk->has_met_damage = true;
     return table_state_error(nodes->disk, code, error);
 }
 
