@@ -211,6 +211,10 @@ SlotdbStatus slotdb_queues(Slotdb *db, SlotdbValue **result) {
     return slotdb_call(db, "queues", slotdb_nil(), result);
 }
 
+SlotdbStatus slotdb_whoami(Slotdb *db, SlotdbValue **result) {
+    return slotdb_call(db, "whoami", slotdb_nil(), result);
+}
+
 SlotdbStatus slotdb_schedules(Slotdb *db, SlotdbValue options, SlotdbValue **result) {
     return slotdb_call(db, "schedules", SLOTDB_LIST(options), result);
 }

@@ -258,6 +258,8 @@ SlotdbStatus slotdb_lint(Slotdb *db, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_classes(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_schedules(Slotdb *db, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_queues(Slotdb *db, SlotdbValue **result);
+/* The connection's user and role. */
+SlotdbStatus slotdb_whoami(Slotdb *db, SlotdbValue **result);
 SlotdbStatus slotdb_tasks(Slotdb *db, SlotdbValue options, SlotdbValue **result);
 SlotdbStatus slotdb_task(Slotdb *db, SlotdbValue task, const char *action, SlotdbValue **result);
 SlotdbStatus slotdb_user(Slotdb *db, const char *action, const char *name, SlotdbValue options,
