@@ -197,12 +197,13 @@ const RequestRow request_rows[REQUEST_COUNT] = {
                     .role = ROLE_ADMIN,
                     .help = "Frees the unreachable objects that are past their grace.",
                     .example = "[]"},
-    [REQUEST_FORGET] = {.name = "forget",
-                        .params = {{"before", PARAM_ANY, false}},
-                        .role = ROLE_ADMIN,
-                        .help =
-                            "Removes from the server's files, or each node's, the history before a commit or a timestamp.",
-                        .example = "[1]"},
+    [REQUEST_FORGET] =
+        {.name = "forget",
+         .params = {{"before", PARAM_ANY, false}},
+         .role = ROLE_ADMIN,
+         .help =
+             "Removes from the server's files, or each node's, the history before a commit or a timestamp.",
+         .example = "[1]"},
     [REQUEST_CENSUS] = {.name = "census",
                         .role = ROLE_READ,
                         .help = "The number and the bytes of objects by type, resident and stored.",

@@ -29,7 +29,7 @@ typedef struct {
     TableUsage usage;
     uint64_t held_bytes; /* of the disk, allocated to data.mdb */
     uint64_t disk_free_bytes;
-    bool is_denied;                      /* the disk refused blocks that it shows as free, as under a quota */
+    bool is_denied; /* the disk refused blocks that it shows as free, as under a quota */
     bool peers_are_full;
     unsigned leaf_id_bits;               /* an average leaf has at least 2 to this power of rows */
     uint64_t used_at_open;               /* with what recovery found in the log */
