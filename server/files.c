@@ -1,6 +1,7 @@
 #include "server/files.h"
 
 #include "server/engine/engine.h"
+#include "store/rounds.h"
 
 typedef struct {
     bool has_warned;
@@ -13,6 +14,8 @@ static void tick(Engine *engine, void *state) {
     if (lacks_files && !files->has_warned)
         engine_log(engine, "data.mdb or a file of the log has been deleted, so a crash would lose commits; "
                            "take a backup now, and then restart the server");
+    /* A node then hands over, and takes a copy. */
+    if (lacks_files && engine->options.store.is_node) store_note_damage(engine->store);
     files->has_warned = lacks_files;
     if (lacks_files) (void)store_sweep_request(engine->store);
 }

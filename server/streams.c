@@ -12,6 +12,7 @@
 #include "server/engine/readers/growth.h"
 #include "server/engine/reply.h"
 #include "server/engine/tools/tools.h"
+#include "store/rounds.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -82,8 +83,11 @@ static Status run_scan(void *context, FullScanStatus *status, FILE *out, Error *
                           &(DumpOptions){.system_prefixes = streams_dumped_prefixes(stream->with_users),
                                          .salvages = stream->salvages},
                           error);
-    default: return check_write(&scan, stream->history, NULL, error);
+    default: break;
     }
+    Status outcome = check_write(&scan, stream->history, NULL, error);
+    status->has_met_damage = store_has_met_damage(engine->store);
+    return outcome;
 }
 
 static void free_stream(uv_handle_t *poll) {
@@ -157,6 +161,8 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
         if (is_pulled(stream)) answer_chunk(stream);
         return;
     }
+    /* A node then mends itself. */
+    if (stream->process.status->has_met_damage) store_note_damage(stream->engine->store);
     Error error;
     full_scan_reap(&stream->process, size < 0, &error);
     finish_stream(stream, &error);

@@ -159,6 +159,9 @@ MUST_USE Status rounds_recover(Store *store, SegmentRange files, bool has_log, E
 /* The part of store_set_aside that is on disk. The table is closed. */
 MUST_USE Status rounds_set_files_aside(Store *store, const Error *cause, Error *error);
 
+/* Puts `prefix` before the names of the table and the log's segments. */
+MUST_USE Status rounds_rename_files(Disk *disk, const char *prefix, Error *error);
+
 /* open.c: records durably in LMDB that the log is needed, and makes a log if there is none. It comes before
  * anything is logged or any segment released. Cheap once it has succeeded. */
 MUST_USE Status store_activate(Store *store, Error *error);

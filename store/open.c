@@ -317,6 +317,10 @@ bool store_lacks_files(const Store *store) {
 }
 
 Status store_replace(Store *store, const char *name, Error *error) {
+    return store_replace_keeping(store, name, NULL, error);
+}
+
+Status store_replace_keeping(Store *store, const char *name, const char *prefix, Error *error) {
     Disk *disk = store->disk;
     if (store_is_being_read(store)) return error_set(error, ERR_CONFLICT, "%s is being read", disk->path);
     /* A node may be taking a copy just because its own database cannot be written. */
@@ -328,7 +332,7 @@ Status store_replace(Store *store, const char *name, Error *error) {
     if (transfer_take_history(store, name, error)) return error->status;
     disk->table_close(disk);
     /* A stopped database needs no log, so it is whole at each step. */
-    if (log_remove_all(disk, error)) return error->status;
+    if (prefix ? rounds_rename_files(disk, prefix, error) : log_remove_all(disk, error)) return error->status;
     char path[NAME_MAX];
     (void)snprintf(path, sizeof path, "%s/" TABLE_NAME, name);
     int code = disk->sync_names(disk);

@@ -74,6 +74,12 @@ bool store_has_met_damage(const Store *store);
 /* For a failure of a job, which may have been for damage. */
 void store_note_failure(Store *store, const Error *error);
 
+/* For damage that the store has not met itself. */
+void store_note_damage(Store *store);
+
+/* As store_replace, but keeps the old table and log, with `prefix` before their names. NULL keeps nothing. */
+MUST_USE Status store_replace_keeping(Store *store, const char *name, const char *prefix, Error *error);
+
 /* Records the loss, renames the database's files to damaged-*, and goes on with an empty database. Fails with
  * `cause` if the directory is no node's, or a snapshot is held. The caller drops its heap. */
 MUST_USE Status store_set_aside(Store *store, const Error *cause, Error *error);

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/param.h>
 
@@ -138,31 +139,39 @@ bool store_has_met_damage(const Store *store) {
     return store->disk->has_met_damage || store_is_frozen(store);
 }
 
-void store_note_failure(Store *store, const Error *error) {
-    if (store_failed_for_damage(error)) store->disk->has_met_damage = true;
+void store_note_damage(Store *store) {
+    store->disk->has_met_damage = true;
 }
 
-static int rename_aside(Disk *disk, const char *name) {
-    char aside[DISK_NAME_SIZE + sizeof SET_ASIDE_PREFIX];
-    (void)snprintf(aside, sizeof aside, SET_ASIDE_PREFIX "%s", name);
+void store_note_failure(Store *store, const Error *error) {
+    if (store_failed_for_damage(error)) store_note_damage(store);
+}
+
+static int rename_aside(Disk *disk, const char *prefix, const char *name) {
+    char aside[NAME_MAX];
+    (void)snprintf(aside, sizeof aside, "%s%s", prefix, name);
     int code = disk->rename(disk, name, aside);
     return code == ENOENT ? 0 : code ? code : disk->sync_names(disk);
 }
 
-Status rounds_set_files_aside(Store *store, const Error *cause, Error *error) {
-    Disk *disk = store->disk;
-    NodeFile file = store->node.file;
+Status rounds_rename_files(Disk *disk, const char *prefix, Error *error) {
     SegmentRange files;
+    if (log_list(disk, &files, error)) return error->status;
+    /* A start that finds a log but no table sets the rest aside. */
+    int code = rename_aside(disk, prefix, TABLE_NAME);
+    for (uint64_t number = files.lowest; !code && number && number <= files.highest; number++)
+        code = rename_aside(disk, prefix, segment_name(number).text);
+    return code ? disk_error(disk, code, "set aside", TABLE_NAME, error) : STATUS_OK;
+}
+
+Status rounds_set_files_aside(Store *store, const Error *cause, Error *error) {
+    NodeFile file = store->node.file;
     store_notice(store,
                  "%.*s; this node sets its database aside, as " SET_ASIDE_PREFIX "*, and will take a peer's",
                  (int)strcspn(cause->message, ";"), cause->message);
     node_file_add_doubt(&file, DOUBT_LOST, (RoundPoint){0});
-    if (store_save_node_file(store, &file, error) || log_list(disk, &files, error)) return error->status;
-    /* With a log but no table the next start comes here again, and goes on. */
-    int code = rename_aside(disk, TABLE_NAME);
-    for (uint64_t number = files.lowest; !code && number && number <= files.highest; number++)
-        code = rename_aside(disk, segment_name(number).text);
-    return code ? disk_error(disk, code, "set aside", TABLE_NAME, error) : STATUS_OK;
+    if (store_save_node_file(store, &file, error)) return error->status;
+    return rounds_rename_files(store->disk, SET_ASIDE_PREFIX, error);
 }
 
 static void find_set_aside(void *found, const char *name) {

@@ -10,6 +10,9 @@
 
 enum { US_PER_SECOND = 1000000, NS_PER_US = 1000 };
 
+static const char FOREIGN_TROUBLE[] = "it is of another cluster, or one of the two is from before a "
+                                      "recovery; start the one that is out of date on an empty directory";
+
 const char *node_role_name(NodeRole role) {
     static const char *const names[] = {
         [NODE_UNREACHABLE] = "unreachable", [NODE_JOINING] = "joining", [NODE_COPYING] = "copying",
@@ -30,6 +33,7 @@ static void pack_row(Cluster *cluster, Request *request, const Member *member, u
     const Greeting *greeting =
         member->id == cluster->self.id ? &own : peer_network_greeting(cluster->network, member->id);
     const char *trouble = peer_network_trouble(cluster->network, member->id);
+    if (status.is_foreign) trouble = FOREIGN_TROUBLE;
     if (!greeting) status.role = NODE_UNREACHABLE;
     OpenContainer row = byte_buffer_open_map(&request->result);
     msgpack_pack_uint64(result_field(request, &row, "node"), member->id);
@@ -41,7 +45,7 @@ static void pack_row(Cluster *cluster, Request *request, const Member *member, u
         pack_mended_text(result_field(request, &row, "address"), bytes_of(status.client_address));
         msgpack_pack_uint64(result_field(request, &row, "commit"), status.commit);
         msgpack_pack_uint64(result_field(request, &row, "lag"), newest - status.commit);
-        pack_flag(result_field(request, &row, "damaged"), status.is_in_doubt);
+        pack_flag(result_field(request, &row, "damaged"), status.is_in_doubt || status.is_damaged);
         pack_flag(result_field(request, &row, "full"), status.is_full);
         pack_mended_text(result_field(request, &row, "version"), bytes_of(greeting->release));
         msgpack_pack_uint64(result_field(request, &row, "protocol"), greeting->protocol);
@@ -98,9 +102,9 @@ static void advance_change(Cluster *cluster) {
     const char *trouble = peer_network_trouble(cluster->network, cluster->subject);
     if (trouble) error_set(&cluster->subject_trouble, ERR_NOT_FOUND, "%s", trouble);
     if (peer_network_greeting(cluster->network, cluster->subject)) {
-        bool is_heard = cluster_node_status(cluster->node, cluster->subject).role != NODE_UNREACHABLE;
-        error_set(&cluster->subject_trouble, is_heard ? STATUS_OK : ERR_CONFLICT,
-                  "it is connected, but it is silent or of another cluster");
+        NodeStatus status = cluster_node_status(cluster->node, cluster->subject);
+        error_set(&cluster->subject_trouble, status.role != NODE_UNREACHABLE ? STATUS_OK : ERR_CONFLICT, "%s",
+                  status.is_foreign ? FOREIGN_TROUBLE : "it is connected, but it is silent");
     }
     Error outcome;
     if (!cluster_node_change_is_over(cluster->node, &outcome)) return;
@@ -187,7 +191,9 @@ static Progress start_recovery(Cluster *cluster, Request *request) {
 
 void admin_advance(Cluster *cluster) {
     if (cluster->admin == ADMIN_CHANGING) advance_change(cluster);
-    if (cluster->admin == ADMIN_RECOVERING && !cluster->server->engine->current) recover(cluster);
+    if (cluster->admin == ADMIN_RECOVERING && !cluster->server->engine->current &&
+        cluster_node_has_listened(cluster->node))
+        recover(cluster);
 }
 
 Progress cluster_handle(Cluster *cluster, Request *request) {

@@ -239,7 +239,7 @@ void cluster_add_stats(Cluster *cluster, Request *request, OpenContainer *map) {
     msgpack_pack_uint64(result_field(request, map, "node"), cluster->self.id);
     wire_pack_text(result_field(request, map, "role"), node_role_name(status.role));
     msgpack_pack_uint64(result_field(request, map, "term"), status.term);
-    msgpack_pack_int(result_field(request, map, "node_damaged"), status.is_in_doubt);
+    msgpack_pack_int(result_field(request, map, "node_damaged"), status.is_in_doubt || status.is_damaged);
     msgpack_pack_uint64(result_field(request, map, "rounds"), stats.rounds);
     msgpack_pack_uint64(result_field(request, map, "confirmations"), stats.confirmations);
     msgpack_pack_uint64(result_field(request, map, "copies"), stats.copies);

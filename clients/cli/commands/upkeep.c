@@ -58,7 +58,8 @@ static bool show_findings(Cli *cli, const char *findings, size_t size) {
         return cli_fail("found 1 problem, in history; the present data is sound");
     if (count > 0)
         return cli_fail("found %s problem%s; restore a backup, drop damaged instances with `dropDamaged`, or "
-                        "save the rest with `slotdb dump --salvage`",
+                        "save the rest with `slotdb dump --salvage`; in a cluster, first let the node mend "
+                        "itself from a sound one, and check again",
                         format_count(count).text, count == 1 ? "" : "s");
     if (!cli->json)
         printf("No problems in %s object%s.\n", format_count(objects).text, objects == 1 ? "" : "s");

@@ -115,6 +115,10 @@ bool doubt_needs_operator(const ClusterNode *node) {
 }
 
 static void tell_operator(ClusterNode *node) {
+    if (node->successor) {
+        node_complain(node, SUCCESSOR_FORMAT, node->successor);
+        return;
+    }
     BestLog best;
     find_best(node, &best);
     uint64_t unheard = doubt_unheard_voter(node, &best.members, node_file(node)->lineage);

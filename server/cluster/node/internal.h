@@ -8,6 +8,7 @@
  *     peers.c        frames in and out, and what each peer last said of itself
  *     doubt.c        whom a node may vote for after it has lost something
  *     joining.c      founding a cluster, and taking a copy
+ *     lineage.c      telling this cluster from another, and from itself before a recovery
  *     members.c      changes of members and of leader, and recovery from a lost majority
  *     format_1.c     the directory of a node that wrote format 1 */
 #ifndef SERVER_CLUSTER_NODE_INTERNAL_H
@@ -32,6 +33,7 @@ typedef struct {
     char client_address[NODE_ADDRESS_SIZE];
     Membership members; /* with every voter that its log may yet have */
     uint64_t founding_nonce;
+    uint64_t foreign_until_ms; /* until then, it counts as running in another lineage */
     uint64_t left_ms;  /* when this node, as the leader, saw it hang up; 0 once it is back with its log */
     bool needs_rounds; /* it is taking a copy, or catching up after one */
 
@@ -118,6 +120,9 @@ struct ClusterNode {
     uint64_t nonce, status_at_ms, piece_serial;
     NodeRole told_role;
     Membership told_peers;
+
+    uint64_t stored_lineage; /* the database's, if the node started without its file */
+    uint64_t successor;      /* a node that it has met, of the cluster that was recovered from this one */
 
     bool is_cofounder, has_told_doubt;
     uint64_t opened_ms, doubted_ms;
@@ -302,7 +307,23 @@ void joining_advance(ClusterNode *node);
 /* Saves the file, and makes the store replicated from `file->base` on. */
 MUST_USE Status joining_begin_rounds(ClusterNode *node, NodeFile *file, Error *error);
 
+/* ---- lineage.c ---- */
+
+#define SUCCESSOR_FORMAT                                                                                     \
+    "the cluster has been recovered, and goes on at node %" PRIu64                                           \
+    "; start this node on an empty directory, and add it there"
+
+uint64_t lineage_draw_successor(const ClusterNode *node);
+void lineage_meet_other(ClusterNode *node, Peer *peer, uint64_t lineage);
+
+/* The first leader of a lineage commits that lineage. Before that, reading fails with ERR_NOT_FOUND. */
+MUST_USE Status lineage_begin(ClusterNode *node, Error *error);
+MUST_USE Status lineage_read(ClusterNode *node, uint64_t *out, Error *error);
+
 /* ---- members.c ---- */
+
+/* Whether the leader no longer lists this node. The round of a removal need not reach its subject. */
+bool node_is_removed(const ClusterNode *node);
 
 void change_advance(ClusterNode *node);
 

@@ -25,6 +25,11 @@ static bool has_database(const ClusterNode *node) {
     return store_is_replicated(node->store) && node_file(node)->members_size > 0;
 }
 
+/* The node has a cluster's database, but has lost the file that goes with it. */
+static bool is_orphan(const ClusterNode *node) {
+    return store_is_replicated(node->store) && !has_database(node);
+}
+
 static bool is_awaited_database(const ClusterNode *node, const NodeFile *file) {
     StoreStats stats = store_stats(node->store);
     return file->base.index && file->base.commit == stats.run &&
@@ -68,6 +73,8 @@ Status joining_open(ClusterNode *node, Error *error) {
         node_file_add_doubt(&file, DOUBT_LOST, (RoundPoint){0});
         if (node_write_file(node, &file, error)) return error->status;
     }
+    Error unknown;
+    if (is_orphan(node) && lineage_read(node, &node->stored_lineage, &unknown)) node->stored_lineage = 0;
     node->has_told_doubt = saved->doubt.level != DOUBT_NONE;
     if (node->has_told_doubt)
         engine_log(node->engine,
@@ -101,7 +108,7 @@ static bool try_to_found(ClusterNode *node) {
     const Membership *listed = &node->options.listed;
     size_t empty = 1;
     FOR_EACH_PEER(peer, node) {
-        if (peer->status.role && peer->lineage) return false;
+        if (peer->status.role && (peer->lineage || peer->status.last.index)) return false;
         empty += peer_is_fresh(node, peer) && peer_is_reachable(node, peer) &&
                  membership_find(listed, peer->id) && peer->status.listed_hash == node_listed_hash(node);
     }
@@ -115,7 +122,17 @@ static bool try_to_found(ClusterNode *node) {
 
 static void explain_wait(ClusterNode *node) {
     const Peer *best = peers_best(node);
-    if (node->now_ms < node->opened_ms + QUIET_ELECTIONS * node->options.election_ms) return;
+    if (node->now_ms < node->opened_ms + QUIET_ELECTIONS * node->options.election_ms || node->successor)
+        return;
+    if (is_orphan(node)) {
+        node_complain(node,
+                      "this node has lost its file `" NODE_FILE_NAME
+                      "`, so it keeps its database, at commit %" PRIu64
+                      ", and waits for a leader; if most nodes have lost files, run `slotdb cluster recover` "
+                      "on the node with the highest commit",
+                      store_rounds(node->store).agreed.commit);
+        return;
+    }
     FOR_EACH_PEER(peer, node) {
         if (best || !peer_is_reachable(node, peer) || peer->status.listed_hash == node_listed_hash(node))
             continue;
@@ -180,12 +197,29 @@ static bool wants_copy(const ClusterNode *node) {
     return !has_database(node) || node->is_behind || store_has_met_damage(node->store);
 }
 
+/* Only a leader is known to have every answered commit. With none, this node may be the last that has some.
+ */
+static bool may_give_up_database(const ClusterNode *node, RoundPoint donors_last, uint64_t copys_commit) {
+    RoundRange own = store_rounds(node->store);
+    return !is_orphan(node) || peers_leader(node) ||
+           (!round_is_behind(donors_last, own.last) && copys_commit >= own.agreed.commit);
+}
+
+static bool reaches_sound_database(const ClusterNode *node) {
+    FOR_EACH_PEER(peer, node) {
+        if (peer_is_reachable(node, peer) && peer->status.has_database && !peer->status.is_damaged)
+            return true;
+    }
+    return false;
+}
+
 static const Peer *choose_donor(const ClusterNode *node) {
     const Peer *leader = peers_leader(node), *best = peers_best(node);
     if (leader && !leader->status.is_damaged) return leader;
     if (!leader && has_database(node)) return NULL;
     if (!leader && best && !node->is_cofounder && doubt_unheard_voter(node, &best->members, best->lineage))
         return NULL;
+    if (best && !may_give_up_database(node, best->status.last, best->status.commit)) return NULL;
     FOR_EACH_PEER(peer, node) {
         if (peer_is_fresh(node, peer) && peer_is_reachable(node, peer) && peer->status.has_database &&
             !peer->status.is_damaged && (leader ? peer->status.role == NODE_FOLLOWER : peer == best))
@@ -197,8 +231,11 @@ static const Peer *choose_donor(const ClusterNode *node) {
 /* Much may have happened while the copy was on its way. */
 static bool is_of_use(ClusterNode *node, const Label *label) {
     RoundRange rounds = store_rounds(node->store);
-    uint64_t lineage = node_file(node)->lineage, index = label->point.index;
+    const Peer *best = peers_best(node);
+    uint64_t lineage = cluster_node_lineage(node), index = label->point.index;
     if (node_is_raft_leader(node) || (lineage && lineage != label->lineage)) return false;
+    if (!may_give_up_database(node, best ? best->status.last : label->point, label->point.commit))
+        return false;
     if (!has_database(node) || store_has_met_damage(node->store)) return true;
     return index > rounds.last.index ||
            (index > rounds.agreed.index && store_round_point(node->store, index).term != label->point.term);
@@ -229,9 +266,18 @@ static Status take_copy(ClusterNode *node, const Label *label, Error *error) {
     /* A backup or a peer still reads the old database. */
     if (store_is_being_read(node->store)) return STATUS_OK;
     consensus_stop(node);
+    /* Without its file, the node cannot know that the copy has all that this database has. */
+    bool keeps_old = is_orphan(node);
+    char prefix[sizeof "replaced-18446744073709551615-"];
+    (void)snprintf(prefix, sizeof prefix, "replaced-%" PRIu64 "-", store_rounds(node->store).last.commit);
     prepare_file(node, label, &file);
     if (!node_save(node, &file)) return STATUS_OK;
-    if (store_replace(node->store, node->options.copy_directory, error) ||
+    if (keeps_old)
+        engine_log(node->engine,
+                   "cluster: the old database is kept as %s/%s*; delete those files once the cluster is seen "
+                   "to lack nothing",
+                   node->engine->options.store.directory, prefix);
+    if (store_replace_keeping(node->store, node->options.copy_directory, keeps_old ? prefix : NULL, error) ||
         engine_recover(node->engine, &cause, error) || finish_beginning(node, error))
         return error->status;
     node->copy = COPY_NONE;
@@ -254,6 +300,10 @@ void joining_advance(ClusterNode *node) {
             node_fail(node, &error);
         return;
     }
+    if (store_has_met_damage(node->store) && cluster_node_has_listened(node) && !reaches_sound_database(node))
+        node_complain(node, "this node's database is damaged, and it reaches no node with a sound one to "
+                            "copy; start such a node, or else run `slotdb --stale check` on each node, and "
+                            "restore a backup or salvage the best");
     if (!wants_copy(node) || node_is_raft_leader(node)) return;
     const Peer *donor = has_no_file(node) && is_first(node) && try_to_found(node) ? NULL : choose_donor(node);
     if (!donor) {

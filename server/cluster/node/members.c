@@ -3,8 +3,15 @@
 
 enum { CHECK_ELECTIONS = 2, REACH_ELECTIONS = 6, CATCH_UP_ELECTIONS = 60, HAND_OVER_AGAIN_ELECTIONS = 20 };
 
+bool node_is_removed(const ClusterNode *node) {
+    const Peer *leader = peers_leader(node);
+    return leader && node->is_running && !node_is_raft_leader(node) &&
+           leader->term >= node_file(node)->term && membership_has_voter(&node->members, node->options.id) &&
+           !membership_find(&leader->members, node->options.id);
+}
+
 void cluster_node_members(const ClusterNode *node, Membership *out) {
-    *out = node->members;
+    *out = node_is_removed(node) ? peers_leader(node)->members : node->members;
 }
 
 /* A change counts on a peer only once that has been heard since the change was asked for. */
@@ -276,6 +283,8 @@ void change_advance(ClusterNode *node) {
     Change *change = &node->change;
     if (change->step == STEP_OVER) {
         hand_over_if_unfit(node);
+        if (!node->leader && node_is_removed(node))
+            node_complain(node, "this node has been removed from its cluster; stop it");
     } else if (change->step == STEP_SEE_LEADER) {
         if (node->leader == change->subject.id)
             end_handover(node);
@@ -327,16 +336,35 @@ static void describe_log(ClusterNode *node, Recovery *out) {
     if (status) out->last_time_us = 0;
 }
 
+bool cluster_node_has_listened(const ClusterNode *node) {
+    return node->now_ms >= node->opened_ms + CHECK_ELECTIONS * node->options.election_ms;
+}
+
+/* Unlike peers_best, this counts a node that has a log but has lost its file. */
+static const Peer *find_later_log(const ClusterNode *node) {
+    const Peer *latest = NULL;
+    FOR_EACH_PEER(peer, node) {
+        if (peer_is_reachable(node, peer) &&
+            round_is_behind(latest ? latest->status.last : store_rounds(node->store).last, peer->status.last))
+            latest = peer;
+    }
+    return latest;
+}
+
 static Status check_recovery(ClusterNode *node, Error *error) {
-    const Peer *best = peers_best(node);
+    const Peer *later = find_later_log(node);
     if (!store_is_replicated(node->store))
         return error_set(error, ERR_CONFLICT, "node %" PRIu64 " has no database to recover with",
                          node->options.id);
     if (node_runs_ahead(node) || peers_leader(node))
         return error_set(error, ERR_CONFLICT, "the cluster has a leader, so it needs no recovery");
-    if (peer_is_reachable(node, best) && round_is_behind(store_rounds(node->store).last, best->status.last))
+    if (node->successor)
+        return error_set(error, ERR_CONFLICT,
+                         SUCCESSOR_FORMAT "; if that cluster is lost too, restart this node first",
+                         node->successor);
+    if (later)
         return error_set(error, ERR_CONFLICT, "node %" PRIu64 " has a later log than this one; recover there",
-                         best->id);
+                         later->id);
     return STATUS_OK;
 }
 
@@ -350,7 +378,7 @@ Status cluster_node_recover(ClusterNode *node, Recovery *out, Error *error) {
     Membership alone = {.members = {*self}, .count = 1};
     alone.members[0].votes = true;
     NodeFile file = {.id = self->id,
-                     .lineage = node_random(node) | 1,
+                     .lineage = lineage_draw_successor(node),
                      .term = node_file(node)->term > last.term ? node_file(node)->term : last.term,
                      .members_index = last.index};
     if (!members_encode(&alone, &file)) return store_out_of_memory(error);

@@ -9,6 +9,7 @@ cluster_node_library = static_library(
     'format_1.c',
     'format_1_log.c',
     'joining.c',
+  'lineage.c',
     'members.c',
     'message.c',
     'node.c',

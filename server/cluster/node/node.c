@@ -1,5 +1,4 @@
 /* A node's part in each turn: it leads or follows, proposes rounds, and applies those that are agreed. */
-#include "core/base/byte_order.h"
 #include "server/cluster/node/internal.h"
 
 #include <stdarg.h>
@@ -75,10 +74,6 @@ NodeRole node_role(const ClusterNode *node) {
     return node_runs_ahead(node) ? NODE_LEADER : NODE_FOLLOWER;
 }
 
-uint64_t cluster_node_lineage(const ClusterNode *node) {
-    return node_file(node)->lineage;
-}
-
 NodeStats cluster_node_stats(const ClusterNode *node) {
     return node->stats;
 }
@@ -90,9 +85,11 @@ Status node_refuse(const ClusterNode *node, Error *error) {
     if (leader)
         return error_set(error, ERR_NOT_LEADER, "node %" PRIu64 " is not the leader; ask %s",
                          node->options.id, leader);
+    if (node->successor) return error_set(error, ERR_NOT_LEADER, SUCCESSOR_FORMAT, node->successor);
     return error_set(
         error, ERR_NOT_LEADER, "node %" PRIu64 " %s; try again, or ask another node", node->options.id,
-        !can_run_raft(node) ? "has not yet joined its cluster"
+        !can_run_raft(node)     ? "has not yet joined its cluster"
+        : node_is_removed(node) ? "has been removed from its cluster"
         : doubt_needs_operator(node)
             ? "knows of no leader, as most nodes have lost their logs (see `slotdb cluster recover`)"
         : node->phase == PHASE_ELECTED && replication_lacks_room(node)
@@ -193,28 +190,6 @@ void node_step_down(ClusterNode *node, const char *why) {
     engine_wake_in(node->engine, 0);
 }
 
-/* The first leader of a lineage commits that lineage. A new database needs such a commit, since a reply that
- * shows commit 0 would wait for no ticket. And after a recovery the ids of the lost commits are given out
- * again, so the signed references to those must stop working. */
-static Status begin_lineage(ClusterNode *node, Error *error) {
-    static const Bytes key = {"lineage", sizeof "lineage" - 1};
-    char value[1 + sizeof(uint64_t)] = {'\xcf'};
-    save_be64(value + 1, node_file(node)->lineage);
-    Bytes stored, lineage = {value, sizeof value};
-    Status status = store_system_get(node->store, key, &stored, error);
-    /* A leader that cannot read it has damage, and hands over. */
-    if (status ? status != ERR_NOT_FOUND : bytes_compare(stored, lineage) == 0) return STATUS_OK;
-    if (store_system_put(node->store, key, lineage, error) ||
-        (!status && secret_join_era(node->engine, error))) {
-        store_abort(node->store);
-        return error->status;
-    }
-    store_note_collection(node->store); /* so that a database that is full can still have a leader */
-    if (engine_commit_as(node->engine, &(Author){.verb = bytes_of("cluster")}, error)) return error->status;
-    secret_load(node->engine);
-    return STATUS_OK;
-}
-
 static void lead(ClusterNode *node) {
     Engine *engine = node->engine;
     /* The services begin as after a restart, from what is stored. */
@@ -225,7 +200,7 @@ static void lead(ClusterNode *node) {
     engine_log(engine, "the leader, in term %" PRIu64 ", at commit %" PRIu64, node->led_term,
                store_run_commit(node->store));
     Error error;
-    if (begin_lineage(node, &error))
+    if (lineage_begin(node, &error))
         node_step_down(node, error.message);
     else
         engine_tick(engine);

@@ -131,13 +131,16 @@ typedef struct {
     bool is_in_doubt; /* it may have lost what it had acknowledged, and has yet to get that back */
     bool is_full;     /* its log has no room */
     char client_address[NODE_ADDRESS_SIZE];
+    bool is_damaged; /* it has met damage in its database, and has yet to take a copy */
+    bool is_foreign; /* it runs, but in another cluster */
 } NodeStatus;
 
 /* This node's own status, or what a peer last said. Peers say it several times in each `election_ms`, and one
  * that has been silent for twice that time is NODE_UNREACHABLE. */
 NodeStatus cluster_node_status(const ClusterNode *node, uint64_t id);
 
-/* The members as the log has them, or those of --cluster until there is a log. */
+/* The members as the log has them, or those of --cluster until there is a log. A node that has been removed
+ * gives the leader's. */
 void cluster_node_members(const ClusterNode *node, Membership *out);
 
 typedef struct {
@@ -170,11 +173,14 @@ typedef struct {
     bool was_in_doubt;
 } Recovery;
 
+/* Whether the node has run for long enough to have heard from the others that run. A recovery should wait for
+ * that. */
+bool cluster_node_has_listened(const ClusterNode *node);
+
 /* After the loss of a majority, between turns: makes this node the only member of a new cluster, with all
  * that its log holds. The old members are not listened to again until they come with empty directories. Fails
- * with ERR_CONFLICT if there is a leader, if this node has no database, or if a node that it reaches has
- * more.
- */
+ * with ERR_CONFLICT if there is a leader, if this node has no database, if a node that it reaches has
+ * more, or if it has met a node that was recovered already. */
 MUST_USE Status cluster_node_recover(ClusterNode *node, Recovery *out, Error *error);
 
 #endif

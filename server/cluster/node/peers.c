@@ -119,7 +119,7 @@ static void send_in_pieces(ClusterNode *node, uint64_t peer, const PeerMessage *
 
 void peers_send(ClusterNode *node, uint64_t peer, PeerMessage *message) {
     char bytes[MESSAGE_HEAD_MAX];
-    message->lineage = node_file(node)->lineage;
+    message->lineage = cluster_node_lineage(node);
     Bytes head = {bytes, message_encode_head(message, bytes)};
     if (message->body.size > PIECE_BYTES)
         send_in_pieces(node, peer, message, head);
@@ -193,7 +193,9 @@ static void send_status(ClusterNode *node, const Membership *members) {
         .body = byte_buffer_bytes(body)};
     FOR_EACH_PEER(peer, node) {
         if (!peer->id || body->failed) continue;
-        if (!membership_find(&node->told_peers, peer->id) && !peer_is_reachable(node, peer)) continue;
+        if (!membership_find(&node->told_peers, peer->id) && !peer_is_reachable(node, peer) &&
+            node->now_ms >= peer->foreign_until_ms)
+            continue;
         message.status.echo = peer->status.nonce;
         message.status.is_cofounder = peer->status.role && peer->founding_nonce == peer->status.nonce;
         peers_send(node, peer->id, &message);
@@ -270,17 +272,22 @@ NodeStatus cluster_node_status(const ClusterNode *node, uint64_t id) {
     const Peer *peer = peer_find(node, id);
     NodeStatus status = {0};
     if (id == node->options.id) {
-        status = (NodeStatus){node_role(node),
-                              node_file(node)->term,
-                              store_durable_commit(node->store),
-                              node_doubt_level(node) != DOUBT_NONE,
-                              node_is_full(node),
-                              ""};
+        status = (NodeStatus){.role = node_role(node),
+                              .term = node_file(node)->term,
+                              .commit = store_durable_commit(node->store),
+                              .is_in_doubt = node_doubt_level(node) != DOUBT_NONE,
+                              .is_full = node_is_full(node),
+                              .is_damaged = store_has_met_damage(node->store)};
         memcpy(status.client_address, node->options.client_address, NODE_ADDRESS_SIZE);
+    } else if (peer && node->now_ms < peer->foreign_until_ms) {
+        status.is_foreign = true;
     } else if (peer_is_reachable(node, peer)) {
-        status = (NodeStatus){(NodeRole)peer->status.role, peer->term,
-                              peer->status.commit,         peer->status.doubt_level != DOUBT_NONE,
-                              peer->status.is_full,        ""};
+        status = (NodeStatus){.role = (NodeRole)peer->status.role,
+                              .term = peer->term,
+                              .commit = peer->status.commit,
+                              .is_in_doubt = peer->status.doubt_level != DOUBT_NONE,
+                              .is_full = peer->status.is_full,
+                              .is_damaged = peer->status.is_damaged};
         memcpy(status.client_address, peer->client_address, NODE_ADDRESS_SIZE);
     }
     return status;
@@ -336,18 +343,16 @@ static void dispatch(ClusterNode *node, Peer *peer, const PeerMessage *message) 
 }
 
 static void handle(ClusterNode *node, uint64_t id, Bytes frame) {
-    uint64_t lineage = node_file(node)->lineage;
+    uint64_t lineage = cluster_node_lineage(node);
     PeerMessage message;
     if (!message_decode(frame, &message)) {
         node_complain(node, "node %" PRIu64 " has sent a malformed message", id);
     } else if (lineage && message.lineage && message.lineage != lineage) {
-        node_complain(node,
-                      "node %" PRIu64 " is of another cluster, or of this one from before a recovery; start "
-                      "whichever node is out of date on an empty directory",
-                      id);
+        lineage_meet_other(node, peer_of(node, id), message.lineage);
     } else {
         Peer *peer = peer_of(node, id);
         peer->heard_ms = node->now_ms;
+        peer->foreign_until_ms = 0;
         if (message.kind == MESSAGE_STATUS)
             receive_status(node, peer, &message);
         else if (node->is_running && message.lineage)

@@ -21,6 +21,7 @@ typedef struct Engine Engine;
 typedef struct {
     _Atomic Oid at, next_oid; /* the id that the scan has reached, and where the ids end */
     Error outcome;
+    atomic_bool has_met_damage; /* in the table, during a check */
 } FullScanStatus;
 
 typedef struct {

@@ -1,0 +1,75 @@
+/* A lineage names a cluster, from its founding or a recovery until the next recovery. Nodes of two lineages
+ * tell each other their status, and nothing else. Its bits are
+ *
+ *     family (20) | generation (12) | random (32)
+ *
+ * Founding draws them all. A recovery keeps the family and counts the generation up, so a node from before it
+ * can tell its cluster's successor from a stranger. */
+#include "core/base/byte_order.h"
+#include "server/cluster/node/internal.h"
+
+enum { GENERATION_SHIFT = 32, FAMILY_SHIFT = 44, GENERATIONS = 1 << (FAMILY_SHIFT - GENERATION_SHIFT) };
+
+static const Bytes KEY = {"lineage", sizeof "lineage" - 1};
+enum { VALUE_SIZE = 1 + sizeof(uint64_t) }; /* a uint64 of msgpack */
+
+uint64_t cluster_node_lineage(const ClusterNode *node) {
+    return node_file(node)->lineage ? node_file(node)->lineage : node->stored_lineage;
+}
+
+uint64_t lineage_draw_successor(const ClusterNode *node) {
+    uint64_t old = cluster_node_lineage(node), drawn = node_random(node) | 1;
+    if (!old) return drawn;
+    uint64_t generation = ((old >> GENERATION_SHIFT) + 1) % GENERATIONS;
+    return old >> FAMILY_SHIFT << FAMILY_SHIFT | generation << GENERATION_SHIFT | (uint32_t)drawn;
+}
+
+static bool is_successor(uint64_t lineage, uint64_t of) {
+    uint64_t ahead = ((lineage >> GENERATION_SHIFT) - (of >> GENERATION_SHIFT)) % GENERATIONS;
+    return lineage >> FAMILY_SHIFT == of >> FAMILY_SHIFT && ahead > 0 && ahead < GENERATIONS / 2;
+}
+
+void lineage_meet_other(ClusterNode *node, Peer *peer, uint64_t lineage) {
+    peer->foreign_until_ms = node->now_ms + 2 * node->options.election_ms;
+    /* A cluster that has a leader may have more than the one that was recovered from it. */
+    if (node_runs_ahead(node) || peers_leader(node))
+        node->successor = 0;
+    else if (!node->successor && is_successor(lineage, cluster_node_lineage(node)))
+        node->successor = peer->id;
+    if (node->successor)
+        node_complain(node, SUCCESSOR_FORMAT, node->successor);
+    else
+        node_complain(node,
+                      "node %" PRIu64 " is of another cluster, or of this one from before a recovery; start "
+                      "whichever node is out of date on an empty directory",
+                      peer->id);
+}
+
+Status lineage_read(ClusterNode *node, uint64_t *out, Error *error) {
+    Bytes stored;
+    *out = 0;
+    if (store_system_get(node->store, KEY, &stored, error)) return error->status;
+    if (stored.size == VALUE_SIZE) *out = load_be64(stored.data + 1);
+    return STATUS_OK;
+}
+
+/* A new database needs such a commit, since a reply that shows commit 0 would wait for no ticket. And after a
+ * recovery the ids of the lost commits are given out again, so the signed references to those must stop
+ * working. */
+Status lineage_begin(ClusterNode *node, Error *error) {
+    char value[VALUE_SIZE] = {'\xcf'};
+    save_be64(value + 1, node_file(node)->lineage);
+    uint64_t stored;
+    Status status = lineage_read(node, &stored, error);
+    /* A leader that cannot read it has damage, and hands over. */
+    if (status ? status != ERR_NOT_FOUND : stored == node_file(node)->lineage) return STATUS_OK;
+    if (store_system_put(node->store, KEY, (Bytes){value, sizeof value}, error) ||
+        (!status && secret_join_era(node->engine, error))) {
+        store_abort(node->store);
+        return error->status;
+    }
+    store_note_collection(node->store); /* so that a database that is full can still have a leader */
+    if (engine_commit_as(node->engine, &(Author){.verb = bytes_of("cluster")}, error)) return error->status;
+    secret_load(node->engine);
+    return STATUS_OK;
+}

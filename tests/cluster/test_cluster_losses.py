@@ -1,0 +1,130 @@
+"""After losses that the nodes cannot mend, they keep what is left, and tell the operator the truth."""
+import shutil
+
+import pytest
+from clusters import ask, needs_libraft, status_of, until, wipe
+from harness import slotdb
+
+pytestmark = needs_libraft
+
+
+def recover(node):
+    return node.slotdb("cluster", "recover", node.number, check=False)
+
+
+def lose_file(node):
+    (node.data / "node").unlink()
+
+
+def await_log(node, text):
+    until(lambda: text in node.log(), f"node {node.number} to say {text!r}", seconds=10)
+
+
+@pytest.mark.parametrize("harm", [None, lose_file, wipe], ids=["whole", "without its file", "wiped"])
+def test_nodes_without_their_files_keep_what_the_first_node_lacks(make_cluster, harm):
+    cluster = make_cluster("--election-ms", 200).start()
+    behind, *ahead = cluster.nodes.values()
+    cluster.write("Lobby count := 1")
+    cluster.stale_reader(behind)
+    behind.stop()
+    cluster.write("count = 2")
+    for node in ahead:
+        cluster.stale_reader(node)
+    for node in ahead:
+        node.stop()
+        lose_file(node)
+    if harm:
+        harm(behind)
+    for node in cluster.nodes.values():
+        node.start()
+    assert ("no database" if harm is wipe else "has a later log") in recover(behind).stderr
+    for node in ahead:
+        await_log(node, "keeps its database")
+    survivor = next(node for node in ahead if recover(node).returncode == 0)
+    assert cluster.write("count") == 2
+
+    # The others know of the recovery, and do not begin a second cluster.
+    [other] = [node for node in ahead if node is not survivor]
+    await_log(other, f"has been recovered, and goes on at node {survivor.number}")
+    assert "has been recovered" in recover(other).stderr
+    assert "has been recovered" in other.connect().fails("get", None, "count").message
+    assert "another cluster" in status_of(other, survivor.number)["trouble"]
+    assert "empty directory" in survivor.slotdb(
+        "cluster", "add", other.number, cluster.peers[other.number], check=False).stderr
+    assert "took the copy" not in other.log().split("keeps its database")[-1]
+
+
+def test_a_node_without_its_file_keeps_the_database_that_a_copy_replaces(make_cluster, tmp_path):
+    cluster = make_cluster().start()
+    cluster.write("Lobby count := 1")
+    node = cluster.follower()
+    cluster.stale_reader(node)
+    node.stop()
+    lose_file(node)
+    cluster.write("count = 2")
+    assert cluster.stale_reader(node.start()).eval("count") == 2
+    cluster.await_health()
+    [table] = node.data.glob("replaced-*-data.mdb")
+    prefix = table.name.removesuffix("data.mdb")
+    assert f"{node.data}/{prefix}*" in node.log()
+    (tmp_path / "old").mkdir()
+    for path in node.data.glob(prefix + "*"):
+        shutil.copy(path, tmp_path / "old" / path.name.removeprefix(prefix))
+    assert '"count":1' in slotdb("--data", tmp_path / "old", "dump", "--salvage").stdout.replace(" ", "")
+
+
+def test_a_leader_whose_directory_is_deleted_gives_up_its_place(make_cluster):
+    cluster = make_cluster().start()
+    cluster.write("Lobby count := 1")
+    leader = cluster.leader()
+    shutil.rmtree(leader.data)
+    await_log(leader, "hands over")
+    assert leader.wait() == 1
+    assert cluster.write("count") == 1
+    assert cluster.stale_reader(leader.start()).eval("count") == 1
+
+
+TEXT = "a text that a node loses " * 10
+
+
+def damage_a_record(cluster, nodes):
+    cluster.write("Lobby kept := Object clone; kept text := text; nil", text=TEXT)
+    for node in nodes:
+        cluster.stale_reader(node)
+    for node in nodes:
+        node.stop()
+        table = node.data / "data.mdb"
+        table.write_bytes(table.read_bytes().replace(TEXT.encode(), TEXT.upper().encode()))
+
+
+def test_a_node_mends_the_damage_that_a_check_finds(make_cluster):
+    cluster = make_cluster().start()
+    node = cluster.follower()
+    damage_a_record(cluster, [node])
+    assert "mend itself" in node.start().slotdb("--stale", "check", check=False).stderr
+    await_log(node, "database is damaged, so it takes a copy")
+    until(lambda: ask(node.address, "stats")["copies"], "the copy")
+    assert cluster.stale_reader(node).eval("kept text") == TEXT
+
+
+def test_nodes_that_are_all_damaged_say_that_none_can_mend_them(make_cluster):
+    cluster = make_cluster().start()
+    damage_a_record(cluster, cluster.nodes.values())
+    cluster.start()
+    for node in cluster.nodes.values():
+        node.slotdb("--stale", "eval", "kept text", check=False)
+    for node in cluster.nodes.values():
+        await_log(node, "no node with a sound one")
+        assert status_of(node)["damaged"]
+    for node in cluster.nodes.values():
+        node.kill()
+
+
+def test_a_node_knows_that_it_was_removed(make_cluster):
+    cluster = make_cluster().start()
+    node = cluster.follower()
+    node.kill()
+    cluster.call("cluster", "remove", node.number)
+    await_log(node.start(), "has been removed")
+    assert node.number not in [row["node"] for row in ask(node.address, "cluster")]
+    assert "has been removed" in node.connect().fails("get", None, "count").message
