@@ -118,6 +118,7 @@ Value comparison_members(Vm *vm, List *list) {
 static const char *operand_fault(Vm *vm, Operator op, Value operand) {
     if (op == OP_IN) return value_tag(operand) == TAG_LIST ? NULL : "with `in` only against a List";
     if (op == OP_PREFIX) return value_is_sequence(operand) ? NULL : "for a prefix only against text or bytes";
+    if (op == OP_MENTIONS) return value_tag(operand) == TAG_TEXT ? NULL : "with `mentions` only against text";
     if (op == OP_ANY_CASE)
         return value_is_sequence(operand) || operand == VALUE_NIL ? NULL : "in any case only against text";
     bool has_order = !value_is_object(operand) || vm->types[value_tag(operand)]->compare;
@@ -160,7 +161,8 @@ bool comparison_set_operand(Vm *vm, const Class *class, Tuple *test, Value opera
     Operator op = node_operator(test);
     Symbol *slot = tuple_name(vm, test, test->count - 1);
     class = path_last_class(vm, class, test);
-    if (class && op != OP_IN && op != OP_CONTAINS && !operand_fits_type(vm, class, slot, operand))
+    if (class && op != OP_IN && op != OP_CONTAINS && op != OP_MENTIONS &&
+        !operand_fits_type(vm, class, slot, operand))
         return false;
     const char *fault = operand_fault(vm, op, operand);
     if (fault) {
@@ -262,6 +264,7 @@ bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand) {
     }
     if (UNLIKELY(op == OP_CONTAINS)) return contains(vm, value, operand);
     if (UNLIKELY(op == OP_ANY_CASE)) return equals_in_any_case(vm, value, operand);
+    if (UNLIKELY(op == OP_MENTIONS)) return kind_of(value) == KEY_TEXT && text_mentions(vm, value, operand);
     bool are_small = value_is_fixnum(value & operand),
          are_one_kind = are_small || values_are_one_kind(value, operand);
     if (UNLIKELY(node_is(test, NODE_IN_DOUBT))) note_kind(vm, test, value, operand);

@@ -139,8 +139,8 @@ static int add_node(Compiler *compiler) {
     Vm *vm = compiler->vm;
     const Tuple *node = compiler->node;
     const Layout *layout = class_layout(vm, class_field(vm, compiler->run, RUN_CLASS));
-    static const uint8_t orders[OP_JUDGE + 1] = {[OP_EQUAL] = 2,   [OP_NOT_EQUAL] = 5, [OP_LESS] = 1,
-                                                 [OP_AT_MOST] = 3, [OP_GREATER] = 4,   [OP_AT_LEAST] = 6};
+    static const uint8_t orders[OP_MENTIONS + 1] = {[OP_EQUAL] = 2,   [OP_NOT_EQUAL] = 5, [OP_LESS] = 1,
+                                                    [OP_AT_MOST] = 3, [OP_GREATER] = 4,   [OP_AT_LEAST] = 6};
     Step comparison = {.kind = STEP_COMPARISON,
                        .orders = orders[node_operator(node)],
                        .value = tuple_held(node, NODE_OPERAND),

@@ -22,14 +22,17 @@ Tuple *condition_of_test(Vm *vm, Tuple *path, Bytes operator, Value operand) {
         [OP_PREFIX] = "prefix",
         [OP_ANY_CASE] = "equalsAnyCase",
         [OP_CONTAINS] = "contains",
+        [OP_MENTIONS] = "mentions",
     };
     size_t op = 0;
-    while (op < COUNT_OF(operators) && bytes_compare(operator, bytes_of(operators[op])) != 0) op++;
+    while (op < COUNT_OF(operators) &&
+           (!operators[op] || bytes_compare(operator, bytes_of(operators[op])) != 0))
+        op++;
     if (op == COUNT_OF(operators)) {
-        vm_fault(
-            vm, ERR_BAD_REQUEST,
-            "query: the operator for '%s' must be one of == != < <= > >= in prefix contains equalsAnyCase",
-            tuple_name(vm, path, path->count - 1)->bytes);
+        vm_fault(vm, ERR_BAD_REQUEST,
+                 "query: the operator for '%s' must be one of == != < <= > >= in prefix contains "
+                 "equalsAnyCase mentions",
+                 tuple_name(vm, path, path->count - 1)->bytes);
         return NULL;
     }
     Tuple *test = tuple_new(vm, TEST_FIELDS);

@@ -35,8 +35,9 @@ typedef enum {
     OP_SLOT,       /* the value of its one slot */
     OP_EXPRESSION, /* the value of its message, for each row */
     OP_CONSTANT,   /* the value of its message, which is the same for every row */
-    OP_RAISE, /* evaluating its operand raised: NODE_OPERAND is the exception, for a row that gets here */
-    OP_JUDGE, /* a part of a rule that needs Io code: see rule_tests.h */
+    OP_RAISE,    /* evaluating its operand raised: NODE_OPERAND is the exception, for a row that gets here */
+    OP_JUDGE,    /* a part of a rule that needs Io code: see rule_tests.h */
+    OP_MENTIONS, /* a comparison; it comes last because suspended queries store these numbers */
 } Operator;
 
 static inline bool operator_orders(Operator op) {
@@ -44,7 +45,7 @@ static inline bool operator_orders(Operator op) {
 }
 
 static inline bool operator_compares(Operator op) {
-    return op < OP_SLOT;
+    return op < OP_SLOT || op == OP_MENTIONS;
 }
 
 /* A node is a test, or a term: a value to order by or to return. A comparison has one slot and an operand, or

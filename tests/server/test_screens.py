@@ -181,3 +181,17 @@ def test_alternatives_on_one_slot_are_one_test(db):
         assert page["total"] == 200 and page["explain"]["filters"] <= 1 and page["explain"]["examined"] <= 400
     pairs = [[["n", "==", n], ["email", "equalsAnyCase", f"zoë{n - n % 2}"]] for n in range(2000)]
     assert ask(db, "Member", where=[{"any": pairs}], total=True)["total"] == 1000
+
+
+def test_mentions_ignores_case_accents_and_other_kinds(db):
+    db.exec("""Class define("Memo", slot("text"); slot("about") references("Memo"); index("text"))
+        list("McDonald", "Müller", "Straße 5", "", 5, nil, list("muller")) foreach(text,
+            Memo make(about := Memo make(text := text))); nil""")
+    for part, found in [("cdon", ["McDonald"]), ("MULL", ["Müller"]), ("mu\u0308ller", ["Müller"]),
+                        ("strasse", ["Straße 5"]), ("5", ["Straße 5"]), ("mcdonalds", [])]:
+        assert [row["text"] for row in ask(db, "Memo", where=[["text", "mentions", part]], select=["text"])["rows"]] \
+            == found
+        assert ask(db, "Memo", where=[[["about", "text"], "mentions", part]], total=True)["total"] == len(found)
+        assert ask(db, "Memo", where=[{"not": ["text", "mentions", part]}], total=True)["total"] == 14 - len(found)
+    with pytest.raises(RpcError, match="only against text"):
+        ask(db, "Memo", where=[["text", "mentions", 5]])
