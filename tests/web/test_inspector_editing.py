@@ -111,7 +111,7 @@ def test_an_instance_is_held_to_its_class_and_deleted_with_its_cascade(page, sta
     page.shows("nights", "constraint", within="dialog .problem")
     assert page.control("nights").get_property("value") == "-1"
     page.fill("nights", "1,5", Keys.ENTER)
-    page.shows("Write a whole number", within="dialog .problem")
+    page.shows("Write a number with a point", within="dialog .problem")
     page.keys(Keys.ESCAPE)
 
     page.press("Edit note")

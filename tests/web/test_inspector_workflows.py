@@ -44,8 +44,8 @@ def test_tasks_are_found_read_retried_and_cancelled(page_as, stage):
     page.press("Retry all that match")
     page.press("Retry 2 tasks")
     page.lacks("van1", "van3")
-    page.fill("Argument", "van4", Keys.ENTER)
     page.shows('dispatch("van4")')
+    page.fill("Argument", "van4")  # with no Enter
     page.press("Cancel all that match")
     page.press("Cancel 1 task")
     page.shows("No unfinished task matches")

@@ -4,27 +4,29 @@ import { Ref } from "slotdb/wire";
 import { read } from "../data/connection";
 import type { ClassInfo, Inspection } from "../data/schema";
 import { stepsOf, targetOf } from "../data/paths";
-import { kindOf } from "../values/text";
+import { kindOf, type ValueKind } from "../values/text";
 
 export const MOST_CANDIDATES = 8;
 
-async function rowsOf<Row>(cls: ClassInfo, options: object, signal: AbortSignal): Promise<Row[]> {
+async function rowsOf<Row>(cls: ClassInfo, options: object, signal?: AbortSignal): Promise<Row[]> {
   return (await read<{ rows: Row[] }>(["query", cls.ref, { limit: MOST_CANDIDATES, ...options }], {}, signal)).rows;
 }
 
 /** A value from each slot that has one in the first few rows. It tells what an untyped slot is for. */
-export async function sampleOf(cls: ClassInfo, signal: AbortSignal): Promise<Map<string, unknown>> {
-  const rows = await Promise.all(
-    (await rowsOf<Ref>(cls, {}, signal)).map((row) =>
-      read<Inspection>(["inspect", row, { cut: 1 }], {}, signal).catch(() => ({ slots: {} })),
-    ),
-  );
-  return new Map(
-    rows
-      .reverse()
-      .flatMap(({ slots }) => Object.entries(slots))
-      .filter(([, value]) => value !== null),
-  );
+export async function sampleOf(cls: ClassInfo, signal?: AbortSignal): Promise<Map<string, unknown>> {
+  const select = cls.slots.filter(({ stored }) => stored).map(({ name }) => name);
+  const rows = await rowsOf<object>(cls, { select, tolerant: true, copyLimit: 50 }, signal);
+  const cells = rows.reverse().flatMap((row) => Object.entries(row) as [string, unknown][]);
+  // A long List comes as a reference, so any other value tells more. The last for a slot stays.
+  const references = cells.filter(([, value]) => value instanceof Ref);
+  return new Map([...references, ...cells.filter(([, value]) => value !== null && !(value instanceof Ref))]);
+}
+
+/** What the first rows of an instance's class hold in a slot. */
+export async function usualKind(instance: Ref, slot: string): Promise<ValueKind> {
+  const { type } = await read<Inspection>(["inspect", instance, { limit: 0, cut: 0 }]);
+  const cls = (await read<ClassInfo[]>(["classes"])).find(({ name }) => name === type);
+  return kindOf(cls && (await sampleOf(cls)).get(slot));
 }
 
 /** Instances with the text in a slot, or with that number. Whole values come first, as an index may find those. */
@@ -44,9 +46,7 @@ async function search(cls: ClassInfo, text: string, signal: AbortSignal): Promis
   const indexed = equalities.filter(([slot]) => cls.indexes.some(({ slots }) => slots[0] === slot));
   const exact = (await Promise.all(indexed.map((test) => rowsOf<Ref>(cls, { where: [test] }, signal)))).flat();
   if (exact.length > 0) return exact;
-  const capitalised = text.toLowerCase().replace(/(?<!\S)\p{L}/gu, (letter) => letter.toUpperCase());
-  const spellings = [...new Set([text, text.toLowerCase(), text.toUpperCase(), capitalised])];
-  const any = [...equalities, ...texts.flatMap((slot) => spellings.map((part) => [slot, "contains", part]))];
+  const any = [...equalities, ...texts.map((slot) => [slot, "mentions", text])];
   return rowsOf(cls, { where: [{ any }] }, signal);
 }
 

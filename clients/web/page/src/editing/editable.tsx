@@ -3,7 +3,7 @@ import type { JSX } from "preact";
 import { useEffect, useId, useMemo, useRef, useState } from "preact/hooks";
 import type { Ref } from "slotdb/wire";
 
-import { keyOf } from "../data/live";
+import { keyOf, useLoad } from "../data/live";
 import { hasRole, mayChange } from "../data/rights";
 import type { SlotInfo } from "../data/schema";
 import { cut } from "../format";
@@ -14,9 +14,10 @@ import { IconButton, Problem, useAction } from "../ui/parts";
 import { escaped, exactText } from "../values/text";
 import { Value, type ValueProps } from "../values/value";
 import { copyValue, openWhole } from "../values/whole";
-import { draftOf, emptyDraft, guessKind, hasText, kindsFor, valueOf, type Draft } from "./draft";
+import { usualKind } from "./candidates";
+import { draftOf, emptyDraft, guessKind, hasText, isUntyped, kindsFor, valueOf, type Draft } from "./draft";
 import { ValueInput } from "./input";
-import { ChangedMeanwhile, isSame, replace, type Place } from "./place";
+import { ChangedMeanwhile, denialOf, isSame, replace, type Place } from "./place";
 
 export interface EditableProps extends ValueProps {
   holder: Ref;
@@ -76,11 +77,15 @@ function ValueEditor({
   const [kinds, label, problemId, saving] = [kindsFor(slot), labelOf(place.step), useId(), useAction()];
   const [first] = useState(() => (seen == null && hasText(kinds[0]) ? emptyDraft(kinds) : draftOf(seen)));
   const [draft, setDraft] = useState<Draft>(first);
+  const denial = useLoad((signal) => denialOf(place, seen, signal), []).value;
   const isUnchanged = draft === first || (seen != null && draft.kind === first.kind && draft.text === first.text);
   const save = (expected: unknown): void => {
     saving.run(async () => {
       if (!isUnchanged) {
-        const value = valueOf(draft);
+        const isOpen = seen == null && slot !== undefined && isUntyped(slot);
+        const usual = isOpen ? await usualKind(place.holder, slot.name) : undefined;
+        setDraft((now) => ({ ...now, usual }));
+        const value = valueOf({ ...draft, usual });
         if (!isSame(value, expected)) await replace(place, expected, value);
       }
       close();
@@ -98,7 +103,7 @@ function ValueEditor({
         run: () => {
           save(seen);
         },
-        isDisabled: saving.isBusy,
+        isDisabled: saving.isBusy || denial !== undefined,
         staysOpen: true,
       }}
       aside={
@@ -119,6 +124,7 @@ function ValueEditor({
       {first.kind === "kept" && (
         <a href={href("objects", [`@${place.holder.id}`, String(place.step)])}>Open it to edit what it holds</a>
       )}
+      <Problem error={denial} />
       <ValueInput
         label={label}
         draft={draft}

@@ -6,7 +6,16 @@ import { useRef } from "preact/hooks";
 
 import { CodeEditor } from "../code/editor";
 import { dateText } from "../values/text";
-import { DRAFT_KIND_NAMES, hasText, withKind, withText, type Draft, type DraftKind } from "./draft";
+import {
+  DRAFT_KIND_NAMES,
+  doubtOf,
+  hasText,
+  withKind,
+  withPasted,
+  withText,
+  type Draft,
+  type DraftKind,
+} from "./draft";
 import { ReferenceInput } from "./picker";
 
 /** A browser lays out all of a field's text, which takes seconds for a megabyte. The code editor does not. */
@@ -91,6 +100,12 @@ function Field({
         value={text}
         placeholder={placeholder ?? EXAMPLES[kind]}
         onKeyDown={submitOnEnter}
+        onPaste={(event) => {
+          const pasted = event.clipboardData?.getData("text/plain") ?? "";
+          if (!pasted.includes("\r") || !["text", "escaped"].includes(kind) || !kinds.includes("escaped")) return;
+          event.preventDefault();
+          onChange(withPasted(draft, pasted, event.currentTarget.selectionStart, event.currentTarget.selectionEnd));
+        }}
         onInput={(event) => {
           setText(event.currentTarget.value);
         }}
@@ -110,24 +125,41 @@ function Field({
 }
 
 export function ValueInput(props: ValueInputProps): JSX.Element {
-  const { label, draft, onChange, kinds } = props;
+  const { label, draft, onChange, kinds, problemId } = props;
   return (
-    <div class="value-input">
-      <Field {...props} />
-      <select
-        aria-label={`Kind of ${label}`}
-        value={draft.kind}
-        hidden={kinds.length === 1 && hasText(draft.kind)}
-        onChange={(event) => {
-          onChange(withKind(draft, event.currentTarget.value as DraftKind));
-        }}
-      >
-        {kinds.map((kind) => (
-          <option key={kind} value={kind}>
-            {DRAFT_KIND_NAMES[kind]}
-          </option>
-        ))}
-      </select>
-    </div>
+    <>
+      <div class="value-input">
+        <Field {...props} />
+        <select
+          aria-label={`Kind of ${label}`}
+          value={draft.kind}
+          hidden={kinds.length === 1 && hasText(draft.kind)}
+          onChange={(event) => {
+            onChange(withKind(draft, event.currentTarget.value as DraftKind));
+          }}
+        >
+          {kinds.map((kind) => (
+            <option key={kind} value={kind}>
+              {DRAFT_KIND_NAMES[kind]}
+            </option>
+          ))}
+        </select>
+      </div>
+      {problemId !== undefined && doubtOf(draft) !== undefined && (
+        <div class="choices">
+          <label>
+            <input
+              type="checkbox"
+              checked={draft.isMeant === true}
+              aria-describedby={problemId}
+              onChange={(event) => {
+                onChange({ ...draft, isMeant: event.currentTarget.checked });
+              }}
+            />
+            I mean this
+          </label>
+        </div>
+      )}
+    </>
   );
 }

@@ -10,7 +10,7 @@ import { Dialog, openDialog, toast } from "../ui/dialog";
 import { kindOf } from "../values/text";
 import { FormField } from "./additions";
 import { sampleOf } from "./candidates";
-import { emptyDraft, hasText, kindsFor, problemOf, valueOf, type Draft, type DraftKind } from "./draft";
+import { emptyDraft, hasText, isUntyped, kindsFor, problemOf, valueOf, type Draft, type DraftKind } from "./draft";
 
 type Problems = ReadonlyMap<SlotInfo, Error | undefined>;
 
@@ -35,18 +35,21 @@ function NewRow({ cls, close }: { cls: ClassInfo; close: () => void }): JSX.Elem
   const sample = useLoad((signal) => sampleOf(cls, signal), []).value;
   const [drafts, setDrafts] = useState<ReadonlyMap<SlotInfo, Draft>>(new Map());
   const [problems, setProblems] = useState<Problems>(new Map());
-  const given = [...drafts].filter(([, { kind, text }]) => kind === "escaped" || !hasText(kind) || text !== "");
+  const shown = slots.map((slot): [SlotInfo, Draft] => {
+    const other = sample?.get(slot.name);
+    return [
+      slot,
+      { ...(drafts.get(slot) ?? firstDraft(slot, other)), usual: isUntyped(slot) ? kindOf(other) : undefined },
+    ];
+  });
+  const given = shown.filter(([slot, { kind, text }]) =>
+    hasText(kind) ? kind === "escaped" || text !== "" : drafts.has(slot) || !slot.hasDefault,
+  );
   const run = async (): Promise<void> => {
     const mistakes: Problems = new Map(given.map(([slot, draft]) => [slot, problemOf(draft)]));
     setProblems(mistakes);
     if ([...mistakes.values()].some(Boolean)) return;
     const values = new Map(given.map(([slot, draft]) => [slot.keyword, valueOf(draft)]));
-    for (const slot of slots) {
-      const { kind } = firstDraft(slot, undefined);
-      if (slot.required && !slot.hasDefault && !drafts.has(slot) && !hasText(kind)) {
-        values.set(slot.keyword, valueOf({ kind, text: "" }));
-      }
-    }
     try {
       const [made] = await write([["new", cls.ref, values]]);
       close();
@@ -62,9 +65,9 @@ function NewRow({ cls, close }: { cls: ClassInfo; close: () => void }): JSX.Elem
       title={`New ${cls.name}`}
       close={close}
       action={{ label: "Add", run, staysOpen: true }}
-      hasChanges={given.length > 0}
+      hasChanges={given.some(([slot]) => drafts.has(slot))}
     >
-      {slots.map((slot) => (
+      {shown.map(([slot, draft]) => (
         <FormField
           key={slot.name}
           label={slot.name}
@@ -74,9 +77,9 @@ function NewRow({ cls, close }: { cls: ClassInfo; close: () => void }): JSX.Elem
             .filter(Boolean)
             .join(" · ")}
           error={problems.get(slot)}
-          draft={drafts.get(slot) ?? firstDraft(slot, sample?.get(slot.name))}
-          onChange={(draft) => {
-            setDrafts((old) => new Map(old).set(slot, draft));
+          draft={draft}
+          onChange={(changed) => {
+            setDrafts((old) => new Map(old).set(slot, changed));
           }}
         />
       ))}

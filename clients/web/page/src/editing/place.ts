@@ -1,9 +1,10 @@
 /** Writes to one slot, entry or item, each checked against the value that the user saw there. */
-import { Conflict, ConstraintViolated, NotFound, ScriptError } from "slotdb/errors";
+import { Conflict, ConstraintViolated, NotFound, ScriptError, SlotDBError } from "slotdb/errors";
 import type { Ref } from "slotdb/wire";
 
 import { read, write, type Op } from "../data/connection";
 import { keyOf } from "../data/live";
+import { hasRole } from "../data/rights";
 import type { Inspection } from "../data/schema";
 import { kindOf } from "../values/text";
 import { NEW_OBJECT } from "./draft";
@@ -66,6 +67,17 @@ export async function replace(place: Place, seen: unknown, value: unknown): Prom
     await store(value, [check, changeOf(place, value)]);
   } catch (error) {
     throw error instanceof Conflict ? new ChangedMeanwhile((await look(place, isCopied))[0]) : error;
+  }
+}
+
+/** Why this user may not replace `seen`. Only a dry run can tell whether a value leads to code. */
+export async function denialOf(place: Place, seen: unknown, signal: AbortSignal): Promise<Error | undefined> {
+  if (hasRole("admin") || !["reference", "list", "map"].includes(kindOf(seen))) return undefined;
+  try {
+    await write([changeOf(place, null)], { dryRun: true, results: [] }, { signal });
+    return undefined;
+  } catch (error) {
+    return error instanceof SlotDBError && error.code === "denied" ? error : undefined;
   }
 }
 

@@ -3,6 +3,7 @@ import { computed, signal } from "@preact/signals";
 import type { ComponentChildren, JSX } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
+import { outage } from "../data/connection";
 import { asOfText, route } from "../router";
 import { IconButton, Problem, useAction } from "./parts";
 
@@ -150,6 +151,12 @@ export function Dialog({
         <div class="body stack">
           {children}
           <Problem error={submission.error} />
+          {action && outage.value !== undefined && (
+            <div class="notice warn" role="status">
+              There is no connection. A change that you have sent may still be made when it is back, even if you close
+              this.
+            </div>
+          )}
         </div>
         <div class="actions">
           <span class="aside" role="status">

@@ -2,11 +2,12 @@
 import { Decimal } from "slotdb/decimal";
 import { Float, NanoDate, Ref } from "slotdb/wire";
 
+import { groupingDoubt, significantDigits } from "./doubts";
 import type { ValueKind } from "./text";
 
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 const DATE = new RegExp(
-  String.raw`^(\d{4}|[-+]\d{6})-(\d\d)-(\d\d)(?:[T ]+(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,9}))?)?)?` +
+  String.raw`^(\d{4}|[-+]\d{6})-(\d\d?)-(\d\d?)(?:[T ]+(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,9}))?)?)?` +
     String.raw` *(?:Z|UTC|([-+])([01]\d|2[0-3]):?([0-5]\d)?)?$`,
   "i",
 );
@@ -36,6 +37,18 @@ function parseFloating(text: string): Float {
   return new Float(Number(text));
 }
 
+function parseDecimal(text: string): Decimal {
+  if (!NUMBER.test(text)) refuse("Write a number with a point and no commas, such as 19.90.");
+  if (significantDigits(text).length > 34) refuse("A Decimal holds 34 digits, and this has more.");
+  return new Decimal(text);
+}
+
+/** For a number that is searched for. There a further zero changes nothing, so it can settle the doubt. */
+export function refuseGrouping(text: string): void {
+  const doubt = groupingDoubt(text);
+  if (doubt !== undefined) refuse(`${doubt} Write ${text.replace(".", "")} or ${text}0.`);
+}
+
 /** An integer if it is written as one, and otherwise a float. */
 export function parseNumber(typed: string): number | bigint | Float {
   const text = typed.trim();
@@ -49,8 +62,10 @@ export function parseDate(typed: string): Date {
     refuse(
       "Write a date as 2025-01-31, or 2025-01-31 14:00:05. It is in UTC, unless it ends in an offset like +02:00.",
     );
-  const [, year, month, day, hour = "0", minute = "00", second = "00", fraction = "", sign, hours, minutes] = parts;
-  const written = `${[year, month, day].join("-")}T${hour.padStart(2, "0")}:${minute}:${second}.000Z`;
+  const [, year, month = "", day = "", hour = "0", minute = "00", second = "00", fraction = "", sign, hours, minutes] =
+    parts;
+  const calendarDay = [year, month.padStart(2, "0"), day.padStart(2, "0")].join("-");
+  const written = `${calendarDay}T${hour.padStart(2, "0")}:${minute}:${second}.000Z`;
   const date = new Date(written);
   if (Number.isNaN(date.getTime()) || date.toISOString() !== written) refuse("The calendar has no such day or time.");
   const offsetMs = (sign === "-" ? -60_000 : 60_000) * (60 * Number(hours ?? 0) + Number(minutes ?? 0));
@@ -82,9 +97,7 @@ export function parseAs(kind: ValueKind, typed: string): unknown {
     case "float":
       return parseFloating(text);
     case "decimal":
-      return NUMBER.test(text)
-        ? new Decimal(text)
-        : refuse("Write a number with a point and no commas, such as 19.90.");
+      return parseDecimal(text);
     case "bytes":
       return parseBytes(text);
     case "date":

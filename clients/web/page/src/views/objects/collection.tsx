@@ -19,7 +19,7 @@ import { count } from "../../format";
 import { hrefWith, navigate, route } from "../../router";
 import { Icon } from "../../ui/icon";
 import { Card, Empty, IconButton, Problem, useAction } from "../../ui/parts";
-import { parseAs } from "../../values/parse";
+import { parseAs, refuseGrouping } from "../../values/parse";
 import { exactText } from "../../values/text";
 import { Value } from "../../values/value";
 import { copyValue, openWhole } from "../../values/whole";
@@ -50,6 +50,7 @@ function placeOf(typed: string, keys: Inspection["keys"]): Place | undefined {
   if (typed === "") return undefined;
   if (keys === "text") return { from: typed, before: 0 };
   const quoted = /^"(.*)"$/s.exec(typed)?.[1];
+  if (quoted === undefined) refuseGrouping(typed.trim());
   return { from: quoted ?? parseAs(guessKind(typed.trim()), typed), before: 0 };
 }
 

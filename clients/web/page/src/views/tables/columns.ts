@@ -78,10 +78,12 @@ export function useSearched(cls: ClassInfo, isWanted: boolean): Searched | undef
             kindOfColumn(
               slot,
               rows.map((row) => cellOf(row, slot.name)),
-            ) ?? "text";
+            ) ?? "mixed";
           const [path, target] = [[...before, slot.name], classes.find(({ name }) => name === slot.references)];
-          if (kind === "text") searched.texts.push(path);
-          else if (before.length === 0 && kind === "number") searched.numbers.push(path);
+          // A slot with no type may hold text in any row, whatever the first ones hold.
+          if (kind === "text" || (slot.ofType === null && slot.references === undefined)) searched.texts.push(path);
+          if (before.length === 0 && (kind === "number" || (kind === "mixed" && slot.ofType === null)))
+            searched.numbers.push(path);
           else if (before.length === 0 && target !== undefined) await survey(target, path);
         }
       };

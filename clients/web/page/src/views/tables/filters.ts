@@ -1,7 +1,7 @@
 /** From what is typed into a filter to a test of the `query` request. What could mislead throws, with advice. */
 import { Float } from "slotdb/wire";
 
-import { parseAs, parseDate, parseNumber } from "../../values/parse";
+import { parseAs, parseDate, parseNumber, refuseGrouping } from "../../values/parse";
 
 /** What a column holds, as far as filters care. `mixed` is several of the others, or not known. */
 export const KINDS = {
@@ -94,6 +94,7 @@ function attempt(parse: () => unknown): unknown[] {
 export function readingsOf(text: string): unknown[] {
   const quoted = unquoted(text);
   if (quoted !== undefined) return [quoted];
+  refuseGrouping(text);
   const isCode = /^[-+]?0\d/.test(text); // such as a postcode
   return [
     ...(isCode ? [] : attempt(() => parseNumber(text))),
@@ -106,10 +107,10 @@ export function readingsOf(text: string): unknown[] {
 
 /** A date stands for all the time that it names: 2025-01 for that month, and 14:00 for that minute. */
 function periodOf(text: string): [start: Date, end?: Date] {
-  const start = parseDate(/^\d{4}(-\d\d)?$/.test(text) ? `${text}-01-01`.slice(0, 10) : text);
+  const start = parseDate(text.replace(/^\d{4}$/, "$&-01").replace(/^\d{4}-\d\d?$/, "$&-01"));
   const end = new Date(start);
   if (/^\d{4}$/.test(text)) end.setUTCFullYear(end.getUTCFullYear() + 1);
-  else if (/^\d{4}-\d\d$/.test(text)) end.setUTCMonth(end.getUTCMonth() + 1);
+  else if (/^\d{4}-\d\d?$/.test(text)) end.setUTCMonth(end.getUTCMonth() + 1);
   else if (text.includes(".")) return [start];
   else end.setTime(end.getTime() + (/[T ]\d+:\d+:/i.test(text) ? 1000 : /[T ]\d+:/i.test(text) ? 60_000 : 86_400_000));
   return [start, end];
@@ -117,6 +118,7 @@ function periodOf(text: string): [start: Date, end?: Date] {
 
 function operandOf(kind: ColumnKind, text: string): unknown {
   if (kind === "text") return unquoted(text) ?? text;
+  if (kind === "number" || kind === "decimal") refuseGrouping(text);
   if (kind !== "number") return parseAs(kind as "decimal" | "boolean" | "reference" | "bytes", text);
   const number = parseNumber(text);
   if (number instanceof Float && Number.isNaN(number.value)) throw new Error("No comparison with nan holds.");
@@ -189,7 +191,7 @@ export function nearMisses(filter: Filter): Filter[] {
 }
 
 /** As it was typed, in small letters, with capital initials, and in capitals. */
-export function casesOf(text: string): string[] {
+function casesOf(text: string): string[] {
   const small = text.toLowerCase();
   return [
     ...new Set([text, small, small.replace(/(?<!\p{L})\p{L}/gu, (first) => first.toUpperCase()), text.toUpperCase()]),

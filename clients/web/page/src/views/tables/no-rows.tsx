@@ -57,9 +57,7 @@ export function NoRows({ question, start }: { question: Question; start: number 
         <p>
           The search looks for {indexed ? "whole words" : "each word"} in{" "}
           {(indexed ?? [...(searched?.numbers ?? []), ...(searched?.texts ?? [])].map(pathText)).join(", ")}.
-          {indexed
-            ? " End a word with * to find those that start so."
-            : " It tries small letters, capitals, and a capital first."}
+          {indexed ? " End a word with * to find those that start so." : " Case and accents do not count."}
         </p>
       )}
       <p>

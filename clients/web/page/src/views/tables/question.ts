@@ -3,7 +3,7 @@ import type { Ref } from "slotdb/wire";
 
 import type { ClassInfo, SlotInfo } from "../../data/schema";
 import { href, hrefWith, type Params } from "../../router";
-import { casesOf, filterFromParam, filterToParam, testOf, type Filter } from "./filters";
+import { filterFromParam, filterToParam, testOf, type Filter } from "./filters";
 
 export type Row = Record<string, unknown> & { "@ref": Ref; "@errors"?: Record<string, string> };
 
@@ -74,7 +74,7 @@ export function matching({ cls, filters, search, searched }: Question): { where:
     throw new Error(`${cls.name} has no text or numbers to search. Add a filter instead.`);
   const hasWord = (word: string): unknown => ({
     any: [
-      ...texts.flatMap((path) => casesOf(word).map((each) => [path, "contains", each])),
+      ...texts.map((path) => [path, "mentions", word]),
       ...(/^-?\d{1,18}$/.test(word) ? numbers.map((path) => [path, "==", BigInt(word)]) : []),
     ],
   });

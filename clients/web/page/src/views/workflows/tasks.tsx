@@ -30,16 +30,16 @@ import {
 const PAGE_TASKS = 50;
 const resets = { after: undefined };
 
-function SteerDialog({
-  filter,
-  action,
-  close,
-}: {
-  filter: TaskFilter;
-  action: Steering;
-  close: () => void;
-}): JSX.Element {
-  const found = useLoad((signal) => countMatches(filter, action, signal), []);
+/** It reads the address itself, which the click that opened it may just have changed by leaving a field. */
+function SteerDialog({ action, close }: { action: Steering; close: () => void }): JSX.Element {
+  const { params } = route.value;
+  const found = useLoad(
+    async (signal) => {
+      const filter = await filterOf(params);
+      return { filter, ...(await countMatches(filter, action, signal)) };
+    },
+    FILTERS.map((name) => params.get(name)),
+  );
   const [done, setDone] = useState<number>();
   const closing = useMemo(() => new AbortController(), []);
   useEffect(
@@ -49,10 +49,15 @@ function SteerDialog({
     [],
   );
   const [verb, past] = action === "retry" ? ["Retry", "Retried"] : ["Cancel", "Cancelled"];
-  const { count = 0, until = 0 } = found.value ?? {};
+  const { filter = {}, count = 0, until = 0 } = found.value ?? {};
   const run = async (): Promise<void> => {
     const { count: steered, skipped } = await steerMatches(filter, action, until, closing.signal, setDone);
-    toast(`${past} ${counted(steered, "task")}.${skipped > 0 ? ` ${counted(skipped, "task")} could not be.` : ""}`);
+    const sentences = [
+      `${past} ${counted(steered, "task")}.`,
+      skipped > 0 && `${counted(skipped, "task")} could not be.`,
+      action === "retry" && "Any that fails again is listed as failed.",
+    ];
+    toast(sentences.filter(Boolean).join(" "));
   };
   return (
     <Dialog
@@ -209,7 +214,10 @@ export function Tasks(): JSX.Element {
   const loaded = useTasks(filter, params.has("after") ? Number(params.get("after")) : undefined);
   const rows = loaded.value?.rows ?? [];
   const steer = (action: Steering): void => {
-    if (filter) openDialog((close) => <SteerDialog filter={filter} action={action} close={close} />);
+    // What a field has refused is not in the address, so more tasks would match than it seems.
+    const refused = document.querySelector<HTMLElement>(".params [aria-invalid=true]");
+    if (refused !== null) refused.focus();
+    else openDialog((close) => <SteerDialog action={action} close={close} />);
   };
   return (
     <>

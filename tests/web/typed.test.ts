@@ -1,0 +1,64 @@
+/** What the inspector makes of typed text. test_inspector_typing.py runs this. */
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import * as drafts from "../../clients/web/page/src/editing/draft";
+import { exactText } from "../../clients/web/page/src/values/text";
+import { testOf } from "../../clients/web/page/src/views/tables/filters";
+
+const ANY = drafts.kindsFor(undefined);
+const typed = (text, draft = drafts.emptyDraft(ANY), kinds = ANY) => drafts.withText(draft, text, kinds);
+const stored = (draft) => exactText(drafts.valueOf(draft));
+const filter = (kind, text, operator = "is") => testOf({ path: ["n"], kind, operator, typed: text });
+
+test("what is in doubt is stored only once it is confirmed", () => {
+  for (const [draft, doubt, value] of [
+    [{ kind: "decimal", text: "1.000" }, /could mean 1 or 1000/, "Decimal(1.000)"],
+    [{ kind: "float", text: " -12.500" }, /could mean -12.5 or -12500/, "-12.5"],
+    [{ kind: "float", text: "9007199254740993" }, /9007199254740992.0/, "9007199254740992.0"],
+    [{ kind: "float", text: "NaN" }, /no ordinary number/, "nan"],
+    [typed("1.10"), /would be the Float 1.1\./, "1.1"],
+    [typed("1,5"), /would be text/, '"1,5"'],
+    [typed("paid "), /ends with a space/, '"paid "'],
+    [typed("\u200bpaid"), /starts with/, '"\\u200bpaid"'],
+    [drafts.withPasted(typed("a\\z"), "b\r\n", 2, 3), /ends with/, '"a\\\\b\\r\\n"'],
+    [{ ...typed("a, b"), usual: "list" }, /kind List here/, '"a, b"'],
+    [{ ...typed("10115"), usual: "text" }, /kind Text here/, "10115"],
+  ]) {
+    assert.throws(() => stored(draft), doubt);
+    assert.equal(stored({ ...draft, isMeant: true }), value);
+  }
+  assert.throws(() => stored(typed("b ", { ...typed("a "), isMeant: true })), /ends with/);
+});
+
+test("what is plain is stored at once", () => {
+  for (const [draft, value] of [
+    [{ kind: "decimal", text: "0.125" }, "Decimal(0.125)"],
+    [{ kind: "decimal", text: "1000.000" }, "Decimal(1000.000)"],
+    [{ kind: "float", text: "19.90" }, "19.9"],
+    [{ kind: "float", text: "1200e-2" }, "12.0"],
+    [{ ...typed("1.5"), usual: "integer" }, "1.5"],
+    [{ kind: "nil", text: "", usual: "text" }, "nil"],
+    [typed("two\nlines\n", drafts.draftOf("one\n")), '"two\\nlines\\n"'],
+    [typed("2027-1-5"), "2027-01-05 00:00:00 UTC"],
+    [typed("7", typed("7,5", drafts.draftOf(19))), "7"],
+  ])
+    assert.equal(stored(draft), value);
+});
+
+test("a refusal fits what the slot allows", () => {
+  assert.throws(() => stored(typed("7,5", drafts.draftOf(19))), /with a point/);
+  assert.throws(() => stored(typed("7,5", drafts.draftOf(19), ["integer"])), /whole number/);
+  assert.throws(() => stored({ kind: "decimal", text: `0.${"1".repeat(40)}` }), /34/);
+});
+
+test("a filter refuses a point that may mark thousands", () => {
+  for (const kind of ["number", "decimal", "mixed"]) {
+    assert.throws(() => filter(kind, "1.000"), /Write 1000 or 1.0000/);
+    assert.throws(() => filter(kind, "5, 1.000", "is one of"), /could mean/);
+  }
+  assert.throws(() => filter("list", "1.000", "contains"), /could mean/);
+  assert.equal(filter("number", "1.2500")[2].value, 1.25);
+  assert.equal(filter("text", "1.000")[2], "1.000");
+  assert.deepEqual(filter("date", "2027-1"), filter("date", "2027-01"));
+});
