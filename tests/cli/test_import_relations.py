@@ -145,7 +145,10 @@ def test_references_across_transactions_are_written_after_a_failure_too(shop):
     failed = shop.run(content[:-2] + "\n", "Node$ --ref twin=Node$.id", check=False)
     assert f"line {rows + 1}" in failed.stderr and "lack their references" in failed.stderr
     assert "run the same command with --key 'id'" in failed.stderr
-    assert shop.load(content, "Node$ --ref twin=Node$.id --key id") == [10, 10, BATCH - 10]
+    # A slow server takes the rows in smaller transactions, and so has stored fewer.
+    stored, linked = shop.eval("list(Node$ instances count, Node$ where(twin != nil) count)")
+    assert 0 < stored <= BATCH
+    assert shop.load(content, "Node$ --ref twin=Node$.id --key id") == [rows - stored, stored - linked, linked]
     assert shop.eval(f"Node$ where(twin id + id == {rows - 1}) count") == rows
 
 

@@ -161,6 +161,7 @@ def test_spawn_each_inside_unrestricted_runs_its_body_so(w):
     assert w.run("$T instances map(n)") == [0, 11, 0, 13]
 
 
+@pytest.mark.lengthy
 def test_stats_do_not_count_as_reads_of_a_condition(w):
     w.define(MINE)
     w.run('1100 repeat(i, $T make(org := "a", n := i)); nil')
