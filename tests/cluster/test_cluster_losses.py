@@ -128,3 +128,23 @@ def test_a_node_knows_that_it_was_removed(make_cluster):
     await_log(node.start(), "has been removed")
     assert node.number not in [row["node"] for row in ask(node.address, "cluster")]
     assert "has been removed" in node.connect().fails("get", None, "count").message
+
+
+def test_a_node_that_has_been_away_since_the_founding_does_not_go_on_by_itself(make_cluster):
+    cluster = make_cluster("--election-ms", 200)
+    away, *others = cluster.nodes.values()
+    for node in cluster.nodes.values():
+        node.options = (*node.options, "--election-ms", "1500")  # time to stop one before the first election
+        node.start()
+    for node in others:
+        await_log(node, "took the copy")
+    away.kill()
+    cluster.write("Lobby count := 1")
+    for node in others:
+        wipe(node)
+    for node in cluster.nodes.values():
+        node.options = node.options[:-2]
+        node.start()
+    await_log(others[0], "run `slotdb cluster recover` on the node with the highest commit")
+    assert "leader" not in map(cluster.role, cluster.nodes.values())
+    assert "may be missing" in recover(away).stdout

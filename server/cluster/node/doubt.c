@@ -88,7 +88,7 @@ bool doubt_trusts(const ClusterNode *node, RoundPoint last) {
     BestLog best;
     find_best(node, &best);
     return !doubt_unheard_voter(node, &best.members, file->lineage) && !round_is_behind(last, best.last) &&
-           (best.is_witness || best.last.index == 1 || !majority_has_lost(node, &best.members));
+           (best.is_witness || !majority_has_lost(node, &best.members));
 }
 
 /* Each term in which this node voted or acknowledged is known to some voter. */
@@ -111,7 +111,7 @@ static void recall_term(ClusterNode *node) {
 bool doubt_needs_operator(const ClusterNode *node) {
     BestLog best;
     find_best(node, &best);
-    return !best.is_witness && best.last.index > 1 && majority_has_lost(node, &best.members);
+    return !best.is_witness && best.last.index > 0 && majority_has_lost(node, &best.members);
 }
 
 static void tell_operator(ClusterNode *node) {

@@ -39,6 +39,7 @@
     X(HANDOVER, "the leader hands over")                                                                     \
     X(MINORITY_LOST, "a minority is lost, and the cluster goes on")                                          \
     X(MAJORITY_LOST, "a majority is lost, and the cluster refuses to go on")                                 \
+    X(FOUNDING_BREAKS_OFF, "a founding breaks off, and needs a recovery")                                    \
     X(RECOVERY, "a survivor is recovered")                                                                   \
     X(RECOVERY_LOSES, "a recovery lacks entries")                                                            \
     X(UNKNOWN_OUTCOME, "a client gets unknown_outcome")                                                      \

@@ -225,6 +225,14 @@ static void lose_majority(void) {
     recover();
 }
 
+/* Founders that start again before they have their copies cannot be told from ones that were wiped. */
+static bool founding_has_broken_off(void) {
+    if (comes_to_hold(takes_writes, PATIENCE_ELECTIONS) || agreement_commit() > 0) return false;
+    int in_doubt = 0;
+    FOR_EACH_MACHINE(machine) in_doubt += machine->is_in_service && machine->status.is_in_doubt;
+    return in_doubt > operator_fewest_voters() / 2;
+}
+
 /* ---- The end ---- */
 
 /* A read may be the first to meet some damage, and its node must then mend itself. */
@@ -264,8 +272,13 @@ static void simulate(void) {
     run_until(after_elections(FAULTY_ELECTIONS));
     nemesis_end();
     clients_set_busy(false);
+    bool has_broken_off = founding_has_broken_off();
+    if (has_broken_off) {
+        reach(PATH_FOUNDING_BREAKS_OFF);
+        recover();
+    }
     settle();
-    if (nemesis_count_harmed() == 0 && one_in(2)) {
+    if (!has_broken_off && nemesis_count_harmed() == 0 && one_in(2)) {
         (one_in(2) ? lose_minority : lose_majority)();
         clients_set_busy(false);
         settle();
