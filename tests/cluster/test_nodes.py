@@ -328,3 +328,13 @@ def test_a_new_leader_reviews_old_code_and_accepting_it_replicates(make_cluster,
     cluster.call("lint", {"accept": True})
     first.start()
     assert cluster.stale_reader(first).call("lint")["total"] == 0
+
+
+def test_a_node_that_has_called_is_not_added_under_a_wrong_address(make_cluster):
+    cluster = make_cluster("--election-ms", 200).start()
+    newcomer = cluster.define(4).start()
+    until(lambda: "took the copy" in newcomer.log() or "lacks the database" in newcomer.log(), "the newcomer to call")
+    assert "cannot be reached" in cluster.slotdb("cluster", "add", 4, newcomer.listen, check=False).stderr
+    assert 4 not in cluster.roles()
+    cluster.slotdb("cluster", "add", 4, cluster.peers[4])
+    assert cluster.roles()[4][1]

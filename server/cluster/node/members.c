@@ -14,10 +14,11 @@ void cluster_node_members(const ClusterNode *node, Membership *out) {
     *out = node_is_removed(node) ? peers_leader(node)->members : node->members;
 }
 
-/* A change counts on a peer only once that has been heard since the change was asked for. */
+/* A change counts on a peer only once that has been heard since the change was asked for. Before that, a
+ * newcomer may have spoken from another address than the one that is to be added. */
 static bool is_awake(const ClusterNode *node, const Peer *peer) {
-    return peer_is_reachable(node, peer) &&
-           (node->change.step != STEP_CHECK || peer->heard_ms > node->change.begun_ms);
+    bool is_checking = node->change.step == STEP_CHECK || node->change.step == STEP_AWAIT_NEWCOMER;
+    return peer_is_reachable(node, peer) && (!is_checking || peer->heard_ms > node->change.begun_ms);
 }
 
 static bool is_running(const ClusterNode *node, uint64_t id) {
