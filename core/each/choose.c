@@ -4,6 +4,7 @@
  * start. A row that has not changed since is still there. Any other has an image, so the images are the last
  * stretch. A row may thus come up twice, and the set of chosen ids drops the repeat. */
 #include "core/class/index.h"
+#include "core/class/rule_hooks.h"
 #include "core/each/job.h"
 #include "core/query/sieve.h"
 

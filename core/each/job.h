@@ -85,7 +85,6 @@ static inline EachState *each_state(Vm *vm) {
 
 /* choose.c */
 
-extern const Native choose_native;
 /* Chooses rows for `slice_ns` at most. Returns as a primitive does. */
 Value choose_start(Vm *vm, Object *task, int64_t slice_ns);
 bool choose_is_done(const Job *job);

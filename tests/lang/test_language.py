@@ -8,7 +8,7 @@ import pytest
 from harness import BUILD, ROOT, environment
 
 HERE = Path(__file__).resolve().parent
-LENGTHY = {"class_conditions", "depth", "long_chain"}
+LENGTHY = {"class_conditions", "depth", "long_chain", "query_plans", "search"}
 SCRIPTS = [pytest.param(path, id=path.stem, marks=[pytest.mark.lengthy] * (path.stem in LENGTHY))
            for path in sorted(HERE.glob("cases/*.io"))]
 RANDOM_PROGRAMS = int(os.environ.get("SLOTDB_RANDOM_PROGRAMS", 20))

@@ -246,6 +246,7 @@ def test_a_write_to_what_a_run_on_a_reader_has_newly_read_is_not_missed(db, writ
     assert last_values(db) == {watch: 1}
 
 
+@pytest.mark.lengthy
 def test_expensive_watches_deliver_under_constant_writes_and_leave_readers_for_clients(make_server):
     server = make_server("--readers", 1)
     db, watcher, late, reporter = (server.connect() for _ in range(4))

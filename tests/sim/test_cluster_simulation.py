@@ -26,12 +26,12 @@ def expect_passes(first, seeds):
 
 def test_a_few_seeds_pass():
     """These are all that a slow build runs."""
-    expect_passes(1, 20)
+    expect_passes(1, 5)
 
 
 @pytest.mark.lengthy
 def test_more_seeds_pass_and_reach_every_path():
-    run = expect_passes(21, max(int(os.environ.get("SLOTDB_SIM_SEEDS", "0")), 200))
+    run = expect_passes(6, max(int(os.environ.get("SLOTDB_SIM_SEEDS", "0")), 215))
     counts = {path: int(count) for count, path in re.findall(r"(\d+) reached: (.*)", run.stdout)}
     assert len(counts) > 30
     assert [path for path, count in counts.items() if count == 0] == []
