@@ -73,9 +73,9 @@ def requests(session: Session) -> str:
                              session.start(PostgreSQL)]
     names = [system.name for system in systems]
     results = {work: session.compare(systems, work) for work in GOALS}
-    memory = [system.anonymous_bytes() / MIB for system in systems[:3]]
     for system in systems:
         system.check_accounts("write", "transfer")
+    memory = [system.anonymous_bytes() / MIB for system in systems[:3]]
     say("  Recovery")
     recovery = session.interleave([functools.partial(seconds_to_recover, system, session.seconds)
                                    for system in systems], min(session.rounds, 3))
