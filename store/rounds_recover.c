@@ -63,15 +63,25 @@ static void restart_scan(void *context) {
     *scan = (Scan){.store = scan->store};
 }
 
+/* A log that has lost a cut has void rounds in the place of agreed ones. */
+static bool has_round(const Store *store, RoundPoint point) {
+    const Rounds *rounds = &store->rounds;
+    if (point.index < rounds->base.index || point.index > rounds_last_index(rounds)) return false;
+    RoundPoint found = store_round_point(store, point.index);
+    return found.commit == point.commit && (point.index == rounds->base.index || found.term == point.term);
+}
+
 /* Fits the rounds that were found to the one that LMDB names. */
 static Status join_to_state(Store *store, const Scan *scan, Error *error) {
     Rounds *rounds = &store->rounds;
     RoundPoint known = store->state.rounds.agreed;
-    if (rounds_last_index(rounds) < known.index && known.commit == store->state.checkpoint.commit) {
+    RoundPoint last = store_round_point(store, rounds_last_index(rounds));
+    if (last.index < known.index && last.commit <= known.commit &&
+        known.commit == store->state.checkpoint.commit) {
         rounds_drop_from(rounds, 0);
         rounds->base = known;
     }
-    if (rounds->base.index > known.index || rounds_last_index(rounds) < known.index)
+    if (!has_round(store, known))
         return error_set(error, ERR_STORAGE,
                          "the log in %s lacks commits up to %" PRIu64 ", which " TABLE_NAME
                          " counts on; put back the right one, or restore a backup",
@@ -80,7 +90,7 @@ static Status join_to_state(Store *store, const Scan *scan, Error *error) {
         rounds->base = known;
     else
         rounds_move_base(store, rounds->base.index + 1);
-    RoundPoint last = store_round_point(store, rounds_last_index(rounds));
+    last = store_round_point(store, rounds_last_index(rounds));
     store->log.logged = last.commit;
     store->log.last_index = store->log.synced_index = last.index;
     rounds->noted_index = MIN(MAX(scan->agreed_index, known.index), last.index);

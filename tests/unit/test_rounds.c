@@ -174,6 +174,33 @@ static void damage_inside_the_log_tells_how_much_is_lost(void **state) {
     expect_values("ab");
 }
 
+/* A sweep begins before a cut, and ends with `agreed` in the state. Then the frame of the cut is damaged. */
+static void lose_a_cut(uint64_t agreed) {
+    log_round(2, 2, 'a');
+    agree(2);
+    log_round(3, 2, 'x');
+    uint64_t ticket = store_sweep_request(store);
+    (void)store_work(store);
+    for (uint64_t index = 3; index <= agreed; index++)
+        OK(store_log_round(store, &(Round){ROUND_COMMITS, {index, 3, 0}, {0}}, &error));
+    OK(store_sync_wait(store, &error));
+    agree(agreed);
+    while (!store_sweep_is_over(store, ticket, &error)) (void)store_work(store);
+    flip(FIRST_SEGMENT, 3 * DISK_BLOCK + 60);
+    restart();
+    assert_true(has_file("damaged-" FIRST_SEGMENT));
+    assert_int_equal(store_durable_commit(store), 0);
+    expect_doubt(DOUBT_LOST, 0);
+}
+
+static void a_void_round_does_not_pass_for_the_agreed_one(void **state) {
+    lose_a_cut(3);
+}
+
+static void a_void_round_is_not_left_below_the_agreed_one(void **state) {
+    lose_a_cut(4);
+}
+
 static void a_log_that_is_gone_after_a_clean_stop_is_missed(void **state) {
     log_round(2, 2, 'a');
     agree(2);
@@ -242,6 +269,8 @@ int main(void) {
         TEST(a_cut_round_is_never_read),
         TEST(any_damaged_byte_of_the_last_frame_is_a_doubt),
         TEST(damage_inside_the_log_tells_how_much_is_lost),
+        TEST(a_void_round_does_not_pass_for_the_agreed_one),
+        TEST(a_void_round_is_not_left_below_the_agreed_one),
         TEST(a_log_that_is_gone_after_a_clean_stop_is_missed),
         TEST(compacting_does_not_drop_what_a_crash_left),
         TEST(a_database_beyond_mending_is_set_aside_unless_it_is_the_only_one),

@@ -169,7 +169,10 @@ bool node_start_afresh(ClusterNode *node, const char *why) {
         return false;
     }
     RoundRange after = store_rounds(node->store);
-    if (is_broken || after.last.index != before.last.index || after.agreed.index != before.agreed.index) {
+    if (is_broken || after.last.index != before.last.index || after.last.term != before.last.term ||
+        after.agreed.index != before.agreed.index) {
+        /* A log that has lost a cut has its void rounds back, at indexes that were agreed for others. */
+        node->agreed_index = after.agreed.index;
         consensus_stop(node);
         peers_renew_nonce(node);
     }
