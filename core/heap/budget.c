@@ -13,16 +13,14 @@ static void fault_for_memory(Vm *vm) {
              vm->options.memory_bytes >> 20);
 }
 
-static void fault_for_refusal(Vm *vm) {
-    vm_fault(vm, ERR_BUDGET, "the system has no more memory for the transaction; split the work");
+Value budget_fault_for_refusal(Vm *vm) {
+    heap_note_shortage(vm);
+    return vm_fault(vm, ERR_BUDGET, "the system has no more memory for the transaction; split the work");
 }
 
 void budget_fault_for_record(Vm *vm) {
     const ByteBuffer *entry = &vm->transaction->entry;
-    if (entry->failed && entry->was_refused) {
-        heap_note_shortage(vm);
-        fault_for_refusal(vm);
-    }
+    if (entry->failed && entry->was_refused) budget_fault_for_refusal(vm);
     vm_fault(vm, ERR_BUDGET,
              "the transaction's changes need more than its %zu MiB of memory to be logged; change many rows "
              "with spawnEach, or split the work",
@@ -34,7 +32,7 @@ bool heap_can_allocate(Vm *vm, size_t count, size_t size) {
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > vm->options.memory_bytes)
         fault_for_memory(vm);
     else if (UNLIKELY(bytes >= WORTH_ASKING_BYTES) && !reserve_covers(bytes))
-        fault_for_refusal(vm);
+        budget_fault_for_refusal(vm);
     return !vm_faulted(vm);
 }
 
@@ -97,11 +95,15 @@ void *vm_reallocate(void *memory, size_t size) {
 void budget_note_refusal(Vm *vm) {
     vm->heap->reserve_releases = reserve_releases;
     vm->heap->was_refused = true;
-    if (vm->transaction->scopes.count > 0) fault_for_refusal(vm);
+    if (vm->transaction->scopes.count > 0) budget_fault_for_refusal(vm);
 }
 
 void heap_note_shortage(Vm *vm) {
     vm->heap->was_refused = true;
+}
+
+bool budget_has_met_refusal(const Vm *vm) {
+    return vm->heap->was_refused;
 }
 
 void budget_recover(Vm *vm) {

@@ -46,6 +46,12 @@ void budget_fault_for_record(Vm *vm);
 
 /* ---- When the system refuses memory (vm_out_of_memory) ---- */
 
+/* For a caller that can do without the memory. Faults with `budget`, and gives VALUE_RAISED. */
+Value budget_fault_for_refusal(Vm *vm);
+
+/* Since the open transaction began. Its failure then says nothing about its code. */
+bool budget_has_met_refusal(const Vm *vm);
+
 void budget_note_refusal(Vm *vm);
 void budget_recover(Vm *vm);
 

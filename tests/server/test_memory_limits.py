@@ -179,12 +179,16 @@ def test_a_task_that_grows_one_value_in_each_step(limited):
 
 # ---- When the system refuses all the same ----
 
+def leave_room(server, room):
+    limit = resource.RLIM_INFINITY if room is None else memory_of(server, "VmData") + room
+    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (limit, resource.RLIM_INFINITY))
+
+
 def test_a_refusal_fails_the_transaction_and_not_the_server(make_server):
     server = make_server("--budget-ms", 600000, "--budget-memory", "128M")
     db = server.connect()
     db.exec("kept := List clone")
-    limit = memory_of(server, "VmData") + 40 * MIB
-    resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (limit, limit))
+    leave_room(server, 40 * MIB)
     for name, hog in HOGS.items():
         assert (name, db.fails("eval", hog).code) == (name, "budget")
         assert (name, db.fails("eval", "yield; " + hog).code) == (name, "budget")
@@ -192,6 +196,25 @@ def test_a_refusal_fails_the_transaction_and_not_the_server(make_server):
     # The last hog's garbage may still fill the room. Then one more refusal has the heap give it back.
     assert db.fails("eval", HOGS["objects"]).code == "budget"
     assert_healthy(server, db)
+
+
+def test_refusals_hold_the_background_pass_up_and_make_it_skip_nothing(server, db):
+    db.exec('Class define("Row", slot("n")); 3 repeat(Row make); nil')
+    leave_room(server, 8 * MIB)
+    db.call("exec", 'Class define("Row", slot("n"); migrate(1, method(old, n = "x" repeated(20000000) size))); nil',
+            None, {"force": True})
+    wait_until(lambda: "classes is held up: the system has no more memory" in server.log())
+    leave_room(server, None)
+    wait_until(lambda: db.call("stats")["migration_pending"] == 0)
+    assert db.call("stats")["migration_failed"] == 0
+
+
+def test_a_script_cannot_take_a_refusal_for_a_bad_regular_expression(server, db):
+    db.exec('text := "ab" repeated(10000); matches := method(try(text findRegex("^(a|b)*$")) == nil); nil')
+    leave_room(server, MIB)
+    assert "the system has no more memory" in db.fails("eval", "matches").message
+    leave_room(server, None)
+    assert db.eval("matches") is True
 
 
 def test_under_a_cgroup_the_server_is_refused_before_it_would_be_killed(limited):

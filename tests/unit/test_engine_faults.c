@@ -310,14 +310,43 @@ static void a_rule_whose_code_cannot_be_read_fails_the_query(void **state) {
 
 /* ---- Memory that is refused ---- */
 
-static _Thread_local int reallocations_left; /* the Nth from now fails */
+static _Thread_local int reallocations_left, callocs_left; /* the Nth from now fails */
 
-/* The linker's --wrap sends the engine's calls through this. */
+/* The linker's --wrap sends the engine's calls through these. */
+void *__real_calloc(size_t count, size_t size);
+void *__wrap_calloc(size_t count, size_t size);
 void *__real_realloc(void *memory, size_t size);
 void *__wrap_realloc(void *memory, size_t size);
 
 void *__wrap_realloc(void *memory, size_t size) {
     return --reallocations_left == 0 ? NULL : __real_realloc(memory, size);
+}
+
+void *__wrap_calloc(size_t count, size_t size) {
+    return --callocs_left == 0 ? NULL : __real_calloc(count, size);
+}
+
+static void a_writer_who_drops_code_that_lobby_holds_is_never_denied_for_want_of_memory(void **state) {
+    Rig *rig = *state;
+    exec(rig, "tool := Object clone do(run := method(1)); box := Object clone; nil");
+    bool has_struck = true;
+    for (int nth = 1; has_struck; nth++) {
+        reserve_set_size(1 << 20);
+        rig->clients->session.login.role = ROLE_ADMIN;
+        exec(rig, "box held := tool; nil");
+        rig->clients->session.login.role = ROLE_WRITE;
+        uint32_t id = client_send(rig->clients, "remove", "['box', 'held']");
+        callocs_left = nth;
+        submit_only(rig);
+        has_struck = callocs_left <= 0;
+        callocs_left = -1;
+        json_t *error = json_array_get(rig_await(rig, rig->clients, id), 2);
+        if (json_is_null(error)) continue;
+        assert_true(has_struck);
+        assert_non_null(strstr(json_string_value(json_object_get(error, "message")),
+                               failed_with(error, "budget") ? "the system has no" : "out of memory"));
+    }
+    reserve_set_size(0);
 }
 
 static void a_slots_history_never_has_another_slots_changes_for_want_of_memory(void **state) {
@@ -380,6 +409,7 @@ int main(void) {
         TEST(the_background_pass_outlasts_a_failure_of_any_of_its_first_loads),
         TEST(guards_that_cannot_be_read_once_still_hold),
         TEST(a_rule_whose_code_cannot_be_read_fails_the_query),
+        TEST(a_writer_who_drops_code_that_lobby_holds_is_never_denied_for_want_of_memory),
         TEST(a_slots_history_never_has_another_slots_changes_for_want_of_memory),
         TEST(a_read_that_no_reader_has_memory_for_keeps_to_its_own_budget),
     };

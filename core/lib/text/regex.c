@@ -4,6 +4,7 @@
 #include <pcre2.h>
 #include <stdlib.h>
 
+#include "core/heap/budget.h"
 #include "core/lib/rows.h"
 #include "core/types/list.h"
 #include "core/types/map.h"
@@ -53,6 +54,10 @@ static const pcre2_code *compile(Vm *vm, Bytes pattern) {
     pcre2_code *code = pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size,
                                      PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C | PCRE2_AUTO_CALLOUT,
                                      &error, &place, NULL);
+    if (!code && error == PCRE2_ERROR_HEAP_FAILED) {
+        budget_fault_for_refusal(vm);
+        return NULL;
+    }
     if (!code) {
         raise_pcre(vm, sequence_bytes(text_format(vm, "bad regular expression at byte %zu", place)).data,
                    error);
@@ -120,6 +125,7 @@ static bool next_match(Matcher *matcher) {
         pcre2_match(matcher->code, (PCRE2_SPTR)matcher->items.data, matcher->items.size, matcher->offset,
                     matcher->options | PCRE2_NO_UTF_CHECK, matcher->data, matcher->context);
     if (found < 0 && found != PCRE2_ERROR_NOMATCH) {
+        if (found == PCRE2_ERROR_NOMEMORY) budget_fault_for_refusal(matcher->vm);
         if (!vm_faulted(matcher->vm))
             raise_pcre(matcher->vm, "the regular expression is too costly for this text", found);
         matcher->failed = true;
@@ -270,7 +276,7 @@ static Value search(Vm *vm, Value subject, Value regex, Use use, Value extra) {
         pcre2_set_callout(matcher.context, spend_on_step, &matcher);
         result = use(&matcher, extra);
     } else {
-        result = vm_fault(vm, ERR_BUDGET, "there is no memory for a regular expression");
+        result = budget_fault_for_refusal(vm);
     }
     pcre2_match_context_free(matcher.context);
     pcre2_match_data_free(matcher.data);

@@ -1,5 +1,6 @@
 /* The background pass that updates instances to their class's newest version, and builds indexes. */
 #include "core/class/background.h"
+#include "core/heap/budget.h"
 #include "server/engine/engine.h"
 #include "server/engine/jobs/blocked.h"
 #include "server/engine/jobs/crashes.h"
@@ -26,7 +27,8 @@ typedef struct {
 
 /* An instance that the pass skips stays skipped, so a fault that may pass is never an instance's. */
 static bool has_met_passing_fault(Engine *engine) {
-    return engine->host.unread_oid && store_may_become_readable(engine->store, engine->host.unread_oid);
+    return budget_has_met_refusal(engine->vm) ||
+           (engine->host.unread_oid && store_may_become_readable(engine->store, engine->host.unread_oid));
 }
 
 static Progress handle_step(Request *request) {

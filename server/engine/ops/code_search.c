@@ -1,6 +1,7 @@
 #include "server/engine/ops/code_search.h"
 
 #include "core/class/model.h"
+#include "core/heap/budget.h"
 #include "core/heap/shape.h"
 #include "core/lib/objects/access.h"
 #include "core/task/task.h"
@@ -32,13 +33,16 @@ bool value_has_plain_ancestry(Vm *vm, Value value) {
     return ancestry.is_data && ancestry.reaches_object;
 }
 
-/* False if the search has met the object before. */
-static bool meet(CodeSearch *search, Value object) {
+/* False if the search has met the id before, or with a fault. */
+static bool meet_id(CodeSearch *search, Oid oid) {
     uint64_t count = search->seen.count;
     Error error;
-    if (id_set_add(&search->seen, entity_id(search->vm, value_cell(object)), &error))
-        vm_fault(search->vm, ERR_BUDGET, "%s", error.message);
+    if (id_set_add(&search->seen, oid, &error)) budget_fault_for_refusal(search->vm);
     return search->seen.count > count;
+}
+
+static bool meet(CodeSearch *search, Value object) {
+    return meet_id(search, entity_id(search->vm, value_cell(object)));
 }
 
 static bool is_users_object(Value value) {
@@ -60,9 +64,7 @@ void code_search_pass_held(CodeSearch *search, Edge lost, size_t most) {
             Oid oid = value_is_id(held)       ? value_id(held)
                       : is_users_object(held) ? entity_id(vm, value_cell(held))
                                               : 0;
-            if (oid < FIRST_USER_OID || id_set_has(&search->seen, oid)) continue;
-            Error ignored; /* the search then only finds more */
-            if (!id_set_add(&search->seen, oid, &ignored) && holders.count <= most)
+            if (oid >= FIRST_USER_OID && meet_id(search, oid) && holders.count <= most)
                 value_stack_push(&holders, held);
         }
     }
@@ -123,8 +125,7 @@ static size_t read_entries(CodeSearch *search, size_t steps) {
         search->index++;
         if (--steps > 0) continue;
         byte_buffer_clear(&search->key);
-        if (!byte_buffer_append(&search->key, cursor.key.data, cursor.key.size))
-            vm_out_of_memory(cursor.key.size);
+        if (!byte_buffer_append(&search->key, cursor.key.data, cursor.key.size)) budget_fault_for_refusal(vm);
         break;
     }
     if (steps > 0) search->open = 0;
