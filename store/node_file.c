@@ -99,8 +99,9 @@ const NodeFile *store_node_file(const Store *store) {
 static int write_copies(Disk *disk, NodeFileState *state, Bytes copy) {
     int handle;
     uint64_t size;
-    int code = state->exists ? disk->open(disk, NODE_FILE_NAME, FILE_WRITE, &handle, &size)
-                             : disk->open(disk, NEW_NAME, FILE_REPLACE, &handle, &size);
+    int code = state->exists ? disk->open(disk, NODE_FILE_NAME, FILE_WRITE, &handle, &size) : ENOENT;
+    bool is_new = code == ENOENT; /* also if the file was deleted while the node ran */
+    if (is_new) code = disk->open(disk, NEW_NAME, FILE_REPLACE, &handle, &size);
     if (code) return code;
     for (unsigned i = 0; !code && i < COPIES; i++) {
         unsigned other = 1 - state->best_copy;
@@ -109,7 +110,7 @@ static int write_copies(Disk *disk, NodeFileState *state, Bytes copy) {
         if (!code) state->best_copy = other;
     }
     disk->close(disk, handle);
-    if (code || state->exists) return code;
+    if (code || !is_new) return code;
     code = disk->rename(disk, NEW_NAME, NODE_FILE_NAME);
     return code ? code : disk->sync_names(disk);
 }
