@@ -688,6 +688,15 @@ void model_disk_delete_log(Disk *disk) {
     settle_names(model, false);
 }
 
+bool model_disk_delete(Disk *disk, const char *name) {
+    ModelDisk *model = (ModelDisk *)disk;
+    const DirectoryLink *link = link_of(&model->seen, name);
+    if (!link) return false;
+    change_name(model, name, "", link->inode);
+    settle_names(model, false);
+    return true;
+}
+
 int model_disk_handles(Disk *disk) {
     return ((ModelDisk *)disk)->handles;
 }
@@ -741,6 +750,16 @@ Damage model_disk_pick_in_table(Disk *disk) {
         return (Damage){.value = &row->value, .older_value = &row->older_value};
     Bytes victim = one_in(4) ? row->key : row->value;
     return (Damage){.bytes = {(char *)victim.data + below(victim.size)}, .bit = 1 << below(8)};
+}
+
+Damage model_disk_pick_in_text(Disk *disk, const char *text) {
+    const DirectoryLink *link = link_of(&((ModelDisk *)disk)->seen, TABLE_NAME);
+    const TableRead *table = link ? link->inode->seen_table : NULL;
+    for (size_t i = 0; table && i < table->count; i++) {
+        char *found = memmem(table->rows[i]->value.data, table->rows[i]->value.size, text, strlen(text));
+        if (found) return (Damage){.bytes = {found + below(strlen(text))}, .bit = (int)(1 + below(255))};
+    }
+    return (Damage){0};
 }
 
 Damage model_disk_pick_in_file(Disk *disk, const char *prefix) {

@@ -28,6 +28,9 @@ void model_disk_lose_power(Disk *disk);
 /* Deletes the log's files, as an operator may after a clean stop. */
 void model_disk_delete_log(Disk *disk);
 
+/* Deletes a file behind the server's back. False if there is none. */
+bool model_disk_delete(Disk *disk, const char *name);
+
 /* Open files and read transactions. */
 int model_disk_handles(Disk *disk);
 uint64_t model_disk_log_bytes(Disk *disk);
@@ -48,6 +51,8 @@ typedef struct {
 Damage model_disk_pick_in_log(Disk *disk);
 Damage model_disk_pick_in_last_frame(Disk *disk);
 Damage model_disk_pick_in_table(Disk *disk);
+/* In the first value of LMDB that has this text. */
+Damage model_disk_pick_in_text(Disk *disk, const char *text);
 Damage model_disk_pick_in_history(Disk *disk);
 /* Any whose name starts so. */
 Damage model_disk_pick_in_file(Disk *disk, const char *prefix);

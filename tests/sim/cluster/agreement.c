@@ -51,7 +51,7 @@ static bool compare_commit(void *machine, const Commit *commit) {
 }
 
 /* A node that took a copy lacks what its donor lacked. */
-static bool may_lack_history(void) {
+bool agreement_may_lack_history(void) {
     bool may = settings.engine.store.history_seconds == 0 || clients_may_forget();
     FOR_EACH_MACHINE(machine) may |= machine->has_met_faults;
     for (Path path = PATH_LOG_DAMAGE; path <= PATH_HISTORY_DAMAGE; path++)
@@ -64,7 +64,7 @@ static void read_history(void *context) {
     HistoryReader *reader = NULL;
     Status status = history_reader_new(machine->rig.engine->store, &reader, &machine->error);
     if (!status) {
-        EXPECT(history_oldest(reader) == 0 || may_lack_history(),
+        EXPECT(history_oldest(reader) == 0 || agreement_may_lack_history(),
                "the history of node %d begins at commit %" PRIu64, machine->id, history_oldest(reader));
         CommitRange all = {.after = history_oldest(reader), .last = history_newest(reader)};
         status = history_commits(reader, &all, compare_commit, machine, &machine->error);
@@ -97,6 +97,41 @@ void agreement_see_turn(Machine *machine) {
     }
     if (last_leader && last_leader != machine->id) reach(PATH_FAILOVER);
     last_leader = machine->id;
+}
+
+static bool hash_system_entry(void *context, Bytes key, Bytes value) {
+    uint64_t *hash = context;
+    *hash = XXH3_64bits_withSeed(value.data, value.size, XXH3_64bits_withSeed(key.data, key.size, *hash));
+    return true;
+}
+
+/* No client would see a freed record or a removed key that a node has kept. */
+static void compare_keys(void *context) {
+    static uint64_t first_ids, first_system;
+    Machine *machine = context;
+    Error *error = &machine->error;
+    Snapshot *snapshot = NULL;
+    SnapshotInfo info;
+    uint64_t ids = 1, system = 1;
+    Oid oid = 0;
+    bool fails =
+        snapshot_new(machine->rig.engine->store, &snapshot, error) || snapshot_load(snapshot, &info, error) ||
+        snapshot_system_scan(snapshot, bytes_of(""), bytes_of(""), hash_system_entry, &system, error);
+    while (!fails && !(fails = snapshot_next(snapshot, &oid, error)) && oid)
+        ids = XXH3_64bits_withSeed(&oid, sizeof oid, ids);
+    snapshot_free(snapshot);
+    EXPECT(!fails || nemesis_has_harmed(machine), "node %d cannot list its records: %s", machine->id,
+           error->message);
+    if (fails) return;
+    EXPECT(!first_ids || ids == first_ids, "node %d ends with other records than the others", machine->id);
+    EXPECT(!first_system || system == first_system, "node %d ends with other system keys than the others",
+           machine->id);
+    first_ids = ids;
+    first_system = system;
+}
+
+void agreement_check_keys(Machine *machine) {
+    machine_call(machine, compare_keys);
 }
 
 /* The order of an object's slots means nothing, and may differ, so lines that differ are compared as JSON. */

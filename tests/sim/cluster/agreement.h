@@ -23,4 +23,10 @@ void agreement_check_history(Machine *machine);
 /* Compares the machine's dump with that of the first one, unless damage is in the way. */
 void agreement_check_dump(Machine *machine);
 
+/* The same for the ids of its records, and its system keys. */
+void agreement_check_keys(Machine *machine);
+
+/* Whether the options, `forget` or a fault may have cost any node some history. */
+bool agreement_may_lack_history(void);
+
 #endif

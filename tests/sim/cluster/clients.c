@@ -4,6 +4,7 @@
 #include "tests/sim/cluster/agreement.h"
 #include "tests/sim/cluster/history.h"
 #include "tests/sim/cluster/nemesis.h"
+#include "tests/sim/cluster/operator.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -23,6 +24,7 @@ static const char setup[] =
     "if(Lobby hasSlot(\"journal\") not,"
     "  journal := list; digest := 0; accounts := list;"
     "  %d repeat(accounts append(Object clone do(balance := %d; writer := 0; note := \"\")));"
+    "  stride := Object clone do(motto := \"" STRIDE_TEXT "\"; length := 1);"
     "  record := method(entry, journal append(entry); Lobby digest = (digest * %d + entry) %% %d);"
     "  peek := method(at, list(journal size, digest, accounts at(at) balance));"
     "  look := method(at, known, peek(at) append(journal slice(known min(journal size))));"
@@ -37,8 +39,8 @@ static const char setup[] =
     "      accounts at(other) balance = accounts at(other) balance + amount);"
     "    look(at, known));"
     "  takeSteps := method(entry, at, nap, for(step, 1, %d,"
-    "    wait(nap / 1000); record(entry * %d + step); accounts at(at) balance = accounts at(at) balance + "
-    "1));"
+    "    wait(nap / 1000); record(entry * %d + step);"
+    "    accounts at(at) balance = accounts at(at) balance + stride length));"
     "  launch := method(entry, at, known, nap, unused,"
     "    begin(entry, at); Lobby spawn(takeSteps(entry, at, nap)); look(at, known));"
     "  work := method(entry, at, known, nap, unused, begin(entry, at); takeSteps(entry, at, nap); look(at, "
@@ -66,6 +68,7 @@ typedef struct Call {
     Probe probe;
     ProbeState state;
     int64_t known;   /* the journal's length when a probe was sent */
+    uint64_t commit; /* the machine's last when the call was sent */
     uint64_t before; /* of a `forget` */
     bool is_watch, is_abandoned;
 } Call;
@@ -80,7 +83,7 @@ static bool is_watching[MACHINES + 1];
 
 static struct {
     bool is_busy, is_set_up;
-    bool forgets;
+    bool forgets, expects_sound_tasks;
     bool has_large_write; /* yet to come */
     int64_t due_ns;
     int pace_percent; /* the longest pause, in percent of the election timeout */
@@ -110,6 +113,7 @@ static Call *send_call(Machine *machine, bool is_stale, const char *method, json
     *call = (Call){.next = calls,
                    .machine = machine,
                    .connection = connection,
+                   .commit = machine->status.commit,
                    .id = client_send_json(connection, method, params)};
     world.totals.requests++;
     machine_wake(machine);
@@ -217,6 +221,23 @@ static void begin_operation(void) {
     attempt(intent, machine);
 }
 
+static void send_operation(Machine *machine, Operation operation, uint64_t as_of) {
+    Intent *intent = world_allocate(sizeof *intent);
+    operation.account = (int)below(ACCOUNTS);
+    *intent =
+        (Intent){.operation = history_begin(&history, operation), .known = history.length, .as_of = as_of};
+    attempt(intent, machine);
+}
+
+void clients_start_task(Machine *machine) {
+    send_operation(machine, (Operation){.kind = OPERATION_SPAWN, .amount = settings.election_ns / NS_PER_MS},
+                   0);
+}
+
+void clients_read_past(Machine *machine, uint64_t commit) {
+    send_operation(machine, (Operation){.kind = OPERATION_STALE_READ}, commit);
+}
+
 static void send_one_again(void) {
     Intent *intent = keyed[below(RESENT_MAX)];
     Machine *machine = choose_machine(true);
@@ -250,6 +271,7 @@ void clients_step(void) {
         if (one_in(2)) send_one_again();
     }
     if (one_in(60)) watch_one();
+    if (one_in(30)) operator_toggle_key();
     Machine *leader = one_in(60) ? choose_machine(true) : NULL;
     if (leader) clients_probe(leader, load.forgets && one_in(2) ? PROBE_FORGET : PROBE_COLLECT);
 }
@@ -348,7 +370,11 @@ static bool may_fail_tasks(void) {
     bool may = world.totals.reached[PATH_TABLE_DAMAGE] > 1 ||
                world.totals.reached[PATH_CRASH_IN_CALL] >= CRASHES_MAX;
     FOR_EACH_MACHINE(machine) may |= machine->has_met_faults;
-    return may;
+    return may && !load.expects_sound_tasks;
+}
+
+void clients_expect_sound_tasks(void) {
+    load.expects_sound_tasks = true;
 }
 
 static void take_probe(const Call *call, const json_t *result) {
@@ -389,7 +415,9 @@ static bool is_excused(const Call *call, const json_t *error) {
                (says(error, "the history file") && world.totals.reached[PATH_HISTORY_DAMAGE]);
     if (has_code(error, "budget") || has_code(error, "limit"))
         return says(error, "set aside") || (is_hurt && says(error, "memory"));
-    if (has_code(error, "gap")) return call->before || (call->intent && call->intent->as_of);
+    if (has_code(error, "gap"))
+        return call->before || (call->intent && call->intent->as_of &&
+                                (call->intent->as_of > call->commit || agreement_may_lack_history()));
     if (has_code(error, "conflict")) return load.forgets && says(error, "forget");
     /* A follower may not have the setup yet. */
     bool is_stale = call->is_watch || (call->intent && call->intent->operation->kind == OPERATION_STALE_READ);

@@ -5,6 +5,9 @@
 
 #include "tests/sim/cluster/machine.h"
 
+/* This is in a record that only the steps of tasks read. */
+#define STRIDE_TEXT "one step at a time"
+
 void clients_begin(void);
 
 /* When the clients next send something, and the sending of it. */
@@ -40,6 +43,13 @@ typedef enum { PROBE_WAITING, PROBE_ANSWERED, PROBE_REFUSED, PROBE_LOST } ProbeS
 
 /* Sends a probe to a running machine. Its state is valid to the end of the seed. */
 const ProbeState *clients_probe(Machine *machine, Probe probe);
+
+/* Each sends one operation to a running machine. */
+void clients_start_task(Machine *machine);
+void clients_read_past(Machine *machine, uint64_t commit);
+
+/* The faults so far excuse no more failures of tasks. */
+void clients_expect_sound_tasks(void);
 
 /* Whether no request waits for its answer, no task has steps left, and the journal is listed as far as any
  * reply has shown. Otherwise `why` says which. */

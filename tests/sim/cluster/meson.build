@@ -18,5 +18,5 @@ executable(
     'run.c',
   ) + cluster_copy_sources,
   dependencies: [cluster_node_dep, live_dep, raft_dep],
-  link_args: '-Wl,--wrap=' + ',--wrap='.join(machine_wrapped + ['raft_step']),
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(machine_wrapped + ['raft_step', 'transfer_sink_finish']),
 )

@@ -1,6 +1,7 @@
 #include "tests/sim/cluster/nemesis.h"
 
-#include "store/node_file.h"
+#include "store/rounds.h"
+#include "store/transfer/transfer.h"
 #include "tests/sim/cluster/agreement.h"
 #include "tests/sim/cluster/operator.h"
 #include "tests/sim/cluster/raft_rules.h"
@@ -31,6 +32,8 @@ static struct {
     int pace_percent;
     uint64_t temptation_odds;
     Machine *tempter;
+    Machine *cutter; /* whose next frame is to be damaged */
+    Machine *copier; /* which is to die at the end of its copy */
 } nemesis;
 
 static Machine *any_in_service(void) {
@@ -255,8 +258,62 @@ static void damage_other_file(Machine *victim) {
         flip(victim, model_disk_pick_in_file(victim->disk, NODE_FILE_NAME), PATH_NODE_FILE_DAMAGE);
 }
 
+static void delete_node_file_now(Machine *victim) {
+    if (!model_disk_delete(victim->disk, NODE_FILE_NAME)) return;
+    world_trace("fault: on %d, the node's file is deleted", victim->id);
+    open_harm(victim);
+    reach(PATH_NODE_FILE_DELETED);
+}
+
+static void delete_node_file(Machine *victim) {
+    if (!may_harm(victim)) return;
+    if (!one_in(4)) crash(victim);
+    delete_node_file_now(victim);
+    perhaps_remove_leader();
+}
+
+void nemesis_damage_record(Machine *victim, const char *text) {
+    machine_stop(victim);
+    flip(victim, model_disk_pick_in_text(victim->disk, text), PATH_TABLE_DAMAGE);
+}
+
+void nemesis_break_copy(Machine *victim) {
+    wipe_now(victim);
+    nemesis.copier = victim;
+}
+
+/* The linker's --wrap sends the copier's call through this. */
+Status __real_transfer_sink_finish(TransferSink *sink, Error *error);
+Status __wrap_transfer_sink_finish(TransferSink *sink, Error *error);
+
+Status __wrap_transfer_sink_finish(TransferSink *sink, Error *error) {
+    if (nemesis.copier != &machines[world.process]) return __real_transfer_sink_finish(sink, error);
+    nemesis.copier->is_in_service = false;
+    nemesis.copier = NULL;
+    world_kill_process();
+}
+
+/* A log that loses a cut has its void rounds back. */
+void nemesis_see_cut(Machine *machine) {
+    if (!nemesis.is_active || one_in(2)) return;
+    reach(PATH_CUT_LOST);
+    if (one_in(2)) {
+        nemesis.cutter = machine;
+        return;
+    }
+    world.countdown[one_in(2) ? FAULT_WRITE : FAULT_SYNC] = 1;
+    machine->has_met_faults = true;
+}
+
+static void damage_cut(Machine *victim) {
+    RoundRange rounds = store_rounds(victim->rig.engine->store);
+    if (rounds.synced_index < rounds.last.index) return;
+    nemesis.cutter = NULL;
+    if (may_harm(victim)) flip(victim, model_disk_pick_in_last_frame(victim->disk), PATH_LAST_FRAME_DAMAGE);
+}
+
 void nemesis_harm_majority(void) {
-    enum { WIPED, GONE, DAMAGED, FATES } fate = below(FATES);
+    enum { WIPED, GONE, DAMAGED, WITHOUT_FILE, FATES } fate = below(FATES);
     Membership voters;
     operator_list_voters(&voters);
     if (voters.count < 3) fate = DAMAGED; /* or else no node would be left */
@@ -267,6 +324,11 @@ void nemesis_harm_majority(void) {
             /* Damage to every copy of a last frame looks like a power cut, which must end in an election. */
             machine_kill(victim, true);
             flip(victim, model_disk_pick_in_log(victim->disk), PATH_LOG_DAMAGE);
+            continue;
+        }
+        if (fate == WITHOUT_FILE) {
+            crash(victim);
+            delete_node_file_now(victim);
             continue;
         }
         wipe_now(victim);
@@ -306,6 +368,7 @@ static Strike strikes[] = {
     {depose, 4},
     {reset_connections, 3},
     {damage_other_file, 2},
+    {delete_node_file, 2},
 };
 
 static void heal(void) {
@@ -373,6 +436,7 @@ void nemesis_see_turn(Machine *machine, const NodeStatus *before) {
         (now->role != before->role || now->is_in_doubt != before->is_in_doubt))
         nemesis_tempt(machine);
     see_mending(machine, before);
+    if (nemesis.is_active && nemesis.cutter == machine) damage_cut(machine);
 }
 
 void nemesis_begin(void) {

@@ -22,6 +22,15 @@ void nemesis_see_turn(Machine *machine, const NodeStatus *before);
 /* From inside a turn: the machine has done something that a fault would test well. */
 void nemesis_tempt(Machine *machine);
 
+/* From inside a turn: the machine is about to log a cut. */
+void nemesis_see_cut(Machine *machine);
+
+/* Wipes the machine, which then dies just as the last of its copy has arrived, and stays down. */
+void nemesis_break_copy(Machine *victim);
+
+/* Stops the machine, and damages the record that has this text. */
+void nemesis_damage_record(Machine *victim, const char *text);
+
 /* Wipes or damages most of the members, or takes them out of service. */
 void nemesis_harm_majority(void);
 

@@ -142,6 +142,28 @@ void operator_see_turn(Machine *machine) {
     machine_kill(subject, false);
 }
 
+/* ---- System keys ---- */
+
+static void toggle_key(void *context) {
+    Machine *leader = context;
+    Engine *engine = leader->rig.engine;
+    const char *key = one_in(2) ? "user/first" : "user/second";
+    Bytes value;
+    if (engine->current || engine->replica.is_follower || store_is_broken(engine->store)) return;
+    Status status = store_system_get(engine->store, bytes_of(key), &value, &leader->error);
+    if (status && status != ERR_NOT_FOUND) return;
+    world_trace("%d is to %s the key %s", leader->id, status ? "add" : "remove", key);
+    if (store_system_put(engine->store, bytes_of(key), bytes_of(status ? "\xc3" : ""), &leader->error) ||
+        engine_commit(engine, &leader->error))
+        store_abort(engine->store);
+}
+
+void operator_toggle_key(void) {
+    Machine *leader = machines_leader();
+    if (leader && leader->stalled_until_ns <= world.now_ns && machine_call(leader, toggle_key))
+        machine_wake(leader);
+}
+
 /* ---- Recovery ---- */
 
 static void recover(void *context) {

@@ -13,6 +13,9 @@ void operator_change_members(void);
 void operator_hand_over(int successor);
 void operator_add(Machine *machine);
 
+/* Has the leader add a system key or remove one, as it does for a user. */
+void operator_toggle_key(void);
+
 /* Notes the outcome of the machine's change. */
 void operator_see_turn(Machine *machine);
 

@@ -26,14 +26,18 @@
     X(TABLE_DAMAGE, "a bit flips in LMDB")                                                                   \
     X(HISTORY_DAMAGE, "a bit flips in history")                                                              \
     X(NODE_FILE_DAMAGE, "a bit flips in a node's file")                                                      \
+    X(NODE_FILE_DELETED, "a node's file is deleted")                                                         \
+    X(DAMAGED_LEADER, "a leader's task meets damage")                                                        \
     X(WIPE, "a disk is wiped")                                                                               \
     X(DOUBT, "a node is in doubt")                                                                           \
     X(MENDED, "a wiped or damaged node is mended")                                                           \
     X(FAILOVER, "another node leads")                                                                        \
     X(TWO_LEADERS, "a deposed leader runs, and believes that it leads")                                      \
     X(SUFFIX_CUT, "a log's end is replaced")                                                                 \
+    X(CUT_LOST, "a fault strikes the write that replaces a log's end")                                       \
     X(COPY, "a member takes a copy")                                                                         \
     X(COPY_BROKEN, "a copy breaks off")                                                                      \
+    X(COPY_OUTDATED, "a whole copy is out of date before it is finished")                                    \
     X(NODE_ADDED, "a node is added")                                                                         \
     X(NODE_REMOVED, "a node is removed")                                                                     \
     X(HANDOVER, "the leader hands over")                                                                     \

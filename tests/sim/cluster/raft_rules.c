@@ -143,7 +143,10 @@ int __wrap_raft_step(struct raft *raft, struct raft_event *event, struct raft_up
     if (event->type == RAFT_START) see_start(raft);
     if (raft->state == RAFT_LEADER) see_leader(raft);
     see_commits(raft, committed);
-    if (update->flags & RAFT_UPDATE_ENTRIES && update->entries.index <= last) reach(PATH_SUFFIX_CUT);
+    if (update->flags & RAFT_UPDATE_ENTRIES && update->entries.index <= last) {
+        reach(PATH_SUFFIX_CUT);
+        nemesis_see_cut(&machines[raft->id]);
+    }
     if (update->flags & RAFT_UPDATE_VOTED_FOR && raft->voted_for) nemesis_tempt(&machines[raft->id]);
     return 0;
 }

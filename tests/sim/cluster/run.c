@@ -1,6 +1,7 @@
 /* One seed of the cluster's simulation (docs/internals/simulation.md): clients and faults for a while, and
  * then a calm in which the cluster must recover and its nodes must end equal. */
 #include "store/history/history.h"
+#include "store/rounds.h"
 #include "tests/sim/cluster/agreement.h"
 #include "tests/sim/cluster/clients.h"
 #include "tests/sim/cluster/nemesis.h"
@@ -165,6 +166,55 @@ static void lose_minority(void) {
     for (size_t i = 0; i < count; i++) machine_heal(lost[i]);
 }
 
+/* ---- Faults that chance would seldom line up ---- */
+
+static Machine *victim;
+
+/* A voter that the rest can do without, or NULL. */
+static Machine *any_follower(void) {
+    Membership voters;
+    operator_list_voters(&voters);
+    Machine *machine = &machines[voters.members[below(voters.count)].id];
+    return voters.count >= 3 && !machine_leads(machine) ? machine : NULL;
+}
+
+static bool has_broken_copy(void) {
+    return !victim->is_in_service || UNMET("node %d gets no copy", victim->id);
+}
+
+static bool has_collected(void) {
+    return leader_answers(PROBE_COLLECT);
+}
+
+/* The copy goes on from rows that have since been changed or freed, and from keys that are gone. */
+static void outdate_copy(void) {
+    if (!(victim = any_follower())) return;
+    nemesis_break_copy(victim);
+    await(has_broken_copy);
+    operator_toggle_key();
+    clients_set_busy(true);
+    run_until(after_elections(2));
+    await(has_collected);
+    victim->is_in_service = true;
+    reach(PATH_COPY_OUTDATED);
+}
+
+static bool has_met_damage(void) {
+    return victim->node && store_has_met_damage(victim->rig.engine->store);
+}
+
+/* A task's step is the first to meet the new leader's damage. The task must go on at the next leader. */
+static void damage_next_leader(void) {
+    if (!(victim = any_follower())) return;
+    nemesis_damage_record(victim, STRIDE_TEXT);
+    await(are_level);
+    clients_start_task(machines_leader());
+    operator_hand_over(victim->id);
+    for (int64_t deadline_ns = after_elections(3); world.now_ns < deadline_ns && !has_met_damage();)
+        step(deadline_ns);
+    if (has_met_damage() && machine_leads(victim)) reach(PATH_DAMAGED_LEADER);
+}
+
 /* ---- The loss of a majority ---- */
 
 static Machine *newcomer;
@@ -245,13 +295,30 @@ static bool read_alike(void) {
     return are_level();
 }
 
+/* The last commits before a copy reach their node's history by a way of their own. */
+static void read_before_a_copy(void) {
+    Machine *copier = NULL;
+    FOR_EACH_MACHINE(machine) {
+        if (operator_is_member(machine) && machine->copied_commit > (copier ? copier->copied_commit : 4))
+            copier = machine;
+    }
+    if (!copier) return;
+    uint64_t commit = copier->copied_commit - 1 - below(4);
+    clients_read_past(copier, commit);
+    clients_read_past(machines_leader(), commit);
+    await(has_done_all);
+    clients_check_history();
+}
+
 static void expect_equal_nodes(void) {
+    read_before_a_copy();
     await(read_alike);
     /* Dumps take a sixth of a seed's time. */
     bool dumps = one_in(4) || world.totals.reached[PATH_TABLE_DAMAGE];
     FOR_EACH_MACHINE(machine) {
         if (!operator_is_member(machine)) continue;
         agreement_check_history(machine);
+        agreement_check_keys(machine);
         if (dumps) agreement_check_dump(machine);
     }
 }
@@ -278,8 +345,12 @@ static void simulate(void) {
         recover();
     }
     settle();
-    if (!has_broken_off && nemesis_count_harmed() == 0 && one_in(2)) {
-        (one_in(2) ? lose_minority : lose_majority)();
+    static void (*const sequels[])(void) = {lose_minority, lose_minority,      lose_majority, lose_majority,
+                                            outdate_copy,  damage_next_leader, NULL,          NULL};
+    void (*sequel)(void) = sequels[below(COUNT_OF(sequels))];
+    if (sequel && !has_broken_off && nemesis_count_harmed() == 0) {
+        clients_expect_sound_tasks();
+        sequel();
         clients_set_busy(false);
         settle();
     }
