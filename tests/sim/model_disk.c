@@ -688,13 +688,14 @@ void model_disk_delete_log(Disk *disk) {
     settle_names(model, false);
 }
 
-bool model_disk_delete(Disk *disk, const char *name) {
+bool model_disk_has(Disk *disk, const char *name) {
+    return link_of(&((ModelDisk *)disk)->seen, name) != NULL;
+}
+
+void model_disk_delete(Disk *disk, const char *name) {
     ModelDisk *model = (ModelDisk *)disk;
-    const DirectoryLink *link = link_of(&model->seen, name);
-    if (!link) return false;
-    change_name(model, name, "", link->inode);
+    change_name(model, name, "", link_of(&model->seen, name)->inode);
     settle_names(model, false);
-    return true;
 }
 
 int model_disk_handles(Disk *disk) {

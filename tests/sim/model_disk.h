@@ -28,8 +28,10 @@ void model_disk_lose_power(Disk *disk);
 /* Deletes the log's files, as an operator may after a clean stop. */
 void model_disk_delete_log(Disk *disk);
 
-/* Deletes a file behind the server's back. False if there is none. */
-bool model_disk_delete(Disk *disk, const char *name);
+bool model_disk_has(Disk *disk, const char *name);
+
+/* Deletes a file behind the server's back. */
+void model_disk_delete(Disk *disk, const char *name);
 
 /* Open files and read transactions. */
 int model_disk_handles(Disk *disk);

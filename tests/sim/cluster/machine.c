@@ -82,6 +82,7 @@ void machine_arm_fault(Machine *machine, Fault fault) {
 
 static void end_process(Machine *machine) {
     clients_lose(machine);
+    operator_lose(machine);
     machine->node = NULL;
     machine->copier = NULL;
     memset(machine->dials, 0, sizeof machine->dials);
@@ -218,6 +219,7 @@ static void start(Machine *machine) {
         expect_cause(machine, "does not start");
         machine->node = NULL;
         machine_kill(machine, false);
+        nemesis_see_failed_start(machine);
         machine->start_at_ns = world.now_ns + settings.election_ns / 2;
         return;
     }

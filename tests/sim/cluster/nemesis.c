@@ -259,10 +259,18 @@ static void damage_other_file(Machine *victim) {
 }
 
 static void delete_node_file_now(Machine *victim) {
-    if (!model_disk_delete(victim->disk, NODE_FILE_NAME)) return;
+    if (!model_disk_has(victim->disk, NODE_FILE_NAME)) return;
+    model_disk_delete(victim->disk, NODE_FILE_NAME);
     world_trace("fault: on %d, the node's file is deleted", victim->id);
     open_harm(victim);
     reach(PATH_NODE_FILE_DELETED);
+}
+
+void nemesis_see_failed_start(Machine *machine) {
+    const Harm *harm = &harms[machine->id];
+    if (harm->was_ever_damaged && !model_disk_has(machine->disk, NODE_FILE_NAME) &&
+        store_failed_for_damage(&machine->error))
+        wipe_now(machine);
 }
 
 static void delete_node_file(Machine *victim) {

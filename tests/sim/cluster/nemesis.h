@@ -19,6 +19,10 @@ void nemesis_end(void);
 
 void nemesis_see_turn(Machine *machine, const NodeStatus *before);
 
+/* Without its file, a node cannot know that its damaged database is not the only one. So it does not start,
+ * and the operator empties its directory. */
+void nemesis_see_failed_start(Machine *machine);
+
 /* From inside a turn: the machine has done something that a fault would test well. */
 void nemesis_tempt(Machine *machine);
 

@@ -7,7 +7,6 @@
 
 static struct {
     Machine *leader; /* that is making it, or NULL */
-    const ClusterNode *node;
     ChangeKind kind;
     Member subject;
 } change;
@@ -62,7 +61,11 @@ bool operator_is_member(const Machine *machine) {
 /* ---- Changes ---- */
 
 bool operator_is_waiting(void) {
-    return change.leader && change.leader->node == change.node;
+    return change.leader != NULL;
+}
+
+void operator_lose(const Machine *machine) {
+    if (change.leader == machine) change.leader = NULL;
 }
 
 static void begin_change(void *context) {
@@ -79,9 +82,7 @@ static void ask(Machine *leader, ChangeKind kind, int subject) {
     world_trace("%d is to %s %d: %s", leader->id, verbs[kind], subject,
                 leader->error.status ? leader->error.message : "it begins");
     machine_wake(leader);
-    if (leader->error.status) return;
-    change.leader = leader;
-    change.node = leader->node;
+    if (!leader->error.status) change.leader = leader;
 }
 
 /* Its --cluster lists the members and itself. */
@@ -128,9 +129,7 @@ void operator_hand_over(int successor) {
 void operator_see_turn(Machine *machine) {
     static const Path paths[] = {PATH_NODE_ADDED, PATH_NODE_REMOVED, PATH_HANDOVER};
     Error outcome;
-    if (machine != change.leader || !operator_is_waiting() ||
-        !cluster_node_change_is_over(machine->node, &outcome))
-        return;
+    if (machine != change.leader || !cluster_node_change_is_over(machine->node, &outcome)) return;
     change.leader = NULL;
     world_trace("the change of %d is over: %s", machine->id, outcome.status ? outcome.message : "done");
     if (outcome.status) return;

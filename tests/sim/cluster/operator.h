@@ -19,6 +19,9 @@ void operator_toggle_key(void);
 /* Notes the outcome of the machine's change. */
 void operator_see_turn(Machine *machine);
 
+/* The machine's process has ended, and its change with it. */
+void operator_lose(const Machine *machine);
+
 /* Whether a change is under way. */
 bool operator_is_waiting(void);
 
