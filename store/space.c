@@ -361,11 +361,22 @@ static Status refuse(Store *store, Claim claim, Error *error) {
                     advice[claim], error);
 }
 
+/* A snapshot keeps the log's segments from being used again, so what is left of them is for deleting. */
+static bool log_is_finite(const Store *store) {
+    return store_is_being_read(store) && store->log.is_short &&
+           store->space.disk_free_bytes < store->log.reserve_wanted_bytes;
+}
+
+/* Under a snapshot no sweep is planned, so the room that is held for unswept commits stays held. */
+static bool waits_for_readers(const Store *store) {
+    const StoreSpace *space = &store->space;
+    int64_t demand = (int64_t)worst_bytes(space, demand_sum(space->unswept, space->sweeping));
+    return log_is_finite(store) ||
+           (store_is_being_read(store) && headroom(store) - demand < (int64_t)resume_bytes(space));
+}
+
 static bool admits_growth(Store *store, Demand demand) {
-    /* A snapshot keeps the log's segments from being used again, so what is left of them is for deleting. */
-    bool log_is_finite = store_is_being_read(store) && store->log.is_short &&
-                         store->space.disk_free_bytes < store->log.reserve_wanted_bytes;
-    if (store->space.is_full || store->space.peers_are_full || log_is_finite) return false;
+    if (store->space.is_full || store->space.peers_are_full || log_is_finite(store)) return false;
     return has_room_for(store, demand, CLAIM_GROWING, EIGHTHS_WHOLE) &&
            has_runs_for(store, demand, store->options.map_bytes);
 }
@@ -447,7 +458,8 @@ SpaceStats store_space_stats(const Store *store) {
                         .room_bytes = space->is_full ? 0 : (uint64_t)MAX(room, 0),
                         .reserve_bytes = reserve,
                         .reserve_held_bytes = MIN((uint64_t)MAX(held, 0), reserve),
-                        .disk_free_bytes = disk_free};
+                        .disk_free_bytes = disk_free,
+                        .waits_for_readers = waits_for_readers(store)};
 }
 
 /* ---- Sweeping ---- */

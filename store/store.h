@@ -242,6 +242,8 @@ typedef struct {
     uint64_t room_bytes; /* left for commits that add data */
     uint64_t reserve_bytes, reserve_held_bytes;
     uint64_t disk_free_bytes;
+    bool waits_for_readers; /* growing commits are refused until the snapshots end, though it may not be full
+                             */
 } SpaceStats;
 
 SpaceStats store_space_stats(const Store *store);

@@ -306,6 +306,23 @@ def test_deleting_goes_on_under_a_backup_and_the_room_comes_when_that_ends(cramp
     cramped.collect_and_write()
 
 
+def test_a_forgotten_snapshot_is_given_up_when_only_the_log_lacks_room(make_server, disk):
+    cramped = Cramped("neighbour", make_server, disk)
+    db = cramped.db
+    db.exec('1000 repeat(i, rows atPut(i asString, "x" repeated(3000) asMutable)); n := 0')
+    db.call("sweep")
+    db.exec("rows = nil")
+    db.call("gc", {"grace": 0})
+    holder = cramped.server.connect()
+    holder.call("snapshot")
+    for _ in range(1000):
+        cramped.squeeze()
+        with contextlib.suppress(RpcError):
+            db.exec("n = n + 1")
+    wait_until(lambda: db.call("stats")["snapshots_lost"] == 1)
+    cramped.collect_and_write()
+
+
 def test_waiting_out_the_grace_ends_it_too(make_server):
     cramped = Cramped("limit", make_server, None, "--gc-grace", 0)
     cramped.fill()

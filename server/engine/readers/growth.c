@@ -16,7 +16,7 @@ bool growth_review_begin(GrowthReview *review, Engine *engine) {
                              .commit = store_run_commit(engine->store),
                              .limit_bytes = limit,
                              .room_bytes = space.room_bytes,
-                             .is_full = store_is_full(engine->store)};
+                             .is_full = store_is_full(engine->store) || space.waits_for_readers};
     return true;
 }
 

@@ -14,7 +14,7 @@ typedef struct {
     int64_t due_ns;
     uint64_t commit; /* the last that had run */
     uint64_t limit_bytes, room_bytes;
-    bool is_full;
+    bool is_full; /* or as good as full, while snapshots live */
 } GrowthReview;
 
 /* Whether it is time to judge the snapshots again. If so, it takes the store's figures. */
