@@ -3,6 +3,7 @@ import json
 
 import pytest
 from harness import wait_until
+from past import assert_sound, collect, commit_of
 
 SHOP = """
 Class define("Customer", slot("code"); slot("note"); slot("tags"); uniqueIndex("code"); indexEach("tags"))
@@ -24,10 +25,8 @@ def damage(server, loses_page=False):
     table = server.data / "data.mdb"
     whole = table.read_bytes()
     mark = b"\xa6marked"
-    assert whole.count(mark) == 1
     at = whole.index(mark) // 4096 * 4096 + 16
-    page = bytes(4080) if loses_page else whole[at:at + 4080].replace(mark, b"\xa6Marked")
-    table.write_bytes(whole[:at] + page + whole[at + 4080:])
+    table.write_bytes(whole[:at] + bytes(4080) + whole[at + 4080:] if loses_page else whole.replace(mark, mark.title()))
     return server.start().connect()
 
 
@@ -76,3 +75,33 @@ def test_a_drop_that_is_refused_or_undone_leaves_the_damage(server, db):
     db = server.restart(kill=True)
     assert db.eval(COUNTS + ' append(Bill instances first to code)') == [599, 599, 599, 1]
     assert damaged(server) == []
+
+
+def test_history_has_all_but_the_lost_record_and_no_revert_brings_the_instance_back(server, db):
+    db.exec(SHOP)
+    ordered = commit_of(db, "order := Order make(customer := victim)")
+    renamed = commit_of(db, "victim code = 7000")
+    moved = commit_of(db, "order customer = Vip find(code := 1)")
+    other = commit_of(db, 'Vip find(code := 2) note = "wrong"')
+    last = commit_of(db, "victim code = 7001")
+    db = damage(server)
+    dropped = commit_of(db, drop(damaged(server)))
+
+    def read(source, commit):
+        return db.call("txn", [["eval", source]], {"asOf": commit})[0]
+
+    assert read("list(victim code, order customer code)", ordered) == [300, 300]
+    assert read("list(Customer instances count, Vip find(code := 2) note)", last) == [600, "wrong"]
+    assert db.fails("txn", [["eval", "victim code"]], {"asOf": last}).code == "storage"
+    assert read("list(Customer instances count, victim isDeleted)", dropped) == [599, True]
+    assert [db.fails("revert", commit).code for commit in (dropped, last, renamed, moved)] == [
+        "storage", "storage", "conflict", "constraint"]
+    db.call("revert", other)
+    assert db.eval("list(victim isDeleted, order customer code, Vip find(code := 2) note)") == [True, 1, "2" * 20]
+
+    db.exec("victim = nil")
+    collect(db)
+    for commit in last, dropped:
+        server.slotdb("forget", "--before", commit)
+    assert db.call("log", {"changes": True, "class": "Customer"})["rows"]
+    assert_sound(server)

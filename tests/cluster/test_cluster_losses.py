@@ -88,13 +88,16 @@ TEXT = "a text that a node loses " * 10
 
 
 def damage_a_record(cluster, nodes):
-    cluster.write("Lobby kept := Object clone; kept text := text; nil", text=TEXT)
+    """Gives the id of its instance."""
+    cluster.call("exec", 'Class define("Note", slot("text")); nil')
+    damaged = cluster.write("Lobby kept := Note make(text := text); kept uniqueId", text=TEXT)
     for node in nodes:
         cluster.stale_reader(node)
     for node in nodes:
         node.stop()
         table = node.data / "data.mdb"
         table.write_bytes(table.read_bytes().replace(TEXT.encode(), TEXT.upper().encode()))
+    return damaged
 
 
 def test_a_node_mends_the_damage_that_a_check_finds(make_cluster):
@@ -118,6 +121,33 @@ def test_nodes_that_are_all_damaged_say_that_none_can_mend_them(make_cluster):
         assert status_of(node)["damaged"]
     for node in cluster.nodes.values():
         node.kill()
+
+
+def test_a_leader_drops_no_damaged_instance_that_another_node_has(make_cluster):
+    cluster = make_cluster().start()
+    node = cluster.follower()
+    damaged = damage_a_record(cluster, [node])
+    node.start()
+    cluster.await_health()
+    cluster.call("cluster", "transfer", node.number)
+    until(lambda: cluster.role(node) == "leader", "the transfer")
+    assert "a sound copy" in node.connect().fails("eval", f"Note dropDamaged(list({damaged}))").message
+    until(lambda: ask(node.address, "stats")["copies"], "the copy")
+    assert cluster.stale_reader(node).eval("kept text") == TEXT
+
+
+def test_an_instance_that_is_damaged_on_every_node_can_be_dropped(make_cluster):
+    cluster = make_cluster().start()
+    damaged = damage_a_record(cluster, cluster.nodes.values())
+    for node in cluster.start().nodes.values():
+        node.slotdb("--stale", "check", check=False)
+    for node in cluster.nodes.values():
+        await_log(node, "no node with a sound one")
+    cluster.call("eval", f"Note dropDamaged(list({damaged})); nil")
+    for node in cluster.nodes.values():
+        cluster.stale_reader(node)
+        node.restart()
+    cluster.assert_equal_contents("list(kept isDeleted, Note instances count)")
 
 
 def test_a_node_knows_that_it_was_removed(make_cluster):

@@ -132,6 +132,14 @@ static bool will_be_mended(const ClusterNode *node) {
     return false;
 }
 
+/* Only `dropDamaged` logs the whole record of an entity that is stored. */
+static bool drops_damaged(const Commit *commit) {
+    CommitEntry entry;
+    for (Bytes entries = commit->entries; commit_next_entry(&entries, &entry);)
+        if (entry.kind == COMMIT_WHOLE) return true;
+    return false;
+}
+
 static Status propose(void *context, const Commit *commit, Error *error) {
     ClusterNode *node = context;
     if (!node_runs_ahead(node)) return node_refuse(node, error);
@@ -145,6 +153,10 @@ static Status propose(void *context, const Commit *commit, Error *error) {
     if (node->engine->current && node->engine->current->is_background && will_be_mended(node))
         return error_set(error, ERR_STORAGE,
                          "this node's database is damaged, so the next leader will go on");
+    if (UNLIKELY(will_be_mended(node)) && drops_damaged(commit))
+        return error_set(error, ERR_STORAGE,
+                         "nothing was dropped, as another node may have a sound copy; let this node mend "
+                         "itself, and run `slotdb check` again");
     if (store_reserve_rounds(node->store, 1, node->batch.size + commit->record.size, error))
         return error->status;
     if (byte_buffer_append(&node->batch, commit->record.data, commit->record.size)) return STATUS_OK;
