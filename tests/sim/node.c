@@ -1,5 +1,6 @@
 #include "core/heap/heap.h"
 #include "server/engine/jobs/crashes.h"
+#include "server/engine/jobs/tasks.h"
 #include "tests/sim/feature.h"
 
 #include <inttypes.h>
@@ -276,6 +277,13 @@ static void sleep_if_idle(void) {
     if (until_ns > world.now_ns) world.now_ns = until_ns;
 }
 
+/* On a full disk a task waits for room, and `gc` for a backup to end. */
+static bool may_wait_for_room(const Call *call) {
+    if (strcmp(call->method, "gc") == 0) return node.has_snapshot;
+    return tasks_count_waiters(&call->client->session) > 0 &&
+           (store_is_full(store()) || store_space_stats(store()).waits_for_readers);
+}
+
 void node_await(const Call *call) {
     int64_t deadline_ns = world.now_ns + PATIENCE_SECONDS * NS_PER_SECOND;
     for (int turns = 0; !call->is_over; turns++) {
@@ -284,9 +292,8 @@ void node_await(const Call *call) {
             node_reconnect(call->client);
             return;
         }
-        /* On a full disk `gc` waits for a backup to end, and no step ends one meanwhile. */
-        if (node.has_snapshot && strcmp(call->method, "gc") == 0 &&
-            deadline_ns - world.now_ns < PATIENCE_SECONDS * NS_PER_SECOND / 2)
+        /* No step makes room or ends a backup meanwhile. */
+        if (deadline_ns - world.now_ns < PATIENCE_SECONDS * NS_PER_SECOND / 2 && may_wait_for_room(call))
             model_disk_set_capacity(node.disk, UINT64_MAX);
         EXPECT_OF(call, world.now_ns < deadline_ns && turns < PATIENCE_TURNS, "it is never answered");
         node_turn();

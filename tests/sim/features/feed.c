@@ -1,5 +1,6 @@
 /* The change feed gives each write of a slot once, with its commit, and only when it is durable. */
 #include "tests/sim/feature.h"
+#include "tests/sim/past.h"
 
 #include <inttypes.h>
 
@@ -19,8 +20,10 @@ static void ticked(Call *call) {
 
 static void fed(Call *call) {
     call->shows = 0;
-    if (call_failed_with(call, "gap") && (uint64_t)call->args.a < store_oldest_commit(node.rig.engine->store))
-        return;
+    const Store *store = node.rig.engine->store;
+    uint64_t oldest =
+        past_may_be_given_up(store) ? store_stats(store).feed_floor : store_oldest_commit(store);
+    if (call_failed_with(call, "gap") && (uint64_t)call->args.a < oldest) return;
     expect_success(call);
     int64_t last = integer_field(call->result, "commit"), next = 0;
     while (next < model.count && model.commits[next] <= call->args.a) next++;
