@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[2]
 PATCHES = sorted((ROOT / "tests/sim/faults").glob("*.patch"))
 WORK = ROOT / "build/faults"
 TREE, BUILD = WORK / "tree", WORK / "build"
-CATCHERS = WORK / "catchers.json"  # the seed that last caught each fault
+CATCHERS = ROOT / "tests/sim/faults/seeds.json"  # the seed that last caught each fault
 LIBRAFT = ROOT / "build/libraft"  # where ./dev unpacks it, if the system has none
 FAILURE = r"^seed (\d+) failed: (.{,110})"
 SOURCES = ["meson.build", "meson_options.txt", "core", "store", "protocol", "server", "clients", "tests"]
@@ -89,7 +89,7 @@ def is_caught(patch: Path, seeds: int, jobs: int) -> bool:
     originals = {file: file.read_bytes() for file in files}
     apply(patch, TREE).check_returncode()
     build(program_for(patch))
-    catchers = json.loads(CATCHERS.read_text()) if CATCHERS.exists() else {}
+    catchers = json.loads(CATCHERS.read_text())
     last_time = [(catchers[patch.stem],) * 2] if patch.stem in catchers else []
     failure = first_failure(program_for(patch), [*last_time, (1, seeds)], jobs)
     for file, original in originals.items():
@@ -98,7 +98,9 @@ def is_caught(patch: Path, seeds: int, jobs: int) -> bool:
         print(f"{patch.stem}: NOT CAUGHT by {seeds} seeds", flush=True)
         return False
     print(f"{patch.stem}: caught by seed {failure[0]}: {failure[1]}", flush=True)
-    CATCHERS.write_text(json.dumps({**catchers, patch.stem: failure[0]}))
+    catchers[patch.stem] = failure[0]
+    kept = {fault.stem: catchers[fault.stem] for fault in PATCHES if fault.stem in catchers}
+    CATCHERS.write_text(json.dumps(kept, indent=2) + "\n")
     return True
 
 
