@@ -10,6 +10,7 @@ enum {
     MOST_RAW_BYTES = 4 * MOST_WORD_BYTES,
     MOST_EXPANSION = 6, /* characters for each byte: the three bytes of U+FDFA become 18 */
     MOST_DECOMPOSED = 4,
+    MOST_CLUSTER_BYTES = 24, /* of a character with its marks, which folded must fit in a word */
 };
 
 typedef enum {
@@ -201,4 +202,22 @@ bool splitter_next(Splitter *splitter) {
         if (bits < 0x80 || spell(splitter, raw)) return true;
     }
     return false;
+}
+
+Bytes text_next_plain(Bytes text, size_t *offset, char plain[MOST_WORD_BYTES]) {
+    size_t start = *offset, size = 0;
+    for (; *offset < text.size && size < MOST_WORD_BYTES && (unsigned char)text.data[*offset] < 0x80;
+         ++*offset) {
+        char byte = text.data[*offset];
+        plain[size++] = (char)(byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte);
+    }
+    if (size > 0) return (Bytes){plain, size};
+    if (is_apostrophe(text_next_character(text, offset))) return bytes_of("'");
+    if (*offset == start + 1) return (Bytes){text.data + start, 1}; /* a byte that is not UTF-8 */
+    for (size_t next = *offset;
+         next - start < MOST_CLUSTER_BYTES && role_of(next_or_space(text, &next)) == MARK;)
+        *offset = next;
+    char folded[MOST_WORD_BYTES];
+    Bytes accented = {folded, fold_word((Bytes){text.data + start, *offset - start}, folded)};
+    return (Bytes){plain, word_strip_accents(accented, plain)};
 }

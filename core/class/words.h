@@ -46,6 +46,11 @@ static inline Bytes spelling_accented(Bytes spelling) {
 /* Writes a folded word without its accents, and gives the size. */
 size_t word_strip_accents(Bytes word, char plain[MOST_WORD_BYTES]);
 
+/* Steps over one or more characters at `*offset`, which must be within the text. Gives them as a plain
+ * spelling would have them, but separators are kept and no word is cut. The result may lie in `plain`, and
+ * may be empty. */
+Bytes text_next_plain(Bytes text, size_t *offset, char plain[MOST_WORD_BYTES]);
+
 /* Reads the character at `*offset`, which must be within the text, and steps over it. */
 int32_t text_next_character(Bytes text, size_t *offset);
 

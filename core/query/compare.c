@@ -1,5 +1,6 @@
 /* What it means to compare a slot with a value, and which values a slot can be compared with. */
 #include "core/class/references.h"
+#include "core/class/words.h"
 #include "core/query/parts.h"
 #include "core/types/fold.h"
 #include "core/types/number.h"
@@ -195,6 +196,21 @@ void comparison_set_spellings(Vm *vm, Tuple *test, List *texts) {
     tuple_set_part(vm, test, NODE_OPERAND, keys);
 }
 
+static Bytes plain_spelling(TextBuilder *spelling, Bytes text) {
+    char plain[MOST_WORD_BYTES];
+    for (size_t offset = 0; offset < text.size && vm_spend(spelling->vm, 4);)
+        builder_add(spelling, text_next_plain(text, &offset, plain));
+    return builder_bytes(spelling);
+}
+
+static bool mentions(Vm *vm, Value text, Value part) {
+    TextBuilder one = {.vm = vm}, other = {.vm = vm};
+    Bytes all = plain_spelling(&one, sequence_bytes(text)),
+          wanted = plain_spelling(&other, sequence_bytes(part));
+    return wanted.size == 0 ||
+           (all.size >= wanted.size && memmem(all.data, all.size, wanted.data, wanted.size));
+}
+
 static bool equals_in_any_case(Vm *vm, Value value, Value operand) {
     if (kind_of(value) != KEY_TEXT) return false;
     if (value_tag(operand) != TAG_MAP)
@@ -264,7 +280,7 @@ bool comparison_holds(Vm *vm, Tuple *test, Value value, Value operand) {
     }
     if (UNLIKELY(op == OP_CONTAINS)) return contains(vm, value, operand);
     if (UNLIKELY(op == OP_ANY_CASE)) return equals_in_any_case(vm, value, operand);
-    if (UNLIKELY(op == OP_MENTIONS)) return kind_of(value) == KEY_TEXT && text_mentions(vm, value, operand);
+    if (UNLIKELY(op == OP_MENTIONS)) return kind_of(value) == KEY_TEXT && mentions(vm, value, operand);
     bool are_small = value_is_fixnum(value & operand),
          are_one_kind = are_small || values_are_one_kind(value, operand);
     if (UNLIKELY(node_is(test, NODE_IN_DOUBT))) note_kind(vm, test, value, operand);

@@ -68,26 +68,3 @@ bool texts_equal_any_case(Vm *vm, Value left, Value right) {
     fold_case(&other, sequence_bytes(right));
     return bytes_compare(builder_bytes(&one), builder_bytes(&other)) == 0;
 }
-
-/* Folding has set each accent apart, as a character from U+0300 to U+036F. */
-static Bytes fold_without_accents(TextBuilder *folded, Bytes text) {
-    fold_case(folded, text);
-    size_t kept = 0;
-    for (size_t i = 0; i < folded->size; i++) {
-        unsigned char *bytes = (unsigned char *)folded->blob->bytes;
-        if (i + 1 < folded->size && (bytes[i] == 0xcc || (bytes[i] == 0xcd && bytes[i + 1] < 0xb0)))
-            i++;
-        else
-            bytes[kept++] = bytes[i];
-    }
-    folded->size = kept;
-    return builder_bytes(folded);
-}
-
-bool text_mentions(Vm *vm, Value text, Value part) {
-    TextBuilder one = {.vm = vm}, other = {.vm = vm};
-    Bytes all = fold_without_accents(&one, sequence_bytes(text)),
-          wanted = fold_without_accents(&other, sequence_bytes(part));
-    return wanted.size == 0 ||
-           (all.size >= wanted.size && memmem(all.data, all.size, wanted.data, wanted.size));
-}

@@ -11,7 +11,4 @@ void fold_case(TextBuilder *folded, Bytes text);
 /* Both are Sequences of text or bytes. */
 bool texts_equal_any_case(Vm *vm, Value left, Value right);
 
-/* Whether the text has the part, whatever the case and the accents. Both are Sequences of text or bytes. */
-bool text_mentions(Vm *vm, Value text, Value part);
-
 #endif

@@ -195,3 +195,16 @@ def test_mentions_ignores_case_accents_and_other_kinds(db):
         assert ask(db, "Memo", where=[{"not": ["text", "mentions", part]}], total=True)["total"] == 14 - len(found)
     with pytest.raises(RpcError, match="only against text"):
         ask(db, "Memo", where=[["text", "mentions", 5]])
+
+
+def test_mentions_folds_as_a_text_index_does(db):
+    names = {"Søren": "soren", "Łódź": "LODZ", "Œuvre": "oeuvre", "Ｔｏｋｙｏ": "tokyo", "O’Brien": "o'brien", "Ёж": "еж",
+             "Йод": "и\u0306од", "Иод": "иод", "ΣΟΦΌΣ": "σοφος", "co\u00adop": "coop", "한": "\u1112\u1161\u11ab"}
+    db.exec('Class define("Name", slot("text"); textIndex("text"))')
+    for text in names:
+        db.call("new", "Name", {"text": text})
+    for text, typed in names.items():
+        for options in {"where": [["text", "mentions", typed]]}, {"search": typed}:
+            assert [row["text"] for row in ask(db, "Name", select=["text"], **options)["rows"]] == [text]
+    db.call("new", "Name", {"text": "ø" * 500 + "'s" + "\u0301" * 500 + " X" * 200 + " End"})
+    assert ask(db, "Name", where=[["text", "mentions", "OO'S" + " x" * 200 + " end"]], total=True)["total"] == 1
