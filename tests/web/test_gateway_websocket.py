@@ -166,3 +166,14 @@ def test_stopping_says_goodbye(guarded):
         client = own.websocket("ada")
         own.process.terminate()
         assert client.closed().code == 1001
+
+
+def test_a_probe_is_answered_by_the_server_itself(guarded, gateway):
+    client = gateway.websocket("ada")
+    guarded.process.send_signal(signal.SIGSTOP)
+    try:
+        probe, unwatch = client.start("cancel", 0), client.start("unwatch", 7)
+        assert client.receive()[1] == unwatch  # which the gateway answers
+    finally:
+        guarded.process.send_signal(signal.SIGCONT)
+    assert client.finish(probe) is False

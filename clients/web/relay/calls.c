@@ -141,11 +141,13 @@ static Call *find_by_client_id(const Link *list, uint64_t id) {
     return NULL;
 }
 
-/* Answers a `cancel` at once, unless a server is running its subject. */
+/* Answers a `cancel` at once, unless a server is running its subject. One with no subject is how clients
+ * probe for life, so the server must answer that too, if there is one. */
 static bool cancels_here(Relay *relay, uint32_t id, uint64_t subject) {
     Call *call = find_by_client_id(&relay->sent, subject);
     if (call && call->server_id) return false;
     if (!call) call = find_by_client_id(&relay->queued, subject);
+    if (!call && (relay->state == RELAY_GREETING || relay->state == RELAY_CONNECTED)) return false;
     bool is_stopped = call && !call->is_in_doubt;
     if (call) fail(relay, call, CODE_BUDGET, "the request was cancelled");
     respond(relay, id, slotdb_nil(), slotdb_bool(is_stopped));
@@ -344,7 +346,8 @@ static void take_own_answer(Relay *relay, const Call *call, Bytes error, Bytes r
 /* Takes the call. `outcome` is the packed error, or nil, followed by the packed result. */
 static void pass_answer(Relay *relay, Call *call, Bytes outcome, bool has_failed) {
     /* A follower answers these too, so they do not show that the leader is found. */
-    if (!is_login(call) && call->kind != REQUEST_PING) relay_note_success(relay);
+    if (!is_login(call) && call->kind != REQUEST_PING && call->kind != REQUEST_CANCEL)
+        relay_note_success(relay);
     Bytes result = bytes_after(outcome, 1);
     if (!has_failed && call->kind == REQUEST_WATCH) {
         watches_add(relay, call, result);
