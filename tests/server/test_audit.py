@@ -4,6 +4,7 @@ import time
 
 import msgpack
 import pytest
+from harness import result_of
 from past import collect, commit_of
 
 
@@ -40,6 +41,18 @@ def test_history_tells_who_changed_what_from_which_value(server, db):
     assert values(db, "ada", user="root", label="send") == [(100, 70)]
     everything = repr([db.call("log"), db.call("history", None)])
     assert "secret-1" not in everything and "argon" not in everything
+
+
+def test_a_txn_of_like_ops_has_their_label(db):
+    db.exec('Class define("Pot", slot("n"); up := method(n = n + 1)); a := Pot make(n := 0); b := Pot make(n := 0)')
+    check, up = ["check", ["send", "a", "type"], "Pot"], ["send", "a", "up"]
+    for label, ops in [("set", [check, ["set", "a", "n", 1]]), ("send Pot.up", [check, up]),
+                       ("send up", [check, up, ["send", "b", "up"]]),
+                       ("set", [["new"], check, ["set", None, "made", result_of(0)]]),
+                       ("txn", [["new"], ["set", None, "made", 1]]), ("txn", [up, check]),
+                       ("txn", [up, ["send", "b", "delete"]]), ("txn", [up, ["set", "a", "n", 1]])]:
+        db.call("txn", ops)
+        assert db.call("log", {"limit": 1})["rows"][0]["label"] == label
 
 
 def test_pages_follow_each_other_across_sweeps(db):
