@@ -46,7 +46,10 @@ Value class_describe_slot(Vm *vm, Row row) {
         report_put(vm, slot, "references", row_field(vm, row, SLOT_TYPE));
         report_put(vm, slot, "onDelete", cell_value(symbol_named(vm, reference_on_delete(row))));
     }
-    if (row.flags & IS_INVERSE) report_put(vm, slot, "inverse", describe_inverse(vm, row));
+    if (row.flags & IS_INVERSE)
+        report_put(vm, slot, "inverse", describe_inverse(vm, row));
+    else if (row.flags & IS_VIRTUAL)
+        report_put(vm, slot, "hasSetter", value_bool(row_field(vm, row, SLOT_SETTER) != VALUE_NIL));
     return cell_value(slot);
 }
 

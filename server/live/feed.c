@@ -30,6 +30,8 @@ typedef struct {
     ItemOrigin item; /* for a lens that follows one; its `note` is cleared once passed, and `index` kept up */
     Oid last_layout; /* for a lens that roams: the last instance's, and whether its class was wanted */
     bool was_of_class;
+    const char
+        *builtin; /* for a lens that roams: the name of the object in hand or of its proto, if built in */
     msgpack_zone zone; /* of the entry in hand */
 } Feed;
 
@@ -141,7 +143,11 @@ static bool begin_row(Feed *feed, Oid oid, const char *op, size_t more_fields) {
     }
     feed->room--;
     feed->rows->count++;
-    msgpack_pack_map(packer, 3 + more_fields);
+    msgpack_pack_map(packer, 3 + (feed->builtin != NULL) + more_fields);
+    if (feed->builtin) {
+        wire_pack_text(packer, "builtin");
+        wire_pack_text(packer, feed->builtin);
+    }
     wire_pack_text(packer, "commit");
     msgpack_pack_uint64(packer, feed->commit->number);
     wire_pack_text(packer, "object");
@@ -463,10 +469,23 @@ static bool is_of_lens_class(Feed *feed, const CommitEntry *entry) {
     return feed->was_of_class;
 }
 
+/* The lens must have the entry's object as it was before the commit. */
+static const char *builtin_behind(Feed *feed, const CommitEntry *entry) {
+    Oid oid = entry->oid;
+    if (oid > BUILTIN_COUNT) {
+        const msgpack_object *protos = entry->kind == COMMIT_CREATE
+                                           ? item(unpack(feed, entry->payload), 1 + CHANGE_PROTOS)
+                                           : unpack_if_any(feed, byte_buffer_bytes(&feed->lens->protos));
+        if (!protos || !wire_read_reference(item(protos, 0), &oid)) return NULL;
+    }
+    return oid >= 1 && oid <= BUILTIN_COUNT ? builtin_name((Builtin)(oid - 1)) : NULL;
+}
+
 /* Turns a lens that roams to the entry's object, or to none. */
 static void roam(Feed *feed, const CommitEntry *entry) {
     Lens *lens = feed->lens;
     lens->oid = lens->classes.count == 0 || is_of_lens_class(feed, entry) ? entry->oid : 0;
+    feed->builtin = NULL;
     if (!lens->oid || entry->kind == COMMIT_NOTE) return;
     lens->kind = entry->kind == COMMIT_CHANGE ? TAG_OBJECT : record_kind(entry->payload);
     if (feed->room > 0) lens_rewind(lens, feed->request, feed->commit->number - 1);
@@ -474,6 +493,9 @@ static void roam(Feed *feed, const CommitEntry *entry) {
     Tag kind = lens->kind;
     if (kind == TAG_LAYOUT || kind == TAG_TUPLE || kind == TAG_CONTINUATION || kind == TAG_LOCALS)
         lens->oid = 0;
+    else if (feed->room > 0 &&
+             (entry->kind == COMMIT_CHANGE || (entry->kind == COMMIT_CREATE && has_rows(kind))))
+        feed->builtin = builtin_behind(feed, entry);
 }
 
 /* Gives the number of rows that had no room. */

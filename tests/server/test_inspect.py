@@ -61,6 +61,27 @@ def test_rights_say_what_set_would(db, server):
         assert sorted(offered) == open_slots.split()
 
 
+def test_rights_foresee_that_code_would_be_dropped(db):
+    db.exec("""held := Object clone do(m := method(1)); plain := list(1, list(2))
+        box := Object clone do(data := plain; shared := held; tool := Object clone do(m := method(2)))
+        box items := list(1, held, list(Object clone do(m := method(3))), plain, method(4))
+        box entries := Map with("a", plain, "b", Map with("m", method(5))); nil""")
+    db.call("user", "add", "admin", {"password": PASSWORD, "role": "admin"})
+    db.call("auth", "admin", PASSWORD)
+    db.call("user", "add", "write", {"password": PASSWORD, "role": "write"})
+    db.call("auth", "write", PASSWORD)
+    for target, steps, protected in [(["box"], ["data", "shared", "tool", "items", "entries"],
+                                      ["entries", "items", "tool"]),
+                                     (["box", "items"], range(5), [2, 4]), (["box", "entries"], "ab", [1])]:
+        assert sorted(db.call("inspect", target, {"rights": True})["protected"]) == protected
+        for position, step in enumerate(steps):
+            attempt = "txn", [["set", target, step, 0]], {"dryRun": True}
+            if step in protected or position in protected:
+                assert db.fails(*attempt).code == "denied"
+            else:
+                db.call(*attempt)
+
+
 def test_lint_takes_a_lone_method_with_its_object(data):
     data.exec('Class define("Till", slot("cash")); Class define("Safe", slot("gold"))\n'
               'plain := Object clone do(n := 1)')

@@ -17,7 +17,7 @@ MUST_USE bool access_allows_value(Request *request, Value value);
 /* `set` and `remove`. */
 MUST_USE bool access_allows_write(Request *request, Value target, Value step);
 
-/* The same questions with no fault, for `inspect`. They do not search what a write would drop. */
+/* The same questions with no fault, for `inspect`. They do not search what a write would drop (drops.h). */
 bool access_may_change(Request *request, Value target);
 bool access_may_write_slot(Request *request, Value target, Symbol *name);
 

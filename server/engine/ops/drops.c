@@ -13,6 +13,7 @@ enum {
     FIRST_STEPS = 64,
     MOST_STEPS = 4096,
     STEPS_PER_ENTRY = 32, /* of a dropped collection, on top of those */
+    FORESEEN_STEPS = 256,
     MOST_HOLDERS = 4096,
     STEPS_AT_ONCE = 2048, /* in the background */
     REST_PER_WORK = 9,
@@ -64,6 +65,22 @@ bool drops_are_allowed(Request *request, Value holder, const Value *values, size
     else if (verdict == VERDICT_TOO_LARGE)
         put_aside(vm, values, count);
     return !vm_faulted(vm);
+}
+
+static bool finds_code_nearby(Vm *vm, Edge lost, Held held) {
+    CodeSearch search = {.vm = vm};
+    if (held != HELD_NOTHING) code_search_pass_held(&search, lost, held == HELD_DEEPLY ? MOST_HOLDERS : 0);
+    code_search_add(&search, lost.value, false);
+    if (search.found.count == 0) code_search_advance(&search, FORESEEN_STEPS);
+    bool is_found = search.found.count > 0;
+    code_search_deinit(&search);
+    return is_found;
+}
+
+bool drop_would_be_denied(Vm *vm, Value holder, Value value) {
+    Edge lost = {holder, value};
+    return value_is_object(value) && finds_code_nearby(vm, lost, HELD_NOTHING) &&
+           finds_code_nearby(vm, lost, HELD_BY_LOBBY) && finds_code_nearby(vm, lost, HELD_DEEPLY);
 }
 
 static void gather_lost_values(Vm *vm, Object *instance, const Object *before, ValueStack *lost) {
@@ -120,7 +137,7 @@ static void retain(Request *request, CodeSearch *search) {
         if (table_at(vm, retained, id) != VALUE_ABSENT) continue;
         table_put(vm, retained, id, value);
         engine_log(request->engine,
-                   "a writer dropped what leads to the object #%" PRId64
+                   "a writer dropped what leads to the object @%" PRId64
                    ", which has code; `Collector retained` keeps it",
                    id);
     }

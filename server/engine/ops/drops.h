@@ -13,8 +13,12 @@
 /* Whether the request may drop these values, which `holder` has. If not, it faults. */
 MUST_USE bool drops_are_allowed(Request *request, Value holder, const Value *values, size_t count);
 
-/* The same for all that the open transaction has taken out of instances, or has deleted with them. A `delete`
- * can reach other instances, and an `upsert` finds its own, so these are checked when their work is done. */
+/* Foresees a denial, with no fault. It looks only a short way, so false promises nothing. */
+bool drop_would_be_denied(Vm *vm, Value holder, Value value);
+
+/* The same as drops_are_allowed for all that the open transaction has taken out of instances, or has deleted
+ * with them. A `delete` can reach other instances, and an `upsert` finds its own, so these are checked when
+ * their work is done. */
 MUST_USE bool drops_from_instances_are_allowed(Request *request);
 
 #endif

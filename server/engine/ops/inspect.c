@@ -7,6 +7,7 @@
 #include "core/types/map.h"
 #include "core/types/sequence.h"
 #include "server/engine/ops/access.h"
+#include "server/engine/ops/drops.h"
 #include "server/engine/ops/op.h"
 #include "server/engine/ops/values.h"
 #include "server/engine/reply.h"
@@ -27,6 +28,7 @@ typedef struct {
     Value next_key;
     Map *types;
     List *dirty;
+    Value target;
     List *protected; /* NULL unless the option `rights` asks */
 } InspectedPage;
 
@@ -91,7 +93,8 @@ static void pack_cut(InspectedPage *page, Value value) {
     msgpack_pack_str_with_body(&page->request->packer, whole.data, size);
 }
 
-static void show(InspectedPage *page, Value held) {
+/* Gives the value, or nil if it is damaged. */
+static Value show(InspectedPage *page, Value held) {
     Request *request = page->request;
     Vm *vm = request->vm;
     bool was_faulted = vm_faulted(vm);
@@ -103,16 +106,32 @@ static void show(InspectedPage *page, Value held) {
         vm->fault.status = STATUS_OK;
         oid = value_id(held);
         type = "damaged";
+        value = VALUE_NIL;
         wire_pack_reference(&request->packer, oid);
     } else {
         pack_cut(page, value);
-        if (!value_is_given_by_reference(value)) return;
+        if (!value_is_given_by_reference(value)) return value;
         oid = ((const Entity *)value_cell(value))->oid;
         type = value_type_name(vm, value);
     }
     char id[24];
     map_put_text(vm, page->types, (Bytes){id, (size_t)snprintf(id, sizeof id, "%" PRIu64, oid)},
                  text_new(vm, bytes_of(type)));
+    return value;
+}
+
+/* Shows the value of a slot, or of the item at a position of the page. */
+static void show_place(InspectedPage *page, Symbol *slot, size_t position, Value held) {
+    Request *request = page->request;
+    Vm *vm = request->vm;
+    Value value = show(page, held);
+    if (!page->protected || request->login.role == ROLE_ADMIN || vm_faulted(vm)) return;
+    bool is_open =
+        slot ? access_may_write_slot(request, page->target, slot) : access_may_change(request, page->target);
+    is_open = is_open && !drop_would_be_denied(vm, page->target, value);
+    /* The search may have met a damaged record, which must not hide this object either. */
+    if (vm->fault.status == ERR_STORAGE) vm->fault.status = STATUS_OK;
+    if (!is_open) list_append(vm, page->protected, slot ? cell_value(slot) : value_fixnum((int64_t)position));
 }
 
 static void show_slots(InspectedPage *page, Object *object) {
@@ -128,10 +147,8 @@ static void show_slots(InspectedPage *page, Object *object) {
          at = cursor) {
         slots.count++;
         pack_mended_text(&request->packer, text_bytes(name));
-        show(page, held);
+        show_place(page, name, 0, held);
         if (object_slot_is_dirty(object, name)) list_append(request->vm, page->dirty, cell_value(name));
-        if (page->protected && !access_may_write_slot(request, cell_value(object), name))
-            list_append(request->vm, page->protected, cell_value(name));
     }
     byte_buffer_close(&request->result, slots);
 }
@@ -146,7 +163,7 @@ static bool show_list(InspectedPage *page, List *list, OpenContainer *items) {
     if (has_place(page)) start = page->from && page->from->via.u64 < size ? page->from->via.u64 : size;
     if (page->before) start -= page->before->via.u64 < start ? page->before->via.u64 : start;
     for (size_t index = start; index < size && has_room(page, "item", index); index++, items->count++)
-        show(page, list_at(page->request->vm, list, index));
+        show_place(page, NULL, items->count, list_at(page->request->vm, list, index));
     return start > 0;
 }
 
@@ -189,10 +206,9 @@ static bool show_map(InspectedPage *page, Map *map, OpenContainer *items) {
             page->next_key = text_new_binary(request->vm, cursor.key);
             break;
         }
-        items->count++;
         msgpack_pack_array(&request->packer, 2);
         pack_copy(request, map_decode_key(request->vm, map, cursor.key));
-        show(page, cursor.held);
+        show_place(page, NULL, items->count++, cursor.held);
     }
     return has_earlier;
 }
@@ -266,7 +282,7 @@ static void show_origin(InspectedPage *page, const Object *object) {
 
 static void pack_inspection(Request *request, Value target, msgpack_object_array params) {
     Vm *vm = request->vm;
-    InspectedPage page = {.request = request, .types = map_new(vm), .dirty = list_new(vm)};
+    InspectedPage page = {.request = request, .target = target, .types = map_new(vm), .dirty = list_new(vm)};
     if (!read_page_options(&page, param_at(params, 1))) return;
     page.fields = byte_buffer_open_map(&request->result);
     Object *object = value_is_object(target) ? value_cell(target) : NULL;
