@@ -16,6 +16,18 @@ def test_history_and_log_iterate_over_all_pages(db):
     assert len(recent) == 105 and recent[0]["at"] >= recent[-1]["at"]
 
 
+def test_the_forms_that_a_tool_needs(db):
+    db.exec("""Class define("Port", slot("name"); slot("ships"); slot("tide") virtual(method(Exception raise("fog"))))
+        Port make(name := "Tromsø", ships := list(1, 2, 3)); portMail := Queue clone; portMail put(1); nil""")
+    db.root.elsewhere = 1
+    [commit] = db.log(cls="Port", changes=True)
+    assert "Tromsø" in [change.get("value") for change in commit["changes"] if change.get("slot") == "name"]
+    assert ("portMail", 1) in [(row["name"], row["depth"]) for row in db.queues()["rows"]]
+    [row], _ = db.page("Port", where=[("name", "mentions", "romso")], select=["ships", "tide"], tolerant=True,
+                       copy_limit=2)
+    assert "fog" in row["@errors"]["tide"] and not isinstance(row["ships"], list)
+
+
 def test_a_conflict_lists_the_later_changes(db):
     db.root.level = 1
     db.root.level = 2

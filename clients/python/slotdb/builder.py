@@ -109,6 +109,10 @@ class Field(_Slots, Generic[T, Fields]):
     def equals_any_case(self: "Field[str, Any]", text: str) -> Condition:
         return self._test("equalsAnyCase", text)
 
+    def mentions(self: "Field[str, Any]", part: str) -> Condition:
+        """Whether the text has the part, whatever the case and the accents."""
+        return self._test("mentions", part)
+
     def contains(self, item: Any) -> Condition:
         """Whether the List has the item, or the text has the part."""
         return self._test("contains", item)

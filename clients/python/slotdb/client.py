@@ -152,6 +152,10 @@ class Client(Operations[R], Generic[R, Rows, W]):
         """A page of the schedules: `rows`, and `next`, which is None or the `after` of the next page."""
         return self.request("schedules", {"after": after, "limit": limit})
 
+    def queues(self) -> R:
+        """The queues as `rows`, each with its depth and its dead letters, and `omitted` if there are more."""
+        return self.request("queues")
+
     def advance(self, amount: float | timedelta | datetime) -> R:
         """Moves a server's test clock by so many seconds, or to a time, and runs all that comes due. Gives the time."""
         return self.request("advance", amount.total_seconds() if isinstance(amount, timedelta) else amount)
@@ -184,7 +188,10 @@ class Client(Operations[R], Generic[R, Rows, W]):
         return self._iterate(self._session.tied(paging.rows(self._session, cls, options)))
 
     def page(self, cls: Any, **options: Any) -> R:
-        """One Page. It takes the keywords of `query`, and `total` and `explain`. Its `next` is for `after`."""
+        """One Page. It takes the keywords of `query`, `total`, `explain`, `tolerant` and `copy_limit`.
+
+        Its `next` is for `after`.
+        """
         async def fetch() -> Page[Any]:
             return page_from(await self._session.raw(op, Use.COPY), self._session.adopt)
 
@@ -230,9 +237,11 @@ class Client(Operations[R], Generic[R, Rows, W]):
         return self._rows("history", [target_of(target)], options, limit)
 
     def log(self, *, user: str | None = None, label: str | None = None, since: int | datetime | None = None,
-            until: int | datetime | None = None, limit: int | None = None) -> Rows:
-        """The database's commits, newest first."""
-        return self._rows("log", [], {"user": user, "label": label, "since": since, "until": until}, limit)
+            until: int | datetime | None = None, limit: int | None = None, changes: bool = False,
+            cls: str | None = None) -> Rows:
+        """The database's commits, newest first; with `cls`, only those that changed an instance of that class."""
+        options = {"user": user, "label": label, "since": since, "until": until, "changes": changes, "class": cls}
+        return self._rows("log", [], options, limit)
 
     def _rows(self, method: str, params: list[Any], options: dict[str, Any], limit: int | None) -> Rows:
         async def rows(left: int) -> AsyncGenerator[Any, None]:

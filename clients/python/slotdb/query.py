@@ -112,7 +112,7 @@ def summary_options(where: Where, by: Collection[str], totals: Mapping[str, Any]
 def query_options(*, where: Where = (), search: str | None = None, order: Order | None = None,
                   descending: bool = False, select: Select | None = None, offset: int | None = None,
                   limit: int | None = None, after: str | None = None, total: bool = False,
-                  explain: bool = False) -> dict[str, Any]:
+                  explain: bool = False, tolerant: bool = False, copy_limit: int | None = None) -> dict[str, Any]:
     options: dict[str, Any] = {"where": _conditions(where)}
     if search is not None:
         options["search"] = search
@@ -122,9 +122,10 @@ def query_options(*, where: Where = (), search: str | None = None, order: Order 
         raise ValueError("`descending` needs an `order`")
     if select is not None:
         options["select"] = _slot_names("select", select)
-    options.update({name: row_count(name, count) for name, count in (("offset", offset), ("limit", limit))
-                    if count is not None})
-    options.update({name: True for name, is_wanted in (("total", total), ("explain", explain)) if is_wanted})
+    counts = {"offset": offset, "limit": limit, "copyLimit": copy_limit}
+    options.update({name: row_count(name, count) for name, count in counts.items() if count is not None})
+    flags = {"total": total, "explain": explain, "tolerant": tolerant}
+    options.update({name: True for name, is_wanted in flags.items() if is_wanted})
     if after is not None:
         try:
             options["after"] = unpack(base64.urlsafe_b64decode(after + "=="))

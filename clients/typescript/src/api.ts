@@ -7,7 +7,7 @@ export { Job } from "./job.js";
 export { Pipeline, type PipelineOptions, type Placeholder } from "./pipeline.js";
 export type { Condition, Page, Query, Summary } from "./query.js";
 export type { Options } from "./settings.js";
-export type { Dynamic, Path, Schedule, SchedulePage, Stored } from "./types.js";
+export type { Dynamic, Path, QueueRow, Schedule, SchedulePage, Stored } from "./types.js";
 export { Watch } from "./watch.js";
 export { Decimal, type DecimalLike, type Rounding } from "./decimal.js";
 export { Float, NanoDate, Ref } from "./wire.js";

@@ -45,7 +45,8 @@ type Comparison<Subject, Value> = IsDynamic<Value> extends true ? readonly [Subj
     | readonly [Subject, "in", readonly (Operand<Value> | null)[] | ReadonlySet<Operand<Value> | null>]
     | (NonNullable<Value> extends Scalar ? readonly [Subject, "<" | "<=" | ">" | ">=", Operand<NonNullable<Value>>]
       : never)
-    | (NonNullable<Value> extends string ? readonly [Subject, "prefix" | "contains" | "equalsAnyCase", string] : never)
+    | (NonNullable<Value> extends string
+      ? readonly [Subject, "prefix" | "contains" | "equalsAnyCase" | "mentions", string] : never)
     | (NonNullable<Value> extends readonly unknown[] ? readonly [Subject, "contains", unknown] : never);
 
 /** A path of one slot may be given as that slot's name. */

@@ -21,7 +21,7 @@ import {
 import { Session, targetOf } from "./session.js";
 import { settingsFrom, type Options } from "./settings.js";
 import { Unborn } from "./transaction.js";
-import type { Dynamic, SchedulePage, Stored } from "./types.js";
+import type { Dynamic, QueueRow, SchedulePage, Stored } from "./types.js";
 import { Watch } from "./watch.js";
 import { Ref } from "./wire.js";
 import { take, work, type TakeOptions, type WorkOptions } from "./worker.js";
@@ -148,6 +148,12 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
   @takes(1)
   schedules(options: { after?: string; limit?: number } = {}): Promise<SchedulePage> {
     return this.request("schedules", options) as Promise<SchedulePage>;
+  }
+
+  /** The queues that have been used. `omitted` says whether there are more. */
+  @takes(0)
+  queues(): Promise<{ rows: QueueRow[]; omitted: boolean }> {
+    return this.request("queues") as Promise<{ rows: QueueRow[]; omitted: boolean }>;
   }
 
   /** Moves a server's test clock by so many seconds, or to a time, and runs all that comes due. Gives the time. */

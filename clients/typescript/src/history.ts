@@ -5,7 +5,7 @@ import type { Dynamic } from "./types.js";
 
 const ROWS_PER_PAGE = 100;
 
-export interface LogOptions {
+interface CommitFilter {
   user?: string;
   /** Only the commits whose label starts so. */
   label?: string;
@@ -15,7 +15,14 @@ export interface LogOptions {
   limit?: number;
 }
 
-export interface HistoryOptions extends LogOptions {
+export interface LogOptions extends CommitFilter {
+  /** Each row also lists its first changes. */
+  changes?: boolean;
+  /** Only the commits that changed an instance of the class of this name. */
+  class?: string;
+}
+
+export interface HistoryOptions extends CommitFilter {
   slot?: unknown;
 }
 
@@ -28,6 +35,9 @@ interface CommitRow {
 
 export interface LogRow extends CommitRow {
   writes: number;
+  /** With the option `changes`. `cut` says that there are more. */
+  changes?: readonly Dynamic[];
+  cut?: boolean;
 }
 
 export interface HistoryRow extends CommitRow {
@@ -49,10 +59,10 @@ const LOG_RULES = { user: Is.text, label: Is.text, since: Is.anything, until: Is
 
 /** The rows of all pages of `history`, whose params are its target, or of `log`, which has none. */
 export function commits<Row>(session: Session, method: "history" | "log", params: readonly unknown[],
-  given: HistoryOptions): AsyncGenerator<Row, void> {
+  given: HistoryOptions & LogOptions): AsyncGenerator<Row, void> {
   const { limit = Infinity, ...options } = method === "history"
-    ? checkOptions(method, given, { ...LOG_RULES, slot: Is.anything })
-    : checkOptions<LogOptions>(method, given, LOG_RULES);
+    ? checkOptions<HistoryOptions>(method, given, { ...LOG_RULES, slot: Is.anything })
+    : checkOptions<LogOptions>(method, given, { ...LOG_RULES, changes: Is.boolean, class: Is.text });
   session.checkOutsideTransaction(`${method}()`);
   session.checkPresent(`${method}()`);
   return pages(session, method, session.snapshot(params), session.snapshot(options), limit);

@@ -6,7 +6,8 @@ import type { Op } from "./ops.js";
 import type { Dynamic } from "./types.js";
 import { DEEPEST, checkProperties, entriesOf, isPlainObject, kindOf, pack, unpack } from "./wire.js";
 
-export type Operator = "==" | "!=" | "<" | "<=" | ">" | ">=" | "in" | "prefix" | "contains" | "equalsAnyCase";
+export type Operator = "==" | "!=" | "<" | "<=" | ">" | ">=" | "in" | "prefix" | "contains" | "equalsAnyCase"
+  | "mentions";
 
 /** A slot, or several through references. */
 type SlotPath = string | readonly string[];
@@ -17,7 +18,7 @@ export type Condition = readonly [slot: SlotPath, operator: Operator, value: unk
 /** A slot, or slots with what to select of the rows that they lead to. */
 export type Field = string | { readonly [slot: string]: readonly Field[] | NestedQuery };
 
-interface NestedQuery extends Omit<Query, "where" | "after"> {
+interface NestedQuery extends Omit<Query, "where" | "after" | "tolerant" | "copyLimit"> {
   where?: readonly Condition[];
   summarize?: Summary;
 }
@@ -37,6 +38,10 @@ export interface Query {
   /** Only a page has a total and a plan. */
   total?: boolean;
   explain?: boolean;
+  /** A selected slot that cannot be read is left out, and the row's `@errors` says why. */
+  tolerant?: boolean;
+  /** A selected List or Map with more items than this comes as a reference. */
+  copyLimit?: number;
 }
 
 export interface Page<Row = Dynamic> {
@@ -56,7 +61,7 @@ export type QueryOptions = Record<string, unknown> & { limit: number };
 
 const RULES = {
   where: Is.anything, search: Is.text, descending: Is.boolean, select: Is.array, offset: Is.count, limit: Is.count,
-  after: Is.text, total: Is.boolean, explain: Is.boolean,
+  after: Is.text, total: Is.boolean, explain: Is.boolean, tolerant: Is.boolean, copyLimit: Is.count,
   order: { wanted: "a string or an array", fits: (value: unknown) => Is.text.fits(value) || Array.isArray(value) },
 };
 

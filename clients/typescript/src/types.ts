@@ -51,3 +51,12 @@ export interface SchedulePage {
   rows: Schedule[];
   next: string | null;
 }
+
+export interface QueueRow {
+  ref: Dynamic;
+  name: string;
+  depth: number;
+  /** The time from which the first item is free. */
+  due: Date | null;
+  deadLetters: Dynamic;
+}

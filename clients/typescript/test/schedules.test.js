@@ -12,3 +12,18 @@ scenario("a test clock runs a schedule, which is then listed", async ({ keep }) 
   const { rows: [row], next } = await db.schedules({ limit: 1 });
   assert.deepEqual([row.runs, row.outcome, row.next, next], [3, "done", new Date("2080-01-04T02:00Z"), null]);
 });
+
+scenario("queues, the log's changes and tolerant pages have their own forms", async ({ keep }) => {
+  const db = await keep((await keep(PrivateServer.start())).connect());
+  await db.exec(`Class define("Port", slot("name"); slot("ships"); slot("tide") virtual(method(Exception raise("fog"))))
+    Port make(name := "Tromsø", ships := list(1, 2, 3)); mail := Queue clone; mail put(1); nil`);
+  await db.exec("other := 1");
+  assert.deepEqual((await db.queues()).rows.map(({ name, depth }) => [name, depth]), [["mail", 1]]);
+  const { rows: [row] } = await db.page("Port",
+    { where: [["name", "mentions", "romso"]], select: ["ships", "tide"], tolerant: true, copyLimit: 2 });
+  assert.match(row["@errors"].tide, /fog/);
+  assert.ok(!Array.isArray(row.ships));
+  const commits = [];
+  for await (const commit of db.log({ class: "Port", changes: true })) commits.push(commit);
+  assert.deepEqual(commits.map(({ changes }) => changes.find(({ slot }) => slot === "name").value), ["Tromsø"]);
+});
