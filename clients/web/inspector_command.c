@@ -2,6 +2,7 @@
  * token. */
 #include "clients/cli/print/print.h"
 #include "clients/web/gateway.h"
+#include "protocol/wire.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -36,12 +37,22 @@ static void announce(const Cli *cli, const Gateway *gateway, const char *token) 
     if (isatty(STDERR_FILENO)) cli_note("Open this address in a browser. Ctrl-C stops the inspector.");
 }
 
+/* The role `call`, which is that of every token, could be shown nothing. */
+static bool login_may_read(Cli *cli) {
+    SlotdbValue *login;
+    if (!cli_call(cli, "whoami", slotdb_list(NULL, 0), &login)) return false;
+    bool may_read = !wire_is_text(slotdb_field(login, "role"), "call");
+    slotdb_value_free(login);
+    return may_read ||
+           cli_fail("the inspector needs the role read, and this login has the role call; give --user");
+}
+
 static bool run_web(Cli *cli) {
     int64_t port = 0;
     if (!cli_number_option(cli, "port", 0, UINT16_MAX, &port)) return false;
     if (sodium_init() < 0) return cli_fail("there is no source of random numbers for the token");
     AUTO_TEXT char *token = token_new();
-    if (!token || !cli_connect(cli)) return false;
+    if (!token || !cli_connect(cli) || !login_may_read(cli)) return false;
     AUTO_TEXT char *address = format_new("127.0.0.1:%d", (int)port);
     GatewayConfig config = gateway_default_config(cli);
     config.listen = address;

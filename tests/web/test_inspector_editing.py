@@ -89,6 +89,8 @@ def test_a_list_takes_items_anywhere(page, stage):
     page.press("Add item")
     page.keys("b", Keys.TAB, Keys.TAB, "1", Keys.ENTER)
     page.press("Add item")
+    page.keys(Keys.ENTER)
+    page.shows("The field is empty", within="dialog")
     page.choose("Kind of Value", "New object")
     page.press("Add")
     page.press("Remove 0")
@@ -146,7 +148,8 @@ def test_an_instance_is_held_to_its_class_and_deleted_with_its_cascade(page, sta
 
 
 def test_a_method_is_edited_as_its_source(page, stage):
-    stage.exec('Class define("Till", slot("cash"); take := method(n, cash = cash + n)); till := Till make(cash := 1)')
+    stage.call("exec", 'Class define("Till", slot("cash"); take := method(n, cash = cash + n))\n'
+               'till := Till make(cash := 1)', "till.io")
     page.go("objects/till")
     page.press("Edit take")
     page.paste("Source", "method(n,\n  // twice\n  cash = csah + n * 2\n)")
@@ -164,7 +167,7 @@ def test_a_method_is_edited_as_its_source(page, stage):
     page.shows("Someone else changed this method", "method(n, 0)", within="dialog")
     page.press("Overwrite it with mine")
     page.dialog_closes()
-    page.shows("// twice")
+    page.shows("// twice", "till.io (edited)")
     assert stage.call("send", "till", "take", [2]) == 5
 
     page.go("objects/Till")
@@ -196,6 +199,26 @@ def test_each_role_is_offered_what_it_may_do(page_as, stage):
     page.go("objects")
     page.shows("Shape")
     assert page.offers("Edit badge") and not page.offers("Edit Shape")
+
+
+def test_a_writer_is_not_offered_what_would_drop_code(page_as, stage):
+    stage.exec('''Class define("Kit", slot("tools"); slot("size") virtual(method(tools size)); slot("owner"))
+        kit := Kit make(tools := list(list(1), Object clone do(use := method(1))), owner := "Ada")''')
+    page = page_as("write")
+    page.go("objects/kit")
+    page.shows("size virtual 2", "Ada")
+    assert [page.offers(name) for name in ("Edit owner", "Edit tools", "Edit size", "Delete")] == [True] + [False] * 3
+    page.go("objects/kit/tools")
+    page.control("Remove 0", "button")
+    assert not page.offers("Edit 1") and not page.offers("Remove 1")
+    page.go("tables/Kit")
+    page.press("Edit tools")
+    page.shows("only an admin", within="dialog")
+    page.keys(Keys.ESCAPE)
+    page.click("//tbody//input")
+    page.press("Delete 1 row")
+    page.shows("only an admin", within="dialog")
+    assert page.control("Delete", "button").get_attribute("aria-disabled") == "true"
 
 
 def test_a_new_row_has_each_refusal_beside_its_field(page, stage):

@@ -24,7 +24,7 @@ def test_a_mistake_is_found_seen_as_it_was_and_reverted(page_as, stage):
     page.check_accessibility()
     page.press(f"Before commit {bad}")
     page.shows('"tea" 4', '"jam" 6')
-    page.shows(f"{bad - 1:,}", within=".banner")
+    page.shows(f"commit {bad - 1}", within=".banner")
     assert not page.offers("New row")
     page.go(f"history/commit/{bad}")
     page.press(f"Revert commit {bad}")

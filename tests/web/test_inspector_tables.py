@@ -173,3 +173,12 @@ def test_a_long_table_holds_only_a_window_of_rows(page, stage):
     page.shows("Rows 4,950–5,000 of 5,000")
     page.go("tables/Tick?row=6000")
     page.shows("The rows end before this one")
+
+
+def test_references_are_sorted_by_their_names(page, stage):
+    stage.exec('''Class define("Vet", slot("name")); Class define("Visit", slot("n"); slot("vet") references("Vet"))
+        list("Zoe", "Ada", nil, "Max") foreach(i, name,
+            Visit make(n := i, vet := if(name, Vet make(name := name), nil)))''')
+    page.go("tables/Visit")
+    page.press("vet")
+    has_rows(page, 1, 3, 0, 2)

@@ -49,16 +49,13 @@ def test_doubts_are_confirmed_and_a_search_takes_any_column(page, stage):
     assert stage.call("get", "patron", "name") == "Miller "
 
 
-def test_a_writer_is_told_before_typing_that_a_value_leads_to_code(page_as, stage):
+def test_a_writer_may_replace_plain_data(page_as, stage):
     stage.exec("hooks := Object clone do(all := list(Object clone do(run := method(1))); plain := list(1)); nil")
     page = page_as("write")
     page.go("objects/hooks")
-    page.press("Edit all")
-    page.shows("denied", within="dialog .problem")
-    page.keys(Keys.ESCAPE)
     page.press("Edit plain")
     page.choose("Kind of plain", "nil")
     assert stage.call("get", "hooks", "plain") == [1]
     page.press("Save")
     page.dialog_closes()
-    assert stage.call("get", "hooks", "plain") is None
+    assert stage.call("get", "hooks", "plain") is None and not page.offers("Edit all")

@@ -10,6 +10,7 @@ import pytest
 from gateways import PASSWORD, WebSocket
 from harness import PATIENCE_SECONDS, slotdb, wait_until
 from inspector import inspector
+from tokens import token
 
 TOKEN = "a-token-for-these-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -126,3 +127,8 @@ def test_what_keeps_it_from_starting(shared_server):
         assert "already in use" in shared_server.slotdb("web", "--port", taken.getsockname()[1], check=False).stderr
     weak = slotdb("--connect", shared_server.address, "web", env={"SLOTDB_WEB_TOKEN": "short"}, check=False)
     assert "at least 16" in weak.stderr
+
+
+def test_a_login_that_could_see_nothing_is_told_so(guarded):
+    refused = slotdb("--connect", guarded.address, "web", check=False, env={"SLOTDB_TOKEN": token("ada")})
+    assert refused.returncode != 0 and "needs the role read" in refused.stderr and refused.stdout == ""

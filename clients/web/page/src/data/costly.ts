@@ -10,7 +10,7 @@ const QUICK_MS = 1000;
 /** A read that is repeated takes no more than a fifth of the time. */
 const REST_FACTOR = 4;
 
-/** Like `useLoad` with "commits", but it rests after each run for a multiple of the time that the run took. */
+/** Like `useLoad`, and again after commits. It rests after each run for a multiple of the time that the run took. */
 export function useRested<T>(
   load: (signal: AbortSignal) => Promise<T>,
   inputs: readonly unknown[],

@@ -6,8 +6,9 @@ import type { Subscription } from "slotdb/link";
 import { pack } from "slotdb/wire";
 
 import { newestCommit } from "./commits";
-import { connections, link, read, type Op } from "./connection";
+import { connections, link, type Op } from "./connection";
 import { asOf } from "./moment";
+import { readPast } from "./past";
 
 const REST_MS = 400;
 const MOST_UPDATES_BETWEEN_RESTS = 3;
@@ -63,7 +64,7 @@ class Source {
     const reading = new AbortController();
     const stop = connections.subscribe(() => {
       if (this.state.peek().value !== undefined) return;
-      read(this.op, {}, reading.signal).then(
+      readPast(this.op, reading.signal).then(
         (value) => {
           this.#show({ value });
         },
@@ -156,13 +157,13 @@ export function useLive<T>(op: Op | undefined): Loaded<T> {
 }
 
 /**
- * For what cannot be watched. Runs `load` when `inputs` (any wire values) change, after a reconnection, and as `again`
- * says: after commits, or every so many milliseconds while the page is visible. Runs never overlap.
+ * For what cannot be watched. Runs `load` when `inputs` (any wire values) change, after a reconnection, and with
+ * `everyMs` that often while the page is visible. Runs never overlap.
  */
 export function useLoad<T>(
   load: (signal: AbortSignal) => Promise<T>,
   inputs: readonly unknown[],
-  again?: "commits" | number,
+  everyMs?: number,
 ): Loaded<T> & { reload: () => void } {
   const key = keyOf(inputs, asOf.value);
   const [state, setState] = useState<Loaded<T> & { key?: string }>({});
@@ -186,19 +187,18 @@ export function useLoad<T>(
     };
     return { ending, reload: () => void run() };
   }, [key]);
-  const [connection, commit] = [connections.value, again === "commits" && newestCommit.value];
-  useEffect(runner.reload, [runner, connection, commit]);
+  useEffect(runner.reload, [runner, connections.value]);
   useEffect(() => {
     const timer =
-      typeof again !== "number"
+      everyMs === undefined
         ? undefined
         : setInterval(() => {
             if (!document.hidden) runner.reload();
-          }, again);
+          }, everyMs);
     return () => {
       clearInterval(timer);
     };
-  }, [runner, again]);
+  }, [runner, everyMs]);
   useEffect(
     () => () => {
       runner.ending.abort();

@@ -13,6 +13,8 @@ export interface SlotInfo {
   readOnly: boolean;
   hidden: boolean;
   ofType: string | null;
+  /** Only a virtual slot has this. */
+  hasSetter?: boolean;
   references?: string;
   onDelete?: string;
   inverse?: { class: string; slot: string };
@@ -54,7 +56,8 @@ export interface Inspection {
   keys?: "index" | "text" | "any";
   earlier?: boolean;
   changeable?: boolean;
-  protected?: string[];
+  /** The names of slots, and positions in `items`. */
+  protected?: (string | number)[];
   next: unknown;
 }
 

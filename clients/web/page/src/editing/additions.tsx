@@ -60,7 +60,9 @@ function Addition({
       ? new Error("Give a name, with no space around it.")
       : keys === "index" && key.text.includes("-")
         ? new Error("An index counts from 0.")
-        : problemOf(key);
+        : key.kind === "text" && key.text === ""
+          ? new Error("Give a key. For the empty text, choose the kind Text with escapes.")
+          : problemOf(key);
   const run = async (): Promise<void> => {
     setTried(true);
     if (keyProblem ?? problemOf(draft)) return;

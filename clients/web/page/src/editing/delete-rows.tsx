@@ -7,8 +7,9 @@ import { link, write, type Op } from "../data/connection";
 import { useLoad } from "../data/live";
 import { count, counted } from "../format";
 import { Dialog, openDialog, toast } from "../ui/dialog";
-import { Await } from "../ui/parts";
+import { Await, Problem } from "../ui/parts";
 import { Value } from "../values/value";
+import { denialOfOps } from "./place";
 
 const MOST_LISTED = 6;
 
@@ -97,18 +98,18 @@ function DeleteRows({ rows, close }: { rows: readonly Ref[]; close: () => void }
     [],
   );
   const { value: seen = [] } = explained;
+  const deletions = rows.map((row): Op => ["send", row, "delete"]);
+  const denial = useLoad((signal) => denialOfOps(deletions, signal), []).value;
   const run = async (): Promise<void> => {
     const checks = rows.map((row, index): Op => ["check", explainOp(row), seen[index]]);
-    await write([...checks, ...rows.map((row): Op => ["send", row, "delete"])], { results: [] }).catch(
-      (error: unknown) => {
-        if (!(error instanceof Conflict)) throw error;
-        explained.reload();
-        throw new Error("What refers to this has changed meanwhile, so nothing was deleted. Look at the list again.");
-      },
-    );
+    await write([...checks, ...deletions], { results: [] }).catch((error: unknown) => {
+      if (!(error instanceof Conflict)) throw error;
+      explained.reload();
+      throw new Error("What refers to this has changed meanwhile, so nothing was deleted. Look at the list again.");
+    });
     toast(`Deleted ${counted(rows.length, "row")}`);
   };
-  const isAllowed = seen.length > 0 && seen.every(({ allowed }) => allowed);
+  const isAllowed = denial === undefined && seen.length > 0 && seen.every(({ allowed }) => allowed);
   return (
     <Dialog
       title={rows.length === 1 ? "Delete this row?" : `Delete ${counted(rows.length, "row")}?`}
@@ -117,6 +118,7 @@ function DeleteRows({ rows, close }: { rows: readonly Ref[]; close: () => void }
     >
       <Rows rows={rows} total={rows.length} />
       <Await loaded={explained}>{(explanations) => <Effects explanations={explanations} />}</Await>
+      <Problem error={denial} />
     </Dialog>
   );
 }

@@ -105,6 +105,7 @@ function kindDoubt({ kind, usual }: Draft): string | undefined {
 
 function guessDoubt({ text, isGuessed }: Draft, value: unknown): string | undefined {
   if (isGuessed !== true) return undefined;
+  if (text === "") return "The field is empty, so the empty text would be stored.";
   if (value instanceof Float && bareText(value) !== text)
     return `${text} would be the Float ${bareText(value)}. To keep it as it is written, choose another kind.`;
   if (typeof value === "string" && /^[-+]?\d[\d.]*,[\d,.]*\d$/.test(text))

@@ -8,7 +8,7 @@ import { hasRole, mayChange } from "../data/rights";
 import type { SlotInfo } from "../data/schema";
 import { cut } from "../format";
 import { href } from "../router";
-import { Dialog, confirm, openDialog, toast } from "../ui/dialog";
+import { Dialog, openDialog, toast } from "../ui/dialog";
 import { Icon } from "../ui/icon";
 import { IconButton, Problem, useAction } from "../ui/parts";
 import { escaped, exactText } from "../values/text";
@@ -27,6 +27,8 @@ export interface EditableProps extends ValueProps {
   slot?: SlotInfo;
   /** The server has said that this user may not write here. */
   isProtected?: boolean;
+  /** What the place is called, if it can be removed. */
+  noun?: string;
 }
 
 /** Text has no quotes, unless it would then look like something else. */
@@ -36,11 +38,20 @@ export function labelOf(step: unknown): string {
 }
 
 function mayEdit({ slot, isProtected }: EditableProps): boolean {
-  return mayChange("write") && !isProtected && slot?.inverse === undefined && (!slot?.readOnly || hasRole("admin"));
+  const isComputed = slot?.inverse !== undefined || slot?.hasSetter === false;
+  return mayChange("write") && !isProtected && !isComputed && (!slot?.readOnly || hasRole("admin"));
 }
 
 /** Says what another has written, and lets the user write over that, now that it has been seen. */
-function Overwrite({ error, onOverwrite }: { error: ChangedMeanwhile; onOverwrite: () => void }): JSX.Element {
+function Overwrite({
+  error,
+  isItem,
+  onOverwrite,
+}: {
+  error: ChangedMeanwhile;
+  isItem: boolean;
+  onOverwrite: () => void;
+}): JSX.Element {
   return (
     <div class="notice warn conflict" role="alert">
       <span>{error.message}</span>
@@ -53,6 +64,7 @@ function Overwrite({ error, onOverwrite }: { error: ChangedMeanwhile; onOverwrit
           </>
         )}
       </span>
+      {isItem && <span>If items came or went before it, this is another item.</span>}
       <button type="button" onClick={onOverwrite}>
         Overwrite it with mine
       </button>
@@ -65,12 +77,14 @@ function ValueEditor({
   place,
   seen,
   slot,
+  isItem,
   anchor,
   close,
 }: {
   place: Place;
   seen: unknown;
   slot?: SlotInfo;
+  isItem: boolean;
   anchor: Element;
   close: () => void;
 }): JSX.Element {
@@ -138,6 +152,7 @@ function ValueEditor({
         {error instanceof ChangedMeanwhile ? (
           <Overwrite
             error={error}
+            isItem={isItem}
             onOverwrite={() => {
               save(error.now);
             }}
@@ -150,21 +165,38 @@ function ValueEditor({
   );
 }
 
-export function confirmRemoval(place: Place, seen: unknown, noun: string): void {
-  confirm(
-    `Remove the ${noun} ${labelOf(place.step)}?`,
-    <p>
-      It holds <Value value={seen} isBrief />
-    </p>,
-    {
-      label: "Remove",
-      isDangerous: true,
-      run: async () => {
-        await replace(place, seen, undefined);
-        toast(`Removed ${labelOf(place.step)}`);
-      },
-    },
+function Removal({
+  place,
+  seen,
+  noun,
+  close,
+}: {
+  place: Place;
+  seen: unknown;
+  noun: string;
+  close: () => void;
+}): JSX.Element {
+  const denial = useLoad((signal) => denialOf(place, seen, signal), []).value;
+  const run = async (): Promise<void> => {
+    await replace(place, seen, undefined);
+    toast(`Removed the ${noun} ${labelOf(place.step)}`);
+  };
+  return (
+    <Dialog
+      title={`Remove the ${noun} ${labelOf(place.step)}?`}
+      close={close}
+      action={{ label: "Remove", run, isDangerous: true, isDisabled: denial !== undefined }}
+    >
+      <p>
+        It holds <Value value={seen} isBrief />
+      </p>
+      <Problem error={denial} />
+    </Dialog>
   );
+}
+
+export function confirmRemoval(place: Place, seen: unknown, noun: string): void {
+  openDialog((close) => <Removal place={place} seen={seen} noun={noun} close={close} />);
 }
 
 export function Editable(props: EditableProps): JSX.Element {
@@ -182,7 +214,14 @@ export function Editable(props: EditableProps): JSX.Element {
     if (!isEditable || anchor === null) openWhole(labelOf(step), value);
     else
       openDialog((close) => (
-        <ValueEditor place={{ holder, step }} seen={value} slot={slot} anchor={anchor} close={close} />
+        <ValueEditor
+          place={{ holder, step }}
+          seen={value}
+          slot={slot}
+          isItem={props.noun === "item"}
+          anchor={anchor}
+          close={close}
+        />
       ));
   };
   return (

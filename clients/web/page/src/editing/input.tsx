@@ -146,19 +146,17 @@ export function ValueInput(props: ValueInputProps): JSX.Element {
         </select>
       </div>
       {problemId !== undefined && doubtOf(draft) !== undefined && (
-        <div class="choices">
-          <label>
-            <input
-              type="checkbox"
-              checked={draft.isMeant === true}
-              aria-describedby={problemId}
-              onChange={(event) => {
-                onChange({ ...draft, isMeant: event.currentTarget.checked });
-              }}
-            />
-            I mean this
-          </label>
-        </div>
+        <label class="option">
+          <input
+            type="checkbox"
+            checked={draft.isMeant === true}
+            aria-describedby={problemId}
+            onChange={(event) => {
+              onChange({ ...draft, isMeant: event.currentTarget.checked });
+            }}
+          />
+          I mean this
+        </label>
       )}
     </>
   );

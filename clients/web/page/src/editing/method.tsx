@@ -19,6 +19,13 @@ const NEW_SOURCE = "method(\n    \n)";
 
 /** Stands where a method's file would, in stacks and in history. */
 const EDITED_LABEL = "inspector";
+const EDITED_MARK = " (edited)";
+
+/** The file that a method came from, whether or not it has been edited here since. */
+function fileOf(method: Inspection | undefined): string | undefined {
+  const file = method?.label?.replace(EDITED_MARK, "");
+  return file?.endsWith(".io") ? file : undefined;
+}
 
 export interface MethodPlace {
   holder: Ref;
@@ -96,7 +103,7 @@ function MethodEditor({
   const [first] = useState(() => outdented(seen?.source ?? NEW_SOURCE));
   const [source, setSource] = useState(first);
   const [name, setName] = useState(fixedName ?? "");
-  const [findings, saving] = [useFindings(holder, source), useAction()];
+  const [file, findings, saving] = [fileOf(seen), useFindings(holder, source), useAction()];
   const save = (expected: string | undefined): void => {
     saving.run(async () => {
       if (seen === undefined || source !== first) {
@@ -104,7 +111,7 @@ function MethodEditor({
         if (!isLoneMethod(source))
           throw new Error("The source must be one method(…), with nothing before or after it.");
         await whileUnchanged(holder, name, expected, [
-          ["exec", source, EDITED_LABEL],
+          ["exec", source, file === undefined ? EDITED_LABEL : file + EDITED_MARK],
           ["set", holder, name, new ResultOf(1)],
         ]);
         toast(`Saved ${name}`);
@@ -176,9 +183,9 @@ function MethodEditor({
           <Problem error={isMarked ? new Error("It was not saved, because it does not parse.") : error} />
         )}
       </div>
-      {seen?.label?.endsWith(".io") && (
+      {file !== undefined && (
         <p class="quiet">
-          This method came from <code>{seen.label}</code>. Change it there too, or its next deploy undoes this edit.
+          This method came from <code>{file}</code>. Change it there too, or its next deploy undoes this edit.
         </p>
       )}
     </Dialog>

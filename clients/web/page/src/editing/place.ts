@@ -70,15 +70,20 @@ export async function replace(place: Place, seen: unknown, value: unknown): Prom
   }
 }
 
-/** Why this user may not replace `seen`. Only a dry run can tell whether a value leads to code. */
-export async function denialOf(place: Place, seen: unknown, signal: AbortSignal): Promise<Error | undefined> {
-  if (hasRole("admin") || !["reference", "list", "map"].includes(kindOf(seen))) return undefined;
+/** Why this user may not run these ops. Only a dry run tells for sure whether what they drop leads to code. */
+export async function denialOfOps(ops: readonly Op[], signal: AbortSignal): Promise<Error | undefined> {
+  if (hasRole("admin")) return undefined;
   try {
-    await write([changeOf(place, null)], { dryRun: true, results: [] }, { signal });
+    await write(ops, { dryRun: true, results: [] }, { signal });
     return undefined;
   } catch (error) {
     return error instanceof SlotDBError && error.code === "denied" ? error : undefined;
   }
+}
+
+/** Why this user may not replace or remove `seen`. */
+export async function denialOf(place: Place, seen: unknown, signal: AbortSignal): Promise<Error | undefined> {
+  return ["reference", "list", "map"].includes(kindOf(seen)) ? denialOfOps([changeOf(place, null)], signal) : undefined;
 }
 
 /** Adds a slot or an entry, and refuses if there is one. */

@@ -6,7 +6,6 @@ import { newestCommit } from "../data/commits";
 import { outage } from "../data/connection";
 import { asOf, commandMoment } from "../data/moment";
 import { hasRole, login, loginError } from "../data/rights";
-import { count } from "../format";
 import { href, hrefWith, navigate, route } from "../router";
 import { Overlays } from "../ui/dialog";
 import { Icon } from "../ui/icon";
@@ -37,7 +36,7 @@ function Menu(): JSX.Element {
 
 function Status(): JSX.Element {
   const [commit, who] = [newestCommit.value, login.value];
-  const state = commit !== undefined ? `Commit ${count(commit)}` : who ? "Connected" : "Connecting";
+  const state = commit !== undefined ? `Commit ${commit}` : who ? "Connected" : "Connecting";
   return (
     <div class="status">
       <span id="status" class={outage.value === undefined ? "up" : "down"}>

@@ -6,29 +6,12 @@ import { newestCommit } from "../data/commits";
 import { read, request } from "../data/connection";
 import { useLoad } from "../data/live";
 import { asOf, commandMoment } from "../data/moment";
-import { count } from "../format";
 import { href, hrefWith, navigate, route } from "../router";
 import { Dialog, openDialog } from "../ui/dialog";
 import { Icon } from "../ui/icon";
-import { parseDate } from "../values/parse";
+import { parseMoment } from "../values/parse";
 import { dateText } from "../values/text";
 import { VIEWS } from "../views";
-
-const UNIT_MS = new Map([
-  ["s", 1e3],
-  ["m", 6e4],
-  ["h", 36e5],
-  ["d", 864e5],
-]);
-
-function parseMoment(typed: string): number | Date {
-  const text = typed.trim();
-  if (/^\d{1,15}$/.test(text)) return Number(text);
-  const [, amount, unit] = /^(\d{1,6}(?:\.\d+)?) ?(s|sec|m|min|h|d)(?: ago)?$/.exec(text) ?? ["", "", ""];
-  if (amount !== "") return new Date(Date.now() - Number(amount) * (UNIT_MS.get(unit[0]) ?? 0));
-  if (text.includes("-")) return parseDate(text);
-  throw new Error("Write a commit's number, a time such as 2025-01-31 14:00, or an age such as 2h.");
-}
 
 function MomentPicker({ close }: { close: () => void }): JSX.Element {
   const [text, setText] = useState("");
@@ -94,7 +77,7 @@ export function PastBanner({ moment }: { moment: NonNullable<typeof asOf.value> 
   );
   const commit = typeof moment === "number" ? moment : last?.commit;
   const time = moment instanceof Date ? moment : last?.commit === moment ? last.at : undefined;
-  const words = [commit !== undefined && `commit ${count(commit)}`, time && dateText(time).replace(/\.\d+/, "")].filter(
+  const words = [commit !== undefined && `commit ${commit}`, time && dateText(time).replace(/\.\d+/, "")].filter(
     Boolean,
   );
   return (

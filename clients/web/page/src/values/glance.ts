@@ -6,7 +6,7 @@ import type { Inspection } from "../data/schema";
 import { counted, cut } from "../format";
 import { escaped, exactText, kindOf } from "./text";
 
-const NAMING_SLOTS = ["name", "title", "label", "email", "number", "code", "key", "id"];
+export const NAMING_SLOTS = ["name", "title", "label", "email", "number", "code", "key", "id"];
 
 export function glanceOp(ref: Ref): Op {
   return ["inspect", ref, { limit: 20, cut: 200 }];

@@ -11,6 +11,8 @@ const DATE = new RegExp(
     String.raw` *(?:Z|UTC|([-+])([01]\d|2[0-3]):?([0-5]\d)?)?$`,
   "i",
 );
+const AGE = /^(\d{1,6}(?:\.\d+)?) ?(s|secs?|seconds?|m|mins?|minutes?|h|hours?|d|days?|w|weeks?)(?: ago)?$/i;
+const UNIT_MS: Record<string, number> = { s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 7 * 864e5 };
 const SPECIAL_FLOATS = new Map([
   ["nan", NaN],
   ["inf", Infinity],
@@ -111,4 +113,18 @@ export function parseAs(kind: ValueKind, typed: string): unknown {
     case "map":
       return {};
   }
+}
+
+/** A commit, a time, or an age. As an end, a day counts whole. No moment is later than now. */
+export function parseMoment(typed: string, isEnd = false): number | Date {
+  const text = typed.trim();
+  const commit = /^(?:commit )?#?(\d{1,15})$/i.exec(text)?.[1];
+  if (commit !== undefined) return Number(commit);
+  const age = AGE.exec(text);
+  if (age !== null) return new Date(Date.now() - Number(age[1]) * UNIT_MS[age[2][0].toLowerCase()]);
+  if (!/^\d{4}-/.test(text)) refuse("Write a commit's number, a time such as 2025-01-31 14:00, or an age such as 2h.");
+  const start = parseDate(text).getTime();
+  if (start > Date.now() && !isEnd)
+    refuse("That time is still to come. It is in UTC, unless it ends in an offset like +02:00.");
+  return new Date(Math.min(Date.now(), start + (isEnd && !text.includes(":") ? UNIT_MS.d - 1 : 0)));
 }

@@ -8,6 +8,8 @@ import { Value } from "../../values/value";
 /** A change of `history` or `log`, or a row of a revert's report. */
 export interface Change {
   object: Ref;
+  /** In the log: the built-in object that it is, or is a clone of. */
+  builtin?: string;
   op?: string;
   slot?: string;
   key?: unknown;
@@ -77,6 +79,31 @@ function Description({ change }: { change: Change }): JSX.Element {
       )}
     </li>
   );
+}
+
+/** The slots that tell what became of a task. */
+const TELLING_SLOTS = new Map([
+  ["Task", ["methodName", "status"]],
+  ["Exception", ["error"]],
+]);
+
+/**
+ * What a list of commits shows of one: the changes to data, and then in brief those to tasks. A new List, Map or plain
+ * object is left out, since the change that stores it shows it too.
+ */
+export function highlightsOf(changes: readonly Change[]): Change[] {
+  const made = new Set(changes.filter(({ op }) => op === "create").map(({ object }) => object.id));
+  const ofData = changes.filter(
+    ({ builtin, object }) =>
+      builtin === undefined || !(made.has(object.id) || ["Task", "Scheduler", "Collector"].includes(builtin)),
+  );
+  const ofTasks = [...TELLING_SLOTS].flatMap(([name, slots]) =>
+    changes.filter(
+      ({ builtin, slot = "", object }) =>
+        builtin === name && slots.includes(slot) && (name === "Task" || made.has(object.id)),
+    ),
+  );
+  return [...ofData, ...ofTasks];
 }
 
 interface Props {

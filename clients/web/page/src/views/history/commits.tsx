@@ -4,11 +4,11 @@ import type { Ref } from "slotdb/wire";
 
 import { request } from "../../data/connection";
 import { mayChange } from "../../data/rights";
-import { count, counted } from "../../format";
+import { counted } from "../../format";
 import { href } from "../../router";
 import { Icon } from "../../ui/icon";
 import { Time } from "../../ui/time";
-import { Changes, type Change } from "./changes";
+import { Changes, highlightsOf, type Change } from "./changes";
 import { openRevert } from "./revert";
 import "./history.css";
 
@@ -81,7 +81,7 @@ export function Commits({ rows, hrefAsOf, hidesObject }: Props): JSX.Element {
     <ol class="commits">
       {rows.map((row) => {
         const { commit, at, user, label, writes, changes = [], more = 0, cut } = row;
-        const isPart = changes.length > FIRST_CHANGES || more > 0 || cut === true;
+        const highlights = highlightsOf(changes);
         return (
           <li key={commit}>
             <div class="commit-head">
@@ -89,7 +89,7 @@ export function Commits({ rows, hrefAsOf, hidesObject }: Props): JSX.Element {
                 {label ?? "commit"}
               </a>
               <span class="quiet">
-                #{count(commit)}
+                #{commit}
                 {user !== null && (
                   <>
                     {" "}
@@ -118,8 +118,10 @@ export function Commits({ rows, hrefAsOf, hidesObject }: Props): JSX.Element {
                 <RevertButton row={row} />
               </span>
             </div>
-            {changes.length > 0 && <Changes changes={changes.slice(0, FIRST_CHANGES)} hidesObject={hidesObject} />}
-            {isPart && (
+            {highlights.length > 0 && (
+              <Changes changes={highlights.slice(0, FIRST_CHANGES)} hidesObject={hidesObject} />
+            )}
+            {(more > 0 || cut === true || highlights.length > FIRST_CHANGES) && (
               <a class="more" href={commitHref(commit)}>
                 More changes
               </a>

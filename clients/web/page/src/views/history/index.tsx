@@ -6,31 +6,20 @@ import { useRested } from "../../data/costly";
 import { useLoad } from "../../data/live";
 import { asOf } from "../../data/moment";
 import { useClasses } from "../../data/schema";
-import { count, counted } from "../../format";
+import { counted } from "../../format";
 import { href, hrefWith, navigate, route } from "../../router";
 import { Icon } from "../../ui/icon";
+import { Pager } from "../../ui/pager";
 import { ParamInput } from "../../ui/param-input";
 import { Await, Card, Empty, Heading } from "../../ui/parts";
 import { Time } from "../../ui/time";
-import { parseDate } from "../../values/parse";
+import { parseMoment } from "../../values/parse";
 import { Value } from "../../values/value";
 import { Changes } from "./changes";
 import { Commits, RevertButton, loadCommits } from "./commits";
 
 const PAGE_COMMITS = 25;
 const NARROWING = ["object", "slot", "class", "user", "label", "since", "until"];
-const UNIT_MS: Record<string, number> = { s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
-
-/** A commit, a time, or an age. As an end, a day counts whole. */
-function momentOf(text: string, isEnd = false): number | Date {
-  if (/^#?\d{1,15}$/.test(text)) return Number(text.replace("#", ""));
-  const age = /^(\d{1,6}) ?([smhd])$/.exec(text);
-  if (age !== null) return new Date(Date.now() - Number(age[1]) * UNIT_MS[age[2]]);
-  if (!/^\d{4}-/.test(text))
-    throw new Error("Write a commit's number, a time such as 2025-01-31 14:00, or an age such as 2h.");
-  const date = parseDate(text);
-  return new Date(Math.min(Date.now(), date.getTime() + (isEnd && !text.includes(":") ? UNIT_MS.d - 1 : 0)));
-}
 
 function objectOf(text: string): Ref {
   if (!/^@?\d{1,15}$/.test(text)) throw new Error("Write an object's id, such as @1043.");
@@ -46,8 +35,8 @@ async function loadPage(params: URLSearchParams, signal: AbortSignal): ReturnTyp
     label,
     limit: PAGE_COMMITS,
     after: after && Number(after),
-    since: since && momentOf(since),
-    until: until === undefined ? asOf.value : momentOf(until, true),
+    since: since && parseMoment(since),
+    until: until === undefined ? asOf.value : parseMoment(until, true),
     ...(object === undefined ? { class: name, changes: true } : { slot }),
   };
   const target = object === undefined ? undefined : objectOf(object);
@@ -122,8 +111,8 @@ function Log(): JSX.Element {
         {params.has("object") ? <ParamInput param="slot" label="Slot or key" resets={resets} /> : <ClassChoice />}
         <ParamInput param="user" label="User" resets={resets} />
         <ParamInput param="label" label="Label starts with" placeholder="exec, send, task" resets={resets} />
-        <ParamInput param="since" label="Since" placeholder="2h, 2025-01-31" check={momentOf} resets={resets} />
-        <ParamInput param="until" label="Until" placeholder="A time or a commit" check={momentOf} resets={resets} />
+        <ParamInput param="since" label="Since" placeholder="2h, 2025-01-31" check={parseMoment} resets={resets} />
+        <ParamInput param="until" label="Until" placeholder="A time or a commit" check={parseMoment} resets={resets} />
       </div>
       <Card>
         <Await loaded={loaded}>
@@ -134,23 +123,8 @@ function Log(): JSX.Element {
               ) : (
                 <Commits rows={rows} hrefAsOf={hrefAsOf} hidesObject={id !== undefined} />
               )}
-              <div class="pager">
-                <span class="quiet">
-                  {next === null &&
-                    (oldest > 0 ? `History begins after commit ${count(oldest)}.` : "There is nothing older.")}
-                </span>
-                {params.has("after") && (
-                  <a class="button" href={hrefWith(resets)}>
-                    Newest
-                  </a>
-                )}
-                {next !== null && (
-                  <a class="button" href={hrefWith({ after: next })}>
-                    Older
-                    <Icon name="right" />
-                  </a>
-                )}
-              </div>
+              {next === null && oldest > 0 && <Empty>History begins after commit {oldest}.</Empty>}
+              <Pager next={next} labels={["Newest", "Older"]} />
             </>
           )}
         </Await>
@@ -168,7 +142,7 @@ function OneCommit({ commit }: { commit: number }): JSX.Element {
   return (
     <>
       <Heading
-        title={`Commit ${count(commit)}`}
+        title={`Commit ${commit}`}
         detail={
           <>
             <a href={href("history")}>History</a>

@@ -4,7 +4,7 @@ import { useState } from "preact/hooks";
 
 import { request } from "../../data/connection";
 import { useLoad } from "../../data/live";
-import { count, counted } from "../../format";
+import { counted } from "../../format";
 import { Dialog, openDialog, toast } from "../../ui/dialog";
 import { Await } from "../../ui/parts";
 import { Changes, type Change } from "./changes";
@@ -35,7 +35,7 @@ function RevertDialog({ commit, close }: { commit: number; close: () => void }):
     try {
       const done = await request<Report>("revert", [commit, { skipConflicts }]);
       const skipped = done.counts.conflicts > 0 ? `, less ${counted(done.counts.conflicts, "conflict")}` : "";
-      toast(done.commit === null ? "Nothing was left to undo." : `Reverted commit ${count(commit)}${skipped}.`);
+      toast(done.commit === null ? "Nothing was left to undo." : `Reverted commit ${commit}${skipped}.`);
     } catch (error) {
       trial.reload();
       throw error;
@@ -44,7 +44,7 @@ function RevertDialog({ commit, close }: { commit: number; close: () => void }):
   const isDisabled = counts === undefined || counts.changes === 0 || (counts.conflicts > 0 && !skipConflicts);
   return (
     <Dialog
-      title={`Revert commit ${count(commit)}`}
+      title={`Revert commit ${commit}`}
       close={close}
       isWide
       action={{ label: "Revert", run, isDisabled, isDangerous: true }}

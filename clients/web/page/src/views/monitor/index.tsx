@@ -123,8 +123,8 @@ function Panels({ stats }: { stats: Stats }): JSX.Element {
             <Facts
               facts={[
                 ["Reaches back", stats.history_seconds < 1 ? "under 1 s" : duration(stats.history_seconds)],
-                ["Oldest commit", count(stats.history_oldest_commit)],
-                ["Newest commit", count(stats.commit)],
+                ["Oldest commit", String(stats.history_oldest_commit)],
+                ["Newest commit", String(stats.commit)],
                 ["Takes", `${bytes(stats.history_bytes)} of ${bytes(stats.history_limit_bytes)}`],
               ]}
             />

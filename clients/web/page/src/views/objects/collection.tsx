@@ -10,7 +10,7 @@ import type { Ref } from "slotdb/wire";
 
 import { read } from "../../data/connection";
 import { keyOf, useLive } from "../../data/live";
-import { hasRole, mayChange } from "../../data/rights";
+import { mayChange } from "../../data/rights";
 import type { Inspection } from "../../data/schema";
 import { openAddition } from "../../editing/additions";
 import { guessKind } from "../../editing/draft";
@@ -23,7 +23,6 @@ import { parseAs, refuseGrouping } from "../../values/parse";
 import { exactText } from "../../values/text";
 import { Value } from "../../values/value";
 import { copyValue, openWhole } from "../../values/whole";
-import { isMethod } from "./methods";
 import { PlaceRow } from "./slots";
 
 const WINDOW = 120;
@@ -49,6 +48,8 @@ function startOf(keys: Inspection["keys"]): unknown {
 function placeOf(typed: string, keys: Inspection["keys"]): Place | undefined {
   if (typed === "") return undefined;
   if (keys === "text") return { from: typed, before: 0 };
+  if (keys === "index" && !/^\d{1,15}$/.test(typed.trim())) throw new Error("Write an index, counting from 0.");
+  if (keys === "index") return { from: Number(typed), before: 0 };
   const quoted = /^"(.*)"$/s.exec(typed)?.[1];
   if (quoted === undefined) refuseGrouping(typed.trim());
   return { from: quoted ?? parseAs(guessKind(typed.trim()), typed), before: 0 };
@@ -78,7 +79,7 @@ function Key({ value }: { value: unknown }): JSX.Element {
 }
 
 /** Most rows are the same after the window has moved, and are not drawn again. */
-function Entry(props: EditableProps & { noun: string }): JSX.Element {
+function Entry(props: EditableProps): JSX.Element {
   return useMemo(
     () => <PlaceRow {...props} name={<Key value={props.step} />} isBrief />,
     [keyOf(props.value), props.isProtected],
@@ -126,7 +127,11 @@ function Entries({
   const [place, setPlace] = useState(first);
   const [anchor] = useState(() => new Anchor());
   const scroller = useRef<HTMLDivElement>(null);
-  const loaded = useLive<Inspection>(["inspect", self, { limit: WINDOW, ...(place ?? { after: startOf(head.keys) }) }]);
+  const loaded = useLive<Inspection>([
+    "inspect",
+    self,
+    { limit: WINDOW, rights: true, ...(place ?? { after: startOf(head.keys) }) },
+  ]);
   const held = useRef<{ page: Inspection; entries: [unknown, unknown][] }>(null);
   const isFirstPage = held.current === null;
   if (loaded.value !== undefined && loaded.value !== held.current?.page) {
@@ -167,14 +172,14 @@ function Entries({
       >
         <table class="places">
           <tbody>
-            {entries.map(([key, value]) => (
+            {entries.map(([key, value], position) => (
               <Entry
                 key={keyOf(key)}
                 noun={noun}
                 holder={self}
                 step={key}
                 value={value}
-                isProtected={!head.changeable || (page !== undefined && isMethod(page, value) && !hasRole("admin"))}
+                isProtected={!head.changeable || page?.protected?.includes(position)}
               />
             ))}
           </tbody>
@@ -188,7 +193,7 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
   const { keys = "index", size = 0 } = head;
   const typed = route.value.params.get("from") ?? "";
   const [jump, setJump] = useState<{ place?: Place; typed: string; number: number }>();
-  const [card, copying] = [useRef<HTMLDivElement>(null), useAction()];
+  const [card, action] = [useRef<HTMLDivElement>(null), useAction()];
   const jumpTo = (place?: Place): void => {
     setJump({ place, typed, number: (jump?.number ?? 0) + 1 });
   };
@@ -199,8 +204,10 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
   const goTo = (event: TargetedSubmitEvent<HTMLFormElement>): void => {
     event.preventDefault();
     const from = event.currentTarget.querySelector("input")?.value ?? "";
-    setJump({ place: placeOf(from, keys), typed: from, number: (jump?.number ?? 0) + 1 });
-    navigate(hrefWith({ from: from || undefined }), { replace: true });
+    action.run(() => {
+      setJump({ place: placeOf(from, keys), typed: from, number: (jump?.number ?? 0) + 1 });
+      navigate(hrefWith({ from: from || undefined }), { replace: true });
+    });
   };
   const showAdded = (from: unknown): void => {
     if (size > EDGE) jumpTo(from === undefined ? END : { from, before: 0 });
@@ -236,7 +243,7 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
               icon="copy"
               label="Copy all"
               onClick={() => {
-                copying.run(() => copyAll(self, head));
+                action.run(() => copyAll(self, head));
               }}
             />
           )}
@@ -253,7 +260,7 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
         </>
       }
     >
-      <Problem error={copying.error} />
+      <Problem error={action.error} />
       <div ref={card}>
         {size === 0 ? (
           <Empty>It is empty.</Empty>

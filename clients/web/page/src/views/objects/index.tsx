@@ -7,7 +7,7 @@ import { Ref } from "slotdb/wire";
 import { Source, outdented } from "../../code/source";
 import { useLive } from "../../data/live";
 import { targetOf } from "../../data/paths";
-import { mayChange } from "../../data/rights";
+import { hasRole, mayChange } from "../../data/rights";
 import { useClasses, type ClassInfo, type Inspection } from "../../data/schema";
 import { openDeleteRows } from "../../editing/rows";
 import { counted } from "../../format";
@@ -72,7 +72,7 @@ function Links({
           Table
         </a>
       )}
-      {workflow && (
+      {workflow && (workflow === "queue" || hasRole("admin")) && (
         <a class="button" href={href("workflows", [workflow, self.id])}>
           <Icon name="workflow" />
           Workflow
@@ -110,6 +110,8 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
   const name =
     isProto || isClass ? undefined : ((object && nameOf(object)) ?? (classOfInstance ? undefined : lastStep()));
   const hasMethods = object !== undefined && Object.values(object.slots).some((value) => isMethod(object, value));
+  // Unless it is readOnly, a slot is protected for the code that it leads to, which a deletion would drop too.
+  const holdsCode = classOfInstance?.slots.some((slot) => !slot.readOnly && object?.protected?.includes(slot.name));
   const title = name === undefined ? typeNameOf(head) : /^\d+$/.test(name) ? `${head.type} ${name}` : name;
   const detail = [title === name && head.type, isClass && `Class of ${counted(named.count, "row")}`, `@${self.id}`];
   return (
@@ -126,7 +128,7 @@ function Stored({ self, head, isRoot }: { self: Ref; head: Inspection; isRoot: b
           self={self}
           head={head}
           cls={isClass ? named : classOfInstance}
-          isDeletable={classOfInstance !== undefined && !isDeleted && mayChange("write")}
+          isDeletable={holdsCode === false && !isDeleted && mayChange("write")}
         />
       </Heading>
       <Problem error={loaded.error} />

@@ -11,7 +11,7 @@ import { count } from "../../format";
 import { Icon } from "../../ui/icon";
 import { Card, Empty, Problem } from "../../ui/parts";
 import { Value } from "../../values/value";
-import { PlaceRow, SlotName, useUnswept } from "./slots";
+import { NamedRow, PlaceRow, SlotName, useUnswept } from "./slots";
 import { onwardHref } from "./trail";
 
 const INVERSE_ROWS = 12;
@@ -53,23 +53,18 @@ function InverseRow({
     { where: [[inverse.slot, "==", self]], limit: INVERSE_ROWS, total: true },
   ]);
   return (
-    <tr>
-      <th scope="row">
-        <Name slot={slot} />
-      </th>
-      <td>
-        <Problem error={error} />
-        <div class="row">
-          {page?.rows.map((row) => (
-            <Value key={row.id} value={row} isBrief to={onwardHref(self, slot.name, row)} />
-          ))}
-          {page?.total === 0 && <span class="quiet">No rows</span>}
-          {page && page.total > page.rows.length && (
-            <span class="quiet">and {count(page.total - page.rows.length)} more</span>
-          )}
-        </div>
-      </td>
-    </tr>
+    <NamedRow name={<Name slot={slot} />}>
+      <Problem error={error} />
+      <div class="row">
+        {page?.rows.map((row) => (
+          <Value key={row.id} value={row} isBrief to={onwardHref(self, slot.name, row)} />
+        ))}
+        {page?.total === 0 && <span class="quiet">No rows</span>}
+        {page && page.total > page.rows.length && (
+          <span class="quiet">and {count(page.total - page.rows.length)} more</span>
+        )}
+      </div>
+    </NamedRow>
   );
 }
 
@@ -79,14 +74,9 @@ function ComputedRow({ self, slot, isProtected }: { self: Ref; slot: SlotInfo; i
   const isUnbound = loaded.error instanceof NotFound;
   if (!isUnbound && (loaded.error !== undefined || loaded.value === undefined)) {
     return (
-      <tr>
-        <th scope="row">
-          <Name slot={slot} />
-        </th>
-        <td>
-          <Problem error={loaded.error} />
-        </td>
-      </tr>
+      <NamedRow name={<Name slot={slot} />}>
+        <Problem error={loaded.error} />
+      </NamedRow>
     );
   }
   return (
@@ -181,23 +171,18 @@ export function Declarations({ cls }: { cls: ClassInfo }): JSX.Element {
       <table class="places">
         <tbody>
           {cls.slots.map((slot) => (
-            <tr key={slot.name}>
-              <th scope="row">
-                <SlotName name={slot.name} />
-              </th>
-              <td>
-                <div class="row">
-                  {typeOf(slot) || <span class="quiet">Any value</span>}
-                  {[
-                    ...traitsOf(slot),
-                    ...(slot.hasDefault ? ["has a default"] : []),
-                    ...(slot.onDelete ? [`onDelete ${slot.onDelete}`] : []),
-                  ].map((trait) => (
-                    <span class="badge">{trait}</span>
-                  ))}
-                </div>
-              </td>
-            </tr>
+            <NamedRow key={slot.name} name={<SlotName name={slot.name} />}>
+              <div class="row">
+                {typeOf(slot) || <span class="quiet">Any value</span>}
+                {[
+                  ...traitsOf(slot),
+                  ...(slot.hasDefault ? ["has a default"] : []),
+                  ...(slot.onDelete ? [`onDelete ${slot.onDelete}`] : []),
+                ].map((trait) => (
+                  <span class="badge">{trait}</span>
+                ))}
+              </div>
+            </NamedRow>
           ))}
         </tbody>
       </table>

@@ -9,8 +9,9 @@ import { mayChange } from "../../data/rights";
 import type { Inspection } from "../../data/schema";
 import { openAddition } from "../../editing/additions";
 import { Editable, confirmRemoval, labelOf, type EditableProps } from "../../editing/editable";
-import { hrefWith, route } from "../../router";
+import { route } from "../../router";
 import { Icon } from "../../ui/icon";
+import { Pager } from "../../ui/pager";
 import { Card, Empty, IconButton } from "../../ui/parts";
 import { MarkedText } from "../../values/value";
 import { copyValue } from "../../values/whole";
@@ -67,53 +68,54 @@ export function SlotName({
   );
 }
 
-/** With `noun`, the row can be removed. */
-export function PlaceRow({
-  name,
-  noun,
-  ...editable
-}: EditableProps & { name: ComponentChildren; noun?: string }): JSX.Element {
-  const { holder, step, value, isProtected } = editable;
+export function NamedRow({ name, children }: { name: ComponentChildren; children: ComponentChildren }): JSX.Element {
   return (
     <tr>
       <th scope="row">{name}</th>
-      <td>
-        <div class="place">
-          <Editable {...editable} to={onwardHref(holder, step, value)} />
-          <span class="row-actions">
+      <td>{children}</td>
+    </tr>
+  );
+}
+
+/** With `noun`, the row can be removed. */
+export function PlaceRow({ name, ...editable }: EditableProps & { name: ComponentChildren }): JSX.Element {
+  const { holder, step, value, isProtected, noun } = editable;
+  return (
+    <NamedRow name={name}>
+      <div class="place">
+        <Editable {...editable} to={onwardHref(holder, step, value)} />
+        <span class="row-actions">
+          <IconButton
+            icon="copy"
+            label={`Copy ${labelOf(step)}`}
+            onClick={() => {
+              copyValue(value);
+            }}
+          />
+          {noun !== undefined && !isProtected && mayChange("write") && (
             <IconButton
-              icon="copy"
-              label={`Copy ${labelOf(step)}`}
+              icon="remove"
+              label={`Remove ${labelOf(step)}`}
               onClick={() => {
-                copyValue(value);
+                confirmRemoval({ holder, step }, value, noun);
               }}
             />
-            {noun !== undefined && !isProtected && mayChange("write") && (
-              <IconButton
-                icon="remove"
-                label={`Remove ${labelOf(step)}`}
-                onClick={() => {
-                  confirmRemoval({ holder, step }, value, noun);
-                }}
-              />
-            )}
-          </span>
-        </div>
-      </td>
-    </tr>
+          )}
+        </span>
+      </div>
+    </NamedRow>
   );
 }
 
 /** Slots that the library keeps in step with other state. An admin may write them, but only harm comes of it. */
 function isTheLibrarys({ type, isClass }: Inspection, name: string): boolean {
-  return name === "exposedMethods" || (isClass ? name === "type" : type === "Task");
+  return name === "exposedMethods" || (isClass ? name === "type" : ["Task", "Queue", "Promise"].includes(type));
 }
 
 export function OwnSlots({ self, object }: { self: Ref; object: Inspection }): JSX.Element {
   const slots = sortedSlots(object).filter(([, value]) => !isMethod(object, value));
   const unswept = useUnswept(self, object);
   const [kind, next] = (object.next as [string, number] | null) ?? [];
-  const isLater = route.value.params.has("slots");
   // On a collection, a step means an entry and not a slot.
   const isChangeable = object.changeable === true && object.keys === undefined;
   return (
@@ -152,20 +154,7 @@ export function OwnSlots({ self, object }: { self: Ref; object: Inspection }): J
           </tbody>
         </table>
       )}
-      {(isLater || kind === "slot") && (
-        <div class="body row">
-          {isLater && (
-            <a class="button" href={hrefWith({ slots: undefined })}>
-              First slots
-            </a>
-          )}
-          {kind === "slot" && (
-            <a class="button" href={hrefWith({ slots: next })}>
-              More slots
-            </a>
-          )}
-        </div>
-      )}
+      <Pager param="slots" next={kind === "slot" ? next : null} />
     </Card>
   );
 }

@@ -58,7 +58,7 @@ export function OrderDialog({ question: { cls, order }, close }: Props): JSX.Ele
           </div>
         );
       })}
-      <p class="quiet">Nil comes last, and ties go by id.</p>
+      <p class="quiet">A reference goes by its row's name. Nil comes last, and ties go by id.</p>
     </Dialog>
   );
 }

@@ -3,6 +3,7 @@ import type { Ref } from "slotdb/wire";
 
 import type { ClassInfo, SlotInfo } from "../../data/schema";
 import { href, hrefWith, type Params } from "../../router";
+import { NAMING_SLOTS } from "../../values/glance";
 import { filterFromParam, filterToParam, testOf, type Filter } from "./filters";
 
 export type Row = Record<string, unknown> & { "@ref": Ref; "@errors"?: Record<string, string> };
@@ -36,6 +37,8 @@ export interface Question {
   filters: readonly Filter[];
   /** Slots, with `-` before those that descend. */
   order: readonly string[];
+  /** The same as the server takes it. */
+  sortKeys: readonly unknown[];
   search: string | undefined;
   /** If the class has no text index. */
   searched: Searched | undefined;
@@ -46,14 +49,28 @@ export function textIndexOf(cls: ClassInfo): readonly string[] | undefined {
   return cls.indexes.find(({ name }) => name.startsWith("text("))?.slots;
 }
 
+/** References are shown by their rows' names, so they are sorted by those. */
+function sortKeysOf(key: string, cls: ClassInfo, classes: readonly ClassInfo[]): unknown[] {
+  const references = cls.slots.find(({ name }) => name === key.replace(/^-/, ""))?.references;
+  const slots = classes.find(({ name }) => name === references)?.slots ?? [];
+  const naming = NAMING_SLOTS.find((each) => slots.some(({ name, stored }) => stored && name === each));
+  return naming === undefined ? [key] : [[key, naming], key];
+}
+
 /** Throws if the address has something that cannot be asked. */
-export function questionOf(cls: ClassInfo, params: URLSearchParams, searched: Searched | undefined): Question {
+export function questionOf(
+  cls: ClassInfo,
+  classes: readonly ClassInfo[],
+  params: URLSearchParams,
+  searched: Searched | undefined,
+): Question {
   const question = {
     cls,
     searched,
     columns: cls.slots.filter(({ name }) => !params.getAll("hide").includes(name)),
     filters: params.getAll("where").map(filterFromParam),
     order: params.getAll("order"),
+    sortKeys: params.getAll("order").flatMap((key) => sortKeysOf(key, cls, classes)),
     search: params.get("search") ?? undefined,
   };
   matching(question);
@@ -83,7 +100,7 @@ export function matching({ cls, filters, search, searched }: Question): { where:
 }
 
 export function ordered(question: Question): object {
-  return { ...matching(question), ...(question.order.length > 0 && { order: question.order }) };
+  return { ...matching(question), ...(question.order.length > 0 && { order: question.sortKeys }) };
 }
 
 /** An inverse is only counted. */

@@ -7,7 +7,7 @@ import { Ref } from "slotdb/wire";
 import { useCostly } from "../../data/costly";
 import { keyOf } from "../../data/live";
 import { mayChange } from "../../data/rights";
-import type { ClassInfo } from "../../data/schema";
+import { useClasses, type ClassInfo } from "../../data/schema";
 import { openDeleteRows, openNewRow } from "../../editing/rows";
 import { count, counted } from "../../format";
 import { href, hrefWith, navigate, route } from "../../router";
@@ -229,13 +229,14 @@ function StartOver(): JSX.Element {
 
 export function Table({ cls }: { cls: ClassInfo }): JSX.Element {
   const params = new URLSearchParams(route.value.params);
+  const classes = useClasses().value ?? [];
   const needsSlots = params.has("search") && textIndexOf(cls) === undefined;
   const searched = useSearched(cls, needsSlots);
   const isSettling = needsSlots && searched === undefined;
   if (isSettling) params.delete("search");
   let body;
   try {
-    body = <Rows question={questionOf(cls, params, searched)} isSettling={isSettling} />;
+    body = <Rows question={questionOf(cls, classes, params, searched)} isSettling={isSettling} />;
   } catch (error) {
     body = (
       <>

@@ -53,7 +53,7 @@ function Average({ value }: { value: unknown }): JSX.Element {
   if (fraction.length <= places) return <Value value={value} isBrief />;
   const rounded = value instanceof Decimal ? value.round(places) : new Float(Number(Number(exact).toFixed(places)));
   return (
-    <span title={exact}>
+    <span class="rounded" title={exact}>
       <span class="quiet">≈ </span>
       <Value value={rounded} isBrief />
     </span>
@@ -125,6 +125,9 @@ export function Totals({ question }: { question: Question }): JSX.Element {
                 ))}
               </tbody>
             </table>
+            {of && kind === "mixed" && (
+              <Empty>There is no sum, since {of.name} holds values that are not all numbers of one kind.</Empty>
+            )}
             {rows.length > MOST_GROUPS && (
               <Empty>
                 These are the first {MOST_GROUPS} of {count(rows.length)} groups. Add a filter to see others.

@@ -6,18 +6,22 @@ import { write } from "../../data/connection";
 import { useLive } from "../../data/live";
 import { hasRole, mayChange } from "../../data/rights";
 import { count } from "../../format";
-import { hrefWith, route } from "../../router";
+import { route } from "../../router";
 import { confirm, toast } from "../../ui/dialog";
+import { Pager } from "../../ui/pager";
 import { Await, Card, Empty } from "../../ui/parts";
 import { Time } from "../../ui/time";
 import { Scrolling, State, TaskActions, Top, taskHref } from "./parts";
+
+const MISSED = { once: "Makes up one missed run", all: "Makes up all missed runs", skip: "Skips missed runs" };
+const OVERLAP = { wait: "waits for the run before", skip: "skips while one runs", allow: "runs may overlap" };
 
 interface Schedule {
   name: string;
   cron: string;
   zone: string;
-  missed: string;
-  overlap: string;
+  missed: keyof typeof MISSED;
+  overlap: keyof typeof OVERLAP;
   method: string;
   user: string | null;
   next: Date | null;
@@ -57,7 +61,7 @@ function ScheduleRow({ schedule }: { schedule: Schedule }): JSX.Element {
       <td>
         <code>{cron}</code> {zone}
         <div class="quiet small">
-          missed: {missed} · overlap: {overlap}
+          {MISSED[missed]} · {OVERLAP[overlap]}
         </div>
       </td>
       <td>{next === null ? <span class="badge bad">stopped</span> : <Time date={next} />}</td>
@@ -131,21 +135,7 @@ export function Schedules(): JSX.Element {
                   </tbody>
                 </Scrolling>
               )}
-              {(next ?? after) !== null && (
-                <div class="pager">
-                  <span class="quiet">By name</span>
-                  {after !== null && (
-                    <a class="button" href={hrefWith({ after: undefined })}>
-                      First page
-                    </a>
-                  )}
-                  {next !== null && (
-                    <a class="button" href={hrefWith({ after: next })}>
-                      Next
-                    </a>
-                  )}
-                </div>
-              )}
+              <Pager next={next}>By name</Pager>
             </>
           )}
         </Await>

@@ -2,9 +2,12 @@
 import { Ref } from "slotdb/wire";
 
 import { read, request } from "../../data/connection";
+import { stepsOf, targetOf } from "../../data/paths";
 import type { Inspection } from "../../data/schema";
 import { readingsOf } from "../tables/filters";
 import type { TaskRow } from "./parts";
+
+const [RETRY_LOOK_MS, RETRY_WAIT_MS] = [100, 3000];
 
 export const FILTERS = ["state", "text", "method", "receiver", "argument"] as const;
 export type TaskFilter = Partial<Record<(typeof FILTERS)[number], unknown>>;
@@ -16,14 +19,11 @@ export interface TaskPage {
 
 /** An id, or a path such as orders/o:17. */
 async function objectAt(text: string): Promise<Ref> {
-  const steps = text
-    .split("/")
-    .map((step, at) => (at === 0 && /^@\d{1,15}$/.test(step) ? new Ref(Number(step.slice(1))) : step));
   if (/^\d+$/.test(text))
     throw new Error(
       `Write an object's id as @${text}. To find a task by a number that its receiver holds, use the search.`,
     );
-  const { id } = await read<Inspection>(["inspect", text === "Lobby" ? null : steps, { limit: 0 }]);
+  const { id } = await read<Inspection>(["inspect", text === "Lobby" ? null : targetOf(stepsOf(text)), { limit: 0 }]);
   if (id === null) throw new Error(`${text} is a plain value. A receiver is an object, such as @1043 or orders/o:17.`);
   return new Ref(id);
 }
@@ -61,22 +61,39 @@ export async function findTasks(
 
 export type Steering = "retry" | "cancel";
 
-/** How many tasks the action would take, and the id of the last, so that it takes none that starts later. */
-export async function countMatches(
-  filter: TaskFilter,
-  action: Steering,
-  signal: AbortSignal,
-): Promise<{ count: number; until: number }> {
-  const found = { count: 0, until: 0 };
+/** The ids of the tasks that match, ascending. */
+async function idsOf(filter: TaskFilter, signal: AbortSignal, sparesTimers = false): Promise<number[]> {
+  const ids: number[] = [];
   for (let after: number | null | undefined; after !== null;) {
-    const page = await findTasks(action === "retry" ? { ...filter, state: "failed" } : filter, after, 1000, signal);
-    found.count += page.rows.filter(
-      ({ method }) => action === "retry" || "method" in filter || method !== "keepSchedule",
-    ).length;
-    found.until = page.rows.at(-1)?.ref.id ?? found.until;
+    const page = await findTasks(filter, after, 1000, signal);
+    ids.push(...page.rows.filter(({ method }) => !sparesTimers || method !== "keepSchedule").map(({ ref }) => ref.id));
     after = page.next;
   }
-  return found;
+  return ids;
+}
+
+/** The ids of the tasks that the action would take. The last serves to take none that starts later. */
+export function findMatches(filter: TaskFilter, action: Steering, signal: AbortSignal): Promise<number[]> {
+  return action === "retry"
+    ? idsOf({ ...filter, state: "failed" }, signal)
+    : idsOf(filter, signal, !("method" in filter));
+}
+
+/** How many of these retried tasks are failed, once each has had its turn or a few seconds have passed. */
+export async function countFailedAgain(
+  filter: TaskFilter,
+  retried: readonly number[],
+  signal: AbortSignal,
+): Promise<number> {
+  const [ids, deadline] = [new Set(retried), performance.now() + RETRY_WAIT_MS];
+  // The text may have matched the old error.
+  const countIn = async (state: string): Promise<number> =>
+    (
+      await idsOf({ ...Object.fromEntries(Object.entries(filter).filter(([name]) => name !== "text")), state }, signal)
+    ).filter((id) => ids.has(id)).length;
+  while (performance.now() < deadline && (await countIn("ready")) > 0)
+    await new Promise((resolve) => setTimeout(resolve, RETRY_LOOK_MS));
+  return countIn("failed");
 }
 
 export async function steerMatches(

@@ -8,7 +8,7 @@ import { hasRole, mayChange } from "../../data/rights";
 import { counted } from "../../format";
 import { href, hrefWith, navigate, route } from "../../router";
 import { Dialog, openDialog, toast } from "../../ui/dialog";
-import { Icon } from "../../ui/icon";
+import { Pager } from "../../ui/pager";
 import { ParamInput } from "../../ui/param-input";
 import { Await, Card } from "../../ui/parts";
 import { Time } from "../../ui/time";
@@ -18,8 +18,9 @@ import { readingsOf } from "../tables/filters";
 import { Arguments, Progress, Scrolling, State, TaskActions, Top, taskHref, type TaskRow } from "./parts";
 import {
   FILTERS,
-  countMatches,
+  countFailedAgain,
   filterOf,
+  findMatches,
   findTasks,
   steerMatches,
   type Steering,
@@ -36,7 +37,7 @@ function SteerDialog({ action, close }: { action: Steering; close: () => void })
   const found = useLoad(
     async (signal) => {
       const filter = await filterOf(params);
-      return { filter, ...(await countMatches(filter, action, signal)) };
+      return { filter, ids: await findMatches(filter, action, signal) };
     },
     FILTERS.map((name) => params.get(name)),
   );
@@ -49,13 +50,15 @@ function SteerDialog({ action, close }: { action: Steering; close: () => void })
     [],
   );
   const [verb, past] = action === "retry" ? ["Retry", "Retried"] : ["Cancel", "Cancelled"];
-  const { filter = {}, count = 0, until = 0 } = found.value ?? {};
+  const { filter = {}, ids = [] } = found.value ?? {};
+  const [count, until] = [ids.length, ids.at(-1) ?? 0];
   const run = async (): Promise<void> => {
     const { count: steered, skipped } = await steerMatches(filter, action, until, closing.signal, setDone);
+    const failed = action === "retry" ? (await countFailedAgain(filter, ids, closing.signal)) - skipped : 0;
     const sentences = [
       `${past} ${counted(steered, "task")}.`,
       skipped > 0 && `${counted(skipped, "task")} could not be.`,
-      action === "retry" && "Any that fails again is listed as failed.",
+      failed > 0 && `${counted(failed, "has", "have")} failed again.`,
     ];
     toast(sentences.filter(Boolean).join(" "));
   };
@@ -279,22 +282,7 @@ export function Tasks(): JSX.Element {
           {({ next }) => (
             <>
               {rows.length === 0 ? <NoTasks filter={filter ?? {}} /> : <TaskTable rows={rows} />}
-              {(next !== null || params.has("after")) && (
-                <div class="pager">
-                  <span class="quiet">Oldest first</span>
-                  {params.has("after") && (
-                    <a class="button" href={hrefWith(resets)}>
-                      First page
-                    </a>
-                  )}
-                  {next !== null && (
-                    <a class="button" href={hrefWith({ after: next })}>
-                      Next
-                      <Icon name="right" />
-                    </a>
-                  )}
-                </div>
-              )}
+              <Pager next={next}>Oldest first</Pager>
             </>
           )}
         </Await>
