@@ -169,7 +169,7 @@ static void skip_failed(Vm *vm, Layout *layout, int64_t tried_to, Value error) {
  * instances of the layout are marked: each would do the same, and stall the server. */
 static void skip_doomed(Vm *vm, Layout *layout) {
     ClassState *state = class_state(vm);
-    Value error = text_format(vm, "%s #%llu: %s", class_name(vm, layout_class(vm, layout)),
+    Value error = text_format(vm, "%s @%llu: %s", class_name(vm, layout_class(vm, layout)),
                               (unsigned long long)state->doomed, state->doom.message);
     skip_failed(vm, layout, state->doom.status == ERR_BUDGET ? ALL_TRIED : (int64_t)state->doomed, error);
     guard_outlast_pass(vm, layout_class(vm, layout));

@@ -29,7 +29,7 @@ static Object *delete_unread(Vm *vm, const Class *class, Value id) {
         return NULL;
     }
     if (resident_find(vm, oid) || record_load(vm, oid, &error)) {
-        vm_raise(vm, "%s #%llu is not damaged; use delete", class_name(vm, class), (unsigned long long)oid);
+        vm_raise(vm, "%s @%llu is not damaged; use delete", class_name(vm, class), (unsigned long long)oid);
         return NULL;
     }
     Object *instance = record_stand_in(vm, oid, TAG_INSTANCE, cell_value(layout));
@@ -74,7 +74,7 @@ static bool move_referrers(Vm *vm, Object *instance, Value substitute) {
         for (Referrers found; index && referrers_seek(vm, index, instance->oid, &found);) {
             Object *referrer = value_as(vm_resolve(vm, found.cursor.held), TAG_INSTANCE);
             if (referrer && substitute == VALUE_NIL && (reference.flags & IS_REQUIRED)) {
-                vm_raise(vm, "the required slot '%s' of %s refers to #%llu; give dropDamaged a substitute",
+                vm_raise(vm, "the required slot '%s' of %s refers to @%llu; give dropDamaged a substitute",
                          reference.name->bytes, instance_label(vm, referrer),
                          (unsigned long long)instance->oid);
                 return false;

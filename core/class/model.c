@@ -113,7 +113,7 @@ const char *instance_label(Vm *vm, Object *instance) {
     const char *name = class_name(vm, layout_class(vm, place.layout));
     if (place.state == INSTANCE_VIEW) return text_string(text_format(vm, "the old %s", name));
     if (vm_is_untrusted(vm)) return with_article(vm, name);
-    return text_string(text_format(vm, "%s #%llu", name, (unsigned long long)instance->oid));
+    return text_string(text_format(vm, "%s @%llu", name, (unsigned long long)instance->oid));
 }
 
 const char *value_label(Vm *vm, Value value) {

@@ -241,7 +241,7 @@ bool references_allow_departure(Vm *vm, Object *instance, const Class *class) {
         Object *referrer = first_referrer(vm, reference_built_index(vm, reference), instance->oid);
         if (!referrer) continue;
         vm_raise_as(vm, BUILTIN_CONSTRAINT,
-                    "%s #%llu must stay an instance of %s, since the slot '%s' of %s "
+                    "%s @%llu must stay an instance of %s, since the slot '%s' of %s "
                     "refers to it",
                     class_name(vm, class), (unsigned long long)instance->oid, name->bytes,
                     reference.name->bytes, instance_label(vm, referrer));

@@ -334,7 +334,7 @@ static void examine_task(Vm *vm, Trial *trial, Value held) {
     Value holder = map_at_text(vm, removed, text_bytes(name));
     const Symbol *waits_in = method ? method : symbol_of(vm, task_get(vm, task, SLOT_methodName));
     note(&trial->stranded_tasks, MOST_ROWS_SHOWN, task->oid,
-         "it removes '%s' from %s, which the task #%llu, waiting in %s, has yet to use", name->bytes,
+         "it removes '%s' from %s, which the task @%llu, waiting in %s, has yet to use", name->bytes,
          holder == BUILTIN(vm, LOBBY) ? "Lobby" : value_type_name(vm, holder), (unsigned long long)task->oid,
          waits_in ? waits_in->bytes : "a script");
 }
@@ -368,7 +368,7 @@ static void examine_object(Vm *vm, Trial *trial, Oid oid) {
             if (value_proto_at(vm, object, i) == proto && !has_clone(trial, held_id(proto)) &&
                 !is_replaced_too(vm, trial, object))
                 note(&trial->clones, SIZE_MAX, held_id(proto),
-                     "it replaces the proto %s, whose clones, such as #%llu, would keep the old one",
+                     "it replaces the proto %s, whose clones, such as @%llu, would keep the old one",
                      tuple_name(vm, change, CHANGE_NAME)->bytes, (unsigned long long)oid);
     }
 }

@@ -236,7 +236,7 @@ bool images_restore(Vm *vm, const Tuple *images) {
         if (!object || object->oid != oid || object->cell.tag != tuple_int(image, IMAGE_TAG) ||
             payload == PAYLOAD_UNKNOWN || tuple_count(image) < IMAGE_PROTOS) {
             vm_raise_as(vm, BUILTIN_CONFLICT,
-                        "the condition reads %s (#%llu) that has changed since spawnEach was called, and of "
+                        "the condition reads %s (@%llu) that has changed since spawnEach was called, and of "
                         "which no copy was kept; no row has been run, and a retry starts anew",
                         value_label(vm, found), (unsigned long long)oid);
             return false;

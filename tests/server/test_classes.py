@@ -373,7 +373,7 @@ def test_the_pass_skips_failures_until_the_step_is_corrected(make_server, flaw, 
     fill(db, 30)
     force(db, item(f'slot("m"); migrate(1, method(old, {flaw}; m = n))'))
     assert settled(db)["migration_failed"] == failed
-    assert cause in info(db, "Item")["error"] and "Item #" in info(db, "Item")["error"]
+    assert cause in info(db, "Item")["error"] and "Item @" in info(db, "Item")["error"]
     db.exec(item('slot("m"); migrate(1, method(old, m = -n))'))
     assert settled(db)["migration_failed"] == 0
     assert db.eval("Item where(m == -n) count") == failed + ("loop" in flaw)

@@ -30,7 +30,7 @@ def test_a_task_is_set_aside_and_can_be_retried(server, db):
     db = crash(server, 3)
     [row] = db.call("tasks", {"state": "failed"})["rows"]
     assert (row["method"], "crashed 3 times in a row" in row["error"]) == ("job", True)
-    assert f"the task #{db.eval('task uniqueId')} (job) is set aside" in server.log()
+    assert f"the task @{db.eval('task uniqueId')} (job) is set aside" in server.log()
     wait_until(lambda: db.eval("other status") == "done")
 
     db = server.restart(kill=True)
@@ -65,7 +65,7 @@ def test_a_migration_is_set_aside_and_can_be_retried(server, db):
     db.call("exec", redefine % "while(stuck, nil)" + "; stuck := true", None, {"force": True})
     db = crash(server, 3)
     wait_until(lambda: db.call("stats")["migration_failed"] == 10)
-    assert "the migration of the instance #" in server.log()
+    assert "the migration of the instance @" in server.log()
     assert "crashed 3 times in a row" in str(db.call("classes"))
 
     db.exec("stuck = false; " + redefine % "nil")
@@ -97,7 +97,7 @@ def test_an_index_build_is_set_aside_and_can_be_retried(server, db):
     noted = running.read_bytes()
     running.write_bytes(noted[:docket.size - 8] + struct.pack("Q", 2) + noted[docket.size:])
     db = server.start().connect()
-    assert "the build of the index #" in server.log()
+    assert "the build of the index @" in server.log()
     assert db.eval("Class catchUp; Row where(n >= 39990) count") == 10
     assert db.call("stats")["index_pending"] > 0
     db.exec(define % 'index("n"); twice := method(2 * n)')

@@ -39,7 +39,7 @@ def test_one_instance_that_would_fail_refuses_the_definition(db, count):
     refused = refusal(db, required())
     row, = refused.error["report"]["classes"]
     assert (row["checked"], row["failed"], row["failures"][0]["id"]) == (count + 1, 1, bad)
-    assert f"Item #{bad}" in refused.message and "'n'" in refused.message and "default" in refused.message
+    assert f"Item @{bad}" in refused.message and "'n'" in refused.message and "default" in refused.message
     assert db.fails("eval", required()).code == "constraint"
     assert db.fails("txn", [["exec", required()]], {"key": "k"}).code == "constraint"
     db.call("set", ref(bad), "n", -1)
@@ -257,8 +257,8 @@ def test_a_dry_run_lists_constants_and_exposures(db):
     ("m := 1; wait(1000); m", False),
     ("nap; self m", True),
     ("wait(1000); Item make(m := 1)", True),
-    ('wait(1000); "is #{n + m}" interpolate', True),
-    ('wait(1000); "m #{n} m" interpolate', False),
+    ('wait(1000); "is @{n + m}" interpolate', True),
+    ('wait(1000); "m @{n} m" interpolate', False),
     ("b := block(m); wait(1000); b call", True),
 ])
 def test_a_deploy_keeps_the_slots_that_waiting_tasks_need(db, body, is_refused):
@@ -266,7 +266,7 @@ def test_a_deploy_keeps_the_slots_that_waiting_tasks_need(db, body, is_refused):
     task = db.eval("task := Item make(n := 1, m := 1) spawn(flow); yield; task uniqueId")
     without = item('dropSlot("m"); nap := method(wait(1000))')
     if is_refused:
-        assert f"removes 'm' from Item, which the task #{task}, waiting in flow" in refusal(db, without).message
+        assert f"removes 'm' from Item, which the task @{task}, waiting in flow" in refusal(db, without).message
     else:
         deploy(db, without)
 

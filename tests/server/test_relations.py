@@ -55,7 +55,7 @@ def test_a_deploy_names_the_rows_that_would_dangle(server, db, invoices):
     rows = db.eval("Line where(invoice == gone) map(uniqueId)", gone=gone)
     db.call("send", gone, "delete")
     refused = db.fails("exec", line())
-    assert f"Line #{rows[0]}" in refused.message and f"Invoice #{ref_id(gone)}, which was deleted" in refused.message
+    assert f"Line @{rows[0]}" in refused.message and f"Invoice @{ref_id(gone)}, which was deleted" in refused.message
     assert [row["id"] for row in refused.error["report"]["classes"][0]["failures"]] == rows
     db.call("exec", line(), None, {"force": True})
     settled(db)
@@ -80,7 +80,7 @@ def test_a_target_that_goes_during_the_trial_is_noticed(server, db, write, is_re
     until(other, lambda stats: stats["trials_running"] == 1)
     assert other.eval(write + "; Line classVersion", it=first) == 1
     if is_refused:
-        with pytest.raises(RpcError, match="nothing was stored: Line #"):
+        with pytest.raises(RpcError, match="nothing was stored: Line @"):
             db.finish(request)
     else:
         db.finish(request)
@@ -104,7 +104,7 @@ def test_a_revert_keeps_what_later_rows_refer_to(server, db):
     made = commit_of(db, "Line make(invoice := Invoice make(no := 7)); Invoice make(no := 8); nil")
     later = commit_of(db, "Line make(invoice := Invoice find(no := 7)); nil")
     conflict, = db.fails("revert", made).error["conflicts"]
-    assert "the slot 'invoice' of Line #" in conflict["reason"]
+    assert "the slot 'invoice' of Line @" in conflict["reason"]
     skipped = db.call("revert", made, {"skipConflicts": True})["commit"]
     assert counts(db) == [4, 8]
     for commit in (skipped, later, made):
@@ -122,7 +122,7 @@ def test_a_revert_brings_back_a_cascade_but_no_row_without_its_target(server, db
     removed = commit_of(db, "Invoice find(no := 1) lines first delete; nil")
     gone = commit_of(db, "Invoice find(no := 1) delete; nil")
     for commit in (moved, removed):
-        assert f"Invoice #{ref_id(second)}, which was deleted" in db.fails("revert", commit).message
+        assert f"Invoice @{ref_id(second)}, which was deleted" in db.fails("revert", commit).message
     for commit in (gone, removed, moved):
         db.call("revert", commit)
     assert db.eval("Invoice instances map(lines count)") == [2, 2, 2]

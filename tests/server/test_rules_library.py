@@ -26,7 +26,7 @@ def answers(world, calls):
     for request in requests:
         with pytest.raises(RpcError) as raised:
             world.a.finish(request)
-        yield re.sub(r"#\d+|0x\w+", "#", str(raised.value))
+        yield re.sub(r"@\d+|0x\w+", "#", str(raised.value))
 
 
 def test_no_method_answers_otherwise_once_another_tenant_has_rows(w):  # noqa: F811

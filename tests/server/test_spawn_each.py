@@ -154,7 +154,7 @@ def test_a_collection_that_a_task_goes_through_cannot_become_another(db):
     assert db.eval("gate resolve(1); t await") == 2
 
 
-@pytest.mark.parametrize("rows, name", [("T instances", "T #"), ("rows", "item 1234 (T #")])
+@pytest.mark.parametrize("rows, name", [("T instances", "T @"), ("rows", "item 1234 (T @")])
 @pytest.mark.parametrize("fault, cause", [('Constraint raise("too odd")', "too odd"),
                                           ("Must allocateInstance", "'x'"),
                                           ("f := method(1 + f); f", "nested")])
@@ -180,7 +180,7 @@ def test_a_body_that_waits_commits_and_holds_back_the_later_rows(server, db):
     wait_until(lambda: db.eval("t state") == "waiting")
     assert db.eval("rows map(hits)") == [1] * 5 + [0] * 5 and db.eval("t progress") == {"done": 4, "total": 10}
     db = server.restart(kill=True)
-    assert db.fails("eval", "gate resolve(1); t await").message.endswith(f'#{ref_id(db.call("get", "rows", 4))}: late')
+    assert db.fails("eval", "gate resolve(1); t await").message.endswith(f'@{ref_id(db.call("get", "rows", 4))}: late')
     assert db.eval("rows at(4) owner") is None
     db.eval("broken = false; t retry await")
     assert hit(db) == list(range(10)) and db.eval("rows at(4) owner") == "woke"

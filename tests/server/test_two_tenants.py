@@ -258,7 +258,7 @@ class Run:
                     for name, item in value.items()}
         if isinstance(value, list):
             return [self.plain(item) for item in value]
-        return re.sub(r"object \d+|#\d+|_0x\w+", "ID", value) if isinstance(value, str) else value
+        return re.sub(r"object \d+|@\d+|_0x\w+", "ID", value) if isinstance(value, str) else value
 
     def send(self, request):
         try:

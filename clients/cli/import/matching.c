@@ -200,7 +200,7 @@ static bool refuse_target(Import *import, const Reference *reference, const Pend
     if (found.second)
         return import_fail(
             import, row->number, row->line,
-            "'%s' is ambiguous: %s #%llu and #%llu both have %s. Refer to a slot that is unique", name,
+            "'%s' is ambiguous: %s @%llu and @%llu both have %s. Refer to a slot that is unique", name,
             reference->class_name, (unsigned long long)found.first, (unsigned long long)found.second, shown);
     AUTO_TEXT char *near = reference->class_exists ? lookup_near_miss_new(import->cli, reference->class_name,
                                                                           reference->slot, value)
@@ -280,7 +280,7 @@ static bool find_by_key(Import *import, PendingRow *rows, uint32_t count, msgpac
         AUTO_TEXT char *shown = key_text_new(matching->key_slots, sought + i * width, matching->key_count);
         return import_fail(
             import, rows[i].number, rows[i].line,
-            "the key is ambiguous: %s #%llu and #%llu both have %s. Delete one of them, or add "
+            "the key is ambiguous: %s @%llu and @%llu both have %s. Delete one of them, or add "
             "a column to --key",
             import->class_name, (unsigned long long)found[i].first, (unsigned long long)found[i].second,
             shown);

@@ -110,7 +110,7 @@ class Handle(Remote):
 
     def __repr__(self) -> str:
         def show(part: Any) -> str:
-            return f"#{part.id}" if isinstance(part, Ref) else "new" if isinstance(part, Remote) else repr(part)
+            return f"@{part.id}" if isinstance(part, Ref) else "new" if isinstance(part, Remote) else repr(part)
 
         identity = self._identity()
         parts = ["Lobby"] if identity is None else map(show, identity if isinstance(identity, list) else [identity])

@@ -29,7 +29,7 @@ export function targetOf(given: unknown): unknown {
 export function describe(target: unknown): string {
   if (Array.isArray(target)) return target.map(describe).join(" ");
   const ref = target instanceof Unborn ? target.ref ?? "new" : target instanceof Derived ? "new" : target ?? "Lobby";
-  return ref instanceof Ref ? `#${ref.id}` : String(ref as unknown);
+  return ref instanceof Ref ? `@${ref.id}` : String(ref as unknown);
 }
 
 type Body<T> = (scope: Scope) => T | PromiseLike<T>;

@@ -62,7 +62,7 @@ export class HeldRef extends Ref {
 
   [AS_VALUE](destination?: Destination): this {
     if (destination?.addresses.some((address) => this.addresses.includes(address)) !== false) return this;
-    throw new TypeError(`the object #${this.id} is from ${this.addresses.join(",")}, and its id may be another ` +
+    throw new TypeError(`the object @${this.id} is from ${this.addresses.join(",")}, and its id may be another ` +
       "object's here; if the database is the same, pass db.proxy(id)");
   }
 }

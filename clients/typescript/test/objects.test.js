@@ -21,7 +21,7 @@ scenario("paths read, call and keep identity", async ({ db, root }) => {
   assert.equal(counter, await db.eval("counter"));
   assert.equal(counter, db.proxy(db.id(counter)));
   assert.equal(await (await db.new(counter, { value: 4 })).twice(), 8);
-  assert.match(inspect(counter), /^Stored #\d+$/);
+  assert.match(inspect(counter), /^Stored @\d+$/);
   assert.throws(() => { counter.value = 1; }, /await db.set/);
   await assert.rejects(db.set(root, "alias", root.counter), /await it first/);
   await assert.rejects(async () => await counter.missing, slotdb.NotFound);

@@ -117,7 +117,7 @@ scenario("a proxy does not pass for an empty object", async ({ db, root }) => {
     () => items.set(NaN, 1), () => items.insert(0.5, 1), () => items.delete(), () => byName.has()]) {
     await refused(action, TypeError);
   }
-  assert.match(inspect(items), /^StoredList #\d+$/);
+  assert.match(inspect(items), /^StoredList @\d+$/);
 });
 
 scenario("a call keeps the arguments that it was given", async ({ db, root }) => {

@@ -69,7 +69,7 @@ void report_conflict(Report *report, Request *request, ReportRow row) {
     if (report->conflicts.count == 0) {
         const char *type = type_of(vm, row.object);
         Value place = is_given(row.slot) ? row.slot : row.key;
-        (void)snprintf(report->first_conflict, sizeof report->first_conflict, "%s #%" PRIu64 "%s%s: %s",
+        (void)snprintf(report->first_conflict, sizeof report->first_conflict, "%s @%" PRIu64 "%s%s: %s",
                        type ? type : "object", row.object, is_given(place) ? ", at " : "",
                        is_given(place) ? value_label(vm, place) : "", row.reason);
     }

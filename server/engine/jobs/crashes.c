@@ -76,7 +76,7 @@ static Status start(Engine *engine, void *state, void *context, Error *error) {
         *docket = (Docket){.suspect = docket->running,
                            .strikes = is_suspect(docket, kind) ? docket->strikes + 1 : 1};
         if (docket->strikes > 1)
-            engine_log(engine, "%s #%" PRIu64 " was running at the last %" PRIu64 " crashes",
+            engine_log(engine, "%s @%" PRIu64 " was running at the last %" PRIu64 " crashes",
                        kind == WORK_TASK ? "the task" : "the background pass at", docket->suspect.subject,
                        docket->strikes);
     }

@@ -91,13 +91,13 @@ static Status skip_culprit(Engine *engine, void *migration, Error *error) {
     classes_doom(engine->vm, culprit->subject, &crashes_verdict);
     if (value_tag(vm_find(engine->vm, culprit->subject)) == TAG_TUPLE) {
         engine_log(engine,
-                   "the build of the index #%" PRIu64 " is set aside, and `index_pending` counts what it "
+                   "the build of the index @%" PRIu64 " is set aside, and `index_pending` counts what it "
                    "lacks; the next change to its class tries it again",
                    culprit->subject);
         return STATUS_OK;
     }
     engine_log(engine,
-               "the migration of the instance #%" PRIu64
+               "the migration of the instance @%" PRIu64
                " and of the rest of its version is set aside as failed; "
                "correct the class's definition and run it again",
                culprit->subject);

@@ -50,7 +50,7 @@ static void name_the_rest(Vm *vm, QueueStats *stats) {
         if (value_is_id(held)) name_queue(stats, value_id(held), text_bytes(name), "");
     }
     for (Reading *queue = stats->queues; queue < stats->queues + stats->count; queue++) {
-        if (!queue->name[0]) (void)snprintf(queue->name, NAME_BYTES, "#%" PRIu64, queue->id);
+        if (!queue->name[0]) (void)snprintf(queue->name, NAME_BYTES, "@%" PRIu64, queue->id);
         name_queue(stats, queue->dead_letters, bytes_of(queue->name), " deadLetters");
     }
 }

@@ -43,7 +43,7 @@ static void add_step(SlowRequest *entry, const msgpack_object *step) {
     if (step->type == MSGPACK_OBJECT_STR)
         add_word(entry, param_text(step));
     else if (wire_read_reference(step, &id))
-        add_word(entry, (Bytes){number, (size_t)snprintf(number, sizeof number, "#%" PRIu64, id)});
+        add_word(entry, (Bytes){number, (size_t)snprintf(number, sizeof number, "@%" PRIu64, id)});
     else if (wire_read_integer(step, &index))
         add_word(entry, (Bytes){number, (size_t)snprintf(number, sizeof number, "%" PRId64, index)});
 }

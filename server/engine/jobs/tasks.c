@@ -268,7 +268,7 @@ static Progress set_aside(Request *request, Oid id) {
     Progress progress = conclude(request, task_step_set_aside(request->vm, &crashes_verdict));
     Bytes method = request_author(request).subject;
     engine_log(request->engine,
-               "the task #%" PRIu64
+               "the task @%" PRIu64
                " (%.*s) is set aside as failed; `slotdb tasks` shows it, and can retry it",
                id, SHOWN(method));
     return progress;

@@ -103,7 +103,7 @@ good := Sum make(text := "1"); bad := Sum make(text := 2)
 Class define("Sum", slot("n"); dropSlot("text"); migrate(1, method(old, n = old text size)))
 good n // => 1
 bad n // raises: cannot be updated: step 1 of Sum failed: Number does not respond to 'size'
-try(bad n) error containsSeq("Sum #" .. bad uniqueId) // => true
+try(bad n) error containsSeq("Sum @" .. bad uniqueId) // => true
 list(bad classVersion, Sum slotRefUsingClass(bad, "text")) // => list(1, 2)
 list(Class catchUp, Sum classInfo at("failed")) // => list(true, 1)
 Class define("Sum", slot("n"); slot("odd"); migrate(1, method(old, n = old text * 100; odd = true)))

@@ -39,7 +39,7 @@ ada removeSlot("name") // raises: is required
 Person instances count // => 3
 
 // Unbound is not nil.
-ada email // raises: the slot 'email' of Person #
+ada email // raises: the slot 'email' of Person @
 list(ada slotBound("email"), ada slotExists("email"), ada slotExists("phone")) // => list(false, true, false)
 list(ada getSlot("email"), ada ?email, ada hasSlot("email"), ada ?label) // => list(nil, nil, true, "Ada 37")
 ada email = nil; ada slotBound("email") // => true
@@ -135,7 +135,7 @@ Class define("Node",
 node := Node make(size := 1, next := Node make)
 node grow(1); node grow(-5) // raises: -3 is not valid for the slot 'size' of Node
 node size = "big" // raises: takes a Number, not "big"
-node next = ada // raises: takes a Node, not Person #
+node next = ada // raises: takes a Node, not Person @
 node next = nil; node size // => 1
 try(Node make(size := -1)) isKindOf(Constraint) // => true
 Node instances count // => 2

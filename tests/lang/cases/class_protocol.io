@@ -2,7 +2,7 @@
 
 // A declared slot takes no arguments, also where reading it has been cached.
 Class define("Account", slot("balance") initValue(0); slot("none"); slot("code"); slot("all") allocation("class") initValue(1); slot("twice") virtual(method(balance * 2)); inside := method(balance(1)); inBlock := method(block(balance(1)) call)); account := Account make; nil
-account balance(100) // raises: 'balance' is a slot of Account #
+account balance(100) // raises: 'balance' is a slot of Account @
 account none(1) // raises: takes no arguments
 account all(1) // raises: takes no arguments
 account twice(1) // raises: takes no arguments
@@ -101,7 +101,7 @@ Class define("Maker", slot("it"); migrate(1, method(old, it = Need allocateInsta
 // A deleted instance cannot be stored where its class is declared, but a reference that was there stays.
 Class define("Owner"); Class define("Pet", slot("owner") ofType(Owner); slot("vet") ofType("Owner"); slot("any") ofType(Object); slot("free")); nil
 owner := Owner make; pet := Pet make(owner := owner); owner delete; nil
-pet vet = owner // raises: the slot 'vet' of Pet cannot take Owner #
+pet vet = owner // raises: the slot 'vet' of Pet cannot take Owner @
 try(Pet make(owner := owner)) type // => "Constraint"
 pet any = owner; pet free = owner; pet owner isDeleted // => true
 Class define("Pet", slot("keeper") ofType(Owner); dropSlot("owner"); dropSlot("vet"); dropSlot("any"); slot("free") ofType(Owner); migrate(1, method(old, keeper = old owner))); pet keeper == owner // => true

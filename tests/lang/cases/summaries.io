@@ -65,7 +65,7 @@ Bill instances summarize(by(column), org := count)   // raises: has 'org' twice
 Bill instances summarize(by("height"))   // raises: has no slot 'height'
 Bill instances summarize(by(height))   // raises: does not respond to 'height'
 Bill instances summarize(by(nil))   // raises: this key is nil for every row
-Bill instances summarize(x := sum(org))   // raises: sum needs numbers, but Bill #
+Bill instances summarize(x := sum(org))   // raises: sum needs numbers, but Bill @
 Bill instances summarize(x := average(org))   // raises: average needs numbers
 method(org, Bill instances summarize(by(org))) call(1)   // raises: both a slot of Bill and a local variable
 method(org, maps summarize(by(org))) call(1)   // raises: both a name of the items and a local variable

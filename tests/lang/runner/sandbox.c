@@ -270,7 +270,7 @@ static void add_shown(TextBuilder *builder, Value value, int depth) {
         builder_format(builder, "bytes ");
         for (size_t i = 0; i < bytes.size; i++) builder_format(builder, "%02x", (uint8_t)bytes.data[i]);
     } else {
-        builder_format(builder, "%s #%" PRIu64, value_type_name(vm, value), entity_id(vm, value_cell(value)));
+        builder_format(builder, "%s @%" PRIu64, value_type_name(vm, value), entity_id(vm, value_cell(value)));
     }
 }
 
