@@ -76,6 +76,7 @@ typedef struct {
     msgpack_object_array params;
     OpStage stage;
     bool ran_code;
+    bool has_suspended;        /* its task will have the result, so there is none to pack or to record */
     bool reads_only;           /* it may neither write nor store an object by giving it out */
     bool is_in_reader;         /* `reads_only` is for a `check`, a `watch` or `readonly`, not the role */
     bool is_in_row;            /* the path of the role `call` has passed a slot that a rule lets it read */

@@ -293,8 +293,8 @@ void __wrap_session_send_error(Session *session, uint32_t id, const Error *error
 
 static void deliver_to_orphan(Request *request, bool succeeded) {
     Bytes packed = byte_buffer_bytes(&request->result);
-    /* One that suspends has no result. */
-    if (packed.size > 0 && !request->result.failed)
+    bool has_suspended = succeeded && request->op.has_suspended;
+    if (packed.size > 0 && !request->result.failed && !has_suspended)
         see_outcome(orphan, succeeded, json_of_packed(packed, &(size_t){0}));
 }
 

@@ -82,6 +82,23 @@ static void a_paused_request_outlives_its_session(void **state) {
     assert_json(rig_call(rig, "get", "[null, 'n']"), "'admin'");
 }
 
+static void a_key_lasts_as_long_as_its_task_if_the_session_closed_before_that_began(void **state) {
+    Rig *rig = *state;
+    const char *params =
+        "[[['eval', 'for(i, 1, 2000000, nil); Lobby runs = runs + 1; wait(400000); runs']], {'key': 'k'}]";
+    rig_call(rig, "exec", "['runs := 0']");
+    client_send(&rig->clients[1], "txn", params);
+    turn_until_paused(rig);
+    client_close(&rig->clients[1]);
+    uint32_t resent = client_send(rig->clients, "txn", params);
+    assert_json(rig_call(rig, "get", "[null, 'runs']"), "1");
+    assert_null(client_response(rig->clients, resent));
+    rig_pass_time(rig, 2 * (int64_t)rig->engine->options.key_retention_seconds);
+    for (int turn = 0; turn < 3; turn++) rig_turn(rig);
+    client_send(rig->clients, "txn", params);
+    assert_json(rig_call(rig, "get", "[null, 'runs']"), "1");
+}
+
 static void assert_cancelled_after_commit(const json_t *response) {
     assert_json(json_object_get(error_of(response), "code"), "'budget'");
     assert_json(json_object_get(error_of(response), "committed"), "true");
@@ -291,6 +308,7 @@ int main(void) {
         ON_RIG(a_failed_request_changes_nothing),
         ON_RIG(a_paused_request_holds_up_all_but_out_of_band_ones),
         ON_RIG(a_paused_request_outlives_its_session),
+        ON_RIG(a_key_lasts_as_long_as_its_task_if_the_session_closed_before_that_began),
         ON_RIG(cancelling_a_resumed_request_undoes_its_step),
         ON_RIG(a_cancellation_is_durable_before_it_is_answered),
         ON_RIG(a_cancelled_request_is_answered_though_its_cleanup_waits),

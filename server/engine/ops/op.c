@@ -181,6 +181,7 @@ static bool spares_protos(Request *request) {
 
 static Progress answer_later(Request *request) {
     request->run.may_wait_for_disk = false;
+    request->op.has_suspended = true;
     if (request_needs_disk(request)) return PROGRESS_FAILED;
     return request->engine->reading ? PROGRESS_WAITING
                                     : tasks_answer_later(request, value_cell(request->vm->result));
@@ -266,7 +267,8 @@ Progress handle_op(Request *request) {
     if (!request_has_begun(request)) begin_op(request);
     Progress progress = op_advance(request);
     if (UNLIKELY(request->run.is_dry)) return progress; /* its review packs a report */
-    return progress == PROGRESS_DONE && !op_pack(request) ? PROGRESS_FAILED : progress;
+    return progress == PROGRESS_DONE && !request->op.has_suspended && !op_pack(request) ? PROGRESS_FAILED
+                                                                                        : progress;
 }
 
 Progress handle_get(Request *request) {

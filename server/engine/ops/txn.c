@@ -185,7 +185,7 @@ static Progress advance_op(Request *request, const msgpack_object *op) {
             !op_parse(request, op, request->txn.reads_only ? "a read-only txn" : NULL))
             return PROGRESS_FAILED;
         progress = op_advance(request);
-        if (progress != PROGRESS_DONE) return progress;
+        if (progress != PROGRESS_DONE || request->op.has_suspended) return progress;
         if (!is_result_wanted(request))
             msgpack_pack_nil(&request->packer);
         else if (!op_pack(request))
@@ -210,7 +210,7 @@ static Progress handle_txn(Request *request) {
     while (request->txn.op_index < ops.size && !request->result.failed) {
         Progress progress = advance_op(request, &ops.ptr[request->txn.op_index]);
         request->txn.stage = progress == PROGRESS_PAUSED ? TXN_IN_OP : TXN_BETWEEN_OPS;
-        if (progress != PROGRESS_DONE) return progress;
+        if (progress != PROGRESS_DONE || UNLIKELY(request->op.has_suspended)) return progress;
         request->txn.op_index++;
         if (request->txn.op_index % OPS_PER_LOOK_AT_THE_CLOCK == 0 && request_slice_is_over(request))
             return PROGRESS_PAUSED;
