@@ -397,7 +397,7 @@ def test_a_dry_run_reports_and_stores_nothing(server, db, tmp_path):
 
     (tmp_path / "schema.io").write_text(source)
     printed = server.slotdb("exec", "--dry-run", str(tmp_path / "schema.io"), check=False).stdout
-    assert all(part in printed for part in ("3 instances", "old", f"#{odd}", "step 1 of Item", "stock"))
+    assert all(part in printed for part in ("3 instances", "old", f"@{odd}", "step 1 of Item", "stock"))
     assert db.call("stats")["commit"] == before
     assert db.eval('list(Item classVersion, Lobby hasSlot("added"))') == [1, False]
 

@@ -257,7 +257,7 @@ def test_a_dry_run_lists_constants_and_exposures(db):
     ("m := 1; wait(1000); m", False),
     ("nap; self m", True),
     ("wait(1000); Item make(m := 1)", True),
-    ('wait(1000); "is @{n + m}" interpolate', True),
+    ('wait(1000); "is #{n + m}" interpolate', True),
     ('wait(1000); "m @{n} m" interpolate', False),
     ("b := block(m); wait(1000); b call", True),
 ])

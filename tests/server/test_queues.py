@@ -159,7 +159,7 @@ def test_stats_give_each_queues_depth_and_age(server, db):
     assert "queues" not in db.call("stats")
     db.exec(DYING + '; mail put("b", 600); shop := list(Queue clone, Queue clone); shop first name := "orders"\n'
             "shop foreach(put(1)); Queue clone put(1); shop last take(600); nil")
-    unnamed = f"#{db.eval('shop last uniqueId')}"
+    unnamed = f"@{db.eval('shop last uniqueId')}"
     assert depths(db) == {"mail": 1, "mail deadLetters": 1, "orders": 1, unnamed: 1}
     db.eval("wait(0.05)")
     db = server.restart(kill=True)
