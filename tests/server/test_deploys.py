@@ -258,7 +258,7 @@ def test_a_dry_run_lists_constants_and_exposures(db):
     ("nap; self m", True),
     ("wait(1000); Item make(m := 1)", True),
     ('wait(1000); "is #{n + m}" interpolate', True),
-    ('wait(1000); "m @{n} m" interpolate', False),
+    ('wait(1000); "m #{n} m" interpolate', False),
     ("b := block(m); wait(1000); b call", True),
 ])
 def test_a_deploy_keeps_the_slots_that_waiting_tasks_need(db, body, is_refused):

@@ -40,7 +40,7 @@ static void evict(Rig *rig) {
 static void drop_ids(char *text) {
     char *kept = text;
     for (const char *at = text; *at;) {
-        bool starts_id = *at == '#';
+        bool starts_id = *at == '@';
         *kept++ = *at++;
         while (starts_id && isdigit((unsigned char)*at)) at++;
     }

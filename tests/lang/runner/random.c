@@ -178,7 +178,7 @@ static char *outcome_new(Sandbox *sandbox, const char *source) {
     Value trace = object_get(vm, vm->builtins[BUILTIN_LOBBY], symbol_intern(vm, bytes_of("trace")));
     if (trace != VALUE_ABSENT) fprintf(text, " after %s", show(vm, trace));
     fclose(text);
-    for (char *id = outcome; (id = strchr(id, '#'));) {
+    for (char *id = outcome; (id = strchr(id, '@'));) {
         size_t digits = strspn(++id, "0123456789");
         memmove(id, id + digits, strlen(id + digits) + 1);
     }
