@@ -14,7 +14,7 @@
 
 enum { TICK_MS = 1000, STOP_PATIENCE_MS = 2000, STOP_POLL_MS = 5 };
 
-static const Error stopping = {ERR_BUDGET, "the server is stopping"};
+static const Error stopping = {.status = ERR_BUDGET, .message = "the server is stopping"};
 
 /* ---- Driving the engine ---- */
 

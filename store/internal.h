@@ -68,6 +68,7 @@ typedef struct {
     uint64_t agreed_index, noted_index; /* the second is the highest that the log calls agreed */
     uint64_t uncached_index, cached_bytes;
     bool was_stopped; /* when it was recovered */
+    bool has_deleted_files;
 } Rounds;
 
 typedef struct {
@@ -75,6 +76,8 @@ typedef struct {
     bool exists;
     uint64_t serial; /* counts the saves */
     unsigned best_copy;
+    uint64_t origin;     /* of the directory that the file was saved in (origin.c) */
+    bool has_new_origin; /* since the store was opened */
 } NodeFileState;
 
 struct Store {
@@ -135,8 +138,13 @@ uint64_t store_lowest_segment(const Store *store, uint64_t segment);
 void builder_keep_history(StoreBuilder *builder, const HistoryMark *history);
 void builder_keep_rounds(StoreBuilder *builder, const RoundsMark *rounds);
 
-/* node_file.c: fills in `store->node`. */
+/* node_file.c: fills in `store->node`, and records a doubt if the directory is a copy. */
 MUST_USE Status store_read_node_file(Store *store, Error *error);
+
+/* origin.c. The first fails with ERR_STORAGE, and the second gives a code of the disk's. */
+MUST_USE Status origin_check(Disk *disk, uint64_t origin, bool *is_copy, Error *error);
+int origin_make_next(Disk *disk, uint64_t origin, uint64_t *out);
+void origin_remove_previous(Disk *disk, uint64_t origin);
 
 static inline bool store_has_peers(const Store *store) {
     return store->options.is_node && store->node.exists && !store->node.file.is_alone;

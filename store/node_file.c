@@ -32,20 +32,22 @@ enum {
     SERIAL_AT = 16,
     IDENTITY_AT = 24,
     NUMBERS_AT = 40,
-    MEMBERS_AT = NUMBERS_AT + 8 * COUNT_OF(NUMBERS)
+    ORIGIN_AT = NUMBERS_AT + 8 * COUNT_OF(NUMBERS),
+    MEMBERS_AT = ORIGIN_AT + 8
 };
 
 static uint64_t copy_checksum(const char *copy) {
     return XXH3_64bits(copy + SERIAL_AT, COPY_SIZE - SERIAL_AT);
 }
 
-static void encode(char *copy, const NodeFile *file, uint64_t serial) {
+static void encode(char *copy, const NodeFile *file, uint64_t serial, uint64_t origin) {
     memset(copy, 0, COPY_SIZE);
     memcpy(copy, MAGIC, sizeof MAGIC);
     save_le64(copy + SERIAL_AT, serial);
     memcpy(copy + IDENTITY_AT, file->identity, sizeof file->identity);
     for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
         save_le64(copy + NUMBERS_AT + 8 * i, *(const uint64_t *)((const char *)file + NUMBERS[i]));
+    save_le64(copy + ORIGIN_AT, origin);
     memcpy(copy + MEMBERS_AT, file->members, file->members_size);
     save_le64(copy + CHECKSUM_AT, copy_checksum(copy));
 }
@@ -68,9 +70,29 @@ static int read_copies(Disk *disk, int handle, char *copy, NodeFileState *state)
         if (code && code != ENODATA) return code;
         uint64_t serial = code ? 0 : decode(copy, &file);
         if (serial <= state->serial) continue;
-        *state = (NodeFileState){.file = file, .exists = true, .serial = serial, .best_copy = i};
+        *state = (NodeFileState){.file = file,
+                                 .exists = true,
+                                 .serial = serial,
+                                 .best_copy = i,
+                                 .origin = load_le64(copy + ORIGIN_AT)};
     }
     return 0;
+}
+
+/* The doubt is saved at once, as the start goes on to erase the signs of a copy. */
+static Status doubt_a_copy(Store *store, Error *error) {
+    NodeFile file = store->node.file;
+    bool is_copy;
+    if (origin_check(store->disk, store->node.origin, &is_copy, error)) return error->status;
+    if (!is_copy) return STATUS_OK;
+    store_notice(
+        store,
+        "%s is a copy of this node's directory, or its files have had their owner or mode set; it may "
+        "be out of date, so the node takes no part until it has heard from all the others",
+        store->disk->path);
+    node_file_add_doubt(&file, DOUBT_COPIED, (RoundPoint){0});
+    file.led_term = 0;
+    return store_save_node_file(store, &file, error);
 }
 
 Status store_read_node_file(Store *store, Error *error) {
@@ -88,7 +110,8 @@ Status store_read_node_file(Store *store, Error *error) {
     if (code) return disk_error(disk, code, "read", NODE_FILE_NAME, error);
     if (!store->node.serial)
         store_notice(store, "%s/" NODE_FILE_NAME " is damaged, so this node has lost its vote", disk->path);
-    return STATUS_OK;
+    disk->has_peers = store_has_peers(store);
+    return store->node.serial && store->options.is_node ? doubt_a_copy(store, error) : STATUS_OK;
 }
 
 const NodeFile *store_node_file(const Store *store) {
@@ -115,16 +138,29 @@ static int write_copies(Disk *disk, NodeFileState *state, Bytes copy) {
     return code ? code : disk->sync_names(disk);
 }
 
+/* A failure leaves the old origin, which at worst makes the next start doubt. So a full disk stops no vote.
+ */
+static void renew_origin(Disk *disk, NodeFileState *state) {
+    uint64_t origin;
+    if (state->has_new_origin || origin_make_next(disk, state->origin, &origin)) return;
+    state->origin = origin;
+    state->has_new_origin = true;
+}
+
 Status store_save_node_file(Store *store, const NodeFile *file, Error *error) {
     NodeFileState *state = &store->node;
     ByteBuffer copy = {.is_direct = true};
     if (!byte_buffer_reserve(&copy, COPY_SIZE)) return store_out_of_memory(error);
-    encode(copy.data, file, ++state->serial);
+    bool had_new_origin = state->has_new_origin;
+    if (store->options.is_node) renew_origin(store->disk, state);
+    encode(copy.data, file, ++state->serial, state->origin);
     int code = write_copies(store->disk, state, (Bytes){copy.data, COPY_SIZE});
     byte_buffer_deinit(&copy);
     if (code) return disk_error(store->disk, code, "write", NODE_FILE_NAME, error);
     state->file = *file;
     state->exists = true;
+    store->disk->has_peers = store_has_peers(store);
+    if (state->has_new_origin && !had_new_origin) origin_remove_previous(store->disk, state->origin);
     return STATUS_OK;
 }
 
@@ -133,6 +169,8 @@ void node_file_add_doubt(NodeFile *file, DoubtLevel level, RoundPoint end) {
     if (doubt->level == DOUBT_NONE || end.index == 0 ||
         (doubt->end.index && round_is_behind(doubt->end, end)))
         doubt->end = end;
+    bool covers_vote = doubt_covers_vote(level) || doubt_covers_vote(doubt->level);
     if (level > doubt->level) doubt->level = level;
+    if (covers_vote && doubt->level == DOUBT_LOST) doubt->level = DOUBT_FORGOT;
     doubt->term = file->term;
 }

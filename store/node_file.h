@@ -15,9 +15,14 @@ enum { NODE_MEMBERS_MAX_BYTES = 4096 };
 typedef enum {
     DOUBT_NONE,
     DOUBT_TORN,   /* the log's last write is torn, which is harmless, or damaged */
+    DOUBT_COPIED, /* the directory is a copy, so its rounds, its term and its vote may be old ones */
     DOUBT_LOST,   /* rounds are gone that had been synced */
     DOUBT_FORGOT, /* and so are the term and the vote */
 } DoubtLevel;
+
+static inline bool doubt_covers_vote(uint64_t level) {
+    return level == DOUBT_COPIED || level == DOUBT_FORGOT;
+}
 
 typedef struct {
     uint64_t level;

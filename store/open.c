@@ -31,16 +31,15 @@ static Status create_database(Store *store, Error *error) {
     SegmentRange files;
     if (log_list(disk, &files, error)) return error->status;
     if (files.highest)
-        return error_set(
-            error, ERR_STORAGE,
+        return error_set_damage(
+            error,
             "%s/" TABLE_NAME
             " is missing, though its log is there; put it back, or restore a backup into an empty directory",
             disk->path);
     if (store->node.file.is_alone)
-        return error_set(error, ERR_STORAGE,
-                         "%s/" TABLE_NAME
-                         " is missing; put it back, or restore a backup into an empty directory",
-                         disk->path);
+        return error_set_damage(
+            error, "%s/" TABLE_NAME " is missing; put it back, or restore a backup into an empty directory",
+            disk->path);
     if (store->options.must_exist || store->options.read_only)
         return error_set(error, ERR_STORAGE, "%s holds no SlotDB database", disk->path);
     Identity identity;
@@ -78,6 +77,7 @@ Status store_activate(Store *store, Error *error) {
     store->state.stopped = false; /* before the write, which may happen even if it fails */
     if (table_write_state(store->disk, &store->state, error)) return error->status;
     store->is_active = true;
+    log_open_receipt(&store->log);
     return STATUS_OK;
 }
 
@@ -131,8 +131,8 @@ static Status recover_log(Store *store, Error *error) {
                          cause.message, state->checkpoint.commit);
     }
     if (store->run.commit < state->newest)
-        return error_set(
-            error, ERR_STORAGE,
+        return error_set_damage(
+            error,
             "the log in %s ends at commit %" PRIu64 ", but " TABLE_NAME " holds part of commit %" PRIu64
             ", so the log is damaged or from an earlier copy; put back the right one, or restore a backup",
             store->disk->path, store->run.commit, state->newest);

@@ -77,6 +77,11 @@ void store_note_failure(Store *store, const Error *error);
 /* For damage that the store has not met itself. */
 void store_note_damage(Store *store);
 
+/* For a store that lacks files. Gives whether it has peers; if so that counts as damage, and until the
+ * database is replaced the second call gives true. */
+bool store_note_deleted_files(Store *store);
+bool store_has_deleted_files(const Store *store);
+
 /* As store_replace, but keeps the old table and log, with `prefix` before their names. NULL keeps nothing. */
 MUST_USE Status store_replace_keeping(Store *store, const char *name, const char *prefix, Error *error);
 

@@ -82,10 +82,10 @@ static Status join_to_state(Store *store, const Scan *scan, Error *error) {
         rounds->base = known;
     }
     if (!has_round(store, known))
-        return error_set(error, ERR_STORAGE,
-                         "the log in %s lacks commits up to %" PRIu64 ", which " TABLE_NAME
-                         " counts on; put back the right one, or restore a backup",
-                         store->disk->path, known.commit);
+        return error_set_damage(error,
+                                "the log in %s lacks commits up to %" PRIu64 ", which " TABLE_NAME
+                                " counts on; put back the right one, or restore a backup",
+                                store->disk->path, known.commit);
     if (rounds->base.index == known.index)
         rounds->base = known;
     else
@@ -102,7 +102,8 @@ static Status join_to_state(Store *store, const Scan *scan, Error *error) {
 /* The loss is on record before its traces are erased. */
 static Status record_loss(Store *store, LogLoss loss, Error *error) {
     RoundPoint last = rounds_mark(store).last;
-    if (store->state.stopped) {
+    /* A receipt for a later commit shows that the state is from an earlier stop. */
+    if (store->state.stopped && loss.synced_commit <= store->state.rounds.last.commit) {
         loss.end = store->state.rounds.last;
         loss.level = DOUBT_LOST;
     }
@@ -134,15 +135,18 @@ Status rounds_recover(Store *store, SegmentRange files, bool has_log, Error *err
     if (status || join_to_state(store, &scan, error)) return error->status;
     store->rounds.was_stopped = store->state.stopped;
     if (options->read_only) return STATUS_OK;
+    if (!has_log && store_has_peers(store) &&
+        log_check_receipt(&store->log, store->state.position, &loss, error))
+        return error->status;
     if (record_loss(store, loss, error)) return error->status;
+    if (!has_log) return STATUS_OK;
     return loss.level ? log_erase_from_tail(&store->log, files, loss.level == DOUBT_LOST, error) : STATUS_OK;
 }
 
 /* ---- Setting a database aside ---- */
 
 bool store_failed_for_damage(const Error *error) {
-    /* Only damage has this remedy. */
-    return error->status == ERR_STORAGE && strstr(error->message, "restore a backup");
+    return error->status == ERR_STORAGE && error->is_damage;
 }
 
 bool store_has_met_damage(const Store *store) {
@@ -151,6 +155,16 @@ bool store_has_met_damage(const Store *store) {
 
 void store_note_damage(Store *store) {
     store->disk->has_met_damage = true;
+}
+
+bool store_note_deleted_files(Store *store) {
+    store->rounds.has_deleted_files = store_has_peers(store);
+    if (store->options.is_node) store_note_damage(store);
+    return store->rounds.has_deleted_files;
+}
+
+bool store_has_deleted_files(const Store *store) {
+    return store->rounds.has_deleted_files;
 }
 
 void store_note_failure(Store *store, const Error *error) {
@@ -171,7 +185,7 @@ Status rounds_rename_files(Disk *disk, const char *prefix, Error *error) {
     int code = rename_aside(disk, prefix, TABLE_NAME);
     for (uint64_t number = files.lowest; !code && number && number <= files.highest; number++)
         code = rename_aside(disk, prefix, segment_name(number).text);
-    return code ? disk_error(disk, code, "set aside", TABLE_NAME, error) : STATUS_OK;
+    return code ? disk_error(disk, code, "set aside", TABLE_NAME, error) : receipt_remove(disk, error);
 }
 
 Status rounds_set_files_aside(Store *store, const Error *cause, Error *error) {

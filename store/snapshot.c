@@ -277,10 +277,10 @@ Status snapshot_next(Snapshot *snapshot, Oid *oid, Error *error) {
     if (snapshot_next_span(snapshot, *oid, &span, error)) return error->status;
     *oid = span.last;
     if (span.first == span.last) return STATUS_OK;
-    return error_set(error, ERR_STORAGE,
-                     "the records of objects %" PRIu64 " to %" PRIu64
-                     " are damaged; run `slotdb check`, and restore a backup",
-                     span.first, span.last);
+    return error_set_damage(error,
+                            "the records of objects %" PRIu64 " to %" PRIu64
+                            " are damaged; run `slotdb check`, and restore a backup",
+                            span.first, span.last);
 }
 
 SnapshotHealth snapshot_health(const Snapshot *snapshot) {

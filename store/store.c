@@ -8,7 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-const Error out_of_memory = {ERR_LIMIT, "the server is out of memory"};
+const Error out_of_memory = {.status = ERR_LIMIT, .message = "the server is out of memory"};
 
 Status store_out_of_memory(Error *error) {
     *error = out_of_memory;

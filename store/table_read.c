@@ -132,8 +132,7 @@ Status table_next(TableReader *reader, Oid after, IdSpan *out, Error *error) {
 /* ---- The system space ---- */
 
 Status table_system_damage(Error *error) {
-    return error_set(error, ERR_STORAGE,
-                     "a system record is damaged; run `slotdb check`, and restore a backup");
+    return error_set_damage(error, "a system record is damaged; run `slotdb check`, and restore a backup");
 }
 
 Status table_system_get(TableReader *reader, Bytes key, Bytes *value, Error *error) {

@@ -114,10 +114,9 @@ int table_read_state(Disk *disk, TableRead *table_read, TableState *state, Table
 
 Status table_state_error(const Disk *disk, int code, Error *error) {
     if (code != EBADMSG) return disk_error(disk, code, "read", TABLE_NAME, error);
-    return error_set(error, ERR_STORAGE,
-                     "the state record of %s/" TABLE_NAME
-                     " is damaged; restore a backup into an empty directory",
-                     disk->path);
+    return error_set_damage(
+        error, "the state record of %s/" TABLE_NAME " is damaged; restore a backup into an empty directory",
+        disk->path);
 }
 
 /* Gives 0 if the value is no number. */

@@ -99,8 +99,8 @@ static Status move_value(Upgrade *upgrade, Bytes stored_key, Bytes value, Error 
                         : edits_put_damaged_system(edits, stored_key, error);
     Oid oid = key.size == sizeof oid ? load_be64(key.bytes) : 0;
     if (oid == 0 || oid >> ENTRY_KIND_SHIFT != 0)
-        return error_set(error, ERR_STORAGE, "%s/" TABLE_NAME " has a damaged key; restore a backup",
-                         upgrade->store->disk->path);
+        return error_set_damage(error, "%s/" TABLE_NAME " has a damaged key; restore a backup",
+                                upgrade->store->disk->path);
     return is_sound ? edits_put_entity(edits, oid, entity.commit, &entity, error)
                     : edits_put_damaged(edits, oid, 0, &(StoredEntity){0}, error);
 }

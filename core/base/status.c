@@ -11,6 +11,15 @@ Status error_set(Error *error, Status status, const char *format, ...) {
     return status;
 }
 
+Status error_set_damage(Error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    error_set_list(error, ERR_STORAGE, format, arguments);
+    va_end(arguments);
+    error->is_damage = true;
+    return ERR_STORAGE;
+}
+
 Status error_set_list(Error *error, Status status, const char *format, va_list arguments) {
     int wanted = vsnprintf(error->message, sizeof error->message, format, arguments);
     if (wanted >= (int)sizeof error->message) {
@@ -20,5 +29,6 @@ Status error_set_list(Error *error, Status status, const char *format, va_list a
         error->message[end] = '\0';
     }
     error->status = status;
+    error->is_damage = false;
     return status;
 }

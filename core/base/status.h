@@ -3,6 +3,7 @@
 #define CORE_BASE_STATUS_H
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -37,11 +38,15 @@ enum { ERROR_MESSAGE_SIZE = 512 };
 typedef struct {
     Status status;
     char message[ERROR_MESSAGE_SIZE]; /* valid UTF-8 if the arguments were, even when cut */
+    bool is_damage; /* an ERR_STORAGE for damage to the database's files, and not for a fault that may pass */
 } Error;
 
 /* Fills `error` and returns `status`. */
 PRINTF_LIKE(3) Status error_set(Error *error, Status status, const char *format, ...);
 Status error_set_list(Error *error, Status status, const char *format, va_list arguments);
+
+/* The same for an ERR_STORAGE that `is_damage`. */
+PRINTF_LIKE(2) Status error_set_damage(Error *error, const char *format, ...);
 
 /* A borrowed run of bytes. */
 typedef struct {

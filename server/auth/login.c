@@ -65,7 +65,8 @@ struct Logins {
 
 extern const Service login_service;
 
-static const Error no_memory = {ERR_LIMIT, "hashing a password takes 64 MiB, which the system refused; "
+static const Error no_memory = {.status = ERR_LIMIT,
+                                .message = "hashing a password takes 64 MiB, which the system refused; "
                                            "raise the server's memory limit, or lower --cache"};
 
 static void free_job(PasswordJob *job) {
@@ -228,7 +229,7 @@ static void start_job(Logins *logins, PasswordJob *job, uint64_t now_ms) {
 
 /* Takes a job as far as it can go. Gives the time at which it next can, or 0 if it waits for no time. */
 static uint64_t advance(Logins *logins, PasswordJob *job, uint64_t now_ms) {
-    static const Error refusal = {ERR_DENIED, "wrong user or password"};
+    static const Error refusal = {.status = ERR_DENIED, .message = "wrong user or password"};
     if (job->state == JOB_QUEUED) {
         if (job->is_login && now_ms < job->gate->open_at_ms) return job->gate->open_at_ms;
         start_job(logins, job, now_ms);
@@ -250,7 +251,8 @@ static uint64_t advance(Logins *logins, PasswordJob *job, uint64_t now_ms) {
     }
     if (job->state != JOB_REFUSING) return 0;
     if (job->request && now_ms < job->refuse_at_ms) return job->refuse_at_ms;
-    static const Error referral = {ERR_NOT_LEADER, "wrong user or password, as far as this follower knows"};
+    static const Error referral = {.status = ERR_NOT_LEADER,
+                                   .message = "wrong user or password, as far as this follower knows"};
     if (job->request) request_refuse(job->request, logins->engine->replica.leader ? &referral : &refusal);
     free_job(job);
     return 0;

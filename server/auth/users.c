@@ -64,7 +64,7 @@ void users_greet(Connection *connection) {
 }
 
 static void drop_user(Users *users, User *user) {
-    static const Error removed = {ERR_DENIED, "this connection's user was removed"};
+    static const Error removed = {.status = ERR_DENIED, .message = "this connection's user was removed"};
     const Request *current = users->engine->current;
     FOR_EACH_LINK(link, &users->network->connections) {
         Connection *connection = OWNER_OF(link, Connection, link);
@@ -127,7 +127,7 @@ static bool load_user(void *context, Bytes key, Bytes value) {
 }
 
 Status users_reload(Engine *engine, Error *error) {
-    static const Error needs_login = {ERR_DENIED, "the database now has users; log in"};
+    static const Error needs_login = {.status = ERR_DENIED, .message = "the database now has users; log in"};
     Users *users = users_of(engine);
     users->cursor = users->all.next;
     users->failure.status = STATUS_OK;

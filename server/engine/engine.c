@@ -203,6 +203,7 @@ Status engine_recover(Engine *engine, const Error *cause, Error *error) {
     error_set(&unknown, ERR_UNKNOWN_OUTCOME,
               "the commit may or may not have happened (%.300s); check, or resend with the same key",
               cause->message);
+    if (cause->status == ERR_NOT_LEADER) unknown = *cause;
     held_snapshots_lose_all(engine, cause);
     engine_abort_requests(engine, &unknown);
     sessions_flush(engine, engine_releasable(engine));

@@ -170,7 +170,8 @@ MUST_USE Status engine_finish(Engine *engine, Error *error);
 void engine_abort_requests(Engine *engine, const Error *error);
 
 /* Fails all that is unanswered with `unknown_outcome`, for this cause, and reads the database again into a
- * new VM. Commits that were not durable are gone. After a failure only closing works. */
+ * new VM. Commits that were not durable are gone. After a failure only closing works. A follower has run no
+ * write, so it gives a cause with ERR_NOT_LEADER, which the requests get as it is. */
 MUST_USE Status engine_recover(Engine *engine, const Error *cause, Error *error);
 
 /* A line for the operator. */

@@ -24,7 +24,7 @@ enum { LEAST_SLICE_NS = 200000 };
 
 enum { LARGE_REPLY_BYTES = 64 << 10 };
 
-const Error request_cancelled = {ERR_BUDGET, "the request was cancelled"};
+const Error request_cancelled = {.status = ERR_BUDGET, .message = "the request was cancelled"};
 
 #define STATE(name) (1U << REQUEST_STATE_##name)
 

@@ -56,7 +56,8 @@ void request_answer(Request *request, bool succeeded, Bytes packed) {
 void request_answer_result(Request *request, bool succeeded) {
     if (request->result.failed)
         request_refuse(request,
-                       &(Error){ERR_LIMIT, "the reply is over --max-reply, or the server is out of memory"});
+                       &(Error){.status = ERR_LIMIT,
+                                .message = "the reply is over --max-reply, or the server is out of memory"});
     else
         request_answer(request, succeeded, byte_buffer_bytes(&request->result));
 }

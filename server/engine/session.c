@@ -40,7 +40,7 @@ void session_close(Session *session) {
     Engine *engine = session->engine;
     session->state = SESSION_CUT_OFF;
     if (engine->current && engine->current->session == session) engine->current->session = NULL;
-    session_abort_waiting(session, &(Error){ERR_BUDGET, "the connection has closed"});
+    session_abort_waiting(session, &(Error){.status = ERR_BUDGET, .message = "the connection has closed"});
     assert(session->waiting_count == 0);
     FOR_EACH_SERVICE(service, engine, on_close) service->hooks->on_close(engine, service->state, session);
     outbox_deinit(&session->outbox);
@@ -50,7 +50,8 @@ void session_close(Session *session) {
 }
 
 void session_log_in(Session *session, const Login *login) {
-    static const Error replaced = {ERR_DENIED, "the connection has logged in as another user"};
+    static const Error replaced = {.status = ERR_DENIED,
+                                   .message = "the connection has logged in as another user"};
     Engine *engine = session->engine;
     bool is_another =
         (login->claims || session->login.claims) && strcmp(login->user, session->login.user) != 0;
@@ -71,7 +72,8 @@ Status session_admit(Session *session, const Login *login, Error *error) {
     return shares_refuse(&engine->shares, "connections", most, error);
 }
 
-const Error token_expired = {ERR_DENIED, "the token has expired; send login with a fresh one"};
+const Error token_expired = {.status = ERR_DENIED,
+                             .message = "the token has expired; send login with a fresh one"};
 
 void session_check_expiry_slowly(Session *session) {
     if (environment_wall_ns(engine_environment(session->engine)) >= session->login.claims->expires_ns)

@@ -84,7 +84,7 @@ Status engine_sync(Engine *engine, Error *error) {
     Store *store = engine->store;
     /* Replies that show only durable commits (settled.h) need not wait for the sync. */
     if (store_run_commit(store) > engine->outboxes.durable) sessions_flush(engine, engine->outboxes.durable);
-    Error cause = {ERR_UNKNOWN_OUTCOME, "a write failed"};
+    Error cause = {.status = ERR_UNKNOWN_OUTCOME, .message = "a write failed"};
     if (store_sync(store, &cause) || store_is_broken(store)) {
         engine_log(engine, "the log failed, so the database is read again: %s", cause.message);
         if (engine_recover(engine, &cause, error)) return error->status;

@@ -252,7 +252,8 @@ static Progress handle_follow(Request *request) {
     if (!follower) follower = follower_new(request->service, request);
     if (!follower) return request_out_of_memory(request);
     if (follower->request)
-        request_abandon(follower->request, &(Error){ERR_CONFLICT, "a later `follow` has taken its place"});
+        request_abandon(follower->request,
+                        &(Error){.status = ERR_CONFLICT, .message = "a later `follow` has taken its place"});
     const Batch *sent = &follower->answer;
     follower->is_proven = given_mark && follower->has_answer && sent->last == after &&
                           sent->mark.time_us == mark.time_us && sent->mark.digest == mark.digest;

@@ -44,6 +44,17 @@ static void file_use_cache(Disk *disk, int file) {
     (void)fcntl(file, F_SETFL, 0);
 }
 
+static uint64_t nanoseconds_of(struct timespec time) {
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+static int file_describe(Disk *disk, const char *name, FileFacts *out) {
+    struct stat status;
+    if (fstatat(directory_of(disk), name, &status, 0) < 0) return errno;
+    *out = (FileFacts){status.st_ino, nanoseconds_of(status.st_ctim), nanoseconds_of(status.st_mtim)};
+    return 0;
+}
+
 static void file_close(Disk *disk, int file) {
     close(file);
 }
@@ -248,6 +259,7 @@ Status disk_open(const DiskOptions *options, Disk **out, Error *error) {
                  .sync = file_sync,
                  .allocate = file_allocate,
                  .use_cache = file_use_cache,
+                 .describe = file_describe,
                  .room = disk_room,
                  .size = disk_size,
                  .map = file_map,
@@ -286,12 +298,14 @@ void disk_close(Disk *disk) {
 
 Status disk_error(const Disk *disk, int code, const char *verb, const char *name, Error *error) {
     const char *cause = mdb_strerror(code), *remedy = "";
+    bool is_damage = false;
     if (code == ENOSPC || code == EDQUOT) {
         cause = "the disk is full";
         remedy = "; writes go on once there is room";
     } else if (code == ENODATA) {
         cause = "the file is empty or cut short";
         remedy = "; put back a whole copy, or restore a backup into an empty directory";
+        is_damage = true;
     } else if (code == MDB_MAP_FULL) {
         cause = "it has reached its size limit";
         remedy = "; start slotdb-server with a larger --max-database";
@@ -301,12 +315,18 @@ Status disk_error(const Disk *disk, int code, const char *verb, const char *name
     } else if (code == EBADMSG && strcmp(verb, "write") == 0) {
         cause = "it has a damaged page";
         remedy = "; run `slotdb check`, and restore a backup or move the data with `slotdb dump --salvage`";
+        is_damage = true;
     } else if (code == EBADMSG || code == MDB_BAD_TXN || code == MDB_INVALID || code == MDB_CORRUPTED ||
                code == MDB_PAGE_NOTFOUND || code == MDB_NOTFOUND) {
         cause = "it is damaged, or is not a SlotDB file";
         remedy = "; restore a backup into an empty directory";
+        is_damage = true;
     }
-    return error_set(error, ERR_STORAGE, "cannot %s %s/%s: %s%s", verb, disk->path, name, cause, remedy);
+    if (is_damage && disk->has_peers)
+        remedy = "; start this node again if it stops, and it takes a peer's database";
+    error_set(error, ERR_STORAGE, "cannot %s %s/%s: %s%s", verb, disk->path, name, cause, remedy);
+    error->is_damage = is_damage;
+    return ERR_STORAGE;
 }
 
 bool disk_code_is_fatal(int code) {

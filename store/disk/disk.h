@@ -85,6 +85,12 @@ typedef struct {
     uint64_t run_bytes;    /* free, and in runs that take pieces of the size that was asked about */
 } TableUsage;
 
+/* What the file system keeps of a file. A write sets both times. A program can set the second, and that moves
+ * the first to the present. */
+typedef struct {
+    uint64_t inode, changed_ns, written_ns;
+} FileFacts;
+
 typedef struct TableRead TableRead;
 typedef struct Disk Disk;
 typedef void NameVisitor(void *context, const char *name);
@@ -94,6 +100,7 @@ struct Disk {
     bool has_broken_page; /* LMDB's own structure is damaged, so the open table can only be read, by exact
                              keys */
     atomic_bool has_met_damage; /* a reader of the table, on any thread, has met a damaged record */
+    atomic_bool has_peers;      /* other nodes have the database, so damage calls for no backup */
 
     int (*open)(Disk *disk, const char *name, FileMode mode, int *file, uint64_t *size);
     void (*close)(Disk *disk, int file);
@@ -101,6 +108,7 @@ struct Disk {
     int (*write)(Disk *disk, int file, uint64_t offset, Bytes bytes);
     int (*sync)(Disk *disk, int file);
     void (*use_cache)(Disk *disk, int file); /* the page cache, after all; a model may leave it NULL */
+    int (*describe)(Disk *disk, const char *name, FileFacts *out);
 
     /* Has `size` bytes of the disk set aside for a file, which is made if need be, so that writing up to
      * there cannot fail for lack of room. The file's length stays. `size` is a multiple of

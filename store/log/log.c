@@ -26,6 +26,9 @@ static void write_run(void *context) {
     int code = write->sealed_file >= 0 ? write_seal(disk, write) : 0;
     if (!code) code = disk->write(disk, write->file, write->offset, byte_buffer_bytes(&write->frame));
     if (!code) code = disk->sync(disk, write->file);
+    if (!code)
+        receipt_write(&log->receipt, (LogPosition){write->segment, write->offset + write->frame.size, 0},
+                      write->last_commit);
     write->code = code;
     write->ended_us = environment_monotonic_us(log->options->environment);
     write->took_us = write->ended_us - started_us;
@@ -54,6 +57,7 @@ void log_deinit(Log *log) {
     Disk *disk = log->disk;
     if (!disk) return;
     if (log->write.state == WRITE_RUNNING) disk->wait(disk, &log->write.job);
+    receipt_close(&log->receipt);
     log_discard_next(log);
     if (log->file >= 0) disk->close(disk, log->file);
     byte_buffer_deinit(&log->feed_window);
@@ -62,6 +66,12 @@ void log_deinit(Log *log) {
     byte_buffer_deinit(&log->pending);
     array_deinit(&log->segments);
     *log = (Log){.file = -1};
+}
+
+void log_open_receipt(Log *log) {
+    if (log->receipt.disk || log->file < 0 || log->write.state != WRITE_IDLE) return;
+    receipt_open(&log->receipt, log->disk,
+                 (Receipt){.identity = log->identity, .end = log->tail, .commit = log->durable});
 }
 
 static size_t pending_records_size(const Log *log) {

@@ -5,6 +5,7 @@
 #define STORE_LOG_LOG_H
 
 #include "core/base/array.h"
+#include "store/log/receipt.h"
 #include "store/log/round_record.h"
 #include "store/node_file.h"
 
@@ -92,7 +93,9 @@ typedef struct {
 
     LogWrite write;
     NextSegment next;
-    ByteBuffer feed_window; /* kept between reads of the feed, as direct memory is slow to make */
+    ReceiptWriter receipt;
+    uint64_t receipt_due_us; /* when to sync it, or to try again to open it */
+    ByteBuffer feed_window;  /* kept between reads of the feed, as direct memory is slow to make */
     uint64_t syncs, typical_sync_us;
     uint64_t awaited_commit, gather_until_us; /* the next slow sync waits for one or the other */
 } Log;
@@ -118,6 +121,9 @@ void log_cut(Log *log, RoundPoint kept);
 MUST_USE Status log_sync(Log *log, bool wait, Error *error);
 bool log_syncs_off_loop(const Log *log);
 
+/* Begins to keep the receipt, if the log can be written and does not keep it yet. */
+void log_open_receipt(Log *log);
+
 /* Seals the tail's segment before it is full, and moves into the next. Fails as log_reserve does. */
 MUST_USE Status log_leave_tail(Log *log, Error *error);
 
@@ -136,7 +142,7 @@ static inline Segment *log_tail_segment(const Log *log) {
 /* Enters the frame at `offset` in the segment's index. */
 void segment_mark(Segment *segment, uint64_t offset, const LogFrame *frame);
 
-/* Deletes the log of a stopped database, durably. */
+/* Deletes the log of a stopped database, and its receipt, durably. */
 MUST_USE Status log_remove_all(Disk *disk, Error *error);
 
 /* Begins a log that has no files, with the segment `number`. */
@@ -210,8 +216,8 @@ MUST_USE Status log_list(Disk *disk, SegmentRange *out, Error *error);
 typedef Status CommitReplayer(void *context, const Commit *commit, Error *error);
 
 /* Replays each commit above `log->logged` from `start` on, and so finds the tail. Unless the store is
- * read-only, the log is then synced and ready for writing. Only a torn last frame is dropped; other damage is
- * ERR_STORAGE. */
+ * read-only, the log is then synced and ready for writing. Only a torn last frame that has no receipt is
+ * dropped; other damage is ERR_STORAGE. */
 MUST_USE Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplayer *replay,
                             void *context, Error *error);
 
@@ -223,13 +229,17 @@ typedef struct {
 
 typedef struct {
     DoubtLevel level;
-    RoundPoint end; /* as in a Doubt */
+    RoundPoint end;         /* as in a Doubt */
+    uint64_t synced_commit; /* as the receipt says, if the log ends before that; else 0 */
 } LogLoss;
 
 /* As log_recover, for a log of rounds. It shows the scanner every frame, also those before `start` that lead
  * there. Damage to a frame after `start` ends the log, and is told in `loss`. */
 MUST_USE Status log_scan(Log *log, SegmentRange files, LogPosition start, const LogScanner *scanner,
                          LogLoss *loss, Error *error);
+
+/* Makes it a loss if the receipt says that the log was synced beyond `end`. Fails with ERR_STORAGE. */
+MUST_USE Status log_check_receipt(const Log *log, LogPosition end, LogLoss *loss, Error *error);
 
 /* Durably erases the frame that ended the log and, with `all`, everything after it. */
 MUST_USE Status log_erase_from_tail(Log *log, SegmentRange files, bool all, Error *error);

@@ -19,10 +19,10 @@ Status log_list(Disk *disk, SegmentRange *out, Error *error) {
 }
 
 Status log_damaged_at(const Disk *disk, LogPosition position, uint64_t last_good, Error *error) {
-    return error_set(error, ERR_STORAGE,
-                     "the log file %s/%s is damaged at byte %" PRIu64 ", so the commits after %" PRIu64
-                     " cannot be read; put back a good copy of it, or restore a backup",
-                     disk->path, segment_name(position.segment).text, position.offset, last_good);
+    return error_set_damage(error,
+                            "the log file %s/%s is damaged at byte %" PRIu64 ", so the commits after %" PRIu64
+                            " cannot be read; put back a good copy of it, or restore a backup",
+                            disk->path, segment_name(position.segment).text, position.offset, last_good);
 }
 
 /* Moves past the round that the records start with or, if its commits count, just past its header. */
@@ -47,9 +47,9 @@ static Status replay_frame(const LogCuts *cuts, LogPosition frame, Bytes records
         if (commit_parse(&records, &commit, error)) return error->status;
         if (commit.number <= *reached) continue;
         if (commit.number != *reached + 1)
-            return error_set(error, ERR_STORAGE,
-                             "the log skips from commit %" PRIu64 " to %" PRIu64 "; restore a backup",
-                             *reached, commit.number);
+            return error_set_damage(error,
+                                    "the log skips from commit %" PRIu64 " to %" PRIu64 "; restore a backup",
+                                    *reached, commit.number);
         Status status = replay(context, &commit, error);
         if (status) return status;
         *reached = commit.number;
@@ -100,39 +100,54 @@ static RoundPoint last_round_of(Bytes records) {
     return round.point;
 }
 
-/* Looks for frames from `position` to the end of the reader's segment. */
-static Status survey(SegmentReader *reader, LogPosition *position, LogLoss *loss, Error *error) {
+/* Looks for frames from `position` to the end of the reader's segment, and moves `found` past each. */
+static Status survey(SegmentReader *reader, LogPosition *position, LogPosition *found, LogLoss *loss,
+                     Error *error) {
     while (position->offset < reader->segment.size) {
         LogFrame frame;
         Status status = segment_reader_frame(reader, position->offset, &frame, error);
         if (status && status != ERR_NOT_FOUND) return status;
         if (!status) {
-            *loss = (LogLoss){DOUBT_LOST, frame.records.size ? last_round_of(frame.records) : loss->end};
+            *loss = (LogLoss){.level = DOUBT_LOST,
+                              .end = frame.records.size ? last_round_of(frame.records) : loss->end};
             position->chain = frame.checksum;
         } else if (segment_reader_sees_frame_start(reader, position->offset, position->chain)) {
             *loss = (LogLoss){.level = loss->level ? loss->level : DOUBT_TORN};
         }
         position->offset += status ? DISK_BLOCK : frame_span(frame.records.size);
+        if (!status) *found = *position;
     }
     return STATUS_OK;
 }
 
+Status log_check_receipt(const Log *log, LogPosition end, LogLoss *loss, Error *error) {
+    Receipt receipt;
+    if (receipt_read(log->disk, &receipt, error)) return error->status;
+    if (memcmp(&receipt.identity, &log->identity, sizeof log->identity) != 0 ||
+        !log_is_before(end, receipt.end))
+        return STATUS_OK;
+    /* After a power cut the receipt may lag, so it does not tell where the log ended. */
+    *loss = (LogLoss){.level = DOUBT_LOST, .synced_commit = receipt.commit};
+    return STATUS_OK;
+}
+
 /* A frame is written only once the one before it is durable. So what ends the log is a torn write only if no
- * valid frame lies beyond it. */
+ * valid frame lies beyond it, and it has no receipt. */
 static Status check_tail(Log *log, SegmentReader *reader, SegmentRange files, LogLoss *loss, Error *error) {
     /* A sound log does not end in a segment's header, and leaves a block for the seal. */
     if (log->tail.offset < DISK_BLOCK || log->tail.offset >= log_tail_segment(log)->header.size)
         return log_damaged_at(log->disk, log->tail, log->logged, error);
     *loss = (LogLoss){.level = files.highest > log->tail.segment + 1 ? DOUBT_LOST : DOUBT_NONE};
-    LogPosition position = log->tail;
+    LogPosition position = log->tail, found = log->tail;
     do {
-        if (segment_reader_open(reader, position.segment, error) || survey(reader, &position, loss, error))
+        if (segment_reader_open(reader, position.segment, error) ||
+            survey(reader, &position, &found, loss, error))
             return loss->level == DOUBT_LOST && reader->state == READER_UNUSABLE
                        ? log_damaged_at(log->disk, log->tail, log->logged, error)
                        : error->status;
         position = (LogPosition){position.segment + 1, DISK_BLOCK, position.chain};
     } while (position.segment <= files.highest);
-    return STATUS_OK;
+    return log_check_receipt(log, found, loss, error);
 }
 
 static void tell_of_torn_write(const Log *log, uint64_t last_commit) {
@@ -248,8 +263,7 @@ typedef struct {
 static Status take_commits(void *context, LogPosition position, Bytes records, Error *error) {
     Replaying *replaying = context;
     if (records_start_with_round(records))
-        return error_set(error, ERR_STORAGE,
-                         "the log is a cluster's, but " TABLE_NAME " is not; restore a backup");
+        return error_set_damage(error, "the log is a cluster's, but " TABLE_NAME " is not; restore a backup");
     return replay_frame(NULL, position, records, &replaying->log->logged, UINT64_MAX, replaying->replay,
                         replaying->context, error);
 }
@@ -266,7 +280,15 @@ Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplay
     log->durable = log->logged;
     if (status) return status;
     if (loss.level == DOUBT_TORN) tell_of_torn_write(log, log->logged);
-    return loss.level == DOUBT_LOST ? log_damaged_at(log->disk, log->tail, log->logged, error) : STATUS_OK;
+    if (loss.level != DOUBT_LOST) return STATUS_OK;
+    if (loss.synced_commit <= log->logged) return log_damaged_at(log->disk, log->tail, log->logged, error);
+    return error_set_damage(
+        error,
+        "the log file %s/%s is damaged at byte %" PRIu64 ", so the commits after %" PRIu64
+        " cannot be read, though it was synced up to commit %" PRIu64
+        "; put back a good copy of it, restore a backup, or keep the rest with `slotdb dump --salvage`",
+        log->disk->path, segment_name(log->tail.segment).text, log->tail.offset, log->logged,
+        loss.synced_commit);
 }
 
 Status log_scan(Log *log, SegmentRange files, LogPosition start, const LogScanner *scanner, LogLoss *loss,
@@ -296,6 +318,7 @@ Status log_scan(Log *log, SegmentRange files, LogPosition start, const LogScanne
 
 Status log_erase_from_tail(Log *log, SegmentRange files, bool all, Error *error) {
     Disk *disk = log->disk;
+    if (all && receipt_remove(disk, error)) return error->status;
     int code = 0;
     for (uint64_t number = files.highest; all && !code && number > log->tail.segment; number--) {
         code = disk->remove(disk, segment_name(number).text);

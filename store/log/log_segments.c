@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <errno.h>
 
-enum { SEGMENT_OVERHEAD = 2 * DISK_BLOCK };
+enum { SEGMENT_OVERHEAD = 2 * DISK_BLOCK, RECEIPT_SYNC_US = 1000000 };
 
 static uint64_t smaller(uint64_t left, uint64_t right) {
     return left < right ? left : right;
@@ -167,11 +167,10 @@ void log_enter_next(Log *log) {
 
 Status log_remove_all(Disk *disk, Error *error) {
     /* Newest first: a stopped database opens with its older segments alone, but not with a later one alone.
-     * So a later one that log_trim has removed must stay away after a loss of power. */
-    int failure = disk->sync_names(disk);
-    if (failure) return disk_error(disk, failure, "sync", "", error);
+     * So a later one that log_trim has removed must stay away after a loss of power. Removing the receipt
+     * syncs the names. */
     SegmentRange files;
-    if (log_list(disk, &files, error)) return error->status;
+    if (receipt_remove(disk, error) || log_list(disk, &files, error)) return error->status;
     for (uint64_t number = files.highest; number && number >= files.lowest; number--) {
         int code = disk->remove(disk, segment_name(number).text);
         if (!code) code = disk->sync_names(disk);
@@ -209,12 +208,24 @@ static void release_below(Log *log, uint64_t needed_segment) {
         log->first_kept++;
 }
 
+/* The receipt and the next segment share a thread. */
+static void maintain_receipt(Log *log) {
+    if (log->next.state == NEXT_PREPARING || (log->receipt.disk && !log->receipt.is_unsynced)) return;
+    uint64_t now_us = environment_monotonic_us(log->options->environment);
+    if (now_us < log->receipt_due_us) return;
+    log->receipt_due_us = now_us + RECEIPT_SYNC_US;
+    log_open_receipt(log);
+    receipt_start_sync(&log->receipt, WORKER_SEGMENTS);
+}
+
 void log_maintain(Log *log, uint64_t needed_segment) {
     NextSegment *next = &log->next;
     if (log->file < 0) return;
     release_below(log, needed_segment);
     if (next->state == NEXT_PREPARING && job_is_done(&next->job)) next_collect(log);
+    maintain_receipt(log);
     if (next->state != NEXT_NONE || log->tail.offset < log_tail_segment(log)->header.size / 4) return;
+    if (receipt_is_syncing(&log->receipt)) return;
     /* Recovery counts on there being at most one segment beyond the last durable seal. */
     if (log->write.state == WRITE_RUNNING && log->write.sealed_file >= 0) return;
     if (next->retry_at_us && environment_monotonic_us(log->options->environment) < next->retry_at_us) return;
@@ -230,6 +241,7 @@ void log_maintain(Log *log, uint64_t needed_segment) {
 void log_trim(Log *log, uint64_t needed_segment) {
     if (log->file < 0) return;
     assert(log->pending.size == 0);
+    receipt_sync(&log->receipt);
     release_below(log, needed_segment);
     log_retire_next(log);
     remove_segments(log->disk, log->tail.segment + 1, log->tail.segment + 2);

@@ -137,15 +137,15 @@ static Status header_decode(SegmentReader *reader, const char *block, uint64_t f
         load_le64(block + HEAD_CHECKSUM) != XXH3_64bits(block, HEAD_CHECKSUM) ||
         load_le64(block + HEAD_NUMBER) != reader->segment.number ||
         load_le64(block + HEAD_SIZE) % DISK_BLOCK != 0)
-        return error_set(error, ERR_STORAGE,
-                         "the log file %s/%s has a damaged header; put back a good copy, or restore a backup",
-                         path, name.text);
+        return error_set_damage(
+            error, "the log file %s/%s has a damaged header; put back a good copy, or restore a backup", path,
+            name.text);
     if (load_le64(block + HEAD_VERSION) > FORMAT_VERSION)
         return error_set(error, ERR_STORAGE, "%s/%s has format %" PRIu64 "; open it with a newer server",
                          path, name.text, load_le64(block + HEAD_VERSION));
     if (memcmp(block + HEAD_IDENTITY, reader->identity.bytes, sizeof reader->identity.bytes) != 0)
-        return error_set(
-            error, ERR_STORAGE,
+        return error_set_damage(
+            error,
             "the log file %s/%s belongs to another database than data.mdb; put back this database's own "
             "files, or restore a backup",
             path, name.text);
@@ -169,9 +169,8 @@ Status segment_reader_open(SegmentReader *reader, uint64_t number, Error *error)
     int code = reader->disk->open(reader->disk, name.text, FILE_READ, &reader->file, &file_size);
     if (code == ENOENT) {
         reader->state = READER_UNUSABLE;
-        return error_set(error, ERR_STORAGE,
-                         "the log file %s/%s is missing; put it back, or restore a backup",
-                         reader->disk->path, name.text);
+        return error_set_damage(error, "the log file %s/%s is missing; put it back, or restore a backup",
+                                reader->disk->path, name.text);
     }
     if (code) return disk_error(reader->disk, code, "open", name.text, error);
     reader->state = READER_OPEN;

@@ -1,6 +1,7 @@
 """What one node survives, a cluster survives: damage, lost directories, full disks, pauses and large commits."""
 import contextlib
 import os
+import shutil
 import signal
 import time
 
@@ -28,13 +29,21 @@ def flip_a_byte_of(node, text):
         file.write(bytes([text[0] ^ 1]))
 
 
-@pytest.mark.parametrize("loss", ["a flipped byte", "a wiped disk"])
-def test_a_node_elects_nobody_who_lacks_what_it_has_lost(make_cluster, loss):
+def zero_the_log_from(node, text):
+    [path] = [path for path in node.data.glob("log-*") if text in path.read_bytes()]
+    whole = path.read_bytes()
+    path.write_bytes(whole[:whole.index(text) // 4096 * 4096].ljust(len(whole), b"\0"))
+
+
+@pytest.mark.parametrize("loss", ["a flipped byte", "a zeroed end", "a wiped disk", "an earlier copy"])
+def test_a_node_elects_nobody_who_lacks_what_it_has_lost(make_cluster, tmp_path, loss):
     cluster = make_cluster().start()
     leader, (harmed, behind) = cluster.leader(), cluster.followers()
     cluster.write("Lobby values := list; nil")
     cluster.stale_reader(behind)
     behind.stop()
+    if loss == "an earlier copy":
+        shutil.copytree(harmed.data, tmp_path / "earlier")
     values = [f"answered value {n}" for n in range(5)]
     for value in values:
         cluster.write("values append(value); nil", value=value)
@@ -42,12 +51,14 @@ def test_a_node_elects_nobody_who_lacks_what_it_has_lost(make_cluster, loss):
     leader.kill()
     if loss == "a wiped disk":
         wipe(harmed)
+    elif loss == "an earlier copy":
+        shutil.copytree(tmp_path / "earlier", harmed.data, dirs_exist_ok=True)
     else:
-        flip_a_byte_of(harmed, values[0].encode())
+        (flip_a_byte_of if loss == "a flipped byte" else zero_the_log_from)(harmed, values[0].encode())
     behind.start()
     harmed.start()
-    if loss == "a flipped byte":
-        assert "damaged" in harmed.log()
+    if loss != "a wiped disk":
+        assert ("is a copy" if loss == "an earlier copy" else "damaged") in harmed.log()
         until(lambda: status_of(behind, harmed.number).get("damaged"), "the damage to show")
     assert_no_election_among(cluster, (harmed, behind))
 
@@ -72,17 +83,24 @@ def test_a_node_mends_a_database_that_is_damaged_or_gone(make_cluster):
     cluster.assert_equal_contents("text")
 
 
-def test_a_leader_brings_back_two_wiped_followers_and_a_survivor_recovers(make_cluster, tmp_path):
+def test_the_survivor_of_a_wiped_majority_says_so_and_recovers(make_cluster, tmp_path):
     cluster = make_cluster(*secret_options(tmp_path)).start()
     cluster.call("exec", '''count := 1; all := list
         desk := Object clone do(me := method(self); expose("me", "call")
             fresh := method(all append(self clone) last); expose("fresh", "call")); nil''')
     kept = log_in(cluster.leader()).call("send", "desk", "me")
-    followers = cluster.followers()
+    leader, followers = cluster.leader(), cluster.followers()
     for node in followers:
         wipe(node)
     for node in followers:
         node.start()
+    until(lambda: cluster.role(leader) != "leader", "the leader to step down")
+    until(lambda: "cluster recover" in leader.connect().fails("get", None, "count").message, "the advice")
+    until(lambda: "cluster recover" in leader.log(), "the advice in the log")
+    leader.slotdb("cluster", "recover", leader.number)
+    cluster.leader()
+    for node in followers:
+        leader.slotdb("cluster", "add", node.number, cluster.peers[node.number])
     assert cluster.write("count = count + 1") == 2
     cluster.await_health()
 
@@ -100,7 +118,10 @@ def test_a_leader_brings_back_two_wiped_followers_and_a_survivor_recovers(make_c
     report = survivor.slotdb("cluster", "recover", survivor.number).stdout
     assert f"Its last commit is {last}, made at 20" in report and "may be missing" in report
     caller = log_in(cluster.leader())
-    assert caller.call("send", "desk", "fresh").data[:8] == lost_object.data[:8]  # the id is used again
+    assert caller.call("send", "desk", "fresh").data[:8] > lost_object.data[:8]  # no id is used again
+    cluster.call("gc")
+    for command in ("check", "dump"):
+        survivor.slotdb(command)
     assert caller.call("send", kept, "me") == kept
     caller.fails("send", lost_object, "me")
     assert cluster.write("count = count + 1") == 3

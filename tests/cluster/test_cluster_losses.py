@@ -1,5 +1,6 @@
 """After losses that the nodes cannot mend, they keep what is left, and tell the operator the truth."""
 import shutil
+import subprocess
 
 import pytest
 from clusters import ask, needs_libraft, status_of, until, wipe
@@ -78,10 +79,78 @@ def test_a_leader_whose_directory_is_deleted_gives_up_its_place(make_cluster):
     cluster.write("Lobby count := 1")
     leader = cluster.leader()
     shutil.rmtree(leader.data)
-    await_log(leader, "hands over")
+    await_log(leader, "acknowledges nothing")
     assert leader.wait() == 1
     assert cluster.write("count") == 1
     assert cluster.stale_reader(leader.start()).eval("count") == 1
+
+
+def test_a_follower_whose_directory_is_deleted_acknowledges_nothing(make_cluster):
+    cluster = make_cluster().start()
+    cluster.write("Lobby count := 1")
+    leader, (deleted, other) = cluster.leader(), cluster.followers()
+    shutil.rmtree(deleted.data)
+    await_log(deleted, "acknowledges nothing")
+    other.kill()
+    assert leader.connect().fails("eval", "count = 2").code in ("unknown_outcome", "not_leader")
+    deleted.kill()
+
+
+def test_a_follower_whose_log_is_deleted_mends_itself(make_cluster):
+    cluster = make_cluster().start()
+    cluster.write("Lobby count := 1")
+    node = cluster.follower()
+    cluster.await_health()
+    copies = ask(node.address, "stats")["copies"]
+    for log in node.data.glob("log-*"):
+        log.unlink()
+    until(lambda: (ask(node.address, "stats") or {}).get("copies", 0) > copies, "the copy")
+    cluster.write("count = 2")
+    cluster.assert_equal_contents("count")
+
+
+def test_a_node_tells_a_copy_of_its_directory_from_the_original(make_cluster, tmp_path):
+    cluster = make_cluster("--election-ms", 100, size=1).start()
+    [node] = cluster.nodes.values()
+    cluster.write("Lobby count := 0")
+    ways = {"mv $1 moved && mv moved $1": 0,
+            "cp -a $1 old && rm -r $1 && mv old $1": 1,
+            "cp -a $1 old && cp -a old/. $1 && rm -r old": 1,
+            "tar cf old.tar $1 && tar xf old.tar": 1,
+            "cp -a $1/synced old && cp -a old $1/synced && rm old": 1,  # as rsync --inplace, which skips equal files
+            "true": 0}
+    for number, (command, is_copy) in enumerate(ways.items()):
+        node.kill() if number % 2 else node.stop()
+        before = node.log().count("is a copy")
+        subprocess.run(["sh", "-c", command, "sh", node.data.name], cwd=node.data.parent, check=True)
+        assert node.start().log().count("is a copy") - before == is_copy, command
+        assert cluster.write("count = count + 1") == number + 1
+
+
+def test_a_cluster_of_copied_directories_goes_on_from_the_best(make_cluster, tmp_path):
+    cluster = make_cluster().start()
+    cluster.write("Lobby count := 1")
+    cluster.await_health()
+    cluster.follower().stop()
+    cluster.write("count = 2")
+    for node in cluster.nodes.values():
+        if node.running:
+            node.kill()
+    for node in cluster.nodes.values():
+        shutil.copytree(node.data.rename(tmp_path / f"old{node.number}"), node.data)
+    assert cluster.start().write("count") == 2
+    assert all("is a copy" in node.log() for node in cluster.nodes.values())
+
+
+def test_a_cluster_of_one_does_not_serve_under_the_flags_of_a_larger_one(make_cluster):
+    cluster = make_cluster(size=1).start()
+    cluster.nodes[1].stop()
+    cluster.define(2)
+    assert "founded as a cluster of one" in cluster.define(1).start_fails()
+
+
+def test_nodes_that_await_the_founding_are_not_damaged(make_cluster):
+    assert not status_of(make_cluster().nodes[2].start())["damaged"]
 
 
 TEXT = "a text that a node loses " * 10

@@ -39,6 +39,7 @@ struct TableRead {
 
 typedef struct Inode {
     struct Inode *older;
+    uint64_t number;
     Image seen, durable;
     Write *unsynced;
     TableRead *seen_table, *durable_table;
@@ -231,7 +232,9 @@ static NameChange *change_name(ModelDisk *model, const char *from, const char *t
 }
 
 static Inode *create_inode(ModelDisk *model, const char *name) {
+    static uint64_t count;
     Inode *inode = world_allocate(sizeof *inode);
+    inode->number = ++count;
     inode->older = root_of(&model->disk)->inodes;
     root_of(&model->disk)->inodes = inode;
     change_name(model, "", name, inode);
@@ -347,7 +350,7 @@ static int file_open(Disk *disk, const char *name, FileMode mode, int *file, uin
     if (!link && mode != FILE_REPLACE) return ENOENT;
     Inode *inode = link ? link->inode : create_inode(model, name);
     /* Truncating is the worst for a file that a crash could bring back under an older name. */
-    if (mode == FILE_REPLACE) *inode = (Inode){.older = inode->older};
+    if (mode == FILE_REPLACE) *inode = (Inode){.older = inode->older, .number = inode->number};
     for (*file = 0; model->files[*file]; ++*file) EXPECT(*file + 1 < FILES_MAX, "files are left open");
     model->files[*file] = inode;
     model->handles++;
@@ -414,6 +417,13 @@ static int file_sync(Disk *disk, int file) {
     }
     forget_unsynced(inode);
     return 0;
+}
+
+static int file_describe(Disk *disk, const char *name, FileFacts *out) {
+    if (call_fails(disk, FAULT_READ)) return EIO;
+    const DirectoryLink *link = link_of(&((ModelDisk *)disk)->seen, name);
+    if (link) *out = (FileFacts){.inode = link->inode->number};
+    return link ? 0 : ENOENT;
 }
 
 static int file_allocate(Disk *disk, const char *name, uint64_t size, uint64_t *held) {
@@ -613,6 +623,7 @@ Disk *model_disk_new(void) {
                          .write = file_write,
                          .sync = file_sync,
                          .allocate = file_allocate,
+                         .describe = file_describe,
                          .room = disk_room,
                          .map = file_map,
                          .unmap = file_unmap,
@@ -644,6 +655,25 @@ Disk *model_disk_new_subdirectory(Disk *disk) {
     model->subdirectory = (ModelDisk *)model_disk_new();
     model->subdirectory->parent = model;
     return &model->subdirectory->disk;
+}
+
+static void copy_image(Image *to, const Image *from) {
+    if (from->size) memcpy(image_at(to, 0, from->size), from->bytes, from->size);
+}
+
+Disk *model_disk_copy(Disk *disk) {
+    ModelDisk *copy = (ModelDisk *)model_disk_new();
+    const Directory *seen = &((ModelDisk *)disk)->seen;
+    for (const DirectoryLink *link = seen->links; link < seen->links + seen->count; link++) {
+        if (link->inode->mapped) continue;
+        Inode *inode = create_inode(copy, link->name);
+        copy_image(&inode->seen, &link->inode->seen);
+        copy_image(&inode->durable, &link->inode->seen);
+        inode->seen_table = inode->durable_table = link->inode->seen_table;
+        inode->table_file_bytes = link->inode->table_file_bytes;
+    }
+    settle_names(copy, false);
+    return &copy->disk;
 }
 
 void model_disk_end_process(Disk *disk) {
@@ -739,6 +769,18 @@ Damage model_disk_pick_in_last_frame(Disk *disk) {
     const ModelDisk *model = (ModelDisk *)disk;
     return model->frame_count ? pick_in_frame(&model->frames[(model->frame_count - 1) % FRAMES_KEPT])
                               : (Damage){0};
+}
+
+size_t model_disk_zero_last_frames(Disk *disk, size_t most) {
+    ModelDisk *model = (ModelDisk *)disk;
+    size_t count = 0;
+    for (; count < MIN(most, MIN(model->frame_count, FRAMES_KEPT)); count++) {
+        const LogFrame *frame = &model->frames[(model->frame_count - 1 - count) % FRAMES_KEPT];
+        if (!frame->inode || frame->offset + frame->size > frame->inode->durable.size) break;
+        memset(frame->inode->seen.bytes + frame->offset, 0, frame->size);
+        memset(frame->inode->durable.bytes + frame->offset, 0, frame->size);
+    }
+    return count;
 }
 
 Damage model_disk_pick_in_table(Disk *disk) {

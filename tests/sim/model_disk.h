@@ -13,6 +13,9 @@ Disk *model_disk_new(void);
  */
 Disk *model_disk_new_subdirectory(Disk *disk);
 
+/* As `cp -a` makes one, without the subdirectory. The two share LMDB's rows, and so any damage to those. */
+Disk *model_disk_copy(Disk *disk);
+
 /* Runs one waiting background job, if there is any. */
 void model_disk_run_job(Disk *disk);
 
@@ -58,6 +61,9 @@ Damage model_disk_pick_in_text(Disk *disk, const char *text);
 Damage model_disk_pick_in_history(Disk *disk);
 /* Any whose name starts so. */
 Damage model_disk_pick_in_file(Disk *disk, const char *prefix);
+
+/* Zeroes the log's last synced writes, and gives how many. */
+size_t model_disk_zero_last_frames(Disk *disk, size_t most);
 
 /* Does the damage. A second call mends the damage, if nothing has been written since. */
 void damage_toggle(Damage damage);

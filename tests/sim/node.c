@@ -102,7 +102,7 @@ void node_kill(bool loses_power) {
 
 static void stop(void *context) {
     Engine *engine = node.rig.engine;
-    engine_abort_requests(engine, &(Error){ERR_BUDGET, "the server is stopping"});
+    engine_abort_requests(engine, &(Error){.status = ERR_BUDGET, .message = "the server is stopping"});
     FOR_EACH_FEATURE(feature, on_stop)(*feature)->on_stop(false);
     loop.error.status = engine_finish(engine, &loop.error);
     calls_receive();

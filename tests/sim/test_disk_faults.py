@@ -267,12 +267,28 @@ def test_a_dropped_last_write_is_logged(server, db):
     db.exec('last := "first"')
     db = server.restart(kill=True)
     assert "dropped" not in server.log()
+    receipt = (server.data / "synced").read_bytes()
     db.exec('last = "victim"')
     server.kill()
     for log in server.data.glob("log-*"):
         log.write_bytes(log.read_bytes().replace(b"victim", b"Victim"))
+    (server.data / "synced").write_bytes(receipt)  # as after a power cut in that write
     assert server.start().connect().eval("last") == "first"
     assert "after commit 1, is torn or damaged, and is dropped" in server.log()
+
+
+def test_a_log_whose_end_is_zeroed_stops_the_start(server, db):
+    db.exec('last := "first"')
+    db.exec('last = "victim"')
+    server.kill()
+    [log] = [log for log in server.data.glob("log-*") if b"victim" in log.read_bytes()]
+    whole = log.read_bytes()
+    log.write_bytes(whole[:whole.index(b"victim") // 4096 * 4096].ljust(len(whole), b"\0"))
+    refusal = slotdb("--data", server.data, "eval", "last", check=False).stderr
+    assert "after 1 cannot be read, though it was synced up to commit 2" in refusal
+    assert '"first"' in slotdb("--data", server.data, "dump", "--salvage").stdout
+    log.write_bytes(whole)
+    assert server.start().connect().eval("last") == "victim"
 
 
 def test_a_log_that_is_deleted_under_the_server_is_noticed_and_swept(server, db, tmp_path):

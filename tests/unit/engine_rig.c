@@ -223,7 +223,7 @@ Status rig_open(Rig *rig, const EngineOptions *options, Error *error) {
 }
 
 void rig_close(Rig *rig) {
-    engine_abort_requests(rig->engine, &(Error){ERR_BUDGET, "the test is over"});
+    engine_abort_requests(rig->engine, &(Error){.status = ERR_BUDGET, .message = "the test is over"});
     for (size_t i = 0; i < RIG_CLIENTS; i++) client_close(&rig->clients[i]);
     engine_close(rig->engine);
     rig->engine = NULL;

@@ -145,7 +145,7 @@ static void a_stop_names_a_task_only_once_it_is_durable(void **state) {
     Error error;
     uint32_t id = client_send(rig->clients, "eval", "['Lobby x := 0; wait(60); Lobby x = 1']");
     while (rig->clients->session.waiting_count == 0) engine_run(rig->engine);
-    engine_abort_requests(rig->engine, &(Error){ERR_BUDGET, "the server is stopping"});
+    engine_abort_requests(rig->engine, &(Error){.status = ERR_BUDGET, .message = "the server is stopping"});
     sessions_flush(rig->engine, engine_releasable(rig->engine));
     assert_null(client_response(rig->clients, id));
     assert_int_equal(engine_sync(rig->engine, &error), STATUS_OK);
@@ -226,7 +226,8 @@ static void recovery_fails_what_is_unanswered(void **state) {
     uint32_t waiting = client_send(client, "eval", "['wait(60)']"),
              unsynced = client_send(client, "set", "[null, 'n', 2]");
     while (json_array_size(client->queued) > 0) engine_run(rig->engine);
-    assert_int_equal(engine_recover(rig->engine, &(Error){ERR_STORAGE, "a test"}, &error), STATUS_OK);
+    assert_int_equal(
+        engine_recover(rig->engine, &(Error){.status = ERR_STORAGE, .message = "a test"}, &error), STATUS_OK);
     assert_json(json_object_get(error_of(client_response(client, waiting)), "code"), "'unknown_outcome'");
     assert_json(json_object_get(error_of(client_response(client, unsynced)), "code"), "'unknown_outcome'");
     assert_json(rig_call(rig, "get", "[null, 'n']"), "1");

@@ -148,11 +148,22 @@ static void any_damaged_byte_of_the_last_frame_is_a_doubt(void **state) {
     for (off_t at = 0; at < FRAME_BYTES; at += STEP) {
         log_round(2, 2, 'a');
         flip(FIRST_SEGMENT, DISK_BLOCK + at);
+        flip("synced", 0);
         restart();
         expect_doubt(DOUBT_TORN, 0);
         assert_int_equal(store_rounds(store).last.index, 1);
         OK(store_save_node_file(store, &(NodeFile){.id = 1, .term = 2}, &error));
     }
+    restart();
+    expect_doubt(DOUBT_NONE, 0);
+}
+
+static void a_last_frame_with_a_receipt_is_lost_and_not_torn(void **state) {
+    log_round(2, 2, 'a');
+    flip(FIRST_SEGMENT, DISK_BLOCK + 100);
+    restart();
+    expect_doubt(DOUBT_LOST, 0);
+    OK(store_save_node_file(store, &(NodeFile){.id = 1, .term = 2}, &error));
     restart();
     expect_doubt(DOUBT_NONE, 0);
 }
@@ -268,6 +279,7 @@ int main(void) {
         TEST(a_round_that_is_not_agreed_is_kept_but_not_applied),
         TEST(a_cut_round_is_never_read),
         TEST(any_damaged_byte_of_the_last_frame_is_a_doubt),
+        TEST(a_last_frame_with_a_receipt_is_lost_and_not_torn),
         TEST(damage_inside_the_log_tells_how_much_is_lost),
         TEST(a_void_round_does_not_pass_for_the_agreed_one),
         TEST(a_void_round_is_not_left_below_the_agreed_one),

@@ -198,11 +198,13 @@ static void files_are_private(void **state) {
     }
 }
 
-static void a_torn_last_frame_is_dropped(void **state) {
+static void a_bad_last_frame_is_dropped_only_if_it_has_no_receipt(void **state) {
     Fixture *fixture = *state;
     create_many(fixture, 3);
     kill_store(fixture);
     flip_byte(fixture, FIRST_SEGMENT, 3 * DISK_BLOCK + FRAME_HEADER_SIZE);
+    expect_refusal(fixture, "the commits after 2 cannot be read, though it was synced up to commit 3");
+    flip_byte(fixture, "synced", 0);
     reopen(fixture);
     assert_int_equal(store_run_commit(fixture->store), 2);
 }
@@ -598,7 +600,7 @@ int main(void) {
         TEST(after_a_clean_stop_lmdb_alone_holds_everything),
         TEST(a_second_store_is_locked_out),
         TEST(files_are_private),
-        TEST(a_torn_last_frame_is_dropped),
+        TEST(a_bad_last_frame_is_dropped_only_if_it_has_no_receipt),
         TEST(damage_to_any_byte_of_an_earlier_frame_stops_the_start),
         TEST(a_damaged_seal_stops_the_start),
         TEST(any_missing_segment_stops_the_start),

@@ -20,8 +20,9 @@ bool sync_directory_of(const char *path) {
 }
 
 bool is_database_file(const char *name) {
-    return fnmatch("@(data.mdb|lock.mdb|@(log|history)-+([0-9])|reserve|@(data|log|history|compact).new)",
-                   name, FNM_EXTMATCH) == 0;
+    return fnmatch(
+               "@(data.mdb|lock.mdb|@(log|history)-+([0-9])|reserve|synced|@(data|log|history|compact).new)",
+               name, FNM_EXTMATCH) == 0;
 }
 
 bool may_write_to(const char *path) {

@@ -109,7 +109,9 @@ static void diverge(ClusterNode *node) {
     Error error;
     error_set(&error, ERR_CONFLICT,
               "the leader lacks commits that this node has seen agreed, so a majority must have lost them; "
-              "back this directory up, and then start the node on an empty one");
+              "to get them back, keep this directory, read it with `slotdb --data %s dump --salvage`, and "
+              "start the node on an empty one",
+              node->engine->options.store.directory);
     node_fail(node, &error);
 }
 

@@ -2,7 +2,8 @@
  * node that may have lost rounds is *in doubt*. It follows a leader as usual, but does not stand for
  * election, and votes only for a log that it trusts. The doubt ends once it trusts its own.
  *
- * A node that has lost its term and its vote too takes no part at all, until every voter has told it a term.
+ * A node that may have lost its term and its vote too takes no part at all, until every voter has told it a
+ * term.
  */
 #include "server/cluster/node/internal.h"
 
@@ -24,39 +25,17 @@ uint64_t doubt_unheard_voter(const ClusterNode *node, const Membership *members,
     return 0;
 }
 
-/* After a stall, what arrives may be old news. */
-void doubt_see_peer_leave(ClusterNode *node, Peer *peer) {
-    uint64_t election_ms = node->options.election_ms;
-    bool is_up_to_date =
-        engine_read_clock(node->engine) - node->clock_ns < (int64_t)election_ms * NS_PER_MS &&
-        node->now_ms >= node->stalled_ms + election_ms;
-    if (node_is_raft_leader(node) && is_up_to_date && node->now_ms < peer->heard_ms + election_ms &&
-        peer->term <= node->raft.current_term)
-        peer->left_ms = node->now_ms;
-}
-
-bool doubt_is_witness(const ClusterNode *node) {
-    size_t count = 0;
-    FOR_EACH_MEMBER(member, &node->members) {
-        const Peer *peer = peer_find(node, member->id);
-        count += member->votes && peer && peer->left_ms;
-    }
-    return count >= membership_majority(&node->members) && node_wrote_last(node);
-}
-
 /* The latest log that this node knows of, its own included. */
 typedef struct {
     RoundPoint last;
     Membership members;
-    bool is_witness;
 } BestLog;
 
 static void find_best(const ClusterNode *node, BestLog *out) {
     const Peer *peer = peers_best(node);
     out->last = store_rounds(node->store).last;
-    out->is_witness = doubt_is_witness(node);
     if (peer && !round_is_behind(peer->status.last, out->last))
-        *out = (BestLog){peer->status.last, peer->members, peer->status.is_witness};
+        *out = (BestLog){peer->status.last, peer->members};
     else
         node_list_possible_members(node, &out->members);
 }
@@ -77,41 +56,61 @@ bool doubt_trusts(const ClusterNode *node, RoundPoint last) {
     const NodeFile *file = node_file(node);
     const Doubt *doubt = &file->doubt;
     if (node_doubt_level(node) == DOUBT_NONE) return true;
-    if (node_doubt_level(node) == DOUBT_FORGOT) return false;
+    if (doubt_covers_vote(node_doubt_level(node))) return false;
     /* A later leader had all that was agreed before it, and so has whoever has one of its rounds. */
     if (last.term > doubt->term) return true;
     if (doubt->end.index && !round_is_behind(last, doubt->end)) return true;
     const Peer *leader = peers_leader(node);
     if (leader && leader->term >= doubt->term && !round_is_behind(last, leader->status.last)) return true;
     /* What was agreed is on a majority. So the best of all logs has it, unless a majority has lost rounds.
-     * Then it takes a witness. */
+     */
     BestLog best;
     find_best(node, &best);
     return !doubt_unheard_voter(node, &best.members, file->lineage) && !round_is_behind(last, best.last) &&
-           (best.is_witness || !majority_has_lost(node, &best.members));
+           !majority_has_lost(node, &best.members);
 }
 
-/* Each term in which this node voted or acknowledged is known to some voter. */
+bool doubt_fears_lost_majority(const ClusterNode *node) {
+    BestLog best;
+    find_best(node, &best);
+    size_t count = 0;
+    FOR_EACH_MEMBER(member, &best.members) {
+        const Peer *peer = peer_find(node, member->id);
+        count +=
+            member->votes && (member->id == node->options.id
+                                  ? node_doubt_level(node) == DOUBT_FORGOT
+                                  : !peer_is_fresh(node, peer) || peer->status.doubt_level == DOUBT_FORGOT);
+    }
+    return membership_has_voter(&best.members, node->options.id) &&
+           count >= membership_majority(&best.members);
+}
+
+/* Each term in which this node voted or acknowledged is known to some voter, unless a majority forgot. Those
+ * may have had a term to themselves, so even a node that still leads may lack what they answered. */
 static void recall_term(ClusterNode *node) {
     const Peer *leader = peers_leader(node);
     NodeFile file = *node_file(node);
     BestLog best;
     find_best(node, &best);
     bool is_newcomer = leader && !membership_has_voter(&leader->members, node->options.id);
-    if (!is_newcomer && doubt_unheard_voter(node, &best.members, file.lineage)) return;
+    if (!is_newcomer &&
+        (doubt_unheard_voter(node, &best.members, file.lineage) || doubt_fears_lost_majority(node)))
+        return;
     FOR_EACH_PEER(peer, node) {
         if (peer_is_fresh(node, peer) && peer->lineage == file.lineage)
             file.term = MAX(file.term, peer->term);
     }
     file.vote = node->options.id; /* it may have voted in this term, so it votes for no other */
-    file.doubt = (Doubt){.level = DOUBT_LOST, .term = file.term};
+    /* A copy need not lack anything, so it does not count towards a majority that has lost its logs. */
+    file.doubt =
+        (Doubt){.level = file.doubt.level == DOUBT_COPIED ? DOUBT_TORN : DOUBT_LOST, .term = file.term};
     if (node_save(node, &file)) engine_wake_in(node->engine, 0);
 }
 
 bool doubt_needs_operator(const ClusterNode *node) {
     BestLog best;
     find_best(node, &best);
-    return !best.is_witness && best.last.index > 0 && majority_has_lost(node, &best.members);
+    return best.last.index > 0 && majority_has_lost(node, &best.members);
 }
 
 static void tell_operator(ClusterNode *node) {
@@ -130,31 +129,24 @@ static void tell_operator(ClusterNode *node) {
             "cluster recover`",
             unheard);
     else if (doubt_needs_operator(node))
-        node_complain(node, "most nodes have lost their logs, so answered commits may be gone; run `slotdb "
-                            "cluster recover` on the node with the highest commit");
-}
-
-static void tell_of_lost_majority(ClusterNode *node) {
-    const Peer *best = peers_best(node);
-    if (best && best->status.is_witness && majority_has_lost(node, &best->members))
-        engine_log(node->engine,
-                   "cluster: most nodes have lost their logs, and go on from that of node %" PRIu64
-                   ", which led when they stopped; if they ran without it since, those commits are lost",
-                   best->id);
+        node_complain(node, LOST_MAJORITY_ADVICE);
 }
 
 void doubt_review(ClusterNode *node) {
     DoubtLevel level = node_doubt_level(node);
     if (level == DOUBT_NONE) node->doubted_ms = 0;
+    if (level == DOUBT_NONE && node->is_running && !node->leader && !node_is_raft_leader(node) &&
+        !node->successor && node->now_ms >= node->opened_ms + QUIET_ELECTIONS * node->options.election_ms &&
+        doubt_needs_operator(node))
+        node_complain(node, LOST_MAJORITY_ADVICE);
     if (level == DOUBT_NONE || !store_is_replicated(node->store) || node_file(node)->members_size == 0)
         return;
     if (!node->doubted_ms) node->doubted_ms = node->now_ms;
     RoundRange rounds = store_rounds(node->store);
-    if (level == DOUBT_FORGOT) {
+    if (doubt_covers_vote(level)) {
         recall_term(node);
     } else if (doubt_trusts(node, store_round_point(node->store, rounds.synced_index))) {
         NodeFile file = *node_file(node);
-        tell_of_lost_majority(node);
         file.doubt = (Doubt){0};
         if (!node_save(node, &file)) return;
         store_drop_set_aside(node->store);

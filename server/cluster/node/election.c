@@ -24,10 +24,7 @@ void election_hear_leader(ClusterNode *node, uint64_t leader) {
 
 void cluster_node_lose_peer(ClusterNode *node, uint64_t peer) {
     struct raft *raft = &node->raft;
-    if (peer_find(node, peer)) {
-        doubt_see_peer_leave(node, peer_of(node, peer));
-        peer_of(node, peer)->heard_ms = 1;
-    }
+    if (peer_find(node, peer)) peer_of(node, peer)->heard_ms = 1;
     if (!node->is_running || peer != node->leader || node->leader_heard_ms == 0) return;
     /* If the leader is well after all, the other nodes turn the trial down. */
     node->leader_heard_ms = 0;

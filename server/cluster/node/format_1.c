@@ -60,12 +60,13 @@ static Status begin_at_base(ClusterNode *node, NodeFile *file, Bytes commits, Er
         if (commit_parse(&commits, &commit, error) || store_apply(node->store, commit.record, error))
             return error->status;
     if (store_sync_wait(node->store, error)) return error->status;
-    file->lineage = XXH3_64bits(store_stats(node->store).identity, STORE_IDENTITY_SIZE) | 1;
+    file->lineage = lineage_first(XXH3_64bits(store_stats(node->store).identity, STORE_IDENTITY_SIZE));
     return joining_begin_rounds(node, file, error);
 }
 
 static Status start_empty(ClusterNode *node, const OldLog *log, NodeFile *file, Error *error) {
-    static const Error cause = {ERR_STORAGE, "the database does not meet the cluster's log of format 1"};
+    static const Error cause = {.status = ERR_STORAGE,
+                                .message = "the database does not meet the cluster's log of format 1"};
     file->base = (RoundPoint){0};
     set_members(file, 0, (Bytes){0});
     node_file_add_doubt(file, log->term ? DOUBT_LOST : DOUBT_FORGOT,

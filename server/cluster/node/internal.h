@@ -34,8 +34,7 @@ typedef struct {
     Membership members; /* with every voter that its log may yet have */
     uint64_t founding_nonce;
     uint64_t foreign_until_ms; /* until then, it counts as running in another lineage */
-    uint64_t left_ms;  /* when this node, as the leader, saw it hang up; 0 once it is back with its log */
-    bool needs_rounds; /* it is taking a copy, or catching up after one */
+    bool needs_rounds;         /* it is taking a copy, or catching up after one */
 
     ByteBuffer pieces; /* of its message `piece_serial` */
     uint64_t piece_serial, pulse_at_ms;
@@ -92,7 +91,6 @@ struct ClusterNode {
 
     /* The node's clock stands still while the node does, so that it never blames a peer for its own delay. */
     uint64_t now_ms, heartbeat_ms;
-    uint64_t stalled_ms; /* when it last stood still for as long as an election */
     int64_t clock_ns;
     _Atomic uint64_t turn_ns, pulse_lineage, pulse_term, pulse_leads; /* for cluster_node_pulse */
 
@@ -164,8 +162,6 @@ uint64_t node_random(const ClusterNode *node);
 NodeRole node_role(const ClusterNode *node);
 Status node_refuse(const ClusterNode *node, Error *error); /* with ERR_NOT_LEADER */
 
-/* Drops the heap, and with it what ran but is not agreed. False if the node has failed. */
-bool node_start_afresh(ClusterNode *node, const char *why);
 void node_step_down(ClusterNode *node, const char *why);
 
 /* ---- consensus.c ---- */
@@ -281,10 +277,12 @@ DoubtLevel node_doubt_level(const ClusterNode *node);
 /* Whether a log with this last round has all that was agreed with this node's help. */
 bool doubt_trusts(const ClusterNode *node, RoundPoint last);
 
-/* Whether this node was leading when a majority stopped, and has run ever since. Then those had no time to
- * elect another leader, and this log has all that they have lost. */
-bool doubt_is_witness(const ClusterNode *node);
-void doubt_see_peer_leave(ClusterNode *node, Peer *peer);
+/* Whether this node votes, and most voters have either lost their terms and votes or not been heard. */
+bool doubt_fears_lost_majority(const ClusterNode *node);
+
+#define LOST_MAJORITY_ADVICE                                                                                 \
+    "most nodes have lost their logs, so answered commits may be gone; run `slotdb cluster recover` on the " \
+    "node with the highest commit"
 
 /* Whether so many nodes have lost their logs that only a recovery can bring a leader. */
 bool doubt_needs_operator(const ClusterNode *node);
@@ -313,6 +311,8 @@ MUST_USE Status joining_begin_rounds(ClusterNode *node, NodeFile *file, Error *e
     "the cluster has been recovered, and goes on at node %" PRIu64                                           \
     "; start this node on an empty directory, and add it there"
 
+uint64_t lineage_first(uint64_t random);
+bool lineage_is_first(uint64_t lineage); /* and so not from a recovery */
 uint64_t lineage_draw_successor(const ClusterNode *node);
 void lineage_meet_other(ClusterNode *node, Peer *peer, uint64_t lineage);
 

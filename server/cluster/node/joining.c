@@ -68,6 +68,13 @@ Status joining_open(ClusterNode *node, Error *error) {
                          "%s holds a database, which only the first node (%" PRIu64
                          ") may bring to a new cluster; start this one on an empty directory",
                          path, node->options.listed.members[0].id);
+    if (saved->is_alone && saved->members_index == 1 && node->options.listed.count > 1 &&
+        lineage_is_first(saved->lineage))
+        return error_set(error, ERR_CONFLICT,
+                         "%s was founded as a cluster of one, but --cluster lists other nodes. To join their "
+                         "cluster, start this node on an empty directory. To add them to this one, list only "
+                         "this node, and run `slotdb cluster add`",
+                         path);
     if (saved->id && !store_is_replicated(node->store) && saved->doubt.level < DOUBT_LOST) {
         NodeFile file = *saved;
         node_file_add_doubt(&file, DOUBT_LOST, (RoundPoint){0});
@@ -88,7 +95,7 @@ Status joining_open(ClusterNode *node, Error *error) {
 static void found(ClusterNode *node) {
     NodeHost *host = node->host;
     NodeFile file = {.id = node->options.id,
-                     .lineage = node_random(node) | 1,
+                     .lineage = lineage_first(node_random(node)),
                      .term = 1,
                      .base = {1, 1, store_run_commit(node->store)},
                      .members_index = 1};
@@ -140,7 +147,9 @@ static void explain_wait(ClusterNode *node) {
                       peer->id);
         return;
     }
-    if (best)
+    if (best && doubt_needs_operator(node))
+        node_complain(node, LOST_MAJORITY_ADVICE);
+    else if (best)
         node_complain(node,
                       "this node lacks the database, and waits for a leader or for all the other nodes");
     else if (!has_no_file(node))
@@ -215,6 +224,9 @@ static bool reaches_sound_database(const ClusterNode *node) {
 
 static const Peer *choose_donor(const ClusterNode *node) {
     const Peer *leader = peers_leader(node), *best = peers_best(node);
+    /* A node that stays empty can be added as it is after the recovery. */
+    if (node_doubt_level(node) == DOUBT_FORGOT && !node->is_cofounder && doubt_fears_lost_majority(node))
+        return NULL;
     if (leader && !leader->status.is_damaged) return leader;
     if (!leader && has_database(node)) return NULL;
     if (!leader && best && !node->is_cofounder && doubt_unheard_voter(node, &best->members, best->lineage))
@@ -259,7 +271,8 @@ static void prepare_file(const ClusterNode *node, const Label *label, NodeFile *
 }
 
 static Status take_copy(ClusterNode *node, const Label *label, Error *error) {
-    static const Error cause = {ERR_UNKNOWN_OUTCOME, "this node has taken a copy of the database"};
+    static const Error cause = {.status = ERR_NOT_LEADER,
+                                .message = "this node has taken a copy of the database; ask again"};
     NodeFile file;
     readers_drop_all(node->engine, &cause);
     node->copy_at_ms = node->now_ms + node->heartbeat_ms;

@@ -3,12 +3,16 @@
  *
  *     family (20) | generation (12) | random (32)
  *
- * Founding draws them all. A recovery keeps the family and counts the generation up, so a node from before it
- * can tell its cluster's successor from a stranger. */
+ * Founding draws them, with the generation 0. A recovery keeps the family and counts the generation up, so a
+ * node from before it can tell its cluster's successor from a stranger. */
 #include "core/base/byte_order.h"
 #include "server/cluster/node/internal.h"
 
 enum { GENERATION_SHIFT = 32, FAMILY_SHIFT = 44, GENERATIONS = 1 << (FAMILY_SHIFT - GENERATION_SHIFT) };
+
+/* A recovery skips at least this many ids, which is more than the lost commits can have used. The rest of the
+ * gap is random, in case the cluster is recovered twice from the same commit. */
+static const uint64_t ID_GAP_MIN = UINT64_C(1) << 40, ID_GAP_SPREAD = UINT64_C(1) << 43;
 
 static const Bytes KEY = {"lineage", sizeof "lineage" - 1};
 enum { VALUE_SIZE = 1 + sizeof(uint64_t) }; /* a uint64 of msgpack */
@@ -17,11 +21,25 @@ uint64_t cluster_node_lineage(const ClusterNode *node) {
     return node_file(node)->lineage ? node_file(node)->lineage : node->stored_lineage;
 }
 
+static uint64_t generation_of(uint64_t lineage) {
+    return (lineage >> GENERATION_SHIFT) % GENERATIONS;
+}
+
+static uint64_t lineage_make(uint64_t family, uint64_t generation, uint64_t random) {
+    return family >> FAMILY_SHIFT << FAMILY_SHIFT | generation << GENERATION_SHIFT | (uint32_t)random | 1;
+}
+
+uint64_t lineage_first(uint64_t random) {
+    return lineage_make(random, 0, random);
+}
+
+bool lineage_is_first(uint64_t lineage) {
+    return generation_of(lineage) == 0;
+}
+
 uint64_t lineage_draw_successor(const ClusterNode *node) {
-    uint64_t old = cluster_node_lineage(node), drawn = node_random(node) | 1;
-    if (!old) return drawn;
-    uint64_t generation = ((old >> GENERATION_SHIFT) + 1) % GENERATIONS;
-    return old >> FAMILY_SHIFT << FAMILY_SHIFT | generation << GENERATION_SHIFT | (uint32_t)drawn;
+    uint64_t old = cluster_node_lineage(node), drawn = node_random(node);
+    return lineage_make(old ? old : drawn, generation_of(old) % (GENERATIONS - 1) + 1, drawn);
 }
 
 static bool is_successor(uint64_t lineage, uint64_t of) {
@@ -54,8 +72,7 @@ Status lineage_read(ClusterNode *node, uint64_t *out, Error *error) {
 }
 
 /* A new database needs such a commit, since a reply that shows commit 0 would wait for no ticket. And after a
- * recovery the ids of the lost commits are given out again, so the signed references to those must stop
- * working. */
+ * recovery, a reference to an object of the lost commits must lead nowhere. */
 Status lineage_begin(ClusterNode *node, Error *error) {
     char value[VALUE_SIZE] = {'\xcf'};
     save_be64(value + 1, node_file(node)->lineage);
@@ -68,6 +85,8 @@ Status lineage_begin(ClusterNode *node, Error *error) {
         store_abort(node->store);
         return error->status;
     }
+    if (!lineage_is_first(node_file(node)->lineage))
+        node->engine->vm->next_oid += ID_GAP_MIN + node_random(node) % ID_GAP_SPREAD;
     store_note_collection(node->store); /* so that a database that is full can still have a leader */
     if (engine_commit_as(node->engine, &(Author){.verb = bytes_of("cluster")}, error)) return error->status;
     secret_load(node->engine);

@@ -65,7 +65,8 @@ uint64_t node_random(const ClusterNode *node) {
 }
 
 static bool can_run_raft(const ClusterNode *node) {
-    return store_is_replicated(node->store) && node_doubt_level(node) != DOUBT_FORGOT;
+    return store_is_replicated(node->store) && !doubt_covers_vote(node_doubt_level(node)) &&
+           !store_has_deleted_files(node->store);
 }
 
 NodeRole node_role(const ClusterNode *node) {
@@ -88,10 +89,10 @@ Status node_refuse(const ClusterNode *node, Error *error) {
     if (node->successor) return error_set(error, ERR_NOT_LEADER, SUCCESSOR_FORMAT, node->successor);
     return error_set(
         error, ERR_NOT_LEADER, "node %" PRIu64 " %s; try again, or ask another node", node->options.id,
-        !can_run_raft(node)     ? "has not yet joined its cluster"
-        : node_is_removed(node) ? "has been removed from its cluster"
+        node_is_removed(node) ? "has been removed from its cluster"
         : doubt_needs_operator(node)
             ? "knows of no leader, as most nodes have lost their logs (see `slotdb cluster recover`)"
+        : !can_run_raft(node) ? "has not yet joined its cluster"
         : node->phase == PHASE_ELECTED && replication_lacks_room(node)
             ? "cannot lead, as most nodes have a full disk"
             : "knows of no leader");
@@ -169,9 +170,11 @@ static bool keeps_its_term(const ClusterNode *node) {
     return node_is_raft_leader(node) && node->raft.current_term == node->led_term;
 }
 
-bool node_start_afresh(ClusterNode *node, const char *why) {
+/* Drops the heap, and with it what ran but is not agreed. Requests fail with `status`. False if the node has
+ * failed. */
+static bool start_afresh(ClusterNode *node, Status status, const char *why) {
     Error cause, error;
-    error_set(&cause, ERR_UNKNOWN_OUTCOME, "%s", why);
+    error_set(&cause, status, "%s%s", why, status == ERR_NOT_LEADER ? "; ask again" : "");
     bool is_broken = store_sync_wait(node->store, &error);
     if (is_broken)
         engine_log(node->engine, "the log failed, so the database is read again: %s", error.message);
@@ -198,7 +201,7 @@ void node_step_down(ClusterNode *node, const char *why) {
     if (ran_ahead) {
         engine_log(node->engine, "no longer the leader: %s", why);
         sessions_flush(node->engine, node->redeemed);
-        (void)node_start_afresh(node, why);
+        (void)start_afresh(node, ERR_UNKNOWN_OUTCOME, why);
     }
     replies_reset(node);
     if (ran_ahead && node->host->stepped_down) node->host->stepped_down(node->host);
@@ -208,7 +211,8 @@ void node_step_down(ClusterNode *node, const char *why) {
 static void lead(ClusterNode *node) {
     Engine *engine = node->engine;
     /* The services begin as after a restart, from what is stored. */
-    if (!node_start_afresh(node, "this node has become the leader") || !keeps_its_term(node)) return;
+    if (!start_afresh(node, ERR_NOT_LEADER, "this node has become the leader") || !keeps_its_term(node))
+        return;
     node->phase = PHASE_LEADING;
     engine->replica.is_follower = false;
     replies_reset(node);
@@ -249,10 +253,12 @@ static void arm_pulse(ClusterNode *node) {
 static void review_role(ClusterNode *node) {
     node->lacks_room = node_is_raft_leader(node) && replication_lacks_room(node);
     if (store_is_broken(node->store)) {
-        if (!node_runs_ahead(node)) (void)node_start_afresh(node, "a write to its log failed");
+        if (!node_runs_ahead(node)) (void)start_afresh(node, ERR_NOT_LEADER, "a write to its log failed");
         node_step_down(node, "a write to its log failed");
     } else if (node->phase != PHASE_FOLLOWING && !keeps_its_term(node)) {
-        node_step_down(node, "this node lost its majority, or another was elected");
+        node_step_down(node, store_has_deleted_files(node->store)
+                                 ? "its files have been deleted"
+                                 : "this node lost its majority, or another was elected");
     } else if (node->lacks_room && replies_waited_ms(node) > ROOM_ELECTIONS * node->options.election_ms) {
         node_step_down(node, "most nodes have a full disk");
     } else if (replies_waited_ms(node) > STALL_MAX_SECONDS * UINT64_C(1000) &&
@@ -321,7 +327,6 @@ static void read_clock(ClusterNode *node) {
     uint64_t passed_ms = (uint64_t)(now_ns - node->clock_ns) / NS_PER_MS;
     node->clock_ns += (int64_t)passed_ms * NS_PER_MS;
     node->now_ms += MIN(passed_ms, 2 * node->heartbeat_ms);
-    if (passed_ms >= node->options.election_ms) node->stalled_ms = node->now_ms;
     node->turn_ns = (uint64_t)now_ns;
 }
 
@@ -346,6 +351,8 @@ static void settle(ClusterNode *node) {
 
 bool cluster_node_begin_turn(ClusterNode *node) {
     read_clock(node);
+    /* What it synced from now on would be gone with the process. */
+    if (node->is_running && store_has_deleted_files(node->store)) consensus_stop(node);
     peers_handle_inbox(node);
     if (node->is_running && !store_is_broken(node->store)) election_tick(node);
     if (!node->failure.status) settle(node);

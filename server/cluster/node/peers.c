@@ -83,9 +83,7 @@ const Peer *peers_best(const ClusterNode *node) {
     const Peer *best = NULL;
     FOR_EACH_PEER(peer, node) {
         if (!peer_is_fresh(node, peer) || !peer->status.has_database) continue;
-        if (!best || round_is_behind(best->status.last, peer->status.last) ||
-            (peer->status.is_witness && !round_is_behind(peer->status.last, best->status.last)))
-            best = peer;
+        if (!best || round_is_behind(best->status.last, peer->status.last)) best = peer;
     }
     return best;
 }
@@ -187,7 +185,6 @@ static void send_status(ClusterNode *node, const Membership *members) {
                    .listed_hash = node_listed_hash(node),
                    .is_elected = node->phase != PHASE_FOLLOWING,
                    .has_database = store_is_replicated(node->store) && file->members_size > 0,
-                   .is_witness = doubt_is_witness(node),
                    .is_damaged = store_has_met_damage(node->store),
                    .is_full = node_is_full(node)},
         .body = byte_buffer_bytes(body)};
@@ -261,11 +258,14 @@ static void receive_status(ClusterNode *node, Peer *peer, const PeerMessage *mes
     peer->term = message->term;
     node->is_cofounder |= peer->status.is_cofounder && peer_is_fresh(node, peer);
     if (is_new) node->status_at_ms = 0;
-    /* Its last words may be handled after its hanging up. */
-    if (peer->status.doubt_level < DOUBT_LOST && node->now_ms > peer->left_ms + 2 * node->heartbeat_ms)
-        peer->left_ms = 0;
     if (message->lineage && membership_has_voter(&node->members, peer->id))
         election_hear_term(node, peer->id, message->term);
+}
+
+/* Until there is a cluster, an empty node has lost nothing. */
+static bool knows_of_cluster(const ClusterNode *node) {
+    FOR_EACH_PEER(peer, node) if (peer->lineage) return true;
+    return node_file(node)->doubt.level != DOUBT_NONE || node_file(node)->id;
 }
 
 NodeStatus cluster_node_status(const ClusterNode *node, uint64_t id) {
@@ -275,7 +275,7 @@ NodeStatus cluster_node_status(const ClusterNode *node, uint64_t id) {
         status = (NodeStatus){.role = node_role(node),
                               .term = node_file(node)->term,
                               .commit = store_durable_commit(node->store),
-                              .is_in_doubt = node_doubt_level(node) != DOUBT_NONE,
+                              .is_in_doubt = node_doubt_level(node) != DOUBT_NONE && knows_of_cluster(node),
                               .is_full = node_is_full(node),
                               .is_damaged = store_has_met_damage(node->store)};
         memcpy(status.client_address, node->options.client_address, NODE_ADDRESS_SIZE);
@@ -285,7 +285,7 @@ NodeStatus cluster_node_status(const ClusterNode *node, uint64_t id) {
         status = (NodeStatus){.role = (NodeRole)peer->status.role,
                               .term = peer->term,
                               .commit = peer->status.commit,
-                              .is_in_doubt = peer->status.doubt_level != DOUBT_NONE,
+                              .is_in_doubt = peer->status.doubt_level != DOUBT_NONE && knows_of_cluster(node),
                               .is_full = peer->status.is_full,
                               .is_damaged = peer->status.is_damaged};
         memcpy(status.client_address, peer->client_address, NODE_ADDRESS_SIZE);

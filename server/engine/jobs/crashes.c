@@ -8,8 +8,9 @@
 #define FILE_NAME "running"
 #define MAGIC UINT64_C(0x316e7572746f6c73) /* "slotrun1" */
 
-const Error crashes_verdict = {ERR_BUDGET,
-                               "the server crashed 3 times in a row while running this, so it was set aside"};
+const Error crashes_verdict = {
+    .status = ERR_BUDGET,
+    .message = "the server crashed 3 times in a row while running this, so it was set aside"};
 _Static_assert(CRASHES_MAX == 3, "the verdict names the number");
 
 typedef struct {

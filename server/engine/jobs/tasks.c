@@ -108,7 +108,8 @@ static void cancel_waiter(Request *request) {
     if (waiter->is_cancelled) return;
     if (request->login.role < ROLE_ADMIN) {
         fail_waiter(request,
-                    &(Error){ERR_BUDGET, "the request was cancelled, but its task is stored and goes on"});
+                    &(Error){.status = ERR_BUDGET,
+                             .message = "the request was cancelled, but its task is stored and goes on"});
         return;
     }
     waiter->is_cancelled = true;
@@ -338,10 +339,11 @@ static Progress handle_step(Request *request) {
 /* A cancelled request is answered after the step in which its task met `Cancelled`, even if the task waits
  * again. */
 static void answer_waiters(Request *request, const Step *step) {
-    static const Error caught = {ERR_BUDGET,
-                                 "the request was cancelled, but its task caught that and has not ended"};
-    static const Error cleaning = {ERR_BUDGET,
-                                   "the request was cancelled, but its task is still cleaning up"};
+    static const Error caught = {.status = ERR_BUDGET,
+                                 .message =
+                                     "the request was cancelled, but its task caught that and has not ended"};
+    static const Error cleaning = {.status = ERR_BUDGET,
+                                   .message = "the request was cancelled, but its task is still cleaning up"};
     FOR_EACH_LINK(link, bucket_of(request->service, step->task)) {
         Request *waiting = WAITING_REQUEST(link);
         const Waiter *waiter = REQUEST_DATA(waiting, Waiter);

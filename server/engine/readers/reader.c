@@ -105,8 +105,9 @@ static bool must_write(const Reader *reader, bool is_done) {
 }
 
 static const Error cannot_store = {
-    ERR_DENIED, "the result has an object that an instance's update made, and a snapshot cannot store that; "
-                "ask for its slots instead"};
+    .status = ERR_DENIED,
+    .message = "the result has an object that an instance's update made, and a snapshot cannot store that; "
+               "ask for its slots instead"};
 
 static void supervise(Reader *reader) {
     const ReadJob *job = reader->job;

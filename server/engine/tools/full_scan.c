@@ -65,9 +65,9 @@ Status full_scan_reap(FullScanProcess *process, bool stop, Error *error) {
     int cause = WIFSIGNALED(ending) ? WTERMSIG(ending) : 0;
     *error = process->status->outcome;
     if (cause == SIGSEGV || cause == SIGBUS || cause == SIGABRT || cause == SIGFPE)
-        error_set(error, ERR_STORAGE,
-                  "data.mdb has a damaged page, met after object %" PRIu64 " (%s); restore a backup",
-                  atomic_load(&process->status->at), strsignal(cause));
+        error_set_damage(error,
+                         "data.mdb has a damaged page, met after object %" PRIu64 " (%s); restore a backup",
+                         atomic_load(&process->status->at), strsignal(cause));
     else if (ending != 0)
         error_set(error, ERR_LIMIT, "the process that read the database ended early: %s",
                   cause ? strsignal(cause) : "it failed");

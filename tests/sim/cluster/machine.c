@@ -232,7 +232,7 @@ static void close_server(void *context) {
     Machine *machine = context;
     Engine *engine = machine->rig.engine;
     Error *error = &machine->error;
-    engine_abort_requests(engine, &(Error){ERR_BUDGET, "the server is stopping"});
+    engine_abort_requests(engine, &(Error){.status = ERR_BUDGET, .message = "the server is stopping"});
     copier_free(machine->copier);
     error->status = cluster_node_leave(machine->node, error);
     if (!error->status) error->status = engine_finish(engine, error);

@@ -48,7 +48,8 @@ static void agree_or_recover(uint64_t last) {
     Engine *engine = node.rig.engine;
     if (agree(last) || (node.is_follower && !store_is_broken(engine->store))) return;
     Error error;
-    if (engine_recover(engine, &(Error){ERR_STORAGE, "a commit cannot be logged"}, &error))
+    if (engine_recover(engine, &(Error){.status = ERR_STORAGE, .message = "a commit cannot be logged"},
+                       &error))
         world_kill_process();
 }
 
