@@ -3,8 +3,8 @@
 
 #include <string.h>
 
-/* memcpy for a msgpack packer's callback, which gets a token at a time. Most are a few bytes, for which the
- * call of memcpy would cost more than the copy. */
+/* memcpy for tokens and short texts. Most are a few bytes, for which the call of memcpy would cost more than
+ * the copy. */
 static inline void short_copy(char *to, const char *from, size_t size) {
     if (size == 1) {
         *to = *from;

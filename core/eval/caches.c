@@ -160,8 +160,7 @@ static bool is_outer_variable(Vm *vm, const Locals *locals, Symbol *name) {
     }
 }
 
-/* As look_up, but it goes on from a Locals to what is around it. */
-static inline const Lookup *look_up_through_locals(Vm *vm, Value *receiver, Symbol *name) {
+static __attribute__((noinline)) const Lookup *look_up_outwards(Vm *vm, Value *receiver, Symbol *name) {
     for (;;) {
         *receiver = vm_resolve(vm, *receiver);
         const Locals *locals = value_as(*receiver, TAG_LOCALS);
@@ -173,6 +172,13 @@ static inline const Lookup *look_up_through_locals(Vm *vm, Value *receiver, Symb
         if (!is_hidden || !vm_spend(vm, 1)) return found;
         *receiver = locals->outer;
     }
+}
+
+/* As look_up, but it goes on from a Locals to what is around it. */
+ALWAYS_INLINE const Lookup *look_up_through_locals(Vm *vm, Value *receiver, Symbol *name) {
+    Tag tag = value_tag(*receiver);
+    bool answers_itself = tag != TAG_LOCALS && tag != TAG_FORWARDER && !value_is_id(*receiver);
+    return answers_itself ? look_up(vm, *receiver, name) : look_up_outwards(vm, receiver, name);
 }
 
 Value vm_lookup(Vm *vm, Value *receiver, Symbol *name, Object **holder) {

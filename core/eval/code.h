@@ -113,9 +113,10 @@ typedef struct Site {
         Kinds kinds;  /* part of an assignment's cache: the values that need no more than storing */
         Value callee; /* part of a send's: a built-in CFunction that takes these arguments, or 0 */
     };
-    uint8_t inlined; /* the callee's, if it has just the arguments of its common case */
-    uint32_t loop;   /* 1 more than the index of the innermost inlined loop, or 0 */
-    bool listed;     /* among the sites to clear */
+    uint8_t inlined;  /* the callee's, if it has just the arguments of its common case */
+    uint8_t computed; /* how many arguments there are up to the last that is not a literal */
+    uint32_t loop;    /* 1 more than the index of the innermost inlined loop, or 0 */
+    bool listed;      /* among the sites to clear */
 } Site;
 
 struct Instruction {

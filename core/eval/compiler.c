@@ -366,7 +366,12 @@ static void compile_message(Compiler *compiler, PlacedMessage *node) {
     size_t site = add_site(compiler, node, name, STATE_SEND);
     unsigned prepare = node->has_receiver ? OP_PREPARE : OP_PREPARE_SELF;
     emit_at(compiler, arithmetic == ARITHMETIC_COUNT ? prepare : OP_OPERATOR, node->a, node->count, site);
-    for (size_t i = 0; i < node->count; i++) compile_argument(compiler, node, i, node->a + 2 + i);
+    for (size_t i = 0; i < node->count; i++) {
+        size_t start = compiler->instructions.count;
+        compile_argument(compiler, node, i, node->a + 2 + i);
+        if (compiler->instructions.count != start + 1 || instruction_at(compiler, start)->op != OP_CONSTANT)
+            site_at(compiler, site)->computed = (uint8_t)(i + 1);
+    }
     unsigned call = arithmetic == ARITHMETIC_COUNT ? OP_CALL : OP_ARITHMETIC + arithmetic * FORM_COUNT;
     emit_at(compiler, call, node->a, node->count, site);
 }

@@ -371,7 +371,10 @@ static Value evaluate(Vm *vm, Message *message, CodeKind kind, Inlined control, 
     bool plain = vm->evaluator->plain;
     bool fits = code && code->epoch == vm->evaluator->epoch && code->key.kind == kind &&
                 code->key.control == control && code->key.plain == plain;
-    if (!fits) {
+    if (LIKELY(fits)) {
+        Value read = interpret_lone_read(vm, code, receiver, context);
+        if (read != VALUE_ABSENT) return deliver(vm, read);
+    } else {
         Value literal = kind == CODE_CONTROL ? VALUE_ABSENT : lone_literal(vm, message);
         if (literal != VALUE_ABSENT) return deliver(vm, literal);
         code = code_for(vm, message, (CodeKey){.kind = kind, .control = control, .plain = plain});

@@ -118,6 +118,9 @@ Value *frame_result_place(const Frame *frame);
 /* interpreter.c: runs the top frame. Gives an outcome for whichever frame is then on top, or VALUE_ABSENT,
  * with `top` set, when the fuel is spent. */
 Value interpret(Vm *vm);
+/* Code that only reads a data slot, as in `map(name)`, needs no frame once its cache is filled. Gives the
+ * slot's value, or VALUE_ABSENT if the code must be run. */
+Value interpret_lone_read(const Vm *vm, const Code *code, Value target, const Object *context);
 
 /* dispatch.c. These serve vm->evaluator->invocation and give an outcome. */
 Value dispatch_send(Vm *vm, Symbol *name);

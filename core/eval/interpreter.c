@@ -13,7 +13,12 @@ ALWAYS_INLINE bool is_data(Value held) {
 }
 
 ALWAYS_INLINE bool site_hits(const Site *site, Value receiver) {
-    return LIKELY(value_is_cell(receiver) && ((Object *)value_cell(receiver))->shape == site->shape);
+    return LIKELY(value_is_cell(receiver)) && LIKELY(((Object *)value_cell(receiver))->shape == site->shape);
+}
+
+/* The same for what a local holds, which may be a method to call first. */
+ALWAYS_INLINE bool site_hits_data(const Site *site, Value held) {
+    return site_hits(site, held) && LIKELY(!(((Cell *)value_cell(held))->flags & CELL_ACTIVE));
 }
 
 /* The same for a site whose receiver may be a Text or a Number, which have no shape in a cell. */
@@ -30,18 +35,21 @@ ALWAYS_INLINE Value site_slot(const Site *site, Value receiver) {
 /* The assignment's cache, for an object that has passed the barrier already. */
 ALWAYS_INLINE bool assign_cached(const Vm *vm, const Site *site, Value target, Value value) {
     Object *object = value_cell(target);
-    if (!site_hits(site, target) || object->cell.stamp != vm->stamp || site->index >= INLINE_MARKS)
+    uint32_t index = site->index;
+    if (!site_hits(site, target) || UNLIKELY(object->cell.stamp != vm->stamp) ||
+        UNLIKELY(index >= INLINE_MARKS) || UNLIKELY(object->cell.flags & CELL_FROZEN))
         return false;
-    if (!kinds_have(site->kinds, value)) return false;
-    if (site->grown) {
-        if (object->capacity <= site->index || (object->cell.flags & (CELL_FROZEN | CELL_CACHED)))
-            return false;
+    if (UNLIKELY(!kinds_have(site->kinds, value))) return false;
+    Value *slots = object_slots(object);
+    uint32_t marks = object->marks | 1U << index;
+    if (UNLIKELY(site->grown != NULL)) {
+        if (object->capacity <= index || (object->cell.flags & CELL_CACHED)) return false;
         object->shape = site->grown;
-    } else if (object_slots(object)[site->index] == VALUE_ABSENT || (object->cell.flags & CELL_FROZEN)) {
+    } else if (UNLIKELY(slots[index] == VALUE_ABSENT)) {
         return false;
     }
-    object_slots(object)[site->index] = value;
-    object->marks |= 1U << site->index;
+    object->marks = marks;
+    slots[index] = value;
     return true;
 }
 
@@ -53,16 +61,28 @@ ALWAYS_INLINE Value list_shortcut(Vm *vm, const Evaluator *evaluator, Inlined wh
     bool is_index = value_is_fixnum(place[2]) && list->root.height == 0 && index < list->root.count;
     if (which == INLINE_LIST_AT)
         return LIKELY(is_index) ? vm_resolve(vm, node_values(&list->root)[index]) : 0;
-    if (UNLIKELY((list->object.cell.flags & evaluator->checked_receivers) || !list_is_scratch(vm, list)))
-        return 0;
-    if (which == INLINE_LIST_AT_PUT) {
-        if (UNLIKELY(!is_index)) return 0;
-        node_values(&list->root)[index] = value_id_if_stored(place[3]);
-    } else {
-        if (UNLIKELY(list->root.start + list->root.count >= list->root.values->count)) return 0;
-        node_values(&list->root)[list->root.count++] = value_id_if_stored(place[2]);
-    }
-    return *place;
+    if (UNLIKELY(list->object.cell.flags & evaluator->checked_receivers)) return 0;
+    bool is_done = which == INLINE_LIST_AT_PUT ? is_index && list_put_in_scratch(vm, list, index, place[3])
+                                               : list_append_to_scratch(vm, list, place[2]);
+    return LIKELY(is_done) ? cell_value(list) : 0;
+}
+
+Value interpret_lone_read(const Vm *vm, const Code *code, Value target, const Object *context) {
+    bool is_targeted = code->key.kind == CODE_TARGETED;
+    const Instruction *send = code->entry + is_targeted;
+    if (send->op != (is_targeted ? OP_SEND : OP_SEND_SELF) || send[1].op != OP_END) return VALUE_ABSENT;
+    Value receiver = is_targeted || !context ? target : cell_value(context);
+    if (!site_hits(send->site, receiver) || send->site->argument_count > 0) return VALUE_ABSENT;
+    Value held = site_slot(send->site, receiver);
+    return is_data(held) ? held : VALUE_ABSENT;
+}
+
+/* Whether a site whose code evaluates `count` arguments can call the function itself. A literal may be
+ * evaluated although the function does not want that, as the default in `at(key, 0)` is. */
+ALWAYS_INLINE bool code_serves(const Site *site, size_t count, const CFunction *function) {
+    if (LIKELY(function->wanted >= site->argument_count)) return count == site->argument_count;
+    return site->argument_count <= function->most &&
+           (count == 0 ? function->wanted == 0 : site->computed <= function->wanted);
 }
 
 /* `loop` is a `for` loop's counter, limit and step, all numbers. */
@@ -167,8 +187,10 @@ op_MOVE:
     STEP(1);
 
 op_BOOLEAN:
-    R[pc->a] = value_bool(value_is_true(R[pc->a]));
-    STEP(1);
+    value = R[pc->a] = value_bool(value_is_true(R[pc->a]));
+    if (pc[1].op != OP_TEST) STEP(1);
+    if (value == VALUE_TRUE) STEP(3);
+    STEP(2 + pc[2].jump);
 
 op_JUMP:
     STEP(pc->jump);
@@ -191,7 +213,9 @@ op_TEST:
 
 op_GUARD:
     value = R[pc->a];
-    if ((value & 15) == 4 && pc->b >= INLINE_AND) STEP(3);
+    /* A boolean's `and` or `or` goes on to the jump that follows the guarded send, and takes it or not. */
+    if (LIKELY((value & 15) == 4 && pc->b >= INLINE_AND))
+        STEP(value_is_true(value) == (pc->b == INLINE_OR) ? 3 + pc[3].jump : 4);
     goto guard;
 op_GUARD_SELF:
     value = cell_value(frame->context);
@@ -220,24 +244,32 @@ op_LOCAL_OPERATOR:
 
 op_LOCAL_PREPARE:
     value = R[pc->b];
+    site = pc[1].site;
+    if (site_hits_data(site, value)) {
+        place = R + pc->a;
+        Value held = site_slot(site, value);
+        *place = value;
+        if (LIKELY(held == site->callee)) {
+            place[1] = held;
+            STEP(2);
+        }
+        value = held;
+        count = (++pc)->b;
+        goto found;
+    }
     if (UNLIKELY(!is_data(value))) goto local_is_no_data;
     R[pc->a] = value;
-    site = pc[1].site;
-    if (site_hits(site, value) && site_slot(site, value) == site->callee) {
-        R[pc->a + 1] = site->callee;
-        STEP(2);
-    }
     pc++;
     goto op_PREPARE;
 
 op_LOCAL_SEND:
     value = R[pc->b];
-    if (UNLIKELY(!is_data(value))) goto local_is_no_data;
     site = pc[1].site;
-    if (site_hits(site, value) && is_data(site_slot(site, value))) {
+    if (site_hits_data(site, value) && LIKELY(is_data(site_slot(site, value)))) {
         R[pc->a] = site_slot(site, value);
         STEP(2);
     }
+    if (UNLIKELY(!is_data(value))) goto local_is_no_data;
     R[pc->a] = value;
     pc++;
     goto op_SEND;
@@ -266,7 +298,7 @@ op_ASSIGN_SELF:
     place = R + pc->a;
     site = pc->site;
     value = frame->context ? cell_value(frame->context) : R[-2];
-    if (assign_cached(vm, site, value, *place)) STEP(1);
+    if (LIKELY(assign_cached(vm, site, value, *place))) STEP(1);
     place[1] = *place;
     *place = value;
     goto assign;
@@ -274,8 +306,9 @@ op_ASSIGN_SELF:
 op_ASSIGN:
     place = R + pc->a;
     site = pc->site;
-    if (assign_cached(vm, site, *place, place[1])) {
-        *place = place[1];
+    value = place[1];
+    if (LIKELY(assign_cached(vm, site, *place, value))) {
+        *place = value;
         STEP(1);
     }
 assign:
@@ -313,7 +346,8 @@ op_PREPARE_SELF:
 op_SEND_SELF:
     site = pc->site;
     value = frame->context ? cell_value(frame->context) : R[-2];
-    if (site_hits(site, value) && is_data(site_slot(site, value)) && LIKELY(site->argument_count == 0)) {
+    if (site_hits(site, value) && LIKELY(is_data(site_slot(site, value))) &&
+        LIKELY(site->argument_count == 0)) {
         R[pc->a] = site_slot(site, value);
         STEP(1);
     }
@@ -345,10 +379,7 @@ found:
         if (UNLIKELY(block && block->scope != VALUE_NIL)) {
             value = *place;
         } else {
-            if (UNLIKELY(function->wanted < site->argument_count
-                             ? count + function->wanted > 0 || site->argument_count > function->most
-                             : count != site->argument_count))
-                goto send_message;
+            if (UNLIKELY(!code_serves(site, count, function))) goto send_message;
             place[1] = value;
             if (count == 0) goto call_primitive;
             if (UNLIKELY(!site->callee) && function->inlined != INLINE_BLOCK_CALL)
@@ -416,6 +447,7 @@ call_block : {
 
 call_primitive : {
     const CFunction *function = value_cell(value);
+    count = MIN(count, function->wanted);
     frame->pc = pc + 1;
     evaluator->invocation =
         (Invocation){.place = place, .message = cell_value(site->message), .count = (int64_t)count};

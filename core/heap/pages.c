@@ -149,6 +149,20 @@ static __attribute__((noinline)) void *allocate_slowly(Vm *vm, Tag tag, size_t s
     return heap_allocate(vm, tag, size);
 }
 
+/* Most cells are so small that a call of memset would cost more than the stores. */
+static inline void clear_cell(char *cell, size_t stride) {
+    enum { STORE = 16 };
+    if (stride > 4 * (size_t)STORE) {
+        memset(cell, 0, stride);
+        return;
+    }
+    size_t last = stride - STORE;
+    memset(cell, 0, STORE);
+    memset(cell + (last < STORE ? last : STORE), 0, STORE);
+    memset(cell + (last < 2 * (size_t)STORE ? last : 2 * (size_t)STORE), 0, STORE);
+    memset(cell + last, 0, STORE);
+}
+
 void *heap_allocate(Vm *vm, Tag tag, size_t size) {
     Heap *heap = vm->heap;
     if (UNLIKELY(size > LARGEST_PAGED_CELL)) return allocate_slowly(vm, tag, size);
@@ -156,7 +170,8 @@ void *heap_allocate(Vm *vm, Tag tag, size_t size) {
     Page *page = heap->roomy[size_class];
     if (UNLIKELY(!page)) return allocate_slowly(vm, tag, size);
     size_t stride = page->stride;
-    Cell *cell = memset(take_cell(heap, page), 0, stride);
+    Cell *cell = take_cell(heap, page);
+    clear_cell((char *)cell, stride);
     return enter_cell(vm, cell, (Cell){.tag = (uint8_t)tag, .size_class = size_class}, stride);
 }
 

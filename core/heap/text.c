@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <utf8proc.h>
 
+#include "core/base/byte_order.h"
+#include "core/base/short_copy.h"
 #include "core/heap/bulk.h"
 #include "core/heap/tables.h"
 
@@ -11,11 +13,9 @@
 
 bool bytes_are_utf8(Bytes bytes) {
     const utf8proc_uint8_t *data = (const utf8proc_uint8_t *)bytes.data;
-    uint64_t word;
     size_t ascii = 0;
-    while (ascii + sizeof word <= bytes.size &&
-           !(*(uint64_t *)memcpy(&word, data + ascii, sizeof word) & HIGH_BITS))
-        ascii += sizeof word;
+    while (ascii + sizeof(uint64_t) <= bytes.size && !(load_le64(bytes.data + ascii) & HIGH_BITS))
+        ascii += sizeof(uint64_t);
     while (ascii < bytes.size && data[ascii] < 0x80) ascii++;
     for (size_t at = ascii; at < bytes.size;) {
         utf8proc_int32_t character;
@@ -28,16 +28,26 @@ bool bytes_are_utf8(Bytes bytes) {
     return true;
 }
 
+/* Each byte that begins with the bits 10 becomes a 1, and the product adds those up. */
+static inline size_t continuations_in(uint64_t word) {
+    const uint64_t low_bits = HIGH_BITS >> 7;
+    return (word >> 7 & ~(word >> 6) & low_bits) * low_bits >> 56;
+}
+
+/* A word with the last `count` bytes, which are fewer than eight, in any order, and with zeros. */
+static inline uint64_t last_bytes(Bytes text, size_t count) {
+    if (text.size >= sizeof(uint64_t))
+        return load_le64(text.data + text.size - sizeof(uint64_t)) >> 8 >> 8 * (7 - count);
+    uint64_t word = 0;
+    for (size_t i = 0; i < count; i++) word = word << 8 | (uint8_t)text.data[i];
+    return word;
+}
+
 size_t utf8_length(Bytes text) {
-    const uint64_t low_bits = 0x0101010101010101U;
     size_t continuations = 0, i = 0;
-    /* Eight bytes at a time: each that begins with the bits 10 becomes a 1, and the product adds those up. */
-    for (uint64_t word; i + sizeof word <= text.size; i += sizeof word) {
-        memcpy(&word, text.data + i, sizeof word);
-        continuations += (word >> 7 & ~(word >> 6) & low_bits) * low_bits >> 56;
-    }
-    for (; i < text.size; i++) continuations += (text.data[i] & 0xc0) == 0x80;
-    return text.size - continuations;
+    for (; i + sizeof(uint64_t) <= text.size; i += sizeof(uint64_t))
+        continuations += continuations_in(load_le64(text.data + i));
+    return text.size - continuations - continuations_in(last_bytes(text, text.size - i));
 }
 
 static TextSizes *sizes_at_end(const Text *text) {
@@ -61,10 +71,14 @@ static inline Value text_copy_of(Vm *vm, Bytes bytes, bool is_binary) {
             bytes.size = 0;
     }
     Text *text = heap_allocate(vm, TAG_TEXT, TEXT_CELL_BYTES(bytes.size));
-    if (bytes.size) bulk_copy(vm, text->bytes, bytes.data, bytes.size);
+    if (UNLIKELY(bytes.size > LARGEST_PAGED_CELL)) {
+        bulk_copy(vm, text->bytes, bytes.data, bytes.size);
+        bytes.data = text->bytes;
+    } else if (bytes.size > 0) {
+        short_copy(text->bytes, bytes.data, bytes.size);
+    }
     if (is_binary) text->cell.flags |= TEXT_BINARY;
-    text_set_sizes(text, bytes.size,
-                   is_binary ? bytes.size : bulk_utf8_length(vm, (Bytes){text->bytes, bytes.size}));
+    text_set_sizes(text, bytes.size, is_binary ? bytes.size : bulk_utf8_length(vm, bytes));
     return cell_value(text);
 }
 
@@ -110,11 +124,23 @@ static char *builder_reserve(TextBuilder *builder, size_t size) {
     return builder->blob->bytes + builder->size;
 }
 
-void builder_add(TextBuilder *builder, Bytes bytes) {
-    char *end = bytes.size ? builder_reserve(builder, bytes.size) : NULL;
+static __attribute__((noinline)) void add_slowly(TextBuilder *builder, Bytes bytes) {
+    char *end = builder_reserve(builder, bytes.size);
     if (!end) return;
     bulk_copy(builder->vm, end, bytes.data, bytes.size);
     builder->size += bytes.size;
+}
+
+void builder_add(TextBuilder *builder, Bytes bytes) {
+    size_t size = builder->size;
+    if (bytes.size == 0) return;
+    if (UNLIKELY(bytes.size > BULK_PIECE_BYTES || !builder->blob ||
+                 size + bytes.size >= builder->blob->size)) {
+        add_slowly(builder, bytes);
+        return;
+    }
+    builder->size += bytes.size;
+    short_copy(builder->blob->bytes + size, bytes.data, bytes.size);
 }
 
 void builder_format_list(TextBuilder *builder, const char *format, va_list arguments) {

@@ -79,10 +79,12 @@ typedef struct {
     Value *slots_pointer; /* to the end of this cell, or the items of a Values; NULL before the first write */
 } Object;
 
-/* In the order of the shape's names. */
+/* In the order of the shape's names. Both layouts are common, and even odds make the compiler choose without
+ * a jump. */
 static inline Value *object_slots(const Object *object) {
-    return object->is_compact ? (Value *)((char *)object + offsetof(Object, slots_pointer))
-                              : object->slots_pointer;
+    Value *inside = (Value *)((char *)object + offsetof(Object, slots_pointer)),
+          *outside = object->slots_pointer;
+    return __builtin_expect_with_probability(object->is_compact, 1, 0.5) ? inside : outside;
 }
 
 /* A part of a List or Map has no `is_clean`. It has this flag wherever an object would not be clean. */

@@ -78,10 +78,7 @@ static bool write_array(Vm *vm, List *list) {
 }
 
 void list_put(Vm *vm, List *list, size_t index, Value item) {
-    if (LIKELY(list_is_scratch(vm, list))) {
-        node_values(&list->root)[index] = value_id_if_stored(item);
-        return;
-    }
+    if (list_put_in_scratch(vm, list, index, item)) return;
     announce(vm, list, LIST_PUT, index, item);
     Path path;
     Value old = item_to_note(vm, list, index);

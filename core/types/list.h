@@ -62,13 +62,24 @@ static inline bool list_is_scratch(const Vm *vm, const List *list) {
            list->root.values && list->root.values->cell.stamp == vm->stamp;
 }
 
+/* These two do nothing and give false unless the List is scratch, and has the room. */
+static inline bool list_put_in_scratch(const Vm *vm, List *list, size_t index, Value item) {
+    if (UNLIKELY(!list_is_scratch(vm, list))) return false;
+    node_values(&list->root)[index] = value_id_if_stored(item);
+    return true;
+}
+
+static inline bool list_append_to_scratch(const Vm *vm, List *list, Value item) {
+    Node *root = &list->root;
+    if (UNLIKELY(!list_is_scratch(vm, list) || root->start + root->count >= root->values->count))
+        return false;
+    node_values(root)[root->count++] = value_id_if_stored(item);
+    return true;
+}
+
 /* `item` need not be resolved. */
 static inline void list_append(Vm *vm, List *list, Value item) {
-    Node *root = &list->root;
-    if (LIKELY(list_is_scratch(vm, list) && root->start + root->count < root->values->count))
-        node_values(root)[root->count++] = value_id_if_stored(item);
-    else
-        list_insert(vm, list, list_size(list), item);
+    if (!list_append_to_scratch(vm, list, item)) list_insert(vm, list, list_size(list), item);
 }
 
 /* Appends the items of `source`, which may be `list`, from `from` up to `to`, and loads none of them. */

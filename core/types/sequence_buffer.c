@@ -7,22 +7,6 @@
 /* Shorter text is counted from its start at each access. */
 enum { BOOKMARKED_BYTES = 128 };
 
-Items buffer_items(const Buffer *buffer) {
-    return (Items){buffer->blob ? buffer->blob->bytes : "", buffer->size, buffer->form};
-}
-
-Items sequence_items(Value sequence) {
-    const Text *text = value_as(sequence, TAG_TEXT);
-    if (!text) return buffer_items(value_cell(sequence));
-    return (Items){text->bytes, text_size(text), text->cell.flags & TEXT_BINARY ? FORM_UINT8 : FORM_UTF8};
-}
-
-Items sequence_read(Vm *vm, Value sequence) {
-    Items items = sequence_items(sequence);
-    vm_spend(vm, items.size / 16);
-    return items;
-}
-
 Bytes sequence_bytes(Value sequence) {
     return items_bytes(sequence_items(sequence));
 }

@@ -128,11 +128,6 @@ Items items_guessed(Vm *vm, Bytes bytes) {
     return items_from(bytes, bulk_is_utf8(vm, bytes) ? FORM_UTF8 : FORM_UINT8);
 }
 
-size_t items_count(Vm *vm, Items items) {
-    return form_is_text(items.form) ? bulk_utf8_length(vm, items_bytes(items))
-                                    : items.size / forms[items.form].width;
-}
-
 static bool is_continuation(char byte) {
     return (byte & 0xc0) == 0x80;
 }
@@ -186,7 +181,7 @@ Items items_converted(Vm *vm, Items items, Form form) {
     return builder_items(&converted, form);
 }
 
-Items items_unified(Vm *vm, Items *items, Items other) {
+Items items_unified_slowly(Vm *vm, Items *items, Items other) {
     if (form_is_vector(items->form) || form_is_vector(other.form)) {
         Item item;
         for (size_t offset = 0; other.form != items->form && items_next(vm, other, &offset, &item);) {
@@ -217,9 +212,8 @@ static bool same_bytes(Vm *vm, const char *left, const char *right, size_t size)
     return true;
 }
 
-size_t items_find(Vm *vm, Items items, Items part, size_t start) {
-    /* In UTF-8 a match cannot start inside a character. */
-    size_t width = form_is_text(items.form) ? 1 : forms[items.form].width;
+/* A match starts at a multiple of `width`, which is a power of two. */
+size_t bytes_find(Vm *vm, Bytes items, Bytes part, size_t start, size_t width) {
     /* memmem cannot be left, so it looks for a long part's head alone, and in one piece at a time. */
     size_t head = part.size < BULK_PIECE_BYTES ? part.size : BULK_PIECE_BYTES, tail = part.size - head;
     while (part.size <= items.size && start <= items.size - part.size) {
@@ -228,9 +222,10 @@ size_t items_find(Vm *vm, Items items, Items part, size_t start) {
         const char *match = memmem(items.data + start, piece, part.data, head);
         size_t offset = match ? (size_t)(match - items.data) : start + piece;
         if (!vm_spend(vm, 1 + (offset - start + head) / 16) || (!match && piece == left)) break;
-        if (match && offset % width == 0 && same_bytes(vm, match + head, part.data + head, tail))
+        size_t excess = offset & (width - 1);
+        if (match && excess == 0 && (tail == 0 || same_bytes(vm, match + head, part.data + head, tail)))
             return offset;
-        start = match ? offset + width - offset % width : offset - head;
+        start = match ? offset + width - excess : offset - head;
     }
     return NO_MATCH;
 }

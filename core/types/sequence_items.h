@@ -56,7 +56,9 @@ typedef struct {
     Form form;
 } Buffer;
 
-Items buffer_items(const Buffer *buffer);
+static inline Items buffer_items(const Buffer *buffer) {
+    return (Items){buffer->blob ? buffer->blob->bytes : "", buffer->size, buffer->form};
+}
 int items_compare(Vm *vm, Items left, Items right);
 /* Gives a buffer that is new, or being loaded, a copy of these items. */
 void buffer_fill(Vm *vm, Buffer *buffer, Items items);
@@ -115,7 +117,12 @@ static inline Items items_between(Items items, size_t start, size_t end) {
 
 /* Text if the bytes are valid UTF-8, else bytes. */
 Items items_guessed(Vm *vm, Bytes bytes);
-size_t items_count(Vm *vm, Items items);
+
+static inline size_t items_count(Vm *vm, Items items) {
+    return LIKELY(form_is_text(items.form)) ? bulk_utf8_length(vm, items_bytes(items))
+                                            : items.size / form_width(items.form);
+}
+
 /* The offset `count` items after `offset`, or the end. */
 size_t items_skip(Items items, size_t offset, size_t count);
 /* The offset of the item that ends at `offset`. */
@@ -131,19 +138,43 @@ static inline Items builder_items(const TextBuilder *builder, Form form) {
 
 /* The same items, one by one, in another form. Those that do not fit wrap around. */
 Items items_converted(Vm *vm, Items items, Form form);
+Items items_unified_slowly(Vm *vm, Items *items, Items other);
+
 /* Gives `other` in the form of `*items`, so that their bytes can be compared and joined. Text that meets
  * bytes that are not UTF-8 becomes bytes itself. An item that the form cannot hold is a fault. */
-Items items_unified(Vm *vm, Items *items, Items other);
+static inline Items items_unified(Vm *vm, Items *items, Items other) {
+    return LIKELY(items->form == FORM_UTF8 && other.form == FORM_UTF8)
+               ? other
+               : items_unified_slowly(vm, items, other);
+}
+
 /* False, with an exception, unless the two have as many items as each other. */
 MUST_USE bool sequences_pair_up(Vm *vm, Value left, Value right);
-/* The offset of the first `part` from `start` on, or NO_MATCH. They have one form. */
-size_t items_find(Vm *vm, Items items, Items part, size_t start);
+size_t bytes_find(Vm *vm, Bytes bytes, Bytes part, size_t start, size_t width);
+
+/* The offset of the first `part` from `start` on, or NO_MATCH. They have one form. In UTF-8 a match cannot
+ * start inside a character. */
+static inline size_t items_find(Vm *vm, Items items, Items part, size_t start) {
+    return bytes_find(vm, items_bytes(items), items_bytes(part), start,
+                      form_is_text(items.form) ? 1 : form_width(items.form));
+}
+
 bool items_start_with(Items items, Items part);
 bool items_end_with(Items items, Items part);
 
-Items sequence_items(Value sequence);
+static inline Items sequence_items(Value sequence) {
+    const Text *text = value_as(sequence, TAG_TEXT);
+    if (!text) return buffer_items(value_cell(sequence));
+    return (Items){text->bytes, text_size(text), text->cell.flags & TEXT_BINARY ? FORM_UINT8 : FORM_UTF8};
+}
+
 /* The same, for work that reads all of it, which is counted against the budget. */
-Items sequence_read(Vm *vm, Value sequence);
+static inline Items sequence_read(Vm *vm, Value sequence) {
+    Items items = sequence_items(sequence);
+    vm_spend(vm, items.size / 16);
+    return items;
+}
+
 /* Its bytes, as its encoding has them. */
 Bytes sequence_raw(Vm *vm, Value sequence);
 size_t sequence_length(Value sequence);

@@ -50,11 +50,11 @@ static Value interpolate_step(Vm *vm, Frame *frame, Value result) {
     if (value_tag(frame->base[TEMPLATE_TEXT]) != TAG_TEXT || !value_is_fixnum(frame->base[TEMPLATE_OFFSET]) ||
         !sequence_is_mutable(output))
         return frame_damaged(vm, frame);
-    if (frame->state == TEMPLATE_EVALUATING && value_tag(result) != TAG_TEXT) {
+    if (frame->state == TEMPLATE_EVALUATING && !buffer_append_plain(vm, output, result)) {
         frame->state = TEMPLATE_CONVERTING;
         return vm_send(vm, result, SYMBOL(vm, asString), NULL, 0);
     }
-    if (frame->state != TEMPLATE_SCANNING &&
+    if (frame->state == TEMPLATE_CONVERTING &&
         buffer_append_answer(vm, output, result, SYMBOL(vm, asString)) == VALUE_RAISED)
         return VALUE_RAISED;
     return interpolate_next(vm, frame);

@@ -24,7 +24,7 @@ typedef struct {
     List *pieces;
 } Writer;
 
-static void write_text(Writer *writer, const char *text) {
+static inline void write_text(Writer *writer, const char *text) {
     builder_add(&writer->text, bytes_of(text));
 }
 

@@ -1,6 +1,9 @@
 /* Text made from other values: `..`, appending and printing. */
 #include "core/lib/text/sequence_join.h"
 
+#include <sys/param.h>
+
+#include "core/base/short_copy.h"
 #include "core/eval/block.h"
 #include "core/lib/rows.h"
 #include "core/syntax/parser.h"
@@ -13,7 +16,7 @@ bool answers_with(Vm *vm, Value value, Symbol *name, PrimitiveFunction run) {
     return function && function->row->run == run;
 }
 
-static Items shown_items(Vm *vm, Value sequence) {
+static inline Items shown_items(Vm *vm, Value sequence) {
     Items items = sequence_read(vm, sequence);
     return form_is_vector(items.form) ? items_from(sequence_as_utf8(vm, sequence), FORM_UTF8) : items;
 }
@@ -23,7 +26,7 @@ static Value sequence_as_string(Vm *vm, Value self, const Value *args, size_t co
 }
 
 /* What `asString` would give, if no Io code is needed for it. `digits` holds a number's text. */
-static bool plain_items(Vm *vm, Value value, char digits[NUMBER_TEXT_SIZE], Items *items) {
+static inline bool plain_items(Vm *vm, Value value, char digits[NUMBER_TEXT_SIZE], Items *items) {
     if (value_is_number(value)) {
         *items = items_from(number_format(value, digits), FORM_UTF8);
         return number_prints_plainly(vm);
@@ -33,9 +36,26 @@ static bool plain_items(Vm *vm, Value value, char digits[NUMBER_TEXT_SIZE], Item
     return value_tag(value) == TAG_TEXT || answers_with(vm, value, SYMBOL(vm, asString), sequence_as_string);
 }
 
-Value buffer_append(Vm *vm, Value buffer, Items items) {
-    size_t end = sequence_items(buffer).size;
-    return buffer_splice(vm, buffer, end, end, items);
+Value buffer_append_text(Vm *vm, Value self, Bytes text) {
+    Buffer *buffer = value_cell(self);
+    Blob *blob = buffer->blob;
+    bool is_scratch = buffer->object.cell.stamp == vm->stamp && blob && blob->cell.stamp == vm->stamp;
+    if (!is_scratch || buffer->form != FORM_UTF8 || text.size > SHORT_TEXT_BYTES ||
+        buffer->size + text.size > MIN(blob->size, (size_t)SEQUENCE_MAX_BYTES))
+        return buffer_splice(vm, self, buffer->size, buffer->size, items_from(text, FORM_UTF8));
+    if (!vm_spend(vm, text.size / 16)) return VALUE_RAISED;
+    buffer->length += utf8_length(text);
+    if (text.size > 0) short_copy(blob->bytes + buffer->size, text.data, text.size);
+    buffer->size += text.size;
+    return self;
+}
+
+bool buffer_append_plain(Vm *vm, Value buffer, Value value) {
+    char digits[NUMBER_TEXT_SIZE];
+    Items items;
+    if (!plain_items(vm, value, digits, &items)) return false;
+    buffer_append(vm, buffer, items);
+    return true;
 }
 
 Value buffer_append_answer(Vm *vm, Value buffer, Value answer, const Symbol *selector) {
@@ -73,7 +93,7 @@ static Value concatenate_step(Vm *vm, Frame *frame, Value result) {
 }
 static const Native concatenate_native = JOIN_NATIVE("concatenate", concatenate_step);
 
-static Value concatenated(Vm *vm, Items left, Items right) {
+static inline Value concatenated(Vm *vm, Items left, Items right) {
     right = items_unified(vm, &left, right);
     Items both = {NULL, left.size + right.size, left.form};
     char nearby[SHORT_TEXT_BYTES], *bytes = nearby;

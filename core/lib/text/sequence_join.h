@@ -18,8 +18,17 @@ Value join_start(Vm *vm, const Native *native, List *pieces, Value extra);
 Value join_step(Vm *vm, Frame *frame, Value result, Symbol *selector);
 
 /* These give the Buffer, or VALUE_RAISED. `answer` is what `selector` gave, and must be a Sequence. */
-Value buffer_append(Vm *vm, Value buffer, Items items);
+Value buffer_append_text(Vm *vm, Value self, Bytes text);
 Value buffer_append_answer(Vm *vm, Value buffer, Value answer, const Symbol *selector);
+
+static inline Value buffer_append(Vm *vm, Value buffer, Items items) {
+    if (LIKELY(items.form == FORM_UTF8)) return buffer_append_text(vm, buffer, items_bytes(items));
+    size_t end = sequence_items(buffer).size;
+    return buffer_splice(vm, buffer, end, end, items);
+}
+
+/* Appends what the value's `asString` would give. False if only Io code can tell what that is. */
+bool buffer_append_plain(Vm *vm, Value buffer, Value value);
 
 /* Whether sending `name` to the value would run this primitive, so that C may do its work instead. */
 bool answers_with(Vm *vm, Value value, Symbol *name, PrimitiveFunction run);

@@ -39,3 +39,33 @@ sum; OperatorTable addOperator("+", 1); sum   // => "9"
 
 // Short fractions are written by a way of their own.
 list(0.5, -0.05, 19.99, 0.000001, 0.0000001, 1.000001, 99999999999999.9, 0.1 + 0.7) join(" ")   // => "0.5 -0.05 19.99 0.000001 0.0000001 1.000001 99999999999999.9 0.7999999999999999"
+
+// A body that only reads a slot.
+Parcel := Object clone do(mass := 1); parcels := list(Parcel clone, Parcel clone, Parcel clone); nil
+parcels map(p, p mass = 2); parcels at(1) mass := method(7); parcels map(mass)   // => list(2, 7, 2)
+parcels at(2) removeSlot("mass"); parcels map(mass)   // => list(2, 7, 1)
+weigh := method(items, items map(mass))
+weigh(parcels); parcels at(0) mass := "heavy"; weigh(parcels)   // => list("heavy", 7, 1)
+weigh(list(parcels at(0), parcels at(0), 5))   // raises: does not respond to 'mass'
+show := method(v, "<#{v}>" interpolate)
+list(1, 2.5, "a", "b" asMutable, nil, method(3), list(1)) map(v, show(getSlot("v"))) join   // => "<1><2.5><a><b><nil><3><list(1)>"
+
+// A literal where the method takes code.
+counts := Map clone; runs := 0; nil
+list("a", "b", "a", "a") foreach(k, counts atPut(k, counts at(k, 0) + 1)); counts at("a")   // => 3
+3 repeat(counts at("a", runs = runs + 1)); runs   // => 0
+3 repeat(counts at("z", runs = runs + 1)); runs   // => 3
+list("a", "y", "z") map(k, counts atIfAbsentPut(k, 9))   // => list(3, 9, 9)
+2 repeat(counts at("a", 0, 1))   // raises: at most
+list(1, 2, 3) map(n, n perform("+", 10))   // => list(11, 12, 13)
+
+// `and` and `or`, as values and as conditions.
+truths := list(nil, false, true, 0); nil
+pairs := method(rule, truths map(a, truths map(b, rule call(a, b) asString exSlice(0, 1)) join) join(" "))
+pairs(block(a, b, a and b))   // => "ffff ffff fftt fftt"
+pairs(block(a, b, a or b))   // => "fftt fftt tttt tttt"
+pairs(block(a, b, if(a and b, "y", "n")))   // => "nnnn nnnn nnyy nnyy"
+pairs(block(a, b, if(a or b, "y", "n")))   // => "nnyy nnyy yyyy yyyy"
+
+// The length of text, wherever its wide characters fall among the machine's words.
+wrong := list(); for(before, 0, 18, for(after, 0, 9, t := "a" repeated(before) .. "€é" .. "b" repeated(after); if(t size != before + after + 2 or t asMutable appendSeq(t) size != 2 * t size, wrong append(t)))); wrong   // => list()
