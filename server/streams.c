@@ -87,6 +87,7 @@ static Status run_scan(void *context, FullScanStatus *status, FILE *out, Error *
     }
     Status outcome = check_write(&scan, stream->history, NULL, error);
     status->has_met_damage = store_has_met_damage(engine->store);
+    status->damaged_history_file = history_damaged_file(engine->store);
     return outcome;
 }
 
@@ -163,6 +164,7 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
     }
     /* A node then mends itself. */
     if (stream->process.status->has_met_damage) store_note_damage(stream->engine->store);
+    history_note_damage(stream->engine->store, stream->process.status->damaged_history_file);
     Error error;
     full_scan_reap(&stream->process, size < 0, &error);
     finish_stream(stream, &error);

@@ -217,7 +217,10 @@ static Status mend(Store *store, Error *error) {
 }
 
 static Status reopen(Store *store, bool keeps_log, Error *error) {
+    /* A node has yet to mend that file, whatever its role becomes. */
+    uint64_t damaged_file = keeps_log ? history_damaged_file(store) : 0;
     (keeps_log ? forget_commits : forget)(store);
+    history_note_damage(store, damaged_file);
     store->broken.status = STATUS_OK;
     Status status = STATUS_OK;
     /* After some failures LMDB works only once it is opened again. Snapshots keep it open. */

@@ -123,6 +123,12 @@ typedef struct {
 
 HistoryStats history_stats(const Store *store);
 
+/* The number of the newest file in which damage has been met, or 0. */
+uint64_t history_damaged_file(const Store *store);
+
+/* For damage that the store has not met itself. Any thread may call it. */
+void history_note_damage(Store *store, uint64_t file);
+
 /* Runs a job on history's thread, which must not be busy. The store's `wake` follows each job. Before the job
  * is freed, history_end_job waits for it. */
 typedef struct Job Job;

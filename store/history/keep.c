@@ -224,10 +224,10 @@ static bool may_trim(Store *store) {
     uint64_t damaged = history->damaged;
     if (damaged < history->first || !history_is_on(store)) return !history->forgetting;
     if (!history->has_told_damage)
-        store_notice(store,
-                     "%s/%s is damaged or missing, so no history is deleted for its age or size; put back a "
-                     "good copy and restart, or run `slotdb forget`",
-                     store->disk->path, volume_name(damaged).text);
+        store_notice(store, "%s/%s is damaged or missing, so no history is deleted for its age or size; %s",
+                     store->disk->path, volume_name(damaged).text,
+                     store_has_peers(store) ? "this node takes a copy from one with sound history"
+                                            : "put back a good copy and restart, or run `slotdb forget`");
     history->has_told_damage = true;
     return false;
 }
@@ -275,6 +275,16 @@ HistoryStats history_stats(const Store *store) {
                           .limit_bytes = has_limits(store) ? history->limit_bytes : 0,
                           .files = history->last_number + 1 - history->first,
                           .is_damaged = history->damaged >= history->first};
+}
+
+uint64_t history_damaged_file(const Store *store) {
+    uint64_t damaged = store->history.damaged;
+    return damaged >= store->history.first ? damaged : 0;
+}
+
+void history_note_damage(Store *store, uint64_t file) {
+    for (uint64_t known = store->history.damaged; known < file;)
+        if (atomic_compare_exchange_weak(&store->history.damaged, &known, file)) break;
 }
 
 /* ---- Opening ---- */

@@ -151,8 +151,7 @@ Status reader_failure(HistoryReader *reader, uint64_t volume, int code, Error *e
         return error_set(error, ERR_GAP, "that part of history was given up while it was being read");
     if (history->rewrites != reader->rewrites)
         return error_set(error, ERR_CONFLICT, "`forget` changed history while it was being read; ask again");
-    for (uint64_t known = history->damaged; is_damage(code) && known < volume;)
-        if (atomic_compare_exchange_weak(&history->damaged, &known, volume)) break;
+    if (is_damage(code)) history_note_damage(reader->store, volume);
     return describe_failure(reader, volume, code, error);
 }
 

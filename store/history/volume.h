@@ -114,6 +114,9 @@ int volume_read_part(VolumeReader *reader, uint64_t number, const VolumeEnd *end
 /* Fills the empty `out` with commit records, images or encoded ids. */
 int volume_read_block(VolumeReader *reader, uint64_t number, const BlockEntry *entry, ByteBuffer *out);
 
+/* Checks every part up to `end`, and every block of those. */
+int volume_verify(VolumeReader *reader, uint64_t number, VolumeEnd end);
+
 /* Takes one image off the front of a block. Its id is stored as a difference from `out->oid`. */
 bool image_take(Bytes *block, Image *out);
 

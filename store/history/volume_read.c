@@ -78,6 +78,28 @@ int volume_read_part(VolumeReader *reader, uint64_t number, const VolumeEnd *end
     return code;
 }
 
+static int verify_block(VolumeReader *reader, uint64_t number, const BlockEntry *entry) {
+    Bytes stored;
+    if (entry->size == 0) return 0;
+    int code = volume_read_bytes(reader, number, entry->offset, entry->size, &stored);
+    return !code && XXH3_64bits(stored.data, stored.size) != entry->checksum ? EBADMSG : code;
+}
+
+int volume_verify(VolumeReader *reader, uint64_t number, VolumeEnd end) {
+    BlockEntries entries = {0};
+    PartHead head = {.previous = end};
+    int code = 0;
+    while (!code && head.previous.size > 0) {
+        end = head.previous;
+        entries.count = 0;
+        code = volume_read_part(reader, number, &end, &head, &entries);
+        for (size_t i = 0; !code && i < entries.count; i++)
+            code = verify_block(reader, number, &entries.items[i]);
+    }
+    array_deinit(&entries);
+    return code;
+}
+
 /* Undoes what part_add_commit did to help the compressor. */
 static bool restore_commits(ByteBuffer *block, const BlockEntry *entry) {
     uint64_t number = entry->first, next_oid = 0, time_us = 0;

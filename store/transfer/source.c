@@ -16,7 +16,8 @@ struct TransferSource {
     TableState state; /* of the snapshot's table */
     uint64_t lineage, commit, rewrites, first_time_us;
     bool has_history, needs_snapshot;
-    Holding held; /* zeros if the stream does not build on it */
+    bool knew_of_damage; /* to its history, when the stream began */
+    Holding held;        /* zeros if the stream does not build on it */
     ByteBuffer held_volumes;
 
     Step *step; /* NULL after the last */
@@ -59,11 +60,17 @@ static Status send_end(TransferSource *source, Error *error) {
     return go_on(source, NULL);
 }
 
-/* A volume that is deleted or damaged ends the copy's history, as it ends the sender's. */
+/* A volume that is deleted ends the copy's history, as it ends the sender's. So does a damaged one, but news
+ * of damage fails the stream, as the receiver may have a better sender to turn to. */
 static Status stop_at_volume(TransferSource *source, int code, Error *error) {
-    if (code == ENOENT || code == EBADMSG || code == ENODATA) return go_on(source, send_end);
-    return disk_error(source->volumes.disk, code, "read", volume_name(source->end.first_volume - 1).text,
-                      error);
+    const History *history = &source->store->history;
+    uint64_t number = source->end.first_volume - 1;
+    if (code != ENOENT && code != EBADMSG && code != ENODATA)
+        return disk_error(source->volumes.disk, code, "read", volume_name(number).text, error);
+    if (number < history->first || history->rewrites != source->rewrites) return go_on(source, send_end);
+    history_note_damage(source->store, number);
+    if (source->knew_of_damage) return go_on(source, send_end);
+    return error_set(error, ERR_STORAGE, "its file %s is damaged or missing", volume_name(number).text);
 }
 
 static Step begin_volume;
@@ -102,6 +109,8 @@ static Status begin_volume(TransferSource *source, Error *error) {
     int code = volume_read_header(&source->volumes, number, &volume->end, &volume->header);
     if (code) return stop_at_volume(source, code, error);
     if (receiver_has_volume(source, volume->end.checksum)) return end_volume(source, ITEM_VOLUME_KEPT);
+    code = volume_verify(&source->volumes, number, volume->end);
+    if (code) return stop_at_volume(source, code, error);
     source->offset = 0;
     return go_on(source, send_volume_bytes);
 }
@@ -324,6 +333,7 @@ Status transfer_source_new(Store *store, Snapshot *snapshot, uint64_t lineage, B
                                .rewrites = store->history.rewrites,
                                .first_time_us = store->history.first_time_us,
                                .has_history = history_is_on(store),
+                               .knew_of_damage = history_damaged_file(store) != 0,
                                .needs_snapshot = true,
                                .step = send_begin};
     if (prepare(source, wish, error)) {

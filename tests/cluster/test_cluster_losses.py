@@ -179,6 +179,43 @@ def test_a_node_mends_the_damage_that_a_check_finds(make_cluster):
     assert cluster.stale_reader(node).eval("kept text") == TEXT
 
 
+def damage_history(node):
+    """In the first block after the header, which a start does not read."""
+    node.stop()
+    with min(node.data.glob("history-*")).open("r+b") as file:
+        file.seek(4100)
+        byte = file.read(1)[0]
+        file.seek(4100)
+        file.write(bytes([byte ^ 1]))
+    node.start()
+
+
+def test_damaged_history_is_mended_and_not_handed_on(make_cluster):
+    cluster = make_cluster("--election-ms", 300).start()
+    cluster.write("Lobby count := 1")
+    commit = cluster.call("stats")["commit"]
+    cluster.write("count = 2")
+    cluster.await_health()
+    checked, donor, emptied = cluster.nodes.values()
+    damage_history(checked)
+    assert "in history" in checked.slotdb("--stale", "check", check=False).stderr
+    await_log(checked, "history is damaged, so it takes a copy")
+    until(lambda: ask(checked.address, "stats")["copies"], "the copy")
+    cluster.await_health()
+
+    # A leader meets its damage only as it gives a copy.
+    damage_history(donor)
+    cluster.await_health()
+    cluster.call("cluster", "transfer", donor.number)
+    wipe(emptied)
+    emptied.start()
+    until(lambda: ask(donor.address, "stats")["copies"], "the donor to be mended")
+    cluster.await_health()
+    for node in cluster.nodes.values():
+        node.slotdb("--stale", "check")
+        assert node.slotdb("--stale", "--as-of", commit, "eval", "count").stdout == "1\n"
+
+
 def test_nodes_that_are_all_damaged_say_that_none_can_mend_them(make_cluster):
     cluster = make_cluster().start()
     damage_a_record(cluster, cluster.nodes.values())

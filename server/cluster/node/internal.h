@@ -8,6 +8,7 @@
  *     peers.c        frames in and out, and what each peer last said of itself
  *     doubt.c        whom a node may vote for after it has lost something
  *     joining.c      founding a cluster, and taking a copy
+ *     mending.c      when a node whose history alone is damaged may take a copy
  *     lineage.c      telling this cluster from another, and from itself before a recovery
  *     members.c      changes of members and of leader, and recovery from a lost majority
  *     format_1.c     the directory of a node that wrote format 1 */
@@ -15,6 +16,7 @@
 #define SERVER_CLUSTER_NODE_INTERNAL_H
 
 #include "server/cluster/node/message.h"
+#include "store/history/history.h"
 #include "store/rounds.h"
 
 #include <inttypes.h>
@@ -129,6 +131,7 @@ struct ClusterNode {
     enum { COPY_NONE, COPY_FETCHING, COPY_BUILT } copy;
     ByteBuffer copy_label;
     uint64_t copy_at_ms;
+    uint64_t paused_until_ms; /* it takes no rounds, so as to take a copy for its history's sake; else 0 */
 
     Change change;
     uint64_t hand_over_at_ms;
@@ -144,6 +147,10 @@ static inline bool node_is_raft_leader(const ClusterNode *node) {
 
 static inline bool node_runs_ahead(const ClusterNode *node) {
     return node->phase >= PHASE_LEADING;
+}
+
+static inline bool node_has_damaged_history(const ClusterNode *node) {
+    return history_damaged_file(node->store) != 0;
 }
 
 /* ---- node.c ---- */
@@ -304,6 +311,15 @@ void joining_advance(ClusterNode *node);
 
 /* Saves the file, and makes the store replicated from `file->base` on. */
 MUST_USE Status joining_begin_rounds(ClusterNode *node, NodeFile *file, Error *error);
+
+/* ---- mending.c ---- */
+
+/* The node to copy for its sound history; NULL if there is none, or this is not the time. */
+const Peer *mending_choose_donor(const ClusterNode *node);
+
+/* Once the copy is built: whether it may replace the database now. If that does not come to hold, this drops
+ * the copy. */
+bool mending_may_replace(ClusterNode *node);
 
 /* ---- lineage.c ---- */
 

@@ -165,7 +165,7 @@ static void explain_wait(ClusterNode *node) {
 /* A label is these numbers, the database's identity, and the agreed members. */
 typedef struct {
     RoundPoint point;
-    uint64_t lineage, term, members_index;
+    uint64_t lineage, term, members_index, has_damaged_history;
     Bytes identity, members;
 } Label;
 
@@ -175,8 +175,13 @@ Status cluster_node_offer_copy(ClusterNode *node, Snapshot **snapshot, ByteBuffe
         return error_set(error, ERR_CONFLICT, "node %" PRIu64 " has no database to give", node->options.id);
     RoundPoint point = store_rounds(node->store).agreed;
     StoreStats stats = store_stats(node->store);
-    const uint64_t numbers[] = {point.index,   point.term, point.commit,
-                                file->lineage, file->term, file->members_index};
+    const uint64_t numbers[] = {point.index,
+                                point.term,
+                                point.commit,
+                                file->lineage,
+                                file->term,
+                                file->members_index,
+                                node_has_damaged_history(node)};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) number_put(label, numbers[i]);
     text_put(label, (Bytes){(const char *)stats.identity, sizeof stats.identity});
     text_put(label, (Bytes){file->members, file->members_size});
@@ -184,8 +189,9 @@ Status cluster_node_offer_copy(ClusterNode *node, Snapshot **snapshot, ByteBuffe
 }
 
 static bool label_decode(Bytes rest, Label *out) {
-    uint64_t *const numbers[] = {&out->point.index, &out->point.term, &out->point.commit,
-                                 &out->lineage,     &out->term,       &out->members_index};
+    uint64_t *const numbers[] = {
+        &out->point.index, &out->point.term,    &out->point.commit,       &out->lineage,
+        &out->term,        &out->members_index, &out->has_damaged_history};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (!number_take(&rest, numbers[i])) return false;
     return text_take(&rest, &out->identity) && out->identity.size == STORE_IDENTITY_SIZE &&
@@ -198,11 +204,12 @@ void cluster_node_end_copy(ClusterNode *node, Bytes label, const Error *failure)
     if (failure)
         node_complain(node, "the copy of the database failed, and will be tried again: %s", failure->message);
     node->copy = failure ? COPY_NONE : COPY_BUILT;
+    node->paused_until_ms = 0;
     node->copy_at_ms = failure ? node->now_ms + COPY_AGAIN_ELECTIONS * node->options.election_ms : 0;
     engine_wake_in(node->engine, 0);
 }
 
-static bool wants_copy(const ClusterNode *node) {
+static bool needs_copy(const ClusterNode *node) {
     return !has_database(node) || node->is_behind || store_has_met_damage(node->store);
 }
 
@@ -222,22 +229,34 @@ static bool reaches_sound_database(const ClusterNode *node) {
     return false;
 }
 
-static const Peer *choose_donor(const ClusterNode *node) {
+static bool can_give(const Peer *peer, bool with_sound_history) {
+    return peer->status.has_database && !peer->status.is_damaged &&
+           !(with_sound_history && peer->status.has_damaged_history);
+}
+
+static const Peer *find_donor(const ClusterNode *node, bool with_sound_history) {
     const Peer *leader = peers_leader(node), *best = peers_best(node);
     /* A node that stays empty can be added as it is after the recovery. */
     if (node_doubt_level(node) == DOUBT_FORGOT && !node->is_cofounder && doubt_fears_lost_majority(node))
         return NULL;
-    if (leader && !leader->status.is_damaged) return leader;
+    if (leader && can_give(leader, with_sound_history)) return leader;
     if (!leader && has_database(node)) return NULL;
     if (!leader && best && !node->is_cofounder && doubt_unheard_voter(node, &best->members, best->lineage))
         return NULL;
     if (best && !may_give_up_database(node, best->status.last, best->status.commit)) return NULL;
     FOR_EACH_PEER(peer, node) {
-        if (peer_is_fresh(node, peer) && peer_is_reachable(node, peer) && peer->status.has_database &&
-            !peer->status.is_damaged && (leader ? peer->status.role == NODE_FOLLOWER : peer == best))
+        if (peer_is_fresh(node, peer) && peer_is_reachable(node, peer) &&
+            can_give(peer, with_sound_history) &&
+            (leader ? peer->status.role == NODE_FOLLOWER : peer == best))
             return peer;
     }
     return NULL;
+}
+
+static const Peer *choose_donor(const ClusterNode *node) {
+    if (!needs_copy(node)) return mending_choose_donor(node);
+    const Peer *donor = find_donor(node, true);
+    return donor ? donor : find_donor(node, false);
 }
 
 /* Much may have happened while the copy was on its way. */
@@ -249,6 +268,7 @@ static bool is_of_use(ClusterNode *node, const Label *label) {
     if (!may_give_up_database(node, best ? best->status.last : label->point, label->point.commit))
         return false;
     if (!has_database(node) || store_has_met_damage(node->store)) return true;
+    if (!needs_copy(node) && node_has_damaged_history(node)) return !label->has_damaged_history;
     return index > rounds.last.index ||
            (index > rounds.agreed.index && store_round_point(node->store, index).term != label->point.term);
 }
@@ -295,10 +315,15 @@ static Status take_copy(ClusterNode *node, const Label *label, Error *error) {
         return error->status;
     node->copy = COPY_NONE;
     node->is_behind = false;
+    node->start_at_ms = 0;
     node->stats.copies++;
     (void)members_decode((Bytes){file.members, file.members_size}, &node->members);
     peers_renew_nonce(node);
     engine_log(node->engine, "took the copy, at commit %" PRIu64, store_run_commit(node->store));
+    if (label->has_damaged_history)
+        engine_log(node->engine,
+                   "cluster: the other node's history is damaged, so this node's begins at commit %" PRIu64,
+                   history_stats(node->store).oldest);
     return STATUS_OK;
 }
 
@@ -309,7 +334,8 @@ void joining_advance(ClusterNode *node) {
     if (node->copy == COPY_BUILT) {
         if (!label_decode(byte_buffer_bytes(&node->copy_label), &label) || !is_of_use(node, &label))
             node->copy = COPY_NONE;
-        else if (take_copy(node, &label, &error))
+        else if ((needs_copy(node) || !node_has_damaged_history(node) || mending_may_replace(node)) &&
+                 take_copy(node, &label, &error))
             node_fail(node, &error);
         return;
     }
@@ -317,7 +343,7 @@ void joining_advance(ClusterNode *node) {
         node_complain(node, "this node's database is damaged, and it reaches no node with a sound one to "
                             "copy; start such a node, or else run `slotdb --stale check` on each node, and "
                             "restore a backup or salvage the best");
-    if (!wants_copy(node) || node_is_raft_leader(node)) return;
+    if (!(needs_copy(node) || node_has_damaged_history(node)) || node_is_raft_leader(node)) return;
     const Peer *donor = has_no_file(node) && is_first(node) && try_to_found(node) ? NULL : choose_donor(node);
     if (!donor) {
         if (!has_database(node)) explain_wait(node);
@@ -328,9 +354,9 @@ void joining_advance(ClusterNode *node) {
                   node->engine->options.store.directory, donor->id);
         node_fail(node, &error);
     } else {
-        if (store_has_met_damage(node->store))
-            node_complain(node, "this node's database is damaged, so it takes a copy from node %" PRIu64,
-                          donor->id);
+        if (store_has_met_damage(node->store) || node_has_damaged_history(node))
+            node_complain(node, "this node's %s is damaged, so it takes a copy from node %" PRIu64,
+                          store_has_met_damage(node->store) ? "database" : "history", donor->id);
         node->copy = COPY_FETCHING;
         node->host->fetch_copy(node->host, donor->id);
     }

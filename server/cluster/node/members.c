@@ -37,6 +37,10 @@ static bool is_sound(const ClusterNode *node, uint64_t id) {
     return is_fit_to_lead(node, id) && !peer->status.is_damaged && !peer->status.is_full;
 }
 
+static bool has_sound_history(const ClusterNode *node, uint64_t id) {
+    return is_sound(node, id) && !peer_find(node, id)->status.has_damaged_history;
+}
+
 /* The one of those that pass the test which has most of the log, or 0. */
 static uint64_t choose_successor(const ClusterNode *node, bool (*passes)(const ClusterNode *, uint64_t)) {
     uint64_t best = 0;
@@ -263,12 +267,16 @@ static void hand_over_if_unfit(ClusterNode *node) {
     node->hand_over_at_ms = node->now_ms + node->heartbeat_ms;
     size_t sound = 0;
     FOR_EACH_MEMBER(member, &node->members) sound += is_sound(node, member->id);
-    bool is_damaged = sound > 0 && store_has_met_damage(node->store);
-    if (!is_damaged && (sound < membership_majority(&node->members) || !node_is_full(node))) return;
+    uint64_t successor = choose_successor(node, has_sound_history);
+    const char *flaw = sound > 0 && store_has_met_damage(node->store) ? "database is damaged"
+                       : sound >= membership_majority(&node->members) && node_is_full(node) ? "disk is full"
+                       : successor && node_has_damaged_history(node) ? "history is damaged"
+                                                                     : NULL;
+    if (!flaw) return;
+    if (!successor) successor = choose_successor(node, is_sound);
     Error error;
-    engine_log(node->engine, "cluster: this node hands over, since its %s",
-               is_damaged ? "database is damaged" : "disk is full");
-    if (cluster_node_change(node, CHANGE_TRANSFER, &(Member){.id = choose_successor(node, is_sound)}, &error))
+    engine_log(node->engine, "cluster: this node hands over, since its %s", flaw);
+    if (cluster_node_change(node, CHANGE_TRANSFER, &(Member){.id = successor}, &error))
         engine_log(node->engine, "cluster: %s", error.message);
     node->hand_over_at_ms = node->now_ms + HAND_OVER_AGAIN_ELECTIONS * node->options.election_ms;
 }

@@ -33,7 +33,7 @@ typedef struct {
     uint64_t listed_hash;  /* of its --cluster */
     uint64_t is_elected;   /* it leads, or will once a majority has its log */
     uint64_t has_database; /* the cluster's */
-    uint64_t is_damaged, is_full;
+    uint64_t is_damaged, has_damaged_history, is_full;
     uint64_t is_cofounder; /* the receiver was empty, with that nonce, when the sender founded the cluster */
 } PeerStatus;
 

@@ -131,7 +131,7 @@ typedef struct {
     bool is_in_doubt; /* it may have lost what it had acknowledged, and has yet to get that back */
     bool is_full;     /* its log has no room */
     char client_address[NODE_ADDRESS_SIZE];
-    bool is_damaged; /* it has met damage in its database, and has yet to take a copy */
+    bool is_damaged; /* it has met damage in its database or its history, and has yet to take a copy */
     bool is_foreign; /* it runs, but in another cluster */
 } NodeStatus;
 

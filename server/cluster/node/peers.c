@@ -186,6 +186,7 @@ static void send_status(ClusterNode *node, const Membership *members) {
                    .is_elected = node->phase != PHASE_FOLLOWING,
                    .has_database = store_is_replicated(node->store) && file->members_size > 0,
                    .is_damaged = store_has_met_damage(node->store),
+                   .has_damaged_history = node_has_damaged_history(node),
                    .is_full = node_is_full(node)},
         .body = byte_buffer_bytes(body)};
     FOR_EACH_PEER(peer, node) {
@@ -272,12 +273,13 @@ NodeStatus cluster_node_status(const ClusterNode *node, uint64_t id) {
     const Peer *peer = peer_find(node, id);
     NodeStatus status = {0};
     if (id == node->options.id) {
-        status = (NodeStatus){.role = node_role(node),
-                              .term = node_file(node)->term,
-                              .commit = store_durable_commit(node->store),
-                              .is_in_doubt = node_doubt_level(node) != DOUBT_NONE && knows_of_cluster(node),
-                              .is_full = node_is_full(node),
-                              .is_damaged = store_has_met_damage(node->store)};
+        status =
+            (NodeStatus){.role = node_role(node),
+                         .term = node_file(node)->term,
+                         .commit = store_durable_commit(node->store),
+                         .is_in_doubt = node_doubt_level(node) != DOUBT_NONE && knows_of_cluster(node),
+                         .is_full = node_is_full(node),
+                         .is_damaged = store_has_met_damage(node->store) || node_has_damaged_history(node)};
         memcpy(status.client_address, node->options.client_address, NODE_ADDRESS_SIZE);
     } else if (peer && node->now_ms < peer->foreign_until_ms) {
         status.is_foreign = true;
@@ -287,7 +289,7 @@ NodeStatus cluster_node_status(const ClusterNode *node, uint64_t id) {
                               .commit = peer->status.commit,
                               .is_in_doubt = peer->status.doubt_level != DOUBT_NONE && knows_of_cluster(node),
                               .is_full = peer->status.is_full,
-                              .is_damaged = peer->status.is_damaged};
+                              .is_damaged = peer->status.is_damaged || peer->status.has_damaged_history};
         memcpy(status.client_address, peer->client_address, NODE_ADDRESS_SIZE);
     }
     return status;

@@ -22,6 +22,7 @@ typedef struct {
     _Atomic Oid at, next_oid; /* the id that the scan has reached, and where the ids end */
     Error outcome;
     atomic_bool has_met_damage; /* in the table, during a check */
+    _Atomic uint64_t damaged_history_file;
 } FullScanStatus;
 
 typedef struct {
