@@ -401,6 +401,15 @@ static int file_write(Disk *disk, int file, uint64_t offset, Bytes bytes) {
     return code;
 }
 
+static void make_durable(ModelDisk *model, Inode *inode) {
+    for (const Write *write = inode->unsynced; write; write = write->next) {
+        memcpy(image_at(&inode->durable, write->offset, write->size), write->bytes, write->size);
+        if (write->is_whole && is_in_log(model, inode))
+            model->frames[model->frame_count++ % FRAMES_KEPT] = (LogFrame){inode, write->offset, write->size};
+    }
+    forget_unsynced(inode);
+}
+
 static int file_sync(Disk *disk, int file) {
     begin_call(disk);
     Inode *inode = inode_of(disk, file);
@@ -409,13 +418,7 @@ static int file_sync(Disk *disk, int file) {
         if (one_in(2)) settle_by_chance(inode);
         return EIO;
     }
-    ModelDisk *model = (ModelDisk *)disk;
-    for (const Write *write = inode->unsynced; write; write = write->next) {
-        memcpy(image_at(&inode->durable, write->offset, write->size), write->bytes, write->size);
-        if (write->is_whole && is_in_log(model, inode))
-            model->frames[model->frame_count++ % FRAMES_KEPT] = (LogFrame){inode, write->offset, write->size};
-    }
-    forget_unsynced(inode);
+    make_durable((ModelDisk *)disk, inode);
     return 0;
 }
 
@@ -691,6 +694,12 @@ static char *mapped_block(const ModelDisk *model) {
     for (size_t i = 0; i < model->seen.count; i++)
         if (model->seen.links[i].inode->mapped) return model->seen.links[i].inode->mapped;
     return NULL;
+}
+
+void model_disk_write_back(Disk *disk) {
+    ModelDisk *model = (ModelDisk *)disk;
+    for (Inode *inode = model->inodes; inode; inode = inode->older) make_durable(model, inode);
+    settle_names(model, false);
 }
 
 void model_disk_lose_power(Disk *disk) {

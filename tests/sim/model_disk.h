@@ -25,6 +25,9 @@ bool model_disk_wakes(Disk *disk);
 /* The process has died: its files close, and its jobs never run. */
 void model_disk_end_process(Disk *disk);
 
+/* The kernel gets round to all that is unsynced. */
+void model_disk_write_back(Disk *disk);
+
 /* Settles every unsynced write by chance. */
 void model_disk_lose_power(Disk *disk);
 

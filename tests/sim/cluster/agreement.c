@@ -2,6 +2,7 @@
 
 #include "server/engine/keys.h"
 #include "server/engine/tools/tools.h"
+#include "store/rounds.h"
 #include "tests/sim/cluster/clients.h"
 #include "tests/sim/cluster/nemesis.h"
 #include "tests/sim/cluster/raft_rules.h"
@@ -15,6 +16,9 @@ enum { COMMITS_MAX = 1 << 14 };
 static uint64_t agreed;
 static uint64_t hashes[COMMITS_MAX]; /* by number; 0 until a node has been seen to have that commit */
 static int last_leader;
+static struct {
+    uint64_t agreed_index, term;
+} kept[MACHINES + 1]; /* by each machine, as of its last turn or start */
 
 uint64_t agreement_commit(void) {
     return agreed;
@@ -80,12 +84,26 @@ void agreement_check_history(Machine *machine) {
     machine_call(machine, read_history);
 }
 
+static void note_what_is_kept(const Machine *machine) {
+    Store *store = machine->rig.engine->store;
+    kept[machine->id].agreed_index = store_rounds(store).agreed.index;
+    kept[machine->id].term = store_node_file(store)->term;
+}
+
+/* A loss that goes unnoticed costs a write only if more faults follow, so it is looked for at once. */
 void agreement_see_start(Machine *machine) {
-    uint64_t found = store_run_commit(machine->rig.engine->store);
-    world_trace("%d has recovered to commit %" PRIu64, machine->id, found);
+    Store *store = machine->rig.engine->store;
+    const NodeFile *file = store_node_file(store);
+    world_trace("%d has recovered to commit %" PRIu64, machine->id, store_run_commit(store));
+    bool has_all = store_rounds(store).last.index >= kept[machine->id].agreed_index &&
+                   file->term >= kept[machine->id].term;
+    EXPECT(has_all || !file->id || file->doubt.level != DOUBT_NONE,
+           "node %d has lost its term or rounds that were agreed, and has no doubt", machine->id);
+    note_what_is_kept(machine);
 }
 
 void agreement_see_turn(Machine *machine) {
+    note_what_is_kept(machine);
     if (machine->status.commit > agreed) {
         world.totals.commits += machine->status.commit - agreed;
         agreed = machine->status.commit;

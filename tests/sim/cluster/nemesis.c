@@ -4,7 +4,6 @@
 #include "store/transfer/transfer.h"
 #include "tests/sim/cluster/agreement.h"
 #include "tests/sim/cluster/operator.h"
-#include "tests/sim/cluster/raft_rules.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -20,6 +19,8 @@ typedef struct {
     bool is_in_table;      /* where it is not seen until it is read */
     bool was_ever_damaged; /* on its present disk */
     bool has_joined;       /* its present disk is a node's */
+    bool had_table_damage; /* which its backup shares */
+    Disk *backup;          /* an earlier copy of its present disk, or NULL */
     uint64_t copies;       /* that its process has taken */
     uint64_t commit;       /* the last that was agreed at the time */
 } Harm;
@@ -147,6 +148,17 @@ static void cut_power(Machine *victim) {
     }
 }
 
+/* Each node finds itself in a copy, which lacks nothing. */
+static void move_directories(Machine *unused) {
+    world_trace("fault: all directories are moved");
+    FOR_EACH_MACHINE(machine) {
+        if (!machine->is_in_service) continue;
+        crash(machine);
+        machine->disk = model_disk_copy(machine->disk);
+    }
+    reach(PATH_MOVED);
+}
+
 static void fail_call(Machine *victim) {
     Fault fault = (Fault)below(one_in(4) ? FAULT_CRASH : FAULT_ALLOCATION);
     world_trace("fault: %d will meet a failure of kind %d", victim->id, fault);
@@ -212,6 +224,7 @@ static void flip(Machine *victim, Damage damage, Path path) {
     Harm *harm = open_harm(victim);
     harm->was_ever_damaged = true;
     harm->is_in_table |= path == PATH_TABLE_DAMAGE;
+    harm->had_table_damage |= harm->is_in_table;
     reach(path);
 }
 
@@ -266,10 +279,52 @@ static void delete_node_file_now(Machine *victim) {
     reach(PATH_NODE_FILE_DELETED);
 }
 
+static void zero_end_now(Machine *victim, Path path) {
+    if (!model_disk_zero_last_frames(victim->disk, (size_t)between(1, 4))) return;
+    world_trace("fault: on %d, %s", victim->id, simulation.paths[path]);
+    open_harm(victim)->was_ever_damaged = true;
+    reach(path);
+}
+
+/* Only the receipt shows this loss. It may lag after a power cut, or a fault of its own. */
+static void zero_end(Machine *victim) {
+    if (!may_harm(victim) || !victim->node || victim->has_met_faults) return;
+    machine_kill(victim, false);
+    model_disk_write_back(victim->disk);
+    zero_end_now(victim, PATH_END_ZEROED);
+    perhaps_remove_leader();
+}
+
+void nemesis_zero_end_in_power_cut(Machine *victim) {
+    machine_kill(victim, true);
+    zero_end_now(victim, PATH_END_ZEROED_IN_POWER_CUT);
+}
+
+/* The first strike makes the copy. */
+static void put_back(Machine *victim) {
+    Harm *harm = &harms[victim->id];
+    if (!harm->backup) {
+        FOR_EACH_MACHINE(machine) {
+            Harm *its = &harms[machine->id];
+            if (its->has_joined && !its->is_open && !its->backup)
+                its->backup = model_disk_copy(machine->disk);
+        }
+        return;
+    }
+    if (!may_harm(victim)) return;
+    crash(victim);
+    world_trace("fault: the directory of %d is put back from an earlier copy", victim->id);
+    victim->disk = harm->backup;
+    harm->backup = NULL;
+    open_harm(victim)->is_in_table = harm->had_table_damage;
+    reach(PATH_PUT_BACK);
+    perhaps_remove_leader();
+}
+
 void nemesis_see_failed_start(Machine *machine) {
     const Harm *harm = &harms[machine->id];
     if (harm->was_ever_damaged && !model_disk_has(machine->disk, NODE_FILE_NAME) &&
-        store_failed_for_damage(&machine->error))
+        (store_failed_for_damage(&machine->error) || machine->disk->has_met_damage))
         wipe_now(machine);
 }
 
@@ -320,12 +375,14 @@ static void damage_cut(Machine *victim) {
     if (may_harm(victim)) flip(victim, model_disk_pick_in_last_frame(victim->disk), PATH_LAST_FRAME_DAMAGE);
 }
 
-void nemesis_harm_majority(void) {
+void nemesis_harm_majority(const Machine *spared) {
     enum { WIPED, GONE, DAMAGED, WITHOUT_FILE, FATES } fate = below(FATES);
     Membership voters;
     operator_list_voters(&voters);
     if (voters.count < 3) fate = DAMAGED; /* or else no node would be left */
     size_t count = fate == DAMAGED ? voters.count : voters.count / 2 + 1, first = below(voters.count);
+    for (size_t i = 0; spared && i < voters.count; i++)
+        if (voters.members[i].id == (uint64_t)spared->id) first = i + 1;
     for (size_t i = 0; i < count; i++) {
         Machine *victim = &machines[voters.members[(first + i) % voters.count].id];
         if (fate == DAMAGED) {
@@ -342,7 +399,6 @@ void nemesis_harm_majority(void) {
         wipe_now(victim);
         victim->is_in_service = fate == WIPED;
     }
-    raft_rules_forget_terms();
 }
 
 /* ---- The schedule ---- */
@@ -377,6 +433,9 @@ static Strike strikes[] = {
     {reset_connections, 3},
     {damage_other_file, 2},
     {delete_node_file, 2},
+    {zero_end, 3},
+    {put_back, 6},
+    {move_directories, 1},
 };
 
 static void heal(void) {

@@ -32,11 +32,13 @@ void nemesis_see_cut(Machine *machine);
 /* Wipes the machine, which then dies just as the last of its copy has arrived, and stays down. */
 void nemesis_break_copy(Machine *victim);
 
+void nemesis_zero_end_in_power_cut(Machine *victim);
+
 /* Stops the machine, and damages the record that has this text. */
 void nemesis_damage_record(Machine *victim, const char *text);
 
-/* Wipes or damages most of the members, or takes them out of service. */
-void nemesis_harm_majority(void);
+/* Wipes or damages most of the members, or takes them out of service. `spared` may be NULL. */
+void nemesis_harm_majority(const Machine *spared);
 
 /* Whether the machine's present disk was ever damaged. */
 bool nemesis_has_harmed(const Machine *machine);

@@ -27,6 +27,10 @@
     X(HISTORY_DAMAGE, "a bit flips in history")                                                              \
     X(NODE_FILE_DAMAGE, "a bit flips in a node's file")                                                      \
     X(NODE_FILE_DELETED, "a node's file is deleted")                                                         \
+    X(END_ZEROED, "a log's end is zeroed")                                                                   \
+    X(END_ZEROED_IN_POWER_CUT, "a log's end is zeroed in a power cut")                                       \
+    X(PUT_BACK, "a directory is put back from an earlier copy")                                              \
+    X(MOVED, "all directories are moved")                                                                    \
     X(DAMAGED_LEADER, "a leader's task meets damage")                                                        \
     X(WIPE, "a disk is wiped")                                                                               \
     X(DOUBT, "a node is in doubt")                                                                           \
@@ -43,6 +47,7 @@
     X(HANDOVER, "the leader hands over")                                                                     \
     X(MINORITY_LOST, "a minority is lost, and the cluster goes on")                                          \
     X(MAJORITY_LOST, "a majority is lost, and the cluster refuses to go on")                                 \
+    X(OLD_LEADER_LEFT, "a majority is harmed, and a paused leader is left")                                  \
     X(FOUNDING_BREAKS_OFF, "a founding breaks off, and needs a recovery")                                    \
     X(RECOVERY, "a survivor is recovered")                                                                   \
     X(RECOVERY_LOSES, "a recovery lacks entries")                                                            \

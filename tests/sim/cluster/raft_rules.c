@@ -25,14 +25,6 @@ void raft_rules_forgive(int id) {
     known.promises[id].is_forgiven = true;
 }
 
-void raft_rules_forget_terms(void) {
-    memset(known.leaders, 0, sizeof known.leaders);
-    FOR_EACH_MACHINE(machine) {
-        Promises *promises = &known.promises[machine->id];
-        if (promises->is_forgiven) memset(promises->votes, 0, sizeof promises->votes);
-    }
-}
-
 void raft_rules_restart(void) {
     memset(&known, 0, sizeof known);
     FOR_EACH_MACHINE(machine) known.promises[machine->id].is_forgiven = true;
@@ -81,7 +73,8 @@ static void see_start(const struct raft *raft) {
     raft_term term = raft->current_term;
     EXPECT(term >= promises->term, "node %llu spoke in term %llu, and starts in term %llu", raft->id,
            promises->term, term);
-    EXPECT(!promises->votes[term] || promises->votes[term] == raft->voted_for,
+    /* A node that doubts its vote puts down its own id, and so gives none for the rest of the term. */
+    EXPECT(!promises->votes[term] || promises->votes[term] == raft->voted_for || raft->voted_for == raft->id,
            "node %llu has forgotten its vote of term %llu", raft->id, term);
     EXPECT(term > promises->acknowledged_term || raft->last_stored >= promises->acknowledged,
            "node %llu acknowledged entry %llu, and starts with a log up to %llu", raft->id,

@@ -6,9 +6,6 @@
 /* The node is harmed, so it may have forgotten what it promised. */
 void raft_rules_forgive(int id);
 
-/* With a majority harmed, nobody may remember the last terms, so their numbers may be used again. */
-void raft_rules_forget_terms(void);
-
 /* A recovery has begun a new cluster. */
 void raft_rules_restart(void);
 

@@ -20,6 +20,8 @@ enum {
     STEPS_MAX = 1000000,
 };
 
+#define RECEIPT_DURABLE_NS (3 * NS_PER_SECOND / 2)
+
 static Error obstacle; /* why the condition that is awaited does not hold */
 
 /* ---- Time ---- */
@@ -215,6 +217,14 @@ static void damage_next_leader(void) {
     if (has_met_damage() && machine_leads(victim)) reach(PATH_DAMAGED_LEADER);
 }
 
+/* The log's receipt is durable soon after the last write. */
+static void zero_end_after_rest(void) {
+    uint64_t commit = agreement_commit();
+    if (!(victim = any_follower()) || victim->has_met_faults) return;
+    run_until(world.now_ns + RECEIPT_DURABLE_NS);
+    if (agreement_commit() == commit) nemesis_zero_end_in_power_cut(victim);
+}
+
 /* ---- The loss of a majority ---- */
 
 static Machine *newcomer;
@@ -257,14 +267,22 @@ static void lose_majority(void) {
     clients_set_busy(true);
     /* It is one that every founder lists. Otherwise no empty node could know that it is missing. */
     Machine *laggard = &machines[between(1, 3)];
-    if (laggard->is_in_service && !one_in(4)) {
+    bool is_paused = machine_leads(laggard) && !one_in(4);
+    if (is_paused) {
+        world_trace("fault: %d is paused, and hears nothing", laggard->id);
+        laggard->stalled_until_ns = after_elections(4);
+        laggard->pulses_in_stall = false;
+        FOR_EACH_MACHINE(other) network.is_cut[other->id][laggard->id] = true;
+    } else if (laggard->is_in_service && !one_in(4)) {
         machine_kill(laggard, false);
         laggard->start_at_ns = after_elections(one_in(2) ? 4 : 12);
     }
-    run_until(after_elections(3));
+    run_until(after_elections(is_paused ? 4 : 3));
+    network_heal();
     if (!machines_leader()) return;
     world_trace("a majority is harmed");
-    nemesis_harm_majority();
+    if (is_paused) reach(PATH_OLD_LEADER_LEFT);
+    nemesis_harm_majority(is_paused ? laggard : NULL);
     run_until(after_elections(6));
     clients_set_busy(false);
     if (comes_to_hold(takes_writes, REFUSAL_ELECTIONS)) return;
@@ -345,8 +363,9 @@ static void simulate(void) {
         recover();
     }
     settle();
-    static void (*const sequels[])(void) = {lose_minority, lose_minority,      lose_majority, lose_majority,
-                                            outdate_copy,  damage_next_leader, NULL,          NULL};
+    static void (*const sequels[])(void) = {lose_minority,       lose_minority, lose_majority,
+                                            lose_majority,       outdate_copy,  damage_next_leader,
+                                            zero_end_after_rest, NULL};
     void (*sequel)(void) = sequels[below(COUNT_OF(sequels))];
     if (sequel && !has_broken_off && nemesis_count_harmed() == 0) {
         clients_expect_sound_tasks();
