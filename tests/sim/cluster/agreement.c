@@ -74,10 +74,26 @@ static void read_history(void *context) {
         status = history_commits(reader, &all, compare_commit, machine, &machine->error);
     }
     history_reader_free(reader);
-    /* A copy brings its donor's history files as they are. */
-    EXPECT(!status || machine->has_met_faults || nemesis_has_harmed(machine) ||
-               world.totals.reached[PATH_HISTORY_DAMAGE],
+    EXPECT(!status || machine->has_met_faults || nemesis_has_harmed(machine),
            "node %d cannot read its history: %s", machine->id, machine->error.message);
+}
+
+static void verify_history(void *context) {
+    Machine *machine = context;
+    HistoryReader *reader = NULL;
+    Error *error = &machine->error;
+    error->status = history_reader_new(machine->rig.engine->store, &reader, error);
+    if (!error->status) error->status = history_check(reader, error);
+    history_reader_free(reader);
+}
+
+bool agreement_finds_damaged_history(Machine *machine) {
+    machine_call(machine, verify_history);
+    if (!machine->error.status) return false;
+    EXPECT(nemesis_has_harmed(machine), "node %d was given damaged history: %s", machine->id,
+           machine->error.message);
+    machine_wake(machine);
+    return true;
 }
 
 void agreement_check_history(Machine *machine) {

@@ -17,6 +17,9 @@ void agreement_forgive(const Machine *machine);
 /* A recovery has begun a new cluster, with the commits up to this one. */
 void agreement_restart(uint64_t commit);
 
+/* Verifies the files of the machine's history, as `check` does. So the node learns of any damage. */
+bool agreement_finds_damaged_history(Machine *machine);
+
 /* Compares each commit in the machine's history with what the other nodes have had. */
 void agreement_check_history(Machine *machine);
 

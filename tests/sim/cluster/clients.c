@@ -410,9 +410,7 @@ static bool is_excused(const Call *call, const json_t *error) {
     /* A task keeps the error that it failed with, also on a node that has met no fault itself. */
     bool is_hurt =
         call->machine->has_met_faults || nemesis_has_harmed(call->machine) || json_object_get(error, "task");
-    if (has_code(error, "storage"))
-        return is_hurt || (says(error, "most nodes") && world.faults > 0) ||
-               (says(error, "the history file") && world.totals.reached[PATH_HISTORY_DAMAGE]);
+    if (has_code(error, "storage")) return is_hurt || (says(error, "most nodes") && world.faults > 0);
     if (has_code(error, "budget") || has_code(error, "limit"))
         return says(error, "set aside") || (is_hurt && says(error, "memory"));
     if (has_code(error, "gap"))

@@ -1,5 +1,6 @@
 #include "tests/sim/cluster/nemesis.h"
 
+#include "store/history/history.h"
 #include "store/rounds.h"
 #include "store/transfer/transfer.h"
 #include "tests/sim/cluster/agreement.h"
@@ -17,6 +18,7 @@ typedef struct {
     bool is_open;          /* the machine is not yet mended */
     bool is_unseen;        /* it has not started since, and so may not know */
     bool is_in_table;      /* where it is not seen until it is read */
+    bool is_in_history;    /* and the node knows that */
     bool was_ever_damaged; /* on its present disk */
     bool has_joined;       /* its present disk is a node's */
     bool had_table_damage; /* which its backup shares */
@@ -211,7 +213,7 @@ void nemesis_replace_disk(Machine *machine) {
     harms[machine->id] = (Harm){0};
 }
 
-static void wipe_now(Machine *victim) {
+void nemesis_wipe(Machine *victim) {
     nemesis_replace_disk(victim);
     open_harm(victim);
     reach(PATH_WIPE);
@@ -243,7 +245,7 @@ static void perhaps_remove_leader(void) {
 
 static void wipe(Machine *victim) {
     if (!may_harm(victim)) return;
-    wipe_now(victim);
+    nemesis_wipe(victim);
     perhaps_remove_leader();
 }
 
@@ -263,10 +265,20 @@ static void damage_table(Machine *victim) {
         flip(victim, model_disk_pick_in_table(victim->disk), PATH_TABLE_DAMAGE);
 }
 
+void nemesis_damage_history(Machine *victim) {
+    flip(victim, model_disk_pick_in_history(victim->disk), PATH_HISTORY_DAMAGE);
+    /* A copy that is under way may have checked the file, and not yet sent it. */
+    FOR_EACH_MACHINE(machine) {
+        if (!machine->is_fetching || !machine->node) continue;
+        harms[machine->id].was_ever_damaged = true;
+        agreement_forgive(machine);
+    }
+}
+
 static void damage_other_file(Machine *victim) {
     if (!may_harm(victim)) return;
     if (one_in(2))
-        flip(victim, model_disk_pick_in_history(victim->disk), PATH_HISTORY_DAMAGE);
+        nemesis_damage_history(victim);
     else
         flip(victim, model_disk_pick_in_file(victim->disk, NODE_FILE_NAME), PATH_NODE_FILE_DAMAGE);
 }
@@ -325,7 +337,7 @@ void nemesis_see_failed_start(Machine *machine) {
     const Harm *harm = &harms[machine->id];
     if (harm->was_ever_damaged && !model_disk_has(machine->disk, NODE_FILE_NAME) &&
         (store_failed_for_damage(&machine->error) || machine->disk->has_met_damage))
-        wipe_now(machine);
+        nemesis_wipe(machine);
 }
 
 static void delete_node_file(Machine *victim) {
@@ -341,7 +353,7 @@ void nemesis_damage_record(Machine *victim, const char *text) {
 }
 
 void nemesis_break_copy(Machine *victim) {
-    wipe_now(victim);
+    nemesis_wipe(victim);
     nemesis.copier = victim;
 }
 
@@ -396,7 +408,7 @@ void nemesis_harm_majority(const Machine *spared) {
             delete_node_file_now(victim);
             continue;
         }
-        wipe_now(victim);
+        nemesis_wipe(victim);
         victim->is_in_service = fate == WIPED;
     }
 }
@@ -485,7 +497,10 @@ static void see_mending(const Machine *machine, const NodeStatus *before) {
     const NodeStatus *now = &machine->status;
     if (before->role == NODE_UNREACHABLE) harm->is_unseen = false;
     harm->has_joined |= now->role >= NODE_FOLLOWER;
-    if (cluster_node_stats(machine->node).copies > harm->copies) harm->is_in_table = false;
+    bool has_copied = cluster_node_stats(machine->node).copies > harm->copies;
+    if (has_copied) harm->is_in_table = false;
+    if (has_copied && harm->is_in_history) reach(PATH_HISTORY_MENDED);
+    harm->is_in_history = history_damaged_file(machine->rig.engine->store) != 0;
     harm->copies = cluster_node_stats(machine->node).copies;
     if (!harm->is_open || harm->is_unseen || harm->is_in_table || now->role < NODE_FOLLOWER ||
         now->is_in_doubt || now->commit < harm->commit)

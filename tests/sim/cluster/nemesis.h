@@ -32,6 +32,9 @@ void nemesis_see_cut(Machine *machine);
 /* Wipes the machine, which then dies just as the last of its copy has arrived, and stays down. */
 void nemesis_break_copy(Machine *victim);
 
+/* These harm the machine, however many are harmed already. */
+void nemesis_wipe(Machine *victim);
+void nemesis_damage_history(Machine *victim);
 void nemesis_zero_end_in_power_cut(Machine *victim);
 
 /* Stops the machine, and damages the record that has this text. */

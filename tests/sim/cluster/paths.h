@@ -35,6 +35,7 @@
     X(WIPE, "a disk is wiped")                                                                               \
     X(DOUBT, "a node is in doubt")                                                                           \
     X(MENDED, "a wiped or damaged node is mended")                                                           \
+    X(HISTORY_MENDED, "damaged history is mended")                                                           \
     X(FAILOVER, "another node leads")                                                                        \
     X(TWO_LEADERS, "a deposed leader runs, and believes that it leads")                                      \
     X(SUFFIX_CUT, "a log's end is replaced")                                                                 \

@@ -217,6 +217,17 @@ static void damage_next_leader(void) {
     if (has_met_damage() && machine_leads(victim)) reach(PATH_DAMAGED_LEADER);
 }
 
+/* A wiped node's first choice of a donor has damage that no read has met. */
+static void damage_donors_history(void) {
+    if (!(victim = any_follower())) return;
+    Machine *leader = machines_leader();
+    (void)store_sweep_request(leader->rig.engine->store); /* which writes history's files */
+    machine_wake(leader);
+    run_until(world.now_ns + settings.election_ns / 4);
+    nemesis_damage_history(leader);
+    nemesis_wipe(victim);
+}
+
 /* The log's receipt is durable soon after the last write. */
 static void zero_end_after_rest(void) {
     uint64_t commit = agreement_commit();
@@ -328,7 +339,22 @@ static void read_before_a_copy(void) {
     clients_check_history();
 }
 
+/* Damage may stay only if no member has sound history. */
+static bool have_sound_history(void) {
+    if (!are_level()) return false;
+    int members = 0, damaged = 0;
+    FOR_EACH_MACHINE(machine) {
+        if (!operator_is_member(machine)) continue;
+        members++;
+        damaged += agreement_finds_damaged_history(machine);
+    }
+    if (damaged == 0 || damaged == members) return true;
+    run_until(after_elections(1));
+    return UNMET("damaged history is not mended");
+}
+
 static void expect_equal_nodes(void) {
+    if (world.totals.reached[PATH_HISTORY_DAMAGE]) await(have_sound_history);
     read_before_a_copy();
     await(read_alike);
     /* Dumps take a sixth of a seed's time. */
@@ -363,13 +389,12 @@ static void simulate(void) {
         recover();
     }
     settle();
-    static void (*const sequels[])(void) = {lose_minority,       lose_minority, lose_majority,
-                                            lose_majority,       outdate_copy,  damage_next_leader,
-                                            zero_end_after_rest, NULL};
-    void (*sequel)(void) = sequels[below(COUNT_OF(sequels))];
-    if (sequel && !has_broken_off && nemesis_count_harmed() == 0) {
+    static void (*const sequels[])(void) = {lose_minority,       lose_minority,        lose_majority,
+                                            lose_majority,       outdate_copy,         damage_next_leader,
+                                            zero_end_after_rest, damage_donors_history};
+    if (!has_broken_off && nemesis_count_harmed() == 0) {
         clients_expect_sound_tasks();
-        sequel();
+        sequels[below(COUNT_OF(sequels))]();
         clients_set_busy(false);
         settle();
     }
