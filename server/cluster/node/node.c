@@ -355,6 +355,10 @@ bool cluster_node_begin_turn(ClusterNode *node) {
     if (node->is_running && store_has_deleted_files(node->store)) consensus_stop(node);
     peers_handle_inbox(node);
     if (node->is_running && !store_is_broken(node->store)) election_tick(node);
+    /* The leader waits for a follower's sync, so that comes before the follower applies and serves. */
+    Error error;
+    if (node->phase == PHASE_FOLLOWING && store_sync(node->store, &error))
+        assert(store_is_broken(node->store));
     if (!node->failure.status) settle(node);
     if (node->failure.status || store_is_broken(node->store)) return false;
     if (node->redeemed > node->engine->outboxes.durable) sessions_flush(node->engine, node->redeemed);
