@@ -37,6 +37,7 @@ typedef struct {
     bool has_file;
     ARRAY_OF(StagedVolume) volumes;
     StreamEnd end;
+    ARRAY_OF(IdSpan) gaps; /* by rising id */
 } Arrival;
 
 struct TransferSink {
@@ -46,6 +47,7 @@ struct TransferSink {
     Holding held;
     bool is_damaged; /* the table, which the next stream therefore makes anew */
     Arrival arrival;
+    Snapshot *own; /* of the store, to fill the gaps from */
 };
 
 static SegmentName staged_name(uint64_t checksum) {
@@ -143,6 +145,18 @@ static Status take_kept(TransferSink *sink, const Item *item, Error *error) {
         arrival->progress.kept_rows++;
     }
     return reach(sink, item->detail, error);
+}
+
+/* Whatever an earlier stream left in the gap goes with the next skip_to, as it may be out of date. */
+static Status take_lost(TransferSink *sink, const Item *item, Error *error) {
+    Arrival *arrival = &sink->arrival;
+    size_t count = arrival->gaps.count;
+    if (item->detail < item->number || item->number <= arrival->last_id ||
+        (count && item->number <= arrival->gaps.items[count - 1].last))
+        return refuse_malformed(error);
+    arrival->progress.gaps++;
+    return array_append(&arrival->gaps, ((IdSpan){item->number, item->detail})) ? STATUS_OK
+                                                                                : store_out_of_memory(error);
 }
 
 /* Each stream brings the whole system space, which is small and changes fast. */
@@ -307,6 +321,7 @@ static Status take_item(TransferSink *sink, const Item *item, Error *error) {
     case ITEM_TAIL_END: return end_tail(sink, error);
     case ITEM_ENTITY: return take_entity(sink, item, error);
     case ITEM_KEPT: return take_kept(sink, item, error);
+    case ITEM_LOST: return take_lost(sink, item, error);
     case ITEM_ENTITIES_END: return end_entities(sink, error);
     case ITEM_SYSTEM: return take_system(sink, item, error);
     case ITEM_VOLUME_BYTES: return take_volume_bytes(sink, item, error);
@@ -338,6 +353,7 @@ static void drop_stream(TransferSink *sink) {
     if (arrival->writes_tail) (void)part_writer_deinit(&arrival->tail);
     table_reader_deinit(&arrival->old);
     array_deinit(&arrival->volumes);
+    array_deinit(&arrival->gaps);
     byte_buffer_deinit(&arrival->unread);
     byte_buffer_deinit(&arrival->edits);
     byte_buffer_deinit(&arrival->blocks);
@@ -397,11 +413,35 @@ Status transfer_sink_wish(TransferSink *sink, ByteBuffer *out, Error *error) {
     return out->failed ? store_out_of_memory(error) : STATUS_OK;
 }
 
+static Status fill_gap(TransferSink *sink, IdSpan gap, Error *error) {
+    Arrival *arrival = &sink->arrival;
+    for (IdSpan found = {.last = gap.first - 1};;) {
+        StoredEntity entity;
+        if (snapshot_next_span(sink->own, found.last, &found, error)) return error->status;
+        if (found.first == 0 || found.first > gap.last) return STATUS_OK;
+        if (found.first != found.last || snapshot_get(sink->own, found.first, &entity, error))
+            return error_set(error, ERR_STORAGE, "neither node can read object %" PRIu64, found.first);
+        if (edits_put_entity(&arrival->edits, found.first, arrival->progress.commit, &entity, error) ||
+            save_if_full(sink, error))
+            return error->status;
+    }
+}
+
+static Status fill_gaps(TransferSink *sink, Error *error) {
+    SnapshotInfo info;
+    assert(sink->own);
+    if (snapshot_load(sink->own, &info, error)) return error->status;
+    for (size_t i = 0; i < sink->arrival.gaps.count; i++)
+        if (fill_gap(sink, sink->arrival.gaps.items[i], error)) return error->status;
+    return save(sink, error);
+}
+
 Status transfer_sink_finish(TransferSink *sink, Error *error) {
     const Arrival *arrival = &sink->arrival;
     const StreamEnd *end = &arrival->end;
     Disk *disk = sink->disk;
     assert(arrival->progress.is_whole);
+    if (arrival->gaps.count > 0 && fill_gaps(sink, error)) return error->status;
     for (size_t i = 0; i < arrival->volumes.count; i++) {
         SegmentName name = volume_name(arrival->volumes.items[i].number);
         int code = disk->rename(disk, staged_name(arrival->volumes.items[i].checksum).text, name.text);
@@ -446,6 +486,43 @@ Status transfer_take_history(Store *store, const char *directory, Error *error) 
     return status;
 }
 
+typedef struct {
+    const Arrival *arrival;
+    Oid changed; /* an entity in a gap, or 0 */
+} GapWatch;
+
+static int compare_id_with_gap(const void *id, const void *gap) {
+    Oid oid = *(const Oid *)id;
+    return (oid > ((const IdSpan *)gap)->last) - (oid < ((const IdSpan *)gap)->first);
+}
+
+static bool leaves_gaps_alone(void *context, const Commit *commit) {
+    GapWatch *watch = context;
+    const Arrival *arrival = watch->arrival;
+    CommitEntry entry;
+    for (Bytes rest = commit->entries; commit_next_entry(&rest, &entry);)
+        if (entry.kind != COMMIT_NOTE && bsearch(&entry.oid, arrival->gaps.items, arrival->gaps.count,
+                                                 sizeof(IdSpan), compare_id_with_gap))
+            watch->changed = entry.oid;
+    return !watch->changed;
+}
+
+Status transfer_sink_offer_rows(TransferSink *sink, Error *error) {
+    Store *store = sink->store;
+    GapWatch watch = {.arrival = &sink->arrival};
+    assert(store_durable_commit(store) >= sink->arrival.progress.commit);
+    assert(!sink->own);
+    if (memcmp(&store->state.identity, &sink->identity, sizeof sink->identity) != 0)
+        return error_set(error, ERR_CONFLICT, "the other node's database is damaged, and is not this one");
+    if (store_read_commits(store, sink->arrival.progress.commit, leaves_gaps_alone, &watch, error))
+        return error->status;
+    if (watch.changed)
+        return error_set(error, ERR_CONFLICT,
+                         "object %" PRIu64 ", which the other node cannot read, has changed meanwhile",
+                         watch.changed);
+    return snapshot_new(store, &sink->own, error);
+}
+
 Status transfer_sink_new(Store *store, TransferSink **out, Error *error) {
     TransferSink *sink = calloc(1, sizeof *sink);
     if (!sink) return store_out_of_memory(error);
@@ -460,6 +537,7 @@ Status transfer_sink_new(Store *store, TransferSink **out, Error *error) {
 
 void transfer_sink_free(TransferSink *sink) {
     if (!sink) return;
+    snapshot_free(sink->own);
     drop_stream(sink);
     sink->store->disk->close_child(sink->store->disk, sink->disk);
     free(sink);

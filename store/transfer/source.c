@@ -16,8 +16,8 @@ struct TransferSource {
     TableState state; /* of the snapshot's table */
     uint64_t lineage, commit, rewrites, first_time_us;
     bool has_history, needs_snapshot;
-    bool knew_of_damage; /* to its history, when the stream began */
-    Holding held;        /* zeros if the stream does not build on it */
+    bool knew_of_damage, knew_of_damaged_rows; /* to its history and to its table, when the stream began */
+    Holding held;                              /* zeros if the stream does not build on it */
     ByteBuffer held_volumes;
 
     Step *step; /* NULL after the last */
@@ -148,11 +148,24 @@ static uint64_t last_change(const StoredEntity *entity) {
     return commit;
 }
 
+/* News of damage fails the stream, as the receiver may have a better sender to turn to. */
+static Status send_lost(TransferSource *source, IdSpan span, Error *error) {
+    if (!source->knew_of_damaged_rows)
+        return error_set_damage(error, "its record of object %" PRIu64 " is damaged", span.first);
+    send_kept(source);
+    item_put(&source->stream, (Item){ITEM_LOST, span.first, .detail = span.last});
+    return STATUS_OK;
+}
+
 static Status send_entity(TransferSource *source, Error *error) {
     StoredEntity entity;
-    if (snapshot_next(source->snapshot, &source->last_id, error)) return error->status;
-    Oid oid = source->last_id;
-    if (oid && snapshot_get(source->snapshot, oid, &entity, error)) return error->status;
+    IdSpan span;
+    if (snapshot_next_span(source->snapshot, source->last_id, &span, error)) return error->status;
+    Oid oid = source->last_id = span.last;
+    if (span.first != span.last) return send_lost(source, span, error);
+    if (oid && snapshot_get(source->snapshot, oid, &entity, error))
+        return error->status == ERR_STORAGE && source->knew_of_damaged_rows ? send_lost(source, span, error)
+                                                                            : error->status;
     bool is_kept = oid && oid <= source->held.last_id && last_change(&entity) <= source->held.oldest;
     if (!is_kept || oid != source->kept.last + 1) send_kept(source);
     if (is_kept) {
@@ -334,6 +347,7 @@ Status transfer_source_new(Store *store, Snapshot *snapshot, uint64_t lineage, B
                                .first_time_us = store->history.first_time_us,
                                .has_history = history_is_on(store),
                                .knew_of_damage = history_damaged_file(store) != 0,
+                               .knew_of_damaged_rows = store_has_met_damage(store),
                                .needs_snapshot = true,
                                .step = send_begin};
     if (prepare(source, wish, error)) {

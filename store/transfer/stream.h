@@ -5,7 +5,7 @@
  *     item:    kind | number | detail | size of `first` | size of `second`, all varints | first | second
  *     stream:  BEGIN | tail | entities | system | volumes | END
  *     tail:    nothing, or TAIL | IMAGE... | COMMIT... | TAIL_END
- *     entities: (ENTITY or KEPT)..., by rising id | ENTITIES_END
+ *     entities: (ENTITY, KEPT or LOST)..., by rising id | ENTITIES_END
  *     system:  SYSTEM..., by rising key
  *     volumes: (VOLUME_KEPT, or VOLUME_BYTES... | VOLUME_END)..., newest first
  *
@@ -47,6 +47,7 @@ typedef enum {
     ITEM_VOLUME_END,   /* number: the volume's; detail: its checksum */
     ITEM_VOLUME_KEPT,  /* the same, of a volume that the receiver has */
     ITEM_END,          /* first: a StreamEnd */
+    ITEM_LOST, /* the sender cannot read the entities from `number` to `detail`, or tell which exist */
 } ItemKind;
 
 enum { IMAGE_FORM_BITS = 2, ITEM_VARINTS = 5 };

@@ -46,6 +46,7 @@ typedef struct {
     uint64_t rows;          /* that the stream has brought */
     uint64_t kept_rows;     /* that an earlier stream had brought, and that are still current */
     uint64_t history_files; /* that the copy has so far */
+    uint64_t gaps;          /* runs of rows that the sender could not read */
     bool has_begun, is_whole;
 } TransferProgress;
 
@@ -59,6 +60,12 @@ MUST_USE Status transfer_sink_wish(TransferSink *sink, ByteBuffer *out, Error *e
 MUST_USE Status transfer_sink_write(TransferSink *sink, Bytes bytes, Error *error);
 
 TransferProgress transfer_sink_progress(const TransferSink *sink);
+
+/* On the store's thread, between transactions, for a whole copy with gaps, once the store has the copy's
+ * commit: lets transfer_sink_finish fill the gaps from the store's own rows. The caller sees to it that the
+ * store has the sender's lineage. Fails with ERR_CONFLICT if one of those rows has changed since. After a
+ * success the sink can only be finished or freed. */
+MUST_USE Status transfer_sink_offer_rows(TransferSink *sink, Error *error);
 
 /* Makes a whole copy a stopped database, for store_replace. The sink can then only be freed. */
 MUST_USE Status transfer_sink_finish(TransferSink *sink, Error *error);

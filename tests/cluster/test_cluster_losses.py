@@ -216,6 +216,26 @@ def test_damaged_history_is_mended_and_not_handed_on(make_cluster):
         assert node.slotdb("--stale", "--as-of", commit, "eval", "count").stdout == "1\n"
 
 
+def test_nodes_that_are_damaged_in_different_records_mend_each_other(make_cluster):
+    cluster = make_cluster("--election-ms", 300).start()
+    texts = {number: f"what node {number} loses " * 300 for number in cluster.nodes}
+    for number, text in texts.items():
+        cluster.write(f"Lobby kept{number} := Object clone; kept{number} text := text; nil", text=text)
+    cluster.await_health()
+    for node in cluster.nodes.values():
+        node.stop()
+    for number, node in cluster.nodes.items():
+        table, text = node.data / "data.mdb", texts[number][:100].encode()
+        table.write_bytes(table.read_bytes().replace(text, text.upper()))
+    cluster.start()
+    for number, node in cluster.nodes.items():
+        assert "damaged" in node.slotdb("--stale", "eval", f"kept{number} text", check=False).stderr
+    cluster.await_health()
+    for node in cluster.nodes.values():
+        assert cluster.stale_reader(node).eval("list(kept1 text, kept2 text, kept3 text)") == list(texts.values())
+        node.slotdb("--stale", "check")
+
+
 def test_nodes_that_are_all_damaged_say_that_none_can_mend_them(make_cluster):
     cluster = make_cluster().start()
     damage_a_record(cluster, cluster.nodes.values())
@@ -225,6 +245,7 @@ def test_nodes_that_are_all_damaged_say_that_none_can_mend_them(make_cluster):
     for node in cluster.nodes.values():
         await_log(node, "no node with a sound one")
         assert status_of(node)["damaged"]
+    await_log(cluster.follower(), "neither node can read")
     for node in cluster.nodes.values():
         node.kill()
 

@@ -150,8 +150,26 @@ static void after_chunk(Copier *copier) {
     bool passes_again = fetch->is_late && ++fetch->passes < PASSES_MAX;
     leave_stream(copier);
     if (passes_again || !fetch->wanted_from) return;
-    fetch->state = FETCH_FINISHING;
-    chore_want(&fetch->chore, finish, fetch);
+    fetch->state = progress.gaps ? FETCH_CATCHING_UP : FETCH_FINISHING;
+    if (!progress.gaps) chore_want(&fetch->chore, finish, fetch);
+}
+
+/* What the donor could not read comes from this node's own database, once that has the copy's commit. */
+static void fill_gaps(Copier *copier, ClusterNode *node) {
+    Fetch *fetch = &copier->fetch;
+    Error error;
+    if (copier->engine->current) return;
+    if (store_durable_commit(copier->engine->store) < transfer_sink_progress(fetch->sink).commit) {
+        if (copier_now_ms(copier) <= fetch->heard_ms + PATIENCE_ELECTIONS * copier->options.election_ms)
+            return;
+        error_set(&error, ERR_GAP, "the database of node %" PRIu64 " is damaged, and this one is behind it",
+                  fetch->donor);
+    } else if (!transfer_sink_offer_rows(fetch->sink, &error)) {
+        fetch->state = FETCH_FINISHING;
+        chore_want(&fetch->chore, finish, fetch);
+        return;
+    }
+    fail(copier, node, error);
 }
 
 static void after_chore(Copier *copier, ClusterNode *node) {
@@ -160,6 +178,10 @@ static void after_chore(Copier *copier, ClusterNode *node) {
         /* A full disk fails each stream, and each costs the donor a reading of its database. */
         fetch->rest_elections = MIN(2 * fetch->rest_elections + 1, REST_ELECTIONS_MAX);
         fetch->begin_at_ms = copier_now_ms(copier) + fetch->rest_elections * copier->options.election_ms;
+        if (fetch->state == FETCH_FINISHING) {
+            transfer_sink_free(fetch->sink); /* it may hold a snapshot */
+            fetch->sink = NULL;
+        }
         fail(copier, node, fetch->chore.failure);
     } else if (fetch->state == FETCH_WISHING) {
         fetch->state = FETCH_ASKING;
@@ -196,6 +218,8 @@ static void take_step(Copier *copier, ClusterNode *node) {
         fail(copier, node, error);
     else if (fetch->state == FETCH_IDLE || fetch->donor != fetch->wanted_from)
         begin_stream(copier);
+    else if (fetch->state == FETCH_CATCHING_UP)
+        fill_gaps(copier, node);
     else if (fetch->has_chunk)
         take_chunk(copier);
     else if (fetch->refusal.status)

@@ -49,11 +49,12 @@ typedef struct {
 /* IDLE    -> WISHING   a copy is wanted
  * WISHING -> ASKING    the wish is made
  * ASKING  -> WISHING   the stream is whole but far behind, so another pass follows
- * ASKING  -> FINISHING the stream is whole
+ * ASKING  -> FINISHING the stream is whole and has no gaps
+ * ASKING  -> CATCHING_UP -> FINISHING   it has gaps, which this node fills once it has the same commit
  * any     -> IDLE      the copy is made, or the stream has failed
  *
  * A stream whose donor is silent stays ASKING, but is no longer wanted until the node asks again. */
-typedef enum { FETCH_IDLE, FETCH_WISHING, FETCH_ASKING, FETCH_FINISHING } FetchState;
+typedef enum { FETCH_IDLE, FETCH_WISHING, FETCH_ASKING, FETCH_CATCHING_UP, FETCH_FINISHING } FetchState;
 
 typedef struct {
     FetchState state;

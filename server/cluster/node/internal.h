@@ -8,7 +8,7 @@
  *     peers.c        frames in and out, and what each peer last said of itself
  *     doubt.c        whom a node may vote for after it has lost something
  *     joining.c      founding a cluster, and taking a copy
- *     mending.c      when a node whose history alone is damaged may take a copy
+ *     mending.c      copies for damaged history, and from a donor that is damaged too
  *     lineage.c      telling this cluster from another, and from itself before a recovery
  *     members.c      changes of members and of leader, and recovery from a lost majority
  *     format_1.c     the directory of a node that wrote format 1 */
@@ -131,6 +131,7 @@ struct ClusterNode {
     enum { COPY_NONE, COPY_FETCHING, COPY_BUILT } copy;
     ByteBuffer copy_label;
     uint64_t copy_at_ms;
+    uint64_t patch_at_ms, patch_tries; /* of copies from a donor that is damaged too */
     uint64_t paused_until_ms; /* it takes no rounds, so as to take a copy for its history's sake; else 0 */
 
     Change change;
@@ -316,6 +317,10 @@ MUST_USE Status joining_begin_rounds(ClusterNode *node, NodeFile *file, Error *e
 
 /* The node to copy for its sound history; NULL if there is none, or this is not the time. */
 const Peer *mending_choose_donor(const ClusterNode *node);
+
+/* For a damaged follower that reaches no sound database. Its own fills the gaps in the donor's. A result
+ * other than NULL counts as a try. */
+const Peer *mending_choose_damaged_donor(ClusterNode *node);
 
 /* Once the copy is built: whether it may replace the database now. If that does not come to hold, this drops
  * the copy. */

@@ -253,8 +253,9 @@ static const Peer *find_donor(const ClusterNode *node, bool with_sound_history) 
     return NULL;
 }
 
-static const Peer *choose_donor(const ClusterNode *node) {
+static const Peer *choose_donor(ClusterNode *node) {
     if (!needs_copy(node)) return mending_choose_donor(node);
+    if (has_database(node) && !reaches_sound_database(node)) return mending_choose_damaged_donor(node);
     const Peer *donor = find_donor(node, true);
     return donor ? donor : find_donor(node, false);
 }
@@ -315,7 +316,7 @@ static Status take_copy(ClusterNode *node, const Label *label, Error *error) {
         return error->status;
     node->copy = COPY_NONE;
     node->is_behind = false;
-    node->start_at_ms = 0;
+    node->start_at_ms = node->patch_at_ms = node->patch_tries = 0;
     node->stats.copies++;
     (void)members_decode((Bytes){file.members, file.members_size}, &node->members);
     peers_renew_nonce(node);
@@ -341,7 +342,8 @@ void joining_advance(ClusterNode *node) {
     }
     if (store_has_met_damage(node->store) && cluster_node_has_listened(node) && !reaches_sound_database(node))
         node_complain(node, "this node's database is damaged, and it reaches no node with a sound one to "
-                            "copy; start such a node, or else run `slotdb --stale check` on each node, and "
+                            "copy; unless the damaged ones add up to a whole, start such a node, or else run "
+                            "`slotdb --stale check` on each node, and "
                             "restore a backup or salvage the best");
     if (!(needs_copy(node) || node_has_damaged_history(node)) || node_is_raft_leader(node)) return;
     const Peer *donor = has_no_file(node) && is_first(node) && try_to_found(node) ? NULL : choose_donor(node);
