@@ -48,7 +48,6 @@ typedef struct {
 /* See fragments.h. */
 typedef struct {
     Message *tree;
-    const char *label;
     uint64_t epoch;
     uint32_t lookup_epoch, size;
     char source[FRAGMENT_BYTES_MAX];

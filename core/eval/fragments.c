@@ -5,12 +5,6 @@
 #include "core/syntax/operators.h"
 #include "core/syntax/walk.h"
 
-static Fragment *entry_for(Evaluator *evaluator, Bytes source) {
-    uint64_t hash = source.size;
-    for (size_t i = 0; i < source.size; i++) hash = (hash + (unsigned char)source.data[i]) * GOLDEN_RATIO;
-    return &evaluator->fragments[(hash >> 32) % FRAGMENT_CACHE_SIZE];
-}
-
 static bool has_standard_operators(Vm *vm) {
     Operators operators;
     operators_init(&operators, vm);
@@ -24,19 +18,19 @@ static bool flag_as_cached(Vm *vm, const Message *root) {
     return walk_end(&walk);
 }
 
-Value parse_fragment(Vm *vm, Bytes source, const char *label) {
+Value parse_fragment(Vm *vm, Bytes source) {
     Evaluator *evaluator = vm->evaluator;
     bool is_cacheable = source.size <= FRAGMENT_BYTES_MAX && caches_are_on(vm) && has_standard_operators(vm);
-    Fragment *entry = is_cacheable ? entry_for(evaluator, source) : NULL;
+    Fragment *entry =
+        is_cacheable ? &evaluator->fragments[symbol_hash(vm->tables, source) % FRAGMENT_CACHE_SIZE] : NULL;
     if (entry && entry->lookup_epoch == evaluator->lookup_epoch && entry->epoch == evaluator->epoch &&
-        entry->label == label && bytes_compare((Bytes){entry->source, entry->size}, source) == 0)
+        bytes_compare((Bytes){entry->source, entry->size}, source) == 0)
         return cell_value(entry->tree);
-    Value tree = parse_or_raise(vm, source, symbol_intern(vm, bytes_of(label)));
+    Value tree = parse_or_raise(vm, source, symbol_intern(vm, bytes_of("interpolate")));
     if (!entry || tree == VALUE_RAISED) return tree;
     if (!flag_as_cached(vm, value_cell(tree))) return VALUE_RAISED;
     young_leave_to_collector(vm->heap);
     *entry = (Fragment){.tree = value_cell(tree),
-                        .label = label,
                         .epoch = evaluator->epoch,
                         .lookup_epoch = evaluator->lookup_epoch,
                         .size = (uint32_t)source.size};

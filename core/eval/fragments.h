@@ -5,6 +5,6 @@
 #include "core/syntax/message.h"
 
 /* As parse_or_raise, but it may give the tree of an earlier call, whose code is then compiled already. */
-Value parse_fragment(Vm *vm, Bytes source, const char *label);
+Value parse_fragment(Vm *vm, Bytes source);
 
 #endif

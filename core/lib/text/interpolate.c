@@ -38,7 +38,7 @@ static Value interpolate_next(Vm *vm, Frame *frame) {
     }
     operands[TEMPLATE_OFFSET] = value_fixnum((int64_t)end + 1);
     frame->state = TEMPLATE_EVALUATING;
-    Value code = parse_fragment(vm, items_bytes(items_between(items, start + 2, end)), "interpolate");
+    Value code = parse_fragment(vm, items_bytes(items_between(items, start + 2, end)));
     if (code == VALUE_RAISED) return code;
     Value context = frame->base[TEMPLATE_CONTEXT];
     if (value_is_object(context)) return vm_eval(vm, value_cell(code), value_cell(context));
