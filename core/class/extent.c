@@ -1,6 +1,7 @@
 #include "core/class/extent.h"
 
 #include "core/record/peek.h"
+#include "core/types/tree/node_keys.h"
 #include "core/types/tree/tree.h"
 
 typedef struct {

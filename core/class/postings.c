@@ -168,7 +168,7 @@ bool postings_next_word(Vm *vm, Map *entries, Bytes prefix, Bytes *spelling) {
     if (!map_seek(vm, entries, (MapRange){key_bytes(&from), key_bytes(&to), false},
                   after.size ? &after : NULL, &cursor))
         return false;
-    *spelling = spelling_in(cursor.key);
+    *spelling = spelling_in(map_keep_key(&cursor));
     return true;
 }
 

@@ -67,7 +67,7 @@ PostingsChange postings_remove(Vm *vm, Map *entries, Bytes spelling, Oid row);
 Totals postings_totals(Vm *vm, Map *entries, Bytes spelling);
 
 /* Moves `*spelling` to the next word that starts with `prefix`, or from no bytes to the first. False if there
- * is none. The spelling is borrowed as a MapCursor's key is. */
+ * is none. The spelling lasts as map_keep_key's result does. */
 bool postings_next_word(Vm *vm, Map *entries, Bytes prefix, Bytes *spelling);
 
 /* Goes through one word's postings. It is valid as a MapCursor is. */

@@ -151,8 +151,7 @@ static void check_residents(Checker *checker) {
     const Tables *tables = checker->vm->tables;
     size_t count = 0, stored = 0;
     size_t cursor = 0;
-    for (Entity **place; (place = residents_next(&tables->residents, &cursor));) {
-        const Entity *entity = *place;
+    for (const Entity *entity; (entity = residents_next(&tables->residents, &cursor));) {
         if (!require(checker, is_allocated(checker, entity) && is_entity(&entity->cell), NULL,
                      "the resident table holds only live entities"))
             return;
@@ -319,8 +318,8 @@ static void check_reached(Checker *checker, size_t from) {
 static void reach_residents(Checker *checker, unsigned flags) {
     const Tables *tables = checker->vm->tables;
     size_t cursor = 0;
-    for (Entity **place; (place = residents_next(&tables->residents, &cursor));) {
-        Cell *cell = &(*place)->cell;
+    for (Entity *entity; (entity = residents_next(&tables->residents, &cursor));) {
+        Cell *cell = &entity->cell;
         if ((cell->flags & flags) && !awaits_sweep(checker->vm->heap, cell)) reach(checker, cell);
     }
 }

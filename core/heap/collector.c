@@ -2,6 +2,7 @@
 
 #include "core/heap/budget.h"
 #include "core/heap/bulk.h"
+#include "core/heap/compact.h"
 
 enum { SHARE_ALL = 256, SHARE_EVEN_USED = 257, MOST_HASTE = 4, MOST_TRIMS = 3, TRIM_WORK = 512 << 10 };
 enum { WORK_BETWEEN_POLLS = 1 << 20, MOST_DEBT_WITHOUT_POLLS = 512 << 10 };
@@ -101,6 +102,7 @@ static void start_cycle(Vm *vm, bool evict_all) {
     Heap *heap = vm->heap;
     assert(heap->phase == PHASE_IDLE);
     assert(heap->grey.count == 0);
+    if (heap->is_compacting) compaction_end(heap);
     /* The caches hold their shapes and objects weakly. Whatever they cache from now on is found through
      * marked cells. */
     caches_clear(vm);
@@ -317,6 +319,15 @@ void collector_step(Vm *vm) {
     vm->stats.collector_ns += vm_monotonic_ns(vm) - started_ns;
 }
 
+/* Trimming compacts once, after its first cycle. A full cache empties its sparse pages by eviction instead.
+ */
+static bool begins_compacting(Vm *vm) {
+    Heap *heap = vm->heap;
+    bool may_compact = heap->may_compact && heap->evict_share == 0;
+    heap->may_compact = false;
+    return may_compact && compaction_begin(vm);
+}
+
 bool collector_trim(Vm *vm) {
     Heap *heap = vm->heap;
     budget_recover_if_refused(vm);
@@ -325,6 +336,11 @@ bool collector_trim(Vm *vm) {
         return true;
     }
     if (LIKELY(vm->stats.bytes <= vm->options.cache_bytes) && !heap->is_trimming) return false;
+    if (heap->phase == PHASE_IDLE && (heap->is_compacting || begins_compacting(vm))) {
+        if (compaction_step(vm, TRIM_WORK)) return true;
+        heap->collections_at_trim = vm->stats.collections + 1;
+        start_cycle(vm, false);
+    }
     if (heap->phase == PHASE_IDLE) {
         /* An object that was used lately survives one cycle, so trimming takes a few. What survives them all
          * cannot be evicted. */
@@ -341,7 +357,7 @@ bool collector_trim(Vm *vm) {
 
 static void start_trimming(Vm *vm) {
     Heap *heap = vm->heap;
-    heap->is_trimming = true;
+    heap->is_trimming = heap->may_compact = true;
     heap->haste = 0;
     if (heap->phase != PHASE_IDLE) return;
     heap->allocated_when_idle = heap->allocated;

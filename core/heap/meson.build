@@ -3,6 +3,7 @@ core_sources += files(
   'bulk.c',
   'check.c',
   'collector.c',
+  'compact.c',
   'decimal_value.c',
   'object.c',
   'observe.c',

@@ -40,7 +40,7 @@ Heap *heap_new(void) {
     return heap;
 }
 
-static void list_page(Heap *heap, Page *page) {
+void heap_list_page(Heap *heap, Page *page) {
     Page **head = &heap->roomy[page->size_class];
     page->previous = NULL;
     page->next = *head;
@@ -49,7 +49,7 @@ static void list_page(Heap *heap, Page *page) {
     page->listed = true;
 }
 
-static void unlist_page(Heap *heap, Page *page) {
+void heap_unlist_page(Heap *heap, Page *page) {
     if (!page->listed) return;
     if (page->next) page->next->previous = page->previous;
     *(page->previous ? &page->previous->next : &heap->roomy[page->size_class]) = page->next;
@@ -91,7 +91,7 @@ static void add_page(Heap *heap, unsigned size_class) {
     page->end = page->cells;
     page->limit = (char *)page + PAGE_BYTES;
     register_page(heap, page);
-    list_page(heap, page);
+    heap_list_page(heap, page);
 }
 
 static Cell *allocate_large(Heap *heap, size_t stride) {
@@ -123,7 +123,7 @@ static inline Cell *take_cell(Heap *heap, Page *page) {
         page->end += page->stride;
     }
     page->live++;
-    if (UNLIKELY(!page->free && page->end + page->stride > page->limit)) unlist_page(heap, page);
+    if (UNLIKELY(!page->free && page->end + page->stride > page->limit)) heap_unlist_page(heap, page);
     ASAN_UNPOISON_MEMORY_REGION(cell, page->stride);
     return cell;
 }
@@ -211,7 +211,7 @@ void heap_release(Vm *vm, Page *page, Cell *cell) {
     freed->next = page->free;
     page->free = freed;
     ASAN_POISON_MEMORY_REGION(freed + 1, page->stride - sizeof *freed);
-    if (!page->listed) list_page(vm->heap, page);
+    if (!page->listed) heap_list_page(vm->heap, page);
 }
 
 void heap_discard(Vm *vm, void *owned) {
@@ -232,7 +232,7 @@ static void return_spare_page(Heap *heap, size_t index) {
 void heap_release_page_if_empty(Vm *vm, Page *page) {
     Heap *heap = vm->heap;
     if (page->live > 0 || page->walkers > 0) return;
-    unlist_page(heap, page);
+    heap_unlist_page(heap, page);
     heap->pages.items[page->index] = NULL;
     value_stack_push(&heap->holes, page->index);
     if (page->stride > LARGEST_PAGED_CELL) {
@@ -252,11 +252,12 @@ static int highest_first(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
-/* Unmaps each chunk whose pages are all spare, so that other allocations can have its share of a limit. */
-static void unmap_spare_chunks(Heap *heap) {
-    enum { CHUNK_PAGES = CHUNK_BYTES / PAGE_BYTES };
+/* Unmaps each chunk whose pages are all spare, so that other allocations can have its share of a limit. One
+ * with several spare pages goes without huge pages, or the kernel would soon fill those in again. */
+static void review_chunks(Heap *heap) {
+    enum { CHUNK_PAGES = CHUNK_BYTES / PAGE_BYTES, MOST_SPARE_IN_HUGE = 3 };
     ValueStack *spare = &heap->spare_pages, *chunks = &heap->chunks;
-    if (spare->count < CHUNK_PAGES) return;
+    if (spare->count == 0) return;
     qsort(spare->items, spare->count, sizeof(Value), highest_first);
     qsort(chunks->items, chunks->count, sizeof(Value), highest_first);
     size_t at = 0, kept_pages = 0, kept_chunks = 0;
@@ -264,6 +265,10 @@ static void unmap_spare_chunks(Heap *heap) {
         size_t from = at;
         while (at < spare->count && spare->items[at] >= chunks->items[i]) at++;
         if (at - from == CHUNK_PAGES && munmap(value_cell(chunks->items[i]), CHUNK_BYTES) == 0) continue;
+        if (at - from > MOST_SPARE_IN_HUGE)
+            (void)madvise(value_cell(chunks->items[i]), CHUNK_BYTES, MADV_NOHUGEPAGE);
+        else if (chunks->count > SMALL_HEAP_CHUNKS)
+            prefer_huge_pages(value_cell(chunks->items[i]), CHUNK_BYTES);
         while (from < at) spare->items[kept_pages++] = spare->items[from++];
         chunks->items[kept_chunks++] = chunks->items[i];
     }
@@ -272,7 +277,7 @@ static void unmap_spare_chunks(Heap *heap) {
 }
 
 void heap_return_spare_pages(Heap *heap) {
-    unmap_spare_chunks(heap);
+    review_chunks(heap);
     for (size_t i = 0; i < heap->spare_pages.count; i++) return_spare_page(heap, i);
 }
 
@@ -294,7 +299,7 @@ void heap_seal(Vm *vm) {
     for (size_t index = 0; index < heap->pages.count; index++) {
         Page *page = heap->pages.items[index];
         if (!page) continue;
-        unlist_page(heap, page);
+        heap_unlist_page(heap, page);
         page->permanent = true;
         for (char *at = page->cells; at < page->end; at += page->stride) {
             Cell *cell = (Cell *)at;

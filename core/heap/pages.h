@@ -70,7 +70,7 @@ typedef struct Heap {
     Cell *young[MOST_YOUNG_CELLS];
 
     ValueStack grey, weak_links;
-    size_t cursor;        /* the next page to look for stored roots in, or to sweep */
+    size_t cursor;        /* the next page to look for stored roots in, to sweep or to compact */
     size_t next_cycle_at; /* in bytes of heap */
     unsigned haste;       /* doublings of the heap's room to grow, while collecting takes much of the time */
     int64_t cycle_ended_ns, collector_ns_then;
@@ -80,7 +80,8 @@ typedef struct Heap {
     unsigned failed_cycles; /* in a row that left the heap above the cache's size */
     unsigned trims_left;    /* cycles that collector_trim may yet start */
     bool is_trimming;
-    size_t allocated_when_idle; /* `allocated` when idleness last started a cycle */
+    bool may_compact, is_compacting; /* as a part of trimming; see compact.h */
+    size_t allocated_when_idle;      /* `allocated` when idleness last started a cycle */
     size_t bytes_at_tick;
     uint64_t collections_at_tick, collections_at_trim;
     uint64_t checked_phase_number; /* of the phase in which heap_check_if_due last ran */
@@ -90,6 +91,9 @@ Heap *heap_new(void);
 void heap_free(Vm *vm);
 /* Makes all that is alive permanent and built in: start-up's cells are never marked or swept again. */
 void heap_seal(Vm *vm);
+/* New cells come from the listed pages. */
+void heap_list_page(Heap *heap, Page *page);
+void heap_unlist_page(Heap *heap, Page *page);
 /* Frees a cell that nothing refers to. */
 void heap_release(Vm *vm, Page *page, Cell *cell);
 void heap_release_page_if_empty(Vm *vm, Page *page);

@@ -71,7 +71,7 @@ static inline Entity *resident_peek(const Tables *tables, Oid oid) {
 /* Prefetches the entity in the id's first place in the table, which is most likely the right one. GCC drops a
  * call of a function that only prefetches, unless it is inlined. */
 __attribute__((always_inline)) static inline void resident_prefetch(const Tables *tables, Oid oid) {
-    const char *entity = (const char *)*residents_first_place(&tables->residents, oid);
+    const char *entity = residents_guess(&tables->residents, oid);
     if (!entity) return;
     __builtin_prefetch(entity);
     __builtin_prefetch(entity + 64);

@@ -34,11 +34,13 @@ static bool take_first(Search *search, size_t start, MapRange range) {
     Vm *vm = search->vm;
     range = ranges_intersect(range, search->range);
     if (range_is_empty(range)) return false;
+    KeyRoom room;
     Bytes first = {0};
     for (size_t i = 0; i < search->maps->count; i++) {
         MapCursor cursor;
         if (!map_seek_unobserved(vm, value_cell(tuple_held(search->maps, i)), range, NULL, &cursor)) continue;
-        if (first.size == 0 || (bytes_compare(cursor.key, first) > 0) == range.backward) first = cursor.key;
+        if (first.size == 0 || (bytes_compare(cursor.key, first) > 0) == range.backward)
+            first = map_copy_key(&cursor, &room);
     }
     if (first.size <= start) {
         maps_observe(vm, search->maps, (KeySpan){range.from, range.to, false});
@@ -132,8 +134,9 @@ void group_take_singles(Vm *vm, Tuple *run, const Tuple *maps, size_t most) {
     MapCursor cursor;
     bool more = !range_is_empty(range) &&
                 map_seek_unobserved(vm, value_cell(tuple_held(maps, 0)), range, NULL, &cursor);
+    KeyRoom rooms[2]; /* for `key` and `taken`, by turns */
     while (more && batch->count < most) {
-        Bytes key = cursor.key;
+        Bytes key = map_copy_key(&cursor, &rooms[batch->count % 2]);
         Value held = cursor.held;
         more = map_advance(&cursor);
         if (more && bytes_compare(without_id(key), without_id(cursor.key)) == 0) break;

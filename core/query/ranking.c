@@ -19,7 +19,7 @@ static Bytes worst_key(Vm *vm, const Tuple *run) {
     MapCursor last;
     bool is_full = map_size(vm, sorted) >= run_rows_needed(run) &&
                    map_seek(vm, sorted, (MapRange){.backward = true}, NULL, &last);
-    return is_full ? last.key : (Bytes){0};
+    return is_full ? map_keep_key(&last) : (Bytes){0};
 }
 
 static bool ranks_before(Bytes key, Bytes worst) {

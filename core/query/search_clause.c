@@ -76,7 +76,7 @@ static void word_open(Word *word, const Corpus *corpus, SearchWord wanted) {
         for (bool more = map_seek(vm, found, (MapRange){0}, NULL, &spelling); more && vm_spend(vm, 64);
              more = map_advance(&spelling)) {
             Source source = {.entries = index.entries,
-                             .spelling = spelling.key,
+                             .spelling = map_keep_key(&spelling),
                              .rows = postings_totals(vm, index.entries, spelling.key).rows};
             builder_add(&sources, (Bytes){(const char *)&source, sizeof source});
             word->postings += source.rows;

@@ -6,6 +6,7 @@
 #include "core/types/sequence.h"
 #include "core/types/tree/check.h"
 #include "core/types/tree/codec.h"
+#include "core/types/tree/node_keys.h"
 #include "core/types/tree/tree.h"
 
 struct Map {
@@ -217,10 +218,27 @@ void map_clear(Vm *vm, Map *map) {
         vm_note(vm, &map->object, "empty", VALUE_NIL, VALUE_NIL, VALUE_ABSENT);
 }
 
+/* A copy of a key that is short enough to lie in a cursor; any other key itself. */
+static Bytes copy_if_short(Bytes key, KeyRoom *room) {
+    if (key.size > 0 && key.size <= sizeof room->bytes) key.data = memmove(room->bytes, key.data, key.size);
+    return key;
+}
+
+Bytes map_copy_key(const MapCursor *cursor, KeyRoom *room) {
+    return copy_if_short(cursor->key, room);
+}
+
+Bytes map_keep_key(const MapCursor *cursor) {
+    if (cursor->key.data != cursor->room.bytes) return cursor->key;
+    return text_bytes(value_cell(text_new_binary(cursor->vm, cursor->key)));
+}
+
 /* Shows the entry that the cursor has come to, if it is within the range. */
 static bool arrive(MapCursor *cursor) {
     MapRange range = cursor->range;
-    cursor->key = node_whole_key(cursor->vm, cursor->leaf, cursor->index);
+    cursor->key = node_whole_key(cursor->vm, cursor->leaf, cursor->index, &cursor->room);
+    /* Few tests have a packed leaf, so under stress every key lasts as briefly as a packed one. */
+    if (UNLIKELY(cursor->vm->options.stress)) cursor->key = map_copy_key(cursor, &cursor->room);
     cursor->held = cursor->leaf->values->items[cursor->index];
     if (!vm_spend(cursor->vm, 1 + cursor->key.size / 16) || vm_faulted(cursor->vm)) return false;
     if (range.backward) return range.from.size == 0 || bytes_compare(cursor->key, range.from) >= 0;
@@ -243,12 +261,15 @@ bool map_seek_unobserved(Vm *vm, Map *map, MapRange range, const Bytes *after, M
     if (path.indexes[path.leaf] == (range.backward ? 0 : leaf->count))
         leaf = tree_next_leaf(vm, &path, range.backward);
     if (!leaf) return false;
-    const Bytes passed = after ? *after : (Bytes){0}; /* which may be the cursor's own key */
-    *cursor = (MapCursor){.vm = vm,
-                          .map = map,
-                          .range = range,
-                          .leaf = leaf,
-                          .index = path.indexes[path.leaf] - range.backward};
+    KeyRoom room;
+    const Bytes passed =
+        after ? copy_if_short(*after, &room) : (Bytes){0}; /* which may be the cursor's own key */
+    cursor->vm = vm;
+    cursor->map = map;
+    cursor->range = range;
+    cursor->leaf = leaf;
+    cursor->index = path.indexes[path.leaf] - range.backward;
+    cursor->is_observed = false;
     if (!arrive(cursor)) return false;
     /* Each part is checked as it loads, but not the order between parts, and a walk must not go in circles.
      */
@@ -271,7 +292,9 @@ static void observe_move(Vm *vm, const Map *map, MapRange range, const Bytes *af
 
 bool map_seek(Vm *vm, Map *map, MapRange range, const Bytes *after, MapCursor *cursor) {
     if (!observer_wants_keys(vm->reads, map)) return map_seek_unobserved(vm, map, range, after, cursor);
-    const Bytes start = after ? *after : (Bytes){0}; /* which may be the cursor's own key */
+    KeyRoom room;
+    const Bytes start =
+        after ? copy_if_short(*after, &room) : (Bytes){0}; /* which may be the cursor's own key */
     bool found = map_seek_unobserved(vm, map, range, after, cursor);
     observe_move(vm, map, range, after ? &start : NULL, found ? &cursor->key : NULL);
     cursor->is_observed = true;
@@ -287,7 +310,8 @@ static inline bool step(MapCursor *cursor) {
 
 bool map_advance(MapCursor *cursor) {
     if (LIKELY(!cursor->is_observed)) return step(cursor);
-    Bytes last = cursor->key;
+    KeyRoom room;
+    Bytes last = map_copy_key(cursor, &room);
     bool found = step(cursor);
     observe_move(cursor->vm, cursor->map, cursor->range, &last, found ? &cursor->key : NULL);
     cursor->is_observed = true;

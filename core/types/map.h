@@ -60,8 +60,9 @@ typedef struct {
  *     MapCursor cursor;
  *     for (bool more = map_seek(vm, map, range, NULL, &cursor); more; more = map_advance(&cursor)) ...
  *
- * It is valid, like its `key`, until the map changes or the primitive returns. To go on later, keep the key
- * (text_new_binary) and pass it as `after`. Both calls spend budget, and give false after a fault. */
+ * It is valid until the map changes or the primitive returns. Its `key` may lie in the cursor itself, and so
+ * lasts only until the cursor moves. To go on later, keep the key (text_new_binary) and pass it as `after`.
+ * Both calls spend budget, and give false after a fault. */
 typedef struct {
     Bytes key;  /* encoded */
     Value held; /* the value, not resolved: pass it through vm_resolve */
@@ -72,12 +73,17 @@ typedef struct {
     const struct Node *leaf;
     size_t index;
     bool is_observed;
+    KeyRoom room;
 } MapCursor;
 
 /* Goes to the first entry of the range in its direction or, if `after` is not NULL, the first beyond that
  * key. False if there is none. */
 bool map_seek(Vm *vm, Map *map, MapRange range, const Bytes *after, MapCursor *cursor);
 bool map_advance(MapCursor *cursor);
+/* The cursor's key, valid until the map changes or the primitive returns. */
+Bytes map_keep_key(const MapCursor *cursor);
+/* The same without allocating, for as long as `room` lasts. */
+Bytes map_copy_key(const MapCursor *cursor, KeyRoom *room);
 
 /* A cursor tells vm->reads of the keys that it passes, and of the gaps between them. This one does not: it is
  * for a caller that reads ahead, and then reports with map_observe_keys what its answer depends on. */

@@ -1,5 +1,6 @@
 #include "core/types/map_count.h"
 
+#include "core/types/tree/node_keys.h"
 #include "core/types/tree/tree.h"
 
 /* Finds the gaps before the range's first key and after its last. False if it is empty, or after a fault. */
@@ -54,7 +55,8 @@ size_t map_count(Vm *vm, Map *map, MapRange range, size_t most, KeyBuilder *last
         size_t first = at.indexes[at.leaf], past = is_last ? end.indexes[end.leaf] : leaf->count,
                here = past > first ? past - first : 0;
         if (here >= most - count) {
-            key_add_raw(last, node_whole_key(vm, leaf, first + (most - count) - 1));
+            KeyRoom room;
+            key_add_raw(last, node_whole_key(vm, leaf, first + (most - count) - 1, &room));
             return most;
         }
         count += here;

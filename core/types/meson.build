@@ -18,6 +18,7 @@ core_sources += files(
   'tree/codec.c',
   'tree/key.c',
   'tree/node.c',
+  'tree/node_keys.c',
   'tree/number_key.c',
   'tree/prefetch.c',
   'tree/spans.c',

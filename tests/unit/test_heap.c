@@ -149,10 +149,10 @@ static void the_tables_are_checked(void **state) {
     Object *point = fixture.point;
     Cell *loose = &object_new(vm, VALUE_NIL)->cell, *text = value_cell(text_new(vm, bytes_of("no symbol")));
     size_t symbol = 0;
-    Entity **empty = tables->residents.hashed;
+    uintptr_t *empty = tables->residents.hashed;
     while (*empty) empty++;
     while (!tables->symbols.entries[symbol].cell) symbol++;
-    BREAKS(*empty, (Entity *)freed_cell(), "holds only live entities");
+    BREAKS(*empty, (uintptr_t)freed_cell(), "holds only live entities");
     BREAKS(point->cell.flags, point->cell.flags & ~CELL_STORED, "a resident is stored or built in");
     BREAKS(point->oid, point->oid + 1000000, "found by its id");
     BREAKS(loose->flags, CELL_STORED, "each stored entity is in the resident table");
@@ -181,8 +181,8 @@ static void trees_are_checked(void **state) {
     BREAKS(list->height, 2, "parts of the level below");
     BREAKS(node_totals(list)[0], node_totals(list)[0] - 1, "counts the items under each child");
     BREAKS(leaf->weight, 1, "a node's weight");
-    BREAKS(node_key_bytes(leaf)[0], '9', "keys ascend");
-    BREAKS(node_heads(leaf)[0], 1, "heads match its keys");
+    BREAKS(node_heads(leaf)[0], UINT32_MAX, "keys ascend");
+    BREAKS(node_heads(map)[1], 1, "heads match its keys");
     BREAKS(node_ends(map)[0], 1, "first key is empty");
     BREAKS(node_values(map)[0], node_values(map)[1], "between its branch's bounds");
 }
@@ -227,6 +227,35 @@ static void the_garbage_of_one_long_method_is_freed_in_steps(void **state) {
     assert_sound();
 }
 
+static size_t pages_in_use(const Heap *heap) {
+    return heap->pages.count - heap->holes.count;
+}
+
+static void trimming_empties_sparse_pages_of_texts(void **state) {
+    Vm *vm = fixture.vm;
+    sandbox_begin(fixture.sandbox);
+    /* Three texts in four are garbage. Of those that stay, one is shared by 10,000 items. */
+    assert_int_not_equal(sandbox_exec(fixture.sandbox,
+                                      "texts := list; for(i, 100000, 219999, texts append(\"text \" .. i));"
+                                      "texts = texts select(i, text, i % 4 == 0);"
+                                      "10000 repeat(texts append(texts at(15000)))"),
+                         VALUE_RAISED);
+    sandbox_commit(fixture.sandbox);
+    collector_collect(vm, false);
+    size_t pages = pages_in_use(vm->heap), bytes = vm->stats.bytes;
+    collector_note_idleness(vm);
+    while (collector_trim(vm)) assert_sound();
+    assert_in_range(pages - pages_in_use(vm->heap), 28, 36);
+    assert_in_range(vm->stats.bytes, 0, bytes + 1000);
+    sandbox_begin(fixture.sandbox);
+    assert_int_equal(
+        sandbox_exec(
+            fixture.sandbox,
+            "texts select(i, text, text != (\"text \" .. (100000 + 4 * if(i < 30000, i, 15000)))) size"),
+        value_fixnum(0));
+    vm_rollback(vm);
+}
+
 #define HEAP_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -242,6 +271,7 @@ int main(void) {
         HEAP_TEST(trees_are_checked),
         HEAP_TEST(the_marker_is_checked_at_each_step),
         HEAP_TEST(the_garbage_of_one_long_method_is_freed_in_steps),
+        HEAP_TEST(trimming_empties_sparse_pages_of_texts),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -4,6 +4,7 @@
 #include "tests/unit/unit.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 enum { ENTITIES = 40 * RUN_IDS, STEPS_IN_ROUND = 4 * ENTITIES };
 
@@ -24,8 +25,8 @@ static void compare(const Residents *residents) {
         count += is_in[i];
     }
     assert_int_equal(residents->count, count);
-    for (Entity **place; (place = residents_next(residents, &cursor)); count--)
-        assert_true(is_in[*place - entities]);
+    for (const Entity *entity; (entity = residents_next(residents, &cursor)); count--)
+        assert_true(is_in[entity - entities]);
     assert_int_equal(count, 0);
 }
 
@@ -72,8 +73,37 @@ static void ids_in_order_leave_little_in_the_hash_table(void **state) {
     residents_deinit(&residents);
 }
 
+static void a_dense_run_takes_entities_from_far_apart(void **state) {
+    enum { NEAR = RUN_IDS - 2 };
+    /* The table reaches 16 GiB, and only the two ends of this are touched. */
+    const size_t span = (size_t)17 << 30, page = 4096;
+    char *far = mmap(NULL, span, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    assert_ptr_not_equal(far, MAP_FAILED);
+    assert_int_equal(mprotect(far, RUN_IDS * sizeof(Entity), PROT_READ | PROT_WRITE), 0);
+    assert_int_equal(mprotect(far + span - 16 * page, page, PROT_READ | PROT_WRITE), 0);
+    Entity *near = (Entity *)far, *others = (Entity *)(far + span - 16 * page), *all[RUN_IDS];
+    for (size_t i = 0; i < RUN_IDS; i++) {
+        all[i] = i == 0 ? &others[0] : i > NEAR ? &others[1] : &near[i];
+        all[i]->oid = 4 * (size_t)RUN_IDS + i;
+    }
+    Residents residents;
+    residents_init(&residents);
+    for (size_t i = 0; i < RUN_IDS; i++) residents_add(&vm, &residents, all[i]);
+    assert_int_equal(residents.hashed_count, 2);
+    size_t cursor = 0, listed = 0;
+    while (residents_next(&residents, &cursor)) listed++;
+    assert_int_equal(listed, RUN_IDS);
+    for (size_t gone = 0; gone < RUN_IDS; residents_remove(&vm, &residents, all[gone++]))
+        for (size_t i = 0; i < RUN_IDS; i++)
+            assert_ptr_equal(residents_find(&residents, all[i]->oid), i < gone ? NULL : all[i]);
+    assert_int_equal(residents.hashed_count, 0);
+    residents_deinit(&residents);
+    munmap(far, span);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {cmocka_unit_test(runs_turn_dense_and_sparse_again),
+                                       cmocka_unit_test(a_dense_run_takes_entities_from_far_apart),
                                        cmocka_unit_test(ids_in_order_leave_little_in_the_hash_table)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,6 +13,7 @@
 #include "core/types/map.h"
 #include "core/types/order.h"
 #include "core/types/tree/codec.h"
+#include "core/types/tree/tree.h"
 #include "tests/lang/runner/sandbox.h"
 
 enum { MOST_ENTRIES = 2000, LOG_BOUND = 8000, ENTRY_FRAMING = 24, LONGEST_KEY = 700 };
@@ -26,7 +27,7 @@ typedef struct {
 typedef struct {
     Sandbox *sandbox;
     uint64_t random;
-    bool keyed;
+    bool keyed, has_long_keys;
     size_t key_padding, item_padding;
     Model model;
 } Trial;
@@ -59,8 +60,9 @@ static Sandbox *sandbox_keeping(const char *source) {
 static Bytes key_for(const Trial *trial, size_t index, char buffer[LONGEST_KEY]) {
     memset(buffer, 'k', LONGEST_KEY);
     size_t size = trial->key_padding + sprintf(buffer + trial->key_padding, "%05zu", index);
-    buffer[size] = '-';
-    return (Bytes){buffer, size + (trial->key_padding ? index % 7 : 0) + (index % 97 == 0 ? 300 : 0)};
+    buffer[size] = trial->has_long_keys ? '-' : '\0';
+    return (Bytes){buffer, size + (trial->key_padding ? index % 7 : 0) +
+                               (trial->has_long_keys && index % 97 == 0 ? 300 : 0)};
 }
 
 static Value item_for(const Trial *trial, uint32_t number) {
@@ -224,13 +226,16 @@ static uint64_t setting(const char *variable, uint64_t fallback) {
 }
 
 static void run_trials(bool keyed) {
-    static const size_t key_paddings[] = {0, 248, 40, 300}, item_paddings[] = {0, 300, 256};
+    /* The last three have no long keys, and so have packed leaves: uniform, not uniform, and at the limit. */
+    static const size_t key_paddings[] = {0, 248, 40, 300, 0, 2, LONGEST_PACKED_KEY - 10},
+                        item_paddings[] = {0, 300, 256, 0};
     uint64_t first = setting("SLOTDB_TREE_FIRST_SEED", 0);
-    for (uint64_t seed = first; seed < first + setting("SLOTDB_TREE_SEEDS", 4); seed++) {
+    for (uint64_t seed = first; seed < first + setting("SLOTDB_TREE_SEEDS", keyed ? 7 : 4); seed++) {
         print_message("seed %llu\n", (unsigned long long)seed);
         Trial trial = {.sandbox = sandbox_keeping(keyed ? "Map clone" : "list"),
                        .random = seed,
                        .keyed = keyed,
+                       .has_long_keys = seed % COUNT_OF(key_paddings) < 4,
                        .key_padding = key_paddings[seed % COUNT_OF(key_paddings)],
                        .item_padding = item_paddings[seed % COUNT_OF(item_paddings)]};
         for (size_t round = 0; round < 24; round++) run_round(&trial, round % 20 < 6 ? 95 : 1);
@@ -298,6 +303,42 @@ static void parts_fill_in_order_and_merge_as_they_empty(void **state) {
     sandbox = sandbox_keeping(BIG_LIST);
     run_and_commit(sandbox, "for(i, 1, 50000, kept append(i); kept prepend(i))");
     assert_in_range(count_leaves(sandbox), 782, 785); /* of 256 items */
+    sandbox_free(sandbox);
+}
+
+static const Node *first_leaf(Sandbox *sandbox) {
+    Path path;
+    sandbox_begin(sandbox);
+    const Node *leaf = tree_find_edge(sandbox->vm, collection(sandbox), false, &path);
+    vm_rollback(sandbox->vm);
+    return leaf;
+}
+
+static void a_stored_leaf_takes_the_smallest_form_that_its_keys_fit(void **state) {
+    static const struct {
+        const char *change;
+        unsigned form, shared;
+    } steps[] = {
+        {"nil", 8, 6},
+        {"kept removeAt(\"a:100005\"); kept atPut(\"a:10000x\", 0)", 8, 6},
+        {"kept atPut(\"a:1000\", 0)", FORM_PACKED, 6},
+        {"kept atPut(\"a:1000070123456\", 0)", FORM_PACKED, 6},
+        {"kept atPut(\"\", 0)", FORM_PACKED, 0},
+        {"kept removeAt(\"\") removeAt(\"a:1000\") removeAt(\"a:1000070123456\")", 8, 6},
+        {"kept atPut(\"a:100001\" alignLeft(200, \"x\"), 0)", FORM_PLAIN, 6},
+    };
+    Sandbox *sandbox = sandbox_keeping("m := Map clone; for(i, 100000, 100499, m atPut(\"a:\" .. i, i)); m");
+    run_and_commit(sandbox, "for(i, 100070, 100127, kept removeAt(\"a:\" .. i))");
+    for (size_t i = 0; i < 2 * COUNT_OF(steps); i++) {
+        if (i % 2 == 0)
+            assert_in_range(run_and_commit(sandbox, steps[i / 2].change), 0, 1200);
+        else
+            sandbox_restart(sandbox);
+        assert_int_equal(first_leaf(sandbox)->form, steps[i / 2].form);
+        assert_int_equal(first_leaf(sandbox)->shared, steps[i / 2].shared);
+        Error error;
+        if (heap_check(sandbox->vm, &error) != STATUS_OK) fail_msg("%s", error.message);
+    }
     sandbox_free(sandbox);
 }
 
@@ -403,6 +444,7 @@ int main(void) {
         cmocka_unit_test(a_list_follows_its_model),
         cmocka_unit_test(one_entry_of_many_costs_a_few_parts_and_bytes),
         cmocka_unit_test(parts_fill_in_order_and_merge_as_they_empty),
+        cmocka_unit_test(a_stored_leaf_takes_the_smallest_form_that_its_keys_fit),
         cmocka_unit_test(keys_sort_as_their_values_do),
         cmocka_unit_test(damaged_records_fault_and_never_crash),
     };

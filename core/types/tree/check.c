@@ -1,6 +1,7 @@
 #include "core/types/tree/check.h"
 
 #include "core/heap/tables.h"
+#include "core/types/tree/node_keys.h"
 
 /* Two long keys may differ only in what the node does not hold. */
 static bool is_before(Bytes low, Bytes high) {
@@ -9,11 +10,14 @@ static bool is_before(Bytes low, Bytes high) {
 }
 
 static const char *check_keys(const Node *node) {
-    if (node->height && node_key(node, 0).size) return "a branch's first key is empty";
+    KeyRoom before, room;
+    if (node->height && node->form != FORM_PLAIN) return "a branch is not packed";
+    if (node->height && node_key_size(node, 0)) return "a branch's first key is empty";
     for (size_t i = 1; i < node->count; i++)
-        if (!is_before(node_key(node, i - 1), node_key(node, i))) return "a node's keys ascend";
+        if (!is_before(node_key(node, i - 1, &before), node_key(node, i, &room)))
+            return "a node's keys ascend";
     for (size_t i = node->height > 0; i < node->count; i++)
-        if (node_heads(node)[i] != key_head(node_key(node, i), node->shared))
+        if (node_heads(node)[i] != key_head(node_key(node, i, &room), node->shared))
             return "a node's heads match its keys";
     return NULL;
 }
@@ -32,14 +36,15 @@ static const char *check_child(const Vm *vm, const void *holder, size_t index) {
         return "a branch's children are parts of the level below, and not empty";
     const Node *child = &part->node;
     if (!keyed)
-        return node_total(child) == node_entry(holder, index).size
+        return node_total(child) == node_entry(holder, index, NULL).size
                    ? NULL
                    : "a branch counts the items under each child";
     size_t first = child->height > 0;
-    bool is_within =
-        child->count <= first || (bytes_compare(node_key(node, index), node_key(child, first)) <= 0 &&
-                                  (index + 1 == node->count ||
-                                   is_before(node_key(child, child->count - 1), node_key(node, index + 1))));
+    KeyRoom room;
+    bool is_within = child->count <= first ||
+                     (bytes_compare(node_key(node, index, NULL), node_key(child, first, &room)) <= 0 &&
+                      (index + 1 == node->count ||
+                       is_before(node_key(child, child->count - 1, &room), node_key(node, index + 1, NULL))));
     return is_within ? NULL : "a child's keys lie between its branch's bounds";
 }
 

@@ -2,6 +2,7 @@
 
 #include "core/base/byte_order.h"
 #include "core/types/tree/check.h"
+#include "core/types/tree/node_keys.h"
 #include "core/types/tree/spans.h"
 
 /* Far beyond what is written, and within what a Node's fields can count. */
@@ -29,7 +30,8 @@ void node_trace_change(void *holder, const void *before, Tracer *tracer) {
 static bool keys_are_ids(const Node *node, size_t from, size_t to) {
     for (size_t i = from; i < to; i++) {
         Value held = node_values(node)[i];
-        Bytes key = node_key(node, i);
+        KeyRoom room;
+        Bytes key = node_key(node, i, &room);
         if (key.size != ID_KEY_BYTES || key.data[0] != KEY_REFERENCE) return false;
         bool is_stored_by_id = value_is_id(held) || value_tag(held) == TAG_INSTANCE;
         if (!is_stored_by_id || held_id(held) < FIRST_USER_OID || held_id(held) != load_be64(key.data + 1))
@@ -50,7 +52,8 @@ static void pack_entries(Vm *vm, const void *holder, size_t from, size_t to, msg
     if (!keyed && node->height == 0) from = to;
     msgpack_pack_array(packer, to - from);
     for (size_t i = from; i < to; i++) {
-        Entry entry = node_entry(holder, i);
+        KeyRoom room;
+        Entry entry = node_entry(holder, i, &room);
         if (!keyed) {
             msgpack_pack_uint64(packer, entry.size);
             continue;
@@ -73,10 +76,31 @@ static inline bool same_entry(const void *left, size_t left_index, const void *r
     if (node_of(left)->index == node_of(right)->index && !node_of(left)->long_keys &&
         (left_index == right_index || !node_of(left)->index))
         return true;
-    Entry first = node_entry(left, left_index), second = node_entry(right, right_index);
+    KeyRoom rooms[2];
+    Entry first = node_entry(left, left_index, &rooms[0]), second = node_entry(right, right_index, &rooms[1]);
     return first.size == second.size && first.long_key == second.long_key &&
            first.key.size == second.key.size &&
            (first.key.size == 0 || memcmp(first.key.data, second.key.data, first.key.size) == 0);
+}
+
+/* Whether two nodes have the same `count` keys, from `first` and `old_first` on. It may miss that they do. */
+static bool have_same_keys(const Node *now, size_t first, const Node *then, size_t old_first, size_t count) {
+    if (now->index == then->index && first == old_first) return true;
+    if (now->form != then->form) return false;
+    if (now->form != FORM_PLAIN &&
+        (now->shared != then->shared || memcmp(node_key_bytes(now), node_key_bytes(then), now->shared) != 0 ||
+         memcmp(node_heads(now) + first, node_heads(then) + old_first, count * HEAD_BYTES) != 0))
+        return false;
+    size_t offset = node_key_offset(now, first), old_offset = node_key_offset(then, old_first);
+    if (node_has_ends(now)) {
+        const uint16_t *ends = node_ends(now) + first, *old_ends = node_ends(then) + old_first;
+        uint16_t shift = (offset - old_offset) << (now->form == FORM_PACKED ? HEAD_SIZE_BITS : 0),
+                 mismatch = 0;
+        for (size_t i = 0; i < count; i++) mismatch |= (uint16_t)(ends[i] - old_ends[i]) ^ shift;
+        if (mismatch) return false;
+    }
+    size_t size = node_key_offset(now, first + count) - offset;
+    return memcmp(node_key_bytes(now) + offset, node_key_bytes(then) + old_offset, size) == 0;
 }
 
 /* How many entries at the front, or at the back, two nodes of a Map are sure to share, up to `most`. It
@@ -95,16 +119,7 @@ static size_t shared_run(const Node *now, const Node *then, size_t most, bool at
         run++;
     if (run == 0) return 0;
     size_t first = at_back ? now->count - run : 0, old_first = at_back ? then->count - run : 0;
-    if (now->index == then->index && first == old_first) return run;
-    size_t offset = node_key_offset(now, first), old_offset = node_key_offset(then, old_first);
-    const uint16_t *ends = node_ends(now) + first, *old_ends = node_ends(then) + old_first;
-    uint16_t shift = (uint16_t)(offset - old_offset), mismatch = 0;
-    for (size_t i = 0; i < run; i++) mismatch |= (uint16_t)(ends[i] - old_ends[i]) ^ shift;
-    if (mismatch) return 0;
-    return memcmp(node_key_bytes(now) + offset, node_key_bytes(then) + old_offset, ends[run - 1] - offset) ==
-                   0
-               ? run
-               : 0;
+    return have_same_keys(now, first, then, old_first, run) ? run : 0;
 }
 
 void node_pack_change(Vm *vm, const void *holder, const void *before, size_t extra, msgpack_packer *packer) {
@@ -173,10 +188,11 @@ static bool unpack_entry(Vm *vm, const void *holder, const msgpack_object *items
 }
 
 static bool keys_ascend(const Node *node) {
-    if (node->height && node->count && node_key(node, 0).size) return false;
+    KeyRoom before, room;
+    if (node->height && node->count && node_key_size(node, 0)) return false;
     for (size_t i = 1; i < node->count; i++) {
-        int order = bytes_compare(node_key(node, i - 1), node_key(node, i));
-        if (order > 0 || (order == 0 && node_key(node, i).size < NODE_LONG_KEY)) return false;
+        int order = bytes_compare(node_key(node, i - 1, &before), node_key(node, i, &room));
+        if (order > 0 || (order == 0 && node_key_size(node, i) < NODE_LONG_KEY)) return false;
     }
     return true;
 }
@@ -223,9 +239,15 @@ static bool splice_safely(Vm *vm, void *holder, const msgpack_object *items, siz
         if (node->index) node->index = heap_copy(vm, node->index);
         if (node->long_keys) node->long_keys = heap_copy(vm, node->long_keys);
     }
-    if (splice(vm, holder, items, at, removed)) return true;
-    *node = before;
-    return false;
+    if (!splice(vm, holder, items, at, removed)) {
+        *node = before;
+        return false;
+    }
+    if (!node_wants_packing(holder)) return true;
+    Blob *unpacked = node->index;
+    node_pack_keys(vm, node);
+    heap_discard(vm, unpacked);
+    return true;
 }
 
 bool node_unpack(Vm *vm, void *holder, const msgpack_object *packed, size_t extra) {

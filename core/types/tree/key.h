@@ -32,6 +32,11 @@ typedef enum {
 enum { ID_KEY_BYTES = 9 /* the size of an encoded id */ };
 enum { KEY_MAX_DEPTH = 32 /* of lists in lists */ };
 
+/* Where a key is put together, if its node holds it in pieces (node.h). */
+typedef struct {
+    char bytes[128];
+} KeyRoom;
+
 /* Needs no freeing, and is valid until the primitive returns. Past the memory budget it faults. */
 typedef struct {
     Vm *vm;

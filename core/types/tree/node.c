@@ -1,12 +1,12 @@
 #include "core/types/tree/node.h"
 
 #include "core/heap/bulk.h"
+#include "core/types/tree/node_keys.h"
 
 enum {
     WORD_WEIGHT = 10,    /* a number or a reference */
     LIBRARY_WEIGHT = 48, /* a built-in method, which is stored by name */
     KEY_WEIGHT = 2,
-    INDEX_BYTES = sizeof(uint32_t) + sizeof(uint16_t),
     LARGE_LIST = 1 << 16,
 };
 
@@ -34,91 +34,21 @@ size_t node_weigh(const void *holder, size_t from, size_t to) {
     size_t weight = 0;
     for (size_t i = from; i < to; i++) {
         weight += node->height ? WORD_WEIGHT : value_weight(node_values(node)[i]);
-        weight += keyed ? key_weight(node_key(node, i).size) : node->height ? WORD_WEIGHT : 0;
+        weight += keyed ? key_weight(node_key_size(node, i)) : node->height ? WORD_WEIGHT : 0;
     }
     return weight;
 }
 
-Entry node_entry(const void *holder, size_t index) {
+Entry node_entry(const void *holder, size_t index, KeyRoom *room) {
     const Node *node = node_of(holder);
     Entry entry = {.value = node_values(node)[index]};
     if (holder_is_keyed(holder)) {
-        entry.key = node_key(node, index);
+        entry.key = node_key(node, index, room);
         if (entry.key.size == NODE_LONG_KEY) entry.long_key = node->long_keys->items[index];
     } else if (node->height) {
         entry.size = node_totals(node)[index] - (index ? node_totals(node)[index - 1] : 0);
     }
     return entry;
-}
-
-Bytes node_whole_key(Vm *vm, const Node *node, size_t index) {
-    Bytes key = node_key(node, index);
-    if (LIKELY(key.size < NODE_LONG_KEY)) return key;
-    const Text *whole = value_as(vm_resolve(vm, node->long_keys->items[index]), TAG_TEXT);
-    if (whole) return text_bytes(whole);
-    vm_fault(vm, ERR_STORAGE, "a long key of a Map is damaged; run slotdb check");
-    return key;
-}
-
-/* Orders the node's key against one with the same shared bytes and the same head. */
-static inline int compare_tails(Vm *vm, const Node *node, size_t index, Bytes key) {
-    Bytes held = node_key(node, index);
-    size_t common = least(held.size, key.size), known = node->shared + sizeof(uint32_t);
-    int order = common > known ? memcmp(held.data + known, key.data + known, common - known) : 0;
-    if (order) return order;
-    if (UNLIKELY(common == NODE_LONG_KEY)) return bytes_compare(node_whole_key(vm, node, index), key);
-    return (held.size > key.size) - (held.size < key.size);
-}
-
-static inline size_t first_head_from(const uint32_t *heads, size_t low, size_t count, uint32_t head) {
-    for (size_t span = count - low; span > 1; span -= span / 2)
-        low += heads[low + span / 2 - 1] < head ? span / 2 : 0;
-    return low + (heads[low] < head);
-}
-
-size_t node_search(Vm *vm, const Node *node, Bytes key, bool *found) {
-    size_t low = node->height > 0, count = node->count;
-    *found = false;
-    if (count <= low) return count;
-    const uint32_t *heads = node_heads(node);
-    const char *prefix = node_key_bytes(node);
-    if (node->height == 0) node_prefetch_heads(node);
-
-    for (size_t i = 0; i < node->shared; i++) {
-        if (i == key.size) return low;
-        if (key.data[i] != prefix[i]) return (uint8_t)key.data[i] < (uint8_t)prefix[i] ? low : count;
-    }
-    uint32_t head = key_head((Bytes){key.data, least(key.size, NODE_LONG_KEY)}, node->shared);
-    low = first_head_from(heads, low, count, head);
-    if (low == count || heads[low] != head) return low;
-    __builtin_prefetch(node_values(node) + low);
-
-    size_t high = low + 1 < count && heads[low + 1] == head ? count : low + 1;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        int order = heads[middle] == head ? compare_tails(vm, node, middle, key) : 1;
-        if (order == 0) {
-            *found = true;
-            return middle;
-        }
-        if (order < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-size_t node_guess_entry(Vm *vm, const Node *node, Bytes key) {
-    size_t first = node->height > 0, count = node->count;
-    if (count <= first) return 0;
-    const uint32_t *heads = node_heads(node);
-    uint32_t head = key_head(key, node->shared);
-    size_t index = first_head_from(heads, first, count, head);
-    bool found = index < count && heads[index] == head;
-    if (found && (first || (index + 1 < count && heads[index + 1] == head)))
-        index = node_search(vm, node, key, &found);
-    return first && !found ? index - 1 : index;
 }
 
 /* What node_open does to one array: `kept` items stay in front, and `tail` items move from `from` to `to`. */
@@ -151,17 +81,18 @@ static void open_keyed(Vm *vm, Node *node, Shift shift, size_t key_bytes) {
     bytes.to = bytes.kept + key_bytes;
     bytes.tail = node_key_offset(&old, old.count) - bytes.from;
 
-    size_t room = bytes.to + bytes.tail;
+    size_t room = bytes.to + bytes.tail,
+           entry_bytes = HEAD_BYTES + (node_has_ends(node) ? sizeof(uint16_t) : 0);
     bool unshared = old.values && is_unshared(vm, old.values) && is_unshared(vm, old.index);
     if (!unshared || count > old.slots || old.slots > 2 * count + 4 ||
-        old.slots * (size_t)INDEX_BYTES + room > old.index->size) {
+        old.slots * entry_bytes + room > old.index->size) {
         /* A large map is mostly these arrays, so only a node that grows again and again gets room to grow. */
         size_t slack = unshared && count > old.count ? 3 + count / 2 : old.count == 0 && count == 1 ? 3 : 0;
         slack = least(slack,
                       1 + count * (NODE_MAX_WEIGHT - least(old.weight, NODE_MAX_WEIGHT)) / (old.weight + 1U));
         node->slots = count + slack;
         node->values = values_new(vm, node->slots);
-        node->index = blob_new(vm, node->slots * (size_t)INDEX_BYTES + room + slack * (room / count + 1));
+        node->index = blob_new(vm, node->slots * entry_bytes + room + slack * (room / count + 1));
         if (old.long_keys) node->long_keys = values_new(vm, node->slots);
     } else if (old.long_keys && !is_unshared(vm, old.long_keys)) {
         node->long_keys = values_new(vm, node->slots);
@@ -171,10 +102,12 @@ static void open_keyed(Vm *vm, Node *node, Shift shift, size_t key_bytes) {
     shift_values(node->values->items, old.values->items, shift);
     if (old.long_keys) shift_values(node->long_keys->items, old.long_keys->items, shift);
     shift_items(node_heads(node), node_heads(&old), shift, sizeof(uint32_t));
-    shift_items(node_ends(node), node_ends(&old), shift, sizeof(uint16_t));
     shift_items(node_key_bytes(node), node_key_bytes(&old), bytes, 1);
-    uint16_t *ends = node_ends(node);
-    for (size_t i = shift.to; i < count; i++) ends[i] += bytes.to - bytes.from;
+    if (!node_has_ends(node)) return;
+    uint16_t *ends = node_ends(node), change = (bytes.to - bytes.from)
+                                               << (node->form == FORM_PACKED ? HEAD_SIZE_BITS : 0);
+    shift_items(ends, node_ends(&old), shift, sizeof(uint16_t));
+    for (size_t i = shift.to; i < count; i++) ends[i] += change;
 }
 
 /* Leaves each child's own size in the totals, until node_close. */
@@ -236,7 +169,8 @@ static bool open_items(Vm *vm, Node *node, Shift shift, bool is_root) {
     return true;
 }
 
-bool node_open(Vm *vm, void *holder, size_t at, size_t removed, size_t added, size_t key_bytes) {
+/* As node_open, for keys that fit the node's form and take `key_bytes` in it. */
+static bool open_entries(Vm *vm, void *holder, size_t at, size_t removed, size_t added, size_t key_bytes) {
     Node *node = node_of(holder);
     assert(at + removed <= node->count);
     Shift shift = {.kept = at, .from = at + removed, .to = at + added, .tail = node->count - at - removed};
@@ -256,15 +190,19 @@ bool node_open(Vm *vm, void *holder, size_t at, size_t removed, size_t added, si
     return true;
 }
 
+bool node_open(Vm *vm, void *holder, size_t at, size_t removed, size_t added, size_t key_bytes) {
+    Node *node = node_of(holder);
+    if (node->form != FORM_PLAIN && added > 0) node_loosen_keys(vm, node);
+    return open_entries(vm, holder, at, removed, added, key_bytes);
+}
+
 void node_fill(Vm *vm, void *holder, size_t index, Entry entry) {
     Node *node = node_of(holder);
     assert(index < node->count);
     node_values(node)[index] = value_id_if_stored(entry.value);
     if (holder_is_keyed(holder)) {
         assert(entry.key.size <= NODE_LONG_KEY);
-        size_t offset = node_key_offset(node, index);
-        if (entry.key.size) memcpy(node_key_bytes(node) + offset, entry.key.data, entry.key.size);
-        node_ends(node)[index] = offset + entry.key.size;
+        node_set_key(node, index, entry.key);
         if (entry.key.size == NODE_LONG_KEY) {
             if (!node->long_keys) node->long_keys = values_new(vm, node->slots);
             node->long_keys->items[index] = entry.long_key;
@@ -275,33 +213,20 @@ void node_fill(Vm *vm, void *holder, size_t index, Entry entry) {
     node->weight += node_weigh(holder, index, index + 1);
 }
 
-static void refresh_heads(Node *node, size_t from, size_t to) {
-    size_t first = node->height > 0;
-    if (node->count <= first) {
-        node->shared = 0;
-    } else if (from <= first || to == node->count) {
-        Bytes low = node_key(node, first), high = node_key(node, node->count - 1);
-        size_t shared = 0, limit = least(low.size, high.size);
-        while (shared < limit && low.data[shared] == high.data[shared]) shared++;
-        if (shared != node->shared) {
-            node->shared = shared;
-            from = 0;
-            to = node->count;
-        }
-    }
-    for (size_t i = from; i < to; i++) node_heads(node)[i] = key_head(node_key(node, i), node->shared);
-}
-
 void node_close(void *holder, size_t at, size_t added) {
     Node *node = node_of(holder);
-    if (holder_is_keyed(holder))
-        refresh_heads(node, at, at + added);
+    if (holder_is_keyed(holder) && node->form == FORM_PLAIN)
+        node_refresh_heads(node, at, at + added);
     else if (node->height)
         for (size_t i = 1; i < node->count; i++) node_totals(node)[i] += node_totals(node)[i - 1];
 }
 
 void node_put(Vm *vm, void *holder, size_t at, size_t removed, Entry entry) {
-    if (!node_open(vm, holder, at, removed, 1, entry.key.size)) return;
+    const Node *node = node_of(holder);
+    bool stays_packed = node->form != FORM_PLAIN && node_form_fits(node, entry.key);
+    if (stays_packed ? !open_entries(vm, holder, at, removed, 1, tail_size(node, entry.key.size))
+                     : !node_open(vm, holder, at, removed, 1, entry.key.size))
+        return;
     node_fill(vm, holder, at, entry);
     node_close(holder, at, 1);
 }
@@ -313,13 +238,16 @@ void node_remove(Vm *vm, void *holder, size_t at, size_t count) {
 void node_trim(Vm *vm, void *holder) {
     Node *node = node_of(holder);
     bool keyed = holder_is_keyed(holder);
-    if (!node->values ||
-        node->values->count <= node->count + (keyed ? node->count / 16 + 1U : node->count + 8U))
-        return;
+    if (node->values &&
+        node->values->count > node->count + (keyed ? node->count / 16 + 1U : node->count + 8U)) {
+        vm_write(vm, holder);
+        const Part loose = {.entity.cell.tag = keyed ? TAG_MAP_PART : TAG_LIST_PART, .node = *node};
+        *node = (Node){.height = node->height, .cursor = node->cursor};
+        node_copy(vm, holder, 0, &loose, 0, loose.node.count);
+    }
+    if (!node_wants_packing(holder)) return;
     vm_write(vm, holder);
-    const Part loose = {.entity.cell.tag = keyed ? TAG_MAP_PART : TAG_LIST_PART, .node = *node};
-    *node = (Node){.height = node->height, .cursor = node->cursor};
-    node_copy(vm, holder, 0, &loose, 0, loose.node.count);
+    node_pack_keys(vm, node);
 }
 
 void node_set_value(Vm *vm, Node *node, size_t index, Value value) {
@@ -332,8 +260,10 @@ void node_set_value(Vm *vm, Node *node, size_t index, Value value) {
 
 void node_copy(Vm *vm, void *holder, size_t at, const void *source, size_t from, size_t to) {
     const Node *node = node_of(source);
-    size_t key_bytes = holder_is_keyed(source) ? node_key_offset(node, to) - node_key_offset(node, from) : 0;
+    size_t key_bytes = 0;
+    for (size_t i = from; holder_is_keyed(source) && i < to; i++) key_bytes += node_key_size(node, i);
     if (!node_open(vm, holder, at, 0, to - from, key_bytes)) return;
-    for (size_t i = from; i < to; i++) node_fill(vm, holder, at + i - from, node_entry(source, i));
+    KeyRoom room;
+    for (size_t i = from; i < to; i++) node_fill(vm, holder, at + i - from, node_entry(source, i, &room));
     node_close(holder, at, to - from);
 }

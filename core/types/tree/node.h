@@ -3,13 +3,24 @@
  *
  * A leaf's values are the collection's; a branch's are its children. A Map's entries have keys: in a branch
  * the least key that the child may hold, except that the first is empty. A List's branch counts the items
- * under each child instead. */
+ * under each child instead.
+ *
+ * A key's *head* is the four bytes that follow those which all of the node's keys share, so most of a search
+ * reads nothing else. A node keeps its keys in one of three forms, here for "ab1234x" and "ab5678y":
+ *
+ *     plain            heads | ends | ab1234x ab5678y
+ *     packed           heads | ends | ab | x y
+ *     packed, uniform  heads | ab | x y                  for keys of one size
+ *
+ * Any key can go into a plain node. A leaf is packed as it is stored or loaded, and stays so until it gets a
+ * key that does not fit its form. */
 #ifndef CORE_TYPES_TREE_NODE_H
 #define CORE_TYPES_TREE_NODE_H
 
 #include <endian.h>
 
 #include "core/heap/packing.h"
+#include "core/types/tree/key.h"
 
 enum {
     /* Of the entries of one node, in about the bytes of its record. One insert logs at most a leaf, a branch
@@ -19,20 +30,28 @@ enum {
     NODE_LONG_KEY = RECORD_INLINE_BYTES + 1,
     TREE_MAX_LEVELS = 32,
     CACHE_LINE = 64,
+    HEAD_BYTES = sizeof(uint32_t),
+    LONGEST_PACKED_KEY = sizeof(KeyRoom) - HEAD_BYTES,
+    /* The low bits of a packed key's end say how many bytes of its head belong to it. */
+    HEAD_SIZE_BITS = 3,
 };
+
+/* Any other form is uniform, and is the size of each key. */
+enum { FORM_PLAIN = 0, FORM_PACKED = LONGEST_PACKED_KEY + 1 };
 
 typedef struct Node {
     Values *values; /* not resolved; NULL if there never were any */
-    /* A Map's: `slots` heads, `slots` ends, then the keys' bytes. A List branch's: running totals. */
+    /* A Map's: its keys, with room for `slots` heads and ends. A List branch's: running totals. */
     Blob *index;
     Values *long_keys; /* beside `values`; NULL until a key is long */
     uint32_t count;
     uint32_t start;  /* of the entries in `values`; 0 but in a List's leaf */
     uint16_t weight; /* means nothing in a List whose root is a leaf */
     uint16_t slots;
-    uint16_t shared; /* bytes that all keys start with */
-    uint8_t height;  /* 0 for a leaf */
-    uint8_t cursor;  /* a hint: the index after that of the latest insert */
+    uint16_t shared : 9; /* bytes that all keys start with */
+    uint16_t form : 7;
+    uint8_t height; /* 0 for a leaf */
+    uint8_t cursor; /* a hint: the index after that of the latest insert */
 } Node;
 
 typedef struct {
@@ -67,7 +86,6 @@ static inline Value *node_values(const Node *node) {
     return node->values->items + node->start;
 }
 
-/* A head is the four bytes of a key that follow the shared ones, so most of a search reads nothing else. */
 static inline uint32_t *node_heads(const Node *node) {
     return (uint32_t *)node->index->bytes;
 }
@@ -83,12 +101,16 @@ static inline uint32_t key_head(Bytes key, size_t shared) {
     return head;
 }
 
+static inline bool node_has_ends(const Node *node) {
+    return node->form == FORM_PLAIN || node->form == FORM_PACKED;
+}
+
 static inline uint16_t *node_ends(const Node *node) {
     return (uint16_t *)(node_heads(node) + node->slots);
 }
 
 static inline char *node_key_bytes(const Node *node) {
-    return (char *)(node_ends(node) + node->slots);
+    return (char *)(node_ends(node) + (node_has_ends(node) ? node->slots : 0));
 }
 
 /* In a large map the leaf is cold: have its lines arrive together, not one for each probe. */
@@ -98,15 +120,6 @@ __attribute__((always_inline)) static inline void node_prefetch_heads(const Node
         __builtin_prefetch(line);
     __builtin_prefetch(last);
     __builtin_prefetch(node_key_bytes(node));
-}
-
-static inline size_t node_key_offset(const Node *node, size_t index) {
-    return index ? node_ends(node)[index - 1] : 0;
-}
-
-static inline Bytes node_key(const Node *node, size_t index) {
-    size_t offset = node_key_offset(node, index);
-    return (Bytes){node_key_bytes(node) + offset, node_ends(node)[index] - offset};
 }
 
 static inline uint64_t *node_totals(const Node *node) {
@@ -121,13 +134,8 @@ static inline size_t node_total(const Node *node) {
 size_t value_weight(Value held);
 /* The weight of the entries from `from` up to `to`. */
 size_t node_weigh(const void *holder, size_t from, size_t to);
-Entry node_entry(const void *holder, size_t index);
-/* The whole key, loaded if it is long. */
-Bytes node_whole_key(Vm *vm, const Node *node, size_t index);
-/* The entry that most likely leads to a short key, by the heads alone unless they tie. */
-size_t node_guess_entry(Vm *vm, const Node *node, Bytes key);
-/* The index of the first key that is not less than `key`, leaving out the first of a branch. */
-size_t node_search(Vm *vm, const Node *node, Bytes key, bool *found);
+/* `room` is as for node_key. */
+Entry node_entry(const void *holder, size_t index, KeyRoom *room);
 
 /* The functions below change a node; the caller has passed its holder through the barrier. */
 
@@ -147,8 +155,8 @@ void node_copy(Vm *vm, void *holder, size_t at, const void *source, size_t from,
 /* Gives a List's leaf room for `capacity` items. False, with a fault, past the budget. */
 bool node_reserve(Vm *vm, Node *node, size_t capacity);
 
-/* Gives up much spare room, behind the barrier: a stored node stays in memory long, and is copied for undo.
- */
+/* Gives up much spare room and packs a leaf's keys, behind the barrier: a stored node stays in memory long,
+ * and is copied for undo. */
 void node_trim(Vm *vm, void *holder);
 
 #endif

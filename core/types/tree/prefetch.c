@@ -1,6 +1,7 @@
 #include "core/types/tree/prefetch.h"
 
 #include "core/heap/tables.h"
+#include "core/types/tree/node_keys.h"
 
 /* What has been asked for, and so is read next. */
 enum { NOTHING, TABLE_SLOT, ENTITY, HEADS, ENTRY };
@@ -25,7 +26,7 @@ static bool ask_for_entry(const Vm *vm, Prefetch *wanted) {
     wanted->index = node_guess_entry((Vm *)vm, node, wanted->key);
     if (wanted->index >= node->count) return false;
     __builtin_prefetch(&node->values->items[wanted->index]);
-    __builtin_prefetch(&node_ends(node)[wanted->index]);
+    if (node_has_ends(node)) __builtin_prefetch(&node_ends(node)[wanted->index]);
     wanted->stage = ENTRY;
     return true;
 }
@@ -34,7 +35,7 @@ static bool follow_entry(const Vm *vm, Prefetch *wanted) {
     const Node *node = wanted->node;
     Value held = node->values->items[wanted->index];
     if (node->height == 0) {
-        __builtin_prefetch(node_key(node, wanted->index).data);
+        __builtin_prefetch(node_key_piece(node, wanted->index).data);
         wanted->key.size = 0;
     }
     wanted->oid = value_id(held);
@@ -74,8 +75,8 @@ void prefetch_together(const Vm *vm, Prefetch *wanted, size_t count) {
                 i++;
                 continue;
             }
-            Oid reached = wanted[i].oid;
+            Prefetch ended = wanted[i];
             wanted[i] = wanted[--count];
-            wanted[count].oid = reached;
+            wanted[count] = ended;
         }
 }

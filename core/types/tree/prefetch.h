@@ -17,7 +17,8 @@ typedef struct {
     unsigned index, stage;
 } Prefetch;
 
-/* Afterwards only each `oid` means anything: they are the ids that were reached, in any order. */
+/* Afterwards they are in any order. Each `oid` is the id that was reached, and has a `key` still only if the
+ * lookup stopped short of a value, as at a part that is not in memory. */
 void prefetch_together(const Vm *vm, Prefetch *wanted, size_t count);
 
 #endif

@@ -1,5 +1,6 @@
 #include "core/types/tree/spans.h"
 
+#include "core/types/tree/node_keys.h"
 #include "core/types/tree/tree.h"
 
 static size_t child_for(Vm *vm, const Node *branch, Bytes key) {
@@ -29,11 +30,12 @@ bool tree_visit_holders(Vm *vm, const Entity *holder, KeySpan span, bool (*visit
 void node_report_entries(Vm *vm, const void *holder, const Node *node, size_t at, size_t end) {
     if (at == end) return;
     bool is_leaf = node->height == 0;
-    KeySpan span = {.from = node_key(node, at)};
+    KeyRoom low, high;
+    KeySpan span = {.from = node_key(node, at, &low)};
     size_t last = is_leaf ? end - 1 : end;
     /* The node has only the start of a long key, which is no upper bound. */
-    if (last < node->count && node_key(node, last).size < NODE_LONG_KEY) {
-        span.to = node_key(node, last);
+    if (last < node->count && node_key_size(node, last) < NODE_LONG_KEY) {
+        span.to = node_key(node, last, &high);
         span.includes_to = is_leaf;
     }
     observer_tell_keys(vm->writes, holder, span);

@@ -2,6 +2,7 @@
 
 #include "core/heap/admission.h"
 #include "core/types/hooks.h"
+#include "core/types/tree/node_keys.h"
 
 static Part *child_of(Vm *vm, const Entity *holder, size_t index) {
     const Node *node = node_of(holder);
@@ -9,7 +10,7 @@ static Part *child_of(Vm *vm, const Entity *holder, size_t index) {
     Value held = index < node->count ? node->values->items[index] : VALUE_NIL;
     Part *child = value_as(value_is_id(held) ? vm_find(vm, value_id(held)) : held, tag);
     if (LIKELY(child && child->node.height + 1 == node->height && child->node.count > 0) &&
-        (tag == TAG_MAP_PART || node_total(&child->node) == node_entry(holder, index).size))
+        (tag == TAG_MAP_PART || node_total(&child->node) == node_entry(holder, index, NULL).size))
         return child;
     vm_fault(vm, ERR_STORAGE, "a part of the %s under object %llu is damaged; run slotdb check",
              tag == TAG_MAP_PART ? "Map" : "List", (unsigned long long)holder->oid);
@@ -126,10 +127,11 @@ static void set_bound(Vm *vm, void *holder, size_t index, Entry bound) {
 }
 
 /* The shortest key that divides the entries before `cut` from the rest. */
-static Entry bound_at(const Part *part, size_t cut) {
-    Entry bound = node_entry(part, cut);
+static Entry bound_at(const Part *part, size_t cut, KeyRoom *room) {
+    Entry bound = node_entry(part, cut, room);
     if (!holder_is_keyed(part) || part->node.height) return bound;
-    Bytes before = node_key(&part->node, cut - 1);
+    KeyRoom other_room;
+    Bytes before = node_key(&part->node, cut - 1, &other_room);
     size_t common = 0;
     while (common < before.size && common < bound.key.size && before.data[common] == bound.key.data[common])
         common++;
@@ -144,7 +146,8 @@ static void split_child(Vm *vm, Entity *parent, size_t index, Part *child, size_
     vm_write(vm, parent);
     vm_write(vm, child);
     char left_key[NODE_LONG_KEY], right_key[NODE_LONG_KEY];
-    Entry right_entry = entry_for(child, bound_at(child, cut), right_key);
+    KeyRoom room;
+    Entry right_entry = entry_for(child, bound_at(child, cut, &room), right_key);
     bool moves_left = node_weigh(child, 0, cut) < child->node.weight / 2U;
     size_t from = moves_left ? 0 : cut, to = moves_left ? cut : child->node.count;
     Part *sibling = part_new(vm, child);
@@ -157,7 +160,7 @@ static void split_child(Vm *vm, Entity *parent, size_t index, Part *child, size_
 
     right_entry.value = cell_value(right);
     if (!holder_is_keyed(right)) right_entry.size = node_total(&right->node);
-    node_put(vm, parent, index, 1, entry_for(left, node_entry(parent, index), left_key));
+    node_put(vm, parent, index, 1, entry_for(left, node_entry(parent, index, NULL), left_key));
     node_put(vm, parent, index + 1, 0, right_entry);
 }
 
@@ -259,11 +262,11 @@ static bool merge_into(Vm *vm, Entity *parent, size_t index, Part *light, size_t
     size_t left = other < index ? other : index;
     size_t seam = other < index ? target->node.count : light->node.count;
     /* The keys of a branch must be in order at each node_close, so the seam's bound comes first. */
-    set_bound(vm, other < index ? light : target, 0, node_entry(parent, left + 1));
+    set_bound(vm, other < index ? light : target, 0, node_entry(parent, left + 1, NULL));
     node_copy(vm, target, other < index ? seam : 0, light, 0, light->node.count);
     abandon(vm, light);
     char key[NODE_LONG_KEY];
-    node_put(vm, parent, left, 2, entry_for(target, node_entry(parent, left), key));
+    node_put(vm, parent, left, 2, entry_for(target, node_entry(parent, left, NULL), key));
     return true;
 }
 
