@@ -195,7 +195,7 @@ static size_t add_level(Scavenger *scavenger, Row *links, size_t count) {
     size_t made = 0;
     for (size_t done = 0, taken; done < count && !scavenger->is_out_of_memory; done += taken) {
         ByteBuffer encoded = {0};
-        taken = tree_node_fit(links + done, count - done, NODE_BYTES);
+        taken = tree_node_fit(links + done, count - done, NODE_BYTES, &(size_t){0});
         scavenger->is_out_of_memory |= tree_node_encode(links + done, taken, &encoded) == 0;
         Bytes node = byte_buffer_bytes(&encoded);
         uint64_t number = ++scavenger->last_number;

@@ -307,6 +307,18 @@ size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord
     return count;
 }
 
+uint64_t store_loads(const Store *store) {
+    return store->loads;
+}
+
+void store_prefetch(Store *store, const Oid *ids, size_t count, Bytes *records) {
+    _Static_assert((int)STORE_PREFETCH_MAX <= (int)TREE_PREFETCH_MAX, "the tree takes a whole batch");
+    FileSpan ignored;
+    store_refuse_uncached(store, &ignored);
+    table_prefetch(&store->view.table, ids, count, records);
+    store_refuse_uncached(store, NULL);
+}
+
 void store_refuse_uncached(Store *store, FileSpan *uncached) {
     store->view.table.nodes.uncached = uncached;
 }

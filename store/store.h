@@ -146,6 +146,16 @@ MUST_USE Status store_load(Store *store, Oid oid, StoredEntity *out, Error *erro
 /* As table_read_in_place. It also leaves out each entity that has a commit since it was last swept. */
 size_t store_read_in_place(Store *store, const Oid *ids, size_t count, RawRecord *records);
 
+/* How often store_load has been called. */
+uint64_t store_loads(const Store *store);
+
+enum { STORE_PREFETCH_MAX = 16 };
+
+/* Readies the loads of these entities, so that their cache misses overlap. It never waits for the disk. Each
+ * record that it gives may be missing, out of date or damaged, and serves only to guess what is loaded next.
+ */
+void store_prefetch(Store *store, const Oid *ids, size_t count, Bytes *records);
+
 /* Until it is called with NULL, a read fails rather than wait for the disk. It then puts into `*uncached`
  * what the Disk should fetch. */
 struct FileSpan;

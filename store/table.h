@@ -111,6 +111,9 @@ MUST_USE Status table_get(TableReader *reader, Oid oid, StoredEntity *out, bool 
  * last until the next call, and the bodies until the read ends. */
 size_t table_read_in_place(TableReader *reader, const Oid *ids, size_t count, RawRecord *records);
 
+/* As tree_prefetch. The records last until the read ends. */
+void table_prefetch(TableReader *reader, const Oid *ids, size_t count, Bytes *records);
+
 /* The first entity above `after`, or the first ids above it that damage hides. */
 MUST_USE Status table_next(TableReader *reader, Oid after, IdSpan *out, Error *error);
 

@@ -116,6 +116,14 @@ size_t table_read_in_place(TableReader *reader, const Oid *ids, size_t count, Ra
     return taken;
 }
 
+void table_prefetch(TableReader *reader, const Oid *ids, size_t count, Bytes *records) {
+    Error ignored;
+    if (table_begin_read(reader, &ignored))
+        memset(records, 0, count * sizeof *records);
+    else
+        tree_prefetch(&reader->nodes, &reader->trees.entities, ids, count, records);
+}
+
 Status table_next(TableReader *reader, Oid after, IdSpan *out, Error *error) {
     char from[sizeof after];
     save_be64(from, after + 1);

@@ -72,6 +72,10 @@ MUST_USE bool peek_container(Bytes *rest, PackedKind kind, size_t *count);
 /* What follows the header of a scalar. */
 Bytes scalar_contents(Bytes scalar);
 
+/* The scalar that the record of a Map's leaf has for the key. No bytes if it has none, or is no such record.
+ */
+Bytes leaf_record_at(Bytes record, Bytes key);
+
 enum { REFERENCE_BYTES = 2 + sizeof(Oid) };
 
 /* The id in a scalar, or 0 if it is no reference. */

@@ -31,23 +31,28 @@ static size_t index_of_key(Bytes keys, size_t count, Bytes key) {
     return count;
 }
 
-Value part_peek_key(Vm *vm, Oid part, Bytes key) {
-    Bytes rest, scalar;
+Bytes leaf_record_at(Bytes record, Bytes key) {
+    Bytes scalar, none = {0};
     size_t fields, count, key_count;
-    /* Rules must hear of each node that their caller reaches (restricted_saw). */
-    if (vm->restriction.has_caller || key.size == 0 || !record_peek(vm, part, &rest) ||
-        record_kind(rest) != TAG_MAP_PART)
-        return VALUE_ABSENT;
-    rest = bytes_after(rest, RECORD_HEAD_SIZE);
+    if (key.size == 0 || record_kind(record) != TAG_MAP_PART) return none;
+    Bytes rest = bytes_after(record, RECORD_HEAD_SIZE);
     if (!peek_container(&rest, PACKED_ARRAY, &fields) || fields != NODE_ITEMS ||
         !peek_scalar(&rest, &scalar) || scalar.data[0] != 0 || !peek_container(&rest, PACKED_ARRAY, &count))
-        return VALUE_ABSENT;
+        return none;
     Bytes values = rest;
     if (!skip_scalars(&rest, count) || !peek_container(&rest, PACKED_ARRAY, &key_count) || key_count != count)
-        return VALUE_ABSENT;
+        return none;
     size_t index = index_of_key(rest, count, key);
-    if (index == count || !skip_scalars(&values, index) || !peek_scalar(&values, &scalar))
-        return VALUE_ABSENT;
+    if (index == count || !skip_scalars(&values, index) || !peek_scalar(&values, &scalar)) return none;
+    return scalar;
+}
+
+Value part_peek_key(Vm *vm, Oid part, Bytes key) {
+    Bytes record;
+    /* Rules must hear of each node that their caller reaches (restricted_saw). */
+    if (vm->restriction.has_caller || !record_peek(vm, part, &record)) return VALUE_ABSENT;
+    Bytes scalar = leaf_record_at(record, key);
+    if (scalar.size == 0) return VALUE_ABSENT;
     Value held = scalar_as_held(vm, scalar);
     vm_observe(vm, &(Entity){.cell = {.tag = TAG_MAP_PART, .flags = CELL_STORED}, .oid = part}, NULL);
     vm_spend(vm, LOOKUP_WORK);

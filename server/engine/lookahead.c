@@ -2,6 +2,7 @@
 
 #include "core/base/msgpack_walk.h"
 #include "core/heap/tables.h"
+#include "core/record/peek.h"
 #include "core/types/map.h"
 #include "core/types/tree/key.h"
 #include "protocol/wire.h"
@@ -93,10 +94,39 @@ size_t lookahead_add(LookaheadBatch *batch, Bytes queued, Oid *map) {
     return at;
 }
 
-void lookahead_fetch(LookaheadBatch *batch, const Store *store) {
+_Static_assert((int)LOOKAHEAD_LOOKUPS <= (int)STORE_PREFETCH_MAX, "the store takes a whole batch");
+
+/* Goes on in the store with the lookups that have come to an entity which is not in memory. Those that have a
+ * key yet to find are at a Map's leaf, whose record leads them on. */
+static void fetch_records(LookaheadBatch *batch, Store *store, bool at_leaves) {
+    Prefetch *cold[LOOKAHEAD_LOOKUPS];
+    Oid ids[LOOKAHEAD_LOOKUPS];
+    Bytes records[LOOKAHEAD_LOOKUPS];
+    size_t count = 0;
+    for (Prefetch *wanted = batch->wanted; wanted < batch->wanted + batch->count; wanted++) {
+        if ((wanted->key.size > 0) != at_leaves || resident_peek(batch->vm->tables, wanted->oid)) continue;
+        cold[count] = wanted;
+        ids[count++] = wanted->oid;
+    }
+    if (count > 0) store_prefetch(store, ids, count, records);
+    for (size_t i = 0; at_leaves && i < count; i++) {
+        Oid found = scalar_reference(leaf_record_at(records[i], cold[i]->key));
+        if (!found) continue;
+        *cold[i] = (Prefetch){.oid = found};
+        __builtin_prefetch(residents_first_place(&batch->vm->tables->residents, found));
+    }
+}
+
+void lookahead_fetch(LookaheadBatch *batch, Store *store) {
     /* A lone lookup has nothing to overlap with. */
     if (batch->count < 2) return;
     prefetch_together(batch->vm, batch->wanted, batch->count);
+    /* If the last batch needed the store, this one probably will. */
+    if (batch->lookahead->loads != store_loads(store)) {
+        batch->lookahead->loads = store_loads(store);
+        fetch_records(batch, store, true);
+        fetch_records(batch, store, false);
+    }
     /* If the last batch wrote, this one probably will. */
     if (batch->lookahead->commit == store_run_commit(store)) return;
     batch->lookahead->commit = store_run_commit(store);

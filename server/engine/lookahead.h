@@ -28,6 +28,7 @@ typedef struct {
     } cues[LOOKAHEAD_WORDS];
     uint64_t seen[LOOKAHEAD_WORDS]; /* recent words, whose targets are in the cache already */
     uint64_t commit;                /* the newest commit when the previous batch began */
+    uint64_t loads;                 /* the store's count of them, at that time */
 } Lookahead;
 
 /* Notes that the str or ext `cue` has led to a lookup in this Map. */
@@ -49,6 +50,6 @@ bool lookahead_has_room(const LookaheadBatch *batch);
  * that was last cued from one call to the next. */
 size_t lookahead_add(LookaheadBatch *batch, Bytes queued, Oid *map);
 
-void lookahead_fetch(LookaheadBatch *batch, const Store *store);
+void lookahead_fetch(LookaheadBatch *batch, Store *store);
 
 #endif

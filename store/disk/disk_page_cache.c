@@ -4,14 +4,17 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 enum { PAGES_PER_PROBE = 256, READ_BYTES = 64 << 10 };
 
-static bool is_cached(Disk *disk, Bytes value, FileSpan *span) {
-    const RealDisk *real = (RealDisk *)disk;
-    if (!real->map_start) return true;
+/* Asking costs as much as the lookup itself. So once this many values in a row were cached, the next are
+ * trusted to be, until the thread is seen to have waited for a page. */
+enum { TRUSTED_AFTER = 16384, VALUES_PER_COUNT_OF_FAULTS = 16 };
+
+static bool probe(const RealDisk *real, Bytes value, FileSpan *span) {
     size_t page = (size_t)getpagesize(), offset = (size_t)(value.data - real->map_start);
     size_t start = offset - offset % page, end = offset + value.size;
     unsigned char states[PAGES_PER_PROBE];
@@ -25,6 +28,23 @@ static bool is_cached(Disk *disk, Bytes value, FileSpan *span) {
         }
     }
     return true;
+}
+
+static bool has_waited(RealDisk *real) {
+    struct rusage usage;
+    long before = real->major_faults;
+    if (getrusage(RUSAGE_THREAD, &usage) != 0) return true;
+    real->major_faults = usage.ru_majflt;
+    return usage.ru_majflt != before;
+}
+
+static bool is_cached(Disk *disk, Bytes value, FileSpan *span) {
+    RealDisk *real = (RealDisk *)disk;
+    if (!real->map_start) return true;
+    if (++real->found_cached % VALUES_PER_COUNT_OF_FAULTS == 0 && has_waited(real)) real->found_cached = 0;
+    if (real->found_cached > TRUSTED_AFTER || probe(real, value, span)) return true;
+    real->found_cached = 0;
+    return false;
 }
 
 static void read_through(int file, FileSpan span) {

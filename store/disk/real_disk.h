@@ -31,6 +31,8 @@ struct RealDisk {
     size_t page_size;
     const char *map_start; /* of LMDB's map; NULL if that is unknown */
     MapGuard *guard;       /* of LMDB's map */
+    uint64_t found_cached; /* values in a row that the kernel had, or was trusted to have */
+    long major_faults;     /* of the thread that asks, when they were last counted */
     LmdbPages broken;      /* in place of `env`, if the disk `has_broken_page` */
 
     pthread_mutex_t mutex; /* guards each worker's `job`, and `stopping` */

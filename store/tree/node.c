@@ -43,6 +43,7 @@ static inline uint64_t column_at(Column column, size_t index) {
     case 0: return 0;
     case 1: return at[0];
     case 2: return (uint64_t)at[0] << 8 | at[1];
+    case 3: return (uint64_t)at[0] << 16 | (uint64_t)at[1] << 8 | at[2];
     case 4: return load_be32((const char *)at);
     default: break;
     }
@@ -86,7 +87,8 @@ static Column column_of(Bytes bin, size_t count) {
     return (Column){(const unsigned char *)bin.data, (uint32_t)bin.size / (uint32_t)count};
 }
 
-bool tree_node_decode(Bytes covered, Bytes value, Node *out) {
+/* Takes the bodies to follow the head. */
+static bool decode_head(Bytes covered, Node *out) {
     if (covered.size < HEAD_FIXED_SIZE) return false;
     Bytes bins[BIN_COUNT];
     size_t at = BINS_AT, count = load_be16(covered.data + COUNT_AT);
@@ -95,8 +97,8 @@ bool tree_node_decode(Bytes covered, Bytes value, Node *out) {
         at += BIN16_SIZE + bins[i].size;
         if (at + BIN32_SIZE > covered.size) return false;
     }
-    Bytes bodies = {value.data + at + BIN32_SIZE, load_be32(covered.data + at + 1)};
-    if (count == 0 || at + BIN32_SIZE + bodies.size > value.size) return false;
+    Bytes bodies = {covered.data + at + BIN32_SIZE, load_be32(covered.data + at + 1)};
+    if (count == 0) return false;
     *out = (Node){.count = count,
                   .least_stamp = load_be64(covered.data + LEAST_STAMP_AT),
                   .prefix = bins[BIN_PREFIX],
@@ -111,6 +113,13 @@ bool tree_node_decode(Bytes covered, Bytes value, Node *out) {
                   .body_ends = column_of(bins[BIN_BODY_ENDS], count),
                   .shared_ends = {(const unsigned char *)bins[BIN_SHARED_ENDS].data, SHARED_END_WIDTH}};
     return true;
+}
+
+bool tree_node_decode(Bytes covered, Bytes value, Node *out) {
+    if (!decode_head(covered, out)) return false;
+    size_t head_size = (size_t)(out->bodies.data - covered.data);
+    out->bodies.data = value.data + head_size;
+    return head_size + out->bodies.size <= value.size;
 }
 
 static inline Bytes piece_of(Bytes all, Column ends, size_t index) {
@@ -184,6 +193,13 @@ Row tree_node_row(const Node *node, size_t index) {
                .form = (RowForm)(form % ROW_FORMS)};
     if (has_shared(row.form)) row.shared = piece_of(node->shared, node->shared_ends, form / ROW_FORMS);
     return row;
+}
+
+void tree_node_prefetch_link(const Node *directory, size_t index) {
+    __builtin_prefetch(directory->stamps.data + index * directory->stamps.width);
+    __builtin_prefetch(directory->body_ends.data + index * directory->body_ends.width);
+    __builtin_prefetch(directory->bodies.data + index * LINK_BODY_SIZE);
+    __builtin_prefetch(directory->bodies.data + (index + 1) * LINK_BODY_SIZE - 1);
 }
 
 /* The ids of a leaf are one base and a column. */
@@ -339,7 +355,7 @@ static inline size_t layout_measure(const Layout *layout, size_t sizes[BIN_COUNT
     return head_size;
 }
 
-size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes) {
+size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes, size_t *size) {
     enum { ROW_HEAD_MAX = 2 + 8 + 1 + 4 + 2 + SHARED_END_WIDTH }; /* without its key and its shared bytes */
     Layout layout;
     layout_init(&layout, rows);
@@ -347,11 +363,11 @@ size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes) {
     for (size_t i = 0; i < count; i++) {
         if (!layout_add(&layout, rows, &rows[i])) return filled ? filled : i;
         size_t most = HEAD_FIXED_SIZE + layout.count * ROW_HEAD_MAX + layout.key_bytes + layout.shared_bytes;
-        if (most + layout.body_bytes < fill_bytes) continue; /* spares the exact measure */
+        if (most + layout.body_bytes < fill_bytes && i + 1 < count) continue; /* spares the exact measure */
         layout.prefix_size = common_prefix(rows[0].key, rows[i].key, layout.prefix_size);
-        size_t size = layout_measure(&layout, sizes) + layout.body_bytes;
-        if (size > NODE_BYTES && i > 0) return filled ? filled : i;
-        if (size >= fill_bytes && !filled) filled = i + 1;
+        *size = layout_measure(&layout, sizes) + layout.body_bytes;
+        if (*size > NODE_BYTES && i > 0) return filled ? filled : i;
+        if (*size >= fill_bytes && !filled) filled = i + 1;
     }
     return count;
 }
@@ -431,6 +447,21 @@ size_t tree_node_encode(const Row *rows, size_t count, ByteBuffer *out) {
 static Bytes head_of(const Node *node) {
     const char *start = node->prefix.data - BIN16_SIZE - BINS_AT;
     return (Bytes){start, (size_t)(node->shared.data + node->shared.size + BIN32_SIZE - start)};
+}
+
+void tree_node_widen_stamps(Node *node, uint64_t stamp, char head[NODE_BYTES]) {
+    size_t width = stamp > node->least_stamp ? width_of(stamp - node->least_stamp) : 0;
+    Bytes old = head_of(node), bodies = node->bodies;
+    Column stamps = node->stamps;
+    if (width <= stamps.width || old.size + (width - stamps.width) * node->count > NODE_BYTES) return;
+    size_t before = (size_t)((const char *)stamps.data - old.data);
+    char *at = put_number(put_bytes(head, (Bytes){old.data, before - 2}), width * node->count, 2);
+    for (size_t i = 0; i < node->count; i++) at = put_number(at, column_at(stamps, i), width);
+    at = put_bytes(at, bytes_after(old, before + stamps.width * node->count));
+    Bytes wider = {head, (size_t)(at - head)};
+    bool is_decoded = decode_head(wider, node);
+    assert(is_decoded);
+    node->bodies = bodies;
 }
 
 size_t tree_node_patched_size(const Node *node, const RowPatch *patches, size_t count) {

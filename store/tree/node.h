@@ -73,6 +73,9 @@ Bytes tree_node_suffix(const Node *node, size_t index);
 /* All of a row but its key. The body is not verified. */
 Row tree_node_row(const Node *node, size_t index);
 
+/* Has the processor fetch what tree_node_row reads of a directory, and the link that it gives. */
+void tree_node_prefetch_link(const Node *directory, size_t index);
+
 /* For a leaf whose keys are ids: whether the id lies between its first and its last, those included. */
 bool tree_node_spans(const Node *leaf, Oid oid);
 
@@ -80,8 +83,9 @@ bool tree_node_spans(const Node *leaf, Oid oid);
  * that is missing, fails its checksum or is not a plain record is left out. */
 size_t tree_node_pick(const Node *leaf, const Oid *ids, size_t count, RawRecord *records);
 
-/* How many of the rows the next node takes: all if they fit, else enough to fill `fill_bytes`. */
-size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes);
+/* How many of the rows the next node takes: all if they fit, else enough to fill `fill_bytes`. If it takes
+ * all, `*size` is its size. */
+size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes, size_t *size);
 
 /* Appends a node of rows that tree_node_fit allowed, and gives the size of its head; 0 if memory ran out. */
 size_t tree_node_encode(const Row *rows, size_t count, ByteBuffer *out);
@@ -91,6 +95,9 @@ typedef struct {
     size_t index;
     const Row *row;
 } RowPatch;
+
+/* Widens the column of stamps, if it is too narrow for this one. The node's new head is then in `head`. */
+void tree_node_widen_stamps(Node *node, uint64_t stamp, char head[NODE_BYTES]);
 
 /* The size that the node has with these patches, which are in order. 0 if a patch changes a row's form or
  * shared bytes, or does not fit the node or its columns. */

@@ -9,18 +9,45 @@
 /* Leaves have slots of their own, so that they push out no directory, and so has the leaf that a scan reads.
  */
 enum {
-    CACHED_DIRECTORIES = 2048,
-    DIRECTORY_WAYS = 4, /* the slots that one directory may have */
+    CACHED_DIRECTORIES = 4096,
+    WAYS = 4, /* the slots that one node may have */
     CACHED_LEAVES = 64,
     SCAN_SLOT = CACHED_LEAVES + CACHED_DIRECTORIES,
     SLOT_COUNT
 };
 
+enum { EXPECTED_BITS = 7, MOST_PLACES = 1 << 18, IDS_PER_PLACE = 32, CACHE_LINE = 64 };
+
 struct CachedNode {
-    uint64_t number, checksum, turn, last_use;
+    uint64_t checksum, turn, last_use;
     int code;
     Node node;
     char verified[NODE_BYTES];
+};
+
+typedef struct {
+    uint64_t number;    /* 0 if it holds no node */
+    CachedNode *cached; /* allocated at the slot's first use */
+} Slot;
+
+/* The leaf to which tree_prefetch was led by an id. */
+typedef struct {
+    Oid oid;
+    uint64_t turn;
+    NodeLink leaf;
+} Expected;
+
+/* Where LMDB has a leaf, for as long as one transaction lasts. */
+typedef struct {
+    const char *data;
+    uint64_t size : 12, lap : 12, turn : 40; /* the lap is the leaf's number over the count of places */
+} Place;
+
+struct NodeCache {
+    Slot slots[SLOT_COUNT];
+    Expected expected[1 << EXPECTED_BITS];
+    Place *places; /* by the low bits of a leaf's number; only tree_prefetch makes and uses them */
+    unsigned place_bits;
 };
 
 struct CorrectedHead {
@@ -43,7 +70,8 @@ void tree_reader_end(TreeReader *reader) {
 
 void tree_reader_deinit(TreeReader *reader) {
     tree_reader_end(reader);
-    for (size_t i = 0; reader->cache && i < SLOT_COUNT; i++) free(reader->cache[i]);
+    for (size_t i = 0; reader->cache && i < SLOT_COUNT; i++) free(reader->cache->slots[i].cached);
+    if (reader->cache) free(reader->cache->places);
     free(reader->cache);
     reader->cache = NULL;
 }
@@ -82,24 +110,39 @@ static int correct_head(TreeReader *reader, NodeLink link, Bytes *covered) {
     return 0;
 }
 
-/* `copy` takes the bytes that the checksum covers. */
-static int read_from(TreeReader *reader, Space space, NodeLink link, bool is_leaf, char *copy, Node *out) {
+/* Finds a node's bytes, and reads none of them. */
+static int locate(TreeReader *reader, Space space, NodeLink link, Bytes *value) {
     char number[sizeof link.number];
     save_be64(number, link.number);
-    Bytes key = {number, sizeof number}, value;
+    Bytes key = {number, sizeof number};
     if (reader->sharing) pthread_mutex_lock(reader->sharing);
-    int code = reader->disk->find(reader->disk, reader->table_read, space, false, &key, &value);
+    int code = reader->disk->find(reader->disk, reader->table_read, space, false, &key, value);
     if (reader->sharing) pthread_mutex_unlock(reader->sharing);
-    if (code) return code == ENOENT ? EBADMSG : code;
-    if (value.size < link.covered || link.covered > NODE_BYTES) return EBADMSG;
+    return code == ENOENT ? EBADMSG : code;
+}
+
+static int check_readable(const TreeReader *reader, NodeLink link, Bytes value) {
     Disk *disk = reader->disk;
-    if (reader->uncached && disk->is_cached && !disk->is_cached(disk, value, reader->uncached))
-        return EWOULDBLOCK;
+    if (value.size < link.covered || link.covered > NODE_BYTES) return EBADMSG;
+    bool would_wait = reader->uncached && disk->is_cached && !disk->is_cached(disk, value, reader->uncached);
+    return would_wait ? EWOULDBLOCK : 0;
+}
+
+/* `copy` takes the bytes that the checksum covers. */
+static int verify(TreeReader *reader, Bytes value, NodeLink link, bool is_leaf, char *copy, Node *out) {
     Bytes covered = {memcpy(copy, value.data, link.covered), link.covered};
+    int code = 0;
     if (!is_leaf) value = covered;
     if (tree_node_checksum(link.number, covered) != link.checksum)
         code = is_leaf ? correct_head(reader, link, &covered) : EBADMSG;
     return code || tree_node_decode(covered, value, out) ? code : EBADMSG;
+}
+
+static int read_from(TreeReader *reader, Space space, NodeLink link, bool is_leaf, char *copy, Node *out) {
+    Bytes value;
+    int code = locate(reader, space, link, &value);
+    if (!code) code = check_readable(reader, link, value);
+    return code ? code : verify(reader, value, link, is_leaf, copy, out);
 }
 
 int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, char *copy, Node *out) {
@@ -110,43 +153,77 @@ int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, char *cop
     return code;
 }
 
-/* A leaf's rows lie in LMDB's map. A directory is wholly a copy, which its checksum proves in any
- * transaction. */
-static bool slot_holds(const TreeReader *reader, const CachedNode *slot, NodeLink link, uint64_t height) {
-    return slot->number == link.number && slot->checksum == link.checksum && link.number != 0 &&
-           (slot->turn == reader->turn || (height > 0 && slot->code == 0));
+/* ---- The cache of nodes ---- */
+
+/* Some neighbouring slots, of which a node may have one. */
+typedef struct {
+    size_t first, count;
+} Ways;
+
+/* Fibonacci hashing, as directories are numbered at even steps. */
+static inline uint64_t hash_of(uint64_t number) {
+    return number * 0x9e3779b97f4a7c15U;
 }
 
-/* Uses one of the `ways` slots from `first` on: that which has the node, or else the least recently used. */
-static int read_into_slot(TreeReader *reader, size_t first, size_t ways, NodeLink link, uint64_t height,
-                          const Node **out) {
-    if (!reader->cache) reader->cache = calloc(SLOT_COUNT, sizeof(CachedNode *));
-    if (!reader->cache) return ENOMEM;
-    CachedNode **place = &reader->cache[first], **end = place + ways, **oldest = place;
-    for (; place < end && *place && !slot_holds(reader, *place, link, height); place++)
-        if ((*place)->last_use < (*oldest)->last_use) oldest = place;
-    CachedNode *slot = *(place < end ? place : oldest);
-    if (place == end || !slot) {
-        if (!slot) slot = *place = malloc(sizeof *slot);
-        if (!slot) return ENOMEM;
-        if (slot == reader->last_leaf) reader->last_leaf = NULL;
-        slot->code = tree_read_node(reader, link, height, slot->verified, &slot->node);
-        slot->number = slot->code == 0 || slot->code == EBADMSG ? link.number : 0;
-        slot->checksum = link.checksum;
-        slot->turn = reader->turn;
+static inline Ways ways_for(NodeLink link, uint64_t height) {
+    size_t first = (hash_of(link.number) >> 32) * WAYS;
+    return (Ways){height == 0 ? first % CACHED_LEAVES : CACHED_LEAVES + first % CACHED_DIRECTORIES, WAYS};
+}
+
+/* The slot with some version of the node, or NULL. */
+static inline Slot *slot_of(const TreeReader *reader, Ways ways, NodeLink link) {
+    for (size_t i = 0; reader->cache && link.number != 0 && i < ways.count; i++)
+        if (reader->cache->slots[ways.first + i].number == link.number)
+            return &reader->cache->slots[ways.first + i];
+    return NULL;
+}
+
+/* A leaf's rows lie in LMDB's map. A directory is wholly a copy, which its checksum proves in any
+ * transaction. */
+static inline bool is_current(const TreeReader *reader, const Slot *slot, NodeLink link, uint64_t height) {
+    return slot && slot->cached->checksum == link.checksum &&
+           (slot->cached->turn == reader->turn || (height > 0 && slot->cached->code == 0));
+}
+
+/* An unused slot, or else the least recently used. NULL if memory ran out. */
+static Slot *slot_to_fill(TreeReader *reader, Ways ways) {
+    if (!reader->cache) reader->cache = calloc(1, sizeof *reader->cache);
+    if (!reader->cache) return NULL;
+    Slot *oldest = &reader->cache->slots[ways.first];
+    for (Slot *slot = oldest, *end = slot + ways.count; slot < end; slot++) {
+        if (!slot->cached) return (slot->cached = malloc(sizeof *slot->cached)) ? slot : NULL;
+        if (slot->cached->last_use < oldest->cached->last_use) oldest = slot;
     }
-    slot->last_use = ++reader->uses;
-    *out = &slot->node;
-    return slot->code;
+    return oldest;
+}
+
+/* `located` is a leaf's bytes, if they have been found already; else NULL. */
+static int read_into_slot(TreeReader *reader, Ways ways, NodeLink link, uint64_t height, const Bytes *located,
+                          const Node **out) {
+    Slot *slot = slot_of(reader, ways, link);
+    if (!is_current(reader, slot, link, height)) {
+        if (!slot) slot = slot_to_fill(reader, ways);
+        if (!slot) return ENOMEM;
+        CachedNode *cached = slot->cached;
+        if (cached == reader->last_leaf) reader->last_leaf = NULL;
+        cached->code = located ? verify(reader, *located, link, true, cached->verified, &cached->node)
+                               : tree_read_node(reader, link, height, cached->verified, &cached->node);
+        slot->number = cached->code == 0 || cached->code == EBADMSG ? link.number : 0;
+        cached->checksum = link.checksum;
+        cached->turn = reader->turn;
+    }
+    slot->cached->last_use = ++reader->uses;
+    *out = &slot->cached->node;
+    return slot->cached->code;
 }
 
 /* `*out` lasts until the next call for the same kind of node. */
 static int cached_node(TreeReader *reader, NodeLink link, uint64_t height, const Node **out) {
-    /* Fibonacci hashing, as directories are numbered at even steps. */
-    size_t hash = link.number * 0x9e3779b97f4a7c15U >> 32;
-    if (height == 0) return read_into_slot(reader, hash % CACHED_LEAVES, 1, link, 0, out);
-    return read_into_slot(reader, CACHED_LEAVES + hash * DIRECTORY_WAYS % CACHED_DIRECTORIES, DIRECTORY_WAYS,
-                          link, height, out);
+    return read_into_slot(reader, ways_for(link, height), link, height, NULL, out);
+}
+
+static inline Expected *expected_for(const TreeReader *reader, Oid oid) {
+    return &reader->cache->expected[hash_of(oid) >> (64 - EXPECTED_BITS)];
 }
 
 /* ---- Lookups ---- */
@@ -178,7 +255,15 @@ int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out) {
     const Node *node = tree->id_limit && reader->last_leaf ? &reader->last_leaf->node : NULL;
     bool is_near = node && tree_node_spans(node, load_be64(key.data));
     NodeLink link = tree->root;
-    for (uint64_t height = is_near ? 0 : tree->height;; height--) {
+    uint64_t height = is_near ? 0 : tree->height;
+    const Expected *expected =
+        tree->id_limit && reader->cache ? expected_for(reader, load_be64(key.data)) : NULL;
+    if (expected && expected->oid == load_be64(key.data) && expected->turn == reader->turn &&
+        expected->leaf.number) {
+        link = expected->leaf;
+        height = 0;
+    }
+    for (;; height--) {
         int code = is_near ? 0 : cached_node(reader, link, height, &node);
         *out = (Row){.form = ROW_LOST};
         if (code) return code == EBADMSG ? 0 : code;
@@ -210,7 +295,7 @@ int tree_scan_leaf(TreeReader *reader, const Tree *tree, Oid oid, const Node **o
         Row row = tree_node_row(*out, rank - 1);
         link = node_link_decode(&row);
     }
-    int code = read_into_slot(reader, SCAN_SLOT, 1, link, 0, out);
+    int code = read_into_slot(reader, (Ways){SCAN_SLOT, 1}, link, 0, NULL, out);
     return code == EBADMSG ? ENOENT : code;
 }
 
@@ -273,4 +358,114 @@ TreeKey tree_key_after(const Tree *tree, Bytes key) {
     key_set(&next, key, (Bytes){"", tree->id_limit ? 0 : 1});
     if (tree->id_limit) save_be64(next.bytes, load_be64(key.data) + 1);
     return next;
+}
+
+/* ---- Prefetching ----
+ *
+ * A lookup is a chain of cache misses. Each loop below takes all the lookups one link further, and asks for
+ * what the next will read. */
+
+typedef struct {
+    char key[sizeof(Oid)];
+    NodeLink link; /* its number is 0 once the lookup has ended */
+    size_t rank;
+    Bytes located;
+} Lookup;
+
+/* GCC drops a call of a function that only prefetches, unless it is inlined. */
+__attribute__((always_inline)) static inline void prefetch_bytes(const void *start, size_t size) {
+    const char *bytes = start;
+    for (size_t at = 0; at < size; at += CACHE_LINE) __builtin_prefetch(bytes + at);
+    if (size > 0) __builtin_prefetch(bytes + size - 1);
+}
+
+static size_t rank_in(const Node *node, const Lookup *lookup, bool *is_equal) {
+    return tree_node_rank(node, (Bytes){lookup->key, sizeof lookup->key}, is_equal);
+}
+
+static void pass_directories(TreeReader *reader, uint64_t height, Lookup *lookups, const Lookup *end) {
+    enum { KEY_COLUMN_BYTES = 512 }; /* about what a directory of ids starts with */
+    const Node *node;
+    bool is_equal;
+    /* The higher directories are few, and so are in the processor's cache. */
+    for (Lookup *lookup = lookups; height == 1 && lookup < end; lookup++) {
+        const Slot *slot = slot_of(reader, ways_for(lookup->link, height), lookup->link);
+        if (slot) prefetch_bytes(slot->cached, offsetof(CachedNode, verified) + KEY_COLUMN_BYTES);
+    }
+    for (Lookup *lookup = lookups; lookup < end; lookup++) {
+        bool is_read = lookup->link.number && !cached_node(reader, lookup->link, height, &node);
+        lookup->rank = is_read ? rank_in(node, lookup, &is_equal) : 0;
+        if (lookup->rank && height == 1) tree_node_prefetch_link(node, lookup->rank - 1);
+    }
+    for (Lookup *lookup = lookups; lookup < end; lookup++) {
+        bool is_read = lookup->rank && !cached_node(reader, lookup->link, height, &node);
+        Row row = is_read ? tree_node_row(node, lookup->rank - 1) : (Row){0};
+        lookup->link = node_link_decode(&row);
+    }
+}
+
+/* False if memory ran out. */
+static bool have_places(NodeCache *cache, const Tree *tree) {
+    unsigned bits = cache->place_bits;
+    while ((1U << bits) < MOST_PLACES && (1U << bits) < tree->id_limit / IDS_PER_PLACE) bits++;
+    if (cache->places && bits == cache->place_bits) return true;
+    free(cache->places);
+    cache->place_bits = bits;
+    return (cache->places = calloc((size_t)1 << bits, sizeof(Place))) != NULL;
+}
+
+static Place *place_of(const NodeCache *cache, NodeLink link) {
+    return &cache->places[link.number & ((1U << cache->place_bits) - 1)];
+}
+
+/* LMDB's own search is a chain of cache misses that cannot be taken in steps, so its answers are kept. */
+static int locate_leaf(TreeReader *reader, NodeLink link, Bytes *value) {
+    Place *place = place_of(reader->cache, link);
+    uint64_t lap = link.number >> reader->cache->place_bits;
+    *value = (Bytes){place->data, place->size};
+    if (place->data && place->lap == lap && place->turn == reader->turn) return 0;
+    int code = locate(reader, SPACE_NODES, link, value);
+    Place found = {value->data, value->size, lap, reader->turn};
+    if (!code && found.size == value->size && found.lap == lap && found.turn == reader->turn) *place = found;
+    return code;
+}
+
+static void locate_leaves(TreeReader *reader, Lookup *lookups, const Lookup *end) {
+    for (Lookup *lookup = lookups; lookup < end; lookup++)
+        __builtin_prefetch(place_of(reader->cache, lookup->link));
+    for (Lookup *lookup = lookups; lookup < end; lookup++) {
+        NodeLink link = lookup->link;
+        if (!link.number || is_current(reader, slot_of(reader, ways_for(link, 0), link), link, 0)) continue;
+        if (locate_leaf(reader, link, &lookup->located) || check_readable(reader, link, lookup->located))
+            lookup->link.number = 0;
+        else
+            prefetch_bytes(lookup->located.data, link.covered);
+    }
+}
+
+static Bytes reach_row(TreeReader *reader, const Lookup *lookup) {
+    const Node *leaf;
+    bool is_equal;
+    if (!lookup->link.number || read_into_slot(reader, ways_for(lookup->link, 0), lookup->link, 0,
+                                               lookup->located.data ? &lookup->located : NULL, &leaf))
+        return (Bytes){0};
+    Oid oid = load_be64(lookup->key);
+    *expected_for(reader, oid) = (Expected){oid, reader->turn, lookup->link};
+    size_t rank = rank_in(leaf, lookup, &is_equal);
+    Row row = is_equal ? tree_node_row(leaf, rank - 1) : (Row){0};
+    if (row.body.size > NODE_BYTES) return (Bytes){0};
+    prefetch_bytes(row.body.data, row.body.size);
+    return row.form == ROW_WHOLE ? row.body : (Bytes){0};
+}
+
+void tree_prefetch(TreeReader *reader, const Tree *tree, const Oid *ids, size_t count, Bytes *records) {
+    assert(count <= TREE_PREFETCH_MAX);
+    Lookup lookups[TREE_PREFETCH_MAX], *end = lookups + count;
+    for (size_t i = 0; i < count; i++) {
+        lookups[i] = (Lookup){.link = ids[i] < tree->id_limit ? tree->root : (NodeLink){0}};
+        save_be64(lookups[i].key, ids[i]);
+    }
+    for (uint64_t height = tree->height; height > 0; height--) pass_directories(reader, height, lookups, end);
+    if (reader->cache && have_places(reader->cache, tree)) locate_leaves(reader, lookups, end);
+    for (size_t i = 0; i < count; i++) records[i] = reach_row(reader, &lookups[i]);
 }

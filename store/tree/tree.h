@@ -37,6 +37,7 @@ TreeKey tree_key_after(const Tree *tree, Bytes key);
 /* ---- Reading (reader.c) ---- */
 
 typedef struct CachedNode CachedNode;
+typedef struct NodeCache NodeCache;
 typedef struct CorrectedHead CorrectedHead;
 
 /* All zeros but `disk` is a reader with no transaction. A row's body lasts until tree_reader_end, and its
@@ -49,7 +50,7 @@ typedef struct {
     /* Unless it is NULL, a node that the disk would have to read gives EWOULDBLOCK, and its place goes here.
      */
     FileSpan *uncached;
-    CachedNode **cache;    /* nodes that have been verified; a slot is allocated at its first use */
+    NodeCache *cache;      /* of nodes that have been verified */
     CachedNode *last_leaf; /* of those, the leaf that the last lookup of an id came to */
     uint64_t turn;         /* counts transactions, so that ending one drops the cached leaves */
     uint64_t uses;         /* of the cache */
@@ -67,6 +68,13 @@ int tree_read_node(TreeReader *reader, NodeLink link, uint64_t height, char *cop
 
 /* Gives the row of a key, without the key; else ENOENT. Damage gives a row of the form ROW_LOST. */
 int tree_get(TreeReader *reader, const Tree *tree, Bytes key, Row *out);
+
+enum { TREE_PREFETCH_MAX = 16 };
+
+/* In a tree whose keys are ids, readies the lookups of these, so that their cache misses overlap. Gives each
+ * row's body, not verified, if it is a whole record; else no bytes. A failure is left to the lookup itself.
+ */
+void tree_prefetch(TreeReader *reader, const Tree *tree, const Oid *ids, size_t count, Bytes *records);
 
 /* In a tree whose keys are ids, gives the leaf that would hold this one; ENOENT if there is none, or if
  * damage hides it. The leaf lasts until the next call, whatever is looked up meanwhile. */

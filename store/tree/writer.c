@@ -1,6 +1,6 @@
 /* An update goes down to the leaves that its edits touch, and writes them and their directories anew.
- * Neighbours that are both touched are joined and cut afresh, which keeps nodes full as rows grow and go. A
- * leaf whose edits only replace rows, and still fit, is copied and patched instead. */
+ * A leaf whose edits only replace rows, and still fit, is copied and patched. Any other is cut afresh, and a
+ * sparse rest joins the next leaf if that is touched too, which keeps nodes full as rows grow and go. */
 #include "store/tree/tree.h"
 
 #include "core/base/array.h"
@@ -132,23 +132,34 @@ static void put_node(Update *update, const Run *run, uint64_t number, const Row 
              update->code ? 0 : tree_node_encode(rows, count, update->writer->batch));
 }
 
-/* Cuts a run into nodes, which take over its numbers, and leaves it empty. */
-static void write_run(Update *update, Run *run) {
-    size_t reused = 0;
-    for (size_t done = 0, count; done < run->rows.count && !update->code; done += count) {
+/* Cuts a run into nodes, which take over its numbers. Last rows that would fill less than `least_bytes` stay
+ * in it. */
+static void write_nodes(Update *update, Run *run, size_t least_bytes) {
+    size_t reused = 0, done = 0;
+    for (size_t count, size; done < run->rows.count && !update->code; done += count) {
         size_t left = run->rows.count - done;
-        count = tree_node_fit(run->rows.items + done, left, FILL_BYTES);
+        count = tree_node_fit(run->rows.items + done, left, FILL_BYTES, &size);
+        if (count == left && size < least_bytes) break;
         /* Ids come only at the end. Other keys come anywhere, so the last two nodes share the room. */
         if (!update->tree->id_limit && count < left && left < 2 * count) count = (left + 1) / 2;
         uint64_t number =
             reused < run->numbers.count ? run->numbers.items[reused++] : ++update->writer->last_number;
         put_node(update, run, number, run->rows.items + done, count);
     }
-    for (; reused < run->numbers.count; reused++) {
+    run->rows.count = update->code ? 0 : run->rows.count - done;
+    for (; run->rows.count == 0 && reused < run->numbers.count; reused++) {
         begin_item(update, SPACE_NODES, run->numbers.items[reused], 0);
         if (run->height > 0) begin_item(update, SPACE_COPIES, run->numbers.items[reused], 0);
     }
-    run->rows.count = run->numbers.count = 0;
+    run->numbers.count -= reused;
+    if (done > 0) memmove(run->rows.items, run->rows.items + done, run->rows.count * sizeof(Row));
+    if (reused > 0)
+        memmove(run->numbers.items, run->numbers.items + reused, run->numbers.count * sizeof(uint64_t));
+}
+
+/* Leaves the run empty. */
+static void write_run(Update *update, Run *run) {
+    write_nodes(update, run, 0);
 }
 
 static void run_deinit(Run *run) {
@@ -217,7 +228,9 @@ static bool pass_large_leaf(Update *update, NodeLink link, Edits edits, Run *run
 
 /* Writes the leaf with its edits patched in. False if it must be cut afresh: it is to be joined to the leaf
  * before it, its rows come or go, or it would be too large or grow sparse. */
-static bool patch_leaf(Update *update, const Node *node, NodeLink link, Edits edits, Run *run) {
+static bool patch_leaf(Update *update, Node leaf, NodeLink link, Edits edits, Run *run) {
+    const Node *node = &leaf;
+    uint64_t newest = 0;
     update->patches.count = 0;
     if (run->rows.count > 0 || run->numbers.count > 1 || !array_reserve(&update->patches, edits.count))
         return false;
@@ -226,7 +239,10 @@ static bool patch_leaf(Update *update, const Node *node, NodeLink link, Edits ed
         size_t rank = tree_node_rank(node, edit->row.key, &is_there);
         if (!is_there || edit->removes) return false;
         update->patches.items[update->patches.count++] = (RowPatch){rank - 1, &edit->row};
+        newest = MAX(newest, edit->row.stamp);
     }
+    char head[NODE_BYTES];
+    tree_node_widen_stamps(&leaf, newest, head);
     size_t size = tree_node_patched_size(node, update->patches.items, edits.count);
     if (size < MIN(link.covered + node->bodies.size, SPARSE_BYTES)) return false;
     Bytes suffix = tree_node_suffix(node, 0);
@@ -278,6 +294,7 @@ static void merge_directory(Update *update, const Node *node, Bytes end, Edits e
             if (follows_untouched && removes_any(own)) join_if_sparse(update, link - 1, &children);
             merge_node(update, node_link_decode(link), link->key, is_last ? end : link[1].key, own,
                        &children);
+            if (children.height == 0 && update->tree->id_limit) write_nodes(update, &children, SPARSE_BYTES);
         } else {
             write_run(update, &children);
             add_rows(update, &run->rows, link, 1);
@@ -304,7 +321,7 @@ static void merge_node(Update *update, NodeLink link, Bytes first, Bytes end, Ed
         fail(update, code ? code : ENOMEM);
     } else if (run->height > 0) {
         merge_directory(update, &node, end, edits, run);
-    } else if (!patch_leaf(update, &node, link, edits, run)) {
+    } else if (!patch_leaf(update, node, link, edits, run)) {
         unpack_rows(update, &node, &update->leaf);
         bool is_large = !update->code && node.bodies.size > NODE_BYTES;
         if (!is_large || !pass_large_leaf(update, link, edits, run)) merge_leaf(update, edits, run);

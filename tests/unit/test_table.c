@@ -7,6 +7,8 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
 #define OK(call) assert_int_equal((call), STATUS_OK)
 
@@ -102,9 +104,27 @@ static Status status_for(int version) {
     return version == DAMAGED ? ERR_STORAGE : version ? STATUS_OK : ERR_NOT_FOUND;
 }
 
+/* Of the ids from `first` on, and of some far off. No lookup may give anything else for it. */
+static void prefetch_from(Fixture *fixture, Oid first) {
+    Oid ids[TREE_PREFETCH_MAX];
+    Bytes records[TREE_PREFETCH_MAX];
+    for (size_t i = 0; i < COUNT_OF(ids); i++)
+        ids[i] = i % 2 ? first + i / 2 : (first * 7919 + i * 4001) % (IDS + 99);
+    table_prefetch(&fixture->reader, ids, COUNT_OF(ids), records);
+    for (size_t i = 0; i < COUNT_OF(ids); i++) {
+        int version = ids[i] < IDS ? fixture->entities[ids[i]] : 0;
+        if (version == 0) assert_int_equal(records[i].size, 0);
+        if (version <= 0) continue;
+        Bytes record = record_of(ids[i], version);
+        if (record.size == 2500 || records[i].size > 0)
+            assert_int_equal(bytes_compare(records[i], record), 0);
+    }
+}
+
 static void expect_entities(Fixture *fixture) {
     IdSpan span = {0};
     for (Oid oid = 1; oid < IDS; oid++) {
+        if (oid % 97 == 0) prefetch_from(fixture, oid);
         int version = fixture->entities[oid];
         StoredEntity entity;
         bool is_damaged = false;
@@ -305,11 +325,50 @@ static void a_state_that_went_back_in_time_is_neither_read_nor_built_on(void **s
     assert_int_equal(table_write_state(fixture->disk, &known, &fixture->error), ERR_STORAGE);
 }
 
+/* These two stand in for the kernel's. */
+static struct {
+    bool has_pages;
+    long probes, major_faults;
+} kernel = {.has_pages = true};
+
+int mincore(void *start, size_t len, unsigned char *vec) {
+    kernel.probes++;
+    memset(vec, kernel.has_pages, (len + 4095) / 4096);
+    return 0;
+}
+
+int getrusage(__rusage_who_t who, struct rusage *usage) {
+    *usage = (struct rusage){.ru_majflt = kernel.major_faults};
+    return 0;
+}
+
+static void the_kernel_is_asked_about_its_cache_until_it_has_long_had_all(void **state) {
+    Fixture *fixture = *state;
+    Disk *disk = fixture->disk;
+    OK(table_begin_read(&fixture->reader, &fixture->error));
+    Bytes key = bytes_of("state"), value;
+    assert_int_equal(disk->find(disk, fixture->reader.nodes.table_read, SPACE_META, false, &key, &value), 0);
+    FileSpan span;
+    kernel.probes = 0;
+    for (int i = 0; i < 100000; i++) assert_true(disk->is_cached(disk, value, &span));
+    assert_in_range(kernel.probes, 10000, 20000);
+
+    kernel.has_pages = false;
+    int waits = 0;
+    for (; waits < 100 && disk->is_cached(disk, value, &span); waits++) kernel.major_faults++;
+    assert_in_range(waits, 1, 16);
+    for (int i = 0; i < 100000; i++) {
+        kernel.has_pages = i % 10000 != 0;
+        assert_int_equal(disk->is_cached(disk, value, &span), kernel.has_pages);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_state_that_went_back_in_time_is_neither_read_nor_built_on),
+        TEST(the_kernel_is_asked_about_its_cache_until_it_has_long_had_all),
         TEST(the_trees_match_a_model_and_leak_no_node),
         TEST(replaced_rows_of_other_sizes_leave_their_neighbours_whole),
         TEST(writes_around_damage_neither_hide_it_nor_spread_it),
