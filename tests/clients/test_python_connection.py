@@ -1,7 +1,10 @@
 """The Python client when things go wrong, and what lasts across connections: keys, watches, workers, logins."""
 import asyncio
+import contextlib
+import gc
 import os
 import signal
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -258,3 +261,76 @@ def test_asyncio_transactions_watches_and_cancelling(private):
         assert await root.counter.value == 15
 
     run_async(private, scenario)
+
+
+@contextlib.contextmanager
+def before_step(number, action):
+    """Calls `action` at one of the places where a signal's handler could run. Gives the count of those passed."""
+    steps = [0]
+
+    def count(_frame, event, _argument):
+        if event in ("call", "c_return"):
+            steps[0] += 1
+            if steps[0] == number:
+                action()
+
+    sys.setprofile(count)
+    try:
+        yield steps
+    finally:
+        sys.setprofile(None)
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_ctrl_c_at_any_step_of_a_call_leaves_the_connection_right(db):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    with db.watch("counter", "value") as values:
+        for step in range(1, 1000):
+            before = db.get("counter", "value")
+            with contextlib.suppress(KeyboardInterrupt), before_step(step, interrupt) as steps:
+                assert db.send("counter", "add", 1) == before + 1
+            assert db.eval("n", n=step) == step
+            assert db.get("counter", "value") in (before, before + 1)
+            if steps[0] < step:
+                break
+        assert 30 < step < 999
+        assert before + 1 in values
+
+
+def test_a_signals_handler_can_use_the_connection_at_any_step_of_a_call(db):
+    results = []
+    for step in range(1, 1000):
+        with before_step(step, lambda: results.append(db.send("counter", "add", 1))) as steps:
+            results.append(db.send("counter", "add", 1))
+        if steps[0] < step:
+            break
+    assert 30 < step < 999
+    assert sorted(results) == list(range(1, 2 * step))
+
+
+def test_threads_get_their_own_large_replies_while_one_waits_for_a_watch(db):
+    def echo(letter):
+        return all(db.eval("text", text=letter * size) == letter * size for size in (1, 3_000_000, 2, 70_000))
+
+    with db.watch("counter", "value") as values, ThreadPoolExecutor(5) as pool:
+        assert next(values) == 0
+        changed = pool.submit(next, values)
+        assert all(pool.map(echo, "abcd"))
+        db.root.counter.add(1)
+        assert changed.result(PATIENCE_SECONDS) == 1
+
+
+def test_a_dropped_connection_closes_but_not_under_its_view(private):
+    db = private.connect()
+    db.root.kept = 1
+    keeper = next(thread for thread in reversed(threading.enumerate()) if thread.name == "slotdb")
+    view = db.snapshot()
+    del db
+    gc.collect()
+    assert view.root.kept == 1
+    del view
+    gc.collect()
+    keeper.join(PATIENCE_SECONDS)
+    assert not keeper.is_alive()

@@ -6,14 +6,14 @@ from typing import Any, Self, TypeVar
 
 from . import paging
 from .client import Client, Past, Show, Watcher
-from .drivers import LoopDriver, ThreadDriver
 from .exchange import Exchange, Op, Use
 from .functions import finish_async, require_handler, require_runnable
 from .jobs import Job, Worker
-from .link import Link
+from .loop_driver import LoopDriver
 from .scopes import follow_threads
 from .session import TRANSACT_SECONDS, Handle, Session, TransactionRoot
 from .settings import Settings, settings_from
+from .thread_driver import ThreadDriver
 from .transaction import Unborn
 from .wire import Kind
 
@@ -157,11 +157,9 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
     """A connection that reconnects by itself. It opens when it is awaited or entered; concurrent tasks share it."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._link = Link(settings)
+        self._driver = LoopDriver(settings)
         self._opened = False
-        exchange = Exchange(LoopDriver(self._link), settings.timeout)
-        super().__init__(Session(exchange, _make_proxy))
+        super().__init__(Session(Exchange(self._driver), _make_proxy))
         self.root: Any = AsyncProxy(self._session, None)
 
     def transact(self, function: Callable[[Any], Awaitable[T] | T], *,
@@ -177,7 +175,7 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
         require_handler(handler, can_await=True)
         self._session.require_present("work()")
         # A plain function blocks the event loop, so its leases are renewed from a thread, which connects on first use.
-        renewer = None if inspect.iscoroutinefunction(handler) else ThreadDriver(self._settings)
+        renewer = None if inspect.iscoroutinefunction(handler) else ThreadDriver(self._driver.settings)
         try:
             worker = Worker(self._run, self._session, queue, lease, renewer)
             return await worker.work_in_tasks(lambda job: finish_async(handler(job)), idle, concurrency, sigterm)
@@ -194,11 +192,11 @@ class AsyncDatabase(Client[Pending, AsyncIterator[Any], AsyncWatch]):
         return AsyncView(self._session_as_of(when))
 
     async def close(self) -> None:
-        await self._link.close()
+        await self._driver.close()
 
     async def __aenter__(self) -> Self:
         if not self._opened:
-            await self._link.open()
+            await self._driver.keeper.open()
             self._opened = True
         return self
 

@@ -1,11 +1,12 @@
 """The blocking client."""
+import weakref
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator, Sequence
 from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from .client import Client, Past, Show, Watcher
 from .containers import make_proxy
-from .drivers import ThreadDriver, run_now
+from .driver import run_now
 from .exchange import Exchange, Op
 from .functions import finish_blocking, require_handler, require_runnable
 from .jobs import Job, Worker
@@ -13,6 +14,7 @@ from .proxies import Proxy, iterate
 from .scopes import follow_threads
 from .session import TRANSACT_SECONDS, Session, TransactionRoot
 from .settings import Settings, settings_from
+from .thread_driver import ThreadDriver
 
 T = TypeVar("T")
 
@@ -48,10 +50,12 @@ class Database(Client[Any, Iterator[Any], Watch]):
 
     def __init__(self, settings: Settings) -> None:
         self._driver = ThreadDriver(settings)
-        super().__init__(Session(Exchange(self._driver, settings.timeout), make_proxy))
+        exchange = Exchange(self._driver)
+        weakref.finalize(exchange, self._driver.soon, self._driver.shut).atexit = False
+        super().__init__(Session(exchange, make_proxy))
         self.root: Any = Proxy(self._session, None)
         try:
-            run_now(self._driver.finish(self._driver.link.open()))
+            run_now(self._driver.keeper.open())
         except BaseException:
             self.close()
             raise

@@ -10,7 +10,7 @@ from . import paging
 from .channel import request_body
 from .exchange import Moment, Op, Use, budgets, reads, writes
 from .jobs import Worker
-from .link import Subscription
+from .link import Link, Subscription
 from .operations import Operations, R
 from .pipeline import Pipeline
 from .query import ALL_ROWS, Order, Page, Select, Where, page_from, query_options, summary_options
@@ -34,10 +34,10 @@ class Watcher:
         self._session = session
         self._show = show
         self._unvetted = [session.exchange.snapshot(op)]
-        self._subscription = Subscription(request_body("watch", *self._unvetted))
+        self._subscription = Subscription(request_body("watch", self._unvetted))
         driver = session.exchange.driver
-        driver.subscribe(self._subscription)
-        self._end = weakref.finalize(self, driver.soon, driver.link.unsubscribe, self._subscription)
+        driver.apply(Link.subscribe, self._subscription)
+        self._end = weakref.finalize(self, driver.soon, Link.unsubscribe, self._subscription)
         self._end.atexit = False
 
     def close(self) -> None:
@@ -50,7 +50,7 @@ class Watcher:
         self._session.require_no_transaction("a watch")
         await self._session.vet(self._unvetted)
         self._unvetted = []
-        latest = await self._session.exchange.driver.finish(self._subscription.take(timeout))
+        latest = await self._session.exchange.driver.take(self._subscription, timeout)
         if latest is None:
             raise StopAsyncIteration
         return self._show(latest[0])

@@ -13,7 +13,7 @@ from datetime import datetime
 from typing import Any, Self, TypeVar
 
 from . import paging
-from .drivers import run_now
+from .driver import run_now
 from .errors import Error, MissingIndex, MissingKey
 from .exchange import Use
 from .proxies import ABSENT, BlockingHandle, Method, Proxy, QueryProxy, iterate

@@ -1,15 +1,15 @@
 """Requests with raw values: which are safe to send again, and how an op travels."""
-import enum
-import secrets
+import os
+import time
 import weakref
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 from .channel import request_body
-from .drivers import Driver
-from .link import Call
+from .driver import Driver
+from .link import Call, Link
 from .wire import Remote, ResultOf, pack, pack_list, snapshot
 
 Op = Sequence[Any]
@@ -22,13 +22,27 @@ _WRITING_WITHOUT_KEY = frozenset({"user", "task", "cluster", "revert"})
 budgets: ContextVar[Mapping[object, int]] = ContextVar("slotdb.budget", default={})
 
 
-class Use(enum.Enum):
+class Use:
     """What the caller wants of an op, as the options of the `txn` that carries it."""
 
-    LIVE = {"refs": True, "kinds": True, "queries": True}  # its result, with collections as references
-    COPY = {"queries": True}  # its result, with collections copied
-    READ = {"readonly": True, "queries": True}  # as COPY, and the op may not write
-    EFFECT: dict[str, Any] = {"results": []}
+    LIVE: ClassVar["Use"]
+    COPY: ClassVar["Use"]
+    READ: ClassVar["Use"]
+    EFFECT: ClassVar["Use"]
+
+    def __init__(self, **options: Any) -> None:
+        self.options = options
+
+
+Use.LIVE = Use(refs=True, kinds=True, queries=True)  # its result, with collections as references
+Use.COPY = Use(queries=True)  # its result, with collections copied
+Use.READ = Use(readonly=True, queries=True)  # as COPY, and the op may not write
+Use.EFFECT = Use(results=[])
+
+
+def _new_key() -> str:
+    """The time comes first, so that the server adds each key beside the last ones, and not all over its table."""
+    return f"{int(time.time()):x}{os.urandom(10).hex()}"
 
 
 def reads(op: Op) -> bool:
@@ -82,20 +96,22 @@ def with_origins(op: Op) -> list[Op]:
 
 
 class Exchange:
-    def __init__(self, driver: Driver, timeout: float | None, moment: Moment | None = None) -> None:
+    def __init__(self, driver: Driver) -> None:
         self.driver = driver
-        self.moment = moment  # None for the present
-        self.home = driver.link.home
-        self._timeout = timeout
+        self.moment: Moment | None = None  # None for the present
+        self.home = driver.home
+        self._present: Exchange | None = None  # whose connection closes when it is dropped
 
     def at(self, moment: Moment) -> "Exchange":
-        return Exchange(self.driver, self._timeout, moment)
+        past = Exchange(self.driver)
+        past.moment, past._present = moment, self
+        return past
 
     async def hold(self) -> Moment:
         """Takes a snapshot."""
         call = self.call("snapshot")
         moment = Moment(await self.result(call))
-        moment._hold = weakref.finalize(moment, self.driver.soon, self.driver.link.release, call)
+        moment._hold = weakref.finalize(moment, self.driver.soon, Link.release, call)
         moment._hold.atexit = False
         return moment
 
@@ -112,27 +128,28 @@ class Exchange:
         return snapshot(op, self.home, owner)
 
     def call(self, method: str, *params: Any, waits: float = 0) -> Call:
-        """`waits` is how long the server was asked to hold the request. That time is added to the timeout."""
-        timeout = None if self._timeout is None else self._timeout + waits
-        return Call(request_body(method, *params, home=self.home), self.driver.new_outcome(),
-                    method in _WRITING_WITHOUT_KEY, timeout=timeout)
+        return Call(request_body(method, params, self.home), method in _WRITING_WITHOUT_KEY, None, waits)
 
     def txn(self, ops: Sequence[Op], options: dict[str, Any], key: str | None = None, waits: float = 0) -> Call:
-        options = self._completed(options)
-        only_reads = options.get("dryRun") or options.get("readonly") or options.get("asOf") is not None
-        changes = any(map(writes, ops)) and not only_reads
+        if self.moment is not None or budgets.get():
+            options = self._completed(options)
+        changes = False
+        for op in ops:
+            if op[0] in _WRITING_OPS:
+                changes = not (options.get("dryRun") or options.get("readonly") or options.get("asOf") is not None)
+                break
         if changes and key is None:
-            key = secrets.token_urlsafe(16)
-        call = self.call("txn", ops, options if key is None else {**options, "key": key}, waits=waits)
-        call.writes, call.key = changes, key
-        return call
+            key = _new_key()
+        if key is not None:
+            options = {**options, "key": key}
+        return Call(request_body("txn", (ops, options), self.home), changes, key, waits)
 
     def dry_run(self, packed_ops: Sequence[bytes], use: Use) -> Call:
         """A `txn` that stores nothing, for the result of its last op."""
-        options = {**use.value, "readonly": False, "dryRun": True, "results": [len(packed_ops) - 1]}
+        options = {**use.options, "readonly": False, "dryRun": True, "results": [len(packed_ops) - 1]}
         body = pack("txn") + pack_list([pack_list(packed_ops), pack(self._completed(options))])
-        return Call(body, self.driver.new_outcome(), False, timeout=self._timeout)
+        return Call(body)
 
     async def result(self, call: Call) -> Any:
         await self.driver.exchange([call])
-        return call.outcome.result()
+        return call.result()

@@ -44,7 +44,7 @@ class Forecast:
         """Guesses the result of `op` after `ops`. `write` is the index of the last write to what `op` reads."""
         index = len(ops)
         question, result = self._known.get(index, (None, None))
-        if question != pack([op, use.name]):
+        if question != pack([op, use.options]):
             [result] = await self._dry_run(_with_sources(ops, op, write), [index], use)
         self._asked[index] = op, use
         return result
@@ -62,13 +62,13 @@ class Forecast:
         for use in {use for _, use in asked.values()}:
             wanted = [index for index in asked if asked[index][1] is use]
             for index, result in zip(wanted, await self._dry_run(chosen, wanted, use)):
-                self._known[index] = pack([asked[index][0], use.name]), result
+                self._known[index] = pack([asked[index][0], use.options]), result
         self._horizon = len(ops)
 
     async def _dry_run(self, chosen: dict[int, Op], wanted: Iterable[int], use: Use) -> list[Any]:
         places = {index: place for place, index in enumerate(sorted(chosen))}
         ops = _map_results([chosen[index] for index in places], lambda index: ResultOf(places[index]))
         shown = [places[index] for index in wanted]
-        options = {**use.value, "readonly": False, "dryRun": True, "results": shown}
+        options = {**use.options, "readonly": False, "dryRun": True, "results": shown}
         results = await self._exchange.result(self._exchange.txn(ops, options))
         return [results[place] for place in shown]

@@ -5,15 +5,17 @@ import contextvars
 import inspect
 import logging
 import threading
+import time
 import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import Any, Generic
 
-from .drivers import Driver, LoopDriver, run_now
+from .driver import Driver, run_now
 from .errors import Conflict, Denied, Error
+from .event import Event
 from .exchange import Exchange, Use
 from .functions import NotRun
-from .link import Call
+from .link import Call, Link
 from .operations import R
 from .session import LONG_POLL_SECONDS, Session, job_calls, target_of
 from .termination import on_sigterm
@@ -111,9 +113,8 @@ class Worker(Generic[R]):
     def stop(self) -> None:
         """Has each lane end after its job. Any thread may call it, and so may a signal's handler."""
         self._is_stopping = True
-        driver = self._session.exchange.driver
         for call in list(self._takes):
-            driver.soon(driver.link.call_off, call)
+            self._session.exchange.driver.soon(Link.call_off, call)
 
     def work_in_threads(self, handle: Handler[R], idle: float | None, concurrency: int, sigterm: bool) -> int:
         """The calling thread is the first lane."""
@@ -171,7 +172,7 @@ class Worker(Generic[R]):
     async def _take_unless_stopped(self, wait: float) -> Job[R] | None:
         """If the server has leased an item just as the worker stops, that job is still done."""
         exchange = self._session.exchange
-        call = exchange.txn([self._take_op(wait)], Use.COPY.value, waits=wait)
+        call = exchange.txn([self._take_op(wait)], Use.COPY.options, waits=wait)
         self._takes.add(call)
         try:
             return None if self._is_stopping else self._job((await exchange.result(call))[0])
@@ -189,7 +190,8 @@ class Worker(Generic[R]):
         return None if taken is None else Job(self._run, self._session, self._queue, self._session.adopt(taken))
 
     async def _do(self, job: Job[R], handle: Handler[R]) -> None:
-        renewal = self._renewer.start(self._renew(job))
+        done = Event()
+        self._renewer.start(self._renew(job, done))
         try:
             await self._run_handler(job, handle)
         except NotRun:  # the handler would fail in the same way for every job
@@ -201,7 +203,7 @@ class Worker(Generic[R]):
             await self._report(job, error)
             return
         finally:
-            renewal.cancel()
+            self._renewer.apply(lambda _: done.set())
         try:
             if not job.settled:
                 await job._settle("ack")
@@ -227,14 +229,14 @@ class Worker(Generic[R]):
         if any(inspect.getcoroutinestate(call) == inspect.CORO_CREATED for call in unstarted):
             raise NotRun("the handler made a call and never awaited it, so its job was not done")
 
-    async def _renew(self, job: Job[R]) -> None:
-        exchange = Exchange(LoopDriver(self._renewer.link), None)
+    async def _renew(self, job: Job[R], done: Event) -> None:
+        exchange = Exchange(self._renewer)
         extend = ["send", target_of(self._queue), "extend", [job.receipt, self._lease]]
         try:
-            while True:
-                await asyncio.sleep(self._lease / 3)
-                await exchange.result(exchange.txn([extend], Use.EFFECT.value))
+            while not await self._renewer.rest(done, time.monotonic() + self._lease / 3):
+                await exchange.result(exchange.txn([extend], Use.EFFECT.options))
         except Conflict:
             pass  # the job has been settled, or its acknowledgement will report the lost lease
         except Error as error:
-            _log.warning("the lease of job %s could not be renewed: %s", job.id, error)
+            if not done.is_set:
+                _log.warning("the lease of job %s could not be renewed: %s", job.id, error)

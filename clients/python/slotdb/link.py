@@ -1,48 +1,58 @@
-"""Keeps a connection to the leader: reconnects, logs in, resends what was not answered and resumes watches.
+"""The state of a connection to the leader: the calls that are not answered, and the watches.
 
-Everything here runs on one event loop: the user's, or the blocking client's own.
+Nothing here waits or does I/O. A driver moves the channel's bytes, and lets one thread in at a time. The keeper
+replaces a channel that has closed, and the link then resends its calls and resumes its watches.
 """
-import asyncio
-import concurrent.futures
-import inspect
 import logging
-import random
-import ssl
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 from .channel import Channel, request_body
 from .errors import BadRequest, ConnectionFailed, Denied, Error, NotLeader, Timeout, UnknownOutcome, error_from
+from .event import Event
 from .functions import require_done
 from .settings import Address, Settings
-from .wire import Home, pack
-
-Outcome = asyncio.Future[Any] | concurrent.futures.Future[Any]
+from .wire import pack
 
 _SNAPSHOT = request_body("snapshot")
-_FIRST_PAUSE_SECONDS = 0.02
-_LONGEST_PAUSE_SECONDS = 1.0
 _log = logging.getLogger("slotdb")
 
 
-@dataclass(eq=False, slots=True)
-class Call:
-    body: bytes
-    outcome: Outcome
-    writes: bool = False  # without a key, such a request is never sent twice
-    key: str | None = None
-    timeout: float | None = None
-    request_id: int | None = None  # set while the request is open on the current channel
+def _closed_error() -> ConnectionFailed:
+    return ConnectionFailed("the connection is closed")
+
+
+class Call(Event):
+    """A request, across connections. It is set once it has its result or its error."""
+
+    def __init__(self, body: bytes, writes: bool = False, key: str | None = None, waits: float = 0) -> None:
+        self.body = body
+        self.writes = writes  # without a key, such a request is never sent twice
+        self.key = key
+        self.waits = waits  # how long the server was asked to hold it, which is added to the timeout
+        self.request_id: int | None = None  # set while the request is open on the current channel
+
+    value: Any = None
+    error: Error | None = None
     answered_on: Channel | None = None
-    in_doubt: bool = False  # an earlier attempt may have taken effect
-    is_called_off: bool = False
+    in_doubt = False  # an earlier attempt may have taken effect
+    is_called_off = False
     failing_since: float | None = None
-    timer: asyncio.TimerHandle | None = None
+
+    def settle(self, error: Error | None, value: Any = None) -> None:
+        self.error = error
+        self.value = value
+        self.set()
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
 
 
-class Subscription:
-    """A watch, across connections. It holds only the latest value or error."""
+class Subscription(Event):
+    """A watch, across connections. It holds only the latest value or error, and is set while `take` would not wait."""
 
     def __init__(self, body: bytes) -> None:
         self.body = body
@@ -50,7 +60,6 @@ class Subscription:
         self.closed = False
         self._latest: tuple[Any] | Error | None = None
         self._unseen = False
-        self._changed = asyncio.Event()
 
     @property
     def exhausted(self) -> bool:
@@ -61,321 +70,231 @@ class Subscription:
         if not (only_if_new and isinstance(self._latest, tuple) and pack(latest) == pack(self._latest)):
             self._latest = latest
             self._unseen = True
-            self._changed.set()
+            self.set()
 
     def end(self) -> None:
         self.closed = True
-        self._changed.set()
+        self.set()
 
-    async def take(self, timeout: float | None) -> tuple[Any] | None:
-        """The next value, or None once the watch has ended."""
-        try:
-            async with asyncio.timeout(timeout):
-                while not self._unseen and not self.closed:
-                    self._changed.clear()
-                    await self._changed.wait()
-        except TimeoutError:
-            raise Timeout(f"the watched value did not change within {timeout} s") from None
-        if not self._unseen:
-            return None
-        self._unseen = False
-        if isinstance(self._latest, Error):
-            raise self._latest
-        return self._latest
+    def take(self) -> tuple[Any] | Error | None:
+        """The latest value or error, unless it has been taken."""
+        latest = self._latest if self._unseen else None
+        self._unseen, self.is_set = False, self.closed
+        return latest
 
 
 class Link:
-    def __init__(self, settings: Settings) -> None:
+    """It calls `on_needed` when it has work and no channel, and `on_expiring` when its token needs renewing."""
+
+    def __init__(self, settings: Settings, on_needed: Callable[[], None], on_expiring: Callable[[], None]) -> None:
         self.role: str | None = None
-        self.home: Home = frozenset(settings.addresses)
-        self.loop: asyncio.AbstractEventLoop | None = None  # once open
+        self.closed = Event()
+        self.channel: Channel | None = None  # once it has logged in, and until the keeper has seen it close
+        self.output: list[str] = []  # for show_output
         self._settings = settings
-        self._channel: Channel | None = None
-        self._keeper: asyncio.Task[None] | None = None
-        self._renewal: asyncio.Task[None] | None = None
+        self._on_needed = on_needed
+        self._on_expiring = on_expiring
+        self._newest: Channel | None = None  # which may still be logging in
         self._calls: dict[Call, None] = {}  # in the order of submission
         self._subscriptions: dict[Subscription, None] = {}
         self._watches: dict[int, Subscription] = {}
         self._leader: Address | None = None
         self._turn = 0
-        self._pause = 0.0
-        self._closed = False
 
-    async def open(self) -> None:
-        """Tries each address once, so that a wrong address or password is reported at once."""
-        self.loop = asyncio.get_running_loop()
-        failures: list[Error] = []
-        for _ in self._settings.addresses:
-            try:
-                channel = await self._connect()
-            except ConnectionFailed as error:
-                failures.append(error)
-            else:
-                self._adopt(channel)
-                self._keeper = asyncio.create_task(self._keep_connected())
-                return
-        raise ConnectionFailed("; ".join(error.message for error in failures))
+    # ---- For the client ----
 
-    async def close(self) -> None:
-        self._closed = True
-        for task in self._keeper, self._renewal:
-            if task is not None:
-                task.cancel()
-                await asyncio.wait([task])
-        reason = ConnectionFailed("the connection is closed")
-        if self._channel is not None:
-            self._channel.close(reason)
-            self._channel = None
-        for call in list(self._calls):
-            self._give_up(call, reason)
-        for subscription in self._subscriptions:
-            subscription.end()
-        await asyncio.sleep(0)  # lets the transport release its socket
-
-    def submit(self, calls: list[Call]) -> None:
+    def submit(self, calls: Iterable[Call]) -> None:
+        channel = self._open_channel()
         for call in calls:
             self._calls[call] = None
-            if self._closed:
-                self._give_up(call, ConnectionFailed("the connection is closed"))
-                continue
-            if call.is_called_off:
+            if self.closed.is_set:
+                self.give_up(call, _closed_error())
+            elif call.is_called_off:
                 self.call_off(call)
-                continue
-            if call.timeout is not None:
-                late = Timeout(f"the server did not answer within {call.timeout} s")
-                call.timer = asyncio.get_running_loop().call_later(call.timeout, self._give_up, call, late)
-            if self._channel is not None:
-                self._send(self._channel, call)
-        self._wake()
+            elif channel is not None:
+                call.request_id = channel.send(call.body, self._on_reply, call)
+        if channel is None and self.is_needed:
+            self._on_needed()
 
-    def abandon(self, calls: list[Call]) -> None:
+    def abandon(self, calls: Iterable[Call]) -> None:
         """The caller no longer waits for these."""
         for call in calls:
-            call.outcome.cancel()
-            self._give_up(call, Timeout("the request was abandoned"))
+            self.give_up(call, Timeout("the request was abandoned"))
 
     def call_off(self, call: Call) -> None:
         """Asks the server to cancel the call, and still gives its caller the answer, which may be a result."""
         call.is_called_off = True
-        if call.request_id is not None and self._channel is not None:
-            self._channel.send(request_body("cancel", call.request_id))
-        elif call in self._calls:
-            self._give_up(call, Timeout("the request was called off"))
+        if call.request_id is not None and self.channel is not None:
+            self.channel.send(request_body("cancel", [call.request_id]))
+        else:
+            self.give_up(call, Timeout("the request was called off"))
+
+    def give_up(self, call: Call, reason: Error) -> None:
+        if call not in self._calls:
+            return
+        if call.request_id is not None and self.channel is not None:
+            self.channel.send(request_body("cancel", [call.request_id]))
+        if call.in_doubt or (call.writes and call.request_id is not None):
+            reason = UnknownOutcome(f"the write may or may not have happened: {reason.message}", {"key": call.key})
+        if not call.is_set:
+            call.settle(reason)
+        del self._calls[call]
 
     def subscribe(self, subscription: Subscription) -> None:
-        if self._closed:
-            subscription.offer(ConnectionFailed("the connection is closed"))
+        if self.closed.is_set:
+            subscription.offer(_closed_error())
             subscription.end()
             return
         self._subscriptions[subscription] = None
-        if self._channel is not None:
-            self._start_watch(self._channel, subscription)
-        self._wake()
+        if (channel := self._open_channel()) is not None:
+            channel.send(subscription.body, self._on_watch_reply, subscription)
+        else:
+            self._on_needed()
 
     def unsubscribe(self, subscription: Subscription) -> None:
         subscription.end()
         self._subscriptions.pop(subscription, None)
-        if self._channel is not None and subscription.watch_id is not None:
-            del self._watches[subscription.watch_id]
-            self._channel.send(request_body("unwatch", subscription.watch_id))
-            self._channel.watching = bool(self._watches)
-        subscription.watch_id = None
+        watch_id, subscription.watch_id = subscription.watch_id, None
+        if self.channel is not None and watch_id is not None and self._watches.get(watch_id) is subscription:
+            del self._watches[watch_id]
+            self.channel.send(request_body("unwatch", [watch_id]))
+            self.channel.watching = bool(self._watches)
 
     def release(self, taking: Call) -> None:
         """Lets go of the snapshot that this call took, unless it has ended with its connection."""
-        if self._channel is not None and self._channel is taking.answered_on:
-            self._channel.send(request_body("release", taking.outcome.result()))
+        if self.channel is not None and self.channel is taking.answered_on:
+            self.channel.send(request_body("release", [taking.value]))
 
-    def _wake(self) -> None:
-        if not self._closed and (self._keeper is None or self._keeper.done()):
-            self._keeper = asyncio.create_task(self._keep_connected())
+    def close(self) -> None:
+        self.closed.set()
+        if self._newest is not None:
+            self._newest.close(_closed_error())
+        for call in list(self._calls):
+            self.give_up(call, _closed_error())
+        for subscription in list(self._subscriptions):
+            self.unsubscribe(subscription)
 
-    async def _keep_connected(self) -> None:
-        """Runs while there is a connection, or anything that needs one."""
-        while self._channel is not None or self._calls or self._subscriptions:
-            if self._channel is not None:
-                reason = await asyncio.shield(self._channel.closed)
-                self._forget_channel(reason, self._channel.served)
-            else:
-                await asyncio.sleep(self._pause * random.uniform(0.5, 1))
-                self._pause = min(max(self._pause * 2, _FIRST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
-                try:
-                    self._adopt(await self._connect())
-                    continue
-                except Error as error:
-                    reason = error
-            _log.info("reconnecting: %s", reason)
-            self._expire(reason)
+    def show_output(self) -> None:
+        """Passes on what scripts have printed. This runs the user's code, so the driver chooses the moment."""
+        texts, self.output = self.output, []
+        for text in texts:
+            try:
+                require_done(self._settings.on_output(text))
+            except Exception:
+                _log.exception("on_output failed")
 
-    async def _connect(self) -> Channel:
-        settings = self._settings
+    # ---- For the keeper ----
+
+    @property
+    def is_needed(self) -> bool:
+        return not self.closed.is_set and bool(self.channel or self._calls or self._subscriptions)
+
+    def new_channel(self, dead_after: float) -> Channel:
+        """A channel to the leader, if a server has named one, or else to the next address."""
+        if self.closed.is_set:
+            raise _closed_error()
         address, self._leader = self._leader, None
         if address is None:
-            address = settings.addresses[self._turn % len(settings.addresses)]
+            address = self._settings.addresses[self._turn % len(self._settings.addresses)]
             self._turn += 1
-        dead_after = settings.dead_after or (20.0 if len(settings.addresses) == 1 else 2.0)
-        token = await self._fresh_token()
-        channel = Channel(address, dead_after, self._on_notification)
-        try:
-            async with asyncio.timeout(dead_after):
-                await channel.open(settings)
-            if token is not None:
-                self.role = await channel.ask("login", token, {"remind": callable(settings.token)})
-            elif settings.user is None:
-                await channel.ask("ping")
-            else:
-                self.role = await channel.ask("auth", settings.user, settings.password)
-            if settings.stale:
-                await channel.ask("stale", True)
-        except BaseException as error:
-            channel.close("the connection was not set up")
-            if isinstance(error, NotLeader):
-                self._note_leader(error, address)
-            elif not isinstance(error, OSError):
-                raise
-            cause = str(error).removeprefix(f"{address}: ") or "timed out"
-            details = {"permanent": isinstance(error, ssl.SSLCertVerificationError)}
-            raise ConnectionFailed(f"cannot connect to {address}: {cause}", details) from error
-        return channel
+        self._newest = Channel(address, dead_after, self._on_notification)
+        return self._newest
 
-    async def _fresh_token(self) -> str | None:
-        source = self._settings.token
-        if not callable(source):
-            return source
-        try:
-            # A plain function may fetch its token over the network, so it stays off the event loop.
-            token = await asyncio.to_thread(source)
-            token = await token if inspect.isawaitable(token) else token
-        except Exception as error:
-            raise ConnectionFailed(f"the function that gives tokens failed: {error!r}") from error
-        if not isinstance(token, str):
-            raise BadRequest(f"the function that gives tokens must give a str, not a {type(token).__name__}")
-        return token
-
-    async def _renew_token(self) -> None:
-        """If this fails the old token expires, and the next request reconnects and learns why."""
-        try:
-            token = await self._fresh_token()
-            if self._channel is not None:
-                await self._channel.ask("login", token, {"remind": True})
-        except Error as error:
-            _log.info("the token was not renewed: %s", error)
-
-    def _needs_new_connection(self, error: Error) -> bool:
-        has_expired = bool(error.details.get("expired")) and callable(self._settings.token)
-        return has_expired or isinstance(error, NotLeader)
-
-    def _adopt(self, channel: Channel) -> None:
-        self._channel = channel
+    def adopt(self, channel: Channel) -> None:
+        self.channel = channel
+        if channel.closed.is_set:
+            return
         for call in self._calls:
-            self._send(channel, call)
+            call.request_id = channel.send(call.body, self._on_reply, call)
         for subscription in self._subscriptions:
-            self._start_watch(channel, subscription)
+            channel.send(subscription.body, self._on_watch_reply, subscription)
 
-    def _forget_channel(self, reason: Error, served: bool) -> None:
-        if served:
-            self._pause = 0.0
-        self._channel = None
+    def leave(self, channel: Channel, reason: Error) -> None:
+        if reason.details.get("leader"):
+            leader = Address.parse(reason.details["leader"])
+            self._leader = replace(leader, tls=channel.address.tls)  # a redirect never switches TLS off
+        channel.close(reason)
+
+    def forget(self, channel: Channel) -> None:
+        """Fails the calls that cannot be sent again, now that their channel has closed."""
+        self.channel = None
         self._watches.clear()
         for subscription in self._subscriptions:
             subscription.watch_id = None
         for call in list(self._calls):
             call.in_doubt |= call.writes and call.request_id is not None
             call.request_id = None
-            if served:
+            if channel.served:
                 call.failing_since = None
-            if call.is_called_off or (call.in_doubt and call.key is None):
-                self._give_up(call, reason)
+            if call.is_set or call.is_called_off or (call.in_doubt and call.key is None):
+                self.give_up(call, channel.reason)
 
-    def _expire(self, reason: Error) -> None:
+    def expire(self, reason: Error, now: float) -> None:
         """Fails the calls that have waited too long for a server, or all calls if retrying cannot help."""
-        now = asyncio.get_running_loop().time()
         alone = len(self._settings.addresses) == 1
-        refused = isinstance(reason, Denied | BadRequest) and not self._needs_new_connection(reason)
+        refused = isinstance(reason, Denied | BadRequest) and not self._needs_new_channel(reason)
         hopeless = refused or (alone and reason.details.get("permanent"))
         for call in list(self._calls):
             if call.failing_since is None:
                 call.failing_since = now
             if hopeless or now - call.failing_since >= self._settings.retry_for:
-                self._give_up(call, reason)
+                self.give_up(call, reason)
         for subscription in list(self._subscriptions) if hopeless else ():
             subscription.offer(reason)
             self.unsubscribe(subscription)
 
-    def _send(self, channel: Channel, call: Call) -> None:
-        call.request_id = channel.send(call.body, partial(self._on_reply, channel, call))
+    # ---- From the channel ----
 
-    def _on_reply(self, channel: Channel, call: Call, details: dict[str, Any] | None, result: Any) -> None:
-        call.request_id = None
-        error = None if details is None else error_from(details)
-        if error is not None and (isinstance(error, UnknownOutcome) or self._needs_new_connection(error)):
+    def _open_channel(self) -> Channel | None:
+        return None if self.channel is None or self.channel.closed.is_set else self.channel
+
+    def _needs_new_channel(self, error: Error) -> bool:
+        has_expired = bool(error.details.get("expired")) and callable(self._settings.token)
+        return has_expired or isinstance(error, NotLeader | UnknownOutcome)
+
+    def _on_reply(self, call: Call, error: Error | None, result: Any) -> None:
+        """Ctrl-C can come between any two lines, so the call stays open until it has its outcome."""
+        channel = self.channel
+        assert channel is not None
+        if error is not None and self._needs_new_channel(error):
             call.in_doubt |= isinstance(error, UnknownOutcome)
-            self._leave(channel, error)
+            call.request_id = None
+            self.leave(channel, error)
             return
-        channel.served, call.answered_on = True, channel
-        if self._finish(call):
-            if error is None:
-                call.outcome.set_result(result)
-            else:
-                call.outcome.set_exception(error)
+        channel.served = True
+        if not call.is_set:
+            call.answered_on = channel
+            call.settle(error, result)
+            del self._calls[call]
         elif error is None and call.body == _SNAPSHOT:  # nobody waits for it any more
-            channel.send(request_body("release", result))
+            channel.send(request_body("release", [result]))
 
-    def _leave(self, channel: Channel, reason: Error) -> None:
-        self._note_leader(reason, channel.address)
-        channel.close(reason)
-
-    def _note_leader(self, error: Error, asked: Address) -> None:
-        if error.details.get("leader"):
-            leader = Address.parse(error.details["leader"])
-            self._leader = replace(leader, tls=asked.tls)  # a redirect never switches TLS off
-
-    def _finish(self, call: Call) -> bool:
-        """Forgets a call, and tells whether anyone still waits for it."""
-        self._calls.pop(call, None)
-        if call.timer is not None:
-            call.timer.cancel()
-        return not call.outcome.done()
-
-    def _give_up(self, call: Call, reason: Error) -> None:
-        if call.request_id is not None and self._channel is not None:
-            self._channel.send(request_body("cancel", call.request_id))
-        if call.in_doubt or (call.writes and call.request_id is not None):
-            reason = UnknownOutcome(f"the write may or may not have happened: {reason.message}", {"key": call.key})
-        if self._finish(call):
-            call.outcome.set_exception(reason)
-
-    def _start_watch(self, channel: Channel, subscription: Subscription) -> None:
-        def on_reply(details: dict[str, Any] | None, result: Any) -> None:
-            error = None if details is None else error_from(details)
-            if error is not None and (isinstance(error, UnknownOutcome) or self._needs_new_connection(error)):
-                self._leave(channel, error)
-            elif error is not None:
-                subscription.offer(error)
-                self.unsubscribe(subscription)
-            elif subscription.closed:
-                channel.send(request_body("unwatch", result[0]))
-            else:
-                subscription.watch_id = result[0]
-                self._watches[result[0]] = subscription
-                channel.watching = channel.served = True
-                subscription.offer((result[1],), only_if_new=True)
-
-        channel.send(subscription.body, on_reply)
+    def _on_watch_reply(self, subscription: Subscription, error: Error | None, result: Any) -> None:
+        channel = self.channel
+        assert channel is not None
+        if error is not None and self._needs_new_channel(error):
+            self.leave(channel, error)
+        elif error is not None:
+            subscription.offer(error)
+            self.unsubscribe(subscription)
+        elif subscription.closed:
+            channel.send(request_body("unwatch", [result[0]]))
+        else:
+            subscription.watch_id = result[0]
+            self._watches[result[0]] = subscription
+            channel.watching = channel.served = True
+            subscription.offer((result[1],), only_if_new=True)
 
     def _on_notification(self, method: str, params: list[Any]) -> None:
         if method == "output":
-            try:
-                require_done(self._settings.on_output(params[1]))
-            except Exception:
-                _log.exception("on_output failed")
-        elif method == "expiring" and not self._closed and (self._renewal is None or self._renewal.done()):
-            self._renewal = asyncio.create_task(self._renew_token())
+            self.output.append(params[1])
+        elif method == "expiring":
+            self._on_expiring()
         elif method == "update" and params[0] in self._watches:
             self._watches[params[0]].offer((params[2],))
         elif method == "watch_error" and params[0] in self._watches:
             error = error_from(params[1])
-            if self._needs_new_connection(error) and self._channel is not None:
-                self._leave(self._channel, error)
+            if self._needs_new_channel(error) and self.channel is not None:
+                self.leave(self.channel, error)
             else:
                 self._watches[params[0]].offer(error)

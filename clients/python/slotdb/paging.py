@@ -180,7 +180,7 @@ async def items_in(session: Session, target: Any, part: slice) -> list[Any]:
             return [await reader.value(op, Use.LIVE) for op in ops]
         found: list[Any] = []
         for start in range(0, len(ops), PAGE_SIZE):
-            found += await reader.exchange.result(reader.exchange.txn(ops[start:start + PAGE_SIZE], Use.LIVE.value))
+            found += await reader.exchange.result(reader.exchange.txn(ops[start:start + PAGE_SIZE], Use.LIVE.options))
         return [await reader.value(op, Use.LIVE) if _has_no_id(item) else item for op, item in zip(ops, found)]
 
     count = await size(session, target)

@@ -3,7 +3,7 @@ import contextlib
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from typing import Any, TypeVar
 
-from .drivers import run_now
+from .driver import run_now
 from .errors import Denied, MissingKey, MissingSlot, NotFound
 from .exchange import Use
 from .session import Handle

@@ -242,16 +242,17 @@ class Session:
         return adopt(raw, self.proxy, frozen)
 
     async def raw(self, op: Op, use: Use, key: str | None = None, waits: float = 0) -> Any:
-        if self._is_suspect(op):
+        if op[0] == "send" and self._is_suspect(op):
             await refuse_if_built_in(op, lambda read: self.raw(read, Use.LIVE))
         transaction = self.scope
         if transaction is not None and transaction.in_pipeline and writes(op) and use is not Use.READ:
             self.admit_write()
         if not isinstance(transaction, Transaction):
             ops = with_origins(op)
-            options: dict[str, Any] = {} if len(ops) == 1 else {"results": [len(ops) - 1]}
-            options.update(use.value)
-            return (await self.exchange.result(self.exchange.txn(ops, options, key, waits)))[-1]
+            options = use.options if len(ops) == 1 else {"results": [len(ops) - 1], **use.options}
+            call = self.exchange.txn(ops, options, key, waits)
+            await self.exchange.driver.exchange((call,))
+            return call.result()[-1]
         if key is not None:
             raise TypeError("a request inside transact() cannot have a key of its own")
         joined, *later = with_origins(op)
@@ -266,7 +267,7 @@ class Session:
 
     async def perform(self, op: Op, use: Use, key: str | None = None) -> Any:
         try:
-            return self.adopt(await self.value(op, use, key))
+            return adopt(await self.value(op, use, key), self.proxy)
         except Denied as error:
             return await self.derive(op, error)
 

@@ -192,7 +192,7 @@ class Transaction(Scope):
         # Check the guesses from time to time, so that the function does not run for long on a wrong one.
         if len(self._ops) >= self._next_audit:
             self._next_audit = 2 * len(self._ops)
-            await self._send({**Use.EFFECT.value, "dryRun": True})
+            await self._send({**Use.EFFECT.options, "dryRun": True})
         try:
             result = await self._forecast.guess(self._ops, op, use, self._written.get(pack(op[1:3])))
         except Error:
@@ -201,7 +201,7 @@ class Transaction(Scope):
 
     async def _ask(self, op: Op, use: Use, changes: bool, direct: bool) -> Any:
         if direct:
-            last, call = 0, self._exchange.txn([op], use.value)
+            last, call = 0, self._exchange.txn([op], use.options)
         else:
             self._packed += map(pack, self._ops[len(self._packed):])
             last, call = len(self._packed), self._exchange.dry_run([*self._packed, pack(op)], use)
@@ -253,7 +253,7 @@ class Transaction(Scope):
                                    "alone, so nothing was stored") from self.half_done
         if not self._ops:
             return
-        options: dict[str, Any] = {**Use.LIVE.value, "results": sorted(unborn.index for unborn in self.born)}
+        options: dict[str, Any] = {**Use.LIVE.options, "results": sorted(unborn.index for unborn in self.born)}
         results = await self._send(options)
         hashes = {results[unborn.index]: unborn.hash for unborn in self.born if unborn.hash is not None}
         for unborn in self.born:
@@ -266,7 +266,7 @@ class Transaction(Scope):
         """After the user's function raised, finds out whether it had seen inconsistent values, and so should rerun."""
         if self._ops and self._failure is None:
             try:
-                await self._send({**Use.EFFECT.value, "dryRun": True})
+                await self._send({**Use.EFFECT.options, "dryRun": True})
             except Error:
                 pass
 

@@ -18,6 +18,8 @@ _EXT_RESULT = 2
 _EXT_DECIMAL = 6
 _DECIMAL_DIGITS = re.compile(rb"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _EXT_SIGNED = 7
+_KEPT_PACKER_BYTES = 1 << 20
+_PLAIN_TYPES = frozenset({type(None), bool, int, float, str, bytes})
 
 
 class Kind(enum.IntEnum):
@@ -142,9 +144,29 @@ def _to_msgpack(value: object, home: Home | None, owner: object) -> Any:
                     "datetime, list, dict, or an object from db.new()")
 
 
+class _Destination:
+    home: Home | None = None
+    owner: object = None
+
+    def convert(self, value: object) -> Any:
+        return _to_msgpack(value, self.home, self.owner)
+
+
+_idle_packers: list[tuple[Any, _Destination]] = []  # making one costs more than packing a request
+
+
 def pack(value: object, home: Home | None = None, owner: object = None) -> bytes:
     """Refuses the objects of any database but `home`, and the results of any transaction but `owner`."""
-    packed: bytes = msgpack.packb(value, default=lambda other: _to_msgpack(other, home, owner))
+    try:
+        packer, destination = _idle_packers.pop()
+    except IndexError:
+        destination = _Destination()
+        packer = msgpack.Packer(default=destination.convert)
+    destination.home, destination.owner = home, owner
+    packed: bytes = packer.pack(value)
+    destination.owner = None
+    if len(packed) <= _KEPT_PACKER_BYTES:
+        _idle_packers.append((packer, destination))
     return packed
 
 
@@ -201,6 +223,8 @@ def snapshot(value: object, home: Home | None = None, owner: object = None) -> A
 def adopt(raw: Any, resolve: Callable[[Any], Any], frozen: bool = True) -> Any:
     """Turns a raw value into what users see."""
     kind = type(raw)
+    if kind in _PLAIN_TYPES:
+        return raw
     if kind is Ref or isinstance(raw, Remote):
         return resolve(raw)
     if kind is list:
