@@ -3,8 +3,7 @@
 
 #include <string.h>
 #include <sys/random.h>
-
-enum { KEY_RANDOM_BYTES = 16 };
+#include <time.h>
 
 static bool is_set(const SlotdbValue *options, const char *name) {
     bool truth = false;
@@ -42,11 +41,13 @@ static int pack_items(msgpack_packer *packer, const SlotdbValue *list) {
     return failed;
 }
 
+/* The time comes first, so that the server adds each key beside the last ones, and not all over its table. */
 static int pack_key(msgpack_packer *packer) {
-    uint64_t random[KEY_RANDOM_BYTES / sizeof(uint64_t)];
-    char key[2 * KEY_RANDOM_BYTES + 1];
+    uint16_t random[5];
+    char key[40];
     if (getentropy(random, sizeof random) != 0) return -1;
-    snprintf(key, sizeof key, "%016llx%016llx", (unsigned long long)random[0], (unsigned long long)random[1]);
+    snprintf(key, sizeof key, "%llx%04x%04x%04x%04x%04x", (unsigned long long)time(NULL), random[0], random[1],
+             random[2], random[3], random[4]);
     int failed = wire_pack_text(packer, "key");
     return failed | wire_pack_text(packer, key);
 }

@@ -1,16 +1,18 @@
 /** One socket that speaks MessagePack-RPC, and notices when its peer has gone silent. */
 import { timerMs } from "./arguments.js";
-import { concat } from "./bytes.js";
 import { ConnectionFailed, SlotDBError, type ErrorDetails } from "./errors.js";
 import { Framer } from "./frames.js";
 import { platform, type Socket } from "./platform.js";
+import { Packer } from "./scalars.js";
 import { showAddress, type Address, type Settings } from "./settings.js";
 import { pack, unpack } from "./wire.js";
 
 export type OnReply = (error: SlotDBError | undefined, result: unknown) => void;
 
+const REQUEST = 0;
 const LAST_ID = 2 ** 32 - 1;
 const QUIET_TICKS = 3; // one silent tick before the probe is sent, and two more for its answer
+const EAGER_BYTES = 1 << 12; // so much is sent at once, so that the server works while the rest is being packed
 const SLICE_BYTES = 1 << 18; // a long request is written in slices; each that leaves shows that the peer is alive
 const PROBE = pack("cancel", [0]); // cancels nothing, but unlike `ping` it overtakes this connection's other requests
 
@@ -22,11 +24,12 @@ export class Channel {
   served = false;
   readonly #socket: Socket;
   readonly #framer = new Framer();
+  readonly #outgoing = new Packer();
   readonly #waiting = new Map<number, OnReply>();
   readonly #timer: ReturnType<typeof setInterval>;
   #announceClosed: (reason: SlotDBError) => void = () => undefined;
-  #outgoing: Uint8Array[] = [];
-  #writing = false;
+  #isFlushDue = false;
+  #isSlicing = false;
   #isClosed = false;
   #lastId = 0;
   #quietTicks = 0;
@@ -45,10 +48,20 @@ export class Channel {
 
   send(body: Uint8Array, onReply: OnReply = () => undefined): number {
     const id = this.#lastId = this.#lastId % LAST_ID + 1;
-    const head = Uint8Array.of(0x94, 0, 0xce, id >>> 24, id >>> 16, id >>> 8, id);
     this.#waiting.set(id, onReply);
-    // Requests of one tick share one write.
-    if (this.#outgoing.push(head, body) === 2) queueMicrotask(() => void this.#flush());
+    this.#outgoing.container("array", 4);
+    this.#outgoing.scalar(REQUEST);
+    this.#outgoing.scalar(id);
+    this.#outgoing.raw(body);
+    if (this.#outgoing.size >= EAGER_BYTES) {
+      this.#flush();
+    } else if (!this.#isFlushDue) { // requests of one tick share one write
+      this.#isFlushDue = true;
+      void Promise.resolve().then(() => {
+        this.#isFlushDue = false;
+        this.#flush();
+      });
+    }
     return id;
   }
 
@@ -71,27 +84,28 @@ export class Channel {
     this.#socket.close();
   }
 
-  async #flush(): Promise<void> {
-    if (this.#writing) return;
-    this.#writing = true;
-    while (this.#outgoing.length > 0) {
-      const bytes = concat(this.#outgoing);
-      this.#outgoing = [];
-      for (let start = 0; start < bytes.length && !this.#isClosed; start += SLICE_BYTES) {
-        if (start > 0) this.#quietTicks = 0;
-        await this.#socket.write(bytes.subarray(start, start + SLICE_BYTES));
-      }
+  #flush(): void {
+    if (this.#isSlicing || this.#isClosed || this.#outgoing.size === 0) return;
+    const bytes = this.#outgoing.take();
+    void (bytes.length <= SLICE_BYTES ? this.#socket.write(bytes) : this.#writeSlices(bytes));
+  }
+
+  async #writeSlices(bytes: Uint8Array): Promise<void> {
+    this.#isSlicing = true;
+    for (let start = 0; start < bytes.length && !this.#isClosed; start += SLICE_BYTES) {
+      if (start > 0) this.#quietTicks = 0;
+      await this.#socket.write(bytes.subarray(start, start + SLICE_BYTES));
     }
-    this.#writing = false;
+    this.#isSlicing = false;
+    this.#flush();
   }
 
   #receive(chunk: Uint8Array): void {
     this.#quietTicks = 0;
     try {
-      for (const frame of this.#framer.feed(chunk)) {
-        if (this.#isClosed) return;
-        this.#dispatch(unpack(frame));
-      }
+      this.#framer.feed(chunk, (bytes, start, end) => {
+        if (!this.#isClosed) this.#dispatch(unpack(bytes, start, end));
+      });
     } catch (error) {
       this.close(`the peer does not speak SlotDB's protocol (${(error as Error).message})`);
     }

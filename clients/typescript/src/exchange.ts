@@ -35,9 +35,10 @@ export class Derived {
 
 /** The op, after those that make its target if that is Derived. */
 export function withOrigins(op: Op): Op[] {
-  const [method, target, ...params] = op;
-  const [first, ...steps] = Array.isArray(target) ? target as unknown[] : [target];
+  const path = Array.isArray(op[1]) ? op[1] as unknown[] : [op[1]];
+  const first = path[0];
   if (!(first instanceof Derived)) return [op];
+  const [method, steps, params] = [op[0], path.slice(1), op.slice(2)];
   const [origin, holder, step] = first.op;
   // A step of the path, since the role `call` may have no other op beside a `send`.
   if (origin === "get") return withOrigins([method, [...[holder ?? []].flat(), step, ...steps], ...params]);

@@ -40,6 +40,8 @@ export function readHeader(bytes: Uint8Array, offset: number, end: number): Head
   return { kind, size: 1 + lengthBytes, length: declared + fixedBytes };
 }
 
+const KEPT_BYTES = 1 << 17;
+
 export class Framer {
   #buffer = new Uint8Array(0);
   #start = 0;
@@ -47,8 +49,8 @@ export class Framer {
   #end = 0;
   #valuesLeft = 1;
 
-  /** Takes a chunk, and gives the values that it completes. */
-  *feed(chunk: Uint8Array): Generator<Uint8Array> {
+  /** Copies a chunk, and visits the values that it completes. Their bytes are valid during the visit. */
+  feed(chunk: Uint8Array, visit: (bytes: Uint8Array, start: number, end: number) => void): void {
     this.#append(chunk);
     for (;;) {
       while (this.#valuesLeft > 0) {
@@ -59,14 +61,18 @@ export class Framer {
         this.#valuesLeft += children - 1;
       }
       if (this.#scanned > this.#end) return;
-      const frame = this.#buffer.subarray(this.#start, this.#scanned);
+      const start = this.#start;
       this.#start = this.#scanned;
       this.#valuesLeft = 1;
-      yield frame;
+      visit(this.#buffer, start, this.#scanned);
     }
   }
 
   #append(chunk: Uint8Array): void {
+    if (this.#start === this.#end) {
+      this.#start = this.#scanned = this.#end = 0;
+      if (this.#buffer.length > KEPT_BYTES) this.#buffer = new Uint8Array(0);
+    }
     if (this.#end + chunk.length > this.#buffer.length) {
       const kept = this.#buffer.subarray(this.#start, this.#end);
       this.#buffer = new Uint8Array(2 * kept.length + chunk.length);

@@ -1,16 +1,16 @@
 /** Keeps a connection to the leader: reconnects, logs in, resends what was not answered and resumes watches. */
 import { timerMs } from "./arguments.js";
-import { toBase64Url } from "./bytes.js";
 import { Channel } from "./channel.js";
 import { sleep } from "./context.js";
 import {
   BadRequest, ConnectionFailed, Denied, NotLeader, SlotDBError, Timeout, UnknownOutcome, type ErrorDetails,
 } from "./errors.js";
+import { newKey } from "./keys.js";
 import { Login } from "./login.js";
 import { writes, type Op } from "./ops.js";
 import { platform } from "./platform.js";
 import { parseAddress, showAddress, type Address, type Settings } from "./settings.js";
-import { pack, packFor } from "./wire.js";
+import { pack, packFor, packTxn } from "./wire.js";
 
 const FIRST_PAUSE_MS = 20;
 const LONGEST_PAUSE_MS = 1000;
@@ -27,15 +27,19 @@ export interface Sending {
   onNotification?: (method: string, params: unknown[]) => void;
 }
 
+/** A request, across connections. */
 interface Call {
-  body: Uint8Array;
+  readonly body: Uint8Array;
   /** Without a key, such a request is never sent twice. */
-  writes: boolean;
-  key?: string;
-  onNotification: Sending["onNotification"];
-  settle: (error: SlotDBError | undefined, result?: unknown) => void;
+  readonly writes: boolean;
+  readonly key: string | undefined;
+  readonly onNotification: Sending["onNotification"];
+  readonly resolve: (result: unknown) => void;
+  readonly reject: (error: SlotDBError) => void;
   /** Set while the request is open on the current channel. */
-  requestId?: number;
+  requestId: number | undefined;
+  /** Takes back its timer, and its listener for the signal. */
+  disarm?: () => void;
   /** An earlier attempt may have taken effect. */
   inDoubt?: boolean;
   isCalledOff?: boolean;
@@ -68,6 +72,7 @@ export class Link {
   #channel: Channel | undefined;
   #connecting: Channel | undefined;
   #keeping = false;
+  #isClosed = false;
   readonly #calls = new Set<Call>(); // in the order of submission
   readonly #subscriptions = new Set<Subscription>();
   readonly #watches = new Map<unknown, Subscription>();
@@ -103,6 +108,7 @@ export class Link {
 
   close(): void {
     const reason = new ConnectionFailed("the connection is closed");
+    this.#isClosed = true;
     this.#closing.abort();
     this.#connecting?.close(reason);
     this.#channel?.close(reason);
@@ -111,15 +117,14 @@ export class Link {
     for (const subscription of this.#subscriptions) this.unsubscribe(subscription);
   }
 
-  async request(method: string, params: unknown[], sending: Sending = {}): Promise<unknown> {
-    return this.#submit(packFor(this, method, params), WRITING_WITHOUT_KEY.includes(method), sending);
+  request(method: string, params: unknown[], sending: Sending = {}): Promise<unknown> {
+    return this.#submit(() => packFor(this, method, params), WRITING_WITHOUT_KEY.includes(method), sending.key, sending);
   }
 
-  async txn(ops: readonly Op[], options: Record<string, unknown>, sending: Sending = {}): Promise<unknown[]> {
+  txn(ops: readonly Op[], options: Record<string, unknown>, sending: Sending = {}): Promise<unknown[]> {
     const changes = ops.some(writes) && options.dryRun !== true && options.readonly !== true && options.asOf == null;
-    const key = sending.key ?? (changes ? toBase64Url(platform.randomBytes(16)) : undefined);
-    const body = packFor(this, "txn", [ops, key === undefined ? options : { ...options, key }]);
-    return await this.#submit(body, changes, { ...sending, key }) as unknown[];
+    const key = sending.key ?? (changes ? newKey() : undefined);
+    return this.#submit(() => packTxn(this, ops, options, key), changes, key, sending) as Promise<unknown[]>;
   }
 
   /** Takes a snapshot. Gives its commit, and a function that releases it unless it has ended with its connection. */
@@ -130,7 +135,7 @@ export class Link {
   }
 
   subscribe(subscription: Subscription): void {
-    if (this.#closing.signal.aborted) throw new ConnectionFailed("the connection is closed");
+    if (this.#isClosed) throw new ConnectionFailed("the connection is closed");
     this.#subscriptions.add(subscription);
     if (this.#channel !== undefined) this.#startWatch(this.#channel, subscription);
     void this.#keepConnected();
@@ -146,38 +151,43 @@ export class Link {
     subscription.watchId = undefined;
   }
 
-  #submit(body: Uint8Array, changes: boolean, sending: Sending): Promise<unknown> {
-    const { key, waitsMs = 0, signal, awaitsAnswer, onNotification } = sending;
+  #submit(packBody: () => Uint8Array, changes: boolean, key: string | undefined, sending: Sending): Promise<unknown> {
     return platform.carrier.after(new Promise((resolve, reject) => {
-      if (this.#closing.signal.aborted) throw new ConnectionFailed("the connection is closed");
-      signal?.throwIfAborted();
-      const { timeoutMs } = this.settings;
-      const timer = timeoutMs === undefined ? undefined : setTimeout(() => {
-        this.#giveUp(call, new Timeout(`the server did not answer within ${timeoutMs} ms`));
-      }, timerMs(timeoutMs + waitsMs));
-      const abandon = (): void => {
-        call.isCalledOff = true;
-        if (awaitsAnswer && call.requestId !== undefined) this.#channel?.send(pack("cancel", [call.requestId]));
-        else this.#giveUp(call, new Timeout("the request was aborted"));
-      };
-      const call: Call = {
-        body,
-        writes: changes,
-        key,
-        onNotification,
-        settle: (error, result) => {
-          this.#calls.delete(call);
-          clearTimeout(timer);
-          signal?.removeEventListener("abort", abandon);
-          if (error === undefined) resolve(result);
-          else reject(error);
-        },
-      };
-      signal?.addEventListener("abort", abandon);
+      const { signal, onNotification } = sending;
+      const body = packBody();
+      const call: Call = { body, writes: changes, key, onNotification, resolve, reject, requestId: undefined };
+      if (this.#isClosed) throw new ConnectionFailed("the connection is closed");
+      if (signal !== undefined || this.settings.timeoutMs !== undefined) this.#arm(call, sending);
       this.#calls.add(call);
       if (this.#channel !== undefined) this.#send(this.#channel, call);
       if (!this.#keeping) void this.#keepConnected();
     }));
+  }
+
+  /** Has the call end at its timeout, or when its signal aborts. */
+  #arm(call: Call, { waitsMs = 0, signal, awaitsAnswer }: Sending): void {
+    signal?.throwIfAborted();
+    const { timeoutMs } = this.settings;
+    const timer = timeoutMs === undefined ? undefined : setTimeout(() => {
+      this.#giveUp(call, new Timeout(`the server did not answer within ${timeoutMs} ms`));
+    }, timerMs(timeoutMs + waitsMs));
+    const abandon = (): void => {
+      call.isCalledOff = true;
+      if (awaitsAnswer && call.requestId !== undefined) this.#channel?.send(pack("cancel", [call.requestId]));
+      else this.#giveUp(call, new Timeout("the request was aborted"));
+    };
+    signal?.addEventListener("abort", abandon);
+    call.disarm = () => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", abandon);
+    };
+  }
+
+  #settle(call: Call, error: SlotDBError | undefined, result?: unknown): void {
+    this.#calls.delete(call);
+    call.disarm?.();
+    if (error === undefined) call.resolve(result);
+    else call.reject(error);
   }
 
   /** Runs while there is a connection, or anything that needs one. */
@@ -246,7 +256,7 @@ export class Link {
 
   /** Fails the calls that have waited too long for a server, or all calls if retrying cannot help. */
   #expire(reason: SlotDBError): void {
-    if (this.#closing.signal.aborted) return;
+    if (this.#isClosed) return;
     this.onStatus(reason);
     const now = performance.now();
     const refused = reason instanceof Denied || reason instanceof BadRequest;
@@ -269,12 +279,13 @@ export class Link {
         this.#leave(channel, error);
       } else {
         channel.served = true;
-        call.settle(error, result);
+        this.#settle(call, error, result);
       }
     });
   }
 
   #needsNewChannel(error: SlotDBError | undefined): error is SlotDBError {
+    if (error === undefined) return false;
     return error instanceof NotLeader || error instanceof UnknownOutcome || this.#login.curesWithFreshToken(error);
   }
 
@@ -289,7 +300,7 @@ export class Link {
   #giveUp(call: Call, reason: SlotDBError): void {
     if (call.requestId !== undefined) this.#channel?.send(pack("cancel", [call.requestId]));
     const unknown = call.inDoubt === true || (call.writes && call.requestId !== undefined);
-    call.settle(unknown
+    this.#settle(call, unknown
       ? new UnknownOutcome(`the write may or may not have happened: ${reason.message}`, { key: call.key }) : reason);
   }
 

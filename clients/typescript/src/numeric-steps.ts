@@ -35,7 +35,11 @@ function stepsOf([, target, step]: Op): unknown[] {
 /** Where the numeric steps are, counting through the op's target and then its step. */
 export function numericPlaces(op: Op): number[] {
   const places: number[] = [];
-  stepsOf(op).forEach((step, place) => step instanceof NumericStep && places.push(place));
+  const target = op[1];
+  const steps: readonly unknown[] = Array.isArray(target) ? target : [target];
+  for (let place = 0; place <= steps.length; place++) {
+    if ((place < steps.length ? steps[place] : op[2]) instanceof NumericStep) places.push(place);
+  }
   return places;
 }
 

@@ -33,7 +33,7 @@ export function writes(op: Op): boolean {
 
 /** Elsewhere undefined is sent as nil. In an upsert that would wipe a stored value, so the slot is left out. */
 export function withoutUnsetSlots(op: Op): Op {
-  if (!Array.isArray(op)) return op;
+  if (!Array.isArray(op) || (op[0] !== "upsert" && op[2] !== "upsert")) return op;
   const [method, target, detail, ...rest] = op as Op;
   if (method === "upsert") return [method, target, withoutUndefined(detail), ...rest];
   const [args, ...options] = rest;

@@ -3,7 +3,7 @@ import type { Carrier } from "./context.js";
 import type { Address, Settings } from "./settings.js";
 
 export interface SocketEvents {
-  /** Gets the bytes that arrive, however they are cut. */
+  /** Gets the bytes that arrive, however they are cut. They are valid only during the call. */
   onData: (bytes: Uint8Array) => void;
   /** `permanent` means that connecting again cannot help. */
   onClose: (cause: string, permanent?: boolean) => void;

@@ -88,6 +88,7 @@ export class Session {
 
   /** Turns a raw value into what users see. */
   adopt(raw: unknown): unknown {
+    if (typeof raw !== "object" || raw === null) return raw;
     return mapLeaves(raw, (leaf) => {
       if (leaf instanceof Ref || leaf instanceof Unborn) return this.proxy(leaf);
       return leaf instanceof Float ? leaf.value : leaf;
@@ -98,11 +99,11 @@ export class Session {
     return this.#start(op, use, sending);
   }
 
-  async perform(op: Op, use: Use, sending?: Sending): Promise<unknown> {
+  async perform(op: Op, use: Use, sending: Sending = {}): Promise<unknown> {
     const isUsersGet = this.link.role === "call" && op[0] === "get";
     const onlyReads = this.exchange.moment !== undefined || this.link.role === "read";
     if (!isUsersGet && (!onlyReads || !(makesQuery(op) || op[0] === "get") || this.transaction !== undefined)) {
-      return this.adopt(await this.raw(op, use, sending));
+      return this.adopt(await this.#start(op, use, sending));
     }
     const query = new Derived([op[0], op[1], ...this.snapshot(op.slice(2))]);
     try {
@@ -237,9 +238,9 @@ export class Session {
       const ops = withOrigins(given);
       const options = ops.length === 1 ? use : { results: [ops.length - 1], ...use };
       const turn = this.#strays.turn();
-      const sent = turn === undefined ? ops : this.snapshot(ops);
-      const send = (): Promise<unknown[]> => this.exchange.txn(sent, options, sending);
-      return (turn?.then(send) ?? send()).then((results) => results.at(-1));
+      if (turn === undefined) return this.exchange.txn(ops, options, sending).then(lastOf);
+      const sent = this.snapshot(ops);
+      return turn.then(() => this.exchange.txn(sent, options, sending)).then(lastOf);
     }
     const [joined, ...later] = withOrigins(given);
     const op = this.snapshot(later.length === 0 ? joined : given);
@@ -306,6 +307,10 @@ export class Session {
     this.#forget.register(proxy, nameOf(ref));
     return proxy;
   }
+}
+
+function lastOf(results: unknown[]): unknown {
+  return results[results.length - 1];
 }
 
 function nameOf({ portable, kind }: Ref): string {

@@ -11,7 +11,6 @@ const EXT_RESULT = 2;
 const EXT_DECIMAL = 6;
 const EXT_SIGNED = 7;
 export const DEEPEST = 100; // far beyond what a server takes; stops a value that holds itself
-const LONE_SURROGATE = /\p{Surrogate}/u;
 
 /** The key of the function that gives a proxy's or a placeholder's wire form, for a Destination. */
 export const AS_VALUE = Symbol("slotdb.value");
@@ -166,9 +165,6 @@ function timestampOf(date: Date): Extension {
 }
 
 function scalarOf(value: unknown): Scalar {
-  if (typeof value === "string" && LONE_SURROGATE.test(value)) {
-    throw new TypeError("a string with half of a surrogate pair is not Unicode text, and cannot be stored");
-  }
   if (typeof value === "string" || typeof value === "boolean" || typeof value === "number") return value;
   if (typeof value === "bigint") {
     if (BigInt.asIntN(64, value) !== value) throw new BadRequest(`${value} does not fit in 64 bits; store it as text`);
@@ -185,23 +181,23 @@ function scalarOf(value: unknown): Scalar {
 }
 
 class Writer extends Packer {
-  constructor(private readonly destination: Destination | undefined) {
-    super();
-  }
+  destination: Destination | undefined;
 
   value(given: unknown, depth: number): void {
     if (depth > DEEPEST) throw new BadRequest("a value is nested too deeply, or holds itself; use db.new() for cycles");
-    if (typeof given !== "object" && typeof given !== "function") {
-      this.scalar(scalarOf(given));
-      return;
-    }
+    if (typeof given === "string") this.text(given);
+    else if (typeof given === "object" || typeof given === "function") this.#object(given, depth);
+    else this.scalar(scalarOf(given));
+  }
+
+  #object(given: object | null, depth: number): void {
     const asValue = (given as { [AS_VALUE]?: (destination?: Destination) => unknown } | null)?.[AS_VALUE];
     const value = asValue === undefined ? given : asValue.call(given, this.destination);
     if (Array.isArray(value)) {
       checkProperties(value, value.length);
       this.container("array", value.length);
       const floats = wholeFloats.get(value);
-      for (let index = 0; index < value.length; index++) this.#item(value[index], floats?.has(index), depth);
+      for (let index = 0; index < value.length; index++) this.item(value[index], floats?.has(index), depth);
     } else if (value instanceof Packed) {
       this.raw(value.bytes);
     } else if (value instanceof Map || isPlainObject(value)) {
@@ -211,7 +207,7 @@ class Writer extends Packer {
       entries.forEach(([key, item], index) => {
         if (key === undefined) throw new TypeError("undefined cannot be a key");
         this.value(key, depth + 1);
-        this.#item(item, floats?.has(index), depth);
+        this.item(item, floats?.has(index), depth);
       });
     } else if (value instanceof Float) {
       this.float(value.value);
@@ -220,16 +216,60 @@ class Writer extends Packer {
     }
   }
 
-  #item(item: unknown, wasFloat: boolean | undefined, depth: number): void {
+  item(item: unknown, wasFloat: boolean | undefined, depth: number): void {
     this.value(wasFloat && typeof item === "number" ? new Float(item) : item, depth + 1);
   }
 }
 
+let idleWriter: Writer | undefined; // none while it is in use, since a getter in a value may pack another
+
+function takeWriter(destination: Destination | undefined): Writer {
+  const writer = idleWriter ?? new Writer();
+  idleWriter = undefined;
+  writer.destination = destination;
+  return writer;
+}
+
+function finishWriting(writer: Writer): Uint8Array {
+  writer.destination = undefined;
+  idleWriter = writer;
+  return writer.take();
+}
+
 /** Packs what a user gave. */
 export function packFor(destination: Destination | undefined, ...values: unknown[]): Uint8Array {
-  const writer = new Writer(destination);
+  const writer = takeWriter(destination);
   for (const value of values) writer.value(value, 0);
-  return writer.packed;
+  return finishWriting(writer);
+}
+
+/** The method and params of a `txn`. Its list, its ops and its options are the library's own, and need no checks. */
+export function packTxn(destination: Destination, ops: readonly unknown[], options: Record<string, unknown>,
+  key?: string): Uint8Array {
+  const writer = takeWriter(destination);
+  writer.text("txn");
+  writer.container("array", 2);
+  writer.container("array", ops.length);
+  for (const op of ops) {
+    if (Array.isArray(op)) {
+      writer.container("array", op.length);
+      const floats = wholeFloats.get(op);
+      for (let index = 0; index < op.length; index++) writer.item(op[index], floats?.has(index), 2);
+    } else {
+      writer.value(op, 2);
+    }
+  }
+  const names = Object.keys(options);
+  writer.container("map", names.length + (key === undefined ? 0 : 1));
+  for (const name of names) {
+    writer.text(name);
+    writer.value(options[name], 2);
+  }
+  if (key !== undefined) {
+    writer.text("key");
+    writer.text(key);
+  }
+  return finishWriting(writer);
 }
 
 export function pack(...values: unknown[]): Uint8Array {
@@ -257,28 +297,42 @@ function fromExtension(extension: Extension): unknown {
   throw new RangeError(`there is no extension type ${type} of ${data.length} bytes`);
 }
 
-function mapOf(pairs: [unknown, unknown][]): Record<string, unknown> | Map<unknown, unknown> {
-  return pairs.every(([key]) => typeof key === "string") ? Object.fromEntries(pairs as [string, unknown][])
-    : new Map(pairs);
+class Reader {
+  constructor(private readonly bytes: Uint8Array, private offset: number, private readonly end: number) {}
+
+  value(): unknown {
+    const { bytes } = this;
+    const start = this.offset;
+    const header = readHeader(bytes, start, this.end);
+    if (header === undefined) throw new RangeError("a value ends early");
+    const { kind, size, length } = header;
+    this.offset += size;
+    if (kind === "array") return this.#array(length);
+    if (kind === "map") return this.#map(length);
+    this.offset += length;
+    if (this.offset > this.end) throw new RangeError("a value ends early");
+    const value = readScalar(bytes[start], bytes, start + size, this.offset);
+    if (kind === "float" && Number.isSafeInteger(value)) return new Float(value as number);
+    return value instanceof Extension ? fromExtension(value) : value;
+  }
+
+  #array(length: number): unknown[] {
+    const items: unknown[] = [];
+    while (items.length < length) items.push(this.value());
+    return items;
+  }
+
+  #map(length: number): Record<string, unknown> | Map<unknown, unknown> {
+    const pairs: [unknown, unknown][] = [];
+    while (pairs.length < length) pairs.push([this.value(), this.value()]);
+    return pairs.every(([key]) => typeof key === "string") ? Object.fromEntries(pairs as [string, unknown][])
+      : new Map(pairs);
+  }
 }
 
 /** Gives a raw value, which can be sent back as it came: a reference is a Ref, and a whole float a Float. */
-export function unpack(bytes: Uint8Array): unknown {
-  let offset = 0;
-  const next = (): unknown => {
-    const start = offset;
-    const header = readHeader(bytes, start, bytes.length);
-    if (header === undefined) throw new RangeError("a value ends early");
-    offset += header.size;
-    if (header.kind === "array") return Array.from({ length: header.length }, next);
-    if (header.kind === "map") return mapOf(Array.from({ length: header.length }, () => [next(), next()]));
-    offset += header.length;
-    if (offset > bytes.length) throw new RangeError("a value ends early");
-    const value = readScalar(bytes[start], bytes.subarray(start + header.size, offset));
-    if (header.kind === "float" && Number.isSafeInteger(value)) return new Float(value as number);
-    return value instanceof Extension ? fromExtension(value) : value;
-  };
-  return next();
+export function unpack(bytes: Uint8Array, start = 0, end = bytes.length): unknown {
+  return new Reader(bytes, start, end).value();
 }
 
 function refuseChange(): never {

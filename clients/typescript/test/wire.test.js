@@ -51,7 +51,7 @@ test("frames are found however the stream is cut", () => {
   for (const size of [1, 7, 4096, stream.length]) {
     const [framer, found] = [new Framer(), []];
     for (let start = 0; start < stream.length; start += size) {
-      for (const frame of framer.feed(stream.subarray(start, start + size))) found.push(hexOf(frame));
+      framer.feed(stream.subarray(start, start + size), (bytes, ...span) => found.push(hexOf(bytes.subarray(...span))));
     }
     assert.deepEqual(found, expected);
   }

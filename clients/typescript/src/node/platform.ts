@@ -12,6 +12,8 @@ import type { HostAddress, Settings } from "../settings.js";
 import { hasWebSocket, openWebSocket } from "../websocket.js";
 import { onTermination } from "./termination.js";
 
+const READ_BYTES = 1 << 16;
+
 const storage = new AsyncLocalStorage<Context>();
 
 const carrier: Carrier = {
@@ -22,15 +24,21 @@ const carrier: Carrier = {
   after: (promise, action) => action === undefined ? promise as never : promise.then(action),
 };
 
-function connectTo({ host, port, tls: secure }: HostAddress, settings: Settings): net.Socket {
-  if (port === undefined) return net.connect(host);
-  if (!secure) return net.connect(port, host).setNoDelay();
-  return tls.connect({ host, port, servername: net.isIP(host) ? undefined : host, ...settings.tls }).setNoDelay();
+function connectTo({ host, port, tls: secure }: HostAddress, settings: Settings, onread: net.OnReadOpts): net.Socket {
+  if (port === undefined) return net.connect({ path: host, onread });
+  if (!secure) return net.connect({ host, port, onread }).setNoDelay();
+  const options = { host, port, servername: net.isIP(host) ? undefined : host, ...settings.tls, onread };
+  return tls.connect(options).setNoDelay();
 }
 
 function openStream(address: HostAddress, settings: Settings, { onData, onClose }: SocketEvents): Socket {
-  const socket = connectTo(address, settings);
-  socket.on("data", onData);
+  // Reading into one buffer saves making a new one, and a stream's work, for each reply.
+  const buffer = new Uint8Array(READ_BYTES);
+  const callback = (size: number): boolean => {
+    onData(buffer.subarray(0, size));
+    return true;
+  };
+  const socket = connectTo(address, settings, { buffer, callback });
   socket.on("close", () => { onClose("the server closed the connection"); });
   socket.on("error", (error: NodeJS.ErrnoException) => {
     onClose(error.message || String(error.code), Boolean((socket as Partial<tls.TLSSocket>).authorizationError));
