@@ -77,7 +77,7 @@ static MemtableItem *ring_without(MemtableItem *newest, Bytes key) {
 Status memtable_add(Memtable *memtable, uint64_t commit, const CommitEntry *entry, Error *error) {
     bool is_system = entry->kind == COMMIT_SYSTEM;
     MemtableItem *item = memtable_item_new(&memtable->chunks, commit, entry);
-    if (!item) return store_out_of_memory(error);
+    if (!item || (is_system && !array_reserve(&memtable->system_log, 1))) return store_out_of_memory(error);
     HashSlot *slot = is_system ? hash_table_claim(&memtable->system, key_hash(entry->key))
                                : hash_table_claim(&memtable->entities, entry->oid);
     if (!slot) return store_out_of_memory(error);
@@ -89,7 +89,7 @@ Status memtable_add(Memtable *memtable, uint64_t commit, const CommitEntry *entr
         newest->next = item;
     }
     slot->value = item;
-    memtable->system_entries += is_system;
+    if (is_system) memtable->system_log.items[memtable->system_log.count++] = item;
     return STATUS_OK;
 }
 
@@ -128,4 +128,5 @@ void memtable_deinit(Memtable *memtable) {
     memtable_chunks_free(&memtable->chunks);
     hash_table_deinit(&memtable->entities);
     hash_table_deinit(&memtable->system);
+    array_deinit(&memtable->system_log);
 }

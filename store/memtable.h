@@ -27,7 +27,7 @@ typedef struct MemtableChunk MemtableChunk;
 /* All zeros is an empty memtable. Items stay in place until it is freed. */
 typedef struct {
     HashTable entities, system;
-    size_t system_entries; /* ever filed, so at least as many as there are keys */
+    MemtableItems system_log; /* every system item in the order of filing, replaced ones too */
     MemtableChunk *chunks;
 } Memtable;
 

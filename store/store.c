@@ -372,6 +372,16 @@ Status store_system_scan(Store *store, Bytes prefix, Bytes after, SystemVisitor 
     return view_system_scan(&store->view, prefix, after, visit, context, error);
 }
 
+Status store_system_scan_swept(Store *store, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
+                               Error *error) {
+    return view_system_scan_swept(&store->view, prefix, after, visit, context, error);
+}
+
+void store_system_scan_unswept(const Store *store, Bytes prefix, uint64_t *from_commit, SystemVisitor *visit,
+                               void *context) {
+    view_system_scan_unswept(&store->view, prefix, from_commit, visit, context);
+}
+
 Status store_read_commits(Store *store, uint64_t after, CommitVisitor *visit, void *context, Error *error) {
     if (store_is_broken(store)) return error_set(error, ERR_STORAGE, "%s", store->broken.message);
     return log_read_commits(&store->log, after, visit, context, error);

@@ -289,6 +289,14 @@ typedef bool SystemVisitor(void *context, Bytes key, Bytes value);
 MUST_USE Status store_system_scan(Store *store, Bytes prefix, Bytes after, SystemVisitor *visit,
                                   void *context, Error *error);
 
+/* That scan first sorts all the keys that have not been swept. These two, which together reach every key,
+ * take time only for what they visit. The first gives an empty value for a key that has been written since
+ * its sweep. The second goes in the order of commits, and leaves `*from_commit` where to go on. */
+MUST_USE Status store_system_scan_swept(Store *store, Bytes prefix, Bytes after, SystemVisitor *visit,
+                                        void *context, Error *error);
+void store_system_scan_unswept(const Store *store, Bytes prefix, uint64_t *from_commit, SystemVisitor *visit,
+                               void *context);
+
 /* ---- Reading and replicating commits ---- */
 
 /* Returns false to stop. `commit` is borrowed for the call. */

@@ -112,7 +112,7 @@ static void sort_system_items(void *context) {
 static Status sweep_begin(Store *store, Error *error) {
     Sweep *sweep = &store->sweep;
     Memtable *memtables = store->view.memtables;
-    size_t system_entries = memtables[MEMTABLE_ACTIVE].system_entries;
+    size_t system_entries = memtables[MEMTABLE_ACTIVE].system_log.count;
     assert(!memtables[MEMTABLE_FROZEN].chunks);
     if (store_activate(store, error)) return error->status;
     if (!array_reserve(&sweep->system_items, system_entries)) return store_out_of_memory(error);
@@ -415,7 +415,7 @@ static bool sweep_step(Store *store, uint64_t *quota) {
 static uint64_t take_debt(Store *store) {
     Sweep *sweep = &store->sweep;
     uint64_t entries = store->entries - sweep->entries_seen, bytes = store->log_bytes - sweep->bytes_seen;
-    uint64_t items = sweep->ids.count + store->view.memtables[MEMTABLE_FROZEN].system_entries;
+    uint64_t items = sweep->ids.count + store->view.memtables[MEMTABLE_FROZEN].system_log.count;
     sweep->entries_seen = store->entries;
     sweep->bytes_seen = store->log_bytes;
     return 2 * entries + (bytes ? 1 + bytes * items / store->options.sweep_bytes : 0);

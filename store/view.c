@@ -66,9 +66,13 @@ Status view_get(View *view, Oid oid, StoredEntity *out, bool *is_damaged, Error 
     return entity_assemble(&view->table, oid, &items, view->swept_to, out, is_damaged, error);
 }
 
-Status view_system_get(View *view, Bytes key, Bytes *value, Error *error) {
+static const MemtableItem *find_unswept(const View *view, Bytes key) {
     const MemtableItem *item = memtable_find_system(&view->memtables[MEMTABLE_ACTIVE], key);
-    if (!item) item = memtable_find_system(&view->memtables[MEMTABLE_FROZEN], key);
+    return item ? item : memtable_find_system(&view->memtables[MEMTABLE_FROZEN], key);
+}
+
+Status view_system_get(View *view, Bytes key, Bytes *value, Error *error) {
+    const MemtableItem *item = find_unswept(view, key);
     if (item && item->size > 0) {
         *value = memtable_item_payload(item);
         return STATUS_OK;
@@ -152,4 +156,49 @@ Status view_system_scan(View *view, Bytes prefix, Bytes after, SystemVisitor *vi
     if (!status) status = merge_system(view, &items, prefix, after, visit, context, error);
     array_deinit(&items);
     return status;
+}
+
+typedef struct {
+    const View *view;
+    SystemVisitor *visit;
+    void *context;
+} SweptScan;
+
+static bool visit_swept(void *context, Bytes key, Bytes value) {
+    SweptScan *scan = context;
+    return scan->visit(scan->context, key, find_unswept(scan->view, key) ? bytes_of("") : value);
+}
+
+Status view_system_scan_swept(View *view, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
+                              Error *error) {
+    return merge_system(view, &(MemtableItems){0}, prefix, after, visit_swept,
+                        &(SweptScan){view, visit, context}, error);
+}
+
+static size_t first_from_commit(const MemtableItems *log, uint64_t commit) {
+    size_t low = 0;
+    for (size_t high = log->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (log->items[middle]->commit < commit)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void view_system_scan_unswept(const View *view, Bytes prefix, uint64_t *from_commit, SystemVisitor *visit,
+                              void *context) {
+    for (int layer = 0; layer < MEMTABLE_COUNT; layer++) {
+        const MemtableItems *log = &view->memtables[layer].system_log;
+        for (size_t i = first_from_commit(log, *from_commit); i < log->count; i++) {
+            const MemtableItem *item = log->items[i];
+            Bytes key = memtable_item_key(item);
+            *from_commit = item->commit;
+            if (item->size > 0 && bytes_have_prefix(key, prefix) && find_unswept(view, key) == item &&
+                !visit(context, key, memtable_item_payload(item)))
+                return;
+        }
+        if (log->count > 0 && log->items[log->count - 1]->commit == *from_commit) ++*from_commit;
+    }
 }

@@ -32,6 +32,10 @@ size_t view_read_in_place(View *view, const Oid *ids, size_t count, RawRecord *r
 
 MUST_USE Status view_system_scan(View *view, Bytes prefix, Bytes after, SystemVisitor *visit, void *context,
                                  Error *error);
+MUST_USE Status view_system_scan_swept(View *view, Bytes prefix, Bytes after, SystemVisitor *visit,
+                                       void *context, Error *error);
+void view_system_scan_unswept(const View *view, Bytes prefix, uint64_t *from_commit, SystemVisitor *visit,
+                              void *context);
 
 /* ---- For snapshots, whose items are in a LogIndex ---- */
 

@@ -46,8 +46,8 @@ static int pack_key(msgpack_packer *packer) {
     uint16_t random[5];
     char key[40];
     if (getentropy(random, sizeof random) != 0) return -1;
-    snprintf(key, sizeof key, "%llx%04x%04x%04x%04x%04x", (unsigned long long)time(NULL), random[0], random[1],
-             random[2], random[3], random[4]);
+    snprintf(key, sizeof key, "%llx%04x%04x%04x%04x%04x", (unsigned long long)time(NULL), random[0],
+             random[1], random[2], random[3], random[4]);
     int failed = wire_pack_text(packer, "key");
     return failed | wire_pack_text(packer, key);
 }

@@ -5,6 +5,7 @@
 #include "core/lib/objects/claims.h"
 #include "server/engine/engine.h"
 #include "server/engine/garbage/garbage.h"
+#include "server/engine/key_purge.h"
 #include "server/engine/params.h"
 
 #include <xxhash.h>
@@ -16,8 +17,6 @@ enum {
     RESULT_AT = 19,
     FIXEXT_8 = 0xd7,
     REFERENCE_BYTES = 10,
-    PURGE_BATCH = 256,
-    PURGE_HURRY_FRACTION = 8, /* when more of a batch than this has expired, the next follows at once */
 };
 
 typedef struct {
@@ -28,12 +27,6 @@ typedef struct {
     Store *store;
     ByteBuffer value;
     KeyName name;
-    /* A purge scans all keys, a batch at a time, so that no write has to keep an index by expiry. This is the
-     * last key that was scanned. */
-    char purged_to[STORE_SYSTEM_KEY_MAX];
-    size_t purged_to_size, seen, expired;
-    bool purge_is_due;
-    uint64_t now;
 } Keys;
 
 extern const Service keys_service;
@@ -47,9 +40,9 @@ uint64_t keys_now(const Engine *engine) {
 }
 
 static Bytes name_of(const Request *request, KeyName *name) {
-    size_t size = (size_t)snprintf(name->data, sizeof name->data, KEYS_PREFIX "%s/", request->login.user);
-    memcpy(name->data + size, request->txn.key.data, request->txn.key.size);
-    return (Bytes){name->data, size + request->txn.key.size};
+    char *key = stpcpy(stpcpy(stpcpy(name->data, KEYS_PREFIX), request->login.user), "/");
+    memcpy(key, request->txn.key.data, request->txn.key.size);
+    return (Bytes){name->data, (size_t)(key - name->data) + request->txn.key.size};
 }
 
 static uint64_t hash_number(uint64_t number, uint64_t seed) {
@@ -158,11 +151,13 @@ static Status put_entry(Request *request, Bytes name, uint64_t expiry, uint64_t 
 }
 
 Status keys_record(Request *request) {
+    key_purge_note(request->engine, request->txn.key);
     return put_entry(request, name_of(request, &keys_of(request)->name), expiry_from_now(request->engine),
                      request_fingerprint(request), byte_buffer_bytes(&request->result));
 }
 
 Bytes keys_record_task(Request *request, Oid task) {
+    key_purge_note(request->engine, request->txn.key);
     Bytes name = name_of(request, &keys_of(request)->name);
     byte_buffer_clear(&request->result);
     wire_pack_reference(&request->packer, task);
@@ -182,40 +177,8 @@ Status keys_conclude_task(Request *request, Bytes name, bool succeeded) {
                      result);
 }
 
-static bool purge_one(void *context, Bytes name, Bytes value) {
-    Keys *keys = context;
-    Error error;
-    memcpy(keys->purged_to, name.data, name.size);
-    keys->purged_to_size = name.size;
-    if (has_expired(value, keys->now) && !store_system_put(keys->store, name, (Bytes){"", 0}, &error))
-        keys->expired++;
-    return ++keys->seen < PURGE_BATCH;
-}
-
-static bool purge(Engine *engine, void *state) {
-    Keys *keys = state;
-    if (!keys->purge_is_due) return false;
-    keys->seen = keys->expired = 0;
-    keys->now = keys_now(engine);
-    KeyName after;
-    memcpy(after.data, keys->purged_to, keys->purged_to_size);
-    Error error;
-    Status status = store_system_scan(keys->store, bytes_of(KEYS_PREFIX),
-                                      (Bytes){after.data, keys->purged_to_size}, purge_one, keys, &error);
-    /* What cannot be removed now is met again in the next round. */
-    if (status)
-        engine_rollback(engine);
-    else if (keys->expired > 0)
-        status = engine_commit_as(engine, &(Author){.verb = bytes_of("keys")}, &error);
-    if (keys->seen < PURGE_BATCH) keys->purged_to_size = 0;
-    keys->purge_is_due = !status && keys->expired > PURGE_BATCH / PURGE_HURRY_FRACTION;
-    return keys->purge_is_due;
-}
-
 static void tick(Engine *engine, void *state) {
-    Keys *keys = state;
-    keys->purge_is_due = true;
-    byte_buffer_deinit(&keys->value);
+    byte_buffer_deinit(&((Keys *)state)->value);
 }
 
 static Status start(Engine *engine, void *state, void *context, Error *error) {
@@ -227,9 +190,4 @@ static void stop(Engine *engine, void *state) {
     byte_buffer_deinit(&((Keys *)state)->value);
 }
 
-const Service keys_service = {.state_size = sizeof(Keys),
-                              .start = start,
-                              .stop = stop,
-                              .work = purge,
-                              .tick = tick,
-                              .needs_leader = true};
+const Service keys_service = {.state_size = sizeof(Keys), .start = start, .stop = stop, .tick = tick};

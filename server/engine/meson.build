@@ -44,6 +44,7 @@ engine_sources = files(
   'jobs/task_stats.c',
   'jobs/tasks.c',
   'key_counts.c',
+  'key_purge.c',
   'keys.c',
   'login.c',
   'lookahead.c',

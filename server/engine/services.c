@@ -15,6 +15,7 @@
     X(shares) \
     X(keys) \
     X(key_counts) \
+    X(key_purge) \
     X(tasks) \
     X(test_clock) \
     X(migration) \

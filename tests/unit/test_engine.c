@@ -188,6 +188,47 @@ static void a_key_expires_by_the_engines_clock(void **state) {
     assert_json(rig_call(rig, "txn", bump), "[2]");
 }
 
+static bool count_entry(void *count, Bytes key, Bytes value) {
+    ++*(size_t *)count;
+    return true;
+}
+
+/* Far more keys come in a second than one batch of the purge scans, and each sorts after all the earlier
+ * ones. */
+static void assert_purge_keeps_up(Rig *rig, bool are_dated, bool are_swept) {
+    enum { RETENTION = 4, SECONDS = 20, PER_SECOND = 400 };
+    rig->engine->options.key_retention_seconds = RETENTION;
+    for (int second = 0; second < SECONDS; second++) {
+        for (int i = 0; i < PER_SECOND; i++) {
+            char params[64];
+            (void)snprintf(params, sizeof params, "[[], {'key': '%08x%03d'}]",
+                           (unsigned)((are_dated ? RIG_START_SECONDS : 0) + second), i);
+            client_send(rig->clients, "txn", params);
+        }
+        rig_call(rig, are_swept ? "sweep" : "ping", "[]");
+        rig_pass_time(rig, 1);
+        for (int turn = 0; turn < 20; turn++) rig_turn(rig);
+    }
+    size_t kept = 0;
+    Error error;
+    assert_int_equal(
+        store_system_scan(rig->engine->store, bytes_of("key/"), bytes_of(""), count_entry, &kept, &error),
+        STATUS_OK);
+    assert_in_range(kept, (RETENTION - 1) * PER_SECOND, 2 * RETENTION * PER_SECOND);
+}
+
+static void the_purge_keeps_up_with_dated_keys(void **state) {
+    assert_purge_keeps_up(*state, true, true);
+}
+
+static void the_purge_keeps_up_with_keys_that_count(void **state) {
+    assert_purge_keeps_up(*state, false, true);
+}
+
+static void the_purge_keeps_up_without_a_sweep(void **state) {
+    assert_purge_keeps_up(*state, true, false);
+}
+
 static void the_slow_log_has_the_engines_time(void **state) {
     Rig *rig = *state;
     rig_pass_time(rig, DAY_SECONDS);
@@ -317,6 +358,9 @@ int main(void) {
         ON_RIG(a_read_never_stores_what_it_makes),
         ON_RIG(a_wait_of_days_follows_the_clock_through_a_crash),
         ON_RIG(a_key_expires_by_the_engines_clock),
+        ON_RIG(the_purge_keeps_up_with_dated_keys),
+        ON_RIG(the_purge_keeps_up_with_keys_that_count),
+        ON_RIG(the_purge_keeps_up_without_a_sweep),
         ON_RIG(the_slow_log_has_the_engines_time),
         ON_RIG(randomness_comes_from_the_environment),
         ON_RIG(a_watch_hears_of_another_sessions_write),
