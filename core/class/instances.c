@@ -163,13 +163,21 @@ static Value make(Vm *vm, Value self, const Value *args, size_t count) {
                     3);
 }
 
+bool class_has_usual_make(Vm *vm, Value class) {
+    return runs_primitive(vm, class, SYMBOL(vm, make), make);
+}
+
+Value class_make_from_pairs(Vm *vm, Value class, Tuple *pairs) {
+    Value made = make_at_once(vm, value_cell(class), pairs);
+    return made != VALUE_ABSENT ? made : vm_start(vm, &make_native, (Value[]){class, cell_value(pairs)}, 2);
+}
+
 Value class_instantiate(Vm *vm, Value class, Value slots) {
-    if (!runs_primitive(vm, class, SYMBOL(vm, make), make))
+    if (!class_has_usual_make(vm, class))
         return vm_send(vm, class, SYMBOL(vm, make), &slots, slots == VALUE_NIL ? 0 : 1);
     Tuple *pairs = tuple_new(vm, 0);
     if (value_tag(slots) == TAG_MAP && !keywords_from_map(vm, pairs, value_cell(slots))) return VALUE_RAISED;
-    Value made = make_at_once(vm, value_cell(class), pairs);
-    return made != VALUE_ABSENT ? made : vm_start(vm, &make_native, (Value[]){class, cell_value(pairs)}, 2);
+    return class_make_from_pairs(vm, class, pairs);
 }
 
 /* Sending this message has already brought the instance up to date. */

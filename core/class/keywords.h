@@ -15,4 +15,8 @@ MUST_USE bool keywords_from_map(Vm *vm, Tuple *pairs, Map *map);
 MUST_USE bool keyword_is_known(Vm *vm, const Layout *layout, const Symbol *keyword);
 MUST_USE bool keywords_are_known(Vm *vm, const Layout *layout, const Tuple *pairs);
 
+/* Whether the class's `make` is the built-in one. If so, the second does what that does with these pairs. */
+bool class_has_usual_make(Vm *vm, Value class);
+Value class_make_from_pairs(Vm *vm, Value class, Tuple *pairs);
+
 #endif

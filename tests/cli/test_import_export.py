@@ -1,7 +1,10 @@
+import calendar
 import csv
 import io
 import itertools
 import json
+import random
+from datetime import date
 
 import pytest
 
@@ -66,6 +69,24 @@ class Table:
 @pytest.fixture
 def table(shared_server):
     return Table(shared_server)
+
+
+def test_numbers_and_days_are_read_exactly(table):
+    draw = random.Random(1)
+    years = [1, 4, 100, 400, 1600, 1900, 1969, 1970, 2000, 2023, 2024, 2100, 9999]
+    dates = [date(year, month, day) for year in years for month in range(1, 13)
+             for day in (1, calendar.monthrange(year, month)[1])]
+    numbers = ["-0.0", *(f"{draw.uniform(-1, 1) * 10 ** draw.randint(0, 7):.{draw.randint(1, 8)}f}" for _ in dates[1:])]
+    table.load(written([["n", "day"], *zip(numbers, dates)]))
+    rows = table.rows("n", "day")
+    assert [repr(row[0]) for row in rows] == [repr(float(number)) for number in numbers]
+    assert [row[1] for row in rows] == days(*dates)
+
+
+@pytest.mark.parametrize("day", ["1900-02-29", "2023-02-29", "2024-04-31", "2024-12-32", "2024-13-01", "2024-00-10",
+                                 "2024-01-00"])
+def test_a_day_that_no_calendar_has_is_no_date(table, day):
+    assert day in table.load(f"day\n{day}\n", "--type", "date", check=False).stderr
 
 
 SAVED = {
@@ -183,6 +204,8 @@ def test_a_column_has_one_type(table, cells, options, values):
         ("a,b\n" + "".join(f'x,"1{n:02},102"\n' for n in range(40)) + "y,103\n", [], ["--decimal"]),
         ("a,b\n" + "".join(f'x,"1,{n:03}"\n' for n in range(40)), [], ["--decimal"]),
         ("a\n1.10\n2\n1.1\n", [], ["line 4", "line 2", "--type 'a=number'", "--type 'a=text'"]),
+        ("a\n1.5\n2.0\n2\n", [], ["line 4", "same number"]),
+        ("a\n1.25\n2.0\n2.00\n", [], ["line 4", "same number"]),
         ("price_code\n1.1\n1.10\n", [], ["line 3", "same number"]),
         ("a\n1e+3\n1000\n", [], ["line 3", "same number"]),
         ("a\n1e+18\n1000000000000000000\n", [], ["line 3", "same number"]),

@@ -301,6 +301,15 @@ def test_a_repeated_key_is_refused(shared_db, call, cause):
     assert error.code == "bad_request" and cause in error.message
 
 
+@pytest.mark.parametrize("count", [2, 70])
+def test_the_slots_of_a_new_instance_are_checked_however_many(db, count):
+    slots = {f"s{n}": n for n in range(count)}
+    db.exec('Class define("A", %s); nil' % "; ".join(f'slot("{name}")' for name in slots))
+    assert db.call("get", db.call("new", "A", slots), f"s{count - 1}") == count - 1
+    for extra, cause in ("s0", "repeats an earlier key"), (7, "must be strings"), ("other", "no keyword 'other'"):
+        assert cause in db.fails("new", "A", Pairs(*slots.items(), (extra, 1))).message
+
+
 def test_a_dry_run_fails_where_the_commit_would(db):
     db.exec('Class define("A", slot("x") required); nil')
     assert db.fails("txn", [["eval", "A allocateInstance; nil"]], {"dryRun": True}).code == "constraint"

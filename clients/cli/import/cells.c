@@ -52,6 +52,17 @@ static bool keeps_digits(const char *plain, double number) {
     return again[0] == digits[0] && memcmp(again + 2, digits + 1, (size_t)count - 1) == 0;
 }
 
+/* For up to DBL_DIG digits. They and their power of ten are exact as doubles, so the one division rounds as
+ * strtod would, in a tenth of its time. */
+static SlotdbValue short_number(const char *plain, bool is_float, size_t decimals) {
+    int64_t digits = 0, scale = 1, sign = *plain == '-' ? -1 : 1;
+    for (; *plain; plain++)
+        if (is_digit(*plain)) digits = 10 * digits + (*plain - '0');
+    while (decimals--) scale *= 10;
+    return is_float ? slotdb_float((double)sign * ((double)digits / (double)scale))
+                    : slotdb_int(sign * digits);
+}
+
 bool cell_as_number(const char *text, char decimal_mark, bool insisted, NumberCell *number) {
     *number = (NumberCell){0};
     char *plain = number->digits, *out = plain;
@@ -83,7 +94,8 @@ bool cell_as_number(const char *text, char decimal_mark, bool insisted, NumberCe
         number->is_padded = fraction_digits > 1 && text[-1] == '0';
     }
     if (!whole_digits && !fraction_digits) return false;
-    if (*text == 'e' || *text == 'E') {
+    bool has_exponent = *text == 'e' || *text == 'E';
+    if (has_exponent) {
         *out++ = *text++;
         if (*text == '+' || *text == '-')
             *out++ = *text++;
@@ -94,6 +106,10 @@ bool cell_as_number(const char *text, char decimal_mark, bool insisted, NumberCe
     }
     if (strcmp(text, ending) != 0 || (has_plus && !is_float && !insisted)) return false;
     *out = '\0';
+    if (!has_exponent && (size_t)(out - plain) <= DBL_DIG) {
+        number->value = short_number(plain, is_float, fraction_digits);
+        return true;
+    }
     errno = 0;
     if (!is_float) number->value = slotdb_int(strtoll(plain, NULL, 10));
     if (!is_float && (!errno || !insisted)) return !errno;
@@ -260,14 +276,25 @@ static bool read_time(const char *text, RichDate *time) {
     return true;
 }
 
+/* In days from 1970, for a year from 0 and a month from 0 to 12. timegm would take longer than all the rest
+ * of a row. */
+static int64_t first_of_month(int64_t year, int month) {
+    static const int days_before[] = {0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365};
+    enum { DAYS_TO_1970 = 719528 };
+    int64_t februaries = year + (month >= 2);
+    int64_t leap_days = (februaries + 3) / 4 - (februaries + 99) / 100 + (februaries + 399) / 400;
+    return 365 * year + leap_days + days_before[month] - DAYS_TO_1970;
+}
+
 bool cell_as_date(const char *text, DateOrder order, RichDate *date) {
     struct tm day = {0};
     *date = (RichDate){0};
     const char *rest = strnlen(text, LONGEST_DATE) < LONGEST_DATE ? read_day(text, order, &day) : NULL;
     if (!rest || (*rest && !read_time(rest, date))) return false;
-    struct tm normal = day;
-    date->unix_seconds += timegm(&normal);
-    return normal.tm_mon == day.tm_mon && normal.tm_mday == day.tm_mday;
+    if (day.tm_mon < 0 || day.tm_mon > 11 || day.tm_mday < 1) return false;
+    int64_t days = first_of_month(day.tm_year + 1900, day.tm_mon) + day.tm_mday - 1;
+    date->unix_seconds += days * 86400;
+    return days < first_of_month(day.tm_year + 1900, day.tm_mon + 1);
 }
 
 bool cell_respell_date(const char *text, int first_year, char full[RESPELLED_BYTES]) {

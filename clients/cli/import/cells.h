@@ -63,4 +63,9 @@ const char *cell_trim(const char *text, size_t *size);
  * spreadsheet may split at another delimiter than ours, and then find a formula in a piece. */
 bool cell_needs_quotes(const char *text, size_t size);
 
+static inline bool cell_is_blank(const char *text) {
+    while (*text == ' ' || *text == '\t') text++;
+    return !*text;
+}
+
 #endif

@@ -176,10 +176,6 @@ bool column_follows_target(const Import *import, const Column *column) {
     return !import->is_json && column->reference && column->reference->target;
 }
 
-static bool is_blank(const char *text) {
-    return !text[strspn(text, " \t")];
-}
-
 static bool is_null_text(const Import *import, const char *text) {
     const Cli *cli = import->cli;
     for (const GivenOption *given = cli->given;
@@ -231,7 +227,7 @@ static bool read_date(const Import *import, const char *text, DateOrder order, b
 static bool read_as(const Import *import, CellReading reading, const char *text, bool insisted,
                     msgpack_zone *zone, NumberCell *read) {
     if (reading == AS_JSON) return !read_json(text, zone, &read->value);
-    text += strspn(text, " ");
+    while (*text == ' ') text++;
     size_t size = strlen(text);
     if (size && text[size - 1] == ' ') {
         while (text[size - 1] == ' ') size--;
@@ -361,7 +357,7 @@ static void observe_quotes(Import *import, Column *column, InputCell cell) {
 void column_observe(Import *import, Column *column, InputCell cell) {
     const char *text = cell.text;
     if (is_null_text(import, text)) return;
-    if (is_blank(text)) {
+    if (cell_is_blank(text)) {
         column->has_bare_empty |= !cell.is_quoted;
         return;
     }
@@ -412,7 +408,7 @@ bool column_convert(const Import *import, const Column *column, InputCell cell, 
         *value = text_of_cell(import, column, cell, zone);
         return true;
     }
-    if (is_blank(cell.text) || cell_is_missing_mark(cell.text)) return true;
+    if (cell_is_blank(cell.text) || cell_is_missing_mark(cell.text)) return true;
     NumberCell read;
     if (!read_as(import, column->reading, cell.text, true, zone, &read)) return false;
     if (column->type == TYPE_DECIMAL) return !zone_decimal(zone, read.digits, value);

@@ -87,7 +87,7 @@ static void on_row(int terminator, void *context) {
     const char *text = reader->text.data, *source = row.source;
     for (size_t i = 0; i < row.count; i++, text += strlen(text) + 1) {
         row.cells[i] = locate_cell(reader, text, &source);
-        if (!row.cells[i].text[strspn(row.cells[i].text, " \t")]) continue;
+        if (cell_is_blank(row.cells[i].text)) continue;
         row.filled++;
         row.extent = i + 1;
     }

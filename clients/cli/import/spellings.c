@@ -7,8 +7,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* Bit n of the notations, from 1 to MOST_DECIMALS, is a plain number with exactly n decimals. */
-enum { SHORTEST_NUMBER = 1, MOST_DECIMALS = 24 };
+/* Bit n of the notations, from 1 to MOST_DECIMALS, is a plain number with exactly n decimals. SHORTEST_FLOAT
+ * is how Python and Java write floats: in the shortest way, but with a whole one as 12.0. */
+enum { SHORTEST_NUMBER = 1, MOST_DECIMALS = 24, SHORTEST_FLOAT = 2 << MOST_DECIMALS };
 
 typedef struct {
     uint64_t value;                       /* a hash of the column and the value; 0 in an empty entry */
@@ -32,7 +33,9 @@ uint32_t cell_notations(const char *text) {
     const char *fraction = text + whole + 1;
     size_t decimals = strspn(fraction, digits);
     if (!decimals || decimals > MOST_DECIMALS || fraction[decimals]) return 0;
-    return 1U << decimals | (fraction[decimals - 1] != '0' ? SHORTEST_NUMBER : 0);
+    return 1U << decimals | (fraction[decimals - 1] != '0' ? SHORTEST_NUMBER | SHORTEST_FLOAT
+                             : decimals == 1               ? SHORTEST_FLOAT
+                                                           : 0);
 }
 
 /* Whether the last word of a column's name, as in "Unit Price" or "unit_price", shows that it holds

@@ -1,8 +1,10 @@
 /* The ops that read and write objects and run code. */
+#include "core/class/keywords.h"
 #include "core/class/library.h"
 #include "core/class/model.h"
 #include "core/class/upsert.h"
 #include "core/deploy/file.h"
+#include "core/heap/bulk.h"
 #include "core/task/task.h"
 #include "server/engine/engine.h"
 #include "server/engine/ops/access.h"
@@ -11,7 +13,7 @@
 
 #include <inttypes.h>
 
-enum { FEW_ARGUMENTS = 8 };
+enum { FEW_ARGUMENTS = 8, FEW_SLOTS = 64 };
 
 static Value start_get(Request *request, Value target, msgpack_object_array params) {
     Value step = step_from_wire(request, target, &params.ptr[1]);
@@ -49,8 +51,36 @@ static void note_receiver(Request *request, Value receiver) {
     if (value_is_object(receiver)) request->op.receiver = ((const Entity *)value_cell(receiver))->oid;
 }
 
+/* The names and values of a few slots, in turn. NULL if there are more, or if a name is amiss. */
+static Tuple *few_keywords(Vm *vm, const msgpack_object *map) {
+    if (!map || map->via.map.size > FEW_SLOTS) return NULL;
+    Tuple *pairs = tuple_new(vm, 2 * (size_t)map->via.map.size);
+    for (size_t i = 0; i < map->via.map.size; i++) {
+        const msgpack_object *key = &map->via.map.ptr[i].key;
+        if (key->type != MSGPACK_OBJECT_STR || !bulk_is_utf8(vm, param_text(key))) return NULL;
+        Symbol *name = symbol_intern(vm, param_text(key));
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (tuple_held(pairs, 2 * earlier) == cell_value(name)) return NULL;
+        tuple_set(vm, pairs, 2 * i, cell_value(name));
+    }
+    return vm_faulted(vm) ? NULL : pairs;
+}
+
+static Value make_instance(Request *request, Value class, Tuple *pairs, msgpack_object_map slots) {
+    for (size_t i = 0; i < slots.size; i++) {
+        Value value = value_from_wire(request, &slots.ptr[i].val);
+        if (value == VALUE_RAISED || !vm_spend(request->vm, 4)) return VALUE_RAISED;
+        tuple_set(request->vm, pairs, 2 * i + 1, value);
+    }
+    return class_make_from_pairs(request->vm, class, pairs);
+}
+
 static Value start_new(Request *request, Value proto, msgpack_object_array params) {
     note_receiver(request, proto);
+    /* The usual `make` needs no Map, and building one would take as long as making the instance. */
+    bool takes_pairs = value_tag(proto) == TAG_CLASS && class_has_usual_make(request->vm, proto);
+    Tuple *pairs = takes_pairs ? few_keywords(request->vm, param_at(params, 1)) : NULL;
+    if (pairs) return make_instance(request, proto, pairs, params.ptr[1].via.map);
     Value slots = names_from_wire(request, param_at(params, 1), "slots");
     if (slots == VALUE_RAISED || !access_allows_new(request, proto, slots)) return VALUE_RAISED;
     return vm_instantiate(request->vm, proto, slots);
