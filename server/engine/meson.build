@@ -64,6 +64,7 @@ engine_sources = files(
   'ops/values.c',
   'outbox.c',
   'params.c',
+  'readers/drafts.c',
   'readers/growth.c',
   'readers/held.c',
   'readers/long_reads.c',

@@ -227,6 +227,8 @@ inline Progress request_check_outcome(Request *request, Progress progress) {
                             request->result.limit);
     if (!request_has_begun(request)) return progress;
     if (vm_faulted(request->vm)) return PROGRESS_FAILED;
+    /* For a draft, checking all its changes after each op would take quadratic time. */
+    if (request->txn.draft) return progress;
     return !request->run.is_dry || instances_may_commit(request->vm) ? progress : PROGRESS_FAILED;
 }
 

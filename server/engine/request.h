@@ -99,6 +99,8 @@ typedef struct {
     bool reads_only;
     int64_t budget_ms;                    /* on a reader; 0 for the default */
     const msgpack_object *wanted_results; /* the indexes of the ops whose results are given; NULL for all */
+    const msgpack_object *draft;          /* its name, or NULL */
+    uint64_t earlier_ops;                 /* which the draft must have */
     Bytes key;                            /* empty for none */
 } Txn;
 

@@ -22,6 +22,7 @@
     X(blocked) \
     X(disk_waits) \
     X(snapshots) \
+    X(drafts) \
     X(readers) \
     X(long_reads) \
     X(deploys) \

@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 import pytest
 
 import slotdb
-from client_helpers import Relay
+from client_helpers import COUNTER, Relay
 
 
 @pytest.fixture
@@ -143,27 +143,76 @@ def use_new_objects(root):
     return [root.counter.clone().add(n + 1) for n in range(200)]
 
 
-@pytest.mark.parametrize("body", [count_up, count_until, count_in_a_new_slot, use_new_objects])
-def test_a_long_transaction_is_sent_whole_only_a_few_times(shared_server, db, body):
+def pass_each_result_on(root):
+    counter, seen = root.counter, [0]
+    for _ in range(200):
+        seen.append(counter.add(seen[-1] + 1))
+        counter.value -= seen[-2]
+        seen[-1] -= seen[-2]
+    return seen[1:]
+
+
+def chain_new_objects(root):
+    last, seen = root.counter, []
+    for _ in range(200):
+        last = last.clone()
+        seen.append(last.add(1))
+    return seen
+
+
+def branch_on_own_writes(root):
+    counter, seen = root.counter, []
+    for n in range(400):
+        if hasattr(counter, f"seen{n // 2}"):
+            seen.append(counter.add(1))
+        counter[f"seen{n // 2}"] = True
+    return seen
+
+
+@pytest.mark.parametrize("body", [count_up, count_until, count_in_a_new_slot, use_new_objects, pass_each_result_on,
+                                  chain_new_objects, branch_on_own_writes])
+def test_a_long_transaction_sends_each_op_only_a_few_times(shared_server, db, body):
     with Relay(shared_server) as relay, slotdb.connect(relay.address) as through:
         assert through.transact(body) == list(range(1, 201))
-        assert sum(len(request[3][0]) > 300 for request in relay.requests if request[2] == "txn") < 30
-    assert db.root.counter.value == (0 if body is use_new_objects else 200)
+        assert through.stats()["drafts"] == 0
+    sent = [request[3] for request in relay.requests if request[2] == "txn"]
+    in_long_ones = sum(len(ops) for ops, options in sent if len(ops) > 260 or "draft" in options)
+    assert 300 < len(sent[-1][0]) < in_long_ones < 4 * len(sent[-1][0])
+    assert db.root.counter.value == (0 if body in (use_new_objects, chain_new_objects) else 200)
 
 
-def test_a_long_transaction_whose_calls_depend_on_each_other_is_right(db, root):
+def test_a_long_transaction_outlives_its_draft_and_sees_its_errors(private):
     def body(root):
-        total = 0
-        for _ in range(90):
-            total = root.counter.add(total % 7 + 1)
-        root.counter.add = 5
-        return total, root.counter.add
+        for n in range(150):
+            if n == 140:
+                private.restart(crash=True)
+            assert root.counter.add(1) == n + 1
+        if failing:
+            root.counter.fail()
 
-    expected = 0
-    for _ in range(90):
-        expected += expected % 7 + 1
-    assert db.transact(body) == (expected, 5)
-    assert root.counter.value == expected
+    with private.connect() as db:
+        db.exec(COUNTER)
+        failing = True
+        with pytest.raises(slotdb.ScriptError, match="no luck"):
+            db.transact(body)
+        failing = False
+        db.transact(body)
+        assert db.root.counter.value == 150
+
+
+def test_a_long_transaction_runs_again_if_its_draft_read_an_old_value(db, other):
+    def body(root):
+        attempts.append(None)
+        for _ in range(150):
+            root.counter.add(1)
+        if len(attempts) == 1:
+            other.root.rate = 2
+        root.counter.value *= root.rate
+
+    attempts = []
+    db.root.rate = 1
+    db.transact(body)
+    assert (db.root.counter.value, len(attempts)) == (300, 2)
 
 
 def test_a_call_that_gives_a_method_is_part_of_its_transaction(db, root):

@@ -144,9 +144,9 @@ class Exchange:
             options = {**options, "key": key}
         return Call(request_body("txn", (ops, options), self.home), changes, key, waits)
 
-    def dry_run(self, packed_ops: Sequence[bytes], use: Use) -> Call:
+    def dry_run(self, packed_ops: Sequence[bytes], use: Use, **more: int) -> Call:
         """A `txn` that stores nothing, for the result of its last op."""
-        options = {**use.options, "readonly": False, "dryRun": True, "results": [len(packed_ops) - 1]}
+        options = {**use.options, "readonly": False, "dryRun": True, "results": [len(packed_ops) - 1], **more}
         body = pack("txn") + pack_list([pack_list(packed_ops), pack(self._completed(options))])
         return Call(body)
 

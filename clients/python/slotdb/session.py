@@ -324,11 +324,11 @@ class Session:
             except Exception as error:
                 if not transaction.stale:
                     raise
-                if time.monotonic() >= deadline and transaction.wrong_guess is None:
+                if time.monotonic() >= deadline and not transaction.guessed_wrong:
                     raise Conflict(f"the transaction met a conflict in each of {attempts} attempts in {seconds} s; "
                                    "either others keep changing what it reads, or it calls a method whose result "
                                    "is different each time") from error
-            transaction = await transaction.next_attempt()
+            transaction = transaction.next_attempt()
             await self._pause(transaction, pause, deadline)
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 

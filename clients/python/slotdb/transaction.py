@@ -5,17 +5,16 @@ commit succeeds only if running the whole list at once gives the same results, h
 
 - A read that no held write seems to touch is simply asked of the server. That is a guess, since a write can show
   through a proto or a virtual slot; if such a check fails, the next attempt is `exact` and guesses nothing.
-- Any other read, and every call, is the last op of a dry run of the list so far. Once that is long, the result is
-  a guess too: see forecast.py.
+- Any other read, and every call, is the last op of a dry run of the list so far. See draft.py.
 """
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from .draft import Draft
 from .errors import BadRequest, Conflict, ConstraintViolated, Denied, Error, NotFound, ScriptError, TransactionError
 from .exchange import Exchange, Op, Use, writes
-from .forecast import Forecast
 from .scopes import Scope
 from .wire import Kind, Ref, Remote, ResultOf, pack
 
@@ -24,7 +23,6 @@ _LASTING_FIELDS = ("type", "protos", "slots", "size", "items", "source", "value"
 _OUTDATED = (Conflict, NotFound, ScriptError, ConstraintViolated)
 # A read may fail with these only because it has not seen the held writes, as when one replaces a slot on its path.
 _MAY_BE_OF_OLD_VALUES = (BadRequest, ScriptError, ConstraintViolated)
-_LONG = 256  # from this many ops on, results are guessed (forecast.py)
 
 
 class Unborn(Remote):
@@ -58,42 +56,28 @@ def _lasting(inspection: dict[str, Any]) -> dict[str, Any]:
 class Transaction(Scope):
     name = "transaction"
 
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: Exchange, exact: bool = False) -> None:
         super().__init__()
         self.writes = 0
         self.half_done: BaseException | None = None  # what a nested transact raised after it had written
         self.stale = False  # a value that the function saw has changed, so it must run again
-        self.wrong_guess: int | None = None  # the index of the failed check, if it checked a guess
+        self.guessed_wrong = False  # and that value was a guess
         self.born: list[Unborn] = []
         self.after_commit: list[Callable[[], None]] = []
         self._exchange = exchange
-        self._exact = False
-        self._forecast = Forecast(exchange)
-        self._next_audit = 2 * _LONG
+        self._exact = exact
+        self._draft = Draft(exchange)
         self._turn = exchange.driver.new_lock()  # makes the ops of several tasks or threads see each other's writes
         self._behind: list[Op] | None = None  # assignments made while an op waits for the server
         self._ops: list[Op] = []
-        self._packed: list[bytes] = []  # the start of `_ops`, packed once, since every dry run sends it again
         self._proven: set[int] = set()  # ops that have succeeded in this attempt
         self._guesses: set[int] = set()
         self._called = False
-        # The index of the last write to each (target, step), or to a target if any of its steps may have changed.
-        self._written: dict[bytes, int] = {}
+        self._written: set[bytes] = set()  # each (target, step), or a target if any of its steps may have changed
         self._failure: Error | None = None
 
-    async def next_attempt(self) -> "Transaction":
-        following = Transaction(self._exchange)
-        following._exact, following._forecast = self._exact, self._forecast
-        if self.wrong_guess is None:
-            following._forecast = Forecast(self._exchange)
-        elif self.wrong_guess < _LONG or self._forecast.gives_up(self.wrong_guess):
-            following._exact = True
-        else:
-            try:
-                await self._forecast.learn(self._ops, self._guesses)
-            except _OUTDATED:
-                following._exact = True
-        return following
+    def next_attempt(self) -> "Transaction":
+        return Transaction(self._exchange, self._exact or self.guessed_wrong)
 
     def assign(self, op: Op) -> None:
         """Holds back the write of an assignment in the asyncio client, which cannot await the lock."""
@@ -167,14 +151,14 @@ class Transaction(Scope):
                 self._fail(error, blame=error.details.get("op", index + 1) <= index)
                 raise
             self._ops[index] = ["check", op, _lasting(result) if op[0] == "inspect" else result]
-            del self._packed[index:]
+            self._draft.replace(index, self._ops[index])
             return result
 
     def _hold(self, op: Op) -> None:
         # Removing an index shifts a List's later items, so it counts as a write to the whole List.
         one_step = op[0] == "set" or (op[0] == "remove" and not isinstance(op[2], int))
         self.writes += 1
-        self._written[pack(op[1:3] if one_step else op[1:2])] = len(self._ops)
+        self._written.add(pack(op[1:3] if one_step else op[1:2]))
         self._ops.append(op)
 
     def _new_unborn(self, kind: Kind, index: int, is_first: bool = False) -> Unborn:
@@ -187,26 +171,14 @@ class Transaction(Scope):
     async def _perform(self, op: Op, use: Use) -> Any:
         changes = writes(op) and use is not Use.READ
         direct = not changes and (not self.writes or self._seems_untouched(op))
-        if direct or self._exact or len(self._ops) < _LONG:
-            return self._take(op, await self._ask(op, use, changes, direct), changes, direct)
-        # Check the guesses from time to time, so that the function does not run for long on a wrong one.
-        if len(self._ops) >= self._next_audit:
-            self._next_audit = 2 * len(self._ops)
-            await self._send({**Use.EFFECT.options, "dryRun": True})
-        try:
-            result = await self._forecast.guess(self._ops, op, use, self._written.get(pack(op[1:3])))
-        except Error:
-            return self._take(op, await self._ask(op, use, changes, False), changes, False)
-        return self._take(op, result, changes, True)
+        return self._take(op, await self._ask(op, use, changes, direct), changes, direct)
 
     async def _ask(self, op: Op, use: Use, changes: bool, direct: bool) -> Any:
-        if direct:
-            last, call = 0, self._exchange.txn([op], use.options)
-        else:
-            self._packed += map(pack, self._ops[len(self._packed):])
-            last, call = len(self._packed), self._exchange.dry_run([*self._packed, pack(op)], use)
+        last = 0 if direct else len(self._ops)
         try:
-            return (await self._exchange.result(call))[last]
+            if direct:
+                return (await self._exchange.result(self._exchange.txn([op], use.options)))[0]
+            return await self._draft.ask(self._ops, op, use)
         except Error as error:
             if isinstance(error, NotFound) and not changes and error.details.get("op", last) == last:
                 self._record(["check", op], direct)
@@ -225,8 +197,6 @@ class Transaction(Scope):
     def _take(self, op: Op, result: Any, changes: bool, alone: bool) -> Any:
         """Records an op and its result. `alone` means that it was tried without the ops before it."""
         if isinstance(result, Ref) and result.kind is Kind.METHOD and not changes:
-            if alone and self.writes and len(self._ops) >= _LONG:
-                self._record(["check", op, result], alone)
             return result  # the method needs no check, since the result of calling it gets one
         if isinstance(result, Ref) and result.kind is Kind.QUERY and op[0] == "get":
             # An inverse gives a new Query at each read, so only what is asked of the Query can be checked.
@@ -245,9 +215,11 @@ class Transaction(Scope):
         return self._name_unborn(result, lambda: index, [])
 
     async def commit(self) -> None:
+        if self._failure is None:
+            self.require_finished()  # before any await, which would let unfinished work end unseen
+        await self._draft.close()
         if self._failure is not None:
             raise self._failure
-        self.require_finished()
         if self.half_done is not None:
             raise TransactionError("a transact inside this one raised after it had written, and cannot be undone "
                                    "alone, so nothing was stored") from self.half_done
@@ -264,6 +236,7 @@ class Transaction(Scope):
 
     async def verify(self) -> None:
         """After the user's function raised, finds out whether it had seen inconsistent values, and so should rerun."""
+        await self._draft.close()
         if self._ops and self._failure is None:
             try:
                 await self._send({**Use.EFFECT.options, "dryRun": True})
@@ -283,7 +256,7 @@ class Transaction(Scope):
         index = error.details.get("op", 0 if len(self._ops) == 1 else None) if blame else None
         if index in self._proven and isinstance(error, _OUTDATED):
             self.stale = True
-            self.wrong_guess = index if index in self._guesses else None
+            self.guessed_wrong = index in self._guesses
 
     def _seems_untouched(self, op: Op) -> bool:
         if self._exact or self._called or op[0] != "get" or _is_unborn(op[1]):

@@ -1,7 +1,7 @@
 /** Requests with raw values, for the present or for one moment of the past. */
 import { Variable } from "./context.js";
 import type { Link, Sending } from "./link.js";
-import type { Op, Use } from "./ops.js";
+import type { Op } from "./ops.js";
 import { AS_VALUE, ResultOf, type Packed } from "./wire.js";
 
 /** The `budgetMs` of the running code's requests, by connection. */
@@ -69,8 +69,8 @@ export class Exchange {
   }
 
   /** A `txn` that stores nothing, for the result of its last op. */
-  async dryRun(ops: readonly (Op | Packed)[], use: Use, signal?: AbortSignal): Promise<unknown> {
-    const options = this.#completed({ ...use, readonly: false, dryRun: true, results: [ops.length - 1] });
+  async dryRun(ops: readonly (Op | Packed)[], given: object, signal?: AbortSignal): Promise<unknown> {
+    const options = this.#completed({ ...given, readonly: false, dryRun: true, results: [ops.length - 1] });
     return (await this.link.request("txn", [ops, options], { signal }) as unknown[]).at(-1);
   }
 

@@ -200,11 +200,11 @@ export class Session {
       }
       const spentMs = Math.ceil(performance.now() - started);
       const allowedMs = Math.min(deadlineMs ?? TRANSACT_MS, transaction.deadlineMs);
-      if (spentMs >= allowedMs && transaction.wrongGuess === undefined) {
+      if (spentMs >= allowedMs && !transaction.guessedWrong) {
         throw new Conflict(`the transaction met a conflict in each of ${attempts} attempts in ${spentMs} ms; ` +
           "either others keep changing what it reads, or it calls a method whose result is different each time");
       }
-      transaction = await transaction.nextAttempt();
+      transaction = transaction.nextAttempt();
       const spreadMs = Math.min(this.#pausing++ * PAUSE_MS_PER_RIVAL, (allowedMs - spentMs) / 2);
       await sleep(Math.random() * Math.max(Math.min(2 ** attempts, LONGEST_PAUSE_MS), spreadMs));
       this.#pausing--;

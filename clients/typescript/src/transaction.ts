@@ -6,23 +6,21 @@
  *
  * - A read that no held write seems to touch is simply asked of the server. That is a guess, since a write can show
  *   through a proto or a virtual slot; if such a check fails, the next attempt is `exact` and guesses nothing.
- * - Any other read, and every call, is the last op of a dry run of the list so far. Once that is long, the result
- *   is a guess too: see forecast.ts.
+ * - Any other read, and every call, is the last op of a dry run of the list so far. See draft.ts.
  */
 import { bytesAsKey } from "./bytes.js";
+import { Draft } from "./draft.js";
 import { BadRequest, Conflict, ConstraintViolated, Denied, NotFound, ScriptError, SlotDBError } from "./errors.js";
 import type { Exchange } from "./exchange.js";
-import { Forecast } from "./forecast.js";
 import { Use, writes, type Op } from "./ops.js";
 import { platform } from "./platform.js";
-import { AS_VALUE, HeldRef, Kind, Packed, Ref, ResultOf, mapLeaves, pack, type Destination } from "./wire.js";
+import { AS_VALUE, HeldRef, Kind, Ref, ResultOf, mapLeaves, pack, type Destination } from "./wire.js";
 
 // The fields of an `inspect` result that a check compares.
 const LASTING_FIELDS = ["type", "protos", "slots", "size", "items", "source", "value"];
 const OUTDATED = [Conflict, NotFound, ScriptError, ConstraintViolated];
 /** A read may fail with these only because it has not seen the held writes, as when one replaces a slot on its path. */
 const MAY_BE_OF_OLD_VALUES = [BadRequest, ScriptError, ConstraintViolated];
-const LONG = 256; // from this many ops on, results are guessed (forecast.ts)
 
 /** An object that the transaction makes: an op's result at first, and a reference after the commit. */
 export class Unborn {
@@ -52,8 +50,8 @@ export class Transaction {
   ended = false;
   /** A value that the function saw has changed, so it must run again. */
   stale = false;
-  /** The index of the failed check, if it checked a guess. */
-  wrongGuess: number | undefined;
+  /** And that value was a guess. */
+  guessedWrong = false;
   readonly born: Unborn[] = [];
   readonly afterCommit: (() => void)[] = [];
   /** The shortest time for retries that a nested `transact` asked for. */
@@ -63,11 +61,10 @@ export class Transaction {
   /** Counts the ops that may write, as they are asked for. */
   writesBegun = 0;
   readonly #ops: Op[] = [];
-  readonly #packed: Packed[] = []; // the start of the ops, packed once, since every dry run sends it again
+  readonly #draft: Draft;
   readonly #proven = new Set<number>(); // ops that have succeeded in this attempt
   readonly #guesses = new Set<number>();
-  // The index of the last write to each (target, step), or to a target if any of its steps may have changed.
-  readonly #written = new Map<string, number>();
+  readonly #written = new Set<string>(); // each (target, step), or a target if any of its steps may have changed
   #wrote = false;
   #called = false;
   #failure: SlotDBError | undefined;
@@ -77,27 +74,17 @@ export class Transaction {
   #underWay: Promise<unknown> = Promise.resolve();
   #actionsUnderWay = 0;
   #inTurns = false;
-  #nextAudit = 2 * LONG;
 
-  constructor(
-    private readonly exchange: Exchange, private readonly exact = false,
-    private readonly forecast = new Forecast(exchange),
-  ) {}
+  constructor(private readonly exchange: Exchange, private readonly exact = false) {
+    this.#draft = new Draft(exchange);
+  }
 
   get isBusy(): boolean {
     return this.#actionsUnderWay > 0;
   }
 
-  async nextAttempt(): Promise<Transaction> {
-    if (this.wrongGuess === undefined) return new Transaction(this.exchange, this.exact);
-    if (this.wrongGuess < LONG || this.forecast.givesUp(this.wrongGuess)) return new Transaction(this.exchange, true);
-    try {
-      await this.forecast.learn(this.#ops, this.#guesses);
-    } catch (error) {
-      if (OUTDATED.some((kind) => error instanceof kind)) return new Transaction(this.exchange, true);
-      throw error;
-    }
-    return new Transaction(this.exchange, false, this.forecast);
+  nextAttempt(): Transaction {
+    return new Transaction(this.exchange, this.exact || this.guessedWrong);
   }
 
   /** Reads run side by side until the first action that `changes`. From then on each waits for those before it. */
@@ -137,7 +124,7 @@ export class Transaction {
       throw error;
     });
     this.#ops[index] = ["check", op, op[0] === "inspect" ? fieldsOf(result, LASTING_FIELDS) : result];
-    this.#packed.splice(index);
+    this.#draft.replace(index, this.#ops[index]);
     return result;
   }
 
@@ -148,8 +135,10 @@ export class Transaction {
 
   async commit(): Promise<void> {
     await this.#quiet();
+    const isUnfinished = this.nestedUnderWay > 0;
+    await this.#draft.close();
     if (this.#failure !== undefined) throw this.#failure;
-    if (this.nestedUnderWay > 0) this.abandon(new TypeError("a nested transact() had not ended; await it"));
+    if (isUnfinished) this.abandon(new TypeError("a nested transact() had not ended; await it"));
     if (this.#abandoned !== undefined) {
       await this.verify();
       throw this.#abandoned.reason;
@@ -166,6 +155,7 @@ export class Transaction {
   async verify(): Promise<void> {
     this.ended = true;
     await platform.carrier.after(this.#underWay);
+    await this.#draft.close();
     if (this.#ops.length === 0 || this.#failure !== undefined) return;
     await this.#send({ ...Use.effect, dryRun: true }).catch(() => undefined);
   }
@@ -183,7 +173,7 @@ export class Transaction {
     // Removing an index shifts a List's later items, so it counts as a write to the whole List.
     const oneStep = op[0] === "set" || (op[0] === "remove" && typeof op[2] !== "number");
     this.#wrote = true;
-    this.#written.set(oneStep ? placeOf(op[1], op[2]) : placeOf(op[1]), this.#ops.length);
+    this.#written.add(oneStep ? placeOf(op[1], op[2]) : placeOf(op[1]));
     this.#ops.push(op);
   }
 
@@ -206,25 +196,14 @@ export class Transaction {
   async #observe(op: Op, use: Use, signal?: AbortSignal): Promise<unknown> {
     const changes = writes(op) && use !== Use.read;
     const direct = !changes && (!this.#wrote || this.#seemsUntouched(op));
-    if (direct || this.exact || this.#ops.length < LONG) {
-      return this.#take(op, use, await this.#ask(op, use, changes, direct, signal), changes, direct);
-    }
-    // Check the guesses from time to time, so that the function does not run for long on a wrong one.
-    if (this.#ops.length >= this.#nextAudit) {
-      this.#nextAudit = 2 * this.#ops.length;
-      await this.#send({ ...Use.effect, dryRun: true });
-    }
-    return this.forecast.guess(this.#ops, op, use, this.#written.get(placeOf(op[1], op[2]))).then(
-      (result) => this.#take(op, use, result, changes, true),
-      async () => this.#take(op, use, await this.#ask(op, use, changes, false, signal), changes, false));
+    return this.#take(op, use, await this.#ask(op, use, changes, direct, signal), changes, direct);
   }
 
   async #ask(op: Op, use: Use, changes: boolean, direct: boolean, signal?: AbortSignal): Promise<unknown> {
     const last = direct ? 0 : this.#ops.length;
-    while (this.#packed.length < last) this.#packed.push(new Packed(this.#ops[this.#packed.length]));
     try {
       if (direct) return (await this.exchange.txn([op], use, { signal }))[0];
-      return await this.exchange.dryRun([...this.#packed, op], use, signal);
+      return await this.#draft.ask(this.#ops, op, use, signal);
     } catch (error) {
       if (error instanceof NotFound && !changes && (error.details.op ?? last) === last) {
         this.#record(["check", op], direct);
@@ -245,7 +224,6 @@ export class Transaction {
   /** Records an op and its result. `alone` means that it was tried without the ops before it. */
   #take(op: Op, use: Use, result: unknown, changes: boolean, alone: boolean): unknown {
     if (result instanceof Ref && result.kind === Kind.Method && !changes) {
-      if (alone && this.#wrote && this.#ops.length >= LONG) this.#record(["check", op, result], alone);
       return result; // the method needs no check, since the result of calling it gets one
     }
     if (result instanceof Ref && result.kind === Kind.Query && op[0] === "get") {
@@ -285,7 +263,7 @@ export class Transaction {
     const index = error.details.op ?? (this.#ops.length === 1 ? 0 : -1);
     if (blame && this.#proven.has(index) && OUTDATED.some((kind) => error instanceof kind)) {
       this.stale = true;
-      this.wrongGuess = this.#guesses.has(index) ? index : undefined;
+      this.guessedWrong = this.#guesses.has(index);
     }
   }
 

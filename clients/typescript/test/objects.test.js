@@ -1,8 +1,9 @@
 import assert from "node:assert/strict";
+import net from "node:net";
 import { inspect } from "node:util";
 
 import * as slotdb from "../dist/index.js";
-import { collect, range, scenario } from "./support.js";
+import { collect, peer, range, scenario } from "./support.js";
 
 scenario("values come back exactly", async ({ db, root }) => {
   const values = [null, true, 2 ** 53 - 1, 2n ** 63n - 1n, 0.5, "世界", Uint8Array.of(0, 255), new Date(-1),
@@ -75,18 +76,42 @@ scenario("a transaction sees its own writes, and nobody else does", async ({ ser
   assert.deepEqual([await root.counter.value, await made.notes.toArray()], [9, ["not awaited"]]);
 });
 
-scenario("a long transaction gets the right results in a few attempts", async ({ db, root }) => {
-  let attempts = 0;
-  const seen = await db.transact(async (root) => {
-    const totals = [0];
-    for (attempts++; totals.at(-1) < 600;) totals.push(await root.counter.add(1));
-    assert.equal(await (await root.counter.clone()).add(1), 601);
-    return totals;
+const LONG_BODIES = {
+  "each call takes the last result": async (root, count) => {
+    for (let total = 0, round = 0; round < count; round++) total = await root.counter.add(total % 2 + 1);
+    assert.equal(await root.counter.value, 2 * count - 1);
+  },
+  "each call goes to the last result": async (root, count) => {
+    let last = await root.counter;
+    for (let round = 1; round <= count; round++) assert.equal(await (last = await last.clone()).add(1), round);
+  },
+  "it branches on its own writes": async (root, count) => {
+    for (let round = 0; round < 2 * count; round++) {
+      const name = `seen${round >> 1}`;
+      if (await root.counter[name].then(() => true, () => false)) await root.counter.add(1);
+      root.counter[name] = true;
+    }
+    assert.equal(await root.counter.value, count);
+  },
+};
+
+for (const [shape, body] of Object.entries(LONG_BODIES)) {
+  scenario(`a long transaction sends each op only a few times if ${shape}`, async ({ server, keep }) => {
+    const upstream = net.connect(server.address.slice("unix:".length));
+    await keep({ close: () => upstream.destroy() });
+    const sent = [];
+    const { address } = await keep(peer(([, , method, params], socket, frame) => {
+      if (method === "ping") upstream.pipe(socket);
+      if (method === "txn" && (params[0].length > 260 || "draft" in params[1])) sent.push(params[0].length);
+      upstream.write(frame);
+    }));
+    const db = await keep(slotdb.connect(address));
+    await db.transact((root) => body(root, 200));
+    const whole = sent.at(-1);
+    assert.ok(whole > 400 && sent.reduce((sum, count) => sum + count) < 4 * whole, String(sent));
+    assert.equal((await db.stats()).drafts, 0);
   });
-  assert.deepEqual(seen, [...Array(601).keys()]);
-  assert.equal(await root.counter.value, 600);
-  assert.ok(attempts > 2 && attempts < 6, `${attempts} attempts`);
-});
+}
 
 scenario("a transaction that throws or keeps conflicting stores nothing", async ({ server, db, root, keep }) => {
   const other = await keep(server.connect());

@@ -39,7 +39,7 @@ export async function peer(onRequest) {
     const framer = new Framer();
     socket.on("error", () => socket.destroy());
     socket.on("data", (chunk) => {
-      for (const frame of framer.feed(chunk)) onRequest(unpack(frame), socket, frame);
+      framer.feed(chunk, (bytes, ...span) => onRequest(unpack(bytes, ...span), socket, bytes.slice(...span)));
     });
   });
   await once(listener.listen(0, "127.0.0.1"), "listening");

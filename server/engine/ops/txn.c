@@ -9,6 +9,7 @@
 #include "server/engine/ops/op.h"
 #include "server/engine/ops/reply_match.h"
 #include "server/engine/ops/values.h"
+#include "server/engine/readers/drafts.h"
 #include "server/engine/readers/long_reads.h"
 #include "server/engine/reply.h"
 
@@ -95,9 +96,34 @@ static Progress run_as_of(Request *request, const msgpack_object *as_of) {
     return request_run_as_of(request, as_of);
 }
 
+static Progress send_to_draft(Request *request, const msgpack_object *as_of) {
+    if (request->params.ptr[0].via.array.size > 0)
+        return as_of && request->txn.earlier_ops == 0 ? run_as_of(request, as_of)
+                                                      : request_run_in_draft(request);
+    draft_drop(request, request->txn.draft->via.u64);
+    msgpack_pack_array(&request->packer, 0);
+    return PROGRESS_DONE;
+}
+
+static size_t count_results(const Request *request) {
+    return request->memory.op_results.size / sizeof(size_t);
+}
+
+bool txn_draft_can_go_on(Request *request, bool has_succeeded) {
+    msgpack_object_array ops = request->params.ptr[0].via.array;
+    if (request->txn.stage == TXN_NEW || request->txn.op_index + 1 < ops.size) return false;
+    RequestKind kind = request->op.kind;
+    bool ends_in_read =
+        !is_check(&ops.ptr[ops.size - 1]) &&
+        (kind == REQUEST_GET || kind == REQUEST_QUERY || kind == REQUEST_INSPECT || kind == REQUEST_COMPLETE);
+    if (has_succeeded && ends_in_read) request->memory.op_results.size -= sizeof(size_t);
+    return has_succeeded || (ends_in_read && request->txn.op_index < ops.size && op_found_nothing(request));
+}
+
 /* PROGRESS_PAUSED means that the ops are to be run. */
 static Progress begin(Request *request) {
-    const msgpack_object *read_only, *references, *kinds, *queries, *dry_run, *key, *as_of, *budget_ms;
+    const msgpack_object *read_only, *references, *kinds, *queries, *dry_run, *key, *as_of, *budget_ms,
+        *after;
     const Option options[] = {{"readonly", PARAM_BOOL, &read_only},
                               {"refs", PARAM_BOOL, &references},
                               {"kinds", PARAM_BOOL, &kinds},
@@ -106,7 +132,9 @@ static Progress begin(Request *request) {
                               {"results", PARAM_ARRAY, &request->txn.wanted_results},
                               {"key", PARAM_TEXT, &key},
                               {"asOf", PARAM_ANY, &as_of},
-                              {"budgetMs", PARAM_COUNT, &budget_ms}};
+                              {"budgetMs", PARAM_COUNT, &budget_ms},
+                              {"draft", PARAM_COUNT, &request->txn.draft},
+                              {"after", PARAM_COUNT, &after}};
     if (!request_read_options(request, param_at(request->params, 1), options, COUNT_OF(options)))
         return PROGRESS_FAILED;
     uint32_t count = request->params.ptr[0].via.array.size;
@@ -115,6 +143,10 @@ static Progress begin(Request *request) {
                             "the option 'results' must list indexes of ops, ascending");
     if (key && option_is_true(dry_run))
         return request_fail(request, ERR_BAD_REQUEST, "a dry run cannot record a key");
+    if (request->txn.draft ? !option_is_true(dry_run) : after != NULL)
+        return request_fail(request, ERR_BAD_REQUEST,
+                            "the option 'after' needs a 'draft', and that a 'dryRun'");
+    request->txn.earlier_ops = after ? after->via.u64 : 0;
     if (request->login.role == ROLE_CALL && !effects_allow_txn(request, option_is_true(dry_run)))
         return PROGRESS_FAILED;
     if (budget_ms && !read_budget(request, budget_ms)) return PROGRESS_FAILED;
@@ -125,13 +157,18 @@ static Progress begin(Request *request) {
     request->txn.reads_only = option_is_true(read_only) || as_of;
     if (key && is_on_loop && !request->txn.reads_only && !is_lone_send(request) && !key_counts_admit(request))
         return PROGRESS_FAILED;
+    if (request->txn.draft && is_on_loop) return send_to_draft(request, as_of);
+    if (request->txn.draft && request->txn.earlier_ops != count_results(request)) {
+        request->error = draft_is_gone;
+        return PROGRESS_FAILED;
+    }
     if (as_of && is_on_loop) return run_as_of(request, as_of);
     /* A reference to a collection would let the role `call` pass it on, and see what it gains later. */
     request->run.gives_references = option_is_true(references) && request->login.role != ROLE_CALL;
     request->run.gives_kinds = option_is_true(kinds) && request->login.role != ROLE_CALL;
     request->run.marks_queries = option_is_true(queries);
     request->run.is_dry = option_is_true(dry_run);
-    request_begin(request);
+    if (!request_has_begun(request)) request_begin(request);
     if (count == 1 && !request->run.is_dry && !request->txn.reads_only)
         task_allow_suspending(request->vm, true);
     msgpack_pack_array(&request->packer, count);

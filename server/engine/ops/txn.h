@@ -13,4 +13,8 @@ Progress txn_conclude_read(Request *request, Bytes key, Bytes result);
  */
 MUST_USE bool txn_admit_key_of_send(Request *request, bool is_reader);
 
+/* On a reader, once a draft's `txn` has its outcome: whether another may follow. A last op that only reads is
+ * left out of the draft, and so it may have found nothing. */
+bool txn_draft_can_go_on(Request *request, bool has_succeeded);
+
 #endif

@@ -7,6 +7,7 @@
 #include "server/engine/jobs/slowlog.h"
 #include "server/engine/ops/txn.h"
 #include "server/engine/params.h"
+#include "server/engine/readers/drafts.h"
 #include "server/engine/readers/held.h"
 #include "server/engine/readers/readers.h"
 #include "server/engine/reply.h"
@@ -26,6 +27,7 @@ enum {
 
 typedef struct {
     ReadJob job;
+    Engine *engine;
     Request *request;        /* NULL once it has been abandoned */
     Bytes key;               /* that its `txn` has yet to record, or empty */
     unsigned printing_start; /* the job's start whose output the request has last had */
@@ -81,6 +83,7 @@ static void answer(Request *request, LongRead *read) {
 static void come_back(ReadJob *job) {
     LongRead *read = OWNER_OF(job, LongRead, job);
     Request *request = read->request;
+    if (job->draft) draft_take_back(read->engine, job);
     if (request && job->outcome == READ_NEEDS_LOOP) {
         request->commits_updates = job->has_only_updated;
         request->stays_on_loop = !job->has_only_updated;
@@ -118,6 +121,12 @@ static bool lets_later_ones_pass(Request *request, const ReadJob *job) {
            (job->is_bound || (only_reads_by_form(request) && !classes_are_migrating(request->vm)));
 }
 
+static Status join_draft(Request *request, ReadJob *job) {
+    uint64_t name = request->txn.draft->via.u64;
+    return request->txn.earlier_ops > 0 ? draft_continue(request, name, job)
+                                        : draft_begin(request, name, job->snapshot, job);
+}
+
 /* The job takes over `snapshot`, which is NULL for the present. */
 static Progress leave(Request *request, Snapshot *snapshot) {
     static const WaitType in_order = {.blocks = BLOCKS_IN_BAND,
@@ -141,10 +150,16 @@ static Progress leave(Request *request, Snapshot *snapshot) {
                                .is_bound = snapshot != NULL,
                                .print = print,
                                .done = come_back},
+                       .engine = engine,
                        .request = request,
                        .key = request->txn.reads_only ? (Bytes){0} : request->txn.key};
+    if (request->txn.draft && join_draft(request, &read->job)) {
+        free(read);
+        return PROGRESS_FAILED;
+    }
     read_job_set_params(&read->job, request->params);
     if (readers_submit(engine, &read->job, &request->error)) {
+        if (read->job.draft) draft_take_back(engine, &read->job);
         free(read);
         return PROGRESS_FAILED;
     }
@@ -159,6 +174,10 @@ Progress request_run_as_of(Request *request, const msgpack_object *as_of) {
     if (progress != PROGRESS_DONE) return progress;
     Snapshot *snapshot;
     return snapshot_as_of(request, as_of, &snapshot) ? PROGRESS_FAILED : leave(request, snapshot);
+}
+
+Progress request_run_in_draft(Request *request) {
+    return leave(request, NULL);
 }
 
 /* ---- When to leave ---- */

@@ -18,6 +18,9 @@ void request_unwind_if_long(Request *request);
 /* For the handler of a `txn`: has a reader run the request on the snapshot that `as_of` names. */
 Progress request_run_as_of(Request *request, const msgpack_object *as_of);
 
+/* The same for a `txn` that has a draft (drafts.h) and needs no other moment. */
+Progress request_run_in_draft(Request *request);
+
 /* Installs the hook through which a scan of a large class leaves at once. */
 void long_reads_install(Engine *engine);
 

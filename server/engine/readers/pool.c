@@ -13,6 +13,7 @@
  * relief threads of normal priority stand in for the patient ones for a while. */
 #include "core/base/reserve.h"
 #include "server/engine/garbage/garbage.h"
+#include "server/engine/readers/drafts.h"
 #include "server/engine/readers/growth.h"
 #include "server/engine/readers/held.h"
 #include "server/engine/readers/reader.h"
@@ -32,7 +33,8 @@ enum { STARVED_FACTOR = 4, RELIEF_FACTOR = 20 };
 enum { SCRATCH_SHIFT = 52, SCRATCH_RUN_SHIFT = 32 };
 
 typedef struct {
-    Reader reader;
+    Reader own;
+    Reader *reader;     /* its own, or that of its job's draft */
     Worker worker;      /* while it has a job */
     bool served_a_hold; /* its last job was bound, so that another at that commit is likely */
     unsigned idle_seconds;
@@ -67,7 +69,7 @@ void read_job_set_params(ReadJob *job, msgpack_object_array params) {
 }
 
 static void free_inputs(ReadJob *job) {
-    snapshot_free(job->snapshot);
+    if (!job->draft) snapshot_free(job->snapshot);
     job->snapshot = NULL;
     byte_buffer_deinit(&job->params);
     byte_buffer_deinit(&job->given);
@@ -127,9 +129,9 @@ static Worker free_worker(const Pool *pool, bool is_long) {
 
 static unsigned fitness(const Seat *seat, const ReadJob *job) {
     enum { FOR_ANOTHER_HOLD = 1, EMPTY = KEPT_IDLE_SECONDS + 2, OUTDATED, WARM };
-    if (seat->reader.job) return 0;
-    if (!seat->reader.engine) return EMPTY;
-    if (seat->reader.commit == job->commit) return WARM;
+    if (seat->reader->job) return 0;
+    if (!seat->reader->engine) return EMPTY;
+    if (seat->reader->commit == job->commit) return WARM;
     return seat->served_a_hold ? FOR_ANOTHER_HOLD + seat->idle_seconds : OUTDATED;
 }
 
@@ -138,16 +140,17 @@ static Seat *best_seat(const Pool *pool, const ReadJob *job) {
     FOR_EACH_SEAT(seat, pool) {
         if (fitness(seat, job) > fitness(best, job)) best = seat;
     }
-    assert(!best->reader.job);
+    assert(!best->reader->job);
     return best;
 }
 
 static void vacate(Pool *pool, Seat *seat, Link *list) {
     if (list == &pool->queued)
-        enqueue(pool, seat->reader.job);
+        enqueue(pool, seat->reader->job);
     else
-        link_append(list, &seat->reader.job->link);
-    seat->reader.job = NULL;
+        link_append(list, &seat->reader->job->link);
+    seat->reader->job = NULL;
+    seat->reader = &seat->own;
     pool->running_count--;
 }
 
@@ -159,26 +162,28 @@ static void run_on(Pool *pool, Seat *seat, Worker worker) {
     Worker thread = is_relieved ? worker - WORKER_FIRST_PATIENT + WORKER_FIRST_RELIEF : worker;
     int code = disk->hire(disk, thread);
     if (code) {
-        ReadJob *job = seat->reader.job;
+        ReadJob *job = seat->reader->job;
         error_set(&job->error, ERR_LIMIT,
                   "cannot start a thread for a reader, perhaps for want of memory: %s", strerror(code));
         read_job_cannot_start(job);
-        reader_undo(&seat->reader);
+        reader_undo(seat->reader);
         vacate(pool, seat, &pool->finished);
         return;
     }
     seat->worker = worker;
     pool->is_taken[worker] = true;
-    disk->start(disk, thread, &seat->reader.slice);
+    disk->start(disk, thread, &seat->reader->slice);
 }
 
 static void start_job(Pool *pool, ReadJob *job, Worker worker) {
     Seat *seat = best_seat(pool, job);
-    Reader *reader = &seat->reader;
+    Reader *reader = seat->reader = job->draft ? job->draft : &seat->own;
     link_remove(&job->link);
     pool->running_count++;
-    seat->served_a_hold = job->is_bound;
-    seat->idle_seconds = 0;
+    if (!job->draft) {
+        seat->served_a_hold = job->is_bound;
+        seat->idle_seconds = 0;
+    }
     reader->job = job;
     reader->timer_clock = pool->engine->vm->timer_clock;
     Oid first = (Oid)1 << SCRATCH_SHIFT;
@@ -203,7 +208,7 @@ static void start_queued(Pool *pool) {
 }
 
 static void end_slice(Pool *pool, Seat *seat) {
-    Reader *reader = &seat->reader;
+    Reader *reader = seat->reader;
     pool->is_taken[seat->worker] = false;
     if (reader->job->print && (reader->printed.size > 0 || reader->printed.failed))
         reader->job->print(reader->job, &reader->printed);
@@ -211,7 +216,7 @@ static void end_slice(Pool *pool, Seat *seat) {
 }
 
 static void note_starving(Pool *pool, const Seat *seat) {
-    const Reader *reader = &seat->reader;
+    const Reader *reader = seat->reader;
     int64_t took_ns = reader->slice_ended_ns - seat->started_ns;
     int64_t loop_ns = pool->engine->stats.request_ns - seat->loop_before_ns;
     bool was_patient = seat->worker >= WORKER_FIRST_PATIENT && seat->started_ns >= pool->relief_until_ns;
@@ -221,7 +226,7 @@ static void note_starving(Pool *pool, const Seat *seat) {
 }
 
 static void collect(Pool *pool, Seat *seat) {
-    Reader *reader = &seat->reader;
+    Reader *reader = seat->reader;
     ReadJob *job = reader->job;
     end_slice(pool, seat);
     note_starving(pool, seat);
@@ -240,7 +245,7 @@ static void collect(Pool *pool, Seat *seat) {
 }
 
 static bool has_ended_slice(Seat *seat) {
-    return seat->reader.job && job_is_done(&seat->reader.slice);
+    return seat->reader->job && job_is_done(&seat->reader->slice);
 }
 
 /* ---- Finishing ---- */
@@ -266,7 +271,7 @@ static void for_each_job(Pool *pool, void (*visit)(Pool *pool, ReadJob *job, con
                          const Error *cause) {
     FOR_EACH_LINK(link, &pool->queued) visit(pool, JOB_OF(link), cause);
     FOR_EACH_SEAT(seat, pool) {
-        if (seat->reader.job) visit(pool, seat->reader.job, cause);
+        if (seat->reader->job) visit(pool, seat->reader->job, cause);
     }
 }
 
@@ -286,13 +291,14 @@ void readers_drop_all(Engine *engine, const Error *cause) {
     Disk *disk = store_disk(engine->store);
     for_each_job(pool, stop_job, cause);
     FOR_EACH_SEAT(seat, pool) {
-        if (seat->reader.job) {
-            disk->wait(disk, &seat->reader.slice);
+        if (seat->reader->job) {
+            disk->wait(disk, &seat->reader->slice);
             end_slice(pool, seat);
         }
         /* After a recovery the same number may name another commit. */
-        reader_drop_engine(&seat->reader);
-        if (seat->reader.job) vacate(pool, seat, &pool->finished);
+        reader_drop_engine(seat->reader);
+        if (seat->reader->job) vacate(pool, seat, &pool->finished);
+        reader_drop_engine(&seat->own);
     }
     start_queued(pool);
     while (!link_is_alone(&pool->finished)) {
@@ -301,6 +307,7 @@ void readers_drop_all(Engine *engine, const Error *cause) {
         job->outcome = READ_STOPPED;
         deliver(pool, job);
     }
+    drafts_drop_all(engine);
     held_snapshots_lose_all(engine, cause);
 }
 
@@ -322,7 +329,8 @@ static void hurry_sync(Engine *engine, const Pool *pool) {
 /* When the system refuses memory, what is kept only for speed goes first. */
 static void give_memory_back(Pool *pool) {
     pool->reserve_releases = reserve_releases;
-    FOR_EACH_SEAT(seat, pool) reader_drop_engine(&seat->reader);
+    FOR_EACH_SEAT(seat, pool) reader_drop_engine(seat->reader);
+    drafts_drop_all(pool->engine);
     store_drop_log_index(pool->engine->store);
 }
 
@@ -356,8 +364,8 @@ static bool is_due(Engine *engine, void *state) {
 static void tick(Engine *engine, void *state) {
     Pool *pool = state;
     FOR_EACH_SEAT(seat, pool) {
-        if (!seat->reader.job && seat->reader.engine && ++seat->idle_seconds > KEPT_IDLE_SECONDS)
-            reader_drop_engine(&seat->reader);
+        if (!seat->reader->job && seat->reader->engine && ++seat->idle_seconds > KEPT_IDLE_SECONDS)
+            reader_drop_engine(seat->reader);
     }
     if (is_idle(pool) && ++pool->idle_seconds == KEPT_INDEX_SECONDS) store_drop_log_index(engine->store);
 }
@@ -383,7 +391,10 @@ static Status start(Engine *engine, void *state, void *context, Error *error) {
     pool->seats = calloc(2 * engine->options.readers.count, sizeof *pool->seats);
     if (!pool->seats) return store_out_of_memory(error);
     pool->seat_count = 2 * engine->options.readers.count;
-    FOR_EACH_SEAT(seat, pool) reader_init(&seat->reader, engine);
+    FOR_EACH_SEAT(seat, pool) {
+        seat->reader = &seat->own;
+        reader_init(&seat->own, engine);
+    }
     return STATUS_OK;
 }
 

@@ -3,6 +3,7 @@
 #include "core/class/background.h"
 #include "core/record/commit.h"
 #include "server/engine/garbage/tombstones.h"
+#include "server/engine/ops/txn.h"
 #include "server/engine/reply.h"
 #include "server/engine/request_internal.h"
 
@@ -143,6 +144,28 @@ static Status open_engine(Reader *reader, const SnapshotInfo *info, Error *error
     return STATUS_OK;
 }
 
+const Error draft_is_gone = {
+    .status = ERR_GAP,
+    .message = "the server does not have this draft, with so many ops; send all the ops again"};
+
+static Status unpack_params(Request *request, const ReadJob *job, Error *error) {
+    if (job->params.size == 0) return STATUS_OK;
+    msgpack_object params;
+    if (msgpack_unpack(job->params.data, job->params.size, &(size_t){0}, &request->memory.zone, &params) <= 0)
+        return store_out_of_memory(error);
+    request->params = params.via.array;
+    return STATUS_OK;
+}
+
+static Status unpark(Reader *reader, Error *error) {
+    Request *request = reader->request;
+    reader->is_parked = false;
+    request->service = reader->engine->reading = reader->job;
+    request_start_run(request, reader->job->handler);
+    msgpack_zone_clear(&request->memory.zone);
+    return unpack_params(request, reader->job, error);
+}
+
 static Status make_request(Reader *reader, Error *error) {
     ReadJob *job = reader->job;
     Engine *engine = reader->engine;
@@ -159,12 +182,7 @@ static Status make_request(Reader *reader, Error *error) {
     engine->vm->next_oid = reader->first_scratch_id;
     byte_buffer_clear(&job->given);
     job->starts++;
-    if (job->params.size == 0) return STATUS_OK;
-    msgpack_object params;
-    if (msgpack_unpack(job->params.data, job->params.size, &(size_t){0}, &request->memory.zone, &params) <= 0)
-        return store_out_of_memory(error);
-    request->params = params.via.array;
-    return STATUS_OK;
+    return unpack_params(request, job, error);
 }
 
 static Status start(Reader *reader, Error *error) {
@@ -184,6 +202,12 @@ void read_job_cannot_start(ReadJob *job) {
     job->has_lacked_memory = true;
 }
 
+static void reset_budget(ReadBudget *budget) {
+    id_set_deinit(&budget->loaded);
+    id_set_deinit(&budget->scanned);
+    *budget = (ReadBudget){0};
+}
+
 void reader_undo(Reader *reader) {
     if (reader->request) {
         engine_rollback(reader->engine);
@@ -191,9 +215,8 @@ void reader_undo(Reader *reader) {
         byte_buffer_deinit(&reader->request->memory.printed);
         request_end(reader->request);
     }
-    id_set_deinit(&reader->budget.loaded);
-    id_set_deinit(&reader->budget.scanned);
-    reader->budget = (ReadBudget){0};
+    reset_budget(&reader->budget);
+    reader->is_parked = false;
     reader->request = NULL;
     reader->verdict = VERDICT_NONE;
 }
@@ -249,6 +272,8 @@ static void conclude(Reader *reader, Progress progress) {
         job->outcome = READ_STOPPED;
         job->error = out_of_memory;
     }
+    reader->is_parked = job->draft && job->outcome != READ_STOPPED &&
+                        txn_draft_can_go_on(request, job->outcome == READ_SUCCEEDED);
     job->tally = class_state(request->vm)->tally;
     class_state(request->vm)->tally = (QueryTally){0};
     job->result = request->result;
@@ -276,7 +301,7 @@ static Progress advance(Reader *reader) {
 
 static SliceEnd take_slice(Reader *reader) {
     ReadJob *job = reader->job;
-    if (!reader->request && start(reader, &job->error)) {
+    if (reader->is_parked ? unpark(reader, &job->error) : !reader->request && start(reader, &job->error)) {
         read_job_cannot_start(job);
         return SLICE_IS_LAST;
     }
@@ -299,6 +324,10 @@ static void run_slice(void *context) {
     reader->slice_used_ns = environment_processor_ns(environment) - before_ns;
     reader->slice_ended_ns = environment_monotonic_ns(environment);
     if (reader->slice_end == SLICE_GOES_ON) return;
+    if (reader->is_parked) {
+        reset_budget(&reader->budget);
+        return;
+    }
     reader_undo(reader);
     /* What one large transaction left is not worth keeping. */
     const Vm *vm = reader->engine ? reader->engine->vm : NULL;

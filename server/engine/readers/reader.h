@@ -26,7 +26,7 @@ typedef struct {
     size_t warm_count;        /* of the entities that earlier jobs left in the VM, which earn nothing */
 } ReadBudget;
 
-typedef struct {
+typedef struct Reader {
     const Engine *loop; /* of which the reader's thread uses only the options and the routes */
     Job slice;
     SliceEnd slice_end;
@@ -42,6 +42,7 @@ typedef struct {
 
     ReadJob *job;     /* NULL while it is free */
     Request *request; /* the job's, on `engine`, once that has started */
+    bool is_parked;   /* `request` is a draft's, and waits with its transaction open for the next job */
     TimerClock timer_clock;
     Oid first_scratch_id;
     ReadBudget budget;

@@ -41,6 +41,7 @@ struct ReadJob {
         budget_ms;  /* of processor time, beyond what the objects that it reaches earn; 0 for the default */
     bool is_bound;  /* to its snapshot: it ends with neither READ_NEEDS_LOOP nor READ_NEEDS_MIGRATION */
     bool may_write; /* privately: all is undone at its end */
+    struct Reader *draft; /* if set, it runs the job, and `snapshot` is only borrowed (drafts.h) */
     /* Takes over what the script has printed, and leaves the buffer empty. If NULL, output is dropped. */
     void (*print)(ReadJob *job, ByteBuffer *text);
     size_t printed_utf8_bytes; /* of the text that `print` gets; see RequestMemory */
@@ -69,6 +70,8 @@ struct ReadJob {
     Error stop_cause;
     ByteBuffer given; /* the ids of the references in the result */
 };
+
+extern const Error draft_is_gone;
 
 /* Queues the job. On failure `done` is not called, and the job's params and snapshot have been freed. */
 MUST_USE Status readers_submit(Engine *engine, ReadJob *job, Error *error);
