@@ -20,6 +20,7 @@ executable(
     'features/compaction.c',
     'features/crashes.c',
     'features/damage.c',
+    'features/drafts.c',
     'features/failures.c',
     'features/feed.c',
     'features/full_disk.c',

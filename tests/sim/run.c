@@ -26,6 +26,7 @@
     X(garbage) \
     X(budgets) \
     X(readers) \
+    X(drafts) \
     X(sessions) \
     X(deploys) \
     X(reverts) \

@@ -1,5 +1,6 @@
 #include "server/engine/readers/drafts.h"
 
+#include "server/engine/readers/growth.h"
 #include "server/engine/readers/reader.h"
 #include "server/engine/reply.h"
 
@@ -23,6 +24,7 @@ typedef struct {
 typedef struct {
     Link all;
     size_t count, bytes;
+    GrowthReview review;
 } Drafts;
 
 extern const Service drafts_service;
@@ -71,6 +73,7 @@ Status draft_begin(Request *request, uint64_t name, Snapshot *snapshot, ReadJob 
     Draft *draft = drafts->count < most ? malloc(sizeof *draft) : NULL;
     if (!draft) {
         snapshot_free(snapshot);
+        if (drafts->count < most) return (request->error = out_of_memory).status;
         return error_set(&request->error, ERR_LIMIT, "the server has no room for another draft; do without");
     }
     *draft = (Draft){.session = request->session, .name = name, .snapshot = snapshot};
@@ -128,6 +131,19 @@ static void on_login(Engine *engine, void *state, Session *session, const Error 
     on_close(engine, state, session);
 }
 
+/* A draft's snapshot keeps pages from being used again, as any other does. */
+static bool review(Engine *engine, void *state) {
+    Drafts *drafts = state;
+    if (LIKELY(drafts->count == 0) || !growth_review_begin(&drafts->review, engine)) return false;
+    FOR_EACH_LINK(link, &drafts->all) {
+        Draft *draft = DRAFT_OF(link);
+        Error ignored;
+        bool is_being_read = !drafts->review.is_full && draft->idle_seconds < BEING_READ_SECONDS;
+        if (growth_judge(&drafts->review, draft->snapshot, is_being_read, &ignored)) drop(drafts, draft);
+    }
+    return false;
+}
+
 static void tick(Engine *engine, void *state) {
     FOR_EACH_LINK(link, &((Drafts *)state)->all) {
         Draft *draft = DRAFT_OF(link);
@@ -146,6 +162,7 @@ static Status start(Engine *engine, void *state, void *context, Error *error) {
 
 const Service drafts_service = {.state_size = sizeof(Drafts),
                                 .start = start,
+                                .work = review,
                                 .tick = tick,
                                 .on_login = on_login,
                                 .on_close = on_close,
