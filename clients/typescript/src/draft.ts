@@ -33,7 +33,8 @@ export class Draft {
         this.#held = reads(op) ? count : getsNoCheck ? 0 : count + 1;
         return result;
       } catch (error) {
-        if (!(error instanceof SlotDBError) || error instanceof ConnectionFailed || error instanceof Timeout) throw error;
+        if (error instanceof ConnectionFailed || error instanceof Timeout) throw error;
+        if (!(error instanceof SlotDBError)) throw error;
         if (error instanceof NotFound && reads(op) && error.details.op === count - held) {
           this.#held = error.details.op = count;
           throw error;

@@ -118,7 +118,8 @@ export class Link {
   }
 
   request(method: string, params: unknown[], sending: Sending = {}): Promise<unknown> {
-    return this.#submit(() => packFor(this, method, params), WRITING_WITHOUT_KEY.includes(method), sending.key, sending);
+    const changes = WRITING_WITHOUT_KEY.includes(method);
+    return this.#submit(() => packFor(this, method, params), changes, sending.key, sending);
   }
 
   txn(ops: readonly Op[], options: Record<string, unknown>, sending: Sending = {}): Promise<unknown[]> {
