@@ -6,7 +6,10 @@ unit_tests = {
   'cluster_history': [base_dep, declare_dependency(sources: files('../sim/cluster/history.c'))],
   'cold_reads': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
   'engine': [live_dep, declare_dependency(sources: files('engine_rig.c'))],
-  'engine_faults': [live_dep, declare_dependency(sources: files('engine_rig.c'), link_args: '-Wl,--wrap=realloc,--wrap=calloc')],
+  'engine_faults': [live_dep, declare_dependency(
+    sources: files('engine_rig.c'),
+    link_args: '-Wl,--wrap=realloc,--wrap=calloc,--wrap=snapshot_get',
+  )],
   'footprint': [live_dep],
   'heap': [core_dep, declare_dependency(sources: files('../lang/runner/sandbox.c'))],
   'history': [store_dep],

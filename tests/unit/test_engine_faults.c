@@ -1,6 +1,7 @@
 /* The engine on a disk that is full or cannot be read for a while, and short of memory. */
 #include "core/base/reserve.h"
 #include "server/engine/garbage/garbage.h"
+#include "server/engine/tools/tools.h"
 #include "store/disk/disk.h"
 #include "store/log/log.h"
 #include "tests/unit/engine_rig.h"
@@ -186,6 +187,52 @@ static void a_failed_read_does_not_make_the_collector_count_pieces_as_objects(vo
     assert_int_equal(garbage_stats(engine->garbage)->outcome.status, ERR_STORAGE);
     rig_call(rig, "gc", "[{'grace': 0}]");
     assert_int_equal(stat_of(rig, "objects"), objects);
+}
+
+static _Thread_local int snapshot_gets_left; /* the Nth from now fails */
+
+/* The linker's --wrap sends the reads of snapshots through this. */
+Status __real_snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error);
+Status __wrap_snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error);
+
+Status __wrap_snapshot_get(Snapshot *snapshot, Oid oid, StoredEntity *out, Error *error) {
+    if (oid >= FIRST_USER_OID && --snapshot_gets_left == 0)
+        return error_set(error, ERR_STORAGE, "a bad sector");
+    return __real_snapshot_get(snapshot, oid, out, error);
+}
+
+/* The caller frees it. NULL if the dump has failed. */
+static char *dump_of(Store *store) {
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    Snapshot *snapshot = NULL;
+    FullScan scan = {0};
+    FullScanStatus status = {0};
+    Error error;
+    bool has_failed = snapshot_new(store, &snapshot, &error) ||
+                      full_scan_open(&scan, snapshot, &status, out, false, &error) ||
+                      dump_write(&scan, &(DumpOptions){.system_prefixes = (const char *[]){NULL}}, &error);
+    full_scan_close(&scan);
+    snapshot_free(snapshot);
+    assert_int_equal(fclose(out), 0);
+    if (!has_failed) return text;
+    free(text);
+    return NULL;
+}
+
+static void a_dump_that_cannot_read_a_long_text_once_fails(void **state) {
+    Rig *rig = *state;
+    Error error;
+    exec(rig, "letter := Object clone do(text := \\'kept\\' repeated(200) asSymbol); nil");
+    assert_int_equal(store_sweep_wait(rig->engine->store, &error), STATUS_OK);
+    for (int nth = 1; snapshot_gets_left <= 0; nth++) {
+        snapshot_gets_left = nth;
+        char *text = dump_of(rig->engine->store);
+        assert_true(text ? strstr(text, "keptkept") != NULL : snapshot_gets_left <= 0);
+        free(text);
+    }
+    snapshot_gets_left = -1;
 }
 
 /* ---- Loads that fail ---- */
@@ -405,6 +452,7 @@ int main(void) {
         TEST(a_write_does_not_wait_for_ever_for_a_migration_that_the_disk_holds_up),
         TEST(a_method_can_suspend_while_the_code_of_its_last_task_is_being_freed),
         TEST(a_failed_read_does_not_make_the_collector_count_pieces_as_objects),
+        TEST(a_dump_that_cannot_read_a_long_text_once_fails),
         TEST(the_background_pass_gives_up_no_instance_that_cannot_be_read_for_a_while),
         TEST(the_background_pass_outlasts_a_failure_of_any_of_its_first_loads),
         TEST(guards_that_cannot_be_read_once_still_hold),

@@ -132,16 +132,26 @@ static void note_reference(Dump *dump, Oid oid) {
     if (is_lost(dump, oid) && id_set_add(&dump->stand_ins, oid, &dump->failure)) return;
 }
 
-/* Long text has a record of its own, but no identity. */
-static void put_reference(Dump *dump, Oid oid) {
+/* Whether the id is a long text's. A text gets no line, so if the record cannot be read, the dump fails. */
+static bool read_long_text(Dump *dump, Oid oid, msgpack_object *text) {
+    if (oid < FIRST_USER_OID || (dump->salvage && !id_set_has(&dump->salvage->whole, oid))) return false;
     Bytes record;
     Error error;
+    Status status = full_scan_record(dump->scan, oid, &record, &error);
+    if (status && status != ERR_NOT_FOUND) dump->failure = error;
+    if (status || record_kind(record) != TAG_BOX) return false;
+    Bytes packed = bytes_after(record, RECORD_HEAD_SIZE);
+    if (msgpack_unpack(packed.data, packed.size, NULL, dump->value_zone, text) == MSGPACK_UNPACK_SUCCESS)
+        return true;
+    error_set(&dump->failure, ERR_STORAGE, "the text @%" PRIu64 " cannot be read", oid);
+    return false;
+}
+
+/* Long text has a record of its own, but no identity. */
+static void put_reference(Dump *dump, Oid oid) {
     msgpack_object text;
     note_reference(dump, oid);
-    if (oid >= FIRST_USER_OID && !full_scan_record(dump->scan, oid, &record, &error) &&
-        record_kind(record) == TAG_BOX &&
-        msgpack_unpack(record.data + RECORD_HEAD_SIZE, record.size - RECORD_HEAD_SIZE, NULL, dump->value_zone,
-                       &text) == MSGPACK_UNPACK_SUCCESS)
+    if (read_long_text(dump, oid, &text))
         put_value(dump, &text);
     else
         put_format(dump, "{\"@ref\":%" PRIu64 "}", oid);
@@ -403,7 +413,7 @@ static Status put_entity(Dump *dump, Oid oid, Error *error) {
     else if (record.size > RECORD_PAYLOAD && put_collection(dump, oid, record, error))
         return error->status;
     end_line(dump);
-    return STATUS_OK;
+    return dump->failure.status ? (*error = dump->failure).status : STATUS_OK;
 }
 
 static bool put_system_entry(void *context, Bytes key, Bytes value) {
@@ -457,7 +467,8 @@ static Status put_additions(Dump *dump, Error *error) {
         const HashSlot *slot = &salvage->mended.slots[i];
         if (slot->value && put_mended(dump, slot->key, slot->value, error)) return error->status;
     }
-    if (dump->failure.status || id_set_freeze(&dump->stand_ins, error)) return store_out_of_memory(error);
+    if (dump->failure.status) return (*error = dump->failure).status;
+    if (id_set_freeze(&dump->stand_ins, error)) return error->status;
     for (Oid oid = 0; (oid = id_set_next(&dump->stand_ins, oid)) != 0;) {
         put_format(dump, "{\"id\":%" PRIu64 ",\"kind\":\"object\",\"slots\":{\"type\":\"Damaged\"}", oid);
         put_proto(dump, BUILTIN_OBJECT);
@@ -514,35 +525,45 @@ static Status offer_salvage(Error *error) {
     return error->status;
 }
 
+static Status put_all(Dump *dump, Salvage *salvage, Error *error) {
+    FullScan *scan = dump->scan;
+    const DumpOptions *options = dump->options;
+    if (options->salvages && salvage_plan(salvage, error)) return error->status;
+    if (salvage->has_damage) dump->salvage = salvage;
+    put_format(dump, "{\"slotdb\":\"dump\",\"format\":%d,\"commit\":%" PRIu64 ",\"nextId\":%" PRIu64,
+               DUMP_FORMAT, scan->info.commit, dump->salvage ? salvage->next_oid : scan->vm->next_oid);
+    end_line(dump);
+    Oid oid = 0;
+    do {
+        if (full_scan_next(scan, &oid, error) || (oid && put_entity(dump, oid, error)))
+            return error->status == ERR_STORAGE && !options->salvages ? offer_salvage(error) : error->status;
+    } while (oid);
+    if (!options->salvages && full_scan_confirm_count(scan, dump->objects, error)) return error->status;
+    bool lacks_system_entries = false;
+    for (const char *const *prefix = options->system_prefixes; *prefix; prefix++) {
+        Status status = snapshot_system_scan(scan->snapshot, bytes_of(*prefix), bytes_of(""),
+                                             put_system_entry, dump, error);
+        if (status && (status != ERR_STORAGE || !options->salvages)) return status;
+        lacks_system_entries |= status != STATUS_OK;
+    }
+    if (dump->salvage && put_additions(dump, error)) return error->status;
+    put(dump, "{\"end\":true");
+    if (options->salvages) put_losses(dump, lacks_system_entries);
+    end_line(dump);
+    return STATUS_OK;
+}
+
 Status dump_write(FullScan *scan, const DumpOptions *options, Error *error) {
     Dump dump = {.scan = scan,
                  .options = options,
                  .out = scan->out,
                  .zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE),
                  .value_zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE)};
-    if (!dump.zone || !dump.value_zone) return store_out_of_memory(error);
     Salvage salvage = {.scan = scan, .has_damage = options->known_losses.size > 0};
-    if (options->salvages && salvage_plan(&salvage, error)) return error->status;
-    if (salvage.has_damage) dump.salvage = &salvage;
-    put_format(&dump, "{\"slotdb\":\"dump\",\"format\":%d,\"commit\":%" PRIu64 ",\"nextId\":%" PRIu64,
-               DUMP_FORMAT, scan->info.commit, dump.salvage ? salvage.next_oid : scan->vm->next_oid);
-    end_line(&dump);
-    Oid oid = 0;
-    do {
-        if (full_scan_next(scan, &oid, error) || (oid && put_entity(&dump, oid, error)))
-            return error->status == ERR_STORAGE && !options->salvages ? offer_salvage(error) : error->status;
-    } while (oid);
-    if (!options->salvages && full_scan_confirm_count(scan, dump.objects, error)) return error->status;
-    bool lacks_system_entries = false;
-    for (const char *const *prefix = options->system_prefixes; *prefix; prefix++) {
-        Status status = snapshot_system_scan(scan->snapshot, bytes_of(*prefix), bytes_of(""),
-                                             put_system_entry, &dump, error);
-        if (status && (status != ERR_STORAGE || !options->salvages)) return status;
-        lacks_system_entries |= status != STATUS_OK;
-    }
-    if (dump.salvage && put_additions(&dump, error)) return error->status;
-    put(&dump, "{\"end\":true");
-    if (options->salvages) put_losses(&dump, lacks_system_entries);
-    end_line(&dump);
-    return STATUS_OK;
+    Status status =
+        dump.zone && dump.value_zone ? put_all(&dump, &salvage, error) : store_out_of_memory(error);
+    msgpack_zone_free(dump.zone);
+    msgpack_zone_free(dump.value_zone);
+    byte_buffer_deinit(&dump.key);
+    return status;
 }

@@ -135,7 +135,8 @@ static Status walk_node(Walker *walker, Oid oid, const msgpack_object *node, msg
             : (walker->is_map || is_branch) && node[AT_INDEX].via.array.size != count)
         return misfit(walker, oid, "has an index of the wrong size");
     for (size_t at = 0; at < count && !walker->is_stopped; at++)
-        if (walk_entry(walker, oid, node, at, zone) && !walker->walk->skips_damage)
+        if (walk_entry(walker, oid, node, at, zone) &&
+            (!walker->walk->skips_damage || store_lacked_memory(walker->error)))
             return walker->error->status;
     return STATUS_OK;
 }
