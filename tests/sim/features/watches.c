@@ -254,6 +254,21 @@ static void audit(void) {
     for (int i = 0; i < 6 && watch_count < WATCHES; i++) begin_watch();
 }
 
+static bool has_failed_watch(void) {
+    for (const Watch *watch = watches; watch < watches + watch_count; watch++)
+        if (is_live(watch) && !watch->is_ended && watch->has_failed) return true;
+    return false;
+}
+
+/* Under a small --snapshot-growth a reader's run may be given up. The watch then runs again at the next tick.
+ */
+static void await_retries(void) {
+    enum { MOST_SECONDS = 3 };
+    bool may_give_up = node.options.readers.growth_bytes > 0;
+    for (int seconds = 0; may_give_up && seconds < MOST_SECONDS && has_failed_watch(); seconds++)
+        node_idle(1);
+}
+
 /* Each write changes the page, and may come while a reader runs the watch for the write before. */
 static void overtake_a_reader(void) {
     if (watch_count == WATCHES) return;
@@ -266,10 +281,12 @@ static void overtake_a_reader(void) {
     }
     node_await_all();
     node_idle(1);
+    await_retries();
     expect_all_current(false);
 }
 
 static void finish(void) {
+    if (!world.is_damaged) await_retries();
     if (expect_all_current(world.is_damaged) || world.is_damaged) return;
     overtake_a_reader();
     node_await(ask_io(expect_success, ARGS(0), "eval", "defineTickets(0, true); addStrangers(1)"));
