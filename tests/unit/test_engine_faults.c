@@ -274,6 +274,19 @@ static bool failed_with(const json_t *reply, const char *code) {
     return given && strcmp(given, code) == 0;
 }
 
+static void a_failed_load_never_fails_a_task_that_is_not_due(void **state) {
+    Rig *rig = *state;
+    exec(rig, "nap := method(wait(3600)); sleeper := spawn(nap); nil");
+    pass_seconds(rig, 1);
+    bool has_struck = true;
+    for (int nth = 1; has_struck; nth++) {
+        restart_flaky(rig, nth, 0);
+        pass_seconds(rig, 2);
+        has_struck = end_countdown();
+        assert_string_equal(json_string_value(exec(rig, "sleeper status")), "waiting");
+    }
+}
+
 static void make_bills(Rig *rig) {
     exec(rig,
          "rounds := tariff := 0; Class define(\\'Bill\\', slot(\\'price\\')); 299 repeat(Bill make); nil");
@@ -453,6 +466,7 @@ int main(void) {
         TEST(a_method_can_suspend_while_the_code_of_its_last_task_is_being_freed),
         TEST(a_failed_read_does_not_make_the_collector_count_pieces_as_objects),
         TEST(a_dump_that_cannot_read_a_long_text_once_fails),
+        TEST(a_failed_load_never_fails_a_task_that_is_not_due),
         TEST(the_background_pass_gives_up_no_instance_that_cannot_be_read_for_a_while),
         TEST(the_background_pass_outlasts_a_failure_of_any_of_its_first_loads),
         TEST(guards_that_cannot_be_read_once_still_hold),

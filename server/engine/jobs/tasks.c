@@ -316,6 +316,8 @@ static Progress handle_step(Request *request) {
         *step = (Step){.kind = is_culprit(tasks, next) ? STEP_REFUSE : STEP_RUN,
                        .task = next.subject,
                        .due_ns = next.step};
+        /* No step has run, and the first task may not even be due, so the fault must fail none. */
+        if (vm_faulted(vm)) return conclude(request, NULL);
         *crashes_begin(tasks->crashes, WORK_TASK) = next;
         if (step->kind == STEP_REFUSE) return set_aside(request, step->task);
         Error denial;
