@@ -96,6 +96,7 @@ static void roll_forward(ToolRun *run) {
     run->size += 2 * sizeof(uint32_t);
     run->data = input;
     run->has_commits = true;
+    world_trace("the backup is rolled forward");
 }
 
 static void build(void *context) {
@@ -147,10 +148,14 @@ static bool use_snapshot(ToolRun *run) {
 
 static void step(void) {
     ToolRun run = {.tool = (Tool)below(TOOLS)};
-    if (!snapshot)
+    if (!snapshot) {
         node_call(take_snapshot, NULL);
-    else if (use_snapshot(&run) && run.tool != TOOL_CHECK)
-        move_to_copy(&run);
+        if (!one_in(4)) return;
+        /* Few snapshots last until the next step with the log that could roll them forward. */
+        node_await(ask_io(expect_success, ARGS(0), "eval", "Lobby afterBackup := Object clone; nil"));
+        run.tool = TOOL_BACKUP;
+    }
+    if (use_snapshot(&run) && run.tool != TOOL_CHECK) move_to_copy(&run);
 }
 
 static void finish(void) {

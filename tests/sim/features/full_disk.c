@@ -63,6 +63,13 @@ static void use_up_the_log(void) {
     for (int i = 0; i < SCRAPS && succeeds(ask_io(succeeded, ARGS(0), "eval", "scraps pop")); i++) continue;
 }
 
+/* The sweeps' estimates, and the commits that drop data, may take some of the reserve. */
+static void expect_reserve(void) {
+    SpaceStats space = store_space_stats(node.rig.engine->store);
+    EXPECT(space.reserve_held_bytes >= space.reserve_bytes / 2,
+           "a write that adds data has left only %" PRIu64 " bytes of the reserve", space.reserve_held_bytes);
+}
+
 static void fill_and_escape(void) {
     has_escaped = true;
     node_calm();
@@ -70,7 +77,10 @@ static void fill_and_escape(void) {
     node_idle(RESUME_SECONDS);
     for (int i = 0; i < FIRST_LOADS; i++) expect_to_work(load(LOAD_ITEMS));
     model_disk_set_capacity(node.disk, model_disk_used_bytes(node.disk) + below(256 << 10));
-    for (int i = 0; succeeds(load(LOAD_ITEMS)); i++) EXPECT(i < LOADS_MAX, "a full disk refuses nothing");
+    for (int i = 0; succeeds(load(LOAD_ITEMS)); i++) {
+        EXPECT(i < LOADS_MAX, "a full disk refuses nothing");
+        expect_reserve();
+    }
     if (one_in(2)) {
         node_kill(true);
         if (!node_try_start()) end_seed();

@@ -63,6 +63,21 @@ static Call *ask_with_key(int job) {
                jobs[job].wait, job);
 }
 
+static bool is_paused(const Call *call) {
+    const Request *current = node.rig.engine->current;
+    return current && !current->is_background && current->session == &call->client->session &&
+           current->id == call->id;
+}
+
+/* As a client that times out while its request is still in its first step. */
+static void hang_up_on(const Call *call) {
+    enum { MOST_TURNS = 20 };
+    for (int turns = 0; turns < MOST_TURNS && !call->is_over && !is_paused(call); turns++) node_turn();
+    if (call->is_over || !is_paused(call)) return;
+    world_trace("a client hangs up on its paused request");
+    node_reconnect(call->client);
+}
+
 static void start_job(void) {
     int job = job_count++;
     WaitKind wait = jobs[job].wait = (WaitKind)below(WAIT_KINDS);
@@ -76,6 +91,7 @@ static void start_job(void) {
     case 3:
         jobs[job].has_key = true;
         jobs[job].call = ask_with_key(job);
+        if (wait == WAIT_SLOWLY) hang_up_on(jobs[job].call);
         break;
     case 4:
         jobs[job].call = ask_io(spawned, ARGS(job), "eval", "Lobby clone @@work(%d, %d); nil", job, wait);
@@ -192,7 +208,7 @@ const Feature tasks_feature = {
              "  if(kind == 1, wait(job / 20));"
              "  if(kind == 2, try(promises at(job) await(4)); yield);"
              "  if(kind == 3, Lobby spawn(wait(0.01)) await);"
-             "  if(kind == 4, for(i, 1, 50, System spin); wait(0.001)));"
+             "  if(kind == 4, for(i, 1, if(trails at(job) size == 1, 1000, 50), System spin); wait(0.001)));"
              "work := method(job, kind,"
              "  held := list(Object clone do(next := 1));"
              "  5 repeat("

@@ -7,13 +7,15 @@
 /* An organization's name is long, so that few tickets fill a node of their index. */
 enum { DIALS = 4, ORGS = 2, TICKETS = 60, RANKS = 16, PAGE = 3, WATCHES = 48, WATCHES_AS_LEADER = 32 };
 
+enum { SPANS = 16, SPANS_AT_THE_END = 8 };
+
 typedef enum {
     READS_DIAL,
     READS_SUM,
     READS_ODD,     /* how many dials are, by an index */
     READS_FIRST,   /* a page of an organization's tickets, by `query` */
     READS_LAST,    /* the same from the end, in Io */
-    READS_BETWEEN, /* how many of them have a middle rank */
+    READS_BETWEEN, /* how many of them have a rank in one of SPANS ranges, which overlap and nest */
     READS_KEY,     /* of a SortedMap that has each ticket's rank */
     READS_SIZE,    /* of that */
     READS_SLOWLY,  /* the first page again, and for too long to stay on the loop */
@@ -62,6 +64,15 @@ static int64_t page_of(const Model *state, int64_t org, bool is_backward, bool *
     return digest;
 }
 
+/* For READS_BETWEEN, `which` is an organization plus ORGS times a span. */
+static int span_start(int64_t which) {
+    return (int)(which / ORGS) * 40;
+}
+
+static int span_end(int64_t which) {
+    return span_start(which) + (which / ORGS % 3 == 0 ? 600 : 100);
+}
+
 static int64_t reading(const Model *state, int64_t what, int64_t which) {
     int64_t total = 0;
     bool has_more;
@@ -78,7 +89,8 @@ static int64_t reading(const Model *state, int64_t what, int64_t which) {
     default:
         for (const Ticket *ticket = state->tickets; ticket < state->tickets + TICKETS; ticket++)
             total += ticket->exists && (what == READS_SIZE ||
-                                        (ticket->org == which && ticket->rank >= 300 && ticket->rank < 600));
+                                        (ticket->org == which % ORGS && ticket->rank >= span_start(which) &&
+                                         ticket->rank < span_end(which)));
         return total;
     }
 }
@@ -136,8 +148,8 @@ static const Call *ask_watch(Args args) {
     case READS_LAST:
         return ask(began, args, "watch", "[['eval', 'ticketPage(ticketsOf(%d) descending)']]", which);
     case READS_BETWEEN:
-        return ask(began, args, "watch",
-                   "[['eval', 'ticketsOf(%d) where(rank >= 300 and rank < 600) count']]", which);
+        return ask(began, args, "watch", "[['eval', 'ticketsOf(%d) where(rank >= %d and rank < %d) count']]",
+                   which % ORGS, span_start(which), span_end(which));
     case READS_KEY: return ask(began, args, "watch", "[['eval', 'ranks at(orgName(%d), -1)']]", which);
     case READS_SIZE: return ask(began, args, "watch", "[['eval', 'ranks size']]");
     default:
@@ -147,11 +159,17 @@ static const Call *ask_watch(Args args) {
     }
 }
 
-static void begin_watch(void) {
-    int what = between(0, READINGS - 1);
-    int which = between(0, (what == READS_DIAL ? DIALS : what == READS_KEY ? TICKETS : ORGS) - 1);
+static const Call *add_watch(int what, int which) {
     const Call *call = ask_watch(ARGS(what, watch_count, which, (int64_t)node.promised));
     watches[watch_count++] = (Watch){.call = call, .connection = node_connection(call->client)};
+    return call;
+}
+
+static void begin_watch(void) {
+    static const int choices[READINGS] = {
+        [READS_DIAL] = DIALS, [READS_KEY] = TICKETS, [READS_BETWEEN] = ORGS * SPANS};
+    int what = between(0, READINGS - 1);
+    add_watch(what, between(0, (choices[what] ? choices[what] : ORGS) - 1));
 }
 
 static void unwatched(Call *call) {
@@ -269,12 +287,19 @@ static void await_retries(void) {
         node_idle(1);
 }
 
+static void await_watches(void) {
+    enum { MOST_SECONDS = 60 };
+    for (int seconds = 0; seconds < MOST_SECONDS && (seconds == 0 || pending > 0); seconds++) {
+        node_idle(1);
+        count_runs();
+    }
+    await_retries();
+}
+
 /* Each write changes the page, and may come while a reader runs the watch for the write before. */
 static void overtake_a_reader(void) {
     if (watch_count == WATCHES) return;
-    const Call *call = ask_watch(ARGS(READS_SLOWLY, watch_count, 0, (int64_t)node.promised));
-    watches[watch_count++] = (Watch){.call = call, .connection = node_connection(call->client)};
-    node_await(call);
+    node_await(add_watch(READS_SLOWLY, 0));
     for (int ticket = PAGE - 1; ticket >= 0; ticket--) {
         ask_io(filed, ARGS(ticket, 0, ticket), "eval", "fileTicket(%d, 0, %d, Ticket); nil", ticket, ticket);
         for (int turns = between(1, 4); turns > 0; turns--) node_turn();
@@ -283,6 +308,20 @@ static void overtake_a_reader(void) {
     node_idle(1);
     await_retries();
     expect_all_current(false);
+}
+
+/* A watch that misses a write is mended by the next that it hears of, so each write here is followed by a
+ * look. */
+static void write_among_ranges(void) {
+    for (int i = 0; i < SPANS_AT_THE_END && watch_count < WATCHES; i++)
+        node_await(add_watch(READS_BETWEEN, ORGS * between(0, SPANS - 1)));
+    for (int ticket = 0; ticket < PAGE; ticket++) {
+        int rank = between(0, RANKS - 1) * TICKETS + ticket;
+        node_await(
+            ask_io(filed, ARGS(ticket, 0, rank), "eval", "fileTicket(%d, 0, %d, Ticket); nil", ticket, rank));
+        await_watches();
+        expect_all_current(false);
+    }
 }
 
 static void finish(void) {
@@ -304,6 +343,7 @@ static void finish(void) {
     /* A watch also runs when something that it has read is freed, such as a class's old layout. */
     EXPECT(runs == before || freed != freed_before, "tickets that nobody watches caused %" PRId64 " runs",
            runs - before);
+    write_among_ranges();
 }
 
 static const char setup[] =
