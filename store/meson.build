@@ -14,6 +14,7 @@ store_sources = files(
   'history/commits.c',
   'history/forget.c',
   'history/id_index.c',
+  'history/id_runs.c',
   'history/keep.c',
   'history/past.c',
   'history/reader.c',

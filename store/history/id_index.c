@@ -57,12 +57,8 @@ bool id_pairs_encode(const IdPair *pairs, size_t count, ByteBuffer *out) {
 
 int id_pairs_decode(Bytes encoded, IdPairs *out) {
     if (!array_reserve(out, encoded.size / 2)) return ENOMEM;
-    for (IdPair pair = {0}; encoded.size > 0; out->items[out->count++] = pair) {
-        uint64_t step, place;
-        if (!varint_take(&encoded, &step) || !varint_take(&encoded, &place)) return EBADMSG;
-        pair.oid += step;
-        pair.place = (uint32_t)place + (step ? 0 : pair.place);
-    }
+    for (IdPair pair = {0}; encoded.size > 0; out->items[out->count++] = pair)
+        if (!id_pair_take(&encoded, &pair)) return EBADMSG;
     return 0;
 }
 

@@ -55,4 +55,13 @@ static inline bool varint_take(Bytes *bytes, uint64_t *value) {
     return false;
 }
 
+/* Decodes the pair that follows `*pair`, which is zeros at the start. False at the end, or at damage. */
+static inline bool id_pair_take(Bytes *encoded, IdPair *pair) {
+    uint64_t step, place;
+    if (!varint_take(encoded, &step) || !varint_take(encoded, &place)) return false;
+    pair->oid += step;
+    pair->place = (uint32_t)place + (step ? 0 : pair->place);
+    return true;
+}
+
 #endif

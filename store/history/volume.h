@@ -8,7 +8,7 @@
 #ifndef STORE_HISTORY_VOLUME_H
 #define STORE_HISTORY_VOLUME_H
 
-#include "store/history/id_index.h"
+#include "store/history/id_runs.h"
 #include "store/table.h"
 
 #define VOLUME_NEW_NAME "history.new"
@@ -134,7 +134,8 @@ typedef struct {
     uint32_t block_count; /* of the open block's kind */
     PartHead head;
     BlockEntries entries;
-    IdPairs image_ids, commit_ids;
+    IdPairs image_ids;
+    IdRuns commit_ids; /* a whole sweep's, so there may be millions */
     struct ZSTD_CCtx_s *compressor;
 } PartWriter;
 

@@ -80,8 +80,8 @@ static bool open_block(PartWriter *writer, BlockKind kind) {
     return true;
 }
 
-static void note_id(PartWriter *writer, IdPairs *pairs, Oid oid) {
-    if (!id_pairs_add(pairs, (IdPair){.oid = oid, .place = writer->block_count})) writer->code = ENOMEM;
+static IdPair in_open_block(const PartWriter *writer, Oid oid) {
+    return (IdPair){.oid = oid, .place = writer->block_count};
 }
 
 /* ---- Beginning ---- */
@@ -129,7 +129,7 @@ void part_add_image(PartWriter *writer, const Image *image) {
     byte_buffer_put(block, image->record);
     byte_buffer_put(block, image->folded);
     writer->last_id = image->oid;
-    note_id(writer, &writer->image_ids, image->oid);
+    if (!id_pairs_add(&writer->image_ids, in_open_block(writer, image->oid))) writer->code = ENOMEM;
 }
 
 /* Copies the entries that are kept, and gives what follows them: the stamp, if there is one. */
@@ -140,7 +140,9 @@ static Bytes copy_entries(PartWriter *writer, const Commit *commit) {
     for (const char *from = rest.data; commit_next_entry(&rest, &entry); from = rest.data) {
         if (entry.kind == COMMIT_SYSTEM && system_key_rule(entry.key) != KEY_HAS_PAST) continue;
         byte_buffer_put(&writer->block, (Bytes){from, (size_t)(rest.data - from)});
-        if (entry.oid || entry.kind == COMMIT_SYSTEM) note_id(writer, &writer->commit_ids, entry.oid);
+        bool has_id = entry.oid || entry.kind == COMMIT_SYSTEM;
+        if (has_id && !id_runs_add(&writer->commit_ids, in_open_block(writer, entry.oid)))
+            writer->code = ENOMEM;
         if (entry.kind == COMMIT_CREATE || entry.kind == COMMIT_FREE) totals_add(&totals, commit, &entry);
     }
     writer->entities = totals.entities;
@@ -182,15 +184,22 @@ void part_add_hole(PartWriter *writer, uint64_t first, uint64_t last) {
 
 /* ---- Finishing ---- */
 
-static void write_ids(PartWriter *writer, BlockKind kind, IdPairs *pairs) {
-    if (!writer->code && !id_pairs_sort(pairs)) writer->code = ENOMEM;
-    for (size_t at = 0; at < pairs->count && !writer->code; at += IDS_PER_BLOCK) {
-        size_t count = MIN(pairs->count - at, IDS_PER_BLOCK);
-        const IdPair *first = &pairs->items[at];
-        writer->open = (BlockEntry){.kind = kind, .first = first->oid, .last = first[count - 1].oid};
-        if (!id_pairs_encode(first, count, &writer->block)) writer->code = ENOMEM;
-        close_block(writer);
-    }
+static void write_id_block(PartWriter *writer, BlockKind kind, const IdPair *pairs, size_t count) {
+    writer->open = (BlockEntry){.kind = kind, .first = pairs->oid, .last = pairs[count - 1].oid};
+    if (!id_pairs_encode(pairs, count, &writer->block)) writer->code = ENOMEM;
+    close_block(writer);
+}
+
+static void write_ids(PartWriter *writer) {
+    IdPairs *images = &writer->image_ids;
+    if (!writer->code && !(id_pairs_sort(images) && id_runs_close(&writer->commit_ids)))
+        writer->code = ENOMEM;
+    for (size_t at = 0; at < images->count && !writer->code; at += IDS_PER_BLOCK)
+        write_id_block(writer, BLOCK_IMAGE_IDS, images->items + at, MIN(images->count - at, IDS_PER_BLOCK));
+    IdPair pairs[IDS_PER_BLOCK];
+    for (size_t count;
+         !writer->code && (count = id_runs_take(&writer->commit_ids, pairs, IDS_PER_BLOCK)) > 0;)
+        write_id_block(writer, BLOCK_COMMIT_IDS, pairs, count);
 }
 
 static void put_fields(PartWriter *writer, const void *fields, size_t size) {
@@ -207,8 +216,7 @@ static void write_and_sync(PartWriter *writer) {
 
 void part_finish(PartWriter *writer) {
     close_block(writer);
-    write_ids(writer, BLOCK_IMAGE_IDS, &writer->image_ids);
-    write_ids(writer, BLOCK_COMMIT_IDS, &writer->commit_ids);
+    write_ids(writer);
     writer->head.parts++;
     put_fields(writer, &writer->head, sizeof writer->head);
     put_fields(writer, writer->entries.items, writer->entries.count * sizeof(BlockEntry));
@@ -231,6 +239,6 @@ int part_writer_deinit(PartWriter *writer) {
     byte_buffer_deinit(&writer->block);
     array_deinit(&writer->entries);
     array_deinit(&writer->image_ids);
-    array_deinit(&writer->commit_ids);
+    id_runs_deinit(&writer->commit_ids);
     return writer->code;
 }

@@ -395,6 +395,8 @@ static void a_stamp_names_the_user_and_the_work_but_no_value(void **state) {
     assert_last_stamp(rig, "grace", "send Account.withdraw");
     assert_int_equal(read_stamps(rig).stamp_bytes, 14);
     call(rig, "txn", "[[['set', 'ada', 'n', 3], ['set', 'ada', 'n', 4]]]");
+    assert_last_stamp(rig, "grace", "set");
+    call(rig, "txn", "[[['set', 'ada', 'n', 5], ['send', 'ada', 'withdraw', [2]]]]");
     assert_last_stamp(rig, "grace", "txn");
     call(rig, "set", "['prices', 'secret', 1]");
     assert_last_stamp(rig, "grace", "set");

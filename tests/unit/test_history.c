@@ -607,6 +607,28 @@ static void a_copy_of_a_store_without_history_has_the_present(void **state) {
     assert_int_equal(expect_kept_states(), 60);
 }
 
+static void runs_of_ids_merge_as_one_sort_would(void **state) {
+    IdRuns runs = {0};
+    IdPairs all = {0};
+    uint64_t random = 1;
+    /* Few ids and long blocks, so that a pair repeats within a run and across two. */
+    for (uint32_t i = 0; i < 5 * ID_RUN_PAIRS + 7; i++) {
+        random = random * 6364136223846793005U + 1;
+        IdPair pair = {.oid = (random >> 54) << (i % 3 ? 0 : 40), .place = i / 3000};
+        assert_true(id_runs_add(&runs, pair) && id_pairs_add(&all, pair));
+    }
+    assert_true(id_runs_close(&runs) && id_pairs_sort(&all));
+    IdPair taken[100];
+    size_t seen = 0;
+    for (size_t count; (count = id_runs_take(&runs, taken, COUNT_OF(taken))) > 0; seen += count) {
+        assert_true(seen + count <= all.count);
+        assert_memory_equal(taken, all.items + seen, count * sizeof *taken);
+    }
+    assert_int_equal(seen, all.count);
+    id_runs_deinit(&runs);
+    array_deinit(&all);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(every_state_is_kept_across_sweeps_restarts_and_compaction),
@@ -614,6 +636,7 @@ int main(void) {
         TEST(no_log_is_counted_from_before_its_first_segment),
         TEST(commits_come_by_range_and_by_id_in_both_directions),
         TEST(an_entity_is_known_before_each_commit_and_as_it_last_was),
+        TEST(runs_of_ids_merge_as_one_sort_would),
         TEST(a_time_gives_the_last_commit_up_to_it),
         TEST(history_stays_within_its_size),
         TEST(history_goes_by_the_age_clock_and_never_early),
