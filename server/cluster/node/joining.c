@@ -221,9 +221,10 @@ static bool may_give_up_database(const ClusterNode *node, RoundPoint donors_last
            (!round_is_behind(donors_last, own.last) && copys_commit >= own.agreed.commit);
 }
 
+/* A node that needs a copy itself gives none, however sound it is. */
 static bool reaches_sound_database(const ClusterNode *node) {
     FOR_EACH_PEER(peer, node) {
-        if (peer_is_reachable(node, peer) && peer->status.has_database && !peer->status.is_damaged)
+        if (peer_is_reachable(node, peer) && peer->status.role >= NODE_FOLLOWER && !peer->status.is_damaged)
             return true;
     }
     return false;
