@@ -18,7 +18,8 @@ static uint64_t hashes[COMMITS_MAX]; /* by number; 0 until a node has been seen 
 static int last_leader;
 static struct {
     uint64_t agreed_index, term;
-} kept[MACHINES + 1]; /* by each machine, as of its last turn or start */
+    bool has_lost_vote; /* with its file, and has no new file yet */
+} kept[MACHINES + 1];   /* by each machine, as of its last turn or start */
 
 uint64_t agreement_commit(void) {
     return agreed;
@@ -31,6 +32,7 @@ void agreement_forgive(const Machine *machine) {
 void agreement_restart(uint64_t commit) {
     memset(hashes + commit + 1, 0, (COMMITS_MAX - commit - 1) * sizeof *hashes);
     agreed = commit;
+    memset(kept, 0, sizeof kept);
     raft_rules_restart();
 }
 
@@ -102,8 +104,14 @@ void agreement_check_history(Machine *machine) {
 
 static void note_what_is_kept(const Machine *machine) {
     Store *store = machine->rig.engine->store;
+    const NodeFile *file = store_node_file(store);
+    bool *has_lost_vote = &kept[machine->id].has_lost_vote;
+    EXPECT(!*has_lost_vote || !file->id || file->doubt.level != DOUBT_NONE,
+           "node %d has lost its vote, and joins again with no doubt", machine->id);
+    /* Term 1 is the founding's, and has no votes. */
+    *has_lost_vote = !file->id && (*has_lost_vote || kept[machine->id].term > 1);
     kept[machine->id].agreed_index = store_rounds(store).agreed.index;
-    kept[machine->id].term = store_node_file(store)->term;
+    kept[machine->id].term = file->term;
 }
 
 /* A loss that goes unnoticed costs a write only if more faults follow, so it is looked for at once. */

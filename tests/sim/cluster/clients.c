@@ -18,19 +18,21 @@ enum {
 
 enum { LARGE_NOTE_BYTES = NODE_FRAME_MAX + 1000 };
 
-/* The database's side of history.h. The first four numbers are filled in. A reply lists the journal after
+/* The database's side of history.h. The numbers are filled in. A reply lists the journal after
  * `known`, the place up to which the clients had seen it. */
 static const char setup[] =
     "if(Lobby hasSlot(\"journal\") not,"
     "  journal := list; digest := 0; accounts := list;"
     "  %d repeat(accounts append(Object clone do(balance := %d; writer := 0; note := \"\")));"
-    "  stride := Object clone do(motto := \"" STRIDE_TEXT "\"; length := 1);"
+    "  markers := list; for(i, 0, %d, marker := Object clone do(stride := 1; uses := 0);"
+    "    marker name := \"" MARKER_TEXT "\" .. i; markers append(marker)); removeSlot(\"marker\");"
     "  record := method(entry, journal append(entry); Lobby digest = (digest * %d + entry) %% %d);"
     "  peek := method(at, list(journal size, digest, accounts at(at) balance));"
     "  look := method(at, known, peek(at) append(journal slice(known min(journal size))));"
     "  begin := method(entry, at, record(entry * %d); accounts at(at) writer = entry; accounts at(at));"
     "  put := method(entry, at, known, amount, size,"
     "    account := begin(entry, at); account balance = amount;"
+    "    marker := markers at(1 + entry %% (markers size - 1)); marker uses = marker uses + 1;"
     "    account note = entry asString repeated(size); look(at, known));"
     "  transfer := method(entry, at, known, amount, other,"
     "    account := begin(entry, at);"
@@ -40,12 +42,13 @@ static const char setup[] =
     "    look(at, known));"
     "  takeSteps := method(entry, at, nap, for(step, 1, %d,"
     "    wait(nap / 1000); record(entry * %d + step);"
-    "    accounts at(at) balance = accounts at(at) balance + stride length));"
+    "    accounts at(at) balance = accounts at(at) balance + markers first stride));"
     "  launch := method(entry, at, known, nap, unused,"
     "    begin(entry, at); Lobby spawn(takeSteps(entry, at, nap)); look(at, known));"
     "  work := method(entry, at, known, nap, unused, begin(entry, at); takeSteps(entry, at, nap); look(at, "
     "known));"
-    "  all := method(list(journal, accounts map(a, list(a balance, a writer, a note size))));"
+    "  all := method(list(journal, accounts map(a, list(a balance, a writer, a note size)),"
+    "    markers rest map(uses)));"
     "  ring := method(record(%d + (scheduledTime asNumber / 60) floor));"
     "  schedule(\"bell\", \"* * * * *\", \"UTC\", ring));"
     "Lobby probes := (if(Lobby hasSlot(\"probes\"), probes, 0)) + 1";
@@ -166,7 +169,7 @@ static Call *send_probe(Machine *machine, Probe probe) {
     if (probe != PROBE_WRITE)
         return send_call(machine, false, "eval",
                          json_pack("[s]", "if(Lobby hasSlot(\"journal\"), journal, list)"));
-    json_t *source = json_sprintf(setup, ACCOUNTS, FIRST_BALANCE, DIGEST_FACTOR, DIGEST_MODULUS,
+    json_t *source = json_sprintf(setup, ACCOUNTS, FIRST_BALANCE, MACHINES, DIGEST_FACTOR, DIGEST_MODULUS,
                                   ENTRIES_PER_OPERATION, TASK_STEPS, ENTRIES_PER_OPERATION, FIRST_RUN_ENTRY);
     return send_call(machine, false, "exec", json_pack("[o]", source));
 }

@@ -5,8 +5,9 @@
 
 #include "tests/sim/cluster/machine.h"
 
-/* This is in a record that only the steps of tasks read. */
-#define STRIDE_TEXT "one step at a time"
+/* Some records can be found by this text, and a number after it. Only the steps of tasks read number 0. There
+ * is one more for each machine, and writes change those in turn. */
+#define MARKER_TEXT "marker number "
 
 void clients_begin(void);
 

@@ -4,6 +4,7 @@
 #include "store/rounds.h"
 #include "store/transfer/transfer.h"
 #include "tests/sim/cluster/agreement.h"
+#include "tests/sim/cluster/clients.h"
 #include "tests/sim/cluster/operator.h"
 
 #include <inttypes.h>
@@ -347,7 +348,9 @@ static void delete_node_file(Machine *victim) {
     perhaps_remove_leader();
 }
 
-void nemesis_damage_record(Machine *victim, const char *text) {
+void nemesis_damage_record(Machine *victim, int marker) {
+    char text[sizeof MARKER_TEXT + 1];
+    (void)snprintf(text, sizeof text, MARKER_TEXT "%c", '0' + marker);
     machine_stop(victim);
     flip(victim, model_disk_pick_in_text(victim->disk, text), PATH_TABLE_DAMAGE);
 }
@@ -492,7 +495,7 @@ void nemesis_tempt(Machine *machine) {
     nemesis.due_ns = world.now_ns + (one_in(2) ? 0 : (int64_t)below(4 * (uint64_t)network.delay_ns));
 }
 
-static void see_mending(const Machine *machine, const NodeStatus *before) {
+static void see_mending(Machine *machine, const NodeStatus *before) {
     Harm *harm = &harms[machine->id];
     const NodeStatus *now = &machine->status;
     if (before->role == NODE_UNREACHABLE) harm->is_unseen = false;
@@ -502,8 +505,10 @@ static void see_mending(const Machine *machine, const NodeStatus *before) {
     if (has_copied && harm->is_in_history) reach(PATH_HISTORY_MENDED);
     harm->is_in_history = history_damaged_file(machine->rig.engine->store) != 0;
     harm->copies = cluster_node_stats(machine->node).copies;
-    if (!harm->is_open || harm->is_unseen || harm->is_in_table || now->role < NODE_FOLLOWER ||
-        now->is_in_doubt || now->commit < harm->commit)
+    /* A failed read counts as such damage too, and the copy that mends it costs the node its last rounds. */
+    if (harm->is_in_history && !harm->is_open) open_harm(machine)->is_unseen = false;
+    if (!harm->is_open || harm->is_unseen || harm->is_in_table || harm->is_in_history ||
+        now->role < NODE_FOLLOWER || now->is_in_doubt || now->commit < harm->commit)
         return;
     world_trace("%d is mended", machine->id);
     harm->is_open = false;

@@ -37,8 +37,8 @@ void nemesis_wipe(Machine *victim);
 void nemesis_damage_history(Machine *victim);
 void nemesis_zero_end_in_power_cut(Machine *victim);
 
-/* Stops the machine, and damages the record that has this text. */
-void nemesis_damage_record(Machine *victim, const char *text);
+/* Stops the machine, and damages the record that has this marker (clients.h). */
+void nemesis_damage_record(Machine *victim, int marker);
 
 /* Wipes or damages most of the members, or takes them out of service. `spared` may be NULL. */
 void nemesis_harm_majority(const Machine *spared);

@@ -26,6 +26,7 @@
     X(TABLE_DAMAGE, "a bit flips in LMDB")                                                                   \
     X(HISTORY_DAMAGE, "a bit flips in history")                                                              \
     X(NODE_FILE_DAMAGE, "a bit flips in a node's file")                                                      \
+    X(EVERY_TABLE_DAMAGE, "each node has a damaged record")                                                  \
     X(NODE_FILE_DELETED, "a node's file is deleted")                                                         \
     X(END_ZEROED, "a log's end is zeroed")                                                                   \
     X(END_ZEROED_IN_POWER_CUT, "a log's end is zeroed in a power cut")                                       \

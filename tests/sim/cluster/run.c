@@ -208,13 +208,25 @@ static bool has_met_damage(void) {
 /* A task's step is the first to meet the new leader's damage. The task must go on at the next leader. */
 static void damage_next_leader(void) {
     if (!(victim = any_follower())) return;
-    nemesis_damage_record(victim, STRIDE_TEXT);
+    nemesis_damage_record(victim, 0);
     await(are_level);
     clients_start_task(machines_leader());
     operator_hand_over(victim->id);
     for (int64_t deadline_ns = after_elections(3); world.now_ns < deadline_ns && !has_met_damage();)
         step(deadline_ns);
     if (has_met_damage() && machine_leads(victim)) reach(PATH_DAMAGED_LEADER);
+}
+
+/* No node has a sound database, but any two have every record. */
+static void damage_every_table(void) {
+    Membership members;
+    cluster_node_members(machines_leader()->node, &members);
+    uint64_t before = world.totals.reached[PATH_TABLE_DAMAGE];
+    for (size_t i = 0; i < members.count; i++)
+        nemesis_damage_record(&machines[members.members[i].id], (int)members.members[i].id);
+    if (world.totals.reached[PATH_TABLE_DAMAGE] - before == members.count) reach(PATH_EVERY_TABLE_DAMAGE);
+    clients_set_busy(true);
+    run_until(after_elections(6));
 }
 
 /* A wiped node's first choice of a donor has damage that no read has met. */
@@ -389,9 +401,9 @@ static void simulate(void) {
         recover();
     }
     settle();
-    static void (*const sequels[])(void) = {lose_minority,       lose_minority,        lose_majority,
-                                            lose_majority,       outdate_copy,         damage_next_leader,
-                                            zero_end_after_rest, damage_donors_history};
+    static void (*const sequels[])(void) = {lose_minority,       lose_minority,         lose_majority,
+                                            lose_majority,       outdate_copy,          damage_next_leader,
+                                            zero_end_after_rest, damage_donors_history, damage_every_table};
     if (!has_broken_off && nemesis_count_harmed() == 0) {
         clients_expect_sound_tasks();
         sequels[below(COUNT_OF(sequels))]();
