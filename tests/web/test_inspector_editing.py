@@ -81,18 +81,48 @@ def test_slots_and_entries_come_and_go_by_keyboard(page, stage):
     page.keys(Keys.TAB, Keys.ENTER)
     page.dialog_closes()
     assert stage.call("get", "keyed", "byKey") == {True: 2, 5: "number"}
+    for kind, typed in ("nil", ""), ("List of values", '"eu", 7'):
+        page.press("Add entry")
+        page.keys(typed)
+        page.choose("Kind of Key", kind)
+        page.fill("Value", "3", Keys.ENTER)
+        page.dialog_closes()
+    assert stage.eval('list(nil, list("eu", 7)) map(key, keyed byKey at(key))') == [3, 3]
 
 
-def test_a_list_takes_items_anywhere(page, stage):
-    stage.exec('edited := list("a", "c")')
+def test_a_list_is_changed_at_the_item_that_was_seen(page, stage):
+    stage.exec('rota := list("-", "-", "-", 0 / 0.0)')
+    page.go("objects/rota")
+    for button, keys, meanwhile, expected in [
+            ("Edit 1", ["x"], 'prepend("-")', "--x-"),
+            ("Insert before 1", ["y"], 'do(removeAt(0); atInsert(3, "-"))', "y-x--"),
+            ("Remove 3", [Keys.TAB], 'atInsert(3, "-") atPut(5, "z")', "y-x-z")]:
+        page.shows("nan")
+        page.press(button)
+        page.keys(*keys)
+        stage.eval(f"rota {meanwhile}")
+        page.keys(Keys.ENTER)
+        page.dialog_closes()
+        assert stage.eval("rota slice(0, -1) join") == expected
+        page.shows(" ".join(f'{index} "{item}"' for index, item in enumerate(expected)))
+    for meanwhile, refusal in ('do(removeAt(1); atInsert(1, "-"))', "removed this"), ("reverseInPlace", "rearranged"):
+        page.press("Edit 1")
+        page.keys("w")
+        stage.eval(f"rota {meanwhile}")
+        page.keys(Keys.ENTER)
+        page.shows(refusal, within="dialog")
+        page.keys(Keys.ESCAPE)
+    assert stage.eval("rota slice(1) join") == "z-x-y"
+
+    stage.exec('edited := list("a", "b", "c")')
     page.go("objects/edited")
-    page.press("Add item")
-    page.keys("b", Keys.TAB, Keys.TAB, "1", Keys.ENTER)
+    page.shows('"c"')
     page.press("Add item")
     page.keys(Keys.ENTER)
     page.shows("The field is empty", within="dialog")
     page.choose("Kind of Value", "New object")
     page.press("Add")
+    page.shows("3 Object")
     page.press("Remove 0")
     page.press("Remove")
     page.shows('0 "b" 1 "c" 2 Object')

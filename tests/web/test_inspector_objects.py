@@ -63,8 +63,18 @@ def test_the_past_is_marked_and_cannot_be_changed(page, stage):
     page.shows(f"the past: commit {then}", within=".banner")
     page.shows('"early"')
     assert not page.offers("Edit state") and not page.offers("Add slot")
-    page.press("Back to the present")
+    page.press("Workflows")
+    page.shows("only the present")
+    page.press("Objects")
+    page.shows("dated")
+    page.shows(f"the past: commit {then}", within=".banner")
+    page.go("objects/dated?asOf=soon")
+    page.shows("Write a commit's number")
+    page.go("objects/dated?asOf=0s")
     page.shows('"late"')
+    assert page.run("return location.hash").endswith("Z") and not page.offers("Edit state")
+    page.press("Back to the present")
+    page.control("Edit state", "button")
 
 
 def test_the_console(page, stage):

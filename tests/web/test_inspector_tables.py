@@ -171,6 +171,9 @@ def test_a_long_table_holds_only_a_window_of_rows(page, stage):
     has_rows(page, *range(4990, 5001))
     page.control("Select the rows that are loaded").send_keys(Keys.UP)
     page.shows("Rows 4,950–5,000 of 5,000")
+    stage.eval("Tick where(n <= 300) foreach(delete)")
+    page.shows("Rows 4,650–4,700 of 4,700")
+    assert column(page)[0] == "4950" and page.run("return location.hash").endswith("row=4650")
     page.go("tables/Tick?row=6000")
     page.shows("The rows end before this one")
 

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import * as drafts from "../../clients/web/page/src/editing/draft";
+import { indexAfter } from "../../clients/web/page/src/editing/shifts";
 import { exactText } from "../../clients/web/page/src/values/text";
 import { testOf } from "../../clients/web/page/src/views/tables/filters";
 
@@ -61,4 +62,19 @@ test("a filter refuses a point that may mark thousands", () => {
   assert.equal(filter("number", "1.2500")[2].value, 1.25);
   assert.equal(filter("text", "1.000")[2], "1.000");
   assert.deepEqual(filter("date", "2027-1"), filter("date", "2027-01"));
+});
+
+test("a List as a key guesses no text", () => {
+  assert.equal(stored({ kind: "items", text: ' "a, \\"b", 5, "5", nil, true' }), 'list("a, \\"b", 5, "5", nil, true)');
+  assert.throws(() => stored({ kind: "items", text: "eu, 5" }), /text in quotes/);
+});
+
+test("an item is followed through the edits of its List", () => {
+  const after = (...changes) => indexAfter(2, [{ commit: 1, changes: changes.map(([op, key]) => ({ op, key })) }]);
+  assert.equal(after(["atInsert", 2], ["atInsert", 4], ["atPut", 3]), 3);
+  assert.equal(after(["removeAt", 3], ["removeAt", 0]), 1);
+  assert.equal(after(["removeAt", 0], ["removeAt", 1], ["atInsert", 1]), "removed");
+  assert.equal(after(["empty"]), "removed");
+  assert.equal(after(["rewrite"]), "lost");
+  assert.equal(indexAfter(2, [{ commit: 1, changes: [], more: 1 }]), "lost");
 });

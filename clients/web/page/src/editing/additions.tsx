@@ -6,9 +6,11 @@ import type { Ref } from "slotdb/wire";
 import type { Inspection } from "../data/schema";
 import { Dialog, openDialog, toast } from "../ui/dialog";
 import { Problem } from "../ui/parts";
+import { Value } from "../values/value";
 import { KEY_KINDS, emptyDraft, kindsFor, problemOf, valueOf, type Draft, type DraftKind } from "./draft";
 import { labelOf } from "./editable";
 import { ValueInput, type ValueInputProps } from "./input";
+import type { SeenItem } from "./item";
 import { add, store } from "./place";
 
 /** A labelled ValueInput, with its refusal below it. */
@@ -29,13 +31,12 @@ export function FormField({
   );
 }
 
-type Keys = NonNullable<Inspection["keys"]> | "slot";
+type Keys = "slot" | "text" | "any";
 
-const FORMS: Record<Keys, { noun: "slot" | "entry" | "item"; label: string; kinds: readonly DraftKind[] }> = {
+const FORMS: Record<Keys, { noun: "slot" | "entry"; label: string; kinds: readonly DraftKind[] }> = {
   slot: { noun: "slot", label: "Name", kinds: ["text"] },
   text: { noun: "entry", label: "Key", kinds: ["text", "escaped"] },
   any: { noun: "entry", label: "Key", kinds: KEY_KINDS },
-  index: { noun: "item", label: "Index", kinds: ["integer"] },
 };
 
 function Addition({
@@ -53,46 +54,21 @@ function Addition({
   const [key, setKey] = useState<Draft>(emptyDraft(keyKinds));
   const [draft, setDraft] = useState<Draft>(emptyDraft(kinds));
   const [isTried, setTried] = useState(false);
-  const isAppended = keys === "index" && key.text.trim() === "";
-  const keyProblem = isAppended
-    ? undefined
-    : keys === "slot" && !/^\S(.*\S)?$/.test(key.text)
+  const keyProblem =
+    keys === "slot" && !/^\S(.*\S)?$/.test(key.text)
       ? new Error("Give a name, with no space around it.")
-      : keys === "index" && key.text.includes("-")
-        ? new Error("An index counts from 0.")
-        : key.kind === "text" && key.text === ""
-          ? new Error("Give a key. For the empty text, choose the kind Text with escapes.")
-          : problemOf(key);
+      : key.kind === "text" && key.text === ""
+        ? new Error("Give a key. For the empty text, choose the kind Text with escapes.")
+        : problemOf(key);
   const run = async (): Promise<void> => {
     setTried(true);
     if (keyProblem ?? problemOf(draft)) return;
-    const [step, value] = [isAppended ? undefined : valueOf(key), valueOf(draft)];
-    if (noun !== "item") await add({ holder, step }, value, noun);
-    else
-      await store(value, [
-        isAppended ? ["send", holder, "append", [value]] : ["send", holder, "atInsert", [step, value]],
-      ]);
+    const step = valueOf(key);
+    await add({ holder, step }, valueOf(draft), noun);
     close();
-    toast(noun === "item" ? "Added the item" : `Added ${labelOf(step)}`);
+    toast(`Added ${labelOf(step)}`);
     onAdded?.(step);
   };
-  const fields = [
-    <FormField
-      label={label}
-      draft={key}
-      onChange={setKey}
-      kinds={keyKinds}
-      error={isTried ? keyProblem : undefined}
-      placeholder={keys === "index" ? "At the end" : undefined}
-    />,
-    <FormField
-      label="Value"
-      draft={draft}
-      onChange={setDraft}
-      kinds={kinds}
-      error={isTried ? problemOf(draft) : undefined}
-    />,
-  ];
   return (
     <Dialog
       title={`New ${noun}`}
@@ -100,12 +76,91 @@ function Addition({
       action={{ label: "Add", run, staysOpen: true }}
       hasChanges={key.text + draft.text !== ""}
     >
-      {keys === "index" ? fields.reverse() : fields}
+      <FormField
+        label={label}
+        draft={key}
+        onChange={setKey}
+        kinds={keyKinds}
+        error={isTried ? keyProblem : undefined}
+      />
+      <FormField
+        label="Value"
+        draft={draft}
+        onChange={setDraft}
+        kinds={kinds}
+        error={isTried ? problemOf(draft) : undefined}
+      />
     </Dialog>
   );
 }
 
-/** `onAdded` gets the new name, key or index; undefined for the end of a List. */
-export function openAddition(holder: Ref, keys: Keys, onAdded?: (step: unknown) => void): void {
-  openDialog((close) => <Addition holder={holder} keys={keys} onAdded={onAdded} close={close} />);
+/** The children say where the item goes, and `put` puts it there. */
+function NewItem({
+  put,
+  close,
+  children,
+}: {
+  put: (value: unknown) => Promise<void>;
+  close: () => void;
+  children: ComponentChildren;
+}): JSX.Element {
+  const kinds = kindsFor(undefined);
+  const [draft, setDraft] = useState<Draft>(emptyDraft(kinds));
+  const [isTried, setTried] = useState(false);
+  const run = async (): Promise<void> => {
+    setTried(true);
+    if (problemOf(draft)) return;
+    await put(valueOf(draft));
+    close();
+    toast("Added the item");
+  };
+  return (
+    <Dialog
+      title="New item"
+      close={close}
+      action={{ label: "Add", run, staysOpen: true }}
+      hasChanges={draft.text !== ""}
+    >
+      <FormField
+        label="Value"
+        draft={draft}
+        onChange={setDraft}
+        kinds={kinds}
+        error={isTried ? problemOf(draft) : undefined}
+      />
+      <p class="quiet">{children}</p>
+    </Dialog>
+  );
+}
+
+/** `onAdded` gets the new name or key; undefined for the end of a List. */
+export function openAddition(
+  holder: Ref,
+  keys: NonNullable<Inspection["keys"]> | "slot",
+  onAdded?: (step: unknown) => void,
+): void {
+  const append = async (value: unknown): Promise<void> => {
+    await store(value, [["send", holder, "append", [value]]]);
+    onAdded?.(undefined);
+  };
+  openDialog((close) =>
+    keys === "index" ? (
+      <NewItem put={append} close={close}>
+        It goes at the end. To put it before an item, use the + beside that item.
+      </NewItem>
+    ) : (
+      <Addition holder={holder} keys={keys} onAdded={onAdded} close={close} />
+    ),
+  );
+}
+
+/** For a new item before `item`, which holds `seen`. */
+export function openInsertion(holder: Ref, item: SeenItem, seen: unknown): void {
+  const insert = (value: unknown): Promise<void> =>
+    item.change((index, guard) => store(value, [guard, ["send", holder, "atInsert", [index, value]]]));
+  openDialog((close) => (
+    <NewItem put={insert} close={close}>
+      It goes before <Value value={seen} isBrief />
+    </NewItem>
+  ));
 }

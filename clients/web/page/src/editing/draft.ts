@@ -6,8 +6,8 @@ import { floatDoubt, groupingDoubt, spaceDoubt } from "../values/doubts";
 import { parseAs } from "../values/parse";
 import { KIND_NAMES, bareText, escaped, kindOf, unescaped, type ValueKind } from "../values/text";
 
-/** A list, a map and an object are new and empty. What is "kept" stays as it is. */
-export type DraftKind = ValueKind | "escaped" | "object" | "kept";
+/** A list, a map and an object are new and empty. What is "kept" stays as it is. "items" is a List as a key. */
+export type DraftKind = ValueKind | "escaped" | "object" | "kept" | "items";
 
 export interface Draft {
   kind: DraftKind;
@@ -34,10 +34,21 @@ export const DRAFT_KIND_NAMES: Record<DraftKind, string> = {
   map: "New Map",
   object: "New object",
   kept: "As it is",
+  items: "List of values",
 };
 
-export const KEY_KINDS: readonly DraftKind[] = ["text", "escaped", "integer", "float", "decimal", "date", "bytes"];
-const ANY_KINDS: readonly DraftKind[] = [...KEY_KINDS, "boolean", "reference", "list", "map", "object"];
+const PLAIN_KINDS: readonly DraftKind[] = [
+  "text",
+  "escaped",
+  "integer",
+  "float",
+  "decimal",
+  "date",
+  "bytes",
+  "boolean",
+];
+export const KEY_KINDS: readonly DraftKind[] = [...PLAIN_KINDS, "items", "nil"];
+const ANY_KINDS: readonly DraftKind[] = [...PLAIN_KINDS, "reference", "list", "map", "object"];
 const KINDS_OF_TYPES = new Map<unknown, readonly DraftKind[]>([
   ["Sequence", ["text", "escaped", "bytes"]],
   ["Number", ["integer", "float", "decimal"]],
@@ -78,8 +89,22 @@ export function draftOf(value: unknown): Draft {
   return { kind, text: hasText(kind) ? bareText(value) : "", before: typeof value === "string" ? value : undefined };
 }
 
+/** Such as `"eu", 2026`. Text needs its quotes, so that nothing is guessed. */
+function itemsOf(text: string): unknown[] {
+  const inner = /^list\((.*)\)$/s.exec(text.trim())?.[1] ?? text;
+  return (inner.match(/\s*"(?:\\.|[^"\\])*"\s*(?=,|$)|[^,]+/gs) ?? []).map((part) => {
+    const item = part.trim();
+    if (/^"(?:\\.|[^"\\])*"$/s.test(item)) return unescaped(item.slice(1, -1));
+    if (item === "nil") return null;
+    if (guessKind(item) === "text")
+      throw new Error('Write values with commas between them and text in quotes, such as "eu", 2026.');
+    return parseAs(guessKind(item), item);
+  });
+}
+
 function parsed({ kind, text }: Draft): unknown {
   if (kind === "kept") throw new Error("Choose a kind.");
+  if (kind === "items") return itemsOf(text);
   return kind === "object" ? NEW_OBJECT : kind === "escaped" ? unescaped(text) : parseAs(kind, text);
 }
 

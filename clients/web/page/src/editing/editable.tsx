@@ -17,6 +17,7 @@ import { copyValue, openWhole } from "../values/whole";
 import { usualKind } from "./candidates";
 import { draftOf, emptyDraft, guessKind, hasText, isUntyped, kindsFor, valueOf, type Draft } from "./draft";
 import { ValueInput } from "./input";
+import type { SeenItem } from "./item";
 import { ChangedMeanwhile, denialOf, isSame, replace, type Place } from "./place";
 
 export interface EditableProps extends ValueProps {
@@ -29,6 +30,8 @@ export interface EditableProps extends ValueProps {
   isProtected?: boolean;
   /** What the place is called, if it can be removed. */
   noun?: string;
+  /** In a List: notes which item this is, when the user chooses it. */
+  seeItem?: () => SeenItem;
 }
 
 /** Text has no quotes, unless it would then look like something else. */
@@ -43,15 +46,7 @@ function mayEdit({ slot, isProtected }: EditableProps): boolean {
 }
 
 /** Says what another has written, and lets the user write over that, now that it has been seen. */
-function Overwrite({
-  error,
-  isItem,
-  onOverwrite,
-}: {
-  error: ChangedMeanwhile;
-  isItem: boolean;
-  onOverwrite: () => void;
-}): JSX.Element {
+function Overwrite({ error, onOverwrite }: { error: ChangedMeanwhile; onOverwrite: () => void }): JSX.Element {
   return (
     <div class="notice warn conflict" role="alert">
       <span>{error.message}</span>
@@ -64,7 +59,6 @@ function Overwrite({
           </>
         )}
       </span>
-      {isItem && <span>If items came or went before it, this is another item.</span>}
       <button type="button" onClick={onOverwrite}>
         Overwrite it with mine
       </button>
@@ -77,14 +71,12 @@ function ValueEditor({
   place,
   seen,
   slot,
-  isItem,
   anchor,
   close,
 }: {
   place: Place;
   seen: unknown;
   slot?: SlotInfo;
-  isItem: boolean;
   anchor: Element;
   close: () => void;
 }): JSX.Element {
@@ -152,7 +144,6 @@ function ValueEditor({
         {error instanceof ChangedMeanwhile ? (
           <Overwrite
             error={error}
-            isItem={isItem}
             onOverwrite={() => {
               save(error.now);
             }}
@@ -211,18 +202,12 @@ export function Editable(props: EditableProps): JSX.Element {
   const isEditable = mayEdit(props);
   const open = (): void => {
     const anchor = element.current;
-    if (!isEditable || anchor === null) openWhole(labelOf(step), value);
-    else
-      openDialog((close) => (
-        <ValueEditor
-          place={{ holder, step }}
-          seen={value}
-          slot={slot}
-          isItem={props.noun === "item"}
-          anchor={anchor}
-          close={close}
-        />
-      ));
+    if (!isEditable || anchor === null) {
+      openWhole(labelOf(step), value);
+      return;
+    }
+    const chosen = { holder, step, item: props.seeItem?.() };
+    openDialog((close) => <ValueEditor place={chosen} seen={value} slot={slot} anchor={anchor} close={close} />);
   };
   return (
     <span

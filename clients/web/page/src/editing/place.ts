@@ -8,11 +8,14 @@ import { hasRole } from "../data/rights";
 import type { Inspection } from "../data/schema";
 import { kindOf } from "../values/text";
 import { NEW_OBJECT } from "./draft";
+import type { SeenItem } from "./item";
 
 export interface Place {
   holder: Ref;
   /** A slot's name, a key or an index. */
   step: unknown;
+  /** In a List, the item that was at that index. */
+  item?: SeenItem;
 }
 
 /** The place no longer holds what the user saw. */
@@ -28,10 +31,10 @@ function isStep(key: unknown): boolean {
 }
 
 /** What the place holds, and the check that it still does. */
-async function look({ holder, step }: Place, isCopied: boolean): Promise<[now: unknown, check: Op]> {
+async function look({ holder, step }: Place, seen: unknown): Promise<[now: unknown, check: Op]> {
   const op: Op = isStep(step) ? ["get", holder, step] : ["send", holder, "at", [step]];
   try {
-    const now = await read(op, { refs: !isCopied });
+    const now = await read(op, { refs: !["list", "map"].includes(kindOf(seen)) });
     return [now, ["check", op, now]];
   } catch (error) {
     if (error instanceof NotFound) return [undefined, ["check", op]];
@@ -56,17 +59,26 @@ export function isSame(one: unknown, other: unknown): boolean {
   return (one === undefined) === (other === undefined) && keyOf(one) === keyOf(other);
 }
 
+async function replaceAt(place: Place, seen: unknown, value: unknown, guards: readonly Op[]): Promise<void> {
+  // The server's check takes 2 and 2.0 for equal, so the exact comparison is made here.
+  const [now, check] = await look(place, seen);
+  const isDone = value !== undefined && isSame(now, value); // as when a save is repeated after a lost answer
+  if (isDone || !isSame(now, seen)) {
+    if (guards.length > 0) await write(guards, { readonly: true }); // or `now` may be of another item
+    if (isDone) return;
+    throw new ChangedMeanwhile(now);
+  }
+  await store(value, [...guards, check, changeOf(place, value)]);
+}
+
 /** Replaces `seen` by `value`. Either is undefined for nothing being there. */
 export async function replace(place: Place, seen: unknown, value: unknown): Promise<void> {
-  const isCopied = ["list", "map"].includes(kindOf(seen));
-  // The server's check takes 2 and 2.0 for equal, so the exact comparison is made here.
-  const [now, check] = await look(place, isCopied);
-  if (value !== undefined && isSame(now, value)) return; // as when a save is repeated after a lost answer
-  if (!isSame(now, seen)) throw new ChangedMeanwhile(now);
+  const { holder, item } = place;
+  if (item !== undefined) return item.change((step, guard) => replaceAt({ holder, step }, seen, value, [guard]));
   try {
-    await store(value, [check, changeOf(place, value)]);
+    await replaceAt(place, seen, value, []);
   } catch (error) {
-    throw error instanceof Conflict ? new ChangedMeanwhile((await look(place, isCopied))[0]) : error;
+    throw error instanceof Conflict ? new ChangedMeanwhile((await look(place, seen))[0]) : error;
   }
 }
 

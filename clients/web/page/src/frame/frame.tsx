@@ -4,9 +4,9 @@ import { useEffect, useErrorBoundary, useRef } from "preact/hooks";
 
 import { newestCommit } from "../data/commits";
 import { outage } from "../data/connection";
-import { asOf, commandMoment } from "../data/moment";
+import { asOf, commandMoment, momentError } from "../data/moment";
 import { hasRole, login, loginError } from "../data/rights";
-import { href, hrefWith, navigate, route } from "../router";
+import { href, hrefWith, route } from "../router";
 import { Overlays } from "../ui/dialog";
 import { Icon } from "../ui/icon";
 import { Empty, Heading, Problem } from "../ui/parts";
@@ -21,11 +21,8 @@ function Menu(): JSX.Element {
   );
   return (
     <nav class="menu" aria-label="Views">
-      {offered.map(({ name, title, icon, hasPast }) => (
-        <a
-          href={href(name, [], hasPast ? {} : { asOf: undefined })}
-          aria-current={name === route.value.view ? "page" : undefined}
-        >
+      {offered.map(({ name, title, icon }) => (
+        <a href={href(name)} aria-current={name === route.value.view ? "page" : undefined}>
           <Icon name={icon} />
           {title}
         </a>
@@ -70,13 +67,25 @@ function Boundary({ children }: { children: ComponentChildren }): JSX.Element {
 
 function CurrentView(): JSX.Element | null {
   const view = VIEWS.find(({ name }) => name === route.value.view);
-  const lacksMoment = view?.hasPast === false && asOf.value !== undefined;
-  useEffect(() => {
-    if (lacksMoment) navigate(hrefWith({ asOf: undefined }), { replace: true });
-  }, [lacksMoment]);
   if (view === undefined) return <Heading title="There is no such view" />;
   if (login.value === undefined) return <Problem error={loginError.value} />;
-  if (lacksMoment) return commandMoment.value === undefined ? null : <Heading title="This view has no past" />;
+  if (momentError.value !== undefined)
+    return (
+      <>
+        <Heading title="The address names no moment" />
+        <Problem error={momentError.value} />
+      </>
+    );
+  if (!view.hasPast && asOf.value !== undefined)
+    return (
+      <>
+        <Heading title={view.title} />
+        <Empty>
+          This view can show only the present.{" "}
+          {commandMoment.value === undefined && <a href={hrefWith({ asOf: undefined })}>Leave the past, and show it</a>}
+        </Empty>
+      </>
+    );
   if (hasRole(view.role))
     return (
       <Boundary key={view.name}>

@@ -15,6 +15,7 @@ import type { Inspection } from "../../data/schema";
 import { openAddition } from "../../editing/additions";
 import { guessKind } from "../../editing/draft";
 import { labelOf, type EditableProps } from "../../editing/editable";
+import { SeenItem } from "../../editing/item";
 import { count } from "../../format";
 import { hrefWith, navigate, route } from "../../router";
 import { Icon } from "../../ui/icon";
@@ -79,10 +80,10 @@ function Key({ value }: { value: unknown }): JSX.Element {
 }
 
 /** Most rows are the same after the window has moved, and are not drawn again. */
-function Entry(props: EditableProps): JSX.Element {
+function Entry(props: EditableProps & { mayInsert?: boolean }): JSX.Element {
   return useMemo(
     () => <PlaceRow {...props} name={<Key value={props.step} />} isBrief />,
-    [keyOf(props.value), props.isProtected],
+    [keyOf(props.value), props.isProtected, props.mayInsert],
   );
 }
 
@@ -157,6 +158,10 @@ function Entries({
     event.preventDefault();
     onJump(event.key === "End" ? END : undefined);
   };
+  const seeItem = (index: number): SeenItem => {
+    const { page: { size = 0, items = [] } = {}, entries: shown = [] } = held.current ?? {};
+    return new SeenItem(self, index, { size, items, start: Number(shown[0][0]) });
+  };
   const noun = head.keys === "index" ? "item" : "entry";
   return (
     <>
@@ -179,6 +184,8 @@ function Entries({
                 holder={self}
                 step={key}
                 value={value}
+                seeItem={head.keys === "index" ? () => seeItem(key as number) : undefined}
+                mayInsert={head.changeable}
                 isProtected={!head.changeable || page?.protected?.includes(position)}
               />
             ))}
@@ -210,7 +217,8 @@ export function Collection({ self, head }: { self: Ref; head: Inspection }): JSX
     });
   };
   const showAdded = (from: unknown): void => {
-    if (size > EDGE) jumpTo(from === undefined ? END : { from, before: 0 });
+    const isFirst = from === null || typeof from === "boolean";
+    if (size > EDGE) jumpTo(from === undefined ? END : isFirst ? undefined : { from, before: 0 });
   };
   const what = keys === "index" ? "index" : "key";
   return (

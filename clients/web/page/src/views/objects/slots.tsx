@@ -7,7 +7,7 @@ import { useLoad } from "../../data/live";
 import { asOf } from "../../data/moment";
 import { mayChange } from "../../data/rights";
 import type { Inspection } from "../../data/schema";
-import { openAddition } from "../../editing/additions";
+import { openAddition, openInsertion } from "../../editing/additions";
 import { Editable, confirmRemoval, labelOf, type EditableProps } from "../../editing/editable";
 import { route } from "../../router";
 import { Icon } from "../../ui/icon";
@@ -78,8 +78,12 @@ export function NamedRow({ name, children }: { name: ComponentChildren; children
 }
 
 /** With `noun`, the row can be removed. */
-export function PlaceRow({ name, ...editable }: EditableProps & { name: ComponentChildren }): JSX.Element {
-  const { holder, step, value, isProtected, noun } = editable;
+export function PlaceRow({
+  name,
+  mayInsert,
+  ...editable
+}: EditableProps & { name: ComponentChildren; mayInsert?: boolean }): JSX.Element {
+  const { holder, step, value, isProtected, noun, seeItem } = editable;
   return (
     <NamedRow name={name}>
       <div class="place">
@@ -92,12 +96,21 @@ export function PlaceRow({ name, ...editable }: EditableProps & { name: Componen
               copyValue(value);
             }}
           />
+          {seeItem && mayInsert && mayChange("write") && (
+            <IconButton
+              icon="add"
+              label={`Insert before ${labelOf(step)}`}
+              onClick={() => {
+                openInsertion(holder, seeItem(), value);
+              }}
+            />
+          )}
           {noun !== undefined && !isProtected && mayChange("write") && (
             <IconButton
               icon="remove"
               label={`Remove ${labelOf(step)}`}
               onClick={() => {
-                confirmRemoval({ holder, step }, value, noun);
+                confirmRemoval({ holder, step, item: seeItem?.() }, value, noun);
               }}
             />
           )}

@@ -1,4 +1,4 @@
-/** The keyboard in a table: arrows go from cell to cell, and Tab leaves it, however many cells it has. */
+/** The keyboard in a table: arrows go from cell to cell, and F2 edits. Tab goes through one cell's controls, and then leaves. */
 
 const FOCUSABLE = "a[href], button, input, [tabindex='0']";
 const MOVES: Partial<Record<string, [rows: number, columns: number]>> = {
@@ -33,6 +33,7 @@ export function handleGridKey(event: KeyboardEvent, scroller: HTMLElement): void
     (event.shiftKey ? scroller : (scroller.lastElementChild as HTMLElement)).focus({ preventScroll: true });
     return;
   }
+  if (event.key === "F2") cell?.querySelector<HTMLElement>(".editable > button")?.click();
   const move = MOVES[event.key];
   if (move === undefined || cell === null || event.shiftKey) return;
   event.preventDefault();

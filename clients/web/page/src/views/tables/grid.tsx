@@ -8,14 +8,14 @@ import { mayChange } from "../../data/rights";
 import type { SlotInfo } from "../../data/schema";
 import { Editable } from "../../editing/editable";
 import { counted } from "../../format";
-import { hrefWith, navigate } from "../../router";
+import { navigate } from "../../router";
 import { Icon } from "../../ui/icon";
 import { objectHref } from "../../values/value";
 import { cellOf, kindOfColumn } from "./columns";
 import { handleGridKey } from "./grid-keys";
 import { asking, referrersHref, type Question, type Row } from "./question";
 import { useSteadyRows, useSteadyScroll, type SteadyRow } from "./steady";
-import { STEP_ROWS, type RowWindow } from "./window";
+import { STEP_ROWS, rowHref, type RowWindow } from "./window";
 
 /** The window slides once the user is this close to its end. */
 const MARGIN_PX = 500;
@@ -188,13 +188,13 @@ export function Grid({ question, shown, isStale, selection }: GridProps): JSX.El
       ? start > 0 && element.scrollTop < MARGIN_PX
       : page.next !== null && element.scrollHeight - element.scrollTop - element.clientHeight < MARGIN_PX;
     const next = isGoingUp ? Math.max(0, start - STEP_ROWS) : start + STEP_ROWS;
-    if (isAtEdge) navigate(hrefWith({ row: next > 0 ? next + 1 : undefined }), { replace: true });
+    if (isAtEdge) navigate(rowHref(next), { replace: true });
   };
   const lastTop = useRef(0);
   // Only the user's own scrolling slides the window.
   useLayoutEffect(() => {
     lastTop.current = scroller.current?.scrollTop ?? 0;
-  }, [start, shown.key]);
+  }, [shown.after, shown.key]);
   useEffect(() => {
     if (lastTop.current > 0) slide(false);
   }, [isStale]);

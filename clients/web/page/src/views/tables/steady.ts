@@ -40,12 +40,12 @@ function useAttention(scroller: RefObject<HTMLElement | null>): { id?: number; i
 /** While text is selected, values change but rows stay in place. The row with the focus never vanishes. */
 export function useSteadyRows(
   scroller: RefObject<HTMLElement | null>,
-  { key, start, page }: RowWindow,
+  { key, after, page }: RowWindow,
 ): readonly SteadyRow[] {
-  const last = useRef({ key, start, rows: [] as readonly SteadyRow[] });
+  const last = useRef({ key, after, rows: [] as readonly SteadyRow[] });
   const { id, isSelecting } = useAttention(scroller);
   const fresh = new Map(page.rows.map((row) => [row["@ref"].id, row]));
-  const before = last.current.key === key && last.current.start === start ? last.current.rows : [];
+  const before = last.current.key === key && last.current.after === after ? last.current.rows : [];
   let rows: SteadyRow[] = page.rows.map((row) => ({ row }));
   if (isSelecting && before.length > 0) {
     rows = before.map(({ row }) => ({ row: fresh.get(row["@ref"].id) ?? row, isGone: !fresh.has(row["@ref"].id) }));
@@ -53,14 +53,14 @@ export function useSteadyRows(
     const at = before.findIndex(({ row }) => row["@ref"].id === id);
     if (at >= 0) rows.splice(at, 0, { row: before[at].row, isGone: true });
   }
-  last.current = { key, start, rows };
+  last.current = { key, after, rows };
   return rows;
 }
 
 /** After each drawing, puts the first row in sight back where it was, and gives back a focus that a move has lost. */
-export function useSteadyScroll(scroller: RefObject<HTMLElement | null>, { key, start }: RowWindow): void {
+export function useSteadyScroll(scroller: RefObject<HTMLElement | null>, { key, after }: RowWindow): void {
   const element = scroller.current;
-  const last = useRef({ key, start });
+  const last = useRef({ key, after });
   const edge = element?.getBoundingClientRect().top ?? 0;
   const anchor = [...(element?.querySelectorAll("tr[data-id]") ?? [])].find(
     (row) => row.getBoundingClientRect().top >= edge,
@@ -68,8 +68,8 @@ export function useSteadyScroll(scroller: RefObject<HTMLElement | null>, { key, 
   const [anchorTop = 0, scrollTop] = [anchor?.getBoundingClientRect().top, element?.scrollTop];
   const focused = element?.contains(document.activeElement) ? (document.activeElement as HTMLElement) : undefined;
   useLayoutEffect(() => {
-    const [hasSlid, isSameList] = [last.current.start !== start, last.current.key === key];
-    last.current = { key, start };
+    const [hasSlid, isSameList] = [last.current.after !== after, last.current.key === key];
+    last.current = { key, after };
     if (element === null) return;
     if (!isSameList || (hasSlid && !anchor?.isConnected)) element.scrollTop = 0;
     else if (hasSlid) element.scrollTop += (anchor?.getBoundingClientRect().top ?? 0) - anchorTop;
