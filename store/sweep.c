@@ -24,10 +24,11 @@
 #include <inttypes.h>
 
 enum {
-    STEP_ENTITIES = 256,  /* encoded in one store_work, at least */
-    STEP_BYTES = 1 << 20, /* and at most, give or take a record */
-    SLICE_PAGES = 1024,   /* more would hold up the log's syncs, on the same disk */
-    SLICE_SHARE = 8,      /* nor is a slice more than this part of `sweep_bytes` */
+    STEP_ENTITIES = 256,        /* encoded in one store_work, at least */
+    STEP_BYTES = 1 << 20,       /* and at most, give or take a record */
+    SLICE_PAGES = 1024,         /* more would hold up the log's syncs, on the same disk */
+    SLICE_SHARE = 8,            /* nor is a slice more than this part of `sweep_bytes` */
+    SLICE_EDIT_BYTES = 1 << 20, /* writing a slice takes about five times its edits in memory */
     IDS_PER_PAGE = 64,
     EXPECTED_AT_ONCE = 32,
     BEHIND_FACTOR = 2, /* this many sweeps' worth of log makes the loop wait for slices */
@@ -217,6 +218,7 @@ static uint64_t slice_bytes(const Slice *slice) {
 static bool slice_is_full(const Store *store, const Slice *slice) {
     return slice_bytes(slice) / DISK_BLOCK >= SLICE_PAGES ||
            slice->edits.size > store->options.sweep_bytes / SLICE_SHARE ||
+           slice->edits.size >= SLICE_EDIT_BYTES ||
            space_ends_slice(store, slice_bytes(slice), slice->entities);
 }
 

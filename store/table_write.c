@@ -96,12 +96,12 @@ typedef ARRAY_OF(TreeEdit) TreeEdits;
 
 /* Takes the template out of a record. `*last` is the one before, which is used again if it is the same. */
 static bool split_record(Row *row, Bytes *last, msgpack_zone *zone) {
-    char shared[ROW_SHARED_MAX];
+    char shared[ROW_SHARED_MAX], values[NODE_BYTES];
     size_t shared_size, body_size;
     if (row->body.size > NODE_BYTES || record_kind(row->body) > TAG_LAST_OBJECT) return true;
-    char *body = msgpack_zone_malloc_no_align(zone, row->body.size);
+    if (!template_split(row->body, shared, &shared_size, values, &body_size)) return true;
+    char *body = msgpack_zone_malloc_no_align(zone, body_size + 1);
     if (!body) return false;
-    if (!template_split(row->body, shared, &shared_size, body, &body_size)) return true;
     if (bytes_compare(*last, (Bytes){shared, shared_size}) != 0) {
         char *kept = msgpack_zone_malloc_no_align(zone, shared_size);
         if (!kept) return false;
@@ -109,7 +109,7 @@ static bool split_record(Row *row, Bytes *last, msgpack_zone *zone) {
     }
     row->form = ROW_TEMPLATED;
     row->shared = *last;
-    row->body = (Bytes){body, body_size};
+    row->body = (Bytes){memcpy(body, values, body_size), body_size};
     return true;
 }
 

@@ -17,7 +17,7 @@ static bool can_move(const Cell *cell) {
 
 static bool is_sparse(const Page *page) {
     return page && !page->permanent && page->stride <= TEXT_CELL_BYTES((size_t)RECORD_INLINE_BYTES) &&
-           page->end + page->stride > page->limit && page->live * page->stride <= PAGE_BYTES / 2;
+           page->end + page->stride > page->limit && page->live * page->stride <= PAGE_BYTES * 3 / 4;
 }
 
 /* The first cell stands for the others. */

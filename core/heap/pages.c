@@ -252,10 +252,16 @@ static int highest_first(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
+/* Start-up leaves a barely touched page for each size of cell, which a huge page would fill. */
+static bool holds_start_up(const Heap *heap, Value chunk) {
+    const Page *first = heap->pages.count > 0 ? heap->pages.items[0] : NULL;
+    return first && cell_value(first) - chunk < CHUNK_BYTES;
+}
+
 /* Unmaps each chunk whose pages are all spare, so that other allocations can have its share of a limit. One
  * with several spare pages goes without huge pages, or the kernel would soon fill those in again. */
 static void review_chunks(Heap *heap) {
-    enum { CHUNK_PAGES = CHUNK_BYTES / PAGE_BYTES, MOST_SPARE_IN_HUGE = 3 };
+    enum { CHUNK_PAGES = CHUNK_BYTES / PAGE_BYTES, MOST_SPARE_IN_HUGE = 2 };
     ValueStack *spare = &heap->spare_pages, *chunks = &heap->chunks;
     if (spare->count == 0) return;
     qsort(spare->items, spare->count, sizeof(Value), highest_first);
@@ -267,7 +273,7 @@ static void review_chunks(Heap *heap) {
         if (at - from == CHUNK_PAGES && munmap(value_cell(chunks->items[i]), CHUNK_BYTES) == 0) continue;
         if (at - from > MOST_SPARE_IN_HUGE)
             (void)madvise(value_cell(chunks->items[i]), CHUNK_BYTES, MADV_NOHUGEPAGE);
-        else if (chunks->count > SMALL_HEAP_CHUNKS)
+        else if (chunks->count > SMALL_HEAP_CHUNKS && !holds_start_up(heap, chunks->items[i]))
             prefer_huge_pages(value_cell(chunks->items[i]), CHUNK_BYTES);
         while (from < at) spare->items[kept_pages++] = spare->items[from++];
         chunks->items[kept_chunks++] = chunks->items[i];

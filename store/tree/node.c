@@ -7,6 +7,7 @@
 
 #include "core/base/byte_order.h"
 
+#include <sys/param.h>
 #include <xxhash.h>
 
 typedef enum {
@@ -27,6 +28,8 @@ enum { HEAD_FIXED_SIZE = BINS_AT + BIN_COUNT * BIN16_SIZE + BIN32_SIZE, SHARED_E
 
 /* So that a row's form, and its place among the shared bytes, fit one byte together. */
 enum { SHARED_COUNT_MAX = 256 / ROW_FORMS };
+
+enum { LIKELY_STAMP_WIDTH = 3, MOST_ROOM_FOR_STAMPS = NODE_BYTES / 32 };
 
 uint32_t row_checksum(Bytes body) {
     return (uint32_t)XXH3_64bits(body.data, body.size);
@@ -355,6 +358,13 @@ static inline size_t layout_measure(const Layout *layout, size_t sizes[BIN_COUNT
     return head_size;
 }
 
+/* Rows that were written together have no stamps to speak of. Their first update adds a column, and a leaf
+ * with no room left for that would have to be cut afresh. */
+static size_t room_for_stamps(const Layout *layout, size_t stamp_bytes) {
+    size_t likely = layout->has_checksums ? layout->count * LIKELY_STAMP_WIDTH : 0;
+    return likely > stamp_bytes ? MIN(likely - stamp_bytes, MOST_ROOM_FOR_STAMPS) : 0;
+}
+
 size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes, size_t *size) {
     enum { ROW_HEAD_MAX = 2 + 8 + 1 + 4 + 2 + SHARED_END_WIDTH }; /* without its key and its shared bytes */
     Layout layout;
@@ -367,7 +377,7 @@ size_t tree_node_fit(const Row *rows, size_t count, size_t fill_bytes, size_t *s
         layout.prefix_size = common_prefix(rows[0].key, rows[i].key, layout.prefix_size);
         *size = layout_measure(&layout, sizes) + layout.body_bytes;
         if (*size > NODE_BYTES && i > 0) return filled ? filled : i;
-        if (*size >= fill_bytes && !filled) filled = i + 1;
+        if (*size + room_for_stamps(&layout, sizes[BIN_STAMPS]) >= fill_bytes && !filled) filled = i + 1;
     }
     return count;
 }
