@@ -22,6 +22,7 @@ typedef struct {
     uint64_t promised;        /* the last commit that a client was shown */
     uint64_t possible;        /* the last that a recovery may find */
     uint64_t old_faults;      /* those from before this process started */
+    int64_t runs_retried;     /* of a schedule, by the operator */
 } SimulatedNode;
 
 extern SimulatedNode node;

@@ -20,7 +20,8 @@ static void looked(Call *call) {
         if (due > latest) latest = due;
     }
     EXPECT_OF(call, count <= runs, "there were more runs than the schedule counts");
-    EXPECT_OF(call, integer_at(call->result, 2) == 0, "runs overlapped");
+    /* A run that is retried by hand is not held back, so it may meet the run before it. */
+    EXPECT_OF(call, integer_at(call->result, 2) <= node.runs_retried, "runs overlapped");
     /* A fault may fail a run, or the timer. */
     if (world.faults > 0 || world.is_damaged || node_may_blame_innocent_work()) return;
     EXPECT_OF(call, count >= runs - 1, "a run was lost");

@@ -186,6 +186,7 @@ static void retry_failures(void) {
         if (json_equal(json_object_get(row, "method"), json_string("guarded"))) continue; /* see cleanups.c */
         EXPECT_OF(call, world.faults > 0 || node_may_blame_innocent_work(),
                   "a task failed, and no fault explains that");
+        node.runs_retried += json_equal(json_object_get(row, "method"), json_string("ringBell"));
         ask(expect_success, ARGS(0), "task", "[{'@ref': %" PRId64 "}, 'retry']", integer_field(row, "ref"));
     }
 }
