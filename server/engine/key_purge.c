@@ -2,8 +2,8 @@
  *
  * The keys that have not been swept lie in the order of their expiry, so a batch ends at the first live one.
  * The swept keys are scanned in rounds, in the order of their names. A round must gain on the keys that are
- * being added, or it would never come back to the old ones. So it leaps over those whose names show that they
- * are young, and the others each pay for a little more scanning. */
+ * being added, or it would never come back to the old ones. So from a live key that starts with a date it
+ * leaps over those of later dates, and the keys with no date each pay for a little more scanning. */
 #include "server/engine/key_purge.h"
 
 #include "server/engine/engine.h"
@@ -16,7 +16,7 @@ enum {
     HURRY_FRACTION = 8, /* when more of a batch than this has expired, the next follows at once */
     SCANS_PER_UNDATED_KEY = 3,
     DATE_DIGITS = 8,
-    CLOCK_SLACK_SECONDS = 60, /* by which a client's clock may be ahead */
+    CLOCK_SLACK_SECONDS = 60, /* by which a client's clock may be off */
 };
 
 typedef struct {
@@ -25,37 +25,47 @@ typedef struct {
 } Name;
 
 typedef struct {
+    char digits[DATE_DIGITS + 1];
+} KeyDate;
+
+typedef struct {
     Store *store;
     uint64_t unswept_from; /* the commit */
     Name swept_to;         /* the last key that was scanned */
     uint64_t scans_owed;
-    /* A key that sorts between these starts with a time at which a live key was made. */
-    char oldest_date[DATE_DIGITS + 1], newest_date[DATE_DIGITS + 1];
+    /* The dates that a key may start with. A new key has one from `recent` to `newest`. A live key may have
+     * one as old as `oldest`, which allows for as much downtime as the retention. */
+    KeyDate oldest, recent, newest;
     bool is_due;
     /* Of the batch at hand. */
     uint64_t now, longest_expiry;
     size_t seen, expired;
+    bool ends_in_live_key;
 } Purge;
 
 extern const Service key_purge_service;
 
-static void set_dates(const Engine *engine, Purge *purge) {
-    uint64_t now = (uint64_t)(environment_wall_ns(engine_environment(engine)) / NS_PER_SECOND);
-    uint64_t retention = engine->options.key_retention_seconds;
-    (void)snprintf(purge->oldest_date, sizeof purge->oldest_date, "%08" PRIx32,
-                   (uint32_t)(now > retention ? now - retention + 1 : 0));
-    (void)snprintf(purge->newest_date, sizeof purge->newest_date, "%08" PRIx32,
-                   (uint32_t)(now + CLOCK_SLACK_SECONDS));
+static KeyDate date_of(int64_t seconds) {
+    KeyDate date;
+    (void)snprintf(date.digits, sizeof date.digits, "%08" PRIx32, (uint32_t)(seconds > 0 ? seconds : 0));
+    return date;
 }
 
-static bool is_dated_young(const Purge *purge, Bytes key) {
-    return bytes_compare(key, (Bytes){purge->oldest_date, DATE_DIGITS}) > 0 &&
-           bytes_compare(key, (Bytes){purge->newest_date, DATE_DIGITS}) < 0;
+static void set_dates(const Engine *engine, Purge *purge) {
+    int64_t now = environment_wall_ns(engine_environment(engine)) / NS_PER_SECOND;
+    purge->oldest = date_of(now - 2 * (int64_t)engine->options.key_retention_seconds - CLOCK_SLACK_SECONDS);
+    purge->recent = date_of(now - CLOCK_SLACK_SECONDS);
+    purge->newest = date_of(now + CLOCK_SLACK_SECONDS);
+}
+
+static bool is_dated_between(Bytes key, const KeyDate *first, const KeyDate *last) {
+    return bytes_compare(key, (Bytes){first->digits, DATE_DIGITS}) > 0 &&
+           bytes_compare(key, (Bytes){last->digits, DATE_DIGITS}) < 0;
 }
 
 void key_purge_note(Engine *engine, Bytes key) {
     Purge *purge = engine_service(engine, &key_purge_service);
-    if (!is_dated_young(purge, key)) purge->scans_owed += SCANS_PER_UNDATED_KEY;
+    if (!is_dated_between(key, &purge->recent, &purge->newest)) purge->scans_owed += SCANS_PER_UNDATED_KEY;
 }
 
 static bool judge(Purge *purge, Bytes name, Bytes value) {
@@ -76,6 +86,7 @@ static bool visit_swept(void *context, Bytes name, Bytes value) {
     Purge *purge = context;
     memcpy(purge->swept_to.data, name.data, name.size);
     purge->swept_to.size = name.size;
+    purge->ends_in_live_key = value.size > 0 && keys_expiry(value) >= purge->now;
     return judge(purge, name, value);
 }
 
@@ -83,10 +94,12 @@ static void leap_over_young(Purge *purge) {
     Name *name = &purge->swept_to;
     const char *user = name->data + strlen(KEYS_PREFIX), *end = name->data + name->size;
     const char *slash = memchr(user, '/', (size_t)(end - user));
-    if (!slash || !is_dated_young(purge, (Bytes){slash + 1, (size_t)(end - slash - 1)})) return;
+    if (!slash ||
+        !is_dated_between((Bytes){slash + 1, (size_t)(end - slash - 1)}, &purge->oldest, &purge->newest))
+        return;
     size_t key_at = (size_t)(slash + 1 - name->data);
     if (key_at + DATE_DIGITS > sizeof name->data) return;
-    memcpy(name->data + key_at, purge->newest_date, DATE_DIGITS);
+    memcpy(name->data + key_at, purge->newest.digits, DATE_DIGITS);
     name->size = key_at + DATE_DIGITS;
 }
 
@@ -99,7 +112,7 @@ static Status scan_swept(Purge *purge, Error *error) {
         purge->swept_to.size = purge->scans_owed = 0;
     } else {
         purge->scans_owed -= purge->scans_owed < BATCH ? purge->scans_owed : BATCH;
-        leap_over_young(purge);
+        if (purge->ends_in_live_key) leap_over_young(purge);
     }
     return status;
 }
