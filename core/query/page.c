@@ -221,11 +221,33 @@ bool question_suits_one_row(Vm *vm, const Question *question, const Symbol *slot
     return true;
 }
 
+/* With "@class" among its items, a `select` may name the slots of subclasses too. */
+static bool selects_class(Vm *vm, const Tuple *select) {
+    for (size_t at = 0; at < tuple_count(select) && !rules_bind(vm); at += 2)
+        if (select_names_class(tuple_name(vm, select, at))) return true;
+    return false;
+}
+
+bool select_names_class(const Symbol *name) {
+    return bytes_compare(text_bytes(name), bytes_of("@class")) == 0;
+}
+
 bool question_check_select(Vm *vm, const Question *question, const Class *class) {
     const Tuple *select = tuple_part(vm, question, QUESTION_SELECT);
-    for (size_t at = 0; at < tuple_count(select) && vm_spend(vm, 4); at += 2)
-        if (!blame_request_unless(vm, request_may_name(vm, class, tuple_name(vm, select, at)))) return false;
+    bool may_lack = selects_class(vm, select);
+    for (size_t at = 0; at < tuple_count(select) && vm_spend(vm, 4); at += 2) {
+        const Symbol *name = tuple_name(vm, select, at);
+        if (may_lack && !layout_find(class_layout(vm, class), name).name) continue;
+        if (!blame_request_unless(vm, request_may_name(vm, class, name))) return false;
+    }
     return !vm_faulted(vm);
+}
+
+static bool check_subclass_slot(Vm *vm, const Class *class, const Symbol *name) {
+    if (select_names_class(name)) return true;
+    FOR_EACH_PART(vm, member, tuple_part(vm, class, CLASS_FAMILY))
+        if (layout_find(class_layout(vm, member), name).name) return true;
+    return blame_request_unless(vm, class_declares(vm, class, name));
 }
 
 static bool check_inverse(Vm *vm, const Question *question, Row slot) {
@@ -246,8 +268,10 @@ bool question_check(Vm *vm, const Question *question, const Class *class) {
     const Tuple *select = tuple_part(vm, question, QUESTION_SELECT);
     for (size_t at = 0; at < tuple_count(select); at += 2) {
         const Question *nested = tuple_part(vm, select, at + 1);
-        if (!nested) continue;
-        Row slot = layout_find(class_layout(vm, class), tuple_name(vm, select, at));
+        const Symbol *name = tuple_name(vm, select, at);
+        Row slot = layout_find(class_layout(vm, class), name);
+        if (!slot.name && !check_subclass_slot(vm, class, name)) return false;
+        if (!slot.name || !nested) continue;
         const Class *target = slot_target(vm, class, slot.name);
         if ((slot.flags & IS_INVERSE) && !check_inverse(vm, nested, slot)) return false;
         if (target && !(question_suits_one_row(vm, nested, slot.name) && question_check(vm, nested, target)))

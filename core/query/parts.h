@@ -614,6 +614,8 @@ Value page_start(Vm *vm, const Answer *answer, Goal goal, size_t limit);
  * classes are declared, so that a mistake shows also where there are no rows. */
 MUST_USE bool question_check(Vm *vm, const Question *question, const Class *class);
 MUST_USE bool question_check_select(Vm *vm, const Question *question, const Class *class);
+/* Whether an item of `select` is "@class", which stands for the name of the row's class. */
+bool select_names_class(const Symbol *name);
 MUST_USE bool question_suits_one_row(Vm *vm, const Question *question, const Symbol *slot);
 
 /* select.c */

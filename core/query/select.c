@@ -114,6 +114,8 @@ static Value select_slot(Selector *selector, Object *row, const Layout *layout, 
     if (LIKELY(value != VALUE_ABSENT))
         return nested || value_tag(value) == TAG_TUPLE ? nest(selector, nested, value, name) : value;
     Row slot = layout_find(layout, name);
+    if (!slot.name) /* "@class", or the slot of another subclass */
+        return select_names_class(name) ? tuple_at(vm, layout_class(vm, layout), CLASS_NAME) : VALUE_ABSENT;
     if (slot.flags & IS_INVERSE) {
         Inverse *inverse = &selector->resolved.inverse;
         bool is_resolved = selector->resolved.layout == layout && selector->resolved.name == name;

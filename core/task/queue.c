@@ -10,6 +10,7 @@
 #include "core/lib/rows.h"
 #include "core/task/hooks.h"
 #include "core/task/scheduler.h"
+#include "core/task/survey.h"
 #include "core/types/sequence.h"
 
 /* What a full database must admit, since an item can only be acknowledged under a lease. */
@@ -465,6 +466,16 @@ static Value queue_get_dead_letters(Vm *vm, Value self, const Value *args, size_
     return dead ? cell_value(dead) : VALUE_NIL;
 }
 
+/* Reads no clock, so that it can be watched. */
+static Map *describe_waiting_item(Vm *vm, Object *queue, Object *item) {
+    Map *map = describe_item(vm, item);
+    if (number_in(vm, item, SLOT_attempts) > 0 || task_get(vm, item, SLOT_isDelayed) != VALUE_NIL)
+        map_put_text(vm, map, bytes_of("due"), task_timer_date(vm, number_in(vm, item, SLOT_dueAt)));
+    if (table_at(vm, task_table(vm, queue, SLOT_leases, false), number_in(vm, item, SLOT_id)) != VALUE_ABSENT)
+        map_put_text(vm, map, bytes_of("taken"), VALUE_TRUE);
+    return map;
+}
+
 static Value queue_peek(Vm *vm, Value self, const Value *args, size_t count) {
     enum { WORK_PER_ITEM = 32 };
     if (fixnum_of(args[0]) < 0) return vm_raise(vm, "the count cannot be negative");
@@ -476,7 +487,8 @@ static Value queue_peek(Vm *vm, Value self, const Value *args, size_t count) {
         while (table && list_size(found) < (size_t)fixnum_of(args[0]) && vm_spend(vm, WORK_PER_ITEM) &&
                map_next(vm, table, &key, &item))
             if (value_tag(item) == TAG_OBJECT && !rules_hide_item(vm, value_cell(item)))
-                list_append(vm, found, cell_value(describe_item(vm, value_cell(item))));
+                list_append(vm, found,
+                            cell_value(describe_waiting_item(vm, object_of(vm, self), value_cell(item))));
     }
     return cell_value(found);
 }
@@ -549,7 +561,9 @@ static const Primitive rows[] = {
         "Makes dead letters of the items whose last lease has ended. The queue's own timer sends it.",
         "Queue clone do(setMaxAttempts(1); put(1); take(1e-9)) expireLeases deadLetters size", "1"),
     ROW("peek", queue_peek, "count: int",
-        "The first items, leased and delayed ones too, as `take` gives them but with no lease or receipt.",
+        "The first items, leased and delayed ones too, as `take` gives them but with no lease or receipt. "
+        "One that was delayed or tried has the Date `due`, and one whose worker has not answered has "
+        "`taken`.",
         FILLED " peek(10) map(at(\"value\"))", "list(\"mail\")"),
     ROW("size", queue_size, "", "How many items have not been acknowledged, leased and delayed ones too.",
         FILLED " size", "1"),

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <sys/param.h>
+#include <time.h>
 
 typedef struct {
     HistoryReader *reader;
@@ -146,9 +147,17 @@ Status history_search(HistoryReader *reader, TimeTest *test, void *context, uint
         if (probe(&search, search.low + (search.high - search.low) / 2, error)) return error->status;
     *commit = search.low - 1;
     if (search.time_us) return STATUS_OK;
+    uint64_t first_us = 0;
+    if (search.low <= reader->newest && history_time_us(reader, search.low, &first_us, error))
+        return error->status;
+    char when[48] = "";
+    struct tm utc;
+    if (first_us && gmtime_r(&(time_t){(time_t)(first_us / 1000000)}, &utc) &&
+        !strftime(when, sizeof when, ", at %F %T UTC", &utc))
+        when[0] = 0;
     return error_set(
         error, ERR_GAP,
         "history does not reach back to that time: the first commit whose time it has is %" PRIu64
-        " (see --history-days and --history-size)",
-        search.low);
+        "%s (see --history-days and --history-size)",
+        search.low, when);
 }

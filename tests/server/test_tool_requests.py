@@ -1,4 +1,8 @@
 """What the inspector needs of the server: watches of workflows, tolerant queries, and the changes in the log."""
+import re
+
+from msgpack import Timestamp
+
 from harness import ref_id
 from past import commit_of
 
@@ -107,6 +111,20 @@ def test_a_collection_over_the_copy_limit_comes_as_a_reference(db):
     small, large, by_key = [row["items"] for row in
                             db.call("query", "Box", {"select": ["items"], "copyLimit": 3})["rows"]]
     assert (small, by_key, db.call("send", large, "size")) == ([1, 2, 3], {"a": 1}, 2) and ref_id(large)
+
+
+def test_a_select_with_the_class_may_name_the_slots_of_subclasses(db):
+    db.exec('Class define("Pet", slot("name")); Class define("Bird", Pet, slot("wing"))\n'
+            'Pet make(name := "Rex"); Bird make(name := "Pip", wing := 9); nil')
+    rows = db.call("query", "Pet", {"select": ["wing", "@class"]})["rows"]
+    assert [(row["@class"], row.get("wing", "unbound")) for row in rows] == [("Pet", "unbound"), ("Bird", 9)]
+    for select in ["wing"], ["@class", "fin"]:
+        assert "Pet has no slot" in db.fails("query", "Pet", {"select": select}).message
+
+
+def test_a_time_before_history_is_told_when_history_begins(db):
+    db.exec("first := 1")
+    assert re.search(r"is \d+, at 2[-\d]+ [:\d]+ UTC", db.fails("txn", [["classes"]], {"asOf": Timestamp(9)}).message)
 
 
 def test_the_log_lists_changes_and_keeps_to_a_class(db):

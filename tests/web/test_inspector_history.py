@@ -6,7 +6,7 @@ from past import commit_of
 
 
 def test_a_mistake_is_found_seen_as_it_was_and_reverted(page_as, stage):
-    stage.exec('Class define("Ware", slot("name"); slot("price"))\n'
+    stage.exec('Class define("Ware", slot("name"); slot("price"); slot("tags") initValue(list))\n'
                'teaWare := Ware make(name := "tea", price := 4); Ware make(name := "jam", price := 6); nil')
     bad = commit_of(stage, "method(Ware instances foreach(each, each price = 0)) call")
     stage.eval("teaWare price = 5")
@@ -14,6 +14,9 @@ def test_a_mistake_is_found_seen_as_it_was_and_reverted(page_as, stage):
     page.go(f"history?object={ref_id(stage.call('get', None, 'teaWare'))}")
     page.shows("by admin", "price 0 → 5", "price 4 → 0")
     assert not page.offers(f"Revert commit {bad}")
+    stage.eval('teaWare tags append("green")')
+    page.press("Changes of tags")
+    page.shows('"green"')
     page.fill("Since", "yesterday", Keys.ENTER)
     page.shows("Write a commit's number")
 

@@ -41,6 +41,17 @@ def has_rows(page, *expected):
                and column(page) == [str(each) for each in expected], f"no rows {expected}")
 
 
+def exported(page, directory, name, button="Export"):
+    """The lines of the file."""
+    page.browser.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(directory)})
+    page.press(button)
+    page.click(f"(//dialog//input)[{1 if name.endswith('csv') else 2}]")
+    page.press("Export")
+    wait_until((directory / name).exists)
+    page.dialog_closes()
+    return (directory / name).read_bytes().decode("utf-8-sig").splitlines()
+
+
 def test_a_filter_means_what_it_appears_to(page):
     large = 9007199254740993
     for test, rows in [(("code", "text", "is", " 007 "), [1]),
@@ -91,20 +102,16 @@ def test_search_orders_totals_links_and_the_plan(page):
     has_rows(page, 2, 1, 3.0)
     page.shows("It reads the index", "It sorts the matches")
     page.shows("Ada Lovelace", "19.90", "0.10", within=".totals")
+    page.shows("3 of 4 rows", within=".heading")
     page.check_accessibility()
+    page.choose("by", "at")
+    page.choose("per", "month")
+    page.shows("2025-01 1 19.90", "2025-02 1", "nil 1 0.10", "All 3 groups 3 20.00", within=".totals")
 
 
 def test_an_export_is_exact_and_safe_in_a_spreadsheet(page, tmp_path):
-    page.browser.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(tmp_path)})
     page.go("tables/Sale?order=-n&hide=buyer")
-    files = {}
-    for extension, choice in ("csv", 1), ("jsonl", 2):
-        page.press("Export")
-        page.click(f"(//dialog//input)[{choice}]")
-        page.press("Export")
-        wait_until((tmp_path / f"Sale.{extension}").exists)
-        files[extension] = (tmp_path / f"Sale.{extension}").read_bytes().decode().splitlines()
-        page.dialog_closes()
+    files = {extension: exported(page, tmp_path, f"Sale.{extension}") for extension in ("csv", "jsonl")}
     assert [line.split(",", 1)[1] for line in files["csv"]] == [
         '"n","code","at","tags","price"', '9007199254740993,"Say ""hi"", Bob",,,', '3.0,"nil",,,0.10',
         '2,"\' =1+1",2025-02-01T00:00:00Z,"[""a"", 7]",', '1,"007",2025-01-31T23:59:59Z,,19.90']
@@ -174,14 +181,33 @@ def test_a_long_table_holds_only_a_window_of_rows(page, stage):
     stage.eval("Tick where(n <= 300) foreach(delete)")
     page.shows("Rows 4,650–4,700 of 4,700")
     assert column(page)[0] == "4950" and page.run("return location.hash").endswith("row=4650")
-    page.go("tables/Tick?row=6000")
+    page.go("tables/Tick?row=6000&totals=n&by=n")
     page.shows("The rows end before this one")
+    page.press("Order the groups by sum")
+    page.press("Next groups")
+    page.shows("Groups 201–400 of 4,700")
+    assert page.text(".totals tbody th").split() == [str(n) for n in range(4800, 4600, -1)]
 
 
-def test_references_are_sorted_by_their_names(page, stage):
+def test_references_go_by_their_names_and_subclasses_have_their_columns(page_as, stage, tmp_path):
     stage.exec('''Class define("Vet", slot("name")); Class define("Visit", slot("n"); slot("vet") references("Vet"))
-        list("Zoe", "Ada", nil, "Max") foreach(i, name,
-            Visit make(n := i, vet := if(name, Vet make(name := name), nil)))''')
+        Class define("Surgery", Visit, slot("hours"))
+        list("Zoe", "Ada", nil) foreach(i, name, Visit make(n := i, vet := if(name, Vet make(name := name), nil)))
+        surgery := Surgery make(n := 3, vet := Vet make(name := "=Max"), hours := 2)''')
+    vet = ref_id(stage.call("get", "surgery", "vet"))
+    page = page_as("read")
+    page.go("tables/Visit?totals=n&by=vet")
+    page.press("vet", within=".grid")
+    page.until(lambda _: column(page) == ["3", "1", "0", "2"])
+    assert column(page, 2) == ["Surgery", "Visit", "Visit", "Visit"] and column(page, 5) == ["2"]
+    assert [line.split(",", 1)[1] for line in exported(page, tmp_path, "Visit.csv")[:2]] == [
+        '"class","n","vet","vet (name)","hours"', f'"Surgery",3,{vet},"\'=Max",2']
+    totals = [json.loads(line) for line in exported(page, tmp_path, "Visit totals.jsonl", "Export the totals")]
+    assert [(line.get("vet (name)"), line["sum of n"]) for line in totals] == [
+        ("=Max", 3), ("Ada", 1), ("Zoe", 0), (None, 2)]
+    page.go("tables/Visit?order=vet&byId=")
+    page.until(lambda _: column(page) == ["0", "1", "3", "2"])
+    page = page_as("admin")
     page.go("tables/Visit")
-    page.press("vet")
-    has_rows(page, 1, 3, 0, 2)
+    page.control("Edit hours", "button").send_keys(Keys.LEFT, Keys.F2)
+    page.shows("vet", within="dialog h2")

@@ -69,17 +69,24 @@ def test_dead_letters_and_schedules_have_their_actions(page, stage):
     page.go("workflows/queues")
     page.shows("letterBox 0 3 dead letters")
     page.press("letterBox")
-    page.shows(f'"to 2" {MARKUP}')
+    page.shows(f'"to 2" free {MARKUP}')
     page.check_accessibility()
-    for button, confirmation in [("Put back letter 3", "Put back the letter"), ("Discard letter 1", "Discard it"),
-                                 ("Put all back", "Put all back")]:
+    for button, confirmation in ("Put back letter 3", "Put back the letter"), ("Discard letter 1", "Discard the letter"):
         page.press(button)
+        page.shows(f'It holds "to {button[-1]}"', within="dialog")
         page.press(confirmation)
         page.dialog_closes()
-    page.shows("No item has run out of attempts")
-    assert stage.eval('letterBox peek(9) map(at("value"))') == ["to 3", "to 2"]
+    page.press("Put all back")
+    page.shows("Put back 1 letter", within="dialog")
+    stage.eval('letterBox fail(letterBox take(30) at("receipt"), "again")')
+    page.press("Put back 1 letter")
+    page.dialog_closes()
+    assert stage.eval('list(letterBox, letterBox deadLetters) map(peek(9) map(at("value")))') == [["to 2"], ["to 3"]]
+    stage.eval('letterBox take(600); letterBox put("later", 86400)')
+    page.shows('"to 2" leased until', '"later" delayed until')
+    assert page.offers("Discard item 4") and not page.offers("Discard item 2")
     page.go("workflows/schedules")
-    page.shows(name, "0 9 1 * * Europe/Paris")
+    page.shows(name, "0 9 1 * * Europe/Paris", ":00:00 UTC")
     page.press(f"End the schedule {name}")
     page.press("End the schedule")
     page.lacks("ringUp")

@@ -6,6 +6,7 @@ import * as drafts from "../../clients/web/page/src/editing/draft";
 import { indexAfter } from "../../clients/web/page/src/editing/shifts";
 import { exactText } from "../../clients/web/page/src/values/text";
 import { testOf } from "../../clients/web/page/src/views/tables/filters";
+import { periodsOf, sortedBy } from "../../clients/web/page/src/views/tables/groups";
 
 const ANY = drafts.kindsFor(undefined);
 const typed = (text, draft = drafts.emptyDraft(ANY), kinds = ANY) => drafts.withText(draft, text, kinds);
@@ -77,4 +78,18 @@ test("an item is followed through the edits of its List", () => {
   assert.equal(after(["empty"]), "removed");
   assert.equal(after(["rewrite"]), "lost");
   assert.equal(indexAfter(2, [{ commit: 1, changes: [], more: 1 }]), "lost");
+});
+
+test("groups are sorted exactly, with nil last", () => {
+  const sums = [["decimal", "10.5"], ["nil", ""], ["integer", "9007199254740993"], ["integer", "9007199254740992"],
+    ["float", "-inf"], ["integer", "9"]].map(([kind, text]) => drafts.valueOf({ kind, text, isMeant: true }));
+  assert.equal(exactText(sortedBy(sums, (sum) => sum, true)),
+    "list(9007199254740993, 9007199254740992, Decimal(10.5), 9, -inf, nil)");
+});
+
+test("periods cover the dates, and are bounded", () => {
+  const labels = (period, ...days) => periodsOf(period, ...days.map((day) => new Date(day))).map(({ label }) => label);
+  assert.deepEqual(labels("month", "2024-12-31T23:00Z", "2025-02-01"), ["2024-12", "2025-01", "2025-02"]);
+  assert.deepEqual(labels("day", "2024-02-28T09:00Z", "2024-03-01"), ["2024-02-28", "2024-02-29", "2024-03-01"]);
+  assert.throws(() => labels("day", "2020-01-01", "2025-01-01"), /longer period/);
 });

@@ -41,6 +41,21 @@ export async function read<T>(op: Op, options: object = {}, signal?: AbortSignal
   return result as T;
 }
 
+/** Gives `look` an `asOf` for several reads: the page's moment, or else a snapshot of the present. */
+export async function atOneMoment<T>(look: (moment: unknown) => Promise<T>): Promise<T> {
+  const moment = asOf.peek();
+  return moment === undefined ? withSnapshot(look) : look(moment);
+}
+
+export async function withSnapshot<T>(look: (commit: number) => Promise<T>): Promise<T> {
+  const [commit, release] = await link.snapshot();
+  try {
+    return await look(commit);
+  } finally {
+    release();
+  }
+}
+
 /** Ops and checks as one transaction, which takes effect once even if the connection is lost meanwhile. */
 export function write(ops: readonly Op[], options: object = {}, sending?: Sending): Promise<unknown[]> {
   return link.txn(ops, { ...SHALLOW, ...options }, sending);

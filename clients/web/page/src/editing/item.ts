@@ -5,7 +5,7 @@
 import { Conflict, SlotDBError } from "slotdb/errors";
 import type { Ref } from "slotdb/wire";
 
-import { link, read, request, type Op } from "../data/connection";
+import { read, request, withSnapshot, type Op } from "../data/connection";
 import { keyOf } from "../data/live";
 import type { Inspection } from "../data/schema";
 import { growthOf, indexAfter, type ListCommit } from "./shifts";
@@ -25,15 +25,6 @@ export interface Sight {
   size: number;
   start: number;
   items: readonly unknown[];
-}
-
-async function atOneMoment<T>(look: (commit: number) => Promise<T>): Promise<T> {
-  const [commit, release] = await link.snapshot();
-  try {
-    return await look(commit);
-  } finally {
-    release();
-  }
 }
 
 /** Newest first, up to `most`. Undefined if history does not have them. */
@@ -71,7 +62,7 @@ export class SeenItem {
     const seenAt = await (this.#seenAt = this.#seenAt.catch(() => this.#findSeenCommit()));
     if (seenAt === undefined) throw new Error(REFUSALS.lost);
     for (let tries = 0; tries < MOST_TRIES; tries++) {
-      const [index, guard] = await atOneMoment((commit) => this.#locate(seenAt, commit));
+      const [index, guard] = await withSnapshot((commit) => this.#locate(seenAt, commit));
       try {
         await change(index, guard);
         return;
@@ -91,7 +82,7 @@ export class SeenItem {
 
   /** The newest commit at which the List looked as it does on the screen. */
   #findSeenCommit(): Promise<number | undefined> {
-    return atOneMoment(async (commit) => {
+    return withSnapshot(async (commit) => {
       const now = await this.#compare(commit);
       if (now.isAsSeen) return commit;
       let { size } = now;

@@ -10,6 +10,11 @@ setInterval(() => {
   now.value = Date.now();
 }, 10_000);
 
+/** What is drawn by this is drawn again as time passes. */
+export function isToCome(date: Date): boolean {
+  return date.getTime() > Math.max(now.value, Date.now());
+}
+
 /** Such as "3 min ago" and "in 2 d". */
 export function relative(date: Date): string {
   const seconds = (Math.max(now.value, Date.now()) - date.getTime()) / 1000;

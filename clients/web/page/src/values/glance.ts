@@ -25,15 +25,20 @@ export function typeNameOf({ builtin, type }: Inspection): string {
 }
 
 /** What an object is called, if one of its slots says. */
-export function nameOf({ slots, isClass, builtin }: Inspection): string | undefined {
+export function wholeNameOf({ slots, isClass, builtin }: Inspection): string | undefined {
   if (isClass) return "class";
   if (builtin !== undefined) return undefined;
   for (const slot of NAMING_SLOTS) {
     const value = slots[slot];
-    if (typeof value === "string" && value.trim() !== "") return cut(escaped(value), 48);
+    if (typeof value === "string" && value.trim() !== "") return value;
     if (kindOf(value) === "integer") return String(value);
   }
   return undefined;
+}
+
+export function nameOf(glance: Inspection): string | undefined {
+  const name = wholeNameOf(glance);
+  return name && cut(escaped(name), 48);
 }
 
 export function sizeText({ size, keys, builtin }: Inspection): string | undefined {

@@ -3,9 +3,9 @@ import type { JSX } from "preact";
 import { Ref } from "slotdb/wire";
 
 import { useRested } from "../../data/costly";
-import { useLoad } from "../../data/live";
+import { useLive, useLoad } from "../../data/live";
 import { asOf } from "../../data/moment";
-import { useClasses } from "../../data/schema";
+import { useClasses, type Inspection } from "../../data/schema";
 import { counted } from "../../format";
 import { href, hrefWith, navigate, route } from "../../router";
 import { Icon } from "../../ui/icon";
@@ -67,6 +67,27 @@ function ClassChoice(): JSX.Element {
   );
 }
 
+/** A List or a Map is an object, so its edits are not among those of what holds it. */
+function Collections({ holder }: { holder: Ref }): JSX.Element | null {
+  const { slots = {}, types = {} } = useLive<Inspection>(["inspect", holder, { limit: 200, cut: 0 }]).value ?? {};
+  const held = Object.entries(slots).flatMap(([name, value]) =>
+    value instanceof Ref && ["List", "Map", "SortedMap"].includes(types[value.id] ?? "")
+      ? [{ name, id: value.id }]
+      : [],
+  );
+  if (held.length === 0) return null;
+  return (
+    <p class="row quiet">
+      Edits inside a List or a Map are listed apart:
+      {held.map(({ name, id }) => (
+        <a class="button" href={hrefWith({ object: id, slot: undefined, after: undefined })}>
+          Changes of {name}
+        </a>
+      ))}
+    </p>
+  );
+}
+
 function Log(): JSX.Element {
   const { params } = route.value;
   const loaded = useRested((signal) => loadPage(params, signal), [params.toString()], !params.has("after"));
@@ -114,6 +135,15 @@ function Log(): JSX.Element {
         <ParamInput param="since" label="Since" placeholder="2h, 2025-01-31" check={parseMoment} resets={resets} />
         <ParamInput param="until" label="Until" placeholder="A time or a commit" check={parseMoment} resets={resets} />
       </div>
+      {id !== undefined ? (
+        <Collections holder={new Ref(Number(id))} />
+      ) : (
+        name !== null && (
+          <p class="quiet">
+            Edits inside a row's Lists and Maps are not listed here. The row's own Changes lead to them.
+          </p>
+        )
+      )}
       <Card>
         <Await loaded={loaded}>
           {({ rows, next, oldest }) => (

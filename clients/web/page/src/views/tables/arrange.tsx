@@ -2,9 +2,9 @@
 import type { JSX } from "preact";
 import { useState } from "preact/hooks";
 
-import { hrefWith, navigate } from "../../router";
+import { hrefWith, navigate, route } from "../../router";
 import { Dialog } from "../../ui/dialog";
-import { asking, type Question } from "./question";
+import { asking, titleOf, type Question } from "./question";
 
 interface Props {
   question: Question;
@@ -16,9 +16,14 @@ export function OrderDialog({ question: { cls, order }, close }: Props): JSX.Ele
   const [keys, setKeys] = useState(
     order.map((key) => ({ name: key.replace(/^-/, ""), descends: key.startsWith("-") })),
   );
+  const [isById, setById] = useState(route.value.params.has("byId"));
+  const hasReference = cls.slots.some(
+    (slot) => slot.references !== undefined && keys.some(({ name }) => name === slot.name),
+  );
   const run = (): void => {
     navigate(
       asking({
+        byId: isById && hasReference ? "" : undefined,
         order: keys.filter(({ name }) => name !== "").map(({ name, descends }) => (descends ? `-${name}` : name)),
       }),
     );
@@ -58,20 +63,32 @@ export function OrderDialog({ question: { cls, order }, close }: Props): JSX.Ele
           </div>
         );
       })}
-      <p class="quiet">A reference goes by its row's name. Nil comes last, and ties go by id.</p>
+      {hasReference && (
+        <label class="option">
+          <input
+            type="checkbox"
+            checked={isById}
+            onChange={(event) => {
+              setById(event.currentTarget.checked);
+            }}
+          />
+          Sort references by id, which is faster than by name
+        </label>
+      )}
+      <p class="quiet">Nil comes last, and ties go by id.</p>
     </Dialog>
   );
 }
 
-export function ColumnsDialog({ question: { cls, columns }, close }: Props): JSX.Element {
+export function ColumnsDialog({ question: { allColumns, columns }, close }: Props): JSX.Element {
   const [shown, setShown] = useState(columns.map(({ name }) => name));
-  const names = cls.slots.map(({ name }) => name);
+  const names = allColumns.map(({ name }) => name);
   const run = (): void => {
     navigate(hrefWith({ hide: names.filter((name) => !shown.includes(name)) }));
   };
   return (
     <Dialog title="Columns" close={close} action={{ label: "Apply", run }}>
-      {names.map((name) => (
+      {names.map((name, at) => (
         <label class="option">
           <input
             type="checkbox"
@@ -80,7 +97,7 @@ export function ColumnsDialog({ question: { cls, columns }, close }: Props): JSX
               setShown(event.currentTarget.checked ? [...shown, name] : shown.filter((other) => other !== name));
             }}
           />
-          {name}
+          {titleOf(allColumns[at])}
         </label>
       ))}
     </Dialog>

@@ -55,6 +55,8 @@ export interface Format {
   title: string;
   note: string;
   type: string;
+  /** Whether a column that can hold only references has just their ids, as a lookup needs. */
+  hasBareIds?: boolean;
   head: (names: readonly string[]) => string;
   line: (names: readonly string[], values: readonly unknown[]) => string;
 }
@@ -64,6 +66,7 @@ export const FORMATS: Record<string, Format> = {
     title: "CSV",
     note: "For a spreadsheet. Nil and unbound are an empty cell, and text like a formula gets an apostrophe.",
     type: "text/csv",
+    hasBareIds: true,
     head: (names) => `\ufeff${names.map(csvCell).join(",")}\r\n`, // without the mark, Excel does not take it for UTF-8
     line: (_, values) => `${values.map(csvCell).join(",")}\r\n`,
   },

@@ -5,15 +5,15 @@ import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 
 import { keyOf } from "../../data/live";
 import { mayChange } from "../../data/rights";
-import type { SlotInfo } from "../../data/schema";
+import type { ClassInfo, SlotInfo } from "../../data/schema";
 import { Editable } from "../../editing/editable";
 import { counted } from "../../format";
-import { navigate } from "../../router";
+import { href, navigate } from "../../router";
 import { Icon } from "../../ui/icon";
 import { objectHref } from "../../values/value";
 import { cellOf, kindOfColumn } from "./columns";
 import { handleGridKey } from "./grid-keys";
-import { asking, referrersHref, type Question, type Row } from "./question";
+import { CLASS_COLUMN, asking, referrersHref, slotOfRow, titleOf, type Question, type Row } from "./question";
 import { useSteadyRows, useSteadyScroll, type SteadyRow } from "./steady";
 import { STEP_ROWS, rowHref, type RowWindow } from "./window";
 
@@ -33,10 +33,12 @@ function ColumnHead({
   slot,
   order,
   isNumeric,
+  isSortable,
 }: {
   slot: SlotInfo;
   order: readonly string[];
   isNumeric: boolean;
+  isSortable: boolean;
 }): JSX.Element {
   const { name, inverse } = slot;
   const at = order.findIndex((key) => key === name || key === `-${name}`);
@@ -44,13 +46,13 @@ function ColumnHead({
   const type = inverse?.class ?? slot.ofType ?? (slot.stored ? undefined : slot.allocation);
   const content = (
     <>
-      <b>{name}</b>
+      <b>{titleOf(slot)}</b>
       {type && <small>{type}</small>}
     </>
   );
   return (
     <th scope="col" class={isNumeric ? "numeric" : undefined} aria-sort={direction}>
-      {inverse ? (
+      {!isSortable ? (
         <span class="column">{content}</span>
       ) : (
         <button
@@ -82,9 +84,11 @@ function Unreadable({ row, message }: { row: Row; message: string }): JSX.Elemen
   );
 }
 
-function Cell({ row, slot }: { row: Row; slot: SlotInfo }): JSX.Element {
+function Cell({ row, slot }: { row: Row; slot: SlotInfo | undefined }): JSX.Element | null {
+  if (slot === undefined) return null;
   const [errors = {}, value] = [row["@errors"], cellOf(row, slot.name)];
   if (Object.hasOwn(errors, slot.name)) return <Unreadable row={row} message={errors[slot.name]} />;
+  if (slot === CLASS_COLUMN) return <a href={href("tables", [value as string])}>{value as string}</a>;
   if (slot.inverse === undefined)
     return <Editable holder={row["@ref"]} step={slot.name} value={value} slot={slot} isBrief />;
   const { total } = value as { total: number };
@@ -118,15 +122,17 @@ function Tick({ selection, ids, label }: { selection: Selection; ids: readonly n
 }
 
 interface RowProps extends SteadyRow {
+  family: readonly ClassInfo[];
   columns: readonly SlotInfo[];
   numeric: readonly boolean[];
   selection?: Selection;
 }
 
-function GridRow({ row, isGone, columns, numeric, selection }: RowProps): JSX.Element {
+function GridRow({ row, isGone, family, columns, numeric, selection }: RowProps): JSX.Element {
   const { id } = row["@ref"];
   const messages = Object.values(row["@errors"] ?? {});
-  const isLost = columns.length > 1 && messages.length === columns.length && new Set(messages).size === 1;
+  const isLost = columns.length > 1 && messages.length >= columns.length && new Set(messages).size === 1;
+  const slots = columns.map((column) => slotOfRow(family, row, column));
   // An update brings every row anew, and most are as they were.
   return useMemo(
     () => (
@@ -150,13 +156,28 @@ function GridRow({ row, isGone, columns, numeric, selection }: RowProps): JSX.El
         ) : (
           columns.map((slot, at) => (
             <td key={slot.name} class={numeric[at] ? "numeric" : undefined}>
-              <Cell row={row} slot={slot} />
+              <Cell row={row} slot={slots[at]} />
             </td>
           ))
         )}
       </tr>
     ),
-    [keyOf(row, numeric, objectHref(id)), JSON.stringify(columns), isGone, selection],
+    [keyOf(row, numeric, objectHref(id)), JSON.stringify(slots), isGone, selection],
+  );
+}
+
+/** The last child of what scrolls, from which Tab goes on. */
+export function GridEnd({ label }: { label: string }): JSX.Element {
+  return (
+    <span
+      tabIndex={0}
+      class="grid-end"
+      role="note"
+      aria-label={label}
+      onKeyDown={(event) => {
+        if (event.key === "Tab" && event.shiftKey) event.currentTarget.parentElement?.focus({ preventScroll: true });
+      }}
+    />
   );
 }
 
@@ -234,25 +255,30 @@ export function Grid({ question, shown, isStale, selection }: GridProps): JSX.El
               id
             </th>
             {columns.map((slot, at) => (
-              <ColumnHead key={slot.name} slot={slot} order={question.order} isNumeric={numeric[at]} />
+              <ColumnHead
+                key={slot.name}
+                slot={slot}
+                order={question.order}
+                isNumeric={numeric[at]}
+                isSortable={slot.inverse === undefined && question.cls.slots.some(({ name }) => name === slot.name)}
+              />
             ))}
           </tr>
         </thead>
         <tbody>
           {rows.map((each) => (
-            <GridRow key={each.row["@ref"].id} {...each} columns={columns} numeric={numeric} selection={ticks} />
+            <GridRow
+              key={each.row["@ref"].id}
+              {...each}
+              family={question.family}
+              columns={columns}
+              numeric={numeric}
+              selection={ticks}
+            />
           ))}
         </tbody>
       </table>
-      <span
-        tabIndex={0}
-        class="grid-end"
-        role="note"
-        aria-label="End of the loaded rows"
-        onKeyDown={(event) => {
-          if (event.key === "Tab" && event.shiftKey) scroller.current?.focus({ preventScroll: true });
-        }}
-      />
+      <GridEnd label="End of the loaded rows" />
     </div>
   );
 }

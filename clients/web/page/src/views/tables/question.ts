@@ -33,12 +33,18 @@ export interface Searched {
 
 export interface Question {
   cls: ClassInfo;
+  /** The class and its subclasses. */
+  family: readonly ClassInfo[];
+  /** Also the hidden ones. */
+  allColumns: readonly SlotInfo[];
   columns: readonly SlotInfo[];
   filters: readonly Filter[];
   /** Slots, with `-` before those that descend. */
   order: readonly string[];
   /** The same as the server takes it. */
   sortKeys: readonly unknown[];
+  /** Whether a reference in the order goes by its row's name, which no index gives. */
+  sortsByName: boolean;
   search: string | undefined;
   /** If the class has no text index. */
   searched: Searched | undefined;
@@ -49,11 +55,52 @@ export function textIndexOf(cls: ClassInfo): readonly string[] | undefined {
   return cls.indexes.find(({ name }) => name.startsWith("text("))?.slots;
 }
 
+/** The name of each row's class, as `select` takes it. */
+export const CLASS_COLUMN: SlotInfo = {
+  name: "@class",
+  keyword: null,
+  allocation: "",
+  stored: true,
+  required: false,
+  hasDefault: false,
+  readOnly: true,
+  hidden: false,
+  ofType: null,
+};
+
+export function titleOf({ name }: SlotInfo): string {
+  return name === CLASS_COLUMN.name ? "class" : name;
+}
+
+/** With subclasses, a table also has each row's class, and the slots that only some of the classes have. */
+function columnsOf(cls: ClassInfo, family: readonly ClassInfo[]): readonly SlotInfo[] {
+  if (family.length < 2) return cls.slots;
+  const slots = [cls, ...family].flatMap((each) => each.slots);
+  const firsts = slots.filter((slot, at) => slots.findIndex(({ name }) => name === slot.name) === at);
+  // One column cannot hold both counts and values.
+  const isAlike = (slot: SlotInfo): boolean =>
+    slots.every(({ name, inverse }) => name !== slot.name || !inverse === !slot.inverse);
+  return [CLASS_COLUMN, ...firsts.filter((slot) => cls.slots.includes(slot) || isAlike(slot))];
+}
+
+/** The column as the row's own class declares it. Undefined if that class has no such slot. */
+export function slotOfRow(family: readonly ClassInfo[], row: Row, column: SlotInfo): SlotInfo | undefined {
+  const own = family.find(({ name }) => name === row[CLASS_COLUMN.name]);
+  return own === undefined || column === CLASS_COLUMN ? column : own.slots.find(({ name }) => name === column.name);
+}
+
+/** The slot that names the rows which this one refers to. */
+export function namingSlotOf(slot: SlotInfo | undefined, classes: readonly ClassInfo[]): string | undefined {
+  const slots = classes.find(({ name }) => name === slot?.references)?.slots ?? [];
+  return NAMING_SLOTS.find((each) => slots.some(({ name, stored }) => stored && name === each));
+}
+
 /** References are shown by their rows' names, so they are sorted by those. */
 function sortKeysOf(key: string, cls: ClassInfo, classes: readonly ClassInfo[]): unknown[] {
-  const references = cls.slots.find(({ name }) => name === key.replace(/^-/, ""))?.references;
-  const slots = classes.find(({ name }) => name === references)?.slots ?? [];
-  const naming = NAMING_SLOTS.find((each) => slots.some(({ name, stored }) => stored && name === each));
+  const naming = namingSlotOf(
+    cls.slots.find(({ name }) => name === key.replace(/^-/, "")),
+    classes,
+  );
   return naming === undefined ? [key] : [[key, naming], key];
 }
 
@@ -64,13 +111,19 @@ export function questionOf(
   params: URLSearchParams,
   searched: Searched | undefined,
 ): Question {
+  const family = classes.filter(({ name, precedence }) => name === cls.name || precedence.includes(cls.name));
+  const [allColumns, order] = [columnsOf(cls, family), params.getAll("order")];
+  const sortKeys = params.has("byId") ? order : order.flatMap((key) => sortKeysOf(key, cls, classes));
   const question = {
     cls,
+    family,
     searched,
-    columns: cls.slots.filter(({ name }) => !params.getAll("hide").includes(name)),
+    allColumns,
+    columns: allColumns.filter(({ name }) => !params.getAll("hide").includes(name)),
     filters: params.getAll("where").map(filterFromParam),
-    order: params.getAll("order"),
-    sortKeys: params.getAll("order").flatMap((key) => sortKeysOf(key, cls, classes)),
+    order,
+    sortKeys,
+    sortsByName: sortKeys.length > order.length,
     search: params.get("search") ?? undefined,
   };
   matching(question);
@@ -104,8 +157,12 @@ export function ordered(question: Question): object {
 }
 
 /** An inverse is only counted. */
-export function selectOf({ columns }: Question): unknown[] {
-  return columns.map(({ name, inverse }) => (inverse === undefined ? name : { [name]: { limit: 0, total: true } }));
+export function selectOf({ columns, family }: Question): unknown[] {
+  const slots = columns.filter((column) => column !== CLASS_COLUMN);
+  return [
+    ...(family.length > 1 ? [CLASS_COLUMN.name] : []),
+    ...slots.map(({ name, inverse }) => (inverse === undefined ? name : { [name]: { limit: 0, total: true } })),
+  ];
 }
 
 /** The table with another question, from its first row. */

@@ -1,7 +1,7 @@
 /** One class's instances. */
 import { useSignal } from "@preact/signals";
 import type { JSX } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useState } from "preact/hooks";
 import { Ref } from "slotdb/wire";
 
 import { useCostly } from "../../data/costly";
@@ -23,8 +23,11 @@ import { FilterChips, openFilter } from "./filter-dialog";
 import { Grid, type Selection } from "./grid";
 import { Migration } from "./migration";
 import { NoRows } from "./no-rows";
-import { asking, matching, questionOf, textIndexOf, type Page, type Question } from "./question";
-import { Explain, Totals } from "./totals";
+import { asking, matching, ordered, questionOf, textIndexOf, type Page, type Question } from "./question";
+import { Explain } from "./explain";
+import { sheetOfRows } from "./sheets";
+import { SlowRows } from "./slow";
+import { Totals } from "./totals";
 import { useWindow, type RowWindow } from "./window";
 
 function Toggle({ param, children }: { param: string; children: string }): JSX.Element {
@@ -42,10 +45,10 @@ function Toggle({ param, children }: { param: string; children: string }): JSX.E
 }
 
 function Tools({ question, total }: { question: Question; total?: number }): JSX.Element {
-  const { cls, order, columns } = question;
+  const { cls, order, columns, allColumns } = question;
   const [hasValues, hidden] = [
     cls.slots.some(({ inverse }) => inverse === undefined),
-    cls.slots.length - columns.length,
+    allColumns.length - columns.length,
   ];
   return (
     <>
@@ -80,7 +83,7 @@ function Tools({ question, total }: { question: Question; total?: number }): JSX
       <Toggle param="explain">Explain</Toggle>
       <button
         onClick={() => {
-          openDialog((close) => <ExportDialog question={question} total={total} close={close} />);
+          openDialog((close) => <ExportDialog sheet={sheetOfRows(question)} total={total} close={close} />);
         }}
       >
         <Icon name="download" />
@@ -179,11 +182,24 @@ function SearchBox({ cls }: { cls: ClassInfo }): JSX.Element {
   );
 }
 
-function Rows({ question, isSettling }: { question: Question; isSettling: boolean }): JSX.Element {
+function Rows({
+  question,
+  isSettling,
+  onTotal,
+}: {
+  question: Question;
+  isSettling: boolean;
+  onTotal: (total?: number) => void;
+}): JSX.Element {
   const { params } = route.value;
   const start = /^[1-9]\d{0,11}$/.test(params.get("row") ?? "") ? Number(params.get("row")) - 1 : 0;
   const { shown, isStale, error } = useWindow(question, start);
   const [total, selection] = [useTotal(question, shown), useSelection(shown)];
+  const matches = isStale || isSettling ? undefined : total;
+  useEffect(() => {
+    onTotal(matches);
+    return onTotal;
+  }, [matches]);
   return (
     <>
       <div class="row table-tools">
@@ -197,6 +213,15 @@ function Rows({ question, isSettling }: { question: Question; isSettling: boolea
       )}
       {params.has("totals") && <Totals question={question} />}
       {params.has("explain") && <Explain question={question} />}
+      {params.has("byId") && question.order.length > 0 && (
+        <p class="quiet">
+          References are sorted by id.{" "}
+          <a class="underlined" href={asking({ byId: undefined })}>
+            Sort them by name
+          </a>
+        </p>
+      )}
+      {isStale && error === undefined && <SlowRows key={keyOf(ordered(question))} question={question} />}
       <section class="card table-card">
         <Problem error={error} />
         {shown === undefined ? (
@@ -230,13 +255,15 @@ function StartOver(): JSX.Element {
 export function Table({ cls }: { cls: ClassInfo }): JSX.Element {
   const params = new URLSearchParams(route.value.params);
   const classes = useClasses().value ?? [];
+  const [matches, setMatches] = useState<number>();
+  const isNarrowed = params.has("where") || params.has("search");
   const needsSlots = params.has("search") && textIndexOf(cls) === undefined;
   const searched = useSearched(cls, needsSlots);
   const isSettling = needsSlots && searched === undefined;
   if (isSettling) params.delete("search");
   let body;
   try {
-    body = <Rows question={questionOf(cls, classes, params, searched)} isSettling={isSettling} />;
+    body = <Rows question={questionOf(cls, classes, params, searched)} isSettling={isSettling} onTotal={setMatches} />;
   } catch (error) {
     body = (
       <>
@@ -256,7 +283,9 @@ export function Table({ cls }: { cls: ClassInfo }): JSX.Element {
         title={cls.name}
         detail={
           <>
-            <a href={href("tables")}>Tables</a> · {counted(cls.count, "row")} · version {cls.version}
+            <a href={href("tables")}>Tables</a> ·{" "}
+            {isNarrowed && `${matches === undefined ? "some" : count(matches)} of `}
+            {counted(cls.count, "row")} · version {cls.version}
           </>
         }
       >

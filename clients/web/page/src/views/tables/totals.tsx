@@ -1,31 +1,41 @@
-/** Aggregates of all the rows that match, and how the server finds those rows. */
+/** Aggregates of all the rows that match, and of each group of them. */
 import type { JSX } from "preact";
+import { useMemo } from "preact/hooks";
 import { Decimal } from "slotdb/decimal";
 import { Float } from "slotdb/wire";
 
-import { useCostly } from "../../data/costly";
-import type { SlotInfo } from "../../data/schema";
+import { useClasses } from "../../data/schema";
 import { count, counted } from "../../format";
-import { hrefWith, navigate, route } from "../../router";
-import { Await, Card, Empty, IconButton } from "../../ui/parts";
+import { hrefWith, navigate, route, type Params } from "../../router";
+import { openDialog } from "../../ui/dialog";
+import { Icon } from "../../ui/icon";
+import { Card, Empty, IconButton, Problem } from "../../ui/parts";
 import { bareText } from "../../values/text";
 import { Value } from "../../values/value";
-import { cellOf, useColumnKind } from "./columns";
-import { matching, ordered, type Page, type Plan, type Question } from "./question";
-import { WINDOW_ROWS } from "./window";
+import { useColumnKind } from "./columns";
+import { ExportDialog } from "./export";
+import { GridEnd } from "./grid";
+import { handleGridKey } from "./grid-keys";
+import { PERIODS, type Period } from "./groups";
+import { namingSlotOf, type Question } from "./question";
+import { sheetOfTotals } from "./sheets";
+import { Slow } from "./slow";
+import { inOrder, useGroups, useWhole, type Group, type Summary } from "./summary";
 
-const MOST_GROUPS = 200;
+const PAGE_GROUPS = 200;
 
-function SlotChoice({
+function Choice({
   label,
   param,
   none,
-  slots,
+  names,
+  resets,
 }: {
   label: string;
   param: string;
   none: string;
-  slots: readonly SlotInfo[];
+  names: readonly string[];
+  resets?: Params;
 }): JSX.Element {
   return (
     <label class="row quiet">
@@ -33,11 +43,11 @@ function SlotChoice({
       <select
         value={route.value.params.get(param) ?? ""}
         onChange={(event) => {
-          navigate(hrefWith({ [param]: event.currentTarget.value }));
+          navigate(hrefWith({ ...resets, group: undefined, [param]: event.currentTarget.value }));
         }}
       >
         <option value="">{none}</option>
-        {slots.map(({ name }) => (
+        {names.map((name) => (
           <option value={name}>{name}</option>
         ))}
       </select>
@@ -60,145 +70,181 @@ function Average({ value }: { value: unknown }): JSX.Element {
   );
 }
 
+function Measures({ measures, group }: { measures: readonly string[]; group: Group }): JSX.Element {
+  return (
+    <>
+      {group.values.map((value, at) => (
+        <td class="numeric">
+          {measures[at] === "rows" ? (
+            count(value as number)
+          ) : measures[at] === "average" ? (
+            <Average value={value} />
+          ) : (
+            <Value value={value} isBrief />
+          )}
+        </td>
+      ))}
+    </>
+  );
+}
+
+/** `measure` is empty for the groups' keys. A measure starts with its greatest. */
+function Head({ title, measure, order }: { title: string; measure: string; order: string }): JSX.Element {
+  const direction = order === measure ? "ascending" : order === `-${measure}` ? "descending" : undefined;
+  const descends = direction === undefined ? measure !== "" : direction === "ascending";
+  return (
+    <th scope="col" class={measure && "numeric"} aria-sort={direction}>
+      <button
+        class="plain"
+        aria-label={`Order the groups by ${title}`}
+        onClick={() => {
+          navigate(hrefWith({ groups: `${descends ? "-" : ""}${measure}` || undefined, group: undefined }));
+        }}
+      >
+        {title}
+        {direction && <Icon name={direction === "ascending" ? "up" : "down"} />}
+      </button>
+    </th>
+  );
+}
+
+function GroupPager({ start, total }: { start: number; total: number }): JSX.Element {
+  const end = Math.min(start + PAGE_GROUPS, total);
+  const from = (first: number): string => hrefWith({ group: first > 0 ? first + 1 : undefined });
+  return (
+    <div class="pager">
+      <span class="quiet">
+        Groups {count(start + 1)}–{count(end)} of {count(total)}
+      </span>
+      {start > 0 && (
+        <a class="button" href={from(start - PAGE_GROUPS)}>
+          Previous groups
+        </a>
+      )}
+      {end < total && (
+        <a class="button" href={from(end)}>
+          Next groups
+        </a>
+      )}
+    </div>
+  );
+}
+
+function Figures({
+  summary,
+  groups,
+  whole,
+}: {
+  summary: Summary;
+  groups: readonly Group[];
+  whole: Group;
+}): JSX.Element {
+  const { by, period, measures, order } = summary;
+  const asked = Math.floor(Number(route.value.params.get("group"))) - 1;
+  const start = asked > 0 && asked < groups.length ? asked : 0;
+  return (
+    <>
+      <div
+        key={start}
+        class="scrolls totals"
+        tabIndex={0}
+        role="region"
+        aria-label="Totals"
+        onKeyDown={(event) => {
+          handleGridKey(event, event.currentTarget);
+        }}
+      >
+        <table>
+          <thead>
+            <tr>
+              {by && <Head title={by.name} measure="" order={order} />}
+              {measures.map((name) =>
+                by ? <Head title={name} measure={name} order={order} /> : <th class="numeric">{name}</th>,
+              )}
+            </tr>
+          </thead>
+          <tbody>
+            {groups.slice(start, start + PAGE_GROUPS).map((group) => (
+              <tr>
+                <th scope="row">
+                  {period && typeof group.key === "string" ? group.key : <Value value={group.key} isBrief />}
+                </th>
+                <Measures measures={measures} group={group} />
+              </tr>
+            ))}
+          </tbody>
+          <tfoot>
+            <tr>
+              {by && <th scope="row">All {counted(groups.length, "group")}</th>}
+              <Measures measures={measures} group={whole} />
+            </tr>
+          </tfoot>
+        </table>
+        <GridEnd label="End of the totals" />
+      </div>
+      {groups.length > PAGE_GROUPS && <GroupPager start={start} total={groups.length} />}
+    </>
+  );
+}
+
 export function Totals({ question }: { question: Question }): JSX.Element {
-  const slots = question.cls.slots.filter(({ inverse }) => inverse === undefined);
-  const [of, by] = ["totals", "by"].map((param) => slots.find(({ name }) => name === route.value.params.get(param)));
-  const kind = useColumnKind(question.cls, of ?? slots[0]);
-  const functions =
-    of === undefined ? [] : [...(kind === "number" || kind === "decimal" ? ["sum", "average"] : []), "min", "max"];
-  // A slot may be called `count` or `sum`, but no slot's name is likely to end in brackets.
-  const summarize = {
-    by: by && [by.name],
-    "count()": "count",
-    ...Object.fromEntries(functions.map((name) => [`${name}()`, [name, of?.name]])),
+  const [{ params }, { cls }] = [route.value, question];
+  const slots = cls.slots.filter(({ inverse }) => inverse === undefined);
+  const [of, by] = ["totals", "by"].map((param) => slots.find(({ name }) => name === params.get(param)));
+  const [kind, byKind] = [useColumnKind(cls, of ?? slots[0]), useColumnKind(cls, by ?? of ?? slots[0])];
+  const sums = kind === "number" || kind === "decimal" ? ["sum", "average"] : [];
+  const period = Object.keys(PERIODS).find((each) => each === params.get("per")) as Period | undefined;
+  const summary: Summary = {
+    question,
+    measures: of === undefined ? ["rows"] : ["rows", ...sums, "min", "max"],
+    of,
+    by,
+    naming: namingSlotOf(by, useClasses().value ?? []),
+    period,
+    order: params.get("groups") ?? "",
   };
-  if (by === undefined) delete summarize.by;
-  const loaded = useCostly<Page>(kind && ["query", question.cls.ref, { ...matching(question), summarize }]);
+  const [whole, groups] = [useWhole(summary, kind !== undefined), useGroups(summary, kind !== undefined)];
+  const sorted = useMemo(() => inOrder(summary, groups.value ?? []), [groups.value, summary.order]);
+  const [names, error] = [slots.map(({ name }) => name), whole.error ?? groups.error];
+  const isLoaded = whole.value !== undefined && (by === undefined || groups.value !== undefined);
+  const openExport = (): void => {
+    const total = Math.max(sorted.length, 1);
+    openDialog((close) => <ExportDialog sheet={sheetOfTotals(summary)} total={total} close={close} />);
+  };
   return (
     <Card
       title="Totals"
       actions={
         <>
-          <SlotChoice label="of" param="totals" none="the rows" slots={slots} />
-          <SlotChoice label="by" param="by" none="nothing" slots={slots} />
+          <Choice label="of" param="totals" none="the rows" names={names} />
+          <Choice label="by" param="by" none="nothing" names={names} resets={{ per: undefined }} />
+          {by && (byKind === "date" || period) && (
+            <Choice label="per" param="per" none="value" names={Object.keys(PERIODS)} />
+          )}
+          {isLoaded && <IconButton icon="download" label="Export the totals" onClick={openExport} />}
           <IconButton
             icon="close"
             label="Close the totals"
             onClick={() => {
-              navigate(hrefWith({ totals: undefined, by: undefined }));
+              navigate(
+                hrefWith({ totals: undefined, by: undefined, per: undefined, groups: undefined, group: undefined }),
+              );
             }}
           />
         </>
       }
     >
-      <Await loaded={loaded}>
-        {({ rows }) => (
-          <div class="scrolls totals" tabIndex={0} role="region" aria-label="Totals">
-            <table>
-              <thead>
-                <tr>
-                  {by && <th>{by.name}</th>}
-                  {["rows", ...functions].map((name) => (
-                    <th class="numeric">{name}</th>
-                  ))}
-                </tr>
-              </thead>
-              <tbody>
-                {rows.slice(0, MOST_GROUPS).map((row) => (
-                  <tr>
-                    {by && (
-                      <th scope="row">
-                        <Value value={cellOf(row, by.name)} isBrief />
-                      </th>
-                    )}
-                    <td class="numeric">{count(row["count()"] as number)}</td>
-                    {functions.map((name) => (
-                      <td class="numeric">
-                        {name === "average" ? (
-                          <Average value={row["average()"]} />
-                        ) : (
-                          <Value value={row[`${name}()`]} isBrief />
-                        )}
-                      </td>
-                    ))}
-                  </tr>
-                ))}
-              </tbody>
-            </table>
-            {of && kind === "mixed" && (
-              <Empty>There is no sum, since {of.name} holds values that are not all numbers of one kind.</Empty>
-            )}
-            {rows.length > MOST_GROUPS && (
-              <Empty>
-                These are the first {MOST_GROUPS} of {count(rows.length)} groups. Add a filter to see others.
-              </Empty>
-            )}
-          </div>
-        )}
-      </Await>
-    </Card>
-  );
-}
-
-function PlanText({ plan: { index, scan, through, sorts, examined, rows } }: { plan: Plan }): JSX.Element {
-  return (
-    <ul class="plan">
-      <li>
-        {index !== null ? (
-          <>
-            It reads the index <code>{index}</code>.
-          </>
-        ) : (
-          `No index serves it, so it scans the ${scan === "objects" ? "rows, and loads each" : "stored records"}.`
-        )}
-      </li>
-      {Object.entries(through ?? {}).map(([slot, plan]) => (
-        <li>
-          It first finds the targets of <code>{slot}</code>:<PlanText plan={plan} />
-        </li>
-      ))}
-      {sorts && <li>It sorts the matches, since no index gives this order.</li>}
-      <li>
-        It examines <b>{counted(examined, "row")}</b> to give <b>{count(rows)}</b>.
-      </li>
-    </ul>
-  );
-}
-
-export function Explain({ question }: { question: Question }): JSX.Element {
-  const loaded = useCostly<Page>([
-    "query",
-    question.cls.ref,
-    { ...ordered(question), limit: WINDOW_ROWS, explain: true },
-  ]);
-  const indexes = question.cls.indexes.map(({ name, unique }) => (unique ? `unique ${name}` : name));
-  return (
-    <Card
-      title="Explain"
-      detail="how the first page is found"
-      actions={
-        <IconButton
-          icon="close"
-          label="Close the explanation"
-          onClick={() => {
-            navigate(hrefWith({ explain: undefined }));
-          }}
-        />
-      }
-    >
-      <Await loaded={loaded}>
-        {({ explain }) => (
-          <div class="body stack">
-            {explain && <PlanText plan={explain} />}
-            <div class="row quiet">
-              {indexes.length === 0 ? "The class has no index." : "Indexes"}
-              {indexes.map((name) => (
-                <span class="badge">{name}</span>
-              ))}
-            </div>
-          </div>
-        )}
-      </Await>
+      <Problem error={error} />
+      {isLoaded && whole.value && <Figures summary={summary} groups={sorted} whole={whole.value} />}
+      {!isLoaded && error === undefined && (
+        <>
+          <p class="empty loading">Loading…</p>
+          <Slow>Still adding up. Closing the totals stops this.</Slow>
+        </>
+      )}
+      {of && kind === "mixed" && (
+        <Empty>There is no sum, since {of.name} holds values that are not all numbers of one kind.</Empty>
+      )}
     </Card>
   );
 }

@@ -78,9 +78,18 @@ export function Top({ tab, children }: { tab: string; children?: ComponentChildr
   );
 }
 
-export function Scrolling({ label, children }: { label: string; children: ComponentChildren }): JSX.Element {
+/** With `stacks`, a narrow window has each row as a block, with each cell under its `data-label`. */
+export function Scrolling({
+  label,
+  stacks,
+  children,
+}: {
+  label: string;
+  stacks?: boolean;
+  children: ComponentChildren;
+}): JSX.Element {
   return (
-    <div class="scrolls listing" tabIndex={0} role="region" aria-label={label}>
+    <div class={stacks ? "scrolls listing stacks" : "scrolls listing"} tabIndex={0} role="region" aria-label={label}>
       <table>{children}</table>
     </div>
   );
@@ -89,9 +98,12 @@ export function Scrolling({ label, children }: { label: string; children: Compon
 export function TaskActions({
   task: { ref, state, method },
   isPlain,
+  what,
 }: {
   task: Pick<TaskRow, "ref" | "state" | "method">;
   isPlain?: boolean;
+  /** Follows each verb, where other actions stand near. */
+  what?: string;
 }): JSX.Element | null {
   if (!mayChange("admin") || !["ready", "waiting", "failed"].includes(state)) return null;
   const ask = (action: "retry" | "cancel", verb: string, body: string): void => {
@@ -113,22 +125,22 @@ export function TaskActions({
       {state === "failed" && (
         <button
           class={isPlain ? "plain" : "primary"}
-          aria-label={`Retry task @${ref.id}`}
+          aria-label={`Retry ${what ? `${what}, ` : ""}task @${ref.id}`}
           onClick={() => {
             ask("retry", "Retry", "It repeats the step that failed, from where it last waited.");
           }}
         >
-          Retry
+          Retry{what && ` ${what}`}
         </button>
       )}
       <button
         class={isPlain ? "plain" : undefined}
-        aria-label={`Cancel task @${ref.id}`}
+        aria-label={`Cancel ${what ? `${what}, ` : ""}task @${ref.id}`}
         onClick={() => {
           ask("cancel", "Cancel", cancelling);
         }}
       >
-        Cancel
+        Cancel{what && ` ${what}`}
       </button>
     </>
   );

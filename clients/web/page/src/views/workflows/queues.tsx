@@ -1,38 +1,19 @@
-/** Queues, their items and their dead letters. */
+/** The queues, and the page of one. */
 import type { JSX } from "preact";
 import type { Ref } from "slotdb/wire";
 
-import { write } from "../../data/connection";
 import { useLive } from "../../data/live";
-import { hasRole, mayChange } from "../../data/rights";
 import { count, counted } from "../../format";
-import { href, hrefWith, route } from "../../router";
-import { confirm, toast } from "../../ui/dialog";
+import { href } from "../../router";
 import { Await, Card, Empty, Heading } from "../../ui/parts";
 import { Time } from "../../ui/time";
-import { Value, objectHref } from "../../values/value";
+import { objectHref } from "../../values/value";
 import { Scrolling, Top } from "./parts";
-
-const [FIRST_ITEMS, MOST_ITEMS] = [50, 3200];
-
-interface Queue {
-  ref: Ref;
-  name: string;
-  depth: number;
-  due: Date | null;
-  deadLetters: Ref | null;
-}
+import { Items, type Queue } from "./queue-items";
 
 interface QueuePage {
   rows: readonly Queue[];
   omitted: boolean;
-}
-
-interface Item {
-  id: number;
-  value: unknown;
-  attempts: number;
-  error?: string;
 }
 
 function queueHref({ id }: Ref): string {
@@ -98,127 +79,6 @@ export function Queues(): JSX.Element {
         </Await>
       </Card>
     </>
-  );
-}
-
-function ask(queue: Queue, message: string, args: unknown[], label: string, body: string): void {
-  confirm(`${label}?`, <p>{body}</p>, {
-    label,
-    isDangerous: message === "discard",
-    run: async () => {
-      const [result] = await write([["send", queue.ref, message, args]]);
-      toast(
-        message === "discard"
-          ? "Discarded."
-          : `Put back ${counted(message === "putBackAll" ? (result as number) : 1, "letter")}.`,
-      );
-    },
-  });
-}
-
-function Items({ queue, isDead }: { queue: Queue; isDead: boolean }): JSX.Element {
-  const limit = Math.min(Math.floor(Math.abs(Number(route.value.params.get("items")))) || FIRST_ITEMS, MOST_ITEMS);
-  const loaded = useLive<readonly Item[]>(hasRole("admin") ? ["send", queue.ref, "peek", [limit]] : undefined);
-  const mayAct = mayChange("admin");
-  const goesBack = "to the end of the queue that it came from, and its attempts start again.";
-  return (
-    <Card
-      title={isDead ? "Dead letters" : "Items"}
-      detail={count(queue.depth)}
-      actions={
-        isDead &&
-        mayAct &&
-        queue.depth > 0 && (
-          <button
-            onClick={() => {
-              ask(queue, "putBackAll", [], "Put all back", `Each letter that is not leased goes ${goesBack}`);
-            }}
-          >
-            Put all back
-          </button>
-        )
-      }
-    >
-      {queue.depth === 0 ? (
-        <Empty>{isDead ? "No item has run out of attempts." : "The queue is empty."}</Empty>
-      ) : !hasRole("admin") ? (
-        <Empty>Reading the items needs the role admin.</Empty>
-      ) : (
-        <Await loaded={loaded}>
-          {(items) => (
-            <>
-              <Scrolling label={`Items of ${queue.name}`}>
-                <thead>
-                  <tr>
-                    <th>Id</th>
-                    <th>Value</th>
-                    {!isDead && <th class="numeric">Attempts</th>}
-                    <th>Last error</th>
-                    <th>
-                      <span class="unseen">Actions</span>
-                    </th>
-                  </tr>
-                </thead>
-                <tbody>
-                  {items.map(({ id, value, attempts, error }) => (
-                    <tr key={id}>
-                      <th scope="row" class="mono">
-                        {id}
-                      </th>
-                      <td class="wraps">
-                        <Value value={value} />
-                      </td>
-                      {!isDead && <td class="numeric">{attempts}</td>}
-                      <td class="wraps task-error">{error}</td>
-                      <td class="last-actions">
-                        {isDead && mayAct && (
-                          <button
-                            class="plain"
-                            aria-label={`Put back letter ${id}`}
-                            onClick={() => {
-                              ask(queue, "putBackItem", [id], "Put back the letter", `It goes ${goesBack}`);
-                            }}
-                          >
-                            Put back
-                          </button>
-                        )}
-                        {mayAct && (
-                          <button
-                            class="plain"
-                            aria-label={`Discard ${isDead ? "letter" : "item"} ${id}`}
-                            onClick={() => {
-                              ask(
-                                queue,
-                                "discard",
-                                [id],
-                                "Discard it",
-                                "No worker will get it. This cannot be undone.",
-                              );
-                            }}
-                          >
-                            Discard
-                          </button>
-                        )}
-                      </td>
-                    </tr>
-                  ))}
-                </tbody>
-              </Scrolling>
-              {items.length < queue.depth && (
-                <div class="pager">
-                  <span class="quiet">The first {count(items.length)}, in the order in which they are free</span>
-                  {limit < MOST_ITEMS && (
-                    <a class="button" href={hrefWith({ items: 4 * limit })}>
-                      Show more
-                    </a>
-                  )}
-                </div>
-              )}
-            </>
-          )}
-        </Await>
-      )}
-    </Card>
   );
 }
 

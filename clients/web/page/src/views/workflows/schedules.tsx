@@ -58,15 +58,19 @@ function ScheduleRow({ schedule }: { schedule: Schedule }): JSX.Element {
           {user !== null && ` for ${user}`}
         </div>
       </th>
-      <td>
+      <td data-label="When">
         <code>{cron}</code> {zone}
         <div class="quiet small">
           {MISSED[missed]} · {OVERLAP[overlap]}
         </div>
       </td>
-      <td>{next === null ? <span class="badge bad">stopped</span> : <Time date={next} />}</td>
-      <td class="numeric">{count(runs)}</td>
-      <td>
+      <td data-label="Next run" class="wraps">
+        {next === null ? <span class="badge bad">stopped</span> : <Time date={next} isExact />}
+      </td>
+      <td class="numeric" data-label="Runs">
+        {count(runs)}
+      </td>
+      <td data-label="Last run">
         <div class="row">
           {outcome !== null && <State state={outcome} />}
           {last &&
@@ -79,10 +83,14 @@ function ScheduleRow({ schedule }: { schedule: Schedule }): JSX.Element {
             ))}
         </div>
         {error !== null && <div class="task-error wraps">{error}</div>}
+        {task && outcome === "failed" && (
+          <div class="row">
+            <TaskActions task={{ ref: task, state: outcome, method }} what="this run" isPlain />
+          </div>
+        )}
       </td>
       {mayChange("admin") && (
         <td class="last-actions">
-          {task && outcome === "failed" && <TaskActions task={{ ref: task, state: outcome, method }} isPlain />}
           <button
             class="plain"
             aria-label={`End the schedule ${name}`}
@@ -90,7 +98,7 @@ function ScheduleRow({ schedule }: { schedule: Schedule }): JSX.Element {
               askToEnd(name);
             }}
           >
-            End
+            End the schedule
           </button>
         </td>
       )}
@@ -113,7 +121,7 @@ export function Schedules(): JSX.Element {
                   There are no schedules. <code>schedule(name, cron, zone, call)</code> makes one.
                 </Empty>
               ) : (
-                <Scrolling label="Schedules">
+                <Scrolling label="Schedules" stacks>
                   <thead>
                     <tr>
                       <th>Schedule</th>
