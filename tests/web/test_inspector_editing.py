@@ -105,14 +105,17 @@ def test_a_list_is_changed_at_the_item_that_was_seen(page, stage):
         page.dialog_closes()
         assert stage.eval("rota slice(0, -1) join") == expected
         page.shows(" ".join(f'{index} "{item}"' for index, item in enumerate(expected)))
-    for meanwhile, refusal in ('do(removeAt(1); atInsert(1, "-"))', "removed this"), ("reverseInPlace", "rearranged"):
+    for meanwhile, refusal in [('do(removeAt(1); atInsert(1, "-"))', "removed this"),
+                               ("= rota itemCopy", "another List"),
+                               ("swapIndices(1, 3)", "rearranged")]:
+        page.shows(f"@{ref_id(stage.call('txn', [['get', None, 'rota']], {'refs': True})[0])}", within=".heading")
         page.press("Edit 1")
         page.keys("w")
-        stage.eval(f"rota {meanwhile}")
+        stage.eval(f"Lobby rota {meanwhile}")
         page.keys(Keys.ENTER)
         page.shows(refusal, within="dialog")
         page.keys(Keys.ESCAPE)
-    assert stage.eval("rota slice(1) join") == "z-x-y"
+    assert stage.eval("rota slice(0, -1) join") == "y-x-z"
 
     stage.exec('edited := list("a", "b", "c")')
     page.go("objects/edited")

@@ -71,7 +71,8 @@ def test_dead_letters_and_schedules_have_their_actions(page, stage):
     page.press("letterBox")
     page.shows(f'"to 2" free {MARKUP}')
     page.check_accessibility()
-    for button, confirmation in ("Put back letter 3", "Put back the letter"), ("Discard letter 1", "Discard the letter"):
+    for button, confirmation in [("Put back letter 3", "Put back the letter"),
+                                 ("Discard letter 1", "Discard the letter")]:
         page.press(button)
         page.shows(f'It holds "to {button[-1]}"', within="dialog")
         page.press(confirmation)

@@ -72,7 +72,9 @@ test("a List as a key guesses no text", () => {
 
 test("an item is followed through the edits of its List", () => {
   const after = (...changes) => indexAfter(2, [{ commit: 1, changes: changes.map(([op, key]) => ({ op, key })) }]);
-  assert.equal(after(["atInsert", 2], ["atInsert", 4], ["atPut", 3]), 3);
+  assert.equal(after(["atInsert", 2], ["atInsert", 4], ["atPut", 0]), 3);
+  assert.equal(after(["atPut", 2]), 2);
+  assert.equal(after(["atPut", 1], ["atPut", 2]), "lost");
   assert.equal(after(["removeAt", 3], ["removeAt", 0]), 1);
   assert.equal(after(["removeAt", 0], ["removeAt", 1], ["atInsert", 1]), "removed");
   assert.equal(after(["empty"]), "removed");

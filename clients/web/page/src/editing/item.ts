@@ -17,11 +17,14 @@ const MOST_BEHIND = 200;
 
 const REFUSALS = {
   removed: "Someone else removed this item after you saw it. Nothing was saved.",
+  replaced: "Someone else put another List in the place of this one. Nothing was saved. Choose the item again.",
   lost: "Someone else rearranged the List, and this item cannot be told any more. Nothing was saved. Choose it again.",
 };
 
 /** The part of a List that is on the screen. */
 export interface Sight {
+  /** The path by which the page shows the List. */
+  target: unknown[];
   size: number;
   start: number;
   items: readonly unknown[];
@@ -87,7 +90,7 @@ export class SeenItem {
       if (now.isAsSeen) return commit;
       let { size } = now;
       for (const row of (await commitsOf(this.list, { until: commit }, MOST_BEHIND)) ?? []) {
-        if (indexAfter(Infinity, [row]) !== Infinity) break;
+        if (indexAfter(Infinity, [row]) !== Infinity) break; // its growth is not known
         size -= growthOf(row);
         if (size === this.sight.size && (await this.#compare(row.commit - 1)).isAsSeen) return row.commit - 1;
       }
@@ -100,8 +103,10 @@ export class SeenItem {
     if (commits === undefined && !(await this.#compare(commit)).isAsSeen) throw new Error(REFUSALS.lost);
     const index = indexAfter(this.index, commits?.reverse() ?? []);
     if (typeof index === "string") throw new Error(REFUSALS[index]);
-    const op: Op = ["inspect", this.list, { from: index, before: NEIGHBOURS, limit: 2 * NEIGHBOURS, cut: 200 }];
+    const op: Op = ["inspect", this.sight.target, { from: index, before: NEIGHBOURS, limit: 2 * NEIGHBOURS, cut: 200 }];
+    const { id } = await read<Inspection>(["inspect", this.sight.target, { limit: 0 }], { asOf: commit });
+    if (id !== this.list.id) throw new Error(REFUSALS.replaced);
     const { size, items } = await read<Inspection>(op, { asOf: commit });
-    return [index, ["check", op, { size, items }]];
+    return [index, ["check", op, { id, size, items }]];
   }
 }

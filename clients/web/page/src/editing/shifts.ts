@@ -17,6 +17,8 @@ export function indexAfter(index: number, commits: readonly ListCommit[]): numbe
     if (more > 0) return "lost";
     for (const { op, key } of changes) {
       if (op === "empty" || (op === "removeAt" && key === index)) return "removed";
+      // A swap, or a loop that moves the items up, writes over this one, perhaps with an equal value.
+      if (op === "atPut" && key === index && changes.length > 1) return "lost";
       if (op === "atInsert") index += Number(key) <= index ? 1 : 0;
       else if (op === "removeAt") index -= Number(key) < index ? 1 : 0;
       else if (!IN_PLACE.includes(op)) return "lost";

@@ -10,6 +10,7 @@ import type { Ref } from "slotdb/wire";
 
 import { read } from "../../data/connection";
 import { keyOf, useLive } from "../../data/live";
+import { targetOf } from "../../data/paths";
 import { mayChange } from "../../data/rights";
 import type { Inspection } from "../../data/schema";
 import { openAddition } from "../../editing/additions";
@@ -160,7 +161,7 @@ function Entries({
   };
   const seeItem = (index: number): SeenItem => {
     const { page: { size = 0, items = [] } = {}, entries: shown = [] } = held.current ?? {};
-    return new SeenItem(self, index, { size, items, start: Number(shown[0][0]) });
+    return new SeenItem(self, index, { target: targetOf(route.peek().path), size, items, start: Number(shown[0][0]) });
   };
   const noun = head.keys === "index" ? "item" : "entry";
   return (
