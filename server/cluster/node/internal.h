@@ -131,6 +131,7 @@ struct ClusterNode {
     enum { COPY_NONE, COPY_FETCHING, COPY_BUILT } copy;
     ByteBuffer copy_label;
     uint64_t copy_at_ms;
+    uint64_t copy_floor;               /* its agreed commit when it first asked for the copy */
     uint64_t patch_at_ms, patch_tries; /* of copies from a donor that is damaged too */
     uint64_t paused_until_ms; /* it takes no rounds, so as to take a copy for its history's sake; else 0 */
 

@@ -224,6 +224,7 @@ static bool may_give_up_database(const ClusterNode *node, RoundPoint donors_last
 /* A node that needs a copy itself gives none, however sound it is. */
 static bool reaches_sound_database(const ClusterNode *node) {
     FOR_EACH_PEER(peer, node) {
+        if (!membership_find(&node->members, peer->id)) continue;
         if (peer_is_reachable(node, peer) && peer->status.role >= NODE_FOLLOWER && !peer->status.is_damaged)
             return true;
     }
@@ -246,6 +247,8 @@ static const Peer *find_donor(const ClusterNode *node, bool with_sound_history) 
         return NULL;
     if (best && !may_give_up_database(node, best->status.last, best->status.commit)) return NULL;
     FOR_EACH_PEER(peer, node) {
+        /* A node that was removed may still run, with the database of that day. */
+        if (leader && !membership_find(&leader->members, peer->id)) continue;
         if (peer_is_fresh(node, peer) && peer_is_reachable(node, peer) &&
             can_give(peer, with_sound_history) &&
             (leader ? peer->status.role == NODE_FOLLOWER : peer == best))
@@ -269,7 +272,9 @@ static bool is_of_use(ClusterNode *node, const Label *label) {
     if (node_is_raft_leader(node) || (lineage && lineage != label->lineage)) return false;
     if (!may_give_up_database(node, best ? best->status.last : label->point, label->point.commit))
         return false;
-    if (!has_database(node) || store_has_met_damage(node->store)) return true;
+    if (!has_database(node)) return true;
+    /* Its log is sound, and may be one of the few that have the commits which a lagging donor lacks. */
+    if (store_has_met_damage(node->store)) return label->point.commit >= node->copy_floor;
     if (!needs_copy(node) && node_has_damaged_history(node)) return !label->has_damaged_history;
     return index > rounds.last.index ||
            (index > rounds.agreed.index && store_round_point(node->store, index).term != label->point.term);
@@ -317,7 +322,7 @@ static Status take_copy(ClusterNode *node, const Label *label, Error *error) {
         return error->status;
     node->copy = COPY_NONE;
     node->is_behind = false;
-    node->start_at_ms = node->patch_at_ms = node->patch_tries = 0;
+    node->start_at_ms = node->patch_at_ms = node->patch_tries = node->copy_floor = 0;
     node->stats.copies++;
     (void)members_decode((Bytes){file.members, file.members_size}, &node->members);
     peers_renew_nonce(node);
@@ -360,6 +365,8 @@ void joining_advance(ClusterNode *node) {
         if (store_has_met_damage(node->store) || node_has_damaged_history(node))
             node_complain(node, "this node's %s is damaged, so it takes a copy from node %" PRIu64,
                           store_has_met_damage(node->store) ? "database" : "history", donor->id);
+        if (!node->copy_floor && has_database(node))
+            node->copy_floor = store_rounds(node->store).agreed.commit;
         node->copy = COPY_FETCHING;
         node->host->fetch_copy(node->host, donor->id);
     }
