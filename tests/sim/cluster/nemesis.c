@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     bool is_open;          /* the machine is not yet mended */
     bool is_unseen;        /* it has not started since, and so may not know */
+    bool is_unplanned;     /* so it may be one more than a minority */
     bool is_in_table;      /* where it is not seen until it is read */
     bool is_in_history;    /* and the node knows that */
     bool was_ever_damaged; /* on its present disk */
@@ -198,12 +199,15 @@ int nemesis_count_harmed(void) {
 }
 
 static bool may_harm(const Machine *victim) {
-    return harms[victim->id].is_open || nemesis_count_harmed() < (operator_fewest_voters() - 1) / 2;
+    const Harm *harm = &harms[victim->id];
+    return (harm->is_open && !harm->is_unplanned) ||
+           nemesis_count_harmed() - harm->is_open < (operator_fewest_voters() - 1) / 2;
 }
 
 static Harm *open_harm(Machine *victim) {
     Harm *harm = &harms[victim->id];
     harm->is_open = harm->is_unseen = true;
+    harm->is_unplanned = false;
     harm->commit = agreement_commit();
     agreement_forgive(victim);
     return harm;
@@ -506,7 +510,10 @@ static void see_mending(Machine *machine, const NodeStatus *before) {
     harm->is_in_history = history_damaged_file(machine->rig.engine->store) != 0;
     harm->copies = cluster_node_stats(machine->node).copies;
     /* A failed read counts as such damage too, and the copy that mends it costs the node its last rounds. */
-    if (harm->is_in_history && !harm->is_open) open_harm(machine)->is_unseen = false;
+    if (harm->is_in_history && !harm->is_open) {
+        open_harm(machine)->is_unseen = false;
+        harm->is_unplanned = true;
+    }
     if (!harm->is_open || harm->is_unseen || harm->is_in_table || harm->is_in_history ||
         now->role < NODE_FOLLOWER || now->is_in_doubt || now->commit < harm->commit)
         return;
