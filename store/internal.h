@@ -69,6 +69,7 @@ typedef struct {
     uint64_t uncached_index, cached_bytes;
     bool was_stopped; /* when it was recovered */
     bool has_deleted_files;
+    bool expects_copy;
 } Rounds;
 
 typedef struct {

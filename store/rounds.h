@@ -74,6 +74,9 @@ bool store_has_met_damage(const Store *store);
 /* For a failure of a job, which may have been for damage. */
 void store_note_failure(Store *store, const Error *error);
 
+/* While a peer's copy is to mend the damage, sweeps fail rather than leave damaged commits out of history. */
+void store_expect_copy(Store *store, bool expects);
+
 /* For damage that the store has not met itself. */
 void store_note_damage(Store *store);
 

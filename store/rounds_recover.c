@@ -153,6 +153,10 @@ bool store_has_met_damage(const Store *store) {
     return store->disk->has_met_damage || store_is_frozen(store);
 }
 
+void store_expect_copy(Store *store, bool expects) {
+    store->rounds.expects_copy = expects;
+}
+
 void store_note_damage(Store *store) {
     store->disk->has_met_damage = true;
 }

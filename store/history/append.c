@@ -229,6 +229,8 @@ static bool mend(Store *store) {
     HistoryAppend *append = &history->append;
     if (append->code == ENOMEM) (void)reserve_release();
     append->shortages += append->code == ENOMEM;
+    /* A hole would last, and reach other nodes with their copies. */
+    if (append->code == LOG_FAILED && store->rounds.expects_copy) return false;
     append->failures += is_own_failure(append);
     if (append->code == ENOENT && !append->is_new_volume) {
         /* A file that was deleted by hand takes the earlier history with it, and no more. */

@@ -363,6 +363,7 @@ bool cluster_node_begin_turn(ClusterNode *node) {
     if (node->failure.status || store_is_broken(node->store)) return false;
     if (node->redeemed > node->engine->outboxes.durable) sessions_flush(node->engine, node->redeemed);
     doubt_review(node);
+    store_expect_copy(node->store, will_be_mended(node));
     if (!node->engine->current) joining_advance(node);
     if (node->failure.status) return false;
     if (!node->is_running && can_run_raft(node) && node->phase == PHASE_FOLLOWING &&
