@@ -26,7 +26,7 @@ uint64_t agreement_commit(void) {
 }
 
 void agreement_forgive(const Machine *machine) {
-    raft_rules_forgive(machine->id);
+    raft_rules_forgive(machine->id, kept[machine->id].term + 1); /* it may have died in raising its term */
 }
 
 void agreement_restart(uint64_t commit) {

@@ -3,6 +3,7 @@
 #include "tests/sim/cluster/nemesis.h"
 
 #include <raft.h>
+#include <sys/param.h>
 
 enum { TERMS_MAX = 1024, INDEXES_MAX = 1 << 14 };
 
@@ -12,7 +13,8 @@ typedef struct {
     raft_id votes[TERMS_MAX];
     raft_term acknowledged_term;
     raft_index acknowledged;
-    bool is_forgiven; /* for good, as frames from before the harm may still arrive */
+    bool is_forgiven;        /* for good, as frames from before the harm may still arrive */
+    raft_term forgiven_term; /* the last in which it may have stood before the harm */
 } Promises;
 
 static struct {
@@ -21,7 +23,8 @@ static struct {
     raft_term committed[INDEXES_MAX]; /* the term of each entry that a node has taken for committed */
 } known;
 
-void raft_rules_forgive(int id) {
+void raft_rules_forgive(int id, uint64_t term) {
+    known.promises[id].forgiven_term = MAX(known.promises[id].forgiven_term, term);
     known.promises[id].is_forgiven = true;
 }
 
@@ -42,6 +45,11 @@ static raft_term term_at(const struct raft *raft, raft_index index) {
 static void see_vote(raft_id voter, raft_term term, raft_id candidate) {
     EXPECT(term < TERMS_MAX, "the elections never end");
     raft_id *vote = &known.promises[voter].votes[term];
+    /* No node need have heard that one stood before it was wiped. That candidate is gone, and cannot win. */
+    if (term <= known.promises[voter].forgiven_term) {
+        if (candidate == voter) return;
+        if (*vote == voter) *vote = 0;
+    }
     EXPECT(!*vote || *vote == candidate, "in term %llu node %llu voted for %llu, and for %llu", term, voter,
            *vote, candidate);
     *vote = candidate;

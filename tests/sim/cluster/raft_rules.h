@@ -3,8 +3,10 @@
 #ifndef TESTS_SIM_CLUSTER_RAFT_RULES_H
 #define TESTS_SIM_CLUSTER_RAFT_RULES_H
 
-/* The node is harmed, so it may have forgotten what it promised. */
-void raft_rules_forgive(int id);
+#include <stdint.h>
+
+/* The node is harmed, so it may have forgotten what it promised, up to this term. */
+void raft_rules_forgive(int id, uint64_t term);
 
 /* A recovery has begun a new cluster. */
 void raft_rules_restart(void);
