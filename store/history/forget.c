@@ -247,6 +247,12 @@ static Status plan_rewrite(Store *store, Forgetting *forgetting, Error *error) {
     return STATUS_OK;
 }
 
+/* A file that is damaged or missing, or a hole that a damaged log has left. */
+static bool is_lasting(const Error *failure) {
+    return failure->status == ERR_STORAGE &&
+           (strstr(failure->message, "damaged") || strstr(failure->message, "is missing"));
+}
+
 static Status put_in_place(Store *store, Forgetting *forgetting, Error *error) {
     History *history = &store->history;
     Disk *disk = store->disk;
@@ -254,8 +260,8 @@ static Status put_in_place(Store *store, Forgetting *forgetting, Error *error) {
     end_rewriting(store, forgetting);
     begin_deleting(store, forgetting);
     if (number < history->first) return STATUS_OK; /* it has given way meanwhile */
-    if (forgetting->insists && forgetting->failure.status == ERR_STORAGE &&
-        strstr(forgetting->failure.message, "is damaged") && forgetting->whole_at > forgetting->commit) {
+    if (forgetting->insists && is_lasting(&forgetting->failure) &&
+        forgetting->whole_at > forgetting->commit) {
         (void)disk->remove(disk, VOLUME_NEW_NAME);
         forgetting->commit = forgetting->whole_at;
         forgetting->failure.status = STATUS_OK;
