@@ -230,7 +230,7 @@ static inline bool place_is_current(Place place) {
            (place.state != INSTANCE_LEAVING && !tuple_has(place.layout, LAYOUT_NEXT));
 }
 
-/* Names an instance in a message, as in "Person #1043". Valid until the evaluator's next step. */
+/* Names an instance in a message, as in "Person @1043". Valid until the evaluator's next step. */
 const char *instance_label(Vm *vm, Object *instance);
 /* A short form of any value for a message. Valid until the evaluator's next step. */
 const char *value_label(Vm *vm, Value value);
