@@ -5,6 +5,7 @@
 #include "server/old_copy.h"
 #include "server/streams.h"
 #include "store/disk/disk.h"
+#include "store/rounds.h"
 #include "store/scavenge.h"
 
 #include <unistd.h>
@@ -93,13 +94,16 @@ static Status salvage(void *context, FullScanStatus *status, FILE *out, Error *e
     Store *store = NULL;
     Snapshot *snapshot;
     FullScan scan;
-    bool failed = open_to_salvage(rescue, copy, &store, error) || snapshot_new(store, &snapshot, error) ||
-                  full_scan_open(&scan, snapshot, status, out, true, error) ||
-                  (rescue->losses.failed && store_out_of_memory(error)) ||
-                  dump_write(&scan,
-                             &(DumpOptions){streams_dumped_prefixes(rescue->with_users), true,
-                                            byte_buffer_bytes(&rescue->losses), stderr},
-                             error);
+    bool failed = open_to_salvage(rescue, copy, &store, error);
+    if (!failed && store_has_old_database(store))
+        note_loss(rescue, "this dump leaves out the directory's " OLD_DATABASE_ADVICE);
+    failed = failed || snapshot_new(store, &snapshot, error) ||
+             full_scan_open(&scan, snapshot, status, out, true, error) ||
+             (rescue->losses.failed && store_out_of_memory(error)) ||
+             dump_write(&scan,
+                        &(DumpOptions){streams_dumped_prefixes(rescue->with_users), true,
+                                       byte_buffer_bytes(&rescue->losses), stderr},
+                        error);
     old_copy_remove(copy);
     return failed ? error->status : STATUS_OK;
 }

@@ -54,7 +54,7 @@ typedef struct {
 } Sweep;
 
 typedef struct {
-    uint64_t term, commit;
+    uint64_t tagged_term, commit;
     LogPosition position; /* it is logged here or later */
     char *body;           /* NULL if only the log has it */
     uint32_t size;

@@ -24,6 +24,11 @@ static const size_t NUMBERS[] = {
     offsetof(NodeFile, base.commit),
     offsetof(NodeFile, members_index),
     offsetof(NodeFile, members_size),
+    offsetof(NodeFile, base.tag),
+    offsetof(NodeFile, incarnation),
+    offsetof(NodeFile, may_have_forked),
+    offsetof(NodeFile, successor),
+    offsetof(NodeFile, successor_lineage),
 };
 
 enum { COPIES = 2, COPY_SIZE = 2 * DISK_BLOCK };
@@ -33,7 +38,8 @@ enum {
     IDENTITY_AT = 24,
     NUMBERS_AT = 40,
     ORIGIN_AT = NUMBERS_AT + 8 * COUNT_OF(NUMBERS),
-    MEMBERS_AT = ORIGIN_AT + 8
+    INCARNATIONS_AT = ORIGIN_AT + 8,
+    MEMBERS_AT = INCARNATIONS_AT + 16 * NODE_INCARNATIONS_MAX
 };
 
 static uint64_t copy_checksum(const char *copy) {
@@ -48,6 +54,10 @@ static void encode(char *copy, const NodeFile *file, uint64_t serial, uint64_t o
     for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
         save_le64(copy + NUMBERS_AT + 8 * i, *(const uint64_t *)((const char *)file + NUMBERS[i]));
     save_le64(copy + ORIGIN_AT, origin);
+    for (size_t i = 0; i < NODE_INCARNATIONS_MAX; i++) {
+        save_le64(copy + INCARNATIONS_AT + 16 * i, file->incarnations.of[i].id);
+        save_le64(copy + INCARNATIONS_AT + 16 * i + 8, file->incarnations.of[i].number);
+    }
     memcpy(copy + MEMBERS_AT, file->members, file->members_size);
     save_le64(copy + CHECKSUM_AT, copy_checksum(copy));
 }
@@ -59,13 +69,17 @@ static uint64_t decode(const char *copy, NodeFile *file) {
     memcpy(file->identity, copy + IDENTITY_AT, sizeof file->identity);
     for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
         *(uint64_t *)((char *)file + NUMBERS[i]) = load_le64(copy + NUMBERS_AT + 8 * i);
+    for (size_t i = 0; i < NODE_INCARNATIONS_MAX; i++) {
+        file->incarnations.of[i].id = load_le64(copy + INCARNATIONS_AT + 16 * i);
+        file->incarnations.of[i].number = load_le64(copy + INCARNATIONS_AT + 16 * i + 8);
+    }
     memcpy(file->members, copy + MEMBERS_AT, sizeof file->members);
     return file->members_size <= sizeof file->members ? load_le64(copy + SERIAL_AT) : 0;
 }
 
 static int read_copies(Disk *disk, int handle, char *copy, NodeFileState *state) {
     for (unsigned i = 0; i < COPIES; i++) {
-        NodeFile file;
+        NodeFile file = {0};
         int code = disk->read(disk, handle, (uint64_t)i * COPY_SIZE, copy, COPY_SIZE);
         if (code && code != ENODATA) return code;
         uint64_t serial = code ? 0 : decode(copy, &file);

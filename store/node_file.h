@@ -9,7 +9,7 @@
 
 #define NODE_FILE_NAME "node"
 
-enum { NODE_MEMBERS_MAX_BYTES = 4096 };
+enum { NODE_MEMBERS_MAX_BYTES = 4096, NODE_INCARNATIONS_MAX = 32 };
 
 /* These numbers are stored, and sent between nodes. Each is worse than the one before. */
 typedef enum {
@@ -30,6 +30,13 @@ typedef struct {
     RoundPoint end; /* the last round before the loss; zeros if that is unknown */
 } Doubt;
 
+/* The latest known of each node that has had more than one directory. The free places are last, and zeros. */
+typedef struct {
+    struct {
+        uint64_t id, number;
+    } of[NODE_INCARNATIONS_MAX];
+} Incarnations;
+
 typedef struct {
     uint64_t id;      /* 0 if there is no file, or it is beyond reading */
     uint64_t lineage; /* random; it is new for each cluster, and after each recovery */
@@ -37,6 +44,11 @@ typedef struct {
     uint64_t led_term; /* its last as the leader; 0 once it has followed another */
     uint64_t is_alone; /* it is the only member, so no peer could mend it */
     Doubt doubt;
+
+    uint64_t incarnation; /* of this directory */
+    Incarnations incarnations;
+    uint64_t may_have_forked; /* the database may have commits that the cluster lacks, so a copy keeps it */
+    uint64_t successor, successor_lineage; /* a node of the cluster that was recovered from this one, or 0 */
 
     /* Where the rounds are to begin, while a database with this identity is being made the node's. */
     RoundPoint base;
@@ -54,5 +66,9 @@ MUST_USE Status store_save_node_file(Store *store, const NodeFile *file, Error *
 
 /* Adds a loss to the file's doubt. `end` is as in a Doubt. */
 void node_file_add_doubt(NodeFile *file, DoubtLevel level, RoundPoint end);
+
+/* If the owner, the mode or the links of a running node's files have been set, this records anew that they
+ * are the originals. After a failure the next start takes them for a copy. */
+void store_keep_origin(Store *store);
 
 #endif

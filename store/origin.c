@@ -58,3 +58,20 @@ int origin_make_next(Disk *disk, uint64_t origin, uint64_t *out) {
 void origin_remove_previous(Disk *disk, uint64_t origin) {
     (void)disk->remove(disk, name_of(origin + 1));
 }
+
+/* The node's file and the receipt are written from memory. So if old contents were put into the files
+ * meanwhile, the next start still has the vote, and misses the rounds. */
+void store_keep_origin(Store *store) {
+    NodeFileState *state = &store->node;
+    ReceiptWriter *writer = &store->log.receipt;
+    uint64_t found;
+    Error failure;
+    if (!state->file.id || store_is_broken(store) || read_origin(store->disk, state->origin, &found) ||
+        found == state->origin || store_sync_wait(store, &failure))
+        return;
+    receipt_write(writer, writer->receipt.end, writer->receipt.commit);
+    receipt_sync(writer);
+    NodeFile file = state->file;
+    state->has_new_origin = false;
+    if (store_save_node_file(store, &file, &failure)) store_notice(store, "%s", failure.message);
+}

@@ -17,7 +17,17 @@ typedef enum {
 typedef struct {
     uint64_t index, term;
     uint64_t commit; /* the last in this round or an earlier one */
+    uint64_t tag; /* 32 random bits from the term's leader; they tell two histories with equal terms apart */
 } RoundPoint;
+
+/* A term is stored and sent with its tag, as one number. */
+static inline uint64_t round_tagged_term(RoundPoint point) {
+    return point.tag << 32 | point.term;
+}
+
+static inline RoundPoint round_point_of(uint64_t index, uint64_t tagged_term, uint64_t commit) {
+    return (RoundPoint){index, (uint32_t)tagged_term, commit, tagged_term >> 32};
+}
 
 typedef struct {
     RoundKind kind;

@@ -25,7 +25,7 @@ RoundPoint store_round_point(const Store *store, uint64_t index) {
     const Rounds *rounds = &store->rounds;
     if (index == rounds->base.index) return rounds->base;
     const LoggedRound *round = logged_at(rounds, index);
-    return (RoundPoint){index, round->term, round->commit};
+    return round_point_of(index, round->tagged_term, round->commit);
 }
 
 RoundKind store_round_kind(const Store *store, uint64_t index) {
@@ -156,8 +156,9 @@ Status store_log_round(Store *store, const Round *given, Error *error) {
     }
     if (body) memcpy(body, round.body.data, round.body.size);
     rounds->cached_bytes += round.body.size;
-    rounds->logged.items[rounds->logged.count++] = (LoggedRound){
-        round.point.term, round.point.commit, store->log.tail, body, (uint32_t)round.body.size, round.kind};
+    rounds->logged.items[rounds->logged.count++] =
+        (LoggedRound){round_tagged_term(round.point), round.point.commit, store->log.tail, body,
+                      (uint32_t)round.body.size,      round.kind};
     append_record(store, &round);
     rounds_set_agreed(store, rounds->agreed_index);
     return STATUS_OK;

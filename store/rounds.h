@@ -92,6 +92,14 @@ MUST_USE Status store_replace_keeping(Store *store, const char *name, const char
  * `cause` if the directory is no node's, or a snapshot is held. The caller drops its heap. */
 MUST_USE Status store_set_aside(Store *store, const Error *cause, Error *error);
 
+/* Whether the directory has the files of a database that was set aside or replaced. */
+bool store_has_old_database(const Store *store);
+
+#define OLD_DATABASE_ADVICE                                                                                  \
+    "files named damaged-* or replaced-*, which may hold later commits; to read them, copy them to an "      \
+    "empty "                                                                                                 \
+    "directory under the names data.mdb and log-*, and run `slotdb --data DIR dump --salvage` on that"
+
 /* Deletes what store_set_aside kept. */
 void store_drop_set_aside(Store *store);
 

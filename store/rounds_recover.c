@@ -5,6 +5,7 @@
 #include "store/internal.h"
 
 #include <errno.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -37,8 +38,8 @@ static Status scan_round(Scan *scan, LogPosition position, const Round *round, E
         rounds_drop_from(rounds, 0);
         rounds->base = before; /* whose term is unknown */
     }
-    LoggedRound logged = {round->point.term,          round->point.commit, position, NULL,
-                          (uint32_t)round->body.size, round->kind};
+    LoggedRound logged = {round_tagged_term(round->point), round->point.commit, position, NULL,
+                          (uint32_t)round->body.size,      round->kind};
     store->log.logged = round->point.commit;
     return array_append(&rounds->logged, logged) ? STATUS_OK : store_out_of_memory(error);
 }
@@ -116,6 +117,17 @@ static Status record_loss(Store *store, LogLoss loss, Error *error) {
     return store_save_node_file(store, &file, error);
 }
 
+/* A node learns late that a round is agreed, so the last ones in its log may well have been answered. */
+static void take_all_rounds(Store *store) {
+    RoundsMark mark = rounds_mark(store);
+    if (mark.last.commit > mark.agreed.commit)
+        store_notice(store,
+                     "the commits after %" PRIu64 ", up to %" PRIu64
+                     ", are kept, though this node did not know whether they were answered",
+                     mark.agreed.commit, mark.last.commit);
+    rounds_set_agreed(store, mark.last.index);
+}
+
 Status rounds_recover(Store *store, SegmentRange files, bool has_log, Error *error) {
     const StoreOptions *options = &store->options;
     Scan scan = {.store = store};
@@ -131,8 +143,9 @@ Status rounds_recover(Store *store, SegmentRange files, bool has_log, Error *err
         if (store_has_peers(store)) status = STATUS_OK;
     }
     Error later;
-    if (status && options->salvages) (void)join_to_state(store, &scan, &later);
+    if (status && options->salvages && !join_to_state(store, &scan, &later)) take_all_rounds(store);
     if (status || join_to_state(store, &scan, error)) return error->status;
+    if (options->salvages) take_all_rounds(store);
     store->rounds.was_stopped = store->state.stopped;
     if (options->read_only) return STATUS_OK;
     if (!has_log && store_has_peers(store) &&
@@ -140,7 +153,13 @@ Status rounds_recover(Store *store, SegmentRange files, bool has_log, Error *err
         return error->status;
     if (record_loss(store, loss, error)) return error->status;
     if (!has_log) return STATUS_OK;
-    return loss.level ? log_erase_from_tail(&store->log, files, loss.level == DOUBT_LOST, error) : STATUS_OK;
+    if (loss.has_bad_file)
+        store_notice(
+            store,
+            "a file at the log's end is cut short or damaged; this node keeps the commits up to %" PRIu64,
+            store->log.logged);
+    bool erases_all = loss.level == DOUBT_LOST || loss.has_bad_file;
+    return loss.level ? log_erase_from_tail(&store->log, files, erases_all, error) : STATUS_OK;
 }
 
 /* ---- Setting a database aside ---- */
@@ -205,6 +224,17 @@ Status rounds_set_files_aside(Store *store, const Error *cause, Error *error) {
 static void find_set_aside(void *found, const char *name) {
     if (strncmp(name, SET_ASIDE_PREFIX, strlen(SET_ASIDE_PREFIX)) == 0)
         (void)snprintf(found, DISK_NAME_SIZE, "%s", name);
+}
+
+static void find_old_file(void *found, const char *name) {
+    if (fnmatch(SET_ASIDE_PREFIX "*", name, 0) == 0 || fnmatch("replaced-*", name, 0) == 0)
+        *(bool *)found = true;
+}
+
+bool store_has_old_database(const Store *store) {
+    Disk *disk = store->disk;
+    bool found = false;
+    return disk->list(disk, find_old_file, &found) == 0 && found;
 }
 
 void store_drop_set_aside(Store *store) {

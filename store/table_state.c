@@ -81,7 +81,9 @@ bool table_put_state(ByteBuffer *batch, const TableState *state, const TableTree
     memcpy(value + IDENTITY_AT, state->identity.bytes, STORE_IDENTITY_SIZE);
     value[STOPPED_AT] = state->stopped ? '\xc3' : '\xc2';
     value[PHASE_AT] = (char)state->phase;
-    const Whole whole = {*state, *trees};
+    Whole whole = {*state, *trees};
+    whole.state.rounds.agreed.term = round_tagged_term(state->rounds.agreed);
+    whole.state.rounds.last.term = round_tagged_term(state->rounds.last);
     for (size_t i = 0; i < COUNT_OF(NUMBERS); i++) {
         char *at = value + NUMBERS_AT + i * NUMBER_SIZE;
         *at = '\xcf';
@@ -100,7 +102,10 @@ bool table_decode_state(Bytes value, TableState *state, TableTrees *trees) {
     memcpy(whole.state.identity.bytes, value.data + IDENTITY_AT, STORE_IDENTITY_SIZE);
     for (size_t i = 0; i < COUNT_OF(NUMBERS); i++)
         *(uint64_t *)((char *)&whole + NUMBERS[i]) = load_be64(value.data + NUMBERS_AT + i * NUMBER_SIZE + 1);
+    RoundPoint agreed = whole.state.rounds.agreed, last = whole.state.rounds.last;
     *state = whole.state;
+    state->rounds = (RoundsMark){round_point_of(agreed.index, agreed.term, agreed.commit),
+                                 round_point_of(last.index, last.term, last.commit)};
     *trees = whole.trees;
     return state->checkpoint.commit <= state->newest && state->position.offset % DISK_BLOCK == 0;
 }

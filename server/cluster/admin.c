@@ -10,9 +10,6 @@
 
 enum { US_PER_SECOND = 1000000, NS_PER_US = 1000 };
 
-static const char FOREIGN_TROUBLE[] = "it is of another cluster, or one of the two is from before a "
-                                      "recovery; start the one that is out of date on an empty directory";
-
 const char *node_role_name(NodeRole role) {
     static const char *const names[] = {
         [NODE_UNREACHABLE] = "unreachable", [NODE_JOINING] = "joining", [NODE_COPYING] = "copying",
@@ -33,7 +30,12 @@ static void pack_row(Cluster *cluster, Request *request, const Member *member, u
     const Greeting *greeting =
         member->id == cluster->self.id ? &own : peer_network_greeting(cluster->network, member->id);
     const char *trouble = peer_network_trouble(cluster->network, member->id);
-    if (status.is_foreign) trouble = FOREIGN_TROUBLE;
+    char kinship[ERROR_MESSAGE_SIZE];
+    if (status.kinship) {
+        (void)snprintf(kinship, sizeof kinship, "node %" PRIu64 " %s", member->id,
+                       kinship_trouble(status.kinship));
+        trouble = kinship;
+    }
     if (!greeting) status.role = NODE_UNREACHABLE;
     OpenContainer row = byte_buffer_open_map(&request->result);
     msgpack_pack_uint64(result_field(request, &row, "node"), member->id);
@@ -103,8 +105,9 @@ static void advance_change(Cluster *cluster) {
     if (trouble) error_set(&cluster->subject_trouble, ERR_NOT_FOUND, "%s", trouble);
     if (peer_network_greeting(cluster->network, cluster->subject)) {
         NodeStatus status = cluster_node_status(cluster->node, cluster->subject);
-        error_set(&cluster->subject_trouble, status.role != NODE_UNREACHABLE ? STATUS_OK : ERR_CONFLICT, "%s",
-                  status.is_foreign ? FOREIGN_TROUBLE : "it is connected, but it is silent");
+        error_set(&cluster->subject_trouble, status.role != NODE_UNREACHABLE ? STATUS_OK : ERR_CONFLICT,
+                  "it %s",
+                  status.kinship ? kinship_trouble(status.kinship) : "is connected, but it is silent");
     }
     Error outcome;
     if (!cluster_node_change_is_over(cluster->node, &outcome)) return;
@@ -158,6 +161,10 @@ static void pack_recovery(Request *request, const Recovery *recovery) {
     if (recovery->last_time_us) msgpack_pack_timestamp(result_field(request, &map, "lastTime"), &time);
     pack_flag(result_field(request, &map, "wasLeader"), recovery->was_leader);
     pack_flag(result_field(request, &map, "wasDamaged"), recovery->was_in_doubt);
+    size_t count = 0;
+    while (count < MAX_NODES && recovery->old_databases[count]) count++;
+    msgpack_pack_array(result_field(request, &map, "oldDatabases"), count);
+    for (size_t i = 0; i < count; i++) msgpack_pack_uint64(&request->packer, recovery->old_databases[i]);
     byte_buffer_close(&request->result, map);
 }
 

@@ -231,6 +231,7 @@ typedef struct {
     DoubtLevel level;
     RoundPoint end;         /* as in a Doubt */
     uint64_t synced_commit; /* as the receipt says, if the log ends before that; else 0 */
+    bool has_bad_file;      /* from the tail's on, a file is cut short or cannot be used */
 } LogLoss;
 
 /* As log_recover, for a log of rounds. It shows the scanner every frame, also those before `start` that lead

@@ -1,6 +1,7 @@
 #include "store/log/log.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <inttypes.h>
 
 enum { FEED_WINDOW = 128 << 10 };
@@ -139,15 +140,24 @@ static Status check_tail(Log *log, SegmentReader *reader, SegmentRange files, Lo
         return log_damaged_at(log->disk, log->tail, log->logged, error);
     *loss = (LogLoss){.level = files.highest > log->tail.segment + 1 ? DOUBT_LOST : DOUBT_NONE};
     LogPosition position = log->tail, found = log->tail;
+    bool has_bad_file = false;
     do {
-        if (segment_reader_open(reader, position.segment, error) ||
-            survey(reader, &position, &found, loss, error))
-            return loss->level == DOUBT_LOST && reader->state == READER_UNUSABLE
-                       ? log_damaged_at(log->disk, log->tail, log->logged, error)
-                       : error->status;
+        Status status = segment_reader_open(reader, position.segment, error);
+        if (!status) status = survey(reader, &position, &found, loss, error);
+        if (status && reader->state != READER_UNUSABLE) return status;
+        if (!status && reader->file_size < reader->segment.size)
+            status = disk_error(log->disk, ENODATA, "read", segment_name(position.segment).text, error);
+        /* A node keeps what it can read, and its peers have the rest. */
+        if (status && !log->disk->has_peers)
+            return loss->level == DOUBT_LOST ? log_damaged_at(log->disk, log->tail, log->logged, error)
+                                             : status;
+        has_bad_file |= status != STATUS_OK;
         position = (LogPosition){position.segment + 1, DISK_BLOCK, position.chain};
     } while (position.segment <= files.highest);
-    return log_check_receipt(log, found, loss, error);
+    if (has_bad_file) *loss = (LogLoss){.level = loss->level ? loss->level : DOUBT_TORN};
+    if (log_check_receipt(log, found, loss, error)) return error->status;
+    loss->has_bad_file = has_bad_file;
+    return STATUS_OK;
 }
 
 static void tell_of_torn_write(const Log *log, uint64_t last_commit) {
@@ -247,7 +257,8 @@ static uint64_t oldest_segment(SegmentRange files, LogPosition start) {
 static Status end_recovery(Log *log, SegmentReader *reader, SegmentRange files, Status status, LogLoss *loss,
                            Error *error) {
     if (!status) status = check_tail(log, reader, files, loss, error);
-    if (!status && loss->level != DOUBT_LOST && files.highest > log->tail.segment && log->file >= 0)
+    if (!status && loss->level != DOUBT_LOST && !loss->has_bad_file && files.highest > log->tail.segment &&
+        log->file >= 0)
         adopt_next(log, &reader->segment);
     segment_reader_deinit(reader);
     log->replayed = (LogPosition){0};
@@ -280,7 +291,7 @@ Status log_recover(Log *log, SegmentRange files, LogPosition start, CommitReplay
     log->durable = log->logged;
     if (status) return status;
     if (loss.level == DOUBT_TORN) tell_of_torn_write(log, log->logged);
-    if (loss.level != DOUBT_LOST) return STATUS_OK;
+    if (loss.level != DOUBT_LOST && !loss.has_bad_file) return STATUS_OK;
     if (loss.synced_commit <= log->logged) return log_damaged_at(log->disk, log->tail, log->logged, error);
     return error_set_damage(
         error,
@@ -312,7 +323,7 @@ Status log_scan(Log *log, SegmentRange files, LogPosition start, const LogScanne
                      &(LogFrame){.first_commit = log->durable + 1, .previous = start.chain});
     }
     status = end_recovery(log, &reader, files, status, loss, error);
-    if (!status && loss->level == DOUBT_TORN) tell_of_torn_write(log, log->logged);
+    if (!status && loss->level == DOUBT_TORN && !loss->has_bad_file) tell_of_torn_write(log, log->logged);
     return status;
 }
 
@@ -322,7 +333,7 @@ Status log_erase_from_tail(Log *log, SegmentRange files, bool all, Error *error)
     int code = 0;
     for (uint64_t number = files.highest; all && !code && number > log->tail.segment; number--) {
         code = disk->remove(disk, segment_name(number).text);
-        if (!code) code = disk->sync_names(disk);
+        if (!code || code == ENOENT) code = disk->sync_names(disk);
     }
     ByteBuffer zeros = {.is_direct = true};
     uint64_t size = all ? log_tail_segment(log)->header.size - log->tail.offset : DISK_BLOCK;

@@ -11,7 +11,7 @@ void round_encode_header(char header[ROUND_HEADER_SIZE], const Round *round, uin
     save_le64(header + AGREED_AT, agreed_index);
     save_le64(header + INDEX_AT, (uint64_t)round->kind << ENTRY_KIND_SHIFT | round->point.index);
     save_le32(header + PAYLOAD_SIZE_AT, (uint32_t)(size - TERM_AT));
-    save_le64(header + TERM_AT, round->point.term);
+    save_le64(header + TERM_AT, round_tagged_term(round->point));
     save_le64(header + COMMIT_AT, round->point.commit);
 }
 
@@ -26,8 +26,8 @@ Status round_parse(Bytes *records, Round *out, uint64_t *agreed_index, Error *er
     if (size < ROUND_HEADER_SIZE || size > records->size || kind < ROUND_COMMITS || kind > ROUND_NOTE)
         return error_set(error, ERR_STORAGE, "the log has a malformed round");
     *out = (Round){.kind = (RoundKind)kind,
-                   .point = {head ^ kind << ENTRY_KIND_SHIFT, load_le64(header + TERM_AT),
-                             load_le64(header + COMMIT_AT)},
+                   .point = round_point_of(head ^ kind << ENTRY_KIND_SHIFT, load_le64(header + TERM_AT),
+                                           load_le64(header + COMMIT_AT)),
                    .body = {header + ROUND_HEADER_SIZE, size - ROUND_HEADER_SIZE}};
     *agreed_index = load_le64(header + AGREED_AT);
     *records = bytes_after(*records, size);

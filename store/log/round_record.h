@@ -1,7 +1,7 @@
 /* Rounds as the log has them. Numbers are little-endian.
  *
  *     size u32 | 0 u64 | agreed index u64 | kind << 60 | index, u64 | payload size u32 | payload
- *     payload:  term u64 | last commit u64 | body
+ *     payload:  term u32 | its tag u32 | last commit u64 | body
  *
  * That is a commit record with the number 0. Nothing that was synced is overwritten: a round whose index is
  * not above the one before it *cuts* the log, which voids the earlier rounds from that index on. */

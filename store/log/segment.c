@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <xxhash.h>
 
 enum { ZERO_FILL_BYTES = 256 << 10, NAME_DIGITS = 12 };
@@ -120,7 +121,9 @@ static Status window_at(SegmentReader *reader, uint64_t offset, size_t size, siz
         window->size = 0;
         window->is_direct = true;
         if (!byte_buffer_reserve(window, wanted)) return store_out_of_memory(error);
-        int code = reader->disk->read(reader->disk, reader->file, offset, window->data, wanted);
+        size_t held = MIN(wanted, reader->file_size - MIN(offset, reader->file_size));
+        memset(window->data + held, 0, wanted - held);
+        int code = held ? reader->disk->read(reader->disk, reader->file, offset, window->data, held) : 0;
         if (code)
             return disk_error(reader->disk, code, "read", segment_name(reader->segment.number).text, error);
         reader->window_offset = offset;
@@ -130,7 +133,7 @@ static Status window_at(SegmentReader *reader, uint64_t offset, size_t size, siz
     return STATUS_OK;
 }
 
-static Status header_decode(SegmentReader *reader, const char *block, uint64_t file_size, Error *error) {
+static Status header_decode(SegmentReader *reader, const char *block, Error *error) {
     const char *path = reader->disk->path;
     SegmentName name = segment_name(reader->segment.number);
     if (memcmp(block, MAGIC, sizeof MAGIC) != 0 ||
@@ -151,7 +154,6 @@ static Status header_decode(SegmentReader *reader, const char *block, uint64_t f
             path, name.text);
     reader->segment.size = load_le64(block + HEAD_SIZE);
     reader->segment.salt = load_le64(block + HEAD_SALT);
-    if (file_size < reader->segment.size) return disk_error(reader->disk, ENODATA, "read", name.text, error);
     return STATUS_OK;
 }
 
@@ -174,11 +176,12 @@ Status segment_reader_open(SegmentReader *reader, uint64_t number, Error *error)
     }
     if (code) return disk_error(reader->disk, code, "open", name.text, error);
     reader->state = READER_OPEN;
+    reader->file_size = file_size / DISK_BLOCK * DISK_BLOCK;
     reader->segment = (SegmentHeader){.number = number, .size = DISK_BLOCK};
     const char *block = "";
     Status status = file_size < DISK_BLOCK ? disk_error(reader->disk, ENODATA, "read", name.text, error)
                                            : window_at(reader, 0, DISK_BLOCK, DISK_BLOCK, &block, error);
-    bool is_damaged = file_size < DISK_BLOCK || (!status && header_decode(reader, block, file_size, error));
+    bool is_damaged = file_size < DISK_BLOCK || (!status && header_decode(reader, block, error));
     if (status || is_damaged) reader_close(reader);
     if (is_damaged) reader->state = READER_UNUSABLE;
     return is_damaged ? ERR_STORAGE : status;

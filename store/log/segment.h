@@ -72,12 +72,12 @@ typedef struct {
         READER_UNUSABLE, /* closed because the segment is missing or damaged, not for an error of the disk */
     } state;
     int file;
+    uint64_t file_size; /* less than the segment's if the file is cut short; the rest reads as zeros */
     ByteBuffer window;
     uint64_t window_offset;
 } SegmentReader;
 
-/* Checks the segment's header and size. Fails with ERR_STORAGE.
- */
+/* Checks the segment's header. Fails with ERR_STORAGE. */
 MUST_USE Status segment_reader_open(SegmentReader *reader, uint64_t number, Error *error);
 
 /* `*out` is borrowed until the next call. Fails with ERR_NOT_FOUND, and no message, if no valid frame starts

@@ -126,9 +126,9 @@ def test_the_survivor_of_a_wiped_majority_says_so_and_recovers(make_cluster, tmp
     caller.fails("send", lost_object, "me")
     assert cluster.write("count = count + 1") == 3
 
-    # A lost node that comes back with its directory is of another cluster now.
+    # A lost node that comes back with its directory is out of date.
     lost[0].start()
-    until(lambda: "another cluster" in lost[0].log() + survivor.log(), "the refusal")
+    until(lambda: "has been recovered" in lost[0].log(), "the refusal")
     assert ask(lost[0].address, "get", None, "count") is None
     wipe(lost[0])
     for node in lost:

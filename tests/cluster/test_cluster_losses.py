@@ -49,7 +49,7 @@ def test_nodes_without_their_files_keep_what_the_first_node_lacks(make_cluster, 
     await_log(other, f"has been recovered, and goes on at node {survivor.number}")
     assert "has been recovered" in recover(other).stderr
     assert "has been recovered" in other.connect().fails("get", None, "count").message
-    assert "another cluster" in status_of(other, survivor.number)["trouble"]
+    assert f"node {survivor.number} has the cluster since a recovery" in status_of(other, survivor.number)["trouble"]
     assert "empty directory" in survivor.slotdb(
         "cluster", "add", other.number, cluster.peers[other.number], check=False).stderr
     assert "took the copy" not in other.log().split("keeps its database")[-1]

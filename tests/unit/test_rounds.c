@@ -36,7 +36,7 @@ static int set_up(void **state) {
     store = NULL;
     restart();
     OK(store_save_node_file(store, &(NodeFile){.id = 1, .term = 2, .vote = 3}, &error));
-    OK(store_begin_rounds(store, (RoundPoint){1, 1, 0}, &error));
+    OK(store_begin_rounds(store, (RoundPoint){1, 1, 0, 0}, &error));
     return 0;
 }
 
@@ -57,7 +57,7 @@ static void log_round(uint64_t index, uint64_t term, char value) {
     save_le32(record + COMMIT_HEADER_SIZE + 8, 2);
     record[sizeof record - 2] = 'k';
     record[sizeof record - 1] = value;
-    OK(store_log_round(store, &(Round){ROUND_COMMITS, {index, term, 0}, {record, sizeof record}}, &error));
+    OK(store_log_round(store, &(Round){ROUND_COMMITS, {index, term, 0, 0}, {record, sizeof record}}, &error));
     OK(store_sync_wait(store, &error));
 }
 
@@ -193,7 +193,7 @@ static void lose_a_cut(uint64_t agreed) {
     uint64_t ticket = store_sweep_request(store);
     (void)store_work(store);
     for (uint64_t index = 3; index <= agreed; index++)
-        OK(store_log_round(store, &(Round){ROUND_COMMITS, {index, 3, 0}, {0}}, &error));
+        OK(store_log_round(store, &(Round){ROUND_COMMITS, {index, 3, 0, 0}, {0}}, &error));
     OK(store_sync_wait(store, &error));
     agree(agreed);
     while (!store_sweep_is_over(store, ticket, &error)) (void)store_work(store);

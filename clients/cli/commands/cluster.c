@@ -31,7 +31,8 @@ static void explain_recovery(int64_t id, const SlotdbValue *recovery) {
     printf("Node %" PRId64 " is now the only member. Its last commit is %.0f%s%s.\n", id, last,
            time[0] ? ", made at " : "", time);
     if (is_set(recovery, "wasDamaged"))
-        puts("It had lost part of its files, so writes that were answered after that may be missing.");
+        puts("Its files were damaged, or may be an earlier copy, so writes that were answered after that may "
+             "be missing.");
     else if (is_set(recovery, "wasLeader"))
         puts(
             "It was the last leader that it knew of, so no answered write is missing, unless the other nodes "
@@ -40,6 +41,12 @@ static void explain_recovery(int64_t id, const SlotdbValue *recovery) {
         puts("It was not the leader, so writes that were answered after that may be missing.");
     if (agreed < last)
         printf("The commits after %.0f are kept, though they may never have been answered.\n", agreed);
+    const SlotdbValue *holders = slotdb_field(recovery, "oldDatabases");
+    for (uint32_t i = 0; i < slotdb_count(holders); i++)
+        printf("Node %" PRIu64 " has files named damaged-* or replaced-*, which may hold later commits. Keep "
+                               "them. To read them, copy them to an empty directory under the names data.mdb "
+                               "and log-*, and run `slotdb --data DIR dump --salvage` on that.\n",
+               slotdb_item(holders, i)->via.u64);
     puts("Start the other nodes on empty directories, and add each with `slotdb cluster add`.");
 }
 

@@ -105,10 +105,12 @@ static bool save_vote(ClusterNode *node) {
     return node_save(node, &file);
 }
 
-static void diverge(ClusterNode *node) {
+void consensus_diverge(ClusterNode *node) {
     Error error;
+    node_note_fork(node, true);
     error_set(&error, ERR_CONFLICT,
-              "the leader lacks commits that this node has seen agreed, so a majority must have lost them; "
+              "the leader lacks commits that this node has, so a majority must have lost them or run on old "
+              "directories; "
               "to get them back, keep this directory, read it with `slotdb --data %s dump --salvage`, and "
               "start the node on an empty one",
               node->engine->options.store.directory);
@@ -121,9 +123,21 @@ static bool cuts_members(ClusterNode *node, uint64_t from) {
     return false;
 }
 
+/* A leader draws its tag with the first round of its term. */
+static uint64_t tag_of(ClusterNode *node, uint64_t index, uint64_t term) {
+    RoundPoint before = store_round_point(node->store, index - 1);
+    if (before.term == term) return before.tag;
+    if (node->raft.state == RAFT_LEADER) return (uint32_t)node_random(node);
+    Round round = {0};
+    Bytes rest = node->arriving;
+    for (uint64_t at = node->arriving_index; at <= index && round_take(&rest, &round);) at++;
+    assert(round.point.term == term);
+    return round.point.tag;
+}
+
 static bool log_entries(ClusterNode *node, const struct raft_update *update) {
     if (update->entries.index <= node->agreed_index) {
-        diverge(node);
+        consensus_diverge(node);
         return false;
     }
     /* libraft remembers one earlier membership, which may not be the one to go back to. */
@@ -133,6 +147,7 @@ static bool log_entries(ClusterNode *node, const struct raft_update *update) {
         Round round = {.kind = entry->type == RAFT_CHANGE ? ROUND_MEMBERS : ROUND_COMMITS,
                        .point = {update->entries.index + i, entry->term},
                        .body = {entry->buf.base, entry->type == RAFT_BARRIER ? 0 : entry->buf.len}};
+        round.point.tag = tag_of(node, round.point.index, entry->term);
         Error error;
         if (store_log_round(node->store, &round, &error)) {
             node_complain(node, "cannot log a round: %s", error.message);
@@ -170,7 +185,7 @@ bool consensus_step(ClusterNode *node, struct raft_event *event) {
     unsigned state_before = raft->state;
     event->time = node->now_ms;
     int code = raft_step(raft, event, &update);
-    if (code == RAFT_SHUTDOWN) diverge(node);
+    if (code == RAFT_SHUTDOWN) consensus_diverge(node);
     if (code) {
         if (event->type == RAFT_START) event->start.entries = NULL; /* libraft has freed them */
         if (event->type == RAFT_SUBMIT) raft_free(event->submit.entries->batch);

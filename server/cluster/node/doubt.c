@@ -89,13 +89,14 @@ bool doubt_fears_lost_majority(const ClusterNode *node) {
  * may have had a term to themselves, so even a node that still leads may lack what they answered. */
 static void recall_term(ClusterNode *node) {
     const Peer *leader = peers_leader(node);
-    NodeFile file = *node_file(node);
     BestLog best;
     find_best(node, &best);
     bool is_newcomer = leader && !membership_has_voter(&leader->members, node->options.id);
-    if (!is_newcomer &&
-        (doubt_unheard_voter(node, &best.members, file.lineage) || doubt_fears_lost_majority(node)))
+    if (!is_newcomer && (doubt_unheard_voter(node, &best.members, node_file(node)->lineage) ||
+                         doubt_fears_lost_majority(node)))
         return;
+    if (!incarnation_renew(node, is_newcomer ? &(Membership){0} : &best.members)) return;
+    NodeFile file = *node_file(node);
     FOR_EACH_PEER(peer, node) {
         if (peer_is_fresh(node, peer) && peer->lineage == file.lineage)
             file.term = MAX(file.term, peer->term);
@@ -104,7 +105,9 @@ static void recall_term(ClusterNode *node) {
     /* A copy need not lack anything, so it does not count towards a majority that has lost its logs. */
     file.doubt =
         (Doubt){.level = file.doubt.level == DOUBT_COPIED ? DOUBT_TORN : DOUBT_LOST, .term = file.term};
-    if (node_save(node, &file)) engine_wake_in(node->engine, 0);
+    if (!node_save(node, &file)) return;
+    node->has_new_incarnation = false;
+    engine_wake_in(node->engine, 0);
 }
 
 bool doubt_needs_operator(const ClusterNode *node) {
@@ -114,10 +117,6 @@ bool doubt_needs_operator(const ClusterNode *node) {
 }
 
 static void tell_operator(ClusterNode *node) {
-    if (node->successor) {
-        node_complain(node, SUCCESSOR_FORMAT, node->successor);
-        return;
-    }
     BestLog best;
     find_best(node, &best);
     uint64_t unheard = doubt_unheard_voter(node, &best.members, node_file(node)->lineage);
@@ -134,9 +133,13 @@ static void tell_operator(ClusterNode *node) {
 
 void doubt_review(ClusterNode *node) {
     DoubtLevel level = node_doubt_level(node);
+    if (node->successor) {
+        node_complain(node, SUCCESSOR_FORMAT, node->successor);
+        return;
+    }
     if (level == DOUBT_NONE) node->doubted_ms = 0;
     if (level == DOUBT_NONE && node->is_running && !node->leader && !node_is_raft_leader(node) &&
-        !node->successor && node->now_ms >= node->opened_ms + QUIET_ELECTIONS * node->options.election_ms &&
+        node->now_ms >= node->opened_ms + QUIET_ELECTIONS * node->options.election_ms &&
         doubt_needs_operator(node))
         node_complain(node, LOST_MAJORITY_ADVICE);
     if (level == DOUBT_NONE || !store_is_replicated(node->store) || node_file(node)->members_size == 0)

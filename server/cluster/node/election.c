@@ -90,7 +90,7 @@ void election_hear_term(ClusterNode *node, uint64_t peer, uint64_t term) {
 }
 
 static void receive_request(ClusterNode *node, Peer *peer, const PeerMessage *message) {
-    RoundPoint theirs = {message->ask_vote.index, message->ask_vote.term, 0},
+    RoundPoint theirs = {message->ask_vote.index, message->ask_vote.term, 0, 0},
                own = store_rounds(node->store).last;
     if (!doubt_trusts(node, theirs)) return;
     /* Two trials at once would both succeed, and then split the votes. */

@@ -78,7 +78,7 @@ static Status read_snapshot(Reader *reader, const char *name) {
         index < log->snapshot.index || meta.size <= META_HEAD_SIZE ||
         load_le32(meta.data + 8) != checksum(bytes_after(meta, 16)))
         return STATUS_OK;
-    log->snapshot = (RoundPoint){index, term, load_le64(data.data + 8)};
+    log->snapshot = (RoundPoint){index, term, load_le64(data.data + 8), 0};
     log->members_index = load_le64(meta.data + 16);
     log->members = bytes_after(meta, META_HEAD_SIZE);
     return STATUS_OK;
@@ -100,7 +100,7 @@ static bool take_batch(Bytes *rest, Bytes *entries, Bytes *bodies) {
 
 static Round round_of(const char *entry, Bytes body, uint64_t index) {
     Round round = {
-        entry[8] == RAFT_CHANGE ? ROUND_MEMBERS : ROUND_COMMITS, {index, load_le64(entry), 0}, body};
+        entry[8] == RAFT_CHANGE ? ROUND_MEMBERS : ROUND_COMMITS, {index, load_le64(entry), 0, 0}, body};
     if (round.kind == ROUND_MEMBERS) return round;
     bool has_commits = entry[8] == RAFT_COMMAND && body.size >= COMMAND_HEAD_SIZE &&
                        load_le32(body.data + 4) <= body.size - COMMAND_HEAD_SIZE;

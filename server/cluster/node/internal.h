@@ -7,6 +7,7 @@
  *     replies.c      when the leader's replies may leave
  *     peers.c        frames in and out, and what each peer last said of itself
  *     doubt.c        whom a node may vote for after it has lost something
+ *     incarnation.c  telling a node's latest directory from those that it has left
  *     joining.c      founding a cluster, and taking a copy
  *     mending.c      copies for damaged history, and from a donor that is damaged too
  *     lineage.c      telling this cluster from another, and from itself before a recovery
@@ -35,8 +36,10 @@ typedef struct {
     char client_address[NODE_ADDRESS_SIZE];
     Membership members; /* with every voter that its log may yet have */
     uint64_t founding_nonce;
-    uint64_t foreign_until_ms; /* until then, it counts as running in another lineage */
-    bool needs_rounds;         /* it is taking a copy, or catching up after one */
+    uint64_t known_incarnation; /* this node's latest, as the peer has saved it */
+    uint64_t foreign_until_ms;  /* until then, it counts as running in another lineage */
+    Kinship kinship;            /* of that lineage */
+    bool needs_rounds;          /* it is taking a copy, or catching up after one */
 
     ByteBuffer pieces; /* of its message `piece_serial` */
     uint64_t piece_serial, pulse_at_ms;
@@ -109,7 +112,9 @@ struct ClusterNode {
     uint64_t agreed_index; /* as far as it knows; the store may be behind */
     Membership members;    /* the last in the log */
     uint64_t leader, leader_heard_ms;
-    bool has_given_way; /* to another candidate, in this election */
+    Bytes arriving;          /* the rounds that libraft is being given, which lacks a place for their tags */
+    uint64_t arriving_index; /* of the first of them */
+    bool has_given_way;      /* to another candidate, in this election */
 
     Ticket tickets[TICKETS_MAX];
     uint64_t issued, redeemed; /* count tickets */
@@ -121,8 +126,15 @@ struct ClusterNode {
     NodeRole told_role;
     Membership told_peers;
 
-    uint64_t stored_lineage; /* the database's, if the node started without its file */
-    uint64_t successor;      /* a node that it has met, of the cluster that was recovered from this one */
+    uint64_t stored_lineage;               /* the database's, if the node started without its file */
+    uint64_t successor, successor_lineage; /* as in its file, which it may lack */
+    bool has_met_successor;                /* since it was opened */
+
+    Incarnations incarnations; /* as in its file, which it may lack */
+    bool has_new_incarnation;  /* it has taken one for its present doubt, in this run */
+
+    uint64_t look_at_ms; /* when it next looks at its directory */
+    bool has_old_database;
 
     bool is_cofounder, has_told_doubt;
     uint64_t opened_ms, doubted_ms;
@@ -166,6 +178,9 @@ PRINTF_LIKE(2) void node_complain(ClusterNode *node, const char *format, ...);
 MUST_USE Status node_write_file(ClusterNode *node, const NodeFile *file, Error *error);
 bool node_save(ClusterNode *node, const NodeFile *file);
 
+/* Saves whether the database may have commits that the cluster lacks. */
+void node_note_fork(ClusterNode *node, bool may_have_forked);
+
 void node_wake_at(ClusterNode *node, uint64_t time_ms);
 uint64_t node_random(const ClusterNode *node);
 NodeRole node_role(const ClusterNode *node);
@@ -188,6 +203,9 @@ MUST_USE Status consensus_submit(ClusterNode *node, RoundKind kind, Bytes body, 
 
 /* Tells libraft what has been synced, and which rounds the log has let go of. */
 void consensus_follow_log(ClusterNode *node);
+
+/* Fails the node, as the leader's log is not a continuation of its own. */
+void consensus_diverge(ClusterNode *node);
 
 /* Saves the change of members at `index`, which is agreed. False if that failed. */
 bool consensus_agree_members(ClusterNode *node, uint64_t index);
@@ -301,6 +319,17 @@ void doubt_review(ClusterNode *node);
 
 /* The first voter among `members`, other than this node, that has not been heard since the loss; or 0. */
 uint64_t doubt_unheard_voter(const ClusterNode *node, const Membership *members, uint64_t lineage);
+
+/* ---- incarnation.c ---- */
+
+uint64_t incarnation_latest(const ClusterNode *node, uint64_t id);
+
+/* The end of a status. */
+void incarnations_put(const ClusterNode *node, ByteBuffer *out);
+void incarnations_hear(ClusterNode *node, Peer *peer, Bytes theirs);
+
+/* Takes a new incarnation, once. Gives whether all the voters among `witnesses` have saved it. */
+bool incarnation_renew(ClusterNode *node, const Membership *witnesses);
 
 /* ---- joining.c ---- */
 

@@ -129,8 +129,7 @@ static bool try_to_found(ClusterNode *node) {
 
 static void explain_wait(ClusterNode *node) {
     const Peer *best = peers_best(node);
-    if (node->now_ms < node->opened_ms + QUIET_ELECTIONS * node->options.election_ms || node->successor)
-        return;
+    if (node->now_ms < node->opened_ms + QUIET_ELECTIONS * node->options.election_ms) return;
     if (is_orphan(node)) {
         node_complain(node,
                       "this node has lost its file `" NODE_FILE_NAME
@@ -171,17 +170,13 @@ typedef struct {
 
 Status cluster_node_offer_copy(ClusterNode *node, Snapshot **snapshot, ByteBuffer *label, Error *error) {
     const NodeFile *file = node_file(node);
-    if (!has_database(node))
+    if (!has_database(node) || node->successor)
         return error_set(error, ERR_CONFLICT, "node %" PRIu64 " has no database to give", node->options.id);
     RoundPoint point = store_rounds(node->store).agreed;
     StoreStats stats = store_stats(node->store);
-    const uint64_t numbers[] = {point.index,
-                                point.term,
-                                point.commit,
-                                file->lineage,
-                                file->term,
-                                file->members_index,
-                                node_has_damaged_history(node)};
+    const uint64_t numbers[] = {
+        point.index,         round_tagged_term(point),      point.commit, file->lineage, file->term,
+        file->members_index, node_has_damaged_history(node)};
     for (size_t i = 0; i < COUNT_OF(numbers); i++) number_put(label, numbers[i]);
     text_put(label, (Bytes){(const char *)stats.identity, sizeof stats.identity});
     text_put(label, (Bytes){file->members, file->members_size});
@@ -194,6 +189,7 @@ static bool label_decode(Bytes rest, Label *out) {
         &out->term,        &out->members_index, &out->has_damaged_history};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         if (!number_take(&rest, numbers[i])) return false;
+    out->point = round_point_of(out->point.index, out->point.term, out->point.commit);
     return text_take(&rest, &out->identity) && out->identity.size == STORE_IDENTITY_SIZE &&
            text_take(&rest, &out->members) && out->members.size <= NODE_MEMBERS_MAX_BYTES;
 }
@@ -306,8 +302,8 @@ static Status take_copy(ClusterNode *node, const Label *label, Error *error) {
     /* A backup or a peer still reads the old database. */
     if (store_is_being_read(node->store)) return STATUS_OK;
     consensus_stop(node);
-    /* Without its file, the node cannot know that the copy has all that this database has. */
-    bool keeps_old = is_orphan(node);
+    /* Without its file, or after a fork, the copy may lack some of what this database has. */
+    bool keeps_old = is_orphan(node) || (has_database(node) && node_file(node)->may_have_forked);
     char prefix[sizeof "replaced-18446744073709551615-"];
     (void)snprintf(prefix, sizeof prefix, "replaced-%" PRIu64 "-", store_rounds(node->store).last.commit);
     prepare_file(node, label, &file);
@@ -320,6 +316,7 @@ static Status take_copy(ClusterNode *node, const Label *label, Error *error) {
     if (store_replace_keeping(node->store, node->options.copy_directory, keeps_old ? prefix : NULL, error) ||
         engine_recover(node->engine, &cause, error) || finish_beginning(node, error))
         return error->status;
+    node_note_fork(node, false);
     node->copy = COPY_NONE;
     node->is_behind = false;
     node->start_at_ms = node->patch_at_ms = node->patch_tries = node->copy_floor = 0;
@@ -337,7 +334,7 @@ static Status take_copy(ClusterNode *node, const Label *label, Error *error) {
 void joining_advance(ClusterNode *node) {
     Error error;
     Label label;
-    if (node->copy == COPY_FETCHING || node->now_ms < node->copy_at_ms) return;
+    if (node->copy == COPY_FETCHING || node->now_ms < node->copy_at_ms || node->successor) return;
     if (node->copy == COPY_BUILT) {
         if (!label_decode(byte_buffer_bytes(&node->copy_label), &label) || !is_of_use(node, &label))
             node->copy = COPY_NONE;

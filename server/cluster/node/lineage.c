@@ -38,7 +38,8 @@ bool lineage_is_first(uint64_t lineage) {
 }
 
 uint64_t lineage_draw_successor(const ClusterNode *node) {
-    uint64_t old = cluster_node_lineage(node), drawn = node_random(node);
+    uint64_t old = node->successor ? node->successor_lineage : cluster_node_lineage(node);
+    uint64_t drawn = node_random(node);
     return lineage_make(old ? old : drawn, generation_of(old) % (GENERATIONS - 1) + 1, drawn);
 }
 
@@ -47,20 +48,43 @@ static bool is_successor(uint64_t lineage, uint64_t of) {
     return lineage >> FAMILY_SHIFT == of >> FAMILY_SHIFT && ahead > 0 && ahead < GENERATIONS / 2;
 }
 
+const char *kinship_trouble(Kinship kinship) {
+    static const char *const troubles[] = {
+        [KIN_STRANGER] = "is of another cluster; to add it to this one, start it on an empty directory",
+        [KIN_BEFORE_RECOVERY] =
+            "is out of date: it is of this cluster from before a recovery; start it on an "
+            "empty directory, and add it",
+        [KIN_AFTER_RECOVERY] = "has the cluster since a recovery, so the node that reports this is out of "
+                               "date; start the reporting node on an empty directory, and add it there",
+    };
+    return troubles[kinship];
+}
+
+/* Even a leader stops, or both clusters would take writes. The node keeps its database. */
+static void yield_to_successor(ClusterNode *node, uint64_t peer, uint64_t lineage) {
+    node->has_met_successor = true;
+    if (!node->successor || is_successor(lineage, node->successor_lineage)) {
+        node->successor = peer;
+        node->successor_lineage = lineage;
+        consensus_stop(node);
+    }
+    NodeFile file = *node_file(node);
+    if (!file.id || file.successor_lineage == node->successor_lineage) return;
+    file.successor = node->successor;
+    file.successor_lineage = node->successor_lineage;
+    (void)node_save(node, &file); /* or else at the next message */
+}
+
 void lineage_meet_other(ClusterNode *node, Peer *peer, uint64_t lineage) {
+    uint64_t own = cluster_node_lineage(node);
     peer->foreign_until_ms = node->now_ms + 2 * node->options.election_ms;
-    /* A cluster that has a leader may have more than the one that was recovered from it. */
-    if (node_runs_ahead(node) || peers_leader(node))
-        node->successor = 0;
-    else if (!node->successor && is_successor(lineage, cluster_node_lineage(node)))
-        node->successor = peer->id;
-    if (node->successor)
-        node_complain(node, SUCCESSOR_FORMAT, node->successor);
-    else
-        node_complain(node,
-                      "node %" PRIu64 " is of another cluster, or of this one from before a recovery; start "
-                      "whichever node is out of date on an empty directory",
-                      peer->id);
+    peer->kinship = is_successor(lineage, own)   ? KIN_AFTER_RECOVERY
+                    : is_successor(own, lineage) ? KIN_BEFORE_RECOVERY
+                                                 : KIN_STRANGER;
+    if (peer->kinship == KIN_AFTER_RECOVERY)
+        yield_to_successor(node, peer->id, lineage);
+    else if (!node->successor)
+        node_complain(node, "node %" PRIu64 " %s", peer->id, kinship_trouble(peer->kinship));
 }
 
 Status lineage_read(ClusterNode *node, uint64_t *out, Error *error) {

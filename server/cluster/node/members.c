@@ -345,6 +345,14 @@ static void describe_log(ClusterNode *node, Recovery *out) {
     if (status) out->last_time_us = 0;
 }
 
+static void list_old_databases(const ClusterNode *node, Recovery *out) {
+    size_t count = 0;
+    if (store_has_old_database(node->store)) out->old_databases[count++] = node->options.id;
+    FOR_EACH_PEER(peer, node) {
+        if (peer->status.has_old_database && count < MAX_NODES) out->old_databases[count++] = peer->id;
+    }
+}
+
 bool cluster_node_has_listened(const ClusterNode *node) {
     return node->now_ms >= node->opened_ms + CHECK_ELECTIONS * node->options.election_ms;
 }
@@ -363,13 +371,15 @@ static const Peer *find_later_log(const ClusterNode *node) {
 static Status check_recovery(ClusterNode *node, Error *error) {
     const Peer *later = find_later_log(node);
     if (!store_is_replicated(node->store))
-        return error_set(error, ERR_CONFLICT, "node %" PRIu64 " has no database to recover with",
-                         node->options.id);
+        return error_set(error, ERR_CONFLICT, "node %" PRIu64 " has no database to recover with%s",
+                         node->options.id,
+                         store_has_old_database(node->store) ? ", but it has " OLD_DATABASE_ADVICE : "");
     if (node_runs_ahead(node) || peers_leader(node))
         return error_set(error, ERR_CONFLICT, "the cluster has a leader, so it needs no recovery");
-    if (node->successor)
+    if (node->has_met_successor)
         return error_set(error, ERR_CONFLICT,
-                         SUCCESSOR_FORMAT "; if that cluster is lost too, restart this node first",
+                         SUCCESSOR_FORMAT
+                         "; to give that cluster up instead, stop its nodes and restart this one first",
                          node->successor);
     if (later)
         return error_set(error, ERR_CONFLICT, "node %" PRIu64 " has a later log than this one; recover there",
@@ -382,6 +392,7 @@ static Status check_recovery(ClusterNode *node, Error *error) {
 Status cluster_node_recover(ClusterNode *node, Recovery *out, Error *error) {
     if (check_recovery(node, error) || store_sync_wait(node->store, error)) return error->status;
     describe_log(node, out);
+    list_old_databases(node, out);
     RoundPoint last = store_rounds(node->store).last;
     const Member *self = membership_find(&node->options.listed, node->options.id);
     Membership alone = {.members = {*self}, .count = 1};
@@ -389,11 +400,14 @@ Status cluster_node_recover(ClusterNode *node, Recovery *out, Error *error) {
     NodeFile file = {.id = self->id,
                      .lineage = lineage_draw_successor(node),
                      .term = node_file(node)->term > last.term ? node_file(node)->term : last.term,
+                     .incarnation = incarnation_latest(node, self->id),
                      .members_index = last.index};
     if (!members_encode(&alone, &file)) return store_out_of_memory(error);
     consensus_stop(node);
     if (node_write_file(node, &file, error)) return error->status;
     node->members = alone;
+    node->successor = 0;
+    node->has_new_incarnation = false;
     FOR_EACH_PEER(peer, node) peer->status = (PeerStatus){0};
     engine_log(node->engine,
                "cluster: recovered as the only member, at commit %" PRIu64 "; any later commits are lost",

@@ -2,7 +2,7 @@
 
 #include "core/base/byte_order.h"
 
-enum { COMMON_SIZE = 24 };
+enum { COMMON_SIZE = 32 };
 
 #define SIZE_OF(field) sizeof((PeerMessage){0}.field)
 
@@ -21,6 +21,7 @@ size_t message_encode_head(const PeerMessage *message, char *head) {
     save_le64(head, message->kind);
     save_le64(head + 8, message->lineage);
     save_le64(head + 16, message->term);
+    save_le64(head + 24, message->incarnation);
     for (size_t i = 0; i < size / 8; i++) save_le64(head + COMMON_SIZE + 8 * i, message->numbers[i]);
     return COMMON_SIZE + size;
 }
@@ -28,7 +29,8 @@ size_t message_encode_head(const PeerMessage *message, char *head) {
 bool message_decode(Bytes frame, PeerMessage *out) {
     *out = (PeerMessage){.body = frame};
     if (!number_take(&out->body, &out->kind) || !number_take(&out->body, &out->lineage) ||
-        !number_take(&out->body, &out->term) || out->kind == 0 || out->kind >= MESSAGE_KINDS)
+        !number_take(&out->body, &out->term) || !number_take(&out->body, &out->incarnation) ||
+        out->kind == 0 || out->kind >= MESSAGE_KINDS)
         return false;
     for (size_t i = 0; i < NUMBERS_SIZE[out->kind] / 8; i++)
         if (!number_take(&out->body, &out->numbers[i])) return false;
@@ -71,16 +73,16 @@ bool address_take(Bytes *rest, char out[NODE_ADDRESS_SIZE]) {
 
 void round_put(ByteBuffer *out, const Round *round) {
     number_put(out, round->kind);
-    number_put(out, round->point.term);
+    number_put(out, round_tagged_term(round->point));
     text_put(out, round->body);
 }
 
 bool round_take(Bytes *rest, Round *out) {
-    uint64_t kind;
+    uint64_t kind, term;
     *out = (Round){0};
-    if (!number_take(rest, &kind) || !number_take(rest, &out->point.term) || !text_take(rest, &out->body))
-        return false;
+    if (!number_take(rest, &kind) || !number_take(rest, &term) || !text_take(rest, &out->body)) return false;
     out->kind = (RoundKind)kind;
+    out->point = round_point_of(0, term, 0);
     return out->point.term > 0 && (kind == ROUND_COMMITS || (kind == ROUND_MEMBERS && out->body.size > 0));
 }
 

@@ -1,6 +1,6 @@
 /* What nodes say to each other. A message is a run of little-endian numbers of 8 bytes, and then a body:
  *
- *     kind | lineage | term | the numbers of its kind, in the order below | body
+ *     kind | lineage | term | incarnation | the numbers of its kind, in the order below | body
  *
  * The network has checked that both nodes speak this version of it. */
 #ifndef SERVER_CLUSTER_NODE_MESSAGE_H
@@ -23,7 +23,8 @@ typedef enum {
     MESSAGE_KINDS
 } PeerMessageKind;
 
-/* The body is the client address, as by text_put, and then the members. */
+/* The body is the client address, as by text_put, the members, and then pairs of a node and its latest
+ * incarnation. */
 typedef struct {
     uint64_t role;
     uint64_t nonce; /* random; new whenever the sender may have lost something */
@@ -33,11 +34,11 @@ typedef struct {
     uint64_t listed_hash;  /* of its --cluster */
     uint64_t is_elected;   /* it leads, or will once a majority has its log */
     uint64_t has_database; /* the cluster's */
-    uint64_t is_damaged, has_damaged_history, is_full;
+    uint64_t is_damaged, has_damaged_history, is_full, has_old_database;
     uint64_t is_cofounder; /* the receiver was empty, with that nonce, when the sender founded the cluster */
 } PeerStatus;
 
-enum { MESSAGE_NUMBERS_MAX = sizeof(PeerStatus) / 8, MESSAGE_HEAD_MAX = (3 + MESSAGE_NUMBERS_MAX) * 8 };
+enum { MESSAGE_NUMBERS_MAX = sizeof(PeerStatus) / 8, MESSAGE_HEAD_MAX = (4 + MESSAGE_NUMBERS_MAX) * 8 };
 
 typedef struct {
     uint64_t kind, lineage, term;
@@ -51,7 +52,8 @@ typedef struct {
             uint64_t serial, offset, size;
         } piece;
         struct {
-            uint64_t index, term; /* of the round before those in the body, which are as by round_put */
+            uint64_t index,
+                tagged_term; /* of the round before those in the body, which are as by round_put */
             uint64_t agreed_index;
             uint64_t is_oldest; /* the leader has nothing earlier to send */
         } append;
@@ -73,6 +75,7 @@ typedef struct {
         } confirm;
     };
     Bytes body;
+    uint64_t incarnation; /* the sender's; 0 in a pulse from its other thread */
 } PeerMessage;
 
 /* Writes all but the body, and gives the size. */
@@ -89,7 +92,7 @@ void text_put(ByteBuffer *out, Bytes text);
 bool text_take(Bytes *rest, Bytes *out);
 bool address_take(Bytes *rest, char out[NODE_ADDRESS_SIZE]);
 void round_put(ByteBuffer *out, const Round *round);
-bool round_take(Bytes *rest, Round *out); /* of `point`, only the term */
+bool round_take(Bytes *rest, Round *out); /* of `point`, only the term and its tag */
 void membership_put(ByteBuffer *out, const Membership *membership);
 bool membership_take(Bytes *rest, Membership *out);
 

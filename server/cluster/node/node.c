@@ -42,6 +42,7 @@ void node_complain(ClusterNode *node, const char *format, ...) {
 Status node_write_file(ClusterNode *node, const NodeFile *file, Error *error) {
     NodeFile whole = *file;
     Membership members;
+    whole.incarnations = node->incarnations;
     whole.is_alone = members_decode((Bytes){file->members, file->members_size}, &members) &&
                      members.count == 1 && members.members[0].id == file->id;
     return store_save_node_file(node->store, &whole, error);
@@ -52,6 +53,13 @@ bool node_save(ClusterNode *node, const NodeFile *file) {
     if (!node_write_file(node, file, &error)) return true;
     node_complain(node, "%s", error.message);
     return false;
+}
+
+void node_note_fork(ClusterNode *node, bool may_have_forked) {
+    if (!node_file(node)->id || node_file(node)->may_have_forked == may_have_forked) return;
+    NodeFile file = *node_file(node);
+    file.may_have_forked = may_have_forked;
+    (void)node_save(node, &file);
 }
 
 void node_wake_at(ClusterNode *node, uint64_t time_ms) {
@@ -66,7 +74,7 @@ uint64_t node_random(const ClusterNode *node) {
 
 static bool can_run_raft(const ClusterNode *node) {
     return store_is_replicated(node->store) && !doubt_covers_vote(node_doubt_level(node)) &&
-           !store_has_deleted_files(node->store);
+           !store_has_deleted_files(node->store) && !node->successor;
 }
 
 NodeRole node_role(const ClusterNode *node) {
@@ -83,7 +91,7 @@ NodeStats cluster_node_stats(const ClusterNode *node) {
 
 Status node_refuse(const ClusterNode *node, Error *error) {
     const char *leader = node->engine->replica.leader;
-    if (leader)
+    if (leader && !node->successor)
         return error_set(error, ERR_NOT_LEADER, "node %" PRIu64 " is not the leader; ask %s",
                          node->options.id, leader);
     if (node->successor) return error_set(error, ERR_NOT_LEADER, SUCCESSOR_FORMAT, node->successor);
@@ -100,7 +108,7 @@ Status node_refuse(const ClusterNode *node, Error *error) {
 
 static bool admits(void *context, Request *request, RequestKind kind) {
     const ClusterNode *node = context;
-    bool has_database = store_is_replicated(node->store);
+    bool has_database = store_is_replicated(node->store) && !node->successor;
     switch (kind) {
     case REQUEST_PING:
     case REQUEST_CANCEL:
@@ -256,9 +264,9 @@ static void review_role(ClusterNode *node) {
         if (!node_runs_ahead(node)) (void)start_afresh(node, ERR_NOT_LEADER, "a write to its log failed");
         node_step_down(node, "a write to its log failed");
     } else if (node->phase != PHASE_FOLLOWING && !keeps_its_term(node)) {
-        node_step_down(node, store_has_deleted_files(node->store)
-                                 ? "its files have been deleted"
-                                 : "this node lost its majority, or another was elected");
+        node_step_down(node, store_has_deleted_files(node->store) ? "its files have been deleted"
+                             : node->successor ? "the cluster has been recovered at another node"
+                                               : "this node lost its majority, or another was elected");
     } else if (node->lacks_room && replies_waited_ms(node) > ROOM_ELECTIONS * node->options.election_ms) {
         node_step_down(node, "most nodes have a full disk");
     } else if (replies_waited_ms(node) > STALL_MAX_SECONDS * UINT64_C(1000) &&
@@ -349,10 +357,18 @@ static void settle(ClusterNode *node) {
     if (node_runs_ahead(node)) replies_redeem(node);
 }
 
+static void look_at_directory(ClusterNode *node) {
+    if (node->now_ms < node->look_at_ms) return;
+    node->look_at_ms = node->now_ms + node->options.election_ms;
+    store_keep_origin(node->store);
+    node->has_old_database = store_has_old_database(node->store);
+}
+
 bool cluster_node_begin_turn(ClusterNode *node) {
     read_clock(node);
     /* What it synced from now on would be gone with the process. */
     if (node->is_running && store_has_deleted_files(node->store)) consensus_stop(node);
+    look_at_directory(node);
     peers_handle_inbox(node);
     if (node->is_running && !store_is_broken(node->store)) election_tick(node);
     /* The leader waits for a follower's sync, so that comes before the follower applies and serves. */
@@ -418,6 +434,9 @@ Status cluster_node_open(Engine *engine, const NodeOptions *options, NodeHost *h
     node->clock_ns = engine_read_clock(engine);
     for (size_t i = 0; i < options->listed.count; i++) node->options.listed.members[i].votes = true;
     node->members = node->options.listed;
+    node->incarnations = node_file(node)->incarnations;
+    node->successor = node_file(node)->successor;
+    node->successor_lineage = node_file(node)->successor_lineage;
     engine->replica = (Replica){.is_follower = true, .admits = admits, .context = node};
     replies_reset(node);
     store_set_proposer(node->store, propose, node);
@@ -439,6 +458,7 @@ Status cluster_node_leave(ClusterNode *node, Error *error) {
     if (!node->failure.status) apply_agreed(node, INT64_MAX);
     if (!node->failure.status) node_step_down(node, "it is stopping");
     consensus_stop(node);
+    if (!node->failure.status) store_keep_origin(node->store);
     *error = node->failure;
     return error->status;
 }

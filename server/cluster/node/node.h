@@ -19,7 +19,7 @@
 enum { MAX_NODES = 15, NODE_ADDRESS_SIZE = 256 };
 
 /* No frame is larger than NODE_FRAME_MAX, however large a commit is. */
-enum { NODE_FRAME_MAX = 1 << 20, NODE_PULSE_SIZE = 32 };
+enum { NODE_FRAME_MAX = 1 << 20, NODE_PULSE_SIZE = 40 };
 
 typedef struct ClusterNode ClusterNode;
 
@@ -124,6 +124,12 @@ void cluster_node_end_copy(ClusterNode *node, Bytes label, const Error *failure)
 /* These numbers are sent between nodes. */
 typedef enum { NODE_UNREACHABLE, NODE_JOINING, NODE_COPYING, NODE_FOLLOWER, NODE_LEADER } NodeRole;
 
+/* How a peer that runs stands to this node's cluster. */
+typedef enum { KIN_SAME, KIN_STRANGER, KIN_BEFORE_RECOVERY, KIN_AFTER_RECOVERY } Kinship;
+
+/* Goes on from the peer's name, and says which node is out of date. NULL for KIN_SAME. */
+const char *kinship_trouble(Kinship kinship);
+
 typedef struct {
     NodeRole role;
     uint64_t term;
@@ -132,7 +138,7 @@ typedef struct {
     bool is_full;     /* its log has no room */
     char client_address[NODE_ADDRESS_SIZE];
     bool is_damaged; /* it has met damage in its database or its history, and has yet to take a copy */
-    bool is_foreign; /* it runs, but in another cluster */
+    Kinship kinship;
 } NodeStatus;
 
 /* This node's own status, or what a peer last said. Peers say it several times in each `election_ms`, and one
@@ -171,6 +177,7 @@ typedef struct {
     uint64_t last_time_us; /* in that commit's stamp; 0 if it is unknown */
     bool was_leader;       /* it was the last leader that it knew of */
     bool was_in_doubt;
+    uint64_t old_databases[MAX_NODES]; /* the nodes that store_has_old_database holds for, and then zeros */
 } Recovery;
 
 /* Whether the node has run for long enough to have heard from the others that run. A recovery should wait for
@@ -180,7 +187,7 @@ bool cluster_node_has_listened(const ClusterNode *node);
 /* After the loss of a majority, between turns: makes this node the only member of a new cluster, with all
  * that its log holds. The old members are not listened to again until they come with empty directories. Fails
  * with ERR_CONFLICT if there is a leader, if this node has no database, if a node that it reaches has
- * more, or if it has met a node that was recovered already. */
+ * more, or if since its start it has met a node that was recovered already. */
 MUST_USE Status cluster_node_recover(ClusterNode *node, Recovery *out, Error *error);
 
 #endif

@@ -108,6 +108,7 @@ static void send_in_pieces(ClusterNode *node, uint64_t peer, const PeerMessage *
     for (Bytes rest = message->body; piece.body.size > 0; rest = bytes_after(rest, piece.body.size)) {
         char piece_head[MESSAGE_HEAD_MAX];
         piece.lineage = message->lineage;
+        piece.incarnation = message->incarnation;
         node->host->send(node->host, peer, (Bytes){piece_head, message_encode_head(&piece, piece_head)},
                          piece.body);
         piece.piece.offset += piece.body.size;
@@ -118,6 +119,7 @@ static void send_in_pieces(ClusterNode *node, uint64_t peer, const PeerMessage *
 void peers_send(ClusterNode *node, uint64_t peer, PeerMessage *message) {
     char bytes[MESSAGE_HEAD_MAX];
     message->lineage = cluster_node_lineage(node);
+    message->incarnation = node_file(node)->incarnation;
     Bytes head = {bytes, message_encode_head(message, bytes)};
     if (message->body.size > PIECE_BYTES)
         send_in_pieces(node, peer, message, head);
@@ -175,20 +177,22 @@ static void send_status(ClusterNode *node, const Membership *members) {
     byte_buffer_clear(body);
     text_put(body, bytes_of(node->options.client_address));
     membership_put(body, members);
-    PeerMessage message = {
-        MESSAGE_STATUS, .term = file->term,
-        .status = {.role = node_role(node),
-                   .nonce = node->nonce,
-                   .last = rounds.last,
-                   .commit = rounds.agreed.commit,
-                   .doubt_level = node_doubt_level(node),
-                   .listed_hash = node_listed_hash(node),
-                   .is_elected = node->phase != PHASE_FOLLOWING,
-                   .has_database = store_is_replicated(node->store) && file->members_size > 0,
-                   .is_damaged = store_has_met_damage(node->store),
-                   .has_damaged_history = node_has_damaged_history(node),
-                   .is_full = node_is_full(node)},
-        .body = byte_buffer_bytes(body)};
+    incarnations_put(node, body);
+    PeerMessage message = {MESSAGE_STATUS, .term = file->term,
+                           .status = {.role = node_role(node),
+                                      .nonce = node->nonce,
+                                      .last = rounds.last,
+                                      .commit = rounds.agreed.commit,
+                                      .doubt_level = node_doubt_level(node),
+                                      .listed_hash = node_listed_hash(node),
+                                      .is_elected = node->phase != PHASE_FOLLOWING,
+                                      .has_database = store_is_replicated(node->store) &&
+                                                      file->members_size > 0 && !node->successor,
+                                      .has_old_database = node->has_old_database,
+                                      .is_damaged = store_has_met_damage(node->store),
+                                      .has_damaged_history = node_has_damaged_history(node),
+                                      .is_full = node_is_full(node)},
+                           .body = byte_buffer_bytes(body)};
     FOR_EACH_PEER(peer, node) {
         if (!peer->id || body->failed) continue;
         if (!membership_find(&node->told_peers, peer->id) && !peer_is_reachable(node, peer) &&
@@ -248,6 +252,10 @@ void peers_keep_in_touch(ClusterNode *node) {
     review_room(node);
 }
 
+static bool is_outdated(const ClusterNode *node, const Peer *peer, const PeerMessage *message) {
+    return message->kind != MESSAGE_PULSE && message->incarnation < incarnation_latest(node, peer->id);
+}
+
 static void receive_status(ClusterNode *node, Peer *peer, const PeerMessage *message) {
     Bytes rest = message->body;
     bool is_new = peer->status.nonce != message->status.nonce;
@@ -257,6 +265,14 @@ static void receive_status(ClusterNode *node, Peer *peer, const PeerMessage *mes
     peer->status = message->status;
     peer->lineage = message->lineage;
     peer->term = message->term;
+    incarnations_hear(node, peer, rest);
+    if (is_outdated(node, peer, message)) {
+        peer->status.is_elected = false;
+        /* A majority may have gone on from old directories, and too far for the logs to be compared. */
+        if (peer->status.doubt_level != DOUBT_FORGOT &&
+            peer->status.commit > store_durable_commit(node->store) && store_is_replicated(node->store))
+            node_note_fork(node, true);
+    }
     node->is_cofounder |= peer->status.is_cofounder && peer_is_fresh(node, peer);
     if (is_new) node->status_at_ms = 0;
     if (message->lineage && membership_has_voter(&node->members, peer->id))
@@ -282,7 +298,7 @@ NodeStatus cluster_node_status(const ClusterNode *node, uint64_t id) {
                          .is_damaged = store_has_met_damage(node->store) || node_has_damaged_history(node)};
         memcpy(status.client_address, node->options.client_address, NODE_ADDRESS_SIZE);
     } else if (peer && node->now_ms < peer->foreign_until_ms) {
-        status.is_foreign = true;
+        status.kinship = peer->kinship;
     } else if (peer_is_reachable(node, peer)) {
         status = (NodeStatus){.role = (NodeRole)peer->status.role,
                               .term = peer->term,
@@ -357,7 +373,7 @@ static void handle(ClusterNode *node, uint64_t id, Bytes frame) {
         peer->foreign_until_ms = 0;
         if (message.kind == MESSAGE_STATUS)
             receive_status(node, peer, &message);
-        else if (node->is_running && message.lineage)
+        else if (node->is_running && message.lineage && !is_outdated(node, peer, &message))
             dispatch(node, peer, &message);
     }
 }

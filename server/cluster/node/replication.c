@@ -40,9 +40,10 @@ static bool is_backed_up(const ClusterNode *node, const Peer *peer) {
 static void send_after(ClusterNode *node, const Peer *peer, uint64_t index, Bytes rounds) {
     uint64_t base = store_rounds(node->store).base.index;
     RoundPoint before = store_round_point(node->store, MAX(index, base));
-    PeerMessage message = {MESSAGE_APPEND, .term = node->raft.current_term,
-                           .append = {before.index, before.term, node->agreed_index, before.index == base},
-                           .body = rounds};
+    PeerMessage message = {
+        MESSAGE_APPEND, .term = node->raft.current_term,
+        .append = {before.index, round_tagged_term(before), node->agreed_index, before.index == base},
+        .body = rounds};
     peers_send(node, peer->id, &message);
 }
 
@@ -193,26 +194,51 @@ static bool has_round(ClusterNode *node, uint64_t index, uint64_t term) {
            store_round_point(node->store, index).term == term;
 }
 
+/* Raft takes rounds with equal indexes and terms for equal. But a majority on old directories uses terms
+ * again, and so may disks that went back in time. */
+static bool is_of_other_history(ClusterNode *node, RoundPoint before, Bytes rounds) {
+    RoundRange own = store_rounds(node->store);
+    Round round = {.point = before};
+    for (uint64_t index = before.index; index <= own.last.index; index++) {
+        if (index >= own.base.index) {
+            RoundPoint point = store_round_point(node->store, index);
+            if (point.term == round.point.term ? point.tag != round.point.tag : index <= own.agreed.index)
+                return true;
+        }
+        if (!round_take(&rounds, &round)) break;
+    }
+    return false;
+}
+
 static void receive_rounds(ClusterNode *node, Peer *peer, const PeerMessage *message) {
+    RoundPoint before = round_point_of(message->append.index, message->append.tagged_term, 0);
     struct raft_append_entries append = {.term = message->term,
-                                         .prev_log_index = message->append.index,
-                                         .prev_log_term = message->append.term,
+                                         .prev_log_index = before.index,
+                                         .prev_log_term = before.term,
                                          .leader_commit = message->append.agreed_index};
     Bytes rounds = message->body;
     if (!append.prev_log_index || !append.prev_log_term ||
         (node_is_raft_leader(node) && message->term == node->raft.current_term))
         return;
     if (message->term >= node->raft.current_term) {
+        if (is_of_other_history(node, before, rounds)) {
+            consensus_diverge(node);
+            return;
+        }
         election_hear_leader(node, peer->id);
         start_at_base(node, &append, &rounds);
         bool meets = has_round(node, append.prev_log_index, append.prev_log_term);
         if (meets || message->append.is_oldest) node->is_behind = !meets;
+        if (meets && before.index == store_rounds(node->store).last.index) node_note_fork(node, false);
         if (meets) list_rounds(node, &append, rounds);
     } else if (peer->id == node->leader) {
         return; /* the answer would pass for one to a message of this term */
     }
+    node->arriving = rounds;
+    node->arriving_index = append.prev_log_index + 1;
     (void)consensus_receive(node, peer->id,
                             &(struct raft_message){RAFT_APPEND_ENTRIES, .append_entries = append});
+    node->arriving = (Bytes){0};
 }
 
 void replication_receive(ClusterNode *node, Peer *peer, const PeerMessage *message) {
