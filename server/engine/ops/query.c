@@ -117,10 +117,11 @@ static void pack_row(Request *request, const Answer *row) {
     msgpack_pack_map(&request->packer, count);
     pack_text(request, bytes_of("@ref"));
     Value source = tuple_held(row, ANSWER_SOURCE);
-    if (errors && value_is_id(source))
-        wire_pack_reference(&request->packer, value_id(source)); /* its record may be damaged */
+    Value instance = errors && value_is_id(source) ? source : vm_resolve(vm, source);
+    if (value_is_object(instance))
+        pack_reference(request, instance);
     else
-        pack_reference(request, vm_resolve(vm, source));
+        wire_pack_reference(&request->packer, value_id(source)); /* its record may be unreadable */
     for (size_t at = ROW_PARTS; at < row->count; at++) {
         if (!is_given(vm, row, at, errors)) continue;
         pack_text(request, selected_name(row, at));
