@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <string.h>
 
 enum { SEGMENT_OVERHEAD = 2 * DISK_BLOCK, RECEIPT_SYNC_US = 1000000 };
 
@@ -126,10 +127,29 @@ void log_retire_next(Log *log) {
     log_retire_file(log, segment_name(log->next.header.number).text, log->next.header.size);
 }
 
+static void retire_if_there(Log *log, const char *name) {
+    uint64_t size;
+    (void)log->disk->allocate(log->disk, name, 0, &size);
+    if (size > 0) log_retire_file(log, name, size);
+}
+
+/* A segment that could not be made has left its blocks under one of the names that it goes through. */
+static void next_reclaim(Log *log) {
+    const NextSegment *next = &log->next;
+    if (next->state != NEXT_NONE || !next->code) return;
+    log_find_reserve(log);
+    if (next->header.number > log->tail.segment) retire_if_there(log, segment_name(next->header.number).text);
+    const char *recycled = next->recycled.text;
+    bool is_old_segment = strcmp(recycled, segment_name(log->first_fresh).text) >= 0 &&
+                          strcmp(recycled, segment_name(log->segments.items[0].header.number).text) < 0;
+    if (is_old_segment) retire_if_there(log, recycled);
+}
+
 /* On a full disk the log goes round in the blocks that it has. A failure to find any changes nothing. */
 static int next_make_from_own_blocks(Log *log, uint64_t size) {
     SegmentName file;
     log->is_short = true;
+    next_reclaim(log);
     if (!log_take_blocks(log, &size, &file)) return ENOSPC;
     log_discard_next(log);
     next_begin(log, size);

@@ -83,7 +83,8 @@ int segment_prepare(Disk *disk, const Identity *identity, const SegmentHeader *h
     if (!code) code = disk->sync_names(disk);
     if (!code) return 0;
     disk->close(disk, *file);
-    (void)disk->remove(disk, SEGMENT_NEW_NAME);
+    /* On a full disk the log may have no other blocks than these, and it takes them back. */
+    if (!reuse) (void)disk->remove(disk, SEGMENT_NEW_NAME);
     return code;
 }
 

@@ -30,6 +30,13 @@ static json_int_t stat_of(Rig *rig, const char *name) {
     return json_integer_value(json_object_get(rig_call(rig, "stats", "[]"), name));
 }
 
+static void pass_seconds(Rig *rig, int seconds) {
+    while (seconds-- > 0) {
+        rig_pass_time(rig, 1);
+        rig_turn(rig);
+    }
+}
+
 static uint64_t no_room(Disk *disk) {
     return 0;
 }
@@ -71,6 +78,33 @@ static int fail_to_sync_names(Disk *disk) {
     return EIO;
 }
 
+static int (*sound_sync_names)(Disk *disk);
+static int name_syncs_left; /* the Nth from now fails */
+
+static int fail_to_sync_names_once(Disk *disk) {
+    return --name_syncs_left == 0 ? EIO : sound_sync_names(disk);
+}
+
+static void on_a_full_disk_the_log_keeps_its_blocks_when_a_segment_cannot_be_made(void **state) {
+    Rig *rig = *state;
+    exec(rig, "rows := list; 5000 repeat(rows append(1)); nil");
+    Disk *disk = store_disk(rig->engine->store), sound = *disk;
+    sound_sync_names = disk->sync_names;
+    disk->sync_names = fail_to_sync_names_once;
+    disk->room = no_room;
+    for (int nth = 1; nth <= 2; nth++) {
+        name_syncs_left = nth;
+        for (int pops = 0; name_syncs_left > 0; pops++) {
+            assert_true(pops < 2000);
+            rig_call(rig, "send", "['rows', 'pop', []]");
+        }
+        pass_seconds(rig, 2);
+        assert_true(json_is_integer(rig_call(rig, "send", "['rows', 'pop', []]")));
+    }
+    disk->sync_names = sound.sync_names;
+    disk->room = sound.room;
+}
+
 static void no_log_file_goes_until_earlier_removals_are_durable(void **state) {
     Rig *rig = *state;
     Error error;
@@ -90,13 +124,6 @@ static Host sound_host;
 static Status load_unless_unreadable(void *context, Oid oid, Bytes *record, Error *error) {
     if (oid == unreadable) return error_set(error, ERR_STORAGE, "a bad sector");
     return sound_host.load(context, oid, record, error);
-}
-
-static void pass_seconds(Rig *rig, int seconds) {
-    while (seconds-- > 0) {
-        rig_pass_time(rig, 1);
-        rig_turn(rig);
-    }
 }
 
 static void a_task_that_cannot_be_read_for_long_holds_up_no_other_and_goes_on_later(void **state) {
@@ -287,6 +314,25 @@ static void a_failed_load_never_fails_a_task_that_is_not_due(void **state) {
     }
 }
 
+static void a_nested_query_outlasts_a_failure_of_any_of_its_loads(void **state) {
+    Rig *rig = *state;
+    exec(rig,
+         "Class define(\\'Sale\\', slot(\\'items\\') inverse(\\'Item\\', \\'sale\\'));"
+         "Class define(\\'Item\\', slot(\\'n\\') virtual(method(300 repeat(\\'x\\' repeated(30000)); 1));"
+         "  slot(\\'sale\\') references(\\'Sale\\'));"
+         "3 repeat(i, Item make(sale := Sale make)); nil");
+    rig_call(rig, "sweep", "[]");
+    bool has_struck = true;
+    for (int nth = 1; has_struck; nth++) {
+        restart_flaky(rig, nth, 0);
+        rig->engine->vm->options.cache_bytes = 1; /* so rows are evicted before they are packed */
+        json_t *reply = rig_call(rig, "query", "['Sale', {'select': [{'items': ['n']}]}]");
+        has_struck = end_countdown();
+        if (!has_struck || !failed_with(reply, "storage"))
+            assert_int_equal(json_array_size(json_object_get(reply, "rows")), 3);
+    }
+}
+
 static void make_bills(Rig *rig) {
     exec(rig,
          "rounds := tariff := 0; Class define(\\'Bill\\', slot(\\'price\\')); 299 repeat(Bill make); nil");
@@ -460,12 +506,14 @@ static void a_read_that_no_reader_has_memory_for_keeps_to_its_own_budget(void **
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(the_first_request_after_a_crash_on_a_full_disk_can_delete),
+        TEST(on_a_full_disk_the_log_keeps_its_blocks_when_a_segment_cannot_be_made),
         TEST(no_log_file_goes_until_earlier_removals_are_durable),
         TEST(a_task_that_cannot_be_read_for_long_holds_up_no_other_and_goes_on_later),
         TEST(a_write_does_not_wait_for_ever_for_a_migration_that_the_disk_holds_up),
         TEST(a_method_can_suspend_while_the_code_of_its_last_task_is_being_freed),
         TEST(a_failed_read_does_not_make_the_collector_count_pieces_as_objects),
         TEST(a_dump_that_cannot_read_a_long_text_once_fails),
+        TEST(a_nested_query_outlasts_a_failure_of_any_of_its_loads),
         TEST(a_failed_load_never_fails_a_task_that_is_not_due),
         TEST(the_background_pass_gives_up_no_instance_that_cannot_be_read_for_a_while),
         TEST(the_background_pass_outlasts_a_failure_of_any_of_its_first_loads),
