@@ -221,7 +221,7 @@ static void apply_name_change(Directory *directory, const NameChange *change) {
 static NameChange *change_name(ModelDisk *model, const char *from, const char *to, Inode *inode) {
     NameChange *change = world_allocate(sizeof *change), **end = &model->unsynced_names;
     (void)snprintf(change->from, sizeof change->from, "%s", from);
-    (void)snprintf(change->to, sizeof change->to, "%s", to);
+    (void)snprintf(change->to, sizeof change->to, "%.*s", (int)sizeof change->to - 1, to);
     change->inode = inode;
     while (*end) end = &(*end)->next;
     *end = change;
