@@ -77,6 +77,7 @@ engine_sources = files(
   'request_unpack.c',
   'request_wait.c',
   'secret.c',
+  'timeline.c',
   'services.c',
   'session.c',
   'settled.c',

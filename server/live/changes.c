@@ -5,6 +5,7 @@
 #include "server/engine/engine.h"
 #include "server/engine/params.h"
 #include "server/engine/reply.h"
+#include "server/engine/timeline.h"
 #include "server/live/feed.h"
 #include "store/disk/disk.h"
 #include "store/history/history.h"
@@ -49,9 +50,11 @@ static Progress wait_in(Request *request, Link *list) {
 }
 
 static Progress handle_changes(Request *request) {
-    const msgpack_object *limit, *wait, *skip;
-    const Option options[] = {
-        {"limit", PARAM_COUNT, &limit}, {"wait_ms", PARAM_COUNT, &wait}, {"skip", PARAM_BOOL, &skip}};
+    const msgpack_object *limit, *wait, *skip, *given;
+    const Option options[] = {{"limit", PARAM_COUNT, &limit},
+                              {"wait_ms", PARAM_COUNT, &wait},
+                              {"skip", PARAM_BOOL, &skip},
+                              {"timeline", PARAM_COUNT, &given}};
     if (!request_read_options(request, param_at(request->params, 1), options, COUNT_OF(options)))
         return PROGRESS_FAILED;
     if (limit && limit->via.u64 == 0)
@@ -59,6 +62,8 @@ static Progress handle_changes(Request *request) {
     uint64_t after = request->params.ptr[0].via.u64, last = store_run_commit(request->engine->store);
     if (after > last && request->engine->replica.is_follower)
         return request_fail(request, ERR_NOT_LEADER, "this node does not have commit %" PRIu64 " yet", after);
+    if (given && timeline_check(request->engine->store, given->via.u64, after, &request->error))
+        return PROGRESS_FAILED;
     if (after > last)
         return request_fail(request, ERR_GAP,
                             "there is no commit %" PRIu64 "; the last is %" PRIu64
@@ -166,6 +171,20 @@ static bool read_fetched(const Fetch *fetch, ChangeReading *reading) {
 
 /* ---- Answering ---- */
 
+/* The caller packs the changes, and then the commit. */
+static bool begin_reply(Request *request) {
+    uint64_t timeline = 0;
+    bool has_timeline = request->engine->options.store.is_node;
+    if (has_timeline && timeline_current(request->engine->store, &timeline, &request->error)) return false;
+    msgpack_pack_map(&request->packer, has_timeline ? 3 : 2);
+    if (has_timeline) {
+        wire_pack_text(&request->packer, "timeline");
+        msgpack_pack_uint64(&request->packer, timeline);
+    }
+    wire_pack_text(&request->packer, "changes");
+    return true;
+}
+
 static Progress read_feed(Request *request) {
     static const WaitType for_history = {.is_brief = true, .abandon = abandon_fetch};
     Changes *changes = request->service;
@@ -173,8 +192,7 @@ static Progress read_feed(Request *request) {
     Reader *reader = REQUEST_DATA(request, Reader);
     request->run.is_dry = true; /* its transaction only holds scratch values */
     request_begin(request);
-    msgpack_pack_map(&request->packer, 2);
-    wire_pack_text(&request->packer, "changes");
+    if (!begin_reply(request)) return PROGRESS_FAILED;
     ChangeReading reading = {request, reader, byte_buffer_open_array(&request->result)};
     Error error;
     bool wants_more = changes->fetch.request != request || read_fetched(&changes->fetch, &reading);
@@ -200,8 +218,7 @@ static Progress read_feed(Request *request) {
 }
 
 static Progress skip_feed(Request *request) {
-    msgpack_pack_map(&request->packer, 2);
-    wire_pack_text(&request->packer, "changes");
+    if (!begin_reply(request)) return PROGRESS_FAILED;
     msgpack_pack_array(&request->packer, 0);
     wire_pack_text(&request->packer, "commit");
     msgpack_pack_uint64(&request->packer, ((Changes *)request->service)->seen);

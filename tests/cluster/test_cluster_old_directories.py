@@ -112,6 +112,30 @@ def test_nodes_that_know_of_a_recovery_never_serve_again(make_cluster):
     assert cluster.write("count") == 1
 
 
+def test_a_reader_that_is_past_a_recovery_gets_a_gap(make_cluster):
+    cluster = make_cluster("--election-ms", 200).start()
+    cluster.write("Lobby count := 1")
+    survivor = cluster.follower()
+    cluster.stale_reader(survivor)
+    kept = cluster.call("changes", 0)
+    survivor.stop()
+    cluster.write("count = 2")
+    lost = cluster.call("changes", kept["commit"], {"timeline": kept["timeline"]})
+    for node in cluster.nodes.values():
+        if node.running:
+            node.kill()
+    survivor.start().slotdb("cluster", "recover", survivor.number)
+    cluster.write("count = 3")
+    client = survivor.connect()
+    refusal = client.fails("changes", lost["commit"], {"timeline": lost["timeline"]})
+    assert refusal.code == "gap" and f"recovered at commit {kept['commit']}" in refusal.message
+    batch = client.call("changes", kept["commit"], {"timeline": kept["timeline"]})
+    assert [change["value"] for change in batch["changes"]] == [3]
+    assert batch["commit"] > lost["commit"]
+    assert client.call("changes", batch["commit"], {"timeline": batch["timeline"]})["changes"] == []
+    assert client.fails("changes", 1, {"timeline": batch["timeline"] + 1}).code == "gap"
+
+
 def test_nodes_keep_what_a_cut_log_still_holds(make_cluster):
     cluster = make_cluster("--election-ms", 200).start()
     cluster.write("Lobby count := 1")

@@ -100,12 +100,16 @@ static bool follow_feed(Watch *watch, int64_t commit) {
     AUTO_RESULT SlotdbValue *stats = NULL;
     if (commit < 0 && !cli_call(cli, "stats", slotdb_nil(), &stats)) return false;
     slotdb_read_int(slotdb_field(stats, "commit"), &commit);
-    SlotdbValue options = SLOTDB_MAP(FIELD("wait_ms", slotdb_int(FEED_WAIT_MS)));
+    int64_t timeline = -1;
     while (watch->left && !cli_interrupted && !ferror(stdout)) {
+        SlotdbValue options = timeline < 0 ? SLOTDB_MAP(FIELD("wait_ms", slotdb_int(FEED_WAIT_MS)))
+                                           : SLOTDB_MAP(FIELD("wait_ms", slotdb_int(FEED_WAIT_MS)),
+                                                        FIELD("timeline", slotdb_int(timeline)));
         AUTO_RESULT SlotdbValue *batch = NULL;
         if (cli_try(cli, "changes", SLOTDB_LIST(slotdb_int(commit), options), &batch))
             return cli_interrupted || cli_report(cli);
         slotdb_read_int(slotdb_field(batch, "commit"), &commit);
+        slotdb_read_int(slotdb_field(batch, "timeline"), &timeline);
         const SlotdbValue *changes = slotdb_field(batch, "changes");
         for (uint32_t i = 0; i < slotdb_count(changes) && watch->left; i++, watch->left--) {
             if (cli->json)

@@ -215,13 +215,14 @@ class Client(Operations[R], Generic[R, Rows, W]):
         options = summary_options(where, by, totals)
         return self._run(fetch())
 
-    def changes(self, after_commit: int) -> Rows:
-        """Batches `{commit, changes}` of the change feed, without end."""
+    def changes(self, after_commit: int, *, timeline: int | None = None) -> Rows:
+        """Batches `{commit, changes}` of the change feed, without end. A cluster's also have a `timeline`."""
         async def batches(commit: int) -> AsyncGenerator[Any, None]:
-            options = {"wait_ms": LONG_POLL_SECONDS * 1000}
+            known = timeline
             while True:
+                options = {"wait_ms": LONG_POLL_SECONDS * 1000} | ({} if known is None else {"timeline": known})
                 batch = await self._session.request("changes", commit, options, waits=LONG_POLL_SECONDS)
-                commit = batch["commit"]
+                commit, known = batch["commit"], batch.get("timeline")
                 if batch["changes"]:
                     yield batch
 

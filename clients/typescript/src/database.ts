@@ -36,6 +36,8 @@ const TXN_RULES = {
 export interface ChangeBatch {
   commit: number;
   changes: readonly Dynamic[];
+  /** From a cluster. Keep it with `commit`, and give both to go on later. */
+  timeline?: number;
 }
 
 export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
@@ -234,16 +236,17 @@ export class Database<Root = Dynamic> extends Operations<Promise<Dynamic>> {
 
   /** Batches of the change feed, without end. */
   @takes(2)
-  async *changes(afterCommit: number, options: { signal?: AbortSignal } = {}): AsyncGenerator<ChangeBatch, void> {
-    const { signal } = checkOptions("changes", options, { signal: Is.signal });
-    for (let commit = afterCommit; ;) {
+  async *changes(afterCommit: number, options: { signal?: AbortSignal; timeline?: number } = {}):
+    AsyncGenerator<ChangeBatch, void> {
+    const { signal } = checkOptions("changes", options, { signal: Is.signal, timeline: Is.integer });
+    for (let commit = afterCommit, timeline = options.timeline; ;) {
       this.#session.checkOutsideTransaction("changes()");
       this.#session.checkPresent("changes()");
-      const request = this.#session.link.request("changes", [commit, { wait_ms: LONG_POLL_MS }],
-        { waitsMs: LONG_POLL_MS, signal });
+      const asked = { wait_ms: LONG_POLL_MS, ...(timeline === undefined ? {} : { timeline }) };
+      const request = this.#session.link.request("changes", [commit, asked], { waitsMs: LONG_POLL_MS, signal });
       const batch = this.#session.adopt(await unlessAborted(request, signal)) as ChangeBatch | undefined;
       if (batch === undefined) return;
-      commit = batch.commit;
+      ({ commit, timeline } = batch);
       if (batch.changes.length > 0) yield batch;
     }
   }

@@ -68,10 +68,10 @@ static void fail_with_code(Channel *channel, int code) {
     if (channel->state == CHANNEL_READY)
         channel->was_hung_up_on = code == UV_EOF || code == UV_ECONNRESET || code == UV_EPIPE;
     if (channel->is_dialled && channel->state == CHANNEL_GREETING)
-        peer_channel_close(
-            channel, ERR_NOT_FOUND,
-            "it hung up on this node, and its log says why; it may run a release of format 1, or "
-            "differ in its use of TLS");
+        peer_channel_close(channel, ERR_NOT_FOUND,
+                           "it hung up on this node; unless it has just stopped, its log says why: it may "
+                           "run a release of format 1, or "
+                           "differ in its use of TLS");
     else
         peer_channel_close(channel, ERR_NOT_FOUND, "%s",
                            code == UV_EOF ? "it closed the connection" : uv_strerror(code));

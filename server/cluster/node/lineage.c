@@ -7,6 +7,7 @@
  * node from before it can tell its cluster's successor from a stranger. */
 #include "core/base/byte_order.h"
 #include "server/cluster/node/internal.h"
+#include "server/engine/timeline.h"
 
 enum { GENERATION_SHIFT = 32, FAMILY_SHIFT = 44, GENERATIONS = 1 << (FAMILY_SHIFT - GENERATION_SHIFT) };
 
@@ -104,12 +105,14 @@ Status lineage_begin(ClusterNode *node, Error *error) {
     Status status = lineage_read(node, &stored, error);
     /* A leader that cannot read it has damage, and hands over. */
     if (status ? status != ERR_NOT_FOUND : stored == node_file(node)->lineage) return STATUS_OK;
-    if (store_system_put(node->store, KEY, (Bytes){value, sizeof value}, error) ||
+    uint64_t lineage = node_file(node)->lineage, timeline = lineage % (UINT64_C(1) << FAMILY_SHIFT);
+    if ((!lineage_is_first(lineage) && timeline_begin(node->store, timeline, error)) ||
+        store_system_put(node->store, KEY, (Bytes){value, sizeof value}, error) ||
         (!status && secret_join_era(node->engine, error))) {
         store_abort(node->store);
         return error->status;
     }
-    if (!lineage_is_first(node_file(node)->lineage))
+    if (!lineage_is_first(lineage))
         node->engine->vm->next_oid += ID_GAP_MIN + node_random(node) % ID_GAP_SPREAD;
     store_note_collection(node->store); /* so that a database that is full can still have a leader */
     if (engine_commit_as(node->engine, &(Author){.verb = bytes_of("cluster")}, error)) return error->status;

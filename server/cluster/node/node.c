@@ -421,6 +421,18 @@ void cluster_node_end_turn(ClusterNode *node) {
 
 /* ---- Opening and closing ---- */
 
+static void tell_of_other_addresses(const ClusterNode *node) {
+    FOR_EACH_MEMBER(member, &node->members) {
+        const Member *listed = membership_find(&node->options.listed, member->id);
+        if (listed && strcmp(listed->address, member->address) != 0)
+            engine_log(node->engine,
+                       "cluster: --cluster has node %" PRIu64
+                       " at %s, but the cluster knows it at %s, and dials that; "
+                       "to move a node, remove it and add it, or with no leader run `slotdb cluster recover`",
+                       member->id, listed->address, member->address);
+    }
+}
+
 Status cluster_node_open(Engine *engine, const NodeOptions *options, NodeHost *host, ClusterNode **out,
                          Error *error) {
     ClusterNode *node = calloc(1, sizeof *node);
@@ -447,6 +459,7 @@ Status cluster_node_open(Engine *engine, const NodeOptions *options, NodeHost *h
     Membership agreed;
     if (members_decode((Bytes){node_file(node)->members, node_file(node)->members_size}, &agreed))
         node->members = agreed;
+    tell_of_other_addresses(node);
     peers_renew_nonce(node);
     engine_wake_in(engine, 0);
     *out = node;
