@@ -208,7 +208,9 @@ void cluster_reload_certificates(Server *server) {
     SSL_CTX *tls;
     Error error;
     if (!server->options.peer_cert || !cluster->pulse) return;
-    if (certificates_load(&server->options, &tls, &error)) {
+    if (certificates_load(&server->options, &tls, &error) ||
+        certificates_check_own(tls, cluster->self.address, &error)) {
+        SSL_CTX_free(tls);
         log_line("%s; the old peer certificates stay in use", error.message);
         return;
     }

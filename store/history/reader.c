@@ -139,8 +139,10 @@ static Status describe_failure(const HistoryReader *reader, uint64_t volume, int
     return error_set(
         error, ERR_STORAGE,
         "the history file %s/%s is %s, so that part of the past cannot be read; the present is not "
-        "affected. Put back a good copy, or run `slotdb forget --before %" PRIu64 "`",
+        "affected. %s run `slotdb forget --before %" PRIu64 "`",
         reader->files.disk->path, volume_name(volume).text, code == ENOENT ? "missing" : "damaged",
+        reader->files.disk->has_peers ? "This node mends it from another; only if every node has the damage,"
+                                      : "Put back a good copy, or",
         oldest_without(reader, volume));
 }
 

@@ -58,7 +58,7 @@ def test_the_original_of_a_move_helps_to_elect_no_leader(make_cluster):
     cluster.assert_equal_contents("count")
 
 
-def test_two_histories_with_the_same_terms_do_not_mix(make_cluster):
+def test_two_histories_do_not_mix(make_cluster):
     cluster = make_cluster("--election-ms", 200).start()
     cluster.write('Lobby marks := list("first")')
     cluster.await_health()
@@ -78,12 +78,10 @@ def test_two_histories_with_the_same_terms_do_not_mix(make_cluster):
     last.start()
     # Either history may win the election.
     loser = until(lambda: next((node for node in nodes if "the leader lacks commits" in node.log()), None), "a stop")
-    assert loser.wait() == 1
+    for node in [last] if loser is last else others:
+        assert node.wait() == 1
     dump, _ = salvage(loser.data)
     assert ('"moved"' in dump, '"original"' in dump) == (loser is last, loser is not last)
-    for node in nodes:
-        if node.running:
-            node.kill()
 
 
 def test_nodes_that_know_of_a_recovery_never_serve_again(make_cluster):

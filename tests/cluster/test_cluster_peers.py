@@ -44,6 +44,10 @@ def test_peers_need_a_certificate_of_the_authority_which_a_hangup_renews(make_cl
     hang_up(first, "the old peer certificates stay in use")
     assert cluster.write("secret") == 1
     shutil.copy(new.path, authority.path)
+    hang_up(first, "no authority in --peer-ca has signed it")
+    for flag in "--peer-cert", "--peer-key":
+        shutil.copy(*(options[options.index(flag) + 1] for options in (renewed[second], first.options)))
+    hang_up(first, "does not name this node's host")
     for node in first, second, third:
         for flag in "--peer-cert", "--peer-key":
             shutil.copy(*(options[options.index(flag) + 1] for options in (renewed[node], node.options)))

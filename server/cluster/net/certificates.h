@@ -10,6 +10,9 @@
 /* From --peer-cert, --peer-key and --peer-ca; `*out` is NULL without them. */
 MUST_USE Status certificates_load(const Options *options, SSL_CTX **out, Error *error);
 
+/* Fails if peers with the same authorities would refuse this context's certificate for that peer address. */
+MUST_USE Status certificates_check_own(SSL_CTX *context, const char *address, Error *error);
+
 /* Whether the certificate that the other end showed names this host. */
 bool certificate_names(const SSL *tls, const char *host);
 

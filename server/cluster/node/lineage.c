@@ -78,14 +78,15 @@ static void yield_to_successor(ClusterNode *node, uint64_t peer, uint64_t lineag
 
 void lineage_meet_other(ClusterNode *node, Peer *peer, uint64_t lineage) {
     uint64_t own = cluster_node_lineage(node);
+    bool is_news = node->now_ms >= peer->foreign_until_ms;
     peer->foreign_until_ms = node->now_ms + 2 * node->options.election_ms;
     peer->kinship = is_successor(lineage, own)   ? KIN_AFTER_RECOVERY
                     : is_successor(own, lineage) ? KIN_BEFORE_RECOVERY
                                                  : KIN_STRANGER;
     if (peer->kinship == KIN_AFTER_RECOVERY)
         yield_to_successor(node, peer->id, lineage);
-    else if (!node->successor)
-        node_complain(node, "node %" PRIu64 " %s", peer->id, kinship_trouble(peer->kinship));
+    else if (is_news)
+        engine_log(node->engine, "cluster: node %" PRIu64 " %s", peer->id, kinship_trouble(peer->kinship));
 }
 
 Status lineage_read(ClusterNode *node, uint64_t *out, Error *error) {
