@@ -186,6 +186,11 @@ bool consensus_step(ClusterNode *node, struct raft_event *event) {
     event->time = node->now_ms;
     int code = raft_step(raft, event, &update);
     if (code == RAFT_SHUTDOWN) consensus_diverge(node);
+    /* libraft may have freed a membership that it still points to. Leaking one beats freeing it twice. */
+    if (code == RAFT_NOMEM) {
+        raft_configuration_init(&raft->configuration);
+        raft_configuration_init(&raft->configuration_committed);
+    }
     if (code) {
         if (event->type == RAFT_START) event->start.entries = NULL; /* libraft has freed them */
         if (event->type == RAFT_SUBMIT) raft_free(event->submit.entries->batch);
