@@ -197,6 +197,8 @@ static bool label_decode(Bytes rest, Label *out) {
 void cluster_node_end_copy(ClusterNode *node, Bytes label, const Error *failure) {
     byte_buffer_clear(&node->copy_label);
     if (!failure && !byte_buffer_append(&node->copy_label, label.data, label.size)) failure = &out_of_memory;
+    /* Tries with a damaged donor are rare, and the complaint of the damage would crowd their causes out. */
+    if (failure && node->patch_tries) node->complained_ms = 0;
     if (failure)
         node_complain(node, "the copy of the database failed, and will be tried again: %s", failure->message);
     node->copy = failure ? COPY_NONE : COPY_BUILT;
