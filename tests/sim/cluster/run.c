@@ -316,12 +316,15 @@ static void lose_majority(void) {
     recover();
 }
 
-/* Founders that start again before they have their copies cannot be told from ones that were wiped. */
+/* Founders that start again before they have their copies cannot be told from ones that were wiped. Nor does
+ * the first node found a cluster over a database whose file it has lost. */
 static bool founding_has_broken_off(void) {
     if (comes_to_hold(takes_writes, PATIENCE_ELECTIONS) || agreement_commit() > 0) return false;
+    Store *first = machines[1].node ? machines[1].rig.engine->store : NULL;
+    bool is_orphan = first && store_is_replicated(first) && !store_node_file(first)->id;
     int in_doubt = 0;
     FOR_EACH_MACHINE(machine) in_doubt += machine->is_in_service && machine->status.is_in_doubt;
-    return in_doubt > operator_fewest_voters() / 2;
+    return in_doubt > operator_fewest_voters() / 2 || is_orphan;
 }
 
 /* ---- The end ---- */
