@@ -121,6 +121,11 @@ void operator_change_members(void) {
     ask(leader, CHANGE_REMOVE, subject->id);
 }
 
+void operator_remove(const Machine *machine) {
+    Machine *leader = machines_leader();
+    if (leader && !operator_is_waiting()) ask(leader, CHANGE_REMOVE, machine->id);
+}
+
 void operator_hand_over(int successor) {
     Machine *leader = machines_leader();
     if (leader && !operator_is_waiting()) ask(leader, CHANGE_TRANSFER, successor);

@@ -12,6 +12,7 @@ void operator_begin(void);
 void operator_change_members(void);
 void operator_hand_over(int successor);
 void operator_add(Machine *machine);
+void operator_remove(const Machine *machine);
 
 /* Has the leader add a system key or remove one, as it does for a user. */
 void operator_toggle_key(void);

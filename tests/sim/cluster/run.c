@@ -217,13 +217,25 @@ static void damage_next_leader(void) {
     if (has_met_damage() && machine_leads(victim)) reach(PATH_DAMAGED_LEADER);
 }
 
-/* No node has a sound database, but any two have every record. */
+/* No member that is up to date has a sound database, but any two have every record. A node that has fallen
+ * behind, or was removed, may have a sound one. */
 static void damage_every_table(void) {
+    Machine *bystander = any_follower(), *laggard = NULL;
+    if (bystander && one_in(2)) {
+        laggard = leave_behind(bystander, 4);
+    } else if (bystander) {
+        operator_remove(bystander);
+        clients_set_busy(true);
+        run_until(after_elections(2));
+    }
+    await(takes_writes);
     Membership members;
     cluster_node_members(machines_leader()->node, &members);
     uint64_t before = world.totals.reached[PATH_TABLE_DAMAGE];
     for (size_t i = 0; i < members.count; i++)
-        nemesis_damage_record(&machines[members.members[i].id], (int)members.members[i].id);
+        if (&machines[members.members[i].id] != laggard)
+            nemesis_damage_record(&machines[members.members[i].id], (int)members.members[i].id);
+    if (laggard) machine_heal(laggard);
     if (world.totals.reached[PATH_TABLE_DAMAGE] - before == members.count) reach(PATH_EVERY_TABLE_DAMAGE);
     clients_set_busy(true);
     run_until(after_elections(6));
