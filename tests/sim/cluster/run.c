@@ -394,6 +394,13 @@ static void expect_equal_nodes(void) {
     }
 }
 
+/* A node on a copy waits for every member that it knows of, and it may not have heard of the last removal. */
+static void start_removed_nodes_if_awaited(void) {
+    if (!world.totals.reached[PATH_MOVED] || !world.totals.reached[PATH_NODE_REMOVED] || machines_leader())
+        return;
+    FOR_EACH_MACHINE(machine) machine->is_in_service |= machine->disk != NULL;
+}
+
 static void settle(void) {
     await(takes_writes);
     await(has_done_all);
@@ -411,6 +418,7 @@ static void simulate(void) {
     nemesis_end();
     clients_set_busy(false);
     bool has_broken_off = founding_has_broken_off();
+    start_removed_nodes_if_awaited();
     if (has_broken_off) {
         reach(PATH_FOUNDING_BREAKS_OFF);
         recover();
