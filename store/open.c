@@ -149,6 +149,13 @@ static Status recover(Store *store, Error *error) {
     store->view.table.least_generation = store->state.generation;
     /* Only damage to LMDB's meta pages leads back to the time when the file was being built. */
     if (store->state.phase != TABLE_READY) return table_state_error(disk, EBADMSG, error);
+    /* Only the cluster knows whether the last rounds were answered. */
+    if (store->state.rounds.agreed.index && !store->options.is_node && !store->options.read_only)
+        return error_set(
+            error, ERR_CONFLICT,
+            "%s holds the database of a cluster's node; start it with --node and --cluster, or read "
+            "all that it has with `slotdb --data %s dump --salvage`",
+            disk->path, disk->path);
     view_refresh(&store->view);
     store->run = store->state.checkpoint;
     store->replayed = 0;

@@ -157,6 +157,8 @@ def test_a_salvage_has_the_last_answered_write_and_names_what_was_set_aside(make
     leader.kill()
     for node in leader, follower:
         assert '"count":17' in salvage(node.data)[0]
+    (leader.data / "node").unlink()
+    assert "a cluster's node" in slotdb("--data", leader.data, "dump", check=False).stderr
     os.truncate(damaged.data / "data.mdb", 5000)
     damaged.start()
     follower.start()
