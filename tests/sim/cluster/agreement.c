@@ -121,7 +121,7 @@ void agreement_see_start(Machine *machine) {
     world_trace("%d has recovered to commit %" PRIu64, machine->id, store_run_commit(store));
     bool has_all = store_rounds(store).last.index >= kept[machine->id].agreed_index &&
                    file->term >= kept[machine->id].term;
-    EXPECT(has_all || !file->id || file->doubt.level != DOUBT_NONE,
+    EXPECT(has_all || nemesis_has_outdated(machine) || !file->id || file->doubt.level != DOUBT_NONE,
            "node %d has lost its term or rounds that were agreed, and has no doubt", machine->id);
     note_what_is_kept(machine);
 }

@@ -25,6 +25,8 @@ typedef struct {
     bool has_joined;       /* its present disk is a node's */
     bool had_table_damage; /* which its backup shares */
     Disk *backup;          /* an earlier copy of its present disk, or NULL */
+    Disk *original;        /* that it was moved from, or NULL */
+    bool is_outdated;      /* it is back on that, and no peer has told it so */
     uint64_t copies;       /* that its process has taken */
     uint64_t commit;       /* the last that was agreed at the time */
 } Harm;
@@ -338,6 +340,30 @@ static void put_back(Machine *victim) {
     perhaps_remove_leader();
 }
 
+/* The first strike moves the node. */
+static void go_back_to_original(Machine *victim) {
+    Harm *harm = &harms[victim->id];
+    if (harm->is_open || harm->was_ever_damaged || !harm->has_joined || !may_harm(victim)) return;
+    crash(victim);
+    if (harm->original) {
+        world_trace("fault: %d goes back to the directory that it was moved from", victim->id);
+        victim->disk = harm->original;
+        harm->original = NULL;
+        harm->is_outdated = true;
+        reach(PATH_ORIGINAL);
+    } else {
+        world_trace("fault: the directory of %d is moved", victim->id);
+        harm->original = victim->disk;
+        victim->disk = model_disk_copy(victim->disk);
+    }
+    open_harm(victim);
+    if (harm->is_outdated) perhaps_remove_leader();
+}
+
+bool nemesis_has_outdated(const Machine *machine) {
+    return harms[machine->id].is_outdated;
+}
+
 void nemesis_see_failed_start(Machine *machine) {
     const Harm *harm = &harms[machine->id];
     if (harm->was_ever_damaged && !model_disk_has(machine->disk, NODE_FILE_NAME) &&
@@ -455,6 +481,7 @@ static Strike strikes[] = {
     {zero_end, 3},
     {put_back, 6},
     {move_directories, 1},
+    {go_back_to_original, 12},
 };
 
 static void heal(void) {
@@ -503,6 +530,7 @@ static void see_mending(Machine *machine, const NodeStatus *before) {
     Harm *harm = &harms[machine->id];
     const NodeStatus *now = &machine->status;
     if (before->role == NODE_UNREACHABLE) harm->is_unseen = false;
+    if (now->role == NODE_JOINING) harm->is_outdated = false;
     harm->has_joined |= now->role >= NODE_FOLLOWER;
     bool has_copied = cluster_node_stats(machine->node).copies > harm->copies;
     if (has_copied) harm->is_in_table = false;
@@ -514,7 +542,7 @@ static void see_mending(Machine *machine, const NodeStatus *before) {
         open_harm(machine)->is_unseen = false;
         harm->is_unplanned = true;
     }
-    if (!harm->is_open || harm->is_unseen || harm->is_in_table || harm->is_in_history ||
+    if (!harm->is_open || harm->is_unseen || harm->is_outdated || harm->is_in_table || harm->is_in_history ||
         now->role < NODE_FOLLOWER || now->is_in_doubt || now->commit < harm->commit)
         return;
     world_trace("%d is mended", machine->id);

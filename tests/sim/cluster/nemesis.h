@@ -46,6 +46,9 @@ void nemesis_harm_majority(const Machine *spared);
 /* Whether the machine's present disk was ever damaged. */
 bool nemesis_has_harmed(const Machine *machine);
 
+/* Whether the machine is back on the original of a move, and cannot know yet. */
+bool nemesis_has_outdated(const Machine *machine);
+
 /* The machines that are harmed and not yet mended. */
 int nemesis_count_harmed(void);
 bool nemesis_is_harming(const Machine *machine);

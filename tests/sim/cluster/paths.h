@@ -31,6 +31,7 @@
     X(END_ZEROED, "a log's end is zeroed")                                                                   \
     X(END_ZEROED_IN_POWER_CUT, "a log's end is zeroed in a power cut")                                       \
     X(PUT_BACK, "a directory is put back from an earlier copy")                                              \
+    X(ORIGINAL, "a node goes back to the original of a move")                                                \
     X(MOVED, "all directories are moved")                                                                    \
     X(DAMAGED_LEADER, "a leader's task meets damage")                                                        \
     X(WIPE, "a disk is wiped")                                                                               \
