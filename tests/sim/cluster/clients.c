@@ -237,6 +237,10 @@ void clients_start_task(Machine *machine) {
                    0);
 }
 
+void clients_read(Machine *machine) {
+    send_operation(machine, (Operation){.kind = OPERATION_READ}, 0);
+}
+
 void clients_read_past(Machine *machine, uint64_t commit) {
     send_operation(machine, (Operation){.kind = OPERATION_STALE_READ}, commit);
 }

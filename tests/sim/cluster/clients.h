@@ -47,6 +47,7 @@ const ProbeState *clients_probe(Machine *machine, Probe probe);
 
 /* Each sends one operation to a running machine. */
 void clients_start_task(Machine *machine);
+void clients_read(Machine *machine);
 void clients_read_past(Machine *machine, uint64_t commit);
 
 /* The faults so far excuse no more failures of tasks. */

@@ -241,6 +241,27 @@ static void damage_every_table(void) {
     run_until(after_elections(6));
 }
 
+static bool has_other_leader(void) {
+    return (machines_leader() && machines_leader() != victim) || UNMET("a paused leader is not replaced");
+}
+
+/* A leader wakes up cut off, and the first thing that it finds is a read which began after its successor's
+ * write. */
+static void read_at_deposed_leader(void) {
+    if (!any_follower()) return;
+    victim = machines_leader();
+    victim->stalled_until_ns = after_elections(2 * PATIENCE_ELECTIONS);
+    victim->pulses_in_stall = false;
+    FOR_EACH_MACHINE(other) network.is_cut[other->id][victim->id] = true;
+    await(has_other_leader);
+    clients_start_task(machines_leader());
+    await(is_audited);
+    clients_read(victim);
+    victim->stalled_until_ns = 0;
+    run_until(after_elections(1));
+    network_heal();
+}
+
 /* A wiped node's first choice of a donor has damage that no read has met. */
 static void damage_donors_history(void) {
     if (!(victim = any_follower())) return;
@@ -424,9 +445,10 @@ static void simulate(void) {
         recover();
     }
     settle();
-    static void (*const sequels[])(void) = {lose_minority,       lose_minority,         lose_majority,
-                                            lose_majority,       outdate_copy,          damage_next_leader,
-                                            zero_end_after_rest, damage_donors_history, damage_every_table};
+    static void (*const sequels[])(void) = {lose_minority,         lose_minority,         lose_majority,
+                                            lose_majority,         outdate_copy,          damage_next_leader,
+                                            zero_end_after_rest,   damage_donors_history, damage_every_table,
+                                            read_at_deposed_leader};
     if (!has_broken_off && nemesis_count_harmed() == 0) {
         clients_expect_sound_tasks();
         sequels[below(COUNT_OF(sequels))]();
