@@ -44,8 +44,8 @@ static void explain_recovery(int64_t id, const SlotdbValue *recovery) {
     const SlotdbValue *holders = slotdb_field(recovery, "oldDatabases");
     for (uint32_t i = 0; i < slotdb_count(holders); i++)
         printf("Node %" PRIu64 " has files named damaged-* or replaced-*, which may hold later commits. Keep "
-                               "them. To read them, copy them to an empty directory under the names data.mdb "
-                               "and log-*, and run `slotdb --data DIR dump --salvage` on that.\n",
+               "them. To read them, copy them to an empty directory under the names data.mdb "
+               "and log-*, and run `slotdb --data DIR dump --salvage` on that.\n",
                slotdb_item(holders, i)->via.u64);
     puts("Start the other nodes on empty directories, and add each with `slotdb cluster add`.");
 }

@@ -29,7 +29,8 @@ const parsed = computed((): number | Date | Error | undefined => {
 /** Why the address's moment cannot be read. */
 export const momentError = computed(() => (parsed.value instanceof Error ? parsed.value : undefined));
 
-/** A commit's number or a time, or undefined for the present. Text that names no moment stays text, and so is not the present. */
+/** A commit's number or a time, or undefined for the present. Text that names no moment stays text, and so is not the
+ * present. */
 export const asOf = computed((): number | Date | string | undefined =>
   parsed.value instanceof Error ? asOfText.value : parsed.value,
 );

@@ -1,4 +1,5 @@
-/** The keyboard in a table: arrows go from cell to cell, and F2 edits. Tab goes through one cell's controls, and then leaves. */
+/** The keyboard in a table: arrows go from cell to cell, and F2 edits. Tab goes through one cell's controls, and then
+ * leaves. */
 
 const FOCUSABLE = "a[href], button, input, [tabindex='0']";
 const MOVES: Partial<Record<string, [rows: number, columns: number]>> = {
