@@ -213,14 +213,14 @@ static bool same_bytes(Vm *vm, const char *left, const char *right, size_t size)
 }
 
 /* A match starts at a multiple of `width`, which is a power of two. */
-size_t bytes_find(Vm *vm, Bytes items, Bytes part, size_t start, size_t width) {
+size_t bytes_find(Vm *vm, Bytes bytes, Bytes part, size_t start, size_t width) {
     /* memmem cannot be left, so it looks for a long part's head alone, and in one piece at a time. */
     size_t head = part.size < BULK_PIECE_BYTES ? part.size : BULK_PIECE_BYTES, tail = part.size - head;
-    while (part.size <= items.size && start <= items.size - part.size) {
-        size_t left = items.size - tail - start, piece = BULK_PIECE_BYTES + 2 * head;
+    while (part.size <= bytes.size && start <= bytes.size - part.size) {
+        size_t left = bytes.size - tail - start, piece = BULK_PIECE_BYTES + 2 * head;
         if (piece > left) piece = left;
-        const char *match = memmem(items.data + start, piece, part.data, head);
-        size_t offset = match ? (size_t)(match - items.data) : start + piece;
+        const char *match = memmem(bytes.data + start, piece, part.data, head);
+        size_t offset = match ? (size_t)(match - bytes.data) : start + piece;
         if (!vm_spend(vm, 1 + (offset - start + head) / 16) || (!match && piece == left)) break;
         size_t excess = offset & (width - 1);
         if (match && excess == 0 && (tail == 0 || same_bytes(vm, match + head, part.data + head, tail)))
