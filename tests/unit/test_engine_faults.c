@@ -3,7 +3,7 @@
 #include "server/engine/garbage/garbage.h"
 #include "server/engine/tools/tools.h"
 #include "store/disk/disk.h"
-#include "store/internal.h"
+#include "store/log/log.h"
 #include "tests/unit/engine_rig.h"
 #include "tests/unit/unit.h"
 
@@ -85,16 +85,17 @@ static int fail_to_sync_names_once(Disk *disk) {
     return --name_syncs_left == 0 ? EIO : sound_sync_names(disk);
 }
 
-/* A thread syncs a new receipt's name, and would meet the fault that a test means for the log. */
-static Disk *disk_with_receipt_synced(Rig *rig) {
-    receipt_sync(&rig->engine->store->log.receipt);
+/* After the first start a thread syncs the receipt's name, and would meet a fault that is meant for the log.
+ */
+static Disk *disk_after_restart(Rig *rig) {
+    rig_crash(rig);
     return store_disk(rig->engine->store);
 }
 
 static void on_a_full_disk_the_log_keeps_its_blocks_when_a_segment_cannot_be_made(void **state) {
     Rig *rig = *state;
     exec(rig, "rows := list; 5000 repeat(rows append(1)); nil");
-    Disk *disk = disk_with_receipt_synced(rig), sound = *disk;
+    Disk *disk = disk_after_restart(rig), sound = *disk;
     sound_sync_names = disk->sync_names;
     disk->sync_names = fail_to_sync_names_once;
     disk->room = no_room;
@@ -115,7 +116,7 @@ static void no_log_file_goes_until_earlier_removals_are_durable(void **state) {
     Rig *rig = *state;
     Error error;
     SegmentRange before, after;
-    Disk *disk = disk_with_receipt_synced(rig), sound = *disk;
+    Disk *disk = disk_after_restart(rig), sound = *disk;
     assert_int_equal(log_list(disk, &before, &error), STATUS_OK);
     disk->sync_names = fail_to_sync_names;
     assert_int_equal(log_remove_all(disk, &error), ERR_STORAGE);
