@@ -13,8 +13,10 @@
  * With FAULTY_DISK_KILL_AT set to N, the process is killed in place of its Nth sync. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -31,10 +33,19 @@ static void wait_while(int control, const char *name) {
     }
 }
 
+/* The log's receipt is synced at any moment, and would take a fault that a test means for another file. */
+static int is_receipt(int file) {
+    char link[32], path[PATH_MAX] = "";
+    (void)snprintf(link, sizeof link, "/proc/self/fd/%d", file);
+    const char *name = readlink(link, path, sizeof path - 1) > 0 ? strrchr(path, '/') : NULL;
+    return name && strcmp(name, "/synced") == 0;
+}
+
 int fdatasync(int fildes) {
     static atomic_long syncs;
     const char *kill_at = getenv("FAULTY_DISK_KILL_AT");
     if (kill_at && ++syncs == strtol(kill_at, NULL, 10)) (void)raise(SIGKILL);
+    if (is_receipt(fildes)) return (int)syscall(SYS_fdatasync, fildes);
     int control = open(getenv("FAULTY_DISK"), O_DIRECTORY | O_CLOEXEC);
     if (faccessat(control, "slow", F_OK, 0) == 0) usleep(SLOW_US);
     wait_while(control, "hold");
